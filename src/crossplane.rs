@@ -1,0 +1,51 @@
+//! What Crossplane's annotations, policies and conditions mean on a managed resource.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::object::{Object, items};
+
+pub const EXTERNAL_NAME: &str = "crossplane.io/external-name";
+pub const PAUSED: &str = "crossplane.io/paused";
+pub const FINALIZER: &str = "finalizer.managedresource.crossplane.io";
+pub const CREATE_PENDING: &str = "crossplane.io/external-create-pending";
+const CREATE_OUTCOMES: [&str; 2] =
+    ["crossplane.io/external-create-succeeded", "crossplane.io/external-create-failed"];
+
+pub trait Managed: Object {
+    /// The ID of the live resource.
+    fn external_name(&self) -> Option<&str> {
+        self.annotation(EXTERNAL_NAME).filter(|name| !name.is_empty())
+    }
+
+    fn is_paused(&self) -> bool {
+        self.annotation(PAUSED) == Some("true")
+    }
+
+    /// Only exactly this policy keeps a provider from creating what it does not find.
+    fn is_observe_only(&self) -> bool {
+        self.json()["spec"]["managementPolicies"] == json!(["Observe"])
+    }
+
+    fn has_finalizer(&self) -> bool {
+        items(&self.json()["metadata"]["finalizers"]).iter().any(|finalizer| finalizer == FINALIZER)
+    }
+
+    /// Whether a provider ever got far enough with this object to have created something.
+    fn was_reconciled(&self) -> bool {
+        self.has_finalizer() || self.annotation(CREATE_PENDING).is_some()
+    }
+
+    fn has_unfinished_create(&self) -> bool {
+        let time = |key| self.annotation(key).and_then(|time| time.parse::<Timestamp>().ok());
+        time(CREATE_PENDING) > CREATE_OUTCOMES.into_iter().filter_map(time).max()
+    }
+
+    /// The condition of that type, or null.
+    fn condition(&self, condition_type: &str) -> &Value {
+        let conditions = items(&self.json()["status"]["conditions"]);
+        conditions.iter().find(|condition| condition["type"] == condition_type).unwrap_or(&Value::Null)
+    }
+}
+
+impl Managed for Value {}

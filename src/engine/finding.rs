@@ -1,0 +1,76 @@
+//! What the engine has to say about an object.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::path::Location;
+
+/// How much attention a finding needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Severity {
+    /// Converted, and the meaning is the same.
+    Note,
+    /// Converted, and something is lost or worth checking.
+    Warning,
+    /// Not converted: a person has to decide.
+    Error,
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Note => "note",
+            Self::Warning => "warning",
+            Self::Error => "error",
+        })
+    }
+}
+
+/// One thing that is wrong, where, and what to write instead.
+///
+/// It serializes as `rule`, `path`, `severity`, `message` and `fix`, and displays as the last two.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    pub(crate) rule: String,
+    pub(crate) path: Location,
+    pub(crate) severity: Severity,
+    pub(crate) message: String,
+    pub(crate) fix: String,
+    /// The field no longer exists, as opposed to having changed its form.
+    #[serde(skip)]
+    pub(crate) removed: bool,
+    /// The value was already in the stored object, so the write at hand is not to blame for it.
+    #[serde(skip)]
+    pub(crate) rides_along: bool,
+}
+
+impl Finding {
+    pub(crate) fn new(
+        severity: Severity,
+        rule: &str,
+        path: Location,
+        message: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
+        let (message, fix) = (message.into(), fix.into());
+        Self { rule: rule.to_owned(), path, severity, message, fix, removed: false, rides_along: false }
+    }
+
+    /// How much attention it needs.
+    #[must_use]
+    pub fn severity(&self) -> Severity {
+        self.severity
+    }
+
+    pub(crate) fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.message, self.fix)
+    }
+}

@@ -1,0 +1,65 @@
+//! The annotation that keeps what conversion took out of a stored object.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Finding, Pass, Side};
+use crate::names::KEPT;
+use crate::path::FieldPath;
+use crate::rules::{Action, Section};
+use crate::versioned::Versioned;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub struct Kept {
+    pub changes: Vec<Change>,
+}
+
+impl Versioned for Kept {
+    const NAME: &'static str = KEPT;
+}
+
+/// One field before and after a rule. A change inside a list records the whole list.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Change {
+    pub rule: String,
+    pub path: FieldPath,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub was: Option<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub now: Option<Value>,
+    /// `was` could not be converted, and goes back in once it can.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub parked: bool,
+}
+
+impl Change {
+    /// What is worth keeping of a pass that had something to report.
+    pub(super) fn made_by(pass: &Pass<'_>, side: Side) -> Vec<Self> {
+        let reshaped = matches!(pass.rule.action, Action::Reshape(_));
+        let reversible = reshaped && (side == Side::Before || pass.section == Section::Observed);
+        if reversible && !pass.parked {
+            return Vec::new();
+        }
+        let mut paths = vec![pass.path.before_list()];
+        if let (Action::Rename(rename), false) = (&pass.rule.action, pass.path.crosses_list()) {
+            paths.push(pass.path.sibling(&rename.to));
+        }
+        let stuck = !pass.parked && pass.findings.last().is_some_and(Finding::is_error);
+        let change = |path: FieldPath| {
+            let was = path.anchor().get(pass.run.input).cloned();
+            // A value that has to stay is copied too: the provider drops it with its next write.
+            let now = path.anchor().get(pass.object).filter(|_| !stuck).cloned();
+            (was != now).then(|| Self { rule: pass.rule.id.clone(), path, was, now, parked: pass.parked })
+        };
+        paths.into_iter().take(if stuck { 1 } else { 2 }).filter_map(change).collect()
+    }
+}
+
+impl Kept {
+    pub fn add(&mut self, change: Change) {
+        match self.changes.iter_mut().find(|kept| kept.path == change.path && kept.rule == change.rule) {
+            Some(kept) => *kept = change,
+            None => self.changes.push(change),
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Reading the members of a reshaped field, however people spelled them.
+
+use serde_json::{Map, Value};
+
+use crate::rules::{Decision, Member, MemberType, Shape};
+use crate::text::{inline, inline_str, join};
+
+pub type Entry = Map<String, Value>;
+
+/// What is wrong with a value, as the rest of a sentence that starts with the field's path.
+pub struct Problem {
+    pub what: String,
+    pub fix: String,
+}
+
+/// Whether the limits on values apply. An observation is taken as it is, and only has to decode.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Limits {
+    Enforced,
+    Ignored,
+}
+
+pub struct Members<'a> {
+    /// Under their new names, in the shape's order.
+    pub entry: Entry,
+    /// The lossy decisions that `entry` presumes.
+    pub decisions: Vec<&'a Decision>,
+    /// Keys that held a value which meant nothing.
+    pub ignored: Vec<String>,
+}
+
+/// The one object in `value`, which is a map or a list of one. An empty list has none.
+pub fn sole_entry(value: &Value) -> Result<Option<&Entry>, Problem> {
+    let problem = |what| Err(Problem { what, fix: "Write a list of one object.".to_owned() });
+    match value {
+        Value::Null => Ok(None),
+        Value::Object(entry) => Ok(Some(entry)),
+        Value::Array(entries) => match &entries[..] {
+            [] => Ok(None),
+            [Value::Object(entry)] => Ok(Some(entry)),
+            [other] => problem(format!("holds {}, which is not an object", inline(other))),
+            _ => problem(format!("has {} entries", entries.len())),
+        },
+        other => problem(format!("is {}, which is neither a list nor a map", inline(other))),
+    }
+}
+
+/// `extra` names members that the cluster's CRD has beyond the pack's. They pass unchanged.
+pub fn read<'a>(
+    shape: &'a Shape,
+    written: &Entry,
+    extra: &[String],
+    limits: Limits,
+) -> Result<Members<'a>, Problem> {
+    let mut written: Entry = written
+        .iter()
+        .filter(|(_, v)| !v.is_null() && *v != "")
+        .map(|(k, v)| (k.clone(), v.clone()))
+        .collect();
+    let mut members = Members { entry: Entry::new(), decisions: Vec::new(), ignored: Vec::new() };
+    for decision in &shape.decisions {
+        take_decision(decision, &mut written, limits, &mut members);
+    }
+    let mut found = Entry::new();
+    for (key, value) in &written {
+        let (name, value) = match shape.member(key) {
+            Some((name, member)) => (name, typed(key, member, value, limits)?),
+            None if extra.contains(key) => (key, value.clone()),
+            None => {
+                let fix = format!("Use only {}.", join(shape.members.keys()));
+                return Err(Problem { what: format!("has the unknown key {}", inline_str(key)), fix });
+            }
+        };
+        if let Some(other) = found.insert(name.clone(), value.clone()).filter(|other| *other != value) {
+            let what = format!("spells {name} twice, as {} and as {}", inline(&other), inline(&value));
+            return Err(Problem { what, fix: format!("Keep only `{name}`, with the right value.") });
+        }
+    }
+    members.entry =
+        shape.members.keys().filter_map(|name| Some((name.clone(), found.shift_remove(name)?))).collect();
+    members.entry.extend(found);
+    Ok(members)
+}
+
+fn take_decision<'a>(decision: &'a Decision, written: &mut Entry, limits: Limits, members: &mut Members<'a>) {
+    let mut companions = Vec::new();
+    for key in &decision.drops {
+        // Terraform writes zero for a number that is not set.
+        if written.shift_remove(key).is_some_and(|value| whole_number(&value) != Some(0)) {
+            companions.push(key.clone());
+        }
+    }
+    if limits == Limits::Ignored {
+        return;
+    }
+    let applies = match written.get(&decision.member) {
+        Some(value) => value.as_str().is_some_and(|text| text.trim().eq_ignore_ascii_case(&decision.value)),
+        None => !companions.is_empty(),
+    };
+    if applies {
+        written.insert(decision.member.clone(), decision.becomes.clone().into());
+        members.decisions.push(decision);
+    } else {
+        members.ignored.extend(companions);
+    }
+}
+
+fn typed(key: &str, member: &Member, value: &Value, limits: Limits) -> Result<Value, Problem> {
+    let text = value.as_str().map(str::trim);
+    let same_word = |word: &str| text.is_some_and(|text| text.eq_ignore_ascii_case(word));
+    let unchecked = limits == Limits::Ignored;
+    let typed = match member.value_type {
+        MemberType::String if unchecked || member.values.is_empty() => text.map(|_| value.clone()),
+        MemberType::String => member.values.iter().find(|word| same_word(word)).cloned().map(Value::from),
+        MemberType::Number => {
+            let named = member.names.iter().find(|(name, _)| same_word(name)).map(|(_, number)| *number);
+            let range = member.min.unwrap_or(i64::MIN)..=member.max.unwrap_or(i64::MAX);
+            named
+                .or_else(|| whole_number(value))
+                .filter(|number| unchecked || range.contains(number))
+                .map(Value::from)
+        }
+    };
+    typed.ok_or_else(|| Problem {
+        what: format!("has `{key}: {}`, which is not allowed", inline(value)),
+        fix: format!("Write {}.", allowed(member)),
+    })
+}
+
+fn whole_number(value: &Value) -> Option<i64> {
+    let digits = match value {
+        Value::String(text) => text.trim().to_owned(),
+        Value::Number(number) => number.to_string(),
+        _ => return None,
+    };
+    digits.strip_suffix(".0").unwrap_or(&digits).parse().ok()
+}
+
+fn allowed(member: &Member) -> String {
+    let plain = match (member.value_type, member.min, member.max) {
+        (MemberType::String, ..) if member.values.is_empty() => "a string".to_owned(),
+        (MemberType::String, ..) => member.values.join(" or "),
+        (_, Some(min), Some(max)) => format!("a whole number from {min} to {max}"),
+        (_, Some(min), None) => format!("a whole number of at least {min}"),
+        (_, None, Some(max)) => format!("a whole number of at most {max}"),
+        (_, None, None) => "a whole number".to_owned(),
+    };
+    match member.names.first() {
+        Some((name, number)) => format!("{plain} ({name} is {number})"),
+        None => plain,
+    }
+}

@@ -1,0 +1,144 @@
+//! The pure engine: applies a pack to one JSON object. Everything else in this crate goes through it.
+
+mod finding;
+mod kept;
+mod members;
+mod remove;
+mod rename;
+mod replace;
+mod reshape;
+mod stored;
+mod target;
+mod values;
+
+#[cfg(test)]
+pub mod tests;
+
+use serde_json::Value;
+
+pub use self::finding::{Finding, Severity};
+use self::kept::Change;
+pub use self::replace::{NO_EXTERNAL_NAME, to_predecessor};
+pub use self::stored::{convert_stored, convert_write, restore};
+pub use self::target::{FieldSchema, Side, Target};
+use crate::names::ACCEPT;
+use crate::object::Object;
+use crate::path::{FieldPath, Location};
+use crate::rules::{Action, Pack, Rule, Section};
+
+/// A converted object, and what was found on the way.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Conversion {
+    /// The result. It is the input, unchanged, when a decision is needed.
+    pub object: Value,
+    /// In the order of the pack's rules.
+    pub findings: Vec<Finding>,
+}
+
+impl Conversion {
+    /// Whether a person has to decide something.
+    #[must_use]
+    pub fn needs_decision(&self) -> bool {
+        self.findings.iter().any(Finding::is_error)
+    }
+}
+
+/// Converts a manifest to the form that the new provider expects. Objects of other kinds pass through.
+///
+/// `accepted` names the lossy decisions to take, beside those in the object's own accept annotation.
+#[must_use]
+pub fn convert(pack: &Pack, object: &Value, accepted: &[String]) -> Conversion {
+    Run { pack, input: object, stored: None, target: &Target::All(Side::After), accepted }.apply().0
+}
+
+/// The decisions that the object's annotation accepts.
+pub fn accepts(object: &Value, decision: &str) -> bool {
+    object.annotation(ACCEPT).is_some_and(|list| list.split([',', ' ', '\n']).any(|id| id == decision))
+}
+
+/// The inputs of one conversion.
+struct Run<'a> {
+    pack: &'a Pack,
+    input: &'a Value,
+    /// The object as the cluster holds it, when `input` is a write to it.
+    stored: Option<&'a Value>,
+    target: &'a Target,
+    accepted: &'a [String],
+}
+
+/// One rule at work on one section.
+struct Pass<'a> {
+    run: &'a Run<'a>,
+    rule: &'a Rule,
+    section: Section,
+    path: &'a FieldPath,
+    object: &'a mut Value,
+    findings: &'a mut Vec<Finding>,
+    /// The value could not be converted, and had to go so that the provider can decode the object.
+    parked: bool,
+}
+
+impl Run<'_> {
+    fn apply(&self) -> (Conversion, Vec<Change>) {
+        let mut object = self.input.clone();
+        let (mut findings, mut changes) = (Vec::new(), Vec::new());
+        let Some(kind) = self.pack.kind_of(self.input) else {
+            return (Conversion { object, findings }, changes);
+        };
+        for rule in self.pack.rules_for(kind) {
+            for (section, path) in &rule.paths {
+                let Some(side) = self.target.side(path) else { continue };
+                let (object, findings) = (&mut object, &mut findings);
+                let pass = Pass { run: self, rule, section: *section, path, object, findings, parked: false };
+                pass.apply(side, &mut changes);
+            }
+        }
+        if let (Some(succession), Target::All(Side::After)) = (self.pack.succession_from(kind), self.target) {
+            replace::forward(succession, &mut object, &mut findings);
+        }
+        if findings.iter().any(|finding| finding.is_error() && !finding.rides_along) {
+            object = self.input.clone();
+        }
+        (Conversion { object, findings }, changes)
+    }
+
+    fn accepts(&self, decision: &str) -> bool {
+        self.accepted.iter().any(|id| id == decision) || accepts(self.input, decision)
+    }
+}
+
+impl Pass<'_> {
+    fn apply(mut self, side: Side, changes: &mut Vec<Change>) {
+        let rule = self.rule;
+        let reported = self.findings.len();
+        match (&rule.action, side) {
+            (Action::Reshape(action), Side::After) => reshape::forward(&mut self, action),
+            (Action::Reshape(action), Side::Before) => reshape::backward(&mut self, action),
+            (_, Side::Before) | (Action::Replace(_), _) => {}
+            (Action::Remove(action), _) => remove::forward(&mut self, action),
+            (Action::Rename(action), _) => rename::forward(&mut self, action),
+            (Action::Rewrite(action), _) => values::rewrite(&mut self, action),
+            (Action::Refuse(action), _) => values::refuse(&mut self, action),
+            (Action::Inherit(action), _) => values::inherit(&mut self, action),
+        }
+        if self.run.stored.is_some() && self.findings.len() > reported {
+            changes.extend(Change::made_by(&self, side));
+        }
+    }
+
+    /// The places that the rule's path matches, with their values.
+    fn matches(&self) -> Vec<(Location, Value)> {
+        self.path.find(self.object).into_iter().map(|(at, value)| (at, value.clone())).collect()
+    }
+
+    fn is_stored(&self, value: &Value) -> bool {
+        self.run.stored.is_some_and(|stored| self.path.find(stored).iter().any(|(_, held)| *held == value))
+    }
+
+    /// Records a finding about `value`, which the rule's path matched.
+    fn report(&mut self, value: &Value, finding: Finding) {
+        let removed = matches!(self.rule.action, Action::Remove(_) | Action::Rename(_));
+        self.findings.push(Finding { removed, rides_along: self.is_stored(value), ..finding });
+    }
+}

@@ -1,0 +1,163 @@
+//! Fields that give way to a sibling with another value. A wrong value here could ask for a live
+//! resource to be replaced, so it is looked up and never derived.
+
+use serde_json::{Map, Value};
+
+use super::{Finding, Pass, Severity};
+use crate::path::Location;
+use crate::rules::{Rename, Section};
+use crate::text::{inline, inline_str};
+
+enum Unresolved {
+    Unknown,
+    Contradiction { declared: String, expected: String },
+}
+
+pub fn forward(pass: &mut Pass<'_>, action: &Rename) {
+    // Status is the evidence for a spec that still waits for a decision.
+    if pass.section == Section::Observed
+        && pass.findings.iter().any(|f| f.is_error() && f.rule == pass.rule.id)
+    {
+        return;
+    }
+    let resolved: Vec<_> =
+        pass.matches().into_iter().map(|(at, old)| (resolve(pass, action, &at, &old), at, old)).collect();
+    // A list converts whole or not at all, so that what is kept of it can be put back.
+    let blocked = resolved.iter().any(|(outcome, ..)| outcome.is_err());
+    for (outcome, at, old) in resolved {
+        let finding = match outcome {
+            Err(problem) => unresolved(pass, action, at, &old, problem),
+            Ok(_) if blocked => continue,
+            Ok(new) => rename(pass, action, at, &old, new),
+        };
+        pass.report(&old, finding);
+    }
+}
+
+/// The sibling's value, or none when the old field is empty.
+fn resolve(
+    pass: &Pass<'_>,
+    action: &Rename,
+    at: &Location,
+    old: &Value,
+) -> Result<Option<String>, Unresolved> {
+    if old.is_null() || old == "" {
+        return Ok(None);
+    }
+    let entry = at.parent().get(pass.object).unwrap_or(&Value::Null);
+    let declared = filled(&entry[&action.to]);
+    let table = pass.run.pack.table(&action.table);
+    let listed = old
+        .as_str()
+        .and_then(|old| table.get(old).or_else(|| table.values().find(|already_new| *already_new == old)))
+        .map(String::as_str);
+
+    if pass.section == Section::Observed {
+        let spec = peer(pass, action, entry, Section::Desired);
+        let known = declared.or(listed).or(spec.exact).or(spec.likely);
+        return known.map(|new| Some(new.to_owned())).ok_or(Unresolved::Unknown);
+    }
+    let observed = peer(pass, action, entry, Section::Observed);
+    let new = match (declared, observed.exact.or(listed)) {
+        // Taking what the provider observed cannot change the live resource.
+        (Some(_), Some(_)) if pass.is_stored(old) && observed.exact.is_some() => observed.exact,
+        (Some(declared), Some(expected)) if declared != expected => {
+            return Err(Unresolved::Contradiction {
+                declared: declared.to_owned(),
+                expected: expected.to_owned(),
+            });
+        }
+        (Some(declared), _) => Some(declared),
+        // A list entry may be new and merely share a name with an observed one, so the table goes first.
+        (None, expected) if action.field.crosses_list() => expected.or(observed.likely),
+        (None, _) => observed.exact.or(observed.likely).or(listed),
+    };
+    new.map(|new| Some(new.to_owned())).ok_or(Unresolved::Unknown)
+}
+
+/// The sibling's value in another section's entry for the same thing.
+struct Peer<'a> {
+    /// From an entry that holds the same old value.
+    exact: Option<&'a str>,
+    /// From the only entry that could be meant, which has lost the old field already.
+    likely: Option<&'a str>,
+}
+
+fn peer<'a>(pass: &'a Pass<'_>, action: &Rename, entry: &Value, section: Section) -> Peer<'a> {
+    let old_key = action.field.leaf();
+    let namesakes = |object: &'a Value, section: Section| -> Vec<&'a Value> {
+        let entries =
+            section.path().join(&action.field.parent()).find(object).into_iter().map(|(_, other)| other);
+        entries.filter(|other| action.match_by.iter().all(|key| other[key] == entry[key])).collect()
+    };
+    let mut same_value =
+        namesakes(pass.run.input, section).into_iter().filter(|other| other[old_key] == entry[old_key]);
+    let exact = same_value.find_map(|other| filled(&other[&action.to]));
+    let likely = match (&namesakes(pass.object, section)[..], namesakes(pass.object, pass.section).len()) {
+        ([only], 1) if filled(&only[old_key]).is_none() => filled(&only[&action.to]),
+        _ => None,
+    };
+    Peer { exact, likely }
+}
+
+fn filled(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| !text.is_empty())
+}
+
+fn rename(pass: &mut Pass<'_>, action: &Rename, at: Location, old: &Value, new: Option<String>) -> Finding {
+    let (from, to) = (action.field.leaf(), &action.to);
+    let sibling = at.parent().key(to);
+    let declared = sibling.get(pass.object).and_then(filled).map(str::to_owned);
+    let old_line = format!("`{from}: {}`", inline(old));
+    let line = |value: &str| format!("`{to}: {}`", inline_str(value));
+    let (severity, fix) = match (&declared, &new) {
+        (_, None) => (Severity::Note, format!("Delete {old_line}.")),
+        (None, Some(new)) => (Severity::Note, format!("Replace {old_line} with {}.", line(new))),
+        (Some(declared), Some(new)) if declared == new => {
+            (Severity::Note, format!("Delete {old_line}; {} replaces it.", line(new)))
+        }
+        (Some(declared), Some(new)) => {
+            let fix = format!("Replace {old_line} and {} with {}, as observed.", line(declared), line(new));
+            (Severity::Warning, fix)
+        }
+    };
+    if let Some(entry) = at.parent().get_mut(pass.object).and_then(Value::as_object_mut) {
+        swap_key(entry, from, to, new);
+    }
+    let message = format!("{at} was removed: {}.", pass.rule.why);
+    Finding::new(severity, &pass.rule.id, at, message, fix)
+}
+
+/// The new key takes the old one's place, which keeps diffs small.
+fn swap_key(entry: &mut Map<String, Value>, from: &str, to: &str, new: Option<String>) {
+    let position = entry.keys().position(|key| key == from).unwrap_or_default();
+    entry.shift_remove(from);
+    match new {
+        Some(new) if entry.contains_key(to) => drop(entry.insert(to.to_owned(), new.into())),
+        Some(new) => drop(entry.shift_insert(position, to.to_owned(), new.into())),
+        None => {}
+    }
+}
+
+fn unresolved(pass: &Pass<'_>, action: &Rename, at: Location, old: &Value, problem: Unresolved) -> Finding {
+    let (from, to, table, old) = (action.field.leaf(), &action.to, &action.table, inline(old));
+    let (message, fix) = match problem {
+        Unresolved::Unknown => (
+            format!("{at} was removed, and no {to} is known for {old}."),
+            format!(
+                "Look up its {to} and write `{to}` in place of `{from}` in the spec, or add the pair with \
+                 `--map {table}:{old}=<{to}>` (chart value `tables.{table}`)."
+            ),
+        ),
+        Unresolved::Contradiction { declared, expected } => {
+            let (declared, expected) = (inline_str(&declared), inline_str(&expected));
+            (
+                format!(
+                    "{at} was removed, and {old} means `{to}: {expected}`, which contradicts `{to}: {declared}`."
+                ),
+                format!("Delete `{from}: {old}`, and set `{to}` to where the resource really is."),
+            )
+        }
+    };
+    Finding::new(Severity::Error, &pass.rule.id, at, message, fix)
+}

@@ -1,0 +1,124 @@
+//! Converting objects that a cluster holds, where nothing may be lost.
+
+use serde_json::Value;
+
+use super::kept::{Change, Kept};
+use super::{Conversion, Finding, Run, Severity, Side, Target};
+use crate::names::KEPT;
+use crate::object::{annotate, annotation_at, text};
+use crate::rules::Pack;
+use crate::text::inline;
+use crate::versioned::{Unreadable, Versioned};
+
+/// The API server's limit on the annotations of one object, keys included.
+const ANNOTATION_BYTES: usize = 256 * 1024;
+const CANNOT_KEEP: &str = "cannot-keep";
+
+/// What a write of `object` becomes. Whatever it takes from `stored` goes into the kept annotation.
+pub fn convert_write(pack: &Pack, object: &Value, stored: Option<&Value>, target: &Target) -> Conversion {
+    let run = |input, stored| Run { pack, input, stored, target, accepted: &[] }.apply();
+    let Some(stored) = stored else { return run(object, None).0 };
+
+    let readable = Kept::on(object).map(Option::unwrap_or_default);
+    let earlier = readable.clone().unwrap_or_default();
+    let (mut input, mut stored, mut kept) = (object.clone(), stored.clone(), earlier.clone());
+    // The stored values are judged by the decisions that this write accepts.
+    stored["metadata"] = object["metadata"].clone();
+    let superseded = retry_parked(&mut kept, &mut input, &mut stored);
+    let (mut conversion, mut changes) = run(&input, Some(&stored));
+    if input != stored {
+        changes = run(&stored, Some(&stored)).1;
+    }
+    conversion.findings.extend(superseded);
+    for change in changes {
+        kept.add(change);
+    }
+    if kept.changes.len() == earlier.changes.len() && kept.changes.iter().all(|c| earlier.changes.contains(c))
+    {
+        return conversion;
+    }
+
+    annotate(&mut conversion.object, KEPT, (!kept.changes.is_empty()).then(|| kept.encode()).as_deref());
+    let obstacle = match readable {
+        Err(unreadable) => {
+            (format!("The annotation {unreadable}."), "Use the release that wrote it, or save and remove it.")
+        }
+        Ok(_) if annotation_bytes(&conversion.object) > ANNOTATION_BYTES => (
+            format!("The old values do not fit into {KEPT}: annotations are limited to 256 KiB."),
+            "Shorten the object's other annotations.",
+        ),
+        Ok(_) => return conversion,
+    };
+    let finding = Finding::new(Severity::Error, CANNOT_KEEP, annotation_at(KEPT), obstacle.0, obstacle.1);
+    conversion.findings.push(Finding { rides_along: true, ..finding });
+    Conversion { object: object.clone(), ..conversion }
+}
+
+/// What an empty write makes of a stored object.
+pub fn convert_stored(pack: &Pack, object: &Value, target: &Target) -> Conversion {
+    convert_write(pack, object, Some(object), target)
+}
+
+/// Puts parked values back for another try. Reports those whose place has been taken since.
+fn retry_parked(kept: &mut Kept, input: &mut Value, stored: &mut Value) -> Vec<Finding> {
+    let mut superseded = Vec::new();
+    kept.changes.retain(|change| {
+        let at = change.path.anchor();
+        let Some(was) = change.was.as_ref().filter(|_| change.parked && !at.in_status()) else { return true };
+        if at.get(input).is_none() && at.get(stored).is_none() {
+            at.set(input, was.clone());
+            at.set(stored, was.clone());
+            return false;
+        }
+        let message =
+            format!("{at} was {}, which could not be converted, and has been set anew.", inline(was));
+        let finding = Finding::new(Severity::Warning, &change.rule, at, message, "Check its value.");
+        superseded.push(Finding { rides_along: true, ..finding });
+        true
+    });
+    superseded
+}
+
+fn annotation_bytes(object: &Value) -> usize {
+    let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
+    annotations.map(|(key, value)| key.len() + text(value).len()).sum()
+}
+
+/// Undoes [`convert_write`] for the earlier provider: old shapes, kept values, and no annotation.
+/// A field that was edited since stays as it is, with a finding that shows the kept value.
+pub fn restore(pack: &Pack, object: &Value) -> Result<Conversion, Unreadable> {
+    let kept = Kept::on(object)?.unwrap_or_default();
+    let toward = |side, input: &Value| {
+        Run { pack, input, stored: Some(input), target: &Target::All(side), accepted: &[] }.apply().0
+    };
+    // The way back may have been taken in part, so edits are told by looking at the forward form.
+    let forward = toward(Side::After, object).object;
+    let edited = |change: &Change| change.path.anchor().get(&forward) != change.now.as_ref();
+    let (mut restored, mut findings) = (object.clone(), Vec::new());
+    for change in &kept.changes {
+        let at = change.path.anchor();
+        let together =
+            |other: &&Change| other.rule == change.rule && other.path.parent() == change.path.parent();
+        let declared_again = change.now.is_none() && at.get(object).is_some();
+        if declared_again || at.get(object) == change.was.as_ref() {
+            continue;
+        }
+        if !kept.changes.iter().filter(together).any(edited) {
+            at.assign(&mut restored, change.was.clone());
+        } else if let (Some(was), false) = (&change.was, at.in_status()) {
+            let message =
+                format!("{at} was {} before the upgrade, and the object was edited since.", inline(was));
+            findings.push(Finding::new(
+                Severity::Warning,
+                &change.rule,
+                at,
+                message,
+                "The edit stays; check it.",
+            ));
+        }
+    }
+    annotate(&mut restored, KEPT, None);
+    let mut conversion = convert_stored(pack, &restored, &Target::All(Side::Before));
+    conversion.findings.extend(findings);
+    Ok(conversion)
+}

@@ -1,0 +1,20 @@
+mod cases;
+pub mod generate;
+mod properties;
+mod stored;
+
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+
+use crate::rules::Pack;
+
+pub static PACK: LazyLock<Pack> = LazyLock::new(|| Pack::built_in().unwrap());
+
+/// An object of one of the pack's kinds, with `body` as YAML.
+pub fn object(kind: &str, body: &str) -> Value {
+    let kind = PACK.kinds().find(|known| known.name == kind).unwrap();
+    let mut object = json!({"apiVersion": kind.api_version(), "kind": kind.name, "metadata": {"name": "x"}});
+    json_patch::merge(&mut object, &serde_saphyr::from_str(body).unwrap());
+    object
+}

@@ -1,0 +1,88 @@
+//! What happens to values that a cluster already holds.
+
+use serde_json::json;
+
+use super::{PACK, object};
+use crate::engine::{Side, Target, convert_stored, convert_write, restore};
+use crate::names::{ACCEPT, KEPT};
+use crate::object::{Object, annotate};
+
+const AFTER: &Target = &Target::All(Side::After);
+
+/// Releases have stored this text, so it must stay readable.
+const KEPT_V1: &str = r#"{"changes":[{"path":"spec.forProvider.cluster","rule":"storage-cluster","was":"de-fra-1"},{"now":"de-fra-2","path":"spec.forProvider.region","rule":"storage-cluster"}],"version":1}"#;
+
+#[test]
+fn the_kept_annotation_has_format_1() {
+    let bucket = object("Bucket", "spec: {forProvider: {cluster: de-fra-1}}");
+    let converted = convert_stored(&PACK, &bucket, AFTER).object;
+    assert_eq!(converted.annotation(KEPT), Some(KEPT_V1));
+    assert_eq!(restore(&PACK, &converted).unwrap().object["spec"], bucket["spec"]);
+}
+
+#[test]
+fn a_value_that_a_write_drops_is_kept() {
+    let stored = object("Instance", "spec: {forProvider: {group: web}}");
+    let written = convert_write(&PACK, &object("Instance", "spec: {forProvider: {}}"), Some(&stored), AFTER);
+    assert!(written.object.annotation(KEPT).unwrap().contains(r#""was":"web""#));
+}
+
+#[test]
+fn a_parked_window_is_reported_until_it_is_accepted() {
+    let stored = object("MySQLv2", "spec: {forProvider: {updates: {frequency: monthly}}}");
+    let parked = convert_stored(&PACK, &stored, AFTER).object;
+    assert_eq!(parked["spec"]["forProvider"], json!({}));
+    let again = convert_stored(&PACK, &parked, AFTER);
+    assert_eq!(again.object, parked);
+    assert_eq!(again.findings[0].rule, "monthly-window");
+
+    let mut accepted = parked.clone();
+    annotate(&mut accepted, ACCEPT, Some("monthly-window"));
+    let converted = convert_write(&PACK, &accepted, Some(&parked), AFTER);
+    assert_eq!(converted.object["spec"]["forProvider"]["updates"], json!([{"frequency": "weekly"}]));
+    assert!(!convert_stored(&PACK, &converted.object, AFTER).needs_decision());
+}
+
+#[test]
+fn an_unknown_cluster_stays_in_the_spec_and_is_copied() {
+    let stored = object("Bucket", "spec: {forProvider: {cluster: xx-new-1}}");
+    let converted = convert_stored(&PACK, &stored, AFTER);
+    assert!(converted.needs_decision());
+    assert_eq!(converted.object["spec"], stored["spec"]);
+    assert!(converted.object.annotation(KEPT).unwrap().contains("xx-new-1"));
+}
+
+#[test]
+fn a_stored_region_gives_way_to_the_observed_one() {
+    let stored = object(
+        "Bucket",
+        "{spec: {forProvider: {cluster: de-fra-1, region: de-fra}}, status: {atProvider: {cluster: de-fra-1, region: de-fra-2}}}",
+    );
+    let converted = convert_stored(&PACK, &stored, AFTER).object;
+    assert_eq!(converted["spec"]["forProvider"], json!({"region": "de-fra-2"}));
+    assert_eq!(restore(&PACK, &converted).unwrap().object["spec"], stored["spec"]);
+}
+
+#[test]
+fn nothing_is_dropped_when_it_cannot_be_kept() {
+    for (key, value, cause) in [
+        (KEPT, r#"{"version":2}"#.to_owned(), "format version is 2"),
+        ("big", "x".repeat(262_100), "256 KiB"),
+    ] {
+        let mut stored = object("Instance", "spec: {forProvider: {group: web}}");
+        annotate(&mut stored, key, Some(&value));
+        let converted = convert_stored(&PACK, &stored, AFTER);
+        assert_eq!(converted.object, stored);
+        assert!(converted.findings.last().unwrap().message.contains(cause));
+    }
+}
+
+#[test]
+fn an_edit_made_after_the_upgrade_survives_restoring() {
+    let mut edited =
+        convert_stored(&PACK, &object("Bucket", "spec: {forProvider: {cluster: de-fra-1}}"), AFTER).object;
+    edited["spec"]["forProvider"]["region"] = "us-sea".into();
+    let restored = restore(&PACK, &edited).unwrap();
+    assert_eq!(restored.object["spec"], edited["spec"]);
+    assert!(restored.findings[0].message.contains("was de-fra-1 before the upgrade"));
+}

@@ -1,0 +1,16 @@
+//! Names that this tool leaves in a cluster. Stored objects carry them, so they never change.
+
+/// The field manager of our writes, and the prefix of our marks.
+pub const TOOL: &str = "linode-migrate";
+
+/// Set by users: the lossy decisions that they accept for one object, separated by commas.
+pub const ACCEPT: &str = "linode-migrate/accept";
+
+/// What conversion took out of a stored object.
+pub const KEPT: &str = "linode-migrate/kept";
+
+/// On an object of a replaced kind: how far its handover has come.
+pub const HANDOVER: &str = "linode-migrate/handover";
+
+/// On a successor: where it came from, and what was last forwarded to it.
+pub const PREDECESSOR: &str = "linode-migrate/predecessor";

@@ -1,0 +1,228 @@
+//! Paths into JSON objects: a [`FieldPath`] is a pattern, a [`Location`] is one place that it matches.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Step {
+    Key(String),
+    /// Every entry of a list, written `[]`.
+    Each,
+}
+
+/// A pattern such as `bucketAccess[].cluster`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct FieldPath(Vec<Step>);
+
+impl FieldPath {
+    pub fn from_keys(keys: &[&str]) -> Self {
+        Self(keys.iter().map(|key| Step::Key((*key).to_owned())).collect())
+    }
+
+    pub fn steps(&self) -> &[Step] {
+        &self.0
+    }
+
+    pub fn join(&self, rest: &Self) -> Self {
+        Self([self.steps(), rest.steps()].concat())
+    }
+
+    pub fn parent(&self) -> Self {
+        Self(self.0[..self.0.len().saturating_sub(1)].to_vec())
+    }
+
+    pub fn sibling(&self, key: &str) -> Self {
+        self.parent().join(&Self::from_keys(&[key]))
+    }
+
+    /// The last property name.
+    pub fn leaf(&self) -> &str {
+        let mut keys = self.0.iter().rev().filter_map(|step| match step {
+            Step::Key(key) => Some(key.as_str()),
+            Step::Each => None,
+        });
+        keys.next().unwrap_or_default()
+    }
+
+    pub fn crosses_list(&self) -> bool {
+        self.0.contains(&Step::Each)
+    }
+
+    /// The part before the first list. Entries move, so it is the deepest place with a lasting address.
+    pub fn before_list(&self) -> Self {
+        Self(self.0.iter().take_while(|step| **step != Step::Each).cloned().collect())
+    }
+
+    /// The one place that [`Self::before_list`] stands for.
+    pub fn anchor(&self) -> Location {
+        let keys = self.0.iter().map_while(|step| match step {
+            Step::Key(key) => Some(Part::Key(key.clone())),
+            Step::Each => None,
+        });
+        Location(keys.collect())
+    }
+
+    /// Every place in `root` that this pattern matches, in document order.
+    pub fn find<'a>(&self, root: &'a Value) -> Vec<(Location, &'a Value)> {
+        fn walk<'a>(steps: &[Step], value: &'a Value, at: &Location, found: &mut Vec<(Location, &'a Value)>) {
+            match steps.split_first() {
+                None => found.push((at.clone(), value)),
+                Some((Step::Key(key), rest)) => {
+                    if let Some(child) = value.get(key) {
+                        walk(rest, child, &at.key(key), found);
+                    }
+                }
+                Some((Step::Each, rest)) => {
+                    for (index, child) in value.as_array().into_iter().flatten().enumerate() {
+                        walk(rest, child, &at.index(index), found);
+                    }
+                }
+            }
+        }
+        let mut found = Vec::new();
+        walk(&self.0, root, &Location::default(), &mut found);
+        found
+    }
+}
+
+impl FromStr for FieldPath {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut steps = Vec::new();
+        for segment in text.split('.') {
+            let key = segment.strip_suffix("[]").unwrap_or(segment);
+            // Keys end up in CEL expressions, so they are kept to characters that need no escaping.
+            if key.is_empty() || !key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
+                return Err(format!("{text:?} is not a field path such as `a.b` or `a[].b`"));
+            }
+            steps.push(Step::Key(key.to_owned()));
+            if key != segment {
+                steps.push(Step::Each);
+            }
+        }
+        Ok(Self(steps))
+    }
+}
+
+impl TryFrom<String> for FieldPath {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<FieldPath> for String {
+    fn from(path: FieldPath) -> Self {
+        path.to_string()
+    }
+}
+
+impl fmt::Display for FieldPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().enumerate().try_for_each(|(position, step)| match step {
+            Step::Key(key) if position == 0 => f.write_str(key),
+            Step::Key(key) => write!(f, ".{key}"),
+            Step::Each => f.write_str("[]"),
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Part {
+    Key(String),
+    Index(usize),
+}
+
+/// One place, such as `spec.forProvider.bucketAccess[1].cluster`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+#[serde(into = "String")]
+pub struct Location(Vec<Part>);
+
+impl Location {
+    pub fn from_keys(keys: &[&str]) -> Self {
+        FieldPath::from_keys(keys).anchor()
+    }
+
+    pub fn parts(&self) -> &[Part] {
+        &self.0
+    }
+
+    pub fn key(&self, key: &str) -> Self {
+        Self([self.parts(), &[Part::Key(key.to_owned())]].concat())
+    }
+
+    pub fn index(&self, index: usize) -> Self {
+        Self([self.parts(), &[Part::Index(index)]].concat())
+    }
+
+    pub fn parent(&self) -> Self {
+        Self(self.0[..self.0.len().saturating_sub(1)].to_vec())
+    }
+
+    pub fn in_status(&self) -> bool {
+        matches!(self.0.first(), Some(Part::Key(key)) if key == "status")
+    }
+
+    pub fn get<'a>(&self, root: &'a Value) -> Option<&'a Value> {
+        self.0.iter().try_fold(root, |value, part| match part {
+            Part::Key(key) => value.get(key),
+            Part::Index(index) => value.get(index),
+        })
+    }
+
+    pub fn get_mut<'a>(&self, root: &'a mut Value) -> Option<&'a mut Value> {
+        self.0.iter().try_fold(root, |value, part| match part {
+            Part::Key(key) => value.get_mut(key),
+            Part::Index(index) => value.get_mut(index),
+        })
+    }
+
+    /// Writes `new` here, making missing parent maps. A parent of another type is left as it is.
+    pub fn set(&self, root: &mut Value, new: Value) {
+        let slot = self.0.iter().try_fold(root, |value, part| match part {
+            Part::Key(key) if value.is_null() || value.is_object() => Some(&mut value[key]),
+            Part::Key(_) => None,
+            Part::Index(index) => value.get_mut(index),
+        });
+        if let Some(slot) = slot {
+            *slot = new;
+        }
+    }
+
+    /// Takes a map's entry out, keeping the order of the others.
+    pub fn remove(&self, root: &mut Value) -> Option<Value> {
+        let Some(Part::Key(key)) = self.0.last() else { return None };
+        self.parent().get_mut(root)?.as_object_mut()?.shift_remove(key)
+    }
+
+    /// Writes `new` here, or removes the entry when there is none.
+    pub fn assign(&self, root: &mut Value, new: Option<Value>) {
+        match new {
+            Some(value) => self.set(root, value),
+            None => drop(self.remove(root)),
+        }
+    }
+}
+
+impl From<Location> for String {
+    fn from(location: Location) -> Self {
+        location.to_string()
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().enumerate().try_for_each(|(position, part)| match part {
+            Part::Key(key) if position == 0 => f.write_str(key),
+            Part::Key(key) if key.contains('.') => write!(f, "[{key}]"),
+            Part::Key(key) => write!(f, ".{key}"),
+            Part::Index(index) => write!(f, "[{index}]"),
+        })
+    }
+}
