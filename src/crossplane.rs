@@ -49,3 +49,11 @@ pub trait Managed: Object {
 }
 
 impl Managed for Value {}
+
+pub fn finalizers_without_provider(object: &Value) -> Vec<Value> {
+    items(&object["metadata"]["finalizers"])
+        .iter()
+        .filter(|finalizer| *finalizer != FINALIZER)
+        .cloned()
+        .collect()
+}

@@ -14,15 +14,22 @@
 //! # Ok::<(), linode_migrate::PackError>(())
 //! ```
 
+mod admission;
 mod cli;
+mod cluster;
 mod crossplane;
 mod engine;
+mod handover;
+mod migrator;
 mod names;
 mod object;
 mod path;
 mod rules;
+mod schema;
+mod server;
 mod text;
 mod versioned;
+mod write;
 
 pub use cli::run;
 pub use engine::{Conversion, Finding, Severity, convert};

@@ -14,3 +14,12 @@ pub const HANDOVER: &str = "linode-migrate/handover";
 
 /// On a successor: where it came from, and what was last forwarded to it.
 pub const PREDECESSOR: &str = "linode-migrate/predecessor";
+
+/// In the `title` of a CRD field that the bridge added or widened.
+pub const BRIDGE: &str = "linode-migrate/bridge";
+
+/// On a CRD that we installed for a replaced kind.
+pub const STAND_IN: &str = "linode-migrate/stand-in";
+
+/// The field manager of dry runs that ask whether the webhook answers.
+pub const PROBE: &str = "linode-migrate-probe";

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::path::Location;
+use crate::path::{FieldPath, Location, Step};
 use crate::text::inline_str;
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -35,6 +35,22 @@ pub trait Object {
         !self.json()["metadata"]["deletionTimestamp"].is_null()
     }
 
+    /// The manifest that client-side apply last sent, or null.
+    fn last_applied(&self) -> Value {
+        self.annotation(LAST_APPLIED)
+            .and_then(|manifest| serde_json::from_str(manifest).ok())
+            .unwrap_or_default()
+    }
+
+    fn managed_fields(&self) -> &[Value] {
+        items(&self.json()["metadata"]["managedFields"])
+    }
+
+    /// The `managedFields` entries that own `path` or something below it. None for a path inside a list.
+    fn managers_of(&self, path: &FieldPath) -> impl Iterator<Item = &Value> {
+        self.managed_fields().iter().filter(move |entry| owned_below(entry, path).is_some())
+    }
+
     /// How messages name the object: `Bucket "logs"`.
     fn title(&self) -> String {
         format!("{} {:?}", inline_str(self.kind()), self.name())
@@ -53,6 +69,14 @@ pub fn text(value: &Value) -> &str {
 
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// What a `managedFields` entry owns at `path`.
+pub fn owned_below<'a>(entry: &'a Value, path: &FieldPath) -> Option<&'a Value> {
+    path.steps().iter().try_fold(&entry["fieldsV1"], |fields, step| match step {
+        Step::Key(key) => fields.get(format!("f:{key}")),
+        Step::Each => None,
+    })
 }
 
 pub fn annotation_at(key: &str) -> Location {

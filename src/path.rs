@@ -165,6 +165,15 @@ impl Location {
         Self(self.0[..self.0.len().saturating_sub(1)].to_vec())
     }
 
+    /// The pattern that matches this place in any list entry.
+    pub fn pattern(&self) -> FieldPath {
+        let step = |part: &Part| match part {
+            Part::Key(key) => Step::Key(key.clone()),
+            Part::Index(_) => Step::Each,
+        };
+        FieldPath(self.0.iter().map(step).collect())
+    }
+
     pub fn in_status(&self) -> bool {
         matches!(self.0.first(), Some(Part::Key(key)) if key == "status")
     }

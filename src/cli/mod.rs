@@ -1,11 +1,14 @@
 //! The command line.
 
+mod cluster;
+mod connection;
 mod files;
 mod options;
+mod serve;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Carries a Crossplane cluster and its manifests across the provider-linode upgrade.
 #[derive(Parser)]
@@ -19,6 +22,15 @@ struct Cli {
 enum Command {
     #[command(flatten)]
     Files(files::Command),
+    #[command(flatten)]
+    Cluster(cluster::Command),
+    /// Run the webhooks and the controller. The chart does this
+    Serve(serve::Serve),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the chart's webhook rules for the pack
+    #[command(hide = true)]
+    ChartRules(options::PackOptions),
 }
 
 /// How a command ended. The numbers are the exit codes.
@@ -36,6 +48,16 @@ pub enum Exit {
 pub fn run() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Files(command) => command.run(),
+        Command::Cluster(command) => command.run(),
+        Command::Serve(command) => command.run(),
+        Command::Completions { shell } => {
+            clap_complete::generate(shell, &mut Cli::command(), crate::names::TOOL, &mut std::io::stdout());
+            Ok(Exit::Done)
+        }
+        Command::ChartRules(pack) => pack.load().map(|pack| {
+            println!("{:#}", crate::admission::registration::for_chart(&pack));
+            Exit::Done
+        }),
     };
     let exit = outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

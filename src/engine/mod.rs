@@ -3,6 +3,7 @@
 mod finding;
 mod kept;
 mod members;
+mod recover;
 mod remove;
 mod rename;
 mod replace;

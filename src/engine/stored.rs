@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::kept::{Change, Kept};
+use super::recover::recover;
 use super::{Conversion, Finding, Run, Severity, Side, Target};
 use crate::names::KEPT;
 use crate::object::{annotate, annotation_at, text};
@@ -25,11 +26,18 @@ pub fn convert_write(pack: &Pack, object: &Value, stored: Option<&Value>, target
     // The stored values are judged by the decisions that this write accepts.
     stored["metadata"] = object["metadata"].clone();
     let superseded = retry_parked(&mut kept, &mut input, &mut stored);
+    // Only a write that leaves the spec alone: any other says itself what the spec should be.
+    let untouched = input["spec"] == stored["spec"];
+    let recovery = untouched.then(|| recover(pack, &stored, &earlier, target)).unwrap_or_default();
+    for (at, value) in recovery.values {
+        at.set(&mut input, value.clone());
+        at.set(&mut stored, value);
+    }
     let (mut conversion, mut changes) = run(&input, Some(&stored));
     if input != stored {
         changes = run(&stored, Some(&stored)).1;
     }
-    conversion.findings.extend(superseded);
+    conversion.findings.extend(superseded.into_iter().chain(recovery.lost));
     for change in changes {
         kept.add(change);
     }

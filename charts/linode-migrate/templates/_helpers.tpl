@@ -1,0 +1,136 @@
+{{/* Short enough to leave room for the Job's suffix. */}}
+{{- define "linode-migrate.name" -}}
+{{- ternary .Release.Name (printf "%s-linode-migrate" .Release.Name) (contains "linode-migrate" .Release.Name) | trunc 40 | trimSuffix "-" -}}
+{{- end }}
+
+{{- define "linode-migrate.instance" -}}
+app.kubernetes.io/name: linode-migrate
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "linode-migrate.labels" -}}
+{{ include "linode-migrate.instance" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- define "linode-migrate.serverSelector" -}}
+{{ include "linode-migrate.instance" . }}
+app.kubernetes.io/component: server
+{{- end }}
+
+{{/* The metadata of most objects. Takes the root, a name suffix, and a namespace or "". */}}
+{{- define "linode-migrate.metadata" -}}
+{{- $root := index . 0 -}}
+name: {{ include "linode-migrate.name" $root }}{{ index . 1 }}
+{{- with index . 2 }}
+namespace: {{ . | quote }}
+{{- end }}
+labels:
+  {{- include "linode-migrate.labels" $root | nindent 2 }}
+{{- end }}
+
+{{- define "linode-migrate.tlsSecret" -}}
+{{- if eq .Values.certificates.mode "secret" -}}
+{{ required "certificates.mode=secret needs certificates.secretName" .Values.certificates.secretName }}
+{{- else -}}
+{{ include "linode-migrate.name" . }}-{{ ternary "issued" "tls" (eq .Values.certificates.mode "certManager") }}
+{{- end -}}
+{{- end }}
+
+{{/* What `linode-migrate chart-rules` makes of the rule pack, as JSON. */}}
+{{- define "linode-migrate.rules" -}}
+{{ .Files.Get "generated/provider-linode-v4.json" }}
+{{- end }}
+
+{{/* One container argument. Kubernetes would expand $(NAME) in a user's text. */}}
+{{- define "linode-migrate.arg" -}}
+- {{ printf "--%s=%v" (index . 0) (index . 1) | replace "$" "$$" | quote }}
+{{- end }}
+
+{{- define "linode-migrate.packArgs" -}}
+{{- range $table, $entries := .Values.tables }}
+{{- range $from, $to := $entries }}
+{{ include "linode-migrate.arg" (list "map" (printf "%s:%s=%s" $table $from $to)) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "linode-migrate.container" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{- define "linode-migrate.pod" -}}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+enableServiceLinks: false
+{{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- with index $.Values $key }}
+{{ $key }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Takes the root and the component. */}}
+{{- define "linode-migrate.podMetadata" -}}
+{{- $root := index . 0 -}}
+labels:
+  {{- $own := set (include "linode-migrate.labels" $root | fromYaml) "app.kubernetes.io/component" (index . 1) }}
+  {{- merge $own $root.Values.podLabels | toYaml | nindent 2 }}
+{{- with $root.Values.podAnnotations }}
+annotations: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{/* RBAC rules. Takes resources from the generated rules, a subresource suffix, and verbs. */}}
+{{- define "linode-migrate.allow" -}}
+{{- range index . 0 }}
+- {apiGroups: [{{ .group | quote }}], resources: [{{ printf "%s%s" .plural (index $ 1) | quote }}], verbs: {{ toJson (index $ 2) }}}
+{{- end }}
+{{- end }}
+
+{{- define "linode-migrate.crdNames" -}}
+{{- range . }}
+- {{ printf "%s.%s" .plural .group | quote }}
+{{- end }}
+{{- end }}
+
+{{/* Binds a role to a ServiceAccount. Takes the root, the role's suffix, its namespace or "", and the account's suffix. */}}
+{{- define "linode-migrate.binding" -}}
+{{- $root := index . 0 -}}
+{{- $kind := ternary "ClusterRole" "Role" (empty (index . 2)) -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- include "linode-migrate.metadata" . | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ include "linode-migrate.name" $root }}{{ index . 1 }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "linode-migrate.name" $root }}{{ index . 3 }}
+    namespace: {{ $root.Release.Namespace | quote }}
+{{- end }}
+
+{{/* Events about cluster-scoped objects live in the default namespace. Takes the root and the account's suffix. */}}
+{{- define "linode-migrate.eventAccess" -}}
+{{- $args := list (index . 0) (printf "%s-events" (index . 1)) "default" (index . 1) -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "linode-migrate.metadata" $args | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [events], verbs: [get, create]}
+---
+{{ include "linode-migrate.binding" $args }}
+{{- end }}

@@ -1,0 +1,46 @@
+{{- if .Values.migrator.enabled }}
+{{- $rules := include "linode-migrate.rules" . | fromJson }}
+{{- $all := concat $rules.inPlace $rules.replaced }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "linode-migrate.metadata" (list . "-migrator" .Release.Namespace) | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "linode-migrate.metadata" (list . "-migrator" "") | nindent 2 }}
+rules:
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get]
+    resourceNames:
+      {{- include "linode-migrate.crdNames" $all | indent 6 }}
+      - usages.apiextensions.crossplane.io
+      - usages.protection.crossplane.io
+      - clusterusages.protection.crossplane.io
+  - apiGroups: [apiextensions.crossplane.io, protection.crossplane.io]
+    resources: [usages, clusterusages]
+    verbs: [get, list, patch]
+  {{- include "linode-migrate.allow" (list $all "" (list "get" "list" "patch")) | indent 2 }}
+  {{- include "linode-migrate.allow" (list $rules.inPlace "/status" (list "patch")) | indent 2 }}
+  {{- include "linode-migrate.allow" (list $rules.successors "" (list "create" "delete")) | indent 2 }}
+  {{- if not .Values.migrator.secretNamespaces }}
+  - {apiGroups: [""], resources: [secrets], verbs: [get, patch]}
+  {{- end }}
+---
+{{ include "linode-migrate.binding" (list . "-migrator" "" "-migrator") }}
+---
+{{ include "linode-migrate.eventAccess" (list . "-migrator") }}
+{{- range uniq .Values.migrator.secretNamespaces }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "linode-migrate.metadata" (list $ "-migrator-secrets" .) | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [secrets], verbs: [get, patch]}
+---
+{{ include "linode-migrate.binding" (list $ "-migrator-secrets" . "-migrator") }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,23 @@
+{{- /* No caBundle is rendered: the server writes it, so a diff against the chart shows no drift. */ -}}
+{{- $rules := include "linode-migrate.rules" . | fromJson -}}
+{{- range list (list "Mutating" "/mutate" $rules.mutating) (list "Validating" "/validate" $rules.validating) }}
+{{- $path := index . 1 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: {{ index . 0 }}WebhookConfiguration
+metadata:
+  {{- include "linode-migrate.metadata" (list $ "" "") | nindent 2 }}
+webhooks:
+  {{- range index . 2 }}
+  - {{ toYaml . | indent 4 | trim }}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: {{ $.Values.timeoutSeconds }}
+    clientConfig:
+      service:
+        name: {{ include "linode-migrate.name" $ }}
+        namespace: {{ $.Release.Namespace | quote }}
+        port: 9443
+        path: {{ $path }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,86 @@
+# docs/chart.md explains these values.
+
+image:
+  # No image is published. Build one from the Dockerfile, and name it here.
+  repository: linode-migrate
+  tag: "" # the chart's appVersion
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# What happens to a removed field that an apply sets: reject, or convert.
+removedFields: reject
+# Additions to the rule pack's tables, such as {regions: {us-abc-1: us-abc}}.
+tables: {}
+# Install CRDs for MySQL and PostgreSQL where the provider's own are missing.
+standIns: true
+
+certificates:
+  # selfManaged, certManager or secret.
+  mode: selfManaged
+  caLifetime: 365d
+  lifetime: 30d
+  # For mode secret: holds tls.crt, tls.key and ca.crt.
+  secretName: ""
+  # For mode certManager. Left empty, the chart makes a CA issuer of its own.
+  issuerRef: {}
+
+replicas: 2
+# GKE private clusters let the API server reach 10250. With hostNetwork the kubelet has it: choose another.
+port: 10250
+healthPort: 9402
+hostNetwork: false
+timeoutSeconds: 10
+drain: 5s
+logFormat: json
+resources:
+  requests: {cpu: 20m, memory: 32Mi}
+  limits: {memory: 256Mi}
+podDisruptionBudget: true
+
+# These apply to the server and to the Job.
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+
+networkPolicy:
+  enabled: false
+  # Who may call each port. Empty allows everyone.
+  webhookFrom: []
+  metricsFrom: []
+
+monitoring:
+  serviceMonitor: false
+  alerts: false
+  labels: {}
+
+# Keeps Crossplane's access to the replaced kinds, which it loses with the old provider.
+aggregateToCrossplane: true
+
+migrator:
+  enabled: false
+  # migrate or rollback.
+  command: migrate
+  # none, helm or argocd.
+  hook: none
+  # Change it to run a plain Job again under a tool that has no release revisions.
+  runId: ""
+  dryRun: false
+  timeout: 10m
+  observeTimeout: 5m
+  kinds: []
+  names: []
+  selector: ""
+  concurrency: 8
+  rateLimit: 100
+  format: text
+  # A PersistentVolumeClaim to write a backup to before the first change.
+  backupClaim: ""
+  # The namespaces of the databases' connection Secrets. Empty allows all.
+  secretNamespaces: []
+  backoffLimit: 3
+  resources:
+    requests: {cpu: 50m, memory: 32Mi}
+    limits: {memory: 256Mi}

@@ -1,0 +1,94 @@
+//! Writes to a replaced kind. Admission cannot change a kind, so the controller forwards these later.
+
+use serde_json::Value;
+
+use super::fields::UPCOMING;
+use super::review::{Operation, warning};
+use super::{Admission, Hook, Request, Verdict};
+use crate::crossplane::{EXTERNAL_NAME, Managed, PAUSED};
+use crate::engine::{self, Finding, NO_EXTERNAL_NAME};
+use crate::handover::{Handover, Phase};
+use crate::names::{HANDOVER, TOOL};
+use crate::object::{Object, annotate};
+use crate::path::FieldPath;
+use crate::rules::Succession;
+use crate::versioned::Versioned;
+
+pub fn decide(
+    admission: &Admission<'_>,
+    hook: Hook,
+    succession: Succession<'_>,
+    request: &Request,
+) -> Verdict {
+    if request.writes_status() || request.field_manager() == TOOL {
+        return Verdict::default();
+    }
+    let upgraded = admission.known.crds.has_replaced(succession);
+    let mark = Handover::on(&request.old_object).ok().flatten();
+    let (old_kind, new_kind, noun) = (&succession.old.name, &succession.new.name, &succession.replace.noun);
+    if request.operation == Operation::Delete {
+        let warning = match mark.map(|mark| mark.phase) {
+            Some(Phase::Forwarding) => Some(format!(
+                "this is an alias: its {new_kind} and the {noun} stay; delete that to delete them"
+            )),
+            None if upgraded && request.old_object.has_finalizer() => Some(format!(
+                "no provider runs {old_kind} any more: this deletion will hang, and the {noun} stays"
+            )),
+            _ => None,
+        };
+        return Verdict { warnings: warning.into_iter().collect(), ..Verdict::default() };
+    }
+
+    let mut findings = spec_findings(admission, &request.object);
+    // A stored object that needs a decision must still take label edits and lose its finalizers.
+    let stored = request.stored().map(|stored| spec_findings(admission, stored)).unwrap_or_default();
+    let is_refused = |finding: &Finding| upgraded && finding.is_error() && !stored.contains(finding);
+    if findings.iter().any(is_refused) {
+        findings.retain(is_refused);
+        return Verdict::deny_for(&request.object, findings);
+    }
+    if hook == Hook::Validate {
+        return Verdict::default();
+    }
+
+    let prefix = if upgraded { "" } else { UPCOMING };
+    let mut warnings: Vec<_> = findings.iter().map(|finding| warning(prefix, finding)).collect();
+    warnings.push(match mark.map(|mark| mark.phase) {
+        Some(Phase::Released) => format!("this {old_kind} is released: edits have no effect, so edit its {new_kind}"),
+        _ if !upgraded => format!("{UPCOMING}{old_kind} is replaced by {new_kind}"),
+        Some(Phase::Forwarding) => format!("{old_kind} is replaced by {new_kind}; this alias is forwarded to it"),
+        _ if request.object.external_name().is_some() => {
+            format!("{old_kind} is replaced by {new_kind}; nothing manages this {noun} until `migrate` hands it over")
+        }
+        _ => format!("{old_kind} is replaced by {new_kind}; this object is forwarded to one of the same name"),
+    });
+    Verdict { refusal: None, object: mark.map(|mark| with_marks(request, mark)), warnings, findings }
+}
+
+fn spec_findings(admission: &Admission<'_>, object: &Value) -> Vec<Finding> {
+    let mut findings = engine::convert(admission.pack, object, &[]).findings;
+    findings.retain(|finding| {
+        finding.severity > crate::Severity::Note
+            && !finding.path.in_status()
+            && finding.rule != NO_EXTERNAL_NAME
+    });
+    findings
+}
+
+/// Keeps an alias paused, marked and identified through a replace or an apply, and notes what the
+/// user means the pause to be.
+fn with_marks(request: &Request, mark: Handover) -> Value {
+    let mut object = request.object.clone();
+    let pause = FieldPath::from_keys(&["metadata", "annotations", PAUSED]);
+    let applies_pause = object.last_applied().is_paused()
+        || object
+            .managers_of(&pause)
+            .any(|entry| entry["operation"] == "Apply" && entry["manager"] == request.field_manager());
+    let user_paused = object.is_paused() && (mark.user_paused || applies_pause);
+    annotate(&mut object, HANDOVER, Some(&Handover { user_paused, ..mark }.encode()));
+    annotate(&mut object, PAUSED, Some("true"));
+    if object.external_name().is_none() && mark.is_complete() {
+        annotate(&mut object, EXTERNAL_NAME, request.old_object.external_name());
+    }
+    object
+}

@@ -1,0 +1,171 @@
+//! Which requests the API server sends us, generated from the pack for the chart.
+//!
+//! The conditions keep ordinary writes away from the webhook, so those work while it is down. They
+//! cannot know which side a CRD is on; the handlers do.
+
+use serde_json::{Value, json};
+
+use crate::names::{ACCEPT, PREDECESSOR, PROBE, TOOL};
+use crate::path::{FieldPath, Step};
+use crate::rules::{Action, Kind, Pack};
+use crate::schema::covered_fields;
+
+const CRD_GROUP: &str = "apiextensions.k8s.io";
+const IS_STATUS: &str = "has(request.subResource) && request.subResource == 'status'";
+const WRITES: [&str; 2] = ["CREATE", "UPDATE"];
+
+/// The webhooks, and the resources that the chart's roles name.
+pub fn for_chart(pack: &Pack) -> Value {
+    let (replaced, in_place): (Vec<_>, Vec<_>) =
+        pack.kinds().partition(|kind| pack.succession_from(kind).is_some());
+    let successors: Vec<_> = pack.successions().map(|succession| succession.new).collect();
+    let mut mutating = vec![crd_webhook("bridge", &in_place, &WRITES)];
+    let mut validating = vec![crd_webhook("guard", &replaced, &["DELETE"])];
+    for kind in &in_place {
+        mutating.push(webhook(kind, "Ignore", &WRITES, true, &needs_mutation(pack, kind)));
+        validating.push(webhook(kind, "Fail", &WRITES, true, &needs_validation(pack, kind)));
+    }
+    for kind in &replaced {
+        let foreign = format!("!({})", managed_by(&[TOOL]));
+        mutating.push(webhook(kind, "Ignore", &["CREATE", "UPDATE", "DELETE"], false, &foreign));
+        validating.push(webhook(
+            kind,
+            "Fail",
+            &WRITES,
+            false,
+            "oldObject == null || object.spec != oldObject.spec",
+        ));
+    }
+    mutating.push(json!({
+        "name": format!("compositions.crossplane.{TOOL}"),
+        "failurePolicy": "Ignore",
+        "rules": [{"apiGroups": ["apiextensions.crossplane.io"], "apiVersions": ["v1"], "resources": ["compositions"], "operations": WRITES}],
+        "matchConditions": [{"name": "spec-is-written", "expression": "oldObject == null || object.spec != oldObject.spec"}],
+    }));
+    let resources = |kinds: &[&Kind]| {
+        kinds.iter().map(|kind| json!({"group": kind.group, "plural": kind.plural})).collect::<Value>()
+    };
+    json!({
+        "inPlace": resources(&in_place),
+        "replaced": resources(&replaced),
+        "successors": resources(&successors),
+        "mutating": mutating,
+        "validating": validating,
+    })
+}
+
+fn crd_webhook(name: &str, kinds: &[&Kind], operations: &[&str]) -> Value {
+    let names: Vec<_> = kinds.iter().map(|kind| kind.crd_name()).collect();
+    json!({
+        "name": format!("{name}.crds.{TOOL}"),
+        "failurePolicy": "Fail",
+        "rules": [{"apiGroups": [CRD_GROUP], "apiVersions": ["v1"], "resources": ["customresourcedefinitions"], "operations": operations}],
+        // A deletion of a collection has no name in its request.
+        "matchConditions": [{"name": "affected", "expression": format!("(object == null ? oldObject : object).metadata.name in {}", json!(names))}],
+    })
+}
+
+fn webhook(
+    kind: &Kind,
+    failure_policy: &str,
+    operations: &[&str],
+    with_status: bool,
+    expression: &str,
+) -> Value {
+    let resources: Vec<_> = [kind.plural.clone()]
+        .into_iter()
+        .chain(with_status.then(|| format!("{}/status", kind.plural)))
+        .collect();
+    json!({
+        "name": format!("{}.{TOOL}", kind.crd_name()),
+        "failurePolicy": failure_policy,
+        "rules": [{"apiGroups": [kind.group], "apiVersions": [kind.version], "resources": resources, "operations": operations}],
+        "matchConditions": [{"name": "affected", "expression": expression}],
+    })
+}
+
+fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
+    let per_field = |action: &Action, path: &FieldPath| match action {
+        Action::Reshape(_) => format!(
+            "{} || (oldObject != null && {})",
+            or([is_not_list("object", path), is_new(path)]),
+            is_not_list("oldObject", path)
+        ),
+        _ => format!(
+            "{} || (oldObject != null && {})",
+            has("object", path.steps()),
+            has("oldObject", path.steps())
+        ),
+    };
+    let accept = FieldPath::from_keys(&["metadata", "annotations", ACCEPT]);
+    or([by_section(pack, kind, per_field), managed_by(&[TOOL, PROBE]), is_new(&accept)])
+}
+
+fn needs_validation(pack: &Pack, kind: &Kind) -> String {
+    let per_field = |action: &Action, path: &FieldPath| match action {
+        // The new provider's own status writes must not depend on us.
+        Action::Reshape(_) if path.anchor().in_status() => {
+            format!("{} && {}", is_not_list("object", path), is_new(path))
+        }
+        _ if path.crosses_list() => {
+            format!("{} && {}", has("object", path.steps()), is_new(&path.before_list()))
+        }
+        _ => is_new(path),
+    };
+    let fields = by_section(pack, kind, per_field);
+    if pack.succession_to(kind).is_none() {
+        return fields;
+    }
+    let mark = access("oldObject", FieldPath::from_keys(&["metadata", "annotations", PREDECESSOR]).steps());
+    let held = format!("!({IS_STATUS}) && {mark}.orValue('').contains('\"active\":false')");
+    or(["oldObject == null".to_owned(), held, fields])
+}
+
+/// A write changes either status or the rest, so only that part is looked at.
+fn by_section(pack: &Pack, kind: &Kind, per_field: impl Fn(&Action, &FieldPath) -> String) -> String {
+    let any_in = |status: bool| {
+        let fields = covered_fields(pack, kind).filter(|(_, path)| path.anchor().in_status() == status);
+        or(fields.map(|(action, path)| per_field(action, path)))
+    };
+    format!("({IS_STATUS}) ? ({}) : ({})", any_in(true), any_in(false))
+}
+
+fn or(terms: impl IntoIterator<Item = String>) -> String {
+    let terms: Vec<_> = terms.into_iter().map(|term| format!("({term})")).collect();
+    if terms.is_empty() { "false".to_owned() } else { terms.join(" || ") }
+}
+
+fn managed_by(managers: &[&str]) -> String {
+    format!(
+        "has(request.options) && has(request.options.fieldManager) && request.options.fieldManager in {}",
+        json!(managers)
+    )
+}
+
+/// An optional value at the keys before the first list. Indexing, unlike a dot, takes CEL's reserved words.
+fn access(root: &str, steps: &[Step]) -> String {
+    let keys = steps.iter().map_while(|step| match step {
+        Step::Key(key) => Some(format!("[?'{key}']")),
+        Step::Each => None,
+    });
+    format!("{root}{}", keys.collect::<String>())
+}
+
+fn has(root: &str, steps: &[Step]) -> String {
+    match steps.iter().position(|step| *step == Step::Each) {
+        Some(list) => {
+            format!("{}.orValue([]).exists(entry, {})", access(root, steps), has("entry", &steps[list + 1..]))
+        }
+        None => format!("{}.hasValue()", access(root, steps)),
+    }
+}
+
+fn is_not_list(root: &str, path: &FieldPath) -> String {
+    format!("type({}.orValue(dyn([]))) != list", access(root, path.steps()))
+}
+
+/// The request sets the field, or changes it.
+fn is_new(path: &FieldPath) -> String {
+    let (new, old) = (access("object", path.steps()), access("oldObject", path.steps()));
+    format!("{new}.hasValue() && (oldObject == null || {new} != {old})")
+}

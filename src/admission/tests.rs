@@ -1,0 +1,66 @@
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::engine::tests::PACK;
+use crate::engine::tests::generate::{seeded, surviving_object};
+use crate::engine::{Side, Target, convert, convert_stored};
+use crate::schema::Crd;
+
+/// The answer's refusal, or the request's object with the answer's patch applied, as the API server does it.
+fn admit(request: &Value) -> Result<Value, String> {
+    let mut known = Known::default();
+    let crd = Crd {
+        uid: String::new(),
+        target: Target::All(Side::After),
+        side: Side::After,
+        unexpected: Vec::new(),
+        bridged: true,
+        terminating: false,
+        stand_in: false,
+        observed: Vec::new(),
+    };
+    known.crds.set(PACK.kind_of(&request["object"]).unwrap(), Some(crd));
+    let request: Request = serde_json::from_value(request.clone()).unwrap();
+    let admission = Admission { pack: &PACK, known: &known, removed_fields: RemovedFields::Convert };
+    let response = &admission.decide(Hook::Mutate, &request).to_review(&request)["response"];
+    assert_eq!(response["uid"], "1");
+    if response["allowed"] == false {
+        return Err(response["status"]["message"].to_string());
+    }
+    let mut object = request.object;
+    if let Ok(k8s_openapi::ByteString(patch)) = serde_json::from_value(response["patch"].clone()) {
+        json_patch::patch(&mut object, &serde_json::from_slice::<json_patch::Patch>(&patch).unwrap())
+            .unwrap();
+    }
+    Ok(object)
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn the_patch_of_a_create_gives_the_engines_result(mut object in surviving_object()) {
+        object.as_object_mut().unwrap().remove("status");
+        let expected = convert(&PACK, &object, &[]);
+        match admit(&json!({"uid": "1", "operation": "CREATE", "object": object})) {
+            Ok(patched) => prop_assert_eq!((patched, false), (expected.object.clone(), expected.needs_decision())),
+            Err(refusal) => {
+                let cause = expected.findings.iter().find(|finding| finding.is_error()).unwrap();
+                prop_assert!(refusal.contains(&cause.path.to_string()), "{}", refusal);
+            }
+        }
+    }
+
+    #[test]
+    fn an_empty_write_is_never_refused_and_gives_the_engines_result(object in surviving_object()) {
+        let expected = convert_stored(&PACK, &object, &Target::All(Side::After)).object;
+        for (sub_resource, parts) in [("", &["spec", "metadata"][..]), ("status", &["status"])] {
+            let request = json!({"uid": "1", "operation": "UPDATE", "subResource": sub_resource, "object": object, "oldObject": object});
+            let patched = admit(&request).unwrap();
+            for part in parts {
+                prop_assert_eq!(&patched[part], &expected[part]);
+            }
+        }
+    }
+}

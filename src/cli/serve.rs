@@ -1,0 +1,99 @@
+//! The `serve` command.
+
+use std::net::IpAddr;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+
+use super::Exit;
+use super::connection::{self, Connection, LogFormat, duration};
+use crate::admission::RemovedFields;
+use crate::cluster::Pace;
+use crate::names::TOOL;
+use crate::server::{self, Lifetimes, Settings};
+
+const SHORTEST_LIFETIME: Duration = Duration::from_secs(10);
+
+#[derive(Args)]
+pub struct Serve {
+    /// The name of the Service, the Lease and both webhook configurations
+    #[arg(long, default_value = TOOL)]
+    name: String,
+    /// The namespace of the Service, the Lease and the TLS Secret
+    #[arg(long)]
+    namespace: String,
+    /// What to do with a removed field that a request sets
+    #[arg(long, value_enum, default_value_t = RemovedFields::Reject)]
+    removed_fields: RemovedFields,
+    /// Install a CRD for each replaced kind that the cluster lacks
+    #[arg(long, default_value_t = true, action = clap::ArgAction::Set)]
+    stand_ins: bool,
+    /// The Secret with tls.crt, tls.key and ca.crt [default: NAME-tls]
+    #[arg(long)]
+    tls_secret: Option<String>,
+    /// Who fills that Secret
+    #[arg(long, value_enum, default_value_t = Certificates::SelfManaged)]
+    certificates: Certificates,
+    /// How long a self-managed CA is valid
+    #[arg(long, default_value = "365d", value_parser = duration)]
+    ca_lifetime: Duration,
+    /// How long a self-managed certificate is valid
+    #[arg(long, default_value = "30d", value_parser = duration)]
+    certificate_lifetime: Duration,
+    /// The address to listen on
+    #[arg(long, default_value = "127.0.0.1")]
+    bind_address: IpAddr,
+    /// The HTTPS port of /mutate and /validate
+    #[arg(long, default_value_t = 10250)]
+    port: u16,
+    /// The plain port of /healthz, /readyz and /metrics
+    #[arg(long, default_value_t = 9402)]
+    health_port: u16,
+    /// How long to keep answering after SIGTERM
+    #[arg(long, default_value = "5s", value_parser = duration)]
+    drain: Duration,
+    /// Most requests that the controller has under way at once
+    #[arg(long, default_value = "16")]
+    concurrency: NonZeroUsize,
+    /// How to write log lines
+    #[arg(long, value_enum, default_value_t = LogFormat::Json)]
+    log_format: LogFormat,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Certificates {
+    /// The server makes and renews them
+    SelfManaged,
+    /// cert-manager or you
+    Provided,
+}
+
+impl Serve {
+    pub fn run(self) -> anyhow::Result<Exit> {
+        let lifetimes = Lifetimes { authority: self.ca_lifetime, leaf: self.certificate_lifetime };
+        anyhow::ensure!(
+            lifetimes.leaf.min(lifetimes.authority) >= SHORTEST_LIFETIME,
+            "a lifetime must be 10s or more"
+        );
+        connection::log(self.log_format, "info");
+        let settings = Settings {
+            tls_secret: self.tls_secret.unwrap_or_else(|| format!("{}-tls", self.name)),
+            name: self.name,
+            namespace: self.namespace,
+            self_managed: (self.certificates == Certificates::SelfManaged).then_some(lifetimes),
+            address: self.bind_address,
+            port: self.port,
+            health_port: self.health_port,
+            removed_fields: self.removed_fields,
+            stand_ins: self.stand_ins,
+            drain: self.drain,
+        };
+        // No rate limit: the provider is down until the sweep has ended.
+        let pace = Pace { concurrency: self.concurrency, per_second: None };
+        self.connection.with_cluster(pace, async |cluster| server::serve(cluster, settings).await)?;
+        Ok(Exit::Done)
+    }
+}

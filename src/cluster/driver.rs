@@ -1,0 +1,191 @@
+//! Carrying out a handover: read the objects, ask for the next step, write, and again.
+
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::{ApiError, Cluster, Collection};
+use crate::crossplane::{EXTERNAL_NAME, Managed};
+use crate::handover::{self, Action, Actor, Awaited, Step, USAGE_CRDS, World};
+use crate::object::{Object, items, text};
+use crate::rules::Succession;
+use crate::schema::Crds;
+
+/// Far more than a handover takes. It ends a fight with another writer.
+const MOST_STEPS: usize = 100;
+
+/// The other objects that a handover has to know of, listed once for a run.
+#[derive(Default)]
+pub struct Neighbours {
+    pub usages: Vec<Value>,
+    /// Just enough of each old and new object to tell which live resource it manages.
+    managers: Vec<Value>,
+}
+
+impl Neighbours {
+    pub async fn list(cluster: &Cluster, succession: Succession<'_>) -> Result<Self, ApiError> {
+        let mut neighbours = Self::default();
+        for name in USAGE_CRDS {
+            let Some(crd) = cluster.get(&Collection::crds(), name).await? else { continue };
+            let spec = &crd["spec"];
+            let Some(version) = items(&spec["versions"]).iter().find(|version| version["storage"] == true)
+            else {
+                continue;
+            };
+            let api_version = format!("{}/{}", text(&spec["group"]), text(&version["name"]));
+            let usages =
+                cluster.list(Collection::new(&api_version, None, text(&spec["names"]["plural"])), None);
+            neighbours.usages.extend(usages.try_collect::<Vec<_>>().await?);
+        }
+        for kind in [succession.old, succession.new] {
+            let managers = cluster.list(Collection::of(kind), None).map_ok(|object| {
+                let metadata = json!({"name": object.name(), "annotations": {
+                    EXTERNAL_NAME: object.external_name().filter(|_| !handover::is_handed_over(&object)),
+                }});
+                json!({"kind": object.kind(), "metadata": metadata, "spec": {"managementPolicies": object["spec"]["managementPolicies"]}})
+            });
+            neighbours.managers.extend(managers.try_collect::<Vec<_>>().await?);
+        }
+        Ok(neighbours)
+    }
+}
+
+pub struct Driver<'a> {
+    pub cluster: &'a Cluster,
+    pub succession: Succession<'a>,
+    pub actor: Actor,
+    pub crds: &'a Crds,
+    pub neighbours: &'a Neighbours,
+    /// How long to wait for the provider.
+    pub patience: Duration,
+}
+
+/// Where a drive stopped, and what it did on the way.
+pub struct Ending {
+    pub actions: Vec<Action>,
+    pub step: Step,
+}
+
+struct Seen {
+    old: Value,
+    successor: Option<Value>,
+    secret: Option<Value>,
+    usages: Vec<Value>,
+    rivals: Vec<String>,
+}
+
+impl Driver<'_> {
+    /// The next step, without taking it. None if the old object is gone.
+    pub async fn preview(&self, name: &str) -> Result<Option<Step>, ApiError> {
+        Ok(self.look(name).await?.map(|seen| handover::next(&self.world(&seen, false))))
+    }
+
+    /// Takes steps until none is left. None if the old object is gone.
+    pub async fn drive(&self, name: &str) -> Result<Option<Ending>, ApiError> {
+        let (mut actions, mut reasons) = (Vec::new(), Vec::new());
+        let mut waiting_until = None;
+        let mut steps_left = MOST_STEPS;
+        while steps_left > 0 {
+            let Some(seen) = self.look(name).await? else { return Ok(None) };
+            let overdue = waiting_until.is_some_and(|until| Instant::now() >= until);
+            let world = self.world(&seen, overdue);
+            let (action, write) = match handover::next(&world) {
+                // The attempt has been undone. Another would end the same way.
+                Step::Do(Action::Claim, _) if !reasons.is_empty() => {
+                    return Ok(Some(Ending { actions, step: Step::Blocked(reasons) }));
+                }
+                Step::Do(action, write) => (action, write),
+                Step::Wait(Awaited::Provider) if !overdue && self.actor != Actor::Controller => {
+                    self.await_change(
+                        &seen,
+                        *waiting_until.get_or_insert_with(|| Instant::now() + self.patience),
+                    )
+                    .await?;
+                    continue;
+                }
+                step => {
+                    self.mirror(&world, &step).await?;
+                    return Ok(Some(Ending { actions, step }));
+                }
+            };
+            steps_left -= 1;
+            // Noted before the write: its reply may be lost.
+            match &action {
+                Action::Abandon(why) => reasons.clone_from(why),
+                Action::CreateSuccessor => waiting_until = None,
+                _ => {}
+            }
+            match self.cluster.write(&write).await {
+                Err(ApiError::Outdated(_)) => continue,
+                answer => drop(answer?),
+            }
+            tracing::info!(kind = seen.old.kind(), name, step = action.describe().1);
+            self.cluster.record_action(&seen.old, &action).await;
+            actions.push(action);
+        }
+        Err(ApiError::Outdated("another writer undoes each step".to_owned()))
+    }
+
+    async fn mirror(&self, world: &World<'_>, step: &Step) -> Result<(), ApiError> {
+        let crd = self.crds.get(self.succession.old).filter(|_| self.actor == Actor::Controller);
+        match crd.and_then(|crd| handover::mirror(world, step, &crd.observed, jiff::Timestamp::now())) {
+            Some(write) => self.cluster.write(&write).await.map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// Returns when the successor has changed, or at `until`.
+    async fn await_change(&self, seen: &Seen, until: Instant) -> Result<(), ApiError> {
+        let mut pause = Duration::from_millis(100);
+        while Instant::now() < until {
+            sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_secs(2));
+            if self.cluster.get(&Collection::of(self.succession.new), seen.old.name()).await?
+                != seen.successor
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn look(&self, name: &str) -> Result<Option<Seen>, ApiError> {
+        let (cluster, succession) = (self.cluster, self.succession);
+        // In this order, a write to the successor never rests on an older view of the old object.
+        let successor = cluster.get(&Collection::of(succession.new), name).await?;
+        let Some(old) = cluster.get(&Collection::of(succession.old), name).await? else { return Ok(None) };
+        let secret = match handover::secret_reference(&old).filter(|_| self.actor != Actor::Controller) {
+            Some((namespace, name)) => cluster.secret_metadata(namespace, name).await?,
+            None => None,
+        };
+        let mut usages = Vec::new();
+        for usage in &self.neighbours.usages {
+            if [succession.old, succession.new]
+                .iter()
+                .any(|kind| handover::usage_names(usage, kind, name).next().is_some())
+            {
+                usages.extend(cluster.refresh(usage).await?);
+            }
+        }
+        let rivals = handover::rivals(&old, &self.neighbours.managers);
+        Ok(Some(Seen { old, successor, secret, usages, rivals }))
+    }
+
+    fn world<'a>(&'a self, seen: &'a Seen, overdue: bool) -> World<'a> {
+        World {
+            pack: &self.cluster.pack,
+            succession: self.succession,
+            actor: self.actor,
+            old: &seen.old,
+            successor: seen.successor.as_ref(),
+            secret: seen.secret.as_ref(),
+            usages: &seen.usages,
+            rivals: &seen.rivals,
+            upgraded: self.crds.has_replaced(self.succession),
+            crd_terminating: self.crds.get(self.succession.old).is_some_and(|crd| crd.terminating),
+            overdue,
+        }
+    }
+}

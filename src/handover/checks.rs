@@ -1,0 +1,196 @@
+//! The reasons for which a handover does not start, or stops.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::World;
+use super::attachments::foreign_controller;
+use crate::crossplane::{CREATE_PENDING, EXTERNAL_NAME, Managed};
+use crate::engine::{Finding, NO_EXTERNAL_NAME, Severity, accepts};
+use crate::names::ACCEPT;
+use crate::object::{Object, annotation_at, items, text};
+use crate::path::Location;
+use crate::rules::Section;
+use crate::text::{inline, inline_str, join, one_line};
+
+/// Also the decision that lets the provider act on the difference.
+pub const SPEC_DIFFERS: &str = "spec-differs";
+
+/// How crossplane-runtime reports a missing resource under an observe-only policy.
+const NOT_FOUND: &str = "external resource does not exist";
+
+pub fn error(id: &str, at: Location, message: String, fix: impl Into<String>) -> Finding {
+    Finding::new(Severity::Error, id, at, message, fix)
+}
+
+fn about_id(id: &str, message: String, fix: impl Into<String>) -> Finding {
+    error(id, annotation_at(EXTERNAL_NAME), message, fix)
+}
+
+fn about_name(id: &str, message: String, fix: impl Into<String>) -> Finding {
+    error(id, Location::from_keys(&["metadata", "name"]), message, fix)
+}
+
+/// Titles of the objects in `all` that manage the same live resource as `old` under another name.
+pub fn rivals<'a>(old: &Value, all: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
+    let manages = |object: &Value| object.external_name().is_some() && !object.is_observe_only();
+    let same = |other: &&Value| other.name() != old.name() && other.external_name() == old.external_name();
+    all.into_iter().filter(same).filter(|other| manages(old) && manages(other)).map(Object::title).collect()
+}
+
+/// What makes the old object unfit to hand over.
+pub fn obstacles(world: &World<'_>) -> Vec<Finding> {
+    let (old, noun) = (world.old, &world.succession.replace.noun);
+    let mut found = Vec::new();
+    if world.crd_terminating {
+        let message =
+            format!("The CRD {} is being deleted, and its objects with it.", world.succession.old.crd_name());
+        found.push(about_name(
+            "crd-terminating",
+            message,
+            "Do not downgrade. See \"An object is being deleted\" in the runbook.",
+        ));
+    }
+    if old.is_deleting() {
+        let message = format!("It is being deleted, and only the old provider would delete the {noun}.");
+        found.push(about_name(
+            "being-deleted",
+            message,
+            "See \"An object is being deleted\" in the runbook.",
+        ));
+    }
+    if old.has_unfinished_create() {
+        let message = format!("The provider began to create the {noun} and did not record how that ended.");
+        let fix = format!(
+            "If the {noun} exists, set {EXTERNAL_NAME} to its ID. Then remove the annotation {CREATE_PENDING}."
+        );
+        found.push(error("unfinished-create", annotation_at(CREATE_PENDING), message, fix));
+    } else if old.external_name().is_none() && old.was_reconciled() {
+        let message = format!("It has no external name, but the provider may have created a {noun} for it.");
+        let fix = format!(
+            "If the {noun} exists, set {EXTERNAL_NAME} to its ID. If not, remove the provider's finalizer and the \
+             annotation {CREATE_PENDING}, and one is created."
+        );
+        found.push(about_id(NO_EXTERNAL_NAME, message, fix));
+    }
+    if !world.rivals.is_empty() {
+        let message = format!("The same {noun} is also managed by {}.", join(world.rivals));
+        found.push(about_id(
+            "id-taken",
+            message,
+            "Set `managementPolicies: [Observe]` on all but one of them.",
+        ));
+    }
+    if let Some(owner) = foreign_controller(world) {
+        let message = format!(
+            "Its connection Secret is controlled by {} {}.",
+            inline(&owner["kind"]),
+            inline(&owner["name"])
+        );
+        let at = Location::from_keys(&["spec", "writeConnectionSecretToRef"]);
+        found.push(error("secret-taken", at, message, "Name a Secret of its own."));
+    }
+    found
+}
+
+pub fn name_taken(world: &World<'_>, successor: &Value) -> Finding {
+    let message = format!("{} exists already, and is not its successor.", successor.title());
+    let fix = format!(
+        "Set `managementPolicies: [Observe]` on that object, so that its {} stays, and delete it or apply it under another name.",
+        world.succession.replace.noun
+    );
+    about_name("name-taken", message, fix)
+}
+
+pub fn successor_deleted(world: &World<'_>) -> Finding {
+    let message = format!("The {} was deleted during the handover.", world.succession.new.name);
+    about_name("successor-deleted", message, "Run `migrate` again to start over, or delete this object.")
+}
+
+pub fn id_differs(world: &World<'_>, successor: &Value) -> Finding {
+    let id = |object: &Value| object.external_name().map_or_else(|| "none".to_owned(), inline_str);
+    let message = format!(
+        "Its external name is {}, but that of {} is {}.",
+        id(world.old),
+        successor.title(),
+        id(successor)
+    );
+    about_id("id-differs", message, "Give both the ID of the one that is meant.")
+}
+
+pub enum Observation {
+    Confirmed,
+    Pending,
+    Refuted(Vec<Finding>),
+}
+
+/// Whether the provider has seen the live resource, at rest and as `desired` describes it.
+pub fn observation(world: &World<'_>, successor: &Value, desired: &Value) -> Observation {
+    let (noun, id) = (&world.succession.replace.noun, world.old.external_name().unwrap_or_default());
+    let synced = successor.condition("Synced");
+    let problem = text(&synced["message"]);
+    if synced["status"] == "False" && problem.contains(NOT_FOUND) {
+        let message = format!("The provider finds no {noun} with the ID {}.", inline_str(id));
+        let fix = format!(
+            "If the {noun} has a new ID, set {EXTERNAL_NAME} to that. If it is gone, delete this object."
+        );
+        return Observation::Refuted(vec![about_id("stale-id", message, fix)]);
+    }
+    let observed = &successor["status"]["atProvider"];
+    let settled = world.succession.replace.settled.as_ref();
+    let busy = settled.and_then(|settled| {
+        let state = settled.field.anchor().get(observed).unwrap_or(&Value::Null);
+        (!settled.values.contains(state)).then(|| format!("its {} is {}", settled.field, inline(state)))
+    });
+    let waiting_for = if synced["status"] == "False" {
+        format!("the provider says: {}", one_line(problem))
+    } else if synced["status"] != "True" || observed["id"] != id {
+        "the provider has not reported on it".to_owned()
+    } else if let Some(busy) = busy {
+        busy
+    } else if successor.condition("Ready")["status"] != "True" {
+        "it is not Ready".to_owned()
+    } else {
+        let differences = differences(world, successor, desired);
+        return if differences.is_empty() {
+            Observation::Confirmed
+        } else {
+            Observation::Refuted(differences)
+        };
+    };
+    if !world.overdue {
+        return Observation::Pending;
+    }
+    let message = format!("The {noun} was not confirmed in time: {waiting_for}.");
+    let fix = "Check that the new provider is running and can reach it, then run `migrate` again.";
+    Observation::Refuted(vec![about_id("not-observed", message, fix)])
+}
+
+/// Where a provider with the user's policies would change the live resource at once.
+pub fn differences(world: &World<'_>, successor: &Value, desired: &Value) -> Vec<Finding> {
+    if world.old.is_observe_only() || accepts(world.old, SPEC_DIFFERS) {
+        return Vec::new();
+    }
+    let differs = |field| {
+        let at = Section::Desired.path().join(field).anchor();
+        let wanted = at.get(desired)?;
+        let observed = Section::Observed.path().join(field).anchor().get(successor).unwrap_or(&Value::Null);
+        let as_set = |list| items(list).iter().map(Value::to_string).collect::<BTreeSet<_>>();
+        if wanted == observed || (wanted.is_array() && as_set(wanted) == as_set(observed)) {
+            return None;
+        }
+        let noun = &world.succession.replace.noun;
+        let message = format!(
+            "{at} is {}, but the {noun} has {}, and the provider would change it.",
+            inline(wanted),
+            inline(observed)
+        );
+        let fix = format!(
+            "Write `{field}: {}`, or ask for the change with the annotation `{ACCEPT}: {SPEC_DIFFERS}`.",
+            inline(observed)
+        );
+        Some(error(SPEC_DIFFERS, at, message, fix))
+    };
+    world.succession.replace.must_match.iter().filter_map(differs).collect()
+}

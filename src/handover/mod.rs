@@ -1,0 +1,132 @@
+//! Moving a live resource from a replaced kind to its successor, and back. No I/O.
+//!
+//! [`next`] picks one step from the objects as they are now, so a run that is killed anywhere resumes
+//! without a journal. Every write is conditional on the version that was read, and the choice between
+//! going on and undoing is a write to the old object, so two runs cannot make it differently.
+
+mod attachments;
+mod checks;
+mod forward;
+mod marks;
+mod mirror;
+mod steps;
+mod successor;
+mod undo;
+
+#[cfg(test)]
+mod tests;
+
+use serde_json::Value;
+
+pub use self::attachments::{USAGE_CRDS, secret_reference, usage_names};
+pub use self::checks::rivals;
+pub use self::marks::{Handover, Link, Phase, is_handed_over};
+pub use self::mirror::mirror;
+pub use self::steps::next;
+pub use self::successor::is_declared;
+use crate::engine::Finding;
+use crate::rules::{Pack, Succession};
+use crate::write::Write;
+
+/// Who asks for the next step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Actor {
+    /// Forwards aliases. It cannot see Secrets or Usages, so it never adopts a live resource.
+    Controller,
+    Migrator,
+    Rollback,
+}
+
+/// Everything that the next step depends on. Read the successor before the old object.
+#[derive(Clone, Copy)]
+pub struct World<'a> {
+    pub pack: &'a Pack,
+    pub succession: Succession<'a>,
+    pub actor: Actor,
+    pub old: &'a Value,
+    pub successor: Option<&'a Value>,
+    /// The connection Secret's metadata.
+    pub secret: Option<&'a Value>,
+    pub usages: &'a [Value],
+    /// Titles of other objects that manage the same live resource.
+    pub rivals: &'a [String],
+    /// The new provider's CRDs are in place.
+    pub upgraded: bool,
+    pub crd_terminating: bool,
+    /// The time allowed for the provider to observe the successor is up.
+    pub overdue: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Do(Action, Write),
+    Wait(Awaited),
+    /// Nothing moves until a person acts.
+    Blocked(Vec<Finding>),
+    Done(Rest),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Claim,
+    Relink,
+    CreateSuccessor,
+    Confirm,
+    /// Decides to undo, for these reasons.
+    Abandon(Vec<Finding>),
+    MoveSecret,
+    RetargetUsage,
+    Activate,
+    Complete,
+    UpdateAlias,
+    Forward,
+    Disown,
+    Release,
+    BeginRollback,
+    Deactivate,
+    RemoveSuccessor,
+    Unclaim,
+}
+
+impl Action {
+    /// An Event's reason, and a sentence for logs and plans.
+    pub fn describe(&self) -> (&'static str, &'static str) {
+        match self {
+            Self::Claim => ("Claimed", "pause the old object"),
+            Self::Relink => ("Relinked", "link the alias to its existing successor"),
+            Self::CreateSuccessor => ("SuccessorCreated", "create the successor, observe-only"),
+            Self::Confirm => ("Confirmed", "confirm the successor"),
+            Self::Abandon(_) => ("Abandoned", "undo the handover"),
+            Self::MoveSecret => ("SecretMoved", "move the connection Secret"),
+            Self::RetargetUsage => ("UsageRetargeted", "retarget a Usage"),
+            Self::Activate => ("Activated", "give the successor the user's policies"),
+            Self::Complete => ("HandedOver", "make the old object an alias"),
+            Self::UpdateAlias => ("AliasUpdated", "keep the alias paused and identified"),
+            Self::Forward => ("Forwarded", "forward an edit to the successor"),
+            Self::Disown => ("Disowned", "give up field ownership"),
+            Self::Release => ("Released", "stop forwarding"),
+            Self::BeginRollback => ("RollingBack", "begin to give control back"),
+            Self::Deactivate => ("Deactivated", "make the successor observe-only"),
+            Self::RemoveSuccessor => ("SuccessorRemoved", "remove the observe-only successor"),
+            Self::Unclaim => ("Restored", "give control back to the old object"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Awaited {
+    Upgrade,
+    Downgrade,
+    Migrator,
+    /// The provider has to observe the successor, or finish with it.
+    Provider,
+}
+
+/// The states in which nothing is left to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rest {
+    /// The old object is in control.
+    Unclaimed,
+    Forwarding,
+    Released,
+}

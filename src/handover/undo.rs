@@ -1,0 +1,104 @@
+//! Giving control back to the old object: after a failed check, or after a downgrade.
+
+use serde_json::{Value, json};
+
+use super::attachments::{give_secret, retarget_usages};
+use super::steps::{Ours, enter};
+use super::{Action, Awaited, Handover, Phase, Rest, Step, World, checks, forward, successor};
+use crate::crossplane::{EXTERNAL_NAME, FINALIZER, Managed, PAUSED, finalizers_without_provider};
+use crate::names::HANDOVER;
+use crate::object::Object;
+use crate::write::Write;
+
+pub fn roll_back(world: &World<'_>, mark: Option<Handover>, ours: Ours<'_>) -> Step {
+    let begin = |mark| enter(world, Action::BeginRollback, mark, Phase::Undoing);
+    let Some(mark) = mark else {
+        return match ours {
+            // Left by a run that was overtaken.
+            Some((successor, link)) if !link.active => remove(successor),
+            _ => disown(world),
+        };
+    };
+    match (mark.phase, ours) {
+        _ if world.upgraded => Step::Wait(Awaited::Downgrade),
+        (Phase::Undoing, _) => undo(world, mark, ours),
+        // A declared successor works under both providers, and its source would create it again.
+        (Phase::Released, _) => forward::released(world, mark),
+        (Phase::Forwarding, _) => match (forward::forwarding(world, mark, ours), ours) {
+            (Step::Done(_), Some((successor, _))) => {
+                fit_to_return(world, mark, successor).unwrap_or_else(|| begin(mark))
+            }
+            (step, _) => step,
+        },
+        (Phase::Confirmed, None) if !mark.adopted => enter(world, Action::Release, mark, Phase::Released),
+        (Phase::Adopting | Phase::Confirmed, _) => begin(mark),
+    }
+}
+
+/// The old provider would act on the alias's spec, so that has to describe the resource as it is now.
+fn fit_to_return(world: &World<'_>, mark: Handover, successor: &Value) -> Option<Step> {
+    if is_creating(successor) {
+        return Some(Step::Wait(Awaited::Provider));
+    }
+    let observed = !successor["status"]["atProvider"]["id"].is_null();
+    let reasons = successor::desired(world, mark).map_or_else(
+        |reasons| reasons,
+        |desired| if observed { checks::differences(world, successor, &desired) } else { Vec::new() },
+    );
+    (!reasons.is_empty()).then_some(Step::Blocked(reasons))
+}
+
+fn is_creating(successor: &Value) -> bool {
+    successor.has_unfinished_create() || (successor.external_name().is_none() && successor.was_reconciled())
+}
+
+pub fn undo(world: &World<'_>, mark: Handover, ours: Ours<'_>) -> Step {
+    let old = world.old;
+    if let Some((successor, link)) = ours {
+        if link.active && (successor.is_deleting() || is_creating(successor)) {
+            return Step::Wait(Awaited::Provider);
+        }
+        if let (None, Some(id)) = (old.external_name(), successor.external_name().filter(|_| !mark.adopted)) {
+            let patch = json!({"metadata": {"annotations": {EXTERNAL_NAME: id}}});
+            return Step::Do(Action::UpdateAlias, Write::patch(old, patch));
+        }
+        if link.active || !successor.is_observe_only() {
+            return Step::Do(Action::Deactivate, successor::deactivate(world, successor, link));
+        }
+    }
+    // With someone else's object under the successor's name, the Secret and the Usages may be rightly that one's.
+    let returning = (ours.is_some() || world.successor.is_none()).then(|| {
+        give_secret(world, old, None)
+            .or_else(|| retarget_usages(world, world.succession.new, world.succession.old))
+    });
+    if let Some(step) = returning.flatten().or_else(|| ours.map(|(successor, _)| remove(successor))) {
+        return step;
+    }
+    let mut finalizers = finalizers_without_provider(old);
+    if old.has_finalizer() || (old.external_name().is_some() && !world.upgraded && !old.is_deleting()) {
+        finalizers.push(FINALIZER.into());
+    }
+    let annotations = json!({HANDOVER: null, PAUSED: mark.user_paused.then_some("true")});
+    Step::Do(
+        Action::Unclaim,
+        Write::patch(old, json!({"metadata": {"annotations": annotations, "finalizers": finalizers}})),
+    )
+}
+
+/// Only for an observe-only successor, whose finalizer guards nothing. The provider may not be there to remove it.
+fn remove(successor: &Value) -> Step {
+    let write = match (successor.is_deleting(), successor.has_finalizer()) {
+        (false, _) => Write::Delete(successor.clone()),
+        (true, true) => Write::patch(
+            successor,
+            json!({"metadata": {"finalizers": finalizers_without_provider(successor)}}),
+        ),
+        (true, false) => return Step::Wait(Awaited::Provider),
+    };
+    Step::Do(Action::RemoveSuccessor, write)
+}
+
+fn disown(world: &World<'_>) -> Step {
+    let write = [world.old].into_iter().chain(world.usages).find_map(Write::disown);
+    write.map_or(Step::Done(Rest::Unclaimed), |write| Step::Do(Action::Disown, write))
+}

@@ -1,0 +1,89 @@
+//! Reporting on the objects of replaced kinds.
+
+use serde_json::Value;
+
+use super::report::{Entry, State};
+use crate::cluster::{Driver, Ending};
+use crate::engine::{Finding, NO_EXTERNAL_NAME, Severity, convert};
+use crate::handover::{Action, Actor, Awaited, Rest, Step};
+use crate::object::Object;
+use crate::path::Location;
+
+/// Handovers mostly wait, so many run at once. Their requests still share the concurrency limit.
+pub const AT_ONCE: usize = 200;
+
+pub async fn preview(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
+    let step = driver.preview(old.name()).await?;
+    Ok(entry(driver, &old, step.map(|step| Ending { actions: Vec::new(), step })))
+}
+
+pub async fn carry_out(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
+    let entry = entry(driver, &old, driver.drive(old.name()).await?);
+    driver.cluster.record_decisions(&old, &entry.findings).await;
+    Ok(entry)
+}
+
+fn entry(driver: &Driver<'_>, old: &Value, ending: Option<Ending>) -> Entry {
+    let Some(Ending { actions, step }) = ending else { return Entry::new(old, State::Current) };
+    let shown = actions.iter().filter(|action| **action != Action::Disown);
+    let mut steps: Vec<_> = shown.map(|action| action.describe().1.to_owned()).collect();
+    steps.dedup();
+    let rolling_back = driver.actor == Actor::Rollback;
+    let converts = !rolling_back
+        && (actions.contains(&Action::Activate) || matches!(step, Step::Do(..) | Step::Wait(_)));
+    let mut findings = if converts { changes(driver, old) } else { Vec::new() };
+    let state = match step {
+        Step::Done(Rest::Unclaimed) if actions.is_empty() => State::Current,
+        Step::Done(Rest::Unclaimed) => State::Restored,
+        Step::Done(Rest::Forwarding) => State::Forwarding,
+        Step::Done(Rest::Released) => {
+            findings.extend(rolling_back.then(|| stays_released(driver)));
+            State::Released
+        }
+        Step::Blocked(reasons) => {
+            findings.extend(reasons);
+            State::Blocked
+        }
+        Step::Do(Action::Abandon(reasons), _) if !reasons.is_empty() => {
+            findings.extend(reasons);
+            State::Blocked
+        }
+        Step::Do(action, _) => {
+            steps.push(format!("next, {}", action.describe().1));
+            State::Pending
+        }
+        Step::Wait(awaited) => {
+            steps.push(format!(
+                "waits for {}",
+                match awaited {
+                    Awaited::Upgrade => "the provider upgrade",
+                    Awaited::Downgrade => "the provider downgrade",
+                    Awaited::Migrator => "`migrate`",
+                    Awaited::Provider => "the provider",
+                }
+            ));
+            State::Pending
+        }
+    };
+    Entry { steps, ..Entry::new(old, state) }.with(findings)
+}
+
+/// How the successor's spec differs from the old object's.
+fn changes(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
+    let mut findings = convert(&driver.cluster.pack, old, &[]).findings;
+    findings.retain(|finding| {
+        !finding.is_error() && !finding.path.in_status() && finding.rule != NO_EXTERNAL_NAME
+    });
+    findings
+}
+
+fn stays_released(driver: &Driver<'_>) -> Finding {
+    let new = &driver.succession.new.name;
+    let message =
+        format!("Its {new} is declared by someone else, or is gone, so control does not come back to it.");
+    let fix = format!(
+        "Keep `kind: {new}` in the source: switching back would prune the {}.",
+        driver.succession.replace.noun
+    );
+    Finding::new(Severity::Warning, "stays-released", Location::from_keys(&["kind"]), message, fix)
+}

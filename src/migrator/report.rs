@@ -1,0 +1,146 @@
+//! What a command found and did. Its JSON form is a promise to users: add to it, and change nothing.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::cluster::Probe;
+use crate::engine::{Finding, Side};
+use crate::object::{Object, text};
+use crate::rules::Pack;
+use crate::schema::Crds;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum State {
+    /// There is nothing to do.
+    Current,
+    Converted,
+    Forwarding,
+    Released,
+    Restored,
+    Removed,
+    /// It will change.
+    Pending,
+    /// It needs a decision.
+    Blocked,
+    Failed,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(text(&json!(self)))
+    }
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub state: State,
+    /// What was done, or what comes next.
+    pub steps: Vec<String>,
+    pub findings: Vec<Finding>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+impl Entry {
+    pub fn new(object: &Value, state: State) -> Self {
+        let (api_version, kind, name) =
+            (text(&object["apiVersion"]).to_owned(), object.kind().to_owned(), object.name().to_owned());
+        Self { api_version, kind, name, state, steps: Vec::new(), findings: Vec::new(), error: None }
+    }
+
+    /// Adds findings. One that needs a decision blocks the object.
+    pub fn with(mut self, findings: Vec<Finding>) -> Self {
+        if findings.iter().any(Finding::is_error) {
+            self.state = State::Blocked;
+        }
+        for finding in findings {
+            if !self.findings.contains(&finding) {
+                self.findings.push(finding);
+            }
+        }
+        self
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct CrdState {
+    pub name: String,
+    /// Null when the CRD is not installed.
+    pub side: Option<Side>,
+    pub probe: Probe,
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub pack: String,
+    pub crds: Vec<CrdState>,
+    /// What holds up more than one object.
+    pub problems: Vec<String>,
+    /// The objects about which there is something to say.
+    pub objects: Vec<Entry>,
+    pub summary: BTreeMap<State, usize>,
+    pub next: String,
+}
+
+impl Report {
+    pub(super) fn new(pack: &Pack, crds: &Crds) -> Self {
+        let mut report = Self { pack: pack.name.clone(), ..Self::default() };
+        for kind in pack.kinds() {
+            let name = kind.crd_name();
+            for path in crds.get(kind).into_iter().flat_map(|crd| &crd.unexpected) {
+                report.problems.push(format!(
+                    "{name}: {path} has a schema that the rules do not expect, and is left alone."
+                ));
+            }
+            report.crds.push(CrdState { name, side: crds.side(pack, kind), probe: Probe::Untested });
+        }
+        report
+    }
+
+    pub(super) fn add(&mut self, entry: Entry) {
+        *self.summary.entry(entry.state).or_default() += 1;
+        if entry.state != State::Current || !entry.findings.is_empty() {
+            self.objects.push(entry);
+        }
+    }
+
+    pub(super) fn probed(&mut self, crd_name: &str, probe: Probe) {
+        self.crds.iter_mut().filter(|crd| crd.name == crd_name).for_each(|crd| crd.probe = probe);
+    }
+
+    pub(super) fn close(mut self, next: impl Into<String>) -> Self {
+        self.objects.sort_by(|a, b| (a.state, &a.kind, &a.name).cmp(&(b.state, &b.kind, &b.name)));
+        self.next = next.into();
+        self
+    }
+
+    pub(super) fn has(&self, state: State) -> bool {
+        self.summary.contains_key(&state)
+    }
+
+    pub(super) fn count_on(&self, side: Side) -> usize {
+        self.crds.iter().filter(|crd| crd.side == Some(side)).count()
+    }
+
+    /// The worst that any probe found.
+    pub(super) fn probe(&self) -> Probe {
+        self.crds.iter().map(|crd| crd.probe).max().unwrap_or(Probe::Untested)
+    }
+
+    pub fn needs_a_person(&self) -> bool {
+        self.has(State::Blocked) || self.has(State::Failed) || !self.problems.is_empty()
+    }
+
+    pub fn has_work_left(&self) -> bool {
+        self.needs_a_person() || self.has(State::Pending)
+    }
+}

@@ -1,0 +1,151 @@
+//! `migrate` and `rollback`: wait for the CRDs, then stored fields, then handovers.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+use super::report::{Entry, Report, State};
+use super::{Migrator, Patience, handovers, sources};
+use crate::cluster::{Direction, Driver, Neighbours, Probe};
+use crate::engine::Side;
+use crate::handover::Actor;
+use crate::names::TOOL;
+use crate::rules::Kind;
+use crate::schema::Crds;
+use crate::text::join;
+
+const POLL: Duration = Duration::from_secs(1);
+
+impl Migrator {
+    pub async fn migrate(&self, patience: Patience) -> anyhow::Result<Report> {
+        let report = self.run(Actor::Migrator, Side::After, patience).await?;
+        let next = if report.has_work_left() { again("migrate") } else { self.after_migration() };
+        Ok(report.close(next))
+    }
+
+    pub async fn rollback(&self, patience: Patience) -> anyhow::Result<Report> {
+        let report = self.run(Actor::Rollback, Side::Before, patience).await?;
+        let done = format!(
+            "nothing. Leave the chart installed for the next attempt, and start that with `{TOOL} plan`."
+        );
+        let next = if report.has_work_left() { again("rollback") } else { done };
+        Ok(report.close(next))
+    }
+
+    async fn run(&self, actor: Actor, side: Side, patience: Patience) -> anyhow::Result<Report> {
+        let (cluster, deadline) = (&self.cluster, Instant::now() + patience.cluster);
+        let (crds, late) = self.await_crds(side, deadline).await?;
+        let mut report = Report::new(&cluster.pack, &crds);
+        report.problems.extend(late);
+        self.back_up().await?;
+
+        let mut kinds: Vec<_> =
+            self.kinds().filter(|kind| crds.side(&cluster.pack, kind) == Some(side)).collect();
+        // The provider observes nothing until it can decode every object, so handovers come last.
+        kinds.sort_by_key(|kind| cluster.pack.succession_from(kind).is_some());
+        for kind in kinds {
+            // A rollback writes its fields itself, so it works with the chart already gone.
+            let probe = if actor == Actor::Rollback {
+                Probe::Untested
+            } else {
+                self.await_webhook(kind, deadline).await?
+            };
+            report.probed(&kind.crd_name(), probe);
+            if let Some(obstacle) = probe.obstacle() {
+                report.problems.push(format!(
+                    "{} was left alone: {obstacle}. Is the chart installed and ready?",
+                    kind.crd_name()
+                ));
+            } else if let Some(succession) = cluster.pack.succession_from(kind) {
+                let neighbours = &Neighbours::list(cluster, succession).await?;
+                let driver = Driver {
+                    cluster,
+                    succession,
+                    actor,
+                    crds: &crds,
+                    neighbours,
+                    patience: patience.provider,
+                };
+                self.each(kind, handovers::AT_ONCE, &mut report, |old| handovers::carry_out(&driver, old))
+                    .await?;
+            } else if let Some(crd) = crds.get(kind) {
+                let direction = if actor == Actor::Rollback {
+                    Direction::Restore
+                } else {
+                    Direction::Toward(&crd.target)
+                };
+                self.each(kind, cluster.concurrency, &mut report, |object| {
+                    self.sweep(kind, object, direction)
+                })
+                .await?;
+            }
+        }
+        if report.summary.is_empty() && report.problems.is_empty() && !self.selection.is_everything() {
+            report.problems.push("The selection matches no object.".to_owned());
+        }
+        Ok(report)
+    }
+
+    async fn sweep(&self, kind: &Kind, object: Value, direction: Direction<'_>) -> anyhow::Result<Entry> {
+        let swept = self.cluster.sweep(object.clone(), direction).await?;
+        self.cluster.record_decisions(&object, &swept.findings).await;
+        let (done, declared) = match direction {
+            Direction::Restore => (State::Restored, Vec::new()),
+            Direction::Toward(_) => (State::Converted, sources::findings(&self.cluster.pack, kind, &object)),
+        };
+        Ok(Entry::new(&object, if swept.changed { done } else { State::Current })
+            .with(swept.findings)
+            .with(declared))
+    }
+
+    /// The CRDs once they are on `side`, or at the deadline with what is still wrong.
+    async fn await_crds(&self, side: Side, deadline: Instant) -> anyhow::Result<(Crds, Option<String>)> {
+        let wanted = if side == Side::After { "upgraded" } else { "downgraded" };
+        let mut announced = false;
+        loop {
+            let crds = self.cluster.read_crds().await?;
+            let pack = &self.cluster.pack;
+            // A stand-in has no provider behind it to give control back to.
+            let is_late = |kind: &&Kind| {
+                crds.side(pack, kind).is_some_and(|now| now != side)
+                    || (side == Side::Before && crds.get(kind).is_some_and(|crd| crd.stand_in))
+            };
+            let late = join(self.kinds().filter(is_late).map(|kind| &kind.name));
+            let problem = if pack.kinds().all(|kind| crds.get(kind).is_none()) {
+                "None of the provider's CRDs is installed.".to_owned()
+            } else if late.is_empty() {
+                return Ok((crds, None));
+            } else {
+                format!("The provider is not {wanted} yet, going by the CRDs of {late}.")
+            };
+            if Instant::now() >= deadline {
+                return Ok((crds, Some(problem)));
+            }
+            if !std::mem::replace(&mut announced, true) {
+                self.announce(&format!("{problem} Waiting."));
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    async fn await_webhook(&self, kind: &Kind, deadline: Instant) -> anyhow::Result<Probe> {
+        let mut announced = false;
+        loop {
+            let probe = self.cluster.probe(kind).await?;
+            let Some(obstacle) =
+                probe.obstacle().filter(|_| probe != Probe::NotPermitted && Instant::now() < deadline)
+            else {
+                return Ok(probe);
+            };
+            if !std::mem::replace(&mut announced, true) {
+                self.announce(&format!("{}: {obstacle}. Waiting for the chart to be ready.", kind.name));
+            }
+            sleep(POLL / 4).await;
+        }
+    }
+}
+
+fn again(command: &str) -> String {
+    format!("deal with what is left above, then run `{TOOL} {command}` again. What is done stays done.")
+}

@@ -1,0 +1,187 @@
+//! The bridge: a CRD widened so that the API server prunes neither the old form nor the new.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::{covered_fields, descend, root_of, schema_at, side_of};
+use crate::engine::Side;
+use crate::names::{BRIDGE, TOOL};
+use crate::path::{FieldPath, Step};
+use crate::rules::{Action, Kind, Pack};
+use crate::versioned::{Unreadable, Versioned};
+
+const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
+
+/// The keywords that tie a field to one shape, and the two that the bridge overwrites.
+const TAKEN: [&str; 8] = [
+    "type",
+    "additionalProperties",
+    "x-kubernetes-list-type",
+    "x-kubernetes-list-map-keys",
+    "x-kubernetes-map-type",
+    "x-kubernetes-validations",
+    "title",
+    PRESERVE,
+];
+
+/// Stands in the field's `title`. Annotations would not do: Crossplane drops them or leaves them stale.
+#[derive(Deserialize, Serialize)]
+struct Mark {
+    /// What the bridge took from the field. None when it added the field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    took: Option<Map<String, Value>>,
+}
+
+impl Versioned for Mark {
+    const NAME: &'static str = BRIDGE;
+}
+
+impl Mark {
+    fn put_on(&self, field: &mut Value) {
+        field["title"] = format!("{BRIDGE} {}", self.encode()).into();
+        field[PRESERVE] = true.into();
+    }
+}
+
+/// The CRD with the bridge in it. Bridging its own output changes nothing.
+pub fn bridged(pack: &Pack, kind: &Kind, crd: &Value) -> Result<Value, Unreadable> {
+    let original = unbridged(crd)?;
+    let mut crd = original.clone();
+    let Some(root_at) = root_of(&original, kind) else { return Ok(crd) };
+    let root = root_at.get(&original).unwrap_or(&Value::Null);
+    for (action, path) in covered_fields(pack, kind) {
+        let at = descend(&root_at, path);
+        match (action, side_of(action, path, root)) {
+            (Action::Reshape(_), Some(_)) if !is_read_by_cel(root, path) => {
+                let Some(field) = at.get_mut(&mut crd) else { continue };
+                let take = |key: &str| Some((key.to_owned(), field.as_object_mut()?.shift_remove(key)?));
+                Mark { took: Some(TAKEN.into_iter().filter_map(take).collect()) }.put_on(field);
+            }
+            (Action::Remove(_) | Action::Rename(_), Some(Side::After))
+                if schema_at(root, &path.parent())["properties"].is_object() =>
+            {
+                let description =
+                    format!("Removed from the provider. {TOOL} keeps it visible during the upgrade.");
+                let mut field = json!({"description": description});
+                Mark { took: None }.put_on(&mut field);
+                at.set(&mut crd, field);
+            }
+            _ => {}
+        }
+    }
+    Ok(crd)
+}
+
+/// The API server refuses a CRD whose CEL rule reads an untyped field, and that would stop the upgrade.
+fn is_read_by_cel(root: &Value, path: &FieldPath) -> bool {
+    let access = format!(".{}", path.leaf());
+    let mut schema = root;
+    path.steps().iter().any(|step| {
+        let rules = crate::object::items(&schema["x-kubernetes-validations"]);
+        schema = match step {
+            Step::Key(key) => &schema["properties"][key],
+            Step::Each => &schema["items"],
+        };
+        rules.iter().any(|rule| crate::object::text(&rule["rule"]).contains(&access))
+    })
+}
+
+/// The CRD exactly as the provider wrote it.
+pub fn unbridged(crd: &Value) -> Result<Value, Unreadable> {
+    let mut crd = crd.clone();
+    for version in crd.pointer_mut("/spec/versions").and_then(Value::as_array_mut).into_iter().flatten() {
+        if let Some(root) = version.pointer_mut("/schema/openAPIV3Schema") {
+            unbridge(root)?;
+        }
+    }
+    Ok(crd)
+}
+
+fn unbridge(schema: &mut Value) -> Result<(), Unreadable> {
+    if let Some(items) = schema.get_mut("items") {
+        unbridge(items)?;
+    }
+    let Some(properties) = schema.get_mut("properties").and_then(Value::as_object_mut) else { return Ok(()) };
+    let mut added = Vec::new();
+    for (name, field) in properties.iter_mut() {
+        let mark = field["title"].as_str().and_then(|title| title.strip_prefix(BRIDGE)).map(Mark::decode);
+        match (mark.transpose()?, field.as_object_mut()) {
+            (Some(Mark { took: None }), _) => added.push(name.clone()),
+            (Some(Mark { took: Some(took) }), Some(keywords)) => {
+                keywords.retain(|keyword, _| keyword != "title" && keyword != PRESERVE);
+                keywords.extend(took);
+            }
+            _ => unbridge(field)?,
+        }
+    }
+    properties.retain(|name, _| !added.contains(name));
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Crd;
+    use super::*;
+    use crate::engine::tests::PACK;
+
+    fn crd(for_provider: &Value) -> Value {
+        let spec = json!({"properties": {"forProvider": {"properties": for_provider}}});
+        json!({"spec": {"versions": [{"name": "v1alpha1", "schema": {"openAPIV3Schema": {"properties": {"spec": spec}}}}]}})
+    }
+
+    fn kind(name: &str) -> &'static Kind {
+        PACK.kinds().find(|kind| kind.name == name).unwrap()
+    }
+
+    /// The titles are format 1 of the mark, which clusters hold.
+    #[test]
+    fn bridging_is_idempotent_exact_and_leaves_the_side_readable() {
+        let open = |title: &str| json!({"title": format!("linode-migrate/bridge {title}"), PRESERVE: true});
+        let list = json!({"type": "array", "items": {"type": "object"}});
+        let map = json!({"type": "object", "additionalProperties": {"type": "string"}});
+        for (name, key, original, side, mark) in [
+            (
+                "MySQLv2",
+                "updates",
+                json!({"updates": list}),
+                Side::After,
+                r#"{"took":{"type":"array"},"version":1}"#,
+            ),
+            (
+                "MySQLv2",
+                "updates",
+                json!({"updates": map}),
+                Side::Before,
+                r#"{"took":{"additionalProperties":{"type":"string"},"type":"object"},"version":1}"#,
+            ),
+            ("Instance", "group", json!({"tags": list}), Side::After, r#"{"version":1}"#),
+        ] {
+            let (original, path) = (crd(&original), format!("spec.forProvider.{key}").parse().unwrap());
+            let once = bridged(&PACK, kind(name), &original).unwrap();
+            let mut field =
+                schema_at(&once["spec"]["versions"][0]["schema"]["openAPIV3Schema"], &path).clone();
+            json_patch::merge(&mut field, &json!({"items": null, "description": null}));
+            assert_eq!(field, open(mark));
+            assert_eq!(bridged(&PACK, kind(name), &once).unwrap(), once);
+            assert_eq!(unbridged(&once).unwrap(), original);
+            assert_eq!(Crd::read(&PACK, kind(name), &once).unwrap().target.side(&path), Some(side));
+        }
+    }
+
+    #[test]
+    fn a_schema_that_is_neither_form_is_left_alone() {
+        let embedded = crd(&json!({"updates": {"type": "object", "properties": {}}}));
+        assert_eq!(bridged(&PACK, kind("MySQLv2"), &embedded).unwrap(), embedded);
+        let read = Crd::read(&PACK, kind("MySQLv2"), &embedded).unwrap();
+        assert_eq!(
+            (read.side, read.unexpected[0].to_string().as_str()),
+            (Side::Before, "spec.forProvider.updates")
+        );
+    }
+
+    #[test]
+    fn a_mark_of_a_later_release_is_refused() {
+        let later = crd(&json!({"group": {"title": "linode-migrate/bridge {\"version\":2}"}}));
+        assert!(unbridged(&later).unwrap_err().to_string().contains("format version is 2"));
+    }
+}

@@ -1,0 +1,140 @@
+//! Reading and widening CRDs. No I/O.
+
+mod bridge;
+mod stand_in;
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+pub use self::bridge::{bridged, unbridged};
+pub use self::stand_in::stand_in;
+use crate::engine::{FieldSchema, Side, Target};
+use crate::names::STAND_IN;
+use crate::object::{Object, items};
+use crate::path::{FieldPath, Location, Step};
+use crate::rules::{Action, Kind, Pack, Section, Succession};
+use crate::versioned::Unreadable;
+
+/// What we need to know of an installed CRD.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Crd {
+    pub uid: String,
+    pub target: Target,
+    /// `After` once the fields have changed. The provider may keep one that the pack removes.
+    pub side: Side,
+    /// Fields whose schema is neither the old nor the new form. No rule touches them.
+    pub unexpected: Vec<FieldPath>,
+    /// Nothing is missing from the bridge; true too where none is needed.
+    pub bridged: bool,
+    pub terminating: bool,
+    pub stand_in: bool,
+    /// The properties under `status.atProvider`. Empty when any is allowed.
+    pub observed: Vec<String>,
+}
+
+impl Crd {
+    pub fn read(pack: &Pack, kind: &Kind, crd: &Value) -> Result<Self, Unreadable> {
+        let original = unbridged(crd)?;
+        let root = root_of(&original, kind).and_then(|at| at.get(&original)).unwrap_or(&Value::Null);
+        let (mut fields, mut unexpected) = (HashMap::new(), Vec::new());
+        for (action, path) in covered_fields(pack, kind) {
+            match side_of(action, path, root) {
+                Some(side) => {
+                    let members = property_names(&schema_at(root, path)["items"]);
+                    fields.insert(path.clone(), FieldSchema { side, members });
+                }
+                None => unexpected.push(path.clone()),
+            }
+        }
+        let changed = |path: &FieldPath| fields.get(path).is_some_and(|field| field.side == Side::After);
+        let mut reshaped =
+            covered_fields(pack, kind).filter(|(action, _)| matches!(action, Action::Reshape(_)));
+        let untouched = covered_fields(pack, kind).next().is_none();
+        let after = reshaped.all(|(_, path)| changed(path)) && (untouched || fields.keys().any(changed));
+        Ok(Self {
+            uid: crd.uid().to_owned(),
+            side: if after { Side::After } else { Side::Before },
+            target: Target::Fields(fields),
+            unexpected,
+            bridged: bridged(pack, kind, crd)? == *crd,
+            terminating: crd.is_deleting(),
+            stand_in: crd.annotation(STAND_IN).is_some(),
+            observed: property_names(schema_at(root, &Section::Observed.path())),
+        })
+    }
+}
+
+/// The pack's CRDs that a cluster has.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Crds(HashMap<Kind, Crd>);
+
+impl Crds {
+    pub fn get(&self, kind: &Kind) -> Option<&Crd> {
+        self.0.get(kind)
+    }
+
+    pub fn set(&mut self, kind: &Kind, crd: Option<Crd>) {
+        match crd {
+            Some(crd) => self.0.insert(kind.clone(), crd),
+            None => self.0.remove(kind),
+        };
+    }
+
+    /// A replaced kind's CRD outlives its controller, so only the successor's schema shows the upgrade.
+    pub fn has_replaced(&self, succession: Succession<'_>) -> bool {
+        self.get(succession.new).is_some_and(|crd| crd.side == Side::After)
+    }
+
+    /// Which provider a kind belongs to, if its CRD is installed.
+    pub fn side(&self, pack: &Pack, kind: &Kind) -> Option<Side> {
+        let own = self.get(kind)?.side;
+        Some(match pack.succession_from(kind) {
+            Some(succession) if self.has_replaced(succession) => Side::After,
+            Some(_) => Side::Before,
+            None => own,
+        })
+    }
+}
+
+/// The fields that change in place. A replaced kind has none: its CRD stays as it is.
+pub fn covered_fields<'a>(
+    pack: &'a Pack,
+    kind: &'a Kind,
+) -> impl Iterator<Item = (&'a Action, &'a FieldPath)> {
+    let rules = pack.rules_for(kind).filter(|_| pack.succession_from(kind).is_none());
+    rules.flat_map(|rule| rule.paths.iter().map(|(_, path)| (&rule.action, path)))
+}
+
+fn side_of(action: &Action, path: &FieldPath, root: &Value) -> Option<Side> {
+    let field = schema_at(root, path);
+    match action {
+        Action::Reshape(_) if field["type"] == "array" => Some(Side::After),
+        Action::Reshape(_) => field["additionalProperties"].is_object().then_some(Side::Before),
+        _ if !field.is_null() => Some(Side::Before),
+        Action::Rename(rename) if schema_at(root, &path.sibling(&rename.to)).is_null() => None,
+        _ => Some(Side::After),
+    }
+}
+
+/// Where the CRD has the schema of the kind's version.
+fn root_of(crd: &Value, kind: &Kind) -> Option<Location> {
+    let index = items(&crd["spec"]["versions"]).iter().position(|version| version["name"] == kind.version)?;
+    Some(Location::from_keys(&["spec", "versions"]).index(index).key("schema").key("openAPIV3Schema"))
+}
+
+/// Where the schema at `root` describes `path`.
+fn descend(root: &Location, path: &FieldPath) -> Location {
+    path.steps().iter().fold(root.clone(), |at, step| match step {
+        Step::Key(key) => at.key("properties").key(key),
+        Step::Each => at.key("items"),
+    })
+}
+
+fn schema_at<'a>(root: &'a Value, path: &FieldPath) -> &'a Value {
+    descend(&Location::default(), path).get(root).unwrap_or(&Value::Null)
+}
+
+fn property_names(schema: &Value) -> Vec<String> {
+    schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys().cloned()).collect()
+}

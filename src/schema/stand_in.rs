@@ -1,0 +1,50 @@
+//! A CRD for a replaced kind, for clusters that never had the provider's own.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{descend, root_of};
+use crate::names::STAND_IN;
+use crate::path::{FieldPath, Location, Step};
+use crate::rules::{Action, Pack, Section, Succession};
+use crate::versioned::Versioned;
+
+#[derive(Deserialize, Serialize)]
+struct Mark {}
+
+impl Versioned for Mark {
+    const NAME: &'static str = STAND_IN;
+}
+
+/// The successor's schema under the old name, opened where the old kind differs. Typos elsewhere are still refused.
+pub fn stand_in(pack: &Pack, succession: Succession<'_>, successor_crd: &Value) -> Option<Value> {
+    let Succession { old, new, .. } = succession;
+    let mut version = root_of(successor_crd, new)?.parent().parent().get(successor_crd)?.clone();
+    version["name"] = old.version.clone().into();
+    version["storage"] = true.into();
+    let root = Location::from_keys(&["schema", "openAPIV3Schema"]);
+    root.key("description").set(&mut version, format!("An alias that is forwarded to {}.", new.name).into());
+
+    let differing =
+        pack.rules_for(old).filter(|rule| matches!(rule.action, Action::Remove(_) | Action::Reshape(_)));
+    for (_, path) in
+        differing.flat_map(|rule| &rule.paths).filter(|(_, path)| !path.steps().contains(&Step::Each))
+    {
+        descend(&root, path).set(&mut version, json!({"x-kubernetes-preserve-unknown-fields": true}));
+    }
+    let observed: FieldPath = Section::Observed.path();
+    descend(&root, &observed)
+        .set(&mut version, json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}));
+
+    Some(json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": old.crd_name(), "annotations": {STAND_IN: Mark {}.encode()}},
+        "spec": {
+            "group": old.group,
+            "scope": successor_crd["spec"]["scope"],
+            "names": {"kind": old.name, "plural": old.plural},
+            "versions": [version],
+        },
+    }))
+}

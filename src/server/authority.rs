@@ -1,0 +1,179 @@
+//! The self-managed certificates, and when to renew them. No I/O.
+//!
+//! A new CA joins the bundle first and signs only once the API server has had time to trust it. The old
+//! one stays until it expires. So there is no moment at which the served certificate is not trusted.
+
+use std::time::Duration;
+
+use rcgen::{
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
+};
+use time::OffsetDateTime;
+use x509_parser::extensions::GeneralName;
+use x509_parser::pem::Pem;
+
+use crate::names::TOOL;
+
+/// Covers a clock on the API server that runs behind ours.
+const BACKDATING: Duration = Duration::from_mins(10);
+const LONGEST_TRUST_DELAY: Duration = Duration::from_mins(1);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Lifetimes {
+    pub authority: Duration,
+    pub leaf: Duration,
+}
+
+/// The contents of the TLS Secret, as PEM.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Material {
+    /// The CA that `authority_key` belongs to, then any earlier one.
+    pub bundle: String,
+    pub authority_key: String,
+    pub certificate: String,
+    pub key: String,
+}
+
+struct Facts {
+    pem: String,
+    subject: String,
+    issuer: String,
+    dns_names: Vec<String>,
+    issued: OffsetDateTime,
+    expires: OffsetDateTime,
+}
+
+fn read(pems: &str) -> Vec<Facts> {
+    let facts = |pem: &str| {
+        let der = Pem::iter_from_buffer(pem.as_bytes()).next()?.ok()?;
+        let certificate = der.parse_x509().ok()?;
+        let names =
+            certificate.subject_alternative_name().ok()?.map(|names| names.value.general_names.clone());
+        let dns_name =
+            |name| if let GeneralName::DNSName(name) = name { Some(name.to_owned()) } else { None };
+        Some(Facts {
+            pem: format!("{}\n", pem.trim()),
+            subject: certificate.subject().to_string(),
+            issuer: certificate.issuer().to_string(),
+            dns_names: names.into_iter().flatten().filter_map(dns_name).collect(),
+            issued: certificate.validity().not_before.to_datetime() + BACKDATING,
+            expires: certificate.validity().not_after.to_datetime(),
+        })
+    };
+    pems.split_inclusive("-----END CERTIFICATE-----").filter_map(facts).collect()
+}
+
+/// When the first certificate in `pems` expires.
+pub fn expiry(pems: &str) -> Option<OffsetDateTime> {
+    read(pems).first().map(|facts| facts.expires)
+}
+
+/// The material as it should be at `now`. `published` says that the webhook configurations carry its bundle.
+pub fn renewed(
+    current: &Material,
+    host: &str,
+    lifetimes: Lifetimes,
+    published: bool,
+    now: OffsetDateTime,
+) -> Result<Material, rcgen::Error> {
+    let mut next = current.clone();
+    let mut authorities = read(&current.bundle);
+    let has_key = KeyPair::from_pem(&current.authority_key).is_ok();
+    if !(has_key && authorities.first().is_some_and(|ca| ca.expires > now + lifetimes.authority / 3)) {
+        let key = KeyPair::generate()?;
+        let mut params = valid_for(lifetimes.authority, now, Vec::new())?;
+        params
+            .distinguished_name
+            .push(DnType::CommonName, format!("{TOOL} CA {}", now.unix_timestamp_nanos()));
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        authorities.splice(..0, read(&params.self_signed(&key)?.pem()));
+        next.authority_key = key.serialize_pem();
+    }
+    authorities.retain(|ca| ca.expires > now);
+    next.bundle = authorities.iter().map(|ca| ca.pem.as_str()).collect();
+    let Some(newest) = authorities.first() else { return Ok(next) };
+
+    let works = |leaf: &Facts| {
+        let trusted = authorities.iter().any(|ca| ca.subject == leaf.issuer);
+        trusted
+            && leaf.expires > now
+            && leaf.dns_names.iter().any(|name| name == host)
+            && KeyPair::from_pem(&current.key).is_ok()
+    };
+    let trusted = published && now >= newest.issued + LONGEST_TRUST_DELAY.min(lifetimes.authority / 8);
+    let due = match read(&current.certificate).into_iter().next().filter(works) {
+        None => true,
+        Some(leaf) if leaf.issuer != newest.subject => trusted,
+        // One that outlives the wait for a new CA's trust must be at hand whenever that wait begins.
+        Some(leaf) => leaf.expires <= now + lifetimes.leaf * 2 / 3,
+    };
+    if due {
+        let key = KeyPair::generate()?;
+        let mut params = valid_for(lifetimes.leaf, now, vec![host.to_owned()])?;
+        params.distinguished_name.push(DnType::CommonName, TOOL);
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        params.use_authority_key_identifier_extension = true;
+        let issuer = Issuer::from_ca_cert_pem(&newest.pem, KeyPair::from_pem(&next.authority_key)?)?;
+        next.certificate = params.signed_by(&key, &issuer)?.pem();
+        next.key = key.serialize_pem();
+    }
+    Ok(next)
+}
+
+fn valid_for(
+    lifetime: Duration,
+    now: OffsetDateTime,
+    names: Vec<String>,
+) -> Result<CertificateParams, rcgen::Error> {
+    let mut params = CertificateParams::new(names)?;
+    params.not_before = now - BACKDATING;
+    params.not_after = now + lifetime;
+    Ok(params)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOST: &str = "hook.tools.svc";
+    const DAY: Duration = Duration::from_hours(24);
+    const LIFETIMES: Lifetimes =
+        Lifetimes { authority: Duration::from_hours(365 * 24), leaf: Duration::from_hours(30 * 24) };
+
+    #[test]
+    fn over_two_years_each_leaf_is_valid_and_trusted_by_the_bundle_published_before_it() {
+        let start = OffsetDateTime::UNIX_EPOCH + DAY * 20_000;
+        let mut material = renewed(&Material::default(), HOST, LIFETIMES, false, start).unwrap();
+        let mut issuers = std::collections::HashSet::new();
+        for day in 1..730 {
+            let now = start + DAY * day;
+            let next = renewed(&material, HOST, LIFETIMES, true, now).unwrap();
+            let leaf = read(&next.certificate).remove(0);
+            assert!(leaf.expires > now + DAY);
+            for bundle in [&material.bundle, &next.bundle] {
+                assert!(
+                    read(bundle).iter().any(|ca| ca.subject == leaf.issuer && ca.expires > now),
+                    "day {day}"
+                );
+            }
+            assert!(read(&next.bundle).len() <= 2);
+            assert_eq!(renewed(&next, HOST, LIFETIMES, true, now).unwrap(), next);
+            issuers.insert(leaf.issuer);
+            material = next;
+        }
+        assert_eq!(issuers.len(), 3);
+    }
+
+    #[test]
+    fn a_leaf_for_another_name_or_a_damaged_one_is_replaced_under_the_same_ca() {
+        let now = OffsetDateTime::UNIX_EPOCH + DAY * 20_000;
+        let other = renewed(&Material::default(), "other.tools.svc", LIFETIMES, true, now).unwrap();
+        for material in [Material { certificate: "junk".to_owned(), ..other.clone() }, other] {
+            let next = renewed(&material, HOST, LIFETIMES, true, now).unwrap();
+            assert_eq!(read(&next.certificate)[0].dns_names, [HOST]);
+            assert_eq!(next.bundle, material.bundle);
+        }
+    }
+}

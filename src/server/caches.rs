@@ -1,0 +1,139 @@
+//! Watches that keep [`Known`] current, so that handlers make no API calls.
+
+use std::collections::HashMap;
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures::future::join_all;
+use futures::{Stream, StreamExt};
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event, watch_object, watcher};
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+use super::Server;
+use crate::admission::Known;
+use crate::object::{LAST_APPLIED, Object, annotate};
+use crate::rules::Kind;
+use crate::schema::Crd;
+
+/// Starts the watches, and returns once each has its first answer.
+pub async fn start(server: &Arc<Server>) {
+    let crds = server.cluster.pack.kinds().map(|kind| {
+        let (synced, first_answer) = oneshot::channel();
+        tokio::spawn(follow_crd(server.clone(), kind.clone(), synced));
+        first_answer
+    });
+    join_all(crds).await;
+    for succession in server.cluster.pack.successions() {
+        tokio::spawn(follow_aliases(server.clone(), succession.old.clone()));
+    }
+    let cached = |known: &Known| {
+        server
+            .cluster
+            .pack
+            .successions()
+            .all(|it| known.crds.get(it.old).is_none() || known.aliases.contains_key(it.old))
+    };
+    drop(server.known.subscribe().wait_for(cached).await);
+}
+
+pub fn resource(kind: &Kind) -> ApiResource {
+    ApiResource::from_gvk_with_plural(
+        &GroupVersionKind::gvk(&kind.group, &kind.version, &kind.name),
+        &kind.plural,
+    )
+}
+
+/// One object by name, which is all that a role limited to names allows.
+pub fn follow(api: Api<DynamicObject>, name: &str) -> impl Stream<Item = Option<Value>> + use<> {
+    let label = name.to_owned();
+    watch_object(api, name).default_backoff().filter_map(move |seen| {
+        let seen = seen.inspect_err(|error| tracing::warn!(name = label, %error, "cannot watch"));
+        std::future::ready(seen.ok().map(|object| object.map(|object| json!(object))))
+    })
+}
+
+async fn follow_crd(server: Arc<Server>, kind: Kind, synced: oneshot::Sender<()>) {
+    let crds = ApiResource::from_gvk(&GroupVersionKind::gvk(
+        "apiextensions.k8s.io",
+        "v1",
+        "CustomResourceDefinition",
+    ));
+    let mut versions = pin!(follow(Api::all_with(server.cluster.client.clone(), &crds), &kind.crd_name()));
+    let mut synced = Some(synced);
+    while let Some(crd) = versions.next().await {
+        let read = crd.map(|crd| Crd::read(&server.cluster.pack, &kind, &crd)).transpose();
+        let crd = read.inspect_err(|error| tracing::error!(crd = kind.crd_name(), %error)).ok().flatten();
+        server.known.send_if_modified(|known| {
+            let changed = known.crds.get(&kind) != crd.as_ref();
+            known.crds.set(&kind, crd);
+            changed
+        });
+        synced.take().map(|synced| synced.send(()));
+    }
+}
+
+/// Runs `task` anew whenever `key` changes.
+pub async fn restart_on<K: PartialEq + Clone, F: Future<Output = ()>>(
+    server: &Server,
+    key: impl Fn(&Known) -> K,
+    task: impl Fn(K) -> F,
+) {
+    let mut known = server.known.subscribe();
+    loop {
+        let current = key(&known.borrow_and_update());
+        let running = async {
+            task(current.clone()).await;
+            std::future::pending::<()>().await;
+        };
+        let changed = async { drop(known.wait_for(|known| key(known) != current).await) };
+        tokio::select! { () = running => {}, () = changed => {} }
+    }
+}
+
+async fn follow_aliases(server: Arc<Server>, kind: Kind) {
+    let (server, kind) = (&*server, &kind);
+    let installed = |known: &Known| known.crds.get(kind).map(|crd| crd.uid.clone());
+    let task = |installed: Option<String>| async move {
+        server.known.send_modify(|known| drop(known.aliases.remove(kind)));
+        if installed.is_some() {
+            cache_aliases(server, kind).await;
+        }
+    };
+    restart_on(server, installed, task).await;
+}
+
+async fn cache_aliases(server: &Server, kind: &Kind) {
+    let api: Api<DynamicObject> = Api::all_with(server.cluster.client.clone(), &resource(kind));
+    let mut events = pin!(watcher(api, watcher::Config::default().page_size(200)).default_backoff());
+    let mut relisted = HashMap::new();
+    let update = |change: &mut dyn FnMut(&mut HashMap<String, Value>)| {
+        server.known.send_modify(|known| change(known.aliases.entry(kind.clone()).or_default()));
+    };
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(Event::Init) => relisted.clear(),
+            Ok(Event::InitApply(alias)) => relisted.extend([summary(kind, alias)]),
+            Ok(Event::InitDone) => update(&mut |aliases| *aliases = std::mem::take(&mut relisted)),
+            Ok(Event::Apply(alias)) => {
+                let mut entry = Some(summary(kind, alias));
+                update(&mut |aliases| aliases.extend(entry.take()));
+            }
+            Ok(Event::Delete(alias)) => update(&mut |aliases| {
+                drop(aliases.remove(alias.metadata.name.as_deref().unwrap_or_default()))
+            }),
+            Err(error) => tracing::warn!(kind = kind.name, %error, "cannot watch"),
+        }
+    }
+}
+
+/// What the guards read, by name.
+fn summary(kind: &Kind, mut alias: DynamicObject) -> (String, Value) {
+    alias.metadata.managed_fields = None;
+    let spec = json!({"managementPolicies": alias.data["spec"]["managementPolicies"]});
+    let mut summary = json!({"kind": kind.name, "metadata": alias.metadata, "spec": spec});
+    annotate(&mut summary, LAST_APPLIED, None);
+    (summary.name().to_owned(), summary)
+}

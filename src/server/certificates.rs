@@ -1,0 +1,151 @@
+//! Keeping the TLS Secret, the served certificate and the webhooks' `caBundle` in step.
+//!
+//! Every replica does this. Each write is conditional, so they agree without a leader.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use axum_server::tls_rustls::RustlsConfig;
+use futures::{StreamExt, stream};
+use k8s_openapi::ByteString;
+use kube::api::{Api, ApiResource, GroupVersionKind};
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+use super::authority::{self, Material};
+use super::caches::follow;
+use super::{Server, Settings};
+use crate::cluster::{ApiError, Collection};
+use crate::object::items;
+use crate::write::Write;
+
+const KEYS: [&str; 4] = ["ca.crt", "ca.key", "tls.crt", "tls.key"];
+
+/// Returns once there is a certificate to serve. It is reloaded in place from then on.
+pub async fn start(server: &Arc<Server>) -> RustlsConfig {
+    let (loaded, first) = oneshot::channel();
+    tokio::spawn(keep(server.clone(), loaded));
+    match first.await {
+        Ok(tls) => tls,
+        Err(_) => std::future::pending().await,
+    }
+}
+
+async fn keep(server: Arc<Server>, loaded: oneshot::Sender<RustlsConfig>) {
+    let Settings { name, namespace, tls_secret, self_managed, .. } = &server.settings;
+    let client = || server.cluster.client.clone();
+    let resource = |group, kind| ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
+    let configuration =
+        |kind| follow(Api::all_with(client(), &resource("admissionregistration.k8s.io", kind)), name);
+    let secret = follow(Api::namespaced_with(client(), namespace, &resource("", "Secret")), tls_secret);
+    let configurations = stream::select(
+        configuration("MutatingWebhookConfiguration"),
+        configuration("ValidatingWebhookConfiguration"),
+    );
+    let mut changes = pin!(stream::select(secret, configurations));
+    let period = self_managed
+        .map_or(Duration::MAX, |lifetimes| lifetimes.leaf.min(lifetimes.authority) / 30)
+        .min(Duration::from_mins(1));
+
+    let (mut loaded, mut served) = (Some(loaded), None);
+    loop {
+        let pause = match reconcile(&server, &mut served).await {
+            Ok(()) => period,
+            Err(error) if matches!(error.downcast_ref(), Some(ApiError::Outdated(_))) => {
+                Duration::from_millis(50)
+            }
+            Err(error) => {
+                tracing::warn!(error = format!("{error:#}"), "the certificate is not up to date");
+                period.min(Duration::from_secs(5))
+            }
+        };
+        if let Some((tls, loaded)) = served.as_ref().and_then(|(tls, _)| Some((tls, loaded.take()?))) {
+            drop(loaded.send(RustlsConfig::clone(tls)));
+        }
+        drop(tokio::time::timeout(pause, changes.next()).await);
+    }
+}
+
+async fn reconcile(server: &Server, served: &mut Option<(RustlsConfig, Material)>) -> anyhow::Result<()> {
+    let (cluster, Settings { name, namespace, tls_secret, self_managed, .. }) =
+        (&server.cluster, &server.settings);
+    // Read before the Secret, so that a bundle is never written over a newer one.
+    let mut configurations = Vec::new();
+    for collection in Collection::webhook_configurations() {
+        configurations.extend(cluster.get(&collection, name).await?);
+    }
+    let secret = cluster.get(&Collection::new("v1", Some(namespace), "secrets"), tls_secret).await?;
+    let secret = secret.with_context(|| format!("the Secret {namespace}/{tls_secret} does not exist"))?;
+    let [bundle, authority_key, certificate, key] = KEYS.map(|key| decode(&secret["data"][key]));
+    let mut material = Material { bundle, authority_key, certificate, key };
+
+    if let Some(lifetimes) = self_managed {
+        let published =
+            configurations.iter().all(|configuration| injection(configuration, &material.bundle).is_none());
+        let host = format!("{name}.{namespace}.svc");
+        let next =
+            authority::renewed(&material, &host, *lifetimes, published, time::OffsetDateTime::now_utc())?;
+        if next != material {
+            let values =
+                [&next.bundle, &next.authority_key, &next.certificate, &next.key].map(|pem| encode(pem));
+            cluster
+                .write(&Write::patch(
+                    &secret,
+                    json!({"data": KEYS.into_iter().zip(values).collect::<Value>()}),
+                ))
+                .await?;
+            tracing::info!(new_ca = next.authority_key != material.authority_key, "renewed the certificates");
+            material = next;
+        }
+    }
+
+    let unusable = |what: &str| format!("the Secret {namespace}/{tls_secret} has no usable {what}");
+    let authority_expiry = authority::expiry(&material.bundle).with_context(|| unusable("ca.crt"))?;
+    // Loaded first and served last: a Secret that fails to load changes nothing, and a good one is trusted when served.
+    let loaded = match served {
+        Some((_, current)) if *current == material => None,
+        _ => {
+            let tls =
+                RustlsConfig::from_pem(material.certificate.clone().into(), material.key.clone().into())
+                    .await;
+            Some(http1_only(&tls.with_context(|| unusable("tls.crt and tls.key"))?))
+        }
+    };
+    for write in configurations.iter().filter_map(|configuration| injection(configuration, &material.bundle))
+    {
+        cluster.write(&write).await?;
+    }
+    if let Some(config) = loaded {
+        let tls = served.take().map_or_else(|| RustlsConfig::from_config(config.clone()), |(tls, _)| tls);
+        tls.reload_from_config(config);
+        server.metrics.certificates_expire(authority::expiry(&material.certificate), authority_expiry);
+        *served = Some((tls, material));
+    }
+    Ok(())
+}
+
+fn http1_only(tls: &RustlsConfig) -> Arc<rustls::ServerConfig> {
+    let mut config = rustls::ServerConfig::clone(&tls.get_inner());
+    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    Arc::new(config)
+}
+
+fn injection(configuration: &Value, bundle: &str) -> Option<Write> {
+    let mut webhooks = items(&configuration["webhooks"]).to_vec();
+    for webhook in &mut webhooks {
+        webhook["clientConfig"]["caBundle"] = encode(bundle);
+    }
+    (webhooks != items(&configuration["webhooks"]))
+        .then(|| Write::patch(configuration, json!({"webhooks": webhooks})))
+}
+
+fn encode(pem: &str) -> Value {
+    json!(ByteString(pem.into()))
+}
+
+fn decode(base64: &Value) -> String {
+    let bytes = serde_json::from_value::<ByteString>(base64.clone()).unwrap_or_default();
+    String::from_utf8(bytes.0).unwrap_or_default()
+}

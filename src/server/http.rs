@@ -1,0 +1,133 @@
+//! The routes: webhooks over TLS, health and metrics on a plain port.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use axum::extract::{Request, State};
+use axum::http::header::{CONNECTION, CONTENT_TYPE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use axum_server::Handle;
+use axum_server::accept::NoDelayAcceptor;
+use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use hyper_util::rt::TokioTimer;
+
+use super::Server;
+use super::intake::{self, SLOWEST_CLIENT};
+use super::metrics::Outcome;
+use crate::admission::{Admission, Hook, Review};
+use crate::object::Object;
+
+/// Longer than the API server keeps an idle connection, so that it is never we who close one under it.
+const IDLE_CONNECTION: Duration = Duration::from_mins(2);
+
+pub async fn webhooks(
+    server: &Arc<Server>,
+    tls: RustlsConfig,
+    stopped: impl Future<Output = ()>,
+) -> io::Result<()> {
+    let routes = Router::new()
+        .route("/mutate", post(|State(server), request| review(server, Hook::Mutate, request)))
+        .route("/validate", post(|State(server), request| review(server, Hook::Validate, request)))
+        .with_state(server.clone());
+    let handle = Handle::new();
+    let acceptor =
+        RustlsAcceptor::new(tls).handshake_timeout(SLOWEST_CLIENT).acceptor(NoDelayAcceptor::new());
+    let address = SocketAddr::new(server.settings.address, server.settings.port);
+    // The API server dials ahead of need, and may leave a new connection unused for a while.
+    let mut listener = axum_server::bind(address)
+        .acceptor(acceptor)
+        .handle(handle.clone())
+        .first_request_timeout(IDLE_CONNECTION);
+    listener
+        .http_builder()
+        .http1()
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE_CONNECTION)
+        .max_buf_size(64 * 1024);
+    let lifecycle = async {
+        if handle.listening().await.is_some() {
+            tracing::info!(%address, "serving");
+            server.serving.store(true, Ordering::Relaxed);
+        }
+        stopped.await;
+        // Requests keep coming until every node has heard that this Pod is going.
+        tokio::time::sleep(server.settings.drain).await;
+        handle.graceful_shutdown(Some(SLOWEST_CLIENT));
+        std::future::pending().await
+    };
+    tokio::select! {
+        outcome = listener.serve(routes.into_make_service()) => outcome,
+        outcome = lifecycle => outcome,
+    }
+}
+
+async fn review(server: Arc<Server>, hook: Hook, request: Request) -> Response {
+    let started = Instant::now();
+    let (outcome, mut response) = match intake::read::<Review>(request).await {
+        Ok((review, _memory)) => answer(&server, hook, &review),
+        Err((status, reason)) => {
+            tracing::warn!(%status, reason, "refused a request");
+            (Outcome::Invalid, (status, reason).into_response())
+        }
+    };
+    server.metrics.reviewed(hook, outcome, started.elapsed());
+    if outcome == Outcome::Invalid || server.draining.load(Ordering::Relaxed) {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
+}
+
+fn answer(server: &Server, hook: Hook, Review { request }: &Review) -> (Outcome, Response) {
+    let admission = Admission {
+        pack: &server.cluster.pack,
+        known: &server.known.borrow(),
+        removed_fields: server.settings.removed_fields,
+    };
+    let verdict = admission.decide(hook, request);
+    let review = verdict.to_review(request);
+    let outcome = match (&verdict.refusal, review["response"].get("patch")) {
+        (Some(_), _) => Outcome::Denied,
+        (None, Some(_)) => Outcome::Patched,
+        (None, None) => Outcome::Allowed,
+    };
+    server.metrics.found(&verdict.findings);
+    if outcome != Outcome::Allowed && !request.dry_run {
+        // Rule ids only: messages quote values.
+        let rules = crate::text::join(verdict.findings.iter().map(|finding| &finding.rule));
+        tracing::info!(
+            kind = request.subject().kind(),
+            name = request.subject().name(),
+            ?outcome,
+            rules,
+            "reviewed"
+        );
+    }
+    (outcome, Json(review).into_response())
+}
+
+pub async fn health(server: &Arc<Server>, address: SocketAddr) -> io::Result<()> {
+    let ready = |State(server): State<Arc<Server>>| async move {
+        match (server.serving.load(Ordering::Relaxed), server.draining.load(Ordering::Relaxed)) {
+            (_, true) => (StatusCode::SERVICE_UNAVAILABLE, "draining"),
+            (false, _) => (StatusCode::SERVICE_UNAVAILABLE, "waiting for the caches and the certificate"),
+            (true, _) => (StatusCode::OK, "ready"),
+        }
+    };
+    let metrics = |State(server): State<Arc<Server>>| async move {
+        let text = server.metrics.render(&server.known.borrow());
+        ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+    };
+    let routes = Router::new()
+        .route("/healthz", get("ok"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics));
+    let mut listener = axum_server::bind(address).first_request_timeout(SLOWEST_CLIENT);
+    listener.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(IDLE_CONNECTION);
+    listener.serve(routes.with_state(server.clone()).into_make_service()).await
+}

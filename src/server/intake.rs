@@ -1,0 +1,101 @@
+//! Taking a request body in, within limits of size, time and memory.
+
+use std::time::Duration;
+
+use axum::body::{Bytes, to_bytes};
+use axum::extract::Request;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::http::{HeaderMap, StatusCode};
+use serde::de::DeserializeOwned;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
+
+const MIB: u32 = 1024 * 1024;
+/// A review holds two objects, and the API server takes up to 3 MiB for one.
+const LARGEST_BODY: u32 = 8 * MIB;
+/// Parsed JSON takes up to 40 times its text, so the text's size alone does not bound memory.
+const MOST_VALUES: usize = 250_000;
+const DEEPEST_NESTING: usize = 100;
+pub const SLOWEST_CLIENT: Duration = Duration::from_secs(5);
+
+/// Bodies above this size share a budget. Ordinary reviews never wait behind them.
+const SMALL_BODY: u32 = MIB / 4;
+static LARGE_BODIES: Semaphore = Semaphore::const_new(4 * LARGEST_BODY as usize);
+
+pub type Refusal = (StatusCode, String);
+
+/// The parsed body, with its share of the memory budget.
+pub async fn read<T: DeserializeOwned>(
+    request: Request,
+) -> Result<(T, Option<SemaphorePermit<'static>>), Refusal> {
+    let size = announced_size(request.headers())?;
+    let receive = async {
+        let share = if size > SMALL_BODY { LARGE_BODIES.acquire_many(size).await.ok() } else { None };
+        (to_bytes(request.into_body(), size as usize).await, share)
+    };
+    let too_slow = |_| {
+        (
+            StatusCode::REQUEST_TIMEOUT,
+            format!("the body did not arrive within {} s", SLOWEST_CLIENT.as_secs()),
+        )
+    };
+    let (body, share) = timeout(SLOWEST_CLIENT, receive).await.map_err(too_slow)?;
+    let body = body.map_err(|_| too_large())?;
+    measure(&body)?;
+    // The parser's own message can quote a value, and this one may reach a log.
+    let malformed = |error: serde_json::Error| {
+        let place = format!("line {}, column {}", error.line(), error.column());
+        let what = if error.is_data() { "is not a review with a request" } else { "is not JSON" };
+        (StatusCode::BAD_REQUEST, format!("the body {what} ({place})"))
+    };
+    Ok((serde_json::from_slice(&body).map_err(malformed)?, share))
+}
+
+fn announced_size(headers: &HeaderMap) -> Result<u32, Refusal> {
+    let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
+    if header(CONTENT_TYPE).and_then(|value| value.split(';').next()).map(str::trim)
+        != Some("application/json")
+    {
+        return Err((
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "the content type must be application/json".to_owned(),
+        ));
+    }
+    let size = header(CONTENT_LENGTH).map_or(Some(LARGEST_BODY), |length| length.parse().ok());
+    size.filter(|size| *size <= LARGEST_BODY).ok_or_else(too_large)
+}
+
+fn too_large() -> Refusal {
+    (
+        StatusCode::PAYLOAD_TOO_LARGE,
+        format!("the body is cut short or larger than {} MiB", LARGEST_BODY / MIB),
+    )
+}
+
+fn measure(json: &Bytes) -> Result<(), Refusal> {
+    let (mut values, mut depth, mut in_string) = (0, 0_usize, false);
+    let mut bytes = json.iter();
+    while let Some(byte) = bytes.next() {
+        match (byte, in_string) {
+            (b'"', _) => in_string = !in_string,
+            (b'\\', true) => drop(bytes.next()),
+            (b'[' | b'{', false) => (values, depth) = (values + 1, depth + 1),
+            (b']' | b'}', false) => depth = depth.saturating_sub(1),
+            (b',', false) => values += 1,
+            _ => {}
+        }
+        if depth > DEEPEST_NESTING {
+            return Err((
+                StatusCode::BAD_REQUEST,
+                format!("the body nests deeper than {DEEPEST_NESTING} levels"),
+            ));
+        }
+    }
+    if values > MOST_VALUES {
+        return Err((
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the body holds more than {MOST_VALUES} values"),
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,111 @@
+//! Prometheus metrics. Every label takes its values from the pack or from an enum, so none can grow.
+
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+use time::OffsetDateTime;
+
+use crate::admission::{Hook, Known};
+use crate::engine::Finding;
+use crate::handover::is_handed_over;
+use crate::rules::Kind;
+
+type Labels<const N: usize> = [(&'static str, String); N];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Allowed,
+    Patched,
+    Denied,
+    /// The request was no review.
+    Invalid,
+}
+
+pub struct Metrics {
+    registry: Registry,
+    reviews: Family<Labels<2>, Counter>,
+    latency: Family<Labels<1>, Histogram>,
+    findings: Family<Labels<2>, Counter>,
+    objects_left: Family<Labels<1>, Gauge>,
+    expiry: Family<Labels<1>, Gauge>,
+    pub leader: Gauge,
+}
+
+fn word(value: impl std::fmt::Debug) -> String {
+    format!("{value:?}").to_lowercase()
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let mut metrics = Self {
+            registry: Registry::with_prefix(crate::names::TOOL.replace('-', "_")),
+            reviews: Family::default(),
+            latency: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.0001, 4.0, 9))),
+            findings: Family::default(),
+            objects_left: Family::default(),
+            expiry: Family::default(),
+            leader: Gauge::default(),
+        };
+        let registry = &mut metrics.registry;
+        registry.register("reviews", "Admission reviews answered", metrics.reviews.clone());
+        registry.register("review_duration_seconds", "Time to answer a review", metrics.latency.clone());
+        registry.register("findings", "Findings in admission", metrics.findings.clone());
+        registry.register(
+            "objects_left",
+            "Stored objects not converted or not handed over",
+            metrics.objects_left.clone(),
+        );
+        registry.register(
+            "certificate_expiry_timestamp_seconds",
+            "When a certificate expires",
+            metrics.expiry.clone(),
+        );
+        registry.register("leader", "1 on the replica that runs the controller", metrics.leader.clone());
+        metrics
+    }
+
+    pub fn reviewed(&self, hook: Hook, outcome: Outcome, took: Duration) {
+        self.reviews.get_or_create(&[("webhook", word(hook)), ("outcome", word(outcome))]).inc();
+        self.latency.get_or_create(&[("webhook", word(hook))]).observe(took.as_secs_f64());
+    }
+
+    pub fn found(&self, findings: &[Finding]) {
+        // A finding about a parked value takes its rule from the object's annotation, which anyone can write.
+        for finding in findings.iter().filter(|finding| finding.is_error() || !finding.rides_along) {
+            self.findings
+                .get_or_create(&[("rule", finding.rule.clone()), ("severity", finding.severity.to_string())])
+                .inc();
+        }
+    }
+
+    pub fn objects_left(&self, kind: &Kind, count: i64) {
+        self.objects_left.get_or_create(&[("resource", kind.crd_name())]).set(count);
+    }
+
+    pub fn certificates_expire(&self, leaf: Option<OffsetDateTime>, authority: OffsetDateTime) {
+        for (name, expiry) in [("leaf", leaf.unwrap_or(OffsetDateTime::UNIX_EPOCH)), ("ca", authority)] {
+            self.expiry.get_or_create(&[("certificate", name.to_owned())]).set(expiry.unix_timestamp());
+        }
+    }
+
+    /// Only the leader sweeps, so only its counts are current.
+    pub fn resign(&self) {
+        self.leader.set(0);
+        self.objects_left.clear();
+    }
+
+    pub fn render(&self, known: &Known) -> String {
+        for (kind, aliases) in known.aliases.iter().filter(|_| self.leader.get() == 1) {
+            let left = aliases.values().filter(|alias| !is_handed_over(alias)).count();
+            self.objects_left(kind, left.try_into().unwrap_or(i64::MAX));
+        }
+        let mut text = String::new();
+        // Writing to a string cannot fail.
+        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        text
+    }
+}

@@ -1,0 +1,147 @@
+//! The part of the controller that follows the CRDs: it bridges them, and sweeps their objects.
+
+use std::time::Duration;
+
+use anyhow::bail;
+use futures::future::join_all;
+use futures::{StreamExt, TryStreamExt};
+use serde_json::json;
+use tokio::sync::Mutex;
+use tokio::time::sleep;
+
+use super::Server;
+use super::caches::restart_on;
+use crate::admission::Known;
+use crate::cluster::{Collection, Direction};
+use crate::engine::Finding;
+use crate::object::Object;
+use crate::rules::{Action, Kind, Succession};
+use crate::schema::{self, Crd};
+use crate::write::Write;
+
+/// Catches what a replica admitted in the moment before it saw the CRD change.
+const SECOND_SWEEP: Duration = Duration::from_secs(10);
+const RESYNC: Duration = Duration::from_mins(10);
+
+pub async fn run(server: &Server) {
+    let pack = &server.cluster.pack;
+    // Kinds that only lose a field share one turn, which leaves most requests to those that stop the provider.
+    let turn = &Mutex::new(());
+    let kinds = pack.kinds().filter(|kind| pack.succession_from(kind).is_none()).map(|kind| {
+        let reshaped = pack.rules_for(kind).any(|rule| matches!(rule.action, Action::Reshape(_)));
+        let task = move |crd: Option<Crd>| async move {
+            server.metrics.objects_left(kind, 0);
+            if let Some(crd) = crd.filter(|crd| !crd.terminating) {
+                tend(server, kind, &crd, (!reshaped).then_some(turn)).await;
+            }
+        };
+        restart_on(server, move |known| known.crds.get(kind).cloned(), task)
+    });
+    let stand_ins = pack.successions().filter(|_| server.settings.stand_ins).map(|succession| {
+        let missing = move |known: &Known| {
+            known.crds.has_replaced(succession) && known.crds.get(succession.old).is_none()
+        };
+        restart_on(server, missing, move |missing| async move {
+            if missing {
+                until_done(succession.old, || install_stand_in(server, succession)).await;
+            }
+        })
+    });
+    tokio::join!(join_all(kinds), join_all(stand_ins));
+}
+
+async fn tend(server: &Server, kind: &Kind, crd: &Crd, turn: Option<&Mutex<()>>) {
+    if !crd.bridged {
+        // Success changes the CRD, which starts this task again.
+        return until_done(kind, || bridge(server, kind)).await;
+    }
+    let mut pause = SECOND_SWEEP;
+    loop {
+        until_done(kind, || async {
+            let _turn = futures::future::OptionFuture::from(turn.map(Mutex::lock)).await;
+            sweep(server, kind, crd).await
+        })
+        .await;
+        sleep(std::mem::replace(&mut pause, RESYNC)).await;
+    }
+}
+
+async fn until_done<F: Future<Output = anyhow::Result<()>>>(kind: &Kind, attempt: impl Fn() -> F) {
+    let mut pause = Duration::from_millis(100);
+    while let Err(error) = attempt().await {
+        // The first failures are the usual moment that a CRD or a certificate takes to be served.
+        if pause >= Duration::from_secs(2) {
+            tracing::warn!(kind = kind.name, error = format!("{error:#}"), "will retry");
+        }
+        sleep(pause).await;
+        pause = (pause * 3 / 2).min(Duration::from_secs(30));
+    }
+}
+
+/// An empty patch sends the CRD through the webhook. So no CRD is opened unless the webhook is there to check
+/// what comes in, and removing the webhook configurations is enough to stop the bridging.
+async fn bridge(server: &Server, kind: &Kind) -> anyhow::Result<()> {
+    let cluster = &server.cluster;
+    let Some(crd) = cluster.get(&Collection::crds(), &kind.crd_name()).await? else { return Ok(()) };
+    if !Crd::read(&cluster.pack, kind, &cluster.write(&Write::patch(&crd, json!({}))).await?)?.bridged {
+        bail!("the CRD was written and not bridged: the webhook is not registered");
+    }
+    tracing::info!(crd = kind.crd_name(), "bridged");
+    Ok(())
+}
+
+async fn sweep(server: &Server, kind: &Kind, crd: &Crd) -> anyhow::Result<()> {
+    let cluster = &server.cluster;
+    if let Some(obstacle) = cluster.probe(kind).await?.obstacle() {
+        bail!("cannot sweep: {obstacle}");
+    }
+    let sweep_one = |object: serde_json::Value| async move {
+        let swept = cluster.sweep(object.clone(), Direction::Toward(&crd.target)).await;
+        match &swept {
+            Ok(swept) => cluster.record_decisions(&object, &swept.findings).await,
+            Err(error) => tracing::warn!(
+                kind = kind.name,
+                name = object.name(),
+                error = format!("{error:#}"),
+                "not converted"
+            ),
+        }
+        Ok(swept.ok())
+    };
+    let (mut converted, mut blocked, mut failed) = (0, 0, 0);
+    let mut outcomes = cluster
+        .list(Collection::of(kind), None)
+        .map_ok(sweep_one)
+        .try_buffer_unordered(cluster.concurrency)
+        .boxed();
+    while let Some(outcome) = outcomes.try_next().await? {
+        match outcome {
+            None => failed += 1,
+            Some(swept) if swept.findings.iter().any(Finding::is_error) => blocked += 1,
+            Some(swept) => converted += i64::from(swept.changed),
+        }
+    }
+    server.metrics.objects_left(kind, blocked + failed);
+    if converted + blocked > 0 {
+        tracing::info!(kind = kind.name, converted, blocked, "swept");
+    }
+    if failed > 0 {
+        bail!("{failed} object(s) were not converted");
+    }
+    Ok(())
+}
+
+async fn install_stand_in(server: &Server, succession: Succession<'_>) -> anyhow::Result<()> {
+    let cluster = &server.cluster;
+    let [mutating, _] = Collection::webhook_configurations();
+    if cluster.get(&mutating, &server.settings.name).await?.is_none() {
+        bail!("no stand-in is installed while the webhook is not registered");
+    }
+    let successor = cluster.get(&Collection::crds(), &succession.new.crd_name()).await?;
+    let Some(stand_in) = successor.and_then(|crd| schema::stand_in(&cluster.pack, succession, &crd)) else {
+        return Ok(());
+    };
+    cluster.create_by_name(&stand_in).await?;
+    tracing::info!(crd = stand_in.name(), "installed a stand-in");
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! A small blocking client, for set-up and for looking. What users would do goes through kubectl.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use axum::http::Request;
+use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use serde_json::Value;
+use tokio::runtime::Runtime;
+
+use super::{NAMESPACE, crds, eventually};
+
+pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+
+#[derive(Clone)]
+pub struct Api {
+    pub client: kube::Client,
+    manager: String,
+}
+
+/// The collection that holds a kind in these tests.
+pub fn url(kind: &str) -> String {
+    let plural = crds::plural(kind);
+    match kind {
+        "Secret" | "ConfigMap" | "Event" => format!("/api/v1/namespaces/default/{plural}"),
+        "Namespace" => "/api/v1/namespaces".to_owned(),
+        "Service" | "Pod" => format!("/api/v1/namespaces/{NAMESPACE}/{plural}"),
+        "Deployment" => format!("/apis/apps/v1/namespaces/{NAMESPACE}/{plural}"),
+        "Job" => format!("/apis/batch/v1/namespaces/{NAMESPACE}/{plural}"),
+        "CustomResourceDefinition" => format!("/apis/apiextensions.k8s.io/v1/{plural}"),
+        "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {
+            format!("/apis/admissionregistration.k8s.io/v1/{plural}")
+        }
+        _ => format!("/apis/{}/{plural}", crds::api_version(kind)),
+    }
+}
+
+impl Api {
+    pub fn connect(kubeconfig: &Path) -> Self {
+        let client = RUNTIME.block_on(async {
+            let config = Config::from_custom_kubeconfig(
+                Kubeconfig::read_from(kubeconfig).unwrap(),
+                &KubeConfigOptions::default(),
+            )
+            .await;
+            kube::Client::try_from(config.unwrap()).unwrap()
+        });
+        Self { client, manager: "test".to_owned() }
+    }
+
+    pub fn as_manager(&self, manager: &str) -> Self {
+        Self { client: self.client.clone(), manager: manager.to_owned() }
+    }
+
+    /// `APPLY` is a forced server-side apply, and `PATCH` a merge patch. The error is the server's message.
+    pub fn send(&self, verb: &str, path: &str, body: Option<&Value>) -> Result<Value, String> {
+        let (method, content_type, force) = match verb {
+            "APPLY" => ("PATCH", "application/apply-patch+yaml", "&force=true"),
+            "PATCH" => ("PATCH", "application/merge-patch+json", ""),
+            other => (other, "application/json", ""),
+        };
+        let uri = format!(
+            "{path}{}fieldManager={}{force}",
+            if path.contains('?') { '&' } else { '?' },
+            self.manager
+        );
+        let request = Request::builder().method(method).uri(uri).header("content-type", content_type);
+        let request = request.body(body.map(Value::to_string).unwrap_or_default().into_bytes()).unwrap();
+        let text = RUNTIME.block_on(self.client.request_text(request)).map_err(|error| error.to_string())?;
+        Ok(serde_json::from_str(&text).unwrap_or(Value::String(text)))
+    }
+
+    pub fn find(&self, kind: &str, name: &str) -> Option<Value> {
+        match self.send("GET", &format!("{}/{name}", url(kind)), None) {
+            Err(error) if error.contains("404") => None,
+            found => Some(found.unwrap()),
+        }
+    }
+
+    #[track_caller]
+    pub fn get(&self, kind: &str, name: &str) -> Value {
+        self.find(kind, name).unwrap_or_else(|| panic!("there is no {kind} {name}"))
+    }
+
+    pub fn try_list(&self, kind: &str) -> Result<Vec<Value>, String> {
+        Ok(serde_json::from_value(self.send("GET", &url(kind), None)?["items"].take()).unwrap())
+    }
+
+    pub fn list(&self, kind: &str) -> Vec<Value> {
+        self.try_list(kind).unwrap()
+    }
+
+    #[track_caller]
+    pub fn create(&self, object: &Value) -> Value {
+        self.send("POST", &url(object["kind"].as_str().unwrap()), Some(object)).unwrap()
+    }
+
+    /// `name` may end in `/status`.
+    #[track_caller]
+    pub fn patch(&self, kind: &str, name: &str, patch: &Value) -> Value {
+        self.send("PATCH", &format!("{}/{name}", url(kind)), Some(patch)).unwrap()
+    }
+
+    #[track_caller]
+    pub fn delete(&self, kind: &str, name: &str) {
+        self.send("DELETE", &format!("{}/{name}", url(kind)), None).unwrap();
+    }
+
+    #[track_caller]
+    pub fn until(&self, kind: &str, name: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        eventually(&format!("{kind} {name} {what}"), || self.find(kind, name).filter(&holds))
+    }
+}

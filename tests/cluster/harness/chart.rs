@@ -1,0 +1,218 @@
+//! The chart under real Helm. There is no kubelet, so Pods are processes that get the arguments, the
+//! environment and the ServiceAccount of the Deployment or the Job.
+
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::process::Command;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use super::service::Service;
+use super::{BINARY, ControlPlane, Output, Process, crds, eventually, until, url};
+
+pub const NAMESPACE: &str = "linode-migrate";
+pub const CHART: &str = "charts/linode-migrate";
+const NAME: &str = "linode-migrate";
+
+pub struct Pod {
+    pub process: Process,
+    pub https: SocketAddr,
+    health: SocketAddr,
+}
+
+impl Pod {
+    /// The whole answer from the plain port. Empty if nothing listens.
+    pub fn get(&self, path: &str) -> String {
+        let mut answer = String::new();
+        if let Ok(mut stream) = TcpStream::connect(self.health) {
+            drop(
+                write!(stream, "GET {path} HTTP/1.1\r\nhost: pod\r\nconnection: close\r\n\r\n")
+                    .and_then(|()| stream.read_to_string(&mut answer)),
+            );
+        }
+        answer
+    }
+
+    pub fn is_leader(&self) -> bool {
+        self.get("/metrics").contains("linode_migrate_leader 1")
+    }
+}
+
+pub struct Release {
+    pub pods: Mutex<Vec<Pod>>,
+    template: Mutex<Value>,
+    service: Service,
+    started: AtomicU8,
+    cluster: Arc<ControlPlane>,
+}
+
+impl Release {
+    /// Installs into a namespace that enforces restricted Pod Security. `values` are further Helm arguments.
+    pub fn install(cluster: &Arc<ControlPlane>, values: &str) -> Self {
+        let release = Self::without_pods(cluster, values);
+        release.roll_out();
+        release
+    }
+
+    pub fn without_pods(cluster: &Arc<ControlPlane>, values: &str) -> Self {
+        let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+        cluster.api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": labels}}));
+        cluster.helm(&format!("install {NAME} {CHART} -n {NAMESPACE} {values}")).ok();
+        let spec = &cluster.api.get("Service", NAME)["spec"];
+        let address = format!("{}:{}", spec["clusterIP"].as_str().unwrap(), spec["ports"][0]["port"]);
+        let service = Service::listen(address.parse().unwrap());
+        Self {
+            pods: Mutex::default(),
+            template: Mutex::default(),
+            service,
+            started: AtomicU8::new(1),
+            cluster: cluster.clone(),
+        }
+    }
+
+    pub fn upgrade(&self, values: &str) {
+        self.cluster.helm(&format!("upgrade {NAME} {CHART} -n {NAMESPACE} --reuse-values {values}")).ok();
+        self.roll_out();
+    }
+
+    pub fn uninstall(&self) {
+        self.cluster.helm(&format!("uninstall {NAME} -n {NAMESPACE}")).ok();
+        self.kill_all();
+    }
+
+    /// Makes the running Pods match the Deployment, and waits until the webhook has taken effect.
+    pub fn roll_out(&self) {
+        let spec = &self.cluster.api.get("Deployment", NAME)["spec"];
+        let changed = std::mem::replace(&mut *self.template.lock().unwrap(), spec["template"].clone())
+            != spec["template"];
+        let outdated = if changed { self.pods.lock().unwrap().len() } else { 0 };
+        while json!(self.pods.lock().unwrap().len() - outdated) != spec["replicas"] {
+            self.start_pod();
+        }
+        (0..outdated).for_each(|_| self.stop_pod(0));
+        self.await_webhook();
+    }
+
+    pub fn await_webhook(&self) {
+        let api = self.cluster.api.as_manager("linode-migrate-probe");
+        let crd = crds::affected(crds::Side::After).next().unwrap();
+        let path = format!(
+            "{}/{}?dryRun=All",
+            url("CustomResourceDefinition"),
+            crd["metadata"]["name"].as_str().unwrap()
+        );
+        until("the webhook answers", || {
+            api.send("APPLY", &path, Some(crd)).is_err_and(|error| error.contains("probe reached"))
+        });
+        // The validating configuration gets its bundle second. Nothing can be asked of it that mutation would pass.
+        let trusted =
+            |configuration: &Value| configuration["webhooks"][0]["clientConfig"]["caBundle"].is_string();
+        api.until("ValidatingWebhookConfiguration", NAME, "has a CA bundle", trusted);
+    }
+
+    pub fn start_pod(&self) {
+        let mut pod = self.spawn_pod();
+        until("a Pod is ready", || {
+            pod.process.assert_running();
+            pod.get("/readyz").starts_with("HTTP/1.1 200")
+        });
+        self.service.endpoints.lock().unwrap().push(pod.https);
+        self.pods.lock().unwrap().push(pod);
+    }
+
+    /// A Pod that the Service does not know of.
+    pub fn spawn_pod(&self) -> Pod {
+        let template = &self.cluster.api.get("Deployment", NAME)["spec"]["template"];
+        let number = self.started.fetch_add(1, Ordering::Relaxed);
+        let address = self.cluster.address(2, number);
+        let port = |index: usize| {
+            SocketAddr::from((
+                address,
+                serde_json::from_value(
+                    template["spec"]["containers"][0]["ports"][index]["containerPort"].clone(),
+                )
+                .unwrap(),
+            ))
+        };
+        let process = Process::spawn(
+            &mut self.container(template, address),
+            self.cluster.dir().join(format!("pod-{number}.log")),
+        );
+        Pod { process, https: port(0), health: port(1) }
+    }
+
+    /// As on eviction: SIGTERM first, and the endpoint goes a moment later.
+    pub fn stop_pod(&self, index: usize) {
+        let mut pod = self.pods.lock().unwrap().remove(index);
+        pod.process.terminate();
+        until("the Pod drains", || !pod.get("/readyz").starts_with("HTTP/1.1 200"));
+        self.service.endpoints.lock().unwrap().retain(|endpoint| *endpoint != pod.https);
+        assert_eq!(eventually("the Pod ends", || pod.process.exit_code()), 0, "{}", pod.process.log());
+    }
+
+    pub fn kill_pod(&self, index: usize) {
+        let pod = self.pods.lock().unwrap().remove(index);
+        self.service.endpoints.lock().unwrap().retain(|endpoint| *endpoint != pod.https);
+    }
+
+    pub fn kill_all(&self) {
+        self.service.endpoints.lock().unwrap().clear();
+        self.pods.lock().unwrap().clear();
+    }
+
+    pub fn leader(&self) -> usize {
+        eventually("a Pod leads", || self.pods.lock().unwrap().iter().position(Pod::is_leader))
+    }
+
+    pub fn logs(&self) -> String {
+        self.pods.lock().unwrap().iter().map(|pod| pod.process.log()).collect()
+    }
+
+    /// Turns the Job on with these further values, and runs its Pod to the end.
+    pub fn run_job(&self, values: &str) -> Output {
+        self.upgrade(&format!("--set migrator.enabled=true {values}"));
+        self.run_job_again()
+    }
+
+    pub fn run_job_again(&self) -> Output {
+        let jobs = self.cluster.api.list("Job");
+        let [job] =
+            &jobs.iter().filter(|job| job["metadata"]["deletionTimestamp"].is_null()).collect::<Vec<_>>()[..]
+        else {
+            panic!("{jobs:?}")
+        };
+        println!("(the Job {} runs)", job["metadata"]["name"]);
+        Output::from(self.container(&job["spec"]["template"], Ipv4Addr::LOCALHOST).output().unwrap()).shown()
+    }
+
+    fn container(&self, template: &Value, address: Ipv4Addr) -> Command {
+        // The API server judges the Pod against the namespace's Pod Security level.
+        let pod = json!({"metadata": {"name": "pod"}, "spec": template["spec"]});
+        self.cluster.api.send("POST", &format!("{}?dryRun=All", url("Pod")), Some(&pod)).unwrap();
+
+        let container = &template["spec"]["containers"][0];
+        let mut args: Vec<String> = serde_json::from_value(container["args"].clone()).unwrap();
+        let mut command = self.cluster.command(BINARY);
+        for variable in container["env"].as_array().into_iter().flatten() {
+            assert_eq!(variable["valueFrom"]["fieldRef"]["fieldPath"], "status.podIP");
+            let name = variable["name"].as_str().unwrap();
+            command.env(name, address.to_string());
+            for arg in &mut args {
+                *arg = arg.replace(&format!("$({name})"), &address.to_string());
+            }
+        }
+        let account = template["spec"]["serviceAccountName"].as_str().unwrap();
+        command.args(args).env("KUBECONFIG", self.cluster.kubeconfig_of(NAMESPACE, account));
+        command
+    }
+}
+
+impl Drop for Release {
+    fn drop(&mut self) {
+        if let (true, Ok(pods)) = (std::thread::panicking(), self.pods.lock()) {
+            pods.iter().for_each(|pod| println!("--- a Pod's log\n{}", pod.process.log()));
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! A throwaway cluster for one test. What it prints is the story that `scripts/demo` shows.
+
+mod api;
+mod chart;
+mod control_plane;
+pub mod crds;
+pub mod estate;
+mod process;
+pub mod provider;
+mod service;
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+pub use self::api::{Api, RUNTIME, url};
+pub use self::chart::{CHART, NAMESPACE, Release};
+pub use self::control_plane::{ControlPlane, program};
+pub use self::crds::Side;
+pub use self::process::{Output, Process};
+pub use self::provider::Provider;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_linode-migrate");
+
+/// Only there to end a test that would hang. No test measures time.
+const PATIENCE: Duration = Duration::from_mins(2);
+
+pub fn step(title: &str) {
+    println!("\n=== {title}");
+}
+
+/// Polls until `probe` has an answer.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(answer) = probe() {
+            return answer;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(()));
+}
+
+pub fn yaml(text: &str) -> Value {
+    serde_saphyr::from_str(text).unwrap()
+}
+
+pub fn merged(mut object: Value, patch: &str) -> Value {
+    json_patch::merge(&mut object, &yaml(patch));
+    object
+}
+
+pub fn annotation<'a>(object: &'a Value, key: &str) -> &'a str {
+    object["metadata"]["annotations"][key].as_str().unwrap_or_default()
+}
+
+/// The entry for one object in a JSON report.
+#[track_caller]
+pub fn entry<'a>(report: &'a Value, kind: &str, name: &str) -> &'a Value {
+    let mut entries = report["objects"].as_array().unwrap().iter();
+    entries
+        .find(|entry| entry["kind"] == kind && entry["name"] == name)
+        .unwrap_or_else(|| panic!("no {kind} {name} in {report:#}"))
+}
+
+/// Asserts that a report blocks the object by that rule, with a remedy that says so.
+#[track_caller]
+pub fn assert_blocked(report: &Value, kind: &str, name: &str, rule: &str, fix: &str) {
+    let entry = entry(report, kind, name);
+    let explains =
+        |finding: &Value| finding["rule"] == rule && finding["fix"].as_str().unwrap().contains(fix);
+    assert!(
+        entry["state"] == "blocked" && entry["findings"].as_array().unwrap().iter().any(explains),
+        "{entry:#}"
+    );
+}
+
+impl ControlPlane {
+    /// A command for this cluster, which cannot reach any other.
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().env("HOME", self.dir()).env("KUBECONFIG", self.dir().join("admin.kubeconfig"));
+        command
+    }
+
+    fn run(&self, shown: &str, program: impl AsRef<std::ffi::OsStr>, args: &str, input: &str) -> Output {
+        println!("$ {shown} {args}");
+        let mut command = self.command(program);
+        let mut child = command
+            .args(args.split_whitespace())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+        Output::from(child.wait_with_output().unwrap()).shown()
+    }
+
+    pub fn kubectl(&self, args: &str) -> Output {
+        self.run("kubectl", program("kubectl"), args, "")
+    }
+
+    /// `kubectl apply` with these further arguments.
+    pub fn apply(&self, args: &str, manifest: &(impl ToString + ?Sized)) -> Output {
+        self.run("kubectl", program("kubectl"), format!("apply -f - {args}").trim(), &manifest.to_string())
+    }
+
+    pub fn helm(&self, args: &str) -> Output {
+        self.run("helm", program("helm"), args, "")
+    }
+
+    /// Our binary, with an administrator's rights.
+    pub fn tool(&self, args: &str) -> Output {
+        self.run("linode-migrate", BINARY, args, "")
+    }
+
+    pub fn convert(&self, manifest: &(impl ToString + ?Sized)) -> String {
+        self.run("linode-migrate", BINARY, "convert -", &manifest.to_string()).ok().stdout
+    }
+}
+
+/// The usual start: the old provider at work, and the chart installed.
+pub struct Scene {
+    pub release: Release,
+    pub provider: Provider,
+    pub cluster: std::sync::Arc<ControlPlane>,
+}
+
+impl Scene {
+    pub fn new(values: &str) -> Self {
+        let cluster = ControlPlane::start();
+        crds::write(&cluster, Side::Before);
+        let provider = Provider::start(&cluster.api, Side::Before);
+        Self { release: Release::install(&cluster, values), provider, cluster }
+    }
+
+    /// Changes the provider as Crossplane does: stop the old one, write the CRDs, start the new one.
+    pub fn switch_to(&self, side: Side) {
+        self.provider.stop();
+        crds::write(&self.cluster, side);
+        self.provider.restart(side);
+    }
+
+    /// Applies a database, and waits until the provider has made it.
+    pub fn database(&self, manifest: &Value, args: &str) -> Value {
+        self.cluster.apply(args, manifest).ok();
+        self.ready(manifest["kind"].as_str().unwrap(), manifest["metadata"]["name"].as_str().unwrap())
+    }
+
+    pub fn ready(&self, kind: &str, name: &str) -> Value {
+        self.cluster
+            .api
+            .until(kind, name, "is ready", |object| provider::condition(object, "Ready")["status"] == "True")
+    }
+}
+
+/// A database of one of the replaced kinds, as people wrote it.
+pub fn old_database(kind: &str, name: &str) -> Value {
+    let engine = if kind == "MySQL" { "mysql/8.0.30" } else { "postgresql/13.2" };
+    yaml(&format!(
+        "{{apiVersion: database.linode.upbound.io/v1alpha1, kind: {kind}, metadata: {{name: {name}}}, spec: {{
+          forProvider: {{label: {name}, engineId: {engine}, region: us-sea, type: g6-nanode-1}},
+          writeConnectionSecretToRef: {{namespace: default, name: {name}}}}}}}"
+    ))
+}
+
+/// A MySQLv2 with this `updates`.
+pub fn windowed(name: &str, updates: &str) -> Value {
+    merged(
+        old_database("MySQL", name),
+        &format!("{{kind: MySQLv2, spec: {{forProvider: {{engineId: mysql/8, updates: {updates}}}}}}}"),
+    )
+}
+
+pub const MAP_WINDOW: &str = r#"{day_of_week: "7", duration: "4", frequency: weekly, hour_of_day: "22"}"#;
+pub const LIST_WINDOW: &str = "[{dayOfWeek: 7, duration: 4, frequency: weekly, hourOfDay: 22}]";

@@ -1,0 +1,42 @@
+//! What kube-proxy does for a Service: pass each connection to its ClusterIP on to a ready Pod.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinHandle;
+
+use super::RUNTIME;
+
+pub struct Service {
+    pub endpoints: Arc<Mutex<Vec<SocketAddr>>>,
+    accepting: JoinHandle<()>,
+}
+
+impl Service {
+    pub fn listen(address: SocketAddr) -> Self {
+        assert!(address.ip().is_loopback());
+        let listener = RUNTIME.block_on(TcpListener::bind(address)).unwrap();
+        let endpoints = Arc::new(Mutex::new(Vec::new()));
+        let ready = endpoints.clone();
+        let accepting = RUNTIME.spawn(async move {
+            for turn in 0_usize.. {
+                let (mut client, _) = listener.accept().await.unwrap();
+                let ready: Vec<SocketAddr> = ready.lock().unwrap().clone();
+                let Some(pod) = turn.checked_rem(ready.len()).map(|index| ready[index]) else { continue };
+                tokio::spawn(async move {
+                    let mut pod = TcpStream::connect(pod).await?;
+                    client.set_nodelay(true).and(pod.set_nodelay(true))?;
+                    tokio::io::copy_bidirectional(&mut client, &mut pod).await
+                });
+            }
+        });
+        Self { endpoints, accepting }
+    }
+}
+
+impl Drop for Service {
+    fn drop(&mut self) {
+        self.accepting.abort();
+    }
+}
