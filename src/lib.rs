@@ -17,6 +17,7 @@
 mod cli;
 mod crossplane;
 mod engine;
+mod files;
 mod names;
 mod object;
 mod path;

@@ -1,0 +1,5 @@
+//! The file commands, run as a user runs them.
+#![cfg(test)]
+
+mod convert;
+mod support;
