@@ -15,6 +15,7 @@
 //! ```
 
 mod cli;
+mod compositions;
 mod crossplane;
 mod engine;
 mod files;

@@ -1,33 +1,51 @@
 //! The commands that work on files.
 
-use std::io::Write;
+use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::PathBuf;
 
-use anyhow::bail;
+use anyhow::{anyhow, ensure};
 use clap::{Args, Subcommand};
-use serde_json::Value;
 
 use super::Exit;
 use super::options::PackOptions;
-use crate::engine;
-use crate::files::{Source, yaml};
-use crate::object::Object;
-use crate::rules::Pack;
-use crate::text::join;
+use crate::compositions::Context;
+use crate::files::report::{Format, Report, count};
+use crate::files::{self, Examined, Overlays, Source, Unreadable};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Convert manifests to the form that the new provider expects
-    Convert(Convert),
+    /// Convert manifests and Compositions to the form that the new provider expects
+    #[command(
+        after_help = "Exits 0 when all is converted, 1 when something needs a decision, 2 on unreadable input."
+    )]
+    Convert {
+        #[command(flatten)]
+        input: Input,
+        /// Edit the files in place, changing only the lines that must change
+        #[arg(long, short, conflicts_with = "diff")]
+        write: bool,
+        /// Print what --write would change, as a patch
+        #[arg(long)]
+        diff: bool,
+    },
+    /// Report old forms in manifests and Compositions, changing nothing
+    #[command(after_help = "Exits 0 when clean, 1 with findings, 2 on unreadable input.")]
+    Check {
+        #[command(flatten)]
+        input: Input,
+        /// How to print the findings
+        #[arg(long, value_enum, default_value = "text")]
+        format: Format,
+    },
 }
 
 #[derive(Args)]
-pub struct Convert {
-    /// YAML or JSON files; `-` or none reads standard input
+pub struct Input {
+    /// Files and directories; `-` or none reads standard input
     #[arg(value_name = "PATH", default_value = "-", hide_default_value = true)]
     paths: Vec<PathBuf>,
-    /// Take a lossy decision, such as monthly-window
-    #[arg(long = "accept", value_name = "RULE")]
+    /// Take a decision, such as monthly-window
+    #[arg(long = "accept", value_name = "RULE", value_delimiter = ',')]
     accepted: Vec<String>,
     #[command(flatten)]
     pack: PackOptions,
@@ -35,37 +53,101 @@ pub struct Convert {
 
 impl Command {
     pub fn run(self) -> anyhow::Result<Exit> {
-        let Self::Convert(Convert { paths, accepted, pack }) = self;
-        let pack = pack.load()?;
-        if let Some(unknown) = accepted.iter().find(|id| !pack.decisions().any(|known| known == *id)) {
-            bail!("there is no decision {unknown:?} to accept; the pack has: {}", join(pack.decisions()));
+        match self {
+            Self::Convert { input, write: true, .. } => write(input),
+            Self::Convert { input, diff: true, .. } => diff(input),
+            Self::Convert { input, .. } => convert(input),
+            Self::Check { input, format } => check(input, format),
         }
-        let (mut printed, mut exit) = (Vec::new(), Exit::Done);
-        for source in paths.into_iter().map(Source::from) {
-            for mut document in source.documents()? {
-                exit = exit.max(convert(&pack, &accepted, &source, &mut document));
-                printed.push(yaml::print(&document)?);
-            }
-        }
-        std::io::stdout().write_all(printed.join("---\n").as_bytes())?;
-        Ok(exit)
     }
 }
 
-fn convert(pack: &Pack, accepted: &[String], source: &Source, object: &mut Value) -> Exit {
-    if object.kind().ends_with("List")
-        && let Some(Value::Array(items)) = object.get_mut("items")
-    {
-        return items
-            .iter_mut()
-            .map(|item| convert(pack, accepted, source, item))
-            .fold(Exit::Done, Exit::max);
+fn convert(input: Input) -> anyhow::Result<Exit> {
+    let mut stream = String::new();
+    let report = input.examine(|source, file| files::stream(&mut stream, source, file))?;
+    // Half of the input must not reach `kubectl apply --prune`.
+    if !report.has_unreadable() {
+        print(&stream)?;
     }
-    let conversion = engine::convert(pack, object, accepted);
-    for finding in &conversion.findings {
-        eprintln!("{}[{}]: {source}: {}: {finding}", finding.severity, finding.rule, object.title());
+    Ok(conclude(&report))
+}
+
+fn diff(input: Input) -> anyhow::Result<Exit> {
+    let mut patch = String::new();
+    let report = input.examine(|source, file| {
+        file.report_unsafe_edit();
+        patch += &files::diff(source, file);
+        Ok(())
+    })?;
+    print(&patch)?;
+    Ok(conclude(&report))
+}
+
+fn write(input: Input) -> anyhow::Result<Exit> {
+    let reads_stdin = input.paths.iter().any(|path| path.as_os_str() == "-");
+    ensure!(!reads_stdin, "--write cannot edit standard input. Name files or directories, such as `.`");
+    let mut written = 0;
+    let report = input.examine(|source, file| {
+        file.report_unsafe_edit();
+        written += usize::from(files::write(source, file)?);
+        Ok(())
+    })?;
+    let exit = conclude(&report);
+    eprintln!("Rewrote {}.", count(written, "file"));
+    Ok(exit)
+}
+
+fn check(input: Input, format: Format) -> anyhow::Result<Exit> {
+    let report = input.examine(|_, file| {
+        file.report_unsafe_edit();
+        Ok(())
+    })?;
+    let colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    print(&report.render(format, colour))?;
+    Ok(exit(&report, report.has_findings()))
+}
+
+impl Input {
+    /// Hands over each file that can be read. One that cannot never stops the others.
+    fn examine(
+        self,
+        mut handle: impl FnMut(&Source, &mut Examined) -> Result<(), Unreadable>,
+    ) -> anyhow::Result<Report> {
+        let pack = self.pack.load()?;
+        let context = Context::new(&pack).accepting(self.accepted).map_err(|message| anyhow!(message))?;
+        let sources = files::discover(&self.paths);
+        if sources.iter().any(|source| source.path().is_none()) && io::stdin().is_terminal() {
+            eprintln!("Reading standard input. For the files in this directory, add `.` to the command.");
+        }
+        let overlays = Overlays::around(&sources);
+        let mut report = Report::default();
+        for source in &sources {
+            let outcome = source.read().and_then(|text| files::examine(&context, &overlays, source, text));
+            report
+                .add(source, outcome.and_then(|mut file| handle(source, &mut file).map(|()| file.findings)));
+        }
+        Ok(report)
     }
-    let exit = if conversion.needs_decision() { Exit::WorkLeft } else { Exit::Done };
-    *object = conversion.object;
-    exit
+}
+
+fn conclude(report: &Report) -> Exit {
+    // The exit code says what matters even when nobody reads the findings.
+    io::stderr().write_all(report.brief().as_bytes()).ok();
+    exit(report, report.needs_decision())
+}
+
+fn exit(report: &Report, work_left: bool) -> Exit {
+    match (report.has_unreadable(), work_left) {
+        (true, _) => Exit::Failed,
+        (false, true) => Exit::WorkLeft,
+        (false, false) => Exit::Done,
+    }
+}
+
+/// A reader that stops early, such as `head`, is no failure.
+fn print(text: &str) -> io::Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome,
+    }
 }

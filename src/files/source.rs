@@ -1,42 +1,140 @@
-//! Where text comes from.
+//! Finding, reading and replacing files.
 
-use std::path::PathBuf;
-use std::{fmt, fs, io};
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow};
-use serde_json::Value;
+use ignore::WalkBuilder;
+use tempfile::NamedTempFile;
 
-use super::yaml;
+use super::position::{Lines, Position};
+
+const MAX_MIB: usize = 16;
 
 pub enum Source {
     Stdin,
-    File(PathBuf),
+    Named(PathBuf),
+    /// Found in a directory, so it may well be something else than a manifest.
+    Found(PathBuf),
+    /// A part of a directory that could not be listed.
+    Unlisted(PathBuf, ignore::Error),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Language {
+    Yaml,
+    Json,
+    Hcl,
+    /// Go templates and KCL, which are searched but never rewritten.
+    Code,
+}
+
+#[derive(Debug)]
+pub struct Unreadable {
+    pub position: Option<Position>,
+    pub cause: String,
+}
+
+impl Unreadable {
+    pub fn because(cause: String) -> Self {
+        Self { position: None, cause }
+    }
+}
+
+/// The sources that `paths` stand for, each once, in a stable order.
+pub fn discover(paths: &[PathBuf]) -> Vec<Source> {
+    let mut sources = Vec::new();
+    for path in paths {
+        match path {
+            _ if path.as_os_str() == "-" => sources.push(Source::Stdin),
+            _ if path.is_dir() => sources.extend(walk(path)),
+            _ => sources.push(Source::Named(path.clone())),
+        }
+    }
+    let mut seen = HashSet::new();
+    let identity = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    sources.retain(|source| seen.insert(source.path().map(identity)));
+    sources
+}
+
+fn walk(directory: &Path) -> impl Iterator<Item = Source> {
+    let mut walk = WalkBuilder::new(directory);
+    walk.hidden(false).require_git(false).sort_by_file_name(Ord::cmp);
+    walk.filter_entry(|entry| entry.file_name() != ".git").build().filter_map(|entry| match entry {
+        Ok(entry) => {
+            let wanted = entry.file_type()?.is_file() && Language::of(entry.path()).is_some();
+            wanted.then(|| Source::Found(entry.into_path()))
+        }
+        Err(error) => Some(Source::Unlisted(directory.to_owned(), error)),
+    })
+}
+
+impl Language {
+    fn of(path: &Path) -> Option<Self> {
+        match path.extension()?.to_ascii_lowercase().to_str()? {
+            "yaml" | "yml" => Some(Self::Yaml),
+            "json" => Some(Self::Json),
+            "hcl" => Some(Self::Hcl),
+            "tpl" | "tmpl" | "gotmpl" | "k" => Some(Self::Code),
+            _ => None,
+        }
+    }
 }
 
 impl Source {
-    pub fn documents(&self) -> anyhow::Result<Vec<Value>> {
-        let text = match self {
-            Self::Stdin => io::read_to_string(io::stdin()),
-            Self::File(path) => fs::read_to_string(path),
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Stdin => None,
+            Self::Named(path) | Self::Found(path) | Self::Unlisted(path, _) => Some(path),
+        }
+    }
+
+    pub fn name(&self) -> String {
+        let shown = |path: &Path| path.strip_prefix(".").unwrap_or(path).display().to_string();
+        self.path().map_or_else(|| "<stdin>".to_owned(), shown)
+    }
+
+    pub fn language(&self) -> Language {
+        self.path().and_then(Language::of).unwrap_or(Language::Yaml)
+    }
+
+    pub fn read(&self) -> Result<String, Unreadable> {
+        let limit = MAX_MIB << 20;
+        let mut bytes = Vec::new();
+        let mut read = |input: &mut dyn Read| input.take(limit as u64 + 1).read_to_end(&mut bytes);
+        let length = match self {
+            Self::Stdin => read(&mut io::stdin()),
+            Self::Named(path) | Self::Found(path) => File::open(path).and_then(|mut file| read(&mut file)),
+            Self::Unlisted(_, error) => Err(io::Error::other(error.clone())),
         };
-        yaml::parse(&text.with_context(|| self.to_string())?).map_err(|error| {
-            let line = error.location().map_or(1, |location| location.line());
-            anyhow!("{self}:{line}: {}", error.without_snippet())
+        if length.map_err(|error| Unreadable::because(error.to_string()))? > limit {
+            return Err(Unreadable::because(format!(
+                "it is larger than the limit of {MAX_MIB} MiB. Split it, or list it in a .ignore file"
+            )));
+        }
+        String::from_utf8(bytes).map_err(|error| {
+            let valid = String::from_utf8_lossy(&error.as_bytes()[..error.utf8_error().valid_up_to()]);
+            let position = Lines::of(&valid).excerpt(&(valid.len()..valid.len())).position;
+            Unreadable { position: Some(position), cause: "it is not UTF-8. Save it as UTF-8".to_owned() }
         })
     }
 }
 
-impl From<PathBuf> for Source {
-    fn from(path: PathBuf) -> Self {
-        if path.as_os_str() == "-" { Self::Stdin } else { Self::File(path) }
+/// Replaces a file's content in one step, keeping its mode and any symbolic link to it.
+pub fn replace(path: &Path, text: &str) -> io::Result<()> {
+    let path = path.canonicalize()?;
+    let metadata = fs::metadata(&path)?;
+    let mut file = NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+    file.write_all(text.as_bytes())?;
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, fchown};
+        // Matters to root in a container. Others may not give files away, and then own the result.
+        fchown(&file, Some(metadata.uid()), Some(metadata.gid())).ok();
     }
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Stdin => f.write_str("<stdin>"),
-            Self::File(path) => path.display().fmt(f),
-        }
-    }
+    file.as_file().set_permissions(metadata.permissions())?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    Ok(())
 }

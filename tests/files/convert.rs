@@ -2,14 +2,10 @@
 
 use serde_json::json;
 
-use crate::support::{BUCKET, MYSQL, Repo, documents, pipe};
+use crate::support::{BUCKET, MYSQL, Repo, documents, new_bucket, pipe};
 
 const OTHER: &str =
     "apiVersion: example.org/v1\nkind: MySQL\nspec:\n  forProvider:\n    cluster: us-east-1\n";
-
-fn new_bucket() -> String {
-    BUCKET.replace("cluster: de-fra-1", "region: de-fra-2")
-}
 
 #[test]
 fn converts_standard_input_and_passes_other_objects_through() {
@@ -45,7 +41,9 @@ fn an_object_that_needs_a_decision_is_printed_unchanged_until_it_is_accepted() {
 
 #[test]
 fn an_unknown_decision_is_refused_with_the_known_ones() {
-    pipe(&["convert", "--accept", "monthly"], MYSQL).exits(2).says("the pack has: monthly-window");
+    pipe(&["convert", "--accept", "monthly"], MYSQL)
+        .exits(2)
+        .says("choose from: monthly-window, unchecked-value");
 }
 
 #[test]
@@ -61,4 +59,48 @@ fn unreadable_input_names_file_and_line_and_prints_nothing() {
     let run = repo.run(&["convert", "good.yaml", "bad.yaml"]).exits(2).says("bad.yaml:3").says("duplicate");
     assert_eq!(run.stdout, "");
     repo.run(&["convert", "missing.yaml"]).exits(2).says("missing.yaml").says("No such file");
+}
+
+#[test]
+fn comments_survive_and_each_file_starts_a_document() {
+    let commented = format!("# Kept for 30 days.\n{}", BUCKET.trim_end());
+    let repo = Repo::with(&[("a.yaml", &commented), ("b.yaml", OTHER), ("values.yaml", "replicas: 2\n")]);
+    let run = repo.run(&["convert", "."]).exits(0);
+    assert_eq!(run.stdout, format!("# Kept for 30 days.\n{}---\n{OTHER}", new_bucket()));
+}
+
+#[test]
+fn json_comes_out_as_yaml_in_which_strings_stay_strings() {
+    let mut bucket = documents(BUCKET).remove(0);
+    bucket["metadata"]["labels"] =
+        json!({"a": "on", "b": "0755", "c": "y", "d": "1e3", "e": "x: y\n#", "n": "~"});
+    let run = pipe(&["convert"], &bucket.to_string()).exits(0);
+    assert!(run.stdout.starts_with("apiVersion: "), "{}", run.stdout);
+    assert_eq!(documents(&run.stdout)[0]["metadata"], bucket["metadata"]);
+    assert!(
+        [": on", ": 0755", "c: y", ": 1e3", " n:"].iter().all(|bare| !run.stdout.contains(bare)),
+        "{}",
+        run.stdout
+    );
+}
+
+#[test]
+fn a_resource_list_comes_back_converted_with_results() {
+    let list = |accept: &str| {
+        let items = documents(&format!("{BUCKET}---\n{}", MYSQL.replace("weekly", "monthly")));
+        let config = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"accept": accept}});
+        let list = json!({"apiVersion": "config.kubernetes.io/v1", "kind": "ResourceList", "items": items, "functionConfig": config});
+        serde_saphyr::to_string(&list).unwrap()
+    };
+    let output = documents(&pipe(&["convert"], &list("")).exits(1).stdout).remove(0);
+    assert_eq!(output["items"][0], documents(&new_bucket())[0]);
+    assert_eq!(output["items"][1]["kind"], "MySQL");
+    let error =
+        output["results"].as_array().unwrap().iter().find(|result| result["severity"] == "error").unwrap();
+    assert_eq!(error["resourceRef"]["name"], "orders");
+    assert_eq!(error["field"]["path"], "spec.forProvider.updates");
+
+    let output = documents(&pipe(&["convert"], &list("monthly-window")).exits(0).stdout).remove(0);
+    assert_eq!(output["items"][1]["kind"], "MySQLv2");
+    pipe(&["convert"], &list("all")).exits(2).says("there is no decision \"all\"");
 }

@@ -1,5 +1,16 @@
 //! The file commands, run as a user runs them.
 #![cfg(test)]
 
+mod check;
+mod compositions;
 mod convert;
+mod hcl;
+mod kustomize;
+mod layout;
+mod references;
+mod render;
+mod rendering;
+mod saved;
 mod support;
+mod templates;
+mod write;

@@ -57,6 +57,21 @@ impl Repo {
         self.0.path().join(name)
     }
 
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// What `check` finds, each as `file:line:column rule`.
+    pub fn findings(&self) -> Vec<String> {
+        let report = self.run(&["check", "--format", "json", "."]).json();
+        assert_eq!(report["unreadable"], Value::Array(Vec::new()));
+        let line = |found: &Value| {
+            let (file, rule) = (found["file"].as_str().unwrap(), found["rule"].as_str().unwrap());
+            format!("{file}:{}:{} {rule}", found["line"], found["column"])
+        };
+        report["findings"].as_array().unwrap().iter().map(line).collect()
+    }
+
     pub fn run(&self, arguments: &[&str]) -> Run {
         self.run_on(arguments, "")
     }
@@ -79,11 +94,71 @@ pub fn pipe(arguments: &[&str], input: &str) -> Run {
     Repo::with(&[]).run_on(arguments, input)
 }
 
+pub fn new_bucket() -> String {
+    BUCKET.replace("cluster: de-fra-1", "region: de-fra-2")
+}
+
+/// The text that `convert --write` leaves, which must be clean and stay as it is on a second run.
+#[track_caller]
+pub fn rewritten(text: &str, options: &[&str]) -> String {
+    let repo = Repo::with(&[("file.yaml", text)]);
+    let run = |command: &[&str]| repo.run(&[command, options, &["file.yaml"]].concat()).exits(0);
+    run(&["convert", "--write"]);
+    let result = repo.read("file.yaml");
+    run(&["convert", "--write"]).says("Rewrote 0 files");
+    run(&["check"]);
+    result
+}
+
+/// The run of `convert --write` on a text that it must report and leave alone.
+#[track_caller]
+pub fn refused(text: &str) -> Run {
+    let repo = Repo::with(&[("file.yaml", text)]);
+    let run = repo.run(&["convert", "--write", "file.yaml"]).exits(1);
+    assert_eq!(repo.read("file.yaml"), text);
+    run
+}
+
+/// The text before and after a change that is drawn as a diff: each line starts with `-`, `+` or a space.
+pub fn sides(drawing: &str) -> (String, String) {
+    let without = |mark: char| {
+        let lines = drawing.lines().skip_while(|line| line.is_empty()).filter(|line| !line.starts_with(mark));
+        lines.flat_map(|line| [line.get(1..).unwrap_or_default(), "\n"]).collect()
+    };
+    (without('+'), without('-'))
+}
+
+/// Checks that `convert --write` makes exactly the drawn change, with either kind of line end.
+#[track_caller]
+pub fn assert_change(drawing: &str) {
+    let (old, new) = sides(drawing);
+    for line_end in ["\n", "\r\n"] {
+        let result = rewritten(&old.replace('\n', line_end), &[]);
+        assert!(result == new.replace('\n', line_end), "with {line_end:?} it became\n{result}");
+    }
+}
+
+/// A Composition whose one step has this input.
+pub fn composition(input: &str) -> String {
+    let head = "apiVersion: apiextensions.crossplane.io/v1\nkind: Composition\nmetadata: {name: app}\n\
+                spec:\n  pipeline:\n  - step: compose\n    input:\n";
+    head.to_owned() + &indented(input, 6)
+}
+
+pub fn indented(text: &str, columns: usize) -> String {
+    let margin = " ".repeat(columns);
+    text.lines().flat_map(|line| [if line.is_empty() { "" } else { &margin }, line, "\n"]).collect()
+}
+
 pub fn documents(yaml: &str) -> Vec<Value> {
     serde_saphyr::from_multiple(yaml).unwrap()
 }
 
 impl Run {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, code, "\n{}\n{}", self.stdout, self.stderr);

@@ -1,0 +1,16 @@
+# Both hooks take the whole directory, because a change to one file can make a patch of another.
+- id: linode-migrate-check
+  name: Check for old provider-linode forms
+  entry: linode-migrate check
+  args: [.]
+  language: rust
+  pass_filenames: false
+  files: &manifests '\.(ya?ml|json|hcl|k|tpl|tmpl|gotmpl)$'
+
+- id: linode-migrate-convert
+  name: Convert old provider-linode forms
+  entry: linode-migrate convert --write
+  args: [.]
+  language: rust
+  pass_filenames: false
+  files: *manifests

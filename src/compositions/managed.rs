@@ -1,0 +1,145 @@
+//! Runs the engine on objects that are only partly known.
+
+use serde_json::Value;
+
+use super::effect::{self, Change, overlaps};
+use super::paths::{self, is_list_entry, key};
+use super::{Context, Remark};
+use crate::engine::{self, Finding, NO_EXTERNAL_NAME, Severity};
+use crate::path::{FieldPath, Location, Part};
+use crate::rules::{Action, Kind, Rule};
+use crate::text::inline_str;
+
+/// Stands in a value for an expression, which the engine cannot judge.
+pub fn expression(source: &str) -> Value {
+    format!("${{{source}}}").into()
+}
+
+pub fn as_expression(text: &str) -> Option<&str> {
+    text.strip_prefix("${")?.strip_suffix('}')
+}
+
+pub fn convert(context: &Context<'_>, kind: &Kind, object: &mut Value) -> Vec<Remark> {
+    let (mut findings, set_aside) = if context.has_expressions {
+        set_expressions_aside(context, kind, object)
+    } else {
+        Default::default()
+    };
+    let conversion = engine::convert(context.pack, object, &context.accepted);
+    findings.extend(conversion.findings);
+    *object = conversion.object;
+    let mut remarks = findings.into_iter().map(Remark::from).collect();
+    let supplied: Vec<_> = set_aside.iter().map(|(at, _)| at.parts().to_vec()).collect();
+    forgive_supplied(context, kind, object, &supplied, &mut remarks);
+    for (at, value) in set_aside {
+        at.set(object, value);
+    }
+    remarks
+}
+
+/// Takes out the expressions that the engine would read as bad values, and judges each by its path.
+fn set_expressions_aside(
+    context: &Context<'_>,
+    kind: &Kind,
+    object: &mut Value,
+) -> (Vec<Finding>, Vec<(Location, Value)>) {
+    let strings = paths::strings(object, &Location::default()).into_iter();
+    let expressions: Vec<_> =
+        strings.filter_map(|(at, text)| Some((at, inline_str(as_expression(text)?)))).collect();
+    let (mut findings, mut set_aside) = (Vec::new(), Vec::new());
+    for (at, source) in expressions {
+        match effect::of(context.pack, kind, at.parts()) {
+            Some(effect) if matches!(effect.change, Change::Removed(_)) => continue,
+            Some(effect) if effect.is_cosmetic() => {
+                findings.push(effect.finding(Severity::Warning, at, effect.advice()));
+                continue;
+            }
+            Some(effect) => {
+                let message = format!("{} Its value is computed by {source}.", effect.message());
+                if effect.moves() || matches!(effect.change, Change::Dropped(_) | Change::Unknown(_)) {
+                    findings.push(Finding { message, ..effect.refusal(at.clone()) });
+                } else {
+                    findings.extend(context.unchecked(at.clone(), message, &effect.advice()));
+                }
+            }
+            None => {}
+        }
+        let is_read = |rule: &Rule| {
+            let reaches =
+                |field: &FieldPath| field.steps().len() <= at.parts().len() && overlaps(field, at.parts());
+            !matches!(rule.action, Action::Inherit(_)) && rule.paths.iter().any(|(_, field)| reaches(field))
+        };
+        if context.pack.rules_for(kind).any(is_read) {
+            let whole = if at.parts().last().is_some_and(is_list_entry) { at.parent() } else { at };
+            set_aside.extend(whole.remove(object).map(|value| (whole, value)));
+        }
+    }
+    (findings, set_aside)
+}
+
+/// Drops the warnings about missing members that patches or expressions fill in at `supplied`.
+pub fn forgive_supplied(
+    context: &Context<'_>,
+    kind: &Kind,
+    converted: &Value,
+    supplied: &[Vec<Part>],
+    remarks: &mut Vec<Remark>,
+) {
+    for rule in context.pack.rules_for(kind) {
+        let Action::Reshape(reshape) = &rule.action else { continue };
+        let shape = context.pack.shape(reshape);
+        let Some(risk) = &shape.when_incomplete else { continue };
+        for (_, field) in &rule.paths {
+            let has = |name: &String| {
+                let at = field.anchor().index(0).key(name);
+                at.get(converted).is_some() || supplied.iter().any(|path| path.ends_with(at.parts()))
+            };
+            if shape.members.keys().all(has) {
+                let is_about_it = |finding: &Finding| finding.path.parts().ends_with(field.anchor().parts());
+                remarks.retain(|remark| {
+                    !(is_about_it(&remark.finding) && remark.finding.message.contains(risk))
+                });
+            }
+        }
+    }
+}
+
+/// Converts an object that holds nothing but `value` at `path`. Findings about the kind are left out,
+/// as are those about what such an object lacks.
+pub fn probe(context: &Context<'_>, kind: &Kind, path: &[Part], value: Value) -> (Value, Vec<Finding>) {
+    let mut object = paths::nest(path, value);
+    if !object.is_object() {
+        return (object, Vec::new());
+    }
+    object["apiVersion"] = kind.api_version().into();
+    object["kind"] = kind.name.clone().into();
+    let risks: Vec<_> = (context.pack.rules_for(kind))
+        .filter_map(|rule| match &rule.action {
+            Action::Reshape(reshape) => context.pack.shape(reshape).when_incomplete.as_ref(),
+            _ => None,
+        })
+        .collect();
+    let mut conversion = engine::convert(context.pack, &object, &context.accepted);
+    conversion.findings.retain(|finding| {
+        finding.path.parts() != [key("kind")]
+            && finding.rule != NO_EXTERNAL_NAME
+            && !risks.iter().any(|risk| finding.message.contains(*risk))
+    });
+    (conversion.object, conversion.findings)
+}
+
+/// What `value` becomes at the end of an effect's path, or the finding that stops it.
+pub fn convert_value(
+    context: &Context<'_>,
+    kind: &Kind,
+    path: &[Part],
+    value: &Value,
+) -> Result<Value, Finding> {
+    let (object, findings) = probe(context, kind, path, value.clone());
+    if let Some(error) = findings.into_iter().find(Finding::is_error) {
+        return Err(error);
+    }
+    let new_path =
+        effect::of(context.pack, kind, path).map_or_else(|| path.to_vec(), |effect| effect.new_path);
+    Ok(Some(paths::unnest(&new_path, &object)).filter(|new| !new.is_null()).unwrap_or(value).clone())
+}

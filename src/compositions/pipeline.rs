@@ -1,0 +1,80 @@
+//! A Composition: its legacy resources, or the inputs of its functions.
+
+use serde_json::Value;
+
+use super::paths::{self, entries_mut};
+use super::remark::under;
+use super::resources::{self, Earlier};
+use super::{Context, Remark, hcl, templates};
+use crate::engine::{Finding, Severity};
+use crate::object::{Object, text};
+use crate::path::Location;
+use crate::text::inline_str;
+
+/// The id of the warning for a kind that changes where Crossplane does not allow that.
+const RESOURCES_MODE: &str = "resources-mode";
+
+pub fn is_composition(object: &Value) -> bool {
+    matches!(object.kind(), "Composition" | "CompositionRevision")
+        && object.group() == "apiextensions.crossplane.io"
+}
+
+pub fn convert(context: &Context<'_>, composition: &mut Value) -> Vec<Remark> {
+    let context = &context.for_object(composition);
+    let Some(spec) = composition.get_mut("spec") else { return Vec::new() };
+    let mut remarks = kind_changes_in_resources_mode(context, spec);
+    remarks.extend(resources::convert(context, spec, &mut Earlier::default()));
+    let mut earlier = Earlier::default();
+    for (at, step) in entries_mut(spec, "pipeline") {
+        let name = format!("Step {}", inline_str(text(&step["step"])));
+        let Some(input) = step.get_mut("input") else { continue };
+        let found = if input.kind() == "Resources" && input.group() == "pt.fn.crossplane.io" {
+            resources::convert(context, input, &mut earlier)
+        } else {
+            code(context, input, &name, &mut earlier)
+        };
+        remarks.extend(under(&at.key("input"), found));
+    }
+    under(&Location::from_keys(&["spec"]), remarks)
+}
+
+/// HCL is rewritten. Any other function's code is searched, whatever its language.
+fn code<'a>(context: &Context<'a>, input: &mut Value, step: &str, earlier: &mut Earlier<'a>) -> Vec<Remark> {
+    let hcl_at = match input {
+        Value::String(text) if text.lines().any(|line| hcl::file_header(line).is_some()) => {
+            Some(Location::default())
+        }
+        _ => (input.kind() == "HclInput").then(|| Location::from_keys(&["hcl"])),
+    };
+    let (mut remarks, mut rewritten) = (Vec::new(), None);
+    for (at, code) in paths::strings(input, &Location::default()) {
+        earlier.in_code.extend(context.kinds_named_in(code));
+        let found = if hcl_at.as_ref() == Some(&at) {
+            let (text, found) = hcl::convert(context, code);
+            rewritten = Some(text);
+            found
+        } else {
+            let found = templates::search(context, code).into_iter();
+            found.map(|remark| remark.about(step)).collect()
+        };
+        remarks.extend(under(&at, found));
+    }
+    if let Some((at, text)) = hcl_at.zip(rewritten) {
+        at.set(input, text.into());
+    }
+    remarks
+}
+
+fn kind_changes_in_resources_mode(context: &Context<'_>, spec: &Value) -> Vec<Remark> {
+    let warning = |(at, resource): (Location, &Value)| {
+        let succession = context.pack.succession_from(context.pack.kind_of(&resource["base"])?)?;
+        let message = format!(
+            "In Resources mode, Crossplane reports an error when a composite's {} becomes a {}.",
+            succession.old.name, succession.new.name
+        );
+        let fix =
+            "Move this Composition to Pipeline mode, with the same resource names, before you apply it.";
+        Some(Finding::new(Severity::Warning, RESOURCES_MODE, at.key("base").key("kind"), message, fix).into())
+    };
+    paths::entries(spec, "resources").filter_map(warning).collect()
+}

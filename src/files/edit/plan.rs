@@ -1,0 +1,109 @@
+//! Pairs the entries of a collection as written with the entries that it should have.
+
+use std::mem::discriminant;
+
+use serde_json::{Map, Value};
+
+use super::node::Entry;
+
+/// How far ahead to look for a list entry's counterpart. It keeps pairing linear.
+const LOOKAHEAD: usize = 64;
+
+pub enum Step<'v> {
+    /// The written entry stays, under `key` if it has one.
+    Keep {
+        index: usize,
+        key: Option<&'v str>,
+        old: &'v Value,
+        new: &'v Value,
+    },
+    Drop {
+        index: usize,
+    },
+    Add {
+        key: Option<&'v str>,
+        value: &'v Value,
+    },
+}
+
+type Members = Map<String, Value>;
+
+/// `inherited` tells whether a merge key brings a new member in.
+pub fn for_map<'v>(
+    entries: &'v [Entry],
+    old: &'v Members,
+    new: &'v Members,
+    inherited: impl Fn(&str, &Value) -> bool,
+) -> Vec<Step<'v>> {
+    let mut added: Vec<&str> = new
+        .iter()
+        .filter(|(key, value)| !old.contains_key(*key) && !inherited(key, value))
+        .map(|(key, _)| key.as_str())
+        .collect();
+    let mut steps = Vec::new();
+    for (index, name) in entries.iter().map(|entry| entry.name().unwrap_or_default()).enumerate() {
+        let keep = |key, old, new| Step::Keep { index, key: Some(key), old, new };
+        steps.push(match (old.get(name), new.get(name)) {
+            (None, _) => keep(name, &Value::Null, &Value::Null),
+            (Some(was), Some(now)) => keep(name, was, now),
+            (Some(was), None) => match successor(name, &added, old, new).map(|at| added.remove(at)) {
+                Some(key) => keep(key, was, &new[key]),
+                None => Step::Drop { index },
+            },
+        });
+    }
+    for key in added {
+        let previous = new.keys().take_while(|other| *other != key).last().map(String::as_str);
+        let after = steps.iter().position(|step| match step {
+            Step::Keep { key, .. } | Step::Add { key, .. } => *key == previous,
+            Step::Drop { .. } => false,
+        });
+        steps.insert(after.map_or(steps.len(), |at| at + 1), Step::Add { key: Some(key), value: &new[key] });
+    }
+    steps
+}
+
+/// Which added key continues the removed one: another spelling of it, or else one of its type in its place.
+fn successor(removed: &str, added: &[&str], old: &Members, new: &Members) -> Option<usize> {
+    let respells = |a: &str, b: &str| a.replace('_', "").eq_ignore_ascii_case(&b.replace('_', ""));
+    let place = |members: &Members, key: &str| {
+        let earlier = members.keys().take_while(|other| *other != key);
+        earlier.filter(|other| old.contains_key(*other) && new.contains_key(*other)).count()
+    };
+    added.iter().position(|key| respells(key, removed)).or_else(|| {
+        let is_free = |key: &str| !old.keys().any(|other| respells(key, other));
+        let fits = |key: &str| is_free(key) && discriminant(&new[key]) == discriminant(&old[removed]);
+        added.iter().position(|key| fits(key) && place(new, key) == place(old, removed))
+    })
+}
+
+pub fn for_list<'v>(old: &'v [Value], new: &'v [Value]) -> Vec<Step<'v>> {
+    let keep = |index: usize, at: usize| Step::Keep { index, key: None, old: &old[index], new: &new[at] };
+    if old.len() >= new.len() {
+        let pairs = counterparts(old, new).into_iter().enumerate();
+        pairs.map(|(index, at)| at.map_or(Step::Drop { index }, |at| keep(index, at))).collect()
+    } else {
+        let add = |at: usize| Step::Add { key: None, value: &new[at] };
+        let pairs = counterparts(new, old).into_iter().enumerate();
+        pairs.map(|(at, index)| index.map_or_else(|| add(at), |index| keep(index, at))).collect()
+    }
+}
+
+/// For each entry of the longer list, the entry of the shorter one that it is most like, keeping order.
+fn counterparts(longer: &[Value], shorter: &[Value]) -> Vec<Option<usize>> {
+    if longer.len() == shorter.len() {
+        return (0..longer.len()).map(Some).collect();
+    }
+    let texts: Vec<_> = longer.iter().map(Value::to_string).collect();
+    let mut pairs = vec![None; longer.len()];
+    let mut next = 0;
+    for (index, value) in shorter.iter().enumerate() {
+        let text = value.to_string();
+        let last = (longer.len() - shorter.len() + index).min(next + LOOKAHEAD);
+        let shared = |at: &usize| texts[*at].bytes().zip(text.bytes()).take_while(|(a, b)| a == b).count();
+        let best = (next..=last).rev().max_by_key(shared).unwrap_or(next);
+        pairs[best] = Some(index);
+        next = best + 1;
+    }
+    pairs
+}

@@ -1,0 +1,95 @@
+//! What stands between the entries of a collection: commas, comments and line breaks.
+
+use super::node::{Entry, Layout, Node};
+use super::plan::Step;
+use super::print::{Style, Syntax};
+
+/// The text from one entry's end to the next one's start.
+#[derive(Clone, Copy, Default)]
+struct Gap<'t> {
+    comma: &'t str,
+    /// On the line of the entry before.
+    comment: &'t str,
+    lead: &'t str,
+}
+
+impl<'t> Gap<'t> {
+    fn split(text: &'t str) -> Self {
+        let after_comma = text.trim_start().strip_prefix(',').unwrap_or(text);
+        let line = &after_comma[..after_comma.find(['\r', '\n']).unwrap_or_default()];
+        let comma = &text[..text.len() - after_comma.len()];
+        Self { comma, comment: line, lead: &after_comma[line.len()..] }
+    }
+}
+
+pub struct Punctuation<'t> {
+    style: Style,
+    layout: Layout,
+    brackets: (&'t str, &'t str),
+    /// One before each entry, and one after the last.
+    gaps: Vec<Gap<'t>>,
+    /// The lead of a new entry.
+    separator: String,
+}
+
+impl<'t> Punctuation<'t> {
+    pub fn of(text: &'t str, node: &Node, layout: Layout, style: Style, column: usize) -> Self {
+        let bracket = usize::from(layout == Layout::Bracketed);
+        let (start, end) = (node.range.start + bracket, node.range.end - bracket);
+        let ranges = || node.entries().iter().map(|Entry { range, .. }| range);
+        let starts = [start].into_iter().chain(ranges().map(|range| range.end));
+        let ends = ranges().map(|range| range.start).chain([end]);
+        let between = starts.zip(ends).map(|(from, to)| text.get(from..to).unwrap_or_default());
+        let gaps: Vec<_> = between
+            .enumerate()
+            .map(|(index, lead)| if index == 0 { Gap { lead, ..Gap::default() } } else { Gap::split(lead) })
+            .collect();
+        let last_lead = gaps[gaps.len().saturating_sub(2)].lead;
+        let separator = match (layout, last_lead.rsplit_once(['\r', '\n'])) {
+            (Layout::Block, _) => style.new_line(column),
+            (Layout::Bracketed, Some((_, indent))) => format!("{}{indent}", style.line_end),
+            (Layout::Bracketed, None) => " ".to_owned(),
+        };
+        let brackets = (&text[node.range.start..start], &text[end..node.range.end]);
+        Self { style, layout, brackets, gaps, separator }
+    }
+
+    /// The collection's text, given each step with the text of its entry.
+    pub fn join(&self, steps: &[(Step<'_>, String)]) -> String {
+        let mut text = String::new();
+        // Comments above a dropped entry may be about more than it, so they stay.
+        let mut orphans = String::new();
+        let mut open: Option<Gap<'_>> = None;
+        for (step, entry) in steps {
+            let (lead, after) = match *step {
+                Step::Drop { index } => {
+                    orphans += self.gaps[index].lead.trim_end();
+                    continue;
+                }
+                Step::Keep { index: 0, .. } if open.is_some() => (self.separator.as_str(), self.gaps[1]),
+                Step::Keep { index, .. } => (self.gaps[index].lead, self.gaps[index + 1]),
+                Step::Add { .. } => (self.separator.as_str(), Gap::default()),
+            };
+            let lead = std::mem::take(&mut orphans) + lead;
+            match open.replace(after) {
+                Some(before) => text.extend([self.comma(before, &lead, step), before.comment, &lead]),
+                None if lead.trim().is_empty() => text += self.gaps[0].lead,
+                None if self.layout == Layout::Block => text += lead.trim_start(),
+                None => text += &lead,
+            }
+            text += entry;
+        }
+        let last = self.gaps[self.gaps.len() - 1];
+        if let Some(before) = open {
+            text.extend([last.comma, before.comment]);
+        }
+        [self.brackets.0, &text, &orphans, last.lead, self.brackets.1].concat()
+    }
+
+    fn comma(&self, before: Gap<'t>, lead: &str, next: &Step<'_>) -> &'t str {
+        let in_map = matches!(next, Step::Keep { key: Some(_), .. } | Step::Add { key: Some(_), .. });
+        let line_break_separates = self.layout == Layout::Block
+            || (self.style.syntax == Syntax::Hcl && in_map && lead.contains('\n'));
+        if line_break_separates || !before.comma.is_empty() { before.comma } else { "," }
+    }
+}

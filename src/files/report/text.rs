@@ -1,0 +1,70 @@
+//! Findings for a terminal.
+
+use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
+
+use super::{Report, count};
+use crate::engine::Severity;
+use crate::files::examine::Located;
+use crate::files::position::Position;
+use crate::text::one_line;
+
+pub fn brief(report: &Report) -> String {
+    let findings = report.findings.iter().map(|(file, Located { remark, excerpt })| {
+        let (finding, place) = (&remark.finding, place(file, Some(excerpt.position)));
+        format!("{place}: {}[{}]: {} {}", finding.severity, finding.rule, remark.headline(), finding.fix)
+    });
+    findings.map(|line| one_line(&line) + "\n").chain(unreadable(report)).collect()
+}
+
+pub fn with_source(report: &Report, colour: bool) -> String {
+    let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
+    let findings = report.findings.iter().map(|(file, found)| snippet(&renderer, file, found) + "\n\n");
+    findings.chain(unreadable(report)).chain([summary(report)]).collect()
+}
+
+fn snippet(renderer: &Renderer, file: &str, Located { remark, excerpt }: &Located) -> String {
+    let level = match remark.finding.severity {
+        Severity::Note => Level::NOTE,
+        Severity::Warning => Level::WARNING,
+        Severity::Error => Level::ERROR,
+    };
+    let Position { line, column } = excerpt.position;
+    let marked = AnnotationKind::Primary.span(excerpt.marked.clone());
+    let source = Snippet::source(&excerpt.line).line_start(line).annotation(marked);
+    let group = level.primary_title(one_line(&remark.headline())).id(&remark.finding.rule);
+    let is_whole = excerpt.line[..excerpt.marked.start].chars().count() + 1 == column;
+    // The renderer takes the column from the text that it is given, which is wrong for a cut line.
+    let group = if is_whole {
+        group.element(source.path(one_line(file)))
+    } else {
+        group.element(Origin::path(one_line(file)).line(line).char_column(column)).element(source)
+    };
+    renderer.render(&[group.element(Level::HELP.message(one_line(&remark.finding.fix)))])
+}
+
+fn unreadable(report: &Report) -> impl Iterator<Item = String> {
+    let lines = report.unreadable.iter();
+    lines.map(|(file, problem)| {
+        one_line(&format!("{}: error: {}", place(file, problem.position), problem.cause)) + "\n"
+    })
+}
+
+fn place(file: &str, position: Option<Position>) -> String {
+    position.map_or_else(|| file.to_owned(), |Position { line, column }| format!("{file}:{line}:{column}"))
+}
+
+fn summary(report: &Report) -> String {
+    let fixable = report.findings.iter().filter(|(_, found)| found.remark.fixable).count();
+    let mut parts = vec![format!(
+        "Checked {}: {}.",
+        count(report.files, "file"),
+        count(report.findings.len(), "finding")
+    )];
+    if fixable > 0 {
+        parts.push(format!("`convert --write` fixes {fixable}."));
+    }
+    if report.has_unreadable() {
+        parts.push(format!("{} could not be read.", count(report.unreadable.len(), "file")));
+    }
+    parts.join(" ") + "\n"
+}
