@@ -6,9 +6,12 @@ use super::effect::{self, Change, overlaps};
 use super::paths::{self, is_list_entry, key};
 use super::{Context, Remark};
 use crate::engine::{self, Finding, NO_EXTERNAL_NAME, Severity};
+use crate::object::Object;
 use crate::path::{FieldPath, Location, Part};
 use crate::rules::{Action, Kind, Rule};
 use crate::text::inline_str;
+
+const MISSPELLED_KIND: &str = "misspelled-kind";
 
 /// Stands in a value for an expression, which the engine cannot judge.
 pub fn expression(source: &str) -> Value {
@@ -35,6 +38,18 @@ pub fn convert(context: &Context<'_>, kind: &Kind, object: &mut Value) -> Vec<Re
         at.set(object, value);
     }
     remarks
+}
+
+/// No rule matches a kind such as `Mysql`, which must not pass for a clean one.
+pub fn misspelled_kind(context: &Context<'_>, object: &Value) -> Option<Finding> {
+    let written = object.kind().trim_matches(|c: char| !c.is_alphanumeric());
+    let meant = context
+        .pack
+        .kinds()
+        .find(|kind| kind.group == object.group() && kind.name.eq_ignore_ascii_case(written))?;
+    let message = format!("{} has no kind {}.", meant.group, inline_str(object.kind()));
+    let fix = format!("Write `kind: {}`, and run again.", meant.name);
+    Some(Finding::new(Severity::Error, MISSPELLED_KIND, Location::from_keys(&["kind"]), message, fix))
 }
 
 /// Takes out the expressions that the engine would read as bad values, and judges each by its path.

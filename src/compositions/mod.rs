@@ -72,6 +72,6 @@ fn convert_object(context: &Context<'_>, object: &mut Value) -> Vec<Remark> {
         None if object.kind().contains('{') => {
             context.computed_kind(object.group()).map(Remark::from).into_iter().collect()
         }
-        None => Vec::new(),
+        None => managed::misspelled_kind(context, object).map(Remark::from).into_iter().collect(),
     }
 }

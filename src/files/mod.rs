@@ -9,6 +9,8 @@ mod overlays;
 mod position;
 pub mod report;
 mod source;
+#[cfg(test)]
+mod tests;
 pub mod yaml;
 
 pub use self::examine::{Examined, examine};

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, Span, StructureStyle};
 
-use super::edit::{Entry, Form, Key, Layout, Node, Style, Syntax, column};
+use super::edit::{Entry, Form, Key, Layout, Node, Style, Syntax};
 
 /// The root of each document that is a map or a list. `text` must have passed [`super::yaml::parse`],
 /// whose limits bound the recursion here.
@@ -35,12 +35,9 @@ pub fn file_style(text: &str, roots: &[Node]) -> Style {
 }
 
 fn first_list_is_indented(text: &str, node: &Node) -> Option<bool> {
-    node.entries().iter().find_map(|entry| match (&entry.key, &entry.value.form) {
-        (Some(key), Form::List(Layout::Block, _)) => {
-            Some(column(text, entry.value.range.start) > column(text, key.range.start))
-        }
-        _ => first_list_is_indented(text, &entry.value),
-    })
+    node.entries()
+        .iter()
+        .find_map(|entry| entry.indents_list(text).or_else(|| first_list_is_indented(text, &entry.value)))
 }
 
 struct Reader<'t, E> {

@@ -33,7 +33,10 @@ pub fn parse(text: &str) -> Result<Vec<Value>, Unreadable> {
         let number = |number| usize::try_from(number).unwrap_or(1).max(1);
         let position =
             error.location().map(|at| Position { line: number(at.line()), column: number(at.column()) });
-        Unreadable { position, cause: cause(&error) }
+        Unreadable {
+            position,
+            cause: cause(&error) + position.and_then(|at| hint(text, at)).unwrap_or_default(),
+        }
     })
 }
 
@@ -54,6 +57,20 @@ fn cause(error: &Error) -> String {
         }
         (error, _) => UserMessageFormatter.format_message(error).into_owned(),
     }
+}
+
+/// What pasting from a web page leaves on or just above the line at which the parser gave up.
+fn hint(text: &str, at: Position) -> Option<&'static str> {
+    text.lines().take(at.line).skip(at.line.saturating_sub(3)).find_map(|line| {
+        match line.trim_start_matches(' ') {
+            line if line.contains('\u{a0}') => {
+                Some(". There is a no-break space here or just above: type a plain one")
+            }
+            line if line.starts_with("```") => Some(". Delete the Markdown fence"),
+            line if line.starts_with("//") => Some(". Neither YAML nor JSON has `//` comments"),
+            _ => None,
+        }
+    })
 }
 
 /// The documents as block YAML, without the comments and layout that they had.

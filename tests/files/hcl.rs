@@ -56,6 +56,11 @@ const ARCHIVE: &str = r#"
 -      url  = "https://${req.resource.address.status.atProvider.vpcNat11.address}/"
 +      url  = "https://${req.resource.address.status.atProvider.vpcNat11[0].address}/"
        id   = self.resource.status.atProvider.id
+       note = <<-EOT
+         Größe:
+-          ${req.resource["address"].status.atProvider.vpcNat11.vpc_id}
++          ${tostring(req.resource["address"].status.atProvider.vpcNat11[0].vpcId)}
+       EOT
      }
    }
  }
@@ -126,6 +131,13 @@ fn a_read_whose_value_changed_gives_the_old_form() {
         place.contains("}, self.resource.status.atProvider.region, self.resource.status.atProvider.region)"),
         "{place}"
     );
+}
+
+#[test]
+fn an_object_inside_an_expression_inside_an_object_converts() {
+    let inner = r#"{ group = "a", b = c ? { apiVersion = "database.linode.upbound.io/v1alpha1", kind = "MySQL" } : null }"#;
+    let old = resource("domain", "Domain", inner, "");
+    assert_eq!(rewritten(&old, &[]), old.replace(r#"group = "a", "#, "").replace("MySQL", "MySQLv2"));
 }
 
 #[test]

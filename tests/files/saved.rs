@@ -61,7 +61,10 @@ metadata:
 #[test]
 fn what_cannot_be_read_names_its_line_and_cause() {
     let utf16: Vec<u8> = "\u{feff}kind: Bucket".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let cases: [(&[u8], &str, &str); 5] = [
+    let cases: [(&[u8], &str, &str); 8] = [
+        ("kind:\u{a0}a\nspec: 1\n".as_bytes(), "a.yaml:2", "no-break space"),
+        (b"```yaml\nkind: a\n```\n", "a.yaml:1", "Markdown fence"),
+        (b"// note\n{\n  \"kind\": \"a\"\n}\n", "a.yaml:", "`//` comments"),
         (&utf16, "a.yaml:1:1", "not UTF-8"),
         (b"kind: Bucket\n# caf\xe9\n", "a.yaml:2:6", "not UTF-8"),
         (b"spec:\n\tlabel: a\n", "a.yaml:2", "tab"),
@@ -74,6 +77,11 @@ fn what_cannot_be_read_names_its_line_and_cause() {
         repo.run(&["convert", "--write", "."]).exits(2).says(place).says(cause);
         assert_eq!(fs::read(repo.path("a.yaml")).unwrap(), bytes);
     }
+}
+
+#[test]
+fn a_misspelled_kind_is_not_passed_as_clean() {
+    pipe(&["check"], &BUCKET.replace("Bucket", "bucket")).exits(1).says("Write `kind: Bucket`");
 }
 
 #[test]

@@ -18,6 +18,9 @@ use crate::path::Location;
 /// The id of the finding for HCL that cannot be parsed, or whose rewritten text cannot.
 const UNREADABLE_HCL: &str = "unreadable-hcl";
 
+/// The parser refuses anything deeper.
+const MAX_NESTING: usize = 64;
+
 /// What one pass over a file found. Ranges are within that file.
 #[derive(Default)]
 struct Pass {
@@ -88,8 +91,9 @@ fn rewrite<'a>(
     let Pass { splices, mut remarks } = reads::convert(context, program, source, body);
     remarks.extend(bodies::convert(context, source, body).remarks);
     let mut text = edit::apply(source, splices);
+    let is_blocked = remarks.iter().any(|remark| remark.finding.is_error());
     // An object inside an expression inside another object takes a round of its own.
-    while !remarks.iter().any(|remark| remark.finding.is_error()) {
+    for _ in (0..MAX_NESTING).take_while(|_| !is_blocked) {
         let Ok(body) = parse_body(&text) else {
             remarks.push(unreadable(
                 0,

@@ -45,7 +45,7 @@ pub fn splice(text: &str, style: Style, node: &Node, old: &Value, new: &Value) -
 }
 
 /// In characters, from zero.
-pub fn column(text: &str, offset: usize) -> usize {
+fn column(text: &str, offset: usize) -> usize {
     text[..offset].chars().rev().take_while(|c| !matches!(c, '\r' | '\n')).count()
 }
 
@@ -120,7 +120,12 @@ impl Editor<'_> {
     fn entry(&mut self, parent: &Node, index: usize, name: Option<&str>, old: &Value, new: &Value) -> String {
         let Entry { range, key, value: node } = &parent.entries()[index];
         let layout = if parent.is_block() { Layout::Block } else { Layout::Bracketed };
+        let outer_style = self.style;
+        // In a file that mixes both habits, the nearest list decides.
+        self.style.indents_lists =
+            parent.entries()[index].indents_list(self.text).unwrap_or(outer_style.indents_lists);
         let mut value = self.value(node, old, new, layout);
+        self.style = outer_style;
         let key_end = key.as_ref().map_or(range.start, |key| key.range.end);
         let mut head = self.text[range.start..key_end].to_owned();
         let mut between = self.text[key_end..node.range.start].to_owned();

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::column;
 use crate::path::Part;
 
 pub type AnchorId = usize;
@@ -41,6 +42,12 @@ pub struct Key {
 }
 
 impl Entry {
+    /// Whether the dashes stand to the right of the key. None unless the value is a block list.
+    pub fn indents_list(&self, text: &str) -> Option<bool> {
+        let key = self.key.as_ref().filter(|_| matches!(self.value.form, Form::List(Layout::Block, _)))?;
+        Some(column(text, self.value.range.start) > column(text, key.range.start))
+    }
+
     pub fn name(&self) -> Option<&str> {
         self.key.as_ref().map(|key| key.name.as_str())
     }

@@ -1,0 +1,80 @@
+//! Seeded properties of rewriting.
+
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use serde_json::{Value, json};
+
+use super::examine::{Examined, Rewrite, examine};
+use super::report::{Format, Report};
+use super::{Overlays, Source, Unreadable, yaml};
+use crate::compositions::{self, Context};
+use crate::engine::tests::PACK;
+use crate::engine::tests::generate::{object, seeded};
+
+const RESOURCES: &str = include_str!("../../tests/files/fixtures/resources.yaml");
+
+fn examined(text: &str) -> Result<Examined, Unreadable> {
+    examine(&Context::new(&PACK), &Overlays::around(&[]), &Source::Stdin, text.to_owned())
+}
+
+fn composition() -> String {
+    let head = "apiVersion: apiextensions.crossplane.io/v1\nkind: Composition\nspec:\n";
+    RESOURCES.lines().fold(head.to_owned(), |text, line| text + "  " + line + "\n")
+}
+
+fn layouts(object: &Value) -> [String; 5] {
+    let block = |compact_list_indent| {
+        let options = serde_saphyr::ser_options! { compact_list_indent: compact_list_indent, prefer_block_scalars: false };
+        serde_saphyr::to_string_with_options(object, options).unwrap()
+    };
+    let commented = block(true).replace('\n', " # é\n# note\n");
+    [block(false), block(true).replace('\n', "\r\n"), commented, object.to_string(), format!("{object:#}")]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, ..seeded() })]
+
+    #[test]
+    fn every_layout_is_edited_to_the_engines_result(object in object()) {
+        let expected = crate::convert(&PACK, &object, &[]).object;
+        for text in layouts(&object) {
+            let result = match examined(&text).unwrap().rewrite {
+                Rewrite::Unchanged => text.clone(),
+                Rewrite::Edited(edited) => edited,
+                Rewrite::Unsafe => panic!("cannot edit\n{text}"),
+            };
+            prop_assert_eq!(&yaml::parse(&result).unwrap()[0], &expected);
+        }
+    }
+
+    #[test]
+    fn a_damaged_composition_is_refused_or_converts_once(
+        line in any::<Index>(),
+        tail in select(vec!["", ":", ": []", ": ~", ": 7", ": [é]", ": {é}", ": |", ": {{ é }}", ": &a", ": !!str"]),
+    ) {
+        let mut lines: Vec<_> = composition().lines().map(str::to_owned).collect();
+        let line = line.get_mut(&mut lines);
+        *line = if tail.is_empty() { String::new() } else { format!("{}{tail}", line.split(':').next().unwrap()) };
+        let outcome = examined(&lines.join("\n"));
+        if let Ok(Examined { rewrite: Rewrite::Edited(edited), .. }) = &outcome {
+            prop_assert!(examined(edited).unwrap().findings.is_empty());
+        }
+        let mut report = Report::default();
+        report.add(&Source::Stdin, outcome.map(|file| file.findings));
+        prop_assert!(report.render(Format::Text, false).contains("Checked 1 file"));
+    }
+}
+
+#[test]
+fn findings_are_for_compositions_and_their_revisions_only() {
+    let mut object = yaml::parse(&composition()).unwrap().remove(0);
+    let findings = compositions::findings(&PACK, &object);
+    let cluster = findings.iter().find(|finding| finding.rule == "storage-cluster").unwrap();
+    assert_eq!(cluster.path.to_string(), "spec.resources[4].base.spec.forProvider.cluster");
+    assert!(cluster.message.starts_with("Resource logs: spec.forProvider.cluster was removed"), "{cluster}");
+    assert!(findings.iter().all(|finding| !finding.removed));
+
+    object["kind"] = json!("CompositionRevision");
+    assert_eq!(compositions::findings(&PACK, &object), findings);
+    assert_eq!(compositions::findings(&PACK, &object["spec"]["resources"][4]["base"]), []);
+}
