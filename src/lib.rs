@@ -17,8 +17,10 @@
 mod admission;
 mod cli;
 mod cluster;
+mod compositions;
 mod crossplane;
 mod engine;
+mod files;
 mod handover;
 mod migrator;
 mod names;

@@ -66,8 +66,8 @@ fn early_successor(known: &Known, succession: Succession<'_>, object: &Value) ->
             && !is_handed_over(alias)
             && !alias.is_deleting()
     };
-    let manager = aliases.values().find(manages)?;
-    Some(format!("{} still manages this {noun} and owns its connection Secret. {migrate}", manager.title()))
+    let holder = aliases.values().find(manages)?;
+    Some(format!("{} still manages this {noun} and owns its connection Secret. {migrate}", holder.title()))
 }
 
 /// Why the deletion of a replaced kind's CRD is refused, if it is.

@@ -62,7 +62,7 @@ impl Admission<'_> {
         if subject.kind() == "CustomResourceDefinition" && subject.group() == "apiextensions.k8s.io" {
             return self.crd(hook, request);
         }
-        let Some(kind) = self.pack.kind_of(subject) else { return Verdict::default() };
+        let Some(kind) = self.pack.kind_of(subject) else { return self.composition(&request.object) };
         if let Some(succession) = self.pack.succession_from(kind) {
             return aliases::decide(self, hook, succession, request);
         }
@@ -71,6 +71,13 @@ impl Admission<'_> {
             Some(refusal) => Verdict::deny(refusal),
             None => fields::decide(self, hook, kind, request),
         }
+    }
+
+    /// Only warns. What a Composition composes is converted or refused when it is written.
+    fn composition(&self, object: &Value) -> Verdict {
+        let findings = crate::compositions::findings(self.pack, object);
+        let warnings = findings.iter().map(|finding| review::warning("", finding)).collect();
+        Verdict { warnings, findings, ..Verdict::default() }
     }
 
     fn crd(&self, hook: Hook, request: &Request) -> Verdict {

@@ -30,7 +30,7 @@ pub struct Connection {
 impl Connection {
     pub fn with_cluster<T>(
         self,
-        pace: Pace,
+        limits: Pace,
         work: impl AsyncFnOnce(Cluster) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         let pack = self.pack.load()?;
@@ -45,7 +45,7 @@ impl Connection {
                     .await
                     .context("no cluster is configured; set KUBECONFIG or pass --kubeconfig")?,
             };
-            work(Cluster::new(config.try_into()?, pack, pace)).await
+            work(Cluster::new(config.try_into()?, pack, limits)).await
         })
     }
 }

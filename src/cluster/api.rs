@@ -77,6 +77,11 @@ impl Collection {
         Self::new(&kind.api_version(), None, &kind.plural)
     }
 
+    /// Discovery: each name in it is a version, which lists its resources.
+    pub fn versions_of(group: &str) -> Self {
+        Self(kube::core::Request::new(format!("/apis/{group}")))
+    }
+
     pub fn crds() -> Self {
         Self::new("apiextensions.k8s.io/v1", None, "customresourcedefinitions")
     }
@@ -105,14 +110,14 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(client: kube::Client, pack: Pack, pace: Pace) -> Self {
-        let ticks = pace.per_second.map(|rate| {
+    pub fn new(client: kube::Client, pack: Pack, limits: Pace) -> Self {
+        let ticks = limits.per_second.map(|rate| {
             let mut ticks =
                 tokio::time::interval((Duration::from_secs(1) / rate.get()).max(Duration::from_micros(1)));
             ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
             Arc::new(Mutex::new(ticks))
         });
-        let concurrency = pace.concurrency.get();
+        let concurrency = limits.concurrency.get();
         Self {
             client,
             pack: Arc::new(pack),

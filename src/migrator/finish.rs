@@ -86,7 +86,7 @@ impl Migrator {
                 .filter(|finding| finding.rule == STILL_DECLARED && !options.ignore_sources)
             {
                 declared.severity = Severity::Error;
-                "Run `convert --write` on the source and apply it. If that source is gone, pass `--ignore-sources`.".clone_into(&mut declared.fix);
+                declared.fix.push_str(" If that source is gone, pass `--ignore-sources`.");
             }
             survey.add(entry.with(findings));
         }

@@ -1,6 +1,7 @@
 //! The one-shot commands: `plan`, `migrate`, `rollback` and `finish`.
 
 mod backup;
+mod compositions;
 mod finish;
 mod handovers;
 mod plan;

@@ -69,6 +69,9 @@ impl Migrator {
                 self.each(kind, 1, &mut report, preview).await?;
             }
         }
+        if actor == Actor::Migrator && self.selection.is_everything() {
+            self.survey_compositions(&mut report).await?;
+        }
         Ok(report)
     }
 

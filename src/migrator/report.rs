@@ -85,6 +85,8 @@ pub struct Report {
     pub crds: Vec<CrdState>,
     /// What holds up more than one object.
     pub problems: Vec<String>,
+    /// What could not be looked at.
+    pub notes: Vec<String>,
     /// The objects about which there is something to say.
     pub objects: Vec<Entry>,
     pub summary: BTreeMap<State, usize>,

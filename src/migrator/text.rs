@@ -28,6 +28,9 @@ impl fmt::Display for Report {
         if !self.objects.is_empty() {
             writeln!(f)?;
         }
+        for note in &self.notes {
+            writeln!(f, "note: {note}")?;
+        }
         for problem in &self.problems {
             writeln!(f, "error: {problem}")?;
         }

@@ -49,9 +49,9 @@ async fn keep(server: Arc<Server>, loaded: oneshot::Sender<RustlsConfig>) {
         .map_or(Duration::MAX, |lifetimes| lifetimes.leaf.min(lifetimes.authority) / 30)
         .min(Duration::from_mins(1));
 
-    let (mut loaded, mut served) = (Some(loaded), None);
+    let (mut loaded, mut in_use) = (Some(loaded), None);
     loop {
-        let pause = match reconcile(&server, &mut served).await {
+        let pause = match reconcile(&server, &mut in_use).await {
             Ok(()) => period,
             Err(error) if matches!(error.downcast_ref(), Some(ApiError::Outdated(_))) => {
                 Duration::from_millis(50)
@@ -61,14 +61,14 @@ async fn keep(server: Arc<Server>, loaded: oneshot::Sender<RustlsConfig>) {
                 period.min(Duration::from_secs(5))
             }
         };
-        if let Some((tls, loaded)) = served.as_ref().and_then(|(tls, _)| Some((tls, loaded.take()?))) {
+        if let Some((tls, loaded)) = in_use.as_ref().and_then(|(tls, _)| Some((tls, loaded.take()?))) {
             drop(loaded.send(RustlsConfig::clone(tls)));
         }
         drop(tokio::time::timeout(pause, changes.next()).await);
     }
 }
 
-async fn reconcile(server: &Server, served: &mut Option<(RustlsConfig, Material)>) -> anyhow::Result<()> {
+async fn reconcile(server: &Server, in_use: &mut Option<(RustlsConfig, Material)>) -> anyhow::Result<()> {
     let (cluster, Settings { name, namespace, tls_secret, self_managed, .. }) =
         (&server.cluster, &server.settings);
     // Read before the Secret, so that a bundle is never written over a newer one.
@@ -104,7 +104,7 @@ async fn reconcile(server: &Server, served: &mut Option<(RustlsConfig, Material)
     let unusable = |what: &str| format!("the Secret {namespace}/{tls_secret} has no usable {what}");
     let authority_expiry = authority::expiry(&material.bundle).with_context(|| unusable("ca.crt"))?;
     // Loaded first and served last: a Secret that fails to load changes nothing, and a good one is trusted when served.
-    let loaded = match served {
+    let loaded = match in_use {
         Some((_, current)) if *current == material => None,
         _ => {
             let tls =
@@ -118,10 +118,10 @@ async fn reconcile(server: &Server, served: &mut Option<(RustlsConfig, Material)
         cluster.write(&write).await?;
     }
     if let Some(config) = loaded {
-        let tls = served.take().map_or_else(|| RustlsConfig::from_config(config.clone()), |(tls, _)| tls);
+        let tls = in_use.take().map_or_else(|| RustlsConfig::from_config(config.clone()), |(tls, _)| tls);
         tls.reload_from_config(config);
         server.metrics.certificates_expire(authority::expiry(&material.certificate), authority_expiry);
-        *served = Some((tls, material));
+        *in_use = Some((tls, material));
     }
     Ok(())
 }
