@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::names::TOOL;
+use crate::names::{HANDOVER, TOOL};
 use crate::object::Object;
 
 /// Each variant holds the object as it was read. A write succeeds only if the object is still that version.
@@ -30,7 +30,10 @@ impl Write {
 
     /// Gives up the fields that our writes have made ours, so that nobody's next apply conflicts with us.
     pub fn disown(object: &Value) -> Option<Self> {
-        let ours = |entry: &&Value| entry["manager"] == TOOL && entry["subresource"].is_null();
+        // An alias's mirrored status would be ours again with the next change.
+        let mirrored =
+            |entry: &&Value| entry["subresource"] == "status" && object.annotation(HANDOVER).is_some();
+        let ours = |entry: &&Value| entry["manager"] == TOOL && !mirrored(entry);
         let own_entry = object.managed_fields().iter().find(ours)?;
         let mut rest: Vec<_> = object.managed_fields().iter().filter(|entry| !ours(entry)).cloned().collect();
         if rest.is_empty() {

@@ -27,7 +27,7 @@ pub fn decide(
     let mark = Handover::on(&request.old_object).ok().flatten();
     let (old_kind, new_kind, noun) = (&succession.old.name, &succession.new.name, &succession.replace.noun);
     if request.operation == Operation::Delete {
-        let warning = match mark.map(|mark| mark.phase) {
+        let warning = match mark.as_ref().map(|mark| mark.phase) {
             Some(Phase::Forwarding) => Some(format!(
                 "this is an alias: its {new_kind} and the {noun} stay; delete that to delete them"
             )),
@@ -47,22 +47,35 @@ pub fn decide(
         findings.retain(is_refused);
         return Verdict::deny_for(&request.object, findings);
     }
-    if hook == Hook::Validate {
-        return Verdict::default();
+    let namesake =
+        admission.known.objects.get(succession.new).and_then(|made| made.get(request.object.name()));
+    let relinked = namesake
+        .filter(|_| request.stored().is_none())
+        .and_then(|it| Handover::relinking(&request.object, it));
+    match (hook, &relinked) {
+        (Hook::Mutate, _) => {}
+        (Hook::Validate, None) => return Verdict::default(),
+        (Hook::Validate, Some(_)) => {
+            let title = request.object.title();
+            return Verdict::deny(format!(
+                "{title}: it could not be linked to its {new_kind}. Apply it again."
+            ));
+        }
     }
+    let mark = mark.or(relinked);
 
     let prefix = if upgraded { "" } else { UPCOMING };
     let mut warnings: Vec<_> = findings.iter().map(|finding| warning(prefix, finding)).collect();
-    warnings.push(match mark.map(|mark| mark.phase) {
+    warnings.push(match mark.as_ref().map(|mark| mark.phase) {
         Some(Phase::Released) => format!("this {old_kind} is released: edits have no effect, so edit its {new_kind}"),
+Some(Phase::Forwarding) => format!("{old_kind} is replaced by {new_kind}; this alias is forwarded to it"),
         _ if !upgraded => format!("{UPCOMING}{old_kind} is replaced by {new_kind}"),
-        Some(Phase::Forwarding) => format!("{old_kind} is replaced by {new_kind}; this alias is forwarded to it"),
         _ if request.object.external_name().is_some() => {
             format!("{old_kind} is replaced by {new_kind}; nothing manages this {noun} until `migrate` hands it over")
         }
         _ => format!("{old_kind} is replaced by {new_kind}; this object is forwarded to one of the same name"),
     });
-    Verdict { refusal: None, object: mark.map(|mark| with_marks(request, mark)), warnings, findings }
+    Verdict { refusal: None, object: mark.map(|mark| with_marks(request, &mark)), warnings, findings }
 }
 
 fn spec_findings(admission: &Admission<'_>, object: &Value) -> Vec<Finding> {
@@ -77,7 +90,7 @@ fn spec_findings(admission: &Admission<'_>, object: &Value) -> Vec<Finding> {
 
 /// Keeps an alias paused, marked and identified through a replace or an apply, and notes what the
 /// user means the pause to be.
-fn with_marks(request: &Request, mark: Handover) -> Value {
+fn with_marks(request: &Request, mark: &Handover) -> Value {
     let mut object = request.object.clone();
     let pause = FieldPath::from_keys(&["metadata", "annotations", PAUSED]);
     let applies_pause = object.last_applied().is_paused()
@@ -85,7 +98,7 @@ fn with_marks(request: &Request, mark: Handover) -> Value {
             .managers_of(&pause)
             .any(|entry| entry["operation"] == "Apply" && entry["manager"] == request.field_manager());
     let user_paused = object.is_paused() && (mark.user_paused || applies_pause);
-    annotate(&mut object, HANDOVER, Some(&Handover { user_paused, ..mark }.encode()));
+    annotate(&mut object, HANDOVER, Some(&Handover { user_paused, ..mark.clone() }.encode()));
     annotate(&mut object, PAUSED, Some("true"));
     if object.external_name().is_none() && mark.is_complete() {
         annotate(&mut object, EXTERNAL_NAME, request.old_object.external_name());

@@ -32,7 +32,7 @@ pub fn successor(known: &Known, succession: Succession<'_>, request: &Request) -
 }
 
 fn early_successor(known: &Known, succession: Succession<'_>, object: &Value) -> Option<String> {
-    let (aliases, noun) = (known.aliases.get(succession.old)?, &succession.replace.noun);
+    let (aliases, noun) = (known.objects.get(succession.old)?, &succession.replace.noun);
     let id = object.external_name();
     let migrate = format!("Upgrade the provider and run `{TOOL} migrate`, then apply again.");
     if let Some(namesake) = aliases.get(object.name()) {
@@ -73,7 +73,7 @@ fn early_successor(known: &Known, succession: Succession<'_>, object: &Value) ->
 /// Why the deletion of a replaced kind's CRD is refused, if it is.
 pub fn crd_deletion(known: &Known, kind: &Kind) -> Option<String> {
     let mut left: Vec<_> =
-        known.aliases.get(kind)?.values().filter(|alias| !is_handed_over(alias)).map(Object::name).collect();
+        known.objects.get(kind)?.values().filter(|alias| !is_handed_over(alias)).map(Object::name).collect();
     left.sort_unstable();
     let (count, names) = (left.len(), join(left.iter().take(NAMES_SHOWN)));
     (count > 0).then(|| {

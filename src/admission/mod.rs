@@ -37,8 +37,8 @@ pub enum RemovedFields {
 #[derive(Clone, Debug, Default)]
 pub struct Known {
     pub crds: Crds,
-    /// The objects of each replaced kind by name, without their status.
-    pub aliases: HashMap<Kind, HashMap<String, Value>>,
+    /// By name, and with little but their metadata: the objects of replaced kinds, and the successors that we made.
+    pub objects: HashMap<Kind, HashMap<String, Value>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

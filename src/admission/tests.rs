@@ -29,7 +29,7 @@ fn admit(request: &Value) -> Result<Value, String> {
         return Err(response["status"]["message"].to_string());
     }
     let mut object = request.object;
-    if let Ok(k8s_openapi::ByteString(patch)) = serde_json::from_value(response["patch"].clone()) {
+    if let Some(k8s_openapi::ByteString(patch)) = serde_json::from_value(response["patch"].clone()).unwrap() {
         json_patch::patch(&mut object, &serde_json::from_slice::<json_patch::Patch>(&patch).unwrap())
             .unwrap();
     }

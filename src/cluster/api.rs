@@ -21,6 +21,8 @@ const PAGE: u32 = 200;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(40);
 /// Long enough for an API server to restart.
 const RETRY_FOR: Duration = Duration::from_mins(1);
+/// An API server that has just started refuses everyone until it has loaded its roles.
+const WARM_UP: Duration = Duration::from_secs(20);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ApiError {
@@ -107,6 +109,7 @@ pub struct Cluster {
     pub concurrency: usize,
     in_flight: Arc<Semaphore>,
     ticks: Option<Arc<Mutex<Interval>>>,
+    warming_up_until: Arc<Mutex<Instant>>,
 }
 
 impl Cluster {
@@ -124,6 +127,7 @@ impl Cluster {
             concurrency,
             in_flight: Arc::new(Semaphore::new(concurrency)),
             ticks,
+            warming_up_until: Arc::new(Mutex::new(Instant::now())),
         }
     }
 
@@ -147,8 +151,11 @@ impl Cluster {
         loop {
             match self.send_once(request.clone()).await {
                 Err(ApiError::Unavailable(cause)) if Instant::now() < give_up => {
-                    tracing::debug!(cause, "retrying")
+                    tracing::debug!(cause, "retrying");
+                    *self.warming_up_until.lock().await = Instant::now() + WARM_UP;
                 }
+                Err(ApiError::Refused { code: 401 | 403, .. })
+                    if Instant::now() < *self.warming_up_until.lock().await => {}
                 outcome => return outcome,
             }
             sleep(pause).await;

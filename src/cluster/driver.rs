@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{ApiError, Cluster, Collection};
 use crate::crossplane::{EXTERNAL_NAME, Managed};
-use crate::handover::{self, Action, Actor, Awaited, Step, USAGE_CRDS, World};
+use crate::handover::{self, Action, Actor, Awaited, Rest, Step, USAGE_CRDS, World};
 use crate::object::{Object, items, text};
 use crate::rules::Succession;
 use crate::schema::Crds;
@@ -93,7 +93,7 @@ impl Driver<'_> {
             let world = self.world(&seen, overdue);
             let (action, write) = match handover::next(&world) {
                 // The attempt has been undone. Another would end the same way.
-                Step::Do(Action::Claim, _) if !reasons.is_empty() => {
+                Step::Do(Action::Claim, _) | Step::Done(Rest::Unclaimed) if !reasons.is_empty() => {
                     return Ok(Some(Ending { actions, step: Step::Blocked(reasons) }));
                 }
                 Step::Do(action, write) => (action, write),
@@ -115,6 +115,8 @@ impl Driver<'_> {
             match &action {
                 Action::Abandon(why) => reasons.clone_from(why),
                 Action::CreateSuccessor => waiting_until = None,
+                // The Secret was read after the successor, and must not go to one that was replaced in between.
+                Action::MoveSecret if !self.is_still_successor(&seen).await? => continue,
                 _ => {}
             }
             match self.cluster.write(&write).await {
@@ -126,6 +128,11 @@ impl Driver<'_> {
             actions.push(action);
         }
         Err(ApiError::Outdated("another writer undoes each step".to_owned()))
+    }
+
+    async fn is_still_successor(&self, seen: &Seen) -> Result<bool, ApiError> {
+        let now = self.cluster.get(&Collection::of(self.succession.new), seen.old.name()).await?;
+        Ok(now.as_ref().map(Object::uid) == seen.successor.as_ref().map(Object::uid))
     }
 
     async fn mirror(&self, world: &World<'_>, step: &Step) -> Result<(), ApiError> {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::World;
 use super::attachments::foreign_controller;
-use crate::crossplane::{CREATE_PENDING, EXTERNAL_NAME, Managed};
+use crate::crossplane::{CREATE_PENDING, EXTERNAL_NAME, Managed, PAUSED};
 use crate::engine::{Finding, NO_EXTERNAL_NAME, Severity, accepts};
 use crate::names::ACCEPT;
 use crate::object::{Object, annotation_at, items, text};
@@ -105,7 +105,11 @@ pub fn name_taken(world: &World<'_>, successor: &Value) -> Finding {
 
 pub fn successor_deleted(world: &World<'_>) -> Finding {
     let message = format!("The {} was deleted during the handover.", world.succession.new.name);
-    about_name("successor-deleted", message, "Run `migrate` again to start over, or delete this object.")
+    let fix = format!(
+        "It stays paused. If the {} still exists, remove the annotation {PAUSED} and run the command again.",
+        world.succession.replace.noun
+    );
+    about_name("successor-deleted", message, fix)
 }
 
 pub fn id_differs(world: &World<'_>, successor: &Value) -> Finding {

@@ -9,11 +9,12 @@ use crate::crossplane::{EXTERNAL_NAME, Managed};
 use crate::object::Object;
 use crate::write::Write;
 
-pub fn forwarding(world: &World<'_>, mark: Handover, ours: Ours<'_>) -> Step {
-    if let Some(step) = upkeep(world, mark) {
+pub fn forwarding(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
+    if let Some(step) = upkeep(world, mark, ours) {
         return step;
     }
-    let Some((successor, link)) = ours.filter(|(it, _)| !it.is_deleting() && !successor::is_declared(it))
+    let Some((successor, link)) =
+        ours.filter(|(it, link)| link.active && !it.is_deleting() && !successor::is_declared(it))
     else {
         return enter(world, Action::Release, mark, Phase::Released);
     };
@@ -33,16 +34,23 @@ pub fn forwarding(world: &World<'_>, mark: Handover, ours: Ours<'_>) -> Step {
     }
 }
 
-pub fn released(world: &World<'_>, mark: Handover) -> Step {
-    upkeep(world, mark).or_else(|| disown(world)).unwrap_or(Step::Done(Rest::Released))
+pub fn released(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
+    upkeep(world, mark, ours).or_else(|| disown(world)).unwrap_or(Step::Done(Rest::Released))
 }
 
 /// What has to hold for any alias: after a downgrade, one that is unpaused or lacks the ID would act on its own.
-fn upkeep(world: &World<'_>, mark: Handover) -> Option<Step> {
+fn upkeep(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Option<Step> {
     if !world.old.is_paused() {
-        return Some(enter(world, Action::UpdateAlias, Handover { user_paused: false, ..mark }, mark.phase));
+        return Some(enter(
+            world,
+            Action::UpdateAlias,
+            &Handover { user_paused: false, ..mark.clone() },
+            mark.phase,
+        ));
     }
-    let successor = world.successor.filter(|successor| !successor.is_deleting())?;
+    // One that is still held was made by a run that had been overtaken.
+    let is_stray = ours.is_some_and(|(_, link)| !link.active);
+    let successor = world.successor.filter(|successor| !successor.is_deleting() && !is_stray)?;
     match (world.old.external_name(), successor.external_name()) {
         (None, Some(id)) => {
             let patch = json!({"metadata": {"annotations": {EXTERNAL_NAME: id}}});

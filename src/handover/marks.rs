@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::crossplane::PAUSED;
+use crate::crossplane::{Managed, PAUSED};
 use crate::names::{HANDOVER, PREDECESSOR};
+use crate::object::Object;
 use crate::versioned::Versioned;
 
 /// On the old object, which is paused for as long as it has one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Handover {
     pub phase: Phase,
@@ -16,6 +17,9 @@ pub struct Handover {
     pub adopted: bool,
     /// The pause is the user's wish too, and so belongs on the successor.
     pub user_paused: bool,
+    /// While confirmed or retiring, the successor that is meant. An overtaken run can create another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub successor_uid: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -29,7 +33,9 @@ pub enum Phase {
     Forwarding,
     /// Someone else declares the successor, or it is gone.
     Released,
-    /// Control is going back to the old object.
+    /// Control is to go back to the old object, and the successor may still be active.
+    Retiring,
+    /// The successor can do nothing any more, and is being removed.
     Undoing,
 }
 
@@ -38,19 +44,44 @@ impl Versioned for Handover {
 }
 
 impl Handover {
-    pub fn is_complete(self) -> bool {
+    /// The mark for an old object that is applied anew while its successor lives. Without it, and the
+    /// pause that goes with it, a downgraded provider would create the resource a second time.
+    pub fn relinking(old: &Value, successor: &Value) -> Option<Self> {
+        let is_new = !old.was_reconciled() && old.annotation(HANDOVER).is_none();
+        let lives =
+            Link::on(successor).ok().flatten().is_some_and(|link| link.active) && !successor.is_deleting();
+        let id = old.external_name();
+        (is_new && lives && (id.is_none() || id == successor.external_name())).then(|| Self {
+            phase: Phase::Forwarding,
+            adopted: id.is_some(),
+            user_paused: old.is_paused(),
+            successor_uid: None,
+        })
+    }
+
+    pub(super) fn meaning(&self, successor: &Value) -> Self {
+        Self { successor_uid: Some(successor.uid().to_owned()), ..*self }
+    }
+
+    pub(super) fn means(&self, successor: &Value) -> bool {
+        self.successor_uid.as_deref() == Some(successor.uid())
+    }
+
+    pub fn is_complete(&self) -> bool {
         matches!(self.phase, Phase::Forwarding | Phase::Released)
     }
 
     /// The merge patch that puts this mark, in `phase`, on a paused object.
-    pub(super) fn enter(self, phase: Phase) -> Value {
-        json!({"metadata": {"annotations": {HANDOVER: Self { phase, ..self }.encode(), PAUSED: "true"}}})
+    pub(super) fn enter(&self, phase: Phase) -> Value {
+        let successor_uid =
+            self.successor_uid.clone().filter(|_| matches!(phase, Phase::Confirmed | Phase::Retiring));
+        json!({"metadata": {"annotations": {HANDOVER: Self { phase, successor_uid, ..*self }.encode(), PAUSED: "true"}}})
     }
 }
 
 /// Whether the old object is an alias now, and manages nothing itself.
 pub fn is_handed_over(old: &Value) -> bool {
-    Handover::on(old).ok().flatten().is_some_and(Handover::is_complete)
+    Handover::on(old).ok().flatten().is_some_and(|mark| mark.is_complete())
 }
 
 /// On a successor that we created. The old object is the one of the same name.
@@ -60,6 +91,9 @@ pub struct Link {
     pub alias_uid: String,
     /// False while the successor is held observe-only.
     pub active: bool,
+    /// It is observe-only for good. Writing this also voids any activation that is still under way.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retired: bool,
     /// What was last sent. Only differences from this are forwarded, so other people's edits stay.
     pub forwarded: Value,
 }

@@ -23,17 +23,18 @@ pub fn next(world: &World<'_>) -> Step {
     };
     let ours = world.successor.zip(link.as_ref());
     if world.actor == Actor::Rollback {
-        return undo::roll_back(world, mark, ours);
+        return undo::roll_back(world, mark.as_ref(), ours);
     }
-    let Some(mark) = mark else { return begin(world, ours) };
+    let Some(mark) = &mark else { return begin(world, ours) };
     // Undoing may have a Secret to give back.
-    let needs_migrator = mark.adopted || (mark.phase == Phase::Undoing && ours.is_some());
+    let needs_migrator = mark.adopted || matches!(mark.phase, Phase::Retiring | Phase::Undoing);
     match mark.phase {
         Phase::Forwarding => forward::forwarding(world, mark, ours),
-        Phase::Released => forward::released(world, mark),
+        Phase::Released => forward::released(world, mark, ours),
         _ if world.actor == Actor::Controller && needs_migrator => Step::Wait(Awaited::Migrator),
         Phase::Adopting => adopt(world, mark, ours),
         Phase::Confirmed => complete(world, mark, ours),
+        Phase::Retiring => undo::retire(world, mark, ours),
         Phase::Undoing => undo::undo(world, mark, ours),
     }
 }
@@ -48,17 +49,21 @@ fn unreadable_mark(unreadable: &Unreadable) -> Finding {
     )
 }
 
-pub fn enter(world: &World<'_>, action: Action, mark: Handover, phase: Phase) -> Step {
+pub fn enter(world: &World<'_>, action: Action, mark: &Handover, phase: Phase) -> Step {
     Step::Do(action, Write::patch(world.old, mark.enter(phase)))
 }
 
 fn begin(world: &World<'_>, ours: Ours<'_>) -> Step {
     let old = world.old;
     let id = old.external_name();
-    let mark = Handover { phase: Phase::Adopting, adopted: id.is_some(), user_paused: old.is_paused() };
+    let mark = &Handover {
+        phase: Phase::Adopting,
+        adopted: id.is_some(),
+        user_paused: old.is_paused(),
+        successor_uid: None,
+    };
     let mut obstacles = checks::obstacles(world);
     obstacles.extend(successor::desired(world, mark).err().into_iter().flatten());
-    let existing = ours.filter(|(_, link)| link.active).map(|(successor, _)| successor);
     match (world.successor, ours) {
         (Some(foreign), None) => obstacles.push(checks::name_taken(world, foreign)),
         (_, Some((successor, link))) if link.active && id.is_some() && id != successor.external_name() => {
@@ -69,21 +74,24 @@ fn begin(world: &World<'_>, ours: Ours<'_>) -> Step {
     if !obstacles.is_empty() {
         return Step::Blocked(obstacles);
     }
-    match existing {
+    // Admission does this too, unless its cache is behind.
+    if let Some(mark) = world.successor.and_then(|successor| Handover::relinking(old, successor)) {
+        return enter(world, Action::Relink, &mark, mark.phase);
+    }
+    match ours {
         _ if !world.upgraded => Step::Wait(Awaited::Upgrade),
         // Its successor is on its way out, and the ID with it.
-        Some(successor) if successor.is_deleting() => Step::Wait(Awaited::Provider),
-        Some(_) if !old.was_reconciled() => enter(world, Action::Relink, mark, Phase::Forwarding),
+        Some((successor, link)) if link.active && successor.is_deleting() => Step::Wait(Awaited::Provider),
         _ if world.actor == Actor::Controller && mark.adopted => Step::Wait(Awaited::Migrator),
         _ => enter(world, Action::Claim, mark, Phase::Adopting),
     }
 }
 
-fn adopt(world: &World<'_>, mark: Handover, ours: Ours<'_>) -> Step {
+fn adopt(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     let abandon = |reasons| enter(world, Action::Abandon(reasons), mark, Phase::Undoing);
-    let confirm = || enter(world, Action::Confirm, mark, Phase::Confirmed);
-    if ours.is_some_and(|(_, link)| link.active) {
-        return confirm();
+    let confirm = |successor| enter(world, Action::Confirm, &mark.meaning(successor), Phase::Confirmed);
+    if let Some((successor, Link { active: true, .. })) = ours {
+        return confirm(successor);
     }
     let obstacles = checks::obstacles(world);
     let desired = match successor::desired(world, mark) {
@@ -98,22 +106,24 @@ fn adopt(world: &World<'_>, mark: Handover, ours: Ours<'_>) -> Step {
         _ if id.is_some() != mark.adopted => abandon(Vec::new()),
         (None, _) => Step::Do(Action::CreateSuccessor, successor::create(world, desired)),
         (Some(foreign), None) => abandon(vec![checks::name_taken(world, foreign)]),
-        (Some(successor), _) if successor.is_deleting() => abandon(vec![checks::successor_deleted(world)]),
-        (Some(successor), _) if successor.external_name() != id => abandon(Vec::new()),
-        _ if !mark.adopted => confirm(),
+        (Some(successor), _) if successor.is_deleting() => abandon(Vec::new()),
+        (_, Some((successor, link))) if link.retired || successor.external_name() != id => {
+            abandon(Vec::new())
+        }
+        (Some(successor), _) if !mark.adopted => confirm(successor),
         (Some(successor), _) => match checks::observation(world, successor, &desired) {
-            Observation::Confirmed => confirm(),
+            Observation::Confirmed => confirm(successor),
             Observation::Pending => Step::Wait(Awaited::Provider),
             Observation::Refuted(reasons) => abandon(reasons),
         },
     }
 }
 
-fn complete(world: &World<'_>, mark: Handover, ours: Ours<'_>) -> Step {
-    let Some((successor, link)) = ours.filter(|(successor, _)| !successor.is_deleting()) else {
+fn complete(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
+    let Some((successor, link)) = ours.filter(|(it, _)| mark.means(it) && !it.is_deleting()) else {
         // Starting over is safe only with an ID to observe. Without one it would create the resource again.
         return if mark.adopted {
-            enter(world, Action::Abandon(vec![checks::successor_deleted(world)]), mark, Phase::Undoing)
+            undo::after_deletion(world, mark)
         } else {
             become_alias(world, Action::Release, mark, Phase::Released)
         };
@@ -126,12 +136,12 @@ fn complete(world: &World<'_>, mark: Handover, ours: Ours<'_>) -> Step {
         return moving().unwrap_or_else(|| become_alias(world, Action::Complete, mark, Phase::Forwarding));
     }
     // Time may have passed since the confirmation, so the last step that can be taken back checks again.
-    let abandon = |reasons| enter(world, Action::Abandon(reasons), mark, Phase::Undoing);
+    let abandon = |reasons| enter(world, Action::Abandon(reasons), mark, Phase::Retiring);
     let desired = match successor::desired(world, mark) {
         Ok(desired) => desired,
         Err(reasons) => return Step::Blocked(reasons),
     };
-    if successor.external_name() != world.old.external_name() {
+    if link.retired || successor.external_name() != world.old.external_name() {
         return abandon(Vec::new());
     }
     match mark.adopted.then(|| checks::observation(world, successor, &desired)) {
@@ -146,7 +156,7 @@ fn complete(world: &World<'_>, mark: Handover, ours: Ours<'_>) -> Step {
 }
 
 /// No controller is left to remove the provider's finalizer, so deleting the alias would hang on it.
-fn become_alias(world: &World<'_>, action: Action, mark: Handover, phase: Phase) -> Step {
+fn become_alias(world: &World<'_>, action: Action, mark: &Handover, phase: Phase) -> Step {
     let mut patch = mark.enter(phase);
     patch["metadata"]["finalizers"] = json!(finalizers_without_provider(world.old));
     Step::Do(action, Write::patch(world.old, patch))

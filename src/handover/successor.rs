@@ -36,7 +36,7 @@ const NOT_COPIED: [&str; 17] = [
 ];
 
 /// The old object in the successor's terms: labels, annotations, owners and spec.
-pub fn desired(world: &World<'_>, mark: Handover) -> Result<Value, Vec<Finding>> {
+pub fn desired(world: &World<'_>, mark: &Handover) -> Result<Value, Vec<Finding>> {
     let metadata = &world.old["metadata"];
     // Without status, the result depends on nothing but what the user declared.
     let mut declared = world.old.clone();
@@ -80,7 +80,8 @@ fn inert(mut form: Value, paused: bool) -> Value {
 }
 
 fn link(world: &World<'_>, active: bool, forwarded: &Value) -> String {
-    Link { alias_uid: world.old.uid().to_owned(), active, forwarded: forwarded.clone() }.encode()
+    Link { alias_uid: world.old.uid().to_owned(), active, retired: false, forwarded: forwarded.clone() }
+        .encode()
 }
 
 pub fn create(world: &World<'_>, desired: Value) -> Write {
@@ -96,9 +97,13 @@ pub fn create(world: &World<'_>, desired: Value) -> Write {
     Write::Create(successor)
 }
 
-pub fn deactivate(world: &World<'_>, successor: &Value, earlier: &Link) -> Write {
+pub fn retire(successor: &Value, earlier: &Link) -> Write {
     let mut patch = merge_patch(successor, &inert(successor.clone(), true));
-    annotate(&mut patch, PREDECESSOR, Some(&link(world, false, &inert(earlier.forwarded.clone(), true))));
+    annotate(
+        &mut patch,
+        PREDECESSOR,
+        Some(&Link { active: false, retired: true, ..earlier.clone() }.encode()),
+    );
     Write::patch(successor, patch)
 }
 

@@ -7,36 +7,40 @@ use super::steps::{Ours, enter};
 use super::{Action, Awaited, Handover, Phase, Rest, Step, World, checks, forward, successor};
 use crate::crossplane::{EXTERNAL_NAME, FINALIZER, Managed, PAUSED, finalizers_without_provider};
 use crate::names::HANDOVER;
-use crate::object::Object;
+use crate::object::{Object, annotate};
 use crate::write::Write;
 
-pub fn roll_back(world: &World<'_>, mark: Option<Handover>, ours: Ours<'_>) -> Step {
-    let begin = |mark| enter(world, Action::BeginRollback, mark, Phase::Undoing);
+pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, ours: Ours<'_>) -> Step {
+    let begin = |mark: &Handover| enter(world, Action::BeginRollback, mark, Phase::Retiring);
     let Some(mark) = mark else {
         return match ours {
             // Left by a run that was overtaken.
-            Some((successor, link)) if !link.active => remove(successor),
+            Some((successor, link)) if !link.active => {
+                give_secret(world, world.old, None).unwrap_or_else(|| remove(successor))
+            }
             _ => disown(world),
         };
     };
     match (mark.phase, ours) {
         _ if world.upgraded => Step::Wait(Awaited::Downgrade),
+        (Phase::Retiring, _) => retire(world, mark, ours),
         (Phase::Undoing, _) => undo(world, mark, ours),
         // A declared successor works under both providers, and its source would create it again.
-        (Phase::Released, _) => forward::released(world, mark),
+        (Phase::Released, _) => forward::released(world, mark, ours),
         (Phase::Forwarding, _) => match (forward::forwarding(world, mark, ours), ours) {
             (Step::Done(_), Some((successor, _))) => {
-                fit_to_return(world, mark, successor).unwrap_or_else(|| begin(mark))
+                fit_to_return(world, mark, successor).unwrap_or_else(|| begin(&mark.meaning(successor)))
             }
             (step, _) => step,
         },
         (Phase::Confirmed, None) if !mark.adopted => enter(world, Action::Release, mark, Phase::Released),
-        (Phase::Adopting | Phase::Confirmed, _) => begin(mark),
+        (Phase::Confirmed, _) => begin(mark),
+        (Phase::Adopting, _) => enter(world, Action::BeginRollback, mark, Phase::Undoing),
     }
 }
 
 /// The old provider would act on the alias's spec, so that has to describe the resource as it is now.
-fn fit_to_return(world: &World<'_>, mark: Handover, successor: &Value) -> Option<Step> {
+fn fit_to_return(world: &World<'_>, mark: &Handover, successor: &Value) -> Option<Step> {
     if is_creating(successor) {
         return Some(Step::Wait(Awaited::Provider));
     }
@@ -52,19 +56,31 @@ fn is_creating(successor: &Value) -> bool {
     successor.has_unfinished_create() || (successor.external_name().is_none() && successor.was_reconciled())
 }
 
-pub fn undo(world: &World<'_>, mark: Handover, ours: Ours<'_>) -> Step {
+/// The resource may have gone with the successor, so the old object stays paused: it would create it again.
+pub fn after_deletion(world: &World<'_>, mark: &Handover) -> Step {
+    let reasons = vec![checks::successor_deleted(world)];
+    enter(world, Action::Abandon(reasons), &Handover { user_paused: true, ..mark.clone() }, Phase::Undoing)
+}
+
+pub fn retire(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
+    let Some((successor, link)) = ours.filter(|(it, _)| mark.means(it)) else {
+        return after_deletion(world, mark);
+    };
+    if link.active && (successor.is_deleting() || is_creating(successor)) {
+        return Step::Wait(Awaited::Provider);
+    }
+    if !link.retired || !successor.is_observe_only() {
+        return Step::Do(Action::Deactivate, successor::retire(successor, link));
+    }
+    let mut patch = mark.enter(Phase::Undoing);
+    annotate(&mut patch, EXTERNAL_NAME, world.old.external_name().or(successor.external_name()));
+    Step::Do(Action::UpdateAlias, Write::patch(world.old, patch))
+}
+
+pub fn undo(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     let old = world.old;
-    if let Some((successor, link)) = ours {
-        if link.active && (successor.is_deleting() || is_creating(successor)) {
-            return Step::Wait(Awaited::Provider);
-        }
-        if let (None, Some(id)) = (old.external_name(), successor.external_name().filter(|_| !mark.adopted)) {
-            let patch = json!({"metadata": {"annotations": {EXTERNAL_NAME: id}}});
-            return Step::Do(Action::UpdateAlias, Write::patch(old, patch));
-        }
-        if link.active || !successor.is_observe_only() {
-            return Step::Do(Action::Deactivate, successor::deactivate(world, successor, link));
-        }
+    if let Some((successor, _)) = ours.filter(|(it, link)| link.active || !it.is_observe_only()) {
+        return enter(world, Action::UpdateAlias, &mark.meaning(successor), Phase::Retiring);
     }
     // With someone else's object under the successor's name, the Secret and the Usages may be rightly that one's.
     let returning = (ours.is_some() || world.successor.is_none()).then(|| {

@@ -43,9 +43,9 @@ impl Migrator {
         };
         let composition = |(object, mut findings): (Value, Vec<Finding>)| {
             // The cluster's objects are converted whatever their Composition says, so nothing here blocks.
-            findings
-                .iter_mut()
-                .for_each(|finding| finding.severity = finding.severity.min(Severity::Warning));
+            for finding in &mut findings {
+                finding.severity = finding.severity.min(Severity::Warning);
+            }
             findings.push(declared(
                 "It composes old forms.".to_owned(),
                 "Run `convert --write` on its source, and apply that.",

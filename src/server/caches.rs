@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use futures::{Stream, StreamExt};
+use kube::ResourceExt;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watch_object, watcher};
@@ -14,7 +15,8 @@ use tokio::sync::oneshot;
 
 use super::Server;
 use crate::admission::Known;
-use crate::object::{LAST_APPLIED, Object, annotate};
+use crate::names::PREDECESSOR;
+use crate::object::LAST_APPLIED;
 use crate::rules::Kind;
 use crate::schema::Crd;
 
@@ -26,15 +28,12 @@ pub async fn start(server: &Arc<Server>) {
         first_answer
     });
     join_all(crds).await;
-    for succession in server.cluster.pack.successions() {
-        tokio::spawn(follow_aliases(server.clone(), succession.old.clone()));
+    let kinds = || server.cluster.pack.successions().flat_map(|succession| [succession.old, succession.new]);
+    for kind in kinds() {
+        tokio::spawn(follow_objects(server.clone(), kind.clone()));
     }
     let cached = |known: &Known| {
-        server
-            .cluster
-            .pack
-            .successions()
-            .all(|it| known.crds.get(it.old).is_none() || known.aliases.contains_key(it.old))
+        kinds().all(|kind| known.crds.get(kind).is_none() || known.objects.contains_key(kind))
     };
     drop(server.known.subscribe().wait_for(cached).await);
 }
@@ -93,47 +92,52 @@ pub async fn restart_on<K: PartialEq + Clone, F: Future<Output = ()>>(
     }
 }
 
-async fn follow_aliases(server: Arc<Server>, kind: Kind) {
+async fn follow_objects(server: Arc<Server>, kind: Kind) {
     let (server, kind) = (&*server, &kind);
     let installed = |known: &Known| known.crds.get(kind).map(|crd| crd.uid.clone());
     let task = |installed: Option<String>| async move {
-        server.known.send_modify(|known| drop(known.aliases.remove(kind)));
+        server.known.send_modify(|known| drop(known.objects.remove(kind)));
         if installed.is_some() {
-            cache_aliases(server, kind).await;
+            cache_objects(server, kind).await;
         }
     };
     restart_on(server, installed, task).await;
 }
 
-async fn cache_aliases(server: &Server, kind: &Kind) {
+async fn cache_objects(server: &Server, kind: &Kind) {
     let api: Api<DynamicObject> = Api::all_with(server.cluster.client.clone(), &resource(kind));
-    let mut events = pin!(watcher(api, watcher::Config::default().page_size(200)).default_backoff());
-    let mut relisted = HashMap::new();
-    let update = |change: &mut dyn FnMut(&mut HashMap<String, Value>)| {
-        server.known.send_modify(|known| change(known.aliases.entry(kind.clone()).or_default()));
+    let mut events = pin!(watcher(api, watcher::Config::default().page_size(100)).default_backoff());
+    let is_replaced = server.cluster.pack.succession_from(kind).is_some();
+    let note = |objects: &mut HashMap<String, Value>, object: DynamicObject| {
+        if is_replaced || object.annotations().contains_key(PREDECESSOR) {
+            objects.insert(object.name_any(), summary(kind, object));
+        } else {
+            objects.remove(&object.name_any());
+        }
     };
+    let mut relisted = HashMap::new();
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Init) => relisted.clear(),
-            Ok(Event::InitApply(alias)) => relisted.extend([summary(kind, alias)]),
-            Ok(Event::InitDone) => update(&mut |aliases| *aliases = std::mem::take(&mut relisted)),
-            Ok(Event::Apply(alias)) => {
-                let mut entry = Some(summary(kind, alias));
-                update(&mut |aliases| aliases.extend(entry.take()));
+            Ok(Event::InitApply(object)) => note(&mut relisted, object),
+            Ok(Event::InitDone) => update(server, kind, |objects| *objects = std::mem::take(&mut relisted)),
+            Ok(Event::Apply(object)) => update(server, kind, |objects| note(objects, object)),
+            Ok(Event::Delete(object)) => {
+                update(server, kind, |objects| drop(objects.remove(&object.name_any())))
             }
-            Ok(Event::Delete(alias)) => update(&mut |aliases| {
-                drop(aliases.remove(alias.metadata.name.as_deref().unwrap_or_default()))
-            }),
             Err(error) => tracing::warn!(kind = kind.name, %error, "cannot watch"),
         }
     }
 }
 
-/// What the guards read, by name.
-fn summary(kind: &Kind, mut alias: DynamicObject) -> (String, Value) {
-    alias.metadata.managed_fields = None;
-    let spec = json!({"managementPolicies": alias.data["spec"]["managementPolicies"]});
-    let mut summary = json!({"kind": kind.name, "metadata": alias.metadata, "spec": spec});
-    annotate(&mut summary, LAST_APPLIED, None);
-    (summary.name().to_owned(), summary)
+fn update(server: &Server, kind: &Kind, change: impl FnOnce(&mut HashMap<String, Value>)) {
+    server.known.send_modify(|known| change(known.objects.entry(kind.clone()).or_default()));
+}
+
+/// What the guards read.
+fn summary(kind: &Kind, mut object: DynamicObject) -> Value {
+    object.metadata.managed_fields = None;
+    object.annotations_mut().remove(LAST_APPLIED);
+    let spec = json!({"managementPolicies": object.data["spec"]["managementPolicies"]});
+    json!({"kind": kind.name, "metadata": object.metadata, "spec": spec})
 }

@@ -120,7 +120,7 @@ pub async fn health(server: &Arc<Server>, address: SocketAddr) -> io::Result<()>
         }
     };
     let metrics = |State(server): State<Arc<Server>>| async move {
-        let text = server.metrics.render(&server.known.borrow());
+        let text = server.metrics.render(&server.cluster.pack, &server.known.borrow());
         ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
     };
     let routes = Router::new()

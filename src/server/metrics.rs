@@ -12,7 +12,7 @@ use time::OffsetDateTime;
 use crate::admission::{Hook, Known};
 use crate::engine::Finding;
 use crate::handover::is_handed_over;
-use crate::rules::Kind;
+use crate::rules::{Kind, Pack};
 
 type Labels<const N: usize> = [(&'static str, String); N];
 
@@ -98,8 +98,9 @@ impl Metrics {
         self.objects_left.clear();
     }
 
-    pub fn render(&self, known: &Known) -> String {
-        for (kind, aliases) in known.aliases.iter().filter(|_| self.leader.get() == 1) {
+    pub fn render(&self, pack: &Pack, known: &Known) -> String {
+        let replaced = known.objects.iter().filter(|(kind, _)| pack.succession_from(kind).is_some());
+        for (kind, aliases) in replaced.filter(|_| self.leader.get() == 1) {
             let left = aliases.values().filter(|alias| !is_handed_over(alias)).count();
             self.objects_left(kind, left.try_into().unwrap_or(i64::MAX));
         }

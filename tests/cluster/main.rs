@@ -4,4 +4,13 @@
 
 mod harness;
 
+mod availability;
+mod bad_requests;
+mod chart;
+mod downloads;
+mod faults;
+mod guards;
+mod owners;
+mod reversal;
+mod starting_points;
 mod upgrade;

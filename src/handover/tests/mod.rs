@@ -1,1 +1,51 @@
+//! The step function, explored exhaustively against a model of everything else that acts.
 
+mod explore;
+mod model;
+mod provider;
+
+use serde_json::json;
+
+use self::explore::{Safeguard, explore};
+use self::model::Start;
+use super::{Handover, Link, Phase};
+use crate::versioned::Versioned;
+
+#[test]
+fn the_promise_holds_in_every_state() {
+    for start in [Start::Live, Start::Drifted, Start::Stale, Start::Fresh] {
+        let explored = explore(start, None).unwrap_or_else(|trace| panic!("{start:?}: {trace}"));
+        println!("{start:?}: {} states", explored.states);
+        // A step function that did nothing would keep the promise too.
+        assert_eq!(explored.hands_over, matches!(start, Start::Live | Start::Fresh), "{start:?}");
+        assert!(explored.gives_back, "{start:?}");
+    }
+}
+
+#[test]
+fn without_any_one_safeguard_it_breaks() {
+    for (safeguard, start, violation) in [
+        (Safeguard::ObserveOnly, Start::Stale, "a database was created unasked"),
+        (Safeguard::SecretMoves, Start::Live, "the Secret is gone"),
+        (Safeguard::SecretKeepsBothOwners, Start::Live, "the Secret is gone"),
+        (Safeguard::Pause, Start::Live, "two active managers"),
+        (Safeguard::Comparison, Start::Drifted, "a database was resized unasked"),
+        (Safeguard::ConditionalWrites, Start::Live, ""),
+    ] {
+        let trace =
+            explore(start, Some(safeguard)).err().unwrap_or_else(|| panic!("{safeguard:?} is not needed"));
+        assert!(trace.starts_with(violation), "{safeguard:?}: {trace}");
+    }
+}
+
+/// Clusters hold this text, so it must stay readable.
+#[test]
+fn the_marks_have_format_1() {
+    let handover = r#"{"adopted":true,"phase":"forwarding","userPaused":false,"version":1}"#;
+    let mark = Handover { phase: Phase::Forwarding, adopted: true, user_paused: false, successor_uid: None };
+    assert_eq!((mark.encode().as_str(), Handover::decode(handover)), (handover, Ok(mark)));
+    let link = r#"{"active":true,"aliasUid":"1","forwarded":{"spec":{}},"version":1}"#;
+    let mark =
+        Link { alias_uid: "1".to_owned(), active: true, retired: false, forwarded: json!({"spec": {}}) };
+    assert_eq!((mark.encode().as_str(), Link::decode(link)), (link, Ok(mark)));
+}

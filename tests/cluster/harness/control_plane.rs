@@ -139,8 +139,9 @@ impl ControlPlane {
         });
     }
 
-    pub fn restart_server(&self) {
+    pub fn restart_server(&self, while_down: impl FnOnce()) {
         drop(self.server.lock().unwrap().take());
+        while_down();
         *self.server.lock().unwrap() = Some(self.host.start_server());
         self.await_server();
     }

@@ -29,7 +29,7 @@ pub fn kinds() -> impl Iterator<Item = &'static str> {
 }
 
 pub fn plural(kind: &str) -> String {
-    format!("{}s", kind.to_lowercase().trim_end_matches("s"))
+    format!("{}s", kind.to_lowercase().trim_end_matches('s'))
 }
 
 pub fn api_version(kind: &str) -> String {

@@ -7,6 +7,7 @@ pub mod crds;
 pub mod estate;
 mod process;
 pub mod provider;
+pub mod proxy;
 mod service;
 
 use std::io::Write;

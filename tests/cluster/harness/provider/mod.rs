@@ -44,6 +44,8 @@ pub fn condition<'a>(object: &'a Value, condition_type: &str) -> &'a Value {
 pub fn undecodable(api: &Api, side: Side) -> Option<String> {
     crds::affected(side).find_map(|crd| match api.try_list(crd["spec"]["names"]["kind"].as_str().unwrap()) {
         Ok(objects) => objects.iter().find_map(|object| decode::decode(crd, object).err()),
+        // An older release has fewer kinds.
+        Err(error) if side == Side::Before && error.contains("404") => None,
         Err(error) => Some(error),
     })
 }
@@ -111,6 +113,7 @@ impl Shared {
                 listed.iter().map(|object| decode::decode(crd, object)).collect::<Result<Vec<_>, _>>()
             }) {
                 Ok(decoded) => objects.extend(decoded),
+                Err(error) if *side == Side::Before && error.contains("404") => {}
                 Err(_) => return,
             }
         }

@@ -1,0 +1,226 @@
+//! One database, the objects around it, and what users and the garbage collector do to them.
+
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+
+use super::provider;
+use crate::crossplane::{FINALIZER, Managed};
+use crate::engine::tests::object;
+use crate::handover::{Handover, Link, is_handed_over};
+use crate::object::{LAST_APPLIED, Object, annotate, items};
+use crate::versioned::Versioned;
+use crate::write::Write;
+
+const USER_ACTIONS: u8 = 2;
+const SUCCESSORS: u8 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Start {
+    Live,
+    /// The database has another size than the spec says.
+    Drifted,
+    /// The external name is of a database that is gone.
+    Stale,
+    /// The alias is new, and there is no database yet.
+    Fresh,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Model {
+    pub start: Start,
+    pub old: Option<Value>,
+    pub successor: Option<Value>,
+    pub secret: Option<Value>,
+    /// The database's size.
+    pub database: Option<String>,
+    pub upgraded: bool,
+    pub asked: Asked,
+    pub violation: Option<&'static str>,
+    pub user_actions: u8,
+    successors: u8,
+}
+
+/// What users have asked for, and is not done yet.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Asked {
+    pub creation: bool,
+    pub resize: bool,
+    pub deletion: bool,
+}
+
+static MANIFEST: LazyLock<Value> = LazyLock::new(|| {
+    let policies = "managementPolicies: ['*'], deletionPolicy: Delete";
+    let secret = "writeConnectionSecretToRef: {namespace: a, name: x}";
+    object("MySQL", &format!("spec: {{forProvider: {{type: small}}, {policies}, {secret}}}"))
+});
+
+fn manifest(uid: &str) -> Value {
+    let mut manifest = MANIFEST.clone();
+    manifest["metadata"]["uid"] = uid.into();
+    manifest
+}
+
+impl Model {
+    pub fn new(start: Start) -> Self {
+        let (mut old, fresh) = (manifest("old"), start == Start::Fresh);
+        if !fresh {
+            json_patch::merge(
+                &mut old,
+                &json!({"metadata": {"finalizers": [FINALIZER], "annotations": {"crossplane.io/external-name": provider::ID}}}),
+            );
+        }
+        Self {
+            start,
+            secret: (!fresh).then(|| provider::secret_of(&old)),
+            old: Some(old),
+            successor: None,
+            database: match start {
+                Start::Live => Some("small".to_owned()),
+                Start::Drifted => Some("huge".to_owned()),
+                Start::Stale | Start::Fresh => None,
+            },
+            upgraded: true,
+            asked: Asked { creation: fresh, ..Asked::default() },
+            violation: None,
+            user_actions: 0,
+            successors: 0,
+        }
+    }
+
+    pub fn slot(&mut self, kind: &str) -> &mut Option<Value> {
+        match kind {
+            "MySQL" => &mut self.old,
+            "MySQLv2" => &mut self.successor,
+            _ => &mut self.secret,
+        }
+    }
+
+    /// As the API server does it. Comparing contents instead of versions only lets more stale writes through.
+    pub fn write(&mut self, write: &Write, conditional: bool) {
+        let read = write.object();
+        let current = self.slot(read.kind()).clone();
+        let written = match (write, current) {
+            (Write::Create(_), None) if self.successors < SUCCESSORS => {
+                self.successors += 1;
+                let mut created = read.clone();
+                created["metadata"]["uid"] = format!("new-{}", self.successors).into();
+                created
+            }
+            (Write::Create(_), _) | (_, None) => return,
+            (_, Some(current)) if conditional && current != *read => return,
+            (Write::Patch(_, patch) | Write::PatchStatus(_, patch), Some(mut current)) => {
+                json_patch::merge(&mut current, patch);
+                current
+            }
+            (Write::Delete(_), Some(mut current)) => {
+                current["metadata"]["deletionTimestamp"] = "now".into();
+                current
+            }
+        };
+        let gone = written.is_deleting() && items(&written["metadata"]["finalizers"]).is_empty();
+        *self.slot(read.kind()) = (!gone).then_some(written);
+    }
+
+    /// Every next state that is not our doing.
+    pub fn surroundings(&self) -> Vec<(&'static str, Self)> {
+        let mut next = Vec::new();
+        let mut act = |what, change: &dyn Fn(&mut Self)| {
+            let mut changed = self.clone();
+            change(&mut changed);
+            next.extend((changed != *self).then_some((what, changed)));
+        };
+        act("the provider reconciles the successor", &|it| provider::reconcile(it, "MySQLv2"));
+        // At any time, as its Pod can outlive its CRDs. With a stale ID it would create a database all by itself.
+        if self.start != Start::Stale {
+            act("the old provider reconciles", &|it| provider::reconcile(it, "MySQL"));
+        }
+        act("garbage is collected", &Self::collect_garbage);
+        act("the provider is downgraded", &|it| it.upgraded = false);
+        if self.user_actions < USER_ACTIONS {
+            for (what, change) in USERS {
+                act(what, &|it| it.user_actions += u8::from(change(it).is_some()));
+            }
+        }
+        next
+    }
+
+    fn collect_garbage(&mut self) {
+        let exists =
+            |owner: &Value| self.old.iter().chain(&self.successor).any(|it| owner["uid"] == it.uid());
+        if self
+            .secret
+            .as_ref()
+            .is_some_and(|secret| !items(&secret["metadata"]["ownerReferences"]).iter().any(exists))
+        {
+            self.secret = None;
+            let needs_it = |it: &Value| !it.is_deleting() && !is_handed_over(it) && !it.is_observe_only();
+            // A database that the successor created has its first Secret only from the successor.
+            if self.start != Start::Fresh
+                && !self.asked.deletion
+                && self.old.iter().chain(&self.successor).any(needs_it)
+            {
+                self.violation = Some("the Secret is gone");
+            }
+        }
+    }
+
+    pub fn broken_promise(&self) -> Option<&'static str> {
+        let is_active =
+            |it: &&Value| !it.is_paused() && !it.is_observe_only() && it.external_name().is_some();
+        let old_spec_is_whole = |old: &Value| {
+            old["spec"] == MANIFEST["spec"]
+                || (self.asked.resize && old["spec"]["forProvider"]["type"] == "large")
+        };
+        self.violation
+            .or((self.old.iter().chain(&self.successor).filter(is_active).count() > 1)
+                .then_some("two active managers"))
+            .or((!self.old.iter().all(old_spec_is_whole)).then_some("a stored value is lost"))
+    }
+}
+
+type UserAction = fn(&mut Model) -> Option<()>;
+
+/// Each gives none where it does not apply.
+const USERS: [(&str, UserAction); 5] = [
+    ("a user resizes through the old kind", |it| {
+        it.old.as_mut().filter(|_| !it.asked.resize)?["spec"]["forProvider"]["type"] = "large".into();
+        it.asked.resize = true;
+        Some(())
+    }),
+    ("a user deletes the old object", |it| {
+        let old = it.old.clone().filter(|old| !old.is_deleting())?;
+        it.asked.deletion |= !is_handed_over(&old);
+        it.write(&Write::Delete(old), true);
+        Some(())
+    }),
+    ("a user applies the old manifest again", |it| {
+        it.old.is_none().then_some(())?;
+        it.asked.creation |= !it.successor.as_ref().is_some_and(is_active_successor);
+        let mut old = manifest("again");
+        if let Some(mark) = it.successor.as_ref().and_then(|successor| Handover::relinking(&old, successor)) {
+            json_patch::merge(&mut old, &mark.enter(mark.phase));
+        }
+        it.old = Some(old);
+        Some(())
+    }),
+    ("a user deletes the successor", |it| {
+        let successor = it.successor.clone().filter(|successor| !successor.is_deleting())?;
+        it.asked.deletion |= is_active_successor(&successor);
+        it.write(&Write::Delete(successor), true);
+        Some(())
+    }),
+    // Admission refuses this while the successor is held.
+    ("a user declares the successor", |it| {
+        let successor = it
+            .successor
+            .as_mut()
+            .filter(|it| is_active_successor(it) && it.annotation(LAST_APPLIED).is_none())?;
+        annotate(successor, LAST_APPLIED, Some("{}"));
+        Some(())
+    }),
+];
+
+fn is_active_successor(successor: &Value) -> bool {
+    Link::on(successor).unwrap().is_some_and(|link| link.active) && !successor.is_deleting()
+}

@@ -1,0 +1,135 @@
+//! The webhook through rotations, shutdowns and outages.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::harness::*;
+
+/// Ends the stream of applies even if the test does not.
+const MOST_APPLIES: usize = 10_000;
+
+#[test]
+fn rotations_and_a_shutdown_fail_no_request() {
+    let scene = Scene::new("--set certificates.caLifetime=45s,certificates.lifetime=24s,drain=2s");
+    let (cluster, api) = (&scene.cluster, &scene.cluster.api);
+    scene.switch_to(Side::After);
+    scene.database(&old_database("MySQL", "orders"), "");
+    let tls = || {
+        api.send("GET", &format!("/api/v1/namespaces/{NAMESPACE}/secrets/linode-migrate-tls"), None).unwrap()
+            ["data"]
+            .take()
+    };
+    let (done, applies) = (AtomicBool::new(false), AtomicUsize::new(0));
+    std::thread::scope(|scope| {
+        let stream = scope.spawn(|| {
+            let (path, manifest) =
+                (format!("{}/steady?dryRun=All", url("MySQLv2")), windowed("steady", MAP_WINDOW));
+            while !done.load(Ordering::Relaxed) && applies.fetch_add(1, Ordering::Relaxed) < MOST_APPLIES {
+                assert_eq!(
+                    api.send("APPLY", &path, Some(&manifest)).unwrap()["spec"]["forProvider"]["updates"],
+                    yaml(LIST_WINDOW)
+                );
+                std::thread::sleep(Duration::from_millis(30));
+            }
+        });
+        let disruptions = scope.spawn(|| {
+            let first = tls();
+            scene.release.stop_pod(0);
+            scene.release.start_pod();
+            let mut leaves = HashSet::new();
+            until("the first CA has been replaced and has expired", || {
+                let now = tls();
+                leaves.insert(now["tls.crt"].to_string());
+                let is_single =
+                    now["ca.crt"].as_str().unwrap().len() < first["ca.crt"].as_str().unwrap().len() * 3 / 2;
+                now["ca.key"] != first["ca.key"] && is_single
+            });
+            assert!(leaves.len() >= 3);
+            // A new replica means new connections, and so a handshake with the newest certificate.
+            scene.release.stop_pod(0);
+            scene.release.start_pod();
+        });
+        let outcome = disruptions.join();
+        done.store(true, Ordering::Relaxed);
+        assert!(outcome.is_ok() && stream.join().is_ok());
+    });
+    assert!(applies.into_inner() > 50);
+
+    step("A re-apply wipes the caBundle");
+    let wipe = r#"[{"op":"remove","path":"/webhooks/0/clientConfig/caBundle"}]"#;
+    cluster.kubectl(&format!("patch mutatingwebhookconfiguration linode-migrate --type=json -p {wipe}")).ok();
+    api.until("MutatingWebhookConfiguration", "linode-migrate", "has its bundle", |it| {
+        it["webhooks"][0]["clientConfig"]["caBundle"].is_string()
+    });
+
+    step("The leader is killed, and an alias is edited");
+    assert_eq!(scene.provider.ledger(), ["create orders"]);
+    scene.release.kill_pod(scene.release.leader());
+    scene.release.await_webhook();
+    cluster
+        .apply("", &merged(old_database("MySQL", "orders"), "spec: {forProvider: {type: g6-standard-2}}"))
+        .ok();
+    api.until("MySQL", "orders", "shows the edit", |alias| {
+        alias["status"]["atProvider"]["type"] == "g6-standard-2"
+    });
+    assert_eq!(scene.provider.ledger(), [r#"change orders type to "g6-standard-2""#]);
+}
+
+#[test]
+fn with_every_replica_down_only_old_shapes_are_refused() {
+    let scene = Scene::new("");
+    let (cluster, api) = (&scene.cluster, &scene.cluster.api);
+    estate::store(cluster);
+    scene.switch_to(Side::After);
+    cluster.tool("migrate --name orders,logs,web,reader").ok();
+    cluster.tool("plan --kind Instance").ok().says("Webhook: reachable, and the bridge is live");
+    scene.release.kill_all();
+
+    scene.provider.cloud().labelled("orders")["status"] = "updating".into();
+    api.until("MySQLv2", "orders", "gets the provider's status", |it| {
+        it["status"]["atProvider"]["status"] == "updating"
+    });
+    api.patch("IP", "nat/status", &yaml("status: {atProvider: {vpcNat11: [{address: 10.0.0.9}]}}"));
+    api.patch("MySQLv2", "orders", &yaml("spec: {forProvider: {type: g6-standard-2}}"));
+    api.patch(
+        "Key",
+        "reader",
+        &yaml("spec: {forProvider: {bucketAccess: [{bucketName: b, region: us-sea}]}}"),
+    );
+    cluster.kubectl("label mysql/orders mysqlv2/carts instance/web bucket/logs bucket/faraway team=a").ok();
+    cluster
+        .apply("", &cluster.convert(&merged(estate::manifest("logs"), "metadata: {name: more-logs}")))
+        .ok();
+    crds::replace(cluster, [&crds::open("XUnrelated")]);
+
+    let unanswered = |output: Output| output.exits(1).says("failed calling webhook");
+    unanswered(cluster.apply("", &windowed("new", MAP_WINDOW)));
+    unanswered(cluster.apply("", &estate::manifest("carts")));
+    unanswered(cluster.apply("", &estate::manifest("web")));
+    unanswered(cluster.apply("", &estate::manifest("reader")));
+    unanswered(cluster.apply("", &old_database("MySQL", "new")));
+    unanswered(cluster.apply("--server-side --force-conflicts", crds::affected(Side::After).next().unwrap()));
+    let map = yaml("status: {atProvider: {vpcNat11: {address: 10.0.0.9}}}");
+    assert!(
+        api.send("PATCH", &format!("{}/nat/status", url("IP")), Some(&map))
+            .unwrap_err()
+            .contains("failed calling webhook")
+    );
+    assert_eq!(provider::undecodable(api, Side::After), None);
+    cluster.tool("plan --kind Instance").ok().says("Webhook: not installed, or not reachable");
+    cluster
+        .tool("migrate --kind Domain --timeout 1s")
+        .exits(1)
+        .says("was left alone: the webhook does not answer");
+
+    step("The emergency command from the runbook");
+    let command = "delete mutatingwebhookconfiguration,validatingwebhookconfiguration -l app.kubernetes.io/name=linode-migrate";
+    assert!(include_str!("../../docs/runbook.md").contains(command));
+    cluster.kubectl(command).ok();
+    let path = format!("{}?dryRun=All", url("MySQLv2"));
+    until("writes pass again", || api.send("POST", &path, Some(&windowed("new", LIST_WINDOW))).is_ok());
+    assert_eq!(api.get("MySQLv2", "carts")["metadata"]["labels"], json!({"team": "a"}));
+}

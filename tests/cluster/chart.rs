@@ -1,0 +1,195 @@
+//! What the chart renders, and what its accounts may do.
+
+use std::process::Command;
+
+use k8s_openapi::ByteString;
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+const EVERYTHING: &str = "--set migrator.enabled=true,migrator.backupClaim=backups,migrator.secretNamespaces={default} \
+    --set networkPolicy.enabled=true,hostNetwork=true,port=10260,tables.regions.xx-1=xx,podLabels.team=a,priorityClassName=high";
+
+fn template(values: &str) -> Output {
+    let mut helm = Command::new(program("helm"));
+    helm.env_clear()
+        .args(["template", "linode-migrate", CHART, "-n", NAMESPACE])
+        .args(values.split_whitespace());
+    helm.output().unwrap().into()
+}
+
+fn rendered(values: &str, kind: &str) -> Vec<Value> {
+    let objects: Vec<Value> = serde_saphyr::from_multiple(&template(values).ok().stdout).unwrap();
+    objects.into_iter().filter(|object| object["kind"] == kind).collect()
+}
+
+#[test]
+fn the_generated_rules_match_the_pack() {
+    let generated = Output::from(Command::new(BINARY).arg("chart-rules").output().unwrap()).ok().stdout;
+    let checked_in = std::fs::read_to_string(format!("{CHART}/generated/provider-linode-v4.json")).unwrap();
+    assert!(generated == checked_in, "the chart's generated rules are out of date; see docs/development.md");
+}
+
+#[test]
+fn rendering_is_repeatable_and_holds_no_key() {
+    for values in [
+        "",
+        EVERYTHING,
+        "--set certificates.mode=certManager,monitoring.serviceMonitor=true,monitoring.alerts=true",
+    ] {
+        let first = template(values).ok().stdout;
+        assert_eq!(template(values).ok().stdout, first);
+        assert!(!first.contains("caBundle:"));
+        assert!(
+            rendered(values, "Secret")
+                .iter()
+                .all(|secret| secret["data"].is_null() && secret["stringData"].is_null())
+        );
+    }
+    let served = rendered("--set certificates.mode=certManager", "Certificate").pop().unwrap();
+    assert_eq!(served["spec"]["dnsNames"], json!(["linode-migrate.linode-migrate.svc"]));
+    let alerts = &rendered("--set monitoring.alerts=true", "PrometheusRule")[0]["spec"]["groups"][0]["rules"];
+    assert_eq!(
+        alerts[0]["expr"],
+        r#"absent(linode_migrate_leader{namespace="linode-migrate",job="linode-migrate"} == 1)"#
+    );
+}
+
+#[test]
+fn wrong_values_are_refused() {
+    template("--set removedField=convert").exits(1).says("removedField");
+    template("--set removedFields=drop").exits(1).says("reject");
+    template("--set certificates.mode=secret").exits(1).says("needs certificates.secretName");
+    template("--set hostNetwork=true").exits(1).says("the kubelet holds port 10250");
+}
+
+#[test]
+fn the_job_takes_its_options_from_values() {
+    let values = "--set migrator.enabled=true,migrator.hook=argocd,migrator.dryRun=true,migrator.kinds={MySQL} --set-literal migrator.selector=a=$(B)";
+    let job = &rendered(values, "Job")[0];
+    assert_eq!(annotation(job, "argocd.argoproj.io/hook"), "PostSync");
+    let args = job["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
+    assert_eq!(args[args.len() - 3..], ["--dry-run", "--kind=MySQL", "--selector=a=$$(B)"]);
+    let name = |run: u8| {
+        rendered(&format!("--set migrator.enabled=true,migrator.runId={run}"), "Job")[0]["metadata"]["name"]
+            .clone()
+    };
+    assert_ne!(name(1), name(2));
+}
+
+#[test]
+fn install_upgrade_and_uninstall_with_least_privilege() {
+    let scene = Scene::new("--set drain=0s");
+    let (cluster, api) = (&scene.cluster, &scene.cluster.api);
+    cluster
+        .apply("--dry-run=server --server-side --field-manager=helm", &template(EVERYTHING).ok().stdout)
+        .ok();
+    scene.database(&old_database("MySQL", "orders"), "");
+    scene.switch_to(Side::After);
+
+    step("The Job as a Helm hook, with Secrets of one namespace only");
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            scene
+                .release
+                .upgrade("--set migrator.enabled=true,migrator.hook=helm,migrator.secretNamespaces={default}")
+        });
+        api.until("Job", "linode-migrate-migrate", "exists", |_| true);
+        scene.release.run_job_again().ok().says("1 forwarding");
+        let done = |kind| json!({"type": kind, "status": "True"});
+        let now = "2026-01-01T00:00:00Z";
+        let status = json!({"startTime": now, "completionTime": now, "succeeded": 1, "conditions": [done("SuccessCriteriaMet"), done("Complete")]});
+        api.patch("Job", "linode-migrate-migrate/status", &json!({"status": status}));
+    });
+
+    for (account, request, answer) in [
+        ("linode-migrate", "get secret/linode-migrate-tls -n linode-migrate", "yes"),
+        ("linode-migrate", "get secret/other -n linode-migrate", "no"),
+        ("linode-migrate", "list secrets -n linode-migrate", "no"),
+        ("linode-migrate", "get secret/orders -n default", "no"),
+        ("linode-migrate", "patch crd/buckets.objectstorage.linode.upbound.io", "yes"),
+        ("linode-migrate", "patch crd/volumes.volume.linode.upbound.io", "no"),
+        ("linode-migrate", "create crd", "no"),
+        ("linode-migrate", "delete mysqlv2s", "no"),
+        ("linode-migrate-migrator", "patch secret/orders -n default", "yes"),
+        ("linode-migrate-migrator", "get secret/other -n kube-system", "no"),
+        ("linode-migrate-migrator", "patch crd/buckets.objectstorage.linode.upbound.io", "no"),
+    ] {
+        let asked = cluster
+            .kubectl(&format!("auth can-i {request} --as system:serviceaccount:{NAMESPACE}:{account}"));
+        assert_eq!(asked.stdout.trim(), answer, "{account}: {request}");
+    }
+    cluster
+        .kubectl("get clusterrole -l rbac.crossplane.io/aggregate-to-crossplane=true -o yaml")
+        .ok()
+        .says("postgresqls");
+
+    step("Logs, Events and metrics name rules, and hold no values");
+    cluster
+        .apply("", &merged(estate::manifest("web"), "spec: {forProvider: {group: hunter2}}"))
+        .denied("group: hunter2");
+    let said = format!("{}{}", scene.release.logs(), json!(api.list("Event")));
+    assert!(
+        said.contains("display-group") && !said.contains("hunter2") && !said.contains("password"),
+        "{said}"
+    );
+    assert!(
+        scene
+            .release
+            .logs()
+            .lines()
+            .all(|line| serde_json::from_str::<Value>(line).unwrap()["level"].is_string())
+    );
+    scene.release.leader();
+    let metrics: String = scene.release.pods.lock().unwrap().iter().map(|pod| pod.get("/metrics")).collect();
+    for series in [
+        r#"findings_total{rule="display-group",severity="warning"} 1"#,
+        r#"reviews_total{webhook="mutate",outcome="denied"}"#,
+        r#"review_duration_seconds_count{webhook="mutate"}"#,
+        r#"objects_left{resource="mysqls.database.linode.upbound.io"} 0"#,
+        r#"certificate_expiry_timestamp_seconds{certificate="leaf"}"#,
+    ] {
+        assert!(metrics.contains(&format!("linode_migrate_{series}")), "no {series} in {metrics}");
+    }
+
+    step("A Secret of the user's own");
+    own_certificate(&scene);
+    scene.release.uninstall();
+    let kinds = "deploy,svc,sa,secret,lease,pdb,role,rolebinding,clusterrole,clusterrolebinding,mutatingwebhookconfiguration,validatingwebhookconfiguration";
+    assert_eq!(
+        cluster
+            .kubectl(&format!("get {kinds} -A -o name -l app.kubernetes.io/name=linode-migrate"))
+            .ok()
+            .stdout,
+        ""
+    );
+}
+
+fn own_certificate(scene: &Scene) {
+    let cluster = &scene.cluster;
+    let folder = cluster.dir().join("own");
+    Output::from(Command::new("certs/generate").arg(&folder).output().unwrap()).ok();
+    let files = ["ca.crt", "tls.crt", "tls.key"]
+        .map(|file| format!("--from-file={}", folder.join(file).display()))
+        .join(" ");
+    cluster.kubectl(&format!("create secret generic own -n {NAMESPACE} {files}")).ok();
+    scene.release.kill_all();
+    scene
+        .release
+        .upgrade("--set migrator.enabled=false,certificates.mode=secret,certificates.secretName=own");
+    let bundle = &cluster.api.get("MutatingWebhookConfiguration", "linode-migrate")["webhooks"][0]["clientConfig"]
+        ["caBundle"];
+    assert_eq!(*bundle, json!(ByteString(std::fs::read(folder.join("ca.crt")).unwrap())));
+
+    // A damaged Secret leaves the running replicas as they are, and keeps a new one from being ready.
+    cluster
+        .kubectl(&format!(r#"patch secret own -n {NAMESPACE} -p {{"stringData":{{"tls.key":"junk"}}}}"#))
+        .ok();
+    until("the damage is logged", || scene.release.logs().contains("has no usable tls.crt and tls.key"));
+    scene.release.await_webhook();
+    let pod = scene.release.spawn_pod();
+    until("the new Pod has tried", || pod.process.log().contains("has no usable"));
+    assert!(
+        pod.get("/readyz").starts_with("HTTP/1.1 503") && pod.get("/healthz").starts_with("HTTP/1.1 200")
+    );
+}

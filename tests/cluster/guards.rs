@@ -1,0 +1,131 @@
+//! What is refused, and what is reported and left alone.
+
+use serde_json::{Value, json};
+
+use crate::harness::estate::snapshot;
+use crate::harness::*;
+
+const ID: &str = "crossplane.io/external-name";
+
+fn successor(name: &str, id: Option<&str>) -> Value {
+    let mut successor = windowed(name, "null");
+    successor["metadata"]["annotations"] = id.map(|id| json!({ID: id})).into();
+    successor
+}
+
+#[test]
+fn doubtful_databases_are_reported_and_left_alone() {
+    let scene = Scene::new("--set replicas=1");
+    let (cluster, api) = (&scene.cluster, &scene.cluster.api);
+    scene.database(&merged(successor("taken", None), "spec: {writeConnectionSecretToRef: null}"), "");
+    let names = [
+        "stale",
+        "drifted",
+        "grown",
+        "busy",
+        "unfinished",
+        "nameless",
+        "leaving",
+        "taken",
+        "twin-a",
+        "paused",
+        "watched",
+        "fine",
+    ];
+    cluster.apply("", &estate::list(&names.map(|name| old_database("MySQL", name)))).ok();
+    let id = |name: &str| annotation(&scene.ready("MySQL", name), ID).to_owned();
+    let ids = names.map(id);
+    scene.database(&old_database("PostgreSQL", "doomed"), "");
+    scene.provider.ledger();
+    scene.provider.stop();
+
+    let annotate = |name, annotations: Value| {
+        api.patch("MySQL", name, &json!({"metadata": {"annotations": annotations}}))
+    };
+    scene.provider.cloud().databases.remove(&ids[0]);
+    scene.provider.cloud().labelled("drifted")["type"] = "g6-standard-4".into();
+    scene.provider.cloud().labelled("grown")["clusterSize"] = 3.into();
+    scene.provider.cloud().labelled("watched")["type"] = "g6-standard-4".into();
+    scene.provider.cloud().labelled("busy")["status"] = "resizing".into();
+    annotate("unfinished", json!({"crossplane.io/external-create-pending": "2099-01-01T00:00:00Z"}));
+    annotate("nameless", json!({ID: null}));
+    annotate("paused", json!({"crossplane.io/paused": "true"}));
+    api.patch("MySQL", "watched", &yaml("spec: {managementPolicies: [Observe]}"));
+    api.create(&merged(
+        old_database("MySQL", "twin-b"),
+        &json!({"metadata": {"annotations": {ID: ids[8]}}}).to_string(),
+    ));
+    api.delete("MySQL", "leaving");
+    scene.switch_to(Side::After);
+
+    step("Guards");
+    cluster
+        .apply("", &successor("fine", None))
+        .denied("would create a second database")
+        .says("run `linode-migrate migrate`");
+    cluster.apply("", &successor("nameless", None)).denied("may have created a database already");
+    for name in ["fine", "other-name"] {
+        cluster
+            .apply("", &successor(name, Some(&ids[11])))
+            .denied(r#"MySQL "fine" still manages this database"#);
+    }
+    cluster
+        .kubectl(&format!("delete crd {}", crds::name("PostgreSQL")))
+        .denied("1 object(s) that are not handed over")
+        .says("doomed");
+
+    step("Selection and dry run");
+    let before = snapshot(api);
+    cluster.tool("migrate --dry-run --name fine").ok().says("next, pause the old object");
+    cluster.tool("migrate --name fin").exits(1).says("The selection matches no object");
+    cluster.tool("migrate --kind Mysqll").exits(2).says("choose from MySQLv2");
+    assert_eq!(snapshot(api), before);
+    cluster.kubectl("label mysql fine first=yes").ok();
+    assert_eq!(
+        cluster.tool("migrate -l first=yes --format json").ok().json()["summary"],
+        json!({"forwarding": 1})
+    );
+
+    let report = cluster.tool("migrate --kind mysql --observe-timeout 15s --format json").exits(1).json();
+    for (name, rule, fix) in [
+        ("stale", "stale-id", "If it is gone, delete this object"),
+        ("drifted", "spec-differs", "Write `type: g6-standard-4`"),
+        ("busy", "not-observed", "run `migrate` again"),
+        ("unfinished", "unfinished-create", "remove the annotation"),
+        ("nameless", "no-external-name", "set crossplane.io/external-name"),
+        ("leaving", "being-deleted", "runbook"),
+        ("taken", "name-taken", "delete it"),
+        ("twin-a", "id-taken", "all but one"),
+        ("twin-b", "id-taken", "all but one"),
+    ] {
+        assert_blocked(&report, "MySQL", name, rule, fix);
+        let (now, was) = (api.get("MySQL", name), &before[&format!("MySQL/{name}")]);
+        for part in ["/spec", "/metadata/annotations", "/metadata/finalizers"] {
+            assert_eq!(now.pointer(part), was.pointer(part), "{name}");
+        }
+        assert_eq!(api.find("MySQLv2", name).as_ref(), before.get(&format!("MySQLv2/{name}")));
+        let metadata = |secret: &Value| secret["metadata"].clone();
+        assert_eq!(
+            api.find("Secret", name).as_ref().map(metadata),
+            before.get(&format!("Secret/{name}")).map(metadata)
+        );
+    }
+    assert_eq!(annotation(&api.get("MySQLv2", "paused"), "crossplane.io/paused"), "true");
+    assert_eq!(api.get("MySQLv2", "watched")["spec"]["managementPolicies"], json!(["Observe"]));
+    assert_eq!(api.get("MySQLv2", "grown")["spec"]["forProvider"]["clusterSize"], 3);
+    assert_eq!(scene.provider.ledger(), [""; 0]);
+    cluster.kubectl("get events --field-selector involvedObject.name=stale").ok().says("NeedsDecision");
+
+    step("A difference that the user asks for");
+    cluster.kubectl("annotate mysql drifted linode-migrate/accept=spec-differs").ok();
+    cluster.tool("migrate --name drifted").ok();
+    assert_eq!(scene.provider.ledger(), [r#"change drifted type to "g6-nanode-1""#]);
+
+    step("A CRD that was deleted past the guard");
+    api.delete("ValidatingWebhookConfiguration", "linode-migrate");
+    let path = format!("{}/{}", url("CustomResourceDefinition"), crds::name("PostgreSQL"));
+    until("the CRD is terminating", || api.send("DELETE", &path, None).is_ok());
+    let report = cluster.tool("migrate --kind PostgreSQL --format json").exits(1).json();
+    assert_blocked(&report, "PostgreSQL", "doomed", "crd-terminating", "Do not downgrade");
+    assert!(api.find("PostgreSQLv2", "doomed").is_none());
+}

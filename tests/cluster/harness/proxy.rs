@@ -1,0 +1,92 @@
+//! A proxy in front of the test's API server that fails on cue.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use axum::body::{Body, to_bytes};
+use axum::extract::Request;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
+
+use super::control_plane::write_kubeconfig;
+use super::{Api, ControlPlane, NAMESPACE, RUNTIME};
+
+pub enum Fault {
+    None,
+    /// Answers with this code, and does not pass the request on.
+    Refuse(u16),
+    /// Passes the request on, and breaks the connection.
+    LoseReply,
+    /// Passes the request on, calls this, and never answers.
+    Hang(Box<dyn FnOnce() + Send>),
+}
+
+/// What a script gets to see of a request.
+pub struct Call {
+    pub uri: String,
+    /// It changes something other than an Event.
+    pub is_write: bool,
+}
+
+type Script = Box<dyn FnMut(&Call) -> Fault + Send>;
+
+pub struct Proxy {
+    /// Leads through the proxy, with the rights of the chart's Job.
+    pub kubeconfig: PathBuf,
+    script: Arc<Mutex<Script>>,
+}
+
+impl Proxy {
+    pub fn start(cluster: &ControlPlane) -> Self {
+        let upstream = Api::connect(&cluster.kubeconfig_of(NAMESPACE, "linode-migrate-migrator")).client;
+        let script: Arc<Mutex<Script>> = Arc::new(Mutex::new(Box::new(|_| Fault::None)));
+        let shared = script.clone();
+        let handler = move |request: Request| {
+            let uri = request.uri().to_string();
+            let is_write = request.method() != "GET" && !uri.contains("dryRun") && !uri.contains("/events");
+            let fault = shared.lock().unwrap()(&Call { uri, is_write });
+            pass(upstream.clone(), request, fault)
+        };
+        let listener = RUNTIME.block_on(tokio::net::TcpListener::bind((cluster.address(3, 1), 0))).unwrap();
+        let server = json!({"server": format!("http://{}", listener.local_addr().unwrap())});
+        RUNTIME.spawn(async { axum::serve(listener, axum::Router::new().fallback(handler)).await });
+        Self {
+            kubeconfig: write_kubeconfig(&cluster.dir().join("proxy.kubeconfig"), &server, "unused"),
+            script,
+        }
+    }
+
+    pub fn script(&self, script: impl FnMut(&Call) -> Fault + Send + 'static) {
+        *self.script.lock().unwrap() = Box::new(script);
+    }
+}
+
+async fn pass(upstream: kube::Client, request: Request, fault: Fault) -> Response {
+    let refusal = |code: u16| {
+        let status = json!({"kind": "Status", "status": "Failure", "code": code, "message": "on cue"});
+        (StatusCode::from_u16(code).unwrap(), axum::Json(status)).into_response()
+    };
+    if let Fault::Refuse(code) = fault {
+        return refusal(code);
+    }
+    let (mut head, body) = request.into_parts();
+    head.headers.remove("authorization");
+    head.headers.remove("host");
+    let body = to_bytes(body, usize::MAX).await.unwrap();
+    let Ok(answer) = upstream.send(axum::http::Request::from_parts(head, body.into())).await else {
+        return refusal(502);
+    };
+    let status = answer.status();
+    let Ok(body) = answer.into_body().collect_bytes().await else { return refusal(502) };
+    match fault {
+        Fault::LoseReply => {
+            Body::from_stream(futures::stream::iter([Err::<Vec<u8>, _>("lost")])).into_response()
+        }
+        Fault::Hang(notify) => {
+            notify();
+            std::future::pending().await
+        }
+        _ => (status, body).into_response(),
+    }
+}

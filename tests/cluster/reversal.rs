@@ -1,0 +1,112 @@
+//! The two ways out: back with `rollback`, and onward with `finish`.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::harness::estate::{self, manifest, snapshot};
+use crate::harness::*;
+
+const UNDECIDED: [&str; 3] = ["monthly", "ancient", "faraway"];
+
+#[test]
+fn rollback_gives_back_the_originals_and_finish_leaves_nothing() {
+    let scene = Scene::new("--set replicas=1");
+    let (cluster, api) = (&scene.cluster, &scene.cluster.api);
+    cluster.start_garbage_collector();
+    estate::store(cluster);
+    // A value that no rule can convert.
+    api.create(&merged(
+        windowed("odd", "{week: '2'}"),
+        "{metadata: {annotations: {crossplane.io/paused: 'true'}}}",
+    ));
+    scene.provider.ledger();
+    let original = snapshot(api);
+    let backup = cluster.dir().join("backup.json");
+    cluster.tool(&format!("plan --backup {}", backup.display())).exits(1);
+    let saved: Value = serde_json::from_str(&fs::read_to_string(&backup).unwrap()).unwrap();
+    assert_eq!(saved["formatVersion"], 1);
+    for object in original.iter().filter(|(key, _)| !key.starts_with("Secret")).map(|(_, object)| object) {
+        assert!(saved["items"].as_array().unwrap().contains(object));
+    }
+    assert!(saved.to_string().contains("\"Secret\"") && !saved.to_string().contains("password"));
+
+    scene.switch_to(Side::After);
+    cluster.tool(&format!("migrate --backup {}", backup.display())).exits(2).says("so nothing was changed");
+    assert!(api.find("MySQLv2", "orders").is_none());
+    let report = cluster.tool("migrate --format json").exits(1).json();
+    assert_blocked(&report, "MySQLv2", "odd", "updates-list", "Use only dayOfWeek");
+    scene.database(&old_database("MySQL", "newcomer"), "");
+    assert_eq!(scene.provider.ledger(), ["create newcomer"]);
+    cluster.tool("rollback --timeout 1s").exits(1).says("The provider is not downgraded yet");
+
+    step("Downgrade, and roll back");
+    scene.switch_to(Side::Before);
+    cluster.tool("rollback --dry-run").ok().says("begin to give control back");
+    scene.release.run_job("--set migrator.command=rollback").ok();
+    cluster.await_garbage_collection();
+    assert_eq!(scene.provider.ledger(), [""; 0]);
+    let mut now = snapshot(api);
+    assert_eq!(provider::condition(&now.remove("MySQL/newcomer").unwrap(), "Synced")["status"], "True");
+    assert_eq!(now.remove("Secret/newcomer").unwrap()["metadata"]["ownerReferences"][0]["kind"], "MySQL");
+    assert_eq!(now.keys().collect::<Vec<_>>(), original.keys().collect::<Vec<_>>());
+    for (key, was) in &original {
+        for part in [
+            "/spec",
+            "/data",
+            "/metadata/uid",
+            "/metadata/annotations",
+            "/metadata/finalizers",
+            "/metadata/ownerReferences/0/uid",
+        ] {
+            assert_eq!(now[key].pointer(part), was.pointer(part), "{key} {part}");
+        }
+    }
+    for key in ["Bucket/logs", "Key/reader", "IP/nat", "Cluster/apps", "User/deployer"] {
+        assert_eq!(now[key]["status"], original[key]["status"], "{key}");
+    }
+
+    step("Upgrade again, and finish");
+    cluster.kubectl("delete mysql/monthly mysql/newcomer postgresql/ancient bucket/faraway mysqlv2/odd").ok();
+    scene.provider.ledger();
+    scene.switch_to(Side::After);
+    cluster.tool("migrate").ok();
+    finish(&scene);
+}
+
+fn finish(scene: &Scene) {
+    let (cluster, api) = (&scene.cluster, &scene.cluster.api);
+    let report = cluster.tool("finish --format json").exits(1).json();
+    assert_blocked(&report, "MySQL", "orders", "still-forwarding", "convert --write");
+    assert_blocked(&report, "Instance", "web", "still-declared", "--ignore-sources");
+    assert!(api.find("MutatingWebhookConfiguration", "linode-migrate").is_some());
+
+    let mut manifests = estate::manifests();
+    manifests.retain(|object| !UNDECIDED.iter().any(|name| object["metadata"]["name"] == *name));
+    cluster.apply("", &cluster.convert(&estate::list(&manifests))).ok();
+    until("nothing is left", || cluster.tool("finish --dry-run").code == 0);
+    cluster.tool("finish").ok().says("helm uninstall");
+    assert_eq!(api.list("MySQL"), [Value::Null; 0]);
+    cluster.tool("finish --remove-crds").ok();
+    scene.release.uninstall();
+    until("the old CRDs are gone", || {
+        api.list("CustomResourceDefinition").len() == crds::affected(Side::After).count()
+    });
+
+    for crd in crds::affected(Side::After) {
+        let name = crd["metadata"]["name"].as_str().unwrap();
+        let installed = api.get("CustomResourceDefinition", name);
+        assert_eq!(installed["spec"]["versions"], crd["spec"]["versions"], "{name}");
+        let everything =
+            json!([installed, api.list(crd["spec"]["names"]["kind"].as_str().unwrap())]).to_string();
+        assert!(
+            !everything.contains("linode-migrate"),
+            "{name}: {}",
+            &everything[everything.find("linode-migrate").unwrap()..][..300]
+        );
+    }
+    cluster.await_garbage_collection();
+    assert!(api.get("Secret", "orders")["data"]["password"].is_string());
+    assert_eq!(scene.provider.ledger(), [""; 0]);
+    cluster.apply("", &manifest("web")).exits(1).says("unknown field");
+}
