@@ -48,15 +48,15 @@ impl Handover {
     /// pause that goes with it, a downgraded provider would create the resource a second time.
     pub fn relinking(old: &Value, successor: &Value) -> Option<Self> {
         let is_new = !old.was_reconciled() && old.annotation(HANDOVER).is_none();
-        let lives =
-            Link::on(successor).ok().flatten().is_some_and(|link| link.active) && !successor.is_deleting();
+        let link = Link::on(successor).ok()??;
         let id = old.external_name();
-        (is_new && lives && (id.is_none() || id == successor.external_name())).then(|| Self {
-            phase: Phase::Forwarding,
-            adopted: id.is_some(),
-            user_paused: old.is_paused(),
-            successor_uid: None,
-        })
+        let phase = match (link.active, id == successor.external_name()) {
+            _ if !is_new || link.retired || successor.is_deleting() => return None,
+            (true, same) if same || id.is_none() => Phase::Forwarding,
+            (false, true) => Phase::Adopting,
+            _ => return None,
+        };
+        Some(Self { phase, adopted: id.is_some(), user_paused: old.is_paused(), successor_uid: None })
     }
 
     pub(super) fn meaning(&self, successor: &Value) -> Self {

@@ -9,9 +9,10 @@ use std::hash::Hash;
 use std::rc::Rc;
 
 use indexmap::{IndexMap, IndexSet};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::model::{Model, Start};
+use super::stored::Stored;
 use crate::crossplane::PAUSED;
 use crate::engine::tests::PACK;
 use crate::handover::{Action, Actor, Step, World, is_handed_over, next};
@@ -52,11 +53,11 @@ struct Search {
     without: Option<Safeguard>,
     /// Each with its successor's position.
     models: IndexMap<Rc<Model>, usize>,
-    successors: IndexSet<Option<Value>>,
+    successors: IndexSet<Option<Stored>>,
     writes: IndexMap<String, Write>,
     surroundings: HashMap<usize, Moves>,
     decisions: HashMap<(usize, usize), Moves>,
-    decisions_by_view: HashMap<(Vec<Option<Value>>, usize, bool), Moves>,
+    decisions_by_view: HashMap<(Vec<Option<Stored>>, usize, bool), Moves>,
     outcomes: HashMap<(usize, usize), usize>,
 }
 
@@ -72,7 +73,8 @@ pub fn explore(start: Start, without: Option<Safeguard>) -> Result<Explored, Str
             reached.entry(state).or_insert((from, what));
         }
         while let Some((model, _)) = search.models.get_index(checked) {
-            explored.hands_over |= model.user_actions == 0 && model.old.as_ref().is_some_and(is_handed_over);
+            explored.hands_over |=
+                model.user_actions == 0 && model.old.as_deref().is_some_and(is_handed_over);
             if let Some(violation) = model.broken_promise() {
                 let last = reached.keys().position(|(model, _)| *model == checked).unwrap();
                 let trail = std::iter::successors(Some(last), |at| (*at > 0).then(|| reached[*at].0));
@@ -138,7 +140,7 @@ impl Search {
             Stalled::HasReadSuccessor(earlier) => {
                 let decisions = self.decide(model, earlier);
                 // The driver looks again before it moves the Secret.
-                let uid = |at: usize| self.successors[at].as_ref().map(Object::uid);
+                let uid = |at: usize| self.successors[at].as_deref().map(Object::uid);
                 let moves_secret = |what| what == Action::MoveSecret.describe().1;
                 let kept = decisions
                     .iter()
@@ -212,7 +214,7 @@ impl Search {
         actor: Actor,
         overdue: bool,
     ) -> Option<(&'static str, Write)> {
-        let mut old = model.old.clone()?;
+        let mut old = model.old.as_deref()?.clone();
         if self.without == Some(Safeguard::Comparison) {
             annotate(&mut old, ACCEPT, Some("spec-differs"));
         }
@@ -222,8 +224,8 @@ impl Search {
             succession: PACK.successions().next().unwrap(),
             actor,
             old: &old,
-            successor: self.successors[successor].as_ref(),
-            secret: model.secret.as_ref().filter(|_| sees_secret),
+            successor: self.successors[successor].as_deref(),
+            secret: model.secret.as_deref().filter(|_| sees_secret),
             usages: &[],
             rivals: &[],
             upgraded: model.upgraded,

@@ -3,6 +3,7 @@
 mod explore;
 mod model;
 mod provider;
+mod stored;
 
 use serde_json::json;
 
@@ -11,15 +12,24 @@ use self::model::Start;
 use super::{Handover, Link, Phase};
 use crate::versioned::Versioned;
 
-#[test]
-fn the_promise_holds_in_every_state() {
-    for start in [Start::Live, Start::Drifted, Start::Stale, Start::Fresh] {
+fn assert_promise_holds(starts: &[Start]) {
+    for &start in starts {
         let explored = explore(start, None).unwrap_or_else(|trace| panic!("{start:?}: {trace}"));
         println!("{start:?}: {} states", explored.states);
         // A step function that did nothing would keep the promise too.
         assert_eq!(explored.hands_over, matches!(start, Start::Live | Start::Fresh), "{start:?}");
         assert!(explored.gives_back, "{start:?}");
     }
+}
+
+#[test]
+fn the_promise_holds_for_stored_objects() {
+    assert_promise_holds(&[Start::Live, Start::Drifted, Start::Stale]);
+}
+
+#[test]
+fn the_promise_holds_for_new_aliases() {
+    assert_promise_holds(&[Start::Fresh]);
 }
 
 #[test]

@@ -5,10 +5,11 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 
 use super::provider;
+use super::stored::Stored;
 use crate::crossplane::{FINALIZER, Managed};
 use crate::engine::tests::object;
 use crate::handover::{Handover, Link, is_handed_over};
-use crate::object::{LAST_APPLIED, Object, annotate, items};
+use crate::object::{LAST_APPLIED, Object, items};
 use crate::versioned::Versioned;
 use crate::write::Write;
 
@@ -29,9 +30,9 @@ pub enum Start {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Model {
     pub start: Start,
-    pub old: Option<Value>,
-    pub successor: Option<Value>,
-    pub secret: Option<Value>,
+    pub old: Option<Stored>,
+    pub successor: Option<Stored>,
+    pub secret: Option<Stored>,
     /// The database's size.
     pub database: Option<String>,
     pub upgraded: bool,
@@ -72,8 +73,8 @@ impl Model {
         }
         Self {
             start,
-            secret: (!fresh).then(|| provider::secret_of(&old)),
-            old: Some(old),
+            secret: (!fresh).then(|| provider::secret_of(&old).into()),
+            old: Some(old.into()),
             successor: None,
             database: match start {
                 Start::Live => Some("small".to_owned()),
@@ -88,7 +89,7 @@ impl Model {
         }
     }
 
-    pub fn slot(&mut self, kind: &str) -> &mut Option<Value> {
+    pub fn slot(&mut self, kind: &str) -> &mut Option<Stored> {
         match kind {
             "MySQL" => &mut self.old,
             "MySQLv2" => &mut self.successor,
@@ -108,18 +109,20 @@ impl Model {
                 created
             }
             (Write::Create(_), _) | (_, None) => return,
-            (_, Some(current)) if conditional && current != *read => return,
-            (Write::Patch(_, patch) | Write::PatchStatus(_, patch), Some(mut current)) => {
+            (_, Some(current)) if conditional && *current != *read => return,
+            (Write::Patch(_, patch) | Write::PatchStatus(_, patch), Some(current)) => {
+                let mut current = Value::clone(&current);
                 json_patch::merge(&mut current, patch);
                 current
             }
-            (Write::Delete(_), Some(mut current)) => {
+            (Write::Delete(_), Some(current)) => {
+                let mut current = Value::clone(&current);
                 current["metadata"]["deletionTimestamp"] = "now".into();
                 current
             }
         };
         let gone = written.is_deleting() && items(&written["metadata"]["finalizers"]).is_empty();
-        *self.slot(read.kind()) = (!gone).then_some(written);
+        *self.slot(read.kind()) = (!gone).then(|| written.into());
     }
 
     /// Every next state that is not our doing.
@@ -145,9 +148,12 @@ impl Model {
         next
     }
 
+    fn objects(&self) -> impl Iterator<Item = &Value> {
+        self.old.as_deref().into_iter().chain(self.successor.as_deref())
+    }
+
     fn collect_garbage(&mut self) {
-        let exists =
-            |owner: &Value| self.old.iter().chain(&self.successor).any(|it| owner["uid"] == it.uid());
+        let exists = |owner: &Value| self.objects().any(|it| owner["uid"] == it.uid());
         if self
             .secret
             .as_ref()
@@ -156,10 +162,7 @@ impl Model {
             self.secret = None;
             let needs_it = |it: &Value| !it.is_deleting() && !is_handed_over(it) && !it.is_observe_only();
             // A database that the successor created has its first Secret only from the successor.
-            if self.start != Start::Fresh
-                && !self.asked.deletion
-                && self.old.iter().chain(&self.successor).any(needs_it)
-            {
+            if self.start != Start::Fresh && !self.asked.deletion && self.objects().any(needs_it) {
                 self.violation = Some("the Secret is gone");
             }
         }
@@ -173,9 +176,8 @@ impl Model {
                 || (self.asked.resize && old["spec"]["forProvider"]["type"] == "large")
         };
         self.violation
-            .or((self.old.iter().chain(&self.successor).filter(is_active).count() > 1)
-                .then_some("two active managers"))
-            .or((!self.old.iter().all(old_spec_is_whole)).then_some("a stored value is lost"))
+            .or((self.objects().filter(is_active).count() > 1).then_some("two active managers"))
+            .or((!self.old.as_deref().is_none_or(old_spec_is_whole)).then_some("a stored value is lost"))
     }
 }
 
@@ -184,39 +186,40 @@ type UserAction = fn(&mut Model) -> Option<()>;
 /// Each gives none where it does not apply.
 const USERS: [(&str, UserAction); 5] = [
     ("a user resizes through the old kind", |it| {
-        it.old.as_mut().filter(|_| !it.asked.resize)?["spec"]["forProvider"]["type"] = "large".into();
+        let old = it.old.clone().filter(|_| !it.asked.resize)?;
+        it.write(&Write::patch(&old, json!({"spec": {"forProvider": {"type": "large"}}})), true);
         it.asked.resize = true;
         Some(())
     }),
     ("a user deletes the old object", |it| {
         let old = it.old.clone().filter(|old| !old.is_deleting())?;
         it.asked.deletion |= !is_handed_over(&old);
-        it.write(&Write::Delete(old), true);
+        it.write(&Write::Delete(Value::clone(&old)), true);
         Some(())
     }),
     ("a user applies the old manifest again", |it| {
         it.old.is_none().then_some(())?;
-        it.asked.creation |= !it.successor.as_ref().is_some_and(is_active_successor);
+        it.asked.creation |= !it.successor.as_deref().is_some_and(is_active_successor);
         let mut old = manifest("again");
         if let Some(mark) = it.successor.as_ref().and_then(|successor| Handover::relinking(&old, successor)) {
             json_patch::merge(&mut old, &mark.enter(mark.phase));
         }
-        it.old = Some(old);
+        it.old = Some(old.into());
         Some(())
     }),
     ("a user deletes the successor", |it| {
         let successor = it.successor.clone().filter(|successor| !successor.is_deleting())?;
         it.asked.deletion |= is_active_successor(&successor);
-        it.write(&Write::Delete(successor), true);
+        it.write(&Write::Delete(Value::clone(&successor)), true);
         Some(())
     }),
     // Admission refuses this while the successor is held.
     ("a user declares the successor", |it| {
         let successor = it
             .successor
-            .as_mut()
+            .clone()
             .filter(|it| is_active_successor(it) && it.annotation(LAST_APPLIED).is_none())?;
-        annotate(successor, LAST_APPLIED, Some("{}"));
+        it.write(&Write::patch(&successor, json!({"metadata": {"annotations": {LAST_APPLIED: "{}"}}})), true);
         Some(())
     }),
 ];

@@ -45,7 +45,7 @@ fn next_write(model: &mut Model, object: &Value) -> Value {
         return json!({"status": {"conditions": [condition("Synced", "False", "external resource does not exist")]}});
     }
     if model.secret.is_none() && object["spec"]["writeConnectionSecretToRef"].is_object() {
-        model.secret = Some(secret_of(object));
+        model.secret = Some(secret_of(object).into());
     }
     if !object.has_finalizer() {
         return json!({"metadata": {"finalizers": [FINALIZER]}});
