@@ -68,6 +68,9 @@ fn hint(text: &str, at: Position) -> Option<&'static str> {
             }
             line if line.starts_with("```") => Some(". Delete the Markdown fence"),
             line if line.starts_with("//") => Some(". Neither YAML nor JSON has `//` comments"),
+            line if line.trim_end().ends_with('}') && text.trim_start().starts_with('{') => {
+                Some(". If the file holds several JSON objects, put `---` between them")
+            }
             _ => None,
         }
     })

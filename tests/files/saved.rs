@@ -61,7 +61,8 @@ metadata:
 #[test]
 fn what_cannot_be_read_names_its_line_and_cause() {
     let utf16: Vec<u8> = "\u{feff}kind: Bucket".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let cases: [(&[u8], &str, &str); 8] = [
+    let cases: [(&[u8], &str, &str); 9] = [
+        (b"{\"kind\": \"a\"}\n{\"kind\": \"b\"}\n", "a.yaml:2", "several JSON objects"),
         ("kind:\u{a0}a\nspec: 1\n".as_bytes(), "a.yaml:2", "no-break space"),
         (b"```yaml\nkind: a\n```\n", "a.yaml:1", "Markdown fence"),
         (b"// note\n{\n  \"kind\": \"a\"\n}\n", "a.yaml:", "`//` comments"),

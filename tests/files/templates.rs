@@ -76,6 +76,14 @@ fn a_helm_template_is_reported_until_it_is_fixed() {
 }
 
 #[test]
+fn a_half_converted_template_is_still_reported() {
+    let (_, new) = sides(HELM);
+    refused(&new.replace("dayOfWeek: 7", "dayOfWeek: sunday")).says("file.yaml:15:9").says("dayOfWeek: 7");
+    refused(&new.replace("dayOfWeek: 7", "day_of_week: {{ .day }}"))
+        .says("Use spec.forProvider.updates[0].dayOfWeek");
+}
+
+#[test]
 fn kcl_is_reported_in_its_own_file_and_in_a_composition() {
     let (old, new) = sides(KCL);
     let step = |code| composition(&format!("kind: KCLInput\nspec:\n  source: |\n{}", indented(code, 4)));

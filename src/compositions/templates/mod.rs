@@ -2,6 +2,7 @@
 //! only known when it runs.
 
 mod lines;
+mod values;
 mod written;
 
 use std::ops::Range;
@@ -11,15 +12,14 @@ use regex::Regex;
 
 use self::lines::{Line, group_beside, pattern};
 use self::written::Written;
-use super::context::{CHECK_RENDERED, has_word};
+use super::context::has_word;
 use super::effect::{self, Change};
-use super::references::{replaced_kind, without_transform};
-use super::{Context, Remark, managed, paths, rbac};
+use super::references::replaced_kind;
+use super::{Context, Remark, paths, rbac};
 use crate::engine::Finding;
 use crate::names::ACCEPT;
-use crate::path::{FieldPath, Location, Part, Step};
-use crate::rules::{Action, Kind, OldShape, Rule, Section};
-use crate::text::join;
+use crate::path::{FieldPath, Location};
+use crate::rules::{Action, Kind, Section};
 
 /// `kind: X`, `kind = "X"`, or KCL's typed `module.X {`.
 static KIND: LazyLock<Regex> =
@@ -106,62 +106,30 @@ impl<'a> Search<'_, 'a> {
     fn fields(&mut self, index: usize) {
         let (line, Some((_, Some(kind)))) = (&self.lines[index], self.owners.last().copied()) else { return };
         let parent = self.parents.iter().rev().find(|parent| parent.code.contains(char::is_alphabetic));
-        let parent = parent.map_or("", |parent| parent.code);
+        let (parent, parent_offset) = parent.map_or(("", line.offset), |parent| (parent.code, parent.offset));
         for found in KEY.captures_iter(line.code) {
             let Some(name) = found.get(1) else { continue };
             let (before, rest) =
                 (&line.code[..name.start()], line.code[found.get_match().end()..].trim_start());
             let value = Written { rest, line, next: &self.lines[index + 1..] };
-            let is_here = |field: &FieldPath| {
-                let holder = field.parent();
-                field.leaf() == name.as_str()
-                    && (has_word(parent, holder.leaf()) || has_word(before, holder.leaf()))
-            };
-            let mut fields = self
-                .context
-                .pack
-                .rules_for(kind)
-                .flat_map(|rule| rule.paths.iter().map(move |(_, field)| (rule, field)));
-            let findings = match fields.find(|(_, field)| is_here(field)) {
-                Some((rule, field)) => self.field(kind, rule, field, &value),
-                None => self.computed_holder(kind, name.as_str(), &value).into_iter().collect(),
+            let is_in =
+                |holder: &FieldPath| has_word(parent, holder.leaf()) || has_word(before, holder.leaf());
+            let is_here = |field: &FieldPath| field.leaf() == name.as_str() && is_in(&field.parent());
+            let last_reported = self.remarks.last().and_then(|remark| remark.within.as_ref());
+            let holder_is_reported = last_reported.is_some_and(|range| range.start >= parent_offset);
+            let rules = || self.context.pack.rules_for(kind);
+            let fields = || rules().flat_map(|rule| rule.paths.iter().map(move |(_, field)| (rule, field)));
+            let list =
+                fields().find(|(rule, field)| matches!(rule.action, Action::Reshape(_)) && is_in(field));
+            let findings = match (fields().find(|(_, field)| is_here(field)), list) {
+                (Some((rule, field)), _) => values::field(self.context, kind, rule, field, &value),
+                (None, Some((_, list))) if !holder_is_reported => {
+                    values::member(self.context, kind, list, name.as_str(), &value)
+                }
+                _ => values::computed_holder(self.context, kind, name.as_str(), &value).into_iter().collect(),
             };
             self.report(line, &name.range(), findings);
         }
-    }
-
-    fn field(&self, kind: &'a Kind, rule: &Rule, field: &FieldPath, value: &Written<'_>) -> Vec<Finding> {
-        let path = first_entries(field.steps());
-        let Some(effect) = effect::of(self.context.pack, kind, &path) else { return Vec::new() };
-        match (&rule.action, value.literal()) {
-            _ if effect.is_cosmetic() => Vec::new(),
-            (Action::Reshape(reshape), _) if reshape.was == OldShape::Map && value.is_list() => Vec::new(),
-            (Action::Reshape(reshape), _) if reshape.was == OldShape::List || !value.is_computed() => {
-                let shape = self.context.pack.shape(reshape);
-                let members = shape
-                    .members
-                    .iter()
-                    .map(|(name, member)| format!("{name}: <{}>", effect::describe(member)));
-                let fix = format!("Write `{}: [{{{}}}]`.", field.leaf(), join(members));
-                let message = format!("{field} is written differently: {}.", rule.why);
-                vec![Finding { message, fix, ..effect.refusal(Location::default()) }]
-            }
-            (_, Some(literal)) => managed::probe(self.context, kind, &path, literal).1,
-            (_, None) => without_transform(self.context, &effect, Location::default()).into_iter().collect(),
-        }
-    }
-
-    /// A map or a list that comes from elsewhere may hold any old form.
-    fn computed_holder(&self, kind: &'a Kind, name: &str, value: &Written<'_>) -> Option<Finding> {
-        let fields = self.context.pack.rules_for(kind).flat_map(|rule| &rule.paths);
-        let mut in_spec =
-            fields.filter(|(section, _)| *section != Section::Observed).map(|(_, field)| field.steps());
-        let steps = in_spec.find_map(|steps| {
-            Some(&steps[..=steps.iter().position(|step| *step == Step::Key(name.to_owned()))?])
-        })?;
-        let effect = effect::of(self.context.pack, kind, &first_entries(steps))?;
-        (matches!(effect.change, Change::Holds) && value.is_computed()).then_some(())?;
-        self.context.unchecked(Location::default(), effect.message(), CHECK_RENDERED)
     }
 
     /// Paths such as `$bucket.status.atProvider.cluster`. Which object they lead into is not known.
@@ -206,12 +174,4 @@ impl<'a> Search<'_, 'a> {
             }
         }
     }
-}
-
-fn first_entries(steps: &[Step]) -> Vec<Part> {
-    let part = |step: &Step| match step {
-        Step::Key(name) => paths::key(name),
-        Step::Each => Part::Index(0),
-    };
-    steps.iter().map(part).collect()
 }
