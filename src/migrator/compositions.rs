@@ -1,0 +1,102 @@
+//! Compositions that use old forms, and composites that will not follow when those are fixed.
+
+use std::collections::HashMap;
+
+use futures::{TryStreamExt, future};
+use serde_json::Value;
+
+use super::Migrator;
+use super::report::{Entry, Report, State};
+use super::sources::STILL_DECLARED;
+use crate::cluster::{ApiError, Collection};
+use crate::compositions;
+use crate::engine::{Finding, Severity};
+use crate::object::{Object, items, text};
+use crate::path::Location;
+use crate::text::inline;
+
+fn collection(plural: &str) -> Collection {
+    Collection::new("apiextensions.crossplane.io/v1", None, plural)
+}
+
+impl Migrator {
+    pub(super) async fn survey_compositions(&self, report: &mut Report) -> anyhow::Result<()> {
+        match self.old_compositions().await {
+            Ok(entries) => entries.into_iter().for_each(|entry| report.add(entry)),
+            Err(ApiError::Refused { code: 403, .. }) => {
+                report.notes.push(
+                    "Compositions were not checked: these credentials may not list them or their composites."
+                        .to_owned(),
+                );
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+
+    async fn old_compositions(&self) -> Result<Vec<Entry>, ApiError> {
+        let with_findings = |plural| {
+            self.cluster.list(collection(plural), None).try_filter_map(|object| {
+                let findings = compositions::findings(&self.cluster.pack, &object);
+                future::ok((!findings.is_empty()).then_some((object, findings)))
+            })
+        };
+        let composition = |(object, mut findings): (Value, Vec<Finding>)| {
+            // The cluster's objects are converted whatever their Composition says, so nothing here blocks.
+            findings
+                .iter_mut()
+                .for_each(|finding| finding.severity = finding.severity.min(Severity::Warning));
+            findings.push(declared(
+                "It composes old forms.".to_owned(),
+                "Run `convert --write` on its source, and apply that.",
+            ));
+            Entry::new(&object, State::Current).with(findings)
+        };
+        let mut entries: Vec<_> = with_findings("compositions").map_ok(composition).try_collect().await?;
+
+        let mut old_revisions: HashMap<(String, String), Vec<Value>> = HashMap::new();
+        let note = |(revision, _): (Value, _)| {
+            let [api_version, kind] =
+                ["apiVersion", "kind"].map(|key| text(&revision["spec"]["compositeTypeRef"][key]).to_owned());
+            old_revisions.entry((api_version, kind)).or_default().push(revision.name().into());
+            future::ok(())
+        };
+        with_findings("compositionrevisions").try_for_each(note).await?;
+        for ((api_version, kind), revisions) in old_revisions {
+            let Some(composites) = self.discover(&api_version, &kind).await? else { continue };
+            let pinned = self
+                .cluster
+                .list(composites, None)
+                .try_filter_map(|composite| future::ok(pinned(&composite, &revisions)));
+            entries.extend(pinned.try_collect::<Vec<_>>().await?);
+        }
+        Ok(entries)
+    }
+
+    async fn discover(&self, api_version: &str, kind: &str) -> Result<Option<Collection>, ApiError> {
+        let Some((group, version)) = api_version.split_once('/') else { return Ok(None) };
+        let served = self.cluster.get(&Collection::versions_of(group), version).await?.unwrap_or_default();
+        let plural = items(&served["resources"])
+            .iter()
+            .find(|it| it["kind"] == kind && !text(&it["name"]).contains('/'));
+        Ok(plural.map(|resource| Collection::new(api_version, None, text(&resource["name"]))))
+    }
+}
+
+fn pinned(composite: &Value, old_revisions: &[Value]) -> Option<Entry> {
+    // Crossplane 2 moved these fields under `spec.crossplane`.
+    let settings = composite["spec"].get("crossplane").unwrap_or(&composite["spec"]);
+    let revision = &settings["compositionRevisionRef"]["name"];
+    (settings["compositionUpdatePolicy"] == "Manual" && old_revisions.contains(revision)).then(|| {
+        let message = format!(
+            "It is pinned to the CompositionRevision {}, which composes old forms.",
+            inline(revision)
+        );
+        let fix = "Once the Composition is converted, point `compositionRevisionRef` at its new revision.";
+        Entry::new(composite, State::Current).with(vec![declared(message, fix)])
+    })
+}
+
+fn declared(message: String, fix: &str) -> Finding {
+    Finding::new(Severity::Warning, STILL_DECLARED, Location::from_keys(&["spec"]), message, fix)
+}
