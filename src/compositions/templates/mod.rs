@@ -70,7 +70,7 @@ struct Search<'s, 'a> {
     remarks: Vec<Remark>,
 }
 
-impl<'a> Search<'_, 'a> {
+impl Search<'_, '_> {
     fn report(&mut self, line: &Line<'_>, range: &Range<usize>, findings: impl IntoIterator<Item = Finding>) {
         let place = line.offset + range.start..line.offset + range.end;
         let remark = |finding| {
