@@ -8,6 +8,7 @@ mod availability;
 mod bad_requests;
 mod chart;
 mod downloads;
+mod examples;
 mod faults;
 mod guards;
 mod owners;
