@@ -39,7 +39,7 @@ pub fn mirror(world: &World<'_>, step: &Step, properties: &[String], now: Timest
             );
         }
         Step::Wait(Awaited::Migrator) => {
-            fail("Synced", "AwaitingMigration", "Run `migrate` to hand it over.".to_owned())
+            fail("Synced", "AwaitingMigration", "Run `migrate` to hand it over.".to_owned());
         }
         Step::Done(Rest::Released) if successor.is_none() => {
             fail(

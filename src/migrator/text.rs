@@ -41,7 +41,7 @@ impl fmt::Display for Report {
             Probe::Untested => {}
             Probe::Live => writeln!(f, "Webhook: reachable, and the bridge is live.")?,
             Probe::NotPermitted => {
-                writeln!(f, "Webhook: unknown, as these credentials may not make a dry run.")?
+                writeln!(f, "Webhook: unknown, as these credentials may not make a dry run.")?;
             }
             Probe::NotBridged => writeln!(f, "Webhook: the bridge is not live.")?,
             Probe::WebhookSilent => writeln!(f, "Webhook: not installed, or not reachable.")?,

@@ -123,7 +123,7 @@ async fn cache_objects(server: &Server, kind: &Kind) {
             Ok(Event::InitDone) => update(server, kind, |objects| *objects = std::mem::take(&mut relisted)),
             Ok(Event::Apply(object)) => update(server, kind, |objects| note(objects, object)),
             Ok(Event::Delete(object)) => {
-                update(server, kind, |objects| drop(objects.remove(&object.name_any())))
+                update(server, kind, |objects| drop(objects.remove(&object.name_any())));
             }
             Err(error) => tracing::warn!(kind = kind.name, %error, "cannot watch"),
         }

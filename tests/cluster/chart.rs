@@ -90,9 +90,9 @@ fn install_upgrade_and_uninstall_with_least_privilege() {
     step("The Job as a Helm hook, with Secrets of one namespace only");
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            scene
-                .release
-                .upgrade("--set migrator.enabled=true,migrator.hook=helm,migrator.secretNamespaces={default}")
+            scene.release.upgrade(
+                "--set migrator.enabled=true,migrator.hook=helm,migrator.secretNamespaces={default}",
+            );
         });
         api.until("Job", "linode-migrate-migrate", "exists", |_| true);
         scene.release.run_job_again().ok().says("1 forwarding");

@@ -135,7 +135,7 @@ impl Search {
         }
         match stalled {
             Stalled::No => {
-                moves.push(("a slow run reads the successor", (model, Stalled::HasReadSuccessor(successor))))
+                moves.push(("a slow run reads the successor", (model, Stalled::HasReadSuccessor(successor))));
             }
             Stalled::HasReadSuccessor(earlier) => {
                 let decisions = self.decide(model, earlier);
@@ -152,7 +152,7 @@ impl Search {
                 );
             }
             Stalled::HasDecided(write) => {
-                moves.push(("the slow run writes", (self.apply(model, write), Stalled::No)))
+                moves.push(("the slow run writes", (self.apply(model, write), Stalled::No)));
             }
         }
         moves
@@ -235,7 +235,7 @@ impl Search {
         let Step::Do(action, mut write) = next(&world) else { return None };
         match (self.without, &mut write) {
             (Some(Safeguard::ObserveOnly), Write::Create(successor)) => {
-                successor["spec"]["managementPolicies"] = json!(["*"])
+                successor["spec"]["managementPolicies"] = json!(["*"]);
             }
             (Some(Safeguard::Pause), Write::Patch(_, patch)) => drop(annotation_at(PAUSED).remove(patch)),
             (Some(Safeguard::Comparison), Write::Patch(read, _)) => annotate(read, ACCEPT, None),
