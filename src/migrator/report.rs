@@ -81,6 +81,7 @@ pub struct CrdState {
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
+    format_version: u32,
     pub pack: String,
     pub crds: Vec<CrdState>,
     /// What holds up more than one object.
@@ -95,7 +96,7 @@ pub struct Report {
 
 impl Report {
     pub(super) fn new(pack: &Pack, crds: &Crds) -> Self {
-        let mut report = Self { pack: pack.name.clone(), ..Self::default() };
+        let mut report = Self { format_version: 1, pack: pack.name.clone(), ..Self::default() };
         for kind in pack.kinds() {
             let name = kind.crd_name();
             for path in crds.get(kind).into_iter().flat_map(|crd| &crd.unexpected) {

@@ -21,7 +21,13 @@ fn post(scene: &Scene, content_type: &str, length: usize, body: &str) -> String 
         serde_json::from_value(configuration["webhooks"][0]["clientConfig"]["caBundle"].clone()).unwrap();
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(&bundle.0).unwrap()).unwrap();
-    let config = Arc::new(ClientConfig::builder().with_root_certificates(roots).with_no_client_auth());
+    let config = Arc::new(
+        ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(roots)
+            .with_no_client_auth(),
+    );
     let connection =
         ClientConnection::new(config, "linode-migrate.linode-migrate.svc".try_into().unwrap()).unwrap();
     let mut stream = StreamOwned::new(

@@ -96,6 +96,12 @@ fn switch(scene: &Scene, side: Side, command: &str) {
     scene.provider.restart(side);
 }
 
+fn await_ready(scene: &Scene) {
+    for database in scene.cluster.api.list("MySQL") {
+        scene.ready("MySQL", database["metadata"]["name"].as_str().unwrap());
+    }
+}
+
 fn spawn(scene: &Scene, proxy: &Proxy, args: &str) -> Process {
     static RUNS: AtomicUsize = AtomicUsize::new(0);
     let log = scene.cluster.dir().join(format!("run-{}.log", RUNS.fetch_add(1, Ordering::Relaxed)));
@@ -122,7 +128,7 @@ fn a_run_cut_off_after_any_write_ends_the_same_when_repeated() {
     for name in &names {
         store(api, name);
     }
-    names.iter().for_each(|name| drop(scene.ready("MySQL", name)));
+    await_ready(&scene);
     assert_eq!(scene.provider.ledger().len(), COPIES);
     let original = end_state(api, &names[0]);
 
@@ -177,7 +183,7 @@ fn errors_lost_replies_a_restart_and_a_second_migrator_do_no_harm() {
     for number in 0..210 {
         api.create(&merged(estate::manifest("site"), &format!("metadata: {{name: site-{number}}}")));
     }
-    names.iter().for_each(|name| drop(scene.ready("MySQL", name)));
+    await_ready(&scene);
     scene.provider.ledger();
     let original = end_state(api, "clean");
 

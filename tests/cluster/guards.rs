@@ -58,21 +58,7 @@ fn doubtful_databases_are_reported_and_left_alone() {
     api.delete("MySQL", "leaving");
     scene.switch_to(Side::After);
 
-    step("Guards");
-    cluster
-        .apply("", &successor("fine", None))
-        .denied("would create a second database")
-        .says("run `linode-migrate migrate`");
-    cluster.apply("", &successor("nameless", None)).denied("may have created a database already");
-    for name in ["fine", "other-name"] {
-        cluster
-            .apply("", &successor(name, Some(&ids[11])))
-            .denied(r#"MySQL "fine" still manages this database"#);
-    }
-    cluster
-        .kubectl(&format!("delete crd {}", crds::name("PostgreSQL")))
-        .denied("1 object(s) that are not handed over")
-        .says("doomed");
+    early_successors_and_crd_deletions_are_refused(cluster, &ids[11]);
 
     step("Selection and dry run");
     let before = snapshot(api);
@@ -128,4 +114,20 @@ fn doubtful_databases_are_reported_and_left_alone() {
     let report = cluster.tool("migrate --kind PostgreSQL --format json").exits(1).json();
     assert_blocked(&report, "PostgreSQL", "doomed", "crd-terminating", "Do not downgrade");
     assert!(api.find("PostgreSQLv2", "doomed").is_none());
+}
+
+/// `id` is that of the MySQL "fine".
+fn early_successors_and_crd_deletions_are_refused(cluster: &ControlPlane, id: &str) {
+    cluster
+        .apply("", &successor("fine", None))
+        .denied("would create a second database")
+        .says("run `linode-migrate migrate`");
+    cluster.apply("", &successor("nameless", None)).denied("may have created a database already");
+    for name in ["fine", "other-name"] {
+        cluster.apply("", &successor(name, Some(id))).denied(r#"MySQL "fine" still manages this database"#);
+    }
+    cluster
+        .kubectl(&format!("delete crd {}", crds::name("PostgreSQL")))
+        .denied("1 object(s) that are not handed over")
+        .says("doomed");
 }
