@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=pack.schema.json
 # provider-linode, from terraform-provider-linode v2.37 to v4.3. docs/rule-packs.md describes the format.
 formatVersion: 1
 name: provider-linode-v4
@@ -148,6 +149,7 @@ rules:
       pattern: '^((?:mysql|postgresql)/[0-9]+)(?:\.[0-9]+)*$'
       to: '${1}'
       expected: an engine and its version, such as mysql/8 or postgresql/16
+      example: mysql/8.0.30
 
   - id: allow-list-cidr
     kinds: [MySQL, PostgreSQL]

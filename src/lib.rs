@@ -19,6 +19,7 @@ mod cli;
 mod cluster;
 mod compositions;
 mod crossplane;
+mod diff;
 mod engine;
 mod files;
 mod handover;

@@ -14,7 +14,7 @@ pub enum Step {
 }
 
 /// A pattern such as `bucketAccess[].cluster`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct FieldPath(Vec<Step>);
 
@@ -31,12 +31,29 @@ impl FieldPath {
         Self([self.steps(), rest.steps()].concat())
     }
 
+    pub fn key(&self, key: &str) -> Self {
+        self.join(&Self::from_keys(&[key]))
+    }
+
+    pub fn each(&self) -> Self {
+        Self([self.steps(), &[Step::Each]].concat())
+    }
+
+    /// Whether this is `other`, or leads into it.
+    pub fn is_within(&self, other: &Self) -> bool {
+        self.0.starts_with(&other.0)
+    }
+
+    pub fn below(&self, prefix: &Self) -> Option<Self> {
+        self.0.strip_prefix(prefix.steps()).filter(|rest| !rest.is_empty()).map(|rest| Self(rest.to_vec()))
+    }
+
     pub fn parent(&self) -> Self {
         Self(self.0[..self.0.len().saturating_sub(1)].to_vec())
     }
 
     pub fn sibling(&self, key: &str) -> Self {
-        self.parent().join(&Self::from_keys(&[key]))
+        self.parent().key(key)
     }
 
     /// The last property name.

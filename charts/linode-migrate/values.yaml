@@ -7,6 +7,8 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# Another rule pack: the output of `linode-migrate rules chart --pack FILE`, given with --set-file.
+pack: ""
 # What happens to a removed field that an apply sets: reject, or convert.
 removedFields: reject
 # Additions to the rule pack's tables, such as {regions: {us-abc-1: us-abc}}.

@@ -1,6 +1,7 @@
 //! What the webhooks answer. No I/O: everything that a decision needs is in [`Known`].
 
 mod aliases;
+mod conversion;
 mod fields;
 mod guards;
 pub mod registration;
@@ -14,6 +15,7 @@ use std::collections::HashMap;
 use clap::ValueEnum;
 use serde_json::Value;
 
+pub use self::conversion::ConversionReview;
 use self::review::Operation;
 pub use self::review::{Request, Review, Verdict};
 use crate::names::PROBE;
@@ -63,6 +65,9 @@ impl Admission<'_> {
             return self.crd(hook, request);
         }
         let Some(kind) = self.pack.kind_of(subject) else { return self.composition(&request.object) };
+        if kind.new_version.is_some() {
+            return self.old_version(hook, kind, request);
+        }
         if let Some(succession) = self.pack.succession_from(kind) {
             return aliases::decide(self, hook, succession, request);
         }
@@ -87,8 +92,10 @@ impl Admission<'_> {
                 guards::crd_deletion(self.known, kind).map(Verdict::deny).unwrap_or_default()
             }
             (Hook::Mutate, Operation::Create | Operation::Update) => {
-                match schema::bridged(self.pack, kind, &request.object) {
-                    Ok(bridged) => Verdict { object: Some(bridged), ..Verdict::default() },
+                match schema::bridged_over(self.pack, kind, &request.object, request.stored()) {
+                    Ok((bridged, warnings)) => {
+                        Verdict { object: Some(bridged), warnings, ..Verdict::default() }
+                    }
                     // Refusing would leave the provider without CRDs, and the later release's bridge is in this one.
                     Err(unreadable) => {
                         Verdict { warnings: vec![format!("the mark {unreadable}")], ..Verdict::default() }

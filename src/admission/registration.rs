@@ -19,9 +19,21 @@ pub fn for_chart(pack: &Pack) -> Value {
     let (replaced, in_place): (Vec<_>, Vec<_>) =
         pack.kinds().partition(|kind| pack.succession_from(kind).is_some());
     let successors: Vec<_> = pack.successions().map(|succession| succession.new).collect();
-    let mut mutating = vec![crd_webhook("bridge", &in_place, &WRITES)];
+    let (versioned, bridged): (Vec<&Kind>, Vec<_>) =
+        in_place.iter().partition(|kind| kind.new_version.is_some());
+    let mut mutating = vec![crd_webhook("bridge", &bridged, &WRITES)];
     let mut validating = vec![crd_webhook("guard", &replaced, &["DELETE"])];
-    for kind in &in_place {
+    for kind in &versioned {
+        // Exact, so that writes to the new version never depend on us.
+        let exact = |failure_policy, expression: &str| {
+            let mut webhook = webhook(kind, failure_policy, &WRITES, false, expression);
+            webhook["matchPolicy"] = "Exact".into();
+            webhook
+        };
+        mutating.push(exact("Ignore", &managed_by(&[PROBE])));
+        validating.push(exact("Fail", "oldObject == null || object.spec != oldObject.spec"));
+    }
+    for kind in &bridged {
         mutating.push(webhook(kind, "Ignore", &WRITES, true, &needs_mutation(pack, kind)));
         validating.push(webhook(kind, "Fail", &WRITES, true, &needs_validation(pack, kind)));
     }
@@ -49,6 +61,7 @@ pub fn for_chart(pack: &Pack) -> Value {
         "inPlace": resources(&in_place),
         "replaced": resources(&replaced),
         "successors": resources(&successors),
+        "versioned": resources(&versioned),
         "mutating": mutating,
         "validating": validating,
     })

@@ -4,6 +4,7 @@ mod cluster;
 mod connection;
 mod files;
 mod options;
+mod rules;
 mod serve;
 
 use std::process::ExitCode;
@@ -24,13 +25,13 @@ enum Command {
     Files(files::Command),
     #[command(flatten)]
     Cluster(cluster::Command),
+    /// Compare two releases of a provider, and write and prove rule packs
+    #[command(subcommand)]
+    Rules(rules::Command),
     /// Run the webhooks and the controller. The chart does this
     Serve(serve::Serve),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
-    /// Print the chart's webhook rules for the pack
-    #[command(hide = true)]
-    ChartRules(options::PackOptions),
 }
 
 /// How a command ended. The numbers are the exit codes.
@@ -49,15 +50,12 @@ pub fn run() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Files(command) => command.run(),
         Command::Cluster(command) => command.run(),
+        Command::Rules(command) => command.run(),
         Command::Serve(command) => command.run(),
         Command::Completions { shell } => {
             clap_complete::generate(shell, &mut Cli::command(), crate::names::TOOL, &mut std::io::stdout());
             Ok(Exit::Done)
         }
-        Command::ChartRules(pack) => pack.load().map(|pack| {
-            println!("{:#}", crate::admission::registration::for_chart(&pack));
-            Exit::Done
-        }),
     };
     let exit = outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

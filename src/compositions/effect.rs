@@ -19,6 +19,8 @@ pub enum Change<'a> {
     /// `new_path` differs where status still has the field.
     Removed(&'a Remove),
     Renamed(&'a Table),
+    /// Renamed, with the same value.
+    Moved,
     Rewritten(&'a Rewrite),
     Member {
         name: &'a str,
@@ -70,8 +72,10 @@ fn change<'a>(
             Some((Change::Removed(remove), [observed.parts(), &path[observed.parts().len()..]].concat()))
         }
         (Action::Remove(remove), Some(_)) => same(Change::Removed(remove)),
-        (Action::Rename(rename), Some(([parent @ .., _], _))) => {
-            Some((Change::Renamed(pack.table(&rename.table)), [parent, &[key(&rename.to)]].concat()))
+        (Action::Rename(rename), Some(([parent @ .., _], rest))) => {
+            let change =
+                rename.table.as_ref().map_or(Change::Moved, |table| Change::Renamed(pack.table(table)));
+            Some((change, [parent, &[key(&rename.to)], rest].concat()))
         }
         (Action::Reshape(reshape), Some((list, rest))) => {
             let (shape, was) = (pack.shape(reshape), reshape.was);
@@ -129,7 +133,7 @@ impl Effect<'_> {
     pub fn message(&self) -> String {
         let (path, why) = (paths::show(&self.old_path), &self.rule.why);
         match self.change {
-            Change::Removed(_) | Change::Renamed(_) => format!("{path} was removed: {why}."),
+            Change::Removed(_) | Change::Renamed(_) | Change::Moved => format!("{path} was removed: {why}."),
             Change::Dropped(decision) => format!("{path} was removed: {}.", decision.why),
             Change::Unknown(_) => format!("{path} does not exist."),
             Change::Member { was: OldShape::List, member, .. } if member.names.is_empty() => {
@@ -154,6 +158,7 @@ impl Effect<'_> {
                 format!("Delete it, and make `{member}` {becomes}.")
             }
             (Change::Unknown(shape), _) => format!("Use only {}.", join(shape.members.keys())),
+            (Change::Moved, _) => format!("Use {path}."),
             (Change::Renamed(table), _) => {
                 let irregular = table.iter().find(|(old, new)| !old.starts_with(*new)).or(table.first());
                 let example =

@@ -137,6 +137,7 @@ pub fn probe(context: &Context<'_>, kind: &Kind, path: &[Part], value: Value) ->
     let mut conversion = engine::convert(context.pack, &object, &context.accepted);
     conversion.findings.retain(|finding| {
         finding.path.parts() != [key("kind")]
+            && finding.path.parts() != [key("apiVersion")]
             && finding.rule != NO_EXTERNAL_NAME
             && !risks.iter().any(|risk| finding.message.contains(*risk))
     });

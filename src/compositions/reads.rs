@@ -51,7 +51,7 @@ fn connection_detail(
         Change::Unknown(_) | Change::Holds => return without_transform(context, effect, at).into(),
         Change::Member { member, was, .. } => was == OldShape::List && !member.names.is_empty(),
         Change::Renamed(_) | Change::Rewritten(_) => true,
-        Change::Removed(_) | Change::Dropped(_) => false,
+        Change::Removed(_) | Change::Dropped(_) | Change::Moved => false,
     };
     let fix = follow(effect, detail, &at);
     if value_differs {

@@ -16,6 +16,7 @@ pub fn forward(context: &Context<'_>, effect: &Effect<'_>) -> Option<Vec<Value>>
     // It also turns a number into the string that a `map` needs.
     let lower_case = json!({"type": "string", "string": {"type": "Convert", "convert": "ToLower"}});
     Some(match effect.change {
+        Change::Moved => Vec::new(),
         Change::Renamed(table) => {
             let pairs = table
                 .iter()

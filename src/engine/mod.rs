@@ -3,6 +3,7 @@
 mod finding;
 mod kept;
 mod members;
+mod rebuild;
 mod recover;
 mod remove;
 mod rename;
@@ -11,6 +12,7 @@ mod reshape;
 mod stored;
 mod target;
 mod values;
+mod versions;
 
 #[cfg(test)]
 pub mod tests;
@@ -22,6 +24,7 @@ use self::kept::Change;
 pub use self::replace::{NO_EXTERNAL_NAME, to_predecessor};
 pub use self::stored::{convert_stored, convert_write, restore};
 pub use self::target::{FieldSchema, Side, Target};
+pub use self::versions::convert_version;
 use crate::names::ACCEPT;
 use crate::object::Object;
 use crate::path::{FieldPath, Location};
@@ -98,6 +101,12 @@ impl Run<'_> {
         if let (Some(succession), Target::All(Side::After)) = (self.pack.succession_from(kind), self.target) {
             replace::forward(succession, &mut object, &mut findings);
         }
+        if let (None, Target::All(Side::After)) = (self.stored, self.target) {
+            findings.extend(versions::advance(kind, &mut object));
+            if let Some((rule, action)) = self.pack.rebuild_of(kind) {
+                object = rebuild::forward(self, rule, action, &mut findings);
+            }
+        }
         if findings.iter().any(|finding| finding.is_error() && !finding.rides_along) {
             object = self.input.clone();
         }
@@ -116,7 +125,7 @@ impl Pass<'_> {
         match (&rule.action, side) {
             (Action::Reshape(action), Side::After) => reshape::forward(&mut self, action),
             (Action::Reshape(action), Side::Before) => reshape::backward(&mut self, action),
-            (_, Side::Before) | (Action::Replace(_), _) => {}
+            (_, Side::Before) | (Action::Replace(_) | Action::Rebuild(_), _) => {}
             (Action::Remove(action), _) => remove::forward(&mut self, action),
             (Action::Rename(action), _) => rename::forward(&mut self, action),
             (Action::Rewrite(action), _) => values::rewrite(&mut self, action),

@@ -26,7 +26,9 @@ pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Rec
         for (section, path) in in_spec.filter(|(_, path)| target.side(path) == Some(Side::After)) {
             match &rule.action {
                 Action::Reshape(action) => search.emptied_map(*section, path, &action.field),
-                Action::Remove(_) => search.removed_field(rule, path),
+                Action::Remove(_) | Action::Rename(Rename { table: None, .. }) => {
+                    search.removed_field(rule, path)
+                }
                 Action::Rename(action) if *section == Section::Desired => search.renamed_field(path, action),
                 _ => {}
             }
@@ -89,12 +91,16 @@ impl Search<'_> {
         let applied: Vec<_> = applied.map(|(at, value)| (at, value.clone())).collect();
         if applied.is_empty() && self.object.managers_of(path).next().is_some() {
             let message = format!("{path} was set once, and the cluster no longer has its value.");
-            self.lose(
-                Severity::Note,
-                path.anchor(),
-                message,
-                "Nothing to do: the new provider does not read it.",
-            );
+            match &rule.action {
+                Action::Rename(Rename { to, .. }) if path.sibling(to).find(self.object).is_empty() => {
+                    self.lose(Severity::Error, path.anchor(), message, &format!("Set `{to}` to that value."));
+                }
+                Action::Rename(_) => {}
+                _ => {
+                    let fix = "Nothing to do: the new provider does not read it.";
+                    self.lose(Severity::Note, path.anchor(), message, fix);
+                }
+            }
         }
         self.found.values.extend(applied);
     }
@@ -115,12 +121,12 @@ impl Search<'_> {
             }
             let observed = only_namesake(self.object, in_section(Section::Observed));
             let applied = only_namesake(&self.applied, path.parent());
-            // An observed new value can stand in for the old one: status vouches for it.
-            if let Some(value) = [&applied[from], &observed[from], &observed[to]]
+            // An observed new value goes under the new name, so that a rollback never writes it as an old one.
+            if let Some((key, value)) = [(from, &applied[from]), (from, &observed[from]), (to, &observed[to])]
                 .into_iter()
-                .find(|v| v.is_string() && *v != "")
+                .find(|(_, value)| value.is_string() && *value != "")
             {
-                self.found.values.push((at.key(from), value.clone()));
+                self.found.values.push((at.key(key), value.clone()));
             } else {
                 let message =
                     format!("{at} has neither `{from}` nor `{to}`, and the cluster has no record of them.");

@@ -10,7 +10,11 @@ use crate::text::{inline, inline_str};
 
 enum Unresolved {
     Unknown,
-    Contradiction { declared: String, expected: String },
+    /// Both values as messages show them.
+    Contradiction {
+        declared: String,
+        expected: String,
+    },
 }
 
 pub fn forward(pass: &mut Pass<'_>, action: &Rename) {
@@ -40,13 +44,20 @@ fn resolve(
     action: &Rename,
     at: &Location,
     old: &Value,
-) -> Result<Option<String>, Unresolved> {
+) -> Result<Option<Value>, Unresolved> {
     if old.is_null() || old == "" {
         return Ok(None);
     }
     let entry = at.parent().get(pass.object).unwrap_or(&Value::Null);
+    let Some(table) = &action.table else {
+        return match &entry[&action.to] {
+            declared if declared.is_null() || declared == "" || declared == old => Ok(Some(old.clone())),
+            declared if pass.section == Section::Observed => Ok(Some(declared.clone())),
+            declared => Err(Unresolved::Contradiction { declared: inline(declared), expected: inline(old) }),
+        };
+    };
     let declared = filled(&entry[&action.to]);
-    let table = pass.run.pack.table(&action.table);
+    let table = pass.run.pack.table(table);
     let listed = old
         .as_str()
         .and_then(|old| table.get(old).or_else(|| table.values().find(|already_new| *already_new == old)))
@@ -55,7 +66,7 @@ fn resolve(
     if pass.section == Section::Observed {
         let spec = peer(pass, action, entry, Section::Desired);
         let known = declared.or(listed).or(spec.exact).or(spec.likely);
-        return known.map(|new| Some(new.to_owned())).ok_or(Unresolved::Unknown);
+        return known.map(|new| Some(new.into())).ok_or(Unresolved::Unknown);
     }
     let observed = peer(pass, action, entry, Section::Observed);
     let new = match (declared, observed.exact.or(listed)) {
@@ -63,8 +74,8 @@ fn resolve(
         (Some(_), Some(_)) if pass.is_stored(old) && observed.exact.is_some() => observed.exact,
         (Some(declared), Some(expected)) if declared != expected => {
             return Err(Unresolved::Contradiction {
-                declared: declared.to_owned(),
-                expected: expected.to_owned(),
+                declared: inline_str(declared),
+                expected: inline_str(expected),
             });
         }
         (Some(declared), _) => Some(declared),
@@ -72,7 +83,7 @@ fn resolve(
         (None, expected) if action.field.crosses_list() => expected.or(observed.likely),
         (None, _) => observed.exact.or(observed.likely).or(listed),
     };
-    new.map(|new| Some(new.to_owned())).ok_or(Unresolved::Unknown)
+    new.map(|new| Some(new.into())).ok_or(Unresolved::Unknown)
 }
 
 /// The sibling's value in another section's entry for the same thing.
@@ -104,12 +115,12 @@ fn filled(value: &Value) -> Option<&str> {
     value.as_str().filter(|text| !text.is_empty())
 }
 
-fn rename(pass: &mut Pass<'_>, action: &Rename, at: Location, old: &Value, new: Option<String>) -> Finding {
+fn rename(pass: &mut Pass<'_>, action: &Rename, at: Location, old: &Value, new: Option<Value>) -> Finding {
     let (from, to) = (action.field.leaf(), &action.to);
     let sibling = at.parent().key(to);
-    let declared = sibling.get(pass.object).and_then(filled).map(str::to_owned);
+    let declared = sibling.get(pass.object).filter(|value| !value.is_null() && *value != "").cloned();
     let old_line = format!("`{from}: {}`", inline(old));
-    let line = |value: &str| format!("`{to}: {}`", inline_str(value));
+    let line = |value: &Value| format!("`{to}: {}`", inline(value));
     let (severity, fix) = match (&declared, &new) {
         (_, None) => (Severity::Note, format!("Delete {old_line}.")),
         (None, Some(new)) => (Severity::Note, format!("Replace {old_line} with {}.", line(new))),
@@ -129,18 +140,19 @@ fn rename(pass: &mut Pass<'_>, action: &Rename, at: Location, old: &Value, new: 
 }
 
 /// The new key takes the old one's place, which keeps diffs small.
-fn swap_key(entry: &mut Map<String, Value>, from: &str, to: &str, new: Option<String>) {
+fn swap_key(entry: &mut Map<String, Value>, from: &str, to: &str, new: Option<Value>) {
     let position = entry.keys().position(|key| key == from).unwrap_or_default();
     entry.shift_remove(from);
     match new {
-        Some(new) if entry.contains_key(to) => drop(entry.insert(to.to_owned(), new.into())),
-        Some(new) => drop(entry.shift_insert(position, to.to_owned(), new.into())),
+        Some(new) if entry.contains_key(to) => drop(entry.insert(to.to_owned(), new)),
+        Some(new) => drop(entry.shift_insert(position, to.to_owned(), new)),
         None => {}
     }
 }
 
 fn unresolved(pass: &Pass<'_>, action: &Rename, at: Location, old: &Value, problem: Unresolved) -> Finding {
-    let (from, to, table, old) = (action.field.leaf(), &action.to, &action.table, inline(old));
+    let (from, to, old) = (action.field.leaf(), &action.to, inline(old));
+    let table = action.table.as_deref().unwrap_or_default();
     let (message, fix) = match problem {
         Unresolved::Unknown => (
             format!("{at} was removed, and no {to} is known for {old}."),
@@ -149,15 +161,12 @@ fn unresolved(pass: &Pass<'_>, action: &Rename, at: Location, old: &Value, probl
                  `--map {table}:{old}=<{to}>` (chart value `tables.{table}`)."
             ),
         ),
-        Unresolved::Contradiction { declared, expected } => {
-            let (declared, expected) = (inline_str(&declared), inline_str(&expected));
-            (
-                format!(
-                    "{at} was removed, and {old} means `{to}: {expected}`, which contradicts `{to}: {declared}`."
-                ),
-                format!("Delete `{from}: {old}`, and set `{to}` to where the resource really is."),
-            )
-        }
+        Unresolved::Contradiction { declared, expected } => (
+            format!(
+                "{at} was removed, and {old} means `{to}: {expected}`, which contradicts `{to}: {declared}`."
+            ),
+            format!("Delete `{from}: {old}`, and set `{to}` to where the resource really is."),
+        ),
     };
     Finding::new(Severity::Error, &pass.rule.id, at, message, fix)
 }

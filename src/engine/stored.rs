@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::kept::{Change, Kept};
-use super::recover::recover;
+use super::recover::{Recovery, recover};
 use super::{Conversion, Finding, Run, Severity, Side, Target};
 use crate::names::KEPT;
 use crate::object::{annotate, annotation_at, text};
@@ -28,7 +28,7 @@ pub fn convert_write(pack: &Pack, object: &Value, stored: Option<&Value>, target
     let superseded = retry_parked(&mut kept, &mut input, &mut stored);
     // Only a write that leaves the spec alone: any other says itself what the spec should be.
     let untouched = input["spec"] == stored["spec"];
-    let recovery = untouched.then(|| recover(pack, &stored, &earlier, target)).unwrap_or_default();
+    let recovery = if untouched { recover(pack, &stored, &earlier, target) } else { Recovery::default() };
     for (at, value) in recovery.values {
         at.set(&mut input, value.clone());
         at.set(&mut stored, value);

@@ -8,6 +8,7 @@ mod plan;
 mod report;
 mod run;
 mod sources;
+mod storage;
 mod text;
 
 use std::path::PathBuf;

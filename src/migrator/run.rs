@@ -57,6 +57,8 @@ impl Migrator {
                     "{} was left alone: {obstacle}. Is the chart installed and ready?",
                     kind.crd_name()
                 ));
+            } else if kind.new_version.is_some() {
+                self.rewrite_storage(kind, side, &mut report).await?;
             } else if let Some(succession) = cluster.pack.succession_from(kind) {
                 let neighbours = &Neighbours::list(cluster, succession).await?;
                 let driver = Driver {

@@ -2,28 +2,83 @@
 
 use std::collections::HashSet;
 
-use super::{Action, OldShape, Pack, Rule};
-use crate::path::Step;
+use super::{Action, Kind, OldShape, Pack, Rule};
+use crate::path::{FieldPath, Step};
 
-pub fn references(pack: &Pack) -> Result<(), String> {
-    let mut ids = HashSet::new();
-    for id in pack.rules.iter().map(|rule| rule.id.as_str()).chain(pack.decisions()) {
-        if !ids.insert(id) {
-            return Err(format!("the id {id:?} is used twice"));
+/// The part of a pack that a fault is in.
+pub enum Place<'a> {
+    Kind(&'a str),
+    Shape(&'a str),
+    Rule(usize),
+}
+
+pub fn references(pack: &Pack) -> Result<(), (Place<'_>, String)> {
+    let mut crds = HashSet::new();
+    for (key, kind) in &pack.kinds {
+        let repeated = (!crds.insert(kind.crd_name())).then_some("its CRD is listed twice");
+        if let Some(why) = repeated.or_else(|| kind_fault(pack, kind)) {
+            return Err((Place::Kind(key), format!("kind {key}: {why}")));
         }
     }
-    for (name, shape) in &pack.shapes {
-        if let Some(stray) = shape.decisions.iter().find(|d| !shape.members.contains_key(&d.member)) {
-            return Err(format!("decision {}: shape {name} has no member {:?}", stray.id, stray.member));
-        }
-    }
-    let each_rule = |check: fn(&Pack, &Rule) -> Result<(), String>| {
-        pack.rules
-            .iter()
-            .try_for_each(|rule| check(pack, rule).map_err(|why| format!("rule {}: {why}", rule.id)))
+    let ids: Vec<_> = pack.rules.iter().map(|rule| rule.id.as_str()).chain(pack.decisions()).collect();
+    let used_once = |id: &str| match ids.iter().filter(|other| **other == id).count() {
+        1 => Ok(()),
+        _ => Err(format!("the id {id:?} is used twice")),
     };
-    each_rule(names_exist)?;
-    each_rule(action_fits)
+    for (name, shape) in &pack.shapes {
+        let spells_another = |(new, member): &(&String, &super::Member)| {
+            member
+                .old_key
+                .iter()
+                .chain([*new])
+                .any(|key| shape.member(key).is_some_and(|(found, _)| found != *new))
+        };
+        if let Some((member, _)) = shape.members.iter().find(spells_another) {
+            return Err((
+                Place::Shape(name),
+                format!("shape {name}: {member} shares a key with another member"),
+            ));
+        }
+        for decision in &shape.decisions {
+            used_once(&decision.id).map_err(|why| (Place::Shape(name), why))?;
+            if !shape.members.contains_key(&decision.member) {
+                let why =
+                    format!("decision {}: shape {name} has no member {:?}", decision.id, decision.member);
+                return Err((Place::Shape(name), why));
+            }
+        }
+    }
+    let each_rule = |check: &dyn Fn(&Pack, &Rule) -> Result<(), String>| {
+        pack.rules.iter().enumerate().try_for_each(|(index, rule)| {
+            check(pack, rule).map_err(|why| (Place::Rule(index), format!("rule {}: {why}", rule.id)))
+        })
+    };
+    each_rule(&|_, rule| used_once(&rule.id))?;
+    each_rule(&names_exist)?;
+    each_rule(&action_fits)
+}
+
+fn kind_fault(pack: &Pack, kind: &Kind) -> Option<&'static str> {
+    // These end up in URLs, RBAC rules and webhook names.
+    let is_name = |name: &String| {
+        !name.is_empty()
+            && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c))
+    };
+    let in_succession = |rule: &Rule| match &rule.action {
+        Action::Replace(replace) => {
+            rule.kinds.iter().chain([&replace.with]).any(|key| pack.kinds.get(key) == Some(kind))
+        }
+        _ => false,
+    };
+    if ![&kind.group, &kind.version, &kind.plural].into_iter().chain(&kind.new_version).all(is_name) {
+        Some("group, version and plural take only lower-case letters, digits, `-` and `.`")
+    } else if kind.new_version.as_ref() == Some(&kind.version) {
+        Some("`newVersion` equals `version`; leave it out for a change in place")
+    } else if kind.new_version.is_some() && pack.rules.iter().any(in_succession) {
+        Some("a kind in a `replace` rule cannot have a `newVersion`")
+    } else {
+        None
+    }
 }
 
 fn names_exist(pack: &Pack, rule: &Rule) -> Result<(), String> {
@@ -36,8 +91,8 @@ fn names_exist(pack: &Pack, rule: &Rule) -> Result<(), String> {
         Action::Replace(replace) if !pack.kinds.contains_key(&replace.with) => {
             missing("kinds", &replace.with)
         }
-        Action::Rename(rename) if !pack.tables.contains_key(&rename.table) => {
-            missing("tables", &rename.table)
+        Action::Rename(super::Rename { table: Some(table), .. }) if !pack.tables.contains_key(table) => {
+            missing("tables", table)
         }
         Action::Reshape(reshape) if !pack.shapes.contains_key(&reshape.shape) => {
             missing("shapes", &reshape.shape)
@@ -47,16 +102,31 @@ fn names_exist(pack: &Pack, rule: &Rule) -> Result<(), String> {
 }
 
 fn action_fits(pack: &Pack, rule: &Rule) -> Result<(), String> {
-    let all_replaced = rule.kinds.iter().all(|key| pack.succession_from(&pack.kinds[key]).is_some());
+    let kinds = || rule.kinds.iter().map(|key| &pack.kinds[key]);
+    let not_in_place = kinds().all(|kind| pack.succession_from(kind).is_some() || kind.new_version.is_some());
+    let is_key = |key: &str| key.parse::<FieldPath>().is_ok_and(|path| path.steps().len() == 1);
     let ends_in_list = rule.action.field().is_some_and(|field| field.steps().last() == Some(&Step::Each));
     let problem = match &rule.action {
         Action::Replace(_) if rule.kinds.len() > 1 => "`replace` takes one kind",
-        // A schema does not show whether a value's spelling has changed, so no side could be read from it.
-        Action::Rewrite(_) | Action::Refuse(_) | Action::Inherit(_) if !all_replaced => {
-            "this action works only on kinds that a `replace` rule covers"
+        Action::Replace(replace) if pack.succession_from(&pack.kinds[&replace.with]).is_some() => {
+            "the successor is itself replaced"
         }
-        Action::Reshape(reshape) if reshape.was == OldShape::List && !all_replaced => {
-            "`was: list` works only on kinds that a `replace` rule covers"
+        Action::Rebuild(_) if kinds().any(|kind| pack.rules_for(kind).count() > 1) => {
+            "`rebuild` must be the only rule of its kind"
+        }
+        Action::Rebuild(rebuild) if rebuild.paths().any(FieldPath::crosses_list) => {
+            "the paths of `rebuild` cannot lead into a list"
+        }
+        Action::Rename(rename) if !is_key(&rename.to) || rename.to == rename.field.leaf() => {
+            "`to` must be the name of another field beside the old one"
+        }
+        action if action.field().is_some() && rule.paths.is_empty() => "`in` is empty",
+        // A schema does not show whether a value's spelling has changed, so no side could be read from it.
+        Action::Rewrite(_) | Action::Refuse(_) | Action::Inherit(_) if !not_in_place => {
+            "this action works only on kinds that a `replace` rule covers, or that have a `newVersion`"
+        }
+        Action::Reshape(reshape) if reshape.was == OldShape::List && !not_in_place => {
+            "`was: list` works only on kinds that a `replace` rule covers, or that have a `newVersion`"
         }
         Action::Reshape(super::Reshape { field, .. }) | Action::Inherit(super::Inherit { field })
             if field.crosses_list() =>
@@ -67,25 +137,4 @@ fn action_fits(pack: &Pack, rule: &Rule) -> Result<(), String> {
         _ => return Ok(()),
     };
     Err(problem.to_owned())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::super::{BUILT_IN, Pack};
-
-    #[test]
-    fn a_broken_pack_is_refused_with_the_cause() {
-        for (good, broken, message) in [
-            ("formatVersion: 1", "formatVersion: 2", "formatVersion is 2; this release reads 1"),
-            ("kinds: [IP]", "kinds: [Ip]", "rule vpc-nat-list: \"Ip\" is not listed under `kinds`"),
-            ("shape: vpc-nat}", "shape: nat}", "\"nat\" is not listed under `shapes`"),
-            ("id: key-cluster", "id: storage-cluster", "\"storage-cluster\" is used twice"),
-            ("field: dashboardUrl", "field: \"a'b\"", "is not a field path"),
-            ("inherit: {", "inherits: {", "unknown field `inherits`"),
-            ("kinds: [MySQL]", "kinds: [Domain]", "only on kinds that a `replace` rule covers"),
-        ] {
-            let error = Pack::from_yaml(&BUILT_IN.replacen(good, broken, 1)).unwrap_err().to_string();
-            assert!(error.contains(message), "{error}");
-        }
-    }
 }

@@ -1,6 +1,8 @@
 //! Rule packs: what changed between two releases of a provider, as data.
 
 mod check;
+mod load;
+mod rebuild;
 mod rule;
 mod shape;
 
@@ -10,15 +12,15 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use self::load::{BUILT_IN, UNDECIDED};
+pub use self::rebuild::{Carried, Rebuild};
 pub use self::rule::{
     Action, Inherit, OldShape, Refuse, Remove, Rename, Replace, Reshape, Rewrite, Rule, Section,
 };
 pub use self::shape::{Decision, Member, MemberType, Shape};
 use crate::object::Object;
+use crate::path::FieldPath;
 use crate::text::join;
-
-const BUILT_IN: &str = include_str!("../../conversions/provider-linode-v4.yaml");
-const FORMAT_VERSION: u32 = 1;
 
 /// Why a pack cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -38,24 +40,52 @@ pub struct Pack {
     #[serde(default)]
     shapes: IndexMap<String, Shape>,
     rules: Vec<Rule>,
+    #[serde(default)]
+    pub(crate) waivers: Vec<Waiver>,
+}
+
+/// A breaking change that the pack's author has looked at, and leaves without a rule.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Waiver {
+    pub crd: String,
+    /// None for a change to the CRD as a whole.
+    pub path: Option<FieldPath>,
+    pub why: String,
+}
+
+impl Waiver {
+    pub fn covers(&self, crd: &str, path: Option<&FieldPath>) -> bool {
+        self.crd == crd
+            && match (path, &self.path) {
+                (Some(path), Some(waived)) => path.is_within(waived),
+                (path, waived) => path.is_none() && waived.is_none(),
+            }
+    }
 }
 
 pub type Table = IndexMap<String, String>;
 
 /// A kind of object that the pack has rules for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Kind {
     pub group: String,
     pub version: String,
     #[serde(rename = "kind")]
     pub name: String,
     pub plural: String,
+    /// Set when the change comes as a new API version instead of in place.
+    pub new_version: Option<String>,
 }
 
 impl Kind {
     pub fn api_version(&self) -> String {
         format!("{}/{}", self.group, self.version)
+    }
+
+    pub fn new_api_version(&self) -> Option<String> {
+        self.new_version.as_ref().map(|version| format!("{}/{version}", self.group))
     }
 
     /// Also how kubectl names the kind without ambiguity.
@@ -94,36 +124,6 @@ impl FromStr for TableEntry {
 }
 
 impl Pack {
-    /// The pack that ships inside the binary.
-    ///
-    /// # Errors
-    /// Only if the binary was built with a broken pack.
-    pub fn built_in() -> Result<Self, PackError> {
-        Self::from_yaml(BUILT_IN)
-    }
-
-    /// Reads a pack.
-    ///
-    /// # Errors
-    /// If the text is no pack of a known format version, or its rules refer to something it lacks.
-    pub fn from_yaml(yaml: &str) -> Result<Self, PackError> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Header {
-            format_version: u32,
-        }
-        let unreadable = |error: serde_saphyr::Error| PackError(error.to_string());
-        let version = serde_saphyr::from_str::<Header>(yaml).map_err(unreadable)?.format_version;
-        if version != FORMAT_VERSION {
-            return Err(PackError(format!(
-                "formatVersion is {version}; this release reads {FORMAT_VERSION}"
-            )));
-        }
-        let pack: Self = serde_saphyr::from_str(yaml).map_err(unreadable)?;
-        check::references(&pack).map_err(PackError)?;
-        Ok(pack)
-    }
-
     pub(crate) fn extend_table(&mut self, entry: TableEntry) -> Result<(), PackError> {
         let known = join(self.tables.keys());
         let table = self.tables.get_mut(&entry.table).ok_or_else(|| {
@@ -139,7 +139,21 @@ impl Pack {
 
     /// Matches on group and kind: other groups use the same kind names.
     pub(crate) fn kind_of(&self, object: &Value) -> Option<&Kind> {
-        self.kinds().find(|kind| kind.name == object.kind() && kind.group == object.group())
+        let kind = self.kinds().find(|kind| kind.name == object.kind() && kind.group == object.group())?;
+        // The rules read the old version only.
+        (kind.new_version.is_none() || object["apiVersion"] == kind.api_version()).then_some(kind)
+    }
+
+    /// The kinds whose change comes as a new API version.
+    pub(crate) fn versioned(&self) -> impl Iterator<Item = &Kind> {
+        self.kinds().filter(|kind| kind.new_version.is_some())
+    }
+
+    pub(crate) fn rebuild_of<'a>(&'a self, kind: &'a Kind) -> Option<(&'a Rule, &'a Rebuild)> {
+        self.rules_for(kind).find_map(|rule| match &rule.action {
+            Action::Rebuild(rebuild) => Some((rule, rebuild)),
+            _ => None,
+        })
     }
 
     pub(crate) fn kind_of_crd(&self, crd_name: &str) -> Option<&Kind> {
@@ -180,6 +194,11 @@ impl Pack {
 
     /// The ids that a user can accept.
     pub(crate) fn decisions(&self) -> impl Iterator<Item = &str> {
-        self.shapes.values().flat_map(|shape| &shape.decisions).map(|decision| decision.id.as_str())
+        let of_rules = self.rules.iter().filter_map(|rule| match &rule.action {
+            Action::Rebuild(rebuild) => rebuild.identity.as_ref().map(|identity| &identity.decision),
+            _ => None,
+        });
+        let of_shapes = self.shapes.values().flat_map(|shape| &shape.decisions).map(|decision| &decision.id);
+        of_shapes.chain(of_rules).map(String::as_str)
     }
 }

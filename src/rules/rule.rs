@@ -4,6 +4,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Rebuild;
 use crate::path::FieldPath;
 
 /// The three places where a managed resource repeats the same fields.
@@ -51,6 +52,7 @@ pub enum Action {
     Refuse(Refuse),
     Inherit(Inherit),
     Replace(Replace),
+    Rebuild(Rebuild),
 }
 
 impl Action {
@@ -63,7 +65,7 @@ impl Action {
             | Self::Rewrite(Rewrite { field, .. })
             | Self::Refuse(Refuse { field, .. })
             | Self::Inherit(Inherit { field }) => Some(field),
-            Self::Replace(_) => None,
+            Self::Replace(_) | Self::Rebuild(_) => None,
         }
     }
 }
@@ -79,13 +81,14 @@ pub struct Remove {
     pub harmless: Vec<Value>,
 }
 
-/// The field gives way to a sibling, whose value comes from a table.
+/// The field gives way to a sibling.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Rename {
     pub field: FieldPath,
     pub to: String,
-    pub table: String,
+    /// Where the sibling's value is looked up. Without one, the value moves as it is.
+    pub table: Option<String>,
     /// The members that pair a list entry in the spec with its entry in status.
     #[serde(default)]
     pub match_by: Vec<String>,
@@ -118,6 +121,8 @@ pub struct Rewrite {
     pub to: String,
     /// When given, a value that does not match needs a decision, and this says what would.
     pub expected: Option<String>,
+    /// An old value that matches, for the objects that `rules verify` generates.
+    pub example: Option<String>,
 }
 
 /// Some values have no counterpart.
@@ -184,6 +189,7 @@ struct WrittenRule {
     refuse: Option<Refuse>,
     inherit: Option<Inherit>,
     replace: Option<Replace>,
+    rebuild: Option<Rebuild>,
 }
 
 impl TryFrom<WrittenRule> for Rule {
@@ -198,10 +204,11 @@ impl TryFrom<WrittenRule> for Rule {
             written.refuse.map(Action::Refuse),
             written.inherit.map(Action::Inherit),
             written.replace.map(Action::Replace),
+            written.rebuild.map(Action::Rebuild),
         ];
         let mut actions = actions.into_iter().flatten();
         let (Some(action), None) = (actions.next(), actions.next()) else {
-            return Err(format!("rule {} needs exactly one action", written.id));
+            return Err(format!("rule {}: it needs exactly one action", written.id));
         };
         let paths = Section::ALL
             .into_iter()

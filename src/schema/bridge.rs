@@ -3,14 +3,14 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::node::{Form, PRESERVE};
+use super::uncovered::{self, Held};
 use super::{covered_fields, descend, root_of, schema_at, side_of};
 use crate::engine::Side;
 use crate::names::{BRIDGE, TOOL};
 use crate::path::{FieldPath, Step};
 use crate::rules::{Action, Kind, Pack};
 use crate::versioned::{Unreadable, Versioned};
-
-const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 
 /// The keywords that tie a field to one shape, and the two that the bridge overwrites.
 const TAKEN: [&str; 8] = [
@@ -26,10 +26,13 @@ const TAKEN: [&str; 8] = [
 
 /// Stands in the field's `title`. Annotations would not do: Crossplane drops them or leaves them stale.
 #[derive(Deserialize, Serialize)]
-struct Mark {
+pub(super) struct Mark {
     /// What the bridge took from the field. None when it added the field.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     took: Option<Map<String, Value>>,
+    /// The field's earlier form, when it changed and no rule covers that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uncovered: Option<Form>,
 }
 
 impl Versioned for Mark {
@@ -37,6 +40,10 @@ impl Versioned for Mark {
 }
 
 impl Mark {
+    pub fn read(field: &Value) -> Result<Option<Self>, Unreadable> {
+        field["title"].as_str().and_then(|title| title.strip_prefix(BRIDGE)).map(Self::decode).transpose()
+    }
+
     fn put_on(&self, field: &mut Value) {
         field["title"] = format!("{BRIDGE} {}", self.encode()).into();
         field[PRESERVE] = true.into();
@@ -45,28 +52,37 @@ impl Mark {
 
 /// The CRD with the bridge in it. Bridging its own output changes nothing.
 pub fn bridged(pack: &Pack, kind: &Kind, crd: &Value) -> Result<Value, Unreadable> {
+    holding(pack, kind, crd, &uncovered::held(pack, kind, crd))
+}
+
+/// The bridge, widened to the `held` fields that still differ from their earlier form.
+pub(super) fn holding(pack: &Pack, kind: &Kind, crd: &Value, held: &[Held]) -> Result<Value, Unreadable> {
     let original = unbridged(crd)?;
     let mut crd = original.clone();
     let Some(root_at) = root_of(&original, kind) else { return Ok(crd) };
     let root = root_at.get(&original).unwrap_or(&Value::Null);
-    for (action, path) in covered_fields(pack, kind) {
+    let covered = covered_fields(pack, kind).filter(|(action, path)| match side_of(action, path, root) {
+        Some(side) => side == Side::After || matches!(action, Action::Reshape(_)),
+        None => false,
+    });
+    let held = held.iter().filter(|held| Form::of(schema_at(root, &held.path)) != Some(held.was));
+    let fields = covered.map(|(_, path)| (path, None)).chain(held.map(|held| (&held.path, Some(held.was))));
+    for (path, uncovered) in fields {
         let at = descend(&root_at, path);
-        match (action, side_of(action, path, root)) {
-            (Action::Reshape(_), Some(_)) if !is_read_by_cel(root, path) => {
-                let Some(field) = at.get_mut(&mut crd) else { continue };
+        match at.get_mut(&mut crd) {
+            Some(field) if is_read_by_cel(root, path) || Mark::read(field)?.is_some() => {}
+            Some(field) => {
                 let take = |key: &str| Some((key.to_owned(), field.as_object_mut()?.shift_remove(key)?));
-                Mark { took: Some(TAKEN.into_iter().filter_map(take).collect()) }.put_on(field);
+                Mark { took: Some(TAKEN.into_iter().filter_map(take).collect()), uncovered }.put_on(field);
             }
-            (Action::Remove(_) | Action::Rename(_), Some(Side::After))
-                if schema_at(root, &path.parent())["properties"].is_object() =>
-            {
+            None if schema_at(root, &path.parent())["properties"].is_object() => {
                 let description =
                     format!("Removed from the provider. {TOOL} keeps it visible during the upgrade.");
                 let mut field = json!({"description": description});
-                Mark { took: None }.put_on(&mut field);
+                Mark { took: None, uncovered }.put_on(&mut field);
                 at.set(&mut crd, field);
             }
-            _ => {}
+            None => {}
         }
     }
     Ok(crd)
@@ -104,10 +120,9 @@ fn unbridge(schema: &mut Value) -> Result<(), Unreadable> {
     let Some(properties) = schema.get_mut("properties").and_then(Value::as_object_mut) else { return Ok(()) };
     let mut added = Vec::new();
     for (name, field) in properties.iter_mut() {
-        let mark = field["title"].as_str().and_then(|title| title.strip_prefix(BRIDGE)).map(Mark::decode);
-        match (mark.transpose()?, field.as_object_mut()) {
-            (Some(Mark { took: None }), _) => added.push(name.clone()),
-            (Some(Mark { took: Some(took) }), Some(keywords)) => {
+        match (Mark::read(field)?, field.as_object_mut()) {
+            (Some(Mark { took: None, .. }), _) => added.push(name.clone()),
+            (Some(Mark { took: Some(took), .. }), Some(keywords)) => {
                 keywords.retain(|keyword, _| keyword != "title" && keyword != PRESERVE);
                 keywords.extend(took);
             }

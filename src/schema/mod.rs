@@ -1,14 +1,21 @@
 //! Reading and widening CRDs. No I/O.
 
 mod bridge;
+mod fit;
+pub mod node;
 mod stand_in;
+mod uncovered;
+mod versions;
 
 use std::collections::HashMap;
 
 use serde_json::Value;
 
 pub use self::bridge::{bridged, unbridged};
+pub use self::fit::{misfits, prune};
 pub use self::stand_in::stand_in;
+pub use self::uncovered::bridged_over;
+pub use self::versions::{Endpoint, Versions, storage_version, two_versions};
 use crate::engine::{FieldSchema, Side, Target};
 use crate::names::STAND_IN;
 use crate::object::{Object, items};
@@ -47,11 +54,13 @@ impl Crd {
                 None => unexpected.push(path.clone()),
             }
         }
+        unexpected.extend(uncovered::held(pack, kind, crd).into_iter().map(|held| held.path));
         let changed = |path: &FieldPath| fields.get(path).is_some_and(|field| field.side == Side::After);
         let mut reshaped =
             covered_fields(pack, kind).filter(|(action, _)| matches!(action, Action::Reshape(_)));
         let untouched = covered_fields(pack, kind).next().is_none();
         let after = reshaped.all(|(_, path)| changed(path)) && (untouched || fields.keys().any(changed));
+        let after = kind.new_version.as_deref().map_or(after, |new| storage_version(crd) == new);
         Ok(Self {
             uid: crd.uid().to_owned(),
             side: if after { Side::After } else { Side::Before },
@@ -67,18 +76,31 @@ impl Crd {
 
 /// The pack's CRDs that a cluster has.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Crds(HashMap<Kind, Crd>);
+pub struct Crds {
+    read: HashMap<Kind, Crd>,
+    versions: HashMap<Kind, Versions>,
+}
 
 impl Crds {
     pub fn get(&self, kind: &Kind) -> Option<&Crd> {
-        self.0.get(kind)
+        self.read.get(kind)
     }
 
     pub fn set(&mut self, kind: &Kind, crd: Option<Crd>) {
         match crd {
-            Some(crd) => self.0.insert(kind.clone(), crd),
-            None => self.0.remove(kind),
+            Some(crd) => self.read.insert(kind.clone(), crd),
+            None => self.read.remove(kind),
         };
+    }
+
+    /// Both schemas of a kind with a new version, once its CRD has them.
+    pub fn versions(&self, kind: &Kind) -> Option<&Versions> {
+        self.versions.get(kind)
+    }
+
+    pub fn set_versions(&mut self, kind: &Kind, versions: Option<Versions>) {
+        self.versions.remove(kind);
+        self.versions.extend(versions.map(|versions| (kind.clone(), versions)));
     }
 
     /// A replaced kind's CRD outlives its controller, so only the successor's schema shows the upgrade.
@@ -97,12 +119,13 @@ impl Crds {
     }
 }
 
-/// The fields that change in place. A replaced kind has none: its CRD stays as it is.
+/// The fields that change in place. A replaced or versioned kind has none: its old schema stays as it is.
 pub fn covered_fields<'a>(
     pack: &'a Pack,
     kind: &'a Kind,
 ) -> impl Iterator<Item = (&'a Action, &'a FieldPath)> {
-    let rules = pack.rules_for(kind).filter(|_| pack.succession_from(kind).is_none());
+    let in_place = pack.succession_from(kind).is_none() && kind.new_version.is_none();
+    let rules = pack.rules_for(kind).filter(move |_| in_place);
     rules.flat_map(|rule| rule.paths.iter().map(|(_, path)| (&rule.action, path)))
 }
 
@@ -131,7 +154,7 @@ fn descend(root: &Location, path: &FieldPath) -> Location {
     })
 }
 
-fn schema_at<'a>(root: &'a Value, path: &FieldPath) -> &'a Value {
+pub fn schema_at<'a>(root: &'a Value, path: &FieldPath) -> &'a Value {
     descend(&Location::default(), path).get(root).unwrap_or(&Value::Null)
 }
 

@@ -18,7 +18,7 @@ use crate::admission::Known;
 use crate::names::PREDECESSOR;
 use crate::object::LAST_APPLIED;
 use crate::rules::Kind;
-use crate::schema::Crd;
+use crate::schema::{Crd, Versions};
 
 /// Starts the watches, and returns once each has its first answer.
 pub async fn start(server: &Arc<Server>) {
@@ -63,11 +63,13 @@ async fn follow_crd(server: Arc<Server>, kind: Kind, synced: oneshot::Sender<()>
     let mut versions = pin!(follow(Api::all_with(server.cluster.client.clone(), &crds), &kind.crd_name()));
     let mut synced = Some(synced);
     while let Some(crd) = versions.next().await {
+        let schemas = crd.as_ref().and_then(|crd| Versions::read(&kind, crd));
         let read = crd.map(|crd| Crd::read(&server.cluster.pack, &kind, &crd)).transpose();
         let crd = read.inspect_err(|error| tracing::error!(crd = kind.crd_name(), %error)).ok().flatten();
         server.known.send_if_modified(|known| {
             let changed = known.crds.get(&kind) != crd.as_ref();
             known.crds.set(&kind, crd);
+            known.crds.set_versions(&kind, schemas);
             changed
         });
         synced.take().map(|synced| synced.send(()));

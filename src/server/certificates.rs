@@ -19,6 +19,7 @@ use super::caches::follow;
 use super::{Server, Settings};
 use crate::cluster::{ApiError, Collection};
 use crate::object::items;
+use crate::schema::Endpoint;
 use crate::write::Write;
 
 const KEYS: [&str; 4] = ["ca.crt", "ca.key", "tls.crt", "tls.key"];
@@ -44,7 +45,11 @@ async fn keep(server: Arc<Server>, loaded: oneshot::Sender<RustlsConfig>) {
         configuration("MutatingWebhookConfiguration"),
         configuration("ValidatingWebhookConfiguration"),
     );
-    let mut changes = pin!(stream::select(secret, configurations));
+    let crds = server.cluster.pack.versioned().map(|kind| {
+        let crds = resource("apiextensions.k8s.io", "CustomResourceDefinition");
+        follow(Api::all_with(client(), &crds), &kind.crd_name()).boxed()
+    });
+    let mut changes = pin!(stream::select(secret, stream::select(configurations, stream::select_all(crds))));
     let period = self_managed
         .map_or(Duration::MAX, |lifetimes| lifetimes.leaf.min(lifetimes.authority) / 30)
         .min(Duration::from_mins(1));
@@ -75,6 +80,10 @@ async fn reconcile(server: &Server, in_use: &mut Option<(RustlsConfig, Material)
     let mut configurations = Vec::new();
     for collection in Collection::webhook_configurations() {
         configurations.extend(cluster.get(&collection, name).await?);
+    }
+    for kind in cluster.pack.versioned() {
+        let crd = cluster.get(&Collection::crds(), &kind.crd_name()).await?;
+        configurations.extend(crd.filter(|crd| Endpoint { name, namespace }.converts(crd)));
     }
     let secret = cluster.get(&Collection::new("v1", Some(namespace), "secrets"), tls_secret).await?;
     let secret = secret.with_context(|| format!("the Secret {namespace}/{tls_secret} does not exist"))?;
@@ -133,6 +142,11 @@ fn http1_only(tls: &RustlsConfig) -> Arc<rustls::ServerConfig> {
 }
 
 fn injection(configuration: &Value, bundle: &str) -> Option<Write> {
+    if let Some(client) = configuration.pointer("/spec/conversion/webhook/clientConfig") {
+        let patch =
+            json!({"spec": {"conversion": {"webhook": {"clientConfig": {"caBundle": encode(bundle)}}}}});
+        return (client["caBundle"] != encode(bundle)).then(|| Write::patch(configuration, patch));
+    }
     let mut webhooks = items(&configuration["webhooks"]).to_vec();
     for webhook in &mut webhooks {
         webhook["clientConfig"]["caBundle"] = encode(bundle);

@@ -20,7 +20,7 @@ use hyper_util::rt::TokioTimer;
 use super::Server;
 use super::intake::{self, SLOWEST_CLIENT};
 use super::metrics::Outcome;
-use crate::admission::{Admission, Hook, Review};
+use crate::admission::{Admission, ConversionReview, Hook, Known, Review};
 use crate::object::Object;
 
 /// Longer than the API server keeps an idle connection, so that it is never we who close one under it.
@@ -34,6 +34,7 @@ pub async fn webhooks(
     let routes = Router::new()
         .route("/mutate", post(|State(server), request| review(server, Hook::Mutate, request)))
         .route("/validate", post(|State(server), request| review(server, Hook::Validate, request)))
+        .route("/convert", post(convert))
         .with_state(server.clone());
     let handle = Handle::new();
     let acceptor =
@@ -83,13 +84,28 @@ async fn review(server: Arc<Server>, hook: Hook, request: Request) -> Response {
     response
 }
 
-fn answer(server: &Server, hook: Hook, Review { request }: &Review) -> (Outcome, Response) {
-    let admission = Admission {
-        pack: &server.cluster.pack,
-        known: &server.known.borrow(),
-        removed_fields: server.settings.removed_fields,
+async fn convert(State(server): State<Arc<Server>>, request: Request) -> Response {
+    let mut response = match intake::read::<ConversionReview>(request).await {
+        Ok((review, _memory)) => {
+            Json(admission(&server, &server.known.borrow()).convert(&review)).into_response()
+        }
+        Err((status, reason)) => {
+            tracing::warn!(%status, reason, "refused a conversion");
+            (status, reason).into_response()
+        }
     };
-    let verdict = admission.decide(hook, request);
+    if !response.status().is_success() || server.draining.load(Ordering::Relaxed) {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
+}
+
+fn admission<'a>(server: &'a Server, known: &'a Known) -> Admission<'a> {
+    Admission { pack: &server.cluster.pack, known, removed_fields: server.settings.removed_fields }
+}
+
+fn answer(server: &Server, hook: Hook, Review { request }: &Review) -> (Outcome, Response) {
+    let verdict = admission(server, &server.known.borrow()).decide(hook, request);
     let review = verdict.to_review(request);
     let outcome = match (&verdict.refusal, review["response"].get("patch")) {
         (Some(_), _) => Outcome::Denied,

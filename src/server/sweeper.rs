@@ -27,7 +27,8 @@ pub async fn run(server: &Server) {
     let pack = &server.cluster.pack;
     // Kinds that only lose a field share one turn, which leaves most requests to those that stop the provider.
     let turn = &Mutex::new(());
-    let kinds = pack.kinds().filter(|kind| pack.succession_from(kind).is_none()).map(|kind| {
+    let in_place = |kind: &&Kind| pack.succession_from(kind).is_none() && kind.new_version.is_none();
+    let kinds = pack.kinds().filter(in_place).map(|kind| {
         let reshaped = pack.rules_for(kind).any(|rule| matches!(rule.action, Action::Reshape(_)));
         let task = move |crd: Option<Crd>| async move {
             server.metrics.objects_left(kind, 0);
@@ -48,12 +49,17 @@ pub async fn run(server: &Server) {
         })
     });
     tokio::join!(join_all(kinds), join_all(stand_ins));
+    // A pack may leave nothing to sweep, and the term of a leader must not end for that.
+    std::future::pending::<()>().await;
 }
 
 async fn tend(server: &Server, kind: &Kind, crd: &Crd, turn: Option<&Mutex<()>>) {
     if !crd.bridged {
         // Success changes the CRD, which starts this task again.
         return until_done(kind, || bridge(server, kind)).await;
+    }
+    for path in &crd.unexpected {
+        tracing::warn!(crd = kind.crd_name(), %path, "changed in a way that no rule covers");
     }
     let mut pause = SECOND_SWEEP;
     loop {

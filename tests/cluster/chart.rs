@@ -25,7 +25,7 @@ fn rendered(values: &str, kind: &str) -> Vec<Value> {
 
 #[test]
 fn the_generated_rules_match_the_pack() {
-    let generated = Output::from(Command::new(BINARY).arg("chart-rules").output().unwrap()).ok().stdout;
+    let generated = Output::from(Command::new(BINARY).args(["rules", "chart"]).output().unwrap()).ok().stdout;
     let checked_in = std::fs::read_to_string(format!("{CHART}/generated/provider-linode-v4.json")).unwrap();
     assert!(generated == checked_in, "the chart's generated rules are out of date; see docs/development.md");
 }

@@ -38,9 +38,13 @@ labels:
 {{- end -}}
 {{- end }}
 
-{{/* What `linode-migrate chart-rules` makes of the rule pack, as JSON. */}}
+{{/* What `linode-migrate rules chart` makes of the rule pack, as JSON. */}}
 {{- define "linode-migrate.rules" -}}
-{{ .Files.Get "generated/provider-linode-v4.json" }}
+{{- $text := .Values.pack | default (.Files.Get "generated/provider-linode-v4.json") -}}
+{{- if ne (toString (fromJson $text).formatVersion) "1" -}}
+{{- fail "pack must be the output of `linode-migrate rules chart --pack FILE`, of this release" -}}
+{{- end -}}
+{{ $text }}
 {{- end }}
 
 {{/* One container argument. Kubernetes would expand $(NAME) in a user's text. */}}
@@ -49,6 +53,9 @@ labels:
 {{- end }}
 
 {{- define "linode-migrate.packArgs" -}}
+{{- with (include "linode-migrate.rules" . | fromJson).pack }}
+{{ include "linode-migrate.arg" (list "pack-text" .) }}
+{{- end }}
 {{- range $table, $entries := .Values.tables }}
 {{- range $from, $to := $entries }}
 {{ include "linode-migrate.arg" (list "map" (printf "%s:%s=%s" $table $from $to)) }}

@@ -19,6 +19,13 @@ rules:
       - usages.apiextensions.crossplane.io
       - usages.protection.crossplane.io
       - clusterusages.protection.crossplane.io
+  {{- with $rules.versioned }}
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions/status]
+    verbs: [patch]
+    resourceNames:
+      {{- include "linode-migrate.crdNames" . | indent 6 }}
+  {{- end }}
   - apiGroups: [apiextensions.crossplane.io, protection.crossplane.io]
     resources: [usages, clusterusages]
     verbs: [get, list, patch]

@@ -137,7 +137,7 @@ impl<'a> Reads<'_, 'a> {
             Change::Rewritten(_) => {
                 return Some(effect.finding(Severity::Warning, at, transforms::backward_risk(&effect)?));
             }
-            Change::Member { .. } | Change::Renamed(_) | Change::Removed(_)
+            Change::Member { .. } | Change::Renamed(_) | Change::Moved | Change::Removed(_)
                 if !parts.contains(&key(WILDCARD)) => {}
             _ => return without_transform(self.context, &effect, at),
         }

@@ -2,6 +2,7 @@ mod cases;
 pub mod generate;
 mod properties;
 mod stored;
+mod versions;
 
 use std::sync::LazyLock;
 

@@ -2,6 +2,8 @@ use proptest::prelude::*;
 
 use super::PACK;
 use super::generate::{object, seeded, surviving_object};
+use crate::engine::kept::Kept;
+use crate::engine::recover::recover;
 use crate::engine::{Side, Target, convert, convert_stored, restore};
 
 const AFTER: Target = Target::All(Side::After);
@@ -29,6 +31,8 @@ proptest! {
     fn upgrade_downgrade_and_restore_give_back_the_spec(object in surviving_object()) {
         // Only what the old provider could have stored.
         let original = convert_stored(&PACK, &object, &BEFORE).object;
+        // What recovery takes from status is an addition, and stays.
+        prop_assume!(recover(&PACK, &original, &Kept::default(), &AFTER).values.is_empty());
         let upgraded = convert_stored(&PACK, &original, &AFTER).object;
         let downgraded = convert_stored(&PACK, &upgraded, &BEFORE).object;
         let restored = restore(&PACK, &downgraded).unwrap().object;

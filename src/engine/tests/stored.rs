@@ -86,3 +86,11 @@ fn an_edit_made_after_the_upgrade_survives_restoring() {
     assert_eq!(restored.object["spec"], edited["spec"]);
     assert!(restored.findings[0].message.contains("was de-fra-1 before the upgrade"));
 }
+
+#[test]
+fn a_region_recovered_from_status_is_never_restored_as_a_cluster() {
+    let pruned = object("Bucket", "{spec: {forProvider: {}}, status: {atProvider: {region: de-fra-2}}}");
+    let swept = convert_stored(&PACK, &pruned, &Target::All(Side::After)).object;
+    assert_eq!(swept["spec"]["forProvider"], json!({"region": "de-fra-2"}));
+    assert_eq!(restore(&PACK, &swept).unwrap().object["spec"], swept["spec"]);
+}

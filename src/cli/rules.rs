@@ -1,0 +1,173 @@
+//! The commands for writing and proving rule packs.
+
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, ensure};
+use clap::{Args, Subcommand, ValueEnum};
+use serde_json::json;
+
+use super::Exit;
+use super::options::PackOptions;
+use crate::admission::registration;
+use crate::diff::{self, Release};
+use crate::files::{self, Unreadable, yaml};
+use crate::names::TOOL;
+use crate::rules::{BUILT_IN, Kind};
+use crate::schema::{Endpoint, two_versions};
+
+const PACK_SCHEMA: &str = include_str!("../../conversions/pack.schema.json");
+/// The chart passes a pack as one argument, and Linux takes 128 KiB for that.
+const LARGEST_CHART_PACK_KIB: usize = 120;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the breaking changes between two sets of CRDs
+    #[command(after_help = "Exits 0 whatever it finds, 2 on unreadable input.")]
+    Diff {
+        #[command(flatten)]
+        releases: Releases,
+        /// How to print the changes
+        #[arg(long, value_enum, default_value = "text")]
+        format: Format,
+        /// Print a starting pack instead
+        #[arg(long, conflicts_with = "format")]
+        draft: bool,
+    },
+    /// Check that a pack covers the changes between two sets of CRDs, and that what it converts fits
+    #[command(after_help = "Exits 0 when the pack holds, 1 with problems, 2 on unreadable input.")]
+    Verify {
+        #[command(flatten)]
+        releases: Releases,
+        /// How to print the result
+        #[arg(long, value_enum, default_value = "text")]
+        format: Format,
+        #[command(flatten)]
+        pack: PackOptions,
+    },
+    /// Print CRDs that serve both versions of each kind with a `newVersion`, through the conversion webhook
+    Crds {
+        #[command(flatten)]
+        releases: Releases,
+        /// The name of the chart's Service
+        #[arg(long, default_value = TOOL)]
+        service: String,
+        /// The namespace of the chart's release
+        #[arg(long, default_value = TOOL)]
+        namespace: String,
+        #[command(flatten)]
+        pack: PackOptions,
+    },
+    /// Print the chart's `pack` value: the pack with its webhook rules and the resources that it needs
+    Chart(PackOptions),
+    /// Check a pack and print it, for instance to extend a built-in one
+    Show(PackOptions),
+    /// Print the JSON Schema of packs, for editors
+    Schema,
+}
+
+#[derive(Args)]
+pub struct Releases {
+    /// The CRDs before the change: a file or a directory
+    old: PathBuf,
+    /// The CRDs after it
+    new: PathBuf,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<Exit> {
+        let mut exit = Exit::Done;
+        let output = match self {
+            Self::Diff { releases, format, draft } => {
+                let (old, new) = releases.read()?;
+                let found = diff::compare(&old, &new);
+                match format {
+                    _ if draft => diff::draft(&found, &new),
+                    Format::Text => found.to_string(),
+                    Format::Json => format!("{:#}\n", found.to_json()),
+                }
+            }
+            Self::Verify { releases, format, pack } => {
+                let (pack, (old, new)) = (pack.load()?, releases.read()?);
+                let result = diff::verify(&pack, &old, &new);
+                exit = if result.passes() { Exit::Done } else { Exit::WorkLeft };
+                match format {
+                    Format::Text => result.to_string(),
+                    Format::Json => format!("{:#}\n", json!(result)),
+                }
+            }
+            Self::Crds { releases, service, namespace, pack } => {
+                crds(&releases, pack, &Endpoint { name: &service, namespace: &namespace })?
+            }
+            Self::Chart(pack) => chart(pack)?,
+            Self::Show(pack) => pack.load_with_text()?.1,
+            Self::Schema => PACK_SCHEMA.to_owned(),
+        };
+        match io::stdout().write_all(output.as_bytes()) {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(exit),
+        }
+    }
+}
+
+fn crds(releases: &Releases, pack: PackOptions, endpoint: &Endpoint<'_>) -> anyhow::Result<String> {
+    let (pack, (old, new)) = (pack.load()?, releases.read()?);
+    ensure!(
+        pack.versioned().next().is_some(),
+        "no kind in the pack {} has a `newVersion`. A conversion webhook runs only between two API versions; \
+         a change in place goes through the chart's admission webhooks",
+        pack.name
+    );
+    let both = |kind: &Kind| {
+        let crd =
+            old.crd(kind).zip(new.crd(kind)).and_then(|(old, new)| two_versions(kind, old, new, endpoint));
+        let next = kind.new_version.as_deref().unwrap_or_default();
+        crd.with_context(|| format!("{} needs {} in OLD and {next} in NEW", kind.crd_name(), kind.version))
+    };
+    yaml::print(&pack.versioned().map(both).collect::<Result<Vec<_>, _>>()?).map_err(|it| anyhow!(it.cause))
+}
+
+fn chart(options: PackOptions) -> anyhow::Result<String> {
+    let (pack, text) = options.load_with_text()?;
+    let for_files = pack.kinds().find_map(|kind| pack.rebuild_of(kind));
+    if let Some((rule, _)) = for_files {
+        anyhow::bail!("the rule {} is a `rebuild`, which works on files only. Use `convert`", rule.id);
+    }
+    ensure!(
+        text.len() <= LARGEST_CHART_PACK_KIB << 10,
+        "the pack is larger than the chart's limit of {LARGEST_CHART_PACK_KIB} KiB"
+    );
+    let mut value = registration::for_chart(&pack);
+    value["formatVersion"] = 1.into();
+    // The pack travels with what was made of it, so the two cannot drift apart.
+    if text != BUILT_IN[0].1 {
+        value["pack"] = text.into();
+    }
+    Ok(format!("{value:#}\n"))
+}
+
+impl Releases {
+    fn read(&self) -> anyhow::Result<(Release, Release)> {
+        Ok((read(&self.old)?, read(&self.new)?))
+    }
+}
+
+fn read(path: &Path) -> anyhow::Result<Release> {
+    let mut release = Release::default();
+    for source in files::discover(&[path.to_owned()]) {
+        let located = |Unreadable { position, cause }| {
+            let line = position.map(|at| format!(":{}", at.line)).unwrap_or_default();
+            anyhow!("{}{line}: {cause}", source.name())
+        };
+        let documents = source.read().and_then(|text| yaml::parse(&text)).map_err(located)?;
+        documents.iter().try_for_each(|it| release.add(it).map_err(Unreadable::because)).map_err(located)?;
+    }
+    ensure!(!release.is_empty(), "{} holds no CustomResourceDefinition", path.display());
+    Ok(release)
+}

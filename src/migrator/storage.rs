@@ -1,0 +1,93 @@
+//! Kinds with two API versions: store every object in one of them, then take the other out of `storedVersions`.
+
+use anyhow::Context;
+use serde_json::{Value, json};
+
+use super::Migrator;
+use super::report::{Entry, Report, State};
+use crate::cluster::{ApiError, Collection};
+use crate::engine::{Side, convert};
+use crate::object::{Object, items};
+use crate::rules::Kind;
+use crate::schema::storage_version;
+use crate::write::Write;
+
+const ATTEMPTS: usize = 10;
+
+impl Migrator {
+    pub(super) async fn rewrite_storage(
+        &self,
+        kind: &Kind,
+        side: Side,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
+        let (cluster, name) = (&self.cluster, kind.crd_name());
+        let read = async || {
+            cluster.get(&Collection::crds(), &name).await?.with_context(|| format!("{name} is gone"))
+        };
+        let crd = read().await?;
+        let only_stored = json!([storage_version(&crd)]);
+        // A version that is not served lists as empty, which would pass for done.
+        if !items(&crd["spec"]["versions"])
+            .iter()
+            .any(|it| it["name"] == kind.version && it["served"] == true)
+        {
+            if crd["status"]["storedVersions"] != only_stored {
+                report
+                    .problems
+                    .push(format!("{name} was left alone: serve {} until this has run.", kind.version));
+            }
+            return Ok(());
+        }
+        let unfinished =
+            |report: &Report| [State::Blocked, State::Failed].map(|it| report.summary.get(&it).copied());
+        let before = unfinished(report);
+        self.each(kind, cluster.concurrency, report, |object| self.store_again(object, side)).await?;
+        let saw_all = self.selection.names.is_empty() && self.selection.labels.is_none();
+        if !saw_all || unfinished(report) != before || crd["status"]["storedVersions"] == only_stored {
+            return Ok(());
+        }
+        let now = read().await?;
+        if now["spec"]["versions"] == crd["spec"]["versions"] {
+            let patch = json!({"status": {"storedVersions": only_stored}});
+            cluster
+                .write(&Write::PatchStatus(now, patch))
+                .await
+                .with_context(|| format!("cannot update {name}"))?;
+            self.announce(&format!("{name}: storedVersions is now {only_stored}."));
+        } else {
+            report
+                .problems
+                .push(format!("{name} changed meanwhile, so its storedVersions stay as they are."));
+        }
+        Ok(())
+    }
+
+    /// An empty patch makes the API server encode the object anew, and takes no field from its owner. It goes
+    /// through the old version, so that a decision accepted since the last write takes effect.
+    async fn store_again(&self, mut object: Value, side: Side) -> anyhow::Result<Entry> {
+        for _ in 0..ATTEMPTS {
+            let mut findings = convert(&self.cluster.pack, &object, &[]).findings;
+            findings.retain(|finding| side == Side::After && finding.severity() != crate::Severity::Note);
+            let entry = Entry::new(&object, State::Current).with(findings);
+            if entry.state == State::Blocked {
+                return Ok(entry);
+            }
+            match self.cluster.write(&Write::patch(&object, json!({}))).await {
+                Ok(written)
+                    if written["metadata"]["resourceVersion"] == object["metadata"]["resourceVersion"] =>
+                {
+                    return Ok(entry);
+                }
+                Ok(_) if side == Side::After => return Ok(Entry { state: State::Converted, ..entry }),
+                Ok(_) => return Ok(Entry { state: State::Restored, ..entry }),
+                Err(ApiError::Outdated(_)) => match self.cluster.refresh(&object).await? {
+                    Some(now) => object = now,
+                    None => return Ok(entry),
+                },
+                Err(error) => return Err(error.into()),
+            }
+        }
+        anyhow::bail!("{} keeps changing", object.title())
+    }
+}

@@ -1,0 +1,73 @@
+//! Fields that a provider removes or reshapes with no rule for it. The bridge holds them open as well.
+
+use serde_json::Value;
+
+use super::bridge::{Mark, holding};
+use super::node::{Form, properties};
+use super::{Crd, root_of, schema_at, unbridged};
+use crate::diff::{self, Break, Change};
+use crate::engine::Side;
+use crate::path::{FieldPath, Step};
+use crate::rules::{Kind, Pack};
+use crate::versioned::Unreadable;
+
+pub struct Held {
+    pub path: FieldPath,
+    pub was: Form,
+}
+
+/// The bridged form of `crd` as it replaces `stored`, and a warning for each change that no rule covers.
+pub fn bridged_over(
+    pack: &Pack,
+    kind: &Kind,
+    crd: &Value,
+    stored: Option<&Value>,
+) -> Result<(Value, Vec<String>), Unreadable> {
+    let (mut open, mut warnings) = (held(pack, kind, crd), Vec::new());
+    let side = |crd| Crd::read(pack, kind, crd).map(|read| read.side);
+    // A downgrade takes back what the upgrade added, which is no news.
+    if let Some(stored) =
+        stored.filter(|stored| (side(stored), side(crd)) != (Ok(Side::After), Ok(Side::Before)))
+    {
+        open.extend(held(pack, kind, stored));
+        let (old, new) = (unbridged(stored)?, unbridged(crd)?);
+        let (old, new) = (root(&old, kind), root(&new, kind));
+        let breaks = diff::compare_schemas(kind, old, new).breaks;
+        for found in diff::outermost(&breaks).filter(|found| !diff::is_covered(pack, found)) {
+            let Break { path: Some(path), change, .. } = found else { continue };
+            let prunes = matches!(change, Change::RemovedProperty { .. } | Change::Reshaped { .. });
+            // The entries of a list cannot be opened apart from it.
+            let mut path = path.clone();
+            while path.steps().last() == Some(&Step::Each) {
+                path = path.parent();
+            }
+            open.extend(Form::of(schema_at(old, &path)).filter(|_| prunes).map(|was| Held { path, was }));
+            warnings.push(format!("no rule covers this: {found}"));
+        }
+    }
+    Ok((holding(pack, kind, crd, &open)?, warnings))
+}
+
+/// The fields that the CRD holds open, and that the pack still says nothing about.
+pub(super) fn held(pack: &Pack, kind: &Kind, crd: &Value) -> Vec<Held> {
+    fn walk(schema: &Value, path: &FieldPath, found: &mut Vec<Held>) {
+        if let Ok(Some(Mark { uncovered: Some(was), .. })) = Mark::read(schema) {
+            found.push(Held { path: path.clone(), was });
+        }
+        properties(schema).for_each(|(key, field)| walk(field, &path.key(key), found));
+        if let Some(entries) = schema.get("items") {
+            walk(entries, &path.each(), found);
+        }
+    }
+    let mut found = Vec::new();
+    walk(root(crd, kind), &FieldPath::default(), &mut found);
+    found.retain(|Held { path, .. }| {
+        !super::covered_fields(pack, kind).any(|(_, covered)| path.is_within(covered))
+            && !pack.waivers.iter().any(|waiver| waiver.covers(&kind.crd_name(), Some(path)))
+    });
+    found
+}
+
+fn root<'a>(crd: &'a Value, kind: &Kind) -> &'a Value {
+    root_of(crd, kind).and_then(|at| at.get(crd)).unwrap_or(&Value::Null)
+}

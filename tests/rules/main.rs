@@ -1,0 +1,27 @@
+//! The `rules` commands and `--pack`, through the binary.
+
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+#[allow(dead_code)]
+#[path = "../files/support.rs"]
+mod support;
+
+mod diff;
+mod fixtures;
+mod packs;
+mod stack;
+mod verify;
+
+use self::support::{Repo, Run};
+
+/// Runs a command beside `old.yaml`, `new.yaml` and `pack.yaml`.
+fn run(command: &str, [old, new, pack]: [&str; 3]) -> Run {
+    let repo = Repo::with(&[("old.yaml", old), ("new.yaml", new), ("pack.yaml", pack)]);
+    repo.run(&command.split(' ').collect::<Vec<_>>())
+}
+
+#[track_caller]
+fn edited(text: &str, from: &str, to: &str) -> String {
+    assert!(text.contains(from), "no {from:?} in {text}");
+    text.replacen(from, to, 1)
+}
