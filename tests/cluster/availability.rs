@@ -132,4 +132,6 @@ fn with_every_replica_down_only_old_shapes_are_refused() {
     let path = format!("{}?dryRun=All", url("MySQLv2"));
     until("writes pass again", || api.send("POST", &path, Some(&windowed("new", LIST_WINDOW))).is_ok());
     assert_eq!(api.get("MySQLv2", "carts")["metadata"]["labels"], json!({"team": "a"}));
+    scene.release.upgrade("");
+    cluster.apply("", &estate::manifest("web")).denied("group was removed");
 }

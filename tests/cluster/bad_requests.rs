@@ -2,12 +2,8 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::sync::Arc;
 
-use k8s_openapi::ByteString;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+use rustls::{ClientConnection, StreamOwned};
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -16,20 +12,8 @@ const MIB: usize = 1024 * 1024;
 
 /// The whole answer to a POST that announces `length` bytes and sends `body`.
 fn post(scene: &Scene, content_type: &str, length: usize, body: &str) -> String {
-    let configuration = scene.cluster.api.get("MutatingWebhookConfiguration", "linode-migrate");
-    let bundle: ByteString =
-        serde_json::from_value(configuration["webhooks"][0]["clientConfig"]["caBundle"].clone()).unwrap();
-    let mut roots = RootCertStore::empty();
-    roots.add(CertificateDer::from_pem_slice(&bundle.0).unwrap()).unwrap();
-    let config = Arc::new(
-        ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_root_certificates(roots)
-            .with_no_client_auth(),
-    );
     let connection =
-        ClientConnection::new(config, "linode-migrate.linode-migrate.svc".try_into().unwrap()).unwrap();
+        ClientConnection::new(scene.release.client_tls(), SERVICE_HOST.try_into().unwrap()).unwrap();
     let mut stream = StreamOwned::new(
         connection,
         TcpStream::connect(scene.release.pods.lock().unwrap()[0].https).unwrap(),

@@ -18,16 +18,7 @@ fn scene() -> (Scene, Proxy) {
     crds::replace(&cluster, [&crds::open("Usage")]);
     let provider = Provider::start(&cluster.api, Side::Before);
     let release = Release::without_pods(&cluster, "--set replicas=1,migrator.enabled=true");
-    let now = jiff::Timestamp::now().strftime("%FT%T.000000Z").to_string();
-    let held = json!({"spec": {"holderIdentity": "test", "leaseDurationSeconds": 3600, "acquireTime": now, "renewTime": now}});
-    cluster
-        .api
-        .send(
-            "PATCH",
-            &format!("/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/linode-migrate"),
-            Some(&held),
-        )
-        .unwrap();
+    release.hold_lease(3600);
     release.roll_out();
     let proxy = Proxy::start(&cluster);
     cluster.api.create(&merged(

@@ -107,6 +107,18 @@ fn doubtful_databases_are_reported_and_left_alone() {
     cluster.tool("migrate --name drifted").ok();
     assert_eq!(scene.provider.ledger(), [r#"change drifted type to "g6-nanode-1""#]);
 
+    step("The runbook's way out of a pending deletion");
+    api.patch("Secret", "leaving", &yaml("metadata: {ownerReferences: null}"));
+    api.patch("MySQL", "leaving", &yaml("metadata: {finalizers: null}"));
+    let id = json!({"metadata": {"annotations": {ID: ids[6]}}});
+    cluster
+        .apply("", &merged(old_database("MySQL", "leaving"), &id.to_string()))
+        .ok()
+        .says("until `migrate` hands it over");
+    cluster.tool("migrate --name leaving").ok();
+    assert_eq!(api.get("Secret", "leaving")["metadata"]["ownerReferences"][0]["kind"], "MySQLv2");
+    assert_eq!(scene.provider.ledger(), [""; 0]);
+
     step("A CRD that was deleted past the guard");
     api.delete("ValidatingWebhookConfiguration", "linode-migrate");
     let path = format!("{}/{}", url("CustomResourceDefinition"), crds::name("PostgreSQL"));

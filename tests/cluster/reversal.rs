@@ -41,7 +41,10 @@ fn rollback_gives_back_the_originals_and_finish_leaves_nothing() {
     cluster.tool("rollback --timeout 1s").exits(1).says("The provider is not downgraded yet");
 
     step("Downgrade, and roll back");
+    cluster.kubectl("delete mysql newcomer").ok();
     scene.switch_to(Side::Before);
+    // The old provider is running, and must not take this for a new database.
+    cluster.apply("", &old_database("MySQL", "newcomer")).ok().says("this alias is forwarded");
     cluster.tool("rollback --dry-run").ok().says("begin to give control back");
     scene.release.run_job("--set migrator.command=rollback").ok();
     cluster.await_garbage_collection();

@@ -103,6 +103,8 @@ fn a_fresh_cluster_takes_old_manifests_and_compositions() {
         .exits(1)
         .says("unknown field");
 
+    rules_follow_the_clusters_own_crds(&cluster);
+
     step("Compositions get warnings, and the plan lists them");
     crds::replace(&cluster, &["Composition", "CompositionRevision", "XDatabase"].map(crds::open));
     let input = json!({"apiVersion": "pt.fn.crossplane.io/v1beta1", "kind": "Resources", "resources": [
@@ -138,4 +140,35 @@ fn a_fresh_cluster_takes_old_manifests_and_compositions() {
     until("the stand-ins are gone", || api.try_list("MySQL").is_err() && api.try_list("PostgreSQL").is_err());
     until("the server leaves them so", || release.logs().contains("no stand-in is installed"));
     assert_eq!(provider.ledger(), [""; 0]);
+}
+
+fn rules_follow_the_clusters_own_crds(cluster: &ControlPlane) {
+    let crd = |kind: &str| {
+        crds::affected(Side::After).find(|crd| crd["spec"]["names"]["kind"] == kind).unwrap().clone()
+    };
+    let fields = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/forProvider/properties";
+    let (mut domain, mut database) = (crd("Domain"), crd("MySQLv2"));
+    domain.pointer_mut(fields).unwrap()["group"] = json!({"type": "string"});
+    database.pointer_mut(fields).unwrap()["updates"]["items"]["properties"]["zone"] =
+        json!({"type": "string"});
+    crds::replace(cluster, [&domain, &database]);
+    let stored = |object: Value| {
+        let path = format!("{}?dryRun=All", url(object["kind"].as_str().unwrap()));
+        eventually("the changed CRD is followed", || cluster.api.send("POST", &path, Some(&object)).ok())["spec"]["forProvider"].take()
+    };
+    assert_eq!(stored(manifest("site"))["group"], "public");
+    assert_eq!(stored(windowed("zoned", "[{zone: UTC}]"))["updates"], json!([{"zone": "UTC"}]));
+
+    // Crossplane writes CRDs again and again: version 1 by Update, version 2 by forced apply.
+    let name = crds::name("MySQLv2");
+    let bridged = cluster.api.get("CustomResourceDefinition", &name);
+    crds::replace(cluster, [&database]);
+    let applied = cluster
+        .api
+        .send("APPLY", &format!("{}/{name}", url("CustomResourceDefinition")), Some(&database))
+        .unwrap();
+    assert_eq!(
+        (&applied["spec"], &applied["metadata"]["generation"]),
+        (&bridged["spec"], &bridged["metadata"]["generation"])
+    );
 }

@@ -7,6 +7,10 @@ use std::process::Command;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, Mutex};
 
+use k8s_openapi::ByteString;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
 use serde_json::{Value, json};
 
 use super::service::Service;
@@ -14,6 +18,7 @@ use super::{BINARY, ControlPlane, Output, Process, crds, eventually, until, url}
 
 pub const NAMESPACE: &str = "linode-migrate";
 pub const CHART: &str = "charts/linode-migrate";
+pub const SERVICE_HOST: &str = "linode-migrate.linode-migrate.svc";
 const NAME: &str = "linode-migrate";
 
 pub struct Pod {
@@ -160,6 +165,31 @@ impl Release {
     pub fn kill_all(&self) {
         self.service.endpoints.lock().unwrap().clear();
         self.pods.lock().unwrap().clear();
+    }
+
+    /// Keeps every replica from leading for that long, and so the controller from running.
+    pub fn hold_lease(&self, seconds: u32) {
+        let now = jiff::Timestamp::now().strftime("%FT%T.000000Z").to_string();
+        let held = json!({"holderIdentity": "test", "leaseDurationSeconds": seconds, "acquireTime": now, "renewTime": now});
+        self.cluster.api.patch("Lease", NAME, &json!({"spec": held}));
+    }
+
+    /// Trusts what the API server trusts.
+    pub fn client_tls(&self) -> Arc<ClientConfig> {
+        let mut configuration = self.cluster.api.get("MutatingWebhookConfiguration", NAME);
+        let ByteString(bundle) =
+            serde_json::from_value(configuration["webhooks"][0]["clientConfig"]["caBundle"].take()).unwrap();
+        let mut roots = RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_slice(&bundle).unwrap()).unwrap();
+        #[expect(deprecated, reason = "ring is the provider that the server uses")]
+        let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        Arc::new(
+            builder
+                .with_safe_default_protocol_versions()
+                .unwrap()
+                .with_root_certificates(roots)
+                .with_no_client_auth(),
+        )
     }
 
     pub fn leader(&self) -> usize {

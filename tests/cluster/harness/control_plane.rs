@@ -38,6 +38,7 @@ pub struct ControlPlane {
 struct Host {
     claim: TcpListener,
     dir: TempDir,
+    flags: &'static [&'static str],
 }
 
 impl Host {
@@ -65,7 +66,7 @@ impl Host {
             "--service-account-signing-key-file=server.key",
             "--service-account-issuer=https://127.0.0.1",
         ]);
-        Process::spawn(&mut command, dir.join("kube-apiserver.log"))
+        Process::spawn(command.args(self.flags), dir.join("kube-apiserver.log"))
     }
 
     fn kubeconfig(&self, name: &str, token: &str) -> PathBuf {
@@ -90,6 +91,11 @@ pub fn write_kubeconfig(path: &Path, cluster: &serde_json::Value, token: &str) -
 
 impl ControlPlane {
     pub fn start() -> Arc<Self> {
+        Self::start_with(&[])
+    }
+
+    /// With further flags for the API server.
+    pub fn start_with(flags: &'static [&'static str]) -> Arc<Self> {
         let is_free = |second| {
             [ETCD_PORT, API_PORT]
                 .iter()
@@ -98,7 +104,7 @@ impl ControlPlane {
         let claim = (77..200).find_map(|second| {
             TcpListener::bind((Ipv4Addr::new(127, second, 0, 1), CLAIM_PORT)).ok().filter(|_| is_free(second))
         });
-        let host = Host { claim: claim.unwrap(), dir: TempDir::new().unwrap() };
+        let host = Host { claim: claim.unwrap(), dir: TempDir::new().unwrap(), flags };
         let (address, dir) = (host.address(0, 1), host.dir.path());
 
         let identity = rcgen::generate_simple_self_signed([address.to_string()]).unwrap();

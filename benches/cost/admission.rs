@@ -1,0 +1,112 @@
+//! Single writes, taking turns between control planes that differ only in their admission.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::harness::{ControlPlane, LIST_WINDOW, MAP_WINDOW, Side, crds, until, url, windowed};
+use crate::load::{cluster_on, install, percentile, seconds};
+use crate::row;
+
+const ROUNDS: usize = 1000;
+const WARM_UP: usize = 100;
+
+const POLICY: &str = r#"
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicy
+metadata: {name: updates}
+spec:
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [database.linode.upbound.io], apiVersions: ["*"], resources: [mysqlv2s], operations: [CREATE]}
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: >-
+          [object.spec.forProvider.updates].map(u, JSONPatch{op: "replace", path: "/spec/forProvider/updates", value: [{
+            "dayOfWeek": dyn(int(u.day_of_week)), "duration": dyn(int(u.duration)),
+            "frequency": dyn(u.frequency), "hourOfDay": dyn(int(u.hour_of_day))}]})
+---
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: updates}
+spec: {policyName: updates}
+"#;
+
+/// A control plane that converts inside the API server, on the CRD as `bridged` has it.
+fn with_policy(bridged: &ControlPlane) -> Arc<ControlPlane> {
+    let cluster = ControlPlane::start_with(&[
+        "--feature-gates=MutatingAdmissionPolicy=true",
+        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+    ]);
+    let mut crd = bridged.api.get("CustomResourceDefinition", &crds::name("MySQLv2"));
+    crd["metadata"] = json!({"name": crds::name("MySQLv2")});
+    crds::replace(&cluster, [&crd]);
+    cluster.apply("", POLICY).ok();
+    cluster
+}
+
+/// The p50 and p99 in milliseconds of each variant of a write.
+fn compare<const N: usize>(write: impl Fn(usize, usize)) -> [(f64, f64); N] {
+    let mut samples = [(); N].map(|()| Vec::new());
+    for round in 0..WARM_UP + ROUNDS {
+        for variant in (0..N).map(|turn| (turn + round) % N) {
+            samples[variant].push(seconds(|| write(variant, round)) * 1000.0);
+        }
+    }
+    samples
+        .map(|mut samples| (percentile(&mut samples[WARM_UP..], 50), percentile(&mut samples[WARM_UP..], 99)))
+}
+
+pub fn run() -> Vec<String> {
+    let [plain, mutating, both] = [(); 3].map(|()| cluster_on(Side::After));
+    let releases = [install(&mutating), install(&both)];
+    mutating.api.delete("ValidatingWebhookConfiguration", "linode-migrate");
+    let policy = with_policy(&both);
+
+    let (list, map, path) =
+        (windowed("a", LIST_WINDOW), windowed("a", MAP_WINDOW), format!("{}?dryRun=All", url("MySQLv2")));
+    let variants = [(&plain, &list), (&mutating, &map), (&both, &map), (&policy, &map)];
+    let converts = |(cluster, object): (&Arc<ControlPlane>, &Value)| {
+        cluster
+            .api
+            .send("POST", &path, Some(object))
+            .is_ok_and(|created| created["spec"]["forProvider"]["updates"].is_array())
+    };
+    until("every variant converts", || variants.into_iter().all(converts));
+    let [baseline, measured @ ..] = compare::<4>(|variant, _| assert!(converts(variants[variant])));
+    let mut rows = Vec::new();
+    for (name, (p50, p99)) in
+        ["mutation only", "mutation and validation", "MutatingAdmissionPolicy"].iter().zip(measured)
+    {
+        rows.push(row(&format!("Create of a map, {name}, p50"), p50, baseline.0, "ms"));
+        rows.push(row(&format!("Create of a map, {name}, p99"), p99, baseline.1, "ms"));
+    }
+
+    let clusters = [&plain, &both];
+    for cluster in clusters {
+        cluster.api.create(&list);
+    }
+    let reviews = || {
+        let metrics = releases[1].pods.lock().unwrap()[0].get("/metrics");
+        let mut counts: Vec<_> =
+            metrics.lines().filter(|line| line.contains("reviews_total")).map(str::to_owned).collect();
+        counts.sort();
+        counts
+    };
+    // The controller's second sweep probes the webhook once.
+    std::thread::sleep(std::time::Duration::from_secs(12));
+    let before = reviews();
+    for (work, name, at) in [
+        ("Label edit", "a", ["metadata", "labels", "edit"]),
+        ("Status write", "a/status", ["status", "atProvider", "status"]),
+    ] {
+        let edit = |round: usize| json!({at[0]: {at[1]: {at[2]: round.to_string()}}});
+        let [baseline, measured] =
+            compare(|variant, round| drop(clusters[variant].api.patch("MySQLv2", name, &edit(round))));
+        rows.push(row(&format!("{work} of a migrated object, p50"), measured.0, baseline.0, "ms"));
+    }
+    assert_eq!(reviews(), before, "these writes must not reach the webhook");
+    rows
+}
