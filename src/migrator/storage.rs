@@ -1,18 +1,22 @@
 //! Kinds with two API versions: store every object in one of them, then take the other out of `storedVersions`.
 
+use std::time::Duration;
+
 use anyhow::Context;
 use serde_json::{Value, json};
 
 use super::Migrator;
 use super::report::{Entry, Report, State};
 use crate::cluster::{ApiError, Collection};
-use crate::engine::{Side, convert};
+use crate::engine::{Severity, Side, convert};
 use crate::object::{Object, items};
 use crate::rules::Kind;
 use crate::schema::storage_version;
 use crate::write::Write;
 
 const ATTEMPTS: usize = 10;
+/// An API server goes on storing the earlier version for a moment after its CRD changes.
+const SETTLE: Duration = Duration::from_secs(2);
 
 impl Migrator {
     pub(super) async fn rewrite_storage(
@@ -39,12 +43,16 @@ impl Migrator {
             }
             return Ok(());
         }
+        let is_mixed = crd["status"]["storedVersions"] != only_stored;
+        if is_mixed {
+            tokio::time::sleep(SETTLE).await;
+        }
         let unfinished =
             |report: &Report| [State::Blocked, State::Failed].map(|it| report.summary.get(&it).copied());
         let before = unfinished(report);
         self.each(kind, cluster.concurrency, report, |object| self.store_again(object, side)).await?;
         let saw_all = self.selection.names.is_empty() && self.selection.labels.is_none();
-        if !saw_all || unfinished(report) != before || crd["status"]["storedVersions"] == only_stored {
+        if !saw_all || unfinished(report) != before || !is_mixed {
             return Ok(());
         }
         let now = read().await?;
@@ -68,7 +76,9 @@ impl Migrator {
     async fn store_again(&self, mut object: Value, side: Side) -> anyhow::Result<Entry> {
         for _ in 0..ATTEMPTS {
             let mut findings = convert(&self.cluster.pack, &object, &[]).findings;
-            findings.retain(|finding| side == Side::After && finding.severity() != crate::Severity::Note);
+            // Status needs no decision: the provider observes it again.
+            findings
+                .retain(|it| side == Side::After && it.severity != Severity::Note && !it.path.in_status());
             let entry = Entry::new(&object, State::Current).with(findings);
             if entry.state == State::Blocked {
                 return Ok(entry);

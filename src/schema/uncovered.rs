@@ -71,3 +71,36 @@ pub(super) fn held(pack: &Pack, kind: &Kind, crd: &Value) -> Vec<Held> {
 fn root<'a>(crd: &'a Value, kind: &Kind) -> &'a Value {
     root_of(crd, kind).and_then(|at| at.get(crd)).unwrap_or(&Value::Null)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::engine::tests::PACK;
+
+    fn crd(fields: &Value) -> Value {
+        let root = json!({"properties": {"spec": {"properties": {"forProvider": {"properties": fields}}}}});
+        json!({"spec": {"versions": [{"name": "v1alpha1", "schema": {"openAPIV3Schema": root}}]}})
+    }
+
+    #[test]
+    fn a_reshaped_field_is_held_until_it_has_its_earlier_form_again() {
+        let kind = PACK.kinds().find(|kind| kind.name == "Instance").unwrap();
+        let write = |crd: &Value, stored: &Value| bridged_over(&PACK, kind, crd, Some(stored)).unwrap();
+        let paths =
+            |crd: &Value| held(&PACK, kind, crd).iter().map(|it| it.path.to_string()).collect::<Vec<_>>();
+        let old = crd(&json!({"group": {"type": "string"}, "alerts": {"type": "array"}}));
+        let new = crd(&json!({"alerts": {"type": "object"}, "added": {"type": "string"}}));
+
+        let (upgraded, warnings) = write(&new, &old);
+        assert_eq!(warnings, ["no rule covers this: spec.forProvider.alerts changed from list to object"]);
+        assert_eq!(paths(&upgraded), ["spec.forProvider.alerts"]);
+        assert_eq!(unbridged(&upgraded).unwrap(), new);
+        for again in [&new, &upgraded] {
+            assert_eq!(write(again, &upgraded), (upgraded.clone(), Vec::new()));
+        }
+        let (downgraded, warnings) = write(&old, &upgraded);
+        assert_eq!((paths(&downgraded), warnings), (Vec::new(), Vec::new()));
+    }
+}

@@ -25,7 +25,7 @@ fn two_versions_are_served_and_storage_is_rewritten() {
     let postgres = |name, window| api.create(&merged(windowed(name, window), "kind: PostgreSQLv2"));
     postgres("weekly", MAP_WINDOW);
     let monthly = postgres("monthly", "{frequency: monthly, week_of_month: '2'}");
-    let (release, _) =
+    let (release, pack) =
         install(&cluster, &folder, &pack().to_string(), "--set migrator.kinds={PostgreSQLv2,IP}");
 
     step("Both versions are served");
@@ -68,6 +68,13 @@ fn two_versions_are_served_and_storage_is_rewritten() {
     cluster.kubectl("annotate postgresqlv2 monthly linode-migrate/accept=monthly-window").ok();
     release.run_job_again().ok();
     assert_eq!(stored_versions("PostgreSQLv2"), json!([NEW]));
+
+    step("A rollback stores the old version again");
+    let mut versions = api.get("CustomResourceDefinition", &crds::name("IP"))["spec"]["versions"].take();
+    (versions[0]["storage"], versions[1]["storage"]) = (true.into(), false.into());
+    api.patch("CustomResourceDefinition", &crds::name("IP"), &json!({"spec": {"versions": versions}}));
+    cluster.tool(&format!("rollback --pack {pack} --kind IP")).ok().says("24 restored");
+    assert_eq!(stored_versions("IP"), json!([OLD]));
 
     step("With the webhook gone, the new version still reads from storage");
     // This pack leaves the controller nothing to do, which must not end its term.
