@@ -27,7 +27,7 @@ pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Rec
             match &rule.action {
                 Action::Reshape(action) => search.emptied_map(*section, path, &action.field),
                 Action::Remove(_) | Action::Rename(Rename { table: None, .. }) => {
-                    search.removed_field(rule, path)
+                    search.removed_field(rule, path);
                 }
                 Action::Rename(action) if *section == Section::Desired => search.renamed_field(path, action),
                 _ => {}

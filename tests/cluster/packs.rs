@@ -30,6 +30,8 @@ fn an_invented_provider_is_upgraded_with_the_reference_pages_pack() {
     let stored = || cluster.kubectl("get queue jobs -o json").ok().json();
     crds::replace(&cluster, [&yaml(ACME_OLD)]);
     cluster.apply("--server-side", QUEUE).ok();
+    let raw = folder.write("raw.yaml", acme_pack());
+    cluster.helm(&format!("template x {CHART} --set-file pack={raw}")).exits(1).says("must be the output of");
     let (release, pack) = install(&cluster, &folder, acme_pack(), "");
     until("the bridge is live", || {
         cluster.tool(&format!("plan --pack {pack} --format json")).json()["crds"][0]["probe"] == "live"
