@@ -80,7 +80,9 @@ mod tests {
     use crate::engine::tests::PACK;
 
     fn crd(fields: &Value) -> Value {
-        let root = json!({"properties": {"spec": {"properties": {"forProvider": {"properties": fields}}}}});
+        let rest = json!({"properties": fields.get("group").map_or(json!({}), |it| json!({"group": it}))});
+        let spec = json!({"properties": {"forProvider": {"properties": fields}, "initProvider": rest}});
+        let root = json!({"properties": {"spec": spec, "status": {"properties": {"atProvider": rest}}}});
         json!({"spec": {"versions": [{"name": "v1alpha1", "schema": {"openAPIV3Schema": root}}]}})
     }
 
