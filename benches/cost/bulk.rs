@@ -127,7 +127,7 @@ pub fn handover() -> Vec<String> {
     let _release = install(&cluster);
     crds::write(&cluster, Side::After);
     let provider = RUNTIME.spawn(observe(cluster.api.client.clone()));
-    cluster.tool("migrate --kind=MySQLv2").ok();
+    until("the webhook follows", || cluster.tool("plan --kind=MySQL").stdout.contains("bridge is live"));
     let [first, all, last] = ["db-0", "rest", "db-1"].map(|batch| {
         run_tool(&cluster, &format!("migrate --rate-limit=0 --kind=MySQL --selector=batch={batch}")).0
     });

@@ -38,6 +38,9 @@ pub fn decide(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Requ
     for part in written_parts(request) {
         part.assign(&mut object, part.get(&conversion.object).cloned());
     }
+    if let Some(stored) = request.stored().filter(|stored| differs_only_in_times(&object, stored)) {
+        object["metadata"]["managedFields"] = stored["metadata"]["managedFields"].clone();
+    }
     let mut warnings: Vec<_> = conversion.findings.iter().map(|finding| warning("", finding)).collect();
     if crd.side == Side::Before && !request.writes_status() {
         warnings.extend(
@@ -45,6 +48,23 @@ pub fn decide(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Requ
         );
     }
     Verdict { refusal: None, object: Some(object), warnings, findings: conversion.findings }
+}
+
+/// The API server stamps a client-side apply before we convert it. Left so, applying an old manifest again
+/// would be a write each time, and would wake the provider.
+fn differs_only_in_times(object: &Value, stored: &Value) -> bool {
+    let timeless = |object: &Value| {
+        let mut metadata = object["metadata"].clone();
+        if let Some(entries) = metadata.get_mut("managedFields").and_then(Value::as_array_mut) {
+            entries.iter_mut().filter_map(Value::as_object_mut).for_each(|entry| drop(entry.remove("time")));
+            entries.sort_by_key(|entry| {
+                ["manager", "operation", "subresource"].map(|key| entry[key].to_string())
+            });
+        }
+        metadata
+    };
+    let same = |part: &str| object[part] == stored[part];
+    same("spec") && same("status") && !same("metadata") && timeless(object) == timeless(stored)
 }
 
 /// The API server takes status only from a write to the subresource, and nothing else from that.

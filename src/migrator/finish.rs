@@ -71,6 +71,15 @@ impl Migrator {
         if survey.count_on(Side::Before) > 0 {
             survey.problems.push("The provider is not upgraded yet.".to_owned());
         }
+        for kind in self.cluster.pack.kinds() {
+            let crd = self.cluster.get(&Collection::crds(), &kind.crd_name()).await?.unwrap_or_default();
+            if kind.new_version.is_some() && crd["spec"]["conversion"]["strategy"] == "Webhook" {
+                let name = kind.crd_name();
+                survey.problems.push(format!(
+                    "{name} still calls the conversion webhook. Replace it with the provider's own CRD."
+                ));
+            }
+        }
         let entries = std::mem::take(&mut survey.objects);
         survey.summary.retain(|state, _| *state == State::Current);
         for mut entry in entries {

@@ -183,6 +183,11 @@ fn assert_secrets_are_intact(cluster: &ControlPlane, original: &Snapshot) {
     }
 }
 
+/// `managedFields` count in seconds, so a write in the same second can pass for none.
+fn await_next_timestamp() {
+    std::thread::sleep(std::time::Duration::from_secs(1));
+}
+
 fn old_shapes_convert(cluster: &ControlPlane) {
     for (name, mode) in [("client", ""), ("server", "--server-side")] {
         // Paused, so that only our applies write to it.
@@ -192,6 +197,7 @@ fn old_shapes_convert(cluster: &ControlPlane) {
         let stored =
             cluster.api.until("MySQLv2", name, "is paused", |it| it["status"]["conditions"].is_array());
         assert_eq!(stored["spec"]["forProvider"]["updates"], yaml(LIST_WINDOW));
+        await_next_timestamp();
         cluster.apply(mode, &map_shaped).ok();
         assert_eq!(cluster.api.get("MySQLv2", name), stored);
         for typo in ["{day_of_wek: '7'}", "[{day_of_wek: 7}]"] {
@@ -301,6 +307,7 @@ fn removed_fields_are_rejected_or_converted(scene: &Scene) {
         for (object, (.., converted)) in first.iter().zip(cases) {
             assert_eq!(object["spec"]["forProvider"], yaml(converted));
         }
+        await_next_timestamp();
         cluster.apply(mode, &all).ok();
         assert_eq!(stored().map(|object| object["spec"].clone()), first.map(|object| object["spec"].clone()));
     }
