@@ -15,7 +15,8 @@ pub fn decide(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Requ
         return Verdict::default();
     };
     let input = as_it_would_be_stored(request);
-    let mut conversion = convert_write(admission.pack, &input, request.stored(), &crd.target);
+    let mut conversion =
+        convert_write(admission.pack, &input, request.stored().map(slim).as_ref(), &crd.target);
     conversion.findings.retain(|finding| finding.path.in_status() == request.writes_status());
 
     let is_refused = |finding: &Finding| {
@@ -70,7 +71,7 @@ fn differs_only_in_times(object: &Value, stored: &Value) -> bool {
 /// The API server takes status only from a write to the subresource, and nothing else from that.
 fn written_parts(request: &Request) -> Vec<Location> {
     let parts: &[&[&str]] =
-        if request.writes_status() { &[&["status"]] } else { &[&["spec"], &["metadata"]] };
+        if request.writes_status() { &[&["status"]] } else { &[&["spec"], &["metadata", "annotations"]] };
     parts.iter().map(|keys| Location::from_keys(keys)).collect()
 }
 
@@ -80,9 +81,20 @@ fn as_it_would_be_stored(request: &Request) -> Value {
         Some(stored) if request.writes_status() => (stored, &request.object),
         _ => (&request.object, &request.old_object),
     };
-    let mut object = rest.clone();
+    let mut object = slim(rest);
     status.assign(&mut object, status.get(with_status).cloned());
     object
+}
+
+/// A copy without `managedFields`, which are most of an object and would be copied at each step.
+fn slim(object: &Value) -> Value {
+    let without = |map: &Value, left_out: &str| -> Value {
+        let members = map.as_object().into_iter().flatten().filter(|(key, _)| *key != left_out);
+        members.map(|(key, value)| (key.clone(), value.clone())).collect()
+    };
+    let mut slim = without(object, "metadata");
+    slim["metadata"] = without(&object["metadata"], "managedFields");
+    slim
 }
 
 /// What the new provider will make of the fields that have not changed yet.

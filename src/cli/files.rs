@@ -5,12 +5,16 @@ use std::path::PathBuf;
 
 use anyhow::{anyhow, ensure};
 use clap::{Args, Subcommand};
+use rayon::prelude::*;
 
 use super::Exit;
 use super::options::PackOptions;
 use crate::compositions::Context;
 use crate::files::report::{Format, Report, count};
 use crate::files::{self, Examined, Overlays, Source, Unreadable};
+
+/// Examined on all cores, then handled in order. It bounds the memory that waits in between.
+const FILES_AT_ONCE: usize = 128;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -121,10 +125,16 @@ impl Input {
         }
         let overlays = Overlays::around(&sources);
         let mut report = Report::default();
-        for source in &sources {
-            let outcome = source.read().and_then(|text| files::examine(&context, &overlays, source, text));
-            report
-                .add(source, outcome.and_then(|mut file| handle(source, &mut file).map(|()| file.findings)));
+        let examine = |source: &Source| {
+            source.read().and_then(|text| files::examine(&context, &overlays, source, text))
+        };
+        for batch in sources.chunks(FILES_AT_ONCE) {
+            for (source, outcome) in batch.iter().zip(batch.par_iter().map(examine).collect::<Vec<_>>()) {
+                report.add(
+                    source,
+                    outcome.and_then(|mut file| handle(source, &mut file).map(|()| file.findings)),
+                );
+            }
         }
         Ok(report)
     }

@@ -69,6 +69,8 @@ fn two_versions_are_served_and_storage_is_rewritten() {
     release.run_job_again().ok();
     assert_eq!(stored_versions("PostgreSQLv2"), json!([NEW]));
 
+    cluster.tool(&format!("finish --pack {pack}")).exits(1).says("still calls the conversion webhook");
+
     step("A rollback stores the old version again");
     let mut versions = api.get("CustomResourceDefinition", &crds::name("IP"))["spec"]["versions"].take();
     (versions[0]["storage"], versions[1]["storage"]) = (true.into(), false.into());
