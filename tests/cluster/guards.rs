@@ -107,17 +107,7 @@ fn doubtful_databases_are_reported_and_left_alone() {
     cluster.tool("migrate --name drifted").ok();
     assert_eq!(scene.provider.ledger(), [r#"change drifted type to "g6-nanode-1""#]);
 
-    step("The runbook's way out of a pending deletion");
-    api.patch("Secret", "leaving", &yaml("metadata: {ownerReferences: null}"));
-    api.patch("MySQL", "leaving", &yaml("metadata: {finalizers: null}"));
-    let id = json!({"metadata": {"annotations": {ID: ids[6]}}});
-    cluster
-        .apply("", &merged(old_database("MySQL", "leaving"), &id.to_string()))
-        .ok()
-        .says("until `migrate` hands it over");
-    cluster.tool("migrate --name leaving").ok();
-    assert_eq!(api.get("Secret", "leaving")["metadata"]["ownerReferences"][0]["kind"], "MySQLv2");
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    the_runbook_leads_out_of_a_pending_deletion(&scene, &ids[6]);
 
     step("A CRD that was deleted past the guard");
     api.delete("ValidatingWebhookConfiguration", "linode-migrate");
@@ -142,4 +132,19 @@ fn early_successors_and_crd_deletions_are_refused(cluster: &ControlPlane, id: &s
         .kubectl(&format!("delete crd {}", crds::name("PostgreSQL")))
         .denied("1 object(s) that are not handed over")
         .says("doomed");
+}
+
+/// `id` is that of the MySQL "leaving".
+fn the_runbook_leads_out_of_a_pending_deletion(scene: &Scene, id: &str) {
+    let (cluster, api) = (&scene.cluster, &scene.cluster.api);
+    api.patch("Secret", "leaving", &yaml("metadata: {ownerReferences: null}"));
+    api.patch("MySQL", "leaving", &yaml("metadata: {finalizers: null}"));
+    let identified = json!({"metadata": {"annotations": {ID: id}}});
+    cluster
+        .apply("", &merged(old_database("MySQL", "leaving"), &identified.to_string()))
+        .ok()
+        .says("until `migrate` hands it over");
+    cluster.tool("migrate --name leaving").ok();
+    assert_eq!(api.get("Secret", "leaving")["metadata"]["ownerReferences"][0]["kind"], "MySQLv2");
+    assert_eq!(scene.provider.ledger(), [""; 0]);
 }
