@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{descend, root_of};
 use crate::names::STAND_IN;
-use crate::path::{FieldPath, Location, Step};
+use crate::path::Location;
 use crate::rules::{Action, Pack, Section, Succession};
 use crate::versioned::Versioned;
 
@@ -27,13 +27,10 @@ pub fn stand_in(pack: &Pack, succession: Succession<'_>, successor_crd: &Value) 
 
     let differing =
         pack.rules_for(old).filter(|rule| matches!(rule.action, Action::Remove(_) | Action::Reshape(_)));
-    for (_, path) in
-        differing.flat_map(|rule| &rule.paths).filter(|(_, path)| !path.steps().contains(&Step::Each))
-    {
+    for (_, path) in differing.flat_map(|rule| &rule.paths).filter(|(_, path)| !path.crosses_list()) {
         descend(&root, path).set(&mut version, json!({"x-kubernetes-preserve-unknown-fields": true}));
     }
-    let observed: FieldPath = Section::Observed.path();
-    descend(&root, &observed)
+    descend(&root, &Section::Observed.path())
         .set(&mut version, json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}));
 
     Some(json!({
