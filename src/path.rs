@@ -76,33 +76,46 @@ impl FieldPath {
 
     /// The one place that [`Self::before_list`] stands for.
     pub fn anchor(&self) -> Location {
-        let keys = self.0.iter().map_while(|step| match step {
-            Step::Key(key) => Some(Part::Key(key.clone())),
-            Step::Each => None,
-        });
-        Location(keys.collect())
+        self.at(&[])
     }
 
     /// Every place in `root` that this pattern matches, in document order.
     pub fn find<'a>(&self, root: &'a Value) -> Vec<(Location, &'a Value)> {
-        fn walk<'a>(steps: &[Step], value: &'a Value, at: &Location, found: &mut Vec<(Location, &'a Value)>) {
+        fn walk<'a>(
+            steps: &[Step],
+            value: &'a Value,
+            indices: &mut Vec<usize>,
+            found: &mut impl FnMut(&[usize], &'a Value),
+        ) {
             match steps.split_first() {
-                None => found.push((at.clone(), value)),
+                None => found(indices, value),
                 Some((Step::Key(key), rest)) => {
                     if let Some(child) = value.get(key) {
-                        walk(rest, child, &at.key(key), found);
+                        walk(rest, child, indices, found);
                     }
                 }
                 Some((Step::Each, rest)) => {
                     for (index, child) in value.as_array().into_iter().flatten().enumerate() {
-                        walk(rest, child, &at.index(index), found);
+                        indices.push(index);
+                        walk(rest, child, indices, found);
+                        indices.pop();
                     }
                 }
             }
         }
         let mut found = Vec::new();
-        walk(&self.0, root, &Location::default(), &mut found);
+        walk(&self.0, root, &mut Vec::new(), &mut |indices, value| found.push((self.at(indices), value)));
         found
+    }
+
+    /// The place that has these indices for its lists. It ends at the first list that has none.
+    fn at(&self, indices: &[usize]) -> Location {
+        let mut indices = indices.iter();
+        let parts = self.0.iter().map_while(|step| match step {
+            Step::Key(key) => Some(Part::Key(key.clone())),
+            Step::Each => indices.next().copied().map(Part::Index),
+        });
+        Location(parts.collect())
     }
 }
 

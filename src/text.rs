@@ -1,12 +1,15 @@
 //! Showing users' values inside messages.
 
+use std::fmt::Write;
+
 use serde_json::Value;
 
 const LONGEST_VALUE: usize = 160;
 
 /// A value as one line of YAML that can be pasted back into a manifest. Very long ones are cut.
 pub fn inline(value: &Value) -> String {
-    let whole = flow(value);
+    let mut whole = String::new();
+    flow(&mut whole, value);
     match whole.char_indices().nth(LONGEST_VALUE) {
         Some((end, _)) => format!("{}…", &whole[..end]),
         None => whole,
@@ -17,40 +20,61 @@ pub fn inline_str(text: &str) -> String {
     inline(&Value::from(text))
 }
 
-fn flow(value: &Value) -> String {
+fn flow(line: &mut String, value: &Value) {
     match value {
-        Value::String(text) => scalar(text),
-        Value::Array(entries) => format!("[{}]", join(entries.iter().map(flow))),
-        Value::Object(members) => {
-            format!(
-                "{{{}}}",
-                join(members.iter().map(|(key, value)| format!("{}: {}", scalar(key), flow(value))))
-            )
+        Value::String(text) => scalar(line, text),
+        Value::Array(entries) => {
+            line.push('[');
+            separated(line, entries, flow);
+            line.push(']');
         }
-        other => other.to_string(),
+        Value::Object(members) => {
+            line.push('{');
+            separated(line, members, |line, (key, value)| {
+                scalar(line, key);
+                line.push_str(": ");
+                flow(line, value);
+            });
+            line.push('}');
+        }
+        other => line.push_str(&other.to_string()),
     }
 }
 
-fn scalar(text: &str) -> String {
+fn scalar(line: &mut String, text: &str) {
     const NOT_STRINGS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
     let plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
         && !NOT_STRINGS.iter().any(|word| word.eq_ignore_ascii_case(text));
-    if plain { text.to_owned() } else { one_line(&Value::from(text).to_string()) }
+    if plain { line.push_str(text) } else { line.push_str(&one_line(&Value::from(text).to_string())) }
 }
 
 /// Escapes what would break a line, a header or a terminal.
 pub fn one_line(text: &str) -> String {
-    let escape = |c: char| {
-        let breaks = c.is_control() || c == '\u{2028}' || c == '\u{2029}';
-        if breaks { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }
-    };
-    text.chars().map(escape).collect()
+    let mut line = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() || c == '\u{2028}' || c == '\u{2029}' {
+            // Writing to a string cannot fail.
+            let _ = write!(line, "\\u{:04x}", u32::from(c));
+        } else {
+            line.push(c);
+        }
+    }
+    line
 }
 
 /// Joins with commas.
 pub fn join<T: AsRef<str>>(parts: impl IntoIterator<Item = T>) -> String {
-    parts.into_iter().map(|part| part.as_ref().to_owned()).collect::<Vec<_>>().join(", ")
+    let mut line = String::new();
+    separated(&mut line, parts, |line, part| line.push_str(part.as_ref()));
+    line
+}
+
+fn separated<T>(line: &mut String, parts: impl IntoIterator<Item = T>, write: impl Fn(&mut String, T)) {
+    for (position, part) in parts.into_iter().enumerate() {
+        line.push_str(if position == 0 { "" } else { ", " });
+        write(line, part);
+    }
 }
 
 #[cfg(test)]

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::harness::{ControlPlane, LIST_WINDOW, MAP_WINDOW, Side, crds, until, url, windowed};
-use crate::load::{cluster_on, install, percentile, seconds};
-use crate::row;
+use crate::gauges::{Metrics, percentile, seconds};
+use crate::harness::{ControlPlane, LIST_WINDOW, MAP_WINDOW, Release, Side, crds, until, url, windowed};
+use crate::load::{cluster_on, install, settle};
+use crate::table::Table;
 
-const ROUNDS: usize = 1000;
+const ROUNDS: usize = 2000;
 const WARM_UP: usize = 100;
 
 const POLICY: &str = r#"
@@ -59,7 +60,20 @@ fn compare<const N: usize>(write: impl Fn(usize, usize)) -> [(f64, f64); N] {
         .map(|mut samples| (percentile(&mut samples[WARM_UP..], 50), percentile(&mut samples[WARM_UP..], 99)))
 }
 
-pub fn run() -> Vec<String> {
+/// The seconds spent so far on mutation: in the API server's plugin, in its calls to us, and in our handler.
+fn mutation_seconds(cluster: &ControlPlane, release: &Release) -> [f64; 3] {
+    let api_server = Metrics::of_api_server(cluster);
+    [
+        api_server.sum(
+            "apiserver_admission_controller_admission_duration_seconds_sum",
+            &["MutatingAdmissionWebhook"],
+        ),
+        api_server.sum("apiserver_admission_webhook_admission_duration_seconds_sum", &["admit"]),
+        Metrics::of_pod(release).sum("linode_migrate_review_duration_seconds_sum", &["mutate"]),
+    ]
+}
+
+pub fn creates(table: &mut Table) {
     let [plain, mutating, both] = [(); 3].map(|()| cluster_on(Side::After));
     let releases = [install(&mutating), install(&both)];
     mutating.api.delete("ValidatingWebhookConfiguration", "linode-migrate");
@@ -75,38 +89,59 @@ pub fn run() -> Vec<String> {
             .is_ok_and(|created| created["spec"]["forProvider"]["updates"].is_array())
     };
     until("every variant converts", || variants.into_iter().all(converts));
+    settle(&[&plain, &mutating, &both, &policy]);
+    let before = mutation_seconds(&mutating, &releases[0]);
     let [baseline, measured @ ..] = compare::<4>(|variant, _| assert!(converts(variants[variant])));
-    let mut rows = Vec::new();
+    let after = mutation_seconds(&mutating, &releases[0]);
     for (name, (p50, p99)) in
         ["mutation only", "mutation and validation", "MutatingAdmissionPolicy"].iter().zip(measured)
     {
-        rows.push(row(&format!("Create of a map, {name}, p50"), p50, baseline.0, "ms"));
-        rows.push(row(&format!("Create of a map, {name}, p99"), p99, baseline.1, "ms"));
+        table.compare(&format!("Create of a map, {name}, p50"), p50, baseline.0, "ms");
+        table.compare(&format!("Create of a map, {name}, p99"), p99, baseline.1, "ms");
     }
+    let [plugin, call, handler] =
+        [0, 1, 2].map(|at| (after[at] - before[at]) * 1000.0 / (WARM_UP + ROUNDS) as f64);
+    let work = "Create of a map, mutation only";
+    table.share(work, "API server: matching and copying", plugin - call);
+    table.share(work, "API server and network: encoding, HTTPS, patching", call - handler);
+    table.share(work, "our handler", handler);
+}
 
-    let clusters = [&plain, &both];
-    for cluster in clusters {
-        cluster.api.create(&list);
+/// A control plane that has our webhooks with the condition `false`: the least that any condition costs.
+fn with_idle_conditions(installed: &ControlPlane) -> Arc<ControlPlane> {
+    let cluster = cluster_on(Side::After);
+    for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
+        let mut configuration = installed.api.get(kind, "linode-migrate");
+        configuration["metadata"] = json!({"name": "idle"});
+        for webhook in configuration["webhooks"].as_array_mut().unwrap() {
+            webhook["matchConditions"][0]["expression"] = "false".into();
+        }
+        cluster.api.create(&configuration);
     }
-    let reviews = || {
-        let metrics = releases[1].pods.lock().unwrap()[0].get("/metrics");
-        let mut counts: Vec<_> =
-            metrics.lines().filter(|line| line.contains("reviews_total")).map(str::to_owned).collect();
-        counts.sort();
-        counts
-    };
+    cluster
+}
+
+pub fn edits(table: &mut Table) {
+    let (plain, installed) = (cluster_on(Side::After), cluster_on(Side::After));
+    let release = install(&installed);
+    let idle = with_idle_conditions(&installed);
+    let clusters = [&*plain, &*installed, &*idle];
+    for cluster in clusters {
+        cluster.api.create(&windowed("a", LIST_WINDOW));
+    }
     // The controller's second sweep probes the webhook once.
     std::thread::sleep(std::time::Duration::from_secs(12));
+    let reviews = || Metrics::of_pod(&release).sum("linode_migrate_reviews_total", &[]);
     let before = reviews();
     for (work, name, at) in [
         ("Label edit", "a", ["metadata", "labels", "edit"]),
         ("Status write", "a/status", ["status", "atProvider", "status"]),
     ] {
         let edit = |round: usize| json!({at[0]: {at[1]: {at[2]: round.to_string()}}});
-        let [baseline, measured] =
+        let [baseline, measured, least] =
             compare(|variant, round| drop(clusters[variant].api.patch("MySQLv2", name, &edit(round))));
-        rows.push(row(&format!("{work} of a migrated object, p50"), measured.0, baseline.0, "ms"));
+        table.compare(&format!("{work} of a migrated object, p50"), measured.0, baseline.0, "ms");
+        table.compare(&format!("{work}, conditions `false` and no server, p50"), least.0, baseline.0, "ms");
     }
-    assert_eq!(reviews(), before, "these writes must not reach the webhook");
-    rows
+    assert!(reviews() - before < 1.0, "these writes must not reach the webhook");
 }

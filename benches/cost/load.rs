@@ -1,12 +1,13 @@
-//! Clusters to measure on, and ways to load and time them.
+//! Clusters to measure on, and ways to load them.
 
 use std::process::Command;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Api, BINARY, ControlPlane, Process, Release, Side, crds, merged, url};
+use crate::gauges::{api_server_cpu_seconds, cpu_seconds, memory, seconds};
+use crate::harness::{Api, BINARY, ControlPlane, Process, Release, Side, crds, merged, until, url};
 
 pub fn cluster_on(side: Side) -> Arc<ControlPlane> {
     let cluster = ControlPlane::start();
@@ -16,21 +17,21 @@ pub fn cluster_on(side: Side) -> Arc<ControlPlane> {
 
 /// The chart with one replica, once it has bridged the CRDs.
 pub fn install(cluster: &Arc<ControlPlane>) -> Release {
-    let release = Release::install(cluster, "--set replicas=1");
+    let release = Release::without_relay(cluster);
+    release.roll_out();
     let is_bridged = |crd: &Value| crd.to_string().contains("linode-migrate/bridge");
     cluster.api.until("CustomResourceDefinition", &crds::name("MySQLv2"), "is bridged", is_bridged);
     release
 }
 
-pub fn seconds(work: impl FnOnce()) -> f64 {
-    let started = Instant::now();
-    work();
-    started.elapsed().as_secs_f64()
-}
-
-pub fn percentile(samples: &mut [f64], percent: usize) -> f64 {
-    samples.sort_by(f64::total_cmp);
-    samples[samples.len() * percent / 100]
+/// Waits out what set-up has left the API servers to do, such as publishing a changed CRD's schema.
+pub fn settle(clusters: &[&ControlPlane]) {
+    let used = || clusters.iter().map(|cluster| api_server_cpu_seconds(cluster)).sum::<f64>();
+    until("the API servers are at rest", || {
+        let before = used();
+        std::thread::sleep(Duration::from_secs(2));
+        used() - before < 0.3 * clusters.len() as f64
+    });
 }
 
 /// Calls `work` with each number below `count`, on that many threads.
@@ -43,44 +44,54 @@ pub fn in_parallel(count: usize, threads: usize, work: impl Fn(usize) + Sync) {
     });
 }
 
-/// Stores copies named `PREFIX-NUMBER`, with the label `batch: PREFIX`.
-pub fn store(api: &Api, object: &Value, prefix: &str, count: usize) {
-    let labelled = merged(object.clone(), &format!("metadata: {{labels: {{batch: {prefix}}}}}"));
+/// Stores copies named `copy-NUMBER`, with their status if `object` has one.
+pub fn store(api: &Api, object: &Value, count: usize) {
     in_parallel(count, 16, |number| {
-        let mut copy = labelled.clone();
-        copy["metadata"]["name"] = format!("{prefix}-{number}").into();
+        let mut copy = object.clone();
+        copy["metadata"]["name"] = format!("copy-{number}").into();
         api.create(&copy);
+        if let (Some(kind), Some(status)) = (object["kind"].as_str(), object.get("status")) {
+            api.patch(kind, &format!("copy-{number}/status"), &json!({"status": status}));
+        }
     });
 }
 
-/// Times label patches that each change one of the 1,000 objects stored under the prefix `plain`.
-pub fn plain_patches(api: &Api, kind: &str, count: usize, threads: usize) -> f64 {
-    let run = jiff::Timestamp::now().as_millisecond();
+/// A database that a provider has made, as far as admission and the handover look.
+pub fn live(database: Value, name: &str) -> Value {
+    let marks = format!(
+        "metadata: {{name: {name}, annotations: {{crossplane.io/external-name: {name}}}, finalizers: [finalizer.managedresource.crossplane.io]}}"
+    );
+    merged(database, &marks)
+}
+
+/// Times label patches that each change one of the stored copies.
+pub fn plain_patches(api: &Api, kind: &str, copies: std::ops::Range<usize>, threads: usize) -> f64 {
+    let label = json!({"metadata": {"labels": {"edit": "plain"}}});
     let patch = |number| {
-        let label = json!({"metadata": {"labels": {"edit": format!("{run}-{number}")}}});
-        api.send("PATCH", &format!("{}/plain-{}", url(kind), number % 1000), Some(&label)).unwrap();
+        api.send("PATCH", &format!("{}/copy-{}", url(kind), copies.start + number), Some(&label)).unwrap();
     };
-    seconds(|| in_parallel(count, threads, patch))
+    seconds(|| in_parallel(copies.len(), threads, patch))
 }
 
-/// A field of `/proc/ID/status`, in MiB.
-pub fn memory(process: &Process, field: &str) -> Option<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).ok()?;
-    let line = status.lines().find(|line| line.starts_with(field))?;
-    Some(line.split_whitespace().nth(1)?.parse::<f64>().ok()? / 1024.0)
+#[derive(Default)]
+pub struct Usage {
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    pub peak_mebibytes: f64,
 }
 
-/// Runs our binary to a clean end, and gives its seconds and its peak memory.
-pub fn run_tool(cluster: &ControlPlane, args: &str) -> (f64, f64) {
+/// Runs our binary to a clean end.
+pub fn run_tool(cluster: &ControlPlane, args: &str) -> Usage {
     let mut command: Command = cluster.command(BINARY);
-    let mut peak = 0.0;
-    let took = seconds(|| {
+    let mut usage = Usage::default();
+    usage.seconds = seconds(|| {
         let mut process = Process::spawn(command.args(args.split(' ')), cluster.dir().join("tool.log"));
         while process.exit_code().is_none() {
-            peak = memory(&process, "VmHWM").unwrap_or(peak);
-            std::thread::sleep(Duration::from_millis(10));
+            usage.peak_mebibytes = memory(&process, "VmHWM").unwrap_or(usage.peak_mebibytes);
+            usage.cpu_seconds = cpu_seconds(&process).unwrap_or(usage.cpu_seconds);
+            std::thread::sleep(Duration::from_millis(20));
         }
         assert_eq!(process.exit_code(), Some(0), "{}", process.log());
     });
-    (took, peak)
+    usage
 }

@@ -7,20 +7,32 @@
 mod harness;
 
 mod admission;
-mod bulk;
 mod files;
+mod gauges;
+mod handover;
 mod load;
+mod memory;
+mod migrate;
+mod sweep;
+mod table;
 mod throughput;
 
-/// Measures something, and gives lines of the table.
-type Benchmark = fn() -> Vec<String>;
+use table::Table;
 
-const BENCHMARKS: [(&str, Benchmark); 6] = [
-    ("admission", admission::run),
+/// As in the product, for the baselines that run in this binary.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+type Benchmark = fn(&mut Table);
+
+const BENCHMARKS: [(&str, Benchmark); 8] = [
+    ("create", admission::creates),
+    ("edit", admission::edits),
     ("throughput", throughput::run),
-    ("sweep", bulk::sweep),
-    ("migrate", bulk::migrate),
-    ("handover", bulk::handover),
+    ("memory", memory::run),
+    ("migrate", migrate::run),
+    ("handover", handover::run),
+    ("sweep", sweep::run),
     ("check", files::run),
 ];
 
@@ -34,15 +46,11 @@ fn main() {
     for arg in &args {
         assert!(BENCHMARKS.iter().any(|(name, _)| name == arg), "there is no benchmark {arg}");
     }
-    let chosen = BENCHMARKS.iter().filter(|(name, _)| args.is_empty() || args.iter().any(|arg| arg == name));
-    let rows: Vec<_> = chosen.flat_map(|(_, run)| run()).collect();
-    println!("\n| Work | Measured | Baseline | Ratio |\n|---|---|---|---|\n{}", rows.join("\n"));
-}
-
-fn row(work: &str, measured: f64, baseline: f64, unit: &str) -> String {
-    format!("| {work} | {measured:.2} {unit} | {baseline:.2} {unit} | {:.2} |", measured / baseline)
-}
-
-fn memory_row(work: &str, mebibytes: f64) -> String {
-    format!("| {work} | {mebibytes:.1} MiB | | |")
+    let mut table = Table::default();
+    for (_, run) in
+        BENCHMARKS.iter().filter(|(name, _)| args.is_empty() || args.iter().any(|arg| arg == name))
+    {
+        run(&mut table);
+    }
+    println!("{table}");
 }

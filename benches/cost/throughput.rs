@@ -8,22 +8,24 @@ use std::time::{Duration, Instant};
 
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use futures::future::{join_all, try_join_all};
 use k8s_openapi::ByteString;
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 
 use crate::harness::{
     MAP_WINDOW, NAMESPACE, Process, RUNTIME, SERVICE_HOST, Side, until, url, windowed, yaml,
 };
-use crate::load::{cluster_on, install};
-use crate::row;
+use crate::load::{cluster_on, install, settle};
+use crate::table::Table;
 
 pub const BASELINE_SERVER: &str = "baseline-server";
 const CONNECTIONS: usize = 200;
-const ROUND: Duration = Duration::from_secs(3);
-const ROUNDS: u32 = 3;
+const ROUND: Duration = Duration::from_secs(2);
+const ROUNDS: usize = 5;
 
 /// The same HTTP and TLS libraries, allowing everything without parsing it. The product has no such switch.
 pub fn serve_baseline(address: SocketAddr, folder: &Path) {
@@ -36,10 +38,26 @@ pub fn serve_baseline(address: SocketAddr, folder: &Path) {
     });
 }
 
-async fn hammer(tls: TlsConnector, address: SocketAddr, request: Arc<String>, until: Instant) -> u32 {
+type Connection = BufReader<TlsStream<TcpStream>>;
+
+async fn connect(tls: &TlsConnector, address: SocketAddr) -> Connection {
     let connection = TcpStream::connect(address).await.unwrap();
     connection.set_nodelay(true).unwrap();
-    let mut stream = BufReader::new(tls.connect(SERVICE_HOST.try_into().unwrap(), connection).await.unwrap());
+    BufReader::new(tls.connect(SERVICE_HOST.try_into().unwrap(), connection).await.unwrap())
+}
+
+/// Thousands of answers a second, each of which must hold `expected`.
+async fn rate(tls: &TlsConnector, address: SocketAddr, request: &Arc<str>, expected: &'static str) -> f64 {
+    let connections = join_all((0..CONNECTIONS).map(|_| connect(tls, address))).await;
+    let started = Instant::now();
+    let clients = connections
+        .into_iter()
+        .map(|it| tokio::spawn(hammer(it, request.clone(), expected, started + ROUND)));
+    let answered: u32 = try_join_all(clients).await.unwrap().iter().sum();
+    f64::from(answered) / started.elapsed().as_secs_f64() / 1000.0
+}
+
+async fn hammer(mut stream: Connection, request: Arc<str>, expected: &str, until: Instant) -> u32 {
     let (mut answered, mut line, mut body) = (0, String::new(), Vec::new());
     while Instant::now() < until {
         stream.write_all(request.as_bytes()).await.unwrap();
@@ -53,13 +71,13 @@ async fn hammer(tls: TlsConnector, address: SocketAddr, request: Arc<String>, un
             }
         }
         stream.read_exact(&mut body).await.unwrap();
-        assert!(str::from_utf8(&body).unwrap().contains(r#""allowed":true"#));
+        assert!(str::from_utf8(&body).unwrap().contains(expected));
         answered += 1;
     }
     answered
 }
 
-pub fn run() -> Vec<String> {
+pub fn run(table: &mut Table) {
     let cluster = cluster_on(Side::After);
     let release = install(&cluster);
     let secret = cluster
@@ -86,21 +104,14 @@ pub fn run() -> Vec<String> {
     object["spec"]["forProvider"]["updates"] = yaml(MAP_WINDOW);
     let body =
         json!({"request": {"uid": "1", "operation": "CREATE", "dryRun": true, "object": object}}).to_string();
-    let request = Arc::new(format!(
+    let request = Arc::from(format!(
         "POST /mutate HTTP/1.1\r\nhost: pod\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
         body.len()
     ));
     let (tls, ours) = (TlsConnector::from(release.client_tls()), release.pods.lock().unwrap()[0].https);
-    let mut rates = [0.0; 2];
-    for _ in 0..ROUNDS {
-        for (rate, address) in rates.iter_mut().zip([ours, baseline]) {
-            let until = Instant::now() + ROUND;
-            let clients =
-                (0..CONNECTIONS).map(|_| RUNTIME.spawn(hammer(tls.clone(), address, request.clone(), until)));
-            let answered: u32 =
-                RUNTIME.block_on(futures::future::try_join_all(clients)).unwrap().iter().sum();
-            *rate += f64::from(answered) / (ROUND * ROUNDS).as_secs_f64() / 1000.0;
-        }
-    }
-    vec![row("Reviews a second", rates[0], rates[1], "thousand")]
+    settle(&[&cluster]);
+    let servers = [(ours, r#""patchType":"JSONPatch""#), (baseline, r#""allowed":true"#)];
+    let round =
+        |_| servers.map(|(address, expected)| RUNTIME.block_on(rate(&tls, address, &request, expected)));
+    table.compare_rounds("Reviews a second", (0..ROUNDS).map(round), "thousand");
 }

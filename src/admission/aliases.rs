@@ -94,7 +94,7 @@ fn with_marks(request: &Request, mark: &Handover) -> Value {
     let mut object = request.object.clone();
     let pause = FieldPath::from_keys(&["metadata", "annotations", PAUSED]);
     let applies_pause = object.last_applied().is_paused()
-        || object
+        || (request.object.whole())
             .managers_of(&pause)
             .any(|entry| entry["operation"] == "Apply" && entry["manager"] == request.field_manager());
     let user_paused = object.is_paused() && (mark.user_paused || applies_pause);

@@ -1,10 +1,13 @@
 //! Writes to kinds whose fields change in place.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use super::review::{Operation, warning};
 use super::{Admission, Hook, RemovedFields, Request, Verdict};
 use crate::engine::{Finding, Side, Target, convert, convert_write};
+use crate::object::items;
 use crate::path::Location;
 use crate::rules::Kind;
 
@@ -15,8 +18,7 @@ pub fn decide(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Requ
         return Verdict::default();
     };
     let input = as_it_would_be_stored(request);
-    let mut conversion =
-        convert_write(admission.pack, &input, request.stored().map(slim).as_ref(), &crd.target);
+    let mut conversion = convert_write(admission.pack, &input, request.stored(), &crd.target);
     conversion.findings.retain(|finding| finding.path.in_status() == request.writes_status());
 
     let is_refused = |finding: &Finding| {
@@ -35,12 +37,13 @@ pub fn decide(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Requ
         return Verdict::default();
     }
 
-    let mut object = request.object.clone();
-    for part in written_parts(request) {
-        part.assign(&mut object, part.get(&conversion.object).cloned());
-    }
-    if let Some(stored) = request.stored().filter(|stored| differs_only_in_times(&object, stored)) {
-        object["metadata"]["managedFields"] = stored["metadata"]["managedFields"].clone();
+    let mut object = if request.writes_status() {
+        with_status_of(&conversion.object, Cow::Borrowed(&request.object)).into_owned()
+    } else {
+        with_status_of(&request.object, Cow::Owned(conversion.object)).into_owned()
+    };
+    if let Some(stamps) = earlier_stamps(request, &object) {
+        object["metadata"]["managedFields"] = stamps;
     }
     let mut warnings: Vec<_> = conversion.findings.iter().map(|finding| warning("", finding)).collect();
     if crd.side == Side::Before && !request.writes_status() {
@@ -51,50 +54,36 @@ pub fn decide(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Requ
     Verdict { refusal: None, object: Some(object), warnings, findings: conversion.findings }
 }
 
-/// The API server stamps a client-side apply before we convert it. Left so, applying an old manifest again
-/// would be a write each time, and would wake the provider.
-fn differs_only_in_times(object: &Value, stored: &Value) -> bool {
-    let timeless = |object: &Value| {
-        let mut metadata = object["metadata"].clone();
-        if let Some(entries) = metadata.get_mut("managedFields").and_then(Value::as_array_mut) {
-            entries.iter_mut().filter_map(Value::as_object_mut).for_each(|entry| drop(entry.remove("time")));
-            entries.sort_by_key(|entry| {
-                ["manager", "operation", "subresource"].map(|key| entry[key].to_string())
-            });
-        }
-        metadata
+/// The stored `managedFields`, if nothing but their times would change. The API server stamps a client-side apply
+/// before we convert it. Left so, applying an old manifest again would be a write each time, and would wake the provider.
+fn earlier_stamps(request: &Request, converted: &Value) -> Option<Value> {
+    request.stored().filter(|stored| *stored == converted)?;
+    let [sent, stored] = [&request.object, &request.old_object]
+        .map(|object| object.whole()["metadata"]["managedFields"].take());
+    let timeless = |entries: &Value| {
+        let mut entries = items(entries).to_vec();
+        entries.iter_mut().filter_map(Value::as_object_mut).for_each(|entry| drop(entry.remove("time")));
+        entries
+            .sort_by_key(|entry| ["manager", "operation", "subresource"].map(|key| entry[key].to_string()));
+        entries
     };
-    let same = |part: &str| object[part] == stored[part];
-    same("spec") && same("status") && !same("metadata") && timeless(object) == timeless(stored)
+    (stored.is_array() && sent != stored && timeless(&sent) == timeless(&stored)).then_some(stored)
 }
 
 /// The API server takes status only from a write to the subresource, and nothing else from that.
-fn written_parts(request: &Request) -> Vec<Location> {
-    let parts: &[&[&str]] =
-        if request.writes_status() { &[&["status"]] } else { &[&["spec"], &["metadata", "annotations"]] };
-    parts.iter().map(|keys| Location::from_keys(keys)).collect()
+fn as_it_would_be_stored(request: &Request) -> Cow<'_, Value> {
+    match request.stored() {
+        Some(stored) if request.writes_status() => with_status_of(&request.object, Cow::Borrowed(stored)),
+        _ => with_status_of(&request.old_object, Cow::Borrowed(&request.object)),
+    }
 }
 
-fn as_it_would_be_stored(request: &Request) -> Value {
-    let status = Location::from_keys(&["status"]);
-    let (rest, with_status) = match request.stored() {
-        Some(stored) if request.writes_status() => (stored, &request.object),
-        _ => (&request.object, &request.old_object),
-    };
-    let mut object = slim(rest);
-    status.assign(&mut object, status.get(with_status).cloned());
+fn with_status_of<'a>(other: &Value, mut object: Cow<'a, Value>) -> Cow<'a, Value> {
+    let status = other.get("status");
+    if object.get("status") != status {
+        Location::from_keys(&["status"]).assign(object.to_mut(), status.cloned());
+    }
     object
-}
-
-/// A copy without `managedFields`, which are most of an object and would be copied at each step.
-fn slim(object: &Value) -> Value {
-    let without = |map: &Value, left_out: &str| -> Value {
-        let members = map.as_object().into_iter().flatten().filter(|(key, _)| *key != left_out);
-        members.map(|(key, value)| (key.clone(), value.clone())).collect()
-    };
-    let mut slim = without(object, "metadata");
-    slim["metadata"] = without(&object["metadata"], "managedFields");
-    slim
 }
 
 /// What the new provider will make of the fields that have not changed yet.

@@ -6,6 +6,7 @@ mod fields;
 mod guards;
 pub mod registration;
 mod review;
+mod sent;
 
 #[cfg(test)]
 mod tests;

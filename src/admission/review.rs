@@ -3,9 +3,11 @@
 //! Objects stay plain JSON. A patch must apply to the very bytes that the API server sent, and a typed
 //! round trip would drop or add fields.
 
-use serde::Deserialize;
+use k8s_openapi::ByteString;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::sent::Sent;
 use crate::engine::Finding;
 use crate::object::{Object, text};
 use crate::text::one_line;
@@ -27,9 +29,9 @@ pub struct Request {
     #[serde(default)]
     options: Value,
     #[serde(default)]
-    pub object: Value,
+    pub object: Sent,
     #[serde(default)]
-    pub old_object: Value,
+    pub old_object: Sent,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -48,7 +50,7 @@ impl Request {
     }
 
     pub fn stored(&self) -> Option<&Value> {
-        self.old_object.is_object().then_some(&self.old_object)
+        self.old_object.is_object().then_some(&*self.old_object)
     }
 
     pub fn field_manager(&self) -> &str {
@@ -63,7 +65,7 @@ impl Request {
 #[derive(Debug, Default)]
 pub struct Verdict {
     pub refusal: Option<String>,
-    /// What the request's object should become.
+    /// What the request's object should become. Without `managedFields`, they stay as they were sent.
     pub object: Option<Value>,
     pub warnings: Vec<String>,
     /// Behind the refusal or the warnings; for metrics and logs.
@@ -80,26 +82,49 @@ impl Verdict {
         Self { findings, ..Self::deny(format!("{}: {reasons}", object.title())) }
     }
 
-    pub fn patch(&self, request: &Request) -> json_patch::Patch {
-        self.object.as_ref().map(|object| json_patch::diff(&request.object, object)).unwrap_or_default()
-    }
-
-    pub fn to_review(&self, request: &Request) -> Value {
-        let mut response = json!({"uid": request.uid, "allowed": self.refusal.is_none()});
-        if let Some(message) = &self.refusal {
-            response["status"] = json!({"code": 400, "message": message});
-        }
-        if !self.warnings.is_empty() {
+    pub fn to_review<'a>(&self, request: &'a Request) -> Answer<'a> {
+        let patch = self.object.as_ref().map(|object| json_patch::diff(&request.object, object));
+        let patch = patch.filter(|patch| !patch.is_empty()).map(|patch| ByteString(patch.to_string().into()));
+        let response = Response {
+            uid: &request.uid,
+            allowed: self.refusal.is_none(),
+            status: self.refusal.as_ref().map(|message| json!({"code": 400, "message": message})),
             // Warnings travel as HTTP headers.
-            response["warnings"] = self.warnings.iter().map(|warning| one_line(warning)).collect();
-        }
-        let patch = self.patch(request);
-        if !patch.is_empty() {
-            response["patchType"] = "JSONPatch".into();
-            response["patch"] = json!(k8s_openapi::ByteString(json!(patch).to_string().into_bytes()));
-        }
-        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
+            warnings: self.warnings.iter().map(|warning| one_line(warning)).collect(),
+            patch_type: patch.is_some().then_some("JSONPatch"),
+            patch,
+        };
+        Answer { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response }
     }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Answer<'a> {
+    api_version: &'static str,
+    kind: &'static str,
+    response: Response<'a>,
+}
+
+impl Answer<'_> {
+    pub fn patches(&self) -> bool {
+        self.response.patch.is_some()
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Response<'a> {
+    uid: &'a str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<ByteString>,
 }
 
 /// A finding in the few characters that a warning may take: where, and what to write.

@@ -23,12 +23,12 @@ fn admit(request: &Value) -> Result<Value, String> {
     known.crds.set(PACK.kind_of(&request["object"]).unwrap(), Some(crd));
     let request: Request = serde_json::from_value(request.clone()).unwrap();
     let admission = Admission { pack: &PACK, known: &known, removed_fields: RemovedFields::Convert };
-    let response = &admission.decide(Hook::Mutate, &request).to_review(&request)["response"];
+    let response = &json!(admission.decide(Hook::Mutate, &request).to_review(&request))["response"];
     assert_eq!(response["uid"], "1");
     if response["allowed"] == false {
         return Err(response["status"]["message"].to_string());
     }
-    let mut object = request.object;
+    let mut object = request.object.whole();
     if let Some(k8s_openapi::ByteString(patch)) = serde_json::from_value(response["patch"].clone()).unwrap() {
         json_patch::patch(&mut object, &serde_json::from_slice::<json_patch::Patch>(&patch).unwrap())
             .unwrap();

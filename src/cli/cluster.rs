@@ -142,7 +142,9 @@ impl Common {
         work: impl AsyncFnOnce(&Migrator) -> anyhow::Result<Report>,
     ) -> anyhow::Result<Exit> {
         let pace = Pace { concurrency: self.concurrency, per_second: NonZeroU32::new(self.rate_limit) };
-        let report = self.connection.with_cluster(pace, async |cluster| {
+        // The work is all in one task, so further threads would only pass each request to and fro.
+        let runtime = tokio::runtime::Builder::new_current_thread();
+        let report = self.connection.with_cluster(runtime, pace, async |cluster| {
             let selection = select.resolve(&cluster.pack)?;
             cluster.check_connection().await?;
             work(&Migrator::new(cluster, selection, self.backup)).await

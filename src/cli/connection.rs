@@ -30,14 +30,13 @@ pub struct Connection {
 impl Connection {
     pub fn with_cluster<T>(
         self,
+        mut runtime: tokio::runtime::Builder,
         limits: Pace,
         work: impl AsyncFnOnce(Cluster) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         let pack = self.pack.load()?;
         let options = KubeConfigOptions { context: self.context, ..KubeConfigOptions::default() };
-        // A thread for every core of a large node would only cost memory.
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-        runtime.block_on(async {
+        runtime.enable_all().build()?.block_on(async {
             let config = match self.kubeconfig {
                 Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
                 None if options.context.is_some() => Config::from_kubeconfig(&options).await?,

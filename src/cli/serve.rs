@@ -93,7 +93,11 @@ impl Serve {
         };
         // No rate limit: the provider is down until the sweep has ended.
         let pace = Pace { concurrency: self.concurrency, per_second: None };
-        self.connection.with_cluster(pace, async |cluster| server::serve(cluster, settings).await)?;
+        // A thread for every core of a large node would only cost memory.
+        let mut runtime = tokio::runtime::Builder::new_multi_thread();
+        runtime.worker_threads(2);
+        self.connection
+            .with_cluster(runtime, pace, async |cluster| server::serve(cluster, settings).await)?;
         Ok(Exit::Done)
     }
 }

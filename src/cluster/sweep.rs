@@ -55,22 +55,21 @@ impl Cluster {
     }
 
     /// Writes until nothing is left to write. The kind must have passed its probe.
-    pub async fn sweep(&self, mut object: Value, direction: Direction<'_>) -> anyhow::Result<Swept> {
-        let (mut write, mut findings) = self.sweep_step(&object, direction)?;
+    pub async fn sweep(&self, object: &Value, direction: Direction<'_>) -> anyhow::Result<Swept> {
+        let (mut write, mut findings) = self.sweep_step(object, direction)?;
         let changed = write.is_some();
         for attempt in 0..ATTEMPTS {
             let Some(next) = write else { return Ok(Swept { changed, findings }) };
             let written = match self.write(&next).await {
-                Err(ApiError::Outdated(_)) => self.refresh(&object).await?,
+                Err(ApiError::Outdated(_)) => self.refresh(object).await?,
                 answer => Some(answer?),
             };
             let Some(written) = written else { return Ok(Swept { changed: false, findings: Vec::new() }) };
-            if written == object {
+            if written == *next.object() {
                 // A replica may not have seen the CRD change yet.
                 tokio::time::sleep(Duration::from_millis(50) * (attempt + 1)).await;
             }
-            object = written;
-            let (remaining, left) = self.sweep_step(&object, direction)?;
+            let (remaining, left) = self.sweep_step(&written, direction)?;
             write = remaining;
             findings.retain(|finding| !finding.is_error());
             findings.extend(left.into_iter().filter(Finding::is_error));

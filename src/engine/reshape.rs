@@ -29,7 +29,7 @@ pub fn forward(pass: &mut Pass<'_>, action: &Reshape) {
     if let Some(decision) = members.decisions.iter().find(|decision| !pass.run.accepts(&decision.id)) {
         return block(pass, &old, undecided(at, decision));
     }
-    let new = (old.is_array() || !members.entry.is_empty()).then(|| json!([members.entry]));
+    let new = (old.is_array() || !members.entry.is_empty()).then(|| vec![members.entry.clone()].into());
     if new.as_ref() != Some(&old) {
         let why = if old.is_array() && action.was == OldShape::Map {
             "its members are typed"

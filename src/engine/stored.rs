@@ -1,5 +1,7 @@
 //! Converting objects that a cluster holds, where nothing may be lost.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use super::kept::{Change, Kept};
@@ -22,19 +24,21 @@ pub fn convert_write(pack: &Pack, object: &Value, stored: Option<&Value>, target
 
     let readable = Kept::on(object).map(Option::unwrap_or_default);
     let earlier = readable.clone().unwrap_or_default();
-    let (mut input, mut stored, mut kept) = (object.clone(), stored.clone(), earlier.clone());
+    let (mut input, mut stored, mut kept) = (Cow::Borrowed(object), Cow::Borrowed(stored), earlier.clone());
     // The stored values are judged by the decisions that this write accepts.
-    stored["metadata"] = object["metadata"].clone();
+    if !same(&stored["metadata"], &object["metadata"]) {
+        stored.to_mut()["metadata"] = object["metadata"].clone();
+    }
     let superseded = retry_parked(&mut kept, &mut input, &mut stored);
     // Only a write that leaves the spec alone: any other says itself what the spec should be.
-    let untouched = input["spec"] == stored["spec"];
+    let untouched = same(&input["spec"], &stored["spec"]);
     let recovery = if untouched { recover(pack, &stored, &earlier, target) } else { Recovery::default() };
     for (at, value) in recovery.values {
-        at.set(&mut input, value.clone());
-        at.set(&mut stored, value);
+        at.set(input.to_mut(), value.clone());
+        at.set(stored.to_mut(), value);
     }
     let (mut conversion, mut changes) = run(&input, Some(&stored));
-    if input != stored {
+    if !same(&input, &stored) {
         changes = run(&stored, Some(&stored)).1;
     }
     conversion.findings.extend(superseded.into_iter().chain(recovery.lost));
@@ -67,15 +71,20 @@ pub fn convert_stored(pack: &Pack, object: &Value, target: &Target) -> Conversio
     convert_write(pack, object, Some(object), target)
 }
 
+/// A sweep passes one object as both, which need not be compared with itself.
+fn same(one: &Value, other: &Value) -> bool {
+    std::ptr::eq(one, other) || one == other
+}
+
 /// Puts parked values back for another try. Reports those whose place has been taken since.
-fn retry_parked(kept: &mut Kept, input: &mut Value, stored: &mut Value) -> Vec<Finding> {
+fn retry_parked(kept: &mut Kept, input: &mut Cow<'_, Value>, stored: &mut Cow<'_, Value>) -> Vec<Finding> {
     let mut superseded = Vec::new();
     kept.changes.retain(|change| {
         let at = change.path.anchor();
         let Some(was) = change.was.as_ref().filter(|_| change.parked && !at.in_status()) else { return true };
         if at.get(input).is_none() && at.get(stored).is_none() {
-            at.set(input, was.clone());
-            at.set(stored, was.clone());
+            at.set(input.to_mut(), was.clone());
+            at.set(stored.to_mut(), was.clone());
             return false;
         }
         let message =

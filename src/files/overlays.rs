@@ -17,13 +17,14 @@ pub struct Overlays(HashMap<PathBuf, Vec<Value>>);
 impl Overlays {
     /// Looks in the directory of every source and above it, so that a patch is known when named alone.
     pub fn around(sources: &[Source]) -> Self {
-        let paths: Vec<_> = sources.iter().filter_map(|source| source.path()?.canonicalize().ok()).collect();
-        let directories: HashSet<_> = paths.iter().flat_map(|path| path.ancestors().skip(1)).collect();
+        let parents: HashSet<_> = sources.iter().filter_map(|source| source.real_path()?.parent()).collect();
+        let directories: HashSet<_> = parents.into_iter().flat_map(Path::ancestors).collect();
         let mut patches: HashMap<_, Vec<_>> = HashMap::new();
         for directory in directories {
             let files = KUSTOMIZATIONS.iter().map(|name| directory.join(name)).filter(|path| path.is_file());
             // One that cannot be read is reported when it is among the sources.
-            let documents = files.filter_map(|path| yaml::parse(&Source::Found(path).read().ok()?).ok());
+            let documents =
+                files.filter_map(|path| yaml::parse(&Source::Found(path.into()).read().ok()?).ok());
             for kustomization in documents.flatten() {
                 for (file, target) in kustomize::patch_files(&kustomization) {
                     if let Ok(path) = directory.join(file).canonicalize() {
@@ -36,7 +37,7 @@ impl Overlays {
     }
 
     pub fn targets(&self, source: &Source) -> Option<&[Value]> {
-        self.0.get(&source.path()?.canonicalize().ok()?).map(Vec::as_slice)
+        self.0.get(source.real_path()?).map(Vec::as_slice)
     }
 }
 

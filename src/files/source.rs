@@ -11,14 +11,37 @@ use tempfile::NamedTempFile;
 use super::position::{Lines, Position};
 
 const MAX_MIB: usize = 16;
+/// Room to read most manifests in one call.
+const USUAL_BYTES: usize = 4096;
 
 pub enum Source {
     Stdin,
-    Named(PathBuf),
+    Named(FilePath),
     /// Found in a directory, so it may well be something else than a manifest.
-    Found(PathBuf),
+    Found(FilePath),
     /// A part of a directory that could not be listed.
-    Unlisted(PathBuf, ignore::Error),
+    Unlisted(FilePath, ignore::Error),
+}
+
+#[derive(Clone)]
+pub struct FilePath {
+    given: PathBuf,
+    /// Absolute and without links, if the file exists.
+    real: PathBuf,
+}
+
+impl<P: AsRef<Path>> From<P> for FilePath {
+    fn from(path: P) -> Self {
+        let given = path.as_ref().to_owned();
+        Self { real: given.canonicalize().unwrap_or_else(|_| given.clone()), given }
+    }
+}
+
+impl FilePath {
+    /// For a path that leads from this directory through no link, so the system need not be asked.
+    fn inside(&self, given: PathBuf) -> Self {
+        Self { real: self.real.join(given.strip_prefix(&self.given).unwrap_or(&given)), given }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,25 +71,24 @@ pub fn discover(paths: &[PathBuf]) -> Vec<Source> {
     for path in paths {
         match path {
             _ if path.as_os_str() == "-" => sources.push(Source::Stdin),
-            _ if path.is_dir() => sources.extend(walk(path)),
-            _ => sources.push(Source::Named(path.clone())),
+            _ if path.is_dir() => sources.extend(walk(path.into())),
+            _ => sources.push(Source::Named(path.into())),
         }
     }
     let mut seen = HashSet::new();
-    let identity = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    sources.retain(|source| seen.insert(source.path().map(identity)));
+    sources.retain(|source| seen.insert(source.real_path().map(Path::to_owned)));
     sources
 }
 
-fn walk(directory: &Path) -> impl Iterator<Item = Source> {
-    let mut walk = WalkBuilder::new(directory);
-    walk.hidden(false).require_git(false).sort_by_file_name(Ord::cmp);
-    walk.filter_entry(|entry| entry.file_name() != ".git").build().filter_map(|entry| match entry {
+fn walk(directory: FilePath) -> impl Iterator<Item = Source> {
+    let mut walk = WalkBuilder::new(&directory.given);
+    walk.hidden(false).require_git(false).sort_by_file_path(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    walk.filter_entry(|entry| entry.file_name() != ".git").build().filter_map(move |entry| match entry {
         Ok(entry) => {
             let wanted = entry.file_type()?.is_file() && Language::of(entry.path()).is_some();
-            wanted.then(|| Source::Found(entry.into_path()))
+            wanted.then(|| Source::Found(directory.inside(entry.into_path())))
         }
-        Err(error) => Some(Source::Unlisted(directory.to_owned(), error)),
+        Err(error) => Some(Source::Unlisted(directory.clone(), error)),
     })
 }
 
@@ -83,11 +105,20 @@ impl Language {
 }
 
 impl Source {
-    pub fn path(&self) -> Option<&Path> {
+    fn file(&self) -> Option<&FilePath> {
         match self {
             Self::Stdin => None,
-            Self::Named(path) | Self::Found(path) | Self::Unlisted(path, _) => Some(path),
+            Self::Named(file) | Self::Found(file) | Self::Unlisted(file, _) => Some(file),
         }
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        Some(&self.file()?.given)
+    }
+
+    /// The same for every name of one file.
+    pub fn real_path(&self) -> Option<&Path> {
+        Some(&self.file()?.real)
     }
 
     pub fn name(&self) -> String {
@@ -101,11 +132,13 @@ impl Source {
 
     pub fn read(&self) -> Result<String, Unreadable> {
         let limit = MAX_MIB << 20;
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(USUAL_BYTES);
         let mut read = |input: &mut dyn Read| input.take(limit as u64 + 1).read_to_end(&mut bytes);
         let length = match self {
             Self::Stdin => read(&mut io::stdin()),
-            Self::Named(path) | Self::Found(path) => File::open(path).and_then(|mut file| read(&mut file)),
+            Self::Named(path) | Self::Found(path) => {
+                File::open(&path.given).and_then(|mut file| read(&mut file))
+            }
             Self::Unlisted(_, error) => Err(io::Error::other(error.clone())),
         };
         if length.map_err(|error| Unreadable::because(error.to_string()))? > limit {

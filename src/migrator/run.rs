@@ -90,7 +90,7 @@ impl Migrator {
     }
 
     async fn sweep(&self, kind: &Kind, object: Value, direction: Direction<'_>) -> anyhow::Result<Entry> {
-        let swept = self.cluster.sweep(object.clone(), direction).await?;
+        let swept = self.cluster.sweep(&object, direction).await?;
         self.cluster.record_decisions(&object, &swept.findings).await;
         let (done, declared) = match direction {
             Direction::Restore => (State::Restored, Vec::new()),

@@ -139,7 +139,8 @@ impl Pack {
 
     /// Matches on group and kind: other groups use the same kind names.
     pub(crate) fn kind_of(&self, object: &Value) -> Option<&Kind> {
-        let kind = self.kinds().find(|kind| kind.name == object.kind() && kind.group == object.group())?;
+        let (name, group) = (object.kind(), object.group());
+        let kind = self.kinds().find(|kind| kind.name == name && kind.group == group)?;
         // The rules read the old version only.
         (kind.new_version.is_none() || object["apiVersion"] == kind.api_version()).then_some(kind)
     }
@@ -161,7 +162,8 @@ impl Pack {
     }
 
     pub(crate) fn rules_for<'a>(&'a self, kind: &'a Kind) -> impl Iterator<Item = &'a Rule> {
-        self.rules.iter().filter(move |rule| rule.kinds.iter().any(|key| &self.kinds[key] == kind))
+        let key = self.kinds.iter().find_map(|(key, known)| (known == kind).then_some(key));
+        self.rules.iter().filter(move |rule| key.is_some_and(|key| rule.kinds.contains(key)))
     }
 
     pub(crate) fn successions(&self) -> impl Iterator<Item = Succession<'_>> {

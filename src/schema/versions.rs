@@ -14,7 +14,8 @@ impl Versions {
     /// None unless the CRD has both.
     pub fn read(kind: &Kind, crd: &Value) -> Option<Self> {
         let schema = |name| Some(version(crd, name)?["schema"]["openAPIV3Schema"].clone());
-        Some(Self([schema(&kind.version)?, schema(kind.new_version.as_ref()?)?]))
+        let new_version = kind.new_version.as_ref()?;
+        Some(Self([schema(&kind.version)?, schema(new_version)?]))
     }
 
     pub fn of(&self, side: Side) -> &Value {

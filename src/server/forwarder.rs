@@ -27,6 +27,8 @@ pub async fn run(server: &Arc<Server>, old: &Kind) {
     let Some(succession) = server.cluster.pack.succession_from(old) else { return };
     // A restart looks at every alias again, which a change of side calls for.
     let both = |known: &Known| {
+        // Without an alias, the watches would only add to the cost of each write to a successor.
+        known.objects.get(old).filter(|aliases| !aliases.is_empty())?;
         known
             .crds
             .get(old)

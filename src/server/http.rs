@@ -107,10 +107,10 @@ fn admission<'a>(server: &'a Server, known: &'a Known) -> Admission<'a> {
 fn answer(server: &Server, hook: Hook, Review { request }: &Review) -> (Outcome, Response) {
     let verdict = admission(server, &server.known.borrow()).decide(hook, request);
     let review = verdict.to_review(request);
-    let outcome = match (&verdict.refusal, review["response"].get("patch")) {
+    let outcome = match (&verdict.refusal, review.patches()) {
         (Some(_), _) => Outcome::Denied,
-        (None, Some(_)) => Outcome::Patched,
-        (None, None) => Outcome::Allowed,
+        (None, true) => Outcome::Patched,
+        (None, false) => Outcome::Allowed,
     };
     server.metrics.found(&verdict.findings);
     if outcome != Outcome::Allowed && !request.dry_run {

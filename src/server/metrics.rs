@@ -14,7 +14,7 @@ use crate::engine::Finding;
 use crate::handover::is_handed_over;
 use crate::rules::{Kind, Pack};
 
-type Labels<const N: usize> = [(&'static str, String); N];
+type Labels<const N: usize, Word = String> = [(&'static str, Word); N];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -27,16 +27,12 @@ pub enum Outcome {
 
 pub struct Metrics {
     registry: Registry,
-    reviews: Family<Labels<2>, Counter>,
-    latency: Family<Labels<1>, Histogram>,
+    reviews: Family<Labels<2, &'static str>, Counter>,
+    latency: Family<Labels<1, &'static str>, Histogram>,
     findings: Family<Labels<2>, Counter>,
     objects_left: Family<Labels<1>, Gauge>,
     expiry: Family<Labels<1>, Gauge>,
     pub leader: Gauge,
-}
-
-fn word(value: impl std::fmt::Debug) -> String {
-    format!("{value:?}").to_lowercase()
 }
 
 impl Metrics {
@@ -69,8 +65,18 @@ impl Metrics {
     }
 
     pub fn reviewed(&self, hook: Hook, outcome: Outcome, took: Duration) {
-        self.reviews.get_or_create(&[("webhook", word(hook)), ("outcome", word(outcome))]).inc();
-        self.latency.get_or_create(&[("webhook", word(hook))]).observe(took.as_secs_f64());
+        let webhook = match hook {
+            Hook::Mutate => ("webhook", "mutate"),
+            Hook::Validate => ("webhook", "validate"),
+        };
+        let outcome = match outcome {
+            Outcome::Allowed => "allowed",
+            Outcome::Patched => "patched",
+            Outcome::Denied => "denied",
+            Outcome::Invalid => "invalid",
+        };
+        self.reviews.get_or_create(&[webhook, ("outcome", outcome)]).inc();
+        self.latency.get_or_create(&[webhook]).observe(took.as_secs_f64());
     }
 
     pub fn found(&self, findings: &[Finding]) {

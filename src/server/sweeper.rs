@@ -102,7 +102,7 @@ async fn sweep(server: &Server, kind: &Kind, crd: &Crd) -> anyhow::Result<()> {
         bail!("cannot sweep: {obstacle}");
     }
     let sweep_one = |object: serde_json::Value| async move {
-        let swept = cluster.sweep(object.clone(), Direction::Toward(&crd.target)).await;
+        let swept = cluster.sweep(&object, Direction::Toward(&crd.target)).await;
         match &swept {
             Ok(swept) => cluster.record_decisions(&object, &swept.findings).await,
             Err(error) => tracing::warn!(

@@ -13,6 +13,7 @@ mod faults;
 mod guards;
 mod owners;
 mod packs;
+mod politeness;
 mod reversal;
 mod schemas;
 mod starting_points;

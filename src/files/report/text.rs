@@ -1,6 +1,7 @@
 //! Findings for a terminal.
 
 use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
+use rayon::prelude::*;
 
 use super::{Report, count};
 use crate::engine::Severity;
@@ -18,8 +19,10 @@ pub fn brief(report: &Report) -> String {
 
 pub fn with_source(report: &Report, colour: bool) -> String {
     let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
-    let findings = report.findings.iter().map(|(file, found)| snippet(&renderer, file, found) + "\n\n");
-    findings.chain(unreadable(report)).chain([summary(report)]).collect()
+    let findings = report.findings.par_iter().map(|(file, found)| snippet(&renderer, file, found) + "\n\n");
+    let mut text: String = findings.collect();
+    text.extend(unreadable(report).chain([summary(report)]));
+    text
 }
 
 fn snippet(renderer: &Renderer, file: &str, Located { remark, excerpt }: &Located) -> String {

@@ -2,7 +2,7 @@
 //! environment and the ServiceAccount of the Deployment or the Job.
 
 use std::io::{Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream};
 use std::process::Command;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, Mutex};
@@ -62,12 +62,22 @@ impl Release {
     }
 
     pub fn without_pods(cluster: &Arc<ControlPlane>, values: &str) -> Self {
+        Self::chart(cluster, values, Service::relayed)
+    }
+
+    /// No Pod yet. Its one replica will listen on the Service's own address.
+    #[allow(dead_code, reason = "the benchmarks use it")]
+    pub fn without_relay(cluster: &Arc<ControlPlane>) -> Self {
+        Self::chart(cluster, "--set replicas=1,port=9443", Service::direct)
+    }
+
+    fn chart(cluster: &Arc<ControlPlane>, values: &str, service: fn(SocketAddr) -> Service) -> Self {
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         cluster.api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": labels}}));
         cluster.helm(&format!("install {NAME} {CHART} -n {NAMESPACE} {values}")).ok();
         let spec = &cluster.api.get("Service", NAME)["spec"];
         let address = format!("{}:{}", spec["clusterIP"].as_str().unwrap(), spec["ports"][0]["port"]);
-        let service = Service::listen(address.parse().unwrap());
+        let service = service(address.parse().unwrap());
         Self {
             pods: Mutex::default(),
             template: Mutex::default(),
@@ -131,7 +141,7 @@ impl Release {
     pub fn spawn_pod(&self) -> Pod {
         let template = &self.cluster.api.get("Deployment", NAME)["spec"]["template"];
         let number = self.started.fetch_add(1, Ordering::Relaxed);
-        let address = self.cluster.address(2, number);
+        let address = self.service.pod_address().unwrap_or(self.cluster.address(2, number).into());
         let port = |index: usize| {
             SocketAddr::from((
                 address,
@@ -214,10 +224,11 @@ impl Release {
             panic!("{jobs:?}")
         };
         println!("(the Job {} runs)", job["metadata"]["name"]);
-        Output::from(self.container(&job["spec"]["template"], Ipv4Addr::LOCALHOST).output().unwrap()).shown()
+        Output::from(self.container(&job["spec"]["template"], Ipv4Addr::LOCALHOST.into()).output().unwrap())
+            .shown()
     }
 
-    fn container(&self, template: &Value, address: Ipv4Addr) -> Command {
+    fn container(&self, template: &Value, address: IpAddr) -> Command {
         // The API server judges the Pod against the namespace's Pod Security level.
         let pod = json!({"metadata": {"name": "pod"}, "spec": template["spec"]});
         self.cluster.api.send("POST", &format!("{}?dryRun=All", url("Pod")), Some(&pod)).unwrap();

@@ -16,6 +16,8 @@ pub enum Fault {
     None,
     /// Answers with this code, and does not pass the request on.
     Refuse(u16),
+    /// Answers 429, and asks for a pause of this many seconds.
+    Busy(u64),
     /// Passes the request on, and breaks the connection.
     LoseReply,
     /// Passes the request on, calls this, and never answers.
@@ -67,8 +69,12 @@ async fn pass(upstream: kube::Client, request: Request, fault: Fault) -> Respons
         let status = json!({"kind": "Status", "status": "Failure", "code": code, "message": "on cue"});
         (StatusCode::from_u16(code).unwrap(), axum::Json(status)).into_response()
     };
-    if let Fault::Refuse(code) = fault {
-        return refusal(code);
+    match fault {
+        Fault::Refuse(code) => return refusal(code),
+        Fault::Busy(seconds) => {
+            return ([("retry-after", seconds.to_string())], refusal(429)).into_response();
+        }
+        _ => {}
     }
     let (mut head, body) = request.into_parts();
     head.headers.remove("authorization");

@@ -1,6 +1,6 @@
 //! What kube-proxy does for a Service: pass each connection to its ClusterIP on to a ready Pod.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex};
 
 use tokio::net::{TcpListener, TcpStream};
@@ -10,11 +10,27 @@ use super::RUNTIME;
 
 pub struct Service {
     pub endpoints: Arc<Mutex<Vec<SocketAddr>>>,
-    accepting: JoinHandle<()>,
+    route: Route,
+}
+
+enum Route {
+    Relayed(JoinHandle<()>),
+    Direct(IpAddr),
 }
 
 impl Service {
-    pub fn listen(address: SocketAddr) -> Self {
+    /// For one Pod on the ClusterIP itself. kube-proxy forwards in the kernel, so a relay would add time that no cluster has.
+    pub fn direct(address: SocketAddr) -> Self {
+        assert!(address.ip().is_loopback());
+        Self { endpoints: Arc::default(), route: Route::Direct(address.ip()) }
+    }
+
+    /// Where a Pod has to listen, if it cannot choose.
+    pub fn pod_address(&self) -> Option<IpAddr> {
+        if let Route::Direct(address) = self.route { Some(address) } else { None }
+    }
+
+    pub fn relayed(address: SocketAddr) -> Self {
         assert!(address.ip().is_loopback());
         let listener = RUNTIME.block_on(TcpListener::bind(address)).unwrap();
         let endpoints = Arc::new(Mutex::new(Vec::new()));
@@ -31,12 +47,14 @@ impl Service {
                 });
             }
         });
-        Self { endpoints, accepting }
+        Self { endpoints, route: Route::Relayed(accepting) }
     }
 }
 
 impl Drop for Service {
     fn drop(&mut self) {
-        self.accepting.abort();
+        if let Route::Relayed(accepting) = &self.route {
+            accepting.abort();
+        }
     }
 }

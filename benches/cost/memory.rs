@@ -1,0 +1,44 @@
+//! The resident memory of the replica that leads.
+
+use std::time::{Duration, Instant};
+
+use crate::gauges::{memory, pod_cpu_seconds};
+use crate::harness::{Release, Side, crds, estate};
+use crate::load::{cluster_on, in_parallel, install, live};
+use crate::table::Table;
+
+const OBJECTS: usize = 10_000;
+/// Longer than the pause before the second sweep.
+const QUIET: Duration = Duration::from_secs(12);
+const PATIENCE: Duration = Duration::from_mins(10);
+
+fn report(table: &mut Table, work: &str, release: &Release) {
+    release.leader();
+    let started = Instant::now();
+    loop {
+        let before = pod_cpu_seconds(release);
+        std::thread::sleep(QUIET);
+        if pod_cpu_seconds(release) - before < 0.1 {
+            break;
+        }
+        assert!(started.elapsed() < PATIENCE, "the controller does not come to rest");
+    }
+    let process = &release.pods.lock().unwrap()[0].process;
+    for (part, field) in [("resident", "VmRSS"), ("of which not mapped files", "RssAnon"), ("peak", "VmHWM")]
+    {
+        table.memory(&format!("{work}, {part}"), memory(process, field).unwrap());
+    }
+}
+
+pub fn run(table: &mut Table) {
+    report(table, "Server, idle", &install(&cluster_on(Side::After)));
+
+    let cluster = cluster_on(Side::Before);
+    let manifests = estate::manifests();
+    in_parallel(OBJECTS, 16, |number| {
+        cluster.api.create(&live(manifests[number % manifests.len()].clone(), &format!("copy-{number}")));
+    });
+    let release = install(&cluster);
+    crds::write(&cluster, Side::After);
+    report(table, &format!("Server, after the upgrade of {OBJECTS} objects"), &release);
+}
