@@ -9,7 +9,7 @@ use crate::harness::{ControlPlane, LIST_WINDOW, MAP_WINDOW, Release, Side, crds,
 use crate::load::{cluster_on, install, settle};
 use crate::table::Table;
 
-const ROUNDS: usize = 2000;
+const ROUNDS: usize = 1500;
 const WARM_UP: usize = 100;
 
 const POLICY: &str = r#"

@@ -31,7 +31,12 @@ fn report(table: &mut Table, work: &str, release: &Release) {
 }
 
 pub fn run(table: &mut Table) {
-    report(table, "Server, idle", &install(&cluster_on(Side::After)));
+    let release = install(&cluster_on(Side::After));
+    report(table, "Server, idle after bridging the CRDs", &release);
+    release.stop_pod(0);
+    release.start_pod();
+    report(table, "Server, idle since its start", &release);
+    drop(release);
 
     let cluster = cluster_on(Side::Before);
     let manifests = estate::manifests();

@@ -6,9 +6,11 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use axum::routing::post;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use futures::future::{join_all, try_join_all};
+use hyper_util::rt::TokioTimer;
 use k8s_openapi::ByteString;
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -25,16 +27,17 @@ use crate::table::Table;
 pub const BASELINE_SERVER: &str = "baseline-server";
 const CONNECTIONS: usize = 200;
 const ROUND: Duration = Duration::from_secs(2);
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 9;
 
-/// The same HTTP and TLS libraries, allowing everything without parsing it. The product has no such switch.
+/// The same libraries and settings, allowing everything without parsing it. The product has no such switch.
 pub fn serve_baseline(address: SocketAddr, folder: &Path) {
     let allow = |_: axum::body::Bytes| async { r#"{"response":{"uid":"1","allowed":true}}"# };
     RUNTIME.block_on(async {
         let tls = RustlsConfig::from_pem_file(folder.join("tls.crt"), folder.join("tls.key")).await.unwrap();
-        let server =
-            axum_server::bind(address).acceptor(RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor::new()));
-        server.serve(axum::Router::new().fallback(allow).into_make_service()).await.unwrap();
+        let acceptor = RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor::new());
+        let mut server = axum_server::bind(address).acceptor(acceptor);
+        server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(Duration::from_mins(2));
+        server.serve(axum::Router::new().route("/mutate", post(allow)).into_make_service()).await.unwrap();
     });
 }
 

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use futures::future::join_all;
 use futures::{Stream, StreamExt};
 use kube::ResourceExt;
-use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, NotUsed, ObjectMeta};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watch_object, watcher};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
@@ -19,6 +20,9 @@ use crate::names::PREDECESSOR;
 use crate::object::LAST_APPLIED;
 use crate::rules::Kind;
 use crate::schema::{Crd, Versions};
+
+/// Objects in one answer to a list, which is parsed whole.
+pub const PAGE: u32 = 100;
 
 /// Starts the watches, and returns once each has its first answer.
 pub async fn start(server: &Arc<Server>) {
@@ -106,40 +110,60 @@ async fn follow_objects(server: Arc<Server>, kind: Kind) {
     restart_on(server, installed, task).await;
 }
 
+/// A watched object. Of its spec and status, the guards read only the policies.
+type Watched = kube::core::Object<Option<Policies>, NotUsed>;
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Policies {
+    management_policies: Option<Value>,
+}
+
 async fn cache_objects(server: &Server, kind: &Kind) {
-    let api: Api<DynamicObject> = Api::all_with(server.cluster.client.clone(), &resource(kind));
-    let mut events = pin!(watcher(api, watcher::Config::default().page_size(100)).default_backoff());
+    let api: Api<Watched> = Api::all_with(server.cluster.client.clone(), &resource(kind));
+    let mut events = pin!(watcher(api, watcher::Config::default().page_size(PAGE)).default_backoff());
     let is_replaced = server.cluster.pack.succession_from(kind).is_some();
-    let note = |objects: &mut HashMap<String, Value>, object: DynamicObject| {
-        if is_replaced || object.annotations().contains_key(PREDECESSOR) {
-            objects.insert(object.name_any(), summary(kind, object));
-        } else {
-            objects.remove(&object.name_any());
-        }
+    let entry = |object: Watched| {
+        let is_wanted = is_replaced || object.annotations().contains_key(PREDECESSOR);
+        (object.name_any(), is_wanted.then(|| summary(kind, object)))
     };
     let mut relisted = HashMap::new();
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Init) => relisted.clear(),
-            Ok(Event::InitApply(object)) => note(&mut relisted, object),
-            Ok(Event::InitDone) => update(server, kind, |objects| *objects = std::mem::take(&mut relisted)),
-            Ok(Event::Apply(object)) => update(server, kind, |objects| note(objects, object)),
+            Ok(Event::InitApply(object)) => drop(assign(&mut relisted, entry(object))),
+            Ok(Event::InitDone) => update(server, kind, |objects| {
+                *objects = std::mem::take(&mut relisted);
+                true
+            }),
+            Ok(Event::Apply(object)) => update(server, kind, |objects| assign(objects, entry(object))),
             Ok(Event::Delete(object)) => {
-                update(server, kind, |objects| drop(objects.remove(&object.name_any())));
+                update(server, kind, |objects| assign(objects, (object.name_any(), None)));
             }
             Err(error) => tracing::warn!(kind = kind.name, %error, "cannot watch"),
         }
     }
 }
 
-fn update(server: &Server, kind: &Kind, change: impl FnOnce(&mut HashMap<String, Value>)) {
-    server.known.send_modify(|known| change(known.objects.entry(kind.clone()).or_default()));
+/// Whether that changed anything.
+fn assign(objects: &mut HashMap<String, Value>, (name, summary): (String, Option<Value>)) -> bool {
+    let changed = objects.get(&name) != summary.as_ref();
+    match summary {
+        Some(summary) => objects.insert(name, summary),
+        None => objects.remove(&name),
+    };
+    changed
+}
+
+/// A change wakes every task of the controller, so `change` says whether it made one.
+fn update(server: &Server, kind: &Kind, change: impl FnOnce(&mut HashMap<String, Value>) -> bool) {
+    server.known.send_if_modified(|known| change(known.objects.entry(kind.clone()).or_default()));
 }
 
 /// What the guards read.
-fn summary(kind: &Kind, mut object: DynamicObject) -> Value {
-    object.metadata.managed_fields = None;
+fn summary(kind: &Kind, mut object: Watched) -> Value {
     object.annotations_mut().remove(LAST_APPLIED);
-    let spec = json!({"managementPolicies": object.data["spec"]["managementPolicies"]});
-    json!({"kind": kind.name, "metadata": object.metadata, "spec": spec})
+    let ObjectMeta { name, annotations, finalizers, deletion_timestamp, .. } = object.metadata;
+    let metadata = ObjectMeta { name, annotations, finalizers, deletion_timestamp, ..ObjectMeta::default() };
+    json!({"kind": kind.name, "metadata": metadata, "spec": object.spec})
 }

@@ -76,6 +76,15 @@ pub async fn serve(cluster: Cluster, settings: Settings) -> anyhow::Result<()> {
         outcome = work(&server, stopping) => outcome,
         outcome = health => outcome.context("cannot serve the health port"),
         outcome = on_signal => outcome,
+        outcome = give_memory_back() => outcome,
+    }
+}
+
+/// The allocator does that only while it is in use, and a server is idle for long after a burst of CRD writes.
+async fn give_memory_back() -> anyhow::Result<()> {
+    loop {
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        mimalloc::collect(true);
     }
 }
 
