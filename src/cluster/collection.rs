@@ -1,0 +1,33 @@
+//! The URL of one kind of object.
+
+use crate::rules::Kind;
+
+#[derive(Clone, Debug)]
+pub struct Collection(pub(super) kube::core::Request);
+
+impl Collection {
+    pub fn new(api_version: &str, namespace: Option<&str>, plural: &str) -> Self {
+        let root = if api_version.contains('/') { "apis" } else { "api" };
+        let scope = namespace.map(|namespace| format!("namespaces/{namespace}/")).unwrap_or_default();
+        Self(kube::core::Request::new(format!("/{root}/{api_version}/{scope}{plural}")))
+    }
+
+    pub fn of(kind: &Kind) -> Self {
+        Self::new(&kind.api_version(), None, &kind.plural)
+    }
+
+    /// Discovery: each name in it is a version, which lists its resources.
+    pub fn versions_of(group: &str) -> Self {
+        Self(kube::core::Request::new(format!("/apis/{group}")))
+    }
+
+    pub fn crds() -> Self {
+        Self::new("apiextensions.k8s.io/v1", None, "customresourcedefinitions")
+    }
+
+    /// The mutating and the validating one.
+    pub fn webhook_configurations() -> [Self; 2] {
+        ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"]
+            .map(|plural| Self::new("admissionregistration.k8s.io/v1", None, plural))
+    }
+}

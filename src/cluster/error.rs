@@ -1,0 +1,53 @@
+//! Why a request failed, sorted by what can be done about it.
+
+use serde_json::Value;
+
+use crate::text::one_line;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ApiError {
+    /// The object is no longer as it was read. Read it again.
+    #[error("the object keeps changing: {0}")]
+    Outdated(String),
+    #[error("not found: {0}")]
+    Missing(String),
+    #[error("the list expired: {0}")]
+    Expired(String),
+    #[error("{message}")]
+    Refused { code: u16, message: String },
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        let kube::Error::Api(status) = error else {
+            return Self::Unavailable(format!(
+                "the API server cannot be reached: {:#}",
+                anyhow::Error::from(error)
+            ));
+        };
+        let message = one_line(&status.message);
+        match status.code {
+            404 => Self::Missing(message),
+            409 => Self::Outdated(message),
+            410 => Self::Expired(message),
+            429 | 500.. => Self::Unavailable(message),
+            code => Self::Refused { code, message },
+        }
+    }
+}
+
+impl From<kube::core::request::Error> for ApiError {
+    fn from(error: kube::core::request::Error) -> Self {
+        Self::Refused { code: 400, message: error.to_string() }
+    }
+}
+
+/// None for what does not exist.
+pub(super) fn found(answer: Result<Value, ApiError>) -> Result<Option<Value>, ApiError> {
+    match answer {
+        Err(ApiError::Missing(_)) => Ok(None),
+        other => other.map(Some),
+    }
+}
