@@ -46,11 +46,11 @@ fn main() {
     for arg in &args {
         assert!(BENCHMARKS.iter().any(|(name, _)| name == arg), "there is no benchmark {arg}");
     }
-    let mut table = Table::default();
     for (_, run) in
         BENCHMARKS.iter().filter(|(name, _)| args.is_empty() || args.iter().any(|arg| arg == name))
     {
+        let mut table = Table::default();
         run(&mut table);
+        println!("{table}");
     }
-    println!("{table}");
 }

@@ -21,11 +21,11 @@ struct Round {
 
 fn round(count: usize) -> Round {
     let (plain, cluster) = (cluster_on(Side::Before), cluster_on(Side::Before));
-    let release = Release::without_relay(&cluster);
-    release.hold_lease(3600);
     for side in [&plain, &cluster] {
         store(&side.api, &estate::manifest("site"), count);
     }
+    let release = Release::without_relay(&cluster);
+    release.hold_lease(3600);
     release.roll_out();
     crds::write(&cluster, Side::After);
     for side in [&plain, &cluster] {

@@ -36,11 +36,11 @@ impl Table {
 
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "\n| Work | Measured | Baseline | Ratio |\n|---|---|---|---|\n{}",
-            self.figures.join("\n")
-        )?;
-        writeln!(f, "\n| Work | Part | Mean |\n|---|---|---|\n{}", self.shares.join("\n"))
+        let tables = [
+            ("| Work | Measured | Baseline | Ratio |\n|---|---|---|---|", &self.figures),
+            ("| Work | Part | Mean |\n|---|---|---|", &self.shares),
+        ];
+        let mut filled = tables.iter().filter(|(_, rows)| !rows.is_empty());
+        filled.try_for_each(|(head, rows)| writeln!(f, "\n{head}\n{}", rows.join("\n")))
     }
 }

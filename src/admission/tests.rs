@@ -21,19 +21,45 @@ fn admit(request: &Value) -> Result<Value, String> {
         observed: Vec::new(),
     };
     known.crds.set(PACK.kind_of(&request["object"]).unwrap(), Some(crd));
-    let request: Request = serde_json::from_value(request.clone()).unwrap();
+    let mut object = request["object"].clone();
+    let request: Request = serde_json::from_str(&request.to_string()).unwrap();
     let admission = Admission { pack: &PACK, known: &known, removed_fields: RemovedFields::Convert };
     let response = &json!(admission.decide(Hook::Mutate, &request).to_review(&request))["response"];
     assert_eq!(response["uid"], "1");
     if response["allowed"] == false {
         return Err(response["status"]["message"].to_string());
     }
-    let mut object = request.object.whole();
     if let Some(k8s_openapi::ByteString(patch)) = serde_json::from_value(response["patch"].clone()).unwrap() {
         json_patch::patch(&mut object, &serde_json::from_slice::<json_patch::Patch>(&patch).unwrap())
             .unwrap();
     }
     Ok(object)
+}
+
+fn stamped(updates: &Value, time: &str) -> Value {
+    json!({
+        "apiVersion": "database.linode.upbound.io/v1alpha1",
+        "kind": "MySQLv2",
+        "metadata": {"name": "a", "managedFields": [{"manager": "kubectl", "operation": "Update", "time": time}]},
+        "spec": {"forProvider": {"updates": updates}, "managedFields": "not the metadata's"},
+    })
+}
+
+#[test]
+fn managed_fields_stay_as_sent_unless_only_their_times_would_change() {
+    let (map, list) = (|hour: &str| json!({"hour_of_day": hour}), |hour: u8| json!([{"hourOfDay": hour}]));
+    let stored = stamped(&list(1), "then");
+    let update = |object: Value| {
+        admit(&json!({"uid": "1", "operation": "UPDATE", "object": object, "oldObject": stored})).unwrap()
+    };
+    assert_eq!(update(stamped(&map("1"), "now")), stored);
+    assert_eq!(update(stamped(&map("2"), "now")), stamped(&list(2), "now"));
+
+    let by_another = |mut object: Value| {
+        object["metadata"]["managedFields"][0]["manager"] = "helm".into();
+        object
+    };
+    assert_eq!(update(by_another(stamped(&map("1"), "now"))), by_another(stamped(&list(1), "now")));
 }
 
 proptest! {

@@ -37,6 +37,7 @@ fn bad_requests_are_refused_and_the_largest_objects_pass() {
         (json(&format!("[{}0]", "0,".repeat(MIB))), "413", "more than 250000 values"),
         (json("{\"request\":"), "400", "is not JSON (line 1"),
         (json(r#"{"request":{"uid":"1","operation":"secret"}}"#), "400", "is not a review with a request"),
+        (json(r#"{"request":{"uid":"1","operation":"CREATE","object":[]}}"#), "400", "is not a review"),
     ] {
         assert!(answer.starts_with(&format!("HTTP/1.1 {status}")) && answer.contains(reason), "{answer}");
     }

@@ -67,6 +67,19 @@ fn a_patch_that_is_named_alone_is_still_a_patch() {
 }
 
 #[test]
+fn a_file_is_one_file_by_whatever_path_it_is_reached() {
+    let repo = overlay();
+    std::os::unix::fs::symlink("patches", repo.path("link")).unwrap();
+    for path in ["link", "link/", "patches/../link", "./patches/."] {
+        repo.run(&["convert", "--write", path])
+            .exits(1)
+            .says("In a Kustomize patch")
+            .says("Rewrote 0 files.");
+    }
+    repo.run(&["check", "link", "patches", "link/window.yaml", "."]).exits(1).says("Checked 4 files");
+}
+
+#[test]
 fn a_flux_kustomization_is_clean_once_it_has_the_new_forms() {
     let flux = |kind: &str, day: &str| {
         format!(
