@@ -5,6 +5,7 @@ use crate::harness::{Release, Side, crds, estate};
 use crate::load::{Usage, cluster_on, plain_patches, run_tool, settle, store};
 use crate::table::Table;
 
+const ROUNDS: usize = 3;
 const KUBECTL_SAMPLE: usize = 30;
 /// The default of `migrate`.
 const CONCURRENCY: usize = 8;
@@ -62,8 +63,8 @@ fn round(count: usize) -> Round {
 }
 
 pub fn run(table: &mut Table) {
-    for (count, rounds) in [(1000, 3), (10_000, 1)] {
-        let rounds: Vec<_> = (0..rounds).map(|_| round(count)).collect();
+    for count in [1000, 10_000] {
+        let rounds: Vec<_> = (0..ROUNDS).map(|_| round(count)).collect();
         let work = format!("`migrate` on {count} objects");
         let rate = |seconds: f64| count as f64 / seconds;
         let against_patches = rounds.iter().map(|it| [rate(it.tool.seconds), rate(it.plain)]);
@@ -77,7 +78,7 @@ pub fn run(table: &mut Table) {
 
         let mut share = |part, seconds: fn(&Round) -> f64| {
             let total: f64 = rounds.iter().map(seconds).sum();
-            table.share(&work, part, total * 1000.0 / (count * rounds.len()) as f64);
+            table.share(&work, part, total * 1000.0 / (count * ROUNDS) as f64);
         };
         share("API server's CPU, plain patch", |it| it.plain_api_server_cpu);
         share("API server's CPU", |it| it.api_server_cpu);

@@ -4,6 +4,7 @@ mod aliases;
 mod conversion;
 mod fields;
 mod guards;
+mod patch;
 pub mod registration;
 mod review;
 mod sent;

@@ -3,10 +3,13 @@
 //! Objects stay plain JSON. A patch must apply to the very bytes that the API server sent, and a typed
 //! round trip would drop or add fields.
 
+use json_patch::PatchOperation;
 use k8s_openapi::ByteString;
-use serde::{Deserialize, Serialize};
+use serde::ser::Error as _;
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
+use super::patch;
 use super::sent::Sent;
 use crate::engine::Finding;
 use crate::object::{Object, text};
@@ -83,8 +86,8 @@ impl Verdict {
     }
 
     pub fn to_review<'a>(&self, request: &'a Request) -> Answer<'a> {
-        let patch = self.object.as_ref().map(|object| json_patch::diff(&request.object, object));
-        let patch = patch.filter(|patch| !patch.is_empty()).map(|patch| ByteString(patch.to_string().into()));
+        let patch = self.object.as_ref().map(|object| patch::between(&request.object, object));
+        let patch = patch.filter(|operations| !operations.is_empty());
         let response = Response {
             uid: &request.uid,
             allowed: self.refusal.is_none(),
@@ -123,8 +126,12 @@ struct Response<'a> {
     warnings: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     patch_type: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<ByteString>,
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_base64")]
+    patch: Option<Vec<PatchOperation>>,
+}
+
+fn as_base64<S: Serializer>(patch: impl Serialize, serializer: S) -> Result<S::Ok, S::Error> {
+    ByteString(serde_json::to_vec(&patch).map_err(S::Error::custom)?).serialize(serializer)
 }
 
 /// A finding in the few characters that a warning may take: where, and what to write.

@@ -1,11 +1,15 @@
 //! Reading the members of a reshaped field, however people spelled them.
 
+use std::borrow::Cow;
+
 use serde_json::{Map, Value};
 
 use crate::rules::{Decision, Member, MemberType, Shape};
 use crate::text::{inline, inline_str, join};
 
 pub type Entry = Map<String, Value>;
+/// Members under the keys that they were written with. There are too few for a map to pay.
+type Written<'a> = Vec<(&'a str, Cow<'a, Value>)>;
 
 /// What is wrong with a value, as the rest of a sentence that starts with the field's path.
 pub struct Problem {
@@ -52,53 +56,58 @@ pub fn read<'a>(
     extra: &[String],
     limits: Limits,
 ) -> Result<Members<'a>, Problem> {
-    let mut written: Entry = written
-        .iter()
-        .filter(|(_, v)| !v.is_null() && *v != "")
-        .map(|(k, v)| (k.clone(), v.clone()))
-        .collect();
+    let given = written.iter().filter(|(_, value)| !value.is_null() && *value != "");
+    let mut written: Written<'_> = given.map(|(key, value)| (key.as_str(), Cow::Borrowed(value))).collect();
     let mut members = Members { entry: Entry::new(), decisions: Vec::new(), ignored: Vec::new() };
     for decision in &shape.decisions {
         take_decision(decision, &mut written, limits, &mut members);
     }
-    let mut found = Entry::new();
-    for (key, value) in &written {
+    let mut found: Vec<(&str, Value)> = Vec::new();
+    for (key, value) in written {
         let (name, value) = match shape.member(key) {
-            Some((name, member)) => (name, typed(key, member, value, limits)?),
-            None if extra.contains(key) => (key, value.clone()),
+            Some((name, member)) => (name.as_str(), typed(key, member, &value, limits)?),
+            None if extra.iter().any(|name| name == key) => (key, value.into_owned()),
             None => {
                 let fix = format!("Use only {}.", join(shape.members.keys()));
                 return Err(Problem { what: format!("has the unknown key {}", inline_str(key)), fix });
             }
         };
-        if let Some(other) = found.insert(name.clone(), value.clone()).filter(|other| *other != value) {
-            let what = format!("spells {name} twice, as {} and as {}", inline(&other), inline(&value));
+        if let Some((_, other)) = found.iter().find(|(seen, other)| *seen == name && *other != value) {
+            let what = format!("spells {name} twice, as {} and as {}", inline(other), inline(&value));
             return Err(Problem { what, fix: format!("Keep only `{name}`, with the right value.") });
         }
+        found.push((name, value));
     }
-    members.entry =
-        shape.members.keys().filter_map(|name| Some((name.clone(), found.shift_remove(name)?))).collect();
-    members.entry.extend(found);
+    found.sort_by_key(|(name, _)| shape.members.keys().take_while(|known| known != name).count());
+    members.entry = found.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
     Ok(members)
 }
 
-fn take_decision<'a>(decision: &'a Decision, written: &mut Entry, limits: Limits, members: &mut Members<'a>) {
+fn take_decision<'a: 'w, 'w>(
+    decision: &'a Decision,
+    written: &mut Written<'w>,
+    limits: Limits,
+    members: &mut Members<'a>,
+) {
     let mut companions = Vec::new();
     for key in &decision.drops {
         // Terraform writes zero for a number that is not set.
-        if written.shift_remove(key).is_some_and(|value| whole_number(&value) != Some(0)) {
+        if written.extract_if(.., |(it, _)| it == key).any(|(_, value)| whole_number(&value) != Some(0)) {
             companions.push(key.clone());
         }
     }
     if limits == Limits::Ignored {
         return;
     }
-    let applies = match written.get(&decision.member) {
-        Some(value) => value.as_str().is_some_and(|text| text.trim().eq_ignore_ascii_case(&decision.value)),
+    let applies = match written.iter().find(|(key, _)| *key == decision.member) {
+        Some((_, value)) => {
+            value.as_str().is_some_and(|text| text.trim().eq_ignore_ascii_case(&decision.value))
+        }
         None => !companions.is_empty(),
     };
     if applies {
-        written.insert(decision.member.clone(), decision.becomes.clone().into());
+        written.retain(|(key, _)| *key != decision.member);
+        written.push((&decision.member, Cow::Owned(decision.becomes.clone().into())));
         members.decisions.push(decision);
     } else {
         members.ignored.extend(companions);
@@ -129,8 +138,8 @@ fn typed(key: &str, member: &Member, value: &Value, limits: Limits) -> Result<Va
 
 fn whole_number(value: &Value) -> Option<i64> {
     let digits = match value {
-        Value::String(text) => text.trim().to_owned(),
-        Value::Number(number) => number.to_string(),
+        Value::String(text) => Cow::Borrowed(text.trim()),
+        Value::Number(number) => number.to_string().into(),
         _ => return None,
     };
     digits.strip_suffix(".0").unwrap_or(&digits).parse().ok()

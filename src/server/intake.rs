@@ -48,7 +48,9 @@ pub async fn read<T: DeserializeOwned>(
         let what = if error.is_data() { "is not a review with a request" } else { "is not JSON" };
         (StatusCode::BAD_REQUEST, format!("the body {what} ({place})"))
     };
-    Ok((serde_json::from_slice(&body).map_err(malformed)?, share))
+    let text =
+        str::from_utf8(&body).map_err(|_| (StatusCode::BAD_REQUEST, "the body is not UTF-8".to_owned()))?;
+    Ok((serde_json::from_str(text).map_err(malformed)?, share))
 }
 
 fn announced_size(headers: &HeaderMap) -> Result<u32, Refusal> {
@@ -73,6 +75,10 @@ fn too_large() -> Refusal {
 }
 
 fn measure(json: &Bytes) -> Result<(), Refusal> {
+    let could_nest = memchr::memchr2_iter(b'[', b'{', json).nth(DEEPEST_NESTING).is_some();
+    if !could_nest && json.len() <= MOST_VALUES {
+        return Ok(());
+    }
     let (mut values, mut depth, mut in_string) = (0, 0_usize, false);
     let mut bytes = json.iter();
     while let Some(byte) = bytes.next() {

@@ -33,6 +33,8 @@ fn bad_requests_are_refused_and_the_largest_objects_pass() {
         (post(&scene, "text/plain", 2, "{}"), "415", "must be application/json"),
         (post(&scene, "application/json", 8 * MIB + 1, ""), "413", "larger than 8 MiB"),
         (post(&scene, "application/json", 100, "{"), "408", "did not arrive within 5 s"),
+        (json(&"[".repeat(100)), "400", "(line 1, column"),
+        (json(&"[".repeat(101)), "400", "nests deeper than 100 levels"),
         (json(&"[".repeat(10_000)), "400", "nests deeper than 100 levels"),
         (json(&format!("[{}0]", "0,".repeat(MIB))), "413", "more than 250000 values"),
         (json("{\"request\":"), "400", "is not JSON (line 1"),
