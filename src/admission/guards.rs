@@ -23,7 +23,7 @@ pub fn successor(known: &Known, succession: Succession<'_>, request: &Request) -
         Operation::Create => early_successor(known, succession, object),
         Operation::Update if request.field_manager() != TOOL && held(&request.old_object) => {
             let takes_over = object["spec"] != request.old_object["spec"]
-                || (is_declared(object) && !is_declared(&request.old_object));
+                || (is_declared(&object.whole()) && !is_declared(&request.old_object.whole()));
             takes_over.then(|| format!("its {noun} is still being handed over. Run `{TOOL} migrate` to the end, then apply again."))
         }
         _ => None,

@@ -20,7 +20,7 @@ pub struct Sent {
 }
 
 impl Sent {
-    /// The object with its `managedFields`.
+    /// The object with its `managedFields`. Whatever asks who manages a field needs this.
     pub fn whole(&self) -> Value {
         let parsed = self.managed_fields.as_ref().and_then(|text| serde_json::from_str(text.get()).ok());
         let mut object = self.rest.clone();

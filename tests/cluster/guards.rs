@@ -148,3 +148,23 @@ fn the_runbook_leads_out_of_a_pending_deletion(scene: &Scene, id: &str) {
     assert_eq!(api.get("Secret", "leaving")["metadata"]["ownerReferences"][0]["kind"], "MySQLv2");
     assert_eq!(scene.provider.ledger(), [""; 0]);
 }
+
+#[test]
+fn a_held_successor_takes_labels_but_no_new_spec_or_source() {
+    let scene = Scene::new("--set replicas=1");
+    scene.provider.stop();
+    crds::write(&scene.cluster, Side::After);
+    let manifest = merged(windowed("held", LIST_WINDOW), "spec: {managementPolicies: [Observe]}");
+    let mut held = manifest.clone();
+    let link = json!({"active": false, "aliasUid": "1", "forwarded": {}, "version": 1});
+    held["metadata"]["annotations"] = json!({"linode-migrate/predecessor": link.to_string()});
+    scene.cluster.api.as_manager("linode-migrate").create(&held);
+
+    scene.cluster.kubectl("label mysqlv2 held team=orders").ok();
+    let resize = r#"patch mysqlv2 held --type=merge -p {"spec":{"forProvider":{"clusterSize":3}}}"#;
+    scene.cluster.kubectl(resize).denied("still being handed over");
+    // The spec is the same, so only an annotation or `managedFields` show that a source now declares it.
+    for how in ["", "--server-side --field-manager=kustomize-controller --force-conflicts"] {
+        scene.cluster.apply(how, &manifest).denied("still being handed over");
+    }
+}
