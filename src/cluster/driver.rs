@@ -15,6 +15,9 @@ use crate::schema::Crds;
 
 /// Far more than a handover takes. It ends a fight with another writer.
 const MOST_STEPS: usize = 100;
+/// The pauses before the provider is asked to look again. Each look is a call to the cloud's API.
+const FIRST_ASK: Duration = Duration::from_secs(2);
+const SLOWEST_ASK: Duration = Duration::from_secs(30);
 
 /// The other objects that a handover has to know of, listed once for a run.
 #[derive(Default)]
@@ -76,6 +79,20 @@ struct Seen {
     rivals: Vec<String>,
 }
 
+/// One stretch of waiting for the provider.
+struct Vigil {
+    until: Instant,
+    ask_at: Instant,
+    pause: Duration,
+}
+
+impl Vigil {
+    fn begin(patience: Duration) -> Self {
+        let now = Instant::now();
+        Self { until: now + patience, ask_at: now + FIRST_ASK, pause: FIRST_ASK }
+    }
+}
+
 impl Driver<'_> {
     /// The next step, without taking it. None if the old object is gone.
     pub async fn preview(&self, name: &str) -> Result<Option<Step>, ApiError> {
@@ -85,11 +102,11 @@ impl Driver<'_> {
     /// Takes steps until none is left. None if the old object is gone.
     pub async fn drive(&self, name: &str) -> Result<Option<Ending>, ApiError> {
         let (mut actions, mut reasons) = (Vec::new(), Vec::new());
-        let mut waiting_until = None;
+        let mut vigil: Option<Vigil> = None;
         let mut steps_left = MOST_STEPS;
         while steps_left > 0 {
             let Some(seen) = self.look(name).await? else { return Ok(None) };
-            let overdue = waiting_until.is_some_and(|until| Instant::now() >= until);
+            let overdue = vigil.as_ref().is_some_and(|vigil| Instant::now() >= vigil.until);
             let world = self.world(&seen, overdue);
             let (action, write) = match handover::next(&world) {
                 // The attempt has been undone. Another would end the same way.
@@ -98,11 +115,8 @@ impl Driver<'_> {
                 }
                 Step::Do(action, write) => (action, write),
                 Step::Wait(Awaited::Provider) if !overdue && self.actor != Actor::Controller => {
-                    self.await_change(
-                        &seen,
-                        *waiting_until.get_or_insert_with(|| Instant::now() + self.patience),
-                    )
-                    .await?;
+                    self.await_change(&seen, vigil.get_or_insert_with(|| Vigil::begin(self.patience)))
+                        .await?;
                     continue;
                 }
                 step => {
@@ -114,7 +128,7 @@ impl Driver<'_> {
             // Noted before the write: its reply may be lost.
             match &action {
                 Action::Abandon(why) => reasons.clone_from(why),
-                Action::CreateSuccessor => waiting_until = None,
+                Action::CreateSuccessor => vigil = None,
                 // The Secret was read after the successor, and must not go to one that was replaced in between.
                 Action::MoveSecret if !self.is_still_successor(&seen).await? => continue,
                 _ => {}
@@ -143,19 +157,26 @@ impl Driver<'_> {
         }
     }
 
-    /// Returns when the successor has changed, or at `until`.
-    async fn await_change(&self, seen: &Seen, until: Instant) -> Result<(), ApiError> {
+    /// Returns when the successor has changed, when the provider has been asked again, or when time is up.
+    async fn await_change(&self, seen: &Seen, vigil: &mut Vigil) -> Result<(), ApiError> {
         let mut pause = Duration::from_millis(100);
-        while Instant::now() < until {
+        while Instant::now() < vigil.until.min(vigil.ask_at) {
             sleep(pause).await;
             pause = (pause * 2).min(Duration::from_secs(2));
             if self.cluster.get(&Collection::of(self.succession.new), seen.old.name()).await?
                 != seen.successor
             {
-                break;
+                return Ok(());
             }
         }
-        Ok(())
+        vigil.pause = (vigil.pause * 2).min(SLOWEST_ASK);
+        vigil.ask_at = Instant::now() + vigil.pause;
+        let ask = seen.successor.as_ref().and_then(handover::ask_again);
+        let Some(ask) = ask.filter(|_| Instant::now() < vigil.until) else { return Ok(()) };
+        match self.cluster.write(&ask).await {
+            Ok(_) | Err(ApiError::Outdated(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 
     async fn look(&self, name: &str) -> Result<Option<Seen>, ApiError> {

@@ -85,7 +85,7 @@ pub fn is_handed_over(old: &Value) -> bool {
 }
 
 /// On a successor that we created. The old object is the one of the same name.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Link {
     pub alias_uid: String,
@@ -96,6 +96,14 @@ pub struct Link {
     pub retired: bool,
     /// What was last sent. Only differences from this are forwarded, so other people's edits stay.
     pub forwarded: Value,
+    /// How often the provider was asked to look again.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub asked: u32,
+}
+
+#[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 impl Versioned for Link {

@@ -23,7 +23,7 @@ pub use self::checks::rivals;
 pub use self::marks::{Handover, Link, Phase, is_handed_over};
 pub use self::mirror::mirror;
 pub use self::steps::next;
-pub use self::successor::is_declared;
+pub use self::successor::{ask_again, is_declared};
 use crate::engine::Finding;
 use crate::rules::{Pack, Succession};
 use crate::write::Write;

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::{Handover, Link, World};
-use crate::crossplane::{EXTERNAL_NAME, Managed, PAUSED};
+use crate::crossplane::{EXTERNAL_NAME, FINALIZER, Managed, PAUSED};
 use crate::engine::{self, Finding};
 use crate::names::{PREDECESSOR, TOOL};
 use crate::object::{LAST_APPLIED, Object, annotate, annotation_at, items};
@@ -80,7 +80,7 @@ fn inert(mut form: Value, paused: bool) -> Value {
 }
 
 fn link(world: &World<'_>, active: bool, forwarded: &Value) -> String {
-    Link { alias_uid: world.old.uid().to_owned(), active, retired: false, forwarded: forwarded.clone() }
+    Link { alias_uid: world.old.uid().to_owned(), active, forwarded: forwarded.clone(), ..Link::default() }
         .encode()
 }
 
@@ -94,7 +94,18 @@ pub fn create(world: &World<'_>, desired: Value) -> Write {
     json_patch::merge(&mut successor, &form);
     annotate(&mut successor, EXTERNAL_NAME, id);
     annotate(&mut successor, PREDECESSOR, Some(&link(world, false, &form)));
+    if id.is_some() {
+        // A provider that has to add its finalizer loses its first observation, and makes the next at its poll.
+        successor["metadata"]["finalizers"] = json!([FINALIZER]);
+    }
     Write::Create(successor)
+}
+
+/// A provider looks at the live resource when an annotation changes, and otherwise only every ten minutes.
+pub fn ask_again(successor: &Value) -> Option<Write> {
+    let link = Link::on(successor).ok()??;
+    let link = Link { asked: link.asked.wrapping_add(1), ..link };
+    Some(Write::patch(successor, json!({"metadata": {"annotations": {PREDECESSOR: link.encode()}}})))
 }
 
 pub fn retire(successor: &Value, earlier: &Link) -> Write {

@@ -44,12 +44,19 @@ fn fit_to_return(world: &World<'_>, mark: &Handover, successor: &Value) -> Optio
     if is_creating(successor) {
         return Some(Step::Wait(Awaited::Provider));
     }
+    let desired = match successor::desired(world, mark) {
+        Ok(desired) => desired,
+        Err(reasons) => return Some(Step::Blocked(reasons)),
+    };
     let observed = !successor["status"]["atProvider"]["id"].is_null();
-    let reasons = successor::desired(world, mark).map_or_else(
-        |reasons| reasons,
-        |desired| if observed { checks::differences(world, successor, &desired) } else { Vec::new() },
-    );
-    (!reasons.is_empty()).then_some(Step::Blocked(reasons))
+    let reasons = if observed { checks::differences(world, successor, &desired) } else { Vec::new() };
+    // What the successor asks for too is a change in flight, or one that ended since the provider last looked.
+    let is_under_way = reasons.iter().all(|reason| reason.path.get(&desired) == reason.path.get(successor));
+    match (reasons.is_empty(), is_under_way && !successor.is_paused() && !world.overdue) {
+        (true, _) => None,
+        (false, true) => Some(Step::Wait(Awaited::Provider)),
+        (false, false) => Some(Step::Blocked(reasons)),
+    }
 }
 
 fn is_creating(successor: &Value) -> bool {

@@ -56,6 +56,6 @@ fn the_marks_have_format_1() {
     assert_eq!((mark.encode().as_str(), Handover::decode(handover)), (handover, Ok(mark)));
     let link = r#"{"active":true,"aliasUid":"1","forwarded":{"spec":{}},"version":1}"#;
     let mark =
-        Link { alias_uid: "1".to_owned(), active: true, retired: false, forwarded: json!({"spec": {}}) };
+        Link { alias_uid: "1".to_owned(), active: true, forwarded: json!({"spec": {}}), ..Link::default() };
     assert_eq!((mark.encode().as_str(), Link::decode(link)), (link, Ok(mark)));
 }
