@@ -10,22 +10,20 @@ use crate::rules::Kind;
 
 #[derive(Deserialize)]
 pub struct ConversionReview {
-    request: ConversionRequest,
+    pub request: ConversionRequest,
 }
 
 #[derive(Deserialize)]
-struct ConversionRequest {
-    uid: String,
+pub struct ConversionRequest {
+    pub uid: String,
     #[serde(rename = "desiredAPIVersion")]
-    desired: String,
+    pub desired: String,
     objects: Vec<Value>,
 }
 
 impl Admission<'_> {
     pub fn convert(&self, ConversionReview { request }: &ConversionReview) -> Value {
-        let convert = |object: &Value| {
-            self.in_version(object, &request.desired).map_err(|why| format!("{}: {why}", object.title()))
-        };
+        let convert = |object| self.convert_one(object, &request.desired);
         let response = match request.objects.iter().map(convert).collect::<Result<Vec<_>, _>>() {
             Ok(objects) => {
                 json!({"uid": request.uid, "result": {"status": "Success"}, "convertedObjects": objects})
@@ -33,6 +31,10 @@ impl Admission<'_> {
             Err(message) => json!({"uid": request.uid, "result": {"status": "Failure", "message": message}}),
         };
         json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview", "response": response})
+    }
+
+    pub fn convert_one(&self, object: &Value, desired: &str) -> Result<Value, String> {
+        self.in_version(object, desired).map_err(|why| format!("{}: {why}", object.title()))
     }
 
     fn in_version(&self, object: &Value, desired: &str) -> Result<Value, String> {

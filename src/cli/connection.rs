@@ -8,6 +8,8 @@ use anyhow::Context;
 use clap::{Args, ValueEnum};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::prelude::*;
 
 use super::options::PackOptions;
 use crate::cluster::{Cluster, Pace};
@@ -55,16 +57,16 @@ pub enum LogFormat {
     Json,
 }
 
-/// Logs to standard error at `level`, or as `RUST_LOG` says.
+/// Logs to standard error at `level`, or at the level that `RUST_LOG` gives.
 pub fn log(format: LogFormat, level: &str) {
-    // The client library logs each failed request, retried or not; ours say what matters.
-    let ours = format!("off,kube_lease_manager=warn,{}={level}", env!("CARGO_CRATE_NAME"));
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(ours));
+    // At any level, libraries may log the bodies of requests and answers, and those can hold keys.
+    let only_ours = filter_fn(|line| line.target().starts_with(env!("CARGO_CRATE_NAME")));
+    let level = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(level));
     let logger =
-        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+        tracing_subscriber::fmt().with_env_filter(level).with_writer(std::io::stderr).with_target(false);
     match format {
-        LogFormat::Text => logger.with_ansi(std::io::stderr().is_terminal()).init(),
-        LogFormat::Json => logger.json().flatten_event(true).init(),
+        LogFormat::Text => logger.with_ansi(std::io::stderr().is_terminal()).finish().with(only_ours).init(),
+        LogFormat::Json => logger.json().flatten_event(true).finish().with(only_ours).init(),
     }
 }
 

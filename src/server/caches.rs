@@ -12,9 +12,10 @@ use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watch_object, watcher};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
+use tokio::sync::Notify;
 
 use super::Server;
+use super::supervisor::keep_running;
 use crate::admission::Known;
 use crate::names::PREDECESSOR;
 use crate::object::LAST_APPLIED;
@@ -27,14 +28,16 @@ pub const PAGE: u32 = 100;
 /// Starts the watches, and returns once each has its first answer.
 pub async fn start(server: &Arc<Server>) {
     let crds = server.cluster.pack.kinds().map(|kind| {
-        let (synced, first_answer) = oneshot::channel();
-        tokio::spawn(follow_crd(server.clone(), kind.clone(), synced));
-        first_answer
+        let (server, kind, synced) = (server.clone(), kind.clone(), Arc::new(Notify::new()));
+        let first_answer = synced.clone();
+        tokio::spawn(async move { keep_running("CRD watch", || follow_crd(&server, &kind, &synced)).await });
+        async move { first_answer.notified().await }
     });
     join_all(crds).await;
     let kinds = || server.cluster.pack.successions().flat_map(|succession| [succession.old, succession.new]);
     for kind in kinds() {
-        tokio::spawn(follow_objects(server.clone(), kind.clone()));
+        let (server, kind) = (server.clone(), kind.clone());
+        tokio::spawn(async move { keep_running("object watch", || follow_objects(&server, &kind)).await });
     }
     let cached = |known: &Known| {
         kinds().all(|kind| known.crds.get(kind).is_none() || known.objects.contains_key(kind))
@@ -58,25 +61,24 @@ pub fn follow(api: Api<DynamicObject>, name: &str) -> impl Stream<Item = Option<
     })
 }
 
-async fn follow_crd(server: Arc<Server>, kind: Kind, synced: oneshot::Sender<()>) {
+async fn follow_crd(server: &Server, kind: &Kind, synced: &Notify) {
     let crds = ApiResource::from_gvk(&GroupVersionKind::gvk(
         "apiextensions.k8s.io",
         "v1",
         "CustomResourceDefinition",
     ));
     let mut versions = pin!(follow(Api::all_with(server.cluster.client.clone(), &crds), &kind.crd_name()));
-    let mut synced = Some(synced);
     while let Some(crd) = versions.next().await {
-        let schemas = crd.as_ref().and_then(|crd| Versions::read(&kind, crd));
-        let read = crd.map(|crd| Crd::read(&server.cluster.pack, &kind, &crd)).transpose();
+        let schemas = crd.as_ref().and_then(|crd| Versions::read(kind, crd));
+        let read = crd.map(|crd| Crd::read(&server.cluster.pack, kind, &crd)).transpose();
         let crd = read.inspect_err(|error| tracing::error!(crd = kind.crd_name(), %error)).ok().flatten();
         server.known.send_if_modified(|known| {
-            let changed = known.crds.get(&kind) != crd.as_ref();
-            known.crds.set(&kind, crd);
-            known.crds.set_versions(&kind, schemas);
+            let changed = known.crds.get(kind) != crd.as_ref();
+            known.crds.set(kind, crd);
+            known.crds.set_versions(kind, schemas);
             changed
         });
-        synced.take().map(|synced| synced.send(()));
+        synced.notify_one();
     }
 }
 
@@ -98,8 +100,7 @@ pub async fn restart_on<K: PartialEq + Clone, F: Future<Output = ()>>(
     }
 }
 
-async fn follow_objects(server: Arc<Server>, kind: Kind) {
-    let (server, kind) = (&*server, &kind);
+async fn follow_objects(server: &Server, kind: &Kind) {
     let installed = |known: &Known| known.crds.get(kind).map(|crd| crd.uid.clone());
     let task = |installed: Option<String>| async move {
         server.known.send_modify(|known| drop(known.objects.remove(kind)));

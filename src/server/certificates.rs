@@ -12,10 +12,11 @@ use futures::{StreamExt, stream};
 use k8s_openapi::ByteString;
 use kube::api::{Api, ApiResource, GroupVersionKind};
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
+use tokio::sync::SetOnce;
 
 use super::authority::{self, Material};
 use super::caches::follow;
+use super::supervisor::keep_running;
 use super::{Server, Settings};
 use crate::cluster::{ApiError, Collection};
 use crate::object::items;
@@ -26,15 +27,13 @@ const KEYS: [&str; 4] = ["ca.crt", "ca.key", "tls.crt", "tls.key"];
 
 /// Returns once there is a certificate to serve. It is reloaded in place from then on.
 pub async fn start(server: &Arc<Server>) -> RustlsConfig {
-    let (loaded, first) = oneshot::channel();
-    tokio::spawn(keep(server.clone(), loaded));
-    match first.await {
-        Ok(tls) => tls,
-        Err(_) => std::future::pending().await,
-    }
+    let served = Arc::new(SetOnce::new());
+    let (server, kept) = (server.clone(), served.clone());
+    tokio::spawn(async move { keep_running("certificates", || keep(&server, &kept)).await });
+    served.wait().await.clone()
 }
 
-async fn keep(server: Arc<Server>, loaded: oneshot::Sender<RustlsConfig>) {
+async fn keep(server: &Server, served: &SetOnce<RustlsConfig>) {
     let Settings { name, namespace, tls_secret, self_managed, .. } = &server.settings;
     let client = || server.cluster.client.clone();
     let resource = |group, kind| ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
@@ -54,9 +53,9 @@ async fn keep(server: Arc<Server>, loaded: oneshot::Sender<RustlsConfig>) {
         .map_or(Duration::MAX, |lifetimes| lifetimes.leaf.min(lifetimes.authority) / 30)
         .min(Duration::from_mins(1));
 
-    let (mut loaded, mut in_use) = (Some(loaded), None);
+    let mut in_use = None;
     loop {
-        let pause = match reconcile(&server, &mut in_use).await {
+        let pause = match reconcile(server, served, &mut in_use).await {
             Ok(()) => period,
             Err(error) if matches!(error.downcast_ref(), Some(ApiError::Outdated(_))) => {
                 Duration::from_millis(50)
@@ -66,14 +65,15 @@ async fn keep(server: Arc<Server>, loaded: oneshot::Sender<RustlsConfig>) {
                 period.min(Duration::from_secs(5))
             }
         };
-        if let Some((tls, loaded)) = in_use.as_ref().and_then(|(tls, _)| Some((tls, loaded.take()?))) {
-            drop(loaded.send(RustlsConfig::clone(tls)));
-        }
         drop(tokio::time::timeout(pause, changes.next()).await);
     }
 }
 
-async fn reconcile(server: &Server, in_use: &mut Option<(RustlsConfig, Material)>) -> anyhow::Result<()> {
+async fn reconcile(
+    server: &Server,
+    served: &SetOnce<RustlsConfig>,
+    in_use: &mut Option<Material>,
+) -> anyhow::Result<()> {
     let (cluster, Settings { name, namespace, tls_secret, self_managed, .. }) =
         (&server.cluster, &server.settings);
     // Read before the Secret, so that a bundle is never written over a newer one.
@@ -114,7 +114,7 @@ async fn reconcile(server: &Server, in_use: &mut Option<(RustlsConfig, Material)
     let authority_expiry = authority::expiry(&material.bundle).with_context(|| unusable("ca.crt"))?;
     // Loaded first and served last: a Secret that fails to load changes nothing, and a good one is trusted when served.
     let loaded = match in_use {
-        Some((_, current)) if *current == material => None,
+        Some(current) if *current == material => None,
         _ => {
             let tls =
                 RustlsConfig::from_pem(material.certificate.clone().into(), material.key.clone().into())
@@ -127,10 +127,12 @@ async fn reconcile(server: &Server, in_use: &mut Option<(RustlsConfig, Material)
         cluster.write(&write).await?;
     }
     if let Some(config) = loaded {
-        let tls = in_use.take().map_or_else(|| RustlsConfig::from_config(config.clone()), |(tls, _)| tls);
-        tls.reload_from_config(config);
+        match served.get() {
+            Some(tls) => tls.reload_from_config(config),
+            None => drop(served.set(RustlsConfig::from_config(config))),
+        }
         server.metrics.certificates_expire(authority::expiry(&material.certificate), authority_expiry);
-        *in_use = Some((tls, material));
+        *in_use = Some(material);
     }
     Ok(())
 }

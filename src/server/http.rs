@@ -17,10 +17,10 @@ use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use hyper_util::rt::TokioTimer;
 
-use super::Server;
 use super::intake::{self, SLOWEST_CLIENT};
 use super::metrics::Outcome;
-use crate::admission::{Admission, ConversionReview, Hook, Known, Review};
+use super::{Server, long_lists};
+use crate::admission::{ConversionReview, Hook, Review};
 use crate::object::Object;
 
 /// Longer than the API server keeps an idle connection, so that it is never we who close one under it.
@@ -85,27 +85,26 @@ async fn review(server: Arc<Server>, hook: Hook, request: Request) -> Response {
 }
 
 async fn convert(State(server): State<Arc<Server>>, request: Request) -> Response {
-    let mut response = match intake::read::<ConversionReview>(request).await {
-        Ok((review, _memory)) => {
-            Json(admission(&server, &server.known.borrow()).convert(&review)).into_response()
-        }
-        Err((status, reason)) => {
-            tracing::warn!(%status, reason, "refused a conversion");
-            (status, reason).into_response()
-        }
+    let answer = if intake::is_long(request.headers()) {
+        Ok(long_lists::convert(server.clone(), request.into_body()))
+    } else {
+        let review = intake::read::<ConversionReview>(request).await;
+        review.map(|(review, _)| {
+            Json(server.admission(&server.known.borrow()).convert(&review)).into_response()
+        })
     };
+    let mut response = answer.unwrap_or_else(|(status, reason)| {
+        tracing::warn!(%status, reason, "refused a conversion");
+        (status, reason).into_response()
+    });
     if !response.status().is_success() || server.draining.load(Ordering::Relaxed) {
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }
     response
 }
 
-fn admission<'a>(server: &'a Server, known: &'a Known) -> Admission<'a> {
-    Admission { pack: &server.cluster.pack, known, removed_fields: server.settings.removed_fields }
-}
-
 fn answer(server: &Server, hook: Hook, Review { request }: &Review) -> (Outcome, Response) {
-    let verdict = admission(server, &server.known.borrow()).decide(hook, request);
+    let verdict = server.admission(&server.known.borrow()).decide(hook, request);
     let review = verdict.to_review(request);
     let outcome = match (&verdict.refusal, review.patches()) {
         (Some(_), _) => Outcome::Denied,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use axum::body::{Bytes, to_bytes};
+use axum::body::to_bytes;
 use axum::extract::Request;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode};
@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 const MIB: u32 = 1024 * 1024;
 /// A review holds two objects, and the API server takes up to 3 MiB for one.
-const LARGEST_BODY: u32 = 8 * MIB;
+pub const LARGEST_BODY: u32 = 8 * MIB;
 /// Parsed JSON takes up to 40 times its text, so the text's size alone does not bound memory.
 const MOST_VALUES: usize = 250_000;
 const DEEPEST_NESTING: usize = 100;
@@ -40,8 +40,11 @@ pub async fn read<T: DeserializeOwned>(
         )
     };
     let (body, share) = timeout(SLOWEST_CLIENT, receive).await.map_err(too_slow)?;
-    let body = body.map_err(|_| too_large())?;
-    measure(&body)?;
+    Ok((parse(&body.map_err(|_| too_large())?)?, share))
+}
+
+pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
+    measure(body)?;
     // The parser's own message can quote a value, and this one may reach a log.
     let malformed = |error: serde_json::Error| {
         let place = format!("line {}, column {}", error.line(), error.column());
@@ -49,48 +52,87 @@ pub async fn read<T: DeserializeOwned>(
         (StatusCode::BAD_REQUEST, format!("the body {what} ({place})"))
     };
     let text =
-        str::from_utf8(&body).map_err(|_| (StatusCode::BAD_REQUEST, "the body is not UTF-8".to_owned()))?;
-    Ok((serde_json::from_str(text).map_err(malformed)?, share))
+        str::from_utf8(body).map_err(|_| (StatusCode::BAD_REQUEST, "the body is not UTF-8".to_owned()))?;
+    serde_json::from_str(text).map_err(malformed)
+}
+
+fn is_json(headers: &HeaderMap) -> bool {
+    let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    content_type.and_then(|value| value.split(';').next()).map(str::trim) == Some("application/json")
+}
+
+fn length(headers: &HeaderMap) -> Option<u64> {
+    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
+/// JSON that may be beyond the limits on a body that is read whole.
+pub fn is_long(headers: &HeaderMap) -> bool {
+    is_json(headers) && length(headers).is_none_or(|length| length > SMALL_BODY.into())
 }
 
 fn announced_size(headers: &HeaderMap) -> Result<u32, Refusal> {
-    let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
-    if header(CONTENT_TYPE).and_then(|value| value.split(';').next()).map(str::trim)
-        != Some("application/json")
-    {
+    if !is_json(headers) {
         return Err((
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
             "the content type must be application/json".to_owned(),
         ));
     }
-    let size = header(CONTENT_LENGTH).map_or(Some(LARGEST_BODY), |length| length.parse().ok());
+    let size = length(headers).map_or(Some(LARGEST_BODY), |length| length.try_into().ok());
     size.filter(|size| *size <= LARGEST_BODY).ok_or_else(too_large)
 }
 
-fn too_large() -> Refusal {
+pub fn too_large() -> Refusal {
     (
         StatusCode::PAYLOAD_TOO_LARGE,
         format!("the body is cut short or larger than {} MiB", LARGEST_BODY / MIB),
     )
 }
 
-fn measure(json: &Bytes) -> Result<(), Refusal> {
+/// Follows JSON text byte by byte, without parsing it.
+#[derive(Default)]
+pub struct Nesting {
+    pub depth: usize,
+    place: Place,
+}
+
+#[derive(Clone, Copy, Default)]
+enum Place {
+    #[default]
+    Structure,
+    Text,
+    Escape,
+}
+
+impl Nesting {
+    /// Returns the byte unless it is part of a string.
+    pub fn read(&mut self, byte: u8) -> Option<u8> {
+        match (self.place, byte) {
+            (Place::Structure, b'"') | (Place::Escape, _) => self.place = Place::Text,
+            (Place::Text, b'"') => self.place = Place::Structure,
+            (Place::Text, b'\\') => self.place = Place::Escape,
+            (Place::Text, _) => {}
+            (Place::Structure, _) => {
+                match byte {
+                    b'[' | b'{' => self.depth += 1,
+                    b']' | b'}' => self.depth = self.depth.saturating_sub(1),
+                    _ => {}
+                }
+                return Some(byte);
+            }
+        }
+        None
+    }
+}
+
+fn measure(json: &[u8]) -> Result<(), Refusal> {
     let could_nest = memchr::memchr2_iter(b'[', b'{', json).nth(DEEPEST_NESTING).is_some();
     if !could_nest && json.len() <= MOST_VALUES {
         return Ok(());
     }
-    let (mut values, mut depth, mut in_string) = (0, 0_usize, false);
-    let mut bytes = json.iter();
-    while let Some(byte) = bytes.next() {
-        match (byte, in_string) {
-            (b'"', _) => in_string = !in_string,
-            (b'\\', true) => drop(bytes.next()),
-            (b'[' | b'{', false) => (values, depth) = (values + 1, depth + 1),
-            (b']' | b'}', false) => depth = depth.saturating_sub(1),
-            (b',', false) => values += 1,
-            _ => {}
-        }
-        if depth > DEEPEST_NESTING {
+    let (mut values, mut nesting) = (0, Nesting::default());
+    for &byte in json {
+        values += usize::from(matches!(nesting.read(byte), Some(b'[' | b'{' | b',')));
+        if nesting.depth > DEEPEST_NESTING {
             return Err((
                 StatusCode::BAD_REQUEST,
                 format!("the body nests deeper than {DEEPEST_NESTING} levels"),

@@ -3,10 +3,13 @@
 mod authority;
 mod caches;
 mod certificates;
+mod election;
 mod forwarder;
 mod http;
 mod intake;
+mod long_lists;
 mod metrics;
+mod supervisor;
 mod sweeper;
 
 use std::net::{IpAddr, SocketAddr};
@@ -15,18 +18,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
+use futures::FutureExt;
 use futures::future::join_all;
-use kube_lease_manager::{LeaseCreateMode, LeaseManagerBuilder};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
 pub use self::authority::Lifetimes;
+use self::election::Election;
 use self::metrics::Metrics;
-use crate::admission::{Known, RemovedFields};
+use self::supervisor::keep_running;
+use crate::admission::{Admission, Known, RemovedFields};
 use crate::cluster::Cluster;
-
-const LEASE_SECONDS: u64 = 15;
-const RENEW_BEFORE_SECONDS: u64 = 10;
 
 pub struct Settings {
     /// Of the Service, the Lease and both webhook configurations.
@@ -53,7 +55,14 @@ struct Server {
     draining: AtomicBool,
 }
 
+impl Server {
+    fn admission<'a>(&'a self, known: &'a Known) -> Admission<'a> {
+        Admission { pack: &self.cluster.pack, known, removed_fields: self.settings.removed_fields }
+    }
+}
+
 pub async fn serve(cluster: Cluster, settings: Settings) -> anyhow::Result<()> {
+    supervisor::log_panics();
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let server = Arc::new(Server {
         cluster,
@@ -97,43 +106,41 @@ async fn work(server: &Arc<Server>, stopping: watch::Receiver<bool>) -> anyhow::
     let webhooks = async {
         http::webhooks(server, tls, stopped(stopping.clone())).await.context("cannot serve the webhook port")
     };
-    tokio::try_join!(webhooks, lead(server, stopping.clone())).map(drop)
+    tokio::try_join!(webhooks, lead(server, stopping.clone()).map(Ok)).map(drop)
 }
 
 async fn stopped(mut stopping: watch::Receiver<bool>) {
     drop(stopping.wait_for(|stopping| *stopping).await);
 }
 
-/// Runs the controller while this replica holds the Lease. Two at once would only waste requests.
-async fn lead(server: &Arc<Server>, stopping: watch::Receiver<bool>) -> anyhow::Result<()> {
-    let Settings { name, namespace, .. } = &server.settings;
-    let lease = LeaseManagerBuilder::new(server.cluster.client.clone(), name)
-        .with_namespace(namespace)
-        // The chart owns the Lease, so that uninstalling removes it.
-        .with_create_mode(LeaseCreateMode::UseExistent)
-        .with_duration(LEASE_SECONDS)
-        .with_grace(RENEW_BEFORE_SECONDS);
-    let (mut leading, releasing) = lease.build().await.context("cannot use the Lease")?.watch().await;
+/// Runs the controller while this replica holds the Lease.
+async fn lead(server: &Server, stopping: watch::Receiver<bool>) {
+    let election = Election::default();
     let terms = async {
+        let mut leading = election.leading.subscribe();
         while leading.wait_for(|leading| *leading).await.is_ok() {
             tracing::info!("leading");
             server.metrics.leader.set(1);
-            let forwarders = join_all(
-                server.cluster.pack.successions().map(|succession| forwarder::run(server, succession.old)),
-            );
             tokio::select! {
-                _ = async { tokio::join!(sweeper::run(server), forwarders) } => {}
+                () = control(server) => {}
                 _ = leading.wait_for(|leading| !*leading) => {}
             }
             server.metrics.resign();
         }
     };
     tokio::select! {
-        () = terms => anyhow::bail!("leader election has stopped"),
+        () = keep_running("election", || election.campaign(server)) => {}
+        () = terms => {}
         () = stopped(stopping) => {}
     }
-    // Closing the channel gives the Lease up, so the next leader need not wait for it to expire.
-    drop(leading);
-    drop(tokio::time::timeout(Duration::from_secs(5), releasing).await);
-    Ok(())
+    election.resign().await;
+}
+
+async fn control(server: &Server) {
+    let forwarders = server
+        .cluster
+        .pack
+        .successions()
+        .map(|succession| keep_running("forwarder", move || forwarder::run(server, succession.old)));
+    tokio::join!(keep_running("sweeper", || sweeper::run(server)), join_all(forwarders));
 }

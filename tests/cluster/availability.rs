@@ -76,6 +76,31 @@ fn rotations_and_a_shutdown_fail_no_request() {
         alias["status"]["atProvider"]["type"] == "g6-standard-2"
     });
     assert_eq!(scene.provider.ledger(), [r#"change orders type to "g6-standard-2""#]);
+    without_a_lease(&scene);
+}
+
+fn without_a_lease(scene: &Scene) {
+    let (cluster, release) = (&scene.cluster, &scene.release);
+    step("A replica starts while every Lease call is refused");
+    release.kill_all();
+    cluster.api.delete("Lease", "linode-migrate");
+    let role = format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{NAMESPACE}/roles/linode-migrate");
+    let rules = cluster.api.send("GET", &role, None).unwrap()["rules"].take();
+    let others: Vec<_> =
+        rules.as_array().unwrap().iter().filter(|it| it["resources"][0] != "leases").collect();
+    cluster.api.send("PATCH", &role, Some(&json!({"rules": others}))).unwrap();
+    release.start_pod();
+    until("it has tried twice", || release.logs().matches("cannot use the Lease").count() >= 2);
+    release.await_webhook();
+
+    step("The Lease is missing, as under Argo CD 3, and later it is deleted under the leader");
+    cluster.api.send("PATCH", &role, Some(&json!({"rules": rules}))).unwrap();
+    until("the replica leads", || release.logs().contains("leading"));
+    cluster.api.delete("Lease", "linode-migrate");
+    let lease = cluster.api.until("Lease", "linode-migrate", "is back", |_| true);
+    let service = cluster.api.get("Service", "linode-migrate");
+    assert_eq!(lease["metadata"]["ownerReferences"][0]["uid"], service["metadata"]["uid"]);
+    release.await_webhook();
 }
 
 #[test]

@@ -2,6 +2,9 @@
 
 use fastrand::Rng;
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
 
 use crate::harness::*;
 use crate::packs::install;
@@ -52,6 +55,12 @@ fn two_versions_are_served_and_storage_is_rewritten() {
         .apply("", &windowed("never", "{day_of_week: someday}"))
         .denied("Write a whole number from 1 to 7");
 
+    one_long_review(&release, &api.list("MySQLv2"));
+    // The API server takes an answer that begins before its request has ended.
+    let mut large = windowed("large", MAP_WINDOW);
+    large["spec"]["forProvider"]["label"] = "x".repeat(1 << 20).into();
+    assert_eq!(api.create(&large)["spec"]["forProvider"], large["spec"]["forProvider"]);
+
     step("Seeded objects are written in one version, and again in the other");
     for (kind, (first, other)) in
         ["MySQLv2", "IP"].iter().flat_map(|kind| [(kind, (OLD, NEW)), (kind, (NEW, OLD))])
@@ -84,6 +93,45 @@ fn two_versions_are_served_and_storage_is_rewritten() {
     release.kill_all();
     assert_eq!(windows("PostgreSQLv2", NEW, LIST_WINDOW), 1);
     assert_eq!(windows("PostgreSQLv2", NEW, "[{frequency: weekly}]"), 1);
+}
+
+/// Beyond both limits on a body that is read whole, from a client that reads while it writes, as Go's does.
+fn one_long_review(release: &Release, objects: &[Value]) {
+    let convert = |objects: &[Value]| {
+        let desired = crds::api_version("MySQLv2").replace(OLD, NEW);
+        let review =
+            json!({"request": {"uid": "7", "desiredAPIVersion": desired, "objects": objects}}).to_string();
+        assert!(review.len() > 8 << 20 && review.matches([',', '{']).count() > 250_000);
+        let head = format!(
+            "POST /convert HTTP/1.0\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n",
+            review.len()
+        );
+        let address = release.pods.lock().unwrap()[0].https;
+        let tls = TlsConnector::from(release.client_tls());
+        let answer = RUNTIME.block_on(async {
+            let stream = TcpStream::connect(address).await.unwrap();
+            let stream = tls.connect(SERVICE_HOST.try_into().unwrap(), stream).await.unwrap();
+            let ((mut reader, mut writer), mut answer) = (tokio::io::split(stream), String::new());
+            let request = head + &review;
+            let send = async { writer.write_all(request.as_bytes()).await.and(writer.flush().await) };
+            tokio::try_join!(send, reader.read_to_string(&mut answer)).unwrap();
+            answer
+        });
+        serde_json::from_str::<Value>(answer.split_once("\r\n\r\n").unwrap().1).unwrap()["response"].take()
+    };
+    let sample = objects[0].to_string();
+    let enough = ((9 << 20) / sample.len()).max(280_000 / sample.matches([',', '{']).count());
+    let mut objects: Vec<_> = objects.iter().cycle().take(enough).cloned().collect();
+    let response = convert(&objects);
+    assert_eq!((&response["uid"], &response["result"]), (&json!("7"), &json!({"status": "Success"})));
+    let converted = response["convertedObjects"].as_array().unwrap();
+    assert_eq!(converted.len(), objects.len());
+    let window = yaml(LIST_WINDOW);
+    assert!(converted.iter().all(|it| it["spec"]["forProvider"]["updates"] == window));
+
+    objects[500]["kind"] = "Stranger".into();
+    let result = convert(&objects)["result"].take();
+    assert!(result["status"] == "Failure" && result["message"].as_str().unwrap().contains("Stranger"));
 }
 
 fn create_many(api: &Api, version: &str, window: &str) {

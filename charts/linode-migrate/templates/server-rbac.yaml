@@ -45,7 +45,9 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ $name }}]
-    verbs: [get, patch, update]
+    verbs: [get, patch, update, create]
+  # It owns a Lease that the server had to create.
+  - {apiGroups: [""], resources: [services], resourceNames: [{{ $name }}], verbs: [get]}
 ---
 {{ include "linode-migrate.binding" (list . "" .Release.Namespace "") }}
 ---

@@ -1,4 +1,4 @@
-{{- /* The server fills these in. The chart makes them, so that it needs no right to create and uninstalling removes them. */ -}}
+{{- /* The server fills these in. The chart makes them, so that uninstalling removes them. Where the Lease is left out, as by Argo CD 3, the server creates it. */ -}}
 apiVersion: coordination.k8s.io/v1
 kind: Lease
 metadata:
