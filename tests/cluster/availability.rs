@@ -114,6 +114,7 @@ fn with_every_replica_down_only_old_shapes_are_refused() {
     scene.release.kill_all();
 
     scene.provider.cloud().labelled("orders")["status"] = "updating".into();
+    scene.provider.restart(Side::After);
     api.until("MySQLv2", "orders", "gets the provider's status", |it| {
         it["status"]["atProvider"]["status"] == "updating"
     });

@@ -1,4 +1,4 @@
-//! Tests on a real etcd, kube-apiserver and garbage collector. The provider and the kubelet are simulated.
+//! Tests on a real etcd, kube-apiserver, garbage collector and reconciler. The cloud and the kubelet are simulated.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
@@ -19,3 +19,4 @@ mod schemas;
 mod starting_points;
 mod upgrade;
 mod versions;
+mod waiting;

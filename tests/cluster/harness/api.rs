@@ -1,6 +1,7 @@
 //! A small blocking client, for set-up and for looking. What users would do goes through kubectl.
 
-use std::path::Path;
+use std::fmt;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use axum::http::Request;
@@ -15,7 +16,33 @@ pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap()
 #[derive(Clone)]
 pub struct Api {
     pub client: kube::Client,
+    pub kubeconfig: PathBuf,
     manager: String,
+}
+
+/// A request that the server refused, or did not answer.
+#[derive(Debug)]
+pub struct Failure(kube::Error);
+
+impl Failure {
+    pub fn code(&self) -> Option<u16> {
+        if let kube::Error::Api(status) = &self.0 { Some(status.code) } else { None }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    /// Whether the message has that text.
+    pub fn contains(&self, text: &str) -> bool {
+        self.to_string().contains(text)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
 }
 
 /// The collection that holds a kind in these tests.
@@ -46,15 +73,15 @@ impl Api {
             .await;
             kube::Client::try_from(config.unwrap()).unwrap()
         });
-        Self { client, manager: "test".to_owned() }
+        Self { client, kubeconfig: kubeconfig.to_owned(), manager: "test".to_owned() }
     }
 
     pub fn as_manager(&self, manager: &str) -> Self {
-        Self { client: self.client.clone(), manager: manager.to_owned() }
+        Self { manager: manager.to_owned(), ..self.clone() }
     }
 
-    /// `APPLY` is a forced server-side apply, and `PATCH` a merge patch. The error is the server's message.
-    pub fn send(&self, verb: &str, path: &str, body: Option<&Value>) -> Result<Value, String> {
+    /// `APPLY` is a forced server-side apply, and `PATCH` a merge patch.
+    pub fn send(&self, verb: &str, path: &str, body: Option<&Value>) -> Result<Value, Failure> {
         let (method, content_type, force) = match verb {
             "APPLY" => ("PATCH", "application/apply-patch+yaml", "&force=true"),
             "PATCH" => ("PATCH", "application/merge-patch+json", ""),
@@ -67,13 +94,13 @@ impl Api {
         );
         let request = Request::builder().method(method).uri(uri).header("content-type", content_type);
         let request = request.body(body.map(Value::to_string).unwrap_or_default().into_bytes()).unwrap();
-        let text = RUNTIME.block_on(self.client.request_text(request)).map_err(|error| error.to_string())?;
+        let text = RUNTIME.block_on(self.client.request_text(request)).map_err(Failure)?;
         Ok(serde_json::from_str(&text).unwrap_or(Value::String(text)))
     }
 
     pub fn find(&self, kind: &str, name: &str) -> Option<Value> {
         match self.send("GET", &format!("{}/{name}", url(kind)), None) {
-            Err(error) if error.contains("404") => None,
+            Err(failure) if failure.is_not_found() => None,
             found => Some(found.unwrap()),
         }
     }
@@ -83,7 +110,7 @@ impl Api {
         self.find(kind, name).unwrap_or_else(|| panic!("there is no {kind} {name}"))
     }
 
-    pub fn try_list(&self, kind: &str) -> Result<Vec<Value>, String> {
+    pub fn try_list(&self, kind: &str) -> Result<Vec<Value>, Failure> {
         Ok(serde_json::from_value(self.send("GET", &url(kind), None)?["items"].take()).unwrap())
     }
 

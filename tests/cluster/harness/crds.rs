@@ -15,7 +15,7 @@ pub enum Side {
 }
 
 impl Side {
-    fn word(self) -> &'static str {
+    pub fn word(self) -> &'static str {
         if self == Self::Before { "before" } else { "after" }
     }
 }
@@ -36,6 +36,7 @@ pub fn api_version(kind: &str) -> String {
     match SKETCHES.iter().find(|sketch| sketch["kind"] == kind) {
         Some(sketch) => format!("{}.linode.upbound.io/v1alpha1", sketch["group"].as_str().unwrap()),
         None if kind.starts_with('X') => "example.org/v1".to_owned(),
+        None if kind == "StoreConfig" => "linode.upbound.io/v1alpha1".to_owned(),
         None if kind == "Usage" => "apiextensions.crossplane.io/v1beta1".to_owned(),
         None => "apiextensions.crossplane.io/v1".to_owned(),
     }
@@ -92,7 +93,7 @@ pub fn replace<'a>(cluster: &ControlPlane, crds: impl IntoIterator<Item = &'a Va
                         .and_then(|checked| api.send("PUT", &format!("{collection}/{name}"), Some(&checked)))
                 }
             };
-            written.inspect_err(|error| assert!(error.contains("Conflict"), "{error}")).is_ok()
+            written.inspect_err(|error| assert!(error.code() == Some(409), "{error}")).is_ok()
         });
     }
     for spec in crds.iter().map(|crd| &crd["spec"]) {
@@ -139,11 +140,12 @@ fn from_sketch(sketch: &Value, side: Side) -> Value {
     };
     let (declared, mut observed) = (fields(sketch), fields(&sketch["observed"]));
     observed.extend(declared.clone().into_iter().chain([("id".to_owned(), "string".into())]));
-    let condition = json!({"type": "string", "status": "string", "reason": "string", "message": "string", "lastTransitionTime": "string"});
+    let condition = json!({"type": "string", "status": "string", "reason": "string", "message": "string", "lastTransitionTime": "string", "observedGeneration": "integer"});
     let mut schema = schema_of(&json!({
         "spec": {
             "forProvider": declared, "initProvider": declared, "deletionPolicy": "string", "managementPolicies": ["string"],
             "providerConfigRef": {"name": "string"}, "writeConnectionSecretToRef": {"name": "string", "namespace": "string"},
+            "publishConnectionDetailsTo": {"name": "string", "configRef": {"name": "string"}, "metadata": {"labels": "map"}},
         },
         "status": {"atProvider": observed, "conditions": [condition]},
     }));
@@ -155,7 +157,11 @@ fn from_sketch(sketch: &Value, side: Side) -> Value {
         let rule = format!("self.managementPolicies == ['Observe'] || has(self.forProvider.{field})");
         json!({"rule": rule, "message": format!("spec.forProvider.{field} is a required parameter")})
     };
-    let defaults = json!({"deletionPolicy": {"default": "Delete"}, "managementPolicies": {"default": ["*"]}});
+    let defaults = json!({
+        "deletionPolicy": {"default": "Delete"},
+        "managementPolicies": {"default": ["*"]},
+        "publishConnectionDetailsTo": {"properties": {"configRef": {"default": {"name": "default"}}}},
+    });
     let rules = required.map(|fields| fields.iter().map(rule).collect::<Value>());
     json_patch::merge(
         &mut schema["properties"]["spec"],

@@ -1,34 +1,27 @@
-//! Decoding as Go does it: a value of the wrong type is an error, and an unknown field is dropped.
+//! Whether Go could decode an object: a value of the wrong type is an error, and an unknown field is not.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-pub fn decode(crd: &Value, object: &Value) -> Result<Value, String> {
+pub fn mismatch(crd: &Value, object: &Value) -> Option<String> {
     let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"];
-    let mut decoded = object.clone();
-    for part in ["spec", "status"].into_iter().filter(|part| !object[part].is_null()) {
-        decoded[part] = typed(&schema[part], &object[part])
-            .map_err(|at| format!("{} {}: {part}{at}", object["kind"], object["metadata"]["name"]))?;
-    }
-    Ok(decoded)
+    ["spec", "status"].into_iter().find_map(|part| {
+        let at = mistyped(&schema[part], object.get(part)?)?;
+        Some(format!("{} {}: {part}{at}", object["kind"], object["metadata"]["name"]))
+    })
 }
 
-fn typed(schema: &Value, value: &Value) -> Result<Value, String> {
+fn mistyped(schema: &Value, value: &Value) -> Option<String> {
     match (schema["type"].as_str().unwrap(), value) {
-        ("object", Value::Object(members)) => {
-            let mut known = Map::new();
-            for (key, member) in members {
-                if let Some(schema) = schema["properties"].get(key).or(schema.get("additionalProperties")) {
-                    known.insert(key.clone(), typed(schema, member).map_err(|at| format!(".{key}{at}"))?);
-                }
-            }
-            Ok(known.into())
-        }
+        ("object", Value::Object(members)) => members.iter().find_map(|(key, member)| {
+            let schema = schema["properties"].get(key).or(schema.get("additionalProperties"))?;
+            mistyped(schema, member).map(|at| format!(".{key}{at}"))
+        }),
         ("array", Value::Array(entries)) => {
-            entries.iter().map(|entry| typed(&schema["items"], entry)).collect()
+            entries.iter().find_map(|entry| mistyped(&schema["items"], entry))
         }
         ("string", Value::String(_))
         | ("number" | "integer", Value::Number(_))
-        | ("boolean", Value::Bool(_)) => Ok(value.clone()),
-        (expected, _) => Err(format!(" is not of type {expected}")),
+        | ("boolean", Value::Bool(_)) => None,
+        (expected, _) => Some(format!(" is not of type {expected}")),
     }
 }

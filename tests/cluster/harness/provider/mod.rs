@@ -1,38 +1,32 @@
-//! A simulated provider-linode. It manages databases as crossplane-runtime does, decodes by the side
-//! that it is on, and stands still while any object fails to decode.
+//! The program in `tests/provider`, which is crossplane-runtime's reconciler as provider-linode sets it up, and the
+//! cloud that it works on. Like the real one, it sees a change in the cloud only when it has a reason to look.
 
 mod cloud;
 mod decode;
-mod reconcile;
+mod progress;
+mod server;
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::thread::JoinHandle;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{LazyLock, Mutex, MutexGuard};
 
 use serde_json::Value;
 
 pub use self::cloud::Cloud;
-use super::{Api, Side, crds, until};
+use self::server::Server;
+use super::{Api, Output, Process, Side, crds, until};
 
 const DATABASES: [&str; 4] = ["MySQL", "PostgreSQL", "MySQLv2", "PostgreSQLv2"];
 
+static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/provider");
+    Output::from(Command::new(script).output().unwrap()).ok().stdout.trim().into()
+});
+
 pub struct Provider {
-    shared: Arc<Shared>,
-    thread: Option<JoinHandle<()>>,
-}
-
-struct Shared {
+    running: Mutex<Option<(Process, Side)>>,
+    server: Server,
     api: Api,
-    /// Locked for a whole round, so that stopping waits for the round's end.
-    running: Mutex<Option<Running>>,
-    cloud: Mutex<Cloud>,
-    ended: AtomicBool,
-}
-
-struct Running {
-    side: Side,
-    rounds: usize,
 }
 
 pub fn condition<'a>(object: &'a Value, condition_type: &str) -> &'a Value {
@@ -40,54 +34,76 @@ pub fn condition<'a>(object: &'a Value, condition_type: &str) -> &'a Value {
     conditions.find(|condition| condition["type"] == condition_type).unwrap_or(&Value::Null)
 }
 
-/// Why a provider on that side could not list its objects, if it could not.
+/// Why provider-linode on that side could not list its objects, if it could not. This covers every affected kind.
 pub fn undecodable(api: &Api, side: Side) -> Option<String> {
     crds::affected(side).find_map(|crd| match api.try_list(crd["spec"]["names"]["kind"].as_str().unwrap()) {
-        Ok(objects) => objects.iter().find_map(|object| decode::decode(crd, object).err()),
+        Ok(objects) => objects.iter().find_map(|object| decode::mismatch(crd, object)),
         // An older release has fewer kinds.
-        Err(error) if side == Side::Before && error.contains("404") => None,
-        Err(error) => Some(error),
+        Err(failure) if side == Side::Before && failure.is_not_found() => None,
+        Err(failure) => Some(failure.to_string()),
     })
 }
 
 impl Provider {
+    /// An empty cloud, and no process yet.
+    pub fn stopped(api: &Api) -> Self {
+        Self { running: Mutex::default(), server: Server::start(), api: api.clone() }
+    }
+
     pub fn start(api: &Api, side: Side) -> Self {
-        let running = Mutex::new(Some(Running { side, rounds: 0 }));
-        let shared = Arc::new(Shared {
-            api: api.as_manager("provider"),
-            running,
-            cloud: Mutex::default(),
-            ended: AtomicBool::new(false),
-        });
-        let worker = shared.clone();
-        let thread = std::thread::spawn(move || {
-            while !worker.ended.load(Ordering::Relaxed) {
-                worker.round();
-                std::thread::sleep(Duration::from_millis(100));
-            }
-        });
-        Self { shared, thread: Some(thread) }
+        let provider = Self::stopped(api);
+        provider.restart(side);
+        provider
     }
 
+    /// Ends it between two passes, so that no create is left unfinished.
     pub fn stop(&self) {
-        *self.shared.running.lock().unwrap() = None;
+        if let Some((mut process, _)) = self.running.lock().unwrap().take() {
+            process.terminate();
+            until("the provider ends", || process.exit_code().is_some());
+        }
     }
 
-    /// Returns once it has started, which takes every object to decode.
+    /// Returns once every object decodes, and it has looked at every database.
     pub fn restart(&self, side: Side) {
-        *self.shared.running.lock().unwrap() = Some(Running { side, rounds: 0 });
+        self.stop();
+        until("the provider can decode every object", || undecodable(&self.api, side).is_none());
+        self.spawn_as(&self.api.kubeconfig, side);
         self.settle();
     }
 
-    /// Gives it the time to act on everything that it can see now.
+    /// Replaces the process by one with those credentials, and does not wait for it.
+    pub fn spawn_as(&self, kubeconfig: &Path, side: Side) {
+        self.stop();
+        *self.server.progress() = progress::Progress::default();
+        self.cloud().side = Some(side);
+        let mut command = Command::new(&*PROGRAM);
+        command.env_clear().arg("--kubeconfig").arg(kubeconfig);
+        command.args(["--side", side.word(), "--cloud", &self.server.url]);
+        let process = Process::spawn(&mut command, self.api.kubeconfig.with_file_name("provider.log"));
+        *self.running.lock().unwrap() = Some((process, side));
+    }
+
+    /// Waits until it has acted on every object as it is now. This gives it no reason to look at anything again.
     pub fn settle(&self) {
-        let rounds = || self.shared.running.lock().unwrap().as_ref().unwrap().rounds;
-        let enough = rounds() + 3;
-        until("the provider decodes every object and has run", || rounds() >= enough);
+        until("the provider has acted on every object", || {
+            let mut running = self.running.lock().unwrap();
+            let (process, side) = running.as_mut().expect("the provider is stopped");
+            process.assert_running();
+            let kinds = DATABASES.iter().filter(|kind| *side == Side::Before || kind.ends_with("v2"));
+            self.server.progress().started && kinds.into_iter().all(|kind| self.is_done_with(kind))
+        });
+    }
+
+    fn is_done_with(&self, kind: &str) -> bool {
+        match self.api.try_list(kind) {
+            Ok(objects) => objects.iter().all(|object| self.server.progress().is_done_with(object)),
+            Err(failure) => failure.is_not_found(),
+        }
     }
 
     pub fn cloud(&self) -> MutexGuard<'_, Cloud> {
-        self.shared.cloud.lock().unwrap()
+        self.server.cloud()
     }
 
     /// What it has done to databases since the last call, after time to act.
@@ -97,38 +113,10 @@ impl Provider {
     }
 }
 
-impl Shared {
-    fn round(&self) {
-        let mut running = self.running.lock().unwrap();
-        let Some(Running { side, rounds }) = &mut *running else { return };
-        if *rounds == 0 && undecodable(&self.api, *side).is_some() {
-            return;
-        }
-        let mut objects = Vec::new();
-        for crd in crds::affected(*side)
-            .filter(|crd| DATABASES.iter().any(|kind| crd["spec"]["names"]["kind"] == *kind))
-        {
-            let listed = self.api.try_list(crd["spec"]["names"]["kind"].as_str().unwrap());
-            match listed.and_then(|listed| {
-                listed.iter().map(|object| decode::decode(crd, object)).collect::<Result<Vec<_>, _>>()
-            }) {
-                Ok(decoded) => objects.extend(decoded),
-                Err(error) if *side == Side::Before && error.contains("404") => {}
-                Err(_) => return,
-            }
-        }
-        for object in objects {
-            // A failed write is tried again in the next round.
-            drop(reconcile::reconcile(&self.api, &mut self.cloud.lock().unwrap(), *side, object));
-        }
-        *rounds += 1;
-    }
-}
-
 impl Drop for Provider {
     fn drop(&mut self) {
-        self.shared.ended.store(true, Ordering::Relaxed);
-        let outcome = self.thread.take().unwrap().join();
-        assert!(outcome.is_ok() || std::thread::panicking(), "the simulated provider failed");
+        if let (true, Ok(Some((process, _)))) = (std::thread::panicking(), self.running.get_mut()) {
+            println!("--- the provider's log\n{}", process.log());
+        }
     }
 }

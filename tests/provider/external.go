@@ -1,0 +1,84 @@
+package main
+
+import (
+	"context"
+
+	xpv1 "github.com/crossplane/crossplane-runtime/apis/common/v1"
+	"github.com/crossplane/crossplane-runtime/pkg/meta"
+	"github.com/crossplane/crossplane-runtime/pkg/reconciler/managed"
+	"github.com/crossplane/crossplane-runtime/pkg/resource"
+)
+
+// external takes the place of upjet and Terraform: it passes each operation on to the harness's cloud.
+type external struct {
+	cloud harness
+	kind  string
+}
+
+// answer is the database as it is after an operation. Observed is nil if there is none.
+type answer struct {
+	Observed map[string]any `json:"observed"`
+	UpToDate bool           `json:"upToDate"`
+}
+
+func (e external) call(ctx context.Context, operation string, mg resource.Managed) (answer, error) {
+	request := map[string]any{"kind": e.kind, "id": meta.GetExternalName(mg), "spec": mg.(anyDatabase).parameters()}
+	var reply answer
+	err := e.cloud.call(ctx, operation, request, &reply)
+	return reply, err
+}
+
+func connectionDetails(mg resource.Managed) managed.ConnectionDetails {
+	return managed.ConnectionDetails{"password": []byte("password-of-" + meta.GetExternalName(mg))}
+}
+
+func (e external) Observe(ctx context.Context, mg resource.Managed) (managed.ExternalObservation, error) {
+	reply, err := e.call(ctx, "observe", mg)
+	if err != nil || reply.Observed == nil {
+		return managed.ExternalObservation{}, err
+	}
+	mg.(anyDatabase).setObservation(reply.Observed)
+	mg.SetConditions(xpv1.Available())
+	return managed.ExternalObservation{
+		ResourceExists:          true,
+		ResourceUpToDate:        reply.UpToDate,
+		ResourceLateInitialized: lateInitialize(mg, reply.Observed),
+		ConnectionDetails:       connectionDetails(mg),
+	}, nil
+}
+
+// lateInitialize copies the maintenance window, which the cloud picks if the spec has none.
+func lateInitialize(mg resource.Managed, observed map[string]any) bool {
+	policies := managed.NewManagementPoliciesResolver(true, mg.GetManagementPolicies(), mg.GetDeletionPolicy())
+	parameters := mg.(anyDatabase).parameters()
+	if !policies.ShouldLateInitialize() || parameters["updates"] != nil {
+		return false
+	}
+	parameters["updates"] = observed["updates"]
+	return true
+}
+
+func (e external) Create(ctx context.Context, mg resource.Managed) (managed.ExternalCreation, error) {
+	reply, err := e.call(ctx, "create", mg)
+	if err != nil {
+		return managed.ExternalCreation{}, err
+	}
+	meta.SetExternalName(mg, reply.Observed["id"].(string))
+	return managed.ExternalCreation{ConnectionDetails: connectionDetails(mg)}, nil
+}
+
+func (e external) Update(ctx context.Context, mg resource.Managed) (managed.ExternalUpdate, error) {
+	reply, err := e.call(ctx, "update", mg)
+	if err != nil {
+		return managed.ExternalUpdate{}, err
+	}
+	mg.(anyDatabase).setObservation(reply.Observed)
+	return managed.ExternalUpdate{ConnectionDetails: connectionDetails(mg)}, nil
+}
+
+func (e external) Delete(ctx context.Context, mg resource.Managed) (managed.ExternalDelete, error) {
+	_, err := e.call(ctx, "delete", mg)
+	return managed.ExternalDelete{}, err
+}
+
+func (external) Disconnect(context.Context) error { return nil }
