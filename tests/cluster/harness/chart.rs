@@ -41,7 +41,7 @@ impl Pod {
     }
 
     pub fn is_leader(&self) -> bool {
-        self.get("/metrics").contains("linode_migrate_leader 1")
+        self.get("/metrics").lines().any(|line| line == "linode_migrate_leader 1")
     }
 }
 

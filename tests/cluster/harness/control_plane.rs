@@ -69,19 +69,19 @@ impl Host {
         Process::spawn(command.args(self.flags), dir.join("kube-apiserver.log"))
     }
 
-    fn kubeconfig(&self, name: &str, token: &str) -> PathBuf {
+    fn kubeconfig(&self, namespace: &str, name: &str, token: &str) -> PathBuf {
         let dir = self.dir.path();
         let server = json!({"server": format!("https://{}:{API_PORT}", self.address(0, 1)), "certificate-authority": dir.join("server.crt")});
-        write_kubeconfig(&dir.join(format!("{name}.kubeconfig")), &server, token)
+        write_kubeconfig(&dir.join(format!("{name}.kubeconfig")), &server, namespace, token)
     }
 }
 
-pub fn write_kubeconfig(path: &Path, cluster: &serde_json::Value, token: &str) -> PathBuf {
+pub fn write_kubeconfig(path: &Path, cluster: &serde_json::Value, namespace: &str, token: &str) -> PathBuf {
     let config = json!({
         "apiVersion": "v1",
         "kind": "Config",
         "current-context": "test",
-        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test", "namespace": namespace}}],
         "clusters": [{"name": "test", "cluster": cluster}],
         "users": [{"name": "test", "user": {"token": token}}],
     });
@@ -128,7 +128,7 @@ impl ControlPlane {
         let cluster = Self {
             _etcd: Process::spawn(&mut etcd, dir.join("etcd.log")),
             server: Mutex::new(Some(host.start_server())),
-            api: Api::connect(&host.kubeconfig("admin", &token)),
+            api: Api::connect(&host.kubeconfig("default", "admin", &token)),
             collector: Mutex::default(),
             host,
         };
@@ -187,6 +187,6 @@ impl ControlPlane {
     pub fn kubeconfig_of(&self, namespace: &str, account: &str) -> PathBuf {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
         let granted = self.api.send("POST", &path, Some(&json!({"spec": {}}))).unwrap();
-        self.host.kubeconfig(account, granted["status"]["token"].as_str().unwrap())
+        self.host.kubeconfig(namespace, account, granted["status"]["token"].as_str().unwrap())
     }
 }

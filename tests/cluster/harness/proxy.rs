@@ -54,7 +54,12 @@ impl Proxy {
         let server = json!({"server": format!("http://{}", listener.local_addr().unwrap())});
         RUNTIME.spawn(async { axum::serve(listener, axum::Router::new().fallback(handler)).await });
         Self {
-            kubeconfig: write_kubeconfig(&cluster.dir().join("proxy.kubeconfig"), &server, "unused"),
+            kubeconfig: write_kubeconfig(
+                &cluster.dir().join("proxy.kubeconfig"),
+                &server,
+                NAMESPACE,
+                "unused",
+            ),
             script,
         }
     }
