@@ -201,6 +201,9 @@ rules:
       noun: database
       mustMatch: [type, clusterSize, engineId, region, label, allowList]
       settled: {field: status, values: [active]}
+      # By the Terraform schema: a field with a default, or one that is not Computed, changes when it is left out.
+      carried: [clusterSize, suspended, forkSource, privateNetwork, "engineConfig*"]
+      computed: [allowList, updates, forkRestoreTime]
 
   - id: postgresql-replaced
     kinds: [PostgreSQL]
@@ -210,3 +213,5 @@ rules:
       noun: database
       mustMatch: [type, clusterSize, engineId, region, label, allowList]
       settled: {field: status, values: [active]}
+      carried: [clusterSize, suspended, forkSource, privateNetwork, "engineConfig*"]
+      computed: [allowList, updates, forkRestoreTime]

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::object::{Object, items};
+use crate::object::{Object, items, text};
 
 pub const EXTERNAL_NAME: &str = "crossplane.io/external-name";
 pub const PAUSED: &str = "crossplane.io/paused";
@@ -11,8 +11,35 @@ pub const FINALIZER: &str = "finalizer.managedresource.crossplane.io";
 pub const CREATE_PENDING: &str = "crossplane.io/external-create-pending";
 const CREATE_OUTCOMES: [&str; 2] =
     ["crossplane.io/external-create-succeeded", "crossplane.io/external-create-failed"];
+pub const LOGICAL_NAME: &str = "crossplane.io/composition-resource-name";
+const COMPOSITE_LABEL: &str = "crossplane.io/composite";
+
+/// What a composite knows a resource by. The object's own name can change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot<'a> {
+    pub composite_uid: &'a str,
+    pub logical_name: &'a str,
+}
 
 pub trait Managed: Object {
+    /// Empty for what an unnamed template composed.
+    fn logical_name(&self) -> &str {
+        self.annotation(LOGICAL_NAME).unwrap_or_default()
+    }
+
+    /// The owner reference to the composite. Of an alias and its successor, it controls only one.
+    fn composite(&self) -> Option<&Value> {
+        let is_labelled = self.json()["metadata"]["labels"][COMPOSITE_LABEL].is_string();
+        self.controller().or(self.owners().first()).filter(|_| is_labelled || !self.logical_name().is_empty())
+    }
+
+    fn slot(&self) -> Option<Slot<'_>> {
+        Some(Slot {
+            logical_name: self.annotation(LOGICAL_NAME)?,
+            composite_uid: text(&self.composite()?["uid"]),
+        })
+    }
+
     /// The ID of the live resource.
     fn external_name(&self) -> Option<&str> {
         self.annotation(EXTERNAL_NAME).filter(|name| !name.is_empty())

@@ -23,3 +23,12 @@ pub const STAND_IN: &str = "linode-migrate/stand-in";
 
 /// The field manager of dry runs that ask whether the webhook answers.
 pub const PROBE: &str = "linode-migrate-probe";
+
+/// Set by users, to `true`: this object may be deleted, and its live resource with it.
+pub const ALLOW_DELETION: &str = "linode-migrate/allow-deletion";
+
+/// On a protected object: which of the delivery tools' keep marks we added.
+pub const PROTECTED: &str = "linode-migrate/protected";
+
+/// On a Usage that we made, to stand in for a declared one.
+pub const USAGE_COPY: &str = "linode-migrate/copy";

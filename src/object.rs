@@ -1,6 +1,6 @@
 //! Reading the metadata of a Kubernetes object held as JSON.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::path::{FieldPath, Location, Step};
 use crate::text::inline_str;
@@ -33,6 +33,19 @@ pub trait Object {
 
     fn is_deleting(&self) -> bool {
         !self.json()["metadata"]["deletionTimestamp"].is_null()
+    }
+
+    fn owners(&self) -> &[Value] {
+        items(&self.json()["metadata"]["ownerReferences"])
+    }
+
+    fn controller(&self) -> Option<&Value> {
+        self.owners().iter().find(|owner| owner["controller"] == true)
+    }
+
+    /// An owner reference to this object.
+    fn reference(&self) -> Value {
+        json!({"apiVersion": self.json()["apiVersion"], "kind": self.kind(), "name": self.name(), "uid": self.uid()})
     }
 
     /// The manifest that client-side apply last sent, or null.

@@ -57,3 +57,10 @@ pub fn merge_patch(from: &Value, to: &Value) -> Value {
         changed.map(|(key, value)| (key.clone(), merge_patch(from.get(key).unwrap_or(&Value::Null), value)));
     removed.chain(changed).collect()
 }
+
+/// A merge patch that only adds and changes.
+pub fn without_removals(patch: &Value) -> Value {
+    let mut additions = json!({});
+    json_patch::merge(&mut additions, patch);
+    additions
+}

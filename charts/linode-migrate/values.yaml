@@ -15,6 +15,10 @@ removedFields: reject
 tables: {}
 # Install CRDs for MySQL and PostgreSQL where the provider's own are missing.
 standIns: true
+# Refuse to delete a database's object unless it has the annotation linode-migrate/allow-deletion=true.
+deletionProtection: true
+# Let the webhook read Helm's release records, to apply what a client-side adoption leaves out.
+helmAdoption: true
 
 certificates:
   # selfManaged, certManager or secret.
@@ -60,6 +64,8 @@ monitoring:
 
 # Keeps Crossplane's access to the replaced kinds, which it loses with the old provider.
 aggregateToCrossplane: true
+# The name of Crossplane's ServiceAccount, which may delete what a composite no longer composes.
+crossplaneServiceAccount: crossplane
 
 migrator:
   enabled: false
@@ -82,6 +88,8 @@ migrator:
   backupClaim: ""
   # The namespaces of the databases' connection Secrets. Empty allows all.
   secretNamespaces: []
+  # The API groups of the composites whose references the Job may mend.
+  compositeGroups: []
   backoffLimit: 3
   resources:
     requests: {cpu: 50m, memory: 32Mi}

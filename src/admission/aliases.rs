@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::fields::UPCOMING;
 use super::review::{Operation, warning};
-use super::{Admission, Hook, Request, Verdict};
+use super::{Admission, Hook, Request, Verdict, marks};
 use crate::crossplane::{EXTERNAL_NAME, Managed, PAUSED};
 use crate::engine::{self, Finding, NO_EXTERNAL_NAME};
 use crate::handover::{Handover, Phase};
@@ -47,8 +47,7 @@ pub fn decide(
         findings.retain(is_refused);
         return Verdict::deny_for(&request.object, findings);
     }
-    let namesake =
-        admission.known.objects.get(succession.new).and_then(|made| made.get(request.object.name()));
+    let namesake = admission.known.get(succession.new, request.object.name());
     let relinked = namesake
         .filter(|_| request.stored().is_none())
         .and_then(|it| Handover::relinking(&request.object, it));
@@ -62,20 +61,26 @@ pub fn decide(
             ));
         }
     }
-    let mark = mark.or(relinked);
+    let returned = mark.as_ref().zip(namesake).and_then(|(mark, successor)| mark.returning(successor));
+    let returned = returned.filter(|_| !request.object.is_deleting() && marks::is_from_source(request));
+    let has_returned = returned.is_some();
+    let mark = returned.or(mark).or(relinked);
 
     let prefix = if upgraded { "" } else { UPCOMING };
     let mut warnings: Vec<_> = findings.iter().map(|finding| warning(prefix, finding)).collect();
     warnings.push(match mark.as_ref().map(|mark| mark.phase) {
         Some(Phase::Released) => format!("this {old_kind} is released: edits have no effect, so edit its {new_kind}"),
-Some(Phase::Forwarding) => format!("{old_kind} is replaced by {new_kind}; this alias is forwarded to it"),
+        _ if has_returned => format!("this {old_kind} is forwarded to its {new_kind} again; declare only one of the two"),
+        Some(Phase::Forwarding) => format!("{old_kind} is replaced by {new_kind}; this alias is forwarded to it"),
         _ if !upgraded => format!("{UPCOMING}{old_kind} is replaced by {new_kind}"),
         _ if request.object.external_name().is_some() => {
             format!("{old_kind} is replaced by {new_kind}; nothing manages this {noun} until `migrate` hands it over")
         }
         _ => format!("{old_kind} is replaced by {new_kind}; this object is forwarded to one of the same name"),
     });
-    Verdict { refusal: None, object: mark.map(|mark| with_marks(request, &mark)), warnings, findings }
+    let mut object = mark.map_or_else(|| request.object.clone(), |mark| with_marks(request, &mark));
+    marks::keep_identity(request, &mut object);
+    Verdict { object: Some(object), warnings, findings, ..Verdict::default() }
 }
 
 fn spec_findings(admission: &Admission<'_>, object: &Value) -> Vec<Finding> {

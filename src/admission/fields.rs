@@ -51,7 +51,7 @@ pub fn decide(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Requ
             upcoming(admission, &input, &crd.target).iter().map(|finding| warning(UPCOMING, finding)),
         );
     }
-    Verdict { refusal: None, object: Some(object), warnings, findings: conversion.findings }
+    Verdict { object: Some(object), warnings, findings: conversion.findings, ..Verdict::default() }
 }
 
 /// The stored `managedFields`, if nothing but their times would change. The API server stamps a client-side apply

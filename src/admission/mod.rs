@@ -4,8 +4,10 @@ mod aliases;
 mod conversion;
 mod fields;
 mod guards;
+mod marks;
 mod patch;
 pub mod registration;
+mod releases;
 mod review;
 mod sent;
 
@@ -41,8 +43,18 @@ pub enum RemovedFields {
 #[derive(Clone, Debug, Default)]
 pub struct Known {
     pub crds: Crds,
-    /// By name, and with little but their metadata: the objects of replaced kinds, and the successors that we made.
+    /// Summaries by name: of every old object, and of the new ones that we made or a composite composed.
     pub objects: HashMap<Kind, HashMap<String, Value>>,
+}
+
+impl Known {
+    pub fn of(&self, kind: &Kind) -> impl Iterator<Item = &Value> + use<'_> {
+        self.objects.get(kind).into_iter().flat_map(HashMap::values)
+    }
+
+    pub fn get(&self, kind: &Kind, name: &str) -> Option<&Value> {
+        self.objects.get(kind)?.get(name)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +67,7 @@ pub struct Admission<'a> {
     pub pack: &'a Pack,
     pub known: &'a Known,
     pub removed_fields: RemovedFields,
+    pub deletion_protection: bool,
 }
 
 impl Admission<'_> {
@@ -66,22 +79,36 @@ impl Admission<'_> {
         if subject.kind() == "CustomResourceDefinition" && subject.group() == "apiextensions.k8s.io" {
             return self.crd(hook, request);
         }
-        let Some(kind) = self.pack.kind_of(subject) else { return self.composition(&request.object) };
+        if subject.kind() == "Secret" && subject.group().is_empty() {
+            return releases::decide(self, request);
+        }
+        let Some(kind) = self.pack.kind_of(subject) else { return self.composition(request) };
         if kind.new_version.is_some() {
             return self.old_version(hook, kind, request);
         }
-        if let Some(succession) = self.pack.succession_from(kind) {
+        let (replaced, succeeds) = (self.pack.succession_from(kind), self.pack.succession_to(kind));
+        let is_guarded =
+            hook == Hook::Validate && request.operation != Operation::Delete && !request.writes_status();
+        let guarded = replaced.or(succeeds).filter(|_| is_guarded);
+        if let Some(refusal) = guarded.and_then(|succession| guards::write(self.known, succession, request)) {
+            return Verdict::deny(refusal);
+        }
+        if let Some(succession) = replaced {
             return aliases::decide(self, hook, succession, request);
         }
-        let guarded = self.pack.succession_to(kind).filter(|_| hook == Hook::Validate);
-        match guarded.and_then(|succession| guards::successor(self.known, succession, request)) {
-            Some(refusal) => Verdict::deny(refusal),
-            None => fields::decide(self, hook, kind, request),
+        let mut verdict = fields::decide(self, hook, kind, request);
+        if let Some((succession, object)) = succeeds.zip(verdict.object.as_mut()) {
+            marks::keep_successor(self.known, succession, request, object);
         }
+        verdict
     }
 
-    /// Only warns. What a Composition composes is converted or refused when it is written.
-    fn composition(&self, object: &Value) -> Verdict {
+    /// Old forms only get warnings: what a Composition composes is converted or refused when it is written.
+    fn composition(&self, request: &Request) -> Verdict {
+        if let Some(refusal) = guards::early_switch(self.pack, self.known, request) {
+            return Verdict::deny(refusal);
+        }
+        let object = &request.object;
         let findings = crate::compositions::findings(self.pack, object);
         let warnings = findings.iter().map(|finding| review::warning("", finding)).collect();
         Verdict { warnings, findings, ..Verdict::default() }
@@ -91,7 +118,7 @@ impl Admission<'_> {
         let Some(kind) = self.pack.kind_of_crd(request.subject().name()) else { return Verdict::default() };
         match (hook, request.operation) {
             (Hook::Validate, Operation::Delete) => {
-                guards::crd_deletion(self.known, kind).map(Verdict::deny).unwrap_or_default()
+                guards::crd_deletion(self, kind).map(Verdict::deny).unwrap_or_default()
             }
             (Hook::Mutate, Operation::Create | Operation::Update) => {
                 match schema::bridged_over(self.pack, kind, &request.object, request.stored()) {

@@ -5,10 +5,13 @@
 
 use serde_json::{Value, json};
 
+use crate::crossplane::{CREATE_PENDING, EXTERNAL_NAME, LOGICAL_NAME};
 use crate::names::{ACCEPT, PREDECESSOR, PROBE, TOOL};
+use crate::object::LAST_APPLIED;
 use crate::path::{FieldPath, Step};
 use crate::rules::{Action, Kind, Pack};
 use crate::schema::covered_fields;
+use crate::write::without_removals;
 
 const CRD_GROUP: &str = "apiextensions.k8s.io";
 const IS_STATUS: &str = "has(request.subResource) && request.subResource == 'status'";
@@ -22,7 +25,7 @@ pub fn for_chart(pack: &Pack) -> Value {
     let (versioned, bridged): (Vec<&Kind>, Vec<_>) =
         in_place.iter().partition(|kind| kind.new_version.is_some());
     let mut mutating = vec![crd_webhook("bridge", &bridged, &WRITES)];
-    let mut validating = vec![crd_webhook("guard", &replaced, &["DELETE"])];
+    let mut validating = vec![crd_webhook("guard", &[&replaced[..], &successors].concat(), &["DELETE"])];
     for kind in &versioned {
         // Exact, so that writes to the new version never depend on us.
         let exact = |failure_policy, expression: &str| {
@@ -45,7 +48,7 @@ pub fn for_chart(pack: &Pack) -> Value {
             "Fail",
             &WRITES,
             false,
-            "oldObject == null || object.spec != oldObject.spec",
+            &or(["oldObject == null || object.spec != oldObject.spec".to_owned(), changes_identity()]),
         ));
     }
     mutating.push(json!({
@@ -55,7 +58,11 @@ pub fn for_chart(pack: &Pack) -> Value {
         "matchConditions": [{"name": "spec-is-written", "expression": "oldObject == null || object.spec != oldObject.spec"}],
     }));
     let resources = |kinds: &[&Kind]| {
-        kinds.iter().map(|kind| json!({"group": kind.group, "plural": kind.plural})).collect::<Value>()
+        let resource = |kind: &&Kind| {
+            let noun = pack.succession_from(kind).map(|succession| &succession.replace.noun);
+            without_removals(&json!({"group": kind.group, "plural": kind.plural, "noun": noun}))
+        };
+        kinds.iter().map(resource).collect::<Value>()
     };
     json!({
         "inPlace": resources(&in_place),
@@ -111,7 +118,10 @@ fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
         ),
     };
     let accept = FieldPath::from_keys(&["metadata", "annotations", ACCEPT]);
-    or([by_section(pack, kind, per_field), managed_by(&[TOOL, PROBE]), is_new(&accept)])
+    let is_successor =
+        format!("!({IS_STATUS}) && oldObject != null && {}.hasValue()", annotation("oldObject", PREDECESSOR));
+    let terms = [by_section(pack, kind, per_field), managed_by(&[TOOL, PROBE]), is_new(&accept)];
+    or(terms.into_iter().chain(pack.succession_to(kind).map(|_| is_successor)))
 }
 
 fn needs_validation(pack: &Pack, kind: &Kind) -> String {
@@ -129,9 +139,42 @@ fn needs_validation(pack: &Pack, kind: &Kind) -> String {
     if pack.succession_to(kind).is_none() {
         return fields;
     }
-    let mark = access("oldObject", FieldPath::from_keys(&["metadata", "annotations", PREDECESSOR]).steps());
-    let held = format!("!({IS_STATUS}) && {mark}.orValue('').contains('\"active\":false')");
-    or(["oldObject == null".to_owned(), held, fields])
+    // Of a held successor, labels and the provider's own notes may change without us.
+    let is_held =
+        format!("{}.orValue('').contains('\"active\":false')", annotation("oldObject", PREDECESSOR));
+    let takes_over = or([
+        "object.spec != oldObject.spec".to_owned(),
+        format!("{}.hasValue()", annotation("object", LAST_APPLIED)),
+        "object.metadata.?managedFields.orValue([]).exists(entry, entry.operation == 'Apply')".to_owned(),
+        "object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences".to_owned(),
+    ]);
+    let policies = |root| access(root, FieldPath::from_keys(&["spec", "managementPolicies"]).steps());
+    let widens =
+        format!("{0}.orValue([]) == ['Observe'] && {0} != {1}", policies("oldObject"), policies("object"));
+    let guarded = or([format!("{is_held} && ({takes_over})"), widens, changes_identity()]);
+    let is_foreign = format!("!({IS_STATUS}) && !({})", managed_by(&[TOOL]));
+    or(["oldObject == null".to_owned(), format!("{is_foreign} && ({guarded})"), fields])
+}
+
+/// The request points an object at a live resource that exists, or gives it another logical name. The provider's
+/// note of an ID that it has just created must not depend on us.
+fn changes_identity() -> String {
+    let changes = |key| format!("{} != {}", annotation("object", key), annotation("oldObject", key));
+    let takes_id = format!(
+        "{}.hasValue() && {} && !({})",
+        annotation("object", EXTERNAL_NAME),
+        changes(EXTERNAL_NAME),
+        format_args!(
+            "{}.hasValue() && !{}.hasValue()",
+            annotation("oldObject", CREATE_PENDING),
+            annotation("oldObject", EXTERNAL_NAME)
+        ),
+    );
+    format!("!({}) && ({})", managed_by(&[TOOL]), or([takes_id, changes(LOGICAL_NAME)]))
+}
+
+fn annotation(root: &str, key: &str) -> String {
+    access(root, FieldPath::from_keys(&["metadata", "annotations", key]).steps())
 }
 
 /// A write changes either status or the rest, so only that part is looked at.

@@ -73,6 +73,8 @@ pub struct Verdict {
     pub warnings: Vec<String>,
     /// Behind the refusal or the warnings; for metrics and logs.
     pub findings: Vec<Finding>,
+    /// The manifests of successors that Helm has adopted without sending them.
+    pub adopted: Vec<Value>,
 }
 
 impl Verdict {

@@ -19,11 +19,17 @@ fn admit(request: &Value) -> Result<Value, String> {
         terminating: false,
         stand_in: false,
         observed: Vec::new(),
+        settable: Vec::new(),
     };
     known.crds.set(PACK.kind_of(&request["object"]).unwrap(), Some(crd));
     let mut object = request["object"].clone();
     let request: Request = serde_json::from_str(&request.to_string()).unwrap();
-    let admission = Admission { pack: &PACK, known: &known, removed_fields: RemovedFields::Convert };
+    let admission = Admission {
+        pack: &PACK,
+        known: &known,
+        removed_fields: RemovedFields::Convert,
+        deletion_protection: true,
+    };
     let response = &json!(admission.decide(Hook::Mutate, &request).to_review(&request))["response"];
     assert_eq!(response["uid"], "1");
     if response["allowed"] == false {

@@ -29,6 +29,9 @@ pub struct Serve {
     /// Install a CRD for each replaced kind that the cluster lacks
     #[arg(long, default_value_t = true, action = clap::ArgAction::Set)]
     stand_ins: bool,
+    /// Mark protected objects for delivery tools to keep, and guard their CRDs
+    #[arg(long, default_value_t = true, action = clap::ArgAction::Set)]
+    deletion_protection: bool,
     /// The Secret with tls.crt, tls.key and ca.crt [default: NAME-tls]
     #[arg(long)]
     tls_secret: Option<String>,
@@ -89,6 +92,7 @@ impl Serve {
             health_port: self.health_port,
             removed_fields: self.removed_fields,
             stand_ins: self.stand_ins,
+            deletion_protection: self.deletion_protection,
             drain: self.drain,
         };
         // No rate limit: the provider is down until the sweep has ended.

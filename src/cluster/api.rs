@@ -1,5 +1,7 @@
 //! Reads and writes on plain JSON. Typed objects would drop the fields that they do not know.
 
+use std::sync::PoisonError;
+
 use futures::{Stream, TryStreamExt, stream};
 use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use serde_json::{Value, json};
@@ -7,7 +9,7 @@ use serde_json::{Value, json};
 use super::error::found;
 use super::{ApiError, Cluster, Collection};
 use crate::names::TOOL;
-use crate::object::{Object, text};
+use crate::object::{Object, items, text};
 use crate::write::Write;
 
 const PAGE: u32 = 200;
@@ -34,7 +36,7 @@ impl Cluster {
         let secret = |partial: Value| {
             let metadata = &partial["metadata"];
             // Annotations stay out too: a last-applied one repeats the data.
-            let kept = ["name", "namespace", "uid", "resourceVersion", "ownerReferences"]
+            let kept = ["name", "namespace", "uid", "resourceVersion", "labels", "ownerReferences"]
                 .map(|key| (key, metadata[key].clone()));
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": kept.into_iter().collect::<Value>()})
         };
@@ -131,12 +133,32 @@ impl Cluster {
         .await
     }
 
+    /// The collection of a cluster-scoped kind that only the API server knows. Its objects can be written afterwards.
+    pub async fn discover(&self, api_version: &str, kind: &str) -> Result<Option<Collection>, ApiError> {
+        let Some((group, version)) = api_version.split_once('/') else { return Ok(None) };
+        if self.discovered_plural(group, kind).is_none() {
+            let served = self.get(&Collection::versions_of(group), version).await?.unwrap_or_default();
+            let kinds = items(&served["resources"]).iter().filter(|it| !text(&it["name"]).contains('/'));
+            let plurals = kinds.map(|it| (format!("{}.{group}", it.kind()), text(&it["name"]).to_owned()));
+            self.plurals.lock().unwrap_or_else(PoisonError::into_inner).extend(plurals);
+        }
+        Ok(self.discovered_plural(group, kind).map(|plural| Collection::new(api_version, None, &plural)))
+    }
+
+    fn discovered_plural(&self, group: &str, kind: &str) -> Option<String> {
+        self.plurals.lock().unwrap_or_else(PoisonError::into_inner).get(&format!("{kind}.{group}")).cloned()
+    }
+
     pub(super) fn collection_of(&self, object: &Value) -> Collection {
-        // The other kinds that we write all have a regular plural.
-        let plural = self
-            .pack
-            .kind_of(object)
-            .map_or_else(|| format!("{}s", object.kind().to_lowercase()), |kind| kind.plural.clone());
+        let known = self.pack.kind_of(object).map(|kind| kind.plural.clone());
+        let plural =
+            known.or_else(|| self.discovered_plural(object.group(), object.kind())).unwrap_or_else(|| {
+                // The other kinds that we write all have a regular plural.
+                let singular = object.kind().to_lowercase();
+                singular
+                    .strip_suffix("cy")
+                    .map_or_else(|| format!("{singular}s"), |stem| format!("{stem}cies"))
+            });
         Collection::new(text(&object["apiVersion"]), object["metadata"]["namespace"].as_str(), &plural)
     }
 }

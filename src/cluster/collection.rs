@@ -16,6 +16,16 @@ impl Collection {
         Self::new(&kind.api_version(), None, &kind.plural)
     }
 
+    pub fn of_crossplane(plural: &str) -> Self {
+        Self::new("apiextensions.crossplane.io/v1", None, plural)
+    }
+
+    /// A provider's own configuration lives in the group above its resources' groups.
+    pub fn stores_of(kind: &Kind) -> Self {
+        let group = kind.group.split_once('.').map_or(&*kind.group, |(_, parent)| parent);
+        Self::new(&format!("{group}/v1alpha1"), None, "storeconfigs")
+    }
+
     /// Discovery: each name in it is a version, which lists its resources.
     pub fn versions_of(group: &str) -> Self {
         Self(kube::core::Request::new(format!("/apis/{group}")))

@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
-use futures::TryStreamExt;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::{ApiError, Cluster, Collection};
-use crate::crossplane::{EXTERNAL_NAME, Managed};
-use crate::handover::{self, Action, Actor, Awaited, Rest, Step, USAGE_CRDS, World};
-use crate::object::{Object, items, text};
+use super::{ApiError, Cluster, Collection, Neighbours};
+use crate::handover::{self, Action, Actor, Awaited, Rest, Step, World};
+use crate::object::Object;
 use crate::rules::Succession;
 use crate::schema::Crds;
 
@@ -18,42 +16,6 @@ const MOST_STEPS: usize = 100;
 /// The pauses before the provider is asked to look again. Each look is a call to the cloud's API.
 const FIRST_ASK: Duration = Duration::from_secs(2);
 const SLOWEST_ASK: Duration = Duration::from_secs(30);
-
-/// The other objects that a handover has to know of, listed once for a run.
-#[derive(Default)]
-pub struct Neighbours {
-    pub usages: Vec<Value>,
-    /// Just enough of each old and new object to tell which live resource it manages.
-    managers: Vec<Value>,
-}
-
-impl Neighbours {
-    pub async fn list(cluster: &Cluster, succession: Succession<'_>) -> Result<Self, ApiError> {
-        let mut neighbours = Self::default();
-        for name in USAGE_CRDS {
-            let Some(crd) = cluster.get(&Collection::crds(), name).await? else { continue };
-            let spec = &crd["spec"];
-            let Some(version) = items(&spec["versions"]).iter().find(|version| version["storage"] == true)
-            else {
-                continue;
-            };
-            let api_version = format!("{}/{}", text(&spec["group"]), text(&version["name"]));
-            let usages =
-                cluster.list(Collection::new(&api_version, None, text(&spec["names"]["plural"])), None);
-            neighbours.usages.extend(usages.try_collect::<Vec<_>>().await?);
-        }
-        for kind in [succession.old, succession.new] {
-            let managers = cluster.list(Collection::of(kind), None).map_ok(|object| {
-                let metadata = json!({"name": object.name(), "annotations": {
-                    EXTERNAL_NAME: object.external_name().filter(|_| !handover::is_handed_over(&object)),
-                }});
-                json!({"kind": object.kind(), "metadata": metadata, "spec": {"managementPolicies": object["spec"]["managementPolicies"]}})
-            });
-            neighbours.managers.extend(managers.try_collect::<Vec<_>>().await?);
-        }
-        Ok(neighbours)
-    }
-}
 
 pub struct Driver<'a> {
     pub cluster: &'a Cluster,
@@ -75,6 +37,8 @@ struct Seen {
     old: Value,
     successor: Option<Value>,
     secret: Option<Value>,
+    store: Option<Value>,
+    published: Option<Value>,
     usages: Vec<Value>,
     rivals: Vec<String>,
 }
@@ -134,7 +98,11 @@ impl Driver<'_> {
                 _ => {}
             }
             match self.cluster.write(&write).await {
-                Err(ApiError::Outdated(_)) => continue,
+                Err(ApiError::Outdated(_)) => {
+                    // Crossplane refuses the same way to delete what its cache still shows as in use.
+                    sleep(Duration::from_millis(50)).await;
+                    continue;
+                }
                 answer => drop(answer?),
             }
             tracing::info!(kind = seen.old.kind(), name, step = action.describe().1);
@@ -184,21 +152,39 @@ impl Driver<'_> {
         // In this order, a write to the successor never rests on an older view of the old object.
         let successor = cluster.get(&Collection::of(succession.new), name).await?;
         let Some(old) = cluster.get(&Collection::of(succession.old), name).await? else { return Ok(None) };
-        let secret = match handover::secret_reference(&old).filter(|_| self.actor != Actor::Controller) {
-            Some((namespace, name)) => cluster.secret_metadata(namespace, name).await?,
-            None => None,
-        };
-        let mut usages = Vec::new();
-        for usage in &self.neighbours.usages {
-            if [succession.old, succession.new]
-                .iter()
-                .any(|kind| handover::usage_names(usage, kind, name).next().is_some())
-            {
-                usages.extend(cluster.refresh(usage).await?);
-            }
+        let rivals = handover::rivals(&old, &self.neighbours.objects);
+        let mut seen =
+            Seen { old, successor, secret: None, store: None, published: None, usages: Vec::new(), rivals };
+        if self.actor != Actor::Controller {
+            self.look_at_attachments(&mut seen).await?;
         }
-        let rivals = handover::rivals(&old, &self.neighbours.managers);
-        Ok(Some(Seen { old, successor, secret, usages, rivals }))
+        Ok(Some(seen))
+    }
+
+    async fn look_at_attachments(&self, seen: &mut Seen) -> Result<(), ApiError> {
+        let (cluster, succession, old) = (self.cluster, self.succession, &seen.old);
+        if let Some((namespace, name)) = handover::secret_reference(old) {
+            seen.secret = cluster.secret_metadata(namespace, name).await?;
+        }
+        if let Some(name) = handover::store_name(old) {
+            seen.store = cluster.get(&Collection::stores_of(succession.old), name).await?;
+        }
+        if let Some((namespace, name)) =
+            seen.store.as_ref().and_then(|it| handover::published_reference(old, it))
+        {
+            seen.published = cluster.secret_metadata(namespace, name).await?;
+        }
+        for listed in
+            self.neighbours.usages.iter().filter(|it| handover::is_usage_of(it, succession, old.name()))
+        {
+            let Some(usage) = cluster.refresh(listed).await? else { continue };
+            // The copy may be younger than the list.
+            if let Some(copy) = handover::usage_copy(&usage, succession, old.name()) {
+                seen.usages.extend(cluster.refresh(&copy).await?);
+            }
+            seen.usages.push(usage);
+        }
+        Ok(())
     }
 
     fn world<'a>(&'a self, seen: &'a Seen, overdue: bool) -> World<'a> {
@@ -209,6 +195,9 @@ impl Driver<'_> {
             old: &seen.old,
             successor: seen.successor.as_ref(),
             secret: seen.secret.as_ref(),
+            store: seen.store.as_ref(),
+            published: seen.published.as_ref(),
+            settable: self.crds.get(self.succession.new).map_or(&[], |crd| &crd.settable),
             usages: &seen.usages,
             rivals: &seen.rivals,
             upgraded: self.crds.has_replaced(self.succession),

@@ -18,6 +18,7 @@ impl Cluster {
                 | Action::Relink
                 | Action::Complete
                 | Action::Forward
+                | Action::Reclaim
                 | Action::Release
                 | Action::Unclaim
         ) {

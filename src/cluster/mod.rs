@@ -1,18 +1,23 @@
 //! Talking to the API server: reading objects, and carrying out what the pure modules decide.
 
+mod adoption;
 mod api;
 mod collection;
+mod composites;
 mod crds;
 mod driver;
 mod error;
 mod events;
+mod neighbours;
 mod pace;
 mod probe;
+mod settle;
 mod sweep;
 
 pub use self::collection::Collection;
-pub use self::driver::{Driver, Ending, Neighbours};
+pub use self::driver::{Driver, Ending};
 pub use self::error::ApiError;
+pub use self::neighbours::Neighbours;
 pub use self::pace::{Cluster, Pace};
 pub use self::probe::Probe;
 pub use self::sweep::Direction;

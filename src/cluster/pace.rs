@@ -1,5 +1,6 @@
 //! Sending a request: within the limits on concurrency and rate, and again while the API server is unavailable.
 
+use std::collections::HashMap;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,6 +31,8 @@ pub struct Cluster {
     pub client: kube::Client,
     pub pack: Arc<Pack>,
     pub concurrency: usize,
+    /// By `Kind.group`, as far as they were discovered.
+    pub(super) plurals: Arc<std::sync::Mutex<HashMap<String, String>>>,
     in_flight: Arc<Semaphore>,
     ticks: Option<Arc<Mutex<Interval>>>,
     warming_up_until: Arc<Mutex<Instant>>,
@@ -48,6 +51,7 @@ impl Cluster {
             client,
             pack: Arc::new(pack),
             concurrency,
+            plurals: Arc::default(),
             in_flight: Arc::new(Semaphore::new(concurrency)),
             ticks,
             warming_up_until: Arc::new(Mutex::new(Instant::now())),

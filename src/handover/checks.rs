@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::World;
-use super::attachments::foreign_controller;
+use super::attachments::{foreign_controller, published_reference};
+use super::{World, is_handed_over, settings};
 use crate::crossplane::{CREATE_PENDING, EXTERNAL_NAME, Managed, PAUSED};
 use crate::engine::{Finding, NO_EXTERNAL_NAME, Severity, accepts};
 use crate::names::ACCEPT;
@@ -16,6 +16,9 @@ use crate::text::{inline, inline_str, join, one_line};
 
 /// Also the decision that lets the provider act on the difference.
 pub const SPEC_DIFFERS: &str = "spec-differs";
+
+/// Also the decision to hand over all the same.
+const EXTERNAL_STORE: &str = "external-store";
 
 /// How crossplane-runtime reports a missing resource under an observe-only policy.
 const NOT_FOUND: &str = "external resource does not exist";
@@ -36,7 +39,8 @@ fn about_name(id: &str, message: String, fix: impl Into<String>) -> Finding {
 pub fn rivals<'a>(old: &Value, all: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
     let manages = |object: &Value| object.external_name().is_some() && !object.is_observe_only();
     let same = |other: &&Value| other.name() != old.name() && other.external_name() == old.external_name();
-    all.into_iter().filter(same).filter(|other| manages(old) && manages(other)).map(Object::title).collect()
+    let competes = |other: &&Value| manages(old) && manages(other) && !is_handed_over(other);
+    all.into_iter().filter(same).filter(competes).map(Object::title).collect()
 }
 
 /// What makes the old object unfit to hand over.
@@ -90,6 +94,24 @@ pub fn obstacles(world: &World<'_>) -> Vec<Finding> {
         );
         let at = Location::from_keys(&["spec", "writeConnectionSecretToRef"]);
         found.push(error("secret-taken", at, message, "Name a Secret of its own."));
+    }
+    let is_elsewhere = |store: &&Value| published_reference(old, store).is_none();
+    if let Some(store) = world.store.filter(is_elsewhere).filter(|_| !accepts(old, EXTERNAL_STORE)) {
+        let message = format!(
+            "It publishes its connection details through {}, outside this cluster. Only this object's UID may write them there.",
+            store.title()
+        );
+        let fix = format!(
+            "Annotate this object `{ACCEPT}: {EXTERNAL_STORE}` and run `migrate`. Then set secret.crossplane.io/owner-uid \
+             in the store to the {}'s UID; until then it is not Synced.",
+            world.succession.new.name
+        );
+        found.push(error(
+            EXTERNAL_STORE,
+            Location::from_keys(&["spec", "publishConnectionDetailsTo"]),
+            message,
+            fix,
+        ));
     }
     found
 }
@@ -156,7 +178,10 @@ pub fn observation(world: &World<'_>, successor: &Value, desired: &Value) -> Obs
     } else if successor.condition("Ready")["status"] != "True" {
         "it is not Ready".to_owned()
     } else {
-        let differences = differences(world, successor, desired);
+        let mut differences = differences(world, successor, desired);
+        if !world.old.is_observe_only() {
+            differences.extend(settings::unknown(world, successor, desired));
+        }
         return if differences.is_empty() {
             Observation::Confirmed
         } else {

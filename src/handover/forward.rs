@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::attachments::{give_secret, retarget_usages};
+use super::attachments::to_successor;
+use super::declaration::{await_return, is_declared};
 use super::steps::{Ours, enter};
-use super::{Action, Handover, Phase, Rest, Step, World, checks, successor};
+use super::{Action, Handover, Link, Phase, Rest, Step, World, checks, successor};
 use crate::crossplane::{EXTERNAL_NAME, Managed};
 use crate::object::Object;
 use crate::write::Write;
@@ -13,10 +14,14 @@ pub fn forwarding(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     if let Some(step) = upkeep(world, mark, ours) {
         return step;
     }
-    let Some((successor, link)) =
-        ours.filter(|(it, link)| link.active && !it.is_deleting() && !successor::is_declared(it))
-    else {
-        return enter(world, Action::Release, mark, Phase::Released);
+    let is_ours_to_steer = |(successor, link): &(&Value, &Link)| {
+        let has_returned = !link.is_current(world.old, mark);
+        link.active && !successor.is_deleting() && (has_returned || !is_declared(successor))
+    };
+    let Some((successor, link)) = ours.filter(is_ours_to_steer) else {
+        let mut patch = mark.enter(Phase::Released);
+        await_return(world.old, &mut patch);
+        return Step::Do(Action::Release, Write::patch(world.old, patch));
     };
     if world.old.external_name() != successor.external_name() {
         return Step::Blocked(vec![checks::id_differs(world, successor)]);
@@ -27,10 +32,13 @@ pub fn forwarding(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     }
     match successor::desired(world, mark) {
         Err(reasons) => Step::Blocked(reasons),
-        Ok(desired) => successor::update(world, successor, link, &desired)
-            .map(|write| Step::Do(Action::Forward, write))
-            .or_else(|| disown(world))
-            .unwrap_or(Step::Done(Rest::Forwarding)),
+        Ok(desired) if link.is_current(world.old, mark) && link.forwarded == desired => {
+            disown(world).unwrap_or(Step::Done(Rest::Forwarding))
+        }
+        Ok(desired) => {
+            let action = if is_declared(successor) { Action::Reclaim } else { Action::Forward };
+            Step::Do(action, successor::update(world, mark, (successor, link), &desired))
+        }
     }
 }
 
@@ -48,7 +56,7 @@ fn upkeep(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Option<Step> {
             mark.phase,
         ));
     }
-    // One that is still held was made by a run that had been overtaken.
+    // A successor that is still observe-only is not the one that took over: a slow run created it afterwards.
     let is_stray = ours.is_some_and(|(_, link)| !link.active);
     let successor = world.successor.filter(|successor| !successor.is_deleting() && !is_stray)?;
     match (world.old.external_name(), successor.external_name()) {
@@ -56,8 +64,7 @@ fn upkeep(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Option<Step> {
             let patch = json!({"metadata": {"annotations": {EXTERNAL_NAME: id}}});
             Some(Step::Do(Action::UpdateAlias, Write::patch(world.old, patch)))
         }
-        (own, successors) if own == successors => give_secret(world, successor, None)
-            .or_else(|| retarget_usages(world, world.succession.old, world.succession.new)),
+        (own, successors) if own == successors => to_successor(world, successor, None),
         _ => None,
     }
 }

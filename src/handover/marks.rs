@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::is_declared;
 use crate::crossplane::{Managed, PAUSED};
 use crate::names::{HANDOVER, PREDECESSOR};
 use crate::object::Object;
@@ -20,6 +21,9 @@ pub struct Handover {
     /// While confirmed or retiring, the successor that is meant. An overtaken run can create another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub successor_uid: Option<String>,
+    /// How often a source has come back to this alias from its successor.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub turn: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -56,7 +60,23 @@ impl Handover {
             (false, true) => Phase::Adopting,
             _ => return None,
         };
-        Some(Self { phase, adopted: id.is_some(), user_paused: old.is_paused(), successor_uid: None })
+        Some(Self { phase, ..Self::of_unclaimed(old) })
+    }
+
+    pub(super) fn of_unclaimed(old: &Value) -> Self {
+        let adopted = old.external_name().is_some();
+        Self { phase: Phase::Adopting, adopted, user_paused: old.is_paused(), successor_uid: None, turn: 0 }
+    }
+
+    /// The mark for an alias that a source declares, if its successor was declared before that.
+    pub fn returning(&self, successor: &Value) -> Option<Self> {
+        let link = Link::on(successor).ok()??;
+        let has_left = self.phase == Phase::Released || (is_declared(successor) && link.turn == self.turn);
+        (self.is_complete() && has_left && link.active && !successor.is_deleting()).then(|| Self {
+            phase: Phase::Forwarding,
+            turn: self.turn.wrapping_add(1),
+            ..self.clone()
+        })
     }
 
     pub(super) fn meaning(&self, successor: &Value) -> Self {
@@ -96,6 +116,12 @@ pub struct Link {
     pub retired: bool,
     /// What was last sent. Only differences from this are forwarded, so other people's edits stay.
     pub forwarded: Value,
+    /// The alias's turn that was last forwarded, or that a source of the successor has overtaken.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub turn: u32,
+    /// A source has declared the successor, though the object may not show it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub declared: bool,
     /// How often the provider was asked to look again.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub asked: u32,
@@ -104,6 +130,21 @@ pub struct Link {
 #[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
 fn is_zero(count: &u32) -> bool {
     *count == 0
+}
+
+impl Link {
+    /// Whether the alias has not been made anew, or declared again, since this was written.
+    pub(super) fn is_current(&self, alias: &Value, mark: &Handover) -> bool {
+        self.alias_uid == alias.uid() && self.turn == mark.turn
+    }
+
+    /// The link of a successor that a source declares, after whatever its alias has asked for so far.
+    pub fn overtaking(self, alias: Option<&Value>) -> Self {
+        match alias.and_then(|alias| Some((alias.uid(), Handover::on(alias).ok()??))) {
+            Some((uid, mark)) => Self { alias_uid: uid.to_owned(), turn: mark.turn, declared: true, ..self },
+            None => Self { declared: true, ..self },
+        }
+    }
 }
 
 impl Versioned for Link {

@@ -6,24 +6,39 @@
 
 mod attachments;
 mod checks;
+mod composite;
+mod composition;
+mod declaration;
 mod forward;
+mod helm;
 mod marks;
 mod mirror;
+mod protection;
+mod settings;
 mod steps;
 mod successor;
+mod summary;
 mod undo;
+mod usages;
 
 #[cfg(test)]
 mod tests;
 
 use serde_json::Value;
 
-pub use self::attachments::{USAGE_CRDS, secret_reference, usage_names};
+pub use self::attachments::{published_reference, secret_reference, store_name};
 pub use self::checks::rivals;
+pub use self::composite::{Composed, Fault, composite_settings, second_object};
+pub use self::composition::Composition;
+pub use self::declaration::{is_declaration, is_declared};
+pub use self::helm::{helm_adoption, helm_manifests, helm_release};
 pub use self::marks::{Handover, Link, Phase, is_handed_over};
 pub use self::mirror::mirror;
+pub use self::protection::{add_keep_marks, is_protected, keep_marks_patch};
 pub use self::steps::next;
-pub use self::successor::{ask_again, is_declared};
+pub use self::successor::ask_again;
+pub use self::summary::summary;
+pub use self::usages::{USAGE_CRDS, holds_back, is_usage_copy, is_usage_of, usage_copy};
 use crate::engine::Finding;
 use crate::rules::{Pack, Succession};
 use crate::write::Write;
@@ -47,7 +62,12 @@ pub struct World<'a> {
     pub successor: Option<&'a Value>,
     /// The connection Secret's metadata.
     pub secret: Option<&'a Value>,
+    /// The `StoreConfig` of `publishConnectionDetailsTo`, and the metadata of the Secret that it holds here.
+    pub store: Option<&'a Value>,
+    pub published: Option<&'a Value>,
     pub usages: &'a [Value],
+    /// The fields that the successor's spec can have.
+    pub settable: &'a [String],
     /// Titles of other objects that manage the same live resource.
     pub rivals: &'a [String],
     /// The new provider's CRDs are in place.
@@ -76,10 +96,14 @@ pub enum Action {
     Abandon(Vec<Finding>),
     MoveSecret,
     RetargetUsage,
+    CopyUsage,
+    RemoveUsageCopy,
     Activate,
     Complete,
     UpdateAlias,
     Forward,
+    /// The source has gone back to the old kind.
+    Reclaim,
     Disown,
     Release,
     BeginRollback,
@@ -99,6 +123,9 @@ impl Action {
             Self::Abandon(_) => ("Abandoned", "undo the handover"),
             Self::MoveSecret => ("SecretMoved", "move the connection Secret"),
             Self::RetargetUsage => ("UsageRetargeted", "retarget a Usage"),
+            Self::CopyUsage => ("UsageCopied", "protect the successor with a copy of a declared Usage"),
+            Self::RemoveUsageCopy => ("UsageCopyRemoved", "remove our copy of a Usage"),
+            Self::Reclaim => ("Reclaimed", "forward again, as the source has the old kind"),
             Self::Activate => ("Activated", "give the successor the user's policies"),
             Self::Complete => ("HandedOver", "make the old object an alias"),
             Self::UpdateAlias => ("AliasUpdated", "keep the alias paused and identified"),

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::attachments::{give_secret, retarget_usages};
+use super::attachments::to_successor;
 use super::checks::{self, Observation};
+use super::protection::keep_marks_patch;
 use super::{Action, Actor, Awaited, Handover, Link, Phase, Step, World, forward, successor, undo};
 use crate::crossplane::{Managed, finalizers_without_provider};
 use crate::engine::Finding;
@@ -56,12 +57,7 @@ pub fn enter(world: &World<'_>, action: Action, mark: &Handover, phase: Phase) -
 fn begin(world: &World<'_>, ours: Ours<'_>) -> Step {
     let old = world.old;
     let id = old.external_name();
-    let mark = &Handover {
-        phase: Phase::Adopting,
-        adopted: id.is_some(),
-        user_paused: old.is_paused(),
-        successor_uid: None,
-    };
+    let mark = &Handover::of_unclaimed(old);
     let mut obstacles = checks::obstacles(world);
     obstacles.extend(successor::desired(world, mark).err().into_iter().flatten());
     match (world.successor, ours) {
@@ -128,10 +124,7 @@ fn complete(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
             become_alias(world, Action::Release, mark, Phase::Released)
         };
     };
-    let moving = || {
-        give_secret(world, successor, Some(world.old))
-            .or_else(|| retarget_usages(world, world.succession.old, world.succession.new))
-    };
+    let moving = || to_successor(world, successor, Some(world.old));
     if link.active {
         return moving().unwrap_or_else(|| become_alias(world, Action::Complete, mark, Phase::Forwarding));
     }
@@ -147,17 +140,17 @@ fn complete(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     match mark.adopted.then(|| checks::observation(world, successor, &desired)) {
         Some(Observation::Pending) => Step::Wait(Awaited::Provider),
         Some(Observation::Refuted(reasons)) => abandon(reasons),
-        Some(Observation::Confirmed) | None => moving()
-            .or_else(|| {
-                Some(Step::Do(Action::Activate, successor::update(world, successor, link, &desired)?))
-            })
-            .unwrap_or(Step::Wait(Awaited::Provider)),
+        Some(Observation::Confirmed) | None => moving().unwrap_or_else(|| {
+            Step::Do(Action::Activate, successor::update(world, mark, (successor, link), &desired))
+        }),
     }
 }
 
 /// No controller is left to remove the provider's finalizer, so deleting the alias would hang on it.
 fn become_alias(world: &World<'_>, action: Action, mark: &Handover, phase: Phase) -> Step {
-    let mut patch = mark.enter(phase);
+    // An alias has nothing to lose, and a source that switches kind should be able to prune it.
+    let mut patch = keep_marks_patch(world.old, false).unwrap_or_default();
+    json_patch::merge(&mut patch, &mark.enter(phase));
     patch["metadata"]["finalizers"] = json!(finalizers_without_provider(world.old));
     Step::Do(action, Write::patch(world.old, patch))
 }

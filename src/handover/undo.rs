@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::attachments::{give_secret, retarget_usages};
+use super::attachments::{give_secret, to_old};
 use super::steps::{Ours, enter};
-use super::{Action, Awaited, Handover, Phase, Rest, Step, World, checks, forward, successor};
+use super::{Action, Awaited, Handover, Link, Phase, Rest, Step, World, checks, forward, successor};
 use crate::crossplane::{EXTERNAL_NAME, FINALIZER, Managed, PAUSED, finalizers_without_provider};
 use crate::names::HANDOVER;
 use crate::object::{Object, annotate};
@@ -16,7 +16,7 @@ pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, ours: Ours<'_>) -> 
         return match ours {
             // Left by a run that was overtaken.
             Some((successor, link)) if !link.active => {
-                give_secret(world, world.old, None).unwrap_or_else(|| remove(successor))
+                give_secret(world, world.old, None).unwrap_or_else(|| remove(successor, link))
             }
             _ => disown(world),
         };
@@ -90,11 +90,9 @@ pub fn undo(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
         return enter(world, Action::UpdateAlias, &mark.meaning(successor), Phase::Retiring);
     }
     // With someone else's object under the successor's name, the Secret and the Usages may be rightly that one's.
-    let returning = (ours.is_some() || world.successor.is_none()).then(|| {
-        give_secret(world, old, None)
-            .or_else(|| retarget_usages(world, world.succession.new, world.succession.old))
-    });
-    if let Some(step) = returning.flatten().or_else(|| ours.map(|(successor, _)| remove(successor))) {
+    let returning = (ours.is_some() || world.successor.is_none()).then(|| to_old(world));
+    if let Some(step) = returning.flatten().or_else(|| ours.map(|(successor, link)| remove(successor, link)))
+    {
         return step;
     }
     let mut finalizers = finalizers_without_provider(old);
@@ -109,7 +107,11 @@ pub fn undo(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
 }
 
 /// Only for an observe-only successor, whose finalizer guards nothing. The provider may not be there to remove it.
-fn remove(successor: &Value) -> Step {
+fn remove(successor: &Value, link: &Link) -> Step {
+    // Only a retired successor gets past the deletion protection.
+    if !link.retired && !successor.is_deleting() {
+        return Step::Do(Action::Deactivate, successor::retire(successor, link));
+    }
     let write = match (successor.is_deleting(), successor.has_finalizer()) {
         (false, _) => Write::Delete(successor.clone()),
         (true, true) => Write::patch(

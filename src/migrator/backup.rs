@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::Migrator;
 use crate::cluster::{Collection, Neighbours};
-use crate::handover::{secret_reference, usage_names};
+use crate::handover::{is_usage_of, secret_reference};
 use crate::object::Object;
 
 /// A `List`, so that kubectl and `convert` can read it.
@@ -68,11 +68,7 @@ impl Migrator {
                 if let Some((namespace, name)) = secret_reference(&object) {
                     related.extend(cluster.secret_metadata(namespace, name).await?);
                 }
-                let names_it = |usage: &&Value| {
-                    [kind, succession.new]
-                        .iter()
-                        .any(|kind| usage_names(usage, kind, object.name()).next().is_some())
-                };
+                let names_it = |usage: &&Value| is_usage_of(usage, succession, object.name());
                 related
                     .iter()
                     .chain(usages.iter().filter(names_it))

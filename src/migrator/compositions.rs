@@ -11,13 +11,10 @@ use super::sources::STILL_DECLARED;
 use crate::cluster::{ApiError, Collection};
 use crate::compositions;
 use crate::engine::{Finding, Severity};
-use crate::object::{Object, items, text};
+use crate::handover::composite_settings;
+use crate::object::{Object, text};
 use crate::path::Location;
 use crate::text::inline;
-
-fn collection(plural: &str) -> Collection {
-    Collection::new("apiextensions.crossplane.io/v1", None, plural)
-}
 
 impl Migrator {
     pub(super) async fn survey_compositions(&self, report: &mut Report) -> anyhow::Result<()> {
@@ -36,7 +33,7 @@ impl Migrator {
 
     async fn old_compositions(&self) -> Result<Vec<Entry>, ApiError> {
         let with_findings = |plural| {
-            self.cluster.list(collection(plural), None).try_filter_map(|object| {
+            self.cluster.list(Collection::of_crossplane(plural), None).try_filter_map(|object| {
                 let findings = compositions::findings(&self.cluster.pack, &object);
                 future::ok((!findings.is_empty()).then_some((object, findings)))
             })
@@ -63,7 +60,7 @@ impl Migrator {
         };
         with_findings("compositionrevisions").try_for_each(note).await?;
         for ((api_version, kind), revisions) in old_revisions {
-            let Some(composites) = self.discover(&api_version, &kind).await? else { continue };
+            let Some(composites) = self.cluster.discover(&api_version, &kind).await? else { continue };
             let pinned = self
                 .cluster
                 .list(composites, None)
@@ -72,20 +69,10 @@ impl Migrator {
         }
         Ok(entries)
     }
-
-    async fn discover(&self, api_version: &str, kind: &str) -> Result<Option<Collection>, ApiError> {
-        let Some((group, version)) = api_version.split_once('/') else { return Ok(None) };
-        let served = self.cluster.get(&Collection::versions_of(group), version).await?.unwrap_or_default();
-        let plural = items(&served["resources"])
-            .iter()
-            .find(|it| it["kind"] == kind && !text(&it["name"]).contains('/'));
-        Ok(plural.map(|resource| Collection::new(api_version, None, text(&resource["name"]))))
-    }
 }
 
 fn pinned(composite: &Value, old_revisions: &[Value]) -> Option<Entry> {
-    // Crossplane 2 moved these fields under `spec.crossplane`.
-    let settings = composite["spec"].get("crossplane").unwrap_or(&composite["spec"]);
+    let settings = composite_settings(composite);
     let revision = &settings["compositionRevisionRef"]["name"];
     (settings["compositionUpdatePolicy"] == "Manual" && old_revisions.contains(revision)).then(|| {
         let message = format!(

@@ -14,13 +14,20 @@ pub const AT_ONCE: usize = 200;
 
 pub async fn preview(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
     let step = driver.preview(old.name()).await?;
-    Ok(entry(driver, &old, step.map(|step| Ending { actions: Vec::new(), step })))
+    with_reference(driver, &old, entry(driver, &old, step.map(|step| Ending { actions: Vec::new(), step })))
+        .await
 }
 
 pub async fn carry_out(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
-    let entry = entry(driver, &old, driver.drive(old.name()).await?);
+    let entry = with_reference(driver, &old, entry(driver, &old, driver.drive(old.name()).await?)).await?;
     driver.cluster.record_decisions(&old, &entry.findings).await;
     Ok(entry)
+}
+
+async fn with_reference(driver: &Driver<'_>, old: &Value, mut entry: Entry) -> anyhow::Result<Entry> {
+    let referral = driver.mend_reference(old).await?;
+    entry.steps.extend(referral.mended.then(|| "point its composite at it".to_owned()));
+    Ok(entry.with(referral.findings))
 }
 
 fn entry(driver: &Driver<'_>, old: &Value, ending: Option<Ending>) -> Entry {
@@ -81,9 +88,9 @@ fn stays_released(driver: &Driver<'_>) -> Finding {
     let new = &driver.succession.new.name;
     let message =
         format!("Its {new} is declared by someone else, or is gone, so control does not come back to it.");
+    let old = &driver.succession.old.name;
     let fix = format!(
-        "Keep `kind: {new}` in the source: switching back would prune the {}.",
-        driver.succession.replace.noun
+        "Keep `kind: {new}` in the source. Or go back to `kind: {old}` there, and run `rollback` again."
     );
     Finding::new(Severity::Warning, "stays-released", Location::from_keys(&["kind"]), message, fix)
 }

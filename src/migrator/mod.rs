@@ -1,5 +1,6 @@
 //! The one-shot commands: `plan`, `migrate`, `rollback` and `finish`.
 
+mod adoptions;
 mod backup;
 mod compositions;
 mod finish;

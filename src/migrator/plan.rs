@@ -67,6 +67,9 @@ impl Migrator {
             } else {
                 let preview = |object| std::future::ready(self.preview_fields(kind, &object, crds, actor));
                 self.each(kind, 1, &mut report, preview).await?;
+                if actor == Actor::Migrator && cluster.pack.succession_to(kind).is_some() {
+                    self.catch_up_with_helm(kind, false, &mut report).await?;
+                }
             }
         }
         if actor == Actor::Migrator && self.selection.is_everything() {

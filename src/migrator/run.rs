@@ -81,6 +81,9 @@ impl Migrator {
                     self.sweep(kind, object, direction)
                 })
                 .await?;
+                if actor == Actor::Migrator && cluster.pack.succession_to(kind).is_some() {
+                    self.catch_up_with_helm(kind, true, &mut report).await?;
+                }
             }
         }
         if report.summary.is_empty() && report.problems.is_empty() && !self.selection.is_everything() {

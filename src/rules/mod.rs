@@ -88,6 +88,11 @@ impl Kind {
         self.new_version.as_ref().map(|version| format!("{}/{version}", self.group))
     }
 
+    /// Whether an object, or a reference to one, has this kind in any version.
+    pub fn is_kind_of(&self, object: &Value) -> bool {
+        object.kind() == self.name && object.group() == self.group
+    }
+
     /// Also how kubectl names the kind without ambiguity.
     pub fn crd_name(&self) -> String {
         format!("{}.{}", self.plural, self.group)

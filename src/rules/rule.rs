@@ -152,6 +152,22 @@ pub struct Replace {
     #[serde(default)]
     pub must_match: Vec<FieldPath>,
     pub settled: Option<Settled>,
+    /// The successor's fields that the provider resets or removes when the spec lacks them.
+    #[serde(default)]
+    pub carried: Vec<FieldName>,
+    /// Those that it leaves alone.
+    #[serde(default)]
+    pub computed: Vec<FieldName>,
+}
+
+/// A field directly under `forProvider`. With a `*` at the end, every field that starts so.
+#[derive(Clone, Debug, Deserialize)]
+pub struct FieldName(String);
+
+impl FieldName {
+    pub fn matches(&self, name: &str) -> bool {
+        self.0.strip_suffix('*').map_or(self.0 == name, |prefix| name.starts_with(prefix))
+    }
 }
 
 /// The observed values under which no operation is in flight.

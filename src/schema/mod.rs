@@ -38,6 +38,8 @@ pub struct Crd {
     pub stand_in: bool,
     /// The properties under `status.atProvider`. Empty when any is allowed.
     pub observed: Vec<String>,
+    /// The properties under `spec.forProvider`.
+    pub settable: Vec<String>,
 }
 
 impl Crd {
@@ -70,6 +72,7 @@ impl Crd {
             terminating: crd.is_deleting(),
             stand_in: crd.annotation(STAND_IN).is_some(),
             observed: property_names(schema_at(root, &Section::Observed.path())),
+            settable: property_names(schema_at(root, &Section::Desired.path())),
         })
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 use futures::{Stream, StreamExt};
 use kube::ResourceExt;
-use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, NotUsed, ObjectMeta};
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, NotUsed};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watch_object, watcher};
 use serde::{Deserialize, Serialize};
@@ -17,8 +17,9 @@ use tokio::sync::Notify;
 use super::Server;
 use super::supervisor::keep_running;
 use crate::admission::Known;
+use crate::crossplane::LOGICAL_NAME;
+use crate::handover::summary;
 use crate::names::PREDECESSOR;
-use crate::object::LAST_APPLIED;
 use crate::rules::Kind;
 use crate::schema::{Crd, Versions};
 
@@ -125,8 +126,10 @@ async fn cache_objects(server: &Server, kind: &Kind) {
     let mut events = pin!(watcher(api, watcher::Config::default().page_size(PAGE)).default_backoff());
     let is_replaced = server.cluster.pack.succession_from(kind).is_some();
     let entry = |object: Watched| {
-        let is_wanted = is_replaced || object.annotations().contains_key(PREDECESSOR);
-        (object.name_any(), is_wanted.then(|| summary(kind, object)))
+        let is_wanted = is_replaced
+            || [PREDECESSOR, LOGICAL_NAME].iter().any(|it| object.annotations().contains_key(*it));
+        let typed = || json!({"apiVersion": kind.api_version(), "kind": kind.name, "metadata": object.metadata, "spec": object.spec});
+        (object.name_any(), is_wanted.then(|| summary(&typed())))
     };
     let mut relisted = HashMap::new();
     while let Some(event) = events.next().await {
@@ -159,12 +162,4 @@ fn assign(objects: &mut HashMap<String, Value>, (name, summary): (String, Option
 /// A change wakes every task of the controller, so `change` says whether it made one.
 fn update(server: &Server, kind: &Kind, change: impl FnOnce(&mut HashMap<String, Value>) -> bool) {
     server.known.send_if_modified(|known| change(known.objects.entry(kind.clone()).or_default()));
-}
-
-/// What the guards read.
-fn summary(kind: &Kind, mut object: Watched) -> Value {
-    object.annotations_mut().remove(LAST_APPLIED);
-    let ObjectMeta { name, annotations, finalizers, deletion_timestamp, .. } = object.metadata;
-    let metadata = ObjectMeta { name, annotations, finalizers, deletion_timestamp, ..ObjectMeta::default() };
-    json!({"kind": kind.name, "metadata": metadata, "spec": object.spec})
 }

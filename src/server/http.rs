@@ -71,7 +71,7 @@ pub async fn webhooks(
 async fn review(server: Arc<Server>, hook: Hook, request: Request) -> Response {
     let started = Instant::now();
     let (outcome, mut response) = match intake::read::<Review>(request).await {
-        Ok((review, _memory)) => answer(&server, hook, &review),
+        Ok((review, _memory)) => answer(&server, hook, &review).await,
         Err((status, reason)) => {
             tracing::warn!(%status, reason, "refused a request");
             (Outcome::Invalid, (status, reason).into_response())
@@ -103,8 +103,17 @@ async fn convert(State(server): State<Arc<Server>>, request: Request) -> Respons
     response
 }
 
-fn answer(server: &Server, hook: Hook, Review { request }: &Review) -> (Outcome, Response) {
-    let verdict = server.admission(&server.known.borrow()).decide(hook, request);
+async fn answer(server: &Server, hook: Hook, Review { request }: &Review) -> (Outcome, Response) {
+    let mut verdict = server.admission(&server.known.borrow()).decide(hook, request);
+    // Before the answer, so that the values have landed when Helm returns.
+    for manifest in &verdict.adopted {
+        if let Err(error) = server.cluster.adopt(manifest).await {
+            tracing::warn!(kind = manifest.kind(), name = manifest.name(), "cannot apply what Helm adopted");
+            verdict
+                .warnings
+                .push(format!("{} did not get this release's values: {error:#}", manifest.title()));
+        }
+    }
     let review = verdict.to_review(request);
     let outcome = match (&verdict.refusal, review.patches()) {
         (Some(_), _) => Outcome::Denied,

@@ -9,6 +9,7 @@ mod http;
 mod intake;
 mod long_lists;
 mod metrics;
+mod protector;
 mod supervisor;
 mod sweeper;
 
@@ -28,7 +29,7 @@ use self::election::Election;
 use self::metrics::Metrics;
 use self::supervisor::keep_running;
 use crate::admission::{Admission, Known, RemovedFields};
-use crate::cluster::Cluster;
+use crate::cluster::{ApiError, Cluster, Collection};
 
 pub struct Settings {
     /// Of the Service, the Lease and both webhook configurations.
@@ -42,6 +43,7 @@ pub struct Settings {
     pub health_port: u16,
     pub removed_fields: RemovedFields,
     pub stand_ins: bool,
+    pub deletion_protection: bool,
     pub drain: Duration,
 }
 
@@ -57,7 +59,13 @@ struct Server {
 
 impl Server {
     fn admission<'a>(&'a self, known: &'a Known) -> Admission<'a> {
-        Admission { pack: &self.cluster.pack, known, removed_fields: self.settings.removed_fields }
+        let Settings { removed_fields, deletion_protection, .. } = self.settings;
+        Admission { pack: &self.cluster.pack, known, removed_fields, deletion_protection }
+    }
+
+    async fn is_registered(&self) -> Result<bool, ApiError> {
+        let [mutating, _] = Collection::webhook_configurations();
+        Ok(self.cluster.get(&mutating, &self.settings.name).await?.is_some())
     }
 }
 
@@ -142,5 +150,10 @@ async fn control(server: &Server) {
         .pack
         .successions()
         .map(|succession| keep_running("forwarder", move || forwarder::run(server, succession.old)));
-    tokio::join!(keep_running("sweeper", || sweeper::run(server)), join_all(forwarders));
+    tokio::join!(
+        keep_running("sweeper", || sweeper::run(server)),
+        join_all(forwarders),
+        keep_running("keep marks", || protector::mark_objects(server)),
+        keep_running("uninstall guard", || protector::guard_uninstall(server)),
+    );
 }

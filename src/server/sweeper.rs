@@ -44,7 +44,7 @@ pub async fn run(server: &Server) {
         };
         restart_on(server, missing, move |missing| async move {
             if missing {
-                until_done(succession.old, || install_stand_in(server, succession)).await;
+                until_done(&succession.old.name, || install_stand_in(server, succession)).await;
             }
         })
     });
@@ -56,14 +56,14 @@ pub async fn run(server: &Server) {
 async fn tend(server: &Server, kind: &Kind, crd: &Crd, turn: Option<&Mutex<()>>) {
     if !crd.bridged {
         // Success changes the CRD, which starts this task again.
-        return until_done(kind, || bridge(server, kind)).await;
+        return until_done(&kind.name, || bridge(server, kind)).await;
     }
     for path in &crd.unexpected {
         tracing::warn!(crd = kind.crd_name(), %path, "changed in a way that no rule covers");
     }
     let mut pause = SECOND_SWEEP;
     loop {
-        until_done(kind, || async {
+        until_done(&kind.name, || async {
             let _turn = futures::future::OptionFuture::from(turn.map(Mutex::lock)).await;
             sweep(server, kind, crd).await
         })
@@ -72,12 +72,12 @@ async fn tend(server: &Server, kind: &Kind, crd: &Crd, turn: Option<&Mutex<()>>)
     }
 }
 
-async fn until_done<F: Future<Output = anyhow::Result<()>>>(kind: &Kind, attempt: impl Fn() -> F) {
+pub async fn until_done<F: Future<Output = anyhow::Result<()>>>(task: &str, attempt: impl Fn() -> F) {
     let mut pause = Duration::from_millis(100);
     while let Err(error) = attempt().await {
         // The first failures are the usual moment that a CRD or a certificate takes to be served.
         if pause >= Duration::from_secs(2) {
-            tracing::warn!(kind = kind.name, error = format!("{error:#}"), "will retry");
+            tracing::warn!(task, error = format!("{error:#}"), "will retry");
         }
         sleep(pause).await;
         pause = (pause * 3 / 2).min(Duration::from_secs(30));
@@ -139,8 +139,7 @@ async fn sweep(server: &Server, kind: &Kind, crd: &Crd) -> anyhow::Result<()> {
 
 async fn install_stand_in(server: &Server, succession: Succession<'_>) -> anyhow::Result<()> {
     let cluster = &server.cluster;
-    let [mutating, _] = Collection::webhook_configurations();
-    if cluster.get(&mutating, &server.settings.name).await?.is_none() {
+    if !server.is_registered().await? {
         bail!("no stand-in is installed while the webhook is not registered");
     }
     let successor = cluster.get(&Collection::crds(), &succession.new.crd_name()).await?;

@@ -141,3 +141,32 @@ rules:
 ---
 {{ include "linode-migrate.binding" $args }}
 {{- end }}
+
+{{/* "true" unless the value is false. `helm upgrade --reuse-values` gives a new value no default. */}}
+{{- define "linode-migrate.isOn" -}}
+{{- if ne (toString .) "false" }}true{{ end -}}
+{{- end }}
+
+{{/* Puts an admission policy into force. Takes the root and the policy's suffix. */}}
+{{- define "linode-migrate.policyBinding" -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  {{- include "linode-migrate.metadata" (append . "") | nindent 2 }}
+spec:
+  policyName: {{ include "linode-migrate.name" (index . 0) }}{{ index . 1 }}
+  validationActions: [Deny]
+{{- end }}
+
+{{/* Sees each Helm release as it becomes the deployed one. It never refuses or changes that. */}}
+{{- define "linode-migrate.releaseWebhook" -}}
+name: releases.helm.linode-migrate
+failurePolicy: Ignore
+sideEffects: NoneOnDryRun
+rules: [{apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [UPDATE]}]
+objectSelector:
+  matchLabels: {owner: helm, status: deployed}
+matchConditions:
+  - name: is-deployed
+    expression: object.type == 'helm.sh/release.v1' && object.metadata.labels.status == 'deployed'
+{{- end }}

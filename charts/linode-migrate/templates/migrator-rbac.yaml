@@ -28,7 +28,14 @@ rules:
   {{- end }}
   - apiGroups: [apiextensions.crossplane.io, protection.crossplane.io]
     resources: [usages, clusterusages]
-    verbs: [get, list, patch]
+    verbs: [get, list, create, patch, delete]
+  - {apiGroups: [apiextensions.crossplane.io], resources: [compositionrevisions], verbs: [get]}
+  {{- with .Values.migrator.compositeGroups }}
+  - {apiGroups: {{ toJson . }}, resources: ["*"], verbs: [get, patch]}
+  {{- end }}
+  {{- range $rules.replaced }}
+  - {apiGroups: [{{ regexReplaceAll "^[^.]*[.]" .group "" | quote }}], resources: [storeconfigs], verbs: [get]}
+  {{- end }}
   {{- include "linode-migrate.allow" (list $all "" (list "get" "list" "patch")) | indent 2 }}
   {{- include "linode-migrate.allow" (list $rules.inPlace "/status" (list "patch")) | indent 2 }}
   {{- include "linode-migrate.allow" (list $rules.successors "" (list "create" "delete")) | indent 2 }}
@@ -37,6 +44,17 @@ rules:
   {{- end }}
 ---
 {{ include "linode-migrate.binding" (list . "-migrator" "" "-migrator") }}
+---
+# Crossplane keeps this role up to date with read access to every kind of composite.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "linode-migrate.metadata" (list . "-migrator-browse" "") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: crossplane-browse}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "linode-migrate.name" . }}-migrator
+    namespace: {{ .Release.Namespace | quote }}
 ---
 {{ include "linode-migrate.eventAccess" (list . "-migrator") }}
 {{- range uniq .Values.migrator.secretNamespaces }}

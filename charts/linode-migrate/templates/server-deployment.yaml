@@ -43,6 +43,9 @@ spec:
             - --health-port={{ .Values.healthPort }}
             - --removed-fields={{ .Values.removedFields }}
             - --stand-ins={{ .Values.standIns }}
+            {{- if not (include "linode-migrate.isOn" .Values.deletionProtection) }}
+            - --deletion-protection=false
+            {{- end }}
             - --drain={{ .Values.drain }}
             - --log-format={{ .Values.logFormat }}
             {{- include "linode-migrate.arg" (list "tls-secret" (include "linode-migrate.tlsSecret" .)) | nindent 12 }}

@@ -1,6 +1,10 @@
 {{- /* No caBundle is rendered: the server writes it, so a diff against the chart shows no drift. */ -}}
 {{- $rules := include "linode-migrate.rules" . | fromJson -}}
-{{- range list (list "Mutating" "/mutate" $rules.mutating) (list "Validating" "/validate" $rules.validating) }}
+{{- $mutating := $rules.mutating }}
+{{- if and $rules.successors (include "linode-migrate.isOn" .Values.helmAdoption) }}
+{{- $mutating = append $mutating (include "linode-migrate.releaseWebhook" . | fromYaml) }}
+{{- end }}
+{{- range list (list "Mutating" "/mutate" $mutating) (list "Validating" "/validate" $rules.validating) }}
 {{- $path := index . 1 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -9,9 +13,8 @@ metadata:
   {{- include "linode-migrate.metadata" (list $ "" "") | nindent 2 }}
 webhooks:
   {{- range index . 2 }}
-  - {{ toYaml . | indent 4 | trim }}
+  - {{ merge . (dict "sideEffects" "None") | toYaml | indent 4 | trim }}
     admissionReviewVersions: [v1]
-    sideEffects: None
     timeoutSeconds: {{ $.Values.timeoutSeconds }}
     clientConfig:
       service:

@@ -11,9 +11,11 @@ use std::rc::Rc;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::json;
 
+use super::composite::can_create_another;
 use super::model::{Model, Start};
+use super::provider;
 use super::stored::Stored;
-use crate::crossplane::PAUSED;
+use crate::crossplane::{Managed, PAUSED};
 use crate::engine::tests::PACK;
 use crate::handover::{Action, Actor, Step, World, is_handed_over, next};
 use crate::names::ACCEPT;
@@ -28,6 +30,9 @@ pub enum Safeguard {
     Pause,
     Comparison,
     ConditionalWrites,
+    DeletionProtection,
+    LogicalNames,
+    FirstObservation,
 }
 
 pub struct Explored {
@@ -36,6 +41,8 @@ pub struct Explored {
     pub hands_over: bool,
     /// Control can go back to it.
     pub gives_back: bool,
+    /// A source that has switched kind can go back.
+    pub returns: bool,
 }
 
 /// The numbers are positions in the [`Search`]'s tables.
@@ -64,8 +71,10 @@ struct Search {
 /// The error is the broken promise, and the shortest way there.
 pub fn explore(start: Start, without: Option<Safeguard>) -> Result<Explored, String> {
     let mut search = Search { without, ..Search::default() };
-    let mut reached = IndexMap::from([((search.intern(Model::new(start)), Stalled::No), (0, ""))]);
-    let (mut explored, mut checked) = (Explored { states: 0, hands_over: false, gives_back: false }, 0);
+    let first = search.first_model(start);
+    let mut reached = IndexMap::from([((search.intern(first), Stalled::No), (0, ""))]);
+    let (mut explored, mut checked) =
+        (Explored { states: 0, hands_over: false, gives_back: false, returns: false }, 0);
     while let Some((&(model, stalled), _)) = reached.get_index(explored.states) {
         let from = explored.states;
         for (what, state) in search.moves(model, stalled) {
@@ -75,7 +84,17 @@ pub fn explore(start: Start, without: Option<Safeguard>) -> Result<Explored, Str
         while let Some((model, _)) = search.models.get_index(checked) {
             explored.hands_over |=
                 model.user_actions == 0 && model.old.as_deref().is_some_and(is_handed_over);
-            if let Some(violation) = model.broken_promise() {
+            explored.returns |= model.has_returned();
+            let is_managed = || {
+                !model.asked.deletion
+                    && model.objects().any(|it| !it.is_deleting() && it.external_name().is_some())
+            };
+            let duplicates = start == Start::Composed
+                && is_managed()
+                && can_create_another(model, without != Some(Safeguard::LogicalNames));
+            if let Some(violation) =
+                model.broken_promise().or(duplicates.then_some("a composite can create a second database"))
+            {
                 let last = reached.keys().position(|(model, _)| *model == checked).unwrap();
                 let trail = std::iter::successors(Some(last), |at| (*at > 0).then(|| reached[*at].0));
                 let mut steps: Vec<_> = trail.map(|at| reached[at].1).collect();
@@ -104,6 +123,19 @@ fn remember<K: Hash + Eq, V: Clone>(
 }
 
 impl Search {
+    fn first_model(&mut self, start: Start) -> Model {
+        let mut model = Model::new(start);
+        while start == Start::Switched && !model.old.as_deref().is_some_and(is_handed_over) {
+            provider::reconcile(&mut model, "MySQLv2");
+            let successor = self.successors.insert_full(model.successor.clone()).0;
+            if let Some((_, write)) = self.step(&model, successor, Actor::Migrator, false) {
+                model.write(&write, true);
+            }
+        }
+        model.switch_source();
+        model
+    }
+
     fn intern(&mut self, model: Model) -> usize {
         let successor = self.successors.insert_full(model.successor.clone()).0;
         self.models.insert_full(Rc::new(model), successor).0
@@ -121,7 +153,7 @@ impl Search {
             |it| {
                 Rc::new(
                     it.model(model)
-                        .surroundings()
+                        .surroundings(it.without)
                         .into_iter()
                         .map(|(what, next)| (what, it.intern(next)))
                         .collect(),
@@ -226,6 +258,9 @@ impl Search {
             old: &old,
             successor: self.successors[successor].as_deref(),
             secret: model.secret.as_deref().filter(|_| sees_secret),
+            store: None,
+            published: None,
+            settable: &[],
             usages: &[],
             rivals: &[],
             upgraded: model.upgraded,
@@ -236,6 +271,9 @@ impl Search {
         match (self.without, &mut write) {
             (Some(Safeguard::ObserveOnly), Write::Create(successor)) => {
                 successor["spec"]["managementPolicies"] = json!(["*"]);
+            }
+            (Some(Safeguard::FirstObservation), Write::Create(successor)) => {
+                successor["metadata"]["finalizers"] = json!([]);
             }
             (Some(Safeguard::Pause), Write::Patch(_, patch)) => drop(annotation_at(PAUSED).remove(patch)),
             (Some(Safeguard::Comparison), Write::Patch(read, _)) => annotate(read, ACCEPT, None),

@@ -1,5 +1,6 @@
 //! The step function, explored exhaustively against a model of everything else that acts.
 
+mod composite;
 mod explore;
 mod model;
 mod provider;
@@ -17,7 +18,8 @@ fn assert_promise_holds(starts: &[Start]) {
         let explored = explore(start, None).unwrap_or_else(|trace| panic!("{start:?}: {trace}"));
         println!("{start:?}: {} states", explored.states);
         // A step function that did nothing would keep the promise too.
-        assert_eq!(explored.hands_over, matches!(start, Start::Live | Start::Fresh), "{start:?}");
+        assert_eq!(explored.hands_over, !matches!(start, Start::Drifted | Start::Stale), "{start:?}");
+        assert_eq!(explored.returns, start == Start::Switched, "{start:?}");
         assert!(explored.gives_back, "{start:?}");
     }
 }
@@ -33,6 +35,17 @@ fn the_promise_holds_for_new_aliases() {
 }
 
 #[test]
+fn the_promise_holds_beside_a_composite_and_a_source_that_goes_back() {
+    assert_promise_holds(&[Start::Composed, Start::Switched]);
+}
+
+#[test]
+fn no_step_waits_for_the_providers_poll() {
+    assert_promise_holds(&[Start::Unpolled]);
+    assert!(!explore(Start::Unpolled, Some(Safeguard::FirstObservation)).unwrap().hands_over);
+}
+
+#[test]
 fn without_any_one_safeguard_it_breaks() {
     for (safeguard, start, violation) in [
         (Safeguard::ObserveOnly, Start::Stale, "a database was created unasked"),
@@ -40,7 +53,10 @@ fn without_any_one_safeguard_it_breaks() {
         (Safeguard::SecretKeepsBothOwners, Start::Live, "the Secret is gone"),
         (Safeguard::Pause, Start::Live, "two active managers"),
         (Safeguard::Comparison, Start::Drifted, "a database was resized unasked"),
-        (Safeguard::ConditionalWrites, Start::Live, ""),
+        (Safeguard::ConditionalWrites, Start::Live, "a database was deleted unasked"),
+        (Safeguard::DeletionProtection, Start::Live, "a database was deleted unasked"),
+        (Safeguard::DeletionProtection, Start::Switched, "a database was deleted unasked"),
+        (Safeguard::LogicalNames, Start::Composed, "a composite can create a second database"),
     ] {
         let trace =
             explore(start, Some(safeguard)).err().unwrap_or_else(|| panic!("{safeguard:?} is not needed"));
@@ -52,7 +68,13 @@ fn without_any_one_safeguard_it_breaks() {
 #[test]
 fn the_marks_have_format_1() {
     let handover = r#"{"adopted":true,"phase":"forwarding","userPaused":false,"version":1}"#;
-    let mark = Handover { phase: Phase::Forwarding, adopted: true, user_paused: false, successor_uid: None };
+    let mark = Handover {
+        phase: Phase::Forwarding,
+        adopted: true,
+        user_paused: false,
+        successor_uid: None,
+        turn: 0,
+    };
     assert_eq!((mark.encode().as_str(), Handover::decode(handover)), (handover, Ok(mark)));
     let link = r#"{"active":true,"aliasUid":"1","forwarded":{"spec":{}},"version":1}"#;
     let mark =

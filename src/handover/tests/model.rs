@@ -4,11 +4,13 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
+use super::explore::Safeguard;
 use super::provider;
 use super::stored::Stored;
-use crate::crossplane::{FINALIZER, Managed};
-use crate::engine::tests::object;
-use crate::handover::{Handover, Link, is_handed_over};
+use crate::crossplane::{FINALIZER, LOGICAL_NAME, Managed};
+use crate::engine::tests::{PACK, object};
+use crate::handover::{Handover, Link, Phase, is_declared, is_handed_over, is_protected};
+use crate::names::PREDECESSOR;
 use crate::object::{LAST_APPLIED, Object, items};
 use crate::versioned::Versioned;
 use crate::write::Write;
@@ -25,6 +27,12 @@ pub enum Start {
     Stale,
     /// The alias is new, and there is no database yet.
     Fresh,
+    /// A composite owns the object, and has lost its reference.
+    Composed,
+    /// The handover is done, and the source has switched kind.
+    Switched,
+    /// The provider never polls: it looks only when the successor's spec or annotations have changed.
+    Unpolled,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -39,6 +47,10 @@ pub struct Model {
     pub asked: Asked,
     pub violation: Option<&'static str>,
     pub user_actions: u8,
+    /// The successor is what a source has declared last.
+    pub source_has_switched: bool,
+    /// Under [`Start::Unpolled`], nothing has woken the provider since its last look.
+    pub provider_sleeps: bool,
     successors: u8,
 }
 
@@ -62,6 +74,15 @@ fn manifest(uid: &str) -> Value {
     manifest
 }
 
+pub fn composed(mut object: Value) -> Value {
+    let owner = json!({"apiVersion": "example.org/v1", "kind": "XDatabase", "name": "x", "uid": "xr", "controller": true});
+    json_patch::merge(
+        &mut object,
+        &json!({"metadata": {"annotations": {LOGICAL_NAME: "db"}, "ownerReferences": [owner]}}),
+    );
+    object
+}
+
 impl Model {
     pub fn new(start: Start) -> Self {
         let (mut old, fresh) = (manifest("old"), start == Start::Fresh);
@@ -71,13 +92,16 @@ impl Model {
                 &json!({"metadata": {"finalizers": [FINALIZER], "annotations": {"crossplane.io/external-name": provider::ID}}}),
             );
         }
+        if start == Start::Composed {
+            old = composed(old);
+        }
         Self {
             start,
             secret: (!fresh).then(|| provider::secret_of(&old).into()),
             old: Some(old.into()),
             successor: None,
             database: match start {
-                Start::Live => Some("small".to_owned()),
+                Start::Live | Start::Composed | Start::Switched | Start::Unpolled => Some("small".to_owned()),
                 Start::Drifted => Some("huge".to_owned()),
                 Start::Stale | Start::Fresh => None,
             },
@@ -85,6 +109,8 @@ impl Model {
             asked: Asked { creation: fresh, ..Asked::default() },
             violation: None,
             user_actions: 0,
+            source_has_switched: false,
+            provider_sleeps: false,
             successors: 0,
         }
     }
@@ -121,12 +147,20 @@ impl Model {
                 current
             }
         };
+        if let Some(earlier) = self.successor.as_deref().filter(|_| read.kind() == "MySQLv2") {
+            let changed = |part| earlier.pointer(part) != written.pointer(part);
+            self.provider_sleeps &=
+                !["/spec", "/metadata/annotations", "/metadata/deletionTimestamp"].into_iter().any(changed);
+            if self.source_has_switched && is_declared(earlier) && !is_declared(&written) {
+                self.violation = Some("an alias took the successor from its source");
+            }
+        }
         let gone = written.is_deleting() && items(&written["metadata"]["finalizers"]).is_empty();
         *self.slot(read.kind()) = (!gone).then(|| written.into());
     }
 
     /// Every next state that is not our doing.
-    pub fn surroundings(&self) -> Vec<(&'static str, Self)> {
+    pub fn surroundings(&self, without: Option<Safeguard>) -> Vec<(&'static str, Self)> {
         let mut next = Vec::new();
         let mut act = |what, change: &dyn Fn(&mut Self)| {
             let mut changed = self.clone();
@@ -140,7 +174,17 @@ impl Model {
         }
         act("garbage is collected", &Self::collect_garbage);
         act("the provider is downgraded", &|it| it.upgraded = false);
-        if self.user_actions < USER_ACTIONS {
+        let user_actions = match self.start {
+            Start::Unpolled => 0,
+            Start::Composed => 1,
+            _ => USER_ACTIONS,
+        };
+        if self.user_actions < user_actions {
+            for (what, kind) in
+                [("a tool prunes the old object", "MySQL"), ("a tool prunes the successor", "MySQLv2")]
+            {
+                act(what, &|it| it.user_actions += u8::from(it.prune(kind, without).is_some()));
+            }
             for (what, change) in USERS {
                 act(what, &|it| it.user_actions += u8::from(change(it).is_some()));
             }
@@ -148,7 +192,34 @@ impl Model {
         next
     }
 
-    fn objects(&self) -> impl Iterator<Item = &Value> {
+    /// A deletion that nobody means. The chart's policy refuses it where [`is_protected`] says so.
+    fn prune(&mut self, kind: &str, without: Option<Safeguard>) -> Option<()> {
+        let object = self.slot(kind).clone().filter(|it| !it.is_deleting())?;
+        let is_refused = is_protected(&PACK, PACK.kind_of(&object)?, &object);
+        (!is_refused || without == Some(Safeguard::DeletionProtection))
+            .then(|| self.write(&Write::Delete(Value::clone(&object)), true))
+    }
+
+    pub fn switch_source(&mut self) -> Option<()> {
+        let successor =
+            self.successor.clone().filter(|it| is_active_successor(it) && !self.source_has_switched)?;
+        let link = Link::on(&successor).unwrap()?.overtaking(self.old.as_deref());
+        let marks = json!({LAST_APPLIED: "{}", PREDECESSOR: link.encode()});
+        self.write(&Write::patch(&successor, json!({"metadata": {"annotations": marks}})), true);
+        self.source_has_switched = true;
+        Some(())
+    }
+
+    /// A source went back to the old kind, and its edits are forwarded again.
+    pub fn has_returned(&self) -> bool {
+        let is_forwarding =
+            |old| Handover::on(old).unwrap().is_some_and(|mark| mark.phase == Phase::Forwarding);
+        self.start == Start::Switched
+            && self.old.as_deref().is_some_and(is_forwarding)
+            && self.successor.as_deref().is_some_and(|it| it.uid() == "new-1" && !is_declared(it))
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = &Value> {
         self.old.as_deref().into_iter().chain(self.successor.as_deref())
     }
 
@@ -184,14 +255,14 @@ impl Model {
 type UserAction = fn(&mut Model) -> Option<()>;
 
 /// Each gives none where it does not apply.
-const USERS: [(&str, UserAction); 5] = [
+const USERS: [(&str, UserAction); 6] = [
     ("a user resizes through the old kind", |it| {
         let old = it.old.clone().filter(|_| !it.asked.resize)?;
         it.write(&Write::patch(&old, json!({"spec": {"forProvider": {"type": "large"}}})), true);
         it.asked.resize = true;
         Some(())
     }),
-    ("a user deletes the old object", |it| {
+    ("a user deletes the old object, with the annotation", |it| {
         let old = it.old.clone().filter(|old| !old.is_deleting())?;
         it.asked.deletion |= !is_handed_over(&old);
         it.write(&Write::Delete(Value::clone(&old)), true);
@@ -204,22 +275,23 @@ const USERS: [(&str, UserAction); 5] = [
         if let Some(mark) = it.successor.as_ref().and_then(|successor| Handover::relinking(&old, successor)) {
             json_patch::merge(&mut old, &mark.enter(mark.phase));
         }
-        it.old = Some(old.into());
+        it.old = Some(if it.start == Start::Composed { composed(old) } else { old }.into());
+        it.source_has_switched = false;
         Some(())
     }),
-    ("a user deletes the successor", |it| {
+    ("a user deletes the successor, with the annotation", |it| {
         let successor = it.successor.clone().filter(|successor| !successor.is_deleting())?;
         it.asked.deletion |= is_active_successor(&successor);
         it.write(&Write::Delete(Value::clone(&successor)), true);
         Some(())
     }),
     // Admission refuses this while the successor is held.
-    ("a user declares the successor", |it| {
-        let successor = it
-            .successor
-            .clone()
-            .filter(|it| is_active_successor(it) && it.annotation(LAST_APPLIED).is_none())?;
-        it.write(&Write::patch(&successor, json!({"metadata": {"annotations": {LAST_APPLIED: "{}"}}})), true);
+    ("a user declares the successor", Model::switch_source),
+    ("the source goes back to the alias", |it| {
+        let (old, successor) = it.old.clone().filter(|old| !old.is_deleting()).zip(it.successor.clone())?;
+        let mark = Handover::on(&old).unwrap()?.returning(&successor)?;
+        it.write(&Write::patch(&old, mark.enter(mark.phase)), true);
+        it.source_has_switched = false;
         Some(())
     }),
 ];

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::model::Model;
+use super::model::{Model, Start};
 use crate::crossplane::{CREATE_PENDING, EXTERNAL_NAME, FINALIZER, Managed};
 use crate::object::{Object, text};
 use crate::write::Write;
@@ -23,11 +23,13 @@ pub fn reconcile(model: &mut Model, kind: &str) {
         }
         model.database = Some(text(&object["spec"]["forProvider"]["type"]).to_owned());
         json!({"metadata": {"annotations": {EXTERNAL_NAME: ID, CREATE_PENDING: null}}})
-    } else if object.is_paused() {
+    } else if object.is_paused() || (kind == "MySQLv2" && model.provider_sleeps) {
         return;
     } else {
         next_write(model, &object)
     };
+    // Adding the finalizer loses the observation, and is no reason to look again.
+    model.provider_sleeps |= model.start == Start::Unpolled && kind == "MySQLv2";
     model.write(&Write::patch(&object, patch), true);
 }
 

@@ -1,0 +1,25 @@
+//! Sending a successor the manifest that Helm adopted it with.
+
+use futures::TryStreamExt;
+use serde_json::Value;
+
+use super::{ApiError, Cluster, Collection};
+use crate::handover::{helm_adoption, helm_manifests, helm_release};
+use crate::object::Object;
+use crate::write::Write;
+
+impl Cluster {
+    /// The successor's manifest in its deployed release, if Helm applies that client-side.
+    pub async fn released_manifest(&self, successor: &Value) -> Result<Option<Value>, ApiError> {
+        let Some((namespace, name)) = helm_release(successor) else { return Ok(None) };
+        let deployed = format!("owner=helm,status=deployed,name={name}");
+        let records = self.list(Collection::new("v1", Some(namespace), "secrets"), Some(&deployed));
+        let records: Vec<_> = records.try_collect().await?;
+        let mut manifests = records.iter().filter_map(|it| helm_manifests(it, successor.kind())).flatten();
+        Ok(manifests.find(|manifest| manifest.title() == successor.title()))
+    }
+
+    pub async fn adopt(&self, manifest: &Value) -> anyhow::Result<bool> {
+        self.settle_anew(manifest, |it| Ok(helm_adoption(manifest, it).or_else(|| Write::disown(it)))).await
+    }
+}

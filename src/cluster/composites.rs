@@ -1,0 +1,97 @@
+//! Reading the composite of an old object, and mending its reference.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+use super::{ApiError, Collection, Driver};
+use crate::crossplane::Managed;
+use crate::engine::{Finding, Severity};
+use crate::handover::{Composed, Fault, composite_settings, second_object};
+use crate::names::TOOL;
+use crate::object::{Object, text};
+use crate::path::Location;
+
+/// A composite's pass that was under way writes its references over ours, so a repair has to last this long.
+const HOLD: Duration = Duration::from_secs(3);
+const RECHECK: Duration = Duration::from_millis(250);
+
+/// How the composite's reference stands.
+#[derive(Default)]
+pub struct Referral {
+    pub mended: bool,
+    pub findings: Vec<Finding>,
+}
+
+impl Driver<'_> {
+    /// Repairs the reference for as long as the driver's patience lasts, so with none it only looks.
+    pub async fn mend_reference(&self, listed: &Value) -> Result<Referral, ApiError> {
+        let mut referral = Referral::default();
+        referral.findings.extend(second_object(self.succession, listed, &self.neighbours.objects));
+        let Some(owner) = listed.composite().filter(|_| referral.findings.is_empty()) else {
+            return Ok(referral);
+        };
+        let (give_up, mut held_at) = (Instant::now() + self.patience, Instant::now());
+        loop {
+            let fault = match self.reference_fault(listed, owner).await {
+                Err(ApiError::Refused { code: 403, .. }) => Some(unchecked(owner)),
+                fault => fault?,
+            };
+            match fault {
+                None if Instant::now() >= held_at => return Ok(referral),
+                None => {}
+                Some(Fault { finding, repair }) => {
+                    let left = Referral { mended: false, findings: vec![finding] };
+                    let Some(repair) = repair.filter(|_| Instant::now() < give_up) else { return Ok(left) };
+                    match self.cluster.write(&repair).await {
+                        Err(ApiError::Refused { code: 403, .. }) => return Ok(left),
+                        Err(ApiError::Outdated(_)) => continue,
+                        written => drop(written?),
+                    }
+                    (referral.mended, held_at) = (true, Instant::now() + HOLD);
+                }
+            }
+            sleep(RECHECK).await;
+        }
+    }
+
+    async fn reference_fault(&self, listed: &Value, owner: &Value) -> Result<Option<Fault>, ApiError> {
+        let cluster = self.cluster;
+        let Some(composites) = cluster.discover(text(&owner["apiVersion"]), owner.kind()).await? else {
+            return Ok(None);
+        };
+        let read = async || {
+            let composite = cluster.get(&composites, text(&owner["name"])).await?;
+            Ok::<_, ApiError>(composite.filter(|composite| owner["uid"] == composite.uid()))
+        };
+        let Some(earlier) = read().await? else { return Ok(None) };
+        let revision = match composite_settings(&earlier)["compositionRevisionRef"]["name"].as_str() {
+            Some(name) => cluster.get(&Collection::of_crossplane("compositionrevisions"), name).await?,
+            None => None,
+        };
+        let successor = cluster.get(&Collection::of(self.succession.new), listed.name()).await?;
+        let Some(old) = cluster.refresh(listed).await? else { return Ok(None) };
+        let judge = |composite| {
+            let (succession, successor, all) =
+                (self.succession, successor.as_ref(), &self.neighbours.objects);
+            Composed { succession, old: &old, successor, composite, revision: revision.as_ref(), all }.fault()
+        };
+        if judge(&earlier).is_none() {
+            return Ok(None);
+        }
+        // A composite that has lost a reference changes many times a second, so the repair rests on a last read.
+        Ok(read().await?.as_ref().and_then(judge))
+    }
+}
+
+fn unchecked(owner: &Value) -> Fault {
+    let message = format!(
+        "These credentials may not read its composite, {} {}, so its reference was not checked.",
+        owner.kind(),
+        owner["name"]
+    );
+    let fix = format!("Run `{TOOL} plan` with credentials that may.");
+    let at = Location::from_keys(&["metadata", "ownerReferences"]);
+    Fault { finding: Finding::new(Severity::Warning, "unchecked-composite", at, message, fix), repair: None }
+}

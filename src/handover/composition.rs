@@ -1,0 +1,85 @@
+//! Which of the two kinds a Composition, or one of its revisions, composes under which logical name.
+
+use serde_json::Value;
+
+use crate::object::{items, text};
+use crate::rules::{Kind, Succession};
+
+/// Where one kind appears.
+#[derive(Default)]
+struct Uses {
+    /// The names of the templates that have it as their `base`. An unnamed one has the empty name.
+    named: Vec<String>,
+    /// How often a function's code mentions it, under names that only the function knows.
+    in_code: usize,
+}
+
+impl Uses {
+    fn note(&mut self, kind: &Kind, value: &Value) {
+        match value {
+            Value::Object(_) if kind.is_kind_of(&value["base"]) => {
+                self.named.push(text(&value["name"]).to_owned())
+            }
+            Value::Object(members) => members.values().for_each(|member| self.note(kind, member)),
+            Value::Array(entries) => entries.iter().for_each(|entry| self.note(kind, entry)),
+            // KCL spells a group backwards, so its labels are looked for apart.
+            Value::String(code) if kind.group.split('.').take(2).all(|label| code.contains(label)) => {
+                self.in_code +=
+                    code.split(|c: char| !c.is_alphanumeric()).filter(|it| *it == kind.name).count();
+            }
+            _ => {}
+        }
+    }
+
+    fn names(&self, logical_name: &str) -> bool {
+        self.named.iter().any(|name| name == logical_name)
+    }
+}
+
+/// What a Composition makes under one logical name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Composes {
+    Old,
+    New,
+    /// Its code mentions both kinds.
+    Either,
+    Neither,
+}
+
+pub struct Composition {
+    old: Uses,
+    new: Uses,
+    /// In this mode Crossplane stops at a change of kind, until the composite's reference has changed too.
+    pub resources_mode: bool,
+}
+
+impl Composition {
+    pub fn read(succession: Succession<'_>, composition: &Value) -> Self {
+        let spec = &composition["spec"];
+        let resources_mode = items(&spec["pipeline"]).is_empty() || spec["mode"] == "Resources";
+        let [old, new] = [succession.old, succession.new].map(|kind| {
+            let mut uses = Uses::default();
+            uses.note(kind, &spec[if resources_mode { "resources" } else { "pipeline" }]);
+            uses
+        });
+        Self { old, new, resources_mode }
+    }
+
+    pub fn composes(&self, logical_name: &str) -> Composes {
+        let named = (self.old.names(logical_name), self.new.names(logical_name));
+        let in_code = (self.old.in_code > 0, self.new.in_code > 0);
+        match if named == (false, false) { in_code } else { named } {
+            (true, false) => Composes::Old,
+            (false, true) => Composes::New,
+            (true, true) => Composes::Either,
+            (false, false) => Composes::Neither,
+        }
+    }
+
+    /// Whether the resource of that name may have the old kind in `earlier`, and the new one here.
+    pub fn switches(&self, earlier: &Self, logical_name: &str) -> bool {
+        let leaves = earlier.old.names(logical_name) || self.old.in_code < earlier.old.in_code;
+        let arrives = self.new.names(logical_name) || self.new.in_code > earlier.new.in_code;
+        leaves && arrives && !self.old.names(logical_name)
+    }
+}

@@ -1,0 +1,79 @@
+//! Which objects are protected from deletion, and the marks that make delivery tools skip them.
+//!
+//! The refusal itself is the chart's admission policy, which has to agree with [`is_protected`].
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::declaration::names_field;
+use super::{Link, is_handed_over};
+use crate::crossplane::{CREATE_PENDING, Managed};
+use crate::names::{ALLOW_DELETION, PREDECESSOR, PROTECTED};
+use crate::object::{Object, annotate};
+use crate::path::FieldPath;
+use crate::rules::{Kind, Pack};
+use crate::versioned::Versioned;
+use crate::write::merge_patch;
+
+const KEEP_MARKS: [(&str, &str); 3] = [
+    ("helm.sh/resource-policy", "keep"),
+    ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false"),
+    ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
+];
+
+/// The keep marks that are ours, as opposed to the user's.
+#[derive(Default, Deserialize, Serialize)]
+struct Protected {
+    added: Vec<String>,
+}
+
+impl Versioned for Protected {
+    const NAME: &'static str = PROTECTED;
+}
+
+pub fn is_protected(pack: &Pack, kind: &Kind, object: &Value) -> bool {
+    let at_stake = if pack.succession_from(kind).is_some() {
+        let exists = object.external_name().is_some() || object.annotation(CREATE_PENDING).is_some();
+        exists && !object.is_observe_only() && !is_handed_over(object)
+    } else {
+        let is_retired = Link::on(object).is_ok_and(|link| link.is_some_and(|link| link.retired));
+        object.annotation(PREDECESSOR).is_some() && !(is_retired && object.is_observe_only())
+    };
+    at_stake && object.annotation(ALLOW_DELETION) != Some("true")
+}
+
+/// Adds the keep marks that are missing. A source's own value stays: it would only put it back.
+pub fn add_keep_marks(object: &mut Value) {
+    let Ok(record) = Protected::on(object) else { return };
+    let mut record = record.unwrap_or_default();
+    for (key, value) in KEEP_MARKS {
+        if object.annotation(key).is_none() {
+            annotate(object, key, Some(value));
+            record.added.retain(|added| added != key);
+            record.added.push(key.to_owned());
+        }
+    }
+    record.added.sort();
+    annotate(object, PROTECTED, Some(&record.encode()));
+}
+
+/// Takes out the keep marks that we added, unless a source has declared them since.
+pub fn remove_keep_marks(object: &mut Value) {
+    let Ok(Some(record)) = Protected::on(object) else { return };
+    for (key, value) in KEEP_MARKS {
+        let is_ours = record.added.iter().any(|added| added == key)
+            && object.annotation(key) == Some(value)
+            && !names_field(object, &FieldPath::from_keys(&["metadata", "annotations", key]));
+        if is_ours {
+            annotate(object, key, None);
+        }
+    }
+    annotate(object, PROTECTED, None);
+}
+
+/// The merge patch that adds or removes our keep marks, if that changes anything.
+pub fn keep_marks_patch(object: &Value, wanted: bool) -> Option<Value> {
+    let mut changed = object.clone();
+    (if wanted { add_keep_marks } else { remove_keep_marks })(&mut changed);
+    Some(merge_patch(object, &changed)).filter(|patch| *patch != json!({}))
+}

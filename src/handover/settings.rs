@@ -1,0 +1,92 @@
+//! Settings that the live resource has and the old spec lacks. Left out, a provider may reset or remove them.
+
+use serde_json::Value;
+
+use super::World;
+use super::checks::error;
+use crate::engine::{Finding, accepts};
+use crate::names::ACCEPT;
+use crate::path::{FieldPath, Location};
+use crate::rules::{Action, Section};
+
+/// Also the decision that carries such a setting over.
+const UNKNOWN_SETTING: &str = "unknown-setting";
+
+#[derive(PartialEq)]
+enum Treatment {
+    /// The observed value goes into the successor's spec.
+    Carry,
+    /// The provider leaves it alone, or the old kind could omit it too.
+    Omit,
+    Unknown,
+}
+
+fn at(section: Section, field: &FieldPath) -> Location {
+    section.path().join(field).anchor()
+}
+
+/// The fields that `desired` leaves open, each with what the pack says of it.
+fn open_fields(world: &World<'_>, desired: &Value) -> Vec<(FieldPath, Treatment)> {
+    let rules = || world.pack.rules_for(world.succession.old).map(|rule| &rule.action);
+    let replace = world.succession.replace;
+    let inherited = rules().filter_map(|action| match action {
+        Action::Inherit(inherit) => Some((inherit.field.clone(), Treatment::Carry)),
+        _ => None,
+    });
+    let settable = world.settable.iter().map(|name| {
+        let field = FieldPath::from_keys(&[name]);
+        let has_rule = rules().filter_map(Action::field).any(|named| named.is_within(&field));
+        let treatment = if replace.carried.iter().any(|pattern| pattern.matches(name)) {
+            Treatment::Carry
+        } else if has_rule || replace.computed.iter().any(|pattern| pattern.matches(name)) {
+            Treatment::Omit
+        } else if accepts(world.old, UNKNOWN_SETTING) {
+            Treatment::Carry
+        } else {
+            Treatment::Unknown
+        };
+        (field, treatment)
+    });
+    inherited
+        .chain(settable)
+        .filter(|(field, _)| at(Section::Desired, field).get(desired).is_none())
+        .collect()
+}
+
+fn observed<'a>(successor: &'a Value, desired: &Value, field: &FieldPath) -> Option<&'a Value> {
+    let is_set = |value: &&Value| match value {
+        Value::Null => false,
+        Value::Bool(_) | Value::Number(_) => true,
+        Value::String(text) => !text.is_empty(),
+        Value::Array(entries) => !entries.is_empty(),
+        Value::Object(members) => !members.is_empty(),
+    };
+    let is_initial = at(Section::Initial, field).get(desired).is_some();
+    at(Section::Observed, field).get(successor).filter(is_set).filter(|_| !is_initial)
+}
+
+/// Writes the carried settings into the patch that activates a successor. A later patch only never removes them.
+pub fn carry(world: &World<'_>, activated: Option<&Value>, desired: &Value, patch: &mut Value) {
+    for (field, _) in open_fields(world, desired).iter().filter(|(_, it)| *it == Treatment::Carry) {
+        let value = activated.and_then(|successor| observed(successor, desired, field));
+        at(Section::Desired, field).assign(patch, value.cloned());
+    }
+}
+
+/// The observed settings of which nobody has said what the provider does without them. Values stay unquoted.
+pub fn unknown(world: &World<'_>, successor: &Value, desired: &Value) -> Vec<Finding> {
+    let (noun, new) = (&world.succession.replace.noun, &world.succession.new.name);
+    let finding = |(field, treatment): (FieldPath, Treatment)| {
+        observed(successor, desired, &field).filter(|_| treatment == Treatment::Unknown)?;
+        let message = format!(
+            "The {noun} has the setting {field}, which the spec lacks and the rules do not know. \
+             The provider might remove it."
+        );
+        let fix = format!(
+            "To write the observed value into the {new}, annotate this object `{ACCEPT}: {UNKNOWN_SETTING}`. \
+             Or list the field under `carried` or `computed` in the pack."
+        );
+        Some(error(UNKNOWN_SETTING, at(Section::Desired, &field), message, fix))
+    };
+    open_fields(world, desired).into_iter().filter_map(finding).collect()
+}

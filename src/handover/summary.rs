@@ -1,0 +1,29 @@
+//! What is worth remembering of an old object or a successor, when there are thousands.
+
+use serde_json::{Value, json};
+
+use super::{Link, is_declared};
+use crate::names::PREDECESSOR;
+use crate::object::{LAST_APPLIED, annotate};
+use crate::versioned::Versioned;
+
+/// The object without its settings, its status and what repeats them. Who it is and who steers it still show.
+pub fn summary(object: &Value) -> Value {
+    let keys = ["name", "uid", "labels", "annotations", "finalizers", "ownerReferences", "deletionTimestamp"];
+    let metadata = keys.into_iter().filter_map(|key| Some((key, object["metadata"].get(key)?.clone())));
+    let mut summary = json!({
+        "apiVersion": object["apiVersion"],
+        "kind": object["kind"],
+        "metadata": metadata.collect::<Value>(),
+        "spec": {"managementPolicies": object["spec"]["managementPolicies"]},
+    });
+    annotate(&mut summary, LAST_APPLIED, is_declared(object).then_some(""));
+    if let Ok(Some(link)) = Link::on(object) {
+        annotate(
+            &mut summary,
+            PREDECESSOR,
+            Some(&Link { forwarded: Value::Null, asked: 0, ..link }.encode()),
+        );
+    }
+    summary
+}

@@ -1,0 +1,106 @@
+//! Crossplane's Usages of an object that is handed over.
+//!
+//! One that nobody declares is retargeted. A declared one would revert at its next apply, so it is left
+//! alone, and owns a copy of ours that protects the successor.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::declaration::{HELM, is_declared};
+use super::{Action, Awaited, Step, World};
+use crate::names::USAGE_COPY;
+use crate::object::{Object, text};
+use crate::rules::{Kind, Succession};
+use crate::versioned::Versioned;
+use crate::write::Write;
+
+pub const USAGE_CRDS: [&str; 3] = [
+    "usages.apiextensions.crossplane.io",
+    "usages.protection.crossplane.io",
+    "clusterusages.protection.crossplane.io",
+];
+
+#[derive(Deserialize, Serialize)]
+struct CopyMark {
+    of: String,
+}
+
+impl Versioned for CopyMark {
+    const NAME: &'static str = USAGE_COPY;
+}
+
+pub fn is_usage_copy(usage: &Value) -> bool {
+    usage.annotation(USAGE_COPY).is_some()
+}
+
+/// The sides of a Usage, `of` and `by`, that name this object.
+fn sides<'a>(usage: &'a Value, kind: &'a Kind, name: &'a str) -> impl Iterator<Item = &'static str> + 'a {
+    ["of", "by"].into_iter().filter(move |side| {
+        let named = &usage["spec"][side];
+        kind.is_kind_of(named) && text(&named["resourceRef"]["name"]) == name
+    })
+}
+
+/// Whether the Usage names the old object of that name, or its successor.
+pub fn is_usage_of(usage: &Value, succession: Succession<'_>, name: &str) -> bool {
+    [succession.old, succession.new].iter().any(|kind| sides(usage, kind, name).next().is_some())
+}
+
+/// Whether the Usage would keep the old object of that name from being deleted.
+pub fn holds_back(usage: &Value, old: &Kind, name: &str) -> bool {
+    sides(usage, old, name).any(|side| side == "of")
+}
+
+fn is_reapplied(usage: &Value) -> bool {
+    is_declared(usage) || usage.managed_fields().iter().any(|entry| entry["manager"] == HELM)
+}
+
+/// The copy that a Usage of the old object needs, if it needs one.
+pub fn usage_copy(usage: &Value, succession: Succession<'_>, name: &str) -> Option<Value> {
+    (is_reapplied(usage) && !usage.is_deleting() && holds_back(usage, succession.old, name)).then_some(())?;
+    let new = succession.new;
+    let mut copy = json!({"apiVersion": usage["apiVersion"], "kind": usage.kind()});
+    // Without `by` and without the composite's labels, the copy lasts exactly as long as the original.
+    let body = json!({
+        "metadata": {
+            "name": format!("{}-{}", usage.name(), new.name.to_lowercase()),
+            "namespace": usage["metadata"]["namespace"],
+            "annotations": {USAGE_COPY: CopyMark { of: usage.name().to_owned() }.encode()},
+            "ownerReferences": [usage.reference()],
+        },
+        "spec": {
+            "of": {"apiVersion": new.api_version(), "kind": new.name, "resourceRef": {"name": name}},
+            "reason": format!("{} names its predecessor", usage.title()),
+            "replayDeletion": usage["spec"]["replayDeletion"],
+        },
+    });
+    json_patch::merge(&mut copy, &body);
+    Some(copy)
+}
+
+pub fn follow_successor(world: &World<'_>) -> Option<Step> {
+    let Succession { old, new, .. } = world.succession;
+    world.usages.iter().find_map(|usage| {
+        if !is_reapplied(usage) {
+            return retarget(world, usage, old, new);
+        }
+        let copy = usage_copy(usage, world.succession, world.old.name())?;
+        let exists = world.usages.iter().any(|other| other.title() == copy.title());
+        (!exists).then(|| Step::Do(Action::CopyUsage, Write::Create(copy)))
+    })
+}
+
+pub fn follow_old(world: &World<'_>) -> Option<Step> {
+    world.usages.iter().find_map(|usage| match (is_usage_copy(usage), usage.is_deleting()) {
+        (false, _) => retarget(world, usage, world.succession.new, world.succession.old),
+        (true, false) => Some(Step::Do(Action::RemoveUsageCopy, Write::Delete(usage.clone()))),
+        // Until Crossplane lets it go, it keeps the successor from being deleted.
+        (true, true) => Some(Step::Wait(Awaited::Provider)),
+    })
+}
+
+fn retarget(world: &World<'_>, usage: &Value, from: &Kind, to: &Kind) -> Option<Step> {
+    let side = sides(usage, from, world.old.name()).next()?;
+    let patch = json!({"spec": {side: {"apiVersion": to.api_version(), "kind": to.name}}});
+    Some(Step::Do(Action::RetargetUsage, Write::patch(usage, patch)))
+}
