@@ -12,6 +12,8 @@ pub enum Write {
     /// The object, and a JSON merge patch.
     Patch(Value, Value),
     PatchStatus(Value, Value),
+    /// JSON Patch operations, for an object that changes too fast. Only its UID has to be the same.
+    Amend(Value, Vec<Value>),
     Delete(Value),
 }
 
@@ -24,6 +26,7 @@ impl Write {
         let (Self::Create(object)
         | Self::Patch(object, _)
         | Self::PatchStatus(object, _)
+        | Self::Amend(object, _)
         | Self::Delete(object)) = self;
         object
     }

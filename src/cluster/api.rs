@@ -107,6 +107,15 @@ impl Cluster {
             Write::PatchStatus(_, patch) => {
                 url.patch_subresource("status", name, &params, &conditional(patch))
             }
+            Write::Amend(_, operations) => {
+                let same = json!({"op": "test", "path": "/metadata/uid", "value": object.uid()});
+                let patch = serde_json::from_value([&[same], &operations[..]].concat().into());
+                url.patch(
+                    name,
+                    &params,
+                    &Patch::Json::<()>(patch.map_err(kube::core::request::Error::SerializeBody)?),
+                )
+            }
             Write::Delete(_) => {
                 let same = Preconditions {
                     uid: Some(object.uid().to_owned()),

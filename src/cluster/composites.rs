@@ -46,7 +46,8 @@ impl Driver<'_> {
                     let Some(repair) = repair.filter(|_| Instant::now() < give_up) else { return Ok(left) };
                     match self.cluster.write(&repair).await {
                         Err(ApiError::Refused { code: 403, .. }) => return Ok(left),
-                        Err(ApiError::Outdated(_)) => continue,
+                        // One of the patch's tests failed.
+                        Err(ApiError::Outdated(_) | ApiError::Refused { code: 422, .. }) => {}
                         written => drop(written?),
                     }
                     (referral.mended, held_at) = (true, Instant::now() + HOLD);
@@ -61,27 +62,18 @@ impl Driver<'_> {
         let Some(composites) = cluster.discover(text(&owner["apiVersion"]), owner.kind()).await? else {
             return Ok(None);
         };
-        let read = async || {
-            let composite = cluster.get(&composites, text(&owner["name"])).await?;
-            Ok::<_, ApiError>(composite.filter(|composite| owner["uid"] == composite.uid()))
+        let composite = cluster.get(&composites, text(&owner["name"])).await?;
+        let Some(composite) = &composite.filter(|composite| owner["uid"] == composite.uid()) else {
+            return Ok(None);
         };
-        let Some(earlier) = read().await? else { return Ok(None) };
-        let revision = match composite_settings(&earlier)["compositionRevisionRef"]["name"].as_str() {
+        let revision = match composite_settings(composite)["compositionRevisionRef"]["name"].as_str() {
             Some(name) => cluster.get(&Collection::of_crossplane("compositionrevisions"), name).await?,
             None => None,
         };
         let successor = cluster.get(&Collection::of(self.succession.new), listed.name()).await?;
         let Some(old) = cluster.refresh(listed).await? else { return Ok(None) };
-        let judge = |composite| {
-            let (succession, successor, all) =
-                (self.succession, successor.as_ref(), &self.neighbours.objects);
-            Composed { succession, old: &old, successor, composite, revision: revision.as_ref(), all }.fault()
-        };
-        if judge(&earlier).is_none() {
-            return Ok(None);
-        }
-        // A composite that has lost a reference changes many times a second, so the repair rests on a last read.
-        Ok(read().await?.as_ref().and_then(judge))
+        let (succession, successor, all) = (self.succession, successor.as_ref(), &self.neighbours.objects);
+        Ok(Composed { succession, old: &old, successor, composite, revision: revision.as_ref(), all }.fault())
     }
 }
 

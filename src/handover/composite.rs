@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::checks::error;
 use super::composition::{Composes, Composition};
 use super::{Link, is_handed_over};
-use crate::crossplane::Managed;
+use crate::crossplane::{Managed, PAUSED};
 use crate::engine::Finding;
 use crate::names::{ALLOW_DELETION, PREDECESSOR, TOOL};
 use crate::object::{Object, items, text};
@@ -110,7 +110,8 @@ impl Composed<'_> {
         if position(self.old).or(heir.and_then(position)).is_some() {
             return None;
         }
-        let message = format!("{composite} no longer refers to it.");
+        let message =
+            format!("{composite} no longer refers to it, and only that composite's Events show it.");
         if wanted == Composes::New && heir.is_none() {
             let fix = format!(
                 "Its Composition has {} already. Run `{TOOL} migrate`: it hands the {noun} over, and then puts the \
@@ -158,30 +159,36 @@ impl Composed<'_> {
     fn repair(&self, message: String, target: &Value, index: Option<usize>) -> Fault {
         let reference =
             json!({"apiVersion": target["apiVersion"], "kind": target.kind(), "name": target.name()});
-        let at = settings_at(self.composite).key("resourceRefs");
-        let pointer = format!("/{}", at.to_string().replace('.', "/"));
-        let mut references = self.references().to_vec();
-        let operations = if let Some(index) = index {
-            let earlier = std::mem::replace(&mut references[index], reference.clone());
-            let path = format!("{pointer}/{index}");
-            json!([{"op": "test", "path": path, "value": earlier}, {"op": "replace", "path": path, "value": reference}])
-        } else {
-            references.push(reference.clone());
-            json!([{"op": "add", "path": format!("{pointer}/-"), "value": reference}])
+        let list = format!("/{}/resourceRefs", settings_at(self.composite).to_string().replace('.', "/"));
+        let mut operations = match index.map(|index| (format!("{list}/{index}"), &self.references()[index])) {
+            Some((path, earlier)) => vec![
+                json!({"op": "test", "path": path, "value": earlier}),
+                json!({"op": "replace", "path": path, "value": reference}),
+            ],
+            None => vec![json!({"op": "add", "path": format!("{list}/-"), "value": reference})],
         };
-        let mut patch = json!({});
-        at.set(&mut patch, references.into());
-        let fix = format!(
-            "Run `{TOOL} migrate` with the right to patch the composite, or this until `{TOOL} plan` is content: \
-             `kubectl patch {}.{} {} --type=json -p '{operations}'`",
+        let repair = Some(Write::Amend(self.composite.clone(), operations.clone()));
+        let named = format!(
+            "{}.{}/{}",
             self.composite.kind().to_lowercase(),
             self.composite.group(),
             self.composite.name()
         );
-        Fault {
-            finding: about_owner(LOST_REFERENCE, message, fix),
-            repair: Some(Write::patch(self.composite, patch)),
+        let mut command = String::new();
+        // One that goes on trying would often write over a single patch.
+        if index.is_none() && !self.composite.is_paused() {
+            let paused = r#"jsonpath={.status.conditions[?(@.type=="Synced")].reason}=ReconcilePaused"#;
+            command = format!(
+                "kubectl annotate {named} {PAUSED}=true && kubectl wait {named} --for='{paused}' && "
+            );
+            operations.push(json!({"op": "remove", "path": format!("/metadata/annotations/{}", PAUSED.replace('/', "~1"))}));
         }
+        let fix = format!(
+            "Run {TOOL} migrate with the right to patch the composite, or this: \
+             `{command}kubectl patch {named} --type=json -p '{}'`",
+            Value::from(operations)
+        );
+        Fault { finding: about_owner(LOST_REFERENCE, message, fix), repair }
     }
 }
 

@@ -134,7 +134,7 @@ impl Model {
                 created["metadata"]["uid"] = format!("new-{}", self.successors).into();
                 created
             }
-            (Write::Create(_), _) | (_, None) => return,
+            (Write::Create(_) | Write::Amend(..), _) | (_, None) => return,
             (_, Some(current)) if conditional && *current != *read => return,
             (Write::Patch(_, patch) | Write::PatchStatus(_, patch), Some(current)) => {
                 let mut current = Value::clone(&current);
