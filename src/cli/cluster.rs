@@ -11,7 +11,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use super::Exit;
 use super::connection::{self, Connection, LogFormat};
 use crate::cluster::Pace;
-use crate::migrator::{Finish, Migrator, Patience, Report, Selection};
+use crate::migrator::{Finish, Migrator, Patience, Report, Selection, unused_name};
 use crate::rules::{Kind, Pack};
 use crate::text::join;
 
@@ -28,9 +28,10 @@ pub enum Command {
     Migrate(Change),
     /// After a provider downgrade: put back old shapes and values, and give databases back to their old kinds
     Rollback(Change),
-    /// When nothing is left: remove released aliases, the webhooks, the bridge and our annotations
+    /// When nothing is left: remove released aliases, the webhooks, the bridge and our annotations.
+    /// Works after `migrate`, and after `rollback`
     Finish {
-        /// Also delete the CRDs of the replaced kinds
+        /// Also delete the CRDs of the replaced kinds, and their definitions on Crossplane 2
         #[arg(long)]
         remove_crds: bool,
         /// Go on although an object's last apply used an old form
@@ -81,7 +82,7 @@ pub struct Common {
     /// How to print the report
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
-    /// First save the objects to this new file
+    /// First save the objects to this new file. `finish` numbers the name if it is taken
     #[arg(long, value_name = "FILE")]
     backup: Option<PathBuf>,
     /// Most requests under way at once
@@ -114,7 +115,15 @@ impl Command {
             }
             Self::Migrate(change) => change.run(async |it, patience| it.migrate(patience).await),
             Self::Rollback(change) => change.run(async |it, patience| it.rollback(patience).await),
-            Self::Finish { remove_crds, ignore_sources, dry_run, common } => {
+            Self::Finish { remove_crds, ignore_sources, dry_run, mut common } => {
+                // `finish` is run until it passes, and each run has something else to save.
+                if let Some(path) = &mut common.backup {
+                    let unused = unused_name(path);
+                    if unused != *path {
+                        eprintln!("{} exists, so this backup goes to {}.", path.display(), unused.display());
+                    }
+                    *path = unused;
+                }
                 let options = Finish { remove_crds, ignore_sources, dry_run };
                 common.run(&Select::default(), Report::has_work_left, async |it| it.finish(options).await)
             }
@@ -147,7 +156,10 @@ impl Common {
         let report = self.connection.with_cluster(runtime, pace, async |cluster| {
             let selection = select.resolve(&cluster.pack)?;
             cluster.check_connection().await?;
-            work(&Migrator::new(cluster, selection, self.backup)).await
+            let unchecked = cluster.check_pack().await?;
+            let mut report = work(&Migrator::new(cluster, selection, self.backup)).await?;
+            report.notes.extend(unchecked);
+            Ok(report)
         })?;
         let mut stdout = std::io::BufWriter::new(std::io::stdout().lock());
         match self.format {

@@ -11,6 +11,7 @@ mod events;
 mod neighbours;
 mod pace;
 mod probe;
+mod releases;
 mod settle;
 mod sweep;
 

@@ -3,7 +3,7 @@
 use std::fs::{File, OpenOptions};
 use std::io::{BufWriter, Write as _};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::pin::pin;
 
 use anyhow::Context;
@@ -17,6 +17,17 @@ use crate::object::Object;
 
 /// A `List`, so that kubectl and `convert` can read it.
 const OPENING: &str = r#"{"apiVersion":"v1","kind":"List","formatVersion":1,"items":["#;
+
+/// `last.json`, or else the first of `last.2.json`, `last.3.json` and so on that does not exist.
+pub fn unused_name(path: &Path) -> PathBuf {
+    let (mut unused, mut number) = (path.to_owned(), 1);
+    while unused.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
+        number += 1;
+        unused = path.with_extension("").with_added_extension(number.to_string());
+        unused.add_extension(path.extension().unwrap_or_default());
+    }
+    unused
+}
 
 struct Backup {
     file: BufWriter<File>,

@@ -1,7 +1,10 @@
 //! `finish`: once nothing needs us any more, take out everything that we put in.
+//!
+//! That is after `migrate`, or on the old provider after `rollback`.
 
 use std::time::Duration;
 
+use anyhow::Context;
 use futures::TryStreamExt;
 use serde_json::{Value, json};
 
@@ -12,13 +15,16 @@ use crate::cluster::{ApiError, Collection, Probe};
 use crate::engine::{Finding, Severity, Side};
 use crate::handover::{Actor, Handover, Phase};
 use crate::names::{ACCEPT, KEPT, PREDECESSOR, STAND_IN, TOOL};
-use crate::object::{Object, annotation_at};
+use crate::object::{Object, annotation_at, items};
 use crate::path::Location;
-use crate::schema::unbridged;
+use crate::rules::Kind;
+use crate::schema::{Crd, unbridged};
 use crate::versioned::Versioned;
 use crate::write::Write;
 
 const ATTEMPTS: u32 = 50;
+const UNGUARDED: &str = "The provider is not upgraded, and without the chart an upgrade loses values and leaves \
+                         databases unmanaged. Install the chart again before you upgrade.";
 
 #[derive(Clone, Copy)]
 pub struct Finish {
@@ -30,46 +36,66 @@ pub struct Finish {
 
 impl Migrator {
     pub async fn finish(&self, options: Finish) -> anyhow::Result<Report> {
-        let left = self.work_left(options).await?;
+        let (cluster, pack) = (&self.cluster, &self.cluster.pack);
+        let mut report = Report::new(pack, &cluster.read_crds().await?);
+        let is_old = report.count_on(Side::Before) > 0 && report.count_on(Side::After) == 0;
+        let side = if is_old { Side::Before } else { Side::After };
+        let caveat = if is_old { format!(" {UNGUARDED}") } else { String::new() };
+
+        let left = self.work_left(side, options).await?;
         if left.has_work_left() {
+            let remedy = if is_old { format!(" with `{TOOL} rollback` or by hand") } else { String::new() };
             return Ok(left.close(format!(
-                "nothing was changed. Deal with what is left above, then run `{TOOL} finish` again."
+                "nothing was changed. Deal with what is left above{remedy}, then run `{TOOL} finish` again."
             )));
         }
         if options.dry_run {
-            return Ok(left.close(format!("nothing is left, so run `{TOOL} finish`.")));
+            return Ok(left.close(format!("nothing is left, so run `{TOOL} finish`.{caveat}")));
         }
-        let (cluster, pack) = (&self.cluster, &self.cluster.pack);
-        let mut report = Report::new(pack, &cluster.read_crds().await?);
+        let others = self.other_releases().await?;
         for succession in pack.successions() {
-            self.each(succession.old, cluster.concurrency, &mut report, |alias| self.remove_alias(alias))
+            self.each(succession.old, cluster.concurrency, &mut report, |old| self.remove_alias(old, side))
                 .await?;
         }
         if !report.has_work_left() {
+            for kind in pack.kinds() {
+                self.crd_on(side, kind).await?;
+            }
             // With the webhooks gone, nothing puts back what the following steps take out.
-            self.remove_webhooks().await?;
-            for kind in pack.kinds().filter(|kind| pack.succession_from(kind).is_none()) {
+            self.remove_webhooks(&others).await?;
+            for kind in pack.kinds().filter(|kind| is_old || pack.succession_from(kind).is_none()) {
                 self.each(kind, cluster.concurrency, &mut report, |object| self.unmark(object)).await?;
             }
             for kind in pack.kinds() {
-                let Some(crd) = cluster.get(&Collection::crds(), &kind.crd_name()).await? else { continue };
-                let unwanted = pack.succession_from(kind).is_some()
-                    && (options.remove_crds || crd.annotation(STAND_IN).is_some());
-                report.add(self.restore_crd(crd, unwanted).await?);
+                let Some(crd) = self.crd_on(side, kind).await? else { continue };
+                // The old provider runs the replaced kinds, even from a CRD that began as a stand-in.
+                let is_dead = !is_old && pack.succession_from(kind).is_some();
+                report.add(if is_dead && (options.remove_crds || crd.annotation(STAND_IN).is_some()) {
+                    self.remove_crd(crd).await?
+                } else {
+                    self.restore_crd(crd).await?
+                });
             }
         }
         let next = if report.has_work_left() {
             format!("run `{TOOL} finish` again.")
         } else {
-            "uninstall the chart with `helm uninstall`.".to_owned()
+            format!("uninstall the chart with `helm uninstall`.{caveat}")
         };
         Ok(report.close(next))
     }
 
-    async fn work_left(&self, options: Finish) -> anyhow::Result<Report> {
-        let mut survey = self.survey(Actor::Migrator).await?;
-        if survey.count_on(Side::Before) > 0 {
-            survey.problems.push("The provider is not upgraded yet.".to_owned());
+    async fn work_left(&self, side: Side, options: Finish) -> anyhow::Result<Report> {
+        let mut survey =
+            self.survey(if side == Side::After { Actor::Migrator } else { Actor::Rollback }).await?;
+        if side == Side::After && survey.count_on(Side::Before) > 0 {
+            survey
+                .problems
+                .push("The provider is not upgraded yet: only some of its CRDs have changed.".to_owned());
+        }
+        if side == Side::Before && options.remove_crds {
+            let why = "The provider is not upgraded, and runs the kinds that `--remove-crds` would delete. Leave it out.";
+            survey.problems.push(why.to_owned());
         }
         for kind in self.cluster.pack.kinds() {
             let crd = self.cluster.get(&Collection::crds(), &kind.crd_name()).await?.unwrap_or_default();
@@ -125,21 +151,45 @@ impl Migrator {
         anyhow::bail!("{} does not change when it is written", object.title())
     }
 
-    async fn remove_alias(&self, alias: Value) -> anyhow::Result<Entry> {
-        let entry = Entry::new(&alias, State::Removed);
-        let delete = |alias: &Value| match Handover::on(alias)?.map(|mark| mark.phase) {
-            Some(Phase::Released) => Ok((!alias.is_deleting()).then(|| Write::Delete(alias.clone()))),
-            _ => anyhow::bail!("it appeared while `finish` ran, and is not released"),
-        };
-        self.settle(alias, delete).await?;
-        Ok(entry)
+    /// The installed CRD. Fails if the provider has changed since the survey, as the bridge is needed then.
+    async fn crd_on(&self, side: Side, kind: &Kind) -> anyhow::Result<Option<Value>> {
+        let (pack, name) = (&self.cluster.pack, kind.crd_name());
+        let Some(crd) = self.cluster.get(&Collection::crds(), &name).await? else { return Ok(None) };
+        anyhow::ensure!(
+            pack.succession_from(kind).is_some() || Crd::read(pack, kind, &crd)?.side == side,
+            "the provider changed {name} while `finish` ran. Run `helm upgrade --reuse-values` at once, which brings \
+             the webhooks back, and then `{TOOL} plan`"
+        );
+        Ok(Some(crd))
     }
 
-    async fn remove_webhooks(&self) -> anyhow::Result<()> {
+    /// The releases of the chart that serve another pack.
+    async fn other_releases(&self) -> anyhow::Result<Vec<String>> {
+        let releases = self.cluster.releases().await?.context(
+            "these credentials may not list Deployments, so it is unknown whether the chart runs this pack. \
+             Nothing was changed. Run `finish` as an administrator",
+        )?;
+        Ok(releases.into_iter().filter(|it| !it.runs(&self.cluster.pack)).map(|it| it.name).collect())
+    }
+
+    async fn remove_alias(&self, old: Value, side: Side) -> anyhow::Result<Entry> {
+        let entry = Entry::new(&old, State::Removed);
+        let delete = |old: &Value| match Handover::on(old)?.map(|mark| mark.phase) {
+            Some(Phase::Released) => Ok((!old.is_deleting()).then(|| Write::Delete(old.clone()))),
+            // It is no alias: the old provider manages it.
+            None if side == Side::Before => Ok(None),
+            _ => anyhow::bail!("it appeared while `finish` ran, and is not released"),
+        };
+        Ok(if self.settle(old, delete).await? { entry } else { Entry { state: State::Current, ..entry } })
+    }
+
+    async fn remove_webhooks(&self, other_releases: &[String]) -> anyhow::Result<()> {
         let ours = format!("app.kubernetes.io/name={TOOL}");
         for collection in Collection::webhook_configurations() {
             let listed: Vec<_> = self.cluster.list(collection.clone(), Some(&ours)).try_collect().await?;
-            for name in listed.iter().map(Object::name) {
+            for name in
+                listed.iter().map(Object::name).filter(|name| !other_releases.iter().any(|it| it == name))
+            {
                 // Items of a built-in kind's list do not say their kind.
                 let Some(configuration) = self.cluster.get(&collection, name).await? else { continue };
                 self.settle(configuration, |it| Ok(Some(Write::Delete(it.clone())))).await?;
@@ -163,12 +213,37 @@ impl Migrator {
         Ok(entry)
     }
 
-    async fn restore_crd(&self, crd: Value, unwanted: bool) -> anyhow::Result<Entry> {
-        let entry = Entry::new(&crd, if unwanted { State::Removed } else { State::Restored });
+    async fn remove_crd(&self, crd: Value) -> anyhow::Result<Entry> {
+        let entry = Entry::new(&crd, State::Removed);
+        if let Err(error) = self.remove_definition(&crd).await {
+            let error = format!(
+                "Crossplane would create it again from its ManagedResourceDefinition, which cannot be deleted: \
+                 {error:#}. Run `kubectl delete managedresourcedefinition {}`.",
+                crd.name()
+            );
+            return Ok(Entry { state: State::Failed, error: Some(error), ..entry });
+        }
+        self.settle(crd, |crd| Ok((!crd.is_deleting()).then(|| Write::Delete(crd.clone())))).await?;
+        Ok(entry)
+    }
+
+    /// Crossplane 2 writes a CRD from a definition that owns it. Only the active package creates those.
+    async fn remove_definition(&self, crd: &Value) -> anyhow::Result<()> {
+        let owners = items(&crd["metadata"]["ownerReferences"]).iter();
+        for owner in owners.filter(|owner| owner.kind() == "ManagedResourceDefinition") {
+            let named = json!({"apiVersion": owner["apiVersion"], "kind": owner.kind(), "metadata": {"name": owner["name"]}});
+            let Some(definition) = self.cluster.refresh(&named).await? else { continue };
+            self.settle(definition, |it| Ok((!it.is_deleting()).then(|| Write::Delete(it.clone())))).await?;
+        }
+        Ok(())
+    }
+
+    async fn restore_crd(&self, crd: Value) -> anyhow::Result<Entry> {
+        let entry = Entry::new(&crd, State::Restored);
         let step = |crd: &Value| {
             let original = unbridged(crd)?;
-            Ok(if unwanted {
-                (!crd.is_deleting()).then(|| Write::Delete(crd.clone()))
+            Ok(if crd.annotation(STAND_IN).is_some() {
+                Some(Write::patch(crd, json!({"metadata": {"annotations": {STAND_IN: null}}})))
             } else if original != *crd {
                 Some(Write::patch(crd, json!({"spec": {"versions": original["spec"]["versions"]}})))
             } else {

@@ -19,6 +19,7 @@ use futures::{Stream, TryStreamExt, future};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 
+pub use self::backup::unused_name;
 pub use self::finish::Finish;
 pub use self::report::Report;
 use self::report::{Entry, State};

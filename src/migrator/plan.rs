@@ -89,7 +89,7 @@ impl Migrator {
         let expected = Target::All(Side::After);
         let installed = crds.get(kind).filter(|crd| crd.side == Side::After).map(|crd| &crd.target);
         let (direction, declared) = match actor {
-            Actor::Rollback => (Direction::Restore, Vec::new()),
+            Actor::Rollback => (Direction::Restore, sources::ahead(&self.cluster.pack, kind, object)),
             _ => (
                 Direction::Toward(installed.unwrap_or(&expected)),
                 sources::findings(&self.cluster.pack, kind, object),

@@ -27,7 +27,8 @@ impl Migrator {
     pub async fn rollback(&self, patience: Patience) -> anyhow::Result<Report> {
         let report = self.run(Actor::Rollback, Side::Before, patience).await?;
         let done = format!(
-            "nothing. Leave the chart installed for the next attempt, and start that with `{TOOL} plan`."
+            "nothing. Leave the chart installed for the next attempt, and start that with `{TOOL} plan`. \
+             To give the upgrade up, run `{TOOL} finish`."
         );
         let next = if report.has_work_left() { again("rollback") } else { done };
         Ok(report.close(next))

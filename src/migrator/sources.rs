@@ -1,8 +1,8 @@
 //! Who still declares an old form. Converting the stored object does not change its source.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::engine::{Finding, Severity, convert};
+use crate::engine::{Finding, Severity, Side, Target, convert, convert_stored};
 use crate::object::{Object, owned_below, text};
 use crate::path::FieldPath;
 use crate::rules::{Action, Kind, Pack};
@@ -11,34 +11,59 @@ use crate::text::{inline_str, join};
 
 pub const STILL_DECLARED: &str = "still-declared";
 
+/// Sources that the new provider takes only through the webhook.
 pub fn findings(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
     let last_applied = convert(pack, &object.last_applied(), &[]).findings;
     let declared = |(action, path): (&Action, &FieldPath)| {
-        let by_kubectl = last_applied.iter().any(|finding| finding.path.pattern() == *path);
-        let appliers = object.managers_of(path).filter(|entry| declares(entry, action, path));
-        let mut who: Vec<_> = appliers.map(|entry| inline_str(text(&entry["manager"]))).collect();
-        who.extend(by_kubectl.then(|| "the manifest last applied with kubectl".to_owned()));
-        let fix = match action {
-            Action::Reshape(_) => {
-                "It is converted while the webhook runs. Run `convert --write` on the source before `finish`."
-            }
-            _ => {
-                "After the upgrade that apply is rejected. Run `convert --write` on the source, or install the chart with \
-                 `removedFields=convert`."
-            }
+        let is_reshaped = matches!(action, Action::Reshape(_));
+        let appliers = object.managers_of(path).filter(|entry| !is_reshaped || owns_members(entry, path));
+        let fix = if is_reshaped {
+            "It is converted while the webhook runs. Run `convert --write` on the source before `finish`."
+        } else {
+            "After the upgrade that apply is rejected. Run `convert --write` on the source, or install the chart with \
+             `removedFields=convert`."
         };
-        let message = format!("{path} is still declared in its old form by {}.", join(&who));
-        (!who.is_empty())
-            .then(|| Finding::new(Severity::Warning, STILL_DECLARED, path.anchor(), message, fix))
+        still_declared(path, "old", appliers, &last_applied, fix)
     };
-    covered_fields(pack, kind).filter(|(_, path)| !path.anchor().in_status()).filter_map(declared).collect()
+    in_spec(pack, kind).filter_map(declared).collect()
 }
 
-/// The provider and one-off edits own fields too, but will not write them again.
-fn declares(entry: &Value, action: &Action, path: &FieldPath) -> bool {
-    // A list is owned whole; owning members means that a map was sent.
-    let as_map =
-        owned_below(entry, path).and_then(Value::as_object).is_some_and(|members| !members.is_empty());
-    (entry["operation"] == "Apply" || entry["manager"] == "helm")
-        && (as_map || !matches!(action, Action::Reshape(_)))
+/// Sources that are converted already, and that the old provider takes only through the webhook.
+pub fn ahead(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
+    let last_applied = convert_stored(pack, &object.last_applied(), &Target::All(Side::Before)).findings;
+    let declared = |(_, path): (&Action, &FieldPath)| {
+        let is_filled = path.anchor().get(object).is_some_and(|value| *value != json!({}));
+        let appliers = object.managers_of(path).filter(|entry| is_filled && !owns_members(entry, path));
+        let fix = "It is converted back while the webhook runs. Revert the source before `finish`.";
+        still_declared(path, "new", appliers, &last_applied, fix)
+    };
+    in_spec(pack, kind)
+        .filter(|(action, _)| matches!(action, Action::Reshape(_)))
+        .filter_map(declared)
+        .collect()
+}
+
+fn in_spec<'a>(pack: &'a Pack, kind: &'a Kind) -> impl Iterator<Item = (&'a Action, &'a FieldPath)> {
+    covered_fields(pack, kind).filter(|(_, path)| !path.anchor().in_status())
+}
+
+fn still_declared<'a>(
+    path: &FieldPath,
+    form: &str,
+    managers: impl Iterator<Item = &'a Value>,
+    last_applied: &[Finding],
+    fix: &str,
+) -> Option<Finding> {
+    // The provider and one-off edits own fields too, but will not write them again.
+    let sources = managers.filter(|entry| entry["operation"] == "Apply" || entry["manager"] == "helm");
+    let mut who: Vec<_> = sources.map(|entry| inline_str(text(&entry["manager"]))).collect();
+    let by_kubectl = last_applied.iter().any(|finding| finding.path.pattern() == *path);
+    who.extend(by_kubectl.then(|| "the manifest last applied with kubectl".to_owned()));
+    let message = format!("{path} is still declared in its {form} form by {}.", join(&who));
+    (!who.is_empty()).then(|| Finding::new(Severity::Warning, STILL_DECLARED, path.anchor(), message, fix))
+}
+
+/// A list is owned whole; owning members means that a map was sent.
+fn owns_members(entry: &Value, path: &FieldPath) -> bool {
+    owned_below(entry, path).and_then(Value::as_object).is_some_and(|members| !members.is_empty())
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::harness::estate::{self, manifest, snapshot};
 use crate::harness::*;
 
+const DEFINITION: &str = "ManagedResourceDefinition";
 const UNDECIDED: [&str; 3] = ["monthly", "ancient", "faraway"];
 
 #[test]
@@ -45,6 +46,7 @@ fn rollback_gives_back_the_originals_and_finish_leaves_nothing() {
     scene.switch_to(Side::Before);
     // The old provider is running, and must not take this for a new database.
     cluster.apply("", &old_database("MySQL", "newcomer")).ok().says("this alias is forwarded");
+    cluster.tool("finish").exits(1).says("nothing was changed").says("with `linode-migrate rollback`");
     cluster.tool("rollback --dry-run").ok().says("begin to give control back");
     scene.release.run_job("--set migrator.command=rollback").ok();
     cluster.await_garbage_collection();
@@ -69,6 +71,8 @@ fn rollback_gives_back_the_originals_and_finish_leaves_nothing() {
         assert_eq!(now[key]["status"], original[key]["status"], "{key}");
     }
 
+    give_up(&scene);
+
     step("Upgrade again, and finish");
     cluster.kubectl("delete mysql/monthly mysql/newcomer postgresql/ancient bucket/faraway mysqlv2/odd").ok();
     scene.provider.ledger();
@@ -77,9 +81,69 @@ fn rollback_gives_back_the_originals_and_finish_leaves_nothing() {
     finish(&scene);
 }
 
+fn give_up(scene: &Scene) {
+    let (cluster, api) = (&scene.cluster, &scene.cluster.api);
+    step("No command works with another pack");
+    let job =
+        format!("--kubeconfig {}", cluster.kubeconfig_of(NAMESPACE, "linode-migrate-migrator").display());
+    let context = format!("config set-context test --namespace {NAMESPACE} {job}");
+    cluster.kubectl(&context).ok();
+    for command in ["finish", "plan", "migrate", "rollback", &format!("migrate {job}")] {
+        let refusal = cluster.tool(&format!("{command} --pack stack-linode")).exits(2);
+        refusal.says("has the pack stack-linode").says("runs the pack provider-linode-v4");
+    }
+
+    step("Finish on the old provider");
+    cluster.tool("finish --remove-crds").exits(1).says("runs the kinds that `--remove-crds` would delete");
+    let early =
+        merged(windowed("early", LIST_WINDOW), "metadata: {annotations: {crossplane.io/paused: 'true'}}");
+    cluster.apply("--server-side", &early).ok();
+    cluster.tool("finish").exits(1).says("still declared in its new form by kubectl");
+    assert!(api.find("MutatingWebhookConfiguration", "linode-migrate").is_some());
+    api.delete("MySQLv2", "early");
+    // Crossplane 2 leaves the annotation when the old provider takes a stand-in over.
+    cluster.kubectl(&format!("annotate crd {} linode-migrate/stand-in=stale", crds::name("MySQL"))).ok();
+    let before: Vec<_> = snapshot(api).into_keys().collect();
+    cluster
+        .tool("finish --map regions:xx-new-1=xx-new")
+        .ok()
+        .says("Install the chart again before you upgrade");
+    assert!(api.find("ValidatingWebhookConfiguration", "linode-migrate").is_none());
+    assert_no_trace(api, Side::Before);
+    assert_eq!(snapshot(api).into_keys().collect::<Vec<_>>(), before);
+    assert_eq!(scene.provider.ledger(), [""; 0]);
+    scene.release.upgrade("");
+}
+
+fn assert_no_trace(api: &Api, side: Side) {
+    for crd in crds::affected(side) {
+        let name = crd["metadata"]["name"].as_str().unwrap();
+        let installed = api.get("CustomResourceDefinition", name);
+        assert_eq!(installed["spec"]["versions"], crd["spec"]["versions"], "{name}");
+        let everything =
+            json!([installed, api.list(crd["spec"]["names"]["kind"].as_str().unwrap())]).to_string();
+        let trace = everything.find("linode-migrate").map(|at| everything[at..].chars().take(300).collect());
+        assert_eq!(trace, None::<String>, "{name}");
+    }
+}
+
+/// On Crossplane 2 a definition owns the CRD, and would create it again.
+fn define(cluster: &ControlPlane, kind: &str) {
+    crds::replace(cluster, [&crds::open(DEFINITION)]);
+    let (api_version, name) = (crds::api_version(DEFINITION), crds::name(kind));
+    let definition = cluster
+        .api
+        .create(&json!({"apiVersion": api_version, "kind": DEFINITION, "metadata": {"name": name}}));
+    let owner = json!({"apiVersion": api_version, "kind": DEFINITION, "name": name, "uid": definition["metadata"]["uid"]});
+    cluster.api.patch("CustomResourceDefinition", &name, &json!({"metadata": {"ownerReferences": [owner]}}));
+}
+
 fn finish(scene: &Scene) {
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
-    let report = cluster.tool("finish --format json").exits(1).json();
+    let saved = |name| fs::read_to_string(cluster.dir().join(name)).unwrap();
+    let backup = format!("--backup {}", cluster.dir().join("last.json").display());
+    let report = cluster.tool(&format!("finish --format json {backup}")).exits(1).json();
+    let first = saved("last.json");
     assert_blocked(&report, "MySQL", "orders", "still-forwarding", "convert --write");
     assert_blocked(&report, "Instance", "web", "still-declared", "--ignore-sources");
     assert!(api.find("MutatingWebhookConfiguration", "linode-migrate").is_some());
@@ -88,26 +152,19 @@ fn finish(scene: &Scene) {
     manifests.retain(|object| !UNDECIDED.iter().any(|name| object["metadata"]["name"] == *name));
     cluster.apply("", &cluster.convert(&estate::list(&manifests))).ok();
     until("nothing is left", || cluster.tool("finish --dry-run").code == 0);
-    cluster.tool("finish").ok().says("helm uninstall");
+    cluster.tool(&format!("finish {backup}")).ok().says("helm uninstall").says("last.2.json");
+    assert!(saved("last.json") == first && saved("last.2.json").contains("released"));
     assert_eq!(api.list("MySQL"), [Value::Null; 0]);
+    define(cluster, "MySQL");
     cluster.tool("finish --remove-crds").ok();
+    assert_eq!(api.list(DEFINITION), [Value::Null; 0]);
     scene.release.uninstall();
     until("the old CRDs are gone", || {
-        api.list("CustomResourceDefinition").len() == crds::affected(Side::After).count()
+        ["MySQL", "PostgreSQL"]
+            .iter()
+            .all(|kind| api.find("CustomResourceDefinition", &crds::name(kind)).is_none())
     });
-
-    for crd in crds::affected(Side::After) {
-        let name = crd["metadata"]["name"].as_str().unwrap();
-        let installed = api.get("CustomResourceDefinition", name);
-        assert_eq!(installed["spec"]["versions"], crd["spec"]["versions"], "{name}");
-        let everything =
-            json!([installed, api.list(crd["spec"]["names"]["kind"].as_str().unwrap())]).to_string();
-        assert!(
-            !everything.contains("linode-migrate"),
-            "{name}: {}",
-            &everything[everything.find("linode-migrate").unwrap()..][..300]
-        );
-    }
+    assert_no_trace(api, Side::After);
     cluster.await_garbage_collection();
     assert!(api.get("Secret", "orders")["data"]["password"].is_string());
     assert_eq!(scene.provider.ledger(), [""; 0]);

@@ -1,0 +1,121 @@
+//! The installed releases of our chart, and whether a command has their rule pack.
+//!
+//! The server's own arguments say which pack it runs, in every version of the chart.
+
+use anyhow::{Context, bail};
+use futures::TryStreamExt;
+use serde_json::Value;
+
+use super::{ApiError, Cluster, Collection};
+use crate::names::TOOL;
+use crate::object::{Object, items, text};
+use crate::path::FieldPath;
+use crate::rules::Pack;
+
+pub struct Release {
+    /// Also of its webhook configurations.
+    pub name: String,
+    namespace: String,
+    pack: Pack,
+}
+
+impl Release {
+    fn read(deployment: &Value) -> anyhow::Result<Self> {
+        let containers = items(&deployment["spec"]["template"]["spec"]["containers"]);
+        let mut arguments = containers.iter().flat_map(|container| items(&container["args"]));
+        let pack = match arguments.find_map(|argument| text(argument).strip_prefix("--pack-text=")) {
+            // The chart doubles each `$`, as Kubernetes would expand it.
+            Some(yaml) => Pack::from_yaml(&yaml.replace("$$", "$")),
+            None => Pack::built_in(),
+        };
+        let (name, namespace) = (deployment.name().to_owned(), text(&deployment["metadata"]["namespace"]));
+        let pack =
+            pack.with_context(|| format!("cannot read the pack of the Deployment {namespace}/{name}"))?;
+        Ok(Self { name, namespace: namespace.to_owned(), pack })
+    }
+
+    pub fn runs(&self, pack: &Pack) -> bool {
+        self.pack.name == pack.name && coverage(&self.pack) == coverage(pack)
+    }
+}
+
+/// Which rule covers which field. Tables, waivers and wording may change during a window.
+fn coverage(pack: &Pack) -> Vec<(String, &str, Vec<&FieldPath>)> {
+    let mut covered = Vec::new();
+    for kind in pack.kinds() {
+        covered.push((kind.crd_name(), "", Vec::new()));
+        for rule in pack.rules_for(kind) {
+            covered.push((kind.crd_name(), &rule.id, rule.paths.iter().map(|(_, path)| path).collect()));
+        }
+    }
+    covered.sort_by(|a, b| (&a.0, a.1).cmp(&(&b.0, b.1)));
+    covered
+}
+
+impl Cluster {
+    /// None when these credentials cannot tell.
+    pub async fn releases(&self) -> anyhow::Result<Option<Vec<Release>>> {
+        let ours = format!("app.kubernetes.io/name={TOOL}");
+        // The chart's Job may look in its own namespace only.
+        for namespace in [None, Some(self.client.default_namespace())] {
+            let deployments = Collection::new("apps/v1", namespace, "deployments");
+            match self.list(deployments, Some(&ours)).try_collect::<Vec<_>>().await {
+                Ok(found) if namespace.is_none() || !found.is_empty() => {
+                    return found.iter().map(Release::read).collect::<Result<_, _>>().map(Some);
+                }
+                Ok(_) | Err(ApiError::Refused { code: 403, .. }) => {}
+                Err(error) => return Err(error).context("cannot look for the installed chart"),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Fails if the chart is installed with another pack only. Returns a note if that cannot be known.
+    pub async fn check_pack(&self) -> anyhow::Result<Option<String>> {
+        let Some(releases) = self.releases().await? else {
+            return Ok(Some(
+                "The installed chart's pack was not checked: these credentials may not list Deployments."
+                    .to_owned(),
+            ));
+        };
+        let is_installed = releases.iter().any(|release| release.runs(&self.pack));
+        let Some(Release { name, namespace, pack }) = releases.first().filter(|_| !is_installed) else {
+            return Ok(None);
+        };
+        let other = if pack.name == self.pack.name { " with other kinds or rules" } else { "" };
+        bail!(
+            "this command has the pack {}, but the chart installed as {namespace}/{name} runs the pack {}{other}. \
+             Nothing was changed. Name the installed pack with `--pack`, or upgrade the chart with this one",
+            self.pack.name,
+            pack.name
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::rules::BUILT_IN;
+
+    #[test]
+    fn a_pack_differs_by_its_name_kinds_or_rules_and_not_by_its_tables() {
+        let installed = |from: &str, to: &str| {
+            assert!(BUILT_IN[0].1.contains(from));
+            let argument = format!("--pack-text={}", BUILT_IN[0].1.replace(from, to).replace('$', "$$"));
+            let pod = json!({"containers": [{"args": ["serve", argument]}]});
+            Release::read(&json!({"spec": {"template": {"spec": pod}}})).unwrap()
+        };
+        let pack = Pack::built_in().unwrap();
+        assert!(Release::read(&json!({})).unwrap().runs(&pack));
+        assert!(installed("ap-south-1: ap-south", "xx-new-1: xx-new").runs(&pack));
+        for (from, to) in [
+            ("name: provider-linode-v4", "name: mine"),
+            ("plural: ips", "plural: addresses"),
+            ("field: dashboardUrl", "field: kubeconfig"),
+        ] {
+            assert!(!installed(from, to).runs(&pack), "{to}");
+        }
+    }
+}
