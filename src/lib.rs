@@ -29,6 +29,7 @@ mod object;
 mod path;
 mod rules;
 mod schema;
+mod sensitive;
 mod server;
 mod text;
 mod versioned;

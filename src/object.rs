@@ -64,6 +64,11 @@ pub trait Object {
         self.managed_fields().iter().filter(move |entry| owned_below(entry, path).is_some())
     }
 
+    /// Those of them that will write it again. The provider and one-off edits own fields too.
+    fn sources_of(&self, path: &FieldPath) -> impl Iterator<Item = &Value> {
+        self.managers_of(path).filter(|entry| entry["operation"] == "Apply" || entry["manager"] == "helm")
+    }
+
     /// How messages name the object: `Bucket "logs"`.
     fn title(&self) -> String {
         format!("{} {:?}", inline_str(self.kind()), self.name())

@@ -4,9 +4,12 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
+use crate::sensitive::{HIDDEN, is_sensitive};
+
 const LONGEST_VALUE: usize = 160;
 
-/// A value as one line of YAML that can be pasted back into a manifest. Very long ones are cut.
+/// A value as one line of YAML that can be pasted back into a manifest. Very long ones are cut, and
+/// sensitive members are hidden.
 pub fn inline(value: &Value) -> String {
     let mut whole = String::new();
     flow(&mut whole, value);
@@ -14,6 +17,11 @@ pub fn inline(value: &Value) -> String {
         Some((end, _)) => format!("{}…", &whole[..end]),
         None => whole,
     }
+}
+
+/// The value of a field that may itself be sensitive.
+pub fn inline_unless(is_sensitive: bool, value: &Value) -> String {
+    if is_sensitive { HIDDEN.to_owned() } else { inline(value) }
 }
 
 pub fn inline_str(text: &str) -> String {
@@ -33,7 +41,7 @@ fn flow(line: &mut String, value: &Value) {
             separated(line, members, |line, (key, value)| {
                 scalar(line, key);
                 line.push_str(": ");
-                flow(line, value);
+                if is_sensitive(key) { line.push_str(HIDDEN) } else { flow(line, value) }
             });
             line.push('}');
         }

@@ -6,10 +6,11 @@ use serde_json::Value;
 
 use super::review::{Operation, warning};
 use super::{Admission, Hook, RemovedFields, Request, Verdict};
-use crate::engine::{Finding, Side, Target, convert, convert_write};
-use crate::object::items;
-use crate::path::Location;
+use crate::engine::{Finding, Side, Target, convert, convert_write, note_sent};
+use crate::object::{Object, items};
+use crate::path::{FieldPath, Location};
 use crate::rules::Kind;
+use crate::schema::covered_fields;
 
 pub const UPCOMING: &str = "after the provider upgrade, ";
 
@@ -42,6 +43,11 @@ pub fn decide(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Requ
     } else {
         with_status_of(&request.object, Cow::Owned(conversion.object)).into_owned()
     };
+    for (_, path) in covered_fields(admission.pack, kind).filter(|(_, path)| path.crosses_list()) {
+        if !path.anchor().in_status() && !request.writes_status() && applies(request, &path.before_list()) {
+            note_sent(&mut object, &request.object, request.field_manager(), path);
+        }
+    }
     if let Some(stamps) = earlier_stamps(request, &object) {
         object["metadata"]["managedFields"] = stamps;
     }
@@ -52,6 +58,23 @@ pub fn decide(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Requ
         );
     }
     Verdict { object: Some(object), warnings, findings: conversion.findings, ..Verdict::default() }
+}
+
+/// Whether the request is a source's own word on `list`, and not a patch of something else under its name.
+fn applies(request: &Request, list: &FieldPath) -> bool {
+    let (sent, manager) = (request.object.whole(), request.field_manager());
+    if !sent.sources_of(list).any(|entry| entry["manager"] == manager) {
+        return false;
+    }
+    let patches = |object: &Value| {
+        let entries = object.managed_fields().iter();
+        entries
+            .filter(|it| it["manager"] == manager && it["operation"] == "Update")
+            .cloned()
+            .collect::<Vec<_>>()
+    };
+    list.anchor().get(&sent) != list.anchor().get(&request.old_object)
+        || patches(&sent) == patches(&request.old_object.whole())
 }
 
 /// The stored `managedFields`, if nothing but their times would change. The API server stamps a client-side apply

@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 
 use crate::crossplane::{CREATE_PENDING, EXTERNAL_NAME, LOGICAL_NAME};
-use crate::names::{ACCEPT, PREDECESSOR, PROBE, TOOL};
+use crate::names::{ACCEPT, KEPT, PREDECESSOR, PROBE, TOOL};
 use crate::object::LAST_APPLIED;
 use crate::path::{FieldPath, Step};
 use crate::rules::{Action, Kind, Pack};
@@ -118,10 +118,15 @@ fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
         ),
     };
     let accept = FieldPath::from_keys(&["metadata", "annotations", ACCEPT]);
-    let is_successor =
-        format!("!({IS_STATUS}) && oldObject != null && {}.hasValue()", annotation("oldObject", PREDECESSOR));
-    let terms = [by_section(pack, kind, per_field), managed_by(&[TOOL, PROBE]), is_new(&accept)];
-    or(terms.into_iter().chain(pack.succession_to(kind).map(|_| is_successor)))
+    let marked =
+        |mark| format!("!({IS_STATUS}) && oldObject != null && {}.hasValue()", annotation("oldObject", mark));
+    let mut terms = vec![by_section(pack, kind, per_field), managed_by(&[TOOL, PROBE]), is_new(&accept)];
+    terms.extend(pack.succession_to(kind).map(|_| marked(PREDECESSOR)));
+    // Only the webhook can see that a source has stopped sending an old field inside a list.
+    if covered_fields(pack, kind).any(|(_, path)| path.crosses_list() && !path.anchor().in_status()) {
+        terms.push(marked(KEPT));
+    }
+    or(terms)
 }
 
 fn needs_validation(pack: &Pack, kind: &Kind) -> String {

@@ -43,9 +43,9 @@ impl Cluster {
         Ok(found(self.send(request).await)?.map(secret))
     }
 
-    pub(super) async fn first(&self, collection: &Collection) -> Result<Option<Value>, ApiError> {
-        let page = found(self.send(collection.0.list(&ListParams::default().limit(1))?).await)?;
-        Ok(page.and_then(|page| page["items"].get(0).cloned()))
+    pub(super) async fn first(&self, collection: &Collection, count: u32) -> Result<Vec<Value>, ApiError> {
+        let page = found(self.send(collection.0.list(&ListParams::default().limit(count))?).await)?;
+        Ok(items(&page.unwrap_or_default()["items"]).to_vec())
     }
 
     /// Every object, a page at a time. A kind that is not installed has none.
@@ -124,7 +124,7 @@ impl Cluster {
                 url.delete(name, &DeleteParams::background().preconditions(same))
             }
         };
-        match self.send(request?).await {
+        match self.send(request?).await.map_err(|error| error.about(object)) {
             Err(ApiError::Missing(message)) if !matches!(write, Write::Create(_)) => {
                 Err(ApiError::Outdated(message))
             }

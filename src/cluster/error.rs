@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::sensitive::{without_quoted_values, without_values_of};
 use crate::text::one_line;
 
 #[derive(Debug, thiserror::Error)]
@@ -19,6 +20,19 @@ pub enum ApiError {
     Unavailable(String),
 }
 
+impl ApiError {
+    /// A webhook or a policy may quote the object in words of its own.
+    pub(super) fn about(mut self, object: &Value) -> Self {
+        let (Self::Outdated(message)
+        | Self::Missing(message)
+        | Self::Expired(message)
+        | Self::Refused { message, .. }
+        | Self::Unavailable(message)) = &mut self;
+        *message = without_values_of(object, message);
+        self
+    }
+}
+
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         let kube::Error::Api(status) = error else {
@@ -27,7 +41,7 @@ impl From<kube::Error> for ApiError {
                 anyhow::Error::from(error)
             ));
         };
-        let message = one_line(&status.message);
+        let message = one_line(&without_quoted_values(&status.message));
         match status.code {
             404 => Self::Missing(message),
             409 => Self::Outdated(message),

@@ -8,13 +8,16 @@ use serde_json::{Value, json};
 
 use super::{ApiError, Cluster, Collection};
 use crate::admission::PROBE_ANSWER;
-use crate::names::PROBE;
+use crate::names::{PROBE, TOOL};
 use crate::object::Object;
 use crate::path::{FieldPath, Step};
 use crate::rules::{Action, Kind};
 use crate::schema::covered_fields;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+/// How many objects are tried while others' rules refuse them.
+const MOST_OBJECTS: u32 = 20;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Probe {
     /// There is no object to try it on.
@@ -23,25 +26,61 @@ pub enum Probe {
     Live,
     /// These credentials may not patch, even as a dry run.
     NotPermitted,
+    /// Each dry run failed for a reason that says nothing about us. This is the last one.
+    Obstructed(#[serde(skip)] String),
     NotBridged,
     WebhookSilent,
 }
 
 impl Probe {
-    pub fn obstacle(self) -> Option<&'static str> {
-        match self {
-            Self::Untested | Self::Live => None,
-            Self::NotPermitted => Some("these credentials may not patch it, even as a dry run"),
-            Self::NotBridged => Some("the bridge is not in its CRD"),
-            Self::WebhookSilent => Some("the webhook does not answer"),
+    pub fn obstacle(&self) -> Option<String> {
+        let chart = "Is the chart installed and ready?";
+        Some(match self {
+            Self::Untested | Self::Live => return None,
+            Self::NotPermitted => "these credentials may not patch it, even as a dry run.".to_owned(),
+            Self::Obstructed(reason) => format!("a dry run fails for a reason that is not ours: {reason}"),
+            Self::NotBridged => format!("the bridge is not in its CRD. {chart}"),
+            Self::WebhookSilent => format!("the webhook does not answer. {chart}"),
+        })
+    }
+
+    /// Our webhook refuses every probe. So it is silent if one gets as far as validation.
+    fn from_answer(answer: Result<Value, ApiError>) -> Self {
+        let Err(error) = answer else { return Self::WebhookSilent };
+        let message = error.to_string();
+        let says = |text: &str| message.contains(text);
+        match error {
+            _ if says(PROBE_ANSWER) => Self::Live,
+            _ if says(&format!(".{TOOL}\"")) => Self::WebhookSilent,
+            _ if says("webhook \"") => Self::Obstructed(message),
+            _ if says("unknown field") => Self::NotBridged,
+            ApiError::Refused { code: 401, .. } => Self::NotPermitted,
+            ApiError::Refused { code: 403, .. } if says("cannot patch resource") => Self::NotPermitted,
+            ApiError::Refused { code: 422, .. } => Self::WebhookSilent,
+            _ => Self::Obstructed(message),
         }
     }
 }
 
 impl Cluster {
     pub async fn probe(&self, kind: &Kind) -> Result<Probe, ApiError> {
-        let collection = Collection::of(kind);
-        let Some(object) = self.first(&collection).await? else { return Ok(Probe::Untested) };
+        let mut probe = Probe::Untested;
+        // The first object nearly always tells, and objects can be large.
+        for count in [1, MOST_OBJECTS] {
+            for object in self.first(&Collection::of(kind), count).await? {
+                probe = self.probe_on(kind, &object).await?;
+                if !matches!(probe, Probe::Obstructed(_)) {
+                    return Ok(probe);
+                }
+            }
+            if probe == Probe::Untested {
+                break;
+            }
+        }
+        Ok(probe)
+    }
+
+    async fn probe_on(&self, kind: &Kind, object: &Value) -> Result<Probe, ApiError> {
         let mut patch = json!({});
         for (action, path) in covered_fields(&self.pack, kind) {
             // No unbridged schema knows this member, in either shape.
@@ -54,14 +93,8 @@ impl Cluster {
             field_validation: Some(ValidationDirective::Strict),
             ..PatchParams::default()
         };
-        match self.send_once(collection.0.patch(object.name(), &params, &Patch::Merge(patch))?).await {
-            Err(ApiError::Refused { message, .. }) if message.contains(PROBE_ANSWER) => Ok(Probe::Live),
-            Err(ApiError::Refused { message, .. }) if message.contains("unknown field") => {
-                Ok(Probe::NotBridged)
-            }
-            Err(ApiError::Refused { code: 401 | 403, .. }) => Ok(Probe::NotPermitted),
-            Ok(_) | Err(_) => Ok(Probe::WebhookSilent),
-        }
+        let request = Collection::of(kind).0.patch(object.name(), &params, &Patch::Merge(patch))?;
+        Ok(Probe::from_answer(self.send_once(request).await.map_err(|error| error.about(object))))
     }
 }
 

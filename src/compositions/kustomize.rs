@@ -11,7 +11,8 @@ use crate::files::{outline, yaml};
 use crate::object::{Object, items, text};
 use crate::path::{Location, Part};
 use crate::rules::Kind;
-use crate::text::inline;
+use crate::sensitive::is_sensitive_at;
+use crate::text::inline_unless;
 
 const PATCH_LISTS: [&str; 3] = ["patches", "patchesJson6902", "patchesStrategicMerge"];
 
@@ -89,8 +90,9 @@ fn operation(context: &Context<'_>, kind: &Kind, operation: &Value) -> Vec<Remar
                 let known = value.and_then(|value| managed::convert_value(context, kind, &path, value).ok());
                 let mut finding = effect.refusal(at);
                 if let Some(new) = known.filter(|_| !matches!(effect.change, effect::Change::Removed(_))) {
+                    let shown = inline_unless(is_sensitive_at(&paths::location(&effect.new_path)), &new);
                     finding.fix =
-                        format!("Write `path: {}` and `value: {}`.", pointer(&effect.new_path), inline(&new));
+                        format!("Write `path: {}` and `value: {shown}`.", pointer(&effect.new_path));
                 }
                 remarks.extend((!is_whole).then(|| finding.into()));
             }

@@ -11,7 +11,8 @@ use crate::engine::{Finding, Severity};
 use crate::object::text;
 use crate::path::Location;
 use crate::rules::OldShape;
-use crate::text::inline;
+use crate::sensitive::is_sensitive_at;
+use crate::text::inline_unless;
 
 pub fn convert<'a>(context: &Context<'a>, composed: &Composed<'a>, resource: &mut Value) -> Vec<Remark> {
     let with_effect =
@@ -82,7 +83,8 @@ fn readiness_check(
     if let (true, Some(kind), Some((_, path))) = (compares, composed.kind, composed.split(&effect.old_path)) {
         match managed::convert_value(context, kind, path, &check["matchString"]) {
             Ok(new) if new.is_string() => {
-                fix = format!("{fix} Compare it with {}.", inline(&new));
+                let shown = inline_unless(is_sensitive_at(&paths::location(&effect.new_path)), &new);
+                fix = format!("{fix} Compare it with {shown}.");
                 check["matchString"] = new;
             }
             // A function gets every number as a float, which `MatchInteger` may refuse.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::sent::Sent;
 use super::{Finding, Pass, Side};
 use crate::names::KEPT;
 use crate::path::FieldPath;
@@ -12,6 +13,8 @@ use crate::versioned::Versioned;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Kept {
     pub changes: Vec<Change>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sent: Vec<Sent>,
 }
 
 impl Versioned for Kept {
@@ -56,6 +59,10 @@ impl Change {
 }
 
 impl Kept {
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty() && self.sent.is_empty()
+    }
+
     pub fn add(&mut self, change: Change) {
         match self.changes.iter_mut().find(|kept| kept.path == change.path && kept.rule == change.rule) {
             Some(kept) => *kept = change,

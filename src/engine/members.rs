@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use serde_json::{Map, Value};
 
 use crate::rules::{Decision, Member, MemberType, Shape};
-use crate::text::{inline, inline_str, join};
+use crate::sensitive::is_sensitive;
+use crate::text::{inline, inline_str, inline_unless, join};
 
 pub type Entry = Map<String, Value>;
 /// Members under the keys that they were written with. There are too few for a map to pay.
@@ -73,7 +74,8 @@ pub fn read<'a>(
             }
         };
         if let Some((_, other)) = found.iter().find(|(seen, other)| *seen == name && *other != value) {
-            let what = format!("spells {name} twice, as {} and as {}", inline(other), inline(&value));
+            let [one, other] = [other, &value].map(|value| inline_unless(is_sensitive(name), value));
+            let what = format!("spells {name} twice, as {one} and as {other}");
             return Err(Problem { what, fix: format!("Keep only `{name}`, with the right value.") });
         }
         found.push((name, value));
@@ -131,7 +133,7 @@ fn typed(key: &str, member: &Member, value: &Value, limits: Limits) -> Result<Va
         }
     };
     typed.ok_or_else(|| Problem {
-        what: format!("has `{key}: {}`, which is not allowed", inline(value)),
+        what: format!("has `{key}: {}`, which is not allowed", inline_unless(is_sensitive(key), value)),
         fix: format!("Write {}.", allowed(member)),
     })
 }

@@ -9,6 +9,7 @@ mod remove;
 mod rename;
 mod replace;
 mod reshape;
+mod sent;
 mod stored;
 mod target;
 mod values;
@@ -22,13 +23,16 @@ use serde_json::Value;
 pub use self::finding::{Finding, Severity};
 use self::kept::Change;
 pub use self::replace::{NO_EXTERNAL_NAME, to_predecessor};
+pub use self::sent::{note_sent, sends_old_field};
 pub use self::stored::{convert_stored, convert_write, restore};
 pub use self::target::{FieldSchema, Side, Target};
 pub use self::versions::convert_version;
 use crate::names::ACCEPT;
 use crate::object::Object;
-use crate::path::{FieldPath, Location};
+use crate::path::{FieldPath, Location, Step};
 use crate::rules::{Action, Pack, Rule, Section};
+use crate::sensitive::is_sensitive;
+use crate::text::inline_unless;
 
 /// A converted object, and what was found on the way.
 #[derive(Clone, Debug, PartialEq)]
@@ -140,6 +144,17 @@ impl Pass<'_> {
     /// The places that the rule's path matches, with their values.
     fn matches(&self) -> Vec<(Location, Value)> {
         self.path.find(self.object).into_iter().map(|(at, value)| (at, value.clone())).collect()
+    }
+
+    /// Whether the rule's field is sensitive, lies inside such a field, or is renamed to one.
+    fn is_sensitive(&self) -> bool {
+        self.path.steps().iter().any(|step| matches!(step, Step::Key(key) if is_sensitive(key)))
+            || matches!(&self.rule.action, Action::Rename(rename) if is_sensitive(&rename.to))
+    }
+
+    /// A value of the rule's field, as a message may quote it.
+    fn show(&self, value: &Value) -> String {
+        inline_unless(self.is_sensitive(), value)
     }
 
     fn is_stored(&self, value: &Value) -> bool {

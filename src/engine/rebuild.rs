@@ -7,7 +7,8 @@ use crate::crossplane::EXTERNAL_NAME;
 use crate::object::{LAST_APPLIED, Object, annotate};
 use crate::path::{FieldPath, Location};
 use crate::rules::{Carried, Rebuild, Rule};
-use crate::text::{inline, join};
+use crate::sensitive::is_sensitive_at;
+use crate::text::{inline_unless, join};
 
 const EXPORT: &str = "Export the object with `kubectl get -o yaml`";
 
@@ -90,7 +91,9 @@ fn value_of(field: &Carried, old: &Value) -> Result<Option<Value>, Fault> {
     } else {
         field.values.get(&as_text(value)).ok_or_else(|| {
             let fix = format!("Write one of: {}.", join(field.values.keys()));
-            (at, format!("is {}, which cannot be converted", inline(value)), fix)
+            let what =
+                format!("is {}, which cannot be converted", inline_unless(is_sensitive_at(&at), value));
+            (at, what, fix)
         })?
     };
     match (first_set(old, &field.prefix), field.prefix.last()) {

@@ -6,9 +6,11 @@ use serde_json::{Value, json};
 use super::kept::Kept;
 use super::{Finding, Severity, Side, Target};
 use crate::crossplane::Managed;
-use crate::object::Object;
+use crate::object::{Object, owned_below};
 use crate::path::{FieldPath, Location};
-use crate::rules::{Action, Pack, Rename, Rule, Section};
+use crate::rules::{Action, OldShape, Pack, Rename, Rule, Section};
+use crate::sensitive::is_sensitive_at;
+use crate::text::inline_unless;
 
 const NOT_RECOVERABLE: &str = "not-recoverable";
 
@@ -25,7 +27,9 @@ pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Rec
         let in_spec = rule.paths.iter().filter(|(section, _)| *section != Section::Observed);
         for (section, path) in in_spec.filter(|(_, path)| target.side(path) == Some(Side::After)) {
             match &rule.action {
-                Action::Reshape(action) => search.emptied_map(*section, path, &action.field),
+                Action::Reshape(action) if action.was == OldShape::Map => {
+                    search.emptied_map(*section, path, &action.field)
+                }
                 Action::Remove(_) | Action::Rename(Rename { table: None, .. }) => {
                     search.removed_field(rule, path);
                 }
@@ -45,36 +49,41 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// Pruning leaves a map with no members.
+    /// Pruning leaves a map with no members, and the next write may drop even that.
     fn emptied_map(&mut self, section: Section, path: &FieldPath, field: &FieldPath) {
         let (at, empty) = (path.anchor(), json!({}));
-        let was_empty = self
-            .kept
-            .changes
-            .iter()
-            .any(|change| change.path == *path && change.was.as_ref() == Some(&empty));
-        match at.get(self.object) {
-            Some(value) if *value == empty => {}
-            None if was_empty => {}
+        let is_filled = |value: &&Value| !(value.is_null() || **value == empty || **value == json!([]));
+        let applied = at.get(&self.applied);
+        let observed = Section::Observed.path().join(field).anchor().get(self.object);
+        let known = applied.or(observed.filter(|_| section == Section::Desired)).filter(is_filled);
+        let change = self.kept.changes.iter().find(|change| change.path == *path);
+        let was_emptied = change.is_some_and(|change| change.was.as_ref() == Some(&empty));
+        let owns_members = |entry| owned_below(entry, path).is_some_and(|members| *members != empty);
+        let is_declared = applied.is_some() || self.object.managers_of(path).any(owns_members);
+        match (at.get(self.object), known) {
+            // Its manifest asks for an empty one.
+            (_, None) if applied.is_some() => return,
+            (Some(stored), Some(known)) if *stored == empty => {
+                return self.found.values.push((at, known.clone()));
+            }
+            (Some(stored), None) if *stored == empty => {}
+            // By now it may have been left out on purpose, so it is not put back unasked.
+            (None, _) if was_emptied || (change.is_none() && is_declared) => {}
             _ => return,
         }
-        let observed = Section::Observed
-            .path()
-            .join(field)
-            .anchor()
-            .get(self.object)
-            .filter(|_| section == Section::Desired);
-        let applied = at.get(&self.applied);
-        match applied.or(observed.filter(|value| **value != empty)) {
-            Some(_) if was_empty => {}
-            Some(value) => self.found.values.push((at, value.clone())),
-            None => {
-                let message = format!(
-                    "{at} was stored empty. Any members were pruned before the bridge was installed."
-                );
-                self.lose(Severity::Warning, at, message, "If it had any, apply its manifest again.");
+        let message = format!(
+            "{at} is empty. Any members that it had were pruned before the bridge was installed, or removed since."
+        );
+        let fix = match known {
+            Some(known) => {
+                let source =
+                    if applied.is_some() { "Its last applied manifest has" } else { "The provider observes" };
+                let known = inline_unless(is_sensitive_at(&at), known);
+                format!("{source} `{}: {known}`. If that is wanted, apply it.", path.leaf())
             }
-        }
+            None => "If it had any, apply its manifest again.".to_owned(),
+        };
+        self.lose(Severity::Warning, at, message, &fix);
     }
 
     fn removed_field(&mut self, rule: &Rule, path: &FieldPath) {

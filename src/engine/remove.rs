@@ -2,7 +2,6 @@
 
 use super::{Finding, Pass, Severity};
 use crate::rules::{Remove, Section};
-use crate::text::inline;
 
 pub fn forward(pass: &mut Pass<'_>, action: &Remove) {
     for (at, value) in pass.matches() {
@@ -11,7 +10,7 @@ pub fn forward(pass: &mut Pass<'_>, action: &Remove) {
         let harmless = says_nothing || pass.section == Section::Observed || action.harmless.contains(&value);
         let severity = if harmless { Severity::Note } else { Severity::Warning };
         let message = format!("{at} was removed: {}.", pass.rule.why);
-        let fix = format!("Delete `{}: {}`. {}", action.field.leaf(), inline(&value), action.instead);
+        let fix = format!("Delete `{}: {}`. {}", action.field.leaf(), pass.show(&value), action.instead);
         pass.report(&value, Finding::new(severity, &pass.rule.id, at, message, fix));
     }
 }

@@ -6,7 +6,6 @@ use serde_json::{Map, Value};
 use super::{Finding, Pass, Severity};
 use crate::path::Location;
 use crate::rules::{Rename, Section};
-use crate::text::{inline, inline_str};
 
 enum Unresolved {
     Unknown,
@@ -53,7 +52,9 @@ fn resolve(
         return match &entry[&action.to] {
             declared if declared.is_null() || declared == "" || declared == old => Ok(Some(old.clone())),
             declared if pass.section == Section::Observed => Ok(Some(declared.clone())),
-            declared => Err(Unresolved::Contradiction { declared: inline(declared), expected: inline(old) }),
+            declared => {
+                Err(Unresolved::Contradiction { declared: pass.show(declared), expected: pass.show(old) })
+            }
         };
     };
     let declared = filled(&entry[&action.to]);
@@ -74,8 +75,8 @@ fn resolve(
         (Some(_), Some(_)) if pass.is_stored(old) && observed.exact.is_some() => observed.exact,
         (Some(declared), Some(expected)) if declared != expected => {
             return Err(Unresolved::Contradiction {
-                declared: inline_str(declared),
-                expected: inline_str(expected),
+                declared: pass.show(&declared.into()),
+                expected: pass.show(&expected.into()),
             });
         }
         (Some(declared), _) => Some(declared),
@@ -119,8 +120,8 @@ fn rename(pass: &mut Pass<'_>, action: &Rename, at: Location, old: &Value, new: 
     let (from, to) = (action.field.leaf(), &action.to);
     let sibling = at.parent().key(to);
     let declared = sibling.get(pass.object).filter(|value| !value.is_null() && *value != "").cloned();
-    let old_line = format!("`{from}: {}`", inline(old));
-    let line = |value: &Value| format!("`{to}: {}`", inline(value));
+    let old_line = format!("`{from}: {}`", pass.show(old));
+    let line = |value: &Value| format!("`{to}: {}`", pass.show(value));
     let (severity, fix) = match (&declared, &new) {
         (_, None) => (Severity::Note, format!("Delete {old_line}.")),
         (None, Some(new)) => (Severity::Note, format!("Replace {old_line} with {}.", line(new))),
@@ -151,7 +152,7 @@ fn swap_key(entry: &mut Map<String, Value>, from: &str, to: &str, new: Option<Va
 }
 
 fn unresolved(pass: &Pass<'_>, action: &Rename, at: Location, old: &Value, problem: Unresolved) -> Finding {
-    let (from, to, old) = (action.field.leaf(), &action.to, inline(old));
+    let (from, to, old) = (action.field.leaf(), &action.to, pass.show(old));
     let table = action.table.as_deref().unwrap_or_default();
     let (message, fix) = match problem {
         Unresolved::Unknown => (

@@ -7,7 +7,8 @@ use super::{Finding, Pass, Severity};
 use crate::names::{ACCEPT, KEPT};
 use crate::path::Location;
 use crate::rules::{Decision, MemberType, OldShape, Reshape, Section, Shape};
-use crate::text::{inline, inline_str, join};
+use crate::sensitive::is_sensitive;
+use crate::text::{inline_str, inline_unless, join};
 
 pub fn forward(pass: &mut Pass<'_>, action: &Reshape) {
     let Some((at, old)) = pass.matches().pop() else { return };
@@ -68,7 +69,7 @@ pub fn backward(pass: &mut Pass<'_>, action: &Reshape) {
 fn rewrite(pass: &mut Pass<'_>, at: &Location, old: &Value, new: Option<Value>, why: &str) {
     let key = pass.path.leaf();
     let fix = match &new {
-        Some(new) => format!("Write `{key}: {}`.", inline(new)),
+        Some(new) => format!("Write `{key}: {}`.", pass.show(new)),
         None => format!("Delete the empty `{key}`."),
     };
     at.assign(pass.object, new);
@@ -91,7 +92,8 @@ fn block(pass: &mut Pass<'_>, value: &Value, mut finding: Finding) {
 }
 
 fn invalid(pass: &Pass<'_>, at: Location, problem: &Problem) -> Finding {
-    let message = format!("{at} {}.", problem.what);
+    let message =
+        format!("{at} {}.", if pass.is_sensitive() { "cannot be converted" } else { &problem.what });
     Finding::new(Severity::Error, &pass.rule.id, at, message, &problem.fix)
 }
 
@@ -145,7 +147,11 @@ fn string_map(entry: &Entry) -> Result<Value, Problem> {
         Value::String(_) => Ok((key.clone(), value.clone())),
         Value::Number(_) | Value::Bool(_) => Ok((key.clone(), value.to_string().into())),
         _ => Err(Problem {
-            what: format!("has `{}: {}`, which is not a string", inline_str(key), inline(value)),
+            what: format!(
+                "has `{}: {}`, which is not a string",
+                inline_str(key),
+                inline_unless(is_sensitive(key), value)
+            ),
             fix: "Write a map of strings.".to_owned(),
         }),
     };

@@ -10,7 +10,8 @@ use super::{Conversion, Finding, Run, Severity, Side, Target};
 use crate::names::KEPT;
 use crate::object::{annotate, annotation_at, text};
 use crate::rules::Pack;
-use crate::text::inline;
+use crate::sensitive::is_sensitive_at;
+use crate::text::inline_unless;
 use crate::versioned::{Unreadable, Versioned};
 
 /// The API server's limit on the annotations of one object, keys included.
@@ -50,7 +51,7 @@ pub fn convert_write(pack: &Pack, object: &Value, stored: Option<&Value>, target
         return conversion;
     }
 
-    annotate(&mut conversion.object, KEPT, (!kept.changes.is_empty()).then(|| kept.encode()).as_deref());
+    annotate(&mut conversion.object, KEPT, (!kept.is_empty()).then(|| kept.encode()).as_deref());
     let obstacle = match readable {
         Err(unreadable) => {
             (format!("The annotation {unreadable}."), "Use the release that wrote it, or save and remove it.")
@@ -87,8 +88,10 @@ fn retry_parked(kept: &mut Kept, input: &mut Cow<'_, Value>, stored: &mut Cow<'_
             at.set(stored.to_mut(), was.clone());
             return false;
         }
-        let message =
-            format!("{at} was {}, which could not be converted, and has been set anew.", inline(was));
+        let message = format!(
+            "{at} was {}, which could not be converted, and has been set anew.",
+            inline_unless(is_sensitive_at(&at), was)
+        );
         let finding = Finding::new(Severity::Warning, &change.rule, at, message, "Check its value.");
         superseded.push(Finding { rides_along: true, ..finding });
         true
@@ -123,8 +126,10 @@ pub fn restore(pack: &Pack, object: &Value) -> Result<Conversion, Unreadable> {
         if !kept.changes.iter().filter(together).any(edited) {
             at.assign(&mut restored, change.was.clone());
         } else if let (Some(was), false) = (&change.was, at.in_status()) {
-            let message =
-                format!("{at} was {} before the upgrade, and the object was edited since.", inline(was));
+            let message = format!(
+                "{at} was {} before the upgrade, and the object was edited since.",
+                inline_unless(is_sensitive_at(&at), was)
+            );
             findings.push(Finding::new(
                 Severity::Warning,
                 &change.rule,

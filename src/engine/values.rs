@@ -7,7 +7,6 @@ use serde_json::Value;
 use super::{Finding, Pass, Severity};
 use crate::path::{Part, Step};
 use crate::rules::{Inherit, Refuse, Rewrite, Section};
-use crate::text::inline;
 
 pub fn rewrite(pass: &mut Pass<'_>, action: &Rewrite) {
     let pattern = &action.pattern.0;
@@ -21,8 +20,8 @@ pub fn rewrite(pass: &mut Pass<'_>, action: &Rewrite) {
             match (matching.map(|text| Value::from(pattern.replace(text, &action.to))), &action.expected) {
                 (Some(new), _) if new != old => {
                     let line = |value| match at.parts().last() {
-                        Some(Part::Key(key)) => format!("`{key}: {}`", inline(value)),
-                        _ => format!("`{}`", inline(value)),
+                        Some(Part::Key(key)) => format!("`{key}: {}`", pass.show(value)),
+                        _ => format!("`{}`", pass.show(value)),
                     };
                     let fix = format!("Replace {} with {}.", line(&old), line(&new));
                     at.set(pass.object, new);
@@ -31,7 +30,7 @@ pub fn rewrite(pass: &mut Pass<'_>, action: &Rewrite) {
                     Finding::new(Severity::Note, &pass.rule.id, at, message, fix)
                 }
                 (None, Some(expected)) if pass.section != Section::Observed && !old.is_null() => {
-                    let message = format!("{at} is {}, which cannot be converted.", inline(&old));
+                    let message = format!("{at} is {}, which cannot be converted.", pass.show(&old));
                     Finding::new(Severity::Error, &pass.rule.id, at, message, format!("Write {expected}."))
                 }
                 _ => continue,
@@ -57,7 +56,7 @@ fn drop_repeats(pass: &mut Pass<'_>) {
 pub fn refuse(pass: &mut Pass<'_>, action: &Refuse) {
     for (at, value) in pass.matches() {
         if value.as_str().is_some_and(|text| action.pattern.0.is_match(text)) {
-            let message = format!("{at} is {}: {}.", inline(&value), pass.rule.why);
+            let message = format!("{at} is {}: {}.", pass.show(&value), pass.rule.why);
             pass.report(&value, Finding::new(Severity::Error, &pass.rule.id, at, message, &action.instead));
         }
     }
@@ -74,7 +73,7 @@ pub fn inherit(pass: &mut Pass<'_>, action: &Inherit) {
     };
     let at = pass.path.anchor();
     let message = format!("{at} is not set: {}.", pass.rule.why);
-    let fix = format!("Add `{}: {}`, as observed.", action.field.leaf(), inline(&observed));
+    let fix = format!("Add `{}: {}`, as observed.", action.field.leaf(), pass.show(&observed));
     at.set(pass.object, observed.clone());
     pass.report(&observed, Finding::new(Severity::Note, &pass.rule.id, at, message, fix));
 }

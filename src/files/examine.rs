@@ -13,6 +13,7 @@ use crate::compositions::{self, Context, Remark, hcl, kustomize, templates};
 use crate::engine::{Finding, Severity};
 use crate::object::Object;
 use crate::path::Location;
+use crate::sensitive::is_sensitive_at;
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
@@ -141,6 +142,8 @@ impl Examined {
             splices.push(edit::splice(text, outline::style(text, root, style), root, old, new));
             self.findings.extend(remarks.into_iter().map(|remark| {
                 let excerpt = lines.excerpt(&place(&lines, root, old, &remark));
+                let is_inside = is_sensitive_at(&remark.finding.path.parent());
+                let excerpt = if is_inside { excerpt.hidden() } else { excerpt };
                 Located { remark, excerpt }
             }));
         }

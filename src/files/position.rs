@@ -1,8 +1,11 @@
 //! Lines and columns.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use serde::Serialize;
+
+use crate::sensitive::{self, HIDDEN};
 
 /// How many bytes of a long line are shown on each side of a place.
 const CONTEXT: usize = 120;
@@ -14,7 +17,7 @@ pub struct Position {
     pub column: usize,
 }
 
-/// A place, with the line around it.
+/// A place, with the line around it. That has its sensitive values hidden.
 #[derive(Clone)]
 pub struct Excerpt {
     pub position: Position,
@@ -23,15 +26,28 @@ pub struct Excerpt {
     pub marked: Range<usize>,
 }
 
+impl Excerpt {
+    /// For a place inside a sensitive field, whose name may stand on an earlier line.
+    pub fn hidden(self) -> Self {
+        Self { line: HIDDEN.to_owned(), marked: 0..HIDDEN.len(), ..self }
+    }
+}
+
 pub struct Lines<'t> {
     text: &'t str,
     starts: Vec<usize>,
+    /// The sensitive values of the last line that was excerpted, by its number. It may be the whole file.
+    sensitive: RefCell<(usize, Vec<Range<usize>>)>,
 }
 
 impl<'t> Lines<'t> {
     pub fn of(text: &'t str) -> Self {
         let breaks = text.match_indices(['\r', '\n']).filter(|(at, _)| !text[*at..].starts_with("\r\n"));
-        Self { text, starts: [0].into_iter().chain(breaks.map(|(at, _)| at + 1)).collect() }
+        Self {
+            text,
+            starts: [0].into_iter().chain(breaks.map(|(at, _)| at + 1)).collect(),
+            sensitive: RefCell::default(),
+        }
     }
 
     /// From 1.
@@ -53,10 +69,16 @@ impl<'t> Lines<'t> {
         let start = start.min(line.end);
         let from = self.text.floor_char_boundary(start.saturating_sub(CONTEXT).max(line.start));
         let to = self.text.floor_char_boundary((start + CONTEXT).min(line.end));
+        let end = self.text.floor_char_boundary(range.end.clamp(start, to));
+        let (text, mut sensitive) = (&self.text[line.clone()], self.sensitive.borrow_mut());
+        if sensitive.0 != number {
+            *sensitive = (number, sensitive::values_in(text));
+        }
+        let up_to = |end: usize| sensitive::hide(text, from - line.start..end - line.start, &sensitive.1);
         Excerpt {
             position: Position { line: number, column: self.text[line.start..start].chars().count() + 1 },
-            line: self.text[from..to].to_owned(),
-            marked: start - from..range.end.clamp(start, to) - from,
+            line: up_to(to),
+            marked: up_to(start).len()..up_to(end).len(),
         }
     }
 }

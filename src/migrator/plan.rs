@@ -57,7 +57,7 @@ impl Migrator {
         self.back_up().await?;
         let mut report = Report::new(&cluster.pack, crds);
         for kind in self.kinds().filter(|kind| crds.get(kind).is_some()) {
-            report.probed(&kind.crd_name(), cluster.probe(kind).await?);
+            report.probed(&kind.crd_name(), &cluster.probe(kind).await?);
             if let Some(succession) = cluster.pack.succession_from(kind) {
                 let neighbours = &Neighbours::list(cluster, succession).await?;
                 let driver =

@@ -116,8 +116,11 @@ impl Report {
         }
     }
 
-    pub(super) fn probed(&mut self, crd_name: &str, probe: Probe) {
-        self.crds.iter_mut().filter(|crd| crd.name == crd_name).for_each(|crd| crd.probe = probe);
+    pub(super) fn probed(&mut self, crd_name: &str, probe: &Probe) {
+        if let Probe::Obstructed(reason) = probe {
+            self.notes.push(format!("The webhook could not be tried on {crd_name}: {reason}"));
+        }
+        self.crds.iter_mut().filter(|crd| crd.name == crd_name).for_each(|crd| crd.probe = probe.clone());
     }
 
     pub(super) fn close(mut self, next: impl Into<String>) -> Self {
@@ -136,7 +139,7 @@ impl Report {
 
     /// The worst that any probe found.
     pub(super) fn probe(&self) -> Probe {
-        self.crds.iter().map(|crd| crd.probe).max().unwrap_or(Probe::Untested)
+        self.crds.iter().map(|crd| crd.probe.clone()).max().unwrap_or(Probe::Untested)
     }
 
     pub fn needs_a_person(&self) -> bool {

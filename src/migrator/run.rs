@@ -52,12 +52,9 @@ impl Migrator {
             } else {
                 self.await_webhook(kind, deadline).await?
             };
-            report.probed(&kind.crd_name(), probe);
+            report.probed(&kind.crd_name(), &probe);
             if let Some(obstacle) = probe.obstacle() {
-                report.problems.push(format!(
-                    "{} was left alone: {obstacle}. Is the chart installed and ready?",
-                    kind.crd_name()
-                ));
+                report.problems.push(format!("{} was left alone: {obstacle}", kind.crd_name()));
             } else if kind.new_version.is_some() {
                 self.rewrite_storage(kind, side, &mut report).await?;
             } else if let Some(succession) = cluster.pack.succession_from(kind) {
@@ -145,7 +142,7 @@ impl Migrator {
                 return Ok(probe);
             };
             if !std::mem::replace(&mut announced, true) {
-                self.announce(&format!("{}: {obstacle}. Waiting for the chart to be ready.", kind.name));
+                self.announce(&format!("{}: {obstacle} Waiting.", kind.name));
             }
             sleep(POLL / 4).await;
         }

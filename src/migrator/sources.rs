@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::engine::{Finding, Severity, Side, Target, convert, convert_stored};
+use crate::engine::{Finding, Severity, Side, Target, convert, convert_stored, sends_old_field};
 use crate::object::{Object, owned_below, text};
 use crate::path::FieldPath;
 use crate::rules::{Action, Kind, Pack};
@@ -16,7 +16,14 @@ pub fn findings(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
     let last_applied = convert(pack, &object.last_applied(), &[]).findings;
     let declared = |(action, path): (&Action, &FieldPath)| {
         let is_reshaped = matches!(action, Action::Reshape(_));
-        let appliers = object.managers_of(path).filter(|entry| !is_reshaped || owns_members(entry, path));
+        let owned = path.before_list();
+        let appliers = object.sources_of(&owned).filter(|entry| {
+            if path.crosses_list() {
+                sends_old_field(object, text(&entry["manager"]), path)
+            } else {
+                !is_reshaped || owns_members(entry, path)
+            }
+        });
         let fix = if is_reshaped {
             "It is converted while the webhook runs. Run `convert --write` on the source before `finish`."
         } else {
@@ -33,7 +40,7 @@ pub fn ahead(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
     let last_applied = convert_stored(pack, &object.last_applied(), &Target::All(Side::Before)).findings;
     let declared = |(_, path): (&Action, &FieldPath)| {
         let is_filled = path.anchor().get(object).is_some_and(|value| *value != json!({}));
-        let appliers = object.managers_of(path).filter(|entry| is_filled && !owns_members(entry, path));
+        let appliers = object.sources_of(path).filter(|entry| is_filled && !owns_members(entry, path));
         let fix = "It is converted back while the webhook runs. Revert the source before `finish`.";
         still_declared(path, "new", appliers, &last_applied, fix)
     };
@@ -50,12 +57,10 @@ fn in_spec<'a>(pack: &'a Pack, kind: &'a Kind) -> impl Iterator<Item = (&'a Acti
 fn still_declared<'a>(
     path: &FieldPath,
     form: &str,
-    managers: impl Iterator<Item = &'a Value>,
+    sources: impl Iterator<Item = &'a Value>,
     last_applied: &[Finding],
     fix: &str,
 ) -> Option<Finding> {
-    // The provider and one-off edits own fields too, but will not write them again.
-    let sources = managers.filter(|entry| entry["operation"] == "Apply" || entry["manager"] == "helm");
     let mut who: Vec<_> = sources.map(|entry| inline_str(text(&entry["manager"]))).collect();
     let by_kubectl = last_applied.iter().any(|finding| finding.path.pattern() == *path);
     who.extend(by_kubectl.then(|| "the manifest last applied with kubectl".to_owned()));

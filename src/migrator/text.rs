@@ -43,6 +43,7 @@ impl fmt::Display for Report {
             Probe::NotPermitted => {
                 writeln!(f, "Webhook: unknown, as these credentials may not make a dry run.")?;
             }
+            Probe::Obstructed(_) => writeln!(f, "Webhook: unknown, as something else refuses our dry runs.")?,
             Probe::NotBridged => writeln!(f, "Webhook: the bridge is not live.")?,
             Probe::WebhookSilent => writeln!(f, "Webhook: not installed, or not reachable.")?,
         }

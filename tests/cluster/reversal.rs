@@ -76,8 +76,12 @@ fn rollback_gives_back_the_originals_and_finish_leaves_nothing() {
     step("Upgrade again, and finish");
     cluster.kubectl("delete mysql/monthly mysql/newcomer postgresql/ancient bucket/faraway mysqlv2/odd").ok();
     scene.provider.ledger();
+    cluster.apply("--server-side", &key("stored", "cluster: de-fra-1")).ok();
+    let report = cluster.tool("plan --kind Key --format json").ok().json();
+    assert!(entry(&report, "Key", "stored")["findings"].to_string().contains("old form by kubectl"));
     scene.switch_to(Side::After);
     cluster.tool("migrate").ok();
+    old_fields_in_lists_are_followed(&scene);
     finish(&scene);
 }
 
@@ -113,6 +117,35 @@ fn give_up(scene: &Scene) {
     assert_eq!(snapshot(api).into_keys().collect::<Vec<_>>(), before);
     assert_eq!(scene.provider.ledger(), [""; 0]);
     scene.release.upgrade("");
+}
+
+fn key(name: &str, place: &str) -> Value {
+    let access = format!("{{bucketAccess: [{{bucketName: logs, permissions: read_only, {place}}}]}}");
+    merged(manifest("reader"), &format!("{{metadata: {{name: {name}}}, spec: {{forProvider: {access}}}}}"))
+}
+
+fn old_fields_in_lists_are_followed(scene: &Scene) {
+    let cluster = &scene.cluster;
+    let declaring = || {
+        let report = cluster.tool("finish --dry-run --format json").exits(1).json();
+        let entries = report["objects"].as_array().unwrap().iter();
+        let by_apply =
+            entries.filter(|it| it["kind"] == "Key" && it.to_string().contains("old form by kubectl"));
+        by_apply.map(|it| it["name"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    let apply = |place| {
+        cluster.apply("--server-side", &estate::list(&[key("made", place), key("stored", place)])).ok()
+    };
+    scene.release.upgrade("--set removedFields=convert");
+    cluster.api.as_manager("kubectl").patch("Key", "stored", &yaml("metadata: {labels: {not: an-apply}}"));
+    assert_eq!(declaring(), ["stored"]);
+    // The source is converted, reverted, and converted again.
+    for (place, expected) in
+        [("cluster: de-fra-1", &["made", "stored"][..]), ("region: de-fra-2", &[])].repeat(2)
+    {
+        apply(place);
+        assert_eq!(declaring(), expected, "{place}");
+    }
 }
 
 fn assert_no_trace(api: &Api, side: Side) {

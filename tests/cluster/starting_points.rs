@@ -56,6 +56,28 @@ fn a_cluster_upgraded_first_gets_back_what_it_still_knows() {
         assert!(entry(&report, kind, "gone")["findings"].to_string().contains("not-recoverable"), "{kind}");
     }
     assert_eq!(provider::undecodable(api, Side::After), None);
+    anothers_webhook_is_not_blamed_on_ours(&cluster);
+}
+
+fn anothers_webhook_is_not_blamed_on_ours(cluster: &ControlPlane) {
+    // It comes before ours, and its Service does not exist.
+    let configuration = yaml(
+        "{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: a},
+          webhooks: [{name: a.example.org, admissionReviewVersions: [v1], sideEffects: None,
+            clientConfig: {service: {namespace: default, name: absent}}, objectSelector: {matchLabels: {locked: 'yes'}},
+            rules: [{apiGroups: ['*'], apiVersions: ['*'], resources: [buckets, instances], operations: [UPDATE]}]}]}",
+    );
+    let lock = yaml("metadata: {labels: {locked: 'yes'}}");
+    cluster.api.patch("Bucket", "applied", &lock);
+    for name in ["applied", "gone", "in-etcd", "observed"] {
+        cluster.api.patch("Instance", name, &lock);
+    }
+    cluster.api.create(&configuration);
+    let plan = eventually("it takes effect", || {
+        Some(cluster.tool("plan --kind Instance")).filter(|plan| !plan.stdout.contains("the bridge is live"))
+    });
+    assert!(!plan.says("Webhook: unknown").says("a.example.org").stdout.contains("Next: install"));
+    cluster.tool("plan --kind Bucket").says("the bridge is live");
 }
 
 #[test]

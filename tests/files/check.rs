@@ -74,6 +74,12 @@ fn sarif_places_each_result() {
 }
 
 #[test]
+fn sarif_doubles_the_braces_of_a_message() {
+    let repo = Repo::with(&[("a.yaml", &BUCKET.replace("de-fra-1", "'a{0}b'"))]);
+    repo.run(&["check", "--format", "sarif", "."]).says("a{{0}}b");
+}
+
+#[test]
 fn github_annotations_are_escaped() {
     let run = repo().run(&["check", "--format", "github", "."]).exits(2);
     run.says("::notice file=my apps/a%2Cb.yaml,line=7,col=5,title=storage-cluster::Bucket \"logs\": spec.")

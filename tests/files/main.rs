@@ -11,6 +11,7 @@ mod references;
 mod render;
 mod rendering;
 mod saved;
+mod secrets;
 mod support;
 mod templates;
 mod write;

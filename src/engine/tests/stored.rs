@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{PACK, object};
 use crate::engine::{Side, Target, convert_stored, convert_write, restore};
 use crate::names::{ACCEPT, KEPT};
-use crate::object::{Object, annotate};
+use crate::object::{LAST_APPLIED, Object, annotate};
 
 const AFTER: &Target = &Target::All(Side::After);
 
@@ -25,6 +25,34 @@ fn a_value_that_a_write_drops_is_kept() {
     let stored = object("Instance", "spec: {forProvider: {group: web}}");
     let written = convert_write(&PACK, &object("Instance", "spec: {forProvider: {}}"), Some(&stored), AFTER);
     assert!(written.object.annotation(KEPT).unwrap().contains(r#""was":"web""#));
+}
+
+#[test]
+fn a_pruned_window_that_does_not_come_back_is_reported() {
+    let pruned = object("MySQLv2", "spec: {forProvider: {updates: {}}}");
+    let swept = convert_stored(&PACK, &pruned, AFTER).object;
+    let dropped = object("MySQLv2", "spec: {forProvider: {}}");
+    let applied = json!({"spec": {"forProvider": {"updates": {"hour_of_day": "3"}}}}).to_string();
+    let applied = json!({"metadata": {"annotations": {LAST_APPLIED: applied}}});
+    let fields = json!({"f:spec": {"f:forProvider": {"f:updates": {"f:hour_of_day": {}}}}});
+    let observed = |updates| json!({"status": {"atProvider": {"updates": updates}}});
+    for (object, more, fix) in [
+        (&swept, observed(json!([{"hourOfDay": 3}])), "The provider observes `updates: [{hourOfDay: 3}]`"),
+        (&swept, applied.clone(), "Its last applied manifest has `updates: {hour_of_day: \"3\"}`"),
+        (&dropped, applied, "Its last applied manifest has"),
+        (
+            &dropped,
+            json!({"metadata": {"managedFields": [{"fieldsV1": fields}]}}),
+            "apply its manifest again",
+        ),
+        (&pruned, observed(json!([])), "apply its manifest again"),
+    ] {
+        let mut object = object.clone();
+        json_patch::merge(&mut object, &more);
+        let findings = convert_stored(&PACK, &object, AFTER).findings;
+        assert!(findings.iter().any(|it| it.rule == "not-recoverable" && it.fix.contains(fix)), "{object}");
+    }
+    assert_eq!(convert_stored(&PACK, &dropped, AFTER).findings, []);
 }
 
 #[test]

@@ -41,8 +41,8 @@ fn result(rule: &str, level: &str, message: &str, file: &str, position: Option<P
     json!({
         "ruleId": rule,
         "level": level,
-        // Unescaped, `[text](target)` in a user's value would be shown as a link.
-        "message": {"text": message.replace("](", "\\](")},
+        // Unescaped, `[text](target)` in a user's value would be shown as a link, and `{0}` as a placeholder.
+        "message": {"text": message.replace("](", "\\](").replace('{', "{{").replace('}', "}}")},
         "locations": [{"physicalLocation": {
             "artifactLocation": {"uri": utf8_percent_encode(file, ESCAPED).to_string()},
             "region": {"startLine": line, "startColumn": column},

@@ -1,0 +1,54 @@
+//! Which form a source sends of a field inside a list.
+//!
+//! `managedFields` names the owner of a list but not its members, and the stored list is converted. So the
+//! answer comes from what conversion kept, and the webhook notes it where that would mislead.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::kept::Kept;
+use crate::names::KEPT;
+use crate::object::annotate;
+use crate::path::FieldPath;
+use crate::versioned::Versioned;
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Sent {
+    manager: String,
+    path: FieldPath,
+    old: bool,
+}
+
+/// Whether `manager`, which owns the list, last sent it with the old field at `path`.
+pub fn sends_old_field(object: &Value, manager: &str, path: &FieldPath) -> bool {
+    let kept = Kept::on(object).ok().flatten().unwrap_or_default();
+    let noted = kept.sent.iter().find(|sent| sent.manager == manager && sent.path == *path);
+    is_in(object, path) || noted.map_or_else(|| was_in(&kept, path), |sent| sent.old)
+}
+
+/// Makes [`sends_old_field`] true to `request`, of which `converted` is the result.
+pub fn note_sent(converted: &mut Value, request: &Value, manager: &str, path: &FieldPath) {
+    let Ok(earlier) = Kept::on(converted).map(Option::unwrap_or_default) else { return };
+    let (mut kept, old) = (earlier.clone(), is_in(request, path));
+    let note = Sent { manager: manager.to_owned(), path: path.clone(), old };
+    let is_needed = old != (is_in(converted, path) || was_in(&kept, path));
+    kept.sent.retain(|sent| sent.manager != manager || sent.path != *path || (is_needed && *sent == note));
+    if is_needed && !kept.sent.contains(&note) {
+        kept.sent.push(note);
+    }
+    if kept != earlier {
+        annotate(converted, KEPT, (!kept.is_empty()).then(|| kept.encode()).as_deref());
+    }
+}
+
+fn is_in(object: &Value, path: &FieldPath) -> bool {
+    !path.find(object).is_empty()
+}
+
+fn was_in(kept: &Kept, path: &FieldPath) -> bool {
+    kept.changes.iter().filter(|change| change.path == path.before_list()).any(|change| {
+        let mut earlier = json!({});
+        change.path.anchor().assign(&mut earlier, change.was.clone());
+        is_in(&earlier, path)
+    })
+}
