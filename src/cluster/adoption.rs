@@ -20,6 +20,7 @@ impl Cluster {
     }
 
     pub async fn adopt(&self, manifest: &Value) -> anyhow::Result<bool> {
-        self.settle_anew(manifest, |it| Ok(helm_adoption(manifest, it).or_else(|| Write::disown(it)))).await
+        let Some(successor) = self.refresh(manifest).await? else { return Ok(false) };
+        self.settle(successor, |it| Ok(helm_adoption(manifest, it).or_else(|| Write::disown(it)))).await
     }
 }

@@ -35,6 +35,12 @@ impl Collection {
         Self::new("apiextensions.k8s.io/v1", None, "customresourcedefinitions")
     }
 
+    /// The bindings, and the policies.
+    pub fn admission_policies() -> [Self; 2] {
+        ["validatingadmissionpolicybindings", "validatingadmissionpolicies"]
+            .map(|plural| Self::new("admissionregistration.k8s.io/v1", None, plural))
+    }
+
     /// The mutating and the validating one.
     pub fn webhook_configurations() -> [Self; 2] {
         ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"]

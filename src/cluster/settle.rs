@@ -11,22 +11,25 @@ use crate::write::Write;
 const ATTEMPTS: u32 = 50;
 
 impl Cluster {
-    /// Reads the object, and writes what `step` asks for until it asks for nothing. Returns whether it wrote.
-    pub async fn settle_anew(
+    /// Writes what `step` asks for until it asks for nothing. Returns whether anything was written.
+    pub async fn settle(
         &self,
-        known: &Value,
-        step: impl Fn(&Value) -> anyhow::Result<Option<Write>>,
+        mut object: Value,
+        mut step: impl FnMut(&Value) -> anyhow::Result<Option<Write>>,
     ) -> anyhow::Result<bool> {
         for attempt in 0..ATTEMPTS {
-            let Some(object) = self.refresh(known).await? else { return Ok(attempt > 0) };
             let Some(write) = step(&object)? else { return Ok(attempt > 0) };
-            match self.write(&write).await {
+            let now = match (self.write(&write).await, write) {
+                (Ok(_), Write::Delete(_)) | (Err(ApiError::Outdated(_)), _) => self.refresh(&object).await?,
+                (written, _) => Some(written?),
+            };
+            let Some(now) = now else { return Ok(true) };
+            if now == object {
                 // The API server goes on calling a webhook for a moment after its removal.
-                Ok(written) if written == object => tokio::time::sleep(Duration::from_millis(200)).await,
-                Ok(_) | Err(ApiError::Outdated(_)) => {}
-                Err(error) => return Err(error.into()),
+                tokio::time::sleep(Duration::from_millis(200)).await;
             }
+            object = now;
         }
-        anyhow::bail!("{} does not change when it is written", known.title())
+        anyhow::bail!("{} does not change when it is written", object.title())
     }
 }

@@ -38,7 +38,7 @@ pub use self::protection::{add_keep_marks, is_protected, keep_marks_patch};
 pub use self::steps::next;
 pub use self::successor::ask_again;
 pub use self::summary::summary;
-pub use self::usages::{USAGE_CRDS, holds_back, is_usage_copy, is_usage_of, usage_copy};
+pub use self::usages::{USAGE_CRDS, is_usage_copy, is_usage_of, usage_copy};
 use crate::engine::Finding;
 use crate::rules::{Pack, Succession};
 use crate::write::Write;

@@ -46,18 +46,16 @@ pub fn is_usage_of(usage: &Value, succession: Succession<'_>, name: &str) -> boo
     [succession.old, succession.new].iter().any(|kind| sides(usage, kind, name).next().is_some())
 }
 
-/// Whether the Usage would keep the old object of that name from being deleted.
-pub fn holds_back(usage: &Value, old: &Kind, name: &str) -> bool {
-    sides(usage, old, name).any(|side| side == "of")
-}
-
 fn is_reapplied(usage: &Value) -> bool {
     is_declared(usage) || usage.managed_fields().iter().any(|entry| entry["manager"] == HELM)
 }
 
 /// The copy that a Usage of the old object needs, if it needs one.
 pub fn usage_copy(usage: &Value, succession: Succession<'_>, name: &str) -> Option<Value> {
-    (is_reapplied(usage) && !usage.is_deleting() && holds_back(usage, succession.old, name)).then_some(())?;
+    (is_reapplied(usage)
+        && !usage.is_deleting()
+        && sides(usage, succession.old, name).any(|side| side == "of"))
+    .then_some(())?;
     let new = succession.new;
     let mut copy = json!({"apiVersion": usage["apiVersion"], "kind": usage.kind()});
     // Without `by` and without the composite's labels, the copy lasts exactly as long as the original.

@@ -2,8 +2,6 @@
 //!
 //! That is after `migrate`, or on the old provider after `rollback`.
 
-use std::time::Duration;
-
 use anyhow::Context;
 use futures::TryStreamExt;
 use serde_json::{Value, json};
@@ -11,18 +9,18 @@ use serde_json::{Value, json};
 use super::Migrator;
 use super::report::{Entry, Report, State};
 use super::sources::STILL_DECLARED;
-use crate::cluster::{ApiError, Collection, Probe};
+use crate::cluster::{Collection, Probe};
 use crate::engine::{Finding, Severity, Side};
-use crate::handover::{Actor, Handover, Phase};
-use crate::names::{ACCEPT, KEPT, PREDECESSOR, STAND_IN, TOOL};
-use crate::object::{Object, annotation_at, items};
+use crate::handover::{Actor, Handover, Phase, is_usage_copy, keep_marks_patch};
+use crate::names::{ACCEPT, ALLOW_DELETION, KEPT, PREDECESSOR, STAND_IN, TOOL};
+use crate::object::{Object, annotation_at};
 use crate::path::Location;
 use crate::rules::Kind;
 use crate::schema::{Crd, unbridged};
 use crate::versioned::Versioned;
 use crate::write::Write;
 
-const ATTEMPTS: u32 = 50;
+const MARKS: [&str; 4] = [KEPT, PREDECESSOR, ACCEPT, ALLOW_DELETION];
 const UNGUARDED: &str = "The provider is not upgraded, and without the chart an upgrade loses values and leaves \
                          databases unmanaged. Install the chart again before you upgrade.";
 
@@ -62,7 +60,8 @@ impl Migrator {
                 self.crd_on(side, kind).await?;
             }
             // With the webhooks gone, nothing puts back what the following steps take out.
-            self.remove_webhooks(&others).await?;
+            self.remove_admission(&others).await?;
+            self.remove_usage_copies().await?;
             for kind in pack.kinds().filter(|kind| is_old || pack.succession_from(kind).is_none()) {
                 self.each(kind, cluster.concurrency, &mut report, |object| self.unmark(object)).await?;
             }
@@ -129,28 +128,6 @@ impl Migrator {
         Ok(survey)
     }
 
-    /// Writes what `step` asks for until it asks for nothing. Returns whether anything was written.
-    async fn settle(
-        &self,
-        mut object: Value,
-        step: impl Fn(&Value) -> anyhow::Result<Option<Write>>,
-    ) -> anyhow::Result<bool> {
-        for attempt in 0..ATTEMPTS {
-            let Some(write) = step(&object)? else { return Ok(attempt > 0) };
-            match self.cluster.write(&write).await {
-                Ok(_) | Err(ApiError::Outdated(_)) => {}
-                Err(error) => return Err(error.into()),
-            }
-            let Some(now) = self.cluster.refresh(&object).await? else { return Ok(true) };
-            if now == object {
-                // The API server goes on calling a webhook for a moment after its removal.
-                tokio::time::sleep(Duration::from_millis(200)).await;
-            }
-            object = now;
-        }
-        anyhow::bail!("{} does not change when it is written", object.title())
-    }
-
     /// The installed CRD. Fails if the provider has changed since the survey, as the bridge is needed then.
     async fn crd_on(&self, side: Side, kind: &Kind) -> anyhow::Result<Option<Value>> {
         let (pack, name) = (&self.cluster.pack, kind.crd_name());
@@ -180,36 +157,53 @@ impl Migrator {
             None if side == Side::Before => Ok(None),
             _ => anyhow::bail!("it appeared while `finish` ran, and is not released"),
         };
-        Ok(if self.settle(old, delete).await? { entry } else { Entry { state: State::Current, ..entry } })
+        Ok(if self.cluster.settle(old, delete).await? {
+            entry
+        } else {
+            Entry { state: State::Current, ..entry }
+        })
     }
 
-    async fn remove_webhooks(&self, other_releases: &[String]) -> anyhow::Result<()> {
+    async fn remove_admission(&self, other_releases: &[String]) -> anyhow::Result<()> {
         let ours = format!("app.kubernetes.io/name={TOOL}");
-        for collection in Collection::webhook_configurations() {
+        let is_foreign = |name: &str| {
+            let release = name.trim_end_matches("-deletion").trim_end_matches("-uninstall");
+            other_releases.iter().any(|other| other == release)
+        };
+        for collection in [Collection::webhook_configurations(), Collection::admission_policies()].concat() {
             let listed: Vec<_> = self.cluster.list(collection.clone(), Some(&ours)).try_collect().await?;
-            for name in
-                listed.iter().map(Object::name).filter(|name| !other_releases.iter().any(|it| it == name))
-            {
+            for name in listed.iter().map(Object::name).filter(|name| !is_foreign(name)) {
                 // Items of a built-in kind's list do not say their kind.
-                let Some(configuration) = self.cluster.get(&collection, name).await? else { continue };
-                self.settle(configuration, |it| Ok(Some(Write::Delete(it.clone())))).await?;
+                let Some(object) = self.cluster.get(&collection, name).await? else { continue };
+                self.delete(object).await?;
             }
         }
         Ok(())
     }
 
+    async fn remove_usage_copies(&self) -> anyhow::Result<()> {
+        let is_ours =
+            |usage: &Value| is_usage_copy(usage) && self.cluster.pack.kind_of(&usage["spec"]["of"]).is_some();
+        for copy in self.cluster.usages().await?.into_iter().filter(is_ours) {
+            self.delete(copy).await?;
+        }
+        Ok(())
+    }
+
+    async fn delete(&self, object: Value) -> anyhow::Result<bool> {
+        self.cluster.settle(object, |it| Ok((!it.is_deleting()).then(|| Write::Delete(it.clone())))).await
+    }
+
     async fn unmark(&self, object: Value) -> anyhow::Result<Entry> {
         let entry = Entry::new(&object, State::Current);
         let step = |object: &Value| {
-            let mut patch = json!({});
-            for mark in
-                [KEPT, PREDECESSOR, ACCEPT].into_iter().filter(|mark| object.annotation(mark).is_some())
-            {
+            let mut patch = keep_marks_patch(object, false).unwrap_or_default();
+            for mark in MARKS.into_iter().filter(|mark| object.annotation(mark).is_some()) {
                 annotation_at(mark).set(&mut patch, Value::Null);
             }
-            Ok(if patch == json!({}) { Write::disown(object) } else { Some(Write::patch(object, patch)) })
+            Ok(if patch.is_null() { Write::disown(object) } else { Some(Write::patch(object, patch)) })
         };
-        self.settle(object, step).await?;
+        self.cluster.settle(object, step).await?;
         Ok(entry)
     }
 
@@ -223,17 +217,17 @@ impl Migrator {
             );
             return Ok(Entry { state: State::Failed, error: Some(error), ..entry });
         }
-        self.settle(crd, |crd| Ok((!crd.is_deleting()).then(|| Write::Delete(crd.clone())))).await?;
+        self.delete(crd).await?;
         Ok(entry)
     }
 
     /// Crossplane 2 writes a CRD from a definition that owns it. Only the active package creates those.
     async fn remove_definition(&self, crd: &Value) -> anyhow::Result<()> {
-        let owners = items(&crd["metadata"]["ownerReferences"]).iter();
+        let owners = crd.owners().iter();
         for owner in owners.filter(|owner| owner.kind() == "ManagedResourceDefinition") {
             let named = json!({"apiVersion": owner["apiVersion"], "kind": owner.kind(), "metadata": {"name": owner["name"]}});
             let Some(definition) = self.cluster.refresh(&named).await? else { continue };
-            self.settle(definition, |it| Ok((!it.is_deleting()).then(|| Write::Delete(it.clone())))).await?;
+            self.delete(definition).await?;
         }
         Ok(())
     }
@@ -250,7 +244,11 @@ impl Migrator {
                 Write::disown(crd)
             })
         };
-        Ok(if self.settle(crd, step).await? { entry } else { Entry { state: State::Current, ..entry } })
+        Ok(if self.cluster.settle(crd, step).await? {
+            entry
+        } else {
+            Entry { state: State::Current, ..entry }
+        })
     }
 }
 

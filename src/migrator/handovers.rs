@@ -3,9 +3,10 @@
 use serde_json::Value;
 
 use super::report::{Entry, State};
+use super::sources::STILL_DECLARED;
 use crate::cluster::{Driver, Ending};
 use crate::engine::{Finding, NO_EXTERNAL_NAME, Severity, convert};
-use crate::handover::{Action, Actor, Awaited, Rest, Step};
+use crate::handover::{Action, Actor, Awaited, Rest, Step, usage_copy};
 use crate::object::Object;
 use crate::path::Location;
 
@@ -27,7 +28,28 @@ pub async fn carry_out(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry>
 async fn with_reference(driver: &Driver<'_>, old: &Value, mut entry: Entry) -> anyhow::Result<Entry> {
     let referral = driver.mend_reference(old).await?;
     entry.steps.extend(referral.mended.then(|| "point its composite at it".to_owned()));
-    Ok(entry.with(referral.findings))
+    Ok(entry.with(referral.findings).with(declared_usages(driver, old)))
+}
+
+/// Usages that go on naming the old object, and would keep `finish` from removing it.
+fn declared_usages(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
+    let needs_copy = |usage: &&Value| usage_copy(usage, driver.succession, old.name()).is_some();
+    let finding = |usage: &Value| {
+        let message = format!(
+            "{} is declared with this kind, so it does not protect the successor by itself.",
+            usage.title()
+        );
+        let fix = "Our copy of it does, until `finish`. Run `convert --write` on its source too.";
+        Finding::new(Severity::Warning, STILL_DECLARED, Location::from_keys(&["kind"]), message, fix)
+    };
+    driver
+        .neighbours
+        .usages
+        .iter()
+        .filter(|_| driver.actor == Actor::Migrator)
+        .filter(needs_copy)
+        .map(finding)
+        .collect()
 }
 
 fn entry(driver: &Driver<'_>, old: &Value, ending: Option<Ending>) -> Entry {

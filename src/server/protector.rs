@@ -55,7 +55,11 @@ async fn mark(server: &Server, kind: &Kind, cached: Value) {
     let step = |object: &Value| {
         Ok(patch(server, kind, object).map(|it| Write::patch(object, it)).or_else(|| Write::disown(object)))
     };
-    if let Err(error) = server.cluster.settle_anew(&cached, step).await {
+    let marking = async {
+        let Some(object) = server.cluster.refresh(&cached).await? else { return Ok(false) };
+        server.cluster.settle(object, step).await
+    };
+    if let Err(error) = marking.await {
         tracing::warn!(
             kind = kind.name,
             name = cached.name(),
