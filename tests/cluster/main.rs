@@ -14,6 +14,7 @@ mod guards;
 mod owners;
 mod packs;
 mod politeness;
+mod released;
 mod reversal;
 mod schemas;
 mod starting_points;

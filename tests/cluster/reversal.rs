@@ -22,6 +22,7 @@ fn rollback_gives_back_the_originals_and_finish_leaves_nothing() {
         "{metadata: {annotations: {crossplane.io/paused: 'true'}}}",
     ));
     scene.provider.ledger();
+    await_protection(api);
     let original = snapshot(api);
     let backup = cluster.dir().join("backup.json");
     cluster.tool(&format!("plan --backup {}", backup.display())).exits(1);
@@ -51,6 +52,7 @@ fn rollback_gives_back_the_originals_and_finish_leaves_nothing() {
     scene.release.run_job("--set migrator.command=rollback").ok();
     cluster.await_garbage_collection();
     assert_eq!(scene.provider.ledger(), [""; 0]);
+    await_protection(api);
     let mut now = snapshot(api);
     assert_eq!(provider::condition(&now.remove("MySQL/newcomer").unwrap(), "Synced")["status"], "True");
     assert_eq!(now.remove("Secret/newcomer").unwrap()["metadata"]["ownerReferences"][0]["kind"], "MySQL");
@@ -74,7 +76,9 @@ fn rollback_gives_back_the_originals_and_finish_leaves_nothing() {
     give_up(&scene);
 
     step("Upgrade again, and finish");
-    cluster.kubectl("delete mysql/monthly mysql/newcomer postgresql/ancient bucket/faraway mysqlv2/odd").ok();
+    let doomed = "mysql/monthly mysql/newcomer postgresql/ancient";
+    cluster.kubectl(&format!("annotate {doomed} linode-migrate/allow-deletion=true")).ok();
+    cluster.kubectl(&format!("delete {doomed} bucket/faraway mysqlv2/odd")).ok();
     scene.provider.ledger();
     cluster.apply("--server-side", &key("stored", "cluster: de-fra-1")).ok();
     let report = cluster.tool("plan --kind Key --format json").ok().json();
@@ -83,6 +87,13 @@ fn rollback_gives_back_the_originals_and_finish_leaves_nothing() {
     cluster.tool("migrate").ok();
     old_fields_in_lists_are_followed(&scene);
     finish(&scene);
+}
+
+fn await_protection(api: &Api) {
+    until("the old databases have their keep marks", || {
+        let mut databases = api.list("MySQL").into_iter().chain(api.list("PostgreSQL"));
+        databases.all(|it| annotation(&it, "helm.sh/resource-policy") == "keep")
+    });
 }
 
 fn give_up(scene: &Scene) {
@@ -148,7 +159,7 @@ fn old_fields_in_lists_are_followed(scene: &Scene) {
     }
 }
 
-fn assert_no_trace(api: &Api, side: Side) {
+pub fn assert_no_trace(api: &Api, side: Side) {
     for crd in crds::affected(side) {
         let name = crd["metadata"]["name"].as_str().unwrap();
         let installed = api.get("CustomResourceDefinition", name);

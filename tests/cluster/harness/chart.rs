@@ -62,19 +62,29 @@ impl Release {
     }
 
     pub fn without_pods(cluster: &Arc<ControlPlane>, values: &str) -> Self {
-        Self::chart(cluster, values, Service::relayed)
+        Self::of_chart(cluster, CHART, values)
+    }
+
+    /// No Pod yet. An upgrade leads to our own chart.
+    pub fn of_chart(cluster: &Arc<ControlPlane>, chart: &str, values: &str) -> Self {
+        Self::chart(cluster, chart, values, Service::relayed)
     }
 
     /// No Pod yet. Its one replica will listen on the Service's own address.
     #[allow(dead_code, reason = "the benchmarks use it")]
     pub fn without_relay(cluster: &Arc<ControlPlane>) -> Self {
-        Self::chart(cluster, "--set replicas=1,port=9443", Service::direct)
+        Self::chart(cluster, CHART, "--set replicas=1,port=9443", Service::direct)
     }
 
-    fn chart(cluster: &Arc<ControlPlane>, values: &str, service: fn(SocketAddr) -> Service) -> Self {
+    fn chart(
+        cluster: &Arc<ControlPlane>,
+        chart: &str,
+        values: &str,
+        service: fn(SocketAddr) -> Service,
+    ) -> Self {
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         cluster.api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": labels}}));
-        cluster.helm(&format!("install {NAME} {CHART} -n {NAMESPACE} {values}")).ok();
+        cluster.helm(&format!("install {NAME} {chart} -n {NAMESPACE} {values}")).ok();
         let spec = &cluster.api.get("Service", NAME)["spec"];
         let address = format!("{}:{}", spec["clusterIP"].as_str().unwrap(), spec["ports"][0]["port"]);
         let service = service(address.parse().unwrap());
