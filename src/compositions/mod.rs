@@ -18,6 +18,7 @@ mod remark;
 mod resources;
 pub mod templates;
 mod transforms;
+mod validation;
 
 use serde_json::Value;
 

@@ -27,6 +27,14 @@ pub fn name_in(patch: &Value) -> Option<&str> {
     patch["patchSetName"].as_str().filter(|_| patch["type"] == "PatchSet")
 }
 
+/// A resource's patches, with those of each set in the place of its name.
+pub fn expanded<'a>(resource: &'a Value, sets: &'a Value) -> impl Iterator<Item = &'a Value> {
+    items(&resource["patches"]).iter().flat_map(|patch| {
+        let set = name_in(patch).and_then(|name| items(sets).iter().find(|set| set["name"] == name));
+        set.map_or(std::slice::from_ref(patch), |set| items(&set["patches"]))
+    })
+}
+
 pub fn convert<'a>(context: &Context<'a>, input: &mut Value, users: &[User<'a>]) -> Vec<Remark> {
     let Value::Array(written) = input["patchSets"].clone() else { return Vec::new() };
     let mut names: HashSet<_> = written.iter().map(|set| text(&set["name"]).to_owned()).collect();

@@ -5,13 +5,13 @@ use serde_json::Value;
 use super::paths::{self, entries_mut};
 use super::remark::under;
 use super::resources::{self, Earlier};
-use super::{Context, Remark, hcl, templates};
+use super::{Context, Remark, hcl, templates, validation};
 use crate::engine::{Finding, Severity};
 use crate::object::{Object, text};
 use crate::path::Location;
 use crate::text::inline_str;
 
-/// The id of the warning for a kind that changes where Crossplane does not allow that.
+/// The id of the warning for a kind that changes where Crossplane does not follow by itself.
 const RESOURCES_MODE: &str = "resources-mode";
 
 pub fn is_composition(object: &Value) -> bool {
@@ -24,6 +24,7 @@ pub fn convert(context: &Context<'_>, composition: &mut Value) -> Vec<Remark> {
     let Some(spec) = composition.get_mut("spec") else { return Vec::new() };
     let mut remarks = kind_changes_in_resources_mode(context, spec);
     remarks.extend(resources::convert(context, spec, &mut Earlier::default()));
+    let has_old_resources = !remarks.is_empty();
     let mut earlier = Earlier::default();
     for (at, step) in entries_mut(spec, "pipeline") {
         let name = format!("Step {}", inline_str(text(&step["step"])));
@@ -35,7 +36,10 @@ pub fn convert(context: &Context<'_>, composition: &mut Value) -> Vec<Remark> {
         };
         remarks.extend(under(&at.key("input"), found));
     }
-    under(&Location::from_keys(&["spec"]), remarks)
+    let mut remarks = under(&Location::from_keys(&["spec"]), remarks);
+    // A converted Composition has no findings, or `check` and `finish` would never pass.
+    remarks.extend(validation::remark(context, composition).filter(|_| has_old_resources));
+    remarks
 }
 
 /// HCL is rewritten. Any other function's code is searched, whatever its language.
@@ -72,8 +76,8 @@ fn kind_changes_in_resources_mode(context: &Context<'_>, spec: &Value) -> Vec<Re
             "In Resources mode, Crossplane reports an error when a composite's {} becomes a {}.",
             succession.old.name, succession.new.name
         );
-        let fix =
-            "Move this Composition to Pipeline mode, with the same resource names, before you apply it.";
+        let fix = "Run `linode-migrate migrate` before you apply this Composition, and again after it: \
+                   the second run moves each composite's reference to the new kind.";
         Some(Finding::new(Severity::Warning, RESOURCES_MODE, at.key("base").key("kind"), message, fix).into())
     };
     paths::entries(spec, "resources").filter_map(warning).collect()

@@ -11,7 +11,7 @@ use super::remark::under;
 use super::{Context, Remark, convert_object, managed, patch_sets, patches, reads};
 use crate::crossplane::EXTERNAL_NAME;
 use crate::engine::NO_EXTERNAL_NAME;
-use crate::object::{items, text};
+use crate::object::text;
 use crate::path::{Location, Part};
 use crate::rules::Kind;
 use crate::text::inline_str;
@@ -116,11 +116,7 @@ fn forgive_patched<'a>(
     remarks: &mut Vec<Remark>,
 ) {
     let Some(kind) = composed.kind else { return };
-    let expanded = items(&resource["patches"]).iter().flat_map(|patch| {
-        let set =
-            patch_sets::name_in(patch).and_then(|name| items(sets).iter().find(|set| set["name"] == name));
-        set.map_or(std::slice::from_ref(patch), |set| items(&set["patches"]))
-    });
+    let expanded = patch_sets::expanded(resource, sets);
     let new_path =
         |path| composed.effect(context, path).map(|effect| effect.new_path).or_else(|| paths::parse(path));
     let supplied: Vec<_> = expanded.filter_map(patches::written_path).filter_map(new_path).collect();

@@ -152,3 +152,52 @@ fn a_patch_to_a_resource_that_code_composed_is_reported() {
     let step = "  - input: {apiVersion: pt.fn.crossplane.io/v1beta1, kind: Resources, resources: [{name: it, patches: [{fromFieldPath: spec.forProvider.group}]}]}\n";
     refused(&(composition(template) + step)).says("An earlier step decides this resource's kind");
 }
+
+fn in_resources_mode(validation: &str, kind: &str, rest: &str) -> String {
+    format!(
+        "apiVersion: apiextensions.crossplane.io/v1\nkind: Composition\nmetadata:\n  name: app\n  annotations:\n    \
+         crossplane.io/composition-schema-aware-validation-mode: {validation}\nspec:\n  patchSets:\n  - name: hour\n    \
+         patches:\n    - fromFieldPath: spec.hour\n      toFieldPath: spec.forProvider.updates.hour_of_day\n  \
+         resources:\n  - name: it\n    base: {{apiVersion: database.linode.upbound.io/v1alpha1, kind: {kind}}}\n    {rest}\n"
+    )
+}
+
+#[test]
+fn a_path_that_crossplane_cannot_check_through_the_bridge_is_announced() {
+    const ADVICE: &str = "`crossplane.io/composition-schema-aware-validation-mode: warn` until";
+    let hour = "spec.forProvider.updates[0].hourOfDay";
+    let written = format!("patches: [{{fromFieldPath: spec.hour, toFieldPath: '{hour}'}}]");
+    for (kind, rest) in [
+        ("MySQL", written.clone()),
+        (
+            "MySQL",
+            format!(
+                "patches: [{{type: ToCompositeFieldPath, fromFieldPath: '{hour}', toFieldPath: status.hour}}]"
+            ),
+        ),
+        ("MySQL", format!("connectionDetails: [{{name: hour, fromFieldPath: '{hour}'}}]")),
+        ("MySQLv2", "patches: [{type: PatchSet, patchSetName: hour}]".to_owned()),
+    ] {
+        for validation in ["loose", "strict"] {
+            let old = in_resources_mode(validation, kind, &rest);
+            pipe(&["convert", "-"], &old)
+                .exits(0)
+                .says(ADVICE)
+                .says(&format!("cannot check the path {hour}"));
+        }
+    }
+    let old = in_resources_mode("strict", "MySQL", &written);
+    pipe(&["check", "-"], &old).exits(1).says(ADVICE).says("and again after it");
+    assert!(rewritten(&old, &[]).contains("validation-mode: strict"));
+    pipe(&["check", "-"], &in_resources_mode("warn", "MySQL", &written)).exits(1).says("Ignore that warning");
+
+    let elsewhere = in_resources_mode(
+        "strict",
+        "MySQL",
+        "patches: [{fromFieldPath: spec.x, toFieldPath: spec.forProvider.type}]",
+    );
+    for unaffected in [elsewhere, writing("database", "MySQL", hour)] {
+        let run = pipe(&["check", "-"], &unaffected).exits(1);
+        assert!(!(run.stdout + &run.stderr).contains("schema-validation"));
+    }
+}

@@ -72,7 +72,7 @@ fn in_resources_mode() {
         indented(lists, 2)
     );
     assert_renders_alike(&legacy);
-    pipe(&["check"], &legacy).exits(1).says("Move this Composition to Pipeline mode");
+    pipe(&["check"], &legacy).exits(1).says("the second run moves each composite");
 }
 
 #[test]
