@@ -101,7 +101,7 @@ impl Serve {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         runtime.worker_threads(2);
         self.connection
-            .with_cluster(runtime, pace, async |cluster| server::serve(cluster, settings).await)?;
+            .with_cluster(runtime, pace, async |cluster| Box::pin(server::serve(cluster, settings)).await)?;
         Ok(Exit::Done)
     }
 }

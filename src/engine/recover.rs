@@ -28,7 +28,7 @@ pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Rec
         for (section, path) in in_spec.filter(|(_, path)| target.side(path) == Some(Side::After)) {
             match &rule.action {
                 Action::Reshape(action) if action.was == OldShape::Map => {
-                    search.emptied_map(*section, path, &action.field)
+                    search.emptied_map(*section, path, &action.field);
                 }
                 Action::Remove(_) | Action::Rename(Rename { table: None, .. }) => {
                     search.removed_field(rule, path);

@@ -27,13 +27,13 @@ const KEYS: [&str; 4] = ["ca.crt", "ca.key", "tls.crt", "tls.key"];
 
 /// Returns once there is a certificate to serve. It is reloaded in place from then on.
 pub async fn start(server: &Arc<Server>) -> RustlsConfig {
-    let served = Arc::new(SetOnce::new());
-    let (server, kept) = (server.clone(), served.clone());
-    tokio::spawn(async move { keep_running("certificates", || keep(&server, &kept)).await });
-    served.wait().await.clone()
+    let listener = Arc::new(SetOnce::new());
+    let (server, kept) = (server.clone(), listener.clone());
+    tokio::spawn(async move { keep_running("certificates", || Box::pin(keep(&server, &kept))).await });
+    listener.wait().await.clone()
 }
 
-async fn keep(server: &Server, served: &SetOnce<RustlsConfig>) {
+async fn keep(server: &Server, listener: &SetOnce<RustlsConfig>) {
     let Settings { name, namespace, tls_secret, self_managed, .. } = &server.settings;
     let client = || server.cluster.client.clone();
     let resource = |group, kind| ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
@@ -55,7 +55,7 @@ async fn keep(server: &Server, served: &SetOnce<RustlsConfig>) {
 
     let mut in_use = None;
     loop {
-        let pause = match reconcile(server, served, &mut in_use).await {
+        let pause = match reconcile(server, listener, &mut in_use).await {
             Ok(()) => period,
             Err(error) if matches!(error.downcast_ref(), Some(ApiError::Outdated(_))) => {
                 Duration::from_millis(50)
@@ -71,7 +71,7 @@ async fn keep(server: &Server, served: &SetOnce<RustlsConfig>) {
 
 async fn reconcile(
     server: &Server,
-    served: &SetOnce<RustlsConfig>,
+    listener: &SetOnce<RustlsConfig>,
     in_use: &mut Option<Material>,
 ) -> anyhow::Result<()> {
     let (cluster, Settings { name, namespace, tls_secret, self_managed, .. }) =
@@ -127,9 +127,9 @@ async fn reconcile(
         cluster.write(&write).await?;
     }
     if let Some(config) = loaded {
-        match served.get() {
+        match listener.get() {
             Some(tls) => tls.reload_from_config(config),
-            None => drop(served.set(RustlsConfig::from_config(config))),
+            None => drop(listener.set(RustlsConfig::from_config(config))),
         }
         server.metrics.certificates_expire(authority::expiry(&material.certificate), authority_expiry);
         *in_use = Some(material);
