@@ -117,7 +117,7 @@ fn install_upgrade_and_uninstall_with_least_privilege() {
     ] {
         let asked = cluster
             .kubectl(&format!("auth can-i {request} --as system:serviceaccount:{NAMESPACE}:{account}"));
-        assert_eq!(asked.stdout.trim(), answer, "{account}: {request}");
+        assert_eq!(asked.stdout.split_whitespace().next(), Some(answer), "{account}: {request}");
     }
     cluster
         .kubectl("get clusterrole -l rbac.crossplane.io/aggregate-to-crossplane=true -o yaml")
@@ -152,10 +152,23 @@ fn install_upgrade_and_uninstall_with_least_privilege() {
         assert!(metrics.contains(&format!("linode_migrate_{series}")), "no {series} in {metrics}");
     }
 
+    step("An uninstall in mid-window stops, and leaves the release as it was");
+    let refused =
+        || scene.release.try_uninstall("").exits(1).says("run `linode-migrate finish`").says("--no-hooks");
+    refused();
+    assert_eq!(
+        cluster.helm(&format!("status linode-migrate -n {NAMESPACE} -o json")).ok().json()["info"]["status"],
+        "deployed"
+    );
+
     step("A Secret of the user's own");
     own_certificate(&scene);
-    scene.release.uninstall();
-    let kinds = "deploy,svc,sa,secret,lease,pdb,role,rolebinding,clusterrole,clusterrolebinding,mutatingwebhookconfiguration,validatingwebhookconfiguration";
+
+    step("It stops with the server down too, unless it is overridden");
+    scene.release.kill_all();
+    refused();
+    scene.release.try_uninstall("--no-hooks").ok();
+    let kinds = "deploy,svc,sa,secret,lease,pdb,role,rolebinding,clusterrole,clusterrolebinding,mutatingwebhookconfiguration,validatingwebhookconfiguration,validatingadmissionpolicy,validatingadmissionpolicybinding";
     assert_eq!(
         cluster
             .kubectl(&format!("get {kinds} -A -o name -l app.kubernetes.io/name=linode-migrate"))

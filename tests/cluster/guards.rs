@@ -55,8 +55,10 @@ fn doubtful_databases_are_reported_and_left_alone() {
         old_database("MySQL", "twin-b"),
         &json!({"metadata": {"annotations": {ID: ids[8]}}}).to_string(),
     ));
+    cluster.kubectl(&format!("annotate mysql leaving {ALLOW_DELETION}")).ok();
     api.delete("MySQL", "leaving");
     scene.switch_to(Side::After);
+    api.until("MySQL", "twin-b", "is protected", has_keep_marks);
 
     early_successors_and_crd_deletions_are_refused(cluster, &ids[11]);
 

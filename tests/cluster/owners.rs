@@ -4,9 +4,9 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::harness::source::{Apply, compose};
 use crate::harness::*;
 
-const COMPOSER: &str = "apiextensions.crossplane.io/composed/0a1b";
 const FLUX: &str = "--server-side --force-conflicts --field-manager=kustomize-controller";
 const OWNERS: [&str; 9] =
     ["client", "server", "pruned", "argo", "flux", "helm", "composite-v1", "composite-v2", "loose"];
@@ -24,37 +24,10 @@ fn deliver(scene: &Scene, manifest: &Value) {
         "pruned" => cluster.apply(&format!("--prune -l app=pruned {kinds}"), &marked("{labels: {app: pruned}}")),
         "argo" => cluster.apply("", &marked("{labels: {app.kubernetes.io/instance: shop, team: a}, annotations: {argocd.argoproj.io/tracking-id: shop}}")),
         "flux" => cluster.apply(FLUX, &marked("{labels: {kustomize.toolkit.fluxcd.io/name: shop, kustomize.toolkit.fluxcd.io/namespace: flux}}")),
-        "helm" => {
-            let chart = cluster.dir().join("shop");
-            fs::create_dir_all(chart.join("templates")).unwrap();
-            fs::write(chart.join("Chart.yaml"), "{apiVersion: v2, name: shop, version: 1.0.0}").unwrap();
-            fs::write(chart.join("templates/database.yaml"), serde_saphyr::to_string(manifest).unwrap()).unwrap();
-            cluster.helm(&format!("upgrade --install shop {}", chart.display()))
-        }
-        _ => return compose(&cluster.api, name, manifest),
+        "helm" => Apply::ServerSide.upgrade(cluster, "shop", Some(manifest)),
+        _ => return compose(&cluster.api, manifest, name == "composite-v2"),
     }
     .ok();
-}
-
-/// One reconcile of a composite: a forced apply under the name that it recorded, whatever the kind.
-fn compose(api: &Api, composite: &str, manifest: &Value) {
-    let owner = api.find("XDatabase", composite).unwrap_or_else(|| {
-        api.create(
-            &json!({"apiVersion": "example.org/v1", "kind": "XDatabase", "metadata": {"name": composite}}),
-        )
-    });
-    let refs = json!({"resourceRefs": [{"apiVersion": manifest["apiVersion"], "kind": manifest["kind"], "name": composite}]});
-    api.patch(
-        "XDatabase",
-        composite,
-        &json!({"spec": if composite.ends_with("v1") { refs } else { json!({"crossplane": refs}) }}),
-    );
-    let mut composed =
-        merged(manifest.clone(), "metadata: {annotations: {crossplane.io/composition-resource-name: db}}");
-    composed["metadata"]["ownerReferences"] = json!([{"apiVersion": "example.org/v1", "kind": "XDatabase", "name": composite, "uid": owner["metadata"]["uid"], "controller": true}]);
-    api.as_manager(COMPOSER)
-        .send("APPLY", &format!("{}/{composite}", url(manifest["kind"].as_str().unwrap())), Some(&composed))
-        .unwrap();
 }
 
 fn sized(name: &str, size: &str) -> Value {
@@ -105,7 +78,9 @@ fn every_owner_keeps_its_one_database() {
         };
         for key in keys("labels").chain(keys("annotations")) {
             assert!(
-                !["argo", "flux", "last-applied", "in-use", "create"].iter().any(|mark| key.contains(mark)),
+                !["tracking-id", "fluxcd.io/name", "last-applied", "in-use", "create"]
+                    .iter()
+                    .any(|mark| key.contains(mark)),
                 "{name} has {key}"
             );
         }
@@ -135,7 +110,8 @@ fn every_owner_keeps_its_one_database() {
         });
     }
     assert!(api.find("MySQL", "pruned").is_none() && api.find("MySQL", "helm").is_none());
-    cluster.apply("", &sized("client", "g6-standard-8")).ok().says("is released: edits have no effect");
+    let resize = r#"patch mysql client --type=merge -p {"spec":{"forProvider":{"type":"g6-standard-8"}}}"#;
+    cluster.kubectl(resize).ok().says("is released").says("no effect");
 
     step("An alias that is deleted and applied again finds its successor");
     cluster.kubectl("delete mysql loose").ok();
@@ -149,6 +125,7 @@ fn every_owner_keeps_its_one_database() {
     }
 
     step("Deleting a composite or a successor deletes the database, once and for all");
+    cluster.kubectl(&format!("annotate mysqlv2 loose {ALLOW_DELETION}")).ok();
     for (kind, name) in [("XDatabase", "composite-v1"), ("XDatabase", "composite-v2"), ("MySQLv2", "loose")] {
         api.delete(kind, name);
         until("the successor is gone", || api.find("MySQLv2", name).is_none());

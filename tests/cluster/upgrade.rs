@@ -37,8 +37,10 @@ fn the_whole_upgrade() {
         .ok()
         .says("Warning: after the provider upgrade, spec.forProvider.group was removed")
         .says("Warning: after the provider upgrade, MySQL is replaced by MySQLv2");
+    let original = await_keep_marks(&cluster.api, &original);
     assert!(!cluster.apply("", &estate::list(&estate::manifests())).ok().stdout.contains("configured"));
     assert_eq!(snapshot(&cluster.api), original);
+    cluster.kubectl("delete mysql orders").exits(1).says(ALLOW_DELETION);
     cluster.apply("--server-side", &manifest("carts")).ok();
 
     step("Upgrade the provider. It starts only once it can decode every object");
@@ -72,6 +74,18 @@ fn the_whole_upgrade() {
     assert_secrets_are_intact(cluster, &original);
     assert_eq!(scene.provider.ledger(), [""; 0]);
     cluster.kubectl("get mysqlv2,postgresqlv2").ok();
+}
+
+/// The install changes nothing but the metadata of the databases that it protects.
+fn await_keep_marks(api: &Api, before: &Snapshot) -> Snapshot {
+    let is_protected = |key: &str| key.starts_with("MySQL/") || key.starts_with("PostgreSQL/");
+    let is_marked = |now: &Snapshot| now.iter().all(|(key, it)| has_keep_marks(it) == is_protected(key));
+    let now = eventually("the databases have keep marks", || Some(snapshot(api)).filter(is_marked));
+    for (key, was) in before {
+        let part = if is_protected(key) { "/spec" } else { "" };
+        assert_eq!(now[key].pointer(part), was.pointer(part), "{key}");
+    }
+    now
 }
 
 fn assert_decisions_are_reported(report: &Value) {

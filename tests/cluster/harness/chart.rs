@@ -102,8 +102,12 @@ impl Release {
         self.roll_out();
     }
 
+    pub fn try_uninstall(&self, args: &str) -> Output {
+        self.cluster.helm(format!("uninstall {NAME} -n {NAMESPACE} {args}").trim())
+    }
+
     pub fn uninstall(&self) {
-        self.cluster.helm(&format!("uninstall {NAME} -n {NAMESPACE}")).ok();
+        self.try_uninstall("").ok();
         self.kill_all();
     }
 

@@ -9,6 +9,7 @@ mod process;
 pub mod provider;
 pub mod proxy;
 mod service;
+pub mod source;
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -24,6 +25,9 @@ pub use self::process::{Output, Process};
 pub use self::provider::Provider;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_linode-migrate");
+
+/// The way out of deletion protection, as `kubectl annotate` takes it.
+pub const ALLOW_DELETION: &str = "linode-migrate/allow-deletion=true";
 
 /// Only there to end a test that would hang. No test measures time.
 const PATIENCE: Duration = Duration::from_mins(2);
@@ -61,6 +65,18 @@ pub fn merged(mut object: Value, patch: &str) -> Value {
 
 pub fn annotation<'a>(object: &'a Value, key: &str) -> &'a str {
     object["metadata"]["annotations"][key].as_str().unwrap_or_default()
+}
+
+/// The phase of an old object's handover. Empty if it has none.
+pub fn phase(old: &Value) -> String {
+    let mark: Value = serde_json::from_str(annotation(old, "linode-migrate/handover")).unwrap_or_default();
+    mark["phase"].as_str().unwrap_or_default().to_owned()
+}
+
+/// Whether Helm, Argo CD and Flux would all skip the object.
+pub fn has_keep_marks(object: &Value) -> bool {
+    annotation(object, "helm.sh/resource-policy") == "keep"
+        && [source::GitOps::ArgoCd, source::GitOps::Flux].iter().all(|tool| tool.skips(object))
 }
 
 /// The entry for one object in a JSON report.

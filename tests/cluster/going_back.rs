@@ -1,0 +1,111 @@
+//! A source that switches to the new kind, goes back to the old one, and switches again.
+
+use serde_json::Value;
+
+use crate::harness::source::{Apply, GitOps, Source};
+use crate::harness::*;
+
+/// Each with the name of its database.
+const SOURCES: [(&str, Source); 5] = [
+    ("argo", Source::GitOps(GitOps::ArgoCd)),
+    ("flux", Source::GitOps(GitOps::Flux)),
+    ("helm-client", Source::Helm(Apply::ClientSide)),
+    ("helm-server", Source::Helm(Apply::ServerSide)),
+    ("kubectl", Source::Kubectl),
+];
+
+fn sized(kind: &str, name: &str, size: u8) -> Value {
+    let manifest = if kind == "MySQL" { old_database(kind, name) } else { windowed(name, "null") };
+    merged(manifest, &format!("spec: {{forProvider: {{type: g6-standard-{size}}}}}"))
+}
+
+/// Moves a source from the kind `from` to this manifest. Argo CD prunes before it applies, and Flux afterwards.
+fn commit(cluster: &ControlPlane, source: Source, from: &str, manifest: &Value) {
+    let name = manifest["metadata"]["name"].as_str().unwrap();
+    let prune = |tool: GitOps| {
+        if source == Source::GitOps(tool) && !tool.skips(&cluster.api.get(from, name)) {
+            tool.prune(&cluster.api, from, name).unwrap();
+        }
+    };
+    prune(GitOps::ArgoCd);
+    source.deliver(cluster, manifest);
+    prune(GitOps::Flux);
+}
+
+/// Waits until every database has that size, and asserts that nothing else was done to any.
+#[track_caller]
+fn assert_only_resized(scene: &Scene, size: u8) {
+    let size = format!("g6-standard-{size}");
+    for (name, _) in SOURCES {
+        scene
+            .cluster
+            .api
+            .until("MySQLv2", name, "is resized", |it| it["status"]["atProvider"]["type"] == size);
+    }
+    let mut ledger = scene.provider.ledger();
+    ledger.sort();
+    assert_eq!(ledger, SOURCES.map(|(name, _)| format!("change {name} type to \"{size}\"")));
+}
+
+/// The controller gives up its fields just after each write. Until then, a server-side apply would conflict.
+fn await_rest(api: &Api, name: &str) {
+    api.until("MySQLv2", name, "is not ours", |it| {
+        has_keep_marks(it) && !it["metadata"]["managedFields"].to_string().contains("\"linode-migrate\"")
+    });
+}
+
+#[test]
+fn a_source_goes_back_and_forth_between_the_kinds_with_one_database() {
+    let scene = Scene::new("--set replicas=1");
+    let (cluster, api) = (&scene.cluster, &scene.cluster.api);
+    cluster.start_garbage_collector();
+    for (name, source) in SOURCES {
+        source.deliver(cluster, &sized("MySQL", name, 1));
+    }
+    assert_eq!(scene.provider.ledger().len(), SOURCES.len());
+    scene.switch_to(Side::After);
+    cluster.tool("migrate").ok().says("5 forwarding");
+    let uids = || {
+        SOURCES
+            .map(|(name, _)| ["MySQLv2", "Secret"].map(|kind| api.get(kind, name)["metadata"]["uid"].take()))
+    };
+    let original = uids();
+
+    let switch = |size| {
+        step("Switch the kind, and change a value in the same release");
+        for (name, source) in SOURCES {
+            api.until("MySQL", name, "may be pruned", |alias| !has_keep_marks(alias));
+            await_rest(api, name);
+            commit(cluster, source, "MySQL", &sized("MySQLv2", name, size));
+        }
+        assert_only_resized(&scene, size);
+        for (name, _) in SOURCES {
+            until("the alias is released or gone", || {
+                api.find("MySQL", name).is_none_or(|it| phase(&it) == "released")
+            });
+            await_rest(api, name);
+        }
+    };
+    for [before, switched, edited] in [[1, 2, 4], [4, 6, 8]] {
+        switch(switched);
+
+        step("Roll the release back, or revert the commit");
+        for (name, source) in SOURCES {
+            match source {
+                Source::Helm(_) => drop(cluster.helm(&format!("rollback {name}")).ok()),
+                _ => commit(cluster, source, "MySQLv2", &sized("MySQL", name, before)),
+            }
+        }
+        assert_only_resized(&scene, before);
+
+        step("The old kind is forwarded again");
+        for (name, source) in SOURCES {
+            assert_eq!(phase(&api.get("MySQL", name)), "forwarding", "{name}");
+            source.deliver(cluster, &sized("MySQL", name, edited));
+        }
+        assert_only_resized(&scene, edited);
+    }
+    switch(16);
+    cluster.await_garbage_collection();
+    assert_eq!(uids(), original);
+}

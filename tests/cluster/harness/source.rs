@@ -1,0 +1,132 @@
+//! The tools that deliver a database's manifest. Helm and kubectl are the real ones. Argo CD and Flux are replayed
+//! by their requests.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::api::Failure;
+use super::{Api, ControlPlane, Output, annotation, merged, url};
+
+const PRUNABLE: &str = "--prune-allowlist=database.linode.upbound.io/v1alpha1/MySQL \
+    --prune-allowlist=database.linode.upbound.io/v1alpha1/MySQLv2";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Apply {
+    ClientSide,
+    ServerSide,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GitOps {
+    ArgoCd,
+    Flux,
+}
+
+/// Each manages one database, and has a release, an application or a label of that name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Helm(Apply),
+    Kubectl,
+    GitOps(GitOps),
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
+}
+
+impl Source {
+    /// Applies the manifest. Only Helm also deletes what it had applied before.
+    #[track_caller]
+    pub fn deliver(self, cluster: &ControlPlane, manifest: &Value) {
+        let name = text(&manifest["metadata"]["name"]);
+        let marked = |marks: String| merged(manifest.clone(), &format!("metadata: {marks}"));
+        match self {
+            Self::Helm(apply) => drop(apply.upgrade(cluster, name, Some(manifest)).ok()),
+            Self::Kubectl => drop(cluster.apply("", &marked(format!("{{labels: {{app: {name}}}}}"))).ok()),
+            Self::GitOps(GitOps::ArgoCd) => {
+                let id =
+                    format!("{name}:database.linode.upbound.io/{}:default/{name}", text(&manifest["kind"]));
+                let tracked = marked(format!("{{annotations: {{argocd.argoproj.io/tracking-id: '{id}'}}}}"));
+                cluster.apply("--field-manager=argocd-controller", &tracked).ok();
+            }
+            Self::GitOps(GitOps::Flux) => {
+                let tracked = marked(format!("{{labels: {{kustomize.toolkit.fluxcd.io/name: {name}}}}}"));
+                let path = format!("{}/{name}", url(text(&manifest["kind"])));
+                cluster.api.as_manager("kustomize-controller").send("APPLY", &path, Some(&tracked)).unwrap();
+            }
+        }
+    }
+}
+
+impl Apply {
+    /// Installs or upgrades a release that holds a `ConfigMap`, and this manifest if there is one.
+    pub fn upgrade(self, cluster: &ControlPlane, release: &str, manifest: Option<&Value>) -> Output {
+        let chart = write_chart(cluster, release, manifest);
+        let server_side = self == Self::ServerSide;
+        cluster.helm(&format!(
+            "upgrade --install {release} {} --server-side={server_side} --history-max=0",
+            chart.display()
+        ))
+    }
+}
+
+fn write_chart(cluster: &ControlPlane, name: &str, manifest: Option<&Value>) -> PathBuf {
+    let chart = cluster.dir().join("charts").join(name);
+    let objects =
+        [Some(&config_map(name)), manifest].map(|it| it.map(|it| serde_saphyr::to_string(it).unwrap()));
+    fs::create_dir_all(chart.join("templates")).unwrap();
+    fs::write(chart.join("Chart.yaml"), format!("{{apiVersion: v2, name: {name}, version: 1.0.0}}")).unwrap();
+    for (file, object) in ["settings.yaml", "database.yaml"].into_iter().zip(objects) {
+        fs::write(chart.join("templates").join(file), object.unwrap_or_default()).unwrap();
+    }
+    chart
+}
+
+fn config_map(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "labels": {"app": name}}})
+}
+
+/// `kubectl apply --prune`, of an input that no longer has the database.
+pub fn prune_with_kubectl(cluster: &ControlPlane, name: &str) -> Output {
+    cluster.apply(&format!("--prune -l app={name} {PRUNABLE}"), &config_map(name))
+}
+
+impl GitOps {
+    /// Whether the live object tells the tool not to prune it.
+    pub fn skips(self, object: &Value) -> bool {
+        match self {
+            Self::ArgoCd => annotation(object, "argocd.argoproj.io/sync-options").contains("Prune=false"),
+            Self::Flux => annotation(object, "kustomize.toolkit.fluxcd.io/prune") == "disabled",
+        }
+    }
+
+    pub fn prune(self, api: &Api, kind: &str, name: &str) -> Result<Value, Failure> {
+        let propagation = if self == Self::ArgoCd { "Foreground" } else { "Background" };
+        api.send("DELETE", &format!("{}/{name}", url(kind)), Some(&json!({"propagationPolicy": propagation})))
+    }
+}
+
+/// One reconcile of a composite of the manifest's name: a forced apply under that name, whatever the kind.
+/// Crossplane 2 keeps the references under `spec.crossplane`.
+pub fn compose(api: &Api, manifest: &Value, on_crossplane_2: bool) {
+    let name = text(&manifest["metadata"]["name"]);
+    let composite = json!({"apiVersion": "example.org/v1", "kind": "XDatabase", "metadata": {"name": name}});
+    let owner = api.find("XDatabase", name).unwrap_or_else(|| api.create(&composite));
+    let refs = json!({"resourceRefs": [{"apiVersion": manifest["apiVersion"], "kind": manifest["kind"], "name": name}]});
+    api.patch(
+        "XDatabase",
+        name,
+        &json!({"spec": if on_crossplane_2 { json!({"crossplane": refs}) } else { refs }}),
+    );
+    let mut composed =
+        merged(manifest.clone(), "metadata: {annotations: {crossplane.io/composition-resource-name: db}}");
+    composed["metadata"]["ownerReferences"] = json!([{
+        "apiVersion": "example.org/v1", "kind": "XDatabase", "name": name, "uid": owner["metadata"]["uid"],
+        "controller": true, "blockOwnerDeletion": true,
+    }]);
+    api.as_manager("apiextensions.crossplane.io/composed/0a1b")
+        .send("APPLY", &format!("{}/{name}", url(text(&manifest["kind"]))), Some(&composed))
+        .unwrap();
+}
