@@ -7,6 +7,7 @@ mod harness;
 mod availability;
 mod bad_requests;
 mod chart;
+mod composites;
 mod deleters;
 mod downloads;
 mod examples;

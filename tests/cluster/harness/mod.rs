@@ -2,13 +2,14 @@
 
 mod api;
 mod chart;
+pub mod composite;
 mod control_plane;
 pub mod crds;
 pub mod estate;
 mod process;
 pub mod provider;
 pub mod proxy;
-mod service;
+pub mod service;
 pub mod source;
 
 use std::io::Write;
