@@ -1,0 +1,26 @@
+//! The upgrade window beside the real neighbours. `scripts/neighbours` runs it; see docs/neighbours.md.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+#[allow(dead_code, unused_imports)]
+#[path = "../cluster/harness/mod.rs"]
+mod harness;
+
+mod crossplane;
+mod kubelet;
+mod registry;
+mod sandbox;
+
+const SCENARIOS: [(&str, fn()); 2] =
+    [("crossplane1", crossplane::window::on_version_1), ("crossplane2", crossplane::window::on_version_2)];
+
+fn main() {
+    sandbox::assert_inside();
+    let wanted = std::env::args().nth(1).unwrap_or_default();
+    let (name, play) = SCENARIOS
+        .iter()
+        .find(|(name, _)| *name == wanted)
+        .unwrap_or_else(|| panic!("there is no scenario {wanted:?}"));
+    play();
+    println!("\n{name} passed");
+}
