@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::path::{FieldPath, Location, Step};
+use crate::path::{FieldPath, Location, Segment};
 use crate::text::inline_str;
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -91,9 +91,9 @@ pub fn items(value: &Value) -> &[Value] {
 
 /// What a `managedFields` entry owns at `path`.
 pub fn owned_below<'a>(entry: &'a Value, path: &FieldPath) -> Option<&'a Value> {
-    path.steps().iter().try_fold(&entry["fieldsV1"], |fields, step| match step {
-        Step::Key(key) => fields.get(format!("f:{key}")),
-        Step::Each => None,
+    path.segments().iter().try_fold(&entry["fieldsV1"], |fields, step| match step {
+        Segment::Key(key) => fields.get(format!("f:{key}")),
+        Segment::Each => None,
     })
 }
 

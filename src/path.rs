@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Step {
+pub enum Segment {
     Key(String),
     /// Every entry of a list, written `[]`.
     Each,
@@ -16,19 +16,19 @@ pub enum Step {
 /// A pattern such as `bucketAccess[].cluster`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct FieldPath(Vec<Step>);
+pub struct FieldPath(Vec<Segment>);
 
 impl FieldPath {
     pub fn from_keys(keys: &[&str]) -> Self {
-        Self(keys.iter().map(|key| Step::Key((*key).to_owned())).collect())
+        Self(keys.iter().map(|key| Segment::Key((*key).to_owned())).collect())
     }
 
-    pub fn steps(&self) -> &[Step] {
+    pub fn segments(&self) -> &[Segment] {
         &self.0
     }
 
     pub fn join(&self, rest: &Self) -> Self {
-        Self([self.steps(), rest.steps()].concat())
+        Self([self.segments(), rest.segments()].concat())
     }
 
     pub fn key(&self, key: &str) -> Self {
@@ -36,7 +36,7 @@ impl FieldPath {
     }
 
     pub fn each(&self) -> Self {
-        Self([self.steps(), &[Step::Each]].concat())
+        Self([self.segments(), &[Segment::Each]].concat())
     }
 
     /// Whether this is `other`, or leads into it.
@@ -45,7 +45,7 @@ impl FieldPath {
     }
 
     pub fn below(&self, prefix: &Self) -> Option<Self> {
-        self.0.strip_prefix(prefix.steps()).filter(|rest| !rest.is_empty()).map(|rest| Self(rest.to_vec()))
+        self.0.strip_prefix(prefix.segments()).filter(|rest| !rest.is_empty()).map(|rest| Self(rest.to_vec()))
     }
 
     pub fn parent(&self) -> Self {
@@ -59,19 +59,19 @@ impl FieldPath {
     /// The last property name.
     pub fn leaf(&self) -> &str {
         let mut keys = self.0.iter().rev().filter_map(|step| match step {
-            Step::Key(key) => Some(key.as_str()),
-            Step::Each => None,
+            Segment::Key(key) => Some(key.as_str()),
+            Segment::Each => None,
         });
         keys.next().unwrap_or_default()
     }
 
     pub fn crosses_list(&self) -> bool {
-        self.0.contains(&Step::Each)
+        self.0.contains(&Segment::Each)
     }
 
     /// The part before the first list. Entries move, so it is the deepest place with a lasting address.
     pub fn before_list(&self) -> Self {
-        Self(self.0.iter().take_while(|step| **step != Step::Each).cloned().collect())
+        Self(self.0.iter().take_while(|step| **step != Segment::Each).cloned().collect())
     }
 
     /// The one place that [`Self::before_list`] stands for.
@@ -82,19 +82,19 @@ impl FieldPath {
     /// Every place in `root` that this pattern matches, in document order.
     pub fn find<'a>(&self, root: &'a Value) -> Vec<(Location, &'a Value)> {
         fn walk<'a>(
-            steps: &[Step],
+            steps: &[Segment],
             value: &'a Value,
             indices: &mut Vec<usize>,
             found: &mut impl FnMut(&[usize], &'a Value),
         ) {
             match steps.split_first() {
                 None => found(indices, value),
-                Some((Step::Key(key), rest)) => {
+                Some((Segment::Key(key), rest)) => {
                     if let Some(child) = value.get(key) {
                         walk(rest, child, indices, found);
                     }
                 }
-                Some((Step::Each, rest)) => {
+                Some((Segment::Each, rest)) => {
                     for (index, child) in value.as_array().into_iter().flatten().enumerate() {
                         indices.push(index);
                         walk(rest, child, indices, found);
@@ -112,8 +112,8 @@ impl FieldPath {
     fn at(&self, indices: &[usize]) -> Location {
         let mut indices = indices.iter();
         let parts = self.0.iter().map_while(|step| match step {
-            Step::Key(key) => Some(Part::Key(key.clone())),
-            Step::Each => indices.next().copied().map(Part::Index),
+            Segment::Key(key) => Some(Part::Key(key.clone())),
+            Segment::Each => indices.next().copied().map(Part::Index),
         });
         Location(parts.collect())
     }
@@ -130,9 +130,9 @@ impl FromStr for FieldPath {
             if key.is_empty() || !key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
                 return Err(format!("{text:?} is not a field path such as `a.b` or `a[].b`"));
             }
-            steps.push(Step::Key(key.to_owned()));
+            steps.push(Segment::Key(key.to_owned()));
             if key != segment {
-                steps.push(Step::Each);
+                steps.push(Segment::Each);
             }
         }
         Ok(Self(steps))
@@ -156,9 +156,9 @@ impl From<FieldPath> for String {
 impl fmt::Display for FieldPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.iter().enumerate().try_for_each(|(position, step)| match step {
-            Step::Key(key) if position == 0 => f.write_str(key),
-            Step::Key(key) => write!(f, ".{key}"),
-            Step::Each => f.write_str("[]"),
+            Segment::Key(key) if position == 0 => f.write_str(key),
+            Segment::Key(key) => write!(f, ".{key}"),
+            Segment::Each => f.write_str("[]"),
         })
     }
 }
@@ -198,8 +198,8 @@ impl Location {
     /// The pattern that matches this place in any list entry.
     pub fn pattern(&self) -> FieldPath {
         let step = |part: &Part| match part {
-            Part::Key(key) => Step::Key(key.clone()),
-            Part::Index(_) => Step::Each,
+            Part::Key(key) => Segment::Key(key.clone()),
+            Part::Index(_) => Segment::Each,
         };
         FieldPath(self.0.iter().map(step).collect())
     }

@@ -6,7 +6,7 @@ use super::fields::UPCOMING;
 use super::review::{Operation, warning};
 use super::{Admission, Hook, Request, Verdict, marks};
 use crate::crossplane::{EXTERNAL_NAME, Managed, PAUSED};
-use crate::engine::{self, Finding, NO_EXTERNAL_NAME};
+use crate::engine::{self, Finding, Topic};
 use crate::handover::{Handover, Phase};
 use crate::names::{HANDOVER, TOOL};
 use crate::object::{Object, annotate};
@@ -88,7 +88,7 @@ fn spec_findings(admission: &Admission<'_>, object: &Value) -> Vec<Finding> {
     findings.retain(|finding| {
         finding.severity > crate::Severity::Note
             && !finding.path.in_status()
-            && finding.rule != NO_EXTERNAL_NAME
+            && finding.topic != Topic::NoIdentity
     });
     findings
 }

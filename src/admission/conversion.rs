@@ -39,7 +39,7 @@ impl Admission<'_> {
 
     fn in_version(&self, object: &Value, desired: &str) -> Result<Value, String> {
         let kind =
-            self.pack.versioned().find(|kind| kind.name == object.kind() && kind.group == object.group());
+            self.pack.versioned().map(|(kind, _)| kind).find(|kind| kind.is_kind_of(object));
         let kind = kind.ok_or("the pack gives this kind no `newVersion`")?;
         let side = |version: &str| match version {
             _ if version == kind.api_version() => Ok(Side::Before),

@@ -6,11 +6,10 @@ use serde_json::Value;
 
 use super::review::{Operation, warning};
 use super::{Admission, Hook, RemovedFields, Request, Verdict};
-use crate::engine::{Finding, Side, Target, convert, convert_write, note_sent};
+use crate::engine::{Finding, Side, Target, Topic, convert, convert_write, note_sent};
 use crate::object::{Object, items};
 use crate::path::{FieldPath, Location};
 use crate::rules::Kind;
-use crate::schema::covered_fields;
 
 pub const UPCOMING: &str = "after the provider upgrade, ";
 
@@ -25,7 +24,7 @@ pub fn decide(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Requ
     let is_refused = |finding: &Finding| {
         // Status is written by the provider, which nobody can ask to leave a field out.
         let rejected =
-            finding.removed && admission.removed_fields == RemovedFields::Reject && !finding.path.in_status();
+            finding.topic == Topic::RemovedField && admission.removed_fields == RemovedFields::Reject && !finding.path.in_status();
         // What validation still finds has got past a mutation that failed open.
         !finding.rides_along && (finding.is_error() || rejected || hook == Hook::Validate)
     };
@@ -43,7 +42,7 @@ pub fn decide(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Requ
     } else {
         with_status_of(&request.object, Cow::Owned(conversion.object)).into_owned()
     };
-    for (_, path) in covered_fields(admission.pack, kind).filter(|(_, path)| path.crosses_list()) {
+    for (_, path) in admission.pack.covered_fields(kind).filter(|(_, path)| path.crosses_list()) {
         if !path.anchor().in_status() && !request.writes_status() && applies(request, &path.before_list()) {
             note_sent(&mut object, &request.object, request.field_manager(), path);
         }

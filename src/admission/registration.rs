@@ -8,9 +8,8 @@ use serde_json::{Value, json};
 use crate::crossplane::{CREATE_PENDING, EXTERNAL_NAME, LOGICAL_NAME};
 use crate::names::{ACCEPT, KEPT, PREDECESSOR, PROBE, TOOL};
 use crate::object::LAST_APPLIED;
-use crate::path::{FieldPath, Step};
+use crate::path::{FieldPath, Segment};
 use crate::rules::{Action, Kind, Pack};
-use crate::schema::covered_fields;
 use crate::write::without_removals;
 
 const CRD_GROUP: &str = "apiextensions.k8s.io";
@@ -22,8 +21,8 @@ pub fn for_chart(pack: &Pack) -> Value {
     let (replaced, in_place): (Vec<_>, Vec<_>) =
         pack.kinds().partition(|kind| pack.succession_from(kind).is_some());
     let successors: Vec<_> = pack.successions().map(|succession| succession.new).collect();
-    let (versioned, bridged): (Vec<&Kind>, Vec<_>) =
-        in_place.iter().partition(|kind| kind.new_version.is_some());
+    let versioned: Vec<_> = pack.versioned().map(|(kind, _)| kind).collect();
+    let bridged: Vec<_> = pack.in_place().collect();
     let mut mutating = vec![crd_webhook("bridge", &bridged, &WRITES)];
     let mut validating = vec![crd_webhook("guard", &[&replaced[..], &successors].concat(), &["DELETE"])];
     for kind in &versioned {
@@ -105,16 +104,16 @@ fn webhook(
 }
 
 fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
-    let per_field = |action: &Action, path: &FieldPath| match action {
-        Action::Reshape(_) => format!(
+    let per_field = |action: &Action, path: &FieldPath| match action.reshaped() {
+        Some(_) => format!(
             "{} || (oldObject != null && {})",
             or([is_not_list("object", path), is_new(path)]),
             is_not_list("oldObject", path)
         ),
-        _ => format!(
+        None => format!(
             "{} || (oldObject != null && {})",
-            has("object", path.steps()),
-            has("oldObject", path.steps())
+            has("object", path.segments()),
+            has("oldObject", path.segments())
         ),
     };
     let accept = FieldPath::from_keys(&["metadata", "annotations", ACCEPT]);
@@ -123,20 +122,20 @@ fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
     let mut terms = vec![by_section(pack, kind, per_field), managed_by(&[TOOL, PROBE]), is_new(&accept)];
     terms.extend(pack.succession_to(kind).map(|_| marked(PREDECESSOR)));
     // Only the webhook can see that a source has stopped sending an old field inside a list.
-    if covered_fields(pack, kind).any(|(_, path)| path.crosses_list() && !path.anchor().in_status()) {
+    if pack.covered_fields(kind).any(|(_, path)| path.crosses_list() && !path.anchor().in_status()) {
         terms.push(marked(KEPT));
     }
     or(terms)
 }
 
 fn needs_validation(pack: &Pack, kind: &Kind) -> String {
-    let per_field = |action: &Action, path: &FieldPath| match action {
+    let per_field = |action: &Action, path: &FieldPath| match action.reshaped() {
         // The new provider's own status writes must not depend on us.
-        Action::Reshape(_) if path.anchor().in_status() => {
+        Some(_) if path.anchor().in_status() => {
             format!("{} && {}", is_not_list("object", path), is_new(path))
         }
         _ if path.crosses_list() => {
-            format!("{} && {}", has("object", path.steps()), is_new(&path.before_list()))
+            format!("{} && {}", has("object", path.segments()), is_new(&path.before_list()))
         }
         _ => is_new(path),
     };
@@ -153,7 +152,7 @@ fn needs_validation(pack: &Pack, kind: &Kind) -> String {
         "object.metadata.?managedFields.orValue([]).exists(entry, entry.operation == 'Apply')".to_owned(),
         "object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences".to_owned(),
     ]);
-    let policies = |root| access(root, FieldPath::from_keys(&["spec", "managementPolicies"]).steps());
+    let policies = |root| access(root, FieldPath::from_keys(&["spec", "managementPolicies"]).segments());
     let widens =
         format!("{0}.orValue([]) == ['Observe'] && {0} != {1}", policies("oldObject"), policies("object"));
     let guarded = or([format!("{is_held} && ({takes_over})"), widens, changes_identity()]);
@@ -179,13 +178,13 @@ fn changes_identity() -> String {
 }
 
 fn annotation(root: &str, key: &str) -> String {
-    access(root, FieldPath::from_keys(&["metadata", "annotations", key]).steps())
+    access(root, FieldPath::from_keys(&["metadata", "annotations", key]).segments())
 }
 
 /// A write changes either status or the rest, so only that part is looked at.
 fn by_section(pack: &Pack, kind: &Kind, per_field: impl Fn(&Action, &FieldPath) -> String) -> String {
     let any_in = |status: bool| {
-        let fields = covered_fields(pack, kind).filter(|(_, path)| path.anchor().in_status() == status);
+        let fields = pack.covered_fields(kind).filter(|(_, path)| path.anchor().in_status() == status);
         or(fields.map(|(action, path)| per_field(action, path)))
     };
     format!("({IS_STATUS}) ? ({}) : ({})", any_in(true), any_in(false))
@@ -204,16 +203,16 @@ fn managed_by(managers: &[&str]) -> String {
 }
 
 /// An optional value at the keys before the first list. Indexing, unlike a dot, takes CEL's reserved words.
-fn access(root: &str, steps: &[Step]) -> String {
+fn access(root: &str, steps: &[Segment]) -> String {
     let keys = steps.iter().map_while(|step| match step {
-        Step::Key(key) => Some(format!("[?'{key}']")),
-        Step::Each => None,
+        Segment::Key(key) => Some(format!("[?'{key}']")),
+        Segment::Each => None,
     });
     format!("{root}{}", keys.collect::<String>())
 }
 
-fn has(root: &str, steps: &[Step]) -> String {
-    match steps.iter().position(|step| *step == Step::Each) {
+fn has(root: &str, steps: &[Segment]) -> String {
+    match steps.iter().position(|step| *step == Segment::Each) {
         Some(list) => {
             format!("{}.orValue([]).exists(entry, {})", access(root, steps), has("entry", &steps[list + 1..]))
         }
@@ -222,11 +221,11 @@ fn has(root: &str, steps: &[Step]) -> String {
 }
 
 fn is_not_list(root: &str, path: &FieldPath) -> String {
-    format!("type({}.orValue(dyn([]))) != list", access(root, path.steps()))
+    format!("type({}.orValue(dyn([]))) != list", access(root, path.segments()))
 }
 
 /// The request sets the field, or changes it.
 fn is_new(path: &FieldPath) -> String {
-    let (new, old) = (access("object", path.steps()), access("oldObject", path.steps()));
+    let (new, old) = (access("object", path.segments()), access("oldObject", path.segments()));
     format!("{new}.hasValue() && (oldObject == null || {new} != {old})")
 }

@@ -25,9 +25,9 @@ pub enum Command {
         common: Common,
     },
     /// After the provider upgrade: convert stored fields, then hand databases over to their new kinds
-    Migrate(Change),
+    Migrate(RunOptions),
     /// After a provider downgrade: put back old shapes and values, and give databases back to their old kinds
-    Rollback(Change),
+    Rollback(RunOptions),
     /// When nothing is left: remove released aliases, the webhooks, the bridge and our annotations.
     /// Works after `migrate`, and after `rollback`
     Finish {
@@ -46,7 +46,7 @@ pub enum Command {
 }
 
 #[derive(Args)]
-pub struct Change {
+pub struct RunOptions {
     /// Show what would change, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -107,10 +107,10 @@ impl Command {
             Self::Plan { select, common } => {
                 common.run(&select, Report::needs_a_person, async |it| it.plan().await)
             }
-            Self::Migrate(Change { dry_run: true, select, common, .. }) => {
+            Self::Migrate(RunOptions { dry_run: true, select, common, .. }) => {
                 Self::Plan { select, common }.run()
             }
-            Self::Rollback(Change { dry_run: true, select, common, .. }) => {
+            Self::Rollback(RunOptions { dry_run: true, select, common, .. }) => {
                 common.run(&select, Report::needs_a_person, async |it| it.plan_rollback().await)
             }
             Self::Migrate(change) => change.run(async |it, patience| it.migrate(patience).await),
@@ -131,7 +131,7 @@ impl Command {
     }
 }
 
-impl Change {
+impl RunOptions {
     fn run(
         self,
         work: impl AsyncFnOnce(&Migrator, Patience) -> anyhow::Result<Report>,

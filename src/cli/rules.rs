@@ -124,10 +124,9 @@ fn crds(releases: &Releases, pack: PackOptions, endpoint: &Endpoint<'_>) -> anyh
          a change in place goes through the chart's admission webhooks",
         pack.name
     );
-    let both = |kind: &Kind| {
+    let both = |(kind, next): (&Kind, &str)| {
         let crd =
-            old.crd(kind).zip(new.crd(kind)).and_then(|(old, new)| two_versions(kind, old, new, endpoint));
-        let next = kind.new_version.as_deref().unwrap_or_default();
+            old.crd(kind).zip(new.crd(kind)).and_then(|(old, new)| two_versions((kind, next), old, new, endpoint));
         crd.with_context(|| format!("{} needs {} in OLD and {next} in NEW", kind.crd_name(), kind.version))
     };
     yaml::print(&pack.versioned().map(both).collect::<Result<Vec<_>, _>>()?).map_err(|it| anyhow!(it.cause))

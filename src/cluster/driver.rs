@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::{ApiError, Cluster, Collection, Neighbours};
-use crate::handover::{self, Action, Actor, Awaited, Rest, Step, World};
+use crate::handover::{self, Move, Actor, Awaited, Rest, Step, World};
 use crate::object::Object;
 use crate::rules::Succession;
 use crate::schema::Crds;
@@ -29,7 +29,7 @@ pub struct Driver<'a> {
 
 /// Where a drive stopped, and what it did on the way.
 pub struct Ending {
-    pub actions: Vec<Action>,
+    pub actions: Vec<Move>,
     pub step: Step,
 }
 
@@ -74,7 +74,7 @@ impl Driver<'_> {
             let world = self.world(&seen, overdue);
             let (action, write) = match handover::next(&world) {
                 // The attempt has been undone. Another would end the same way.
-                Step::Do(Action::Claim, _) | Step::Done(Rest::Unclaimed) if !reasons.is_empty() => {
+                Step::Do(Move::Claim, _) | Step::Done(Rest::Unclaimed) if !reasons.is_empty() => {
                     return Ok(Some(Ending { actions, step: Step::Blocked(reasons) }));
                 }
                 Step::Do(action, write) => (action, write),
@@ -91,10 +91,10 @@ impl Driver<'_> {
             steps_left -= 1;
             // Noted before the write: its reply may be lost.
             match &action {
-                Action::Abandon(why) => reasons.clone_from(why),
-                Action::CreateSuccessor => vigil = None,
+                Move::Abandon(why) => reasons.clone_from(why),
+                Move::CreateSuccessor => vigil = None,
                 // The Secret was read after the successor, and must not go to one that was replaced in between.
-                Action::MoveSecret if !self.is_still_successor(&seen).await? => continue,
+                Move::MoveSecret if !self.is_still_successor(&seen).await? => continue,
                 _ => {}
             }
             match self.cluster.write(&write).await {

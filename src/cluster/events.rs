@@ -5,22 +5,22 @@ use serde_json::{Value, json};
 
 use super::{ApiError, Cluster};
 use crate::engine::Finding;
-use crate::handover::Action;
+use crate::handover::Move;
 use crate::names::TOOL;
 use crate::object::Object;
 use crate::write::Write;
 
 impl Cluster {
-    pub(super) async fn record_action(&self, object: &Value, action: &Action) {
+    pub(super) async fn record_action(&self, object: &Value, action: &Move) {
         if matches!(
             action,
-            Action::Claim
-                | Action::Relink
-                | Action::Complete
-                | Action::Forward
-                | Action::Reclaim
-                | Action::Release
-                | Action::Unclaim
+            Move::Claim
+                | Move::Relink
+                | Move::Complete
+                | Move::Forward
+                | Move::Reclaim
+                | Move::Release
+                | Move::Unclaim
         ) {
             let (reason, what) = action.describe();
             let suffix = format!("{reason}-{}", crate::object::text(&object["metadata"]["resourceVersion"]));

@@ -10,9 +10,8 @@ use super::{ApiError, Cluster, Collection};
 use crate::admission::PROBE_ANSWER;
 use crate::names::{PROBE, TOOL};
 use crate::object::Object;
-use crate::path::{FieldPath, Step};
+use crate::path::{FieldPath, Segment};
 use crate::rules::{Action, Kind};
-use crate::schema::covered_fields;
 
 /// How many objects are tried while others' rules refuse them.
 const MOST_OBJECTS: u32 = 20;
@@ -82,9 +81,9 @@ impl Cluster {
 
     async fn probe_on(&self, kind: &Kind, object: &Value) -> Result<Probe, ApiError> {
         let mut patch = json!({});
-        for (action, path) in covered_fields(&self.pack, kind) {
+        for (action, path) in self.pack.covered_fields(kind) {
             // No unbridged schema knows this member, in either shape.
-            let value = if matches!(action, Action::Reshape(_)) { json!([{PROBE: ""}]) } else { json!("") };
+            let value = if action.reshaped().is_some() { json!([{PROBE: ""}]) } else { json!("") };
             json_patch::merge(&mut patch, &nested(path, value));
         }
         let params = PatchParams {
@@ -99,8 +98,8 @@ impl Cluster {
 }
 
 fn nested(path: &FieldPath, value: Value) -> Value {
-    path.steps().iter().rev().fold(value, |inner, step| match step {
-        Step::Key(key) => json!({key: inner}),
-        Step::Each => json!([inner]),
+    path.segments().iter().rev().fold(value, |inner, step| match step {
+        Segment::Key(key) => json!({key: inner}),
+        Segment::Each => json!([inner]),
     })
 }

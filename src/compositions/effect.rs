@@ -2,7 +2,7 @@
 
 use super::paths::{self, is_list_entry, key};
 use crate::engine::{Finding, Severity};
-use crate::path::{FieldPath, Location, Part, Step};
+use crate::path::{FieldPath, Location, Part, Segment};
 use crate::rules::{
     Action, Decision, Kind, Member, MemberType, OldShape, Pack, Remove, Rewrite, Rule, Section, Shape, Table,
 };
@@ -10,12 +10,12 @@ use crate::text::join;
 
 pub struct Effect<'a> {
     pub rule: &'a Rule,
-    pub change: Change<'a>,
+    pub impact: Impact<'a>,
     pub old_path: Vec<Part>,
     pub new_path: Vec<Part>,
 }
 
-pub enum Change<'a> {
+pub enum Impact<'a> {
     /// `new_path` differs where status still has the field.
     Removed(&'a Remove),
     Renamed(&'a Table),
@@ -39,45 +39,46 @@ pub enum Change<'a> {
 pub fn of<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Effect<'a>> {
     let rules = pack.rules_for(kind).flat_map(|rule| rule.paths.iter().map(move |(_, field)| (rule, field)));
     let effects = rules.filter(|(_, field)| overlaps(field, path)).filter_map(|(rule, field)| {
-        let (change, new_path) = change(pack, rule, field, path)?;
-        Some(Effect { rule, change, old_path: path.to_vec(), new_path })
+        let (impact, new_path) = impact(pack, rule, field, path)?;
+        Some(Effect { rule, impact, old_path: path.to_vec(), new_path })
     });
     effects.min_by_key(Effect::is_cosmetic)
 }
 
 /// Whether one of the two leads into the other.
 pub fn overlaps(field: &FieldPath, path: &[Part]) -> bool {
-    field.steps().iter().zip(path).all(|(step, part)| match step {
-        Step::Key(name) => matches!(part, Part::Key(other) if other == name),
-        Step::Each => is_list_entry(part),
+    field.segments().iter().zip(path).all(|(step, part)| match step {
+        Segment::Key(name) => matches!(part, Part::Key(other) if other == name),
+        Segment::Each => is_list_entry(part),
     })
 }
 
-fn change<'a>(
+fn impact<'a>(
     pack: &'a Pack,
     rule: &'a Rule,
     field: &FieldPath,
     path: &[Part],
-) -> Option<(Change<'a>, Vec<Part>)> {
+) -> Option<(Impact<'a>, Vec<Part>)> {
     let same = |change| Some((change, path.to_vec()));
-    match (&rule.action, path.split_at_checked(field.steps().len())) {
-        (Action::Refuse(_) | Action::Inherit(_) | Action::Replace(_), _) => None,
-        (Action::Rewrite(rewrite), parts) if parts.is_some() || rewrite.expected.is_none() => {
-            same(Change::Rewritten(rewrite))
-        }
-        (Action::Remove(remove), Some(_))
-            if !rule.paths.iter().any(|(section, _)| *section == Section::Observed) =>
-        {
+    let parts = path.split_at_checked(field.segments().len());
+    match &rule.action {
+        Action::Refuse(_) | Action::Inherit(_) | Action::Replace(_) | Action::Rebuild(_) => None,
+        Action::Rewrite(rewrite) if parts.is_some() || rewrite.expected.is_none() => same(Impact::Rewritten(rewrite)),
+        Action::Rewrite(_) => same(Impact::Holds),
+        Action::Remove(_) if parts.is_none() => same(Impact::Holds),
+        Action::Remove(remove) if !rule.paths.iter().any(|(section, _)| *section == Section::Observed) => {
             let observed = Section::Observed.path().anchor();
-            Some((Change::Removed(remove), [observed.parts(), &path[observed.parts().len()..]].concat()))
+            Some((Impact::Removed(remove), [observed.parts(), &path[observed.parts().len()..]].concat()))
         }
-        (Action::Remove(remove), Some(_)) => same(Change::Removed(remove)),
-        (Action::Rename(rename), Some(([parent @ .., _], rest))) => {
+        Action::Remove(remove) => same(Impact::Removed(remove)),
+        Action::Rename(rename) => {
+            let Some(([parent @ .., _], rest)) = parts else { return same(Impact::Holds) };
             let change =
-                rename.table.as_ref().map_or(Change::Moved, |table| Change::Renamed(pack.table(table)));
+                rename.table.as_ref().map_or(Impact::Moved, |table| Impact::Renamed(pack.table(table)));
             Some((change, [parent, &[key(&rename.to)], rest].concat()))
         }
-        (Action::Reshape(reshape), Some((list, rest))) => {
+        Action::Reshape(reshape) => {
+            let Some((list, rest)) = parts else { return same(Impact::Holds) };
             let (shape, was) = (pack.shape(reshape), reshape.was);
             match rest {
                 [entry] if is_list_entry(entry) && was == OldShape::Map => None,
@@ -89,10 +90,9 @@ fn change<'a>(
                 [part @ Part::Key(name)] if !is_list_entry(part) => {
                     member(shape, was, list, &Part::Index(0), name, path)
                 }
-                _ => same(Change::Holds),
+                _ => same(Impact::Holds),
             }
         }
-        _ => same(Change::Holds),
     }
 }
 
@@ -103,14 +103,14 @@ fn member<'a>(
     entry: &Part,
     written: &String,
     path: &[Part],
-) -> Option<(Change<'a>, Vec<Part>)> {
+) -> Option<(Impact<'a>, Vec<Part>)> {
     let Some((name, member)) = shape.member(written) else {
         let decision = shape.decisions.iter().find(|decision| decision.drops.contains(written));
-        return Some((decision.map_or(Change::Unknown(shape), Change::Dropped), path.to_vec()));
+        return Some((decision.map_or(Impact::Unknown(shape), Impact::Dropped), path.to_vec()));
     };
     let new_path = [list, &[entry.clone(), key(name)]].concat();
     let stays = new_path == path && member.names.is_empty() && member.values.is_empty();
-    (!stays).then_some((Change::Member { name, member, shape, was }, new_path))
+    (!stays).then_some((Impact::Member { name, member, shape, was }, new_path))
 }
 
 impl Effect<'_> {
@@ -120,7 +120,7 @@ impl Effect<'_> {
 
     /// The old spelling still works, and is only not the one that the provider reports.
     pub fn is_cosmetic(&self) -> bool {
-        matches!(self.change, Change::Rewritten(Rewrite { expected: None, .. }))
+        matches!(self.impact, Impact::Rewritten(Rewrite { expected: None, .. }))
     }
 
     /// The same effect on an object that stands at `prefix` inside another.
@@ -132,53 +132,53 @@ impl Effect<'_> {
 
     pub fn message(&self) -> String {
         let (path, why) = (paths::show(&self.old_path), &self.rule.why);
-        match self.change {
-            Change::Removed(_) | Change::Renamed(_) | Change::Moved => format!("{path} was removed: {why}."),
-            Change::Dropped(decision) => format!("{path} was removed: {}.", decision.why),
-            Change::Unknown(_) => format!("{path} does not exist."),
-            Change::Member { was: OldShape::List, member, .. } if member.names.is_empty() => {
+        match self.impact {
+            Impact::Removed(_) | Impact::Renamed(_) | Impact::Moved => format!("{path} was removed: {why}."),
+            Impact::Dropped(decision) => format!("{path} was removed: {}.", decision.why),
+            Impact::Unknown(_) => format!("{path} does not exist."),
+            Impact::Member { was: OldShape::List, member, .. } if member.names.is_empty() => {
                 format!("{path} takes fewer values now.")
             }
-            Change::Holds => match self.rule.action.field().map(FieldPath::leaf) {
+            Impact::Holds => match self.rule.action.field().map(FieldPath::leaf) {
                 Some(leaf) if self.old_path.last() != Some(&key(leaf)) => {
                     format!("{path} is used whole, and its `{leaf}` changed: {why}.")
                 }
                 _ => format!("{path} is used whole, and it changed: {why}."),
             },
-            Change::Rewritten(_) | Change::Member { .. } => format!("{path} is written differently: {why}."),
+            Impact::Rewritten(_) | Impact::Member { .. } => format!("{path} is written differently: {why}."),
         }
     }
 
     /// What a person has to do, where the value is not known.
     pub fn advice(&self) -> String {
         let path = paths::show(&self.new_path);
-        match (&self.change, &self.rule.action) {
-            (Change::Removed(remove), _) => format!("Delete it. {}", remove.instead),
-            (Change::Dropped(Decision { member, becomes, .. }), _) => {
+        match (&self.impact, self.rule.action.reshaped()) {
+            (Impact::Removed(remove), _) => format!("Delete it. {}", remove.instead),
+            (Impact::Dropped(Decision { member, becomes, .. }), _) => {
                 format!("Delete it, and make `{member}` {becomes}.")
             }
-            (Change::Unknown(shape), _) => format!("Use only {}.", join(shape.members.keys())),
-            (Change::Moved, _) => format!("Use {path}."),
-            (Change::Renamed(table), _) => {
+            (Impact::Unknown(shape), _) => format!("Use only {}.", join(shape.members.keys())),
+            (Impact::Moved, _) => format!("Use {path}."),
+            (Impact::Renamed(table), _) => {
                 let irregular = table.iter().find(|(old, new)| !old.starts_with(*new)).or(table.first());
                 let example =
                     irregular.map(|(old, new)| format!(" ({old} becomes {new})")).unwrap_or_default();
                 format!("Use {path}, whose values differ{example}.")
             }
-            (Change::Rewritten(Rewrite { expected: Some(expected), .. }), _) => {
+            (Impact::Rewritten(Rewrite { expected: Some(expected), .. }), _) => {
                 format!("Make it {expected}.")
             }
-            (Change::Rewritten(Rewrite { pattern, to, .. }), _) => {
+            (Impact::Rewritten(Rewrite { pattern, to, .. }), _) => {
                 format!("Write values that match `{}` as `{to}`.", pattern.0)
             }
-            (Change::Member { member, .. }, _) => format!("Use {path}, which is {}.", describe(member)),
-            (Change::Holds, Action::Reshape(reshape)) if reshape.was == OldShape::Map => {
+            (Impact::Member { member, .. }, _) => format!("Use {path}, which is {}.", describe(member)),
+            (Impact::Holds, Some(reshape)) if reshape.was == OldShape::Map => {
                 format!(
                     "Make sure that `{}` is treated as a list of one object, with camelCase keys and numbers as numbers.",
                     reshape.field.leaf()
                 )
             }
-            (Change::Holds, _) => {
+            (Impact::Holds, _) => {
                 "Handle its fields one by one, or make sure that the other side has the new form.".to_owned()
             }
         }

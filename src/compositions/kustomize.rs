@@ -86,10 +86,10 @@ fn operation(context: &Context<'_>, kind: &Kind, operation: &Value) -> Vec<Remar
         let effect = effect::of(context.pack, kind, &path).filter(|_| !path.is_empty());
         match (effect, operation.get("value")) {
             (Some(effect), value) if value.is_none() || effect.moves() => {
-                let is_whole = matches!(effect.change, effect::Change::Holds | effect::Change::Rewritten(_));
+                let is_whole = matches!(effect.impact, effect::Impact::Holds | effect::Impact::Rewritten(_));
                 let known = value.and_then(|value| managed::convert_value(context, kind, &path, value).ok());
                 let mut finding = effect.refusal(at);
-                if let Some(new) = known.filter(|_| !matches!(effect.change, effect::Change::Removed(_))) {
+                if let Some(new) = known.filter(|_| !matches!(effect.impact, effect::Impact::Removed(_))) {
                     let shown = inline_unless(is_sensitive_at(&paths::location(&effect.new_path)), &new);
                     finding.fix =
                         format!("Write `path: {}` and `value: {shown}`.", pointer(&effect.new_path));

@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use super::effect::{self, Change, overlaps};
+use super::effect::{self, Impact, overlaps};
 use super::paths::{self, is_list_entry, key};
 use super::{Context, Remark};
-use crate::engine::{self, Finding, NO_EXTERNAL_NAME, Severity};
+use crate::engine::{self, Finding, Topic, Severity};
 use crate::object::Object;
 use crate::path::{FieldPath, Location, Part};
-use crate::rules::{Action, Kind, Rule};
+use crate::rules::{Footprint, Kind, Rule, Values};
 use crate::text::inline_str;
 
 const MISSPELLED_KIND: &str = "misspelled-kind";
@@ -64,14 +64,14 @@ fn set_expressions_aside(
     let (mut findings, mut set_aside) = (Vec::new(), Vec::new());
     for (at, source) in expressions {
         match effect::of(context.pack, kind, at.parts()) {
-            Some(effect) if matches!(effect.change, Change::Removed(_)) => continue,
+            Some(effect) if matches!(effect.impact, Impact::Removed(_)) => continue,
             Some(effect) if effect.is_cosmetic() => {
                 findings.push(effect.finding(Severity::Warning, at, effect.advice()));
                 continue;
             }
             Some(effect) => {
                 let message = format!("{} Its value is computed by {source}.", effect.message());
-                if effect.moves() || matches!(effect.change, Change::Dropped(_) | Change::Unknown(_)) {
+                if effect.moves() || matches!(effect.impact, Impact::Dropped(_) | Impact::Unknown(_)) {
                     findings.push(Finding { message, ..effect.refusal(at.clone()) });
                 } else {
                     findings.extend(context.unchecked(at.clone(), message, &effect.advice()));
@@ -81,8 +81,8 @@ fn set_expressions_aside(
         }
         let is_read = |rule: &Rule| {
             let reaches =
-                |field: &FieldPath| field.steps().len() <= at.parts().len() && overlaps(field, at.parts());
-            !matches!(rule.action, Action::Inherit(_)) && rule.paths.iter().any(|(_, field)| reaches(field))
+                |field: &FieldPath| field.segments().len() <= at.parts().len() && overlaps(field, at.parts());
+            !matches!(rule.action.footprint(), Footprint::Values(Values::Filled(_))) && rule.paths.iter().any(|(_, field)| reaches(field))
         };
         if context.pack.rules_for(kind).any(is_read) {
             let whole = if at.parts().last().is_some_and(is_list_entry) { at.parent() } else { at };
@@ -101,9 +101,7 @@ pub fn forgive_supplied(
     remarks: &mut Vec<Remark>,
 ) {
     for rule in context.pack.rules_for(kind) {
-        let Action::Reshape(reshape) = &rule.action else { continue };
-        let shape = context.pack.shape(reshape);
-        let Some(risk) = &shape.when_incomplete else { continue };
+        let Some(shape) = rule.action.reshaped().map(|reshape| context.pack.shape(reshape)) else { continue };
         for (_, field) in &rule.paths {
             let has = |name: &String| {
                 let at = field.anchor().index(0).key(name);
@@ -112,7 +110,7 @@ pub fn forgive_supplied(
             if shape.members.keys().all(has) {
                 let is_about_it = |finding: &Finding| finding.path.parts().ends_with(field.anchor().parts());
                 remarks.retain(|remark| {
-                    !(is_about_it(&remark.finding) && remark.finding.message.contains(risk))
+                    !(is_about_it(&remark.finding) && remark.finding.topic == Topic::Incomplete)
                 });
             }
         }
@@ -128,18 +126,12 @@ pub fn probe(context: &Context<'_>, kind: &Kind, path: &[Part], value: Value) ->
     }
     object["apiVersion"] = kind.api_version().into();
     object["kind"] = kind.name.clone().into();
-    let risks: Vec<_> = (context.pack.rules_for(kind))
-        .filter_map(|rule| match &rule.action {
-            Action::Reshape(reshape) => context.pack.shape(reshape).when_incomplete.as_ref(),
-            _ => None,
-        })
-        .collect();
     let mut conversion = engine::convert(context.pack, &object, &context.accepted);
     conversion.findings.retain(|finding| {
         finding.path.parts() != [key("kind")]
             && finding.path.parts() != [key("apiVersion")]
-            && finding.rule != NO_EXTERNAL_NAME
-            && !risks.iter().any(|risk| finding.message.contains(*risk))
+            && finding.topic != Topic::NoIdentity
+            && finding.topic != Topic::Incomplete
     });
     (conversion.object, conversion.findings)
 }

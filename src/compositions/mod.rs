@@ -26,7 +26,7 @@ pub use self::context::Context;
 pub use self::paths::location;
 use self::remark::under;
 pub use self::remark::{Remark, settle};
-use crate::engine::Finding;
+use crate::engine::{Finding, Topic};
 use crate::object::Object;
 use crate::path::Location;
 use crate::rules::Pack;
@@ -39,7 +39,7 @@ pub fn findings(pack: &Pack, object: &Value) -> Vec<Finding> {
         return Vec::new();
     }
     let remarks = pipeline::convert(&Context::new(pack), &mut object.clone());
-    remarks.into_iter().map(|remark| Finding { removed: false, ..remark.finding }).collect()
+    remarks.into_iter().map(|remark| remark.finding.on(Topic::Other)).collect()
 }
 
 /// Converts a document in place. An object in it changes whole or, if it needs a decision, not at all.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::effect::{Change, Effect};
+use super::effect::{Impact, Effect};
 use super::paths::{self, WILDCARD, entries_mut, key};
 use super::references::without_transform;
 use super::remark::under;
@@ -77,20 +77,20 @@ fn write<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) 
     if composed.kind.is_none() {
         return unknown_kind(context, &effect, at).into();
     }
-    match effect.change {
-        Change::Removed(remove) => Outcome::Dropped(effect.finding(
+    match effect.impact {
+        Impact::Removed(remove) => Outcome::Dropped(effect.finding(
             Severity::Warning,
             at,
             format!("Delete this patch. {}", remove.instead),
         )),
-        Change::Dropped(decision) if context.accepts(&decision.id) => {
+        Impact::Dropped(decision) if context.accepts(&decision.id) => {
             Outcome::Dropped(effect.finding(Severity::Warning, at, "Delete this patch."))
         }
-        Change::Dropped(decision) => {
+        Impact::Dropped(decision) => {
             let fix = format!("{} Or accept that change with `--accept {}`.", effect.advice(), decision.id);
             [Finding::new(Severity::Error, &decision.id, at, effect.message(), fix)].into()
         }
-        Change::Unknown(_) | Change::Holds => without_transform(context, &effect, at).into(),
+        Impact::Unknown(_) | Impact::Holds => without_transform(context, &effect, at).into(),
         _ if effect.is_cosmetic() => [effect.finding(Severity::Warning, at, effect.advice())].into(),
         _ if wildcard_reach_differs(composed, &effect) => {
             let fix = "`[*]` only reaches fields that the base has. Give the old field a real value in every entry of \
@@ -138,10 +138,10 @@ fn convert_written_value<'a>(
 fn read<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
     let at = Location::from_keys(&[FROM]);
     let Some(effect) = composed.effect(context, text(&patch[FROM])) else { return None.into() };
-    match effect.change {
+    match effect.impact {
         _ if composed.kind.is_none() => return unknown_kind(context, &effect, at).into(),
         _ if effect.is_cosmetic() => return None.into(),
-        Change::Removed(_) | Change::Dropped(_) if !effect.moves() => {
+        Impact::Removed(_) | Impact::Dropped(_) if !effect.moves() => {
             return Outcome::Dropped(effect.finding(
                 Severity::Warning,
                 at,
@@ -149,12 +149,12 @@ fn read<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -
             ));
         }
         // The old spelling cannot be brought back, and transforms written for it may fail.
-        Change::Rewritten(_) if !items(&patch["transforms"]).is_empty() => {
+        Impact::Rewritten(_) if !items(&patch["transforms"]).is_empty() => {
             return context
                 .unchecked(at, effect.message(), "Make sure that its transforms take the new form.")
                 .into();
         }
-        Change::Unknown(_) | Change::Holds => return without_transform(context, &effect, at).into(),
+        Impact::Unknown(_) | Impact::Holds => return without_transform(context, &effect, at).into(),
         _ => {}
     }
     let added = transforms::backward(&effect);

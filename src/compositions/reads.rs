@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::effect::{Change, Effect};
+use super::effect::{Impact, Effect};
 use super::patches::{Outcome, convert_list, unknown_kind};
 use super::references::without_transform;
 use super::resources::Composed;
@@ -44,15 +44,15 @@ fn connection_detail(
     at: Location,
 ) -> Outcome {
     // A Secret holds text, in which the number 7 and the string "7" are the same.
-    let value_differs = match effect.change {
-        Change::Removed(_) | Change::Dropped(_) if !effect.moves() => {
+    let value_differs = match effect.impact {
+        Impact::Removed(_) | Impact::Dropped(_) if !effect.moves() => {
             let fix = "Delete this connection detail: it has nothing to read.";
             return Outcome::Dropped(effect.finding(Severity::Warning, at, fix));
         }
-        Change::Unknown(_) | Change::Holds => return without_transform(context, effect, at).into(),
-        Change::Member { member, was, .. } => was == OldShape::List && !member.names.is_empty(),
-        Change::Renamed(_) | Change::Rewritten(_) => true,
-        Change::Removed(_) | Change::Dropped(_) | Change::Moved => false,
+        Impact::Unknown(_) | Impact::Holds => return without_transform(context, effect, at).into(),
+        Impact::Member { member, was, .. } => was == OldShape::List && !member.names.is_empty(),
+        Impact::Renamed(_) | Impact::Rewritten(_) => true,
+        Impact::Removed(_) | Impact::Dropped(_) | Impact::Moved => false,
     };
     let fix = follow(effect, detail, &at);
     if value_differs {
@@ -69,17 +69,17 @@ fn readiness_check(
     check: &mut Value,
     at: Location,
 ) -> Option<Finding> {
-    match effect.change {
-        Change::Removed(_) | Change::Dropped(_) | Change::Unknown(_) if !effect.moves() => {
+    match effect.impact {
+        Impact::Removed(_) | Impact::Dropped(_) | Impact::Unknown(_) if !effect.moves() => {
             let fix = "The resource would never be ready. Check another field, or delete this check.";
             return Some(effect.finding(Severity::Error, at, fix));
         }
         // Only `NonEmpty` applies to a map or a list, and it holds for either form.
-        Change::Holds => return None,
+        Impact::Holds => return None,
         _ => {}
     }
     let mut fix = follow(effect, check, &at);
-    let compares = check["type"] == "MatchString" && !matches!(effect.change, Change::Removed(_));
+    let compares = check["type"] == "MatchString" && !matches!(effect.impact, Impact::Removed(_));
     if let (true, Some(kind), Some((_, path))) = (compares, composed.kind, composed.split(&effect.old_path)) {
         match managed::convert_value(context, kind, path, &check["matchString"]) {
             Ok(new) if new.is_string() => {

@@ -80,9 +80,9 @@ pub fn without_transform(
     effect: &effect::Effect<'_>,
     at: Location,
 ) -> Option<Finding> {
-    match effect.change {
+    match effect.impact {
         _ if effect.is_cosmetic() => None,
-        effect::Change::Removed(_) | effect::Change::Dropped(_) | effect::Change::Unknown(_) => {
+        effect::Impact::Removed(_) | effect::Impact::Dropped(_) | effect::Impact::Unknown(_) => {
             Some(effect.refusal(at))
         }
         _ if effect.moves() => Some(effect.refusal(at)),

@@ -10,7 +10,7 @@ use super::references::{MANIFESTS, is_wrapper};
 use super::remark::under;
 use super::{Context, Remark, convert_object, managed, patch_sets, patches, reads};
 use crate::crossplane::EXTERNAL_NAME;
-use crate::engine::NO_EXTERNAL_NAME;
+use crate::engine::Topic;
 use crate::object::text;
 use crate::path::{Location, Part};
 use crate::rules::Kind;
@@ -129,6 +129,6 @@ fn forgive_patched<'a>(
         remarks,
     );
     if supplied.iter().any(|path| path.last() == Some(&paths::key(EXTERNAL_NAME))) {
-        remarks.retain(|remark| remark.finding.rule != NO_EXTERNAL_NAME);
+        remarks.retain(|remark| remark.finding.topic != Topic::NoIdentity);
     }
 }

@@ -4,9 +4,9 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
 use super::Context;
-use super::effect::{Change, Effect};
+use super::effect::{Impact, Effect};
 use crate::object::text;
-use crate::rules::{Action, Kind, MemberType, OldShape, Table};
+use crate::rules::{Footprint, Kind, MemberType, OldShape, Table, Values};
 use crate::text::join;
 
 /// From the old form to the new. None where no transform can do that.
@@ -15,29 +15,29 @@ use crate::text::join;
 pub fn forward(context: &Context<'_>, effect: &Effect<'_>) -> Option<Vec<Value>> {
     // It also turns a number into the string that a `map` needs.
     let lower_case = json!({"type": "string", "string": {"type": "Convert", "convert": "ToLower"}});
-    Some(match effect.change {
-        Change::Moved => Vec::new(),
-        Change::Renamed(table) => {
+    Some(match effect.impact {
+        Impact::Moved => Vec::new(),
+        Impact::Renamed(table) => {
             let pairs = table
                 .iter()
                 .chain(table.values().filter(|new| !table.contains_key(*new)).map(|new| (new, new)));
             vec![map(pairs.map(|(old, new)| (old.clone(), json!(new))))]
         }
-        Change::Rewritten(rewrite) => {
+        Impact::Rewritten(rewrite) => {
             let group: u8 = rewrite.to.strip_prefix("${")?.strip_suffix('}')?.parse().ok()?;
             let regexp = json!({"match": rewrite.pattern.0.as_str(), "group": group});
             vec![json!({"type": "string", "string": {"type": "Regexp", "regexp": regexp}})]
         }
-        Change::Member { member, .. } if !member.names.is_empty() => {
+        Impact::Member { member, .. } if !member.names.is_empty() => {
             let digits = member.names.values().map(|number| (number.to_string(), json!(number)));
             vec![
                 lower_case,
                 map(member.names.iter().map(|(name, number)| (name.clone(), json!(number))).chain(digits)),
             ]
         }
-        Change::Member { member, .. } if member.value_type == MemberType::Number => vec![convert("int64")],
-        Change::Member { member, .. } if member.values.is_empty() => Vec::new(),
-        Change::Member { name, member, shape, .. } => {
+        Impact::Member { member, .. } if member.value_type == MemberType::Number => vec![convert("int64")],
+        Impact::Member { member, .. } if member.values.is_empty() => Vec::new(),
+        Impact::Member { name, member, shape, .. } => {
             let taken = shape
                 .decisions
                 .iter()
@@ -56,17 +56,17 @@ pub fn forward(context: &Context<'_>, effect: &Effect<'_>) -> Option<Vec<Value>>
 
 /// What can still go wrong with the values that composites really hold.
 pub fn forward_risk(context: &Context<'_>, kind: &Kind, effect: &Effect<'_>) -> Option<String> {
-    match effect.change {
-        Change::Renamed(_) => Some("A composite whose value the map lacks fails to render.".to_owned()),
-        Change::Member { name, shape, .. } => {
+    match effect.impact {
+        Impact::Renamed(_) => Some("A composite whose value the map lacks fails to render.".to_owned()),
+        Impact::Member { name, shape, .. } => {
             let open = shape
                 .decisions
                 .iter()
                 .find(|decision| decision.member == name && !context.accepts(&decision.id))?;
             Some(format!("Check that no composite says {}: {}.", open.value, open.why))
         }
-        _ => context.pack.rules_for(kind).find_map(|rule| match &rule.action {
-            Action::Refuse(refuse) if Some(&refuse.field) == effect.rule.action.field() => {
+        _ => context.pack.rules_for(kind).find_map(|rule| match rule.action.footprint() {
+            Footprint::Values(Values::Refused(refuse)) if Some(&refuse.field) == effect.rule.action.field() => {
                 Some(format!("Check that no composite's value matches `{}`: {}.", refuse.pattern.0, rule.why))
             }
             _ => None,
@@ -76,19 +76,19 @@ pub fn forward_risk(context: &Context<'_>, kind: &Kind, effect: &Effect<'_>) -> 
 
 /// From the new form to the old, so that a composite's status keeps its schema and its values.
 pub fn backward(effect: &Effect<'_>) -> Vec<Value> {
-    match effect.change {
-        Change::Renamed(table) => {
+    match effect.impact {
+        Impact::Renamed(table) => {
             let pattern = |(new, old)| json!({"type": "literal", "literal": new, "result": old});
             let patterns: Vec<_> = inverse(table).into_iter().map(pattern).collect();
             vec![json!({"type": "match", "match": {"patterns": patterns, "fallbackTo": "Input"}})]
         }
-        Change::Member { member, was: OldShape::List, .. } if !member.names.is_empty() => {
+        Impact::Member { member, was: OldShape::List, .. } if !member.names.is_empty() => {
             vec![
                 convert("string"),
                 map(member.names.iter().map(|(name, number)| (number.to_string(), json!(name)))),
             ]
         }
-        Change::Member { member, was: OldShape::Map, .. } if member.value_type == MemberType::Number => {
+        Impact::Member { member, was: OldShape::Map, .. } if member.value_type == MemberType::Number => {
             vec![convert("string")]
         }
         _ => Vec::new(),
@@ -96,8 +96,8 @@ pub fn backward(effect: &Effect<'_>) -> Vec<Value> {
 }
 
 pub fn backward_risk(effect: &Effect<'_>) -> Option<String> {
-    match effect.change {
-        Change::Renamed(table) => {
+    match effect.impact {
+        Impact::Renamed(table) => {
             let inverse = inverse(table);
             let shared = table.iter().filter(|(old, new)| old != new && !inverse.contains_key(new.as_str()));
             let shared: IndexMap<_, _> = shared.map(|(_, new)| (new, ())).collect();
@@ -105,7 +105,7 @@ pub fn backward_risk(effect: &Effect<'_>) -> Option<String> {
                 if shared.is_empty() { String::new() } else { format!(" ({})", join(shared.keys())) };
             Some(format!("A value without exactly one old name{examples} is passed on as it is."))
         }
-        Change::Rewritten(_) => {
+        Impact::Rewritten(_) => {
             Some("Its readers get the new form: the old one cannot be brought back.".to_owned())
         }
         _ => None,

@@ -85,7 +85,7 @@ impl Walk<'_> {
         // A requirement may move between a CEL rule further up and the parent's own list.
         let was_required = |field: &FieldPath| {
             let above = std::iter::successors(Some(field.parent()), |at| {
-                (!at.steps().is_empty()).then(|| at.parent())
+                (!at.segments().is_empty()).then(|| at.parent())
             });
             above.flat_map(|at| requirements(schema_at(self.old_root, &at), &at)).any(|it| it == *field)
         };

@@ -1,7 +1,8 @@
 //! Which rule answers which change.
 
 use super::{Break, Change};
-use crate::rules::{Action, OldShape, Pack, Rule};
+use crate::path::FieldPath;
+use crate::rules::{Fate, Footprint, OldShape, Pack, Rule, Values};
 use crate::schema::node::Form;
 
 /// Whether a rule, a new version or a waiver in the pack deals with the change.
@@ -9,25 +10,27 @@ pub fn is_covered(pack: &Pack, found: &Break) -> bool {
     let crd = found.kind.crd_name();
     let by_kind =
         pack.kind_of_crd(&crd).filter(|kind| kind.version == found.kind.version).is_some_and(|kind| {
-            (found.change == Change::RemovedVersion && kind.new_version.is_some())
+            (found.change == Change::RemovedVersion && matches!(pack.fate(kind), Fate::NewVersion(_)))
                 || pack.rules_for(kind).any(|rule| answers(rule, found))
         });
     by_kind || pack.waivers.iter().any(|waiver| waiver.covers(&crd, found.path.as_ref()))
 }
 
 pub fn answers(rule: &Rule, found: &Break) -> bool {
-    let Some(path) = &found.path else {
-        return found.change == Change::RemovedKind
-            && matches!(rule.action, Action::Replace(_) | Action::Rebuild(_));
+    let at = |holds: &dyn Fn(&FieldPath, &FieldPath) -> bool| {
+        found.path.as_ref().is_some_and(|path| rule.paths.iter().any(|(_, field)| holds(path, field)))
     };
-    rule.paths.iter().any(|(_, field)| match (&rule.action, &found.change) {
-        (Action::Remove(_) | Action::Rename(_), Change::RemovedProperty { .. }) => path.is_within(field),
-        (Action::Rename(rename), Change::NewlyRequired) => *path == field.sibling(&rename.to),
-        (Action::Reshape(reshape), Change::Reshaped { from: Form::Map, to: Form::List }) => {
-            reshape.was == OldShape::Map && path == field
+    let change = &found.change;
+    let removes = matches!(change, Change::RemovedProperty { .. }) && at(&FieldPath::is_within);
+    match rule.action.footprint() {
+        Footprint::Removed => removes,
+        Footprint::Moved(it) => removes || (*change == Change::NewlyRequired && at(&|path, field| *path == field.sibling(&it.to))),
+        Footprint::Reshaped(it) if *change == (Change::Reshaped { from: Form::Map, to: Form::List }) => {
+            it.was == OldShape::Map && at(&FieldPath::eq)
         }
-        (Action::Reshape(reshape), _) => reshape.was == OldShape::List && path.below(field).is_some(),
-        (Action::Rewrite(_) | Action::Refuse(_), Change::Restricted { .. }) => path == field,
-        _ => false,
-    })
+        Footprint::Reshaped(it) => it.was == OldShape::List && at(&|path, field| path.below(field).is_some()),
+        Footprint::Values(Values::Respelled | Values::Refused(_)) => matches!(change, Change::Restricted { .. }) && at(&FieldPath::eq),
+        Footprint::Values(Values::Filled(_)) => false,
+        Footprint::Replaced(_) | Footprint::Rebuilt(_) => *change == Change::RemovedKind,
+    }
 }

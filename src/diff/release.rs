@@ -68,13 +68,7 @@ fn served(crd: &Value) -> impl Iterator<Item = Kind> {
     // A v1beta1 CRD may name its only version outside the list.
     let names =
         versions.map(|it| &it["name"]).chain(spec.get("version").filter(|_| spec["versions"].is_null()));
-    names.map(|version| Kind {
-        group: text(&spec["group"]).to_owned(),
-        version: text(version).to_owned(),
-        name: text(&spec["names"]["kind"]).to_owned(),
-        plural: text(&spec["names"]["plural"]).to_owned(),
-        new_version: None,
-    })
+    names.map(|version| Kind::new([&spec["group"], version, &spec["names"]["kind"], &spec["names"]["plural"]].map(text)))
 }
 
 fn schema<'a>(crd: &'a Value, version: &str) -> &'a Value {

@@ -12,15 +12,11 @@ use crate::schema::node::{Form, properties, requirements};
 pub fn sample(pack: &Pack, kind: &Kind, schema: &Value, seed: u64) -> Value {
     let mut generator = Generator { pack, kind, seed, random: Rng::with_seed(seed), required: Vec::new() };
     for rule in pack.rules_for(kind) {
-        match &rule.action {
-            // What an object never had cannot be renamed, though the new name may be required.
-            Action::Rename(_) => generator.required.extend(rule.paths.iter().map(|(_, path)| path.clone())),
-            Action::Rebuild(rebuild) => {
-                generator.required.extend(rebuild.identity.iter().map(|it| it.from.clone()));
-            }
-            _ => {}
-        }
+        // What an object never had cannot be renamed, though the new name may be required.
+        generator.required.extend(rule.paths.iter().filter(|_| rule.action.moved().is_some()).map(|(_, path)| path.clone()));
     }
+    let identity = pack.rebuild_of(kind).and_then(|(_, rebuild)| rebuild.identity.as_ref());
+    generator.required.extend(identity.map(|it| it.from.clone()));
     let mut object = generator.value(schema, &FieldPath::default());
     let metadata = json!({"name": format!("sample-{seed}"), "namespace": "default"});
     json_patch::merge(
@@ -93,13 +89,13 @@ impl Generator<'_> {
                         }
                     }
                 }
-                Action::Reshape(reshape) if is_at(path) => Some(self.old_shape(reshape)),
-                Action::Rewrite(rewrite) if is_at(path) => rewrite.example.clone().map(Value::from),
+                Action::Reshape(reshape) => is_at(path).then(|| self.old_shape(reshape)),
+                Action::Rewrite(rewrite) => rewrite.example.clone().filter(|_| is_at(path)).map(Value::from),
                 Action::Rebuild(rebuild) => {
                     let field = rebuild.fields.iter().find(|field| field.from.contains(path))?;
                     self.random.choice(field.values.keys()).map(|value| json!(value))
                 }
-                _ => None,
+                Action::Remove(_) | Action::Refuse(_) | Action::Inherit(_) | Action::Replace(_) => None,
             }
         })
     }

@@ -11,8 +11,8 @@ use super::{Break, Release, compare, compare_schemas, is_covered};
 use crate::engine::{Finding, convert};
 use crate::object::Object;
 use crate::path::Location;
-use crate::rules::{Action, Kind, Pack, Rule};
-use crate::schema::{covered_fields, misfits, schema_at};
+use crate::rules::{Footprint, Kind, Pack, Rule};
+use crate::schema::{misfits, schema_at};
 use crate::text::{join, one_line};
 
 const SAMPLES: u64 = 25;
@@ -67,7 +67,7 @@ pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
             result.add(Fault::Unmatched, &crd, format!("the rule {} matches nothing", rule.id));
         }
         // In a cluster, a field that is absent reads as removed already, and the provider as upgraded.
-        for rule in pack.rules_for(kind).filter(|_| covered_fields(pack, kind).next().is_some()) {
+        for rule in pack.rules_for(kind).filter(|_| pack.covered_fields(kind).next().is_some()) {
             let (absent, present): (Vec<_>, Vec<_>) =
                 rule.paths.iter().partition(|(_, path)| schema_at(schema, path).is_null());
             if let (Some((_, path)), false) = (absent.first(), present.is_empty()) {
@@ -93,9 +93,8 @@ pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
 /// With the changes between two versions, which are no breaks while the new release serves both.
 fn breaks(pack: &Pack, old: &Release, new: &Release) -> Vec<Break> {
     let mut breaks = compare(old, new).breaks;
-    for kind in pack.versioned() {
-        let next = kind.new_version.as_ref().and_then(|version| new.schema(kind, version));
-        if let (Some(old), Some(next)) = (old.schema(kind, &kind.version), next) {
+    for (kind, version) in pack.versioned() {
+        if let (Some(old), Some(next)) = (old.schema(kind, &kind.version), new.schema(kind, version)) {
             breaks.retain(|it| {
                 it.path.is_none()
                     || (it.kind.crd_name(), &it.kind.version) != (kind.crd_name(), &kind.version)
@@ -108,7 +107,7 @@ fn breaks(pack: &Pack, old: &Release, new: &Release) -> Vec<Break> {
 
 fn matches_something(pack: &Pack, kind: &Kind, rule: &Rule, old: &Value, breaks: &[Break]) -> bool {
     // No schema shows a value's spelling, and a replaced kind has no new schema of its own.
-    let is_about_values = matches!(rule.action, Action::Rewrite(_) | Action::Refuse(_) | Action::Inherit(_));
+    let is_about_values = matches!(rule.action.footprint(), Footprint::Values(_));
     if is_about_values || (pack.succession_from(kind).is_some() && !rule.paths.is_empty()) {
         return rule.paths.iter().any(|(_, path)| !schema_at(old, path).is_null());
     }

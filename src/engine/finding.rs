@@ -28,6 +28,20 @@ impl fmt::Display for Severity {
     }
 }
 
+/// The findings that some code treats differently. Rule ids are for people, and steer nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    Other,
+    /// The field no longer exists, as opposed to having changed its form.
+    RemovedField,
+    /// A reshaped value lacks members.
+    Incomplete,
+    /// A manifest does not say which live resource it stands for.
+    NoIdentity,
+    /// A source applies an old form.
+    StillDeclared,
+}
+
 /// One thing that is wrong, where, and what to write instead.
 ///
 /// It serializes as `rule`, `path`, `severity`, `message` and `fix`, and displays as the last two.
@@ -38,9 +52,8 @@ pub struct Finding {
     pub(crate) severity: Severity,
     pub(crate) message: String,
     pub(crate) fix: String,
-    /// The field no longer exists, as opposed to having changed its form.
     #[serde(skip)]
-    pub(crate) removed: bool,
+    pub(crate) topic: Topic,
     /// The value was already in the stored object, so the write at hand is not to blame for it.
     #[serde(skip)]
     pub(crate) rides_along: bool,
@@ -55,13 +68,17 @@ impl Finding {
         fix: impl Into<String>,
     ) -> Self {
         let (message, fix) = (message.into(), fix.into());
-        Self { rule: rule.to_owned(), path, severity, message, fix, removed: false, rides_along: false }
+        Self { rule: rule.to_owned(), path, severity, message, fix, topic: Topic::Other, rides_along: false }
     }
 
     /// How much attention it needs.
     #[must_use]
     pub fn severity(&self) -> Severity {
         self.severity
+    }
+
+    pub(crate) fn on(self, topic: Topic) -> Self {
+        Self { topic, ..self }
     }
 
     pub(crate) fn is_error(&self) -> bool {

@@ -7,12 +7,12 @@ use super::sent::Sent;
 use super::{Finding, Pass, Side};
 use crate::names::KEPT;
 use crate::path::FieldPath;
-use crate::rules::{Action, Section};
+use crate::rules::Section;
 use crate::versioned::Versioned;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Kept {
-    pub changes: Vec<Change>,
+    pub changes: Vec<KeptValue>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sent: Vec<Sent>,
 }
@@ -23,7 +23,7 @@ impl Versioned for Kept {
 
 /// One field before and after a rule. A change inside a list records the whole list.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub struct Change {
+pub struct KeptValue {
     pub rule: String,
     pub path: FieldPath,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -35,16 +35,16 @@ pub struct Change {
     pub parked: bool,
 }
 
-impl Change {
+impl KeptValue {
     /// What is worth keeping of a pass that had something to report.
     pub(super) fn made_by(pass: &Pass<'_>, side: Side) -> Vec<Self> {
-        let reshaped = matches!(pass.rule.action, Action::Reshape(_));
+        let reshaped = pass.rule.action.reshaped().is_some();
         let reversible = reshaped && (side == Side::Before || pass.section == Section::Observed);
         if reversible && !pass.parked {
             return Vec::new();
         }
         let mut paths = vec![pass.path.before_list()];
-        if let (Action::Rename(rename), false) = (&pass.rule.action, pass.path.crosses_list()) {
+        if let (Some(rename), false) = (pass.rule.action.moved(), pass.path.crosses_list()) {
             paths.push(pass.path.sibling(&rename.to));
         }
         let stuck = !pass.parked && pass.findings.last().is_some_and(Finding::is_error);
@@ -63,7 +63,7 @@ impl Kept {
         self.changes.is_empty() && self.sent.is_empty()
     }
 
-    pub fn add(&mut self, change: Change) {
+    pub fn add(&mut self, change: KeptValue) {
         match self.changes.iter_mut().find(|kept| kept.path == change.path && kept.rule == change.rule) {
             Some(kept) => *kept = change,
             None => self.changes.push(change),

@@ -20,8 +20,8 @@ pub mod tests;
 
 use serde_json::Value;
 
-pub use self::finding::{Finding, Severity};
-use self::kept::Change;
+pub use self::finding::{Finding, Severity, Topic};
+use self::kept::KeptValue;
 pub use self::replace::{NO_EXTERNAL_NAME, to_predecessor};
 pub use self::sent::{note_sent, sends_old_field};
 pub use self::stored::{convert_stored, convert_write, restore};
@@ -29,8 +29,8 @@ pub use self::target::{FieldSchema, Side, Target};
 pub use self::versions::convert_version;
 use crate::names::ACCEPT;
 use crate::object::Object;
-use crate::path::{FieldPath, Location, Step};
-use crate::rules::{Action, Pack, Rule, Section};
+use crate::path::{FieldPath, Location, Segment};
+use crate::rules::{Action, Footprint, Pack, Rule, Section};
 use crate::sensitive::is_sensitive;
 use crate::text::inline_unless;
 
@@ -88,7 +88,7 @@ struct Pass<'a> {
 }
 
 impl Run<'_> {
-    fn apply(&self) -> (Conversion, Vec<Change>) {
+    fn apply(&self) -> (Conversion, Vec<KeptValue>) {
         let mut object = self.input.clone();
         let (mut findings, mut changes) = (Vec::new(), Vec::new());
         let Some(kind) = self.pack.kind_of(self.input) else {
@@ -123,21 +123,24 @@ impl Run<'_> {
 }
 
 impl Pass<'_> {
-    fn apply(mut self, side: Side, changes: &mut Vec<Change>) {
+    fn apply(mut self, side: Side, changes: &mut Vec<KeptValue>) {
         let rule = self.rule;
         let reported = self.findings.len();
-        match (&rule.action, side) {
-            (Action::Reshape(action), Side::After) => reshape::forward(&mut self, action),
-            (Action::Reshape(action), Side::Before) => reshape::backward(&mut self, action),
-            (_, Side::Before) | (Action::Replace(_) | Action::Rebuild(_), _) => {}
-            (Action::Remove(action), _) => remove::forward(&mut self, action),
-            (Action::Rename(action), _) => rename::forward(&mut self, action),
-            (Action::Rewrite(action), _) => values::rewrite(&mut self, action),
-            (Action::Refuse(action), _) => values::refuse(&mut self, action),
-            (Action::Inherit(action), _) => values::inherit(&mut self, action),
+        match &rule.action {
+            Action::Reshape(action) if side == Side::Before => reshape::backward(&mut self, action),
+            Action::Reshape(action) => reshape::forward(&mut self, action),
+            // The others go back by what was kept of them, which `restore` does.
+            Action::Remove(_) | Action::Rename(_) | Action::Rewrite(_) | Action::Refuse(_) | Action::Inherit(_) if side == Side::Before => {}
+            Action::Remove(action) => remove::forward(&mut self, action),
+            Action::Rename(action) => rename::forward(&mut self, action),
+            Action::Rewrite(action) => values::rewrite(&mut self, action),
+            Action::Refuse(action) => values::refuse(&mut self, action),
+            Action::Inherit(action) => values::inherit(&mut self, action),
+            // They work on the whole object, after the fields.
+            Action::Replace(_) | Action::Rebuild(_) => {}
         }
         if self.run.stored.is_some() && self.findings.len() > reported {
-            changes.extend(Change::made_by(&self, side));
+            changes.extend(KeptValue::made_by(&self, side));
         }
     }
 
@@ -148,8 +151,8 @@ impl Pass<'_> {
 
     /// Whether the rule's field is sensitive, lies inside such a field, or is renamed to one.
     fn is_sensitive(&self) -> bool {
-        self.path.steps().iter().any(|step| matches!(step, Step::Key(key) if is_sensitive(key)))
-            || matches!(&self.rule.action, Action::Rename(rename) if is_sensitive(&rename.to))
+        self.path.segments().iter().any(|step| matches!(step, Segment::Key(key) if is_sensitive(key)))
+            || self.rule.action.moved().is_some_and(|rename| is_sensitive(&rename.to))
     }
 
     /// A value of the rule's field, as a message may quote it.
@@ -163,7 +166,8 @@ impl Pass<'_> {
 
     /// Records a finding about `value`, which the rule's path matched.
     fn report(&mut self, value: &Value, finding: Finding) {
-        let removed = matches!(self.rule.action, Action::Remove(_) | Action::Rename(_));
-        self.findings.push(Finding { removed, rides_along: self.is_stored(value), ..finding });
+        let removed = matches!(self.rule.action.footprint(), Footprint::Removed | Footprint::Moved(_));
+        let topic = if removed { Topic::RemovedField } else { finding.topic };
+        self.findings.push(Finding { topic, rides_along: self.is_stored(value), ..finding });
     }
 }

@@ -8,7 +8,7 @@ use super::{Finding, Severity, Side, Target};
 use crate::crossplane::Managed;
 use crate::object::{Object, owned_below};
 use crate::path::{FieldPath, Location};
-use crate::rules::{Action, OldShape, Pack, Rename, Rule, Section};
+use crate::rules::{Footprint, OldShape, Pack, Rename, Rule, Section};
 use crate::sensitive::is_sensitive_at;
 use crate::text::inline_unless;
 
@@ -26,15 +26,11 @@ pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Rec
     for rule in pack.kind_of(object).into_iter().flat_map(|kind| pack.rules_for(kind)) {
         let in_spec = rule.paths.iter().filter(|(section, _)| *section != Section::Observed);
         for (section, path) in in_spec.filter(|(_, path)| target.side(path) == Some(Side::After)) {
-            match &rule.action {
-                Action::Reshape(action) if action.was == OldShape::Map => {
-                    search.emptied_map(*section, path, &action.field);
-                }
-                Action::Remove(_) | Action::Rename(Rename { table: None, .. }) => {
-                    search.removed_field(rule, path);
-                }
-                Action::Rename(action) if *section == Section::Desired => search.renamed_field(path, action),
-                _ => {}
+            match rule.action.footprint() {
+                Footprint::Reshaped(it) if it.was == OldShape::Map => search.emptied_map(*section, path, &it.field),
+                Footprint::Removed | Footprint::Moved(Rename { table: None, .. }) => search.removed_field(rule, path),
+                Footprint::Moved(it) if *section == Section::Desired => search.renamed_field(path, it),
+                Footprint::Reshaped(_) | Footprint::Moved(_) | Footprint::Values(_) | Footprint::Replaced(_) | Footprint::Rebuilt(_) => {}
             }
         }
     }
@@ -100,12 +96,12 @@ impl Search<'_> {
         let applied: Vec<_> = applied.map(|(at, value)| (at, value.clone())).collect();
         if applied.is_empty() && self.object.managers_of(path).next().is_some() {
             let message = format!("{path} was set once, and the cluster no longer has its value.");
-            match &rule.action {
-                Action::Rename(Rename { to, .. }) if path.sibling(to).find(self.object).is_empty() => {
+            match rule.action.moved() {
+                Some(Rename { to, .. }) if path.sibling(to).find(self.object).is_empty() => {
                     self.lose(Severity::Error, path.anchor(), message, &format!("Set `{to}` to that value."));
                 }
-                Action::Rename(_) => {}
-                _ => {
+                Some(_) => {}
+                None => {
                     let fix = "Nothing to do: the new provider does not read it.";
                     self.lose(Severity::Note, path.anchor(), message, fix);
                 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Finding, Run, Severity, Side, Target};
+use super::{Finding, Run, Severity, Side, Target, Topic};
 use crate::crossplane::{EXTERNAL_NAME, Managed};
 use crate::path::Location;
 use crate::rules::{Kind, Pack, Succession};
@@ -30,7 +30,7 @@ pub fn forward(succession: Succession<'_>, object: &mut Value, findings: &mut Ve
         let fix = format!(
             "Run `migrate` on the cluster first, or set the annotation {EXTERNAL_NAME} to the {noun}'s ID."
         );
-        findings.push(Finding::new(Severity::Warning, NO_EXTERNAL_NAME, at, message, fix));
+        findings.push(Finding::new(Severity::Warning, NO_EXTERNAL_NAME, at, message, fix).on(Topic::NoIdentity));
     }
     set_kind(object, new);
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::members::{self, Entry, Limits, Members, Problem};
-use super::{Finding, Pass, Severity};
+use super::{Finding, Pass, Severity, Topic};
 use crate::names::{ACCEPT, KEPT};
 use crate::path::Location;
 use crate::rules::{Decision, MemberType, OldShape, Reshape, Section, Shape};
@@ -125,7 +125,7 @@ fn caveats(pass: &Pass<'_>, shape: &Shape, at: &Location, members: &Members<'_>)
     let partial = pass.section != Section::Observed && !members.entry.is_empty() && !missing.is_empty();
     let incomplete =
         shape.when_incomplete.iter().filter(|_| partial).map(|risk| {
-            warn(&pass.rule.id, format!("{at} is incomplete: {risk}."), format!("Add {missing}."))
+            warn(&pass.rule.id, format!("{at} is incomplete: {risk}."), format!("Add {missing}.")).on(Topic::Incomplete)
         });
     accepted.chain(ignored).chain(incomplete).collect()
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::kept::{Change, Kept};
+use super::kept::{KeptValue, Kept};
 use super::recover::{Recovery, recover};
 use super::{Conversion, Finding, Run, Severity, Side, Target};
 use crate::names::KEPT;
@@ -113,12 +113,12 @@ pub fn restore(pack: &Pack, object: &Value) -> Result<Conversion, Unreadable> {
     };
     // The way back may have been taken in part, so edits are told by looking at the forward form.
     let forward = toward(Side::After, object).object;
-    let edited = |change: &Change| change.path.anchor().get(&forward) != change.now.as_ref();
+    let edited = |change: &KeptValue| change.path.anchor().get(&forward) != change.now.as_ref();
     let (mut restored, mut findings) = (object.clone(), Vec::new());
     for change in &kept.changes {
         let at = change.path.anchor();
         let together =
-            |other: &&Change| other.rule == change.rule && other.path.parent() == change.path.parent();
+            |other: &&KeptValue| other.rule == change.rule && other.path.parent() == change.path.parent();
         let declared_again = change.now.is_none() && at.get(object).is_some();
         if declared_again || at.get(object) == change.was.as_ref() {
             continue;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::{Finding, Pass, Severity};
-use crate::path::{Part, Step};
+use crate::path::{Part, Segment};
 use crate::rules::{Inherit, Refuse, Rewrite, Section};
 
 pub fn rewrite(pass: &mut Pass<'_>, action: &Rewrite) {
@@ -37,7 +37,7 @@ pub fn rewrite(pass: &mut Pass<'_>, action: &Rewrite) {
             };
         pass.report(&old, finding);
     }
-    if rewritten && pass.path.steps().last() == Some(&Step::Each) {
+    if rewritten && pass.path.segments().last() == Some(&Segment::Each) {
         drop_repeats(pass);
     }
 }

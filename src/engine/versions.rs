@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Finding, Run, Severity, Side, Target};
 use crate::object::annotate;
 use crate::path::{FieldPath, Location};
-use crate::rules::{Action, Kind, Pack, Rename};
+use crate::rules::{Kind, Pack, Rename};
 use crate::schema::{Versions, prune, schema_at};
 use crate::versioned::{Unreadable, Versioned};
 
@@ -106,12 +106,8 @@ impl Route<'_> {
     }
 
     fn renames(&self) -> impl Iterator<Item = (&Rename, &FieldPath)> {
-        self.pack.rules_for(self.kind).flat_map(|rule| {
-            rule.paths.iter().filter_map(|(_, path)| match &rule.action {
-                Action::Rename(rename) => Some((rename, path)),
-                _ => None,
-            })
-        })
+        let rules = self.pack.rules_for(self.kind);
+        rules.flat_map(|rule| rule.paths.iter().filter_map(|(_, path)| Some((rule.action.moved()?, path))))
     }
 
     /// Where the old version lacks the new field, the old one is filled if only one value can be meant.

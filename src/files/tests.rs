@@ -72,7 +72,7 @@ fn findings_are_for_compositions_and_their_revisions_only() {
     let cluster = findings.iter().find(|finding| finding.rule == "storage-cluster").unwrap();
     assert_eq!(cluster.path.to_string(), "spec.resources[4].base.spec.forProvider.cluster");
     assert!(cluster.message.starts_with("Resource logs: spec.forProvider.cluster was removed"), "{cluster}");
-    assert!(findings.iter().all(|finding| !finding.removed));
+    assert!(findings.iter().all(|finding| finding.topic != crate::engine::Topic::RemovedField));
 
     object["kind"] = json!("CompositionRevision");
     assert_eq!(compositions::findings(&PACK, &object), findings);

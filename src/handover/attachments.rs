@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Action, Step, World, usages};
+use super::{Move, Step, World, usages};
 use crate::object::{Object, text};
 use crate::write::Write;
 
@@ -63,14 +63,14 @@ pub fn give_secret(world: &World<'_>, controller: &Value, guardian: Option<&Valu
     let settled = wanted.len() == secret.owners().len()
         && wanted.iter().all(|owner| secret.owners().iter().any(|present| role(present) == role(owner)));
     (!settled).then(|| {
-        Step::Do(Action::MoveSecret, Write::patch(secret, json!({"metadata": {"ownerReferences": wanted}})))
+        Step::Do(Move::MoveSecret, Write::patch(secret, json!({"metadata": {"ownerReferences": wanted}})))
     })
 }
 
 fn give_published(world: &World<'_>, from: &Value, to: &Value) -> Option<Step> {
     let secret = world.published.filter(|secret| secret["metadata"]["labels"][STORE_OWNER] == from.uid())?;
     let patch = json!({"metadata": {"labels": {STORE_OWNER: to.uid()}}});
-    Some(Step::Do(Action::MoveSecret, Write::patch(secret, patch)))
+    Some(Step::Do(Move::MoveSecret, Write::patch(secret, patch)))
 }
 
 /// By name, not UID, so that a reference to a successor of an earlier attempt is replaced.

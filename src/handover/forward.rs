@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::attachments::to_successor;
 use super::declaration::{await_return, is_declared};
 use super::steps::{Ours, enter};
-use super::{Action, Handover, Link, Phase, Rest, Step, World, checks, successor};
+use super::{Move, Handover, Link, Phase, Rest, Step, World, checks, successor};
 use crate::crossplane::{EXTERNAL_NAME, Managed};
 use crate::object::Object;
 use crate::write::Write;
@@ -21,7 +21,7 @@ pub fn forwarding(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     let Some((successor, link)) = ours.filter(is_ours_to_steer) else {
         let mut patch = mark.enter(Phase::Released);
         await_return(world.old, &mut patch);
-        return Step::Do(Action::Release, Write::patch(world.old, patch));
+        return Step::Do(Move::Release, Write::patch(world.old, patch));
     };
     if world.old.external_name() != successor.external_name() {
         return Step::Blocked(vec![checks::id_differs(world, successor)]);
@@ -36,7 +36,7 @@ pub fn forwarding(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
             disown(world).unwrap_or(Step::Done(Rest::Forwarding))
         }
         Ok(desired) => {
-            let action = if is_declared(successor) { Action::Reclaim } else { Action::Forward };
+            let action = if is_declared(successor) { Move::Reclaim } else { Move::Forward };
             Step::Do(action, successor::update(world, mark, (successor, link), &desired))
         }
     }
@@ -51,7 +51,7 @@ fn upkeep(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Option<Step> {
     if !world.old.is_paused() {
         return Some(enter(
             world,
-            Action::UpdateAlias,
+            Move::UpdateAlias,
             &Handover { user_paused: false, ..mark.clone() },
             mark.phase,
         ));
@@ -62,7 +62,7 @@ fn upkeep(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Option<Step> {
     match (world.old.external_name(), successor.external_name()) {
         (None, Some(id)) => {
             let patch = json!({"metadata": {"annotations": {EXTERNAL_NAME: id}}});
-            Some(Step::Do(Action::UpdateAlias, Write::patch(world.old, patch)))
+            Some(Step::Do(Move::UpdateAlias, Write::patch(world.old, patch)))
         }
         (own, successors) if own == successors => to_successor(world, successor, None),
         _ => None,
@@ -74,5 +74,5 @@ fn disown(world: &World<'_>) -> Option<Step> {
     objects
         .filter(|object: &&Value| !object.is_deleting())
         .find_map(Write::disown)
-        .map(|write| Step::Do(Action::Disown, write))
+        .map(|write| Step::Do(Move::Disown, write))
 }

@@ -79,7 +79,7 @@ pub struct World<'a> {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
-    Do(Action, Write),
+    Do(Move, Write),
     Wait(Awaited),
     /// Nothing moves until a person acts.
     Blocked(Vec<Finding>),
@@ -87,7 +87,7 @@ pub enum Step {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Action {
+pub enum Move {
     Claim,
     Relink,
     CreateSuccessor,
@@ -112,7 +112,7 @@ pub enum Action {
     Unclaim,
 }
 
-impl Action {
+impl Move {
     /// An Event's reason, and a sentence for logs and plans.
     pub fn describe(&self) -> (&'static str, &'static str) {
         match self {

@@ -7,7 +7,7 @@ use super::checks::error;
 use crate::engine::{Finding, accepts};
 use crate::names::ACCEPT;
 use crate::path::{FieldPath, Location};
-use crate::rules::{Action, Section};
+use crate::rules::{Footprint, Section, Values};
 
 /// Also the decision that carries such a setting over.
 const UNKNOWN_SETTING: &str = "unknown-setting";
@@ -29,13 +29,13 @@ fn at(section: Section, field: &FieldPath) -> Location {
 fn open_fields(world: &World<'_>, desired: &Value) -> Vec<(FieldPath, Treatment)> {
     let rules = || world.pack.rules_for(world.succession.old).map(|rule| &rule.action);
     let replace = world.succession.replace;
-    let inherited = rules().filter_map(|action| match action {
-        Action::Inherit(inherit) => Some((inherit.field.clone(), Treatment::Carry)),
-        _ => None,
+    let inherited = rules().filter_map(|action| {
+        let Footprint::Values(Values::Filled(field)) = action.footprint() else { return None };
+        Some((field.clone(), Treatment::Carry))
     });
     let settable = world.settable.iter().map(|name| {
         let field = FieldPath::from_keys(&[name]);
-        let has_rule = rules().filter_map(Action::field).any(|named| named.is_within(&field));
+        let has_rule = rules().filter_map(|action| action.field()).any(|named| named.is_within(&field));
         let treatment = if replace.carried.iter().any(|pattern| pattern.matches(name)) {
             Treatment::Carry
         } else if has_rule || replace.computed.iter().any(|pattern| pattern.matches(name)) {

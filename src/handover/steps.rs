@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::attachments::to_successor;
 use super::checks::{self, Observation};
 use super::protection::keep_marks_patch;
-use super::{Action, Actor, Awaited, Handover, Link, Phase, Step, World, forward, successor, undo};
+use super::{Move, Actor, Awaited, Handover, Link, Phase, Step, World, forward, successor, undo};
 use crate::crossplane::{Managed, finalizers_without_provider};
 use crate::engine::Finding;
 use crate::object::{Object, annotation_at};
@@ -50,7 +50,7 @@ fn unreadable_mark(unreadable: &Unreadable) -> Finding {
     )
 }
 
-pub fn enter(world: &World<'_>, action: Action, mark: &Handover, phase: Phase) -> Step {
+pub fn enter(world: &World<'_>, action: Move, mark: &Handover, phase: Phase) -> Step {
     Step::Do(action, Write::patch(world.old, mark.enter(phase)))
 }
 
@@ -72,20 +72,20 @@ fn begin(world: &World<'_>, ours: Ours<'_>) -> Step {
     }
     // Admission does this too, unless its cache is behind.
     if let Some(mark) = world.successor.and_then(|successor| Handover::relinking(old, successor)) {
-        return enter(world, Action::Relink, &mark, mark.phase);
+        return enter(world, Move::Relink, &mark, mark.phase);
     }
     match ours {
         _ if !world.upgraded => Step::Wait(Awaited::Upgrade),
         // Its successor is on its way out, and the ID with it.
         Some((successor, link)) if link.active && successor.is_deleting() => Step::Wait(Awaited::Provider),
         _ if world.actor == Actor::Controller && mark.adopted => Step::Wait(Awaited::Migrator),
-        _ => enter(world, Action::Claim, mark, Phase::Adopting),
+        _ => enter(world, Move::Claim, mark, Phase::Adopting),
     }
 }
 
 fn adopt(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
-    let abandon = |reasons| enter(world, Action::Abandon(reasons), mark, Phase::Undoing);
-    let confirm = |successor| enter(world, Action::Confirm, &mark.meaning(successor), Phase::Confirmed);
+    let abandon = |reasons| enter(world, Move::Abandon(reasons), mark, Phase::Undoing);
+    let confirm = |successor| enter(world, Move::Confirm, &mark.meaning(successor), Phase::Confirmed);
     if let Some((successor, Link { active: true, .. })) = ours {
         return confirm(successor);
     }
@@ -100,7 +100,7 @@ fn adopt(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
         _ if !world.upgraded => Step::Wait(Awaited::Upgrade),
         // The user changed the ID after the claim. Starting over needs no explanation.
         _ if id.is_some() != mark.adopted => abandon(Vec::new()),
-        (None, _) => Step::Do(Action::CreateSuccessor, successor::create(world, desired)),
+        (None, _) => Step::Do(Move::CreateSuccessor, successor::create(world, desired)),
         (Some(foreign), None) => abandon(vec![checks::name_taken(world, foreign)]),
         (Some(successor), _) if successor.is_deleting() => abandon(Vec::new()),
         (_, Some((successor, link))) if link.retired || successor.external_name() != id => {
@@ -121,15 +121,15 @@ fn complete(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
         return if mark.adopted {
             undo::after_deletion(world, mark)
         } else {
-            become_alias(world, Action::Release, mark, Phase::Released)
+            become_alias(world, Move::Release, mark, Phase::Released)
         };
     };
     let moving = || to_successor(world, successor, Some(world.old));
     if link.active {
-        return moving().unwrap_or_else(|| become_alias(world, Action::Complete, mark, Phase::Forwarding));
+        return moving().unwrap_or_else(|| become_alias(world, Move::Complete, mark, Phase::Forwarding));
     }
     // Time may have passed since the confirmation, so the last step that can be taken back checks again.
-    let abandon = |reasons| enter(world, Action::Abandon(reasons), mark, Phase::Retiring);
+    let abandon = |reasons| enter(world, Move::Abandon(reasons), mark, Phase::Retiring);
     let desired = match successor::desired(world, mark) {
         Ok(desired) => desired,
         Err(reasons) => return Step::Blocked(reasons),
@@ -141,13 +141,13 @@ fn complete(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
         Some(Observation::Pending) => Step::Wait(Awaited::Provider),
         Some(Observation::Refuted(reasons)) => abandon(reasons),
         Some(Observation::Confirmed) | None => moving().unwrap_or_else(|| {
-            Step::Do(Action::Activate, successor::update(world, mark, (successor, link), &desired))
+            Step::Do(Move::Activate, successor::update(world, mark, (successor, link), &desired))
         }),
     }
 }
 
 /// No controller is left to remove the provider's finalizer, so deleting the alias would hang on it.
-fn become_alias(world: &World<'_>, action: Action, mark: &Handover, phase: Phase) -> Step {
+fn become_alias(world: &World<'_>, action: Move, mark: &Handover, phase: Phase) -> Step {
     // An alias has nothing to lose, and a source that switches kind should be able to prune it.
     let mut patch = keep_marks_patch(world.old, false).unwrap_or_default();
     json_patch::merge(&mut patch, &mark.enter(phase));

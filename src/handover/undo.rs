@@ -4,14 +4,14 @@ use serde_json::{Value, json};
 
 use super::attachments::{give_secret, to_old};
 use super::steps::{Ours, enter};
-use super::{Action, Awaited, Handover, Link, Phase, Rest, Step, World, checks, forward, successor};
+use super::{Move, Awaited, Handover, Link, Phase, Rest, Step, World, checks, forward, successor};
 use crate::crossplane::{EXTERNAL_NAME, FINALIZER, Managed, PAUSED, finalizers_without_provider};
 use crate::names::HANDOVER;
 use crate::object::{Object, annotate};
 use crate::write::Write;
 
 pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, ours: Ours<'_>) -> Step {
-    let begin = |mark: &Handover| enter(world, Action::BeginRollback, mark, Phase::Retiring);
+    let begin = |mark: &Handover| enter(world, Move::BeginRollback, mark, Phase::Retiring);
     let Some(mark) = mark else {
         return match ours {
             // Left by a run that was overtaken.
@@ -33,9 +33,9 @@ pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, ours: Ours<'_>) -> 
             }
             (step, _) => step,
         },
-        (Phase::Confirmed, None) if !mark.adopted => enter(world, Action::Release, mark, Phase::Released),
+        (Phase::Confirmed, None) if !mark.adopted => enter(world, Move::Release, mark, Phase::Released),
         (Phase::Confirmed, _) => begin(mark),
-        (Phase::Adopting, _) => enter(world, Action::BeginRollback, mark, Phase::Undoing),
+        (Phase::Adopting, _) => enter(world, Move::BeginRollback, mark, Phase::Undoing),
     }
 }
 
@@ -66,7 +66,7 @@ fn is_creating(successor: &Value) -> bool {
 /// The resource may have gone with the successor, so the old object stays paused: it would create it again.
 pub fn after_deletion(world: &World<'_>, mark: &Handover) -> Step {
     let reasons = vec![checks::successor_deleted(world)];
-    enter(world, Action::Abandon(reasons), &Handover { user_paused: true, ..mark.clone() }, Phase::Undoing)
+    enter(world, Move::Abandon(reasons), &Handover { user_paused: true, ..mark.clone() }, Phase::Undoing)
 }
 
 pub fn retire(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
@@ -77,17 +77,17 @@ pub fn retire(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
         return Step::Wait(Awaited::Provider);
     }
     if !link.retired || !successor.is_observe_only() {
-        return Step::Do(Action::Deactivate, successor::retire(successor, link));
+        return Step::Do(Move::Deactivate, successor::retire(successor, link));
     }
     let mut patch = mark.enter(Phase::Undoing);
     annotate(&mut patch, EXTERNAL_NAME, world.old.external_name().or(successor.external_name()));
-    Step::Do(Action::UpdateAlias, Write::patch(world.old, patch))
+    Step::Do(Move::UpdateAlias, Write::patch(world.old, patch))
 }
 
 pub fn undo(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     let old = world.old;
     if let Some((successor, _)) = ours.filter(|(it, link)| link.active || !it.is_observe_only()) {
-        return enter(world, Action::UpdateAlias, &mark.meaning(successor), Phase::Retiring);
+        return enter(world, Move::UpdateAlias, &mark.meaning(successor), Phase::Retiring);
     }
     // With someone else's object under the successor's name, the Secret and the Usages may be rightly that one's.
     let returning = (ours.is_some() || world.successor.is_none()).then(|| to_old(world));
@@ -101,7 +101,7 @@ pub fn undo(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     }
     let annotations = json!({HANDOVER: null, PAUSED: mark.user_paused.then_some("true")});
     Step::Do(
-        Action::Unclaim,
+        Move::Unclaim,
         Write::patch(old, json!({"metadata": {"annotations": annotations, "finalizers": finalizers}})),
     )
 }
@@ -110,7 +110,7 @@ pub fn undo(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
 fn remove(successor: &Value, link: &Link) -> Step {
     // Only a retired successor gets past the deletion protection.
     if !link.retired && !successor.is_deleting() {
-        return Step::Do(Action::Deactivate, successor::retire(successor, link));
+        return Step::Do(Move::Deactivate, successor::retire(successor, link));
     }
     let write = match (successor.is_deleting(), successor.has_finalizer()) {
         (false, _) => Write::Delete(successor.clone()),
@@ -120,10 +120,10 @@ fn remove(successor: &Value, link: &Link) -> Step {
         ),
         (true, false) => return Step::Wait(Awaited::Provider),
     };
-    Step::Do(Action::RemoveSuccessor, write)
+    Step::Do(Move::RemoveSuccessor, write)
 }
 
 fn disown(world: &World<'_>) -> Step {
     let write = [world.old].into_iter().chain(world.usages).find_map(Write::disown);
-    write.map_or(Step::Done(Rest::Unclaimed), |write| Step::Do(Action::Disown, write))
+    write.map_or(Step::Done(Rest::Unclaimed), |write| Step::Do(Move::Disown, write))
 }

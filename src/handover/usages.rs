@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::declaration::{HELM, is_declared};
-use super::{Action, Awaited, Step, World};
+use super::{Move, Awaited, Step, World};
 use crate::names::USAGE_COPY;
 use crate::object::{Object, text};
 use crate::rules::{Kind, Succession};
@@ -84,14 +84,14 @@ pub fn follow_successor(world: &World<'_>) -> Option<Step> {
         }
         let copy = usage_copy(usage, world.succession, world.old.name())?;
         let exists = world.usages.iter().any(|other| other.title() == copy.title());
-        (!exists).then(|| Step::Do(Action::CopyUsage, Write::Create(copy)))
+        (!exists).then(|| Step::Do(Move::CopyUsage, Write::Create(copy)))
     })
 }
 
 pub fn follow_old(world: &World<'_>) -> Option<Step> {
     world.usages.iter().find_map(|usage| match (is_usage_copy(usage), usage.is_deleting()) {
         (false, _) => retarget(world, usage, world.succession.new, world.succession.old),
-        (true, false) => Some(Step::Do(Action::RemoveUsageCopy, Write::Delete(usage.clone()))),
+        (true, false) => Some(Step::Do(Move::RemoveUsageCopy, Write::Delete(usage.clone()))),
         // Until Crossplane lets it go, it keeps the successor from being deleted.
         (true, true) => Some(Step::Wait(Awaited::Provider)),
     })
@@ -100,5 +100,5 @@ pub fn follow_old(world: &World<'_>) -> Option<Step> {
 fn retarget(world: &World<'_>, usage: &Value, from: &Kind, to: &Kind) -> Option<Step> {
     let side = sides(usage, from, world.old.name()).next()?;
     let patch = json!({"spec": {side: {"apiVersion": to.api_version(), "kind": to.name}}});
-    Some(Step::Do(Action::RetargetUsage, Write::patch(usage, patch)))
+    Some(Step::Do(Move::RetargetUsage, Write::patch(usage, patch)))
 }

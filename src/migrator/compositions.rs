@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Migrator;
 use super::report::{Entry, Report, State};
-use super::sources::STILL_DECLARED;
+use super::sources;
 use crate::cluster::{ApiError, Collection};
 use crate::compositions;
 use crate::engine::{Finding, Severity};
@@ -85,5 +85,5 @@ fn pinned(composite: &Value, old_revisions: &[Value]) -> Option<Entry> {
 }
 
 fn declared(message: String, fix: &str) -> Finding {
-    Finding::new(Severity::Warning, STILL_DECLARED, Location::from_keys(&["spec"]), message, fix)
+    sources::declared(Location::from_keys(&["spec"]), message, fix)
 }

@@ -8,9 +8,8 @@ use serde_json::{Value, json};
 
 use super::Migrator;
 use super::report::{Entry, Report, State};
-use super::sources::STILL_DECLARED;
 use crate::cluster::{Collection, Probe};
-use crate::engine::{Finding, Severity, Side};
+use crate::engine::{Finding, Severity, Side, Topic};
 use crate::handover::{Actor, Handover, Phase, is_usage_copy, keep_marks_patch};
 use crate::names::{ACCEPT, ALLOW_DELETION, KEPT, PREDECESSOR, STAND_IN, TOOL};
 use crate::object::{Object, annotation_at};
@@ -96,9 +95,9 @@ impl Migrator {
             let why = "The provider is not upgraded, and runs the kinds that `--remove-crds` would delete. Leave it out.";
             survey.problems.push(why.to_owned());
         }
-        for kind in self.cluster.pack.kinds() {
+        for (kind, _) in self.cluster.pack.versioned() {
             let crd = self.cluster.get(&Collection::crds(), &kind.crd_name()).await?.unwrap_or_default();
-            if kind.new_version.is_some() && crd["spec"]["conversion"]["strategy"] == "Webhook" {
+            if crd["spec"]["conversion"]["strategy"] == "Webhook" {
                 let name = kind.crd_name();
                 survey.problems.push(format!(
                     "{name} still calls the conversion webhook. Replace it with the provider's own CRD."
@@ -117,7 +116,7 @@ impl Migrator {
             let mut findings = std::mem::take(&mut entry.findings);
             for declared in findings
                 .iter_mut()
-                .filter(|finding| finding.rule == STILL_DECLARED && !options.ignore_sources)
+                .filter(|finding| finding.topic == Topic::StillDeclared && !options.ignore_sources)
             {
                 declared.severity = Severity::Error;
                 declared.fix.push_str(" If that source is gone, pass `--ignore-sources`.");

@@ -3,10 +3,10 @@
 use serde_json::Value;
 
 use super::report::{Entry, State};
-use super::sources::STILL_DECLARED;
+use super::sources::declared;
 use crate::cluster::{Driver, Ending};
-use crate::engine::{Finding, NO_EXTERNAL_NAME, Severity, convert};
-use crate::handover::{Action, Actor, Awaited, Rest, Step, usage_copy};
+use crate::engine::{Finding, Topic, Severity, convert};
+use crate::handover::{Move, Actor, Awaited, Rest, Step, usage_copy};
 use crate::object::Object;
 use crate::path::Location;
 
@@ -40,7 +40,7 @@ fn declared_usages(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
             usage.title()
         );
         let fix = "Our copy of it does, until `finish`. Run `convert --write` on its source too.";
-        Finding::new(Severity::Warning, STILL_DECLARED, Location::from_keys(&["kind"]), message, fix)
+        declared(Location::from_keys(&["kind"]), message, fix)
     };
     driver
         .neighbours
@@ -54,12 +54,12 @@ fn declared_usages(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
 
 fn entry(driver: &Driver<'_>, old: &Value, ending: Option<Ending>) -> Entry {
     let Some(Ending { actions, step }) = ending else { return Entry::new(old, State::Current) };
-    let shown = actions.iter().filter(|action| **action != Action::Disown);
+    let shown = actions.iter().filter(|action| **action != Move::Disown);
     let mut steps: Vec<_> = shown.map(|action| action.describe().1.to_owned()).collect();
     steps.dedup();
     let rolling_back = driver.actor == Actor::Rollback;
     let converts = !rolling_back
-        && (actions.contains(&Action::Activate) || matches!(step, Step::Do(..) | Step::Wait(_)));
+        && (actions.contains(&Move::Activate) || matches!(step, Step::Do(..) | Step::Wait(_)));
     let mut findings = if converts { changes(driver, old) } else { Vec::new() };
     let state = match step {
         Step::Done(Rest::Unclaimed) if actions.is_empty() => State::Current,
@@ -73,7 +73,7 @@ fn entry(driver: &Driver<'_>, old: &Value, ending: Option<Ending>) -> Entry {
             findings.extend(reasons);
             State::Blocked
         }
-        Step::Do(Action::Abandon(reasons), _) if !reasons.is_empty() => {
+        Step::Do(Move::Abandon(reasons), _) if !reasons.is_empty() => {
             findings.extend(reasons);
             State::Blocked
         }
@@ -101,7 +101,7 @@ fn entry(driver: &Driver<'_>, old: &Value, ending: Option<Ending>) -> Entry {
 fn changes(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
     let mut findings = convert(&driver.cluster.pack, old, &[]).findings;
     findings.retain(|finding| {
-        !finding.is_error() && !finding.path.in_status() && finding.rule != NO_EXTERNAL_NAME
+        !finding.is_error() && !finding.path.in_status() && finding.topic != Topic::NoIdentity
     });
     findings
 }

@@ -2,20 +2,21 @@
 
 use serde_json::{Value, json};
 
-use crate::engine::{Finding, Severity, Side, Target, convert, convert_stored, sends_old_field};
+use crate::engine::{Finding, Severity, Side, Target, Topic, convert, convert_stored, sends_old_field};
 use crate::object::{Object, owned_below, text};
-use crate::path::FieldPath;
+use crate::path::{FieldPath, Location};
 use crate::rules::{Action, Kind, Pack};
-use crate::schema::covered_fields;
 use crate::text::{inline_str, join};
 
-pub const STILL_DECLARED: &str = "still-declared";
+pub fn declared(at: Location, message: String, fix: &str) -> Finding {
+    Finding::new(Severity::Warning, "still-declared", at, message, fix).on(Topic::StillDeclared)
+}
 
 /// Sources that the new provider takes only through the webhook.
 pub fn findings(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
     let last_applied = convert(pack, &object.last_applied(), &[]).findings;
     let declared = |(action, path): (&Action, &FieldPath)| {
-        let is_reshaped = matches!(action, Action::Reshape(_));
+        let is_reshaped = action.reshaped().is_some();
         let owned = path.before_list();
         let appliers = object.sources_of(&owned).filter(|entry| {
             if path.crosses_list() {
@@ -45,13 +46,13 @@ pub fn ahead(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
         still_declared(path, "new", appliers, &last_applied, fix)
     };
     in_spec(pack, kind)
-        .filter(|(action, _)| matches!(action, Action::Reshape(_)))
+        .filter(|(action, _)| action.reshaped().is_some())
         .filter_map(declared)
         .collect()
 }
 
 fn in_spec<'a>(pack: &'a Pack, kind: &'a Kind) -> impl Iterator<Item = (&'a Action, &'a FieldPath)> {
-    covered_fields(pack, kind).filter(|(_, path)| !path.anchor().in_status())
+    pack.covered_fields(kind).filter(|(_, path)| !path.anchor().in_status())
 }
 
 fn still_declared<'a>(
@@ -65,7 +66,7 @@ fn still_declared<'a>(
     let by_kubectl = last_applied.iter().any(|finding| finding.path.pattern() == *path);
     who.extend(by_kubectl.then(|| "the manifest last applied with kubectl".to_owned()));
     let message = format!("{path} is still declared in its {form} form by {}.", join(&who));
-    (!who.is_empty()).then(|| Finding::new(Severity::Warning, STILL_DECLARED, path.anchor(), message, fix))
+    (!who.is_empty()).then(|| declared(path.anchor(), message, fix))
 }
 
 /// A list is owned whole; owning members means that a map was sent.

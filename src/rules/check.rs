@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::{Action, Kind, OldShape, Pack, Rule};
-use crate::path::{FieldPath, Step};
+use super::{Action, Fate, Footprint, Kind, OldShape, Pack, Rule};
+use crate::path::{FieldPath, Segment};
 
 /// The part of a pack that a fault is in.
 pub enum Place<'a> {
@@ -64,11 +64,9 @@ fn kind_fault(pack: &Pack, kind: &Kind) -> Option<&'static str> {
         !name.is_empty()
             && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c))
     };
-    let in_succession = |rule: &Rule| match &rule.action {
-        Action::Replace(replace) => {
-            rule.kinds.iter().chain([&replace.with]).any(|key| pack.kinds.get(key) == Some(kind))
-        }
-        _ => false,
+    let in_succession = |rule: &Rule| {
+        let Footprint::Replaced(replace) = rule.action.footprint() else { return false };
+        rule.kinds.iter().chain([&replace.with]).any(|key| pack.kinds.get(key) == Some(kind))
     };
     if ![&kind.group, &kind.version, &kind.plural].into_iter().chain(&kind.new_version).all(is_name) {
         Some("group, version and plural take only lower-case letters, digits, `-` and `.`")
@@ -86,55 +84,48 @@ fn names_exist(pack: &Pack, rule: &Rule) -> Result<(), String> {
     if let Some(kind) = rule.kinds.iter().find(|kind| !pack.kinds.contains_key(*kind)) {
         return missing("kinds", kind);
     }
-    match &rule.action {
-        _ if rule.kinds.is_empty() => Err("`kinds` is empty".to_owned()),
-        Action::Replace(replace) if !pack.kinds.contains_key(&replace.with) => {
-            missing("kinds", &replace.with)
-        }
-        Action::Rename(super::Rename { table: Some(table), .. }) if !pack.tables.contains_key(table) => {
-            missing("tables", table)
-        }
-        Action::Reshape(reshape) if !pack.shapes.contains_key(&reshape.shape) => {
-            missing("shapes", &reshape.shape)
-        }
-        _ => Ok(()),
+    if rule.kinds.is_empty() {
+        return Err("`kinds` is empty".to_owned());
     }
+    let unlisted = match &rule.action {
+        Action::Replace(it) => (!pack.kinds.contains_key(&it.with)).then_some(("kinds", &it.with)),
+        Action::Rename(it) => it.table.as_ref().filter(|it| !pack.tables.contains_key(*it)).map(|it| ("tables", it)),
+        Action::Reshape(it) => (!pack.shapes.contains_key(&it.shape)).then_some(("shapes", &it.shape)),
+        Action::Remove(_) | Action::Rewrite(_) | Action::Refuse(_) | Action::Inherit(_) | Action::Rebuild(_) => None,
+    };
+    unlisted.map_or(Ok(()), |(what, name)| missing(what, name))
 }
 
 fn action_fits(pack: &Pack, rule: &Rule) -> Result<(), String> {
     let kinds = || rule.kinds.iter().map(|key| &pack.kinds[key]);
-    let not_in_place = kinds().all(|kind| pack.succession_from(kind).is_some() || kind.new_version.is_some());
-    let is_key = |key: &str| key.parse::<FieldPath>().is_ok_and(|path| path.steps().len() == 1);
-    let ends_in_list = rule.action.field().is_some_and(|field| field.steps().last() == Some(&Step::Each));
-    let problem = match &rule.action {
-        Action::Replace(_) if rule.kinds.len() > 1 => "`replace` takes one kind",
-        Action::Replace(replace) if pack.succession_from(&pack.kinds[&replace.with]).is_some() => {
-            "the successor is itself replaced"
+    let in_place = kinds().any(|kind| matches!(pack.fate(kind), Fate::InPlace));
+    let is_key = |key: &str| key.parse::<FieldPath>().is_ok_and(|path| path.segments().len() == 1);
+    let field = rule.action.field();
+    let ends_in_list = (field.is_some_and(|it| it.segments().last() == Some(&Segment::Each)), "the field cannot end in `[]`");
+    let inside_list = (field.is_some_and(FieldPath::crosses_list), "the field cannot be inside a list");
+    // A schema does not show whether a value's spelling has changed, so no side could be read from it.
+    let sideless = (in_place, "this action works only on kinds that a `replace` rule covers, or that have a `newVersion`");
+    let faults = match &rule.action {
+        Action::Replace(it) => vec![
+            (rule.kinds.len() > 1, "`replace` takes one kind"),
+            (pack.succession_from(&pack.kinds[&it.with]).is_some(), "the successor is itself replaced"),
+        ],
+        Action::Rebuild(it) => vec![
+            (kinds().any(|kind| pack.rules_for(kind).count() > 1), "`rebuild` must be the only rule of its kind"),
+            (it.paths().any(FieldPath::crosses_list), "the paths of `rebuild` cannot lead into a list"),
+        ],
+        Action::Rename(it) => vec![
+            (!is_key(&it.to) || it.to == it.field.leaf(), "`to` must be the name of another field beside the old one"),
+            ends_in_list,
+        ],
+        Action::Reshape(it) => {
+            let why = "`was: list` works only on kinds that a `replace` rule covers, or that have a `newVersion`";
+            vec![(it.was == OldShape::List && in_place, why), inside_list]
         }
-        Action::Rebuild(_) if kinds().any(|kind| pack.rules_for(kind).count() > 1) => {
-            "`rebuild` must be the only rule of its kind"
-        }
-        Action::Rebuild(rebuild) if rebuild.paths().any(FieldPath::crosses_list) => {
-            "the paths of `rebuild` cannot lead into a list"
-        }
-        Action::Rename(rename) if !is_key(&rename.to) || rename.to == rename.field.leaf() => {
-            "`to` must be the name of another field beside the old one"
-        }
-        action if action.field().is_some() && rule.paths.is_empty() => "`in` is empty",
-        // A schema does not show whether a value's spelling has changed, so no side could be read from it.
-        Action::Rewrite(_) | Action::Refuse(_) | Action::Inherit(_) if !not_in_place => {
-            "this action works only on kinds that a `replace` rule covers, or that have a `newVersion`"
-        }
-        Action::Reshape(reshape) if reshape.was == OldShape::List && !not_in_place => {
-            "`was: list` works only on kinds that a `replace` rule covers, or that have a `newVersion`"
-        }
-        Action::Reshape(super::Reshape { field, .. }) | Action::Inherit(super::Inherit { field })
-            if field.crosses_list() =>
-        {
-            "the field cannot be inside a list"
-        }
-        Action::Remove(_) | Action::Rename(_) if ends_in_list => "the field cannot end in `[]`",
-        _ => return Ok(()),
+        Action::Remove(_) => vec![ends_in_list],
+        Action::Rewrite(_) | Action::Refuse(_) => vec![sideless],
+        Action::Inherit(_) => vec![sideless, inside_list],
     };
-    Err(problem.to_owned())
+    let mut faults = [(field.is_some() && rule.paths.is_empty(), "`in` is empty")].into_iter().chain(faults);
+    faults.find(|(applies, _)| *applies).map_or(Ok(()), |(_, why)| Err(why.to_owned()))
 }

@@ -1,5 +1,6 @@
 //! Rule packs: what changed between two releases of a provider, as data.
 
+mod action;
 mod check;
 mod load;
 mod rebuild;
@@ -12,11 +13,10 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use self::action::{Action, Footprint, Inherit, OldShape, Refuse, Remove, Rename, Replace, Reshape, Rewrite, Values};
 pub use self::load::{BUILT_IN, UNDECIDED};
 pub use self::rebuild::{Carried, Rebuild};
-pub use self::rule::{
-    Action, Inherit, OldShape, Refuse, Remove, Rename, Replace, Reshape, Rewrite, Rule, Section,
-};
+pub use self::rule::{Rule, Section};
 pub use self::shape::{Decision, Member, MemberType, Shape};
 use crate::object::Object;
 use crate::path::FieldPath;
@@ -76,10 +76,15 @@ pub struct Kind {
     pub name: String,
     pub plural: String,
     /// Set when the change comes as a new API version instead of in place.
-    pub new_version: Option<String>,
+    new_version: Option<String>,
 }
 
 impl Kind {
+    pub fn new([group, version, name, plural]: [&str; 4]) -> Self {
+        let [group, version, name, plural] = [group, version, name, plural].map(str::to_owned);
+        Self { group, version, name, plural, new_version: None }
+    }
+
     pub fn api_version(&self) -> String {
         format!("{}/{}", self.group, self.version)
     }
@@ -106,6 +111,15 @@ pub struct Succession<'a> {
     pub replace: &'a Replace,
     pub old: &'a Kind,
     pub new: &'a Kind,
+}
+
+/// How a kind gets from one release to the next.
+#[derive(Clone, Copy)]
+pub enum Fate<'a> {
+    /// Its schema changes under the same version.
+    InPlace,
+    NewVersion(&'a str),
+    Replaced(Succession<'a>),
 }
 
 /// A user's addition to one of the pack's tables, written `TABLE:FROM=TO`.
@@ -150,15 +164,31 @@ impl Pack {
         (kind.new_version.is_none() || object["apiVersion"] == kind.api_version()).then_some(kind)
     }
 
-    /// The kinds whose change comes as a new API version.
-    pub(crate) fn versioned(&self) -> impl Iterator<Item = &Kind> {
-        self.kinds().filter(|kind| kind.new_version.is_some())
+    pub(crate) fn fate<'a>(&'a self, kind: &'a Kind) -> Fate<'a> {
+        let replaced = || self.succession_from(kind).map_or(Fate::InPlace, Fate::Replaced);
+        kind.new_version.as_deref().map_or_else(replaced, Fate::NewVersion)
+    }
+
+    /// The kinds whose change comes as a new API version, each with that version.
+    pub(crate) fn versioned(&self) -> impl Iterator<Item = (&Kind, &str)> {
+        self.kinds().filter_map(|kind| Some((kind, kind.new_version.as_deref()?)))
+    }
+
+    pub(crate) fn in_place(&self) -> impl Iterator<Item = &Kind> {
+        self.kinds().filter(|kind| matches!(self.fate(kind), Fate::InPlace))
+    }
+
+    /// The fields that change in place. A replaced or versioned kind has none: its old schema stays as it is.
+    pub(crate) fn covered_fields<'a>(&'a self, kind: &'a Kind) -> impl Iterator<Item = (&'a Action, &'a FieldPath)> {
+        let in_place = matches!(self.fate(kind), Fate::InPlace);
+        let rules = self.rules_for(kind).filter(move |_| in_place);
+        rules.flat_map(|rule| rule.paths.iter().map(|(_, path)| (&rule.action, path)))
     }
 
     pub(crate) fn rebuild_of<'a>(&'a self, kind: &'a Kind) -> Option<(&'a Rule, &'a Rebuild)> {
-        self.rules_for(kind).find_map(|rule| match &rule.action {
-            Action::Rebuild(rebuild) => Some((rule, rebuild)),
-            _ => None,
+        self.rules_for(kind).find_map(|rule| {
+            let Footprint::Rebuilt(rebuild) = rule.action.footprint() else { return None };
+            Some((rule, rebuild))
         })
     }
 
@@ -172,14 +202,9 @@ impl Pack {
     }
 
     pub(crate) fn successions(&self) -> impl Iterator<Item = Succession<'_>> {
-        self.rules.iter().filter_map(|rule| match &rule.action {
-            Action::Replace(replace) => Some(Succession {
-                rule,
-                replace,
-                old: &self.kinds[&rule.kinds[0]],
-                new: &self.kinds[&replace.with],
-            }),
-            _ => None,
+        self.rules.iter().filter_map(|rule| {
+            let Footprint::Replaced(replace) = rule.action.footprint() else { return None };
+            Some(Succession { rule, replace, old: &self.kinds[&rule.kinds[0]], new: &self.kinds[&replace.with] })
         })
     }
 
@@ -201,9 +226,9 @@ impl Pack {
 
     /// The ids that a user can accept.
     pub(crate) fn decisions(&self) -> impl Iterator<Item = &str> {
-        let of_rules = self.rules.iter().filter_map(|rule| match &rule.action {
-            Action::Rebuild(rebuild) => rebuild.identity.as_ref().map(|identity| &identity.decision),
-            _ => None,
+        let of_rules = self.rules.iter().filter_map(|rule| {
+            let Footprint::Rebuilt(rebuild) = rule.action.footprint() else { return None };
+            rebuild.identity.as_ref().map(|identity| &identity.decision)
         });
         let of_shapes = self.shapes.values().flat_map(|shape| &shape.decisions).map(|decision| &decision.id);
         of_shapes.chain(of_rules).map(String::as_str)

@@ -5,10 +5,10 @@ use serde_json::{Map, Value, json};
 
 use super::node::{Form, PRESERVE};
 use super::uncovered::{self, Held};
-use super::{covered_fields, descend, root_of, schema_at, side_of};
+use super::{descend, root_of, schema_at, side_of};
 use crate::engine::Side;
 use crate::names::{BRIDGE, TOOL};
-use crate::path::{FieldPath, Step};
+use crate::path::{FieldPath, Segment};
 use crate::rules::{Action, Kind, Pack};
 use crate::versioned::{Unreadable, Versioned};
 
@@ -61,8 +61,8 @@ pub(super) fn holding(pack: &Pack, kind: &Kind, crd: &Value, held: &[Held]) -> R
     let mut crd = original.clone();
     let Some(root_at) = root_of(&original, kind) else { return Ok(crd) };
     let root = root_at.get(&original).unwrap_or(&Value::Null);
-    let covered = covered_fields(pack, kind).filter(|(action, path)| match side_of(action, path, root) {
-        Some(side) => side == Side::After || matches!(action, Action::Reshape(_)),
+    let covered = pack.covered_fields(kind).filter(|(action, path)| match side_of(action, path, root) {
+        Some(side) => side == Side::After || action.reshaped().is_some(),
         None => false,
     });
     let held = held.iter().filter(|held| Form::of(schema_at(root, &held.path)) != Some(held.was));
@@ -92,11 +92,11 @@ pub(super) fn holding(pack: &Pack, kind: &Kind, crd: &Value, held: &[Held]) -> R
 fn is_read_by_cel(root: &Value, path: &FieldPath) -> bool {
     let access = format!(".{}", path.leaf());
     let mut schema = root;
-    path.steps().iter().any(|step| {
+    path.segments().iter().any(|step| {
         let rules = crate::object::items(&schema["x-kubernetes-validations"]);
         schema = match step {
-            Step::Key(key) => &schema["properties"][key],
-            Step::Each => &schema["items"],
+            Segment::Key(key) => &schema["properties"][key],
+            Segment::Each => &schema["items"],
         };
         rules.iter().any(|rule| crate::object::text(&rule["rule"]).contains(&access))
     })

@@ -19,8 +19,8 @@ pub use self::versions::{Endpoint, Versions, storage_version, two_versions};
 use crate::engine::{FieldSchema, Side, Target};
 use crate::names::STAND_IN;
 use crate::object::{Object, items};
-use crate::path::{FieldPath, Location, Step};
-use crate::rules::{Action, Kind, Pack, Section, Succession};
+use crate::path::{FieldPath, Location, Segment};
+use crate::rules::{Action, Fate, Footprint, Kind, Pack, Section, Succession};
 use crate::versioned::Unreadable;
 
 /// What we need to know of an installed CRD.
@@ -47,7 +47,7 @@ impl Crd {
         let original = unbridged(crd)?;
         let root = root_of(&original, kind).and_then(|at| at.get(&original)).unwrap_or(&Value::Null);
         let (mut fields, mut unexpected) = (HashMap::new(), Vec::new());
-        for (action, path) in covered_fields(pack, kind) {
+        for (action, path) in pack.covered_fields(kind) {
             match side_of(action, path, root) {
                 Some(side) => {
                     let members = property_names(&schema_at(root, path)["items"]);
@@ -59,10 +59,10 @@ impl Crd {
         unexpected.extend(uncovered::held(pack, kind, crd).into_iter().map(|held| held.path));
         let changed = |path: &FieldPath| fields.get(path).is_some_and(|field| field.side == Side::After);
         let mut reshaped =
-            covered_fields(pack, kind).filter(|(action, _)| matches!(action, Action::Reshape(_)));
-        let untouched = covered_fields(pack, kind).next().is_none();
+            pack.covered_fields(kind).filter(|(action, _)| action.reshaped().is_some());
+        let untouched = pack.covered_fields(kind).next().is_none();
         let after = reshaped.all(|(_, path)| changed(path)) && (untouched || fields.keys().any(changed));
-        let after = kind.new_version.as_deref().map_or(after, |new| storage_version(crd) == new);
+        let after = if let Fate::NewVersion(new) = pack.fate(kind) { storage_version(crd) == new } else { after };
         Ok(Self {
             uid: crd.uid().to_owned(),
             side: if after { Side::After } else { Side::Before },
@@ -122,24 +122,15 @@ impl Crds {
     }
 }
 
-/// The fields that change in place. A replaced or versioned kind has none: its old schema stays as it is.
-pub fn covered_fields<'a>(
-    pack: &'a Pack,
-    kind: &'a Kind,
-) -> impl Iterator<Item = (&'a Action, &'a FieldPath)> {
-    let in_place = pack.succession_from(kind).is_none() && kind.new_version.is_none();
-    let rules = pack.rules_for(kind).filter(move |_| in_place);
-    rules.flat_map(|rule| rule.paths.iter().map(|(_, path)| (&rule.action, path)))
-}
-
 fn side_of(action: &Action, path: &FieldPath, root: &Value) -> Option<Side> {
     let field = schema_at(root, path);
-    match action {
-        Action::Reshape(_) if field["type"] == "array" => Some(Side::After),
-        Action::Reshape(_) => field["additionalProperties"].is_object().then_some(Side::Before),
-        _ if !field.is_null() => Some(Side::Before),
-        Action::Rename(rename) if schema_at(root, &path.sibling(&rename.to)).is_null() => None,
-        _ => Some(Side::After),
+    match action.footprint() {
+        Footprint::Reshaped(_) if field["type"] == "array" => Some(Side::After),
+        Footprint::Reshaped(_) => field["additionalProperties"].is_object().then_some(Side::Before),
+        Footprint::Removed | Footprint::Moved(_) if !field.is_null() => Some(Side::Before),
+        Footprint::Removed => Some(Side::After),
+        Footprint::Moved(rename) => (!schema_at(root, &path.sibling(&rename.to)).is_null()).then_some(Side::After),
+        Footprint::Values(_) | Footprint::Replaced(_) | Footprint::Rebuilt(_) => None,
     }
 }
 
@@ -151,9 +142,9 @@ fn root_of(crd: &Value, kind: &Kind) -> Option<Location> {
 
 /// Where the schema at `root` describes `path`.
 fn descend(root: &Location, path: &FieldPath) -> Location {
-    path.steps().iter().fold(root.clone(), |at, step| match step {
-        Step::Key(key) => at.key("properties").key(key),
-        Step::Each => at.key("items"),
+    path.segments().iter().fold(root.clone(), |at, step| match step {
+        Segment::Key(key) => at.key("properties").key(key),
+        Segment::Each => at.key("items"),
     })
 }
 

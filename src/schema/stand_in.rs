@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{descend, root_of};
 use crate::names::STAND_IN;
 use crate::path::Location;
-use crate::rules::{Action, Pack, Section, Succession};
+use crate::rules::{Footprint, Pack, Section, Succession};
 use crate::versioned::Versioned;
 
 #[derive(Deserialize, Serialize)]
@@ -26,7 +26,7 @@ pub fn stand_in(pack: &Pack, succession: Succession<'_>, successor_crd: &Value) 
     root.key("description").set(&mut version, format!("An alias that is forwarded to {}.", new.name).into());
 
     let differing =
-        pack.rules_for(old).filter(|rule| matches!(rule.action, Action::Remove(_) | Action::Reshape(_)));
+        pack.rules_for(old).filter(|rule| matches!(rule.action.footprint(), Footprint::Removed | Footprint::Reshaped(_)));
     for (_, path) in differing.flat_map(|rule| &rule.paths).filter(|(_, path)| !path.crosses_list()) {
         descend(&root, path).set(&mut version, json!({"x-kubernetes-preserve-unknown-fields": true}));
     }

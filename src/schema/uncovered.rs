@@ -7,7 +7,7 @@ use super::node::{Form, properties};
 use super::{Crd, root_of, schema_at, unbridged};
 use crate::diff::{self, Break, Change};
 use crate::engine::Side;
-use crate::path::{FieldPath, Step};
+use crate::path::{FieldPath, Segment};
 use crate::rules::{Kind, Pack};
 use crate::versioned::Unreadable;
 
@@ -38,7 +38,7 @@ pub fn bridged_over(
             let prunes = matches!(change, Change::RemovedProperty { .. } | Change::Reshaped { .. });
             // The entries of a list cannot be opened apart from it.
             let mut path = path.clone();
-            while path.steps().last() == Some(&Step::Each) {
+            while path.segments().last() == Some(&Segment::Each) {
                 path = path.parent();
             }
             open.extend(Form::of(schema_at(old, &path)).filter(|_| prunes).map(|was| Held { path, was }));
@@ -62,7 +62,7 @@ pub(super) fn held(pack: &Pack, kind: &Kind, crd: &Value) -> Vec<Held> {
     let mut found = Vec::new();
     walk(root(crd, kind), &FieldPath::default(), &mut found);
     found.retain(|Held { path, .. }| {
-        !super::covered_fields(pack, kind).any(|(_, covered)| path.is_within(covered))
+        !pack.covered_fields(kind).any(|(_, covered)| path.is_within(covered))
             && !pack.waivers.iter().any(|waiver| waiver.covers(&kind.crd_name(), Some(path)))
     });
     found

@@ -12,9 +12,8 @@ pub struct Versions([Value; 2]);
 
 impl Versions {
     /// None unless the CRD has both.
-    pub fn read(kind: &Kind, crd: &Value) -> Option<Self> {
+    pub fn read(kind: &Kind, new_version: &str, crd: &Value) -> Option<Self> {
         let schema = |name| Some(version(crd, name)?["schema"]["openAPIV3Schema"].clone());
-        let new_version = kind.new_version.as_ref()?;
         Some(Self([schema(&kind.version)?, schema(new_version)?]))
     }
 
@@ -45,7 +44,7 @@ pub fn storage_version(crd: &Value) -> &str {
 }
 
 /// The new CRD with the old version served beside its own, which is the one stored. None if a version is missing.
-pub fn two_versions(kind: &Kind, old: &Value, new: &Value, endpoint: &Endpoint<'_>) -> Option<Value> {
+pub fn two_versions((kind, new_version): (&Kind, &str), old: &Value, new: &Value, endpoint: &Endpoint<'_>) -> Option<Value> {
     let served = |version: &Value, storage: bool| {
         let mut version = version.clone();
         json_patch::merge(&mut version, &json!({"served": true, "storage": storage}));
@@ -53,7 +52,7 @@ pub fn two_versions(kind: &Kind, old: &Value, new: &Value, endpoint: &Endpoint<'
     };
     let versions = [
         served(version(old, &kind.version)?, false),
-        served(version(new, kind.new_version.as_ref()?)?, true),
+        served(version(new, new_version)?, true),
     ];
     let service = json!({"name": endpoint.name, "namespace": endpoint.namespace, "port": Endpoint::PORT, "path": "/convert"});
     let mut crd = json!({

@@ -20,7 +20,7 @@ use crate::admission::Known;
 use crate::crossplane::LOGICAL_NAME;
 use crate::handover::summary;
 use crate::names::PREDECESSOR;
-use crate::rules::Kind;
+use crate::rules::{Fate, Kind};
 use crate::schema::{Crd, Versions};
 
 /// Objects in one answer to a list, which is parsed whole.
@@ -70,7 +70,10 @@ async fn follow_crd(server: &Server, kind: &Kind, synced: &Notify) {
     ));
     let mut versions = pin!(follow(Api::all_with(server.cluster.client.clone(), &crds), &kind.crd_name()));
     while let Some(crd) = versions.next().await {
-        let schemas = crd.as_ref().and_then(|crd| Versions::read(kind, crd));
+        let schemas = match (server.cluster.pack.fate(kind), &crd) {
+            (Fate::NewVersion(new), Some(crd)) => Versions::read(kind, new, crd),
+            _ => None,
+        };
         let read = crd.map(|crd| Crd::read(&server.cluster.pack, kind, &crd)).transpose();
         let crd = read.inspect_err(|error| tracing::error!(crd = kind.crd_name(), %error)).ok().flatten();
         server.known.send_if_modified(|known| {

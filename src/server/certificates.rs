@@ -44,7 +44,7 @@ async fn keep(server: &Server, listener: &SetOnce<RustlsConfig>) {
         configuration("MutatingWebhookConfiguration"),
         configuration("ValidatingWebhookConfiguration"),
     );
-    let crds = server.cluster.pack.versioned().map(|kind| {
+    let crds = server.cluster.pack.versioned().map(|(kind, _)| {
         let crds = resource("apiextensions.k8s.io", "CustomResourceDefinition");
         follow(Api::all_with(client(), &crds), &kind.crd_name()).boxed()
     });
@@ -81,7 +81,7 @@ async fn reconcile(
     for collection in Collection::webhook_configurations() {
         configurations.extend(cluster.get(&collection, name).await?);
     }
-    for kind in cluster.pack.versioned() {
+    for (kind, _) in cluster.pack.versioned() {
         let crd = cluster.get(&Collection::crds(), &kind.crd_name()).await?;
         configurations.extend(crd.filter(|crd| Endpoint { name, namespace }.converts(crd)));
     }

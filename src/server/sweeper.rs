@@ -27,9 +27,8 @@ pub async fn run(server: &Server) {
     let pack = &server.cluster.pack;
     // Kinds that only lose a field share one turn, which leaves most requests to those that stop the provider.
     let turn = &Mutex::new(());
-    let in_place = |kind: &&Kind| pack.succession_from(kind).is_none() && kind.new_version.is_none();
-    let kinds = pack.kinds().filter(in_place).map(|kind| {
-        let reshaped = pack.rules_for(kind).any(|rule| matches!(rule.action, Action::Reshape(_)));
+    let kinds = pack.in_place().map(|kind| {
+        let reshaped = pack.rules_for(kind).any(|rule| rule.action.reshaped().is_some());
         let task = move |crd: Option<Crd>| async move {
             server.metrics.objects_left(kind, 0);
             if let Some(crd) = crd.filter(|crd| !crd.terminating) {

@@ -10,7 +10,7 @@ use hcl_edit::visit::{self, Visit};
 use serde_json::Value;
 
 use super::{Pass, literal};
-use crate::compositions::effect::{self, Change, Effect};
+use crate::compositions::effect::{self, Impact, Effect};
 use crate::compositions::paths::{WILDCARD, key};
 use crate::compositions::references::without_transform;
 use crate::compositions::resources::Composed;
@@ -128,16 +128,16 @@ impl<'a> Reads<'_, 'a> {
         let path = parts.get(start..).unwrap_or_default();
         let effect = composed.effect_at(self.context, path).filter(|effect| !effect.is_cosmetic())?;
         let at = Location::default();
-        match effect.change {
-            Change::Holds if !self.is_looked_into(composed, &effect) => return None,
+        match effect.impact {
+            Impact::Holds if !self.is_looked_into(composed, &effect) => return None,
             _ if composed.kind.is_none() => {
                 let fix = format!("The kind is computed. If it has this field: {}", effect.advice());
                 return self.context.unchecked(at, effect.message(), &fix);
             }
-            Change::Rewritten(_) => {
+            Impact::Rewritten(_) => {
                 return Some(effect.finding(Severity::Warning, at, transforms::backward_risk(&effect)?));
             }
-            Change::Member { .. } | Change::Renamed(_) | Change::Moved | Change::Removed(_)
+            Impact::Member { .. } | Impact::Renamed(_) | Impact::Moved | Impact::Removed(_)
                 if !parts.contains(&key(WILDCARD)) => {}
             _ => return without_transform(self.context, &effect, at),
         }
@@ -146,7 +146,7 @@ impl<'a> Reads<'_, 'a> {
         let moved = format!("{}{rest}", self.source.get(range.start..ends[start + kept - 1])?);
         let text = self.in_old_form(&effect, &moved);
         if text == self.source[range.clone()] {
-            return matches!(effect.change, Change::Removed(_)).then(|| effect.refusal(at));
+            return matches!(effect.impact, Impact::Removed(_)).then(|| effect.refusal(at));
         }
         let fix =
             format!("Read `{moved}`{}.", if text == moved { "" } else { ", and turn it into the old form" });
@@ -170,22 +170,22 @@ impl<'a> Reads<'_, 'a> {
             .map(|(_, field)| field)
             .filter(|field| effect::overlaps(field, path));
         fields.any(|field| {
-            field.steps().len() <= path.len() || self.program.read_from_locals.contains(field.leaf())
+            field.segments().len() <= path.len() || self.program.read_from_locals.contains(field.leaf())
         })
     }
 
     /// HCL's counterpart of [`transforms::backward`].
     fn in_old_form(&self, effect: &Effect<'_>, read: &str) -> String {
         let table = |pairs: Value| Style::new(Syntax::Hcl, self.source).inline(&pairs);
-        match effect.change {
-            Change::Renamed(pairs) => {
+        match effect.impact {
+            Impact::Renamed(pairs) => {
                 format!("lookup({}, {read}, {read})", table(transforms::inverse(pairs).into_iter().collect()))
             }
-            Change::Member { member, was: OldShape::List, .. } if !member.names.is_empty() => {
+            Impact::Member { member, was: OldShape::List, .. } if !member.names.is_empty() => {
                 let names = member.names.iter().map(|(name, number)| (number.to_string(), name.as_str()));
                 format!("lookup({}, tostring({read}), \"\")", table(names.collect()))
             }
-            Change::Member { member, was: OldShape::Map, .. } if member.value_type == MemberType::Number => {
+            Impact::Member { member, was: OldShape::Map, .. } if member.value_type == MemberType::Number => {
                 format!("tostring({read})")
             }
             _ => read.to_owned(),

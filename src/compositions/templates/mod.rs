@@ -13,7 +13,7 @@ use regex::Regex;
 use self::lines::{Line, group_beside, pattern};
 use self::written::Written;
 use super::context::has_word;
-use super::effect::{self, Change};
+use super::effect::{self, Impact};
 use super::references::replaced_kind;
 use super::{Context, Remark, paths, rbac};
 use crate::engine::Finding;
@@ -120,7 +120,7 @@ impl Search<'_, '_> {
             let rules = || self.context.pack.rules_for(kind);
             let fields = || rules().flat_map(|rule| rule.paths.iter().map(move |(_, field)| (rule, field)));
             let list =
-                fields().find(|(rule, field)| matches!(rule.action, Action::Reshape(_)) && is_in(field));
+                fields().find(|(rule, field)| rule.action.reshaped().is_some() && is_in(field));
             let findings = match (fields().find(|(_, field)| is_here(field)), list) {
                 (Some((rule, field)), _) => values::field(self.context, kind, rule, field, &value),
                 (None, Some((_, list))) if !holder_is_reported => {
@@ -146,7 +146,7 @@ impl Search<'_, '_> {
             let finding = self.kinds.iter().find_map(|kind| {
                 let effect = effect::of(self.context.pack, kind, &path)?;
                 // `(index .updates 0)` is how a template reads the new form.
-                let is_indexed = matches!(effect.change, Change::Holds) && has_word(line.code, "index");
+                let is_indexed = matches!(effect.impact, Impact::Holds) && has_word(line.code, "index");
                 (!effect.is_cosmetic() && !is_indexed).then_some(())?;
                 let fix = format!(
                     "If this is a {}'s field: {} Otherwise nothing changes.",

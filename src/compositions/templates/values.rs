@@ -2,12 +2,12 @@
 
 use super::written::Written;
 use crate::compositions::context::CHECK_RENDERED;
-use crate::compositions::effect::{self, Change};
+use crate::compositions::effect::{self, Impact};
 use crate::compositions::references::without_transform;
 use crate::compositions::{Context, managed, paths};
 use crate::engine::Finding;
-use crate::path::{FieldPath, Location, Part, Step};
-use crate::rules::{Action, Kind, OldShape, Rule, Section};
+use crate::path::{FieldPath, Location, Part, Segment};
+use crate::rules::{Kind, OldShape, Rule, Section};
 use crate::text::join;
 
 pub fn field(
@@ -17,12 +17,12 @@ pub fn field(
     field: &FieldPath,
     value: &Written<'_>,
 ) -> Vec<Finding> {
-    let path = first_entries(field.steps());
+    let path = first_entries(field.segments());
     let Some(effect) = effect::of(context.pack, kind, &path) else { return Vec::new() };
-    match (&rule.action, value.literal()) {
+    match (rule.action.reshaped(), value.literal()) {
         _ if effect.is_cosmetic() => Vec::new(),
-        (Action::Reshape(reshape), _) if reshape.was == OldShape::Map && value.is_list() => Vec::new(),
-        (Action::Reshape(reshape), _) if reshape.was == OldShape::List || !value.is_computed() => {
+        (Some(reshape), _) if reshape.was == OldShape::Map && value.is_list() => Vec::new(),
+        (Some(reshape), _) if reshape.was == OldShape::List || !value.is_computed() => {
             let shape = context.pack.shape(reshape);
             let members =
                 shape.members.iter().map(|(name, member)| format!("{name}: <{}>", effect::describe(member)));
@@ -44,12 +44,12 @@ pub fn computed_holder(
 ) -> Option<Finding> {
     let fields = context.pack.rules_for(kind).flat_map(|rule| &rule.paths);
     let mut in_spec =
-        fields.filter(|(section, _)| *section != Section::Observed).map(|(_, field)| field.steps());
+        fields.filter(|(section, _)| *section != Section::Observed).map(|(_, field)| field.segments());
     let steps = in_spec.find_map(|steps| {
-        Some(&steps[..=steps.iter().position(|step| *step == Step::Key(name.to_owned()))?])
+        Some(&steps[..=steps.iter().position(|step| *step == Segment::Key(name.to_owned()))?])
     })?;
     let effect = effect::of(context.pack, kind, &first_entries(steps))?;
-    (matches!(effect.change, Change::Holds) && value.is_computed()).then_some(())?;
+    (matches!(effect.impact, Impact::Holds) && value.is_computed()).then_some(())?;
     context.unchecked(Location::default(), effect.message(), CHECK_RENDERED)
 }
 
@@ -69,10 +69,10 @@ pub fn member(
     }
 }
 
-fn first_entries(steps: &[Step]) -> Vec<Part> {
-    let part = |step: &Step| match step {
-        Step::Key(name) => paths::key(name),
-        Step::Each => Part::Index(0),
+fn first_entries(steps: &[Segment]) -> Vec<Part> {
+    let part = |step: &Segment| match step {
+        Segment::Key(name) => paths::key(name),
+        Segment::Each => Part::Index(0),
     };
     steps.iter().map(part).collect()
 }

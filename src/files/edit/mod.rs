@@ -15,7 +15,7 @@ use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use self::node::AnchorId;
 pub use self::node::{Entry, Form, Key, Layout, Node};
-use self::plan::Step;
+use self::plan::Pairing;
 pub use self::print::{Style, Syntax};
 use self::punctuation::Punctuation;
 
@@ -97,14 +97,14 @@ impl Editor<'_> {
         })
     }
 
-    fn collection(&mut self, node: &Node, layout: Layout, steps: Vec<Step<'_>>) -> String {
+    fn collection(&mut self, node: &Node, layout: Layout, steps: Vec<Pairing<'_>>) -> String {
         let column = if layout == Layout::Block { column(self.text, node.range.start) } else { 0 };
-        let emptied = steps.iter().all(|step| matches!(step, Step::Drop { .. }));
+        let emptied = steps.iter().all(|step| matches!(step, Pairing::Drop { .. }));
         let with_text = |step| {
             let text = match step {
-                Step::Keep { index, key, old, new } => self.entry(node, index, key, old, new),
-                Step::Add { key, value } => self.style.entry(key, value, layout, column),
-                Step::Drop { .. } => String::new(),
+                Pairing::Keep { index, key, old, new } => self.entry(node, index, key, old, new),
+                Pairing::Add { key, value } => self.style.entry(key, value, layout, column),
+                Pairing::Drop { .. } => String::new(),
             };
             (step, text)
         };

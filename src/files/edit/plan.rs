@@ -9,7 +9,7 @@ use super::node::Entry;
 /// How far ahead to look for a list entry's counterpart. It keeps pairing linear.
 const LOOKAHEAD: usize = 64;
 
-pub enum Step<'v> {
+pub enum Pairing<'v> {
     /// The written entry stays, under `key` if it has one.
     Keep {
         index: usize,
@@ -34,7 +34,7 @@ pub fn for_map<'v>(
     old: &'v Members,
     new: &'v Members,
     inherited: impl Fn(&str, &Value) -> bool,
-) -> Vec<Step<'v>> {
+) -> Vec<Pairing<'v>> {
     let mut added: Vec<&str> = new
         .iter()
         .filter(|(key, value)| !old.contains_key(*key) && !inherited(key, value))
@@ -42,23 +42,23 @@ pub fn for_map<'v>(
         .collect();
     let mut steps = Vec::new();
     for (index, name) in entries.iter().map(|entry| entry.name().unwrap_or_default()).enumerate() {
-        let keep = |key, old, new| Step::Keep { index, key: Some(key), old, new };
+        let keep = |key, old, new| Pairing::Keep { index, key: Some(key), old, new };
         steps.push(match (old.get(name), new.get(name)) {
             (None, _) => keep(name, &Value::Null, &Value::Null),
             (Some(was), Some(now)) => keep(name, was, now),
             (Some(was), None) => match successor(name, &added, old, new).map(|at| added.remove(at)) {
                 Some(key) => keep(key, was, &new[key]),
-                None => Step::Drop { index },
+                None => Pairing::Drop { index },
             },
         });
     }
     for key in added {
         let previous = new.keys().take_while(|other| *other != key).last().map(String::as_str);
         let after = steps.iter().position(|step| match step {
-            Step::Keep { key, .. } | Step::Add { key, .. } => *key == previous,
-            Step::Drop { .. } => false,
+            Pairing::Keep { key, .. } | Pairing::Add { key, .. } => *key == previous,
+            Pairing::Drop { .. } => false,
         });
-        steps.insert(after.map_or(steps.len(), |at| at + 1), Step::Add { key: Some(key), value: &new[key] });
+        steps.insert(after.map_or(steps.len(), |at| at + 1), Pairing::Add { key: Some(key), value: &new[key] });
     }
     steps
 }
@@ -77,13 +77,13 @@ fn successor(removed: &str, added: &[&str], old: &Members, new: &Members) -> Opt
     })
 }
 
-pub fn for_list<'v>(old: &'v [Value], new: &'v [Value]) -> Vec<Step<'v>> {
-    let keep = |index: usize, at: usize| Step::Keep { index, key: None, old: &old[index], new: &new[at] };
+pub fn for_list<'v>(old: &'v [Value], new: &'v [Value]) -> Vec<Pairing<'v>> {
+    let keep = |index: usize, at: usize| Pairing::Keep { index, key: None, old: &old[index], new: &new[at] };
     if old.len() >= new.len() {
         let pairs = counterparts(old, new).into_iter().enumerate();
-        pairs.map(|(index, at)| at.map_or(Step::Drop { index }, |at| keep(index, at))).collect()
+        pairs.map(|(index, at)| at.map_or(Pairing::Drop { index }, |at| keep(index, at))).collect()
     } else {
-        let add = |at: usize| Step::Add { key: None, value: &new[at] };
+        let add = |at: usize| Pairing::Add { key: None, value: &new[at] };
         let pairs = counterparts(new, old).into_iter().enumerate();
         pairs.map(|(at, index)| index.map_or_else(|| add(at), |index| keep(index, at))).collect()
     }

@@ -1,7 +1,7 @@
 //! What stands between the entries of a collection: commas, comments and line breaks.
 
 use super::node::{Entry, Layout, Node};
-use super::plan::Step;
+use super::plan::Pairing;
 use super::print::{Style, Syntax};
 
 /// The text from one entry's end to the next one's start.
@@ -55,20 +55,20 @@ impl<'t> Punctuation<'t> {
     }
 
     /// The collection's text, given each step with the text of its entry.
-    pub fn join(&self, steps: &[(Step<'_>, String)]) -> String {
+    pub fn join(&self, steps: &[(Pairing<'_>, String)]) -> String {
         let mut text = String::new();
         // Comments above a dropped entry may be about more than it, so they stay.
         let mut orphans = String::new();
         let mut open: Option<Gap<'_>> = None;
         for (step, entry) in steps {
             let (lead, after) = match *step {
-                Step::Drop { index } => {
+                Pairing::Drop { index } => {
                     orphans += self.gaps[index].lead.trim_end();
                     continue;
                 }
-                Step::Keep { index: 0, .. } if open.is_some() => (self.separator.as_str(), self.gaps[1]),
-                Step::Keep { index, .. } => (self.gaps[index].lead, self.gaps[index + 1]),
-                Step::Add { .. } => (self.separator.as_str(), Gap::default()),
+                Pairing::Keep { index: 0, .. } if open.is_some() => (self.separator.as_str(), self.gaps[1]),
+                Pairing::Keep { index, .. } => (self.gaps[index].lead, self.gaps[index + 1]),
+                Pairing::Add { .. } => (self.separator.as_str(), Gap::default()),
             };
             let lead = std::mem::take(&mut orphans) + lead;
             match open.replace(after) {
@@ -86,8 +86,8 @@ impl<'t> Punctuation<'t> {
         [self.brackets.0, &text, &orphans, last.lead, self.brackets.1].concat()
     }
 
-    fn comma(&self, before: Gap<'t>, lead: &str, next: &Step<'_>) -> &'t str {
-        let in_map = matches!(next, Step::Keep { key: Some(_), .. } | Step::Add { key: Some(_), .. });
+    fn comma(&self, before: Gap<'t>, lead: &str, next: &Pairing<'_>) -> &'t str {
+        let in_map = matches!(next, Pairing::Keep { key: Some(_), .. } | Pairing::Add { key: Some(_), .. });
         let line_break_separates = self.layout == Layout::Block
             || (self.style.syntax == Syntax::Hcl && in_map && lead.contains('\n'));
         if line_break_separates || !before.comma.is_empty() { before.comma } else { "," }

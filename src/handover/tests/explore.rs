@@ -17,7 +17,7 @@ use super::provider;
 use super::stored::Stored;
 use crate::crossplane::{Managed, PAUSED};
 use crate::engine::tests::PACK;
-use crate::handover::{Action, Actor, Step, World, is_handed_over, next};
+use crate::handover::{Move, Actor, Step, World, is_handed_over, next};
 use crate::names::ACCEPT;
 use crate::object::{Object, annotate, annotation_at};
 use crate::write::Write;
@@ -78,7 +78,7 @@ pub fn explore(start: Start, without: Option<Safeguard>) -> Result<Explored, Str
     while let Some((&(model, stalled), _)) = reached.get_index(explored.states) {
         let from = explored.states;
         for (what, state) in search.moves(model, stalled) {
-            explored.gives_back |= what == Action::Unclaim.describe().1;
+            explored.gives_back |= what == Move::Unclaim.describe().1;
             reached.entry(state).or_insert((from, what));
         }
         while let Some((model, _)) = search.models.get_index(checked) {
@@ -173,7 +173,7 @@ impl Search {
                 let decisions = self.decide(model, earlier);
                 // The driver looks again before it moves the Secret.
                 let uid = |at: usize| self.successors[at].as_deref().map(Object::uid);
-                let moves_secret = |what| what == Action::MoveSecret.describe().1;
+                let moves_secret = |what| what == Move::MoveSecret.describe().1;
                 let kept = decisions
                     .iter()
                     .filter(|(what, _)| !moves_secret(*what) || uid(earlier) == uid(successor));
@@ -278,7 +278,7 @@ impl Search {
             (Some(Safeguard::Pause), Write::Patch(_, patch)) => drop(annotation_at(PAUSED).remove(patch)),
             (Some(Safeguard::Comparison), Write::Patch(read, _)) => annotate(read, ACCEPT, None),
             (Some(Safeguard::SecretKeepsBothOwners), Write::Patch(_, patch))
-                if action == Action::MoveSecret =>
+                if action == Move::MoveSecret =>
             {
                 patch["metadata"]["ownerReferences"].as_array_mut()?.truncate(1);
             }

@@ -1,0 +1,198 @@
+//! What a rule can do, and what other code may ask of that. Few files match on [`Action`]; the rest ask.
+
+use regex::Regex;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Rebuild;
+use crate::path::FieldPath;
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Remove(Remove),
+    Rename(Rename),
+    Reshape(Reshape),
+    Rewrite(Rewrite),
+    Refuse(Refuse),
+    Inherit(Inherit),
+    Replace(Replace),
+    Rebuild(Rebuild),
+}
+
+impl Action {
+    /// The field that the action works on, relative to a section.
+    pub fn field(&self) -> Option<&FieldPath> {
+        match self {
+            Self::Remove(Remove { field, .. })
+            | Self::Rename(Rename { field, .. })
+            | Self::Reshape(Reshape { field, .. })
+            | Self::Rewrite(Rewrite { field, .. })
+            | Self::Refuse(Refuse { field, .. })
+            | Self::Inherit(Inherit { field }) => Some(field),
+            Self::Replace(_) | Self::Rebuild(_) => None,
+        }
+    }
+
+    pub fn footprint(&self) -> Footprint<'_> {
+        match self {
+            Self::Remove(_) => Footprint::Removed,
+            Self::Rename(rename) => Footprint::Moved(rename),
+            Self::Reshape(reshape) => Footprint::Reshaped(reshape),
+            Self::Rewrite(_) => Footprint::Values(Values::Respelled),
+            Self::Refuse(refuse) => Footprint::Values(Values::Refused(refuse)),
+            Self::Inherit(inherit) => Footprint::Values(Values::Filled(&inherit.field)),
+            Self::Replace(replace) => Footprint::Replaced(replace),
+            Self::Rebuild(rebuild) => Footprint::Rebuilt(rebuild),
+        }
+    }
+
+    /// The rename, if the action writes another field than it reads.
+    pub fn moved(&self) -> Option<&Rename> {
+        if let Footprint::Moved(rename) = self.footprint() { Some(rename) } else { None }
+    }
+
+    /// The reshape, if the field has another type on each side. Only that reverses without a kept value.
+    pub fn reshaped(&self) -> Option<&Reshape> {
+        if let Footprint::Reshaped(reshape) = self.footprint() { Some(reshape) } else { None }
+    }
+}
+
+/// How an action shows when the two releases' schemas are compared.
+#[derive(Clone, Copy)]
+pub enum Footprint<'a> {
+    Removed,
+    Moved(&'a Rename),
+    Reshaped(&'a Reshape),
+    /// No schema shows it.
+    Values(Values<'a>),
+    Replaced(&'a Replace),
+    Rebuilt(&'a Rebuild),
+}
+
+#[derive(Clone, Copy)]
+pub enum Values<'a> {
+    Respelled,
+    Refused(&'a Refuse),
+    /// The field is written where it is absent, and never read.
+    Filled(&'a FieldPath),
+}
+
+/// The field is gone.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Remove {
+    pub field: FieldPath,
+    pub instead: String,
+    /// Values whose loss changes nothing.
+    #[serde(default)]
+    pub harmless: Vec<Value>,
+}
+
+/// The field gives way to a sibling.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Rename {
+    pub field: FieldPath,
+    pub to: String,
+    /// Where the sibling's value is looked up. Without one, the value moves as it is.
+    pub table: Option<String>,
+    /// The members that pair a list entry in the spec with its entry in status.
+    #[serde(default)]
+    pub match_by: Vec<String>,
+}
+
+/// The field becomes a list of one object with typed members.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Reshape {
+    pub field: FieldPath,
+    pub was: OldShape,
+    pub(super) shape: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum OldShape {
+    /// A map of strings.
+    Map,
+    /// Already a list of one object, with names where numbers go now.
+    List,
+}
+
+/// A string is spelled differently.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rewrite {
+    pub field: FieldPath,
+    pub pattern: Pattern,
+    pub to: String,
+    /// When given, a value that does not match needs a decision, and this says what would.
+    pub expected: Option<String>,
+    /// An old value that matches, for the objects that `rules verify` generates.
+    pub example: Option<String>,
+}
+
+/// Some values have no counterpart.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Refuse {
+    pub field: FieldPath,
+    pub pattern: Pattern,
+    pub instead: String,
+}
+
+/// A field that the spec lacks takes the observed value.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Inherit {
+    pub field: FieldPath,
+}
+
+/// The kind gives way to another that manages the same live resources.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Replace {
+    pub(super) with: String,
+    /// What messages call the live resource.
+    pub noun: String,
+    /// Fields on which a difference between spec and observation stops a handover.
+    #[serde(default)]
+    pub must_match: Vec<FieldPath>,
+    pub settled: Option<Settled>,
+    /// The successor's fields that the provider resets or removes when the spec lacks them.
+    #[serde(default)]
+    pub carried: Vec<FieldName>,
+    /// Those that it leaves alone.
+    #[serde(default)]
+    pub computed: Vec<FieldName>,
+}
+
+/// A field directly under `forProvider`. With a `*` at the end, every field that starts so.
+#[derive(Clone, Debug, Deserialize)]
+pub struct FieldName(String);
+
+impl FieldName {
+    pub fn matches(&self, name: &str) -> bool {
+        self.0.strip_suffix('*').map_or(self.0 == name, |prefix| name.starts_with(prefix))
+    }
+}
+
+/// The observed values under which no operation is in flight.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settled {
+    pub field: FieldPath,
+    pub values: Vec<Value>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Pattern(pub Regex);
+
+impl TryFrom<String> for Pattern {
+    type Error = regex::Error;
+
+    fn try_from(text: String) -> Result<Self, regex::Error> {
+        Regex::new(&text).map(Self)
+    }
+}
