@@ -1,11 +1,29 @@
 //! Reading the metadata of a Kubernetes object held as JSON.
 
+use std::fmt;
+
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::path::{FieldPath, Location, Segment};
 use crate::text::inline_str;
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// Which object is meant. Messages show it as `Bucket "logs"`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ObjectKey {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {:?}", inline_str(&self.kind), self.name)
+    }
+}
 
 /// Accessors that give an empty answer for whatever is missing or of the wrong type.
 pub trait Object {
@@ -69,9 +87,12 @@ pub trait Object {
         self.managers_of(path).filter(|entry| entry["operation"] == "Apply" || entry["manager"] == "helm")
     }
 
-    /// How messages name the object: `Bucket "logs"`.
-    fn title(&self) -> String {
-        format!("{} {:?}", inline_str(self.kind()), self.name())
+    /// Also of a reference to an object, which has its name at the top.
+    fn key(&self) -> ObjectKey {
+        let name = self.json()["metadata"].get("name").unwrap_or(&self.json()["name"]);
+        let [api_version, kind, name] =
+            [text(&self.json()["apiVersion"]), self.kind(), text(name)].map(str::to_owned);
+        ObjectKey { api_version, kind, name }
     }
 }
 

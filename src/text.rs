@@ -72,9 +72,9 @@ pub fn one_line(text: &str) -> String {
 }
 
 /// Joins with commas.
-pub fn join<T: AsRef<str>>(parts: impl IntoIterator<Item = T>) -> String {
+pub fn join<T: std::fmt::Display>(parts: impl IntoIterator<Item = T>) -> String {
     let mut line = String::new();
-    separated(&mut line, parts, |line, part| line.push_str(part.as_ref()));
+    separated(&mut line, parts, |line, part| line.push_str(&part.to_string()));
     line
 }
 

@@ -14,7 +14,7 @@ use crate::path::FieldPath;
 use crate::rules::Succession;
 use crate::versioned::Versioned;
 
-pub fn decide(
+pub fn convert(
     admission: &Admission<'_>,
     hook: Hook,
     succession: Succession<'_>,
@@ -55,7 +55,7 @@ pub fn decide(
         (Hook::Mutate, _) => {}
         (Hook::Validate, None) => return Verdict::default(),
         (Hook::Validate, Some(_)) => {
-            let title = request.object.title();
+            let title = request.object.key();
             return Verdict::deny(format!(
                 "{title}: it could not be linked to its {new_kind}. Apply it again."
             ));
@@ -99,7 +99,7 @@ fn with_marks(request: &Request, mark: &Handover) -> Value {
     let mut object = request.object.clone();
     let pause = FieldPath::from_keys(&["metadata", "annotations", PAUSED]);
     let applies_pause = object.last_applied().is_paused()
-        || (request.object.whole())
+        || (request.object)
             .managers_of(&pause)
             .any(|entry| entry["operation"] == "Apply" && entry["manager"] == request.field_manager());
     let user_paused = object.is_paused() && (mark.user_paused || applies_pause);

@@ -22,24 +22,26 @@ pub struct ConversionRequest {
 }
 
 impl Admission<'_> {
-    pub fn convert(&self, ConversionReview { request }: &ConversionReview) -> Value {
+    /// Either way the result is the review to answer with.
+    pub fn convert(&self, ConversionReview { request }: &ConversionReview) -> Result<Value, Value> {
+        let review = |response| json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview", "response": response});
         let convert = |object| self.convert_one(object, &request.desired);
-        let response = match request.objects.iter().map(convert).collect::<Result<Vec<_>, _>>() {
-            Ok(objects) => {
-                json!({"uid": request.uid, "result": {"status": "Success"}, "convertedObjects": objects})
+        match request.objects.iter().map(convert).collect::<Result<Vec<_>, _>>() {
+            Ok(objects) => Ok(review(
+                json!({"uid": request.uid, "result": {"status": "Success"}, "convertedObjects": objects}),
+            )),
+            Err(message) => {
+                Err(review(json!({"uid": request.uid, "result": {"status": "Failure", "message": message}})))
             }
-            Err(message) => json!({"uid": request.uid, "result": {"status": "Failure", "message": message}}),
-        };
-        json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview", "response": response})
+        }
     }
 
     pub fn convert_one(&self, object: &Value, desired: &str) -> Result<Value, String> {
-        self.in_version(object, desired).map_err(|why| format!("{}: {why}", object.title()))
+        self.in_version(object, desired).map_err(|why| format!("{}: {why}", object.key()))
     }
 
     fn in_version(&self, object: &Value, desired: &str) -> Result<Value, String> {
-        let kind =
-            self.pack.versioned().map(|(kind, _)| kind).find(|kind| kind.is_kind_of(object));
+        let kind = self.pack.versioned().map(|(kind, _)| kind).find(|kind| kind.is_kind_of(object));
         let kind = kind.ok_or("the pack gives this kind no `newVersion`")?;
         let side = |version: &str| match version {
             _ if version == kind.api_version() => Ok(Side::Before),

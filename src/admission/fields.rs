@@ -6,14 +6,14 @@ use serde_json::Value;
 
 use super::review::{Operation, warning};
 use super::{Admission, Hook, RemovedFields, Request, Verdict};
-use crate::engine::{Finding, Side, Target, Topic, convert, convert_write, note_sent};
+use crate::engine::{self, Finding, Side, Target, Topic, convert_write, note_sent};
 use crate::object::{Object, items};
 use crate::path::{FieldPath, Location};
 use crate::rules::Kind;
 
 pub const UPCOMING: &str = "after the provider upgrade, ";
 
-pub fn decide(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Request) -> Verdict {
+pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Request) -> Verdict {
     let Some(crd) = admission.known.crds.get(kind).filter(|_| request.operation != Operation::Delete) else {
         return Verdict::default();
     };
@@ -23,8 +23,9 @@ pub fn decide(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Requ
 
     let is_refused = |finding: &Finding| {
         // Status is written by the provider, which nobody can ask to leave a field out.
-        let rejected =
-            finding.topic == Topic::RemovedField && admission.removed_fields == RemovedFields::Reject && !finding.path.in_status();
+        let rejected = finding.topic == Topic::RemovedField
+            && admission.removed_fields == RemovedFields::Reject
+            && !finding.path.in_status();
         // What validation still finds has got past a mutation that failed open.
         !finding.rides_along && (finding.is_error() || rejected || hook == Hook::Validate)
     };
@@ -61,7 +62,7 @@ pub fn decide(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Requ
 
 /// Whether the request is a source's own word on `list`, and not a patch of something else under its name.
 fn applies(request: &Request, list: &FieldPath) -> bool {
-    let (sent, manager) = (request.object.whole(), request.field_manager());
+    let (sent, manager) = (&request.object, request.field_manager());
     if !sent.sources_of(list).any(|entry| entry["manager"] == manager) {
         return false;
     }
@@ -72,16 +73,14 @@ fn applies(request: &Request, list: &FieldPath) -> bool {
             .cloned()
             .collect::<Vec<_>>()
     };
-    list.anchor().get(&sent) != list.anchor().get(&request.old_object)
-        || patches(&sent) == patches(&request.old_object.whole())
+    list.anchor().get(sent) != list.anchor().get(&request.old_object)
+        || patches(sent) == patches(&request.old_object)
 }
 
 /// The stored `managedFields`, if nothing but their times would change. The API server stamps a client-side apply
 /// before we convert it. Left so, applying an old manifest again would be a write each time, and would wake the provider.
 fn earlier_stamps(request: &Request, converted: &Value) -> Option<Value> {
-    request.stored().filter(|stored| *stored == converted)?;
-    let [sent, stored] = [&request.object, &request.old_object]
-        .map(|object| object.whole()["metadata"]["managedFields"].take());
+    let [sent, stored] = [converted, request.stored()?].map(|object| &object["metadata"]["managedFields"]);
     let timeless = |entries: &Value| {
         let mut entries = items(entries).to_vec();
         entries.iter_mut().filter_map(Value::as_object_mut).for_each(|entry| drop(entry.remove("time")));
@@ -89,7 +88,10 @@ fn earlier_stamps(request: &Request, converted: &Value) -> Option<Value> {
             .sort_by_key(|entry| ["manager", "operation", "subresource"].map(|key| entry[key].to_string()));
         entries
     };
-    (stored.is_array() && sent != stored && timeless(&sent) == timeless(&stored)).then_some(stored)
+    (stored.is_array() && sent != stored && timeless(sent) == timeless(stored)).then_some(())?;
+    let mut restamped = converted.clone();
+    restamped["metadata"]["managedFields"] = stored.clone();
+    (restamped == request.old_object).then(|| stored.clone())
 }
 
 /// The API server takes status only from a write to the subresource, and nothing else from that.
@@ -110,7 +112,7 @@ fn with_status_of<'a>(other: &Value, mut object: Cow<'a, Value>) -> Cow<'a, Valu
 
 /// What the new provider will make of the fields that have not changed yet.
 fn upcoming(admission: &Admission<'_>, object: &Value, target: &Target) -> Vec<Finding> {
-    let mut findings = convert(admission.pack, object, &[]).findings;
+    let mut findings = engine::convert(admission.pack, object, &[]).findings;
     findings.retain(|finding| {
         !finding.path.in_status() && target.side(&finding.path.pattern()) == Some(Side::Before)
     });

@@ -18,7 +18,7 @@ const EARLY_SWITCH: &str = "early-switch";
 
 /// Why a write to an object of either kind is refused, if it is.
 pub fn write(known: &Known, succession: Succession<'_>, request: &Request) -> Option<String> {
-    let (object, noun) = (&*request.object, &succession.replace.noun);
+    let (object, noun) = (&request.object, &succession.replace.noun);
     let held = |object: &Value| Link::on(object).ok().flatten().is_some_and(|link| !link.active);
     let guard = Guard { known, succession, object };
     let is_old = succession.old.is_kind_of(object);
@@ -28,8 +28,8 @@ pub fn write(known: &Known, succession: Succession<'_>, request: &Request) -> Op
         None => guard.namesake().or_else(|| guard.same_id()).or_else(|| guard.same_slot()),
         Some(_) if request.field_manager() == TOOL => None,
         Some(stored) if held(stored) => {
-            let takes_over = object["spec"] != stored["spec"]
-                || (is_declared(&request.object.whole()) && !is_declared(&request.old_object.whole()));
+            let takes_over =
+                object["spec"] != stored["spec"] || (is_declared(object) && !is_declared(stored));
             takes_over.then(|| {
                 format!("its {noun} is still being handed over. Run `{TOOL} migrate` to the end, then apply again.")
             })
@@ -43,7 +43,7 @@ pub fn write(known: &Known, succession: Succession<'_>, request: &Request) -> Op
             by_id.or_else(|| takes_slot.then(|| guard.same_slot()).flatten())
         }
     };
-    refusal.map(|why| format!("{}: {why}", object.title()))
+    refusal.map(|why| format!("{}: {why}", object.key()))
 }
 
 struct Guard<'a> {
@@ -69,7 +69,7 @@ impl Guard<'_> {
 
     fn namesake(&self) -> Option<String> {
         let namesake = self.known.get(self.succession.old, self.object.name())?;
-        let (title, noun) = (namesake.title(), &self.succession.replace.noun);
+        let (title, noun) = (namesake.key(), &self.succession.replace.noun);
         let next = if is_handed_over(namesake) {
             format!("To create a new one, delete {title} first.")
         } else {
@@ -99,7 +99,7 @@ impl Guard<'_> {
     }
 
     fn managed_by(&self, holder: &Value) -> String {
-        let (title, noun) = (holder.title(), &self.succession.replace.noun);
+        let (title, noun) = (holder.key(), &self.succession.replace.noun);
         if self.succession.old.is_kind_of(holder) && self.succession.new.is_kind_of(self.object) {
             format!("{title} still manages this {noun} and owns its connection Secret. {}", migrate_first())
         } else {
@@ -114,7 +114,7 @@ impl Guard<'_> {
         Some(format!(
             "its composite has {} under the logical name {} already, so this would create a second {}. \
              `{TOOL} migrate` gives the composite its reference back, and `{TOOL} plan` says what that takes.",
-            holder.title(),
+            holder.key(),
             inline_str(slot.logical_name),
             self.succession.replace.noun
         ))
@@ -123,7 +123,7 @@ impl Guard<'_> {
 
 /// Why the update of a Composition is refused, if it is.
 pub fn early_switch(pack: &Pack, known: &Known, request: &Request) -> Option<String> {
-    let (composition, earlier) = (&*request.object, request.stored()?);
+    let (composition, earlier) = (&request.object, request.stored()?);
     let composite_type = &composition["spec"]["compositeTypeRef"];
     let refusal = |succession: Succession<'_>| {
         let [now, earlier] = [composition, earlier].map(|it| Composition::read(succession, it));
@@ -140,7 +140,7 @@ pub fn early_switch(pack: &Pack, known: &Known, request: &Request) -> Option<Str
         Some(format!(
             "{}: it switches {} to {}, and {count} object(s) are not handed over yet: {names}. Their composites would \
              lose them. {} If none of them follows this Composition, annotate it `{ACCEPT}: {EARLY_SWITCH}`.",
-            composition.title(),
+            composition.key(),
             succession.old.name,
             succession.new.name,
             migrate_first()

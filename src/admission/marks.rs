@@ -27,9 +27,7 @@ pub fn keep_identity(request: &Request, object: &mut Value) {
 }
 
 pub fn is_from_source(request: &Request) -> bool {
-    request
-        .stored()
-        .is_some_and(|stored| is_declaration(stored, &request.object.whole(), request.field_manager()))
+    request.stored().is_some_and(|stored| is_declaration(stored, &request.object, request.field_manager()))
 }
 
 /// Keeps a successor's marks, and notes on it when a source declares it.

@@ -4,28 +4,25 @@ mod aliases;
 mod conversion;
 mod fields;
 mod guards;
+mod known;
 mod marks;
-mod patch;
 pub mod registration;
 mod releases;
 mod review;
-mod sent;
 
 #[cfg(test)]
 mod tests;
-
-use std::collections::HashMap;
 
 use clap::ValueEnum;
 use serde_json::Value;
 
 pub use self::conversion::ConversionReview;
+pub use self::known::Known;
 use self::review::Operation;
 pub use self::review::{Request, Review, Verdict};
 use crate::names::PROBE;
 use crate::object::Object;
-use crate::rules::{Kind, Pack};
-use crate::schema::{self, Crds};
+use crate::rules::{Fate, Kind, Pack, Succession};
 
 /// The refusal that tells a probe that the webhook was reached.
 pub const PROBE_ANSWER: &str = "the probe reached the webhook";
@@ -37,24 +34,6 @@ pub enum RemovedFields {
     Reject,
     /// Convert or drop the field, with a warning
     Convert,
-}
-
-/// The server's caches.
-#[derive(Clone, Debug, Default)]
-pub struct Known {
-    pub crds: Crds,
-    /// Summaries by name: of every old object, and of the new ones that we made or a composite composed.
-    pub objects: HashMap<Kind, HashMap<String, Value>>,
-}
-
-impl Known {
-    pub fn of(&self, kind: &Kind) -> impl Iterator<Item = &Value> + use<'_> {
-        self.objects.get(kind).into_iter().flat_map(HashMap::values)
-    }
-
-    pub fn get(&self, kind: &Kind, name: &str) -> Option<&Value> {
-        self.objects.get(kind)?.get(name)
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,68 +49,95 @@ pub struct Admission<'a> {
     pub deletion_protection: bool,
 }
 
-impl Admission<'_> {
+/// What a request is about.
+#[derive(Clone, Copy)]
+enum Subject<'a> {
+    Probe,
+    Crd(&'a Kind),
+    HelmRelease,
+    OldVersion(&'a Kind),
+    Alias(Succession<'a>),
+    Successor(Succession<'a>),
+    InPlace(&'a Kind),
+    /// A Composition, or something that is none of our business.
+    Other,
+}
+
+impl<'a> Admission<'a> {
     pub fn decide(&self, hook: Hook, request: &Request) -> Verdict {
-        if request.dry_run && request.field_manager() == PROBE {
-            return Verdict::deny(PROBE_ANSWER);
-        }
-        let subject = request.subject();
-        if subject.kind() == "CustomResourceDefinition" && subject.group() == "apiextensions.k8s.io" {
-            return self.crd(hook, request);
-        }
-        if subject.kind() == "Secret" && subject.group().is_empty() {
-            return releases::decide(self, request);
-        }
-        let Some(kind) = self.pack.kind_of(subject) else { return self.composition(request) };
-        if kind.new_version.is_some() {
-            return self.old_version(hook, kind, request);
-        }
-        let (replaced, succeeds) = (self.pack.succession_from(kind), self.pack.succession_to(kind));
-        let is_guarded =
-            hook == Hook::Validate && request.operation != Operation::Delete && !request.writes_status();
-        let guarded = replaced.or(succeeds).filter(|_| is_guarded);
-        if let Some(refusal) = guarded.and_then(|succession| guards::write(self.known, succession, request)) {
-            return Verdict::deny(refusal);
-        }
-        if let Some(succession) = replaced {
-            return aliases::decide(self, hook, succession, request);
-        }
-        let mut verdict = fields::decide(self, hook, kind, request);
-        if let Some((succession, object)) = succeeds.zip(verdict.object.as_mut()) {
-            marks::keep_successor(self.known, succession, request, object);
-        }
-        verdict
+        let subject = self.classify(request);
+        let converted = self.convert_subject(hook, subject, request);
+        self.guard(hook, subject, request).map_or(converted, Verdict::deny)
     }
 
-    /// Old forms only get warnings: what a Composition composes is converted or refused when it is written.
-    fn composition(&self, request: &Request) -> Verdict {
-        if let Some(refusal) = guards::early_switch(self.pack, self.known, request) {
-            return Verdict::deny(refusal);
+    fn classify(&self, request: &Request) -> Subject<'a> {
+        let (pack, object) = (self.pack, request.subject());
+        let of_pack = |kind| match pack.fate(kind) {
+            Fate::NewVersion(_) => Subject::OldVersion(kind),
+            Fate::Replaced(succession) => Subject::Alias(succession),
+            Fate::InPlace => pack.succession_to(kind).map_or(Subject::InPlace(kind), Subject::Successor),
+        };
+        match (object.group(), object.kind()) {
+            _ if request.dry_run && request.field_manager() == PROBE => Subject::Probe,
+            ("apiextensions.k8s.io", "CustomResourceDefinition") => {
+                pack.kind_of_crd(object.name()).map_or(Subject::Other, Subject::Crd)
+            }
+            ("", "Secret") => Subject::HelmRelease,
+            _ => pack.kind_of(object).map_or(Subject::Other, of_pack),
         }
-        let object = &request.object;
-        let findings = crate::compositions::findings(self.pack, object);
+    }
+
+    fn convert_subject(&self, hook: Hook, subject: Subject<'_>, request: &Request) -> Verdict {
+        match subject {
+            Subject::Crd(kind) if hook == Hook::Mutate && request.operation != Operation::Delete => {
+                self.bridge(kind, request)
+            }
+            Subject::Probe | Subject::Crd(_) => Verdict::default(),
+            Subject::HelmRelease => releases::adoptions(self, request),
+            Subject::OldVersion(kind) => self.old_version(hook, kind, request),
+            Subject::Alias(succession) => aliases::convert(self, hook, succession, request),
+            Subject::Successor(succession) => {
+                let mut verdict = fields::convert(self, hook, succession.new, request);
+                verdict
+                    .object
+                    .iter_mut()
+                    .for_each(|it| marks::keep_successor(self.known, succession, request, it));
+                verdict
+            }
+            Subject::InPlace(kind) => fields::convert(self, hook, kind, request),
+            Subject::Other => self.warn_of_old_forms(&request.object),
+        }
+    }
+
+    /// The refusal that stands above whatever conversion has found.
+    fn guard(&self, hook: Hook, subject: Subject<'_>, request: &Request) -> Option<String> {
+        let deletes = request.operation == Operation::Delete;
+        match subject {
+            Subject::Probe => Some(PROBE_ANSWER.to_owned()),
+            Subject::Other => guards::early_switch(self.pack, self.known, request),
+            _ if hook == Hook::Mutate || request.writes_status() => None,
+            Subject::Crd(kind) => deletes.then(|| guards::crd_deletion(self, kind))?,
+            Subject::Alias(it) | Subject::Successor(it) => {
+                (!deletes).then(|| guards::write(self.known, it, request))?
+            }
+            Subject::HelmRelease | Subject::OldVersion(_) | Subject::InPlace(_) => None,
+        }
+    }
+
+    /// What a Composition composes is converted or refused when it is written.
+    fn warn_of_old_forms(&self, composition: &Value) -> Verdict {
+        let findings = crate::compositions::findings(self.pack, composition);
         let warnings = findings.iter().map(|finding| review::warning("", finding)).collect();
         Verdict { warnings, findings, ..Verdict::default() }
     }
 
-    fn crd(&self, hook: Hook, request: &Request) -> Verdict {
-        let Some(kind) = self.pack.kind_of_crd(request.subject().name()) else { return Verdict::default() };
-        match (hook, request.operation) {
-            (Hook::Validate, Operation::Delete) => {
-                guards::crd_deletion(self, kind).map(Verdict::deny).unwrap_or_default()
+    fn bridge(&self, kind: &Kind, request: &Request) -> Verdict {
+        match crate::schema::bridged_over(self.pack, kind, &request.object, request.stored()) {
+            Ok((bridged, warnings)) => Verdict { object: Some(bridged), warnings, ..Verdict::default() },
+            // Refusing would leave the provider without CRDs, and the later release's bridge is in this one.
+            Err(unreadable) => {
+                Verdict { warnings: vec![format!("the mark {unreadable}")], ..Verdict::default() }
             }
-            (Hook::Mutate, Operation::Create | Operation::Update) => {
-                match schema::bridged_over(self.pack, kind, &request.object, request.stored()) {
-                    Ok((bridged, warnings)) => {
-                        Verdict { object: Some(bridged), warnings, ..Verdict::default() }
-                    }
-                    // Refusing would leave the provider without CRDs, and the later release's bridge is in this one.
-                    Err(unreadable) => {
-                        Verdict { warnings: vec![format!("the mark {unreadable}")], ..Verdict::default() }
-                    }
-                }
-            }
-            _ => Verdict::default(),
         }
     }
 }

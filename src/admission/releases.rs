@@ -8,7 +8,7 @@ use crate::names::PREDECESSOR;
 use crate::object::{Object, text};
 
 /// Never refuses. A record is unpacked only if its release has a successor of ours.
-pub fn decide(admission: &Admission<'_>, request: &Request) -> Verdict {
+pub fn adoptions(admission: &Admission<'_>, request: &Request) -> Verdict {
     let metadata = &request.object["metadata"];
     let release = (text(&metadata["namespace"]), text(&metadata["labels"]["name"]));
     let mut adopted = Vec::new();

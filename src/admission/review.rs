@@ -9,8 +9,6 @@ use serde::ser::Error as _;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::patch;
-use super::sent::Sent;
 use crate::engine::Finding;
 use crate::object::{Object, text};
 use crate::text::one_line;
@@ -32,9 +30,9 @@ pub struct Request {
     #[serde(default)]
     options: Value,
     #[serde(default)]
-    pub object: Sent,
+    pub object: Value,
     #[serde(default)]
-    pub old_object: Sent,
+    pub old_object: Value,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -53,7 +51,7 @@ impl Request {
     }
 
     pub fn stored(&self) -> Option<&Value> {
-        self.old_object.is_object().then_some(&*self.old_object)
+        self.old_object.is_object().then_some(&self.old_object)
     }
 
     pub fn field_manager(&self) -> &str {
@@ -68,7 +66,7 @@ impl Request {
 #[derive(Debug, Default)]
 pub struct Verdict {
     pub refusal: Option<String>,
-    /// What the request's object should become. Without `managedFields`, they stay as they were sent.
+    /// What the request's object should become.
     pub object: Option<Value>,
     pub warnings: Vec<String>,
     /// Behind the refusal or the warnings; for metrics and logs.
@@ -84,11 +82,11 @@ impl Verdict {
 
     pub fn deny_for(object: &Value, findings: Vec<Finding>) -> Self {
         let reasons = findings.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
-        Self { findings, ..Self::deny(format!("{}: {reasons}", object.title())) }
+        Self { findings, ..Self::deny(format!("{}: {reasons}", object.key())) }
     }
 
     pub fn to_review<'a>(&self, request: &'a Request) -> Answer<'a> {
-        let patch = self.object.as_ref().map(|object| patch::between(&request.object, object));
+        let patch = self.object.as_ref().map(|object| json_patch::diff(&request.object, object).0);
         let patch = patch.filter(|operations| !operations.is_empty());
         let response = Response {
             uid: &request.uid,

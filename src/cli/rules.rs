@@ -125,8 +125,10 @@ fn crds(releases: &Releases, pack: PackOptions, endpoint: &Endpoint<'_>) -> anyh
         pack.name
     );
     let both = |(kind, next): (&Kind, &str)| {
-        let crd =
-            old.crd(kind).zip(new.crd(kind)).and_then(|(old, new)| two_versions((kind, next), old, new, endpoint));
+        let crd = old
+            .crd(kind)
+            .zip(new.crd(kind))
+            .and_then(|(old, new)| two_versions((kind, next), old, new, endpoint));
         crd.with_context(|| format!("{} needs {} in OLD and {next} in NEW", kind.crd_name(), kind.version))
     };
     yaml::print(&pack.versioned().map(both).collect::<Result<Vec<_>, _>>()?).map_err(|it| anyhow!(it.cause))

@@ -3,7 +3,7 @@
 use futures::TryStreamExt;
 use serde_json::Value;
 
-use super::{ApiError, Cluster, Collection};
+use super::{ApiError, Cluster, Collection, FOREIGN_WEBHOOK, Settled};
 use crate::handover::{helm_adoption, helm_manifests, helm_release};
 use crate::object::Object;
 use crate::write::Write;
@@ -16,11 +16,14 @@ impl Cluster {
         let records = self.list(Collection::new("v1", Some(namespace), "secrets"), Some(&deployed));
         let records: Vec<_> = records.try_collect().await?;
         let mut manifests = records.iter().filter_map(|it| helm_manifests(it, successor.kind())).flatten();
-        Ok(manifests.find(|manifest| manifest.title() == successor.title()))
+        Ok(manifests.find(|manifest| manifest.key() == successor.key()))
     }
 
-    pub async fn adopt(&self, manifest: &Value) -> anyhow::Result<bool> {
-        let Some(successor) = self.refresh(manifest).await? else { return Ok(false) };
-        self.settle(successor, |it| Ok(helm_adoption(manifest, it).or_else(|| Write::disown(it)))).await
+    pub async fn adopt(&self, manifest: &Value) -> anyhow::Result<Settled> {
+        let Some(successor) = self.refresh(manifest).await? else { return Ok(Settled::Gone) };
+        self.settle(successor, FOREIGN_WEBHOOK, |it| {
+            Ok(helm_adoption(manifest, it).or_else(|| Write::disown(it)))
+        })
+        .await
     }
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::{ApiError, Cluster, Collection, Neighbours};
-use crate::handover::{self, Move, Actor, Awaited, Rest, Step, World};
-use crate::object::Object;
+use super::{ApiError, Cluster, Collection, Neighbours, pauses};
+use crate::handover::{self, Actor, Awaited, Move, Rest, Step, World};
+use crate::object::{Object, ObjectKey};
 use crate::rules::Succession;
 use crate::schema::Crds;
 
@@ -40,7 +40,7 @@ struct Seen {
     store: Option<Value>,
     published: Option<Value>,
     usages: Vec<Value>,
-    rivals: Vec<String>,
+    rivals: Vec<ObjectKey>,
 }
 
 /// One stretch of waiting for the provider.
@@ -127,10 +127,9 @@ impl Driver<'_> {
 
     /// Returns when the successor has changed, when the provider has been asked again, or when time is up.
     async fn await_change(&self, seen: &Seen, vigil: &mut Vigil) -> Result<(), ApiError> {
-        let mut pause = Duration::from_millis(100);
-        while Instant::now() < vigil.until.min(vigil.ask_at) {
+        for pause in pauses(FIRST_ASK).skip(1).take_while(|_| Instant::now() < vigil.until.min(vigil.ask_at))
+        {
             sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_secs(2));
             if self.cluster.get(&Collection::of(self.succession.new), seen.old.name()).await?
                 != seen.successor
             {

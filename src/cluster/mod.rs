@@ -12,6 +12,7 @@ mod neighbours;
 mod pace;
 mod probe;
 mod releases;
+mod retry;
 mod settle;
 mod sweep;
 
@@ -21,4 +22,6 @@ pub use self::error::ApiError;
 pub use self::neighbours::Neighbours;
 pub use self::pace::{Cluster, Pace};
 pub use self::probe::Probe;
+pub use self::retry::pauses;
+pub use self::settle::{FOREIGN_WEBHOOK, Settled};
 pub use self::sweep::Direction;

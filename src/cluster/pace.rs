@@ -2,15 +2,16 @@
 
 use std::collections::HashMap;
 use std::num::{NonZeroU32, NonZeroUsize};
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use axum::http;
+use backon::Retryable;
 use serde_json::Value;
 use tokio::sync::{Mutex, Semaphore};
-use tokio::time::{Instant, Interval, MissedTickBehavior, sleep, timeout};
+use tokio::time::{Instant, Interval, MissedTickBehavior, timeout};
 
-use super::ApiError;
+use super::{ApiError, pauses};
 use crate::rules::Pack;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(40);
@@ -35,7 +36,7 @@ pub struct Cluster {
     pub(super) plurals: Arc<std::sync::Mutex<HashMap<String, String>>>,
     in_flight: Arc<Semaphore>,
     ticks: Option<Arc<Mutex<Interval>>>,
-    warming_up_until: Arc<Mutex<Instant>>,
+    warming_up_until: Arc<std::sync::Mutex<Instant>>,
 }
 
 impl Cluster {
@@ -54,7 +55,7 @@ impl Cluster {
             plurals: Arc::default(),
             in_flight: Arc::new(Semaphore::new(concurrency)),
             ticks,
-            warming_up_until: Arc::new(Mutex::new(Instant::now())),
+            warming_up_until: Arc::new(Instant::now().into()),
         }
     }
 
@@ -74,19 +75,21 @@ impl Cluster {
 
     /// Repeating a write is safe: each is conditional, so one whose reply was lost comes back as outdated.
     pub(super) async fn send(&self, request: http::Request<Vec<u8>>) -> Result<Value, ApiError> {
-        let (give_up, mut pause) = (Instant::now() + RETRY_FOR, Duration::from_millis(50));
-        loop {
-            match self.send_once(request.clone()).await {
-                Err(ApiError::Unavailable(cause)) if Instant::now() < give_up => {
+        let give_up = Instant::now() + RETRY_FOR;
+        let is_passing = |error: &ApiError| {
+            let mut warming_up_until = self.warming_up_until.lock().unwrap_or_else(PoisonError::into_inner);
+            match error {
+                ApiError::Unavailable(cause) if Instant::now() < give_up => {
                     tracing::debug!(cause, "retrying");
-                    *self.warming_up_until.lock().await = Instant::now() + WARM_UP;
+                    *warming_up_until = Instant::now() + WARM_UP;
+                    true
                 }
-                Err(ApiError::Refused { code: 401 | 403, .. })
-                    if Instant::now() < *self.warming_up_until.lock().await => {}
-                outcome => return outcome,
+                _ => {
+                    matches!(error, ApiError::Refused { code: 401 | 403, .. })
+                        && Instant::now() < *warming_up_until
+                }
             }
-            sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_secs(3));
-        }
+        };
+        (|| self.send_once(request.clone())).retry(pauses(Duration::from_secs(3))).when(is_passing).await
     }
 }

@@ -2,34 +2,53 @@
 
 use std::time::Duration;
 
+use anyhow::Context;
 use serde_json::Value;
 
-use super::{ApiError, Cluster};
+use super::{ApiError, Cluster, pauses};
 use crate::object::Object;
 use crate::write::Write;
 
-const ATTEMPTS: u32 = 50;
+/// Ends a fight with another writer.
+const MOST_WRITES: usize = 50;
+/// About six seconds in all.
+const MOST_IDLE_WRITES: usize = 9;
+
+pub const FOREIGN_WEBHOOK: &str = "Look for a webhook that undoes the write";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Settled {
+    AsItWas,
+    Changed,
+    Gone,
+}
 
 impl Cluster {
-    /// Writes what `step` asks for until it asks for nothing. Returns whether anything was written.
+    /// Writes what `step` asks for until it asks for nothing. `advice` is for when the writes change nothing.
     pub async fn settle(
         &self,
         mut object: Value,
+        advice: &str,
         mut step: impl FnMut(&Value) -> anyhow::Result<Option<Write>>,
-    ) -> anyhow::Result<bool> {
-        for attempt in 0..ATTEMPTS {
-            let Some(write) = step(&object)? else { return Ok(attempt > 0) };
+    ) -> anyhow::Result<Settled> {
+        let mut pauses = pauses(Duration::from_secs(1)).take(MOST_IDLE_WRITES);
+        for writes in 0..MOST_WRITES {
+            let Some(write) = step(&object)? else {
+                return Ok(if writes == 0 { Settled::AsItWas } else { Settled::Changed });
+            };
             let now = match (self.write(&write).await, write) {
                 (Ok(_), Write::Delete(_)) | (Err(ApiError::Outdated(_)), _) => self.refresh(&object).await?,
                 (written, _) => Some(written?),
             };
-            let Some(now) = now else { return Ok(true) };
+            let Some(now) = now else { return Ok(Settled::Gone) };
             if now == object {
-                // The API server goes on calling a webhook for a moment after its removal.
-                tokio::time::sleep(Duration::from_millis(200)).await;
+                // A replica or the API server may not have seen a change of the CRD or of the webhooks yet.
+                let pause =
+                    pauses.next().with_context(|| format!("it was written and did not change. {advice}"))?;
+                tokio::time::sleep(pause).await;
             }
             object = now;
         }
-        anyhow::bail!("{} does not change when it is written", object.title())
+        anyhow::bail!("{} keeps changing", object.key())
     }
 }

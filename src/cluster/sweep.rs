@@ -1,16 +1,12 @@
 //! Bringing one stored object into the form that its CRD asks for.
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
 
-use super::{ApiError, Cluster};
+use super::{Cluster, Settled};
 use crate::engine::{self, Finding, Target};
 use crate::names::KEPT;
 use crate::object::Object;
 use crate::write::{Write, merge_patch};
-
-const ATTEMPTS: u32 = 12;
 
 #[derive(Clone, Copy)]
 pub enum Direction<'a> {
@@ -56,26 +52,19 @@ impl Cluster {
 
     /// Writes until nothing is left to write. The kind must have passed its probe.
     pub async fn sweep(&self, object: &Value, direction: Direction<'_>) -> anyhow::Result<Swept> {
-        let (mut write, mut findings) = self.sweep_step(object, direction)?;
-        let changed = write.is_some();
-        for attempt in 0..ATTEMPTS {
-            let Some(next) = write else { return Ok(Swept { changed, findings }) };
-            let written = match self.write(&next).await {
-                Err(ApiError::Outdated(_)) => self.refresh(object).await?,
-                answer => Some(answer?),
-            };
-            let Some(written) = written else { return Ok(Swept { changed: false, findings: Vec::new() }) };
-            if written == *next.object() {
-                // A replica may not have seen the CRD change yet.
-                tokio::time::sleep(Duration::from_millis(50) * (attempt + 1)).await;
-            }
-            let (remaining, left) = self.sweep_step(&written, direction)?;
-            write = remaining;
-            findings.retain(|finding| !finding.is_error());
-            findings.extend(left.into_iter().filter(Finding::is_error));
-        }
-        anyhow::bail!(
-            "it was written and did not change. Check that the webhook runs, with the same `--map` options"
-        )
+        let mut findings: Option<Vec<Finding>> = None;
+        let step = |object: &Value| {
+            let (write, found) = self.sweep_step(object, direction)?;
+            // What was converted shows only at first, and what still needs a decision only at last.
+            let first = findings.get_or_insert_with(|| found.clone());
+            first.retain(|finding| !finding.is_error());
+            first.extend(found.into_iter().filter(Finding::is_error));
+            Ok(write)
+        };
+        let settled = self
+            .settle(object.clone(), "Check that the webhook runs, with the same `--map` options", step)
+            .await?;
+        let findings = findings.filter(|_| settled != Settled::Gone).unwrap_or_default();
+        Ok(Swept { changed: settled == Settled::Changed, findings })
     }
 }

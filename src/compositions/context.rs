@@ -61,8 +61,7 @@ impl<'a> Context<'a> {
     /// Stops at something that cannot be seen from here, until the user vouches for it.
     pub(super) fn unchecked(&self, at: Location, message: String, fix: &str) -> Option<Finding> {
         let fix = format!("{fix} Then confirm that with `--accept {UNCHECKED_VALUE}`.");
-        (!self.accepts(UNCHECKED_VALUE))
-            .then(|| Finding::new(Severity::Error, UNCHECKED_VALUE, at, message, fix))
+        (!self.accepts(UNCHECKED_VALUE)).then(|| Finding::error(UNCHECKED_VALUE, at, message, fix))
     }
 
     /// For an object of `group` whose kind a template fills in.

@@ -63,7 +63,9 @@ fn impact<'a>(
     let parts = path.split_at_checked(field.segments().len());
     match &rule.action {
         Action::Refuse(_) | Action::Inherit(_) | Action::Replace(_) | Action::Rebuild(_) => None,
-        Action::Rewrite(rewrite) if parts.is_some() || rewrite.expected.is_none() => same(Impact::Rewritten(rewrite)),
+        Action::Rewrite(rewrite) if parts.is_some() || rewrite.expected.is_none() => {
+            same(Impact::Rewritten(rewrite))
+        }
         Action::Rewrite(_) => same(Impact::Holds),
         Action::Remove(_) if parts.is_none() => same(Impact::Holds),
         Action::Remove(remove) if !rule.paths.iter().any(|(section, _)| *section == Section::Observed) => {

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::effect::{self, Impact, overlaps};
 use super::paths::{self, is_list_entry, key};
 use super::{Context, Remark};
-use crate::engine::{self, Finding, Topic, Severity};
+use crate::engine::{self, Finding, Severity, Topic};
 use crate::object::Object;
 use crate::path::{FieldPath, Location, Part};
 use crate::rules::{Footprint, Kind, Rule, Values};
@@ -49,7 +49,7 @@ pub fn misspelled_kind(context: &Context<'_>, object: &Value) -> Option<Finding>
         .find(|kind| kind.group == object.group() && kind.name.eq_ignore_ascii_case(written))?;
     let message = format!("{} has no kind {}.", meant.group, inline_str(object.kind()));
     let fix = format!("Write `kind: {}`, and run again.", meant.name);
-    Some(Finding::new(Severity::Error, MISSPELLED_KIND, Location::from_keys(&["kind"]), message, fix))
+    Some(Finding::error(MISSPELLED_KIND, Location::from_keys(&["kind"]), message, fix))
 }
 
 /// Takes out the expressions that the engine would read as bad values, and judges each by its path.
@@ -82,7 +82,8 @@ fn set_expressions_aside(
         let is_read = |rule: &Rule| {
             let reaches =
                 |field: &FieldPath| field.segments().len() <= at.parts().len() && overlaps(field, at.parts());
-            !matches!(rule.action.footprint(), Footprint::Values(Values::Filled(_))) && rule.paths.iter().any(|(_, field)| reaches(field))
+            !matches!(rule.action.footprint(), Footprint::Values(Values::Filled(_)))
+                && rule.paths.iter().any(|(_, field)| reaches(field))
         };
         if context.pack.rules_for(kind).any(is_read) {
             let whole = if at.parts().last().is_some_and(is_list_entry) { at.parent() } else { at };

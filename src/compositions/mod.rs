@@ -53,7 +53,7 @@ pub fn convert(context: &Context<'_>, document: &mut Value) -> Vec<Remark> {
     let mut converted = document.clone();
     let mut remarks = convert_object(&context.for_object(document), &mut converted);
     for remark in &mut remarks {
-        remark.object = Some(document.title());
+        remark.object = Some(document.key());
     }
     if settle(&mut remarks) {
         *document = converted;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::effect::{Impact, Effect};
+use super::effect::{Effect, Impact};
 use super::paths::{self, WILDCARD, entries_mut, key};
 use super::references::without_transform;
 use super::remark::under;
@@ -88,7 +88,7 @@ fn write<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) 
         }
         Impact::Dropped(decision) => {
             let fix = format!("{} Or accept that change with `--accept {}`.", effect.advice(), decision.id);
-            [Finding::new(Severity::Error, &decision.id, at, effect.message(), fix)].into()
+            [Finding::error(&decision.id, at, effect.message(), fix)].into()
         }
         Impact::Unknown(_) | Impact::Holds => without_transform(context, &effect, at).into(),
         _ if effect.is_cosmetic() => [effect.finding(Severity::Warning, at, effect.advice())].into(),

@@ -39,7 +39,7 @@ pub fn missing_grant(
 ) -> Finding {
     let message = format!("This rule covers {}, but not {}, which replaces it.", old.name, new.name);
     let fix = format!("Add `{wanted}`. Remove `{}` once no {} is left.", old.plural, old.name);
-    Finding::new(Severity::Error, &rule.id, at, message, fix)
+    Finding::error(&rule.id, at, message, fix)
 }
 
 /// The resources that the role names in the kind's group.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::effect::{Impact, Effect};
+use super::effect::{Effect, Impact};
 use super::patches::{Outcome, convert_list, unknown_kind};
 use super::references::without_transform;
 use super::resources::Composed;

@@ -4,14 +4,15 @@ use std::ops::Range;
 
 use super::paths::location;
 use crate::engine::{Finding, Severity};
+use crate::object::ObjectKey;
 use crate::path::Location;
 
 #[derive(Clone, Debug)]
 pub struct Remark {
     /// Its path starts at the document's root.
     pub finding: Finding,
-    /// The title of the object, where the text has objects.
-    pub object: Option<String>,
+    /// None where the text has no objects.
+    pub object: Option<ObjectKey>,
     /// The place inside the string at that path, for code such as HCL.
     pub within: Option<Range<usize>>,
     /// Whether converting makes it go away.

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
 use super::Context;
-use super::effect::{Impact, Effect};
+use super::effect::{Effect, Impact};
 use crate::object::text;
 use crate::rules::{Footprint, Kind, MemberType, OldShape, Table, Values};
 use crate::text::join;
@@ -66,7 +66,9 @@ pub fn forward_risk(context: &Context<'_>, kind: &Kind, effect: &Effect<'_>) -> 
             Some(format!("Check that no composite says {}: {}.", open.value, open.why))
         }
         _ => context.pack.rules_for(kind).find_map(|rule| match rule.action.footprint() {
-            Footprint::Values(Values::Refused(refuse)) if Some(&refuse.field) == effect.rule.action.field() => {
+            Footprint::Values(Values::Refused(refuse))
+                if Some(&refuse.field) == effect.rule.action.field() =>
+            {
                 Some(format!("Check that no composite's value matches `{}`: {}.", refuse.pattern.0, rule.why))
             }
             _ => None,

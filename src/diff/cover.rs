@@ -24,12 +24,16 @@ pub fn answers(rule: &Rule, found: &Break) -> bool {
     let removes = matches!(change, Change::RemovedProperty { .. }) && at(&FieldPath::is_within);
     match rule.action.footprint() {
         Footprint::Removed => removes,
-        Footprint::Moved(it) => removes || (*change == Change::NewlyRequired && at(&|path, field| *path == field.sibling(&it.to))),
+        Footprint::Moved(it) => {
+            removes || (*change == Change::NewlyRequired && at(&|path, field| *path == field.sibling(&it.to)))
+        }
         Footprint::Reshaped(it) if *change == (Change::Reshaped { from: Form::Map, to: Form::List }) => {
             it.was == OldShape::Map && at(&FieldPath::eq)
         }
         Footprint::Reshaped(it) => it.was == OldShape::List && at(&|path, field| path.below(field).is_some()),
-        Footprint::Values(Values::Respelled | Values::Refused(_)) => matches!(change, Change::Restricted { .. }) && at(&FieldPath::eq),
+        Footprint::Values(Values::Respelled | Values::Refused(_)) => {
+            matches!(change, Change::Restricted { .. }) && at(&FieldPath::eq)
+        }
         Footprint::Values(Values::Filled(_)) => false,
         Footprint::Replaced(_) | Footprint::Rebuilt(_) => *change == Change::RemovedKind,
     }

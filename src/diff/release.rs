@@ -68,7 +68,9 @@ fn served(crd: &Value) -> impl Iterator<Item = Kind> {
     // A v1beta1 CRD may name its only version outside the list.
     let names =
         versions.map(|it| &it["name"]).chain(spec.get("version").filter(|_| spec["versions"].is_null()));
-    names.map(|version| Kind::new([&spec["group"], version, &spec["names"]["kind"], &spec["names"]["plural"]].map(text)))
+    names.map(|version| {
+        Kind::new([&spec["group"], version, &spec["names"]["kind"], &spec["names"]["plural"]].map(text))
+    })
 }
 
 fn schema<'a>(crd: &'a Value, version: &str) -> &'a Value {

@@ -13,7 +13,9 @@ pub fn sample(pack: &Pack, kind: &Kind, schema: &Value, seed: u64) -> Value {
     let mut generator = Generator { pack, kind, seed, random: Rng::with_seed(seed), required: Vec::new() };
     for rule in pack.rules_for(kind) {
         // What an object never had cannot be renamed, though the new name may be required.
-        generator.required.extend(rule.paths.iter().filter(|_| rule.action.moved().is_some()).map(|(_, path)| path.clone()));
+        generator.required.extend(
+            rule.paths.iter().filter(|_| rule.action.moved().is_some()).map(|(_, path)| path.clone()),
+        );
     }
     let identity = pack.rebuild_of(kind).and_then(|(_, rebuild)| rebuild.identity.as_ref());
     generator.required.extend(identity.map(|it| it.from.clone()));

@@ -77,6 +77,15 @@ impl Finding {
         self.severity
     }
 
+    pub(crate) fn error(
+        rule: &str,
+        path: Location,
+        message: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
+        Self::new(Severity::Error, rule, path, message, fix)
+    }
+
     pub(crate) fn on(self, topic: Topic) -> Self {
         Self { topic, ..self }
     }

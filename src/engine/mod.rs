@@ -130,7 +130,12 @@ impl Pass<'_> {
             Action::Reshape(action) if side == Side::Before => reshape::backward(&mut self, action),
             Action::Reshape(action) => reshape::forward(&mut self, action),
             // The others go back by what was kept of them, which `restore` does.
-            Action::Remove(_) | Action::Rename(_) | Action::Rewrite(_) | Action::Refuse(_) | Action::Inherit(_) if side == Side::Before => {}
+            Action::Remove(_)
+            | Action::Rename(_)
+            | Action::Rewrite(_)
+            | Action::Refuse(_)
+            | Action::Inherit(_)
+                if side == Side::Before => {}
             Action::Remove(action) => remove::forward(&mut self, action),
             Action::Rename(action) => rename::forward(&mut self, action),
             Action::Rewrite(action) => values::rewrite(&mut self, action),

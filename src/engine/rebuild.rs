@@ -34,7 +34,7 @@ pub fn forward(run: &Run<'_>, rule: &Rule, action: &Rebuild, findings: &mut Vec<
         let (at, decision) = (identity.from.anchor(), &identity.decision);
         let message = format!("{at} is not set, so the new object would create another {}.", identity.noun);
         let fix = format!("{EXPORT}, or accept that with `--accept {decision}`.");
-        findings.push(Finding::new(Severity::Error, decision, at, message, fix));
+        findings.push(Finding::error(decision, at, message, fix));
     }
 
     let mut new = json!({"apiVersion": action.api_version, "kind": action.kind, "metadata": {}});
@@ -50,9 +50,11 @@ pub fn forward(run: &Run<'_>, rule: &Rule, action: &Rebuild, findings: &mut Vec<
         let at = Location::from_keys(&["metadata", "deletionTimestamp"]);
         faults.push((at, "shows that it is being deleted".to_owned(), "Leave the object out.".to_owned()));
     }
-    findings.extend(faults.into_iter().map(|(at, what, fix)| {
-        Finding::new(Severity::Error, &rule.id, at.clone(), format!("{at} {what}."), fix)
-    }));
+    findings.extend(
+        faults
+            .into_iter()
+            .map(|(at, what, fix)| Finding::error(&rule.id, at.clone(), format!("{at} {what}."), fix)),
+    );
     findings.extend(
         action
             .warning

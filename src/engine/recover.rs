@@ -27,10 +27,18 @@ pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Rec
         let in_spec = rule.paths.iter().filter(|(section, _)| *section != Section::Observed);
         for (section, path) in in_spec.filter(|(_, path)| target.side(path) == Some(Side::After)) {
             match rule.action.footprint() {
-                Footprint::Reshaped(it) if it.was == OldShape::Map => search.emptied_map(*section, path, &it.field),
-                Footprint::Removed | Footprint::Moved(Rename { table: None, .. }) => search.removed_field(rule, path),
+                Footprint::Reshaped(it) if it.was == OldShape::Map => {
+                    search.emptied_map(*section, path, &it.field)
+                }
+                Footprint::Removed | Footprint::Moved(Rename { table: None, .. }) => {
+                    search.removed_field(rule, path)
+                }
                 Footprint::Moved(it) if *section == Section::Desired => search.renamed_field(path, it),
-                Footprint::Reshaped(_) | Footprint::Moved(_) | Footprint::Values(_) | Footprint::Replaced(_) | Footprint::Rebuilt(_) => {}
+                Footprint::Reshaped(_)
+                | Footprint::Moved(_)
+                | Footprint::Values(_)
+                | Footprint::Replaced(_)
+                | Footprint::Rebuilt(_) => {}
             }
         }
     }

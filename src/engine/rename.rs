@@ -169,5 +169,5 @@ fn unresolved(pass: &Pass<'_>, action: &Rename, at: Location, old: &Value, probl
             format!("Delete `{from}: {old}`, and set `{to}` to where the resource really is."),
         ),
     };
-    Finding::new(Severity::Error, &pass.rule.id, at, message, fix)
+    Finding::error(&pass.rule.id, at, message, fix)
 }

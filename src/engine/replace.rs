@@ -30,7 +30,8 @@ pub fn forward(succession: Succession<'_>, object: &mut Value, findings: &mut Ve
         let fix = format!(
             "Run `migrate` on the cluster first, or set the annotation {EXTERNAL_NAME} to the {noun}'s ID."
         );
-        findings.push(Finding::new(Severity::Warning, NO_EXTERNAL_NAME, at, message, fix).on(Topic::NoIdentity));
+        findings
+            .push(Finding::new(Severity::Warning, NO_EXTERNAL_NAME, at, message, fix).on(Topic::NoIdentity));
     }
     set_kind(object, new);
 }

@@ -94,7 +94,7 @@ fn block(pass: &mut Pass<'_>, value: &Value, mut finding: Finding) {
 fn invalid(pass: &Pass<'_>, at: Location, problem: &Problem) -> Finding {
     let message =
         format!("{at} {}.", if pass.is_sensitive() { "cannot be converted" } else { &problem.what });
-    Finding::new(Severity::Error, &pass.rule.id, at, message, &problem.fix)
+    Finding::error(&pass.rule.id, at, message, &problem.fix)
 }
 
 fn undecided(at: Location, decision: &Decision) -> Finding {
@@ -104,7 +104,7 @@ fn undecided(at: Location, decision: &Decision) -> Finding {
         "Write `{member}: {becomes}`, or accept that change with `--accept {id}` (in a cluster, the annotation \
          `{ACCEPT}: {id}`)."
     );
-    Finding::new(Severity::Error, id, at, message, fix)
+    Finding::error(id, at, message, fix)
 }
 
 fn caveats(pass: &Pass<'_>, shape: &Shape, at: &Location, members: &Members<'_>) -> Vec<Finding> {
@@ -123,10 +123,10 @@ fn caveats(pass: &Pass<'_>, shape: &Shape, at: &Location, members: &Members<'_>)
     });
     let missing = join(shape.members.keys().filter(|name| !members.entry.contains_key(*name)));
     let partial = pass.section != Section::Observed && !members.entry.is_empty() && !missing.is_empty();
-    let incomplete =
-        shape.when_incomplete.iter().filter(|_| partial).map(|risk| {
-            warn(&pass.rule.id, format!("{at} is incomplete: {risk}."), format!("Add {missing}.")).on(Topic::Incomplete)
-        });
+    let incomplete = shape.when_incomplete.iter().filter(|_| partial).map(|risk| {
+        warn(&pass.rule.id, format!("{at} is incomplete: {risk}."), format!("Add {missing}."))
+            .on(Topic::Incomplete)
+    });
     accepted.chain(ignored).chain(incomplete).collect()
 }
 

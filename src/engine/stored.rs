@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::kept::{KeptValue, Kept};
+use super::kept::{Kept, KeptValue};
 use super::recover::{Recovery, recover};
 use super::{Conversion, Finding, Run, Severity, Side, Target};
 use crate::names::KEPT;
@@ -62,7 +62,7 @@ pub fn convert_write(pack: &Pack, object: &Value, stored: Option<&Value>, target
         ),
         Ok(_) => return conversion,
     };
-    let finding = Finding::new(Severity::Error, CANNOT_KEEP, annotation_at(KEPT), obstacle.0, obstacle.1);
+    let finding = Finding::error(CANNOT_KEEP, annotation_at(KEPT), obstacle.0, obstacle.1);
     conversion.findings.push(Finding { rides_along: true, ..finding });
     Conversion { object: object.clone(), ..conversion }
 }

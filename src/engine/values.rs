@@ -31,7 +31,7 @@ pub fn rewrite(pass: &mut Pass<'_>, action: &Rewrite) {
                 }
                 (None, Some(expected)) if pass.section != Section::Observed && !old.is_null() => {
                     let message = format!("{at} is {}, which cannot be converted.", pass.show(&old));
-                    Finding::new(Severity::Error, &pass.rule.id, at, message, format!("Write {expected}."))
+                    Finding::error(&pass.rule.id, at, message, format!("Write {expected}."))
                 }
                 _ => continue,
             };
@@ -57,7 +57,7 @@ pub fn refuse(pass: &mut Pass<'_>, action: &Refuse) {
     for (at, value) in pass.matches() {
         if value.as_str().is_some_and(|text| action.pattern.0.is_match(text)) {
             let message = format!("{at} is {}: {}.", pass.show(&value), pass.rule.why);
-            pass.report(&value, Finding::new(Severity::Error, &pass.rule.id, at, message, &action.instead));
+            pass.report(&value, Finding::error(&pass.rule.id, at, message, &action.instead));
         }
     }
 }

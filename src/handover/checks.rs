@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::attachments::{foreign_controller, published_reference};
 use super::{World, is_handed_over, settings};
 use crate::crossplane::{CREATE_PENDING, EXTERNAL_NAME, Managed, PAUSED};
-use crate::engine::{Finding, NO_EXTERNAL_NAME, Severity, accepts};
+use crate::engine::{Finding, NO_EXTERNAL_NAME, accepts};
 use crate::names::ACCEPT;
-use crate::object::{Object, annotation_at, items, text};
+use crate::object::{Object, ObjectKey, annotation_at, items, text};
 use crate::path::Location;
 use crate::rules::Section;
 use crate::text::{inline, inline_str, join, one_line};
@@ -23,24 +23,20 @@ const EXTERNAL_STORE: &str = "external-store";
 /// How crossplane-runtime reports a missing resource under an observe-only policy.
 const NOT_FOUND: &str = "external resource does not exist";
 
-pub fn error(id: &str, at: Location, message: String, fix: impl Into<String>) -> Finding {
-    Finding::new(Severity::Error, id, at, message, fix)
-}
-
 fn about_id(id: &str, message: String, fix: impl Into<String>) -> Finding {
-    error(id, annotation_at(EXTERNAL_NAME), message, fix)
+    Finding::error(id, annotation_at(EXTERNAL_NAME), message, fix)
 }
 
 fn about_name(id: &str, message: String, fix: impl Into<String>) -> Finding {
-    error(id, Location::from_keys(&["metadata", "name"]), message, fix)
+    Finding::error(id, Location::from_keys(&["metadata", "name"]), message, fix)
 }
 
-/// Titles of the objects in `all` that manage the same live resource as `old` under another name.
-pub fn rivals<'a>(old: &Value, all: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
+/// The objects in `all` that manage the same live resource as `old` under another name.
+pub fn rivals<'a>(old: &Value, all: impl IntoIterator<Item = &'a Value>) -> Vec<ObjectKey> {
     let manages = |object: &Value| object.external_name().is_some() && !object.is_observe_only();
     let same = |other: &&Value| other.name() != old.name() && other.external_name() == old.external_name();
     let competes = |other: &&Value| manages(old) && manages(other) && !is_handed_over(other);
-    all.into_iter().filter(same).filter(competes).map(Object::title).collect()
+    all.into_iter().filter(same).filter(competes).map(Object::key).collect()
 }
 
 /// What makes the old object unfit to hand over.
@@ -69,7 +65,7 @@ pub fn obstacles(world: &World<'_>) -> Vec<Finding> {
         let fix = format!(
             "If the {noun} exists, set {EXTERNAL_NAME} to its ID. Then remove the annotation {CREATE_PENDING}."
         );
-        found.push(error("unfinished-create", annotation_at(CREATE_PENDING), message, fix));
+        found.push(Finding::error("unfinished-create", annotation_at(CREATE_PENDING), message, fix));
     } else if old.external_name().is_none() && old.was_reconciled() {
         let message = format!("It has no external name, but the provider may have created a {noun} for it.");
         let fix = format!(
@@ -93,20 +89,20 @@ pub fn obstacles(world: &World<'_>) -> Vec<Finding> {
             inline(&owner["name"])
         );
         let at = Location::from_keys(&["spec", "writeConnectionSecretToRef"]);
-        found.push(error("secret-taken", at, message, "Name a Secret of its own."));
+        found.push(Finding::error("secret-taken", at, message, "Name a Secret of its own."));
     }
     let is_elsewhere = |store: &&Value| published_reference(old, store).is_none();
     if let Some(store) = world.store.filter(is_elsewhere).filter(|_| !accepts(old, EXTERNAL_STORE)) {
         let message = format!(
             "It publishes its connection details through {}, outside this cluster. Only this object's UID may write them there.",
-            store.title()
+            store.key()
         );
         let fix = format!(
             "Annotate this object `{ACCEPT}: {EXTERNAL_STORE}` and run `migrate`. Then set secret.crossplane.io/owner-uid \
              in the store to the {}'s UID; until then it is not Synced.",
             world.succession.new.name
         );
-        found.push(error(
+        found.push(Finding::error(
             EXTERNAL_STORE,
             Location::from_keys(&["spec", "publishConnectionDetailsTo"]),
             message,
@@ -117,7 +113,7 @@ pub fn obstacles(world: &World<'_>) -> Vec<Finding> {
 }
 
 pub fn name_taken(world: &World<'_>, successor: &Value) -> Finding {
-    let message = format!("{} exists already, and is not its successor.", successor.title());
+    let message = format!("{} exists already, and is not its successor.", successor.key());
     let fix = format!(
         "Set `managementPolicies: [Observe]` on that object, so that its {} stays, and delete it or apply it under another name.",
         world.succession.replace.noun
@@ -139,7 +135,7 @@ pub fn id_differs(world: &World<'_>, successor: &Value) -> Finding {
     let message = format!(
         "Its external name is {}, but that of {} is {}.",
         id(world.old),
-        successor.title(),
+        successor.key(),
         id(successor)
     );
     about_id("id-differs", message, "Give both the ID of the one that is meant.")
@@ -219,7 +215,7 @@ pub fn differences(world: &World<'_>, successor: &Value, desired: &Value) -> Vec
             "Write `{field}: {}`, or ask for the change with the annotation `{ACCEPT}: {SPEC_DIFFERS}`.",
             inline(observed)
         );
-        Some(error(SPEC_DIFFERS, at, message, fix))
+        Some(Finding::error(SPEC_DIFFERS, at, message, fix))
     };
     world.succession.replace.must_match.iter().filter_map(differs).collect()
 }

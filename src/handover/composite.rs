@@ -5,13 +5,12 @@
 
 use serde_json::{Value, json};
 
-use super::checks::error;
 use super::composition::{Composes, Composition};
 use super::{Link, is_handed_over};
 use crate::crossplane::{Managed, PAUSED};
 use crate::engine::Finding;
 use crate::names::{ALLOW_DELETION, PREDECESSOR, TOOL};
-use crate::object::{Object, items, text};
+use crate::object::{Object, items};
 use crate::path::Location;
 use crate::rules::Succession;
 use crate::text::{inline_str, join};
@@ -51,7 +50,7 @@ pub fn composite_settings(composite: &Value) -> &Value {
 }
 
 fn about_owner(id: &str, message: String, fix: String) -> Finding {
-    error(id, Location::from_keys(&["metadata", "ownerReferences"]), message, fix)
+    Finding::error(id, Location::from_keys(&["metadata", "ownerReferences"]), message, fix)
 }
 
 /// The finding for an old object whose logical name is also another object's, in the same composite.
@@ -61,7 +60,7 @@ pub fn second_object(succession: Succession<'_>, old: &Value, all: &[Value]) -> 
         let is_counterpart = other.kind() == old.kind() || other.annotation(PREDECESSOR).is_some();
         other.slot() == Some(slot) && !other.is_deleting() && !(other.name() == old.name() && is_counterpart)
     };
-    let others: Vec<_> = all.iter().filter(is_other).map(Object::title).collect();
+    let others: Vec<_> = all.iter().filter(is_other).map(Object::key).collect();
     let noun = &succession.replace.noun;
     let message = format!(
         "Its composite has another {noun} under the logical name {}: {}.",
@@ -91,8 +90,8 @@ impl Composed<'_> {
         let composition = self.revision.map(|revision| Composition::read(self.succession, revision));
         let wanted = composition.as_ref().map_or(Composes::Either, |it| it.composes(self.old.logical_name()));
         let target = heir.filter(|_| wanted != Composes::Old).unwrap_or(self.old);
-        let position = |object: &Value| self.references().iter().position(|it| refers(it, object));
-        let (composite, noun) = (self.composite.title(), &replace.noun);
+        let position = |object: &Value| self.references().iter().position(|it| it.key() == object.key());
+        let (composite, noun) = (self.composite.key(), &replace.noun);
         let stuck =
             |message, fix| Some(Fault { finding: about_owner(LOST_REFERENCE, message, fix), repair: None });
 
@@ -143,10 +142,10 @@ impl Composed<'_> {
     /// Whether the composite has a reference that leads nowhere for each old object that it has lost.
     fn misses_every_lost_one(&self) -> bool {
         let leads_nowhere =
-            |it: &&Value| self.is_either(it) && !self.all.iter().any(|object| refers(it, object));
+            |it: &&Value| self.is_either(it) && !self.all.iter().any(|object| it.key() == object.key());
         let is_found = |old: &Value| {
             let namesakes = || self.all.iter().filter(|object| object.name() == old.name());
-            self.references().iter().any(|it| namesakes().any(|object| refers(it, object)))
+            self.references().iter().any(|it| namesakes().any(|object| it.key() == object.key()))
         };
         let is_lost = |object: &&Value| {
             let is_own = object.composite().is_some_and(|owner| owner["uid"] == self.composite.uid());
@@ -157,8 +156,7 @@ impl Composed<'_> {
 
     /// Puts a reference to `target` at `index`, or last: of two for one logical name, the last that exists counts.
     fn repair(&self, message: String, target: &Value, index: Option<usize>) -> Fault {
-        let reference =
-            json!({"apiVersion": target["apiVersion"], "kind": target.kind(), "name": target.name()});
+        let reference = json!(target.key());
         let list = format!("/{}/resourceRefs", settings_at(self.composite).to_string().replace('.', "/"));
         let mut operations = match index.map(|index| (format!("{list}/{index}"), &self.references()[index])) {
             Some((path, earlier)) => vec![
@@ -190,9 +188,4 @@ impl Composed<'_> {
         );
         Fault { finding: about_owner(LOST_REFERENCE, message, fix), repair }
     }
-}
-
-fn refers(reference: &Value, object: &Value) -> bool {
-    (reference.group(), reference.kind(), text(&reference["name"]))
-        == (object.group(), object.kind(), object.name())
 }

@@ -4,7 +4,7 @@
 
 use serde_json::{Value, json};
 
-use super::Link;
+use super::{Handover, Link, Phase};
 use crate::names::TOOL;
 use crate::object::{LAST_APPLIED, Object, text};
 use crate::path::FieldPath;
@@ -45,7 +45,20 @@ pub fn is_declared(object: &Value) -> bool {
         || Link::on(object).is_ok_and(|link| link.is_some_and(|link| link.declared))
 }
 
-/// Whether the write that turns `stored` into `sent` comes from a source. `sent` needs its `managedFields`.
+impl Handover {
+    /// The mark for an alias that a source declares, if its successor was declared before that.
+    pub fn returning(&self, successor: &Value) -> Option<Self> {
+        let link = Link::on(successor).ok()??;
+        let has_left = self.phase == Phase::Released || (is_declared(successor) && link.turn == self.turn);
+        (self.is_complete() && has_left && link.active && !successor.is_deleting()).then(|| Self {
+            phase: Phase::Forwarding,
+            turn: self.turn.wrapping_add(1),
+            ..self.clone()
+        })
+    }
+}
+
+/// Whether the write that turns `stored` into `sent` comes from a source.
 pub fn is_declaration(stored: &Value, sent: &Value, manager: &str) -> bool {
     let applies = |entry: &Value| is_source(entry) && entry["manager"] == manager;
     manager == HELM

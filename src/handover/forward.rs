@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 
 use super::attachments::to_successor;
 use super::declaration::{await_return, is_declared};
-use super::steps::{Ours, enter};
-use super::{Move, Handover, Link, Phase, Rest, Step, World, checks, successor};
+use super::{Handover, Link, Move, Ours, Phase, Rest, Step, World, checks, enter, successor};
 use crate::crossplane::{EXTERNAL_NAME, Managed};
 use crate::object::Object;
 use crate::write::Write;

@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::is_declared;
 use crate::crossplane::{Managed, PAUSED};
 use crate::names::{HANDOVER, PREDECESSOR};
 use crate::object::Object;
@@ -66,17 +65,6 @@ impl Handover {
     pub(super) fn of_unclaimed(old: &Value) -> Self {
         let adopted = old.external_name().is_some();
         Self { phase: Phase::Adopting, adopted, user_paused: old.is_paused(), successor_uid: None, turn: 0 }
-    }
-
-    /// The mark for an alias that a source declares, if its successor was declared before that.
-    pub fn returning(&self, successor: &Value) -> Option<Self> {
-        let link = Link::on(successor).ok()??;
-        let has_left = self.phase == Phase::Released || (is_declared(successor) && link.turn == self.turn);
-        (self.is_complete() && has_left && link.active && !successor.is_deleting()).then(|| Self {
-            phase: Phase::Forwarding,
-            turn: self.turn.wrapping_add(1),
-            ..self.clone()
-        })
     }
 
     pub(super) fn meaning(&self, successor: &Value) -> Self {

@@ -40,6 +40,7 @@ pub use self::successor::ask_again;
 pub use self::summary::summary;
 pub use self::usages::{USAGE_CRDS, is_usage_copy, is_usage_of, usage_copy};
 use crate::engine::Finding;
+use crate::object::ObjectKey;
 use crate::rules::{Pack, Succession};
 use crate::write::Write;
 
@@ -68,8 +69,8 @@ pub struct World<'a> {
     pub usages: &'a [Value],
     /// The fields that the successor's spec can have.
     pub settable: &'a [String],
-    /// Titles of other objects that manage the same live resource.
-    pub rivals: &'a [String],
+    /// Other objects that manage the same live resource.
+    pub rivals: &'a [ObjectKey],
     /// The new provider's CRDs are in place.
     pub upgraded: bool,
     pub crd_terminating: bool,
@@ -156,4 +157,11 @@ pub enum Rest {
     Unclaimed,
     Forwarding,
     Released,
+}
+
+/// A successor that we created, with its mark.
+type Ours<'a> = Option<(&'a Value, &'a Link)>;
+
+fn enter(world: &World<'_>, made: Move, mark: &Handover, phase: Phase) -> Step {
+    Step::Do(made, Write::patch(world.old, mark.enter(phase)))
 }

@@ -3,7 +3,6 @@
 use serde_json::Value;
 
 use super::World;
-use super::checks::error;
 use crate::engine::{Finding, accepts};
 use crate::names::ACCEPT;
 use crate::path::{FieldPath, Location};
@@ -86,7 +85,7 @@ pub fn unknown(world: &World<'_>, successor: &Value, desired: &Value) -> Vec<Fin
             "To write the observed value into the {new}, annotate this object `{ACCEPT}: {UNKNOWN_SETTING}`. \
              Or list the field under `carried` or `computed` in the pack."
         );
-        Some(error(UNKNOWN_SETTING, at(Section::Desired, &field), message, fix))
+        Some(Finding::error(UNKNOWN_SETTING, at(Section::Desired, &field), message, fix))
     };
     open_fields(world, desired).into_iter().filter_map(finding).collect()
 }

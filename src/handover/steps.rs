@@ -5,15 +5,14 @@ use serde_json::{Value, json};
 use super::attachments::to_successor;
 use super::checks::{self, Observation};
 use super::protection::keep_marks_patch;
-use super::{Move, Actor, Awaited, Handover, Link, Phase, Step, World, forward, successor, undo};
+use super::{
+    Actor, Awaited, Handover, Link, Move, Ours, Phase, Step, World, enter, forward, successor, undo,
+};
 use crate::crossplane::{Managed, finalizers_without_provider};
 use crate::engine::Finding;
 use crate::object::{Object, annotation_at};
 use crate::versioned::{Unreadable, Versioned};
 use crate::write::Write;
-
-/// A successor that we created, with its mark.
-pub type Ours<'a> = Option<(&'a Value, &'a Link)>;
 
 pub fn next(world: &World<'_>) -> Step {
     let marks = Handover::on(world.old)
@@ -42,16 +41,12 @@ pub fn next(world: &World<'_>) -> Step {
 
 fn unreadable_mark(unreadable: &Unreadable) -> Finding {
     let message = format!("The annotation {unreadable}.");
-    checks::error(
+    Finding::error(
         "unreadable-mark",
         annotation_at(unreadable.name),
         message,
         "Use the release that wrote it.",
     )
-}
-
-pub fn enter(world: &World<'_>, action: Move, mark: &Handover, phase: Phase) -> Step {
-    Step::Do(action, Write::patch(world.old, mark.enter(phase)))
 }
 
 fn begin(world: &World<'_>, ours: Ours<'_>) -> Step {

@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::attachments::{give_secret, to_old};
-use super::steps::{Ours, enter};
-use super::{Move, Awaited, Handover, Link, Phase, Rest, Step, World, checks, forward, successor};
+use super::{
+    Awaited, Handover, Link, Move, Ours, Phase, Rest, Step, World, checks, enter, forward, successor,
+};
 use crate::crossplane::{EXTERNAL_NAME, FINALIZER, Managed, PAUSED, finalizers_without_provider};
 use crate::names::HANDOVER;
 use crate::object::{Object, annotate};

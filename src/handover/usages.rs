@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::declaration::{HELM, is_declared};
-use super::{Move, Awaited, Step, World};
+use super::{Awaited, Move, Step, World};
 use crate::names::USAGE_COPY;
 use crate::object::{Object, text};
 use crate::rules::{Kind, Succession};
@@ -68,7 +68,7 @@ pub fn usage_copy(usage: &Value, succession: Succession<'_>, name: &str) -> Opti
         },
         "spec": {
             "of": {"apiVersion": new.api_version(), "kind": new.name, "resourceRef": {"name": name}},
-            "reason": format!("{} names its predecessor", usage.title()),
+            "reason": format!("{} names its predecessor", usage.key()),
             "replayDeletion": usage["spec"]["replayDeletion"],
         },
     });
@@ -83,7 +83,7 @@ pub fn follow_successor(world: &World<'_>) -> Option<Step> {
             return retarget(world, usage, old, new);
         }
         let copy = usage_copy(usage, world.succession, world.old.name())?;
-        let exists = world.usages.iter().any(|other| other.title() == copy.title());
+        let exists = world.usages.iter().any(|other| other.key() == copy.key());
         (!exists).then(|| Step::Do(Move::CopyUsage, Write::Create(copy)))
     })
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Migrator;
 use super::report::{Entry, Report, State};
-use crate::cluster::{Collection, Probe};
+use crate::cluster::{Collection, FOREIGN_WEBHOOK, Probe, Settled};
 use crate::engine::{Finding, Severity, Side, Topic};
 use crate::handover::{Actor, Handover, Phase, is_usage_copy, keep_marks_patch};
 use crate::names::{ACCEPT, ALLOW_DELETION, KEPT, PREDECESSOR, STAND_IN, TOOL};
@@ -156,11 +156,7 @@ impl Migrator {
             None if side == Side::Before => Ok(None),
             _ => anyhow::bail!("it appeared while `finish` ran, and is not released"),
         };
-        Ok(if self.cluster.settle(old, delete).await? {
-            entry
-        } else {
-            Entry { state: State::Current, ..entry }
-        })
+        Ok(if self.settle(old, delete).await? { entry } else { Entry { state: State::Current, ..entry } })
     }
 
     async fn remove_admission(&self, other_releases: &[String]) -> anyhow::Result<()> {
@@ -189,8 +185,17 @@ impl Migrator {
         Ok(())
     }
 
+    /// Whether anything was written.
+    async fn settle(
+        &self,
+        object: Value,
+        step: impl Fn(&Value) -> anyhow::Result<Option<Write>>,
+    ) -> anyhow::Result<bool> {
+        Ok(self.cluster.settle(object, FOREIGN_WEBHOOK, step).await? != Settled::AsItWas)
+    }
+
     async fn delete(&self, object: Value) -> anyhow::Result<bool> {
-        self.cluster.settle(object, |it| Ok((!it.is_deleting()).then(|| Write::Delete(it.clone())))).await
+        self.settle(object, |it| Ok((!it.is_deleting()).then(|| Write::Delete(it.clone())))).await
     }
 
     async fn unmark(&self, object: Value) -> anyhow::Result<Entry> {
@@ -202,7 +207,7 @@ impl Migrator {
             }
             Ok(if patch.is_null() { Write::disown(object) } else { Some(Write::patch(object, patch)) })
         };
-        self.cluster.settle(object, step).await?;
+        self.settle(object, step).await?;
         Ok(entry)
     }
 
@@ -243,16 +248,12 @@ impl Migrator {
                 Write::disown(crd)
             })
         };
-        Ok(if self.cluster.settle(crd, step).await? {
-            entry
-        } else {
-            Entry { state: State::Current, ..entry }
-        })
+        Ok(if self.settle(crd, step).await? { entry } else { Entry { state: State::Current, ..entry } })
     }
 }
 
 fn still_forwarding() -> Finding {
     let message = "It is still an alias: nothing declares its successor yet.";
     let fix = "Switch its source to the new kind with `convert --write`, and apply that. If it has no source, delete the alias.";
-    Finding::new(Severity::Error, "still-forwarding", Location::from_keys(&["kind"]), message, fix)
+    Finding::error("still-forwarding", Location::from_keys(&["kind"]), message, fix)
 }

@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::report::{Entry, State};
 use super::sources::declared;
 use crate::cluster::{Driver, Ending};
-use crate::engine::{Finding, Topic, Severity, convert};
-use crate::handover::{Move, Actor, Awaited, Rest, Step, usage_copy};
+use crate::engine::{Finding, Severity, Topic, convert};
+use crate::handover::{Actor, Awaited, Move, Rest, Step, usage_copy};
 use crate::object::Object;
 use crate::path::Location;
 
@@ -37,7 +37,7 @@ fn declared_usages(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
     let finding = |usage: &Value| {
         let message = format!(
             "{} is declared with this kind, so it does not protect the successor by itself.",
-            usage.title()
+            usage.key()
         );
         let fix = "Our copy of it does, until `finish`. Run `convert --write` on its source too.";
         declared(Location::from_keys(&["kind"]), message, fix)
@@ -58,8 +58,8 @@ fn entry(driver: &Driver<'_>, old: &Value, ending: Option<Ending>) -> Entry {
     let mut steps: Vec<_> = shown.map(|action| action.describe().1.to_owned()).collect();
     steps.dedup();
     let rolling_back = driver.actor == Actor::Rollback;
-    let converts = !rolling_back
-        && (actions.contains(&Move::Activate) || matches!(step, Step::Do(..) | Step::Wait(_)));
+    let converts =
+        !rolling_back && (actions.contains(&Move::Activate) || matches!(step, Step::Do(..) | Step::Wait(_)));
     let mut findings = if converts { changes(driver, old) } else { Vec::new() };
     let state = match step {
         Step::Done(Rest::Unclaimed) if actions.is_empty() => State::Current,

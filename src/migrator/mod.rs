@@ -105,7 +105,7 @@ impl Migrator {
         let record = |entry: Entry| {
             self.progress.inc(1);
             if entry.state != State::Current {
-                tracing::info!(kind = entry.kind, name = entry.name, state = %entry.state);
+                tracing::info!(kind = entry.key.kind, name = entry.key.name, state = %entry.state);
             }
             report.add(entry);
             future::ok(())

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::Probe;
 use crate::engine::{Finding, Side};
-use crate::object::{Object, text};
+use crate::object::{Object, ObjectKey, text};
 use crate::rules::Pack;
 use crate::schema::Crds;
 
@@ -38,9 +38,8 @@ impl fmt::Display for State {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
-    pub api_version: String,
-    pub kind: String,
-    pub name: String,
+    #[serde(flatten)]
+    pub key: ObjectKey,
     pub state: State,
     /// What was done, or what comes next.
     pub steps: Vec<String>,
@@ -51,9 +50,7 @@ pub struct Entry {
 
 impl Entry {
     pub fn new(object: &Value, state: State) -> Self {
-        let (api_version, kind, name) =
-            (text(&object["apiVersion"]).to_owned(), object.kind().to_owned(), object.name().to_owned());
-        Self { api_version, kind, name, state, steps: Vec::new(), findings: Vec::new(), error: None }
+        Self { key: object.key(), state, steps: Vec::new(), findings: Vec::new(), error: None }
     }
 
     /// Adds findings. One that needs a decision blocks the object.
@@ -124,7 +121,8 @@ impl Report {
     }
 
     pub(super) fn close(mut self, next: impl Into<String>) -> Self {
-        self.objects.sort_by(|a, b| (a.state, &a.kind, &a.name).cmp(&(b.state, &b.kind, &b.name)));
+        self.objects
+            .sort_by(|a, b| (a.state, &a.key.kind, &a.key.name).cmp(&(b.state, &b.key.kind, &b.key.name)));
         self.next = next.into();
         self
     }

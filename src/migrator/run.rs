@@ -7,15 +7,13 @@ use tokio::time::{Instant, sleep};
 
 use super::report::{Entry, Report, State};
 use super::{Migrator, Patience, handovers, sources};
-use crate::cluster::{Direction, Driver, Neighbours, Probe};
+use crate::cluster::{Direction, Driver, Neighbours, Probe, pauses};
 use crate::engine::Side;
 use crate::handover::Actor;
 use crate::names::TOOL;
-use crate::rules::Kind;
+use crate::rules::{Fate, Kind};
 use crate::schema::Crds;
 use crate::text::join;
-
-const POLL: Duration = Duration::from_secs(1);
 
 impl Migrator {
     pub async fn migrate(&self, patience: Patience) -> anyhow::Result<Report> {
@@ -36,7 +34,7 @@ impl Migrator {
 
     async fn run(&self, actor: Actor, side: Side, patience: Patience) -> anyhow::Result<Report> {
         let (cluster, deadline) = (&self.cluster, Instant::now() + patience.cluster);
-        let (crds, late) = self.await_crds(side, deadline).await?;
+        let (crds, late) = self.wait(deadline, async || self.crds_toward(side).await).await?;
         let mut report = Report::new(&cluster.pack, &crds);
         report.problems.extend(late);
         self.back_up().await?;
@@ -55,33 +53,32 @@ impl Migrator {
             report.probed(&kind.crd_name(), &probe);
             if let Some(obstacle) = probe.obstacle() {
                 report.problems.push(format!("{} was left alone: {obstacle}", kind.crd_name()));
-            } else if kind.new_version.is_some() {
-                self.rewrite_storage(kind, side, &mut report).await?;
-            } else if let Some(succession) = cluster.pack.succession_from(kind) {
-                let neighbours = &Neighbours::list(cluster, succession).await?;
-                let driver = Driver {
-                    cluster,
-                    succession,
-                    actor,
-                    crds: &crds,
-                    neighbours,
-                    patience: patience.provider,
-                };
-                self.each(kind, handovers::AT_ONCE, &mut report, |old| handovers::carry_out(&driver, old))
+                continue;
+            }
+            match (cluster.pack.fate(kind), crds.get(kind)) {
+                (Fate::NewVersion(_), _) => self.rewrite_storage(kind, side, &mut report).await?,
+                (Fate::Replaced(succession), _) => {
+                    let (neighbours, patience) =
+                        (&Neighbours::list(cluster, succession).await?, patience.provider);
+                    let driver = Driver { cluster, succession, actor, crds: &crds, neighbours, patience };
+                    self.each(kind, handovers::AT_ONCE, &mut report, |old| {
+                        handovers::carry_out(&driver, old)
+                    })
                     .await?;
-            } else if let Some(crd) = crds.get(kind) {
-                let direction = if actor == Actor::Rollback {
-                    Direction::Restore
-                } else {
-                    Direction::Toward(&crd.target)
-                };
-                self.each(kind, cluster.concurrency, &mut report, |object| {
-                    self.sweep(kind, object, direction)
-                })
-                .await?;
-                if actor == Actor::Migrator && cluster.pack.succession_to(kind).is_some() {
-                    self.catch_up_with_helm(kind, true, &mut report).await?;
                 }
+                (Fate::InPlace, Some(crd)) => {
+                    let direction = if actor == Actor::Rollback {
+                        Direction::Restore
+                    } else {
+                        Direction::Toward(&crd.target)
+                    };
+                    self.each(kind, cluster.concurrency, &mut report, |it| self.sweep(kind, it, direction))
+                        .await?;
+                    if actor == Actor::Migrator && cluster.pack.succession_to(kind).is_some() {
+                        self.catch_up_with_helm(kind, true, &mut report).await?;
+                    }
+                }
+                (Fate::InPlace, None) => {}
             }
         }
         if report.summary.is_empty() && report.problems.is_empty() && !self.selection.is_everything() {
@@ -102,50 +99,51 @@ impl Migrator {
             .with(declared))
     }
 
-    /// The CRDs once they are on `side`, or at the deadline with what is still wrong.
-    async fn await_crds(&self, side: Side, deadline: Instant) -> anyhow::Result<(Crds, Option<String>)> {
-        let wanted = if side == Side::After { "upgraded" } else { "downgraded" };
-        let mut announced = false;
-        loop {
-            let crds = self.cluster.read_crds().await?;
-            let pack = &self.cluster.pack;
-            // A stand-in has no provider behind it to give control back to.
-            let is_late = |kind: &&Kind| {
-                crds.side(pack, kind).is_some_and(|now| now != side)
-                    || (side == Side::Before && crds.get(kind).is_some_and(|crd| crd.stand_in))
-            };
-            let late = join(self.kinds().filter(is_late).map(|kind| &kind.name));
-            let problem = if pack.kinds().all(|kind| crds.get(kind).is_none()) {
-                "None of the provider's CRDs is installed.".to_owned()
-            } else if late.is_empty() {
-                return Ok((crds, None));
-            } else {
-                format!("The provider is not {wanted} yet, going by the CRDs of {late}.")
-            };
-            if Instant::now() >= deadline {
-                return Ok((crds, Some(problem)));
-            }
-            if !std::mem::replace(&mut announced, true) {
-                self.announce(&format!("{problem} Waiting."));
-            }
-            sleep(POLL).await;
+    /// Looks until `look` has nothing to wait for, or the deadline has come. Returns what it saw last.
+    async fn wait<T>(
+        &self,
+        deadline: Instant,
+        look: impl AsyncFn() -> anyhow::Result<(T, Option<String>)>,
+    ) -> anyhow::Result<(T, Option<String>)> {
+        let mut seen = look().await?;
+        seen.1
+            .iter()
+            .filter(|_| Instant::now() < deadline)
+            .for_each(|why| self.announce(&format!("{why} Waiting.")));
+        let mut pauses = pauses(Duration::from_secs(1));
+        while let Some(pause) = pauses.next().filter(|_| seen.1.is_some() && Instant::now() < deadline) {
+            sleep(pause).await;
+            seen = look().await?;
         }
+        Ok(seen)
+    }
+
+    /// The CRDs, and why they are not on `side`.
+    async fn crds_toward(&self, side: Side) -> anyhow::Result<(Crds, Option<String>)> {
+        let (pack, crds) = (&self.cluster.pack, self.cluster.read_crds().await?);
+        let wanted = if side == Side::After { "upgraded" } else { "downgraded" };
+        // A stand-in has no provider behind it to give control back to.
+        let is_late = |kind: &&Kind| {
+            crds.side(pack, kind).is_some_and(|now| now != side)
+                || (side == Side::Before && crds.get(kind).is_some_and(|crd| crd.stand_in))
+        };
+        let late = join(self.kinds().filter(is_late).map(|kind| &kind.name));
+        let problem = if pack.kinds().all(|kind| crds.get(kind).is_none()) {
+            Some("None of the provider's CRDs is installed.".to_owned())
+        } else {
+            (!late.is_empty())
+                .then(|| format!("The provider is not {wanted} yet, going by the CRDs of {late}."))
+        };
+        Ok((crds, problem))
     }
 
     async fn await_webhook(&self, kind: &Kind, deadline: Instant) -> anyhow::Result<Probe> {
-        let mut announced = false;
-        loop {
+        let look = async || {
             let probe = self.cluster.probe(kind).await?;
-            let Some(obstacle) =
-                probe.obstacle().filter(|_| probe != Probe::NotPermitted && Instant::now() < deadline)
-            else {
-                return Ok(probe);
-            };
-            if !std::mem::replace(&mut announced, true) {
-                self.announce(&format!("{}: {obstacle} Waiting.", kind.name));
-            }
-            sleep(POLL / 4).await;
-        }
+            let obstacle = probe.obstacle().filter(|_| probe != Probe::NotPermitted);
+            Ok((probe, obstacle.map(|obstacle| format!("{}: {obstacle}", kind.name))))
+        };
+        Ok(self.wait(deadline, look).await?.0)
     }
 }
 

@@ -45,10 +45,7 @@ pub fn ahead(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
         let fix = "It is converted back while the webhook runs. Revert the source before `finish`.";
         still_declared(path, "new", appliers, &last_applied, fix)
     };
-    in_spec(pack, kind)
-        .filter(|(action, _)| action.reshaped().is_some())
-        .filter_map(declared)
-        .collect()
+    in_spec(pack, kind).filter(|(action, _)| action.reshaped().is_some()).filter_map(declared).collect()
 }
 
 fn in_spec<'a>(pack: &'a Pack, kind: &'a Kind) -> impl Iterator<Item = (&'a Action, &'a FieldPath)> {

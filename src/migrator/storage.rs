@@ -9,12 +9,11 @@ use super::Migrator;
 use super::report::{Entry, Report, State};
 use crate::cluster::{ApiError, Collection};
 use crate::engine::{Severity, Side, convert};
-use crate::object::{Object, items};
+use crate::object::items;
 use crate::rules::Kind;
 use crate::schema::storage_version;
 use crate::write::Write;
 
-const ATTEMPTS: usize = 10;
 /// An API server goes on storing the earlier version for a moment after its CRD changes.
 const SETTLE: Duration = Duration::from_secs(2);
 
@@ -73,31 +72,23 @@ impl Migrator {
 
     /// An empty patch makes the API server encode the object anew, and takes no field from its owner. It goes
     /// through the old version, so that a decision accepted since the last write takes effect.
-    async fn store_again(&self, mut object: Value, side: Side) -> anyhow::Result<Entry> {
-        for _ in 0..ATTEMPTS {
-            let mut findings = convert(&self.cluster.pack, &object, &[]).findings;
-            // Status needs no decision: the provider observes it again.
-            findings
-                .retain(|it| side == Side::After && it.severity != Severity::Note && !it.path.in_status());
-            let entry = Entry::new(&object, State::Current).with(findings);
-            if entry.state == State::Blocked {
-                return Ok(entry);
-            }
-            match self.cluster.write(&Write::patch(&object, json!({}))).await {
-                Ok(written)
-                    if written["metadata"]["resourceVersion"] == object["metadata"]["resourceVersion"] =>
-                {
-                    return Ok(entry);
-                }
-                Ok(_) if side == Side::After => return Ok(Entry { state: State::Converted, ..entry }),
-                Ok(_) => return Ok(Entry { state: State::Restored, ..entry }),
-                Err(ApiError::Outdated(_)) => match self.cluster.refresh(&object).await? {
-                    Some(now) => object = now,
-                    None => return Ok(entry),
-                },
-                Err(error) => return Err(error.into()),
-            }
+    async fn store_again(&self, object: Value, side: Side) -> anyhow::Result<Entry> {
+        let mut findings = convert(&self.cluster.pack, &object, &[]).findings;
+        // Status needs no decision: the provider observes it again.
+        findings.retain(|it| side == Side::After && it.severity != Severity::Note && !it.path.in_status());
+        let entry = Entry::new(&object, State::Current).with(findings);
+        if entry.state == State::Blocked {
+            return Ok(entry);
         }
-        anyhow::bail!("{} keeps changing", object.title())
+        let version = object["metadata"]["resourceVersion"].clone();
+        let state = match self.cluster.write(&Write::Amend(object, Vec::new())).await {
+            Ok(written) if written["metadata"]["resourceVersion"] == version => State::Current,
+            Ok(_) if side == Side::After => State::Converted,
+            Ok(_) => State::Restored,
+            // It is gone.
+            Err(ApiError::Outdated(_)) => State::Current,
+            Err(error) => return Err(error.into()),
+        };
+        Ok(Entry { state, ..entry })
     }
 }

@@ -10,7 +10,7 @@ use crate::text::join;
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for entry in &self.objects {
-            writeln!(f, "{} {:?}: {}", entry.kind, entry.name, entry.state)?;
+            writeln!(f, "{}: {}", entry.key, entry.state)?;
             for finding in &entry.findings {
                 writeln!(
                     f,

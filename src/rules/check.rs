@@ -89,9 +89,15 @@ fn names_exist(pack: &Pack, rule: &Rule) -> Result<(), String> {
     }
     let unlisted = match &rule.action {
         Action::Replace(it) => (!pack.kinds.contains_key(&it.with)).then_some(("kinds", &it.with)),
-        Action::Rename(it) => it.table.as_ref().filter(|it| !pack.tables.contains_key(*it)).map(|it| ("tables", it)),
+        Action::Rename(it) => {
+            it.table.as_ref().filter(|it| !pack.tables.contains_key(*it)).map(|it| ("tables", it))
+        }
         Action::Reshape(it) => (!pack.shapes.contains_key(&it.shape)).then_some(("shapes", &it.shape)),
-        Action::Remove(_) | Action::Rewrite(_) | Action::Refuse(_) | Action::Inherit(_) | Action::Rebuild(_) => None,
+        Action::Remove(_)
+        | Action::Rewrite(_)
+        | Action::Refuse(_)
+        | Action::Inherit(_)
+        | Action::Rebuild(_) => None,
     };
     unlisted.map_or(Ok(()), |(what, name)| missing(what, name))
 }
@@ -101,25 +107,38 @@ fn action_fits(pack: &Pack, rule: &Rule) -> Result<(), String> {
     let in_place = kinds().any(|kind| matches!(pack.fate(kind), Fate::InPlace));
     let is_key = |key: &str| key.parse::<FieldPath>().is_ok_and(|path| path.segments().len() == 1);
     let field = rule.action.field();
-    let ends_in_list = (field.is_some_and(|it| it.segments().last() == Some(&Segment::Each)), "the field cannot end in `[]`");
+    let ends_in_list = (
+        field.is_some_and(|it| it.segments().last() == Some(&Segment::Each)),
+        "the field cannot end in `[]`",
+    );
     let inside_list = (field.is_some_and(FieldPath::crosses_list), "the field cannot be inside a list");
     // A schema does not show whether a value's spelling has changed, so no side could be read from it.
-    let sideless = (in_place, "this action works only on kinds that a `replace` rule covers, or that have a `newVersion`");
+    let sideless = (
+        in_place,
+        "this action works only on kinds that a `replace` rule covers, or that have a `newVersion`",
+    );
     let faults = match &rule.action {
         Action::Replace(it) => vec![
             (rule.kinds.len() > 1, "`replace` takes one kind"),
             (pack.succession_from(&pack.kinds[&it.with]).is_some(), "the successor is itself replaced"),
         ],
         Action::Rebuild(it) => vec![
-            (kinds().any(|kind| pack.rules_for(kind).count() > 1), "`rebuild` must be the only rule of its kind"),
+            (
+                kinds().any(|kind| pack.rules_for(kind).count() > 1),
+                "`rebuild` must be the only rule of its kind",
+            ),
             (it.paths().any(FieldPath::crosses_list), "the paths of `rebuild` cannot lead into a list"),
         ],
         Action::Rename(it) => vec![
-            (!is_key(&it.to) || it.to == it.field.leaf(), "`to` must be the name of another field beside the old one"),
+            (
+                !is_key(&it.to) || it.to == it.field.leaf(),
+                "`to` must be the name of another field beside the old one",
+            ),
             ends_in_list,
         ],
         Action::Reshape(it) => {
-            let why = "`was: list` works only on kinds that a `replace` rule covers, or that have a `newVersion`";
+            let why =
+                "`was: list` works only on kinds that a `replace` rule covers, or that have a `newVersion`";
             vec![(it.was == OldShape::List && in_place, why), inside_list]
         }
         Action::Remove(_) => vec![ends_in_list],

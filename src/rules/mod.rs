@@ -13,7 +13,9 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-pub use self::action::{Action, Footprint, Inherit, OldShape, Refuse, Remove, Rename, Replace, Reshape, Rewrite, Values};
+pub use self::action::{
+    Action, Footprint, Inherit, OldShape, Refuse, Remove, Rename, Replace, Reshape, Rewrite, Values,
+};
 pub use self::load::{BUILT_IN, UNDECIDED};
 pub use self::rebuild::{Carried, Rebuild};
 pub use self::rule::{Rule, Section};
@@ -179,7 +181,10 @@ impl Pack {
     }
 
     /// The fields that change in place. A replaced or versioned kind has none: its old schema stays as it is.
-    pub(crate) fn covered_fields<'a>(&'a self, kind: &'a Kind) -> impl Iterator<Item = (&'a Action, &'a FieldPath)> {
+    pub(crate) fn covered_fields<'a>(
+        &'a self,
+        kind: &'a Kind,
+    ) -> impl Iterator<Item = (&'a Action, &'a FieldPath)> {
         let in_place = matches!(self.fate(kind), Fate::InPlace);
         let rules = self.rules_for(kind).filter(move |_| in_place);
         rules.flat_map(|rule| rule.paths.iter().map(|(_, path)| (&rule.action, path)))
@@ -204,7 +209,12 @@ impl Pack {
     pub(crate) fn successions(&self) -> impl Iterator<Item = Succession<'_>> {
         self.rules.iter().filter_map(|rule| {
             let Footprint::Replaced(replace) = rule.action.footprint() else { return None };
-            Some(Succession { rule, replace, old: &self.kinds[&rule.kinds[0]], new: &self.kinds[&replace.with] })
+            Some(Succession {
+                rule,
+                replace,
+                old: &self.kinds[&rule.kinds[0]],
+                new: &self.kinds[&replace.with],
+            })
         })
     }
 

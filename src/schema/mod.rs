@@ -58,11 +58,11 @@ impl Crd {
         }
         unexpected.extend(uncovered::held(pack, kind, crd).into_iter().map(|held| held.path));
         let changed = |path: &FieldPath| fields.get(path).is_some_and(|field| field.side == Side::After);
-        let mut reshaped =
-            pack.covered_fields(kind).filter(|(action, _)| action.reshaped().is_some());
+        let mut reshaped = pack.covered_fields(kind).filter(|(action, _)| action.reshaped().is_some());
         let untouched = pack.covered_fields(kind).next().is_none();
         let after = reshaped.all(|(_, path)| changed(path)) && (untouched || fields.keys().any(changed));
-        let after = if let Fate::NewVersion(new) = pack.fate(kind) { storage_version(crd) == new } else { after };
+        let after =
+            if let Fate::NewVersion(new) = pack.fate(kind) { storage_version(crd) == new } else { after };
         Ok(Self {
             uid: crd.uid().to_owned(),
             side: if after { Side::After } else { Side::Before },
@@ -129,7 +129,9 @@ fn side_of(action: &Action, path: &FieldPath, root: &Value) -> Option<Side> {
         Footprint::Reshaped(_) => field["additionalProperties"].is_object().then_some(Side::Before),
         Footprint::Removed | Footprint::Moved(_) if !field.is_null() => Some(Side::Before),
         Footprint::Removed => Some(Side::After),
-        Footprint::Moved(rename) => (!schema_at(root, &path.sibling(&rename.to)).is_null()).then_some(Side::After),
+        Footprint::Moved(rename) => {
+            (!schema_at(root, &path.sibling(&rename.to)).is_null()).then_some(Side::After)
+        }
         Footprint::Values(_) | Footprint::Replaced(_) | Footprint::Rebuilt(_) => None,
     }
 }

@@ -25,8 +25,9 @@ pub fn stand_in(pack: &Pack, succession: Succession<'_>, successor_crd: &Value) 
     let root = Location::from_keys(&["schema", "openAPIV3Schema"]);
     root.key("description").set(&mut version, format!("An alias that is forwarded to {}.", new.name).into());
 
-    let differing =
-        pack.rules_for(old).filter(|rule| matches!(rule.action.footprint(), Footprint::Removed | Footprint::Reshaped(_)));
+    let differing = pack
+        .rules_for(old)
+        .filter(|rule| matches!(rule.action.footprint(), Footprint::Removed | Footprint::Reshaped(_)));
     for (_, path) in differing.flat_map(|rule| &rule.paths).filter(|(_, path)| !path.crosses_list()) {
         descend(&root, path).set(&mut version, json!({"x-kubernetes-preserve-unknown-fields": true}));
     }

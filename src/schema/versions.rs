@@ -44,16 +44,18 @@ pub fn storage_version(crd: &Value) -> &str {
 }
 
 /// The new CRD with the old version served beside its own, which is the one stored. None if a version is missing.
-pub fn two_versions((kind, new_version): (&Kind, &str), old: &Value, new: &Value, endpoint: &Endpoint<'_>) -> Option<Value> {
+pub fn two_versions(
+    (kind, new_version): (&Kind, &str),
+    old: &Value,
+    new: &Value,
+    endpoint: &Endpoint<'_>,
+) -> Option<Value> {
     let served = |version: &Value, storage: bool| {
         let mut version = version.clone();
         json_patch::merge(&mut version, &json!({"served": true, "storage": storage}));
         version
     };
-    let versions = [
-        served(version(old, &kind.version)?, false),
-        served(version(new, new_version)?, true),
-    ];
+    let versions = [served(version(old, &kind.version)?, false), served(version(new, new_version)?, true)];
     let service = json!({"name": endpoint.name, "namespace": endpoint.namespace, "port": Endpoint::PORT, "path": "/convert"});
     let mut crd = json!({
         "apiVersion": "apiextensions.k8s.io/v1",

@@ -106,7 +106,7 @@ pub fn renewed(
     let due = match read(&current.certificate).into_iter().next().filter(works) {
         None => true,
         Some(leaf) if leaf.issuer != newest.subject => trusted,
-        // One that outlives the wait for a new CA's trust must be at hand whenever that wait begins.
+        // Renewed early, so that it always lasts through the wait in which a new CA cannot sign yet.
         Some(leaf) => leaf.expires <= now + lifetimes.leaf * 2 / 3,
     };
     if due {

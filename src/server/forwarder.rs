@@ -15,6 +15,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 
 use super::Server;
 use super::caches::{PAGE, resource, restart_on};
+use super::metrics::Task;
 use crate::admission::Known;
 use crate::cluster::{ApiError, Driver, Neighbours};
 use crate::handover::Actor;
@@ -85,6 +86,6 @@ async fn reconcile(
         neighbours: &Neighbours::default(),
         patience: Duration::ZERO,
     };
-    driver.drive(&alias.name_any()).await?;
+    server.metrics.observe(Task::Reconcile, &succession.old.name, driver.drive(&alias.name_any())).await?;
     Ok(Action::requeue(RESYNC))
 }

@@ -18,7 +18,7 @@ use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use hyper_util::rt::TokioTimer;
 
 use super::intake::{self, SLOWEST_CLIENT};
-use super::metrics::Outcome;
+use super::metrics::{Outcome, Task};
 use super::{Server, long_lists};
 use crate::admission::{ConversionReview, Hook, Review};
 use crate::object::Object;
@@ -85,18 +85,20 @@ async fn review(server: Arc<Server>, hook: Hook, request: Request) -> Response {
 }
 
 async fn convert(State(server): State<Arc<Server>>, request: Request) -> Response {
-    let answer = if intake::is_long(request.headers()) {
-        Ok(long_lists::convert(server.clone(), request.into_body()))
-    } else {
-        let review = intake::read::<ConversionReview>(request).await;
-        review.map(|(review, _)| {
-            Json(server.admission(&server.known.borrow()).convert(&review)).into_response()
-        })
+    let short = async |request| {
+        let (review, _memory) =
+            intake::read::<ConversionReview>(request).await.map_err(|(status, reason)| {
+                tracing::warn!(%status, reason, "refused a conversion");
+                (status, reason).into_response()
+            })?;
+        let answer = server.admission(&server.known.borrow()).convert(&review);
+        answer.map(Json).map_err(|failure| Json(failure).into_response())
     };
-    let mut response = answer.unwrap_or_else(|(status, reason)| {
-        tracing::warn!(%status, reason, "refused a conversion");
-        (status, reason).into_response()
-    });
+    let mut response = if intake::is_long(request.headers()) {
+        long_lists::convert(server.clone(), request.into_body())
+    } else {
+        server.metrics.observe(Task::Conversion, "review", short(request)).await.into_response()
+    };
     if !response.status().is_success() || server.draining.load(Ordering::Relaxed) {
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }
@@ -109,9 +111,7 @@ async fn answer(server: &Server, hook: Hook, Review { request }: &Review) -> (Ou
     for manifest in &verdict.adopted {
         if let Err(error) = server.cluster.adopt(manifest).await {
             tracing::warn!(kind = manifest.kind(), name = manifest.name(), "cannot apply what Helm adopted");
-            verdict
-                .warnings
-                .push(format!("{} did not get this release's values: {error:#}", manifest.title()));
+            verdict.warnings.push(format!("{} did not get this release's values: {error:#}", manifest.key()));
         }
     }
     let review = verdict.to_review(request);

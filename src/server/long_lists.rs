@@ -18,6 +18,7 @@ use tokio::time::timeout;
 
 use super::Server;
 use super::intake::{self, LARGEST_BODY, Nesting, SLOWEST_CLIENT};
+use super::metrics::Task;
 use crate::admission::ConversionReview;
 
 /// The API server gives up after 30 s.
@@ -28,12 +29,18 @@ const LIST_DEPTH: usize = 3;
 
 pub fn convert(server: Arc<Server>, body: Body) -> Response {
     let (answer, chunks) = mpsc::channel(0);
-    tokio::spawn(timeout(LONGEST_CONVERSION, respond(server, body, answer)));
+    tokio::spawn(async move {
+        let work = async {
+            timeout(LONGEST_CONVERSION, respond(&server, body, answer)).await.ok().flatten().ok_or(())
+        };
+        server.metrics.observe(Task::Conversion, "long list", work).await
+    });
     let body = Body::from_stream(chunks.map(Ok::<_, Infallible>));
     ([(CONTENT_TYPE, "application/json")], body).into_response()
 }
 
-async fn respond(server: Arc<Server>, body: Body, mut answer: mpsc::Sender<String>) {
+/// None unless every object was converted and sent.
+async fn respond(server: &Server, body: Body, mut answer: mpsc::Sender<String>) -> Option<()> {
     let _turn = LISTS_AT_ONCE.acquire().await;
     let opening = r#"{"apiVersion":"apiextensions.k8s.io/v1","kind":"ConversionReview","response":{"convertedObjects":["#;
     let mut list = List { text: opening.to_owned(), ..List::default() };
@@ -41,10 +48,10 @@ async fn respond(server: Arc<Server>, body: Body, mut answer: mpsc::Sender<Strin
     // After a failure the rest is still read: a client that cannot finish its request may drop our reason.
     while let Ok(Some(Ok(chunk))) = timeout(SLOWEST_CLIENT, chunks.next()).await {
         if failure.is_none() {
-            failure = splitter.feed(&chunk, |piece| list.take(&server, piece)).err();
+            failure = splitter.feed(&chunk, |piece| list.take(server, piece)).err();
         }
         if !list.text.is_empty() && answer.send(std::mem::take(&mut list.text)).await.is_err() {
-            return;
+            return None;
         }
     }
     let result = match failure.or_else(|| (!splitter.is_complete()).then(|| "the review is cut short".into()))
@@ -53,7 +60,8 @@ async fn respond(server: Arc<Server>, body: Body, mut answer: mpsc::Sender<Strin
         Some(message) => json!({"status": "Failure", "message": message}),
     };
     let uid = json!(list.review.as_ref().map(|review| &review.request.uid));
-    drop(answer.send(format!(r#"{}],"uid":{uid},"result":{result}}}}}"#, list.text)).await);
+    answer.send(format!(r#"{}],"uid":{uid},"result":{result}}}}}"#, list.text)).await.ok()?;
+    (result["status"] == "Success").then_some(())
 }
 
 #[derive(Default)]

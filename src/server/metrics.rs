@@ -1,6 +1,6 @@
 //! Prometheus metrics. Every label takes its values from the pack or from an enum, so none can grow.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -8,6 +8,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use time::OffsetDateTime;
+use tracing::Instrument;
 
 use crate::admission::{Hook, Known};
 use crate::engine::Finding;
@@ -25,10 +26,19 @@ pub enum Outcome {
     Invalid,
 }
 
+#[derive(Clone, Copy)]
+pub enum Task {
+    Reconcile,
+    Sweep,
+    Conversion,
+}
+
 pub struct Metrics {
     registry: Registry,
     reviews: Family<Labels<2, &'static str>, Counter>,
     latency: Family<Labels<1, &'static str>, Histogram>,
+    tasks: Family<Labels<2, &'static str>, Counter>,
+    durations: Family<Labels<1, &'static str>, Histogram>,
     findings: Family<Labels<2>, Counter>,
     objects_left: Family<Labels<1>, Gauge>,
     expiry: Family<Labels<1>, Gauge>,
@@ -41,6 +51,8 @@ impl Metrics {
             registry: Registry::with_prefix(crate::names::TOOL.replace('-', "_")),
             reviews: Family::default(),
             latency: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.0001, 4.0, 9))),
+            tasks: Family::default(),
+            durations: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 10))),
             findings: Family::default(),
             objects_left: Family::default(),
             expiry: Family::default(),
@@ -49,6 +61,8 @@ impl Metrics {
         let registry = &mut metrics.registry;
         registry.register("reviews", "Admission reviews answered", metrics.reviews.clone());
         registry.register("review_duration_seconds", "Time to answer a review", metrics.latency.clone());
+        registry.register("tasks", "Reconciles, sweeps and conversion reviews", metrics.tasks.clone());
+        registry.register("task_duration_seconds", "Time that each took", metrics.durations.clone());
         registry.register("findings", "Findings in admission", metrics.findings.clone());
         registry.register(
             "objects_left",
@@ -77,6 +91,27 @@ impl Metrics {
         };
         self.reviews.get_or_create(&[webhook, ("outcome", outcome)]).inc();
         self.latency.get_or_create(&[webhook]).observe(took.as_secs_f64());
+    }
+
+    /// Runs `work` in a span, and records its duration and its result.
+    pub async fn observe<T, E>(
+        &self,
+        task: Task,
+        of: &str,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
+        let task = match task {
+            Task::Reconcile => "reconcile",
+            Task::Sweep => "sweep",
+            Task::Conversion => "conversion",
+        };
+        let started = Instant::now();
+        let outcome = work.instrument(tracing::info_span!("task", task, of)).await;
+        self.durations.get_or_create(&[("task", task)]).observe(started.elapsed().as_secs_f64());
+        self.tasks
+            .get_or_create(&[("task", task), ("result", if outcome.is_ok() { "ok" } else { "error" })])
+            .inc();
+        outcome
     }
 
     pub fn found(&self, findings: &[Finding]) {

@@ -97,7 +97,7 @@ pub async fn serve(cluster: Cluster, settings: Settings) -> anyhow::Result<()> {
     }
 }
 
-/// The allocator does that only while it is in use, and a server is idle for long after a burst of CRD writes.
+/// mimalloc frees unused pages only during allocations. An idle server would keep what a burst of CRD writes took.
 async fn give_memory_back() -> anyhow::Result<()> {
     loop {
         tokio::time::sleep(Duration::from_secs(5)).await;

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::caches::restart_on;
-use super::sweeper::until_done;
+use super::supervisor::until_done;
 use super::{Server, Settings};
 use crate::admission::Known;
-use crate::cluster::Collection;
+use crate::cluster::{Collection, FOREIGN_WEBHOOK, Settled};
 use crate::engine::Side;
 use crate::handover::{is_protected, keep_marks_patch};
 use crate::names::{HANDOVER, TOOL};
@@ -56,8 +56,8 @@ async fn mark(server: &Server, kind: &Kind, cached: Value) {
         Ok(patch(server, kind, object).map(|it| Write::patch(object, it)).or_else(|| Write::disown(object)))
     };
     let marking = async {
-        let Some(object) = server.cluster.refresh(&cached).await? else { return Ok(false) };
-        server.cluster.settle(object, step).await
+        let Some(object) = server.cluster.refresh(&cached).await? else { return Ok(Settled::Gone) };
+        server.cluster.settle(object, FOREIGN_WEBHOOK, step).await
     };
     if let Err(error) = marking.await {
         tracing::warn!(

@@ -3,20 +3,30 @@
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
+use backon::Retryable;
 use futures::FutureExt;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
+use crate::cluster::pauses;
+
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// Runs `task` again whenever it ends or panics.
 pub async fn keep_running<F: Future<Output = ()>>(name: &str, task: impl Fn() -> F) {
-    let mut pause = FIRST_PAUSE;
-    loop {
+    for pause in pauses(LONGEST_PAUSE) {
         drop(AssertUnwindSafe(task()).catch_unwind().await);
         tracing::error!(task = name, "a background task ended, and starts again");
         tokio::time::sleep(pause).await;
-        pause = (pause * 2).min(LONGEST_PAUSE);
     }
+}
+
+pub async fn until_done<F: Future<Output = anyhow::Result<()>>>(task: &str, attempt: impl Fn() -> F) {
+    // The first failures are the usual moment that a CRD or a certificate takes to be served.
+    let log = |error: &anyhow::Error, pause: Duration| {
+        if pause >= Duration::from_secs(2) {
+            tracing::warn!(task, error = format!("{error:#}"), "will retry");
+        }
+    };
+    drop(attempt.retry(pauses(LONGEST_PAUSE)).notify(log).await);
 }
 
 /// Logs only where a panic happened: its message can quote the text that was being worked on.

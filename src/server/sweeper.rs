@@ -11,6 +11,8 @@ use tokio::time::sleep;
 
 use super::Server;
 use super::caches::restart_on;
+use super::metrics::Task;
+use super::supervisor::until_done;
 use crate::admission::Known;
 use crate::cluster::{Collection, Direction};
 use crate::engine::Finding;
@@ -64,22 +66,10 @@ async fn tend(server: &Server, kind: &Kind, crd: &Crd, turn: Option<&Mutex<()>>)
     loop {
         until_done(&kind.name, || async {
             let _turn = futures::future::OptionFuture::from(turn.map(Mutex::lock)).await;
-            sweep(server, kind, crd).await
+            server.metrics.observe(Task::Sweep, &kind.name, sweep(server, kind, crd)).await
         })
         .await;
         sleep(std::mem::replace(&mut pause, RESYNC)).await;
-    }
-}
-
-pub async fn until_done<F: Future<Output = anyhow::Result<()>>>(task: &str, attempt: impl Fn() -> F) {
-    let mut pause = Duration::from_millis(100);
-    while let Err(error) = attempt().await {
-        // The first failures are the usual moment that a CRD or a certificate takes to be served.
-        if pause >= Duration::from_secs(2) {
-            tracing::warn!(task, error = format!("{error:#}"), "will retry");
-        }
-        sleep(pause).await;
-        pause = (pause * 3 / 2).min(Duration::from_secs(30));
     }
 }
 

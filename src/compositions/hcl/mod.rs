@@ -112,8 +112,7 @@ fn rewrite<'a>(
 }
 
 fn unreadable(offset: usize, message: String, fix: &str) -> Remark {
-    Remark::from(Finding::new(Severity::Error, UNREADABLE_HCL, Location::default(), message, fix))
-        .in_code(offset..offset)
+    Remark::from(Finding::error(UNREADABLE_HCL, Location::default(), message, fix)).in_code(offset..offset)
 }
 
 /// In an archive, what stands before the first marker is a comment.

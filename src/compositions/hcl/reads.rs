@@ -10,7 +10,7 @@ use hcl_edit::visit::{self, Visit};
 use serde_json::Value;
 
 use super::{Pass, literal};
-use crate::compositions::effect::{self, Impact, Effect};
+use crate::compositions::effect::{self, Effect, Impact};
 use crate::compositions::paths::{WILDCARD, key};
 use crate::compositions::references::without_transform;
 use crate::compositions::resources::Composed;

@@ -119,8 +119,7 @@ impl Search<'_, '_> {
             let holder_is_reported = last_reported.is_some_and(|range| range.start >= parent_offset);
             let rules = || self.context.pack.rules_for(kind);
             let fields = || rules().flat_map(|rule| rule.paths.iter().map(move |(_, field)| (rule, field)));
-            let list =
-                fields().find(|(rule, field)| rule.action.reshaped().is_some() && is_in(field));
+            let list = fields().find(|(rule, field)| rule.action.reshaped().is_some() && is_in(field));
             let findings = match (fields().find(|(_, field)| is_here(field)), list) {
                 (Some((rule, field)), _) => values::field(self.context, kind, rule, field, &value),
                 (None, Some((_, list))) if !holder_is_reported => {

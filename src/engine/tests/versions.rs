@@ -27,7 +27,7 @@ fn in_version(object: &Value, to: Side) -> Result<Value, String> {
     let new =
         json!({"site": {}, "seconds": {}, "disks": {"items": {"properties": {"size": {}, "tier": {}}}}});
     let crd = json!({"spec": {"versions": [version("v1", old), version("v2", new)]}});
-    convert_version(&pack, kind, &Versions::read(kind, &crd).unwrap(), object, to)
+    convert_version(&pack, kind, &Versions::read(kind, new_version, &crd).unwrap(), object, to)
         .map_err(|it| it.to_string())
 }
 

@@ -58,7 +58,10 @@ pub fn for_map<'v>(
             Pairing::Keep { key, .. } | Pairing::Add { key, .. } => *key == previous,
             Pairing::Drop { .. } => false,
         });
-        steps.insert(after.map_or(steps.len(), |at| at + 1), Pairing::Add { key: Some(key), value: &new[key] });
+        steps.insert(
+            after.map_or(steps.len(), |at| at + 1),
+            Pairing::Add { key: Some(key), value: &new[key] },
+        );
     }
     steps
 }

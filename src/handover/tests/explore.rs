@@ -17,7 +17,7 @@ use super::provider;
 use super::stored::Stored;
 use crate::crossplane::{Managed, PAUSED};
 use crate::engine::tests::PACK;
-use crate::handover::{Move, Actor, Step, World, is_handed_over, next};
+use crate::handover::{Actor, Move, Step, World, is_handed_over, next};
 use crate::names::ACCEPT;
 use crate::object::{Object, annotate, annotation_at};
 use crate::write::Write;
