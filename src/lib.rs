@@ -14,26 +14,31 @@
 //! # Ok::<(), linode_migrate::PackError>(())
 //! ```
 
-mod admission;
-mod cli;
-mod cluster;
-mod compositions;
-mod crossplane;
-mod diff;
-mod engine;
-mod files;
-mod handover;
-mod migrator;
-mod names;
-mod object;
-mod path;
+// The layers, lowest first. A module uses only those of earlier groups, which tests/layers.rs checks.
+mod base;
+
 mod rules;
-mod schema;
-mod sensitive;
+mod syntax;
+
+mod openapi;
+
+mod engine;
+
+mod bridge;
+mod documents;
+mod handover;
+
+mod admission;
+mod authoring;
+
+// I/O begins here.
+mod cluster;
+mod files;
+
+mod migrator;
 mod server;
-mod text;
-mod versioned;
-mod write;
+
+mod cli;
 
 pub use cli::run;
 pub use engine::{Conversion, Finding, Severity, convert};

@@ -5,14 +5,14 @@ use serde_json::Value;
 use super::fields::UPCOMING;
 use super::review::{Operation, warning};
 use super::{Admission, Hook, Request, Verdict, marks};
-use crate::crossplane::{EXTERNAL_NAME, Managed, PAUSED};
+use crate::base::crossplane::{EXTERNAL_NAME, Managed, PAUSED};
+use crate::base::names::{HANDOVER, TOOL};
+use crate::base::object::{Object, annotate};
+use crate::base::path::FieldPath;
+use crate::base::versioned::Versioned;
 use crate::engine::{self, Finding, Topic};
 use crate::handover::{Handover, Phase};
-use crate::names::{HANDOVER, TOOL};
-use crate::object::{Object, annotate};
-use crate::path::FieldPath;
 use crate::rules::Succession;
-use crate::versioned::Versioned;
 
 pub fn convert(
     admission: &Admission<'_>,

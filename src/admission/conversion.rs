@@ -4,8 +4,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Admission, Hook, Request, Verdict};
+use crate::base::object::{Object, text};
 use crate::engine::{Side, Target, convert_version, convert_write};
-use crate::object::{Object, text};
 use crate::rules::Kind;
 
 #[derive(Deserialize)]

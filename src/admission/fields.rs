@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::review::{Operation, warning};
 use super::{Admission, Hook, RemovedFields, Request, Verdict};
+use crate::base::object::{Object, items};
+use crate::base::path::{FieldPath, Location};
 use crate::engine::{self, Finding, Side, Target, Topic, convert_write, note_sent};
-use crate::object::{Object, items};
-use crate::path::{FieldPath, Location};
 use crate::rules::Kind;
 
 pub const UPCOMING: &str = "after the provider upgrade, ";

@@ -3,14 +3,14 @@
 use serde_json::Value;
 
 use super::{Admission, Known, Request};
-use crate::crossplane::Managed;
+use crate::base::crossplane::Managed;
+use crate::base::names::{ACCEPT, ALLOW_DELETION, PREDECESSOR, TOOL};
+use crate::base::object::Object;
+use crate::base::text::{inline_str, join};
+use crate::base::versioned::Versioned;
 use crate::engine::accepts;
 use crate::handover::{Composition, Link, is_declared, is_handed_over, is_protected};
-use crate::names::{ACCEPT, ALLOW_DELETION, PREDECESSOR, TOOL};
-use crate::object::Object;
 use crate::rules::{Kind, Pack, Succession};
-use crate::text::{inline_str, join};
-use crate::versioned::Versioned;
 
 const NAMES_SHOWN: usize = 10;
 /// The decision that lets a Composition switch kind ahead of `migrate`.

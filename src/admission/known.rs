@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
+use crate::bridge::Crds;
 use crate::rules::Kind;
-use crate::schema::Crds;
 
 #[derive(Clone, Debug, Default)]
 pub struct Known {

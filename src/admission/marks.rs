@@ -3,12 +3,12 @@
 use serde_json::Value;
 
 use super::{Known, Request};
-use crate::crossplane::{EXTERNAL_NAME, Managed};
+use crate::base::crossplane::{EXTERNAL_NAME, Managed};
+use crate::base::names::{PREDECESSOR, PROTECTED, TOOL};
+use crate::base::object::{Object, annotate};
+use crate::base::versioned::Versioned;
 use crate::handover::{Link, add_keep_marks, is_declaration};
-use crate::names::{PREDECESSOR, PROTECTED, TOOL};
-use crate::object::{Object, annotate};
 use crate::rules::Succession;
-use crate::versioned::Versioned;
 
 /// A write that drops our record was not made from the stored object, so it does not mean to drop the ID either.
 pub fn keep_identity(request: &Request, object: &mut Value) {

@@ -1,4 +1,6 @@
-//! What the webhooks answer. No I/O: everything that a decision needs is in [`Known`].
+//! What the webhooks answer. A request is classified once, converted, guarded and answered.
+//!
+//! Uses `bridge`, `documents`, `handover` and below. Start at [`Admission::decide`].
 
 mod aliases;
 mod conversion;
@@ -20,8 +22,8 @@ pub use self::conversion::ConversionReview;
 pub use self::known::Known;
 use self::review::Operation;
 pub use self::review::{Request, Review, Verdict};
-use crate::names::PROBE;
-use crate::object::Object;
+use crate::base::names::PROBE;
+use crate::base::object::Object;
 use crate::rules::{Fate, Kind, Pack, Succession};
 
 /// The refusal that tells a probe that the webhook was reached.
@@ -126,13 +128,13 @@ impl<'a> Admission<'a> {
 
     /// What a Composition composes is converted or refused when it is written.
     fn warn_of_old_forms(&self, composition: &Value) -> Verdict {
-        let findings = crate::compositions::findings(self.pack, composition);
+        let findings = crate::documents::findings(self.pack, composition);
         let warnings = findings.iter().map(|finding| review::warning("", finding)).collect();
         Verdict { warnings, findings, ..Verdict::default() }
     }
 
     fn bridge(&self, kind: &Kind, request: &Request) -> Verdict {
-        match crate::schema::bridged_over(self.pack, kind, &request.object, request.stored()) {
+        match crate::bridge::bridged_over(self.pack, kind, &request.object, request.stored()) {
             Ok((bridged, warnings)) => Verdict { object: Some(bridged), warnings, ..Verdict::default() },
             // Refusing would leave the provider without CRDs, and the later release's bridge is in this one.
             Err(unreadable) => {

@@ -5,12 +5,12 @@
 
 use serde_json::{Value, json};
 
-use crate::crossplane::{CREATE_PENDING, EXTERNAL_NAME, LOGICAL_NAME};
-use crate::names::{ACCEPT, KEPT, PREDECESSOR, PROBE, TOOL};
-use crate::object::LAST_APPLIED;
-use crate::path::{FieldPath, Segment};
+use crate::base::crossplane::{CREATE_PENDING, EXTERNAL_NAME, LOGICAL_NAME};
+use crate::base::names::{ACCEPT, KEPT, PREDECESSOR, PROBE, TOOL};
+use crate::base::object::LAST_APPLIED;
+use crate::base::path::{FieldPath, Segment};
+use crate::base::write::without_removals;
 use crate::rules::{Action, Kind, Pack};
-use crate::write::without_removals;
 
 const CRD_GROUP: &str = "apiextensions.k8s.io";
 const IS_STATUS: &str = "has(request.subResource) && request.subResource == 'status'";

@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::{Admission, Request, Verdict};
+use crate::base::names::PREDECESSOR;
+use crate::base::object::{Object, text};
 use crate::handover::{helm_manifests, helm_release};
-use crate::names::PREDECESSOR;
-use crate::object::{Object, text};
 
 /// Never refuses. A record is unpacked only if its release has a successor of ours.
 pub fn adoptions(admission: &Admission<'_>, request: &Request) -> Verdict {

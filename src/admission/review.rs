@@ -9,9 +9,9 @@ use serde::ser::Error as _;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
+use crate::base::object::{Object, text};
+use crate::base::text::one_line;
 use crate::engine::Finding;
-use crate::object::{Object, text};
-use crate::text::one_line;
 
 #[derive(Debug, Deserialize)]
 pub struct Review {

@@ -2,10 +2,10 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::bridge::Crd;
 use crate::engine::tests::PACK;
 use crate::engine::tests::generate::{seeded, surviving_object};
 use crate::engine::{Side, Target, convert, convert_stored};
-use crate::schema::Crd;
 
 /// The answer's refusal, or the request's object with the answer's patch applied, as the API server does it.
 fn admit(request: &Value) -> Result<Value, String> {

@@ -10,10 +10,10 @@ use clap::{Args, Subcommand, ValueEnum};
 
 use super::Exit;
 use super::connection::{self, Connection, LogFormat};
+use crate::base::text::join;
 use crate::cluster::Pace;
 use crate::migrator::{Finish, Migrator, Patience, Report, Selection, unused_name};
 use crate::rules::{Kind, Pack};
-use crate::text::join;
 
 #[derive(Subcommand)]
 pub enum Command {

@@ -9,9 +9,10 @@ use rayon::prelude::*;
 
 use super::Exit;
 use super::options::PackOptions;
-use crate::compositions::Context;
+use crate::documents::Context;
 use crate::files::report::{Format, Report, count};
-use crate::files::{self, Examined, Overlays, Source, Unreadable};
+use crate::files::{self, Examined, Overlays, Source};
+use crate::syntax::Unreadable;
 
 /// Examined on all cores, then handled in order. It bounds the memory that waits in between.
 const FILES_AT_ONCE: usize = 128;

@@ -1,4 +1,6 @@
-//! The command line.
+//! Arguments and exit codes.
+//!
+//! Uses any module. Start at [`run`].
 
 mod cluster;
 mod connection;
@@ -13,7 +15,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 /// Carries a Crossplane cluster and its manifests across the provider-linode upgrade.
 #[derive(Parser)]
-#[command(name = crate::names::TOOL, version)]
+#[command(name = crate::base::names::TOOL, version)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -53,7 +55,12 @@ pub fn run() -> ExitCode {
         Command::Rules(command) => command.run(),
         Command::Serve(command) => command.run(),
         Command::Completions { shell } => {
-            clap_complete::generate(shell, &mut Cli::command(), crate::names::TOOL, &mut std::io::stdout());
+            clap_complete::generate(
+                shell,
+                &mut Cli::command(),
+                crate::base::names::TOOL,
+                &mut std::io::stdout(),
+            );
             Ok(Exit::Done)
         }
     };

@@ -3,9 +3,9 @@
 use anyhow::{Context, anyhow};
 use clap::Args;
 
+use crate::base::text::join;
 use crate::files::Source;
 use crate::rules::{BUILT_IN, Pack, TableEntry};
-use crate::text::join;
 
 #[derive(Args)]
 pub struct PackOptions {

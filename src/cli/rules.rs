@@ -10,11 +10,12 @@ use serde_json::json;
 use super::Exit;
 use super::options::PackOptions;
 use crate::admission::registration;
-use crate::diff::{self, Release};
-use crate::files::{self, Unreadable, yaml};
-use crate::names::TOOL;
+use crate::authoring::{self, Release};
+use crate::base::names::TOOL;
+use crate::files::{self};
+use crate::openapi::{Endpoint, two_versions};
 use crate::rules::{BUILT_IN, Kind};
-use crate::schema::{Endpoint, two_versions};
+use crate::syntax::{Unreadable, yaml};
 
 const PACK_SCHEMA: &str = include_str!("../../conversions/pack.schema.json");
 /// The chart passes a pack as one argument, and Linux takes 128 KiB for that.
@@ -86,16 +87,16 @@ impl Command {
         let output = match self {
             Self::Diff { releases, format, draft } => {
                 let (old, new) = releases.read()?;
-                let found = diff::compare(&old, &new);
+                let found = authoring::compare(&old, &new);
                 match format {
-                    _ if draft => diff::draft(&found, &new),
+                    _ if draft => authoring::draft(&found, &new),
                     Format::Text => found.to_string(),
                     Format::Json => format!("{:#}\n", found.to_json()),
                 }
             }
             Self::Verify { releases, format, pack } => {
                 let (pack, (old, new)) = (pack.load()?, releases.read()?);
-                let result = diff::verify(&pack, &old, &new);
+                let result = authoring::verify(&pack, &old, &new);
                 exit = if result.passes() { Exit::Done } else { Exit::WorkLeft };
                 match format {
                     Format::Text => result.to_string(),

@@ -9,8 +9,8 @@ use clap::{Args, ValueEnum};
 use super::Exit;
 use super::connection::{self, Connection, LogFormat, duration};
 use crate::admission::RemovedFields;
+use crate::base::names::TOOL;
 use crate::cluster::Pace;
-use crate::names::TOOL;
 use crate::server::{self, Lifetimes, Settings};
 
 const SHORTEST_LIFETIME: Duration = Duration::from_secs(10);

@@ -4,9 +4,9 @@ use futures::TryStreamExt;
 use serde_json::Value;
 
 use super::{ApiError, Cluster, Collection, FOREIGN_WEBHOOK, Settled};
+use crate::base::object::Object;
+use crate::base::write::Write;
 use crate::handover::{helm_adoption, helm_manifests, helm_release};
-use crate::object::Object;
-use crate::write::Write;
 
 impl Cluster {
     /// The successor's manifest in its deployed release, if Helm applies that client-side.

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use super::error::found;
 use super::{ApiError, Cluster, Collection};
-use crate::names::TOOL;
-use crate::object::{Object, items, text};
-use crate::write::Write;
+use crate::base::names::TOOL;
+use crate::base::object::{Object, items, text};
+use crate::base::write::Write;
 
 const PAGE: u32 = 200;
 

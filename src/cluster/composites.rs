@@ -6,12 +6,12 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::{ApiError, Collection, Driver};
-use crate::crossplane::Managed;
+use crate::base::crossplane::Managed;
+use crate::base::names::TOOL;
+use crate::base::object::{Object, text};
+use crate::base::path::Location;
 use crate::engine::{Finding, Severity};
 use crate::handover::{Composed, Fault, composite_settings, second_object};
-use crate::names::TOOL;
-use crate::object::{Object, text};
-use crate::path::Location;
 
 /// A composite's pass that was under way writes its references over ours, so a repair has to last this long.
 const HOLD: Duration = Duration::from_secs(3);

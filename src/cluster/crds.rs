@@ -4,7 +4,7 @@ use anyhow::Context;
 use futures::future::try_join_all;
 
 use super::{Cluster, Collection};
-use crate::schema::{Crd, Crds};
+use crate::bridge::{Crd, Crds};
 
 impl Cluster {
     pub async fn read_crds(&self) -> anyhow::Result<Crds> {

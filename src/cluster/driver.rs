@@ -6,10 +6,10 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::{ApiError, Cluster, Collection, Neighbours, pauses};
+use crate::base::object::{Object, ObjectKey};
+use crate::bridge::Crds;
 use crate::handover::{self, Actor, Awaited, Move, Rest, Step, World};
-use crate::object::{Object, ObjectKey};
 use crate::rules::Succession;
-use crate::schema::Crds;
 
 /// Far more than a handover takes. It ends a fight with another writer.
 const MOST_STEPS: usize = 100;

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::sensitive::{without_quoted_values, without_values_of};
-use crate::text::one_line;
+use crate::base::sensitive::{without_quoted_values, without_values_of};
+use crate::base::text::one_line;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ApiError {

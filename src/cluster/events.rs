@@ -4,11 +4,11 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{ApiError, Cluster};
+use crate::base::names::TOOL;
+use crate::base::object::Object;
+use crate::base::write::Write;
 use crate::engine::Finding;
 use crate::handover::Move;
-use crate::names::TOOL;
-use crate::object::Object;
-use crate::write::Write;
 
 impl Cluster {
     pub(super) async fn record_action(&self, object: &Value, action: &Move) {
@@ -23,7 +23,8 @@ impl Cluster {
                 | Move::Unclaim
         ) {
             let (reason, what) = action.describe();
-            let suffix = format!("{reason}-{}", crate::object::text(&object["metadata"]["resourceVersion"]));
+            let suffix =
+                format!("{reason}-{}", crate::base::object::text(&object["metadata"]["resourceVersion"]));
             self.record(object, &suffix, "Normal", reason, format!("Done: {what}.")).await;
         }
     }

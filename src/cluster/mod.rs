@@ -1,4 +1,6 @@
 //! Talking to the API server: reading objects, and carrying out what the pure modules decide.
+//!
+//! Uses any pure module. Start at [`Cluster`], then [`Driver`].
 
 mod adoption;
 mod api;

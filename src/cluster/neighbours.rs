@@ -4,8 +4,8 @@ use futures::TryStreamExt;
 use serde_json::Value;
 
 use super::{ApiError, Cluster, Collection};
+use crate::base::object::{items, text};
 use crate::handover::{USAGE_CRDS, summary};
-use crate::object::{items, text};
 use crate::rules::Succession;
 
 #[derive(Default)]

@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 
 use super::{ApiError, Cluster, Collection};
 use crate::admission::PROBE_ANSWER;
-use crate::names::{PROBE, TOOL};
-use crate::object::Object;
-use crate::path::{FieldPath, Segment};
-use crate::rules::{Action, Kind};
+use crate::base::names::{PROBE, TOOL};
+use crate::base::object::Object;
+use crate::base::path::{FieldPath, Segment};
+use crate::rules::Kind;
 
 /// How many objects are tried while others' rules refuse them.
 const MOST_OBJECTS: u32 = 20;

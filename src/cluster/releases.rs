@@ -7,9 +7,9 @@ use futures::TryStreamExt;
 use serde_json::Value;
 
 use super::{ApiError, Cluster, Collection};
-use crate::names::TOOL;
-use crate::object::{Object, items, text};
-use crate::path::FieldPath;
+use crate::base::names::TOOL;
+use crate::base::object::{Object, items, text};
+use crate::base::path::FieldPath;
 use crate::rules::Pack;
 
 pub struct Release {

@@ -6,8 +6,8 @@ use anyhow::Context;
 use serde_json::Value;
 
 use super::{ApiError, Cluster, pauses};
-use crate::object::Object;
-use crate::write::Write;
+use crate::base::object::Object;
+use crate::base::write::Write;
 
 /// Ends a fight with another writer.
 const MOST_WRITES: usize = 50;

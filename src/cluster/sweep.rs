@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{Cluster, Settled};
+use crate::base::names::KEPT;
+use crate::base::object::Object;
+use crate::base::write::{Write, merge_patch};
 use crate::engine::{self, Finding, Target};
-use crate::names::KEPT;
-use crate::object::Object;
-use crate::write::{Write, merge_patch};
 
 #[derive(Clone, Copy)]
 pub enum Direction<'a> {

@@ -5,10 +5,10 @@ use serde_json::Value;
 
 use super::sent::Sent;
 use super::{Finding, Pass, Side};
-use crate::names::KEPT;
-use crate::path::FieldPath;
+use crate::base::names::KEPT;
+use crate::base::path::FieldPath;
+use crate::base::versioned::Versioned;
 use crate::rules::Section;
-use crate::versioned::Versioned;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Kept {

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use serde_json::{Map, Value};
 
+use crate::base::sensitive::is_sensitive;
+use crate::base::text::{inline, inline_str, inline_unless, join};
 use crate::rules::{Decision, Member, MemberType, Shape};
-use crate::sensitive::is_sensitive;
-use crate::text::{inline, inline_str, inline_unless, join};
 
 pub type Entry = Map<String, Value>;
 /// Members under the keys that they were written with. There are too few for a map to pay.

@@ -1,4 +1,6 @@
-//! The pure engine: applies a pack to one JSON object. Everything else in this crate goes through it.
+//! Applies a pack to one JSON object. Every conversion in this crate goes through here.
+//!
+//! Uses `openapi` and below. Start at [`convert`].
 
 mod finding;
 mod kept;
@@ -25,14 +27,15 @@ use self::kept::KeptValue;
 pub use self::replace::{NO_EXTERNAL_NAME, to_predecessor};
 pub use self::sent::{note_sent, sends_old_field};
 pub use self::stored::{convert_stored, convert_write, restore};
-pub use self::target::{FieldSchema, Side, Target};
+pub use self::target::{FieldSchema, Target};
 pub use self::versions::convert_version;
-use crate::names::ACCEPT;
-use crate::object::Object;
-use crate::path::{FieldPath, Location, Segment};
+use crate::base::names::ACCEPT;
+use crate::base::object::Object;
+use crate::base::path::{FieldPath, Location, Segment};
+use crate::base::sensitive::is_sensitive;
+use crate::base::text::inline_unless;
+pub use crate::rules::Side;
 use crate::rules::{Action, Footprint, Pack, Rule, Section};
-use crate::sensitive::is_sensitive;
-use crate::text::inline_unless;
 
 /// A converted object, and what was found on the way.
 #[derive(Clone, Debug, PartialEq)]

@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{Finding, Run, Severity};
-use crate::crossplane::EXTERNAL_NAME;
-use crate::object::{LAST_APPLIED, Object, annotate};
-use crate::path::{FieldPath, Location};
+use crate::base::crossplane::EXTERNAL_NAME;
+use crate::base::object::{LAST_APPLIED, Object, annotate};
+use crate::base::path::{FieldPath, Location};
+use crate::base::sensitive::is_sensitive_at;
+use crate::base::text::{inline_unless, join};
 use crate::rules::{Carried, Rebuild, Rule};
-use crate::sensitive::is_sensitive_at;
-use crate::text::{inline_unless, join};
 
 const EXPORT: &str = "Export the object with `kubectl get -o yaml`";
 

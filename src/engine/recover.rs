@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 
 use super::kept::Kept;
 use super::{Finding, Severity, Side, Target};
-use crate::crossplane::Managed;
-use crate::object::{Object, owned_below};
-use crate::path::{FieldPath, Location};
+use crate::base::crossplane::Managed;
+use crate::base::object::{Object, owned_below};
+use crate::base::path::{FieldPath, Location};
+use crate::base::sensitive::is_sensitive_at;
+use crate::base::text::inline_unless;
 use crate::rules::{Footprint, OldShape, Pack, Rename, Rule, Section};
-use crate::sensitive::is_sensitive_at;
-use crate::text::inline_unless;
 
 const NOT_RECOVERABLE: &str = "not-recoverable";
 

@@ -4,7 +4,7 @@
 use serde_json::{Map, Value};
 
 use super::{Finding, Pass, Severity};
-use crate::path::Location;
+use crate::base::path::Location;
 use crate::rules::{Rename, Section};
 
 enum Unresolved {

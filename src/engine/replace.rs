@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::{Finding, Run, Severity, Side, Target, Topic};
-use crate::crossplane::{EXTERNAL_NAME, Managed};
-use crate::path::Location;
+use crate::base::crossplane::{EXTERNAL_NAME, Managed};
+use crate::base::path::Location;
 use crate::rules::{Kind, Pack, Succession};
 
 /// The id of the finding for a replaced object that does not say which live resource it stands for.

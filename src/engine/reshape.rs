@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 
 use super::members::{self, Entry, Limits, Members, Problem};
 use super::{Finding, Pass, Severity, Topic};
-use crate::names::{ACCEPT, KEPT};
-use crate::path::Location;
+use crate::base::names::{ACCEPT, KEPT};
+use crate::base::path::Location;
+use crate::base::sensitive::is_sensitive;
+use crate::base::text::{inline_str, inline_unless, join};
 use crate::rules::{Decision, MemberType, OldShape, Reshape, Section, Shape};
-use crate::sensitive::is_sensitive;
-use crate::text::{inline_str, inline_unless, join};
 
 pub fn forward(pass: &mut Pass<'_>, action: &Reshape) {
     let Some((at, old)) = pass.matches().pop() else { return };

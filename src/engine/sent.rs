@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::kept::Kept;
-use crate::names::KEPT;
-use crate::object::annotate;
-use crate::path::FieldPath;
-use crate::versioned::Versioned;
+use crate::base::names::KEPT;
+use crate::base::object::annotate;
+use crate::base::path::FieldPath;
+use crate::base::versioned::Versioned;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Sent {

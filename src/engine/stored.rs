@@ -7,12 +7,12 @@ use serde_json::Value;
 use super::kept::{Kept, KeptValue};
 use super::recover::{Recovery, recover};
 use super::{Conversion, Finding, Run, Severity, Side, Target};
-use crate::names::KEPT;
-use crate::object::{annotate, annotation_at, text};
+use crate::base::names::KEPT;
+use crate::base::object::{annotate, annotation_at, text};
+use crate::base::sensitive::is_sensitive_at;
+use crate::base::text::inline_unless;
+use crate::base::versioned::{Unreadable, Versioned};
 use crate::rules::Pack;
-use crate::sensitive::is_sensitive_at;
-use crate::text::inline_unless;
-use crate::versioned::{Unreadable, Versioned};
 
 /// The API server's limit on the annotations of one object, keys included.
 const ANNOTATION_BYTES: usize = 256 * 1024;

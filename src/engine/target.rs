@@ -2,17 +2,8 @@
 
 use std::collections::HashMap;
 
-use serde::{Deserialize, Serialize};
-
-use crate::path::FieldPath;
-
-/// Which release of the provider a schema belongs to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Side {
-    Before,
-    After,
-}
+use crate::base::path::FieldPath;
+use crate::rules::Side;
 
 /// What a CRD says about one field that a rule covers.
 #[derive(Clone, Debug, PartialEq, Eq)]

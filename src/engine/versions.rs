@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Finding, Run, Severity, Side, Target};
-use crate::object::annotate;
-use crate::path::{FieldPath, Location};
+use crate::base::object::annotate;
+use crate::base::path::{FieldPath, Location};
+use crate::base::versioned::{Unreadable, Versioned};
+use crate::openapi::{Versions, prune, schema_at};
 use crate::rules::{Kind, Pack, Rename};
-use crate::schema::{Versions, prune, schema_at};
-use crate::versioned::{Unreadable, Versioned};
 
 /// The id of the finding for a manifest in the old version.
 const NEW_VERSION: &str = "new-version";

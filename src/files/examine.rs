@@ -2,18 +2,17 @@
 
 use std::ops::Range;
 
-use serde_json::Value;
-
-use super::edit::{self, Form, Node};
+use super::krm;
 use super::overlays::{self, Overlays};
-use super::position::{Excerpt, Lines};
-use super::source::{Language, Source, Unreadable};
-use super::{krm, outline, yaml};
-use crate::compositions::{self, Context, Remark, hcl, kustomize, templates};
+use super::source::{Language, Source};
+use crate::base::object::Object;
+use crate::base::path::Location;
+use crate::base::sensitive::is_sensitive_at;
+use crate::documents::{self, Context, Remark, hcl, kustomize, templates};
 use crate::engine::{Finding, Severity};
-use crate::object::Object;
-use crate::path::Location;
-use crate::sensitive::is_sensitive_at;
+use crate::syntax::edit::{self, Form, Node};
+use crate::syntax::{Excerpt, Lines, Unreadable, outline, yaml};
+use serde_json::Value;
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
@@ -81,10 +80,10 @@ pub fn examine(
 
 fn convert_document(context: &Context<'_>, document: &mut Value) -> Result<Vec<Remark>, Unreadable> {
     if !krm::is_resource_list(document) {
-        return Ok(compositions::convert(context, document));
+        return Ok(documents::convert(context, document));
     }
     let context = context.accepting(krm::accepted(document)).map_err(Unreadable::because)?;
-    let remarks = compositions::convert(&context, document);
+    let remarks = documents::convert(&context, document);
     krm::add_results(document, &remarks);
     Ok(remarks)
 }
@@ -105,7 +104,7 @@ impl Examined {
 
     fn convert_hcl(&mut self, context: &Context<'_>) {
         let (text, mut remarks) = hcl::convert(context, &self.text);
-        if compositions::settle(&mut remarks) && text != self.text {
+        if documents::settle(&mut remarks) && text != self.text {
             self.rewrite = Rewrite::Edited(text);
         }
         self.add_by_offset(remarks);

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::compositions::{Remark, location};
+use crate::base::object::{Object, items, text};
+use crate::base::path::Part;
+use crate::documents::{Remark, location};
 use crate::engine::Severity;
-use crate::object::{Object, items, text};
-use crate::path::Part;
 
 pub fn is_resource_list(document: &Value) -> bool {
     document.kind() == "ResourceList" && document.group() == "config.kubernetes.io"

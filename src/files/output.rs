@@ -3,8 +3,8 @@
 use similar::TextDiff;
 
 use super::examine::{Examined, Rewrite};
-use super::source::{self, Source, Unreadable};
-use super::yaml;
+use super::source::{self, Source};
+use crate::syntax::{Unreadable, yaml};
 
 /// Adds the file to a stream of YAML documents.
 pub fn stream(stream: &mut String, source: &Source, file: &Examined) -> Result<(), Unreadable> {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::source::Source;
-use super::yaml;
-use crate::compositions::kustomize;
+use crate::documents::kustomize;
+use crate::syntax::yaml;
 
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 

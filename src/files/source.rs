@@ -5,10 +5,9 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
+use crate::syntax::{Lines, Unreadable};
 use ignore::WalkBuilder;
 use tempfile::NamedTempFile;
-
-use super::position::{Lines, Position};
 
 const MAX_MIB: usize = 16;
 /// Room to read most manifests in one call.
@@ -51,18 +50,6 @@ pub enum Language {
     Hcl,
     /// Go templates and KCL, which are searched but never rewritten.
     Code,
-}
-
-#[derive(Debug)]
-pub struct Unreadable {
-    pub position: Option<Position>,
-    pub cause: String,
-}
-
-impl Unreadable {
-    pub fn because(cause: String) -> Self {
-        Self { position: None, cause }
-    }
 }
 
 /// The sources that `paths` stand for, each once, in a stable order.

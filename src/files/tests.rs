@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 
 use super::examine::{Examined, Rewrite, examine};
 use super::report::{Format, Report};
-use super::{Overlays, Source, Unreadable, yaml};
-use crate::compositions::{self, Context};
+use super::{Overlays, Source};
+use crate::documents::{self, Context};
 use crate::engine::tests::PACK;
 use crate::engine::tests::generate::{object, seeded};
+use crate::syntax::{Unreadable, yaml};
 
 const RESOURCES: &str = include_str!("../../tests/files/fixtures/resources.yaml");
 
@@ -68,13 +69,13 @@ proptest! {
 #[test]
 fn findings_are_for_compositions_and_their_revisions_only() {
     let mut object = yaml::parse(&composition()).unwrap().remove(0);
-    let findings = compositions::findings(&PACK, &object);
+    let findings = documents::findings(&PACK, &object);
     let cluster = findings.iter().find(|finding| finding.rule == "storage-cluster").unwrap();
     assert_eq!(cluster.path.to_string(), "spec.resources[4].base.spec.forProvider.cluster");
     assert!(cluster.message.starts_with("Resource logs: spec.forProvider.cluster was removed"), "{cluster}");
     assert!(findings.iter().all(|finding| finding.topic != crate::engine::Topic::RemovedField));
 
     object["kind"] = json!("CompositionRevision");
-    assert_eq!(compositions::findings(&PACK, &object), findings);
-    assert_eq!(compositions::findings(&PACK, &object["spec"]["resources"][4]["base"]), []);
+    assert_eq!(documents::findings(&PACK, &object), findings);
+    assert_eq!(documents::findings(&PACK, &object["spec"]["resources"][4]["base"]), []);
 }

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{Move, Step, World, usages};
-use crate::object::{Object, text};
-use crate::write::Write;
+use crate::base::object::{Object, text};
+use crate::base::write::Write;
 
 /// A store's Secret has no owner reference, and is writable only by the UID in this label.
 const STORE_OWNER: &str = "secret.crossplane.io/owner-uid";

@@ -6,13 +6,13 @@ use serde_json::Value;
 
 use super::attachments::{foreign_controller, published_reference};
 use super::{World, is_handed_over, settings};
-use crate::crossplane::{CREATE_PENDING, EXTERNAL_NAME, Managed, PAUSED};
+use crate::base::crossplane::{CREATE_PENDING, EXTERNAL_NAME, Managed, PAUSED};
+use crate::base::names::ACCEPT;
+use crate::base::object::{Object, ObjectKey, annotation_at, items, text};
+use crate::base::path::Location;
+use crate::base::text::{inline, inline_str, join, one_line};
 use crate::engine::{Finding, NO_EXTERNAL_NAME, accepts};
-use crate::names::ACCEPT;
-use crate::object::{Object, ObjectKey, annotation_at, items, text};
-use crate::path::Location;
 use crate::rules::Section;
-use crate::text::{inline, inline_str, join, one_line};
 
 /// Also the decision that lets the provider act on the difference.
 pub const SPEC_DIFFERS: &str = "spec-differs";

@@ -7,15 +7,15 @@ use serde_json::{Value, json};
 
 use super::composition::{Composes, Composition};
 use super::{Link, is_handed_over};
-use crate::crossplane::{Managed, PAUSED};
+use crate::base::crossplane::{Managed, PAUSED};
+use crate::base::names::{ALLOW_DELETION, PREDECESSOR, TOOL};
+use crate::base::object::{Object, items};
+use crate::base::path::Location;
+use crate::base::text::{inline_str, join};
+use crate::base::versioned::Versioned;
+use crate::base::write::Write;
 use crate::engine::Finding;
-use crate::names::{ALLOW_DELETION, PREDECESSOR, TOOL};
-use crate::object::{Object, items};
-use crate::path::Location;
 use crate::rules::Succession;
-use crate::text::{inline_str, join};
-use crate::versioned::Versioned;
-use crate::write::Write;
 
 const LOST_REFERENCE: &str = "lost-reference";
 

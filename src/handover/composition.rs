@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::object::{items, text};
+use crate::base::object::{items, text};
 use crate::rules::{Kind, Succession};
 
 /// Where one kind appears.

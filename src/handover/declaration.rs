@@ -5,10 +5,10 @@
 use serde_json::{Value, json};
 
 use super::{Handover, Link, Phase};
-use crate::names::TOOL;
-use crate::object::{LAST_APPLIED, Object, text};
-use crate::path::FieldPath;
-use crate::versioned::Versioned;
+use crate::base::names::TOOL;
+use crate::base::object::{LAST_APPLIED, Object, text};
+use crate::base::path::FieldPath;
+use crate::base::versioned::Versioned;
 
 pub const HELM: &str = "helm";
 

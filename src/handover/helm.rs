@@ -9,11 +9,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Link;
-use crate::names::PREDECESSOR;
-use crate::object::{Object, annotate};
-use crate::path::Location;
-use crate::versioned::Versioned;
-use crate::write::{Write, merge_patch, without_removals};
+use crate::base::names::PREDECESSOR;
+use crate::base::object::{Object, annotate};
+use crate::base::path::Location;
+use crate::base::versioned::Versioned;
+use crate::base::write::{Write, merge_patch, without_removals};
 
 /// A Secret holds 1 MiB, and manifests compress about tenfold.
 const LARGEST_RECORD: u64 = 32 << 20;
@@ -40,7 +40,7 @@ pub fn helm_manifests(secret: &Value, word: &str) -> Option<Vec<Value>> {
     let documents =
         record.manifest.split("\n---\n").filter(|it| record.apply_method != "ssa" && it.contains(word));
     let mut manifests =
-        documents.map(crate::files::yaml::parse).collect::<Result<Vec<_>, _>>().ok()?.concat();
+        documents.map(crate::syntax::yaml::parse).collect::<Result<Vec<_>, _>>().ok()?.concat();
     // Charts often give every object a namespace, which the API server ignores on a cluster-scoped one.
     manifests.iter_mut().for_each(|it| drop(Location::from_keys(&["metadata", "namespace"]).remove(it)));
     Some(manifests)

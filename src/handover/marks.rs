@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::crossplane::{Managed, PAUSED};
-use crate::names::{HANDOVER, PREDECESSOR};
-use crate::object::Object;
-use crate::versioned::Versioned;
+use crate::base::crossplane::{Managed, PAUSED};
+use crate::base::names::{HANDOVER, PREDECESSOR};
+use crate::base::object::Object;
+use crate::base::versioned::Versioned;
 
 /// On the old object, which is paused for as long as it has one.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]

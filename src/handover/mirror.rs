@@ -4,10 +4,10 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use super::{Awaited, Rest, Step, World, is_handed_over};
-use crate::crossplane::Managed;
+use crate::base::crossplane::Managed;
+use crate::base::object::{Object, items};
+use crate::base::write::Write;
 use crate::engine::{convert, to_predecessor};
-use crate::object::{Object, items};
-use crate::write::Write;
 
 /// The status write that is due once `step` has nothing to write. `properties` are the old kind's observed fields.
 pub fn mirror(world: &World<'_>, step: &Step, properties: &[String], now: Timestamp) -> Option<Write> {

@@ -1,8 +1,9 @@
-//! Moving a live resource from a replaced kind to its successor, and back. No I/O.
+//! Moving a live resource from a replaced kind to its successor, and back.
 //!
-//! [`next`] picks one step from the objects as they are now, so a run that is killed anywhere resumes
-//! without a journal. Every write is conditional on the version that was read, and the choice between
-//! going on and undoing is a write to the old object, so two runs cannot make it differently.
+//! Each step follows from the objects as they are, and each write is conditional on what was read. So a run that is
+//! killed anywhere resumes without a journal, and two runs cannot choose differently.
+//!
+//! Uses `engine` and below. Start at [`next`].
 
 mod attachments;
 mod checks;
@@ -39,10 +40,10 @@ pub use self::steps::next;
 pub use self::successor::ask_again;
 pub use self::summary::summary;
 pub use self::usages::{USAGE_CRDS, is_usage_copy, is_usage_of, usage_copy};
+use crate::base::object::ObjectKey;
+use crate::base::write::Write;
 use crate::engine::Finding;
-use crate::object::ObjectKey;
 use crate::rules::{Pack, Succession};
-use crate::write::Write;
 
 /// Who asks for the next step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

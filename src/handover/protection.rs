@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 
 use super::declaration::names_field;
 use super::{Link, is_handed_over};
-use crate::crossplane::{CREATE_PENDING, Managed};
-use crate::names::{ALLOW_DELETION, PREDECESSOR, PROTECTED};
-use crate::object::{Object, annotate};
-use crate::path::FieldPath;
+use crate::base::crossplane::{CREATE_PENDING, Managed};
+use crate::base::names::{ALLOW_DELETION, PREDECESSOR, PROTECTED};
+use crate::base::object::{Object, annotate};
+use crate::base::path::FieldPath;
+use crate::base::versioned::Versioned;
+use crate::base::write::merge_patch;
 use crate::rules::{Kind, Pack};
-use crate::versioned::Versioned;
-use crate::write::merge_patch;
 
 const KEEP_MARKS: [(&str, &str); 3] = [
     ("helm.sh/resource-policy", "keep"),

@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::World;
+use crate::base::names::ACCEPT;
+use crate::base::path::{FieldPath, Location};
 use crate::engine::{Finding, accepts};
-use crate::names::ACCEPT;
-use crate::path::{FieldPath, Location};
 use crate::rules::{Footprint, Section, Values};
 
 /// Also the decision that carries such a setting over.

@@ -1,6 +1,6 @@
 //! The way from the old object to an active successor.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::attachments::to_successor;
 use super::checks::{self, Observation};
@@ -8,11 +8,11 @@ use super::protection::keep_marks_patch;
 use super::{
     Actor, Awaited, Handover, Link, Move, Ours, Phase, Step, World, enter, forward, successor, undo,
 };
-use crate::crossplane::{Managed, finalizers_without_provider};
+use crate::base::crossplane::{Managed, finalizers_without_provider};
+use crate::base::object::{Object, annotation_at};
+use crate::base::versioned::{Unreadable, Versioned};
+use crate::base::write::Write;
 use crate::engine::Finding;
-use crate::object::{Object, annotation_at};
-use crate::versioned::{Unreadable, Versioned};
-use crate::write::Write;
 
 pub fn next(world: &World<'_>) -> Step {
     let marks = Handover::on(world.old)

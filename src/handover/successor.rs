@@ -5,14 +5,14 @@ use serde_json::{Map, Value, json};
 use super::declaration::{is_declared, is_tracking_mark, names_field, uncontrolled_owners, withdraw};
 use super::protection::{add_keep_marks, remove_keep_marks};
 use super::{Handover, Link, World, settings};
-use crate::crossplane::{EXTERNAL_NAME, FINALIZER, Managed, PAUSED};
+use crate::base::crossplane::{EXTERNAL_NAME, FINALIZER, Managed, PAUSED};
+use crate::base::names::{PREDECESSOR, PROTECTED};
+use crate::base::object::{Object, annotate};
+use crate::base::path::{FieldPath, Location};
+use crate::base::versioned::Versioned;
+use crate::base::write::{Write, merge_patch, without_removals};
 use crate::engine::{self, Finding};
-use crate::names::{PREDECESSOR, PROTECTED};
-use crate::object::{Object, annotate};
-use crate::path::{FieldPath, Location};
 use crate::rules::Section;
-use crate::versioned::Versioned;
-use crate::write::{Write, merge_patch, without_removals};
 
 /// Prefixes of the labels and annotations that are the state of the old object itself.
 const OWN_STATE: [&str; 6] = [

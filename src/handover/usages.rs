@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 
 use super::declaration::{HELM, is_declared};
 use super::{Awaited, Move, Step, World};
-use crate::names::USAGE_COPY;
-use crate::object::{Object, text};
+use crate::base::names::USAGE_COPY;
+use crate::base::object::{Object, text};
+use crate::base::versioned::Versioned;
+use crate::base::write::Write;
 use crate::rules::{Kind, Succession};
-use crate::versioned::Versioned;
-use crate::write::Write;
 
 pub const USAGE_CRDS: [&str; 3] = [
     "usages.apiextensions.crossplane.io",

@@ -6,10 +6,10 @@ use futures::TryStreamExt;
 
 use super::Migrator;
 use super::report::{Entry, Report, State};
+use crate::base::names::{PREDECESSOR, TOOL};
+use crate::base::object::Object;
 use crate::cluster::ApiError;
 use crate::handover::{helm_adoption, is_declared};
-use crate::names::{PREDECESSOR, TOOL};
-use crate::object::Object;
 use crate::rules::Kind;
 
 const STEP: &str = "apply the manifest that its Helm release adopted it with";

@@ -11,9 +11,9 @@ use futures::TryStreamExt;
 use serde_json::Value;
 
 use super::Migrator;
+use crate::base::object::Object;
 use crate::cluster::{Collection, Neighbours};
 use crate::handover::{is_usage_of, secret_reference};
-use crate::object::Object;
 
 /// A `List`, so that kubectl and `convert` can read it.
 const OPENING: &str = r#"{"apiVersion":"v1","kind":"List","formatVersion":1,"items":["#;

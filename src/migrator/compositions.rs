@@ -8,13 +8,13 @@ use serde_json::Value;
 use super::Migrator;
 use super::report::{Entry, Report, State};
 use super::sources;
+use crate::base::object::{Object, text};
+use crate::base::path::Location;
+use crate::base::text::inline;
 use crate::cluster::{ApiError, Collection};
-use crate::compositions;
+use crate::documents;
 use crate::engine::{Finding, Severity};
 use crate::handover::composite_settings;
-use crate::object::{Object, text};
-use crate::path::Location;
-use crate::text::inline;
 
 impl Migrator {
     pub(super) async fn survey_compositions(&self, report: &mut Report) -> anyhow::Result<()> {
@@ -34,7 +34,7 @@ impl Migrator {
     async fn old_compositions(&self) -> Result<Vec<Entry>, ApiError> {
         let with_findings = |plural| {
             self.cluster.list(Collection::of_crossplane(plural), None).try_filter_map(|object| {
-                let findings = compositions::findings(&self.cluster.pack, &object);
+                let findings = documents::findings(&self.cluster.pack, &object);
                 future::ok((!findings.is_empty()).then_some((object, findings)))
             })
         };

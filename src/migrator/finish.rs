@@ -8,16 +8,16 @@ use serde_json::{Value, json};
 
 use super::Migrator;
 use super::report::{Entry, Report, State};
+use crate::base::names::{ACCEPT, ALLOW_DELETION, KEPT, PREDECESSOR, STAND_IN, TOOL};
+use crate::base::object::{Object, annotation_at};
+use crate::base::path::Location;
+use crate::base::versioned::Versioned;
+use crate::base::write::Write;
+use crate::bridge::{Crd, unbridged};
 use crate::cluster::{Collection, FOREIGN_WEBHOOK, Probe, Settled};
 use crate::engine::{Finding, Severity, Side, Topic};
 use crate::handover::{Actor, Handover, Phase, is_usage_copy, keep_marks_patch};
-use crate::names::{ACCEPT, ALLOW_DELETION, KEPT, PREDECESSOR, STAND_IN, TOOL};
-use crate::object::{Object, annotation_at};
-use crate::path::Location;
 use crate::rules::Kind;
-use crate::schema::{Crd, unbridged};
-use crate::versioned::Versioned;
-use crate::write::Write;
 
 const MARKS: [&str; 4] = [KEPT, PREDECESSOR, ACCEPT, ALLOW_DELETION];
 const UNGUARDED: &str = "The provider is not upgraded, and without the chart an upgrade loses values and leaves \

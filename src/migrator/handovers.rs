@@ -4,11 +4,11 @@ use serde_json::Value;
 
 use super::report::{Entry, State};
 use super::sources::declared;
+use crate::base::object::Object;
+use crate::base::path::Location;
 use crate::cluster::{Driver, Ending};
 use crate::engine::{Finding, Severity, Topic, convert};
 use crate::handover::{Actor, Awaited, Move, Rest, Step, usage_copy};
-use crate::object::Object;
-use crate::path::Location;
 
 /// Handovers mostly wait, so many run at once. Their requests still share the concurrency limit.
 pub const AT_ONCE: usize = 200;

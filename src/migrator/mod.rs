@@ -1,4 +1,6 @@
 //! The one-shot commands: `plan`, `migrate`, `rollback` and `finish`.
+//!
+//! Uses `cluster` and below. Start at [`Migrator::migrate`].
 
 mod adoptions;
 mod backup;
@@ -23,8 +25,8 @@ pub use self::backup::unused_name;
 pub use self::finish::Finish;
 pub use self::report::Report;
 use self::report::{Entry, State};
+use crate::base::object::Object;
 use crate::cluster::{ApiError, Cluster, Collection};
-use crate::object::Object;
 use crate::rules::Kind;
 
 /// Which objects to work on. What is left empty selects all.

@@ -6,12 +6,12 @@ use serde_json::Value;
 
 use super::report::{Entry, Report, State};
 use super::{Migrator, handovers, sources};
+use crate::base::names::TOOL;
+use crate::bridge::Crds;
 use crate::cluster::{Direction, Driver, Neighbours, Probe};
 use crate::engine::{Side, Target};
 use crate::handover::Actor;
-use crate::names::TOOL;
 use crate::rules::Kind;
-use crate::schema::Crds;
 
 impl Migrator {
     /// What `migrate` would do.

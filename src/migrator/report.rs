@@ -6,11 +6,11 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::base::object::{Object, ObjectKey, text};
+use crate::bridge::Crds;
 use crate::cluster::Probe;
 use crate::engine::{Finding, Side};
-use crate::object::{Object, ObjectKey, text};
 use crate::rules::Pack;
-use crate::schema::Crds;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]

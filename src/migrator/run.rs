@@ -7,13 +7,13 @@ use tokio::time::{Instant, sleep};
 
 use super::report::{Entry, Report, State};
 use super::{Migrator, Patience, handovers, sources};
+use crate::base::names::TOOL;
+use crate::base::text::join;
+use crate::bridge::Crds;
 use crate::cluster::{Direction, Driver, Neighbours, Probe, pauses};
 use crate::engine::Side;
 use crate::handover::Actor;
-use crate::names::TOOL;
 use crate::rules::{Fate, Kind};
-use crate::schema::Crds;
-use crate::text::join;
 
 impl Migrator {
     pub async fn migrate(&self, patience: Patience) -> anyhow::Result<Report> {

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
+use crate::base::object::{Object, owned_below, text};
+use crate::base::path::{FieldPath, Location};
+use crate::base::text::{inline_str, join};
 use crate::engine::{Finding, Severity, Side, Target, Topic, convert, convert_stored, sends_old_field};
-use crate::object::{Object, owned_below, text};
-use crate::path::{FieldPath, Location};
 use crate::rules::{Action, Kind, Pack};
-use crate::text::{inline_str, join};
 
 pub fn declared(at: Location, message: String, fix: &str) -> Finding {
     Finding::new(Severity::Warning, "still-declared", at, message, fix).on(Topic::StillDeclared)

@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 
 use super::Migrator;
 use super::report::{Entry, Report, State};
+use crate::base::object::items;
+use crate::base::write::Write;
 use crate::cluster::{ApiError, Collection};
 use crate::engine::{Severity, Side, convert};
-use crate::object::items;
+use crate::openapi::storage_version;
 use crate::rules::Kind;
-use crate::schema::storage_version;
-use crate::write::Write;
 
 /// An API server goes on storing the earlier version for a moment after its CRD changes.
 const SETTLE: Duration = Duration::from_secs(2);

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use super::Report;
+use crate::base::text::join;
 use crate::cluster::Probe;
 use crate::engine::Side;
-use crate::text::join;
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,4 +1,6 @@
 //! Rule packs: what changed between two releases of a provider, as data.
+//!
+//! Uses `base`. Start at [`Pack`], then [`Action`].
 
 mod action;
 mod check;
@@ -10,7 +12,7 @@ mod shape;
 use std::str::FromStr;
 
 use indexmap::IndexMap;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::action::{
@@ -20,9 +22,9 @@ pub use self::load::{BUILT_IN, UNDECIDED};
 pub use self::rebuild::{Carried, Rebuild};
 pub use self::rule::{Rule, Section};
 pub use self::shape::{Decision, Member, MemberType, Shape};
-use crate::object::Object;
-use crate::path::FieldPath;
-use crate::text::join;
+use crate::base::object::Object;
+use crate::base::path::FieldPath;
+use crate::base::text::join;
 
 /// Why a pack cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -113,6 +115,14 @@ pub struct Succession<'a> {
     pub replace: &'a Replace,
     pub old: &'a Kind,
     pub new: &'a Kind,
+}
+
+/// Which release of the provider a schema belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Side {
+    Before,
+    After,
 }
 
 /// How a kind gets from one release to the next.

@@ -13,7 +13,7 @@ use time::OffsetDateTime;
 use x509_parser::extensions::GeneralName;
 use x509_parser::pem::Pem;
 
-use crate::names::TOOL;
+use crate::base::names::TOOL;
 
 /// Covers a clock on the API server that runs behind ours.
 const BACKDATING: Duration = Duration::from_mins(10);

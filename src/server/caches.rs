@@ -17,11 +17,12 @@ use tokio::sync::Notify;
 use super::Server;
 use super::supervisor::keep_running;
 use crate::admission::Known;
-use crate::crossplane::LOGICAL_NAME;
+use crate::base::crossplane::LOGICAL_NAME;
+use crate::base::names::PREDECESSOR;
+use crate::bridge::Crd;
 use crate::handover::summary;
-use crate::names::PREDECESSOR;
+use crate::openapi::Versions;
 use crate::rules::{Fate, Kind};
-use crate::schema::{Crd, Versions};
 
 /// Objects in one answer to a list, which is parsed whole.
 pub const PAGE: u32 = 100;

@@ -18,10 +18,10 @@ use super::authority::{self, Material};
 use super::caches::follow;
 use super::supervisor::keep_running;
 use super::{Server, Settings};
+use crate::base::object::items;
+use crate::base::write::Write;
 use crate::cluster::{ApiError, Collection};
-use crate::object::items;
-use crate::schema::Endpoint;
-use crate::write::Write;
+use crate::openapi::Endpoint;
 
 const KEYS: [&str; 4] = ["ca.crt", "ca.key", "tls.crt", "tls.key"];
 

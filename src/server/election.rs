@@ -8,9 +8,9 @@ use serde_json::json;
 use tokio::sync::{OnceCell, watch};
 
 use super::{Server, Settings};
+use crate::base::names::TOOL;
+use crate::base::object::Object;
 use crate::cluster::Collection;
-use crate::names::TOOL;
-use crate::object::Object;
 
 const LEASE_SECONDS: u64 = 15;
 const RENEW_BEFORE_SECONDS: u64 = 10;

@@ -48,7 +48,7 @@ pub struct Metrics {
 impl Metrics {
     pub fn new() -> Self {
         let mut metrics = Self {
-            registry: Registry::with_prefix(crate::names::TOOL.replace('-', "_")),
+            registry: Registry::with_prefix(crate::base::names::TOOL.replace('-', "_")),
             reviews: Family::default(),
             latency: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.0001, 4.0, 9))),
             tasks: Family::default(),

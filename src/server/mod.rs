@@ -1,4 +1,6 @@
 //! `serve`: the webhooks on every replica, and the controller on the leader.
+//!
+//! Uses `cluster` and below. Start at [`serve`].
 
 mod authority;
 mod caches;

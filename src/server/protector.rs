@@ -12,13 +12,13 @@ use super::caches::restart_on;
 use super::supervisor::until_done;
 use super::{Server, Settings};
 use crate::admission::Known;
+use crate::base::names::{HANDOVER, TOOL};
+use crate::base::object::Object;
+use crate::base::write::Write;
 use crate::cluster::{Collection, FOREIGN_WEBHOOK, Settled};
 use crate::engine::Side;
 use crate::handover::{is_protected, keep_marks_patch};
-use crate::names::{HANDOVER, TOOL};
-use crate::object::Object;
 use crate::rules::{Kind, Pack};
-use crate::write::Write;
 
 /// Every object is looked at in a pass, so a burst of changes shares one.
 const BETWEEN_PASSES: Duration = Duration::from_millis(100);

@@ -14,12 +14,12 @@ use super::caches::restart_on;
 use super::metrics::Task;
 use super::supervisor::until_done;
 use crate::admission::Known;
+use crate::base::object::Object;
+use crate::base::write::Write;
+use crate::bridge::{Crd, stand_in};
 use crate::cluster::{Collection, Direction};
 use crate::engine::Finding;
-use crate::object::Object;
-use crate::rules::{Action, Kind, Succession};
-use crate::schema::{self, Crd};
-use crate::write::Write;
+use crate::rules::{Kind, Succession};
 
 /// Catches what a replica admitted in the moment before it saw the CRD change.
 const SECOND_SWEEP: Duration = Duration::from_secs(10);
@@ -132,7 +132,7 @@ async fn install_stand_in(server: &Server, succession: Succession<'_>) -> anyhow
         bail!("no stand-in is installed while the webhook is not registered");
     }
     let successor = cluster.get(&Collection::crds(), &succession.new.crd_name()).await?;
-    let Some(stand_in) = successor.and_then(|crd| schema::stand_in(&cluster.pack, succession, &crd)) else {
+    let Some(stand_in) = successor.and_then(|crd| stand_in(&cluster.pack, succession, &crd)) else {
         return Ok(());
     };
     cluster.create_by_name(&stand_in).await?;

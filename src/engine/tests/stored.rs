@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::{PACK, object};
+use crate::base::names::{ACCEPT, KEPT};
+use crate::base::object::{LAST_APPLIED, Object, annotate};
 use crate::engine::{Side, Target, convert_stored, convert_write, restore};
-use crate::names::{ACCEPT, KEPT};
-use crate::object::{LAST_APPLIED, Object, annotate};
 
 const AFTER: &Target = &Target::All(Side::After);
 

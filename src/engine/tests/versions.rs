@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::engine::{Side, convert_version};
+use crate::openapi::Versions;
 use crate::rules::Pack;
-use crate::schema::Versions;
 
 const PACK: &str = "
 formatVersion: 1
@@ -18,7 +18,7 @@ rules:
 
 fn in_version(object: &Value, to: Side) -> Result<Value, String> {
     let pack = Pack::from_yaml(PACK).unwrap();
-    let kind = pack.versioned().next().unwrap();
+    let (kind, _) = pack.versioned().next().unwrap();
     let version = |name, fields| {
         let spec = json!({"properties": {"forProvider": {"properties": fields}}});
         json!({"name": name, "schema": {"openAPIV3Schema": {"properties": {"spec": spec}}}})
@@ -27,7 +27,7 @@ fn in_version(object: &Value, to: Side) -> Result<Value, String> {
     let new =
         json!({"site": {}, "seconds": {}, "disks": {"items": {"properties": {"size": {}, "tier": {}}}}});
     let crd = json!({"spec": {"versions": [version("v1", old), version("v2", new)]}});
-    convert_version(&pack, kind, &Versions::read(kind, new_version, &crd).unwrap(), object, to)
+    convert_version(&pack, kind, &Versions::read(kind, "v2", &crd).unwrap(), object, to)
         .map_err(|it| it.to_string())
 }
 

@@ -1,10 +1,10 @@
 //! Findings as workflow commands of GitHub Actions.
 
 use super::{Report, UNREADABLE};
+use crate::base::text::one_line;
 use crate::engine::Severity;
 use crate::files::examine::Located;
-use crate::files::position::Position;
-use crate::text::one_line;
+use crate::syntax::Position;
 
 pub fn annotations(report: &Report) -> String {
     let findings = report.findings.iter().map(|(file, Located { remark, excerpt })| {

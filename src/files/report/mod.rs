@@ -8,7 +8,8 @@ mod text;
 use clap::ValueEnum;
 
 use super::examine::Located;
-use super::source::{Source, Unreadable};
+use super::source::Source;
+use crate::syntax::Unreadable;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Format {

@@ -6,10 +6,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::{Report, UNREADABLE};
+use crate::base::names::TOOL;
+use crate::base::object::text;
 use crate::files::examine::Located;
-use crate::files::position::Position;
-use crate::names::TOOL;
-use crate::object::text;
+use crate::syntax::Position;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 

@@ -4,10 +4,10 @@ use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
 use rayon::prelude::*;
 
 use super::{Report, count};
+use crate::base::text::one_line;
 use crate::engine::Severity;
 use crate::files::examine::Located;
-use crate::files::position::Position;
-use crate::text::one_line;
+use crate::syntax::Position;
 
 pub fn brief(report: &Report) -> String {
     let findings = report.findings.iter().map(|(file, Located { remark, excerpt })| {

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::model::{Model, composed};
 use crate::admission::{Admission, Hook, Known, RemovedFields};
+use crate::base::object::Object;
 use crate::engine::tests::{PACK, object};
 use crate::handover::summary;
-use crate::object::Object;
 
 /// Whether admission would let the composite create another object that has no ID.
 pub fn can_create_another(model: &Model, knows_logical_names: bool) -> bool {

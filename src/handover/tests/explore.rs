@@ -15,12 +15,12 @@ use super::composite::can_create_another;
 use super::model::{Model, Start};
 use super::provider;
 use super::stored::Stored;
-use crate::crossplane::{Managed, PAUSED};
+use crate::base::crossplane::{Managed, PAUSED};
+use crate::base::names::ACCEPT;
+use crate::base::object::{Object, annotate, annotation_at};
+use crate::base::write::Write;
 use crate::engine::tests::PACK;
 use crate::handover::{Actor, Move, Step, World, is_handed_over, next};
-use crate::names::ACCEPT;
-use crate::object::{Object, annotate, annotation_at};
-use crate::write::Write;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Safeguard {

@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 use super::explore::Safeguard;
 use super::provider;
 use super::stored::Stored;
-use crate::crossplane::{FINALIZER, LOGICAL_NAME, Managed};
+use crate::base::crossplane::{FINALIZER, LOGICAL_NAME, Managed};
+use crate::base::names::PREDECESSOR;
+use crate::base::object::{LAST_APPLIED, Object, items};
+use crate::base::versioned::Versioned;
+use crate::base::write::Write;
 use crate::engine::tests::{PACK, object};
 use crate::handover::{Handover, Link, Phase, is_declared, is_handed_over, is_protected};
-use crate::names::PREDECESSOR;
-use crate::object::{LAST_APPLIED, Object, items};
-use crate::versioned::Versioned;
-use crate::write::Write;
 
 const USER_ACTIONS: u8 = 2;
 const SUCCESSORS: u8 = 2;

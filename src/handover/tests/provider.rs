@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::model::{Model, Start};
-use crate::crossplane::{CREATE_PENDING, EXTERNAL_NAME, FINALIZER, Managed};
-use crate::object::{Object, text};
-use crate::write::Write;
+use crate::base::crossplane::{CREATE_PENDING, EXTERNAL_NAME, FINALIZER, Managed};
+use crate::base::object::{Object, text};
+use crate::base::write::Write;
 
 pub const ID: &str = "1";
 

@@ -1,0 +1,12 @@
+//! For a pack's author: comparing two releases of a provider, drafting a pack, and proving it.
+//!
+//! Uses `bridge` and below. Start at [`verify`].
+
+mod draft;
+mod release;
+mod samples;
+mod verify;
+
+pub use self::draft::draft;
+pub use self::release::{Release, compare};
+pub use self::verify::verify;

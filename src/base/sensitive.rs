@@ -1,0 +1,184 @@
+//! Keeping sensitive values out of messages. A field is known to be one by its name.
+
+use std::ops::Range;
+
+use serde_json::Value;
+
+use super::path::{Location, Part};
+
+pub const HIDDEN: &str = "<hidden>";
+
+/// How such names end, without case and punctuation. `passwordSecretRef` only points at a value.
+const ENDINGS: [&str; 20] = [
+    "accesskey",
+    "apikey",
+    "connectionstring",
+    "content",
+    "contentbase64",
+    "credential",
+    "credentials",
+    "kubeconfig",
+    "licensekey",
+    "pass",
+    "passphrase",
+    "passwd",
+    "password",
+    "privatekey",
+    "secret",
+    "secretkey",
+    "sslkey",
+    "stackscriptdata",
+    "token",
+    "userdata",
+];
+/// Shorter values turn up in any text by chance.
+const SHORTEST_SOUGHT: usize = 4;
+
+pub fn is_sensitive(name: &str) -> bool {
+    let letters =
+        || name.bytes().rev().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase());
+    ENDINGS.iter().any(|ending| letters().take(ending.len()).eq(ending.bytes().rev()))
+}
+
+/// Whether the place is such a field, or lies inside one.
+pub fn is_sensitive_at(at: &Location) -> bool {
+    at.parts().iter().any(|part| matches!(part, Part::Key(key) if is_sensitive(key)))
+}
+
+/// Someone else's message about `object`, without the sensitive values that it may quote.
+pub fn without_values_of(object: &Value, message: &str) -> String {
+    fn collect<'a>(value: &'a Value, is_inside: bool, found: &mut Vec<&'a str>) {
+        match value {
+            Value::String(text) if is_inside && text.len() >= SHORTEST_SOUGHT => found.push(text),
+            Value::Array(entries) => entries.iter().for_each(|entry| collect(entry, is_inside, found)),
+            Value::Object(members) => {
+                members.iter().for_each(|(key, it)| collect(it, is_inside || is_sensitive(key), found));
+            }
+            _ => {}
+        }
+    }
+    let mut values = Vec::new();
+    collect(object, false, &mut values);
+    values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+    let spellings = values.into_iter().flat_map(|value| {
+        let quoted = Value::from(value).to_string();
+        [super::text::one_line(value), quoted[1..quoted.len() - 1].to_owned()]
+    });
+    spellings.fold(message.to_owned(), |message, spelling| message.replace(&spelling, HIDDEN))
+}
+
+/// An API server's message without the values that it quotes. One of those can be the whole object.
+pub fn without_quoted_values(message: &str) -> String {
+    const LEAD_INS: [&str; 5] =
+        ["Invalid value: ", "Unsupported value: ", "Duplicate value: ", "Not found: ", ", got "];
+    let starts = LEAD_INS.iter().flat_map(|it| message.match_indices(it).map(|(at, it)| at + it.len()));
+    let mut values: Vec<_> =
+        starts.map(|start| start..start + value_length(&message[start..], b":,")).collect();
+    values.sort_by_key(|value| value.start);
+    hide(message, 0..message.len(), &values)
+}
+
+/// Where one line of YAML, JSON, HCL or code gives a sensitive field its value.
+pub fn values_in(line: &str) -> Vec<Range<usize>> {
+    let mut values: Vec<Range<usize>> = Vec::new();
+    let first_bracket = line.find(['{', '[', '(']).unwrap_or(line.len());
+    for (at, _) in line.match_indices([':', '=']) {
+        let before = line[..at].trim_end_matches([' ', '"', '\'', '\\']);
+        let name =
+            &before[before.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "_-".contains(c)).len()..];
+        // A Secret's own keys can have any name.
+        let holds_one = is_sensitive(name) || ["data", "stringData"].contains(&name);
+        if holds_one && values.last().is_none_or(|last| last.end <= at) {
+            let rest = line[at + 1..].trim_start();
+            let length = if first_bracket < at { value_length(rest, b",") } else { rest.len() };
+            let start = line.len() - rest.len();
+            values.extend((length > 0).then_some(start..start + length));
+        }
+    }
+    values
+}
+
+/// The `shown` part of `text`, with a mark in place of the `values`, which are in order.
+pub fn hide(text: &str, shown: Range<usize>, values: &[Range<usize>]) -> String {
+    let (mut result, mut at) = (String::new(), shown.start);
+    for value in values.iter().take_while(|value| value.start < shown.end) {
+        if value.end > at && at < shown.end {
+            result.extend([&text[at..value.start.max(at)], HIDDEN]);
+            at = value.end.min(shown.end);
+        }
+    }
+    result + &text[at..shown.end]
+}
+
+/// Up to the first of `ends`, or closing bracket, that is outside the value's own quotes and brackets.
+fn value_length(text: &str, ends: &[u8]) -> usize {
+    let (mut depth, mut quote) = (0_usize, None);
+    let mut bytes = text.bytes().enumerate();
+    while let Some((at, byte)) = bytes.next() {
+        match (quote, byte) {
+            // JSON inside a string: its quotes are escaped, and its end cannot be told for sure.
+            (None, b'\\') => break,
+            (Some(b'"'), b'\\') => drop(bytes.next()),
+            (Some(open), _) => quote = (byte != open).then_some(open),
+            (None, b'"' | b'\'') => quote = Some(byte),
+            (None, b'{' | b'[') => depth += 1,
+            (None, b'}' | b']') if depth > 0 => depth -= 1,
+            (None, _) if depth == 0 && (ends.contains(&byte) || b"}]".contains(&byte)) => return at,
+            (None, _) => {}
+        }
+    }
+    text.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_line_keeps_everything_but_its_sensitive_values() {
+        for (line, shown) in [
+            ("  root_pass: a, b # c", "  root_pass: <hidden>"),
+            (
+                "{secretKey: a b, cluster: x, content: 'it''s, }'}",
+                "{secretKey: <hidden>, cluster: x, content: <hidden>}",
+            ),
+            (
+                r#"{"accessKey":"a\",b","data":{"x":["é"]},"n":1}"#,
+                r#"{"accessKey":<hidden>,"data":<hidden>,"n":1}"#,
+            ),
+            (r#""{\"content\":\"a,b\"}""#, r#""{\"content\":<hidden>"#),
+            (r#"x = { SECRET_KEY = "a", cluster = "x" }"#, r#"x = { SECRET_KEY = <hidden>, cluster = "x" }"#),
+            (
+                "{metadata: {}, passwordSecretRef: {key: a}, password:",
+                "{metadata: {}, passwordSecretRef: {key: a}, password:",
+            ),
+        ] {
+            assert_eq!(hide(line, 0..line.len(), &values_in(line)), shown);
+        }
+    }
+
+    #[test]
+    fn an_api_error_keeps_its_reason_and_loses_its_values() {
+        for (message, shown) in [
+            (
+                r#"patch: Invalid value: "{\"a\":\"b: c\"}": strict decoding error: unknown field "spec.x""#,
+                r#"patch: Invalid value: <hidden>: strict decoding error: unknown field "spec.x""#,
+            ),
+            (
+                r#"[a: Duplicate value: map[string]interface {}{"k":"v"}, b: Invalid value: 7: too low]"#,
+                "[a: Duplicate value: <hidden>, b: Invalid value: <hidden>: too low]",
+            ),
+            (".spec.x: expected list, got &{map[k:v]}", ".spec.x: expected list, got <hidden>"),
+        ] {
+            assert_eq!(without_quoted_values(message), shown);
+        }
+        let object =
+            json!({"spec": {"label": "shop", "content": "a\"b\nc", "users": [{"password": "hunter2"}]}});
+        assert_eq!(
+            without_values_of(&object, r#"shop: hunter2 is weak, and so is "a\"b\nc""#),
+            r#"shop: <hidden> is weak, and so is "<hidden>""#
+        );
+    }
+}

@@ -1,0 +1,93 @@
+//! The mark on each field that the bridge has touched, from which the provider's own CRD can be restored.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::base::names::BRIDGE;
+use crate::base::path::FieldPath;
+use crate::base::versioned::{Unreadable, Versioned};
+use crate::openapi::node::{Form, PRESERVE, properties};
+use crate::openapi::root;
+use crate::rules::{Kind, Pack};
+
+/// Stands in the field's `title`. Annotations would not do: Crossplane drops them or leaves them stale.
+#[derive(Deserialize, Serialize)]
+pub(super) struct Mark {
+    /// What the bridge took from the field. None when it added the field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub took: Option<Map<String, Value>>,
+    /// The field's earlier form, when it changed and no rule covers that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uncovered: Option<Form>,
+}
+
+impl Versioned for Mark {
+    const NAME: &'static str = BRIDGE;
+}
+
+impl Mark {
+    pub fn read(field: &Value) -> Result<Option<Self>, Unreadable> {
+        field["title"].as_str().and_then(|title| title.strip_prefix(BRIDGE)).map(Self::decode).transpose()
+    }
+
+    pub fn put_on(&self, field: &mut Value) {
+        field["title"] = format!("{BRIDGE} {}", self.encode()).into();
+        field[PRESERVE] = true.into();
+    }
+}
+
+pub struct Held {
+    pub path: FieldPath,
+    pub was: Form,
+}
+
+/// The fields that the CRD holds open, and that the pack still says nothing about.
+pub(super) fn held(pack: &Pack, kind: &Kind, crd: &Value) -> Vec<Held> {
+    fn walk(schema: &Value, path: &FieldPath, found: &mut Vec<Held>) {
+        if let Ok(Some(Mark { uncovered: Some(was), .. })) = Mark::read(schema) {
+            found.push(Held { path: path.clone(), was });
+        }
+        properties(schema).for_each(|(key, field)| walk(field, &path.key(key), found));
+        if let Some(entries) = schema.get("items") {
+            walk(entries, &path.each(), found);
+        }
+    }
+    let mut found = Vec::new();
+    walk(root(crd, kind), &FieldPath::default(), &mut found);
+    found.retain(|Held { path, .. }| {
+        !pack.covered_fields(kind).any(|(_, covered)| path.is_within(covered))
+            && !pack.waivers.iter().any(|waiver| waiver.covers(&kind.crd_name(), Some(path)))
+    });
+    found
+}
+
+/// The CRD exactly as the provider wrote it.
+pub fn unbridged(crd: &Value) -> Result<Value, Unreadable> {
+    let mut crd = crd.clone();
+    for version in crd.pointer_mut("/spec/versions").and_then(Value::as_array_mut).into_iter().flatten() {
+        if let Some(root) = version.pointer_mut("/schema/openAPIV3Schema") {
+            unbridge(root)?;
+        }
+    }
+    Ok(crd)
+}
+
+fn unbridge(schema: &mut Value) -> Result<(), Unreadable> {
+    if let Some(items) = schema.get_mut("items") {
+        unbridge(items)?;
+    }
+    let Some(properties) = schema.get_mut("properties").and_then(Value::as_object_mut) else { return Ok(()) };
+    let mut added = Vec::new();
+    for (name, field) in properties.iter_mut() {
+        match (Mark::read(field)?, field.as_object_mut()) {
+            (Some(Mark { took: None, .. }), _) => added.push(name.clone()),
+            (Some(Mark { took: Some(took), .. }), Some(keywords)) => {
+                keywords.retain(|keyword, _| keyword != "title" && keyword != PRESERVE);
+                keywords.extend(took);
+            }
+            _ => unbridge(field)?,
+        }
+    }
+    properties.retain(|name, _| !added.contains(name));
+    Ok(())
+}

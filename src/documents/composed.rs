@@ -1,0 +1,54 @@
+//! The resource that a Composition's paths lead into.
+
+use serde_json::Value;
+
+use super::effect::{self, Effect};
+use super::references::{MANIFESTS, is_wrapper};
+use super::{Context, paths};
+use crate::base::path::{Location, Part};
+use crate::rules::Kind;
+
+#[derive(Clone, Default)]
+pub struct Composed<'a> {
+    /// Its kind before conversion, if the pack has rules for it.
+    pub kind: Option<&'a Kind>,
+    /// What it may be, where earlier code decides.
+    pub candidates: Vec<&'a Kind>,
+    /// It stands inside a provider-kubernetes Object.
+    pub wrapped: bool,
+    pub old_base: Value,
+    pub new_base: Value,
+}
+
+impl<'a> Composed<'a> {
+    pub fn one_of(candidates: Vec<&'a Kind>) -> Self {
+        Self { candidates, ..Self::default() }
+    }
+
+    pub fn of(context: &Context<'a>, old_base: Value, new_base: Value) -> Self {
+        let wrapped = is_wrapper(&old_base);
+        let object =
+            if wrapped { Location::from_keys(&MANIFESTS[0]).get(&old_base) } else { Some(&old_base) };
+        let kind = object.and_then(|object| context.pack.kind_of(object));
+        Self { kind, candidates: Vec::new(), wrapped, old_base, new_base }
+    }
+
+    /// Splits a path into the way to the managed resource and the way inside it.
+    pub fn split<'p>(&self, path: &'p [Part]) -> Option<(&'p [Part], &'p [Part])> {
+        if !self.wrapped {
+            return Some((&[], path));
+        }
+        let leads_in = MANIFESTS.iter().any(|keys| path.starts_with(Location::from_keys(keys).parts()));
+        leads_in.then(|| path.split_at(MANIFESTS[0].len()))
+    }
+
+    pub fn effect(&self, context: &Context<'a>, path: &str) -> Option<Effect<'a>> {
+        self.effect_at(context, &paths::parse(path)?)
+    }
+
+    pub fn effect_at(&self, context: &Context<'a>, path: &[Part]) -> Option<Effect<'a>> {
+        let (prefix, inner) = self.split(path)?;
+        let mut kinds = self.kind.iter().chain(&self.candidates);
+        kinds.find_map(|kind| effect::of(context.pack, kind, inner)).map(|effect| effect.inside(prefix))
+    }
+}

@@ -1,0 +1,90 @@
+//! A Composition: its legacy resources, or the inputs of its functions.
+
+mod patch_sets;
+mod patches;
+mod reads;
+mod resources;
+mod validation;
+
+use serde_json::Value;
+
+use self::resources::Earlier;
+use crate::base::object::{Object, text};
+use crate::base::path::Location;
+use crate::base::text::inline_str;
+use crate::documents::paths::{self, entries_mut};
+use crate::documents::remark::under;
+use crate::documents::{Context, Remark, hcl, templates};
+use crate::engine::{Finding, Severity};
+
+/// The id of the warning for a kind that changes where Crossplane does not follow by itself.
+const RESOURCES_MODE: &str = "resources-mode";
+
+pub fn is_composition(object: &Value) -> bool {
+    matches!(object.kind(), "Composition" | "CompositionRevision")
+        && object.group() == "apiextensions.crossplane.io"
+}
+
+pub fn convert(context: &Context<'_>, composition: &mut Value) -> Vec<Remark> {
+    let context = &context.for_object(composition);
+    let Some(spec) = composition.get_mut("spec") else { return Vec::new() };
+    let mut remarks = kind_changes_in_resources_mode(context, spec);
+    remarks.extend(resources::convert(context, spec, &mut Earlier::default()));
+    let has_old_resources = !remarks.is_empty();
+    let mut earlier = Earlier::default();
+    for (at, step) in entries_mut(spec, "pipeline") {
+        let name = format!("Step {}", inline_str(text(&step["step"])));
+        let Some(input) = step.get_mut("input") else { continue };
+        let found = if input.kind() == "Resources" && input.group() == "pt.fn.crossplane.io" {
+            resources::convert(context, input, &mut earlier)
+        } else {
+            code(context, input, &name, &mut earlier)
+        };
+        remarks.extend(under(&at.key("input"), found));
+    }
+    let mut remarks = under(&Location::from_keys(&["spec"]), remarks);
+    // A converted Composition has no findings, or `check` and `finish` would never pass.
+    remarks.extend(validation::remark(context, composition).filter(|_| has_old_resources));
+    remarks
+}
+
+/// HCL is rewritten. Any other function's code is searched, whatever its language.
+fn code<'a>(context: &Context<'a>, input: &mut Value, step: &str, earlier: &mut Earlier<'a>) -> Vec<Remark> {
+    let hcl_at = match input {
+        Value::String(text) if text.lines().any(|line| hcl::file_header(line).is_some()) => {
+            Some(Location::default())
+        }
+        _ => (input.kind() == "HclInput").then(|| Location::from_keys(&["hcl"])),
+    };
+    let (mut remarks, mut rewritten) = (Vec::new(), None);
+    for (at, code) in paths::strings(input, &Location::default()) {
+        earlier.in_code.extend(context.kinds_named_in(code));
+        let found = if hcl_at.as_ref() == Some(&at) {
+            let (text, found) = hcl::convert(context, code);
+            rewritten = Some(text);
+            found
+        } else {
+            let found = templates::search(context, code).into_iter();
+            found.map(|remark| remark.about(step)).collect()
+        };
+        remarks.extend(under(&at, found));
+    }
+    if let Some((at, text)) = hcl_at.zip(rewritten) {
+        at.set(input, text.into());
+    }
+    remarks
+}
+
+fn kind_changes_in_resources_mode(context: &Context<'_>, spec: &Value) -> Vec<Remark> {
+    let warning = |(at, resource): (Location, &Value)| {
+        let succession = context.pack.succession_from(context.pack.kind_of(&resource["base"])?)?;
+        let message = format!(
+            "In Resources mode, Crossplane reports an error when a composite's {} becomes a {}.",
+            succession.old.name, succession.new.name
+        );
+        let fix = "Run `linode-migrate migrate` before you apply this Composition, and again after it: \
+                   the second run moves each composite's reference to the new kind.";
+        Some(Finding::new(Severity::Warning, RESOURCES_MODE, at.key("base").key("kind"), message, fix).into())
+    };
+    paths::entries(spec, "resources").filter_map(warning).collect()
+}

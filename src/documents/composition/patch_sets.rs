@@ -1,0 +1,115 @@
+//! Patch sets. One that serves several kinds is copied for those that need it to differ.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::patches;
+use crate::base::object::{items, text};
+use crate::base::path::Location;
+use crate::base::text::inline_str;
+use crate::documents::composed::Composed;
+use crate::documents::paths::entries_mut;
+use crate::documents::remark::under;
+use crate::documents::{Context, Remark};
+
+/// A resource's place, its title in messages, and what it composes.
+pub type User<'a> = (Location, String, Composed<'a>);
+
+/// One converted form of a set, with the resources that need it.
+struct Variant<'u, 'a> {
+    set: Value,
+    users: Vec<&'u User<'a>>,
+    remarks: Vec<Remark>,
+}
+
+/// The name of the set that a patch refers to.
+pub fn name_in(patch: &Value) -> Option<&str> {
+    patch["patchSetName"].as_str().filter(|_| patch["type"] == "PatchSet")
+}
+
+/// A resource's patches, with those of each set in the place of its name.
+pub fn expanded<'a>(resource: &'a Value, sets: &'a Value) -> impl Iterator<Item = &'a Value> {
+    items(&resource["patches"]).iter().flat_map(|patch| {
+        let set = name_in(patch).and_then(|name| items(sets).iter().find(|set| set["name"] == name));
+        set.map_or(std::slice::from_ref(patch), |set| items(&set["patches"]))
+    })
+}
+
+pub fn convert<'a>(context: &Context<'a>, input: &mut Value, users: &[User<'a>]) -> Vec<Remark> {
+    let Value::Array(written) = input["patchSets"].clone() else { return Vec::new() };
+    let mut names: HashSet<_> = written.iter().map(|set| text(&set["name"]).to_owned()).collect();
+    let (mut sets, mut copies, mut remarks) = (Vec::new(), Vec::new(), Vec::new());
+    for (index, set) in written.iter().enumerate() {
+        let name = text(&set["name"]);
+        let uses_it = |(at, ..): &&User<'a>| {
+            at.get(input).is_some_and(|resource| {
+                items(&resource["patches"]).iter().any(|patch| name_in(patch) == Some(name))
+            })
+        };
+        let mut variants = variants(context, set, users.iter().filter(uses_it).collect());
+        // The name stays with those for whom nothing changes.
+        variants.sort_by_key(|variant| variant.set != *set);
+        sets.push(variants.first().map_or(set, |variant| &variant.set).clone());
+        for (position, mut variant) in variants.into_iter().enumerate() {
+            if position > 0 {
+                let copy = unused_name(name, &variant, &mut names);
+                variant.move_to(input, name, &copy);
+                copies.push(variant.set);
+            }
+            let title = format!("Patch set {}", inline_str(name));
+            let at = Location::from_keys(&["patchSets"]).index(index);
+            remarks.extend(under(&at, variant.remarks).into_iter().map(|remark| remark.about(&title)));
+        }
+    }
+    input["patchSets"] = [sets, copies].concat().into();
+    remarks
+}
+
+fn variants<'u, 'a>(context: &Context<'a>, set: &Value, users: Vec<&'u User<'a>>) -> Vec<Variant<'u, 'a>> {
+    let mut variants: Vec<Variant<'u, 'a>> = Vec::new();
+    for user in users {
+        let mut converted = set.clone();
+        let mut remarks = patches::convert_all(context, &user.2, &mut converted);
+        if converted.get("patches").is_none() && set.get("patches").is_some() {
+            // The schema of a set requires the list.
+            converted["patches"] = Value::Array(Vec::new());
+        }
+        match variants.iter_mut().find(|variant| variant.set == converted) {
+            Some(variant) => {
+                remarks.retain(|new| !variant.remarks.iter().any(|known| known.finding == new.finding));
+                variant.remarks.extend(remarks);
+                variant.users.push(user);
+            }
+            None => variants.push(Variant { set: converted, users: vec![user], remarks }),
+        }
+    }
+    variants
+}
+
+fn unused_name(name: &str, variant: &Variant<'_, '_>, names: &mut HashSet<String>) -> String {
+    let kind = variant.users.iter().find_map(|user| user.2.kind).map_or("copy", |kind| &kind.name);
+    let stem = format!("{name}-{}", kind.to_lowercase());
+    let mut candidates =
+        [stem.clone()].into_iter().chain((2..usize::MAX).map(|number| format!("{stem}-{number}")));
+    candidates.find(|candidate| names.insert(candidate.clone())).unwrap_or_default()
+}
+
+impl Variant<'_, '_> {
+    fn move_to(&mut self, input: &mut Value, name: &str, copy: &str) {
+        self.set["name"] = copy.into();
+        for (at, ..) in &self.users {
+            let patches = at.get_mut(input).into_iter().flat_map(|resource| entries_mut(resource, "patches"));
+            for (_, patch) in patches.filter(|(_, patch)| name_in(patch) == Some(name)) {
+                patch["patchSetName"] = copy.into();
+            }
+        }
+        for Remark { finding, .. } in &mut self.remarks {
+            finding.fix = format!(
+                "{} Other kinds use this set, so do that in a copy, {}.",
+                finding.fix,
+                inline_str(copy)
+            );
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! What every part of a conversion needs to know.
+
+use serde_json::Value;
+
+use crate::base::path::Location;
+use crate::base::text::join;
+use crate::engine::{self, Finding};
+use crate::rules::{Kind, Pack};
+
+/// The decision that values which only exist at run time have the new form already.
+pub const UNCHECKED_VALUE: &str = "unchecked-value";
+
+pub const CHECK_RENDERED: &str = "Run `check` on the rendered output.";
+
+#[derive(Clone)]
+pub struct Context<'a> {
+    pub pack: &'a Pack,
+    pub accepted: Vec<String>,
+    /// Whether a string such as `${a.b}` stands for an expression.
+    pub(super) has_expressions: bool,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(pack: &'a Pack) -> Self {
+        Self { pack, accepted: Vec::new(), has_expressions: false }
+    }
+
+    fn decisions(&self) -> impl Iterator<Item = &str> {
+        self.pack.decisions().chain([UNCHECKED_VALUE])
+    }
+
+    pub fn accepting(&self, ids: impl IntoIterator<Item = String>) -> Result<Self, String> {
+        let mut context = self.clone();
+        for id in ids {
+            if !self.decisions().any(|known| known == id) {
+                return Err(format!(
+                    "there is no decision {id:?} to accept; choose from: {}",
+                    join(self.decisions())
+                ));
+            }
+            context.accepted.push(id);
+        }
+        Ok(context)
+    }
+
+    /// With the decisions in the object's annotation, which hold for all that it embeds.
+    pub(super) fn for_object(&self, object: &Value) -> Self {
+        self.with_those(|id| engine::accepts(object, id))
+    }
+
+    pub(super) fn with_those(&self, is_accepted: impl Fn(&str) -> bool) -> Self {
+        let mut context = self.clone();
+        context.accepted.extend(self.decisions().filter(|id| is_accepted(id)).map(str::to_owned));
+        context
+    }
+
+    pub(super) fn accepts(&self, decision: &str) -> bool {
+        self.accepted.iter().any(|id| id == decision)
+    }
+
+    /// Stops at something that cannot be seen from here, until the user vouches for it.
+    pub(super) fn unchecked(&self, at: Location, message: String, fix: &str) -> Option<Finding> {
+        let fix = format!("{fix} Then confirm that with `--accept {UNCHECKED_VALUE}`.");
+        (!self.accepts(UNCHECKED_VALUE)).then(|| Finding::error(UNCHECKED_VALUE, at, message, fix))
+    }
+
+    /// For an object of `group` whose kind a template fills in.
+    pub(super) fn computed_kind(&self, group: &str) -> Option<Finding> {
+        self.pack.kinds().find(|kind| kind.group == group)?;
+        let message = format!("The kind is computed, and kinds in {group} changed.");
+        self.unchecked(Location::from_keys(&["kind"]), message, CHECK_RENDERED)
+    }
+
+    /// The kinds that a piece of code names together with their group.
+    pub(super) fn kinds_named_in(&self, text: &str) -> Vec<&'a Kind> {
+        // KCL imports spell a group backwards, so its first two labels are looked for apart.
+        let names_group = |kind: &Kind| {
+            let labels = || kind.group.split('.').take(2);
+            labels().all(|label| text.contains(label))
+                && text.lines().any(|line| labels().all(|label| has_word(line, label)))
+        };
+        self.pack.kinds().filter(|kind| has_word(text, &kind.name) && names_group(kind)).collect()
+    }
+}
+
+pub fn has_word(text: &str, word: &str) -> bool {
+    let in_word = |c: char| c.is_alphanumeric() || c == '_';
+    text.match_indices(word)
+        .any(|(at, _)| !text[..at].ends_with(in_word) && !text[at + word.len()..].starts_with(in_word))
+}

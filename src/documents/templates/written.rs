@@ -1,0 +1,59 @@
+//! What follows a key in code.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::lines::{Line, pattern};
+use crate::documents::context::has_word;
+
+static LITERAL: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"^(?:"([^"{$\\]*)"|'([^'{$]*)'|([\w./-]+))\s*(?:$|[,}])"#));
+
+pub struct Written<'s> {
+    /// On the same line.
+    pub rest: &'s str,
+    pub line: &'s Line<'s>,
+    pub next: &'s [Line<'s>],
+}
+
+impl Written<'_> {
+    pub fn literal(&self) -> Option<Value> {
+        let found = LITERAL.captures(self.rest)?;
+        let Some(bare) = found.get(3) else {
+            return found.get(1).or(found.get(2)).map(|text| text.as_str().into());
+        };
+        // After `=`, a bare word is a variable.
+        let is_yaml = !self.line.code.contains('=');
+        serde_json::from_str(bare.as_str()).ok().or_else(|| is_yaml.then(|| bare.as_str().into()))
+    }
+
+    pub fn is_list(&self) -> bool {
+        let first = self.next.iter().find(|line| !line.is_action());
+        self.rest.starts_with('[')
+            || (self.rest.is_empty()
+                && first.is_some_and(|line| line.starts_entry && line.indent > self.line.indent))
+    }
+
+    pub fn is_computed(&self) -> bool {
+        if !self.rest.is_empty() {
+            return self.rest.starts_with("{{") || !self.rest.contains(['{', '[']);
+        }
+        let mut inside =
+            self.next.iter().take_while(|line| line.is_action() || line.indent > self.line.indent);
+        let depth = self.next.iter().find(|line| !line.is_action()).map_or(0, |line| line.indent);
+        // An action that follows a key without a value fills that key, not this one.
+        let mut fills_other = false;
+        inside.any(|line| {
+            if !line.is_action() {
+                fills_other = line.indent > depth || line.code.ends_with(':');
+            }
+            !fills_other
+                && line.is_action()
+                && ["toYaml", "toJson", "include", "template", "tpl"]
+                    .iter()
+                    .any(|word| has_word(line.code, word))
+        })
+    }
+}

@@ -1,0 +1,18 @@
+//! Reading a CRD's schema: what it has, what fits it, how it changed, and which rule answers that.
+//!
+//! Uses `rules` and below. Start at [`node`].
+
+mod change;
+mod compare;
+mod cover;
+mod fit;
+pub mod node;
+mod versions;
+mod walk;
+
+pub use self::change::{Break, Change, Diff, outermost};
+pub use self::compare::compare_schemas;
+pub use self::cover::{answers, is_covered};
+pub use self::fit::{misfits, prune};
+pub use self::versions::{Endpoint, Versions, storage_version, two_versions};
+pub use self::walk::{descend, property_names, root, root_of, schema_at};

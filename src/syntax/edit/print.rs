@@ -1,0 +1,139 @@
+//! Writes values that the text did not have.
+
+use serde_json::Value;
+
+use super::node::Layout;
+use crate::base::text::{join, one_line};
+
+/// From this length on, a block list gives each flat entry one line.
+const LONG_LIST: usize = 5;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Syntax {
+    Yaml,
+    Json,
+    Hcl,
+}
+
+/// The habits of the text that is being edited.
+#[derive(Clone, Copy)]
+pub struct Style {
+    pub syntax: Syntax,
+    pub line_end: &'static str,
+    /// Whether the dashes of a block list stand to the right of its key.
+    pub indents_lists: bool,
+}
+
+impl Style {
+    pub fn new(syntax: Syntax, text: &str) -> Self {
+        let line_end = match text.find(['\r', '\n']).map(|at| &text[at..]) {
+            Some(rest) if rest.starts_with("\r\n") => "\r\n",
+            Some(rest) if rest.starts_with('\r') => "\r",
+            _ => "\n",
+        };
+        Self { syntax, line_end, indents_lists: false }
+    }
+
+    pub fn new_line(self, column: usize) -> String {
+        format!("{}{}", self.line_end, " ".repeat(column))
+    }
+
+    /// A map's or a list's entry that starts at `column`.
+    pub fn entry(self, key: Option<&str>, value: &Value, layout: Layout, column: usize) -> String {
+        match (key, layout) {
+            (None, Layout::Bracketed) => self.inline(value),
+            (None, Layout::Block) => format!("- {}", self.block(value, column + 2)),
+            (Some(key), Layout::Block) if has_entries(value) => {
+                let column = if value.is_array() && !self.indents_lists { column } else { column + 2 };
+                format!("{}:{}{}", self.key(key), self.new_line(column), self.block(value, column))
+            }
+            (Some(key), Layout::Block) => format!("{}: {}", self.key(key), self.block(value, column)),
+            (Some(key), Layout::Bracketed) => {
+                let sign = if self.syntax == Syntax::Hcl { " =" } else { ":" };
+                format!("{}{sign} {}", self.key(key), self.inline(value))
+            }
+        }
+    }
+
+    fn block(self, value: &Value, column: usize) -> String {
+        let entry = |key, value| self.entry(key, value, Layout::Block, column);
+        let is_flat = |item: &Value| item.as_object().is_some_and(|map| !map.values().any(has_entries));
+        let lines: Vec<_> = match value {
+            Value::String(text) => return self.string(text, Layout::Block),
+            _ if !has_entries(value) => return self.inline(value),
+            Value::Array(items) if items.len() >= LONG_LIST && items.iter().all(is_flat) => {
+                items.iter().map(|item| format!("- {}", self.inline(item))).collect()
+            }
+            Value::Array(items) => items.iter().map(|item| entry(None, item)).collect(),
+            _ => value.as_object().into_iter().flatten().map(|(key, item)| entry(Some(key), item)).collect(),
+        };
+        lines.join(&self.new_line(column))
+    }
+
+    pub fn inline(self, value: &Value) -> String {
+        match value {
+            Value::String(text) => self.string(text, Layout::Bracketed),
+            Value::Array(items) => format!("[{}]", join(items.iter().map(|item| self.inline(item)))),
+            Value::Object(members) => {
+                let entries =
+                    members.iter().map(|(key, item)| self.entry(Some(key), item, Layout::Bracketed, 0));
+                format!("{{{}}}", join(entries))
+            }
+            other => other.to_string(),
+        }
+    }
+
+    /// A string in the quotes of the one that it replaces.
+    pub fn string_like(self, written: &str, text: &str, layout: Layout) -> String {
+        match written.chars().next() {
+            Some('\'') if one_line(text) == text => format!("'{}'", text.replace('\'', "''")),
+            Some('\'' | '"') => self.quoted(text),
+            _ => self.string(text, layout),
+        }
+    }
+
+    pub fn key_like(self, written: &str, key: &str) -> String {
+        if written.starts_with(['\'', '"']) {
+            self.string_like(written, key, Layout::Bracketed)
+        } else {
+            self.key(key)
+        }
+    }
+
+    fn key(self, key: &str) -> String {
+        let is_name = key.starts_with(|c: char| c.is_ascii_alphabetic())
+            && key.chars().all(|c| c.is_ascii_alphanumeric());
+        if self.syntax == Syntax::Hcl && is_name {
+            key.to_owned()
+        } else {
+            self.string(key, Layout::Bracketed)
+        }
+    }
+
+    fn string(self, text: &str, layout: Layout) -> String {
+        if self.syntax == Syntax::Yaml && can_stand_bare(text, layout) {
+            text.to_owned()
+        } else {
+            self.quoted(text)
+        }
+    }
+
+    fn quoted(self, text: &str) -> String {
+        let quoted = one_line(&Value::from(text).to_string());
+        if self.syntax == Syntax::Hcl { quoted.replace("${", "$${").replace("%{", "%%{") } else { quoted }
+    }
+}
+
+fn has_entries(value: &Value) -> bool {
+    value.as_array().is_some_and(|items| !items.is_empty())
+        || value.as_object().is_some_and(|map| !map.is_empty())
+}
+
+/// kubectl reads YAML 1.1, in which more words than `true` and `false` are not strings.
+fn can_stand_bare(text: &str, layout: Layout) -> bool {
+    const NOT_STRINGS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
+    let marks = if layout == Layout::Block { "-_./[]*" } else { "-_./" };
+    text.starts_with(|c: char| c.is_ascii_alphabetic() || (c.is_ascii_digit() && text.contains('/')))
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
+        && !NOT_STRINGS.iter().any(|word| word.eq_ignore_ascii_case(text))
+}

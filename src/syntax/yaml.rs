@@ -1,0 +1,82 @@
+//! YAML and JSON, read as kubectl reads them.
+
+use serde_json::Value;
+use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::{Error, MessageFormatter, UserMessageFormatter};
+
+use super::position::{Position, Unreadable};
+
+const MAX_DEPTH: usize = 100;
+const MAX_ALIASED_NODES: usize = 100_000;
+const MAX_NODES: usize = 2_000_000;
+const MAX_EXPANDED_MIB: usize = 64;
+
+/// The documents that are not empty.
+pub fn parse(text: &str) -> Result<Vec<Value>, Unreadable> {
+    let options = serde_saphyr::options! {
+        legacy_octal_numbers: true,
+        emit_comments: false,
+        with_snippet: false,
+        non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIASED_NODES },
+        budget: serde_saphyr::budget! {
+            max_depth: MAX_DEPTH,
+            max_nodes: MAX_NODES,
+            max_total_scalar_bytes: MAX_EXPANDED_MIB << 20,
+            max_events: usize::MAX,
+            max_documents: usize::MAX,
+            enforce_alias_anchor_ratio: false,
+        },
+    };
+    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
+        let number = |number| usize::try_from(number).unwrap_or(1).max(1);
+        let position =
+            error.location().map(|at| Position { line: number(at.line()), column: number(at.column()) });
+        Unreadable {
+            position,
+            cause: cause(&error) + position.and_then(|at| hint(text, at)).unwrap_or_default(),
+        }
+    })
+}
+
+fn cause(error: &Error) -> String {
+    match (error.original_error(), error.budget_breach()) {
+        (Error::AliasReplayLimitExceeded { .. }, _) => {
+            format!("its aliases expand past the limit of {MAX_ALIASED_NODES} nodes")
+        }
+        (_, Some(BudgetBreach::Depth { .. })) => {
+            format!("it nests deeper than the limit of {MAX_DEPTH} levels")
+        }
+        (_, Some(BudgetBreach::Nodes { .. })) => format!("it has more than the limit of {MAX_NODES} nodes"),
+        (_, Some(BudgetBreach::ScalarBytes { .. })) => {
+            format!("its aliases expand past the limit of {MAX_EXPANDED_MIB} MiB")
+        }
+        (Error::UnknownAnchor { .. }, _) => {
+            "this alias has no anchor before it in the same document".to_owned()
+        }
+        (error, _) => UserMessageFormatter.format_message(error).into_owned(),
+    }
+}
+
+/// What pasting from a web page leaves on or just above the line at which the parser gave up.
+fn hint(text: &str, at: Position) -> Option<&'static str> {
+    text.lines().take(at.line).skip(at.line.saturating_sub(3)).find_map(|line| {
+        match line.trim_start_matches(' ') {
+            line if line.contains('\u{a0}') => {
+                Some(". There is a no-break space here or just above: type a plain one")
+            }
+            line if line.starts_with("```") => Some(". Delete the Markdown fence"),
+            line if line.starts_with("//") => Some(". Neither YAML nor JSON has `//` comments"),
+            line if line.trim_end().ends_with('}') && text.trim_start().starts_with('{') => {
+                Some(". If the file holds several JSON objects, put `---` between them")
+            }
+            _ => None,
+        }
+    })
+}
+
+/// The documents as block YAML, without the comments and layout that they had.
+pub fn print(documents: &[Value]) -> Result<String, Unreadable> {
+    let printed: Result<Vec<_>, _> = documents.iter().map(serde_saphyr::to_string).collect();
+    Ok(printed.map_err(|error| Unreadable::because(error.to_string()))?.join("---\n"))
+}
