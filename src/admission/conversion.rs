@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Admission, Hook, Request, Verdict};
-use crate::base::object::{Object, text};
+use crate::base::{Object, text};
 use crate::engine::{Side, Target, convert_version, convert_write};
 use crate::rules::Kind;
 

@@ -6,8 +6,7 @@ use serde_json::Value;
 
 use super::review::{Operation, warning};
 use super::{Admission, Hook, RemovedFields, Request, Verdict};
-use crate::base::object::{Object, items};
-use crate::base::path::{FieldPath, Location};
+use crate::base::{FieldPath, Location, Object, items};
 use crate::engine::{self, Finding, Side, Target, Topic, convert_write, note_sent};
 use crate::rules::Kind;
 

@@ -3,11 +3,8 @@
 use serde_json::Value;
 
 use super::{Admission, Known, Request};
-use crate::base::crossplane::Managed;
 use crate::base::names::{ACCEPT, ALLOW_DELETION, PREDECESSOR, TOOL};
-use crate::base::object::Object;
-use crate::base::text::{inline_str, join};
-use crate::base::versioned::Versioned;
+use crate::base::{Managed, Object, Versioned, inline_str, join};
 use crate::engine::accepts;
 use crate::handover::{Composition, Link, is_declared, is_handed_over, is_protected};
 use crate::rules::{Kind, Pack, Succession};

@@ -3,10 +3,8 @@
 use serde_json::Value;
 
 use super::{Known, Request};
-use crate::base::crossplane::{EXTERNAL_NAME, Managed};
 use crate::base::names::{PREDECESSOR, PROTECTED, TOOL};
-use crate::base::object::{Object, annotate};
-use crate::base::versioned::Versioned;
+use crate::base::{EXTERNAL_NAME, Managed, Object, Versioned, annotate};
 use crate::handover::{Link, add_keep_marks, is_declaration};
 use crate::rules::Succession;
 

@@ -22,8 +22,8 @@ pub use self::conversion::ConversionReview;
 pub use self::known::Known;
 use self::review::Operation;
 pub use self::review::{Request, Review, Verdict};
+use crate::base::Object;
 use crate::base::names::PROBE;
-use crate::base::object::Object;
 use crate::rules::{Fate, Kind, Pack, Succession};
 
 /// The refusal that tells a probe that the webhook was reached.

@@ -5,15 +5,16 @@
 
 use serde_json::{Value, json};
 
-use crate::base::crossplane::{CREATE_PENDING, EXTERNAL_NAME, LOGICAL_NAME};
+use super::Hook;
 use crate::base::names::{ACCEPT, KEPT, PREDECESSOR, PROBE, TOOL};
-use crate::base::object::LAST_APPLIED;
-use crate::base::path::{FieldPath, Segment};
-use crate::base::write::without_removals;
-use crate::rules::{Action, Kind, Pack};
+use crate::base::{
+    CREATE_PENDING, EXTERNAL_NAME, FieldPath, LAST_APPLIED, LOGICAL_NAME, Segment, without_removals,
+};
+use crate::rules::{Action, Fate, Kind, Pack};
 
 const CRD_GROUP: &str = "apiextensions.k8s.io";
 const IS_STATUS: &str = "has(request.subResource) && request.subResource == 'status'";
+const WRITES_SPEC: &str = "oldObject == null || object.spec != oldObject.spec";
 const WRITES: [&str; 2] = ["CREATE", "UPDATE"];
 
 /// The webhooks, and the resources that the chart's roles name.
@@ -25,36 +26,22 @@ pub fn for_chart(pack: &Pack) -> Value {
     let bridged: Vec<_> = pack.in_place().collect();
     let mut mutating = vec![crd_webhook("bridge", &bridged, &WRITES)];
     let mut validating = vec![crd_webhook("guard", &[&replaced[..], &successors].concat(), &["DELETE"])];
-    for kind in &versioned {
-        // Exact, so that writes to the new version never depend on us.
-        let exact = |failure_policy, expression: &str| {
-            let mut webhook = webhook(kind, failure_policy, &WRITES, false, expression);
-            webhook["matchPolicy"] = "Exact".into();
-            webhook
+    for kind in versioned.iter().chain(&bridged).chain(&replaced) {
+        let (mutated, validated) = match pack.fate(kind) {
+            Fate::NewVersion(_) => (managed_by(&[PROBE]), WRITES_SPEC.to_owned()),
+            Fate::InPlace => (needs_mutation(pack, kind), needs_validation(pack, kind)),
+            Fate::Replaced(_) => {
+                (format!("!({})", managed_by(&[TOOL])), or([WRITES_SPEC.to_owned(), changes_identity()]))
+            }
         };
-        mutating.push(exact("Ignore", &managed_by(&[PROBE])));
-        validating.push(exact("Fail", "oldObject == null || object.spec != oldObject.spec"));
-    }
-    for kind in &bridged {
-        mutating.push(webhook(kind, "Ignore", &WRITES, true, &needs_mutation(pack, kind)));
-        validating.push(webhook(kind, "Fail", &WRITES, true, &needs_validation(pack, kind)));
-    }
-    for kind in &replaced {
-        let foreign = format!("!({})", managed_by(&[TOOL]));
-        mutating.push(webhook(kind, "Ignore", &["CREATE", "UPDATE", "DELETE"], false, &foreign));
-        validating.push(webhook(
-            kind,
-            "Fail",
-            &WRITES,
-            false,
-            &or(["oldObject == null || object.spec != oldObject.spec".to_owned(), changes_identity()]),
-        ));
+        mutating.push(webhook(pack, kind, Hook::Mutate, &mutated));
+        validating.push(webhook(pack, kind, Hook::Validate, &validated));
     }
     mutating.push(json!({
         "name": format!("compositions.crossplane.{TOOL}"),
         "failurePolicy": "Ignore",
         "rules": [{"apiGroups": ["apiextensions.crossplane.io"], "apiVersions": ["v1"], "resources": ["compositions"], "operations": WRITES}],
-        "matchConditions": [{"name": "spec-is-written", "expression": "oldObject == null || object.spec != oldObject.spec"}],
+        "matchConditions": [{"name": "spec-is-written", "expression": WRITES_SPEC}],
     }));
     let resources = |kinds: &[&Kind]| {
         let resource = |kind: &&Kind| {
@@ -84,23 +71,25 @@ fn crd_webhook(name: &str, kinds: &[&Kind], operations: &[&str]) -> Value {
     })
 }
 
-fn webhook(
-    kind: &Kind,
-    failure_policy: &str,
-    operations: &[&str],
-    with_status: bool,
-    expression: &str,
-) -> Value {
-    let resources: Vec<_> = [kind.plural.clone()]
-        .into_iter()
-        .chain(with_status.then(|| format!("{}/status", kind.plural)))
-        .collect();
-    json!({
+fn webhook(pack: &Pack, kind: &Kind, hook: Hook, expression: &str) -> Value {
+    let mut webhook = json!({
         "name": format!("{}.{TOOL}", kind.crd_name()),
-        "failurePolicy": failure_policy,
-        "rules": [{"apiGroups": [kind.group], "apiVersions": [kind.version], "resources": resources, "operations": operations}],
+        "failurePolicy": if hook == Hook::Mutate { "Ignore" } else { "Fail" },
+        "rules": [{"apiGroups": [kind.group], "apiVersions": [kind.version], "resources": [kind.plural], "operations": WRITES}],
         "matchConditions": [{"name": "affected", "expression": expression}],
-    })
+    });
+    match (pack.fate(kind), hook) {
+        // So that writes to the new version never depend on us.
+        (Fate::NewVersion(_), _) => webhook["matchPolicy"] = "Exact".into(),
+        (Fate::InPlace, _) => {
+            webhook["rules"][0]["resources"] = json!([kind.plural, format!("{}/status", kind.plural)]);
+        }
+        (Fate::Replaced(_), Hook::Mutate) => {
+            webhook["rules"][0]["operations"] = json!(["CREATE", "UPDATE", "DELETE"]);
+        }
+        (Fate::Replaced(_), Hook::Validate) => {}
+    }
+    webhook
 }
 
 fn needs_mutation(pack: &Pack, kind: &Kind) -> String {

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Admission, Request, Verdict};
 use crate::base::names::PREDECESSOR;
-use crate::base::object::{Object, text};
+use crate::base::{Object, text};
 use crate::handover::{helm_manifests, helm_release};
 
 /// Never refuses. A record is unpacked only if its release has a successor of ours.

@@ -9,8 +9,7 @@ use serde::ser::Error as _;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
-use crate::base::object::{Object, text};
-use crate::base::text::one_line;
+use crate::base::{Object, one_line, text};
 use crate::engine::Finding;
 
 #[derive(Debug, Deserialize)]

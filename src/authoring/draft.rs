@@ -4,8 +4,7 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::Release;
-use crate::base::path::FieldPath;
-use crate::base::text::{inline_str, join};
+use crate::base::{FieldPath, inline_str, join};
 use crate::openapi::node::{Form, properties};
 use crate::openapi::schema_at;
 use crate::openapi::{Break, Change, Diff, outermost};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::base::object::{Object, items, text};
+use crate::base::{Object, items, text};
 use crate::bridge::unbridged;
 use crate::openapi::{Break, Change, Diff, compare_schemas, storage_version};
 use crate::rules::Kind;

@@ -3,8 +3,7 @@
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
-use crate::base::object::items;
-use crate::base::path::FieldPath;
+use crate::base::{FieldPath, items};
 use crate::openapi::node::{Form, properties, requirements};
 use crate::rules::{Action, Kind, Member, MemberType, OldShape, Pack, Reshape};
 

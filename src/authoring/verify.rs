@@ -7,9 +7,7 @@ use serde_json::Value;
 
 use super::samples::sample;
 use super::{Release, compare};
-use crate::base::object::Object;
-use crate::base::path::Location;
-use crate::base::text::{join, one_line};
+use crate::base::{Location, Object, join, one_line};
 use crate::engine::{Finding, convert};
 use crate::openapi::{Break, answers, compare_schemas, is_covered, misfits, schema_at};
 use crate::rules::{Footprint, Kind, Pack, Rule};

@@ -1,12 +1,24 @@
 //! Objects as JSON, paths into them, our names, and Crossplane's conventions.
 //!
-//! Uses no other module. Start at [`object`].
+//! Uses no other module. Start at [`Object`].
 
-pub mod crossplane;
+mod crossplane;
 pub mod names;
-pub mod object;
-pub mod path;
+mod object;
+mod path;
 pub mod sensitive;
-pub mod text;
-pub mod versioned;
-pub mod write;
+mod text;
+mod versioned;
+mod write;
+
+pub use self::crossplane::{
+    CREATE_PENDING, EXTERNAL_NAME, FINALIZER, LOGICAL_NAME, Managed, PAUSED, finalizers_without_provider,
+};
+pub use self::object::{
+    LAST_APPLIED, Object, ObjectKey, annotate, annotation_at, filled, items, owned_below, text,
+};
+pub use self::path::{FieldPath, Location, Part, Segment};
+pub use self::sensitive::{is_sensitive, is_sensitive_at, without_quoted_values, without_values_of};
+pub use self::text::{inline, inline_str, inline_unless, is_keyword, join, one_line};
+pub use self::versioned::{Unreadable, Versioned};
+pub use self::write::{Write, merge_patch, without_removals};

@@ -50,11 +50,17 @@ fn flow(line: &mut String, value: &Value) {
 }
 
 fn scalar(line: &mut String, text: &str) {
-    const NOT_STRINGS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
     let plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
-        && !NOT_STRINGS.iter().any(|word| word.eq_ignore_ascii_case(text));
+        && !is_keyword(text);
     if plain { line.push_str(text) } else { line.push_str(&one_line(&Value::from(text).to_string())) }
+}
+
+/// kubectl reads YAML 1.1, in which more words than `true` and `false` are not strings.
+pub fn is_keyword(text: &str) -> bool {
+    ["y", "n", "yes", "no", "on", "off", "true", "false", "null"]
+        .iter()
+        .any(|word| word.eq_ignore_ascii_case(text))
 }
 
 /// Escapes what would break a line, a header or a terminal.

@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::base::names::BRIDGE;
-use crate::base::path::FieldPath;
-use crate::base::versioned::{Unreadable, Versioned};
+use crate::base::{FieldPath, Unreadable, Versioned};
 use crate::openapi::node::{Form, PRESERVE, properties};
 use crate::openapi::root;
 use crate::rules::{Kind, Pack};

@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::base::names::STAND_IN;
-use crate::base::path::Location;
-use crate::base::versioned::Versioned;
+use crate::base::{Location, Versioned};
 use crate::openapi::{descend, root_of};
 use crate::rules::{Footprint, Pack, Section, Succession};
 

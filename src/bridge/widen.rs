@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 
 use super::mark::{Held, Mark, held, unbridged};
 use crate::base::names::TOOL;
-use crate::base::path::{FieldPath, Segment};
-use crate::base::versioned::Unreadable;
+use crate::base::{FieldPath, Segment, Unreadable};
 use crate::openapi::node::{Form, PRESERVE};
 use crate::openapi::{descend, root_of, schema_at};
 use crate::rules::{Action, Footprint, Kind, Pack, Side};
@@ -79,12 +78,12 @@ fn is_read_by_cel(root: &Value, path: &FieldPath) -> bool {
     let access = format!(".{}", path.leaf());
     let mut schema = root;
     path.segments().iter().any(|step| {
-        let rules = crate::base::object::items(&schema["x-kubernetes-validations"]);
+        let rules = crate::base::items(&schema["x-kubernetes-validations"]);
         schema = match step {
             Segment::Key(key) => &schema["properties"][key],
             Segment::Each => &schema["items"],
         };
-        rules.iter().any(|rule| crate::base::object::text(&rule["rule"]).contains(&access))
+        rules.iter().any(|rule| crate::base::text(&rule["rule"]).contains(&access))
     })
 }
 

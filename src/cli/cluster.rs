@@ -1,16 +1,17 @@
 //! The commands that work on a cluster once.
 
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
-use clap::{Args, Subcommand, ValueEnum};
+use clap::{Args, Subcommand};
 
 use super::Exit;
 use super::connection::{self, Connection, LogFormat};
-use crate::base::text::join;
+use super::output::{Format, print};
+use crate::base::join;
 use crate::cluster::Pace;
 use crate::migrator::{Finish, Migrator, Patience, Report, Selection, unused_name};
 use crate::rules::{Kind, Pack};
@@ -95,12 +96,6 @@ pub struct Common {
     connection: Connection,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
-
 impl Command {
     pub fn run(self) -> anyhow::Result<Exit> {
         match self {
@@ -161,12 +156,10 @@ impl Common {
             report.notes.extend(unchecked);
             Ok(report)
         })?;
-        let mut stdout = std::io::BufWriter::new(std::io::stdout().lock());
-        match self.format {
-            Format::Text => write!(stdout, "{report}")?,
-            Format::Json => writeln!(stdout, "{}", serde_json::to_string_pretty(&report)?)?,
-        }
-        stdout.flush()?;
+        print(&match self.format {
+            Format::Text => report.to_string(),
+            Format::Json => format!("{:#}\n", serde_json::to_value(&report)?),
+        })?;
         Ok(if is_unfinished(&report) { Exit::WorkLeft } else { Exit::Done })
     }
 }

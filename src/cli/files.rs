@@ -1,6 +1,6 @@
 //! The commands that work on files.
 
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::{anyhow, ensure};
@@ -9,6 +9,7 @@ use rayon::prelude::*;
 
 use super::Exit;
 use super::options::PackOptions;
+use super::output::print;
 use crate::documents::Context;
 use crate::files::report::{Format, Report, count};
 use crate::files::{self, Examined, Overlays, Source};
@@ -152,13 +153,5 @@ fn exit(report: &Report, work_left: bool) -> Exit {
         (true, _) => Exit::Failed,
         (false, true) => Exit::WorkLeft,
         (false, false) => Exit::Done,
-    }
-}
-
-/// A reader that stops early, such as `head`, is no failure.
-fn print(text: &str) -> io::Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        outcome => outcome,
     }
 }

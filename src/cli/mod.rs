@@ -6,6 +6,7 @@ mod cluster;
 mod connection;
 mod files;
 mod options;
+mod output;
 mod rules;
 mod serve;
 

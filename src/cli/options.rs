@@ -3,7 +3,7 @@
 use anyhow::{Context, anyhow};
 use clap::Args;
 
-use crate::base::text::join;
+use crate::base::join;
 use crate::files::Source;
 use crate::rules::{BUILT_IN, Pack, TableEntry};
 

@@ -1,14 +1,14 @@
 //! The commands for writing and proving rule packs.
 
-use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
-use clap::{Args, Subcommand, ValueEnum};
+use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::Exit;
 use super::options::PackOptions;
+use super::output::{Format, print};
 use crate::admission::registration;
 use crate::authoring::{self, Release};
 use crate::base::names::TOOL;
@@ -75,12 +75,6 @@ pub struct Releases {
     new: PathBuf,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-}
-
 impl Command {
     pub fn run(self) -> anyhow::Result<Exit> {
         let mut exit = Exit::Done;
@@ -110,10 +104,8 @@ impl Command {
             Self::Show(pack) => pack.load_with_text()?.1,
             Self::Schema => PACK_SCHEMA.to_owned(),
         };
-        match io::stdout().write_all(output.as_bytes()) {
-            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(exit),
-        }
+        print(&output)?;
+        Ok(exit)
     }
 }
 

@@ -4,8 +4,7 @@ use futures::TryStreamExt;
 use serde_json::Value;
 
 use super::{ApiError, Cluster, Collection, FOREIGN_WEBHOOK, Settled};
-use crate::base::object::Object;
-use crate::base::write::Write;
+use crate::base::{Object, Write};
 use crate::handover::{helm_adoption, helm_manifests, helm_release};
 
 impl Cluster {

@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 use super::error::found;
 use super::{ApiError, Cluster, Collection};
 use crate::base::names::TOOL;
-use crate::base::object::{Object, items, text};
-use crate::base::write::Write;
+use crate::base::{Object, Write, items, text};
 
 const PAGE: u32 = 200;
 

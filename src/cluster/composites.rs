@@ -6,10 +6,8 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::{ApiError, Collection, Driver};
-use crate::base::crossplane::Managed;
 use crate::base::names::TOOL;
-use crate::base::object::{Object, text};
-use crate::base::path::Location;
+use crate::base::{Location, Managed, Object, text};
 use crate::engine::{Finding, Severity};
 use crate::handover::{Composed, Fault, composite_settings, second_object};
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::{ApiError, Cluster, Collection, Neighbours, pauses};
-use crate::base::object::{Object, ObjectKey};
+use crate::base::{Object, ObjectKey};
 use crate::bridge::Crds;
 use crate::handover::{self, Actor, Awaited, Move, Rest, Step, World};
 use crate::rules::Succession;
@@ -94,7 +94,7 @@ impl Driver<'_> {
                 Move::Abandon(why) => reasons.clone_from(why),
                 Move::CreateSuccessor => vigil = None,
                 // The Secret was read after the successor, and must not go to one that was replaced in between.
-                Move::MoveSecret if !self.is_still_successor(&seen).await? => continue,
+                Move::GiveSecret if !self.is_still_successor(&seen).await? => continue,
                 _ => {}
             }
             match self.cluster.write(&write).await {

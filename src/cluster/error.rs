@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use crate::base::sensitive::{without_quoted_values, without_values_of};
-use crate::base::text::one_line;
+use crate::base::{one_line, without_quoted_values, without_values_of};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ApiError {

@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 
 use super::{ApiError, Cluster};
 use crate::base::names::TOOL;
-use crate::base::object::Object;
-use crate::base::write::Write;
+use crate::base::{Object, Write};
 use crate::engine::Finding;
 use crate::handover::Move;
 
@@ -23,8 +22,7 @@ impl Cluster {
                 | Move::Unclaim
         ) {
             let (reason, what) = action.describe();
-            let suffix =
-                format!("{reason}-{}", crate::base::object::text(&object["metadata"]["resourceVersion"]));
+            let suffix = format!("{reason}-{}", crate::base::text(&object["metadata"]["resourceVersion"]));
             self.record(object, &suffix, "Normal", reason, format!("Done: {what}.")).await;
         }
     }

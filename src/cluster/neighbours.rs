@@ -4,7 +4,7 @@ use futures::TryStreamExt;
 use serde_json::Value;
 
 use super::{ApiError, Cluster, Collection};
-use crate::base::object::{items, text};
+use crate::base::{items, text};
 use crate::handover::{USAGE_CRDS, summary};
 use crate::rules::Succession;
 

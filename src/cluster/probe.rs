@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 use super::{ApiError, Cluster, Collection};
 use crate::admission::PROBE_ANSWER;
 use crate::base::names::{PROBE, TOOL};
-use crate::base::object::Object;
-use crate::base::path::{FieldPath, Segment};
+use crate::base::{FieldPath, Object, Segment};
 use crate::rules::Kind;
 
 /// How many objects are tried while others' rules refuse them.

@@ -8,8 +8,7 @@ use serde_json::Value;
 
 use super::{ApiError, Cluster, Collection};
 use crate::base::names::TOOL;
-use crate::base::object::{Object, items, text};
-use crate::base::path::FieldPath;
+use crate::base::{FieldPath, Object, items, text};
 use crate::rules::Pack;
 
 pub struct Release {

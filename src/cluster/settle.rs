@@ -6,8 +6,7 @@ use anyhow::Context;
 use serde_json::Value;
 
 use super::{ApiError, Cluster, pauses};
-use crate::base::object::Object;
-use crate::base::write::Write;
+use crate::base::{Object, Write};
 
 /// Ends a fight with another writer.
 const MOST_WRITES: usize = 50;

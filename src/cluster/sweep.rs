@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Cluster, Settled};
 use crate::base::names::KEPT;
-use crate::base::object::Object;
-use crate::base::write::{Write, merge_patch};
+use crate::base::{Object, Write, merge_patch};
 use crate::engine::{self, Finding, Target};
 
 #[derive(Clone, Copy)]

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::effect::{self, Effect};
 use super::references::{MANIFESTS, is_wrapper};
 use super::{Context, paths};
-use crate::base::path::{Location, Part};
+use crate::base::{Location, Part};
 use crate::rules::Kind;
 
 #[derive(Clone, Default)]

@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use crate::base::path::Location;
-use crate::base::text::join;
+use crate::base::{Location, join};
 use crate::engine::{self, Finding};
 use crate::rules::{Kind, Pack};
 

@@ -1,8 +1,7 @@
 //! What the pack's rules mean for a path into an object, whatever value it holds.
 
 use super::paths::{self, is_list_entry, key};
-use crate::base::path::{FieldPath, Location, Part, Segment};
-use crate::base::text::join;
+use crate::base::{FieldPath, Location, Part, Segment, join};
 use crate::engine::{Finding, Severity};
 use crate::rules::{
     Action, Decision, Kind, Member, MemberType, OldShape, Pack, Remove, Rewrite, Rule, Section, Shape, Table,

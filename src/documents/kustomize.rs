@@ -4,13 +4,11 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::paths::{self, entries};
-use super::references::{replaced_kind, without_transform};
+use super::references::without_transform;
 use super::remark::under;
 use super::{Context, Remark, effect, managed, templates};
-use crate::base::object::{Object, items, text};
-use crate::base::path::{Location, Part};
-use crate::base::sensitive::is_sensitive_at;
-use crate::base::text::inline_unless;
+use crate::base::{Location, Object, Part, inline_unless, is_sensitive_at, items, text};
+use crate::engine::replaced_kind;
 use crate::rules::Kind;
 use crate::syntax::{outline, yaml};
 

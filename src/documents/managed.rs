@@ -5,9 +5,7 @@ use serde_json::Value;
 use super::effect::{self, Impact, overlaps};
 use super::paths::{self, is_list_entry, key};
 use super::{Context, Remark};
-use crate::base::object::Object;
-use crate::base::path::{FieldPath, Location, Part};
-use crate::base::text::inline_str;
+use crate::base::{FieldPath, Location, Object, Part, inline_str};
 use crate::engine::{self, Finding, Severity, Topic};
 use crate::rules::{Footprint, Kind, Rule, Values};
 

@@ -23,8 +23,7 @@ pub use self::context::Context;
 pub use self::paths::location;
 use self::remark::under;
 pub use self::remark::{Remark, settle};
-use crate::base::object::Object;
-use crate::base::path::Location;
+use crate::base::{Location, Object};
 use crate::engine::{Finding, Topic};
 use crate::rules::Pack;
 

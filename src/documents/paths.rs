@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::base::path::{Location, Part};
+use crate::base::{Location, Part};
 
 pub const WILDCARD: &str = "*";
 

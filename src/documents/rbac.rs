@@ -4,8 +4,7 @@ use serde_json::Value;
 
 use super::paths::entries;
 use super::{Context, Remark};
-use crate::base::object::{Object, items, text};
-use crate::base::path::Location;
+use crate::base::{Location, Object, items, text};
 use crate::engine::Finding;
 use crate::rules::{Kind, Succession};
 

@@ -5,10 +5,8 @@ use serde_json::Value;
 use super::paths::{self, entries_mut};
 use super::remark::under;
 use super::{Context, Remark, convert_object, effect};
-use crate::base::object::{Object, text};
-use crate::base::path::Location;
-use crate::engine::{Finding, Severity};
-use crate::rules::Succession;
+use crate::base::{Location, Object, text};
+use crate::engine::{Finding, replaced_kind};
 
 /// Where a provider-kubernetes Object holds the object that it manages, and what it saw of it.
 pub const MANIFESTS: [[&str; 3]; 2] =
@@ -88,15 +86,4 @@ pub fn without_transform(
         _ if effect.moves() => Some(effect.refusal(at)),
         _ => context.unchecked(at, effect.message(), &effect.advice()),
     }
-}
-
-pub fn replaced_kind(Succession { rule, old, new, .. }: Succession<'_>) -> Finding {
-    let message = format!("{} is replaced by {}: {}.", old.name, new.name, rule.why);
-    Finding::new(
-        Severity::Note,
-        &rule.id,
-        Location::from_keys(&["kind"]),
-        message,
-        format!("Write `kind: {}`.", new.name),
-    )
 }

@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use super::paths::location;
-use crate::base::object::ObjectKey;
-use crate::base::path::Location;
+use crate::base::{Location, ObjectKey};
 use crate::engine::{Finding, Severity};
 
 #[derive(Clone, Debug)]

@@ -5,8 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::Context;
 use super::effect::{Effect, Impact};
-use crate::base::object::text;
-use crate::base::text::join;
+use crate::base::{join, text};
 use crate::rules::{Footprint, Kind, MemberType, OldShape, Table, Values};
 
 /// From the old form to the new. None where no transform can do that.

@@ -6,8 +6,7 @@ use serde_json::Value;
 use super::sent::Sent;
 use super::{Finding, Pass, Side};
 use crate::base::names::KEPT;
-use crate::base::path::FieldPath;
-use crate::base::versioned::Versioned;
+use crate::base::{FieldPath, Versioned};
 use crate::rules::Section;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]

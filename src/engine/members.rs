@@ -4,8 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::{Map, Value};
 
-use crate::base::sensitive::is_sensitive;
-use crate::base::text::{inline, inline_str, inline_unless, join};
+use crate::base::{inline, inline_str, inline_unless, is_sensitive, join};
 use crate::rules::{Decision, Member, MemberType, Shape};
 
 pub type Entry = Map<String, Value>;

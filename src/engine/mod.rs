@@ -24,16 +24,13 @@ use serde_json::Value;
 
 pub use self::finding::{Finding, Severity, Topic};
 use self::kept::KeptValue;
-pub use self::replace::{NO_EXTERNAL_NAME, to_predecessor};
+pub use self::replace::{NO_EXTERNAL_NAME, replaced_kind, to_predecessor};
 pub use self::sent::{note_sent, sends_old_field};
 pub use self::stored::{convert_stored, convert_write, restore};
 pub use self::target::{FieldSchema, Target};
 pub use self::versions::convert_version;
 use crate::base::names::ACCEPT;
-use crate::base::object::Object;
-use crate::base::path::{FieldPath, Location, Segment};
-use crate::base::sensitive::is_sensitive;
-use crate::base::text::inline_unless;
+use crate::base::{FieldPath, Location, Object, Segment, inline_unless, is_sensitive};
 pub use crate::rules::Side;
 use crate::rules::{Action, Footprint, Pack, Rule, Section};
 

@@ -3,11 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{Finding, Run, Severity};
-use crate::base::crossplane::EXTERNAL_NAME;
-use crate::base::object::{LAST_APPLIED, Object, annotate};
-use crate::base::path::{FieldPath, Location};
-use crate::base::sensitive::is_sensitive_at;
-use crate::base::text::{inline_unless, join};
+use crate::base::{
+    EXTERNAL_NAME, FieldPath, LAST_APPLIED, Location, Object, annotate, inline_unless, is_sensitive_at, join,
+};
 use crate::rules::{Carried, Rebuild, Rule};
 
 const EXPORT: &str = "Export the object with `kubectl get -o yaml`";

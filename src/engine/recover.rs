@@ -5,11 +5,7 @@ use serde_json::{Value, json};
 
 use super::kept::Kept;
 use super::{Finding, Severity, Side, Target};
-use crate::base::crossplane::Managed;
-use crate::base::object::{Object, owned_below};
-use crate::base::path::{FieldPath, Location};
-use crate::base::sensitive::is_sensitive_at;
-use crate::base::text::inline_unless;
+use crate::base::{FieldPath, Location, Managed, Object, inline_unless, is_sensitive_at, owned_below};
 use crate::rules::{Footprint, OldShape, Pack, Rename, Rule, Section};
 
 const NOT_RECOVERABLE: &str = "not-recoverable";
@@ -28,10 +24,10 @@ pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Rec
         for (section, path) in in_spec.filter(|(_, path)| target.side(path) == Some(Side::After)) {
             match rule.action.footprint() {
                 Footprint::Reshaped(it) if it.was == OldShape::Map => {
-                    search.emptied_map(*section, path, &it.field)
+                    search.emptied_map(*section, path, &it.field);
                 }
                 Footprint::Removed | Footprint::Moved(Rename { table: None, .. }) => {
-                    search.removed_field(rule, path)
+                    search.removed_field(rule, path);
                 }
                 Footprint::Moved(it) if *section == Section::Desired => search.renamed_field(path, it),
                 Footprint::Reshaped(_)

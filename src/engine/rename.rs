@@ -4,7 +4,7 @@
 use serde_json::{Map, Value};
 
 use super::{Finding, Pass, Severity};
-use crate::base::path::Location;
+use crate::base::{Location, filled};
 use crate::rules::{Rename, Section};
 
 enum Unresolved {
@@ -110,10 +110,6 @@ fn peer<'a>(pass: &'a Pass<'_>, action: &Rename, entry: &Value, section: Section
         _ => None,
     };
     Peer { exact, likely }
-}
-
-fn filled(value: &Value) -> Option<&str> {
-    value.as_str().filter(|text| !text.is_empty())
 }
 
 fn rename(pass: &mut Pass<'_>, action: &Rename, at: Location, old: &Value, new: Option<Value>) -> Finding {

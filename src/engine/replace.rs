@@ -3,25 +3,17 @@
 use serde_json::Value;
 
 use super::{Finding, Run, Severity, Side, Target, Topic};
-use crate::base::crossplane::{EXTERNAL_NAME, Managed};
-use crate::base::path::Location;
+use crate::base::{EXTERNAL_NAME, Location, Managed};
 use crate::rules::{Kind, Pack, Succession};
 
 /// The id of the finding for a replaced object that does not say which live resource it stands for.
 pub const NO_EXTERNAL_NAME: &str = "no-external-name";
 
 pub fn forward(succession: Succession<'_>, object: &mut Value, findings: &mut Vec<Finding>) {
-    let Succession { rule, replace, old, new } = succession;
-    let at = Location::from_keys(&["kind"]);
-    let (old_name, new_name, noun) = (&old.name, &new.name, &replace.noun);
-    let message = format!("{old_name} is replaced by {new_name}: {}.", rule.why);
-    findings.push(Finding::new(
-        Severity::Note,
-        &rule.id,
-        at.clone(),
-        message,
-        format!("Write `kind: {new_name}`."),
-    ));
+    let Succession { replace, old, new, .. } = succession;
+    let (at, old_name, new_name, noun) =
+        (Location::from_keys(&["kind"]), &old.name, &new.name, &replace.noun);
+    findings.push(replaced_kind(succession));
     if object.external_name().is_none() && !findings.iter().any(Finding::is_error) {
         let message = format!(
             "There is no external name, so applying this {new_name} where the {old_name} is not yet migrated \
@@ -49,4 +41,15 @@ pub fn to_predecessor(pack: &Pack, succession: Succession<'_>, successor: &Value
 fn set_kind(object: &mut Value, kind: &Kind) {
     object["apiVersion"] = kind.api_version().into();
     object["kind"] = kind.name.clone().into();
+}
+
+pub fn replaced_kind(Succession { rule, old, new, .. }: Succession<'_>) -> Finding {
+    let message = format!("{} is replaced by {}: {}.", old.name, new.name, rule.why);
+    Finding::new(
+        Severity::Note,
+        &rule.id,
+        Location::from_keys(&["kind"]),
+        message,
+        format!("Write `kind: {}`.", new.name),
+    )
 }

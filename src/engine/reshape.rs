@@ -5,9 +5,7 @@ use serde_json::{Value, json};
 use super::members::{self, Entry, Limits, Members, Problem};
 use super::{Finding, Pass, Severity, Topic};
 use crate::base::names::{ACCEPT, KEPT};
-use crate::base::path::Location;
-use crate::base::sensitive::is_sensitive;
-use crate::base::text::{inline_str, inline_unless, join};
+use crate::base::{Location, inline_str, inline_unless, is_sensitive, join};
 use crate::rules::{Decision, MemberType, OldShape, Reshape, Section, Shape};
 
 pub fn forward(pass: &mut Pass<'_>, action: &Reshape) {

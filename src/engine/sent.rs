@@ -8,9 +8,7 @@ use serde_json::{Value, json};
 
 use super::kept::Kept;
 use crate::base::names::KEPT;
-use crate::base::object::annotate;
-use crate::base::path::FieldPath;
-use crate::base::versioned::Versioned;
+use crate::base::{FieldPath, Versioned, annotate};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Sent {

@@ -8,10 +8,7 @@ use super::kept::{Kept, KeptValue};
 use super::recover::{Recovery, recover};
 use super::{Conversion, Finding, Run, Severity, Side, Target};
 use crate::base::names::KEPT;
-use crate::base::object::{annotate, annotation_at, text};
-use crate::base::sensitive::is_sensitive_at;
-use crate::base::text::inline_unless;
-use crate::base::versioned::{Unreadable, Versioned};
+use crate::base::{Unreadable, Versioned, annotate, annotation_at, inline_unless, is_sensitive_at, text};
 use crate::rules::Pack;
 
 /// The API server's limit on the annotations of one object, keys included.

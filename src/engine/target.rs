@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::base::path::FieldPath;
+use crate::base::FieldPath;
 use crate::rules::Side;
 
 /// What a CRD says about one field that a rule covers.

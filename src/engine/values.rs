@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::{Finding, Pass, Severity};
-use crate::base::path::{Part, Segment};
+use crate::base::{Part, Segment};
 use crate::rules::{Inherit, Refuse, Rewrite, Section};
 
 pub fn rewrite(pass: &mut Pass<'_>, action: &Rewrite) {

@@ -5,9 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Finding, Run, Severity, Side, Target};
-use crate::base::object::annotate;
-use crate::base::path::{FieldPath, Location};
-use crate::base::versioned::{Unreadable, Versioned};
+use crate::base::{FieldPath, Location, Unreadable, Versioned, annotate};
 use crate::openapi::{Versions, prune, schema_at};
 use crate::rules::{Kind, Pack, Rename};
 

@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::base::object::{Object, items, text};
-use crate::base::path::Part;
+use crate::base::{Object, Part, items, text};
 use crate::documents::{Remark, location};
 use crate::engine::Severity;
 

@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Move, Step, World, usages};
-use crate::base::object::{Object, text};
-use crate::base::write::Write;
+use crate::base::{Object, Write, filled, text};
 
 /// A store's Secret has no owner reference, and is writable only by the UID in this label.
 const STORE_OWNER: &str = "secret.crossplane.io/owner-uid";
@@ -42,10 +41,6 @@ pub fn published_reference<'a>(object: &'a Value, store: &'a Value) -> Option<(&
     filled(&config["defaultScope"]).zip(filled(&object["spec"]["publishConnectionDetailsTo"]["name"]))
 }
 
-fn filled(value: &Value) -> Option<&str> {
-    value.as_str().filter(|text| !text.is_empty())
-}
-
 /// The Secret's controller, unless that is the old object or a successor of it.
 pub fn foreign_controller<'a>(world: &World<'a>) -> Option<&'a Value> {
     world.secret?.controller().filter(|owner| !is_party(world, owner))
@@ -63,14 +58,14 @@ pub fn give_secret(world: &World<'_>, controller: &Value, guardian: Option<&Valu
     let settled = wanted.len() == secret.owners().len()
         && wanted.iter().all(|owner| secret.owners().iter().any(|present| role(present) == role(owner)));
     (!settled).then(|| {
-        Step::Do(Move::MoveSecret, Write::patch(secret, json!({"metadata": {"ownerReferences": wanted}})))
+        Step::Do(Move::GiveSecret, Write::patch(secret, json!({"metadata": {"ownerReferences": wanted}})))
     })
 }
 
 fn give_published(world: &World<'_>, from: &Value, to: &Value) -> Option<Step> {
     let secret = world.published.filter(|secret| secret["metadata"]["labels"][STORE_OWNER] == from.uid())?;
     let patch = json!({"metadata": {"labels": {STORE_OWNER: to.uid()}}});
-    Some(Step::Do(Move::MoveSecret, Write::patch(secret, patch)))
+    Some(Step::Do(Move::GiveSecret, Write::patch(secret, patch)))
 }
 
 /// By name, not UID, so that a reference to a successor of an earlier attempt is replaced.

@@ -6,11 +6,11 @@ use serde_json::Value;
 
 use super::attachments::{foreign_controller, published_reference};
 use super::{World, is_handed_over, settings};
-use crate::base::crossplane::{CREATE_PENDING, EXTERNAL_NAME, Managed, PAUSED};
 use crate::base::names::ACCEPT;
-use crate::base::object::{Object, ObjectKey, annotation_at, items, text};
-use crate::base::path::Location;
-use crate::base::text::{inline, inline_str, join, one_line};
+use crate::base::{
+    CREATE_PENDING, EXTERNAL_NAME, Location, Managed, Object, ObjectKey, PAUSED, annotation_at, inline,
+    inline_str, items, join, one_line, text,
+};
 use crate::engine::{Finding, NO_EXTERNAL_NAME, accepts};
 use crate::rules::Section;
 

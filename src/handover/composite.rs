@@ -7,13 +7,8 @@ use serde_json::{Value, json};
 
 use super::composition::{Composes, Composition};
 use super::{Link, is_handed_over};
-use crate::base::crossplane::{Managed, PAUSED};
 use crate::base::names::{ALLOW_DELETION, PREDECESSOR, TOOL};
-use crate::base::object::{Object, items};
-use crate::base::path::Location;
-use crate::base::text::{inline_str, join};
-use crate::base::versioned::Versioned;
-use crate::base::write::Write;
+use crate::base::{Location, Managed, Object, PAUSED, Versioned, Write, inline_str, items, join};
 use crate::engine::Finding;
 use crate::rules::Succession;
 

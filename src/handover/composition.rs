@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::base::object::{items, text};
+use crate::base::{items, text};
 use crate::rules::{Kind, Succession};
 
 /// Where one kind appears.
@@ -18,7 +18,7 @@ impl Uses {
     fn note(&mut self, kind: &Kind, value: &Value) {
         match value {
             Value::Object(_) if kind.is_kind_of(&value["base"]) => {
-                self.named.push(text(&value["name"]).to_owned())
+                self.named.push(text(&value["name"]).to_owned());
             }
             Value::Object(members) => members.values().for_each(|member| self.note(kind, member)),
             Value::Array(entries) => entries.iter().for_each(|entry| self.note(kind, entry)),

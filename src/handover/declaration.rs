@@ -6,9 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Handover, Link, Phase};
 use crate::base::names::TOOL;
-use crate::base::object::{LAST_APPLIED, Object, text};
-use crate::base::path::FieldPath;
-use crate::base::versioned::Versioned;
+use crate::base::{FieldPath, LAST_APPLIED, Object, Versioned, text};
 
 pub const HELM: &str = "helm";
 
@@ -111,6 +109,8 @@ pub fn uncontrolled_owners(object: &Value) -> Value {
     let mut owners = object.owners().to_vec();
     // The composite stays recognisable by coming first.
     owners.sort_by_key(|owner| owner["controller"] != true);
-    owners.iter_mut().for_each(|owner| json_patch::merge(owner, &json!({"controller": null})));
+    for owner in &mut owners {
+        json_patch::merge(owner, &json!({"controller": null}));
+    }
     owners.into()
 }

@@ -5,9 +5,7 @@ use serde_json::{Value, json};
 use super::attachments::to_successor;
 use super::declaration::{await_return, is_declared};
 use super::{Handover, Link, Move, Ours, Phase, Rest, Step, World, checks, enter, successor};
-use crate::base::crossplane::{EXTERNAL_NAME, Managed};
-use crate::base::object::Object;
-use crate::base::write::Write;
+use crate::base::{EXTERNAL_NAME, Managed, Object, Write};
 
 pub fn forwarding(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     if let Some(step) = upkeep(world, mark, ours) {

@@ -10,10 +10,7 @@ use serde_json::{Value, json};
 
 use super::Link;
 use crate::base::names::PREDECESSOR;
-use crate::base::object::{Object, annotate};
-use crate::base::path::Location;
-use crate::base::versioned::Versioned;
-use crate::base::write::{Write, merge_patch, without_removals};
+use crate::base::{Location, Object, Versioned, Write, annotate, merge_patch, without_removals};
 
 /// A Secret holds 1 MiB, and manifests compress about tenfold.
 const LARGEST_RECORD: u64 = 32 << 20;
@@ -42,7 +39,9 @@ pub fn helm_manifests(secret: &Value, word: &str) -> Option<Vec<Value>> {
     let mut manifests =
         documents.map(crate::syntax::yaml::parse).collect::<Result<Vec<_>, _>>().ok()?.concat();
     // Charts often give every object a namespace, which the API server ignores on a cluster-scoped one.
-    manifests.iter_mut().for_each(|it| drop(Location::from_keys(&["metadata", "namespace"]).remove(it)));
+    for manifest in &mut manifests {
+        Location::from_keys(&["metadata", "namespace"]).remove(manifest);
+    }
     Some(manifests)
 }
 

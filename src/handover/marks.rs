@@ -3,10 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::base::crossplane::{Managed, PAUSED};
 use crate::base::names::{HANDOVER, PREDECESSOR};
-use crate::base::object::Object;
-use crate::base::versioned::Versioned;
+use crate::base::{Managed, Object, PAUSED, Versioned};
 
 /// On the old object, which is paused for as long as it has one.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]

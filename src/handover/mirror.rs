@@ -4,9 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use super::{Awaited, Rest, Step, World, is_handed_over};
-use crate::base::crossplane::Managed;
-use crate::base::object::{Object, items};
-use crate::base::write::Write;
+use crate::base::{Managed, Object, Write, items};
 use crate::engine::{convert, to_predecessor};
 
 /// The status write that is due once `step` has nothing to write. `properties` are the old kind's observed fields.

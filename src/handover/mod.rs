@@ -40,8 +40,7 @@ pub use self::steps::next;
 pub use self::successor::ask_again;
 pub use self::summary::summary;
 pub use self::usages::{USAGE_CRDS, is_usage_copy, is_usage_of, usage_copy};
-use crate::base::object::ObjectKey;
-use crate::base::write::Write;
+use crate::base::{ObjectKey, Write};
 use crate::engine::Finding;
 use crate::rules::{Pack, Succession};
 
@@ -96,7 +95,7 @@ pub enum Move {
     Confirm,
     /// Decides to undo, for these reasons.
     Abandon(Vec<Finding>),
-    MoveSecret,
+    GiveSecret,
     RetargetUsage,
     CopyUsage,
     RemoveUsageCopy,
@@ -123,7 +122,7 @@ impl Move {
             Self::CreateSuccessor => ("SuccessorCreated", "create the successor, observe-only"),
             Self::Confirm => ("Confirmed", "confirm the successor"),
             Self::Abandon(_) => ("Abandoned", "undo the handover"),
-            Self::MoveSecret => ("SecretMoved", "move the connection Secret"),
+            Self::GiveSecret => ("SecretMoved", "move the connection Secret"),
             Self::RetargetUsage => ("UsageRetargeted", "retarget a Usage"),
             Self::CopyUsage => ("UsageCopied", "protect the successor with a copy of a declared Usage"),
             Self::RemoveUsageCopy => ("UsageCopyRemoved", "remove our copy of a Usage"),

@@ -7,12 +7,8 @@ use serde_json::{Value, json};
 
 use super::declaration::names_field;
 use super::{Link, is_handed_over};
-use crate::base::crossplane::{CREATE_PENDING, Managed};
 use crate::base::names::{ALLOW_DELETION, PREDECESSOR, PROTECTED};
-use crate::base::object::{Object, annotate};
-use crate::base::path::FieldPath;
-use crate::base::versioned::Versioned;
-use crate::base::write::merge_patch;
+use crate::base::{CREATE_PENDING, FieldPath, Managed, Object, Versioned, annotate, merge_patch};
 use crate::rules::{Kind, Pack};
 
 const KEEP_MARKS: [(&str, &str); 3] = [

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::World;
 use crate::base::names::ACCEPT;
-use crate::base::path::{FieldPath, Location};
+use crate::base::{FieldPath, Location};
 use crate::engine::{Finding, accepts};
 use crate::rules::{Footprint, Section, Values};
 

@@ -8,10 +8,9 @@ use super::protection::keep_marks_patch;
 use super::{
     Actor, Awaited, Handover, Link, Move, Ours, Phase, Step, World, enter, forward, successor, undo,
 };
-use crate::base::crossplane::{Managed, finalizers_without_provider};
-use crate::base::object::{Object, annotation_at};
-use crate::base::versioned::{Unreadable, Versioned};
-use crate::base::write::Write;
+use crate::base::{
+    Managed, Object, Unreadable, Versioned, Write, annotation_at, finalizers_without_provider,
+};
 use crate::engine::Finding;
 
 pub fn next(world: &World<'_>) -> Step {

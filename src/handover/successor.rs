@@ -5,12 +5,11 @@ use serde_json::{Map, Value, json};
 use super::declaration::{is_declared, is_tracking_mark, names_field, uncontrolled_owners, withdraw};
 use super::protection::{add_keep_marks, remove_keep_marks};
 use super::{Handover, Link, World, settings};
-use crate::base::crossplane::{EXTERNAL_NAME, FINALIZER, Managed, PAUSED};
 use crate::base::names::{PREDECESSOR, PROTECTED};
-use crate::base::object::{Object, annotate};
-use crate::base::path::{FieldPath, Location};
-use crate::base::versioned::Versioned;
-use crate::base::write::{Write, merge_patch, without_removals};
+use crate::base::{
+    EXTERNAL_NAME, FINALIZER, FieldPath, Location, Managed, Object, PAUSED, Versioned, Write, annotate,
+    merge_patch, without_removals,
+};
 use crate::engine::{self, Finding};
 use crate::rules::Section;
 

@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Link, is_declared};
 use crate::base::names::PREDECESSOR;
-use crate::base::object::{LAST_APPLIED, annotate};
-use crate::base::versioned::Versioned;
+use crate::base::{LAST_APPLIED, Versioned, annotate};
 
 /// The object without its settings, its status and what repeats them. Who it is and who steers it still show.
 pub fn summary(object: &Value) -> Value {

@@ -6,10 +6,10 @@ use super::attachments::{give_secret, to_old};
 use super::{
     Awaited, Handover, Link, Move, Ours, Phase, Rest, Step, World, checks, enter, forward, successor,
 };
-use crate::base::crossplane::{EXTERNAL_NAME, FINALIZER, Managed, PAUSED, finalizers_without_provider};
 use crate::base::names::HANDOVER;
-use crate::base::object::{Object, annotate};
-use crate::base::write::Write;
+use crate::base::{
+    EXTERNAL_NAME, FINALIZER, Managed, Object, PAUSED, Write, annotate, finalizers_without_provider,
+};
 
 pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, ours: Ours<'_>) -> Step {
     let begin = |mark: &Handover| enter(world, Move::BeginRollback, mark, Phase::Retiring);

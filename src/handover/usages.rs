@@ -9,9 +9,7 @@ use serde_json::{Value, json};
 use super::declaration::{HELM, is_declared};
 use super::{Awaited, Move, Step, World};
 use crate::base::names::USAGE_COPY;
-use crate::base::object::{Object, text};
-use crate::base::versioned::Versioned;
-use crate::base::write::Write;
+use crate::base::{Object, Versioned, Write, text};
 use crate::rules::{Kind, Succession};
 
 pub const USAGE_CRDS: [&str; 3] = [

@@ -6,8 +6,8 @@ use futures::TryStreamExt;
 
 use super::Migrator;
 use super::report::{Entry, Report, State};
+use crate::base::Object;
 use crate::base::names::{PREDECESSOR, TOOL};
-use crate::base::object::Object;
 use crate::cluster::ApiError;
 use crate::handover::{helm_adoption, is_declared};
 use crate::rules::Kind;

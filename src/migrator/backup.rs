@@ -11,7 +11,7 @@ use futures::TryStreamExt;
 use serde_json::Value;
 
 use super::Migrator;
-use crate::base::object::Object;
+use crate::base::Object;
 use crate::cluster::{Collection, Neighbours};
 use crate::handover::{is_usage_of, secret_reference};
 

@@ -4,8 +4,7 @@ use serde_json::Value;
 
 use super::report::{Entry, State};
 use super::sources::declared;
-use crate::base::object::Object;
-use crate::base::path::Location;
+use crate::base::{Location, Object};
 use crate::cluster::{Driver, Ending};
 use crate::engine::{Finding, Severity, Topic, convert};
 use crate::handover::{Actor, Awaited, Move, Rest, Step, usage_copy};

@@ -25,7 +25,7 @@ pub use self::backup::unused_name;
 pub use self::finish::Finish;
 pub use self::report::Report;
 use self::report::{Entry, State};
-use crate::base::object::Object;
+use crate::base::Object;
 use crate::cluster::{ApiError, Cluster, Collection};
 use crate::rules::Kind;
 

@@ -11,7 +11,7 @@ use crate::bridge::Crds;
 use crate::cluster::{Direction, Driver, Neighbours, Probe};
 use crate::engine::{Side, Target};
 use crate::handover::Actor;
-use crate::rules::Kind;
+use crate::rules::{Fate, Kind};
 
 impl Migrator {
     /// What `migrate` would do.
@@ -58,7 +58,7 @@ impl Migrator {
         let mut report = Report::new(&cluster.pack, crds);
         for kind in self.kinds().filter(|kind| crds.get(kind).is_some()) {
             report.probed(&kind.crd_name(), &cluster.probe(kind).await?);
-            if let Some(succession) = cluster.pack.succession_from(kind) {
+            if let Fate::Replaced(succession) = cluster.pack.fate(kind) {
                 let neighbours = &Neighbours::list(cluster, succession).await?;
                 let driver =
                     Driver { cluster, succession, actor, crds, neighbours, patience: Duration::ZERO };

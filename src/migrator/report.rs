@@ -6,7 +6,7 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::base::object::{Object, ObjectKey, text};
+use crate::base::{Object, ObjectKey, text};
 use crate::bridge::Crds;
 use crate::cluster::Probe;
 use crate::engine::{Finding, Side};

@@ -7,8 +7,8 @@ use tokio::time::{Instant, sleep};
 
 use super::report::{Entry, Report, State};
 use super::{Migrator, Patience, handovers, sources};
+use crate::base::join;
 use crate::base::names::TOOL;
-use crate::base::text::join;
 use crate::bridge::Crds;
 use crate::cluster::{Direction, Driver, Neighbours, Probe, pauses};
 use crate::engine::Side;

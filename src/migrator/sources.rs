@@ -2,9 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::base::object::{Object, owned_below, text};
-use crate::base::path::{FieldPath, Location};
-use crate::base::text::{inline_str, join};
+use crate::base::{FieldPath, Location, Object, inline_str, join, owned_below, text};
 use crate::engine::{Finding, Severity, Side, Target, Topic, convert, convert_stored, sends_old_field};
 use crate::rules::{Action, Kind, Pack};
 

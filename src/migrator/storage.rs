@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 
 use super::Migrator;
 use super::report::{Entry, Report, State};
-use crate::base::object::items;
-use crate::base::write::Write;
+use crate::base::{Write, items};
 use crate::cluster::{ApiError, Collection};
 use crate::engine::{Severity, Side, convert};
 use crate::openapi::storage_version;

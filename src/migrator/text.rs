@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Report;
-use crate::base::text::join;
+use crate::base::join;
 use crate::cluster::Probe;
 use crate::engine::Side;
 

@@ -7,9 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::node::Form;
-use crate::base::object::text;
-use crate::base::path::FieldPath;
-use crate::base::text::one_line;
+use crate::base::{FieldPath, one_line, text};
 use crate::rules::Kind;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -132,7 +130,7 @@ impl fmt::Display for Diff {
         }
         let counts =
             COUNTED.iter().map(|(name, words)| (self.count(name), words)).filter(|(count, _)| *count > 0);
-        let counts = crate::base::text::join(counts.map(|(count, words)| format!("{words} {count}")));
+        let counts = crate::base::join(counts.map(|(count, words)| format!("{words} {count}")));
         writeln!(f, "Breaking: {}.", if counts.is_empty() { "nothing" } else { &counts })?;
         let Added { kinds, versions, properties } = self.added;
         writeln!(f, "Added: kinds {kinds}, versions {versions}, properties {properties}.")

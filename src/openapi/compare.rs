@@ -4,9 +4,7 @@ use serde_json::Value;
 
 use super::node::{Form, properties, required_parameter, requirements, validations};
 use super::{Break, Change, Diff, schema_at};
-use crate::base::object::{items, text};
-use crate::base::path::FieldPath;
-use crate::base::text::{inline, join};
+use crate::base::{FieldPath, inline, items, join, text};
 use crate::rules::{Kind, Section};
 
 pub fn compare_schemas(kind: &Kind, old: &Value, new: &Value) -> Diff {

@@ -2,7 +2,7 @@
 
 use super::node::Form;
 use super::{Break, Change};
-use crate::base::path::FieldPath;
+use crate::base::FieldPath;
 use crate::rules::{Fate, Footprint, OldShape, Pack, Rule, Values};
 
 /// Whether a rule, a new version or a waiver in the pack deals with the change.

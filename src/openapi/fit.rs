@@ -5,8 +5,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::node::{Form, PRESERVE, requirements};
-use crate::base::object::items;
-use crate::base::path::{FieldPath, Location};
+use crate::base::{FieldPath, Location, items};
 use crate::rules::Section;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

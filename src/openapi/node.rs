@@ -5,8 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::base::object::{items, text};
-use crate::base::path::FieldPath;
+use crate::base::{FieldPath, items, text};
 
 pub const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::base::object::{items, text};
+use crate::base::{items, text};
 use crate::rules::{Kind, Side};
 
 /// The schemas of a kind's old and new version.

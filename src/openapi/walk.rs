@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use crate::base::object::items;
-use crate::base::path::{FieldPath, Location, Segment};
+use crate::base::{FieldPath, Location, Segment, items};
 use crate::rules::Kind;
 
 /// Where the CRD has the schema of the kind's version.

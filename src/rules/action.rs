@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Rebuild;
-use crate::base::path::FieldPath;
+use crate::base::FieldPath;
 
 #[derive(Clone, Debug)]
 pub enum Action {

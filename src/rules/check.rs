@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Action, Fate, Footprint, Kind, OldShape, Pack, Rule};
-use crate::base::path::{FieldPath, Segment};
+use crate::base::{FieldPath, Segment};
 
 /// The part of a pack that a fault is in.
 pub enum Place<'a> {

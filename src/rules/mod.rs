@@ -22,9 +22,7 @@ pub use self::load::{BUILT_IN, UNDECIDED};
 pub use self::rebuild::{Carried, Rebuild};
 pub use self::rule::{Rule, Section};
 pub use self::shape::{Decision, Member, MemberType, Shape};
-use crate::base::object::Object;
-use crate::base::path::FieldPath;
-use crate::base::text::join;
+use crate::base::{FieldPath, Object, join};
 
 /// Why a pack cannot be used.
 #[derive(Debug, thiserror::Error)]

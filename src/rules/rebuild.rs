@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::base::path::FieldPath;
+use crate::base::FieldPath;
 
 /// The object is written anew as another kind. Paths start at the object's root. For files only.
 #[derive(Clone, Debug, Deserialize)]

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::{Action, Inherit, Rebuild, Refuse, Remove, Rename, Replace, Reshape, Rewrite};
-use crate::base::path::FieldPath;
+use crate::base::FieldPath;
 
 /// The three places where a managed resource repeats the same fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]

@@ -17,7 +17,7 @@ use tokio::sync::Notify;
 use super::Server;
 use super::supervisor::keep_running;
 use crate::admission::Known;
-use crate::base::crossplane::LOGICAL_NAME;
+use crate::base::LOGICAL_NAME;
 use crate::base::names::PREDECESSOR;
 use crate::bridge::Crd;
 use crate::handover::summary;
@@ -26,6 +26,7 @@ use crate::rules::{Fate, Kind};
 
 /// Objects in one answer to a list, which is parsed whole.
 pub const PAGE: u32 = 100;
+pub const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
 
 /// Starts the watches, and returns once each has its first answer.
 pub async fn start(server: &Arc<Server>) {
@@ -55,7 +56,17 @@ pub fn resource(kind: &Kind) -> ApiResource {
 }
 
 /// One object by name, which is all that a role limited to names allows.
-pub fn follow(api: Api<DynamicObject>, name: &str) -> impl Stream<Item = Option<Value>> + use<> {
+pub fn follow(
+    server: &Server,
+    (group, kind): (&str, &str),
+    name: &str,
+) -> impl Stream<Item = Option<Value>> + use<> {
+    let (client, resource) =
+        (server.cluster.client.clone(), ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind)));
+    let api: Api<DynamicObject> = match group {
+        "" => Api::namespaced_with(client, &server.settings.namespace, &resource),
+        _ => Api::all_with(client, &resource),
+    };
     let label = name.to_owned();
     watch_object(api, name).default_backoff().filter_map(move |seen| {
         let seen = seen.inspect_err(|error| tracing::warn!(name = label, %error, "cannot watch"));
@@ -64,12 +75,7 @@ pub fn follow(api: Api<DynamicObject>, name: &str) -> impl Stream<Item = Option<
 }
 
 async fn follow_crd(server: &Server, kind: &Kind, synced: &Notify) {
-    let crds = ApiResource::from_gvk(&GroupVersionKind::gvk(
-        "apiextensions.k8s.io",
-        "v1",
-        "CustomResourceDefinition",
-    ));
-    let mut versions = pin!(follow(Api::all_with(server.cluster.client.clone(), &crds), &kind.crd_name()));
+    let mut versions = pin!(follow(server, CRD, &kind.crd_name()));
     while let Some(crd) = versions.next().await {
         let schemas = match (server.cluster.pack.fate(kind), &crd) {
             (Fate::NewVersion(new), Some(crd)) => Versions::read(kind, new, crd),

@@ -2,7 +2,6 @@
 //!
 //! Every replica does this. Each write is conditional, so they agree without a leader.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,16 +9,14 @@ use anyhow::Context;
 use axum_server::tls_rustls::RustlsConfig;
 use futures::{StreamExt, stream};
 use k8s_openapi::ByteString;
-use kube::api::{Api, ApiResource, GroupVersionKind};
 use serde_json::{Value, json};
 use tokio::sync::SetOnce;
 
 use super::authority::{self, Material};
-use super::caches::follow;
+use super::caches::{CRD, follow};
 use super::supervisor::keep_running;
 use super::{Server, Settings};
-use crate::base::object::items;
-use crate::base::write::Write;
+use crate::base::{Write, items};
 use crate::cluster::{ApiError, Collection};
 use crate::openapi::Endpoint;
 
@@ -34,21 +31,12 @@ pub async fn start(server: &Arc<Server>) -> RustlsConfig {
 }
 
 async fn keep(server: &Server, listener: &SetOnce<RustlsConfig>) {
-    let Settings { name, namespace, tls_secret, self_managed, .. } = &server.settings;
-    let client = || server.cluster.client.clone();
-    let resource = |group, kind| ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
-    let configuration =
-        |kind| follow(Api::all_with(client(), &resource("admissionregistration.k8s.io", kind)), name);
-    let secret = follow(Api::namespaced_with(client(), namespace, &resource("", "Secret")), tls_secret);
-    let configurations = stream::select(
-        configuration("MutatingWebhookConfiguration"),
-        configuration("ValidatingWebhookConfiguration"),
-    );
-    let crds = server.cluster.pack.versioned().map(|(kind, _)| {
-        let crds = resource("apiextensions.k8s.io", "CustomResourceDefinition");
-        follow(Api::all_with(client(), &crds), &kind.crd_name()).boxed()
-    });
-    let mut changes = pin!(stream::select(secret, stream::select(configurations, stream::select_all(crds))));
+    let Settings { name, tls_secret, self_managed, .. } = &server.settings;
+    let configurations = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"]
+        .map(|kind| follow(server, ("admissionregistration.k8s.io", kind), name));
+    let crds = server.cluster.pack.versioned().map(|(kind, _)| follow(server, CRD, &kind.crd_name()));
+    let watches = crds.chain(configurations).chain([follow(server, ("", "Secret"), tls_secret)]);
+    let mut changes = stream::select_all(watches.map(StreamExt::boxed));
     let period = self_managed
         .map_or(Duration::MAX, |lifetimes| lifetimes.leaf.min(lifetimes.authority) / 30)
         .min(Duration::from_mins(1));

@@ -2,14 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
 use kube_lease_manager::{LeaseCreateMode, LeaseManager, LeaseManagerBuilder};
 use serde_json::json;
 use tokio::sync::{OnceCell, watch};
 
 use super::{Server, Settings};
-use crate::base::names::TOOL;
-use crate::base::object::Object;
 use crate::cluster::Collection;
 
 const LEASE_SECONDS: u64 = 15;
@@ -58,21 +55,12 @@ impl Election {
     }
 }
 
-/// Argo CD 3 leaves the chart's Lease out. The Service owns this one, so that uninstalling removes it.
+/// Argo CD 3 leaves the chart's Lease out.
 async fn create_missing_lease(server: &Server) -> anyhow::Result<()> {
     let (cluster, Settings { name, namespace, .. }) = (&server.cluster, &server.settings);
-    if cluster.get(&Collection::new(LEASES, Some(namespace), "leases"), name).await?.is_some() {
-        return Ok(());
+    if cluster.get(&Collection::new(LEASES, Some(namespace), "leases"), name).await?.is_none() {
+        server.apply_own(json!({"apiVersion": LEASES, "kind": "Lease"}), name).await?;
+        tracing::info!("created the Lease");
     }
-    let service = cluster.get(&Collection::new("v1", Some(namespace), "services"), name).await?;
-    let service = service.with_context(|| format!("the Service {namespace}/{name} does not exist"))?;
-    let metadata = json!({
-        "name": name,
-        "namespace": namespace,
-        "labels": {"app.kubernetes.io/name": TOOL},
-        "ownerReferences": [{"apiVersion": "v1", "kind": "Service", "name": name, "uid": service.uid()}],
-    });
-    cluster.create_by_name(&json!({"apiVersion": LEASES, "kind": "Lease", "metadata": metadata})).await?;
-    tracing::info!("created the Lease");
     Ok(())
 }

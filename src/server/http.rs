@@ -21,7 +21,7 @@ use super::intake::{self, SLOWEST_CLIENT};
 use super::metrics::{Outcome, Task};
 use super::{Server, long_lists};
 use crate::admission::{ConversionReview, Hook, Review};
-use crate::base::object::Object;
+use crate::base::Object;
 
 /// Longer than the API server keeps an idle connection, so that it is never we who close one under it.
 const IDLE_CONNECTION: Duration = Duration::from_mins(2);
@@ -123,7 +123,7 @@ async fn answer(server: &Server, hook: Hook, Review { request }: &Review) -> (Ou
     server.metrics.found(&verdict.findings);
     if outcome != Outcome::Allowed && !request.dry_run {
         // Rule ids only: messages quote values.
-        let rules = crate::base::text::join(verdict.findings.iter().map(|finding| &finding.rule));
+        let rules = crate::base::join(verdict.findings.iter().map(|finding| &finding.rule));
         tracing::info!(
             kind = request.subject().kind(),
             name = request.subject().name(),

@@ -23,6 +23,7 @@ use std::time::Duration;
 use anyhow::Context;
 use futures::FutureExt;
 use futures::future::join_all;
+use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
@@ -31,6 +32,8 @@ use self::election::Election;
 use self::metrics::Metrics;
 use self::supervisor::keep_running;
 use crate::admission::{Admission, Known, RemovedFields};
+use crate::base::Object;
+use crate::base::names::TOOL;
 use crate::cluster::{ApiError, Cluster, Collection};
 
 pub struct Settings {
@@ -63,6 +66,20 @@ impl Server {
     fn admission<'a>(&'a self, known: &'a Known) -> Admission<'a> {
         let Settings { removed_fields, deletion_protection, .. } = self.settings;
         Admission { pack: &self.cluster.pack, known, removed_fields, deletion_protection }
+    }
+
+    /// Creates or updates an object in our namespace. The Service owns it, so that uninstalling removes it.
+    async fn apply_own(&self, mut object: Value, name: &str) -> anyhow::Result<()> {
+        let namespace = &self.settings.namespace;
+        let service = self
+            .cluster
+            .get(&Collection::new("v1", Some(namespace), "services"), &self.settings.name)
+            .await?;
+        let owner = service.context("the chart's Service does not exist")?.reference();
+        let labels = json!({"app.kubernetes.io/name": TOOL});
+        object["metadata"] =
+            json!({"name": name, "namespace": namespace, "labels": labels, "ownerReferences": [owner]});
+        Ok(self.cluster.create_by_name(&object).await.map(drop)?)
     }
 
     async fn is_registered(&self) -> Result<bool, ApiError> {

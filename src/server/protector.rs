@@ -3,7 +3,6 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
@@ -12,9 +11,8 @@ use super::caches::restart_on;
 use super::supervisor::until_done;
 use super::{Server, Settings};
 use crate::admission::Known;
-use crate::base::names::{HANDOVER, TOOL};
-use crate::base::object::Object;
-use crate::base::write::Write;
+use crate::base::names::HANDOVER;
+use crate::base::{Object, Write};
 use crate::cluster::{Collection, FOREIGN_WEBHOOK, Settled};
 use crate::engine::Side;
 use crate::handover::{is_protected, keep_marks_patch};
@@ -90,14 +88,9 @@ pub async fn guard_uninstall(server: &Server) {
         {
             return Ok(());
         }
-        let service = cluster.get(&Collection::new("v1", Some(namespace), "services"), name).await?;
-        let owner = service.context("the Service does not exist")?.reference();
-        let labels = json!({"app.kubernetes.io/name": TOOL});
-        let metadata =
-            json!({"name": window, "namespace": namespace, "labels": labels, "ownerReferences": [owner]});
-        let map =
-            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"open": open}});
-        anyhow::Ok(cluster.create_by_name(&map).await.map(drop)?)
+        server
+            .apply_own(json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"open": open}}), &window)
+            .await
     };
     let task = |open| until_done("uninstall guard", move || record(open));
     restart_on(server, |known| open_window(&cluster.pack, known), task).await;

@@ -9,9 +9,7 @@ mod validation;
 use serde_json::Value;
 
 use self::resources::Earlier;
-use crate::base::object::{Object, text};
-use crate::base::path::Location;
-use crate::base::text::inline_str;
+use crate::base::{Location, Object, inline_str, text};
 use crate::documents::paths::{self, entries_mut};
 use crate::documents::remark::under;
 use crate::documents::{Context, Remark, hcl, templates};

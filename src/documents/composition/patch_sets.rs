@@ -5,9 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::patches;
-use crate::base::object::{items, text};
-use crate::base::path::Location;
-use crate::base::text::inline_str;
+use crate::base::{Location, inline_str, items, text};
 use crate::documents::composed::Composed;
 use crate::documents::paths::entries_mut;
 use crate::documents::remark::under;

@@ -2,9 +2,7 @@
 
 use serde_json::Value;
 
-use crate::base::object::{items, text};
-use crate::base::path::Location;
-use crate::base::text::inline_str;
+use crate::base::{Location, inline_str, items, text};
 use crate::documents::composed::Composed;
 use crate::documents::effect::{Effect, Impact};
 use crate::documents::paths::{self, WILDCARD, entries_mut, key};

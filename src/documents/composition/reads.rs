@@ -3,10 +3,7 @@
 use serde_json::Value;
 
 use super::patches::{Outcome, convert_list, unknown_kind};
-use crate::base::object::text;
-use crate::base::path::Location;
-use crate::base::sensitive::is_sensitive_at;
-use crate::base::text::inline_unless;
+use crate::base::{Location, inline_unless, is_sensitive_at, text};
 use crate::documents::composed::Composed;
 use crate::documents::effect::{Effect, Impact};
 use crate::documents::references::without_transform;

@@ -5,10 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::{patch_sets, patches, reads};
-use crate::base::crossplane::EXTERNAL_NAME;
-use crate::base::object::text;
-use crate::base::path::Location;
-use crate::base::text::inline_str;
+use crate::base::{EXTERNAL_NAME, Location, inline_str, text};
 use crate::documents::composed::Composed;
 use crate::documents::paths::{self, entries_mut};
 use crate::documents::references::MANIFESTS;

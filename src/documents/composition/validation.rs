@@ -7,8 +7,7 @@
 use serde_json::Value;
 
 use super::patch_sets;
-use crate::base::object::{Object, annotation_at, items, text};
-use crate::base::path::{FieldPath, Location, Part};
+use crate::base::{FieldPath, Location, Object, Part, annotation_at, items, text};
 use crate::documents::effect::overlaps;
 use crate::documents::paths::{self, entries};
 use crate::documents::{Context, Remark};

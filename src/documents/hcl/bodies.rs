@@ -8,8 +8,7 @@ use hcl_edit::visit::{self, Visit};
 use serde_json::Value;
 
 use super::{Pass, literal, unreadable};
-use crate::base::object::Object;
-use crate::base::path::Location;
+use crate::base::{Location, Object};
 use crate::documents::context::CHECK_RENDERED;
 use crate::documents::{Context, Remark, convert_object};
 use crate::syntax::edit::{self, Style, Syntax};

@@ -10,7 +10,7 @@ use hcl_edit::parser::parse_body;
 use hcl_edit::structure::Body;
 
 use super::{Context, Remark};
-use crate::base::path::Location;
+use crate::base::Location;
 use crate::engine::Finding;
 use crate::syntax::Lines;
 use crate::syntax::edit::{self, Splice};

@@ -10,7 +10,7 @@ use hcl_edit::visit::{self, Visit};
 use serde_json::Value;
 
 use super::{Pass, literal};
-use crate::base::path::{Location, Part};
+use crate::base::{Location, Part};
 use crate::documents::composed::Composed;
 use crate::documents::effect::{self, Effect, Impact};
 use crate::documents::paths::{WILDCARD, key};

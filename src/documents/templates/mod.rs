@@ -14,11 +14,10 @@ use self::lines::{Line, group_beside, pattern};
 use self::written::Written;
 use super::context::has_word;
 use super::effect::{self, Impact};
-use super::references::replaced_kind;
 use super::{Context, Remark, paths, rbac};
 use crate::base::names::ACCEPT;
-use crate::base::path::{FieldPath, Location};
-use crate::engine::Finding;
+use crate::base::{FieldPath, Location};
+use crate::engine::{Finding, replaced_kind};
 use crate::rules::{Kind, Section};
 
 /// `kind: X`, `kind = "X"`, or KCL's typed `module.X {`.

@@ -1,8 +1,7 @@
 //! Judges one key of an object in code by what follows it.
 
 use super::written::Written;
-use crate::base::path::{FieldPath, Location, Part, Segment};
-use crate::base::text::join;
+use crate::base::{FieldPath, Location, Part, Segment, join};
 use crate::documents::context::CHECK_RENDERED;
 use crate::documents::effect::{self, Impact};
 use crate::documents::references::without_transform;

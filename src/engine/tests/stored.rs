@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{PACK, object};
 use crate::base::names::{ACCEPT, KEPT};
-use crate::base::object::{LAST_APPLIED, Object, annotate};
+use crate::base::{LAST_APPLIED, Object, annotate};
 use crate::engine::{Side, Target, convert_stored, convert_write, restore};
 
 const AFTER: &Target = &Target::All(Side::After);

@@ -1,7 +1,7 @@
 //! Findings as workflow commands of GitHub Actions.
 
 use super::{Report, UNREADABLE};
-use crate::base::text::one_line;
+use crate::base::one_line;
 use crate::engine::Severity;
 use crate::files::examine::Located;
 use crate::syntax::Position;

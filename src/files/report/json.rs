@@ -13,7 +13,7 @@ pub fn document(report: &Report) -> Value {
             "file": file,
             "line": excerpt.position.line,
             "column": excerpt.position.column,
-            "object": remark.object,
+            "object": remark.object.as_ref().map(ToString::to_string),
             "rule": remark.finding.rule,
             "path": remark.finding.path,
             "severity": remark.finding.severity,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Report, UNREADABLE};
 use crate::base::names::TOOL;
-use crate::base::object::text;
+use crate::base::text;
 use crate::files::examine::Located;
 use crate::syntax::Position;
 

@@ -4,7 +4,7 @@ use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
 use rayon::prelude::*;
 
 use super::{Report, count};
-use crate::base::text::one_line;
+use crate::base::one_line;
 use crate::engine::Severity;
 use crate::files::examine::Located;
 use crate::syntax::Position;

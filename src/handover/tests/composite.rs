@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::model::{Model, composed};
 use crate::admission::{Admission, Hook, Known, RemovedFields};
-use crate::base::object::Object;
+use crate::base::Object;
 use crate::engine::tests::{PACK, object};
 use crate::handover::summary;
 

@@ -15,10 +15,8 @@ use super::composite::can_create_another;
 use super::model::{Model, Start};
 use super::provider;
 use super::stored::Stored;
-use crate::base::crossplane::{Managed, PAUSED};
 use crate::base::names::ACCEPT;
-use crate::base::object::{Object, annotate, annotation_at};
-use crate::base::write::Write;
+use crate::base::{Managed, Object, PAUSED, Write, annotate, annotation_at};
 use crate::engine::tests::PACK;
 use crate::handover::{Actor, Move, Step, World, is_handed_over, next};
 
@@ -173,7 +171,7 @@ impl Search {
                 let decisions = self.decide(model, earlier);
                 // The driver looks again before it moves the Secret.
                 let uid = |at: usize| self.successors[at].as_deref().map(Object::uid);
-                let moves_secret = |what| what == Move::MoveSecret.describe().1;
+                let moves_secret = |what| what == Move::GiveSecret.describe().1;
                 let kept = decisions
                     .iter()
                     .filter(|(what, _)| !moves_secret(*what) || uid(earlier) == uid(successor));
@@ -278,7 +276,7 @@ impl Search {
             (Some(Safeguard::Pause), Write::Patch(_, patch)) => drop(annotation_at(PAUSED).remove(patch)),
             (Some(Safeguard::Comparison), Write::Patch(read, _)) => annotate(read, ACCEPT, None),
             (Some(Safeguard::SecretKeepsBothOwners), Write::Patch(_, patch))
-                if action == Move::MoveSecret =>
+                if action == Move::GiveSecret =>
             {
                 patch["metadata"]["ownerReferences"].as_array_mut()?.truncate(1);
             }

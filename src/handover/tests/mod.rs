@@ -11,7 +11,7 @@ use serde_json::json;
 use self::explore::{Safeguard, explore};
 use self::model::Start;
 use super::{Handover, Link, Phase};
-use crate::base::versioned::Versioned;
+use crate::base::Versioned;
 
 fn assert_promise_holds(starts: &[Start]) {
     for &start in starts {

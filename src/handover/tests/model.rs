@@ -7,11 +7,8 @@ use serde_json::{Value, json};
 use super::explore::Safeguard;
 use super::provider;
 use super::stored::Stored;
-use crate::base::crossplane::{FINALIZER, LOGICAL_NAME, Managed};
 use crate::base::names::PREDECESSOR;
-use crate::base::object::{LAST_APPLIED, Object, items};
-use crate::base::versioned::Versioned;
-use crate::base::write::Write;
+use crate::base::{FINALIZER, LAST_APPLIED, LOGICAL_NAME, Managed, Object, Versioned, Write, items};
 use crate::engine::tests::{PACK, object};
 use crate::handover::{Handover, Link, Phase, is_declared, is_handed_over, is_protected};
 

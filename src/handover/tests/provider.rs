@@ -3,9 +3,7 @@
 use serde_json::{Value, json};
 
 use super::model::{Model, Start};
-use crate::base::crossplane::{CREATE_PENDING, EXTERNAL_NAME, FINALIZER, Managed};
-use crate::base::object::{Object, text};
-use crate::base::write::Write;
+use crate::base::{CREATE_PENDING, EXTERNAL_NAME, FINALIZER, Managed, Object, Write, text};
 
 pub const ID: &str = "1";
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::column;
-use crate::base::path::Part;
+use crate::base::Part;
 
 pub type AnchorId = usize;
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::node::Layout;
-use crate::base::text::{join, one_line};
+use crate::base::{is_keyword, join, one_line};
 
 /// From this length on, a block list gives each flat entry one line.
 const LONG_LIST: usize = 5;
@@ -129,11 +129,9 @@ fn has_entries(value: &Value) -> bool {
         || value.as_object().is_some_and(|map| !map.is_empty())
 }
 
-/// kubectl reads YAML 1.1, in which more words than `true` and `false` are not strings.
 fn can_stand_bare(text: &str, layout: Layout) -> bool {
-    const NOT_STRINGS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
     let marks = if layout == Layout::Block { "-_./[]*" } else { "-_./" };
     text.starts_with(|c: char| c.is_ascii_alphabetic() || (c.is_ascii_digit() && text.contains('/')))
         && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
-        && !NOT_STRINGS.iter().any(|word| word.eq_ignore_ascii_case(text))
+        && !is_keyword(text)
 }
