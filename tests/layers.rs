@@ -68,6 +68,8 @@ impl Names {
 impl Visit<'_> for Names {
     fn visit_item_mod(&mut self, _tests_or_a_file: &syn::ItemMod) {}
 
+    fn visit_visibility(&mut self, _names_no_import: &syn::Visibility) {}
+
     fn visit_item_use(&mut self, item: &syn::ItemUse) {
         self.import(&[], &item.tree);
     }

@@ -7,7 +7,7 @@ use super::review::{Operation, warning};
 use super::{Admission, Hook, Request, Verdict, marks};
 use crate::base::names::{HANDOVER, TOOL};
 use crate::base::{EXTERNAL_NAME, FieldPath, Managed, Object, PAUSED, Versioned, annotate};
-use crate::engine::{self, Finding, Topic};
+use crate::engine::{self, Finding, Severity, Topic};
 use crate::handover::{Handover, Phase};
 use crate::rules::Succession;
 
@@ -83,9 +83,7 @@ pub fn convert(
 fn spec_findings(admission: &Admission<'_>, object: &Value) -> Vec<Finding> {
     let mut findings = engine::convert(admission.pack, object, &[]).findings;
     findings.retain(|finding| {
-        finding.severity > crate::Severity::Note
-            && !finding.path.in_status()
-            && finding.topic != Topic::NoIdentity
+        finding.severity > Severity::Note && !finding.path.in_status() && finding.topic != Topic::NoIdentity
     });
     findings
 }

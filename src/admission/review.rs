@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
 use crate::base::{Object, one_line, text};
-use crate::engine::Finding;
+use crate::engine::{Finding, Severity};
 
 #[derive(Debug, Deserialize)]
 pub struct Review {
@@ -136,7 +136,7 @@ fn as_base64<S: Serializer>(patch: impl Serialize, serializer: S) -> Result<S::O
 /// A finding in the few characters that a warning may take: where, and what to write.
 pub fn warning(prefix: &str, finding: &Finding) -> String {
     match finding.severity {
-        crate::Severity::Note => format!("{prefix}{}: {}", finding.path, finding.fix),
+        Severity::Note => format!("{prefix}{}: {}", finding.path, finding.fix),
         _ => format!("{prefix}{finding}"),
     }
 }

@@ -18,7 +18,7 @@ pub use self::object::{
     LAST_APPLIED, Object, ObjectKey, annotate, annotation_at, filled, items, owned_below, text,
 };
 pub use self::path::{FieldPath, Location, Part, Segment};
-pub use self::sensitive::{is_sensitive, is_sensitive_at, without_quoted_values, without_values_of};
-pub use self::text::{inline, inline_str, inline_unless, is_keyword, join, one_line};
+pub use self::sensitive::{is_sensitive, is_sensitive_at, without_quoted_values};
+pub use self::text::{inline, inline_str, inline_unless, is_keyword, join, one_line, without_values_of};
 pub use self::versioned::{Unreadable, Versioned};
 pub use self::write::{Write, merge_patch, without_removals};

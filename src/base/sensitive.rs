@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use serde_json::Value;
-
 use super::path::{Location, Part};
 
 pub const HIDDEN: &str = "<hidden>";
@@ -31,8 +29,6 @@ const ENDINGS: [&str; 20] = [
     "token",
     "userdata",
 ];
-/// Shorter values turn up in any text by chance.
-const SHORTEST_SOUGHT: usize = 4;
 
 pub fn is_sensitive(name: &str) -> bool {
     let letters =
@@ -43,28 +39,6 @@ pub fn is_sensitive(name: &str) -> bool {
 /// Whether the place is such a field, or lies inside one.
 pub fn is_sensitive_at(at: &Location) -> bool {
     at.parts().iter().any(|part| matches!(part, Part::Key(key) if is_sensitive(key)))
-}
-
-/// Someone else's message about `object`, without the sensitive values that it may quote.
-pub fn without_values_of(object: &Value, message: &str) -> String {
-    fn collect<'a>(value: &'a Value, is_inside: bool, found: &mut Vec<&'a str>) {
-        match value {
-            Value::String(text) if is_inside && text.len() >= SHORTEST_SOUGHT => found.push(text),
-            Value::Array(entries) => entries.iter().for_each(|entry| collect(entry, is_inside, found)),
-            Value::Object(members) => {
-                members.iter().for_each(|(key, it)| collect(it, is_inside || is_sensitive(key), found));
-            }
-            _ => {}
-        }
-    }
-    let mut values = Vec::new();
-    collect(object, false, &mut values);
-    values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-    let spellings = values.into_iter().flat_map(|value| {
-        let quoted = Value::from(value).to_string();
-        [super::text::one_line(value), quoted[1..quoted.len() - 1].to_owned()]
-    });
-    spellings.fold(message.to_owned(), |message, spelling| message.replace(&spelling, HIDDEN))
 }
 
 /// An API server's message without the values that it quotes. One of those can be the whole object.
@@ -135,6 +109,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::base::without_values_of;
 
     #[test]
     fn a_line_keeps_everything_but_its_sensitive_values() {

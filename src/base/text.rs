@@ -7,6 +7,8 @@ use serde_json::Value;
 use super::sensitive::{HIDDEN, is_sensitive};
 
 const LONGEST_VALUE: usize = 160;
+/// Shorter values turn up in any text by chance.
+const SHORTEST_SOUGHT: usize = 4;
 
 /// A value as one line of YAML that can be pasted back into a manifest. Very long ones are cut, and
 /// sensitive members are hidden.
@@ -75,6 +77,28 @@ pub fn one_line(text: &str) -> String {
         }
     }
     line
+}
+
+/// Someone else's message about `object`, without the sensitive values that it may quote.
+pub fn without_values_of(object: &Value, message: &str) -> String {
+    fn collect<'a>(value: &'a Value, is_inside: bool, found: &mut Vec<&'a str>) {
+        match value {
+            Value::String(text) if is_inside && text.len() >= SHORTEST_SOUGHT => found.push(text),
+            Value::Array(entries) => entries.iter().for_each(|entry| collect(entry, is_inside, found)),
+            Value::Object(members) => {
+                members.iter().for_each(|(key, it)| collect(it, is_inside || is_sensitive(key), found));
+            }
+            _ => {}
+        }
+    }
+    let mut values = Vec::new();
+    collect(object, false, &mut values);
+    values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+    let spellings = values.into_iter().flat_map(|value| {
+        let quoted = Value::from(value).to_string();
+        [one_line(value), quoted[1..quoted.len() - 1].to_owned()]
+    });
+    spellings.fold(message.to_owned(), |message, spelling| message.replace(&spelling, HIDDEN))
 }
 
 /// Joins with commas.

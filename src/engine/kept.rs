@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::sent::Sent;
 use super::{Finding, Pass, Side};
 use crate::base::names::KEPT;
 use crate::base::{FieldPath, Versioned};
@@ -18,6 +17,14 @@ pub struct Kept {
 
 impl Versioned for Kept {
     const NAME: &'static str = KEPT;
+}
+
+/// Which form a source last sent of a field inside a list.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Sent {
+    pub manager: String,
+    pub path: FieldPath,
+    pub old: bool,
 }
 
 /// One field before and after a rule. A change inside a list records the whole list.

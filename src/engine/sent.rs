@@ -3,19 +3,11 @@
 //! `managedFields` names the owner of a list but not its members, and the stored list is converted. So the
 //! answer comes from what conversion kept, and the webhook notes it where that would mislead.
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::kept::Kept;
+use super::kept::{Kept, Sent};
 use crate::base::names::KEPT;
 use crate::base::{FieldPath, Versioned, annotate};
-
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub struct Sent {
-    manager: String,
-    path: FieldPath,
-    old: bool,
-}
 
 /// Whether `manager`, which owns the list, last sent it with the old field at `path`.
 pub fn sends_old_field(object: &Value, manager: &str, path: &FieldPath) -> bool {

@@ -147,6 +147,9 @@ fn install_upgrade_and_uninstall_with_least_privilege() {
         r#"reviews_total{webhook="mutate",outcome="denied"}"#,
         r#"review_duration_seconds_count{webhook="mutate"}"#,
         r#"objects_left{resource="mysqls.database.linode.upbound.io"} 0"#,
+        r#"tasks_total{task="reconcile",result="ok"}"#,
+        r#"tasks_total{task="sweep",result="ok"}"#,
+        r#"task_duration_seconds_count{task="sweep"}"#,
         r#"certificate_expiry_timestamp_seconds{certificate="leaf"}"#,
     ] {
         assert!(metrics.contains(&format!("linode_migrate_{series}")), "no {series} in {metrics}");
