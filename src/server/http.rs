@@ -140,6 +140,9 @@ pub async fn health(server: &Arc<Server>, address: SocketAddr) -> io::Result<()>
         match (server.serving.load(Ordering::Relaxed), server.draining.load(Ordering::Relaxed)) {
             (_, true) => (StatusCode::SERVICE_UNAVAILABLE, "draining"),
             (false, _) => (StatusCode::SERVICE_UNAVAILABLE, "waiting for the caches and the certificate"),
+            _ if !server.trusted.load(Ordering::Relaxed) => {
+                (StatusCode::SERVICE_UNAVAILABLE, "the webhooks' CA bundle does not trust this certificate")
+            }
             (true, _) => (StatusCode::OK, "ready"),
         }
     };

@@ -59,6 +59,8 @@ struct Server {
     known: watch::Sender<Known>,
     metrics: Metrics,
     serving: AtomicBool,
+    /// The published bundle trusts the certificate that this replica serves.
+    trusted: AtomicBool,
     draining: AtomicBool,
 }
 
@@ -97,6 +99,7 @@ pub async fn serve(cluster: Cluster, settings: Settings) -> anyhow::Result<()> {
         known: watch::Sender::default(),
         metrics: Metrics::new(),
         serving: AtomicBool::new(false),
+        trusted: AtomicBool::new(true),
         draining: AtomicBool::new(false),
     });
     let (stop, stopping) = watch::channel(false);
