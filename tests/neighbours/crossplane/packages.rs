@@ -102,8 +102,20 @@ impl ProviderPackage {
             crd.is_some_and(|crd| crd.pointer(updates).unwrap()["items"].is_object() == (side == Side::After))
                 && provider::undecodable(&cluster.api, side).is_none()
         });
-        provider.spawn_as(&deployment.kubeconfig(cluster), side);
-        provider.settle();
         Self::PACKAGE.await_health(&cluster.api, &self.revision);
+        // The program runs only the kinds that it finds as it starts.
+        let own = Api::connect(&deployment.kubeconfig(cluster));
+        for kind in crds::affected(side).map(|crd| crd["spec"]["names"]["kind"].as_str().unwrap()) {
+            let is_listed =
+                |found: Value| found["resources"].as_array().unwrap().iter().any(|it| it["kind"] == kind);
+            until(&format!("the provider may list {kind}"), || {
+                own.try_list(kind).is_ok()
+                    && own
+                        .send("GET", &format!("/apis/{}", crds::api_version(kind)), None)
+                        .is_ok_and(is_listed)
+            });
+        }
+        provider.spawn_as(&own.kubeconfig, side);
+        provider.settle();
     }
 }
