@@ -29,7 +29,7 @@ pub fn convert(
                 "this is an alias: its {new_kind} and the {noun} stay; delete that to delete them"
             )),
             None if upgraded && request.old_object.has_finalizer() => Some(format!(
-                "no provider runs {old_kind} any more: this deletion will hang, and the {noun} stays"
+                "no provider runs {old_kind} any more: this deletion will hang, and a downgrade would delete the {noun}"
             )),
             _ => None,
         };

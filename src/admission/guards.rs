@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::{Admission, Known, Request};
+use super::{Admission, Known, Request, Verdict};
 use crate::base::names::{ACCEPT, ALLOW_DELETION, PREDECESSOR, TOOL};
 use crate::base::{Managed, Object, Versioned, inline_str, join};
 use crate::engine::accepts;
 use crate::handover::{Composition, Link, is_declared, is_handed_over, is_protected};
-use crate::rules::{Kind, Pack, Succession};
+use crate::rules::{Kind, Succession};
 
 const NAMES_SHOWN: usize = 10;
 /// The decision that lets a Composition switch kind ahead of `migrate`.
@@ -118,30 +118,38 @@ impl Guard<'_> {
     }
 }
 
-/// Why the update of a Composition is refused, if it is.
-pub fn early_switch(pack: &Pack, known: &Known, request: &Request) -> Option<String> {
+/// The refusal of a Composition's update, if it is refused.
+pub fn early_switch(admission: &Admission<'_>, request: &Request) -> Option<Verdict> {
+    let Admission { pack, known, not_following, .. } = admission;
     let (composition, earlier) = (&request.object, request.stored()?);
     let composite_type = &composition["spec"]["compositeTypeRef"];
     let refusal = |succession: Succession<'_>| {
         let [now, earlier] = [composition, earlier].map(|it| Composition::read(succession, it));
         let is_ahead = |old: &&Value| {
             let is_of_type = |owner: &Value| {
-                owner.kind() == composite_type.kind() && owner.group() == composite_type.group()
+                owner.kind() == composite_type.kind()
+                    && owner.group() == composite_type.group()
+                    && !not_following.iter().any(|uid| owner["uid"] == *uid)
             };
             old.composite().is_some_and(is_of_type)
                 && now.switches(&earlier, old.logical_name())
                 && !old.is_deleting()
                 && !is_handed_over(old)
         };
-        let (count, names) = listed(known.of(succession.old).filter(is_ahead))?;
-        Some(format!(
+        let ahead = || known.of(succession.old).filter(is_ahead);
+        let (count, names) = listed(ahead())?;
+        let message = format!(
             "{}: it switches {} to {}, and {count} object(s) are not handed over yet: {names}. Their composites would \
              lose them. {} If none of them follows this Composition, annotate it `{ACCEPT}: {EARLY_SWITCH}`.",
             composition.key(),
             succession.old.name,
             succession.new.name,
             migrate_first()
-        ))
+        );
+        Some(Verdict {
+            composites: ahead().filter_map(Managed::composite).cloned().collect(),
+            ..Verdict::deny(message)
+        })
     };
     pack.successions().filter(|_| !accepts(composition, EARLY_SWITCH)).find_map(refusal)
 }

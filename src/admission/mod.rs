@@ -5,6 +5,7 @@
 mod aliases;
 mod conversion;
 mod fields;
+mod gate;
 mod guards;
 mod known;
 mod marks;
@@ -23,7 +24,7 @@ pub use self::known::Known;
 use self::review::Operation;
 pub use self::review::{Request, Review, Verdict};
 use crate::base::Object;
-use crate::base::names::PROBE;
+use crate::base::names::{PROBE, TOOL};
 use crate::rules::{Fate, Kind, Pack, Succession};
 
 /// The refusal that tells a probe that the webhook was reached.
@@ -49,6 +50,8 @@ pub struct Admission<'a> {
     pub known: &'a Known,
     pub removed_fields: RemovedFields,
     pub deletion_protection: bool,
+    /// The UIDs of composites that the Composition under review does not reach.
+    pub not_following: &'a [String],
 }
 
 /// What a request is about.
@@ -57,6 +60,7 @@ enum Subject<'a> {
     Probe,
     Crd(&'a Kind),
     HelmRelease,
+    Provider,
     OldVersion(&'a Kind),
     Alias(Succession<'a>),
     Successor(Succession<'a>),
@@ -65,28 +69,62 @@ enum Subject<'a> {
     Other,
 }
 
-impl<'a> Admission<'a> {
-    pub fn decide(&self, hook: Hook, request: &Request) -> Verdict {
-        let subject = self.classify(request);
-        let converted = self.convert_subject(hook, subject, request);
-        self.guard(hook, subject, request).map_or(converted, Verdict::deny)
-    }
-
-    fn classify(&self, request: &Request) -> Subject<'a> {
-        let (pack, object) = (self.pack, request.subject());
+impl<'a> Subject<'a> {
+    fn of(pack: &'a Pack, request: &Request) -> Self {
+        let object = request.subject();
         let of_pack = |kind| match pack.fate(kind) {
-            Fate::NewVersion(_) => Subject::OldVersion(kind),
-            Fate::Replaced(succession) => Subject::Alias(succession),
-            Fate::InPlace => pack.succession_to(kind).map_or(Subject::InPlace(kind), Subject::Successor),
+            Fate::NewVersion(_) => Self::OldVersion(kind),
+            Fate::Replaced(succession) => Self::Alias(succession),
+            Fate::InPlace => pack.succession_to(kind).map_or(Self::InPlace(kind), Self::Successor),
         };
         match (object.group(), object.kind()) {
-            _ if request.dry_run && request.field_manager() == PROBE => Subject::Probe,
+            _ if request.dry_run && request.field_manager() == PROBE => Self::Probe,
             ("apiextensions.k8s.io", "CustomResourceDefinition") => {
-                pack.kind_of_crd(object.name()).map_or(Subject::Other, Subject::Crd)
+                pack.kind_of_crd(object.name()).map_or(Self::Other, Self::Crd)
             }
-            ("", "Secret") => Subject::HelmRelease,
-            _ => pack.kind_of(object).map_or(Subject::Other, of_pack),
+            ("pkg.crossplane.io", "Provider") => Self::Provider,
+            ("", "Secret") => Self::HelmRelease,
+            _ => pack.kind_of(object).map_or(Self::Other, of_pack),
         }
+    }
+}
+
+/// The views that an answer would rest on, and that have to be current for it.
+#[derive(Default)]
+pub struct Needs<'a> {
+    pub crds: Vec<&'a Kind>,
+    pub objects: Vec<&'a Kind>,
+}
+
+impl<'a> Needs<'a> {
+    pub fn of(pack: &'a Pack, hook: Hook, request: &Request) -> Self {
+        // The guards let our own writes pass, and a sweep must not wait for a list that queues behind it.
+        let is_guarded =
+            hook == Hook::Validate && request.field_manager() != TOOL && !request.writes_status();
+        match Subject::of(pack, request) {
+            Subject::Alias(it) | Subject::Successor(it) if is_guarded => {
+                Self { crds: vec![it.new, it.old], objects: vec![it.old, it.new] }
+            }
+            Subject::Crd(kind) if is_guarded => Self { crds: vec![kind], objects: vec![kind] },
+            Subject::Successor(Succession { new: kind, .. })
+            | Subject::InPlace(kind)
+            | Subject::OldVersion(kind) => Self { crds: vec![kind], objects: Vec::new() },
+            // These fail open, or put back only what the stored object had.
+            Subject::Probe
+            | Subject::Crd(_)
+            | Subject::Alias(_)
+            | Subject::HelmRelease
+            | Subject::Provider
+            | Subject::Other => Self::default(),
+        }
+    }
+}
+
+impl Admission<'_> {
+    pub fn decide(&self, hook: Hook, request: &Request) -> Verdict {
+        let subject = Subject::of(self.pack, request);
+        let converted = self.convert_subject(hook, subject, request);
+        self.guard(hook, subject, request).unwrap_or(converted)
     }
 
     fn convert_subject(&self, hook: Hook, subject: Subject<'_>, request: &Request) -> Verdict {
@@ -96,6 +134,7 @@ impl<'a> Admission<'a> {
             }
             Subject::Probe | Subject::Crd(_) => Verdict::default(),
             Subject::HelmRelease => releases::adoptions(self, request),
+            Subject::Provider => gate::package_change(self, request),
             Subject::OldVersion(kind) => self.old_version(hook, kind, request),
             Subject::Alias(succession) => aliases::convert(self, hook, succession, request),
             Subject::Successor(succession) => {
@@ -112,18 +151,19 @@ impl<'a> Admission<'a> {
     }
 
     /// The refusal that stands above whatever conversion has found.
-    fn guard(&self, hook: Hook, subject: Subject<'_>, request: &Request) -> Option<String> {
+    fn guard(&self, hook: Hook, subject: Subject<'_>, request: &Request) -> Option<Verdict> {
         let deletes = request.operation == Operation::Delete;
-        match subject {
+        let refusal = match subject {
+            Subject::Other => return guards::early_switch(self, request),
             Subject::Probe => Some(PROBE_ANSWER.to_owned()),
-            Subject::Other => guards::early_switch(self.pack, self.known, request),
             _ if hook == Hook::Mutate || request.writes_status() => None,
             Subject::Crd(kind) => deletes.then(|| guards::crd_deletion(self, kind))?,
             Subject::Alias(it) | Subject::Successor(it) => {
                 (!deletes).then(|| guards::write(self.known, it, request))?
             }
-            Subject::HelmRelease | Subject::OldVersion(_) | Subject::InPlace(_) => None,
-        }
+            Subject::HelmRelease | Subject::Provider | Subject::OldVersion(_) | Subject::InPlace(_) => None,
+        };
+        refusal.map(Verdict::deny)
     }
 
     /// What a Composition composes is converted or refused when it is written.

@@ -43,6 +43,12 @@ pub fn for_chart(pack: &Pack) -> Value {
         "rules": [{"apiGroups": ["apiextensions.crossplane.io"], "apiVersions": ["v1"], "resources": ["compositions"], "operations": WRITES}],
         "matchConditions": [{"name": "spec-is-written", "expression": WRITES_SPEC}],
     }));
+    mutating.push(json!({
+        "name": format!("providers.crossplane.{TOOL}"),
+        "failurePolicy": "Ignore",
+        "rules": [{"apiGroups": ["pkg.crossplane.io"], "apiVersions": ["v1"], "resources": ["providers"], "operations": ["UPDATE"]}],
+        "matchConditions": [{"name": "package-changes", "expression": "object.spec[?'package'] != oldObject.spec[?'package']"}],
+    }));
     let resources = |kinds: &[&Kind]| {
         let resource = |kind: &&Kind| {
             let noun = pack.succession_from(kind).map(|succession| &succession.replace.noun);

@@ -9,6 +9,7 @@ use serde::ser::Error as _;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
+use super::Hook;
 use crate::base::{Object, one_line, text};
 use crate::engine::{Finding, Severity};
 
@@ -72,11 +73,23 @@ pub struct Verdict {
     pub findings: Vec<Finding>,
     /// The manifests of successors that Helm has adopted without sending them.
     pub adopted: Vec<Value>,
+    /// The references to the composites that a refusal is for. It may fall away once they have been read.
+    pub composites: Vec<Value>,
 }
 
 impl Verdict {
     pub fn deny(message: impl Into<String>) -> Self {
         Self { refusal: Some(message.into()), ..Self::default() }
+    }
+
+    /// As if the server were down: mutation changes nothing, and validation refuses.
+    pub fn in_doubt(hook: Hook, request: &Request) -> Self {
+        let why = "the webhook cannot reach the API server to confirm its view of the cluster. Try again.";
+        if hook == Hook::Mutate {
+            Self::default()
+        } else {
+            Self::deny(format!("{}: {why}", request.subject().key()))
+        }
     }
 
     pub fn deny_for(object: &Value, findings: Vec<Finding>) -> Self {

@@ -12,6 +12,7 @@ fn admit(request: &Value) -> Result<Value, String> {
     let mut known = Known::default();
     let crd = Crd {
         uid: String::new(),
+        generation: None,
         target: Target::All(Side::After),
         side: Side::After,
         unexpected: Vec::new(),
@@ -29,6 +30,7 @@ fn admit(request: &Value) -> Result<Value, String> {
         known: &known,
         removed_fields: RemovedFields::Convert,
         deletion_protection: true,
+        not_following: &[],
     };
     let response = &json!(admission.decide(Hook::Mutate, &request).to_review(&request))["response"];
     assert_eq!(response["uid"], "1");

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::object::{Object, items, text};
+use super::path::Location;
 
 pub const EXTERNAL_NAME: &str = "crossplane.io/external-name";
 pub const PAUSED: &str = "crossplane.io/paused";
@@ -83,4 +84,14 @@ pub fn finalizers_without_provider(object: &Value) -> Vec<Value> {
         .filter(|finalizer| *finalizer != FINALIZER)
         .cloned()
         .collect()
+}
+
+/// Crossplane 2 moved a composite's own settings under `spec.crossplane`.
+pub fn composite_settings_at(composite: &Value) -> Location {
+    let moved = composite["spec"].get("crossplane").is_some();
+    Location::from_keys(if moved { &["spec", "crossplane"] } else { &["spec"] })
+}
+
+pub fn composite_settings(composite: &Value) -> &Value {
+    composite_settings_at(composite).get(composite).unwrap_or(&Value::Null)
 }

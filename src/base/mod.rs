@@ -12,7 +12,8 @@ mod versioned;
 mod write;
 
 pub use self::crossplane::{
-    CREATE_PENDING, EXTERNAL_NAME, FINALIZER, LOGICAL_NAME, Managed, PAUSED, finalizers_without_provider,
+    CREATE_PENDING, EXTERNAL_NAME, FINALIZER, LOGICAL_NAME, Managed, PAUSED, composite_settings,
+    composite_settings_at, finalizers_without_provider,
 };
 pub use self::object::{
     LAST_APPLIED, Object, ObjectKey, annotate, annotation_at, filled, items, owned_below, text,

@@ -15,6 +15,7 @@ use crate::rules::{Fate, Kind, Pack, Section, Side, Succession};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Crd {
     pub uid: String,
+    pub generation: Option<u64>,
     pub target: Target,
     /// `After` once the fields have changed. The provider may keep one that the pack removes.
     pub side: Side,
@@ -53,6 +54,7 @@ impl Crd {
             if let Fate::NewVersion(new) = pack.fate(kind) { storage_version(crd) == new } else { after };
         Ok(Self {
             uid: crd.uid().to_owned(),
+            generation: crd["metadata"]["generation"].as_u64(),
             side: if after { Side::After } else { Side::Before },
             target: Target::Fields(fields),
             unexpected,

@@ -46,7 +46,7 @@ impl Connection {
                     .await
                     .context("no cluster is configured; set KUBECONFIG or pass --kubeconfig")?,
             };
-            work(Cluster::new(config.try_into()?, pack, limits)).await
+            work(Cluster::new(config, pack, limits)?).await
         })
     }
 }

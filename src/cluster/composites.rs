@@ -7,9 +7,9 @@ use tokio::time::{Instant, sleep};
 
 use super::{ApiError, Collection, Driver};
 use crate::base::names::TOOL;
-use crate::base::{Location, Managed, Object, text};
+use crate::base::{Location, Managed, Object, composite_settings, text};
 use crate::engine::{Finding, Severity};
-use crate::handover::{Composed, Fault, composite_settings, second_object};
+use crate::handover::{Composed, Fault, second_object};
 
 /// A composite's pass that was under way writes its references over ours, so a repair has to last this long.
 const HOLD: Duration = Duration::from_secs(3);

@@ -103,13 +103,24 @@ impl Driver<'_> {
                     sleep(Duration::from_millis(50)).await;
                     continue;
                 }
-                answer => drop(answer?),
+                Err(error) => return Err(self.show_failure(name, error).await),
+                Ok(_) => {}
             }
             tracing::info!(kind = seen.old.kind(), name, step = action.describe().1);
             self.cluster.record_action(&seen.old, &action).await;
             actions.push(action);
         }
-        Err(ApiError::Outdated("another writer undoes each step".to_owned()))
+        let fight = ApiError::Refused { code: 409, message: "another writer undoes each step".to_owned() };
+        Err(self.show_failure(name, fight).await)
+    }
+
+    /// Puts the failure where people look: in an Event, and in the status of an alias.
+    async fn show_failure(&self, name: &str, error: ApiError) -> ApiError {
+        if let Ok(Some(seen)) = self.look(name).await {
+            let step = Step::Blocked(vec![handover::write_failed(&error.to_string())]);
+            drop(self.mirror(&self.world(&seen, false), &step).await);
+        }
+        error
     }
 
     async fn is_still_successor(&self, seen: &Seen) -> Result<bool, ApiError> {
@@ -119,10 +130,12 @@ impl Driver<'_> {
 
     async fn mirror(&self, world: &World<'_>, step: &Step) -> Result<(), ApiError> {
         let crd = self.crds.get(self.succession.old).filter(|_| self.actor == Actor::Controller);
-        match crd.and_then(|crd| handover::mirror(world, step, &crd.observed, jiff::Timestamp::now())) {
-            Some(write) => self.cluster.write(&write).await.map(drop),
-            None => Ok(()),
+        let write = crd.and_then(|crd| handover::mirror(world, step, &crd.observed, jiff::Timestamp::now()));
+        let Some(write) = write else { return Ok(()) };
+        if let Step::Blocked(findings) = step {
+            self.cluster.record_decisions(world.old, findings).await;
         }
+        self.cluster.write(&write).await.map(drop)
     }
 
     /// Returns when the successor has changed, when the provider has been asked again, or when time is up.

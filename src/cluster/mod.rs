@@ -17,6 +17,7 @@ mod releases;
 mod retry;
 mod settle;
 mod sweep;
+mod watch;
 
 pub use self::collection::Collection;
 pub use self::driver::{Driver, Ending};
@@ -27,3 +28,4 @@ pub use self::probe::Probe;
 pub use self::retry::pauses;
 pub use self::settle::{FOREIGN_WEBHOOK, Settled};
 pub use self::sweep::Direction;
+pub use self::watch::{LONGEST_SILENCE, Seen};

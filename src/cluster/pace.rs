@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::num::{NonZeroU32, NonZeroUsize};
-use std::sync::{Arc, PoisonError};
+use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use axum::http;
@@ -29,7 +29,9 @@ pub struct Pace {
 
 #[derive(Clone)]
 pub struct Cluster {
-    pub client: kube::Client,
+    config: kube::Config,
+    /// With the time at which it replaced a silent one, or was first made.
+    client: Arc<RwLock<(kube::Client, Instant)>>,
     pub pack: Arc<Pack>,
     pub concurrency: usize,
     /// By `Kind.group`, as far as they were discovered.
@@ -40,7 +42,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(client: kube::Client, pack: Pack, limits: Pace) -> Self {
+    pub fn new(config: kube::Config, pack: Pack, limits: Pace) -> Result<Self, kube::Error> {
         let ticks = limits.per_second.map(|rate| {
             let mut ticks =
                 tokio::time::interval((Duration::from_secs(1) / rate.get()).max(Duration::from_micros(1)));
@@ -48,15 +50,39 @@ impl Cluster {
             Arc::new(Mutex::new(ticks))
         });
         let concurrency = limits.concurrency.get();
-        Self {
-            client,
+        Ok(Self {
+            client: Arc::new(RwLock::new((config.clone().try_into()?, Instant::now()))),
+            config,
             pack: Arc::new(pack),
             concurrency,
             plurals: Arc::default(),
             in_flight: Arc::new(Semaphore::new(concurrency)),
             ticks,
             warming_up_until: Arc::new(Instant::now().into()),
-        }
+        })
+    }
+
+    pub fn client(&self) -> kube::Client {
+        self.client.read().unwrap_or_else(PoisonError::into_inner).0.clone()
+    }
+
+    /// A connection that has shown no life since then may be dead.
+    pub fn connected_since(&self) -> Instant {
+        self.client.read().unwrap_or_else(PoisonError::into_inner).1
+    }
+
+    /// Waits for `answer`. If none comes, the other idle connections are probably dead too, so all are given up.
+    pub(super) async fn unless_silent<T>(
+        &self,
+        limit: Duration,
+        answer: impl Future<Output = T>,
+    ) -> Result<T, ApiError> {
+        timeout(limit, answer).await.map_err(|_| {
+            if let Ok(client) = self.config.clone().try_into() {
+                *self.client.write().unwrap_or_else(PoisonError::into_inner) = (client, Instant::now());
+            }
+            ApiError::Unavailable("the API server did not answer in time".to_owned())
+        })
     }
 
     /// One attempt. The client itself waits out 429 and 503 answers, within the timeout.
@@ -65,9 +91,15 @@ impl Cluster {
         if let Some(ticks) = &self.ticks {
             ticks.lock().await.tick().await;
         }
-        let answer = timeout(REQUEST_TIMEOUT, self.client.request_text(request)).await;
-        let body = answer
-            .map_err(|_| ApiError::Unavailable("the API server did not answer in time".to_owned()))??;
+        self.request(request, REQUEST_TIMEOUT).await
+    }
+
+    pub(super) async fn request(
+        &self,
+        request: http::Request<Vec<u8>>,
+        limit: Duration,
+    ) -> Result<Value, ApiError> {
+        let body = self.unless_silent(limit, self.client().request_text(request)).await??;
         // Not `Client::request`: that logs a body which it cannot parse, and bodies can hold keys.
         serde_json::from_str(&body)
             .map_err(|error| ApiError::Unavailable(format!("an answer is not JSON: {error}")))

@@ -56,7 +56,8 @@ impl Cluster {
     pub async fn releases(&self) -> anyhow::Result<Option<Vec<Release>>> {
         let ours = format!("app.kubernetes.io/name={TOOL}");
         // The chart's Job may look in its own namespace only.
-        for namespace in [None, Some(self.client.default_namespace())] {
+        let client = self.client();
+        for namespace in [None, Some(client.default_namespace())] {
             let deployments = Collection::new("apps/v1", namespace, "deployments");
             match self.list(deployments, Some(&ours)).try_collect::<Vec<_>>().await {
                 Ok(found) if namespace.is_none() || !found.is_empty() => {

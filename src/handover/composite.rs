@@ -8,7 +8,10 @@ use serde_json::{Value, json};
 use super::composition::{Composes, Composition};
 use super::{Link, is_handed_over};
 use crate::base::names::{ALLOW_DELETION, PREDECESSOR, TOOL};
-use crate::base::{Location, Managed, Object, PAUSED, Versioned, Write, inline_str, items, join};
+use crate::base::{
+    Location, Managed, Object, PAUSED, Versioned, Write, composite_settings, composite_settings_at,
+    inline_str, items, join,
+};
 use crate::engine::Finding;
 use crate::rules::Succession;
 
@@ -32,16 +35,6 @@ pub struct Fault {
     pub finding: Finding,
     /// None where a person has to act first.
     pub repair: Option<Write>,
-}
-
-/// Crossplane 2 moved a composite's own settings under `spec.crossplane`.
-fn settings_at(composite: &Value) -> Location {
-    let moved = composite["spec"].get("crossplane").is_some();
-    Location::from_keys(if moved { &["spec", "crossplane"] } else { &["spec"] })
-}
-
-pub fn composite_settings(composite: &Value) -> &Value {
-    settings_at(composite).get(composite).unwrap_or(&Value::Null)
 }
 
 fn about_owner(id: &str, message: String, fix: String) -> Finding {
@@ -152,7 +145,8 @@ impl Composed<'_> {
     /// Puts a reference to `target` at `index`, or last: of two for one logical name, the last that exists counts.
     fn repair(&self, message: String, target: &Value, index: Option<usize>) -> Fault {
         let reference = json!(target.key());
-        let list = format!("/{}/resourceRefs", settings_at(self.composite).to_string().replace('.', "/"));
+        let list =
+            format!("/{}/resourceRefs", composite_settings_at(self.composite).to_string().replace('.', "/"));
         let mut operations = match index.map(|index| (format!("{list}/{index}"), &self.references()[index])) {
             Some((path, earlier)) => vec![
                 json!({"op": "test", "path": path, "value": earlier}),

@@ -4,8 +4,21 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use super::{Awaited, Rest, Step, World, is_handed_over};
-use crate::base::{Managed, Object, Write, items};
-use crate::engine::{convert, to_predecessor};
+use crate::base::{Location, Managed, Object, Write, items};
+use crate::engine::{Finding, convert, to_predecessor};
+
+const NOT_FORWARDED: &str = "NotForwarded";
+
+/// The finding for a write of ours that was refused, or that someone keeps undoing.
+pub fn write_failed(cause: &str) -> Finding {
+    let fix = "Remove the cause. The controller keeps trying.";
+    Finding::error("write-failed", Location::from_keys(&["spec"]), format!("A write failed: {cause}."), fix)
+}
+
+/// Why the controller last said that an alias's edits do not reach its successor.
+pub fn not_forwarded(alias: &Value) -> Option<&Value> {
+    Some(alias.condition("Synced")).filter(|synced| synced["reason"] == NOT_FORWARDED)
+}
 
 /// The status write that is due once `step` has nothing to write. `properties` are the old kind's observed fields.
 pub fn mirror(world: &World<'_>, step: &Step, properties: &[String], now: Timestamp) -> Option<Write> {
@@ -32,7 +45,7 @@ pub fn mirror(world: &World<'_>, step: &Step, properties: &[String], now: Timest
         Step::Blocked(findings) => {
             fail(
                 "Synced",
-                "NotForwarded",
+                NOT_FORWARDED,
                 findings.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "),
             );
         }

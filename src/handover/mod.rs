@@ -29,12 +29,12 @@ use serde_json::Value;
 
 pub use self::attachments::{published_reference, secret_reference, store_name};
 pub use self::checks::rivals;
-pub use self::composite::{Composed, Fault, composite_settings, second_object};
+pub use self::composite::{Composed, Fault, second_object};
 pub use self::composition::Composition;
 pub use self::declaration::{is_declaration, is_declared};
 pub use self::helm::{helm_adoption, helm_manifests, helm_release};
 pub use self::marks::{Handover, Link, Phase, is_handed_over};
-pub use self::mirror::mirror;
+pub use self::mirror::{mirror, not_forwarded, write_failed};
 pub use self::protection::{add_keep_marks, is_protected, keep_marks_patch};
 pub use self::steps::next;
 pub use self::successor::ask_again;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Link, is_declared};
+use super::{Link, is_declared, not_forwarded};
 use crate::base::names::PREDECESSOR;
 use crate::base::{LAST_APPLIED, Versioned, annotate};
 
@@ -16,6 +16,9 @@ pub fn summary(object: &Value) -> Value {
         "metadata": metadata.collect::<Value>(),
         "spec": {"managementPolicies": object["spec"]["managementPolicies"]},
     });
+    if let Some(synced) = not_forwarded(object) {
+        summary["status"] = json!({"conditions": [{"type": synced["type"], "reason": synced["reason"]}]});
+    }
     annotate(&mut summary, LAST_APPLIED, is_declared(object).then_some(""));
     if let Ok(Some(link)) = Link::on(object) {
         annotate(

@@ -8,10 +8,14 @@ use super::{
 };
 use crate::base::names::HANDOVER;
 use crate::base::{
-    EXTERNAL_NAME, FINALIZER, Managed, Object, PAUSED, Write, annotate, finalizers_without_provider,
+    EXTERNAL_NAME, FINALIZER, Location, Managed, Object, PAUSED, Write, annotate, finalizers_without_provider,
 };
+use crate::engine::Finding;
 
 pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, ours: Ours<'_>) -> Step {
+    if world.upgraded && world.old.is_deleting() && world.old.has_finalizer() {
+        return Step::Blocked(vec![pending_deletion(world)]);
+    }
     let begin = |mark: &Handover| enter(world, Move::BeginRollback, mark, Phase::Retiring);
     let Some(mark) = mark else {
         return match ours {
@@ -38,6 +42,15 @@ pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, ours: Ours<'_>) -> 
         (Phase::Confirmed, _) => begin(mark),
         (Phase::Adopting, _) => enter(world, Move::BeginRollback, mark, Phase::Undoing),
     }
+}
+
+fn pending_deletion(world: &World<'_>) -> Finding {
+    let message = format!(
+        "It is being deleted, and the old provider would delete the {}.",
+        world.succession.replace.noun
+    );
+    let fix = "Do not downgrade yet. See \"An object is being deleted\" in the runbook.";
+    Finding::error("being-deleted", Location::from_keys(&["metadata", "deletionTimestamp"]), message, fix)
 }
 
 /// The old provider would act on the alias's spec, so that has to describe the resource as it is now.
@@ -100,7 +113,9 @@ pub fn undo(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     if old.has_finalizer() || (old.external_name().is_some() && !world.upgraded && !old.is_deleting()) {
         finalizers.push(FINALIZER.into());
     }
-    let annotations = json!({HANDOVER: null, PAUSED: mark.user_paused.then_some("true")});
+    // Unpaused, a pending deletion would be carried out by the next old provider that runs.
+    let paused = mark.user_paused || old.is_deleting();
+    let annotations = json!({HANDOVER: null, PAUSED: paused.then_some("true")});
     Step::Do(
         Move::Unclaim,
         Write::patch(old, json!({"metadata": {"annotations": annotations, "finalizers": finalizers}})),

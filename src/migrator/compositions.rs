@@ -8,11 +8,10 @@ use serde_json::Value;
 use super::Migrator;
 use super::report::{Entry, Report, State};
 use super::sources;
-use crate::base::{Location, Object, inline, text};
+use crate::base::{Location, Object, composite_settings, inline, text};
 use crate::cluster::{ApiError, Collection};
 use crate::documents;
 use crate::engine::{Finding, Severity};
-use crate::handover::composite_settings;
 
 impl Migrator {
     pub(super) async fn survey_compositions(&self, report: &mut Report) -> anyhow::Result<()> {

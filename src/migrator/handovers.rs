@@ -4,16 +4,29 @@ use serde_json::Value;
 
 use super::report::{Entry, State};
 use super::sources::declared;
-use crate::base::{Location, Object};
+use crate::base::{Location, Object, one_line, text};
 use crate::cluster::{Driver, Ending};
 use crate::engine::{Finding, Severity, Topic, convert};
-use crate::handover::{Actor, Awaited, Move, Rest, Step, usage_copy};
+use crate::handover::{Actor, Awaited, Move, Rest, Step, is_handed_over, not_forwarded, usage_copy};
 
 /// Handovers mostly wait, so many run at once. Their requests still share the concurrency limit.
 pub const AT_ONCE: usize = 200;
 
 pub async fn preview(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
-    let step = driver.preview(old.name()).await?;
+    let step = match (driver.preview(old.name()).await?, not_forwarded(&old)) {
+        // The controller has tried this very step.
+        (Some(Step::Do(..)), Some(synced)) if driver.actor == Actor::Migrator && is_handed_over(&old) => {
+            let message = format!("Its edits are not forwarded. {}", one_line(text(&synced["message"])));
+            let fix = "Until then its successor keeps the values that it has.";
+            Some(Step::Blocked(vec![Finding::error(
+                "write-failed",
+                Location::from_keys(&["spec"]),
+                message,
+                fix,
+            )]))
+        }
+        (step, _) => step,
+    };
     with_reference(driver, &old, entry(driver, &old, step.map(|step| Ending { actions: Vec::new(), step })))
         .await
 }

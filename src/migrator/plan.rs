@@ -35,10 +35,15 @@ impl Migrator {
 
     /// What `rollback` would do.
     pub async fn plan_rollback(&self) -> anyhow::Result<Report> {
-        Ok(self
-            .survey(Actor::Rollback)
-            .await?
-            .close(format!("once the provider is downgraded, run `{TOOL} rollback`.")))
+        let report = self.survey(Actor::Rollback).await?;
+        let next = if report.needs_a_person() && report.count_on(Side::After) > 0 {
+            format!(
+                "do not downgrade yet. Decide on each error above, then run `{TOOL} rollback --dry-run` again."
+            )
+        } else {
+            format!("once the provider is downgraded, run `{TOOL} rollback`.")
+        };
+        Ok(report.close(next))
     }
 
     pub(super) fn after_migration(&self) -> String {

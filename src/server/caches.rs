@@ -1,43 +1,35 @@
-//! Watches that keep [`Known`] current, so that handlers make no API calls.
+//! Watches that keep [`Known`] current.
 
 use std::collections::HashMap;
-use std::pin::pin;
 use std::sync::Arc;
 
-use futures::future::join_all;
-use futures::{Stream, StreamExt};
-use kube::ResourceExt;
-use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, NotUsed};
-use kube::runtime::WatchStreamExt;
-use kube::runtime::watcher::{self, Event, watch_object, watcher};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-use tokio::sync::Notify;
+use futures::channel::mpsc;
+use futures::{FutureExt, Stream, StreamExt, stream};
+use serde_json::Value;
 
 use super::Server;
 use super::supervisor::keep_running;
+use super::views::View;
 use crate::admission::Known;
-use crate::base::LOGICAL_NAME;
 use crate::base::names::PREDECESSOR;
-use crate::bridge::Crd;
+use crate::base::{LOGICAL_NAME, Object};
+use crate::cluster::{Cluster, Collection, Seen};
 use crate::handover::summary;
-use crate::openapi::Versions;
-use crate::rules::{Fate, Kind};
+use crate::rules::Kind;
 
-/// Objects in one answer to a list, which is parsed whole.
-pub const PAGE: u32 = 100;
 pub const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
 
 /// Starts the watches, and returns once each has its first answer.
 pub async fn start(server: &Arc<Server>) {
-    let crds = server.cluster.pack.kinds().map(|kind| {
-        let (server, kind, synced) = (server.clone(), kind.clone(), Arc::new(Notify::new()));
-        let first_answer = synced.clone();
-        tokio::spawn(async move { keep_running("CRD watch", || follow_crd(&server, &kind, &synced)).await });
-        async move { first_answer.notified().await }
-    });
-    join_all(crds).await;
-    let kinds = || server.cluster.pack.successions().flat_map(|succession| [succession.old, succession.new]);
+    let pack = &server.cluster.pack;
+    for kind in pack.kinds() {
+        let (server, kind) = (server.clone(), kind.clone());
+        tokio::spawn(async move { keep_running("CRD watch", || follow_crd(&server, &kind)).await });
+    }
+    for kind in pack.kinds() {
+        server.views.await_fresh(&View::Crd(kind.clone()), server.cluster.connected_since()).await;
+    }
+    let kinds = || pack.successions().flat_map(|succession| [succession.old, succession.new]);
     for kind in kinds() {
         let (server, kind) = (server.clone(), kind.clone());
         tokio::spawn(async move { keep_running("object watch", || follow_objects(&server, &kind)).await });
@@ -48,49 +40,44 @@ pub async fn start(server: &Arc<Server>) {
     drop(server.known.subscribe().wait_for(cached).await);
 }
 
-pub fn resource(kind: &Kind) -> ApiResource {
-    ApiResource::from_gvk_with_plural(
-        &GroupVersionKind::gvk(&kind.group, &kind.version, &kind.name),
-        &kind.plural,
-    )
+/// What `pick` makes of each thing that a watch sees. It should keep little, as nothing slows the watch down.
+pub fn changes<T, P: Fn(Seen) -> Option<T>>(
+    cluster: &Cluster,
+    collection: Collection,
+    name: Option<String>,
+    pick: P,
+) -> impl Stream<Item = T> + use<T, P> {
+    let (cluster, (sender, picked)) = (cluster.clone(), mpsc::unbounded());
+    let send = move |seen| drop(pick(seen).map(|item| sender.unbounded_send(item)));
+    let watching = async move { cluster.follow(&collection, name.as_deref(), send).await };
+    stream::select(picked, watching.into_stream().filter_map(|()| std::future::ready(None)))
 }
 
-/// One object by name, which is all that a role limited to names allows.
-pub fn follow(
-    server: &Server,
-    (group, kind): (&str, &str),
-    name: &str,
-) -> impl Stream<Item = Option<Value>> + use<> {
-    let (client, resource) =
-        (server.cluster.client.clone(), ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind)));
-    let api: Api<DynamicObject> = match group {
-        "" => Api::namespaced_with(client, &server.settings.namespace, &resource),
-        _ => Api::all_with(client, &resource),
+/// Ticks when an object of ours may have changed.
+pub fn follow(server: &Server, (group, kind): (&str, &str), name: &str) -> impl Stream<Item = ()> + use<> {
+    let plural = format!("{}s", kind.to_lowercase());
+    let collection = match group {
+        "" => Collection::new("v1", Some(&server.settings.namespace), &plural),
+        _ => Collection::new(&format!("{group}/v1"), None, &plural),
     };
-    let label = name.to_owned();
-    watch_object(api, name).default_backoff().filter_map(move |seen| {
-        let seen = seen.inspect_err(|error| tracing::warn!(name = label, %error, "cannot watch"));
-        std::future::ready(seen.ok().map(|object| object.map(|object| json!(object))))
-    })
+    let pick = |seen| matches!(seen, Seen::ListEnd | Seen::Changed(_) | Seen::Deleted(_)).then_some(());
+    changes(&server.cluster, collection, Some(name.to_owned()), pick)
 }
 
-async fn follow_crd(server: &Server, kind: &Kind, synced: &Notify) {
-    let mut versions = pin!(follow(server, CRD, &kind.crd_name()));
-    while let Some(crd) = versions.next().await {
-        let schemas = match (server.cluster.pack.fate(kind), &crd) {
-            (Fate::NewVersion(new), Some(crd)) => Versions::read(kind, new, crd),
-            _ => None,
-        };
-        let read = crd.map(|crd| Crd::read(&server.cluster.pack, kind, &crd)).transpose();
-        let crd = read.inspect_err(|error| tracing::error!(crd = kind.crd_name(), %error)).ok().flatten();
-        server.known.send_if_modified(|known| {
-            let changed = known.crds.get(kind) != crd.as_ref();
-            known.crds.set(kind, crd);
-            known.crds.set_versions(kind, schemas);
-            changed
-        });
-        synced.notify_one();
-    }
+async fn follow_crd(server: &Server, kind: &Kind) {
+    let (view, mut listed) = (View::Crd(kind.clone()), None);
+    let on = |seen| match seen {
+        Seen::Lost => listed = None,
+        Seen::Listed(crd) => listed = Some(crd),
+        Seen::ListEnd => {
+            server.learn_crd(kind, listed.take().as_ref());
+            server.views.set_current(&view);
+        }
+        Seen::Changed(crd) => server.learn_crd(kind, Some(&crd)),
+        Seen::Deleted(_) => server.learn_crd(kind, None),
+        Seen::Current => server.views.set_current(&view),
+    };
+    server.cluster.follow(&Collection::crds(), Some(&kind.crd_name()), on).await;
 }
 
 /// Runs `task` anew whenever `key` changes.
@@ -114,6 +101,7 @@ pub async fn restart_on<K: PartialEq + Clone, F: Future<Output = ()>>(
 async fn follow_objects(server: &Server, kind: &Kind) {
     let installed = |known: &Known| known.crds.get(kind).map(|crd| crd.uid.clone());
     let task = |installed: Option<String>| async move {
+        server.views.set_lost(&View::Objects(kind.clone()));
         server.known.send_modify(|known| drop(known.objects.remove(kind)));
         if installed.is_some() {
             cache_objects(server, kind).await;
@@ -122,41 +110,34 @@ async fn follow_objects(server: &Server, kind: &Kind) {
     restart_on(server, installed, task).await;
 }
 
-/// A watched object. Of its spec and status, the guards read only the policies.
-type Watched = kube::core::Object<Option<Policies>, NotUsed>;
-
-#[derive(Clone, Debug, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Policies {
-    management_policies: Option<Value>,
-}
-
 async fn cache_objects(server: &Server, kind: &Kind) {
-    let api: Api<Watched> = Api::all_with(server.cluster.client.clone(), &resource(kind));
-    let mut events = pin!(watcher(api, watcher::Config::default().page_size(PAGE)).default_backoff());
     let is_replaced = server.cluster.pack.succession_from(kind).is_some();
-    let entry = |object: Watched| {
-        let is_wanted = is_replaced
-            || [PREDECESSOR, LOGICAL_NAME].iter().any(|it| object.annotations().contains_key(*it));
-        let typed = || json!({"apiVersion": kind.api_version(), "kind": kind.name, "metadata": object.metadata, "spec": object.spec});
-        (object.name_any(), is_wanted.then(|| summary(&typed())))
+    let entry = |object: Value| {
+        let is_wanted =
+            is_replaced || [PREDECESSOR, LOGICAL_NAME].iter().any(|it| object.annotation(it).is_some());
+        (object.name().to_owned(), is_wanted.then(|| summary(&object)))
     };
-    let mut relisted = HashMap::new();
-    while let Some(event) = events.next().await {
-        match event {
-            Ok(Event::Init) => relisted.clear(),
-            Ok(Event::InitApply(object)) => drop(assign(&mut relisted, entry(object))),
-            Ok(Event::InitDone) => update(server, kind, |objects| {
+    let (view, mut relisted) = (View::Objects(kind.clone()), HashMap::new());
+    let on = |seen| match seen {
+        Seen::Lost => {
+            relisted.clear();
+            server.views.set_lost(&view);
+        }
+        Seen::Listed(object) => drop(assign(&mut relisted, entry(object))),
+        Seen::ListEnd => {
+            update(server, kind, |objects| {
                 *objects = std::mem::take(&mut relisted);
                 true
-            }),
-            Ok(Event::Apply(object)) => update(server, kind, |objects| assign(objects, entry(object))),
-            Ok(Event::Delete(object)) => {
-                update(server, kind, |objects| assign(objects, (object.name_any(), None)));
-            }
-            Err(error) => tracing::warn!(kind = kind.name, %error, "cannot watch"),
+            });
+            server.views.set_current(&view);
         }
-    }
+        Seen::Changed(object) => update(server, kind, |objects| assign(objects, entry(object))),
+        Seen::Deleted(object) => {
+            update(server, kind, |objects| assign(objects, (object.name().to_owned(), None)));
+        }
+        Seen::Current => server.views.set_current(&view),
+    };
+    server.cluster.follow(&Collection::of(kind), None, on).await;
 }
 
 /// Whether that changed anything.

@@ -44,7 +44,7 @@ impl Election {
     async fn next_change(&self, server: &Server) -> anyhow::Result<bool> {
         create_missing_lease(server).await?;
         let join = || {
-            LeaseManagerBuilder::new(server.cluster.client.clone(), &server.settings.name)
+            LeaseManagerBuilder::new(server.cluster.client(), &server.settings.name)
                 .with_namespace(&server.settings.namespace)
                 .with_create_mode(LeaseCreateMode::UseExistent)
                 .with_duration(LEASE_SECONDS)

@@ -6,25 +6,27 @@ use std::time::Duration;
 use futures::stream::select;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use kube::ResourceExt;
-use kube::api::{Api, DynamicObject, ObjectMeta};
-use kube::core::PartialObjectMeta;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta};
+use kube::runtime::WatchStreamExt;
 use kube::runtime::controller::{Action, Config, applier};
 use kube::runtime::reflector::ObjectRef;
 use kube::runtime::reflector::store::Writer;
-use kube::runtime::{WatchStreamExt, watcher};
+use kube::runtime::watcher::{self, Event};
+use serde_json::Value;
 
 use super::Server;
-use super::caches::{PAGE, resource, restart_on};
+use super::caches::{changes, restart_on};
 use super::metrics::Task;
 use crate::admission::Known;
-use crate::cluster::{ApiError, Driver, Neighbours};
+use crate::base::Object;
+use crate::cluster::{ApiError, Collection, Driver, Neighbours, Seen};
 use crate::handover::Actor;
 use crate::rules::{Kind, Succession};
 
 const RESYNC: Duration = Duration::from_mins(10);
 
 /// The watches only say that something changed. Each step reads the objects afresh.
-type Trigger = PartialObjectMeta<DynamicObject>;
+type Trigger = DynamicObject;
 
 pub async fn run(server: &Server, old: &Kind) {
     let Some(succession) = server.cluster.pack.succession_from(old) else { return };
@@ -42,15 +44,15 @@ pub async fn run(server: &Server, old: &Kind) {
         if installed.is_none() {
             return;
         }
-        let watch = |kind| {
-            let api = Api::<Trigger>::all_with(server.cluster.client.clone(), &resource(kind));
-            watcher(api, watcher::Config::default().page_size(PAGE)).default_backoff().modify(keep_only_name)
-        };
-        let aliases = Writer::new(resource(old));
+        let alias_type = ApiResource::from_gvk(&GroupVersionKind::gvk(&old.group, &old.version, &old.name));
+        let watch =
+            |kind| changes(&server.cluster, Collection::of(kind), None, trigger).map(Ok::<_, watcher::Error>);
+        let mut aliases = Writer::new(alias_type.clone());
+        // The store only has to hold the names that have been seen, so it is ready from the start.
+        aliases.apply_watcher_event(&Event::InitDone);
         let store = aliases.as_reader();
         let changed =
             select(watch(old).reflect(aliases).applied_objects(), watch(succession.new).touched_objects());
-        let alias_type = resource(old);
         let namesakes = changed.map_ok(|it| ObjectRef::new_with(&it.name_any(), alias_type.clone()));
         let retry = |alias: Arc<Trigger>, error: &ApiError, _| {
             if matches!(error, ApiError::Outdated(_)) {
@@ -67,9 +69,17 @@ pub async fn run(server: &Server, old: &Kind) {
     restart_on(server, both, task).await;
 }
 
-/// Every alias stays in memory, and its `managedFields` would be most of that.
-fn keep_only_name(trigger: &mut Trigger) {
-    trigger.metadata = ObjectMeta { name: trigger.metadata.name.take(), ..ObjectMeta::default() };
+/// Every alias stays in memory, so only its name is kept.
+fn trigger(seen: Seen) -> Option<Event<Trigger>> {
+    let named = |object: Value| {
+        let metadata = ObjectMeta { name: Some(object.name().to_owned()), ..ObjectMeta::default() };
+        Trigger { types: None, metadata, data: Value::Null }
+    };
+    match seen {
+        Seen::Listed(object) | Seen::Changed(object) => Some(Event::Apply(named(object))),
+        Seen::Deleted(object) => Some(Event::Delete(named(object))),
+        Seen::Lost | Seen::ListEnd | Seen::Current => None,
+    }
 }
 
 async fn reconcile(

@@ -20,7 +20,7 @@ use hyper_util::rt::TokioTimer;
 use super::intake::{self, SLOWEST_CLIENT};
 use super::metrics::{Outcome, Task};
 use super::{Server, long_lists};
-use crate::admission::{ConversionReview, Hook, Review};
+use crate::admission::{self, Admission, ConversionReview, Hook, Needs, Review, Verdict};
 use crate::base::Object;
 
 /// Longer than the API server keeps an idle connection, so that it is never we who close one under it.
@@ -105,8 +105,25 @@ async fn convert(State(server): State<Arc<Server>>, request: Request) -> Respons
     response
 }
 
+async fn decide(server: &Server, hook: Hook, request: &admission::Request) -> Verdict {
+    let needs = Needs::of(&server.cluster.pack, hook, request);
+    if !server.confirm(&needs).await {
+        tracing::warn!(
+            kind = request.subject().kind(),
+            "a review came while the view of the cluster was in doubt"
+        );
+        return Verdict::in_doubt(hook, request);
+    }
+    let verdict = server.admission(&server.known.borrow()).decide(hook, request);
+    if verdict.composites.is_empty() {
+        return verdict;
+    }
+    let not_following = &server.not_following(request.object.name(), verdict.composites).await;
+    Admission { not_following, ..server.admission(&server.known.borrow()) }.decide(hook, request)
+}
+
 async fn answer(server: &Server, hook: Hook, Review { request }: &Review) -> (Outcome, Response) {
-    let mut verdict = server.admission(&server.known.borrow()).decide(hook, request);
+    let mut verdict = decide(server, hook, request).await;
     // Before the answer, so that the values have landed when Helm returns.
     for manifest in &verdict.adopted {
         if let Err(error) = server.cluster.adopt(manifest).await {
@@ -140,6 +157,9 @@ pub async fn health(server: &Arc<Server>, address: SocketAddr) -> io::Result<()>
         match (server.serving.load(Ordering::Relaxed), server.draining.load(Ordering::Relaxed)) {
             (_, true) => (StatusCode::SERVICE_UNAVAILABLE, "draining"),
             (false, _) => (StatusCode::SERVICE_UNAVAILABLE, "waiting for the caches and the certificate"),
+            _ if !server.views.follows_crds() => {
+                (StatusCode::SERVICE_UNAVAILABLE, "the CRDs cannot be watched")
+            }
             _ if !server.trusted.load(Ordering::Relaxed) => {
                 (StatusCode::SERVICE_UNAVAILABLE, "the webhooks' CA bundle does not trust this certificate")
             }

@@ -12,7 +12,7 @@ use tracing::Instrument;
 
 use crate::admission::{Hook, Known};
 use crate::engine::Finding;
-use crate::handover::is_handed_over;
+use crate::handover::{is_handed_over, not_forwarded};
 use crate::rules::{Kind, Pack};
 
 type Labels<const N: usize, Word = String> = [(&'static str, Word); N];
@@ -66,7 +66,7 @@ impl Metrics {
         registry.register("findings", "Findings in admission", metrics.findings.clone());
         registry.register(
             "objects_left",
-            "Stored objects not converted or not handed over",
+            "Stored objects not converted, not handed over or not forwarded",
             metrics.objects_left.clone(),
         );
         registry.register(
@@ -142,7 +142,10 @@ impl Metrics {
     pub fn render(&self, pack: &Pack, known: &Known) -> String {
         let replaced = known.objects.iter().filter(|(kind, _)| pack.succession_from(kind).is_some());
         for (kind, aliases) in replaced.filter(|_| self.leader.get() == 1) {
-            let left = aliases.values().filter(|alias| !is_handed_over(alias)).count();
+            let left = aliases
+                .values()
+                .filter(|alias| !is_handed_over(alias) || not_forwarded(alias).is_some())
+                .count();
             self.objects_left(kind, left.try_into().unwrap_or(i64::MAX));
         }
         let mut text = String::new();

@@ -14,6 +14,7 @@ mod metrics;
 mod protector;
 mod supervisor;
 mod sweeper;
+mod views;
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -31,6 +32,7 @@ pub use self::authority::Lifetimes;
 use self::election::Election;
 use self::metrics::Metrics;
 use self::supervisor::keep_running;
+use self::views::Views;
 use crate::admission::{Admission, Known, RemovedFields};
 use crate::base::Object;
 use crate::base::names::TOOL;
@@ -57,6 +59,7 @@ struct Server {
     cluster: Cluster,
     settings: Settings,
     known: watch::Sender<Known>,
+    views: Views,
     metrics: Metrics,
     serving: AtomicBool,
     /// The published bundle trusts the certificate that this replica serves.
@@ -67,7 +70,7 @@ struct Server {
 impl Server {
     fn admission<'a>(&'a self, known: &'a Known) -> Admission<'a> {
         let Settings { removed_fields, deletion_protection, .. } = self.settings;
-        Admission { pack: &self.cluster.pack, known, removed_fields, deletion_protection }
+        Admission { pack: &self.cluster.pack, known, removed_fields, deletion_protection, not_following: &[] }
     }
 
     /// Creates or updates an object in our namespace. The Service owns it, so that uninstalling removes it.
@@ -94,6 +97,7 @@ pub async fn serve(cluster: Cluster, settings: Settings) -> anyhow::Result<()> {
     supervisor::log_panics();
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let server = Arc::new(Server {
+        views: Views::new(&cluster.pack),
         cluster,
         settings,
         known: watch::Sender::default(),

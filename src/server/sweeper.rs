@@ -1,5 +1,6 @@
 //! The part of the controller that follows the CRDs: it bridges them, and sweeps their objects.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::bail;
@@ -7,21 +8,24 @@ use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt};
 use serde_json::json;
 use tokio::sync::Mutex;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::Server;
-use super::caches::restart_on;
+use super::caches::{changes, restart_on};
 use super::metrics::Task;
 use super::supervisor::until_done;
 use crate::admission::Known;
 use crate::base::{Object, Write};
 use crate::bridge::{Crd, stand_in};
-use crate::cluster::{Collection, Direction};
+use crate::cluster::{Collection, Direction, Seen};
 use crate::engine::Finding;
+use crate::handover::write_failed;
 use crate::rules::{Kind, Succession};
 
 /// Catches what a replica admitted in the moment before it saw the CRD change.
 const SECOND_SWEEP: Duration = Duration::from_secs(10);
+/// Wrong shapes seldom come alone, and one sweep can take them all.
+const GATHERING: Duration = Duration::from_millis(500);
 const RESYNC: Duration = Duration::from_mins(10);
 
 pub async fn run(server: &Server) {
@@ -68,8 +72,23 @@ async fn tend(server: &Server, kind: &Kind, crd: &Crd, turn: Option<&Mutex<()>>)
             server.metrics.observe(Task::Sweep, &kind.name, sweep(server, kind, crd)).await
         })
         .await;
-        sleep(std::mem::replace(&mut pause, RESYNC)).await;
+        if turn.is_none() {
+            drop(timeout(RESYNC, wrong_shape(server, kind, crd)).await);
+            sleep(GATHERING).await;
+        } else {
+            sleep(std::mem::replace(&mut pause, RESYNC)).await;
+        }
     }
+}
+
+/// Returns when an object that stops the provider has been stored after all.
+async fn wrong_shape(server: &Server, kind: &Kind, crd: &Crd) {
+    let cluster = &server.cluster;
+    let is_due = |seen| {
+        let (Seen::Listed(object) | Seen::Changed(object)) = seen else { return None };
+        cluster.sweep_step(&object, Direction::Toward(&crd.target)).ok()?.0.map(drop)
+    };
+    pin!(changes(cluster, Collection::of(kind), None, is_due)).next().await;
 }
 
 /// An empty patch sends the CRD through the webhook. So no CRD is opened unless the webhook is there to check
@@ -93,12 +112,15 @@ async fn sweep(server: &Server, kind: &Kind, crd: &Crd) -> anyhow::Result<()> {
         let swept = cluster.sweep(&object, Direction::Toward(&crd.target)).await;
         match &swept {
             Ok(swept) => cluster.record_decisions(&object, &swept.findings).await,
-            Err(error) => tracing::warn!(
-                kind = kind.name,
-                name = object.name(),
-                error = format!("{error:#}"),
-                "not converted"
-            ),
+            Err(error) => {
+                tracing::warn!(
+                    kind = kind.name,
+                    name = object.name(),
+                    error = format!("{error:#}"),
+                    "not converted"
+                );
+                cluster.record_decisions(&object, &[write_failed(&format!("{error:#}"))]).await;
+            }
         }
         Ok(swept.ok())
     };

@@ -126,7 +126,8 @@ impl Tenants {
         let cluster = &self.scene.cluster;
         cluster
             .apply("", &new_composition(cluster, name))
-            .denied("not handed over yet")
+            // The other composites are of the same kind, and have Compositions of their own.
+            .denied("and 1 object(s) are not handed over yet")
             .says(&self.objects[name]);
     }
 

@@ -169,4 +169,7 @@ fn a_held_successor_takes_labels_but_no_new_spec_or_source() {
     for how in ["", "--server-side --field-manager=kustomize-controller --force-conflicts"] {
         scene.cluster.apply(how, &manifest).denied("still being handed over");
     }
+    scene.release.kill_all();
+    scene.cluster.kubectl("label mysqlv2 held tier=gold").ok();
+    scene.cluster.kubectl(resize).exits(1).says("failed calling webhook");
 }

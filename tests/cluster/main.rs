@@ -21,6 +21,7 @@ mod released;
 mod reversal;
 mod schemas;
 mod settings;
+mod stale;
 mod starting_points;
 mod upgrade;
 mod versions;

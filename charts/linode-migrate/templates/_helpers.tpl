@@ -170,3 +170,17 @@ matchConditions:
   - name: is-deployed
     expression: object.type == 'helm.sh/release.v1' && object.metadata.labels.status == 'deployed'
 {{- end }}
+
+{{/* Crossplane keeps this role up to date with read access to every kind of composite. Takes the root and the account's suffix. */}}
+{{- define "linode-migrate.compositeAccess" -}}
+{{- $root := index . 0 -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "linode-migrate.metadata" (list $root (printf "%s-browse" (index . 1)) "") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: crossplane-browse}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "linode-migrate.name" $root }}{{ index . 1 }}
+    namespace: {{ $root.Release.Namespace | quote }}
+{{- end }}

@@ -45,16 +45,7 @@ rules:
 ---
 {{ include "linode-migrate.binding" (list . "-migrator" "" "-migrator") }}
 ---
-# Crossplane keeps this role up to date with read access to every kind of composite.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  {{- include "linode-migrate.metadata" (list . "-migrator-browse" "") | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: crossplane-browse}
-subjects:
-  - kind: ServiceAccount
-    name: {{ include "linode-migrate.name" . }}-migrator
-    namespace: {{ .Release.Namespace | quote }}
+{{ include "linode-migrate.compositeAccess" (list . "-migrator") }}
 ---
 {{ include "linode-migrate.eventAccess" (list . "-migrator") }}
 {{- range uniq .Values.migrator.secretNamespaces }}

@@ -26,10 +26,9 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ $name }}]
     verbs: [get, list, watch, patch]
-  {{- include "linode-migrate.allow" (list (concat $rules.inPlace $rules.replaced) "" (list "get" "list" "patch")) | indent 2 }}
+  {{- include "linode-migrate.allow" (list (concat $rules.inPlace $rules.replaced) "" (list "get" "list" "watch" "patch")) | indent 2 }}
   {{- include "linode-migrate.allow" (list (concat $rules.inPlace $rules.replaced) "/status" (list "patch")) | indent 2 }}
-  {{- include "linode-migrate.allow" (list $rules.replaced "" (list "watch")) | indent 2 }}
-  {{- include "linode-migrate.allow" (list $rules.successors "" (list "watch" "create")) | indent 2 }}
+  {{- include "linode-migrate.allow" (list $rules.successors "" (list "create")) | indent 2 }}
 ---
 {{ include "linode-migrate.binding" (list . "" "" "") }}
 ---
@@ -50,5 +49,7 @@ rules:
   - {apiGroups: [""], resources: [services], resourceNames: [{{ $name }}], verbs: [get]}
 ---
 {{ include "linode-migrate.binding" (list . "" .Release.Namespace "") }}
+---
+{{ include "linode-migrate.compositeAccess" (list . "") }}
 ---
 {{ include "linode-migrate.eventAccess" (list . "") }}

@@ -13,6 +13,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 use serde_json::{Value, json};
 
+use super::nat::Nat;
 use super::service::Service;
 use super::{BINARY, ControlPlane, Output, Process, crds, eventually, until, url};
 
@@ -47,6 +48,8 @@ impl Pod {
 
 pub struct Release {
     pub pods: Mutex<Vec<Pod>>,
+    /// Pods that start from now on reach the API server through it.
+    pub nat: Mutex<Option<Nat>>,
     template: Mutex<Value>,
     service: Service,
     started: AtomicU8,
@@ -90,6 +93,7 @@ impl Release {
         let service = service(address.parse().unwrap());
         Self {
             pods: Mutex::default(),
+            nat: Mutex::default(),
             template: Mutex::default(),
             service,
             started: AtomicU8::new(1),
@@ -259,7 +263,9 @@ impl Release {
             }
         }
         let account = template["spec"]["serviceAccountName"].as_str().unwrap();
-        command.args(args).env("KUBECONFIG", self.cluster.kubeconfig_of(NAMESPACE, account));
+        let kubeconfig = self.cluster.kubeconfig_of(NAMESPACE, account);
+        self.nat.lock().unwrap().iter().for_each(|nat| nat.reroute(&kubeconfig));
+        command.args(args).env("KUBECONFIG", kubeconfig);
         command
     }
 }

@@ -6,6 +6,7 @@ pub mod composite;
 mod control_plane;
 pub mod crds;
 pub mod estate;
+pub mod nat;
 mod process;
 pub mod provider;
 pub mod proxy;
