@@ -10,6 +10,7 @@ mod admission;
 mod files;
 mod gauges;
 mod handover;
+mod large;
 mod load;
 mod memory;
 mod migrate;
@@ -25,11 +26,12 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Benchmark = fn(&mut Table);
 
-const BENCHMARKS: [(&str, Benchmark); 8] = [
+const BENCHMARKS: [(&str, Benchmark); 9] = [
     ("create", admission::creates),
     ("edit", admission::edits),
     ("throughput", throughput::run),
     ("memory", memory::run),
+    ("large", large::run),
     ("migrate", migrate::run),
     ("handover", handover::run),
     ("sweep", sweep::run),

@@ -2,16 +2,13 @@
 
 use std::sync::PoisonError;
 
-use futures::{Stream, TryStreamExt, stream};
-use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
 use serde_json::{Value, json};
 
 use super::error::found;
 use super::{ApiError, Cluster, Collection};
 use crate::base::names::TOOL;
 use crate::base::{Object, Write, items, text};
-
-const PAGE: u32 = 200;
 
 impl Cluster {
     /// Fails at once, where any other request would first be retried for a minute.
@@ -40,47 +37,6 @@ impl Cluster {
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": kept.into_iter().collect::<Value>()})
         };
         Ok(found(self.send(request).await)?.map(secret))
-    }
-
-    pub(super) async fn first(&self, collection: &Collection, count: u32) -> Result<Vec<Value>, ApiError> {
-        let page = found(self.send(collection.0.list(&ListParams::default().limit(count))?).await)?;
-        Ok(items(&page.unwrap_or_default()["items"]).to_vec())
-    }
-
-    /// Every object, a page at a time. A kind that is not installed has none.
-    pub fn list<'a>(
-        &'a self,
-        collection: Collection,
-        labels: Option<&str>,
-    ) -> impl Stream<Item = Result<Value, ApiError>> + use<'a> {
-        let params = ListParams {
-            label_selector: labels.map(str::to_owned),
-            limit: Some(PAGE),
-            ..ListParams::default()
-        };
-        let pages = stream::try_unfold(Some((params, String::new())), move |cursor| {
-            let collection = collection.clone();
-            async move {
-                let Some((mut params, last)) = cursor else { return Ok::<_, ApiError>(None) };
-                let mut page = match found(self.send(collection.0.list(&params)?).await) {
-                    Err(ApiError::Expired(_)) if params.continue_token.take().is_some() => {
-                        return Ok(Some((Vec::new(), Some((params, last)))));
-                    }
-                    page => page?.unwrap_or_default(),
-                };
-                // Lists come in key order, so after a restart what was seen already can be skipped.
-                let key =
-                    |object: &Value| format!("{}/{}", text(&object["metadata"]["namespace"]), object.name());
-                let mut objects =
-                    if let Value::Array(objects) = page["items"].take() { objects } else { Vec::new() };
-                objects.retain(|object| key(object) > last);
-                let last = objects.last().map_or(last, key);
-                params.continue_token =
-                    page["metadata"]["continue"].as_str().filter(|t| !t.is_empty()).map(str::to_owned);
-                Ok(Some((objects, params.continue_token.is_some().then_some((params, last)))))
-            }
-        });
-        pages.map_ok(|objects| stream::iter(objects.into_iter().map(Ok))).try_flatten()
     }
 
     /// Carries out a write, and returns the API server's answer.

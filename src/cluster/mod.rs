@@ -10,6 +10,7 @@ mod crds;
 mod driver;
 mod error;
 mod events;
+mod lists;
 mod neighbours;
 mod pace;
 mod probe;

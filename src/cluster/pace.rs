@@ -2,15 +2,18 @@
 
 use std::collections::HashMap;
 use std::num::{NonZeroU32, NonZeroUsize};
+use std::pin::pin;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use axum::http;
 use backon::Retryable;
+use futures::AsyncReadExt;
 use serde_json::Value;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::{Instant, Interval, MissedTickBehavior, timeout};
 
+use super::lists::WORK_BYTES;
 use super::{ApiError, pauses};
 use crate::rules::Pack;
 
@@ -36,6 +39,8 @@ pub struct Cluster {
     pub concurrency: usize,
     /// By `Kind.group`, as far as they were discovered.
     pub(super) plurals: Arc<std::sync::Mutex<HashMap<String, String>>>,
+    /// One permit for each byte of the listed objects that may be worked on at once.
+    pub(super) work_bytes: Arc<Semaphore>,
     in_flight: Arc<Semaphore>,
     ticks: Option<Arc<Mutex<Interval>>>,
     warming_up_until: Arc<std::sync::Mutex<Instant>>,
@@ -56,6 +61,7 @@ impl Cluster {
             pack: Arc::new(pack),
             concurrency,
             plurals: Arc::default(),
+            work_bytes: Arc::new(Semaphore::new(WORK_BYTES as usize)),
             in_flight: Arc::new(Semaphore::new(concurrency)),
             ticks,
             warming_up_until: Arc::new(Instant::now().into()),
@@ -87,26 +93,55 @@ impl Cluster {
 
     /// One attempt. The client itself waits out 429 and 503 answers, within the timeout.
     pub(super) async fn send_once(&self, request: http::Request<Vec<u8>>) -> Result<Value, ApiError> {
+        parse(&self.fetch(request, u64::MAX).await?)
+    }
+
+    /// The answer's text, cut off after `most` bytes.
+    pub(super) async fn fetch(
+        &self,
+        request: http::Request<Vec<u8>>,
+        most: u64,
+    ) -> Result<Vec<u8>, ApiError> {
         let _permit = self.in_flight.acquire().await;
         if let Some(ticks) = &self.ticks {
             ticks.lock().await.tick().await;
         }
-        self.request(request, REQUEST_TIMEOUT).await
+        self.receive(request, REQUEST_TIMEOUT, most).await
     }
 
+    /// Outside the pace, for what has to be known at once.
     pub(super) async fn request(
         &self,
         request: http::Request<Vec<u8>>,
         limit: Duration,
     ) -> Result<Value, ApiError> {
-        let body = self.unless_silent(limit, self.client().request_text(request)).await??;
-        // Not `Client::request`: that logs a body which it cannot parse, and bodies can hold keys.
-        serde_json::from_str(&body)
-            .map_err(|error| ApiError::Unavailable(format!("an answer is not JSON: {error}")))
+        parse(&self.receive(request, limit, u64::MAX).await?)
+    }
+
+    async fn receive(
+        &self,
+        request: http::Request<Vec<u8>>,
+        limit: Duration,
+        most: u64,
+    ) -> Result<Vec<u8>, ApiError> {
+        let receive = async {
+            let (client, mut body) = (self.client(), Vec::new());
+            let read = pin!(client.request_stream(request).await?).take(most).read_to_end(&mut body).await;
+            read.map_err(|error| ApiError::Unavailable(format!("an answer broke off: {error}")))?;
+            Ok(body)
+        };
+        self.unless_silent(limit, receive).await?
     }
 
     /// Repeating a write is safe: each is conditional, so one whose reply was lost comes back as outdated.
     pub(super) async fn send(&self, request: http::Request<Vec<u8>>) -> Result<Value, ApiError> {
+        self.insist(|| self.send_once(request.clone())).await
+    }
+
+    pub(super) async fn insist<T, F>(&self, attempt: impl FnMut() -> F) -> Result<T, ApiError>
+    where
+        F: Future<Output = Result<T, ApiError>>,
+    {
         let give_up = Instant::now() + RETRY_FOR;
         let is_passing = |error: &ApiError| {
             let mut warming_up_until = self.warming_up_until.lock().unwrap_or_else(PoisonError::into_inner);
@@ -122,6 +157,12 @@ impl Cluster {
                 }
             }
         };
-        (|| self.send_once(request.clone())).retry(pauses(Duration::from_secs(3))).when(is_passing).await
+        attempt.retry(pauses(Duration::from_secs(3))).when(is_passing).await
     }
+}
+
+/// Not `Client::request`: that logs a body which it cannot parse, and bodies can hold keys.
+pub(super) fn parse(body: &[u8]) -> Result<Value, ApiError> {
+    serde_json::from_slice(body)
+        .map_err(|error| ApiError::Unavailable(format!("an answer is not JSON: {error}")))
 }

@@ -2,6 +2,9 @@
 //!
 //! A changed CRD takes a moment to be served, and until the bridge is, any write prunes old values for good.
 
+use std::pin::pin;
+
+use futures::{StreamExt, TryStreamExt};
 use kube::api::{Patch, PatchParams, ValidationDirective};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -13,7 +16,7 @@ use crate::base::{FieldPath, Object, Segment};
 use crate::rules::Kind;
 
 /// How many objects are tried while others' rules refuse them.
-const MOST_OBJECTS: u32 = 20;
+const MOST_OBJECTS: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -64,14 +67,10 @@ impl Cluster {
     pub async fn probe(&self, kind: &Kind) -> Result<Probe, ApiError> {
         let mut probe = Probe::Untested;
         // The first object nearly always tells, and objects can be large.
-        for count in [1, MOST_OBJECTS] {
-            for object in self.first(&Collection::of(kind), count).await? {
-                probe = self.probe_on(kind, &object).await?;
-                if !matches!(probe, Probe::Obstructed(_)) {
-                    return Ok(probe);
-                }
-            }
-            if probe == Probe::Untested {
+        let mut objects = pin!(self.list_starting_with(1, Collection::of(kind), None).take(MOST_OBJECTS));
+        while let Some(object) = objects.try_next().await? {
+            probe = self.probe_on(kind, &object).await?;
+            if !matches!(probe, Probe::Obstructed(_)) {
                 break;
             }
         }

@@ -1,12 +1,12 @@
 //! The annotation that keeps what conversion took out of a stored object.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Finding, Pass, Side};
+use super::{Finding, Pass, Run, Side, Target};
 use crate::base::names::KEPT;
 use crate::base::{FieldPath, Versioned};
-use crate::rules::Section;
+use crate::rules::{Pack, Section};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Kept {
@@ -62,6 +62,25 @@ impl KeptValue {
         };
         paths.into_iter().take(if stuck { 1 } else { 2 }).filter_map(change).collect()
     }
+
+    /// What a downgrade makes of `now`, in an object of the same kind as `object`.
+    pub(super) fn downgraded(&self, pack: &Pack, object: &Value) -> Option<Value> {
+        let mut input = json!({"apiVersion": object["apiVersion"], "kind": object["kind"]});
+        self.path.anchor().assign(&mut input, self.now.clone());
+        let run = Run {
+            pack,
+            input: &input,
+            stored: Some(&input),
+            target: &Target::All(Side::Before),
+            accepted: &[],
+        };
+        self.path.anchor().get(&run.apply().0.object).cloned()
+    }
+
+    /// Whether one pass of a rule makes both changes, so that they go back together or not at all.
+    pub(super) fn goes_with(&self, other: &Self) -> bool {
+        self.rule == other.rule && self.path.parent() == other.path.parent()
+    }
 }
 
 impl Kept {
@@ -69,10 +88,21 @@ impl Kept {
         self.changes.is_empty() && self.sent.is_empty()
     }
 
-    pub fn add(&mut self, change: KeptValue) {
-        match self.changes.iter_mut().find(|kept| kept.path == change.path && kept.rule == change.rule) {
-            Some(kept) => *kept = change,
-            None => self.changes.push(change),
+    /// Records the changes that made `converted`.
+    pub fn add(&mut self, pack: &Pack, converted: &Value, changes: Vec<KeptValue>) {
+        // What an earlier upgrade left beside them, and has been edited since, would hold them back.
+        self.changes.retain(|kept| {
+            !changes.iter().any(|change| change.goes_with(kept))
+                || changes.iter().any(|change| change.path == kept.path)
+                || kept.path.anchor().get(converted) == kept.now.as_ref()
+        });
+        for change in changes {
+            match self.changes.iter_mut().find(|kept| kept.path == change.path && kept.rule == change.rule) {
+                // Only our own downgrade is being undone. The user's value is still the one from before that.
+                Some(kept) if kept.now == change.now && kept.downgraded(pack, converted) == change.was => {}
+                Some(kept) => *kept = change,
+                None => self.changes.push(change),
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::kept::{Kept, Sent};
 use crate::base::names::KEPT;
-use crate::base::{FieldPath, Versioned, annotate};
+use crate::base::{FieldPath, Versioned, annotate, annotation_excess};
 
 /// Whether `manager`, which owns the list, last sent it with the old field at `path`.
 pub fn sends_old_field(object: &Value, manager: &str, path: &FieldPath) -> bool {
@@ -28,6 +28,10 @@ pub fn note_sent(converted: &mut Value, request: &Value, manager: &str, path: &F
     }
     if kept != earlier {
         annotate(converted, KEPT, (!kept.is_empty()).then(|| kept.encode()).as_deref());
+        // A note is not worth having the write refused.
+        if annotation_excess(converted, 0).is_some() {
+            annotate(converted, KEPT, (!earlier.is_empty()).then(|| earlier.encode()).as_deref());
+        }
     }
 }
 

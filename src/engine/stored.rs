@@ -8,11 +8,12 @@ use super::kept::{Kept, KeptValue};
 use super::recover::{Recovery, recover};
 use super::{Conversion, Finding, Run, Severity, Side, Target};
 use crate::base::names::KEPT;
-use crate::base::{Unreadable, Versioned, annotate, annotation_at, inline_unless, is_sensitive_at, text};
+use crate::base::{
+    FieldPath, Unreadable, Versioned, annotate, annotation_at, annotation_excess, inline_unless,
+    is_sensitive_at,
+};
 use crate::rules::Pack;
 
-/// The API server's limit on the annotations of one object, keys included.
-const ANNOTATION_BYTES: usize = 256 * 1024;
 const CANNOT_KEEP: &str = "cannot-keep";
 
 /// What a write of `object` becomes. Whatever it takes from `stored` goes into the kept annotation.
@@ -36,32 +37,44 @@ pub fn convert_write(pack: &Pack, object: &Value, stored: Option<&Value>, target
         at.set(stored.to_mut(), value);
     }
     let (mut conversion, mut changes) = run(&input, Some(&stored));
+    let mut swept = None;
     if !same(&input, &stored) {
-        changes = run(&stored, Some(&stored)).1;
+        let (conversion, of_stored) = run(&stored, Some(&stored));
+        (swept, changes) = (Some(conversion.object), of_stored);
     }
     conversion.findings.extend(superseded.into_iter().chain(recovery.lost));
-    for change in changes {
-        kept.add(change);
-    }
+    kept.add(pack, swept.as_ref().unwrap_or(&conversion.object), changes);
     if kept.changes.len() == earlier.changes.len() && kept.changes.iter().all(|c| earlier.changes.contains(c))
     {
         return conversion;
     }
 
     annotate(&mut conversion.object, KEPT, (!kept.is_empty()).then(|| kept.encode()).as_deref());
-    let obstacle = match readable {
-        Err(unreadable) => {
-            (format!("The annotation {unreadable}."), "Use the release that wrote it, or save and remove it.")
-        }
-        Ok(_) if annotation_bytes(&conversion.object) > ANNOTATION_BYTES => (
-            format!("The old values do not fit into {KEPT}: annotations are limited to 256 KiB."),
-            "Shorten the object's other annotations.",
+    let (mut message, fix) = match (readable, annotation_excess(&conversion.object, 0)) {
+        (Err(unreadable), _) => (
+            format!("The annotation {unreadable}."),
+            "Use the release that wrote it, or save and remove it.".to_owned(),
         ),
-        Ok(_) => return conversion,
+        (Ok(_), Some(excess)) => (
+            format!("The old values do not fit into {KEPT}: annotations are limited to 256 KiB."),
+            format!("Shorten the object's other annotations by {excess} bytes or more."),
+        ),
+        (Ok(_), None) => return conversion,
     };
-    let finding = Finding::error(CANNOT_KEEP, annotation_at(KEPT), obstacle.0, obstacle.1);
+    if let Some(path) = reshaped_between(pack, object, &conversion.object) {
+        message = format!(
+            "{message} So {path} keeps a shape that the provider cannot decode, and one such object stops the whole provider."
+        );
+    }
+    let finding = Finding::error(CANNOT_KEEP, annotation_at(KEPT), message, fix);
     conversion.findings.push(Finding { rides_along: true, ..finding });
     Conversion { object: object.clone(), ..conversion }
+}
+
+fn reshaped_between<'a>(pack: &'a Pack, object: &Value, converted: &Value) -> Option<&'a FieldPath> {
+    let rules = pack.rules_for(pack.kind_of(object)?).filter(|rule| rule.action.reshaped().is_some());
+    let mut paths = rules.flat_map(|rule| &rule.paths).map(|(_, path)| path);
+    paths.find(|path| path.anchor().get(object) != path.anchor().get(converted))
 }
 
 /// What an empty write makes of a stored object.
@@ -96,11 +109,6 @@ fn retry_parked(kept: &mut Kept, input: &mut Cow<'_, Value>, stored: &mut Cow<'_
     superseded
 }
 
-fn annotation_bytes(object: &Value) -> usize {
-    let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
-    annotations.map(|(key, value)| key.len() + text(value).len()).sum()
-}
-
 /// Undoes [`convert_write`] for the earlier provider: old shapes, kept values, and no annotation.
 /// A field that was edited since stays as it is, with a finding that shows the kept value.
 pub fn restore(pack: &Pack, object: &Value) -> Result<Conversion, Unreadable> {
@@ -110,17 +118,20 @@ pub fn restore(pack: &Pack, object: &Value) -> Result<Conversion, Unreadable> {
     };
     // The way back may have been taken in part, so edits are told by looking at the forward form.
     let forward = toward(Side::After, object).object;
-    let edited = |change: &KeptValue| change.path.anchor().get(&forward) != change.now.as_ref();
+    let edited = |change: &KeptValue| {
+        let (at, downgraded) = (change.path.anchor(), change.downgraded(pack, object));
+        let is_ours = [&change.was, &change.now, &downgraded].iter().any(|it| it.as_ref() == at.get(object));
+        // Two values in the earlier shape can have the same forward form.
+        at.get(&forward) != change.now.as_ref() || (downgraded != change.now && !is_ours)
+    };
     let (mut restored, mut findings) = (object.clone(), Vec::new());
     for change in &kept.changes {
         let at = change.path.anchor();
-        let together =
-            |other: &&KeptValue| other.rule == change.rule && other.path.parent() == change.path.parent();
         let declared_again = change.now.is_none() && at.get(object).is_some();
         if declared_again || at.get(object) == change.was.as_ref() {
             continue;
         }
-        if !kept.changes.iter().filter(together).any(edited) {
+        if !kept.changes.iter().filter(|other| other.goes_with(change)).any(edited) {
             at.assign(&mut restored, change.was.clone());
         } else if let (Some(was), false) = (&change.was, at.in_status()) {
             let message = format!(

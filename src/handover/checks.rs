@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::attachments::{foreign_controller, published_reference};
+use super::digests::abridged;
 use super::{World, is_handed_over, settings};
-use crate::base::names::ACCEPT;
+use crate::base::names::{ACCEPT, HANDOVER};
 use crate::base::{
-    CREATE_PENDING, EXTERNAL_NAME, Location, Managed, Object, ObjectKey, PAUSED, annotation_at, inline,
-    inline_str, items, join, one_line, text,
+    CREATE_PENDING, EXTERNAL_NAME, Location, Managed, Object, ObjectKey, PAUSED, annotation_at,
+    annotation_excess, inline, inline_str, items, join, one_line, text,
 };
 use crate::engine::{Finding, NO_EXTERNAL_NAME, accepts};
 use crate::rules::Section;
@@ -22,6 +23,24 @@ const EXTERNAL_STORE: &str = "external-store";
 
 /// How crossplane-runtime reports a missing resource under an observe-only policy.
 const NOT_FOUND: &str = "external resource does not exist";
+
+/// Room on each object for the pause, the ID, the keep marks, and our record without what was forwarded.
+const MARK_BYTES: usize = 1024;
+/// Room for the annotations that a provider adds to the successor.
+const PROVIDER_BYTES: usize = 1024;
+
+fn too_full(kind: &str, excess: usize) -> Finding {
+    let message =
+        format!("The handover's records would not fit on the {kind}: annotations are limited to 256 KiB.");
+    let fix = format!("Shorten this object's annotations by {excess} bytes or more.");
+    Finding::error("annotations-full", Location::from_keys(&["metadata", "annotations"]), message, fix)
+}
+
+pub fn successor_too_full(world: &World<'_>, desired: &Value) -> Option<Finding> {
+    let forwarded = abridged(desired).to_string().len();
+    let excess = annotation_excess(desired, forwarded + MARK_BYTES + PROVIDER_BYTES)?;
+    Some(too_full(&world.succession.new.name, excess))
+}
 
 fn about_id(id: &str, message: String, fix: impl Into<String>) -> Finding {
     Finding::error(id, annotation_at(EXTERNAL_NAME), message, fix)
@@ -43,6 +62,9 @@ pub fn rivals<'a>(old: &Value, all: impl IntoIterator<Item = &'a Value>) -> Vec<
 pub fn obstacles(world: &World<'_>) -> Vec<Finding> {
     let (old, noun) = (world.old, &world.succession.replace.noun);
     let mut found = Vec::new();
+    if old.annotation(HANDOVER).is_none() {
+        found.extend(annotation_excess(old, MARK_BYTES).map(|excess| too_full(old.kind(), excess)));
+    }
     if world.crd_terminating {
         let message =
             format!("The CRD {} is being deleted, and its objects with it.", world.succession.old.crd_name());

@@ -29,7 +29,7 @@ pub fn forwarding(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     }
     match successor::desired(world, mark) {
         Err(reasons) => Step::Blocked(reasons),
-        Ok(desired) if link.is_current(world.old, mark) && link.forwarded == desired => {
+        Ok(desired) if link.is_current(world.old, mark) && link.has_sent(&desired) => {
             disown(world).unwrap_or(Step::Done(Rest::Forwarding))
         }
         Ok(desired) => {

@@ -9,8 +9,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Link;
+use super::digests::abridged;
 use crate::base::names::PREDECESSOR;
-use crate::base::{Location, Object, Versioned, Write, annotate, merge_patch, without_removals};
+use crate::base::{Location, Object, Versioned, Write, annotate, without_removals};
 
 /// A Secret holds 1 MiB, and manifests compress about tenfold.
 const LARGEST_RECORD: u64 = 32 << 20;
@@ -51,8 +52,8 @@ pub fn helm_adoption(manifest: &Value, successor: &Value) -> Option<Write> {
     let metadata = ["labels", "annotations"].map(|key| (key, manifest["metadata"][key].clone()));
     let declared =
         without_removals(&json!({"metadata": Value::from_iter(metadata), "spec": manifest["spec"]}));
-    let mut patch = without_removals(&merge_patch(&link.forwarded, &declared));
-    let noted = Link { declared: true, forwarded: declared, ..link.clone() };
+    let mut patch = without_removals(&link.changes_to(&declared));
+    let noted = Link { declared: true, forwarded: abridged(&declared), ..link.clone() };
     annotate(&mut patch, PREDECESSOR, Some(&noted.encode()));
     (noted != link).then(|| Write::patch(successor, patch))
 }

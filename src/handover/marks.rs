@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::digests::expanded;
 use crate::base::names::{HANDOVER, PREDECESSOR};
-use crate::base::{Managed, Object, PAUSED, Versioned};
+use crate::base::{Managed, Object, PAUSED, Versioned, merge_patch};
 
 /// On the old object, which is paused for as long as it has one.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -101,6 +102,7 @@ pub struct Link {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub retired: bool,
     /// What was last sent. Only differences from this are forwarded, so other people's edits stay.
+    /// A long value may have its digest in its place.
     pub forwarded: Value,
     /// The alias's turn that was last forwarded, or that a source of the successor has overtaken.
     #[serde(default, skip_serializing_if = "is_zero")]
@@ -119,6 +121,15 @@ fn is_zero(count: &u32) -> bool {
 }
 
 impl Link {
+    pub(super) fn has_sent(&self, desired: &Value) -> bool {
+        expanded(&self.forwarded, desired) == *desired
+    }
+
+    /// The merge patch from what was last sent to `desired`.
+    pub(super) fn changes_to(&self, desired: &Value) -> Value {
+        merge_patch(&expanded(&self.forwarded, desired), desired)
+    }
+
     /// Whether the alias has not been made anew, or declared again, since this was written.
     pub(super) fn is_current(&self, alias: &Value, mark: &Handover) -> bool {
         self.alias_uid == alias.uid() && self.turn == mark.turn

@@ -10,6 +10,7 @@ mod checks;
 mod composite;
 mod composition;
 mod declaration;
+mod digests;
 mod forward;
 mod helm;
 mod marks;

@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use super::declaration::names_field;
 use super::{Link, is_handed_over};
 use crate::base::names::{ALLOW_DELETION, PREDECESSOR, PROTECTED};
-use crate::base::{CREATE_PENDING, FieldPath, Managed, Object, Versioned, annotate, merge_patch};
+use crate::base::{
+    CREATE_PENDING, FieldPath, Managed, Object, Versioned, annotate, annotation_excess, merge_patch,
+};
 use crate::rules::{Kind, Pack};
 
 const KEEP_MARKS: [(&str, &str); 3] = [
@@ -42,6 +44,7 @@ pub fn is_protected(pack: &Pack, kind: &Kind, object: &Value) -> bool {
 pub fn add_keep_marks(object: &mut Value) {
     let Ok(record) = Protected::on(object) else { return };
     let mut record = record.unwrap_or_default();
+    let earlier = object["metadata"].clone();
     for (key, value) in KEEP_MARKS {
         if object.annotation(key).is_none() {
             annotate(object, key, Some(value));
@@ -51,6 +54,10 @@ pub fn add_keep_marks(object: &mut Value) {
     }
     record.added.sort();
     annotate(object, PROTECTED, Some(&record.encode()));
+    // The policy refuses a deletion without them too, and `plan` reports the lack of room.
+    if annotation_excess(object, 0).is_some() {
+        object["metadata"] = earlier;
+    }
 }
 
 /// Takes out the keep marks that we added, unless a source has declared them since.

@@ -3,8 +3,9 @@
 use serde_json::{Map, Value, json};
 
 use super::declaration::{is_declared, is_tracking_mark, names_field, uncontrolled_owners, withdraw};
+use super::digests::abridged;
 use super::protection::{add_keep_marks, remove_keep_marks};
-use super::{Handover, Link, World, settings};
+use super::{Handover, Link, World, checks, settings};
 use crate::base::names::{PREDECESSOR, PROTECTED};
 use crate::base::{
     EXTERNAL_NAME, FINALIZER, FieldPath, Location, Managed, Object, PAUSED, Versioned, Write, annotate,
@@ -44,7 +45,7 @@ pub fn desired(world: &World<'_>, mark: &Handover) -> Result<Value, Vec<Finding>
         "spec": conversion.object["spec"],
     });
     annotate(&mut desired, PAUSED, mark.user_paused.then_some("true"));
-    Ok(desired)
+    checks::successor_too_full(world, &desired).map_or(Ok(desired), |finding| Err(vec![finding]))
 }
 
 fn copied(marks: &Value) -> Map<String, Value> {
@@ -76,7 +77,7 @@ pub fn create(world: &World<'_>, desired: Value) -> Write {
         json!({"apiVersion": new.api_version(), "kind": new.name, "metadata": {"name": world.old.name()}});
     json_patch::merge(&mut successor, &form);
     annotate(&mut successor, EXTERNAL_NAME, id);
-    let link = Link { alias_uid: world.old.uid().to_owned(), forwarded: form, ..Link::default() };
+    let link = Link { alias_uid: world.old.uid().to_owned(), forwarded: abridged(&form), ..Link::default() };
     annotate(&mut successor, PREDECESSOR, Some(&link.encode()));
     if world.old.annotation(PROTECTED).is_some() {
         add_keep_marks(&mut successor);
@@ -112,7 +113,7 @@ pub fn update(
     (successor, earlier): (&Value, &Link),
     desired: &Value,
 ) -> Write {
-    let mut patch = merge_patch(&earlier.forwarded, desired);
+    let mut patch = earlier.changes_to(desired);
     if earlier.active && !earlier.is_current(world.old, mark) {
         // An alias applied anew lacks what the provider had filled in. That is no wish to remove it.
         patch = without_removals(&patch);
@@ -122,7 +123,7 @@ pub fn update(
         }
     }
     settings::carry(world, Some(successor).filter(|_| !earlier.active), desired, &mut patch);
-    let (alias_uid, forwarded) = (world.old.uid().to_owned(), desired.clone());
+    let (alias_uid, forwarded) = (world.old.uid().to_owned(), abridged(desired));
     let link = Link { alias_uid, active: true, forwarded, turn: mark.turn, ..Link::default() };
     annotate(&mut patch, PREDECESSOR, Some(&link.encode()));
     Write::patch(successor, patch)

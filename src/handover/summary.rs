@@ -3,8 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{Link, is_declared, not_forwarded};
-use crate::base::names::PREDECESSOR;
-use crate::base::{LAST_APPLIED, Versioned, annotate};
+use crate::base::names::{PREDECESSOR, TOOL};
+use crate::base::{LAST_APPLIED, Versioned, annotate, text};
+
+/// Longer ones are documents, not marks.
+const LONGEST_ANNOTATION: usize = 1024;
 
 /// The object without its settings, its status and what repeats them. Who it is and who steers it still show.
 pub fn summary(object: &Value) -> Value {
@@ -18,6 +21,12 @@ pub fn summary(object: &Value) -> Value {
     });
     if let Some(synced) = not_forwarded(object) {
         summary["status"] = json!({"conditions": [{"type": synced["type"], "reason": synced["reason"]}]});
+    }
+    let annotations = summary.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
+    for (_, value) in annotations.into_iter().flatten().filter(|(key, _)| !key.starts_with(TOOL)) {
+        if text(value).len() > LONGEST_ANNOTATION {
+            *value = "".into();
+        }
     }
     annotate(&mut summary, LAST_APPLIED, is_declared(object).then_some(""));
     if let Ok(Some(link)) = Link::on(object) {

@@ -94,7 +94,7 @@ impl Migrator {
         F: Future<Output = anyhow::Result<Entry>>,
     {
         self.progress.set_message(kind.name.clone());
-        let entries = self.objects(kind).map_ok(|object| {
+        let entries = self.cluster.work_through(self.objects(kind), at_once, |object| {
             self.progress.inc_length(1);
             let failed = Entry::new(&object, State::Failed);
             let outcome = work(object);
@@ -112,7 +112,7 @@ impl Migrator {
             report.add(entry);
             future::ok(())
         };
-        let outcome = entries.try_buffer_unordered(at_once).try_for_each(record).await;
+        let outcome = entries.try_for_each(record).await;
         outcome.map_err(|error| anyhow::anyhow!("cannot list {}: {error}", kind.crd_name()))
     }
 

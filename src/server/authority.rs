@@ -10,6 +10,7 @@ use rcgen::{
     KeyUsagePurpose,
 };
 use time::OffsetDateTime;
+use x509_parser::error::X509Error;
 use x509_parser::extensions::GeneralName;
 use x509_parser::pem::Pem;
 
@@ -37,11 +38,41 @@ pub struct Material {
 
 struct Facts {
     pem: String,
+    der: Pem,
     subject: String,
     issuer: String,
+    is_authority: bool,
     dns_names: Vec<String>,
     issued: OffsetDateTime,
     expires: OffsetDateTime,
+}
+
+impl Facts {
+    fn is_valid(&self, now: OffsetDateTime) -> bool {
+        self.issued - BACKDATING <= now && now < self.expires
+    }
+
+    fn has_key(&self, pem: &str) -> bool {
+        let (Ok(key), Ok(certificate)) = (KeyPair::from_pem(pem), self.der.parse_x509()) else {
+            return false;
+        };
+        *certificate.public_key().subject_public_key.data == *key.public_key_raw()
+    }
+
+    fn is_signed_by(&self, authority: &Self) -> bool {
+        let (Ok(own), Ok(other)) = (self.der.parse_x509(), authority.der.parse_x509()) else { return false };
+        // The API server knows more algorithms than we do, and someone else's CA may use one.
+        self.issuer == authority.subject
+            && matches!(
+                own.verify_signature(Some(other.public_key())),
+                Ok(()) | Err(X509Error::SignatureUnsupportedAlgorithm)
+            )
+    }
+
+    fn can_sign_with(&self, key: &str) -> bool {
+        let issuer = KeyPair::from_pem(key).and_then(|key| Issuer::from_ca_cert_pem(&self.pem, key));
+        self.is_authority && self.has_key(key) && issuer.is_ok()
+    }
 }
 
 fn read(pems: &str) -> Vec<Facts> {
@@ -59,6 +90,8 @@ fn read(pems: &str) -> Vec<Facts> {
             dns_names: names.into_iter().flatten().filter_map(dns_name).collect(),
             issued: certificate.validity().not_before.to_datetime() + BACKDATING,
             expires: certificate.validity().not_after.to_datetime(),
+            is_authority: certificate.is_ca(),
+            der: der.clone(),
         })
     };
     pems.split_inclusive("-----END CERTIFICATE-----").filter_map(facts).collect()
@@ -67,6 +100,18 @@ fn read(pems: &str) -> Vec<Facts> {
 /// When the first certificate in `pems` expires.
 pub fn expiry(pems: &str) -> Option<OffsetDateTime> {
     read(pems).first().map(|facts| facts.expires)
+}
+
+/// Whether a client with `bundle` accepts `chain`, which is a certificate and then its intermediates.
+pub fn trusts(bundle: &str, chain: &str, now: OffsetDateTime) -> bool {
+    let (mut trusted, mut accepted) = (read(bundle), false);
+    for link in read(chain).into_iter().rev() {
+        let vouches =
+            |ca: &Facts| ca.is_valid(now) && (ca.der.contents == link.der.contents || link.is_signed_by(ca));
+        accepted = link.is_valid(now) && trusted.iter().any(vouches);
+        trusted.extend(accepted.then_some(link));
+    }
+    accepted
 }
 
 /// The material as it should be at `now`. `published` says that the webhook configurations carry its bundle.
@@ -79,8 +124,11 @@ pub fn renewed(
 ) -> Result<Material, rcgen::Error> {
     let mut next = current.clone();
     let mut authorities = read(&current.bundle);
-    let has_key = KeyPair::from_pem(&current.authority_key).is_ok();
-    if !(has_key && authorities.first().is_some_and(|ca| ca.expires > now + lifetimes.authority / 3)) {
+    authorities.retain(|ca| ca.is_authority && ca.is_valid(now));
+    authorities.sort_by_cached_key(|ca| !ca.can_sign_with(&current.authority_key));
+    let lasts =
+        |ca: &Facts| ca.can_sign_with(&current.authority_key) && ca.expires > now + lifetimes.authority / 3;
+    if !authorities.first().is_some_and(lasts) {
         let key = KeyPair::generate()?;
         let mut params = valid_for(lifetimes.authority, now, Vec::new())?;
         params
@@ -91,21 +139,22 @@ pub fn renewed(
         authorities.splice(..0, read(&params.self_signed(&key)?.pem()));
         next.authority_key = key.serialize_pem();
     }
-    authorities.retain(|ca| ca.expires > now);
     next.bundle = authorities.iter().map(|ca| ca.pem.as_str()).collect();
     let Some(newest) = authorities.first() else { return Ok(next) };
 
     let works = |leaf: &Facts| {
-        let trusted = authorities.iter().any(|ca| ca.subject == leaf.issuer);
-        trusted
-            && leaf.expires > now
+        // Anything but the text that we wrote might not load.
+        let is_intact = leaf.pem == current.certificate
+            && KeyPair::from_pem(&current.key).is_ok_and(|key| key.serialize_pem() == current.key);
+        is_intact
+            && leaf.has_key(&current.key)
             && leaf.dns_names.iter().any(|name| name == host)
-            && KeyPair::from_pem(&current.key).is_ok()
+            && trusts(&next.bundle, &leaf.pem, now)
     };
     let trusted = published && now >= newest.issued + LONGEST_TRUST_DELAY.min(lifetimes.authority / 8);
     let due = match read(&current.certificate).into_iter().next().filter(works) {
         None => true,
-        Some(leaf) if leaf.issuer != newest.subject => trusted,
+        Some(leaf) if !leaf.is_signed_by(newest) => trusted,
         // Renewed early, so that it always lasts through the wait in which a new CA cannot sign yet.
         Some(leaf) => leaf.expires <= now + lifetimes.leaf * 2 / 3,
     };
@@ -174,6 +223,35 @@ mod tests {
             let next = renewed(&material, HOST, LIFETIMES, true, now).unwrap();
             assert_eq!(read(&next.certificate)[0].dns_names, [HOST]);
             assert_eq!(next.bundle, material.bundle);
+        }
+    }
+
+    #[test]
+    fn any_mixture_of_own_foreign_and_damaged_parts_heals_in_one_step() {
+        let now = OffsetDateTime::UNIX_EPOCH + DAY * 20_000;
+        // Made at one instant, so the two CAs have the same name.
+        let [own, foreign] =
+            [(); 2].map(|()| renewed(&Material::default(), HOST, LIFETIMES, true, now).unwrap());
+        assert!(!trusts(&foreign.bundle, &own.certificate, now) && !trusts("", &own.certificate, now));
+        assert!(!trusts(&own.bundle, &own.certificate, now + LIFETIMES.leaf));
+        for mixture in 0..4_usize.pow(4) {
+            let part = |place: usize, of: fn(&Material) -> &String| match mixture >> (2 * place) & 3 {
+                0 => of(&own).clone(),
+                1 => of(&foreign).clone(),
+                2 => format!("{}{}", of(&foreign), of(&own)),
+                _ => String::new(),
+            };
+            let damaged = Material {
+                bundle: part(0, |it| &it.bundle),
+                authority_key: part(1, |it| &it.authority_key),
+                certificate: part(2, |it| &it.certificate),
+                key: part(3, |it| &it.key),
+            };
+            let next = renewed(&damaged, HOST, LIFETIMES, false, now).unwrap();
+            assert!(trusts(&next.bundle, &next.certificate, now), "{mixture}");
+            assert!(read(&next.certificate)[0].has_key(&next.key), "{mixture}");
+            assert!(read(&next.bundle)[0].has_key(&next.authority_key), "{mixture}");
+            assert_eq!(renewed(&next, HOST, LIFETIMES, false, now).unwrap(), next);
         }
     }
 }

@@ -20,7 +20,7 @@ pub const SLOWEST_CLIENT: Duration = Duration::from_secs(5);
 
 /// Bodies above this size share a budget. Ordinary reviews never wait behind them.
 const SMALL_BODY: u32 = MIB / 4;
-static LARGE_BODIES: Semaphore = Semaphore::const_new(4 * LARGEST_BODY as usize);
+static LARGE_BODIES: Semaphore = Semaphore::const_new(2 * LARGEST_BODY as usize);
 
 pub type Refusal = (StatusCode, String);
 

@@ -126,9 +126,7 @@ async fn sweep(server: &Server, kind: &Kind, crd: &Crd) -> anyhow::Result<()> {
     };
     let (mut converted, mut blocked, mut failed) = (0, 0, 0);
     let mut outcomes = cluster
-        .list(Collection::of(kind), None)
-        .map_ok(sweep_one)
-        .try_buffer_unordered(cluster.concurrency)
+        .work_through(cluster.list(Collection::of(kind), None), cluster.concurrency, sweep_one)
         .boxed();
     while let Some(outcome) = outcomes.try_next().await? {
         match outcome {

@@ -65,6 +65,8 @@ fn rotations_and_a_shutdown_fail_no_request() {
         it["webhooks"][0]["clientConfig"]["caBundle"].is_string()
     });
 
+    with_a_damaged_secret(&scene);
+
     step("The leader is killed, and an alias is edited");
     assert_eq!(scene.provider.ledger(), ["create orders"]);
     scene.release.kill_pod(scene.release.leader());
@@ -77,6 +79,49 @@ fn rotations_and_a_shutdown_fail_no_request() {
     });
     assert_eq!(scene.provider.ledger(), [r#"change orders type to "g6-standard-2""#]);
     without_a_lease(&scene);
+}
+
+fn with_a_damaged_secret(scene: &Scene) {
+    let (api, release) = (&scene.cluster.api, &scene.release);
+    let secret = format!("/api/v1/namespaces/{NAMESPACE}/secrets/linode-migrate-tls");
+    let data = || api.send("GET", &secret, None).map(|mut it| it["data"].take()).unwrap_or_default();
+    let first = data();
+
+    step("The Secret is deleted");
+    api.send("DELETE", &secret, None).unwrap();
+    until("it is filled anew", || data()["tls.crt"].is_string());
+    release.await_webhook();
+    for key in ["ca.crt", "tls.key"] {
+        step(&format!("Only its {key} is replaced"));
+        api.send("PATCH", &secret, Some(&json!({"data": {key: first[key]}}))).unwrap();
+        until("it is repaired", || data()[key] != first[key]);
+        api.until("MutatingWebhookConfiguration", "linode-migrate", "has the bundle", |it| {
+            it["webhooks"][0]["clientConfig"]["caBundle"] == data()["ca.crt"]
+        });
+        release.await_webhook();
+    }
+
+    step("Another bundle is published, and the server may not correct it");
+    let role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/linode-migrate";
+    let rules = api.send("GET", role, None).unwrap()["rules"].take();
+    let mut fewer = rules.clone();
+    for rule in fewer.as_array_mut().unwrap() {
+        if rule["resources"][0] == "mutatingwebhookconfigurations" {
+            rule["verbs"] = json!(["get", "list", "watch"]);
+        }
+    }
+    api.send("PATCH", role, Some(&json!({"rules": fewer}))).unwrap();
+    let all_answer =
+        |status| release.pods.lock().unwrap().iter().all(|pod| pod.get("/readyz").contains(status));
+    until("no replica is ready", || {
+        let mut webhooks = api.get("MutatingWebhookConfiguration", "linode-migrate")["webhooks"].take();
+        webhooks[0]["clientConfig"]["caBundle"] = first["ca.crt"].clone();
+        api.patch("MutatingWebhookConfiguration", "linode-migrate", &json!({"webhooks": webhooks}));
+        all_answer("503 Service")
+    });
+    api.send("PATCH", role, Some(&json!({"rules": rules}))).unwrap();
+    until("every replica is ready", || all_answer("200 OK"));
+    release.await_webhook();
 }
 
 fn without_a_lease(scene: &Scene) {

@@ -40,12 +40,12 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [{{ include "linode-migrate.tlsSecret" . | quote }}]
-    verbs: [get, list, watch{{ if eq .Values.certificates.mode "selfManaged" }}, patch{{ end }}]
+    verbs: [get, list, watch{{ if eq .Values.certificates.mode "selfManaged" }}, patch, create{{ end }}]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ $name }}]
     verbs: [get, patch, update, create]
-  # It owns a Lease that the server had to create.
+  # It owns a Lease or a Secret that the server had to create.
   - {apiGroups: [""], resources: [services], resourceNames: [{{ $name }}], verbs: [get]}
 ---
 {{ include "linode-migrate.binding" (list . "" .Release.Namespace "") }}

@@ -32,7 +32,7 @@ fn map_or_list(entry: BoxedStrategy<Value>) -> BoxedStrategy<Value> {
     prop_oneof![6 => entry.clone(), 4 => entry.prop_map(|entry| json!([entry])), 1 => one_of(&json!([[], {}]))].boxed()
 }
 
-fn section() -> BoxedStrategy<Value> {
+pub fn section() -> BoxedStrategy<Value> {
     let cluster = || one_of(&json!(["us-east-1", "de-fra-1", "xx-new-1"]));
     let region = || one_of(&json!(["us-east", "de-fra-2"]));
     let window = map_of(

@@ -1,5 +1,6 @@
 mod cases;
 pub mod generate;
+mod histories;
 mod properties;
 mod stored;
 mod versions;

@@ -122,3 +122,28 @@ fn a_region_recovered_from_status_is_never_restored_as_a_cluster() {
     assert_eq!(swept["spec"]["forProvider"], json!({"region": "de-fra-2"}));
     assert_eq!(restore(&PACK, &swept).unwrap().object["spec"], swept["spec"]);
 }
+
+#[test]
+fn a_map_that_has_to_stay_is_said_to_stop_the_provider() {
+    for (kind, fields, stops) in
+        [("MySQLv2", "updates: {duration: '4'}", true), ("Instance", "group: web", false)]
+    {
+        let mut stored = object(kind, &format!("spec: {{forProvider: {{{fields}}}}}"));
+        annotate(&mut stored, "big", Some(&"x".repeat(262_100)));
+        let said = convert_stored(&PACK, &stored, AFTER).findings.last().unwrap().to_string();
+        assert_eq!(said.contains("stops the whole provider"), stops, "{said}");
+        assert!(said.contains("bytes or more"), "{said}");
+    }
+}
+
+#[test]
+fn an_accepted_window_comes_back_monthly_after_two_attempts() {
+    let mut original =
+        object("MySQLv2", "spec: {forProvider: {updates: {frequency: monthly, week_of_month: '2'}}}");
+    annotate(&mut original, ACCEPT, Some("monthly-window"));
+    let attempts = [Side::After, Side::Before, Side::After, Side::Before].map(Target::All);
+    let stored =
+        attempts.iter().fold(original.clone(), |it, target| convert_stored(&PACK, &it, target).object);
+    assert_eq!(stored["spec"]["forProvider"]["updates"], json!({"frequency": "weekly"}));
+    assert_eq!(restore(&PACK, &stored).unwrap().object, original);
+}

@@ -4,6 +4,7 @@ mod composite;
 mod explore;
 mod model;
 mod provider;
+mod room;
 mod stored;
 
 use serde_json::json;

@@ -1,0 +1,62 @@
+//! Peak memory with large objects, which must not follow their number.
+
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use crate::gauges::memory;
+use crate::harness::{Release, Side, crds, estate};
+use crate::load::{cluster_on, in_parallel, run_tool};
+use crate::table::Table;
+
+const CONTENT_BYTES: usize = 200_000;
+/// These need a write. That is many times what is in flight at once, and more would only take longer.
+const TO_CONVERT: usize = 100;
+const MOST_MEBIBYTES: f64 = 100.0;
+const PATIENCE: Duration = Duration::from_mins(2);
+
+pub fn run(table: &mut Table) {
+    let cluster = cluster_on(Side::Before);
+    let release = Release::without_relay(&cluster);
+    release.roll_out();
+    let mut stored = 0;
+    for count in [200, 2000] {
+        // Both programs get objects to convert: first the server's sweep, then `migrate`.
+        let store = |numbers: std::ops::Range<usize>| {
+            crds::write(&cluster, Side::Before);
+            in_parallel(numbers.len(), 4, |number| {
+                let (key, place) =
+                    if number < TO_CONVERT { ("cluster", "de-fra-1") } else { ("region", "de-fra-2") };
+                let mut object = estate::manifest("readme");
+                object["metadata"]["name"] = format!("copy-{}", numbers.start + number).into();
+                object["spec"]["forProvider"] =
+                    json!({"bucket": "logs", "key": "a", key: place, "content": "x".repeat(CONTENT_BYTES)});
+                cluster.api.create(&object);
+            });
+        };
+        let sweeps = || release.logs().matches(r#""message":"swept""#).count();
+        release.leader();
+        store(stored..count - TO_CONVERT);
+        let (earlier, started) = (sweeps(), Instant::now());
+        crds::write(&cluster, Side::After);
+        while sweeps() == earlier {
+            assert!(started.elapsed() < PATIENCE, "the sweep does not end");
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        let peak = || memory(&release.pods.lock().unwrap()[0].process, "VmHWM").unwrap();
+        let sweeping = peak();
+
+        release.stop_pod(0);
+        release.hold_lease(3600);
+        release.start_pod();
+        store(count - TO_CONVERT..count);
+        crds::write(&cluster, Side::After);
+        let tool = run_tool(&cluster, "migrate --rate-limit=0 --kind=Object");
+        for (who, mebibytes) in [("Server", sweeping.max(peak())), ("`migrate`", tool.peak_mebibytes)] {
+            table.memory(&format!("{who}, {count} objects of 200 kB, peak"), mebibytes);
+            assert!(mebibytes < MOST_MEBIBYTES, "{table}");
+        }
+        cluster.api.delete("Lease", "linode-migrate");
+        stored = count;
+    }
+}

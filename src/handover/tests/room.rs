@@ -1,0 +1,84 @@
+//! Our records beside annotations that are nearly full.
+
+use serde_json::{Value, json};
+
+use crate::base::names::PREDECESSOR;
+use crate::base::{EXTERNAL_NAME, LAST_APPLIED, Object, Versioned, Write, annotate, annotation_excess};
+use crate::engine::tests::{PACK, object};
+use crate::handover::digests::abridged;
+use crate::handover::{Actor, Handover, Link, Step, World, add_keep_marks, next, successor};
+
+fn database(key: &str, bytes: usize) -> Value {
+    let mut old = object("MySQL", "spec: {forProvider: {engineId: mysql/8}}");
+    annotate(&mut old, EXTERNAL_NAME, Some("1"));
+    annotate(&mut old, key, Some(&"x".repeat(bytes)));
+    add_keep_marks(&mut old);
+    old
+}
+
+fn before_the_upgrade(old: &Value) -> World<'_> {
+    World {
+        pack: &PACK,
+        succession: PACK.succession_from(PACK.kind_of(old).unwrap()).unwrap(),
+        actor: Actor::Migrator,
+        old,
+        successor: None,
+        secret: None,
+        store: None,
+        published: None,
+        usages: &[],
+        settable: &[],
+        rivals: &[],
+        upgraded: false,
+        crd_terminating: false,
+        overdue: false,
+    }
+}
+
+#[test]
+fn a_long_annotation_is_copied_once_and_sent_again_only_when_it_changes() {
+    let old = database("notes", 135_000);
+    let (world, mark) = (before_the_upgrade(&old), Handover::of_unclaimed(&old));
+    let desired = successor::desired(&world, &mark).unwrap();
+    let created = successor::create(&world, desired.clone()).object().clone();
+    assert_eq!(created.annotation("notes"), old.annotation("notes"));
+    assert_eq!(annotation_excess(&created, 0), None);
+
+    let link = Link::on(&created).unwrap().unwrap();
+    let Write::Patch(_, patch) = successor::update(&world, &mark, (&created, &link), &desired) else {
+        unreachable!()
+    };
+    assert_eq!(patch.annotation("notes"), None);
+    let link = Link::decode(patch.annotation(PREDECESSOR).unwrap()).unwrap();
+    // Release 0.1.0 stored the values themselves.
+    for link in [Link { forwarded: desired.clone(), ..link.clone() }, link] {
+        assert!(link.has_sent(&desired));
+        for value in [Some("y".repeat(135_000)), None] {
+            let mut edited = desired.clone();
+            annotate(&mut edited, "notes", value.as_deref());
+            let changes = link.changes_to(&edited);
+            assert!(
+                !link.has_sent(&edited)
+                    && changes["metadata"]["annotations"].get("notes") == Some(&json!(value))
+            );
+        }
+    }
+}
+
+#[test]
+fn a_digest_never_changes() {
+    assert_eq!(
+        abridged(&json!({"a": "x".repeat(200), "b": "x"})),
+        json!({"a": "sha256:nZYT/LWEsgshEt6MHCBfA16nfDnCjVGyeUnnzFACnXs=", "b": "x"})
+    );
+}
+
+#[test]
+fn what_cannot_fit_blocks_before_the_old_object_is_touched() {
+    for (key, bytes, kind) in [("notes", 260_400, "MySQLv2"), (LAST_APPLIED, 262_000, "MySQL")] {
+        let old = database(key, bytes);
+        assert_eq!(annotation_excess(&old, 0), None);
+        let Step::Blocked(findings) = next(&before_the_upgrade(&old)) else { unreachable!("{key} passes") };
+        assert!(findings[0].message.contains(&format!("would not fit on the {kind}:")), "{}", findings[0]);
+    }
+}
