@@ -129,7 +129,7 @@ mod tests {
     const LARGE: usize = 200_000;
 
     /// A cluster with an object of each of these sizes, and the page sizes that it is asked for.
-    fn holding(sizes: Vec<usize>) -> (Cluster, Arc<Mutex<Vec<usize>>>) {
+    async fn holding(sizes: Vec<usize>) -> (Cluster, Arc<Mutex<Vec<usize>>>) {
         let limits = Arc::new(Mutex::new(Vec::new()));
         let asked = limits.clone();
         let answer = move |uri: Uri| {
@@ -145,9 +145,11 @@ mod tests {
             let next = json!({"continue": (end < sizes.len()).then(|| end.to_string())});
             std::future::ready(format!(r#"{{"metadata":{next},"items":[{items}]}}"#))
         };
-        let client = kube::Client::new(axum::Router::new().fallback(answer), "default");
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let config = kube::Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
+        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
         let pace = Pace { concurrency: NonZeroUsize::MIN, per_second: None };
-        (Cluster::new(client, Pack::built_in().unwrap(), pace), limits)
+        (Cluster::new(config, Pack::built_in().unwrap(), pace).unwrap(), limits)
     }
 
     #[tokio::test]
@@ -158,7 +160,7 @@ mod tests {
             ([vec![10; 10], vec![LARGE; 35]].concat(), vec![10, 200, 20, 10, 10]),
             (vec![5 << 20; 2], vec![10, 1, 1]),
         ] {
-            let (cluster, limits) = holding(sizes.clone());
+            let (cluster, limits) = holding(sizes.clone()).await;
             let listed = cluster.list(Collection::crds(), None).map_ok(|object| text(&object["spec"]).len());
             assert_eq!(listed.try_collect::<Vec<_>>().await.unwrap(), sizes);
             assert_eq!(*limits.lock().unwrap(), expected);
@@ -168,7 +170,7 @@ mod tests {
     #[tokio::test]
     async fn fewer_large_objects_are_worked_on_at_once() {
         for (size, expected) in [(5_000, 16), (LARGE, 7), (2 << 20, 1)] {
-            let (cluster, busy, most) = (holding(Vec::new()).0, &Cell::new(0), &Cell::new(0));
+            let (cluster, busy, most) = (holding(Vec::new()).await.0, &Cell::new(0), &Cell::new(0));
             let work = |_| async move {
                 busy.set(busy.get() + 1);
                 most.set(most.get().max(busy.get()));

@@ -69,7 +69,7 @@ async fn tend(server: &Server, kind: &Kind, crd: &Crd, turn: Option<&Mutex<()>>)
     loop {
         until_done(&kind.name, || async {
             let _turn = futures::future::OptionFuture::from(turn.map(Mutex::lock)).await;
-            server.metrics.observe(Task::Sweep, &kind.name, sweep(server, kind, crd)).await
+            server.metrics.observe(Task::Sweep, &kind.name, Box::pin(sweep(server, kind, crd))).await
         })
         .await;
         if turn.is_none() {
