@@ -19,6 +19,16 @@ kinds:
   MySQL: {group: database.linode.upbound.io, version: v1alpha1, kind: MySQL, plural: mysqls}
   PostgreSQL: {group: database.linode.upbound.io, version: v1alpha1, kind: PostgreSQL, plural: postgresqls}
 
+otherKinds:
+  accountsettings.linode.upbound.io: []
+  database.linode.upbound.io: [AccessControls]
+  domain.linode.upbound.io: [Record]
+  instance.linode.upbound.io: [Config, Disk, IP, SharedIPs]
+  lke.linode.upbound.io: [NodePool]
+  networking.linode.upbound.io: []
+  objectstorage.linode.upbound.io: []
+  user.linode.upbound.io: []
+
 tables:
   # No suffix rule fits: four clusters sit in a region with another number.
   regions:
@@ -94,12 +104,12 @@ rules:
   - id: storage-cluster
     kinds: [Bucket, Object]
     why: Object Storage is addressed by region now
-    rename: {field: cluster, to: region, table: regions}
+    rename: {field: cluster, to: region, table: regions, inBoth: true}
 
   - id: key-cluster
     kinds: [Key]
     why: Object Storage is addressed by region now
-    rename: {field: "bucketAccess[].cluster", to: region, table: regions, matchBy: [bucketName]}
+    rename: {field: "bucketAccess[].cluster", to: region, table: regions, matchBy: [bucketName], inBoth: true}
 
   - id: display-group
     kinds: [Instance, Domain]

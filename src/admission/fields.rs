@@ -56,6 +56,10 @@ pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Req
             upcoming(admission, &input, &crd.target).iter().map(|finding| warning(UPCOMING, finding)),
         );
     }
+    if !request.writes_status() {
+        warnings
+            .extend(engine::leftovers(admission.pack, &object).iter().map(|finding| warning("", finding)));
+    }
     Verdict { object: Some(object), warnings, findings: conversion.findings, ..Verdict::default() }
 }
 

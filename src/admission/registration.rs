@@ -10,6 +10,7 @@ use crate::base::names::{ACCEPT, KEPT, PREDECESSOR, PROBE, TOOL};
 use crate::base::{
     CREATE_PENDING, EXTERNAL_NAME, FieldPath, LAST_APPLIED, LOGICAL_NAME, Segment, without_removals,
 };
+use crate::engine::{Slip, slips};
 use crate::rules::{Action, Fate, Kind, Pack};
 
 const CRD_GROUP: &str = "apiextensions.k8s.io";
@@ -116,11 +117,38 @@ fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
         |mark| format!("!({IS_STATUS}) && oldObject != null && {}.hasValue()", annotation("oldObject", mark));
     let mut terms = vec![by_section(pack, kind, per_field), managed_by(&[TOOL, PROBE]), is_new(&accept)];
     terms.extend(pack.succession_to(kind).map(|_| marked(PREDECESSOR)));
+    // The API server has pruned a removed field by now.
+    let slips = slips(pack, kind).into_iter().filter(|slip| !slip.is_removed());
+    let mut left_over: Vec<_> = slips.map(|slip| may_be_left_over(&slip)).collect();
+    left_over.sort();
+    left_over.dedup();
+    terms.extend(left_over);
     // Only the webhook can see that a source has stopped sending an old field inside a list.
     if pack.covered_fields(kind).any(|(_, path)| path.crosses_list() && !path.anchor().in_status()) {
         terms.push(marked(KEPT));
     }
     or(terms)
+}
+
+/// The request writes what may be an old value into a new field.
+fn may_be_left_over(slip: &Slip<'_>) -> String {
+    let is_written = format!("!({IS_STATUS}) && {}", is_new(&slip.path.before_list()));
+    match slip.old_values() {
+        Some(values) => {
+            format!("{is_written} && {}", holds_one_of("object", slip.path.segments(), &json!(values)))
+        }
+        None => is_written,
+    }
+}
+
+fn holds_one_of(root: &str, steps: &[Segment], values: &Value) -> String {
+    match steps.iter().position(|step| *step == Segment::Each) {
+        Some(list) => {
+            let inner = holds_one_of("entry", &steps[list + 1..], values);
+            format!("{}.orValue([]).exists(entry, {inner})", access(root, steps))
+        }
+        None => format!("{}.orValue('') in {values}", access(root, steps)),
+    }
 }
 
 fn needs_validation(pack: &Pack, kind: &Kind) -> String {

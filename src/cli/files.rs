@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::{anyhow, ensure};
-use clap::{Args, Subcommand};
+use clap::{Args, Subcommand, ValueEnum};
 use rayon::prelude::*;
 
 use super::Exit;
@@ -13,6 +13,7 @@ use super::output::print;
 use crate::documents::Context;
 use crate::files::report::{Format, Report, count};
 use crate::files::{self, Examined, Overlays, Source};
+use crate::rules::Stage;
 use crate::syntax::Unreadable;
 
 /// Examined on all cores, then handled in order. It bounds the memory that waits in between.
@@ -53,8 +54,28 @@ pub struct Input {
     /// Take a decision, such as monthly-window
     #[arg(long = "accept", value_name = "RULE", value_delimiter = ',')]
     accepted: Vec<String>,
+    /// Take only one stage of the conversion
+    #[arg(long, value_enum, value_name = "STAGE")]
+    only: Option<Only>,
     #[command(flatten)]
     pack: PackOptions,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Only {
+    /// The changes that both providers accept. Apply them before the upgrade
+    Fields,
+    /// The rest: new kinds and new shapes. Apply them after `migrate`
+    Kinds,
+}
+
+impl From<Only> for Stage {
+    fn from(only: Only) -> Self {
+        match only {
+            Only::Fields => Self::Fields,
+            Only::Kinds => Self::Kinds,
+        }
+    }
 }
 
 impl Command {
@@ -120,7 +141,9 @@ impl Input {
         mut handle: impl FnMut(&Source, &mut Examined) -> Result<(), Unreadable>,
     ) -> anyhow::Result<Report> {
         let pack = self.pack.load()?;
-        let context = Context::new(&pack).accepting(self.accepted).map_err(|message| anyhow!(message))?;
+        let staged = self.only.map(|only| pack.only(only.into()));
+        let mut context = Context::new(&pack).accepting(self.accepted).map_err(|message| anyhow!(message))?;
+        context.pack = staged.as_ref().unwrap_or(&pack);
         let sources = files::discover(&self.paths);
         if sources.iter().any(|source| source.path().is_none()) && io::stdin().is_terminal() {
             eprintln!("Reading standard input. For the files in this directory, add `.` to the command.");

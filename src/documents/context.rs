@@ -2,12 +2,14 @@
 
 use serde_json::Value;
 
-use crate::base::{Location, join};
+use crate::base::{Location, inline_str, join};
 use crate::engine::{self, Finding};
 use crate::rules::{Kind, Pack};
 
 /// The decision that values which only exist at run time have the new form already.
 pub const UNCHECKED_VALUE: &str = "unchecked-value";
+
+const UNKNOWN_KIND: &str = "unknown-kind";
 
 pub const CHECK_RENDERED: &str = "Run `check` on the rendered output.";
 
@@ -68,6 +70,16 @@ impl<'a> Context<'a> {
         self.pack.kinds().find(|kind| kind.group == group)?;
         let message = format!("The kind is computed, and kinds in {group} changed.");
         self.unchecked(Location::from_keys(&["kind"]), message, CHECK_RENDERED)
+    }
+
+    /// For a kind that the new provider does not serve, and that no rule replaces.
+    pub(super) fn unknown_kind(&self, group: &str, name: &str) -> Option<Finding> {
+        (!name.is_empty() && self.pack.lacks(group, name.strip_suffix("List").unwrap_or(name))).then(|| {
+            let message = format!("The new provider has no kind {} in {group}.", inline_str(name));
+            let fix = "Nothing converts it, and nothing will manage its live resource. Correct the kind, or \
+                       move the resource elsewhere before the upgrade.";
+            Finding::error(UNKNOWN_KIND, Location::from_keys(&["kind"]), message, fix)
+        })
     }
 
     /// The kinds that a piece of code names together with their group.

@@ -41,10 +41,10 @@ pub fn convert(context: &Context<'_>, kind: &Kind, object: &mut Value) -> Vec<Re
 /// No rule matches a kind such as `Mysql`, which must not pass for a clean one.
 pub fn misspelled_kind(context: &Context<'_>, object: &Value) -> Option<Finding> {
     let written = object.kind().trim_matches(|c: char| !c.is_alphanumeric());
-    let meant = context
-        .pack
-        .kinds()
-        .find(|kind| kind.group == object.group() && kind.name.eq_ignore_ascii_case(written))?;
+    let is_meant = |kind: &&Kind| kind.group == object.group() && kind.name.eq_ignore_ascii_case(written);
+    let Some(meant) = context.pack.kinds().find(is_meant) else {
+        return context.unknown_kind(object.group(), object.kind());
+    };
     let message = format!("{} has no kind {}.", meant.group, inline_str(object.kind()));
     let fix = format!("Write `kind: {}`, and run again.", meant.name);
     Some(Finding::error(MISSPELLED_KIND, Location::from_keys(&["kind"]), message, fix))

@@ -4,6 +4,7 @@
 
 mod finding;
 mod kept;
+mod leftovers;
 mod members;
 mod rebuild;
 mod recover;
@@ -24,6 +25,7 @@ use serde_json::Value;
 
 pub use self::finding::{Finding, Severity, Topic};
 use self::kept::KeptValue;
+pub use self::leftovers::{Slip, leftovers, slips};
 pub use self::replace::{NO_EXTERNAL_NAME, replaced_kind, to_predecessor};
 pub use self::sent::{note_sent, sends_old_field};
 pub use self::stored::{convert_stored, convert_write, restore};

@@ -51,6 +51,14 @@ impl Action {
         if let Footprint::Moved(rename) = self.footprint() { Some(rename) } else { None }
     }
 
+    pub fn removed(&self) -> Option<&Remove> {
+        if let Self::Remove(remove) = self { Some(remove) } else { None }
+    }
+
+    pub fn respelled(&self) -> Option<&Rewrite> {
+        if let Self::Rewrite(rewrite) = self { Some(rewrite) } else { None }
+    }
+
     /// The reshape, if the field has another type on each side. Only that reverses without a kept value.
     pub fn reshaped(&self) -> Option<&Reshape> {
         if let Footprint::Reshaped(reshape) = self.footprint() { Some(reshape) } else { None }
@@ -99,6 +107,9 @@ pub struct Rename {
     /// The members that pair a list entry in the spec with its entry in status.
     #[serde(default)]
     pub match_by: Vec<String>,
+    /// The old release has the sibling too, so the move can be made before the upgrade.
+    #[serde(default)]
+    pub in_both: bool,
 }
 
 /// The field becomes a list of one object with typed members.

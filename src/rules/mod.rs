@@ -8,6 +8,7 @@ mod load;
 mod rebuild;
 mod rule;
 mod shape;
+mod stage;
 
 use std::str::FromStr;
 
@@ -22,6 +23,7 @@ pub use self::load::{BUILT_IN, UNDECIDED};
 pub use self::rebuild::{Carried, Rebuild};
 pub use self::rule::{Rule, Section};
 pub use self::shape::{Decision, Member, MemberType, Shape};
+pub use self::stage::Stage;
 use crate::base::{FieldPath, Object, join};
 
 /// Why a pack cannot be used.
@@ -37,6 +39,9 @@ pub struct Pack {
     _format_version: u32,
     pub(crate) name: String,
     kinds: IndexMap<String, Kind>,
+    /// By group, the kinds that the new release has beside those above. A group that is not listed may have any.
+    #[serde(default)]
+    other_kinds: IndexMap<String, Vec<String>>,
     #[serde(default)]
     tables: IndexMap<String, Table>,
     #[serde(default)]
@@ -172,6 +177,12 @@ impl Pack {
         let kind = self.kinds().find(|kind| kind.name == name && kind.group == group)?;
         // The rules read the old version only.
         (kind.new_version.is_none() || object["apiVersion"] == kind.api_version()).then_some(kind)
+    }
+
+    /// Whether the pack lists all kinds of the group, and this is none of them.
+    pub(crate) fn lacks(&self, group: &str, name: &str) -> bool {
+        self.other_kinds.get(group).is_some_and(|others| others.iter().all(|other| other != name))
+            && !self.kinds().any(|kind| kind.group == group && kind.name == name)
     }
 
     pub(crate) fn fate<'a>(&'a self, kind: &'a Kind) -> Fate<'a> {

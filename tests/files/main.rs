@@ -12,6 +12,7 @@ mod render;
 mod rendering;
 mod saved;
 mod secrets;
+mod stages;
 mod support;
 mod templates;
 mod write;

@@ -1,5 +1,6 @@
 //! Patch sets. One that serves several kinds is copied for those that need it to differ.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use serde_json::Value;
@@ -10,6 +11,7 @@ use crate::documents::composed::Composed;
 use crate::documents::paths::entries_mut;
 use crate::documents::remark::under;
 use crate::documents::{Context, Remark};
+use crate::rules::Stage;
 
 /// A resource's place, its title in messages, and what it composes.
 pub type User<'a> = (Location, String, Composed<'a>);
@@ -46,21 +48,23 @@ pub fn convert<'a>(context: &Context<'a>, input: &mut Value, users: &[User<'a>])
             })
         };
         let mut variants = variants(context, set, users.iter().filter(uses_it).collect());
-        // The name stays with those for whom nothing changes.
-        variants.sort_by_key(|variant| variant.set != *set);
+        // The name stays with those for whom nothing changes, or else with those for whom it changes last.
+        variants.sort_by_key(|variant| (variant.set != *set, Reverse(variant.stage(context))));
         sets.push(variants.first().map_or(set, |variant| &variant.set).clone());
         for (position, mut variant) in variants.into_iter().enumerate() {
             if position > 0 {
                 let copy = unused_name(name, &variant, &mut names);
                 variant.move_to(input, name, &copy);
-                copies.push(variant.set);
+                copies.push((variant.stage(context), variant.set));
             }
             let title = format!("Patch set {}", inline_str(name));
             let at = Location::from_keys(&["patchSets"]).index(index);
             remarks.extend(under(&at, variant.remarks).into_iter().map(|remark| remark.about(&title)));
         }
     }
-    input["patchSets"] = [sets, copies].concat().into();
+    // In the order in which converting stage by stage makes them.
+    copies.sort_by_key(|(stage, _)| *stage);
+    input["patchSets"] = sets.into_iter().chain(copies.into_iter().map(|(_, copy)| copy)).collect();
     remarks
 }
 
@@ -94,6 +98,10 @@ fn unused_name(name: &str, variant: &Variant<'_, '_>, names: &mut HashSet<String
 }
 
 impl Variant<'_, '_> {
+    fn stage(&self, context: &Context<'_>) -> Option<Stage> {
+        self.users.iter().filter_map(|user| context.pack.first_stage(user.2.kind?)).min()
+    }
+
     fn move_to(&mut self, input: &mut Value, name: &str, copy: &str) {
         self.set["name"] = copy.into();
         for (at, ..) in &self.users {
