@@ -4,7 +4,7 @@ use futures::{Stream, TryStreamExt, stream};
 use kube::api::ListParams;
 use serde_json::Value;
 
-use super::pace::parse;
+use super::pace::{WORK_BYTES, parse};
 use super::{ApiError, Cluster, Collection};
 use crate::base::{Object, filled, json_bytes, text};
 
@@ -14,8 +14,6 @@ const FULLEST_PAGE: u32 = 200;
 const PAGE_BYTES: u64 = 2 << 20;
 /// An answer that reaches this is dropped, and asked for again in smaller pages.
 const MOST_PAGE_BYTES: u64 = 2 * PAGE_BYTES;
-/// Work on an object copies it several times, here and in the webhook that reviews the write.
-pub(super) const WORK_BYTES: u32 = 3 << 19;
 
 struct Cursor {
     collection: Collection,

@@ -3,17 +3,16 @@
 use std::collections::HashMap;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::pin::pin;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use axum::http;
 use backon::Retryable;
 use futures::AsyncReadExt;
 use serde_json::Value;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::{Mutex, Semaphore, watch};
 use tokio::time::{Instant, Interval, MissedTickBehavior, timeout};
 
-use super::lists::WORK_BYTES;
 use super::{ApiError, pauses};
 use crate::rules::Pack;
 
@@ -22,6 +21,8 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(40);
 const RETRY_FOR: Duration = Duration::from_mins(1);
 /// An API server that has just started refuses everyone until it has loaded its roles.
 const WARM_UP: Duration = Duration::from_secs(20);
+/// Work on an object copies it several times, here and in the webhook that reviews the write.
+pub(super) const WORK_BYTES: u32 = 3 << 19;
 
 /// How hard to press the API server.
 #[derive(Clone, Copy, Debug)]
@@ -34,7 +35,7 @@ pub struct Pace {
 pub struct Cluster {
     config: kube::Config,
     /// With the time at which it replaced a silent one, or was first made.
-    client: Arc<RwLock<(kube::Client, Instant)>>,
+    pub(super) client: watch::Sender<(kube::Client, Instant)>,
     pub pack: Arc<Pack>,
     pub concurrency: usize,
     /// By `Kind.group`, as far as they were discovered.
@@ -56,7 +57,7 @@ impl Cluster {
         });
         let concurrency = limits.concurrency.get();
         Ok(Self {
-            client: Arc::new(RwLock::new((config.clone().try_into()?, Instant::now()))),
+            client: watch::Sender::new((config.clone().try_into()?, Instant::now())),
             config,
             pack: Arc::new(pack),
             concurrency,
@@ -69,12 +70,12 @@ impl Cluster {
     }
 
     pub fn client(&self) -> kube::Client {
-        self.client.read().unwrap_or_else(PoisonError::into_inner).0.clone()
+        self.client.borrow().0.clone()
     }
 
     /// A connection that has shown no life since then may be dead.
     pub fn connected_since(&self) -> Instant {
-        self.client.read().unwrap_or_else(PoisonError::into_inner).1
+        self.client.borrow().1
     }
 
     /// Waits for `answer`. If none comes, the other idle connections are probably dead too, so all are given up.
@@ -85,7 +86,7 @@ impl Cluster {
     ) -> Result<T, ApiError> {
         timeout(limit, answer).await.map_err(|_| {
             if let Ok(client) = self.config.clone().try_into() {
-                *self.client.write().unwrap_or_else(PoisonError::into_inner) = (client, Instant::now());
+                self.client.send_replace((client, Instant::now()));
             }
             ApiError::Unavailable("the API server did not answer in time".to_owned())
         })

@@ -79,29 +79,47 @@ impl Cluster {
             }
         }
         on(Seen::ListEnd);
-        let params = WatchParams { field_selector, ..WatchParams::default().timeout(WATCH_SECONDS) };
+        let (mut clients, mut seconds) = (self.client.subscribe(), WATCH_SECONDS);
         loop {
-            let (started, client) = (Instant::now(), self.client());
-            let opened = self.unless_silent(
-                LONGEST_SILENCE,
-                client.request_stream(collection.0.watch(&params, &version)?),
-            );
-            let mut lines = pin!(opened.await?.map_err(ApiError::from)?.lines());
-            while let Some(line) = self.unless_silent(LONGEST_SILENCE, lines.try_next()).await?? {
-                let mut event: Value = serde_json::from_str(&line).ok().context("an event is not JSON")?;
-                let object = event["object"].take();
-                text(&object["metadata"]["resourceVersion"]).clone_into(&mut version);
-                match text(&event["type"]) {
-                    "ADDED" | "MODIFIED" => on(Seen::Changed(object)),
-                    "DELETED" => on(Seen::Deleted(object)),
-                    "BOOKMARK" => {}
-                    _ => bail!("the watch failed: {}", text(&object["reason"])),
-                }
-                on(Seen::Current);
+            let params = WatchParams {
+                field_selector: field_selector.clone(),
+                ..WatchParams::default().timeout(seconds)
+            };
+            seconds = tokio::select! {
+                ended = self.watch_once(collection, &params, &mut version, on) => ended.map(|()| WATCH_SECONDS)?,
+                // Another request met a silence, and a review may be waiting for this view's next proof.
+                _ = clients.changed() => 1,
+            };
+        }
+    }
+
+    async fn watch_once(
+        &self,
+        collection: &Collection,
+        params: &WatchParams,
+        version: &mut String,
+        on: &mut impl FnMut(Seen),
+    ) -> anyhow::Result<()> {
+        let (started, client) = (Instant::now(), self.client());
+        let opened =
+            self.unless_silent(LONGEST_SILENCE, client.request_stream(collection.0.watch(params, version)?));
+        let mut lines = pin!(opened.await?.map_err(ApiError::from)?.lines());
+        while let Some(line) = self.unless_silent(LONGEST_SILENCE, lines.try_next()).await?? {
+            let mut event: Value = serde_json::from_str(&line).ok().context("an event is not JSON")?;
+            let object = event["object"].take();
+            text(&object["metadata"]["resourceVersion"]).clone_into(version);
+            match text(&event["type"]) {
+                "ADDED" | "MODIFIED" => on(Seen::Changed(object)),
+                "DELETED" => on(Seen::Deleted(object)),
+                "BOOKMARK" => {}
+                _ => bail!("the watch failed: {}", text(&object["reason"])),
             }
-            anyhow::ensure!(started.elapsed().as_secs() + 1 >= WATCH_SECONDS.into(), "the watch ended early");
             on(Seen::Current);
         }
+        let asked = Duration::from_secs(params.timeout.unwrap_or(0).into());
+        anyhow::ensure!(started.elapsed() >= asked * 4 / 5, "the watch ended early");
+        on(Seen::Current);
+        Ok(())
     }
 
     /// An object's metadata as it is now, ahead of every queued request. A review can wait for it.
