@@ -13,6 +13,10 @@ pack: ""
 removedFields: reject
 # Additions to the rule pack's tables, such as {regions: {us-abc-1: us-abc}}.
 tables: {}
+# Lossy decisions, each with its objects, such as {monthly-window: [MySQL/reports]}. "*" is every object.
+accept: {}
+# What happens to a change of the Provider's package while a decision is open: warn, or refuse.
+providerGate: warn
 # Install CRDs for MySQL and PostgreSQL where the provider's own are missing.
 standIns: true
 # Refuse to delete a database's object unless it has the annotation linode-migrate/allow-deletion=true.
@@ -73,7 +77,7 @@ migrator:
   command: migrate
   # none, helm or argocd.
   hook: none
-  # Change it to run a plain Job again under a tool that has no release revisions.
+  # Change it to run a Job again that has succeeded, or under a tool that has no release revisions.
   runId: ""
   dryRun: false
   timeout: 10m

@@ -1,27 +1,85 @@
 //! A change of the provider's package. After it the old provider has stopped, or started, and a warning is late.
 
-use super::{Admission, Request, Verdict};
-use crate::base::names::TOOL;
-use crate::base::{Managed, Object, text};
+use clap::ValueEnum;
+use serde_json::Value;
 
-/// Warns of the deletions that only the old provider would carry out.
-pub fn package_change(admission: &Admission<'_>, request: &Request) -> Verdict {
-    let package = text(&request.object["spec"]["package"]);
-    let mut warnings = Vec::new();
-    for succession in admission.pack.successions().filter(|it| admission.known.crds.has_replaced(*it)) {
-        // A provider's package is named like the label after the service in its groups.
-        let is_its_provider =
-            succession.old.group.split('.').nth(1).is_some_and(|name| package.contains(name));
-        let pending =
-            admission.known.of(succession.old).filter(|old| old.is_deleting() && old.has_finalizer());
-        let noun = &succession.replace.noun;
-        warnings.extend(pending.filter(|_| is_its_provider).map(|old| {
-            format!(
-                "{} is being deleted: a downgrade deletes its {noun}. See `{TOOL} rollback --dry-run`",
-                old.key()
-            )
-        }));
+use super::{RemovedFields, Request, Verdict, sources};
+use crate::base::names::TOOL;
+use crate::base::{Managed, Object, join};
+use crate::engine::{Finding, Side, Target, Topic, convert_stored};
+use crate::handover::{Step, foresee};
+use crate::rules::{Kind, Pack};
+
+/// The API server cuts warnings off at 4,096 characters in all.
+const MOST_NAMED: usize = 10;
+
+/// What becomes of a package change that something stands against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Gate {
+    /// Let it pass, with a warning for each reason
+    Warn,
+    /// Refuse it
+    Refuse,
+}
+
+impl Gate {
+    pub fn applies_to(request: &Request) -> bool {
+        (request.object.group(), request.object.kind()) == ("pkg.crossplane.io", "Provider")
     }
-    warnings.sort();
-    Verdict { warnings, ..Verdict::default() }
+
+    pub fn verdict(self, mut reasons: Vec<String>) -> Verdict {
+        let more = reasons.len().saturating_sub(MOST_NAMED);
+        reasons.truncate(MOST_NAMED);
+        reasons.extend((more > 0).then(|| format!("There are {more} more")));
+        if reasons.is_empty() {
+            return Verdict::default();
+        }
+        reasons.push(format!(
+            "Run `{TOOL} plan` before an upgrade, and `{TOOL} rollback --dry-run` before a downgrade"
+        ));
+        match self {
+            Self::Warn => Verdict { warnings: reasons, ..Verdict::default() },
+            Self::Refuse => Verdict::deny(format!(
+                "{}. To go on all the same, set the chart's `providerGate` to `warn`.",
+                reasons.join(". ")
+            )),
+        }
+    }
+}
+
+/// The open decisions of one object, and the fields for which its source will be rejected.
+/// `others` are the summaries of the old and the new objects.
+pub fn against_upgrade(
+    pack: &Pack,
+    removed_fields: RemovedFields,
+    kind: &Kind,
+    object: &Value,
+    others: &[Value],
+) -> Vec<String> {
+    let findings =
+        match pack.succession_from(kind).map(|succession| foresee(pack, succession, object, others)) {
+            Some(Step::Blocked(findings)) => findings,
+            Some(Step::Do(..) | Step::Wait(_) | Step::Done(_)) => Vec::new(),
+            None => convert_stored(pack, object, &Target::All(Side::After)).findings,
+        };
+    let mut open: Vec<_> = findings.iter().filter(|it| it.is_error()).map(|it| &it.rule).collect();
+    open.dedup();
+    let mut reasons = Vec::new();
+    if !open.is_empty() {
+        reasons.push(format!("{} needs a decision: {}", object.key(), join(open)));
+    }
+    let is_rejected = |it: &&Finding| it.topic == Topic::StillSet && removed_fields == RemovedFields::Reject;
+    let declared = sources::findings(pack, kind, object);
+    let rejected = join(declared.iter().filter(is_rejected).map(|it| &it.path));
+    if !rejected.is_empty() {
+        reasons.push(format!("{}: its source still sets {rejected}, and will be rejected", object.key()));
+    }
+    reasons
+}
+
+/// A deletion that only the old provider would carry out.
+pub fn against_downgrade(pack: &Pack, kind: &Kind, object: &Value) -> Option<String> {
+    let noun = &pack.succession_from(kind)?.replace.noun;
+    (object.is_deleting() && object.has_finalizer())
+        .then(|| format!("{} is being deleted: a downgrade deletes its {noun}", object.key()))
 }

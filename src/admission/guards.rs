@@ -5,7 +5,6 @@ use serde_json::Value;
 use super::{Admission, Known, Request, Verdict};
 use crate::base::names::{ACCEPT, ALLOW_DELETION, PREDECESSOR, TOOL};
 use crate::base::{Managed, Object, Versioned, inline_str, join};
-use crate::engine::accepts;
 use crate::handover::{Composition, Link, is_declared, is_handed_over, is_protected};
 use crate::rules::{Kind, Succession};
 
@@ -151,7 +150,7 @@ pub fn early_switch(admission: &Admission<'_>, request: &Request) -> Option<Verd
             ..Verdict::deny(message)
         })
     };
-    pack.successions().filter(|_| !accepts(composition, EARLY_SWITCH)).find_map(refusal)
+    pack.successions().filter(|_| !pack.accepts(composition, EARLY_SWITCH)).find_map(refusal)
 }
 
 /// Why the deletion of a CRD is refused, if it is. Its objects would go without admission.

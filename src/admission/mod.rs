@@ -12,6 +12,7 @@ mod marks;
 pub mod registration;
 mod releases;
 mod review;
+pub mod sources;
 
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ use clap::ValueEnum;
 use serde_json::Value;
 
 pub use self::conversion::ConversionReview;
+pub use self::gate::{Gate, against_downgrade, against_upgrade};
 pub use self::known::Known;
 use self::review::Operation;
 pub use self::review::{Request, Review, Verdict};
@@ -60,7 +62,6 @@ enum Subject<'a> {
     Probe,
     Crd(&'a Kind),
     HelmRelease,
-    Provider,
     OldVersion(&'a Kind),
     Alias(Succession<'a>),
     Successor(Succession<'a>),
@@ -82,7 +83,6 @@ impl<'a> Subject<'a> {
             ("apiextensions.k8s.io", "CustomResourceDefinition") => {
                 pack.kind_of_crd(object.name()).map_or(Self::Other, Self::Crd)
             }
-            ("pkg.crossplane.io", "Provider") => Self::Provider,
             ("", "Secret") => Self::HelmRelease,
             _ => pack.kind_of(object).map_or(Self::Other, of_pack),
         }
@@ -110,12 +110,9 @@ impl<'a> Needs<'a> {
             | Subject::InPlace(kind)
             | Subject::OldVersion(kind) => Self { crds: vec![kind], objects: Vec::new() },
             // These fail open, or put back only what the stored object had.
-            Subject::Probe
-            | Subject::Crd(_)
-            | Subject::Alias(_)
-            | Subject::HelmRelease
-            | Subject::Provider
-            | Subject::Other => Self::default(),
+            Subject::Probe | Subject::Crd(_) | Subject::Alias(_) | Subject::HelmRelease | Subject::Other => {
+                Self::default()
+            }
         }
     }
 }
@@ -134,7 +131,6 @@ impl Admission<'_> {
             }
             Subject::Probe | Subject::Crd(_) => Verdict::default(),
             Subject::HelmRelease => releases::adoptions(self, request),
-            Subject::Provider => gate::package_change(self, request),
             Subject::OldVersion(kind) => self.old_version(hook, kind, request),
             Subject::Alias(succession) => aliases::convert(self, hook, succession, request),
             Subject::Successor(succession) => {
@@ -161,7 +157,7 @@ impl Admission<'_> {
             Subject::Alias(it) | Subject::Successor(it) => {
                 (!deletes).then(|| guards::write(self.known, it, request))?
             }
-            Subject::HelmRelease | Subject::Provider | Subject::OldVersion(_) | Subject::InPlace(_) => None,
+            Subject::HelmRelease | Subject::OldVersion(_) | Subject::InPlace(_) => None,
         };
         refusal.map(Verdict::deny)
     }

@@ -48,7 +48,7 @@ pub fn for_chart(pack: &Pack) -> Value {
         "name": format!("providers.crossplane.{TOOL}"),
         "failurePolicy": "Ignore",
         "rules": [{"apiGroups": ["pkg.crossplane.io"], "apiVersions": ["v1"], "resources": ["providers"], "operations": ["UPDATE"]}],
-        "matchConditions": [{"name": "package-changes", "expression": "object.spec[?'package'] != oldObject.spec[?'package']"}],
+        "matchConditions": [{"name": "package-changes", "expression": changes_package(pack)}],
     }));
     let resources = |kinds: &[&Kind]| {
         let resource = |kind: &&Kind| {
@@ -65,6 +65,12 @@ pub fn for_chart(pack: &Pack) -> Value {
         "mutating": mutating,
         "validating": validating,
     })
+}
+
+fn changes_package(pack: &Pack) -> String {
+    let [new, old] = ["object", "oldObject"].map(|root| format!("{root}.spec[?'package'].orValue('')"));
+    let provider = json!(pack.provider());
+    format!("{new} != {old} && ({new}.contains({provider}) || {old}.contains({provider}))")
 }
 
 fn crd_webhook(name: &str, kinds: &[&Kind], operations: &[&str]) -> Value {

@@ -50,7 +50,7 @@ impl Release {
         self.0.values().flat_map(served)
     }
 
-    pub(super) fn schema(&self, kind: &Kind, version: &str) -> Option<&Value> {
+    pub fn schema(&self, kind: &Kind, version: &str) -> Option<&Value> {
         let crd = self.crd(kind).filter(|crd| served(crd).any(|it| it.version == version))?;
         Some(schema(crd, version))
     }

@@ -22,6 +22,9 @@ pub use self::object::{
 pub use self::path::{FieldPath, Location, Part, Segment};
 pub use self::sensitive::{is_sensitive, is_sensitive_at, without_quoted_values};
 pub use self::size::{annotation_excess, json_bytes};
-pub use self::text::{inline, inline_str, inline_unless, is_keyword, join, one_line, without_values_of};
+pub use self::text::{
+    hiding_sensitive, inline, inline_str, inline_unless, is_keyword, join, nearest, one_line,
+    without_values_of,
+};
 pub use self::versioned::{Unreadable, Versioned};
 pub use self::write::{Write, merge_patch, without_removals};

@@ -101,6 +101,27 @@ pub fn without_values_of(object: &Value, message: &str) -> String {
     spellings.fold(message.to_owned(), |message, spelling| message.replace(&spelling, HIDDEN))
 }
 
+/// The value with a mark in the place of each sensitive member.
+pub fn hiding_sensitive(value: &Value) -> Value {
+    let member = |(key, it): (&String, _)| {
+        (key.clone(), if is_sensitive(key) { HIDDEN.into() } else { hiding_sensitive(it) })
+    };
+    match value {
+        Value::Object(members) => members.iter().map(member).collect(),
+        Value::Array(entries) => entries.iter().map(hiding_sensitive).collect(),
+        _ => value.clone(),
+    }
+}
+
+/// The candidate whose name is most like `typed`.
+pub fn nearest<'a, T>(
+    typed: &str,
+    candidates: impl Iterator<Item = &'a T>,
+    name: impl Fn(&T) -> &String,
+) -> Option<&'a T> {
+    candidates.min_by_key(|it| strsim::osa_distance(&typed.to_lowercase(), &name(it).to_lowercase()))
+}
+
 /// Joins with commas.
 pub fn join<T: std::fmt::Display>(parts: impl IntoIterator<Item = T>) -> String {
     let mut line = String::new();

@@ -10,16 +10,26 @@ use clap::{Args, Subcommand};
 
 use super::Exit;
 use super::connection::{self, Connection, LogFormat};
-use super::output::{Format, print};
-use crate::base::join;
+use super::purpose::{Format, Purpose};
+use crate::base::{join, nearest};
 use crate::cluster::Pace;
-use crate::migrator::{Finish, Migrator, Patience, Report, Selection, unused_name};
+use crate::files::read_crds;
+use crate::migrator::{Finish, Migrator, Patience, Rehearsal, Report, Selection, unused_name};
 use crate::rules::{Kind, Pack};
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Show what will change on each stored object, and what needs a decision. Changes nothing
     Plan {
+        /// Also show each object before and after
+        #[arg(long)]
+        diff: bool,
+        /// Rehearse on the objects in this backup, with no cluster
+        #[arg(long, value_name = "BACKUP", requires = "crds", conflicts_with_all = ["backup", "selector", "kubeconfig", "context"])]
+        from: Option<PathBuf>,
+        /// The new CRDs for --from: a file, a directory, an .xpkg file, or REGISTRY/REPOSITORY:TAG
+        #[arg(long, value_name = "CRDS", requires = "from")]
+        crds: Option<PathBuf>,
         #[command(flatten)]
         select: Select,
         #[command(flatten)]
@@ -41,6 +51,9 @@ pub enum Command {
         /// Only say whether anything is left
         #[arg(long)]
         dry_run: bool,
+        /// Do not ask for confirmation on a terminal
+        #[arg(long, short)]
+        yes: bool,
         #[command(flatten)]
         common: Common,
     },
@@ -51,6 +64,9 @@ pub struct RunOptions {
     /// Show what would change, and change nothing
     #[arg(long)]
     dry_run: bool,
+    /// Do not ask for confirmation on a terminal
+    #[arg(long, short)]
+    yes: bool,
     /// How long to wait for the CRDs and the webhook
     #[arg(long, default_value = "10m", value_parser = connection::duration)]
     timeout: Duration,
@@ -99,18 +115,32 @@ pub struct Common {
 impl Command {
     pub fn run(self) -> anyhow::Result<Exit> {
         match self {
-            Self::Plan { select, common } => {
-                common.run(&select, Report::needs_a_person, async |it| it.plan().await)
+            Self::Plan { diff, from: Some(backup), crds: Some(crds), select, common } => {
+                let (pack, release) = (&common.connection.pack.clone().load()?, &read_crds(&crds)?);
+                let rehearsal =
+                    Rehearsal { pack, release, selection: &select.resolve(pack)?, shows_diffs: diff };
+                Purpose::Look.conclude(
+                    &rehearsal.plan(&backup)?,
+                    common.format,
+                    &backup.display().to_string(),
+                )
+            }
+            Self::Plan { diff, select, common, .. } => {
+                common.run(&select, Purpose::Look, async |it| it.plan(diff).await)
             }
             Self::Migrate(RunOptions { dry_run: true, select, common, .. }) => {
-                Self::Plan { select, common }.run()
+                common.run(&select, Purpose::Look, async |it| it.plan(false).await)
             }
             Self::Rollback(RunOptions { dry_run: true, select, common, .. }) => {
-                common.run(&select, Report::needs_a_person, async |it| it.plan_rollback().await)
+                common.run(&select, Purpose::Look, async |it| it.plan_rollback().await)
             }
-            Self::Migrate(change) => change.run(async |it, patience| it.migrate(patience).await),
-            Self::Rollback(change) => change.run(async |it, patience| it.rollback(patience).await),
-            Self::Finish { remove_crds, ignore_sources, dry_run, mut common } => {
+            Self::Migrate(change) => {
+                change.run("Migrate it?", async |it, patience| it.migrate(patience).await)
+            }
+            Self::Rollback(change) => {
+                change.run("Roll it back?", async |it, patience| it.rollback(patience).await)
+            }
+            Self::Finish { remove_crds, ignore_sources, dry_run, yes, mut common } => {
                 // `finish` is run until it passes, and each run has something else to save.
                 if let Some(path) = &mut common.backup {
                     let unused = unused_name(path);
@@ -120,7 +150,10 @@ impl Command {
                     *path = unused;
                 }
                 let options = Finish { remove_crds, ignore_sources, dry_run };
-                common.run(&Select::default(), Report::has_work_left, async |it| it.finish(options).await)
+                let question = (!yes && !dry_run).then_some("Finish? There is no rollback after it.");
+                common.run(&Select::default(), Purpose::Change { question }, async |it| {
+                    it.finish(options).await
+                })
             }
         }
     }
@@ -129,12 +162,14 @@ impl Command {
 impl RunOptions {
     fn run(
         self,
+        question: &'static str,
         work: impl AsyncFnOnce(&Migrator, Patience) -> anyhow::Result<Report>,
     ) -> anyhow::Result<Exit> {
         // A terminal has the progress bar instead.
         connection::log(LogFormat::Text, if std::io::stderr().is_terminal() { "warn" } else { "info" });
         let patience = Patience { cluster: self.timeout, provider: self.observe_timeout };
-        self.common.run(&self.select, Report::has_work_left, async |migrator| work(migrator, patience).await)
+        let purpose = Purpose::Change { question: (!self.yes).then_some(question) };
+        self.common.run(&self.select, purpose, async |migrator| work(migrator, patience).await)
     }
 }
 
@@ -142,25 +177,23 @@ impl Common {
     fn run(
         self,
         select: &Select,
-        is_unfinished: fn(&Report) -> bool,
+        purpose: Purpose,
         work: impl AsyncFnOnce(&Migrator) -> anyhow::Result<Report>,
     ) -> anyhow::Result<Exit> {
         let pace = Pace { concurrency: self.concurrency, per_second: NonZeroU32::new(self.rate_limit) };
-        // The work is all in one task, so further threads would only pass each request to and fro.
-        let runtime = tokio::runtime::Builder::new_current_thread();
-        let report = self.connection.with_cluster(runtime, pace, async |cluster| {
+        connection::block_on(async {
+            let (config, target) = self.connection.locate(None).await?;
+            purpose.name(&target);
+            let (cluster, notes) = self.connection.open(config, pace).await?;
             let selection = select.resolve(&cluster.pack)?;
-            cluster.check_connection().await?;
-            let unchecked = cluster.check_pack().await?;
+            if !purpose.is_confirmed()? {
+                eprintln!("Nothing was changed.");
+                return Ok(Exit::WorkLeft);
+            }
             let mut report = work(&Migrator::new(cluster, selection, self.backup)).await?;
-            report.notes.extend(unchecked);
-            Ok(report)
-        })?;
-        print(&match self.format {
-            Format::Text => report.to_string(),
-            Format::Json => format!("{:#}\n", serde_json::to_value(&report)?),
-        })?;
-        Ok(if is_unfinished(&report) { Exit::WorkLeft } else { Exit::Done })
+            report.notes.extend(notes);
+            purpose.conclude(&report, self.format, &target.to_string())
+        })?
     }
 }
 
@@ -172,11 +205,11 @@ impl Select {
                     .iter()
                     .any(|name| name.eq_ignore_ascii_case(word))
             };
-            let known = || join(pack.kinds().map(|kind| &kind.name));
-            pack.kinds()
-                .find(is_named)
-                .cloned()
-                .with_context(|| format!("no rule covers the kind {word:?}; choose from {}", known()))
+            pack.kinds().find(is_named).cloned().with_context(|| {
+                let near = nearest(word, pack.kinds(), |kind| &kind.name).map_or("", |kind| &kind.name);
+                let known = join(pack.kinds().map(|kind| &kind.name));
+                format!("no rule covers the kind {word:?}. The nearest is {near}; choose from {known}")
+            })
         };
         let kinds = self.kinds.iter().map(find).collect::<Result<_, _>>()?;
         Ok(Selection { kinds, names: self.names.clone(), labels: self.selector.clone() })

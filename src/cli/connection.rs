@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
-use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::prelude::*;
 
 use super::options::PackOptions;
 use crate::cluster::{Cluster, Pace};
+use crate::migrator::{Invocation, Place};
 
 /// Far beyond any use, and safely within what clocks and certificates can express.
 const LONGEST_DURATION: Duration = Duration::from_hours(100 * 365 * 24);
@@ -26,29 +27,63 @@ pub struct Connection {
     #[arg(long)]
     context: Option<String>,
     #[command(flatten)]
-    pack: PackOptions,
+    pub pack: PackOptions,
 }
 
 impl Connection {
-    pub fn with_cluster<T>(
-        self,
-        mut runtime: tokio::runtime::Builder,
-        limits: Pace,
-        work: impl AsyncFnOnce(Cluster) -> anyhow::Result<T>,
-    ) -> anyhow::Result<T> {
-        let pack = self.pack.load()?;
-        let options = KubeConfigOptions { context: self.context, ..KubeConfigOptions::default() };
-        runtime.enable_all().build()?.block_on(async {
-            let config = match self.kubeconfig {
-                Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
-                None if options.context.is_some() => Config::from_kubeconfig(&options).await?,
-                None => Config::infer()
-                    .await
-                    .context("no cluster is configured; set KUBECONFIG or pass --kubeconfig")?,
-            };
-            work(Cluster::new(config, pack, limits)?).await
-        })
+    fn read_kubeconfig(&self) -> Result<Kubeconfig, KubeconfigError> {
+        self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)
     }
+
+    pub fn contexts(&self) -> anyhow::Result<Vec<String>> {
+        let contexts = self.read_kubeconfig()?.contexts;
+        anyhow::ensure!(!contexts.is_empty(), "the kubeconfig has no context");
+        Ok(contexts.into_iter().map(|context| context.name).collect())
+    }
+
+    /// The cluster of `context`, or else of the options.
+    pub async fn locate(&self, context: Option<&str>) -> anyhow::Result<(Config, Place)> {
+        let context = context.map(str::to_owned).or_else(|| self.context.clone());
+        let is_named = context.is_some() || self.kubeconfig.is_some();
+        let from_kubeconfig = async {
+            let kubeconfig = self.read_kubeconfig()?;
+            let context = context.or_else(|| kubeconfig.current_context.clone());
+            let options = KubeConfigOptions { context: context.clone(), ..KubeConfigOptions::default() };
+            Ok::<_, KubeconfigError>((Config::from_custom_kubeconfig(kubeconfig, &options).await?, context))
+        };
+        let (config, context) = match from_kubeconfig.await {
+            Err(error) if !is_named => {
+                let advice = "no cluster is configured; set KUBECONFIG or pass --kubeconfig";
+                (Config::incluster().map_err(|_| error).context(advice)?, None)
+            }
+            found => found?,
+        };
+        let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        Ok((config, Place { context, server: Some(server) }))
+    }
+
+    /// Connects with the installed chart's pack and decisions. The notes say what could not be taken from it.
+    pub async fn open(&self, config: Config, pace: Pace) -> anyhow::Result<(Cluster, Vec<String>)> {
+        let (decisions, mut cluster) =
+            (self.pack.read_decisions()?, Cluster::new(config, self.pack.bare()?.0, pace)?);
+        cluster.check_connection().await?;
+        let notes = cluster.follow_chart(self.pack.names_a_pack(), &decisions).await?;
+        Ok((cluster, notes))
+    }
+
+    pub fn invocation(&self, context: Option<&str>) -> Invocation {
+        Invocation {
+            kubeconfig: self.kubeconfig.clone(),
+            context: context.map(str::to_owned).or_else(|| self.context.clone()),
+            pack: self.pack.pack.clone(),
+            decisions: self.pack.decisions.clone(),
+        }
+    }
+}
+
+/// The work is all in one task, so further threads would only pass each request to and fro.
+pub fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work))
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -2,13 +2,16 @@
 //!
 //! Uses any module. Start at [`run`].
 
+mod chart;
 mod cluster;
 mod connection;
 mod files;
 mod options;
 mod output;
+mod purpose;
 mod rules;
 mod serve;
+mod status;
 
 use std::process::ExitCode;
 
@@ -24,10 +27,17 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    #[command(flatten)]
-    Files(files::Command),
+    /// Show where a cluster stands, and the one next command. Start here
+    #[command(
+        after_help = "Exits 0, or 1 when something blocks or --wait runs out, or 2 when a cluster cannot be used."
+    )]
+    Status(status::Status),
+    /// Write out the Helm chart
+    Chart(chart::Chart),
     #[command(flatten)]
     Cluster(cluster::Command),
+    #[command(flatten)]
+    Files(files::Command),
     /// Compare two releases of a provider, and write and prove rule packs
     #[command(subcommand)]
     Rules(rules::Command),
@@ -51,6 +61,8 @@ pub enum Exit {
 #[must_use]
 pub fn run() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Status(command) => command.run(),
+        Command::Chart(command) => command.run(),
         Command::Files(command) => command.run(),
         Command::Cluster(command) => command.run(),
         Command::Rules(command) => command.run(),

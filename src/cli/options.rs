@@ -1,23 +1,31 @@
 //! Options that several commands share.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, anyhow};
 use clap::Args;
 
 use crate::base::join;
 use crate::files::Source;
-use crate::rules::{BUILT_IN, Pack, TableEntry};
+use crate::rules::{Acceptance, BUILT_IN, Decisions, Pack, TableEntry};
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct PackOptions {
-    /// The rule pack: provider-linode-v4, stack-linode, or a file
-    #[arg(long, value_name = "NAME|FILE", default_value = BUILT_IN[0].0)]
-    pack: String,
+    /// The rule pack: provider-linode-v4, stack-linode, or a file [default: the installed chart's, or provider-linode-v4]
+    #[arg(long, value_name = "NAME|FILE")]
+    pub pack: Option<String>,
     /// The pack itself, as the chart passes it
     #[arg(long, hide = true, conflicts_with = "pack")]
     pack_text: Option<String>,
+    /// A file of table entries and accepted decisions. Helm takes the same file with -f
+    #[arg(long, value_name = "FILE")]
+    pub decisions: Option<PathBuf>,
     /// Add a pair to one of the pack's tables, such as regions:us-abc-1=us-abc
     #[arg(long = "map", value_name = "TABLE:FROM=TO")]
     entries: Vec<TableEntry>,
+    /// One accepted decision, as the chart passes it
+    #[arg(long = "decision", hide = true)]
+    acceptances: Vec<Acceptance>,
 }
 
 impl PackOptions {
@@ -26,14 +34,37 @@ impl PackOptions {
     }
 
     pub fn load_with_text(self) -> anyhow::Result<(Pack, String)> {
-        let (name, text) = match (self.pack_text, BUILT_IN.iter().find(|(name, _)| *name == self.pack)) {
-            (Some(text), _) => ("in the chart's values", text),
-            (None, Some((name, text))) => (*name, (*text).to_owned()),
-            (None, None) => (&*self.pack, read(&self.pack)?),
-        };
-        let mut pack = Pack::from_yaml(&text).with_context(|| format!("the pack {name}"))?;
-        self.entries.into_iter().try_for_each(|entry| pack.extend_table(entry))?;
+        let (mut pack, text) = self.bare()?;
+        pack.take(&self.read_decisions()?)?;
         Ok((pack, text))
+    }
+
+    pub fn names_a_pack(&self) -> bool {
+        self.pack.is_some() || self.pack_text.is_some()
+    }
+
+    /// The pack without the user's additions.
+    pub fn bare(&self) -> anyhow::Result<(Pack, String)> {
+        let named = self.pack.as_deref().unwrap_or(BUILT_IN[0].0);
+        let (name, text) = match (&self.pack_text, BUILT_IN.iter().find(|(name, _)| *name == named)) {
+            (Some(text), _) => ("in the chart's values", text.clone()),
+            (None, Some((name, text))) => (*name, (*text).to_owned()),
+            (None, None) => (named, read(named)?),
+        };
+        Ok((Pack::from_yaml(&text).with_context(|| format!("the pack {name}"))?, text))
+    }
+
+    pub fn read_decisions(&self) -> anyhow::Result<Decisions> {
+        let mut decisions = Decisions::default();
+        if let Some(path) = &self.decisions {
+            let failed = || format!("the decisions {}", path.display());
+            let text =
+                Source::Named(path.into()).read().map_err(|it| anyhow!(it.cause)).with_context(failed)?;
+            decisions = Decisions::from_yaml(&text).with_context(failed)?;
+        }
+        decisions.entries.extend(self.entries.iter().cloned());
+        decisions.accepted.extend(self.acceptances.iter().cloned());
+        Ok(decisions)
     }
 }
 

@@ -17,3 +17,16 @@ pub fn print(text: &str) -> io::Result<()> {
         outcome => outcome,
     }
 }
+
+/// Text with colours, which are left out where standard output is no terminal, or `NO_COLOR` is set.
+pub fn print_styled(text: &str) -> io::Result<()> {
+    match anstream::AutoStream::choice(&io::stdout()) {
+        anstream::ColorChoice::Never => print(&anstream::adapter::strip_str(text).to_string()),
+        _ => print(text),
+    }
+}
+
+/// None where standard output is no terminal.
+pub fn terminal_width() -> Option<usize> {
+    console::Term::stdout().size_checked().map(|(_, columns)| columns.into())
+}

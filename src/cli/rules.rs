@@ -1,6 +1,6 @@
 //! The commands for writing and proving rule packs.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::{Args, Subcommand};
@@ -12,10 +12,10 @@ use super::output::{Format, print};
 use crate::admission::registration;
 use crate::authoring::{self, Release};
 use crate::base::names::TOOL;
-use crate::files::{self};
+use crate::files::read_crds;
 use crate::openapi::{Endpoint, two_versions};
 use crate::rules::{BUILT_IN, Kind};
-use crate::syntax::{Unreadable, yaml};
+use crate::syntax::yaml;
 
 const PACK_SCHEMA: &str = include_str!("../../conversions/pack.schema.json");
 /// The chart passes a pack as one argument, and Linux takes 128 KiB for that.
@@ -69,7 +69,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Releases {
-    /// The CRDs before the change: a file or a directory
+    /// The CRDs before the change: a file, a directory, an .xpkg file, or REGISTRY/REPOSITORY:TAG
     old: PathBuf,
     /// The CRDs after it
     new: PathBuf,
@@ -148,20 +148,6 @@ fn chart(options: PackOptions) -> anyhow::Result<String> {
 
 impl Releases {
     fn read(&self) -> anyhow::Result<(Release, Release)> {
-        Ok((read(&self.old)?, read(&self.new)?))
+        Ok((read_crds(&self.old)?, read_crds(&self.new)?))
     }
-}
-
-fn read(path: &Path) -> anyhow::Result<Release> {
-    let mut release = Release::default();
-    for source in files::discover(&[path.to_owned()]) {
-        let located = |Unreadable { position, cause }| {
-            let line = position.map(|at| format!(":{}", at.line)).unwrap_or_default();
-            anyhow!("{}{line}: {cause}", source.name())
-        };
-        let documents = source.read().and_then(|text| yaml::parse(&text)).map_err(located)?;
-        documents.iter().try_for_each(|it| release.add(it).map_err(Unreadable::because)).map_err(located)?;
-    }
-    ensure!(!release.is_empty(), "{} holds no CustomResourceDefinition", path.display());
-    Ok(release)
 }

@@ -8,9 +8,9 @@ use clap::{Args, ValueEnum};
 
 use super::Exit;
 use super::connection::{self, Connection, LogFormat, duration};
-use crate::admission::RemovedFields;
+use crate::admission::{Gate, RemovedFields};
 use crate::base::names::TOOL;
-use crate::cluster::Pace;
+use crate::cluster::{Cluster, Pace};
 use crate::server::{self, Lifetimes, Settings};
 
 const SHORTEST_LIFETIME: Duration = Duration::from_secs(10);
@@ -26,6 +26,9 @@ pub struct Serve {
     /// What to do with a removed field that a request sets
     #[arg(long, value_enum, default_value_t = RemovedFields::Reject)]
     removed_fields: RemovedFields,
+    /// What to do with a change of the provider's package that something stands against
+    #[arg(long, value_enum, default_value_t = Gate::Warn)]
+    provider_gate: Gate,
     /// Install a CRD for each replaced kind that the cluster lacks
     #[arg(long, default_value_t = true, action = clap::ArgAction::Set)]
     stand_ins: bool,
@@ -91,6 +94,7 @@ impl Serve {
             port: self.port,
             health_port: self.health_port,
             removed_fields: self.removed_fields,
+            gate: self.provider_gate,
             stand_ins: self.stand_ins,
             deletion_protection: self.deletion_protection,
             drain: self.drain,
@@ -100,8 +104,11 @@ impl Serve {
         // A thread for every core of a large node would only cost memory.
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         runtime.worker_threads(2);
-        self.connection
-            .with_cluster(runtime, pace, async |cluster| Box::pin(server::serve(cluster, settings)).await)?;
+        let rules = self.connection.pack.clone().load()?;
+        runtime.enable_all().build()?.block_on(async {
+            let (config, _) = self.connection.locate(None).await?;
+            Box::pin(server::serve(Cluster::new(config, rules, pace)?, settings)).await
+        })?;
         Ok(Exit::Done)
     }
 }

@@ -10,10 +10,14 @@ use super::{ApiError, Cluster, Collection};
 use crate::base::names::TOOL;
 use crate::base::{Object, Write, items, text};
 
+const FIRST_ANSWER: std::time::Duration = std::time::Duration::from_secs(15);
+
 impl Cluster {
     /// Fails at once, where any other request would first be retried for a minute.
     pub async fn check_connection(&self) -> Result<(), ApiError> {
-        self.send_once(kube::core::Request::new("").get("version", &GetParams::default())?).await.map(drop)
+        self.request(kube::core::Request::new("").get("version", &GetParams::default())?, FIRST_ANSWER)
+            .await
+            .map(drop)
     }
 
     pub async fn get(&self, collection: &Collection, name: &str) -> Result<Option<Value>, ApiError> {

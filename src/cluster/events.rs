@@ -1,13 +1,15 @@
 //! Kubernetes Events on the objects that we work on. They name rules and paths, never values.
 
 use jiff::Timestamp;
+use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
-use super::{ApiError, Cluster};
+use super::{ApiError, Cluster, Collection};
 use crate::base::names::TOOL;
-use crate::base::{Object, Write};
+use crate::base::{Managed, Object, Write, join, one_line, text};
 use crate::engine::Finding;
 use crate::handover::Move;
+use crate::rules::{SPEC_DIFFERS, UNKNOWN_SETTING};
 
 impl Cluster {
     pub(super) async fn record_action(&self, object: &Value, action: &Move) {
@@ -22,7 +24,7 @@ impl Cluster {
                 | Move::Unclaim
         ) {
             let (reason, what) = action.describe();
-            let suffix = format!("{reason}-{}", crate::base::text(&object["metadata"]["resourceVersion"]));
+            let suffix = format!("{reason}-{}", text(&object["metadata"]["resourceVersion"]));
             self.record(object, &suffix, "Normal", reason, format!("Done: {what}.")).await;
         }
     }
@@ -33,6 +35,30 @@ impl Cluster {
             let message = format!("{rule} at {path}. Run `{TOOL} plan` for the remedy.");
             self.record(object, rule, "Warning", "NeedsDecision", message).await;
         }
+    }
+
+    /// An undone handover leaves its object as it was, so only this Event tells `plan` that it would fail again.
+    pub async fn record_undoing(&self, old: &Value, reasons: &[Finding]) {
+        let reasons = join(reasons.iter().map(|Finding { rule, path, .. }| format!("{rule} at {path}")));
+        let message = format!("The last `migrate` undid its handover: {reasons}.");
+        self.record(old, &self.attempt(old), "Warning", "Undone", message).await;
+    }
+
+    /// What was recorded of the object as it is now. None also if Events may not be read.
+    pub async fn undoing_of(&self, old: &Value) -> Result<Option<String>, ApiError> {
+        let events = Collection::new("v1", Some("default"), "events");
+        match self.get(&events, &format!("{}.{}", old.uid(), self.attempt(old))).await {
+            Err(ApiError::Refused { code: 403, .. }) => Ok(None),
+            event => Ok(event?.map(|event| one_line(text(&event["message"])))),
+        }
+    }
+
+    /// Changes with each remedy that a user can apply to the object.
+    fn attempt(&self, old: &Value) -> String {
+        let accepted = [SPEC_DIFFERS, UNKNOWN_SETTING].map(|decision| self.pack.accepts(old, decision));
+        let inputs = json!([old["metadata"]["generation"], old.external_name(), accepted]).to_string();
+        let hash = digest(&SHA256, inputs.as_bytes());
+        format!("undone-{:x}", hash.as_ref()[..8].iter().fold(0, |all, byte| all << 8 | u64::from(*byte)))
     }
 
     async fn record(&self, object: &Value, suffix: &str, event_type: &str, reason: &str, message: String) {

@@ -26,6 +26,7 @@ pub use self::error::ApiError;
 pub use self::neighbours::Neighbours;
 pub use self::pace::{Cluster, Pace};
 pub use self::probe::Probe;
+pub use self::releases::Release;
 pub use self::retry::pauses;
 pub use self::settle::{FOREIGN_WEBHOOK, Settled};
 pub use self::sweep::Direction;

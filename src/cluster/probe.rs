@@ -84,13 +84,32 @@ impl Cluster {
             let value = if action.reshaped().is_some() { json!([{PROBE: ""}]) } else { json!("") };
             json_patch::merge(&mut patch, &nested(path, value));
         }
+        self.try_patch(&Collection::of(kind), object, patch).await
+    }
+
+    /// For a cluster with no object to try. It shows nothing of the bridge.
+    pub async fn probe_webhook(&self) -> Result<Probe, ApiError> {
+        for kind in self.pack.in_place() {
+            if let Some(crd) = self.get(&Collection::crds(), &kind.crd_name()).await? {
+                return self.try_patch(&Collection::crds(), &crd, json!({})).await;
+            }
+        }
+        Ok(Probe::Untested)
+    }
+
+    async fn try_patch(
+        &self,
+        collection: &Collection,
+        object: &Value,
+        patch: Value,
+    ) -> Result<Probe, ApiError> {
         let params = PatchParams {
             dry_run: true,
             field_manager: Some(PROBE.to_owned()),
             field_validation: Some(ValidationDirective::Strict),
             ..PatchParams::default()
         };
-        let request = Collection::of(kind).0.patch(object.name(), &params, &Patch::Merge(patch))?;
+        let request = collection.0.patch(object.name(), &params, &Patch::Merge(patch))?;
         Ok(Probe::from_answer(self.send_once(request).await.map_err(|error| error.about(object))))
     }
 }

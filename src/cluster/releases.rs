@@ -1,4 +1,4 @@
-//! The installed releases of our chart, and whether a command has their rule pack.
+//! The installed releases of our chart, whose rule pack and decisions the commands follow.
 //!
 //! The server's own arguments say which pack it runs, in every version of the chart.
 
@@ -8,29 +8,39 @@ use serde_json::Value;
 
 use super::{ApiError, Cluster, Collection};
 use crate::base::names::TOOL;
-use crate::base::{FieldPath, Object, items, text};
-use crate::rules::Pack;
+use crate::base::{FieldPath, items, text};
+use crate::rules::{Decisions, Pack};
 
 pub struct Release {
     /// Also of its webhook configurations.
     pub name: String,
-    namespace: String,
+    /// The name that Helm knows it by.
+    pub instance: String,
+    pub namespace: String,
     pack: Pack,
 }
 
 impl Release {
     fn read(deployment: &Value) -> anyhow::Result<Self> {
         let containers = items(&deployment["spec"]["template"]["spec"]["containers"]);
-        let mut arguments = containers.iter().flat_map(|container| items(&container["args"]));
-        let pack = match arguments.find_map(|argument| text(argument).strip_prefix("--pack-text=")) {
-            // The chart doubles each `$`, as Kubernetes would expand it.
-            Some(yaml) => Pack::from_yaml(&yaml.replace("$$", "$")),
-            None => Pack::built_in(),
+        let arguments = containers.iter().flat_map(|container| items(&container["args"])).map(text);
+        // The chart doubles each `$`, as Kubernetes would expand it.
+        let values =
+            |flag| arguments.clone().filter_map(move |it| Some(it.strip_prefix(flag)?.replace("$$", "$")));
+        let pack = || {
+            let mut pack =
+                values("--pack-text=").next().map_or_else(Pack::built_in, |yaml| Pack::from_yaml(&yaml))?;
+            let entries = values("--map=").map(|it| it.parse()).collect::<Result<_, _>>()?;
+            let accepted = values("--decision=").map(|it| it.parse()).collect::<Result<_, _>>()?;
+            pack.take(&Decisions { entries, accepted }).map(|()| pack)
         };
-        let (name, namespace) = (deployment.name().to_owned(), text(&deployment["metadata"]["namespace"]));
+        let metadata = &deployment["metadata"];
+        let [name, instance, namespace] =
+            [&metadata["name"], &metadata["labels"]["app.kubernetes.io/instance"], &metadata["namespace"]]
+                .map(|it| text(it).to_owned());
         let pack =
-            pack.with_context(|| format!("cannot read the pack of the Deployment {namespace}/{name}"))?;
-        Ok(Self { name, namespace: namespace.to_owned(), pack })
+            pack().with_context(|| format!("cannot read the pack of the Deployment {namespace}/{name}"))?;
+        Ok(Self { name, instance, namespace, pack })
     }
 
     pub fn runs(&self, pack: &Pack) -> bool {
@@ -70,17 +80,38 @@ impl Cluster {
         Ok(None)
     }
 
-    /// Fails if the chart is installed with another pack only. Returns a note if that cannot be known.
-    pub async fn check_pack(&self) -> anyhow::Result<Option<String>> {
-        let Some(releases) = self.releases().await? else {
-            return Ok(Some(
-                "The installed chart's pack was not checked: these credentials may not list Deployments."
-                    .to_owned(),
-            ));
-        };
-        let is_installed = releases.iter().any(|release| release.runs(&self.pack));
-        let Some(Release { name, namespace, pack }) = releases.first().filter(|_| !is_installed) else {
-            return Ok(None);
+    /// Takes the installed chart's pack and decisions, and adds the user's. Fails if the user has named another
+    /// pack. Returns notes on what could not be known, or does not match.
+    pub async fn follow_chart(
+        &mut self,
+        is_named: bool,
+        decisions: &Decisions,
+    ) -> anyhow::Result<Vec<String>> {
+        let (releases, mut notes) = (self.releases().await?, Vec::new());
+        let mut pack = (*self.pack).clone();
+        match releases.as_deref().map(|releases| self.choose(releases, is_named)).transpose()? {
+            None => notes.push(
+                "The installed chart's pack was not checked: these credentials may not list Deployments.",
+            ),
+            Some(None) => {}
+            Some(Some(release)) => {
+                pack = release.pack.clone();
+                if !pack.taken.includes(decisions) {
+                    notes.push("The chart lacks some of these decisions, and its webhook does the converting. Give them to `helm upgrade` too.");
+                }
+            }
+        }
+        pack.take(decisions)?;
+        self.pack = pack.into();
+        Ok(notes.into_iter().map(str::to_owned).collect())
+    }
+
+    fn choose<'a>(&self, releases: &'a [Release], is_named: bool) -> anyhow::Result<Option<&'a Release>> {
+        let same = releases.iter().find(|release| release.runs(&self.pack));
+        let chosen = same.or(releases.first().filter(|_| !is_named && releases.len() == 1));
+        let Some(Release { name, namespace, pack, .. }) = releases.first().filter(|_| chosen.is_none())
+        else {
+            return Ok(chosen);
         };
         let other = if pack.name == self.pack.name { " with other kinds or rules" } else { "" };
         bail!(

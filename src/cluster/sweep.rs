@@ -6,6 +6,7 @@ use super::{Cluster, Settled};
 use crate::base::names::KEPT;
 use crate::base::{Object, Write, merge_patch};
 use crate::engine::{self, Finding, Target};
+use crate::rules::Pack;
 
 #[derive(Clone, Copy)]
 pub enum Direction<'a> {
@@ -19,16 +20,12 @@ pub struct Swept {
     pub findings: Vec<Finding>,
 }
 
-impl Cluster {
+impl Direction<'_> {
     /// The next write, and what the object's conversion finds.
-    pub fn sweep_step(
-        &self,
-        object: &Value,
-        direction: Direction<'_>,
-    ) -> anyhow::Result<(Option<Write>, Vec<Finding>)> {
-        let conversion = match direction {
-            Direction::Toward(target) => engine::convert_stored(&self.pack, object, target),
-            Direction::Restore => engine::restore(&self.pack, object)?,
+    pub fn step(self, pack: &Pack, object: &Value) -> anyhow::Result<(Option<Write>, Vec<Finding>)> {
+        let conversion = match self {
+            Direction::Toward(target) => engine::convert_stored(pack, object, target),
+            Direction::Restore => engine::restore(pack, object)?,
         };
         let wanted = &conversion.object;
         let main_differs =
@@ -37,7 +34,7 @@ impl Cluster {
         let status_patch = || json!({"status": merge_patch(&object["status"], &wanted["status"])});
         // Only a write to the object itself can change the annotation that keeps values from status. So
         // that write comes first on the way out, and last on the way back.
-        let write = match direction {
+        let write = match self {
             // An empty patch lets the webhook convert. Writing the fields would make them ours, and the
             // user's next server-side apply would conflict.
             Direction::Toward(_) if main_differs => Some(Write::patch(object, json!({}))),
@@ -48,12 +45,14 @@ impl Cluster {
         };
         Ok((write, conversion.findings))
     }
+}
 
+impl Cluster {
     /// Writes until nothing is left to write. The kind must have passed its probe.
     pub async fn sweep(&self, object: &Value, direction: Direction<'_>) -> anyhow::Result<Swept> {
         let mut findings: Option<Vec<Finding>> = None;
         let step = |object: &Value| {
-            let (write, found) = self.sweep_step(object, direction)?;
+            let (write, found) = direction.step(&self.pack, object)?;
             // What was converted shows only at first, and what still needs a decision only at last.
             let first = findings.get_or_insert_with(|| found.clone());
             first.retain(|finding| !finding.is_error());
@@ -61,7 +60,11 @@ impl Cluster {
             Ok(write)
         };
         let settled = self
-            .settle(object.clone(), "Check that the webhook runs, with the same `--map` options", step)
+            .settle(
+                object.clone(),
+                "Check that the webhook runs, with the same decisions and `--map` options",
+                step,
+            )
             .await?;
         let findings = findings.filter(|_| settled != Settled::Gone).unwrap_or_default();
         Ok(Swept { changed: settled == Settled::Changed, findings })

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::base::{Location, inline_str, join};
-use crate::engine::{self, Finding};
+use crate::engine::Finding;
 use crate::rules::{Kind, Pack};
 
 /// The decision that values which only exist at run time have the new form already.
@@ -46,7 +46,7 @@ impl<'a> Context<'a> {
 
     /// With the decisions in the object's annotation, which hold for all that it embeds.
     pub(super) fn for_object(&self, object: &Value) -> Self {
-        self.with_those(|id| engine::accepts(object, id))
+        self.with_those(|id| self.pack.accepts(object, id))
     }
 
     pub(super) fn with_those(&self, is_accepted: impl Fn(&str) -> bool) -> Self {

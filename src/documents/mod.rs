@@ -35,7 +35,8 @@ pub fn findings(pack: &Pack, object: &Value) -> Vec<Finding> {
         return Vec::new();
     }
     let remarks = composition::convert(&Context::new(pack), &mut object.clone());
-    remarks.into_iter().map(|remark| remark.finding.on(Topic::Other)).collect()
+    let found = remarks.into_iter().map(|remark| remark.finding);
+    found.map(|it| if it.topic == Topic::Replaced { it } else { it.on(Topic::Other) }).collect()
 }
 
 /// Converts a document in place. An object in it changes whole or, if it needs a decision, not at all.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::Location;
 
 /// How much attention a finding needs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Severity {
     /// Converted, and the meaning is the same.
@@ -38,8 +38,18 @@ pub enum Topic {
     Incomplete,
     /// A manifest does not say which live resource it stands for.
     NoIdentity,
-    /// A source applies an old form.
+    /// A source applies an old form that the webhook converts.
     StillDeclared,
+    /// A source sets a field that the upgrade removes.
+    StillSet,
+    /// It is about the change of kind itself.
+    Replaced,
+}
+
+impl Topic {
+    pub fn is_about_a_source(self) -> bool {
+        matches!(self, Self::StillDeclared | Self::StillSet)
+    }
 }
 
 /// One thing that is wrong, where, and what to write instead.

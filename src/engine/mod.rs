@@ -28,11 +28,10 @@ use self::kept::KeptValue;
 pub use self::leftovers::{Slip, leftovers, slips};
 pub use self::replace::{NO_EXTERNAL_NAME, replaced_kind, to_predecessor};
 pub use self::sent::{note_sent, sends_old_field};
-pub use self::stored::{convert_stored, convert_write, restore};
+pub use self::stored::{convert_stored, convert_write, has_kept_values, restore};
 pub use self::target::{FieldSchema, Target};
 pub use self::versions::convert_version;
-use crate::base::names::ACCEPT;
-use crate::base::{FieldPath, Location, Object, Segment, inline_unless, is_sensitive};
+use crate::base::{FieldPath, Location, Segment, inline_unless, is_sensitive};
 pub use crate::rules::Side;
 use crate::rules::{Action, Footprint, Pack, Rule, Section};
 
@@ -60,11 +59,6 @@ impl Conversion {
 #[must_use]
 pub fn convert(pack: &Pack, object: &Value, accepted: &[String]) -> Conversion {
     Run { pack, input: object, stored: None, target: &Target::All(Side::After), accepted }.apply().0
-}
-
-/// The decisions that the object's annotation accepts.
-pub fn accepts(object: &Value, decision: &str) -> bool {
-    object.annotation(ACCEPT).is_some_and(|list| list.split([',', ' ', '\n']).any(|id| id == decision))
 }
 
 /// The inputs of one conversion.
@@ -120,7 +114,7 @@ impl Run<'_> {
     }
 
     fn accepts(&self, decision: &str) -> bool {
-        self.accepted.iter().any(|id| id == decision) || accepts(self.input, decision)
+        self.accepted.iter().any(|id| id == decision) || self.pack.accepts(self.input, decision)
     }
 }
 

@@ -52,4 +52,5 @@ pub fn replaced_kind(Succession { rule, old, new, .. }: Succession<'_>) -> Findi
         message,
         format!("Write `kind: {}`.", new.name),
     )
+    .on(Topic::Replaced)
 }

@@ -77,6 +77,11 @@ fn reshaped_between<'a>(pack: &'a Pack, object: &Value, converted: &Value) -> Op
     paths.find(|path| path.anchor().get(object) != path.anchor().get(converted))
 }
 
+/// Whether an upgrade has taken something from the object that [`restore`] would put back.
+pub fn has_kept_values(object: &Value) -> bool {
+    Kept::on(object).is_ok_and(|kept| kept.is_some_and(|kept| !kept.changes.is_empty()))
+}
+
 /// What an empty write makes of a stored object.
 pub fn convert_stored(pack: &Pack, object: &Value, target: &Target) -> Conversion {
     convert_write(pack, object, Some(object), target)

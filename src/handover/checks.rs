@@ -12,14 +12,8 @@ use crate::base::{
     CREATE_PENDING, EXTERNAL_NAME, Location, Managed, Object, ObjectKey, PAUSED, annotation_at,
     annotation_excess, inline, inline_str, items, join, one_line, text,
 };
-use crate::engine::{Finding, NO_EXTERNAL_NAME, accepts};
-use crate::rules::Section;
-
-/// Also the decision that lets the provider act on the difference.
-pub const SPEC_DIFFERS: &str = "spec-differs";
-
-/// Also the decision to hand over all the same.
-const EXTERNAL_STORE: &str = "external-store";
+use crate::engine::{Finding, NO_EXTERNAL_NAME};
+use crate::rules::{EXTERNAL_STORE, SPEC_DIFFERS, Section};
 
 /// How crossplane-runtime reports a missing resource under an observe-only policy.
 const NOT_FOUND: &str = "external resource does not exist";
@@ -114,7 +108,8 @@ pub fn obstacles(world: &World<'_>) -> Vec<Finding> {
         found.push(Finding::error("secret-taken", at, message, "Name a Secret of its own."));
     }
     let is_elsewhere = |store: &&Value| published_reference(old, store).is_none();
-    if let Some(store) = world.store.filter(is_elsewhere).filter(|_| !accepts(old, EXTERNAL_STORE)) {
+    if let Some(store) = world.store.filter(is_elsewhere).filter(|_| !world.pack.accepts(old, EXTERNAL_STORE))
+    {
         let message = format!(
             "It publishes its connection details through {}, outside this cluster. Only this object's UID may write them there.",
             store.key()
@@ -216,7 +211,7 @@ pub fn observation(world: &World<'_>, successor: &Value, desired: &Value) -> Obs
 
 /// Where a provider with the user's policies would change the live resource at once.
 pub fn differences(world: &World<'_>, successor: &Value, desired: &Value) -> Vec<Finding> {
-    if world.old.is_observe_only() || accepts(world.old, SPEC_DIFFERS) {
+    if world.old.is_observe_only() || world.pack.accepts(world.old, SPEC_DIFFERS) {
         return Vec::new();
     }
     let differs = |field| {

@@ -5,11 +5,8 @@ use serde_json::Value;
 use super::World;
 use crate::base::names::ACCEPT;
 use crate::base::{FieldPath, Location};
-use crate::engine::{Finding, accepts};
-use crate::rules::{Footprint, Section, Values};
-
-/// Also the decision that carries such a setting over.
-const UNKNOWN_SETTING: &str = "unknown-setting";
+use crate::engine::Finding;
+use crate::rules::{Footprint, Section, UNKNOWN_SETTING, Values};
 
 #[derive(PartialEq)]
 enum Treatment {
@@ -39,7 +36,7 @@ fn open_fields(world: &World<'_>, desired: &Value) -> Vec<(FieldPath, Treatment)
             Treatment::Carry
         } else if has_rule || replace.computed.iter().any(|pattern| pattern.matches(name)) {
             Treatment::Omit
-        } else if accepts(world.old, UNKNOWN_SETTING) {
+        } else if world.pack.accepts(world.old, UNKNOWN_SETTING) {
             Treatment::Carry
         } else {
             Treatment::Unknown

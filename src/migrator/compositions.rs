@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Migrator;
 use super::report::{Entry, Report, State};
-use super::sources;
+use crate::admission::sources;
 use crate::base::{Location, Object, composite_settings, inline, text};
 use crate::cluster::{ApiError, Collection};
 use crate::documents;
@@ -42,7 +42,7 @@ impl Migrator {
             }
             findings.push(declared(
                 "It composes old forms.".to_owned(),
-                "Run `convert --write` on its source, and apply that.",
+                "Run `convert --only fields --write` on its source before the upgrade, and `convert --write` after `migrate`.",
             ));
             Entry::new(&object, State::Current).with(findings)
         };

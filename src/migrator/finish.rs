@@ -12,7 +12,7 @@ use crate::base::names::{ACCEPT, ALLOW_DELETION, KEPT, PREDECESSOR, STAND_IN, TO
 use crate::base::{Location, Object, Versioned, Write, annotation_at};
 use crate::bridge::{Crd, unbridged};
 use crate::cluster::{Collection, FOREIGN_WEBHOOK, Probe, Settled};
-use crate::engine::{Finding, Severity, Side, Topic};
+use crate::engine::{Finding, Severity, Side};
 use crate::handover::{Actor, Handover, Phase, is_usage_copy, keep_marks_patch};
 use crate::rules::Kind;
 
@@ -113,7 +113,7 @@ impl Migrator {
             let mut findings = std::mem::take(&mut entry.findings);
             for declared in findings
                 .iter_mut()
-                .filter(|finding| finding.topic == Topic::StillDeclared && !options.ignore_sources)
+                .filter(|finding| finding.topic.is_about_a_source() && !options.ignore_sources)
             {
                 declared.severity = Severity::Error;
                 declared.fix.push_str(" If that source is gone, pass `--ignore-sources`.");

@@ -3,14 +3,29 @@
 use serde_json::Value;
 
 use super::report::{Entry, State};
-use super::sources::declared;
+use crate::admission::sources::declared;
 use crate::base::{Location, Object, one_line, text};
 use crate::cluster::{Driver, Ending};
 use crate::engine::{Finding, Severity, Topic, convert};
 use crate::handover::{Actor, Awaited, Move, Rest, Step, is_handed_over, not_forwarded, usage_copy};
+use crate::rules::{Pack, Succession};
 
 /// Handovers mostly wait, so many run at once. Their requests still share the concurrency limit.
 pub const AT_ONCE: usize = 200;
+
+/// What a report on an old object depends on, with or without a cluster.
+#[derive(Clone, Copy)]
+pub struct Case<'a> {
+    pub pack: &'a Pack,
+    pub succession: Succession<'a>,
+    pub actor: Actor,
+}
+
+impl<'a> Case<'a> {
+    fn of(driver: &Driver<'a>) -> Self {
+        Self { pack: &driver.cluster.pack, succession: driver.succession, actor: driver.actor }
+    }
+}
 
 pub async fn preview(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
     let step = match (driver.preview(old.name()).await?, not_forwarded(&old)) {
@@ -25,14 +40,30 @@ pub async fn preview(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
                 fix,
             )]))
         }
+        (Some(step @ Step::Do(Move::Claim, _)), _) => {
+            let fix = "Run `migrate` again. It shows the remedy, or goes on if the cause has gone.";
+            let undone =
+                |message| vec![Finding::error("undone", Location::from_keys(&["spec"]), message, fix)];
+            Some(driver.cluster.undoing_of(&old).await?.map(undone).map_or(step, Step::Blocked))
+        }
         (step, _) => step,
     };
-    with_reference(driver, &old, entry(driver, &old, step.map(|step| Ending { actions: Vec::new(), step })))
-        .await
+    with_reference(
+        driver,
+        &old,
+        entry(Case::of(driver), &old, step.map(|step| Ending { actions: Vec::new(), step })),
+    )
+    .await
 }
 
 pub async fn carry_out(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
-    let entry = with_reference(driver, &old, entry(driver, &old, driver.drive(old.name()).await?)).await?;
+    let ending = driver.drive(old.name()).await?;
+    if let Some(Ending { actions, step: Step::Blocked(reasons) }) = &ending
+        && actions.contains(&Move::Unclaim)
+    {
+        driver.cluster.record_undoing(&old, reasons).await;
+    }
+    let entry = with_reference(driver, &old, entry(Case::of(driver), &old, ending)).await?;
     driver.cluster.record_decisions(&old, &entry.findings).await;
     Ok(entry)
 }
@@ -51,7 +82,8 @@ fn declared_usages(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
             "{} is declared with this kind, so it does not protect the successor by itself.",
             usage.key()
         );
-        let fix = "Our copy of it does, until `finish`. Run `convert --write` on its source too.";
+        let fix =
+            "Our copy of it does, until `finish`. After `migrate`, run `convert --write` on its source too.";
         declared(Location::from_keys(&["kind"]), message, fix)
     };
     driver
@@ -64,21 +96,21 @@ fn declared_usages(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
         .collect()
 }
 
-fn entry(driver: &Driver<'_>, old: &Value, ending: Option<Ending>) -> Entry {
+pub fn entry(case: Case<'_>, old: &Value, ending: Option<Ending>) -> Entry {
     let Some(Ending { actions, step }) = ending else { return Entry::new(old, State::Current) };
     let shown = actions.iter().filter(|action| **action != Move::Disown);
     let mut steps: Vec<_> = shown.map(|action| action.describe().1.to_owned()).collect();
     steps.dedup();
-    let rolling_back = driver.actor == Actor::Rollback;
+    let rolling_back = case.actor == Actor::Rollback;
     let converts =
         !rolling_back && (actions.contains(&Move::Activate) || matches!(step, Step::Do(..) | Step::Wait(_)));
-    let mut findings = if converts { changes(driver, old) } else { Vec::new() };
+    let mut findings = if converts { changes(case, old) } else { Vec::new() };
     let state = match step {
         Step::Done(Rest::Unclaimed) if actions.is_empty() => State::Current,
         Step::Done(Rest::Unclaimed) => State::Restored,
         Step::Done(Rest::Forwarding) => State::Forwarding,
         Step::Done(Rest::Released) => {
-            findings.extend(rolling_back.then(|| stays_released(driver)));
+            findings.extend(rolling_back.then(|| stays_released(case)));
             State::Released
         }
         Step::Blocked(reasons) => {
@@ -110,19 +142,23 @@ fn entry(driver: &Driver<'_>, old: &Value, ending: Option<Ending>) -> Entry {
 }
 
 /// How the successor's spec differs from the old object's.
-fn changes(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
-    let mut findings = convert(&driver.cluster.pack, old, &[]).findings;
+fn changes(case: Case<'_>, old: &Value) -> Vec<Finding> {
+    let mut findings = convert(case.pack, old, &[]).findings;
     findings.retain(|finding| {
         !finding.is_error() && !finding.path.in_status() && finding.topic != Topic::NoIdentity
     });
+    // On the old kind, most of these edits would be invalid.
+    for finding in &mut findings {
+        finding.fix = format!("The handover does this for you: {}", finding.fix);
+    }
     findings
 }
 
-fn stays_released(driver: &Driver<'_>) -> Finding {
-    let new = &driver.succession.new.name;
+fn stays_released(case: Case<'_>) -> Finding {
+    let new = &case.succession.new.name;
     let message =
         format!("Its {new} is declared by someone else, or is gone, so control does not come back to it.");
-    let old = &driver.succession.old.name;
+    let old = &case.succession.old.name;
     let fix = format!(
         "Keep `kind: {new}` in the source. Or go back to `kind: {old}` there, and run `rollback` again."
     );

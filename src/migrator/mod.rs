@@ -1,19 +1,28 @@
-//! The one-shot commands: `plan`, `migrate`, `rollback` and `finish`.
+//! The one-shot commands: `status`, `plan`, `migrate`, `rollback` and `finish`.
 //!
 //! Uses `cluster` and below. Start at [`Migrator::migrate`].
 
 mod adoptions;
 mod backup;
 mod compositions;
+mod diff;
 mod finish;
+mod groups;
 mod handovers;
+mod markdown;
+mod next;
 mod plan;
+mod rehearsal;
 mod report;
 mod run;
-mod sources;
+mod screen;
+mod selection;
+mod stage;
+mod status;
 mod storage;
 mod text;
 
+use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -23,25 +32,20 @@ use serde_json::Value;
 
 pub use self::backup::unused_name;
 pub use self::finish::Finish;
+pub use self::next::Invocation;
+pub use self::rehearsal::Rehearsal;
 pub use self::report::Report;
 use self::report::{Entry, State};
-use crate::base::Object;
+pub use self::selection::Selection;
+use self::selection::{Candidates, Matched};
+pub use self::stage::Stage;
+pub use self::status::{Place, Status};
+pub use self::text::Layout;
+use crate::base::Versioned;
 use crate::cluster::{ApiError, Cluster, Collection};
+use crate::engine::has_kept_values;
+use crate::handover::{Handover, Phase};
 use crate::rules::Kind;
-
-/// Which objects to work on. What is left empty selects all.
-#[derive(Default)]
-pub struct Selection {
-    pub kinds: Vec<Kind>,
-    pub names: Vec<String>,
-    pub labels: Option<String>,
-}
-
-impl Selection {
-    fn is_everything(&self) -> bool {
-        self.kinds.is_empty() && self.names.is_empty() && self.labels.is_none()
-    }
-}
 
 /// How long to wait.
 #[derive(Clone, Copy)]
@@ -55,6 +59,9 @@ pub struct Patience {
 pub struct Migrator {
     cluster: Cluster,
     selection: Selection,
+    matched: RefCell<Matched>,
+    /// An object that was listed bears the marks of an upgrade.
+    has_begun: Cell<bool>,
     backup: Option<PathBuf>,
     /// Draws only on a terminal.
     progress: ProgressBar,
@@ -64,22 +71,45 @@ impl Migrator {
     pub fn new(cluster: Cluster, selection: Selection, backup: Option<PathBuf>) -> Self {
         let style = ProgressStyle::with_template("{msg:20} {wide_bar} {pos}/{len}");
         let progress = ProgressBar::new(0).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-        Self { cluster, selection, backup, progress }
+        Self {
+            cluster,
+            selection,
+            matched: RefCell::default(),
+            has_begun: Cell::new(false),
+            backup,
+            progress,
+        }
     }
 
     fn kinds(&self) -> impl Iterator<Item = &Kind> {
-        self.cluster
-            .pack
-            .kinds()
-            .filter(|kind| self.selection.kinds.is_empty() || self.selection.kinds.contains(kind))
+        self.cluster.pack.kinds().filter(|kind| self.selection.has_kind(kind))
     }
 
     fn objects(&self, kind: &Kind) -> impl Stream<Item = Result<Value, ApiError>> {
-        let Selection { names, labels, .. } = &self.selection;
-        let named = move |object: &Value| {
-            future::ready(names.is_empty() || names.iter().any(|name| name == object.name()))
+        let takes = |object: &Value| {
+            let is_held =
+                Handover::on(object).is_ok_and(|mark| mark.is_some_and(|it| it.phase != Phase::Released));
+            self.has_begun.set(self.has_begun.get() || is_held || has_kept_values(object));
+            future::ready(self.selection.takes(object, &mut self.matched.borrow_mut()))
         };
-        self.cluster.list(Collection::of(kind), labels.as_deref()).try_filter(named)
+        self.cluster.list(Collection::of(kind), self.selection.labels.as_deref()).try_filter(takes)
+    }
+
+    /// After the work: reports each part of the selection that has matched nothing.
+    async fn check_selection(&self, report: &mut Report) -> Result<(), ApiError> {
+        if !report.problems.is_empty() || self.selection.is_met(&self.matched.borrow()) {
+            return Ok(());
+        }
+        let mut all = Candidates::default();
+        for kind in self.cluster.pack.kinds() {
+            let add = |object| {
+                all.add(&object);
+                future::ok(())
+            };
+            self.cluster.list(Collection::of(kind), None).try_for_each(add).await?;
+        }
+        report.problems.extend(self.selection.misses(&self.matched.borrow(), &all));
+        Ok(())
     }
 
     /// Runs `work` on each selected object, `at_once` at a time. One object's failure does not stop the others.

@@ -2,33 +2,43 @@
 
 use std::time::Duration;
 
+use futures::TryFutureExt;
 use serde_json::Value;
 
+use super::diff::diff;
 use super::report::{Entry, Report, State};
-use super::{Migrator, handovers, sources};
+use super::stage::Stage;
+use super::{Migrator, handovers};
+use crate::admission::sources;
 use crate::base::names::TOOL;
 use crate::bridge::Crds;
-use crate::cluster::{Direction, Driver, Neighbours, Probe};
-use crate::engine::{Side, Target};
+use crate::cluster::{Direction, Driver, Neighbours};
+use crate::engine::{Side, Target, Topic};
 use crate::handover::Actor;
-use crate::rules::{Fate, Kind};
+use crate::rules::{Fate, Kind, Pack};
 
 impl Migrator {
     /// What `migrate` would do.
-    pub async fn plan(&self) -> anyhow::Result<Report> {
-        let report = self.survey(Actor::Migrator).await?;
-        let next = if report.count_on(Side::Before) + report.count_on(Side::After) == 0 {
-            "nothing, as the provider is not installed. Is this the right cluster?".to_owned()
-        } else if report.probe() >= Probe::NotBridged {
-            "install the chart, and wait until it is ready. Once the CRDs have changed, any write without it loses values.".to_owned()
-        } else if report.needs_a_person() {
-            format!("decide on each error above, then run `{TOOL} plan` again.")
-        } else if report.count_on(Side::After) == 0 {
-            format!("upgrade the provider, then run `{TOOL} migrate`.")
-        } else if report.has(State::Pending) {
-            format!("run `{TOOL} migrate`.")
-        } else {
-            self.after_migration()
+    pub async fn plan(&self, shows_diffs: bool) -> anyhow::Result<Report> {
+        let report = self.survey_with(Actor::Migrator, shows_diffs).await?;
+        let next = match self.standing(&report).await?.stage {
+            Stage::Unreachable | Stage::NoProvider => {
+                "nothing, as the provider is not installed. Is this the right cluster?".to_owned()
+            }
+            Stage::NotInstalled | Stage::NotLive => {
+                "install the chart, and wait until it is ready. Once the CRDs have changed, any write without it loses values.".to_owned()
+            }
+            Stage::Downgraded => format!("run `{TOOL} rollback`."),
+            _ if report.needs_a_person() => format!("decide on each error above, then run `{TOOL} plan` again."),
+            Stage::Upgrading | Stage::Upgraded => format!("run `{TOOL} migrate`."),
+            _ if !self.selection.is_everything() => format!("run `{TOOL} plan` without a selection, for the other objects."),
+            Stage::NeedsDecision | Stage::Ready if report.finds(|topic| topic == Topic::StillSet) => {
+                format!("run `{TOOL} convert --only fields --write` on your manifests and apply them, then upgrade the provider.")
+            }
+            Stage::NeedsDecision | Stage::Ready => format!("upgrade the provider, then run `{TOOL} migrate`."),
+            Stage::Migrated if report.has_old_sources() => self.after_migration(),
+            Stage::Migrated => format!("run `{TOOL} finish`."),
+            Stage::Finished => format!("nothing is left to convert. `{TOOL} status` says whether the chart is."),
         };
         Ok(report.close(next))
     }
@@ -57,20 +67,33 @@ impl Migrator {
     }
 
     pub(super) async fn survey(&self, actor: Actor) -> anyhow::Result<Report> {
-        let cluster = &self.cluster;
+        self.survey_with(actor, false).await
+    }
+
+    async fn survey_with(&self, actor: Actor, shows_diffs: bool) -> anyhow::Result<Report> {
+        let (cluster, pack) = (&self.cluster, &*self.cluster.pack);
         let crds = &cluster.read_crds().await?;
         self.back_up().await?;
         let mut report = Report::new(&cluster.pack, crds);
         for kind in self.kinds().filter(|kind| crds.get(kind).is_some()) {
             report.probed(&kind.crd_name(), &cluster.probe(kind).await?);
+            let diff_of = |it: &Value| {
+                shows_diffs.then(|| diff(pack, kind, it, installed_target(kind, crds))).flatten()
+            };
             if let Fate::Replaced(succession) = cluster.pack.fate(kind) {
                 let neighbours = &Neighbours::list(cluster, succession).await?;
                 let driver =
                     Driver { cluster, succession, actor, crds, neighbours, patience: Duration::ZERO };
-                self.each(kind, cluster.concurrency, &mut report, |old| handovers::preview(&driver, old))
-                    .await?;
+                let preview = |old| {
+                    let diff = diff_of(&old);
+                    handovers::preview(&driver, old).map_ok(|entry| Entry { diff, ..entry })
+                };
+                self.each(kind, cluster.concurrency, &mut report, preview).await?;
             } else {
-                let preview = |object| std::future::ready(self.preview_fields(kind, &object, crds, actor));
+                let preview = |object| {
+                    let entry = preview_fields(pack, kind, &object, crds, actor);
+                    std::future::ready(entry.map(|entry| Entry { diff: diff_of(&object), ..entry }))
+                };
                 self.each(kind, 1, &mut report, preview).await?;
                 if actor == Actor::Migrator && cluster.pack.succession_to(kind).is_some() {
                     self.catch_up_with_helm(kind, false, &mut report).await?;
@@ -80,29 +103,30 @@ impl Migrator {
         if actor == Actor::Migrator && self.selection.is_everything() {
             self.survey_compositions(&mut report).await?;
         }
+        self.check_selection(&mut report).await?;
         Ok(report)
     }
+}
 
-    fn preview_fields(
-        &self,
-        kind: &Kind,
-        object: &Value,
-        crds: &Crds,
-        actor: Actor,
-    ) -> anyhow::Result<Entry> {
-        // Before the upgrade there is no new schema to read, so the pack's word is taken for it.
-        let expected = Target::All(Side::After);
-        let installed = crds.get(kind).filter(|crd| crd.side == Side::After).map(|crd| &crd.target);
-        let (direction, declared) = match actor {
-            Actor::Rollback => (Direction::Restore, sources::ahead(&self.cluster.pack, kind, object)),
-            _ => (
-                Direction::Toward(installed.unwrap_or(&expected)),
-                sources::findings(&self.cluster.pack, kind, object),
-            ),
-        };
-        let (write, findings) = self.cluster.sweep_step(object, direction)?;
-        Ok(Entry::new(object, if write.is_some() { State::Pending } else { State::Current })
-            .with(findings)
-            .with(declared))
-    }
+/// Before the upgrade there is no new schema to read, so the pack's word is taken for it.
+pub fn installed_target<'a>(kind: &Kind, crds: &'a Crds) -> &'a Target {
+    static EXPECTED: Target = Target::All(Side::After);
+    crds.get(kind).filter(|crd| crd.side == Side::After).map_or(&EXPECTED, |crd| &crd.target)
+}
+
+pub fn preview_fields(
+    pack: &Pack,
+    kind: &Kind,
+    object: &Value,
+    crds: &Crds,
+    actor: Actor,
+) -> anyhow::Result<Entry> {
+    let (direction, declared) = match actor {
+        Actor::Rollback => (Direction::Restore, sources::ahead(pack, kind, object)),
+        _ => (Direction::Toward(installed_target(kind, crds)), sources::findings(pack, kind, object)),
+    };
+    let (write, findings) = direction.step(pack, object)?;
+    Ok(Entry::new(object, if write.is_some() { State::Pending } else { State::Current })
+        .with(findings)
+        .with(declared))
 }

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use crate::base::{Object, ObjectKey, text};
 use crate::bridge::Crds;
 use crate::cluster::Probe;
-use crate::engine::{Finding, Side};
+use crate::engine::{Finding, Side, Topic};
 use crate::rules::Pack;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum State {
     /// There is nothing to do.
@@ -46,11 +46,14 @@ pub struct Entry {
     pub findings: Vec<Finding>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// The object before and after, when that was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
 }
 
 impl Entry {
     pub fn new(object: &Value, state: State) -> Self {
-        Self { key: object.key(), state, steps: Vec::new(), findings: Vec::new(), error: None }
+        Self { key: object.key(), state, steps: Vec::new(), findings: Vec::new(), error: None, diff: None }
     }
 
     /// Adds findings. One that needs a decision blocks the object.
@@ -58,7 +61,13 @@ impl Entry {
         if findings.iter().any(Finding::is_error) {
             self.state = State::Blocked;
         }
-        for finding in findings {
+        for mut finding in findings {
+            if finding.path.in_status() {
+                "It needs no edit: only the provider writes status.".clone_into(&mut finding.fix);
+            } else if finding.topic == Topic::Replaced {
+                "Change the kind in its source only after `migrate`, with `convert --write`."
+                    .clone_into(&mut finding.fix);
+            }
             if !self.findings.contains(&finding) {
                 self.findings.push(finding);
             }
@@ -89,11 +98,15 @@ pub struct Report {
     pub objects: Vec<Entry>,
     pub summary: BTreeMap<State, usize>,
     pub next: String,
+    /// Nothing is missing from the bridge in any installed CRD.
+    #[serde(skip)]
+    pub(super) is_bridged: bool,
 }
 
 impl Report {
     pub(super) fn new(pack: &Pack, crds: &Crds) -> Self {
         let mut report = Self { format_version: 1, pack: pack.name.clone(), ..Self::default() };
+        report.is_bridged = pack.in_place().filter_map(|kind| crds.get(kind)).all(|crd| crd.bridged);
         for kind in pack.kinds() {
             let name = kind.crd_name();
             for path in crds.get(kind).into_iter().flat_map(|crd| &crd.unexpected) {
@@ -129,6 +142,14 @@ impl Report {
 
     pub(super) fn has(&self, state: State) -> bool {
         self.summary.contains_key(&state)
+    }
+
+    pub(super) fn finds(&self, topic: impl Fn(Topic) -> bool) -> bool {
+        self.objects.iter().flat_map(|entry| &entry.findings).any(|finding| topic(finding.topic))
+    }
+
+    pub(super) fn has_old_sources(&self) -> bool {
+        self.has(State::Forwarding) || self.finds(Topic::is_about_a_source)
     }
 
     pub(super) fn count_on(&self, side: Side) -> usize {

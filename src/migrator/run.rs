@@ -6,7 +6,8 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::report::{Entry, Report, State};
-use super::{Migrator, Patience, handovers, sources};
+use super::{Migrator, Patience, handovers};
+use crate::admission::sources;
 use crate::base::join;
 use crate::base::names::TOOL;
 use crate::bridge::Crds;
@@ -81,9 +82,7 @@ impl Migrator {
                 (Fate::InPlace, None) => {}
             }
         }
-        if report.summary.is_empty() && report.problems.is_empty() && !self.selection.is_everything() {
-            report.problems.push("The selection matches no object.".to_owned());
-        }
+        self.check_selection(&mut report).await?;
         Ok(report)
     }
 

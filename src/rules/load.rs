@@ -75,7 +75,7 @@ impl Pack {
     }
 }
 
-fn parse<T: serde::de::DeserializeOwned>(yaml: &str) -> Result<T, PackError> {
+pub(super) fn parse<T: serde::de::DeserializeOwned>(yaml: &str) -> Result<T, PackError> {
     use serde_saphyr::{MessageFormatter, UserMessageFormatter};
     serde_saphyr::from_str_with_options(yaml, serde_saphyr::options! { with_snippet: false }).map_err(
         |error| {

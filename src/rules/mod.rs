@@ -4,13 +4,12 @@
 
 mod action;
 mod check;
+mod decisions;
 mod load;
 mod rebuild;
 mod rule;
 mod shape;
 mod stage;
-
-use std::str::FromStr;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -19,12 +18,13 @@ use serde_json::Value;
 pub use self::action::{
     Action, Footprint, Inherit, OldShape, Refuse, Remove, Rename, Replace, Reshape, Rewrite, Values,
 };
+pub use self::decisions::{Acceptance, Decisions, EXTERNAL_STORE, SPEC_DIFFERS, TableEntry, UNKNOWN_SETTING};
 pub use self::load::{BUILT_IN, UNDECIDED};
 pub use self::rebuild::{Carried, Rebuild};
 pub use self::rule::{Rule, Section};
 pub use self::shape::{Decision, Member, MemberType, Shape};
 pub use self::stage::Stage;
-use crate::base::{FieldPath, Object, join};
+use crate::base::{FieldPath, Object};
 
 /// Why a pack cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -49,6 +49,9 @@ pub struct Pack {
     rules: Vec<Rule>,
     #[serde(default)]
     pub(crate) waivers: Vec<Waiver>,
+    /// What the user has added.
+    #[serde(skip)]
+    pub(crate) taken: Decisions,
 }
 
 /// A breaking change that the pack's author has looked at, and leaves without a rule.
@@ -137,38 +140,15 @@ pub enum Fate<'a> {
     Replaced(Succession<'a>),
 }
 
-/// A user's addition to one of the pack's tables, written `TABLE:FROM=TO`.
-#[derive(Clone, Debug)]
-pub struct TableEntry {
-    table: String,
-    from: String,
-    to: String,
-}
-
-impl FromStr for TableEntry {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parts = text.split_once(':').and_then(|(table, entry)| Some((table, entry.split_once('=')?)));
-        match parts.map(|(table, (from, to))| [table, from, to].map(|part| part.trim().to_owned())) {
-            Some([table, from, to]) if !from.is_empty() && !to.is_empty() => Ok(Self { table, from, to }),
-            _ => Err("write it as TABLE:FROM=TO"),
-        }
-    }
-}
-
 impl Pack {
-    pub(crate) fn extend_table(&mut self, entry: TableEntry) -> Result<(), PackError> {
-        let known = join(self.tables.keys());
-        let table = self.tables.get_mut(&entry.table).ok_or_else(|| {
-            PackError(format!("there is no table {:?}; the pack has: {known}", entry.table))
-        })?;
-        table.insert(entry.from, entry.to);
-        Ok(())
-    }
-
     pub(crate) fn kinds(&self) -> impl Iterator<Item = &Kind> {
         self.kinds.values()
+    }
+
+    /// What the provider's package is named after: the label that follows the service in its API groups.
+    pub(crate) fn provider(&self) -> &str {
+        let group = self.kinds().next().map_or("", |kind| &kind.group);
+        group.split('.').nth(1).unwrap_or(group)
     }
 
     /// Matches on group and kind: other groups use the same kind names.

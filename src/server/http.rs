@@ -19,8 +19,8 @@ use hyper_util::rt::TokioTimer;
 
 use super::intake::{self, SLOWEST_CLIENT};
 use super::metrics::{Outcome, Task};
-use super::{Server, long_lists};
-use crate::admission::{self, Admission, ConversionReview, Hook, Needs, Review, Verdict};
+use super::{Server, gate, long_lists};
+use crate::admission::{self, Admission, ConversionReview, Gate, Hook, Needs, Review, Verdict};
 use crate::base::Object;
 
 /// Longer than the API server keeps an idle connection, so that it is never we who close one under it.
@@ -106,6 +106,9 @@ async fn convert(State(server): State<Arc<Server>>, request: Request) -> Respons
 }
 
 async fn decide(server: &Server, hook: Hook, request: &admission::Request) -> Verdict {
+    if Gate::applies_to(request) {
+        return Box::pin(gate::review(server)).await;
+    }
     let needs = Needs::of(&server.cluster.pack, hook, request);
     if !server.confirm(&needs).await {
         tracing::warn!(

@@ -7,6 +7,7 @@ mod caches;
 mod certificates;
 mod election;
 mod forwarder;
+mod gate;
 mod http;
 mod intake;
 mod long_lists;
@@ -33,7 +34,7 @@ use self::election::Election;
 use self::metrics::Metrics;
 use self::supervisor::keep_running;
 use self::views::Views;
-use crate::admission::{Admission, Known, RemovedFields};
+use crate::admission::{Admission, Gate, Known, RemovedFields};
 use crate::base::Object;
 use crate::base::names::TOOL;
 use crate::cluster::{ApiError, Cluster, Collection};
@@ -49,6 +50,7 @@ pub struct Settings {
     pub port: u16,
     pub health_port: u16,
     pub removed_fields: RemovedFields,
+    pub gate: Gate,
     pub stand_ins: bool,
     pub deletion_protection: bool,
     pub drain: Duration,

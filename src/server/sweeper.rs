@@ -86,7 +86,7 @@ async fn wrong_shape(server: &Server, kind: &Kind, crd: &Crd) {
     let cluster = &server.cluster;
     let is_due = |seen| {
         let (Seen::Listed(object) | Seen::Changed(object)) = seen else { return None };
-        cluster.sweep_step(&object, Direction::Toward(&crd.target)).ok()?.0.map(drop)
+        Direction::Toward(&crd.target).step(&cluster.pack, &object).ok()?.0.map(drop)
     };
     pin!(changes(cluster, Collection::of(kind), None, is_due)).next().await;
 }

@@ -209,3 +209,15 @@ fn own_certificate(scene: &Scene) {
         pod.get("/readyz").starts_with("HTTP/1.1 503") && pod.get("/healthz").starts_with("HTTP/1.1 200")
     );
 }
+
+#[test]
+fn the_binary_writes_this_chart_and_overwrites_nothing() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let write = || Output::from(Command::new(BINARY).arg("chart").arg(folder.path()).output().unwrap());
+    write().ok();
+    write().ok();
+    Output::from(Command::new("diff").args(["-r", CHART]).arg(folder.path()).output().unwrap()).ok();
+    std::fs::write(folder.path().join("values.yaml"), "mine").unwrap();
+    write().exits(2).says("its values.yaml is missing or differs. Nothing was written");
+    assert_eq!(std::fs::read(folder.path().join("values.yaml")).unwrap(), b"mine");
+}

@@ -150,16 +150,9 @@ fn a_pending_deletion_is_named_before_a_downgrade(scene: &Scene) {
         .says("the old provider would delete the database")
         .says("Next: do not downgrade yet");
 
-    let definition = merged(
-        crds::open("Provider"),
-        "{metadata: {name: providers.pkg.crossplane.io}, spec: {group: pkg.crossplane.io}}",
-    );
-    crds::replace(cluster, [&definition]);
-    let provider = |package: &str| json!({"apiVersion": "pkg.crossplane.io/v1", "kind": "Provider", "metadata": {"name": "it"}, "spec": {"package": package}});
-    cluster.apply("", &provider("example.org/provider-linode:v2")).ok();
-    cluster
-        .apply("", &provider("example.org/provider-linode:v1"))
+    set_package(cluster, "provider-linode:v2").ok();
+    set_package(cluster, "provider-linode:v1")
         .ok()
         .says(r#"MySQL "doomed" is being deleted: a downgrade deletes its database"#);
-    assert_eq!(cluster.apply("", &provider("example.org/provider-other:v1")).ok().stderr, "");
+    assert_eq!(set_package(cluster, "provider-other:v1").ok().stderr, "");
 }

@@ -8,7 +8,9 @@ mod support;
 
 mod diff;
 mod fixtures;
+mod packages;
 mod packs;
+mod rehearsal;
 mod stack;
 mod verify;
 

@@ -61,6 +61,11 @@ labels:
 {{ include "linode-migrate.arg" (list "map" (printf "%s:%s=%s" $table $from $to)) }}
 {{- end }}
 {{- end }}
+{{- range $decision, $objects := .Values.accept }}
+{{- range $objects }}
+{{ include "linode-migrate.arg" (list "decision" (printf "%s:%s" $decision .)) }}
+{{- end }}
+{{- end }}
 {{- end }}
 
 {{- define "linode-migrate.container" -}}

@@ -1,11 +1,33 @@
 {{- with .Values.migrator }}
 {{- if .enabled }}
+{{- /* A Job that has succeeded with the same orders is not run again. Without a cluster to ask, none is found. */ -}}
+{{- $orders := list .command .runId .dryRun .kinds .names .selector | toJson | sha256sum | trunc 12 }}
+{{- $done := dict }}
+{{- range (lookup "batch/v1" "Job" $.Release.Namespace "").items }}
+{{- $mark := dig "metadata" "labels" "linode-migrate/orders" "" . }}
+{{- $instance := dig "metadata" "labels" "app.kubernetes.io/instance" "" . }}
+{{- if and (eq $mark $orders) (eq $instance $.Release.Name) (dig "status" "succeeded" 0 .) }}
+{{- $done = . }}
+{{- end }}
+{{- end }}
+{{- if $done }}
+{{- if not (dig "metadata" "annotations" "helm.sh/hook" "" $done) }}
+{{- /* As it is, so that Helm keeps it and its log. What the API server added is left out, or no rollback could create it. */ -}}
+{{- $pod := $done.spec.template.metadata }}
+{{- $_ := set $pod "labels" (omit $pod.labels "controller-uid" "job-name" "batch.kubernetes.io/controller-uid" "batch.kubernetes.io/job-name") }}
+apiVersion: batch/v1
+kind: Job
+metadata: {{ pick $done.metadata "name" "namespace" "labels" | toJson }}
+spec: {{ omit $done.spec "selector" | toJson }}
+{{- end }}
+{{- else }}
 {{- /* A Job cannot be changed, so a plain one gets a new name for each revision and each set of values. */ -}}
 {{- $run := printf "-%d-%s" $.Release.Revision (list $.Values $.Chart.Version | toJson | sha256sum | trunc 6) }}
 apiVersion: batch/v1
 kind: Job
 metadata:
   {{- include "linode-migrate.metadata" (list $ (printf "-%s%s" .command (ternary $run "" (eq .hook "none"))) $.Release.Namespace) | nindent 2 }}
+    linode-migrate/orders: {{ quote $orders }}
   {{- if eq .hook "helm" }}
   annotations:
     helm.sh/hook: post-install,post-upgrade
@@ -66,5 +88,6 @@ spec:
         - name: backup
           persistentVolumeClaim: {claimName: {{ . | quote }}}
       {{- end }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -42,6 +42,9 @@ spec:
             - --port={{ .Values.port }}
             - --health-port={{ .Values.healthPort }}
             - --removed-fields={{ .Values.removedFields }}
+            {{- if eq (toString .Values.providerGate) "refuse" }}
+            - --provider-gate=refuse
+            {{- end }}
             - --stand-ins={{ .Values.standIns }}
             {{- if not (include "linode-migrate.isOn" .Values.deletionProtection) }}
             - --deletion-protection=false

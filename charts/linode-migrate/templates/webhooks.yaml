@@ -13,6 +13,9 @@ metadata:
   {{- include "linode-migrate.metadata" (list $ "" "") | nindent 2 }}
 webhooks:
   {{- range index . 2 }}
+  {{- if and (hasPrefix "providers.crossplane." .name) (eq (toString $.Values.providerGate) "refuse") }}
+  {{- $_ := set . "failurePolicy" "Fail" }}
+  {{- end }}
   - {{ merge . (dict "sideEffects" "None") | toYaml | indent 4 | trim }}
     admissionReviewVersions: [v1]
     timeoutSeconds: {{ $.Values.timeoutSeconds }}

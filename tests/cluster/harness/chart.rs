@@ -88,6 +88,15 @@ impl Release {
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         cluster.api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": labels}}));
         cluster.helm(&format!("install {NAME} {chart} -n {NAMESPACE} {values}")).ok();
+        Self::behind(cluster, service)
+    }
+
+    /// The release that someone else has installed. No Pod yet.
+    pub fn installed(cluster: &Arc<ControlPlane>) -> Self {
+        Self::behind(cluster, Service::relayed)
+    }
+
+    fn behind(cluster: &Arc<ControlPlane>, service: fn(SocketAddr) -> Service) -> Self {
         let spec = &cluster.api.get("Service", NAME)["spec"];
         let address = format!("{}:{}", spec["clusterIP"].as_str().unwrap(), spec["ports"][0]["port"]);
         let service = service(address.parse().unwrap());
@@ -241,6 +250,10 @@ impl Release {
         else {
             panic!("{jobs:?}")
         };
+        self.run_pod_of(job)
+    }
+
+    pub fn run_pod_of(&self, job: &Value) -> Output {
         println!("(the Job {} runs)", job["metadata"]["name"]);
         Output::from(self.container(&job["spec"]["template"], Ipv4Addr::LOCALHOST.into()).output().unwrap())
             .shown()

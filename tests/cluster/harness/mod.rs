@@ -1,4 +1,4 @@
-//! A throwaway cluster for one test. What it prints is the story that `scripts/demo` shows.
+//! A throwaway cluster for one test.
 
 mod api;
 mod chart;
@@ -12,6 +12,7 @@ pub mod provider;
 pub mod proxy;
 pub mod service;
 pub mod source;
+mod terminal;
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -25,6 +26,7 @@ pub use self::control_plane::{ControlPlane, program};
 pub use self::crds::Side;
 pub use self::process::{Output, Process};
 pub use self::provider::Provider;
+pub use self::terminal::Terminal;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_linode-migrate");
 
@@ -145,6 +147,17 @@ impl ControlPlane {
     pub fn convert(&self, manifest: &(impl ToString + ?Sized)) -> String {
         self.run("linode-migrate", BINARY, "convert -", &manifest.to_string()).ok().stdout
     }
+}
+
+/// Sets the package of Crossplane's Provider object, which is all that there is of Crossplane here.
+pub fn set_package(cluster: &ControlPlane, package: &str) -> Output {
+    let name = "providers.pkg.crossplane.io";
+    if cluster.api.find("CustomResourceDefinition", name).is_none() {
+        let group = format!("{{metadata: {{name: {name}}}, spec: {{group: pkg.crossplane.io}}}}");
+        crds::replace(cluster, [&merged(crds::open("Provider"), &group)]);
+    }
+    let provider = "{apiVersion: pkg.crossplane.io/v1, kind: Provider, metadata: {name: linode}}";
+    cluster.apply("", &merged(yaml(provider), &format!("spec: {{package: 'example.org/{package}'}}")))
 }
 
 /// The usual start: the old provider at work, and the chart installed.

@@ -23,13 +23,19 @@ pub fn findings(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
                 !is_reshaped || owns_members(entry, path)
             }
         });
-        let fix = if is_reshaped {
-            "It is converted while the webhook runs. Run `convert --write` on the source before `finish`."
+        let (topic, fix) = if is_reshaped {
+            (
+                Topic::StillDeclared,
+                "It is converted while the webhook runs. After `migrate`, run `convert --write` on the source.",
+            )
         } else {
-            "After the upgrade that apply is rejected. Run `convert --write` on the source, or install the chart with \
-             `removedFields=convert`."
+            (
+                Topic::StillSet,
+                "After the upgrade that apply is rejected. Run `convert --only fields --write` on the source, or \
+             install the chart with `removedFields=convert`.",
+            )
         };
-        still_declared(path, "old", appliers, &last_applied, fix)
+        Some(still_declared(path, "old", appliers, &last_applied, fix)?.on(topic))
     };
     in_spec(pack, kind).filter_map(declared).collect()
 }
