@@ -29,7 +29,7 @@ pub fn convert(
                 "this is an alias: its {new_kind} and the {noun} stay; delete that to delete them"
             )),
             None if upgraded && request.old_object.has_finalizer() => Some(format!(
-                "no provider runs {old_kind} any more: this deletion will hang, and a downgrade would delete the {noun}"
+                "no provider runs {old_kind} any more: this deletion will hang, and a downgrade would delete the {noun}; `{TOOL} recover` keeps it"
             )),
             _ => None,
         };
@@ -93,7 +93,9 @@ fn spec_findings(admission: &Admission<'_>, object: &Value) -> Vec<Finding> {
 fn with_marks(request: &Request, mark: &Handover) -> Value {
     let mut object = request.object.clone();
     let pause = FieldPath::from_keys(&["metadata", "annotations", PAUSED]);
-    let applies_pause = object.last_applied().is_paused()
+    let is_replaced = request.stored().is_some() && object.annotation(HANDOVER).is_none();
+    let applies_pause = is_replaced
+        || object.last_applied().is_paused()
         || (request.object)
             .managers_of(&pause)
             .any(|entry| entry["operation"] == "Apply" && entry["manager"] == request.field_manager());

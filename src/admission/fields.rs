@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::review::{Operation, warning};
-use super::{Admission, Hook, RemovedFields, Request, Verdict};
+use super::{Admission, Hook, RemovedFields, Request, Verdict, previews};
 use crate::base::{FieldPath, Location, Object, items};
 use crate::engine::{self, Finding, Side, Target, Topic, convert_write, note_sent};
 use crate::rules::Kind;
@@ -47,6 +47,7 @@ pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Req
             note_sent(&mut object, &request.object, request.field_manager(), path);
         }
     }
+    previews::show_change_of_form(admission.pack, kind, request, &mut object);
     if let Some(stamps) = earlier_stamps(request, &object) {
         object["metadata"]["managedFields"] = stamps;
     }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Admission, Known, Request, Verdict};
+use super::{Admission, Known, Request, Verdict, marks};
 use crate::base::names::{ACCEPT, ALLOW_DELETION, PREDECESSOR, TOOL};
 use crate::base::{Managed, Object, Versioned, inline_str, join};
 use crate::handover::{Composition, Link, is_declared, is_handed_over, is_protected};
@@ -23,6 +23,10 @@ pub fn write(known: &Known, succession: Succession<'_>, request: &Request) -> Op
         None if is_old => guard.same_slot(),
         None => guard.namesake().or_else(|| guard.same_id()).or_else(|| guard.same_slot()),
         Some(_) if request.field_manager() == TOOL => None,
+        // Mutation puts it back, unless it has failed open.
+        Some(_) if marks::loses_id(request) => Some(format!(
+            "this drops its external name, so the provider would create a second {noun}. Try again."
+        )),
         Some(stored) if held(stored) => {
             let takes_over =
                 object["spec"] != stored["spec"] || (is_declared(object) && !is_declared(stored));

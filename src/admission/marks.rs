@@ -3,17 +3,31 @@
 use serde_json::Value;
 
 use super::{Known, Request};
-use crate::base::names::{PREDECESSOR, PROTECTED, TOOL};
+use crate::base::names::{HANDOVER, PREDECESSOR, PROTECTED, TOOL};
 use crate::base::{EXTERNAL_NAME, Managed, Object, Versioned, annotate};
 use crate::handover::{Link, add_keep_marks, is_declaration};
 use crate::rules::Succession;
 
-/// A write that drops our record was not made from the stored object, so it does not mean to drop the ID either.
+/// Our records on an object whose ID is all that keeps the provider from creating its live resource again.
+pub const IDENTIFIED_BY: [&str; 3] = [HANDOVER, PREDECESSOR, PROTECTED];
+
+fn drops(request: &Request, mark: &str) -> bool {
+    request.old_object.annotation(mark).is_some() && request.object.annotation(mark).is_none()
+}
+
+/// Whether the write leaves the ID out without meaning to. One that drops our record was not made from the stored
+/// object, and a source that goes back to a manifest without the ID still means the same resource.
+pub fn loses_id(request: &Request) -> bool {
+    let stored = &request.old_object;
+    let is_ours = IDENTIFIED_BY.iter().any(|mark| stored.annotation(mark).is_some());
+    let is_unmeant = || is_from_source(request) || IDENTIFIED_BY.iter().any(|mark| drops(request, mark));
+    is_ours && stored.external_name().is_some() && request.object.external_name().is_none() && is_unmeant()
+}
+
 pub fn keep_identity(request: &Request, object: &mut Value) {
     let stored = &request.old_object;
-    let is_dropped = |mark| stored.annotation(mark).is_some() && object.annotation(mark).is_none();
-    let (link, protection) = (is_dropped(PREDECESSOR), is_dropped(PROTECTED));
-    if (link || protection) && object.external_name().is_none() {
+    let (link, protection) = (drops(request, PREDECESSOR), drops(request, PROTECTED));
+    if loses_id(request) {
         annotate(object, EXTERNAL_NAME, stored.external_name());
     }
     if link {

@@ -9,6 +9,7 @@ mod gate;
 mod guards;
 mod known;
 mod marks;
+mod previews;
 pub mod registration;
 mod releases;
 mod review;

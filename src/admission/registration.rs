@@ -6,6 +6,8 @@
 use serde_json::{Value, json};
 
 use super::Hook;
+use super::marks::IDENTIFIED_BY;
+use super::previews::PREVIEWERS;
 use crate::base::names::{ACCEPT, KEPT, PREDECESSOR, PROBE, TOOL};
 use crate::base::{
     CREATE_PENDING, EXTERNAL_NAME, FieldPath, LAST_APPLIED, LOGICAL_NAME, Segment, without_removals,
@@ -129,6 +131,13 @@ fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
     left_over.sort();
     left_over.dedup();
     terms.extend(left_over);
+    if pack.covered_fields(kind).any(|(_, path)| !path.anchor().in_status()) {
+        terms.push(format!(
+            "has(request.dryRun) && request.dryRun && {} && oldObject != null \
+             && object.metadata.?managedFields != oldObject.metadata.?managedFields",
+            managed_by(&PREVIEWERS)
+        ));
+    }
     // Only the webhook can see that a source has stopped sending an old field inside a list.
     if pack.covered_fields(kind).any(|(_, path)| path.crosses_list() && !path.anchor().in_status()) {
         terms.push(marked(KEPT));
@@ -189,8 +198,8 @@ fn needs_validation(pack: &Pack, kind: &Kind) -> String {
     or(["oldObject == null".to_owned(), format!("{is_foreign} && ({guarded})"), fields])
 }
 
-/// The request points an object at a live resource that exists, or gives it another logical name. The provider's
-/// note of an ID that it has just created must not depend on us.
+/// The request points an object at a live resource that exists, away from one that we protect, or gives it another
+/// logical name. The provider's note of an ID that it has just created must not depend on us.
 fn changes_identity() -> String {
     let changes = |key| format!("{} != {}", annotation("object", key), annotation("oldObject", key));
     let takes_id = format!(
@@ -203,7 +212,10 @@ fn changes_identity() -> String {
             annotation("oldObject", EXTERNAL_NAME)
         ),
     );
-    format!("!({}) && ({})", managed_by(&[TOOL]), or([takes_id, changes(LOGICAL_NAME)]))
+    let has_id = |root| format!("{}.orValue('') != ''", annotation(root, EXTERNAL_NAME));
+    let is_ours = or(IDENTIFIED_BY.map(|mark| format!("{}.hasValue()", annotation("oldObject", mark))));
+    let drops_id = format!("{} && !({}) && ({is_ours})", has_id("oldObject"), has_id("object"));
+    format!("!({}) && ({})", managed_by(&[TOOL]), or([takes_id, drops_id, changes(LOGICAL_NAME)]))
 }
 
 fn annotation(root: &str, key: &str) -> String {

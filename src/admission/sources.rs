@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::base::{FieldPath, Location, Object, inline_str, join, owned_below, text};
+use crate::base::{FieldPath, LAST_APPLIED, Location, Object, inline_str, join, owned_below, text};
 use crate::engine::{Finding, Severity, Side, Target, Topic, convert, convert_stored, sends_old_field};
+use crate::handover::is_argo_cd;
 use crate::rules::{Action, Kind, Pack};
 
 pub fn declared(at: Location, message: String, fix: &str) -> Finding {
@@ -16,7 +17,7 @@ pub fn findings(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
     let declared = |(action, path): (&Action, &FieldPath)| {
         let is_reshaped = action.reshaped().is_some();
         let owned = path.before_list();
-        let appliers = object.sources_of(&owned).filter(|entry| {
+        let appliers = writers(object, &owned).filter(|entry| {
             if path.crosses_list() {
                 sends_old_field(object, text(&entry["manager"]), path)
             } else {
@@ -45,11 +46,18 @@ pub fn ahead(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
     let last_applied = convert_stored(pack, &object.last_applied(), &Target::All(Side::Before)).findings;
     let declared = |(_, path): (&Action, &FieldPath)| {
         let is_filled = path.anchor().get(object).is_some_and(|value| *value != json!({}));
-        let appliers = object.sources_of(path).filter(|entry| is_filled && !owns_members(entry, path));
+        let appliers = writers(object, path).filter(|entry| is_filled && !owns_members(entry, path));
         let fix = "It is converted back while the webhook runs. Revert the source before `finish`.";
         still_declared(path, "new", appliers, &last_applied, fix)
     };
     in_spec(pack, kind).filter(|(action, _)| action.reshaped().is_some()).filter_map(declared).collect()
+}
+
+/// The sources that own `path`. A replace by Argo CD leaves no manifest, so there its ownership has to do.
+fn writers<'a>(object: &'a Value, path: &'a FieldPath) -> impl Iterator<Item = &'a Value> {
+    let applies = |entry: &Value| is_argo_cd(entry) && entry["operation"] == "Apply";
+    let replaces = object.annotation(LAST_APPLIED).is_none() && !object.managed_fields().iter().any(applies);
+    object.sources_of(path).chain(object.managers_of(path).filter(move |entry| replaces && is_argo_cd(entry)))
 }
 
 fn in_spec<'a>(pack: &'a Pack, kind: &'a Kind) -> impl Iterator<Item = (&'a Action, &'a FieldPath)> {

@@ -32,3 +32,6 @@ pub const PROTECTED: &str = "linode-migrate/protected";
 
 /// On a Usage that we made, to stand in for a declared one.
 pub const USAGE_COPY: &str = "linode-migrate/copy";
+
+/// Only in the answer to a delivery tool's dry run: the fields whose form its source has changed.
+pub const CHANGED_FORM: &str = "linode-migrate/changed-form";

@@ -14,7 +14,7 @@ use super::purpose::{Format, Purpose};
 use crate::base::{join, nearest};
 use crate::cluster::Pace;
 use crate::files::read_crds;
-use crate::migrator::{Finish, Migrator, Patience, Rehearsal, Report, Selection, unused_name};
+use crate::migrator::{Finish, Migrator, Named, Patience, Rehearsal, Report, Selection, unused_name};
 use crate::rules::{Kind, Pack};
 
 #[derive(Subcommand)]
@@ -37,6 +37,8 @@ pub enum Command {
     },
     /// After the provider upgrade: convert stored fields, then hand databases over to their new kinds
     Migrate(RunOptions),
+    /// Keep the databases of old objects whose deletion hangs: hand each over, then let the object go
+    Recover(RunOptions),
     /// After a provider downgrade: put back old shapes and values, and give databases back to their old kinds
     Rollback(RunOptions),
     /// When nothing is left: remove released aliases, the webhooks, the bridge and our annotations.
@@ -48,6 +50,9 @@ pub enum Command {
         /// Go on although an object's last apply used an old form
         #[arg(long)]
         ignore_sources: bool,
+        /// The same for one object. May be repeated
+        #[arg(long = "ignore-source-of", value_name = "KIND/NAME", value_delimiter = ',')]
+        ignored: Vec<Named>,
         /// Only say whether anything is left
         #[arg(long)]
         dry_run: bool,
@@ -134,13 +139,19 @@ impl Command {
             Self::Rollback(RunOptions { dry_run: true, select, common, .. }) => {
                 common.run(&select, Purpose::Look, async |it| it.plan_rollback().await)
             }
+            Self::Recover(RunOptions { dry_run: true, select, common, .. }) => {
+                common.run(&select, Purpose::Look, async |it| it.plan_recovery().await)
+            }
+            Self::Recover(change) => {
+                change.run("Recover its databases?", async |it, patience| it.recover(patience).await)
+            }
             Self::Migrate(change) => {
                 change.run("Migrate it?", async |it, patience| it.migrate(patience).await)
             }
             Self::Rollback(change) => {
                 change.run("Roll it back?", async |it, patience| it.rollback(patience).await)
             }
-            Self::Finish { remove_crds, ignore_sources, dry_run, yes, mut common } => {
+            Self::Finish { remove_crds, ignore_sources, ignored, dry_run, yes, mut common } => {
                 // `finish` is run until it passes, and each run has something else to save.
                 if let Some(path) = &mut common.backup {
                     let unused = unused_name(path);
@@ -149,7 +160,7 @@ impl Command {
                     }
                     *path = unused;
                 }
-                let options = Finish { remove_crds, ignore_sources, dry_run };
+                let options = Finish { remove_crds, ignore_sources, ignored, dry_run };
                 let question = (!yes && !dry_run).then_some("Finish? There is no rollback after it.");
                 common.run(&Select::default(), Purpose::Change { question }, async |it| {
                     it.finish(options).await

@@ -44,6 +44,8 @@ pub enum Topic {
     StillSet,
     /// It is about the change of kind itself.
     Replaced,
+    /// A delivery tool's app lacks a setting that the window needs.
+    AppSetting,
 }
 
 impl Topic {

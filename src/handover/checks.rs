@@ -6,14 +6,17 @@ use serde_json::Value;
 
 use super::attachments::{foreign_controller, published_reference};
 use super::digests::abridged;
-use super::{World, is_handed_over, settings};
-use crate::base::names::{ACCEPT, HANDOVER};
+use super::{Handover, World, is_handed_over, settings};
+use crate::base::names::{ACCEPT, HANDOVER, TOOL};
 use crate::base::{
-    CREATE_PENDING, EXTERNAL_NAME, Location, Managed, Object, ObjectKey, PAUSED, annotation_at,
+    CREATE_PENDING, EXTERNAL_NAME, Location, Managed, Object, ObjectKey, PAUSED, Versioned, annotation_at,
     annotation_excess, inline, inline_str, items, join, one_line, text,
 };
 use crate::engine::{Finding, NO_EXTERNAL_NAME};
 use crate::rules::{EXTERNAL_STORE, SPEC_DIFFERS, Section};
+
+pub const BEING_DELETED: &str = "being-deleted";
+const CRD_TERMINATING: &str = "crd-terminating";
 
 /// How crossplane-runtime reports a missing resource under an observe-only policy.
 const NOT_FOUND: &str = "external resource does not exist";
@@ -52,6 +55,40 @@ pub fn rivals<'a>(old: &Value, all: impl IntoIterator<Item = &'a Value>) -> Vec<
     all.into_iter().filter(same).filter(competes).map(Object::key).collect()
 }
 
+/// How to keep the live resource of an old object that is being deleted.
+pub fn recovery_advice(world: &World<'_>) -> String {
+    format!(
+        "To keep the {}, run `{TOOL} recover --kind {} --name {}`. See \"An object is being deleted\" in the runbook.",
+        world.succession.replace.noun,
+        world.succession.old.name,
+        world.old.name()
+    )
+}
+
+fn deletions(world: &World<'_>) -> Vec<Finding> {
+    let mut found = Vec::new();
+    if world.crd_terminating {
+        let message =
+            format!("The CRD {} is being deleted, and its objects with it.", world.succession.old.crd_name());
+        found.push(about_name(
+            CRD_TERMINATING,
+            message,
+            format!("Do not downgrade. {}", recovery_advice(world)),
+        ));
+    }
+    if world.old.is_deleting() {
+        let noun = &world.succession.replace.noun;
+        let message = format!("It is being deleted, and only the old provider would delete the {noun}.");
+        found.push(about_name(BEING_DELETED, message, recovery_advice(world)));
+    }
+    found
+}
+
+/// Whether the finding only says that a deletion is pending.
+pub fn is_about_deletion(finding: &Finding) -> bool {
+    [BEING_DELETED, CRD_TERMINATING].contains(&finding.rule.as_str())
+}
+
 /// What makes the old object unfit to hand over.
 pub fn obstacles(world: &World<'_>) -> Vec<Finding> {
     let (old, noun) = (world.old, &world.succession.replace.noun);
@@ -59,22 +96,8 @@ pub fn obstacles(world: &World<'_>) -> Vec<Finding> {
     if old.annotation(HANDOVER).is_none() {
         found.extend(annotation_excess(old, MARK_BYTES).map(|excess| too_full(old.kind(), excess)));
     }
-    if world.crd_terminating {
-        let message =
-            format!("The CRD {} is being deleted, and its objects with it.", world.succession.old.crd_name());
-        found.push(about_name(
-            "crd-terminating",
-            message,
-            "Do not downgrade. See \"An object is being deleted\" in the runbook.",
-        ));
-    }
-    if old.is_deleting() {
-        let message = format!("It is being deleted, and only the old provider would delete the {noun}.");
-        found.push(about_name(
-            "being-deleted",
-            message,
-            "See \"An object is being deleted\" in the runbook.",
-        ));
+    if !Handover::on(old).is_ok_and(|mark| mark.is_some_and(|mark| mark.rescued)) {
+        found.extend(deletions(world));
     }
     if old.has_unfinished_create() {
         let message = format!("The provider began to create the {noun} and did not record how that ended.");

@@ -5,17 +5,21 @@
 use serde_json::{Value, json};
 
 use super::{Handover, Link, Phase};
-use crate::base::names::TOOL;
+use crate::base::names::{HANDOVER, PREDECESSOR, TOOL};
 use crate::base::{FieldPath, LAST_APPLIED, Object, Versioned, text};
 
 pub const HELM: &str = "helm";
+pub const FLUX: &str = "kustomize-controller";
+/// The name under which Argo CD applies, and the program's own, which a replace gets.
+pub const ARGO_CD: [&str; 2] = ["argocd-controller", "argocd-application-controller"];
+pub const ARGO_CD_TRACKING: &str = "argocd.argoproj.io/tracking-id";
 
 /// Prefixes of the labels and annotations that make a tool prune an object which its source lacks.
 const TRACKING: [&str; 11] = [
     LAST_APPLIED,
     "app.kubernetes.io/instance",
     "argocd.argoproj.io/instance",
-    "argocd.argoproj.io/tracking-id",
+    ARGO_CD_TRACKING,
     "argocd.argoproj.io/installation-id",
     "applyset.kubernetes.io/",
     "kustomize.toolkit.fluxcd.io/name",
@@ -32,13 +36,24 @@ pub fn is_tracking_mark(key: &str) -> bool {
 /// Whether a `managedFields` entry is a source's. The provider applies too, when it resolves references.
 fn is_source(entry: &Value) -> bool {
     let manager = text(&entry["manager"]);
-    entry["operation"] == "Apply" && manager != TOOL && !manager.starts_with("managed.crossplane.io/")
+    let applies = entry["operation"] == "Apply" && manager != TOOL;
+    is_argo_cd(entry) || (applies && !manager.starts_with("managed.crossplane.io/"))
+}
+
+/// Under `Replace=true` its name in `managedFields` is all that shows a source.
+pub fn is_argo_cd(entry: &Value) -> bool {
+    ARGO_CD.contains(&text(&entry["manager"]))
+}
+
+pub fn is_written_by_argo_cd(object: &Value) -> bool {
+    object.managed_fields().iter().any(is_argo_cd)
 }
 
 /// Whether a source will write this object again.
 pub fn is_declared(object: &Value) -> bool {
     object.annotation(LAST_APPLIED).is_some()
         || object.controller().is_some()
+        || is_written_by_argo_cd(object)
         || object.managers_of(&FieldPath::from_keys(&["spec"])).any(is_source)
         || Link::on(object).is_ok_and(|link| link.is_some_and(|link| link.declared))
 }
@@ -59,7 +74,10 @@ impl Handover {
 /// Whether the write that turns `stored` into `sent` comes from a source.
 pub fn is_declaration(stored: &Value, sent: &Value, manager: &str) -> bool {
     let applies = |entry: &Value| is_source(entry) && entry["manager"] == manager;
+    let is_dropped = |mark| stored.annotation(mark).is_some() && sent.annotation(mark).is_none();
+    let is_replaced = is_dropped(HANDOVER) || is_dropped(PREDECESSOR);
     manager == HELM
+        || (is_written_by_argo_cd(sent) && (is_replaced || !is_written_by_argo_cd(stored)))
         || sent.annotation(LAST_APPLIED).is_some_and(|now| Some(now) != stored.annotation(LAST_APPLIED))
         || (sent.controller().is_some() && stored.controller().is_none())
         || sent.managers_of(&FieldPath::from_keys(&["spec"])).any(applies)

@@ -22,6 +22,9 @@ pub struct Handover {
     /// How often a source has come back to this alias from its successor.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub turn: u32,
+    /// The object is being deleted, and the user wants its live resource kept.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rescued: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -63,7 +66,14 @@ impl Handover {
 
     pub(super) fn of_unclaimed(old: &Value) -> Self {
         let adopted = old.external_name().is_some();
-        Self { phase: Phase::Adopting, adopted, user_paused: old.is_paused(), successor_uid: None, turn: 0 }
+        Self {
+            phase: Phase::Adopting,
+            adopted,
+            user_paused: old.is_paused(),
+            successor_uid: None,
+            turn: 0,
+            rescued: false,
+        }
     }
 
     pub(super) fn meaning(&self, successor: &Value) -> Self {

@@ -17,6 +17,7 @@ mod helm;
 mod marks;
 mod mirror;
 mod protection;
+mod rescue;
 mod settings;
 mod steps;
 mod successor;
@@ -30,15 +31,18 @@ mod tests;
 use serde_json::Value;
 
 pub use self::attachments::{published_reference, secret_reference, store_name};
-pub use self::checks::rivals;
+pub use self::checks::{is_about_deletion, rivals};
 pub use self::composite::{Composed, Fault, second_object};
 pub use self::composition::Composition;
-pub use self::declaration::{is_declaration, is_declared};
+pub use self::declaration::{
+    ARGO_CD, ARGO_CD_TRACKING, FLUX, is_argo_cd, is_declaration, is_declared, is_written_by_argo_cd,
+};
 pub use self::foresight::foresee;
 pub use self::helm::{helm_adoption, helm_manifests, helm_release};
 pub use self::marks::{Handover, Link, Phase, is_handed_over};
 pub use self::mirror::{mirror, not_forwarded, write_failed};
-pub use self::protection::{add_keep_marks, is_protected, keep_marks_patch};
+pub use self::protection::{add_keep_marks, is_protected, keep_marks_patch, overrides_argo_cd_mark};
+pub use self::rescue::{alias_anew, needs_rescue, rescue};
 pub use self::steps::next;
 pub use self::successor::ask_again;
 pub use self::summary::summary;

@@ -13,9 +13,10 @@ use crate::base::{
 };
 use crate::rules::{Kind, Pack};
 
+const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 const KEEP_MARKS: [(&str, &str); 3] = [
     ("helm.sh/resource-policy", "keep"),
-    ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false"),
+    (SYNC_OPTIONS, "Prune=false,Delete=false"),
     ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
 ];
 
@@ -38,6 +39,13 @@ pub fn is_protected(pack: &Pack, kind: &Kind, object: &Value) -> bool {
         object.annotation(PREDECESSOR).is_some() && !(is_retired && object.is_observe_only())
     };
     at_stake && object.annotation(ALLOW_DELETION) != Some("true")
+}
+
+/// Whether the source's own options stand where our mark would tell Argo CD not to prune.
+pub fn overrides_argo_cd_mark(object: &Value) -> bool {
+    object
+        .annotation(SYNC_OPTIONS)
+        .is_some_and(|options| options.split(',').all(|it| it.trim() != "Prune=false"))
 }
 
 /// Adds the keep marks that are missing. A source's own value stays: it would only put it back.

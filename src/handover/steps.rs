@@ -6,7 +6,7 @@ use super::attachments::to_successor;
 use super::checks::{self, Observation};
 use super::protection::keep_marks_patch;
 use super::{
-    Actor, Awaited, Handover, Link, Move, Ours, Phase, Step, World, enter, forward, successor, undo,
+    Actor, Awaited, Handover, Link, Move, Ours, Phase, Step, World, enter, forward, rescue, successor, undo,
 };
 use crate::base::{
     Managed, Object, Unreadable, Versioned, Write, annotation_at, finalizers_without_provider,
@@ -95,6 +95,11 @@ fn adopt(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
         // The user changed the ID after the claim. Starting over needs no explanation.
         _ if id.is_some() != mark.adopted => abandon(Vec::new()),
         (None, _) => Step::Do(Move::CreateSuccessor, successor::create(world, desired)),
+        // Its source has applied the new kind with the ID, which a pending deletion lets through.
+        (Some(heir), None) if mark.rescued && rescue::is_heir(world.old, heir) => {
+            to_successor(world, heir, None)
+                .unwrap_or_else(|| become_alias(world, Move::Complete, mark, Phase::Released))
+        }
         (Some(foreign), None) => abandon(vec![checks::name_taken(world, foreign)]),
         (Some(successor), _) if successor.is_deleting() => abandon(Vec::new()),
         (_, Some((successor, link))) if link.retired || successor.external_name() != id => {

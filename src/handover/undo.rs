@@ -49,8 +49,13 @@ fn pending_deletion(world: &World<'_>) -> Finding {
         "It is being deleted, and the old provider would delete the {}.",
         world.succession.replace.noun
     );
-    let fix = "Do not downgrade yet. See \"An object is being deleted\" in the runbook.";
-    Finding::error("being-deleted", Location::from_keys(&["metadata", "deletionTimestamp"]), message, fix)
+    let fix = format!("Do not downgrade yet. {}", checks::recovery_advice(world));
+    Finding::error(
+        checks::BEING_DELETED,
+        Location::from_keys(&["metadata", "deletionTimestamp"]),
+        message,
+        fix,
+    )
 }
 
 /// The old provider would act on the alias's spec, so that has to describe the resource as it is now.

@@ -2,16 +2,18 @@
 //!
 //! That is after `migrate`, or on the old provider after `rollback`.
 
+use std::str::FromStr;
+
 use anyhow::Context;
 use futures::TryStreamExt;
 use serde_json::{Value, json};
 
-use super::Migrator;
 use super::report::{Entry, Report, State};
+use super::{Migrator, apps};
 use crate::base::names::{ACCEPT, ALLOW_DELETION, KEPT, PREDECESSOR, STAND_IN, TOOL};
-use crate::base::{Location, Object, Versioned, Write, annotation_at};
+use crate::base::{Location, Object, ObjectKey, Versioned, Write, annotation_at};
 use crate::bridge::{Crd, unbridged};
-use crate::cluster::{Collection, FOREIGN_WEBHOOK, Probe, Settled};
+use crate::cluster::{ApiError, Collection, FOREIGN_WEBHOOK, Probe, Settled};
 use crate::engine::{Finding, Severity, Side};
 use crate::handover::{Actor, Handover, Phase, is_usage_copy, keep_marks_patch};
 use crate::rules::Kind;
@@ -20,12 +22,36 @@ const MARKS: [&str; 4] = [KEPT, PREDECESSOR, ACCEPT, ALLOW_DELETION];
 const UNGUARDED: &str = "The provider is not upgraded, and without the chart an upgrade loses values and leaves \
                          databases unmanaged. Install the chart again before you upgrade.";
 
-#[derive(Clone, Copy)]
 pub struct Finish {
     pub remove_crds: bool,
     /// The user vouches that no source declares an old form any more.
     pub ignore_sources: bool,
+    /// The user vouches for these objects only.
+    pub ignored: Vec<Named>,
     pub dry_run: bool,
+}
+
+/// An object as a user names it: `KIND/NAME`.
+#[derive(Clone)]
+pub struct Named {
+    kind: String,
+    name: String,
+}
+
+impl FromStr for Named {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parts = text.split_once('/').filter(|(kind, name)| !kind.is_empty() && !name.is_empty());
+        let (kind, name) = parts.ok_or("write KIND/NAME, such as Instance/web")?;
+        Ok(Self { kind: kind.to_owned(), name: name.to_owned() })
+    }
+}
+
+impl Named {
+    fn is(&self, key: &ObjectKey) -> bool {
+        self.kind.eq_ignore_ascii_case(&key.kind) && self.name == key.name
+    }
 }
 
 impl Migrator {
@@ -36,7 +62,7 @@ impl Migrator {
         let side = if is_old { Side::Before } else { Side::After };
         let caveat = if is_old { format!(" {UNGUARDED}") } else { String::new() };
 
-        let left = self.work_left(side, options).await?;
+        let left = self.work_left(side, &options).await?;
         if left.has_work_left() {
             let remedy = if is_old { format!(" with `{TOOL} rollback` or by hand") } else { String::new() };
             return Ok(left.close(format!(
@@ -46,7 +72,10 @@ impl Migrator {
         if options.dry_run {
             return Ok(left.close(format!("nothing is left, so run `{TOOL} finish`.{caveat}")));
         }
-        let others = self.other_releases().await?;
+        let others = self.releases_of_other_packs().await?.context(
+            "these credentials may not list Deployments, so it is unknown whether the chart runs this pack. \
+             Nothing was changed. Run `finish` as an administrator",
+        )?;
         for succession in pack.successions() {
             self.each(succession.old, cluster.concurrency, &mut report, |old| self.remove_alias(old, side))
                 .await?;
@@ -80,7 +109,7 @@ impl Migrator {
         Ok(report.close(next))
     }
 
-    async fn work_left(&self, side: Side, options: Finish) -> anyhow::Result<Report> {
+    async fn work_left(&self, side: Side, options: &Finish) -> anyhow::Result<Report> {
         let mut survey =
             self.survey(if side == Side::After { Actor::Migrator } else { Actor::Rollback }).await?;
         if side == Side::After && survey.count_on(Side::Before) > 0 {
@@ -101,7 +130,14 @@ impl Migrator {
                 ));
             }
         }
+        survey.problems.extend(self.chart_keepers().await?);
         let entries = std::mem::take(&mut survey.objects);
+        let is_unused = |named: &&Named| !entries.iter().any(|entry| named.is(&entry.key));
+        for Named { kind, name } in options.ignored.iter().filter(is_unused) {
+            survey
+                .notes
+                .push(format!("Nothing is reported of {kind} {name:?}, so there is no source to ignore."));
+        }
         survey.summary.retain(|state, _| *state == State::Current);
         for mut entry in entries {
             if entry.state == State::Current {
@@ -111,12 +147,16 @@ impl Migrator {
                 entry = entry.with(vec![still_forwarding()]);
             }
             let mut findings = std::mem::take(&mut entry.findings);
-            for declared in findings
-                .iter_mut()
-                .filter(|finding| finding.topic.is_about_a_source() && !options.ignore_sources)
+            let is_ignored = options.ignore_sources || options.ignored.iter().any(|it| it.is(&entry.key));
+            for declared in
+                findings.iter_mut().filter(|it| it.topic.is_about_a_source() && !it.is_error() && !is_ignored)
             {
                 declared.severity = Severity::Error;
-                declared.fix.push_str(" If that source is gone, pass `--ignore-sources`.");
+                declared.fix = format!(
+                    "{} If that source is converted already, have it applied once. If it is gone, pass \
+                     `--ignore-source-of {}/{}`, or `--ignore-sources` for every object.",
+                    declared.fix, entry.key.kind, entry.key.name
+                );
             }
             survey.add(entry.with(findings));
         }
@@ -136,13 +176,11 @@ impl Migrator {
         Ok(Some(crd))
     }
 
-    /// The releases of the chart that serve another pack.
-    async fn other_releases(&self) -> anyhow::Result<Vec<String>> {
-        let releases = self.cluster.releases().await?.context(
-            "these credentials may not list Deployments, so it is unknown whether the chart runs this pack. \
-             Nothing was changed. Run `finish` as an administrator",
-        )?;
-        Ok(releases.into_iter().filter(|it| !it.runs(&self.cluster.pack)).map(|it| it.name).collect())
+    /// None when these credentials cannot tell.
+    async fn releases_of_other_packs(&self) -> anyhow::Result<Option<Vec<String>>> {
+        let releases = self.cluster.releases().await?;
+        Ok(releases
+            .map(|all| all.into_iter().filter(|it| !it.runs(&self.cluster.pack)).map(|it| it.name).collect()))
     }
 
     async fn remove_alias(&self, old: Value, side: Side) -> anyhow::Result<Entry> {
@@ -157,20 +195,39 @@ impl Migrator {
     }
 
     async fn remove_admission(&self, other_releases: &[String]) -> anyhow::Result<()> {
+        for object in self.admission_objects(other_releases).await? {
+            self.delete(object).await?;
+        }
+        Ok(())
+    }
+
+    /// A problem for each delivery tool that would put the webhooks back as soon as they are removed.
+    async fn chart_keepers(&self) -> anyhow::Result<Vec<String>> {
+        let objects =
+            match self.admission_objects(&self.releases_of_other_packs().await?.unwrap_or_default()).await {
+                // Removing them fails with the same refusal, and a dry run needs no such right.
+                Err(ApiError::Refused { code: 403, .. }) => Vec::new(),
+                objects => objects?,
+            };
+        Ok(apps::keepers(&self.cluster, &objects).await?)
+    }
+
+    /// Our webhook configurations and policies.
+    async fn admission_objects(&self, other_releases: &[String]) -> Result<Vec<Value>, ApiError> {
         let ours = format!("app.kubernetes.io/name={TOOL}");
         let is_foreign = |name: &str| {
             let release = name.trim_end_matches("-deletion").trim_end_matches("-uninstall");
             other_releases.iter().any(|other| other == release)
         };
+        let mut objects = Vec::new();
         for collection in [Collection::webhook_configurations(), Collection::admission_policies()].concat() {
             let listed: Vec<_> = self.cluster.list(collection.clone(), Some(&ours)).try_collect().await?;
             for name in listed.iter().map(Object::name).filter(|name| !is_foreign(name)) {
                 // Items of a built-in kind's list do not say their kind.
-                let Some(object) = self.cluster.get(&collection, name).await? else { continue };
-                self.delete(object).await?;
+                objects.extend(self.cluster.get(&collection, name).await?);
             }
         }
-        Ok(())
+        Ok(objects)
     }
 
     async fn remove_usage_copies(&self) -> anyhow::Result<()> {

@@ -22,7 +22,7 @@ pub struct Case<'a> {
 }
 
 impl<'a> Case<'a> {
-    fn of(driver: &Driver<'a>) -> Self {
+    pub fn of(driver: &Driver<'a>) -> Self {
         Self { pack: &driver.cluster.pack, succession: driver.succession, actor: driver.actor }
     }
 }

@@ -1,8 +1,9 @@
-//! The one-shot commands: `status`, `plan`, `migrate`, `rollback` and `finish`.
+//! The one-shot commands: `status`, `plan`, `migrate`, `recover`, `rollback` and `finish`.
 //!
 //! Uses `cluster` and below. Start at [`Migrator::migrate`].
 
 mod adoptions;
+mod apps;
 mod backup;
 mod compositions;
 mod diff;
@@ -12,6 +13,7 @@ mod handovers;
 mod markdown;
 mod next;
 mod plan;
+mod recover;
 mod rehearsal;
 mod report;
 mod run;
@@ -31,7 +33,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 
 pub use self::backup::unused_name;
-pub use self::finish::Finish;
+pub use self::finish::{Finish, Named};
 pub use self::next::Invocation;
 pub use self::rehearsal::Rehearsal;
 pub use self::report::Report;

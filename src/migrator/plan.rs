@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures::TryFutureExt;
 use serde_json::Value;
 
+use super::apps::{Apps, after_settings};
 use super::diff::diff;
 use super::report::{Entry, Report, State};
 use super::stage::Stage;
@@ -21,7 +22,8 @@ impl Migrator {
     /// What `migrate` would do.
     pub async fn plan(&self, shows_diffs: bool) -> anyhow::Result<Report> {
         let report = self.survey_with(Actor::Migrator, shows_diffs).await?;
-        let next = match self.standing(&report).await?.stage {
+        let stage = self.standing(&report).await?.stage;
+        let next = match stage {
             Stage::Unreachable | Stage::NoProvider => {
                 "nothing, as the provider is not installed. Is this the right cluster?".to_owned()
             }
@@ -40,6 +42,7 @@ impl Migrator {
             Stage::Migrated => format!("run `{TOOL} finish`."),
             Stage::Finished => format!("nothing is left to convert. `{TOOL} status` says whether the chart is."),
         };
+        let next = after_settings(stage, &report, next);
         Ok(report.close(next))
     }
 
@@ -75,6 +78,7 @@ impl Migrator {
         let crds = &cluster.read_crds().await?;
         self.back_up().await?;
         let mut report = Report::new(&cluster.pack, crds);
+        let apps = Apps::new(&cluster.pack, crds, actor);
         for kind in self.kinds().filter(|kind| crds.get(kind).is_some()) {
             report.probed(&kind.crd_name(), &cluster.probe(kind).await?);
             let diff_of = |it: &Value| {
@@ -86,11 +90,13 @@ impl Migrator {
                     Driver { cluster, succession, actor, crds, neighbours, patience: Duration::ZERO };
                 let preview = |old| {
                     let diff = diff_of(&old);
-                    handovers::preview(&driver, old).map_ok(|entry| Entry { diff, ..entry })
+                    handovers::preview(&driver, apps.noting(kind, old))
+                        .map_ok(|entry| Entry { diff, ..entry })
                 };
                 self.each(kind, cluster.concurrency, &mut report, preview).await?;
             } else {
                 let preview = |object| {
+                    let object = apps.noting(kind, object);
                     let entry = preview_fields(pack, kind, &object, crds, actor);
                     std::future::ready(entry.map(|entry| Entry { diff: diff_of(&object), ..entry }))
                 };
@@ -99,6 +105,9 @@ impl Migrator {
                     self.catch_up_with_helm(kind, false, &mut report).await?;
                 }
             }
+        }
+        if self.selection.is_everything() {
+            apps.report(cluster, &mut report).await?;
         }
         if actor == Actor::Migrator && self.selection.is_everything() {
             self.survey_compositions(&mut report).await?;

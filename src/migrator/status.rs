@@ -6,6 +6,7 @@ use futures::TryStreamExt;
 use serde::Serialize;
 
 use super::Migrator;
+use super::apps::after_settings;
 use super::groups::{Group, groups};
 use super::next::{Invocation, Next};
 use super::report::{Report, State};
@@ -84,6 +85,7 @@ impl Migrator {
             .objects
             .iter()
             .filter_map(|it| Some(format!("{}: {}", it.key, one_line(it.error.as_ref()?))));
+        let Next { why, command } = invocation.next(&standing, &report);
         Ok(Status {
             place,
             provider: self.provider_package().await?,
@@ -91,7 +93,7 @@ impl Migrator {
             milestones: self.milestones(standing.stage, &report),
             warnings: notes.into_iter().chain(report.notes.clone()).chain(lines(Severity::Warning)).collect(),
             blockers: report.problems.iter().cloned().chain(lines(Severity::Error)).chain(failed).collect(),
-            next: Some(invocation.next(&standing, &report)),
+            next: Some(Next { why: after_settings(standing.stage, &report, why), command }),
             summary: report.summary,
         })
     }

@@ -9,6 +9,7 @@ mod bad_requests;
 mod chart;
 mod composites;
 mod deleters;
+mod delivery;
 mod downloads;
 mod examples;
 mod faults;

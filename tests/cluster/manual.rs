@@ -141,13 +141,7 @@ fn keep_a_database_that_is_being_deleted(reader: &mut Reader, cluster: &ControlP
     let id = annotation(&cluster.api.get("MySQL", "orders"), "crossplane.io/external-name").to_owned();
     cluster.kubectl(&format!("annotate mysql orders {ALLOW_DELETION}")).ok();
     cluster.kubectl("delete mysql orders --wait=false").ok();
-    reader.run(r#"{"ownerReferences":null}}'"#).ok();
-    reader.run(r#"{"finalizers":null}}'"#).ok();
-    let again = yaml(include_str!("fixtures/shop.yaml").split("---").next().unwrap());
-    cluster
-        .apply(
-            "",
-            &merged(again, &format!("metadata: {{annotations: {{crossplane.io/external-name: '{id}'}}}}")),
-        )
-        .ok();
+    reader.run("recover --kind MySQL --name orders").ok();
+    assert_eq!(annotation(&cluster.api.get("MySQLv2", "orders"), "crossplane.io/external-name"), id);
+    cluster.apply("", include_str!("fixtures/shop.yaml").split("---").next().unwrap()).ok();
 }

@@ -7,12 +7,17 @@
 mod harness;
 
 mod crossplane;
+mod delivery;
 mod kubelet;
 mod registry;
 mod sandbox;
 
-const SCENARIOS: [(&str, fn()); 2] =
-    [("crossplane1", crossplane::window::on_version_1), ("crossplane2", crossplane::window::on_version_2)];
+const SCENARIOS: [(&str, fn()); 4] = [
+    ("crossplane1", crossplane::window::on_version_1),
+    ("crossplane2", crossplane::window::on_version_2),
+    ("argocd", delivery::under_argo_cd),
+    ("flux", delivery::under_flux),
+];
 
 fn main() {
     sandbox::assert_inside();

@@ -88,6 +88,16 @@ spec:
         - name: backup
           persistentVolumeClaim: {claimName: {{ . | quote }}}
       {{- end }}
+{{- if eq .hook "argocd" }}
+---
+# Argo CD leaves hooks out of its comparison. This is what differs when only the Job's values have changed.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "linode-migrate.metadata" (list $ "-migrator-run" $.Release.Namespace) | nindent 2 }}
+data:
+  values: {{ toJson . | sha256sum | quote }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

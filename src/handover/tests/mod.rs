@@ -70,6 +70,7 @@ fn without_any_one_safeguard_it_breaks() {
 fn the_marks_have_format_1() {
     let handover = r#"{"adopted":true,"phase":"forwarding","userPaused":false,"version":1}"#;
     let mark = Handover {
+        rescued: false,
         phase: Phase::Forwarding,
         adopted: true,
         user_paused: false,

@@ -12,6 +12,7 @@ pub mod provider;
 pub mod proxy;
 pub mod service;
 pub mod source;
+pub mod syncs;
 mod terminal;
 
 use std::io::Write;

@@ -1,0 +1,122 @@
+//! A whole sync of Argo CD or Flux, replayed by the requests that `scripts/neighbours` shows of the real ones.
+
+use serde_json::{Value, json};
+
+use super::api::Failure;
+use super::source::GitOps;
+use super::{Api, ControlPlane, annotation, merged, url};
+
+const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
+const FLUX_NAME: &str = "kustomize.toolkit.fluxcd.io/name";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sync {
+    /// It prunes first, and applies nothing if that fails.
+    ArgoCd,
+    ArgoCdPruningLast,
+    ArgoCdReplacing,
+    /// It applies only what a dry run shows to differ, and prunes last.
+    Flux,
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
+}
+
+fn path(object: &Value) -> String {
+    format!("{}/{}", url(text(&object["kind"])), text(&object["metadata"]["name"]))
+}
+
+impl Sync {
+    /// One attempt of the app that has the manifest's name, and only that manifest.
+    pub fn run(self, cluster: &ControlPlane, manifest: &Value) -> Result<(), String> {
+        let prune = || self.prune(&cluster.api, manifest).map_err(|failure| failure.to_string());
+        match self {
+            Self::ArgoCd | Self::ArgoCdReplacing => prune().and_then(|()| self.apply(cluster, manifest)),
+            Self::ArgoCdPruningLast | Self::Flux => self.apply(cluster, manifest).and_then(|()| prune()),
+        }
+    }
+
+    /// The manifest as the tool sends it.
+    fn marked(self, manifest: &Value) -> Value {
+        let (kind, name) = (text(&manifest["kind"]), text(&manifest["metadata"]["name"]));
+        let group = text(&manifest["apiVersion"]).split('/').next().unwrap();
+        let marks = match self {
+            Self::Flux => {
+                json!({"labels": {FLUX_NAME: name, "kustomize.toolkit.fluxcd.io/namespace": "default"}})
+            }
+            _ => json!({"annotations": {TRACKING_ID: format!("{name}:{group}/{kind}:default/{name}")}}),
+        };
+        merged(manifest.clone(), &json!({"metadata": marks}).to_string())
+    }
+
+    pub fn apply(self, cluster: &ControlPlane, manifest: &Value) -> Result<(), String> {
+        let (api, mut sent) = (&cluster.api, self.marked(manifest));
+        let live = api.send("GET", &path(&sent), None).ok();
+        let answer = match (self, live) {
+            (Self::Flux, live) => {
+                let apply = |query| {
+                    api.as_manager("kustomize-controller").send("APPLY", &(path(&sent) + query), Some(&sent))
+                };
+                let compared =
+                    |it: &Value| json!([it["metadata"]["labels"], it["metadata"]["annotations"], it["spec"]]);
+                apply("?dryRun=All").and_then(|preview| match live {
+                    Some(live) if compared(&live) == compared(&preview) => Ok(live),
+                    _ => apply(""),
+                })
+            }
+            (Self::ArgoCdReplacing, Some(live)) => {
+                sent["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+                api.as_manager("argocd-application-controller").send("PUT", &path(&sent), Some(&sent))
+            }
+            (Self::ArgoCdReplacing, None) => api.as_manager("argocd-application-controller").send(
+                "POST",
+                &url(text(&sent["kind"])),
+                Some(&sent),
+            ),
+            (Self::ArgoCd | Self::ArgoCdPruningLast, _) => {
+                let output = cluster.apply("--field-manager=argocd-controller", &sent);
+                return if output.code == 0 { Ok(()) } else { Err(output.stderr) };
+            }
+        };
+        answer.map(drop).map_err(|failure| failure.to_string())
+    }
+
+    /// Of the database under the other kind.
+    fn prune(self, api: &Api, manifest: &Value) -> Result<(), Failure> {
+        let kind = if manifest["kind"] == "MySQL" { "MySQLv2" } else { "MySQL" };
+        let name = text(&manifest["metadata"]["name"]);
+        let tool = if self == Self::Flux { GitOps::Flux } else { GitOps::ArgoCd };
+        let is_pruned = |live: &Value| is_tracked(live) && !tool.skips(live);
+        api.find(kind, name).filter(is_pruned).map_or(Ok(()), |_| tool.prune(api, kind, name).map(drop))
+    }
+}
+
+/// Whether either tool takes the object for its own.
+pub fn is_tracked(object: &Value) -> bool {
+    !annotation(object, TRACKING_ID).is_empty() || object["metadata"]["labels"][FLUX_NAME].is_string()
+}
+
+/// Whether Argo CD's server-side diff, with the webhooks' changes included, finds the object out of sync.
+pub fn argo_cd_sees_drift(api: &Api, manifest: &Value) -> bool {
+    let sent = Sync::ArgoCd.marked(manifest);
+    let preview =
+        api.as_manager("argocd-controller").send("APPLY", &(path(&sent) + "?dryRun=All"), Some(&sent));
+    let compared = |it| merged(it, "metadata: {managedFields: null, resourceVersion: null}");
+    compared(preview.unwrap()) != compared(api.send("GET", &path(&sent), None).unwrap())
+}
+
+/// Creates or changes an Application or a Kustomization, under a CRD that takes anything.
+pub fn store_app(cluster: &ControlPlane, app: &Value) {
+    let (api_version, kind) = (text(&app["apiVersion"]), text(&app["kind"]));
+    let ((group, version), plural) = (api_version.split_once('/').unwrap(), kind.to_lowercase() + "s");
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let crd = json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": version, "served": true, "storage": true, "schema": schema}]},
+    });
+    super::crds::replace(cluster, [&crd]);
+    let path = format!("/apis/{api_version}/namespaces/default/{plural}/{}", text(&app["metadata"]["name"]));
+    cluster.api.send("APPLY", &path, Some(app)).unwrap();
+}
