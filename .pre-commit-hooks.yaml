@@ -5,7 +5,7 @@
   args: [.]
   language: rust
   pass_filenames: false
-  files: &manifests '\.(ya?ml|json|hcl|k|tpl|tmpl|gotmpl)$'
+  types: [text]
 
 - id: linode-migrate-convert
   name: Convert old provider-linode forms
@@ -13,4 +13,4 @@
   args: [.]
   language: rust
   pass_filenames: false
-  files: *manifests
+  types: [text]

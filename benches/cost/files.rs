@@ -4,12 +4,11 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use rayon::prelude::*;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::gauges::seconds;
-use crate::harness::{BINARY, estate};
+use crate::gauges::{memory, seconds};
+use crate::harness::{BINARY, Process, estate};
 use crate::table::Table;
 
 const ROUNDS: usize = 7;
@@ -39,17 +38,20 @@ impl Repository {
         self.run(Command::new(BINARY).args(["check", "."]), code);
     }
 
-    /// The least that `check` has to do: each file read and parsed once, on all cores.
-    fn parse(&self) {
-        self.names.par_iter().for_each(|name| {
-            let text = fs::read_to_string(self.folder.path().join(name)).unwrap();
-            assert_eq!(serde_saphyr::from_multiple::<Value>(&text).unwrap().len(), 1);
-        });
+    /// The kernel's high-water mark, as last seen before the process ends.
+    fn peak_memory(&self) -> f64 {
+        let logs = TempDir::new().unwrap();
+        let mut command = Command::new(BINARY);
+        let process =
+            Process::spawn(command.args(["check", "."]).current_dir(&self.folder), logs.path().join("log"));
+        let peak = std::iter::from_fn(|| memory(&process, "VmHWM")).last().unwrap();
+        assert!(process.log().contains(": 0 findings."), "{}", process.log());
+        peak
     }
 
-    fn against_yq(&self, table: &mut Table, work: &str, run: impl Fn(&Self)) {
+    fn against_yq(&self, table: &mut Table, work: &str, code: i32) {
         let yq = || self.run(Command::new("yq").arg("select(false)").args(&self.names), 0);
-        let round = |_| [seconds(|| run(self)), seconds(yq)].map(|seconds| seconds * 1000.0);
+        let round = |_| [seconds(|| self.check(code)), seconds(yq)].map(|seconds| seconds * 1000.0);
         table.compare_rounds(&format!("{work}, {} files", self.names.len()), (0..ROUNDS).map(round), "ms");
     }
 }
@@ -60,10 +62,32 @@ pub fn run(table: &mut Table) {
     let converted: Vec<_> = conversions
         .filter(|object| linode_migrate::convert(&pack, object, &[]).findings.is_empty())
         .collect();
+    let among_others = |ours: &[Value]| -> Vec<_> {
+        let pick = |number: usize| {
+            if number.is_multiple_of(100) { ours[number / 100].clone() } else { unrelated(number) }
+        };
+        (0..100 * ours.len()).map(pick).collect()
+    };
     for count in [1000, 10_000] {
-        Repository::of(&old, count).against_yq(table, "`check`, old forms", |it| it.check(1));
-        let clean = Repository::of(&converted, count);
-        clean.against_yq(table, "`check`, converted", |it| it.check(0));
-        clean.against_yq(table, "Our YAML library only parsing", Repository::parse);
+        Repository::of(&among_others(&old), count).against_yq(table, "`check`, old forms in 1 of 100", 1);
+        Repository::of(&old, count).against_yq(table, "`check`, old forms in all", 1);
+        Repository::of(&converted, count).against_yq(table, "`check`, all converted", 0);
     }
+    let clean: Vec<_> =
+        converted.iter().enumerate().flat_map(|(number, it)| [it.clone(), unrelated(number)]).collect();
+    for count in [1000, 10_000, 100_000] {
+        table.memory(
+            &format!("`check` at its peak, {count} clean files"),
+            Repository::of(&clean, count).peak_memory(),
+        );
+    }
+}
+
+/// About as long as the pack's manifests.
+fn unrelated(number: usize) -> Value {
+    let (name, labels) = (format!("web-{number}"), json!({"app": "web"}));
+    let pod =
+        json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "web", "image": "web:1"}]}});
+    let spec = json!({"replicas": 2, "selector": {"matchLabels": labels}, "template": pod});
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec})
 }

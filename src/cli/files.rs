@@ -3,21 +3,16 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
-use anyhow::{anyhow, ensure};
+use anyhow::{Context as _, anyhow, ensure};
 use clap::{Args, Subcommand, ValueEnum};
-use rayon::prelude::*;
 
 use super::Exit;
 use super::options::PackOptions;
 use super::output::print;
 use crate::documents::Context;
 use crate::files::report::{Format, Report, count};
-use crate::files::{self, Examined, Overlays, Source};
+use crate::files::{self, Goal, Inputs, Survey};
 use crate::rules::Stage;
-use crate::syntax::Unreadable;
-
-/// Examined on all cores, then handled in order. It bounds the memory that waits in between.
-const FILES_AT_ONCE: usize = 128;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -51,6 +46,9 @@ pub struct Input {
     /// Files and directories; `-` or none reads standard input
     #[arg(value_name = "PATH", default_value = "-", hide_default_value = true)]
     paths: Vec<PathBuf>,
+    /// Leave out what matches a pattern, written as in .gitignore
+    #[arg(long = "exclude", value_name = "PATTERN")]
+    excluded: Vec<String>,
     /// Take a decision, such as monthly-window
     #[arg(long = "accept", value_name = "RULE", value_delimiter = ',')]
     accepted: Vec<String>,
@@ -90,8 +88,8 @@ impl Command {
 }
 
 fn convert(input: Input) -> anyhow::Result<Exit> {
-    let mut stream = String::new();
-    let report = input.examine(|source, file| files::stream(&mut stream, source, file))?;
+    let survey = input.survey(Goal::Stream)?;
+    let (stream, report) = (files::stream(&survey), Report::from(survey));
     // Half of the input must not reach `kubectl apply --prune`.
     if !report.has_unreadable() {
         print(&stream)?;
@@ -100,68 +98,40 @@ fn convert(input: Input) -> anyhow::Result<Exit> {
 }
 
 fn diff(input: Input) -> anyhow::Result<Exit> {
-    let mut patch = String::new();
-    let report = input.examine(|source, file| {
-        file.report_unsafe_edit();
-        patch += &files::diff(source, file);
-        Ok(())
-    })?;
-    print(&patch)?;
-    Ok(conclude(&report))
+    let survey = input.survey(Goal::Edits)?;
+    print(&files::diff(&survey))?;
+    Ok(conclude(&survey.into()))
 }
 
 fn write(input: Input) -> anyhow::Result<Exit> {
     let reads_stdin = input.paths.iter().any(|path| path.as_os_str() == "-");
     ensure!(!reads_stdin, "--write cannot edit standard input. Name files or directories, such as `.`");
-    let mut written = 0;
-    let report = input.examine(|source, file| {
-        file.report_unsafe_edit();
-        written += usize::from(files::write(source, file)?);
-        Ok(())
-    })?;
-    let exit = conclude(&report);
+    let mut survey = input.survey(Goal::Edits)?;
+    let written = files::write(&mut survey);
+    let exit = conclude(&survey.into());
     eprintln!("Rewrote {}.", count(written, "file"));
     Ok(exit)
 }
 
 fn check(input: Input, format: Format) -> anyhow::Result<Exit> {
-    let report = input.examine(|_, file| {
-        file.report_unsafe_edit();
-        Ok(())
-    })?;
+    let report = Report::from(input.survey(Goal::Findings)?);
     let colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     print(&report.render(format, colour))?;
     Ok(exit(&report, report.has_findings()))
 }
 
 impl Input {
-    /// Hands over each file that can be read. One that cannot never stops the others.
-    fn examine(
-        self,
-        mut handle: impl FnMut(&Source, &mut Examined) -> Result<(), Unreadable>,
-    ) -> anyhow::Result<Report> {
+    /// A file that cannot be read never stops the others.
+    fn survey(self, goal: Goal) -> anyhow::Result<Survey> {
         let pack = self.pack.load()?;
         let staged = self.only.map(|only| pack.only(only.into()));
         let mut context = Context::new(&pack).accepting(self.accepted).map_err(|message| anyhow!(message))?;
         context.pack = staged.as_ref().unwrap_or(&pack);
-        let sources = files::discover(&self.paths);
-        if sources.iter().any(|source| source.path().is_none()) && io::stdin().is_terminal() {
+        let inputs = Inputs::new(&self.paths, &self.excluded).context("--exclude")?;
+        if inputs.has_stdin() && io::stdin().is_terminal() {
             eprintln!("Reading standard input. For the files in this directory, add `.` to the command.");
         }
-        let overlays = Overlays::around(&sources);
-        let mut report = Report::default();
-        let examine = |source: &Source| {
-            source.read().and_then(|text| files::examine(&context, &overlays, source, text))
-        };
-        for batch in sources.chunks(FILES_AT_ONCE) {
-            for (source, outcome) in batch.iter().zip(batch.par_iter().map(examine).collect::<Vec<_>>()) {
-                report.add(
-                    source,
-                    outcome.and_then(|mut file| handle(source, &mut file).map(|()| file.findings)),
-                );
-            }
-        }
-        Ok(report)
+        Ok(files::survey(&context, &inputs, goal))
     }
 }
 

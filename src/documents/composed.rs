@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::effect::{self, Effect};
 use super::references::{MANIFESTS, is_wrapper};
-use super::{Context, paths};
+use super::{Context, nested, paths};
 use crate::base::{Location, Part};
 use crate::rules::Kind;
 
@@ -14,6 +14,8 @@ pub struct Composed<'a> {
     pub kind: Option<&'a Kind>,
     /// What it may be, where earlier code decides.
     pub candidates: Vec<&'a Kind>,
+    /// The managed resources that it carries somewhere inside, as a Helm release's values can.
+    pub nested: Vec<(Location, &'a Kind)>,
     /// It stands inside a provider-kubernetes Object.
     pub wrapped: bool,
     pub old_base: Value,
@@ -30,7 +32,8 @@ impl<'a> Composed<'a> {
         let object =
             if wrapped { Location::from_keys(&MANIFESTS[0]).get(&old_base) } else { Some(&old_base) };
         let kind = object.and_then(|object| context.pack.kind_of(object));
-        Self { kind, candidates: Vec::new(), wrapped, old_base, new_base }
+        let nested = if kind.is_some() { Vec::new() } else { nested::managed(context, &old_base) };
+        Self { kind, candidates: Vec::new(), nested, wrapped, old_base, new_base }
     }
 
     /// Splits a path into the way to the managed resource and the way inside it.
@@ -47,6 +50,10 @@ impl<'a> Composed<'a> {
     }
 
     pub fn effect_at(&self, context: &Context<'a>, path: &[Part]) -> Option<Effect<'a>> {
+        if let Some((at, kind)) = self.nested.iter().find(|(at, _)| path.starts_with(at.parts())) {
+            let effect = effect::of(context.pack, kind, &path[at.parts().len()..]);
+            return effect.map(|effect| effect.inside(at.parts()));
+        }
         let (prefix, inner) = self.split(path)?;
         let mut kinds = self.kind.iter().chain(&self.candidates);
         kinds.find_map(|kind| effect::of(context.pack, kind, inner)).map(|effect| effect.inside(prefix))

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use super::mentions;
+use crate::base::names::ACCEPT;
 use crate::base::{Location, inline_str, join};
 use crate::engine::Finding;
 use crate::rules::{Kind, Pack};
@@ -17,13 +19,13 @@ pub const CHECK_RENDERED: &str = "Run `check` on the rendered output.";
 pub struct Context<'a> {
     pub pack: &'a Pack,
     pub accepted: Vec<String>,
-    /// Whether a string such as `${a.b}` stands for an expression.
-    pub(super) has_expressions: bool,
+    /// Whether a string such as `${a.b}` stands for an expression of HCL.
+    pub(super) in_hcl: bool,
 }
 
 impl<'a> Context<'a> {
     pub fn new(pack: &'a Pack) -> Self {
-        Self { pack, accepted: Vec::new(), has_expressions: false }
+        Self { pack, accepted: Vec::new(), in_hcl: false }
     }
 
     fn decisions(&self) -> impl Iterator<Item = &str> {
@@ -47,6 +49,16 @@ impl<'a> Context<'a> {
     /// With the decisions in the object's annotation, which hold for all that it embeds.
     pub(super) fn for_object(&self, object: &Value) -> Self {
         self.with_those(|id| self.pack.accepts(object, id))
+    }
+
+    /// With the decisions that any line of the text accepts.
+    pub(super) fn for_text(&self, text: &str) -> Self {
+        // Where the group is only presumed, a doubt about a value is one doubt too many to report.
+        let is_presumed = !mentions::names_any_group(self.pack, text);
+        let lines: Vec<_> = text.lines().filter(|line| line.contains(ACCEPT)).collect();
+        self.with_those(|id| {
+            (is_presumed && id == UNCHECKED_VALUE) || lines.iter().any(|line| line.contains(id))
+        })
     }
 
     pub(super) fn with_those(&self, is_accepted: impl Fn(&str) -> bool) -> Self {
@@ -84,18 +96,6 @@ impl<'a> Context<'a> {
 
     /// The kinds that a piece of code names together with their group.
     pub(super) fn kinds_named_in(&self, text: &str) -> Vec<&'a Kind> {
-        // KCL imports spell a group backwards, so its first two labels are looked for apart.
-        let names_group = |kind: &Kind| {
-            let labels = || kind.group.split('.').take(2);
-            labels().all(|label| text.contains(label))
-                && text.lines().any(|line| labels().all(|label| has_word(line, label)))
-        };
-        self.pack.kinds().filter(|kind| has_word(text, &kind.name) && names_group(kind)).collect()
+        mentions::kinds_in(self.pack, text)
     }
-}
-
-pub fn has_word(text: &str, word: &str) -> bool {
-    let in_word = |c: char| c.is_alphanumeric() || c == '_';
-    text.match_indices(word)
-        .any(|(at, _)| !text[..at].ends_with(in_word) && !text[at + word.len()..].starts_with(in_word))
 }

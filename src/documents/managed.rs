@@ -2,39 +2,29 @@
 
 use serde_json::Value;
 
-use super::effect::{self, Impact, overlaps};
-use super::paths::{self, is_list_entry, key};
-use super::{Context, Remark};
-use crate::base::{FieldPath, Location, Object, Part, inline_str};
-use crate::engine::{self, Finding, Severity, Topic};
-use crate::rules::{Footprint, Kind, Rule, Values};
+use super::paths::{self, key};
+use super::{Context, Remark, effect, variables};
+use crate::base::{Location, Object, Part, inline_str};
+use crate::engine::{self, Finding, Topic};
+use crate::rules::Kind;
 
 const MISSPELLED_KIND: &str = "misspelled-kind";
 
-/// Stands in a value for an expression, which the engine cannot judge.
-pub fn expression(source: &str) -> Value {
-    format!("${{{source}}}").into()
-}
-
-pub fn as_expression(text: &str) -> Option<&str> {
-    text.strip_prefix("${")?.strip_suffix('}')
-}
-
 pub fn convert(context: &Context<'_>, kind: &Kind, object: &mut Value) -> Vec<Remark> {
-    let (mut findings, set_aside) = if context.has_expressions {
-        set_expressions_aside(context, kind, object)
-    } else {
-        Default::default()
-    };
+    let aside = variables::set_aside(context, kind, object);
+    let leftovers = engine::leftovers(context.pack, aside.with_defaults.as_ref().unwrap_or(object));
     let conversion = engine::convert(context.pack, object, &context.accepted);
-    findings.extend(conversion.findings);
     *object = conversion.object;
-    let mut remarks = findings.into_iter().map(Remark::from).collect();
-    let supplied: Vec<_> = set_aside.iter().map(|(at, _)| at.parts().to_vec()).collect();
-    forgive_supplied(context, kind, object, &supplied, &mut remarks);
-    for (at, value) in set_aside {
+    let mut remarks: Vec<_> =
+        aside.findings.into_iter().chain(conversion.findings).map(Remark::from).collect();
+    if !aside.values.is_empty() {
+        let supplied: Vec<_> = aside.values.iter().map(|(at, _)| at.parts().to_vec()).collect();
+        forgive_supplied(context, kind, object, &supplied, &mut remarks);
+    }
+    for (at, value) in aside.values {
         at.set(object, value);
     }
+    remarks.extend(leftovers.into_iter().map(|finding| Remark::from(finding).aside()));
     remarks
 }
 
@@ -48,47 +38,6 @@ pub fn misspelled_kind(context: &Context<'_>, object: &Value) -> Option<Finding>
     let message = format!("{} has no kind {}.", meant.group, inline_str(object.kind()));
     let fix = format!("Write `kind: {}`, and run again.", meant.name);
     Some(Finding::error(MISSPELLED_KIND, Location::from_keys(&["kind"]), message, fix))
-}
-
-/// Takes out the expressions that the engine would read as bad values, and judges each by its path.
-fn set_expressions_aside(
-    context: &Context<'_>,
-    kind: &Kind,
-    object: &mut Value,
-) -> (Vec<Finding>, Vec<(Location, Value)>) {
-    let strings = paths::strings(object, &Location::default()).into_iter();
-    let expressions: Vec<_> =
-        strings.filter_map(|(at, text)| Some((at, inline_str(as_expression(text)?)))).collect();
-    let (mut findings, mut set_aside) = (Vec::new(), Vec::new());
-    for (at, source) in expressions {
-        match effect::of(context.pack, kind, at.parts()) {
-            Some(effect) if matches!(effect.impact, Impact::Removed(_)) => continue,
-            Some(effect) if effect.is_cosmetic() => {
-                findings.push(effect.finding(Severity::Warning, at, effect.advice()));
-                continue;
-            }
-            Some(effect) => {
-                let message = format!("{} Its value is computed by {source}.", effect.message());
-                if effect.moves() || matches!(effect.impact, Impact::Dropped(_) | Impact::Unknown(_)) {
-                    findings.push(Finding { message, ..effect.refusal(at.clone()) });
-                } else {
-                    findings.extend(context.unchecked(at.clone(), message, &effect.advice()));
-                }
-            }
-            None => {}
-        }
-        let is_read = |rule: &Rule| {
-            let reaches =
-                |field: &FieldPath| field.segments().len() <= at.parts().len() && overlaps(field, at.parts());
-            !matches!(rule.action.footprint(), Footprint::Values(Values::Filled(_)))
-                && rule.paths.iter().any(|(_, field)| reaches(field))
-        };
-        if context.pack.rules_for(kind).any(is_read) {
-            let whole = if at.parts().last().is_some_and(is_list_entry) { at.parent() } else { at };
-            set_aside.extend(whole.remove(object).map(|value| (whole, value)));
-        }
-    }
-    (findings, set_aside)
 }
 
 /// Drops the warnings about missing members that patches or expressions fill in at `supplied`.
@@ -118,21 +67,16 @@ pub fn forgive_supplied(
 
 /// Converts an object that holds nothing but `value` at `path`. Findings about the kind are left out,
 /// as are those about what such an object lacks.
-pub fn probe(context: &Context<'_>, kind: &Kind, path: &[Part], value: Value) -> (Value, Vec<Finding>) {
-    let mut object = paths::nest(path, value);
-    if !object.is_object() {
-        return (object, Vec::new());
-    }
-    object["apiVersion"] = kind.api_version().into();
-    object["kind"] = kind.name.clone().into();
-    let mut conversion = engine::convert(context.pack, &object, &context.accepted);
-    conversion.findings.retain(|finding| {
+pub fn probe(context: &Context<'_>, kind: &Kind, path: &[Part], value: Value) -> (Value, Vec<Remark>) {
+    let mut object = paths::of_kind(kind, path, value);
+    let mut remarks = convert(context, kind, &mut object);
+    remarks.retain(|Remark { finding, .. }| {
         finding.path.parts() != [key("kind")]
             && finding.path.parts() != [key("apiVersion")]
             && finding.topic != Topic::NoIdentity
             && finding.topic != Topic::Incomplete
     });
-    (conversion.object, conversion.findings)
+    (object, remarks)
 }
 
 /// What `value` becomes at the end of an effect's path, or the finding that stops it.
@@ -142,9 +86,9 @@ pub fn convert_value(
     path: &[Part],
     value: &Value,
 ) -> Result<Value, Finding> {
-    let (object, findings) = probe(context, kind, path, value.clone());
-    if let Some(error) = findings.into_iter().find(Finding::is_error) {
-        return Err(error);
+    let (object, remarks) = probe(context, kind, path, value.clone());
+    if let Some(error) = remarks.into_iter().find(Remark::blocks) {
+        return Err(error.finding);
     }
     let new_path =
         effect::of(context.pack, kind, path).map_or_else(|| path.to_vec(), |effect| effect.new_path);

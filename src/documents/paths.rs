@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::base::{Location, Part};
+use crate::rules::Kind;
 
 pub const WILDCARD: &str = "*";
 
@@ -52,6 +53,10 @@ pub fn location(path: &[Part]) -> Location {
     })
 }
 
+pub fn joined(outer: &Location, inner: &Location) -> Location {
+    location(&[outer.parts(), inner.parts()].concat())
+}
+
 pub fn is_list_entry(part: &Part) -> bool {
     matches!(part, Part::Index(_)) || *part == key(WILDCARD)
 }
@@ -62,6 +67,16 @@ pub fn nest(path: &[Part], value: Value) -> Value {
         Part::Key(name) if name != WILDCARD => [(name.clone(), inner)].into_iter().collect(),
         _ => vec![inner].into(),
     })
+}
+
+/// An object that holds nothing but `value` at `path`.
+pub fn of_kind(kind: &Kind, path: &[Part], value: Value) -> Value {
+    let mut object = nest(path, value);
+    if object.is_object() {
+        object["apiVersion"] = kind.api_version().into();
+        object["kind"] = kind.name.clone().into();
+    }
+    object
 }
 
 /// The reverse of [`nest`].
@@ -116,4 +131,16 @@ pub fn entries_mut<'a>(parent: &'a mut Value, name: &str) -> impl Iterator<Item 
         .enumerate()
         .filter(|(_, entry)| entry.is_object())
         .map(move |(index, entry)| (at.index(index), entry))
+}
+
+/// `written`, which reads as `old`, made to read as `new`. The segments that the two share keep their spelling.
+pub fn respell(written: &str, separator: char, old: &[Part], new: &[Part]) -> String {
+    let kept = written.split(separator).filter(|segment| !segment.is_empty());
+    let kept = kept.map(Some).chain(std::iter::repeat(None));
+    let segment = |(index, (part, written)): (usize, (&Part, Option<&str>))| match (part, written) {
+        (_, Some(written)) if old.get(index) == Some(part) => written.to_owned(),
+        (Part::Key(name), _) => name.clone(),
+        (Part::Index(index), _) => index.to_string(),
+    };
+    new.iter().zip(kept).enumerate().map(segment).collect::<Vec<_>>().join(&separator.to_string())
 }

@@ -31,11 +31,7 @@ pub fn remarks(context: &Context<'_>, role: &Value) -> Vec<Remark> {
     remarks
 }
 
-pub fn missing_grant(
-    Succession { rule, old, new, .. }: Succession<'_>,
-    at: Location,
-    wanted: &str,
-) -> Finding {
+fn missing_grant(Succession { rule, old, new, .. }: Succession<'_>, at: Location, wanted: &str) -> Finding {
     let message = format!("This rule covers {}, but not {}, which replaces it.", old.name, new.name);
     let fix = format!("Add `{wanted}`. Remove `{}` once no {} is left.", old.plural, old.name);
     Finding::error(&rule.id, at, message, fix)

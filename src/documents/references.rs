@@ -30,7 +30,6 @@ pub fn usage(context: &Context<'_>, usage: &mut Value) -> Vec<Remark> {
 pub fn wrapper(context: &Context<'_>, wrapper: &mut Value) -> Vec<Remark> {
     let at = Location::from_keys(&MANIFESTS[0]);
     let kind = at.get(wrapper).and_then(|manifest| context.pack.kind_of(manifest));
-    let context = &context.for_object(wrapper);
     let converted = at.get_mut(wrapper).map(|manifest| convert_object(context, manifest));
     let mut remarks = under(&at, converted.unwrap_or_default());
     let Some(spec) = wrapper.get_mut("spec") else { return remarks };

@@ -1,189 +1,193 @@
 //! Works out what one file should become, and what to say about it.
 
-use std::ops::Range;
-
-use super::krm;
-use super::overlays::{self, Overlays};
-use super::source::{Language, Source};
-use crate::base::{Location, Object, is_sensitive_at};
-use crate::documents::{self, Context, Remark, hcl, kustomize, templates};
-use crate::engine::{Finding, Severity};
-use crate::syntax::edit::{self, Form, Node};
-use crate::syntax::{Excerpt, Lines, Unreadable, outline, yaml};
 use serde_json::Value;
 
-const BYTE_ORDER_MARK: &str = "\u{feff}";
+use super::krm;
+use super::skipped::Reason;
+use super::source::{Language, Source};
+use crate::base::{Object, is_sensitive_at};
+use crate::documents::{self, Context, Draft, Placed, Remark, hcl};
+use crate::syntax::{Excerpt, Lines, Sheet, Unreadable, is_collection, template, yaml};
 
-/// The id of the finding for a file whose edited text would not read as the converted objects.
-pub const UNSAFE_EDIT: &str = "unsafe-edit";
+pub const BYTE_ORDER_MARK: &str = "\u{feff}";
+
+/// What a command wants beside the findings.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Goal {
+    Findings,
+    Edits,
+    Stream,
+}
 
 pub struct Located {
     pub remark: Remark,
     pub excerpt: Excerpt,
 }
 
-pub enum Rewrite {
-    Unchanged,
-    Edited(String),
-    /// The documents convert, but their text cannot be edited to match.
-    Unsafe,
+/// A whole file, before and after.
+pub struct Rewrite {
+    pub old: String,
+    pub new: String,
 }
 
+#[derive(Default)]
 pub struct Examined {
-    /// What a rewritten file must start with. `text` and `rewrite` are without it.
-    pub byte_order_mark: &'static str,
-    pub text: String,
-    pub rewrite: Rewrite,
-    /// Converted. There are none for a file that is not YAML.
-    pub documents: Vec<Value>,
     /// In the order of their lines.
     pub findings: Vec<Located>,
+    /// For [`Goal::Edits`].
+    pub rewrite: Option<Rewrite>,
+    /// For [`Goal::Stream`].
+    pub printed: Option<String>,
+    pub skipped: Option<Reason>,
+    /// It belongs to a Kustomize tree, so it is written only if the others are.
+    pub is_tied: bool,
 }
 
-pub fn examine(
-    context: &Context<'_>,
-    overlays: &Overlays,
-    source: &Source,
-    mut text: String,
-) -> Result<Examined, Unreadable> {
-    let byte_order_mark = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK } else { "" };
-    text.drain(..byte_order_mark.len());
-    let (rewrite, documents, findings) = (Rewrite::Unchanged, Vec::new(), Vec::new());
-    let mut file = Examined { byte_order_mark, text, rewrite, documents, findings };
-    let targets = overlays.targets(source);
-    match source.language() {
-        Language::Code => file.search(context),
-        Language::Hcl => file.convert_hcl(context),
-        Language::Json
-            if matches!(source, Source::Found(_))
-                && targets.is_none()
-                && !file.text.contains("apiVersion") => {}
-        Language::Yaml | Language::Json => match yaml::parse(&file.text) {
-            Ok(documents) => file.convert(&documents, |document| match targets {
-                Some(targets) => {
-                    Ok(targets.iter().flat_map(|to| kustomize::patch(context, to, document)).collect())
+/// A text under examination.
+pub struct File<'f, 'a> {
+    pub context: &'f Context<'a>,
+    pub goal: Goal,
+    pub source: &'f Source,
+    /// With its byte order mark.
+    pub saved: &'f str,
+}
+
+pub fn draft(context: &Context<'_>, sheet: &Sheet) -> Draft {
+    Draft::of(sheet, |document| {
+        if !krm::is_resource_list(document) {
+            return documents::convert(context, document);
+        }
+        let accepting = context.accepting(krm::accepted(document));
+        let remarks = documents::convert(accepting.as_ref().unwrap_or(context), document);
+        krm::add_results(document, &remarks);
+        remarks
+    })
+}
+
+/// Only plain `convert` takes a backup, by name, since that changes nothing.
+pub fn skips_own(goal: Goal, source: &Source) -> bool {
+    source.is_found() || (goal != Goal::Stream && source.path().is_some())
+}
+
+/// A backup, a rule pack or a report. Each has the old names for a reason.
+fn is_own(document: &Value) -> bool {
+    document["formatVersion"].is_u64()
+        && matches!(document.kind(), "" | "List")
+        && ["items", "rules", "findings"].iter().any(|key| document[key].is_array())
+}
+
+fn has_objects(documents: &[Value]) -> bool {
+    documents.iter().any(|document| !document.kind().is_empty())
+}
+
+impl File<'_, '_> {
+    fn text(&self) -> &str {
+        self.saved.strip_prefix(BYTE_ORDER_MARK).unwrap_or(self.saved)
+    }
+
+    /// For a file that concerns the pack.
+    pub fn examine(&self) -> Result<Examined, Unreadable> {
+        let (context, text, language) = (self.context, self.text(), self.source.language());
+        let search = || self.of_code(None, documents::search(context, text));
+        if language == Language::Hcl {
+            let (edited, remarks) = hcl::convert_file(context, text);
+            return Ok(self.of_code(edited, remarks));
+        }
+        if language == Language::Other && self.source.is_found() {
+            return Ok(search());
+        }
+        match Sheet::parse(text) {
+            Ok(sheet) if skips_own(self.goal, self.source) && sheet.documents.first().is_some_and(is_own) => {
+                Ok(Examined { skipped: Some(Reason::Own), ..Examined::default() })
+            }
+            Ok(sheet) if language == Language::Yaml || has_objects(&sheet.documents) => {
+                for list in sheet.documents.iter().filter(|document| krm::is_resource_list(document)) {
+                    context.accepting(krm::accepted(list)).map_err(Unreadable::because)?;
                 }
-                None if overlays::is_kustomization(source) => Ok(kustomize::remarks(context, document)),
-                None => convert_document(context, document),
-            })?,
-            Err(problem) if is_template(&file.text, &problem) => file.search(context),
-            Err(problem) => return Err(problem),
-        },
-    }
-    file.findings.sort_by_key(|found| found.excerpt.position);
-    file.findings
-        .dedup_by(|a, b| a.excerpt.position == b.excerpt.position && a.remark.finding == b.remark.finding);
-    Ok(file)
-}
-
-fn convert_document(context: &Context<'_>, document: &mut Value) -> Result<Vec<Remark>, Unreadable> {
-    if !krm::is_resource_list(document) {
-        return Ok(documents::convert(context, document));
-    }
-    let context = context.accepting(krm::accepted(document)).map_err(Unreadable::because)?;
-    let remarks = documents::convert(&context, document);
-    krm::add_results(document, &remarks);
-    Ok(remarks)
-}
-
-/// Whether a template action is what broke the YAML. One further off may just be inside a string.
-fn is_template(text: &str, problem: &Unreadable) -> bool {
-    let line = problem.position.map_or(0, |position| position.line);
-    let near = |number: usize| (line.saturating_sub(3)..=line + 1).contains(&number);
-    (1..)
-        .zip(text.lines())
-        .any(|(number, text)| text.starts_with("{{") || near(number) && text.contains("{{"))
-}
-
-impl Examined {
-    fn search(&mut self, context: &Context<'_>) {
-        self.add_by_offset(templates::search(context, &self.text));
-    }
-
-    fn convert_hcl(&mut self, context: &Context<'_>) {
-        let (text, mut remarks) = hcl::convert(context, &self.text);
-        if documents::settle(&mut remarks) && text != self.text {
-            self.rewrite = Rewrite::Edited(text);
+                self.of_draft(&sheet, &draft(context, &sheet))
+            }
+            Err(problem) if language == Language::Yaml && !template::explains(text, &problem) => Err(problem),
+            _ => Ok(search()),
         }
-        self.add_by_offset(remarks);
     }
 
-    fn add_by_offset(&mut self, remarks: Vec<Remark>) {
-        let lines = Lines::of(&self.text);
-        self.findings.extend(remarks.into_iter().map(|remark| {
-            let excerpt = lines.excerpt(&remark.within.clone().unwrap_or_default());
-            Located { remark, excerpt }
-        }));
+    /// For any other. One that may be a manifest stays in the stream even if it is broken, or pruning would delete it.
+    pub fn pass(&self) -> Result<Examined, Unreadable> {
+        let (text, is_found) = (self.text(), self.source.is_found());
+        if self.goal != Goal::Stream
+            || (is_found && (self.source.language() != Language::Yaml || !text.contains("kind")))
+        {
+            return Ok(Examined::default());
+        }
+        let printed = match yaml::parse(text) {
+            Ok(documents) if is_found && !has_objects(&documents) => None,
+            Ok(documents) if is_json(text) => Some(yaml::print(&documents)?),
+            Err(_) if is_found && !text.contains("apiVersion") => None,
+            _ => Some(text.to_owned()),
+        };
+        Ok(Examined { printed, ..Examined::default() })
     }
 
-    fn convert(
-        &mut self,
-        written: &[Value],
-        convert: impl Fn(&mut Value) -> Result<Vec<Remark>, Unreadable>,
-    ) -> Result<(), Unreadable> {
-        self.documents = written.to_vec();
-        let is_collection = |document: &Value| document.is_object() || document.is_array();
-        let collections = self.documents.iter_mut().filter(|document| is_collection(document));
-        let remarks = collections.map(convert).collect::<Result<Vec<_>, _>>()?;
-        if remarks.iter().all(Vec::is_empty) {
-            return Ok(());
+    fn of_code(&self, edited: Option<String>, remarks: Vec<Remark>) -> Examined {
+        let mut file = self.with(remarks.into_iter().map(Placed::from).collect(), edited);
+        if self.goal == Goal::Stream && self.source.is_found() && self.source.language() != Language::Yaml {
+            (file.printed, file.skipped) = (None, Some(Reason::NotYaml));
         }
-        let (text, lines, roots) = (&self.text, Lines::of(&self.text), outline::roots(&self.text));
-        if roots.len() != remarks.len() {
-            return Err(Unreadable::because("its documents cannot be told apart".to_owned()));
+        file
+    }
+
+    pub fn of_draft(&self, sheet: &Sheet, draft: &Draft) -> Result<Examined, Unreadable> {
+        let mut placed = draft.placed(self.context, sheet);
+        let must_try =
+            (self.goal != Goal::Findings || sheet.has_ties()) && draft.documents != sheet.documents;
+        let edited = must_try.then(|| sheet.edited(&draft.documents)).flatten();
+        let has_failed = must_try && edited.is_none();
+        // Printing anew loses the comments, so not if a tool reads them.
+        let is_printed_anew = self.goal == Goal::Stream
+            && !sheet.has_markers
+            && (has_failed || (is_json(&sheet.text) && draft.documents.iter().any(is_collection)));
+        if has_failed && !is_printed_anew {
+            let range = placed.iter().find(|it| it.remark.fixable).map_or(0..0, |it| it.range.clone());
+            for it in &mut placed {
+                it.remark.fixable = false;
+            }
+            placed.push(Placed { remark: Remark::unsafe_edit("file"), range });
         }
-        let style = outline::file_style(text, &roots);
-        let pairs = written.iter().zip(&self.documents).filter(|(old, _)| is_collection(old));
-        let mut splices = Vec::new();
-        for (((old, new), root), remarks) in pairs.zip(&roots).zip(remarks) {
-            splices.push(edit::splice(text, outline::style(text, root, style), root, old, new));
-            self.findings.extend(remarks.into_iter().map(|remark| {
-                let excerpt = lines.excerpt(&place(&lines, root, old, &remark));
-                let is_inside = is_sensitive_at(&remark.finding.path.parent());
-                let excerpt = if is_inside { excerpt.hidden() } else { excerpt };
-                Located { remark, excerpt }
+        let mut file = self.with(placed, edited);
+        if is_printed_anew {
+            file.printed = Some(yaml::print(&draft.documents)?);
+        }
+        Ok(file)
+    }
+
+    fn with(&self, placed: Vec<Placed>, edited: Option<String>) -> Examined {
+        let (text, mut file) = (self.text(), Examined::default());
+        if !placed.is_empty() {
+            let lines = Lines::of(text);
+            file.findings.extend(placed.into_iter().map(|Placed { remark, range }| {
+                let (excerpt, is_inside) =
+                    (lines.excerpt(&range), is_sensitive_at(&remark.finding.path.parent()));
+                Located { remark, excerpt: if is_inside { excerpt.hidden() } else { excerpt } }
             }));
+            file.findings.sort_by_key(|found| found.excerpt.position);
+            file.findings.dedup_by(|a, b| {
+                a.excerpt.position == b.excerpt.position && a.remark.finding == b.remark.finding
+            });
         }
-        if self.documents != written {
-            let edited = edit::apply(text, splices);
-            let agrees = yaml::parse(&edited).is_ok_and(|documents| documents == self.documents);
-            self.rewrite = if agrees { Rewrite::Edited(edited) } else { Rewrite::Unsafe };
+        match self.goal {
+            Goal::Findings => {}
+            Goal::Edits => {
+                let mark = &self.saved[..self.saved.len() - text.len()];
+                file.rewrite =
+                    edited.map(|new| Rewrite { old: self.saved.to_owned(), new: format!("{mark}{new}") });
+            }
+            Goal::Stream => file.printed = Some(edited.unwrap_or_else(|| text.to_owned())),
         }
-        Ok(())
-    }
-
-    /// For commands that cannot fall back on printing the documents anew.
-    pub fn report_unsafe_edit(&mut self) {
-        let first = self.findings.iter().find(|found| found.remark.fixable);
-        let (Rewrite::Unsafe, Some(first)) = (&self.rewrite, first) else { return };
-        let finding = Finding::new(
-            Severity::Error,
-            UNSAFE_EDIT,
-            Location::default(),
-            "This file cannot be edited in place: the result would not read as the converted objects. The usual \
-             cause is an anchor whose uses need different changes.",
-            "Make the listed changes by hand, or write the aliases out and run again.",
-        );
-        let report = Located { remark: finding.into(), excerpt: first.excerpt.clone() };
-        self.findings.iter_mut().for_each(|found| found.remark.fixable = false);
-        self.findings.push(report);
-    }
-
-    pub fn has_objects(&self) -> bool {
-        self.documents.iter().any(|document| !document.kind().is_empty())
+        file
     }
 }
 
-/// The text that a remark is about. Inside a `|` block that is the very line.
-fn place(lines: &Lines<'_>, root: &Node, document: &Value, remark: &Remark) -> Range<usize> {
-    let (range, node) = root.locate(remark.finding.path.parts());
-    let (Form::Literal, Some(within), Some(Value::String(inner))) =
-        (&node.form, &remark.within, remark.finding.path.get(document))
-    else {
-        return range;
-    };
-    let Some((before, after)) = inner.split_at_checked(within.start) else { return range };
-    let line = lines.range(lines.number_at(node.range.start) + 1 + before.matches('\n').count());
-    let start = line.end.saturating_sub(after.find('\n').unwrap_or(after.len()));
-    start..start + within.len()
+/// kubectl takes a stream that starts with a brace for JSON throughout.
+fn is_json(text: &str) -> bool {
+    text.trim_start().starts_with(['{', '['])
 }

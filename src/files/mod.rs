@@ -1,21 +1,26 @@
 //! Manifests as files: finding them, converting their text, and reporting by line.
 //!
-//! Uses any pure module. Start at [`examine()`].
+//! Uses any pure module. Start at [`survey()`].
 
 mod crds;
 mod examine;
+mod inputs;
 mod krm;
 mod output;
 mod overlays;
 mod package;
 mod registry;
 pub mod report;
+mod skipped;
 mod source;
+mod survey;
 #[cfg(test)]
 mod tests;
 
 pub use self::crds::read_crds;
-pub use self::examine::{Examined, examine};
+pub use self::examine::Goal;
+pub use self::inputs::Inputs;
+use self::inputs::discover;
 pub use self::output::{diff, stream, write};
-pub use self::overlays::Overlays;
-pub use self::source::{Source, discover};
+pub use self::source::Source;
+pub use self::survey::{Survey, survey};

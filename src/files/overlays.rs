@@ -1,50 +1,73 @@
-//! Which files are Kustomize patches. They look like manifests, but hold only part of an object.
+//! Lets Kustomize trees see the disk.
 
-use std::collections::{HashMap, HashSet};
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use super::examine::{self, BYTE_ORDER_MARK};
+use super::inputs::Inputs;
+use super::source::{Content, Language, Source};
+use crate::documents::kustomize::Disk;
+use crate::documents::{Context, Draft};
+use crate::syntax::Sheet;
 
-use super::source::Source;
-use crate::documents::kustomize;
-use crate::syntax::yaml;
+pub struct Repository<'r, 'a> {
+    pub context: &'r Context<'a>,
+    pub inputs: &'r Inputs,
+    /// It can be read only once.
+    pub stdin: Option<String>,
+}
 
-const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
-
-/// Each patch file with its targets. A target is null where the patch names its own.
-pub struct Overlays(HashMap<PathBuf, Vec<Value>>);
-
-impl Overlays {
-    /// Looks in the directory of every source and above it, so that a patch is known when named alone.
-    pub fn around(sources: &[Source]) -> Self {
-        let parents: HashSet<_> = sources.iter().filter_map(|source| source.real_path()?.parent()).collect();
-        let directories: HashSet<_> = parents.into_iter().flat_map(Path::ancestors).collect();
-        let mut patches: HashMap<_, Vec<_>> = HashMap::new();
-        for directory in directories {
-            let files = KUSTOMIZATIONS.iter().map(|name| directory.join(name)).filter(|path| path.is_file());
-            // One that cannot be read is reported when it is among the sources.
-            let documents =
-                files.filter_map(|path| yaml::parse(&Source::Found(path.into()).read().ok()?).ok());
-            for kustomization in documents.flatten() {
-                for (file, target) in kustomize::patch_files(&kustomization) {
-                    if let Ok(path) = directory.join(file).canonicalize() {
-                        patches.entry(path).or_default().push(target.clone());
-                    }
-                }
-            }
+impl Repository<'_, '_> {
+    /// With its byte order mark.
+    pub fn text(&self, file: &Path) -> Option<String> {
+        if file.as_os_str().is_empty() {
+            return self.stdin.clone();
         }
-        Self(patches)
-    }
-
-    pub fn targets(&self, source: &Source) -> Option<&[Value]> {
-        self.0.get(source.real_path()?).map(Vec::as_slice)
+        match Source::Found(file.into()).content(true, |_| false) {
+            Ok(Content::Text(text)) => Some(text),
+            _ => None,
+        }
     }
 }
 
-/// Such a file need not say its kind.
-pub fn is_kustomization(source: &Source) -> bool {
-    source
-        .path()
-        .and_then(Path::file_name)
-        .is_some_and(|name| KUSTOMIZATIONS.iter().any(|known| name == *known))
+impl Disk for Repository<'_, '_> {
+    fn file(&self, path: &Path) -> Option<PathBuf> {
+        (path.is_absolute() && path.is_file()).then(|| path.canonicalize().ok())?
+    }
+
+    fn directory(&self, path: &Path) -> Option<PathBuf> {
+        (path.is_absolute() && path.is_dir()).then(|| path.canonicalize().ok())?
+    }
+
+    fn list(&self, directory: &Path) -> Vec<PathBuf> {
+        let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+        let wanted = entries.filter(|entry| match entry.file_type() {
+            Ok(kind) if kind.is_dir() => entry.file_name() != ".git",
+            _ => Source::Found(entry.path().into()).language() == Language::Yaml && !entry.path().is_dir(),
+        });
+        let mut paths: Vec<_> = wanted.map(|entry| entry.path()).collect();
+        paths.sort();
+        paths
+    }
+
+    fn read(&self, file: &Path) -> Option<String> {
+        self.text(file).map(|text| text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text).to_owned())
+    }
+
+    fn root_of(&self, file: &Path) -> PathBuf {
+        self.inputs.root_of(file).unwrap_or_else(|| file.parent().unwrap_or(file).to_owned())
+    }
+
+    fn is_input(&self, file: &Path) -> bool {
+        self.inputs.source_of(file).is_some()
+    }
+
+    fn name(&self, file: &Path) -> String {
+        let from_root = || file.strip_prefix(self.root_of(file)).unwrap_or(file).display().to_string();
+        self.inputs.source_of(file).map_or_else(from_root, |source| source.name())
+    }
+
+    fn draft(&self, sheet: &Sheet) -> Draft {
+        examine::draft(self.context, sheet)
+    }
 }

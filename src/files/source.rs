@@ -1,18 +1,19 @@
-//! Finding, reading and replacing files.
+//! Reading one file.
 
-use std::collections::HashSet;
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use super::skipped::Reason;
+use crate::documents::overlay;
 use crate::syntax::{Lines, Unreadable};
-use ignore::WalkBuilder;
-use tempfile::NamedTempFile;
 
 const MAX_MIB: usize = 16;
-/// Room to read most manifests in one call.
-const USUAL_BYTES: usize = 4096;
+/// Enough to tell a binary file or a backup, and for most manifests.
+const HEAD_BYTES: usize = 8192;
+const BACKUP_OPENING: &[u8] = br#"{"apiVersion":"v1","kind":"List","formatVersion":"#;
 
+#[derive(Clone)]
 pub enum Source {
     Stdin,
     Named(FilePath),
@@ -24,9 +25,9 @@ pub enum Source {
 
 #[derive(Clone)]
 pub struct FilePath {
-    given: PathBuf,
+    pub(super) given: PathBuf,
     /// Absolute and without links, if the file exists.
-    real: PathBuf,
+    pub(super) real: PathBuf,
 }
 
 impl<P: AsRef<Path>> From<P> for FilePath {
@@ -36,59 +37,20 @@ impl<P: AsRef<Path>> From<P> for FilePath {
     }
 }
 
-impl FilePath {
-    /// For a path that leads from this directory through no link, so the system need not be asked.
-    fn inside(&self, given: PathBuf) -> Self {
-        Self { real: self.real.join(given.strip_prefix(&self.given).unwrap_or(&given)), given }
-    }
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Language {
+    /// Or JSON.
     Yaml,
-    Json,
     Hcl,
-    /// Go templates and KCL, which are searched but never rewritten.
-    Code,
+    /// It is searched, and never rewritten.
+    Other,
 }
 
-/// The sources that `paths` stand for, each once, in a stable order.
-pub fn discover(paths: &[PathBuf]) -> Vec<Source> {
-    let mut sources = Vec::new();
-    for path in paths {
-        match path {
-            _ if path.as_os_str() == "-" => sources.push(Source::Stdin),
-            _ if path.is_dir() => sources.extend(walk(path.into())),
-            _ => sources.push(Source::Named(path.into())),
-        }
-    }
-    let mut seen = HashSet::new();
-    sources.retain(|source| seen.insert(source.real_path().map(Path::to_owned)));
-    sources
-}
-
-fn walk(directory: FilePath) -> impl Iterator<Item = Source> {
-    let mut walk = WalkBuilder::new(&directory.given);
-    walk.hidden(false).require_git(false).sort_by_file_path(|a, b| a.as_os_str().cmp(b.as_os_str()));
-    walk.filter_entry(|entry| entry.file_name() != ".git").build().filter_map(move |entry| match entry {
-        Ok(entry) => {
-            let wanted = entry.file_type()?.is_file() && Language::of(entry.path()).is_some();
-            wanted.then(|| Source::Found(directory.inside(entry.into_path())))
-        }
-        Err(error) => Some(Source::Unlisted(directory.clone(), error)),
-    })
-}
-
-impl Language {
-    fn of(path: &Path) -> Option<Self> {
-        match path.extension()?.to_ascii_lowercase().to_str()? {
-            "yaml" | "yml" => Some(Self::Yaml),
-            "json" => Some(Self::Json),
-            "hcl" => Some(Self::Hcl),
-            "tpl" | "tmpl" | "gotmpl" | "k" => Some(Self::Code),
-            _ => None,
-        }
-    }
+pub enum Content {
+    Text(String),
+    Skipped(Reason),
+    /// It cannot be read, and does not speak of the pack either.
+    Unrelated(Unreadable),
 }
 
 impl Source {
@@ -103,9 +65,9 @@ impl Source {
         Some(&self.file()?.given)
     }
 
-    /// The same for every name of one file.
-    pub fn real_path(&self) -> Option<&Path> {
-        Some(&self.file()?.real)
+    /// The same for every name of one file. It is empty for standard input.
+    pub fn real_path(&self) -> &Path {
+        self.file().map_or(Path::new(""), |file| &file.real)
     }
 
     pub fn name(&self) -> String {
@@ -113,48 +75,107 @@ impl Source {
         self.path().map_or_else(|| "<stdin>".to_owned(), shown)
     }
 
+    pub fn is_found(&self) -> bool {
+        matches!(self, Self::Found(_))
+    }
+
     pub fn language(&self) -> Language {
-        self.path().and_then(Language::of).unwrap_or(Language::Yaml)
+        let Some(path) = self.path() else { return Language::Yaml };
+        let Some(ending) = path.extension() else {
+            return if self.is_found() && !overlay::is_named_so(path) {
+                Language::Other
+            } else {
+                Language::Yaml
+            };
+        };
+        let is_one_of = |endings: &[&str]| endings.iter().any(|known| ending.eq_ignore_ascii_case(known));
+        match () {
+            () if is_one_of(&["yaml", "yml", "json"]) => Language::Yaml,
+            () if is_one_of(&["hcl", "tf", "tofu"]) => Language::Hcl,
+            () => Language::Other,
+        }
+    }
+
+    fn open(&self) -> io::Result<Box<dyn Read>> {
+        match self {
+            Self::Stdin => Ok(Box::new(io::stdin())),
+            Self::Named(path) | Self::Found(path) => Ok(Box::new(File::open(&path.given)?)),
+            Self::Unlisted(_, error) => Err(io::Error::other(error.clone())),
+        }
     }
 
     pub fn read(&self) -> Result<String, Unreadable> {
-        let limit = MAX_MIB << 20;
-        let mut bytes = Vec::with_capacity(USUAL_BYTES);
-        let mut read = |input: &mut dyn Read| input.take(limit as u64 + 1).read_to_end(&mut bytes);
-        let length = match self {
-            Self::Stdin => read(&mut io::stdin()),
-            Self::Named(path) | Self::Found(path) => {
-                File::open(&path.given).and_then(|mut file| read(&mut file))
-            }
-            Self::Unlisted(_, error) => Err(io::Error::other(error.clone())),
-        };
-        if length.map_err(|error| Unreadable::because(error.to_string()))? > limit {
-            return Err(Unreadable::because(format!(
-                "it is larger than the limit of {MAX_MIB} MiB. Split it, or list it in a .ignore file"
-            )));
+        let mut bytes = Vec::new();
+        fill(&mut self.open()?, &mut bytes, MAX_MIB << 20)?;
+        text(bytes).map_err(|(problem, _)| problem)
+    }
+
+    /// `concerns` judges the pieces of a file that cannot be read whole.
+    pub fn content(
+        &self,
+        skips_backups: bool,
+        concerns: impl Fn(&str) -> bool,
+    ) -> Result<Content, Unreadable> {
+        let (mut input, mut bytes) = (self.open()?, Vec::with_capacity(HEAD_BYTES + 1));
+        let has_more = fill(&mut input, &mut bytes, HEAD_BYTES)?;
+        let is_utf16 = bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff");
+        if memchr::memchr(0, &bytes).is_some() && !is_utf16 && self.language() == Language::Other {
+            return Ok(Content::Skipped(Reason::Binary));
         }
-        String::from_utf8(bytes).map_err(|error| {
-            let valid = String::from_utf8_lossy(&error.as_bytes()[..error.utf8_error().valid_up_to()]);
-            let position = Lines::of(&valid).excerpt(&(valid.len()..valid.len())).position;
-            Unreadable { position: Some(position), cause: "it is not UTF-8. Save it as UTF-8".to_owned() }
-        })
+        if skips_backups && bytes.starts_with(BACKUP_OPENING) {
+            return Ok(Content::Skipped(Reason::Own));
+        }
+        if has_more {
+            fill(&mut input, &mut bytes, MAX_MIB << 20)?;
+        }
+        let (problem, mut piece) = match text(bytes) {
+            Ok(text) => return Ok(Content::Text(text)),
+            Err(failure) => failure,
+        };
+        // A stream need not end.
+        if piece.len() > MAX_MIB << 20 && !self.real_path().is_file() {
+            return Err(problem);
+        }
+        loop {
+            // Without its zeros, UTF-16 shows the names that are looked for.
+            if concerns(&String::from_utf8_lossy(&piece).replace('\0', "")) {
+                return Err(problem);
+            }
+            if piece.len() <= MAX_MIB << 20 {
+                return Ok(Content::Unrelated(problem));
+            }
+            piece.drain(..piece.len() - HEAD_BYTES);
+            fill(&mut input, &mut piece, MAX_MIB << 20)?;
+        }
     }
 }
 
-/// Replaces a file's content in one step, keeping its mode and any symbolic link to it.
-pub fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let path = path.canonicalize()?;
-    let metadata = fs::metadata(&path)?;
-    let mut file = NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    file.write_all(text.as_bytes())?;
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::{MetadataExt, fchown};
-        // Matters to root in a container. Others may not give files away, and then own the result.
-        fchown(&file, Some(metadata.uid()), Some(metadata.gid())).ok();
+/// Reads until the input ends or `bytes` is past `limit`, and tells whether it is.
+fn fill(input: &mut dyn Read, bytes: &mut Vec<u8>, limit: usize) -> io::Result<bool> {
+    input.take((limit + 1 - bytes.len()) as u64).read_to_end(bytes)?;
+    Ok(bytes.len() > limit)
+}
+
+fn text(bytes: Vec<u8>) -> Result<String, (Unreadable, Vec<u8>)> {
+    if bytes.len() > MAX_MIB << 20 {
+        let cause =
+            format!("it is larger than the limit of {MAX_MIB} MiB. Split it, or leave it out with --exclude");
+        return Err((Unreadable::because(cause), bytes));
     }
-    file.as_file().set_permissions(metadata.permissions())?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
+    let (valid, bytes) = match String::from_utf8(bytes) {
+        Ok(text) => match text.find('\0') {
+            None => return Ok(text),
+            Some(zero) => (zero, text.into_bytes()),
+        },
+        Err(error) => (error.utf8_error().valid_up_to(), error.into_bytes()),
+    };
+    let before = String::from_utf8_lossy(&bytes[..valid]);
+    let position = Some(Lines::of(&before).excerpt(&(valid..valid)).position);
+    Err((Unreadable { position, cause: "it is not UTF-8. Save it as UTF-8".to_owned() }, bytes))
+}
+
+impl From<io::Error> for Unreadable {
+    fn from(error: io::Error) -> Self {
+        Self::because(error.to_string())
+    }
 }

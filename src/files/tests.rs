@@ -4,9 +4,11 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use serde_json::{Value, json};
 
-use super::examine::{Examined, Rewrite, examine};
+use super::examine::{Examined, File, Goal, Rewrite};
 use super::report::{Format, Report};
-use super::{Overlays, Source};
+use super::skipped::Skipped;
+use super::survey::Outcome;
+use super::{Source, Survey};
 use crate::documents::{self, Context};
 use crate::engine::tests::PACK;
 use crate::engine::tests::generate::{object, seeded};
@@ -15,7 +17,7 @@ use crate::syntax::{Unreadable, yaml};
 const RESOURCES: &str = include_str!("../../tests/files/fixtures/resources.yaml");
 
 fn examined(text: &str) -> Result<Examined, Unreadable> {
-    examine(&Context::new(&PACK), &Overlays::around(&[]), &Source::Stdin, text.to_owned())
+    File { context: &Context::new(&PACK), goal: Goal::Edits, source: &Source::Stdin, saved: text }.examine()
 }
 
 fn composition() -> String {
@@ -39,11 +41,7 @@ proptest! {
     fn every_layout_is_edited_to_the_engines_result(object in object()) {
         let expected = crate::convert(&PACK, &object, &[]).object;
         for text in layouts(&object) {
-            let result = match examined(&text).unwrap().rewrite {
-                Rewrite::Unchanged => text.clone(),
-                Rewrite::Edited(edited) => edited,
-                Rewrite::Unsafe => panic!("cannot edit\n{text}"),
-            };
+            let result = examined(&text).unwrap().rewrite.map_or(text, |rewrite| rewrite.new);
             prop_assert_eq!(&yaml::parse(&result).unwrap()[0], &expected);
         }
     }
@@ -57,11 +55,11 @@ proptest! {
         let line = line.get_mut(&mut lines);
         *line = if tail.is_empty() { String::new() } else { format!("{}{tail}", line.split(':').next().unwrap()) };
         let outcome = examined(&lines.join("\n"));
-        if let Ok(Examined { rewrite: Rewrite::Edited(edited), .. }) = &outcome {
+        if let Ok(Examined { rewrite: Some(Rewrite { new: edited, .. }), .. }) = &outcome {
             prop_assert!(examined(edited).unwrap().findings.is_empty());
         }
-        let mut report = Report::default();
-        report.add(&Source::Stdin, outcome.map(|file| file.findings));
+        let outcomes = vec![Outcome { source: Source::Stdin, result: outcome }];
+        let report = Report::from(Survey { files: 1, skipped: Skipped::default(), outcomes });
         prop_assert!(report.render(Format::Text, false).contains("Checked 1 file"));
     }
 }

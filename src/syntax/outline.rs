@@ -24,13 +24,14 @@ pub fn roots(text: &str) -> Vec<Node> {
 
 /// The habits of one document. `file` gives those that hold for the whole text.
 pub fn style(text: &str, root: &Node, file: Style) -> Style {
-    let first_key = root.entries().first().map_or("", |entry| &text[entry.range.clone()]);
+    let first_key =
+        text[root.range.clone()].trim_start_matches(|c: char| c.is_whitespace() || "[{".contains(c));
     let syntax = if !root.is_block() && first_key.starts_with('"') { Syntax::Json } else { Syntax::Yaml };
     Style { syntax, ..file }
 }
 
-pub fn file_style(text: &str, roots: &[Node]) -> Style {
-    let indents_lists = roots.iter().find_map(|root| first_list_is_indented(text, root)).unwrap_or(false);
+pub fn file_style<'n>(text: &str, mut roots: impl Iterator<Item = &'n Node>) -> Style {
+    let indents_lists = roots.find_map(|root| first_list_is_indented(text, root)).unwrap_or(false);
     Style { indents_lists, ..Style::new(Syntax::Yaml, text) }
 }
 

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::{BUCKET, Repo, documents, new_bucket, pipe};
 
 fn repo() -> Repo {
-    Repo::with(&[("my apps/a,b.yaml", BUCKET), ("broken.yaml", "a: 1\na: 2\n")])
+    Repo::with(&[("my apps/a,b.yaml", BUCKET), ("broken.yaml", &format!("a: 1\na: 2\n{BUCKET}"))])
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn json_has_every_part_of_a_finding() {
     let unreadable = json!({"file": "broken.yaml", "line": 2, "column": 1, "message": message});
     assert_eq!(
         report,
-        json!({"formatVersion": 1, "files": 2, "findings": [finding], "unreadable": [unreadable]})
+        json!({"formatVersion": 1, "files": 2, "findings": [finding], "unreadable": [unreadable], "skipped": []})
     );
 }
 

@@ -55,7 +55,7 @@ fn an_unknown_cluster_converts_once_it_is_mapped() {
 
 #[test]
 fn unreadable_input_names_file_and_line_and_prints_nothing() {
-    let repo = Repo::with(&[("good.yaml", BUCKET), ("bad.yaml", "a: 1\nb: 2\nb: 3\n")]);
+    let repo = Repo::with(&[("good.yaml", BUCKET), ("bad.yaml", &format!("a: 1\nb: 2\nb: 3\n{BUCKET}"))]);
     let run = repo.run(&["convert", "good.yaml", "bad.yaml"]).exits(2).says("bad.yaml:3").says("duplicate");
     assert_eq!(run.stdout, "");
     repo.run(&["convert", "missing.yaml"]).exits(2).says("missing.yaml").says("No such file");

@@ -4,6 +4,8 @@ use std::fs;
 
 use crate::support::{BUCKET, Repo, documents, indented, new_bucket, pipe, rewritten};
 
+const CONCERNS: &str = "# lke.linode.upbound.io\n";
+
 #[test]
 fn each_way_of_saving_gives_the_clean_files_result() {
     let ways: [fn(&str) -> String; 11] = [
@@ -60,7 +62,7 @@ metadata:
 
 #[test]
 fn what_cannot_be_read_names_its_line_and_cause() {
-    let utf16: Vec<u8> = "\u{feff}kind: Bucket".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> = format!("\u{feff}{BUCKET}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let cases: [(&[u8], &str, &str); 9] = [
         (b"{\"kind\": \"a\"}\n{\"kind\": \"b\"}\n", "a.yaml:2", "several JSON objects"),
         ("kind:\u{a0}a\nspec: 1\n".as_bytes(), "a.yaml:2", "no-break space"),
@@ -74,7 +76,8 @@ fn what_cannot_be_read_names_its_line_and_cause() {
     ];
     let repo = Repo::with(&[]);
     for (bytes, place, cause) in cases {
-        fs::write(repo.path("a.yaml"), bytes).unwrap();
+        let bytes = [bytes, if bytes == utf16 { b"" } else { CONCERNS.as_bytes() }].concat();
+        fs::write(repo.path("a.yaml"), &bytes).unwrap();
         repo.run(&["convert", "--write", "."]).exits(2).says(place).says(cause);
         assert_eq!(fs::read(repo.path("a.yaml")).unwrap(), bytes);
     }
@@ -89,6 +92,7 @@ fn a_misspelled_kind_is_not_passed_as_clean() {
 fn input_past_a_limit_is_refused_with_that_limit() {
     let level = |n: usize| format!("l{n}: &l{n} [{}]\n", format!("*l{}, ", n - 1).repeat(9));
     let bomb = "l0: &l0 [x]\n".to_owned() + &(1..12).map(level).collect::<String>();
+    let pipe = |arguments, text: &str| pipe(arguments, &format!("{CONCERNS}{text}"));
     pipe(&["check"], &bomb).exits(2).says("aliases expand past the limit of 100000 nodes");
     let wide = format!("a: &a {}\nb: [{}]\n", "x".repeat(100_000), "*a, ".repeat(1000));
     pipe(&["check"], &wide).exits(2).says("aliases expand past the limit of 64 MiB");

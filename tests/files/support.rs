@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{Seek, Write};
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::LazyLock;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -72,6 +73,42 @@ impl Repo {
         report["findings"].as_array().unwrap().iter().map(line).collect()
     }
 
+    /// What real Kustomize makes of a directory.
+    #[track_caller]
+    pub fn kustomize(&self, directory: &str) -> String {
+        static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
+            let script =
+                Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/control-plane")).output().unwrap();
+            assert!(script.status.success(), "{script:?}");
+            String::from_utf8(script.stdout).unwrap().trim().into()
+        });
+        let output = Command::new(PROGRAMS.join("kubectl"))
+            .arg("kustomize")
+            .arg(self.path(directory))
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{directory}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// Converts everything, and checks that each overlay then gives what converting its earlier output gives.
+    #[track_caller]
+    pub fn converts_as_rendered(&self, overlays: &[&str]) {
+        let convert = |overlay: &&str| pipe(&["convert"], &self.kustomize(overlay)).exits(0).stdout;
+        let expected: Vec<_> = overlays.iter().map(convert).collect();
+        self.run(&["convert", "--write", "."]).exits(0);
+        self.run(&["check", "."]).exits(0);
+        // Kustomize sorts by kind.
+        let sorted = |text: &str| {
+            let mut objects = documents(text);
+            objects.sort_by_key(|it| (it["metadata"]["name"].to_string(), it["kind"].to_string()));
+            objects
+        };
+        for (overlay, expected) in overlays.iter().zip(expected) {
+            assert_eq!(sorted(&self.kustomize(overlay)), sorted(&expected), "{overlay}");
+        }
+    }
+
     pub fn run(&self, arguments: &[&str]) -> Run {
         self.run_on(arguments, "")
     }
@@ -117,6 +154,13 @@ pub fn refused(text: &str) -> Run {
     let run = repo.run(&["convert", "--write", "file.yaml"]).exits(1);
     assert_eq!(repo.read("file.yaml"), text);
     run
+}
+
+/// What `check` finds in one file, each as `line rule`.
+pub fn found_in(name: &str, text: &str) -> Vec<String> {
+    let short =
+        |found: String| format!("{} {}", found.split(':').nth(1).unwrap(), found.rsplit(' ').next().unwrap());
+    Repo::with(&[(name, text)]).findings().into_iter().map(short).collect()
 }
 
 /// The text before and after a change that is drawn as a diff: each line starts with `-`, `+` or a space.

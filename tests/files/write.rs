@@ -17,7 +17,7 @@ fn a_directory_is_rewritten_except_what_git_ignores() {
         ("prod/eu/a.YAML", BUCKET),
         ("tsconfig.json", "{ /* not JSON */ ]"),
     ]);
-    repo.run(&["convert", "--write", "."]).exits(0).says("Rewrote 2 files");
+    repo.run(&["convert", "--write", "."]).exits(1).says("notes.txt:7:5").says("Rewrote 2 files");
     for name in ["build/a.yaml", ".git/a.yaml", "notes.txt"] {
         assert_eq!(repo.read(name), BUCKET, "{name}");
     }
@@ -46,7 +46,8 @@ fn modes_and_links_stay_and_clean_files_are_not_touched() {
 #[test]
 fn one_bad_file_or_undecided_object_does_not_stop_the_others() {
     let monthly = MYSQL.replace("weekly", "monthly");
-    let repo = Repo::with(&[("a.yaml", "a: [\n"), ("b.yaml", &format!("{monthly}---\n{BUCKET}"))]);
+    let repo =
+        Repo::with(&[("a.yaml", &format!("a: ]\n{BUCKET}")), ("b.yaml", &format!("{monthly}---\n{BUCKET}"))]);
     repo.run(&["convert", "--write", "."])
         .exits(2)
         .says("a.yaml:1")

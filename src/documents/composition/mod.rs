@@ -12,7 +12,7 @@ use self::resources::Earlier;
 use crate::base::{Location, Object, inline_str, text};
 use crate::documents::paths::{self, entries_mut};
 use crate::documents::remark::under;
-use crate::documents::{Context, Remark, hcl, templates};
+use crate::documents::{Context, Remark, convert_object, hcl, nested};
 use crate::engine::{Finding, Severity};
 
 /// The id of the warning for a kind that changes where Crossplane does not follow by itself.
@@ -23,17 +23,21 @@ pub fn is_composition(object: &Value) -> bool {
         && object.group() == "apiextensions.crossplane.io"
 }
 
+pub fn is_patch_and_transform(input: &Value) -> bool {
+    input.kind() == "Resources" && input.group() == "pt.fn.crossplane.io"
+}
+
 pub fn convert(context: &Context<'_>, composition: &mut Value) -> Vec<Remark> {
     let context = &context.for_object(composition);
     let Some(spec) = composition.get_mut("spec") else { return Vec::new() };
     let mut remarks = kind_changes_in_resources_mode(context, spec);
     remarks.extend(resources::convert(context, spec, &mut Earlier::default()));
-    let has_old_resources = !remarks.is_empty();
+    let has_old_resources = remarks.iter().any(|remark| !remark.is_aside);
     let mut earlier = Earlier::default();
     for (at, step) in entries_mut(spec, "pipeline") {
         let name = format!("Step {}", inline_str(text(&step["step"])));
         let Some(input) = step.get_mut("input") else { continue };
-        let found = if input.kind() == "Resources" && input.group() == "pt.fn.crossplane.io" {
+        let found = if is_patch_and_transform(input) {
             resources::convert(context, input, &mut earlier)
         } else {
             code(context, input, &name, &mut earlier)
@@ -46,31 +50,30 @@ pub fn convert(context: &Context<'_>, composition: &mut Value) -> Vec<Remark> {
     remarks
 }
 
-/// HCL is rewritten. Any other function's code is searched, whatever its language.
+/// HCL is rewritten, and so are the objects in any other function's input. Other code is searched.
 fn code<'a>(context: &Context<'a>, input: &mut Value, step: &str, earlier: &mut Earlier<'a>) -> Vec<Remark> {
+    for (_, code) in paths::strings(input, &Location::default()) {
+        earlier.in_code.extend(context.kinds_named_in(code));
+    }
+    earlier.in_code.extend(nested::managed(context, input).into_iter().map(|(_, kind)| kind));
     let hcl_at = match input {
         Value::String(text) if text.lines().any(|line| hcl::file_header(line).is_some()) => {
             Some(Location::default())
         }
         _ => (input.kind() == "HclInput").then(|| Location::from_keys(&["hcl"])),
     };
-    let (mut remarks, mut rewritten) = (Vec::new(), None);
-    for (at, code) in paths::strings(input, &Location::default()) {
-        earlier.in_code.extend(context.kinds_named_in(code));
-        let found = if hcl_at.as_ref() == Some(&at) {
-            let (text, found) = hcl::convert(context, code);
-            rewritten = Some(text);
-            found
-        } else {
-            let found = templates::search(context, code).into_iter();
-            found.map(|remark| remark.about(step)).collect()
-        };
-        remarks.extend(under(&at, found));
+    if let Some(at) = hcl_at
+        && let Some(Value::String(code)) = at.get_mut(input)
+    {
+        let remarks;
+        (*code, remarks) = hcl::convert(context, code);
+        return under(&at, remarks);
     }
-    if let Some((at, text)) = hcl_at.zip(rewritten) {
-        at.set(input, text.into());
-    }
-    remarks
+    // What code refers to, it may well compose, so the rest has to wait for it.
+    let in_step = |remark: Remark| {
+        Remark { is_aside: remark.is_aside && remark.within.is_none(), ..remark }.about(step)
+    };
+    convert_object(context, input).into_iter().map(in_step).collect()
 }
 
 fn kind_changes_in_resources_mode(context: &Context<'_>, spec: &Value) -> Vec<Remark> {

@@ -73,7 +73,7 @@ fn write<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) 
         return patched_kind(context, composed, target, at).into();
     };
     if composed.kind.is_none() {
-        return unknown_kind(context, &effect, at).into();
+        return unknown_kind(context, composed, &effect, at).into();
     }
     match effect.impact {
         Impact::Removed(remove) => Outcome::Dropped(effect.finding(
@@ -137,7 +137,7 @@ fn read<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -
     let at = Location::from_keys(&[FROM]);
     let Some(effect) = composed.effect(context, text(&patch[FROM])) else { return None.into() };
     match effect.impact {
-        _ if composed.kind.is_none() => return unknown_kind(context, &effect, at).into(),
+        _ if composed.kind.is_none() => return unknown_kind(context, composed, &effect, at).into(),
         _ if effect.is_cosmetic() => return None.into(),
         Impact::Removed(_) | Impact::Dropped(_) if !effect.moves() => {
             return Outcome::Dropped(effect.finding(
@@ -192,7 +192,7 @@ fn combine<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value
         let at = paths::location(&[&[key("combine")], at.key(FROM).parts()].concat());
         let effect = composed.effect(context, text(&variable[FROM]))?;
         if composed.kind.is_none() {
-            return unknown_kind(context, &effect, at);
+            return unknown_kind(context, composed, &effect, at);
         }
         if !(effect.moves() && transforms::backward(&effect).is_empty()) {
             return without_transform(context, &effect, at);
@@ -203,7 +203,16 @@ fn combine<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value
     variables.filter_map(convert).into()
 }
 
-pub fn unknown_kind(context: &Context<'_>, effect: &Effect<'_>, at: Location) -> Option<Finding> {
+/// For a path into a resource that is not itself of one of the pack's kinds, as far as can be seen.
+pub fn unknown_kind(
+    context: &Context<'_>,
+    composed: &Composed<'_>,
+    effect: &Effect<'_>,
+    at: Location,
+) -> Option<Finding> {
+    if !composed.nested.is_empty() {
+        return without_transform(context, effect, at);
+    }
     let message = format!(
         "An earlier step decides this resource's kind, and for one of its kinds {}",
         effect.message()

@@ -12,15 +12,16 @@ use crate::engine::{Finding, Severity};
 use crate::rules::OldShape;
 
 pub fn convert<'a>(context: &Context<'a>, composed: &Composed<'a>, resource: &mut Value) -> Vec<Remark> {
-    let with_effect =
-        |entry: &mut Value, key: &str, convert: &dyn Fn(&Effect<'a>, &mut Value, Location) -> Outcome| {
-            let at = Location::from_keys(&[key]);
-            match composed.effect(context, text(&entry[key])) {
-                Some(effect) if composed.kind.is_none() => unknown_kind(context, &effect, at).into(),
-                Some(effect) if !effect.is_cosmetic() => convert(&effect, entry, at),
-                _ => None.into(),
-            }
-        };
+    let with_effect = |entry: &mut Value,
+                       key: &str,
+                       convert: &dyn Fn(&Effect<'a>, &mut Value, Location) -> Outcome| {
+        let at = Location::from_keys(&[key]);
+        match composed.effect(context, text(&entry[key])) {
+            Some(effect) if composed.kind.is_none() => unknown_kind(context, composed, &effect, at).into(),
+            Some(effect) if !effect.is_cosmetic() => convert(&effect, entry, at),
+            _ => None.into(),
+        }
+    };
     let mut remarks = convert_list(resource, "connectionDetails", |entry| {
         with_effect(entry, "fromFieldPath", &|effect, detail, at| {
             connection_detail(context, effect, detail, at)

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{Pass, literal, unreadable};
 use crate::base::{Location, Object};
 use crate::documents::context::CHECK_RENDERED;
-use crate::documents::{Context, Remark, convert_object};
+use crate::documents::{Context, Remark, convert_object, templates};
 use crate::syntax::edit::{self, Style, Syntax};
 
 pub(super) fn convert(context: &Context<'_>, source: &str, body: &Body) -> Pass {
@@ -41,6 +41,7 @@ impl Visit for Bodies<'_, '_> {
                 self.in_merge = false;
             }
             Expression::Array(_) => {}
+            Expression::HeredocTemplate(_) => self.search(expression),
             _ => self.in_literal = false,
         }
         visit::visit_expr(self, expression);
@@ -54,6 +55,16 @@ impl Visit for Bodies<'_, '_> {
 }
 
 impl Bodies<'_, '_> {
+    /// A manifest in a heredoc is a template like any other.
+    fn search(&mut self, heredoc: &Expression) {
+        self.in_literal = false;
+        let whole = heredoc.span().unwrap_or_default();
+        for remark in templates::search(self.context, &self.source[whole.clone()]) {
+            let inner = remark.within.clone().unwrap_or_default();
+            self.pass.remarks.push(remark.in_code(whole.start + inner.start..whole.start + inner.end));
+        }
+    }
+
     fn check_type(&mut self, object_type: &Value, expression: &Expression) {
         let pack = self.context.pack;
         let message = match (object_type["apiVersion"].is_null(), object_type["kind"].is_null()) {
@@ -82,7 +93,7 @@ impl Bodies<'_, '_> {
         if remarks.is_empty() {
             return false;
         }
-        let is_blocked = remarks.iter().any(|remark| remark.finding.is_error());
+        let is_blocked = remarks.iter().any(Remark::blocks);
         self.pass.remarks.extend(remarks.into_iter().map(|remark| {
             let (range, _) = node.locate(remark.finding.path.parts());
             remark.in_code(range)

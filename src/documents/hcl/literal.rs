@@ -4,7 +4,7 @@ use hcl_edit::Span;
 use hcl_edit::expr::{Expression, Object, ObjectKey};
 use serde_json::{Map, Value};
 
-use crate::documents::managed;
+use crate::documents::variables;
 use crate::syntax::edit::{Entry, Form, Key, Layout, Node};
 
 pub fn read(source: &str, expression: &Expression) -> (Value, Node) {
@@ -13,7 +13,7 @@ pub fn read(source: &str, expression: &Expression) -> (Value, Node) {
     let (value, form) = match expression {
         Expression::String(text) => (text.as_str().into(), Form::Scalar),
         Expression::Null(_) | Expression::Bool(_) | Expression::Number(_) => {
-            (serde_json::from_str(written).unwrap_or_else(|_| managed::expression(written)), Form::Scalar)
+            (serde_json::from_str(written).unwrap_or_else(|_| variables::expression(written)), Form::Scalar)
         }
         Expression::Array(items) => {
             let entry = |(value, node): (Value, Node)| {
@@ -37,7 +37,7 @@ pub fn read(source: &str, expression: &Expression) -> (Value, Node) {
             }
             (members.into(), Form::Map(Layout::Bracketed, entries))
         }
-        _ => (managed::expression(written), Form::Scalar),
+        _ => (variables::expression(written), Form::Scalar),
     };
     (value, Node { range, form, anchor: None })
 }

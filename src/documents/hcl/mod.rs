@@ -9,7 +9,9 @@ use std::ops::Range;
 use hcl_edit::parser::parse_body;
 use hcl_edit::structure::Body;
 
-use super::{Context, Remark};
+use super::net::{self, Extent, Known};
+use super::remark::settle;
+use super::{Context, Remark, mentions, silence};
 use crate::base::Location;
 use crate::engine::Finding;
 use crate::syntax::Lines;
@@ -41,11 +43,10 @@ pub fn file_header(line: &str) -> Option<&str> {
 
 /// The rewritten text, which is only to be used if no remark is an error.
 pub fn convert(context: &Context<'_>, text: &str) -> (String, Vec<Remark>) {
-    if !context.pack.kinds().any(|kind| text.contains(&kind.group)) && context.kinds_named_in(text).is_empty()
-    {
+    if !mentions::names_any_group(context.pack, text) {
         return (text.to_owned(), Vec::new());
     }
-    let context = &Context { has_expressions: true, ..context.clone() };
+    let context = &Context { in_hcl: true, ..context.clone() };
     let files = files(text);
     let parsed: Vec<_> = files.iter().map(|file| parse_body(&text[file.range.clone()])).collect();
     let readable = files
@@ -81,6 +82,20 @@ pub fn convert(context: &Context<'_>, text: &str) -> (String, Vec<Remark>) {
     (edit::apply(text, splices), remarks)
 }
 
+/// The new text of a source file, if it converts, and the remarks with what the net finds beside them.
+pub fn convert_file(context: &Context<'_>, text: &str) -> (Option<String>, Vec<Remark>) {
+    let (edited, mut remarks) = convert(context, text);
+    let reported = remarks.iter().filter_map(|remark| remark.within.clone());
+    let known = Known::new(vec![(0..text.len(), Extent::Fields)], reported);
+    remarks.extend(net::in_code(context, text, &known));
+    let mut converts = settle(&mut remarks);
+    if silence::take_from_code(&mut remarks, text).iter().any(|remark| !remark.is_aside) {
+        remarks.iter_mut().for_each(silence::leave);
+        converts = false;
+    }
+    ((converts && edited != text).then_some(edited), remarks)
+}
+
 /// Reads go first, while the bodies still have their old kinds.
 fn rewrite<'a>(
     context: &Context<'a>,
@@ -91,7 +106,7 @@ fn rewrite<'a>(
     let Pass { splices, mut remarks } = reads::convert(context, program, source, body);
     remarks.extend(bodies::convert(context, source, body).remarks);
     let mut text = edit::apply(source, splices);
-    let is_blocked = remarks.iter().any(|remark| remark.finding.is_error());
+    let is_blocked = remarks.iter().any(Remark::blocks);
     // An object inside an expression inside another object takes a round of its own.
     for _ in (0..MAX_NESTING).take_while(|_| !is_blocked) {
         let Ok(body) = parse_body(&text) else {

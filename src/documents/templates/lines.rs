@@ -1,19 +1,24 @@
 //! The outline of code that cannot be parsed, taken from its indentation.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::documents::mentions::names_group;
+use crate::rules::Kind;
+use crate::syntax::pattern;
+
 /// How far from a `kind` its `apiVersion` is looked for.
 const NEARBY: usize = 40;
 
-pub fn pattern(text: &str) -> Regex {
-    #[expect(clippy::expect_used, reason = "the patterns are constants, and the tests use each")]
-    Regex::new(text).expect("a valid pattern")
-}
-
 static API_VERSION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"\bapiVersion["']?\s*[:=]\s*["']?(?:([\w.-]+)/)?(v\d)?"#));
+
+static GROUP_KEY: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(?i)\b(?:api_?version|api_?groups?|group)["']?\s*[:=]"#));
+static DOMAIN: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"[a-z0-9]\.(?:io|com|org|net|dev|sh|run|cloud)(?:$|[^a-zA-Z])"));
 
 pub struct Line<'t> {
     pub number: usize,
@@ -23,12 +28,19 @@ pub struct Line<'t> {
     pub indent: usize,
     pub starts_entry: bool,
     pub code: &'t str,
+    /// The index of the line that it is nested in.
+    pub parent: Option<usize>,
 }
 
 impl Line<'_> {
     /// Template actions are indented at will, so they say nothing about nesting.
     pub fn is_action(&self) -> bool {
-        self.code.starts_with("{{")
+        self.code.starts_with("{{") || self.code.starts_with("{%") || self.code.starts_with("<%")
+    }
+
+    /// Where a part of `code` stands in the whole text.
+    pub fn place(&self, range: &Range<usize>) -> Range<usize> {
+        self.offset + range.start..self.offset + range.end
     }
 
     pub fn ends_document(&self) -> bool {
@@ -43,36 +55,85 @@ impl Line<'_> {
 
 /// The lines that are neither blank nor comments.
 pub fn read(text: &str) -> Vec<Line<'_>> {
+    let (mut lines, mut open): (Vec<Line<'_>>, Vec<usize>) = Default::default();
+    let line_end = if text.contains('\n') { '\n' } else { '\r' };
     let mut start = 0;
-    let line = |(whole, number): (&'_ str, usize)| {
-        let mut code = whole.trim_start();
-        let starts_entry = code.starts_with("- ");
-        code = code.trim_start_matches("- ").trim_start();
-        let indent = whole.len() - code.len();
-        let offset = start + indent;
+    for (whole, number) in text.split_inclusive(line_end).zip(1..) {
+        let starts_entry = whole.trim_start().starts_with("- ");
+        let rest = whole.trim_start().trim_start_matches("- ").trim_start();
+        let (indent, code) = (whole.len() - rest.len(), without_comment(rest).trim_end());
+        let mut line = Line { number, offset: start + indent, indent, starts_entry, code, parent: None };
         start += whole.len();
-        let code = &text[offset..offset + code.split(" #").next().unwrap_or(code).trim_end().len()];
-        Line { number, offset, indent, starts_entry, code }
-    };
-    let lines = text.split_inclusive('\n').zip(1..).map(line);
+        if code.is_empty() || code.starts_with('#') || code.starts_with("//") {
+            continue;
+        }
+        if !line.is_action() {
+            open.retain(|at| lines[*at].indent < indent);
+        }
+        line.parent = open.last().copied();
+        if !line.is_action() && code.contains(char::is_alphabetic) {
+            open.push(lines.len());
+        }
+        lines.push(line);
+    }
     lines
-        .filter(|line| !line.code.is_empty() && !line.code.starts_with('#') && !line.code.starts_with("//"))
-        .collect()
 }
 
-/// The API group that is written out in the same map as the line at `index`.
-pub fn group_beside<'t>(lines: &[Line<'t>], index: usize) -> Option<&'t str> {
+/// What follows ytt's `#@` is code.
+fn without_comment(code: &str) -> &str {
+    let mut in_quotes = false;
+    for (at, mark) in code.match_indices(['"', '#']) {
+        in_quotes ^= mark == "\"";
+        if mark == "#" && !in_quotes && code[..at].ends_with(' ') && !code[at..].starts_with("#@") {
+            return &code[..at];
+        }
+    }
+    code
+}
+
+/// The line at `index`, and then those that it is nested in.
+pub fn ancestors(lines: &[Line<'_>], index: usize) -> impl Iterator<Item = usize> {
+    std::iter::successors(Some(index), |at| lines[*at].parent)
+}
+
+/// The line at `index`, and then the others of the same map.
+fn siblings(lines: &[Line<'_>], index: usize) -> impl Iterator<Item = usize> {
     let own = &lines[index];
-    let is_written = |line: &&Line<'t>| !line.is_action();
+    let is_written = |at: &usize| !lines[*at].is_action();
     let mut entry_started = own.starts_entry;
-    let earlier = lines[..index].iter().rev().take(NEARBY).filter(is_written).take_while(|line| {
+    let earlier = (0..index).rev().take(NEARBY).filter(is_written).take_while(move |at| {
+        let line = &lines[*at];
         let is_inside = !entry_started && !line.ends_document() && line.indent >= own.indent;
         entry_started |= line.indent == own.indent && line.starts_entry;
         is_inside
     });
-    let later =
-        lines[index + 1..].iter().take(NEARBY).filter(is_written).take_while(|line| !line.closes(own.indent));
-    let mut siblings = [own].into_iter().chain(earlier).chain(later).filter(|line| line.indent == own.indent);
-    let found = siblings.find_map(|line| API_VERSION.captures(line.code))?;
+    let later = (index + 1..lines.len())
+        .take(NEARBY)
+        .filter(is_written)
+        .take_while(|at| !lines[*at].closes(own.indent));
+    [index].into_iter().chain(earlier).chain(later).filter(|at| lines[*at].indent == own.indent)
+}
+
+/// The API group that is written out in the same map as the line at `index`.
+pub fn group_beside<'t>(lines: &[Line<'t>], index: usize) -> Option<&'t str> {
+    let found = siblings(lines, index).find_map(|at| API_VERSION.captures(lines[at].code))?;
     found.get(1).map(|group| group.as_str()).or(found.get(2).map(|_| ""))
+}
+
+pub fn has_domain(text: &str) -> bool {
+    DOMAIN.is_match(text)
+}
+
+/// Whether the map that the line belongs to names an API group, and not that of `kind`.
+pub fn is_foreign(lines: &[Line<'_>], index: usize, kind: &Kind) -> bool {
+    let own = &lines[index];
+    let is_bare_entry =
+        !own.code.contains([':', '=']) && (own.starts_entry || own.code.starts_with(['"', '\'']));
+    let member = own.parent.filter(|_| is_bare_entry).unwrap_or(index);
+    let keys = siblings(lines, member).filter(|at| GROUP_KEY.is_match(lines[*at].code));
+    let with_entries =
+        |at: usize| (at..lines.len()).take_while(move |it| *it == at || lines[*it].parent == Some(at));
+    let written: Vec<_> = keys.flat_map(with_entries).map(|at| lines[at].code).collect();
+    written.iter().any(|code| has_domain(code))
+        && !written.iter().chain([&own.code]).any(|code| names_group(code, kind))
 }

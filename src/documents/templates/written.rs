@@ -5,11 +5,12 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::lines::{Line, pattern};
-use crate::documents::context::has_word;
+use super::lines::Line;
+use crate::documents::mentions::has_word;
+use crate::syntax::pattern;
 
 static LITERAL: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"^(?:"([^"{$\\]*)"|'([^'{$]*)'|([\w./-]+))\s*(?:$|[,}])"#));
+    LazyLock::new(|| pattern(r#"^(?:"([^"{$\\]*)"|'([^'{$]*)'|([\w./-]+))\s*(?:$|[,})])"#));
 
 pub struct Written<'s> {
     /// On the same line.
@@ -27,6 +28,14 @@ impl Written<'_> {
         // After `=`, a bare word is a variable.
         let is_yaml = !self.line.code.contains('=');
         serde_json::from_str(bare.as_str()).ok().or_else(|| is_yaml.then(|| bare.as_str().into()))
+    }
+
+    /// The literal, or the strings in an action, such as the one after `default`.
+    pub fn possible_values(&self) -> Vec<Value> {
+        let action =
+            self.rest.trim_start_matches(['"', '\'']).strip_prefix("{{").and_then(|it| it.split("}}").next());
+        let quoted = action.into_iter().flat_map(|action| action.split('"').skip(1).step_by(2));
+        self.literal().into_iter().chain(quoted.map(Value::from)).collect()
     }
 
     pub fn is_list(&self) -> bool {

@@ -26,10 +26,14 @@ pub fn document(report: &Report) -> Value {
         let (line, column) = problem.position.map(|at| (at.line, at.column)).unzip();
         json!({"file": file, "line": line, "column": column, "message": problem.cause})
     });
+    let skipped = report.skipped.0.iter();
+    let skipped =
+        skipped.map(|(reason, it)| json!({"reason": reason, "count": it.count, "examples": it.examples}));
     json!({
         "formatVersion": FORMAT_VERSION,
         "files": report.files,
         "findings": findings.collect::<Value>(),
         "unreadable": unreadable.collect::<Value>(),
+        "skipped": skipped.collect::<Value>(),
     })
 }

@@ -8,7 +8,8 @@ mod text;
 use clap::ValueEnum;
 
 use super::examine::Located;
-use super::source::Source;
+use super::skipped::Skipped;
+use super::survey::{Outcome, Survey};
 use crate::syntax::Unreadable;
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -25,22 +26,30 @@ pub enum Format {
 /// The rule under which CI formats list a file that could not be read.
 const UNREADABLE: &str = "unreadable";
 
-#[derive(Default)]
 pub struct Report {
     files: usize,
+    skipped: Skipped,
     findings: Vec<(String, Located)>,
     unreadable: Vec<(String, Unreadable)>,
 }
 
-impl Report {
-    pub fn add(&mut self, source: &Source, outcome: Result<Vec<Located>, Unreadable>) {
-        self.files += 1;
-        match outcome {
-            Ok(findings) => self.findings.extend(findings.into_iter().map(|found| (source.name(), found))),
-            Err(problem) => self.unreadable.push((source.name(), problem)),
+impl From<Survey> for Report {
+    fn from(Survey { files, skipped, outcomes }: Survey) -> Self {
+        let mut report = Self { files, skipped, findings: Vec::new(), unreadable: Vec::new() };
+        for Outcome { source, result } in outcomes {
+            let name = source.name();
+            match result {
+                Ok(file) => {
+                    report.findings.extend(file.findings.into_iter().map(|found| (name.clone(), found)));
+                }
+                Err(problem) => report.unreadable.push((name, problem)),
+            }
         }
+        report
     }
+}
 
+impl Report {
     pub fn has_findings(&self) -> bool {
         !self.findings.is_empty()
     }

@@ -7,6 +7,7 @@ use super::{Report, count};
 use crate::base::one_line;
 use crate::engine::Severity;
 use crate::files::examine::Located;
+use crate::files::skipped::{Reason, Tally};
 use crate::syntax::Position;
 
 pub fn brief(report: &Report) -> String {
@@ -14,14 +15,14 @@ pub fn brief(report: &Report) -> String {
         let (finding, place) = (&remark.finding, place(file, Some(excerpt.position)));
         format!("{place}: {}[{}]: {} {}", finding.severity, finding.rule, remark.headline(), finding.fix)
     });
-    findings.map(|line| one_line(&line) + "\n").chain(unreadable(report)).collect()
+    findings.map(|line| one_line(&line) + "\n").chain(unreadable(report)).chain(skipped(report)).collect()
 }
 
 pub fn with_source(report: &Report, colour: bool) -> String {
     let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
     let findings = report.findings.par_iter().map(|(file, found)| snippet(&renderer, file, found) + "\n\n");
     let mut text: String = findings.collect();
-    text.extend(unreadable(report).chain([summary(report)]));
+    text.extend(unreadable(report).chain(skipped(report)).chain([summary(report)]));
     text
 }
 
@@ -49,6 +50,21 @@ fn unreadable(report: &Report) -> impl Iterator<Item = String> {
     let lines = report.unreadable.iter();
     lines.map(|(file, problem)| {
         one_line(&format!("{}: error: {}", place(file, problem.position), problem.cause)) + "\n"
+    })
+}
+
+fn skipped(report: &Report) -> impl Iterator<Item = String> {
+    report.skipped.0.iter().map(|(reason, Tally { count: number, examples })| {
+        let what = match reason {
+            Reason::Excluded => format!("{} that --exclude names", count(*number, "path")),
+            Reason::Ignored => format!("what is listed in {}", count(*number, "ignore file")),
+            Reason::Binary => count(*number, "binary file"),
+            Reason::Link => count(*number, "symbolic link"),
+            Reason::Own => format!("{} of this tool, such as a backup", count(*number, "path")),
+            Reason::NotYaml => format!("printing {} in another language than YAML", count(*number, "file")),
+        };
+        let more = if *number > examples.len() { ", …" } else { "" };
+        one_line(&format!("Skipped {what}: {}{more}", examples.join(", "))) + "\n"
     })
 }
 

@@ -67,16 +67,23 @@ impl Node {
 
     /// The text that stands for `path`, or for as much of it as is written here, and its node.
     pub fn locate(&self, path: &[Part]) -> (Range<usize>, &Self) {
-        let mut found = (self.range.clone(), self);
-        for part in path {
-            let entries = found.1.entries();
-            let entry = match part {
-                Part::Key(key) => entries.iter().find(|entry| entry.name() == Some(key)),
-                Part::Index(index) => entries.get(*index),
-            };
-            let Some(Entry { key, value, .. }) = entry else { break };
-            found = (key.as_ref().map_or(value.range.start, |key| key.range.start)..value.range.end, value);
-        }
-        found
+        self.descend(path).last().unwrap_or((self.range.clone(), self))
+    }
+
+    /// The text that stands for `path`, if all of it is written here.
+    pub fn find(&self, path: &[Part]) -> Option<Range<usize>> {
+        self.descend(path).nth(path.len()).map(|(range, _)| range)
+    }
+
+    /// This node, and then each on the way down `path`.
+    fn descend(&self, path: &[Part]) -> impl Iterator<Item = (Range<usize>, &Self)> {
+        let mut parts = path.iter();
+        std::iter::successors(Some((self.range.clone(), self)), move |(_, node)| {
+            let Entry { key, value, .. } = match parts.next()? {
+                Part::Key(key) => node.entries().iter().find(|entry| entry.name() == Some(key)),
+                Part::Index(index) => node.entries().get(*index),
+            }?;
+            Some((key.as_ref().map_or(value.range.start, |key| key.range.start)..value.range.end, value))
+        })
     }
 }

@@ -1,0 +1,110 @@
+//! Whether a text, in any language, speaks of the pack's kinds. Nothing is parsed for this.
+
+use std::sync::LazyLock;
+
+use memchr::memmem;
+use regex::Regex;
+
+use crate::rules::{Kind, Pack};
+use crate::syntax::{is_variable, pattern};
+
+static API_VERSION: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\bapiVersion["']?\s*[:=][^\r\n,]*"#));
+static ANY_GROUP: LazyLock<Regex> = LazyLock::new(|| pattern(r#"apiGroups"?:[\s\[-]*["']\*"#));
+
+pub fn contains(text: &str, part: &str) -> bool {
+    memmem::find(text.as_bytes(), part.as_bytes()).is_some()
+}
+
+/// Where `word` stands by itself. An underscore ends a word, as in Argo CD's `GROUP_KIND`.
+pub fn find_word<'t>(text: &'t str, word: &'t str) -> impl Iterator<Item = usize> + 't {
+    let in_word = char::is_alphanumeric;
+    let starts = text.match_indices(word).map(|(at, _)| at);
+    starts.filter(move |at| !text[..*at].ends_with(in_word) && !text[at + word.len()..].starts_with(in_word))
+}
+
+pub fn has_word(text: &str, word: &str) -> bool {
+    find_word(text, word).next().is_some()
+}
+
+/// Whether it can hold one of the sections of a managed resource, or a path into one.
+pub fn has_settings(text: &str) -> bool {
+    contains(text, "forProvider") || contains(text, "initProvider")
+}
+
+/// The label that every spelling of the group has, such as `linode`.
+fn vendor(kind: &Kind) -> &str {
+    kind.group.split('.').nth(1).unwrap_or(&kind.group)
+}
+
+/// As it is written, by a wildcard, or in pieces as the imports of KCL and Go have it.
+pub fn names_group(text: &str, kind: &Kind) -> bool {
+    if contains(text, &kind.group) {
+        return true;
+    }
+    let mut labels = kind.group.split('.');
+    let (Some(first), Some(second), third) = (labels.next(), labels.next(), labels.next()) else {
+        return false;
+    };
+    let in_pieces = |word: &str| {
+        has_word(word, first)
+            && has_word(word, second)
+            && (has_word(word, &kind.version) || third.is_some_and(|third| has_word(word, third)))
+    };
+    let word_at = |at: usize| {
+        let is_end = |c: char| c.is_whitespace() || "\"',".contains(c);
+        let start = text[..at].trim_end_matches(|c| !is_end(c)).len();
+        &text[start..text[at..].find(is_end).map_or(text.len(), |length| at + length)]
+    };
+    let parent = &kind.group[first.len()..];
+    let is_wildcard = |word: &str| word.split_once(parent).is_some_and(|(before, _)| before.ends_with('*'));
+    let mut words = memmem::find_iter(text.as_bytes(), second).map(word_at);
+    words.any(|word| in_pieces(word) || is_wildcard(word))
+}
+
+pub fn names_any_group(pack: &Pack, text: &str) -> bool {
+    // Most texts end here, after one search.
+    let mut absent = "";
+    pack.kinds().any(|kind| {
+        if vendor(kind) == absent || !contains(text, vendor(kind)) {
+            absent = vendor(kind);
+            return false;
+        }
+        names_group(text, kind)
+    })
+}
+
+/// The kinds that a text names together with their group, or that it gives an `apiVersion` from elsewhere.
+pub fn kinds_in<'a>(pack: &'a Pack, text: &str) -> Vec<&'a Kind> {
+    let hides_group =
+        has_settings(text) && API_VERSION.find_iter(text).any(|found| is_variable(found.as_str()));
+    if !hides_group && !names_any_group(pack, text) {
+        return Vec::new();
+    }
+    let is_named = |kind: &&Kind| {
+        (hides_group && declares(text, kind))
+            || ((has_word(text, &kind.name) || has_word(text, &kind.plural)) && names_group(text, kind))
+    };
+    pack.kinds().filter(is_named).collect()
+}
+
+/// False for a text that by itself can have no finding.
+pub fn concerns(pack: &Pack, text: &str) -> bool {
+    let grants_everywhere = || {
+        contains(text, "apiGroups")
+            && pack.successions().any(|succession| has_word(text, &succession.old.plural))
+            && ANY_GROUP.is_match(text)
+    };
+    names_any_group(pack, text)
+        || (has_settings(text) && !kinds_in(pack, text).is_empty())
+        || grants_everywhere()
+}
+
+fn declares(text: &str, kind: &Kind) -> bool {
+    let follows_key = |at| text[..at].trim_end_matches([' ', '"', '\'', ':']).ends_with("kind");
+    find_word(text, &kind.name).any(follows_key)
+}
+
+/// Whether it has a kind of the same name as one of the pack's, in whatever group.
+pub fn declares_namesake(pack: &Pack, text: &str) -> bool {
+    pack.kinds().any(|kind| declares(text, kind))
+}

@@ -1,0 +1,55 @@
+//! Recognises Kustomize's settings by their shape, in its own files and in whatever embeds them.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::mentions::{contains, has_settings, has_word};
+use crate::base::{Object, items};
+use crate::rules::Pack;
+
+pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+pub const MERGE_PATCHES: &str = "patchesStrategicMerge";
+pub const PATCHES: &str = "patches";
+pub const JSON_PATCHES: &str = "patchesJson6902";
+const GROUP: &str = "kustomize.config.k8s.io";
+
+/// Crossplane has `patches` too, of another shape.
+pub fn is_patch_list(key: &str, list: &Value) -> bool {
+    let is_patch = |entry: &Value| entry.get("patch").or(entry.get("target")).is_some();
+    match key {
+        PATCHES => items(list).iter().any(is_patch),
+        MERGE_PATCHES | JSON_PATCHES => list.is_array(),
+        _ => false,
+    }
+}
+
+pub fn is_overlay(map: &Value) -> bool {
+    let has_patches = |(key, list): (&String, &Value)| is_patch_list(key, list);
+    map.group() == GROUP
+        || items(&map["components"]).first().is_some_and(Value::is_string)
+        || map.as_object().is_some_and(|members| members.iter().any(has_patches))
+}
+
+/// Such a file need not say its kind.
+pub fn is_named_so(file: &Path) -> bool {
+    file.file_name().is_some_and(|name| FILE_NAMES.iter().any(|known| name == *known))
+}
+
+/// False for a file that does nothing to any resource's kind or fields.
+pub fn may_be_in(file: &Path, text: &str) -> bool {
+    let has = |word| contains(text, word);
+    if is_named_so(file) || has(GROUP) {
+        return [PATCHES, "replacements", "components", "transformers", "configurations", "objref", "fields"]
+            .into_iter()
+            .any(has);
+    }
+    (has(PATCHES) && ["target:", "target\"", "patch:", "patch\"", MERGE_PATCHES].into_iter().any(has))
+        || (has("components") && has("kustomize"))
+}
+
+/// A target needs no group, and a patch not even a kind.
+pub fn may_concern(pack: &Pack, text: &str) -> bool {
+    let names = |kind: &str| contains(text, kind) && has_word(text, kind);
+    has_settings(text) || pack.successions().any(|succession| names(&succession.old.name))
+}

@@ -1,0 +1,64 @@
+//! Where a tool fills a value in: variables in a string, ytt's `#@` comments, and the setters of kpt and Flux.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::edit::{Form, Node};
+use super::pattern;
+
+pub static MARKER: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(?m)(?:^|[ \t])#(?:@|\s*kpt-set:|\s*\{"\$)[^\r\n]*"#));
+
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$[{(]|\$[A-Z_]{2}|\{[{%]|<%|\(@="));
+
+/// Elsewhere a marked value may be a name or a path, which has to read as it is written.
+const HOLDS_SETTINGS: [&str; 3] = ["forProvider", "initProvider", "value"];
+
+pub fn is_variable(text: &str) -> bool {
+    (text.contains(['$', '{', '<', '@']) && VARIABLE.is_match(text)) || are_in(text)
+}
+
+pub fn are_in(text: &str) -> bool {
+    text.contains('#') && MARKER.is_match(text)
+}
+
+/// Makes each marked scalar read as it is written, comment included, so that nothing takes it for settled.
+pub fn show(text: &str, node: &Node, value: &mut Value, is_setting: bool) {
+    for (index, entry) in node.entries().iter().enumerate() {
+        let member = match entry.name() {
+            Some(name) => value.get_mut(name),
+            None => value.get_mut(index),
+        };
+        let Some(member) = member else { continue };
+        let is_setting = is_setting || entry.name().is_some_and(|name| HOLDS_SETTINGS.contains(&name));
+        if !matches!(entry.value.form, Form::Scalar) {
+            show(text, &entry.value, member, is_setting);
+            continue;
+        }
+        let rest = text[entry.value.range.end..].trim_start_matches([' ', '\t', ',']);
+        let Some(marker) = rest.starts_with('#').then(|| MARKER.find(rest)).flatten() else { continue };
+        match member {
+            _ if marker.start() > 0 => {}
+            Value::Null => *member = marker.as_str().into(),
+            Value::String(written) if is_setting => *member = format!("{written} {}", marker.as_str()).into(),
+            _ if is_setting => *member = format!("{member} {}", marker.as_str()).into(),
+            _ => {}
+        }
+    }
+}
+
+/// Each marker with the key that it acts on, which is on its line or on the next that has one.
+pub fn bindings(text: &str) -> Vec<(&str, &str)> {
+    let (mut bindings, mut waiting) = (Vec::new(), Vec::new());
+    for line in text.lines().map(str::trim) {
+        waiting.extend(MARKER.find(line).map(|marker| marker.as_str().trim()));
+        if !line.is_empty() && !line.starts_with('#') {
+            let key = line.split_once(':').map_or("", |(key, _)| key);
+            bindings.extend(waiting.drain(..).map(|marker| (marker, key)));
+        }
+    }
+    bindings.extend(waiting.into_iter().map(|marker| (marker, "")));
+    bindings
+}
