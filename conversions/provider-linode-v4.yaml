@@ -2,6 +2,7 @@
 # provider-linode, from terraform-provider-linode v2.37 to v4.3. docs/rule-packs.md describes the format.
 formatVersion: 1
 name: provider-linode-v4
+follows: {pack: provider-linode-v0.0.29, release: v0.0.29}
 
 # Reshaped kinds come first: sweeps follow this order, and the provider cannot start until they are done.
 kinds:

@@ -29,8 +29,10 @@ const IO: [&str; 17] = [
     "Instant::now",
     "SystemTime::now",
 ];
-const ACTIONS: [&str; 8] =
-    ["Remove", "Rename", "Reshape", "Rewrite", "Refuse", "Inherit", "Replace", "Rebuild"];
+const ACTIONS: [&str; 13] = [
+    "Move", "Retype", "Secret", "Require", "Stop", "Remove", "Rename", "Reshape", "Rewrite", "Refuse",
+    "Inherit", "Replace", "Rebuild",
+];
 
 /// What one file names, outside its tests.
 #[derive(Default)]

@@ -14,6 +14,7 @@ mod large;
 mod load;
 mod memory;
 mod migrate;
+mod packs;
 mod sweep;
 mod table;
 mod throughput;
@@ -26,7 +27,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Benchmark = fn(&mut Table);
 
-const BENCHMARKS: [(&str, Benchmark); 9] = [
+const BENCHMARKS: [(&str, Benchmark); 10] = [
     ("create", admission::creates),
     ("edit", admission::edits),
     ("throughput", throughput::run),
@@ -36,6 +37,7 @@ const BENCHMARKS: [(&str, Benchmark); 9] = [
     ("handover", handover::run),
     ("sweep", sweep::run),
     ("check", files::run),
+    ("packs", packs::run),
 ];
 
 fn main() {

@@ -42,7 +42,9 @@ pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Req
     } else {
         with_status_of(&request.object, Cow::Owned(conversion.object)).into_owned()
     };
-    for (_, path) in admission.pack.covered_fields(kind).filter(|(_, path)| path.crosses_list()) {
+    for (_, path) in
+        admission.pack.covered_fields(kind).filter(|(action, path)| action.vacates() && path.crosses_list())
+    {
         if !path.anchor().in_status() && !request.writes_status() && applies(request, &path.before_list()) {
             note_sent(&mut object, &request.object, request.field_manager(), path);
         }

@@ -5,6 +5,7 @@
 mod aliases;
 mod conversion;
 mod fields;
+mod fitting;
 mod gate;
 mod guards;
 mod known;

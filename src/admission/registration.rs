@@ -3,9 +3,11 @@
 //! The conditions keep ordinary writes away from the webhook, so those work while it is down. They
 //! cannot know which side a CRD is on; the handlers do.
 
+use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use super::Hook;
+use super::fitting::{self, Webhook};
 use super::marks::IDENTIFIED_BY;
 use super::previews::PREVIEWERS;
 use crate::base::names::{ACCEPT, KEPT, PREDECESSOR, PROBE, TOOL};
@@ -13,11 +15,13 @@ use crate::base::{
     CREATE_PENDING, EXTERNAL_NAME, FieldPath, LAST_APPLIED, LOGICAL_NAME, Segment, without_removals,
 };
 use crate::engine::{Slip, slips};
-use crate::rules::{Action, Fate, Kind, Pack};
+use crate::rules::{Action, Fate, Kind, Pack, Rule};
 
 const CRD_GROUP: &str = "apiextensions.k8s.io";
 const IS_STATUS: &str = "has(request.subResource) && request.subResource == 'status'";
 const WRITES_SPEC: &str = "oldObject == null || object.spec != oldObject.spec";
+/// A CRD's name has up to 253 characters, and an expression up to 100,000.
+const NAMES_IN_A_CONDITION: usize = 350;
 const WRITES: [&str; 2] = ["CREATE", "UPDATE"];
 
 /// The webhooks, and the resources that the chart's roles name.
@@ -27,8 +31,9 @@ pub fn for_chart(pack: &Pack) -> Value {
     let successors: Vec<_> = pack.successions().map(|succession| succession.new).collect();
     let versioned: Vec<_> = pack.versioned().map(|(kind, _)| kind).collect();
     let bridged: Vec<_> = pack.in_place().collect();
-    let mut mutating = vec![crd_webhook("bridge", &bridged, &WRITES)];
-    let mut validating = vec![crd_webhook("guard", &[&replaced[..], &successors].concat(), &["DELETE"])];
+    let mut mutating = crd_webhooks("bridge", &bridged, &WRITES);
+    let mut validating = crd_webhooks("guard", &[&replaced[..], &successors].concat(), &["DELETE"]);
+    let (mut mutations, mut validations) = (Vec::new(), Vec::new());
     for kind in versioned.iter().chain(&bridged).chain(&replaced) {
         let (mutated, validated) = match pack.fate(kind) {
             Fate::NewVersion(_) => (managed_by(&[PROBE]), WRITES_SPEC.to_owned()),
@@ -37,9 +42,16 @@ pub fn for_chart(pack: &Pack) -> Value {
                 (format!("!({})", managed_by(&[TOOL])), or([WRITES_SPEC.to_owned(), changes_identity()]))
             }
         };
-        mutating.push(webhook(pack, kind, Hook::Mutate, &mutated));
-        validating.push(webhook(pack, kind, Hook::Validate, &validated));
+        // A successor's condition guards databases, and is never traded for a shorter one.
+        let is_plain = matches!(pack.fate(kind), Fate::InPlace) && pack.succession_to(kind).is_none();
+        let [any_write, spec_write] = ["true".to_owned(), format!("!({IS_STATUS}) && ({WRITES_SPEC})")]
+            .map(|it| is_plain.then_some(it));
+        mutations.push(Webhook { written: webhook(pack, kind, Hook::Mutate, &mutated), wider: any_write });
+        validations
+            .push(Webhook { written: webhook(pack, kind, Hook::Validate, &validated), wider: spec_write });
     }
+    mutating.extend(fitting::fit(mutations));
+    validating.extend(fitting::fit(validations));
     mutating.push(json!({
         "name": format!("compositions.crossplane.{TOOL}"),
         "failurePolicy": "Ignore",
@@ -57,7 +69,7 @@ pub fn for_chart(pack: &Pack) -> Value {
             let noun = pack.succession_from(kind).map(|succession| &succession.replace.noun);
             without_removals(&json!({"group": kind.group, "plural": kind.plural, "noun": noun}))
         };
-        kinds.iter().map(resource).collect::<Value>()
+        kinds.iter().map(resource).collect::<IndexSet<_>>().into_iter().collect::<Value>()
     };
     json!({
         "inPlace": resources(&in_place),
@@ -75,8 +87,17 @@ fn changes_package(pack: &Pack) -> String {
     format!("{new} != {old} && ({new}.contains({provider}) || {old}.contains({provider}))")
 }
 
-fn crd_webhook(name: &str, kinds: &[&Kind], operations: &[&str]) -> Value {
-    let names: Vec<_> = kinds.iter().map(|kind| kind.crd_name()).collect();
+fn crd_webhooks(name: &str, kinds: &[&Kind], operations: &[&str]) -> Vec<Value> {
+    let names: Vec<_> =
+        kinds.iter().map(|kind| kind.crd_name()).collect::<IndexSet<_>>().into_iter().collect();
+    let (first, rest) = names.split_at(names.len().min(NAMES_IN_A_CONDITION));
+    let further =
+        rest.chunks(NAMES_IN_A_CONDITION).zip(2..).map(|(names, number)| (format!("{name}-{number}"), names));
+    let all = std::iter::once((name.to_owned(), first)).chain(further);
+    all.map(|(name, names)| crd_webhook(&name, names, operations)).collect()
+}
+
+fn crd_webhook(name: &str, names: &[String], operations: &[&str]) -> Value {
     json!({
         "name": format!("{name}.crds.{TOOL}"),
         "failurePolicy": "Fail",
@@ -93,6 +114,11 @@ fn webhook(pack: &Pack, kind: &Kind, hook: Hook, expression: &str) -> Value {
         "rules": [{"apiGroups": [kind.group], "apiVersions": [kind.version], "resources": [kind.plural], "operations": WRITES}],
         "matchConditions": [{"name": "affected", "expression": expression}],
     });
+    if pack.versions_of(kind).count() > 1 {
+        // Each version has its own rules, and must not get the others' requests as well.
+        webhook["name"] = format!("{}.{}.{TOOL}", kind.version, kind.crd_name()).into();
+        webhook["matchPolicy"] = "Exact".into();
+    }
     match (pack.fate(kind), hook) {
         // So that writes to the new version never depend on us.
         (Fate::NewVersion(_), _) => webhook["matchPolicy"] = "Exact".into(),
@@ -109,6 +135,7 @@ fn webhook(pack: &Pack, kind: &Kind, hook: Hook, expression: &str) -> Value {
 
 fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
     let per_field = |action: &Action, path: &FieldPath| match action.reshaped() {
+        _ if action.retyped().is_some() || is_nested(pack, kind, path) => is_new(&pack.home(kind, path)),
         Some(_) => format!(
             "{} || (oldObject != null && {})",
             or([is_not_list("object", path), is_new(path)]),
@@ -125,6 +152,9 @@ fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
         |mark| format!("!({IS_STATUS}) && oldObject != null && {}.hasValue()", annotation("oldObject", mark));
     let mut terms = vec![by_section(pack, kind, per_field), managed_by(&[TOOL, PROBE]), is_new(&accept)];
     terms.extend(pack.succession_to(kind).map(|_| marked(PREDECESSOR)));
+    terms.extend(
+        unbridged_fields(pack, kind).iter().map(|path| format!("!({IS_STATUS}) && {}", is_new(path))),
+    );
     // The API server has pruned a removed field by now.
     let slips = slips(pack, kind).into_iter().filter(|slip| !slip.is_removed());
     let mut left_over: Vec<_> = slips.map(|slip| may_be_left_over(&slip)).collect();
@@ -139,10 +169,34 @@ fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
         ));
     }
     // Only the webhook can see that a source has stopped sending an old field inside a list.
-    if pack.covered_fields(kind).any(|(_, path)| path.crosses_list() && !path.anchor().in_status()) {
+    if pack
+        .covered_fields(kind)
+        .any(|(action, path)| action.vacates() && path.crosses_list() && !path.in_status())
+    {
         terms.push(marked(KEPT));
     }
     or(terms)
+}
+
+/// Inside a field that gains or loses a list, no one expression leads through both forms.
+fn is_nested(pack: &Pack, kind: &Kind, path: &FieldPath) -> bool {
+    pack.rewrapped(kind).iter().any(|field| path.below(field).is_some())
+}
+
+/// Where a write can need a default, a value moved back, or a message better than the schema's own.
+fn unbridged_fields(pack: &Pack, kind: &Kind) -> IndexSet<FieldPath> {
+    let place = |rule: &Rule, path: &FieldPath| match rule.action.relocated() {
+        Some(it) => (!it.in_both).then(|| it.destination(path)),
+        None if rule.action.required().is_some() => Some(path.parent()),
+        None => rule.action.stopped().map(|_| path.clone()),
+    };
+    let places = pack
+        .rules_for(kind)
+        .flat_map(|rule| rule.paths.iter().filter_map(move |(_, path)| place(rule, path)));
+    places
+        .filter(|path| !path.in_status() && !path.segments().is_empty())
+        .map(|path| pack.home(kind, &path))
+        .collect()
 }
 
 /// The request writes what may be an old value into a new field.
@@ -168,6 +222,13 @@ fn holds_one_of(root: &str, steps: &[Segment], values: &Value) -> String {
 
 fn needs_validation(pack: &Pack, kind: &Kind) -> String {
     let per_field = |action: &Action, path: &FieldPath| match action.reshaped() {
+        _ if action.retyped().is_some() || is_nested(pack, kind, path) => {
+            if path.in_status() {
+                "false".to_owned()
+            } else {
+                is_new(&pack.home(kind, path))
+            }
+        }
         // The new provider's own status writes must not depend on us.
         Some(_) if path.anchor().in_status() => {
             format!("{} && {}", is_not_list("object", path), is_new(path))
@@ -226,7 +287,7 @@ fn annotation(root: &str, key: &str) -> String {
 fn by_section(pack: &Pack, kind: &Kind, per_field: impl Fn(&Action, &FieldPath) -> String) -> String {
     let any_in = |status: bool| {
         let fields = pack.covered_fields(kind).filter(|(_, path)| path.anchor().in_status() == status);
-        or(fields.map(|(action, path)| per_field(action, path)))
+        or(fields.map(|(action, path)| per_field(action, path)).collect::<IndexSet<_>>())
     };
     format!("({IS_STATUS}) ? ({}) : ({})", any_in(true), any_in(false))
 }

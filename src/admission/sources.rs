@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::base::{FieldPath, LAST_APPLIED, Location, Object, inline_str, join, owned_below, text};
 use crate::engine::{Finding, Severity, Side, Target, Topic, convert, convert_stored, sends_old_field};
 use crate::handover::is_argo_cd;
-use crate::rules::{Action, Kind, Pack};
+use crate::rules::{Action, Form, Kind, Pack};
 
 pub fn declared(at: Location, message: String, fix: &str) -> Finding {
     Finding::new(Severity::Warning, "still-declared", at, message, fix).on(Topic::StillDeclared)
@@ -15,13 +15,13 @@ pub fn declared(at: Location, message: String, fix: &str) -> Finding {
 pub fn findings(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
     let last_applied = convert(pack, &object.last_applied(), &[]).findings;
     let declared = |(action, path): (&Action, &FieldPath)| {
-        let is_reshaped = action.reshaped().is_some();
+        let is_reshaped = action.changes_type();
         let owned = path.before_list();
         let appliers = writers(object, &owned).filter(|entry| {
-            if path.crosses_list() {
-                sends_old_field(object, text(&entry["manager"]), path)
+            if is_reshaped {
+                sends(Side::Before, action, path, object, entry)
             } else {
-                !is_reshaped || owns_members(entry, path)
+                !path.crosses_list() || sends_old_field(object, text(&entry["manager"]), path)
             }
         });
         let (topic, fix) = if is_reshaped {
@@ -44,13 +44,12 @@ pub fn findings(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
 /// Sources that are converted already, and that the old provider takes only through the webhook.
 pub fn ahead(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
     let last_applied = convert_stored(pack, &object.last_applied(), &Target::All(Side::Before)).findings;
-    let declared = |(_, path): (&Action, &FieldPath)| {
-        let is_filled = path.anchor().get(object).is_some_and(|value| *value != json!({}));
-        let appliers = writers(object, path).filter(|entry| is_filled && !owns_members(entry, path));
+    let declared = |(action, path): (&Action, &FieldPath)| {
+        let appliers = writers(object, path).filter(|entry| sends(Side::After, action, path, object, entry));
         let fix = "It is converted back while the webhook runs. Revert the source before `finish`.";
         still_declared(path, "new", appliers, &last_applied, fix)
     };
-    in_spec(pack, kind).filter(|(action, _)| action.reshaped().is_some()).filter_map(declared).collect()
+    in_spec(pack, kind).filter(|(action, _)| action.changes_type()).filter_map(declared).collect()
 }
 
 /// The sources that own `path`. A replace by Argo CD leaves no manifest, so there its ownership has to do.
@@ -78,7 +77,14 @@ fn still_declared<'a>(
     (!who.is_empty()).then(|| declared(path.anchor(), message, fix))
 }
 
-/// A list is owned whole; owning members means that a map was sent.
-fn owns_members(entry: &Value, path: &FieldPath) -> bool {
-    owned_below(entry, path).and_then(Value::as_object).is_some_and(|members| !members.is_empty())
+/// Whether a manager sends a field with two types in the form of `side`. A list is owned whole, and a map by its
+/// members. Nothing shows which of two scalars was sent, or what is inside a list.
+fn sends(side: Side, action: &Action, path: &FieldPath, object: &Value, entry: &Value) -> bool {
+    let (old, new) = action.retyped().map_or((Form::Map, Form::List), |it| (it.from, it.to));
+    let (other, form) = side.towards(old, new);
+    let Some(owned) = owned_below(entry, path).and_then(Value::as_object) else { return false };
+    let owns_members = owned.keys().any(|key| key.starts_with("f:"));
+    let has_members = |form| matches!(form, Form::Object | Form::Map);
+    let is_filled = path.anchor().get(object).is_some_and(|it| *it != json!({}) && *it != json!([{}]));
+    if has_members(form) { owns_members } else { has_members(other) && is_filled && !owns_members }
 }

@@ -5,8 +5,11 @@
 mod draft;
 mod release;
 mod samples;
+mod usage;
 mod verify;
+mod waivers;
 
 pub use self::draft::draft;
 pub use self::release::{Release, compare};
+pub use self::usage::Usage;
 pub use self::verify::verify;

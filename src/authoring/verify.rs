@@ -1,20 +1,24 @@
 //! Proving a pack: every change has a rule, every rule has a change, and converted objects fit.
 
+use std::collections::HashMap;
 use std::fmt;
 
+use indexmap::IndexSet;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::samples::sample;
-use super::{Release, compare};
-use crate::base::{Location, Object, join, one_line};
+use super::samples::Sampler;
+use super::{Release, compare, waivers};
+use crate::base::{FieldPath, Location, Object, join, one_line};
 use crate::engine::{Finding, convert};
-use crate::openapi::{Break, answers, compare_schemas, is_covered, misfits, schema_at};
-use crate::rules::{Footprint, Kind, Pack, Rule};
+use crate::openapi::{
+    Break, Misfit, answers, field_at, is_covered, is_ruled, listed, misfits, outermost, schema_at,
+};
+use crate::rules::{Fate, Footprint, Kind, Pack, Rule, Waiver};
 
 const SAMPLES: u64 = 25;
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "camelCase")]
 enum Fault {
     Uncovered,
@@ -22,7 +26,7 @@ enum Fault {
     Misfit,
 }
 
-#[derive(PartialEq, Serialize)]
+#[derive(PartialEq, Eq, Hash, Serialize)]
 struct Problem {
     #[serde(rename = "problem")]
     fault: Fault,
@@ -33,82 +37,123 @@ struct Problem {
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Verification {
-    problems: Vec<Problem>,
+    problems: IndexSet<Problem>,
     changes: usize,
-    /// What the pack leaves without a rule, and why.
+    /// What the pack leaves without a rule, why, and what that leaves broken.
     waived: Vec<String>,
     objects_checked: usize,
 }
 
 pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
-    let breaks = breaks(pack, old, new);
+    let breaks = compare(old, new, Some(pack)).breaks;
     let mut result = Verification { changes: breaks.len(), ..Verification::default() };
-    for found in breaks.iter().filter(|found| !is_covered(pack, found)) {
-        result.add(Fault::Uncovered, &found.kind.crd_name(), format!("{found}, and no rule covers that"));
+    let mut of_kind: HashMap<&Kind, &[Break]> = HashMap::new();
+    for group in breaks.chunk_by(|a, b| a.kind == b.kind) {
+        of_kind.extend(listed(pack, &group[0].kind).map(|kind| (kind, group)));
+        for found in group.iter().filter(|found| !is_covered(pack, found)) {
+            result.add(Fault::Uncovered, &found.kind.crd_name(), format!("{found}, and no rule covers that"));
+        }
     }
-    for kind in pack.kinds() {
-        let crd = kind.crd_name();
+    // A release that needs the earlier pack has fewer kinds and fields than the pack's own rules know.
+    let needs_earlier = |(kind, breaks): (&&Kind, &&[Break])| {
+        pack.rules_for(kind).any(|rule| rule.since.is_some() && breaks.iter().any(|it| answers(rule, it)))
+    };
+    let is_earlier = pack.earlier().is_some() && of_kind.iter().any(needs_earlier);
+    let targets: Vec<_> = new.kinds().collect();
+    for kind in pack.kinds().filter(|kind| !old.leaves_out(&kind.crd_name())) {
+        let due: Vec<_> = pack.rules_for(kind).filter(|rule| rule.since.is_none() && !is_earlier).collect();
         let Some(schema) = old.schema(kind, &kind.version) else {
             // A successor may be new in this release.
-            if pack.rules_for(kind).next().is_some() || new.schema(kind, &kind.version).is_none() {
-                result.add(
-                    Fault::Unmatched,
-                    &crd,
-                    format!("the old CRDs have no {} {}", kind.name, kind.version),
-                );
+            let is_unknown =
+                pack.rules_for(kind).next().is_none() && new.schema(kind, &kind.version).is_none();
+            if is_unknown || !due.is_empty() {
+                let message = format!("the old CRDs have no {} {}", kind.name, kind.version);
+                result.add(Fault::Unmatched, &kind.crd_name(), message);
             }
             continue;
         };
-        for rule in pack.rules_for(kind).filter(|rule| !matches_something(pack, kind, rule, schema, &breaks))
-        {
-            result.add(Fault::Unmatched, &crd, format!("the rule {} matches nothing", rule.id));
-        }
-        // In a cluster, a field that is absent reads as removed already, and the provider as upgraded.
-        for rule in pack.rules_for(kind).filter(|_| pack.covered_fields(kind).next().is_some()) {
-            let (absent, present): (Vec<_>, Vec<_>) =
-                rule.paths.iter().partition(|(_, path)| schema_at(schema, path).is_null());
-            if let (Some((_, path)), false) = (absent.first(), present.is_empty()) {
-                let sections = join(present.iter().map(|(section, _)| section.path().leaf().to_owned()));
-                let message =
-                    format!("the rule {} matches nothing at {path}; give it `in: [{sections}]`", rule.id);
-                result.add(Fault::Unmatched, &crd, message);
+        let next =
+            new.schema(kind, kind.new_version.as_ref().unwrap_or(&kind.version)).unwrap_or(&Value::Null);
+        for rule in due {
+            let fault =
+                mismatch(pack, kind, rule, [schema, next], of_kind.get(kind).copied().unwrap_or_default());
+            if let Some(fault) = fault {
+                result.add(Fault::Unmatched, &kind.crd_name(), format!("the rule {} {fault}", rule.id));
             }
         }
-        result.try_samples(pack, kind, schema, new);
-    }
-    for waiver in &pack.waivers {
-        let what = waiver.path.as_ref().map_or_else(|| "the CRD".to_owned(), ToString::to_string);
-        if breaks.iter().any(|found| waiver.covers(&found.kind.crd_name(), found.path.as_ref())) {
-            result.waived.push(format!("{}: {what}: {}", waiver.crd, waiver.why));
-        } else {
-            result.add(Fault::Unmatched, &waiver.crd, format!("the waiver for {what} matches nothing"));
+        let is_stopped =
+            pack.rules_for(kind).any(|rule| rule.action.stopped().is_some_and(|it| it.field.is_none()));
+        let is_lent =
+            pack.rules_for(kind).all(|rule| rule.since.is_some()) && pack.rules_for(kind).next().is_some();
+        if !is_stopped && (!is_lent || of_kind.contains_key(kind)) {
+            result.try_samples(pack, kind, schema, (new, &targets));
         }
+    }
+    for waiver in pack.waivers.iter().filter(|waiver| !old.leaves_out(&waiver.crd)) {
+        result.weigh(pack, waiver, &breaks);
     }
     result
 }
 
-/// With the changes between two versions, which are no breaks while the new release serves both.
-fn breaks(pack: &Pack, old: &Release, new: &Release) -> Vec<Break> {
-    let mut breaks = compare(old, new).breaks;
-    for (kind, version) in pack.versioned() {
-        if let (Some(old), Some(next)) = (old.schema(kind, &kind.version), new.schema(kind, version)) {
-            breaks.retain(|it| {
-                it.path.is_none()
-                    || (it.kind.crd_name(), &it.kind.version) != (kind.crd_name(), &kind.version)
-            });
-            breaks.extend(compare_schemas(kind, old, next).breaks);
-        }
+/// How the rule differs from what the schemas show, as the rest of a sentence about it.
+fn mismatch(
+    pack: &Pack,
+    kind: &Kind,
+    rule: &Rule,
+    [old, new]: [&Value; 2],
+    breaks: &[Break],
+) -> Option<String> {
+    // An earlier `move` may have brought the field there.
+    let moves = pack
+        .rules_for(kind)
+        .take_while(|other| other.id != rule.id)
+        .filter_map(|other| Some((other, other.action.relocated()?)));
+    let arrivals: Vec<_> =
+        moves.flat_map(|(other, it)| other.paths.iter().map(|(_, path)| it.destination(path))).collect();
+    let has_arrived = |path: &FieldPath| arrivals.iter().any(|to| path.is_within(to));
+    let (present, absent): (Vec<_>, Vec<_>) = rule.paths.iter().partition(|(_, path)| {
+        !schema_at(old, path).is_null() || has_arrived(path) || rule.action.required().is_some()
+    });
+    // No schema shows a value's spelling, a replaced kind has no new schema of its own, and of a field that moves
+    // the diff shows nothing else.
+    let is_moved = |path: &FieldPath| {
+        has_arrived(path)
+            || pack.rules_for(kind).any(|other| {
+                other.id != rule.id
+                    && other.action.relocated().is_some()
+                    && other.paths.iter().any(|(_, from)| path.is_within(from))
+            })
+    };
+    let is_unseen = matches!(rule.action.footprint(), Footprint::Values(_))
+        || (pack.succession_from(kind).is_some() && !rule.paths.is_empty())
+        || present.iter().any(|(_, path)| is_moved(path));
+    if if is_unseen { present.is_empty() } else { !breaks.iter().any(|found| answers(rule, found)) } {
+        return Some("matches nothing".to_owned());
     }
-    breaks
+    // In a cluster, a field that is absent reads as removed already, and the provider as upgraded.
+    if let (Some((_, path)), Fate::InPlace) = (absent.first(), pack.fate(kind)) {
+        let sections = join(present.iter().map(|(section, _)| section.name()));
+        return Some(format!("matches nothing at {path}; give it `in: [{sections}]`"));
+    }
+    let limits = rule.action.stopped()?.unless.as_ref()?;
+    let (_, path) = present.iter().find(|(_, path)| !limits.are_those_of(field_at(new, path)))?;
+    Some(format!("has other limits in `unless` than the new schema has at {path}"))
 }
 
-fn matches_something(pack: &Pack, kind: &Kind, rule: &Rule, old: &Value, breaks: &[Break]) -> bool {
-    // No schema shows a value's spelling, and a replaced kind has no new schema of its own.
-    let is_about_values = matches!(rule.action.footprint(), Footprint::Values(_));
-    if is_about_values || (pack.succession_from(kind).is_some() && !rule.paths.is_empty()) {
-        return rule.paths.iter().any(|(_, path)| !schema_at(old, path).is_null());
-    }
-    breaks.iter().any(|found| found.kind.crd_name() == kind.crd_name() && answers(rule, found))
+/// Whether the pack stops an object with this fault, until a person has vouched for it.
+fn is_stopped(pack: &Pack, kind: &Kind, path: &FieldPath, misfit: Misfit) -> bool {
+    pack.rules_for(kind).any(|rule| {
+        let is_there = || rule.paths.iter().any(|(_, field)| field.keys().eq(path.keys()));
+        match rule.action.footprint() {
+            Footprint::Stopped(_) => rule.paths.iter().any(|(_, field)| path.is_loosely_within(field)),
+            Footprint::Required(it) => {
+                misfit == Misfit::Missing && (it.default.is_none() || it.parameter) && is_there()
+            }
+            // The sample has left it out.
+            Footprint::Retyped(it) => misfit == Misfit::Missing && it.instead.is_some() && is_there(),
+            _ => false,
+        }
+    })
 }
 
 impl Verification {
@@ -117,16 +162,44 @@ impl Verification {
     }
 
     fn add(&mut self, fault: Fault, crd: &str, message: String) {
-        let problem = Problem { fault, crd: crd.to_owned(), message };
-        if !self.problems.contains(&problem) {
-            self.problems.push(problem);
-        }
+        self.problems.insert(Problem { fault, crd: crd.to_owned(), message });
     }
 
-    fn try_samples(&mut self, pack: &Pack, kind: &Kind, schema: &Value, new: &Release) {
-        let (crd, targets) = (kind.crd_name(), new.kinds().collect::<Vec<_>>());
+    fn weigh(&mut self, pack: &Pack, waiver: &Waiver, breaks: &[Break]) {
+        let what = waiver.path.as_ref().map_or_else(|| "the CRD".to_owned(), ToString::to_string);
+        let is_meant = |found: &&Break| {
+            waiver.crd.starts_with(&found.kind.plural)
+                && waiver.covers(&found.kind.crd_name(), found.path.as_ref())
+        };
+        let meant: Vec<_> = breaks.iter().filter(is_meant).cloned().collect();
+        if meant.is_empty() {
+            return self.add(Fault::Unmatched, &waiver.crd, format!("the waiver for {what} matches nothing"));
+        }
+        let left: Vec<_> = outermost(&meant).filter(|found| !is_ruled(pack, found)).collect();
+        for found in left.iter().filter(|found| waivers::is_unwaivable(found)) {
+            let message = format!(
+                "{found}, which no waiver can cover: {}. Write a `retype`",
+                waivers::consequence(found)
+            );
+            self.add(Fault::Uncovered, &waiver.crd, message);
+        }
+        let broken: Vec<_> = left.into_iter().map(waivers::consequence).collect();
+        let broken =
+            if broken.is_empty() { "nothing, as rules cover it".to_owned() } else { broken.join("; ") };
+        self.waived.push(format!(
+            "{}: {what}: {}. Left broken: {broken}.",
+            waiver.crd,
+            waiver.why.trim_end_matches('.')
+        ));
+    }
+
+    fn try_samples(&mut self, pack: &Pack, kind: &Kind, schema: &Value, (new, targets): (&Release, &[Kind])) {
+        let (crd, sampler) = (kind.crd_name(), Sampler::new(pack, kind, schema));
+        // So that the rest of an object that a rule stops is tried too.
+        let accepted: Vec<_> =
+            pack.rules_for(kind).filter(|it| it.action.asks()).map(|it| it.id.clone()).collect();
         for seed in 0..SAMPLES {
-            let conversion = convert(pack, &sample(pack, kind, schema, seed), &[]);
+            let conversion = convert(pack, &sampler.sample(seed), &accepted);
             if let Some(Finding { message, .. }) =
                 conversion.findings.iter().find(|finding| finding.is_error())
             {
@@ -160,7 +233,10 @@ impl Verification {
             self.objects_checked += 1;
             for (at, misfit) in misfits(schema, &object) {
                 let path = at.pattern();
-                if !pack.waivers.iter().any(|waiver| waiver.covers(&crd, Some(&path))) {
+                let is_waived = pack.waivers.iter().any(|waiver| waiver.covers(&crd, Some(&path)));
+                // The provider observes what status lacks.
+                let is_observed = misfit == Misfit::Missing && path.in_status();
+                if !is_waived && !is_observed && !is_stopped(pack, kind, &path, misfit) {
                     self.add(Fault::Misfit, &crd, format!("in a converted {}, {path} {misfit}", target.name));
                 }
             }

@@ -52,17 +52,46 @@ impl FieldPath {
         Self(self.0[..self.0.len().saturating_sub(1)].to_vec())
     }
 
+    /// The field itself, where the path ends in its entries.
+    pub fn without_entry(&self) -> Self {
+        self.ancestors().find(|at| at.0.last() != Some(&Segment::Each)).unwrap_or_default()
+    }
+
     pub fn sibling(&self, key: &str) -> Self {
         self.parent().key(key)
     }
 
     /// The last property name.
     pub fn leaf(&self) -> &str {
-        let mut keys = self.0.iter().rev().filter_map(|step| match step {
+        self.keys().last().unwrap_or_default()
+    }
+
+    /// The property names. They tell which field is meant, whatever lists lie on the way.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|step| match step {
             Segment::Key(key) => Some(key.as_str()),
             Segment::Each => None,
-        });
-        keys.next().unwrap_or_default()
+        })
+    }
+
+    /// [`Self::is_within`], whatever lists lie on the way.
+    pub fn is_loosely_within(&self, other: &Self) -> bool {
+        let mut own = self.keys();
+        other.keys().all(|key| own.next() == Some(key))
+    }
+
+    /// The way that both paths go together.
+    pub fn shared_with(&self, other: &Self) -> Self {
+        Self(self.0.iter().zip(&other.0).take_while(|(a, b)| a == b).map(|(step, _)| step.clone()).collect())
+    }
+
+    /// This path, then its parent, and so on up to the root.
+    pub fn ancestors(&self) -> impl Iterator<Item = Self> + use<> {
+        std::iter::successors(Some(self.clone()), |at| (!at.0.is_empty()).then(|| at.parent()))
+    }
+
+    pub fn in_status(&self) -> bool {
+        self.keys().next() == Some("status")
     }
 
     pub fn crosses_list(&self) -> bool {
@@ -106,6 +135,33 @@ impl FieldPath {
         let mut found = Vec::new();
         walk(&self.0, root, &mut Vec::new(), &mut |indices, value| found.push((self.at(indices), value)));
         found
+    }
+
+    /// [`Self::find`] in an object where a list of one on the way may be its entry instead, or the reverse.
+    pub fn find_loosely<'a>(&self, root: &'a Value) -> Vec<(Location, &'a Value)> {
+        /// The places are built on the way back, so that a miss costs nothing.
+        fn walk<'a>(steps: &[Segment], value: &'a Value) -> Vec<(Location, &'a Value)> {
+            let under = |part: &dyn Fn() -> Part, mut found: Vec<(Location, &'a Value)>| {
+                for (at, _) in &mut found {
+                    at.0.insert(0, part());
+                }
+                found
+            };
+            match (steps, value) {
+                ([], _) => vec![(Location::default(), value)],
+                (_, Value::Array(entries)) => {
+                    let rest = steps.strip_prefix(&[Segment::Each]).unwrap_or(steps);
+                    let entries = entries.iter().enumerate();
+                    entries.flat_map(|(index, it)| under(&|| Part::Index(index), walk(rest, it))).collect()
+                }
+                ([Segment::Each], _) => Vec::new(),
+                ([Segment::Each, rest @ ..], _) => walk(rest, value),
+                ([Segment::Key(key), rest @ ..], _) => value
+                    .get(key)
+                    .map_or_else(Vec::new, |it| under(&|| Part::Key(key.clone()), walk(rest, it))),
+            }
+        }
+        walk(&self.0, root)
     }
 
     /// The place that has these indices for its lists. It ends at the first list that has none.

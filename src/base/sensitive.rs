@@ -1,6 +1,8 @@
 //! Keeping sensitive values out of messages. A field is known to be one by its name.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::{PoisonError, RwLock};
 
 use super::path::{Location, Part};
 
@@ -30,10 +32,19 @@ const ENDINGS: [&str; 20] = [
     "userdata",
 ];
 
+/// The names that packs call secret. They hold for the whole process, so that no message, excerpt or log line
+/// has to know the pack to hide them.
+static DECLARED: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
+
+pub fn declare(name: &str) {
+    DECLARED.write().unwrap_or_else(PoisonError::into_inner).insert(name.to_owned());
+}
+
 pub fn is_sensitive(name: &str) -> bool {
     let letters =
         || name.bytes().rev().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase());
     ENDINGS.iter().any(|ending| letters().take(ending.len()).eq(ending.bytes().rev()))
+        || DECLARED.read().unwrap_or_else(PoisonError::into_inner).contains(name)
 }
 
 /// Whether the place is such a field, or lies inside one.

@@ -5,20 +5,28 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::mark::{held, unbridged};
-use super::widen::{bridged, side_of};
+use super::side::side_of;
+use super::widen::bridged;
 use crate::base::names::STAND_IN;
 use crate::base::{FieldPath, Object, Unreadable};
 use crate::engine::{FieldSchema, Target};
-use crate::openapi::{Versions, property_names, root, schema_at, storage_version};
+use crate::openapi::{Versions, field_at, listed, property_names, root, schema_at, storage_version};
 use crate::rules::{Fate, Kind, Pack, Section, Side, Succession};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "they are facts apart from each other, and no state")]
 pub struct Crd {
     pub uid: String,
     pub generation: Option<u64>,
     pub target: Target,
     /// `After` once the fields have changed. The provider may keep one that the pack removes.
     pub side: Side,
+    /// Its schema can be the same before and after, so the other CRDs tell which provider it belongs to.
+    pub follows_others: bool,
+    /// Its objects are stored in another version that has rules, and are handled there.
+    pub is_view: bool,
+    /// A field that shows a release which only the pack before this one takes.
+    pub outdated: Option<FieldPath>,
     /// Fields whose schema is neither the old nor the new form. No rule touches them.
     pub unexpected: Vec<FieldPath>,
     /// Nothing is missing from the bridge; true too where none is needed.
@@ -35,27 +43,54 @@ impl Crd {
     pub fn read(pack: &Pack, kind: &Kind, crd: &Value) -> Result<Self, Unreadable> {
         let original = unbridged(crd)?;
         let root = root(&original, kind);
-        let (mut fields, mut unexpected) = (HashMap::new(), Vec::new());
-        for (action, path) in pack.covered_fields(kind) {
-            match side_of(action, path, root) {
+        let (mut fields, mut unexpected, mut sideless) = (HashMap::new(), Vec::new(), Vec::new());
+        // The provider may keep a field that the pack removes, but not one of these.
+        let mut awaits = false;
+        let rules = || pack.rules_for(kind).filter(|_| matches!(pack.fate(kind), Fate::InPlace));
+        for (rule, path) in rules().flat_map(|rule| rule.paths.iter().map(move |(_, path)| (rule, path))) {
+            let side = side_of(pack, kind, &rule.action, path, root);
+            awaits |= match rule.since {
+                Some(_) => side == Some(Side::Before),
+                None => rule.action.changes_type() && side != Some(Side::After),
+            };
+            match side {
                 Some(side) => {
                     let members = property_names(&schema_at(root, path)["items"]);
-                    fields.insert(path.clone(), FieldSchema { side, members });
+                    fields.entry(path.clone()).or_insert(FieldSchema { side, members });
                 }
+                None if rule.action.stopped().is_some() => sideless.push(path.clone()),
+                // A release before the rule's may not have had the field yet.
+                None if rule.since.is_some() => {}
                 None => unexpected.push(path.clone()),
             }
         }
+        let outdated = outdated(pack, kind, root);
+        let shows_nothing = fields.is_empty() && unexpected.is_empty();
+        let is_party = pack.succession_from(kind).or(pack.succession_to(kind)).is_some();
+        let changed = fields.values().any(|field| field.side == Side::After) || (shows_nothing && is_party);
+        let (after, follows_others) = match pack.fate(kind) {
+            Fate::NewVersion(new) => (storage_version(crd) == new, false),
+            _ if awaits || outdated.is_some() => (false, false),
+            _ => (changed, !is_party && (shows_nothing || rules().all(|rule| rule.since.is_some()))),
+        };
+        let side = if after { Side::After } else { Side::Before };
+        for path in sideless {
+            fields.entry(path).or_insert(FieldSchema { side, members: Vec::new() });
+        }
         unexpected.extend(held(pack, kind, crd).into_iter().map(|held| held.path));
-        let changed = |path: &FieldPath| fields.get(path).is_some_and(|field| field.side == Side::After);
-        let mut reshaped = pack.covered_fields(kind).filter(|(action, _)| action.reshaped().is_some());
-        let untouched = pack.covered_fields(kind).next().is_none();
-        let after = reshaped.all(|(_, path)| changed(path)) && (untouched || fields.keys().any(changed));
-        let after =
-            if let Fate::NewVersion(new) = pack.fate(kind) { storage_version(crd) == new } else { after };
+        unexpected.retain(|_| outdated.is_none());
+        let holds_objects = |other: &Kind| {
+            other != kind
+                && other.version == storage_version(crd)
+                && pack.covered_fields(other).next().is_some()
+        };
         Ok(Self {
             uid: crd.uid().to_owned(),
             generation: crd["metadata"]["generation"].as_u64(),
-            side: if after { Side::After } else { Side::Before },
+            side,
+            follows_others,
+            is_view: kind.new_version.is_none() && pack.versions_of(kind).any(holds_objects),
+            outdated,
             target: Target::Fields(fields),
             unexpected,
             bridged: bridged(pack, kind, crd)? == *crd,
@@ -65,6 +100,14 @@ impl Crd {
             settable: property_names(schema_at(root, &Section::Desired.path())),
         })
     }
+}
+
+fn outdated(pack: &Pack, kind: &Kind, root: &Value) -> Option<FieldPath> {
+    let (earlier, _) = pack.earlier()?;
+    let mut fields = earlier.covered_fields(listed(earlier, kind)?);
+    fields
+        .find(|(action, path)| action.vacates() && !field_at(root, path).is_null())
+        .map(|(_, path)| path.clone())
 }
 
 /// The pack's CRDs that a cluster has.
@@ -103,11 +146,14 @@ impl Crds {
 
     /// Which provider a kind belongs to, if its CRD is installed.
     pub fn side(&self, pack: &Pack, kind: &Kind) -> Option<Side> {
-        let own = self.get(kind)?.side;
+        let own = self.get(kind)?;
+        let is_old = |crd: &Crd| !crd.follows_others && crd.side == Side::Before;
         Some(match pack.succession_from(kind) {
             Some(succession) if self.has_replaced(succession) => Side::After,
             Some(_) => Side::Before,
-            None => own,
+            None if !own.follows_others => own.side,
+            None if self.read.values().any(is_old) => Side::Before,
+            None => Side::After,
         })
     }
 }

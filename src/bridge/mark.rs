@@ -7,7 +7,7 @@ use crate::base::names::BRIDGE;
 use crate::base::{FieldPath, Unreadable, Versioned};
 use crate::openapi::node::{Form, PRESERVE, properties};
 use crate::openapi::root;
-use crate::rules::{Kind, Pack};
+use crate::rules::{Action, Kind, Pack};
 
 /// Stands in the field's `title`. Annotations would not do: Crossplane drops them or leaves them stale.
 #[derive(Deserialize, Serialize)]
@@ -29,8 +29,12 @@ impl Mark {
         field["title"].as_str().and_then(|title| title.strip_prefix(BRIDGE)).map(Self::decode).transpose()
     }
 
+    pub fn title(&self) -> Value {
+        format!("{BRIDGE} {}", self.encode()).into()
+    }
+
     pub fn put_on(&self, field: &mut Value) {
-        field["title"] = format!("{BRIDGE} {}", self.encode()).into();
+        field["title"] = self.title();
         field[PRESERVE] = true.into();
     }
 }
@@ -54,7 +58,11 @@ pub(super) fn held(pack: &Pack, kind: &Kind, crd: &Value) -> Vec<Held> {
     let mut found = Vec::new();
     walk(root(crd, kind), &FieldPath::default(), &mut found);
     found.retain(|Held { path, .. }| {
-        !pack.covered_fields(kind).any(|(_, covered)| path.is_within(covered))
+        // What lies inside a field with another type needs rules of its own.
+        let covers = |(action, covered): (&Action, &FieldPath)| {
+            path.is_loosely_within(covered) && (action.retyped().is_none() || covered.is_loosely_within(path))
+        };
+        !pack.covered_fields(kind).any(covers)
             && !pack.waivers.iter().any(|waiver| waiver.covers(&kind.crd_name(), Some(path)))
     });
     found
@@ -72,18 +80,20 @@ pub fn unbridged(crd: &Value) -> Result<Value, Unreadable> {
 }
 
 fn unbridge(schema: &mut Value) -> Result<(), Unreadable> {
+    if let (Some(Mark { took: Some(took), .. }), Some(keywords)) =
+        (Mark::read(schema)?, schema.as_object_mut())
+    {
+        keywords.retain(|keyword, _| keyword != "title" && keyword != PRESERVE);
+        keywords.extend(took);
+    }
     if let Some(items) = schema.get_mut("items") {
         unbridge(items)?;
     }
     let Some(properties) = schema.get_mut("properties").and_then(Value::as_object_mut) else { return Ok(()) };
     let mut added = Vec::new();
     for (name, field) in properties.iter_mut() {
-        match (Mark::read(field)?, field.as_object_mut()) {
-            (Some(Mark { took: None, .. }), _) => added.push(name.clone()),
-            (Some(Mark { took: Some(took), .. }), Some(keywords)) => {
-                keywords.retain(|keyword, _| keyword != "title" && keyword != PRESERVE);
-                keywords.extend(took);
-            }
+        match Mark::read(field)? {
+            Some(Mark { took: None, .. }) => added.push(name.clone()),
             _ => unbridge(field)?,
         }
     }

@@ -4,6 +4,7 @@
 
 mod installed;
 mod mark;
+mod side;
 mod stand_in;
 mod uncovered;
 mod widen;

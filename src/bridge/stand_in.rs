@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::base::names::STAND_IN;
 use crate::base::{Location, Versioned};
 use crate::openapi::{descend, root_of};
-use crate::rules::{Footprint, Pack, Section, Succession};
+use crate::rules::{Pack, Section, Succession};
 
 #[derive(Deserialize, Serialize)]
 struct Mark {}
@@ -24,9 +24,9 @@ pub fn stand_in(pack: &Pack, succession: Succession<'_>, successor_crd: &Value) 
     let root = Location::from_keys(&["schema", "openAPIV3Schema"]);
     root.key("description").set(&mut version, format!("An alias that is forwarded to {}.", new.name).into());
 
-    let differing = pack
-        .rules_for(old)
-        .filter(|rule| matches!(rule.action.footprint(), Footprint::Removed | Footprint::Reshaped(_)));
+    let differing = pack.rules_for(old).filter(|rule| {
+        rule.action.changes_type() || (rule.action.vacates() && rule.action.moved().is_none())
+    });
     for (_, path) in differing.flat_map(|rule| &rule.paths).filter(|(_, path)| !path.crosses_list()) {
         descend(&root, path).set(&mut version, json!({"x-kubernetes-preserve-unknown-fields": true}));
     }

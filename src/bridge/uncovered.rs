@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::installed::Crd;
 use super::mark::{Held, held, unbridged};
 use super::widen::holding;
-use crate::base::{Segment, Unreadable};
+use crate::base::Unreadable;
 use crate::openapi::node::Form;
 use crate::openapi::{self, Break, Change, root, schema_at};
 use crate::rules::{Kind, Pack, Side};
@@ -17,7 +17,22 @@ pub fn bridged_over(
     crd: &Value,
     stored: Option<&Value>,
 ) -> Result<(Value, Vec<String>), Unreadable> {
-    let (mut open, mut warnings) = (held(pack, kind, crd), Vec::new());
+    let (mut bridged, mut warnings) = (crd.clone(), Vec::new());
+    for version in pack.versions_of(kind) {
+        let open = uncovered(pack, version, crd, stored, &mut warnings)?;
+        bridged = holding(pack, version, &bridged, &open)?;
+    }
+    Ok((bridged, warnings))
+}
+
+fn uncovered(
+    pack: &Pack,
+    kind: &Kind,
+    crd: &Value,
+    stored: Option<&Value>,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Held>, Unreadable> {
+    let mut open = held(pack, kind, crd);
     let side = |crd| Crd::read(pack, kind, crd).map(|read| read.side);
     // A downgrade takes back what the upgrade added, which is no news.
     if let Some(stored) =
@@ -27,19 +42,17 @@ pub fn bridged_over(
         let (old, new) = (unbridged(stored)?, unbridged(crd)?);
         let (old, new) = (root(&old, kind), root(&new, kind));
         let breaks = openapi::compare_schemas(kind, old, new).breaks;
-        for found in openapi::outermost(&breaks).filter(|found| !openapi::is_covered(pack, found)) {
+        for found in openapi::outermost(&breaks).filter(|found| !openapi::is_held_by_a_rule(pack, found)) {
             let Break { path: Some(path), change, .. } = found else { continue };
             let prunes = matches!(change, Change::RemovedProperty { .. } | Change::Reshaped { .. });
             // The entries of a list cannot be opened apart from it.
-            let mut path = path.clone();
-            while path.segments().last() == Some(&Segment::Each) {
-                path = path.parent();
-            }
+            let path = path.without_entry();
             open.extend(Form::of(schema_at(old, &path)).filter(|_| prunes).map(|was| Held { path, was }));
-            warnings.push(format!("no rule covers this: {found}"));
+            warnings
+                .extend((!openapi::is_covered(pack, found)).then(|| format!("no rule covers this: {found}")));
         }
     }
-    Ok((holding(pack, kind, crd, &open)?, warnings))
+    Ok(open)
 }
 
 #[cfg(test)]

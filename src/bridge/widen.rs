@@ -3,11 +3,14 @@
 use serde_json::{Value, json};
 
 use super::mark::{Held, Mark, held, unbridged};
+use super::side::side_of;
 use crate::base::names::TOOL;
-use crate::base::{FieldPath, Segment, Unreadable};
-use crate::openapi::node::{Form, PRESERVE};
-use crate::openapi::{descend, root_of, schema_at};
-use crate::rules::{Action, Footprint, Kind, Pack, Side};
+use crate::base::{FieldPath, Location, Part, Unreadable, text};
+use crate::openapi::node::{Form, PRESERVE, validations};
+use crate::openapi::{field_at, locate, root, root_of};
+use crate::rules::{Kind, Pack, Side};
+
+const VALIDATIONS: &str = "x-kubernetes-validations";
 
 /// The keywords that tie a field to one shape, and the two that the bridge overwrites.
 const TAKEN: [&str; 8] = [
@@ -16,7 +19,7 @@ const TAKEN: [&str; 8] = [
     "x-kubernetes-list-type",
     "x-kubernetes-list-map-keys",
     "x-kubernetes-map-type",
-    "x-kubernetes-validations",
+    VALIDATIONS,
     "title",
     PRESERVE,
 ];
@@ -26,65 +29,120 @@ pub fn bridged(pack: &Pack, kind: &Kind, crd: &Value) -> Result<Value, Unreadabl
     holding(pack, kind, crd, &held(pack, kind, crd))
 }
 
-/// The bridge, widened to the `held` fields that still differ from their earlier form.
+/// The bridge in each version that the pack lists. That of `kind` is widened to the `held` fields that still
+/// differ from their earlier form.
 pub(super) fn holding(pack: &Pack, kind: &Kind, crd: &Value, held: &[Held]) -> Result<Value, Unreadable> {
     let original = unbridged(crd)?;
-    let mut crd = original.clone();
-    let Some(root_at) = root_of(&original, kind) else { return Ok(crd) };
-    let root = root_at.get(&original).unwrap_or(&Value::Null);
-    let covered = pack.covered_fields(kind).filter(|(action, path)| match side_of(action, path, root) {
-        Some(side) => side == Side::After || action.reshaped().is_some(),
-        None => false,
-    });
-    let held = held.iter().filter(|held| Form::of(schema_at(root, &held.path)) != Some(held.was));
-    let fields = covered.map(|(_, path)| (path, None)).chain(held.map(|held| (&held.path, Some(held.was))));
-    for (path, uncovered) in fields {
-        let at = descend(&root_at, path);
-        match at.get_mut(&mut crd) {
-            Some(field) if is_read_by_cel(root, path) || Mark::read(field)?.is_some() => {}
-            Some(field) => {
-                let take = |key: &str| Some((key.to_owned(), field.as_object_mut()?.shift_remove(key)?));
-                Mark { took: Some(TAKEN.into_iter().filter_map(take).collect()), uncovered }.put_on(field);
-            }
-            None if schema_at(root, &path.parent())["properties"].is_object() => {
-                let description =
-                    format!("Removed from the provider. {TOOL} keeps it visible during the upgrade.");
-                let mut field = json!({"description": description});
-                Mark { took: None, uncovered }.put_on(&mut field);
-                at.set(&mut crd, field);
-            }
-            None => {}
-        }
+    let mut widened = original.clone();
+    for version in pack.versions_of(kind) {
+        let Some(schema) = root_of(&original, version).and_then(|at| at.get_mut(&mut widened)) else {
+            continue;
+        };
+        let held = if version == kind { held } else { &super::mark::held(pack, version, crd) };
+        widen(pack, version, root(&original, version), held, schema)?;
     }
-    Ok(crd)
+    Ok(widened)
 }
 
-pub(super) fn side_of(action: &Action, path: &FieldPath, root: &Value) -> Option<Side> {
-    let field = schema_at(root, path);
-    match action.footprint() {
-        Footprint::Reshaped(_) if field["type"] == "array" => Some(Side::After),
-        Footprint::Reshaped(_) => field["additionalProperties"].is_object().then_some(Side::Before),
-        Footprint::Removed | Footprint::Moved(_) if !field.is_null() => Some(Side::Before),
-        Footprint::Removed => Some(Side::After),
-        Footprint::Moved(rename) => {
-            (!schema_at(root, &path.sibling(&rename.to)).is_null()).then_some(Side::After)
+fn widen(
+    pack: &Pack,
+    kind: &Kind,
+    root: &Value,
+    held: &[Held],
+    widened: &mut Value,
+) -> Result<(), Unreadable> {
+    for (action, path) in pack.covered_fields(kind) {
+        let opened = match (side_of(pack, kind, action, path, root), action.relocated()) {
+            (None, _) => continue,
+            (Some(Side::After), _) => path.clone(),
+            (Some(Side::Before), _) if action.changes_type() => path.clone(),
+            // So that a downgrade prunes nothing before it is moved back.
+            (Some(Side::Before), Some(it)) if !it.in_both => {
+                let missing = it.destination(path).ancestors().take_while(|at| field_at(root, at).is_null());
+                let Some(outermost) = missing.last() else { continue };
+                outermost
+            }
+            (Some(Side::Before), _) => continue,
+        };
+        if action.retyped().is_some() {
+            suspend_readers(root, &opened, widened)?;
         }
-        Footprint::Values(_) | Footprint::Replaced(_) | Footprint::Rebuilt(_) => None,
+        open(root, &opened, None, widened)?;
     }
+    for held in held.iter().filter(|held| Form::of(field_at(root, &held.path)) != Some(held.was)) {
+        open(root, &held.path, Some(held.was), widened)?;
+    }
+    Ok(())
+}
+
+fn open(
+    root: &Value,
+    path: &FieldPath,
+    uncovered: Option<Form>,
+    widened: &mut Value,
+) -> Result<(), Unreadable> {
+    let at = locate(root, path);
+    let is_read =
+        readers(root, path).any(|above| validations_at(&above, widened).iter().any(|it| reads(it, path)));
+    let has_parent = at.parent().get(root).is_some_and(Value::is_object);
+    match at.get_mut(widened) {
+        Some(field) if is_read || field[PRESERVE] == true && Mark::read(field)?.is_some() => {}
+        Some(field) => {
+            // It may bear the mark of a suspended rule, which has the keywords as they were.
+            let earlier = Mark::read(field)?.and_then(|mark| mark.took);
+            if let (Some(took), Some(keywords)) = (earlier, field.as_object_mut()) {
+                keywords.shift_remove("title");
+                keywords.extend(took);
+            }
+            let take = |key: &str| Some((key.to_owned(), field.as_object_mut()?.shift_remove(key)?));
+            Mark { took: Some(TAKEN.into_iter().filter_map(take).collect()), uncovered }.put_on(field);
+        }
+        None if has_parent => {
+            let description =
+                format!("Removed from the provider. {TOOL} keeps it visible during the upgrade.");
+            let mut field = json!({"description": description});
+            Mark { took: None, uncovered }.put_on(&mut field);
+            at.set(widened, field);
+        }
+        None => {}
+    }
+    Ok(())
+}
+
+/// The places of the schemas above a field, whose CEL rules can read it.
+fn readers(root: &Value, path: &FieldPath) -> impl Iterator<Item = Location> + use<> {
+    let above = |at: &Location| {
+        let is_property = at.parent().parts().last() == Some(&Part::Key("properties".to_owned()));
+        (!at.parts().is_empty()).then(|| if is_property { at.parent().parent() } else { at.parent() })
+    };
+    std::iter::successors(above(&locate(root, path)), above)
+}
+
+fn validations_at<'a>(at: &Location, root: &'a Value) -> &'a [Value] {
+    at.get(root).map_or(&[], validations)
 }
 
 /// The API server refuses a CRD whose CEL rule reads an untyped field, and that would stop the upgrade.
-fn is_read_by_cel(root: &Value, path: &FieldPath) -> bool {
-    let access = format!(".{}", path.leaf());
-    let mut schema = root;
-    path.segments().iter().any(|step| {
-        let rules = crate::base::items(&schema["x-kubernetes-validations"]);
-        schema = match step {
-            Segment::Key(key) => &schema["properties"][key],
-            Segment::Each => &schema["items"],
-        };
-        rules.iter().any(|rule| crate::base::text(&rule["rule"]).contains(&access))
-    })
+fn reads(validation: &Value, path: &FieldPath) -> bool {
+    let (rule, access) = (text(&validation["rule"]), format!(".{}", path.leaf()));
+    rule.match_indices(&access).any(|(at, _)| !rule[at + access.len()..].starts_with(char::is_alphanumeric))
+}
+
+/// Moves the CEL rules that read the field into a mark. Left typed, the field would lose its stored values.
+fn suspend_readers(root: &Value, path: &FieldPath, widened: &mut Value) -> Result<(), Unreadable> {
+    // The root is no field, and cannot bear a mark.
+    for at in readers(root, path).filter(|at| !at.parts().is_empty()) {
+        let (suspended, left): (Vec<_>, Vec<_>) =
+            validations_at(&at, widened).iter().cloned().partition(|it| reads(it, path));
+        let Some(schema) = at.get_mut(widened).filter(|_| !suspended.is_empty()) else { continue };
+        if Mark::read(schema)?.is_none() {
+            let copy = |key: &str| Some((key.to_owned(), schema.get(key)?.clone()));
+            let took = [VALIDATIONS, "title", PRESERVE].into_iter().filter_map(copy).collect();
+            schema["title"] = Mark { took: Some(took), uncovered: None }.title();
+        }
+        Location::from_keys(&[VALIDATIONS]).assign(schema, (!left.is_empty()).then(|| left.into()));
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -92,6 +150,7 @@ mod tests {
     use super::super::Crd;
     use super::*;
     use crate::engine::tests::PACK;
+    use crate::openapi::schema_at;
 
     fn crd(for_provider: &Value) -> Value {
         let spec = json!({"properties": {"forProvider": {"properties": for_provider}}});

@@ -31,6 +31,10 @@ pub struct Connection {
 }
 
 impl Connection {
+    pub fn to(kubeconfig: Option<PathBuf>, context: Option<String>) -> Self {
+        Self { kubeconfig, context, pack: PackOptions::default() }
+    }
+
     fn read_kubeconfig(&self) -> Result<Kubeconfig, KubeconfigError> {
         self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)
     }

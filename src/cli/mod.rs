@@ -12,6 +12,7 @@ mod purpose;
 mod rules;
 mod serve;
 mod status;
+mod used;
 
 use std::process::ExitCode;
 

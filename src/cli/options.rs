@@ -7,16 +7,19 @@ use clap::Args;
 
 use crate::base::join;
 use crate::files::Source;
-use crate::rules::{Acceptance, BUILT_IN, Decisions, Pack, TableEntry};
+use crate::rules::{Acceptance, BUILT_IN, Decisions, Pack, TableEntry, unpack};
 
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 pub struct PackOptions {
-    /// The rule pack: provider-linode-v4, stack-linode, or a file [default: the installed chart's, or provider-linode-v4]
+    /// The rule pack: provider-linode-v4, provider-linode-v0.0.29, stack-linode, or a file [default: the installed chart's, or provider-linode-v4]
     #[arg(long, value_name = "NAME|FILE")]
     pub pack: Option<String>,
     /// The pack itself, as the chart passes it
     #[arg(long, hide = true, conflicts_with = "pack")]
     pack_text: Option<String>,
+    /// The pieces of a large pack, as the chart passes them
+    #[arg(long, hide = true, conflicts_with_all = ["pack", "pack_text"])]
+    pack_piece: Vec<String>,
     /// A file of table entries and accepted decisions. Helm takes the same file with -f
     #[arg(long, value_name = "FILE")]
     pub decisions: Option<PathBuf>,
@@ -40,7 +43,7 @@ impl PackOptions {
     }
 
     pub fn names_a_pack(&self) -> bool {
-        self.pack.is_some() || self.pack_text.is_some()
+        self.pack.is_some() || self.pack_text.is_some() || !self.pack_piece.is_empty()
     }
 
     /// The pack without the user's additions.
@@ -48,6 +51,7 @@ impl PackOptions {
         let named = self.pack.as_deref().unwrap_or(BUILT_IN[0].0);
         let (name, text) = match (&self.pack_text, BUILT_IN.iter().find(|(name, _)| *name == named)) {
             (Some(text), _) => ("in the chart's values", text.clone()),
+            _ if !self.pack_piece.is_empty() => ("in the chart's values", unpack(&self.pack_piece)?),
             (None, Some((name, text))) => (*name, (*text).to_owned()),
             (None, None) => (named, read(named)?),
         };

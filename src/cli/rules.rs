@@ -9,17 +9,20 @@ use serde_json::json;
 use super::Exit;
 use super::options::PackOptions;
 use super::output::{Format, print};
+use super::used::Used;
 use crate::admission::registration;
 use crate::authoring::{self, Release};
 use crate::base::names::TOOL;
 use crate::files::read_crds;
 use crate::openapi::{Endpoint, two_versions};
-use crate::rules::{BUILT_IN, Kind};
+use crate::rules::{BUILT_IN, Kind, pack_up};
 use crate::syntax::yaml;
 
 const PACK_SCHEMA: &str = include_str!("../../conversions/pack.schema.json");
-/// The chart passes a pack as one argument, and Linux takes 128 KiB for that.
-const LARGEST_CHART_PACK_KIB: usize = 120;
+/// The chart passes a small pack as one argument, and Linux takes 128 KiB for that.
+const LARGEST_PLAIN_PACK_KIB: usize = 120;
+/// Helm keeps the value, the Deployment and the Job in one Secret of 1 MiB.
+const LARGEST_PACKED_KIB: usize = 256;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -31,9 +34,11 @@ pub enum Command {
         /// How to print the changes
         #[arg(long, value_enum, default_value = "text")]
         format: Format,
-        /// Print a starting pack instead
+        /// Print a pack instead, with a rule for every change
         #[arg(long, conflicts_with = "format")]
         draft: bool,
+        #[command(flatten)]
+        used: Used,
     },
     /// Check that a pack covers the changes between two sets of CRDs, and that what it converts fits
     #[command(after_help = "Exits 0 when the pack holds, 1 with problems, 2 on unreadable input.")]
@@ -45,6 +50,8 @@ pub enum Command {
         format: Format,
         #[command(flatten)]
         pack: PackOptions,
+        #[command(flatten)]
+        used: Used,
     },
     /// Print CRDs that serve both versions of each kind with a `newVersion`, through the conversion webhook
     Crds {
@@ -79,17 +86,19 @@ impl Command {
     pub fn run(self) -> anyhow::Result<Exit> {
         let mut exit = Exit::Done;
         let output = match self {
-            Self::Diff { releases, format, draft } => {
-                let (old, new) = releases.read()?;
-                let found = authoring::compare(&old, &new);
+            Self::Diff { releases, format, draft, used } => {
+                let (mut old, mut new) = releases.read()?;
+                used.narrow(&mut old, &mut new)?;
+                let found = authoring::compare(&old, &new, None);
                 match format {
-                    _ if draft => authoring::draft(&found, &new),
+                    _ if draft => authoring::draft(&found, &old, &new),
                     Format::Text => found.to_string(),
                     Format::Json => format!("{:#}\n", found.to_json()),
                 }
             }
-            Self::Verify { releases, format, pack } => {
-                let (pack, (old, new)) = (pack.load()?, releases.read()?);
+            Self::Verify { releases, format, pack, used } => {
+                let (pack, (mut old, mut new)) = (pack.load()?, releases.read()?);
+                used.narrow(&mut old, &mut new)?;
                 let result = authoring::verify(&pack, &old, &new);
                 exit = if result.passes() { Exit::Done } else { Exit::WorkLeft };
                 match format {
@@ -133,14 +142,20 @@ fn chart(options: PackOptions) -> anyhow::Result<String> {
     if let Some((rule, _)) = for_files {
         anyhow::bail!("the rule {} is a `rebuild`, which works on files only. Use `convert`", rule.id);
     }
-    ensure!(
-        text.len() <= LARGEST_CHART_PACK_KIB << 10,
-        "the pack is larger than the chart's limit of {LARGEST_CHART_PACK_KIB} KiB"
-    );
-    let mut value = registration::for_chart(&pack);
+    let mut value = registration::for_chart(&pack.for_cluster());
     value["formatVersion"] = 1.into();
-    // The pack travels with what was made of it, so the two cannot drift apart.
-    if text != BUILT_IN[0].1 {
+    // The pack travels with what was made of it, so the two cannot drift apart. The chart doubles each `$`.
+    if text.len() + text.matches('$').count() > LARGEST_PLAIN_PACK_KIB << 10 {
+        let pieces = pack_up(&text)?;
+        ensure!(
+            pieces.concat().len() <= LARGEST_PACKED_KIB << 10,
+            "compressed, the pack is larger than the chart's limit of {LARGEST_PACKED_KIB} KiB. Draft it for the \
+             kinds in use, with `--used-in-cluster`"
+        );
+        // A chart that does not know the pieces has to refuse them, or it would run the default pack.
+        value["formatVersion"] = 2.into();
+        value["packPieces"] = pieces.into();
+    } else if text != BUILT_IN[0].1 {
         value["pack"] = text.into();
     }
     Ok(format!("{value:#}\n"))

@@ -32,6 +32,11 @@ impl Cluster {
         self.list_starting_with(FIRST_PAGE, collection, labels)
     }
 
+    /// Any one object, if there is one.
+    pub async fn first(&self, collection: Collection) -> Result<Option<Value>, ApiError> {
+        std::pin::pin!(self.list_starting_with(1, collection, None)).try_next().await
+    }
+
     pub(super) fn list_starting_with<'a>(
         &'a self,
         count: u32,

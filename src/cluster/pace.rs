@@ -59,7 +59,7 @@ impl Cluster {
         Ok(Self {
             client: watch::Sender::new((config.clone().try_into()?, Instant::now())),
             config,
-            pack: Arc::new(pack),
+            pack: Arc::new(pack.for_cluster()),
             concurrency,
             plurals: Arc::default(),
             work_bytes: Arc::new(Semaphore::new(WORK_BYTES as usize)),

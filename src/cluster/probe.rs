@@ -79,12 +79,24 @@ impl Cluster {
 
     async fn probe_on(&self, kind: &Kind, object: &Value) -> Result<Probe, ApiError> {
         let mut patch = json!({});
-        for (action, path) in self.pack.covered_fields(kind) {
+        let is_nested =
+            |path: &FieldPath| self.pack.rewrapped(kind).iter().any(|it| path.below(it).is_some());
+        // A release can lack the section of a field that a later one brought and took away.
+        let is_sure = |path: &FieldPath| {
+            !self
+                .pack
+                .rules_for(kind)
+                .any(|rule| rule.since.is_some() && rule.paths.iter().any(|it| it.1 == *path))
+                || path.parent().anchor().get(object).is_some_and(Value::is_object)
+        };
+        for (action, path) in
+            self.pack.covered_fields(kind).filter(|(_, path)| !is_nested(path) && is_sure(path))
+        {
             // No unbridged schema knows this member, in either shape.
-            let value = if action.reshaped().is_some() { json!([{PROBE: ""}]) } else { json!("") };
+            let value = if action.changes_type() { json!([{PROBE: ""}]) } else { json!("") };
             json_patch::merge(&mut patch, &nested(path, value));
         }
-        self.try_patch(&Collection::of(kind), object, patch).await
+        self.try_patch(&self.collection_of(object), object, patch).await
     }
 
     /// For a cluster with no object to try. It shows nothing of the bridge.

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{ApiError, Cluster, Collection};
 use crate::base::names::TOOL;
 use crate::base::{FieldPath, items, text};
-use crate::rules::{Decisions, Pack};
+use crate::rules::{Decisions, Pack, unpack};
 
 pub struct Release {
     /// Also of its webhook configurations.
@@ -28,11 +28,12 @@ impl Release {
         let values =
             |flag| arguments.clone().filter_map(move |it| Some(it.strip_prefix(flag)?.replace("$$", "$")));
         let pack = || {
-            let mut pack =
-                values("--pack-text=").next().map_or_else(Pack::built_in, |yaml| Pack::from_yaml(&yaml))?;
+            let pieces: Vec<_> = values("--pack-piece=").collect();
+            let yaml = if pieces.is_empty() { values("--pack-text=").next() } else { Some(unpack(&pieces)?) };
+            let mut pack = yaml.map_or_else(Pack::built_in, |yaml| Pack::from_yaml(&yaml))?;
             let entries = values("--map=").map(|it| it.parse()).collect::<Result<_, _>>()?;
             let accepted = values("--decision=").map(|it| it.parse()).collect::<Result<_, _>>()?;
-            pack.take(&Decisions { entries, accepted }).map(|()| pack)
+            pack.take(&Decisions { entries, accepted }).map(|()| pack.for_cluster())
         };
         let metadata = &deployment["metadata"];
         let [name, instance, namespace] =
@@ -138,7 +139,7 @@ mod tests {
             let pod = json!({"containers": [{"args": ["serve", argument]}]});
             Release::read(&json!({"spec": {"template": {"spec": pod}}})).unwrap()
         };
-        let pack = Pack::built_in().unwrap();
+        let pack = Pack::built_in().unwrap().for_cluster();
         assert!(Release::read(&json!({})).unwrap().runs(&pack));
         assert!(installed("ap-south-1: ap-south", "xx-new-1: xx-new").runs(&pack));
         for (from, to) in [

@@ -1,10 +1,12 @@
 //! What the pack's rules mean for a path into an object, whatever value it holds.
 
 use super::paths::{self, is_list_entry, key};
-use crate::base::{FieldPath, Location, Part, Segment, join};
+use super::spellings::Spellings;
+use crate::base::{FieldPath, Location, Part, Segment, inline, join};
 use crate::engine::{Finding, Severity};
 use crate::rules::{
-    Action, Decision, Kind, Member, MemberType, OldShape, Pack, Remove, Rewrite, Rule, Section, Shape, Table,
+    Action, Decision, Footprint, Form, Kind, Member, MemberType, Move, OldShape, Pack, Remove, Retype,
+    Rewrite, Rule, Section, Shape, Table,
 };
 
 pub struct Effect<'a> {
@@ -20,6 +22,12 @@ pub enum Impact<'a> {
     Renamed(&'a Table),
     /// Renamed, with the same value.
     Moved,
+    /// Moved, with other values.
+    Mapped(&'a Move),
+    /// From one scalar type to another.
+    Retyped(&'a Retype),
+    /// The place is gone, and what becomes of its value is for a person to say.
+    Stopped,
     Rewritten(&'a Rewrite),
     Member {
         name: &'a str,
@@ -36,12 +44,39 @@ pub enum Impact<'a> {
 
 /// None when the path and its value stay as they are.
 pub fn of<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Effect<'a>> {
-    let rules = pack.rules_for(kind).flat_map(|rule| rule.paths.iter().map(move |(_, field)| (rule, field)));
-    let effects = rules.filter(|(_, field)| overlaps(field, path)).filter_map(|(rule, field)| {
-        let (impact, new_path) = impact(pack, rule, field, path)?;
-        Some(Effect { rule, impact, old_path: path.to_vec(), new_path })
-    });
-    effects.min_by_key(Effect::is_cosmetic)
+    let written = Spellings::of(pack, kind, path);
+    let effect = |rule, impact, new_path| Effect { rule, impact, old_path: path.to_vec(), new_path };
+    if let Some(rule) = written.surplus {
+        return Some(effect(rule, Impact::Stopped, path.to_vec()));
+    }
+    // Each rule takes the path where the last one has left it. The first that does more than move it is reported.
+    let (mut place, mut found) = (written.old.clone(), None);
+    for rule in pack.rules_for(kind) {
+        let mut fields = rule.paths.iter().filter(|(_, field)| overlaps(field, &place));
+        let Some((impact, next)) = fields.find_map(|(_, field)| impact(pack, rule, field, &place)) else {
+            continue;
+        };
+        // Most users are past that release, and could only be asked to vouch for what they never had.
+        if rule.since.is_some() && matches!(impact, Impact::Holds) {
+            continue;
+        }
+        let later = effect(rule, impact, Vec::new());
+        let gives_way = |earlier: &Effect<'_>| {
+            !later.is_cosmetic() && (earlier.is_cosmetic() || matches!(earlier.impact, Impact::Moved))
+        };
+        let is_gone = matches!(later.impact, Impact::Removed(_) | Impact::Stopped);
+        found = Some(found.filter(|earlier| !gives_way(earlier)).unwrap_or(later));
+        place = next;
+        if is_gone {
+            break;
+        }
+    }
+    let found = found.or_else(|| Some(effect(written.respelled_by?, Impact::Moved, Vec::new())))?;
+    let is_gone = matches!(found.impact, Impact::Removed(_) | Impact::Stopped) && place == written.old;
+    Some(Effect {
+        new_path: if is_gone { path.to_vec() } else { Spellings::of(pack, kind, &place).new },
+        ..found
+    })
 }
 
 /// Whether one of the two leads into the other.
@@ -61,13 +96,34 @@ fn impact<'a>(
     let same = |change| Some((change, path.to_vec()));
     let parts = path.split_at_checked(field.segments().len());
     match &rule.action {
-        Action::Refuse(_) | Action::Inherit(_) | Action::Replace(_) | Action::Rebuild(_) => None,
+        Action::Require(_)
+        | Action::Refuse(_)
+        | Action::Inherit(_)
+        | Action::Replace(_)
+        | Action::Rebuild(_) => None,
+        Action::Stop(_) => same(Impact::Holds).filter(|_| !field.in_status()),
+        Action::Secret(_) => same(if parts.is_some() { Impact::Stopped } else { Impact::Holds }),
+        Action::Retype(it) => match parts {
+            Some((_, [_, ..])) if it.rewraps() => None,
+            Some((_, [])) if !it.rewraps() && it.instead.is_none() => same(Impact::Retyped(it)),
+            _ => same(Impact::Holds),
+        },
+        Action::Move(it) => {
+            let Some((way, rest)) = parts else { return same(Impact::Holds) };
+            let (to, shared) = (it.destination(field), it.destination(field).shared_with(field));
+            let below = to.keys().skip(shared.keys().count()).map(key);
+            let new_path = way[..shared.segments().len()].iter().cloned().chain(below).chain(rest.to_vec());
+            Some((if it.values.is_empty() { Impact::Moved } else { Impact::Mapped(it) }, new_path.collect()))
+        }
         Action::Rewrite(rewrite) if parts.is_some() || rewrite.expected.is_none() => {
             same(Impact::Rewritten(rewrite))
         }
         Action::Rewrite(_) => same(Impact::Holds),
         Action::Remove(_) if parts.is_none() => same(Impact::Holds),
-        Action::Remove(remove) if !rule.paths.iter().any(|(section, _)| *section == Section::Observed) => {
+        Action::Remove(remove) if remove.ask && !field.in_status() => same(Impact::Stopped),
+        Action::Remove(remove)
+            if rule.paths.iter().all(|(it, _)| [Section::Desired, Section::Initial].contains(it)) =>
+        {
             let observed = Section::Observed.path().anchor();
             Some((Impact::Removed(remove), [observed.parts(), &path[observed.parts().len()..]].concat()))
         }
@@ -134,7 +190,14 @@ impl Effect<'_> {
     pub fn message(&self) -> String {
         let (path, why) = (paths::show(&self.old_path), &self.rule.why);
         match self.impact {
-            Impact::Removed(_) | Impact::Renamed(_) | Impact::Moved => format!("{path} was removed: {why}."),
+            Impact::Moved | Impact::Stopped if self.rule.action.retyped().is_some() => {
+                let leaf = self.rule.action.field().map_or("", FieldPath::leaf);
+                format!("{path} leads through `{leaf}`, which is written differently: {why}.")
+            }
+            Impact::Removed(_) | Impact::Renamed(_) | Impact::Moved | Impact::Mapped(_) | Impact::Stopped => {
+                format!("{path} was removed: {why}.")
+            }
+            Impact::Holds if self.rule.action.stopped().is_some() => format!("{path} needs a look: {why}."),
             Impact::Dropped(decision) => format!("{path} was removed: {}.", decision.why),
             Impact::Unknown(_) => format!("{path} does not exist."),
             Impact::Member { was: OldShape::List, member, .. } if member.names.is_empty() => {
@@ -146,7 +209,9 @@ impl Effect<'_> {
                 }
                 _ => format!("{path} is used whole, and it changed: {why}."),
             },
-            Impact::Rewritten(_) | Impact::Member { .. } => format!("{path} is written differently: {why}."),
+            Impact::Rewritten(_) | Impact::Retyped(_) | Impact::Member { .. } => {
+                format!("{path} is written differently: {why}.")
+            }
         }
     }
 
@@ -160,6 +225,12 @@ impl Effect<'_> {
             }
             (Impact::Unknown(shape), _) => format!("Use only {}.", join(shape.members.keys())),
             (Impact::Moved, _) => format!("Use {path}."),
+            (Impact::Mapped(it), _) => {
+                let pairs =
+                    it.values.iter().map(|pair| format!("{} is {}", inline(&pair.from), inline(&pair.to)));
+                format!("Use {path}, where {}.", join(pairs))
+            }
+            (Impact::Retyped(it), _) => format!("Give {path} a value of type {}.", it.to),
             (Impact::Renamed(table), _) => {
                 let irregular = table.iter().find(|(old, new)| !old.starts_with(*new)).or(table.first());
                 let example =
@@ -179,9 +250,27 @@ impl Effect<'_> {
                     reshape.field.leaf()
                 )
             }
-            (Impact::Holds, _) => {
-                "Handle its fields one by one, or make sure that the other side has the new form.".to_owned()
+            (Impact::Stopped | Impact::Holds, _) => self.advice_by_hand(),
+        }
+    }
+
+    fn advice_by_hand(&self) -> String {
+        let is_stopped = matches!(self.impact, Impact::Stopped);
+        let is_whole =
+            self.rule.action.field().is_some_and(|it| self.old_path.last() == Some(&key(it.leaf())));
+        match (self.rule.action.footprint(), self.rule.action.removed()) {
+            (_, Some(remove)) if is_stopped => format!("{} Then delete it.", remove.instead),
+            (Footprint::Hidden(it), _) if is_stopped => it.fix(),
+            (Footprint::Retyped(_), _) if is_stopped => "Only one entry is left: choose it, and drop the index.".to_owned(),
+            (Footprint::Retyped(Retype { instead: Some(instead), .. }), _) => instead.clone(),
+            (Footprint::Retyped(it), _) if is_whole && it.from == Form::List => {
+                "Make sure that the other side is the entry and no list, as with `[0]` at the end of its path.".to_owned()
             }
+            (Footprint::Retyped(it), _) if is_whole && it.to == Form::List => {
+                "Make sure that the other side is a list, or put `[0]` at the end of this path.".to_owned()
+            }
+            (Footprint::Stopped(it), _) => it.instead.clone(),
+            _ => "Handle its fields one by one, or make sure that the other side has the new form.".to_owned(),
         }
     }
 

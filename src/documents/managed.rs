@@ -32,9 +32,13 @@ pub fn convert(context: &Context<'_>, kind: &Kind, object: &mut Value) -> Vec<Re
 pub fn misspelled_kind(context: &Context<'_>, object: &Value) -> Option<Finding> {
     let written = object.kind().trim_matches(|c: char| !c.is_alphanumeric());
     let is_meant = |kind: &&Kind| kind.group == object.group() && kind.name.eq_ignore_ascii_case(written);
-    let Some(meant) = context.pack.kinds().find(is_meant) else {
+    let Some(meant) = context.pack.kinds_like(written).find(is_meant) else {
         return context.unknown_kind(object.group(), object.kind());
     };
+    // It is in a version that needs no rules.
+    if context.pack.kinds_like(written).any(|kind| kind.is_kind_of(object)) {
+        return None;
+    }
     let message = format!("{} has no kind {}.", meant.group, inline_str(object.kind()));
     let fix = format!("Write `kind: {}`, and run again.", meant.name);
     Some(Finding::error(MISSPELLED_KIND, Location::from_keys(&["kind"]), message, fix))

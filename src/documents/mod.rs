@@ -21,6 +21,7 @@ mod rbac;
 mod references;
 mod remark;
 mod silence;
+mod spellings;
 mod strings;
 mod templates;
 mod transforms;

@@ -79,9 +79,10 @@ pub fn without_transform(
 ) -> Option<Finding> {
     match effect.impact {
         _ if effect.is_cosmetic() => None,
-        effect::Impact::Removed(_) | effect::Impact::Dropped(_) | effect::Impact::Unknown(_) => {
-            Some(effect.refusal(at))
-        }
+        effect::Impact::Removed(_)
+        | effect::Impact::Dropped(_)
+        | effect::Impact::Unknown(_)
+        | effect::Impact::Stopped => Some(effect.refusal(at)),
         _ if effect.moves() => Some(effect.refusal(at)),
         _ => context.unchecked(at, effect.message(), &effect.advice()),
     }

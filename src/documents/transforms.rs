@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::Context;
 use super::effect::{Effect, Impact};
 use crate::base::{join, text};
-use crate::rules::{Footprint, Kind, MemberType, OldShape, Table, Values};
+use crate::rules::{Footprint, Form, Kind, MemberType, OldShape, Table, Values};
 
 /// From the old form to the new. None where no transform can do that.
 ///
@@ -16,6 +16,16 @@ pub fn forward(context: &Context<'_>, effect: &Effect<'_>) -> Option<Vec<Value>>
     let lower_case = json!({"type": "string", "string": {"type": "Convert", "convert": "ToLower"}});
     Some(match effect.impact {
         Impact::Moved => Vec::new(),
+        Impact::Retyped(it) => vec![convert_to(it.to)],
+        Impact::Mapped(it) => {
+            let word = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            it.values.iter().all(|pair| !pair.from.is_array() && !pair.from.is_object()).then_some(())?;
+            let as_text = it.values.iter().any(|pair| !pair.from.is_string()).then(|| convert("string"));
+            as_text
+                .into_iter()
+                .chain([map(it.values.iter().map(|pair| (word(&pair.from), pair.to.clone())))])
+                .collect()
+        }
         Impact::Renamed(table) => {
             let pairs = table
                 .iter()
@@ -56,7 +66,9 @@ pub fn forward(context: &Context<'_>, effect: &Effect<'_>) -> Option<Vec<Value>>
 /// What can still go wrong with the values that composites really hold.
 pub fn forward_risk(context: &Context<'_>, kind: &Kind, effect: &Effect<'_>) -> Option<String> {
     match effect.impact {
-        Impact::Renamed(_) => Some("A composite whose value the map lacks fails to render.".to_owned()),
+        Impact::Renamed(_) | Impact::Mapped(_) => {
+            Some("A composite whose value the map lacks fails to render.".to_owned())
+        }
         Impact::Member { name, shape, .. } => {
             let open = shape
                 .decisions
@@ -83,6 +95,7 @@ pub fn backward(effect: &Effect<'_>) -> Vec<Value> {
             let patterns: Vec<_> = inverse(table).into_iter().map(pattern).collect();
             vec![json!({"type": "match", "match": {"patterns": patterns, "fallbackTo": "Input"}})]
         }
+        Impact::Retyped(it) => vec![convert_to(it.from)],
         Impact::Member { member, was: OldShape::List, .. } if !member.names.is_empty() => {
             vec![
                 convert("string"),
@@ -137,6 +150,23 @@ pub fn describe(added: &[Value], position: &str) -> String {
 
 fn map(pairs: impl IntoIterator<Item = (String, Value)>) -> Value {
     json!({"type": "map", "map": pairs.into_iter().collect::<Map<_, _>>()})
+}
+
+/// Whether a transform already gives values of this type. A path that stays does not show that it was converted.
+pub fn gives(transform: Option<&Value>, form: Form) -> bool {
+    transform.is_some_and(|it| {
+        it["convert"]["toType"] == convert_to(form)["convert"]["toType"]
+            || it["map"].as_object().is_some_and(|pairs| pairs.values().all(|value| form.takes(value)))
+    })
+}
+
+fn convert_to(form: Form) -> Value {
+    convert(match form {
+        Form::Number => "float64",
+        Form::Integer => "int64",
+        Form::Boolean => "bool",
+        _ => "string",
+    })
 }
 
 fn convert(to_type: &str) -> Value {

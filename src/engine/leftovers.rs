@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Finding;
 use crate::base::{FieldPath, Location, inline_unless, is_sensitive_at};
-use crate::rules::{Footprint, Kind, Pack, Refuse, Remove, Rewrite, Rule, Section, Table, Values};
+use crate::rules::{Footprint, Kind, Pack, Refuse, Remove, Rewrite, Rule, Table, Values};
 
 /// A place in a kind's spec at which something old can be left.
 pub struct Slip<'a> {
@@ -26,6 +26,7 @@ enum Sign<'a> {
 pub fn slips<'a>(pack: &'a Pack, kind: &'a Kind) -> Vec<Slip<'a>> {
     let own = pack.rules_for(kind).map(|rule| (rule, false));
     let predecessor = pack.succession_to(kind).into_iter().flat_map(|it| pack.rules_for(it.old));
+    let predecessor = predecessor.filter(|rule| rule.since.is_none());
     let mut slips = Vec::new();
     for (rule, is_inherited) in own.chain(predecessor.map(|rule| (rule, true))) {
         let sign = match rule.action.footprint() {
@@ -40,7 +41,7 @@ pub fn slips<'a>(pack: &'a Pack, kind: &'a Kind) -> Vec<Slip<'a>> {
             _ => None,
         };
         let Some(sign) = sign else { continue };
-        for (_, path) in rule.paths.iter().filter(|(section, _)| *section != Section::Observed) {
+        for (_, path) in rule.paths.iter().filter(|(_, path)| !path.in_status()) {
             let path = rule.action.moved().map_or_else(|| path.clone(), |rename| path.sibling(&rename.to));
             slips.push(Slip { path, rule, sign });
         }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::kept::Kept;
 use super::{Finding, Severity, Side, Target};
 use crate::base::{FieldPath, Location, Managed, Object, inline_unless, is_sensitive_at, owned_below};
-use crate::rules::{Footprint, OldShape, Pack, Rename, Rule, Section};
+use crate::rules::{Footprint, Form, OldShape, Pack, Rename, Rule, Section};
 
 const NOT_RECOVERABLE: &str = "not-recoverable";
 
@@ -19,8 +19,11 @@ pub struct Recovery {
 
 pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Recovery {
     let mut search = Search { object, applied: object.last_applied(), kept, found: Recovery::default() };
-    for rule in pack.kind_of(object).into_iter().flat_map(|kind| pack.rules_for(kind)) {
-        let in_spec = rule.paths.iter().filter(|(section, _)| *section != Section::Observed);
+    let Some(kind) = pack.kind_of(object) else { return search.found };
+    for rule in pack.rules_for(kind) {
+        // Inside a field that has gained or lost its list, the manifest's places are not the object's.
+        let is_plain = |path: &FieldPath| !pack.rewrapped(kind).iter().any(|it| path.below(it).is_some());
+        let in_spec = rule.paths.iter().filter(|(_, path)| !path.in_status() && is_plain(path));
         for (section, path) in in_spec.filter(|(_, path)| target.side(path) == Some(Side::After)) {
             match rule.action.footprint() {
                 Footprint::Reshaped(it) if it.was == OldShape::Map => {
@@ -30,7 +33,18 @@ pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Rec
                     search.removed_field(rule, path);
                 }
                 Footprint::Moved(it) if *section == Section::Desired => search.renamed_field(path, it),
-                Footprint::Reshaped(_)
+                Footprint::Relocated(it) => {
+                    let is_chosen = |(_, value): &(_, &Value)| it.default_on(Side::After) != Some(*value);
+                    if !it.destination(path).find(object).iter().any(is_chosen) {
+                        search.removed_field(rule, path);
+                    }
+                }
+                Footprint::Retyped(it) if it.rewraps() => search.emptied_block(path, it.from),
+                Footprint::Retyped(_)
+                | Footprint::Hidden(_)
+                | Footprint::Required(_)
+                | Footprint::Stopped(_)
+                | Footprint::Reshaped(_)
                 | Footprint::Moved(_)
                 | Footprint::Values(_)
                 | Footprint::Replaced(_)
@@ -86,12 +100,17 @@ impl Search<'_> {
         self.lose(Severity::Warning, at, message, &fix);
     }
 
+    /// Pruning leaves a block of the other type without its members.
+    fn emptied_block(&mut self, path: &FieldPath, was: Form) {
+        let hollow = if was == Form::List { json!([{}]) } else { json!({}) };
+        for (at, _) in path.find(self.object).into_iter().filter(|(_, it)| **it == hollow) {
+            let applied = at.get(&self.applied).filter(|it| was.takes(it) && **it != hollow);
+            self.found.values.extend(applied.map(|it| (at, it.clone())));
+        }
+    }
+
     fn removed_field(&mut self, rule: &Rule, path: &FieldPath) {
-        let is_kept = self
-            .kept
-            .changes
-            .iter()
-            .any(|change| change.rule == rule.id && change.path == path.before_list());
+        let is_kept = self.kept.changes.iter().any(|change| change.path == path.before_list());
         if is_kept || !path.find(self.object).is_empty() {
             return;
         }
@@ -100,9 +119,19 @@ impl Search<'_> {
         let applied: Vec<_> = applied.map(|(at, value)| (at, value.clone())).collect();
         if applied.is_empty() && self.object.managers_of(path).next().is_some() {
             let message = format!("{path} was set once, and the cluster no longer has its value.");
-            match rule.action.moved() {
-                Some(Rename { to, .. }) if path.sibling(to).find(self.object).is_empty() => {
-                    self.lose(Severity::Error, path.anchor(), message, &format!("Set `{to}` to that value."));
+            let moved = rule.action.relocated().map(|it| it.destination(path));
+            match moved.or_else(|| rule.action.moved().map(|it| path.sibling(&it.to))) {
+                Some(to) if to.find(self.object).is_empty() => {
+                    let fix = format!("Set `{}` to that value.", to.leaf());
+                    self.lose(Severity::Error, path.anchor(), message, &fix);
+                }
+                Some(to) if rule.action.relocated().is_some_and(|it| it.default.is_some()) => {
+                    self.lose(
+                        Severity::Warning,
+                        path.anchor(),
+                        message,
+                        &format!("Check {to}: it has its default."),
+                    );
                 }
                 Some(_) => {}
                 None => {

@@ -18,9 +18,7 @@ enum Unresolved {
 
 pub fn forward(pass: &mut Pass<'_>, action: &Rename) {
     // Status is the evidence for a spec that still waits for a decision.
-    if pass.section == Section::Observed
-        && pass.findings.iter().any(|f| f.is_error() && f.rule == pass.rule.id)
-    {
+    if pass.path.in_status() && pass.findings.iter().any(|f| f.is_error() && f.rule == pass.rule.id) {
         return;
     }
     let resolved: Vec<_> =
@@ -51,7 +49,7 @@ fn resolve(
     let Some(table) = &action.table else {
         return match &entry[&action.to] {
             declared if declared.is_null() || declared == "" || declared == old => Ok(Some(old.clone())),
-            declared if pass.section == Section::Observed => Ok(Some(declared.clone())),
+            declared if pass.path.in_status() => Ok(Some(declared.clone())),
             declared => {
                 Err(Unresolved::Contradiction { declared: pass.show(declared), expected: pass.show(old) })
             }
@@ -64,7 +62,7 @@ fn resolve(
         .and_then(|old| table.get(old).or_else(|| table.values().find(|already_new| *already_new == old)))
         .map(String::as_str);
 
-    if pass.section == Section::Observed {
+    if pass.path.in_status() {
         let spec = peer(pass, action, entry, Section::Desired);
         let known = declared.or(listed).or(spec.exact).or(spec.likely);
         return known.map(|new| Some(new.into())).ok_or(Unresolved::Unknown);
@@ -137,7 +135,7 @@ fn rename(pass: &mut Pass<'_>, action: &Rename, at: Location, old: &Value, new: 
 }
 
 /// The new key takes the old one's place, which keeps diffs small.
-fn swap_key(entry: &mut Map<String, Value>, from: &str, to: &str, new: Option<Value>) {
+pub(super) fn swap_key(entry: &mut Map<String, Value>, from: &str, to: &str, new: Option<Value>) {
     let position = entry.keys().position(|key| key == from).unwrap_or_default();
     entry.shift_remove(from);
     match new {

@@ -6,7 +6,7 @@ use super::members::{self, Entry, Limits, Members, Problem};
 use super::{Finding, Pass, Severity, Topic};
 use crate::base::names::{ACCEPT, KEPT};
 use crate::base::{Location, inline_str, inline_unless, is_sensitive, join};
-use crate::rules::{Decision, MemberType, OldShape, Reshape, Section, Shape};
+use crate::rules::{Decision, MemberType, OldShape, Reshape, Shape};
 
 pub fn forward(pass: &mut Pass<'_>, action: &Reshape) {
     let Some((at, old)) = pass.matches().pop() else { return };
@@ -14,7 +14,7 @@ pub fn forward(pass: &mut Pass<'_>, action: &Reshape) {
     if action.was == OldShape::Map && decodes_as_list(shape, &old) && pass.is_stored(&old) {
         return;
     }
-    let limits = if pass.section == Section::Observed { Limits::Ignored } else { Limits::Enforced };
+    let limits = if pass.path.in_status() { Limits::Ignored } else { Limits::Enforced };
     let extra = pass.run.target.members(pass.path);
     let members = match members::sole_entry(&old) {
         Ok(None) => return,
@@ -81,7 +81,7 @@ fn block(pass: &mut Pass<'_>, value: &Value, mut finding: Finding) {
         finding.path.remove(pass.object);
         pass.parked = true;
         finding.message = format!("{} The stored value is kept in the annotation {KEPT}.", finding.message);
-        if pass.section == Section::Observed {
+        if pass.path.in_status() {
             finding.severity = Severity::Warning;
             "Nothing to do: the provider observes it again.".clone_into(&mut finding.fix);
         }
@@ -120,7 +120,7 @@ fn caveats(pass: &Pass<'_>, shape: &Shape, at: &Location, members: &Members<'_>)
         warn(&pass.rule.id, format!("{at} has {key}, which no longer exists."), format!("Delete `{key}`."))
     });
     let missing = join(shape.members.keys().filter(|name| !members.entry.contains_key(*name)));
-    let partial = pass.section != Section::Observed && !members.entry.is_empty() && !missing.is_empty();
+    let partial = !pass.path.in_status() && !members.entry.is_empty() && !missing.is_empty();
     let incomplete = shape.when_incomplete.iter().filter(|_| partial).map(|risk| {
         warn(&pass.rule.id, format!("{at} is incomplete: {risk}."), format!("Add {missing}."))
             .on(Topic::Incomplete)

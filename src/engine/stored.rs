@@ -72,7 +72,7 @@ pub fn convert_write(pack: &Pack, object: &Value, stored: Option<&Value>, target
 }
 
 fn reshaped_between<'a>(pack: &'a Pack, object: &Value, converted: &Value) -> Option<&'a FieldPath> {
-    let rules = pack.rules_for(pack.kind_of(object)?).filter(|rule| rule.action.reshaped().is_some());
+    let rules = pack.rules_for(pack.kind_of(object)?).filter(|rule| rule.action.changes_type());
     let mut paths = rules.flat_map(|rule| &rule.paths).map(|(_, path)| path);
     paths.find(|path| path.anchor().get(object) != path.anchor().get(converted))
 }
@@ -132,6 +132,14 @@ pub fn restore(pack: &Pack, object: &Value) -> Result<Conversion, Unreadable> {
     let (mut restored, mut findings) = (object.clone(), Vec::new());
     for change in &kept.changes {
         let at = change.path.anchor();
+        if let Some(action) = change.reversible_move(pack, object) {
+            // The value at the new place goes back below. It is only missing if no bridge has held it.
+            let is_unset = at.get(object).is_none_or(|it| action.default.as_ref() == Some(it));
+            if is_unset && action.destination(&change.path).anchor().get(object).is_none() {
+                at.assign(&mut restored, change.was.clone());
+            }
+            continue;
+        }
         let declared_again = change.now.is_none() && at.get(object).is_some();
         if declared_again || at.get(object) == change.was.as_ref() {
             continue;

@@ -29,7 +29,7 @@ pub fn rewrite(pass: &mut Pass<'_>, action: &Rewrite) {
                     let message = format!("{at} is written differently: {}.", pass.rule.why);
                     Finding::new(Severity::Note, &pass.rule.id, at, message, fix)
                 }
-                (None, Some(expected)) if pass.section != Section::Observed && !old.is_null() => {
+                (None, Some(expected)) if !pass.path.in_status() && !old.is_null() => {
                     let message = format!("{at} is {}, which cannot be converted.", pass.show(&old));
                     Finding::error(&pass.rule.id, at, message, format!("Write {expected}."))
                 }

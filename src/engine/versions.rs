@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Finding, Run, Severity, Side, Target};
+use super::{Finding, Run, Severity, Side, Target, secret};
 use crate::base::{FieldPath, Location, Unreadable, Versioned, annotate};
 use crate::openapi::{Versions, prune, schema_at};
 use crate::rules::{Kind, Pack, Rename};
@@ -29,7 +29,7 @@ struct Field {
     path: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     was: Option<Value>,
-    /// What it became, then what its partner in a rename became. Any other value is an edit, which wins.
+    /// What it became, then what its partner in a rename or a move became. Any other value is an edit, which wins.
     now: Vec<Value>,
 }
 
@@ -57,6 +57,10 @@ pub fn convert_version(
     annotate(&mut source, Remainder::NAME, None);
     if source["metadata"]["annotations"] == json!({}) {
         Location::from_keys(&["metadata", "annotations"]).remove(&mut source);
+    }
+
+    if to == Side::After {
+        secret::scrub(pack, kind, &mut source);
     }
 
     let mut converted = route.step(&source, to);
@@ -152,8 +156,12 @@ impl Route<'_> {
 
     fn witnesses(&self, path: &[String], object: &Value) -> Vec<Value> {
         let at = location(path);
-        let partners = self.renames().filter(|(_, old)| !old.crosses_list()).filter_map(|(rename, old)| {
-            let (old, new) = (old.anchor(), old.sibling(&rename.to).anchor());
+        let moves = self.pack.rules_for(self.kind).flat_map(|rule| {
+            rule.paths.iter().filter_map(|(_, old)| Some((old, rule.action.relocated()?.destination(old))))
+        });
+        let pairs = self.renames().map(|(rename, old)| (old, old.sibling(&rename.to))).chain(moves);
+        let partners = pairs.filter(|(old, _)| !old.crosses_list()).filter_map(|(old, new)| {
+            let (old, new) = (old.anchor(), new.anchor());
             if at == old { Some(new) } else { (at == new).then_some(old) }
         });
         std::iter::once(at.clone())

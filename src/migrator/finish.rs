@@ -121,9 +121,14 @@ impl Migrator {
             let why = "The provider is not upgraded, and runs the kinds that `--remove-crds` would delete. Leave it out.";
             survey.problems.push(why.to_owned());
         }
+        let releases = self.cluster.releases().await?;
         for (kind, _) in self.cluster.pack.versioned() {
             let crd = self.cluster.get(&Collection::crds(), &kind.crd_name()).await?.unwrap_or_default();
-            if crd["spec"]["conversion"]["strategy"] == "Webhook" {
+            // A provider's own conversion webhook outlives the chart.
+            let service = &crd["spec"]["conversion"]["webhook"]["clientConfig"]["service"]["name"];
+            let is_ours = service.as_str().is_some_and(|name| name.contains(TOOL))
+                || releases.as_ref().is_none_or(|all| all.iter().any(|it| *service == it.name));
+            if crd["spec"]["conversion"]["strategy"] == "Webhook" && is_ours {
                 let name = kind.crd_name();
                 survey.problems.push(format!(
                     "{name} still calls the conversion webhook. Replace it with the provider's own CRD."
@@ -168,8 +173,9 @@ impl Migrator {
     async fn crd_on(&self, side: Side, kind: &Kind) -> anyhow::Result<Option<Value>> {
         let (pack, name) = (&self.cluster.pack, kind.crd_name());
         let Some(crd) = self.cluster.get(&Collection::crds(), &name).await? else { return Ok(None) };
+        let read = Crd::read(pack, kind, &crd)?;
         anyhow::ensure!(
-            pack.succession_from(kind).is_some() || Crd::read(pack, kind, &crd)?.side == side,
+            pack.succession_from(kind).is_some() || read.follows_others || read.side == side,
             "the provider changed {name} while `finish` ran. Run `helm upgrade --reuse-values` at once, which brings \
              the webhooks back, and then `{TOOL} plan`"
         );

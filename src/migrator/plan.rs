@@ -27,6 +27,7 @@ impl Migrator {
             Stage::Unreachable | Stage::NoProvider => {
                 "nothing, as the provider is not installed. Is this the right cluster?".to_owned()
             }
+            _ if report.is_outdated => "take the provider through the release named above first.".to_owned(),
             Stage::NotInstalled | Stage::NotLive => {
                 "install the chart, and wait until it is ready. Once the CRDs have changed, any write without it loses values.".to_owned()
             }
@@ -79,7 +80,7 @@ impl Migrator {
         self.back_up().await?;
         let mut report = Report::new(&cluster.pack, crds);
         let apps = Apps::new(&cluster.pack, crds, actor);
-        for kind in self.kinds().filter(|kind| crds.get(kind).is_some()) {
+        for kind in self.kinds().filter(|kind| crds.get(kind).is_some_and(|crd| !crd.is_view)) {
             report.probed(&kind.crd_name(), &cluster.probe(kind).await?);
             let diff_of = |it: &Value| {
                 shows_diffs.then(|| diff(pack, kind, it, installed_target(kind, crds))).flatten()

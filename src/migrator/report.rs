@@ -101,12 +101,25 @@ pub struct Report {
     /// Nothing is missing from the bridge in any installed CRD.
     #[serde(skip)]
     pub(super) is_bridged: bool,
+    /// The provider has to go through a later release first.
+    #[serde(skip)]
+    pub(super) is_outdated: bool,
 }
 
 impl Report {
     pub(super) fn new(pack: &Pack, crds: &Crds) -> Self {
         let mut report = Self { format_version: 1, pack: pack.name.clone(), ..Self::default() };
         report.is_bridged = pack.in_place().filter_map(|kind| crds.get(kind)).all(|crd| crd.bridged);
+        let outdated = pack.kinds().find_map(|kind| Some((kind, crds.get(kind)?.outdated.as_ref()?)));
+        if let (Some((kind, path)), Some((earlier, release))) = (outdated, pack.earlier()) {
+            report.is_outdated = true;
+            report.problems.push(format!(
+                "The provider must first go through {release}: {} still has {path}. Make that upgrade with the \
+                 chart and these commands on the pack {}. Without it, such fields lose their values.",
+                kind.crd_name(),
+                earlier.name
+            ));
+        }
         for kind in pack.kinds() {
             let name = kind.crd_name();
             for path in crds.get(kind).into_iter().flat_map(|crd| &crd.unexpected) {

@@ -42,6 +42,7 @@ impl Migrator {
 
         let mut kinds: Vec<_> =
             self.kinds().filter(|kind| crds.side(&cluster.pack, kind) == Some(side)).collect();
+        kinds.retain(|kind| crds.get(kind).is_some_and(|crd| !crd.is_view));
         // The provider observes nothing until it can decode every object, so handovers come last.
         kinds.sort_by_key(|kind| cluster.pack.succession_from(kind).is_some());
         for kind in kinds {

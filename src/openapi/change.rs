@@ -1,6 +1,6 @@
 //! The changes between two releases. Their JSON form is a promise to users: add to it, and change nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use serde::Serialize;
@@ -34,6 +34,9 @@ pub enum Change {
     },
 }
 
+/// How a restriction's `by` starts when it is no keyword.
+pub const BY_CEL: &str = "the CEL rule";
+
 /// Each change's name in JSON, and how a count of them reads.
 const COUNTED: [(&str, &str); 8] = [
     ("removedKind", "removed kinds"),
@@ -49,6 +52,7 @@ const COUNTED: [(&str, &str); 8] = [
 /// A change that can break an object that was valid.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Break {
+    /// Its `new_version` is the one that it was compared with, if that is another.
     pub kind: Kind,
     /// None for a change to the CRD as a whole.
     pub path: Option<FieldPath>,
@@ -70,12 +74,11 @@ pub struct Diff {
 
 /// The breaks, without those inside a property that is removed itself.
 pub fn outermost(breaks: &[Break]) -> impl Iterator<Item = &Break> {
-    breaks.iter().filter(|inner| {
-        !breaks.iter().any(|outer| match (&outer.change, &outer.path, &inner.path) {
-            (Change::RemovedProperty { .. }, Some(path), Some(inner_path)) => {
-                outer.kind == inner.kind && inner_path.below(path).is_some()
-            }
-            _ => false,
+    breaks.chunk_by(|a, b| a.kind == b.kind).flat_map(|of_kind| {
+        let removed = of_kind.iter().filter(|it| matches!(it.change, Change::RemovedProperty { .. }));
+        let removed: HashSet<_> = removed.filter_map(|it| it.path.as_ref()).collect();
+        of_kind.iter().filter(move |inner| {
+            !inner.path.iter().flat_map(|path| path.ancestors().skip(1)).any(|above| removed.contains(&above))
         })
     })
 }
@@ -86,6 +89,7 @@ impl Break {
         let mut entry =
             json!({"crd": self.kind.crd_name(), "kind": name, "version": version, "path": self.path});
         json_patch::merge(&mut entry, &json!(self.change));
+        json_patch::merge(&mut entry, &json!({"newVersion": self.kind.new_version}));
         entry
     }
 }
@@ -125,7 +129,9 @@ impl Diff {
 impl fmt::Display for Diff {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for group in self.breaks.chunk_by(|a, b| a.kind == b.kind) {
-            writeln!(f, "{}", one_line(&format!("{} {}", group[0].kind.crd_name(), group[0].kind.version)))?;
+            let kind = &group[0].kind;
+            let next = kind.new_version.as_ref().map(|next| format!(" to {next}")).unwrap_or_default();
+            writeln!(f, "{}", one_line(&format!("{} {}{next}", kind.crd_name(), kind.version)))?;
             group.iter().try_for_each(|found| writeln!(f, "  {found}"))?;
         }
         let counts =

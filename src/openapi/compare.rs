@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::node::{Form, properties, required_parameter, requirements, validations};
-use super::{Break, Change, Diff, schema_at};
+use super::{BY_CEL, Break, Change, Diff, field_at, is_required};
 use crate::base::{FieldPath, inline, items, join, text};
-use crate::rules::{Kind, Section};
+use crate::rules::{Kind, Limits, Section};
 
 pub fn compare_schemas(kind: &Kind, old: &Value, new: &Value) -> Diff {
     let mut walk = Walk { kind, old_root: old, new_root: new, diff: Diff::default() };
@@ -32,10 +32,21 @@ impl Walk<'_> {
         let (Some(from), Some(to)) = (Form::of(old), Form::of(new)) else { return };
         if from != to && to != Form::Any && (from, to) != (Form::Integer, Form::Number) {
             let scalar = from.is_scalar() && to.is_scalar();
-            return self.found(
+            self.found(
                 path,
                 if scalar { Change::Retyped { from, to } } else { Change::Reshaped { from, to } },
             );
+            // Below a list of one that became its entry, or the reverse, paths keep the old spelling.
+            return match (from, to) {
+                (Form::List, _) if Form::of(&old["items"]) == Some(to) => {
+                    self.node(&old["items"], new, &path.each())
+                }
+                (_, Form::List) if Form::of(&new["items"]) == Some(from) => {
+                    self.node(old, &new["items"], path)
+                }
+                _ if scalar => self.restrict(old, new, path),
+                _ => {}
+            };
         }
         for (key, field) in properties(old) {
             match new["properties"].get(key) {
@@ -49,18 +60,16 @@ impl Walk<'_> {
         self.node(&old["items"], &new["items"], &path.each());
         self.node(&old["additionalProperties"], &new["additionalProperties"], &path.key("*"));
 
-        // A requirement may move between a CEL rule further up and the parent's own list.
-        let was_required = |field: &FieldPath| {
-            let above = std::iter::successors(Some(field.parent()), |at| {
-                (!at.segments().is_empty()).then(|| at.parent())
-            });
-            above.flat_map(|at| requirements(schema_at(self.old_root, &at), &at)).any(|it| it == *field)
-        };
-        let (before, mut required) = (requirements(old, path), requirements(new, path));
-        required.retain(|field| !before.contains(field) && !was_required(field));
-        for field in required {
-            self.found(&field, Change::NewlyRequired);
+        let before = requirements(old, path);
+        for field in requirements(new, path) {
+            if !before.contains(&field) && !is_required(self.old_root, &field) {
+                self.found(&field, Change::NewlyRequired);
+            }
         }
+        self.restrict(old, new, path);
+    }
+
+    fn restrict(&mut self, old: &Value, new: &Value, path: &FieldPath) {
         for by in restrictions(old, new) {
             self.found(path, Change::Restricted { by });
         }
@@ -70,7 +79,7 @@ impl Walk<'_> {
         for path in std::iter::once(path.clone()).chain(descendants(field, path)) {
             let in_spec = [Section::Desired, Section::Initial].iter().find_map(|it| path.below(&it.path()));
             let observed = in_spec.map(|field| Section::Observed.path().join(&field));
-            let moved_to_status = observed.is_some_and(|at| !schema_at(self.new_root, &at).is_null());
+            let moved_to_status = observed.is_some_and(|at| !field_at(self.new_root, &at).is_null());
             self.found(&path, Change::RemovedProperty { moved_to_status });
         }
     }
@@ -93,15 +102,18 @@ fn restrictions(old: &Value, new: &Value) -> Vec<String> {
             _ => true,
         }
     };
-    let keywords =
-        ["enum", "pattern", "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems"];
-    let limits =
-        keywords.into_iter().filter(tighter).map(|keyword| format!("`{keyword}: {}`", inline(&new[keyword])));
+    let limits = Limits::KEYWORDS
+        .into_iter()
+        .filter(tighter)
+        .map(|keyword| format!("`{keyword}: {}`", inline(&new[keyword])));
     let rule =
         |validation: &Value| text(&validation["rule"]).split_whitespace().collect::<Vec<_>>().join(" ");
     let is_new = |it: &&Value| {
-        required_parameter(it).is_none() && !validations(old).iter().any(|known| rule(known) == rule(it))
+        // A rule about an update refuses no object for what it is.
+        required_parameter(it).is_none()
+            && !rule(it).contains("oldSelf")
+            && !validations(old).iter().any(|known| rule(known) == rule(it))
     };
-    let rules = join(validations(new).iter().filter(is_new).map(|it| format!("the CEL rule `{}`", rule(it))));
+    let rules = join(validations(new).iter().filter(is_new).map(|it| format!("{BY_CEL} `{}`", rule(it))));
     limits.chain((!rules.is_empty()).then_some(rules)).collect()
 }

@@ -10,9 +10,9 @@ pub mod node;
 mod versions;
 mod walk;
 
-pub use self::change::{Break, Change, Diff, outermost};
+pub use self::change::{BY_CEL, Break, Change, Diff, outermost};
 pub use self::compare::compare_schemas;
-pub use self::cover::{answers, is_covered};
-pub use self::fit::{misfits, prune};
+pub use self::cover::{answers, is_covered, is_held_by_a_rule, is_ruled, listed};
+pub use self::fit::{Misfit, misfits, prune};
 pub use self::versions::{Endpoint, Versions, storage_version, two_versions};
-pub use self::walk::{descend, property_names, root, root_of, schema_at};
+pub use self::walk::{descend, field_at, is_required, locate, property_names, root, root_of, schema_at};

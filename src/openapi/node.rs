@@ -1,28 +1,12 @@
 //! What one node of a CRD's schema says.
 
-use std::fmt;
-
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::base::{FieldPath, items, text};
+pub use crate::rules::Form;
+use crate::rules::Section;
 
 pub const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Form {
-    /// It has fixed properties.
-    Object,
-    /// It takes any key.
-    Map,
-    List,
-    String,
-    Number,
-    Integer,
-    Boolean,
-    Any,
-}
 
 impl Form {
     /// None where there is no schema.
@@ -37,28 +21,6 @@ impl Form {
             "boolean" => Self::Boolean,
             _ => Self::Any,
         })
-    }
-
-    pub fn is_scalar(self) -> bool {
-        matches!(self, Self::String | Self::Number | Self::Integer | Self::Boolean)
-    }
-
-    pub fn takes(self, value: &Value) -> bool {
-        match self {
-            Self::Object | Self::Map => value.is_object(),
-            Self::List => value.is_array(),
-            Self::String => value.is_string(),
-            Self::Number => value.is_number(),
-            Self::Integer => value.is_i64() || value.is_u64(),
-            Self::Boolean => value.is_boolean(),
-            Self::Any => true,
-        }
-    }
-}
-
-impl fmt::Display for Form {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(text(&json!(self)))
     }
 }
 
@@ -77,7 +39,9 @@ pub fn validations(schema: &Value) -> &[Value] {
     items(&schema["x-kubernetes-validations"])
 }
 
-/// Upjet demands a field with a CEL rule, whose message names it.
+/// Upjet demands a field with a CEL rule, whose message names it. Early releases give only its last name.
 pub fn required_parameter(validation: &Value) -> Option<FieldPath> {
-    text(&validation["message"]).strip_suffix(" is a required parameter")?.parse().ok()
+    let named: FieldPath =
+        text(&validation["message"]).strip_suffix(" is a required parameter")?.parse().ok()?;
+    Some(if named.segments().len() == 1 { Section::Desired.path().join(&named) } else { named })
 }

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::node::requirements;
 use crate::base::{FieldPath, Location, Segment, items};
 use crate::rules::Kind;
 
@@ -21,6 +22,34 @@ pub fn descend(root: &Location, path: &FieldPath) -> Location {
 
 pub fn schema_at<'a>(root: &'a Value, path: &FieldPath) -> &'a Value {
     descend(&Location::default(), path).get(root).unwrap_or(&Value::Null)
+}
+
+/// Where the schema `root` describes `path`, or would, whichever fields on the way have gained or lost a list.
+pub fn locate(root: &Value, path: &FieldPath) -> Location {
+    let (mut at, mut node) = (Location::default(), root);
+    let ends_in_entry = path.segments().last() == Some(&Segment::Each);
+    for key in path.keys().map(Some).chain(ends_in_entry.then_some(None)) {
+        while let Some(entries) = node.get("items") {
+            (at, node) = (at.key("items"), entries);
+        }
+        if let Some(key) = key {
+            (at, node) = (at.key("properties").key(key), &node["properties"][key]);
+        }
+    }
+    at
+}
+
+/// The schema that [`locate`] finds.
+pub fn field_at<'a>(root: &'a Value, path: &FieldPath) -> &'a Value {
+    locate(root, path).get(root).unwrap_or(&Value::Null)
+}
+
+/// A requirement can stand in the parent's own list, or in a CEL rule further up.
+pub fn is_required(root: &Value, path: &FieldPath) -> bool {
+    path.ancestors().skip(1).any(|at| {
+        let node = field_at(root, &at);
+        requirements(node.get("items").unwrap_or(node), &at).iter().any(|it| it.keys().eq(path.keys()))
+    })
 }
 
 pub fn property_names(schema: &Value) -> Vec<String> {

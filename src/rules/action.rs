@@ -4,7 +4,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Rebuild;
+use super::{Move, Rebuild, Require, Retype, Secret, Stop};
 use crate::base::FieldPath;
 
 #[derive(Clone, Debug)]
@@ -17,6 +17,11 @@ pub enum Action {
     Inherit(Inherit),
     Replace(Replace),
     Rebuild(Rebuild),
+    Move(Move),
+    Retype(Retype),
+    Secret(Secret),
+    Require(Require),
+    Stop(Stop),
 }
 
 impl Action {
@@ -28,7 +33,12 @@ impl Action {
             | Self::Reshape(Reshape { field, .. })
             | Self::Rewrite(Rewrite { field, .. })
             | Self::Refuse(Refuse { field, .. })
+            | Self::Move(Move { field, .. })
+            | Self::Retype(Retype { field, .. })
+            | Self::Secret(Secret { field, .. })
+            | Self::Require(Require { field, .. })
             | Self::Inherit(Inherit { field }) => Some(field),
+            Self::Stop(stop) => stop.field.as_ref(),
             Self::Replace(_) | Self::Rebuild(_) => None,
         }
     }
@@ -43,7 +53,50 @@ impl Action {
             Self::Inherit(inherit) => Footprint::Values(Values::Filled(&inherit.field)),
             Self::Replace(replace) => Footprint::Replaced(replace),
             Self::Rebuild(rebuild) => Footprint::Rebuilt(rebuild),
+            Self::Move(it) => Footprint::Relocated(it),
+            Self::Retype(it) => Footprint::Retyped(it),
+            Self::Secret(it) => Footprint::Hidden(it),
+            Self::Require(it) => Footprint::Required(it),
+            Self::Stop(it) => Footprint::Stopped(it),
         }
+    }
+
+    /// Whether it stops an object until the rule's id is accepted.
+    pub fn asks(&self) -> bool {
+        self.removed().is_some_and(|it| it.ask)
+            || self.stopped().is_some()
+            || self.required().is_some_and(|it| it.default.is_none())
+    }
+
+    /// Whether the new schema has no such field.
+    pub fn vacates(&self) -> bool {
+        use Footprint::{Hidden, Moved, Relocated, Removed};
+        matches!(self.footprint(), Removed | Moved(_) | Relocated(_) | Hidden(_))
+    }
+
+    /// Whether a provider fails to decode the other side's form.
+    pub fn changes_type(&self) -> bool {
+        self.reshaped().is_some() || self.retyped().is_some()
+    }
+
+    pub fn relocated(&self) -> Option<&Move> {
+        if let Self::Move(it) = self { Some(it) } else { None }
+    }
+
+    pub fn retyped(&self) -> Option<&Retype> {
+        if let Self::Retype(it) = self { Some(it) } else { None }
+    }
+
+    pub fn hidden(&self) -> Option<&Secret> {
+        if let Self::Secret(it) = self { Some(it) } else { None }
+    }
+
+    pub fn required(&self) -> Option<&Require> {
+        if let Self::Require(it) = self { Some(it) } else { None }
+    }
+
+    pub fn stopped(&self) -> Option<&Stop> {
+        if let Self::Stop(it) = self { Some(it) } else { None }
     }
 
     /// The rename, if the action writes another field than it reads.
@@ -75,6 +128,11 @@ pub enum Footprint<'a> {
     Values(Values<'a>),
     Replaced(&'a Replace),
     Rebuilt(&'a Rebuild),
+    Relocated(&'a Move),
+    Retyped(&'a Retype),
+    Hidden(&'a Secret),
+    Required(&'a Require),
+    Stopped(&'a Stop),
 }
 
 #[derive(Clone, Copy)]
@@ -94,6 +152,9 @@ pub struct Remove {
     /// Values whose loss changes nothing.
     #[serde(default)]
     pub harmless: Vec<Value>,
+    /// Any other value stops the object, until the rule's id is accepted.
+    #[serde(default)]
+    pub ask: bool,
 }
 
 /// The field gives way to a sibling.

@@ -1,12 +1,13 @@
 //! Checks that a pack's parts fit together, so that the rest of the code can look them up freely.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use super::{Action, Fate, Footprint, Kind, OldShape, Pack, Rule};
+use super::{Action, Fate, Footprint, Form, Kind, OldShape, Pack, Rename, Rule, Secret, Side};
 use crate::base::{FieldPath, Segment};
 
 /// The part of a pack that a fault is in.
 pub enum Place<'a> {
+    Follows,
     Kind(&'a str),
     Shape(&'a str),
     Rule(usize),
@@ -15,13 +16,21 @@ pub enum Place<'a> {
 pub fn references(pack: &Pack) -> Result<(), (Place<'_>, String)> {
     let mut crds = HashSet::new();
     for (key, kind) in &pack.kinds {
-        let repeated = (!crds.insert(kind.crd_name())).then_some("its CRD is listed twice");
+        let repeated = (!crds.insert((kind.crd_name(), &kind.version))).then_some("its CRD is listed twice");
         if let Some(why) = repeated.or_else(|| kind_fault(pack, kind)) {
             return Err((Place::Kind(key), format!("kind {key}: {why}")));
         }
     }
-    let ids: Vec<_> = pack.rules.iter().map(|rule| rule.id.as_str()).chain(pack.decisions()).collect();
-    let used_once = |id: &str| match ids.iter().filter(|other| **other == id).count() {
+    let mut uses: HashMap<&str, usize> = HashMap::new();
+    let of_shapes = pack.shapes.values().flat_map(|shape| &shape.decisions).map(|decision| &decision.id);
+    let of_rebuilds = pack.rules.iter().filter_map(|rule| {
+        let Footprint::Rebuilt(rebuild) = rule.action.footprint() else { return None };
+        rebuild.identity.as_ref().map(|identity| &identity.decision)
+    });
+    for id in pack.rules.iter().map(|rule| &rule.id).chain(of_shapes).chain(of_rebuilds) {
+        *uses.entry(id).or_default() += 1;
+    }
+    let used_once = |id: &str| match uses[id] {
         1 => Ok(()),
         _ => Err(format!("the id {id:?} is used twice")),
     };
@@ -74,6 +83,8 @@ fn kind_fault(pack: &Pack, kind: &Kind) -> Option<&'static str> {
         Some("`newVersion` equals `version`; leave it out for a change in place")
     } else if kind.new_version.is_some() && pack.rules.iter().any(in_succession) {
         Some("a kind in a `replace` rule cannot have a `newVersion`")
+    } else if pack.versions_of(kind).count() > 1 && pack.rules.iter().any(in_succession) {
+        Some("a kind in a `replace` rule can be listed in one version only")
     } else {
         None
     }
@@ -97,7 +108,12 @@ fn names_exist(pack: &Pack, rule: &Rule) -> Result<(), String> {
         | Action::Rewrite(_)
         | Action::Refuse(_)
         | Action::Inherit(_)
-        | Action::Rebuild(_) => None,
+        | Action::Rebuild(_)
+        | Action::Move(_)
+        | Action::Retype(_)
+        | Action::Secret(_)
+        | Action::Require(_)
+        | Action::Stop(_) => None,
     };
     unlisted.map_or(Ok(()), |(what, name)| missing(what, name))
 }
@@ -129,19 +145,46 @@ fn action_fits(pack: &Pack, rule: &Rule) -> Result<(), String> {
             ),
             (it.paths().any(FieldPath::crosses_list), "the paths of `rebuild` cannot lead into a list"),
         ],
-        Action::Rename(it) => vec![
-            (
-                !is_key(&it.to) || it.to == it.field.leaf(),
-                "`to` must be the name of another field beside the old one",
-            ),
+        Action::Rename(Rename { field, to, .. }) | Action::Secret(Secret { field, to }) => vec![
+            (!is_key(to) || to == field.leaf(), "`to` must be the name of another field beside the old one"),
             ends_in_list,
         ],
+        Action::Move(it) => {
+            let shared = it.field.shared_with(&it.to);
+            let rests = [&it.field, &it.to].map(|path| path.below(&shared));
+            let is_listed = |old| it.value_on(Side::After, old).is_some();
+            vec![
+                (rests.contains(&None), "`field` and `to` cannot be the same, or lie inside each other"),
+                (
+                    rests.iter().flatten().any(FieldPath::crosses_list),
+                    "`field` and `to` must lie in the same lists; for a list of one, `retype` it first",
+                ),
+                (!it.default.iter().all(is_listed), "`default` is not among the old `values`"),
+            ]
+        }
+        Action::Retype(it) => {
+            let has_members = |form| [Form::Object, Form::Map].contains(&form);
+            let is_scalar = it.from.is_scalar() && it.to.is_scalar();
+            let is_wrapping = it.rewraps() && ![it.from, it.to].contains(&Form::Any);
+            vec![
+                (
+                    it.from == it.to || (has_members(it.from) && has_members(it.to)),
+                    "no value shows whether it is of the type `from` or `to`; use `stop`",
+                ),
+                (
+                    !is_scalar && !is_wrapping && it.instead.is_none(),
+                    "only scalars, and a list of one and its entry, convert; say in `instead` what users do",
+                ),
+                (it.rewraps() && ends_in_list.0, ends_in_list.1),
+            ]
+        }
+        Action::Stop(it) => vec![(it.field.is_none() && it.unless.is_some(), "`unless` needs a `field`")],
         Action::Reshape(it) => {
             let why =
                 "`was: list` works only on kinds that a `replace` rule covers, or that have a `newVersion`";
             vec![(it.was == OldShape::List && in_place, why), inside_list]
         }
-        Action::Remove(_) => vec![ends_in_list],
+        Action::Remove(_) | Action::Require(_) => vec![ends_in_list],
         Action::Rewrite(_) | Action::Refuse(_) => vec![sideless],
         Action::Inherit(_) => vec![sideless, inside_list],
     };

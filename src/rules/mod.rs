@@ -5,7 +5,12 @@
 mod action;
 mod check;
 mod decisions;
+mod earlier;
+mod form;
+mod general;
+mod index;
 mod load;
+mod packed;
 mod rebuild;
 mod rule;
 mod shape;
@@ -19,7 +24,12 @@ pub use self::action::{
     Action, Footprint, Inherit, OldShape, Refuse, Remove, Rename, Replace, Reshape, Rewrite, Values,
 };
 pub use self::decisions::{Acceptance, Decisions, EXTERNAL_STORE, SPEC_DIFFERS, TableEntry, UNKNOWN_SETTING};
+use self::earlier::Follows;
+pub use self::form::Form;
+pub use self::general::{Limits, Move, Require, Retype, Secret, Stop};
+use self::index::{Index, OfKind};
 pub use self::load::{BUILT_IN, UNDECIDED};
+pub use self::packed::{pack_up, unpack};
 pub use self::rebuild::{Carried, Rebuild};
 pub use self::rule::{Rule, Section};
 pub use self::shape::{Decision, Member, MemberType, Shape};
@@ -38,6 +48,7 @@ pub struct Pack {
     #[serde(rename = "formatVersion")]
     _format_version: u32,
     pub(crate) name: String,
+    follows: Option<Follows>,
     kinds: IndexMap<String, Kind>,
     /// By group, the kinds that the new release has beside those above. A group that is not listed may have any.
     #[serde(default)]
@@ -52,6 +63,8 @@ pub struct Pack {
     /// What the user has added.
     #[serde(skip)]
     pub(crate) taken: Decisions,
+    #[serde(skip)]
+    index: Index,
 }
 
 /// A breaking change that the pack's author has looked at, and leaves without a rule.
@@ -68,7 +81,7 @@ impl Waiver {
     pub fn covers(&self, crd: &str, path: Option<&FieldPath>) -> bool {
         self.crd == crd
             && match (path, &self.path) {
-                (Some(path), Some(waived)) => path.is_within(waived),
+                (Some(path), Some(waived)) => path.is_loosely_within(waived),
                 (path, waived) => path.is_none() && waived.is_none(),
             }
     }
@@ -86,7 +99,7 @@ pub struct Kind {
     pub name: String,
     pub plural: String,
     /// Set when the change comes as a new API version instead of in place.
-    new_version: Option<String>,
+    pub new_version: Option<String>,
 }
 
 impl Kind {
@@ -106,6 +119,11 @@ impl Kind {
     /// Whether an object, or a reference to one, has this kind in any version.
     pub fn is_kind_of(&self, object: &Value) -> bool {
         object.kind() == self.name && object.group() == self.group
+    }
+
+    /// Whether both are versions of one CRD.
+    pub fn shares_crd(&self, other: &Self) -> bool {
+        self.plural == other.plural && self.group == other.group
     }
 
     /// Also how kubectl names the kind without ambiguity.
@@ -131,6 +149,13 @@ pub enum Side {
     After,
 }
 
+impl Side {
+    /// The old and the new as source and target of a conversion to this side.
+    pub fn towards<T>(self, old: T, new: T) -> (T, T) {
+        if self == Self::After { (old, new) } else { (new, old) }
+    }
+}
+
 /// How a kind gets from one release to the next.
 #[derive(Clone, Copy)]
 pub enum Fate<'a> {
@@ -153,16 +178,31 @@ impl Pack {
 
     /// Matches on group and kind: other groups use the same kind names.
     pub(crate) fn kind_of(&self, object: &Value) -> Option<&Kind> {
-        let (name, group) = (object.kind(), object.group());
-        let kind = self.kinds().find(|kind| kind.name == name && kind.group == group)?;
-        // The rules read the old version only.
-        (kind.new_version.is_none() || object["apiVersion"] == kind.api_version()).then_some(kind)
+        let version = object["apiVersion"].as_str()?.rsplit('/').next()?;
+        let listed = || self.kinds_like(object.kind()).filter(|kind| kind.is_kind_of(object));
+        // A kind that is listed once, and changes in place, stands for all its versions.
+        let sole = || listed().next().filter(|kind| kind.new_version.is_none() && listed().count() == 1);
+        listed().find(|kind| kind.version == version).or_else(sole)
+    }
+
+    /// The kinds with this name, in any letter case.
+    pub(crate) fn kinds_like<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Kind> + use<'a> {
+        self.index.named(name).iter().map(|position| &self.kinds[*position])
+    }
+
+    /// Each version of the kind's CRD that the pack lists.
+    pub(crate) fn versions_of<'a>(&'a self, kind: &'a Kind) -> impl Iterator<Item = &'a Kind> {
+        self.kinds_like(&kind.name).filter(|other| other.shares_crd(kind))
+    }
+
+    pub(crate) fn groups(&self) -> impl Iterator<Item = &str> {
+        self.index.groups.iter().map(String::as_str)
     }
 
     /// Whether the pack lists all kinds of the group, and this is none of them.
     pub(crate) fn lacks(&self, group: &str, name: &str) -> bool {
         self.other_kinds.get(group).is_some_and(|others| others.iter().all(|other| other != name))
-            && !self.kinds().any(|kind| kind.group == group && kind.name == name)
+            && !self.kinds_like(name).any(|kind| kind.group == group && kind.name == name)
     }
 
     pub(crate) fn fate<'a>(&'a self, kind: &'a Kind) -> Fate<'a> {
@@ -185,7 +225,9 @@ impl Pack {
         kind: &'a Kind,
     ) -> impl Iterator<Item = (&'a Action, &'a FieldPath)> {
         let in_place = matches!(self.fate(kind), Fate::InPlace);
-        let rules = self.rules_for(kind).filter(move |_| in_place);
+        let rules = self
+            .rules_for(kind)
+            .filter(move |it| in_place && (it.action.vacates() || it.action.changes_type()));
         rules.flat_map(|rule| rule.paths.iter().map(|(_, path)| (&rule.action, path)))
     }
 
@@ -200,13 +242,34 @@ impl Pack {
         self.kinds().find(|kind| kind.crd_name() == crd_name)
     }
 
-    pub(crate) fn rules_for<'a>(&'a self, kind: &'a Kind) -> impl Iterator<Item = &'a Rule> {
-        let key = self.kinds.iter().find_map(|(key, known)| (known == kind).then_some(key));
-        self.rules.iter().filter(move |rule| key.is_some_and(|key| rule.kinds.contains(key)))
+    pub(crate) fn rules_for<'a>(
+        &'a self,
+        kind: &Kind,
+    ) -> impl DoubleEndedIterator<Item = &'a Rule> + use<'a> {
+        self.indexed(kind).into_iter().flat_map(|it| &it.rules).map(|position| &self.rules[*position])
+    }
+
+    fn indexed(&self, kind: &Kind) -> Option<&OfKind> {
+        let position =
+            self.index.named(&kind.name).iter().find(|position| self.kinds[**position] == *kind)?;
+        Some(&self.index.of_kind[*position])
+    }
+
+    /// The kind's fields that gain or lose a list. A path through one stands for both forms.
+    pub(crate) fn rewrapped(&self, kind: &Kind) -> &[FieldPath] {
+        self.indexed(kind).map_or(&[], |it| &it.rewrapped)
+    }
+
+    /// The deepest place on the way to `path` that has the same address in every object, on both sides.
+    pub(crate) fn home(&self, kind: &Kind, path: &FieldPath) -> FieldPath {
+        let anchored = path.before_list();
+        let around = self.rewrapped(kind).iter().filter(|field| anchored.is_within(field));
+        around.min_by_key(|field| field.segments().len()).cloned().unwrap_or(anchored)
     }
 
     pub(crate) fn successions(&self) -> impl Iterator<Item = Succession<'_>> {
-        self.rules.iter().filter_map(|rule| {
+        self.index.replacements.iter().filter_map(|position| {
+            let rule = &self.rules[*position];
             let Footprint::Replaced(replace) = rule.action.footprint() else { return None };
             Some(Succession {
                 rule,
@@ -235,11 +298,6 @@ impl Pack {
 
     /// The ids that a user can accept.
     pub(crate) fn decisions(&self) -> impl Iterator<Item = &str> {
-        let of_rules = self.rules.iter().filter_map(|rule| {
-            let Footprint::Rebuilt(rebuild) = rule.action.footprint() else { return None };
-            rebuild.identity.as_ref().map(|identity| &identity.decision)
-        });
-        let of_shapes = self.shapes.values().flat_map(|shape| &shape.decisions).map(|decision| &decision.id);
-        of_shapes.chain(of_rules).map(String::as_str)
+        self.index.decisions.iter().map(String::as_str)
     }
 }

@@ -1,5 +1,6 @@
 //! The two steps in which sources can follow an upgrade.
 
+use super::index::Index;
 use super::{Fate, Footprint, Kind, Pack, Rule};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,6 +22,7 @@ impl Pack {
         if stage == Stage::Fields {
             pack.kinds.values_mut().for_each(|kind| kind.new_version = None);
         }
+        pack.index = Index::of_part(&pack, &self.index);
         pack
     }
 
@@ -33,7 +35,12 @@ impl Pack {
         let suits_both = match rule.action.footprint() {
             Footprint::Removed => true,
             Footprint::Moved(rename) => rename.in_both,
+            Footprint::Relocated(it) => it.in_both,
             Footprint::Reshaped(_)
+            | Footprint::Retyped(_)
+            | Footprint::Hidden(_)
+            | Footprint::Required(_)
+            | Footprint::Stopped(_)
             | Footprint::Values(_)
             | Footprint::Replaced(_)
             | Footprint::Rebuilt(_) => false,

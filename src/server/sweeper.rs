@@ -33,7 +33,7 @@ pub async fn run(server: &Server) {
     // Kinds that only lose a field share one turn, which leaves most requests to those that stop the provider.
     let turn = &Mutex::new(());
     let kinds = pack.in_place().map(|kind| {
-        let reshaped = pack.rules_for(kind).any(|rule| rule.action.reshaped().is_some());
+        let reshaped = pack.rules_for(kind).any(|rule| rule.action.changes_type());
         let task = move |crd: Option<Crd>| async move {
             server.metrics.objects_left(kind, 0);
             if let Some(crd) = crd.filter(|crd| !crd.terminating) {
@@ -64,6 +64,9 @@ async fn tend(server: &Server, kind: &Kind, crd: &Crd, turn: Option<&Mutex<()>>)
     }
     for path in &crd.unexpected {
         tracing::warn!(crd = kind.crd_name(), %path, "changed in a way that no rule covers");
+    }
+    if crd.is_view {
+        return;
     }
     let mut pause = SECOND_SWEEP;
     loop {

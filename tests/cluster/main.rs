@@ -11,6 +11,7 @@ mod composites;
 mod deleters;
 mod delivery;
 mod downloads;
+mod drafted;
 mod examples;
 mod faults;
 mod going_back;

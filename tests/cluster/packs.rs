@@ -1,7 +1,7 @@
 //! Packs other than the default one.
 
 #[path = "../rules/fixtures/mod.rs"]
-mod fixtures;
+pub mod fixtures;
 
 use serde_json::{Value, json};
 

@@ -1,6 +1,7 @@
 use serde_json::json;
 
-use crate::fixtures::{ACME_NEW, ACME_OLD};
+use crate::fixtures::{ACME_NEW, ACME_OLD, FLEET_NEW, FLEET_OLD, POOL};
+use crate::support::Repo;
 use crate::{edited, run};
 
 const DIFF: &str = "rules diff old.yaml new.yaml";
@@ -58,14 +59,53 @@ fn input_without_usable_crds_is_refused() {
 }
 
 #[test]
-fn a_draft_loads_only_once_its_choices_are_made() {
-    let new = edited(ACME_NEW, "myDHCP", "other");
-    let draft = run(&format!("{DIFF} --draft"), [ACME_OLD, &new, ""]).exits(0).stdout;
-    assert!(draft.contains("in: [initProvider]\n    remove:\n      field: myDHCP\n"), "{draft}");
-    let verify = |pack: &str| run("rules verify old.yaml new.yaml --pack pack.yaml", [ACME_OLD, &new, pack]);
-    verify(&draft).exits(2).says("line 3: this draft has 13 choice(s) left to make");
-    let decided = draft.replace(", oldKey: \"DECIDE: its key in the old map; delete if the same\"", "");
-    verify(&decided.replace("DECIDE:", ""))
-        .exits(0)
-        .says("waived: queues.queue.acme.example: spec.forProvider.site");
+fn the_diff_goes_on_below_a_reshaped_field_and_knows_what_was_required() {
+    let said = run(DIFF, [FLEET_OLD, FLEET_NEW, ""]).exits(0).stdout;
+    for line in [
+        "spec.forProvider.network[].legacy was removed",
+        "spec.forProvider.network[].rules[].target changed from list to object",
+        "spec.forProvider.owner is now required",
+    ] {
+        assert!(said.contains(line), "{said}");
+    }
+    assert!(!said.contains("size is now required"), "{said}");
+}
+
+#[test]
+fn a_version_that_is_no_longer_stored_is_compared_with_the_one_that_is() {
+    let (head, next) = ACME_NEW.split_once("  versions:\n").unwrap();
+    let served = edited(ACME_OLD.split_once("  versions:\n").unwrap().1, "storage: true", "storage: false");
+    let both = format!("{head}  versions:\n{served}{}", edited(next, "name: v1", "name: v2"));
+    run(DIFF, [ACME_OLD, &both, ""])
+        .says("queues.queue.acme.example v1 to v2\n  spec.forProvider.rack was removed");
+    assert_eq!(
+        run(&format!("{DIFF} --format json"), [ACME_OLD, &both, ""]).json()["changes"][0]["newVersion"],
+        "v2"
+    );
+    run(DIFF, [&both, &both, ""]).says("Breaking: nothing.");
+
+    let draft = run(&format!("{DIFF} --draft"), [ACME_OLD, &both, ""]).says("newVersion: v2").stdout;
+    run("rules verify old.yaml new.yaml --pack pack.yaml", [ACME_OLD, &both, &draft]).exits(0);
+}
+
+#[test]
+fn the_diff_can_be_narrowed_to_the_kinds_in_use() {
+    let narrowed = |command: &str, used: &str, pack: &str| {
+        let files =
+            [("old.yaml", FLEET_OLD), ("new.yaml", FLEET_NEW), ("pack.yaml", pack), ("git/a.yaml", used)];
+        Repo::with(&files)
+            .run(&format!("rules {command} old.yaml new.yaml --used-in git").split(' ').collect::<Vec<_>>())
+    };
+    let template = "{{ if .on }}\napiVersion: fleet.acme.example/v1\nkind: Ship\n{{ end }}";
+    for (used, kept, left_out) in
+        [(POOL, "pools.fleet", "ships.fleet"), (template, "ships.fleet", "pools.fleet")]
+    {
+        assert!(!narrowed("diff", used, "").exits(0).says(kept).stdout.contains(left_out));
+        let draft = narrowed("diff --draft", used, "").stdout;
+        narrowed("verify --pack pack.yaml", used, &draft).exits(0);
+        run("rules verify old.yaml new.yaml --pack pack.yaml", [FLEET_OLD, FLEET_NEW, &draft])
+            .exits(1)
+            .says(left_out);
+    }
+    narrowed("diff", "kind: ConfigMap", "").exits(2).says("none of the old release's kinds is used there");
 }

@@ -7,6 +7,7 @@
 mod support;
 
 mod diff;
+mod drafts;
 mod fixtures;
 mod packages;
 mod packs;

@@ -17,6 +17,7 @@ fn a_pack_from_a_file_converts_manifests() {
     let versioned = edited(acme_pack(), "v1,", "v1, newVersion: v2,");
     let moved = run(CONVERT, [QUEUE, "", &versioned]).exits(0).stdout;
     assert_eq!(moved, edited(&converted, "example/v1", "example/v2"));
+    run("check --pack pack.yaml old.yaml", [&moved, "", &versioned]).exits(0);
 }
 
 #[test]
@@ -47,6 +48,20 @@ fn a_broken_pack_is_refused_with_its_line() {
         ("id: no-turbo", "id: rack-site", "line 18: rule rack-site: the id \"rack-site\" is used twice"),
         ("to: ttlSeconds", "to: a.b", "line 23: rule ttl-seconds: `to` must be the name of another field"),
         ("field: turbo", "field: \"a'b\"", "line 32: \"a'b\" is not a field path"),
+        ("kinds: [Queue]", "kinds: ['T*']", "line 13: rule retry-list: \"T*\" is not listed under `kinds`"),
+        ("kinds: [Queue]", "kinds: ['*', '!Queue']", "line 13: rule retry-list: `kinds` is empty"),
+        ("name: acme-v2", "name: a\nfollows: {pack: b, release: c}", "line 3: `follows` takes only"),
+        ("name: acme-v2", "name: 'DECIDE: a name'", "line 2: this draft has 1 choice(s) left to make"),
+        (
+            "rename: {field: ttl, to: ttlSeconds}",
+            "move: {field: ttl, to: 'a[].ttl'}",
+            "line 23: rule ttl-seconds: `field` and `to` must lie in the same lists",
+        ),
+        (
+            "rename: {field: ttl, to: ttlSeconds}",
+            "retype: {field: ttl, from: number, to: object}",
+            "line 23: rule ttl-seconds: only scalars, and a list of one",
+        ),
         ("remove: {", "removes: {", "line 32: unknown field `removes`"),
         (
             "rename: {field: ttl, to: ttlSeconds}",

@@ -1,4 +1,4 @@
-use crate::fixtures::{ACME_NEW, ACME_OLD, acme_pack};
+use crate::fixtures::{ACME_NEW, ACME_OLD, FLEET_NEW, FLEET_OLD, acme_pack};
 use crate::support::documents;
 use crate::{edited, run};
 
@@ -19,6 +19,45 @@ fn a_rule_or_waiver_that_matches_nothing_is_named() {
         .says("the rule no-turbo matches nothing")
         .says("the waiver for spec.x matches nothing")
         .says("spec.forProvider.turbo was removed, and no rule covers that");
+}
+
+#[test]
+fn a_waiver_says_what_it_leaves_broken_and_cannot_hide_a_new_type() {
+    let draft = run("rules diff old.yaml new.yaml --draft", [FLEET_OLD, FLEET_NEW, ""]).stdout;
+    let waiving = |id: &str, path: &str| {
+        let mut pack = documents(&draft).remove(0);
+        pack["rules"].as_array_mut().unwrap().retain(|rule| rule["id"] != id);
+        pack["waivers"] =
+            serde_json::json!([{"crd": "pools.fleet.acme.example", "path": path, "why": "unused"}]);
+        run(VERIFY, [FLEET_OLD, FLEET_NEW, &pack.to_string()])
+    };
+    waiving("remove-publishTo", "spec.publishTo")
+        .exits(0)
+        .says("unused. Left broken: a manifest that sets spec.publishTo is refused or loses the setting");
+    waiving("retype-backup", "spec.forProvider.backup")
+        .exits(1)
+        .says("backup changed from object to list, which no waiver can cover");
+    run(VERIFY, [FLEET_OLD, FLEET_NEW, &edited(&draft, "enum: [gold, silver]", "enum: [gold, tin]")])
+        .exits(1)
+        .says("has other limits in `unless`");
+}
+
+#[test]
+fn a_field_can_change_its_type_and_its_parent() {
+    let nested = "limits: {type: object, properties: {ttl: {type: string}}}";
+    let new = edited(ACME_OLD, "ttl: {type: number}", nested);
+    let head = acme_pack().split("tables:").next().unwrap();
+    let rule = |id: &str, action: &str| {
+        format!("  - {{id: {id}, kinds: ['*.acme.example'], in: [forProvider], why: x, {action}}}\n")
+    };
+    let moved = rule("moved", "move: {field: ttl, to: limits.ttl}");
+    let typed = |field: &str| rule("typed", &format!("retype: {{field: {field}, from: number, to: string}}"));
+    for rules in [typed("ttl") + &moved, moved.clone() + &typed("limits.ttl")] {
+        run(VERIFY, [ACME_OLD, &new, &format!("{head}rules:\n{rules}")]).exits(0);
+    }
+    run(VERIFY, [ACME_OLD, &new, &format!("{head}rules:\n{moved}")])
+        .exits(1)
+        .says("limits.ttl is not of type string");
 }
 
 #[test]

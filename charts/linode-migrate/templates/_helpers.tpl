@@ -41,7 +41,7 @@ labels:
 {{/* What `linode-migrate rules chart` makes of the rule pack, as JSON. */}}
 {{- define "linode-migrate.rules" -}}
 {{- $text := .Values.pack | default (.Files.Get "generated/provider-linode-v4.json") -}}
-{{- if ne (toString (fromJson $text).formatVersion) "1" -}}
+{{- if not (has (toString (fromJson $text).formatVersion) (list "1" "2")) -}}
 {{- fail "pack must be the output of `linode-migrate rules chart --pack FILE`, of this release" -}}
 {{- end -}}
 {{ $text }}
@@ -55,6 +55,9 @@ labels:
 {{- define "linode-migrate.packArgs" -}}
 {{- with (include "linode-migrate.rules" . | fromJson).pack }}
 {{ include "linode-migrate.arg" (list "pack-text" .) }}
+{{- end }}
+{{- range (include "linode-migrate.rules" . | fromJson).packPieces }}
+{{ include "linode-migrate.arg" (list "pack-piece" .) }}
 {{- end }}
 {{- range $table, $entries := .Values.tables }}
 {{- range $from, $to := $entries }}

@@ -88,7 +88,14 @@ fn write<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) 
             let fix = format!("{} Or accept that change with `--accept {}`.", effect.advice(), decision.id);
             [Finding::error(&decision.id, at, effect.message(), fix)].into()
         }
-        Impact::Unknown(_) | Impact::Holds => without_transform(context, &effect, at).into(),
+        Impact::Unknown(_) | Impact::Holds | Impact::Stopped => {
+            without_transform(context, &effect, at).into()
+        }
+        Impact::Retyped(it)
+            if !effect.moves() && transforms::gives(items(&patch["transforms"]).last(), it.to) =>
+        {
+            None.into()
+        }
         _ if effect.is_cosmetic() => [effect.finding(Severity::Warning, at, effect.advice())].into(),
         _ if wildcard_reach_differs(composed, &effect) => {
             let fix = "`[*]` only reaches fields that the base has. Give the old field a real value in every entry of \
@@ -152,7 +159,16 @@ fn read<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -
                 .unchecked(at, effect.message(), "Make sure that its transforms take the new form.")
                 .into();
         }
-        Impact::Unknown(_) | Impact::Holds => return without_transform(context, &effect, at).into(),
+        Impact::Unknown(_) | Impact::Holds | Impact::Stopped | Impact::Mapped(_) => {
+            return without_transform(context, &effect, at).into();
+        }
+        Impact::Retyped(it)
+            if !effect.moves()
+                && patch["transforms"][0]["map"].is_null()
+                && transforms::gives(patch["transforms"].get(0), it.from) =>
+        {
+            return None.into();
+        }
         _ => {}
     }
     let added = transforms::backward(&effect);
@@ -194,7 +210,9 @@ fn combine<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value
         if composed.kind.is_none() {
             return unknown_kind(context, composed, &effect, at);
         }
-        if !(effect.moves() && transforms::backward(&effect).is_empty()) {
+        let is_plain =
+            !matches!(effect.impact, Impact::Mapped(_)) && transforms::backward(&effect).is_empty();
+        if !(effect.moves() && is_plain) {
             return without_transform(context, &effect, at);
         }
         variable[FROM] = paths::show(&effect.new_path).into();

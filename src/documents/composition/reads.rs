@@ -47,10 +47,13 @@ fn connection_detail(
             let fix = "Delete this connection detail: it has nothing to read.";
             return Outcome::Dropped(effect.finding(Severity::Warning, at, fix));
         }
-        Impact::Unknown(_) | Impact::Holds => return without_transform(context, effect, at).into(),
+        Impact::Unknown(_) | Impact::Holds | Impact::Stopped => {
+            return without_transform(context, effect, at).into();
+        }
+        Impact::Retyped(_) if !effect.moves() => return None.into(),
         Impact::Member { member, was, .. } => was == OldShape::List && !member.names.is_empty(),
-        Impact::Renamed(_) | Impact::Rewritten(_) => true,
-        Impact::Removed(_) | Impact::Dropped(_) | Impact::Moved => false,
+        Impact::Renamed(_) | Impact::Rewritten(_) | Impact::Mapped(_) => true,
+        Impact::Removed(_) | Impact::Dropped(_) | Impact::Moved | Impact::Retyped(_) => false,
     };
     let fix = follow(effect, detail, &at);
     if value_differs {
@@ -68,18 +71,30 @@ fn readiness_check(
     at: Location,
 ) -> Option<Finding> {
     match effect.impact {
-        Impact::Removed(_) | Impact::Dropped(_) | Impact::Unknown(_) if !effect.moves() => {
+        Impact::Removed(_) | Impact::Dropped(_) | Impact::Unknown(_) | Impact::Stopped if !effect.moves() => {
             let fix = "The resource would never be ready. Check another field, or delete this check.";
             return Some(effect.finding(Severity::Error, at, fix));
         }
         // Only `NonEmpty` applies to a map or a list, and it holds for either form.
-        Impact::Holds => return None,
+        Impact::Holds if !effect.moves() => return None,
+        Impact::Retyped(_) | Impact::Mapped(_)
+            if !["MatchString", "NonEmpty"].contains(&text(&check["type"])) =>
+        {
+            return Some(effect.refusal(at));
+        }
         _ => {}
     }
     let mut fix = follow(effect, check, &at);
     let compares = check["type"] == "MatchString" && !matches!(effect.impact, Impact::Removed(_));
     if let (true, Some(kind), Some((_, path))) = (compares, composed.kind, composed.split(&effect.old_path)) {
         match managed::convert_value(context, kind, path, &check["matchString"]) {
+            Ok(new)
+                if new == check["matchString"]
+                    && matches!(effect.impact, Impact::Retyped(_))
+                    && !effect.moves() =>
+            {
+                return None;
+            }
             Ok(new) if new.is_string() => {
                 let shown = inline_unless(is_sensitive_at(&paths::location(&effect.new_path)), &new);
                 fix = format!("{fix} Compare it with {shown}.");

@@ -47,7 +47,7 @@ fn unfollowed_path<'a>(context: &Context<'_>, spec: &'a Value, resource: &'a Val
         context
             .pack
             .covered_fields(kind)
-            .any(|(action, field)| action.reshaped().is_some() && needs_type(field, path))
+            .any(|(action, field)| action.changes_type() && needs_type(field, path))
     };
     let patches = patch_sets::expanded(resource, &spec["patchSets"]).flat_map(composed_paths);
     let details = items(&resource["connectionDetails"]).iter().map(|detail| text(&detail["fromFieldPath"]));

@@ -5,7 +5,7 @@ use std::fs;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::PACK;
+use super::{PACK, WHOLE};
 use crate::engine::{Conversion, Severity, Side, Target, convert, convert_write, to_predecessor};
 
 #[derive(Deserialize)]
@@ -47,7 +47,7 @@ fn cases() -> Vec<Case> {
 
 fn run(case: &Case) -> Conversion {
     match case.direction {
-        Direction::Forward => convert(&PACK, &case.input, &case.accept),
+        Direction::Forward => convert(&WHOLE, &case.input, &case.accept),
         Direction::Backward => convert_write(&PACK, &case.input, None, &Target::All(Side::Before)),
         Direction::Predecessor => {
             let succession = PACK.succession_to(PACK.kind_of(&case.input).unwrap()).unwrap();
@@ -77,8 +77,8 @@ fn each_case_gives_its_object_and_findings() {
 #[test]
 fn each_rule_and_decision_has_a_case() {
     let covered: Vec<_> = cases().into_iter().flat_map(|case| case.findings).map(|f| f.rule).collect();
-    let rules = PACK.kinds().flat_map(|kind| PACK.rules_for(kind)).map(|rule| rule.id.as_str());
-    for id in rules.chain(PACK.decisions()) {
+    let rules = WHOLE.kinds().flat_map(|kind| WHOLE.rules_for(kind)).map(|rule| rule.id.as_str());
+    for id in rules.chain(WHOLE.decisions()) {
         assert!(covered.iter().any(|rule| rule == id), "no case for {id}");
     }
 }

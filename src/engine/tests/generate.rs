@@ -18,7 +18,7 @@ fn one_of(values: &Value) -> BoxedStrategy<Value> {
 }
 
 /// A map in which each member is present with that probability.
-fn map_of(probability: f64, members: Vec<(&'static str, BoxedStrategy<Value>)>) -> BoxedStrategy<Value> {
+pub fn map_of(probability: f64, members: Vec<(&'static str, BoxedStrategy<Value>)>) -> BoxedStrategy<Value> {
     let members: Vec<_> = members
         .into_iter()
         .map(|(key, value)| {

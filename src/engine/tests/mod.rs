@@ -1,4 +1,5 @@
 mod cases;
+mod general;
 pub mod generate;
 mod histories;
 mod properties;
@@ -11,7 +12,9 @@ use serde_json::{Value, json};
 
 use crate::rules::Pack;
 
-pub static PACK: LazyLock<Pack> = LazyLock::new(|| Pack::built_in().unwrap());
+/// With the rules for earlier releases, as files get it.
+static WHOLE: LazyLock<Pack> = LazyLock::new(|| Pack::built_in().unwrap());
+pub static PACK: LazyLock<Pack> = LazyLock::new(|| WHOLE.clone().for_cluster());
 
 /// An object of one of the pack's kinds, with `body` as YAML.
 pub fn object(kind: &str, body: &str) -> Value {

@@ -1,0 +1,74 @@
+//! Fitting the webhooks of a pack with many kinds into one configuration.
+//!
+//! etcd takes an object of 1.5 MiB, and a client-side apply keeps a copy in 256 KiB of annotations. Each webhook
+//! also gets its own copy of the CA bundle.
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use crate::base::names::TOOL;
+use crate::base::{items, json_bytes, text};
+
+/// Up to this many kinds, each has a webhook in its own name.
+const MOST_NAMED: usize = 32;
+const MOST_BYTES: usize = 160 << 10;
+/// What the chart adds to each webhook, and a share of what the server does.
+const BYTES_ADDED: usize = 512;
+/// Far below CEL's 100,000, and within the cost that a request's conditions may have.
+const LONGEST_CONDITION: usize = 16 << 10;
+
+pub struct Webhook {
+    pub written: Value,
+    /// A short condition that lets more requests through to us, if one will do.
+    pub wider: Option<String>,
+}
+
+impl Webhook {
+    fn condition(&self) -> &str {
+        text(&self.written["matchConditions"][0]["expression"])
+    }
+
+    fn widen(&mut self) {
+        if let Some(wider) = self.wider.take() {
+            self.written["matchConditions"][0]["expression"] = wider.into();
+        }
+    }
+}
+
+pub fn fit(mut webhooks: Vec<Webhook>) -> Vec<Value> {
+    let mut longest = LONGEST_CONDITION;
+    loop {
+        webhooks.iter_mut().filter(|it| it.condition().len() > longest).for_each(Webhook::widen);
+        let written = webhooks.iter().map(|it| it.written.clone());
+        let fitted: Vec<_> = if webhooks.len() > MOST_NAMED { merged(written) } else { written.collect() };
+        if longest == 0 || fitted.iter().map(|it| json_bytes(it) + BYTES_ADDED).sum::<usize>() <= MOST_BYTES {
+            return fitted;
+        }
+        longest /= 2;
+    }
+}
+
+/// One webhook for all kinds that differ in nothing else, and one rule for those of a group and version.
+fn merged(webhooks: impl Iterator<Item = Value>) -> Vec<Value> {
+    let mut alike: IndexMap<Value, IndexMap<Value, Vec<Value>>> = IndexMap::new();
+    for mut webhook in webhooks {
+        let (_, mut rules) = (webhook["name"].take(), webhook["rules"].take());
+        let resources = rules[0]["resources"].take();
+        alike
+            .entry(webhook)
+            .or_default()
+            .entry(rules[0].take())
+            .or_default()
+            .extend_from_slice(items(&resources));
+    }
+    let rule = |(mut rule, resources): (Value, Vec<Value>)| {
+        rule["resources"] = resources.into();
+        rule
+    };
+    let webhook = |((mut webhook, rules), number): ((Value, IndexMap<_, _>), usize)| {
+        webhook["name"] = format!("{number}.kinds.{TOOL}").into();
+        webhook["rules"] = rules.into_iter().map(rule).collect();
+        webhook
+    };
+    alike.into_iter().zip(1..).map(webhook).collect()
+}

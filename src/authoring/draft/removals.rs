@@ -1,0 +1,156 @@
+//! What has become of a property that is gone. A value moves only where it cannot mean something else there.
+
+use serde_json::{Value, json};
+
+use super::proposal::{Proposal, Remark, Schemas, Verb};
+use crate::base::{FieldPath, join, text};
+use crate::openapi::node::properties;
+use crate::openapi::{compare_schemas, field_at};
+use crate::rules::Kind;
+
+const REFERENCES: [&str; 3] = ["Ref", "Refs", "Selector"];
+const MOST_HINTS: usize = 6;
+/// How many last words two descriptions have to share, to be about the same thing.
+const SHARED_WORDS: usize = 4;
+
+/// A property, and the object that held it on each side.
+struct Gone<'a> {
+    name: &'a str,
+    old: &'a Value,
+    new: &'a Value,
+}
+
+pub fn propose(schemas: &Schemas<'_>, path: &FieldPath, field: &FieldPath, is_in_status: bool) -> Proposal {
+    let [old, new] = [schemas.old, schemas.new].map(|root| {
+        let parent = field_at(root, &path.parent());
+        &parent.get("items").unwrap_or(parent)["properties"]
+    });
+    let gone = Gone { name: path.leaf(), old, new };
+    let moved = |to: &str, why: &str| {
+        let mut keys = json!({"to": field.sibling(to)});
+        if old.get(to).is_some() {
+            keys["inBoth"] = true.into();
+        }
+        Proposal::new(Verb::Move, field, why, keys)
+    };
+    if let Some(to) = gone.respelled() {
+        return moved(to, "it is spelled differently now");
+    }
+    if path.in_status() {
+        return Proposal::new(
+            Verb::Remove,
+            field,
+            "it is no longer reported",
+            json!({"instead": "Nothing replaces it."}),
+        );
+    }
+    if let Some(to) = gone.secret_reference() {
+        return Proposal::new(Verb::Secret, field, "it is read from a Secret now", json!({"to": to}));
+    }
+    if let Some(to) = gone.same_reference() {
+        let evidence = format!("`{to}` refers to the same kind, and fills a field that is described alike.");
+        return Proposal {
+            remark: Remark::Check(evidence),
+            ..moved(to, "another field takes the same reference")
+        };
+    }
+    if path.keys().eq(["spec", "managementPolicy"]) && new.get("managementPolicies").is_some() {
+        let mut proposal = moved("managementPolicies", "Crossplane lists the allowed actions now");
+        proposal.keys["default"] = "FullControl".into();
+        proposal.keys["values"] = json!([
+            {"from": "FullControl", "to": ["*"]},
+            {"from": "ObserveOnly", "to": ["Observe"]},
+            {"from": "OrphanOnDelete", "to": ["Observe", "Create", "Update", "LateInitialize"]},
+        ]);
+        return proposal;
+    }
+    let hints = join(gone.heirs().take(MOST_HINTS).map(|name| format!("`{name}`")));
+    let instead = match (is_in_status, hints.is_empty()) {
+        (true, _) => "It can only be read now, in status.".to_owned(),
+        (false, true) => "Look up in the provider's release notes what replaces it.".to_owned(),
+        (false, false) => {
+            format!("Look up in the provider's release notes what replaces it, perhaps {hints}.")
+        }
+    };
+    let mut keys = json!({"ask": true, "instead": instead});
+    if let Some(default) = old[gone.name].get("default") {
+        keys["harmless"] = json!([default]);
+    }
+    Proposal::new(Verb::Remove, field, "the new release has no such field", keys)
+        .deciding("can the setting be dropped? Then delete `ask`. If another field takes its value, make this a `move`.")
+}
+
+impl<'a> Gone<'a> {
+    fn siblings(&self) -> impl Iterator<Item = (&'a str, &'a Value)> {
+        let all = self.new.as_object().into_iter().flatten().map(|(name, schema)| (name.as_str(), schema));
+        all.filter(|(name, _)| name.parse::<FieldPath>().is_ok_and(|path| path.segments().len() == 1))
+    }
+
+    /// Whether every value of the old field is one of this.
+    fn fits(&self, schema: &Value) -> bool {
+        compare_schemas(&Kind::new([""; 4]), &self.old[self.name], schema).breaks.is_empty()
+    }
+
+    /// A new field whose name differs only in its letters' case.
+    fn respelled(&self) -> Option<&'a str> {
+        let is_it = |(name, schema): &(&str, &Value)| {
+            name.eq_ignore_ascii_case(self.name) && self.old.get(name).is_none() && self.fits(schema)
+        };
+        sole(self.siblings().filter(is_it))
+    }
+
+    /// Terraform's write-only twin of a field ends in `Wo`.
+    fn secret_reference(&self) -> Option<String> {
+        let stems = [Some(self.name), self.name.strip_suffix("Wo")];
+        stems
+            .into_iter()
+            .flatten()
+            .map(|stem| format!("{stem}SecretRef"))
+            .find(|it| self.new.get(it).is_some())
+    }
+
+    /// A reference holds no value of the field that it fills. So it can follow that field to its successor,
+    /// whose value may well be written differently.
+    fn same_reference(&self) -> Option<&'a str> {
+        let (filled, ending) = REFERENCES.iter().find_map(|it| Some((self.name.strip_suffix(it)?, it)))?;
+        let target = |schema: &'a Value| Some(text(&schema["description"]).split_once(" to populate ")?.0);
+        let own = target(&self.old[self.name]).filter(|_| self.new.get(filled).is_none())?;
+        let is_it = |(name, schema): &(&str, &'a Value)| {
+            name.strip_suffix(ending).is_some_and(|other| end_alike(&self.old[filled], &self.new[other]))
+                && target(schema) == Some(own)
+                && self.fits(schema)
+        };
+        sole(self.siblings().filter(is_it))
+    }
+
+    /// The fields that are worth a look: described alike, holding its name, or new and of its type.
+    fn heirs(&self) -> impl Iterator<Item = String> {
+        let own = &self.old[self.name];
+        let alike = self
+            .siblings()
+            .filter(move |(_, schema)| end_alike(own, schema))
+            .map(|(name, _)| name.to_owned());
+        let below = self.siblings().filter_map(|(name, schema)| {
+            let holds_it = properties(schema.get("items").unwrap_or(schema)).any(|(key, _)| key == self.name);
+            holds_it.then(|| format!("{name}.{}", self.name))
+        });
+        let added = self.siblings().filter(move |(name, schema)| {
+            self.old.get(name).is_none() && !end_alike(own, schema) && self.fits(schema)
+        });
+        alike.chain(below).chain(added.map(|(name, _)| name.to_owned()))
+    }
+}
+
+fn sole<'a>(mut candidates: impl Iterator<Item = (&'a str, &'a Value)>) -> Option<&'a str> {
+    candidates.next().filter(|_| candidates.next().is_none()).map(|(name, _)| name)
+}
+
+/// Whether most of the last lines of two descriptions is the same, from their end.
+fn end_alike(one: &Value, other: &Value) -> bool {
+    let [one, other] = [one, other].map(|schema| {
+        let line = text(&schema["description"]).lines().last().unwrap_or_default();
+        line.trim_end_matches('.').split_whitespace().rev().collect::<Vec<_>>()
+    });
+    let shared = one.iter().zip(&other).take_while(|(a, b)| a == b).count();
+    shared >= SHARED_WORDS && 2 * shared > one.len().max(other.len())
+}

@@ -1,0 +1,74 @@
+//! What is looked up for each object, so that a pack's size does not slow a conversion down.
+
+use std::collections::HashMap;
+
+use indexmap::IndexSet;
+
+use super::{Footprint, Pack, Rule};
+use crate::base::FieldPath;
+
+/// Kinds and rules stand here by their positions in the pack.
+#[derive(Clone, Debug, Default)]
+pub struct Index {
+    /// By their name in lower case.
+    kinds: HashMap<String, Vec<usize>>,
+    pub of_kind: Vec<OfKind>,
+    pub groups: IndexSet<String>,
+    pub replacements: Vec<usize>,
+    pub decisions: IndexSet<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct OfKind {
+    pub rules: Vec<usize>,
+    /// The fields that gain or lose a list.
+    pub rewrapped: Vec<FieldPath>,
+}
+
+impl Index {
+    pub fn of(pack: &Pack) -> Self {
+        let mut index = Self { of_kind: vec![OfKind::default(); pack.kinds.len()], ..Self::default() };
+        for (position, kind) in pack.kinds().enumerate() {
+            index.kinds.entry(kind.name.to_ascii_lowercase()).or_default().push(position);
+            index.groups.insert(kind.group.clone());
+        }
+        index.decisions.extend(decisions(pack).map(str::to_owned));
+        for (position, rule) in pack.rules.iter().enumerate() {
+            if let Footprint::Replaced(_) = rule.action.footprint() {
+                index.replacements.push(position);
+            }
+            let rewraps = rule.action.retyped().is_some_and(super::Retype::rewraps);
+            for kind in rule.kinds.iter().filter_map(|key| pack.kinds.get_index_of(key)) {
+                let entry = &mut index.of_kind[kind];
+                entry.rules.push(position);
+                entry.rewrapped.extend(rule.paths.iter().filter(|_| rewraps).map(|(_, path)| path.clone()));
+            }
+        }
+        index
+    }
+
+    /// For a pack with some of the rules. An object may have been through the others already.
+    pub fn of_part(part: &Pack, whole: &Self) -> Self {
+        let mut index = Self::of(part);
+        for (entry, whole) in index.of_kind.iter_mut().zip(&whole.of_kind) {
+            entry.rewrapped.clone_from(&whole.rewrapped);
+        }
+        index
+    }
+
+    /// The kinds with this name, in any letter case.
+    pub fn named(&self, name: &str) -> &[usize] {
+        self.kinds.get(&name.to_ascii_lowercase()).map_or(&[], Vec::as_slice)
+    }
+}
+
+fn decisions(pack: &Pack) -> impl Iterator<Item = &str> {
+    fn of_rule(rule: &Rule) -> Option<&String> {
+        let Footprint::Rebuilt(rebuild) = rule.action.footprint() else {
+            return rule.action.asks().then_some(&rule.id);
+        };
+        rebuild.identity.as_ref().map(|identity| &identity.decision)
+    }
+    let of_shapes = pack.shapes.values().flat_map(|shape| &shape.decisions).map(|decision| &decision.id);
+    of_shapes.chain(pack.rules.iter().filter_map(of_rule)).map(String::as_str)
+}
