@@ -63,10 +63,10 @@ pub fn run(table: &mut Table) {
         .filter(|object| linode_migrate::convert(&pack, object, &[]).findings.is_empty())
         .collect();
     let among_others = |ours: &[Value]| -> Vec<_> {
-        let pick = |number: usize| {
+        let file = |number: usize| {
             if number.is_multiple_of(100) { ours[number / 100].clone() } else { unrelated(number) }
         };
-        (0..100 * ours.len()).map(pick).collect()
+        (0..100 * ours.len()).map(file).collect()
     };
     for count in [1000, 10_000] {
         Repository::of(&among_others(&old), count).against_yq(table, "`check`, old forms in 1 of 100", 1);

@@ -67,7 +67,7 @@ fn converting(table: &mut Table, folder: &Path) {
         let mut command = Command::new(BINARY);
         command.args(["convert", "--diff", "--pack", pack, files]).current_dir(folder);
         seconds(|| {
-            assert!(command.stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap().code() < Some(2))
+            assert!(command.stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap().code() < Some(2));
         })
     };
     // The run on one file is the time to load the pack.

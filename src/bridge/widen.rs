@@ -53,7 +53,6 @@ fn widen(
 ) -> Result<(), Unreadable> {
     for (action, path) in pack.covered_fields(kind) {
         let opened = match (side_of(pack, kind, action, path, root), action.relocated()) {
-            (None, _) => continue,
             (Some(Side::After), _) => path.clone(),
             (Some(Side::Before), _) if action.changes_type() => path.clone(),
             // So that a downgrade prunes nothing before it is moved back.
@@ -62,7 +61,7 @@ fn widen(
                 let Some(outermost) = missing.last() else { continue };
                 outermost
             }
-            (Some(Side::Before), _) => continue,
+            (Some(Side::Before) | None, _) => continue,
         };
         if action.retyped().is_some() {
             suspend_readers(root, &opened, widened)?;

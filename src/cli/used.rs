@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, bail, ensure};
 use clap::Args;
 use futures::TryStreamExt;
 
@@ -18,33 +18,37 @@ const AT_ONCE: std::num::NonZeroUsize = std::num::NonZeroUsize::MIN.saturating_a
 #[derive(Args)]
 pub struct Used {
     /// Only the kinds that the files in this directory name; can be repeated
-    #[arg(long, value_name = "PATH")]
-    used_in: Vec<PathBuf>,
+    #[arg(long = "used-in", value_name = "PATH")]
+    folders: Vec<PathBuf>,
     /// Only the kinds that the cluster has objects of, or that its Compositions name
-    #[arg(long)]
-    used_in_cluster: bool,
+    #[arg(long = "used-in-cluster")]
+    in_cluster: bool,
     /// The kubeconfig for --used-in-cluster [default: as kubectl]
-    #[arg(long, value_name = "FILE", requires = "used_in_cluster")]
+    #[arg(long, value_name = "FILE", requires = "in_cluster")]
     kubeconfig: Option<PathBuf>,
     /// The kubeconfig context for --used-in-cluster
-    #[arg(long, requires = "used_in_cluster")]
+    #[arg(long, requires = "in_cluster")]
     context: Option<String>,
 }
 
 impl Used {
     pub fn narrow(self, old: &mut Release, new: &mut Release) -> anyhow::Result<()> {
-        if self.used_in.is_empty() && !self.used_in_cluster {
+        if self.folders.is_empty() && !self.in_cluster {
             return Ok(());
         }
         let mut usage = Usage::among(old.kinds());
-        for source in discover(&self.used_in) {
-            let text = source.read().map_err(|it| anyhow!("{}: {}", source.name(), it.cause))?;
+        for source in discover(&self.folders) {
+            let text = match source.read() {
+                Ok(text) => text,
+                Err(problem) if source.is_expected() => bail!("{}: {}", source.name(), problem.cause),
+                Err(_) => continue,
+            };
             match yaml::parse(&text) {
                 Ok(documents) if !text.contains("{{") => documents.iter().for_each(|it| usage.add(it)),
                 _ => usage.add_text(&text),
             }
         }
-        if self.used_in_cluster {
+        if self.in_cluster {
             let connection = Connection::to(self.kubeconfig, self.context);
             block_on(add_cluster(&connection, old.kinds().collect(), &mut usage))??;
         }

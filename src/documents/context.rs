@@ -79,7 +79,7 @@ impl<'a> Context<'a> {
 
     /// For an object of `group` whose kind a template fills in.
     pub(super) fn computed_kind(&self, group: &str) -> Option<Finding> {
-        self.pack.kinds().find(|kind| kind.group == group)?;
+        self.pack.groups().find(|kind| kind.group == group)?;
         let message = format!("The kind is computed, and kinds in {group} changed.");
         self.unchecked(Location::from_keys(&["kind"]), message, CHECK_RENDERED)
     }

@@ -5,15 +5,21 @@ use serde_json::Value;
 use super::paths::{self, key};
 use super::{Context, Remark, effect, variables};
 use crate::base::{Location, Object, Part, inline_str};
-use crate::engine::{self, Finding, Topic};
-use crate::rules::Kind;
+use crate::engine::{self, Conversion, Finding, Topic};
+use crate::rules::{Kind, Pack};
 
 const MISSPELLED_KIND: &str = "misspelled-kind";
 
 pub fn convert(context: &Context<'_>, kind: &Kind, object: &mut Value) -> Vec<Remark> {
+    convert_by(engine::convert, context, kind, object)
+}
+
+type Convert = fn(&Pack, &Value, &[String]) -> Conversion;
+
+fn convert_by(convert: Convert, context: &Context<'_>, kind: &Kind, object: &mut Value) -> Vec<Remark> {
     let aside = variables::set_aside(context, kind, object);
     let leftovers = engine::leftovers(context.pack, aside.with_defaults.as_ref().unwrap_or(object));
-    let conversion = engine::convert(context.pack, object, &context.accepted);
+    let conversion = convert(context.pack, object, &context.accepted);
     *object = conversion.object;
     let mut remarks: Vec<_> =
         aside.findings.into_iter().chain(conversion.findings).map(Remark::from).collect();
@@ -73,7 +79,7 @@ pub fn forgive_supplied(
 /// as are those about what such an object lacks.
 pub fn probe(context: &Context<'_>, kind: &Kind, path: &[Part], value: Value) -> (Value, Vec<Remark>) {
     let mut object = paths::of_kind(kind, path, value);
-    let mut remarks = convert(context, kind, &mut object);
+    let mut remarks = convert_by(engine::convert_part, context, kind, &mut object);
     remarks.retain(|Remark { finding, .. }| {
         finding.path.parts() != [key("kind")]
             && finding.path.parts() != [key("apiVersion")]

@@ -61,16 +61,17 @@ pub fn names_group(text: &str, kind: &Kind) -> bool {
     words.any(|word| in_pieces(word) || is_wildcard(word))
 }
 
-pub fn names_any_group(pack: &Pack, text: &str) -> bool {
-    // Most texts end here, after one search.
-    let mut absent = "";
-    pack.kinds().any(|kind| {
-        if vendor(kind) == absent || !contains(text, vendor(kind)) {
-            absent = vendor(kind);
-            return false;
+pub fn names_any_group<'p>(pack: &'p Pack, text: &str) -> bool {
+    // Most texts end here, after a search or two.
+    let mut last = ("", false);
+    let has_vendor = |kind: &&'p Kind| {
+        if last.0 != vendor(kind) {
+            last = (vendor(kind), contains(text, vendor(kind)));
         }
-        names_group(text, kind)
-    })
+        last.1
+    };
+    let near: Vec<_> = pack.groups().filter(has_vendor).collect();
+    near.iter().any(|kind| contains(text, &kind.group)) || near.iter().any(|kind| names_group(text, kind))
 }
 
 /// The kinds that a text names together with their group, or that it gives an `apiVersion` from elsewhere.

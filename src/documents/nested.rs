@@ -24,7 +24,7 @@ pub fn has_type(value: &Value) -> bool {
 pub fn is_object(context: &Context<'_>, value: &Value) -> bool {
     has_type(value)
         && (["spec", "status"].iter().any(|key| value.get(key).is_some())
-            || context.pack.kinds().all(|kind| kind.group != value.group()))
+            || context.pack.groups().all(|kind| kind.group != value.group()))
 }
 
 /// Where a document that only lists objects has them.

@@ -17,16 +17,13 @@ pub fn require(pass: &mut Pass<'_>, action: &Require) {
     let places: Vec<_> = lacking.map(|(at, _)| at.key(leaf)).collect();
     for at in places {
         let message = format!("{at} is not set: {}.", pass.rule.why);
-        let finding = match &action.default {
-            Some(default) => {
-                at.set(pass.object, default.clone());
-                let fix = format!("Add `{leaf}: {}`.", pass.show(default));
-                Some(Finding::new(Severity::Note, &pass.rule.id, at, message, fix))
-            }
-            None => {
-                let fix = format!("Set `{leaf}`, to what the live resource has if there is one.");
-                pass.run.ask(pass.rule, at, message, &fix, "go on without it")
-            }
+        let finding = if let Some(default) = &action.default {
+            at.set(pass.object, default.clone());
+            let fix = format!("Add `{leaf}: {}`.", pass.show(default));
+            Some(Finding::new(Severity::Note, &pass.rule.id, at, message, fix))
+        } else {
+            let fix = format!("Set `{leaf}`, to what the live resource has if there is one.");
+            pass.run.ask(pass.rule, at, message, &fix, "go on without it")
         };
         let rides_along = pass.is_untouched(&parent);
         pass.findings.extend(finding.map(|finding| Finding { rides_along, ..finding }));

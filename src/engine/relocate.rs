@@ -98,7 +98,7 @@ fn put(object: &mut Value, at: &Location, place: &Location, new: Value) {
     let (old_path, new_path) = (at.pattern(), place.pattern());
     match at.parent().get_mut(object).and_then(Value::as_object_mut) {
         Some(entry) if at.parent() == place.parent() => {
-            swap_key(entry, old_path.leaf(), new_path.leaf(), Some(new))
+            swap_key(entry, old_path.leaf(), new_path.leaf(), Some(new));
         }
         _ => place.set(object, new),
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, anyhow, ensure};
 use serde_json::Value;
 
-use super::{discover, package, registry};
+use super::{Source, discover, package, registry};
 use crate::authoring::Release;
 use crate::syntax::{Unreadable, yaml};
 
@@ -25,7 +25,7 @@ pub fn read_crds(place: &Path) -> anyhow::Result<Release> {
 }
 
 fn read_files(place: &Path, each: &mut dyn FnMut(Value) -> anyhow::Result<()>) -> anyhow::Result<()> {
-    for source in discover(&[place.to_owned()]) {
+    for source in discover(&[place.to_owned()]).into_iter().filter(Source::is_expected) {
         let located = |Unreadable { position, cause }| {
             let line = position.map(|at| format!(":{}", at.line)).unwrap_or_default();
             let hint = if place.exists() { "" } else { ". A package is named REGISTRY/REPOSITORY:TAG" };

@@ -9,7 +9,7 @@ use ignore::WalkBuilder;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::skipped::Reason;
-use super::source::{FilePath, Language, Source};
+use super::source::{FilePath, Source};
 use crate::base::names::TOOL;
 
 const IGNORE_LISTS: [&str; 2] = [".gitignore", ".ignore"];
@@ -150,11 +150,10 @@ impl Inputs {
     }
 }
 
-/// The YAML and JSON files that `paths` stand for, by name.
+/// The files that `paths` stand for, by name.
 pub fn discover(paths: &[PathBuf]) -> Vec<Source> {
     let (inputs, unheard): (_, OnSkip) = (Inputs::without(paths, Gitignore::empty()), Arc::new(|_, _| ()));
     let mut sources: Vec<_> = inputs.sources(&unheard).collect();
-    sources.retain(|source| !source.is_found() || source.language() == Language::Yaml);
     sources.sort_by(|a, b| a.real_path().cmp(b.real_path()));
     sources
 }

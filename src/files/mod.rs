@@ -19,8 +19,7 @@ mod tests;
 
 pub use self::crds::read_crds;
 pub use self::examine::Goal;
-pub use self::inputs::Inputs;
-use self::inputs::discover;
+pub use self::inputs::{Inputs, discover};
 pub use self::output::{diff, stream, write};
 pub use self::source::Source;
 pub use self::survey::{Survey, survey};

@@ -79,6 +79,11 @@ impl Source {
         matches!(self, Self::Found(_))
     }
 
+    /// Whether it was named, or has the ending of a manifest.
+    pub fn is_expected(&self) -> bool {
+        !self.is_found() || self.language() == Language::Yaml
+    }
+
     pub fn language(&self) -> Language {
         let Some(path) = self.path() else { return Language::Yaml };
         let Some(ending) = path.extension() else {

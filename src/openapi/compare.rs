@@ -39,10 +39,10 @@ impl Walk<'_> {
             // Below a list of one that became its entry, or the reverse, paths keep the old spelling.
             return match (from, to) {
                 (Form::List, _) if Form::of(&old["items"]) == Some(to) => {
-                    self.node(&old["items"], new, &path.each())
+                    self.node(&old["items"], new, &path.each());
                 }
                 (_, Form::List) if Form::of(&new["items"]) == Some(from) => {
-                    self.node(old, &new["items"], path)
+                    self.node(old, &new["items"], path);
                 }
                 _ if scalar => self.restrict(old, new, path),
                 _ => {}

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use super::{Footprint, Pack, Rule};
 use crate::base::FieldPath;
@@ -13,7 +13,8 @@ pub struct Index {
     /// By their name in lower case.
     kinds: HashMap<String, Vec<usize>>,
     pub of_kind: Vec<OfKind>,
-    pub groups: IndexSet<String>,
+    /// The first kind of each API group and version.
+    pub groups: IndexMap<String, usize>,
     pub replacements: Vec<usize>,
     pub decisions: IndexSet<String>,
 }
@@ -30,7 +31,7 @@ impl Index {
         let mut index = Self { of_kind: vec![OfKind::default(); pack.kinds.len()], ..Self::default() };
         for (position, kind) in pack.kinds().enumerate() {
             index.kinds.entry(kind.name.to_ascii_lowercase()).or_default().push(position);
-            index.groups.insert(kind.group.clone());
+            index.groups.entry(kind.api_version()).or_insert(position);
         }
         index.decisions.extend(decisions(pack).map(str::to_owned));
         for (position, rule) in pack.rules.iter().enumerate() {

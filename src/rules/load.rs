@@ -77,7 +77,9 @@ impl Pack {
         }
         let (place, why) = match check::references(&pack).and_then(|()| pack.load_earlier()) {
             Ok(earlier) => {
-                earlier.into_iter().for_each(|earlier| pack.follow(earlier));
+                if let Some(earlier) = earlier {
+                    pack.follow(earlier);
+                }
                 return Ok(pack);
             }
             Err(fault) => fault,

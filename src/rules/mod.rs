@@ -195,8 +195,9 @@ impl Pack {
         self.kinds_like(&kind.name).filter(|other| other.shares_crd(kind))
     }
 
-    pub(crate) fn groups(&self) -> impl Iterator<Item = &str> {
-        self.index.groups.iter().map(String::as_str)
+    /// One kind for each API group and version.
+    pub(crate) fn groups(&self) -> impl Iterator<Item = &Kind> {
+        self.index.groups.values().map(|position| &self.kinds[*position])
     }
 
     /// Whether the pack lists all kinds of the group, and this is none of them.

@@ -10,7 +10,7 @@ use crate::documents::templates::field_paths::{Certainty, FieldPaths};
 use crate::documents::templates::keys::{self, is_distinctive, same_name, words};
 use crate::documents::templates::lines::{ancestors, is_foreign};
 use crate::engine::Finding;
-use crate::rules::{self, Footprint, Kind};
+use crate::rules::{self, Kind};
 
 /// From a member of a list's entry up to `spec`.
 const DEEPEST_FIELD: usize = 4;
@@ -72,9 +72,8 @@ struct Removed<'a> {
 
 fn removed_fields<'a>(section: &Section<'_, 'a>, kind: &'a Kind) -> Vec<Removed<'a>> {
     let pack = section.context.pack;
-    let rules = pack
-        .rules_for(kind)
-        .filter(|rule| matches!(rule.action.footprint(), Footprint::Removed | Footprint::Moved(_)));
+    // Crossplane's own earlier fields, such as `providerRef`, are every provider's.
+    let rules = pack.rules_for(kind).filter(|rule| rule.action.vacates() && rule.since.is_none());
     let removed = rules.filter_map(|rule| {
         let (_, field) = rule.paths.first().filter(|(_, field)| is_distinctive(field.leaf()))?;
         let finding =
