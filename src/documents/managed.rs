@@ -50,7 +50,7 @@ pub fn misspelled_kind(context: &Context<'_>, object: &Value) -> Option<Finding>
     Some(Finding::error(MISSPELLED_KIND, Location::from_keys(&["kind"]), message, fix))
 }
 
-/// Drops the warnings about missing members that patches or expressions fill in at `supplied`.
+/// Drops the findings about missing fields that patches or expressions fill in at `supplied`.
 pub fn forgive_supplied(
     context: &Context<'_>,
     kind: &Kind,
@@ -58,7 +58,18 @@ pub fn forgive_supplied(
     supplied: &[Vec<Part>],
     remarks: &mut Vec<Remark>,
 ) {
+    let names = |path: &[Part]| paths::location(path).pattern().keys().map(str::to_owned).collect::<Vec<_>>();
     for rule in context.pack.rules_for(kind) {
+        for (_, field) in rule.paths.iter().filter(|_| rule.action.required().is_some()) {
+            let field = field.keys().map(str::to_owned).collect::<Vec<_>>();
+            if supplied.iter().any(|path| names(path).ends_with(&field)) {
+                remarks.retain(|Remark { finding, .. }| {
+                    finding.rule != rule.id
+                        || !finding.is_error()
+                        || !names(finding.path.parts()).ends_with(&field)
+                });
+            }
+        }
         let Some(shape) = rule.action.reshaped().map(|reshape| context.pack.shape(reshape)) else { continue };
         for (_, field) in &rule.paths {
             let has = |name: &String| {

@@ -17,6 +17,7 @@ mod nested;
 mod net;
 pub mod overlay;
 mod paths;
+mod quoted;
 mod rbac;
 mod references;
 mod remark;

@@ -4,8 +4,9 @@ use serde_json::Value;
 
 use super::context::Context;
 use super::net::Extent;
-use super::{composition, mentions, nested, paths, rbac, references, strings};
-use crate::base::{FieldPath, Location, Object};
+use super::{composition, mentions, nested, paths, quoted, rbac, references};
+use crate::base::{FieldPath, Location, Object, text};
+use crate::syntax::is_variable;
 
 /// Of a Composition in `Resources` mode, and of function-patch-and-transform's input.
 const RESOURCES: [&str; 5] = [
@@ -42,7 +43,7 @@ impl Walk<'_, '_> {
         let context = self.context;
         match value {
             Value::String(text) => {
-                self.parts.extend(strings::extent(context, text).map(|it| (at.clone(), it)));
+                self.parts.extend(quoted::extent(context, text).map(|it| (at.clone(), it)));
             }
             Value::Array(items) => {
                 items.iter().enumerate().for_each(|(index, item)| self.value(item, &at.index(index), false));
@@ -107,6 +108,16 @@ impl Walk<'_, '_> {
         let names = ["metadata.name", "metadata.labels"].map(str::to_owned);
         for (place, _) in read.iter().map(|path| format!("{prefix}{path}")).chain(names).flat_map(find) {
             self.parts.push((paths::joined(at, &place), Extent::Whole));
+        }
+        // Another kind's settings are its own, unless they name one of the pack's groups.
+        if !is_variable(object.kind()) && !is_variable(text(&object["apiVersion"])) {
+            let sections = ["spec.forProvider", "spec.initProvider"].map(str::to_owned);
+            for (place, settings) in sections.into_iter().flat_map(find) {
+                let is_plain =
+                    |value: &Value| !mentions::names_any_group(self.context.pack, &value.to_string());
+                let plain = settings.as_object().into_iter().flatten().filter(|(_, value)| is_plain(value));
+                self.parts.extend(plain.map(|(key, _)| (paths::joined(at, &place).key(key), Extent::Fields)));
+            }
         }
         for (place, held) in holder.into_iter().flat_map(|path| find(format!("{prefix}{path}"))) {
             if !held.kind().is_empty() && self.context.pack.kind_of(held).is_some() {

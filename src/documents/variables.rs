@@ -65,6 +65,8 @@ pub fn set_aside(context: &Context<'_>, kind: &Kind, object: &mut Value) -> SetA
         match effect::of(context.pack, kind, at.parts()) {
             // Unlike a variable, an expression has no second home in which it would be left behind.
             Some(effect) if context.in_hcl && matches!(effect.impact, Impact::Removed(_)) => continue,
+            // It only lies inside something that gains or loses a list, and goes along.
+            Some(Effect { impact: Impact::Moved, rule, .. }) if rule.action.retyped().is_some() => continue,
             Some(effect) if effect.is_cosmetic() => {
                 aside.findings.push(effect.finding(Severity::Warning, at, effect.advice()));
                 continue;
@@ -75,7 +77,7 @@ pub fn set_aside(context: &Context<'_>, kind: &Kind, object: &mut Value) -> SetA
         let is_read = |rule: &Rule| {
             let reaches =
                 |field: &FieldPath| field.segments().len() <= at.parts().len() && overlaps(field, at.parts());
-            !matches!(rule.action.footprint(), Footprint::Values(Values::Filled(_)))
+            !matches!(rule.action.footprint(), Footprint::Values(Values::Filled(_)) | Footprint::Required(_))
                 && rule.paths.iter().any(|(_, field)| reaches(field))
         };
         if context.pack.rules_for(kind).any(is_read) {

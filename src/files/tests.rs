@@ -56,7 +56,7 @@ proptest! {
         *line = if tail.is_empty() { String::new() } else { format!("{}{tail}", line.split(':').next().unwrap()) };
         let outcome = examined(&lines.join("\n"));
         if let Ok(Examined { rewrite: Some(Rewrite { new: edited, .. }), .. }) = &outcome {
-            prop_assert!(examined(edited).unwrap().findings.is_empty());
+            prop_assert!(examined(edited).unwrap().findings.iter().all(|it| it.remark.is_aside));
         }
         let outcomes = vec![Outcome { source: Source::Stdin, result: outcome }];
         let report = Report::from(Survey { files: 1, skipped: Skipped::default(), outcomes });

@@ -30,7 +30,13 @@ impl Walk<'_> {
 
     fn node(&mut self, old: &Value, new: &Value, path: &FieldPath) {
         let (Some(from), Some(to)) = (Form::of(old), Form::of(new)) else { return };
-        if from != to && to != Form::Any && (from, to) != (Form::Integer, Form::Number) {
+        let is_wider = match to {
+            Form::Any if new["x-kubernetes-int-or-string"] == true => {
+                [Form::Integer, Form::String].contains(&from)
+            }
+            _ => to == Form::Any || (from, to) == (Form::Integer, Form::Number),
+        };
+        if from != to && !is_wider {
             let scalar = from.is_scalar() && to.is_scalar();
             self.found(
                 path,

@@ -1,9 +1,9 @@
 //! What a rule can do, and what other code may ask of that. Few files match on [`Action`]; the rest ask.
 
-use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::pattern::Pattern;
 use super::{Move, Rebuild, Require, Retype, Secret, Stop};
 use crate::base::FieldPath;
 
@@ -255,16 +255,4 @@ impl FieldName {
 pub struct Settled {
     pub field: FieldPath,
     pub values: Vec<Value>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Pattern(pub Regex);
-
-impl TryFrom<String> for Pattern {
-    type Error = regex::Error;
-
-    fn try_from(text: String) -> Result<Self, regex::Error> {
-        Regex::new(&text).map(Self)
-    }
 }

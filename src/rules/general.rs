@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::action::Pattern;
+use super::pattern::Pattern;
 use super::{Form, Side};
 use crate::base::FieldPath;
 

@@ -11,6 +11,7 @@ mod general;
 mod index;
 mod load;
 mod packed;
+mod pattern;
 mod rebuild;
 mod rule;
 mod shape;

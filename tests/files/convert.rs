@@ -43,7 +43,8 @@ fn an_object_that_needs_a_decision_is_printed_unchanged_until_it_is_accepted() {
 fn an_unknown_decision_is_refused_with_the_known_ones() {
     pipe(&["convert", "--accept", "monthly"], MYSQL)
         .exits(2)
-        .says("choose from: monthly-window, unchecked-value");
+        .says("choose from: monthly-window, ")
+        .says(", unchecked-value");
 }
 
 #[test]

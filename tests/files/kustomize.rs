@@ -50,9 +50,10 @@ patchesJson6902:
 - {path: safe.json, target: {group: database.linode.upbound.io, version: v1alpha1, kind: MySQL, name: orders}}
 transformers: [transformers.yaml]
 ";
+    let window = WINDOW.replace("MySQL", "PostgreSQL");
     let merges = format!(
         "{}---\n{}",
-        WINDOW.replace(
+        window.replace(
             "day_of_week: '7', duration: '1', frequency: weekly, hour_of_day: '3'",
             "hour_of_day: '5'"
         ),
@@ -74,7 +75,7 @@ fieldSpecs: [{kind: MySQL, path: metadata/labels, create: true}]
         "",
         &[
             ("prod/kustomization.yaml", prod),
-            ("prod/window.yaml", WINDOW),
+            ("prod/window.yaml", &window),
             ("prod/merges.yaml", &merges),
             ("prod/transformers.yaml", transformers),
             ("prod/safe.json", r#"[{"op": "add", "path": "/spec/forProvider/encrypted", "value": true}]"#),

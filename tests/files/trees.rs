@@ -138,8 +138,8 @@ impl Generator {
 #[test]
 fn generated_trees_render_as_their_converted_output_and_convert_alike_in_stages() {
     for seed in 0..TREES {
-        println!("seed {seed}");
         let tree = Generator::tree(seed);
+        println!("seed {seed}: {tree:#?}");
         let files: Vec<_> = tree.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect();
         let (whole, staged) = (Repo::with(&files), Repo::with(&files));
         whole.converts_as_rendered(&OVERLAYS);

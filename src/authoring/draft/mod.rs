@@ -1,13 +1,15 @@
 //! A pack for a diff, with a rule for every change. What the schemas prove is converted. For the rest the rule
 //! stops the objects that it concerns, under a comment that says what to decide.
 
+mod changes;
 mod proposal;
 mod removals;
 mod text;
 
 use indexmap::IndexMap;
 
-use self::proposal::{Proposal, Schemas, propose};
+use self::changes::propose;
+use self::proposal::{Proposal, Schemas};
 use super::Release;
 use crate::openapi::{Change, Diff, outermost};
 use crate::rules::{Kind, Section};

@@ -9,6 +9,7 @@ mod reach;
 mod replacement;
 mod resource;
 mod selector;
+mod spot;
 mod step;
 mod together;
 mod tree;

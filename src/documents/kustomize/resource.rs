@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use serde_json::{Map, Value};
 
-use super::step::Spot;
+use super::spot::Spot;
 use crate::base::{Object, items, text};
 use crate::documents::{self, Context, Remark};
 use crate::engine::Finding;

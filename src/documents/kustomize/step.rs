@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::resource::Resource;
 use super::selector::Selector;
-use crate::base::Location;
-use crate::documents::{Draft, Remark, paths};
+use super::spot::Spot;
+use crate::documents::{Draft, Remark};
 use crate::syntax::Sheet;
 
 /// The files around the overlays. Every path that it gives is the only name of its file.
@@ -42,28 +42,6 @@ impl<'d> Sheets<'d> {
     pub fn get(&self, file: &Path) -> Option<Rc<Sheet>> {
         let parse = || Sheet::parse(&self.disk.read(file)?).ok().map(Rc::new);
         self.parsed.borrow_mut().entry(file.to_owned()).or_insert_with(parse).clone()
-    }
-}
-
-/// A value in a file.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Spot {
-    pub file: PathBuf,
-    pub document: usize,
-    pub at: Location,
-}
-
-impl Spot {
-    pub fn root(file: &Path, document: usize) -> Self {
-        Self { file: file.to_owned(), document, at: Location::default() }
-    }
-
-    pub fn inner(&self, at: &Location) -> Self {
-        Self { at: paths::joined(&self.at, at), ..self.clone() }
-    }
-
-    pub fn key(&self, key: &str) -> Self {
-        Self { at: self.at.key(key), ..self.clone() }
     }
 }
 

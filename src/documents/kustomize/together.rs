@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::resource::Resource;
 use super::selector::KUSTOMIZE;
-use super::step::{Change, Edit, Sheets, Spot};
+use super::spot::Spot;
+use super::step::{Change, Edit, Sheets};
 use crate::documents::remark::under;
 use crate::documents::{Context, Draft, Remark, nested, silence};
 use crate::engine::Finding;

@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::patch;
 use super::resource::{Resource, patched};
-use super::step::{Body, Form, Meeting, Sheets, Sight, Spot, Step};
+use super::spot::Spot;
+use super::step::{Body, Form, Meeting, Sheets, Sight, Step};
 use crate::base::{Location, Object, annotation_at, items, text};
 use crate::documents::overlay::{self, FILE_NAMES, JSON_PATCHES, MERGE_PATCHES, PATCHES};
 use crate::documents::paths::entries;

@@ -8,7 +8,7 @@ use crate::documents::effect;
 use crate::documents::mentions::{has_word, names_group};
 use crate::documents::templates::field_paths::{Certainty, FieldPaths};
 use crate::documents::templates::keys::{self, is_distinctive, same_name, words};
-use crate::documents::templates::lines::{ancestors, is_foreign};
+use crate::documents::templates::lines::{ancestors, has_other_kind, is_foreign};
 use crate::engine::Finding;
 use crate::rules::{self, Kind};
 
@@ -31,7 +31,9 @@ pub(super) fn search(section: &Section<'_, '_>) -> Vec<Found> {
             continue;
         }
         let spec = ancestors(lines, index).take(DEEPEST_FIELD).find(|at| has_word(lines[*at].code, "spec"));
-        let is_owned_by_other = |kind: &Kind| spec.is_some_and(|spec| is_foreign(lines, spec, kind));
+        let is_owned_by_other = |kind: &Kind| {
+            spec.is_some_and(|spec| is_foreign(lines, spec, kind) || has_other_kind(lines, spec, kind))
+        };
         let holder_is_reported = line.parent.is_some_and(|parent| {
             section.is_reported(&lines[parent])
                 || found.last().is_some_and(|(range, _): &Found| range.start >= lines[parent].offset)

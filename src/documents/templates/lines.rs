@@ -15,6 +15,9 @@ const NEARBY: usize = 40;
 static API_VERSION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"\bapiVersion["']?\s*[:=]\s*["']?(?:([\w.-]+)/)?(v\d)?"#));
 
+static KIND_KEY: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"^["']?kind["']?\s*[:=]\s*["']?([A-Z]\w*)["',]*$"#));
+
 static GROUP_KEY: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?i)\b(?:api_?version|api_?groups?|group)["']?\s*[:=]"#));
 static DOMAIN: LazyLock<Regex> =
@@ -118,6 +121,12 @@ fn siblings(lines: &[Line<'_>], index: usize) -> impl Iterator<Item = usize> {
 pub fn group_beside<'t>(lines: &[Line<'t>], index: usize) -> Option<&'t str> {
     let found = siblings(lines, index).find_map(|at| API_VERSION.captures(lines[at].code))?;
     found.get(1).map(|group| group.as_str()).or(found.get(2).map(|_| ""))
+}
+
+/// Whether the map that the line belongs to spells out another kind.
+pub fn has_other_kind(lines: &[Line<'_>], index: usize, kind: &Kind) -> bool {
+    let names: Vec<_> = siblings(lines, index).filter_map(|at| KIND_KEY.captures(lines[at].code)).collect();
+    !names.is_empty() && names.iter().all(|name| name[1] != kind.name)
 }
 
 pub fn has_domain(text: &str) -> bool {

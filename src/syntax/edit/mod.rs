@@ -79,6 +79,13 @@ impl Editor<'_> {
                 let map = self.value(node, old, &items[0], within);
                 if *layout == Layout::Block { format!("- {map}") } else { format!("[{map}]") }
             }
+            (Form::List(layout, entries), Value::Array(items), _)
+                if (items.len(), entries.len()) == (1, 1) && !new.is_array() =>
+            {
+                let sole = &entries[0].value;
+                let comment = if *layout == Layout::Block { sole.range.end..node.range.end } else { 0..0 };
+                self.value(sole, &items[0], new, within) + &self.text[comment]
+            }
             (Form::Literal, Value::String(old), Value::String(new)) => self.literal(written, old, new),
             (_, _, Value::String(new)) => self.style.string_like(written, new, within),
             _ => self.style.inline(new),
@@ -134,7 +141,7 @@ impl Editor<'_> {
             between = self.realigned(parent, index, &head).unwrap_or(between);
         }
         if node.is_block() && old != new {
-            if value.starts_with(['{', '[']) {
+            if value.starts_with(['{', '[']) || !(new.is_object() || new.is_array()) {
                 between = if between.trim() == ":" { ": ".to_owned() } else { between + "  " };
             } else if old.is_object() && new.is_array() {
                 let has_room = column(self.text, node.range.start) >= column(self.text, range.start) + 2;
@@ -142,6 +149,14 @@ impl Editor<'_> {
                     between.truncate(between.len() - 2);
                 } else {
                     value = self.indented(&value);
+                }
+            } else if let ([sole], true) = (node.entries(), old.is_array() && new.is_object()) {
+                let [own, dash, inner] =
+                    [range, &node.range, &sole.value.range].map(|range| column(self.text, range.start));
+                if dash > own {
+                    value = self.outdented(&value, inner.saturating_sub(dash));
+                } else {
+                    between += &" ".repeat(inner.saturating_sub(dash));
                 }
             }
         }
@@ -164,6 +179,11 @@ impl Editor<'_> {
             if index == 0 || line.is_empty() { line.to_owned() } else { format!("  {line}") }
         };
         text.split(self.style.line_end).enumerate().map(indent).collect::<Vec<_>>().join(self.style.line_end)
+    }
+
+    /// Moves every line but the first to the left.
+    fn outdented(&self, text: &str, columns: usize) -> String {
+        text.replace(&self.style.new_line(columns), self.style.line_end)
     }
 
     fn literal(&self, written: &str, old: &str, new: &str) -> String {
