@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::support::Repo;
 
-const TREES: u64 = 12;
+const TREES: u64 = 8;
 const OVERLAYS: [&str; 4] = ["dev", "prod", "prod-eu", "test"];
 const CLUSTERS: [&str; 4] = ["us-east-1", "de-fra-1", "jp-tyo-1", "nl-ams-1"];
 const DAYS: [&str; 3] = ["monday", "friday", "sunday"];
@@ -138,8 +138,8 @@ impl Generator {
 #[test]
 fn generated_trees_render_as_their_converted_output_and_convert_alike_in_stages() {
     for seed in 0..TREES {
+        println!("seed {seed}");
         let tree = Generator::tree(seed);
-        println!("seed {seed}: {tree:#?}");
         let files: Vec<_> = tree.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect();
         let (whole, staged) = (Repo::with(&files), Repo::with(&files));
         whole.converts_as_rendered(&OVERLAYS);

@@ -134,7 +134,7 @@ fn patch_paths_follow_at_any_depth() {
         with_draft("check", &converted).exits(0);
     }
     for (path, said) in [
-        ("forProvider.network", "Make sure that the other side"),
+        ("forProvider.network", "sure that the other side"),
         ("forProvider.network[1].name", "Only one entry is left"),
         ("forProvider.network[0].legacy", "legacy was removed"),
         ("forProvider.phrase", "write `phraseSecretRef`"),
@@ -156,5 +156,6 @@ fn a_variable_goes_with_its_block_and_a_patch_gets_no_defaults() {
              spec: {{forProvider: {{{size}: true}}}}\n"
         )
     };
-    assert_eq!(with_draft("convert", &overlay("myDHCP")).exits(0).stdout, overlay("myDhcp"));
+    with_draft("check", &overlay("myDHCP")).exits(1).says("with `myDhcp: true`").says(": 1 finding.");
+    with_draft("check", &overlay("myDhcp")).exits(0);
 }

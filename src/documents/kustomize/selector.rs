@@ -16,7 +16,7 @@ use crate::syntax::pattern;
 pub const KUSTOMIZE: &str = "kustomize";
 
 static REQUIREMENT: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(!)?\s*([\w./-]+)\s*(?:(!=|==?)\s*([\w./-]*)|\s(in|notin)\s*\(([^)]*)\))?"));
+    LazyLock::new(|| pattern(r"(!)?\s*([\w./-]+)(?:\s*(!=|==?)\s*([\w./-]*)|\s+(in|notin)\s*\(([^)]*)\))?"));
 
 enum Pattern {
     Any,
