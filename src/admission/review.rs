@@ -6,8 +6,8 @@
 use json_patch::PatchOperation;
 use k8s_openapi::ByteString;
 use serde::ser::Error as _;
-use serde::{Deserialize, Serialize, Serializer};
-use serde_json::{Value, json};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::{Map, Value, json};
 
 use super::Hook;
 use crate::base::{Object, one_line, text};
@@ -29,10 +29,14 @@ pub struct Request {
     pub dry_run: bool,
     #[serde(default)]
     options: Value,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "object_or_null")]
     pub object: Value,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "object_or_null")]
     pub old_object: Value,
+}
+
+fn object_or_null<'de, D: Deserializer<'de>>(input: D) -> Result<Value, D::Error> {
+    Ok(Option::<Map<String, Value>>::deserialize(input)?.into())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

@@ -29,11 +29,17 @@ pub fn findings(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
                 Topic::StillDeclared,
                 "It is converted while the webhook runs. After `migrate`, run `convert --write` on the source.",
             )
-        } else {
+        } else if action.suits_both() {
             (
                 Topic::StillSet,
                 "After the upgrade that apply is rejected. Run `convert --only fields --write` on the source, or \
-             install the chart with `removedFields=convert`.",
+                 install the chart with `removedFields=convert`.",
+            )
+        } else {
+            (
+                Topic::StillSet,
+                "After the upgrade that apply is rejected. Install the chart with `removedFields=convert`, and after \
+                 `migrate` run `convert --write` on the source.",
             )
         };
         Some(still_declared(path, "old", appliers, &last_applied, fix)?.on(topic))

@@ -96,7 +96,9 @@ impl Cluster {
             ),
             Some(None) => {}
             Some(Some(release)) => {
-                pack = release.pack.clone();
+                let named = std::mem::replace(&mut pack, release.pack.clone());
+                // A waiver changes no conversion, so the chart need not have it.
+                pack.waivers.extend(named.waivers.into_iter().filter(|_| is_named));
                 if !pack.taken.includes(decisions) {
                     notes.push("The chart lacks some of these decisions, and its webhook does the converting. Give them to `helm upgrade` too.");
                 }

@@ -1,7 +1,7 @@
 //! The two steps in which sources can follow an upgrade.
 
 use super::index::Index;
-use super::{Fate, Footprint, Kind, Pack, Rule};
+use super::{Action, Fate, Footprint, Kind, Pack, Rule};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
@@ -32,7 +32,19 @@ impl Pack {
     }
 
     fn stage_of(&self, rule: &Rule, kind: &Kind) -> Stage {
-        let suits_both = match rule.action.footprint() {
+        // The old provider would take the loss of a replaced kind's field for a change to the live resource.
+        if rule.action.suits_both() && matches!(self.fate(kind), Fate::InPlace) {
+            Stage::Fields
+        } else {
+            Stage::Kinds
+        }
+    }
+}
+
+impl Action {
+    /// Whether both releases accept its result.
+    pub fn suits_both(&self) -> bool {
+        match self.footprint() {
             Footprint::Removed => true,
             Footprint::Moved(rename) => rename.in_both,
             Footprint::Relocated(it) => it.in_both,
@@ -44,8 +56,6 @@ impl Pack {
             | Footprint::Values(_)
             | Footprint::Replaced(_)
             | Footprint::Rebuilt(_) => false,
-        };
-        // The old provider would take the loss of a replaced kind's field for a change to the live resource.
-        if suits_both && matches!(self.fate(kind), Fate::InPlace) { Stage::Fields } else { Stage::Kinds }
+        }
     }
 }

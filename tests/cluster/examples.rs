@@ -71,7 +71,7 @@ fn examples_that_the_old_crds_accept_convert_to_ones_that_the_new_accept() {
         fs::write(&path, old).unwrap();
         let write = || after.tool(&format!("convert --write {}", path.display()));
         if name == PLACEHOLDER {
-            write().exits(1).says("no region is known").says("Rewrote 0 files");
+            write().exits(1).says("Its value is a variable").says("Rewrote 0 files");
             continue;
         }
         write().ok();

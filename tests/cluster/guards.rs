@@ -81,7 +81,7 @@ fn doubtful_databases_are_reported_and_left_alone() {
         ("busy", "not-observed", "run `migrate` again"),
         ("unfinished", "unfinished-create", "remove the annotation"),
         ("nameless", "no-external-name", "set crossplane.io/external-name"),
-        ("leaving", "being-deleted", "runbook"),
+        ("leaving", "being-deleted", "recover"),
         ("taken", "name-taken", "delete it"),
         ("twin-a", "id-taken", "all but one"),
         ("twin-b", "id-taken", "all but one"),
@@ -109,7 +109,7 @@ fn doubtful_databases_are_reported_and_left_alone() {
     cluster.tool("migrate --name drifted").ok();
     assert_eq!(scene.provider.ledger(), [r#"change drifted type to "g6-nanode-1""#]);
 
-    the_runbook_leads_out_of_a_pending_deletion(&scene, &ids[6]);
+    recover_leads_out_of_a_pending_deletion(&scene, &ids[6]);
 
     step("A CRD that was deleted past the guard");
     api.delete("ValidatingWebhookConfiguration", "linode-migrate");
@@ -137,16 +137,10 @@ fn early_successors_and_crd_deletions_are_refused(cluster: &ControlPlane, id: &s
 }
 
 /// `id` is that of the MySQL "leaving".
-fn the_runbook_leads_out_of_a_pending_deletion(scene: &Scene, id: &str) {
+fn recover_leads_out_of_a_pending_deletion(scene: &Scene, id: &str) {
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
-    api.patch("Secret", "leaving", &yaml("metadata: {ownerReferences: null}"));
-    api.patch("MySQL", "leaving", &yaml("metadata: {finalizers: null}"));
-    let identified = json!({"metadata": {"annotations": {ID: id}}});
-    cluster
-        .apply("", &merged(old_database("MySQL", "leaving"), &identified.to_string()))
-        .ok()
-        .says("until `migrate` hands it over");
-    cluster.tool("migrate --name leaving").ok();
+    cluster.tool("recover --name leaving").ok();
+    assert_eq!(annotation(&api.get("MySQLv2", "leaving"), ID), id);
     assert_eq!(api.get("Secret", "leaving")["metadata"]["ownerReferences"][0]["kind"], "MySQLv2");
     assert_eq!(scene.provider.ledger(), [""; 0]);
 }

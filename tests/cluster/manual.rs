@@ -100,7 +100,7 @@ fn every_documented_command_runs_as_written() {
     assert_eq!(provider.ledger(), ["create late"]);
     switch_to(Side::After);
     provider.cloud().labelled("late")["type"] = "g6-nanode-1".into();
-    reader.run("--kind MySQL --name orders").ok().says("1 forwarding").says("without a selection");
+    reader.run("migrate --kind MySQL --name orders").ok().says("1 forwarding").says("without a selection");
     reader.run("migrator.enabled=true").ok();
     reader.run("linode-migrate status").exits(1).says("undone");
     provider.cloud().labelled("late")["type"] = "g6-standard-2".into();

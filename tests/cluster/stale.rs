@@ -141,7 +141,7 @@ fn a_pending_deletion_is_named_before_a_downgrade(scene: &Scene) {
         "MySQL",
         "doomed",
         "being-deleted",
-        "runbook",
+        "recover",
     );
     assert_eq!(annotation(&api.get("MySQL", "doomed"), "crossplane.io/paused"), "true");
     cluster
@@ -154,5 +154,6 @@ fn a_pending_deletion_is_named_before_a_downgrade(scene: &Scene) {
     set_package(cluster, "provider-linode:v1")
         .ok()
         .says(r#"MySQL "doomed" is being deleted: a downgrade deletes its database"#);
-    assert_eq!(set_package(cluster, "provider-other:v1").ok().stderr, "");
+    set_package(cluster, "provider-other:v1").ok().says("doomed");
+    assert_eq!(set_package(cluster, "provider-other:v2").ok().stderr, "");
 }

@@ -21,11 +21,8 @@ fn the_whole_upgrade() {
     let original = snapshot(&cluster.api);
 
     step("The plan, before anything is installed");
-    cluster
-        .tool("plan")
-        .exits(1)
-        .says("Replace `cluster: de-fra-1` with `region: de-fra-2`")
-        .says("Next: install the chart");
+    cluster.tool("plan").exits(1).says("note[storage-cluster]").says("Next: install the chart");
+    cluster.tool("plan --format markdown").exits(1).says("`region: de-fra-2`");
     assert_decisions_are_reported(&cluster.tool("plan --format json").exits(1).json());
     assert_eq!(snapshot(&cluster.api), original);
 
