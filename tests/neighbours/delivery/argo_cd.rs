@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{App, Habit, Repository, Tool, Trouble, settings};
+use super::{App, Habit, Repository, Tool, Trouble, create_crds, settings};
 use crate::harness::{
     CHART, ControlPlane, NAMESPACE, Process, Release, eventually, merged, program, step, until, url,
 };
@@ -35,8 +35,7 @@ impl ArgoCd {
         cluster.kubectl("create namespace argocd").ok();
         let crds =
             format!("-f {manifests}/crds/application-crd.yaml -f {manifests}/crds/appproject-crd.yaml");
-        cluster.kubectl(&format!("create {crds}")).ok();
-        cluster.kubectl(&format!("wait --for=condition=Established {crds}")).ok();
+        create_crds(cluster, &crds);
         cluster.kubectl(&format!("create -n argocd -k {manifests}/base/config")).ok();
         let project = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "AppProject", "metadata": {"name": "default"}, "spec": {
             "sourceRepos": ["*"],

@@ -10,7 +10,7 @@ use axum::http::Uri;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use super::{App, Habit, Repository, Tool, Trouble, settings};
+use super::{App, Habit, Repository, Tool, Trouble, create_crds, settings};
 use crate::harness::provider::condition;
 use crate::harness::{ControlPlane, Output, Process, RUNTIME, Release, annotation};
 use crate::sandbox;
@@ -32,8 +32,7 @@ impl Flux {
         cluster.kubectl("create namespace flux-system").ok();
         for source in ["KUSTOMIZE_CONTROLLER_SOURCE", "SOURCE_CONTROLLER_SOURCE"] {
             let crds = sandbox::path(source).join("config/crd/bases");
-            cluster.kubectl(&format!("create -f {}", crds.display())).ok();
-            cluster.kubectl(&format!("wait --for=condition=Established -f {}", crds.display())).ok();
+            create_crds(cluster, &format!("-f {}", crds.display()));
         }
         let source = json!({
             "apiVersion": "source.toolkit.fluxcd.io/v1", "kind": "GitRepository", "metadata": {"name": "apps"},

@@ -8,7 +8,7 @@ mod window;
 use serde_json::Value;
 
 use self::repository::Repository;
-use crate::harness::{Release, yaml};
+use crate::harness::{ControlPlane, Release, until, yaml};
 
 pub fn under_argo_cd() {
     window::play(argo_cd::ArgoCd::start);
@@ -80,6 +80,14 @@ trait Tool {
     fn install_chart(&self, repository: &Repository) -> Release;
     fn migrate(&self, release: &Release);
     fn finish(&self, release: &Release);
+}
+
+fn create_crds(cluster: &ControlPlane, files: &str) {
+    cluster.kubectl(&format!("create {files}")).ok();
+    // kubectl fails on a CRD that has no conditions yet.
+    until("they are served", || {
+        cluster.kubectl(&format!("wait --for=condition=Established {files}")).code == 0
+    });
 }
 
 /// The YAML block of a page that begins with this comment.

@@ -140,7 +140,14 @@ impl<T: Tool> Window<'_, T> {
     fn expect(&self, troubles: &[(Habit, Trouble)]) {
         for app in self.apps {
             let trouble = troubles.iter().find(|(habit, _)| *habit == app.habit);
-            await_look(&app.name, trouble.map(|(_, it)| T::sign_of(*it)), || self.tool.complaint(app));
+            await_look(&app.name, trouble.map(|(_, it)| T::sign_of(*it)), || {
+                let complaint = self.tool.complaint(app);
+                // Between two looks at Git, Argo CD answers from a cache that forgets a failed comparison.
+                if trouble.is_some() && complaint.is_none() {
+                    self.tool.refresh(&[app]);
+                }
+                complaint
+            });
         }
         self.scene.cluster.await_garbage_collection();
         for (name, uid) in &self.secrets {
