@@ -84,8 +84,9 @@ impl Server {
             .await?;
         let owner = service.context("the chart's Service does not exist")?.reference();
         let labels = json!({"app.kubernetes.io/name": TOOL});
-        object["metadata"] =
+        let metadata =
             json!({"name": name, "namespace": namespace, "labels": labels, "ownerReferences": [owner]});
+        json_patch::merge(&mut object["metadata"], &metadata);
         Ok(self.cluster.create_by_name(&object).await.map(drop)?)
     }
 

@@ -88,8 +88,17 @@ pub async fn guard_uninstall(server: &Server) {
         {
             return Ok(());
         }
+        // It has the name of the chart's hook, so Argo CD takes it for a leftover of the chart, and fails to prune it.
+        let annotations = json!({
+            "argocd.argoproj.io/compare-options": "IgnoreExtraneous",
+            "argocd.argoproj.io/sync-options": "Prune=false",
+        });
+        let (metadata, data) = (json!({"annotations": annotations}), json!({"open": open}));
         server
-            .apply_own(json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"open": open}}), &window)
+            .apply_own(
+                json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}),
+                &window,
+            )
             .await
     };
     let task = |open| until_done("uninstall guard", move || record(open));

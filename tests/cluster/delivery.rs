@@ -5,6 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::harness::composite::{Composites, Mode, references};
+use crate::harness::source::GitOps;
 use crate::harness::syncs::{Sync, argo_cd_sees_drift, is_tracked, store_app};
 use crate::harness::*;
 
@@ -307,6 +308,10 @@ fn finish_leaves_an_alias_that_an_app_declares_and_webhooks_that_an_app_would_pu
     let report = cluster.tool("finish --ignore-sources --format json").exits(1).json();
     assert_blocked(&report, "Application", "shop", "alias-declared", "take the manifest out");
     store_app(cluster, &application("shop", &[new("shop")]));
+
+    // The real Argo CD counts this among the chart's objects, and a prune of it is refused.
+    let window = format!("/api/v1/namespaces/{NAMESPACE}/configmaps/linode-migrate-window");
+    assert!(GitOps::ArgoCd.skips(&eventually("the window is open", || api.send("GET", &window, None).ok())));
 
     let id = "ours:admissionregistration.k8s.io/MutatingWebhookConfiguration:default/linode-migrate";
     let tracked = json!({"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": id}}});
