@@ -123,6 +123,14 @@ impl ArgoCd {
         (!is_green).then(|| format!("{shown}{}", if heals { ", and self-heal repeats" } else { "" }))
     }
 
+    /// No Deployment controller runs, and Argo CD waits for its word on each generation.
+    fn mark_available(&self) {
+        let api = &self.cluster.api;
+        let generation = &api.get("Deployment", OURS)["metadata"]["generation"];
+        let status = json!({"observedGeneration": generation, "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1});
+        api.patch("Deployment", &format!("{OURS}/status"), &json!({"status": status}));
+    }
+
     fn await_our_app(&self) {
         self.ask_to_look(OURS);
         super::window::await_look(OURS, None, || self.shown(OURS));
@@ -133,6 +141,7 @@ impl ArgoCd {
         let api = &self.cluster.api;
         self.patch(OURS, values);
         let job = eventually("the hook is created", || {
+            self.mark_available();
             api.list("Job").pop().filter(|job| job["metadata"]["uid"] != *earlier)
         });
         release.run_job_again().ok();
@@ -231,9 +240,7 @@ impl Tool for ArgoCd {
         until("the chart is synced", || self.get(OURS)["status"]["operationState"]["phase"] == "Succeeded");
         let release = Release::installed(&self.cluster);
         release.roll_out();
-        let generation = &api.get("Deployment", OURS)["metadata"]["generation"];
-        let status = json!({"observedGeneration": generation, "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1});
-        api.patch("Deployment", &format!("{OURS}/status"), &json!({"status": status}));
+        self.mark_available();
         self.await_our_app();
         release
     }
