@@ -56,7 +56,10 @@ pub fn run(table: &mut Table) {
             table.memory(&format!("{who}, {count} objects of 200 kB, peak"), mebibytes);
             assert!(mebibytes < MOST_MEBIBYTES, "{table}");
         }
+        // A replica that has seen the held Lease would wait until it expires.
+        release.stop_pod(0);
         cluster.api.delete("Lease", "linode-migrate");
+        release.start_pod();
         stored = count;
     }
 }

@@ -41,9 +41,9 @@ pub fn declare(name: &str) {
 }
 
 pub fn is_sensitive(name: &str) -> bool {
-    let letters =
-        || name.bytes().rev().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase());
-    ENDINGS.iter().any(|ending| letters().take(ending.len()).eq(ending.bytes().rev()))
+    let mut letters = name.to_ascii_lowercase();
+    letters.retain(|c| c.is_ascii_alphanumeric());
+    ENDINGS.iter().any(|ending| letters.ends_with(ending))
         || DECLARED.read().unwrap_or_else(PoisonError::into_inner).contains(name)
 }
 

@@ -67,6 +67,9 @@ pub fn is_keyword(text: &str) -> bool {
 
 /// Escapes what would break a line, a header or a terminal.
 pub fn one_line(text: &str) -> String {
+    if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+        return text.to_owned();
+    }
     let mut line = String::with_capacity(text.len());
     for c in text.chars() {
         if c.is_control() || c == '\u{2028}' || c == '\u{2029}' {

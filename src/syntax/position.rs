@@ -55,10 +55,11 @@ pub struct Lines<'t> {
 
 impl<'t> Lines<'t> {
     pub fn of(text: &'t str) -> Self {
-        let breaks = text.match_indices(['\r', '\n']).filter(|(at, _)| !text[*at..].starts_with("\r\n"));
+        let breaks =
+            memchr::memchr2_iter(b'\r', b'\n', text.as_bytes()).filter(|at| !text[*at..].starts_with("\r\n"));
         Self {
             text,
-            starts: [0].into_iter().chain(breaks.map(|(at, _)| at + 1)).collect(),
+            starts: [0].into_iter().chain(breaks.map(|at| at + 1)).collect(),
             sensitive: RefCell::default(),
         }
     }

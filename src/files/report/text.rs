@@ -19,14 +19,13 @@ pub fn brief(report: &Report) -> String {
 }
 
 pub fn with_source(report: &Report, colour: bool) -> String {
-    let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
-    let findings = report.findings.par_iter().map(|(file, found)| snippet(&renderer, file, found) + "\n\n");
+    let findings = report.findings.par_iter().map(|(file, found)| snippet(colour, file, found) + "\n\n");
     let mut text: String = findings.collect();
     text.extend(unreadable(report).chain(skipped(report)).chain([summary(report)]));
     text
 }
 
-fn snippet(renderer: &Renderer, file: &str, Located { remark, excerpt }: &Located) -> String {
+fn snippet(colour: bool, file: &str, Located { remark, excerpt }: &Located) -> String {
     let level = match remark.finding.severity {
         Severity::Note => Level::NOTE,
         Severity::Warning => Level::WARNING,
@@ -35,7 +34,15 @@ fn snippet(renderer: &Renderer, file: &str, Located { remark, excerpt }: &Locate
     let Position { line, column } = excerpt.position;
     let marked = AnnotationKind::Primary.span(excerpt.marked.clone());
     let source = Snippet::source(&excerpt.line).line_start(line).annotation(marked);
-    let group = level.primary_title(one_line(&remark.headline())).id(&remark.finding.rule);
+    let headline = one_line(&remark.headline());
+    // A primary title is made bold and searched for odd characters, which is a quarter of the renderer's time.
+    let title = if colour || !headline.is_ascii() {
+        level.primary_title(headline)
+    } else {
+        level.secondary_title(headline)
+    };
+    let (group, renderer) =
+        (title.id(&remark.finding.rule), if colour { Renderer::styled() } else { Renderer::plain() });
     let is_whole = excerpt.line[..excerpt.marked.start].chars().count() + 1 == column;
     // The renderer takes the column from the text that it is given, which is wrong for a cut line.
     let group = if is_whole {
