@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::gauges::{memory, seconds};
+use crate::gauges::seconds;
 use crate::harness::{BINARY, Process, estate};
 use crate::table::Table;
 
@@ -44,7 +44,7 @@ impl Repository {
         let mut command = Command::new(BINARY);
         let process =
             Process::spawn(command.args(["check", "."]).current_dir(&self.folder), logs.path().join("log"));
-        let peak = std::iter::from_fn(|| memory(&process, "VmHWM")).last().unwrap();
+        let peak = std::iter::from_fn(|| process.memory("VmHWM")).last().unwrap();
         assert!(process.log().contains(": 0 findings."), "{}", process.log());
         peak
     }

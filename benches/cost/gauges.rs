@@ -18,13 +18,6 @@ pub fn percentile(samples: &mut [f64], percent: usize) -> f64 {
     samples[samples.len() * percent / 100]
 }
 
-/// A field of `/proc/ID/status`, in MiB. None once the process has ended.
-pub fn memory(process: &Process, field: &str) -> Option<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).ok()?;
-    let line = status.lines().find(|line| line.starts_with(field))?;
-    Some(line.split_whitespace().nth(1)?.parse::<f64>().ok()? / 1024.0)
-}
-
 pub fn cpu_seconds(process: &Process) -> Option<f64> {
     let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.id())).ok()?;
     let user_and_system = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);

@@ -4,9 +4,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::gauges::memory;
-use crate::harness::{Release, Side, crds, estate};
-use crate::load::{cluster_on, in_parallel, run_tool};
+use crate::harness::{Release, Side, crds, estate, in_parallel};
+use crate::load::{cluster_on, run_tool};
 use crate::table::Table;
 
 const CONTENT_BYTES: usize = 200_000;
@@ -43,7 +42,7 @@ pub fn run(table: &mut Table) {
             assert!(started.elapsed() < PATIENCE, "the sweep does not end");
             std::thread::sleep(Duration::from_millis(200));
         }
-        let peak = || memory(&release.pods.lock().unwrap()[0].process, "VmHWM").unwrap();
+        let peak = || release.pods.lock().unwrap()[0].process.memory("VmHWM").unwrap();
         let sweeping = peak();
 
         release.stop_pod(0);

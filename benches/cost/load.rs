@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::gauges::{api_server_cpu_seconds, cpu_seconds, memory, seconds};
-use crate::harness::{Api, BINARY, ControlPlane, Process, Release, Side, crds, merged, until, url};
+use crate::gauges::{api_server_cpu_seconds, cpu_seconds, seconds};
+use crate::harness::{
+    Api, BINARY, ControlPlane, Process, Release, Side, crds, in_parallel, merged, until, url,
+};
 
 pub fn cluster_on(side: Side) -> Arc<ControlPlane> {
     let cluster = ControlPlane::start();
@@ -31,16 +33,6 @@ pub fn settle(clusters: &[&ControlPlane]) {
         let before = used();
         std::thread::sleep(Duration::from_secs(2));
         used() - before < 0.3 * clusters.len() as f64
-    });
-}
-
-/// Calls `work` with each number below `count`, on that many threads.
-pub fn in_parallel(count: usize, threads: usize, work: impl Fn(usize) + Sync) {
-    std::thread::scope(|scope| {
-        for first in 0..threads {
-            let work = &work;
-            scope.spawn(move || (first..count).step_by(threads).for_each(work));
-        }
     });
 }
 
@@ -87,7 +79,7 @@ pub fn run_tool(cluster: &ControlPlane, args: &str) -> Usage {
     usage.seconds = seconds(|| {
         let mut process = Process::spawn(command.args(args.split(' ')), cluster.dir().join("tool.log"));
         while process.exit_code().is_none() {
-            usage.peak_mebibytes = memory(&process, "VmHWM").unwrap_or(usage.peak_mebibytes);
+            usage.peak_mebibytes = process.memory("VmHWM").unwrap_or(usage.peak_mebibytes);
             usage.cpu_seconds = cpu_seconds(&process).unwrap_or(usage.cpu_seconds);
             std::thread::sleep(Duration::from_millis(20));
         }

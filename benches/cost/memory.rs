@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use crate::gauges::{memory, pod_cpu_seconds};
-use crate::harness::{Release, Side, crds, estate};
-use crate::load::{cluster_on, in_parallel, install, live};
+use crate::gauges::pod_cpu_seconds;
+use crate::harness::{Release, Side, crds, estate, in_parallel};
+use crate::load::{cluster_on, install, live};
 use crate::table::Table;
 
 const OBJECTS: usize = 10_000;
@@ -26,7 +26,7 @@ fn report(table: &mut Table, work: &str, release: &Release) {
     let process = &release.pods.lock().unwrap()[0].process;
     for (part, field) in [("resident", "VmRSS"), ("of which not mapped files", "RssAnon"), ("peak", "VmHWM")]
     {
-        table.memory(&format!("{work}, {part}"), memory(process, field).unwrap());
+        table.memory(&format!("{work}, {part}"), process.memory(field).unwrap());
     }
 }
 

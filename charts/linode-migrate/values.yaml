@@ -1,7 +1,7 @@
 # docs/chart.md explains these values.
 
 image:
-  # No image is published. Build one from the Dockerfile, and name it here.
+  # No image is published. Build one with scripts/image, and name it here.
   repository: linode-migrate
   tag: "" # the chart's appVersion
   pullPolicy: IfNotPresent

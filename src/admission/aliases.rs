@@ -94,8 +94,10 @@ fn with_marks(request: &Request, mark: &Handover) -> Value {
     let mut object = request.object.clone();
     let pause = FieldPath::from_keys(&["metadata", "annotations", PAUSED]);
     let is_replaced = request.stored().is_some() && object.annotation(HANDOVER).is_none();
+    // A manifest with our mark is a backup of the alias, and its pause is ours.
+    let manifest = object.last_applied();
     let applies_pause = is_replaced
-        || object.last_applied().is_paused()
+        || (manifest.is_paused() && manifest.annotation(HANDOVER).is_none())
         || (request.object)
             .managers_of(&pause)
             .any(|entry| entry["operation"] == "Apply" && entry["manager"] == request.field_manager());

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Admission, Known, Request, Verdict, marks};
-use crate::base::names::{ACCEPT, ALLOW_DELETION, PREDECESSOR, TOOL};
+use crate::base::names::{ACCEPT, ALLOW_DELETION, HANDOVER, PREDECESSOR, TOOL};
 use crate::base::{Managed, Object, Versioned, inline_str, join};
 use crate::handover::{Composition, Link, is_declared, is_handed_over, is_protected};
 use crate::rules::{Kind, Succession};
@@ -80,6 +80,10 @@ impl Guard<'_> {
                 "{title} holds the external name {}, which this lacks, so it would create a second {noun}. {next}",
                 inline_str(held)
             )),
+            // Both come from a backup that was made during their handover.
+            Some(_) if namesake.annotation(HANDOVER).and(self.object.annotation(PREDECESSOR)).is_some() => {
+                None
+            }
             // Even an observer would take the name that the successor needs.
             Some(_) => {
                 (!is_handed_over(namesake) && !namesake.is_deleting()).then(|| self.managed_by(namesake))

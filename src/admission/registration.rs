@@ -175,7 +175,18 @@ fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
     {
         terms.push(marked(KEPT));
     }
-    or(terms)
+    let reshaped =
+        pack.covered_fields(kind).filter(|(action, path)| action.reshaped().is_some() && path.in_status());
+    let swept: Vec<_> = reshaped.map(|(_, path)| becomes_list(path)).collect();
+    if swept.is_empty() {
+        return or(terms);
+    }
+    // A sweep converts status itself, once the webhook has converted the rest.
+    format!("!({IS_STATUS} && {} && ({})) && ({})", managed_by(&[TOOL]), or(swept), or(terms))
+}
+
+fn becomes_list(path: &FieldPath) -> String {
+    format!("{} && !({})", is_not_list("oldObject", path), is_not_list("object", path))
 }
 
 /// Inside a field that gains or loses a list, no one expression leads through both forms.
@@ -236,6 +247,15 @@ fn needs_validation(pack: &Pack, kind: &Kind) -> String {
         _ if path.crosses_list() => {
             format!("{} && {}", has("object", path.segments()), is_new(&path.before_list()))
         }
+        // A sweep's patch is empty, so what it has kept shows that mutation ran.
+        Some(_) => format!(
+            "{} && !(oldObject != null && {} && {} != {} && {})",
+            is_new(path),
+            managed_by(&[TOOL]),
+            annotation("object", KEPT),
+            annotation("oldObject", KEPT),
+            becomes_list(path)
+        ),
         _ => is_new(path),
     };
     let fields = by_section(pack, kind, per_field);

@@ -37,6 +37,12 @@ impl Cluster {
         std::pin::pin!(self.list_starting_with(1, collection, None)).try_next().await
     }
 
+    pub async fn count(&self, collection: &Collection) -> Result<i64, ApiError> {
+        let first = self.send(collection.0.list_metadata(&ListParams::default().limit(1))?).await?;
+        let rest = first["metadata"]["remainingItemCount"].as_i64().unwrap_or(0);
+        Ok(i64::from(first["items"][0].is_object()) + rest)
+    }
+
     pub(super) fn list_starting_with<'a>(
         &'a self,
         count: u32,

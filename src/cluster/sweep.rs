@@ -23,6 +23,15 @@ pub struct Swept {
 impl Direction<'_> {
     /// The next write, and what the object's conversion finds.
     pub fn step(self, pack: &Pack, object: &Value) -> anyhow::Result<(Option<Write>, Vec<Finding>)> {
+        self.step_after(None, pack, object)
+    }
+
+    fn step_after(
+        self,
+        last: Option<&Write>,
+        pack: &Pack,
+        object: &Value,
+    ) -> anyhow::Result<(Option<Write>, Vec<Finding>)> {
         let conversion = match self {
             Direction::Toward(target) => engine::convert_stored(pack, object, target),
             Direction::Restore => engine::restore(pack, object)?,
@@ -38,6 +47,13 @@ impl Direction<'_> {
             // An empty patch lets the webhook convert. Writing the fields would make them ours, and the
             // user's next server-side apply would conflict.
             Direction::Toward(_) if main_differs => Some(Write::patch(object, json!({}))),
+            // The webhook has just converted as we would, so the target is current. No source applies status, and
+            // a second review would lengthen the provider's pause.
+            Direction::Toward(target)
+                if matches!(last, Some(Write::Patch(..))) && engine::stops_provider(pack, object, target) =>
+            {
+                Some(Write::PatchStatus(object.clone(), status_patch()))
+            }
             Direction::Toward(_) => status_differs.then(|| Write::PatchStatus(object.clone(), json!({}))),
             Direction::Restore if status_differs => Some(Write::PatchStatus(object.clone(), status_patch())),
             Direction::Restore if main_differs => Some(Write::patch(object, merge_patch(object, wanted))),
@@ -50,9 +66,10 @@ impl Direction<'_> {
 impl Cluster {
     /// Writes until nothing is left to write. The kind must have passed its probe.
     pub async fn sweep(&self, object: &Value, direction: Direction<'_>) -> anyhow::Result<Swept> {
-        let mut findings: Option<Vec<Finding>> = None;
+        let (mut findings, mut last): (Option<Vec<Finding>>, _) = (None, None);
         let step = |object: &Value| {
-            let (write, found) = direction.step(&self.pack, object)?;
+            let (write, found) = direction.step_after(last.as_ref(), &self.pack, object)?;
+            last.clone_from(&write);
             // What was converted shows only at first, and what still needs a decision only at last.
             let first = findings.get_or_insert_with(|| found.clone());
             first.retain(|finding| !finding.is_error());

@@ -32,7 +32,7 @@ use self::kept::{KeptValue, Touch};
 pub use self::leftovers::{Slip, leftovers, slips};
 pub use self::replace::{NO_EXTERNAL_NAME, replaced_kind, to_predecessor};
 pub use self::sent::{note_sent, sends_old_field};
-pub use self::stored::{convert_stored, convert_write, has_kept_values, restore};
+pub use self::stored::{convert_stored, convert_write, has_kept_values, restore, stops_provider};
 pub use self::target::{FieldSchema, Target};
 pub use self::versions::convert_version;
 use crate::base::names::ACCEPT;

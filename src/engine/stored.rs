@@ -77,6 +77,12 @@ fn reshaped_between<'a>(pack: &'a Pack, object: &Value, converted: &Value) -> Op
     paths.find(|path| path.anchor().get(object) != path.anchor().get(converted))
 }
 
+/// Whether a provider on `target` cannot decode the object. One such object keeps it from starting.
+pub fn stops_provider(pack: &Pack, object: &Value, target: &Target) -> bool {
+    pack.kind_of(object).is_some_and(|kind| pack.changes_a_type(kind))
+        && reshaped_between(pack, object, &convert_stored(pack, object, target).object).is_some()
+}
+
 /// Whether an upgrade has taken something from the object that [`restore`] would put back.
 pub fn has_kept_values(object: &Value) -> bool {
     Kept::on(object).is_ok_and(|kept| kept.is_some_and(|kept| !kept.changes.is_empty()))

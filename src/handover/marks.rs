@@ -84,6 +84,14 @@ impl Handover {
         self.successor_uid.as_deref() == Some(successor.uid())
     }
 
+    /// The mark with the successor's new UID, if both objects have come back from a backup. One that an overtaken
+    /// run has created names the alias as it is now.
+    pub(super) fn after_restore(&self, alias: &Value, (successor, link): (&Value, &Link)) -> Option<Self> {
+        let are_both_new =
+            self.successor_uid.is_some() && !self.means(successor) && link.alias_uid != alias.uid();
+        are_both_new.then(|| self.meaning(successor))
+    }
+
     pub fn is_complete(&self) -> bool {
         matches!(self.phase, Phase::Forwarding | Phase::Released)
     }

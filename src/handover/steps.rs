@@ -21,6 +21,9 @@ pub fn next(world: &World<'_>) -> Step {
         Err(unreadable) => return Step::Blocked(vec![unreadable_mark(&unreadable)]),
     };
     let ours = world.successor.zip(link.as_ref());
+    if let Some(mark) = mark.as_ref().zip(ours).and_then(|(mark, ours)| mark.after_restore(world.old, ours)) {
+        return enter(world, Move::Relink, &mark, mark.phase);
+    }
     if world.actor == Actor::Rollback {
         return undo::roll_back(world, mark.as_ref(), ours);
     }

@@ -1,5 +1,6 @@
 //! `plan`, and the dry runs of the other commands. Nothing here changes the cluster.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use futures::TryFutureExt;
@@ -14,7 +15,7 @@ use crate::admission::sources;
 use crate::base::names::TOOL;
 use crate::bridge::Crds;
 use crate::cluster::{Direction, Driver, Neighbours};
-use crate::engine::{Side, Target, Topic};
+use crate::engine::{Side, Target, Topic, stops_provider};
 use crate::handover::Actor;
 use crate::rules::{Fate, Kind, Pack};
 
@@ -96,12 +97,16 @@ impl Migrator {
                 };
                 self.each(kind, cluster.concurrency, &mut report, preview).await?;
             } else {
+                let undecodable = Cell::new(0);
                 let preview = |object| {
                     let object = apps.noting(kind, object);
+                    let stops = crds.get(kind).is_some_and(|crd| stops_provider(pack, &object, &crd.target));
+                    undecodable.set(undecodable.get() + usize::from(stops));
                     let entry = preview_fields(pack, kind, &object, crds, actor);
                     std::future::ready(entry.map(|entry| Entry { diff: diff_of(&object), ..entry }))
                 };
                 self.each(kind, 1, &mut report, preview).await?;
+                report.undecodable += undecodable.get();
                 if actor == Actor::Migrator && cluster.pack.succession_to(kind).is_some() {
                     self.catch_up_with_helm(kind, false, &mut report).await?;
                 }

@@ -104,6 +104,9 @@ pub struct Report {
     /// The provider has to go through a later release first.
     #[serde(skip)]
     pub(super) is_outdated: bool,
+    /// How many objects keep the provider from starting.
+    #[serde(skip)]
+    pub(super) undecodable: usize,
 }
 
 impl Report {

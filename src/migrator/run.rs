@@ -43,8 +43,10 @@ impl Migrator {
         let mut kinds: Vec<_> =
             self.kinds().filter(|kind| crds.side(&cluster.pack, kind) == Some(side)).collect();
         kinds.retain(|kind| crds.get(kind).is_some_and(|crd| !crd.is_view));
-        // The provider observes nothing until it can decode every object, so handovers come last.
-        kinds.sort_by_key(|kind| cluster.pack.succession_from(kind).is_some());
+        // The provider observes nothing until it can decode every object, so changes of type come first and
+        // handovers last.
+        let pack = &cluster.pack;
+        kinds.sort_by_key(|kind| (pack.succession_from(kind).is_some(), !pack.changes_a_type(kind)));
         for kind in kinds {
             // A rollback writes its fields itself, so it works with the chart already gone.
             let probe = if actor == Actor::Rollback {

@@ -43,6 +43,8 @@ pub struct Status {
     pub warnings: Vec<String>,
     pub blockers: Vec<String>,
     pub summary: BTreeMap<State, usize>,
+    /// How many objects keep the provider from starting.
+    pub undecodable: usize,
     pub next: Option<Next>,
 }
 
@@ -62,6 +64,7 @@ impl Status {
             warnings: Vec::new(),
             blockers: vec![one_line(&format!("{error:#}"))],
             summary: BTreeMap::new(),
+            undecodable: 0,
             next: None,
         }
     }
@@ -86,14 +89,23 @@ impl Migrator {
             .iter()
             .filter_map(|it| Some(format!("{}: {}", it.key, one_line(it.error.as_ref()?))));
         let Next { why, command } = invocation.next(&standing, &report);
+        let pause = (report.undecodable > 0).then(|| {
+            format!("The provider cannot start: {} object(s) are left to reshape.", report.undecodable)
+        });
         Ok(Status {
             place,
             provider: self.provider_package().await?,
             stage: standing.stage,
             milestones: self.milestones(standing.stage, &report),
-            warnings: notes.into_iter().chain(report.notes.clone()).chain(lines(Severity::Warning)).collect(),
+            warnings: pause
+                .into_iter()
+                .chain(notes)
+                .chain(report.notes.clone())
+                .chain(lines(Severity::Warning))
+                .collect(),
             blockers: report.problems.iter().cloned().chain(lines(Severity::Error)).chain(failed).collect(),
             next: Some(Next { why: after_settings(standing.stage, &report, why), command }),
+            undecodable: report.undecodable,
             summary: report.summary,
         })
     }

@@ -221,6 +221,10 @@ impl Pack {
         self.kinds().filter(|kind| matches!(self.fate(kind), Fate::InPlace))
     }
 
+    pub(crate) fn changes_a_type(&self, kind: &Kind) -> bool {
+        self.rules_for(kind).any(|rule| rule.action.changes_type())
+    }
+
     /// The fields that change in place. A replaced or versioned kind has none: its old schema stays as it is.
     pub(crate) fn covered_fields<'a>(
         &'a self,

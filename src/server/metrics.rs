@@ -41,6 +41,7 @@ pub struct Metrics {
     durations: Family<Labels<1, &'static str>, Histogram>,
     findings: Family<Labels<2>, Counter>,
     objects_left: Family<Labels<1>, Gauge>,
+    sweep_remaining: Family<Labels<1>, Gauge>,
     expiry: Family<Labels<1>, Gauge>,
     pub leader: Gauge,
 }
@@ -55,6 +56,7 @@ impl Metrics {
             durations: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 10))),
             findings: Family::default(),
             objects_left: Family::default(),
+            sweep_remaining: Family::default(),
             expiry: Family::default(),
             leader: Gauge::default(),
         };
@@ -68,6 +70,11 @@ impl Metrics {
             "objects_left",
             "Stored objects not converted, not handed over or not forwarded",
             metrics.objects_left.clone(),
+        );
+        registry.register(
+            "sweep_remaining_objects",
+            "Objects that the running sweep has yet to reach",
+            metrics.sweep_remaining.clone(),
         );
         registry.register(
             "certificate_expiry_timestamp_seconds",
@@ -127,6 +134,10 @@ impl Metrics {
         self.objects_left.get_or_create(&[("resource", kind.crd_name())]).set(count);
     }
 
+    pub fn sweep_remaining(&self, kind: &Kind, count: i64) {
+        self.sweep_remaining.get_or_create(&[("resource", kind.crd_name())]).set(count.max(0));
+    }
+
     pub fn certificates_expire(&self, leaf: Option<OffsetDateTime>, authority: OffsetDateTime) {
         for (name, expiry) in [("leaf", leaf.unwrap_or(OffsetDateTime::UNIX_EPOCH)), ("ca", authority)] {
             self.expiry.get_or_create(&[("certificate", name.to_owned())]).set(expiry.unix_timestamp());
@@ -137,6 +148,7 @@ impl Metrics {
     pub fn resign(&self) {
         self.leader.set(0);
         self.objects_left.clear();
+        self.sweep_remaining.clear();
     }
 
     pub fn render(&self, pack: &Pack, known: &Known) -> String {

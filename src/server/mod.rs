@@ -12,6 +12,7 @@ mod http;
 mod intake;
 mod long_lists;
 mod metrics;
+mod precedence;
 mod protector;
 mod supervisor;
 mod sweeper;

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use anyhow::bail;
 use futures::future::join_all;
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use serde_json::json;
-use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
 use super::Server;
 use super::caches::{changes, restart_on};
 use super::metrics::Task;
+use super::precedence::{Precedence, Turn};
 use super::supervisor::until_done;
 use crate::admission::Known;
 use crate::base::{Object, Write};
@@ -30,14 +30,13 @@ const RESYNC: Duration = Duration::from_mins(10);
 
 pub async fn run(server: &Server) {
     let pack = &server.cluster.pack;
-    // Kinds that only lose a field share one turn, which leaves most requests to those that stop the provider.
-    let turn = &Mutex::new(());
+    let precedence = &Precedence::default();
     let kinds = pack.in_place().map(|kind| {
-        let reshaped = pack.rules_for(kind).any(|rule| rule.action.changes_type());
         let task = move |crd: Option<Crd>| async move {
             server.metrics.objects_left(kind, 0);
+            server.metrics.sweep_remaining(kind, 0);
             if let Some(crd) = crd.filter(|crd| !crd.terminating) {
-                tend(server, kind, &crd, (!reshaped).then_some(turn)).await;
+                tend(server, kind, &crd, precedence).await;
             }
         };
         restart_on(server, move |known| known.crds.get(kind).cloned(), task)
@@ -57,7 +56,7 @@ pub async fn run(server: &Server) {
     std::future::pending::<()>().await;
 }
 
-async fn tend(server: &Server, kind: &Kind, crd: &Crd, turn: Option<&Mutex<()>>) {
+async fn tend(server: &Server, kind: &Kind, crd: &Crd, precedence: &Precedence) {
     if !crd.bridged {
         // Success changes the CRD, which starts this task again.
         return until_done(&kind.name, || bridge(server, kind)).await;
@@ -68,14 +67,14 @@ async fn tend(server: &Server, kind: &Kind, crd: &Crd, turn: Option<&Mutex<()>>)
     if crd.is_view {
         return;
     }
-    let mut pause = SECOND_SWEEP;
+    let (mut pause, can_stop_provider) = (SECOND_SWEEP, server.cluster.pack.changes_a_type(kind));
     loop {
         until_done(&kind.name, || async {
-            let _turn = futures::future::OptionFuture::from(turn.map(Mutex::lock)).await;
-            server.metrics.observe(Task::Sweep, &kind.name, Box::pin(sweep(server, kind, crd))).await
+            let turn = if can_stop_provider { precedence.urgent() } else { precedence.in_line().await };
+            server.metrics.observe(Task::Sweep, &kind.name, Box::pin(sweep(server, kind, crd, &turn))).await
         })
         .await;
-        if turn.is_none() {
+        if can_stop_provider {
             drop(timeout(RESYNC, wrong_shape(server, kind, crd)).await);
             sleep(GATHERING).await;
         } else {
@@ -106,8 +105,10 @@ async fn bridge(server: &Server, kind: &Kind) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn sweep(server: &Server, kind: &Kind, crd: &Crd) -> anyhow::Result<()> {
+async fn sweep(server: &Server, kind: &Kind, crd: &Crd, turn: &Turn<'_>) -> anyhow::Result<()> {
     let cluster = &server.cluster;
+    let mut remaining = cluster.count(&Collection::of(kind)).await?;
+    server.metrics.sweep_remaining(kind, remaining);
     if let Some(obstacle) = cluster.probe(kind).await?.obstacle() {
         bail!("cannot sweep: {obstacle}");
     }
@@ -128,16 +129,19 @@ async fn sweep(server: &Server, kind: &Kind, crd: &Crd) -> anyhow::Result<()> {
         Ok(swept.ok())
     };
     let (mut converted, mut blocked, mut failed) = (0, 0, 0);
-    let mut outcomes = cluster
-        .work_through(cluster.list(Collection::of(kind), None), cluster.concurrency, sweep_one)
-        .boxed();
+    let objects =
+        cluster.list(Collection::of(kind), None).and_then(|object| turn.give_way().map(|()| Ok(object)));
+    let mut outcomes = cluster.work_through(objects, cluster.concurrency, sweep_one).boxed();
     while let Some(outcome) = outcomes.try_next().await? {
+        remaining -= 1;
+        server.metrics.sweep_remaining(kind, remaining);
         match outcome {
             None => failed += 1,
             Some(swept) if swept.findings.iter().any(Finding::is_error) => blocked += 1,
             Some(swept) => converted += i64::from(swept.changed),
         }
     }
+    server.metrics.sweep_remaining(kind, 0);
     server.metrics.objects_left(kind, blocked + failed);
     if converted + blocked > 0 {
         tracing::info!(kind = kind.name, converted, blocked, "swept");

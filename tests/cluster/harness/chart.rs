@@ -3,6 +3,7 @@
 
 use std::io::{Read, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream};
+use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, Mutex};
@@ -21,6 +22,8 @@ pub const NAMESPACE: &str = "linode-migrate";
 pub const CHART: &str = "charts/linode-migrate";
 pub const SERVICE_HOST: &str = "linode-migrate.linode-migrate.svc";
 const NAME: &str = "linode-migrate";
+
+type Runtime = Box<dyn Fn(&Value, &Path) -> Command + Send>;
 
 pub struct Pod {
     pub process: Process,
@@ -50,6 +53,8 @@ pub struct Release {
     pub pods: Mutex<Vec<Pod>>,
     /// Pods that start from now on reach the API server through it.
     pub nat: Mutex<Option<Nat>>,
+    /// Makes the command of each container that starts from now on, given the Pod's spec and its kubeconfig.
+    pub runtime: Mutex<Option<Runtime>>,
     template: Mutex<Value>,
     service: Service,
     started: AtomicU8,
@@ -103,6 +108,7 @@ impl Release {
         Self {
             pods: Mutex::default(),
             nat: Mutex::default(),
+            runtime: Mutex::default(),
             template: Mutex::default(),
             service,
             started: AtomicU8::new(1),
@@ -266,7 +272,14 @@ impl Release {
 
         let container = &template["spec"]["containers"][0];
         let mut args: Vec<String> = serde_json::from_value(container["args"].clone()).unwrap();
+        let account = template["spec"]["serviceAccountName"].as_str().unwrap();
+        let kubeconfig = self.cluster.kubeconfig_of(NAMESPACE, account);
+        self.nat.lock().unwrap().iter().for_each(|nat| nat.reroute(&kubeconfig));
         let mut command = self.cluster.command(BINARY);
+        command.env("KUBECONFIG", &kubeconfig);
+        if let Some(runtime) = &*self.runtime.lock().unwrap() {
+            command = runtime(&template["spec"], &kubeconfig);
+        }
         for variable in container["env"].as_array().into_iter().flatten() {
             assert_eq!(variable["valueFrom"]["fieldRef"]["fieldPath"], "status.podIP");
             let name = variable["name"].as_str().unwrap();
@@ -275,10 +288,7 @@ impl Release {
                 *arg = arg.replace(&format!("$({name})"), &address.to_string());
             }
         }
-        let account = template["spec"]["serviceAccountName"].as_str().unwrap();
-        let kubeconfig = self.cluster.kubeconfig_of(NAMESPACE, account);
-        self.nat.lock().unwrap().iter().for_each(|nat| nat.reroute(&kubeconfig));
-        command.args(args).env("KUBECONFIG", kubeconfig);
+        command.args(args);
         command
     }
 }

@@ -152,6 +152,16 @@ impl ControlPlane {
         self.await_server();
     }
 
+    /// Drops all history, so that no watch or list can go on from where it was.
+    #[allow(dead_code, reason = "the soak uses it")]
+    pub fn compact_etcd(&self) {
+        let revision = self.api.send("GET", "/api/v1/namespaces?limit=1", None).unwrap();
+        let revision = revision["metadata"]["resourceVersion"].as_str().unwrap();
+        let mut etcdctl = self.command(program("etcd").canonicalize().unwrap().with_file_name("etcdctl"));
+        etcdctl.arg(format!("--endpoints=http://{}:{ETCD_PORT}", self.address(0, 1)));
+        Output::from(etcdctl.args(["compact", revision]).output().unwrap()).ok();
+    }
+
     /// Call it once the CRDs are there: it looks for new kinds only twice a minute.
     pub fn start_garbage_collector(&self) {
         let mut command = self.command(program("kube-controller-manager"));

@@ -43,8 +43,23 @@ pub fn step(title: &str) {
 
 /// Polls until `probe` has an answer.
 #[track_caller]
-pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+pub fn eventually<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
+    poll(PATIENCE, what, probe)
+}
+
+#[track_caller]
+pub fn until(what: &str, holds: impl FnMut() -> bool) {
+    until_within(PATIENCE, what, holds);
+}
+
+#[track_caller]
+pub fn until_within(patience: Duration, what: &str, mut holds: impl FnMut() -> bool) {
+    poll(patience, what, || holds().then_some(()));
+}
+
+#[track_caller]
+fn poll<T>(patience: Duration, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + patience;
     loop {
         if let Some(answer) = probe() {
             return answer;
@@ -54,9 +69,14 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     }
 }
 
-#[track_caller]
-pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
-    eventually(what, || holds().then_some(()));
+/// Calls `work` with each number below `count`, on that many threads.
+pub fn in_parallel(count: usize, threads: usize, work: impl Fn(usize) + Sync) {
+    std::thread::scope(|scope| {
+        for first in 0..threads {
+            let work = &work;
+            scope.spawn(move || (first..count).step_by(threads).for_each(work));
+        }
+    });
 }
 
 pub fn yaml(text: &str) -> Value {

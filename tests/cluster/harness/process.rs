@@ -25,6 +25,14 @@ impl Process {
         self.child.id()
     }
 
+    /// A field of `/proc/ID/status`, in MiB. None once the process has ended.
+    #[allow(dead_code, reason = "the benchmarks and the soak use it")]
+    pub fn memory(&self, field: &str) -> Option<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
+        let line = status.lines().find(|line| line.starts_with(field))?;
+        Some(line.split_whitespace().nth(1)?.parse::<f64>().ok()? / 1024.0)
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(&self.log).unwrap_or_default()
     }
@@ -38,9 +46,12 @@ impl Process {
     }
 
     pub fn terminate(&self) {
-        assert!(
-            Command::new("sh").args(["-c", &format!("kill -TERM {}", self.id())]).status().unwrap().success()
-        );
+        self.signal("TERM");
+    }
+
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     }
 }
 

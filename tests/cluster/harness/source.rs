@@ -3,14 +3,21 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
 use super::api::Failure;
-use super::{Api, ControlPlane, Output, annotation, merged, url};
+use super::{Api, ControlPlane, Output, annotation, merged, program, url};
 
 const PRUNABLE: &str = "--prune-allowlist=database.linode.upbound.io/v1alpha1/MySQL \
     --prune-allowlist=database.linode.upbound.io/v1alpha1/MySQLv2";
+
+pub static IS_HELM_3: LazyLock<bool> = LazyLock::new(|| {
+    let version = Command::new(program("helm")).args(["version", "--short"]).output().unwrap();
+    version.stdout.starts_with(b"v3.")
+});
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Apply {
@@ -64,11 +71,10 @@ impl Apply {
     /// Installs or upgrades a release that holds a `ConfigMap`, and this manifest if there is one.
     pub fn upgrade(self, cluster: &ControlPlane, release: &str, manifest: Option<&Value>) -> Output {
         let chart = write_chart(cluster, release, manifest);
-        let server_side = self == Self::ServerSide;
-        cluster.helm(&format!(
-            "upgrade --install {release} {} --server-side={server_side} --history-max=0",
-            chart.display()
-        ))
+        // Helm 3 applies on the client's side only.
+        let mode =
+            if *IS_HELM_3 { String::new() } else { format!("--server-side={}", self == Self::ServerSide) };
+        cluster.helm(&format!("upgrade --install {release} {} {mode} --history-max=0", chart.display()))
     }
 }
 

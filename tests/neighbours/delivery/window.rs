@@ -8,7 +8,10 @@ use serde_json::{Value, json};
 
 use super::Habit::{Between, Deleted, Early, Late, Orderly, OwnOptions, Replacing, Untuned};
 use super::{App, Habit, Repository, Tool, Trouble};
-use crate::harness::*;
+use crate::harness::{
+    ALLOW_DELETION, ControlPlane, MAP_WINDOW, Provider, Scene, Side, crds, estate, eventually,
+    has_keep_marks, merged, old_database, step, until, windowed,
+};
 use crate::sandbox::Keep;
 
 const FIRST_ADDRESS: &str = "192.0.2.1/32";
@@ -105,7 +108,9 @@ pub fn await_look(name: &str, sign: Option<&str>, look: impl Fn() -> Option<Stri
     until(&format!("{name} shows {}", sign.unwrap_or("green")), || {
         let now = look();
         if now != earlier {
-            now.iter().for_each(|it| println!("  {name}: {it}"));
+            for it in &now {
+                println!("  {name}: {it}");
+            }
             earlier.clone_from(&now);
         }
         let holds = sign.map_or(now.is_none(), |sign| now.is_some_and(|it| it.contains(sign)));
