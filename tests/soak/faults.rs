@@ -14,11 +14,18 @@ pub enum Fault {
     FreezeOther,
     RestartApiServer,
     CompactEtcd,
+    DropConnections,
 }
 
 impl Fault {
-    pub const ALL: [Self; 5] =
-        [Self::KillReplica, Self::FreezeLeader, Self::FreezeOther, Self::RestartApiServer, Self::CompactEtcd];
+    pub const ALL: [Self; 6] = [
+        Self::KillReplica,
+        Self::FreezeLeader,
+        Self::FreezeOther,
+        Self::RestartApiServer,
+        Self::CompactEtcd,
+        Self::DropConnections,
+    ];
 
     pub fn play(self, scene: &Scene, random: &mut fastrand::Rng) {
         let (release, mut seconds) = (&scene.release, |range| Duration::from_secs(random.u64(range)));
@@ -39,6 +46,7 @@ impl Fault {
             Self::FreezeOther => freeze(1 - release.leader(), seconds(2..10)),
             Self::RestartApiServer => scene.cluster.restart_server(|| sleep(seconds(0..8))),
             Self::CompactEtcd => scene.cluster.compact_etcd(),
+            Self::DropConnections => release.nat.lock().unwrap().as_ref().unwrap().forget_connections(true),
         }
         release.pods.lock().unwrap().iter_mut().for_each(|pod| pod.process.assert_running());
     }

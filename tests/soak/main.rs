@@ -15,6 +15,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use self::faults::Fault;
+use self::harness::nat::Nat;
 use self::harness::{
     ControlPlane, Output, Process, Provider, Release, Scene, Side, assert_blocked, crds, provider, step,
     until_within,
@@ -53,6 +54,7 @@ impl Soak<'_> {
                 self.started.elapsed().as_secs()
             );
         }
+        promise::converted_large_objects(&self.scene.cluster.api);
     }
 }
 
@@ -73,6 +75,7 @@ fn main() {
         command.env_clear().env("KUBECONFIG", kubeconfig);
         command
     }));
+    *release.nat.lock().unwrap() = Some(Nat::start(&cluster));
     release.roll_out();
     let scene = &Scene { release, provider, cluster };
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
@@ -121,6 +124,7 @@ fn main() {
     assert_blocked(&report, "Bucket", "faraway", "storage-cluster", "write `region`");
     assert_eq!(report["summary"]["blocked"], 1, "{}", report["summary"]);
     assert_eq!(soak.promise.check(scene), source::OBJECTS);
+    assert_eq!(promise::converted_large_objects(api), source::LARGE_OBJECTS);
     assert_eq!(provider::undecodable(api, Side::After), None);
     assert_ne!(faults::bundle(api), first_bundle, "the CA was never renewed");
     soak.memory.assert_flat_and_within_limit(scene);

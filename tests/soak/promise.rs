@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::{Value, json};
 
 use crate::harness::{Api, Scene, annotation, eventually, phase};
-use crate::source::{DATABASES, OBJECTS};
+use crate::source::{CONTENT_BYTES, DATABASES, LARGE_OBJECTS, OBJECTS};
 
 pub struct Promise {
     secrets: BTreeMap<String, Value>,
@@ -59,6 +59,15 @@ impl Promise {
     }
 }
 
+/// These take long to list, so they are checked once a round.
+pub fn converted_large_objects(api: &Api) -> usize {
+    let objects = list(api, &["Object"]);
+    let is_whole =
+        |it: &&Value| it["spec"]["forProvider"]["content"].as_str().unwrap().len() == CONTENT_BYTES;
+    assert_eq!(objects.iter().filter(is_whole).count(), LARGE_OBJECTS);
+    objects.iter().filter(|object| is_converted(object)).count()
+}
+
 /// Panics if the object has its value in neither form.
 fn is_converted(object: &Value) -> bool {
     let (name, spec) = (&object["metadata"]["name"], &object["spec"]["forProvider"]);
@@ -67,7 +76,7 @@ fn is_converted(object: &Value) -> bool {
         "Domain" => {
             (spec["group"] == *name, annotation(object, "linode-migrate/kept").contains(&name.to_string()))
         }
-        "Bucket" => (spec["cluster"] == "de-fra-1", spec["region"] == "de-fra-2"),
+        "Bucket" | "Object" => (spec["cluster"] == "de-fra-1", spec["region"] == "de-fra-2"),
         _ => (nat["address"] == *name, nat[0]["address"] == *name),
     };
     assert!(old || new, "a value is lost: {object}");

@@ -14,6 +14,8 @@ use crate::harness::{
 
 pub const OBJECTS: usize = 10_000;
 pub const DATABASES: usize = 200;
+pub const LARGE_OBJECTS: usize = 200;
+pub const CONTENT_BYTES: usize = 200_000;
 const BETWEEN_APPLIES: Duration = Duration::from_millis(100);
 
 fn database(number: usize) -> Value {
@@ -36,6 +38,13 @@ fn object(number: usize) -> Value {
     )
 }
 
+fn large_object(number: usize) -> Value {
+    let mut object = merged(estate::manifest("readme"), &format!("metadata: {{name: large-{number}}}"));
+    object["spec"]["forProvider"] =
+        json!({"bucket": "logs", "key": "a", "cluster": "de-fra-1", "content": "x".repeat(CONTENT_BYTES)});
+    object
+}
+
 fn path(manifest: &Value) -> String {
     format!("{}/{}", url(manifest["kind"].as_str().unwrap()), manifest["metadata"]["name"].as_str().unwrap())
 }
@@ -47,6 +56,7 @@ fn apply(api: &Api, manifest: &Value) -> bool {
 pub fn store(api: &Api) {
     assert!(apply(api, &estate::manifest("faraway")));
     in_parallel(DATABASES, 8, |number| assert!(apply(api, &database(number))));
+    in_parallel(LARGE_OBJECTS, 4, |number| assert!(apply(api, &large_object(number))));
     in_parallel(OBJECTS, 8, |number| {
         let object = object(number);
         assert!(apply(api, &object));
