@@ -71,13 +71,21 @@ fn put_back<'a>(cluster: &ControlPlane, tool: Tool, objects: impl IntoIterator<I
         Tool::Velero => {
             ("create", "{status: null, metadata: {uid: null, resourceVersion: null, ownerReferences: null}}")
         }
-        Tool::Kubectl => ("apply", "metadata: {managedFields: null}"),
+        Tool::Kubectl => ("apply", "metadata: {uid: null, resourceVersion: null, managedFields: null}"),
     };
-    let objects: Vec<_> = objects.into_iter().map(|object| merged(object.clone(), dropped)).collect();
-    if !objects.is_empty() {
-        let file = cluster.dir().join("backup.json");
-        std::fs::write(&file, estate::list(&objects).to_string()).unwrap();
-        cluster.kubectl(&format!("{verb} -f {} --validate=false -o name", file.display())).ok();
+    let objects = objects.into_iter().map(|object| merged(object.clone(), dropped));
+    // The provider may have written a Secret again already, and a restore leaves what exists.
+    let (secrets, others): (Vec<_>, Vec<_>) = objects.partition(|object| object["kind"] == "Secret");
+    let is_harmless = |line: &str| {
+        line.starts_with("Warning") || (line.contains("secrets \"") && line.ends_with("already exists"))
+    };
+    for (verb, objects) in [(verb, others), ("create", secrets)] {
+        if !objects.is_empty() {
+            let file = cluster.dir().join("backup.json");
+            std::fs::write(&file, estate::list(&objects).to_string()).unwrap();
+            let output = cluster.kubectl(&format!("{verb} -f {} --validate=false -o name", file.display()));
+            assert!(output.stderr.lines().all(is_harmless), "{}", output.stderr);
+        }
     }
 }
 
