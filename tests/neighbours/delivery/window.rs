@@ -108,7 +108,7 @@ pub fn await_look(name: &str, sign: Option<&str>, look: impl Fn() -> Option<Stri
     until(&format!("{name} shows {}", sign.unwrap_or("green")), || {
         let now = look();
         if now != earlier {
-            for it in &now {
+            if let Some(it) = &now {
                 println!("  {name}: {it}");
             }
             earlier.clone_from(&now);
