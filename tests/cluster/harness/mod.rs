@@ -130,6 +130,7 @@ impl ControlPlane {
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().env("HOME", self.dir()).env("KUBECONFIG", self.dir().join("admin.kubeconfig"));
+        command.envs(process::go_collector_setting());
         command
     }
 

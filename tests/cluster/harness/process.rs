@@ -8,6 +8,11 @@ use serde_json::Value;
 
 const LINES_SHOWN: usize = 150;
 
+/// The one setting that children take from our environment. `scripts/test` says why.
+pub fn go_collector_setting() -> Option<(&'static str, String)> {
+    Some(("GOGC", std::env::var("GOGC").ok()?))
+}
+
 pub struct Process {
     child: Child,
     log: PathBuf,
@@ -16,6 +21,7 @@ pub struct Process {
 impl Process {
     pub fn spawn(command: &mut Command, log: PathBuf) -> Self {
         let file = File::create(&log).unwrap();
+        command.envs(go_collector_setting());
         let child =
             command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap();
         Self { child, log }
