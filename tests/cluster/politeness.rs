@@ -54,6 +54,8 @@ fn migrate_pages_its_lists_keeps_its_pace_and_waits_when_told_to() {
     step("At four requests a second");
     let started = Instant::now();
     migrate("--kind=Domain --rate-limit=4").ok();
-    let (requests, allowed) = (seen.lock().unwrap().uris.len(), 1 + started.elapsed().as_millis() / 250);
+    // The check of the connection is outside the pace.
+    let requests = seen.lock().unwrap().uris.iter().filter(|uri| !uri.starts_with("/version")).count();
+    let allowed = 1 + started.elapsed().as_millis() / 250;
     assert!(requests > crds::kinds().count() && requests as u128 <= allowed, "{requests} of {allowed}");
 }

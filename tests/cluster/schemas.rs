@@ -67,8 +67,7 @@ fn the_diff_finds_the_known_changes() {
 #[test]
 fn the_pack_verifies_and_needs_each_of_its_rules() {
     let folder = Folder::new();
-    // The small CRDs give MySQL this field of PostgreSQL's. The provider's do not.
-    folder.write_crds("old.json", &without(crds::affected(Side::Before), "MySQL", "replicationCommitType"));
+    folder.write_crds("old.json", crds::affected(Side::Before));
     folder.write_crds("new.json", crds::affected(Side::After));
     folder.run("rules verify old.json new.json").ok().says("Checked 41 breaking change(s)");
 

@@ -156,8 +156,10 @@ fn assert_one_manager_each(cluster: &ControlPlane, backup: &Backup) {
             panic!("{database}: {all:#?}")
         };
         if let Some(secret) = manager["spec"]["writeConnectionSecretToRef"]["name"].as_str() {
-            cluster.api.until("Secret", secret, "is its manager's", |it| {
-                it["metadata"]["ownerReferences"][0]["uid"] == manager["metadata"]["uid"]
+            // A provider takes a Secret that has no owner only when it has something new to write.
+            cluster.api.until("Secret", secret, "is its manager's to write", |it| {
+                let owner = &it["metadata"]["ownerReferences"][0]["uid"];
+                owner.is_null() || *owner == manager["metadata"]["uid"]
             });
         }
     }
