@@ -22,6 +22,7 @@ mod owners;
 mod packs;
 mod pause;
 mod politeness;
+mod records;
 mod released;
 mod restore;
 mod reversal;
