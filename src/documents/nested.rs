@@ -11,7 +11,9 @@ use crate::rules::Kind;
 
 /// What a cluster noted of earlier writes. It is a record, and nobody applies it.
 pub fn is_bookkeeping(key: &str) -> bool {
+    // Kustomize adds the second while a function runs, to know each object again.
     key == LAST_APPLIED
+        || key == "kustomize.config.k8s.io/id"
         || key == "managedFields"
         || key.strip_prefix(TOOL).is_some_and(|it| it.starts_with('/'))
 }

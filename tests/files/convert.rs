@@ -88,7 +88,9 @@ fn json_comes_out_as_yaml_in_which_strings_stay_strings() {
 #[test]
 fn a_resource_list_comes_back_converted_with_results() {
     let list = |accept: &str| {
-        let items = documents(&format!("{BUCKET}---\n{}", MYSQL.replace("weekly", "monthly")));
+        let mut items = documents(&format!("{BUCKET}---\n{}", MYSQL.replace("weekly", "monthly")));
+        items[1]["metadata"]["annotations"]["kustomize.config.k8s.io/id"] =
+            "group: database.linode.upbound.io\nkind: MySQL\nname: orders\nversion: v1alpha1\n".into();
         let config = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"accept": accept}});
         let list = json!({"apiVersion": "config.kubernetes.io/v1", "kind": "ResourceList", "items": items, "functionConfig": config});
         serde_saphyr::to_string(&list).unwrap()

@@ -73,9 +73,9 @@ fn sarif_fits_its_schema() {
             .exits(code);
         let results = yaml(&repo.read("log.json"))["runs"][0]["results"].take();
         assert_eq!(results.as_array().unwrap().is_empty(), code == 0);
-        shell(&repo.path(""), r#"check-jsonschema --schemafile "$SARIF_SCHEMA" log.json"#, &[])
-            .ok()
-            .says("ok");
+        // One of the schema's own patterns has a stray bracket, which the Unicode dialect refuses.
+        let validate = r#"check-jsonschema --regex-variant nonunicode --schemafile "$SARIF_SCHEMA" log.json"#;
+        shell(&repo.path(""), validate, &[]).ok().says("ok");
     }
 }
 
