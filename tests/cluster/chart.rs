@@ -13,7 +13,7 @@ const EVERYTHING: &str = "--set migrator.enabled=true,migrator.backupClaim=backu
 fn template(values: &str) -> Output {
     let mut helm = Command::new(program("helm"));
     helm.env_clear()
-        .args(["template", "linode-migrate", CHART, "-n", NAMESPACE])
+        .args(["template", "linode-migrate", CHART, "-n", NAMESPACE, "--kube-version=1.30.0"])
         .args(values.split_whitespace());
     helm.output().unwrap().into()
 }
@@ -81,9 +81,7 @@ fn the_job_takes_its_options_from_values() {
 fn install_upgrade_and_uninstall_with_least_privilege() {
     let scene = Scene::new("--set drain=0s");
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
-    cluster
-        .apply("--dry-run=server --server-side --field-manager=helm", &template(EVERYTHING).ok().stdout)
-        .ok();
+    cluster.apply("--dry-run=server --server-side --force-conflicts", &template(EVERYTHING).ok().stdout).ok();
     scene.database(&old_database("MySQL", "orders"), "");
     scene.switch_to(Side::After);
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
@@ -161,16 +162,18 @@ fn dry_runs(
     release: &Path,
     objects: &BTreeMap<usize, Value>,
 ) -> BTreeMap<usize, Result<(), String>> {
-    let mut answers = BTreeMap::new();
-    for file in yaml_files(release) {
+    let (answers, files) = (Mutex::new(BTreeMap::new()), yaml_files(release));
+    // The API server holds back the first create of a new kind for two seconds.
+    in_parallel(files.len(), 12, |index| {
+        let file = &files[index];
         let group = file.file_name().unwrap().to_str().unwrap().split('_').next().unwrap();
         let in_group = objects
             .iter()
             .filter(|(_, it)| it["apiVersion"].as_str().unwrap().split('/').next() == Some(group));
-        let (mut own, text): (Vec<_>, _) = (in_group.collect(), fs::read_to_string(&file).unwrap());
+        let (mut own, text): (Vec<_>, _) = (in_group.collect(), fs::read_to_string(file).unwrap());
         own.retain(|(_, it)| text.contains(&format!("\n    kind: {}\n", it["kind"].as_str().unwrap())));
         if own.is_empty() {
-            continue;
+            return;
         }
         // No provider is there to convert, and a dry run of a create needs none.
         let crd = merged(yaml(&text), "spec: {conversion: null}");
@@ -182,12 +185,12 @@ fn dry_runs(
             let url = format!("/apis/{version}/{scope}{plural}?dryRun=All&fieldValidation=Strict");
             let answer =
                 cluster.api.send("POST", &url, Some(&merged(object.clone(), "metadata: {namespace: null}")));
-            answers.insert(*number, answer.map(drop).map_err(|error| error.to_string()));
+            answers.lock().unwrap().insert(*number, answer.map(drop).map_err(|error| error.to_string()));
         }
         let name = crd["metadata"]["name"].as_str().unwrap();
         cluster.api.delete("CustomResourceDefinition", name);
-    }
-    answers
+    });
+    answers.into_inner().unwrap()
 }
 
 #[test]

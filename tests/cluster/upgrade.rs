@@ -222,7 +222,7 @@ fn old_shapes_convert(cluster: &ControlPlane) {
     assert_eq!(cluster.api.get("MySQLv2", "carts")["spec"]["forProvider"]["updates"][0]["duration"], 2);
     let status =
         merged(manifest("nat"), "status: {atProvider: {vpcNat11: {address: 10.0.0.3, vpc_id: '35'}}}");
-    cluster.apply("--server-side --subresource=status --force-conflicts", &status).ok();
+    cluster.api.send("APPLY", &format!("{}/nat/status", url("IP")), Some(&status)).unwrap();
     assert_eq!(
         cluster.api.get("IP", "nat")["status"]["atProvider"]["vpcNat11"],
         yaml("[{address: 10.0.0.3, vpcId: 35}]")

@@ -52,7 +52,7 @@ pub fn url(kind: &str) -> String {
         "Secret" | "ConfigMap" | "Event" => format!("/api/v1/namespaces/default/{plural}"),
         "Namespace" => "/api/v1/namespaces".to_owned(),
         "Service" | "Pod" => format!("/api/v1/namespaces/{NAMESPACE}/{plural}"),
-        "Deployment" => format!("/apis/apps/v1/namespaces/{NAMESPACE}/{plural}"),
+        "Deployment" | "ReplicaSet" => format!("/apis/apps/v1/namespaces/{NAMESPACE}/{plural}"),
         "Lease" => format!("/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/{plural}"),
         "Job" => format!("/apis/batch/v1/namespaces/{NAMESPACE}/{plural}"),
         "CustomResourceDefinition" => format!("/apis/apiextensions.k8s.io/v1/{plural}"),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{BINARY, ControlPlane, Output, Process, Release, eventually, program};
+use super::{Api, BINARY, ControlPlane, Output, Process, Release, eventually, program};
 
 const NAME: &str = "linode-migrate";
 
@@ -65,6 +65,7 @@ impl Terminal {
         let (generation, replicas) = (&deployment["metadata"]["generation"], &deployment["spec"]["replicas"]);
         if deployment["status"]["observedGeneration"] != *generation {
             release.roll_out();
+            report_replica_set(api, &deployment);
             let conditions = json!([
                 {"type": "Available", "status": "True"},
                 {"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"},
@@ -86,4 +87,19 @@ impl Terminal {
             self.jobs.push(ended);
         }
     }
+}
+
+/// Helm 3's `--wait` counts the ready Pods there, and not on the Deployment.
+fn report_replica_set(api: &Api, deployment: &Value) {
+    let (metadata, spec) = (&deployment["metadata"], &deployment["spec"]);
+    let name = format!("{NAME}-{}", metadata["generation"]);
+    let owner = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": NAME, "uid": metadata["uid"], "controller": true});
+    api.create(&json!({
+        "apiVersion": "apps/v1", "kind": "ReplicaSet",
+        "metadata": {"name": name, "labels": spec["template"]["metadata"]["labels"], "ownerReferences": [owner]},
+        "spec": {"replicas": spec["replicas"], "selector": spec["selector"], "template": spec["template"]},
+    }));
+    let status =
+        json!({"observedGeneration": 1, "replicas": spec["replicas"], "readyReplicas": spec["replicas"]});
+    api.patch("ReplicaSet", &format!("{name}/status"), &json!({"status": status}));
 }
