@@ -94,9 +94,14 @@ fn install_upgrade_and_uninstall_with_least_privilege() {
         });
         api.until("Job", "linode-migrate-migrate", "exists", |_| true);
         scene.release.run_job_again().ok().says("1 forwarding");
-        let done = |kind| json!({"type": kind, "status": "True"});
-        let now = "2026-01-01T00:00:00Z";
-        let status = json!({"startTime": now, "completionTime": now, "succeeded": 1, "conditions": [done("SuccessCriteriaMet"), done("Complete")]});
+        // Kubernetes 1.30 refuses the first condition, and later ones demand it.
+        let is_oldest =
+            api.send("GET", "/version", None).unwrap()["minor"].as_str().unwrap().starts_with("30");
+        let conditions =
+            ["SuccessCriteriaMet", "Complete"].map(|kind| json!({"type": kind, "status": "True"}));
+        let (conditions, now) = (&conditions[usize::from(is_oldest)..], "2026-01-01T00:00:00Z");
+        let status =
+            json!({"startTime": now, "completionTime": now, "succeeded": 1, "conditions": conditions});
         api.patch("Job", "linode-migrate-migrate/status", &json!({"status": status}));
     });
 
