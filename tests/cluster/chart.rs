@@ -11,9 +11,13 @@ const EVERYTHING: &str = "--set migrator.enabled=true,migrator.backupClaim=backu
     --set networkPolicy.enabled=true,hostNetwork=true,port=10260,tables.regions.xx-1=xx,podLabels.team=a,priorityClassName=high";
 
 fn template(values: &str) -> Output {
+    template_as("linode-migrate", values)
+}
+
+fn template_as(release: &str, values: &str) -> Output {
     let mut helm = Command::new(program("helm"));
     helm.env_clear()
-        .args(["template", "linode-migrate", CHART, "-n", NAMESPACE, "--kube-version=1.30.0"])
+        .args(["template", release, CHART, "-n", NAMESPACE, "--kube-version=1.30.0"])
         .args(values.split_whitespace());
     helm.output().unwrap().into()
 }
@@ -81,7 +85,8 @@ fn the_job_takes_its_options_from_values() {
 fn install_upgrade_and_uninstall_with_least_privilege() {
     let scene = Scene::new("--set drain=0s");
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
-    cluster.apply("--dry-run=server --server-side --force-conflicts", &template(EVERYTHING).ok().stdout).ok();
+    // Under another name, so that nothing is merged into the installed objects.
+    cluster.apply("--dry-run=server", &template_as("other", EVERYTHING).ok().stdout).ok();
     scene.database(&old_database("MySQL", "orders"), "");
     scene.switch_to(Side::After);
 
