@@ -36,6 +36,14 @@ fn vendor(kind: &Kind) -> &str {
     kind.group.split('.').nth(1).unwrap_or(&kind.group)
 }
 
+/// Crossplane 2 serves a kind for the cluster and for namespaces, in groups that differ by the label `m`.
+fn twin_group(kind: &Kind) -> String {
+    let (plain, namespaced) = (format!(".{}.", vendor(kind)), format!(".{}.m.", vendor(kind)));
+    let (own, twin) =
+        if kind.group.contains(&namespaced) { (namespaced, plain) } else { (plain, namespaced) };
+    kind.group.replacen(&own, &twin, 1)
+}
+
 /// As it is written, by a wildcard, or in pieces as the imports of KCL and Go have it.
 pub fn names_group(text: &str, kind: &Kind) -> bool {
     if contains(text, &kind.group) {
@@ -49,6 +57,7 @@ pub fn names_group(text: &str, kind: &Kind) -> bool {
         has_word(word, first)
             && has_word(word, second)
             && (has_word(word, &kind.version) || third.is_some_and(|third| has_word(word, third)))
+            && !word.contains(&twin_group(kind))
     };
     let word_at = |at: usize| {
         let is_end = |c: char| c.is_whitespace() || "\"',".contains(c);

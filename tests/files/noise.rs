@@ -81,3 +81,16 @@ fn a_comment_silences_one_rule_on_one_line() {
     let half = MYSQL.replace("8.0.30", "8.0.30 # linode-migrate/ignore: engine-major-version");
     refused(&half).says("A comment silences another change here");
 }
+
+#[test]
+fn a_kind_of_the_namespaced_twin_group_is_another_kind() {
+    let twin = "apiVersion: database.linode.m.upbound.io/v1alpha1
+kind: MySQL
+spec:
+  forProvider:
+    label: database-linode-upbound
+    replicationType: asynch
+";
+    Repo::with(&[("a.yaml", twin)]).run(&["check", "."]).exits(0).says("0 findings");
+    Repo::with(&[("a.yaml", &twin.replace(".m.", "."))]).run(&["check", "."]).exits(1).says("MySQLv2");
+}
