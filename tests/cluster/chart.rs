@@ -182,7 +182,7 @@ fn install_upgrade_and_uninstall_with_least_privilege() {
     let kinds = "deploy,svc,sa,secret,lease,pdb,role,rolebinding,clusterrole,clusterrolebinding,mutatingwebhookconfiguration,validatingwebhookconfiguration,validatingadmissionpolicy,validatingadmissionpolicybinding";
     assert_eq!(
         cluster
-            .kubectl(&format!("get {kinds} -A -o name -l app.kubernetes.io/name=linode-migrate"))
+            .kubectl(&format!("get {kinds} -A --no-headers -l app.kubernetes.io/name=linode-migrate"))
             .ok()
             .stdout,
         ""
