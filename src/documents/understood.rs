@@ -109,12 +109,15 @@ impl Walk<'_, '_> {
         for (place, _) in read.iter().map(|path| format!("{prefix}{path}")).chain(names).flat_map(find) {
             self.parts.push((paths::joined(at, &place), Extent::Whole));
         }
-        // Another kind's settings are its own, unless they name one of the pack's groups.
+        // Another kind's settings are its own, unless they spell out one of the pack's groups.
+        // Its pieces do not count here: people name their resources after the provider.
         if !is_variable(object.kind()) && !is_variable(text(&object["apiVersion"])) {
             let sections = ["spec.forProvider", "spec.initProvider"].map(str::to_owned);
             for (place, settings) in sections.into_iter().flat_map(find) {
-                let is_plain =
-                    |value: &Value| !mentions::names_any_group(self.context.pack, &value.to_string());
+                let is_plain = |value: &Value| {
+                    let text = value.to_string();
+                    !self.context.pack.groups().any(|kind| mentions::contains(&text, &kind.group))
+                };
                 let plain = settings.as_object().into_iter().flatten().filter(|(_, value)| is_plain(value));
                 self.parts.extend(plain.map(|(key, _)| (paths::joined(at, &place).key(key), Extent::Fields)));
             }

@@ -83,14 +83,31 @@ fn a_comment_silences_one_rule_on_one_line() {
 }
 
 #[test]
-fn a_kind_of_the_namespaced_twin_group_is_another_kind() {
-    let twin = "apiVersion: database.linode.m.upbound.io/v1alpha1
-kind: MySQL
+fn the_namespaced_twin_of_a_group_is_another_group() {
+    let check = |group: &str| {
+        let code = format!("new MySQL({{apiVersion: '{group}/v1alpha1'}})\n");
+        Repo::with(&[("a.ts", &code)]).run(&["check", "."])
+    };
+    check("database.linode.m.upbound.io").exits(0).says("0 findings");
+    check("database.linode.upbound.io").exits(1).says("MySQLv2");
+}
+
+#[test]
+fn a_name_after_the_provider_leaves_a_converted_setting_alone() {
+    let pack = "formatVersion: 1
+name: fleet
+kinds:
+  Pool: {group: fleet.acme.example, version: v1, kind: Pool, plural: pools, newVersion: v2}
+rules:
+  - {id: disk, kinds: [Pool], why: it changed, retype: {field: rootVolume, from: list, to: object}}
+";
+    let pool = "apiVersion: fleet.acme.example/v2
+kind: Pool
 spec:
   forProvider:
-    label: database-linode-upbound
-    replicationType: asynch
+    rootVolume:
+      role: fleet-acme-example-admin
 ";
-    Repo::with(&[("a.yaml", twin)]).run(&["check", "."]).exits(0).says("0 findings");
-    Repo::with(&[("a.yaml", &twin.replace(".m.", "."))]).run(&["check", "."]).exits(1).says("MySQLv2");
+    let repo = Repo::with(&[("pack.yaml", pack), ("a.yaml", pool)]);
+    repo.run(&["check", "--pack", "pack.yaml", "a.yaml"]).exits(0).says("0 findings");
 }

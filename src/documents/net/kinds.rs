@@ -108,8 +108,10 @@ fn counts(lines: &[Line<'_>], index: usize, range: &Range<usize>, doubt: Doubt) 
         near.map(|at| lines[at].code.to_lowercase())
             .any(|code| has_word(&code, "kind") || has_word(&code, "kinds"))
     };
-    let is_prose = code[range.end..].strip_prefix(' ').is_some_and(|rest| rest.starts_with(in_word))
-        || code[..range.start].strip_suffix(' ').is_some_and(|rest| rest.ends_with(in_word));
+    let (before, after) = (&code[..range.start], &code[range.end..]);
+    // A constructor's call has a word before it too.
+    let is_prose = after.strip_prefix(' ').is_some_and(|rest| rest.starts_with(in_word))
+        || (before.strip_suffix(' ').is_some_and(|rest| rest.ends_with(in_word)) && !after.starts_with('('));
     doubt == Doubt::Much || (doubt == Doubt::Some && !is_prose) || is_called_kind()
 }
 
