@@ -210,11 +210,13 @@ rules:
     replace:
       with: MySQLv2
       noun: database
-      mustMatch: [type, clusterSize, engineId, region, label, allowList]
+      mustMatch: [type, clusterSize, engineId, region, label, allowList, updates]
+      identifiedBy: [label, region]
       settled: {field: status, values: [active]}
       # By the Terraform schema: a field with a default, or one that is not Computed, changes when it is left out.
-      carried: [clusterSize, suspended, forkSource, privateNetwork, "engineConfig*"]
-      computed: [allowList, updates, forkRestoreTime]
+      carried: [clusterSize, suspended, forkSource, privateNetwork, engineConfigMysqlInnodbFtServerStopwordTable]
+      computed: [allowList, updates, forkRestoreTime, "engineConfig*"]
+      defaults: {clusterSize: 1, suspended: false}
 
   - id: postgresql-replaced
     kinds: [PostgreSQL]
@@ -222,7 +224,9 @@ rules:
     replace:
       with: PostgreSQLv2
       noun: database
-      mustMatch: [type, clusterSize, engineId, region, label, allowList]
+      mustMatch: [type, clusterSize, engineId, region, label, allowList, updates]
+      identifiedBy: [label, region]
       settled: {field: status, values: [active]}
-      carried: [clusterSize, suspended, forkSource, privateNetwork, "engineConfig*"]
-      computed: [allowList, updates, forkRestoreTime]
+      carried: [clusterSize, suspended, forkSource, privateNetwork]
+      computed: [allowList, updates, forkRestoreTime, "engineConfig*"]
+      defaults: {clusterSize: 1, suspended: false}

@@ -21,7 +21,7 @@ providerGate: warn
 standIns: true
 # Refuse to delete a database's object unless it has the annotation linode-migrate/allow-deletion=true.
 deletionProtection: true
-# Let the webhook read Helm's release records, to apply what a client-side adoption leaves out.
+# Let the webhook read Helm's release records, to refuse an upgrade whose values client-side Helm would not send.
 helmAdoption: true
 
 certificates:

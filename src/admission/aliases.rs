@@ -6,10 +6,10 @@ use super::fields::UPCOMING;
 use super::review::{Operation, warning};
 use super::{Admission, Hook, Request, Verdict, marks};
 use crate::base::names::{HANDOVER, TOOL};
-use crate::base::{EXTERNAL_NAME, FieldPath, Managed, Object, PAUSED, Versioned, annotate};
+use crate::base::{EXTERNAL_NAME, Managed, Method, Object, PAUSED, Source, Versioned, annotate, annotation_at};
 use crate::engine::{self, Finding, Severity, Topic};
-use crate::handover::{Handover, Phase};
-use crate::rules::Succession;
+use crate::handover::{Handover, Manifest, Phase, inputs, replaces};
+use crate::rules::{Pack, Succession};
 
 pub fn convert(
     admission: &Admission<'_>,
@@ -17,7 +17,8 @@ pub fn convert(
     succession: Succession<'_>,
     request: &Request,
 ) -> Verdict {
-    if request.writes_status() || request.field_manager() == TOOL {
+    // A step of ours sets the marks itself. Validation judges the result like any other.
+    if request.writes_status() || (hook == Hook::Mutate && request.field_manager() == TOOL) {
         return Verdict::default();
     }
     let upgraded = admission.known.crds.has_replaced(succession);
@@ -59,8 +60,14 @@ pub fn convert(
         }
     }
     let returned = mark.as_ref().zip(namesake).and_then(|(mark, successor)| mark.returning(successor));
-    let returned = returned.filter(|_| !request.object.is_deleting() && marks::is_from_source(request));
+    let returned = returned.filter(|_| !request.object.is_deleting() && marks::source_method(request).is_some());
     let has_returned = returned.is_some();
+    let is_released = !has_returned && mark.as_ref().is_some_and(|mark| mark.phase == Phase::Released);
+    let spec = |object| inputs(admission.pack, object)["spec"].take();
+    if is_released && marks::source_method(request).is_none() && spec(&request.object) != spec(&request.old_object) {
+        let title = request.object.key();
+        return Verdict::deny(format!("{title}: it no longer manages a {noun}, so this would have no effect. Edit its {new_kind}."));
+    }
     let mark = returned.or(mark).or(relinked);
 
     let prefix = if upgraded { "" } else { UPCOMING };
@@ -68,6 +75,9 @@ pub fn convert(
     warnings.push(match mark.as_ref().map(|mark| mark.phase) {
         Some(Phase::Released) => format!("this {old_kind} is released: edits have no effect, so edit its {new_kind}"),
         _ if has_returned => format!("this {old_kind} is forwarded to its {new_kind} again; declare only one of the two"),
+        Some(Phase::Forwarding) if request.object == request.old_object && marks::source_method(request).is_none() => {
+            format!("nothing changed. This {old_kind} is always paused: to pause the {noun}, annotate its {new_kind}")
+        }
         Some(Phase::Forwarding) => format!("{old_kind} is replaced by {new_kind}; this alias is forwarded to it"),
         _ if !upgraded => format!("{UPCOMING}{old_kind} is replaced by {new_kind}"),
         _ if request.object.external_name().is_some() => {
@@ -75,7 +85,7 @@ pub fn convert(
         }
         _ => format!("{old_kind} is replaced by {new_kind}; this object is forwarded to one of the same name"),
     });
-    let mut object = mark.map_or_else(|| request.object.clone(), |mark| with_marks(request, &mark));
+    let mut object = mark.map_or_else(|| request.object.clone(), |mark| with_marks(admission.pack, request, mark));
     marks::keep_identity(request, &mut object);
     Verdict { object: Some(object), warnings, findings, ..Verdict::default() }
 }
@@ -90,19 +100,35 @@ fn spec_findings(admission: &Admission<'_>, object: &Value) -> Vec<Finding> {
 
 /// Keeps an alias paused, marked and identified through a replace or an apply, and notes what the
 /// user means the pause to be.
-fn with_marks(request: &Request, mark: &Handover) -> Value {
-    let mut object = request.object.clone();
-    let pause = FieldPath::from_keys(&["metadata", "annotations", PAUSED]);
-    let is_replaced = request.stored().is_some() && object.annotation(HANDOVER).is_none();
-    // A manifest with our mark is a backup of the alias, and its pause is ours.
-    let manifest = object.last_applied();
-    let applies_pause = is_replaced
-        || (manifest.is_paused() && manifest.annotation(HANDOVER).is_none())
-        || (request.object)
-            .managers_of(&pause)
-            .any(|entry| entry["operation"] == "Apply" && entry["manager"] == request.field_manager());
-    let user_paused = object.is_paused() && (mark.user_paused || applies_pause);
-    annotate(&mut object, HANDOVER, Some(&Handover { user_paused, ..mark.clone() }.encode()));
+fn with_marks(pack: &Pack, request: &Request, mut mark: Handover) -> Value {
+    let (mut object, method) = (request.object.clone(), marks::source_method(request));
+    let pause = annotation_at(PAUSED);
+    let is_replaced = request.stored().is_some_and(|stored| replaces(stored, &object));
+    let applies_pause = match method {
+        // A manifest with our mark is a backup of the alias, and its pause is ours.
+        Some(Method::ClientSide) => {
+            let manifest = object.last_applied();
+            manifest.is_paused() && manifest.annotation(HANDOVER).is_none()
+        }
+        Some(Method::ServerSide) => Source::all(&object)
+            .any(|source| source.manager() == request.field_manager() && source.owns(&pause.pattern())),
+        Some(Method::ManifestDiff | Method::Merge | Method::Replace) | None => is_replaced,
+    };
+    let earlier = mark.clone();
+    mark.user_paused = object.is_paused() && (mark.user_paused || applies_pause);
+    if Method::of_manager(request.field_manager()) == Some(Method::ManifestDiff) && method != Some(Method::ServerSide) {
+        let meant = |object: &Value, mark: &Handover| {
+            let mut inputs = inputs(pack, object);
+            pause.assign(&mut inputs, mark.user_paused.then(|| "true".into()));
+            inputs
+        };
+        let known = earlier.manifests(pack, &request.old_object).into_iter().find(|it| it.method == Method::ManifestDiff);
+        let stored = request.stored().map(|stored| meant(stored, &earlier)).unwrap_or_default();
+        let known = known.unwrap_or_else(|| Manifest::new(Method::ManifestDiff, request.field_manager(), Value::Null));
+        let is_source = request.stored().is_some() || Source::all(&object).all(|it| it.method == Method::ManifestDiff);
+        mark.helm = is_source.then(|| known.patched(&stored, &meant(&object, &mark)));
+    }
+    annotate(&mut object, HANDOVER, Some(&mark.encode()));
     annotate(&mut object, PAUSED, Some("true"));
     if object.external_name().is_none() && mark.is_complete() {
         annotate(&mut object, EXTERNAL_NAME, request.old_object.external_name());

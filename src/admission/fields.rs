@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::review::{Operation, warning};
 use super::{Admission, Hook, RemovedFields, Request, Verdict, previews};
-use crate::base::{FieldPath, Location, Object, items};
+use crate::base::{FieldPath, Location, Object, appliers_of, items};
 use crate::engine::{self, Finding, Side, Target, Topic, convert_write, note_sent};
 use crate::rules::Kind;
 
@@ -69,7 +69,7 @@ pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Req
 /// Whether the request is a source's own word on `list`, and not a patch of something else under its name.
 fn applies(request: &Request, list: &FieldPath) -> bool {
     let (sent, manager) = (&request.object, request.field_manager());
-    if !sent.sources_of(list).any(|entry| entry["manager"] == manager) {
+    if !appliers_of(sent, list).any(|entry| entry["manager"] == manager) {
         return false;
     }
     let patches = |object: &Value| {

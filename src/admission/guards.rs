@@ -2,61 +2,149 @@
 
 use serde_json::Value;
 
-use super::{Admission, Known, Request, Verdict, marks};
-use crate::base::names::{ACCEPT, ALLOW_DELETION, HANDOVER, PREDECESSOR, TOOL};
-use crate::base::{Managed, Object, Versioned, inline_str, join};
-use crate::handover::{Composition, Link, is_declared, is_handed_over, is_protected};
-use crate::rules::{Kind, Succession};
+use super::{Admission, Known, Request, marks};
+use crate::base::names::{ALLOW_DELETION, HANDOVER, PREDECESSOR, TOOL};
+use crate::base::{EXTERNAL_NAME, FieldPath, Managed, Object, Versioned, inline_str, join};
+use crate::handover::{EffectiveRequest, Handover, Link, Phase, is_declared, is_handed_over, is_protected};
+use crate::rules::{Kind, Pack, Succession};
 
 const NAMES_SHOWN: usize = 10;
-/// The decision that lets a Composition switch kind ahead of `migrate`.
-const EARLY_SWITCH: &str = "early-switch";
 
-/// Why a write to an object of either kind is refused, if it is.
-pub fn write(known: &Known, succession: Succession<'_>, request: &Request) -> Option<String> {
-    let (object, noun) = (&request.object, &succession.replace.noun);
-    let held = |object: &Value| Link::on(object).ok().flatten().is_some_and(|link| !link.active);
-    let guard = Guard { known, succession, object };
+fn is_held(successor: &Value) -> bool {
+    Link::on(successor).ok().flatten().is_some_and(|link| !link.active)
+}
+
+/// Whether the write could give a live resource, or a composite's logical name, one more manager.
+pub fn claims_resource(request: &Request) -> bool {
+    request.stored().is_none_or(|stored| {
+        let object = &request.object;
+        (stored.is_observe_only() && !object.is_observe_only())
+            || stored.external_name() != object.external_name()
+            || stored.slot() != object.slot()
+    })
+}
+
+/// Whether the answer rests on the object of the same name and the other kind, as it is at this moment.
+pub fn needs_counterpart(known: &Known, succession: Succession<'_>, request: &Request) -> bool {
+    let object = &request.object;
+    match request.stored() {
+        None => succession.old.is_kind_of(object) && known.get(succession.new, object.name()).is_some(),
+        Some(stored) => (is_held(stored) && !is_held(object)) || wakes_alias(stored, object),
+    }
+}
+
+fn wakes_alias(stored: &Value, object: &Value) -> bool {
+    stored.annotation(HANDOVER).is_some() && !(object.annotation(HANDOVER).is_some() && object.is_paused())
+}
+
+/// Why a write to an object of either kind is refused, if it is. Our own steps have to pass this too.
+pub fn write(admission: &Admission<'_>, succession: Succession<'_>, request: &Request) -> Option<String> {
+    let object = &request.object;
     let is_old = succession.old.is_kind_of(object);
+    let counterpart = admission.current(if is_old { succession.new } else { succession.old }, object.name());
+    let guard = Guard { pack: admission.pack, known: admission.known, succession, object, counterpart };
     let refusal = match request.stored() {
-        None if held(object) && object.is_observe_only() => None,
-        None if is_old => guard.same_slot(),
+        None if is_held(object) && object.is_observe_only() => None,
+        None if is_old => guard.other_resource().or_else(|| guard.same_slot()),
         None => guard.namesake().or_else(|| guard.same_id()).or_else(|| guard.same_slot()),
-        Some(_) if request.field_manager() == TOOL => None,
-        // Mutation puts it back, unless it has failed open.
-        Some(_) if marks::loses_id(request) => Some(format!(
-            "this drops its external name, so the provider would create a second {noun}. Try again."
-        )),
-        Some(stored) if held(stored) => {
-            let takes_over =
-                object["spec"] != stored["spec"] || (is_declared(object) && !is_declared(stored));
-            takes_over.then(|| {
-                format!("its {noun} is still being handed over. Run `{TOOL} migrate` to the end, then apply again.")
-            })
-        }
-        Some(stored) => {
-            let widens = stored.is_observe_only();
-            // The provider's note of the ID that it has just created must never be refused, and matches no other.
-            let takes_id = widens || stored.external_name() != object.external_name();
-            let takes_slot = widens || stored.slot() != object.slot();
-            let by_id = takes_id.then(|| guard.same_id()).flatten();
-            by_id.or_else(|| takes_slot.then(|| guard.same_slot()).flatten())
-        }
+        Some(stored) => guard
+            .unmutated(request)
+            .or_else(|| guard.early_takeover(stored))
+            .or_else(|| guard.woken_alias(stored))
+            .or_else(|| guard.new_claim(stored)),
     };
     refusal.map(|why| format!("{}: {why}", object.key()))
 }
 
 struct Guard<'a> {
+    pack: &'a Pack,
     known: &'a Known,
     succession: Succession<'a>,
     object: &'a Value,
+    /// Only where [`needs_counterpart`] says so.
+    counterpart: Option<&'a Value>,
 }
 
-fn migrate_first() -> String {
+pub fn migrate_first() -> String {
     format!("Upgrade the provider and run `{TOOL} migrate`, then apply again.")
 }
 
 impl Guard<'_> {
+    /// Mutation sees to these, unless it has failed open or was skipped.
+    fn unmutated(&self, request: &Request) -> Option<String> {
+        let noun = &self.succession.replace.noun;
+        let lost = marks::lost_settings(self.succession, request);
+        let is_noted = |link: Link| link.declared || !link.active;
+        let takes_over = marks::source_method(request).is_some() && !is_declared(&request.old_object);
+        if marks::loses_id(request) {
+            Some(format!("this drops its external name, so the provider would create a second {noun}. Try again."))
+        } else if !lost.is_empty() {
+            Some(format!("this drops {}, so the provider would change the {noun}. Try again.", join(&lost)))
+        } else if takes_over && !Link::on(self.object).ok().flatten().is_none_or(is_noted) {
+            Some(format!("it was not compared with the manifest of its {}. Try again.", self.succession.old.name))
+        } else {
+            None
+        }
+    }
+
+    /// A successor is observe-only until its alias says that the provider has confirmed this very object.
+    fn early_takeover(&self, stored: &Value) -> Option<String> {
+        let confirms = |mark: Handover| mark.phase == Phase::Confirmed && mark.means(stored);
+        let is_confirmed = self.counterpart.and_then(|alias| Handover::on(alias).ok()?).is_some_and(confirms);
+        let request = |object| EffectiveRequest { paused: false, ..EffectiveRequest::of(self.pack, object) };
+        let takes_over = || {
+            request(self.object) != request(stored) || (is_declared(self.object) && !is_declared(stored))
+        };
+        (is_held(stored) && !is_confirmed && takes_over()).then(|| {
+            format!(
+                "its {} is still being handed over. Run `{TOOL} migrate` to the end, then apply again.",
+                self.succession.replace.noun
+            )
+        })
+    }
+
+    /// After a downgrade, the old provider would manage the live resource through it as well.
+    fn woken_alias(&self, stored: &Value) -> Option<String> {
+        let manages = |successor: &&Value| {
+            Link::on(successor).is_ok_and(|link| link.is_some_and(|link| link.active)) && !successor.is_deleting()
+        };
+        let successor = self.counterpart.filter(manages).filter(|_| wakes_alias(stored, self.object))?;
+        Some(format!(
+            "{} manages its {}, so it keeps its pause and the annotation {HANDOVER}. `{TOOL} rollback` gives control back.",
+            successor.key(),
+            self.succession.replace.noun
+        ))
+    }
+
+    fn new_claim(&self, stored: &Value) -> Option<String> {
+        let widens = stored.is_observe_only();
+        // The provider's note of the ID that it has just created must never be refused, and matches no other.
+        let takes_id = widens || stored.external_name() != self.object.external_name();
+        let takes_slot = widens || stored.slot() != self.object.slot();
+        let by_id = takes_id.then(|| self.same_id()).flatten();
+        by_id.or_else(|| takes_slot.then(|| self.same_slot()).flatten())
+    }
+
+    /// A new old object becomes the alias of the successor with its name. Without the ID, it has to describe that one.
+    fn other_resource(&self) -> Option<String> {
+        let successor = self.counterpart.filter(|_| self.object.external_name().is_none())?;
+        let link = Link::on(successor).ok()?.filter(|link| link.active)?;
+        let [own, live] = [self.object, successor].map(|object| EffectiveRequest::of(self.pack, object).settings);
+        let forwarded = &link.forwarded["spec"]["forProvider"];
+        let differs = |field: &&FieldPath| [&live, forwarded].iter().all(|it| field.anchor().get(it) != field.anchor().get(&own));
+        let differing: Vec<_> = self.succession.replace.identified_by.iter().filter(differs).collect();
+        let (noun, id) = (&self.succession.replace.noun, successor.external_name()?);
+        (!differing.is_empty()).then(|| {
+            format!(
+                "{} manages the {noun} {} under this name, with another {}. For a new {noun}, choose another name. \
+                 To change that one, add the annotation `{EXTERNAL_NAME}: {id:?}`.",
+                successor.key(),
+                inline_str(id),
+                join(differing)
+            )
+        })
+    }
+
     /// The objects of both kinds, without this one and without its own alias or successor.
     fn others(&self) -> impl Iterator<Item = &Value> {
         let is_same_resource = |other: &Value| {
@@ -125,42 +213,6 @@ impl Guard<'_> {
     }
 }
 
-/// The refusal of a Composition's update, if it is refused.
-pub fn early_switch(admission: &Admission<'_>, request: &Request) -> Option<Verdict> {
-    let Admission { pack, known, not_following, .. } = admission;
-    let (composition, earlier) = (&request.object, request.stored()?);
-    let composite_type = &composition["spec"]["compositeTypeRef"];
-    let refusal = |succession: Succession<'_>| {
-        let [now, earlier] = [composition, earlier].map(|it| Composition::read(succession, it));
-        let is_ahead = |old: &&Value| {
-            let is_of_type = |owner: &Value| {
-                owner.kind() == composite_type.kind()
-                    && owner.group() == composite_type.group()
-                    && !not_following.iter().any(|uid| owner["uid"] == *uid)
-            };
-            old.composite().is_some_and(is_of_type)
-                && now.switches(&earlier, old.logical_name())
-                && !old.is_deleting()
-                && !is_handed_over(old)
-        };
-        let ahead = || known.of(succession.old).filter(is_ahead);
-        let (count, names) = listed(ahead())?;
-        let message = format!(
-            "{}: it switches {} to {}, and {count} object(s) are not handed over yet: {names}. Their composites would \
-             lose them. {} If none of them follows this Composition, annotate it `{ACCEPT}: {EARLY_SWITCH}`.",
-            composition.key(),
-            succession.old.name,
-            succession.new.name,
-            migrate_first()
-        );
-        Some(Verdict {
-            composites: ahead().filter_map(Managed::composite).cloned().collect(),
-            ..Verdict::deny(message)
-        })
-    };
-    pack.successions().filter(|_| !pack.accepts(composition, EARLY_SWITCH)).find_map(refusal)
-}
-
 /// Why the deletion of a CRD is refused, if it is. Its objects would go without admission.
 pub fn crd_deletion(admission: &Admission<'_>, kind: &Kind) -> Option<String> {
     let (objects, crd) = (admission.known.of(kind), kind.crd_name());
@@ -182,7 +234,7 @@ pub fn crd_deletion(admission: &Admission<'_>, kind: &Kind) -> Option<String> {
 }
 
 /// How many there are, and the first names. None for no object.
-fn listed<'a>(objects: impl Iterator<Item = &'a Value>) -> Option<(usize, String)> {
+pub fn listed<'a>(objects: impl Iterator<Item = &'a Value>) -> Option<(usize, String)> {
     let mut names: Vec<_> = objects.map(Object::name).collect();
     names.sort_unstable();
     (!names.is_empty()).then(|| (names.len(), join(names.iter().take(NAMES_SHOWN))))

@@ -1,12 +1,12 @@
-//! Keeping what identifies and protects an object through a write that replaces it whole.
+//! Keeping what identifies and protects an object, and what a handover carried, through a source's write.
 
 use serde_json::Value;
 
-use super::{Known, Request};
+use super::{Admission, Request};
 use crate::base::names::{HANDOVER, PREDECESSOR, PROTECTED, TOOL};
-use crate::base::{EXTERNAL_NAME, Managed, Object, Versioned, annotate};
-use crate::handover::{Link, add_keep_marks, is_declaration};
-use crate::rules::Succession;
+use crate::base::{EXTERNAL_NAME, Managed, Method, Object, Source, Versioned, annotate};
+use crate::handover::{Link, Manifest, add_keep_marks, carried, declaring_method, inputs, is_declared, replaces};
+use crate::rules::{Pack, Section, Succession};
 
 /// Our records on an object whose ID is all that keeps the provider from creating its live resource again.
 pub const IDENTIFIED_BY: [&str; 3] = [HANDOVER, PREDECESSOR, PROTECTED];
@@ -20,8 +20,17 @@ fn drops(request: &Request, mark: &str) -> bool {
 pub fn loses_id(request: &Request) -> bool {
     let stored = &request.old_object;
     let is_ours = IDENTIFIED_BY.iter().any(|mark| stored.annotation(mark).is_some());
-    let is_unmeant = || is_from_source(request) || IDENTIFIED_BY.iter().any(|mark| drops(request, mark));
+    let is_unmeant = || source_method(request).is_some() || IDENTIFIED_BY.iter().any(|mark| drops(request, mark));
     is_ours && stored.external_name().is_some() && request.object.external_name().is_none() && is_unmeant()
+}
+
+/// The carried settings that a replace leaves out. Its manifest never had them, so that is no wish to remove them.
+pub fn lost_settings(succession: Succession<'_>, request: &Request) -> Vec<String> {
+    let (stored, sent) = (&request.old_object, &request.object);
+    let Ok(Some(link)) = Link::on(stored) else { return Vec::new() };
+    let mut lost = if replaces(stored, sent) { carried(succession, stored, &link) } else { Vec::new() };
+    lost.retain(|name| [Section::Desired, Section::Initial].iter().all(|it| it.path().key(name).anchor().get(sent).is_none()));
+    lost
 }
 
 pub fn keep_identity(request: &Request, object: &mut Value) {
@@ -38,19 +47,53 @@ pub fn keep_identity(request: &Request, object: &mut Value) {
     }
 }
 
-pub fn is_from_source(request: &Request) -> bool {
-    request.stored().is_some_and(|stored| is_declaration(stored, &request.object, request.field_manager()))
+/// None for a create, and for a one-off edit.
+pub fn source_method(request: &Request) -> Option<Method> {
+    declaring_method(request.stored()?, &request.object, request.field_manager())
 }
 
-/// Keeps a successor's marks, and notes on it when a source declares it.
-pub fn keep_successor(known: &Known, succession: Succession<'_>, request: &Request, object: &mut Value) {
+/// The manifest that a source's request stands for. `earlier` are those on record.
+fn sent_manifest(pack: &Pack, request: &Request, method: Method, earlier: &[Manifest]) -> Manifest {
+    let (sent, manager) = (&request.object, request.field_manager());
+    let applier = Source::all(sent).find(|source| source.method == method && source.manager() == manager);
+    match (method, applier) {
+        (Method::ClientSide, _) => Manifest::last_applied(pack, sent),
+        (Method::ServerSide, Some(source)) => Manifest::of(pack, sent, source),
+        (Method::ManifestDiff, _) => {
+            let known = earlier.iter().find(|manifest| manifest.method == method).cloned();
+            let known = known.unwrap_or_else(|| Manifest::new(method, manager, Value::Null));
+            known.patched(&inputs(pack, &request.old_object), &inputs(pack, sent))
+        }
+        (Method::ServerSide | Method::Merge | Method::Replace, _) => Manifest::new(method, manager, inputs(pack, sent)),
+    }
+}
+
+/// Keeps a successor's marks and carried settings. When a source declares it, notes that, and takes out what that
+/// source had on the alias and has no more.
+pub fn keep_successor(admission: &Admission<'_>, succession: Succession<'_>, request: &Request, object: &mut Value) {
+    // A step of ours sets the marks itself. Validation judges the result like any other.
     if request.writes_status() || request.field_manager() == TOOL {
         return;
     }
     keep_identity(request, object);
-    if let Some(link) = Link::on(object).ok().flatten().filter(|link| link.active && is_from_source(request))
-    {
-        let link = link.overtaking(known.get(succession.old, object.name()));
-        annotate(object, PREDECESSOR, Some(&link.encode()));
+    for name in lost_settings(succession, request) {
+        let at = Section::Desired.path().key(&name).anchor();
+        at.assign(object, at.get(&request.old_object).cloned());
     }
+    let link = Link::on(object).ok().flatten().filter(|link| link.active);
+    let Some((link, method)) = link.zip(source_method(request)) else { return };
+    let mut link = link.mark_declared(admission.known.get(succession.old, object.name()));
+    let manifest = sent_manifest(admission.pack, request, method, &link.manifests);
+    if !is_declared(&request.old_object) {
+        for earlier in link.manifests.iter().filter(|earlier| manifest.follows(earlier)) {
+            manifest.remove_dropped(earlier, object);
+        }
+    }
+    if method == Method::Replace {
+        link.lacks_id = loses_id(request);
+    }
+    if !manifest.shows_on_object() {
+        link.manifests = vec![manifest];
+    }
+    annotate(object, PREDECESSOR, Some(&link.encode()));
 }

@@ -3,6 +3,7 @@
 //! Uses `bridge`, `documents`, `handover` and below. Start at [`Admission::decide`].
 
 mod aliases;
+mod compositions;
 mod conversion;
 mod fields;
 mod fitting;
@@ -28,7 +29,7 @@ pub use self::known::Known;
 use self::review::Operation;
 pub use self::review::{Request, Review, Verdict};
 use crate::base::Object;
-use crate::base::names::{PROBE, TOOL};
+use crate::base::names::PROBE;
 use crate::rules::{Fate, Kind, Pack, Succession};
 
 /// The refusal that tells a probe that the webhook was reached.
@@ -56,6 +57,8 @@ pub struct Admission<'a> {
     pub deletion_protection: bool,
     /// The UIDs of composites that the Composition under review does not reach.
     pub not_following: &'a [String],
+    /// The objects of [`Needs::current`] that exist.
+    pub current: &'a [Value],
 }
 
 /// What a request is about.
@@ -85,7 +88,7 @@ impl<'a> Subject<'a> {
             ("apiextensions.k8s.io", "CustomResourceDefinition") => {
                 pack.kind_of_crd(object.name()).map_or(Self::Other, Self::Crd)
             }
-            ("", "Secret") => Self::HelmRelease,
+            ("", "Secret" | "ConfigMap") => Self::HelmRelease,
             _ => pack.kind_of(object).map_or(Self::Other, of_pack),
         }
     }
@@ -96,25 +99,33 @@ impl<'a> Subject<'a> {
 pub struct Needs<'a> {
     pub crds: Vec<&'a Kind>,
     pub objects: Vec<&'a Kind>,
+    /// Objects to read whole and at this moment, by their kind and name.
+    pub current: Vec<(Kind, String)>,
 }
 
 impl<'a> Needs<'a> {
-    pub fn of(pack: &'a Pack, hook: Hook, request: &Request) -> Self {
-        // The guards let our own writes pass, and a sweep must not wait for a list that queues behind it.
-        let is_guarded =
-            hook == Hook::Validate && request.field_manager() != TOOL && !request.writes_status();
+    pub fn of(pack: &'a Pack, known: &Known, hook: Hook, request: &Request) -> Self {
+        let is_guarded = hook == Hook::Validate && !request.writes_status();
         match Subject::of(pack, request) {
-            Subject::Alias(it) | Subject::Successor(it) if is_guarded => {
-                Self { crds: vec![it.new, it.old], objects: vec![it.old, it.new] }
+            subject @ (Subject::Alias(it) | Subject::Successor(it)) if is_guarded => {
+                let other = if matches!(subject, Subject::Alias(_)) { it.new } else { it.old };
+                let counterpart = guards::needs_counterpart(known, it, request)
+                    .then(|| (other.clone(), request.object.name().to_owned()));
+                // A sweep claims nothing, and must not wait for a list that queues behind it.
+                let objects = if guards::claims_resource(request) { vec![it.old, it.new] } else { Vec::new() };
+                Self { crds: vec![it.new, it.old], objects, current: Vec::from_iter(counterpart) }
             }
-            Subject::Crd(kind) if is_guarded => Self { crds: vec![kind], objects: vec![kind] },
+            Subject::Crd(kind) if is_guarded => Self { crds: vec![kind], objects: vec![kind], current: Vec::new() },
             Subject::Successor(Succession { new: kind, .. })
             | Subject::InPlace(kind)
-            | Subject::OldVersion(kind) => Self { crds: vec![kind], objects: Vec::new() },
-            // These fail open, or put back only what the stored object had.
-            Subject::Probe | Subject::Crd(_) | Subject::Alias(_) | Subject::HelmRelease | Subject::Other => {
-                Self::default()
+            | Subject::OldVersion(kind) => Self { crds: vec![kind], ..Self::default() },
+            Subject::HelmRelease => {
+                let aliases = releases::aliases(pack, known, request);
+                let successors = aliases.map(|(succession, alias)| (succession.new.clone(), alias.name().to_owned()));
+                Self { current: successors.collect(), ..Self::default() }
             }
+            // These fail open, or put back only what the stored object had.
+            Subject::Probe | Subject::Crd(_) | Subject::Alias(_) | Subject::Other => Self::default(),
         }
     }
 }
@@ -126,13 +137,17 @@ impl Admission<'_> {
         self.guard(hook, subject, request).unwrap_or(converted)
     }
 
+    fn current(&self, kind: &Kind, name: &str) -> Option<&Value> {
+        self.current.iter().find(|object| kind.is_kind_of(object) && object.name() == name)
+    }
+
     fn convert_subject(&self, hook: Hook, subject: Subject<'_>, request: &Request) -> Verdict {
         match subject {
             Subject::Crd(kind) if hook == Hook::Mutate && request.operation != Operation::Delete => {
                 self.bridge(kind, request)
             }
             Subject::Probe | Subject::Crd(_) => Verdict::default(),
-            Subject::HelmRelease => releases::adoptions(self, request),
+            Subject::HelmRelease => releases::review(self, request),
             Subject::OldVersion(kind) => self.old_version(hook, kind, request),
             Subject::Alias(succession) => aliases::convert(self, hook, succession, request),
             Subject::Successor(succession) => {
@@ -140,7 +155,7 @@ impl Admission<'_> {
                 verdict
                     .object
                     .iter_mut()
-                    .for_each(|it| marks::keep_successor(self.known, succession, request, it));
+                    .for_each(|it| marks::keep_successor(self, succession, request, it));
                 verdict
             }
             Subject::InPlace(kind) => fields::convert(self, hook, kind, request),
@@ -152,12 +167,12 @@ impl Admission<'_> {
     fn guard(&self, hook: Hook, subject: Subject<'_>, request: &Request) -> Option<Verdict> {
         let deletes = request.operation == Operation::Delete;
         let refusal = match subject {
-            Subject::Other => return guards::early_switch(self, request),
+            Subject::Other => return compositions::guard(self, request),
             Subject::Probe => Some(PROBE_ANSWER.to_owned()),
             _ if hook == Hook::Mutate || request.writes_status() => None,
             Subject::Crd(kind) => deletes.then(|| guards::crd_deletion(self, kind))?,
             Subject::Alias(it) | Subject::Successor(it) => {
-                (!deletes).then(|| guards::write(self.known, it, request))?
+                (!deletes).then(|| guards::write(self, it, request))?
             }
             Subject::HelmRelease | Subject::OldVersion(_) | Subject::InPlace(_) => None,
         };

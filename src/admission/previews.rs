@@ -8,11 +8,13 @@ use serde_json::Value;
 
 use super::Request;
 use crate::base::names::{CHANGED_FORM, KEPT};
-use crate::base::{FieldPath, Object, annotate, annotation_excess, join, owned_below};
-use crate::handover::{ARGO_CD, FLUX, is_argo_cd};
+use crate::base::{FieldPath, Object, Tool, annotate, annotation_excess, join, owned_below};
 use crate::rules::{Kind, Pack};
 
-pub const PREVIEWERS: [&str; 2] = [ARGO_CD[0], FLUX];
+/// The field managers of those dry runs.
+pub fn previewers() -> [&'static str; 2] {
+    [Tool::ArgoCd, Tool::FluxKustomize].map(|tool| tool.managers()[0])
+}
 
 #[derive(PartialEq)]
 enum Form {
@@ -35,12 +37,12 @@ impl Form {
 /// Marks `answer` only where the tool's real write is sure to end the difference. Anything else would be a loop.
 pub fn show_change_of_form(pack: &Pack, kind: &Kind, request: &Request, answer: &mut Value) {
     let manager = request.field_manager();
-    let is_preview = request.dry_run && PREVIEWERS.contains(&manager) && !request.writes_status();
+    let is_preview = request.dry_run && previewers().contains(&manager) && !request.writes_status();
     let Some(stored) = request.stored().filter(|_| is_preview) else { return };
     let Some(now) = apply_entry(&request.object, manager) else { return };
     let sent = |path| Form::of(owned_below(now, path));
     let fields = pack.covered_fields(kind).map(|(_, path)| path).filter(|path| !path.anchor().in_status());
-    let is_client_side = |entry: &Value| is_argo_cd(entry) && entry["operation"] == "Update";
+    let is_client_side = |entry: &Value| Tool::ArgoCd.wrote(entry) && entry["operation"] == "Update";
 
     let changed: Vec<&FieldPath> = match apply_entry(stored, manager) {
         Some(earlier) if !stored.managed_fields().iter().any(is_client_side) => {

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use super::Hook;
 use super::fitting::{self, Webhook};
 use super::marks::IDENTIFIED_BY;
-use super::previews::PREVIEWERS;
-use crate::base::names::{ACCEPT, KEPT, PREDECESSOR, PROBE, TOOL};
+use super::previews::previewers;
+use crate::base::names::{ACCEPT, HANDOVER, KEPT, PREDECESSOR, PROBE, TOOL};
 use crate::base::{
-    CREATE_PENDING, EXTERNAL_NAME, FieldPath, LAST_APPLIED, LOGICAL_NAME, Segment, without_removals,
+    CREATE_PENDING, EXTERNAL_NAME, FieldPath, LAST_APPLIED, LOGICAL_NAME, PAUSED, Segment, without_removals,
 };
 use crate::engine::{Slip, slips};
 use crate::rules::{Action, Fate, Kind, Pack, Rule};
@@ -39,7 +39,7 @@ pub fn for_chart(pack: &Pack) -> Value {
             Fate::NewVersion(_) => (managed_by(&[PROBE]), WRITES_SPEC.to_owned()),
             Fate::InPlace => (needs_mutation(pack, kind), needs_validation(pack, kind)),
             Fate::Replaced(_) => {
-                (format!("!({})", managed_by(&[TOOL])), or([WRITES_SPEC.to_owned(), changes_identity()]))
+                (format!("!({})", managed_by(&[TOOL])), or([WRITES_SPEC.to_owned(), changes_identity(), wakes_alias()]))
             }
         };
         // A successor's condition guards databases, and is never traded for a shorter one.
@@ -165,7 +165,7 @@ fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
         terms.push(format!(
             "has(request.dryRun) && request.dryRun && {} && oldObject != null \
              && object.metadata.?managedFields != oldObject.metadata.?managedFields",
-            managed_by(&PREVIEWERS)
+            managed_by(&previewers())
         ));
     }
     // Only the webhook can see that a source has stopped sending an old field inside a list.
@@ -274,9 +274,30 @@ fn needs_validation(pack: &Pack, kind: &Kind) -> String {
     let policies = |root| access(root, FieldPath::from_keys(&["spec", "managementPolicies"]).segments());
     let widens =
         format!("{0}.orValue([]) == ['Observe'] && {0} != {1}", policies("oldObject"), policies("object"));
-    let guarded = or([format!("{is_held} && ({takes_over})"), widens, changes_identity()]);
-    let is_foreign = format!("!({IS_STATUS}) && !({})", managed_by(&[TOOL]));
-    or(["oldObject == null".to_owned(), format!("{is_foreign} && ({guarded})"), fields])
+    let link = |root| format!("{}.orValue('')", annotation(root, PREDECESSOR));
+    // Mutation puts the link back after a replace, and notes a source's first apply in it.
+    let drops_link = format!("{} != '' && {} == '' && object.spec != oldObject.spec", link("oldObject"), link("object"));
+    let is_applied = |root| {
+        format!(
+            "({}.hasValue() || {root}.metadata.?managedFields.orValue([]).exists(entry, entry.operation == 'Apply' \
+             && !entry.manager.startsWith('managed.crossplane.io/')))",
+            annotation(root, LAST_APPLIED)
+        )
+    };
+    let is_unnoted = format!(
+        "{0} != '' && !{0}.contains('\"declared\":true') && {1} && !{2}",
+        link("object"),
+        is_applied("object"),
+        is_applied("oldObject")
+    );
+    let guarded = or([format!("{is_held} && ({takes_over})"), widens, changes_identity(), drops_link, is_unnoted]);
+    or(["oldObject == null".to_owned(), format!("!({IS_STATUS}) && ({guarded})"), fields])
+}
+
+/// The request takes our mark or the pause from an old object.
+fn wakes_alias() -> String {
+    let [had, has] = ["oldObject", "object"].map(|root| annotation(root, HANDOVER));
+    format!("{had}.hasValue() && !({has}.hasValue() && {}.orValue('') == 'true')", annotation("object", PAUSED))
 }
 
 /// The request points an object at a live resource that exists, away from one that we protect, or gives it another
@@ -296,7 +317,7 @@ fn changes_identity() -> String {
     let has_id = |root| format!("{}.orValue('') != ''", annotation(root, EXTERNAL_NAME));
     let is_ours = or(IDENTIFIED_BY.map(|mark| format!("{}.hasValue()", annotation("oldObject", mark))));
     let drops_id = format!("{} && !({}) && ({is_ours})", has_id("oldObject"), has_id("object"));
-    format!("!({}) && ({})", managed_by(&[TOOL]), or([takes_id, drops_id, changes(LOGICAL_NAME)]))
+    or([takes_id, drops_id, changes(LOGICAL_NAME)])
 }
 
 fn annotation(root: &str, key: &str) -> String {

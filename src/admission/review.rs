@@ -75,8 +75,6 @@ pub struct Verdict {
     pub warnings: Vec<String>,
     /// Behind the refusal or the warnings; for metrics and logs.
     pub findings: Vec<Finding>,
-    /// The manifests of successors that Helm has adopted without sending them.
-    pub adopted: Vec<Value>,
     /// The references to the composites that a refusal is for. It may fall away once they have been read.
     pub composites: Vec<Value>,
 }
@@ -89,7 +87,8 @@ impl Verdict {
     /// As if the server were down: mutation changes nothing, and validation refuses.
     pub fn in_doubt(hook: Hook, request: &Request) -> Self {
         let why = "the webhook cannot reach the API server to confirm its view of the cluster. Try again.";
-        if hook == Hook::Mutate {
+        // The webhook on Helm's records fails open too.
+        if hook == Hook::Mutate || request.subject().group().is_empty() {
             Self::default()
         } else {
             Self::deny(format!("{}: {why}", request.subject().key()))

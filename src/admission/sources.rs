@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::base::{FieldPath, LAST_APPLIED, Location, Object, inline_str, join, owned_below, text};
+use crate::base::{FieldPath, Location, Method, Object, Source, inline_str, join, owned_below, text};
 use crate::engine::{Finding, Severity, Side, Target, Topic, convert, convert_stored, sends_old_field};
-use crate::handover::is_argo_cd;
 use crate::rules::{Action, Form, Kind, Pack};
 
 pub fn declared(at: Location, message: String, fix: &str) -> Finding {
@@ -58,11 +57,16 @@ pub fn ahead(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
     in_spec(pack, kind).filter(|(action, _)| action.changes_type()).filter_map(declared).collect()
 }
 
-/// The sources that own `path`. A replace by Argo CD leaves no manifest, so there its ownership has to do.
+/// The sources that own `path`, apart from a client-side apply, which leaves its manifest.
 fn writers<'a>(object: &'a Value, path: &'a FieldPath) -> impl Iterator<Item = &'a Value> {
-    let applies = |entry: &Value| is_argo_cd(entry) && entry["operation"] == "Apply";
-    let replaces = object.annotation(LAST_APPLIED).is_none() && !object.managed_fields().iter().any(applies);
-    object.sources_of(path).chain(object.managers_of(path).filter(move |entry| replaces && is_argo_cd(entry)))
+    // An earlier replace counts no more once the same tool applies.
+    let applies = Source::all(object).any(|source| source.method == Method::ServerSide);
+    let is_current = move |source: &Source<'_>| match source.method {
+        Method::ServerSide | Method::ManifestDiff => true,
+        Method::Replace => source.is_recurring() && !applies,
+        Method::ClientSide | Method::Merge => false,
+    };
+    Source::all(object).filter(is_current).filter(|source| source.owns(path)).map(|source| source.entry)
 }
 
 fn in_spec<'a>(pack: &'a Pack, kind: &'a Kind) -> impl Iterator<Item = (&'a Action, &'a FieldPath)> {

@@ -3,6 +3,7 @@
 //! Uses no other module. Start at [`Object`].
 
 mod crossplane;
+mod delivery;
 pub mod names;
 mod object;
 mod path;
@@ -15,6 +16,9 @@ mod write;
 pub use self::crossplane::{
     CREATE_PENDING, EXTERNAL_NAME, FINALIZER, LOGICAL_NAME, Managed, PAUSED, composite_settings,
     composite_settings_at, finalizers_without_provider,
+};
+pub use self::delivery::{
+    ARGO_CD_OPTIONS, ARGO_CD_TRACKING, Method, Source, Tool, appliers_of, is_tracking_mark, keep_marks,
 };
 pub use self::object::{
     LAST_APPLIED, Object, ObjectKey, annotate, annotation_at, filled, items, owned_below, text,

@@ -82,11 +82,6 @@ pub trait Object {
         self.managed_fields().iter().filter(move |entry| owned_below(entry, path).is_some())
     }
 
-    /// Those of them that will write it again. The provider and one-off edits own fields too.
-    fn sources_of(&self, path: &FieldPath) -> impl Iterator<Item = &Value> {
-        self.managers_of(path).filter(|entry| entry["operation"] == "Apply" || entry["manager"] == "helm")
-    }
-
     /// Also of a reference to an object, which has its name at the top.
     fn key(&self) -> ObjectKey {
         let name = self.json()["metadata"].get("name").unwrap_or(&self.json()["name"]);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::mark::{held, unbridged};
+use super::mark::{held, is_carried, unbridged};
 use super::side::side_of;
 use super::widen::bridged;
 use crate::base::names::STAND_IN;
@@ -77,7 +77,8 @@ impl Crd {
         for path in sideless {
             fields.entry(path).or_insert(FieldSchema { side, members: Vec::new() });
         }
-        unexpected.extend(held(pack, kind, crd).into_iter().map(|held| held.path));
+        let held_open = held(pack, kind, crd).into_iter().map(|held| held.path);
+        unexpected.extend(held_open.filter(|path| side == Side::After || !is_carried(pack, kind, path)));
         unexpected.retain(|_| outdated.is_none());
         let holds_objects = |other: &Kind| {
             other != kind

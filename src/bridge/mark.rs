@@ -68,6 +68,12 @@ pub(super) fn held(pack: &Pack, kind: &Kind, crd: &Value) -> Vec<Held> {
     found
 }
 
+/// Whether the field is a successor's setting that the provider removes from the live resource if the spec loses it.
+pub(super) fn is_carried(pack: &Pack, kind: &Kind, path: &FieldPath) -> bool {
+    path.parent() == crate::rules::Section::Desired.path()
+        && pack.succession_to(kind).is_some_and(|succession| !succession.replace.leaves_alone(path.leaf()))
+}
+
 /// The CRD exactly as the provider wrote it.
 pub fn unbridged(crd: &Value) -> Result<Value, Unreadable> {
     let mut crd = crd.clone();

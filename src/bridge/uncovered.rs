@@ -3,12 +3,12 @@
 use serde_json::Value;
 
 use super::installed::Crd;
-use super::mark::{Held, held, unbridged};
+use super::mark::{Held, held, is_carried, unbridged};
 use super::widen::holding;
 use crate::base::Unreadable;
 use crate::openapi::node::Form;
-use crate::openapi::{self, Break, Change, root, schema_at};
-use crate::rules::{Kind, Pack, Side};
+use crate::openapi::{self, Break, Change, property_names, root, schema_at};
+use crate::rules::{Kind, Pack, Section, Side};
 
 /// The bridged form of `crd` as it replaces `stored`, and a warning for each change that no rule covers.
 pub fn bridged_over(
@@ -34,10 +34,19 @@ fn uncovered(
 ) -> Result<Vec<Held>, Unreadable> {
     let mut open = held(pack, kind, crd);
     let side = |crd| Crd::read(pack, kind, crd).map(|read| read.side);
-    // A downgrade takes back what the upgrade added, which is no news.
-    if let Some(stored) =
-        stored.filter(|stored| (side(stored), side(crd)) != (Ok(Side::After), Ok(Side::Before)))
-    {
+    let Some(stored) = stored else { return Ok(open) };
+    if (side(stored), side(crd)) == (Ok(Side::After), Ok(Side::Before)) {
+        // A downgrade takes back what the upgrade added, which is no news. But a setting that is pruned now would
+        // be removed from the live resource by the next upgrade.
+        let (upgraded, settings) = (unbridged(stored)?, Section::Desired.path());
+        let schema = root(&upgraded, kind);
+        let downgraded = unbridged(crd)?;
+        for path in property_names(schema_at(schema, &settings)).iter().map(|name| settings.key(name)) {
+            if is_carried(pack, kind, &path) && schema_at(root(&downgraded, kind), &path).is_null() {
+                open.extend(Form::of(schema_at(schema, &path)).map(|was| Held { path, was }));
+            }
+        }
+    } else {
         open.extend(held(pack, kind, stored));
         let (old, new) = (unbridged(stored)?, unbridged(crd)?);
         let (old, new) = (root(&old, kind), root(&new, kind));

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{ApiError, Collection, Driver};
 use crate::base::names::TOOL;
-use crate::base::{Location, Managed, Object, composite_settings, text};
+use crate::base::{Location, Managed, Object, composite_settings, items, text};
 use crate::engine::{Finding, Severity};
 use crate::handover::{Composed, Fault, second_object};
 
@@ -71,7 +71,21 @@ impl Driver<'_> {
         let successor = cluster.get(&Collection::of(self.succession.new), listed.name()).await?;
         let Some(old) = cluster.refresh(listed).await? else { return Ok(None) };
         let (succession, successor, all) = (self.succession, successor.as_ref(), &self.neighbours.objects);
-        Ok(Composed { succession, old: &old, successor, composite, revision: revision.as_ref(), all }.fault())
+        let (revision, unserved) = (revision.as_ref(), self.unserved_reference(composite).await?);
+        Ok(Composed { succession, old: &old, successor, composite, revision, all, unserved }.fault())
+    }
+
+    /// A misspelt kind in a Composition leaves such a reference, which stays when the Composition is corrected.
+    async fn unserved_reference(&self, composite: &Value) -> Result<Option<usize>, ApiError> {
+        let references = items(&composite_settings(composite)["resourceRefs"]).iter().enumerate();
+        for (index, reference) in references.filter(|(_, it)| it.group() == self.succession.new.group) {
+            if self.cluster.pack.kind_of(reference).is_none()
+                && self.cluster.discover(text(&reference["apiVersion"]), reference.kind()).await?.is_none()
+            {
+                return Ok(Some(index));
+            }
+        }
+        Ok(None)
     }
 }
 

@@ -37,6 +37,7 @@ struct Seen {
     old: Value,
     successor: Option<Value>,
     secret: Option<Value>,
+    earlier_secrets: Vec<Value>,
     store: Option<Value>,
     published: Option<Value>,
     usages: Vec<Value>,
@@ -166,7 +167,7 @@ impl Driver<'_> {
         let Some(old) = cluster.get(&Collection::of(succession.old), name).await? else { return Ok(None) };
         let rivals = handover::rivals(&old, &self.neighbours.objects);
         let mut seen =
-            Seen { old, successor, secret: None, store: None, published: None, usages: Vec::new(), rivals };
+            Seen { old, successor, secret: None, earlier_secrets: Vec::new(), store: None, published: None, usages: Vec::new(), rivals };
         if self.actor != Actor::Controller {
             self.look_at_attachments(&mut seen).await?;
         }
@@ -177,6 +178,11 @@ impl Driver<'_> {
         let (cluster, succession, old) = (self.cluster, self.succession, &seen.old);
         if let Some((namespace, name)) = handover::secret_reference(old) {
             seen.secret = cluster.secret_metadata(namespace, name).await?;
+        }
+        for (namespace, name) in self.neighbours.secrets_of(old.name()) {
+            if handover::secret_reference(old) != Some((namespace, name)) {
+                seen.earlier_secrets.extend(cluster.secret_metadata(namespace, name).await?);
+            }
         }
         if let Some(name) = handover::store_name(old) {
             seen.store = cluster.get(&Collection::stores_of(succession.old), name).await?;
@@ -207,6 +213,8 @@ impl Driver<'_> {
             old: &seen.old,
             successor: seen.successor.as_ref(),
             secret: seen.secret.as_ref(),
+            earlier_secrets: &seen.earlier_secrets,
+            old_settable: self.crds.get(self.succession.old).map_or(&[], |crd| &crd.settable),
             store: seen.store.as_ref(),
             published: seen.published.as_ref(),
             settable: self.crds.get(self.succession.new).map_or(&[], |crd| &crd.settable),

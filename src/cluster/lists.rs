@@ -20,6 +20,7 @@ struct Cursor {
     params: ListParams,
     /// The key of the last object that was handed out.
     last: String,
+    metadata_only: bool,
 }
 
 impl Cluster {
@@ -54,7 +55,20 @@ impl Cluster {
             limit: Some(count),
             ..ListParams::default()
         };
-        let start = Cursor { collection, params, last: String::new() };
+        self.objects_from(Cursor { collection, params, last: String::new(), metadata_only: false })
+    }
+
+    /// The metadata of the objects that match a field selector.
+    pub fn list_metadata<'a>(
+        &'a self,
+        collection: Collection,
+        fields: &str,
+    ) -> impl Stream<Item = Result<Value, ApiError>> + use<'a> {
+        let params = ListParams::default().fields(fields).limit(FULLEST_PAGE);
+        self.objects_from(Cursor { collection, params, last: String::new(), metadata_only: true })
+    }
+
+    fn objects_from(&self, start: Cursor) -> impl Stream<Item = Result<Value, ApiError>> + use<'_> {
         let pages = stream::try_unfold(Some(start), move |cursor| async move {
             match cursor {
                 Some(cursor) => self.page(cursor).await.map(Some),
@@ -67,7 +81,8 @@ impl Cluster {
     async fn page(&self, mut cursor: Cursor) -> Result<(Vec<Value>, Option<Cursor>), ApiError> {
         let count = cursor.params.limit.unwrap_or(FIRST_PAGE);
         let most = if count == 1 { u64::MAX } else { MOST_PAGE_BYTES };
-        let request = cursor.collection.0.list(&cursor.params)?;
+        let url = &cursor.collection.0;
+        let request = if cursor.metadata_only { url.list_metadata(&cursor.params) } else { url.list(&cursor.params) }?;
         let attempt = || async {
             let body = self.fetch(request.clone(), most).await?;
             let bytes = body.len() as u64;

@@ -2,7 +2,6 @@
 //!
 //! Uses any pure module. Start at [`Cluster`], then [`Driver`].
 
-mod adoption;
 mod api;
 mod collection;
 mod composites;
@@ -10,6 +9,7 @@ mod crds;
 mod driver;
 mod error;
 mod events;
+mod helm;
 mod lists;
 mod neighbours;
 mod pace;

@@ -1,18 +1,25 @@
 //! The other objects that a handover has to know of, listed once for a run.
 
-use futures::TryStreamExt;
+use std::collections::HashMap;
+
+use futures::{TryStreamExt, future};
 use serde_json::Value;
 
 use super::{ApiError, Cluster, Collection};
-use crate::base::{items, text};
+use crate::base::{Object, items, text};
 use crate::handover::{USAGE_CRDS, summary};
 use crate::rules::Succession;
+
+const CONNECTION_SECRETS: &str = "type=connection.crossplane.io/v1alpha1";
 
 #[derive(Default)]
 pub struct Neighbours {
     pub usages: Vec<Value>,
     /// The summary of each old and new object.
     pub objects: Vec<Value>,
+    /// The namespace and name of each connection Secret, by the name of the old or new object that owns it.
+    /// None when these credentials may not list Secrets.
+    secrets: Option<HashMap<String, Vec<(String, String)>>>,
 }
 
 impl Neighbours {
@@ -22,8 +29,38 @@ impl Neighbours {
             let listed = cluster.list(Collection::of(kind), None).map_ok(|object| summary(&object));
             objects.extend(listed.try_collect::<Vec<_>>().await?);
         }
-        Ok(Self { usages: cluster.usages().await?, objects })
+        let secrets = match owned_secrets(cluster, succession).await {
+            Err(ApiError::Refused { code: 403, .. }) => None,
+            secrets => Some(secrets?),
+        };
+        Ok(Self { usages: cluster.usages().await?, objects, secrets })
     }
+
+    pub fn knows_secrets(&self) -> bool {
+        self.secrets.is_some()
+    }
+
+    pub(super) fn secrets_of(&self, name: &str) -> impl Iterator<Item = (&str, &str)> {
+        let secrets = self.secrets.as_ref().and_then(|secrets| secrets.get(name));
+        secrets.into_iter().flatten().map(|(namespace, name)| (namespace.as_str(), name.as_str()))
+    }
+}
+
+async fn owned_secrets(
+    cluster: &Cluster,
+    succession: Succession<'_>,
+) -> Result<HashMap<String, Vec<(String, String)>>, ApiError> {
+    let mut owned: HashMap<_, Vec<_>> = HashMap::new();
+    let note = |secret: Value| {
+        let is_party = |owner: &&Value| succession.old.is_kind_of(owner) || succession.new.is_kind_of(owner);
+        if let Some(owner) = secret.owners().iter().find(is_party) {
+            let place = (text(&secret["metadata"]["namespace"]).to_owned(), secret.name().to_owned());
+            owned.entry(text(&owner["name"]).to_owned()).or_default().push(place);
+        }
+        future::ok(())
+    };
+    cluster.list_metadata(Collection::new("v1", None, "secrets"), CONNECTION_SECRETS).try_for_each(note).await?;
+    Ok(owned)
 }
 
 impl Cluster {

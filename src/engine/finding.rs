@@ -42,6 +42,8 @@ pub enum Topic {
     StillDeclared,
     /// A source sets a field that the upgrade removes.
     StillSet,
+    /// A source and the stored object differ in a way that no conversion mends.
+    SourceDiffers,
     /// It is about the change of kind itself.
     Replaced,
     /// A delivery tool's app lacks a setting that the window needs.
@@ -50,7 +52,7 @@ pub enum Topic {
 
 impl Topic {
     pub fn is_about_a_source(self) -> bool {
-        matches!(self, Self::StillDeclared | Self::StillSet)
+        matches!(self, Self::StillDeclared | Self::StillSet | Self::SourceDiffers)
     }
 }
 

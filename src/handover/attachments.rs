@@ -46,9 +46,18 @@ pub fn foreign_controller<'a>(world: &World<'a>) -> Option<&'a Value> {
     world.secret?.controller().filter(|owner| !is_party(world, owner))
 }
 
-/// Makes `controller` the Secret's controller.
+/// Makes `controller` the controller of each Secret that either object owns. One that nobody owns is left alone:
+/// a spec can name any Secret, and its owner's deletion would take it along.
 pub fn give_secret(world: &World<'_>, controller: &Value, guardian: Option<&Value>) -> Option<Step> {
-    let secret = world.secret.filter(|_| foreign_controller(world).is_none())?;
+    let is_ours = |secret: &&Value| {
+        secret.owners().iter().any(|owner| is_party(world, owner))
+            && secret.controller().is_none_or(|owner| is_party(world, owner))
+    };
+    let mut secrets = world.secret.into_iter().chain(world.earlier_secrets).filter(is_ours);
+    secrets.find_map(|secret| change_owners(world, secret, controller, guardian))
+}
+
+fn change_owners(world: &World<'_>, secret: &Value, controller: &Value, guardian: Option<&Value>) -> Option<Step> {
     let mut controlling = controller.reference();
     json_patch::merge(&mut controlling, &json!({"controller": true, "blockOwnerDeletion": true}));
     let others = secret.owners().iter().filter(|owner| !is_party(world, owner)).cloned();

@@ -1,18 +1,17 @@
 //! The reasons for which a handover does not start, or stops.
 
-use std::collections::BTreeSet;
-
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::attachments::{foreign_controller, published_reference};
 use super::digests::abridged;
+use super::request::{EffectiveRequest, is_same};
 use super::{Handover, World, is_handed_over, settings};
 use crate::base::names::{ACCEPT, HANDOVER, TOOL};
 use crate::base::{
-    CREATE_PENDING, EXTERNAL_NAME, Location, Managed, Object, ObjectKey, PAUSED, Versioned, annotation_at,
-    annotation_excess, inline, inline_str, items, join, one_line, text,
+    CREATE_PENDING, EXTERNAL_NAME, FieldPath, Location, Managed, Object, ObjectKey, PAUSED, Versioned, annotation_at,
+    annotation_excess, inline, inline_str, join, one_line, text,
 };
-use crate::engine::{Finding, NO_EXTERNAL_NAME};
+use crate::engine::{Finding, NO_EXTERNAL_NAME, convert_part, to_predecessor};
 use crate::rules::{EXTERNAL_STORE, SPEC_DIFFERS, Section};
 
 pub const BEING_DELETED: &str = "being-deleted";
@@ -34,7 +33,8 @@ fn too_full(kind: &str, excess: usize) -> Finding {
 }
 
 pub fn successor_too_full(world: &World<'_>, desired: &Value) -> Option<Finding> {
-    let forwarded = abridged(desired).to_string().len();
+    // The record holds what was forwarded, and the source's manifest of the spec.
+    let forwarded = abridged(desired).to_string().len() + desired["spec"].to_string().len();
     let excess = annotation_excess(desired, forwarded + MARK_BYTES + PROVIDER_BYTES)?;
     Some(too_full(&world.succession.new.name, excess))
 }
@@ -237,25 +237,48 @@ pub fn differences(world: &World<'_>, successor: &Value, desired: &Value) -> Vec
     if world.old.is_observe_only() || world.pack.accepts(world.old, SPEC_DIFFERS) {
         return Vec::new();
     }
-    let differs = |field| {
-        let at = Section::Desired.path().join(field).anchor();
-        let wanted = at.get(desired)?;
-        let observed = Section::Observed.path().join(field).anchor().get(successor).unwrap_or(&Value::Null);
-        let as_set = |list| items(list).iter().map(Value::to_string).collect::<BTreeSet<_>>();
-        if wanted == observed || (wanted.is_array() && as_set(wanted) == as_set(observed)) {
+    let mut converted = desired.clone();
+    converted["apiVersion"] = successor["apiVersion"].clone();
+    converted["kind"] = successor["kind"].clone();
+    let request = EffectiveRequest::of(world.pack, &converted);
+    // After a downgrade, status has the old forms.
+    let observations = convert_part(world.pack, successor, &[]).object;
+    let differs = |field: &FieldPath| {
+        let wanted = field.anchor().get(&request.settings)?;
+        let observed = Section::Observed.path().join(field).anchor().get(&observations).unwrap_or(&Value::Null);
+        if is_met(wanted, observed) {
             return None;
         }
+        let places = [Section::Desired, Section::Initial].map(|section| section.path().join(field).anchor());
+        let at = places.into_iter().find(|at| at.get(desired).is_some())?;
         let noun = &world.succession.replace.noun;
         let message = format!(
             "{at} is {}, but the {noun} has {}, and the provider would change it.",
             inline(wanted),
             inline(observed)
         );
+        let place = Section::Desired.path().join(field).anchor();
+        let mut as_old = json!({"apiVersion": successor["apiVersion"], "kind": successor["kind"]});
+        place.set(&mut as_old, observed.clone());
+        let as_old = to_predecessor(world.pack, world.succession, &as_old);
         let fix = format!(
-            "Write `{field}: {}`, or ask for the change with the annotation `{ACCEPT}: {SPEC_DIFFERS}`.",
-            inline(observed)
+            "Write `{field}: {}` under forProvider, or ask for the change with the annotation `{ACCEPT}: {SPEC_DIFFERS}`.",
+            inline(place.get(&as_old).unwrap_or(observed))
         );
         Some(Finding::error(SPEC_DIFFERS, at, message, fix))
     };
     world.succession.replace.must_match.iter().filter_map(differs).collect()
+}
+
+/// Whether the live resource has what is asked for. It may have members that the spec leaves open.
+fn is_met(wanted: &Value, observed: &Value) -> bool {
+    match wanted {
+        Value::Object(members) => members.iter().all(|(key, member)| is_met(member, &observed[key])),
+        Value::Array(entries) if entries.iter().any(Value::is_object) => {
+            entries.iter().enumerate().all(|(index, entry)| is_met(entry, &observed[index]))
+        }
+        // The provider leaves an empty list out of status.
+        Value::Array(entries) if observed.is_null() => entries.is_empty(),
+        _ => is_same(Some(wanted), Some(observed)),
+    }
 }

@@ -10,7 +10,7 @@ use super::{Link, is_handed_over};
 use crate::base::names::{ALLOW_DELETION, PREDECESSOR, TOOL};
 use crate::base::{
     Location, Managed, Object, PAUSED, Versioned, Write, composite_settings, composite_settings_at,
-    inline_str, items, join,
+    inline, inline_str, items, join,
 };
 use crate::engine::Finding;
 use crate::rules::Succession;
@@ -27,6 +27,8 @@ pub struct Composed<'a> {
     pub revision: Option<&'a Value>,
     /// Every object of either kind.
     pub all: &'a [Value],
+    /// The position of a reference to a kind that the API server does not serve.
+    pub unserved: Option<usize>,
 }
 
 /// What is wrong with a reference.
@@ -83,6 +85,15 @@ impl Composed<'_> {
         let stuck =
             |message, fix| Some(Fault { finding: about_owner(LOST_REFERENCE, message, fix), repair: None });
 
+        if let Some(index) = self.unserved {
+            let kind = inline(&self.references()[index]["kind"]);
+            let message = format!("{composite} refers to the kind {kind}, which does not exist. It does nothing until that reference goes.");
+            if wanted == Composes::Neither || (wanted == Composes::New && heir.is_none()) {
+                let kind = if heir.is_some() { &new_kind.name } else { &old_kind.name };
+                return stuck(message, format!("Write `kind: {kind}` in its Composition, then run `{TOOL} migrate`."));
+            }
+            return Some(self.repair(message, target, Some(index)));
+        }
         let to_namesake =
             self.references().iter().position(|it| self.is_either(it) && it["name"] == self.old.name());
         if composition.is_some_and(|it| it.resources_mode)

@@ -76,6 +76,14 @@ impl Composition {
         }
     }
 
+    /// Whether the resource of that name has the old kind in `earlier` and is gone here, where one of the new kind
+    /// has come under another name.
+    pub fn renames(&self, earlier: &Self, logical_name: &str) -> bool {
+        earlier.old.names(logical_name)
+            && self.composes(logical_name) == Composes::Neither
+            && self.new.named.iter().any(|name| !earlier.old.names(name) && !earlier.new.names(name))
+    }
+
     /// Whether the resource of that name may have the old kind in `earlier`, and the new one here.
     pub fn switches(&self, earlier: &Self, logical_name: &str) -> bool {
         let leaves = earlier.old.names(logical_name) || self.old.in_code < earlier.old.in_code;

@@ -5,56 +5,14 @@
 use serde_json::{Value, json};
 
 use super::{Handover, Link, Phase};
-use crate::base::names::{HANDOVER, PREDECESSOR, TOOL};
-use crate::base::{FieldPath, LAST_APPLIED, Object, Versioned, text};
-
-pub const HELM: &str = "helm";
-pub const FLUX: &str = "kustomize-controller";
-/// The name under which Argo CD applies, and the program's own, which a replace gets.
-pub const ARGO_CD: [&str; 2] = ["argocd-controller", "argocd-application-controller"];
-pub const ARGO_CD_TRACKING: &str = "argocd.argoproj.io/tracking-id";
-
-/// Prefixes of the labels and annotations that make a tool prune an object which its source lacks.
-const TRACKING: [&str; 11] = [
-    LAST_APPLIED,
-    "app.kubernetes.io/instance",
-    "argocd.argoproj.io/instance",
-    ARGO_CD_TRACKING,
-    "argocd.argoproj.io/installation-id",
-    "applyset.kubernetes.io/",
-    "kustomize.toolkit.fluxcd.io/name",
-    "kustomize.toolkit.fluxcd.io/checksum",
-    "helm.toolkit.fluxcd.io/name",
-    "kapp.k14s.io/",
-    "config.k8s.io/owning-inventory",
-];
-
-pub fn is_tracking_mark(key: &str) -> bool {
-    TRACKING.iter().any(|prefix| key.starts_with(prefix))
-}
-
-/// Whether a `managedFields` entry is a source's. The provider applies too, when it resolves references.
-fn is_source(entry: &Value) -> bool {
-    let manager = text(&entry["manager"]);
-    let applies = entry["operation"] == "Apply" && manager != TOOL;
-    is_argo_cd(entry) || (applies && !manager.starts_with("managed.crossplane.io/"))
-}
-
-/// Under `Replace=true` its name in `managedFields` is all that shows a source.
-pub fn is_argo_cd(entry: &Value) -> bool {
-    ARGO_CD.contains(&text(&entry["manager"]))
-}
-
-pub fn is_written_by_argo_cd(object: &Value) -> bool {
-    object.managed_fields().iter().any(is_argo_cd)
-}
+use crate::base::names::{HANDOVER, PREDECESSOR};
+use crate::base::{FieldPath, LAST_APPLIED, Method, Object, Source, Tool, Versioned, is_tracking_mark};
 
 /// Whether a source will write this object again.
 pub fn is_declared(object: &Value) -> bool {
     object.annotation(LAST_APPLIED).is_some()
         || object.controller().is_some()
-        || is_written_by_argo_cd(object)
-        || object.managers_of(&FieldPath::from_keys(&["spec"])).any(is_source)
+        || Source::all(object).any(Source::is_recurring)
         || Link::on(object).is_ok_and(|link| link.is_some_and(|link| link.declared))
 }
 
@@ -71,23 +29,38 @@ impl Handover {
     }
 }
 
-/// Whether the write that turns `stored` into `sent` comes from a source.
-pub fn is_declaration(stored: &Value, sent: &Value, manager: &str) -> bool {
-    let applies = |entry: &Value| is_source(entry) && entry["manager"] == manager;
-    let is_dropped = |mark| stored.annotation(mark).is_some() && sent.annotation(mark).is_none();
-    let is_replaced = is_dropped(HANDOVER) || is_dropped(PREDECESSOR);
-    manager == HELM
-        || (is_written_by_argo_cd(sent) && (is_replaced || !is_written_by_argo_cd(stored)))
-        || sent.annotation(LAST_APPLIED).is_some_and(|now| Some(now) != stored.annotation(LAST_APPLIED))
-        || (sent.controller().is_some() && stored.controller().is_none())
-        || sent.managers_of(&FieldPath::from_keys(&["spec"])).any(applies)
+/// Whether the write was not made from the stored object, as it lacks our record.
+pub fn replaces(stored: &Value, sent: &Value) -> bool {
+    [HANDOVER, PREDECESSOR].iter().any(|mark| stored.annotation(mark).is_some() && sent.annotation(mark).is_none())
+}
+
+/// How the source writes that turns `stored` into `sent`. None for a one-off edit.
+pub fn declaring_method(stored: &Value, sent: &Value, manager: &str) -> Option<Method> {
+    let applies = |source: Source<'_>| {
+        source.method == Method::ServerSide && source.manager() == manager && source.is_recurring()
+    };
+    let own_method = Method::of_manager(manager);
+    // Argo CD's replace does not name its manager in the request.
+    let is_argo_cd = Tool::ArgoCd.has_written(sent);
+    if Source::all(sent).any(applies) {
+        Some(Method::ServerSide)
+    } else if own_method == Some(Method::ManifestDiff) {
+        own_method
+    } else if sent.annotation(LAST_APPLIED).is_some_and(|now| Some(now) != stored.annotation(LAST_APPLIED)) {
+        Some(Method::ClientSide)
+    } else if (replaces(stored, sent) && (is_argo_cd || own_method == Some(Method::Replace)))
+        || (is_argo_cd && !Tool::ArgoCd.has_written(stored))
+    {
+        Some(Method::Replace)
+    } else {
+        (sent.controller().is_some() && stored.controller().is_none()).then_some(Method::Merge)
+    }
 }
 
 /// Whether a source names the field. What the provider has filled in since does not count.
 pub fn names_field(object: &Value, path: &FieldPath) -> bool {
-    // Helm's client-side apply and a composite's patch leave no manifest, only their name.
-    let writes = |entry: &Value| is_source(entry) || [HELM, "crossplane"].contains(&text(&entry["manager"]));
-    path.anchor().get(&object.last_applied()).is_some() || object.managers_of(path).any(writes)
+    let names = |source: Source<'_>| source.owns(path) && (source.is_recurring() || source.method == Method::Merge);
+    path.anchor().get(&object.last_applied()).is_some() || Source::all(object).any(names)
 }
 
 /// Adds to `patch` what makes a successor look as if no source had ever declared it.
@@ -98,8 +71,8 @@ pub fn withdraw(successor: &Value, patch: &mut Value) {
             patch["metadata"][marks][key] = Value::Null;
         }
     }
-    let stays = |entry: &&Value| !is_source(entry) && entry["manager"] != HELM;
-    let others: Vec<_> = successor.managed_fields().iter().filter(stays).collect();
+    let is_of_source = |entry: &Value| Source::all(successor).any(|source| source.entry == entry);
+    let others: Vec<_> = successor.managed_fields().iter().filter(|entry| !is_of_source(entry)).collect();
     if others.len() < successor.managed_fields().len() {
         // An empty list would be read as "no change".
         patch["metadata"]["managedFields"] = if others.is_empty() { json!([{}]) } else { json!(others) };
@@ -107,16 +80,16 @@ pub fn withdraw(successor: &Value, patch: &mut Value) {
     give_up_control(successor, patch);
 }
 
-/// Adds to `patch` what makes a source's return to this alias show, even with an unchanged manifest.
-pub fn await_return(alias: &Value, patch: &mut Value) {
-    // Client-side apply sends nothing if nothing differs, and it prunes only what has this annotation.
+/// Adds to `patch` what makes the next client-side apply of this alias send a request, even with an unchanged manifest.
+pub fn force_next_apply(alias: &Value, patch: &mut Value) {
+    // Removing the annotation would do that too, but client-side apply prunes only what has it.
     if let Some(manifest) = alias.annotation(LAST_APPLIED).filter(|manifest| !manifest.ends_with(' ')) {
         patch["metadata"]["annotations"][LAST_APPLIED] = format!("{manifest} ").into();
     }
-    give_up_control(alias, patch);
 }
 
-fn give_up_control(object: &Value, patch: &mut Value) {
+/// Adds to `patch` what makes a composite's next write show, as it takes control again.
+pub fn give_up_control(object: &Value, patch: &mut Value) {
     if object.controller().is_some() {
         patch["metadata"]["ownerReferences"] = uncontrolled_owners(object);
     }

@@ -26,6 +26,8 @@ pub fn foresee(pack: &Pack, succession: Succession<'_>, old: &Value, others: &[V
         published: None,
         usages: &usages,
         settable: &[],
+old_settable: &[],
+earlier_secrets: &[],
         rivals: &rivals(old, others.iter().filter(is_party)),
         upgraded: true,
         crd_terminating: false,

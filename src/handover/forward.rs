@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::attachments::to_successor;
-use super::declaration::{await_return, is_declared};
+use super::copy_back::{copy_back, forget_pause};
+use super::declaration::{force_next_apply, give_up_control, is_declared};
 use super::{Handover, Link, Move, Ours, Phase, Rest, Step, World, checks, enter, successor};
 use crate::base::{EXTERNAL_NAME, Managed, Object, Write};
 
@@ -17,7 +18,9 @@ pub fn forwarding(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     };
     let Some((successor, link)) = ours.filter(is_ours_to_steer) else {
         let mut patch = mark.enter(Phase::Released);
-        await_return(world.old, &mut patch);
+        // Both make it show when the source comes back.
+        force_next_apply(world.old, &mut patch);
+        give_up_control(world.old, &mut patch);
         return Step::Do(Move::Release, Write::patch(world.old, patch));
     };
     if world.old.external_name() != successor.external_name() {
@@ -27,16 +30,18 @@ pub fn forwarding(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     if world.old.is_deleting() {
         return Step::Done(Rest::Forwarding);
     }
-    match successor::desired(world, mark) {
-        Err(reasons) => Step::Blocked(reasons),
-        Ok(desired) if link.is_current(world.old, mark) && link.has_sent(&desired) => {
-            disown(world).unwrap_or(Step::Done(Rest::Forwarding))
-        }
-        Ok(desired) => {
-            let action = if is_declared(successor) { Move::Reclaim } else { Move::Forward };
-            Step::Do(action, successor::update(world, mark, (successor, link), &desired))
-        }
+    let desired = match successor::desired(world, mark) {
+        Ok(desired) => desired,
+        Err(reasons) => return Step::Blocked(reasons),
+    };
+    if let Some(write) = successor::update(world, mark, (successor, link), &desired) {
+        return Step::Do(if is_declared(successor) { Move::Reclaim } else { Move::Forward }, write);
     }
+    copy_back(world, mark, (successor, link), &desired)
+        .map(|write| Step::Do(Move::CopyBack, write))
+        .or_else(|| disown(world))
+        .or_else(|| forget_pause(world.old, mark).map(|write| Step::Do(Move::Disown, write)))
+        .unwrap_or(Step::Done(Rest::Forwarding))
 }
 
 pub fn released(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {

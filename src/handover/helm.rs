@@ -1,27 +1,44 @@
-//! Helm's client-side apply adopts a successor without sending it: it has no earlier manifest to compare with.
-//! So the manifest is read from the release's record, and what it changes is sent on Helm's behalf.
+//! Helm's record of a release.
+//!
+//! Whoever may write Secrets can forge one. So a record only ever leads to a refusal or a finding, and never to a write.
 
 use std::io::Read;
 
 use flate2::read::GzDecoder;
 use k8s_openapi::ByteString;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::Link;
-use super::digests::abridged;
-use crate::base::names::PREDECESSOR;
-use crate::base::{Location, Object, Versioned, Write, annotate, without_removals};
+use super::manifest::{HelmChanges, Manifest};
+use super::request::{inputs, is_same, leaves, with_defaults};
+use super::{Link, settings};
+use crate::base::{EXTERNAL_NAME, Location, Managed, Method, Object, PAUSED, annotation_at, items, text};
+use crate::rules::{Pack, Succession};
 
 /// A Secret holds 1 MiB, and manifests compress about tenfold.
 const LARGEST_RECORD: u64 = 32 << 20;
 
 #[derive(Deserialize)]
 struct Record {
+    name: String,
+    #[serde(default)]
+    namespace: String,
+    version: u64,
     #[serde(default)]
     manifest: String,
     #[serde(default)]
     apply_method: String,
+}
+
+/// One revision of a release, with its objects of the old and new kinds.
+pub struct Revision {
+    namespace: String,
+    name: String,
+    pub number: u64,
+    /// Such as `deployed`, `superseded` or `failed`.
+    pub status: String,
+    pub is_client_side: bool,
+    objects: Vec<Value>,
 }
 
 /// The namespace and name of the release that an object belongs to.
@@ -29,31 +46,81 @@ pub fn helm_release(object: &Value) -> Option<(&str, &str)> {
     object.annotation("meta.helm.sh/release-namespace").zip(object.annotation("meta.helm.sh/release-name"))
 }
 
-/// The documents that a release's Secret says were applied client-side, of those that mention `word`.
-pub fn helm_manifests(secret: &Value, word: &str) -> Option<Vec<Value>> {
-    let decode = |base64: Value| serde_json::from_value(base64).ok().map(|ByteString(bytes)| bytes);
-    let packed = decode(String::from_utf8(decode(secret["data"]["release"].clone())?).ok()?.into())?;
-    let unpacked = std::io::BufReader::new(GzDecoder::new(&packed[..]).take(LARGEST_RECORD));
-    let record: Record = serde_json::from_reader(unpacked).ok()?;
-    let documents =
-        record.manifest.split("\n---\n").filter(|it| record.apply_method != "ssa" && it.contains(word));
-    let mut manifests =
-        documents.map(crate::syntax::yaml::parse).collect::<Result<Vec<_>, _>>().ok()?.concat();
-    // Charts often give every object a namespace, which the API server ignores on a cluster-scoped one.
-    for manifest in &mut manifests {
-        Location::from_keys(&["metadata", "namespace"]).remove(manifest);
+impl Revision {
+    /// From a Secret or a `ConfigMap`. None if it holds no record that can be read.
+    pub fn read(pack: &Pack, holder: &Value) -> Option<Self> {
+        let decode = |base64: Value| serde_json::from_value(base64).ok().map(|ByteString(bytes)| bytes);
+        let mut packed = decode(holder["data"]["release"].clone())?;
+        // Only a Secret has a type, and it encodes its data once more.
+        if holder["type"].is_string() {
+            packed = decode(String::from_utf8(packed).ok()?.into())?;
+        }
+        let unpacked = std::io::BufReader::new(GzDecoder::new(&packed[..]).take(LARGEST_RECORD));
+        let record: Record = serde_json::from_reader(unpacked).ok()?;
+        let kinds = || pack.successions().flat_map(|succession| [succession.old, succession.new]);
+        let texts = record.manifest.split("\n---\n").filter(|text| kinds().any(|it| text.contains(&it.group)));
+        let documents = texts.filter_map(|text| crate::syntax::yaml::parse_as_helm(text).ok()).flatten();
+        let objects = documents.flat_map(|document| match document.get("items") {
+            Some(list) => items(list).to_vec(),
+            None => vec![document],
+        });
+        Some(Self {
+            objects: objects.filter(|object| kinds().any(|kind| kind.is_kind_of(object))).collect(),
+            namespace: record.namespace,
+            name: record.name,
+            number: record.version,
+            status: text(&holder["metadata"]["labels"]["status"]).to_owned(),
+            is_client_side: record.apply_method != "ssa",
+        })
     }
-    Some(manifests)
+
+    /// The record may be kept in another namespace than the release's own, which it names inside.
+    pub fn release(&self) -> (&str, &str) {
+        (&self.namespace, &self.name)
+    }
+
+    /// The manifest of that name, under either kind.
+    pub fn manifest(&self, succession: Succession<'_>, name: &str) -> Option<&Value> {
+        let of_kind = |kind: &crate::rules::Kind| self.objects.iter().find(|it| it.name() == name && kind.is_kind_of(it));
+        of_kind(succession.new).or_else(|| of_kind(succession.old))
+    }
 }
 
-/// The write that Helm left out. As with any adoption, nothing is removed.
-pub fn helm_adoption(manifest: &Value, successor: &Value) -> Option<Write> {
-    let link = Link::on(successor).ok()?.filter(|link| link.active && !successor.is_deleting())?;
-    let metadata = ["labels", "annotations"].map(|key| (key, manifest["metadata"][key].clone()));
-    let declared =
-        without_removals(&json!({"metadata": Value::from_iter(metadata), "spec": manifest["spec"]}));
-    let mut patch = without_removals(&link.changes_to(&declared));
-    let noted = Link { declared: true, forwarded: abridged(&declared), ..link.clone() };
-    annotate(&mut patch, PREDECESSOR, Some(&noted.encode()));
-    (noted != link).then(|| Write::patch(successor, patch))
+/// What client-side Helm would not send of `manifest`, while the release's deployed revision has the old kind.
+pub fn unsent_changes(
+    pack: &Pack,
+    succession: Succession<'_>,
+    manifest: &Value,
+    (successor, link): (&Value, &Link),
+) -> HelmChanges {
+    let earlier = link.manifests.iter().find(|earlier| earlier.method == Method::ManifestDiff);
+    if succession.old.is_kind_of(manifest) {
+        // The alias is paused already, so Helm's request changes nothing that we could see.
+        let pause = annotation_at(PAUSED);
+        let is_lost = manifest.is_paused() && !successor.is_paused() && !earlier.is_some_and(|it| it.names(&pause));
+        return HelmChanges { certain: is_lost.then_some(pause).into_iter().collect(), possible: Vec::new() };
+    }
+    let now = Manifest::new(Method::ManifestDiff, "", inputs(pack, manifest));
+    let unasked = settings::unasked(successor, link);
+    let mut changes = now.helm_changes(earlier, &inputs(pack, successor), &unasked);
+    if manifest.external_name().is_some_and(|id| Some(id) != successor.external_name()) {
+        changes.certain.push(annotation_at(EXTERNAL_NAME));
+    }
+    changes
+}
+
+/// Each value that changed from the manifest `before` to `after`, that `deployed` still has, and that the successor
+/// lacks. None stands for a removal.
+pub fn unapplied_values(
+    pack: &Pack,
+    [before, after, deployed]: [&Value; 3],
+    successor: &Value,
+) -> Vec<(Location, Option<Value>)> {
+    let [before, after, deployed, live] = [before, after, deployed, successor].map(|it| with_defaults(inputs(pack, it)));
+    let mut changed = leaves(&[&before, &after]);
+    changed.retain(|at| {
+        let wanted = at.get(&after);
+        !is_same(wanted, at.get(&before)) && is_same(wanted, at.get(&deployed)) && !is_same(wanted, at.get(&live))
+    });
+    changed.into_iter().map(|at| (at.clone(), at.get(&after).cloned())).collect()
 }

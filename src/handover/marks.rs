@@ -3,9 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::copy_back::Copied;
 use super::digests::expanded;
+use super::manifest::Manifest;
 use crate::base::names::{HANDOVER, PREDECESSOR};
-use crate::base::{Managed, Object, PAUSED, Versioned, merge_patch};
+use crate::base::{Managed, Method, Object, PAUSED, Versioned, annotate, merge_patch};
+use crate::rules::Pack;
 
 /// On the old object, which is paused for as long as it has one.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -25,6 +28,12 @@ pub struct Handover {
     /// The object is being deleted, and the user wants its live resource kept.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rescued: bool,
+    /// What client-side Helm's manifest has. The alias shows that only until someone else edits it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub helm: Option<Manifest>,
+    /// The successor's edits that were last copied to this alias.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copied: Option<Copied>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -61,7 +70,7 @@ impl Handover {
             (false, true) => Phase::Adopting,
             _ => return None,
         };
-        Some(Self { phase, ..Self::of_unclaimed(old) })
+        Some(Self { phase, turn: link.turn.wrapping_add(1), ..Self::of_unclaimed(old) })
     }
 
     pub(super) fn of_unclaimed(old: &Value) -> Self {
@@ -73,14 +82,16 @@ impl Handover {
             successor_uid: None,
             turn: 0,
             rescued: false,
+            helm: None,
+            copied: None,
         }
     }
 
-    pub(super) fn meaning(&self, successor: &Value) -> Self {
-        Self { successor_uid: Some(successor.uid().to_owned()), ..*self }
+    pub(super) fn with_successor_uid(&self, successor: &Value) -> Self {
+        Self { successor_uid: Some(successor.uid().to_owned()), ..self.clone() }
     }
 
-    pub(super) fn means(&self, successor: &Value) -> bool {
+    pub fn means(&self, successor: &Value) -> bool {
         self.successor_uid.as_deref() == Some(successor.uid())
     }
 
@@ -89,7 +100,26 @@ impl Handover {
     pub(super) fn after_restore(&self, alias: &Value, (successor, link): (&Value, &Link)) -> Option<Self> {
         let are_both_new =
             self.successor_uid.is_some() && !self.means(successor) && link.alias_uid != alias.uid();
-        are_both_new.then(|| self.meaning(successor))
+        are_both_new.then(|| self.with_successor_uid(successor))
+    }
+
+    /// What the sources last asked of this alias, the latest last.
+    pub fn manifests(&self, pack: &Pack, alias: &Value) -> Vec<Manifest> {
+        let mut manifests = Manifest::all_on(pack, alias);
+        if let Some(helm) = &self.helm {
+            let is_helm = |manifest: &Manifest| manifest.manager == helm.manager;
+            match manifests.iter_mut().find(|manifest| is_helm(manifest)) {
+                Some(shown) if shown.method == helm.method => shown.clone_from(helm),
+                // The release has moved to server-side apply.
+                Some(_) => {}
+                None => manifests.insert(0, helm.clone()),
+            }
+        }
+        // An alias is always paused, whoever owns that annotation.
+        for manifest in manifests.iter_mut().filter(|it| it.method == Method::Replace && !self.user_paused) {
+            annotate(&mut manifest.inputs, PAUSED, None);
+        }
+        manifests
     }
 
     pub fn is_complete(&self) -> bool {
@@ -100,7 +130,7 @@ impl Handover {
     pub(super) fn enter(&self, phase: Phase) -> Value {
         let successor_uid =
             self.successor_uid.clone().filter(|_| matches!(phase, Phase::Confirmed | Phase::Retiring));
-        json!({"metadata": {"annotations": {HANDOVER: Self { phase, successor_uid, ..*self }.encode(), PAUSED: "true"}}})
+        json!({"metadata": {"annotations": {HANDOVER: Self { phase, successor_uid, ..self.clone() }.encode(), PAUSED: "true"}}})
     }
 }
 
@@ -109,9 +139,14 @@ pub fn is_handed_over(old: &Value) -> bool {
     Handover::on(old).ok().flatten().is_some_and(|mark| mark.is_complete())
 }
 
+pub fn is_forwarding(old: &Value) -> bool {
+    Handover::on(old).ok().flatten().is_some_and(|mark| mark.phase == Phase::Forwarding)
+}
+
 /// On a successor that we created. The old object is the one of the same name.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "the stored format has them")]
 pub struct Link {
     pub alias_uid: String,
     /// False while the successor is held observe-only.
@@ -119,7 +154,7 @@ pub struct Link {
     /// It is observe-only for good. Writing this also voids any activation that is still under way.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub retired: bool,
-    /// What was last sent. Only differences from this are forwarded, so other people's edits stay.
+    /// What the alias had when the two last agreed. Only differences from this are forwarded.
     /// A long value may have its digest in its place.
     pub forwarded: Value,
     /// The alias's turn that was last forwarded, or that a source of the successor has overtaken.
@@ -131,6 +166,18 @@ pub struct Link {
     /// How often the provider was asked to look again.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub asked: u32,
+    /// What the sources last asked for, where the successor itself does not show it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub manifests: Vec<Manifest>,
+    /// The forwarded settings that the old provider had filled in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub filled: Vec<String>,
+    /// The last replace came without the external name, which we put back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_id: bool,
+    /// The number of the last copy to the alias that `forwarded` includes.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub copied: u32,
 }
 
 #[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
@@ -139,10 +186,6 @@ fn is_zero(count: &u32) -> bool {
 }
 
 impl Link {
-    pub(super) fn has_sent(&self, desired: &Value) -> bool {
-        expanded(&self.forwarded, desired) == *desired
-    }
-
     /// The merge patch from what was last sent to `desired`.
     pub(super) fn changes_to(&self, desired: &Value) -> Value {
         merge_patch(&expanded(&self.forwarded, desired), desired)
@@ -154,7 +197,7 @@ impl Link {
     }
 
     /// The link of a successor that a source declares, after whatever its alias has asked for so far.
-    pub fn overtaking(self, alias: Option<&Value>) -> Self {
+    pub fn mark_declared(self, alias: Option<&Value>) -> Self {
         match alias.and_then(|alias| Some((alias.uid(), Handover::on(alias).ok()??))) {
             Some((uid, mark)) => Self { alias_uid: uid.to_owned(), turn: mark.turn, declared: true, ..self },
             None => Self { declared: true, ..self },

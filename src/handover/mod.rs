@@ -9,14 +9,17 @@ mod attachments;
 mod checks;
 mod composite;
 mod composition;
+mod copy_back;
 mod declaration;
 mod digests;
 mod foresight;
 mod forward;
 mod helm;
+mod manifest;
 mod marks;
 mod mirror;
 mod protection;
+mod request;
 mod rescue;
 mod settings;
 mod steps;
@@ -34,14 +37,15 @@ pub use self::attachments::{published_reference, secret_reference, store_name};
 pub use self::checks::{is_about_deletion, rivals};
 pub use self::composite::{Composed, Fault, second_object};
 pub use self::composition::Composition;
-pub use self::declaration::{
-    ARGO_CD, ARGO_CD_TRACKING, FLUX, is_argo_cd, is_declaration, is_declared, is_written_by_argo_cd,
-};
+pub use self::declaration::{declaring_method, is_declared, replaces};
 pub use self::foresight::foresee;
-pub use self::helm::{helm_adoption, helm_manifests, helm_release};
-pub use self::marks::{Handover, Link, Phase, is_handed_over};
+pub use self::helm::{Revision, helm_release, unapplied_values, unsent_changes};
+pub use self::manifest::Manifest;
+pub use self::marks::{Handover, Link, Phase, is_forwarding, is_handed_over};
 pub use self::mirror::{mirror, not_forwarded, write_failed};
 pub use self::protection::{add_keep_marks, is_protected, keep_marks_patch, overrides_argo_cd_mark};
+pub use self::request::{EffectiveRequest, inputs};
+pub use self::settings::carried;
 pub use self::rescue::{alias_anew, needs_rescue, rescue};
 pub use self::steps::next;
 pub use self::successor::ask_again;
@@ -70,12 +74,16 @@ pub struct World<'a> {
     pub successor: Option<&'a Value>,
     /// The connection Secret's metadata.
     pub secret: Option<&'a Value>,
+    /// The same of the Secrets that either object has written under a name that it no longer has.
+    pub earlier_secrets: &'a [Value],
     /// The `StoreConfig` of `publishConnectionDetailsTo`, and the metadata of the Secret that it holds here.
     pub store: Option<&'a Value>,
     pub published: Option<&'a Value>,
     pub usages: &'a [Value],
     /// The fields that the successor's spec can have.
     pub settable: &'a [String],
+    /// The same for the old kind. Empty when any is allowed.
+    pub old_settable: &'a [String],
     /// Other objects that manage the same live resource.
     pub rivals: &'a [ObjectKey],
     /// The new provider's CRDs are in place.
@@ -110,6 +118,8 @@ pub enum Move {
     Complete,
     UpdateAlias,
     Forward,
+    /// The successor was edited itself.
+    CopyBack,
     /// The source has gone back to the old kind.
     Reclaim,
     Disown,
@@ -138,6 +148,7 @@ impl Move {
             Self::Complete => ("HandedOver", "make the old object an alias"),
             Self::UpdateAlias => ("AliasUpdated", "keep the alias paused and identified"),
             Self::Forward => ("Forwarded", "forward an edit to the successor"),
+            Self::CopyBack => ("CopiedBack", "copy an edit of the successor to the alias"),
             Self::Disown => ("Disowned", "give up field ownership"),
             Self::Release => ("Released", "stop forwarding"),
             Self::BeginRollback => ("RollingBack", "begin to give control back"),

@@ -9,16 +9,9 @@ use super::declaration::names_field;
 use super::{Link, is_handed_over};
 use crate::base::names::{ALLOW_DELETION, PREDECESSOR, PROTECTED};
 use crate::base::{
-    CREATE_PENDING, FieldPath, Managed, Object, Versioned, annotate, annotation_excess, merge_patch,
+    ARGO_CD_OPTIONS, CREATE_PENDING, FieldPath, Managed, Object, Versioned, annotate, annotation_excess, keep_marks, merge_patch,
 };
 use crate::rules::{Kind, Pack};
-
-const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
-const KEEP_MARKS: [(&str, &str); 3] = [
-    ("helm.sh/resource-policy", "keep"),
-    (SYNC_OPTIONS, "Prune=false,Delete=false"),
-    ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
-];
 
 /// The keep marks that are ours, as opposed to the user's.
 #[derive(Default, Deserialize, Serialize)]
@@ -44,7 +37,7 @@ pub fn is_protected(pack: &Pack, kind: &Kind, object: &Value) -> bool {
 /// Whether the source's own options stand where our mark would tell Argo CD not to prune.
 pub fn overrides_argo_cd_mark(object: &Value) -> bool {
     object
-        .annotation(SYNC_OPTIONS)
+        .annotation(ARGO_CD_OPTIONS)
         .is_some_and(|options| options.split(',').all(|it| it.trim() != "Prune=false"))
 }
 
@@ -53,7 +46,7 @@ pub fn add_keep_marks(object: &mut Value) {
     let Ok(record) = Protected::on(object) else { return };
     let mut record = record.unwrap_or_default();
     let earlier = object["metadata"].clone();
-    for (key, value) in KEEP_MARKS {
+    for (key, value) in keep_marks() {
         if object.annotation(key).is_none() {
             annotate(object, key, Some(value));
             record.added.retain(|added| added != key);
@@ -71,7 +64,7 @@ pub fn add_keep_marks(object: &mut Value) {
 /// Takes out the keep marks that we added, unless a source has declared them since.
 pub fn remove_keep_marks(object: &mut Value) {
     let Ok(Some(record)) = Protected::on(object) else { return };
-    for (key, value) in KEEP_MARKS {
+    for (key, value) in keep_marks() {
         let is_ours = record.added.iter().any(|added| added == key)
             && object.annotation(key) == Some(value)
             && !names_field(object, &FieldPath::from_keys(&["metadata", "annotations", key]));

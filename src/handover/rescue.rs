@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 
 use super::protection::remove_keep_marks;
-use super::{Handover, is_handed_over};
+use super::{Handover, Link, is_handed_over};
 use crate::base::names::{ALLOW_DELETION, HANDOVER, TOOL};
 use crate::base::{FieldPath, Managed, Object, PAUSED, Versioned, Write, annotate};
 
@@ -48,7 +48,8 @@ pub fn alias_anew(gone: &Value, successor: &Value) -> Option<Value> {
         "spec": gone["spec"],
     });
     annotate(&mut alias, PAUSED, successor.is_paused().then_some("true"));
-    let mark = Handover::relinking(&alias, successor)?;
+    // No source has come back, so nothing of its manifest is applied again.
+    let mark = Handover { turn: Link::on(successor).ok()??.turn, ..Handover::relinking(&alias, successor)? };
     json_patch::merge(&mut alias, &mark.enter(mark.phase));
     Some(alias)
 }

@@ -2,11 +2,13 @@
 
 use serde_json::Value;
 
-use super::World;
-use crate::base::names::ACCEPT;
-use crate::base::{FieldPath, Location};
+use super::declaration::names_field;
+use super::manifest::{filled_by_provider, is_provider};
+use super::{Link, World};
+use crate::base::names::{ACCEPT, TOOL};
+use crate::base::{FieldPath, Location, Object};
 use crate::engine::Finding;
-use crate::rules::{Footprint, Section, UNKNOWN_SETTING, Values};
+use crate::rules::{Footprint, Section, Succession, UNKNOWN_SETTING, Values};
 
 #[derive(PartialEq)]
 enum Treatment {
@@ -32,9 +34,9 @@ fn open_fields(world: &World<'_>, desired: &Value) -> Vec<(FieldPath, Treatment)
     let settable = world.settable.iter().map(|name| {
         let field = FieldPath::from_keys(&[name]);
         let has_rule = rules().filter_map(|action| action.field()).any(|named| named.is_within(&field));
-        let treatment = if replace.carried.iter().any(|pattern| pattern.matches(name)) {
+        let treatment = if replace.carries(name) {
             Treatment::Carry
-        } else if has_rule || replace.computed.iter().any(|pattern| pattern.matches(name)) {
+        } else if has_rule || replace.leaves_alone(name) {
             Treatment::Omit
         } else if world.pack.accepts(world.old, UNKNOWN_SETTING) {
             Treatment::Carry
@@ -61,12 +63,36 @@ fn observed<'a>(successor: &'a Value, desired: &Value, field: &FieldPath) -> Opt
     at(Section::Observed, field).get(successor).filter(is_set).filter(|_| !is_initial)
 }
 
-/// Writes the carried settings into the patch that activates a successor. A later patch only never removes them.
-pub fn carry(world: &World<'_>, activated: Option<&Value>, desired: &Value, patch: &mut Value) {
+/// Writes the carried settings into the patch that activates a successor.
+pub fn carry(world: &World<'_>, successor: &Value, desired: &Value, patch: &mut Value) {
     for (field, _) in open_fields(world, desired).iter().filter(|(_, it)| *it == Treatment::Carry) {
-        let value = activated.and_then(|successor| observed(successor, desired, field));
+        let is_default = |value: &&Value| world.succession.replace.defaults.get(field.leaf()) == Some(value);
+        let value = observed(successor, desired, field).filter(|value| !is_default(value));
         at(Section::Desired, field).assign(patch, value.cloned());
     }
+}
+
+/// The successor's settings that a handover or a provider filled in, and that no source or person has set.
+pub fn unasked(successor: &Value, link: &Link) -> Vec<String> {
+    let filled_here = filled_by_provider(successor);
+    let is_unasked = |name: &&String| {
+        let path = Section::Desired.path().key(name);
+        let is_forwarded = path.anchor().get(&link.forwarded).is_some() && !link.filled.contains(name);
+        (!is_forwarded || filled_here.contains(name))
+            && !names_field(successor, &path)
+            && !link.manifests.iter().any(|manifest| manifest.names(&path.anchor()))
+            && successor.managers_of(&path).all(|entry| entry["manager"] == TOOL || is_provider(successor, entry))
+    };
+    let settings = Section::Desired.path().anchor().get(successor).and_then(Value::as_object);
+    settings.into_iter().flat_map(|settings| settings.keys()).filter(is_unasked).cloned().collect()
+}
+
+/// Those of them without which the provider would change the live resource. Only an edit that names one removes it.
+pub fn carried(succession: Succession<'_>, successor: &Value, link: &Link) -> Vec<String> {
+    let (replace, mut names) = (succession.replace, unasked(successor, link));
+    let value = |name: &str| Section::Desired.path().key(name).anchor().get(successor);
+    names.retain(|name| !replace.leaves_alone(name) && replace.defaults.get(name) != value(name));
+    names
 }
 
 /// The observed settings of which nobody has said what the provider does without them. Values stay unquoted.

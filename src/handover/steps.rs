@@ -4,12 +4,13 @@ use serde_json::json;
 
 use super::attachments::to_successor;
 use super::checks::{self, Observation};
+use super::manifest::Manifest;
 use super::protection::keep_marks_patch;
 use super::{
     Actor, Awaited, Handover, Link, Move, Ours, Phase, Step, World, enter, forward, rescue, successor, undo,
 };
 use crate::base::{
-    Managed, Object, Unreadable, Versioned, Write, annotation_at, finalizers_without_provider,
+    Managed, Method, Object, Unreadable, Versioned, Write, annotation_at, finalizers_without_provider,
 };
 use crate::engine::Finding;
 
@@ -82,7 +83,7 @@ fn begin(world: &World<'_>, ours: Ours<'_>) -> Step {
 
 fn adopt(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     let abandon = |reasons| enter(world, Move::Abandon(reasons), mark, Phase::Undoing);
-    let confirm = |successor| enter(world, Move::Confirm, &mark.meaning(successor), Phase::Confirmed);
+    let confirm = |successor| enter(world, Move::Confirm, &mark.with_successor_uid(successor), Phase::Confirmed);
     if let Some((successor, Link { active: true, .. })) = ours {
         return confirm(successor);
     }
@@ -142,9 +143,9 @@ fn complete(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     match mark.adopted.then(|| checks::observation(world, successor, &desired)) {
         Some(Observation::Pending) => Step::Wait(Awaited::Provider),
         Some(Observation::Refuted(reasons)) => abandon(reasons),
-        Some(Observation::Confirmed) | None => moving().unwrap_or_else(|| {
-            Step::Do(Move::Activate, successor::update(world, mark, (successor, link), &desired))
-        }),
+        Some(Observation::Confirmed) | None => moving()
+            .or_else(|| Some(Step::Do(Move::Activate, successor::update(world, mark, (successor, link), &desired)?)))
+            .unwrap_or(Step::Wait(Awaited::Provider)),
     }
 }
 
@@ -152,7 +153,9 @@ fn complete(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
 fn become_alias(world: &World<'_>, action: Move, mark: &Handover, phase: Phase) -> Step {
     // An alias has nothing to lose, and a source that switches kind should be able to prune it.
     let mut patch = keep_marks_patch(world.old, false).unwrap_or_default();
-    json_patch::merge(&mut patch, &mark.enter(phase));
+    let is_helm = |manifest: &Manifest| manifest.method == Method::ManifestDiff;
+    let helm = mark.manifests(world.pack, world.old).into_iter().find(is_helm);
+    json_patch::merge(&mut patch, &Handover { helm, ..mark.clone() }.enter(phase));
     patch["metadata"]["finalizers"] = json!(finalizers_without_provider(world.old));
     Step::Do(action, Write::patch(world.old, patch))
 }

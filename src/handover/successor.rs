@@ -2,14 +2,16 @@
 
 use serde_json::{Map, Value, json};
 
-use super::declaration::{is_declared, is_tracking_mark, names_field, uncontrolled_owners, withdraw};
+use super::declaration::{is_declared, uncontrolled_owners, withdraw};
 use super::digests::abridged;
+use super::manifest::{Manifest, filled_by_provider};
+use super::request::inputs;
 use super::protection::{add_keep_marks, remove_keep_marks};
 use super::{Handover, Link, World, checks, settings};
 use crate::base::names::{PREDECESSOR, PROTECTED};
 use crate::base::{
-    EXTERNAL_NAME, FINALIZER, FieldPath, Location, Managed, Object, PAUSED, Versioned, Write, annotate,
-    merge_patch, without_removals,
+    EXTERNAL_NAME, FINALIZER, Location, Managed, Object, PAUSED, Versioned, Write, annotate,
+    is_tracking_mark, merge_patch, without_removals,
 };
 use crate::engine::{self, Finding};
 use crate::rules::Section;
@@ -106,37 +108,77 @@ pub fn retire(successor: &Value, earlier: &Link) -> Write {
     Write::patch(successor, patch)
 }
 
-/// Sends what has changed since `earlier`. On an inert successor that includes the policies, which activates it.
+/// Sends what has changed since `earlier`, if anything has. On an inert successor that includes the policies, which
+/// activates it.
 pub fn update(
     world: &World<'_>,
     mark: &Handover,
     (successor, earlier): (&Value, &Link),
     desired: &Value,
-) -> Write {
-    let mut patch = earlier.changes_to(desired);
-    if earlier.active && !earlier.is_current(world.old, mark) {
-        // An alias applied anew lacks what the provider had filled in. That is no wish to remove it.
-        patch = without_removals(&patch);
-        if is_declared(successor) {
-            json_patch::merge(&mut patch, &declared_part(world.old, desired));
-            withdraw(successor, &mut patch);
+) -> Option<Write> {
+    let link = Link {
+        alias_uid: world.old.uid().to_owned(),
+        active: true,
+        forwarded: abridged(desired),
+        turn: mark.turn,
+        manifests: mark.manifests(world.pack, world.old),
+        filled: filled_by_provider(world.old),
+        copied: mark.copied.as_ref().map_or(0, |copied| copied.number),
+        ..Link::default()
+    };
+    if link == *earlier {
+        return None;
+    }
+    let mut patch = if !earlier.active {
+        let mut patch = earlier.changes_to(desired);
+        settings::carry(world, successor, desired, &mut patch);
+        patch
+    } else if earlier.is_current(world.old, mark) {
+        edits(mark, earlier, desired)
+    } else {
+        // An alias made anew lacks what others had added. That is no wish to remove it.
+        let mut patch = without_removals(&earlier.changes_to(desired));
+        if earlier.turn != mark.turn || is_declared(successor) {
+            reclaim(world, (successor, earlier), &link.manifests, &mut patch);
+        }
+        patch
+    };
+    if earlier.active {
+        for name in settings::carried(world.succession, successor, earlier) {
+            let at = Section::Desired.path().key(&name).anchor();
+            let is_initial = Section::Initial.path().key(&name).anchor().get(desired).is_some();
+            if at.get(&patch) == Some(&Value::Null) && !is_initial {
+                at.remove(&mut patch);
+            }
         }
     }
-    settings::carry(world, Some(successor).filter(|_| !earlier.active), desired, &mut patch);
-    let (alias_uid, forwarded) = (world.old.uid().to_owned(), abridged(desired));
-    let link = Link { alias_uid, active: true, forwarded, turn: mark.turn, ..Link::default() };
     annotate(&mut patch, PREDECESSOR, Some(&link.encode()));
-    Write::patch(successor, patch)
+    Some(Write::patch(successor, patch))
 }
 
-/// What a source that has come back asks for. The rest of the alias may be older than the successor's last edit.
-fn declared_part(alias: &Value, desired: &Value) -> Value {
-    let named = |parent: FieldPath| {
-        let mut fields = parent.anchor().get(desired).and_then(Value::as_object).cloned().unwrap_or_default();
-        fields.retain(|name, _| names_field(alias, &parent.key(name)));
-        Value::from(fields)
-    };
-    let mut spec = named(FieldPath::from_keys(&["spec"]));
-    spec["forProvider"] = named(Section::Desired.path());
-    json!({"spec": spec})
+/// What has changed on the alias, apart from what was copied there from the successor.
+fn edits(mark: &Handover, earlier: &Link, desired: &Value) -> Value {
+    let mut agreed = earlier.clone();
+    if let Some(copied) = mark.copied.as_ref().filter(|copied| copied.number != earlier.copied) {
+        json_patch::merge(&mut agreed.forwarded, &copied.patch);
+    }
+    agreed.changes_to(desired)
+}
+
+/// A source has come back to the alias, the rest of which may be older than the successor's last edit. So `patch`
+/// gets what that source's request would have done to the successor, in the place of the alias's values.
+fn reclaim(world: &World<'_>, (successor, link): (&Value, &Link), manifests: &[Manifest], patch: &mut Value) {
+    let live = inputs(world.pack, successor);
+    let mut wanted = live.clone();
+    if let Some(manifest) = manifests.last() {
+        let shown = Manifest::all_on(world.pack, successor).into_iter().filter(Manifest::shows_on_object);
+        let earlier = shown.chain(link.manifests.clone()).find(|earlier| manifest.follows(earlier));
+        manifest.apply(earlier.as_ref(), &mut wanted, &settings::unasked(successor, link));
+        patch["spec"] = merge_patch(&live["spec"], &wanted["spec"]);
+        annotate(patch, PAUSED, None);
+        if wanted.is_paused() != live.is_paused() {
+            patch["metadata"]["annotations"][PAUSED] = json!(wanted.annotation(PAUSED));
+        }
+    }
+    withdraw(successor, patch);
 }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Link, is_declared, not_forwarded};
-use crate::base::names::{PREDECESSOR, TOOL};
+use super::{Handover, Link, is_declared, not_forwarded};
+use crate::base::names::{HANDOVER, PREDECESSOR, TOOL};
 use crate::base::{LAST_APPLIED, Versioned, annotate, text};
 
 /// Longer ones are documents, not marks.
@@ -33,8 +33,11 @@ pub fn summary(object: &Value) -> Value {
         annotate(
             &mut summary,
             PREDECESSOR,
-            Some(&Link { forwarded: Value::Null, asked: 0, ..link }.encode()),
+            Some(&Link { forwarded: Value::Null, asked: 0, manifests: Vec::new(), copied: 0, ..link }.encode()),
         );
+    }
+    if let Ok(Some(mark)) = Handover::on(object) {
+        annotate(&mut summary, HANDOVER, Some(&Handover { helm: None, copied: None, ..mark }.encode()));
     }
     summary
 }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::attachments::{give_secret, to_old};
+use super::request::inputs;
 use super::{
     Awaited, Handover, Link, Move, Ours, Phase, Rest, Step, World, checks, enter, forward, successor,
 };
@@ -34,7 +35,7 @@ pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, ours: Ours<'_>) -> 
         (Phase::Released, _) => forward::released(world, mark, ours),
         (Phase::Forwarding, _) => match (forward::forwarding(world, mark, ours), ours) {
             (Step::Done(_), Some((successor, _))) => {
-                fit_to_return(world, mark, successor).unwrap_or_else(|| begin(&mark.meaning(successor)))
+                fit_to_return(world, mark, successor).unwrap_or_else(|| begin(&mark.with_successor_uid(successor)))
             }
             (step, _) => step,
         },
@@ -70,7 +71,8 @@ fn fit_to_return(world: &World<'_>, mark: &Handover, successor: &Value) -> Optio
     let observed = !successor["status"]["atProvider"]["id"].is_null();
     let reasons = if observed { checks::differences(world, successor, &desired) } else { Vec::new() };
     // What the successor asks for too is a change in flight, or one that ended since the provider last looked.
-    let is_under_way = reasons.iter().all(|reason| reason.path.get(&desired) == reason.path.get(successor));
+    let asked = inputs(world.pack, successor);
+    let is_under_way = reasons.iter().all(|reason| reason.path.get(&desired) == reason.path.get(&asked));
     match (reasons.is_empty(), is_under_way && !successor.is_paused() && !world.overdue) {
         (true, _) => None,
         (false, true) => Some(Step::Wait(Awaited::Provider)),
@@ -106,7 +108,7 @@ pub fn retire(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
 pub fn undo(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     let old = world.old;
     if let Some((successor, _)) = ours.filter(|(it, link)| link.active || !it.is_observe_only()) {
-        return enter(world, Move::UpdateAlias, &mark.meaning(successor), Phase::Retiring);
+        return enter(world, Move::UpdateAlias, &mark.with_successor_uid(successor), Phase::Retiring);
     }
     // With someone else's object under the successor's name, the Secret and the Usages may be rightly that one's.
     let returning = (ours.is_some() || world.successor.is_none()).then(|| to_old(world));

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::declaration::{HELM, is_declared};
+use super::declaration::is_declared;
 use super::{Awaited, Move, Step, World};
 use crate::base::names::USAGE_COPY;
 use crate::base::{Object, Versioned, Write, text};
@@ -44,13 +44,9 @@ pub fn is_usage_of(usage: &Value, succession: Succession<'_>, name: &str) -> boo
     [succession.old, succession.new].iter().any(|kind| sides(usage, kind, name).next().is_some())
 }
 
-fn is_reapplied(usage: &Value) -> bool {
-    is_declared(usage) || usage.managed_fields().iter().any(|entry| entry["manager"] == HELM)
-}
-
 /// The copy that a Usage of the old object needs, if it needs one.
 pub fn usage_copy(usage: &Value, succession: Succession<'_>, name: &str) -> Option<Value> {
-    (is_reapplied(usage)
+    (is_declared(usage)
         && !usage.is_deleting()
         && sides(usage, succession.old, name).any(|side| side == "of"))
     .then_some(())?;
@@ -77,7 +73,7 @@ pub fn usage_copy(usage: &Value, succession: Succession<'_>, name: &str) -> Opti
 pub fn follow_successor(world: &World<'_>) -> Option<Step> {
     let Succession { old, new, .. } = world.succession;
     world.usages.iter().find_map(|usage| {
-        if !is_reapplied(usage) {
+        if !is_declared(usage) {
             return retarget(world, usage, old, new);
         }
         let copy = usage_copy(usage, world.succession, world.old.name())?;

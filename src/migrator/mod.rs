@@ -2,7 +2,6 @@
 //!
 //! Uses `cluster` and below. Start at [`Migrator::migrate`].
 
-mod adoptions;
 mod apps;
 mod backup;
 mod compositions;
@@ -22,6 +21,7 @@ mod selection;
 mod stage;
 mod status;
 mod storage;
+mod successors;
 mod text;
 
 use std::cell::{Cell, RefCell};

@@ -111,6 +111,9 @@ impl Invocation {
                 run("migrate what can be, and read the remedy for what blocks.", self.on_cluster("migrate"))
             }
             Stage::Upgraded => run("migrate what is stored.", self.on_cluster("migrate")),
+            Stage::Migrated if report.finds(|topic| topic == Topic::SourceDiffers) => {
+                run("change the sources named above. The plan has each remedy.", self.on_cluster("plan"))
+            }
             Stage::Migrated if report.has_old_sources() => run(
                 "in your Git repository, convert the rest. Then commit and apply.",
                 self.on_files("convert --write ."),

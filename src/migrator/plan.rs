@@ -40,6 +40,9 @@ impl Migrator {
                 format!("run `{TOOL} convert --only fields --write` on your manifests and apply them, then upgrade the provider.")
             }
             Stage::NeedsDecision | Stage::Ready => format!("upgrade the provider, then run `{TOOL} migrate`."),
+            Stage::Migrated if report.finds(|topic| topic == Topic::SourceDiffers) => {
+                format!("change the sources as shown above, then run `{TOOL} plan` again.")
+            }
             Stage::Migrated if report.has_old_sources() => self.after_migration(),
             Stage::Migrated => format!("run `{TOOL} finish`."),
             Stage::Finished => format!("nothing is left to convert. `{TOOL} status` says whether the chart is."),
@@ -107,8 +110,8 @@ impl Migrator {
                 };
                 self.each(kind, 1, &mut report, preview).await?;
                 report.undecodable += undecodable.get();
-                if actor == Actor::Migrator && cluster.pack.succession_to(kind).is_some() {
-                    self.catch_up_with_helm(kind, false, &mut report).await?;
+                if let Some(succession) = cluster.pack.succession_to(kind) {
+                    self.survey_successors(succession, &mut report).await?;
                 }
             }
         }

@@ -107,6 +107,9 @@ pub struct Report {
     /// How many objects keep the provider from starting.
     #[serde(skip)]
     pub(super) undecodable: usize,
+    /// The notes on checks that were not permitted.
+    #[serde(skip)]
+    pub(super) missing_rights: Vec<String>,
 }
 
 impl Report {
@@ -139,6 +142,29 @@ impl Report {
         *self.summary.entry(entry.state).or_default() += 1;
         if entry.state != State::Current || !entry.findings.is_empty() {
             self.objects.push(entry);
+        }
+    }
+
+    /// For an object that has been counted already.
+    pub(super) fn add_findings(&mut self, entry: Entry, findings: Vec<Finding>) {
+        if findings.is_empty() {
+            return;
+        }
+        let earlier = self.objects.iter().position(|it| it.key == entry.key).map(|at| self.objects.swap_remove(at));
+        let entry = earlier.unwrap_or(entry);
+        if let Some(count) = self.summary.get_mut(&entry.state) {
+            *count -= 1;
+        }
+        self.summary.retain(|_, count| *count > 0);
+        self.add(entry.with(findings));
+    }
+
+    /// Notes a check that needs a right which these credentials lack. `finish` does not go on without it.
+    pub(super) fn unchecked(&mut self, what: &str, right: &str) {
+        let note = format!("{what} were not checked: these credentials may not {right}.");
+        if !self.notes.contains(&note) {
+            self.notes.push(note.clone());
+            self.missing_rights.push(note);
         }
     }
 

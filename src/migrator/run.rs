@@ -78,9 +78,6 @@ impl Migrator {
                     };
                     self.each(kind, cluster.concurrency, &mut report, |it| self.sweep(kind, it, direction))
                         .await?;
-                    if actor == Actor::Migrator && cluster.pack.succession_to(kind).is_some() {
-                        self.catch_up_with_helm(kind, true, &mut report).await?;
-                    }
                 }
                 (Fate::InPlace, None) => {}
             }

@@ -13,7 +13,7 @@ use super::report::{Report, State};
 use super::stage::Stage;
 use crate::base::{join, one_line, text};
 use crate::cluster::{ApiError, Collection};
-use crate::engine::{Severity, Side};
+use crate::engine::{Severity, Side, Topic};
 use crate::handover::Actor;
 
 /// Which cluster is meant.
@@ -81,8 +81,11 @@ impl Migrator {
         let report = self.survey(Actor::Migrator).await?.close("");
         let standing = self.standing(&report).await?;
         let lines = |severity| {
-            let line = |group: Group<'_>| format!("{}: {}", group.finding.rule, group.objects.listed(2));
-            groups(&report, |_| true).into_iter().filter(move |it| it.finding.severity == severity).map(line)
+            let line = |Group { finding, objects, .. }: Group<'_>| match finding.topic {
+                Topic::SourceDiffers => format!("{}: {}. {}", finding.rule, objects.listed(2), finding.message),
+                _ => format!("{}: {}", finding.rule, objects.listed(2)),
+            };
+            groups(&report, |finding| finding.topic != Topic::SourceDiffers).into_iter().filter(move |it| it.finding.severity == severity).map(line)
         };
         let failed = report
             .objects

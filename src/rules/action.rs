@@ -230,6 +230,9 @@ pub struct Replace {
     /// Fields on which a difference between spec and observation stops a handover.
     #[serde(default)]
     pub must_match: Vec<FieldPath>,
+    /// Fields by which a manifest with no external name is known to mean the same live resource.
+    #[serde(default)]
+    pub identified_by: Vec<FieldPath>,
     pub settled: Option<Settled>,
     /// The successor's fields that the provider resets or removes when the spec lacks them.
     #[serde(default)]
@@ -237,6 +240,19 @@ pub struct Replace {
     /// Those that it leaves alone.
     #[serde(default)]
     pub computed: Vec<FieldName>,
+    /// What it asks for in the place of a carried field that the spec lacks.
+    #[serde(default)]
+    pub defaults: serde_json::Map<String, Value>,
+}
+
+impl Replace {
+    pub fn carries(&self, name: &str) -> bool {
+        self.carried.iter().any(|pattern| pattern.matches(name))
+    }
+
+    pub fn leaves_alone(&self, name: &str) -> bool {
+        !self.carries(name) && self.computed.iter().any(|pattern| pattern.matches(name))
+    }
 }
 
 /// A field directly under `forProvider`. With a `*` at the end, every field that starts so.

@@ -109,15 +109,15 @@ async fn decide(server: &Server, hook: Hook, request: &admission::Request) -> Ve
     if Gate::applies_to(request) {
         return Box::pin(gate::review(server)).await;
     }
-    let needs = Needs::of(&server.cluster.pack, hook, request);
-    if !server.confirm(&needs).await {
+    let needs = Needs::of(&server.cluster.pack, &server.known.borrow(), hook, request);
+    let Some(current) = &server.confirm(&needs).await else {
         tracing::warn!(
             kind = request.subject().kind(),
             "a review came while the view of the cluster was in doubt"
         );
         return Verdict::in_doubt(hook, request);
-    }
-    let verdict = server.admission(&server.known.borrow()).decide(hook, request);
+    };
+    let verdict = Admission { current, ..server.admission(&server.known.borrow()) }.decide(hook, request);
     if verdict.composites.is_empty() {
         return verdict;
     }
@@ -126,14 +126,7 @@ async fn decide(server: &Server, hook: Hook, request: &admission::Request) -> Ve
 }
 
 async fn answer(server: &Server, hook: Hook, Review { request }: &Review) -> (Outcome, Response) {
-    let mut verdict = decide(server, hook, request).await;
-    // Before the answer, so that the values have landed when Helm returns.
-    for manifest in &verdict.adopted {
-        if let Err(error) = server.cluster.adopt(manifest).await {
-            tracing::warn!(kind = manifest.kind(), name = manifest.name(), "cannot apply what Helm adopted");
-            verdict.warnings.push(format!("{} did not get this release's values: {error:#}", manifest.key()));
-        }
-    }
+    let verdict = decide(server, hook, request).await;
     let review = verdict.to_review(request);
     let outcome = match (&verdict.refusal, review.patches()) {
         (Some(_), _) => Outcome::Denied,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, timeout};
@@ -91,8 +91,8 @@ impl Server {
         });
     }
 
-    /// Whether everything that a review needs is current, after a wait if need be.
-    pub(super) async fn confirm(&self, needs: &Needs<'_>) -> bool {
+    /// Waits until the views that a review needs are current, and reads its objects. None if that takes too long.
+    pub(super) async fn confirm(&self, needs: &Needs<'_>) -> Option<Vec<Value>> {
         let confirm = async {
             for kind in &needs.crds {
                 self.confirm_crd(kind).await?;
@@ -104,9 +104,13 @@ impl Server {
                         .await;
                 }
             }
-            Ok::<_, ApiError>(())
+            let read = |(kind, name): (Kind, String)| async move {
+                self.cluster.get_at_once(&Collection::of(&kind), &name).await
+            };
+            let objects = stream::iter(needs.current.clone()).map(read).buffer_unordered(READS_AT_ONCE);
+            objects.try_filter_map(|object| std::future::ready(Ok(object))).try_collect::<Vec<_>>().await
         };
-        matches!(timeout(PATIENCE, confirm).await, Ok(Ok(())))
+        timeout(PATIENCE, confirm).await.ok()?.ok()
     }
 
     async fn confirm_crd(&self, kind: &Kind) -> Result<(), ApiError> {

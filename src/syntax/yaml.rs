@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use serde_saphyr::budget::BudgetBreach;
-use serde_saphyr::{Error, MessageFormatter, UserMessageFormatter};
+use serde_saphyr::{DuplicateKeyPolicy, Error, MessageFormatter, UserMessageFormatter};
 
 use super::position::{Position, Unreadable};
 
@@ -13,7 +13,17 @@ const MAX_EXPANDED_MIB: usize = 64;
 
 /// The documents that are not empty.
 pub fn parse(text: &str) -> Result<Vec<Value>, Unreadable> {
+    parse_with(text, DuplicateKeyPolicy::Error)
+}
+
+/// Helm takes the last value of a repeated key.
+pub fn parse_as_helm(text: &str) -> Result<Vec<Value>, Unreadable> {
+    parse_with(text, DuplicateKeyPolicy::LastWins)
+}
+
+fn parse_with(text: &str, duplicate_keys: DuplicateKeyPolicy) -> Result<Vec<Value>, Unreadable> {
     let options = serde_saphyr::options! {
+        duplicate_keys: duplicate_keys,
         legacy_octal_numbers: true,
         emit_comments: false,
         with_snippet: false,

@@ -17,6 +17,7 @@ mod faults;
 mod going_back;
 mod guards;
 mod guided;
+mod histories;
 mod manual;
 mod owners;
 mod packs;

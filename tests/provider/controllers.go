@@ -66,8 +66,8 @@ func setUpControllers(mgr ctrl.Manager, kinds []kind, cloud harness) error {
 }
 
 func newReconciler(mgr ctrl.Manager, name string, kind kind, cloud harness) reconcile.Reconciler {
-	connect := func(context.Context, resource.Managed) (managed.ExternalClient, error) {
-		return external{cloud: cloud, kind: kind.gvk.Kind}, nil
+	connect := func(_ context.Context, mg resource.Managed) (managed.ExternalClient, error) {
+		return external{cloud: cloud, kind: kind.gvk.Kind, spec: mg.(anyDatabase).snapshot()}, nil
 	}
 	return managed.NewReconciler(mgr, resource.ManagedKind(kind.gvk),
 		managed.WithExternalConnecter(managed.ExternalConnectorFn(connect)),

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"maps"
 
 	xpv1 "github.com/crossplane/crossplane-runtime/apis/common/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -45,6 +46,7 @@ type database[Engine, Window any] struct {
 // anyDatabase is what the external client needs of a database, whatever its kind.
 type anyDatabase interface {
 	parameters() map[string]any
+	snapshot() map[string]any
 	setObservation(observed map[string]any)
 }
 
@@ -53,6 +55,10 @@ func (d *database[E, W]) parameters() map[string]any {
 		d.Spec.ForProvider = fields[W]{}
 	}
 	return d.Spec.ForProvider
+}
+
+func (d *database[E, W]) snapshot() map[string]any {
+	return map[string]any{"forProvider": maps.Clone(d.Spec.ForProvider), "initProvider": maps.Clone(d.Spec.InitProvider)}
 }
 
 func (d *database[E, W]) setObservation(observed map[string]any) { d.Status.AtProvider = observed }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"maps"
 
 	xpv1 "github.com/crossplane/crossplane-runtime/apis/common/v1"
 	"github.com/crossplane/crossplane-runtime/pkg/meta"
@@ -13,16 +14,20 @@ import (
 type external struct {
 	cloud harness
 	kind  string
+	// spec is the request as it was on connecting. upjet plans with that, whatever is late-initialized afterwards.
+	spec map[string]any
 }
 
 // answer is the database as it is after an operation. Observed is nil if there is none.
 type answer struct {
 	Observed map[string]any `json:"observed"`
 	UpToDate bool           `json:"upToDate"`
+	// LateInitialized are the observed values that go into a spec which lacks them.
+	LateInitialized map[string]any `json:"lateInitialized"`
 }
 
 func (e external) call(ctx context.Context, operation string, mg resource.Managed) (answer, error) {
-	request := map[string]any{"kind": e.kind, "id": meta.GetExternalName(mg), "spec": mg.(anyDatabase).parameters()}
+	request := map[string]any{"kind": e.kind, "id": meta.GetExternalName(mg), "forProvider": e.spec["forProvider"], "initProvider": e.spec["initProvider"]}
 	var reply answer
 	err := e.cloud.call(ctx, operation, request, &reply)
 	return reply, err
@@ -42,20 +47,18 @@ func (e external) Observe(ctx context.Context, mg resource.Managed) (managed.Ext
 	return managed.ExternalObservation{
 		ResourceExists:          true,
 		ResourceUpToDate:        reply.UpToDate,
-		ResourceLateInitialized: lateInitialize(mg, reply.Observed),
+		ResourceLateInitialized: lateInitialize(mg, reply.LateInitialized),
 		ConnectionDetails:       connectionDetails(mg),
 	}, nil
 }
 
-// lateInitialize copies the maintenance window, which the cloud picks if the spec has none.
-func lateInitialize(mg resource.Managed, observed map[string]any) bool {
+func lateInitialize(mg resource.Managed, values map[string]any) bool {
 	policies := managed.NewManagementPoliciesResolver(true, mg.GetManagementPolicies(), mg.GetDeletionPolicy())
-	parameters := mg.(anyDatabase).parameters()
-	if !policies.ShouldLateInitialize() || parameters["updates"] != nil {
+	if !policies.ShouldLateInitialize() {
 		return false
 	}
-	parameters["updates"] = observed["updates"]
-	return true
+	maps.Copy(mg.(anyDatabase).parameters(), values)
+	return len(values) > 0
 }
 
 func (e external) Create(ctx context.Context, mg resource.Managed) (managed.ExternalCreation, error) {

@@ -166,17 +166,14 @@ spec:
   validationActions: [Deny]
 {{- end }}
 
-{{/* Sees each Helm release as it becomes the deployed one. It never refuses or changes that. */}}
+{{/* Sees the record that Helm writes before an upgrade. Every release's upgrade waits for it, so it is brief and fails open. */}}
 {{- define "linode-migrate.releaseWebhook" -}}
 name: releases.helm.linode-migrate
 failurePolicy: Ignore
-sideEffects: NoneOnDryRun
-rules: [{apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [UPDATE]}]
+timeoutSeconds: 2
+rules: [{apiGroups: [""], apiVersions: [v1], resources: [secrets, configmaps], operations: [CREATE]}]
 objectSelector:
-  matchLabels: {owner: helm, status: deployed}
-matchConditions:
-  - name: is-deployed
-    expression: object.type == 'helm.sh/release.v1' && object.metadata.labels.status == 'deployed'
+  matchLabels: {owner: helm, status: pending-upgrade}
 {{- end }}
 
 {{/* Crossplane keeps this role up to date with read access to every kind of composite. Takes the root and the account's suffix. */}}

@@ -34,25 +34,38 @@ spec:
       expression: >-
         {{ $old := list }}{{ range $rules.replaced }}{{ $old = append $old (printf "%s.%s" .plural .group) }}{{ end -}}
         request.resource.resource + '.' + request.resource.group in {{ toJson $old }}
-    # The garbage collector's user differs between distributions. Unlike delivery tools, it names the UID.
-    - name: goesWithComposite
+    - name: isComposed
       expression: >-
         size(dyn(oldObject).metadata.?ownerReferences.orValue([])) > 0
         && ('crossplane.io/composition-resource-name' in variables.marks
           || 'crossplane.io/composite' in dyn(oldObject).metadata.?labels.orValue({}))
-        && (dyn(request).?options.?preconditions.?uid.hasValue()
-          || (request.userInfo.username.startsWith('system:serviceaccount:')
-            && request.userInfo.username.endsWith({{ printf ":%s" (.Values.crossplaneServiceAccount | default "crossplane") | toJson }})))
+    - name: byCrossplane
+      expression: >-
+        request.userInfo.username.startsWith('system:serviceaccount:')
+        && request.userInfo.username.endsWith({{ printf ":%s" (.Values.crossplaneServiceAccount | default "crossplane") | toJson }})
+    # The garbage collector's user differs between distributions. Unlike delivery tools, it names the UID.
+    - name: goesWithComposite
+      expression: variables.isComposed && (dyn(request).?options.?preconditions.?uid.hasValue() || variables.byCrossplane)
+    - name: isAllowed
+      expression: >-
+        variables.marks[?'linode-migrate/allow-deletion'].orValue('') == 'true'
+        || dyn(oldObject).metadata.?deletionTimestamp.hasValue()
     - name: deletes
       expression: >-
         'Delete' in variables.policies
         || ('*' in variables.policies && dyn(oldObject).spec.?deletionPolicy.orValue('Delete') != 'Orphan')
   validations:
+    # A composite deletes what has left its Composition before it creates what has come, so this stops both.
     - expression: >-
-        !(variables.isOld ? variables.manages : variables.succeeds)
-        || variables.marks[?'linode-migrate/allow-deletion'].orValue('') == 'true'
-        || dyn(oldObject).metadata.?deletionTimestamp.hasValue()
-        || variables.goesWithComposite
+        !(variables.isComposed && variables.byCrossplane
+          && variables.marks[?'linode-migrate/handover'].orValue('').contains('"phase":"forwarding"'))
+        || variables.isAllowed
+      reason: Forbidden
+      messageExpression: >-
+        'The logical name of ' + request.kind.kind + ' "' + string(dyn(oldObject).metadata.name) + '" has left its Composition. '
+        + 'Its ' + {{ $noun }} + ' is managed by the new kind, and would stay behind. Switch the kind first, under the same logical name.'
+    - expression: >-
+        !(variables.isOld ? variables.manages : variables.succeeds) || variables.isAllowed || variables.goesWithComposite
       reason: Forbidden
       message: This object is protected during the migration. To delete it, first annotate it linode-migrate/allow-deletion=true.
       messageExpression: >-

@@ -1,10 +1,10 @@
 {{- /* No caBundle is rendered: the server writes it, so a diff against the chart shows no drift. */ -}}
 {{- $rules := include "linode-migrate.rules" . | fromJson -}}
-{{- $mutating := $rules.mutating }}
+{{- $validating := $rules.validating }}
 {{- if and $rules.successors (include "linode-migrate.isOn" .Values.helmAdoption) }}
-{{- $mutating = append $mutating (include "linode-migrate.releaseWebhook" . | fromYaml) }}
+{{- $validating = append $validating (include "linode-migrate.releaseWebhook" . | fromYaml) }}
 {{- end }}
-{{- range list (list "Mutating" "/mutate" $mutating) (list "Validating" "/validate" $rules.validating) }}
+{{- range list (list "Mutating" "/mutate" $rules.mutating) (list "Validating" "/validate" $validating) }}
 {{- $path := index . 1 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -16,9 +16,8 @@ webhooks:
   {{- if and (hasPrefix "providers.crossplane." .name) (eq (toString $.Values.providerGate) "refuse") }}
   {{- $_ := set . "failurePolicy" "Fail" }}
   {{- end }}
-  - {{ merge . (dict "sideEffects" "None") | toYaml | indent 4 | trim }}
+  - {{ merge . (dict "sideEffects" "None" "timeoutSeconds" (int $.Values.timeoutSeconds)) | toYaml | indent 4 | trim }}
     admissionReviewVersions: [v1]
-    timeoutSeconds: {{ $.Values.timeoutSeconds }}
     clientConfig:
       service:
         name: {{ include "linode-migrate.name" $ }}

@@ -259,6 +259,8 @@ impl Search {
             store: None,
             published: None,
             settable: &[],
+old_settable: &[],
+earlier_secrets: &[],
             usages: &[],
             rivals: &[],
             upgraded: model.upgraded,

@@ -71,6 +71,8 @@ fn the_marks_have_format_1() {
     let handover = r#"{"adopted":true,"phase":"forwarding","userPaused":false,"version":1}"#;
     let mark = Handover {
         rescued: false,
+        helm: None,
+        copied: None,
         phase: Phase::Forwarding,
         adopted: true,
         user_paused: false,

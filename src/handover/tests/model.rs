@@ -200,7 +200,7 @@ impl Model {
     pub fn switch_source(&mut self) -> Option<()> {
         let successor =
             self.successor.clone().filter(|it| is_active_successor(it) && !self.source_has_switched)?;
-        let link = Link::on(&successor).unwrap()?.overtaking(self.old.as_deref());
+        let link = Link::on(&successor).unwrap()?.mark_declared(self.old.as_deref());
         let marks = json!({LAST_APPLIED: "{}", PREDECESSOR: link.encode()});
         self.write(&Write::patch(&successor, json!({"metadata": {"annotations": marks}})), true);
         self.source_has_switched = true;

@@ -28,6 +28,8 @@ fn before_the_upgrade(old: &Value) -> World<'_> {
         published: None,
         usages: &[],
         settable: &[],
+old_settable: &[],
+earlier_secrets: &[],
         rivals: &[],
         upgraded: false,
         crd_terminating: false,
@@ -45,22 +47,19 @@ fn a_long_annotation_is_copied_once_and_sent_again_only_when_it_changes() {
     assert_eq!(annotation_excess(&created, 0), None);
 
     let link = Link::on(&created).unwrap().unwrap();
-    let Write::Patch(_, patch) = successor::update(&world, &mark, (&created, &link), &desired) else {
+    let Some(Write::Patch(_, patch)) = successor::update(&world, &mark, (&created, &link), &desired) else {
         unreachable!()
     };
     assert_eq!(patch.annotation("notes"), None);
     let link = Link::decode(patch.annotation(PREDECESSOR).unwrap()).unwrap();
     // Release 0.1.0 stored the values themselves.
     for link in [Link { forwarded: desired.clone(), ..link.clone() }, link] {
-        assert!(link.has_sent(&desired));
+        assert_eq!(link.changes_to(&desired), json!({}));
         for value in [Some("y".repeat(135_000)), None] {
             let mut edited = desired.clone();
             annotate(&mut edited, "notes", value.as_deref());
             let changes = link.changes_to(&edited);
-            assert!(
-                !link.has_sent(&edited)
-                    && changes["metadata"]["annotations"].get("notes") == Some(&json!(value))
-            );
+            assert_eq!(changes["metadata"]["annotations"].get("notes"), Some(&json!(value)));
         }
     }
 }

@@ -2,10 +2,9 @@
 
 use serde_json::Value;
 
-use super::{Holdings, Tool, blocked_by, listed, warning};
-use crate::base::{Object, ObjectKey, items, text};
+use super::{AppKind, Holdings, blocked_by, listed, warning};
+use crate::base::{ARGO_CD_TRACKING, Object, ObjectKey, Tool, items, text};
 use crate::engine::{Finding, Topic};
-use crate::handover::{ARGO_CD_TRACKING, is_written_by_argo_cd};
 
 const COMPARE_OPTIONS: &str = "argocd.argoproj.io/compare-options";
 const SERVER_SIDE_DIFF: &str = "ServerSideDiff=true";
@@ -17,7 +16,7 @@ const TRACKING_LABELS: [&str; 2] = ["argocd.argoproj.io/instance", "app.kubernet
 
 pub struct ArgoCd;
 
-impl Tool for ArgoCd {
+impl AppKind for ArgoCd {
     fn resource(&self) -> [&'static str; 3] {
         ["argoproj.io/v1alpha1", "Application", "applications"]
     }
@@ -29,7 +28,7 @@ impl Tool for ArgoCd {
         let by_label = || TRACKING_LABELS.iter().find_map(|key| object["metadata"]["labels"][key].as_str());
         let name = match by_annotation {
             Some((app, id)) => Some(app).filter(|_| id.starts_with(&own)),
-            None => by_label().filter(|_| is_written_by_argo_cd(object)),
+            None => by_label().filter(|_| Tool::ArgoCd.has_written(object)),
         };
         name.map(str::to_owned)
     }

@@ -2,21 +2,20 @@
 
 use serde_json::Value;
 
-use super::{Holdings, Tool, blocked_by};
-use crate::base::{Object, ObjectKey, items, text};
+use super::{AppKind, Holdings, blocked_by};
+use crate::base::{Object, ObjectKey, Tool, items, text};
 use crate::engine::Finding;
-use crate::handover::FLUX;
 
 pub struct Flux;
 
-impl Tool for Flux {
+impl AppKind for Flux {
     fn resource(&self) -> [&'static str; 3] {
         ["kustomize.toolkit.fluxcd.io/v1", "Kustomization", "kustomizations"]
     }
 
     fn app_of(&self, object: &Value) -> Option<String> {
         // A composite can hand its labels down, but not who wrote them.
-        object.managed_fields().iter().find(|entry| entry["manager"] == FLUX)?;
+        Tool::FluxKustomize.has_written(object).then_some(())?;
         let label = |key| object["metadata"]["labels"][format!("kustomize.toolkit.fluxcd.io/{key}")].as_str();
         Some(format!("{}/{}", label("namespace")?, label("name")?))
     }

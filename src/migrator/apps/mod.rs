@@ -1,9 +1,10 @@
-//! The Argo CD Applications and Flux Kustomizations that deliver the affected objects.
+//! The Argo CD Applications, and the Flux Kustomizations and `HelmRelease`s, that deliver the affected objects.
 //!
 //! An object's own marks name its app, so one that is run from another cluster is found too.
 
 mod argo_cd;
 mod flux;
+mod helm_release;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,10 +24,10 @@ use crate::handover::{Actor, Handover, Phase, is_handed_over, overrides_argo_cd_
 use crate::rules::{Kind, Pack};
 
 const NAMES_SHOWN: usize = 5;
-const TOOLS: [&dyn Tool; 2] = [&argo_cd::ArgoCd, &flux::Flux];
+const TOOLS: [&dyn AppKind; 3] = [&argo_cd::ArgoCd, &flux::Flux, &helm_release::HelmRelease];
 
-/// What differs between the delivery tools.
-trait Tool {
+/// What differs between the kinds of app.
+trait AppKind {
     /// The `apiVersion`, kind and plural of its apps.
     fn resource(&self) -> [&'static str; 3];
     /// The name of the app that has applied `object`.
@@ -154,13 +155,13 @@ async fn read(cluster: &Cluster, members: &ByApp<ObjectKey>) -> Result<ByApp<Val
     Ok(apps)
 }
 
-fn stub(tool: &dyn Tool, name: &str) -> Value {
+fn stub(tool: &dyn AppKind, name: &str) -> Value {
     let [api_version, kind, _] = tool.resource();
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}})
 }
 
 /// A released alias forwards nothing. One that Git still has would also come back after `finish`, linked to nothing.
-fn declared_aliases(tool: &dyn Tool, app: Option<&Value>, holdings: &Holdings) -> Option<Finding> {
+fn declared_aliases(tool: &dyn AppKind, app: Option<&Value>, holdings: &Holdings) -> Option<Finding> {
     let is_declared = |(alias, new_kind): &&(ObjectKey, String)| match app {
         Some(app) => tool.declares(app, alias),
         None => !holdings.successors.iter().any(|it| it.name == alias.name && it.kind == *new_kind),

@@ -149,6 +149,11 @@ fn from_sketch(sketch: &Value, side: Side) -> Value {
         },
         "status": {"atProvider": observed, "conditions": [condition]},
     }));
+    if sketch["group"] == "database" {
+        for section in ["forProvider", "initProvider"] {
+            schema["properties"]["spec"]["properties"][section]["properties"]["allowList"]["x-kubernetes-list-type"] = "set".into();
+        }
+    }
     let required = sketch
         [if side == Side::After && sketch["required"].is_null() { "requiredAfter" } else { "required" }]
     .as_array();

@@ -152,6 +152,10 @@ impl ControlPlane {
         self.run("kubectl", program("kubectl"), args, "")
     }
 
+    pub fn kubectl_with(&self, args: &str, input: &Value) -> Output {
+        self.run("kubectl", program("kubectl"), args, &input.to_string())
+    }
+
     /// `kubectl apply` with these further arguments.
     pub fn apply(&self, args: &str, manifest: &(impl ToString + ?Sized)) -> Output {
         self.run("kubectl", program("kubectl"), format!("apply -f - {args}").trim(), &manifest.to_string())

@@ -70,11 +70,15 @@ impl Source {
 impl Apply {
     /// Installs or upgrades a release that holds a `ConfigMap`, and this manifest if there is one.
     pub fn upgrade(self, cluster: &ControlPlane, release: &str, manifest: Option<&Value>) -> Output {
+        self.upgrade_with(cluster, release, manifest, "")
+    }
+
+    pub fn upgrade_with(self, cluster: &ControlPlane, release: &str, manifest: Option<&Value>, flags: &str) -> Output {
         let chart = write_chart(cluster, release, manifest);
         // Helm 3 applies on the client's side only.
         let mode =
             if *IS_HELM_3 { String::new() } else { format!("--server-side={}", self == Self::ServerSide) };
-        cluster.helm(&format!("upgrade --install {release} {} {mode} --history-max=0", chart.display()))
+        cluster.helm(&format!("upgrade --install {release} {} {mode} --history-max=0 {flags}", chart.display()))
     }
 }
 
@@ -117,6 +121,10 @@ impl GitOps {
 /// One reconcile of a composite of the manifest's name: a forced apply under that name, whatever the kind.
 /// Crossplane 2 keeps the references under `spec.crossplane`.
 pub fn compose(api: &Api, manifest: &Value, on_crossplane_2: bool) {
+    try_compose(api, manifest, on_crossplane_2).unwrap();
+}
+
+pub fn try_compose(api: &Api, manifest: &Value, on_crossplane_2: bool) -> Result<(), Failure> {
     let name = text(&manifest["metadata"]["name"]);
     let composite = json!({"apiVersion": "example.org/v1", "kind": "XDatabase", "metadata": {"name": name}});
     let owner = api.find("XDatabase", name).unwrap_or_else(|| api.create(&composite));
@@ -134,5 +142,5 @@ pub fn compose(api: &Api, manifest: &Value, on_crossplane_2: bool) {
     }]);
     api.as_manager("apiextensions.crossplane.io/composed/0a1b")
         .send("APPLY", &format!("{}/{name}", url(text(&manifest["kind"]))), Some(&composed))
-        .unwrap();
+        .map(drop)
 }

@@ -32,13 +32,19 @@ impl Sync {
     pub fn run(self, cluster: &ControlPlane, manifest: &Value) -> Result<(), String> {
         let prune = || self.prune(&cluster.api, manifest).map_err(|failure| failure.to_string());
         match self {
-            Self::ArgoCd | Self::ArgoCdReplacing => prune().and_then(|()| self.apply(cluster, manifest)),
+            Self::ArgoCd | Self::ArgoCdReplacing => self.prune_first(cluster, manifest).and_then(|()| self.apply(cluster, manifest)),
             Self::ArgoCdPruningLast | Self::Flux => self.apply(cluster, manifest).and_then(|()| prune()),
         }
     }
 
+    /// Before it prunes, Argo CD looks up each manifest's kind, and gives the sync up if one is not served.
+    pub fn prune_first(self, cluster: &ControlPlane, manifest: &Value) -> Result<(), String> {
+        let served = cluster.api.send("GET", &format!("{}?limit=1", url(text(&manifest["kind"]))), None);
+        served.and_then(|_| self.prune(&cluster.api, manifest)).map_err(|failure| failure.to_string())
+    }
+
     /// The manifest as the tool sends it.
-    fn marked(self, manifest: &Value) -> Value {
+    pub fn marked(self, manifest: &Value) -> Value {
         let (kind, name) = (text(&manifest["kind"]), text(&manifest["metadata"]["name"]));
         let group = text(&manifest["apiVersion"]).split('/').next().unwrap();
         let marks = match self {

@@ -1,15 +1,15 @@
 //! The databases that exist, and the ledger of what was done to them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::Side;
+use super::{Side, window};
 
-/// Optional and not Computed in Terraform's schema, so a spec without it asks for its removal.
-const PRIVATE_NETWORK: &str = "privateNetwork";
+/// Optional and not Computed in Terraform's schema, so a spec without one asks for its removal.
+const NOT_COMPUTED: [&str; 3] = ["privateNetwork", "forkSource", "engineConfigMysqlInnodbFtServerStopwordTable"];
 
 #[derive(Default)]
 pub struct Cloud {
@@ -20,12 +20,18 @@ pub struct Cloud {
     pub looks: BTreeMap<String, usize>,
     /// How long each call takes.
     pub latency: Duration,
+    /// The new kinds are treated as the old provider treats the old ones. For a database that others are compared with.
+    pub has_only_the_old_client: bool,
+    /// The provider also copies the allow list into a spec that lacks it, and under the old kinds the size.
+    pub late_initializes_all: bool,
     /// Of the provider that is calling.
     pub(super) side: Option<Side>,
+    /// The IDs whose engine configuration has been written because of a fraction.
+    reconfigured: BTreeSet<String>,
     created: u32,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Operation {
     Observe,
@@ -35,10 +41,12 @@ pub enum Operation {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Request {
     kind: String,
     id: String,
-    spec: Value,
+    for_provider: Value,
+    init_provider: Value,
 }
 
 #[derive(Serialize)]
@@ -46,41 +54,53 @@ pub struct Request {
 pub struct Answer {
     observed: Option<Value>,
     up_to_date: bool,
+    /// The observed values that go into a spec which lacks them.
+    late_initialized: Map<String, Value>,
 }
 
 /// Which Terraform resource makes a call.
 #[derive(Clone, Copy, PartialEq)]
-enum Resource {
+pub enum Resource {
     Replaced,
     V2(Side),
 }
 
-/// A spec in the API's terms.
-fn requested(spec: &Value, resource: Resource) -> Value {
-    let old = resource == Resource::Replaced;
+/// A spec in the API's terms. Null asks for a removal.
+fn requested(spec: &Value, database: &Value, resource: Resource) -> Map<String, Value> {
     let mut request = json!({"label": spec["label"], "region": spec["region"], "type": spec["type"], "engineId": spec["engineId"]});
     // Both generations fall back to one node.
     request["clusterSize"] = spec.get("clusterSize").cloned().unwrap_or(json!(1));
     if let Some(addresses) = spec["allowList"].as_array() {
         let range = |address: &str| {
-            if old && !address.contains('/') { format!("{address}/32") } else { address.to_owned() }
+            let is_bare = resource == Resource::Replaced && !address.contains('/');
+            if is_bare { format!("{address}/32") } else { address.to_owned() }
         };
-        request["allowList"] = addresses.iter().map(|address| range(address.as_str().unwrap())).collect();
+        let ranges: BTreeSet<_> = addresses.iter().map(|address| range(address.as_str().unwrap())).collect();
+        request["allowList"] = json!(ranges);
     }
-    if old {
-        request["engineId"] = spec["engineId"].as_str().and_then(|engine| engine.split('.').next()).into();
+    if let Some(updates) = spec.get("updates") {
+        let wanted = window::laid_over(updates, &window::of(database));
+        if wanted != window::of(database) {
+            request["updates"] = wanted;
+        }
     }
-    if resource == Resource::V2(Side::After) {
-        request[PRIVATE_NETWORK] = spec[PRIVATE_NETWORK].clone();
+    match resource {
+        Resource::Replaced => {
+            request["engineId"] = spec["engineId"].as_str().and_then(|engine| engine.split('.').next()).into();
+        }
+        Resource::V2(Side::Before) => {}
+        Resource::V2(Side::After) => {
+            let is_configuration = |name: &&String| name.starts_with("engineConfig");
+            let configured = spec.as_object().unwrap().keys().filter(is_configuration).map(String::as_str);
+            for name in configured.chain(NOT_COMPUTED) {
+                request[name] = spec[name].clone();
+            }
+            if (spec["suspended"] == true) != (database["suspended"] == true) {
+                request["suspended"] = (spec["suspended"] == true).into();
+            }
+        }
     }
-    request
-}
-
-/// What an update would set. The old kinds refuse to resize or upgrade. The new ones do it.
-fn changes(database: &Value, spec: &Value, resource: Resource) -> Vec<(String, Value)> {
-    let Value::Object(request) = requested(spec, resource) else { unreachable!() };
-    let can_change = |field: &str| resource != Resource::Replaced || ["label", "allowList"].contains(&field);
-    request.into_iter().filter(|(field, wanted)| database[field] != *wanted && can_change(field)).collect()
+    serde_json::from_value(request).unwrap()
 }
 
 impl Cloud {
@@ -88,10 +108,32 @@ impl Cloud {
         self.databases.values_mut().find(|database| database["label"] == label).unwrap()
     }
 
+    fn uses_old_client(&self, resource: Resource) -> bool {
+        resource == Resource::Replaced || self.has_only_the_old_client
+    }
+
+    /// What an update would set. The old client refuses to resize or upgrade. The new one does it.
+    fn changes(&self, database: &Value, spec: &Value, resource: Resource) -> Vec<(String, Value)> {
+        let can_change =
+            |field: &str| !self.uses_old_client(resource) || ["label", "allowList", "updates"].contains(&field);
+        let request = requested(spec, database, resource).into_iter();
+        request.filter(|(field, wanted)| database[field] != *wanted && can_change(field)).collect()
+    }
+
+    /// Terraform reads a fraction such as 0.1 at another precision than the API's, and sees a change.
+    fn has_fraction(&self, id: &str, spec: &Value) -> bool {
+        let is_fraction = |(name, value): (&String, &Value)| name.starts_with("engineConfig") && value.is_f64();
+        !self.reconfigured.contains(id) && spec.as_object().unwrap().iter().any(is_fraction)
+    }
+
     pub(super) fn perform(&mut self, operation: Operation, request: Request) -> Answer {
-        let Request { kind, mut id, spec } = request;
+        let Request { kind, mut id, for_provider, init_provider } = request;
         let resource =
             if kind.ends_with("v2") { Resource::V2(self.side.unwrap()) } else { Resource::Replaced };
+        // The old client reads `initProvider` only for the create.
+        let is_merged = operation == Operation::Create || !self.uses_old_client(resource);
+        let mut spec = if is_merged { init_provider.clone() } else { json!({}) };
+        spec.as_object_mut().unwrap().extend(for_provider.as_object().unwrap().clone());
         match operation {
             Operation::Observe => *self.looks.entry(id.clone()).or_default() += 1,
             Operation::Create => id = self.create(&spec, resource),
@@ -99,32 +141,46 @@ impl Cloud {
             Operation::Delete => self.delete(&id),
         }
         let database = self.databases.get(&id);
-        Answer {
-            observed: database.map(|database| observed(database, &id, &spec, resource)),
-            up_to_date: database.is_some_and(|database| changes(database, &spec, resource).is_empty()),
-        }
+        let observed = database.map(|database| observed(database, &id, &spec, resource));
+        let mut late_initialized = observed.as_ref().and_then(Value::as_object).cloned().unwrap_or_default();
+        late_initialized.retain(|name, _| {
+            let is_copied = match name.as_str() {
+                "updates" => true,
+                "allowList" => self.late_initializes_all,
+                "clusterSize" => self.late_initializes_all || !self.uses_old_client(resource),
+                name => NOT_COMPUTED.contains(&name) && resource == Resource::V2(Side::After),
+            };
+            is_copied && for_provider.get(name).is_none() && init_provider.get(name).is_none()
+        });
+        let is_current = |database| self.changes(database, &spec, resource).is_empty() && !self.has_fraction(&id, &spec);
+        Answer { observed, up_to_date: database.is_some_and(is_current), late_initialized }
     }
 
     fn create(&mut self, spec: &Value, resource: Resource) -> String {
         self.created += 1;
         let id = (1000 + self.created).to_string();
         let mut database = json!({"status": "active"});
-        json_patch::merge(&mut database, &requested(spec, resource));
+        json_patch::merge(&mut database, &requested(spec, &Value::Null, resource).into());
         self.ledger.push(format!("create {}", spec["label"].as_str().unwrap()));
         self.databases.insert(id.clone(), database);
         id
     }
 
     fn update(&mut self, id: &str, spec: &Value, resource: Resource) {
-        let Some(database) = self.databases.get_mut(id) else { return };
-        for (field, wanted) in changes(database, spec, resource) {
-            let label = database["label"].as_str().unwrap();
+        let Some(mut database) = self.databases.get(id).cloned() else { return };
+        let label = database["label"].as_str().unwrap().to_owned();
+        for (field, wanted) in self.changes(&database, spec, resource) {
             self.ledger.push(match wanted {
                 Value::Null => format!("remove {label} {field}"),
                 _ => format!("change {label} {field} to {wanted}"),
             });
-            json_patch::merge(database, &json!({field: wanted}));
+            json_patch::merge(&mut database, &json!({field: wanted}));
         }
+        if self.has_fraction(id, spec) {
+            self.reconfigured.insert(id.to_owned());
+            self.ledger.push(format!("rewrite {label} engineConfig"));
+        }
+        self.databases.insert(id.to_owned(), database);
     }
 
     fn delete(&mut self, id: &str) {
@@ -139,22 +195,15 @@ fn observed(database: &Value, id: &str, spec: &Value, resource: Resource) -> Val
     let mut observed = database.clone();
     observed["id"] = id.into();
     let own = match resource {
-        Resource::Replaced => json!({
-            "engineId": spec["engineId"], "replicationType": "none",
-            "updates": [{"dayOfWeek": "monday", "duration": 1, "frequency": "weekly", "hourOfDay": 3}],
-        }),
-        Resource::V2(Side::Before) => json!({
-            "platform": "rdbms-default",
-            "updates": {"day_of_week": "1", "duration": "1", "frequency": "weekly", "hour_of_day": "3"},
-        }),
-        Resource::V2(Side::After) => json!({
-            "platform": "rdbms-default",
-            "updates": [{"dayOfWeek": 1, "duration": 1, "frequency": "weekly", "hourOfDay": 3}],
-        }),
+        Resource::Replaced => json!({"engineId": spec["engineId"], "replicationType": "none"}),
+        Resource::V2(_) => json!({"platform": "rdbms-default"}),
     };
     json_patch::merge(&mut observed, &own);
-    if let Some(window) = spec.get("updates") {
-        observed["updates"] = window.clone();
-    }
+    let live = window::of(database);
+    observed["updates"] = match spec.get("updates").filter(|_| resource != Resource::V2(Side::After)) {
+        // Terraform's state keeps the spelling of a value that means the same.
+        Some(updates) if window::laid_over(updates, &live) == live => updates.clone(),
+        _ => window::spelt_for(resource, &live),
+    };
     observed
 }

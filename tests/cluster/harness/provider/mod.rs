@@ -5,6 +5,7 @@ mod cloud;
 mod decode;
 mod progress;
 mod server;
+mod window;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -14,6 +15,7 @@ use serde_json::Value;
 
 pub use self::cloud::Cloud;
 use self::server::Server;
+pub use self::window::DAYS;
 use super::{Api, Output, Process, Side, crds, until};
 
 const DATABASES: [&str; 4] = ["MySQL", "PostgreSQL", "MySQLv2", "PostgreSQLv2"];

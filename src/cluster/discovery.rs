@@ -1,0 +1,55 @@
+//! Asking the API server which kinds it serves.
+
+use std::sync::PoisonError;
+
+use serde::Deserialize;
+
+use super::{ApiError, Cluster, Collection};
+use crate::base::{items, text};
+
+/// A kind that can be listed.
+#[derive(Deserialize)]
+pub struct Resource {
+    #[serde(skip)]
+    pub api_version: String,
+    pub kind: String,
+    #[serde(rename = "name")]
+    pub plural: String,
+}
+
+impl Cluster {
+    /// The collection of a cluster-scoped kind that only the API server knows. Its objects can be written afterwards.
+    pub async fn discover(&self, api_version: &str, kind: &str) -> Result<Option<Collection>, ApiError> {
+        let group = api_version.split_once('/').map_or("", |(group, _)| group);
+        if self.discovered_plural(group, kind).is_none() {
+            let served = self.resources_in(api_version).await?;
+            let plurals = served.into_iter().map(|it| (format!("{}.{group}", it.kind), it.plural));
+            self.plurals.lock().unwrap_or_else(PoisonError::into_inner).extend(plurals);
+        }
+        Ok(self.discovered_plural(group, kind).map(|plural| Collection::new(api_version, None, &plural)))
+    }
+
+    pub(super) fn discovered_plural(&self, group: &str, kind: &str) -> Option<String> {
+        self.plurals.lock().unwrap_or_else(PoisonError::into_inner).get(&format!("{kind}.{group}")).cloned()
+    }
+
+    /// Each kind of an API group once, in the first version that has it.
+    pub async fn resources_of(&self, group: &str) -> Result<Vec<Resource>, ApiError> {
+        let served = self.get(&Collection::groups(), group).await?.unwrap_or_default();
+        let mut resources: Vec<Resource> = Vec::new();
+        for version in items(&served["versions"]) {
+            let mut further = self.resources_in(text(&version["groupVersion"])).await?;
+            further.retain(|resource| !resources.iter().any(|known| known.kind == resource.kind));
+            resources.extend(further);
+        }
+        Ok(resources)
+    }
+
+    async fn resources_in(&self, api_version: &str) -> Result<Vec<Resource>, ApiError> {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let served = self.get(&Collection::versions_of(group), version).await?.unwrap_or_default();
+        let resources = items(&served["resources"]).iter().filter_map(|it| Resource::deserialize(it).ok());
+        let kinds = resources.filter(|resource| !resource.plural.contains('/'));
+        Ok(kinds.map(|resource| Resource { api_version: api_version.to_owned(), ..resource }).collect())
+    }
+}

@@ -1,0 +1,75 @@
+//! Admission rules and roles that name a replaced kind and not its successor. They silently stop applying.
+
+use serde_json::Value;
+
+use crate::base::{items, text};
+use crate::rules::{Kind, Succession};
+
+/// The keys of the lists whose entries are rules of their own.
+const RULE_LISTS: [&str; 2] = ["/webhooks", "/spec/rules"];
+
+/// Whether some rule in a policy, a webhook configuration, a constraint or a role applies to the old kind alone.
+pub fn names_only_old_kind(succession: Succession<'_>, object: &Value) -> bool {
+    let listed = RULE_LISTS.iter().find_map(|list| object.pointer(list)).map(items);
+    let rules = listed.unwrap_or(std::slice::from_ref(object));
+    rules.iter().any(|rule| selects(rule, succession.old) && !selects(rule, succession.new))
+}
+
+/// Each of these formats has lists of `resources` or `kinds` somewhere, most with the API groups beside them.
+fn selects(value: &Value, kind: &Kind) -> bool {
+    match value {
+        Value::Array(entries) => entries.iter().any(|entry| selects(entry, kind)),
+        Value::Object(members) => {
+            let is_relevant = |key: &str| !key.starts_with("exclude") && !["metadata", "status"].contains(&key);
+            is_selector_of(value, kind) || members.iter().any(|(key, member)| is_relevant(key) && selects(member, kind))
+        }
+        _ => false,
+    }
+}
+
+fn is_selector_of(selector: &Value, kind: &Kind) -> bool {
+    let words = |key: &str| items(&selector[key]).iter().map(text);
+    let mut groups = words("apiGroups").chain(words("groups")).peekable();
+    let has_group = groups.peek().is_none() || groups.any(|group| matches(group, &kind.group));
+    let is_resource = |resource: &str| resource.split('/').next().is_some_and(|plural| matches(plural, &kind.plural));
+    // Kyverno writes KIND, VERSION/KIND or GROUP/VERSION/KIND, each perhaps with a subresource.
+    let is_kind = |name: &str| match name.split('/').collect::<Vec<_>>()[..] {
+        [group, _, name, ..] if group.contains('.') || group == "*" => matches(group, &kind.group) && matches(name, &kind.name),
+        [name] => matches(name, &kind.name),
+        ref parts => parts.iter().any(|part| *part != "*" && matches(part, &kind.name)),
+    };
+    has_group && (words("resources").any(is_resource) || words("kinds").any(is_kind))
+}
+
+fn matches(pattern: &str, name: &str) -> bool {
+    pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::tests::PACK;
+
+    #[test]
+    fn a_rule_counts_when_it_selects_the_old_kind_and_not_the_new() {
+        let succession = PACK.successions().find(|succession| succession.old.name == "MySQL").unwrap();
+        for (object, expected) in [
+            ("rules: [{apiGroups: [GROUP], resources: [mysqls]}]", true),
+            ("rules: [{apiGroups: ['*'], resources: [mysqls/status]}]", true),
+            ("rules: [{apiGroups: [GROUP], resources: [mysqls]}, {apiGroups: [GROUP], resources: [mysqlv2s]}]", false),
+            ("rules: [{apiGroups: [GROUP], resources: ['*']}]", false),
+            ("rules: [{apiGroups: [kubedb.com], resources: [mysqls]}]", false),
+            ("webhooks: [{rules: [{resources: [mysqls]}]}, {rules: [{resources: ['*']}]}]", true),
+            ("spec: {matchConstraints: {excludeResourceRules: [{resources: [mysqls]}]}}", false),
+            ("spec: {rules: [{match: {any: [{resources: {kinds: [GROUP/v1alpha1/MySQL]}}]}}]}", true),
+            ("spec: {rules: [{match: {any: [{resources: {kinds: [kubedb.com/v1/MySQL]}}]}}]}", false),
+            ("spec: {rules: [{match: {resources: {kinds: [v1alpha1/MySQL]}}}]}", true),
+            ("spec: {rules: [{match: {resources: {kinds: ['MySQL*']}}}]}", false),
+            ("spec: {match: {kinds: [{apiGroups: [GROUP], kinds: [MySQL]}]}}", true),
+            ("spec: {applyTo: [{groups: [GROUP], kinds: [MySQL, MySQLv2]}]}", false),
+        ] {
+            let parsed = serde_saphyr::from_str(&object.replace("GROUP", &succession.old.group)).unwrap();
+            assert_eq!(names_only_old_kind(succession, &parsed), expected, "{object}");
+        }
+    }
+}

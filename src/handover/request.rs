@@ -1,0 +1,139 @@
+//! What the provider would ask of the cloud for an object. None of our steps may change that.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Map, Value, json};
+
+use crate::base::{Location, Managed, PAUSED, annotate, items};
+use crate::engine::convert_part;
+use crate::rules::Pack;
+
+/// The keys under `spec` that a request is made from.
+const SPEC_KEYS: [&str; 7] = [
+    "forProvider",
+    "initProvider",
+    "managementPolicies",
+    "deletionPolicy",
+    "writeConnectionSecretToRef",
+    "publishConnectionDetailsTo",
+    "providerConfigRef",
+];
+
+/// In the successor's terms, whichever kind and form the object has.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EffectiveRequest {
+    pub id: Option<String>,
+    /// `forProvider` over `initProvider`. The new provider merges them at every look, and not only for the create.
+    pub settings: Value,
+    pub management_policies: Value,
+    pub deletion_policy: Value,
+    pub paused: bool,
+    pub secret: Value,
+    pub published_secret: Value,
+    pub provider_config: Value,
+}
+
+impl EffectiveRequest {
+    pub fn of(pack: &Pack, object: &Value) -> Self {
+        let inputs = with_defaults(inputs(pack, object));
+        let spec = &inputs["spec"];
+        Self {
+            id: object.external_name().map(str::to_owned),
+            settings: laid_over(&spec["forProvider"], &spec["initProvider"]),
+            management_policies: spec["managementPolicies"].clone(),
+            deletion_policy: spec["deletionPolicy"].clone(),
+            paused: object.is_paused(),
+            secret: spec["writeConnectionSecretToRef"].clone(),
+            published_secret: spec["publishConnectionDetailsTo"].clone(),
+            provider_config: spec["providerConfigRef"].clone(),
+        }
+    }
+}
+
+fn laid_over(upper: &Value, lower: &Value) -> Value {
+    match (upper, lower) {
+        (Value::Object(upper), Value::Object(lower)) => {
+            let mut members = lower.clone();
+            for (key, value) in upper {
+                members.insert(key.clone(), laid_over(value, lower.get(key).unwrap_or(&Value::Null)));
+            }
+            members.into()
+        }
+        (Value::Array(entries), Value::Array(_)) if !entries.is_empty() => {
+            entries.iter().enumerate().map(|(index, entry)| laid_over(entry, &lower[index])).collect()
+        }
+        (Value::Null, _) | (Value::Array(_), Value::Array(_)) => lower.clone(),
+        _ => upper.clone(),
+    }
+}
+
+/// The parts of an object or a manifest that its request is made from, apart from the ID. They are in the successor's
+/// terms and at their usual paths.
+pub fn inputs(pack: &Pack, object: &Value) -> Value {
+    // Without status, the result depends on nothing but what was declared.
+    let mut declared = object.clone();
+    Location::from_keys(&["status"]).remove(&mut declared);
+    let converted = convert_part(pack, &declared, &[]).object;
+    inputs_of_converted(&converted)
+}
+
+pub fn inputs_of_converted(object: &Value) -> Value {
+    let spec: Map<_, _> =
+        SPEC_KEYS.iter().filter_map(|key| Some(((*key).to_owned(), object["spec"].get(key)?.clone()))).collect();
+    let mut inputs = json!({"spec": spec});
+    annotate(&mut inputs, PAUSED, object.is_paused().then_some("true"));
+    inputs
+}
+
+/// With the values that every managed resource's CRD fills in.
+pub fn with_defaults(mut inputs: Value) -> Value {
+    let mut defaults =
+        json!({"managementPolicies": ["*"], "deletionPolicy": "Delete", "providerConfigRef": {"name": "default"}});
+    if inputs["spec"]["publishConnectionDetailsTo"].is_object() {
+        defaults["publishConnectionDetailsTo"] = json!({"configRef": {"name": "default"}});
+    }
+    inputs["spec"] = laid_over(&inputs["spec"], &defaults);
+    inputs
+}
+
+/// The places of the scalars and lists in any of `trees`.
+pub fn leaves(trees: &[&Value]) -> Vec<Location> {
+    fn walk(value: &Value, at: Location, found: &mut Vec<Location>) {
+        match value {
+            Value::Object(members) => members.iter().for_each(|(key, member)| walk(member, at.key(key), found)),
+            Value::Null => {}
+            _ if found.contains(&at) => {}
+            _ => found.push(at),
+        }
+    }
+    let mut found = Vec::new();
+    for tree in trees {
+        walk(tree, Location::from_keys(&[]), &mut found);
+    }
+    found
+}
+
+/// Whether two values ask for the same. The order of a list means nothing to the provider.
+pub fn is_same(one: Option<&Value>, other: Option<&Value>) -> bool {
+    let as_set = |list: &Value| {
+        let mut list = list.clone();
+        list.sort_all_objects();
+        items(&list).iter().map(Value::to_string).collect::<BTreeSet<_>>()
+    };
+    match (one.unwrap_or(&Value::Null), other.unwrap_or(&Value::Null)) {
+        (one @ Value::Array(_), other @ Value::Array(_)) => as_set(one) == as_set(other),
+        (one, other) => one == other,
+    }
+}
+
+/// Sets or removes a leaf. A reference that loses its last member goes too, as the schema would refuse an empty one.
+pub fn assign(object: &mut Value, at: &Location, value: Option<Value>) {
+    at.assign(object, value);
+    let mut parent = at.parent();
+    while parent.parts().len() > 1 && parent != Location::from_keys(&["spec", "forProvider"]) {
+        if parent.get(object) == Some(&json!({})) {
+            parent.remove(object);
+        }
+        parent = parent.parent();
+    }
+}
