@@ -8,8 +8,8 @@ use super::{Admission, Hook, Request, Verdict, marks};
 use crate::base::names::{HANDOVER, TOOL};
 use crate::base::{EXTERNAL_NAME, Managed, Method, Object, PAUSED, Source, Versioned, annotate, annotation_at};
 use crate::engine::{self, Finding, Severity, Topic};
-use crate::handover::{Handover, Manifest, Phase, inputs, replaces};
-use crate::rules::{Pack, Succession};
+use crate::handover::{Handover, Phase, inputs, replaces};
+use crate::rules::Succession;
 
 pub fn convert(
     admission: &Admission<'_>,
@@ -85,8 +85,9 @@ pub fn convert(
         }
         _ => format!("{old_kind} is replaced by {new_kind}; this object is forwarded to one of the same name"),
     });
-    let mut object = mark.map_or_else(|| request.object.clone(), |mark| with_marks(admission.pack, request, mark));
+    let mut object = mark.map_or_else(|| request.object.clone(), |mark| with_marks(request, mark));
     marks::keep_identity(request, &mut object);
+    marks::keep_helm_manifest(admission.pack, request, &mut object);
     Verdict { object: Some(object), warnings, findings, ..Verdict::default() }
 }
 
@@ -100,7 +101,7 @@ fn spec_findings(admission: &Admission<'_>, object: &Value) -> Vec<Finding> {
 
 /// Keeps an alias paused, marked and identified through a replace or an apply, and notes what the
 /// user means the pause to be.
-fn with_marks(pack: &Pack, request: &Request, mut mark: Handover) -> Value {
+fn with_marks(request: &Request, mut mark: Handover) -> Value {
     let (mut object, method) = (request.object.clone(), marks::source_method(request));
     let pause = annotation_at(PAUSED);
     let is_replaced = request.stored().is_some_and(|stored| replaces(stored, &object));
@@ -114,20 +115,7 @@ fn with_marks(pack: &Pack, request: &Request, mut mark: Handover) -> Value {
             .any(|source| source.manager() == request.field_manager() && source.owns(&pause.pattern())),
         Some(Method::ManifestDiff | Method::Merge | Method::Replace) | None => is_replaced,
     };
-    let earlier = mark.clone();
     mark.user_paused = object.is_paused() && (mark.user_paused || applies_pause);
-    if Method::of_manager(request.field_manager()) == Some(Method::ManifestDiff) && method != Some(Method::ServerSide) {
-        let meant = |object: &Value, mark: &Handover| {
-            let mut inputs = inputs(pack, object);
-            pause.assign(&mut inputs, mark.user_paused.then(|| "true".into()));
-            inputs
-        };
-        let known = earlier.manifests(pack, &request.old_object).into_iter().find(|it| it.method == Method::ManifestDiff);
-        let stored = request.stored().map(|stored| meant(stored, &earlier)).unwrap_or_default();
-        let known = known.unwrap_or_else(|| Manifest::new(Method::ManifestDiff, request.field_manager(), Value::Null));
-        let is_source = request.stored().is_some() || Source::all(&object).all(|it| it.method == Method::ManifestDiff);
-        mark.helm = is_source.then(|| known.patched(&stored, &meant(&object, &mark)));
-    }
     annotate(&mut object, HANDOVER, Some(&mark.encode()));
     annotate(&mut object, PAUSED, Some("true"));
     if object.external_name().is_none() && mark.is_complete() {

@@ -7,10 +7,7 @@ use super::{Admission, Request, Verdict};
 use crate::base::names::ACCEPT;
 use crate::base::{Managed, Object};
 use crate::handover::{Composition, is_forwarding, is_handed_over};
-use crate::rules::Succession;
-
-/// The decision that lets a Composition switch kind all the same.
-const EARLY_SWITCH: &str = "early-switch";
+use crate::rules::{EARLY_SWITCH, Succession};
 
 /// The refusal of a Composition's update, if it is refused.
 pub fn guard(admission: &Admission<'_>, request: &Request) -> Option<Verdict> {

@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::{Admission, Request};
-use crate::base::names::{HANDOVER, PREDECESSOR, PROTECTED, TOOL};
-use crate::base::{EXTERNAL_NAME, Managed, Method, Object, Source, Versioned, annotate};
-use crate::handover::{Link, Manifest, add_keep_marks, carried, declaring_method, inputs, is_declared, replaces};
+use crate::base::names::{HANDOVER, HELM_MANIFEST, PREDECESSOR, PROTECTED, TOOL};
+use crate::base::{EXTERNAL_NAME, Managed, Method, Object, Source, Versioned, annotate, annotation_excess};
+use crate::handover::{Link, Manifest, add_keep_marks, as_meant, carried, declaring_method, inputs, is_declared, replaces};
 use crate::rules::{Pack, Section, Succession};
 
 /// Our records on an object whose ID is all that keeps the provider from creating its live resource again.
@@ -66,6 +66,19 @@ fn sent_manifest(pack: &Pack, request: &Request, method: Method, earlier: &[Mani
         }
         (Method::ServerSide | Method::Merge | Method::Replace, _) => Manifest::new(method, manager, inputs(pack, sent)),
     }
+}
+
+/// Records on an old object what client-side Helm's manifest has, before an edit by hand hides that.
+pub fn keep_helm_manifest(pack: &Pack, request: &Request, object: &mut Value) {
+    let Some(stored) = request.stored() else { return };
+    let [before, after] = [stored, &*object].map(|object| inputs(pack, &as_meant(object)));
+    let Some(mut manifest) = Manifest::of_helm(pack, stored).filter(|_| before != after) else { return };
+    if source_method(request) == Some(Method::ManifestDiff) {
+        manifest = manifest.patched(&before, &after);
+    }
+    let record = manifest.encode();
+    let has_room = annotation_excess(object, record.len()).is_none();
+    annotate(object, HELM_MANIFEST, has_room.then_some(&record));
 }
 
 /// Keeps a successor's marks and carried settings. When a source declares it, notes that, and takes out what that

@@ -60,8 +60,8 @@ fn refusal(succession: Succession<'_>, manifest: &Value, fields: &[Location]) ->
     }
     format!(
         "{title}: this release changes {} together with the kind, and client-side Helm would not send that. Switch \
-         the kind first, and change the value in the next release. If an earlier release has switched it already, \
-         delete {} {name:?} first.",
+         the kind first, and change the value in the next release. If the chart has not changed the value, it was \
+         removed by hand: make the two agree. If an earlier release has switched the kind, delete {} {name:?}.",
         join(fields),
         old.name
     )

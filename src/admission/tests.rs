@@ -20,6 +20,7 @@ fn admit(request: &Value) -> Result<Value, String> {
         outdated: None,
         unexpected: Vec::new(),
         bridged: true,
+        is_widened: true,
         terminating: false,
         stand_in: false,
         observed: Vec::new(),

@@ -35,3 +35,9 @@ pub const USAGE_COPY: &str = "linode-migrate/copy";
 
 /// Only in the answer to a delivery tool's dry run: the fields whose form its source has changed.
 pub const CHANGED_FORM: &str = "linode-migrate/changed-form";
+
+/// On the policy that guards the uninstall, from when `finish` begins to remove things until it removes that.
+pub const FINISHING: &str = "linode-migrate/finishing";
+
+/// On an old object of client-side Helm: what its manifest has, which the object shows only until someone else edits it.
+pub const HELM_MANIFEST: &str = "linode-migrate/helm-manifest";

@@ -31,6 +31,8 @@ pub struct Crd {
     pub unexpected: Vec<FieldPath>,
     /// Nothing is missing from the bridge; true too where none is needed.
     pub bridged: bool,
+    /// Some part of the bridge is in it.
+    pub is_widened: bool,
     pub terminating: bool,
     pub stand_in: bool,
     /// The properties under `status.atProvider`. Empty when any is allowed.
@@ -95,6 +97,7 @@ impl Crd {
             target: Target::Fields(fields),
             unexpected,
             bridged: bridged(pack, kind, crd)? == *crd,
+            is_widened: original != *crd,
             terminating: crd.is_deleting(),
             stand_in: crd.annotation(STAND_IN).is_some(),
             observed: property_names(schema_at(root, &Section::Observed.path())),

@@ -10,6 +10,7 @@ use clap::{Args, Subcommand};
 
 use super::Exit;
 use super::connection::{self, Connection, LogFormat};
+use super::output::terminal_width;
 use super::purpose::{Format, Purpose};
 use crate::base::{join, nearest};
 use crate::cluster::Pace;
@@ -41,13 +42,14 @@ pub enum Command {
     Recover(RunOptions),
     /// After a provider downgrade: put back old shapes and values, and give databases back to their old kinds
     Rollback(RunOptions),
-    /// When nothing is left: remove released aliases, the webhooks, the bridge and our annotations.
+    /// When nothing is left: remove released aliases, the dead CRDs, the webhooks, the bridge and our annotations.
     /// Works after `migrate`, and after `rollback`
     Finish {
-        /// Also delete the CRDs of the replaced kinds, and their definitions on Crossplane 2
-        #[arg(long)]
-        remove_crds: bool,
-        /// Go on although an object's last apply used an old form
+        /// Delete the CRDs of the replaced kinds, and their definitions on Crossplane 2. That is the default once the
+        /// provider is upgraded: while they are served, a rollback to such a kind deletes the database
+        #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+        remove_crds: Option<bool>,
+        /// Go on although an object's source uses an old form, or lacks a setting
         #[arg(long)]
         ignore_sources: bool,
         /// The same for one object. May be repeated
@@ -113,6 +115,9 @@ pub struct Common {
     /// Most requests a second; 0 for no limit
     #[arg(long, default_value_t = 100)]
     rate_limit: u32,
+    /// For the chart's Job: role bindings, as NAME or NAMESPACE/NAME, to delete once there is a report
+    #[arg(long = "give-up", value_name = "BINDING", hide = true)]
+    bindings: Vec<String>,
     #[command(flatten)]
     connection: Connection,
 }
@@ -162,9 +167,13 @@ impl Command {
                     *path = unused;
                 }
                 let options = Finish { remove_crds, ignore_sources, ignored, dry_run };
-                let question = (!yes && !dry_run).then_some("Finish? There is no rollback after it.");
-                common.run(&Select::default(), Purpose::Change { question }, async |it| {
-                    it.finish(options).await
+                let question = (!yes).then_some("Finish? There is no rollback after it.");
+                let confirm = |consequences: &str| {
+                    eprintln!("{}", textwrap::fill(consequences, terminal_width().unwrap_or(usize::MAX)));
+                    Purpose::Change { question }.is_confirmed()
+                };
+                common.run(&Select::default(), Purpose::Change { question: None }, async |it| {
+                    it.finish(options, confirm).await
                 })
             }
         }
@@ -202,8 +211,13 @@ impl Common {
                 eprintln!("Nothing was changed.");
                 return Ok(Exit::WorkLeft);
             }
-            let mut report = work(&Migrator::new(cluster, selection, self.backup)).await?;
+            let mut report = work(&Migrator::new(cluster.clone(), selection, self.backup)).await?;
             report.notes.extend(notes);
+            for binding in &self.bindings {
+                if let Err(error) = cluster.give_up(binding).await {
+                    report.notes.push(format!("The Job keeps the rights of the binding {binding}: {error}"));
+                }
+            }
             purpose.conclude(&report, self.format, &target.to_string())
         })?
     }

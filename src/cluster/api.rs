@@ -1,14 +1,12 @@
 //! Reads and writes on plain JSON. Typed objects would drop the fields that they do not know.
 
-use std::sync::PoisonError;
-
-use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use serde_json::{Value, json};
 
 use super::error::found;
 use super::{ApiError, Cluster, Collection};
 use crate::base::names::TOOL;
-use crate::base::{Object, Write, items, text};
+use crate::base::{Object, Write, text};
 
 const FIRST_ANSWER: std::time::Duration = std::time::Duration::from_secs(15);
 
@@ -101,20 +99,20 @@ impl Cluster {
         .await
     }
 
-    /// The collection of a cluster-scoped kind that only the API server knows. Its objects can be written afterwards.
-    pub async fn discover(&self, api_version: &str, kind: &str) -> Result<Option<Collection>, ApiError> {
-        let Some((group, version)) = api_version.split_once('/') else { return Ok(None) };
-        if self.discovered_plural(group, kind).is_none() {
-            let served = self.get(&Collection::versions_of(group), version).await?.unwrap_or_default();
-            let kinds = items(&served["resources"]).iter().filter(|it| !text(&it["name"]).contains('/'));
-            let plurals = kinds.map(|it| (format!("{}.{group}", it.kind()), text(&it["name"]).to_owned()));
-            self.plurals.lock().unwrap_or_else(PoisonError::into_inner).extend(plurals);
-        }
-        Ok(self.discovered_plural(group, kind).map(|plural| Collection::new(api_version, None, &plural)))
+    /// Deletes a binding of our own account: a `ClusterRoleBinding` by its name, or a `RoleBinding` as `NAMESPACE/NAME`.
+    pub async fn give_up(&self, binding: &str) -> Result<(), ApiError> {
+        let (namespace, plural, name) = match binding.split_once('/') {
+            Some((namespace, name)) => (Some(namespace), "rolebindings", name),
+            None => (None, "clusterrolebindings", binding),
+        };
+        let bindings = Collection::new("rbac.authorization.k8s.io/v1", namespace, plural);
+        self.send(bindings.0.delete(name, &DeleteParams::default())?).await.map(drop)
     }
 
-    fn discovered_plural(&self, group: &str, kind: &str) -> Option<String> {
-        self.plurals.lock().unwrap_or_else(PoisonError::into_inner).get(&format!("{kind}.{group}")).cloned()
+    /// Deletes the objects that match a field selector.
+    pub async fn delete_all(&self, collection: &Collection, fields: &str) -> Result<(), ApiError> {
+        let selected = ListParams::default().fields(fields);
+        self.send(collection.0.delete_collection(&DeleteParams::default(), &selected)?).await.map(drop)
     }
 
     pub(super) fn collection_of(&self, object: &Value) -> Collection {

@@ -28,7 +28,12 @@ impl Collection {
 
     /// Discovery: each name in it is a version, which lists its resources.
     pub fn versions_of(group: &str) -> Self {
-        Self(kube::core::Request::new(format!("/apis/{group}")))
+        Self(kube::core::Request::new(if group.is_empty() { "/api".to_owned() } else { format!("/apis/{group}") }))
+    }
+
+    /// Discovery: each name in it is a group, which lists its versions.
+    pub fn groups() -> Self {
+        Self(kube::core::Request::new("/apis"))
     }
 
     pub fn crds() -> Self {

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use super::{ApiError, Collection, Driver};
 use crate::base::names::TOOL;
 use crate::base::{Location, Managed, Object, composite_settings, items, text};
-use crate::engine::{Finding, Severity};
+use crate::engine::{Finding, Severity, Topic};
 use crate::handover::{Composed, Fault, second_object};
 
 /// A composite's pass that was under way writes its references over ours, so a repair has to last this long.
@@ -97,5 +97,5 @@ fn unchecked(owner: &Value) -> Fault {
     );
     let fix = format!("Run `{TOOL} plan` with credentials that may.");
     let at = Location::from_keys(&["metadata", "ownerReferences"]);
-    Fault { finding: Finding::new(Severity::Warning, "unchecked-composite", at, message, fix), repair: None }
+    Fault { finding: Finding::new(Severity::Warning, "unchecked-composite", at, message, fix).on(Topic::Unchecked), repair: None }
 }

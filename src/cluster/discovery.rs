@@ -3,9 +3,10 @@
 use std::sync::PoisonError;
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::{ApiError, Cluster, Collection};
-use crate::base::{items, text};
+use crate::base::{Object, items, text};
 
 /// A kind that can be listed.
 #[derive(Deserialize)]
@@ -27,6 +28,13 @@ impl Cluster {
             self.plurals.lock().unwrap_or_else(PoisonError::into_inner).extend(plurals);
         }
         Ok(self.discovered_plural(group, kind).map(|plural| Collection::new(api_version, None, &plural)))
+    }
+
+    /// Whether the object that an owner reference names is there, and stays.
+    pub async fn is_alive(&self, owner: &Value) -> Result<bool, ApiError> {
+        let Some(collection) = self.discover(text(&owner["apiVersion"]), owner.kind()).await? else { return Ok(false) };
+        let found = self.get(&collection, text(&owner["name"])).await?;
+        Ok(found.is_some_and(|found| owner["uid"] == found.uid() && !found.is_deleting()))
     }
 
     pub(super) fn discovered_plural(&self, group: &str, kind: &str) -> Option<String> {

@@ -220,6 +220,7 @@ impl Driver<'_> {
             settable: self.crds.get(self.succession.new).map_or(&[], |crd| &crd.settable),
             usages: &seen.usages,
             rivals: &seen.rivals,
+            old_kind_rules: &self.neighbours.old_kind_rules,
             upgraded: self.crds.has_replaced(self.succession),
             crd_terminating: self.crds.get(self.succession.old).is_some_and(|crd| crd.terminating),
             overdue,

@@ -6,6 +6,7 @@ mod api;
 mod collection;
 mod composites;
 mod crds;
+mod discovery;
 mod driver;
 mod error;
 mod events;

@@ -2,21 +2,21 @@
 
 use std::collections::HashMap;
 
-use futures::{TryStreamExt, future};
+use futures::{Stream, TryStreamExt, future};
 use serde_json::Value;
 
 use super::{ApiError, Cluster, Collection};
-use crate::base::{Object, items, text};
+use crate::base::{Object, ObjectKey, items, text};
 use crate::handover::{USAGE_CRDS, summary};
 use crate::rules::Succession;
-
-const CONNECTION_SECRETS: &str = "type=connection.crossplane.io/v1alpha1";
 
 #[derive(Default)]
 pub struct Neighbours {
     pub usages: Vec<Value>,
     /// The summary of each old and new object.
     pub objects: Vec<Value>,
+    /// The admission rules that name the old kind and not the new.
+    pub old_kind_rules: Vec<ObjectKey>,
     /// The namespace and name of each connection Secret, by the name of the old or new object that owns it.
     /// None when these credentials may not list Secrets.
     secrets: Option<HashMap<String, Vec<(String, String)>>>,
@@ -33,7 +33,7 @@ impl Neighbours {
             Err(ApiError::Refused { code: 403, .. }) => None,
             secrets => Some(secrets?),
         };
-        Ok(Self { usages: cluster.usages().await?, objects, secrets })
+        Ok(Self { usages: cluster.usages().await?, objects, old_kind_rules: Vec::new(), secrets })
     }
 
     pub fn knows_secrets(&self) -> bool {
@@ -59,11 +59,16 @@ async fn owned_secrets(
         }
         future::ok(())
     };
-    cluster.list_metadata(Collection::new("v1", None, "secrets"), CONNECTION_SECRETS).try_for_each(note).await?;
+    cluster.connection_secrets().try_for_each(note).await?;
     Ok(owned)
 }
 
 impl Cluster {
+    /// The metadata of every Secret that a provider has written.
+    pub fn connection_secrets(&self) -> impl Stream<Item = Result<Value, ApiError>> {
+        self.list_metadata(Collection::new("v1", None, "secrets"), "type=connection.crossplane.io/v1alpha1")
+    }
+
     /// Of every kind that this version of Crossplane has.
     pub async fn usages(&self) -> Result<Vec<Value>, ApiError> {
         let mut usages = Vec::new();

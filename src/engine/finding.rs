@@ -46,6 +46,8 @@ pub enum Topic {
     SourceDiffers,
     /// It is about the change of kind itself.
     Replaced,
+    /// These credentials lack the right to check something.
+    Unchecked,
     /// A delivery tool's app lacks a setting that the window needs.
     AppSetting,
 }

@@ -12,7 +12,7 @@ use crate::base::{
     annotation_excess, inline, inline_str, join, one_line, text,
 };
 use crate::engine::{Finding, NO_EXTERNAL_NAME, convert_part, to_predecessor};
-use crate::rules::{EXTERNAL_STORE, SPEC_DIFFERS, Section};
+use crate::rules::{EXTERNAL_STORE, OLD_KIND_RULE, SPEC_DIFFERS, Section, Succession};
 
 pub const BEING_DELETED: &str = "being-deleted";
 const CRD_TERMINATING: &str = "crd-terminating";
@@ -120,6 +120,20 @@ pub fn obstacles(world: &World<'_>) -> Vec<Finding> {
             message,
             "Set `managementPolicies: [Observe]` on all but one of them.",
         ));
+    }
+    if !world.old_kind_rules.is_empty() && !world.pack.accepts(old, OLD_KIND_RULE) {
+        let Succession { old: old_kind, new, .. } = world.succession;
+        let message = format!(
+            "These admission rules name {} and not {}, and would stop applying to the {noun}: {}.",
+            old_kind.name,
+            new.name,
+            join(world.old_kind_rules)
+        );
+        let fix = format!(
+            "Add {} ({}) to each. If they need not apply, annotate this object `{ACCEPT}: {OLD_KIND_RULE}`.",
+            new.name, new.plural
+        );
+        found.push(Finding::error(OLD_KIND_RULE, Location::from_keys(&["kind"]), message, fix));
     }
     if let Some(owner) = foreign_controller(world) {
         let message = format!(

@@ -7,10 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::declaration::force_next_apply;
+use super::manifest::Manifest;
 use super::request::{assign, inputs, inputs_of_converted, is_same, leaves};
 use super::{Handover, Link, World, settings};
+use crate::base::names::HELM_MANIFEST;
 use crate::base::{
-    FieldPath, Location, Managed, Object, PAUSED, Write, annotation_at, merge_patch, owned_below,
+    FieldPath, Location, Managed, Object, PAUSED, Versioned, Write, annotate, annotation_at, merge_patch, owned_below,
 };
 use crate::engine::to_predecessor;
 use crate::rules::Section;
@@ -62,6 +64,9 @@ pub fn copy_back(
     let mark = Handover { user_paused: successor.is_paused(), copied: Some(copied), ..mark.clone() };
     let mut patch = mark.enter(mark.phase);
     patch["spec"] = merge_patch(&world.old["spec"], &alias["spec"]);
+    if let Some(helm) = Manifest::of_helm(world.pack, world.old) {
+        annotate(&mut patch, HELM_MANIFEST, Some(&helm.encode()));
+    }
     Some(Write::patch(world.old, patch))
 }
 

@@ -27,6 +27,7 @@ pub fn foresee(pack: &Pack, succession: Succession<'_>, old: &Value, others: &[V
         usages: &usages,
         settable: &[],
 old_settable: &[],
+old_kind_rules: &[],
 earlier_secrets: &[],
         rivals: &rivals(old, others.iter().filter(is_party)),
         upgraded: true,

@@ -6,8 +6,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::Handover;
 use super::request::{assign, inputs, is_same, leaves, with_defaults};
-use crate::base::{FieldPath, LAST_APPLIED, Location, Method, Object, Source, items, owned_below};
+use crate::base::names::{ACCEPT, HELM_MANIFEST};
+use crate::base::{FieldPath, LAST_APPLIED, Location, Method, Object, PAUSED, Source, Versioned, annotate, items, owned_below};
 use crate::rules::{Pack, Section};
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -31,6 +33,10 @@ pub struct HelmChanges {
     pub possible: Vec<Location>,
 }
 
+impl Versioned for Manifest {
+    const NAME: &'static str = HELM_MANIFEST;
+}
+
 impl Manifest {
     pub fn new(method: Method, manager: &str, inputs: Value) -> Self {
         Self { method, manager: manager.to_owned(), inputs, sets: Vec::new() }
@@ -44,12 +50,27 @@ impl Manifest {
             .collect();
         sources.sort_by_key(|source| source.entry["time"].as_str());
         let mut manifests: Vec<_> = sources.into_iter().map(|source| Self::of(pack, object, source)).collect();
+        if let Ok(Some(recorded)) = Self::on(object) {
+            match manifests.iter_mut().find(|shown| shown.manager == recorded.manager) {
+                Some(shown) if shown.method == recorded.method => *shown = recorded,
+                // The release has moved to server-side apply.
+                Some(_) => {}
+                None => manifests.insert(0, recorded),
+            }
+        }
         // Nobody owns the annotation after a restore, or once we have written it.
         if object.annotation(LAST_APPLIED).is_some() && !manifests.iter().any(|it| it.method == Method::ClientSide) {
             manifests.retain(|manifest| manifest.method != Method::Replace);
             manifests.insert(0, Self::last_applied(pack, object));
         }
         manifests
+    }
+
+    /// That of client-side Helm, if that is a source of the object.
+    pub fn of_helm(pack: &Pack, object: &Value) -> Option<Self> {
+        let has_written = Source::all(object).any(|source| source.method == Method::ManifestDiff);
+        (has_written || object.annotation(HELM_MANIFEST).is_some()).then_some(())?;
+        Self::all_on(pack, object).into_iter().find(|manifest| manifest.method == Method::ManifestDiff)
     }
 
     pub fn last_applied(pack: &Pack, object: &Value) -> Self {
@@ -61,7 +82,7 @@ impl Manifest {
         let mut named = match method {
             Method::ClientSide => return Self::last_applied(pack, object),
             Method::Replace => {
-                let mut whole = object.clone();
+                let mut whole = as_meant(object);
                 for name in filled_by_provider(object) {
                     Section::Desired.path().key(&name).anchor().remove(&mut whole);
                 }
@@ -76,8 +97,7 @@ impl Manifest {
         }
         // The name and the accepted decisions steer the conversion.
         let mut metadata = json!({"name": object.name(), "annotations": {}});
-        let accept = crate::base::names::ACCEPT;
-        metadata["annotations"][accept] = json!(object.annotation(accept));
+        metadata["annotations"][ACCEPT] = json!(object.annotation(ACCEPT));
         json_patch::merge(&mut named, &json!({"metadata": metadata}));
         let sets = sets.iter().map(ToString::to_string).collect();
         Self { sets, ..Self::new(method, source.manager(), inputs(pack, &named)) }
@@ -173,6 +193,15 @@ impl Manifest {
         }
         self
     }
+}
+
+/// The object without the pause that only a handover has put on it.
+pub fn as_meant(object: &Value) -> Value {
+    let mut meant = object.clone();
+    if Handover::on(object).is_ok_and(|mark| mark.is_some_and(|mark| !mark.user_paused)) {
+        annotate(&mut meant, PAUSED, None);
+    }
+    meant
 }
 
 /// The part of `value` that a `fieldsV1` tree covers. Notes where that is single members of a list.

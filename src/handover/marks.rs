@@ -7,8 +7,7 @@ use super::copy_back::Copied;
 use super::digests::expanded;
 use super::manifest::Manifest;
 use crate::base::names::{HANDOVER, PREDECESSOR};
-use crate::base::{Managed, Method, Object, PAUSED, Versioned, annotate, merge_patch};
-use crate::rules::Pack;
+use crate::base::{Managed, Object, PAUSED, Versioned, merge_patch};
 
 /// On the old object, which is paused for as long as it has one.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -28,9 +27,6 @@ pub struct Handover {
     /// The object is being deleted, and the user wants its live resource kept.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rescued: bool,
-    /// What client-side Helm's manifest has. The alias shows that only until someone else edits it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub helm: Option<Manifest>,
     /// The successor's edits that were last copied to this alias.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub copied: Option<Copied>,
@@ -82,7 +78,6 @@ impl Handover {
             successor_uid: None,
             turn: 0,
             rescued: false,
-            helm: None,
             copied: None,
         }
     }
@@ -101,25 +96,6 @@ impl Handover {
         let are_both_new =
             self.successor_uid.is_some() && !self.means(successor) && link.alias_uid != alias.uid();
         are_both_new.then(|| self.with_successor_uid(successor))
-    }
-
-    /// What the sources last asked of this alias, the latest last.
-    pub fn manifests(&self, pack: &Pack, alias: &Value) -> Vec<Manifest> {
-        let mut manifests = Manifest::all_on(pack, alias);
-        if let Some(helm) = &self.helm {
-            let is_helm = |manifest: &Manifest| manifest.manager == helm.manager;
-            match manifests.iter_mut().find(|manifest| is_helm(manifest)) {
-                Some(shown) if shown.method == helm.method => shown.clone_from(helm),
-                // The release has moved to server-side apply.
-                Some(_) => {}
-                None => manifests.insert(0, helm.clone()),
-            }
-        }
-        // An alias is always paused, whoever owns that annotation.
-        for manifest in manifests.iter_mut().filter(|it| it.method == Method::Replace && !self.user_paused) {
-            annotate(&mut manifest.inputs, PAUSED, None);
-        }
-        manifests
     }
 
     pub fn is_complete(&self) -> bool {

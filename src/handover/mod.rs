@@ -18,6 +18,7 @@ mod helm;
 mod manifest;
 mod marks;
 mod mirror;
+mod old_names;
 mod protection;
 mod request;
 mod rescue;
@@ -40,9 +41,10 @@ pub use self::composition::Composition;
 pub use self::declaration::{declaring_method, is_declared, replaces};
 pub use self::foresight::foresee;
 pub use self::helm::{Revision, helm_release, unapplied_values, unsent_changes};
-pub use self::manifest::Manifest;
+pub use self::manifest::{Manifest, as_meant};
 pub use self::marks::{Handover, Link, Phase, is_forwarding, is_handed_over};
 pub use self::mirror::{mirror, not_forwarded, write_failed};
+pub use self::old_names::names_only_old_kind;
 pub use self::protection::{add_keep_marks, is_protected, keep_marks_patch, overrides_argo_cd_mark};
 pub use self::request::{EffectiveRequest, inputs};
 pub use self::settings::carried;
@@ -86,6 +88,8 @@ pub struct World<'a> {
     pub old_settable: &'a [String],
     /// Other objects that manage the same live resource.
     pub rivals: &'a [ObjectKey],
+    /// The admission rules that name the old kind and not the new.
+    pub old_kind_rules: &'a [ObjectKey],
     /// The new provider's CRDs are in place.
     pub upgraded: bool,
     pub crd_terminating: bool,

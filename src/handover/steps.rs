@@ -4,13 +4,12 @@ use serde_json::json;
 
 use super::attachments::to_successor;
 use super::checks::{self, Observation};
-use super::manifest::Manifest;
 use super::protection::keep_marks_patch;
 use super::{
     Actor, Awaited, Handover, Link, Move, Ours, Phase, Step, World, enter, forward, rescue, successor, undo,
 };
 use crate::base::{
-    Managed, Method, Object, Unreadable, Versioned, Write, annotation_at, finalizers_without_provider,
+    Managed, Object, Unreadable, Versioned, Write, annotation_at, finalizers_without_provider,
 };
 use crate::engine::Finding;
 
@@ -153,9 +152,7 @@ fn complete(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
 fn become_alias(world: &World<'_>, action: Move, mark: &Handover, phase: Phase) -> Step {
     // An alias has nothing to lose, and a source that switches kind should be able to prune it.
     let mut patch = keep_marks_patch(world.old, false).unwrap_or_default();
-    let is_helm = |manifest: &Manifest| manifest.method == Method::ManifestDiff;
-    let helm = mark.manifests(world.pack, world.old).into_iter().find(is_helm);
-    json_patch::merge(&mut patch, &Handover { helm, ..mark.clone() }.enter(phase));
+    json_patch::merge(&mut patch, &mark.enter(phase));
     patch["metadata"]["finalizers"] = json!(finalizers_without_provider(world.old));
     Step::Do(action, Write::patch(world.old, patch))
 }

@@ -121,7 +121,7 @@ pub fn update(
         active: true,
         forwarded: abridged(desired),
         turn: mark.turn,
-        manifests: mark.manifests(world.pack, world.old),
+        manifests: Manifest::all_on(world.pack, world.old),
         filled: filled_by_provider(world.old),
         copied: mark.copied.as_ref().map_or(0, |copied| copied.number),
         ..Link::default()

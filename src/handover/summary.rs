@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Handover, Link, is_declared, not_forwarded};
-use crate::base::names::{HANDOVER, PREDECESSOR, TOOL};
+use crate::base::names::{HANDOVER, HELM_MANIFEST, PREDECESSOR, TOOL};
 use crate::base::{LAST_APPLIED, Versioned, annotate, text};
 
 /// Longer ones are documents, not marks.
@@ -36,8 +36,9 @@ pub fn summary(object: &Value) -> Value {
             Some(&Link { forwarded: Value::Null, asked: 0, manifests: Vec::new(), copied: 0, ..link }.encode()),
         );
     }
+    annotate(&mut summary, HELM_MANIFEST, None);
     if let Ok(Some(mark)) = Handover::on(object) {
-        annotate(&mut summary, HANDOVER, Some(&Handover { helm: None, copied: None, ..mark }.encode()));
+        annotate(&mut summary, HANDOVER, Some(&Handover { copied: None, ..mark }.encode()));
     }
     summary
 }

@@ -18,10 +18,7 @@ impl Migrator {
         match self.old_compositions().await {
             Ok(entries) => entries.into_iter().for_each(|entry| report.add(entry)),
             Err(ApiError::Refused { code: 403, .. }) => {
-                report.notes.push(
-                    "Compositions were not checked: these credentials may not list them or their composites."
-                        .to_owned(),
-                );
+                report.unchecked("Compositions", "list them or their composites");
             }
             Err(error) => return Err(error.into()),
         }

@@ -122,6 +122,7 @@ impl Invocation {
                 "end the window. There is no rollback after this.",
                 self.on_cluster("finish --backup last.json"),
             ),
+            Stage::Finishing => run("`finish` was interrupted. Run it again.", self.on_cluster("finish")),
             Stage::Finished => match helm("uninstall", "") {
                 Some(uninstall) => run("remove the chart.", uninstall),
                 None => Next { why: "nothing. The upgrade is complete.".to_owned(), command: None },

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::apps::{Apps, after_settings};
 use super::diff::diff;
+use super::old_names::OldNames;
 use super::report::{Entry, Report, State};
 use super::stage::Stage;
 use super::{Migrator, handovers};
@@ -45,6 +46,7 @@ impl Migrator {
             }
             Stage::Migrated if report.has_old_sources() => self.after_migration(),
             Stage::Migrated => format!("run `{TOOL} finish`."),
+            Stage::Finishing => format!("run `{TOOL} finish` again."),
             Stage::Finished => format!("nothing is left to convert. `{TOOL} status` says whether the chart is."),
         };
         let next = after_settings(stage, &report, next);
@@ -84,13 +86,22 @@ impl Migrator {
         self.back_up().await?;
         let mut report = Report::new(&cluster.pack, crds);
         let apps = Apps::new(&cluster.pack, crds, actor);
+        let old_names = match actor {
+            Actor::Migrator => self.admission_rules(crds, &mut report).await?,
+            Actor::Controller | Actor::Rollback => OldNames::default(),
+        };
         for kind in self.kinds().filter(|kind| crds.get(kind).is_some_and(|crd| !crd.is_view)) {
             report.probed(&kind.crd_name(), &cluster.probe(kind).await?);
             let diff_of = |it: &Value| {
                 shows_diffs.then(|| diff(pack, kind, it, installed_target(kind, crds))).flatten()
             };
             if let Fate::Replaced(succession) = cluster.pack.fate(kind) {
-                let neighbours = &Neighbours::list(cluster, succession).await?;
+                let mut neighbours = Neighbours::list(cluster, succession).await?;
+                neighbours.old_kind_rules = old_names.of(kind);
+                if !neighbours.knows_secrets() {
+                    report.unchecked("Connection Secrets under earlier names", "list secrets in all namespaces");
+                }
+                let neighbours = &neighbours;
                 let driver =
                     Driver { cluster, succession, actor, crds, neighbours, patience: Duration::ZERO };
                 let preview = |old| {
@@ -120,6 +131,7 @@ impl Migrator {
         }
         if actor == Actor::Migrator && self.selection.is_everything() {
             self.survey_compositions(&mut report).await?;
+            self.survey_roles(crds, &mut report).await?;
         }
         self.check_selection(&mut report).await?;
         Ok(report)

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use super::report::{Entry, Report, State};
 use super::{Migrator, Patience, handovers};
 use crate::base::names::TOOL;
-use crate::base::{Location, Managed, Object, PAUSED, Versioned, Write, text};
+use crate::base::{Location, Managed, Object, PAUSED, Versioned, Write};
 use crate::cluster::{ApiError, Collection, Driver, Ending, FOREIGN_WEBHOOK, Neighbours, pauses};
 use crate::engine::{Finding, Severity};
 use crate::handover::{
@@ -126,12 +126,9 @@ async fn attempt(driver: &Driver<'_>, old: &Value, owners: &[Value]) -> anyhow::
 async fn living_owners(driver: &Driver<'_>, old: &Value) -> Result<Vec<Value>, ApiError> {
     let mut living = Vec::new();
     for owner in old.owners() {
-        let Some(kind) = driver.cluster.discover(text(&owner["apiVersion"]), owner.kind()).await? else {
-            continue;
-        };
-        let found = driver.cluster.get(&kind, text(&owner["name"])).await?;
-        living
-            .extend(found.filter(|it| owner["uid"] == it.uid() && !it.is_deleting()).map(|_| owner.clone()));
+        if driver.cluster.is_alive(owner).await? {
+            living.push(owner.clone());
+        }
     }
     Ok(living)
 }

@@ -101,6 +101,9 @@ pub struct Report {
     /// Nothing is missing from the bridge in any installed CRD.
     #[serde(skip)]
     pub(super) is_bridged: bool,
+    /// Some part of it is in some CRD.
+    #[serde(skip)]
+    pub(super) is_widened: bool,
     /// The provider has to go through a later release first.
     #[serde(skip)]
     pub(super) is_outdated: bool,
@@ -116,6 +119,7 @@ impl Report {
     pub(super) fn new(pack: &Pack, crds: &Crds) -> Self {
         let mut report = Self { format_version: 1, pack: pack.name.clone(), ..Self::default() };
         report.is_bridged = pack.in_place().filter_map(|kind| crds.get(kind)).all(|crd| crd.bridged);
+        report.is_widened = pack.in_place().filter_map(|kind| crds.get(kind)).any(|crd| crd.is_widened);
         let outdated = pack.kinds().find_map(|kind| Some((kind, crds.get(kind)?.outdated.as_ref()?)));
         if let (Some((kind, path)), Some((earlier, release))) = (outdated, pack.earlier()) {
             report.is_outdated = true;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
+use super::old_names::OldNames;
 use super::report::{Entry, Report, State};
 use super::{Migrator, Patience, handovers};
 use crate::admission::sources;
@@ -40,6 +41,10 @@ impl Migrator {
         report.problems.extend(late);
         self.back_up().await?;
 
+        let old_names = match actor {
+            Actor::Migrator => self.admission_rules(&crds, &mut report).await?,
+            Actor::Controller | Actor::Rollback => OldNames::default(),
+        };
         let mut kinds: Vec<_> =
             self.kinds().filter(|kind| crds.side(&cluster.pack, kind) == Some(side)).collect();
         kinds.retain(|kind| crds.get(kind).is_some_and(|crd| !crd.is_view));
@@ -62,8 +67,9 @@ impl Migrator {
             match (cluster.pack.fate(kind), crds.get(kind)) {
                 (Fate::NewVersion(_), _) => self.rewrite_storage(kind, side, &mut report).await?,
                 (Fate::Replaced(succession), _) => {
-                    let (neighbours, patience) =
-                        (&Neighbours::list(cluster, succession).await?, patience.provider);
+                    let mut neighbours = Neighbours::list(cluster, succession).await?;
+                    neighbours.old_kind_rules = old_names.of(kind);
+                    let (neighbours, patience) = (&neighbours, patience.provider);
                     let driver = Driver { cluster, succession, actor, crds: &crds, neighbours, patience };
                     self.each(kind, handovers::AT_ONCE, &mut report, |old| {
                         handovers::carry_out(&driver, old)

@@ -38,6 +38,8 @@ pub enum Stage {
     Upgraded,
     /// Every stored object is converted or handed over
     Migrated,
+    /// `finish` was interrupted
+    Finishing,
     /// `finish` has run
     Finished,
 }
@@ -81,12 +83,16 @@ impl Migrator {
         let has_work = !report.problems.is_empty()
             || report.objects.iter().filter(is_stored).any(|entry| entry.state >= State::Pending);
         let has_aliases = report.has(State::Forwarding) || report.has(State::Released);
-        let has_bridge = report.is_bridged && pack.in_place().next().is_some();
+        let is_left_by_finish = before == 0 && is_unregistered && !has_work && !has_aliases;
 
         let stage = if before + after == 0 {
             Stage::NoProvider
-        } else if before == 0 && is_unregistered && !has_bridge && !has_work && !has_aliases {
+        } else if is_unregistered && self.has_begun_to_finish().await? {
+            Stage::Finishing
+        } else if is_left_by_finish && !report.is_widened {
             Stage::Finished
+        } else if is_left_by_finish && !report.is_bridged {
+            Stage::Finishing
         } else if !is_live && (release.is_some() || (!can_tell && report.is_bridged)) {
             Stage::NotLive
         } else if !is_live {

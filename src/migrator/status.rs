@@ -130,7 +130,7 @@ impl Migrator {
             (migrate, stage >= Stage::Migrated),
             (
                 "Convert the sources".to_owned(),
-                stage == Stage::Finished || (stage == Stage::Migrated && !report.has_old_sources()),
+                stage >= Stage::Finishing || (stage == Stage::Migrated && !report.has_old_sources()),
             ),
             ("Finish".to_owned(), stage == Stage::Finished),
         ];

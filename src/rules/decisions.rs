@@ -17,6 +17,10 @@ pub const SPEC_DIFFERS: &str = "spec-differs";
 pub const UNKNOWN_SETTING: &str = "unknown-setting";
 /// Hands over although the connection details are in a store that we cannot reach.
 pub const EXTERNAL_STORE: &str = "external-store";
+/// Hands over although an admission rule names only the old kind.
+pub const OLD_KIND_RULE: &str = "old-kind-rule";
+/// Lets a Composition switch kind although composites of its type would lose their objects.
+pub const EARLY_SWITCH: &str = "early-switch";
 
 const EVERY_OBJECT: &str = "*";
 
@@ -108,7 +112,7 @@ impl Pack {
             self.taken.entries.push(entry.clone());
         }
         for acceptance @ Acceptance { decision, object } in &decisions.accepted {
-            let known = || self.decisions().chain([SPEC_DIFFERS, UNKNOWN_SETTING, EXTERNAL_STORE]);
+            let known = || self.decisions().chain([SPEC_DIFFERS, UNKNOWN_SETTING, EXTERNAL_STORE, OLD_KIND_RULE, EARLY_SWITCH]);
             if !known().any(|id| id == decision) {
                 return Err(PackError(format!(
                     "there is no decision {decision:?}; choose from: {}",

@@ -74,6 +74,8 @@ fn open_window(pack: &Pack, known: &Known) -> &'static str {
         "the provider is upgraded"
     } else if old_objects.any(|old| old.annotation(HANDOVER).is_some()) {
         "there are handovers that `rollback` has not taken back"
+    } else if pack.kinds().filter_map(|kind| known.crds.get(kind)).any(|crd| crd.is_widened) {
+        "the provider's CRDs accept both forms, which only the webhook makes safe"
     } else {
         ""
     }

@@ -189,3 +189,32 @@ subjects:
     name: {{ include "linode-migrate.name" $root }}{{ index . 1 }}
     namespace: {{ $root.Release.Namespace | quote }}
 {{- end }}
+
+{{- define "linode-migrate.orders" -}}
+{{- with .Values.migrator }}{{ list .command .runId .dryRun .kinds .names .selector | toJson | sha256sum | trunc 12 }}{{ end -}}
+{{- end }}
+
+{{/* As JSON, the Job that has succeeded with the same orders, and is not run again. Without a cluster to ask, none is found. */}}
+{{- define "linode-migrate.succeededJob" -}}
+{{- $done := dict }}
+{{- range (lookup "batch/v1" "Job" .Release.Namespace "").items }}
+{{- $mark := dig "metadata" "labels" "linode-migrate/orders" "" . }}
+{{- $instance := dig "metadata" "labels" "app.kubernetes.io/instance" "" . }}
+{{- if and (eq $mark (include "linode-migrate.orders" $)) (eq $instance $.Release.Name) (dig "status" "succeeded" 0 .) }}
+{{- $done = . }}
+{{- end }}
+{{- end }}
+{{- toJson $done }}
+{{- end }}
+
+{{/* A binding that the Job deletes when it ends. Argo CD would put it back at once, unless it is a hook. Takes the root and the binding. */}}
+{{- define "linode-migrate.forTheJob" -}}
+{{- $root := index . 0 }}
+{{- $binding := index . 1 | fromYaml }}
+{{- if eq $root.Values.migrator.hook "argocd" }}
+{{- $_ := set $binding.metadata "annotations" (dict "argocd.argoproj.io/hook" "PostSync" "argocd.argoproj.io/sync-wave" "-1" "argocd.argoproj.io/hook-delete-policy" "BeforeHookCreation") }}
+{{- end }}
+{{- if not (include "linode-migrate.succeededJob" $root | fromJson) }}
+{{- toYaml $binding }}
+{{- end }}
+{{- end }}

@@ -1,15 +1,7 @@
 {{- with .Values.migrator }}
 {{- if .enabled }}
-{{- /* A Job that has succeeded with the same orders is not run again. Without a cluster to ask, none is found. */ -}}
-{{- $orders := list .command .runId .dryRun .kinds .names .selector | toJson | sha256sum | trunc 12 }}
-{{- $done := dict }}
-{{- range (lookup "batch/v1" "Job" $.Release.Namespace "").items }}
-{{- $mark := dig "metadata" "labels" "linode-migrate/orders" "" . }}
-{{- $instance := dig "metadata" "labels" "app.kubernetes.io/instance" "" . }}
-{{- if and (eq $mark $orders) (eq $instance $.Release.Name) (dig "status" "succeeded" 0 .) }}
-{{- $done = . }}
-{{- end }}
-{{- end }}
+{{- $orders := include "linode-migrate.orders" $ }}
+{{- $done := include "linode-migrate.succeededJob" $ | fromJson }}
 {{- if $done }}
 {{- if not (dig "metadata" "annotations" "helm.sh/hook" "" $done) }}
 {{- /* As it is, so that Helm keeps it and its log. What the API server added is left out, or no rollback could create it. */ -}}
@@ -76,6 +68,11 @@ spec:
             {{- if .backupClaim }}
             - --backup=/backup/$(POD_NAME).json
             {{- end }}
+            {{- range uniq .secretNamespaces }}
+            {{- include "linode-migrate.arg" (list "give-up" (printf "%s/%s-migrator-secrets" . (include "linode-migrate.name" $))) | nindent 12 }}
+            {{- end }}
+            - --give-up={{ include "linode-migrate.name" $ }}-migrator-browse
+            - --give-up={{ include "linode-migrate.name" $ }}-migrator
             {{- include "linode-migrate.packArgs" $ | indent 12 }}
           resources: {{ toJson .resources }}
       {{- with .backupClaim }}

@@ -1,5 +1,6 @@
 {{- if .Values.migrator.enabled }}
 {{- $rules := include "linode-migrate.rules" . | fromJson }}
+{{- $name := include "linode-migrate.name" . }}
 {{- $all := concat $rules.inPlace $rules.replaced }}
 apiVersion: v1
 kind: ServiceAccount
@@ -39,13 +40,25 @@ rules:
   {{- include "linode-migrate.allow" (list $all "" (list "get" "list" "patch")) | indent 2 }}
   {{- include "linode-migrate.allow" (list $rules.inPlace "/status" (list "patch")) | indent 2 }}
   {{- include "linode-migrate.allow" (list $rules.successors "" (list "create" "delete")) | indent 2 }}
-  {{- if not .Values.migrator.secretNamespaces }}
+  {{- if $rules.replaced }}
+  - apiGroups: [admissionregistration.k8s.io, constraints.gatekeeper.sh, mutations.gatekeeper.sh]
+    resources: ["*"]
+    verbs: [list]
+  - apiGroups: [kyverno.io, policies.kyverno.io]
+    resources: [clusterpolicies, validatingpolicies, mutatingpolicies]
+    verbs: [list]
+  {{- end }}
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterrolebindings]
+    resourceNames: [{{ $name }}-migrator, {{ $name }}-migrator-browse]
+    verbs: [delete]
+  {{- if and $rules.replaced (not .Values.migrator.secretNamespaces) }}
   - {apiGroups: [""], resources: [secrets], verbs: [get, patch]}
   {{- end }}
 ---
-{{ include "linode-migrate.binding" (list . "-migrator" "" "-migrator") }}
+{{ include "linode-migrate.forTheJob" (list . (include "linode-migrate.binding" (list . "-migrator" "" "-migrator"))) }}
 ---
-{{ include "linode-migrate.compositeAccess" (list . "-migrator") }}
+{{ include "linode-migrate.forTheJob" (list . (include "linode-migrate.compositeAccess" (list . "-migrator"))) }}
 ---
 {{ include "linode-migrate.eventAccess" (list . "-migrator") }}
 {{- range uniq .Values.migrator.secretNamespaces }}
@@ -56,7 +69,8 @@ metadata:
   {{- include "linode-migrate.metadata" (list $ "-migrator-secrets" .) | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [secrets], verbs: [get, patch]}
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings], resourceNames: [{{ $name }}-migrator-secrets], verbs: [delete]}
 ---
-{{ include "linode-migrate.binding" (list $ "-migrator-secrets" . "-migrator") }}
+{{ include "linode-migrate.forTheJob" (list $ (include "linode-migrate.binding" (list $ "-migrator-secrets" . "-migrator"))) }}
 {{- end }}
 {{- end }}

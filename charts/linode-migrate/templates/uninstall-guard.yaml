@@ -20,14 +20,21 @@ spec:
   matchConstraints:
     namespaceSelector:
       matchLabels: {kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}}
-    objectSelector:
-      matchLabels: {app.kubernetes.io/name: linode-migrate}
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], resourceNames: [{{ $window }}], operations: [DELETE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps, namespaces], operations: [DELETE]}
+  # By the object's own name, as a deletion of a collection has none in its request.
+  matchConditions:
+    - name: is-ours
+      expression: request.kind.kind == 'Namespace' || dyn(oldObject).metadata.name == {{ toJson $window }}
   variables:
     - name: open
       expression: dyn(oldObject).?data.?open.orValue('')
   validations:
+    - expression: request.kind.kind != 'Namespace'
+      reason: Forbidden
+      message: >-
+        The migration is not finished, and its server runs in this namespace. Without it, stored values and databases can be lost.
+        First run `linode-migrate finish`, and uninstall the chart.
     - expression: variables.open == ''
       reason: Forbidden
       messageExpression: >-

@@ -260,6 +260,7 @@ impl Search {
             published: None,
             settable: &[],
 old_settable: &[],
+old_kind_rules: &[],
 earlier_secrets: &[],
             usages: &[],
             rivals: &[],

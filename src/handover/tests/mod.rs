@@ -71,7 +71,6 @@ fn the_marks_have_format_1() {
     let handover = r#"{"adopted":true,"phase":"forwarding","userPaused":false,"version":1}"#;
     let mark = Handover {
         rescued: false,
-        helm: None,
         copied: None,
         phase: Phase::Forwarding,
         adopted: true,

@@ -29,6 +29,7 @@ fn before_the_upgrade(old: &Value) -> World<'_> {
         usages: &[],
         settable: &[],
 old_settable: &[],
+old_kind_rules: &[],
 earlier_secrets: &[],
         rivals: &[],
         upgraded: false,

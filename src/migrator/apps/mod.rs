@@ -112,7 +112,7 @@ impl<'a> Apps<'a> {
     pub async fn report(self, cluster: &Cluster, report: &mut Report) -> Result<(), ApiError> {
         let holdings = self.holdings.into_inner();
         let members = holdings.iter().filter_map(|(app, held)| Some((app.clone(), held.member.clone()?)));
-        let apps = read(cluster, &members.collect()).await?;
+        let apps = read(cluster, &members.collect(), report).await?;
         for (id @ (index, name), holdings) in &holdings {
             let (tool, app) = (TOOLS[*index], apps.get(id));
             let mut findings = tool.findings(app, holdings);
@@ -126,21 +126,21 @@ impl<'a> Apps<'a> {
 }
 
 /// A sentence for each app that would put these objects back once they are deleted.
-pub async fn keepers(cluster: &Cluster, objects: &[Value]) -> Result<Vec<String>, ApiError> {
+pub async fn keepers(cluster: &Cluster, objects: &[Value], report: &mut Report) -> Result<Vec<String>, ApiError> {
     let members = objects.iter().filter_map(|object| Some((app_of(object)?, object.key())));
     let problem = |((index, name), app): ((usize, String), Value)| {
         let (title, remedy) = (stub(TOOLS[index], &name).key(), TOOLS[index].how_to_suspend(&app)?);
         Some(format!("{title} delivers our chart, and would bring the webhooks back. First {remedy}."))
     };
-    Ok(read(cluster, &members.collect()).await?.into_iter().filter_map(problem).collect())
+    Ok(read(cluster, &members.collect(), report).await?.into_iter().filter_map(problem).collect())
 }
 
 /// Those of the apps that this cluster has, and that these credentials may list.
-async fn read(cluster: &Cluster, members: &ByApp<ObjectKey>) -> Result<ByApp<Value>, ApiError> {
+async fn read(cluster: &Cluster, members: &ByApp<ObjectKey>, report: &mut Report) -> Result<ByApp<Value>, ApiError> {
     let mut apps = ByApp::new();
     for (index, tool) in TOOLS.iter().enumerate().filter(|(index, _)| members.keys().any(|id| id.0 == *index))
     {
-        let [api_version, _, plural] = tool.resource();
+        let [api_version, kind, plural] = tool.resource();
         let keep = |app: Value| {
             let mut wanted = members.iter().filter(|(id, _)| id.0 == index);
             let found = wanted.find(|((_, name), member)| tool.is_app(&app, name, member));
@@ -148,7 +148,7 @@ async fn read(cluster: &Cluster, members: &ByApp<ObjectKey>) -> Result<ByApp<Val
             future::ok(())
         };
         match cluster.list(Collection::new(api_version, None, plural), None).try_for_each(keep).await {
-            Err(ApiError::Refused { code: 403, .. }) => {}
+            Err(ApiError::Refused { code: 403, .. }) => report.unchecked(&format!("{kind}s"), &format!("list {plural} in all namespaces")),
             listed => listed?,
         }
     }

@@ -72,7 +72,8 @@ pub enum Edit {
     /// The same of the successor, if there is one.
     ByHandOnSuccessor(Change),
     AtLinode(Change),
-    /// The old object is deleted past its protection, and `recover` keeps the database.
+    /// The old object is deleted past its protection, and `recover` keeps the database. Only as the first edit, since
+    /// one that is pending would stop `recover` as it stops `migrate`.
     DeleteOldObject,
 }
 
@@ -110,7 +111,7 @@ impl History {
         for (position, round) in WINDOW.iter().enumerate() {
             let change = rng.choice(CHANGES).unwrap();
             let edit = match (round, rng.u8(..20)) {
-                (Round::Recover, 0) if tool != Tool::Composite => Edit::DeleteOldObject,
+                (Round::Recover, 0..=3) if tool != Tool::Composite && edits.is_empty() => Edit::DeleteOldObject,
                 (Round::Edits, 0..=3) => Edit::InSource(change),
                 (Round::Edits, 4) => Edit::Redeliver,
                 (Round::Edits, 5..=6) => Edit::ByHand(change),

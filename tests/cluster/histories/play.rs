@@ -201,8 +201,12 @@ impl Play<'_> {
                 self.migrate();
             }
             Round::SwitchAll => {
-                let left = self.databases.iter().filter(|(_, database)| !database.has_new_kind);
-                self.commit(left.map(|(name, database)| Self::unchanged(name, database, true)).collect());
+                // The second time is for what was refused, and has had its remedy.
+                for _ in 0..2 {
+                    let left = self.databases.iter().filter(|(_, database)| !database.has_new_kind);
+                    self.commit(left.map(|(name, database)| Self::unchanged(name, database, true)).collect());
+                    self.await_controller();
+                }
             }
             Round::Finish => self.finish(),
             Round::RevertAll => self.revert(),
@@ -306,6 +310,10 @@ impl Play<'_> {
                 self.count("refused: a value changed with the kind, under client-side Helm", 1);
             } else if commit.may_be_refused && why.contains("client-side Helm cannot pause it") {
                 self.count("refused: a pause of the old kind, under client-side Helm", 1);
+            } else if why.contains("it was removed by hand") && self.was_edited_before_install(&name) {
+                // Nothing shows that Helm's manifest had the value. The message asks to make the two agree.
+                self.count("refused: a plain switch under client-side Helm, after a removal by hand before the install", 1);
+                self.patch(&name, "MySQL", &json!({"spec": commit.manifest["spec"]}));
             } else {
                 self.fail(&name, format!("a delivery was refused: {why}"));
             }
@@ -321,16 +329,15 @@ impl Play<'_> {
         }
     }
 
+    fn was_edited_before_install(&self, name: &str) -> bool {
+        matches!(self.databases[name].history.edits.first(), Some((0, Edit::ByHand(_) | Edit::ByHandOnSuccessor(_))))
+    }
+
     fn recover(&mut self) {
         let cluster = self.subject.cluster.clone();
-        // A pending edit would stop `recover` as it stops `migrate`, and a paused object writes no Secret.
-        let [subject, _] = self.views();
         for (name, _) in self.edits_due() {
-            if self.databases[&name].history.edits.iter().all(|edit| edit.0 >= self.round) {
-                assert_eq!(subject.managers[&name]["kind"], "MySQL");
-                cluster.api.patch("MySQL", &name, &yaml("metadata: {annotations: {linode-migrate/allow-deletion: 'true'}}"));
-                cluster.api.delete("MySQL", &name);
-            }
+            cluster.api.patch("MySQL", &name, &yaml("metadata: {annotations: {linode-migrate/allow-deletion: 'true'}}"));
+            cluster.api.delete("MySQL", &name);
         }
         let report = self.tool("recover");
         self.count("kept by `recover`", entries(&report, "restored").len());
