@@ -15,6 +15,7 @@ mod load;
 mod memory;
 mod migrate;
 mod packs;
+mod plan;
 mod sweep;
 mod table;
 mod throughput;
@@ -27,7 +28,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Benchmark = fn(&mut Table);
 
-const BENCHMARKS: [(&str, Benchmark); 10] = [
+const BENCHMARKS: [(&str, Benchmark); 11] = [
     ("create", admission::creates),
     ("edit", admission::edits),
     ("throughput", throughput::run),
@@ -35,6 +36,7 @@ const BENCHMARKS: [(&str, Benchmark); 10] = [
     ("large", large::run),
     ("migrate", migrate::run),
     ("handover", handover::run),
+    ("plan", plan::run),
     ("sweep", sweep::run),
     ("check", files::run),
     ("packs", packs::run),

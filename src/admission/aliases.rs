@@ -6,7 +6,9 @@ use super::fields::UPCOMING;
 use super::review::{Operation, warning};
 use super::{Admission, Hook, Request, Verdict, marks};
 use crate::base::names::{HANDOVER, TOOL};
-use crate::base::{EXTERNAL_NAME, Managed, Method, Object, PAUSED, Source, Versioned, annotate, annotation_at};
+use crate::base::{
+    EXTERNAL_NAME, Managed, Method, Object, PAUSED, Source, Versioned, annotate, annotation_at,
+};
 use crate::engine::{self, Finding, Severity, Topic};
 use crate::handover::{Handover, Phase, inputs, replaces};
 use crate::rules::Succession;
@@ -60,13 +62,19 @@ pub fn convert(
         }
     }
     let returned = mark.as_ref().zip(namesake).and_then(|(mark, successor)| mark.returning(successor));
-    let returned = returned.filter(|_| !request.object.is_deleting() && marks::source_method(request).is_some());
+    let returned =
+        returned.filter(|_| !request.object.is_deleting() && marks::source_method(request).is_some());
     let has_returned = returned.is_some();
     let is_released = !has_returned && mark.as_ref().is_some_and(|mark| mark.phase == Phase::Released);
     let spec = |object| inputs(admission.pack, object)["spec"].take();
-    if is_released && marks::source_method(request).is_none() && spec(&request.object) != spec(&request.old_object) {
+    if is_released
+        && marks::source_method(request).is_none()
+        && spec(&request.object) != spec(&request.old_object)
+    {
         let title = request.object.key();
-        return Verdict::deny(format!("{title}: it no longer manages a {noun}, so this would have no effect. Edit its {new_kind}."));
+        return Verdict::deny(format!(
+            "{title}: it no longer manages a {noun}, so this would have no effect. Edit its {new_kind}."
+        ));
     }
     let mark = returned.or(mark).or(relinked);
 

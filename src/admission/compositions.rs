@@ -21,7 +21,9 @@ pub fn guard(admission: &Admission<'_>, request: &Request) -> Option<Verdict> {
     };
     let refusal = |succession: Succession<'_>| {
         let [now, earlier] = [composition, earlier].map(|it| Composition::read(succession, it));
-        let composed = || known.of(succession.old).filter(|old| !old.is_deleting() && old.composite().is_some_and(follows));
+        let composed = || {
+            known.of(succession.old).filter(|old| !old.is_deleting() && old.composite().is_some_and(follows))
+        };
         let refuse = |objects: Vec<&Value>, why: &str, fix: String| {
             let (count, names) = listed(objects.iter().copied())?;
             let message = format!(
@@ -34,12 +36,15 @@ pub fn guard(admission: &Admission<'_>, request: &Request) -> Option<Verdict> {
             let composites = objects.into_iter().filter_map(Managed::composite).cloned().collect();
             Some(Verdict { composites, ..Verdict::deny(message) })
         };
-        let is_renamed =
-            |old: &&Value| now.renames(&earlier, old.logical_name()) && (is_forwarding(old) || !is_handed_over(old));
+        let is_renamed = |old: &&Value| {
+            now.renames(&earlier, old.logical_name()) && (is_forwarding(old) || !is_handed_over(old))
+        };
         let is_ahead = |old: &&Value| now.switches(&earlier, old.logical_name()) && !is_handed_over(old);
         let keep_name = "Keep each resource's name, by which a composite knows it.".to_owned();
         refuse(composed().filter(is_renamed).collect(), "get another logical name with it", keep_name)
-            .or_else(|| refuse(composed().filter(is_ahead).collect(), "are not handed over yet", migrate_first()))
+            .or_else(|| {
+                refuse(composed().filter(is_ahead).collect(), "are not handed over yet", migrate_first())
+            })
     };
     pack.successions().filter(|_| !pack.accepts(composition, EARLY_SWITCH)).find_map(refusal)
 }

@@ -77,11 +77,16 @@ impl Guard<'_> {
         let is_noted = |link: Link| link.declared || !link.active;
         let takes_over = marks::source_method(request).is_some() && !is_declared(&request.old_object);
         if marks::loses_id(request) {
-            Some(format!("this drops its external name, so the provider would create a second {noun}. Try again."))
+            Some(format!(
+                "this drops its external name, so the provider would create a second {noun}. Try again."
+            ))
         } else if !lost.is_empty() {
             Some(format!("this drops {}, so the provider would change the {noun}. Try again.", join(&lost)))
         } else if takes_over && !Link::on(self.object).ok().flatten().is_none_or(is_noted) {
-            Some(format!("it was not compared with the manifest of its {}. Try again.", self.succession.old.name))
+            Some(format!(
+                "it was not compared with the manifest of its {}. Try again.",
+                self.succession.old.name
+            ))
         } else {
             None
         }
@@ -92,9 +97,8 @@ impl Guard<'_> {
         let confirms = |mark: Handover| mark.phase == Phase::Confirmed && mark.means(stored);
         let is_confirmed = self.counterpart.and_then(|alias| Handover::on(alias).ok()?).is_some_and(confirms);
         let request = |object| EffectiveRequest { paused: false, ..EffectiveRequest::of(self.pack, object) };
-        let takes_over = || {
-            request(self.object) != request(stored) || (is_declared(self.object) && !is_declared(stored))
-        };
+        let takes_over =
+            || request(self.object) != request(stored) || (is_declared(self.object) && !is_declared(stored));
         (is_held(stored) && !is_confirmed && takes_over()).then(|| {
             format!(
                 "its {} is still being handed over. Run `{TOOL} migrate` to the end, then apply again.",
@@ -106,7 +110,8 @@ impl Guard<'_> {
     /// After a downgrade, the old provider would manage the live resource through it as well.
     fn woken_alias(&self, stored: &Value) -> Option<String> {
         let manages = |successor: &&Value| {
-            Link::on(successor).is_ok_and(|link| link.is_some_and(|link| link.active)) && !successor.is_deleting()
+            Link::on(successor).is_ok_and(|link| link.is_some_and(|link| link.active))
+                && !successor.is_deleting()
         };
         let successor = self.counterpart.filter(manages).filter(|_| wakes_alias(stored, self.object))?;
         Some(format!(
@@ -129,9 +134,12 @@ impl Guard<'_> {
     fn other_resource(&self) -> Option<String> {
         let successor = self.counterpart.filter(|_| self.object.external_name().is_none())?;
         let link = Link::on(successor).ok()?.filter(|link| link.active)?;
-        let [own, live] = [self.object, successor].map(|object| EffectiveRequest::of(self.pack, object).settings);
+        let [own, live] =
+            [self.object, successor].map(|object| EffectiveRequest::of(self.pack, object).settings);
         let forwarded = &link.forwarded["spec"]["forProvider"];
-        let differs = |field: &&FieldPath| [&live, forwarded].iter().all(|it| field.anchor().get(it) != field.anchor().get(&own));
+        let differs = |field: &&FieldPath| {
+            [&live, forwarded].iter().all(|it| field.anchor().get(it) != field.anchor().get(&own))
+        };
         let differing: Vec<_> = self.succession.replace.identified_by.iter().filter(differs).collect();
         let (noun, id) = (&self.succession.replace.noun, successor.external_name()?);
         (!differing.is_empty()).then(|| {

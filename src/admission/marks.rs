@@ -5,7 +5,9 @@ use serde_json::Value;
 use super::{Admission, Request};
 use crate::base::names::{HANDOVER, HELM_MANIFEST, PREDECESSOR, PROTECTED, TOOL};
 use crate::base::{EXTERNAL_NAME, Managed, Method, Object, Source, Versioned, annotate, annotation_excess};
-use crate::handover::{Link, Manifest, add_keep_marks, as_meant, carried, declaring_method, inputs, is_declared, replaces};
+use crate::handover::{
+    Link, Manifest, add_keep_marks, as_meant, carried, declaring_method, inputs, is_declared, replaces,
+};
 use crate::rules::{Pack, Section, Succession};
 
 /// Our records on an object whose ID is all that keeps the provider from creating its live resource again.
@@ -20,7 +22,8 @@ fn drops(request: &Request, mark: &str) -> bool {
 pub fn loses_id(request: &Request) -> bool {
     let stored = &request.old_object;
     let is_ours = IDENTIFIED_BY.iter().any(|mark| stored.annotation(mark).is_some());
-    let is_unmeant = || source_method(request).is_some() || IDENTIFIED_BY.iter().any(|mark| drops(request, mark));
+    let is_unmeant =
+        || source_method(request).is_some() || IDENTIFIED_BY.iter().any(|mark| drops(request, mark));
     is_ours && stored.external_name().is_some() && request.object.external_name().is_none() && is_unmeant()
 }
 
@@ -29,7 +32,9 @@ pub fn lost_settings(succession: Succession<'_>, request: &Request) -> Vec<Strin
     let (stored, sent) = (&request.old_object, &request.object);
     let Ok(Some(link)) = Link::on(stored) else { return Vec::new() };
     let mut lost = if replaces(stored, sent) { carried(succession, stored, &link) } else { Vec::new() };
-    lost.retain(|name| [Section::Desired, Section::Initial].iter().all(|it| it.path().key(name).anchor().get(sent).is_none()));
+    lost.retain(|name| {
+        [Section::Desired, Section::Initial].iter().all(|it| it.path().key(name).anchor().get(sent).is_none())
+    });
     lost
 }
 
@@ -64,7 +69,9 @@ fn sent_manifest(pack: &Pack, request: &Request, method: Method, earlier: &[Mani
             let known = known.unwrap_or_else(|| Manifest::new(method, manager, Value::Null));
             known.patched(&inputs(pack, &request.old_object), &inputs(pack, sent))
         }
-        (Method::ServerSide | Method::Merge | Method::Replace, _) => Manifest::new(method, manager, inputs(pack, sent)),
+        (Method::ServerSide | Method::Merge | Method::Replace, _) => {
+            Manifest::new(method, manager, inputs(pack, sent))
+        }
     }
 }
 
@@ -83,7 +90,12 @@ pub fn keep_helm_manifest(pack: &Pack, request: &Request, object: &mut Value) {
 
 /// Keeps a successor's marks and carried settings. When a source declares it, notes that, and takes out what that
 /// source had on the alias and has no more.
-pub fn keep_successor(admission: &Admission<'_>, succession: Succession<'_>, request: &Request, object: &mut Value) {
+pub fn keep_successor(
+    admission: &Admission<'_>,
+    succession: Succession<'_>,
+    request: &Request,
+    object: &mut Value,
+) {
     // A step of ours sets the marks itself. Validation judges the result like any other.
     if request.writes_status() || request.field_manager() == TOOL {
         return;
@@ -103,7 +115,7 @@ pub fn keep_successor(admission: &Admission<'_>, succession: Succession<'_>, req
         }
     }
     if method == Method::Replace {
-        link.lacks_id = loses_id(request);
+        link.replace_had_id = Some(!loses_id(request));
     }
     if !manifest.shows_on_object() {
         link.manifests = vec![manifest];

@@ -112,16 +112,20 @@ impl<'a> Needs<'a> {
                 let counterpart = guards::needs_counterpart(known, it, request)
                     .then(|| (other.clone(), request.object.name().to_owned()));
                 // A sweep claims nothing, and must not wait for a list that queues behind it.
-                let objects = if guards::claims_resource(request) { vec![it.old, it.new] } else { Vec::new() };
+                let objects =
+                    if guards::claims_resource(request) { vec![it.old, it.new] } else { Vec::new() };
                 Self { crds: vec![it.new, it.old], objects, current: Vec::from_iter(counterpart) }
             }
-            Subject::Crd(kind) if is_guarded => Self { crds: vec![kind], objects: vec![kind], current: Vec::new() },
+            Subject::Crd(kind) if is_guarded => {
+                Self { crds: vec![kind], objects: vec![kind], current: Vec::new() }
+            }
             Subject::Successor(Succession { new: kind, .. })
             | Subject::InPlace(kind)
             | Subject::OldVersion(kind) => Self { crds: vec![kind], ..Self::default() },
             Subject::HelmRelease => {
                 let aliases = releases::aliases(pack, known, request);
-                let successors = aliases.map(|(succession, alias)| (succession.new.clone(), alias.name().to_owned()));
+                let successors =
+                    aliases.map(|(succession, alias)| (succession.new.clone(), alias.name().to_owned()));
                 Self { current: successors.collect(), ..Self::default() }
             }
             // These fail open, or put back only what the stored object had.
@@ -152,10 +156,7 @@ impl Admission<'_> {
             Subject::Alias(succession) => aliases::convert(self, hook, succession, request),
             Subject::Successor(succession) => {
                 let mut verdict = fields::convert(self, hook, succession.new, request);
-                verdict
-                    .object
-                    .iter_mut()
-                    .for_each(|it| marks::keep_successor(self, succession, request, it));
+                verdict.object.iter_mut().for_each(|it| marks::keep_successor(self, succession, request, it));
                 verdict
             }
             Subject::InPlace(kind) => fields::convert(self, hook, kind, request),

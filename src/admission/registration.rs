@@ -38,9 +38,10 @@ pub fn for_chart(pack: &Pack) -> Value {
         let (mutated, validated) = match pack.fate(kind) {
             Fate::NewVersion(_) => (managed_by(&[PROBE]), WRITES_SPEC.to_owned()),
             Fate::InPlace => (needs_mutation(pack, kind), needs_validation(pack, kind)),
-            Fate::Replaced(_) => {
-                (format!("!({})", managed_by(&[TOOL])), or([WRITES_SPEC.to_owned(), changes_identity(), wakes_alias()]))
-            }
+            Fate::Replaced(_) => (
+                format!("!({})", managed_by(&[TOOL])),
+                or([WRITES_SPEC.to_owned(), changes_identity(), wakes_alias()]),
+            ),
         };
         // A successor's condition guards databases, and is never traded for a shorter one.
         let is_plain = matches!(pack.fate(kind), Fate::InPlace) && pack.succession_to(kind).is_none();
@@ -276,7 +277,8 @@ fn needs_validation(pack: &Pack, kind: &Kind) -> String {
         format!("{0}.orValue([]) == ['Observe'] && {0} != {1}", policies("oldObject"), policies("object"));
     let link = |root| format!("{}.orValue('')", annotation(root, PREDECESSOR));
     // Mutation puts the link back after a replace, and notes a source's first apply in it.
-    let drops_link = format!("{} != '' && {} == '' && object.spec != oldObject.spec", link("oldObject"), link("object"));
+    let drops_link =
+        format!("{} != '' && {} == '' && object.spec != oldObject.spec", link("oldObject"), link("object"));
     let is_applied = |root| {
         format!(
             "({}.hasValue() || {root}.metadata.?managedFields.orValue([]).exists(entry, entry.operation == 'Apply' \
@@ -290,14 +292,18 @@ fn needs_validation(pack: &Pack, kind: &Kind) -> String {
         is_applied("object"),
         is_applied("oldObject")
     );
-    let guarded = or([format!("{is_held} && ({takes_over})"), widens, changes_identity(), drops_link, is_unnoted]);
+    let guarded =
+        or([format!("{is_held} && ({takes_over})"), widens, changes_identity(), drops_link, is_unnoted]);
     or(["oldObject == null".to_owned(), format!("!({IS_STATUS}) && ({guarded})"), fields])
 }
 
 /// The request takes our mark or the pause from an old object.
 fn wakes_alias() -> String {
     let [had, has] = ["oldObject", "object"].map(|root| annotation(root, HANDOVER));
-    format!("{had}.hasValue() && !({has}.hasValue() && {}.orValue('') == 'true')", annotation("object", PAUSED))
+    format!(
+        "{had}.hasValue() && !({has}.hasValue() && {}.orValue('') == 'true')",
+        annotation("object", PAUSED)
+    )
 }
 
 /// The request points an object at a live resource that exists, away from one that we protect, or gives it another

@@ -15,11 +15,11 @@ pub fn aliases<'a>(
 ) -> impl Iterator<Item = (Succession<'a>, &'a Value)> {
     let release = text(&request.object["metadata"]["labels"]["name"]);
     let is_in_release = move |alias: &&Value| {
-        helm_release(alias).is_some_and(|(_, name)| name == release)
-            && is_forwarding(alias)
+        helm_release(alias).is_some_and(|(_, name)| name == release) && is_forwarding(alias)
     };
-    pack.successions()
-        .flat_map(move |succession| known.of(succession.old).filter(is_in_release).map(move |it| (succession, it)))
+    pack.successions().flat_map(move |succession| {
+        known.of(succession.old).filter(is_in_release).map(move |it| (succession, it))
+    })
 }
 
 /// The answer names fields and no values, as anyone who may write a Secret can ask.
@@ -30,7 +30,8 @@ pub fn review(admission: &Admission<'_>, request: &Request) -> Verdict {
     let Some(revision) = revision.filter(|revision| revision.is_client_side) else { return verdict };
     for (succession, alias) in aliases.filter(|(_, alias)| helm_release(alias) == Some(revision.release())) {
         let manifest = revision.manifest(succession, alias.name());
-        let Some((manifest, successor)) = manifest.zip(admission.current(succession.new, alias.name())) else {
+        let Some((manifest, successor)) = manifest.zip(admission.current(succession.new, alias.name()))
+        else {
             continue;
         };
         let Ok(Some(link)) = Link::on(successor) else { continue };

@@ -34,7 +34,8 @@ fn admit(request: &Value) -> Result<Value, String> {
         known: &known,
         removed_fields: RemovedFields::Convert,
         deletion_protection: true,
-        not_following: &[], current: &[],
+        not_following: &[],
+        current: &[],
     };
     let response = &json!(admission.decide(Hook::Mutate, &request).to_review(&request))["response"];
     assert_eq!(response["uid"], "1");

@@ -100,7 +100,12 @@ const TOOLS: [Row; 9] = [
         ..row(Tool::ArgoCd)
     },
     // `Resources` mode. Crossplane's other controllers write under this name too.
-    Row { managers: &["crossplane"], method: Some(Method::Merge), is_recurring: false, ..row(Tool::Composite) },
+    Row {
+        managers: &["crossplane"],
+        method: Some(Method::Merge),
+        is_recurring: false,
+        ..row(Tool::Composite)
+    },
     // It creates, and never adopts.
     Row { managers: &["Terraform"], ..row(Tool::Terraform) },
     Row { tracking_marks: &["kapp.k14s.io/"], ..row(Tool::Kapp) },
@@ -159,7 +164,10 @@ impl<'a> Source<'a> {
         object.managed_fields().iter().filter_map(move |entry| {
             let manager = text(&entry["manager"]);
             // The provider applies too, when it resolves references.
-            if manager == TOOL || manager.starts_with("managed.crossplane.io/") || entry["subresource"].is_string() {
+            if manager == TOOL
+                || manager.starts_with("managed.crossplane.io/")
+                || entry["subresource"].is_string()
+            {
                 return None;
             }
             let is_argo_cd_apply = Tool::ArgoCd.wrote(entry) && object.annotation(LAST_APPLIED).is_some();
@@ -197,6 +205,8 @@ impl<'a> Source<'a> {
 /// The entries of the sources that own `path` and leave no manifest on the object.
 pub fn appliers_of<'a>(object: &'a Value, path: &'a FieldPath) -> impl Iterator<Item = &'a Value> {
     Source::all(object)
-        .filter(|source| matches!(source.method, Method::ServerSide | Method::ManifestDiff) && source.owns(path))
+        .filter(|source| {
+            matches!(source.method, Method::ServerSide | Method::ManifestDiff) && source.owns(path)
+        })
         .map(|source| source.entry)
 }

@@ -106,7 +106,11 @@ impl Cluster {
             None => (None, "clusterrolebindings", binding),
         };
         let bindings = Collection::new("rbac.authorization.k8s.io/v1", namespace, plural);
-        self.send(bindings.0.delete(name, &DeleteParams::default())?).await.map(drop)
+        match self.send(bindings.0.delete(name, &DeleteParams::default())?).await {
+            // The right to delete it went with it, in an earlier Pod of the same Job.
+            Ok(_) | Err(ApiError::Missing(_) | ApiError::Refused { code: 403, .. }) => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 
     /// Deletes the objects that match a field selector.

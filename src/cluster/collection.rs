@@ -28,7 +28,11 @@ impl Collection {
 
     /// Discovery: each name in it is a version, which lists its resources.
     pub fn versions_of(group: &str) -> Self {
-        Self(kube::core::Request::new(if group.is_empty() { "/api".to_owned() } else { format!("/apis/{group}") }))
+        Self(kube::core::Request::new(if group.is_empty() {
+            "/api".to_owned()
+        } else {
+            format!("/apis/{group}")
+        }))
     }
 
     /// Discovery: each name in it is a group, which lists its versions.

@@ -97,5 +97,9 @@ fn unchecked(owner: &Value) -> Fault {
     );
     let fix = format!("Run `{TOOL} plan` with credentials that may.");
     let at = Location::from_keys(&["metadata", "ownerReferences"]);
-    Fault { finding: Finding::new(Severity::Warning, "unchecked-composite", at, message, fix).on(Topic::Unchecked), repair: None }
+    Fault {
+        finding: Finding::new(Severity::Warning, "unchecked-composite", at, message, fix)
+            .on(Topic::Unchecked),
+        repair: None,
+    }
 }

@@ -32,7 +32,9 @@ impl Cluster {
 
     /// Whether the object that an owner reference names is there, and stays.
     pub async fn is_alive(&self, owner: &Value) -> Result<bool, ApiError> {
-        let Some(collection) = self.discover(text(&owner["apiVersion"]), owner.kind()).await? else { return Ok(false) };
+        let Some(collection) = self.discover(text(&owner["apiVersion"]), owner.kind()).await? else {
+            return Ok(false);
+        };
         let found = self.get(&collection, text(&owner["name"])).await?;
         Ok(found.is_some_and(|found| owner["uid"] == found.uid() && !found.is_deleting()))
     }

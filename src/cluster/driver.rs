@@ -38,6 +38,8 @@ struct Seen {
     successor: Option<Value>,
     secret: Option<Value>,
     earlier_secrets: Vec<Value>,
+    /// Why the Secrets could not be read. A report can do without them, and a step cannot.
+    secrets_refusal: Option<String>,
     store: Option<Value>,
     published: Option<Value>,
     usages: Vec<Value>,
@@ -89,6 +91,11 @@ impl Driver<'_> {
                     return Ok(Some(Ending { actions, step }));
                 }
             };
+            // Forwarding needs no Secret, and the controller does it without.
+            let forwards = self.actor == Actor::Migrator && handover::is_handed_over(&seen.old);
+            if let Some(message) = seen.secrets_refusal.clone().filter(|_| !forwards) {
+                return Err(ApiError::Refused { code: 403, message });
+            }
             steps_left -= 1;
             // Noted before the write: its reply may be lost.
             match &action {
@@ -166,15 +173,28 @@ impl Driver<'_> {
         let successor = cluster.get(&Collection::of(succession.new), name).await?;
         let Some(old) = cluster.get(&Collection::of(succession.old), name).await? else { return Ok(None) };
         let rivals = handover::rivals(&old, &self.neighbours.objects);
-        let mut seen =
-            Seen { old, successor, secret: None, earlier_secrets: Vec::new(), store: None, published: None, usages: Vec::new(), rivals };
+        let mut seen = Seen {
+            old,
+            successor,
+            secret: None,
+            earlier_secrets: Vec::new(),
+            secrets_refusal: None,
+            store: None,
+            published: None,
+            usages: Vec::new(),
+            rivals,
+        };
         if self.actor != Actor::Controller {
-            self.look_at_attachments(&mut seen).await?;
+            match self.look_at_secrets(&mut seen).await {
+                Err(ApiError::Refused { code: 403, message }) => seen.secrets_refusal = Some(message),
+                looked => looked?,
+            }
+            self.look_at_usages(&mut seen).await?;
         }
         Ok(Some(seen))
     }
 
-    async fn look_at_attachments(&self, seen: &mut Seen) -> Result<(), ApiError> {
+    async fn look_at_secrets(&self, seen: &mut Seen) -> Result<(), ApiError> {
         let (cluster, succession, old) = (self.cluster, self.succession, &seen.old);
         if let Some((namespace, name)) = handover::secret_reference(old) {
             seen.secret = cluster.secret_metadata(namespace, name).await?;
@@ -192,6 +212,11 @@ impl Driver<'_> {
         {
             seen.published = cluster.secret_metadata(namespace, name).await?;
         }
+        Ok(())
+    }
+
+    async fn look_at_usages(&self, seen: &mut Seen) -> Result<(), ApiError> {
+        let (cluster, succession, old) = (self.cluster, self.succession, &seen.old);
         for listed in
             self.neighbours.usages.iter().filter(|it| handover::is_usage_of(it, succession, old.name()))
         {

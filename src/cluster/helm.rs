@@ -19,7 +19,8 @@ impl Cluster {
         let names: Vec<_> = names.iter().map(String::as_str).filter(is_label).collect();
         let mut revisions = Vec::new();
         for names in names.chunks(NAMES_IN_A_SELECTOR) {
-            let selector = format!("owner=helm,status in (deployed,superseded),name in ({})", names.join(","));
+            let selector =
+                format!("owner=helm,status in (deployed,superseded),name in ({})", names.join(","));
             for plural in ["secrets", "configmaps"] {
                 let read = |holder| {
                     revisions.extend(Revision::read(&self.pack, &holder));

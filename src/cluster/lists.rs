@@ -82,7 +82,8 @@ impl Cluster {
         let count = cursor.params.limit.unwrap_or(FIRST_PAGE);
         let most = if count == 1 { u64::MAX } else { MOST_PAGE_BYTES };
         let url = &cursor.collection.0;
-        let request = if cursor.metadata_only { url.list_metadata(&cursor.params) } else { url.list(&cursor.params) }?;
+        let request =
+            if cursor.metadata_only { url.list_metadata(&cursor.params) } else { url.list(&cursor.params) }?;
         let attempt = || async {
             let body = self.fetch(request.clone(), most).await?;
             let bytes = body.len() as u64;

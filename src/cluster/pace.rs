@@ -127,7 +127,9 @@ impl Cluster {
     ) -> Result<Vec<u8>, ApiError> {
         let receive = async {
             let (client, mut body) = (self.client(), Vec::new());
-            let read = pin!(client.request_stream(request).await?).take(most).read_to_end(&mut body).await;
+            let read =
+                futures::io::copy_buf(pin!(client.request_stream(request).await?).take(most), &mut body)
+                    .await;
             read.map_err(|error| ApiError::Unavailable(format!("an answer broke off: {error}")))?;
             Ok(body)
         };

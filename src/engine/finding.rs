@@ -46,6 +46,8 @@ pub enum Topic {
     SourceDiffers,
     /// It is about the change of kind itself.
     Replaced,
+    /// Another object names the old kind, and has to name the new one too.
+    OldKindNamed,
     /// These credentials lack the right to check something.
     Unchecked,
     /// A delivery tool's app lacks a setting that the window needs.
@@ -53,6 +55,11 @@ pub enum Topic {
 }
 
 impl Topic {
+    /// Whether the message names something that the object's own name does not lead to.
+    pub fn points_elsewhere(self) -> bool {
+        matches!(self, Self::SourceDiffers | Self::OldKindNamed)
+    }
+
     pub fn is_about_a_source(self) -> bool {
         matches!(self, Self::StillDeclared | Self::StillSet | Self::SourceDiffers)
     }

@@ -57,7 +57,12 @@ pub fn give_secret(world: &World<'_>, controller: &Value, guardian: Option<&Valu
     secrets.find_map(|secret| change_owners(world, secret, controller, guardian))
 }
 
-fn change_owners(world: &World<'_>, secret: &Value, controller: &Value, guardian: Option<&Value>) -> Option<Step> {
+fn change_owners(
+    world: &World<'_>,
+    secret: &Value,
+    controller: &Value,
+    guardian: Option<&Value>,
+) -> Option<Step> {
     let mut controlling = controller.reference();
     json_patch::merge(&mut controlling, &json!({"controller": true, "blockOwnerDeletion": true}));
     let others = secret.owners().iter().filter(|owner| !is_party(world, owner)).cloned();

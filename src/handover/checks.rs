@@ -8,10 +8,10 @@ use super::request::{EffectiveRequest, is_same};
 use super::{Handover, World, is_handed_over, settings};
 use crate::base::names::{ACCEPT, HANDOVER, TOOL};
 use crate::base::{
-    CREATE_PENDING, EXTERNAL_NAME, FieldPath, Location, Managed, Object, ObjectKey, PAUSED, Versioned, annotation_at,
-    annotation_excess, inline, inline_str, join, one_line, text,
+    CREATE_PENDING, EXTERNAL_NAME, FieldPath, Location, Managed, Object, ObjectKey, PAUSED, Versioned,
+    annotation_at, annotation_excess, inline, inline_str, join, one_line, text,
 };
-use crate::engine::{Finding, NO_EXTERNAL_NAME, convert_part, to_predecessor};
+use crate::engine::{Finding, NO_EXTERNAL_NAME, Topic, convert_part, to_predecessor};
 use crate::rules::{EXTERNAL_STORE, OLD_KIND_RULE, SPEC_DIFFERS, Section, Succession};
 
 pub const BEING_DELETED: &str = "being-deleted";
@@ -133,7 +133,10 @@ pub fn obstacles(world: &World<'_>) -> Vec<Finding> {
             "Add {} ({}) to each. If they need not apply, annotate this object `{ACCEPT}: {OLD_KIND_RULE}`.",
             new.name, new.plural
         );
-        found.push(Finding::error(OLD_KIND_RULE, Location::from_keys(&["kind"]), message, fix));
+        found.push(
+            Finding::error(OLD_KIND_RULE, Location::from_keys(&["kind"]), message, fix)
+                .on(Topic::OldKindNamed),
+        );
     }
     if let Some(owner) = foreign_controller(world) {
         let message = format!(
@@ -259,7 +262,8 @@ pub fn differences(world: &World<'_>, successor: &Value, desired: &Value) -> Vec
     let observations = convert_part(world.pack, successor, &[]).object;
     let differs = |field: &FieldPath| {
         let wanted = field.anchor().get(&request.settings)?;
-        let observed = Section::Observed.path().join(field).anchor().get(&observations).unwrap_or(&Value::Null);
+        let observed =
+            Section::Observed.path().join(field).anchor().get(&observations).unwrap_or(&Value::Null);
         if is_met(wanted, observed) {
             return None;
         }

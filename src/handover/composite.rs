@@ -9,8 +9,8 @@ use super::composition::{Composes, Composition};
 use super::{Link, is_handed_over};
 use crate::base::names::{ALLOW_DELETION, PREDECESSOR, TOOL};
 use crate::base::{
-    Location, Managed, Object, PAUSED, Versioned, Write, composite_settings, composite_settings_at,
-    inline, inline_str, items, join,
+    Location, Managed, Object, PAUSED, Versioned, Write, composite_settings, composite_settings_at, inline,
+    inline_str, items, join,
 };
 use crate::engine::Finding;
 use crate::rules::Succession;
@@ -87,10 +87,15 @@ impl Composed<'_> {
 
         if let Some(index) = self.unserved {
             let kind = inline(&self.references()[index]["kind"]);
-            let message = format!("{composite} refers to the kind {kind}, which does not exist. It does nothing until that reference goes.");
+            let message = format!(
+                "{composite} refers to the kind {kind}, which does not exist. It does nothing until that reference goes."
+            );
             if wanted == Composes::Neither || (wanted == Composes::New && heir.is_none()) {
                 let kind = if heir.is_some() { &new_kind.name } else { &old_kind.name };
-                return stuck(message, format!("Write `kind: {kind}` in its Composition, then run `{TOOL} migrate`."));
+                return stuck(
+                    message,
+                    format!("Write `kind: {kind}` in its Composition, then run `{TOOL} migrate`."),
+                );
             }
             return Some(self.repair(message, target, Some(index)));
         }

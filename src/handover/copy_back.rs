@@ -12,7 +12,8 @@ use super::request::{assign, inputs, inputs_of_converted, is_same, leaves};
 use super::{Handover, Link, World, settings};
 use crate::base::names::HELM_MANIFEST;
 use crate::base::{
-    FieldPath, Location, Managed, Object, PAUSED, Versioned, Write, annotate, annotation_at, merge_patch, owned_below,
+    FieldPath, Location, Managed, Object, PAUSED, Versioned, Write, annotate, annotation_at, merge_patch,
+    owned_below,
 };
 use crate::engine::to_predecessor;
 use crate::rules::Section;
@@ -82,7 +83,8 @@ pub fn forget_pause(alias: &Value, mark: &Handover) -> Option<Write> {
         force_next_apply(alias, &mut patch);
     }
     if alias.managers_of(&pause).next().is_some() {
-        patch["metadata"]["managedFields"] = alias.managed_fields().iter().map(|it| without(it, &pause)).collect();
+        patch["metadata"]["managedFields"] =
+            alias.managed_fields().iter().map(|it| without(it, &pause)).collect();
     }
     (!patch.is_null()).then(|| Write::patch(alias, patch))
 }

@@ -31,7 +31,9 @@ impl Handover {
 
 /// Whether the write was not made from the stored object, as it lacks our record.
 pub fn replaces(stored: &Value, sent: &Value) -> bool {
-    [HANDOVER, PREDECESSOR].iter().any(|mark| stored.annotation(mark).is_some() && sent.annotation(mark).is_none())
+    [HANDOVER, PREDECESSOR]
+        .iter()
+        .any(|mark| stored.annotation(mark).is_some() && sent.annotation(mark).is_none())
 }
 
 /// How the source writes that turns `stored` into `sent`. None for a one-off edit.
@@ -59,7 +61,8 @@ pub fn declaring_method(stored: &Value, sent: &Value, manager: &str) -> Option<M
 
 /// Whether a source names the field. What the provider has filled in since does not count.
 pub fn names_field(object: &Value, path: &FieldPath) -> bool {
-    let names = |source: Source<'_>| source.owns(path) && (source.is_recurring() || source.method == Method::Merge);
+    let names =
+        |source: Source<'_>| source.owns(path) && (source.is_recurring() || source.method == Method::Merge);
     path.anchor().get(&object.last_applied()).is_some() || Source::all(object).any(names)
 }
 

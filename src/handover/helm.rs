@@ -58,7 +58,8 @@ impl Revision {
         let unpacked = std::io::BufReader::new(GzDecoder::new(&packed[..]).take(LARGEST_RECORD));
         let record: Record = serde_json::from_reader(unpacked).ok()?;
         let kinds = || pack.successions().flat_map(|succession| [succession.old, succession.new]);
-        let texts = record.manifest.split("\n---\n").filter(|text| kinds().any(|it| text.contains(&it.group)));
+        let texts =
+            record.manifest.split("\n---\n").filter(|text| kinds().any(|it| text.contains(&it.group)));
         let documents = texts.filter_map(|text| crate::syntax::yaml::parse_as_helm(text).ok()).flatten();
         let objects = documents.flat_map(|document| match document.get("items") {
             Some(list) => items(list).to_vec(),
@@ -81,7 +82,9 @@ impl Revision {
 
     /// The manifest of that name, under either kind.
     pub fn manifest(&self, succession: Succession<'_>, name: &str) -> Option<&Value> {
-        let of_kind = |kind: &crate::rules::Kind| self.objects.iter().find(|it| it.name() == name && kind.is_kind_of(it));
+        let of_kind = |kind: &crate::rules::Kind| {
+            self.objects.iter().find(|it| it.name() == name && kind.is_kind_of(it))
+        };
         of_kind(succession.new).or_else(|| of_kind(succession.old))
     }
 }
@@ -97,7 +100,8 @@ pub fn unsent_changes(
     if succession.old.is_kind_of(manifest) {
         // The alias is paused already, so Helm's request changes nothing that we could see.
         let pause = annotation_at(PAUSED);
-        let is_lost = manifest.is_paused() && !successor.is_paused() && !earlier.is_some_and(|it| it.names(&pause));
+        let is_lost =
+            manifest.is_paused() && !successor.is_paused() && !earlier.is_some_and(|it| it.names(&pause));
         return HelmChanges { certain: is_lost.then_some(pause).into_iter().collect(), possible: Vec::new() };
     }
     let now = Manifest::new(Method::ManifestDiff, "", inputs(pack, manifest));
@@ -116,11 +120,14 @@ pub fn unapplied_values(
     [before, after, deployed]: [&Value; 3],
     successor: &Value,
 ) -> Vec<(Location, Option<Value>)> {
-    let [before, after, deployed, live] = [before, after, deployed, successor].map(|it| with_defaults(inputs(pack, it)));
+    let [before, after, deployed, live] =
+        [before, after, deployed, successor].map(|it| with_defaults(inputs(pack, it)));
     let mut changed = leaves(&[&before, &after]);
     changed.retain(|at| {
         let wanted = at.get(&after);
-        !is_same(wanted, at.get(&before)) && is_same(wanted, at.get(&deployed)) && !is_same(wanted, at.get(&live))
+        !is_same(wanted, at.get(&before))
+            && is_same(wanted, at.get(&deployed))
+            && !is_same(wanted, at.get(&live))
     });
     changed.into_iter().map(|at| (at.clone(), at.get(&after).cloned())).collect()
 }

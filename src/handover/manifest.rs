@@ -9,7 +9,10 @@ use serde_json::{Map, Value, json};
 use super::Handover;
 use super::request::{assign, inputs, is_same, leaves, with_defaults};
 use crate::base::names::{ACCEPT, HELM_MANIFEST};
-use crate::base::{FieldPath, LAST_APPLIED, Location, Method, Object, PAUSED, Source, Versioned, annotate, items, owned_below};
+use crate::base::{
+    FieldPath, LAST_APPLIED, Location, Method, Object, PAUSED, Source, Versioned, annotate, items,
+    owned_below,
+};
 use crate::rules::{Pack, Section};
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -49,7 +52,8 @@ impl Manifest {
             .filter(|source| source.method == Method::ClientSide || source.owns(&spec))
             .collect();
         sources.sort_by_key(|source| source.entry["time"].as_str());
-        let mut manifests: Vec<_> = sources.into_iter().map(|source| Self::of(pack, object, source)).collect();
+        let mut manifests: Vec<_> =
+            sources.into_iter().map(|source| Self::of(pack, object, source)).collect();
         if let Ok(Some(recorded)) = Self::on(object) {
             match manifests.iter_mut().find(|shown| shown.manager == recorded.manager) {
                 Some(shown) if shown.method == recorded.method => *shown = recorded,
@@ -59,7 +63,9 @@ impl Manifest {
             }
         }
         // Nobody owns the annotation after a restore, or once we have written it.
-        if object.annotation(LAST_APPLIED).is_some() && !manifests.iter().any(|it| it.method == Method::ClientSide) {
+        if object.annotation(LAST_APPLIED).is_some()
+            && !manifests.iter().any(|it| it.method == Method::ClientSide)
+        {
             manifests.retain(|manifest| manifest.method != Method::Replace);
             manifests.insert(0, Self::last_applied(pack, object));
         }
@@ -125,9 +131,11 @@ impl Manifest {
         for at in leaves(&[&earlier.inputs]) {
             let (was, is) = (at.get(&earlier.inputs), at.get(&self.inputs));
             if earlier.sets.contains(&at.to_string()) {
-                let has = |list: Option<&Value>, member| list.is_some_and(|list| items(list).contains(member));
+                let has =
+                    |list: Option<&Value>, member| list.is_some_and(|list| items(list).contains(member));
                 let members = at.get(live).map(items).unwrap_or_default();
-                let left: Vec<_> = members.iter().filter(|it| has(is, it) || !has(was, it)).cloned().collect();
+                let left: Vec<_> =
+                    members.iter().filter(|it| has(is, it) || !has(was, it)).cloned().collect();
                 assign(live, &at, (is.is_some() || !left.is_empty()).then(|| left.into()));
             } else if is.is_none() && (self.method == Method::ClientSide || is_same(was, at.get(live))) {
                 // Whoever changes a value owns it, and a server-side apply then leaves it alone.
@@ -152,7 +160,8 @@ impl Manifest {
             let merges = self.method == Method::ServerSide && self.sets.contains(&at.to_string());
             if let (Some(Value::Array(members)), true) = (&mut value, merges) {
                 let others = at.get(live).map(items).unwrap_or_default().iter();
-                members.extend(others.filter(|member| !members.contains(member)).cloned().collect::<Vec<_>>());
+                members
+                    .extend(others.filter(|member| !members.contains(member)).cloned().collect::<Vec<_>>());
             }
             if !is_same(value.as_ref(), at.get(live)) {
                 assign(live, &at, value);
@@ -206,7 +215,8 @@ pub fn as_meant(object: &Value) -> Value {
 
 /// The part of `value` that a `fieldsV1` tree covers. Notes where that is single members of a list.
 fn owned_part(value: &Value, fields: &Value, at: &Location, sets: &mut Vec<Location>) -> Value {
-    let owns_members = fields.as_object().is_some_and(|fields| fields.keys().any(|key| key.starts_with("v:")));
+    let owns_members =
+        fields.as_object().is_some_and(|fields| fields.keys().any(|key| key.starts_with("v:")));
     match value {
         Value::Object(members) => {
             let owned = members.iter().filter_map(|(key, member)| {
@@ -233,7 +243,8 @@ pub fn filled_by_provider(object: &Value) -> Vec<String> {
     let (settings, last_applied) = (Section::Desired.path(), object.last_applied());
     let is_filled = |name: &&String| {
         let path = settings.key(name);
-        let mut owners = object.managed_fields().iter().filter(|it| owned_below(it, &path).is_some()).peekable();
+        let mut owners =
+            object.managed_fields().iter().filter(|it| owned_below(it, &path).is_some()).peekable();
         owners.peek().is_some()
             && owners.all(|entry| is_provider(object, entry))
             && path.anchor().get(&last_applied).is_none()

@@ -122,7 +122,6 @@ pub fn is_forwarding(old: &Value) -> bool {
 /// On a successor that we created. The old object is the one of the same name.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-#[expect(clippy::struct_excessive_bools, reason = "the stored format has them")]
 pub struct Link {
     pub alias_uid: String,
     /// False while the successor is held observe-only.
@@ -148,9 +147,9 @@ pub struct Link {
     /// The forwarded settings that the old provider had filled in.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub filled: Vec<String>,
-    /// The last replace came without the external name, which we put back.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub lacks_id: bool,
+    /// Whether the last replace had the external name, or we had to put that back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replace_had_id: Option<bool>,
     /// The number of the last copy to the alias that `forwarded` includes.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub copied: u32,

@@ -20,8 +20,10 @@ fn selects(value: &Value, kind: &Kind) -> bool {
     match value {
         Value::Array(entries) => entries.iter().any(|entry| selects(entry, kind)),
         Value::Object(members) => {
-            let is_relevant = |key: &str| !key.starts_with("exclude") && !["metadata", "status"].contains(&key);
-            is_selector_of(value, kind) || members.iter().any(|(key, member)| is_relevant(key) && selects(member, kind))
+            let is_relevant =
+                |key: &str| !key.starts_with("exclude") && !["metadata", "status"].contains(&key);
+            is_selector_of(value, kind)
+                || members.iter().any(|(key, member)| is_relevant(key) && selects(member, kind))
         }
         _ => false,
     }
@@ -31,10 +33,13 @@ fn is_selector_of(selector: &Value, kind: &Kind) -> bool {
     let words = |key: &str| items(&selector[key]).iter().map(text);
     let mut groups = words("apiGroups").chain(words("groups")).peekable();
     let has_group = groups.peek().is_none() || groups.any(|group| matches(group, &kind.group));
-    let is_resource = |resource: &str| resource.split('/').next().is_some_and(|plural| matches(plural, &kind.plural));
+    let is_resource =
+        |resource: &str| resource.split('/').next().is_some_and(|plural| matches(plural, &kind.plural));
     // Kyverno writes KIND, VERSION/KIND or GROUP/VERSION/KIND, each perhaps with a subresource.
     let is_kind = |name: &str| match name.split('/').collect::<Vec<_>>()[..] {
-        [group, _, name, ..] if group.contains('.') || group == "*" => matches(group, &kind.group) && matches(name, &kind.name),
+        [group, _, name, ..] if group.contains('.') || group == "*" => {
+            matches(group, &kind.group) && matches(name, &kind.name)
+        }
         [name] => matches(name, &kind.name),
         ref parts => parts.iter().any(|part| *part != "*" && matches(part, &kind.name)),
     };
@@ -56,7 +61,10 @@ mod tests {
         for (object, expected) in [
             ("rules: [{apiGroups: [GROUP], resources: [mysqls]}]", true),
             ("rules: [{apiGroups: ['*'], resources: [mysqls/status]}]", true),
-            ("rules: [{apiGroups: [GROUP], resources: [mysqls]}, {apiGroups: [GROUP], resources: [mysqlv2s]}]", false),
+            (
+                "rules: [{apiGroups: [GROUP], resources: [mysqls]}, {apiGroups: [GROUP], resources: [mysqlv2s]}]",
+                false,
+            ),
             ("rules: [{apiGroups: [GROUP], resources: ['*']}]", false),
             ("rules: [{apiGroups: [kubedb.com], resources: [mysqls]}]", false),
             ("webhooks: [{rules: [{resources: [mysqls]}]}, {rules: [{resources: ['*']}]}]", true),

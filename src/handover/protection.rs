@@ -9,7 +9,8 @@ use super::declaration::names_field;
 use super::{Link, is_handed_over};
 use crate::base::names::{ALLOW_DELETION, PREDECESSOR, PROTECTED};
 use crate::base::{
-    ARGO_CD_OPTIONS, CREATE_PENDING, FieldPath, Managed, Object, Versioned, annotate, annotation_excess, keep_marks, merge_patch,
+    ARGO_CD_OPTIONS, CREATE_PENDING, FieldPath, Managed, Object, Versioned, annotate, annotation_excess,
+    keep_marks, merge_patch,
 };
 use crate::rules::{Kind, Pack};
 

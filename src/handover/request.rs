@@ -78,8 +78,10 @@ pub fn inputs(pack: &Pack, object: &Value) -> Value {
 }
 
 pub fn inputs_of_converted(object: &Value) -> Value {
-    let spec: Map<_, _> =
-        SPEC_KEYS.iter().filter_map(|key| Some(((*key).to_owned(), object["spec"].get(key)?.clone()))).collect();
+    let spec: Map<_, _> = SPEC_KEYS
+        .iter()
+        .filter_map(|key| Some(((*key).to_owned(), object["spec"].get(key)?.clone())))
+        .collect();
     let mut inputs = json!({"spec": spec});
     annotate(&mut inputs, PAUSED, object.is_paused().then_some("true"));
     inputs
@@ -87,8 +89,7 @@ pub fn inputs_of_converted(object: &Value) -> Value {
 
 /// With the values that every managed resource's CRD fills in.
 pub fn with_defaults(mut inputs: Value) -> Value {
-    let mut defaults =
-        json!({"managementPolicies": ["*"], "deletionPolicy": "Delete", "providerConfigRef": {"name": "default"}});
+    let mut defaults = json!({"managementPolicies": ["*"], "deletionPolicy": "Delete", "providerConfigRef": {"name": "default"}});
     if inputs["spec"]["publishConnectionDetailsTo"].is_object() {
         defaults["publishConnectionDetailsTo"] = json!({"configRef": {"name": "default"}});
     }
@@ -100,7 +101,9 @@ pub fn with_defaults(mut inputs: Value) -> Value {
 pub fn leaves(trees: &[&Value]) -> Vec<Location> {
     fn walk(value: &Value, at: Location, found: &mut Vec<Location>) {
         match value {
-            Value::Object(members) => members.iter().for_each(|(key, member)| walk(member, at.key(key), found)),
+            Value::Object(members) => {
+                members.iter().for_each(|(key, member)| walk(member, at.key(key), found));
+            }
             Value::Null => {}
             _ if found.contains(&at) => {}
             _ => found.push(at),

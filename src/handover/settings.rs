@@ -81,7 +81,9 @@ pub fn unasked(successor: &Value, link: &Link) -> Vec<String> {
         (!is_forwarded || filled_here.contains(name))
             && !names_field(successor, &path)
             && !link.manifests.iter().any(|manifest| manifest.names(&path.anchor()))
-            && successor.managers_of(&path).all(|entry| entry["manager"] == TOOL || is_provider(successor, entry))
+            && successor
+                .managers_of(&path)
+                .all(|entry| entry["manager"] == TOOL || is_provider(successor, entry))
     };
     let settings = Section::Desired.path().anchor().get(successor).and_then(Value::as_object);
     settings.into_iter().flat_map(|settings| settings.keys()).filter(is_unasked).cloned().collect()

@@ -82,7 +82,8 @@ fn begin(world: &World<'_>, ours: Ours<'_>) -> Step {
 
 fn adopt(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     let abandon = |reasons| enter(world, Move::Abandon(reasons), mark, Phase::Undoing);
-    let confirm = |successor| enter(world, Move::Confirm, &mark.with_successor_uid(successor), Phase::Confirmed);
+    let confirm =
+        |successor| enter(world, Move::Confirm, &mark.with_successor_uid(successor), Phase::Confirmed);
     if let Some((successor, Link { active: true, .. })) = ours {
         return confirm(successor);
     }
@@ -143,7 +144,9 @@ fn complete(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
         Some(Observation::Pending) => Step::Wait(Awaited::Provider),
         Some(Observation::Refuted(reasons)) => abandon(reasons),
         Some(Observation::Confirmed) | None => moving()
-            .or_else(|| Some(Step::Do(Move::Activate, successor::update(world, mark, (successor, link), &desired)?)))
+            .or_else(|| {
+                Some(Step::Do(Move::Activate, successor::update(world, mark, (successor, link), &desired)?))
+            })
             .unwrap_or(Step::Wait(Awaited::Provider)),
     }
 }

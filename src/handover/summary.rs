@@ -33,7 +33,9 @@ pub fn summary(object: &Value) -> Value {
         annotate(
             &mut summary,
             PREDECESSOR,
-            Some(&Link { forwarded: Value::Null, asked: 0, manifests: Vec::new(), copied: 0, ..link }.encode()),
+            Some(
+                &Link { forwarded: Value::Null, asked: 0, manifests: Vec::new(), copied: 0, ..link }.encode(),
+            ),
         );
     }
     annotate(&mut summary, HELM_MANIFEST, None);

@@ -34,9 +34,8 @@ pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, ours: Ours<'_>) -> 
         // A declared successor works under both providers, and its source would create it again.
         (Phase::Released, _) => forward::released(world, mark, ours),
         (Phase::Forwarding, _) => match (forward::forwarding(world, mark, ours), ours) {
-            (Step::Done(_), Some((successor, _))) => {
-                fit_to_return(world, mark, successor).unwrap_or_else(|| begin(&mark.with_successor_uid(successor)))
-            }
+            (Step::Done(_), Some((successor, _))) => fit_to_return(world, mark, successor)
+                .unwrap_or_else(|| begin(&mark.with_successor_uid(successor))),
             (step, _) => step,
         },
         (Phase::Confirmed, None) if !mark.adopted => enter(world, Move::Release, mark, Phase::Released),

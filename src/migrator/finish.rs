@@ -78,7 +78,9 @@ impl Migrator {
         }
         if !confirm(&self.consequences(&left, removes_crds))? {
             left.problems.push("It was not confirmed.".to_owned());
-            return Ok(left.close(format!("nothing was changed. When you are ready, run `{TOOL} finish` again.")));
+            return Ok(
+                left.close(format!("nothing was changed. When you are ready, run `{TOOL} finish` again."))
+            );
         }
         self.remove_everything(side, removes_crds, &mut report).await?;
         let next = if report.has_work_left() {
@@ -90,13 +92,18 @@ impl Migrator {
     }
 
     fn consequences(&self, survey: &Report, removes_crds: bool) -> String {
-        let is_served = |name: &String| survey.crds.iter().any(|crd| crd.name == *name && crd.side == Some(Side::After));
+        let is_served =
+            |name: &String| survey.crds.iter().any(|crd| crd.name == *name && crd.side == Some(Side::After));
         let dead = || self.cluster.pack.successions().filter(|it| is_served(&it.old.crd_name()));
         let (old, new) = (join(dead().map(|it| &it.old.name)), join(dead().map(|it| &it.new.name)));
-        let aliases = survey.summary.get(&State::Released).unwrap_or(&0);
-        let mut lines = vec![format!(
-            "This deletes our webhooks, policies and annotations, the values kept for a rollback, and {aliases} unused old object(s)."
-        )];
+        let aliases = survey.summary.get(&State::Released);
+        let mut lines = vec![
+            "This deletes our webhooks, policies and annotations, and the values kept for a rollback."
+                .to_owned(),
+        ];
+        lines.extend(
+            aliases.map(|count| format!("It deletes {count} old object(s) that no longer manage anything.")),
+        );
         if let Some(succession) = self.cluster.pack.successions().next() {
             let noun = &succession.replace.noun;
             if !old.is_empty() {
@@ -106,7 +113,9 @@ impl Migrator {
                     format!("The CRDs of {old} stay. A rollback to such a kind can then delete the {new} object, and its {noun}.")
                 });
             }
-            lines.push(format!("It deletes no {noun}. Afterwards, deleting one's object no longer takes an annotation."));
+            lines.push(format!(
+                "It deletes no {noun}. Afterwards, deleting one's object no longer takes an annotation."
+            ));
         }
         lines.join("\n")
     }
@@ -181,7 +190,8 @@ impl Migrator {
                     }
                     for owner in object.owners() {
                         if !is_alive.contains_key(text(&owner["uid"])) {
-                            is_alive.insert(text(&owner["uid"]).to_owned(), self.is_alive(owner, survey).await?);
+                            is_alive
+                                .insert(text(&owner["uid"]).to_owned(), self.is_alive(owner, survey).await?);
                         }
                     }
                     if !object.owners().iter().any(|owner| is_alive[text(&owner["uid"])]) {
@@ -207,7 +217,9 @@ impl Migrator {
     /// Adds a problem for each delivery tool that would put the webhooks back as soon as they are removed.
     async fn check_chart_keepers(&self, survey: &mut Report) -> anyhow::Result<()> {
         match self.admission_objects().await? {
-            None => survey.unchecked("Our webhooks and policies", "list those of admissionregistration.k8s.io"),
+            None => {
+                survey.unchecked("Our webhooks and policies", "list those of admissionregistration.k8s.io");
+            }
             Some(objects) => {
                 let keepers = apps::keepers(&self.cluster, &objects, survey).await?;
                 survey.problems.extend(keepers);
@@ -224,13 +236,18 @@ fn as_obstacle(mut entry: Entry, options: &Finish) -> Entry {
     }
     let mut findings = std::mem::take(&mut entry.findings);
     let is_ignored = options.ignore_sources || options.ignored.iter().any(|it| it.is(&entry.key));
-    let waiver = format!("`--ignore-source-of {}/{}`, or `--ignore-sources` for every object", entry.key.kind, entry.key.name);
+    let waiver = format!(
+        "`--ignore-source-of {}/{}`, or `--ignore-sources` for every object",
+        entry.key.kind, entry.key.name
+    );
     for finding in findings.iter_mut().filter(|finding| !finding.is_error()) {
         let further_fix = match finding.topic {
             Topic::Unchecked => String::new(),
             Topic::SourceDiffers if !is_ignored => format!(" To go on all the same, pass {waiver}."),
             Topic::StillDeclared | Topic::StillSet if !is_ignored => {
-                format!(" If that source is converted already, have it applied once. If it is gone, pass {waiver}.")
+                format!(
+                    " If that source is converted already, have it applied once. If it is gone, pass {waiver}."
+                )
             }
             _ => continue,
         };

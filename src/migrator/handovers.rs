@@ -7,7 +7,9 @@ use crate::admission::sources::declared;
 use crate::base::{Location, Object, Tool, one_line, text};
 use crate::cluster::{Driver, Ending};
 use crate::engine::{Finding, Severity, Topic, convert};
-use crate::handover::{Actor, Awaited, Move, Rest, Step, is_forwarding, is_handed_over, not_forwarded, usage_copy};
+use crate::handover::{
+    Actor, Awaited, Move, Rest, Step, is_forwarding, is_handed_over, not_forwarded, usage_copy,
+};
 use crate::rules::{Pack, Succession};
 
 /// Handovers mostly wait, so many run at once. Their requests still share the concurrency limit.
@@ -71,13 +73,17 @@ pub async fn carry_out(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry>
 async fn with_reference(driver: &Driver<'_>, old: &Value, mut entry: Entry) -> anyhow::Result<Entry> {
     let referral = driver.mend_reference(old).await?;
     entry.steps.extend(referral.mended.then(|| "point its composite at it".to_owned()));
-    Ok(entry.with(referral.findings).with(declared_usages(driver, old)).with(Vec::from_iter(terraform_import(driver, old))))
+    Ok(entry
+        .with(referral.findings)
+        .with(declared_usages(driver, old))
+        .with(Vec::from_iter(terraform_import(driver, old))))
 }
 
 /// Terraform's `kubernetes_manifest` only creates, so it fails on a successor that exists.
 fn terraform_import(driver: &Driver<'_>, old: &Value) -> Option<Finding> {
     let Succession { new, .. } = driver.succession;
-    let message = format!("Terraform declares it, and cannot take over the {} that `migrate` makes.", new.name);
+    let message =
+        format!("Terraform declares it, and cannot take over the {} that `migrate` makes.", new.name);
     let fix = format!(
         "After `migrate`, change the kind in the manifest. Before you apply, run `terraform state rm ADDRESS` and \
          `terraform import ADDRESS 'apiVersion={},kind={},name={}'`. If the apply then reports a changed annotation, \
@@ -87,8 +93,9 @@ fn terraform_import(driver: &Driver<'_>, old: &Value) -> Option<Finding> {
         old.name()
     );
     let is_due = driver.actor == Actor::Migrator && (is_forwarding(old) || !is_handed_over(old));
-    (is_due && Tool::Terraform.has_written(old))
-        .then(|| Finding::new(Severity::Warning, "terraform-import", Location::from_keys(&["kind"]), message, fix))
+    (is_due && Tool::Terraform.has_written(old)).then(|| {
+        Finding::new(Severity::Warning, "terraform-import", Location::from_keys(&["kind"]), message, fix)
+    })
 }
 
 /// Usages that go on naming the old object, and would keep `finish` from removing it.

@@ -35,15 +35,28 @@ impl OldNames<'_> {
 
 impl Migrator {
     /// These hold a handover back.
-    pub(super) async fn admission_rules(&self, crds: &Crds, report: &mut Report) -> Result<OldNames<'_>, ApiError> {
+    pub(super) async fn admission_rules(
+        &self,
+        crds: &Crds,
+        report: &mut Report,
+    ) -> Result<OldNames<'_>, ApiError> {
         self.old_names(&ADMISSION, "Admission rules", crds, report).await
     }
 
     pub(super) async fn survey_roles(&self, crds: &Crds, report: &mut Report) -> Result<(), ApiError> {
         for (Succession { old, new, .. }, key) in self.old_names(&ROLES, "Roles", crds, report).await?.0 {
             let message = format!("It grants rights on {}, and none on {}.", old.plural, new.plural);
-            let fix = format!("Add {} beside it, or its holders lose those rights with the change of kind.", new.plural);
-            let finding = Finding::new(Severity::Warning, "old-kind-role", Location::from_keys(&["rules"]), message, fix);
+            let fix = format!(
+                "Add {} beside it, or its holders lose those rights with the change of kind.",
+                new.plural
+            );
+            let finding = Finding::new(
+                Severity::Warning,
+                "old-kind-role",
+                Location::from_keys(&["rules"]),
+                message,
+                fix,
+            );
             report.add_findings(Entry::new(&json!(key), State::Current), vec![finding]);
         }
         Ok(())
@@ -73,7 +86,11 @@ impl Migrator {
                             "" => object.name().to_owned(),
                             namespace => format!("{namespace}/{}", object.name()),
                         };
-                        let key = ObjectKey { api_version: resource.api_version.clone(), kind: resource.kind.clone(), name };
+                        let key = ObjectKey {
+                            api_version: resource.api_version.clone(),
+                            kind: resource.kind.clone(),
+                            name,
+                        };
                         let named = successions.iter().filter(|it| names_only_old_kind(**it, &object));
                         found.extend(named.map(|succession| (*succession, key.clone())));
                     }
@@ -89,7 +106,9 @@ impl Migrator {
         unread.dedup();
         if !unread.is_empty() {
             let groups = unread.join(", ");
-            report.notes.push(format!("{what} were not checked: these credentials may not list those of {groups}."));
+            report
+                .notes
+                .push(format!("{what} were not checked: these credentials may not list those of {groups}."));
         }
         Ok(OldNames(found))
     }

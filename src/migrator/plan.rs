@@ -99,7 +99,10 @@ impl Migrator {
                 let mut neighbours = Neighbours::list(cluster, succession).await?;
                 neighbours.old_kind_rules = old_names.of(kind);
                 if !neighbours.knows_secrets() {
-                    report.unchecked("Connection Secrets under earlier names", "list secrets in all namespaces");
+                    report.unchecked(
+                        "Connection Secrets under earlier names",
+                        "list secrets in all namespaces",
+                    );
                 }
                 let neighbours = &neighbours;
                 let driver =

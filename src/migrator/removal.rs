@@ -1,15 +1,19 @@
 //! What `finish` takes out, in an order that leaves no trap wherever it is interrupted.
 
+use std::time::Duration;
+
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Migrator;
 use super::report::{Entry, Report, State};
-use crate::base::names::{ACCEPT, ALLOW_DELETION, FINISHING, HELM_MANIFEST, KEPT, PREDECESSOR, STAND_IN, TOOL};
+use crate::base::names::{
+    ACCEPT, ALLOW_DELETION, FINISHING, HELM_MANIFEST, KEPT, PREDECESSOR, STAND_IN, TOOL,
+};
 use crate::base::{Managed, Object, Versioned, Write, annotation_at, text};
 use crate::bridge::{Crd, unbridged};
-use crate::cluster::{ApiError, Collection, FOREIGN_WEBHOOK, Settled};
+use crate::cluster::{ApiError, Collection, FOREIGN_WEBHOOK, Settled, pauses};
 use crate::engine::Side;
 use crate::handover::{Handover, Phase, is_usage_copy, keep_marks_patch};
 use crate::rules::Kind;
@@ -20,6 +24,8 @@ const DELETION_POLICY: &str = "-deletion";
 const UNINSTALL_POLICY: &str = "-uninstall";
 /// It bounds what our accounts may do, and goes with them.
 const RIGHTS_POLICY: &str = "-rights";
+/// About six seconds in all.
+const MOST_TRIES: usize = 9;
 
 #[derive(Deserialize, Serialize)]
 struct Finishing {}
@@ -33,7 +39,12 @@ fn ours() -> String {
 }
 
 impl Migrator {
-    pub(super) async fn remove_everything(&self, side: Side, removes_crds: bool, report: &mut Report) -> anyhow::Result<()> {
+    pub(super) async fn remove_everything(
+        &self,
+        side: Side,
+        removes_crds: bool,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
         let (pack, at_once) = (&self.cluster.pack, self.cluster.concurrency);
         for succession in pack.successions() {
             self.each(succession.old, at_once, report, |old| self.remove_alias(old, side)).await?;
@@ -48,7 +59,8 @@ impl Migrator {
         let policy = |ending| admission.iter().filter(move |it| is_policy(it) && it.name().ends_with(ending));
         for guard in policy(UNINSTALL_POLICY) {
             let patch = json!({"metadata": {"annotations": {FINISHING: Finishing {}.encode()}}});
-            let mark = |it: &Value| Ok(it.annotation(FINISHING).is_none().then(|| Write::patch(it, patch.clone())));
+            let mark =
+                |it: &Value| Ok(it.annotation(FINISHING).is_none().then(|| Write::patch(it, patch.clone())));
             self.settle(guard.clone(), mark).await?;
         }
         // With the webhooks gone, nothing puts back what the following steps take out.
@@ -78,6 +90,26 @@ impl Migrator {
         }
         if !report.has_work_left() {
             self.delete_each(policy(UNINSTALL_POLICY)).await?;
+            self.await_lifted_guard().await?;
+        }
+        Ok(())
+    }
+
+    /// The API server enforces a deleted policy for a moment longer, and the uninstall comes next. So this tries
+    /// Helm's first step, which is to delete the guard's `ConfigMap`.
+    async fn await_lifted_guard(&self) -> anyhow::Result<()> {
+        let cluster = &self.cluster;
+        for release in cluster.releases().await?.into_iter().flatten().filter(|it| it.runs(&cluster.pack)) {
+            let maps = Collection::new("v1", Some(&release.namespace), "configmaps");
+            let Some(guard) = cluster.get(&maps, &format!("{}-window", release.name)).await? else {
+                continue;
+            };
+            for pause in pauses(Duration::from_secs(1)).take(MOST_TRIES) {
+                match cluster.write(&Write::Delete(guard.clone())).await {
+                    Err(ApiError::Refused { code: 403, .. }) => tokio::time::sleep(pause).await,
+                    _ => break,
+                }
+            }
         }
         Ok(())
     }
@@ -97,10 +129,11 @@ impl Migrator {
         };
         let mut objects = Vec::new();
         for collection in [Collection::webhook_configurations(), Collection::admission_policies()].concat() {
-            let listed: Vec<_> = match self.cluster.list(collection.clone(), Some(&ours())).try_collect().await {
-                Err(ApiError::Refused { code: 403, .. }) => return Ok(None),
-                listed => listed?,
-            };
+            let listed: Vec<_> =
+                match self.cluster.list(collection.clone(), Some(&ours())).try_collect().await {
+                    Err(ApiError::Refused { code: 403, .. }) => return Ok(None),
+                    listed => listed?,
+                };
             for name in listed.iter().map(Object::name).filter(|name| !is_foreign(name)) {
                 // Items of a built-in kind's list do not say their kind.
                 objects.extend(self.cluster.get(&collection, name).await?);
@@ -120,22 +153,24 @@ impl Migrator {
     /// Our name among the Secrets' field managers, our Events, and the Jobs that Helm ran as hooks and never deletes.
     async fn remove_traces(&self) -> anyhow::Result<()> {
         let cluster = &self.cluster;
-        let as_object = |api_version: &str, kind: &str, listed: Value| {
-            json!({"apiVersion": api_version, "kind": kind, "metadata": listed["metadata"]})
-        };
+        let as_object = |api_version: &str, kind: &str, listed: Value| json!({"apiVersion": api_version, "kind": kind, "metadata": listed["metadata"]});
         let mut secrets = std::pin::pin!(cluster.connection_secrets());
         while let Some(secret) = secrets.try_next().await? {
             // A conflict means that the provider has just written it. The entry is harmless.
             if let Some(write) = Write::disown(&as_object("v1", "Secret", secret))
-                && let Err(error @ (ApiError::Refused { .. } | ApiError::Unavailable(_))) = cluster.write(&write).await
+                && let Err(error @ (ApiError::Refused { .. } | ApiError::Unavailable(_))) =
+                    cluster.write(&write).await
             {
                 return Err(error.into());
             }
         }
-        cluster.delete_all(&Collection::new("v1", Some("default"), "events"), &format!("source={TOOL}")).await?;
+        cluster
+            .delete_all(&Collection::new("v1", Some("default"), "events"), &format!("source={TOOL}"))
+            .await?;
         for release in cluster.releases().await?.into_iter().flatten().filter(|it| it.runs(&cluster.pack)) {
             let selector = format!("{},app.kubernetes.io/instance={}", ours(), release.instance);
-            let jobs = cluster.list(Collection::new("batch/v1", Some(&release.namespace), "jobs"), Some(&selector));
+            let jobs =
+                cluster.list(Collection::new("batch/v1", Some(&release.namespace), "jobs"), Some(&selector));
             let jobs: Vec<_> = jobs.map_ok(|job| as_object("batch/v1", "Job", job)).try_collect().await?;
             self.delete_each(jobs.iter().filter(|job| job.annotation("helm.sh/hook").is_some())).await?;
         }

@@ -154,7 +154,8 @@ impl Report {
         if findings.is_empty() {
             return;
         }
-        let earlier = self.objects.iter().position(|it| it.key == entry.key).map(|at| self.objects.swap_remove(at));
+        let earlier =
+            self.objects.iter().position(|it| it.key == entry.key).map(|at| self.objects.swap_remove(at));
         let entry = earlier.unwrap_or(entry);
         if let Some(count) = self.summary.get_mut(&entry.state) {
             *count -= 1;

@@ -13,7 +13,7 @@ use super::report::{Report, State};
 use super::stage::Stage;
 use crate::base::{join, one_line, text};
 use crate::cluster::{ApiError, Collection};
-use crate::engine::{Severity, Side, Topic};
+use crate::engine::{Severity, Side};
 use crate::handover::Actor;
 
 /// Which cluster is meant.
@@ -81,11 +81,14 @@ impl Migrator {
         let report = self.survey(Actor::Migrator).await?.close("");
         let standing = self.standing(&report).await?;
         let lines = |severity| {
-            let line = |Group { finding, objects, .. }: Group<'_>| match finding.topic {
-                Topic::SourceDiffers => format!("{}: {}. {}", finding.rule, objects.listed(2), finding.message),
-                _ => format!("{}: {}", finding.rule, objects.listed(2)),
+            let line = |Group { finding, objects, .. }: Group<'_>| {
+                let line = format!("{}: {}", finding.rule, objects.listed(2));
+                if finding.topic.points_elsewhere() { format!("{line}. {}", finding.message) } else { line }
             };
-            groups(&report, |finding| finding.topic != Topic::SourceDiffers).into_iter().filter(move |it| it.finding.severity == severity).map(line)
+            groups(&report, |finding| !finding.topic.points_elsewhere())
+                .into_iter()
+                .filter(move |it| it.finding.severity == severity)
+                .map(line)
         };
         let failed = report
             .objects

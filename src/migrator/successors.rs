@@ -8,20 +8,30 @@ use serde_json::{Value, json};
 use super::Migrator;
 use super::report::{Entry, Report, State};
 use crate::base::names::{PREDECESSOR, TOOL};
-use crate::base::{EXTERNAL_NAME, Location, Managed, Method, Object, Versioned, annotation_at, inline, inline_str, join};
+use crate::base::{
+    EXTERNAL_NAME, Location, Managed, Method, Object, Source, Versioned, annotation_at, inline, inline_str,
+    join,
+};
 use crate::cluster::{ApiError, Collection};
 use crate::engine::{Finding, Severity, Topic};
 use crate::handover::{Link, Revision, carried, helm_release, is_declared, is_forwarding, unapplied_values};
 use crate::rules::{Pack, Section, Succession};
 
 impl Migrator {
-    pub(super) async fn survey_successors(&self, succession: Succession<'_>, report: &mut Report) -> anyhow::Result<()> {
+    pub(super) async fn survey_successors(
+        &self,
+        succession: Succession<'_>,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
         // The objects are listed twice, as thousands of them would not fit in memory.
         let successors = || {
-            let is_ours = |object: &Value| future::ready(object.annotation(PREDECESSOR).is_some() && !object.is_deleting());
+            let is_ours = |object: &Value| {
+                future::ready(object.annotation(PREDECESSOR).is_some() && !object.is_deleting())
+            };
             self.objects(succession.new).try_filter(is_ours)
         };
-        let release_name = |successor: Value| future::ok(helm_release(&successor).map(|(_, name)| name.to_owned()));
+        let release_name =
+            |successor: Value| future::ok(helm_release(&successor).map(|(_, name)| name.to_owned()));
         let releases: BTreeSet<_> = successors().try_filter_map(release_name).try_collect().await?;
         let revisions = match self.cluster.helm_revisions(&releases).await {
             Err(ApiError::Refused { code: 403, .. }) => {
@@ -80,7 +90,9 @@ impl Case<'_> {
     /// Its manifest in the deployed revision and in each one before that.
     fn history(&self) -> impl Iterator<Item = (&Revision, &Value)> {
         let deployed = self.revisions.iter().skip_while(|revision| revision.status != "deployed");
-        deployed.map_while(|revision| Some((*revision, revision.manifest(self.succession, self.successor.name())?)))
+        deployed.map_while(|revision| {
+            Some((*revision, revision.manifest(self.succession, self.successor.name())?))
+        })
     }
 
     fn release(&self) -> String {
@@ -91,7 +103,8 @@ impl Case<'_> {
     /// The values that changed with the kind, in a release that the webhook did not see or could not judge.
     fn unapplied(&self) -> Vec<Finding> {
         let history: Vec<_> = self.history().collect();
-        let switch = history.windows(2).find(|pair| pair[0].1.kind() != pair[1].1.kind() && pair[0].0.is_client_side);
+        let switch =
+            history.windows(2).find(|pair| pair[0].1.kind() != pair[1].1.kind() && pair[0].0.is_client_side);
         let Some([(revision, after), (_, before)]) = switch else { return Vec::new() };
         let name = |(at, value): (Location, Option<Value>)| {
             let change = match &value {
@@ -114,7 +127,10 @@ impl Case<'_> {
             );
             finding("unapplied-value", at, message, fix)
         };
-        unapplied_values(self.pack, [before, after, history[0].1], self.successor).into_iter().map(name).collect()
+        unapplied_values(self.pack, [before, after, history[0].1], self.successor)
+            .into_iter()
+            .map(name)
+            .collect()
     }
 
     /// A rollback goes to the deployed revision, and deletes what only the failed one had.
@@ -142,7 +158,9 @@ impl Case<'_> {
             return None;
         }
         let (mut lines, mut names) = (json!({}), Vec::new());
-        if link.lacks_id && link.manifests.iter().any(|manifest| manifest.method == Method::Replace) {
+        let mut sources = Source::all(successor).filter(|source| source.is_recurring()).peekable();
+        let is_replaced = sources.peek().is_some() && sources.all(|source| source.method == Method::Replace);
+        if !link.replace_had_id.unwrap_or(!is_replaced) {
             annotation_at(EXTERNAL_NAME).set(&mut lines, successor.external_name().into());
             names.push("external name".to_owned());
         }
@@ -161,6 +179,7 @@ impl Case<'_> {
             replace.noun
         );
         let fix = format!("Add `{lines}` to its manifest, and apply that.");
-        (!names.is_empty()).then(|| finding("undeclared-setting", Location::from_keys(&["spec"]), message, fix))
+        (!names.is_empty())
+            .then(|| finding("undeclared-setting", Location::from_keys(&["spec"]), message, fix))
     }
 }

@@ -112,7 +112,15 @@ impl Pack {
             self.taken.entries.push(entry.clone());
         }
         for acceptance @ Acceptance { decision, object } in &decisions.accepted {
-            let known = || self.decisions().chain([SPEC_DIFFERS, UNKNOWN_SETTING, EXTERNAL_STORE, OLD_KIND_RULE, EARLY_SWITCH]);
+            let known = || {
+                self.decisions().chain([
+                    SPEC_DIFFERS,
+                    UNKNOWN_SETTING,
+                    EXTERNAL_STORE,
+                    OLD_KIND_RULE,
+                    EARLY_SWITCH,
+                ])
+            };
             if !known().any(|id| id == decision) {
                 return Err(PackError(format!(
                     "there is no decision {decision:?}; choose from: {}",

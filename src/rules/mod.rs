@@ -24,7 +24,10 @@ use serde_json::Value;
 pub use self::action::{
     Action, Footprint, Inherit, OldShape, Refuse, Remove, Rename, Replace, Reshape, Rewrite, Values,
 };
-pub use self::decisions::{Acceptance, Decisions, EARLY_SWITCH, EXTERNAL_STORE, OLD_KIND_RULE, SPEC_DIFFERS, TableEntry, UNKNOWN_SETTING};
+pub use self::decisions::{
+    Acceptance, Decisions, EARLY_SWITCH, EXTERNAL_STORE, OLD_KIND_RULE, SPEC_DIFFERS, TableEntry,
+    UNKNOWN_SETTING,
+};
 use self::earlier::Follows;
 pub use self::form::Form;
 pub use self::general::{Limits, Move, Require, Retype, Secret, Stop};

@@ -73,7 +73,14 @@ struct Server {
 impl Server {
     fn admission<'a>(&'a self, known: &'a Known) -> Admission<'a> {
         let Settings { removed_fields, deletion_protection, .. } = self.settings;
-        Admission { pack: &self.cluster.pack, known, removed_fields, deletion_protection, not_following: &[], current: &[] }
+        Admission {
+            pack: &self.cluster.pack,
+            known,
+            removed_fields,
+            deletion_protection,
+            not_following: &[],
+            current: &[],
+        }
     }
 
     /// Creates or updates an object in our namespace. The Service owns it, so that uninstalling removes it.

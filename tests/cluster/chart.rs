@@ -98,6 +98,9 @@ fn install_upgrade_and_uninstall_with_least_privilege() {
             );
         });
         api.until("Job", "linode-migrate-migrate", "exists", |_| true);
+        let as_job = format!("--as system:serviceaccount:{NAMESPACE}:linode-migrate-migrator");
+        cluster.kubectl(&format!("auth can-i patch secret/orders -n default {as_job}")).ok();
+        cluster.kubectl(&format!("auth can-i get secret/other -n kube-system {as_job}")).exits(1);
         scene.release.run_job_again().ok().says("1 forwarding");
         // Kubernetes 1.30 refuses the first condition, and later ones demand it.
         let is_oldest =
@@ -119,7 +122,7 @@ fn install_upgrade_and_uninstall_with_least_privilege() {
         ("linode-migrate", "patch crd/volumes.volume.linode.upbound.io", "no"),
         ("linode-migrate", "create crd", "no"),
         ("linode-migrate", "delete mysqlv2s", "no"),
-        ("linode-migrate-migrator", "patch secret/orders -n default", "yes"),
+        ("linode-migrate-migrator", "patch secret/orders -n default", "no"),
         ("linode-migrate-migrator", "get secret/other -n kube-system", "no"),
         ("linode-migrate-migrator", "patch crd/buckets.objectstorage.linode.upbound.io", "no"),
     ] {

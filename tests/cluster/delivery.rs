@@ -321,7 +321,7 @@ fn finish_leaves_an_alias_that_an_app_declares_and_webhooks_that_an_app_would_pu
     api.get("MySQL", "shop");
     store_app(cluster, &merged(ours, "spec: {syncPolicy: {automated: {enabled: false}}}"));
     cluster.tool("finish").ok();
-    assert_eq!(api.list("MySQL"), [Value::Null; 0]);
+    until("the old kind is gone", || api.try_list("MySQL").is_err_and(|failure| failure.is_not_found()));
 }
 
 #[test]

@@ -19,6 +19,10 @@ fn sized(kind: &str, name: &str, size: u8) -> Value {
     merged(manifest, &format!("spec: {{forProvider: {{type: g6-standard-{size}}}}}"))
 }
 
+fn is_client_side_helm(source: Source) -> bool {
+    matches!(source, Source::Helm(apply) if apply.is_client_side())
+}
+
 /// Moves a source from the kind `from` to this manifest. Argo CD prunes before it applies, and Flux afterwards.
 fn commit(cluster: &ControlPlane, source: Source, from: &str, manifest: &Value) {
     let name = manifest["metadata"]["name"].as_str().unwrap();
@@ -71,11 +75,15 @@ fn a_source_goes_back_and_forth_between_the_kinds_with_one_database() {
     };
     let original = uids();
 
-    let switch = |size| {
+    let switch = |earlier, size| {
         step("Switch the kind, and change a value in the same release");
         for (name, source) in SOURCES {
             api.until("MySQL", name, "may be pruned", |alias| !has_keep_marks(alias));
             await_rest(api, name);
+            if is_client_side_helm(source) {
+                // It would not send the value, so that takes a release of its own.
+                source.deliver(cluster, &sized("MySQLv2", name, earlier));
+            }
             commit(cluster, source, "MySQL", &sized("MySQLv2", name, size));
         }
         assert_only_resized(&scene, size);
@@ -87,12 +95,18 @@ fn a_source_goes_back_and_forth_between_the_kinds_with_one_database() {
         }
     };
     for [before, switched, edited] in [[1, 2, 4], [4, 6, 8]] {
-        switch(switched);
+        switch(before, switched);
 
         step("Roll the release back, or revert the commit");
         for (name, source) in SOURCES {
             match source {
-                Source::Helm(_) => drop(cluster.helm(&format!("rollback {name}")).ok()),
+                Source::Helm(_) => {
+                    let latest = cluster.helm(&format!("status {name} -o json")).ok().json()["version"]
+                        .as_u64()
+                        .unwrap();
+                    let with_old_kind = latest - if is_client_side_helm(source) { 2 } else { 1 };
+                    cluster.helm(&format!("rollback {name} {with_old_kind}")).ok();
+                }
                 _ => commit(cluster, source, "MySQLv2", &sized("MySQL", name, before)),
             }
         }
@@ -105,7 +119,7 @@ fn a_source_goes_back_and_forth_between_the_kinds_with_one_database() {
         }
         assert_only_resized(&scene, edited);
     }
-    switch(16);
+    switch(8, 16);
     cluster.await_garbage_collection();
     assert_eq!(uids(), original);
 }

@@ -152,9 +152,19 @@ fn pauses_and_direct_edits_hold(scene: &Scene) {
         assert!(is_paused(&api.get("MySQL", name)));
     }
     api.patch("MySQLv2", "loose", &yaml("spec: {forProvider: {clusterSize: 3}}"));
+    api.until("MySQL", "loose", "has the successor's edit", |it| {
+        it["spec"]["forProvider"]["clusterSize"] == 3
+    });
     let file = cluster.dir().join("loose.json");
-    fs::write(&file, merged(sized("loose", "g6-standard-1"), "metadata: {labels: {tier: gold}}").to_string())
-        .unwrap();
+    fs::write(
+        &file,
+        merged(
+            sized("loose", "g6-standard-1"),
+            "{metadata: {labels: {tier: gold}}, spec: {forProvider: {clusterSize: 3}}}",
+        )
+        .to_string(),
+    )
+    .unwrap();
     cluster.kubectl(&format!("replace -f {}", file.display())).ok();
     let successor =
         api.until("MySQLv2", "loose", "has the label", |it| it["metadata"]["labels"]["tier"] == "gold");

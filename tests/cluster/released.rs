@@ -1,4 +1,4 @@
-//! A window that release 0.1.0 began, taken on by this one.
+//! A window that an earlier release began, taken on by this one.
 
 use std::collections::BTreeMap;
 
@@ -9,8 +9,6 @@ use crate::harness::estate::{self, manifest};
 use crate::harness::*;
 use crate::reversal::assert_no_trace;
 
-const OLD_CHART: &str = "tests/cluster/fixtures/release-0.1.0/linode-migrate-0.1.0.tgz";
-const WINDOW: &str = include_str!("fixtures/release-0.1.0/window.yaml");
 const DATABASES: [&str; 5] = ["untouched", "adopting", "confirmed", "forwarding", "released"];
 
 #[derive(Deserialize)]
@@ -22,7 +20,25 @@ struct Window {
 
 #[test]
 fn it_is_finished() {
-    let scene = take_over();
+    finish(&take_over("0.1.0"));
+}
+
+#[test]
+fn it_is_rolled_back() {
+    roll_back(&take_over("0.1.0"));
+}
+
+#[test]
+fn it_is_finished_after_f667c0e() {
+    finish(&take_over("f667c0e"));
+}
+
+#[test]
+fn it_is_rolled_back_after_f667c0e() {
+    roll_back(&take_over("f667c0e"));
+}
+
+fn finish(scene: &Scene) {
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
     let secrets = secret_uids(api);
     scene.release.run_job("").ok().says("4 forwarding, 1 released");
@@ -44,6 +60,8 @@ fn it_is_finished() {
     }
 
     step("The sources are converted");
+    let size = scene.provider.cloud().labelled("forwarding")["clusterSize"].clone();
+    sources[3]["spec"]["forProvider"]["clusterSize"] = size;
     let apply = |mode, sources: &[Value]| cluster.apply(mode, &cluster.convert(&estate::list(sources))).ok();
     apply("", &[&sources[..], &["logs", "carts"].map(manifest)].concat());
     apply("--server-side", &["web", "reader"].map(manifest));
@@ -51,23 +69,21 @@ fn it_is_finished() {
     cluster.tool("finish").ok();
     scene.release.uninstall();
     assert_no_trace(api, Side::After);
-    assert_eq!(api.list("MySQL"), [Value::Null; 0]);
+    until("the old kind is gone", || api.try_list("MySQL").is_err_and(|failure| failure.is_not_found()));
     for name in DATABASES {
-        assert_manages(&scene, "MySQLv2", name);
+        assert_manages(scene, "MySQLv2", name);
     }
     assert_eq!(secret_uids(api), secrets);
     assert_eq!(scene.provider.ledger(), [""; 0]);
 }
 
-#[test]
-fn it_is_rolled_back() {
-    let scene = take_over();
+fn roll_back(scene: &Scene) {
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
     let secrets = secret_uids(api);
     scene.switch_to(Side::Before);
     scene.release.run_job("--set migrator.command=rollback").ok().says("stays-released");
     for name in &DATABASES[..4] {
-        assert_manages(&scene, "MySQL", name);
+        assert_manages(scene, "MySQL", name);
         until("the successor is gone", || api.find("MySQLv2", name).is_none());
     }
     assert_eq!(api.get("Usage", "forwarding")["spec"]["of"]["kind"], "MySQL");
@@ -82,14 +98,16 @@ fn it_is_rolled_back() {
     cluster.tool("finish").ok();
     scene.release.uninstall();
     assert_no_trace(api, Side::Before);
-    assert_manages(&scene, "MySQLv2", "released");
+    assert_manages(scene, "MySQLv2", "released");
     assert_eq!(secret_uids(api), secrets);
     assert_eq!(scene.provider.ledger(), [""; 0]);
 }
 
 /// The recorded cluster, with its chart upgraded to ours.
-fn take_over() -> Scene {
-    let window: Window = serde_saphyr::from_str(WINDOW).unwrap();
+fn take_over(release: &str) -> Scene {
+    let folder = format!("tests/cluster/fixtures/release-{release}");
+    let window: Window =
+        serde_saphyr::from_str(&std::fs::read_to_string(format!("{folder}/window.yaml")).unwrap()).unwrap();
     let cluster = ControlPlane::start();
     crds::write(&cluster, Side::Before);
     let bridged = crds::affected(Side::After).map(|crd| {
@@ -101,9 +119,12 @@ fn take_over() -> Scene {
     store(&cluster.api, &window.objects);
     let provider = Provider::stopped(&cluster.api);
     provider.cloud().databases = window.databases;
+    // The cloud of the first recording held no windows.
+    provider.cloud().labelled("carts")["updates"] = yaml(LIST_WINDOW);
     provider.restart(Side::After);
 
-    let release = Release::of_chart(&cluster, OLD_CHART, "--set replicas=1");
+    let release =
+        Release::of_chart(&cluster, &format!("{folder}/linode-migrate-0.1.0.tgz"), "--set replicas=1");
     cluster.tool("finish --pack stack-linode").exits(2).says("runs the pack provider-linode-v4");
     // With `--reuse-values`, which gives no default to a value that came later.
     release.upgrade("");

@@ -196,11 +196,16 @@ fn finish(scene: &Scene) {
     manifests.retain(|object| !UNDECIDED.iter().any(|name| object["metadata"]["name"] == *name));
     cluster.apply("", &cluster.convert(&estate::list(&manifests))).ok();
     until("nothing is left", || cluster.tool("finish --dry-run").code == 0);
-    cluster.tool(&format!("finish {backup}")).ok().says("helm uninstall").says("last.2.json");
+    cluster
+        .tool(&format!("finish --remove-crds=false {backup}"))
+        .ok()
+        .says("A rollback to such a kind can then delete")
+        .says("helm uninstall")
+        .says("last.2.json");
     assert!(saved("last.json") == first && saved("last.2.json").contains("released"));
     assert_eq!(api.list("MySQL"), [Value::Null; 0]);
     define(cluster, "MySQL");
-    cluster.tool("finish --remove-crds").ok();
+    cluster.tool("finish").ok();
     assert_eq!(api.list(DEFINITION), [Value::Null; 0]);
     scene.release.uninstall();
     until("the old CRDs are gone", || {

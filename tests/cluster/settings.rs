@@ -82,7 +82,11 @@ fn a_private_network_stays(scene: &Scene) {
 
     // What a spec without it would have done.
     api.patch("MySQLv2", "private", &yaml("spec: {forProvider: {privateNetwork: null}}"));
-    assert_eq!(scene.provider.ledger(), ["remove private privateNetwork"]);
+    // Late initialisation then undoes it, with a second write.
+    assert_eq!(
+        scene.provider.ledger(),
+        ["remove private privateNetwork".to_owned(), format!("change private privateNetwork to {network}")]
+    );
 }
 
 fn an_unknown_setting_needs_a_decision(scene: &Scene) {

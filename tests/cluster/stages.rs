@@ -91,15 +91,16 @@ fn each_stage_has_its_screen_and_its_plan() {
     assert_eq!(cluster.api.list("MySQLv2"), [Value::Null; 0]);
     asks("migrate --name orders", "y\n").ok().says("1 forwarding");
     assert!(!asks("migrate --yes", "").ok().says("2 forwarding").says("\x1b[1m").stdout.contains("[y/N]"));
-    for command in ["rollback", "finish"] {
-        asks(command, "n\n").exits(1).says("[y/N]").says("Nothing was changed");
-    }
+    asks("rollback", "n\n").exits(1).says("[y/N]").says("Nothing was changed");
+    assert!(!asks("finish", "").exits(1).says("still-forwarding").stdout.contains("[y/N]"));
     assert_stage(cluster, "migrated");
 
     scene.switch_to(Side::Before);
     assert_stage(cluster, "downgraded");
     scene.switch_to(Side::After);
     cluster.kubectl("delete mysql orders monthly").ok();
+    asks("finish", "n\n").exits(1).says("It deletes the CRDs of").says("[y/N]").says("nothing was changed");
+    assert!(cluster.api.find("MutatingWebhookConfiguration", "linode-migrate").is_some());
     cluster.tool("finish").ok();
     assert_stage(cluster, "finished");
 }

@@ -207,14 +207,9 @@ subjects:
 {{- toJson $done }}
 {{- end }}
 
-{{/* A binding that the Job deletes when it ends. Argo CD would put it back at once, unless it is a hook. Takes the root and the binding. */}}
-{{- define "linode-migrate.forTheJob" -}}
-{{- $root := index . 0 }}
-{{- $binding := index . 1 | fromYaml }}
-{{- if eq $root.Values.migrator.hook "argocd" }}
-{{- $_ := set $binding.metadata "annotations" (dict "argocd.argoproj.io/hook" "PostSync" "argocd.argoproj.io/sync-wave" "-1" "argocd.argoproj.io/hook-delete-policy" "BeforeHookCreation") }}
-{{- end }}
-{{- if not (include "linode-migrate.succeededJob" $root | fromJson) }}
-{{- toYaml $binding }}
-{{- end }}
+{{/* As JSON, the namespaces in which the Job may touch Secrets. "" stands for all. A pack with no replaced kind needs none. */}}
+{{- define "linode-migrate.secretScopes" -}}
+{{- if (include "linode-migrate.rules" . | fromJson).replaced }}
+{{- .Values.migrator.secretNamespaces | default (list "") | uniq | toJson }}
+{{- else }}[]{{ end }}
 {{- end }}

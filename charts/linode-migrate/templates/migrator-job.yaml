@@ -48,6 +48,10 @@ spec:
           {{- include "linode-migrate.container" $ | nindent 10 }}
           args:
             - {{ .command }}
+            {{- range include "linode-migrate.secretScopes" $ | fromJsonArray }}
+            {{- $binding := printf "%s/%s-migrator-secrets" . (include "linode-migrate.name" $) | trimPrefix "/" }}
+            {{- include "linode-migrate.arg" (list "give-up" $binding) | nindent 12 }}
+            {{- end }}
             - --timeout={{ .timeout }}
             - --observe-timeout={{ .observeTimeout }}
             - --concurrency={{ int .concurrency }}
@@ -68,11 +72,6 @@ spec:
             {{- if .backupClaim }}
             - --backup=/backup/$(POD_NAME).json
             {{- end }}
-            {{- range uniq .secretNamespaces }}
-            {{- include "linode-migrate.arg" (list "give-up" (printf "%s/%s-migrator-secrets" . (include "linode-migrate.name" $))) | nindent 12 }}
-            {{- end }}
-            - --give-up={{ include "linode-migrate.name" $ }}-migrator-browse
-            - --give-up={{ include "linode-migrate.name" $ }}-migrator
             {{- include "linode-migrate.packArgs" $ | indent 12 }}
           resources: {{ toJson .resources }}
       {{- with .backupClaim }}

@@ -1,6 +1,5 @@
 {{- if .Values.migrator.enabled }}
 {{- $rules := include "linode-migrate.rules" . | fromJson }}
-{{- $name := include "linode-migrate.name" . }}
 {{- $all := concat $rules.inPlace $rules.replaced }}
 apiVersion: v1
 kind: ServiceAccount
@@ -48,29 +47,10 @@ rules:
     resources: [clusterpolicies, validatingpolicies, mutatingpolicies]
     verbs: [list]
   {{- end }}
-  - apiGroups: [rbac.authorization.k8s.io]
-    resources: [clusterrolebindings]
-    resourceNames: [{{ $name }}-migrator, {{ $name }}-migrator-browse]
-    verbs: [delete]
-  {{- if and $rules.replaced (not .Values.migrator.secretNamespaces) }}
-  - {apiGroups: [""], resources: [secrets], verbs: [get, patch]}
-  {{- end }}
 ---
-{{ include "linode-migrate.forTheJob" (list . (include "linode-migrate.binding" (list . "-migrator" "" "-migrator"))) }}
+{{ include "linode-migrate.binding" (list . "-migrator" "" "-migrator") }}
 ---
-{{ include "linode-migrate.forTheJob" (list . (include "linode-migrate.compositeAccess" (list . "-migrator"))) }}
+{{ include "linode-migrate.compositeAccess" (list . "-migrator") }}
 ---
 {{ include "linode-migrate.eventAccess" (list . "-migrator") }}
-{{- range uniq .Values.migrator.secretNamespaces }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  {{- include "linode-migrate.metadata" (list $ "-migrator-secrets" .) | nindent 2 }}
-rules:
-  - {apiGroups: [""], resources: [secrets], verbs: [get, patch]}
-  - {apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings], resourceNames: [{{ $name }}-migrator-secrets], verbs: [delete]}
----
-{{ include "linode-migrate.forTheJob" (list $ (include "linode-migrate.binding" (list $ "-migrator-secrets" . "-migrator"))) }}
-{{- end }}
 {{- end }}

@@ -20,7 +20,8 @@ pub fn can_create_another(model: &Model, knows_logical_names: bool) -> bool {
         known: &known,
         removed_fields: RemovedFields::Reject,
         deletion_protection: true,
-        not_following: &[], current: &[],
+        not_following: &[],
+        current: &[],
     };
     let is_admitted = |kind: &str, name: &str| {
         let mut attempt = object(kind, "spec: {forProvider: {type: small}}");

@@ -126,7 +126,11 @@ impl<'a> Apps<'a> {
 }
 
 /// A sentence for each app that would put these objects back once they are deleted.
-pub async fn keepers(cluster: &Cluster, objects: &[Value], report: &mut Report) -> Result<Vec<String>, ApiError> {
+pub async fn keepers(
+    cluster: &Cluster,
+    objects: &[Value],
+    report: &mut Report,
+) -> Result<Vec<String>, ApiError> {
     let members = objects.iter().filter_map(|object| Some((app_of(object)?, object.key())));
     let problem = |((index, name), app): ((usize, String), Value)| {
         let (title, remedy) = (stub(TOOLS[index], &name).key(), TOOLS[index].how_to_suspend(&app)?);
@@ -136,7 +140,11 @@ pub async fn keepers(cluster: &Cluster, objects: &[Value], report: &mut Report) 
 }
 
 /// Those of the apps that this cluster has, and that these credentials may list.
-async fn read(cluster: &Cluster, members: &ByApp<ObjectKey>, report: &mut Report) -> Result<ByApp<Value>, ApiError> {
+async fn read(
+    cluster: &Cluster,
+    members: &ByApp<ObjectKey>,
+    report: &mut Report,
+) -> Result<ByApp<Value>, ApiError> {
     let mut apps = ByApp::new();
     for (index, tool) in TOOLS.iter().enumerate().filter(|(index, _)| members.keys().any(|id| id.0 == *index))
     {
@@ -148,7 +156,9 @@ async fn read(cluster: &Cluster, members: &ByApp<ObjectKey>, report: &mut Report
             future::ok(())
         };
         match cluster.list(Collection::new(api_version, None, plural), None).try_for_each(keep).await {
-            Err(ApiError::Refused { code: 403, .. }) => report.unchecked(&format!("{kind}s"), &format!("list {plural} in all namespaces")),
+            Err(ApiError::Refused { code: 403, .. }) => {
+                report.unchecked(&format!("{kind}s"), &format!("list {plural} in all namespaces"));
+            }
             listed => listed?,
         }
     }

@@ -55,6 +55,7 @@ pub fn url(kind: &str) -> String {
         "Deployment" | "ReplicaSet" => format!("/apis/apps/v1/namespaces/{NAMESPACE}/{plural}"),
         "Lease" => format!("/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/{plural}"),
         "Job" => format!("/apis/batch/v1/namespaces/{NAMESPACE}/{plural}"),
+        "ClusterRole" => format!("/apis/rbac.authorization.k8s.io/v1/{plural}"),
         "CustomResourceDefinition" => format!("/apis/apiextensions.k8s.io/v1/{plural}"),
         "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {
             format!("/apis/admissionregistration.k8s.io/v1/{plural}")

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Api, ControlPlane, Output, annotation, crds, entry, program, until, url};
+use super::{Api, ControlPlane, annotation, crds, entry, until, url};
 
 const KIND: &str = "XDatabase";
 const LOGICAL_NAME: &str = "crossplane.io/composition-resource-name";
@@ -52,9 +52,7 @@ pub fn run_printed_command(cluster: &ControlPlane, report: &Value, database: &st
     let findings = items(&entry(report, "MySQL", database)["findings"]);
     let fix = text(&findings.iter().find(|finding| finding["rule"] == "lost-reference").unwrap()["fix"]);
     let line = fix.split('`').find(|part| part.starts_with("kubectl ")).expect(fix);
-    println!("$ {line}");
-    let output = cluster.command("/bin/sh").env("PATH", program("")).args(["-c", line]).output();
-    Output::from(output.unwrap()).shown().ok();
+    cluster.paste(line).ok();
 }
 
 fn text(value: &Value) -> &str {
@@ -215,6 +213,11 @@ impl Pass<'_> {
 
     fn compose(&self) -> Result<(), String> {
         self.set("compositionRevisionRef", &json!({"name": self.revision["metadata"]["name"]}))?;
+        let is_unserved =
+            |reference: &&Value| reference["apiVersion"] != crds::api_version(text(&reference["kind"]));
+        if let Some(reference) = items(&settings(self.composite)["resourceRefs"]).iter().find(is_unserved) {
+            return Err(format!("no matches for kind {}", reference["kind"]));
+        }
         let observed: Vec<_> = items(&settings(self.composite)["resourceRefs"])
             .iter()
             .filter_map(|reference| self.api.find(text(&reference["kind"]), text(&reference["name"])))

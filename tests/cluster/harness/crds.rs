@@ -151,7 +151,8 @@ fn from_sketch(sketch: &Value, side: Side) -> Value {
     }));
     if sketch["group"] == "database" {
         for section in ["forProvider", "initProvider"] {
-            schema["properties"]["spec"]["properties"][section]["properties"]["allowList"]["x-kubernetes-list-type"] = "set".into();
+            schema["properties"]["spec"]["properties"][section]["properties"]["allowList"]["x-kubernetes-list-type"] =
+                "set".into();
         }
     }
     let required = sketch

@@ -48,8 +48,13 @@ pub fn snapshot(api: &Api) -> BTreeMap<String, Value> {
     let keyed = |kind: &str, object: Value| {
         (format!("{kind}/{}", object["metadata"]["name"].as_str().unwrap()), object)
     };
+    // `finish` removes the old kinds.
+    let served = |kind| match api.try_list(kind) {
+        Err(failure) if failure.is_not_found() => Vec::new(),
+        listed => listed.unwrap(),
+    };
     crds::kinds()
         .chain(["Secret"])
-        .flat_map(|kind| api.list(kind).into_iter().map(move |object| keyed(kind, object)))
+        .flat_map(|kind| served(kind).into_iter().map(move |object| keyed(kind, object)))
         .collect()
 }

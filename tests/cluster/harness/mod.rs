@@ -61,11 +61,13 @@ pub fn until_within(patience: Duration, what: &str, mut holds: impl FnMut() -> b
 fn poll<T>(patience: Duration, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + patience;
     loop {
+        let started = Instant::now();
         if let Some(answer) = probe() {
             return answer;
         }
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(100));
+        // A slow probe would otherwise take the cores from what it waits for.
+        std::thread::sleep((started.elapsed() * 2).clamp(Duration::from_millis(100), Duration::from_secs(1)));
     }
 }
 
@@ -159,6 +161,13 @@ impl ControlPlane {
     /// `kubectl apply` with these further arguments.
     pub fn apply(&self, args: &str, manifest: &(impl ToString + ?Sized)) -> Output {
         self.run("kubectl", program("kubectl"), format!("apply -f - {args}").trim(), &manifest.to_string())
+    }
+
+    /// Runs a line of kubectl commands that we have printed, as a user would paste it.
+    pub fn paste(&self, line: &str) -> Output {
+        println!("$ {line}");
+        let output = self.command("/bin/sh").env("PATH", program("")).args(["-c", line]).output();
+        Output::from(output.unwrap()).shown()
     }
 
     pub fn helm(&self, args: &str) -> Output {

@@ -68,17 +68,29 @@ impl Source {
 }
 
 impl Apply {
+    /// For Helm, whose version 3 knows no other way.
+    pub fn is_client_side(self) -> bool {
+        self == Self::ClientSide || *IS_HELM_3
+    }
+
     /// Installs or upgrades a release that holds a `ConfigMap`, and this manifest if there is one.
     pub fn upgrade(self, cluster: &ControlPlane, release: &str, manifest: Option<&Value>) -> Output {
         self.upgrade_with(cluster, release, manifest, "")
     }
 
-    pub fn upgrade_with(self, cluster: &ControlPlane, release: &str, manifest: Option<&Value>, flags: &str) -> Output {
+    pub fn upgrade_with(
+        self,
+        cluster: &ControlPlane,
+        release: &str,
+        manifest: Option<&Value>,
+        flags: &str,
+    ) -> Output {
         let chart = write_chart(cluster, release, manifest);
         // Helm 3 applies on the client's side only.
         let mode =
             if *IS_HELM_3 { String::new() } else { format!("--server-side={}", self == Self::ServerSide) };
-        cluster.helm(&format!("upgrade --install {release} {} {mode} --history-max=0 {flags}", chart.display()))
+        cluster
+            .helm(&format!("upgrade --install {release} {} {mode} --history-max=0 {flags}", chart.display()))
     }
 }
 

@@ -32,7 +32,9 @@ impl Sync {
     pub fn run(self, cluster: &ControlPlane, manifest: &Value) -> Result<(), String> {
         let prune = || self.prune(&cluster.api, manifest).map_err(|failure| failure.to_string());
         match self {
-            Self::ArgoCd | Self::ArgoCdReplacing => self.prune_first(cluster, manifest).and_then(|()| self.apply(cluster, manifest)),
+            Self::ArgoCd | Self::ArgoCdReplacing => {
+                self.prune_first(cluster, manifest).and_then(|()| self.apply(cluster, manifest))
+            }
             Self::ArgoCdPruningLast | Self::Flux => self.apply(cluster, manifest).and_then(|()| prune()),
         }
     }

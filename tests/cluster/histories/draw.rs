@@ -15,18 +15,31 @@ pub enum Round {
     Upgrade,
     Recover,
     Migrate,
-    DowngradeAndUpgrade,
-    RollbackAndMigrate,
+    /// A downgrade and a second upgrade. In between, some databases are rolled back.
+    SecondAttempt,
     SwitchAll,
     Finish,
     RevertAll,
 }
 
-pub const WINDOW: [Round; 20] = {
+pub const WINDOW: [Round; 15] = {
     use Round::*;
     [
-        Edits, Install, Edits, Upgrade, Edits, Recover, Migrate, Edits, Edits, Edits, DowngradeAndUpgrade, Edits, Edits,
-        RollbackAndMigrate, Edits, Edits, Edits, SwitchAll, Finish, RevertAll,
+        Edits,
+        Install,
+        Edits,
+        Upgrade,
+        Edits,
+        Recover,
+        Migrate,
+        Edits,
+        Edits,
+        SecondAttempt,
+        Edits,
+        Edits,
+        SwitchAll,
+        Finish,
+        RevertAll,
     ]
 };
 
@@ -53,8 +66,23 @@ pub enum Change {
 const CHANGES: [Change; 17] = {
     use Change::*;
     [
-        Type, Size, AddAddress, RemoveAddress, ReplaceAddress, Window, Type, NoSize, NoWindow, InitialSize,
-        InitialAllowList, NothingInitial, ToggleObserveOnly, ToggleLateInitialization, ToggleOrphan, TogglePause, Secret,
+        Type,
+        Size,
+        AddAddress,
+        RemoveAddress,
+        ReplaceAddress,
+        Window,
+        Type,
+        NoSize,
+        NoWindow,
+        InitialSize,
+        InitialAllowList,
+        NothingInitial,
+        ToggleObserveOnly,
+        ToggleLateInitialization,
+        ToggleOrphan,
+        TogglePause,
+        Secret,
     ]
 };
 /// The first of [`CHANGES`] can be made at Linode too.
@@ -75,6 +103,8 @@ pub enum Edit {
     /// The old object is deleted past its protection, and `recover` keeps the database. Only as the first edit, since
     /// one that is pending would stop `recover` as it stops `migrate`.
     DeleteOldObject,
+    /// `rollback` gives the database back, and `migrate` hands it over again.
+    RollBack,
 }
 
 /// What the database has before the first edit.
@@ -101,24 +131,32 @@ impl History {
     pub fn draw(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
         let tool = rng.choice(Tool::ALL).unwrap();
-        let declared = [Change::Size, Change::AddAddress, Change::Window, Change::InitialSize, Change::InitialAllowList];
+        let declared =
+            [Change::Size, Change::AddAddress, Change::Window, Change::InitialSize, Change::InitialAllowList];
         let mut start = Vec::from(declared.map(Start::Declares));
-        start.extend([Start::Declares(Change::ToggleLateInitialization), Start::PrivateNetwork, Start::EngineConfiguration]);
+        start.extend([
+            Start::Declares(Change::ToggleLateInitialization),
+            Start::PrivateNetwork,
+            Start::EngineConfiguration,
+        ]);
         start.extend(tool.is_client_side_helm().then_some(Start::EmptyExternalName));
         start.retain(|_| rng.u8(..3) == 0);
         let migrate = WINDOW.iter().position(|round| *round == Round::Migrate).unwrap();
         let mut edits = Vec::new();
         for (position, round) in WINDOW.iter().enumerate() {
             let change = rng.choice(CHANGES).unwrap();
-            let edit = match (round, rng.u8(..20)) {
-                (Round::Recover, 0..=3) if tool != Tool::Composite && edits.is_empty() => Edit::DeleteOldObject,
+            let edit = match (round, rng.u8(..16)) {
+                (Round::Recover, 0..=3) if tool != Tool::Composite && edits.is_empty() => {
+                    Edit::DeleteOldObject
+                }
+                (Round::SecondAttempt, 0..=4) => Edit::RollBack,
                 (Round::Edits, 0..=3) => Edit::InSource(change),
                 (Round::Edits, 4) => Edit::Redeliver,
                 (Round::Edits, 5..=6) => Edit::ByHand(change),
                 (Round::Edits, 7..=8) => Edit::ByHandOnSuccessor(change),
                 (Round::Edits, 9) => Edit::AtLinode(CHANGES[rng.usize(..AT_LINODE)]),
-                (Round::Edits, 10..=11) if position > migrate => Edit::SwitchKind(None),
-                (Round::Edits, 12..=13) if position > migrate => Edit::SwitchKind(Some(change)),
+                (Round::Edits, 10..=12) if position > migrate => Edit::SwitchKind(None),
+                (Round::Edits, 13..) if position > migrate => Edit::SwitchKind(Some(change)),
                 _ => continue,
             };
             edits.push((position, edit));
@@ -131,8 +169,12 @@ impl History {
         let mut manifest = windowed(name, "null");
         for start in &self.start {
             manifest = match start {
-                Start::Declares(change) => merged(manifest.clone(), &change.patch(&manifest, WINDOW.len()).to_string()),
-                Start::EmptyExternalName => merged(manifest, "metadata: {annotations: {crossplane.io/external-name: ''}}"),
+                Start::Declares(change) => {
+                    merged(manifest.clone(), &change.patch(&manifest, WINDOW.len()).to_string())
+                }
+                Start::EmptyExternalName => {
+                    merged(manifest, "metadata: {annotations: {crossplane.io/external-name: ''}}")
+                }
                 Start::PrivateNetwork | Start::EngineConfiguration => manifest,
             };
         }
@@ -147,7 +189,8 @@ impl History {
     pub fn shorter(&self) -> Vec<Self> {
         let parts = self.start.len() + self.edits.len();
         let size = |kept: &u32| kept.count_ones() as usize;
-        let mut choices: Vec<_> = (0..1_u32 << parts).filter(|kept| size(kept) <= 3 || size(kept) + 1 == parts).collect();
+        let mut choices: Vec<_> =
+            (0..1_u32 << parts).filter(|kept| size(kept) <= 3 || size(kept) + 1 == parts).collect();
         choices.sort_by_key(size);
         let shortened = |kept: u32| {
             let (mut history, mut bits) = (self.clone(), (0..).map(|part| kept >> part & 1 == 1));
@@ -185,6 +228,11 @@ impl Change {
         let toggled = |key: &str, value: Value| json!({"spec": {key: (spec[key] != value).then_some(value)}});
         let other_size = |section: &str| if spec[section]["clusterSize"] == 3 { 2 } else { 3 };
         let setting = |name: &str, value: Value| json!({"spec": {"forProvider": {name: value}}});
+        // The API server refuses a server-side apply that empties the map, so the label stays in it.
+        let initial = |mut settings: Value| {
+            settings["label"] = object["metadata"]["name"].clone();
+            json!({"spec": {"initProvider": settings}})
+        };
         match self {
             Self::Type => setting("type", format!("g6-standard-{round}").into()),
             Self::Size => setting("clusterSize", other_size("forProvider").into()),
@@ -197,14 +245,17 @@ impl Change {
                 setting("updates", json!([window]))
             }
             Self::NoWindow => setting("updates", Value::Null),
-            Self::InitialSize => json!({"spec": {"initProvider": {"clusterSize": other_size("initProvider")}}}),
-            Self::InitialAllowList => json!({"spec": {"initProvider": {"allowList": [format!("198.51.100.{round}/32")]}}}),
-            Self::NothingInitial => json!({"spec": {"initProvider": null}}),
+            Self::InitialSize => initial(json!({"clusterSize": other_size("initProvider")})),
+            Self::InitialAllowList => initial(json!({"allowList": [format!("198.51.100.{round}/32")]})),
+            Self::NothingInitial => initial(json!({"clusterSize": null, "allowList": null})),
             Self::ToggleObserveOnly => toggled("managementPolicies", json!(["Observe"])),
-            Self::ToggleLateInitialization => toggled("managementPolicies", json!(["Observe", "Create", "Update", "Delete"])),
+            Self::ToggleLateInitialization => {
+                toggled("managementPolicies", json!(["Observe", "Create", "Update", "Delete"]))
+            }
             Self::ToggleOrphan => toggled("deletionPolicy", json!("Orphan")),
             Self::TogglePause => {
-                let pause = object["metadata"]["annotations"]["crossplane.io/paused"].is_null().then_some("true");
+                let pause =
+                    object["metadata"]["annotations"]["crossplane.io/paused"].is_null().then_some("true");
                 json!({"metadata": {"annotations": {"crossplane.io/paused": pause}}})
             }
             Self::Secret => {

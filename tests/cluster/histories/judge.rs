@@ -11,6 +11,7 @@ use crate::harness::{Api, Provider, annotation, phase};
 pub const ONLY_AT_LINODE: [&str; 3] =
     ["privateNetwork", "engineConfigMysqlInnodbFtServerStopwordTable", "engineConfigMysqlLongQueryTime"];
 
+#[derive(Default)]
 pub struct View {
     /// The object that manages each database, by its name.
     pub managers: BTreeMap<String, Value>,
@@ -21,7 +22,8 @@ pub struct View {
 impl View {
     pub fn of(api: &Api, provider: &Provider) -> Self {
         let old = api.try_list("MySQL").unwrap_or_default().into_iter().filter(|old| phase(old).is_empty());
-        let managers = old.chain(api.list("MySQLv2")).map(|object| (name_of(&object).to_owned(), object)).collect();
+        let managers =
+            old.chain(api.list("MySQLv2")).map(|object| (name_of(&object).to_owned(), object)).collect();
         let mut databases = BTreeMap::<_, Vec<_>>::new();
         for database in provider.cloud().databases.values() {
             let mut database = database.clone();
@@ -56,6 +58,12 @@ impl View {
 }
 
 /// Rule 1: the writes in `ledger` that the control did not get, each with its database's name.
-pub fn unasked_writes<'a>(ledger: &'a [String], control: &'a [String]) -> impl Iterator<Item = (&'a str, &'a String)> {
-    ledger.iter().filter(|write| !control.contains(write)).map(|write| (write.split(' ').nth(1).unwrap(), write))
+pub fn unasked_writes<'a>(
+    ledger: &'a [String],
+    control: &'a [String],
+) -> impl Iterator<Item = (&'a str, &'a String)> {
+    ledger
+        .iter()
+        .filter(|write| !control.contains(write))
+        .map(|write| (write.split(' ').nth(1).unwrap(), write))
 }

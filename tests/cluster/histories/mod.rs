@@ -35,7 +35,12 @@ fn every_history_ends_as_on_a_database_that_had_the_new_kind_from_the_start() {
         if number < FAILURES_SHORTENED && std::env::var_os("UNSHORTENED").is_none() {
             let shorter = whole.shorter();
             if let Some((index, failure)) = play(&shorter).failures.first_key_value() {
-                writeln!(report, "histories:   the shortest found: {}\nhistories:   {failure}", shorter[*index]).unwrap();
+                writeln!(
+                    report,
+                    "histories:   the shortest found: {}\nhistories:   {failure}",
+                    shorter[*index]
+                )
+                .unwrap();
             }
         }
     }

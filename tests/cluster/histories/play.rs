@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,7 +17,8 @@ use crate::harness::*;
 const ID: &str = "crossplane.io/external-name";
 const ACCEPT: &str = "linode-migrate/accept";
 /// For a difference that the controller may still be working on.
-const LAST_CHANCE: Duration = Duration::from_secs(10);
+const LAST_CHANCE: Duration = Duration::from_secs(5);
+const QUIET: Duration = Duration::from_millis(300);
 
 pub struct Failure {
     pub round: usize,
@@ -66,6 +68,8 @@ struct Play<'a> {
     round: usize,
     /// Between the upgrade and `migrate` nothing manages the databases, so the control's provider rests too.
     is_unmanaged: bool,
+    /// Of the subject and the control, as the last round left them.
+    views: Rc<[View; 2]>,
     release: Option<Release>,
     subject: Site,
     control: Site,
@@ -93,13 +97,23 @@ pub fn play(histories: &[History]) -> Outcome {
         (name, index, manifest)
     };
     let databases = histories.iter().enumerate().map(database).map(|(name, index, manifest)| {
-        (name, Database { history: &histories[index], index, manifest, has_new_kind: false, has_asked_size: false })
+        (
+            name,
+            Database {
+                history: &histories[index],
+                index,
+                manifest,
+                has_new_kind: false,
+                has_asked_size: false,
+            },
+        )
     });
     let mut play = Play {
         databases: databases.collect(),
         outcome: Outcome::default(),
         round: 0,
         is_unmanaged: false,
+        views: Rc::default(),
         release: None,
         subject,
         control,
@@ -144,12 +158,19 @@ impl Play<'_> {
         }
     }
 
-    fn views(&self) -> [View; 2] {
-        [&self.subject, &self.control].map(|side| View::of(&side.cluster.api, &side.provider))
+    fn look(&mut self) -> Rc<[View; 2]> {
+        self.views =
+            Rc::new([&self.subject, &self.control].map(|side| View::of(&side.cluster.api, &side.provider)));
+        self.views.clone()
     }
 
     fn tool(&self, arguments: &str) -> Value {
         self.subject.cluster.tool(&format!("{arguments} --format json --rate-limit 0")).json()
+    }
+
+    /// None if there is no name.
+    fn tool_on(&self, arguments: &str, names: &[String]) -> Option<Value> {
+        (!names.is_empty()).then(|| self.tool(&format!("{arguments} --name {}", names.join(","))))
     }
 
     fn switch_provider(&self, side: Side) {
@@ -159,13 +180,19 @@ impl Play<'_> {
     }
 
     fn unchanged(name: &str, database: &Database<'_>, has_new_kind: bool) -> Commit {
-        Commit { name: name.to_owned(), manifest: database.manifest.clone(), has_new_kind, may_be_refused: false }
+        Commit {
+            name: name.to_owned(),
+            manifest: database.manifest.clone(),
+            has_new_kind,
+            may_be_refused: false,
+        }
     }
 
     fn create(&mut self) {
         self.commit(self.databases.iter().map(|(name, it)| Self::unchanged(name, it, false)).collect());
         self.judge();
-        let values = [yaml("[{publicAccess: false, subnetId: 1, vpcId: 2}]"), json!("shop/stopwords"), json!(0.1)];
+        let values =
+            [yaml("[{publicAccess: false, subnetId: 1, vpcId: 2}]"), json!("shop/stopwords"), json!(0.1)];
         for (name, database) in &self.databases {
             let starts = [Start::PrivateNetwork, Start::EngineConfiguration, Start::EngineConfiguration];
             for ((field, value), start) in ONLY_AT_LINODE.iter().zip(&values).zip(starts) {
@@ -179,7 +206,9 @@ impl Play<'_> {
     fn take(&mut self, round: Round) {
         match round {
             Round::Edits => self.edit(),
-            Round::Install => self.release = Some(Release::install(&self.subject.cluster, "--set replicas=1")),
+            Round::Install => {
+                self.release = Some(Release::install(&self.subject.cluster, "--set replicas=1"));
+            }
             Round::Upgrade => {
                 self.control.provider.stop();
                 self.control.provider.cloud().has_only_the_old_client = false;
@@ -187,24 +216,24 @@ impl Play<'_> {
                 self.switch_provider(Side::After);
             }
             Round::Recover => self.recover(),
-            Round::Migrate => self.migrate(),
-            Round::DowngradeAndUpgrade => {
+            Round::Migrate => self.migrate(&Vec::from_iter(self.databases.keys().cloned())),
+            Round::SecondAttempt => {
+                let names: Vec<_> = self.edits_due().into_iter().map(|(name, _)| name).collect();
                 self.switch_provider(Side::Before);
+                if let Some(report) = self.tool_on("rollback --kind MySQL --observe-timeout 5s", &names) {
+                    self.count("given back by `rollback`", entries(&report, "restored").len());
+                }
                 self.switch_provider(Side::After);
-            }
-            Round::RollbackAndMigrate => {
-                self.switch_provider(Side::Before);
-                let report = self.tool("rollback --observe-timeout 5s");
-                self.count("given back by `rollback`", entries(&report, "restored").len());
-                self.judge();
-                self.switch_provider(Side::After);
-                self.migrate();
+                self.migrate(&names);
             }
             Round::SwitchAll => {
                 // The second time is for what was refused, and has had its remedy.
                 for _ in 0..2 {
                     let left = self.databases.iter().filter(|(_, database)| !database.has_new_kind);
                     self.commit(left.map(|(name, database)| Self::unchanged(name, database, true)).collect());
+                    if self.databases.values().all(|database| database.has_new_kind) {
+                        break;
+                    }
                     self.await_controller();
                 }
             }
@@ -215,12 +244,14 @@ impl Play<'_> {
     }
 
     fn edits_due(&self) -> Vec<(String, Edit)> {
-        let due = |database: &Database<'_>| database.history.edits.iter().find(|edit| edit.0 == self.round).map(|it| it.1);
+        let due = |database: &Database<'_>| {
+            database.history.edits.iter().find(|edit| edit.0 == self.round).map(|it| it.1)
+        };
         self.databases.iter().filter_map(|(name, database)| Some((name.clone(), due(database)?))).collect()
     }
 
     fn edit(&mut self) {
-        let ([subject, control], mut commits) = (self.views(), Vec::new());
+        let ([subject, control], mut commits) = (&*self.views.clone(), Vec::new());
         for (name, edit) in self.edits_due() {
             let (database, live) = (&self.databases[&name], &control.managers[&name]);
             let mut commit = Self::unchanged(&name, database, database.has_new_kind);
@@ -233,20 +264,26 @@ impl Play<'_> {
                 }
                 Edit::ByHand(change) | Edit::ByHandOnSuccessor(change) => {
                     let manager = subject.managers[&name]["kind"].as_str().unwrap();
-                    let has_alias = !database.has_new_kind && self.subject.cluster.api.find("MySQL", &name).is_some();
+                    let has_alias =
+                        !database.has_new_kind && self.subject.cluster.api.find("MySQL", &name).is_some();
                     // An alias is always paused, so `kubectl annotate` cannot pause it.
                     let on_alias = has_alias && edit == Edit::ByHand(change) && change != Change::TogglePause;
-                    self.patch(&name, if on_alias { "MySQL" } else { manager }, &change.patch(live, self.round));
+                    self.patch(
+                        &name,
+                        if on_alias { "MySQL" } else { manager },
+                        &change.patch(live, self.round),
+                    );
                     continue;
                 }
                 Edit::AtLinode(change) => {
                     self.edit_at_linode(&subject.managers[&name], change);
                     continue;
                 }
-                Edit::DeleteOldObject => unreachable!(),
+                Edit::DeleteOldObject | Edit::RollBack => unreachable!(),
             };
             // A server-side apply would share such a value with its other owner, and the two objects have not the same.
-            let patch = change.map(|it| it.patch(&commit.manifest, self.round)).filter(|it| !is_in_effect(it, live));
+            let patch =
+                change.map(|it| it.patch(&commit.manifest, self.round)).filter(|it| !is_in_effect(it, live));
             if let Some(patch) = patch {
                 json_patch::merge(&mut commit.manifest, &patch);
                 commit.may_be_refused = database.history.tool.is_client_side_helm()
@@ -261,7 +298,11 @@ impl Play<'_> {
         self.count("edits by hand", 1);
         let own = if kind == "MySQL" { in_old_terms(patch.clone()) } else { patch.clone() };
         let send = |side: &Site, kind, patch| {
-            side.cluster.api.as_manager("kubectl-patch").send("PATCH", &format!("{}/{name}", url(kind)), Some(patch))
+            side.cluster.api.as_manager("kubectl-patch").send(
+                "PATCH",
+                &format!("{}/{name}", url(kind)),
+                Some(patch),
+            )
         };
         match send(&self.subject, kind, &own) {
             Ok(_) => drop(send(&self.control, "MySQLv2", patch).unwrap()),
@@ -285,7 +326,11 @@ impl Play<'_> {
             json_patch::merge(database, &patch["spec"]["forProvider"]);
             drop(cloud);
             // In the place of the provider's poll.
-            side.cluster.api.patch(kind, name, &json!({"metadata": {"annotations": {"poll": self.round.to_string()}}}));
+            side.cluster.api.patch(
+                kind,
+                name,
+                &json!({"metadata": {"annotations": {"poll": self.round.to_string()}}}),
+            );
         }
     }
 
@@ -303,8 +348,8 @@ impl Play<'_> {
 
     fn commit(&mut self, mut commits: Vec<Commit>) {
         self.count("deliveries", commits.len());
-        let [subject, control] = self.views();
-        for (name, why) in deliver(&self.subject.cluster, &self.deliveries(&commits, &subject, false)) {
+        let [subject, control] = &*self.views.clone();
+        for (name, why) in deliver(&self.subject.cluster, &self.deliveries(&commits, subject, false)) {
             let commit = commits.remove(commits.iter().position(|commit| commit.name == name).unwrap());
             if commit.may_be_refused && why.contains("Switch the kind first") {
                 self.count("refused: a value changed with the kind, under client-side Helm", 1);
@@ -318,7 +363,7 @@ impl Play<'_> {
                 self.fail(&name, format!("a delivery was refused: {why}"));
             }
         }
-        let refusals = deliver(&self.control.cluster, &self.deliveries(&commits, &control, true));
+        let refusals = deliver(&self.control.cluster, &self.deliveries(&commits, control, true));
         assert!(refusals.is_empty(), "the control refused: {refusals:#?}");
         for Commit { name, manifest, has_new_kind, .. } in commits {
             let database = self.databases.get_mut(&name).unwrap();
@@ -330,21 +375,29 @@ impl Play<'_> {
     }
 
     fn was_edited_before_install(&self, name: &str) -> bool {
-        matches!(self.databases[name].history.edits.first(), Some((0, Edit::ByHand(_) | Edit::ByHandOnSuccessor(_))))
+        matches!(
+            self.databases[name].history.edits.first(),
+            Some((0, Edit::ByHand(_) | Edit::ByHandOnSuccessor(_)))
+        )
     }
 
     fn recover(&mut self) {
         let cluster = self.subject.cluster.clone();
         for (name, _) in self.edits_due() {
-            cluster.api.patch("MySQL", &name, &yaml("metadata: {annotations: {linode-migrate/allow-deletion: 'true'}}"));
+            cluster.api.patch(
+                "MySQL",
+                &name,
+                &yaml("metadata: {annotations: {linode-migrate/allow-deletion: 'true'}}"),
+            );
             cluster.api.delete("MySQL", &name);
         }
         let report = self.tool("recover");
         self.count("kept by `recover`", entries(&report, "restored").len());
     }
 
-    fn migrate(&mut self) {
-        let report = self.tool("migrate");
+    fn migrate(&mut self, names: &[String]) {
+        let Some(report) = self.tool_on("migrate --kind MySQL", names) else { return };
+        self.subject.provider.settle();
         self.check_ledger(&[]);
         if std::mem::take(&mut self.is_unmanaged) {
             self.control.provider.spawn_as(&self.control.cluster.api.kubeconfig, Side::After);
@@ -353,8 +406,10 @@ impl Play<'_> {
         for entry in entries(&report, "blocked").into_iter().chain(entries(&report, "failed")) {
             let name = entry["name"].as_str().unwrap();
             let errors = entry["findings"].as_array().unwrap().iter().filter(|it| it["severity"] == "error");
-            if errors.map(|finding| finding["rule"].as_str().unwrap()).collect::<BTreeSet<_>>() == ["spec-differs"].into() {
-                accepted.push(name);
+            if errors.map(|finding| finding["rule"].as_str().unwrap()).collect::<BTreeSet<_>>()
+                == ["spec-differs"].into()
+            {
+                accepted.push(name.to_owned());
             } else {
                 self.fail(name, format!("`migrate` stopped: {entry}"));
             }
@@ -362,11 +417,15 @@ impl Play<'_> {
         self.count("handovers that waited for the decision `spec-differs`", accepted.len());
         let decide = |decision: Option<&str>| {
             for name in &accepted {
-                self.subject.cluster.api.patch("MySQL", name, &json!({"metadata": {"annotations": {ACCEPT: decision}}}));
+                self.subject.cluster.api.patch(
+                    "MySQL",
+                    name,
+                    &json!({"metadata": {"annotations": {ACCEPT: decision}}}),
+                );
             }
         };
         decide(Some("spec-differs"));
-        self.tool("migrate");
+        self.tool_on("migrate --kind MySQL", &accepted);
         decide(None);
     }
 
@@ -374,7 +433,11 @@ impl Play<'_> {
         // The manifests lack what only Linode had. A history that has failed may hold `finish` up, and is let go.
         let api = &self.subject.cluster.api;
         for old in api.list("MySQL").iter().filter(|old| !self.databases.contains_key(name_of(old))) {
-            api.patch("MySQL", name_of(old), &yaml("metadata: {annotations: {linode-migrate/allow-deletion: 'true'}, finalizers: null}"));
+            api.patch(
+                "MySQL",
+                name_of(old),
+                &yaml("metadata: {annotations: {linode-migrate/allow-deletion: 'true'}, finalizers: null}"),
+            );
             api.delete("MySQL", name_of(old));
         }
         let report = self.tool("finish --ignore-sources");
@@ -388,7 +451,8 @@ impl Play<'_> {
             release.uninstall();
         }
         self.subject.cluster.await_garbage_collection();
-        let secrets = |side: &Site| side.cluster.api.list("Secret").iter().map(|it| name_of(it).to_owned()).collect();
+        let secrets =
+            |side: &Site| side.cluster.api.list("Secret").iter().map(|it| name_of(it).to_owned()).collect();
         let [own, wanted]: [BTreeSet<_>; 2] = [&self.subject, &self.control].map(secrets);
         for lost in wanted.difference(&own).filter(|name| name.starts_with("db")) {
             self.fail(lost.split('-').next().unwrap(), format!("the Secret {lost} is gone"));
@@ -397,11 +461,14 @@ impl Play<'_> {
 
     /// Nothing of ours is left to forward the old kind, so every tool has to fail before it deletes or creates.
     fn revert(&mut self) {
-        let commits: Vec<_> = self.databases.iter().map(|(name, it)| Self::unchanged(name, it, false)).collect();
-        let mut deliveries = self.deliveries(&commits, &self.views()[0], false);
+        let commits: Vec<_> =
+            self.databases.iter().map(|(name, it)| Self::unchanged(name, it, false)).collect();
+        let mut deliveries = self.deliveries(&commits, &self.views[0], false);
         let cluster = self.subject.cluster.clone();
         // Every other Helm release is rolled back to its first revision instead.
-        let is_rolled_back = |(tool, manifest): &mut (Tool, Value)| matches!(tool, Tool::Helm(_)) && name_of(manifest).ends_with(['0', '2', '4', '6', '8']);
+        let is_rolled_back = |(tool, manifest): &mut (Tool, Value)| {
+            matches!(tool, Tool::Helm(_)) && name_of(manifest).ends_with(['0', '2', '4', '6', '8'])
+        };
         let mut failed = BTreeSet::new();
         for (_, manifest) in deliveries.extract_if(.., is_rolled_back) {
             let name = name_of(&manifest).to_owned();
@@ -414,96 +481,112 @@ impl Play<'_> {
         }
     }
 
+    /// The providers must be at rest.
     fn check_ledger(&mut self, control: &[String]) {
-        let ledger = self.subject.provider.ledger();
+        let ledger = std::mem::take(&mut self.subject.provider.cloud().ledger);
         self.count("writes at Linode", ledger.len());
         for (name, write) in unasked_writes(&ledger, control) {
             self.fail(name, format!("a write that the control did not get: {write}"));
         }
     }
 
-    /// Waits until the controller has nothing left to do, and returns the plan that shows it.
-    fn await_controller(&self) -> Value {
-        if self.release.is_none() || self.is_unmanaged {
-            return Value::Null;
-        }
-        let deadline = Instant::now() + LAST_CHANCE * 6;
-        loop {
-            self.subject.provider.settle();
-            let aliases = self.subject.cluster.api.list("MySQL");
-            let is_ours = |name: &str| self.databases.contains_key(name);
-            let aliases: Vec<_> = aliases.iter().filter(|it| !phase(it).is_empty() && is_ours(name_of(it))).collect();
-            let report = self.tool("plan --kind MySQL,MySQLv2");
-            let is_busy = |alias: &&Value| {
-                !alias["metadata"]["deletionTimestamp"].is_null()
-                    || entries(&report, "pending").iter().any(|it| it["kind"] == "MySQL" && it["name"] == name_of(alias))
-            };
-            if !aliases.iter().any(is_busy) || Instant::now() > deadline {
-                return report;
+    /// Waits until the provider is at rest, and the controller has ended no task for a while.
+    fn await_controller(&self) {
+        let tasks = || {
+            let metrics =
+                self.release.as_ref().map(|release| release.pods.lock().unwrap()[0].get("/metrics"));
+            metrics
+                .iter()
+                .flat_map(|metrics| metrics.lines())
+                .filter(|line| line.contains("tasks_total"))
+                .collect::<String>()
+        };
+        let await_quiet = || loop {
+            let before = tasks();
+            std::thread::sleep(QUIET);
+            if tasks() == before {
+                return before;
             }
-        }
+        };
+        until("the controller and the provider are at rest", || {
+            let before = await_quiet();
+            self.subject.provider.settle();
+            await_quiet() == before
+        });
     }
 
     /// Does by hand what `plan` prints for a value that client-side Helm did not send.
-    fn apply_named_values(&mut self, report: &Value) {
-        let switched: Vec<_> = self.edits_due().into_iter().filter(|it| matches!(it.1, Edit::SwitchKind(Some(_)))).collect();
-        for entry in report["objects"].as_array().into_iter().flatten() {
-            let name = entry["name"].as_str().unwrap();
-            let findings = entry["findings"].as_array().unwrap().iter().filter(|it| it["rule"] == "unapplied-value");
-            for finding in findings.filter(|_| switched.iter().any(|it| it.0 == name)) {
-                let command = finding["fix"].as_str().unwrap().split('`').nth(1).unwrap();
-                let patch = yaml(shlex::split(command).unwrap().last().unwrap());
-                self.subject.cluster.api.as_manager("kubectl-patch").patch("MySQLv2", name, &patch);
-                self.count("values that client-side Helm did not send, named by `plan` and applied as it says", 1);
+    fn apply_named_values(&mut self) {
+        let may_be_unsent = |(name, edit): &(String, Edit)| {
+            matches!(edit, Edit::SwitchKind(Some(_)))
+                && self.databases[name].history.tool.is_client_side_helm()
+        };
+        let switched: Vec<_> =
+            self.edits_due().into_iter().filter(may_be_unsent).map(|(name, _)| name).collect();
+        let Some(report) = self.tool_on("plan --kind MySQLv2", &switched) else { return };
+        for entry in report["objects"].as_array().unwrap() {
+            let findings = entry["findings"].as_array().unwrap().iter();
+            for finding in findings.filter(|finding| finding["rule"] == "unapplied-value") {
+                self.subject.cluster.paste(finding["fix"].as_str().unwrap().split('`').nth(1).unwrap()).ok();
+                self.count(
+                    "values that client-side Helm did not send, named by `plan` and applied as it says",
+                    1,
+                );
+                self.await_controller();
             }
         }
     }
 
     /// Rule 1 goes before rule 2: where the spec stops naming a size without anybody's asking, the control shrinks,
-    /// and we keep the size. The control then gets it back, as its own provider would fill it in.
-    fn keep_sizes_on_control(&mut self) {
-        let [subject, control] = self.views();
-        let size = |view: &View, name: &str| view.managers[name]["spec"]["forProvider"]["clusterSize"].clone();
+    /// and we keep the size. The control then gets it back, as its own provider would fill it in. Whether any did.
+    fn keep_sizes_on_control(&mut self, [subject, control]: &[View; 2]) -> bool {
+        let size = |view: &View, name: &str, section: &str| {
+            view.managers[name]["spec"][section]["clusterSize"].clone()
+        };
         let mut kept = 0;
         for (name, database) in self.databases.iter_mut().filter(|it| subject.managers.contains_key(it.0)) {
-            let (own, wanted) = (size(&subject, name), size(&control, name));
-            let is_initial = !control.managers[name]["spec"]["initProvider"]["clusterSize"].is_null();
-            let is_successor = subject.managers[name]["kind"] == "MySQLv2";
-            if wanted.is_null() && !own.is_null() && own != 1 && !database.has_asked_size && !is_initial && is_successor {
+            let own = size(subject, name, "forProvider");
+            let is_lost = size(control, name, "forProvider").is_null();
+            let is_kept = subject.managers[name]["kind"] == "MySQLv2" && !own.is_null() && own != 1;
+            let is_unasked = !database.has_asked_size && size(control, name, "initProvider").is_null();
+            if is_lost && is_kept && is_unasked && !self.is_unmanaged {
                 let patch = json!({"spec": {"forProvider": {"clusterSize": own}}});
                 self.control.cluster.api.as_manager("provider").patch("MySQLv2", name, &patch);
                 kept += 1;
             }
-            database.has_asked_size &= !wanted.is_null();
+            database.has_asked_size &= !is_lost;
         }
         self.count("sizes that we kept, where the control lost them", kept);
+        kept > 0
     }
 
     fn judge(&mut self) {
-        let report = self.await_controller();
-        self.apply_named_values(&report);
+        self.await_controller();
+        self.apply_named_values();
         if self.is_unmanaged {
-            let [_, control] = self.views();
-            for (name, database) in &mut self.databases {
-                database.has_asked_size &= !control.managers[name]["spec"]["forProvider"]["clusterSize"].is_null();
-            }
+            let views = self.look();
+            self.keep_sizes_on_control(&views);
             return self.check_ledger(&[]);
         }
         self.control.provider.settle();
-        self.keep_sizes_on_control();
-        let deadline = Instant::now() + LAST_CHANCE;
+        let views = self.look();
+        let (mut is_outdated, deadline) = (self.keep_sizes_on_control(&views), Instant::now() + LAST_CHANCE);
         let differences = loop {
-            self.subject.provider.settle();
-            self.control.provider.settle();
-            let [subject, control] = self.views();
-            let differ = |name: &String| Some((name.clone(), subject.difference(&control, name)?));
+            if is_outdated {
+                self.await_controller();
+                self.control.provider.settle();
+                self.look();
+            }
+            let [subject, control] = &*self.views;
+            let differ = |name: &String| Some((name.clone(), subject.difference(control, name)?));
             let differences: Vec<_> = self.databases.keys().filter_map(differ).collect();
             if differences.is_empty() || Instant::now() > deadline {
                 break differences;
             }
-            std::thread::sleep(Duration::from_millis(500));
+            is_outdated = true;
         };
-        self.check_ledger(&self.control.provider.ledger());
+        let control = std::mem::take(&mut self.control.provider.cloud().ledger);
+        self.check_ledger(&control);
         for (name, difference) in differences {
             self.fail(&name, difference);
         }

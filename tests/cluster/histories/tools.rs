@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use serde_json::Value;
 
-use crate::harness::source::{Apply, IS_HELM_3, try_compose};
+use crate::harness::source::{Apply, try_compose};
 use crate::harness::syncs::Sync;
 use crate::harness::{ControlPlane, estate, in_parallel};
 
@@ -32,7 +32,7 @@ impl Tool {
     ];
 
     pub fn is_client_side_helm(self) -> bool {
-        matches!(self, Self::Helm(apply) if apply == Apply::ClientSide || *IS_HELM_3)
+        matches!(self, Self::Helm(apply) if apply.is_client_side())
     }
 
     pub fn replaces(self) -> bool {
@@ -57,7 +57,9 @@ pub fn deliver(cluster: &ControlPlane, deliveries: &[(Tool, Value)]) -> BTreeMap
         };
         let outcome = match *tool {
             Tool::Kubectl(Apply::ClientSide) => return with_kubectl("apply", manifest.clone()),
-            Tool::Kubectl(Apply::ServerSide) => return with_kubectl("apply --server-side --force-conflicts", manifest.clone()),
+            Tool::Kubectl(Apply::ServerSide) => {
+                return with_kubectl("apply --server-side --force-conflicts", manifest.clone());
+            }
             Tool::KubectlReplace => {
                 let verb = if cluster.api.find(kind, name).is_some() { "replace" } else { "create" };
                 return with_kubectl(verb, manifest.clone());
@@ -68,17 +70,27 @@ pub fn deliver(cluster: &ControlPlane, deliveries: &[(Tool, Value)]) -> BTreeMap
             Tool::Synced(sync) => sync.run(cluster, manifest),
             Tool::Helm(apply) => {
                 let forces = if tool.is_client_side_helm() { "" } else { "--force-conflicts" };
-                let output = apply.upgrade_with(cluster, name, Some(manifest), &format!("--disable-openapi-validation {forces}"));
+                let output = apply.upgrade_with(
+                    cluster,
+                    name,
+                    Some(manifest),
+                    &format!("--disable-openapi-validation {forces}"),
+                );
                 if output.code == 0 { Ok(()) } else { Err(output.stderr) }
             }
-            Tool::Composite => try_compose(&cluster.api, manifest, false).map_err(|failure| failure.to_string()),
+            Tool::Composite => {
+                try_compose(&cluster.api, manifest, false).map_err(|failure| failure.to_string())
+            }
         };
         refusals.lock().unwrap().extend(outcome.err().map(|why| (name.to_owned(), why)));
     });
     let mut refusals = refusals.into_inner().unwrap();
     for ((arguments, _), manifests) in batches.into_inner().unwrap() {
-        let output = cluster.kubectl_with(&format!("{arguments} -f - -o name --validate=false"), &estate::list(&manifests));
-        for name in manifests.iter().map(name_of).filter(|name| !output.stdout.contains(&format!("/{name}\n"))) {
+        let output = cluster
+            .kubectl_with(&format!("{arguments} -f - -o name --validate=false"), &estate::list(&manifests));
+        for name in
+            manifests.iter().map(name_of).filter(|name| !output.stdout.contains(&format!("/{name}\n")))
+        {
             let why = output.stderr.lines().rfind(|line| line.contains(&format!("{name:?}")));
             refusals.insert(name.to_owned(), why.unwrap_or(&output.stderr).to_owned());
         }

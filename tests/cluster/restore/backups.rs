@@ -97,7 +97,7 @@ pub static BACKUPS: LazyLock<HashMap<Stage, Backup>> = LazyLock::new(|| {
     scene.switch_to(Side::After);
     cluster.tool("migrate").ok();
     switch(&mut manifests[..first_switched]);
-    cluster.tool("finish --ignore-sources").ok();
+    cluster.tool("finish --ignore-sources --remove-crds=false").ok();
     scene.release.uninstall();
     back_up(Stage::Finished, Side::After, &manifests);
     backups

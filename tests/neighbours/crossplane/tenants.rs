@@ -168,6 +168,20 @@ impl Tenant {
         });
     }
 
+    /// What the runbook has the user do with `kubectl edit`.
+    pub fn point_references_at_new_kind(&self, api: &Api) {
+        until("the references are written", || {
+            let composite = self.composite(api).unwrap().to_string();
+            let edited = yaml(&composite.replace(r#""kind":"MySQL""#, r#""kind":"MySQLv2""#));
+            let path = format!(
+                "{}/{}",
+                url(self.owner.composite_kind()),
+                edited["metadata"]["name"].as_str().unwrap()
+            );
+            api.send("PUT", &path, Some(&edited)).is_ok()
+        });
+    }
+
     fn settings(&self, settings: Value) -> Value {
         if self.owner == Owner::Claim { settings } else { json!({"crossplane": settings}) }
     }

@@ -93,6 +93,7 @@ fn play(version: Version, tenants: &'static [Tenant]) {
     window.go_forward_too_early();
     window.go_back();
     window.go_forward_and_finish();
+    window.revert_after_finish();
 }
 
 /// What must stay the same for a tenant.
@@ -166,6 +167,7 @@ impl Window {
         self.compose_all(Tenant::composition);
         self.await_phase("forwarding");
         self.assert_all_in_charge();
+        self.change_more_than_the_kind();
 
         self.switch_provider(Side::Before);
         step("Roll back");
@@ -175,10 +177,69 @@ impl Window {
         self.assert_usages_protect("MySQL");
     }
 
+    fn change_more_than_the_kind(&mut self) {
+        let cluster = &self.scene.cluster;
+        let tenant = *self.tenants.iter().find(|tenant| tenant.name == "refused").unwrap();
+        let converted = tenant.converted(cluster).to_string();
+
+        step(
+            "A Composition changes the logical name with the kind: it is refused, and so is what its composite then does",
+        );
+        let renamed = yaml(&converted.replace(r#""name":"database""#, r#""name":"renamed""#));
+        tenant.compose_with(cluster, &renamed).denied("get another logical name");
+        tenant.compose_with(cluster, &merged(renamed, ACCEPT)).ok();
+        self.await_failure(tenant, "has left its Composition");
+
+        step("It misspells the kind, and is corrected");
+        tenant.compose_with(cluster, &yaml(&converted.replace("MySQLv2", "MySQLV2"))).ok();
+        until("the composite has the misspelt kind", || {
+            !tenant.references(&cluster.api, "MySQLV2").is_empty()
+        });
+        tenant.compose_with(cluster, &tenant.composition()).ok();
+        tenant.await_revision(&cluster.api);
+        cluster.tool("plan").exits(1).says("which does not exist");
+        cluster.tool("migrate").ok();
+        self.assert_all_in_charge();
+    }
+
+    /// The old kind is no longer served. Each composite stops, and keeps its database.
+    fn revert_after_finish(&mut self) {
+        step("Every Composition is reverted after `finish`");
+        let (cluster, api) = (&self.scene.cluster, &self.scene.cluster.api);
+        for tenant in &self.tenants {
+            let applied = tenant.compose_with(cluster, &tenant.composition());
+            if applied.code == 0 {
+                tenant.await_revision(api);
+                self.await_failure(
+                    tenant,
+                    if tenant.mode == Resources {
+                        "cannot change the kind"
+                    } else {
+                        r#"no matches for kind \"MySQL\""#
+                    },
+                );
+            }
+        }
+        cluster.await_garbage_collection();
+        self.expect_ledger([]);
+        for tenant in &self.tenants {
+            assert!(api.get("MySQLv2", self.object(tenant))["metadata"]["deletionTimestamp"].is_null());
+            println!("  {} refers to {:?} as MySQL", tenant.name, tenant.references(api, "MySQL"));
+        }
+
+        step("They are converted again, and the references get the new kind by hand");
+        for tenant in &self.tenants {
+            tenant.compose_with(cluster, &tenant.converted(cluster)).ok();
+            tenant.await_revision(api);
+            tenant.point_references_at_new_kind(api);
+        }
+        self.assert_all_in_charge();
+    }
+
     fn go_forward_and_finish(&mut self) {
         self.switch_provider(Side::After);
         step("In the right order, the Job needs no help");
-        self.scene.release.run_job_again().ok();
+        self.scene.release.run_job("--set migrator.runId=again").ok();
         self.convert_all();
         self.assert_usages_protect("MySQLv2");
         self.show_schema_validation();
@@ -188,9 +249,7 @@ impl Window {
 
         step("Finish");
         let cluster = &self.scene.cluster;
-        cluster
-            .tool(&format!("finish --remove-crds --backup {}", cluster.dir().join("last.json").display()))
-            .ok();
+        cluster.tool(&format!("finish --backup {}", cluster.dir().join("last.json").display())).ok();
         self.scene.release.uninstall();
         self.assert_all_in_charge();
         self.assert_usages_protect("MySQLv2");

@@ -214,6 +214,7 @@ impl Tool for ArgoCd {
         match trouble {
             Trouble::EarlyKind => "Retrying attempt",
             Trouble::RemovedField => "ComparisonError",
+            Trouble::UnservedKind => "Retrying attempt",
             Trouble::Drift => "self-heal repeats",
         }
     }
@@ -263,7 +264,7 @@ impl Tool for ArgoCd {
         self.await_our_app();
         cluster.tool("finish").exits(1).says("`spec.syncPolicy.automated.enabled` to false");
         self.patch(OURS, &json!({"spec": {"syncPolicy": {"automated": {"enabled": false}}}}));
-        cluster.tool("finish --remove-crds").ok();
+        cluster.tool("finish").ok();
         let mut finalizers = self.get(OURS)["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
         finalizers.push("resources-finalizer.argocd.argoproj.io".into());
         self.patch(OURS, &json!({"metadata": {"finalizers": finalizers}}));

@@ -138,6 +138,7 @@ impl Tool for Flux {
         match trouble {
             Trouble::EarlyKind => "would create a second database",
             Trouble::RemovedField => "was removed",
+            Trouble::UnservedKind => "MySQL/",
             Trouble::Drift => unreachable!("Flux compares by a dry run"),
         }
     }
@@ -163,7 +164,7 @@ impl Tool for Flux {
     }
 
     fn finish(&self, release: &Release) {
-        self.cluster.tool("finish --remove-crds").ok();
+        self.cluster.tool("finish").ok();
         release.uninstall();
     }
 }

@@ -51,6 +51,7 @@ enum Trouble {
     EarlyKind,
     RemovedField,
     Drift,
+    UnservedKind,
 }
 
 /// What the window needs of a delivery tool.

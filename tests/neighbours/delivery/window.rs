@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::Habit::{Between, Deleted, Early, Late, Orderly, OwnOptions, Replacing, Untuned};
 use super::{App, Habit, Repository, Tool, Trouble};
 use crate::harness::{
-    ALLOW_DELETION, ControlPlane, MAP_WINDOW, Provider, Scene, Side, crds, estate, eventually,
-    has_keep_marks, merged, old_database, step, until, windowed,
+    ALLOW_DELETION, ControlPlane, MAP_WINDOW, Provider, Scene, Side, crds, entry, estate, eventually,
+    has_keep_marks, merged, old_database, step, until, windowed, yaml,
 };
 use crate::sandbox::Keep;
 
@@ -62,6 +62,7 @@ pub fn play<T: Tool>(start: fn(&Arc<ControlPlane>, &Repository) -> T) {
     window.migrate();
     window.go_back_and_forth();
     window.finish();
+    window.revert_after_finish();
 }
 
 impl App {
@@ -330,12 +331,48 @@ impl<T: Tool> Window<'_, T> {
         self.edit(SECOND_ADDRESS, THIRD_ADDRESS);
     }
 
+    /// The old kind is no longer served, and nothing of ours protects the new one.
+    fn revert_after_finish(&self) {
+        step("The switch of kind is reverted after `finish`");
+        let converted: Vec<_> =
+            self.apps.iter().map(|app| self.repository.read(&app.database_file())).collect();
+        for app in self.apps {
+            self.repository.write(&app.database_file(), &app.database());
+        }
+        self.commit("Revert the switch of kind, too late");
+        self.expect(&T::HABITS.iter().map(|habit| (*habit, Trouble::UnservedKind)).collect::<Vec<_>>());
+        self.expect_ledger(Vec::new());
+
+        step("That revert is taken back");
+        for (app, text) in self.apps.iter().zip(converted) {
+            self.repository.write(&app.database_file(), &text);
+        }
+        self.commit("Convert once more");
+        for app in self.apps.iter().filter(|app| app.habit != Untuned) {
+            await_look(&app.name, None, || self.tool.complaint(app));
+        }
+        self.expect_ledger(Vec::new());
+    }
+
     fn finish(&self) {
         step("The window ends, with no source waived");
         for app in self.with(&[Untuned]) {
             self.tool.sync_by_hand(app);
         }
         self.expect(&[]);
+        for app in self.with(&[Replacing]) {
+            // Without us, its next replace would drop the ID, and the provider would create a second database.
+            let report = self.scene.cluster.tool("finish --dry-run --format json").exits(1).json();
+            let fix = entry(&report, "MySQLv2", &app.name)["findings"][0]["fix"].as_str().unwrap();
+            let manifest =
+                merged(yaml(&self.repository.read(&app.database_file())), fix.split('`').nth(1).unwrap());
+            self.repository.write(&app.database_file(), &serde_saphyr::to_string(&manifest).unwrap());
+            self.commit("Add the ID");
+            self.tool.sync_by_hand(app);
+            until("the ID is delivered", || {
+                !self.scene.cluster.tool("finish --dry-run --format json").stdout.contains(&app.name)
+            });
+        }
         self.tool.finish(&self.scene.release);
         self.refresh();
         self.expect_rest();

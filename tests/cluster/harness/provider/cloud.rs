@@ -9,7 +9,8 @@ use serde_json::{Map, Value, json};
 use super::{Side, window};
 
 /// Optional and not Computed in Terraform's schema, so a spec without one asks for its removal.
-const NOT_COMPUTED: [&str; 3] = ["privateNetwork", "forkSource", "engineConfigMysqlInnodbFtServerStopwordTable"];
+const NOT_COMPUTED: [&str; 3] =
+    ["privateNetwork", "forkSource", "engineConfigMysqlInnodbFtServerStopwordTable"];
 
 #[derive(Default)]
 pub struct Cloud {
@@ -22,7 +23,8 @@ pub struct Cloud {
     pub latency: Duration,
     /// The new kinds are treated as the old provider treats the old ones. For a database that others are compared with.
     pub has_only_the_old_client: bool,
-    /// The provider also copies the allow list into a spec that lacks it, and under the old kinds the size.
+    /// As upjet does, the provider copies every size and allow list into a spec that lacks one. Otherwise only the new
+    /// kinds get a size, and only above one node, so that tests can compare a spec with its manifest.
     pub late_initializes_all: bool,
     /// Of the provider that is calling.
     pub(super) side: Option<Side>,
@@ -86,7 +88,8 @@ fn requested(spec: &Value, database: &Value, resource: Resource) -> Map<String, 
     }
     match resource {
         Resource::Replaced => {
-            request["engineId"] = spec["engineId"].as_str().and_then(|engine| engine.split('.').next()).into();
+            request["engineId"] =
+                spec["engineId"].as_str().and_then(|engine| engine.split('.').next()).into();
         }
         Resource::V2(Side::Before) => {}
         Resource::V2(Side::After) => {
@@ -114,15 +117,17 @@ impl Cloud {
 
     /// What an update would set. The old client refuses to resize or upgrade. The new one does it.
     fn changes(&self, database: &Value, spec: &Value, resource: Resource) -> Vec<(String, Value)> {
-        let can_change =
-            |field: &str| !self.uses_old_client(resource) || ["label", "allowList", "updates"].contains(&field);
+        let can_change = |field: &str| {
+            !self.uses_old_client(resource) || ["label", "allowList", "updates"].contains(&field)
+        };
         let request = requested(spec, database, resource).into_iter();
         request.filter(|(field, wanted)| database[field] != *wanted && can_change(field)).collect()
     }
 
     /// Terraform reads a fraction such as 0.1 at another precision than the API's, and sees a change.
     fn has_fraction(&self, id: &str, spec: &Value) -> bool {
-        let is_fraction = |(name, value): (&String, &Value)| name.starts_with("engineConfig") && value.is_f64();
+        let is_fraction =
+            |(name, value): (&String, &Value)| name.starts_with("engineConfig") && value.is_f64();
         !self.reconfigured.contains(id) && spec.as_object().unwrap().iter().any(is_fraction)
     }
 
@@ -143,16 +148,19 @@ impl Cloud {
         let database = self.databases.get(&id);
         let observed = database.map(|database| observed(database, &id, &spec, resource));
         let mut late_initialized = observed.as_ref().and_then(Value::as_object).cloned().unwrap_or_default();
-        late_initialized.retain(|name, _| {
+        late_initialized.retain(|name, value| {
             let is_copied = match name.as_str() {
                 "updates" => true,
                 "allowList" => self.late_initializes_all,
-                "clusterSize" => self.late_initializes_all || !self.uses_old_client(resource),
+                "clusterSize" => {
+                    self.late_initializes_all || (*value != 1 && !self.uses_old_client(resource))
+                }
                 name => NOT_COMPUTED.contains(&name) && resource == Resource::V2(Side::After),
             };
             is_copied && for_provider.get(name).is_none() && init_provider.get(name).is_none()
         });
-        let is_current = |database| self.changes(database, &spec, resource).is_empty() && !self.has_fraction(&id, &spec);
+        let is_current =
+            |database| self.changes(database, &spec, resource).is_empty() && !self.has_fraction(&id, &spec);
         Answer { observed, up_to_date: database.is_some_and(is_current), late_initialized }
     }
 

@@ -20,7 +20,9 @@ pub fn laid_over(updates: &Value, live: &Value) -> Value {
     let (members, mut window) = (updates.get(0).unwrap_or(updates), live.clone());
     for (key, old_key) in NUMBERS {
         let number = match members.get(key).or(members.get(old_key)) {
-            Some(Value::String(text)) => text.parse().ok().or((1..).zip(DAYS).find(|day| day.1 == text).map(|day| day.0)),
+            Some(Value::String(text)) => {
+                text.parse().ok().or((1..).zip(DAYS).find(|day| day.1 == text).map(|day| day.0))
+            }
             other => other.and_then(Value::as_u64),
         };
         if let Some(number) = number {
