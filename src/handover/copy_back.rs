@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::declaration::force_next_apply;
-use super::manifest::Manifest;
+use super::manifest::{Manifest, as_meant};
 use super::request::{assign, inputs, inputs_of_converted, is_same, leaves};
 use super::{Handover, Link, World, settings};
 use crate::base::names::HELM_MANIFEST;
@@ -79,7 +79,7 @@ pub fn forget_pause(alias: &Value, mark: &Handover) -> Option<Write> {
     }
     let pause = annotation_at(PAUSED).pattern();
     let mut patch = Value::Null;
-    if alias.last_applied().is_paused() {
+    if as_meant(&alias.last_applied()).is_paused() {
         force_next_apply(alias, &mut patch);
     }
     if alias.managers_of(&pause).next().is_some() {

@@ -80,7 +80,7 @@ impl Manifest {
     }
 
     pub fn last_applied(pack: &Pack, object: &Value) -> Self {
-        Self::new(Method::ClientSide, "", inputs(pack, &object.last_applied()))
+        Self::new(Method::ClientSide, "", inputs(pack, &as_meant(&object.last_applied())))
     }
 
     pub fn of(pack: &Pack, object: &Value, source: Source<'_>) -> Self {

@@ -138,8 +138,12 @@ pub fn update(
     } else {
         // An alias made anew lacks what others had added. That is no wish to remove it.
         let mut patch = without_removals(&earlier.changes_to(desired));
-        if earlier.turn != mark.turn || is_declared(successor) {
+        if earlier.turn != mark.turn {
             reclaim(world, (successor, earlier), &link.manifests, &mut patch);
+            withdraw(successor, &mut patch);
+        } else if is_declared(successor) {
+            // It looks declared because it was applied from a backup, which is no source's manifest.
+            withdraw(successor, &mut patch);
         }
         patch
     };
@@ -180,5 +184,4 @@ fn reclaim(world: &World<'_>, (successor, link): (&Value, &Link), manifests: &[M
             patch["metadata"]["annotations"][PAUSED] = json!(wanted.annotation(PAUSED));
         }
     }
-    withdraw(successor, patch);
 }

@@ -165,7 +165,8 @@ fn pauses_and_direct_edits_hold(scene: &Scene) {
         .to_string(),
     )
     .unwrap();
-    cluster.kubectl(&format!("replace -f {}", file.display())).ok();
+    // A replace conflicts while the controller is still writing.
+    until("it is replaced", || cluster.kubectl(&format!("replace -f {}", file.display())).code == 0);
     let successor =
         api.until("MySQLv2", "loose", "has the label", |it| it["metadata"]["labels"]["tier"] == "gold");
     assert_eq!(successor["spec"]["forProvider"]["clusterSize"], 3);

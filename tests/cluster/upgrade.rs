@@ -230,6 +230,9 @@ fn old_shapes_convert(cluster: &ControlPlane) {
 }
 
 fn old_kinds_are_forwarded(scene: &Scene) {
+    // The last apply of the step before has changed this window.
+    let window = r#"[{"dayOfWeek":7,"duration":2,"frequency":"weekly","hourOfDay":22}]"#;
+    assert_eq!(scene.provider.ledger(), [format!("change carts updates to {window}")]);
     for (kind, name, mode, engine) in
         [("MySQL", "new-a", "", "mysql/8"), ("PostgreSQL", "new-b", "--server-side", "postgresql/13")]
     {
