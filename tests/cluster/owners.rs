@@ -111,7 +111,7 @@ fn every_owner_keeps_its_one_database() {
     }
     assert!(api.find("MySQL", "pruned").is_none() && api.find("MySQL", "helm").is_none());
     let resize = r#"patch mysql client --type=merge -p {"spec":{"forProvider":{"type":"g6-standard-8"}}}"#;
-    cluster.kubectl(resize).ok().says("is released").says("no effect");
+    cluster.kubectl(resize).denied("no longer manages a database, so this would have no effect");
 
     step("An alias that is deleted and applied again finds its successor");
     cluster.kubectl("delete mysql loose").ok();

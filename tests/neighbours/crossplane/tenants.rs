@@ -175,7 +175,7 @@ impl Tenant {
             let edited = yaml(&composite.replace(r#""kind":"MySQL""#, r#""kind":"MySQLv2""#));
             let path = format!(
                 "{}/{}",
-                url(self.owner.composite_kind()),
+                crate::harness::url(self.owner.composite_kind()),
                 edited["metadata"]["name"].as_str().unwrap()
             );
             api.send("PUT", &path, Some(&edited)).is_ok()
