@@ -168,18 +168,32 @@ impl Tenant {
         });
     }
 
-    /// What the runbook has the user do with `kubectl edit`.
-    pub fn point_references_at_new_kind(&self, api: &Api) {
-        until("the references are written", || {
-            let composite = self.composite(api).unwrap().to_string();
-            let edited = yaml(&composite.replace(r#""kind":"MySQL""#, r#""kind":"MySQLv2""#));
-            let path = format!(
-                "{}/{}",
-                crate::harness::url(self.owner.composite_kind()),
-                edited["metadata"]["name"].as_str().unwrap()
-            );
-            api.send("PUT", &path, Some(&edited)).is_ok()
+    fn composite_name(&self, api: &Api) -> String {
+        self.composite(api).unwrap()["metadata"]["name"].as_str().unwrap().to_owned()
+    }
+
+    pub fn pause(&self, cluster: &ControlPlane) {
+        let (kind, name) = (self.owner.composite_kind(), self.composite_name(&cluster.api));
+        cluster.kubectl(&format!("annotate {kind} {name} crossplane.io/paused=true")).ok();
+    }
+
+    /// What the runbook has the user do with `kubectl edit`, once the Composition's latest revision is converted.
+    pub fn resume_with(&self, api: &Api, object: &str) {
+        until("the converted revision is the latest", || {
+            let is_own = |it: &Value| it["metadata"]["ownerReferences"][0]["name"] == self.name;
+            let revisions = api.list("CompositionRevision").into_iter().filter(is_own);
+            let latest = revisions.max_by_key(|revision| revision["spec"]["revision"].as_u64()).unwrap();
+            latest["spec"].to_string().contains("MySQLv2")
         });
+        let mut references = composite::settings(&self.composite(api).unwrap())["resourceRefs"].clone();
+        for reference in references.as_array_mut().unwrap().iter_mut().filter(|it| it["kind"] == "MySQL") {
+            json_patch::merge(reference, &json!({"kind": "MySQLv2", "name": object}));
+        }
+        let patch = json!({
+            "metadata": {"annotations": {"crossplane.io/paused": null}},
+            "spec": self.settings(json!({"resourceRefs": references})),
+        });
+        api.patch(self.owner.composite_kind(), &self.composite_name(api), &patch);
     }
 
     fn settings(&self, settings: Value) -> Value {

@@ -1,6 +1,7 @@
 //! The whole window, there and back and there again, with many tenants on one cluster.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -15,8 +16,8 @@ use super::{Crossplane, Version};
 use crate::harness::composite::Mode::{self, Pipeline, Resources};
 use crate::harness::composite::run_printed_command;
 use crate::harness::{
-    ControlPlane, Release, Scene, Side, assert_blocked, crds, eventually, merged, phase, step, until, url,
-    yaml,
+    ControlPlane, Release, Scene, Side, assert_blocked, crds, eventually, merged, phase, step, until,
+    until_within, url, yaml,
 };
 use crate::registry::Registry;
 use crate::sandbox::Keep;
@@ -207,17 +208,12 @@ impl Window {
         step("Every Composition is reverted after `finish`");
         let (cluster, api) = (&self.scene.cluster, &self.scene.cluster.api);
         for tenant in &self.tenants {
-            let applied = tenant.compose_with(cluster, &tenant.composition());
-            if applied.code == 0 {
-                tenant.await_revision(api);
-                self.await_failure(
-                    tenant,
-                    if tenant.mode == Resources {
-                        "cannot change the kind"
-                    } else {
-                        r#"no matches for kind \"MySQL\""#
-                    },
-                );
+            tenant.compose_with(cluster, &tenant.composition()).ok();
+        }
+        for tenant in &self.tenants {
+            tenant.await_revision(api);
+            if tenant.mode == Pipeline {
+                until("the composite refers to the old kind", || !tenant.references(api, "MySQL").is_empty());
             }
         }
         cluster.await_garbage_collection();
@@ -227,11 +223,17 @@ impl Window {
             println!("  {} refers to {:?} as MySQL", tenant.name, tenant.references(api, "MySQL"));
         }
 
-        step("They are converted again, and the references get the new kind by hand");
+        step("Each composite is paused, gets its Composition and its reference back, and goes on");
+        self.tenants.iter().for_each(|tenant| tenant.pause(cluster));
+        // A pass that looks for the old kind lasts until it times out, after two minutes.
+        until_within(Duration::from_mins(5), "every composite is paused", || {
+            self.tenants
+                .iter()
+                .all(|it| it.composite(api).unwrap()["status"].to_string().contains("ReconcilePaused"))
+        });
         for tenant in &self.tenants {
             tenant.compose_with(cluster, &tenant.converted(cluster)).ok();
-            tenant.await_revision(api);
-            tenant.point_references_at_new_kind(api);
+            tenant.resume_with(api, self.object(tenant));
         }
         self.assert_all_in_charge();
     }
