@@ -3,11 +3,12 @@
 //! A source compares its manifest with the alias, and the old provider acts on the alias after a rollback. Both need
 //! it to hold what the successor asks for now.
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::declaration::force_next_apply;
-use super::manifest::{Manifest, as_meant};
+use super::manifest::Manifest;
+use super::marks::Copied;
+use super::owners::as_meant;
 use super::request::{assign, inputs, inputs_of_converted, is_same, leaves};
 use super::{Handover, Link, World, settings};
 use crate::base::names::HELM_MANIFEST;
@@ -17,15 +18,6 @@ use crate::base::{
 };
 use crate::engine::to_predecessor;
 use crate::rules::Section;
-
-/// In the alias's mark, written together with the values. Forwarding them again could undo a later edit.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub struct Copied {
-    /// The successor's link repeats it once it has taken these values for forwarded.
-    pub number: u32,
-    /// A merge patch, in the successor's terms.
-    pub patch: Value,
-}
 
 /// The write to the alias, if the successor has been edited. Everything on the alias must have been forwarded.
 pub fn copy_back(

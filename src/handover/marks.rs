@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::copy_back::Copied;
 use super::digests::expanded;
 use super::manifest::Manifest;
 use crate::base::names::{HANDOVER, PREDECESSOR};
@@ -30,6 +29,15 @@ pub struct Handover {
     /// The successor's edits that were last copied to this alias.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub copied: Option<Copied>,
+}
+
+/// In the alias's mark, written together with the values. Forwarding them again could undo a later edit.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Copied {
+    /// The successor's link repeats it once it has taken these values for forwarded.
+    pub number: u32,
+    /// A merge patch, in the successor's terms.
+    pub patch: Value,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]

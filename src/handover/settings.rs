@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::declaration::names_field;
-use super::manifest::{filled_by_provider, is_provider};
+use super::owners::{filled_by_provider, is_provider};
 use super::{Link, World};
 use crate::base::names::{ACCEPT, TOOL};
 use crate::base::{FieldPath, Location, Object};

@@ -4,7 +4,8 @@ use serde_json::{Map, Value, json};
 
 use super::declaration::{is_declared, uncontrolled_owners, withdraw};
 use super::digests::abridged;
-use super::manifest::{Manifest, filled_by_provider};
+use super::manifest::Manifest;
+use super::owners::filled_by_provider;
 use super::protection::{add_keep_marks, remove_keep_marks};
 use super::request::inputs;
 use super::{Handover, Link, World, checks, settings};

@@ -216,7 +216,7 @@ impl Play<'_> {
                 self.switch_provider(Side::After);
             }
             Round::Recover => self.recover(),
-            Round::Migrate => self.migrate(&Vec::from_iter(self.databases.keys().cloned())),
+            Round::Migrate => self.migrate(&self.databases.keys().cloned().collect::<Vec<_>>()),
             Round::SecondAttempt => {
                 let names: Vec<_> = self.edits_due().into_iter().map(|(name, _)| name).collect();
                 self.switch_provider(Side::Before);
