@@ -214,7 +214,7 @@ impl Tool for ArgoCd {
         match trouble {
             Trouble::EarlyKind => "Retrying attempt",
             Trouble::RemovedField => "ComparisonError",
-            Trouble::UnservedKind => "Retrying attempt",
+            Trouble::UnservedKind => "synchronization tasks are not valid",
             Trouble::Drift => "self-heal repeats",
         }
     }
