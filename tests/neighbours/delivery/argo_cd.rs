@@ -212,9 +212,8 @@ impl Tool for ArgoCd {
 
     fn sign_of(trouble: Trouble) -> &'static str {
         match trouble {
-            Trouble::EarlyKind => "Retrying attempt",
+            Trouble::EarlyKind | Trouble::UnservedKind => "Retrying attempt",
             Trouble::RemovedField => "ComparisonError",
-            Trouble::UnservedKind => "synchronization tasks are not valid",
             Trouble::Drift => "self-heal repeats",
         }
     }
