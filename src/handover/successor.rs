@@ -5,13 +5,13 @@ use serde_json::{Map, Value, json};
 use super::declaration::{is_declared, uncontrolled_owners, withdraw};
 use super::digests::abridged;
 use super::manifest::Manifest;
-use super::owners::filled_by_provider;
+use super::owners::{as_meant, filled_by_provider};
 use super::protection::{add_keep_marks, remove_keep_marks};
 use super::request::inputs;
 use super::{Handover, Link, World, checks, settings};
 use crate::base::names::{PREDECESSOR, PROTECTED};
 use crate::base::{
-    EXTERNAL_NAME, FINALIZER, Location, Managed, Object, PAUSED, Versioned, Write, annotate,
+    EXTERNAL_NAME, FINALIZER, Location, Managed, Method, Object, PAUSED, Versioned, Write, annotate,
     is_tracking_mark, merge_patch, without_removals,
 };
 use crate::engine::{self, Finding};
@@ -175,7 +175,11 @@ fn edits(mark: &Handover, earlier: &Link, desired: &Value) -> Value {
 fn reclaim(world: &World<'_>, (successor, link): (&Value, &Link), manifests: &[Manifest], patch: &mut Value) {
     let live = inputs(world.pack, successor);
     let mut wanted = live.clone();
-    if let Some(manifest) = manifests.last() {
+    if let Some(mut manifest) = manifests.last().cloned() {
+        if manifest.method == Method::Replace {
+            // The replace has just written every field, also one whose value and owner it left as they were.
+            manifest.inputs = inputs(world.pack, &as_meant(world.old));
+        }
         let shown = Manifest::all_on(world.pack, successor).into_iter().filter(Manifest::shows_on_object);
         let earlier = shown.chain(link.manifests.clone()).find(|earlier| manifest.follows(earlier));
         manifest.apply(earlier.as_ref(), &mut wanted, &settings::unasked(successor, link));

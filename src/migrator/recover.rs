@@ -95,6 +95,8 @@ async fn recover(driver: &Driver<'_>, mut old: Value) -> anyhow::Result<Entry> {
             "it went before it was handed over. Give its manifest the external name {id:?} at once"
         );
     };
+    // With the old object gone, no later step does this. A source could not remove a field that is ours too.
+    cluster.settle(successor.clone(), FOREIGN_WEBHOOK, |successor| Ok(Write::disown(successor))).await?;
     let mut entry = Entry::new(&old, State::Restored);
     entry.steps.push(format!("hand it over to {}, and let it go", successor.key()));
     entry = entry.with(await_secret(driver, &successor).await?.into_iter().collect());
