@@ -35,7 +35,7 @@ pub fn review(admission: &Admission<'_>, request: &Request) -> Verdict {
             continue;
         };
         let Ok(Some(link)) = Link::on(successor) else { continue };
-        let changes = unsent_changes(pack, succession, manifest, (successor, &link));
+        let changes = unsent_changes(pack, succession, manifest, alias, (successor, &link));
         if !changes.certain.is_empty() {
             refusals.push(refusal(succession, manifest, &changes.certain));
         }

@@ -246,6 +246,7 @@ impl Driver<'_> {
             usages: &seen.usages,
             rivals: &seen.rivals,
             old_kind_rules: &self.neighbours.old_kind_rules,
+            helm_revisions: &self.neighbours.helm_revisions,
             upgraded: self.crds.has_replaced(self.succession),
             crd_terminating: self.crds.get(self.succession.old).is_some_and(|crd| crd.terminating),
             overdue,

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::{ApiError, Cluster, Collection};
 use crate::base::{Object, ObjectKey, items, text};
-use crate::handover::{USAGE_CRDS, summary};
-use crate::rules::Succession;
+use crate::handover::{Revision, USAGE_CRDS, helm_release, is_handed_over, summary};
+use crate::rules::{Kind, Succession};
 
 #[derive(Default)]
 pub struct Neighbours {
@@ -17,6 +17,8 @@ pub struct Neighbours {
     pub objects: Vec<Value>,
     /// The admission rules that name the old kind and not the new.
     pub old_kind_rules: Vec<ObjectKey>,
+    /// Those of the releases whose objects are not handed over yet.
+    pub helm_revisions: Vec<Revision>,
     /// The namespace and name of each connection Secret, by the name of the old or new object that owns it.
     /// None when these credentials may not list Secrets.
     secrets: Option<HashMap<String, Vec<(String, String)>>>,
@@ -33,7 +35,18 @@ impl Neighbours {
             Err(ApiError::Refused { code: 403, .. }) => None,
             secrets => Some(secrets?),
         };
-        Ok(Self { usages: cluster.usages().await?, objects, old_kind_rules: Vec::new(), secrets })
+        Ok(Self { usages: cluster.usages().await?, objects, secrets, ..Self::default() })
+    }
+
+    /// Leaves them empty if these credentials may not list Helm's records.
+    pub async fn read_helm_revisions(&mut self, cluster: &Cluster, old: &Kind) -> Result<(), ApiError> {
+        let waiting = self.objects.iter().filter(|object| old.is_kind_of(object) && !is_handed_over(object));
+        let releases = waiting.filter_map(helm_release).map(|(_, name)| name.to_owned()).collect();
+        self.helm_revisions = match cluster.helm_revisions(&releases).await {
+            Err(ApiError::Refused { code: 403, .. }) => Vec::new(),
+            revisions => revisions?,
+        };
+        Ok(())
     }
 
     pub fn knows_secrets(&self) -> bool {

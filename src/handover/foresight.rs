@@ -28,6 +28,7 @@ pub fn foresee(pack: &Pack, succession: Succession<'_>, old: &Value, others: &[V
         settable: &[],
         old_settable: &[],
         old_kind_rules: &[],
+        helm_revisions: &[],
         earlier_secrets: &[],
         rivals: &rivals(old, others.iter().filter(is_party)),
         upgraded: true,

@@ -1,6 +1,7 @@
 //! Helm's record of a release.
 //!
-//! Whoever may write Secrets can forge one. So a record only ever leads to a refusal or a finding, and never to a write.
+//! Whoever may write Secrets can forge one. So a record only decides on a refusal or a finding, and no value
+//! is ever taken from it.
 
 use std::io::Read;
 
@@ -10,10 +11,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::manifest::{HelmChanges, Manifest};
+use super::owners::filled_by_provider;
 use super::request::{inputs, is_same, leaves, with_defaults};
-use super::{Link, settings};
-use crate::base::{EXTERNAL_NAME, Location, Managed, Method, Object, PAUSED, annotation_at, items, text};
-use crate::rules::{Pack, Succession};
+use super::{Handover, Link, World, settings};
+use crate::base::{
+    EXTERNAL_NAME, Location, Managed, Method, Object, PAUSED, Versioned, annotation_at, items, text,
+};
+use crate::rules::{Pack, Section, Succession};
 
 /// A Secret holds 1 MiB, and manifests compress about tenfold.
 const LARGEST_RECORD: u64 = 32 << 20;
@@ -89,11 +93,30 @@ impl Revision {
     }
 }
 
+/// Whether the deployed chart has a value that someone has removed from the old object. The webhook may not read the
+/// deployed record, and would take that value for one that the next release adds.
+pub fn lacks_chart_value(world: &World<'_>) -> bool {
+    let is_deployed = |revision: &&Revision| {
+        revision.status == "deployed" && Some(revision.release()) == helm_release(world.old)
+    };
+    let deployed = world.helm_revisions.iter().find(is_deployed);
+    let Some(manifest) = deployed.and_then(|revision| revision.manifest(world.succession, world.old.name()))
+    else {
+        return false;
+    };
+    let mut asked = inputs(world.pack, world.old);
+    for name in filled_by_provider(world.old) {
+        Section::Desired.path().key(&name).anchor().remove(&mut asked);
+    }
+    leaves(&[&inputs(world.pack, manifest)]).iter().any(|at| at.get(&asked).is_none())
+}
+
 /// What client-side Helm would not send of `manifest`, while the release's deployed revision has the old kind.
 pub fn unsent_changes(
     pack: &Pack,
     succession: Succession<'_>,
     manifest: &Value,
+    alias: &Value,
     (successor, link): (&Value, &Link),
 ) -> HelmChanges {
     let earlier = link.manifests.iter().find(|earlier| earlier.method == Method::ManifestDiff);
@@ -107,6 +130,10 @@ pub fn unsent_changes(
     let now = Manifest::new(Method::ManifestDiff, "", inputs(pack, manifest));
     let unasked = settings::unasked(successor, link);
     let mut changes = now.helm_changes(earlier, &inputs(pack, successor), &unasked);
+    if Handover::on(alias).is_ok_and(|mark| mark.is_some_and(|mark| mark.lacks_chart_value)) {
+        let is_added = |at: &mut Location| !earlier.is_some_and(|earlier| earlier.names(at));
+        changes.possible.extend(changes.certain.extract_if(.., is_added));
+    }
     if manifest.external_name().is_some_and(|id| Some(id) != successor.external_name()) {
         changes.certain.push(annotation_at(EXTERNAL_NAME));
     }

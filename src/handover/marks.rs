@@ -26,6 +26,10 @@ pub struct Handover {
     /// The object is being deleted, and the user wants its live resource kept.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rescued: bool,
+    /// Its Helm chart had a value that the object lacked at the handover, so the field owners do not show all of the
+    /// chart's manifest.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_chart_value: bool,
     /// The successor's edits that were last copied to this alias.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub copied: Option<Copied>,
@@ -86,6 +90,7 @@ impl Handover {
             successor_uid: None,
             turn: 0,
             rescued: false,
+            lacks_chart_value: false,
             copied: None,
         }
     }

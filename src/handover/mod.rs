@@ -92,6 +92,8 @@ pub struct World<'a> {
     pub rivals: &'a [ObjectKey],
     /// The admission rules that name the old kind and not the new.
     pub old_kind_rules: &'a [ObjectKey],
+    /// The revisions of the old objects' Helm releases, where these credentials may read them.
+    pub helm_revisions: &'a [Revision],
     /// The new provider's CRDs are in place.
     pub upgraded: bool,
     pub crd_terminating: bool,

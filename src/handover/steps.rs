@@ -6,7 +6,8 @@ use super::attachments::to_successor;
 use super::checks::{self, Observation};
 use super::protection::keep_marks_patch;
 use super::{
-    Actor, Awaited, Handover, Link, Move, Ours, Phase, Step, World, enter, forward, rescue, successor, undo,
+    Actor, Awaited, Handover, Link, Move, Ours, Phase, Step, World, enter, forward, helm, rescue, successor,
+    undo,
 };
 use crate::base::{
     Managed, Object, Unreadable, Versioned, Write, annotation_at, finalizers_without_provider,
@@ -54,7 +55,7 @@ fn unreadable_mark(unreadable: &Unreadable) -> Finding {
 fn begin(world: &World<'_>, ours: Ours<'_>) -> Step {
     let old = world.old;
     let id = old.external_name();
-    let mark = &Handover::of_unclaimed(old);
+    let mark = &Handover { lacks_chart_value: helm::lacks_chart_value(world), ..Handover::of_unclaimed(old) };
     let mut obstacles = checks::obstacles(world);
     obstacles.extend(successor::desired(world, mark).err().into_iter().flatten());
     match (world.successor, ours) {

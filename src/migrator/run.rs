@@ -69,6 +69,7 @@ impl Migrator {
                 (Fate::Replaced(succession), _) => {
                     let mut neighbours = Neighbours::list(cluster, succession).await?;
                     neighbours.old_kind_rules = old_names.of(kind);
+                    neighbours.read_helm_revisions(cluster, kind).await?;
                     let (neighbours, patience) = (&neighbours, patience.provider);
                     let driver = Driver { cluster, succession, actor, crds: &crds, neighbours, patience };
                     self.each(kind, handovers::AT_ONCE, &mut report, |old| {

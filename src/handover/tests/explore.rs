@@ -261,6 +261,7 @@ impl Search {
             settable: &[],
             old_settable: &[],
             old_kind_rules: &[],
+            helm_revisions: &[],
             earlier_secrets: &[],
             usages: &[],
             rivals: &[],

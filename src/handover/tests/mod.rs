@@ -71,6 +71,7 @@ fn the_marks_have_format_1() {
     let handover = r#"{"adopted":true,"phase":"forwarding","userPaused":false,"version":1}"#;
     let mark = Handover {
         rescued: false,
+        lacks_chart_value: false,
         copied: None,
         phase: Phase::Forwarding,
         adopted: true,

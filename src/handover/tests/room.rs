@@ -30,6 +30,7 @@ fn before_the_upgrade(old: &Value) -> World<'_> {
         settable: &[],
         old_settable: &[],
         old_kind_rules: &[],
+        helm_revisions: &[],
         earlier_secrets: &[],
         rivals: &[],
         upgraded: false,

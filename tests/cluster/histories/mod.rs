@@ -16,14 +16,22 @@ use self::play::{Outcome, play};
 /// Each takes one more pair of control planes to shorten.
 const FAILURES_SHORTENED: usize = 3;
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |number| number.parse().unwrap())
+/// Each of these has found a fault, so every run without a choice of seeds plays them.
+const REGRESSIONS: [u64; 2] = [1005, 1034];
+
+/// `SEEDS` lists numbers and ranges, such as `7,20-29`.
+fn seeds() -> Vec<u64> {
+    let Ok(list) = std::env::var("SEEDS") else { return (1..=100).chain(REGRESSIONS).collect() };
+    let range = |part: &str| {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        first.parse().unwrap()..=last.parse().unwrap()
+    };
+    list.split(',').flat_map(range).collect()
 }
 
 #[test]
 fn every_history_ends_as_on_a_database_that_had_the_new_kind_from_the_start() {
-    let first = setting("FIRST_SEED", 1);
-    let histories: Vec<_> = (first..first + setting("HISTORIES", 100)).map(History::draw).collect();
+    let histories: Vec<_> = seeds().into_iter().map(History::draw).collect();
     let Outcome { failures, counts } = play(&histories);
     let mut report = String::new();
     for (what, count) in counts {

@@ -355,10 +355,6 @@ impl Play<'_> {
                 self.count("refused: a value changed with the kind, under client-side Helm", 1);
             } else if commit.may_be_refused && why.contains("client-side Helm cannot pause it") {
                 self.count("refused: a pause of the old kind, under client-side Helm", 1);
-            } else if why.contains("it was removed by hand") && self.was_edited_before_install(&name) {
-                // Nothing shows that Helm's manifest had the value. The message asks to make the two agree.
-                self.count("refused: a plain switch under client-side Helm, after a removal by hand before the install", 1);
-                self.patch(&name, "MySQL", &json!({"spec": commit.manifest["spec"]}));
             } else {
                 self.fail(&name, format!("a delivery was refused: {why}"));
             }
@@ -372,13 +368,6 @@ impl Play<'_> {
             database.manifest = manifest;
             self.count("changes of kind", is_switch.into());
         }
-    }
-
-    fn was_edited_before_install(&self, name: &str) -> bool {
-        matches!(
-            self.databases[name].history.edits.first(),
-            Some((0, Edit::ByHand(_) | Edit::ByHandOnSuccessor(_)))
-        )
     }
 
     fn recover(&mut self) {

@@ -14,8 +14,11 @@ const REFUSAL: &str = "changes spec.forProvider.type together with the kind";
 const RESIZE: &str = "spec: {forProvider: {type: g6-standard-2}}";
 
 fn manifest(name: &str) -> Value {
-    let own =
-        if name == "unset" { "metadata: {annotations: {crossplane.io/external-name: ''}}" } else { "{}" };
+    let own = match name {
+        "unset" => "metadata: {annotations: {crossplane.io/external-name: ''}}",
+        "trimmed" => "spec: {initProvider: {label: trimmed}}",
+        _ => "{}",
+    };
     merged(old_database("MySQL", name), own)
 }
 
@@ -57,23 +60,27 @@ fn record(release: &str, version: u32, status: &str, manifest: &Value) -> Value 
 fn a_value_that_changes_with_the_kind_is_refused_or_named() {
     let scene = Scene::new("--set replicas=1");
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
-    let names = ["unset", "patched", "in-map", "listed", "repeated", "unseen", "forged"];
+    let names = ["unset", "patched", "trimmed", "paused", "in-map", "listed", "repeated", "unseen", "forged"];
     let deliver = |name: &str, manifest: &Value| release(cluster, name, &template(name, manifest));
     for name in names {
         deliver(name, &manifest(name)).ok();
     }
     api.as_manager("helm-controller").create(&delivered_by_flux(manifest("flux")));
     assert_eq!(scene.provider.ledger().len(), names.len() + 1);
+    // Mutation skips this field manager, so the edit is as unknown to us as one from before the install.
+    api.as_manager("linode-migrate").patch("MySQL", "trimmed", &yaml("spec: {initProvider: null}"));
     scene.switch_to(Side::After);
     cluster.tool("migrate").ok();
 
-    step("A plain switch changes nothing, with an empty external name or a size that was patched by hand");
+    step(
+        "A plain switch changes nothing, with an empty external name, or a value patched or removed by hand",
+    );
     cluster
         .kubectl(r#"patch mysql patched --type=merge -p {"spec":{"forProvider":{"type":"g6-standard-8"}}}"#)
         .ok();
     await_rest(&scene, "patched");
     assert_eq!(scene.provider.ledger(), [r#"change patched type to "g6-standard-8""#]);
-    for name in ["unset", "patched"] {
+    for name in ["unset", "patched", "trimmed"] {
         deliver(name, &switched(&manifest(name))).ok();
         cluster.helm(&format!("rollback {name}")).ok();
         await_rest(&scene, name);
@@ -93,6 +100,12 @@ fn a_value_that_changes_with_the_kind_is_refused_or_named() {
         deliver(name, &resized).ok();
         assert_eq!(scene.provider.ledger(), [format!(r#"change {name} type to "g6-standard-2""#)]);
     }
+
+    step("A chart cannot pause the old kind until the successor is paused");
+    let paused = merged(manifest("paused"), "metadata: {annotations: {crossplane.io/paused: 'true'}}");
+    let refusal = deliver("paused", &paused).denied("client-side Helm cannot pause it");
+    cluster.paste(refusal.stderr.split('`').nth(1).unwrap()).ok();
+    deliver("paused", &paused).ok();
 
     a_forged_record_changes_nothing(&scene);
     flux_is_a_source(&scene);

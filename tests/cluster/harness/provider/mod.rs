@@ -92,6 +92,9 @@ impl Provider {
             let mut running = self.running.lock().unwrap();
             let (process, side) = running.as_mut().expect("the provider is stopped");
             process.assert_running();
+            if self.server.progress().is_busy_with_many() {
+                return false;
+            }
             let kinds = DATABASES.iter().filter(|kind| *side == Side::Before || kind.ends_with("v2"));
             self.server.progress().started && kinds.into_iter().all(|kind| self.is_done_with(kind))
         });
