@@ -14,32 +14,86 @@
 //! # Ok::<(), linode_migrate::PackError>(())
 //! ```
 
-// The layers, lowest first. A module uses only those of earlier groups, which tests/layers.rs checks.
-mod base;
+#![deny(missing_docs)]
 
-mod rules;
-mod syntax;
-
-mod openapi;
-
-mod engine;
-
-mod bridge;
-mod documents;
-mod handover;
-
-mod admission;
-mod authoring;
-
-// I/O begins here.
+mod chart;
 mod cluster;
+mod connection;
 mod files;
+mod options;
+mod output;
+mod purpose;
+mod rules;
+mod serve;
+mod status;
+mod used;
 
-mod migrator;
-mod server;
+use std::process::ExitCode;
 
-mod cli;
+use clap::{CommandFactory, Parser, Subcommand};
+use linode_migrate_core::base::names::TOOL;
+pub use linode_migrate_core::engine::{Conversion, convert};
+pub use linode_migrate_core::findings::{Finding, Severity};
+pub use linode_migrate_core::rules::{Pack, PackError};
 
-pub use cli::run;
-pub use engine::{Conversion, Finding, Severity, convert};
-pub use rules::{Pack, PackError};
+/// Carries a Crossplane cluster and its manifests across the provider-linode upgrade.
+#[derive(Parser)]
+#[command(name = TOOL, version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show where a cluster stands, and the one next command. Start here
+    #[command(
+        after_help = "Exits 0, or 1 when something blocks or --wait runs out, or 2 when a cluster cannot be used."
+    )]
+    Status(status::Status),
+    /// Write out the Helm chart
+    Chart(chart::Chart),
+    #[command(flatten)]
+    Cluster(cluster::Command),
+    #[command(flatten)]
+    Files(files::Command),
+    /// Compare two releases of a provider, and write and prove rule packs
+    #[command(subcommand)]
+    Rules(rules::Command),
+    /// Run the webhooks and the controller. The chart does this
+    Serve(serve::Serve),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+/// How a command ended. The numbers are the exit codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Exit {
+    Done = 0,
+    /// Something is left for a person to decide or do.
+    WorkLeft = 1,
+    /// The input could not be read, or the cluster could not be used.
+    Failed = 2,
+}
+
+/// Runs the command that the process's arguments name.
+#[must_use]
+pub fn run() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Status(command) => command.run(),
+        Command::Chart(command) => command.run(),
+        Command::Files(command) => command.run(),
+        Command::Cluster(command) => command.run(),
+        Command::Rules(command) => command.run(),
+        Command::Serve(command) => command.run(),
+        Command::Completions { shell } => {
+            clap_complete::generate(shell, &mut Cli::command(), TOOL, &mut std::io::stdout());
+            Ok(Exit::Done)
+        }
+    };
+    let exit = outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        Exit::Failed
+    });
+    ExitCode::from(exit as u8)
+}

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use harness::{ControlPlane, LIST_WINDOW, MAP_WINDOW, Release, Side, crds, until, url, windowed};
 use serde_json::{Value, json};
 
 use crate::gauges::{Metrics, percentile, seconds};
-use crate::harness::{ControlPlane, LIST_WINDOW, MAP_WINDOW, Release, Side, crds, until, url, windowed};
 use crate::load::{cluster_on, install, settle};
 use crate::table::Table;
 

@@ -4,11 +4,11 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+use harness::{Process, binary, estate};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::gauges::seconds;
-use crate::harness::{BINARY, Process, estate};
 use crate::table::Table;
 
 const ROUNDS: usize = 7;
@@ -35,13 +35,13 @@ impl Repository {
     }
 
     fn check(&self, code: i32) {
-        self.run(Command::new(BINARY).args(["check", "."]), code);
+        self.run(Command::new(binary()).args(["check", "."]), code);
     }
 
     /// The kernel's high-water mark, as last seen before the process ends.
     fn peak_memory(&self) -> f64 {
         let logs = TempDir::new().unwrap();
-        let mut command = Command::new(BINARY);
+        let mut command = Command::new(binary());
         let process =
             Process::spawn(command.args(["check", "."]).current_dir(&self.folder), logs.path().join("log"));
         let peak = std::iter::from_fn(|| process.memory("VmHWM")).last().unwrap();

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use crate::harness::{ControlPlane, Process, Release};
+use harness::{ControlPlane, Process, Release};
 
 /// Linux reports CPU time in hundredths of a second.
 const TICKS_PER_SECOND: f64 = 100.0;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::harness::{Provider, Side, crds, in_parallel, merged, old_database, until};
+use harness::{Provider, Side, crds, in_parallel, merged, old_database, until};
+
 use crate::load::{cluster_on, install, run_tool};
 use crate::table::Table;
 

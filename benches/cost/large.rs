@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use harness::{Release, Side, crds, estate, in_parallel};
 use serde_json::json;
 
-use crate::harness::{Release, Side, crds, estate, in_parallel};
 use crate::load::{cluster_on, run_tool};
 use crate::table::Table;
 

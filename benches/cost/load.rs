@@ -4,12 +4,10 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
+use harness::{Api, ControlPlane, Process, Release, Side, binary, crds, in_parallel, merged, until, url};
 use serde_json::{Value, json};
 
 use crate::gauges::{api_server_cpu_seconds, cpu_seconds, seconds};
-use crate::harness::{
-    Api, BINARY, ControlPlane, Process, Release, Side, crds, in_parallel, merged, until, url,
-};
 
 pub fn cluster_on(side: Side) -> Arc<ControlPlane> {
     let cluster = ControlPlane::start();
@@ -74,7 +72,7 @@ pub struct Usage {
 
 /// Runs our binary to a clean end.
 pub fn run_tool(cluster: &ControlPlane, args: &str) -> Usage {
-    let mut command: Command = cluster.command(BINARY);
+    let mut command: Command = cluster.command(binary());
     let mut usage = Usage::default();
     usage.seconds = seconds(|| {
         let mut process = Process::spawn(command.args(args.split(' ')), cluster.dir().join("tool.log"));

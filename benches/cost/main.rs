@@ -2,10 +2,6 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::cast_precision_loss)]
 
-#[allow(dead_code, unused_imports)]
-#[path = "../../tests/cluster/harness/mod.rs"]
-mod harness;
-
 mod admission;
 mod files;
 mod gauges;

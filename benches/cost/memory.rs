@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use harness::{Release, Side, crds, estate, in_parallel};
+
 use crate::gauges::pod_cpu_seconds;
-use crate::harness::{Release, Side, crds, estate, in_parallel};
 use crate::load::{cluster_on, install, live};
 use crate::table::Table;
 

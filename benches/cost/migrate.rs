@@ -1,7 +1,8 @@
 //! `migrate` on stored objects, against as many plain patches on a twin cluster without webhooks.
 
+use harness::{Release, Side, crds, estate};
+
 use crate::gauges::{api_server_cpu_seconds, pod_cpu_seconds, seconds};
-use crate::harness::{Release, Side, crds, estate};
 use crate::load::{Usage, cluster_on, plain_patches, run_tool, settle, store};
 use crate::table::Table;
 

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use harness::{Process, binary, estate};
 use tempfile::TempDir;
 
 use crate::gauges::seconds;
-use crate::harness::{BINARY, Process, estate};
 use crate::table::Table;
 
 const ROUNDS: usize = 7;
@@ -64,7 +64,7 @@ fn converting(table: &mut Table, folder: &Path) {
         }
     }
     let time = |pack: &str, files: &str| {
-        let mut command = Command::new(BINARY);
+        let mut command = Command::new(binary());
         command.args(["convert", "--diff", "--pack", pack, files]).current_dir(folder);
         seconds(|| {
             assert!(command.stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap().code() < Some(2));
@@ -83,7 +83,7 @@ fn authoring(table: &mut Table, folder: &Path, release: &Path) {
         ("diff", vec!["--draft".into()], &draft),
         ("verify", vec!["--pack".into(), draft.clone()], &folder.join("log")),
     ] {
-        let mut command = Command::new(BINARY);
+        let mut command = Command::new(binary());
         command.args(["rules", work]).args(["old", "new"].map(|side| release.join(side))).args(last);
         let (mut process, mut peak) = (Process::spawn(&mut command, log.clone()), 0.0);
         let took = seconds(|| {

@@ -1,9 +1,9 @@
 //! `plan` in a cluster with many Roles and Helm releases, against the same cluster without them.
 
+use harness::source::Apply;
+use harness::{Provider, Side, crds, in_parallel, old_database};
 use serde_json::json;
 
-use crate::harness::source::Apply;
-use crate::harness::{Provider, Side, crds, in_parallel, old_database};
 use crate::load::{cluster_on, install, run_tool, settle};
 use crate::table::Table;
 

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use harness::{LIST_WINDOW, MAP_WINDOW, Side, crds, merged, until_within, windowed};
 use serde_json::Value;
 
 use crate::gauges::{api_server_cpu_seconds, pod_cpu_seconds, seconds};
-use crate::harness::{LIST_WINDOW, MAP_WINDOW, Side, crds, merged, until_within, windowed};
 use crate::load::{cluster_on, install, plain_patches, settle, store};
 use crate::table::Table;
 

@@ -10,6 +10,7 @@ use axum::routing::post;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use futures::future::{join_all, try_join_all};
+use harness::{MAP_WINDOW, NAMESPACE, Process, RUNTIME, SERVICE_HOST, Side, until, url, windowed, yaml};
 use hyper_util::rt::TokioTimer;
 use k8s_openapi::ByteString;
 use serde_json::json;
@@ -18,9 +19,6 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use crate::harness::{
-    MAP_WINDOW, NAMESPACE, Process, RUNTIME, SERVICE_HOST, Side, until, url, windowed, yaml,
-};
 use crate::load::{cluster_on, install, settle};
 use crate::table::Table;
 

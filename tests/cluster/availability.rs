@@ -4,9 +4,8 @@ use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
+use harness::*;
 use serde_json::json;
-
-use crate::harness::*;
 
 /// Ends the stream of applies even if the test does not.
 const MOST_APPLIES: usize = 10_000;

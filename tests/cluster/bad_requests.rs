@@ -3,10 +3,9 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
+use harness::*;
 use rustls::{ClientConnection, StreamOwned};
 use serde_json::{Value, json};
-
-use crate::harness::*;
 
 const MIB: usize = 1024 * 1024;
 

@@ -2,10 +2,9 @@
 
 use std::process::Command;
 
+use harness::*;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
-
-use crate::harness::*;
 
 const EVERYTHING: &str = "--set migrator.enabled=true,migrator.backupClaim=backups,migrator.secretNamespaces={default} \
     --set networkPolicy.enabled=true,hostNetwork=true,port=10260,tables.regions.xx-1=xx,podLabels.team=a,priorityClassName=high";
@@ -29,7 +28,8 @@ fn rendered(values: &str, kind: &str) -> Vec<Value> {
 
 #[test]
 fn the_generated_rules_match_the_pack() {
-    let generated = Output::from(Command::new(BINARY).args(["rules", "chart"]).output().unwrap()).ok().stdout;
+    let generated =
+        Output::from(Command::new(binary()).args(["rules", "chart"]).output().unwrap()).ok().stdout;
     let checked_in = std::fs::read_to_string(format!("{CHART}/generated/provider-linode-v4.json")).unwrap();
     assert!(generated == checked_in, "the chart's generated rules are out of date; see docs/development.md");
 }
@@ -65,6 +65,28 @@ fn wrong_values_are_refused() {
     template("--set removedFields=drop").exits(1).says("reject");
     template("--set certificates.mode=secret").exits(1).says("needs certificates.secretName");
     template("--set hostNetwork=true").exits(1).says("the kubelet holds port 10250");
+    template("--set accept.monthly={*}")
+        .exits(1)
+        .says("there is no decision \"monthly\"")
+        .says("monthly-window");
+    template("--set accept.spec-differs={Mysql/a}").exits(1).says("there is no kind \"Mysql\"");
+    template("--set tables.region.a=b").exits(1).says("there is no table \"region\"; choose from: regions");
+}
+
+#[test]
+fn the_server_takes_each_decision_that_the_chart_does() {
+    let generated = std::fs::read_to_string(format!("{CHART}/generated/provider-linode-v4.json")).unwrap();
+    let decisions = yaml(&generated)["names"]["decisions"].as_array().unwrap().clone();
+    assert!(decisions.contains(&json!("early-switch")));
+    let values: Vec<_> =
+        decisions.iter().map(|id| format!("--set accept.{}={{*}}", id.as_str().unwrap())).collect();
+    let server = rendered(&values.join(" "), "Deployment").pop().unwrap();
+    let arguments = server["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
+    let flags: Vec<_> =
+        arguments.iter().filter_map(Value::as_str).filter(|flag| flag.starts_with("--decision=")).collect();
+    assert_eq!(flags.len(), decisions.len());
+    // `check` loads its pack with the same options as the server.
+    harness::files::pipe(&[&["check"], &flags[..]].concat(), "").exits(0);
 }
 
 #[test]
@@ -224,7 +246,7 @@ fn own_certificate(scene: &Scene) {
 #[test]
 fn the_binary_writes_this_chart_and_overwrites_nothing() {
     let folder = tempfile::TempDir::new().unwrap();
-    let write = || Output::from(Command::new(BINARY).arg("chart").arg(folder.path()).output().unwrap());
+    let write = || Output::from(Command::new(binary()).arg("chart").arg(folder.path()).output().unwrap());
     write().ok();
     write().ok();
     Output::from(Command::new("diff").args(["-r", CHART]).arg(folder.path()).output().unwrap()).ok();

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use harness::composite::{Composites, Mode, references, revision_of, run_printed_command};
+use harness::*;
 use serde_json::{Value, json};
-
-use crate::harness::composite::{Composites, Mode, references, revision_of, run_printed_command};
-use crate::harness::*;
 
 const ACCEPT: &str = "metadata: {annotations: {linode-migrate/accept: early-switch}}";
 

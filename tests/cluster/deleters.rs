@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use harness::source::Apply::{ClientSide, ServerSide};
+use harness::source::GitOps::{ArgoCd, Flux};
+use harness::source::{Apply, GitOps, Source, compose, prune_with_kubectl};
+use harness::*;
 use serde_json::{Value, json};
-
-use crate::harness::source::Apply::{ClientSide, ServerSide};
-use crate::harness::source::GitOps::{ArgoCd, Flux};
-use crate::harness::source::{Apply, GitOps, Source, compose, prune_with_kubectl};
-use crate::harness::*;
 
 #[derive(Clone, Copy, Debug)]
 enum Deleter {
@@ -154,7 +153,7 @@ fn no_tool_deletes_a_database_at_any_stage_unless_protection_is_off() {
         |status: &str| provider.cloud().databases.values_mut().for_each(|it| it["status"] = status.into());
     set_status("resizing");
     let run = Process::spawn(
-        cluster.command(BINARY).args(["migrate", "--concurrency=16"]),
+        cluster.command(binary()).args(["migrate", "--concurrency=16"]),
         cluster.dir().join("migrate.log"),
     );
     until("every successor is held", || cluster.api.list("MySQLv2").len() == cluster.api.list("MySQL").len());

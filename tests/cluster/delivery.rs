@@ -2,12 +2,11 @@
 
 use std::process::Command;
 
+use harness::composite::{Composites, Mode, references};
+use harness::source::GitOps;
+use harness::syncs::{Sync, argo_cd_sees_drift, is_tracked, store_app};
+use harness::*;
 use serde_json::{Value, json};
-
-use crate::harness::composite::{Composites, Mode, references};
-use crate::harness::source::GitOps;
-use crate::harness::syncs::{Sync, argo_cd_sees_drift, is_tracked, store_app};
-use crate::harness::*;
 
 const ID: &str = "crossplane.io/external-name";
 const ONE_POD: &str = "--set replicas=1,drain=0s";

@@ -6,9 +6,8 @@ use std::path::Path;
 use std::process::Command;
 
 use axum::http::{StatusCode, Uri};
+use harness::{Output, RUNTIME};
 use tempfile::TempDir;
-
-use crate::harness::{Output, RUNTIME};
 
 const PUBLISH: &str = r#"
     set -e

@@ -5,10 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use harness::packs::{CONVERTED_POOL, FLEET_NEW, FLEET_OLD, POOL};
+use harness::*;
 use serde_json::{Value, json};
 
-use crate::harness::*;
-use crate::packs::fixtures::{CONVERTED_POOL, FLEET_NEW, FLEET_OLD, POOL};
 use crate::packs::install;
 use crate::schemas::Folder;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use crate::harness::{ControlPlane, MAP_WINDOW, Release, Side, crds, old_database, step, until, windowed};
+use harness::{ControlPlane, MAP_WINDOW, Release, Side, crds, old_database, step, until, windowed};
 
 const STRICT: &str = "--dry-run=server --validate=strict";
 

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+use harness::proxy::{Fault, Proxy};
+use harness::*;
 use serde_json::{Value, json};
-
-use crate::harness::proxy::{Fault, Proxy};
-use crate::harness::*;
 
 /// More than the writes that one of each takes.
 const COPIES: usize = 16;
@@ -99,7 +98,7 @@ fn spawn(scene: &Scene, proxy: &Proxy, args: &str) -> Process {
     Process::spawn(
         scene
             .cluster
-            .command(BINARY)
+            .command(binary())
             .args(args.split(' '))
             .args(["--rate-limit=0", "--kubeconfig"])
             .arg(&proxy.kubeconfig),

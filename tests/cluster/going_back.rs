@@ -1,9 +1,8 @@
 //! A source that switches to the new kind, goes back to the old one, and switches again.
 
+use harness::source::{Apply, GitOps, Source};
+use harness::*;
 use serde_json::Value;
-
-use crate::harness::source::{Apply, GitOps, Source};
-use crate::harness::*;
 
 /// Each with the name of its database.
 const SOURCES: [(&str, Source); 5] = [

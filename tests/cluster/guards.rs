@@ -1,9 +1,8 @@
 //! What is refused, and what is reported and left alone.
 
+use harness::estate::snapshot;
+use harness::*;
 use serde_json::{Value, json};
-
-use crate::harness::estate::snapshot;
-use crate::harness::*;
 
 const ID: &str = "crossplane.io/external-name";
 

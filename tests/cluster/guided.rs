@@ -3,9 +3,8 @@
 use std::fs::File;
 use std::io::Write;
 
+use harness::*;
 use tokio::signal::unix::{SignalKind, signal};
-
-use crate::harness::*;
 
 const MOST_COMMANDS: usize = 8;
 

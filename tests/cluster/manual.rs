@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::harness::*;
+use harness::*;
 
 const PAGES: [&str; 2] = [include_str!("../../README.md"), include_str!("../../docs/runbook.md")];
 /// These build a release, or run this very test. `scripts/shipping` runs `scripts/image`.

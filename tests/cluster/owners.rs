@@ -2,10 +2,9 @@
 
 use std::fs;
 
+use harness::source::{Apply, compose};
+use harness::*;
 use serde_json::{Value, json};
-
-use crate::harness::source::{Apply, compose};
-use crate::harness::*;
 
 const FLUX: &str = "--server-side --force-conflicts --field-manager=kustomize-controller";
 const OWNERS: [&str; 9] =

@@ -1,12 +1,9 @@
 //! Packs other than the default one.
 
-#[path = "../rules/fixtures/mod.rs"]
-pub mod fixtures;
+use harness::packs::{ACME_NEW, ACME_OLD, CONVERTED_QUEUE, QUEUE, STACK_EXPORT, STACK_NEW, acme_pack};
+use harness::*;
+pub use serde_json::{Value, json};
 
-use serde_json::{Value, json};
-
-use self::fixtures::{ACME_NEW, ACME_OLD, CONVERTED_QUEUE, QUEUE, STACK_EXPORT, STACK_NEW, acme_pack};
-use crate::harness::*;
 use crate::schemas::Folder;
 
 /// Installs the chart with this pack and the Job, and returns the pack's path.

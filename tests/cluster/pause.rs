@@ -1,8 +1,7 @@
 //! The time in which the provider cannot start.
 
+use harness::*;
 use serde_json::{Value, json};
-
-use crate::harness::*;
 
 const COPIES: usize = 40;
 

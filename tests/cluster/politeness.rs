@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::harness::proxy::{Fault, Proxy};
-use crate::harness::*;
+use harness::proxy::{Fault, Proxy};
+use harness::*;
 
 /// One more than a page.
 const OBJECTS: usize = 201;

@@ -1,8 +1,7 @@
 //! What we write on an object fits beside the user's annotations, and lasts through several attempts.
 
+use harness::*;
 use serde_json::{Value, json};
-
-use crate::harness::*;
 
 const MONTHLY: &str =
     r#"{day_of_week: "7", duration: "4", frequency: monthly, hour_of_day: "22", week_of_month: "2"}"#;

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use harness::estate::{self, manifest};
+use harness::*;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::harness::estate::{self, manifest};
-use crate::harness::*;
 use crate::reversal::assert_no_trace;
 
 const DATABASES: [&str; 5] = ["untouched", "adopting", "confirmed", "forwarding", "released"];

@@ -2,10 +2,9 @@
 
 use std::fs;
 
+use harness::estate::{self, manifest, snapshot};
+use harness::*;
 use serde_json::{Value, json};
-
-use crate::harness::estate::{self, manifest, snapshot};
-use crate::harness::*;
 
 const DEFINITION: &str = "ManagedResourceDefinition";
 const UNDECIDED: [&str; 3] = ["monthly", "ancient", "faraway"];

@@ -3,10 +3,9 @@
 use std::fs;
 use std::process::Command;
 
+use harness::*;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-
-use crate::harness::*;
 
 pub const PACK: &str = include_str!("../../conversions/provider-linode-v4.yaml");
 
@@ -30,7 +29,7 @@ impl Folder {
     }
 
     pub fn run(&self, args: &str) -> Output {
-        Command::new(BINARY).args(args.split(' ')).current_dir(&self.0).output().unwrap().into()
+        Command::new(binary()).args(args.split(' ')).current_dir(&self.0).output().unwrap().into()
     }
 }
 

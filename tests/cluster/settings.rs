@@ -1,9 +1,8 @@
 //! A handover changes nothing that it was not asked to, and takes along what hangs on the old object.
 
+use harness::source::compose;
+use harness::*;
 use serde_json::{Value, json};
-
-use crate::harness::source::compose;
-use crate::harness::*;
 
 const ID: &str = "crossplane.io/external-name";
 const STORE_OWNER: &str = "secret.crossplane.io/owner-uid";

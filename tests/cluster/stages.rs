@@ -1,8 +1,7 @@
 //! What `status` and `plan` say at each stage, the gate on the upgrade, and the questions on a terminal.
 
+use harness::*;
 use serde_json::{Value, json};
-
-use crate::harness::*;
 
 const DECISIONS: &str = "{accept: {monthly-window: [MySQL/monthly]}, tables: {regions: {xx-new-1: xx-new}}}";
 
@@ -109,7 +108,7 @@ fn each_stage_has_its_screen_and_its_plan() {
 fn typed(cluster: &ControlPlane, arguments: &str, keys: &str) -> Output {
     let mut command = cluster.command("/bin/sh");
     command.args(["-c", r#"printf %s "$KEYS" | script -qec "\"$BINARY\" $ARGUMENTS" /dev/null"#]);
-    command.envs([("KEYS", keys), ("BINARY", BINARY), ("ARGUMENTS", arguments), ("TERM", "xterm")]);
+    command.envs([("KEYS", keys), ("BINARY", &binary()), ("ARGUMENTS", arguments), ("TERM", "xterm")]);
     Output::from(command.output().unwrap()).shown()
 }
 

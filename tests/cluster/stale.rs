@@ -1,9 +1,8 @@
 //! Replicas whose view of the cluster is behind, and failures that must not stay in a log.
 
+use harness::nat::Nat;
+use harness::*;
 use serde_json::{Value, json};
-
-use crate::harness::nat::Nat;
-use crate::harness::*;
 
 #[test]
 fn a_stale_view_does_no_harm_and_a_failure_shows() {

@@ -1,9 +1,8 @@
 //! Clusters that are not simply on the last release before the upgrade.
 
+use harness::estate::manifest;
+use harness::*;
 use serde_json::{Value, json};
-
-use crate::harness::estate::manifest;
-use crate::harness::*;
 
 fn named(original: &str, name: &str) -> Value {
     merged(manifest(original), &format!("metadata: {{name: {name}}}"))
@@ -97,7 +96,7 @@ fn a_provider_without_the_new_kinds_is_upgraded_while_the_migrator_waits() {
     cluster.tool("migrate --timeout 1s").exits(1).says("The provider is not upgraded yet");
 
     let mut waiting =
-        Process::spawn(cluster.command(BINARY).arg("migrate"), cluster.dir().join("migrate.log"));
+        Process::spawn(cluster.command(binary()).arg("migrate"), cluster.dir().join("migrate.log"));
     until("the migrator waits", || waiting.log().contains("Waiting"));
     scene.switch_to(Side::After);
     assert_eq!(eventually("the migrator ends", || waiting.exit_code()), 0, "{}", waiting.log());

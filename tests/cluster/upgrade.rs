@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use harness::estate::{self, DATABASES_WITH_SECRETS, manifest, snapshot};
+use harness::*;
 use serde_json::{Value, json};
-
-use crate::harness::estate::{self, DATABASES_WITH_SECRETS, manifest, snapshot};
-use crate::harness::*;
 
 type Snapshot = BTreeMap<String, Value>;
 

@@ -1,12 +1,12 @@
 //! The reshaped kinds as they would be if the provider had published its change as a new version.
 
 use fastrand::Rng;
+use harness::*;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use crate::harness::*;
 use crate::packs::install;
 use crate::schemas::{Folder, PACK};
 

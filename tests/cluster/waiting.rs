@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use crate::harness::*;
+use harness::*;
 
 /// The first look, the one after activation, and the one after late initialisation, with one to spare.
 const UNASKED_LOOKS: usize = 4;
@@ -36,7 +36,7 @@ fn a_handover_asks_the_provider_again_and_is_undone_without_one() {
     scene.provider.cloud().labelled("busy")["status"] = "resizing".into();
     let started = Instant::now();
     let mut run = Process::spawn(
-        cluster.command(BINARY).args(["migrate", "--name=busy"]),
+        cluster.command(binary()).args(["migrate", "--name=busy"]),
         cluster.dir().join("migrate.log"),
     );
     api.until("MySQLv2", "busy", "is seen resizing", |it| it["status"]["atProvider"]["status"] == "resizing");

@@ -1,8 +1,7 @@
 //! `check`, and its formats.
 
+use harness::files::{BUCKET, Repo, documents, new_bucket, pipe};
 use serde_json::json;
-
-use crate::support::{BUCKET, Repo, documents, new_bucket, pipe};
 
 fn repo() -> Repo {
     Repo::with(&[("my apps/a,b.yaml", BUCKET), ("broken.yaml", &format!("a: 1\na: 2\n{BUCKET}"))])

@@ -1,8 +1,7 @@
 //! The text of a converted patch-and-transform Composition, and what stops a conversion.
 
+use harness::files::{composition, documents, pipe, refused, rewritten, sides};
 use serde_json::{Value, json};
-
-use crate::support::{composition, documents, pipe, refused, rewritten, sides};
 
 const HEAD: &str = "apiVersion: pt.fn.crossplane.io/v1beta1\nkind: Resources\n";
 

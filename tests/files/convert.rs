@@ -1,8 +1,7 @@
 //! `convert`, printing to standard output.
 
+use harness::files::{BUCKET, MYSQL, Repo, documents, new_bucket, pipe};
 use serde_json::json;
-
-use crate::support::{BUCKET, MYSQL, Repo, documents, new_bucket, pipe};
 
 const OTHER: &str =
     "apiVersion: example.org/v1\nkind: MySQL\nspec:\n  forProvider:\n    cluster: us-east-1\n";

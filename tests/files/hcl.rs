@@ -1,6 +1,6 @@
 //! function-hcl.
 
-use crate::support::{Repo, composition, documents, indented, refused, rewritten, sides};
+use harness::files::{Repo, composition, documents, indented, refused, rewritten, sides};
 
 const ARCHIVE: &str = r#"
  -- database.hcl --

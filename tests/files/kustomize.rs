@@ -1,6 +1,6 @@
 //! Kustomize trees change as a whole, or stay as they are.
 
-use crate::support::{BUCKET, MYSQL, Repo, composition, indented, new_bucket, pipe};
+use harness::files::{BUCKET, MYSQL, Repo, composition, indented, new_bucket, pipe};
 
 const WINDOW: &str = "\
 apiVersion: database.linode.upbound.io/v1alpha1

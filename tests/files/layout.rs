@@ -1,6 +1,6 @@
 //! Only the lines that must change do.
 
-use crate::support::assert_change;
+use harness::files::assert_change;
 
 #[test]
 fn comments_quotes_and_order_stay() {

@@ -16,7 +16,6 @@ mod rendering;
 mod saved;
 mod secrets;
 mod stages;
-mod support;
 mod templates;
 mod trees;
 mod variables;

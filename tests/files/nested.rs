@@ -1,10 +1,9 @@
 //! Objects at any depth, and inside strings.
 
-use serde_json::json;
-
-use crate::support::{
+use harness::files::{
     BUCKET, MYSQL, Repo, composition, documents, found_in, indented, new_bucket, pipe, refused, rewritten,
 };
+use serde_json::json;
 
 #[test]
 fn an_object_converts_wherever_it_stands() {

@@ -1,6 +1,6 @@
 //! Old names in texts that nothing else understands.
 
-use crate::support::{BUCKET, composition, found_in, indented, pipe, refused};
+use harness::files::{BUCKET, composition, found_in, indented, pipe, refused};
 
 #[test]
 fn a_reference_to_a_replaced_kind_is_found_until_the_successor_is_named_too() {

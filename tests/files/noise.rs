@@ -2,9 +2,8 @@
 
 use std::fs;
 
+use harness::files::{BUCKET, MYSQL, Repo, documents, found_in, new_bucket, refused, rewritten};
 use serde_json::json;
-
-use crate::support::{BUCKET, MYSQL, Repo, documents, found_in, new_bucket, refused, rewritten};
 
 #[test]
 fn an_unreadable_file_is_an_error_only_if_it_concerns_the_pack() {

@@ -1,6 +1,6 @@
 //! Usages, provider-kubernetes Objects and RBAC rules.
 
-use crate::support::{assert_change, pipe, refused};
+use harness::files::{assert_change, pipe, refused};
 
 const ROLE: &str = "\
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,9 +1,9 @@
 //! Rendering an old Composition and converting the result equals rendering the new one.
 
+use harness::files::{composition, documents, indented, pipe, rewritten};
 use serde_json::{Map, Value, json};
 
 use crate::render::render;
-use crate::support::{composition, documents, indented, pipe, rewritten};
 
 const RESOURCES: &str = include_str!("fixtures/resources.yaml");
 const ACCEPT: [&str; 2] = ["--accept", "monthly-window"];

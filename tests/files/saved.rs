@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{BUCKET, Repo, documents, indented, new_bucket, pipe, rewritten};
+use harness::files::{BUCKET, Repo, documents, indented, new_bucket, pipe, rewritten};
 
 const CONCERNS: &str = "# lke.linode.upbound.io\n";
 

@@ -1,6 +1,6 @@
 //! No report shows a sensitive value.
 
-use crate::support::Repo;
+use harness::files::Repo;
 
 const OBJECT: &str =
     "apiVersion: objectstorage.linode.upbound.io/v1alpha1\nkind: Object\nmetadata: {name: a}\n";

@@ -1,6 +1,6 @@
 //! `--only fields`, and then `--only kinds`.
 
-use crate::support::{BUCKET, MYSQL, Repo, composition, new_bucket, pipe, rewritten};
+use harness::files::{BUCKET, MYSQL, Repo, composition, new_bucket, pipe, rewritten};
 
 const FIELDS: [&str; 2] = ["--only", "fields"];
 const KINDS: [&str; 2] = ["--only", "kinds"];

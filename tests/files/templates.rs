@@ -1,6 +1,6 @@
 //! Go templates and KCL are reported by line, and never rewritten.
 
-use crate::support::{Repo, composition, indented, pipe, refused, sides};
+use harness::files::{Repo, composition, indented, pipe, refused, sides};
 
 const HELM: &str = r"
  {{- range .Values.databases }}
@@ -126,6 +126,8 @@ fn what_a_template_takes_from_elsewhere_is_never_passed_as_clean() {
     ] {
         refused(&format!("{head}{rest}")).says("Run `check` on the rendered output");
         pipe(&["check"], &format!("# linode-migrate/accept: unchecked-value\n{head}{rest}")).exits(0);
+        refused(&format!("# linode-migrate/accept: no-unchecked-values\n{head}{rest}"))
+            .says("rendered output");
     }
     refused(&format!("{head}kind: '{{{{ .Values.kind }}}}'\n")).says("The kind is computed");
 }

@@ -1,9 +1,8 @@
 //! Seeded Kustomize trees with several overlays, built by real kubectl before and after.
 
 use fastrand::Rng;
+use harness::files::Repo;
 use serde_json::{Value, json};
-
-use crate::support::Repo;
 
 const TREES: u64 = 8;
 const OVERLAYS: [&str; 4] = ["dev", "prod", "prod-eu", "test"];

@@ -1,6 +1,6 @@
 //! Values that a tool fills in, and old values in new fields.
 
-use crate::support::{BUCKET, MYSQL, composition, found_in, new_bucket, pipe, refused, rewritten};
+use harness::files::{BUCKET, MYSQL, Repo, composition, found_in, new_bucket, pipe, refused, rewritten};
 
 const ACCEPT: [&str; 2] = ["--accept", "unchecked-value"];
 
@@ -17,6 +17,16 @@ fn a_variable_in_an_old_field_is_never_dropped_or_moved() {
 fn a_marker_on_another_line_stays() {
     let marked = |text: &str| text.replace("label: logs", "label: #@ data.values.label");
     assert_eq!(rewritten(&marked(BUCKET), &[]), marked(&new_bucket()));
+}
+
+#[test]
+fn a_decisions_file_can_vouch_for_variables() {
+    let repo = Repo::with(&[
+        ("decisions.yaml", "accept: {unchecked-value: ['*']}\n"),
+        ("db.yaml", &MYSQL.replace("8.0.30", "${VERSION}")),
+    ]);
+    repo.run(&["convert", "--write", "--decisions", "decisions.yaml", "db.yaml"]).exits(0);
+    assert!(repo.read("db.yaml").contains("kind: MySQLv2\n"));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::process::Command;
 
-use crate::support::{BUCKET, MYSQL, Repo, documents, new_bucket, pipe, refused};
+use harness::files::{BUCKET, MYSQL, Repo, documents, new_bucket, pipe, refused};
 
 #[test]
 fn a_directory_is_rewritten_except_what_git_ignores() {

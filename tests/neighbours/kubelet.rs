@@ -5,10 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use harness::{Api, ControlPlane, Output, Process, eventually, until};
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
-
-use crate::harness::{Api, ControlPlane, Output, Process, eventually, until};
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap()

@@ -2,10 +2,6 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-#[allow(dead_code, unused_imports)]
-#[path = "../cluster/harness/mod.rs"]
-mod harness;
-
 mod crossplane;
 mod delivery;
 mod kubelet;

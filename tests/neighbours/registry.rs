@@ -11,10 +11,9 @@ use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
+use harness::{Output, RUNTIME};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
-
-use crate::harness::{Output, RUNTIME};
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
-use crate::harness::ControlPlane;
+use harness::ControlPlane;
 
 const HOSTS: &str = "NEIGHBOURS_HOSTS";
 

@@ -1,7 +1,7 @@
+use harness::files::Repo;
+use harness::packs::{ACME_NEW, ACME_OLD, FLEET_NEW, FLEET_OLD, POOL};
 use serde_json::json;
 
-use crate::fixtures::{ACME_NEW, ACME_OLD, FLEET_NEW, FLEET_OLD, POOL};
-use crate::support::Repo;
 use crate::{edited, run};
 
 const DIFF: &str = "rules diff old.yaml new.yaml";

@@ -2,8 +2,9 @@
 
 use std::sync::LazyLock;
 
-use crate::fixtures::{ACME_NEW, ACME_OLD, CONVERTED_POOL, FLEET_NEW, FLEET_OLD, POOL};
-use crate::support::{Run, composition, documents};
+use harness::files::{Run, composition, documents};
+use harness::packs::{ACME_NEW, ACME_OLD, CONVERTED_POOL, FLEET_NEW, FLEET_OLD, POOL};
+
 use crate::{edited, run};
 
 const DRAFT: &str = "rules diff old.yaml new.yaml --draft";

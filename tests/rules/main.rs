@@ -2,20 +2,15 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
-#[allow(dead_code)]
-#[path = "../files/support.rs"]
-mod support;
-
 mod diff;
 mod drafts;
-mod fixtures;
 mod packages;
 mod packs;
 mod rehearsal;
 mod stack;
 mod verify;
 
-use self::support::{Repo, Run};
+use harness::files::{Repo, Run};
 
 /// Runs a command beside `old.yaml`, `new.yaml` and `pack.yaml`.
 fn run(command: &str, [old, new, pack]: [&str; 3]) -> Run {

@@ -6,8 +6,8 @@ use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use crate::fixtures::{ACME_NEW, ACME_OLD};
-use crate::support::Repo;
+use harness::files::Repo;
+use harness::packs::{ACME_NEW, ACME_OLD};
 
 const META: &str = "apiVersion: meta.pkg.crossplane.io/v1\nkind: Provider\nmetadata: {name: acme}\n---\n";
 

@@ -1,7 +1,7 @@
+use harness::files::{composition, documents, pipe};
+use harness::packs::{CONVERTED_QUEUE, QUEUE, acme_pack};
 use serde_json::{Value, json};
 
-use crate::fixtures::{CONVERTED_QUEUE, QUEUE, acme_pack};
-use crate::support::{composition, documents, pipe};
 use crate::{edited, run};
 
 const CONVERT: &str = "convert --pack pack.yaml old.yaml";

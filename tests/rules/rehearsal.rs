@@ -1,9 +1,8 @@
 //! `plan --from`, and the decisions file, which need no cluster.
 
+use harness::files::{BUCKET, MYSQL, Repo, Run, documents};
+use harness::packs::{ACME_NEW, QUEUE, acme_pack};
 use serde_json::json;
-
-use crate::fixtures::{ACME_NEW, QUEUE, acme_pack};
-use crate::support::{BUCKET, MYSQL, Repo, Run, documents};
 
 fn rehearse(backup: &str, crds: &str, more: &[&str]) -> Run {
     let repo = Repo::with(&[("backup.json", backup), ("new.yaml", crds), ("pack.yaml", acme_pack())]);
@@ -36,7 +35,7 @@ fn a_rehearsal_converts_saved_objects_and_checks_them_against_the_crds() {
 fn a_rehearsal_refuses_what_it_cannot_use() {
     rehearse(QUEUE, ACME_NEW, &[]).exits(2).says("the JSON that `linode-migrate plan --backup`");
     rehearse(r#"{"formatVersion": 2, "items": []}"#, ACME_NEW, &[]).exits(2).says("this release reads 1");
-    rehearse(&backup(QUEUE), crate::fixtures::ACME_OLD, &[]).exits(2).says("not those of the release");
+    rehearse(&backup(QUEUE), harness::packs::ACME_OLD, &[]).exits(2).says("not those of the release");
 }
 
 #[test]

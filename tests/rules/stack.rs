@@ -1,8 +1,9 @@
 use std::path::{Path, PathBuf};
 
+use harness::files::{Repo, documents, pipe, rewritten};
+use harness::packs::{STACK_EXPORT, STACK_NEW};
+
 use crate::edited;
-use crate::fixtures::{STACK_EXPORT, STACK_NEW};
-use crate::support::{Repo, documents, pipe, rewritten};
 
 const CONVERT: [&str; 3] = ["convert", "--pack", "stack-linode"];
 

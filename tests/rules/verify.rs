@@ -1,5 +1,6 @@
-use crate::fixtures::{ACME_NEW, ACME_OLD, FLEET_NEW, FLEET_OLD, acme_pack};
-use crate::support::documents;
+use harness::files::documents;
+use harness::packs::{ACME_NEW, ACME_OLD, FLEET_NEW, FLEET_OLD, acme_pack};
+
 use crate::{edited, run};
 
 const VERIFY: &str = "rules verify old.yaml new.yaml --pack pack.yaml";

@@ -1,9 +1,9 @@
 //! The chart's alerts under `promtool`.
 
+use harness::files::Repo;
+use harness::{CHART, NAMESPACE, program, yaml};
 use serde_json::{Value, json};
 
-use crate::harness::{CHART, NAMESPACE, program, yaml};
-use crate::support::Repo;
 use crate::{ROOT, shell};
 
 const OWN: &str = r#"namespace="linode-migrate",job="linode-migrate""#;

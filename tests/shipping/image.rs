@@ -5,9 +5,9 @@ use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use harness::*;
 use serde_json::{Value, json};
 
-use crate::harness::*;
 use crate::{ROOT, shell};
 
 const ACCOUNT: &str = "var/run/secrets/kubernetes.io/serviceaccount";

@@ -2,13 +2,6 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-#[allow(dead_code, unused_imports)]
-#[path = "../cluster/harness/mod.rs"]
-mod harness;
-#[allow(dead_code)]
-#[path = "../files/support.rs"]
-mod support;
-
 mod alerts;
 mod image;
 mod pipelines;
@@ -23,7 +16,8 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 /// Runs a line of bash in that directory. Our binary is on PATH, and `$ROOT` is the checkout.
 fn shell(directory: &Path, line: &str, variables: &[(&str, &str)]) -> Output {
     println!("$ {line}");
-    let ours = Path::new(harness::BINARY).parent().unwrap().display();
+    let binary = harness::binary();
+    let ours = Path::new(&binary).parent().unwrap().display();
     let mut bash = Command::new("bash");
     bash.args(["-eo", "pipefail", "-c", line]).current_dir(directory).env("ROOT", ROOT);
     bash.env("PATH", format!("{ours}:{}", std::env::var("PATH").unwrap())).envs(variables.iter().copied());

@@ -1,9 +1,9 @@
 //! `check` and `convert` in the tools that run them for a repository.
 
+use harness::files::{BUCKET, MYSQL, Repo, documents, new_bucket};
+use harness::yaml;
 use serde_json::Value;
 
-use crate::harness::yaml;
-use crate::support::{BUCKET, MYSQL, Repo, documents, new_bucket};
 use crate::{ROOT, shell};
 
 /// The first block of that language under a heading of the page on files.

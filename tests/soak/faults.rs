@@ -3,9 +3,8 @@
 use std::thread::sleep;
 use std::time::Duration;
 
+use harness::{Api, Scene};
 use serde_json::Value;
-
-use crate::harness::{Api, Scene};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {

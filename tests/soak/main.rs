@@ -2,10 +2,6 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::cast_precision_loss)]
 
-#[allow(dead_code, unused_imports)]
-#[path = "../cluster/harness/mod.rs"]
-mod harness;
-
 mod faults;
 mod memory;
 mod promise;
@@ -14,12 +10,13 @@ mod source;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use self::faults::Fault;
-use self::harness::nat::Nat;
-use self::harness::{
+use harness::nat::Nat;
+use harness::{
     ControlPlane, Output, Process, Provider, Release, Scene, Side, assert_blocked, crds, provider, step,
     until_within,
 };
+
+use self::faults::Fault;
 use self::memory::Memory;
 use self::promise::Promise;
 use self::source::{Git, Source};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::harness::{Release, Scene};
+use harness::{Release, Scene};
 
 /// How far the last sample may lie above the first.
 const MOST_GROWTH: f64 = 1.15;

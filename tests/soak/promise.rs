@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use harness::{Api, Scene, annotation, eventually, phase};
 use serde_json::{Value, json};
 
-use crate::harness::{Api, Scene, annotation, eventually, phase};
 use crate::source::{CONTENT_BYTES, DATABASES, LARGE_OBJECTS, OBJECTS};
 
 pub struct Promise {

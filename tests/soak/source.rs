@@ -5,12 +5,11 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use serde_json::{Value, json};
-
-use crate::harness::{
+use harness::{
     Api, MAP_WINDOW, Provider, Side, estate, in_parallel, merged, old_database, phase, until, url, windowed,
     yaml,
 };
+use serde_json::{Value, json};
 
 pub const OBJECTS: usize = 10_000;
 pub const DATABASES: usize = 200;

@@ -52,7 +52,15 @@ labels:
 - {{ printf "--%s=%v" (index . 0) (index . 1) | replace "$" "$$" | quote }}
 {{- end }}
 
+{{/* Fails on a name that the pack lacks, since the server would not start. Takes the names, what they are, and one name. */}}
+{{- define "linode-migrate.known" -}}
+{{- if and (kindIs "slice" (index . 0)) (not (has (index . 2) (index . 0))) -}}
+{{- fail (printf "there is no %s %q; choose from: %s" (index . 1) (index . 2) (join ", " (index . 0))) -}}
+{{- end -}}
+{{- end }}
+
 {{- define "linode-migrate.packArgs" -}}
+{{- $names := (include "linode-migrate.rules" . | fromJson).names | default dict }}
 {{- with (include "linode-migrate.rules" . | fromJson).pack }}
 {{ include "linode-migrate.arg" (list "pack-text" .) }}
 {{- end }}
@@ -61,11 +69,14 @@ labels:
 {{- end }}
 {{- range $table, $entries := .Values.tables }}
 {{- range $from, $to := $entries }}
+{{- include "linode-migrate.known" (list $names.tables "table" $table) }}
 {{ include "linode-migrate.arg" (list "map" (printf "%s:%s=%s" $table $from $to)) }}
 {{- end }}
 {{- end }}
 {{- range $decision, $objects := .Values.accept }}
 {{- range $objects }}
+{{- include "linode-migrate.known" (list $names.decisions "decision" $decision) }}
+{{- if ne . "*" }}{{ include "linode-migrate.known" (list $names.kinds "kind" (splitList "/" . | first)) }}{{ end }}
 {{ include "linode-migrate.arg" (list "decision" (printf "%s:%s" $decision .)) }}
 {{- end }}
 {{- end }}

@@ -14,22 +14,22 @@ spec:
       - {apiGroups: [{{ .group | quote }}], apiVersions: ["*"], resources: [{{ .plural | quote }}], operations: [DELETE]}
       {{- end }}
   variables:
-    - name: marks
+    - name: annotations
       expression: dyn(oldObject).metadata.?annotations.orValue({})
     - name: id
-      expression: variables.marks[?'crossplane.io/external-name'].orValue('')
+      expression: variables.annotations[?'crossplane.io/external-name'].orValue('')
     - name: policies
       expression: dyn(oldObject).?spec.?managementPolicies.orValue(['*'])
     - name: manages
       expression: >-
-        (variables.id != '' || 'crossplane.io/external-create-pending' in variables.marks)
+        (variables.id != '' || 'crossplane.io/external-create-pending' in variables.annotations)
         && variables.policies != ['Observe']
-        && !variables.marks[?'linode-migrate/handover'].orValue('').matches('"phase":"(forwarding|released)"')
+        && !variables.annotations[?'linode-migrate/handover'].orValue('').matches('"phase":"(forwarding|released)"')
     # An undo retires its successor before it deletes it.
     - name: succeeds
       expression: >-
-        'linode-migrate/predecessor' in variables.marks
-        && !(variables.marks['linode-migrate/predecessor'].contains('"retired":true') && variables.policies == ['Observe'])
+        'linode-migrate/predecessor' in variables.annotations
+        && !(variables.annotations['linode-migrate/predecessor'].contains('"retired":true') && variables.policies == ['Observe'])
     - name: isOld
       expression: >-
         {{ $old := list }}{{ range $rules.replaced }}{{ $old = append $old (printf "%s.%s" .plural .group) }}{{ end -}}
@@ -37,7 +37,7 @@ spec:
     - name: isComposed
       expression: >-
         size(dyn(oldObject).metadata.?ownerReferences.orValue([])) > 0
-        && ('crossplane.io/composition-resource-name' in variables.marks
+        && ('crossplane.io/composition-resource-name' in variables.annotations
           || 'crossplane.io/composite' in dyn(oldObject).metadata.?labels.orValue({}))
     - name: byCrossplane
       expression: >-
@@ -48,7 +48,7 @@ spec:
       expression: variables.isComposed && (dyn(request).?options.?preconditions.?uid.hasValue() || variables.byCrossplane)
     - name: isAllowed
       expression: >-
-        variables.marks[?'linode-migrate/allow-deletion'].orValue('') == 'true'
+        variables.annotations[?'linode-migrate/allow-deletion'].orValue('') == 'true'
         || dyn(oldObject).metadata.?deletionTimestamp.hasValue()
     - name: deletes
       expression: >-
@@ -58,7 +58,7 @@ spec:
     # A composite deletes what has left its Composition before it creates what has come, so this stops both.
     - expression: >-
         !(variables.isComposed && variables.byCrossplane
-          && variables.marks[?'linode-migrate/handover'].orValue('').contains('"phase":"forwarding"'))
+          && variables.annotations[?'linode-migrate/handover'].orValue('').contains('"phase":"forwarding"'))
         || variables.isAllowed
       reason: Forbidden
       messageExpression: >-

@@ -3,10 +3,10 @@
 use std::fmt;
 
 use fastrand::Rng;
+use harness::{merged, windowed};
 use serde_json::{Value, json};
 
 use super::tools::Tool;
-use crate::harness::{merged, windowed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Round {

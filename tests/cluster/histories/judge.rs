@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use harness::{Api, Provider, annotation, phase};
 use serde_json::{Value, json};
 
 use super::tools::name_of;
-use crate::harness::{Api, Provider, annotation, phase};
 
 /// The control cannot have these, as the old kind's manifest has no place for them.
 pub const ONLY_AT_LINODE: [&str; 3] =

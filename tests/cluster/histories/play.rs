@@ -6,13 +6,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use harness::provider::DAYS;
+use harness::*;
 use serde_json::{Value, json};
 
 use super::draw::{Change, Edit, History, Round, Start, WINDOW};
 use super::judge::{ONLY_AT_LINODE, View, unasked_writes};
 use super::tools::{Tool, deliver, name_of};
-use crate::harness::provider::DAYS;
-use crate::harness::*;
 
 const ID: &str = "crossplane.io/external-name";
 const ACCEPT: &str = "linode-migrate/accept";

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
+use harness::source::{Apply, try_compose};
+use harness::syncs::Sync;
+use harness::{ControlPlane, estate, in_parallel};
 use serde_json::Value;
-
-use crate::harness::source::{Apply, try_compose};
-use crate::harness::syncs::Sync;
-use crate::harness::{ControlPlane, estate, in_parallel};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tool {

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::LazyLock;
 
+use harness::proxy::{Fault, Proxy};
+use harness::*;
 use serde_json::{Value, json};
 
 use super::WAYS;
-use crate::harness::proxy::{Fault, Proxy};
-use crate::harness::*;
 
 /// Where a run stops for each group of databases: at that write to that resource.
 const STOPS: [(&str, [(&str, usize); 2]); 3] = [

@@ -2,10 +2,10 @@
 
 mod backups;
 
+use harness::*;
 use serde_json::{Value, json};
 
 use self::backups::{BACKUPS, Backup, Stage};
-use crate::harness::*;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Tool {

@@ -1,10 +1,10 @@
 //! What `finish` refuses to leave behind, on the new provider.
 
+use harness::source::Apply;
+use harness::*;
 use serde_json::{Value, json};
 
 use super::{NO_WRITES, switched, traces, uninstall_and_find_nothing};
-use crate::harness::source::Apply;
-use crate::harness::*;
 
 const HELM: [(&str, Apply); 2] = [("helm-client", Apply::ClientSide), ("helm-server", Apply::ServerSide)];
 

@@ -6,9 +6,8 @@ mod uninstall;
 
 use std::collections::BTreeSet;
 
+use harness::*;
 use serde_json::Value;
-
-use crate::harness::*;
 
 const NO_WRITES: [&str; 0] = [];
 

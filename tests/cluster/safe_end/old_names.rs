@@ -1,9 +1,9 @@
 //! What names the old kind, and would silently stop applying.
 
+use harness::*;
 use serde_json::{Value, json};
 
 use super::NO_WRITES;
-use crate::harness::*;
 
 const GROUP: &str = "database.linode.upbound.io";
 

@@ -1,10 +1,10 @@
 //! Leaving on the old provider, and what our own accounts may do.
 
+use harness::source::Apply;
+use harness::*;
 use serde_json::json;
 
 use super::{NO_WRITES, uninstall_and_find_nothing};
-use crate::harness::source::Apply;
-use crate::harness::*;
 
 #[test]
 fn the_chart_stays_until_finish_and_holds_no_right_that_it_can_widen() {

@@ -1,10 +1,10 @@
 //! A Composition that changes more than the kind.
 
+use harness::composite::{Composites, Mode, composition, references};
+use harness::*;
 use serde_json::{Value, json};
 
 use super::{NO_WRITES, switched};
-use crate::harness::composite::{Composites, Mode, composition, references};
-use crate::harness::*;
 
 fn composing(logical_name: &str, base: &Value) -> Value {
     composition("shop", "XDatabase", Mode::Pipeline, &[json!({"name": logical_name, "base": base})])

@@ -3,12 +3,12 @@
 use std::fs;
 use std::io::Write;
 
+use harness::source::{Apply, IS_HELM_3};
+use harness::*;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
 use super::{NO_WRITES, await_rest, switched};
-use crate::harness::source::{Apply, IS_HELM_3};
-use crate::harness::*;
 
 const REFUSAL: &str = "changes spec.forProvider.type together with the kind";
 const RESIZE: &str = "spec: {forProvider: {type: g6-standard-2}}";

@@ -5,7 +5,7 @@ mod composites;
 mod helm;
 mod objects;
 
-use crate::harness::*;
+use harness::*;
 
 const NO_WRITES: [&str; 0] = [];
 

@@ -1,9 +1,9 @@
 //! What a handover, a replace, a downgrade and a rollback keep, and whom the guards apply to.
 
+use harness::*;
 use serde_json::{Value, json};
 
 use super::{NO_WRITES, await_rest, switched};
-use crate::harness::*;
 
 const ID: &str = "crossplane.io/external-name";
 const AS_US: &str = "--field-manager=linode-migrate";

@@ -7,8 +7,9 @@ pub mod window;
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::sync::Arc;
 
-use crate::harness::service::Service;
-use crate::harness::{ControlPlane, Process, until};
+use harness::service::Service;
+use harness::{ControlPlane, Process, until};
+
 use crate::kubelet::Deployment;
 use crate::sandbox;
 

@@ -2,10 +2,10 @@
 
 use std::fs;
 
+use harness::{Api, ControlPlane, Process, Provider, Side, crds, eventually, provider, until, yaml};
 use serde_json::{Value, json};
 
 use super::NAMESPACE;
-use crate::harness::{Api, ControlPlane, Process, Provider, Side, crds, eventually, provider, until, yaml};
 use crate::kubelet::Deployment;
 use crate::registry::Registry;
 use crate::sandbox;

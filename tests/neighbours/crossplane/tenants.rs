@@ -1,12 +1,10 @@
 //! A tenant is a claim or a composite, with a Composition of its own and one database.
 
+use harness::composite::{self, Mode};
+use harness::{Api, ControlPlane, Output, crds, eventually, merged, old_database, provider, until, yaml};
 use serde_json::{Value, json};
 
 use super::Version;
-use crate::harness::composite::{self, Mode};
-use crate::harness::{
-    Api, ControlPlane, Output, crds, eventually, merged, old_database, provider, until, yaml,
-};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Owner {

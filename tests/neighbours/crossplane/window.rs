@@ -3,6 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use harness::composite::Mode::{self, Pipeline, Resources};
+use harness::composite::run_printed_command;
+use harness::{
+    ControlPlane, Release, Scene, Side, assert_blocked, crds, eventually, merged, phase, step, until,
+    until_within, url, yaml,
+};
 use serde_json::{Value, json};
 
 use super::Version::{One, Two};
@@ -13,12 +19,6 @@ use super::tenants::Switch::{AfterMigrate, BeforeMigrate, BeforeUpgrade};
 use super::tenants::Way::{Accepted, Moved, Refused, Reverted, Unseen};
 use super::tenants::{Extra, Owner, Switch, Tenant, Way};
 use super::{Crossplane, Version};
-use crate::harness::composite::Mode::{self, Pipeline, Resources};
-use crate::harness::composite::run_printed_command;
-use crate::harness::{
-    ControlPlane, Release, Scene, Side, assert_blocked, crds, eventually, merged, phase, step, until,
-    until_within, url, yaml,
-};
 use crate::registry::Registry;
 use crate::sandbox::Keep;
 

@@ -6,12 +6,12 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use harness::{
+    CHART, ControlPlane, NAMESPACE, Process, Release, eventually, merged, program, step, until, url,
+};
 use serde_json::{Value, json};
 
 use super::{App, Habit, Repository, Tool, Trouble, create_crds, settings};
-use crate::harness::{
-    CHART, ControlPlane, NAMESPACE, Process, Release, eventually, merged, program, step, until, url,
-};
 use crate::sandbox;
 
 const PAGE: &str = include_str!("../../../docs/argo-cd.md");

@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::http::Uri;
+use harness::provider::condition;
+use harness::{ControlPlane, Output, Process, RUNTIME, Release, annotation};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::{App, Habit, Repository, Tool, Trouble, create_crds, settings};
-use crate::harness::provider::condition;
-use crate::harness::{ControlPlane, Output, Process, RUNTIME, Release, annotation};
 use crate::sandbox;
 
 const PAGE: &str = include_str!("../../../docs/flux.md");

@@ -5,10 +5,10 @@ mod flux;
 mod repository;
 mod window;
 
+use harness::{ControlPlane, Release, until, yaml};
 use serde_json::Value;
 
 use self::repository::Repository;
-use crate::harness::{ControlPlane, Release, until, yaml};
 
 pub fn under_argo_cd() {
     window::play(argo_cd::ArgoCd::start);

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::harness::{ControlPlane, Output};
+use harness::{ControlPlane, Output};
 
 #[derive(Clone)]
 pub struct Repository {

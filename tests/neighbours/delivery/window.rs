@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use harness::{
+    ALLOW_DELETION, ControlPlane, MAP_WINDOW, Provider, Scene, Side, crds, entry, estate, eventually,
+    has_keep_marks, merged, old_database, step, until, windowed, yaml,
+};
 use serde_json::{Value, json};
 
 use super::Habit::{Between, Deleted, Early, Late, Orderly, OwnOptions, Replacing, Untuned};
 use super::{App, Habit, Repository, Tool, Trouble};
-use crate::harness::{
-    ALLOW_DELETION, ControlPlane, MAP_WINDOW, Provider, Scene, Side, crds, entry, estate, eventually,
-    has_keep_marks, merged, old_database, step, until, windowed, yaml,
-};
 use crate::sandbox::Keep;
 
 const FIRST_ADDRESS: &str = "192.0.2.1/32";

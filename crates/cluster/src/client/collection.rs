@@ -1,0 +1,58 @@
+//! The URL of one kind of object.
+
+use linode_migrate_core::rules::Kind;
+
+#[derive(Clone, Debug)]
+pub struct Collection(pub(super) kube::core::Request);
+
+impl Collection {
+    pub fn new(api_version: &str, namespace: Option<&str>, plural: &str) -> Self {
+        let root = if api_version.contains('/') { "apis" } else { "api" };
+        let scope = namespace.map(|namespace| format!("namespaces/{namespace}/")).unwrap_or_default();
+        Self(kube::core::Request::new(format!("/{root}/{api_version}/{scope}{plural}")))
+    }
+
+    pub fn of(kind: &Kind) -> Self {
+        Self::new(&kind.api_version(), None, &kind.plural)
+    }
+
+    pub fn of_crossplane(plural: &str) -> Self {
+        Self::new("apiextensions.crossplane.io/v1", None, plural)
+    }
+
+    /// A provider's own configuration lives in the group above its resources' groups.
+    pub fn stores_of(kind: &Kind) -> Self {
+        let group = kind.group.split_once('.').map_or(&*kind.group, |(_, parent)| parent);
+        Self::new(&format!("{group}/v1alpha1"), None, "storeconfigs")
+    }
+
+    /// Discovery: each name in it is a version, which lists its resources.
+    pub fn versions_of(group: &str) -> Self {
+        Self(kube::core::Request::new(if group.is_empty() {
+            "/api".to_owned()
+        } else {
+            format!("/apis/{group}")
+        }))
+    }
+
+    /// Discovery: each name in it is a group, which lists its versions.
+    pub fn groups() -> Self {
+        Self(kube::core::Request::new("/apis"))
+    }
+
+    pub fn crds() -> Self {
+        Self::new("apiextensions.k8s.io/v1", None, "customresourcedefinitions")
+    }
+
+    /// The bindings, and the policies.
+    pub fn admission_policies() -> [Self; 2] {
+        ["validatingadmissionpolicybindings", "validatingadmissionpolicies"]
+            .map(|plural| Self::new("admissionregistration.k8s.io/v1", None, plural))
+    }
+
+    /// The mutating and the validating one.
+    pub fn webhook_configurations() -> [Self; 2] {
+        ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"]
+            .map(|plural| Self::new("admissionregistration.k8s.io/v1", None, plural))
+    }
+}

@@ -1,0 +1,67 @@
+//! Asking the API server which kinds it serves.
+
+use std::sync::PoisonError;
+
+use linode_migrate_core::base::{Object, Owner, group_of, items, text};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{ApiError, Cluster, Collection};
+
+/// A kind that can be listed.
+#[derive(Deserialize)]
+pub struct Resource {
+    #[serde(skip)]
+    pub api_version: String,
+    pub kind: String,
+    #[serde(rename = "name")]
+    pub plural: String,
+}
+
+impl Cluster {
+    /// The collection of a cluster-scoped kind that only the API server knows. Its objects can be written afterwards.
+    pub async fn discover(&self, api_version: &str, kind: &str) -> Result<Option<Collection>, ApiError> {
+        let group = group_of(api_version);
+        if self.discovered_plural(group, kind).is_none() {
+            let served = self.resources_in(api_version).await?;
+            let plurals = served.into_iter().map(|it| (format!("{}.{group}", it.kind), it.plural));
+            self.plurals.lock().unwrap_or_else(PoisonError::into_inner).extend(plurals);
+        }
+        Ok(self.discovered_plural(group, kind).map(|plural| Collection::new(api_version, None, &plural)))
+    }
+
+    /// The cluster-scoped object that an owner reference names, if it still exists.
+    pub async fn get_owner(&self, owner: Owner<'_>) -> Result<Option<Value>, ApiError> {
+        let Some(collection) = self.discover(owner.api_version, owner.kind).await? else { return Ok(None) };
+        Ok(self.get(&collection, owner.name).await?.filter(|found| found.uid() == owner.uid))
+    }
+
+    /// Whether the owner exists, and is not being deleted.
+    pub async fn is_alive(&self, owner: Owner<'_>) -> Result<bool, ApiError> {
+        Ok(self.get_owner(owner).await?.is_some_and(|found| !found.is_deleting()))
+    }
+
+    pub(super) fn discovered_plural(&self, group: &str, kind: &str) -> Option<String> {
+        self.plurals.lock().unwrap_or_else(PoisonError::into_inner).get(&format!("{kind}.{group}")).cloned()
+    }
+
+    /// Each kind of an API group once, in the first version that has it.
+    pub async fn resources_of(&self, group: &str) -> Result<Vec<Resource>, ApiError> {
+        let served = self.get(&Collection::groups(), group).await?.unwrap_or_default();
+        let mut resources: Vec<Resource> = Vec::new();
+        for version in items(&served["versions"]) {
+            let mut further = self.resources_in(text(&version["groupVersion"])).await?;
+            further.retain(|resource| !resources.iter().any(|known| known.kind == resource.kind));
+            resources.extend(further);
+        }
+        Ok(resources)
+    }
+
+    async fn resources_in(&self, api_version: &str) -> Result<Vec<Resource>, ApiError> {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let served = self.get(&Collection::versions_of(group), version).await?.unwrap_or_default();
+        let resources = items(&served["resources"]).iter().filter_map(|it| Resource::deserialize(it).ok());
+        let kinds = resources.filter(|resource| !resource.plural.contains('/'));
+        Ok(kinds.map(|resource| Resource { api_version: api_version.to_owned(), ..resource }).collect())
+    }
+}

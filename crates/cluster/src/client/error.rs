@@ -1,0 +1,65 @@
+//! Why a request failed, sorted by what can be done about it.
+
+use linode_migrate_core::base::{one_line, without_quoted_values, without_values_of};
+use serde_json::Value;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ApiError {
+    /// The object is no longer as it was read. Read it again.
+    #[error("the object keeps changing: {0}")]
+    Outdated(String),
+    #[error("not found: {0}")]
+    Missing(String),
+    #[error("the list expired: {0}")]
+    Expired(String),
+    #[error("{message}")]
+    Refused { code: u16, message: String },
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl ApiError {
+    /// A webhook or a policy may quote the object in words of its own.
+    pub(super) fn about(mut self, object: &Value) -> Self {
+        let (Self::Outdated(message)
+        | Self::Missing(message)
+        | Self::Expired(message)
+        | Self::Refused { message, .. }
+        | Self::Unavailable(message)) = &mut self;
+        *message = without_values_of(object, message);
+        self
+    }
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        let kube::Error::Api(status) = error else {
+            return Self::Unavailable(format!(
+                "the API server cannot be reached: {:#}",
+                anyhow::Error::from(error)
+            ));
+        };
+        let message = one_line(&without_quoted_values(&status.message));
+        match status.code {
+            404 => Self::Missing(message),
+            409 => Self::Outdated(message),
+            410 => Self::Expired(message),
+            429 | 500.. => Self::Unavailable(message),
+            code => Self::Refused { code, message },
+        }
+    }
+}
+
+impl From<kube::core::request::Error> for ApiError {
+    fn from(error: kube::core::request::Error) -> Self {
+        Self::Refused { code: 400, message: error.to_string() }
+    }
+}
+
+/// None for what does not exist.
+pub(super) fn found(answer: Result<Value, ApiError>) -> Result<Option<Value>, ApiError> {
+    match answer {
+        Err(ApiError::Missing(_)) => Ok(None),
+        other => other.map(Some),
+    }
+}

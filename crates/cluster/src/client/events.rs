@@ -1,0 +1,88 @@
+//! Kubernetes Events on the objects that we work on. They name rules and paths, never values.
+
+use jiff::Timestamp;
+use linode_migrate_core::base::names::TOOL;
+use linode_migrate_core::base::{Managed, Object, Write, join, one_line, text};
+use linode_migrate_core::findings::Finding;
+use linode_migrate_core::findings::registry::{SPEC_DIFFERS, UNKNOWN_SETTING};
+use linode_migrate_core::handover::Move;
+use ring::digest::{SHA256, digest};
+use serde_json::{Value, json};
+
+use super::{ApiError, Cluster, Collection};
+
+impl Cluster {
+    pub(super) async fn record_action(&self, object: &Value, action: &Move) {
+        if matches!(
+            action,
+            Move::Claim
+                | Move::Relink
+                | Move::Complete
+                | Move::Forward
+                | Move::Reclaim
+                | Move::Release
+                | Move::Unclaim
+        ) {
+            let (reason, what) = action.describe();
+            let suffix = format!("{reason}-{}", text(&object["metadata"]["resourceVersion"]));
+            self.record(object, &suffix, "Normal", reason, format!("Done: {what}.")).await;
+        }
+    }
+
+    /// Once for each object and rule, so that a second run writes nothing.
+    pub async fn record_decisions(&self, object: &Value, findings: &[Finding]) {
+        for Finding { rule, path, .. } in findings.iter().filter(|finding| finding.is_error()) {
+            let message = format!("{rule} at {path}. Run `{TOOL} plan` for the remedy.");
+            self.record(object, rule, "Warning", "NeedsDecision", message).await;
+        }
+    }
+
+    /// An undone handover leaves its object as it was, so only this Event tells `plan` that it would fail again.
+    pub async fn record_undoing(&self, old: &Value, reasons: &[Finding]) {
+        let reasons = join(reasons.iter().map(|Finding { rule, path, .. }| format!("{rule} at {path}")));
+        let message = format!("The last `migrate` undid its handover: {reasons}.");
+        self.record(old, &self.attempt(old), "Warning", "Undone", message).await;
+    }
+
+    /// What was recorded of the object as it is now. None also if Events may not be read.
+    pub async fn undoing_of(&self, old: &Value) -> Result<Option<String>, ApiError> {
+        let events = Collection::new("v1", Some("default"), "events");
+        match self.get(&events, &format!("{}.{}", old.uid(), self.attempt(old))).await {
+            Err(ApiError::Refused { code: 403, .. }) => Ok(None),
+            event => Ok(event?.map(|event| one_line(text(&event["message"])))),
+        }
+    }
+
+    /// Changes with each remedy that a user can apply to the object.
+    fn attempt(&self, old: &Value) -> String {
+        let accepted = [SPEC_DIFFERS.id, UNKNOWN_SETTING.id].map(|decision| self.pack.accepts(old, decision));
+        let inputs = json!([old["metadata"]["generation"], old.external_name(), accepted]).to_string();
+        let hash = digest(&SHA256, inputs.as_bytes());
+        format!("undone-{:x}", hash.as_ref()[..8].iter().fold(0, |all, byte| all << 8 | u64::from(*byte)))
+    }
+
+    async fn record(&self, object: &Value, suffix: &str, event_type: &str, reason: &str, message: String) {
+        let now = format!("{:.0}", Timestamp::now());
+        let event = json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            // Events about cluster-scoped objects live in the default namespace.
+            "metadata": {"name": format!("{}.{}", object.uid(), suffix.to_lowercase()), "namespace": "default"},
+            "involvedObject": {"apiVersion": object["apiVersion"], "kind": object.kind(), "name": object.name(), "uid": object.uid()},
+            "type": event_type,
+            "reason": reason,
+            "message": message,
+            "source": {"component": TOOL},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        });
+        let recorded = match self.refresh(&event).await {
+            Ok(None) => self.write(&Write::Create(event)).await.map(drop),
+            seen => seen.map(drop),
+        };
+        if let Err(error @ (ApiError::Refused { .. } | ApiError::Unavailable(_))) = recorded {
+            tracing::warn!(%error, "cannot record an Event");
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! Listing objects and working through them, within a budget of bytes. One object can be 1,000 times another.
+
+use futures::{Stream, TryStreamExt, stream};
+use kube::api::ListParams;
+use linode_migrate_core::base::{Object, filled, json_bytes};
+use serde_json::Value;
+
+use super::pace::{WORK_BYTES, parse};
+use super::{ApiError, Cluster, Collection};
+
+const FIRST_PAGE: u32 = 10;
+const FULLEST_PAGE: u32 = 200;
+/// What a page should come to, going by the one before it.
+const PAGE_BYTES: u64 = 2 << 20;
+/// An answer that reaches this is dropped, and asked for again in smaller pages.
+const MOST_PAGE_BYTES: u64 = 2 * PAGE_BYTES;
+
+struct Cursor {
+    collection: Collection,
+    params: ListParams,
+    /// The key of the last object that was handed out.
+    last: String,
+    metadata_only: bool,
+}
+
+impl Cluster {
+    /// Every object, a page at a time. A kind that is not installed has none.
+    pub fn list<'a>(
+        &'a self,
+        collection: Collection,
+        labels: Option<&str>,
+    ) -> impl Stream<Item = Result<Value, ApiError>> + use<'a> {
+        self.list_starting_with(FIRST_PAGE, collection, labels)
+    }
+
+    /// Any one object, if there is one.
+    pub async fn first(&self, collection: Collection) -> Result<Option<Value>, ApiError> {
+        std::pin::pin!(self.list_starting_with(1, collection, None)).try_next().await
+    }
+
+    pub async fn count(&self, collection: &Collection) -> Result<i64, ApiError> {
+        let first = self.send(collection.0.list_metadata(&ListParams::default().limit(1))?).await?;
+        let rest = first["metadata"]["remainingItemCount"].as_i64().unwrap_or(0);
+        Ok(i64::from(first["items"][0].is_object()) + rest)
+    }
+
+    pub(super) fn list_starting_with<'a>(
+        &'a self,
+        count: u32,
+        collection: Collection,
+        labels: Option<&str>,
+    ) -> impl Stream<Item = Result<Value, ApiError>> + use<'a> {
+        let params = ListParams {
+            label_selector: labels.map(str::to_owned),
+            limit: Some(count),
+            ..ListParams::default()
+        };
+        self.objects_from(Cursor { collection, params, last: String::new(), metadata_only: false })
+    }
+
+    /// The metadata of the objects that match a field selector.
+    pub fn list_metadata<'a>(
+        &'a self,
+        collection: Collection,
+        fields: &str,
+    ) -> impl Stream<Item = Result<Value, ApiError>> + use<'a> {
+        let params = ListParams::default().fields(fields).limit(FULLEST_PAGE);
+        self.objects_from(Cursor { collection, params, last: String::new(), metadata_only: true })
+    }
+
+    fn objects_from(&self, start: Cursor) -> impl Stream<Item = Result<Value, ApiError>> + use<'_> {
+        let pages = stream::try_unfold(Some(start), move |cursor| async move {
+            match cursor {
+                Some(cursor) => self.page(cursor).await.map(Some),
+                None => Ok(None),
+            }
+        });
+        pages.map_ok(|objects| stream::iter(objects.into_iter().map(Ok))).try_flatten()
+    }
+
+    async fn page(&self, mut cursor: Cursor) -> Result<(Vec<Value>, Option<Cursor>), ApiError> {
+        let count = cursor.params.limit.unwrap_or(FIRST_PAGE);
+        let most = if count == 1 { u64::MAX } else { MOST_PAGE_BYTES };
+        let url = &cursor.collection.0;
+        let request =
+            if cursor.metadata_only { url.list_metadata(&cursor.params) } else { url.list(&cursor.params) }?;
+        let attempt = || async {
+            let body = self.fetch(request.clone(), most).await?;
+            let bytes = body.len() as u64;
+            (bytes < most).then(|| Ok((parse(&body)?, bytes))).transpose()
+        };
+        let (mut page, bytes) = match self.with_retries(attempt).await {
+            Ok(Some(whole)) => whole,
+            Ok(None) => {
+                cursor.params.limit = Some(count.div_ceil(FIRST_PAGE));
+                return Ok((Vec::new(), Some(cursor)));
+            }
+            Err(ApiError::Missing(_)) => return Ok((Vec::new(), None)),
+            Err(ApiError::Expired(_)) if cursor.params.continue_token.take().is_some() => {
+                return Ok((Vec::new(), Some(cursor)));
+            }
+            Err(error) => return Err(error),
+        };
+        let mut objects = if let Value::Array(objects) = page["items"].take() { objects } else { Vec::new() };
+        if !objects.is_empty() {
+            let fitting = u32::try_from(PAGE_BYTES * objects.len() as u64 / bytes).unwrap_or(u32::MAX);
+            cursor.params.limit = Some(fitting.clamp(1, FULLEST_PAGE));
+        }
+        // Lists come in key order, so after a restart what was seen already can be skipped.
+        let key = |object: &Value| format!("{}/{}", object.namespace(), object.name());
+        objects.retain(|object| key(object) > cursor.last);
+        cursor.last = objects.last().map_or(cursor.last, key);
+        cursor.params.continue_token = filled(&page["metadata"]["continue"]).map(str::to_owned);
+        Ok((objects, cursor.params.continue_token.is_some().then_some(cursor)))
+    }
+
+    /// Runs `work` on up to `at_once` objects at a time, and on fewer where they are large.
+    /// All callers share one budget, so `work` must not call this again.
+    pub fn work_through<T, F: Future<Output = Result<T, ApiError>>>(
+        &self,
+        objects: impl Stream<Item = Result<Value, ApiError>>,
+        at_once: usize,
+        mut work: impl FnMut(Value) -> F,
+    ) -> impl Stream<Item = Result<T, ApiError>> {
+        let admit = |object: Value| {
+            let bytes = u32::try_from(json_bytes(&object)).unwrap_or(u32::MAX).min(WORK_BYTES);
+            let share = self.work_bytes.clone().acquire_many_owned(bytes);
+            async move { Ok((object, share.await)) }
+        };
+        let start = move |(object, share)| {
+            let outcome = work(object);
+            async move {
+                let _share = share;
+                outcome.await
+            }
+        };
+        objects.and_then(admit).map_ok(start).try_buffer_unordered(at_once)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::num::NonZeroUsize;
+    use std::sync::{Arc, Mutex};
+
+    use axum::http::Uri;
+    use linode_migrate_core::base::text;
+    use serde_json::json;
+
+    use super::*;
+    use crate::client::Pace;
+    use linode_migrate_core::rules::Pack;
+
+    const LARGE: usize = 200_000;
+
+    /// A cluster with an object of each of these sizes, and the page sizes that it is asked for.
+    async fn holding(sizes: Vec<usize>) -> (Cluster, Arc<Mutex<Vec<usize>>>) {
+        let limits = Arc::new(Mutex::new(Vec::new()));
+        let asked = limits.clone();
+        let answer = move |uri: Uri| {
+            let number =
+                |key| uri.query()?.split('&').find_map(|it| it.strip_prefix(key)?.parse::<usize>().ok());
+            let (first, limit) = (number("continue=").unwrap_or(0), number("limit=").unwrap());
+            asked.lock().unwrap().push(limit);
+            let end = sizes.len().min(first + limit);
+            let object = |at: usize| {
+                format!(r#"{{"metadata":{{"name":"{at:04}"}},"spec":"{}"}}"#, "x".repeat(sizes[at]))
+            };
+            let items = (first..end).map(object).collect::<Vec<_>>().join(",");
+            let next = json!({"continue": (end < sizes.len()).then(|| end.to_string())});
+            std::future::ready(format!(r#"{{"metadata":{next},"items":[{items}]}}"#))
+        };
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let config = kube::Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
+        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
+        let pace = Pace { concurrency: NonZeroUsize::MIN, per_second: None };
+        (Cluster::new(config, Pack::built_in().unwrap(), pace).unwrap(), limits)
+    }
+
+    #[tokio::test]
+    async fn pages_follow_the_size_of_the_objects_and_skip_none() {
+        for (sizes, expected) in [
+            (vec![5_000; 400], vec![10, 200, 200]),
+            (vec![LARGE; 30], vec![10, 10, 10]),
+            ([vec![10; 10], vec![LARGE; 35]].concat(), vec![10, 200, 20, 10, 10]),
+            (vec![5 << 20; 2], vec![10, 1, 1]),
+        ] {
+            let (cluster, limits) = holding(sizes.clone()).await;
+            let listed = cluster.list(Collection::crds(), None).map_ok(|object| text(&object["spec"]).len());
+            assert_eq!(listed.try_collect::<Vec<_>>().await.unwrap(), sizes);
+            assert_eq!(*limits.lock().unwrap(), expected);
+        }
+    }
+
+    #[tokio::test]
+    async fn fewer_large_objects_are_worked_on_at_once() {
+        for (size, expected) in [(5_000, 16), (LARGE, 7), (2 << 20, 1)] {
+            let (cluster, busy, most) = (holding(Vec::new()).await.0, &Cell::new(0), &Cell::new(0));
+            let work = |_| async move {
+                busy.set(busy.get() + 1);
+                most.set(most.get().max(busy.get()));
+                tokio::task::yield_now().await;
+                busy.set(busy.get() - 1);
+                Ok(())
+            };
+            let objects = stream::iter((0..20).map(|_| Ok(json!("x".repeat(size)))));
+            let done: Vec<()> = cluster.work_through(objects, 16, work).try_collect().await.unwrap();
+            assert_eq!((done.len(), most.get()), (20, expected));
+        }
+    }
+}

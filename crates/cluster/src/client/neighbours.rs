@@ -1,0 +1,100 @@
+//! The other objects that a handover has to know of, listed once for a run.
+
+use std::collections::HashMap;
+
+use futures::{Stream, TryStreamExt, future};
+use linode_migrate_core::base::{Object, ObjectKey, items, text};
+use linode_migrate_core::handover::{Revision, USAGE_CRDS, helm_release, is_handed_over, summary};
+use linode_migrate_core::rules::{Kind, Succession};
+use serde_json::Value;
+
+use super::{ApiError, Cluster, Collection};
+
+#[derive(Default)]
+pub struct Neighbours {
+    pub usages: Vec<Value>,
+    /// The summary of each old and new object.
+    pub objects: Vec<Value>,
+    /// The admission rules that name the old kind and not the new.
+    pub old_kind_rules: Vec<ObjectKey>,
+    /// Those of the releases whose objects are not handed over yet.
+    pub helm_revisions: Vec<Revision>,
+    /// The namespace and name of each connection Secret, by the name of the old or new object that owns it.
+    /// None when these credentials may not list Secrets.
+    secrets: Option<HashMap<String, Vec<(String, String)>>>,
+}
+
+impl Neighbours {
+    pub async fn list(cluster: &Cluster, succession: Succession<'_>) -> Result<Self, ApiError> {
+        let mut objects = Vec::new();
+        for kind in [succession.old, succession.new] {
+            let listed = cluster.list(Collection::of(kind), None).map_ok(|object| summary(&object));
+            objects.extend(listed.try_collect::<Vec<_>>().await?);
+        }
+        let secrets = match owned_secrets(cluster, succession).await {
+            Err(ApiError::Refused { code: 403, .. }) => None,
+            secrets => Some(secrets?),
+        };
+        Ok(Self { usages: cluster.usages().await?, objects, secrets, ..Self::default() })
+    }
+
+    /// Leaves them empty if these credentials may not list Helm's records.
+    pub async fn read_helm_revisions(&mut self, cluster: &Cluster, old: &Kind) -> Result<(), ApiError> {
+        let waiting = self.objects.iter().filter(|object| old.is_kind_of(object) && !is_handed_over(object));
+        let releases = waiting.filter_map(helm_release).map(|(_, name)| name.to_owned()).collect();
+        self.helm_revisions = match cluster.helm_revisions(&releases).await {
+            Err(ApiError::Refused { code: 403, .. }) => Vec::new(),
+            revisions => revisions?,
+        };
+        Ok(())
+    }
+
+    pub fn knows_secrets(&self) -> bool {
+        self.secrets.is_some()
+    }
+
+    pub(super) fn secrets_of(&self, name: &str) -> impl Iterator<Item = (&str, &str)> {
+        let secrets = self.secrets.as_ref().and_then(|secrets| secrets.get(name));
+        secrets.into_iter().flatten().map(|(namespace, name)| (namespace.as_str(), name.as_str()))
+    }
+}
+
+async fn owned_secrets(
+    cluster: &Cluster,
+    succession: Succession<'_>,
+) -> Result<HashMap<String, Vec<(String, String)>>, ApiError> {
+    let mut owned: HashMap<_, Vec<_>> = HashMap::new();
+    let note = |secret: Value| {
+        if let Some(owner) = secret.owners().into_iter().find(|owner| succession.has_kind_of_owner(*owner)) {
+            let place = (secret.namespace().to_owned(), secret.name().to_owned());
+            owned.entry(owner.name.to_owned()).or_default().push(place);
+        }
+        future::ok(())
+    };
+    cluster.connection_secrets().try_for_each(note).await?;
+    Ok(owned)
+}
+
+impl Cluster {
+    /// The metadata of every Secret that a provider has written.
+    pub fn connection_secrets(&self) -> impl Stream<Item = Result<Value, ApiError>> {
+        self.list_metadata(Collection::new("v1", None, "secrets"), "type=connection.crossplane.io/v1alpha1")
+    }
+
+    /// Of every kind that this version of Crossplane has.
+    pub async fn usages(&self) -> Result<Vec<Value>, ApiError> {
+        let mut usages = Vec::new();
+        for name in USAGE_CRDS {
+            let Some(crd) = self.get(&Collection::crds(), name).await? else { continue };
+            let spec = &crd["spec"];
+            let Some(version) = items(&spec["versions"]).iter().find(|version| version["storage"] == true)
+            else {
+                continue;
+            };
+            let api_version = format!("{}/{}", text(&spec["group"]), text(&version["name"]));
+            let listed = self.list(Collection::new(&api_version, None, text(&spec["names"]["plural"])), None);
+            usages.extend(listed.try_collect::<Vec<_>>().await?);
+        }
+        Ok(usages)
+    }
+}

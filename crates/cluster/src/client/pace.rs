@@ -1,0 +1,171 @@
+//! Sending a request: within the limits on concurrency and rate, and again while the API server is unavailable.
+
+use std::collections::HashMap;
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::pin::pin;
+use std::sync::{Arc, PoisonError};
+use std::time::Duration;
+
+use axum::http;
+use backon::Retryable;
+use futures::AsyncReadExt;
+use linode_migrate_core::rules::Pack;
+use serde_json::Value;
+use tokio::sync::{Mutex, Semaphore, watch};
+use tokio::time::{Instant, Interval, MissedTickBehavior, timeout};
+
+use super::{ApiError, pauses};
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(40);
+/// Long enough for an API server to restart.
+const RETRY_FOR: Duration = Duration::from_mins(1);
+/// An API server that has just started refuses everyone until it has loaded its roles.
+const WARM_UP: Duration = Duration::from_secs(20);
+/// Work on an object copies it several times, here and in the webhook that reviews the write.
+pub(super) const WORK_BYTES: u32 = 3 << 19;
+
+/// How hard to press the API server.
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    pub concurrency: NonZeroUsize,
+    pub per_second: Option<NonZeroU32>,
+}
+
+#[derive(Clone)]
+pub struct Cluster {
+    config: kube::Config,
+    /// With the time at which it replaced a silent one, or was first made.
+    pub(super) client: watch::Sender<(kube::Client, Instant)>,
+    pub pack: Arc<Pack>,
+    pub concurrency: usize,
+    /// By `Kind.group`, as far as they were discovered.
+    pub(super) plurals: Arc<std::sync::Mutex<HashMap<String, String>>>,
+    /// One permit for each byte of the listed objects that may be worked on at once.
+    pub(super) work_bytes: Arc<Semaphore>,
+    in_flight: Arc<Semaphore>,
+    ticks: Option<Arc<Mutex<Interval>>>,
+    warming_up_until: Arc<std::sync::Mutex<Instant>>,
+}
+
+impl Cluster {
+    pub fn new(config: kube::Config, pack: Pack, limits: Pace) -> Result<Self, kube::Error> {
+        let ticks = limits.per_second.map(|rate| {
+            let mut ticks =
+                tokio::time::interval((Duration::from_secs(1) / rate.get()).max(Duration::from_micros(1)));
+            ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+            Arc::new(Mutex::new(ticks))
+        });
+        let concurrency = limits.concurrency.get();
+        Ok(Self {
+            client: watch::Sender::new((config.clone().try_into()?, Instant::now())),
+            config,
+            pack: Arc::new(pack.for_cluster()),
+            concurrency,
+            plurals: Arc::default(),
+            work_bytes: Arc::new(Semaphore::new(WORK_BYTES as usize)),
+            in_flight: Arc::new(Semaphore::new(concurrency)),
+            ticks,
+            warming_up_until: Arc::new(Instant::now().into()),
+        })
+    }
+
+    pub fn client(&self) -> kube::Client {
+        self.client.borrow().0.clone()
+    }
+
+    /// A connection that has shown no life since then may be dead.
+    pub fn connected_since(&self) -> Instant {
+        self.client.borrow().1
+    }
+
+    /// Waits for `answer`. If none comes, the other idle connections are probably dead too, so all are given up.
+    pub(super) async fn unless_silent<T>(
+        &self,
+        limit: Duration,
+        answer: impl Future<Output = T>,
+    ) -> Result<T, ApiError> {
+        timeout(limit, answer).await.map_err(|_| {
+            if let Ok(client) = self.config.clone().try_into() {
+                self.client.send_replace((client, Instant::now()));
+            }
+            ApiError::Unavailable("the API server did not answer in time".to_owned())
+        })
+    }
+
+    /// One attempt. The client itself waits out 429 and 503 answers, within the timeout.
+    pub(super) async fn send_once(&self, request: http::Request<Vec<u8>>) -> Result<Value, ApiError> {
+        parse(&self.fetch(request, u64::MAX).await?)
+    }
+
+    /// The answer's text, cut off after `most` bytes.
+    pub(super) async fn fetch(
+        &self,
+        request: http::Request<Vec<u8>>,
+        most: u64,
+    ) -> Result<Vec<u8>, ApiError> {
+        let _permit = self.in_flight.acquire().await;
+        if let Some(ticks) = &self.ticks {
+            ticks.lock().await.tick().await;
+        }
+        self.receive(request, REQUEST_TIMEOUT, most).await
+    }
+
+    /// Outside the pace, for what has to be known at once.
+    pub(super) async fn request(
+        &self,
+        request: http::Request<Vec<u8>>,
+        limit: Duration,
+    ) -> Result<Value, ApiError> {
+        parse(&self.receive(request, limit, u64::MAX).await?)
+    }
+
+    async fn receive(
+        &self,
+        request: http::Request<Vec<u8>>,
+        limit: Duration,
+        most: u64,
+    ) -> Result<Vec<u8>, ApiError> {
+        let receive = async {
+            let (client, mut body) = (self.client(), Vec::new());
+            let read =
+                futures::io::copy_buf(pin!(client.request_stream(request).await?).take(most), &mut body)
+                    .await;
+            read.map_err(|error| ApiError::Unavailable(format!("an answer broke off: {error}")))?;
+            Ok(body)
+        };
+        self.unless_silent(limit, receive).await?
+    }
+
+    /// Repeating a write is safe: each is conditional, so one whose reply was lost comes back as outdated.
+    pub(super) async fn send(&self, request: http::Request<Vec<u8>>) -> Result<Value, ApiError> {
+        self.with_retries(|| self.send_once(request.clone())).await
+    }
+
+    pub(super) async fn with_retries<T, F>(&self, attempt: impl FnMut() -> F) -> Result<T, ApiError>
+    where
+        F: Future<Output = Result<T, ApiError>>,
+    {
+        let give_up = Instant::now() + RETRY_FOR;
+        let is_passing = |error: &ApiError| {
+            let mut warming_up_until = self.warming_up_until.lock().unwrap_or_else(PoisonError::into_inner);
+            match error {
+                ApiError::Unavailable(cause) if Instant::now() < give_up => {
+                    tracing::debug!(cause, "retrying");
+                    *warming_up_until = Instant::now() + WARM_UP;
+                    true
+                }
+                _ => {
+                    matches!(error, ApiError::Refused { code: 401 | 403, .. })
+                        && Instant::now() < *warming_up_until
+                }
+            }
+        };
+        attempt.retry(pauses(Duration::from_secs(3))).when(is_passing).await
+    }
+}
+
+/// Not `Client::request`: that logs a body which it cannot parse, and bodies can hold keys.
+pub(super) fn parse(body: &[u8]) -> Result<Value, ApiError> {
+    serde_json::from_slice(body)
+        .map_err(|error| ApiError::Unavailable(format!("an answer is not JSON: {error}")))
+}

@@ -1,0 +1,129 @@
+//! Proving with a dry run that a kind is safe to write.
+//!
+//! A changed CRD takes a moment to be served, and until the bridge is, any write prunes old values for good.
+
+use std::pin::pin;
+
+use futures::{StreamExt, TryStreamExt};
+use kube::api::{Patch, PatchParams, ValidationDirective};
+use linode_migrate_core::admission::PROBE_ANSWER;
+use linode_migrate_core::base::names::{PROBE, TOOL};
+use linode_migrate_core::base::{FieldPath, Object, Segment};
+use linode_migrate_core::rules::Kind;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{ApiError, Cluster, Collection};
+
+/// How many objects are tried while others' rules refuse them.
+const MOST_OBJECTS: usize = 20;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Probe {
+    /// There is no object to try it on.
+    Untested,
+    /// The bridge is served, and the webhook answers.
+    Live,
+    /// These credentials may not patch, even as a dry run.
+    NotPermitted,
+    /// Each dry run failed for a reason that says nothing about us. This is the last one.
+    Obstructed(#[serde(skip)] String),
+    NotBridged,
+    WebhookSilent,
+}
+
+impl Probe {
+    pub fn obstacle(&self) -> Option<String> {
+        let chart = "Is the chart installed and ready?";
+        Some(match self {
+            Self::Untested | Self::Live => return None,
+            Self::NotPermitted => "these credentials may not patch it, even as a dry run.".to_owned(),
+            Self::Obstructed(reason) => format!("a dry run fails for a reason that is not ours: {reason}"),
+            Self::NotBridged => format!("the bridge is not in its CRD. {chart}"),
+            Self::WebhookSilent => format!("the webhook does not answer. {chart}"),
+        })
+    }
+
+    /// Our webhook refuses every probe. So it is silent if one gets as far as validation.
+    fn from_answer(answer: Result<Value, ApiError>) -> Self {
+        let Err(error) = answer else { return Self::WebhookSilent };
+        let message = error.to_string();
+        let says = |text: &str| message.contains(text);
+        match error {
+            _ if says(PROBE_ANSWER) => Self::Live,
+            _ if says(&format!(".{TOOL}\"")) => Self::WebhookSilent,
+            _ if says("webhook \"") => Self::Obstructed(message),
+            _ if says("unknown field") => Self::NotBridged,
+            ApiError::Refused { code: 401, .. } => Self::NotPermitted,
+            ApiError::Refused { code: 403, .. } if says("cannot patch resource") => Self::NotPermitted,
+            ApiError::Refused { code: 422, .. } => Self::WebhookSilent,
+            _ => Self::Obstructed(message),
+        }
+    }
+}
+
+impl Cluster {
+    pub async fn probe(&self, kind: &Kind) -> Result<Probe, ApiError> {
+        let mut probe = Probe::Untested;
+        // The first object nearly always tells, and objects can be large.
+        let mut objects = pin!(self.list_starting_with(1, Collection::of(kind), None).take(MOST_OBJECTS));
+        while let Some(object) = objects.try_next().await? {
+            probe = self.probe_on(kind, &object).await?;
+            if !matches!(probe, Probe::Obstructed(_)) {
+                break;
+            }
+        }
+        Ok(probe)
+    }
+
+    async fn probe_on(&self, kind: &Kind, object: &Value) -> Result<Probe, ApiError> {
+        let mut patch = json!({});
+        for change in self.pack.bridged_fields(kind) {
+            let path = change.old;
+            // An old release may lack the parent of a field that a later release both added and removed.
+            let may_lack_parent = change.rule.since.is_some()
+                && !path.parent().anchor().get(object).is_some_and(Value::is_object);
+            if may_lack_parent || self.pack.is_inside_rewrapped(kind, path) {
+                continue;
+            }
+            // No unbridged schema knows this member, in either shape.
+            let value = if change.changes_type() { json!([{PROBE: ""}]) } else { json!("") };
+            json_patch::merge(&mut patch, &nested(path, value));
+        }
+        self.try_patch(&self.collection_of(object), object, patch).await
+    }
+
+    /// For a cluster with no object to try. It shows nothing of the bridge.
+    pub async fn probe_webhook(&self) -> Result<Probe, ApiError> {
+        for kind in self.pack.in_place() {
+            if let Some(crd) = self.get(&Collection::crds(), &kind.crd_name()).await? {
+                return self.try_patch(&Collection::crds(), &crd, json!({})).await;
+            }
+        }
+        Ok(Probe::Untested)
+    }
+
+    async fn try_patch(
+        &self,
+        collection: &Collection,
+        object: &Value,
+        patch: Value,
+    ) -> Result<Probe, ApiError> {
+        let params = PatchParams {
+            dry_run: true,
+            field_manager: Some(PROBE.to_owned()),
+            field_validation: Some(ValidationDirective::Strict),
+            ..PatchParams::default()
+        };
+        let request = collection.0.patch(object.name(), &params, &Patch::Merge(patch))?;
+        Ok(Probe::from_answer(self.send_once(request).await.map_err(|error| error.about(object))))
+    }
+}
+
+fn nested(path: &FieldPath, value: Value) -> Value {
+    path.segments().iter().rev().fold(value, |inner, step| match step {
+        Segment::Key(key) => json!({key: inner}),
+        Segment::Each => json!([inner]),
+    })
+}

@@ -1,0 +1,53 @@
+//! Writing to one object until it is as it should be.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use linode_migrate_core::base::{Object, Write};
+use serde_json::Value;
+
+use super::{ApiError, Cluster, pauses};
+
+/// Ends a fight with another writer.
+const MOST_WRITES: usize = 50;
+/// About six seconds in all.
+const MOST_IDLE_WRITES: usize = 9;
+
+pub const FOREIGN_WEBHOOK: &str = "Look for a webhook that undoes the write";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Settled {
+    AsItWas,
+    Changed,
+    Gone,
+}
+
+impl Cluster {
+    /// Writes what `step` asks for until it asks for nothing. `advice` is for when the writes change nothing.
+    pub async fn settle(
+        &self,
+        mut object: Value,
+        advice: &str,
+        mut step: impl FnMut(&Value) -> anyhow::Result<Option<Write>>,
+    ) -> anyhow::Result<Settled> {
+        let mut pauses = pauses(Duration::from_secs(1)).take(MOST_IDLE_WRITES);
+        for writes in 0..MOST_WRITES {
+            let Some(write) = step(&object)? else {
+                return Ok(if writes == 0 { Settled::AsItWas } else { Settled::Changed });
+            };
+            let now = match (self.write(&write).await, write) {
+                (Ok(_), Write::Delete(_)) | (Err(ApiError::Outdated(_)), _) => self.refresh(&object).await?,
+                (written, _) => Some(written?),
+            };
+            let Some(now) = now else { return Ok(Settled::Gone) };
+            if now == object {
+                // A replica or the API server may not have seen a change of the CRD or of the webhooks yet.
+                let pause =
+                    pauses.next().with_context(|| format!("it was written and did not change. {advice}"))?;
+                tokio::time::sleep(pause).await;
+            }
+            object = now;
+        }
+        anyhow::bail!("{} keeps changing", object.key())
+    }
+}

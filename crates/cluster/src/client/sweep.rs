@@ -1,0 +1,90 @@
+//! Bringing one stored object into the form that its CRD asks for.
+
+use linode_migrate_core::base::names::KEPT;
+use linode_migrate_core::base::{Object, Write, merge_patch};
+use linode_migrate_core::engine::{self, Target};
+use linode_migrate_core::findings::Finding;
+use linode_migrate_core::rules::Pack;
+use serde_json::{Value, json};
+
+use super::{Cluster, Settled};
+
+#[derive(Clone, Copy)]
+pub enum Direction<'a> {
+    Toward(&'a Target),
+    /// Back to what the object was before the upgrade.
+    Restore,
+}
+
+pub struct Swept {
+    pub changed: bool,
+    pub findings: Vec<Finding>,
+}
+
+impl Direction<'_> {
+    /// The next write, and what the object's conversion finds.
+    pub fn step(self, pack: &Pack, object: &Value) -> anyhow::Result<(Option<Write>, Vec<Finding>)> {
+        self.step_after(None, pack, object)
+    }
+
+    fn step_after(
+        self,
+        last: Option<&Write>,
+        pack: &Pack,
+        object: &Value,
+    ) -> anyhow::Result<(Option<Write>, Vec<Finding>)> {
+        let conversion = match self {
+            Direction::Toward(target) => engine::convert_stored(pack, object, target),
+            Direction::Restore => engine::restore(pack, object)?,
+        };
+        let wanted = &conversion.object;
+        let main_differs =
+            wanted["spec"] != object["spec"] || wanted.annotation(KEPT) != object.annotation(KEPT);
+        let status_differs = wanted["status"] != object["status"];
+        let status_patch = || json!({"status": merge_patch(&object["status"], &wanted["status"])});
+        // Only a write to the object itself can change the annotation that keeps values from status. So
+        // that write comes first on the way out, and last on the way back.
+        let write = match self {
+            // An empty patch lets the webhook convert. Writing the fields would make them ours, and the
+            // user's next server-side apply would conflict.
+            Direction::Toward(_) if main_differs => Some(Write::patch(object, json!({}))),
+            // The webhook has just converted as we would, so the target is current. No source applies status, and
+            // a second review would lengthen the provider's pause.
+            Direction::Toward(target)
+                if matches!(last, Some(Write::Patch(..))) && engine::stops_provider(pack, object, target) =>
+            {
+                Some(Write::PatchStatus(object.clone(), status_patch()))
+            }
+            Direction::Toward(_) => status_differs.then(|| Write::PatchStatus(object.clone(), json!({}))),
+            Direction::Restore if status_differs => Some(Write::PatchStatus(object.clone(), status_patch())),
+            Direction::Restore if main_differs => Some(Write::patch(object, merge_patch(object, wanted))),
+            Direction::Restore => Write::disown(object),
+        };
+        Ok((write, conversion.findings))
+    }
+}
+
+impl Cluster {
+    /// Writes until nothing is left to write. The kind must have passed its probe.
+    pub async fn sweep(&self, object: &Value, direction: Direction<'_>) -> anyhow::Result<Swept> {
+        let (mut findings, mut last): (Option<Vec<Finding>>, _) = (None, None);
+        let step = |object: &Value| {
+            let (write, found) = direction.step_after(last.as_ref(), &self.pack, object)?;
+            last.clone_from(&write);
+            // What was converted shows only at first, and what still needs a decision only at last.
+            let first = findings.get_or_insert_with(|| found.clone());
+            first.retain(|finding| !finding.is_error());
+            first.extend(found.into_iter().filter(Finding::is_error));
+            Ok(write)
+        };
+        let settled = self
+            .settle(
+                object.clone(),
+                "Check that the webhook runs, with the same decisions and `--map` options",
+                step,
+            )
+            .await?;
+        let findings = findings.filter(|_| settled != Settled::Gone).unwrap_or_default();
+        Ok(Swept { changed: settled == Settled::Changed, findings })
+    }
+}

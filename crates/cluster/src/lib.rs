@@ -1,0 +1,7 @@
+//! The programs that talk to an API server: the one-shot commands, and the server with its controller.
+
+// The layers, lowest first. A module uses only those of earlier groups, which tests/layers.rs checks.
+pub mod client;
+
+pub mod migrator;
+pub mod server;

@@ -1,0 +1,113 @@
+//! The three kinds of app, behind one interface.
+
+use linode_migrate_core::base::{Object, ObjectKey, Tool, group_of};
+use linode_migrate_core::findings::Finding;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::argo_cd::{self, Application};
+use super::flux::{self, FluxApp};
+use super::holdings::Holdings;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum AppKind {
+    ArgoCd,
+    Kustomization,
+    HelmRelease,
+}
+
+/// An app as the objects that it applies name it.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct AppName {
+    pub kind: AppKind,
+    pub name: String,
+}
+
+pub enum App {
+    ArgoCd(Application),
+    Kustomization(FluxApp),
+    HelmRelease(FluxApp),
+}
+
+impl AppKind {
+    pub const ALL: [Self; 3] = [Self::ArgoCd, Self::Kustomization, Self::HelmRelease];
+
+    /// The `apiVersion`, kind and plural.
+    pub fn resource(self) -> [&'static str; 3] {
+        match self {
+            Self::ArgoCd => ["argoproj.io/v1alpha1", "Application", "applications"],
+            Self::Kustomization => ["kustomize.toolkit.fluxcd.io/v1", "Kustomization", "kustomizations"],
+            Self::HelmRelease => ["helm.toolkit.fluxcd.io/v2", "HelmRelease", "helmreleases"],
+        }
+    }
+}
+
+impl AppName {
+    /// The app that has applied `object`, if one has.
+    pub fn of(object: &Value) -> Option<Self> {
+        AppKind::ALL.into_iter().find_map(|kind| {
+            let group = group_of(kind.resource()[0]);
+            let name = match kind {
+                AppKind::ArgoCd => argo_cd::app_of(object),
+                AppKind::Kustomization => flux::app_of(object, Tool::FluxKustomize, group),
+                AppKind::HelmRelease => flux::app_of(object, Tool::FluxHelm, group),
+            };
+            Some(Self { kind, name: name? })
+        })
+    }
+
+    pub fn key(&self) -> ObjectKey {
+        let [api_version, kind, _] = self.kind.resource().map(str::to_owned);
+        ObjectKey { api_version, kind, name: self.name.clone() }
+    }
+
+    /// Parses `listed`, an app of this kind, if it is the one that `member` means by this name.
+    pub fn parse(&self, listed: &Value, member: &ObjectKey) -> Option<App> {
+        let has_flux_name = self.name.split_once('/') == Some((listed.namespace(), listed.name()));
+        match self.kind {
+            AppKind::ArgoCd if self.name.ends_with(listed.name()) => {
+                let app = Application::deserialize(listed).ok()?;
+                app.is_named(&self.name, member).then_some(App::ArgoCd(app))
+            }
+            AppKind::Kustomization if has_flux_name => {
+                FluxApp::deserialize(listed).ok().map(App::Kustomization)
+            }
+            AppKind::HelmRelease if has_flux_name => FluxApp::deserialize(listed).ok().map(App::HelmRelease),
+            _ => None,
+        }
+    }
+
+    /// What the window will do to the app. `app` is None if it cannot be read here.
+    pub fn findings(&self, app: Option<&App>, holdings: &Holdings) -> Vec<Finding> {
+        match (self.kind, app) {
+            (_, Some(App::ArgoCd(app))) => argo_cd::findings(Some(app), holdings),
+            (AppKind::ArgoCd, _) => argo_cd::findings(None, holdings),
+            (_, Some(App::Kustomization(app))) => {
+                Vec::from_iter(flux::kustomization_finding(Some(app), holdings))
+            }
+            (AppKind::Kustomization, _) => Vec::from_iter(flux::kustomization_finding(None, holdings)),
+            (AppKind::HelmRelease, _) => Vec::from_iter(flux::release_finding(holdings)),
+        }
+    }
+}
+
+impl App {
+    /// Whether Git had the object when the app last looked.
+    pub fn declares(&self, object: &ObjectKey) -> bool {
+        match self {
+            Self::ArgoCd(app) => app.declares(object),
+            Self::Kustomization(app) => app.inventory_has(object),
+            // Only Helm's record lists its objects, and the survey of successors reads that.
+            Self::HelmRelease(_) => false,
+        }
+    }
+
+    /// How to stop the app from putting back what is deleted. None if it does not do that.
+    pub fn how_to_suspend(&self) -> Option<&'static str> {
+        match self {
+            Self::ArgoCd(app) => app.how_to_suspend(),
+            Self::Kustomization(app) => app.how_to_suspend_kustomization(),
+            Self::HelmRelease(app) => app.how_to_suspend_release(),
+        }
+    }
+}

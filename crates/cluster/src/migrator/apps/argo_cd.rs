@@ -1,0 +1,198 @@
+//! What the window does to an Argo CD Application, and the settings that prevent it.
+
+use std::collections::BTreeMap;
+
+use linode_migrate_core::base::{ARGO_CD_TRACKING, Location, Object, ObjectKey, Tool, annotation_at};
+use linode_migrate_core::findings::Finding;
+use linode_migrate_core::findings::registry::{APP_DRIFTS, APP_GIVES_UP, APP_PRUNES_FIRST};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::holdings::{Holdings, blocked_by, listed};
+
+const COMPARE_OPTIONS: &str = "argocd.argoproj.io/compare-options";
+const SERVER_SIDE_DIFF: &str = "ServerSideDiff=true";
+/// Without it Argo CD takes our conversion out of the dry run's answer again.
+const WITH_WEBHOOKS: &str = "IncludeMutationWebhook=true";
+const PRUNE_LAST: &str = "PruneLast=true";
+/// Where an installation tracks by label, it uses one of these.
+const TRACKING_LABELS: [&str; 2] = ["argocd.argoproj.io/instance", "app.kubernetes.io/instance"];
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Application {
+    metadata: Metadata,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Metadata {
+    name: String,
+    namespace: String,
+    annotations: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    sync_policy: SyncPolicy,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SyncPolicy {
+    automated: Option<Automated>,
+    retry: Retry,
+    sync_options: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Automated {
+    enabled: Option<bool>,
+    self_heal: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Retry {
+    /// A negative limit retries for ever.
+    limit: i64,
+    refresh: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    resources: Vec<Resource>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Resource {
+    group: String,
+    kind: String,
+    name: String,
+    status: String,
+    requires_pruning: bool,
+    sync_wave: i64,
+}
+
+/// The name of the Application that has applied `object`.
+pub fn app_of(object: &Value) -> Option<String> {
+    let name = match object.annotation(ARGO_CD_TRACKING).and_then(|id| id.split_once(':')) {
+        // A composite can hand its own tracking ID down, and then the ID names another object.
+        Some((app, id)) => id.starts_with(&format!("{}/{}:", object.group(), object.kind())).then_some(app),
+        None if Tool::ArgoCd.has_written(object) => TRACKING_LABELS.iter().find_map(|key| object.label(key)),
+        None => None,
+    };
+    name.map(str::to_owned)
+}
+
+impl Application {
+    /// Whether `member` means this Application by `name`. Outside Argo CD's own namespace that is `NAMESPACE_NAME`.
+    pub fn is_named(&self, name: &str, member: &ObjectKey) -> bool {
+        let Metadata { name: own, namespace, .. } = &self.metadata;
+        (name == own || name == format!("{namespace}_{own}")) && self.resource(member).is_some()
+    }
+
+    pub fn declares(&self, object: &ObjectKey) -> bool {
+        // When Git cannot be read, every resource requires pruning, and has the status `Unknown`.
+        self.resource(object)
+            .is_some_and(|resource| !resource.requires_pruning || resource.status == "Unknown")
+    }
+
+    pub fn how_to_suspend(&self) -> Option<&'static str> {
+        let automated = self.spec.sync_policy.automated.as_ref()?;
+        (automated.self_heal && automated.enabled != Some(false))
+            .then_some("set its `spec.syncPolicy.automated.enabled` to false")
+    }
+
+    fn resource(&self, object: &ObjectKey) -> Option<&Resource> {
+        let mut resources = self.status.resources.iter();
+        resources.find(|resource| {
+            resource.name == object.name && resource.kind == object.kind && resource.group == object.group()
+        })
+    }
+
+    fn compares_with(&self, option: &str) -> bool {
+        let options = self.metadata.annotations.get(COMPARE_OPTIONS);
+        options.is_some_and(|options| options.split(',').any(|written| written.trim() == option))
+    }
+}
+
+/// `app` is None if it cannot be read here.
+pub fn findings(app: Option<&Application>, holdings: &Holdings) -> Vec<Finding> {
+    let missing_settings = [drift(app, holdings), retries(app, holdings), prune_order(app, holdings)];
+    let mut findings: Vec<_> = missing_settings.into_iter().flatten().collect();
+    if app.is_none() {
+        for finding in &mut findings {
+            finding.message.push_str(" It cannot be read here, so it may have the setting already.");
+        }
+    }
+    findings.extend(blocked_by(&holdings.rejected, &held_up(app, holdings)));
+    findings
+}
+
+fn drift(app: Option<&Application>, holdings: &Holdings) -> Option<Finding> {
+    if app.is_some_and(|app| app.compares_with(SERVER_SIDE_DIFF) && app.compares_with(WITH_WEBHOOKS)) {
+        return None;
+    }
+    let message = format!(
+        "It will be OutOfSync, and self-heal will loop, whenever Git and the provider differ in the form of {}.",
+        listed(&holdings.converted)?
+    );
+    let fix = format!("Annotate with `{COMPARE_OPTIONS}: {SERVER_SIDE_DIFF},{WITH_WEBHOOKS}`.");
+    Some(APP_DRIFTS.finding(annotation_at(COMPARE_OPTIONS), message, fix))
+}
+
+fn retries(app: Option<&Application>, holdings: &Holdings) -> Option<Finding> {
+    if let Some(SyncPolicy { automated, retry, .. }) = app.map(|app| &app.spec.sync_policy)
+        && (automated.is_none() || (retry.limit < 0 && retry.refresh))
+    {
+        return None;
+    }
+    let message = format!(
+        "If Git switches the kind of {} before `migrate`, the sync fails. Once its retries are used up, that commit is \
+         not tried again.",
+        listed(&holdings.replaced)?
+    );
+    let fix = "Set `spec.syncPolicy.retry` to `{limit: -1, refresh: true}`.";
+    Some(APP_GIVES_UP.finding(Location::from_keys(&["spec", "syncPolicy", "retry"]), message, fix))
+}
+
+fn prune_order(app: Option<&Application>, holdings: &Holdings) -> Option<Finding> {
+    if app.is_some_and(|app| app.spec.sync_policy.sync_options.iter().any(|option| option == PRUNE_LAST)) {
+        return None;
+    }
+    let message = format!(
+        "Git sets `sync-options` on {}, in the place of our keep mark. A revert of the kind would stop at a refused prune.",
+        listed(&holdings.unmarked)?
+    );
+    let fix = format!("Add `{PRUNE_LAST}` to `spec.syncPolicy.syncOptions`.");
+    Some(APP_PRUNES_FIRST.finding(Location::from_keys(&["spec", "syncPolicy", "syncOptions"]), message, fix))
+}
+
+/// What one rejected manifest holds up.
+fn held_up(app: Option<&Application>, holdings: &Holdings) -> String {
+    let Some(app) = app else {
+        return "Each sync then fails, and never reaches a later wave.".to_owned();
+    };
+    let resources = &app.status.resources;
+    if app.compares_with(SERVER_SIDE_DIFF) {
+        return format!(
+            "The comparison then fails, and none of its {} object(s) is synced.",
+            resources.len()
+        );
+    }
+    let rejected = holdings.rejected.iter().filter_map(|object| app.resource(object));
+    let wave = rejected.map(|resource| resource.sync_wave).min().unwrap_or_default();
+    match resources.iter().filter(|resource| resource.sync_wave > wave).count() {
+        0 => "Each sync then fails.".to_owned(),
+        later => format!(
+            "Each sync then fails in wave {wave}, and never reaches the {later} object(s) of later waves."
+        ),
+    }
+}

@@ -1,0 +1,165 @@
+//! The Argo CD Applications, and the Flux Kustomizations and `HelmRelease`s, that deliver the affected objects.
+//!
+//! An object's own marks name its app, so one that is run from another cluster is found too.
+
+mod app;
+mod argo_cd;
+mod flux;
+mod holdings;
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{TryStreamExt, future};
+use linode_migrate_core::admission::sources;
+use linode_migrate_core::base::names::{PREDECESSOR, TOOL};
+use linode_migrate_core::base::{Location, Object, ObjectKey, Versioned};
+use linode_migrate_core::bridge::Crds;
+use linode_migrate_core::change::Side;
+use linode_migrate_core::findings::registry::ALIAS_DECLARED;
+use linode_migrate_core::findings::{Finding, Topic};
+use linode_migrate_core::handover::{Actor, Handover, Phase, is_handed_over, overrides_argo_cd_mark};
+use linode_migrate_core::rules::{Kind, Pack};
+use serde_json::{Value, json};
+
+use self::app::{App, AppKind, AppName};
+use self::holdings::{Holdings, listed};
+use super::report::{Entry, Report, State};
+use super::stage::Stage;
+use crate::client::{ApiError, Cluster, Collection};
+
+type ByApp<T> = BTreeMap<AppName, T>;
+
+pub struct Apps<'a> {
+    pack: &'a Pack,
+    crds: &'a Crds,
+    actor: Actor,
+    holdings: RefCell<ByApp<Holdings>>,
+}
+
+impl<'a> Apps<'a> {
+    pub fn new(pack: &'a Pack, crds: &'a Crds, actor: Actor) -> Self {
+        Self { pack, crds, actor, holdings: RefCell::default() }
+    }
+
+    /// Takes note of an object on its way through a survey.
+    pub fn noting(&self, kind: &Kind, object: Value) -> Value {
+        if let Some(app) = AppName::of(&object).filter(|_| !object.is_deleting()) {
+            self.note(kind, &object, self.holdings.borrow_mut().entry(app).or_default());
+        }
+        object
+    }
+
+    fn note(&self, kind: &Kind, object: &Value, holdings: &mut Holdings) {
+        let (pack, goes_forward) = (self.pack, self.actor == Actor::Migrator);
+        let add = |list: &mut Vec<ObjectKey>, belongs: bool| list.extend(belongs.then(|| object.key()));
+        holdings.member.get_or_insert_with(|| object.key());
+        if let Some(succession) = pack.succession_from(kind) {
+            add(&mut holdings.replaced, goes_forward && !is_handed_over(object));
+            add(&mut holdings.unmarked, goes_forward && overrides_argo_cd_mark(object));
+            if Handover::on(object).is_ok_and(|mark| mark.is_some_and(|mark| mark.phase == Phase::Released)) {
+                holdings.released.push((object.key(), succession.new.name.clone()));
+            }
+            return;
+        }
+        let old_forms = if goes_forward { sources::findings(pack, kind, object) } else { Vec::new() };
+        let is_or_will_be_old = !goes_forward || self.crds.side(pack, kind) == Some(Side::Before);
+        let is_ahead = is_or_will_be_old && !sources::ahead(pack, kind, object).is_empty();
+        add(&mut holdings.converted, is_ahead || !old_forms.is_empty());
+        add(&mut holdings.rejected, old_forms.iter().any(|it| it.topic == Topic::StillSet));
+        let is_successor = object.annotation(PREDECESSOR).is_some();
+        add(&mut holdings.successors, is_successor);
+        add(&mut holdings.unmarked, is_successor && overrides_argo_cd_mark(object));
+    }
+
+    pub async fn report(self, cluster: &Cluster, report: &mut Report) -> Result<(), ApiError> {
+        let holdings = self.holdings.into_inner();
+        let members = holdings.iter().filter_map(|(app, held)| Some((app.clone(), held.member.clone()?)));
+        let apps = read(cluster, &members.collect(), report).await?;
+        for (name, holdings) in &holdings {
+            let app = apps.get(name);
+            let mut findings = name.findings(app, holdings);
+            findings.extend(declared_aliases(app, holdings));
+            if !findings.is_empty() {
+                report.add(Entry::new(&json!(name.key()), State::Current).with(findings));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A sentence for each app that would put these objects back once they are deleted.
+pub async fn keepers(
+    cluster: &Cluster,
+    objects: &[Value],
+    report: &mut Report,
+) -> Result<Vec<String>, ApiError> {
+    let members = objects.iter().filter_map(|object| Some((AppName::of(object)?, object.key())));
+    let problem = |(name, app): (AppName, App)| {
+        let (title, remedy) = (name.key(), app.how_to_suspend()?);
+        Some(format!("{title} delivers our chart, and would bring the webhooks back. First {remedy}."))
+    };
+    Ok(read(cluster, &members.collect(), report).await?.into_iter().filter_map(problem).collect())
+}
+
+/// Those of the apps that this cluster has, and that these credentials may list.
+async fn read(
+    cluster: &Cluster,
+    members: &ByApp<ObjectKey>,
+    report: &mut Report,
+) -> Result<ByApp<App>, ApiError> {
+    let mut apps = ByApp::new();
+    for app_kind in AppKind::ALL {
+        let wanted: Vec<_> = members.iter().filter(|(name, _)| name.kind == app_kind).collect();
+        if wanted.is_empty() {
+            continue;
+        }
+        let [api_version, kind, plural] = app_kind.resource();
+        let keep = |listed: Value| {
+            apps.extend(
+                wanted
+                    .iter()
+                    .find_map(|(name, member)| Some(((*name).clone(), name.parse(&listed, member)?))),
+            );
+            future::ok(())
+        };
+        match cluster.list(Collection::new(api_version, None, plural), None).try_for_each(keep).await {
+            Err(ApiError::Refused { code: 403, .. }) => {
+                report.unchecked(&format!("{kind}s"), &format!("list {plural} in all namespaces"));
+            }
+            listed => listed?,
+        }
+    }
+    Ok(apps)
+}
+
+/// A released alias forwards nothing. One that Git still has would also come back after `finish`, linked to nothing.
+fn declared_aliases(app: Option<&App>, holdings: &Holdings) -> Option<Finding> {
+    let is_declared = |(alias, new_kind): &&(ObjectKey, String)| match app {
+        Some(app) => app.declares(alias),
+        None => !holdings.successors.iter().any(|it| it.name == alias.name && it.kind == *new_kind),
+    };
+    let aliases: Vec<_> =
+        holdings.released.iter().filter(is_declared).map(|(alias, _)| alias.clone()).collect();
+    let (verb, otherwise) = match app {
+        Some(_) => ("still declares", "To go on with the old kind, sync it once."),
+        None => ("cannot be read here, and may still declare", "If Git has neither kind, delete the alias."),
+    };
+    let message = format!(
+        "It {verb} {}. A released alias forwards nothing, and `{TOOL} finish` would remove it.",
+        listed(&aliases)?
+    );
+    let fix = format!("Switch the kind in Git with `convert --write`, or take the manifest out. {otherwise}");
+    Some(ALIAS_DECLARED.finding(Location::from_keys(&["spec"]), message, fix))
+}
+
+/// Puts the settings that apps lack ahead of the `next` step, which would otherwise bring the trouble on.
+pub fn after_settings(stage: Stage, report: &Report, next: String) -> String {
+    let findings = report.objects.iter().flat_map(|entry| &entry.findings);
+    let fixes: BTreeSet<_> =
+        findings.filter(|it| it.topic == Topic::AppSetting).map(|it| it.fix.as_str()).collect();
+    if fixes.is_empty() || stage >= Stage::Migrated || stage == Stage::Downgraded {
+        return next;
+    }
+    format!("first change the Applications above. {} Then {next}", Vec::from_iter(fixes).join(" "))
+}

@@ -1,0 +1,94 @@
+//! `--backup`: the selected objects as they are, on disk before the first change.
+
+use std::fs::{File, OpenOptions};
+use std::io::{BufWriter, Write as _};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::pin::pin;
+
+use anyhow::Context;
+use futures::TryStreamExt;
+use linode_migrate_core::base::Object;
+use linode_migrate_core::handover::{is_usage_of, secret_reference};
+use serde_json::Value;
+
+use super::Migrator;
+use crate::client::{Collection, Neighbours};
+
+/// A `List`, so that kubectl and `convert` can read it.
+const OPENING: &str = r#"{"apiVersion":"v1","kind":"List","formatVersion":1,"items":["#;
+
+/// `last.json`, or else the first of `last.2.json`, `last.3.json` and so on that does not exist.
+pub fn unused_name(path: &Path) -> PathBuf {
+    let (mut unused, mut number) = (path.to_owned(), 1);
+    while unused.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
+        number += 1;
+        unused = path.with_extension("").with_added_extension(number.to_string());
+        unused.add_extension(path.extension().unwrap_or_default());
+    }
+    unused
+}
+
+struct Backup {
+    file: BufWriter<File>,
+    count: usize,
+}
+
+impl Backup {
+    fn add(&mut self, object: &Value) -> std::io::Result<()> {
+        self.count += 1;
+        write!(self.file, "{}\n{object}", if self.count == 1 { "" } else { "," })
+    }
+}
+
+impl Migrator {
+    pub(super) async fn back_up(&self) -> anyhow::Result<()> {
+        let Some(path) = &self.backup else { return Ok(()) };
+        let failed = || format!("cannot write the backup {}, so nothing was changed", path.display());
+        // Never over an earlier one: that may be the only copy from before the first attempt.
+        let file =
+            OpenOptions::new().write(true).create_new(true).mode(0o600).open(path).with_context(failed)?;
+        let count = self
+            .fill(path, file)
+            .await
+            .inspect_err(|_| drop(std::fs::remove_file(path)))
+            .with_context(failed)?;
+        self.announce(&format!("Saved {count} objects to {}.", path.display()));
+        Ok(())
+    }
+
+    async fn fill(&self, path: &Path, file: File) -> anyhow::Result<usize> {
+        let cluster = &self.cluster;
+        let mut backup = Backup { file: BufWriter::new(file), count: 0 };
+        backup.file.write_all(OPENING.as_bytes())?;
+        for kind in self.kinds() {
+            let succession = cluster.pack.succession_from(kind);
+            let usages = match succession {
+                Some(succession) => Neighbours::list(cluster, succession).await?.usages,
+                None => Vec::new(),
+            };
+            let mut objects = pin!(self.objects(kind));
+            while let Some(object) = objects.try_next().await? {
+                backup.add(&object)?;
+                let Some(succession) = succession else { continue };
+                // What a handover changes besides the object itself.
+                let mut related = Vec::new();
+                if !self.kinds().any(|selected| selected == succession.new) {
+                    related.extend(cluster.get(&Collection::of(succession.new), object.name()).await?);
+                }
+                if let Some((namespace, name)) = secret_reference(&object) {
+                    related.extend(cluster.secret_metadata(namespace, name).await?);
+                }
+                let names_it = |usage: &&Value| is_usage_of(usage, succession, object.name());
+                related
+                    .iter()
+                    .chain(usages.iter().filter(names_it))
+                    .try_for_each(|other| backup.add(other))?;
+            }
+        }
+        backup.file.write_all(b"\n]}\n")?;
+        backup.file.into_inner()?.sync_all()?;
+        File::open(std::path::absolute(path)?.parent().unwrap_or(path))?.sync_all()?;
+        Ok(backup.count)
+    }
+}

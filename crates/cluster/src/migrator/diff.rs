@@ -1,0 +1,31 @@
+//! `plan --diff`: one object before and after.
+
+use linode_migrate_core::base::{Object, hiding_sensitive, one_line, without_removals};
+use linode_migrate_core::engine::{Target, convert, convert_stored};
+use linode_migrate_core::handover::is_handed_over;
+use linode_migrate_core::rules::{Kind, Pack};
+use linode_migrate_core::syntax::yaml;
+use serde_json::{Value, json};
+use similar::TextDiff;
+
+/// None for an object that stays as it is. An old object is compared with the successor that it will get.
+pub fn diff(pack: &Pack, kind: &Kind, object: &Value, target: &Target) -> Option<String> {
+    let is_replaced = pack.succession_from(kind).is_some();
+    let after = match is_replaced {
+        true if is_handed_over(object) => return None,
+        true => convert(pack, object, &[]),
+        false => convert_stored(pack, object, target),
+    };
+    let shown = |object: &Value| {
+        // A successor observes for itself.
+        let observed =
+            object["status"].get("atProvider").filter(|_| !is_replaced).map(|it| json!({"atProvider": it}));
+        let parts = json!({"apiVersion": object["apiVersion"], "kind": object.kind(), "spec": object["spec"], "status": observed});
+        let mut parts = hiding_sensitive(&without_removals(&parts));
+        parts.sort_all_objects();
+        yaml::print(&[parts]).ok()
+    };
+    let (before, after) = (shown(object)?, shown(&after.object)?);
+    let hunks = TextDiff::from_lines(&before, &after).unified_diff().to_string();
+    (before != after).then(|| hunks.lines().map(|line| one_line(line) + "\n").collect())
+}

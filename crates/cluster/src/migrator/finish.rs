@@ -1,0 +1,277 @@
+//! `finish`: see that nothing needs us any more, and then take out everything that we put in.
+//!
+//! That is after `migrate`, or on the old provider after `rollback`.
+
+use std::collections::HashMap;
+use std::pin::pin;
+use std::str::FromStr;
+
+use futures::TryStreamExt;
+use linode_migrate_core::base::names::{ALLOW_DELETION, TOOL};
+use linode_migrate_core::base::{Location, Object, ObjectKey, Owner, join};
+use linode_migrate_core::change::Side;
+use linode_migrate_core::findings::registry::{OWNER_DELETED, STILL_FORWARDING};
+use linode_migrate_core::findings::{Finding, Severity, Topic};
+use linode_migrate_core::handover::{Actor, is_protected};
+use serde_json::Value;
+
+use super::report::{Entry, Report, State};
+use super::{Migrator, apps};
+use crate::client::{ApiError, Collection, Probe};
+
+const UNGUARDED: &str = "The provider is not upgraded, and without the chart an upgrade loses values and leaves \
+                         databases unmanaged. Install the chart again before you upgrade.";
+
+pub struct Finish {
+    /// None leaves it to the provider's side: the new one runs the replaced kinds no more.
+    pub remove_crds: Option<bool>,
+    /// The user vouches that no source declares an old form any more.
+    pub ignore_sources: bool,
+    /// The user vouches for these objects only.
+    pub ignored: Vec<Named>,
+    pub dry_run: bool,
+}
+
+/// An object as a user names it: `KIND/NAME`.
+#[derive(Clone)]
+pub struct Named {
+    kind: String,
+    name: String,
+}
+
+impl FromStr for Named {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parts = text.split_once('/').filter(|(kind, name)| !kind.is_empty() && !name.is_empty());
+        let (kind, name) = parts.ok_or("write KIND/NAME, such as Instance/web")?;
+        Ok(Self { kind: kind.to_owned(), name: name.to_owned() })
+    }
+}
+
+impl Named {
+    fn is(&self, key: &ObjectKey) -> bool {
+        self.kind.eq_ignore_ascii_case(&key.kind) && self.name == key.name
+    }
+}
+
+impl Migrator {
+    /// `confirm` gets what is about to happen, once nothing stands in its way.
+    pub async fn finish(
+        &self,
+        options: Finish,
+        confirm: impl FnOnce(&str) -> std::io::Result<bool>,
+    ) -> anyhow::Result<Report> {
+        let mut report = Report::new(&self.cluster.pack, &self.cluster.read_crds().await?);
+        let is_old = report.count_on(Side::Before) > 0 && report.count_on(Side::After) == 0;
+        let side = if is_old { Side::Before } else { Side::After };
+        let removes_crds = !is_old && options.remove_crds.unwrap_or(true);
+        let caveat = if is_old { format!(" {UNGUARDED}") } else { String::new() };
+
+        let mut left = self.work_left(side, &options).await?;
+        if left.has_work_left() {
+            let remedy = if is_old { format!(" with `{TOOL} rollback` or by hand") } else { String::new() };
+            return Ok(left.close(format!(
+                "nothing was changed. Deal with what is left above{remedy}, then run `{TOOL} finish` again."
+            )));
+        }
+        if options.dry_run {
+            return Ok(left.close(format!("nothing is left, so run `{TOOL} finish`.{caveat}")));
+        }
+        if !confirm(&self.consequences(&left, removes_crds))? {
+            left.problems.push("It was not confirmed.".to_owned());
+            return Ok(
+                left.close(format!("nothing was changed. When you are ready, run `{TOOL} finish` again."))
+            );
+        }
+        self.remove_everything(side, removes_crds, &mut report).await?;
+        let next = if report.has_work_left() {
+            format!("run `{TOOL} finish` again.")
+        } else {
+            format!("uninstall the chart with `helm uninstall`.{caveat}")
+        };
+        Ok(report.close(next))
+    }
+
+    fn consequences(&self, survey: &Report, removes_crds: bool) -> String {
+        let is_served =
+            |name: &String| survey.crds.iter().any(|crd| crd.name == *name && crd.side == Some(Side::After));
+        let dead = || self.cluster.pack.successions().filter(|it| is_served(&it.old.crd_name()));
+        let (old, new) = (join(dead().map(|it| &it.old.name)), join(dead().map(|it| &it.new.name)));
+        let aliases = survey.summary.get(&State::Released);
+        let mut lines = vec![
+            "This deletes our webhooks, policies and annotations, and the values kept for a rollback."
+                .to_owned(),
+        ];
+        lines.extend(
+            aliases.map(|count| format!("It deletes {count} old object(s) that no longer manage anything.")),
+        );
+        if let Some(succession) = self.cluster.pack.successions().next() {
+            let noun = &succession.replace.noun;
+            if !old.is_empty() {
+                lines.push(if removes_crds {
+                    format!("It deletes the CRDs of {old}. A manifest or a Helm revision with such a kind then fails.")
+                } else {
+                    format!("The CRDs of {old} stay. A rollback to such a kind can then delete the {new} object, and its {noun}.")
+                });
+            }
+            lines.push(format!(
+                "It deletes no {noun}. Afterwards, deleting one's object no longer takes an annotation."
+            ));
+        }
+        lines.join("\n")
+    }
+
+    async fn work_left(&self, side: Side, options: &Finish) -> anyhow::Result<Report> {
+        let mut survey =
+            self.survey(if side == Side::After { Actor::Migrator } else { Actor::Rollback }).await?;
+        if side == Side::After && survey.count_on(Side::Before) > 0 {
+            survey
+                .problems
+                .push("The provider is not upgraded yet: only some of its CRDs have changed.".to_owned());
+        }
+        if side == Side::Before && options.remove_crds == Some(true) {
+            let why = "The provider is not upgraded, and runs the kinds that `--remove-crds` would delete. Leave it out.";
+            survey.problems.push(why.to_owned());
+        }
+        self.check_conversion_webhooks(&mut survey).await?;
+        self.check_owners(&mut survey).await?;
+        self.check_chart_keepers(&mut survey).await?;
+        let missing_rights = std::mem::take(&mut survey.missing_rights);
+        survey.notes.retain(|note| !missing_rights.contains(note));
+        survey.problems.extend(missing_rights);
+
+        let entries = std::mem::take(&mut survey.objects);
+        let is_unused = |named: &&Named| !entries.iter().any(|entry| named.is(&entry.key));
+        for Named { kind, name } in options.ignored.iter().filter(is_unused) {
+            survey
+                .notes
+                .push(format!("Nothing is reported of {kind} {name:?}, so there is no source to ignore."));
+        }
+        survey.summary.retain(|state, _| *state == State::Current);
+        for entry in entries {
+            if entry.state == State::Current {
+                survey.summary.entry(State::Current).and_modify(|count| *count -= 1);
+            }
+            survey.add(as_obstacle(entry, options));
+        }
+        survey.crds.iter_mut().for_each(|crd| crd.probe = Probe::Untested);
+        Ok(survey)
+    }
+
+    async fn check_conversion_webhooks(&self, survey: &mut Report) -> anyhow::Result<()> {
+        let releases = self.cluster.releases().await?;
+        if releases.is_none() {
+            survey.unchecked("The chart's releases and their packs", "list deployments");
+        }
+        for (kind, _) in self.cluster.pack.versioned() {
+            let crd = self.cluster.get(&Collection::crds(), &kind.crd_name()).await?.unwrap_or_default();
+            // A provider's own conversion webhook outlives the chart.
+            let service = &crd["spec"]["conversion"]["webhook"]["clientConfig"]["service"]["name"];
+            let is_ours = service.as_str().is_some_and(|name| name.contains(TOOL))
+                || releases.as_ref().is_none_or(|all| all.iter().any(|it| *service == it.name));
+            if crd["spec"]["conversion"]["strategy"] == "Webhook" && is_ours {
+                let name = kind.crd_name();
+                survey.problems.push(format!(
+                    "{name} still calls the conversion webhook. Replace it with the provider's own CRD."
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// The garbage collector keeps trying to delete an object whose owners are all gone. Only our policy stops it.
+    async fn check_owners(&self, survey: &mut Report) -> Result<(), ApiError> {
+        let (pack, mut is_alive) = (&self.cluster.pack, HashMap::new());
+        for succession in pack.successions() {
+            for kind in [succession.old, succession.new] {
+                let mut objects = pin!(self.objects(kind));
+                while let Some(object) = objects.try_next().await? {
+                    if object.owners().is_empty() || !is_protected(pack, kind, &object) {
+                        continue;
+                    }
+                    for owner in object.owners() {
+                        if !is_alive.contains_key(owner.uid) {
+                            is_alive.insert(owner.uid.to_owned(), self.is_alive(owner, survey).await?);
+                        }
+                    }
+                    if !object.owners().iter().any(|owner| is_alive[owner.uid]) {
+                        let finding = owner_deleted(&object, &kind.crd_name(), &succession.replace.noun);
+                        survey.add_findings(Entry::new(&object, State::Current), vec![finding]);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn is_alive(&self, owner: Owner<'_>, survey: &mut Report) -> Result<bool, ApiError> {
+        match self.cluster.is_alive(owner).await {
+            Err(ApiError::Refused { code: 403, .. }) => {
+                survey.unchecked(&format!("Owners of the kind {}", owner.kind), "get them");
+                Ok(true)
+            }
+            answer => answer,
+        }
+    }
+
+    /// Adds a problem for each delivery tool that would put the webhooks back as soon as they are removed.
+    async fn check_chart_keepers(&self, survey: &mut Report) -> anyhow::Result<()> {
+        match self.admission_objects().await? {
+            None => {
+                survey.unchecked("Our webhooks and policies", "list those of admissionregistration.k8s.io");
+            }
+            Some(objects) => {
+                let keepers = apps::keepers(&self.cluster, &objects, survey).await?;
+                survey.problems.extend(keepers);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What `plan` only warns of holds `finish` up.
+fn as_obstacle(mut entry: Entry, options: &Finish) -> Entry {
+    if entry.state == State::Forwarding {
+        entry = entry.with(vec![still_forwarding()]);
+    }
+    let mut findings = std::mem::take(&mut entry.findings);
+    let is_ignored = options.ignore_sources || options.ignored.iter().any(|it| it.is(&entry.key));
+    let waiver = format!(
+        "`--ignore-source-of {}/{}`, or `--ignore-sources` for every object",
+        entry.key.kind, entry.key.name
+    );
+    for finding in findings.iter_mut().filter(|finding| !finding.is_error()) {
+        let further_fix = match finding.topic {
+            Topic::Unchecked => String::new(),
+            Topic::SourceDiffers if !is_ignored => format!(" To go on all the same, pass {waiver}."),
+            Topic::StillDeclared | Topic::StillSet if !is_ignored => {
+                format!(
+                    " If that source is converted already, have it applied once. If it is gone, pass {waiver}."
+                )
+            }
+            _ => continue,
+        };
+        finding.severity = Severity::Error;
+        finding.fix += &further_fix;
+    }
+    entry.with(findings)
+}
+
+fn owner_deleted(object: &Value, resource: &str, noun: &str) -> Finding {
+    let message = format!(
+        "Its owner {} is deleted. Without our protection, the garbage collector would delete it, and its {noun}.",
+        join(object.owners().into_iter().map(ObjectKey::from))
+    );
+    let fix = format!(
+        r#"To keep it, run `kubectl patch {resource} {} --type=merge -p '{{"metadata":{{"ownerReferences":null}}}}'`. To let it go, annotate it `{ALLOW_DELETION}=true`."#,
+        object.name()
+    );
+    OWNER_DELETED.finding(Location::from_keys(&["metadata", "ownerReferences"]), message, fix)
+}
+
+fn still_forwarding() -> Finding {
+    let message = "It is still an alias: nothing declares its successor yet.";
+    let fix = "Switch its source to the new kind with `convert --write`, and apply that. If it has no source, delete the alias.";
+    STILL_FORWARDING.finding(Location::from_keys(&["kind"]), message, fix)
+}

@@ -1,0 +1,82 @@
+//! Putting like objects together, so that a report's length follows its causes and not its objects.
+
+use indexmap::IndexMap;
+use linode_migrate_core::base::{ObjectKey, inline_str, join};
+use linode_migrate_core::findings::Finding;
+
+use super::report::{Entry, Report, State};
+
+#[derive(Default)]
+pub struct Objects<'a>(pub Vec<&'a ObjectKey>);
+
+/// One finding, and the objects that have it or one like it.
+pub struct Group<'a> {
+    /// That of the first object.
+    pub finding: &'a Finding,
+    pub objects: Objects<'a>,
+    /// Other objects have other values or fields in theirs.
+    pub varies: bool,
+}
+
+impl<'a> Objects<'a> {
+    fn add(&mut self, key: &'a ObjectKey) {
+        if self.0.last() != Some(&key) {
+            self.0.push(key);
+        }
+    }
+
+    /// `Domain "a", "b", Instance "c" and 57 more`.
+    pub fn listed(&self, most: usize) -> String {
+        let shown = &self.0[..self.0.len().min(most)];
+        let of_one_kind = |keys: &[&ObjectKey]| {
+            format!(
+                "{} {}",
+                inline_str(&keys[0].kind),
+                join(keys.iter().map(|key| format!("{:?}", key.name)))
+            )
+        };
+        let first = join(shown.chunk_by(|a, b| a.kind == b.kind).map(of_one_kind));
+        match self.0.len() - shown.len() {
+            0 => first,
+            more => format!("{first} and {more} more"),
+        }
+    }
+}
+
+/// Errors last. The findings that `merges` accepts are put together although the values that they quote differ.
+pub fn groups(report: &Report, merges: impl Fn(&Finding) -> bool) -> Vec<Group<'_>> {
+    let mut groups: IndexMap<_, Group<'_>> = IndexMap::new();
+    for entry in &report.objects {
+        // Status repeats what the spec has.
+        let repeats = |finding: &Finding| {
+            finding.path.in_status()
+                && entry.findings.iter().any(|it| it.rule == finding.rule && !it.path.in_status())
+        };
+        for finding in entry.findings.iter().filter(|finding| !repeats(finding)) {
+            let likeness = if merges(finding) {
+                finding.fix.split('`').step_by(2).collect()
+            } else {
+                finding.to_string()
+            };
+            let group = groups.entry((finding.severity, &finding.rule, likeness)).or_insert_with(|| Group {
+                finding,
+                objects: Objects::default(),
+                varies: false,
+            });
+            group.varies |= (&group.finding.message, &group.finding.fix) != (&finding.message, &finding.fix);
+            group.objects.add(&entry.key);
+        }
+    }
+    groups.sort_by(|a, _, b, _| (a.0, a.1).cmp(&(b.0, b.1)));
+    groups.into_values().collect()
+}
+
+/// The objects that change, by their state and steps.
+pub fn by_steps(report: &Report) -> IndexMap<(State, &[String]), Objects<'_>> {
+    let mut groups: IndexMap<_, Objects<'_>> = IndexMap::new();
+    for Entry { key, state, steps, .. } in report.objects.iter().filter(|entry| entry.state != State::Current)
+    {
+        groups.entry((*state, &steps[..])).or_default().add(key);
+    }
+    groups
+}

@@ -1,0 +1,186 @@
+//! Reporting on the objects of replaced kinds.
+
+use linode_migrate_core::base::{Location, Object, Tool, one_line};
+use linode_migrate_core::engine::convert;
+use linode_migrate_core::findings::registry::{
+    STAYS_RELEASED, STILL_DECLARED, TERRAFORM_IMPORT, UNDONE, WRITE_FAILED,
+};
+use linode_migrate_core::findings::{Finding, Topic};
+use linode_migrate_core::handover::{
+    Actor, Awaited, Move, Rest, Step, is_forwarding, is_handed_over, not_forwarded, usage_copy,
+};
+use linode_migrate_core::rules::{Pack, Succession};
+use serde_json::Value;
+
+use super::report::{Entry, State};
+use crate::client::{Driver, Ending};
+
+/// Handovers mostly wait, so many run at once. Their requests still share the concurrency limit.
+pub const AT_ONCE: usize = 200;
+
+/// What a report on an old object depends on, with or without a cluster.
+#[derive(Clone, Copy)]
+pub struct Case<'a> {
+    pub pack: &'a Pack,
+    pub succession: Succession<'a>,
+    pub actor: Actor,
+}
+
+impl<'a> Case<'a> {
+    pub fn of(driver: &Driver<'a>) -> Self {
+        Self { pack: &driver.cluster.pack, succession: driver.succession, actor: driver.actor }
+    }
+}
+
+pub async fn preview(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
+    let step = match (driver.preview(old.name()).await?, not_forwarded(&old)) {
+        // The controller has tried this very step.
+        (Some(Step::Do(..)), Some(synced)) if driver.actor == Actor::Migrator && is_handed_over(&old) => {
+            let message = format!("Its edits are not forwarded. {}", one_line(synced.message));
+            let fix = "Until then its successor keeps the values that it has.";
+            Some(Step::Blocked(vec![WRITE_FAILED.finding(Location::from_keys(&["spec"]), message, fix)]))
+        }
+        (Some(step @ Step::Do(Move::Claim, _)), _) => {
+            let fix = "Run `migrate` again. It shows the remedy, or goes on if the cause has gone.";
+            let undone = |message| vec![UNDONE.finding(Location::from_keys(&["spec"]), message, fix)];
+            Some(driver.cluster.undoing_of(&old).await?.map(undone).map_or(step, Step::Blocked))
+        }
+        (step, _) => step,
+    };
+    with_reference(
+        driver,
+        &old,
+        entry(Case::of(driver), &old, step.map(|step| Ending { actions: Vec::new(), step })),
+    )
+    .await
+}
+
+pub async fn carry_out(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
+    let ending = driver.drive(old.name()).await?;
+    if let Some(Ending { actions, step: Step::Blocked(reasons) }) = &ending
+        && actions.contains(&Move::Unclaim)
+    {
+        driver.cluster.record_undoing(&old, reasons).await;
+    }
+    let entry = with_reference(driver, &old, entry(Case::of(driver), &old, ending)).await?;
+    driver.cluster.record_decisions(&old, &entry.findings).await;
+    Ok(entry)
+}
+
+async fn with_reference(driver: &Driver<'_>, old: &Value, mut entry: Entry) -> anyhow::Result<Entry> {
+    let referral = driver.mend_reference(old).await?;
+    entry.steps.extend(referral.mended.then(|| "point its composite at it".to_owned()));
+    Ok(entry
+        .with(referral.findings)
+        .with(declared_usages(driver, old))
+        .with(Vec::from_iter(terraform_import(driver, old))))
+}
+
+/// Terraform's `kubernetes_manifest` only creates, so it fails on a successor that exists.
+fn terraform_import(driver: &Driver<'_>, old: &Value) -> Option<Finding> {
+    let Succession { new, .. } = driver.succession;
+    let message =
+        format!("Terraform declares it, and cannot take over the {} that `migrate` makes.", new.name);
+    let fix = format!(
+        "After `migrate`, change the kind in the manifest. Before you apply, run `terraform state rm ADDRESS` and \
+         `terraform import ADDRESS 'apiVersion={},kind={},name={}'`. If the apply then reports a changed annotation, \
+         run it again.",
+        new.api_version(),
+        new.name,
+        old.name()
+    );
+    let is_due = driver.actor == Actor::Migrator && (is_forwarding(old) || !is_handed_over(old));
+    (is_due && Tool::Terraform.has_written(old))
+        .then(|| TERRAFORM_IMPORT.finding(Location::from_keys(&["kind"]), message, fix))
+}
+
+/// Usages that go on naming the old object, and would keep `finish` from removing it.
+fn declared_usages(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
+    let needs_copy = |usage: &&Value| usage_copy(usage, driver.succession, old.name()).is_some();
+    let finding = |usage: &Value| {
+        let message = format!(
+            "{} is declared with this kind, so it does not protect the successor by itself.",
+            usage.key()
+        );
+        let fix =
+            "Our copy of it does, until `finish`. After `migrate`, run `convert --write` on its source too.";
+        STILL_DECLARED.finding(Location::from_keys(&["kind"]), message, fix)
+    };
+    driver
+        .neighbours
+        .usages
+        .iter()
+        .filter(|_| driver.actor == Actor::Migrator)
+        .filter(needs_copy)
+        .map(finding)
+        .collect()
+}
+
+pub fn entry(case: Case<'_>, old: &Value, ending: Option<Ending>) -> Entry {
+    let Some(Ending { actions, step }) = ending else { return Entry::new(old, State::Current) };
+    let shown = actions.iter().filter(|action| **action != Move::Disown);
+    let mut steps: Vec<_> = shown.map(|action| action.describe().1.to_owned()).collect();
+    steps.dedup();
+    let rolling_back = case.actor == Actor::Rollback;
+    let converts =
+        !rolling_back && (actions.contains(&Move::Activate) || matches!(step, Step::Do(..) | Step::Wait(_)));
+    let mut findings = if converts { changes(case, old) } else { Vec::new() };
+    let state = match step {
+        Step::Done(Rest::Unclaimed) if actions.is_empty() => State::Current,
+        Step::Done(Rest::Unclaimed) => State::Restored,
+        Step::Done(Rest::Forwarding) => State::Forwarding,
+        Step::Done(Rest::Released) => {
+            findings.extend(rolling_back.then(|| stays_released(case)));
+            State::Released
+        }
+        Step::Blocked(reasons) => {
+            findings.extend(reasons);
+            State::Blocked
+        }
+        Step::Do(Move::Abandon(reasons), _) if !reasons.is_empty() => {
+            findings.extend(reasons);
+            State::Blocked
+        }
+        Step::Do(action, _) => {
+            steps.push(format!("next, {}", action.describe().1));
+            State::Pending
+        }
+        Step::Wait(awaited) => {
+            steps.push(format!(
+                "waits for {}",
+                match awaited {
+                    Awaited::Upgrade => "the provider upgrade",
+                    Awaited::Downgrade => "the provider downgrade",
+                    Awaited::Migrator => "`migrate`",
+                    Awaited::Provider => "the provider",
+                }
+            ));
+            State::Pending
+        }
+    };
+    Entry { steps, ..Entry::new(old, state) }.with(findings)
+}
+
+/// How the successor's spec differs from the old object's.
+fn changes(case: Case<'_>, old: &Value) -> Vec<Finding> {
+    let mut findings = convert(case.pack, old, &[]).findings;
+    findings.retain(|finding| {
+        !finding.is_error() && !finding.path.in_status() && finding.topic != Topic::NoIdentity
+    });
+    // On the old kind, most of these edits would be invalid.
+    for finding in &mut findings {
+        finding.fix = format!("The handover does this for you: {}", finding.fix);
+    }
+    findings
+}
+
+fn stays_released(case: Case<'_>) -> Finding {
+    let new = &case.succession.new.name;
+    let message =
+        format!("Its {new} is declared by someone else, or is gone, so control does not come back to it.");
+    let old = &case.succession.old.name;
+    let fix = format!(
+        "Keep `kind: {new}` in the source. Or go back to `kind: {old}` there, and run `rollback` again."
+    );
+    STAYS_RELEASED.finding(Location::from_keys(&["kind"]), message, fix)
+}

@@ -1,0 +1,163 @@
+//! The one-shot commands: `status`, `plan`, `migrate`, `recover`, `rollback` and `finish`.
+//!
+//! Uses `cluster` and below. Start at [`Migrator::migrate`].
+
+mod apps;
+mod backup;
+mod compositions;
+mod diff;
+mod finish;
+mod groups;
+mod handovers;
+mod markdown;
+mod next;
+mod old_names;
+mod plan;
+mod recover;
+mod rehearsal;
+mod removal;
+mod report;
+mod run;
+mod screen;
+mod selection;
+mod stage;
+mod status;
+mod storage;
+mod successors;
+mod text;
+
+use std::cell::{Cell, RefCell};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures::{Stream, TryStreamExt, future};
+use indicatif::{ProgressBar, ProgressStyle};
+use linode_migrate_core::base::Versioned;
+use linode_migrate_core::engine::has_kept_values;
+use linode_migrate_core::handover::{Handover, Phase};
+use linode_migrate_core::rules::Kind;
+use serde_json::Value;
+
+pub use self::backup::unused_name;
+pub use self::finish::{Finish, Named};
+pub use self::next::Invocation;
+pub use self::rehearsal::Rehearsal;
+pub use self::report::Report;
+use self::report::{Entry, State};
+pub use self::selection::Selection;
+use self::selection::{Candidates, Matched};
+pub use self::stage::Stage;
+pub use self::status::{Place, Status};
+pub use self::text::Layout;
+use crate::client::{ApiError, Cluster, Collection};
+
+/// How long to wait.
+#[derive(Clone, Copy)]
+pub struct Patience {
+    /// For the CRDs and the webhook.
+    pub cluster: Duration,
+    /// For the provider, on each object.
+    pub provider: Duration,
+}
+
+pub struct Migrator {
+    cluster: Cluster,
+    selection: Selection,
+    matched: RefCell<Matched>,
+    /// An object that was listed bears the marks of an upgrade.
+    has_begun: Cell<bool>,
+    backup: Option<PathBuf>,
+    /// Draws only on a terminal.
+    progress: ProgressBar,
+}
+
+impl Migrator {
+    pub fn new(cluster: Cluster, selection: Selection, backup: Option<PathBuf>) -> Self {
+        let style = ProgressStyle::with_template("{msg:20} {wide_bar} {pos}/{len}");
+        let progress = ProgressBar::new(0).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+        Self {
+            cluster,
+            selection,
+            matched: RefCell::default(),
+            has_begun: Cell::new(false),
+            backup,
+            progress,
+        }
+    }
+
+    fn kinds(&self) -> impl Iterator<Item = &Kind> {
+        self.cluster.pack.kinds().filter(|kind| self.selection.has_kind(kind))
+    }
+
+    fn objects(&self, kind: &Kind) -> impl Stream<Item = Result<Value, ApiError>> {
+        let takes = |object: &Value| {
+            let is_held =
+                Handover::on(object).is_ok_and(|mark| mark.is_some_and(|it| it.phase != Phase::Released));
+            self.has_begun.set(self.has_begun.get() || is_held || has_kept_values(object));
+            future::ready(self.selection.takes(object, &mut self.matched.borrow_mut()))
+        };
+        self.cluster.list(Collection::of(kind), self.selection.labels.as_deref()).try_filter(takes)
+    }
+
+    /// After the work: reports each part of the selection that has matched nothing.
+    async fn check_selection(&self, report: &mut Report) -> Result<(), ApiError> {
+        if !report.problems.is_empty() || self.selection.is_met(&self.matched.borrow()) {
+            return Ok(());
+        }
+        let mut all = Candidates::default();
+        for kind in self.cluster.pack.kinds() {
+            let add = |object| {
+                all.add(&object);
+                future::ok(())
+            };
+            self.cluster.list(Collection::of(kind), None).try_for_each(add).await?;
+        }
+        report.problems.extend(self.selection.misses(&self.matched.borrow(), &all));
+        Ok(())
+    }
+
+    /// Runs `work` on each selected object, `at_once` at a time. One object's failure does not stop the others.
+    async fn each<F>(
+        &self,
+        kind: &Kind,
+        at_once: usize,
+        report: &mut Report,
+        work: impl Fn(Value) -> F,
+    ) -> anyhow::Result<()>
+    where
+        F: Future<Output = anyhow::Result<Entry>>,
+    {
+        self.progress.set_message(kind.name.clone());
+        let entries = self.cluster.work_through(self.objects(kind), at_once, |object| {
+            self.progress.inc_length(1);
+            let failed = Entry::new(&object, State::Failed);
+            let outcome = work(object);
+            async move {
+                Ok(outcome
+                    .await
+                    .unwrap_or_else(|error| Entry { error: Some(format!("{error:#}")), ..failed }))
+            }
+        });
+        let record = |entry: Entry| {
+            self.progress.inc(1);
+            if entry.state != State::Current {
+                tracing::info!(kind = entry.key.kind, name = entry.key.name, state = %entry.state);
+            }
+            report.add(entry);
+            future::ok(())
+        };
+        let outcome = entries.try_for_each(record).await;
+        outcome.map_err(|error| anyhow::anyhow!("cannot list {}: {error}", kind.crd_name()))
+    }
+
+    /// Says why nothing is happening.
+    fn announce(&self, message: &str) {
+        if self.progress.is_hidden() { tracing::info!("{message}") } else { self.progress.println(message) }
+    }
+}
+
+impl Drop for Migrator {
+    fn drop(&mut self) {
+        self.progress.finish_and_clear();
+    }
+}

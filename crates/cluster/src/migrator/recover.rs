@@ -1,0 +1,181 @@
+//! `recover`: keep the live resources of old objects whose deletion hangs.
+
+use std::time::Duration;
+
+use linode_migrate_core::base::names::TOOL;
+use linode_migrate_core::base::{Location, Managed, Object, Owner, PAUSED, Versioned, Write};
+use linode_migrate_core::findings::Finding;
+use linode_migrate_core::findings::registry::SECRET_MISSING;
+use linode_migrate_core::handover::{
+    Actor, Handover, Move, Step, alias_anew, is_about_deletion, needs_rescue, rescue, secret_reference,
+};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::report::{Entry, Report, State};
+use super::{Migrator, Patience, handovers};
+use crate::client::{ApiError, Collection, Driver, Ending, FOREIGN_WEBHOOK, Neighbours, pauses};
+
+const NOTHING: &str = "nothing, as no selected object has a deletion that hangs.";
+
+impl Migrator {
+    pub async fn recover(&self, patience: Patience) -> anyhow::Result<Report> {
+        let report = self.each_deleted(patience.provider, recover).await?;
+        let next = if report.has(State::Blocked) || report.has(State::Failed) {
+            format!(
+                "deal with what is left above, then run `{TOOL} recover` again. Do not downgrade until then."
+            )
+        } else if report.has(State::Restored) {
+            "apply either kind under the same name. It lands on the recovered object, and needs no ID."
+                .to_owned()
+        } else {
+            NOTHING.to_owned()
+        };
+        Ok(report.close(next))
+    }
+
+    /// Which objects `recover` would work on.
+    pub async fn plan_recovery(&self) -> anyhow::Result<Report> {
+        let pending = async |driver: &Driver<'_>, old: Value| {
+            let step = format!("next, hand it over to a {}, and let it go", driver.succession.new.name);
+            Ok(Entry { steps: vec![step], ..Entry::new(&old, State::Pending) })
+        };
+        let report = self.each_deleted(Duration::ZERO, pending).await?;
+        let next =
+            if report.has(State::Pending) { format!("run `{TOOL} recover`.") } else { NOTHING.to_owned() };
+        Ok(report.close(next))
+    }
+
+    async fn each_deleted(
+        &self,
+        patience: Duration,
+        work: impl AsyncFn(&Driver<'_>, Value) -> anyhow::Result<Entry>,
+    ) -> anyhow::Result<Report> {
+        let (cluster, work) = (&self.cluster, &work);
+        let crds = &cluster.read_crds().await?;
+        let mut report = Report::new(&cluster.pack, crds);
+        let successions = || self.kinds().filter_map(|kind| cluster.pack.succession_from(kind));
+        if !successions().all(|succession| crds.has_replaced(succession)) {
+            let why = "The provider is not upgraded, so it carries a deletion out, and none hangs.";
+            report.problems.push(why.to_owned());
+            return Ok(report);
+        }
+        self.back_up().await?;
+        for succession in successions() {
+            let neighbours = &Neighbours::list(cluster, succession).await?;
+            let driver = &Driver { cluster, succession, actor: Actor::Migrator, crds, neighbours, patience };
+            let visit = |old: Value| async move {
+                if needs_rescue(&old) {
+                    work(driver, old).await
+                } else {
+                    Ok(Entry::new(&old, State::Current))
+                }
+            };
+            self.each(succession.old, handovers::AT_ONCE, &mut report, visit).await?;
+        }
+        self.check_selection(&mut report).await?;
+        Ok(report)
+    }
+}
+
+async fn recover(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
+    let (cluster, successors) = (driver.cluster, Collection::of(driver.succession.new));
+    let owners = living_owners(driver, &old).await?;
+    let mut ending = attempt(driver, &old, &owners).await?;
+    // A handover that the deletion had overtaken may first have to be undone.
+    if Handover::on(&old)?.is_some() && ending.as_ref().is_some_and(|it| matches!(it.step, Step::Blocked(_)))
+    {
+        ending = attempt(driver, &old, &owners).await?;
+    }
+    if let Some(ending) = ending.filter(|ending| !matches!(ending.step, Step::Done(_))) {
+        return Ok(handovers::entry(handovers::Case::of(driver), &old, Some(with_real_reasons(ending))));
+    }
+    let Some(successor) = cluster.get(&successors, old.name()).await? else {
+        let id = old.external_name().unwrap_or_default();
+        anyhow::bail!(
+            "it went before it was handed over. Give its manifest the external name {id:?} at once"
+        );
+    };
+    // With the old object gone, no later step does this. A source could not remove a field that is ours too.
+    cluster.settle(successor.clone(), FOREIGN_WEBHOOK, |successor| Ok(Write::disown(successor))).await?;
+    let mut entry = Entry::new(&old, State::Restored);
+    entry.steps.push(format!("hand it over to {}, and let it go", successor.key()));
+    entry = entry.with(await_secret(driver, &successor).await?.into_iter().collect());
+
+    let mut old = old.clone();
+    old["metadata"]["ownerReferences"] = json!(owners);
+    let can_create = driver.crds.get(driver.succession.old).is_some_and(|crd| !crd.terminating);
+    if let Some(alias) = alias_anew(&old, &successor).filter(|_| can_create && old.composite().is_some()) {
+        let is_gone = async || Ok(cluster.refresh(&old).await?.is_none_or(|now| now.uid() != old.uid()));
+        wait(driver.patience, is_gone).await?;
+        match cluster.write(&Write::Create(alias.clone())).await {
+            // The composite was quicker.
+            Ok(_) | Err(ApiError::Outdated(_)) => {
+                entry.steps.push("leave an alias for its composite".to_owned());
+            }
+            Err(error) => return Err(error.into()),
+        }
+        entry = entry.with(driver.mend_reference(&alias).await?.findings);
+    }
+    Ok(entry)
+}
+
+/// None once the old object has gone.
+async fn attempt(driver: &Driver<'_>, old: &Value, owners: &[Owner<'_>]) -> anyhow::Result<Option<Ending>> {
+    let Some(now) = driver.cluster.refresh(old).await? else { return Ok(None) };
+    driver.cluster.settle(now, FOREIGN_WEBHOOK, |it| Ok(rescue(it, owners))).await?;
+    Ok(driver.drive(old.name()).await?)
+}
+
+async fn living_owners<'a>(driver: &Driver<'_>, old: &'a Value) -> Result<Vec<Owner<'a>>, ApiError> {
+    let mut living = Vec::new();
+    for owner in old.owners() {
+        if driver.cluster.is_alive(owner).await? {
+            living.push(owner);
+        }
+    }
+    Ok(living)
+}
+
+/// Once a handover is undone, all that stands in its way is the deletion again. That is not why it failed.
+fn with_real_reasons(mut ending: Ending) -> Ending {
+    if let Step::Blocked(reasons) = &mut ending.step {
+        reasons.retain(|reason| !is_about_deletion(reason));
+        for action in &ending.actions {
+            if let Move::Abandon(why) = action {
+                reasons.extend(why.iter().cloned());
+            }
+        }
+    }
+    ending
+}
+
+/// A deletion in the foreground takes the Secret at once. The provider writes it again from the live resource.
+async fn await_secret(driver: &Driver<'_>, successor: &Value) -> Result<Option<Finding>, ApiError> {
+    let Some((namespace, name)) = secret_reference(successor) else { return Ok(None) };
+    let patience = if successor.is_paused() { Duration::ZERO } else { driver.patience };
+    let exists = async || Ok(driver.cluster.secret_metadata(namespace, name).await?.is_some());
+    let fix = if successor.is_paused() {
+        format!("Remove the annotation {PAUSED} from {}.", successor.key())
+    } else {
+        format!("Read the provider's conditions on {}.", successor.key())
+    };
+    let message = format!("The provider has not written the connection Secret {namespace}/{name} again.");
+    let at = Location::from_keys(&["spec", "writeConnectionSecretToRef"]);
+    Ok((!wait(patience, exists).await?).then(|| SECRET_MISSING.finding(at, message, fix)))
+}
+
+/// Whether it came to hold in time.
+async fn wait(patience: Duration, holds: impl AsyncFn() -> Result<bool, ApiError>) -> Result<bool, ApiError> {
+    let deadline = Instant::now() + patience;
+    for pause in pauses(Duration::from_secs(1)) {
+        if holds().await? {
+            return Ok(true);
+        }
+        if Instant::now() >= deadline {
+            break;
+        }
+        sleep(pause).await;
+    }
+    Ok(false)
+}

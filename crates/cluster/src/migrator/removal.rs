@@ -1,0 +1,294 @@
+//! What `finish` takes out, in an order that leaves no trap wherever it is interrupted.
+
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use linode_migrate_core::base::names::{
+    ACCEPT, ALLOW_DELETION, FINISHING, HELM_MANIFEST, KEPT, PREDECESSOR, STAND_IN, TOOL,
+};
+use linode_migrate_core::base::{Managed, Object, Versioned, Write, annotation_at};
+use linode_migrate_core::bridge::{Crd, unbridged};
+use linode_migrate_core::change::Side;
+use linode_migrate_core::handover::{Handover, Phase, is_usage_copy, keep_marks_patch};
+use linode_migrate_core::rules::Kind;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Migrator;
+use super::report::{Entry, Report, State};
+use crate::client::{ApiError, Collection, FOREIGN_WEBHOOK, Settled, pauses};
+
+const MARKS: [&str; 5] = [KEPT, PREDECESSOR, HELM_MANIFEST, ACCEPT, ALLOW_DELETION];
+/// The endings of the names of the chart's policies.
+const DELETION_POLICY: &str = "-deletion";
+const UNINSTALL_POLICY: &str = "-uninstall";
+/// It bounds what our accounts may do, and goes with them.
+const RIGHTS_POLICY: &str = "-rights";
+/// About six seconds in all.
+const MOST_TRIES: usize = 9;
+
+#[derive(Deserialize, Serialize)]
+struct Finishing {}
+
+impl Versioned for Finishing {
+    const NAME: &'static str = FINISHING;
+}
+
+fn ours() -> String {
+    format!("app.kubernetes.io/name={TOOL}")
+}
+
+impl Migrator {
+    pub(super) async fn remove_everything(
+        &self,
+        side: Side,
+        removes_crds: bool,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
+        let (pack, at_once) = (&self.cluster.pack, self.cluster.concurrency);
+        for succession in pack.successions() {
+            self.each(succession.old, at_once, report, |old| self.remove_alias(old, side)).await?;
+        }
+        if report.has_work_left() {
+            return Ok(());
+        }
+        for kind in pack.kinds() {
+            self.crd_on(side, kind).await?;
+        }
+        let admission = self.admission_objects().await?.unwrap_or_default();
+        let policy = |ending| admission.iter().filter(move |it| is_policy(it) && it.name().ends_with(ending));
+        for guard in policy(UNINSTALL_POLICY) {
+            let patch = json!({"metadata": {"annotations": {FINISHING: Finishing {}.encode()}}});
+            let mark =
+                |it: &Value| Ok(it.annotation(FINISHING).is_none().then(|| Write::patch(it, patch.clone())));
+            self.settle(guard.clone(), mark).await?;
+        }
+        // With the webhooks gone, nothing puts back what the following steps take out.
+        self.delete_each(admission.iter().filter(|it| !is_policy(it))).await?;
+        // While a dead kind is served, a rollback to it deletes the successor. So it goes before the protection.
+        let is_dead = |kind: &&Kind| side == Side::After && pack.succession_from(kind).is_some();
+        for kind in pack.kinds().filter(is_dead) {
+            let Some(crd) = self.crd_on(side, kind).await? else { continue };
+            if removes_crds || crd.annotation(STAND_IN).is_some() {
+                report.add(self.remove_crd(kind, crd).await?);
+            }
+        }
+        if report.has_work_left() {
+            return Ok(());
+        }
+        self.delete_each(policy(DELETION_POLICY)).await?;
+        self.remove_usage_copies().await?;
+        for kind in pack.kinds().filter(|kind| !is_dead(kind)) {
+            self.each(kind, at_once, report, |object| self.unmark(object)).await?;
+        }
+        self.remove_traces().await?;
+        // The old provider runs the replaced kinds, even from a CRD that began as a stand-in.
+        for kind in pack.kinds().filter(|kind| !is_dead(kind)) {
+            if let Some(crd) = self.crd_on(side, kind).await? {
+                report.add(self.restore_crd(crd).await?);
+            }
+        }
+        if !report.has_work_left() {
+            self.delete_each(policy(UNINSTALL_POLICY)).await?;
+            self.await_lifted_guard().await?;
+        }
+        Ok(())
+    }
+
+    /// The API server enforces a deleted policy for a moment longer, and the uninstall comes next. So this tries
+    /// Helm's first step, which is to delete the guard's `ConfigMap`.
+    async fn await_lifted_guard(&self) -> anyhow::Result<()> {
+        let cluster = &self.cluster;
+        for release in cluster.releases().await?.into_iter().flatten().filter(|it| it.runs(&cluster.pack)) {
+            let maps = Collection::new("v1", Some(&release.namespace), "configmaps");
+            let Some(guard) = cluster.get(&maps, &format!("{}-window", release.name)).await? else {
+                continue;
+            };
+            for pause in pauses(Duration::from_secs(1)).take(MOST_TRIES) {
+                match cluster.write(&Write::Delete(guard.clone())).await {
+                    Err(ApiError::Refused { code: 403, .. }) => tokio::time::sleep(pause).await,
+                    _ => break,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn has_begun_to_finish(&self) -> anyhow::Result<bool> {
+        let admission = self.admission_objects().await?.unwrap_or_default();
+        Ok(admission.iter().any(|object| object.annotation(FINISHING).is_some()))
+    }
+
+    /// The webhook configurations, bindings and policies of the releases that run our pack. None when these
+    /// credentials may not list them.
+    pub(super) async fn admission_objects(&self) -> anyhow::Result<Option<Vec<Value>>> {
+        let releases = self.cluster.releases().await?.unwrap_or_default();
+        let is_foreign = |name: &str| {
+            let release = name.trim_end_matches(DELETION_POLICY).trim_end_matches(UNINSTALL_POLICY);
+            releases.iter().any(|other| other.name == release && !other.runs(&self.cluster.pack))
+        };
+        let mut objects = Vec::new();
+        for collection in [Collection::webhook_configurations(), Collection::admission_policies()].concat() {
+            let listed: Vec<_> =
+                match self.cluster.list(collection.clone(), Some(&ours())).try_collect().await {
+                    Err(ApiError::Refused { code: 403, .. }) => return Ok(None),
+                    listed => listed?,
+                };
+            for name in listed.iter().map(Object::name).filter(|name| !is_foreign(name)) {
+                // Items of a built-in kind's list do not say their kind.
+                objects.extend(self.cluster.get(&collection, name).await?);
+            }
+        }
+        objects.retain(|object| !(is_policy(object) && object.name().ends_with(RIGHTS_POLICY)));
+        Ok(Some(objects))
+    }
+
+    async fn delete_each(&self, objects: impl Iterator<Item = &Value>) -> anyhow::Result<()> {
+        for object in objects {
+            self.delete(self.cluster.refresh(object).await?.unwrap_or_else(|| object.clone())).await?;
+        }
+        Ok(())
+    }
+
+    /// Our name among the Secrets' field managers, our Events, and the Jobs that Helm ran as hooks and never deletes.
+    async fn remove_traces(&self) -> anyhow::Result<()> {
+        let cluster = &self.cluster;
+        let as_object = |api_version: &str, kind: &str, listed: Value| json!({"apiVersion": api_version, "kind": kind, "metadata": listed["metadata"]});
+        let mut secrets = std::pin::pin!(cluster.connection_secrets());
+        while let Some(secret) = secrets.try_next().await? {
+            // A conflict means that the provider has just written it. The entry is harmless.
+            if let Some(write) = Write::disown(&as_object("v1", "Secret", secret))
+                && let Err(error @ (ApiError::Refused { .. } | ApiError::Unavailable(_))) =
+                    cluster.write(&write).await
+            {
+                return Err(error.into());
+            }
+        }
+        cluster
+            .delete_all(&Collection::new("v1", Some("default"), "events"), &format!("source={TOOL}"))
+            .await?;
+        for release in cluster.releases().await?.into_iter().flatten().filter(|it| it.runs(&cluster.pack)) {
+            let selector = format!("{},app.kubernetes.io/instance={}", ours(), release.instance);
+            let jobs =
+                cluster.list(Collection::new("batch/v1", Some(&release.namespace), "jobs"), Some(&selector));
+            let jobs: Vec<_> = jobs.map_ok(|job| as_object("batch/v1", "Job", job)).try_collect().await?;
+            self.delete_each(jobs.iter().filter(|job| job.annotation("helm.sh/hook").is_some())).await?;
+        }
+        Ok(())
+    }
+
+    /// The installed CRD. Fails if the provider has changed since the survey, as the bridge is needed then.
+    async fn crd_on(&self, side: Side, kind: &Kind) -> anyhow::Result<Option<Value>> {
+        let (pack, name) = (&self.cluster.pack, kind.crd_name());
+        let Some(crd) = self.cluster.get(&Collection::crds(), &name).await? else { return Ok(None) };
+        let read = Crd::read(pack, kind, &crd)?;
+        anyhow::ensure!(
+            pack.succession_from(kind).is_some() || read.follows_others || read.side == side,
+            "the provider changed {name} while `finish` ran. Run `helm upgrade --reuse-values` at once, which brings \
+             the webhooks back, and then `{TOOL} plan`"
+        );
+        Ok(Some(crd))
+    }
+
+    async fn remove_alias(&self, old: Value, side: Side) -> anyhow::Result<Entry> {
+        let entry = Entry::new(&old, State::Removed);
+        let delete = |old: &Value| match Handover::on(old)?.map(|mark| mark.phase) {
+            Some(Phase::Released) => Ok((!old.is_deleting()).then(|| Write::Delete(old.clone()))),
+            // It is no alias: the old provider manages it.
+            None if side == Side::Before => Ok(None),
+            _ => anyhow::bail!("it appeared while `finish` ran, and is not released"),
+        };
+        Ok(if self.settle(old, delete).await? { entry } else { Entry { state: State::Current, ..entry } })
+    }
+
+    async fn remove_usage_copies(&self) -> anyhow::Result<()> {
+        let is_ours =
+            |usage: &Value| is_usage_copy(usage) && self.cluster.pack.kind_of(&usage["spec"]["of"]).is_some();
+        for copy in self.cluster.usages().await?.into_iter().filter(is_ours) {
+            self.delete(copy).await?;
+        }
+        Ok(())
+    }
+
+    /// Whether anything was written.
+    async fn settle(
+        &self,
+        object: Value,
+        step: impl Fn(&Value) -> anyhow::Result<Option<Write>>,
+    ) -> anyhow::Result<bool> {
+        Ok(self.cluster.settle(object, FOREIGN_WEBHOOK, step).await? != Settled::AsItWas)
+    }
+
+    async fn delete(&self, object: Value) -> anyhow::Result<bool> {
+        self.settle(object, |it| Ok((!it.is_deleting()).then(|| Write::Delete(it.clone())))).await
+    }
+
+    async fn unmark(&self, object: Value) -> anyhow::Result<Entry> {
+        let entry = Entry::new(&object, State::Current);
+        let step = |object: &Value| {
+            let mut patch = keep_marks_patch(object, false).unwrap_or_default();
+            for mark in MARKS.into_iter().filter(|mark| object.annotation(mark).is_some()) {
+                annotation_at(mark).set(&mut patch, Value::Null);
+            }
+            Ok(if patch.is_null() { Write::disown(object) } else { Some(Write::patch(object, patch)) })
+        };
+        // `migrate` may have mended the composite's reference.
+        if let Some(owner) = object.composite()
+            && let Some(composite) = self.cluster.get_owner(owner).await?
+        {
+            self.settle(composite, |composite| Ok(Write::disown(composite))).await?;
+        }
+        self.settle(object, step).await?;
+        Ok(entry)
+    }
+
+    async fn remove_crd(&self, kind: &Kind, crd: Value) -> anyhow::Result<Entry> {
+        let entry = Entry::new(&crd, State::Removed);
+        let mut left = std::pin::pin!(self.cluster.list(Collection::of(kind), None));
+        while let Some(object) = left.try_next().await? {
+            if !object.is_deleting() {
+                let error = format!("{} appeared while `finish` ran, and would go with it.", object.key());
+                return Ok(Entry { state: State::Failed, error: Some(error), ..entry });
+            }
+        }
+        if let Err(error) = self.remove_definition(&crd).await {
+            let error = format!(
+                "Crossplane would create it again from its ManagedResourceDefinition, which cannot be deleted: \
+                 {error:#}. Run `kubectl delete managedresourcedefinition {}`.",
+                crd.name()
+            );
+            return Ok(Entry { state: State::Failed, error: Some(error), ..entry });
+        }
+        self.delete(crd).await?;
+        Ok(entry)
+    }
+
+    /// Crossplane 2 writes a CRD from a definition that owns it. Only the active package creates those.
+    async fn remove_definition(&self, crd: &Value) -> anyhow::Result<()> {
+        for owner in crd.owners().into_iter().filter(|owner| owner.kind == "ManagedResourceDefinition") {
+            let named = json!({"apiVersion": owner.api_version, "kind": owner.kind, "metadata": {"name": owner.name}});
+            let Some(definition) = self.cluster.refresh(&named).await? else { continue };
+            self.delete(definition).await?;
+        }
+        Ok(())
+    }
+
+    async fn restore_crd(&self, crd: Value) -> anyhow::Result<Entry> {
+        let entry = Entry::new(&crd, State::Restored);
+        let step = |crd: &Value| {
+            let original = unbridged(crd)?;
+            Ok(if crd.annotation(STAND_IN).is_some() {
+                Some(Write::patch(crd, json!({"metadata": {"annotations": {STAND_IN: null}}})))
+            } else if original != *crd {
+                Some(Write::patch(crd, json!({"spec": {"versions": original["spec"]["versions"]}})))
+            } else {
+                Write::disown(crd)
+            })
+        };
+        Ok(if self.settle(crd, step).await? { entry } else { Entry { state: State::Current, ..entry } })
+    }
+}
+
+fn is_policy(object: &Value) -> bool {
+    object.kind().starts_with("ValidatingAdmissionPolicy")
+}

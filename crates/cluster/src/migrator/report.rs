@@ -1,0 +1,219 @@
+//! What a command found and did. Its JSON form is a promise to users: add to it, and change nothing.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use linode_migrate_core::base::{Object, ObjectKey, text};
+use linode_migrate_core::bridge::Crds;
+use linode_migrate_core::change::Side;
+use linode_migrate_core::findings::{Finding, Topic};
+use linode_migrate_core::rules::Pack;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::client::Probe;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum State {
+    /// There is nothing to do.
+    Current,
+    Converted,
+    Forwarding,
+    Released,
+    Restored,
+    Removed,
+    /// It will change.
+    Pending,
+    /// It needs a decision.
+    Blocked,
+    Failed,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(text(&json!(self)))
+    }
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    #[serde(flatten)]
+    pub key: ObjectKey,
+    pub state: State,
+    /// What was done, or what comes next.
+    pub steps: Vec<String>,
+    pub findings: Vec<Finding>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// The object before and after, when that was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+}
+
+impl Entry {
+    pub fn new(object: &Value, state: State) -> Self {
+        Self { key: object.key(), state, steps: Vec::new(), findings: Vec::new(), error: None, diff: None }
+    }
+
+    /// Adds findings. One that needs a decision blocks the object.
+    pub fn with(mut self, findings: Vec<Finding>) -> Self {
+        if findings.iter().any(Finding::is_error) {
+            self.state = State::Blocked;
+        }
+        for mut finding in findings {
+            if finding.path.in_status() {
+                "It needs no edit: only the provider writes status.".clone_into(&mut finding.fix);
+            } else if finding.topic == Topic::Replaced {
+                "Change the kind in its source only after `migrate`, with `convert --write`."
+                    .clone_into(&mut finding.fix);
+            }
+            if !self.findings.contains(&finding) {
+                self.findings.push(finding);
+            }
+        }
+        self
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct CrdState {
+    pub name: String,
+    /// Null when the CRD is not installed.
+    pub side: Option<Side>,
+    pub probe: Probe,
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    format_version: u32,
+    pub pack: String,
+    pub crds: Vec<CrdState>,
+    /// What holds up more than one object.
+    pub problems: Vec<String>,
+    /// What could not be looked at.
+    pub notes: Vec<String>,
+    /// The objects about which there is something to say.
+    pub objects: Vec<Entry>,
+    pub summary: BTreeMap<State, usize>,
+    pub next: String,
+    /// Nothing is missing from the bridge in any installed CRD.
+    #[serde(skip)]
+    pub(super) is_bridged: bool,
+    /// Some part of it is in some CRD.
+    #[serde(skip)]
+    pub(super) is_widened: bool,
+    /// The provider has to go through a later release first.
+    #[serde(skip)]
+    pub(super) is_outdated: bool,
+    /// How many objects keep the provider from starting.
+    #[serde(skip)]
+    pub(super) undecodable: usize,
+    /// The notes on checks that were not permitted.
+    #[serde(skip)]
+    pub(super) missing_rights: Vec<String>,
+}
+
+impl Report {
+    pub(super) fn new(pack: &Pack, crds: &Crds) -> Self {
+        let mut report = Self { format_version: 1, pack: pack.name.clone(), ..Self::default() };
+        report.is_bridged = pack.in_place().filter_map(|kind| crds.get(kind)).all(|crd| crd.bridged);
+        report.is_widened = pack.in_place().filter_map(|kind| crds.get(kind)).any(|crd| crd.is_widened);
+        let outdated = pack.kinds().find_map(|kind| Some((kind, crds.get(kind)?.outdated.as_ref()?)));
+        if let (Some((kind, path)), Some((earlier, release))) = (outdated, pack.earlier()) {
+            report.is_outdated = true;
+            report.problems.push(format!(
+                "The provider must first go through {release}: {} still has {path}. Make that upgrade with the \
+                 chart and these commands on the pack {}. Without it, such fields lose their values.",
+                kind.crd_name(),
+                earlier.name
+            ));
+        }
+        for kind in pack.kinds() {
+            let name = kind.crd_name();
+            for path in crds.get(kind).into_iter().flat_map(|crd| &crd.unexpected) {
+                report.problems.push(format!(
+                    "{name}: {path} has a schema that the rules do not expect, and is left alone."
+                ));
+            }
+            report.crds.push(CrdState { name, side: crds.side(pack, kind), probe: Probe::Untested });
+        }
+        report
+    }
+
+    pub(super) fn add(&mut self, entry: Entry) {
+        *self.summary.entry(entry.state).or_default() += 1;
+        if entry.state != State::Current || !entry.findings.is_empty() {
+            self.objects.push(entry);
+        }
+    }
+
+    /// For an object that has been counted already.
+    pub(super) fn add_findings(&mut self, entry: Entry, findings: Vec<Finding>) {
+        if findings.is_empty() {
+            return;
+        }
+        let earlier =
+            self.objects.iter().position(|it| it.key == entry.key).map(|at| self.objects.swap_remove(at));
+        let entry = earlier.unwrap_or(entry);
+        if let Some(count) = self.summary.get_mut(&entry.state) {
+            *count -= 1;
+        }
+        self.summary.retain(|_, count| *count > 0);
+        self.add(entry.with(findings));
+    }
+
+    /// Notes a check that needs a right which these credentials lack. `finish` does not go on without it.
+    pub(super) fn unchecked(&mut self, what: &str, right: &str) {
+        let note = format!("{what} were not checked: these credentials may not {right}.");
+        if !self.notes.contains(&note) {
+            self.notes.push(note.clone());
+            self.missing_rights.push(note);
+        }
+    }
+
+    pub(super) fn probed(&mut self, crd_name: &str, probe: &Probe) {
+        if let Probe::Obstructed(reason) = probe {
+            self.notes.push(format!("The webhook could not be tried on {crd_name}: {reason}"));
+        }
+        self.crds.iter_mut().filter(|crd| crd.name == crd_name).for_each(|crd| crd.probe = probe.clone());
+    }
+
+    pub(super) fn close(mut self, next: impl Into<String>) -> Self {
+        self.objects
+            .sort_by(|a, b| (a.state, &a.key.kind, &a.key.name).cmp(&(b.state, &b.key.kind, &b.key.name)));
+        self.next = next.into();
+        self
+    }
+
+    pub(super) fn has(&self, state: State) -> bool {
+        self.summary.contains_key(&state)
+    }
+
+    pub(super) fn finds(&self, topic: impl Fn(Topic) -> bool) -> bool {
+        self.objects.iter().flat_map(|entry| &entry.findings).any(|finding| topic(finding.topic))
+    }
+
+    pub(super) fn has_old_sources(&self) -> bool {
+        self.has(State::Forwarding) || self.finds(Topic::is_about_a_source)
+    }
+
+    pub(super) fn count_on(&self, side: Side) -> usize {
+        self.crds.iter().filter(|crd| crd.side == Some(side)).count()
+    }
+
+    /// The worst that any probe found.
+    pub(super) fn probe(&self) -> Probe {
+        self.crds.iter().map(|crd| crd.probe.clone()).max().unwrap_or(Probe::Untested)
+    }
+
+    pub fn needs_a_person(&self) -> bool {
+        self.has(State::Blocked) || self.has(State::Failed) || !self.problems.is_empty()
+    }
+
+    pub fn has_work_left(&self) -> bool {
+        self.needs_a_person() || self.has(State::Pending)
+    }
+}

@@ -1,0 +1,154 @@
+//! `migrate` and `rollback`: wait for the CRDs, then stored fields, then handovers.
+
+use std::time::Duration;
+
+use linode_migrate_core::admission::sources;
+use linode_migrate_core::base::join;
+use linode_migrate_core::base::names::TOOL;
+use linode_migrate_core::bridge::Crds;
+use linode_migrate_core::change::Side;
+use linode_migrate_core::handover::Actor;
+use linode_migrate_core::rules::{Fate, Kind};
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+use super::report::{Entry, Report, State};
+use super::{Migrator, Patience, handovers};
+use crate::client::{Direction, Driver, Neighbours, Probe, pauses};
+
+impl Migrator {
+    pub async fn migrate(&self, patience: Patience) -> anyhow::Result<Report> {
+        let report = self.run(Actor::Migrator, Side::After, patience).await?;
+        let next = if report.has_work_left() { again("migrate") } else { self.after_migration() };
+        Ok(report.close(next))
+    }
+
+    pub async fn rollback(&self, patience: Patience) -> anyhow::Result<Report> {
+        let report = self.run(Actor::Rollback, Side::Before, patience).await?;
+        let done = format!(
+            "nothing. Leave the chart installed for the next attempt, and start that with `{TOOL} plan`. \
+             To give the upgrade up, run `{TOOL} finish`."
+        );
+        let next = if report.has_work_left() { again("rollback") } else { done };
+        Ok(report.close(next))
+    }
+
+    async fn run(&self, actor: Actor, side: Side, patience: Patience) -> anyhow::Result<Report> {
+        let (cluster, deadline) = (&self.cluster, Instant::now() + patience.cluster);
+        let (crds, late) = self.wait(deadline, async || self.crds_toward(side).await).await?;
+        let mut report = Report::new(&cluster.pack, &crds);
+        report.problems.extend(late);
+        self.back_up().await?;
+
+        let old_names = self.admission_rules(actor, &crds, &mut report).await?;
+        let mut kinds: Vec<_> =
+            self.kinds().filter(|kind| crds.side(&cluster.pack, kind) == Some(side)).collect();
+        kinds.retain(|kind| crds.get(kind).is_some_and(|crd| !crd.is_view));
+        // The provider observes nothing until it can decode every object, so changes of type come first and
+        // handovers last.
+        let pack = &cluster.pack;
+        kinds.sort_by_key(|kind| (pack.succession_from(kind).is_some(), !pack.changes_a_type(kind)));
+        for kind in kinds {
+            // A rollback writes its fields itself, so it works with the chart already gone.
+            let probe = if actor == Actor::Rollback {
+                Probe::Untested
+            } else {
+                self.await_webhook(kind, deadline).await?
+            };
+            report.probed(&kind.crd_name(), &probe);
+            if let Some(obstacle) = probe.obstacle() {
+                report.problems.push(format!("{} was left alone: {obstacle}", kind.crd_name()));
+                continue;
+            }
+            match (cluster.pack.fate(kind), crds.get(kind)) {
+                (Fate::NewVersion(_), _) => self.rewrite_storage(kind, side, &mut report).await?,
+                (Fate::Replaced(succession), _) => {
+                    let mut neighbours = Neighbours::list(cluster, succession).await?;
+                    neighbours.old_kind_rules = old_names.of(kind);
+                    neighbours.read_helm_revisions(cluster, kind).await?;
+                    let (neighbours, patience) = (&neighbours, patience.provider);
+                    let driver = Driver { cluster, succession, actor, crds: &crds, neighbours, patience };
+                    self.each(kind, handovers::AT_ONCE, &mut report, |old| {
+                        handovers::carry_out(&driver, old)
+                    })
+                    .await?;
+                }
+                (Fate::InPlace, Some(crd)) => {
+                    let direction = if actor == Actor::Rollback {
+                        Direction::Restore
+                    } else {
+                        Direction::Toward(&crd.target)
+                    };
+                    self.each(kind, cluster.concurrency, &mut report, |it| self.sweep(kind, it, direction))
+                        .await?;
+                }
+                (Fate::InPlace, None) => {}
+            }
+        }
+        self.check_selection(&mut report).await?;
+        Ok(report)
+    }
+
+    async fn sweep(&self, kind: &Kind, object: Value, direction: Direction<'_>) -> anyhow::Result<Entry> {
+        let swept = self.cluster.sweep(&object, direction).await?;
+        self.cluster.record_decisions(&object, &swept.findings).await;
+        let (done, declared) = match direction {
+            Direction::Restore => (State::Restored, Vec::new()),
+            Direction::Toward(_) => (State::Converted, sources::findings(&self.cluster.pack, kind, &object)),
+        };
+        Ok(Entry::new(&object, if swept.changed { done } else { State::Current })
+            .with(swept.findings)
+            .with(declared))
+    }
+
+    /// Looks until `look` has nothing to wait for, or the deadline has come. Returns what it saw last.
+    async fn wait<T>(
+        &self,
+        deadline: Instant,
+        look: impl AsyncFn() -> anyhow::Result<(T, Option<String>)>,
+    ) -> anyhow::Result<(T, Option<String>)> {
+        let mut seen = look().await?;
+        seen.1
+            .iter()
+            .filter(|_| Instant::now() < deadline)
+            .for_each(|why| self.announce(&format!("{why} Waiting.")));
+        let mut pauses = pauses(Duration::from_secs(1));
+        while let Some(pause) = pauses.next().filter(|_| seen.1.is_some() && Instant::now() < deadline) {
+            sleep(pause).await;
+            seen = look().await?;
+        }
+        Ok(seen)
+    }
+
+    /// The CRDs, and why they are not on `side`.
+    async fn crds_toward(&self, side: Side) -> anyhow::Result<(Crds, Option<String>)> {
+        let (pack, crds) = (&self.cluster.pack, self.cluster.read_crds().await?);
+        let wanted = if side == Side::After { "upgraded" } else { "downgraded" };
+        // A stand-in has no provider behind it to give control back to.
+        let is_late = |kind: &&Kind| {
+            crds.side(pack, kind).is_some_and(|now| now != side)
+                || (side == Side::Before && crds.get(kind).is_some_and(|crd| crd.stand_in))
+        };
+        let late = join(self.kinds().filter(is_late).map(|kind| &kind.name));
+        let problem = if pack.kinds().all(|kind| crds.get(kind).is_none()) {
+            Some("None of the provider's CRDs is installed.".to_owned())
+        } else {
+            (!late.is_empty())
+                .then(|| format!("The provider is not {wanted} yet, going by the CRDs of {late}."))
+        };
+        Ok((crds, problem))
+    }
+
+    async fn await_webhook(&self, kind: &Kind, deadline: Instant) -> anyhow::Result<Probe> {
+        let look = async || {
+            let probe = self.cluster.probe(kind).await?;
+            let obstacle = probe.obstacle().filter(|_| probe != Probe::NotPermitted);
+            Ok((probe, obstacle.map(|obstacle| format!("{}: {obstacle}", kind.name))))
+        };
+        Ok(self.wait(deadline, look).await?.0)
+    }
+}
+
+fn again(command: &str) -> String {
+    format!("deal with what is left above, then run `{TOOL} {command}` again. What is done stays done.")
+}

@@ -1,0 +1,76 @@
+//! `status` for people: one screen for a cluster, or one line for each of a fleet.
+
+use console::{measure_text_width, truncate_str};
+use linode_migrate_core::base::names::TOOL;
+use linode_migrate_core::base::one_line;
+
+use super::status::{Milestone, Status};
+use super::text::{BOLD, GREEN, RED, YELLOW, paint, wrapped};
+
+const WIDTH: usize = 80;
+const HEIGHT: usize = 24;
+
+impl Status {
+    /// With colours.
+    pub fn to_screen(&self) -> String {
+        let mut head = vec![
+            format!("Cluster   {}", self.place),
+            format!(
+                "Provider  {}",
+                self.provider.as_deref().unwrap_or("unknown: no Provider object could be read")
+            ),
+            format!("Stage     {}", paint(BOLD, self.stage)),
+            String::new(),
+        ];
+        head.extend(self.milestones.iter().map(|Milestone { what, done }| match done {
+            true => format!("{} {what}", paint(GREEN, "✓")),
+            false => format!("· {what}"),
+        }));
+        let mut foot = vec![String::new()];
+        if let Some(next) = &self.next {
+            foot.extend(wrapped(&format!("{} {}", paint(BOLD, "Next:"), next.why), Some(WIDTH)));
+            foot.extend(next.command.iter().flat_map(|it| it.lines()).map(|line| format!("  {line}")));
+        }
+        let rows = |line: &String| measure_text_width(line).div_ceil(WIDTH).max(1);
+        let room = HEIGHT.saturating_sub(head.iter().chain(&foot).map(rows).sum::<usize>() + 1).max(1);
+
+        let marked = |style, mark, line| {
+            truncate_str(&format!("{} {line}", paint(style, mark)), WIDTH, "…").into_owned()
+        };
+        let blockers = self.blockers.iter().map(|line| marked(RED, "✗", line));
+        let mut findings: Vec<_> =
+            blockers.chain(self.warnings.iter().map(|line| marked(YELLOW, "!", line))).collect();
+        if findings.len() > room {
+            let more = findings.split_off(room - 1).len();
+            findings.push(format!("  and {more} more, which `{TOOL} plan` shows"));
+        }
+        head.extend((!findings.is_empty()).then(String::new));
+        [head, findings, foot].concat().into_iter().map(|line| line + "\n").collect()
+    }
+
+    pub fn to_lines(fleet: &[Self]) -> String {
+        let name = |status: &Self| one_line(status.place.context.as_deref().unwrap_or_default());
+        let widest = |cell: &dyn Fn(&Self) -> String| {
+            fleet.iter().map(|it| cell(it).chars().count()).max().unwrap_or(0)
+        };
+        let version = |status: &Self| {
+            status.provider.as_deref().and_then(|it| it.rsplit('/').next()).unwrap_or("-").to_owned()
+        };
+        let (names, stages, versions) = (widest(&name), widest(&|it| it.stage.to_string()), widest(&version));
+        let line = |status: &Self| {
+            let remark = match &status.blockers[..] {
+                [] => String::new(),
+                [only] => format!("{} {only}", paint(RED, "✗")),
+                [first, rest @ ..] => format!("{} {first}; {} more", paint(RED, "✗"), rest.len()),
+            };
+            let cells = format!(
+                "{:names$}  {:stages$}  {:versions$}  {remark}",
+                name(status),
+                status.stage,
+                version(status)
+            );
+            cells.trim_end().to_owned() + "\n"
+        };
+        fleet.iter().map(line).collect()
+    }
+}

@@ -1,0 +1,126 @@
+//! How far a cluster has come through the window.
+
+use std::fmt;
+
+use clap::ValueEnum;
+use futures::TryStreamExt;
+use linode_migrate_core::base::names::TOOL;
+use linode_migrate_core::base::text;
+use linode_migrate_core::change::Side;
+use serde::Serialize;
+use serde_json::json;
+
+use super::Migrator;
+use super::report::{Report, State};
+use crate::client::{ApiError, Collection, Probe, Release};
+
+/// In the order of the window, with the detours where they branch off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stage {
+    #[value(skip)]
+    Unreachable,
+    /// None of the provider's CRDs is there
+    NoProvider,
+    /// The chart is not installed
+    NotInstalled,
+    /// The chart is installed, and the webhook or the bridge is not live
+    NotLive,
+    /// The provider is the old one again, and `rollback` has work to do
+    Downgraded,
+    /// The bridge is live, and a decision is open
+    NeedsDecision,
+    /// The provider can be upgraded
+    Ready,
+    /// Only some of the CRDs have changed
+    Upgrading,
+    /// The provider is upgraded, and `migrate` has work to do
+    Upgraded,
+    /// Every stored object is converted or handed over
+    Migrated,
+    /// `finish` was interrupted
+    Finishing,
+    /// `finish` has run
+    Finished,
+}
+
+impl Stage {
+    /// From `ready` on, a later stage implies an earlier one.
+    pub fn satisfies(self, wanted: Self) -> bool {
+        self == wanted || (wanted >= Self::Ready && self > wanted)
+    }
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(text(&json!(self)))
+    }
+}
+
+pub struct Standing {
+    pub stage: Stage,
+    /// None also when these credentials cannot tell.
+    pub release: Option<Release>,
+    /// The webhook configurations are known to be missing.
+    pub is_unregistered: bool,
+}
+
+impl Migrator {
+    /// `report` is a survey that this migrator has just made.
+    pub(super) async fn standing(&self, report: &Report) -> anyhow::Result<Standing> {
+        let (cluster, pack) = (&self.cluster, &*self.cluster.pack);
+        let releases = cluster.releases().await?;
+        let can_tell = releases.is_some();
+        let release = releases.into_iter().flatten().find(|release| release.runs(pack));
+        let is_unregistered = self.is_registered().await? == Some(false);
+        let probe = match report.probe() {
+            Probe::Untested => cluster.probe_webhook().await?,
+            tested => tested,
+        };
+        let is_live = !is_unregistered && report.is_bridged && probe < Probe::NotBridged;
+        let (before, after) = (report.count_on(Side::Before), report.count_on(Side::After));
+        let is_stored = |entry: &&super::Entry| pack.kinds().any(|kind| kind.name == entry.key.kind);
+        let has_work = !report.problems.is_empty()
+            || report.objects.iter().filter(is_stored).any(|entry| entry.state >= State::Pending);
+        let has_aliases = report.has(State::Forwarding) || report.has(State::Released);
+        let is_left_by_finish = before == 0 && is_unregistered && !has_work && !has_aliases;
+
+        let stage = if before + after == 0 {
+            Stage::NoProvider
+        } else if is_unregistered && self.has_begun_to_finish().await? {
+            Stage::Finishing
+        } else if is_left_by_finish && !report.is_widened {
+            Stage::Finished
+        } else if is_left_by_finish && !report.is_bridged {
+            Stage::Finishing
+        } else if !is_live && (release.is_some() || (!can_tell && report.is_bridged)) {
+            Stage::NotLive
+        } else if !is_live {
+            Stage::NotInstalled
+        } else if after == 0 && self.has_begun.get() {
+            Stage::Downgraded
+        } else if after == 0 {
+            if report.needs_a_person() { Stage::NeedsDecision } else { Stage::Ready }
+        } else if before > 0 {
+            Stage::Upgrading
+        } else if has_work {
+            Stage::Upgraded
+        } else {
+            Stage::Migrated
+        };
+        Ok(Standing { stage, release, is_unregistered })
+    }
+
+    /// None when these credentials cannot tell.
+    async fn is_registered(&self) -> Result<Option<bool>, ApiError> {
+        let ours = format!("app.kubernetes.io/name={TOOL}");
+        let mut has_both = true;
+        for collection in Collection::webhook_configurations() {
+            match self.cluster.list(collection, Some(&ours)).try_collect::<Vec<_>>().await {
+                Err(ApiError::Refused { code: 403, .. }) => return Ok(None),
+                listed => has_both &= !listed?.is_empty(),
+            }
+        }
+        Ok(Some(has_both))
+    }
+}

@@ -1,0 +1,95 @@
+//! Kinds with two API versions: store every object in one of them, then take the other out of `storedVersions`.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use linode_migrate_core::base::{Write, items};
+use linode_migrate_core::change::Side;
+use linode_migrate_core::engine::convert;
+use linode_migrate_core::findings::Severity;
+use linode_migrate_core::openapi::storage_version;
+use linode_migrate_core::rules::Kind;
+use serde_json::{Value, json};
+
+use super::Migrator;
+use super::report::{Entry, Report, State};
+use crate::client::{ApiError, Collection};
+
+/// An API server goes on storing the earlier version for a moment after its CRD changes.
+const SETTLE: Duration = Duration::from_secs(2);
+
+impl Migrator {
+    pub(super) async fn rewrite_storage(
+        &self,
+        kind: &Kind,
+        side: Side,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
+        let (cluster, name) = (&self.cluster, kind.crd_name());
+        let read = async || {
+            cluster.get(&Collection::crds(), &name).await?.with_context(|| format!("{name} is gone"))
+        };
+        let crd = read().await?;
+        let only_stored = json!([storage_version(&crd)]);
+        // A version that is not served lists as empty, which would pass for done.
+        if !items(&crd["spec"]["versions"])
+            .iter()
+            .any(|it| it["name"] == kind.version && it["served"] == true)
+        {
+            if crd["status"]["storedVersions"] != only_stored {
+                report
+                    .problems
+                    .push(format!("{name} was left alone: serve {} until this has run.", kind.version));
+            }
+            return Ok(());
+        }
+        let is_mixed = crd["status"]["storedVersions"] != only_stored;
+        if is_mixed {
+            tokio::time::sleep(SETTLE).await;
+        }
+        let unfinished =
+            |report: &Report| [State::Blocked, State::Failed].map(|it| report.summary.get(&it).copied());
+        let before = unfinished(report);
+        self.each(kind, cluster.concurrency, report, |object| self.store_again(object, side)).await?;
+        let saw_all = self.selection.names.is_empty() && self.selection.labels.is_none();
+        if !saw_all || unfinished(report) != before || !is_mixed {
+            return Ok(());
+        }
+        let now = read().await?;
+        if now["spec"]["versions"] == crd["spec"]["versions"] {
+            let patch = json!({"status": {"storedVersions": only_stored}});
+            cluster
+                .write(&Write::PatchStatus(now, patch))
+                .await
+                .with_context(|| format!("cannot update {name}"))?;
+            self.announce(&format!("{name}: storedVersions is now {only_stored}."));
+        } else {
+            report
+                .problems
+                .push(format!("{name} changed meanwhile, so its storedVersions stay as they are."));
+        }
+        Ok(())
+    }
+
+    /// An empty patch makes the API server encode the object anew, and takes no field from its owner. It goes
+    /// through the old version, so that a decision accepted since the last write takes effect.
+    async fn store_again(&self, object: Value, side: Side) -> anyhow::Result<Entry> {
+        let mut findings = convert(&self.cluster.pack, &object, &[]).findings;
+        // Status needs no decision: the provider observes it again.
+        findings.retain(|it| side == Side::After && it.severity != Severity::Note && !it.path.in_status());
+        let entry = Entry::new(&object, State::Current).with(findings);
+        if entry.state == State::Blocked {
+            return Ok(entry);
+        }
+        let version = object["metadata"]["resourceVersion"].clone();
+        let state = match self.cluster.write(&Write::Amend(object, Vec::new())).await {
+            Ok(written) if written["metadata"]["resourceVersion"] == version => State::Current,
+            Ok(_) if side == Side::After => State::Converted,
+            Ok(_) => State::Restored,
+            // It is gone.
+            Err(ApiError::Outdated(_)) => State::Current,
+            Err(error) => return Err(error.into()),
+        };
+        Ok(Entry { state, ..entry })
+    }
+}

@@ -1,0 +1,184 @@
+//! What a successor's source lacks, or has failed to apply. Each of these turns into a loss once we are gone.
+
+use std::collections::BTreeSet;
+
+use futures::{TryStreamExt, future};
+use linode_migrate_core::base::names::{PREDECESSOR, TOOL};
+use linode_migrate_core::base::{
+    EXTERNAL_NAME, Location, Managed, Method, Object, Source, Versioned, annotation_at, inline, inline_str,
+    join,
+};
+use linode_migrate_core::change::Section;
+use linode_migrate_core::findings::Finding;
+use linode_migrate_core::findings::registry::{RELEASE_NOT_SWITCHED, UNAPPLIED_VALUE, UNDECLARED_SETTING};
+use linode_migrate_core::handover::{
+    Link, Revision, carried, helm_release, is_declared, is_forwarding, unapplied_values,
+};
+use linode_migrate_core::rules::{Pack, Succession};
+use serde_json::{Value, json};
+
+use super::Migrator;
+use super::report::{Entry, Report, State};
+use crate::client::{ApiError, Collection};
+
+impl Migrator {
+    pub(super) async fn survey_successors(
+        &self,
+        succession: Succession<'_>,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
+        // The objects are listed twice, as thousands of them would not fit in memory.
+        let successors = || {
+            let is_ours = |object: &Value| {
+                future::ready(object.annotation(PREDECESSOR).is_some() && !object.is_deleting())
+            };
+            self.objects(succession.new).try_filter(is_ours)
+        };
+        let release_name =
+            |successor: Value| future::ok(helm_release(&successor).map(|(_, name)| name.to_owned()));
+        let releases: BTreeSet<_> = successors().try_filter_map(release_name).try_collect().await?;
+        let revisions = match self.cluster.helm_revisions(&releases).await {
+            Err(ApiError::Refused { code: 403, .. }) => {
+                report.unchecked(
+                    &format!("The Helm releases with a {}", succession.new.name),
+                    "list secrets and configmaps in all namespaces",
+                );
+                Vec::new()
+            }
+            revisions => revisions?,
+        };
+        let aliases = self.cluster.list(Collection::of(succession.old), None);
+        let forwarding: BTreeSet<_> = aliases
+            .try_filter_map(|alias| future::ok(is_forwarding(&alias).then(|| alias.name().to_owned())))
+            .try_collect()
+            .await?;
+        let check = |successor: Value| {
+            let in_release = revisions.iter().filter(|it| Some(it.release()) == helm_release(&successor));
+            let case = Case {
+                pack: &self.cluster.pack,
+                succession,
+                successor: &successor,
+                revisions: in_release.collect(),
+                is_forwarded_to: forwarding.contains(successor.name()),
+            };
+            report.add_findings(Entry::new(&successor, State::Current), case.findings());
+            future::ok(())
+        };
+        Ok(successors().try_for_each(check).await?)
+    }
+}
+
+struct Case<'a> {
+    pack: &'a Pack,
+    succession: Succession<'a>,
+    successor: &'a Value,
+    /// Of its Helm release, the latest first.
+    revisions: Vec<&'a Revision>,
+    /// Its source still has the old kind.
+    is_forwarded_to: bool,
+}
+
+impl Case<'_> {
+    fn findings(&self) -> Vec<Finding> {
+        let mut findings = self.unapplied();
+        if !self.is_forwarded_to {
+            findings.extend(self.failed_switch().or_else(|| self.undeclared()));
+        }
+        findings
+    }
+
+    /// Its manifest in the deployed revision and in each one before that.
+    fn history(&self) -> impl Iterator<Item = (&Revision, &Value)> {
+        let deployed = self.revisions.iter().skip_while(|revision| revision.status != "deployed");
+        deployed.map_while(|revision| {
+            Some((*revision, revision.manifest(self.succession, self.successor.name())?))
+        })
+    }
+
+    fn release(&self) -> String {
+        let (namespace, name) = helm_release(self.successor).unwrap_or_default();
+        format!("Helm release {}/{}", inline_str(namespace), inline_str(name))
+    }
+
+    /// The values that changed with the kind, in a release that the webhook did not see or could not judge.
+    fn unapplied(&self) -> Vec<Finding> {
+        let history: Vec<_> = self.history().collect();
+        let switch =
+            history.windows(2).find(|pair| pair[0].1.kind() != pair[1].1.kind() && pair[0].0.is_client_side);
+        let Some([(revision, after), (_, before)]) = switch else { return Vec::new() };
+        let name = |(at, value): (Location, Option<Value>)| {
+            let change = match &value {
+                Some(value) => format!("set {at} to {}", inline(value)),
+                None => format!("removed {at}"),
+            };
+            let message = format!(
+                "Revision {} of the {} {change} together with the kind, and client-side Helm did not send that.",
+                revision.number,
+                self.release()
+            );
+            let mut patch = Value::Null;
+            at.set(&mut patch, value.unwrap_or_default());
+            let patch = patch.to_string();
+            let fix = format!(
+                "Give the chart the live value, or apply the chart's: `kubectl patch {} {} --type=merge -p {}`",
+                self.succession.new.crd_name(),
+                self.successor.name(),
+                shlex::try_quote(&patch).unwrap_or_default()
+            );
+            UNAPPLIED_VALUE.finding(at, message, fix)
+        };
+        unapplied_values(self.pack, [before, after, history[0].1], self.successor)
+            .into_iter()
+            .map(name)
+            .collect()
+    }
+
+    /// A rollback goes to the deployed revision, and deletes what only the failed one had.
+    fn failed_switch(&self) -> Option<Finding> {
+        let (revision, _) = self.history().next().filter(|(_, it)| self.succession.old.is_kind_of(it))?;
+        let (old, new) = (&self.succession.old.name, &self.succession.new.name);
+        let message = format!(
+            "The {} has deployed no revision since {}, which still has the kind {old}.",
+            self.release(),
+            revision.number
+        );
+        let fix = format!(
+            "Upgrade the release with the kind {new} until that succeeds. After `{TOOL} finish`, Helm could neither \
+             upgrade it nor roll it back."
+        );
+        Some(RELEASE_NOT_SWITCHED.finding(Location::from_keys(&["kind"]), message, fix))
+    }
+
+    /// What only the stored object has, and a replace or a new create of it would lose.
+    fn undeclared(&self) -> Option<Finding> {
+        let (successor, replace) = (self.successor, self.succession.replace);
+        let link = Link::on(successor).ok()??;
+        let in_release = self.history().next().map(|(_, manifest)| manifest);
+        if !link.active || !(is_declared(successor) || in_release.is_some()) {
+            return None;
+        }
+        let (mut lines, mut names) = (json!({}), Vec::new());
+        let mut sources = Source::all(successor).filter(|source| source.is_recurring()).peekable();
+        let is_replaced = sources.peek().is_some() && sources.all(|source| source.method == Method::Replace);
+        if !link.replace_had_id.unwrap_or(!is_replaced) {
+            annotation_at(EXTERNAL_NAME).set(&mut lines, successor.external_name().into());
+            names.push("external name".to_owned());
+        }
+        for name in carried(self.succession, successor, &link) {
+            let at = Section::Desired.path().key(&name).anchor();
+            let value = at.get(successor)?;
+            if in_release.is_none_or(|it| at.get(it).is_none()) {
+                at.set(&mut lines, value.clone());
+                names.push(name);
+            }
+        }
+        let message = format!(
+            "Its source lacks its {}. After `{TOOL} finish`, a replace or a new create of the object would lose \
+             that, and the provider would change the {} or create another.",
+            join(&names),
+            replace.noun
+        );
+        let fix = format!("Add `{lines}` to its manifest, and apply that.");
+        (!names.is_empty()).then(|| UNDECLARED_SETTING.finding(Location::from_keys(&["spec"]), message, fix))
+    }
+}

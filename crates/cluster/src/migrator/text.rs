@@ -1,0 +1,173 @@
+//! A report for people. What needs attention comes last, next to the summary.
+
+use anstyle::{AnsiColor, Style};
+use linode_migrate_core::base::{join, one_line};
+use linode_migrate_core::change::Side;
+use linode_migrate_core::findings::{Finding, Severity};
+
+use super::Report;
+use super::groups::{Group, by_steps, groups};
+use super::report::State;
+use crate::client::Probe;
+
+pub const BOLD: Style = Style::new().bold();
+pub const RED: Style = AnsiColor::Red.on_default().bold();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+const CYAN: Style = AnsiColor::Cyan.on_default();
+
+/// What a person reviews at one go.
+const PLAN_LINES: usize = 50;
+const NAMES_SHOWN: usize = 4;
+
+#[derive(Clone, Copy)]
+pub struct Layout {
+    /// Of the terminal. Elsewhere no line is wrapped.
+    pub width: Option<usize>,
+    /// A plan gives up detail in order to fit. The report of a run is its only record, and keeps every error.
+    pub is_plan: bool,
+}
+
+/// Each step gives up more.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Brevity {
+    Whole,
+    NotesNamed,
+    ErrorsMerged,
+    WarningsNamed,
+    NotesCounted,
+}
+
+pub fn paint(style: Style, text: impl std::fmt::Display) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+/// Continues under the line's own indent, and never breaks a word that someone may copy.
+pub fn wrapped(line: &str, width: Option<usize>) -> Vec<String> {
+    let indent = " ".repeat((line.len() - line.trim_start().len()).max(2));
+    let options = textwrap::Options::new(width.unwrap_or(usize::MAX))
+        .subsequent_indent(&indent)
+        .break_words(false)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::wrap(line, options).into_iter().map(Into::into).collect()
+}
+
+impl Report {
+    /// With colours.
+    pub fn to_text(&self, layout: Layout) -> String {
+        let wrap = |lines: Vec<String>| {
+            lines.iter().flat_map(|line| wrapped(line, layout.width)).collect::<Vec<_>>()
+        };
+        let ending = wrap(self.ending());
+        let room = if layout.is_plan { PLAN_LINES.saturating_sub(ending.len() + 1) } else { usize::MAX };
+        let mut body = wrap(self.body(Brevity::Whole, layout));
+        if body.len() > room {
+            let hint =
+                wrap(vec!["Shortened to fit. `--format markdown` has every object and finding.".to_owned()]);
+            let room = room.saturating_sub(hint.len());
+            for brevity in
+                [Brevity::NotesNamed, Brevity::ErrorsMerged, Brevity::WarningsNamed, Brevity::NotesCounted]
+            {
+                if body.len() > room {
+                    body = wrap(self.body(brevity, layout));
+                }
+            }
+            // The end has the errors. It must not begin in the middle of one.
+            let cut = body.len().saturating_sub(room);
+            body = hint
+                .into_iter()
+                .chain(body.into_iter().skip(cut).skip_while(|line| line.starts_with(' ')))
+                .collect();
+        }
+        body.extend((!body.is_empty()).then(String::new));
+        self.diffs().into_iter().chain(body).chain(ending).map(|line| line + "\n").collect()
+    }
+
+    fn diffs(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (key, diff) in self.objects.iter().filter_map(|entry| Some((&entry.key, entry.diff.as_ref()?))) {
+            lines.push(paint(BOLD, key));
+            lines.extend(diff.lines().map(|line| match line.chars().next() {
+                Some('-') => paint(AnsiColor::Red.on_default(), line),
+                Some('+') => paint(GREEN, line),
+                Some('@') => paint(CYAN, line),
+                _ => line.to_owned(),
+            }));
+            lines.push(String::new());
+        }
+        lines
+    }
+
+    fn body(&self, brevity: Brevity, layout: Layout) -> Vec<String> {
+        let mut lines = Vec::new();
+        // The others are named with their errors.
+        for ((state, steps), objects) in
+            by_steps(self).into_iter().filter(|((state, _), _)| *state < State::Blocked)
+        {
+            lines.push(format!("{}: {}", paint(BOLD, state), objects.listed(NAMES_SHOWN)));
+            lines.extend((!steps.is_empty()).then(|| format!("  {}", steps.join("; "))));
+        }
+        let is_named_only = |finding: &Finding| match finding.severity {
+            Severity::Note => brevity >= Brevity::NotesNamed,
+            Severity::Warning => brevity >= Brevity::WarningsNamed,
+            Severity::Error => false,
+        };
+        let mut groups = groups(self, |finding| !finding.is_error() || brevity >= Brevity::ErrorsMerged);
+        if brevity == Brevity::NotesCounted {
+            let mut rules: Vec<_> = groups
+                .extract_if(.., |it| it.finding.severity == Severity::Note)
+                .map(|it| &it.finding.rule)
+                .collect();
+            rules.dedup();
+            lines.extend((!rules.is_empty()).then(|| format!("{}: {}", paint(CYAN, "notes"), join(rules))));
+        }
+        for Group { finding, objects, varies } in groups {
+            let (style, most) = match finding.severity {
+                Severity::Note => (CYAN, NAMES_SHOWN),
+                Severity::Warning => (YELLOW, NAMES_SHOWN),
+                Severity::Error => (RED, if layout.is_plan { NAMES_SHOWN } else { usize::MAX }),
+            };
+            let title = paint(style, format_args!("{}[{}]", finding.severity, finding.rule));
+            lines.push(format!("{title}: {}", objects.listed(most)));
+            let example = if varies && objects.0.len() > 1 { "The first: " } else { "" };
+            lines.extend(
+                (!is_named_only(finding)).then(|| format!("  {example}{}", one_line(&finding.to_string()))),
+            );
+        }
+        let failures = self.objects.iter().filter_map(|entry| Some((&entry.key, entry.error.as_ref()?)));
+        lines.extend(
+            failures.map(|(key, error)| format!("{}: {key}: {}", paint(RED, "failed"), one_line(error))),
+        );
+        lines
+    }
+
+    fn ending(&self) -> Vec<String> {
+        let notes = self.notes.iter().map(|note| format!("{}: {note}", paint(CYAN, "note")));
+        let problems = self.problems.iter().map(|problem| format!("{}: {problem}", paint(RED, "error")));
+        notes
+            .chain(problems)
+            .chain(self.totals())
+            .chain([format!("{} {}", paint(BOLD, "Next:"), self.next)])
+            .collect()
+    }
+
+    pub(super) fn totals(&self) -> Vec<String> {
+        let (before, after) = (self.count_on(Side::Before), self.count_on(Side::After));
+        let absent = self.crds.len() - before - after;
+        let webhook = match self.probe() {
+            Probe::Untested => None,
+            Probe::Live => Some("reachable, and the bridge is live"),
+            Probe::NotPermitted => Some("unknown, as these credentials may not make a dry run"),
+            Probe::Obstructed(_) => Some("unknown, as something else refuses our dry runs"),
+            Probe::NotBridged => Some("the bridge is not live"),
+            Probe::WebhookSilent => Some("not installed, or not reachable"),
+        };
+        let counts = join(self.summary.iter().map(|(state, count)| format!("{count} {state}")));
+        let totals = [
+            Some(format!("CRDs: {before} before the upgrade, {after} after it, {absent} not installed.")),
+            webhook.map(|state| format!("Webhook: {state}.")),
+            Some(format!("Objects: {}.", if counts.is_empty() { "none" } else { &counts })),
+        ];
+        totals.into_iter().flatten().collect()
+    }
+}

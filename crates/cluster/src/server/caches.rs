@@ -1,0 +1,156 @@
+//! Watches that keep [`Known`] current.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::channel::mpsc;
+use futures::{FutureExt, Stream, StreamExt, stream};
+use linode_migrate_core::admission::Known;
+use linode_migrate_core::base::names::PREDECESSOR;
+use linode_migrate_core::base::{LOGICAL_NAME, Object};
+use linode_migrate_core::handover::summary;
+use linode_migrate_core::rules::Kind;
+use serde_json::Value;
+
+use super::Server;
+use super::supervisor::keep_running;
+use super::views::View;
+use crate::client::{Cluster, Collection, Seen};
+
+pub const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
+
+/// Starts the watches, and returns once each has its first answer.
+pub async fn start(server: &Arc<Server>) {
+    let pack = &server.cluster.pack;
+    for kind in pack.kinds() {
+        let (server, kind) = (server.clone(), kind.clone());
+        tokio::spawn(async move { keep_running("CRD watch", || follow_crd(&server, &kind)).await });
+    }
+    for kind in pack.kinds() {
+        server.views.await_fresh(&View::Crd(kind.clone()), server.cluster.connected_since()).await;
+    }
+    let kinds = || pack.successions().flat_map(|succession| [succession.old, succession.new]);
+    for kind in kinds() {
+        let (server, kind) = (server.clone(), kind.clone());
+        tokio::spawn(async move { keep_running("object watch", || follow_objects(&server, &kind)).await });
+    }
+    let cached = |known: &Known| {
+        kinds().all(|kind| known.crds.get(kind).is_none() || known.objects.contains_key(kind))
+    };
+    drop(server.known.subscribe().wait_for(cached).await);
+}
+
+/// What `pick` makes of each thing that a watch sees. It should keep little, as nothing slows the watch down.
+pub fn changes<T, P: Fn(Seen) -> Option<T>>(
+    cluster: &Cluster,
+    collection: Collection,
+    name: Option<String>,
+    pick: P,
+) -> impl Stream<Item = T> + use<T, P> {
+    let (cluster, (sender, picked)) = (cluster.clone(), mpsc::unbounded());
+    let send = move |seen| drop(pick(seen).map(|item| sender.unbounded_send(item)));
+    let watching = async move { cluster.follow(&collection, name.as_deref(), send).await };
+    stream::select(picked, watching.into_stream().filter_map(|()| std::future::ready(None)))
+}
+
+/// Ticks when an object of ours may have changed.
+pub fn follow(server: &Server, (group, kind): (&str, &str), name: &str) -> impl Stream<Item = ()> + use<> {
+    let plural = format!("{}s", kind.to_lowercase());
+    let collection = match group {
+        "" => Collection::new("v1", Some(&server.settings.namespace), &plural),
+        _ => Collection::new(&format!("{group}/v1"), None, &plural),
+    };
+    let pick = |seen| matches!(seen, Seen::ListEnd | Seen::Changed(_) | Seen::Deleted(_)).then_some(());
+    changes(&server.cluster, collection, Some(name.to_owned()), pick)
+}
+
+async fn follow_crd(server: &Server, kind: &Kind) {
+    let (view, mut listed) = (View::Crd(kind.clone()), None);
+    let on = |seen| match seen {
+        Seen::Lost => listed = None,
+        Seen::Listed(crd) => listed = Some(crd),
+        Seen::ListEnd => {
+            server.learn_crd(kind, listed.take().as_ref());
+            server.views.set_current(&view);
+        }
+        Seen::Changed(crd) => server.learn_crd(kind, Some(&crd)),
+        Seen::Deleted(_) => server.learn_crd(kind, None),
+        Seen::Current => server.views.set_current(&view),
+    };
+    server.cluster.follow(&Collection::crds(), Some(&kind.crd_name()), on).await;
+}
+
+/// Runs `task` anew whenever `key` changes.
+pub async fn restart_on<K: PartialEq + Clone, F: Future<Output = ()>>(
+    server: &Server,
+    key: impl Fn(&Known) -> K,
+    task: impl Fn(K) -> F,
+) {
+    let mut known = server.known.subscribe();
+    loop {
+        let current = key(&known.borrow_and_update());
+        let running = async {
+            task(current.clone()).await;
+            std::future::pending::<()>().await;
+        };
+        let changed = async { drop(known.wait_for(|known| key(known) != current).await) };
+        tokio::select! { () = running => {}, () = changed => {} }
+    }
+}
+
+async fn follow_objects(server: &Server, kind: &Kind) {
+    let installed = |known: &Known| known.crds.get(kind).map(|crd| crd.uid.clone());
+    let task = |installed: Option<String>| async move {
+        server.views.set_lost(&View::Objects(kind.clone()));
+        server.known.send_modify(|known| drop(known.objects.remove(kind)));
+        if installed.is_some() {
+            cache_objects(server, kind).await;
+        }
+    };
+    restart_on(server, installed, task).await;
+}
+
+async fn cache_objects(server: &Server, kind: &Kind) {
+    let is_replaced = server.cluster.pack.succession_from(kind).is_some();
+    let entry = |object: Value| {
+        let is_wanted =
+            is_replaced || [PREDECESSOR, LOGICAL_NAME].iter().any(|it| object.annotation(it).is_some());
+        (object.name().to_owned(), is_wanted.then(|| summary(&object)))
+    };
+    let (view, mut relisted) = (View::Objects(kind.clone()), HashMap::new());
+    let on = |seen| match seen {
+        Seen::Lost => {
+            relisted.clear();
+            server.views.set_lost(&view);
+        }
+        Seen::Listed(object) => drop(assign(&mut relisted, entry(object))),
+        Seen::ListEnd => {
+            update(server, kind, |objects| {
+                *objects = std::mem::take(&mut relisted);
+                true
+            });
+            server.views.set_current(&view);
+        }
+        Seen::Changed(object) => update(server, kind, |objects| assign(objects, entry(object))),
+        Seen::Deleted(object) => {
+            update(server, kind, |objects| assign(objects, (object.name().to_owned(), None)));
+        }
+        Seen::Current => server.views.set_current(&view),
+    };
+    server.cluster.follow(&Collection::of(kind), None, on).await;
+}
+
+/// Whether that changed anything.
+fn assign(objects: &mut HashMap<String, Value>, (name, summary): (String, Option<Value>)) -> bool {
+    let changed = objects.get(&name) != summary.as_ref();
+    match summary {
+        Some(summary) => objects.insert(name, summary),
+        None => objects.remove(&name),
+    };
+    changed
+}
+
+/// A change wakes every task of the controller, so `change` says whether it made one.
+fn update(server: &Server, kind: &Kind, change: impl FnOnce(&mut HashMap<String, Value>) -> bool) {
+    server.known.send_if_modified(|known| change(known.objects.entry(kind.clone()).or_default()));
+}

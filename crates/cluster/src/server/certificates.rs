@@ -1,0 +1,207 @@
+//! Keeping the TLS Secret, the served certificate and the webhooks' `caBundle` in step.
+//!
+//! Every replica does this. Each write is conditional, so they agree without a leader.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::Context;
+use axum_server::tls_rustls::RustlsConfig;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::{StreamExt, stream};
+use linode_migrate_core::base::{Write, items, text};
+use linode_migrate_core::openapi::Endpoint;
+use serde_json::{Value, json};
+use time::OffsetDateTime;
+use tokio::sync::SetOnce;
+
+use super::authority::{self, Material};
+use super::caches::{CRD, follow};
+use super::supervisor::keep_running;
+use super::{Server, Settings};
+use crate::client::{ApiError, Collection};
+
+const KEYS: [&str; 4] = ["ca.crt", "ca.key", "tls.crt", "tls.key"];
+
+/// Returns once there is a certificate to serve. It is reloaded in place from then on.
+pub async fn start(server: &Arc<Server>) -> RustlsConfig {
+    let listener = Arc::new(SetOnce::new());
+    let (server, kept) = (server.clone(), listener.clone());
+    tokio::spawn(async move { keep_running("certificates", || Box::pin(keep(&server, &kept))).await });
+    listener.wait().await.clone()
+}
+
+async fn keep(server: &Server, listener: &SetOnce<RustlsConfig>) {
+    let Settings { name, tls_secret, self_managed, .. } = &server.settings;
+    let configurations = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"]
+        .map(|kind| follow(server, ("admissionregistration.k8s.io", kind), name));
+    let crds = server.cluster.pack.versioned().map(|(kind, _)| follow(server, CRD, &kind.crd_name()));
+    let watches = crds.chain(configurations).chain([follow(server, ("", "Secret"), tls_secret)]);
+    let mut changes = stream::select_all(watches.map(StreamExt::boxed));
+    let period = self_managed
+        .map_or(Duration::MAX, |lifetimes| lifetimes.leaf.min(lifetimes.authority) / 30)
+        .min(Duration::from_mins(1));
+
+    let mut in_use = None;
+    loop {
+        let pause = match reconcile(server, listener, &mut in_use).await {
+            Ok(()) => period,
+            Err(error) if is_lost_race(&error) => Duration::from_millis(50),
+            Err(error) => {
+                tracing::warn!(error = format!("{error:#}"), "the certificate is not up to date");
+                period.min(Duration::from_secs(5))
+            }
+        };
+        drop(tokio::time::timeout(pause, changes.next()).await);
+    }
+}
+
+async fn reconcile(
+    server: &Server,
+    listener: &SetOnce<RustlsConfig>,
+    in_use: &mut Option<Material>,
+) -> anyhow::Result<()> {
+    let (cluster, Settings { name, namespace, .. }) = (&server.cluster, &server.settings);
+    // Read before the Secret, so that a bundle is never written over a newer one.
+    let (mut configurations, mut crds) = (Vec::new(), Vec::new());
+    for collection in Collection::webhook_configurations() {
+        configurations.extend(cluster.get(&collection, name).await?);
+    }
+    for (kind, _) in cluster.pack.versioned() {
+        let crd = cluster.get(&Collection::crds(), &kind.crd_name()).await?;
+        crds.extend(crd.filter(|crd| Endpoint { name, namespace }.converts(crd)));
+    }
+    let adopted = async {
+        let material = material(server, &[&configurations[..], &crds].concat()).await?;
+        adopt(server, listener, &material, in_use, &mut configurations).await?;
+        anyhow::Ok(material.bundle)
+    }
+    .await;
+    // After a lost race the configurations are no longer as we saw them.
+    if let Some(served) = in_use.as_ref().filter(|_| !adopted.as_ref().is_err_and(is_lost_race)) {
+        let now = OffsetDateTime::now_utc();
+        let trusts = |hook: &Value| {
+            authority::trusts(&decode(&hook["clientConfig"]["caBundle"]), &served.certificate, now)
+        };
+        let trusted = configurations.iter().flat_map(|it| items(&it["webhooks"])).all(trusts);
+        server.trusted.store(trusted, Ordering::Relaxed);
+    }
+    // Last, and no condition of readiness: a write to a CRD needs a replica that is ready.
+    publish(server, &adopted?, &mut crds).await
+}
+
+fn is_lost_race(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(ApiError::Outdated(_)))
+}
+
+/// What the Secret holds. If it is ours to manage, it is first created, repaired or renewed.
+async fn material(server: &Server, clients: &[Value]) -> anyhow::Result<Material> {
+    let (cluster, Settings { name, namespace, tls_secret, self_managed, .. }) =
+        (&server.cluster, &server.settings);
+    let secrets = Collection::new("v1", Some(namespace), "secrets");
+    let mut secret = cluster.get(&secrets, tls_secret).await?;
+    if secret.is_none() && self_managed.is_some() {
+        // Empty, as this write is not conditional and another replica may be ahead.
+        server.apply_own(json!({"apiVersion": "v1", "kind": "Secret"}), tls_secret).await?;
+        tracing::info!("created the TLS Secret");
+        secret = cluster.get(&secrets, tls_secret).await?;
+    }
+    let secret = secret.with_context(|| format!("the Secret {namespace}/{tls_secret} does not exist"))?;
+    let [bundle, authority_key, certificate, key] = KEYS.map(|key| decode(&secret["data"][key]));
+    let mut material = Material { bundle, authority_key, certificate, key };
+
+    if let Some(lifetimes) = self_managed {
+        let published = clients.iter().all(|client| injection(client, &material.bundle).is_none());
+        let host = format!("{name}.{namespace}.svc");
+        let next = authority::renewed(&material, &host, *lifetimes, published, OffsetDateTime::now_utc())?;
+        if next != material {
+            let values =
+                [&next.bundle, &next.authority_key, &next.certificate, &next.key].map(|pem| encode(pem));
+            cluster
+                .write(&Write::patch(
+                    &secret,
+                    json!({"data": KEYS.into_iter().zip(values).collect::<Value>()}),
+                ))
+                .await?;
+            tracing::info!(new_ca = next.authority_key != material.authority_key, "renewed the certificates");
+            material = next;
+        }
+    }
+    Ok(material)
+}
+
+/// Has the webhook configurations trust `material`, and serves it.
+async fn adopt(
+    server: &Server,
+    listener: &SetOnce<RustlsConfig>,
+    material: &Material,
+    in_use: &mut Option<Material>,
+    configurations: &mut [Value],
+) -> anyhow::Result<()> {
+    let Settings { namespace, tls_secret, .. } = &server.settings;
+    let unusable = |what: &str| format!("the Secret {namespace}/{tls_secret} has no usable {what}");
+    let authority_expiry = authority::expiry(&material.bundle).with_context(|| unusable("ca.crt"))?;
+    anyhow::ensure!(
+        authority::trusts(&material.bundle, &material.certificate, OffsetDateTime::now_utc()),
+        unusable("tls.crt: it must be valid now, and signed by a CA in ca.crt")
+    );
+    // Loaded first and served last: a Secret that fails to load changes nothing, and a good one is trusted when served.
+    let loaded = match in_use {
+        Some(current) if current == material => None,
+        _ => {
+            let tls =
+                RustlsConfig::from_pem(material.certificate.clone().into(), material.key.clone().into())
+                    .await;
+            Some(http1_only(&tls.with_context(|| unusable("tls.crt and tls.key"))?))
+        }
+    };
+    publish(server, &material.bundle, configurations).await?;
+    if let Some(config) = loaded {
+        match listener.get() {
+            Some(tls) => tls.reload_from_config(config),
+            None => drop(listener.set(RustlsConfig::from_config(config))),
+        }
+        server.metrics.certificates_expire(authority::expiry(&material.certificate), authority_expiry);
+        *in_use = Some(material.clone());
+    }
+    Ok(())
+}
+
+async fn publish(server: &Server, bundle: &str, clients: &mut [Value]) -> anyhow::Result<()> {
+    for client in clients {
+        if let Some(write) = injection(client, bundle) {
+            *client = server.cluster.write(&write).await?;
+        }
+    }
+    Ok(())
+}
+
+fn http1_only(tls: &RustlsConfig) -> Arc<rustls::ServerConfig> {
+    let mut config = rustls::ServerConfig::clone(&tls.get_inner());
+    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    Arc::new(config)
+}
+
+fn injection(configuration: &Value, bundle: &str) -> Option<Write> {
+    if let Some(client) = configuration.pointer("/spec/conversion/webhook/clientConfig") {
+        let patch =
+            json!({"spec": {"conversion": {"webhook": {"clientConfig": {"caBundle": encode(bundle)}}}}});
+        return (client["caBundle"] != encode(bundle)).then(|| Write::patch(configuration, patch));
+    }
+    let mut webhooks = items(&configuration["webhooks"]).to_vec();
+    for webhook in &mut webhooks {
+        webhook["clientConfig"]["caBundle"] = encode(bundle);
+    }
+    (webhooks != items(&configuration["webhooks"]))
+        .then(|| Write::patch(configuration, json!({"webhooks": webhooks})))
+}
+
+fn encode(pem: &str) -> Value {
+    BASE64_STANDARD.encode(pem).into()
+}
+
+fn decode(base64: &Value) -> String {
+    let bytes = BASE64_STANDARD.decode(text(base64)).unwrap_or_default();
+    String::from_utf8(bytes).unwrap_or_default()
+}

@@ -1,0 +1,101 @@
+//! The part of the controller that forwards aliases to their successors and mirrors status back.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::stream::select;
+use futures::{FutureExt, StreamExt, TryStreamExt};
+use kube::ResourceExt;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta};
+use kube::runtime::WatchStreamExt;
+use kube::runtime::controller::{Action, Config, applier};
+use kube::runtime::reflector::ObjectRef;
+use kube::runtime::reflector::store::Writer;
+use kube::runtime::watcher::{self, Event};
+use linode_migrate_core::admission::Known;
+use linode_migrate_core::base::Object;
+use linode_migrate_core::handover::Actor;
+use linode_migrate_core::rules::{Kind, Succession};
+use serde_json::Value;
+
+use super::Server;
+use super::caches::{changes, restart_on};
+use super::metrics::Task;
+use crate::client::{ApiError, Collection, Driver, Neighbours, Seen};
+
+const RESYNC: Duration = Duration::from_mins(10);
+
+/// The watches only say that something changed. Each step reads the objects afresh.
+type Trigger = DynamicObject;
+
+pub async fn run(server: &Server, old: &Kind) {
+    let Some(succession) = server.cluster.pack.succession_from(old) else { return };
+    // A restart looks at every alias again, which a change of side calls for.
+    let both = |known: &Known| {
+        // Without an alias, the watches would only add to the cost of each write to a successor.
+        known.objects.get(old).filter(|aliases| !aliases.is_empty())?;
+        known
+            .crds
+            .get(old)
+            .zip(known.crds.get(succession.new))
+            .map(|(old, new)| (old.uid.clone(), new.uid.clone(), new.side))
+    };
+    let task = |installed: Option<_>| async move {
+        if installed.is_none() {
+            return;
+        }
+        let alias_type = ApiResource::from_gvk(&GroupVersionKind::gvk(&old.group, &old.version, &old.name));
+        let watch =
+            |kind| changes(&server.cluster, Collection::of(kind), None, trigger).map(Ok::<_, watcher::Error>);
+        let mut aliases = Writer::new(alias_type.clone());
+        // The store only has to hold the names that have been seen, so it is ready from the start.
+        aliases.apply_watcher_event(&Event::InitDone);
+        let store = aliases.as_reader();
+        let changed =
+            select(watch(old).reflect(aliases).applied_objects(), watch(succession.new).touched_objects());
+        let namesakes = changed.map_ok(|it| ObjectRef::new_with(&it.name_any(), alias_type.clone()));
+        let retry = |alias: Arc<Trigger>, error: &ApiError, _| {
+            if matches!(error, ApiError::Outdated(_)) {
+                return Action::requeue(Duration::from_millis(200));
+            }
+            tracing::warn!(name = alias.name_any(), %error, "cannot forward");
+            Action::requeue(Duration::from_secs(5))
+        };
+        let reconcile = |alias: Arc<Trigger>, _| reconcile(server, succession, alias).boxed();
+        applier(reconcile, retry, Arc::new(()), store, namesakes, Config::default().concurrency(4))
+            .for_each(|_| std::future::ready(()))
+            .await;
+    };
+    restart_on(server, both, task).await;
+}
+
+/// Every alias stays in memory, so only its name is kept.
+fn trigger(seen: Seen) -> Option<Event<Trigger>> {
+    let named = |object: Value| {
+        let metadata = ObjectMeta { name: Some(object.name().to_owned()), ..ObjectMeta::default() };
+        Trigger { types: None, metadata, data: Value::Null }
+    };
+    match seen {
+        Seen::Listed(object) | Seen::Changed(object) => Some(Event::Apply(named(object))),
+        Seen::Deleted(object) => Some(Event::Delete(named(object))),
+        Seen::Lost | Seen::ListEnd | Seen::Current => None,
+    }
+}
+
+async fn reconcile(
+    server: &Server,
+    succession: Succession<'_>,
+    alias: Arc<Trigger>,
+) -> Result<Action, ApiError> {
+    let crds = &server.known.borrow().crds.clone();
+    let driver = Driver {
+        cluster: &server.cluster,
+        succession,
+        actor: Actor::Controller,
+        crds,
+        neighbours: &Neighbours::default(),
+        patience: Duration::ZERO,
+    };
+    server.metrics.observe(Task::Reconcile, &succession.old.name, driver.drive(&alias.name_any())).await?;
+    Ok(Action::requeue(RESYNC))
+}

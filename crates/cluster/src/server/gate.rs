@@ -1,0 +1,58 @@
+//! Looking through the stored objects when the provider's package is about to change. That is rare, so nothing is cached.
+
+use std::time::Duration;
+
+use futures::{TryStreamExt, future};
+use linode_migrate_core::admission::{Verdict, against_downgrade, against_upgrade};
+use linode_migrate_core::change::Side;
+use linode_migrate_core::handover::summary;
+use tokio::time::timeout;
+
+use super::Server;
+use crate::client::Collection;
+
+/// Within the webhook's timeout, so that the user gets what was found so far.
+const PATIENCE: Duration = Duration::from_secs(8);
+
+pub async fn review(server: &Server) -> Verdict {
+    let mut reasons = Vec::new();
+    let unfinished = match timeout(PATIENCE, look(server, &mut reasons)).await {
+        Ok(Ok(())) => None,
+        Ok(Err(error)) => Some(format!("Not every object could be checked: {error:#}")),
+        Err(_) => Some("Not every object could be checked in time".to_owned()),
+    };
+    reasons.splice(..0, unfinished);
+    server.settings.gate.verdict(reasons)
+}
+
+async fn look(server: &Server, reasons: &mut Vec<String>) -> anyhow::Result<()> {
+    let (cluster, pack) = (&server.cluster, &*server.cluster.pack);
+    let crds = cluster.read_crds().await?;
+    let is_upgraded = pack.kinds().any(|kind| crds.side(pack, kind) == Some(Side::After));
+    let list = |kind| cluster.list(Collection::of(kind), None);
+    // Databases first: they are what can be lost.
+    for succession in pack.successions() {
+        let mut others = Vec::new();
+        for kind in [succession.old, succession.new].into_iter().filter(|_| !is_upgraded) {
+            others.extend(list(kind).map_ok(|it| summary(&it)).try_collect::<Vec<_>>().await?);
+        }
+        let kind = succession.old;
+        let note = |old| {
+            if is_upgraded {
+                reasons.extend(against_downgrade(pack, kind, &old));
+            } else {
+                reasons.extend(against_upgrade(pack, server.settings.removed_fields, kind, &old, &others));
+            }
+            future::ok(())
+        };
+        list(kind).try_for_each(note).await?;
+    }
+    for kind in pack.in_place().filter(|_| !is_upgraded) {
+        let note = |object| {
+            reasons.extend(against_upgrade(pack, server.settings.removed_fields, kind, &object, &[]));
+            future::ok(())
+        };
+        list(kind).try_for_each(note).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,167 @@
+//! Prometheus metrics. Every label takes its values from the pack or from an enum, so none can grow.
+
+use std::time::{Duration, Instant};
+
+use linode_migrate_core::admission::{Hook, Known};
+use linode_migrate_core::findings::Finding;
+use linode_migrate_core::handover::{is_handed_over, not_forwarded};
+use linode_migrate_core::rules::{Kind, Pack};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+use time::OffsetDateTime;
+use tracing::Instrument;
+
+type Labels<const N: usize, Word = String> = [(&'static str, Word); N];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Allowed,
+    Patched,
+    Denied,
+    /// The request was no review.
+    Invalid,
+}
+
+#[derive(Clone, Copy)]
+pub enum Task {
+    Reconcile,
+    Sweep,
+    Conversion,
+}
+
+pub struct Metrics {
+    registry: Registry,
+    reviews: Family<Labels<2, &'static str>, Counter>,
+    latency: Family<Labels<1, &'static str>, Histogram>,
+    tasks: Family<Labels<2, &'static str>, Counter>,
+    durations: Family<Labels<1, &'static str>, Histogram>,
+    findings: Family<Labels<2>, Counter>,
+    objects_left: Family<Labels<1>, Gauge>,
+    sweep_remaining: Family<Labels<1>, Gauge>,
+    expiry: Family<Labels<1>, Gauge>,
+    pub leader: Gauge,
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let mut metrics = Self {
+            registry: Registry::with_prefix(linode_migrate_core::base::names::TOOL.replace('-', "_")),
+            reviews: Family::default(),
+            latency: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.0001, 4.0, 9))),
+            tasks: Family::default(),
+            durations: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 10))),
+            findings: Family::default(),
+            objects_left: Family::default(),
+            sweep_remaining: Family::default(),
+            expiry: Family::default(),
+            leader: Gauge::default(),
+        };
+        let registry = &mut metrics.registry;
+        registry.register("reviews", "Admission reviews answered", metrics.reviews.clone());
+        registry.register("review_duration_seconds", "Time to answer a review", metrics.latency.clone());
+        registry.register("tasks", "Reconciles, sweeps and conversion reviews", metrics.tasks.clone());
+        registry.register("task_duration_seconds", "Time that each took", metrics.durations.clone());
+        registry.register("findings", "Findings in admission", metrics.findings.clone());
+        registry.register(
+            "objects_left",
+            "Stored objects not converted, not handed over or not forwarded",
+            metrics.objects_left.clone(),
+        );
+        registry.register(
+            "sweep_remaining_objects",
+            "Objects that the running sweep has yet to reach",
+            metrics.sweep_remaining.clone(),
+        );
+        registry.register(
+            "certificate_expiry_timestamp_seconds",
+            "When a certificate expires",
+            metrics.expiry.clone(),
+        );
+        registry.register("leader", "1 on the replica that runs the controller", metrics.leader.clone());
+        metrics
+    }
+
+    pub fn reviewed(&self, hook: Hook, outcome: Outcome, took: Duration) {
+        let webhook = match hook {
+            Hook::Mutate => ("webhook", "mutate"),
+            Hook::Validate => ("webhook", "validate"),
+        };
+        let outcome = match outcome {
+            Outcome::Allowed => "allowed",
+            Outcome::Patched => "patched",
+            Outcome::Denied => "denied",
+            Outcome::Invalid => "invalid",
+        };
+        self.reviews.get_or_create(&[webhook, ("outcome", outcome)]).inc();
+        self.latency.get_or_create(&[webhook]).observe(took.as_secs_f64());
+    }
+
+    /// Runs `work` in a span, and records its duration and its result.
+    pub async fn observe<T, E>(
+        &self,
+        task: Task,
+        of: &str,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
+        let task = match task {
+            Task::Reconcile => "reconcile",
+            Task::Sweep => "sweep",
+            Task::Conversion => "conversion",
+        };
+        let started = Instant::now();
+        let outcome = work.instrument(tracing::info_span!("task", task, of)).await;
+        self.durations.get_or_create(&[("task", task)]).observe(started.elapsed().as_secs_f64());
+        self.tasks
+            .get_or_create(&[("task", task), ("result", if outcome.is_ok() { "ok" } else { "error" })])
+            .inc();
+        outcome
+    }
+
+    pub fn found(&self, findings: &[Finding]) {
+        // A finding about a parked value takes its rule from the object's annotation, which anyone can write.
+        for finding in findings.iter().filter(|finding| finding.is_error() || !finding.preexisting) {
+            self.findings
+                .get_or_create(&[("rule", finding.rule.clone()), ("severity", finding.severity.to_string())])
+                .inc();
+        }
+    }
+
+    pub fn objects_left(&self, kind: &Kind, count: i64) {
+        self.objects_left.get_or_create(&[("resource", kind.crd_name())]).set(count);
+    }
+
+    pub fn sweep_remaining(&self, kind: &Kind, count: i64) {
+        self.sweep_remaining.get_or_create(&[("resource", kind.crd_name())]).set(count.max(0));
+    }
+
+    pub fn certificates_expire(&self, leaf: Option<OffsetDateTime>, authority: OffsetDateTime) {
+        for (name, expiry) in [("leaf", leaf.unwrap_or(OffsetDateTime::UNIX_EPOCH)), ("ca", authority)] {
+            self.expiry.get_or_create(&[("certificate", name.to_owned())]).set(expiry.unix_timestamp());
+        }
+    }
+
+    /// Only the leader sweeps, so only its counts are current.
+    pub fn resign(&self) {
+        self.leader.set(0);
+        self.objects_left.clear();
+        self.sweep_remaining.clear();
+    }
+
+    pub fn render(&self, pack: &Pack, known: &Known) -> String {
+        let replaced = known.objects.iter().filter(|(kind, _)| pack.succession_from(kind).is_some());
+        for (kind, aliases) in replaced.filter(|_| self.leader.get() == 1) {
+            let left = aliases
+                .values()
+                .filter(|alias| !is_handed_over(alias) || not_forwarded(alias).is_some())
+                .count();
+            self.objects_left(kind, left.try_into().unwrap_or(i64::MAX));
+        }
+        let mut text = String::new();
+        // Writing to a string cannot fail.
+        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        text
+    }
+}

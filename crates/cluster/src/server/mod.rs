@@ -1,0 +1,188 @@
+//! `serve`: the webhooks on every replica, and the controller on the leader.
+//!
+//! Uses `cluster` and below. Start at [`serve`].
+
+mod authority;
+mod caches;
+mod certificates;
+mod election;
+mod forwarder;
+mod gate;
+mod http;
+mod intake;
+mod long_lists;
+mod metrics;
+mod precedence;
+mod protector;
+mod supervisor;
+mod sweeper;
+mod views;
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::Context;
+use futures::FutureExt;
+use futures::future::join_all;
+use linode_migrate_core::admission::{Admission, Gate, Known, RemovedFields};
+use linode_migrate_core::base::Object;
+use linode_migrate_core::base::names::TOOL;
+use serde_json::{Value, json};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+
+pub use self::authority::Lifetimes;
+use self::election::Election;
+use self::metrics::Metrics;
+use self::supervisor::keep_running;
+use self::views::Views;
+use crate::client::{ApiError, Cluster, Collection};
+
+pub struct Settings {
+    /// Of the Service, the Lease and both webhook configurations.
+    pub name: String,
+    pub namespace: String,
+    pub tls_secret: String,
+    /// None when someone else fills the Secret.
+    pub self_managed: Option<Lifetimes>,
+    pub address: IpAddr,
+    pub port: u16,
+    pub health_port: u16,
+    pub removed_fields: RemovedFields,
+    pub gate: Gate,
+    pub stand_ins: bool,
+    pub deletion_protection: bool,
+    pub drain: Duration,
+}
+
+/// What the server's tasks share.
+struct Server {
+    cluster: Cluster,
+    settings: Settings,
+    known: watch::Sender<Known>,
+    views: Views,
+    metrics: Metrics,
+    serving: AtomicBool,
+    /// The published bundle trusts the certificate that this replica serves.
+    trusted: AtomicBool,
+    draining: AtomicBool,
+}
+
+impl Server {
+    fn admission<'a>(&'a self, known: &'a Known) -> Admission<'a> {
+        let Settings { removed_fields, deletion_protection, .. } = self.settings;
+        Admission { pack: &self.cluster.pack, known, removed_fields, deletion_protection }
+    }
+
+    /// Creates or updates an object in our namespace. The Service owns it, so that uninstalling removes it.
+    async fn apply_own(&self, mut object: Value, name: &str) -> anyhow::Result<()> {
+        let namespace = &self.settings.namespace;
+        let service = self
+            .cluster
+            .get(&Collection::new("v1", Some(namespace), "services"), &self.settings.name)
+            .await?;
+        let service = service.context("the chart's Service does not exist")?;
+        let labels = json!({"app.kubernetes.io/name": TOOL});
+        let metadata = json!({"name": name, "namespace": namespace, "labels": labels, "ownerReferences": [service.as_owner()]});
+        json_patch::merge(&mut object["metadata"], &metadata);
+        Ok(self.cluster.create_by_name(&object).await.map(drop)?)
+    }
+
+    async fn is_registered(&self) -> Result<bool, ApiError> {
+        let [mutating, _] = Collection::webhook_configurations();
+        Ok(self.cluster.get(&mutating, &self.settings.name).await?.is_some())
+    }
+}
+
+pub async fn serve(cluster: Cluster, settings: Settings) -> anyhow::Result<()> {
+    supervisor::log_panics();
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let server = Arc::new(Server {
+        views: Views::new(&cluster.pack),
+        cluster,
+        settings,
+        known: watch::Sender::default(),
+        metrics: Metrics::new(),
+        serving: AtomicBool::new(false),
+        trusted: AtomicBool::new(true),
+        draining: AtomicBool::new(false),
+    });
+    let (stop, stopping) = watch::channel(false);
+    let on_signal = async {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        tracing::info!("draining");
+        server.draining.store(true, Ordering::Relaxed);
+        stop.send_replace(true);
+        std::future::pending().await
+    };
+    let health = http::health(&server, SocketAddr::new(server.settings.address, server.settings.health_port));
+    tokio::select! {
+        outcome = work(&server, stopping) => outcome,
+        outcome = health => outcome.context("cannot serve the health port"),
+        outcome = on_signal => outcome,
+        outcome = give_memory_back() => outcome,
+    }
+}
+
+/// mimalloc frees unused pages only during allocations. An idle server would keep what a burst of CRD writes took.
+async fn give_memory_back() -> anyhow::Result<()> {
+    loop {
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        mimalloc::collect(true);
+    }
+}
+
+async fn work(server: &Arc<Server>, stopping: watch::Receiver<bool>) -> anyhow::Result<()> {
+    let started = async { tokio::join!(caches::start(server), certificates::start(server)).1 };
+    let tls = tokio::select! {
+        tls = started => tls,
+        () = stopped(stopping.clone()) => return Ok(()),
+    };
+    let webhooks = async {
+        http::webhooks(server, tls, stopped(stopping.clone())).await.context("cannot serve the webhook port")
+    };
+    tokio::try_join!(webhooks, lead(server, stopping.clone()).map(Ok)).map(drop)
+}
+
+async fn stopped(mut stopping: watch::Receiver<bool>) {
+    drop(stopping.wait_for(|stopping| *stopping).await);
+}
+
+/// Runs the controller while this replica holds the Lease.
+async fn lead(server: &Server, stopping: watch::Receiver<bool>) {
+    let election = Election::default();
+    let terms = async {
+        let mut leading = election.leading.subscribe();
+        while leading.wait_for(|leading| *leading).await.is_ok() {
+            tracing::info!("leading");
+            server.metrics.leader.set(1);
+            tokio::select! {
+                () = control(server) => {}
+                _ = leading.wait_for(|leading| !*leading) => {}
+            }
+            server.metrics.resign();
+        }
+    };
+    tokio::select! {
+        () = keep_running("election", || election.campaign(server)) => {}
+        () = terms => {}
+        () = stopped(stopping) => {}
+    }
+    election.resign().await;
+}
+
+async fn control(server: &Server) {
+    let forwarders = server
+        .cluster
+        .pack
+        .successions()
+        .map(|succession| keep_running("forwarder", move || forwarder::run(server, succession.old)));
+    tokio::join!(
+        keep_running("sweeper", || sweeper::run(server)),
+        join_all(forwarders),
+        keep_running("keep marks", || protector::mark_objects(server)),
+        keep_running("uninstall guard", || protector::guard_uninstall(server)),
+    );
+}

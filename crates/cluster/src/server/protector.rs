@@ -1,0 +1,108 @@
+//! The part of the controller that keeps delivery tools' keep marks on protected objects, and Helm from
+//! uninstalling the chart in mid-window.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use linode_migrate_core::admission::Known;
+use linode_migrate_core::base::names::HANDOVER;
+use linode_migrate_core::base::{Object, Write};
+use linode_migrate_core::change::Side;
+use linode_migrate_core::handover::{is_protected, keep_marks_patch};
+use linode_migrate_core::rules::{Kind, Pack};
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+
+use super::caches::restart_on;
+use super::supervisor::until_done;
+use super::{Server, Settings};
+use crate::client::{Collection, FOREIGN_WEBHOOK, Settled};
+
+/// Every object is looked at in a pass, so a burst of changes shares one.
+const BETWEEN_PASSES: Duration = Duration::from_millis(100);
+const RETRY: Duration = Duration::from_secs(5);
+
+pub async fn mark_objects(server: &Server) {
+    let mut known = server.known.subscribe();
+    loop {
+        let due = due(server, &known.borrow_and_update());
+        let is_idle = due.is_empty();
+        // `finish` removes the webhooks first, and nothing may come back after that.
+        if !is_idle && server.is_registered().await.unwrap_or(false) {
+            let mark = |(kind, object)| async move { mark(server, kind, object).await };
+            stream::iter(due).for_each_concurrent(server.cluster.concurrency, mark).await;
+        }
+        sleep(BETWEEN_PASSES).await;
+        drop(timeout(if is_idle { Duration::MAX } else { RETRY }, known.changed()).await);
+    }
+}
+
+fn patch(server: &Server, kind: &Kind, object: &Value) -> Option<Value> {
+    let wanted = server.settings.deletion_protection && is_protected(&server.cluster.pack, kind, object);
+    keep_marks_patch(object, wanted).filter(|_| !object.is_deleting())
+}
+
+fn due<'a>(server: &'a Server, known: &Known) -> Vec<(&'a Kind, Value)> {
+    let kinds = server.cluster.pack.successions().flat_map(|succession| [succession.old, succession.new]);
+    let objects = kinds.flat_map(|kind| known.of(kind).map(move |object| (kind, object)));
+    let due = objects.filter(|(kind, object)| patch(server, kind, object).is_some());
+    due.map(|(kind, object)| (kind, object.clone())).collect()
+}
+
+async fn mark(server: &Server, kind: &Kind, cached: Value) {
+    let step = |object: &Value| {
+        Ok(patch(server, kind, object).map(|it| Write::patch(object, it)).or_else(|| Write::disown(object)))
+    };
+    let marking = async {
+        let Some(object) = server.cluster.refresh(&cached).await? else { return Ok(Settled::Gone) };
+        server.cluster.settle(object, FOREIGN_WEBHOOK, step).await
+    };
+    if let Err(error) = marking.await {
+        tracing::warn!(
+            kind = kind.name,
+            name = cached.name(),
+            error = format!("{error:#}"),
+            "cannot set the keep marks"
+        );
+    }
+}
+
+/// Why the chart is still needed. The chart's policy shows this text when it refuses an uninstall.
+fn open_window(pack: &Pack, known: &Known) -> &'static str {
+    let mut old_objects = pack.successions().flat_map(|succession| known.of(succession.old));
+    if pack.kinds().any(|kind| known.crds.side(pack, kind) == Some(Side::After)) {
+        "the provider is upgraded"
+    } else if old_objects.any(|old| old.annotation(HANDOVER).is_some()) {
+        "there are handovers that `rollback` has not taken back"
+    } else if pack.kinds().filter_map(|kind| known.crds.get(kind)).any(|crd| crd.is_widened) {
+        "the provider's CRDs accept both forms, which only the webhook makes safe"
+    } else {
+        ""
+    }
+}
+
+pub async fn guard_uninstall(server: &Server) {
+    let (cluster, Settings { name, namespace, .. }) = (&server.cluster, &server.settings);
+    let record = async |open: &'static str| {
+        let (maps, window) = (Collection::new("v1", Some(namespace), "configmaps"), format!("{name}-window"));
+        if cluster.get(&maps, &window).await?.unwrap_or_default()["data"]["open"].as_str().unwrap_or("")
+            == open
+        {
+            return Ok(());
+        }
+        // It has the name of the chart's hook, so Argo CD takes it for a leftover of the chart, and fails to prune it.
+        let annotations = json!({
+            "argocd.argoproj.io/compare-options": "IgnoreExtraneous",
+            "argocd.argoproj.io/sync-options": "Prune=false",
+        });
+        let (metadata, data) = (json!({"annotations": annotations}), json!({"open": open}));
+        server
+            .apply_own(
+                json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}),
+                &window,
+            )
+            .await
+    };
+    let task = |open| until_done("uninstall guard", move || record(open));
+    restart_on(server, |known| open_window(&cluster.pack, known), task).await;
+}

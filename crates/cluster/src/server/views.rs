@@ -1,0 +1,150 @@
+//! How fresh the caches are. A review rests only on views that are known to be current.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use linode_migrate_core::admission::{Fresh, Needs};
+use linode_migrate_core::base::{CompositeSettings, Object, ObjectKey};
+use linode_migrate_core::bridge::Crd;
+use linode_migrate_core::openapi::Versions;
+use linode_migrate_core::rules::{Fate, Kind, Pack};
+use serde_json::Value;
+use tokio::sync::{Mutex, watch};
+use tokio::time::{Instant, timeout};
+
+use super::Server;
+use crate::client::{ApiError, Collection, LONGEST_SILENCE};
+
+/// A CRD decides which way a value is converted, so a review takes no older word on it.
+const CRD_CONFIRMED_FOR: Duration = Duration::from_millis(250);
+/// Within the webhook's timeout, so that the user gets our reason.
+const PATIENCE: Duration = Duration::from_secs(7);
+const READS_AT_ONCE: usize = 16;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum View {
+    Crd(Kind),
+    Objects(Kind),
+}
+
+pub struct Views {
+    /// When each watch last showed that it had missed nothing.
+    current_at: watch::Sender<HashMap<View, Instant>>,
+    /// When each CRD was last compared with the API server's. Reviews that come together share one read.
+    confirmed_at: HashMap<Kind, Mutex<Option<Instant>>>,
+}
+
+fn is_fresh(current_at: &HashMap<View, Instant>, view: &View) -> bool {
+    current_at.get(view).is_some_and(|at| at.elapsed() < LONGEST_SILENCE)
+}
+
+impl Views {
+    pub fn new(pack: &Pack) -> Self {
+        let confirmed_at = pack.kinds().map(|kind| (kind.clone(), Mutex::default())).collect();
+        Self { current_at: watch::Sender::default(), confirmed_at }
+    }
+
+    pub fn set_current(&self, view: &View) {
+        self.current_at.send_modify(|current_at| _ = current_at.insert(view.clone(), Instant::now()));
+    }
+
+    pub fn set_lost(&self, view: &View) {
+        self.current_at.send_modify(|current_at| _ = current_at.remove(view));
+    }
+
+    /// For readiness. A watch that starts anew at once is no reason to leave the Service.
+    pub fn follows_crds(&self) -> bool {
+        let current_at = self.current_at.borrow();
+        self.confirmed_at.keys().all(|kind| is_fresh(&current_at, &View::Crd(kind.clone())))
+    }
+
+    /// Waits until the view is fresh, and has been current at `since` or later.
+    pub async fn await_fresh(&self, view: &View, since: Instant) {
+        let holds =
+            |current_at: &HashMap<View, Instant>| is_fresh(current_at, view) && current_at[view] >= since;
+        drop(self.current_at.subscribe().wait_for(holds).await);
+    }
+}
+
+impl Server {
+    /// Puts a CRD into the cache, unless that has a later one.
+    pub(super) fn learn_crd(&self, kind: &Kind, crd: Option<&Value>) {
+        let schemas = match (self.cluster.pack.fate(kind), crd) {
+            (Fate::NewVersion(new), Some(crd)) => Versions::read(kind, new, crd),
+            _ => None,
+        };
+        let read = crd.map(|crd| Crd::read(&self.cluster.pack, kind, crd)).transpose();
+        let read = read.inspect_err(|error| tracing::error!(crd = kind.crd_name(), %error)).ok().flatten();
+        self.known.send_if_modified(|known| {
+            let earlier = known.crds.get(kind);
+            if earlier
+                .zip(read.as_ref())
+                .is_some_and(|(had, new)| had.uid == new.uid && had.generation > new.generation)
+            {
+                return false;
+            }
+            let changed = earlier != read.as_ref();
+            known.crds.set(kind, read);
+            known.crds.set_versions(kind, schemas);
+            changed
+        });
+    }
+
+    /// Waits until the views that a review needs are current, and reads its objects. None if that takes too long.
+    /// `name` is that of the object under review.
+    pub(super) async fn read(&self, needs: Needs<'_>, name: &str) -> Option<Fresh> {
+        let confirm = async {
+            for kind in &needs.crds {
+                self.confirm_crd(kind).await?;
+            }
+            for kind in &needs.cached_objects {
+                if self.known.borrow().crds.get(kind).is_some() {
+                    self.views
+                        .await_fresh(&View::Objects((*kind).clone()), self.cluster.connected_since())
+                        .await;
+                }
+            }
+            let read = |(kind, name): (Kind, String)| async move {
+                self.cluster.get_at_once(&Collection::of(&kind), &name).await
+            };
+            let objects = stream::iter(needs.objects).map(read).buffer_unordered(READS_AT_ONCE);
+            objects.try_filter_map(|object| std::future::ready(Ok(object))).try_collect::<Vec<_>>().await
+        };
+        let objects = timeout(PATIENCE, confirm).await.ok()?.ok()?;
+        let mut fresh = Fresh { objects, ..Fresh::default() };
+        if !needs.composites.is_empty() {
+            fresh.unaffected_composites = Box::pin(self.unaffected(name, needs.composites)).await;
+        }
+        Some(fresh)
+    }
+
+    async fn confirm_crd(&self, kind: &Kind) -> Result<(), ApiError> {
+        let (arrived, mut confirmed_at) = (Instant::now(), self.views.confirmed_at[kind].lock().await);
+        if confirmed_at.is_some_and(|at| at + CRD_CONFIRMED_FOR > arrived) {
+            return Ok(());
+        }
+        let (asked, crds, name) = (Instant::now(), Collection::crds(), kind.crd_name());
+        let live = self.cluster.peek(&crds, &name).await?;
+        let live = live.map(|crd| (crd.uid().to_owned(), crd["metadata"]["generation"].as_u64()));
+        let cached = self.known.borrow().crds.get(kind).map(|crd| (crd.uid.clone(), crd.generation));
+        if live != cached {
+            self.learn_crd(kind, self.cluster.get_at_once(&crds, &name).await?.as_ref());
+        }
+        *confirmed_at = Some(asked);
+        Ok(())
+    }
+
+    /// Those of the composites that are known to use another Composition, or a pinned revision.
+    async fn unaffected(&self, composition: &str, composites: Vec<ObjectKey>) -> Vec<ObjectKey> {
+        let look = |key: ObjectKey| async move {
+            let collection = self.cluster.discover(&key.api_version, &key.kind).await.ok()??;
+            let composite = self.cluster.get_at_once(&collection, &key.name).await.ok()??;
+            let settings = CompositeSettings::of(&composite);
+            (settings.is_pinned || settings.composition.is_some_and(|name| name != composition))
+                .then_some(key)
+        };
+        let answers = stream::iter(composites).map(look).buffer_unordered(READS_AT_ONCE);
+        answers.take_until(tokio::time::sleep(PATIENCE / 3)).filter_map(std::future::ready).collect().await
+    }
+}

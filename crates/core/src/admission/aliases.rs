@@ -1,0 +1,135 @@
+//! Writes to a replaced kind. Admission cannot change a kind, so the controller forwards these later.
+
+use serde_json::Value;
+
+use super::fields::UPCOMING;
+use super::known::Admission;
+use super::marks;
+use super::review::{Hook, Operation, Request, Verdict, warning};
+use crate::base::names::{HANDOVER, TOOL};
+use crate::base::{
+    EXTERNAL_NAME, Managed, Method, Object, PAUSED, Source, Versioned, annotate, annotation_at,
+};
+use crate::engine::{self};
+use crate::findings::{Finding, Severity, Topic};
+use crate::handover::{Handover, Phase, inputs, replaces};
+use crate::rules::Succession;
+
+pub fn convert(
+    admission: &Admission<'_>,
+    hook: Hook,
+    succession: Succession<'_>,
+    request: &Request,
+) -> Verdict {
+    // A step of ours sets the marks itself. Validation judges the result like any other.
+    if request.writes_status() || (hook == Hook::Mutate && request.field_manager() == TOOL) {
+        return Verdict::default();
+    }
+    let upgraded = admission.known.crds.has_replaced(succession);
+    let mark = Handover::on(&request.old_object).ok().flatten();
+    let (old_kind, new_kind, noun) = (&succession.old.name, &succession.new.name, &succession.replace.noun);
+    if request.operation == Operation::Delete {
+        let warning = match mark.as_ref().map(|mark| mark.phase) {
+            Some(Phase::Forwarding) => Some(format!(
+                "this is an alias: its {new_kind} and the {noun} stay; delete that to delete them"
+            )),
+            None if upgraded && request.old_object.has_finalizer() => Some(format!(
+                "no provider runs {old_kind} any more: this deletion will hang, and a downgrade would delete the {noun}; `{TOOL} recover` keeps it"
+            )),
+            _ => None,
+        };
+        return Verdict { warnings: warning.into_iter().collect(), ..Verdict::default() };
+    }
+
+    let mut findings = spec_findings(admission, &request.object);
+    // A stored object that needs a decision must still take label edits and lose its finalizers.
+    let stored = request.stored().map(|stored| spec_findings(admission, stored)).unwrap_or_default();
+    let is_refused = |finding: &Finding| upgraded && finding.is_error() && !stored.contains(finding);
+    if findings.iter().any(is_refused) {
+        findings.retain(is_refused);
+        return Verdict::deny_for(&request.object, findings);
+    }
+    let namesake = admission.known.get(succession.new, request.object.name());
+    let relinked = namesake
+        .filter(|_| request.stored().is_none())
+        .and_then(|it| Handover::relinking(&request.object, it));
+    match (hook, &relinked) {
+        (Hook::Mutate, _) => {}
+        (Hook::Validate, None) => return Verdict::default(),
+        (Hook::Validate, Some(_)) => {
+            let title = request.object.key();
+            return Verdict::deny(format!(
+                "{title}: it could not be linked to its {new_kind}. Apply it again."
+            ));
+        }
+    }
+    let returned = mark.as_ref().zip(namesake).and_then(|(mark, successor)| mark.returning(successor));
+    let returned =
+        returned.filter(|_| !request.object.is_deleting() && marks::source_method(request).is_some());
+    let has_returned = returned.is_some();
+    let is_released = !has_returned && mark.as_ref().is_some_and(|mark| mark.phase == Phase::Released);
+    let spec = |object| inputs(admission.pack, object)["spec"].take();
+    if is_released
+        && marks::source_method(request).is_none()
+        && spec(&request.object) != spec(&request.old_object)
+    {
+        let title = request.object.key();
+        return Verdict::deny(format!(
+            "{title}: it no longer manages a {noun}, so this would have no effect. Edit its {new_kind}."
+        ));
+    }
+    let mark = returned.or(mark).or(relinked);
+
+    let prefix = if upgraded { "" } else { UPCOMING };
+    let mut warnings: Vec<_> = findings.iter().map(|finding| warning(prefix, finding)).collect();
+    warnings.push(match mark.as_ref().map(|mark| mark.phase) {
+        Some(Phase::Released) => format!("this {old_kind} is released: edits have no effect, so edit its {new_kind}"),
+        _ if has_returned => format!("this {old_kind} is forwarded to its {new_kind} again; declare only one of the two"),
+        Some(Phase::Forwarding) if request.object == request.old_object && marks::source_method(request).is_none() => {
+            format!("nothing changed. This {old_kind} is always paused: to pause the {noun}, annotate its {new_kind}")
+        }
+        Some(Phase::Forwarding) => format!("{old_kind} is replaced by {new_kind}; this alias is forwarded to it"),
+        _ if !upgraded => format!("{UPCOMING}{old_kind} is replaced by {new_kind}"),
+        _ if request.object.external_name().is_some() => {
+            format!("{old_kind} is replaced by {new_kind}; nothing manages this {noun} until `migrate` hands it over")
+        }
+        _ => format!("{old_kind} is replaced by {new_kind}; this object is forwarded to one of the same name"),
+    });
+    let mut object = mark.map_or_else(|| request.object.clone(), |mark| with_marks(request, mark));
+    marks::keep_identity(request, &mut object);
+    marks::keep_helm_manifest(admission.pack, request, &mut object);
+    Verdict { object: Some(object), warnings, findings, ..Verdict::default() }
+}
+
+fn spec_findings(admission: &Admission<'_>, object: &Value) -> Vec<Finding> {
+    let mut findings = engine::convert(admission.pack, object, &[]).findings;
+    findings.retain(|finding| {
+        finding.severity > Severity::Note && !finding.path.in_status() && finding.topic != Topic::NoIdentity
+    });
+    findings
+}
+
+/// Keeps an alias paused, marked and identified through a replace or an apply, and notes what the
+/// user means the pause to be.
+fn with_marks(request: &Request, mut mark: Handover) -> Value {
+    let (mut object, method) = (request.object.clone(), marks::source_method(request));
+    let pause = annotation_at(PAUSED);
+    let is_replaced = request.stored().is_some_and(|stored| replaces(stored, &object));
+    let applies_pause = match method {
+        // A manifest with our mark is a backup of the alias, and its pause is ours.
+        Some(Method::ClientSide) => {
+            let manifest = object.last_applied();
+            manifest.is_paused() && manifest.annotation(HANDOVER).is_none()
+        }
+        Some(Method::ServerSide) => Source::all(&object)
+            .any(|source| source.manager() == request.field_manager() && source.owns(&pause.pattern())),
+        Some(Method::ManifestDiff | Method::Merge | Method::Replace) | None => is_replaced,
+    };
+    mark.user_paused = object.is_paused() && (mark.user_paused || applies_pause);
+    annotate(&mut object, HANDOVER, Some(&mark.encode()));
+    annotate(&mut object, PAUSED, Some("true"));
+    if object.external_name().is_none() && mark.is_complete() {
+        annotate(&mut object, EXTERNAL_NAME, request.old_object.external_name());
+    }
+    object
+}

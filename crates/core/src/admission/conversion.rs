@@ -1,0 +1,73 @@
+//! ConversionReview v1, and writes to the old version of a kind that has two.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::known::Admission;
+use super::review::{Hook, Request, Verdict};
+use crate::base::{Object, text};
+use crate::change::Side;
+use crate::engine::{Target, convert_version, convert_write};
+use crate::rules::Kind;
+
+#[derive(Deserialize)]
+pub struct ConversionReview {
+    pub request: ConversionRequest,
+}
+
+#[derive(Deserialize)]
+pub struct ConversionRequest {
+    pub uid: String,
+    #[serde(rename = "desiredAPIVersion")]
+    pub desired: String,
+    objects: Vec<Value>,
+}
+
+impl Admission<'_> {
+    /// Either way the result is the review to answer with.
+    pub fn convert(&self, ConversionReview { request }: &ConversionReview) -> Result<Value, Value> {
+        let review = |response| json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview", "response": response});
+        let convert = |object| self.convert_one(object, &request.desired);
+        match request.objects.iter().map(convert).collect::<Result<Vec<_>, _>>() {
+            Ok(objects) => Ok(review(
+                json!({"uid": request.uid, "result": {"status": "Success"}, "convertedObjects": objects}),
+            )),
+            Err(message) => {
+                Err(review(json!({"uid": request.uid, "result": {"status": "Failure", "message": message}})))
+            }
+        }
+    }
+
+    pub fn convert_one(&self, object: &Value, desired: &str) -> Result<Value, String> {
+        self.in_version(object, desired).map_err(|why| format!("{}: {why}", object.key()))
+    }
+
+    fn in_version(&self, object: &Value, desired: &str) -> Result<Value, String> {
+        let kind = self.pack.versioned().map(|(kind, _)| kind).find(|kind| kind.is_kind_of(object));
+        let kind = kind.ok_or("the pack gives this kind no `newVersion`")?;
+        let side = |version: &str| match version {
+            _ if version == kind.api_version() => Ok(Side::Before),
+            _ if kind.new_api_version().is_some_and(|new| new == version) => Ok(Side::After),
+            _ => Err(format!("the pack does not know {version:?}")),
+        };
+        let (from, to) = (side(text(&object["apiVersion"]))?, side(desired)?);
+        if from == to {
+            return Ok(object.clone());
+        }
+        let schemas =
+            self.known.crds.versions(kind).ok_or("no CRD with both versions was seen yet; try again")?;
+        convert_version(self.pack, kind, schemas, object, to)
+            .map_err(|error| format!("the annotation {error}"))
+    }
+
+    /// A conversion cannot refuse, so this does: the new provider would never see a value that does not convert.
+    pub(super) fn old_version(&self, hook: Hook, kind: &Kind, request: &Request) -> Verdict {
+        if hook == Hook::Mutate || self.known.crds.side(self.pack, kind) != Some(Side::After) {
+            return Verdict::default();
+        }
+        let target = Target::All(Side::After);
+        let mut findings = convert_write(self.pack, &request.object, request.stored(), &target).findings;
+        findings.retain(|finding| finding.is_error() && !finding.preexisting && !finding.path.in_status());
+        if findings.is_empty() { Verdict::default() } else { Verdict::deny_for(&request.object, findings) }
+    }
+}

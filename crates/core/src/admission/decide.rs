@@ -1,0 +1,69 @@
+//! Converting and guarding a request.
+
+use super::known::{Admission, Fresh};
+use super::review::{Hook, Operation, Request, Verdict};
+use super::subject::Subject;
+use super::{aliases, compositions, crds, fields, guards, marks, releases};
+
+/// The refusal that tells a probe that the webhook was reached.
+pub const PROBE_ANSWER: &str = "the probe reached the webhook";
+
+/// A guard's refusal overrides whatever conversion has found.
+pub fn decide(
+    admission: &Admission<'_>,
+    fresh: &Fresh,
+    hook: Hook,
+    subject: Subject<'_>,
+    request: &Request,
+) -> Verdict {
+    let converted = convert(admission, fresh, hook, subject, request);
+    guard(admission, fresh, hook, subject, request).map_or(converted, Verdict::deny)
+}
+
+fn convert(
+    admission: &Admission<'_>,
+    fresh: &Fresh,
+    hook: Hook,
+    subject: Subject<'_>,
+    request: &Request,
+) -> Verdict {
+    match subject {
+        Subject::Crd(kind) if hook == Hook::Mutate && request.operation != Operation::Delete => {
+            crds::bridge(admission.pack, kind, request)
+        }
+        Subject::Probe | Subject::Provider | Subject::Crd(_) => Verdict::default(),
+        Subject::HelmRecord => releases::review(admission, fresh, request),
+        Subject::OldVersion(kind) => admission.old_version(hook, kind, request),
+        Subject::Alias(succession) => aliases::convert(admission, hook, succession, request),
+        Subject::Successor(succession) => {
+            let mut verdict = fields::convert(admission, hook, succession.new, request);
+            if let Some(object) = &mut verdict.object {
+                marks::keep_successor(admission, succession, request, object);
+            }
+            verdict
+        }
+        Subject::InPlace(kind) => fields::convert(admission, hook, kind, request),
+        Subject::Other => compositions::warn_of_old_forms(admission.pack, &request.object),
+    }
+}
+
+/// Why the request is refused, if it is.
+fn guard(
+    admission: &Admission<'_>,
+    fresh: &Fresh,
+    hook: Hook,
+    subject: Subject<'_>,
+    request: &Request,
+) -> Option<String> {
+    let is_guarded = hook == Hook::Validate && !request.writes_status();
+    let is_deletion = request.operation == Operation::Delete;
+    match subject {
+        Subject::Probe => Some(PROBE_ANSWER.to_owned()),
+        Subject::Other => compositions::guard(admission, fresh, request),
+        Subject::Crd(kind) if is_guarded && is_deletion => crds::guard_deletion(admission, kind),
+        Subject::Alias(succession) | Subject::Successor(succession) if is_guarded && !is_deletion => {
+            guards::write(admission, fresh, succession, request)
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,131 @@
+//! Writes to kinds whose fields change in place.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use super::known::{Admission, RemovedFields};
+use super::previews;
+use super::review::{Hook, Operation, Request, Verdict, warning};
+use crate::base::{FieldPath, Location, Object, appliers_of, items};
+use crate::change::Side;
+use crate::engine::{self, Target, convert_write, note_sent};
+use crate::findings::{Finding, Topic};
+use crate::rules::Kind;
+
+pub const UPCOMING: &str = "after the provider upgrade, ";
+
+pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Request) -> Verdict {
+    let Some(crd) = admission.known.crds.get(kind).filter(|_| request.operation != Operation::Delete) else {
+        return Verdict::default();
+    };
+    let input = as_it_would_be_stored(request);
+    let mut conversion = convert_write(admission.pack, &input, request.stored(), &crd.target);
+    conversion.findings.retain(|finding| finding.path.in_status() == request.writes_status());
+
+    let is_refused = |finding: &Finding| {
+        // Status is written by the provider, which nobody can ask to leave a field out.
+        let rejected = finding.topic == Topic::RemovedField
+            && admission.removed_fields == RemovedFields::Reject
+            && !finding.path.in_status();
+        // What validation still finds has got past a mutation that failed open.
+        !finding.preexisting && (finding.is_error() || rejected || hook == Hook::Validate)
+    };
+    // Mutation refuses too: otherwise the CRD's own "required parameter" rule would answer first, without the fix.
+    if conversion.findings.iter().any(is_refused) {
+        conversion.findings.retain(is_refused);
+        return Verdict::deny_for(&input, conversion.findings);
+    }
+    if hook == Hook::Validate {
+        return Verdict::default();
+    }
+
+    let mut object = if request.writes_status() {
+        with_status_of(&conversion.object, Cow::Borrowed(&request.object)).into_owned()
+    } else {
+        with_status_of(&request.object, Cow::Owned(conversion.object)).into_owned()
+    };
+    if !request.writes_status() {
+        for change in admission.pack.bridged_fields(kind) {
+            let path = change.old;
+            if change.vacates()
+                && path.crosses_list()
+                && !path.in_status()
+                && applies(request, &path.before_list())
+            {
+                note_sent(&mut object, &request.object, request.field_manager(), path);
+            }
+        }
+    }
+    previews::show_change_of_form(admission.pack, kind, request, &mut object);
+    if let Some(stamps) = earlier_stamps(request, &object) {
+        object["metadata"]["managedFields"] = stamps;
+    }
+    let mut warnings: Vec<_> = conversion.findings.iter().map(|finding| warning("", finding)).collect();
+    if crd.side == Side::Before && !request.writes_status() {
+        warnings.extend(
+            upcoming(admission, &input, &crd.target).iter().map(|finding| warning(UPCOMING, finding)),
+        );
+    }
+    if !request.writes_status() {
+        warnings
+            .extend(engine::stale_values(admission.pack, &object).iter().map(|finding| warning("", finding)));
+    }
+    Verdict { object: Some(object), warnings, findings: conversion.findings, ..Verdict::default() }
+}
+
+/// Whether the request is a source's own word on `list`, and not a patch of something else under its name.
+fn applies(request: &Request, list: &FieldPath) -> bool {
+    let (sent, manager) = (&request.object, request.field_manager());
+    if !appliers_of(sent, list).any(|entry| entry.manager == manager) {
+        return false;
+    }
+    let patches = |object: &Value| {
+        let updates = object.managed_fields().filter(|entry| entry.manager == manager && !entry.is_apply);
+        updates.map(|entry| entry.json.clone()).collect::<Vec<_>>()
+    };
+    list.anchor().get(sent) != list.anchor().get(&request.old_object)
+        || patches(sent) == patches(&request.old_object)
+}
+
+/// The stored `managedFields`, if nothing but their times would change. The API server stamps a client-side apply
+/// before we convert it. Left so, applying an old manifest again would be a write each time, and would wake the provider.
+fn earlier_stamps(request: &Request, converted: &Value) -> Option<Value> {
+    let [sent, stored] = [converted, request.stored()?].map(|object| &object["metadata"]["managedFields"]);
+    let timeless = |entries: &Value| {
+        let mut entries = items(entries).to_vec();
+        entries.iter_mut().filter_map(Value::as_object_mut).for_each(|entry| drop(entry.remove("time")));
+        entries
+            .sort_by_key(|entry| ["manager", "operation", "subresource"].map(|key| entry[key].to_string()));
+        entries
+    };
+    (stored.is_array() && sent != stored && timeless(sent) == timeless(stored)).then_some(())?;
+    let mut restamped = converted.clone();
+    restamped["metadata"]["managedFields"] = stored.clone();
+    (restamped == request.old_object).then(|| stored.clone())
+}
+
+/// The API server takes status only from a write to the subresource, and nothing else from that.
+fn as_it_would_be_stored(request: &Request) -> Cow<'_, Value> {
+    match request.stored() {
+        Some(stored) if request.writes_status() => with_status_of(&request.object, Cow::Borrowed(stored)),
+        _ => with_status_of(&request.old_object, Cow::Borrowed(&request.object)),
+    }
+}
+
+fn with_status_of<'a>(other: &Value, mut object: Cow<'a, Value>) -> Cow<'a, Value> {
+    let status = other.get("status");
+    if object.get("status") != status {
+        Location::from_keys(&["status"]).assign(object.to_mut(), status.cloned());
+    }
+    object
+}
+
+/// What the new provider will make of the fields that have not changed yet.
+fn upcoming(admission: &Admission<'_>, object: &Value, target: &Target) -> Vec<Finding> {
+    let mut findings = engine::convert(admission.pack, object, &[]).findings;
+    findings.retain(|finding| {
+        !finding.path.in_status() && target.side(&finding.path.pattern()) == Some(Side::Before)
+    });
+    findings
+}

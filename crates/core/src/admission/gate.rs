@@ -1,0 +1,85 @@
+//! A change of the provider's package. After it the old provider has stopped, or started, and a warning is late.
+
+use clap::ValueEnum;
+use serde_json::Value;
+
+use super::known::RemovedFields;
+use super::review::Verdict;
+use super::sources;
+use crate::base::names::TOOL;
+use crate::base::{Managed, Object, join};
+use crate::change::Side;
+use crate::engine::{Target, convert_stored};
+use crate::findings::{Finding, Topic};
+use crate::handover::{Step, foresee};
+use crate::rules::{Kind, Pack};
+
+/// The API server cuts warnings off at 4,096 characters in all.
+const MOST_NAMED: usize = 10;
+
+/// What becomes of a package change that something stands against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Gate {
+    /// Let it pass, with a warning for each reason
+    Warn,
+    /// Refuse it
+    Refuse,
+}
+
+impl Gate {
+    pub fn verdict(self, mut reasons: Vec<String>) -> Verdict {
+        let more = reasons.len().saturating_sub(MOST_NAMED);
+        reasons.truncate(MOST_NAMED);
+        reasons.extend((more > 0).then(|| format!("There are {more} more")));
+        if reasons.is_empty() {
+            return Verdict::default();
+        }
+        reasons.push(format!(
+            "Run `{TOOL} plan` before an upgrade, and `{TOOL} rollback --dry-run` before a downgrade"
+        ));
+        match self {
+            Self::Warn => Verdict { warnings: reasons, ..Verdict::default() },
+            Self::Refuse => Verdict::deny(format!(
+                "{}. To go on all the same, set the chart's `providerGate` to `warn`.",
+                reasons.join(". ")
+            )),
+        }
+    }
+}
+
+/// The open decisions of one object, and the fields for which its source will be rejected.
+/// `others` are the summaries of the old and the new objects.
+pub fn against_upgrade(
+    pack: &Pack,
+    removed_fields: RemovedFields,
+    kind: &Kind,
+    object: &Value,
+    others: &[Value],
+) -> Vec<String> {
+    let findings =
+        match pack.succession_from(kind).map(|succession| foresee(pack, succession, object, others)) {
+            Some(Step::Blocked(findings)) => findings,
+            Some(Step::Do(..) | Step::Wait(_) | Step::Done(_)) => Vec::new(),
+            None => convert_stored(pack, object, &Target::All(Side::After)).findings,
+        };
+    let mut open: Vec<_> = findings.iter().filter(|it| it.is_error()).map(|it| &it.rule).collect();
+    open.dedup();
+    let mut reasons = Vec::new();
+    if !open.is_empty() {
+        reasons.push(format!("{} needs a decision: {}", object.key(), join(open)));
+    }
+    let is_rejected = |it: &&Finding| it.topic == Topic::StillSet && removed_fields == RemovedFields::Reject;
+    let declared = sources::findings(pack, kind, object);
+    let rejected = join(declared.iter().filter(is_rejected).map(|it| &it.path));
+    if !rejected.is_empty() {
+        reasons.push(format!("{}: its source still sets {rejected}, and will be rejected", object.key()));
+    }
+    reasons
+}
+
+/// A deletion that only the old provider would carry out.
+pub fn against_downgrade(pack: &Pack, kind: &Kind, object: &Value) -> Option<String> {
+    let noun = &pack.succession_from(kind)?.replace.noun;
+    (object.is_deleting() && object.has_finalizer())
+        .then(|| format!("{} is being deleted: a downgrade deletes its {noun}", object.key()))
+}

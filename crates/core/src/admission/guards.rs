@@ -1,0 +1,236 @@
+//! Requests that would duplicate or strand a live resource.
+
+use serde_json::Value;
+
+use super::known::{Admission, Fresh, Known};
+use super::marks;
+use super::review::Request;
+use crate::base::names::{HANDOVER, PREDECESSOR, TOOL};
+use crate::base::{EXTERNAL_NAME, FieldPath, Managed, Object, Versioned, inline_str, join};
+use crate::handover::{EffectiveRequest, Handover, Link, Phase, is_declared, is_handed_over};
+use crate::rules::{Pack, Succession};
+
+const NAMES_SHOWN: usize = 10;
+
+fn is_held(successor: &Value) -> bool {
+    Link::on(successor).ok().flatten().is_some_and(|link| !link.active)
+}
+
+/// Whether the write could give a live resource, or a composite's logical name, one more manager.
+pub fn claims_resource(request: &Request) -> bool {
+    request.stored().is_none_or(|stored| {
+        let object = &request.object;
+        (stored.is_observe_only() && !object.is_observe_only())
+            || stored.external_name() != object.external_name()
+            || stored.slot() != object.slot()
+    })
+}
+
+/// Whether the answer rests on the object of the same name and the other kind, as it is at this moment.
+pub fn needs_counterpart(known: &Known, succession: Succession<'_>, request: &Request) -> bool {
+    let object = &request.object;
+    match request.stored() {
+        None => succession.old.is_kind_of(object) && known.get(succession.new, object.name()).is_some(),
+        Some(stored) => (is_held(stored) && !is_held(object)) || wakes_alias(stored, object),
+    }
+}
+
+fn wakes_alias(stored: &Value, object: &Value) -> bool {
+    stored.annotation(HANDOVER).is_some() && !(object.annotation(HANDOVER).is_some() && object.is_paused())
+}
+
+/// Why a write to an object of either kind is refused, if it is. Our own steps have to pass this too.
+pub fn write(
+    admission: &Admission<'_>,
+    fresh: &Fresh,
+    succession: Succession<'_>,
+    request: &Request,
+) -> Option<String> {
+    let object = &request.object;
+    let is_old = succession.old.is_kind_of(object);
+    let counterpart = fresh.object(if is_old { succession.new } else { succession.old }, object.name());
+    let guard = Guard { pack: admission.pack, known: admission.known, succession, object, counterpart };
+    let refusal = match request.stored() {
+        None if is_held(object) && object.is_observe_only() => None,
+        None if is_old => guard.other_resource().or_else(|| guard.same_slot()),
+        None => guard.namesake().or_else(|| guard.same_id()).or_else(|| guard.same_slot()),
+        Some(stored) => guard
+            .unmutated(request)
+            .or_else(|| guard.early_takeover(stored))
+            .or_else(|| guard.woken_alias(stored))
+            .or_else(|| guard.new_claim(stored)),
+    };
+    refusal.map(|why| format!("{}: {why}", object.key()))
+}
+
+struct Guard<'a> {
+    pack: &'a Pack,
+    known: &'a Known,
+    succession: Succession<'a>,
+    object: &'a Value,
+    /// Only where [`needs_counterpart`] says so.
+    counterpart: Option<&'a Value>,
+}
+
+pub fn migrate_first() -> String {
+    format!("Upgrade the provider and run `{TOOL} migrate`, then apply again.")
+}
+
+impl Guard<'_> {
+    /// Mutation sees to these, unless it has failed open or was skipped.
+    fn unmutated(&self, request: &Request) -> Option<String> {
+        let noun = &self.succession.replace.noun;
+        let lost = marks::lost_settings(self.succession, request);
+        let is_noted = |link: Link| link.declared || !link.active;
+        let takes_over = marks::source_method(request).is_some() && !is_declared(&request.old_object);
+        if marks::loses_id(request) {
+            Some(format!(
+                "this drops its external name, so the provider would create a second {noun}. Try again."
+            ))
+        } else if !lost.is_empty() {
+            Some(format!("this drops {}, so the provider would change the {noun}. Try again.", join(&lost)))
+        } else if takes_over && !Link::on(self.object).ok().flatten().is_none_or(is_noted) {
+            Some(format!(
+                "it was not compared with the manifest of its {}. Try again.",
+                self.succession.old.name
+            ))
+        } else {
+            None
+        }
+    }
+
+    /// A successor is observe-only until its alias says that the provider has confirmed this very object.
+    fn early_takeover(&self, stored: &Value) -> Option<String> {
+        let confirms = |mark: Handover| mark.phase == Phase::Confirmed && mark.means(stored);
+        let is_confirmed = self.counterpart.and_then(|alias| Handover::on(alias).ok()?).is_some_and(confirms);
+        let request = |object| EffectiveRequest { paused: false, ..EffectiveRequest::of(self.pack, object) };
+        let takes_over =
+            || request(self.object) != request(stored) || (is_declared(self.object) && !is_declared(stored));
+        (is_held(stored) && !is_confirmed && takes_over()).then(|| {
+            format!(
+                "its {} is still being handed over. Run `{TOOL} migrate` to the end, then apply again.",
+                self.succession.replace.noun
+            )
+        })
+    }
+
+    /// After a downgrade, the old provider would manage the live resource through it as well.
+    fn woken_alias(&self, stored: &Value) -> Option<String> {
+        let manages = |successor: &&Value| {
+            Link::on(successor).is_ok_and(|link| link.is_some_and(|link| link.active))
+                && !successor.is_deleting()
+        };
+        let successor = self.counterpart.filter(manages).filter(|_| wakes_alias(stored, self.object))?;
+        Some(format!(
+            "{} manages its {}, so it keeps its pause and the annotation {HANDOVER}. `{TOOL} rollback` gives control back.",
+            successor.key(),
+            self.succession.replace.noun
+        ))
+    }
+
+    fn new_claim(&self, stored: &Value) -> Option<String> {
+        let widens = stored.is_observe_only();
+        // The provider's note of the ID that it has just created must never be refused, and matches no other.
+        let takes_id = widens || stored.external_name() != self.object.external_name();
+        let takes_slot = widens || stored.slot() != self.object.slot();
+        let by_id = takes_id.then(|| self.same_id()).flatten();
+        by_id.or_else(|| takes_slot.then(|| self.same_slot()).flatten())
+    }
+
+    /// A new old object becomes the alias of the successor with its name. Without the ID, it has to describe that one.
+    fn other_resource(&self) -> Option<String> {
+        let successor = self.counterpart.filter(|_| self.object.external_name().is_none())?;
+        let link = Link::on(successor).ok()?.filter(|link| link.active)?;
+        let [own, live] =
+            [self.object, successor].map(|object| EffectiveRequest::of(self.pack, object).settings);
+        let forwarded = &link.forwarded["spec"]["forProvider"];
+        let differs = |field: &&FieldPath| {
+            [&live, forwarded].iter().all(|it| field.anchor().get(it) != field.anchor().get(&own))
+        };
+        let differing: Vec<_> = self.succession.replace.identified_by.iter().filter(differs).collect();
+        let (noun, id) = (&self.succession.replace.noun, successor.external_name()?);
+        (!differing.is_empty()).then(|| {
+            format!(
+                "{} manages the {noun} {} under this name, with another {}. For a new {noun}, choose another name. \
+                 To change that one, add the annotation `{EXTERNAL_NAME}: {id:?}`.",
+                successor.key(),
+                inline_str(id),
+                join(differing)
+            )
+        })
+    }
+
+    /// The objects of both kinds, without this one and without its own alias or successor.
+    fn others(&self) -> impl Iterator<Item = &Value> {
+        let is_same_resource = |other: &Value| {
+            let is_linked = [other, self.object].iter().any(|it| it.annotation(PREDECESSOR).is_some());
+            other.name() == self.object.name() && (other.kind() == self.object.kind() || is_linked)
+        };
+        let all = [self.succession.old, self.succession.new].map(|kind| self.known.of(kind));
+        all.into_iter().flatten().filter(move |other| !is_same_resource(other) && !other.is_deleting())
+    }
+
+    fn namesake(&self) -> Option<String> {
+        let namesake = self.known.get(self.succession.old, self.object.name())?;
+        let (title, noun) = (namesake.key(), &self.succession.replace.noun);
+        let next = if is_handed_over(namesake) {
+            format!("To create a new one, delete {title} first.")
+        } else {
+            migrate_first()
+        };
+        match namesake.external_name() {
+            Some(held) if self.object.external_name() != Some(held) => Some(format!(
+                "{title} holds the external name {}, which this lacks, so it would create a second {noun}. {next}",
+                inline_str(held)
+            )),
+            // Both come from a backup that was made during their handover.
+            Some(_) if namesake.annotation(HANDOVER).and(self.object.annotation(PREDECESSOR)).is_some() => {
+                None
+            }
+            // Even an observer would take the name that the successor needs.
+            Some(_) => {
+                (!is_handed_over(namesake) && !namesake.is_deleting()).then(|| self.managed_by(namesake))
+            }
+            None => namesake.was_reconciled().then(|| {
+                format!("{title} may have created a {noun} already, so this would create a second. {next}")
+            }),
+        }
+    }
+
+    fn same_id(&self) -> Option<String> {
+        let id = self.object.external_name().filter(|_| !self.object.is_observe_only())?;
+        let manages = |other: &&Value| {
+            other.external_name() == Some(id) && !other.is_observe_only() && !is_handed_over(other)
+        };
+        self.others().find(manages).map(|holder| self.managed_by(holder))
+    }
+
+    fn managed_by(&self, holder: &Value) -> String {
+        let (title, noun) = (holder.key(), &self.succession.replace.noun);
+        if self.succession.old.is_kind_of(holder) && self.succession.new.is_kind_of(self.object) {
+            format!("{title} still manages this {noun} and owns its connection Secret. {}", migrate_first())
+        } else {
+            format!("{title} manages this {noun}. Set `managementPolicies: [Observe]` on one of the two.")
+        }
+    }
+
+    /// A composite that has lost its reference tries again under another name.
+    fn same_slot(&self) -> Option<String> {
+        let slot = self.object.slot().filter(|_| !self.object.is_observe_only())?;
+        let holder = self.others().find(|other| other.slot() == Some(slot) && !other.is_observe_only())?;
+        Some(format!(
+            "its composite has {} under the logical name {} already, so this would create a second {}. \
+             `{TOOL} migrate` gives the composite its reference back, and `{TOOL} plan` says what that takes.",
+            holder.key(),
+            inline_str(slot.logical_name),
+            self.succession.replace.noun
+        ))
+    }
+}
+
+/// How many there are, and the first names. None for no object.
+pub fn listed<'a>(objects: impl Iterator<Item = &'a Value>) -> Option<(usize, String)> {
+    let mut names: Vec<_> = objects.map(Object::name).collect();
+    names.sort_unstable();
+    (!names.is_empty()).then(|| (names.len(), join(names.iter().take(NAMES_SHOWN))))
+}

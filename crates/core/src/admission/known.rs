@@ -1,0 +1,59 @@
+//! What a review may read: the server's settings, its caches, and what it has just fetched for this request.
+
+use std::collections::HashMap;
+
+use clap::ValueEnum;
+use serde_json::Value;
+
+use crate::base::{Object, ObjectKey};
+use crate::bridge::Crds;
+use crate::rules::{Kind, Pack};
+
+pub struct Admission<'a> {
+    pub pack: &'a Pack,
+    pub known: &'a Known,
+    pub removed_fields: RemovedFields,
+    pub deletion_protection: bool,
+}
+
+/// What to do with a removed field that a request sets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum RemovedFields {
+    /// Refuse the request, and show the fix
+    Reject,
+    /// Convert or drop the field, with a warning
+    Convert,
+}
+
+/// What the server has read for one request, as its [`Needs`](super::Needs) asked.
+#[derive(Default)]
+pub struct Fresh {
+    /// Those of the objects that exist.
+    pub objects: Vec<Value>,
+    /// Those of the composites that use another Composition, or a pinned revision.
+    pub unaffected_composites: Vec<ObjectKey>,
+}
+
+impl Fresh {
+    pub(super) fn object(&self, kind: &Kind, name: &str) -> Option<&Value> {
+        self.objects.iter().find(|object| kind.is_kind_of(object) && object.name() == name)
+    }
+}
+
+/// The server's caches.
+#[derive(Clone, Debug, Default)]
+pub struct Known {
+    pub crds: Crds,
+    /// Summaries by name: of every old object, and of the new ones that we made or a composite composed.
+    pub objects: HashMap<Kind, HashMap<String, Value>>,
+}
+
+impl Known {
+    pub fn of(&self, kind: &Kind) -> impl Iterator<Item = &Value> + use<'_> {
+        self.objects.get(kind).into_iter().flat_map(HashMap::values)
+    }
+
+    pub fn get(&self, kind: &Kind, name: &str) -> Option<&Value> {
+        self.objects.get(kind)?.get(name)
+    }
+}

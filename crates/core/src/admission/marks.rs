@@ -1,0 +1,126 @@
+//! Keeping what identifies and protects an object, and what a handover carried, through a source's write.
+
+use serde_json::Value;
+
+use super::known::Admission;
+use super::review::Request;
+use crate::base::names::{HANDOVER, HELM_MANIFEST, PREDECESSOR, PROTECTED, TOOL};
+use crate::base::{EXTERNAL_NAME, Managed, Method, Object, Source, Versioned, annotate, annotation_excess};
+use crate::change::Section;
+use crate::handover::{
+    Link, Manifest, add_keep_marks, as_meant, carried, declaring_method, inputs, is_declared, replaces,
+};
+use crate::rules::{Pack, Succession};
+
+/// Our records on an object whose ID is all that keeps the provider from creating its live resource again.
+pub const IDENTIFIED_BY: [&str; 3] = [HANDOVER, PREDECESSOR, PROTECTED];
+
+fn drops(request: &Request, mark: &str) -> bool {
+    request.old_object.annotation(mark).is_some() && request.object.annotation(mark).is_none()
+}
+
+/// Whether the write leaves the ID out without meaning to. One that drops our record was not made from the stored
+/// object, and a source that goes back to a manifest without the ID still means the same resource.
+pub fn loses_id(request: &Request) -> bool {
+    let stored = &request.old_object;
+    let is_ours = IDENTIFIED_BY.iter().any(|mark| stored.annotation(mark).is_some());
+    let is_unmeant =
+        || source_method(request).is_some() || IDENTIFIED_BY.iter().any(|mark| drops(request, mark));
+    is_ours && stored.external_name().is_some() && request.object.external_name().is_none() && is_unmeant()
+}
+
+/// The carried settings that a replace leaves out. Its manifest never had them, so that is no wish to remove them.
+pub fn lost_settings(succession: Succession<'_>, request: &Request) -> Vec<String> {
+    let (stored, sent) = (&request.old_object, &request.object);
+    let Ok(Some(link)) = Link::on(stored) else { return Vec::new() };
+    let mut lost = if replaces(stored, sent) { carried(succession, stored, &link) } else { Vec::new() };
+    lost.retain(|name| {
+        [Section::Desired, Section::Initial].iter().all(|it| it.path().key(name).anchor().get(sent).is_none())
+    });
+    lost
+}
+
+pub fn keep_identity(request: &Request, object: &mut Value) {
+    let stored = &request.old_object;
+    let (link, protection) = (drops(request, PREDECESSOR), drops(request, PROTECTED));
+    if loses_id(request) {
+        annotate(object, EXTERNAL_NAME, stored.external_name());
+    }
+    if link {
+        annotate(object, PREDECESSOR, stored.annotation(PREDECESSOR));
+    }
+    if protection {
+        add_keep_marks(object);
+    }
+}
+
+/// None for a create, and for a one-off edit.
+pub fn source_method(request: &Request) -> Option<Method> {
+    declaring_method(request.stored()?, &request.object, request.field_manager())
+}
+
+/// The manifest that a source's request stands for. `earlier` are those on record.
+fn sent_manifest(pack: &Pack, request: &Request, method: Method, earlier: &[Manifest]) -> Manifest {
+    let (sent, manager) = (&request.object, request.field_manager());
+    let applier = Source::all(sent).find(|source| source.method == method && source.manager() == manager);
+    match (method, applier) {
+        (Method::ClientSide, _) => Manifest::last_applied(pack, sent),
+        (Method::ServerSide, Some(source)) => Manifest::of(pack, sent, source),
+        (Method::ManifestDiff, _) => {
+            let known = earlier.iter().find(|manifest| manifest.method == method).cloned();
+            let known = known.unwrap_or_else(|| Manifest::new(method, manager, Value::Null));
+            known.patched(&inputs(pack, &request.old_object), &inputs(pack, sent))
+        }
+        (Method::ServerSide | Method::Merge | Method::Replace, _) => {
+            Manifest::new(method, manager, inputs(pack, sent))
+        }
+    }
+}
+
+/// Records on an old object what client-side Helm's manifest has, before an edit by hand hides that.
+pub fn keep_helm_manifest(pack: &Pack, request: &Request, object: &mut Value) {
+    let Some(stored) = request.stored() else { return };
+    let [before, after] = [stored, &*object].map(|object| inputs(pack, &as_meant(object)));
+    let Some(mut manifest) = Manifest::of_helm(pack, stored).filter(|_| before != after) else { return };
+    if source_method(request) == Some(Method::ManifestDiff) {
+        manifest = manifest.patched(&before, &after);
+    }
+    let record = manifest.encode();
+    let has_room = annotation_excess(object, record.len()).is_none();
+    annotate(object, HELM_MANIFEST, has_room.then_some(&record));
+}
+
+/// Keeps a successor's marks and carried settings. When a source declares it, notes that, and takes out what that
+/// source had on the alias and has no more.
+pub fn keep_successor(
+    admission: &Admission<'_>,
+    succession: Succession<'_>,
+    request: &Request,
+    object: &mut Value,
+) {
+    // A step of ours sets the marks itself. Validation judges the result like any other.
+    if request.writes_status() || request.field_manager() == TOOL {
+        return;
+    }
+    keep_identity(request, object);
+    for name in lost_settings(succession, request) {
+        let at = Section::Desired.path().key(&name).anchor();
+        at.assign(object, at.get(&request.old_object).cloned());
+    }
+    let link = Link::on(object).ok().flatten().filter(|link| link.active);
+    let Some((link, method)) = link.zip(source_method(request)) else { return };
+    let mut link = link.mark_declared(admission.known.get(succession.old, object.name()));
+    let manifest = sent_manifest(admission.pack, request, method, &link.manifests);
+    if !is_declared(&request.old_object) {
+        for earlier in link.manifests.iter().filter(|earlier| manifest.follows(earlier)) {
+            manifest.remove_dropped(earlier, object);
+        }
+    }
+    if method == Method::Replace {
+        link.replace_had_id = Some(!loses_id(request));
+    }
+    if !manifest.shows_on_object() {
+        link.manifests = vec![manifest];
+    }
+    annotate(object, PREDECESSOR, Some(&link.encode()));
+}

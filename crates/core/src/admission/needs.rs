@@ -1,0 +1,58 @@
+//! What the server has to read before a request can be decided.
+
+use super::known::Admission;
+use super::review::{Hook, Request};
+use super::subject::Subject;
+use super::{compositions, guards, releases};
+use crate::base::{Object, ObjectKey};
+use crate::rules::{Kind, Succession};
+
+#[derive(Default)]
+pub struct Needs<'a> {
+    /// The kinds whose cached CRD has to be current.
+    pub crds: Vec<&'a Kind>,
+    /// The kinds whose cached objects have to be current.
+    pub cached_objects: Vec<&'a Kind>,
+    /// Objects to read whole and at this moment, by their kind and name.
+    pub objects: Vec<(Kind, String)>,
+    /// The composites that a Composition's update may reach.
+    pub composites: Vec<ObjectKey>,
+}
+
+impl<'a> Needs<'a> {
+    pub fn of(admission: &Admission<'_>, hook: Hook, subject: Subject<'a>, request: &Request) -> Self {
+        let is_guarded = hook == Hook::Validate && !request.writes_status();
+        match subject {
+            Subject::Alias(succession) | Subject::Successor(succession) if is_guarded => {
+                let Succession { old, new, .. } = succession;
+                let mut needs = Self { crds: vec![new, old], ..Self::default() };
+                if guards::needs_counterpart(admission.known, succession, request) {
+                    let other_kind = if matches!(subject, Subject::Alias(_)) { new } else { old };
+                    needs.objects.push((other_kind.clone(), request.object.name().to_owned()));
+                }
+                // A sweep claims nothing, and must not wait for a list that queues behind it.
+                if guards::claims_resource(request) {
+                    needs.cached_objects = vec![old, new];
+                }
+                needs
+            }
+            Subject::Crd(kind) if is_guarded => {
+                Self { crds: vec![kind], cached_objects: vec![kind], ..Self::default() }
+            }
+            Subject::Successor(Succession { new: kind, .. })
+            | Subject::InPlace(kind)
+            | Subject::OldVersion(kind) => Self { crds: vec![kind], ..Self::default() },
+            Subject::HelmRecord => {
+                let aliases = releases::aliases(admission.pack, admission.known, request);
+                let successors =
+                    aliases.map(|(succession, alias)| (succession.new.clone(), alias.name().to_owned()));
+                Self { objects: successors.collect(), ..Self::default() }
+            }
+            Subject::Other => {
+                Self { composites: compositions::composites_at_risk(admission, request), ..Self::default() }
+            }
+            // These fail open, or put back only what the stored object had.
+            Subject::Probe | Subject::Provider | Subject::Crd(_) | Subject::Alias(_) => Self::default(),
+        }
+    }
+}

@@ -1,0 +1,377 @@
+//! Which requests the API server sends us, generated from the pack for the chart.
+//!
+//! The conditions keep ordinary writes away from the webhook, so those work while it is down. They
+//! cannot know which side a CRD is on; the handlers do.
+
+use indexmap::IndexSet;
+use serde_json::{Value, json};
+
+use super::fitting::{self, Webhook};
+use super::marks::IDENTIFIED_BY;
+use super::previews::previewers;
+use super::review::Hook;
+use crate::base::names::{ACCEPT, HANDOVER, KEPT, PREDECESSOR, PROBE, TOOL};
+use crate::base::{
+    CREATE_PENDING, EXTERNAL_NAME, FieldPath, LAST_APPLIED, LOGICAL_NAME, PAUSED, Segment, without_removals,
+};
+use crate::change::{FieldChange, InSchema};
+use crate::engine::{StaleValueCheck, stale_value_checks};
+use crate::rules::{Fate, Kind, Pack};
+
+const CRD_GROUP: &str = "apiextensions.k8s.io";
+const IS_STATUS: &str = "has(request.subResource) && request.subResource == 'status'";
+const WRITES_SPEC: &str = "oldObject == null || object.spec != oldObject.spec";
+/// A CRD's name has up to 253 characters, and an expression up to 100,000.
+const NAMES_IN_A_CONDITION: usize = 350;
+const WRITES: [&str; 2] = ["CREATE", "UPDATE"];
+
+/// The webhooks, and the resources that the chart's roles name.
+pub fn for_chart(pack: &Pack) -> Value {
+    let (replaced, in_place): (Vec<_>, Vec<_>) =
+        pack.kinds().partition(|kind| pack.succession_from(kind).is_some());
+    let successors: Vec<_> = pack.successions().map(|succession| succession.new).collect();
+    let versioned: Vec<_> = pack.versioned().map(|(kind, _)| kind).collect();
+    let bridged: Vec<_> = pack.in_place().collect();
+    let mut mutating = crd_webhooks("bridge", &bridged, &WRITES);
+    let mut validating = crd_webhooks("guard", &[&replaced[..], &successors].concat(), &["DELETE"]);
+    let (mut mutations, mut validations) = (Vec::new(), Vec::new());
+    for kind in versioned.iter().chain(&bridged).chain(&replaced) {
+        let (mutated, validated) = match pack.fate(kind) {
+            Fate::NewVersion(_) => (managed_by(&[PROBE]), WRITES_SPEC.to_owned()),
+            Fate::InPlace => (needs_mutation(pack, kind), needs_validation(pack, kind)),
+            Fate::Replaced(_) => (
+                format!("!({})", managed_by(&[TOOL])),
+                or([WRITES_SPEC.to_owned(), changes_identity(), wakes_alias()]),
+            ),
+        };
+        // A successor's condition guards databases, and is never traded for a shorter one.
+        let is_plain = matches!(pack.fate(kind), Fate::InPlace) && pack.succession_to(kind).is_none();
+        let [any_write, spec_write] = ["true".to_owned(), format!("!({IS_STATUS}) && ({WRITES_SPEC})")]
+            .map(|it| is_plain.then_some(it));
+        mutations.push(Webhook { written: webhook(pack, kind, Hook::Mutate, &mutated), wider: any_write });
+        validations
+            .push(Webhook { written: webhook(pack, kind, Hook::Validate, &validated), wider: spec_write });
+    }
+    mutating.extend(fitting::fit(mutations));
+    validating.extend(fitting::fit(validations));
+    mutating.push(json!({
+        "name": format!("compositions.crossplane.{TOOL}"),
+        "failurePolicy": "Ignore",
+        "rules": [{"apiGroups": ["apiextensions.crossplane.io"], "apiVersions": ["v1"], "resources": ["compositions"], "operations": WRITES}],
+        "matchConditions": [{"name": "spec-is-written", "expression": WRITES_SPEC}],
+    }));
+    mutating.push(json!({
+        "name": format!("providers.crossplane.{TOOL}"),
+        "failurePolicy": "Ignore",
+        "rules": [{"apiGroups": ["pkg.crossplane.io"], "apiVersions": ["v1"], "resources": ["providers"], "operations": ["UPDATE"]}],
+        "matchConditions": [{"name": "package-changes", "expression": changes_package(pack)}],
+    }));
+    let resources = |kinds: &[&Kind]| {
+        let resource = |kind: &&Kind| {
+            let noun = pack.succession_from(kind).map(|succession| &succession.replace.noun);
+            without_removals(&json!({"group": kind.group, "plural": kind.plural, "noun": noun}))
+        };
+        kinds.iter().map(resource).collect::<IndexSet<_>>().into_iter().collect::<Value>()
+    };
+    json!({
+        "inPlace": resources(&in_place),
+        "replaced": resources(&replaced),
+        "successors": resources(&successors),
+        "versioned": resources(&versioned),
+        "mutating": mutating,
+        "validating": validating,
+    })
+}
+
+fn changes_package(pack: &Pack) -> String {
+    let [new, old] = ["object", "oldObject"].map(|root| format!("{root}.spec[?'package'].orValue('')"));
+    let provider = json!(pack.provider());
+    format!("{new} != {old} && ({new}.contains({provider}) || {old}.contains({provider}))")
+}
+
+fn crd_webhooks(name: &str, kinds: &[&Kind], operations: &[&str]) -> Vec<Value> {
+    let names: Vec<_> =
+        kinds.iter().map(|kind| kind.crd_name()).collect::<IndexSet<_>>().into_iter().collect();
+    let (first, rest) = names.split_at(names.len().min(NAMES_IN_A_CONDITION));
+    let further =
+        rest.chunks(NAMES_IN_A_CONDITION).zip(2..).map(|(names, number)| (format!("{name}-{number}"), names));
+    let all = std::iter::once((name.to_owned(), first)).chain(further);
+    all.map(|(name, names)| crd_webhook(&name, names, operations)).collect()
+}
+
+fn crd_webhook(name: &str, names: &[String], operations: &[&str]) -> Value {
+    json!({
+        "name": format!("{name}.crds.{TOOL}"),
+        "failurePolicy": "Fail",
+        "rules": [{"apiGroups": [CRD_GROUP], "apiVersions": ["v1"], "resources": ["customresourcedefinitions"], "operations": operations}],
+        // A deletion of a collection has no name in its request.
+        "matchConditions": [{"name": "affected", "expression": format!("(object == null ? oldObject : object).metadata.name in {}", json!(names))}],
+    })
+}
+
+fn webhook(pack: &Pack, kind: &Kind, hook: Hook, expression: &str) -> Value {
+    let mut webhook = json!({
+        "name": format!("{}.{TOOL}", kind.crd_name()),
+        "failurePolicy": if hook == Hook::Mutate { "Ignore" } else { "Fail" },
+        "rules": [{"apiGroups": [kind.group], "apiVersions": [kind.version], "resources": [kind.plural], "operations": WRITES}],
+        "matchConditions": [{"name": "affected", "expression": expression}],
+    });
+    if pack.versions_of(kind).count() > 1 {
+        // Each version has its own rules, and must not get the others' requests as well.
+        webhook["name"] = format!("{}.{}.{TOOL}", kind.version, kind.crd_name()).into();
+        webhook["matchPolicy"] = "Exact".into();
+    }
+    match (pack.fate(kind), hook) {
+        // So that writes to the new version never depend on us.
+        (Fate::NewVersion(_), _) => webhook["matchPolicy"] = "Exact".into(),
+        (Fate::InPlace, _) => {
+            webhook["rules"][0]["resources"] = json!([kind.plural, format!("{}/status", kind.plural)]);
+        }
+        (Fate::Replaced(_), Hook::Mutate) => {
+            webhook["rules"][0]["operations"] = json!(["CREATE", "UPDATE", "DELETE"]);
+        }
+        (Fate::Replaced(_), Hook::Validate) => {}
+    }
+    webhook
+}
+
+fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
+    let per_field = |change: FieldChange<'_>| {
+        let path = change.old;
+        if has_no_simple_test(pack, kind, change) {
+            is_new(&pack.stable_ancestor(kind, path))
+        } else if change.reshape().is_some() {
+            let is_written = or([is_not_list("object", path), is_new(path)]);
+            format!("{is_written} || (oldObject != null && {})", is_not_list("oldObject", path))
+        } else {
+            format!(
+                "{} || (oldObject != null && {})",
+                has("object", path.segments()),
+                has("oldObject", path.segments())
+            )
+        }
+    };
+    let accept = FieldPath::from_keys(&["metadata", "annotations", ACCEPT]);
+    let marked =
+        |mark| format!("!({IS_STATUS}) && oldObject != null && {}.hasValue()", annotation("oldObject", mark));
+    let mut terms = vec![by_section(pack, kind, per_field), managed_by(&[TOOL, PROBE]), is_new(&accept)];
+    terms.extend(pack.succession_to(kind).map(|_| marked(PREDECESSOR)));
+    terms.extend(
+        unbridged_fields(pack, kind).iter().map(|path| format!("!({IS_STATUS}) && {}", is_new(path))),
+    );
+    // The API server has pruned a removed field by now.
+    let checks = stale_value_checks(pack, kind).into_iter().filter(|check| !check.is_removed());
+    let mut stale: Vec<_> = checks.map(|check| may_be_stale(&check)).collect();
+    stale.sort();
+    stale.dedup();
+    terms.extend(stale);
+    if pack.bridged_fields(kind).any(|change| !change.old.in_status()) {
+        terms.push(format!(
+            "has(request.dryRun) && request.dryRun && {} && oldObject != null \
+             && object.metadata.?managedFields != oldObject.metadata.?managedFields",
+            managed_by(&previewers())
+        ));
+    }
+    // Only the webhook can see that a source has stopped sending an old field inside a list.
+    if pack
+        .bridged_fields(kind)
+        .any(|change| change.vacates() && change.old.crosses_list() && !change.old.in_status())
+    {
+        terms.push(marked(KEPT));
+    }
+    let reshaped =
+        pack.bridged_fields(kind).filter(|change| change.reshape().is_some() && change.old.in_status());
+    let swept: Vec<_> = reshaped.map(|change| becomes_list(change.old)).collect();
+    if swept.is_empty() {
+        return or(terms);
+    }
+    // A sweep converts status itself, once the webhook has converted the rest.
+    format!("!({IS_STATUS} && {} && ({})) && ({})", managed_by(&[TOOL]), or(swept), or(terms))
+}
+
+fn becomes_list(path: &FieldPath) -> String {
+    format!("{} && !({})", is_not_list("oldObject", path), is_not_list("object", path))
+}
+
+/// Whether no short CEL expression tells the field's old form from its new one. Then every write to it is reviewed.
+fn has_no_simple_test(pack: &Pack, kind: &Kind, change: FieldChange<'_>) -> bool {
+    (change.changes_type() && change.reshape().is_none()) || pack.is_inside_rewrapped(kind, change.old)
+}
+
+/// Where a write can need a default, a value moved back, or a message better than the schema's own.
+fn unbridged_fields(pack: &Pack, kind: &Kind) -> IndexSet<FieldPath> {
+    let places = pack.fields_of(kind).filter_map(|change| match change.in_schema() {
+        _ if change.moves_back() => change.new.cloned(),
+        InSchema::Required => Some(change.old.parent()),
+        _ => change.only_stops().then(|| change.old.clone()),
+    });
+    places
+        .filter(|path| !path.in_status() && !path.segments().is_empty())
+        .map(|path| pack.stable_ancestor(kind, &path))
+        .collect()
+}
+
+/// The request writes what may be an old value into a new field.
+fn may_be_stale(check: &StaleValueCheck<'_>) -> String {
+    let is_written = format!("!({IS_STATUS}) && {}", is_new(&check.path.before_list()));
+    match check.old_values() {
+        Some(values) => {
+            format!("{is_written} && {}", holds_one_of("object", check.path.segments(), &json!(values)))
+        }
+        None => is_written,
+    }
+}
+
+fn holds_one_of(root: &str, steps: &[Segment], values: &Value) -> String {
+    match steps.iter().position(|step| *step == Segment::Each) {
+        Some(list) => {
+            let inner = holds_one_of("entry", &steps[list + 1..], values);
+            format!("{}.orValue([]).exists(entry, {inner})", access(root, steps))
+        }
+        None => format!("{}.orValue('') in {values}", access(root, steps)),
+    }
+}
+
+fn needs_validation(pack: &Pack, kind: &Kind) -> String {
+    let per_field = |change: FieldChange<'_>| {
+        let (path, is_reshaped) = (change.old, change.reshape().is_some());
+        if has_no_simple_test(pack, kind, change) {
+            if path.in_status() { "false".to_owned() } else { is_new(&pack.stable_ancestor(kind, path)) }
+        } else if is_reshaped && path.in_status() {
+            // The new provider's own status writes must not depend on us.
+            format!("{} && {}", is_not_list("object", path), is_new(path))
+        } else if path.crosses_list() {
+            format!("{} && {}", has("object", path.segments()), is_new(&path.before_list()))
+        } else if is_reshaped {
+            // A sweep's patch is empty, so a change of the `kept` annotation shows that mutation ran.
+            format!(
+                "{} && !(oldObject != null && {} && {} != {} && {})",
+                is_new(path),
+                managed_by(&[TOOL]),
+                annotation("object", KEPT),
+                annotation("oldObject", KEPT),
+                becomes_list(path)
+            )
+        } else {
+            is_new(path)
+        }
+    };
+    let fields = by_section(pack, kind, per_field);
+    if pack.succession_to(kind).is_none() {
+        return fields;
+    }
+    // Of a held successor, labels and the provider's own notes may change without us.
+    let is_held =
+        format!("{}.orValue('').contains('\"active\":false')", annotation("oldObject", PREDECESSOR));
+    let takes_over = or([
+        "object.spec != oldObject.spec".to_owned(),
+        format!("{}.hasValue()", annotation("object", LAST_APPLIED)),
+        "object.metadata.?managedFields.orValue([]).exists(entry, entry.operation == 'Apply')".to_owned(),
+        "object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences".to_owned(),
+    ]);
+    let policies = |root| access(root, FieldPath::from_keys(&["spec", "managementPolicies"]).segments());
+    let widens =
+        format!("{0}.orValue([]) == ['Observe'] && {0} != {1}", policies("oldObject"), policies("object"));
+    let link = |root| format!("{}.orValue('')", annotation(root, PREDECESSOR));
+    // Mutation puts the link back after a replace, and notes a source's first apply in it.
+    let drops_link =
+        format!("{} != '' && {} == '' && object.spec != oldObject.spec", link("oldObject"), link("object"));
+    let is_applied = |root| {
+        format!(
+            "({}.hasValue() || {root}.metadata.?managedFields.orValue([]).exists(entry, entry.operation == 'Apply' \
+             && !entry.manager.startsWith('managed.crossplane.io/')))",
+            annotation(root, LAST_APPLIED)
+        )
+    };
+    let is_unnoted = format!(
+        "{0} != '' && !{0}.contains('\"declared\":true') && {1} && !{2}",
+        link("object"),
+        is_applied("object"),
+        is_applied("oldObject")
+    );
+    let guarded =
+        or([format!("{is_held} && ({takes_over})"), widens, changes_identity(), drops_link, is_unnoted]);
+    or(["oldObject == null".to_owned(), format!("!({IS_STATUS}) && ({guarded})"), fields])
+}
+
+/// The request takes our mark or the pause from an old object.
+fn wakes_alias() -> String {
+    let [had, has] = ["oldObject", "object"].map(|root| annotation(root, HANDOVER));
+    format!(
+        "{had}.hasValue() && !({has}.hasValue() && {}.orValue('') == 'true')",
+        annotation("object", PAUSED)
+    )
+}
+
+/// The request points an object at a live resource that exists, away from one that we protect, or gives it another
+/// logical name. The provider's note of an ID that it has just created must not depend on us.
+fn changes_identity() -> String {
+    let changes = |key| format!("{} != {}", annotation("object", key), annotation("oldObject", key));
+    let takes_id = format!(
+        "{}.hasValue() && {} && !({})",
+        annotation("object", EXTERNAL_NAME),
+        changes(EXTERNAL_NAME),
+        format_args!(
+            "{}.hasValue() && !{}.hasValue()",
+            annotation("oldObject", CREATE_PENDING),
+            annotation("oldObject", EXTERNAL_NAME)
+        ),
+    );
+    let has_id = |root| format!("{}.orValue('') != ''", annotation(root, EXTERNAL_NAME));
+    let is_ours = or(IDENTIFIED_BY.map(|mark| format!("{}.hasValue()", annotation("oldObject", mark))));
+    let drops_id = format!("{} && !({}) && ({is_ours})", has_id("oldObject"), has_id("object"));
+    or([takes_id, drops_id, changes(LOGICAL_NAME)])
+}
+
+fn annotation(root: &str, key: &str) -> String {
+    access(root, FieldPath::from_keys(&["metadata", "annotations", key]).segments())
+}
+
+/// A write changes either status or the rest, so only that part is looked at.
+fn by_section(pack: &Pack, kind: &Kind, per_field: impl Fn(FieldChange<'_>) -> String) -> String {
+    let any_in = |status: bool| {
+        let fields = pack.bridged_fields(kind).filter(|change| change.old.in_status() == status);
+        or(fields.map(&per_field).collect::<IndexSet<_>>())
+    };
+    format!("({IS_STATUS}) ? ({}) : ({})", any_in(true), any_in(false))
+}
+
+fn or(terms: impl IntoIterator<Item = String>) -> String {
+    let terms: Vec<_> = terms.into_iter().map(|term| format!("({term})")).collect();
+    if terms.is_empty() { "false".to_owned() } else { terms.join(" || ") }
+}
+
+fn managed_by(managers: &[&str]) -> String {
+    format!(
+        "has(request.options) && has(request.options.fieldManager) && request.options.fieldManager in {}",
+        json!(managers)
+    )
+}
+
+/// An optional value at the keys before the first list. Indexing, unlike a dot, takes CEL's reserved words.
+fn access(root: &str, steps: &[Segment]) -> String {
+    let keys = steps.iter().map_while(|step| match step {
+        Segment::Key(key) => Some(format!("[?'{key}']")),
+        Segment::Each => None,
+    });
+    format!("{root}{}", keys.collect::<String>())
+}
+
+fn has(root: &str, steps: &[Segment]) -> String {
+    match steps.iter().position(|step| *step == Segment::Each) {
+        Some(list) => {
+            format!("{}.orValue([]).exists(entry, {})", access(root, steps), has("entry", &steps[list + 1..]))
+        }
+        None => format!("{}.hasValue()", access(root, steps)),
+    }
+}
+
+fn is_not_list(root: &str, path: &FieldPath) -> String {
+    format!("type({}.orValue(dyn([]))) != list", access(root, path.segments()))
+}
+
+/// The request sets the field, or changes it.
+fn is_new(path: &FieldPath) -> String {
+    let (new, old) = (access("object", path.segments()), access("oldObject", path.segments()));
+    format!("{new}.hasValue() && (oldObject == null || {new} != {old})")
+}

@@ -1,0 +1,103 @@
+//! Who still declares an old form. Converting the stored object does not change its source.
+
+use serde_json::{Value, json};
+
+use crate::base::{FieldPath, ManagedFields, Method, Object, Source, inline_str, join};
+use crate::change::{FieldChange, Form, InSchema, Side};
+use crate::engine::{Target, convert, convert_stored, sends_old_field};
+use crate::findings::registry::STILL_DECLARED;
+use crate::findings::{Finding, Topic};
+use crate::rules::{Kind, Pack};
+
+/// Sources that the new provider takes only through the webhook.
+pub fn findings(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
+    let last_applied = convert(pack, &object.last_applied(), &[]).findings;
+    let declared = |change: FieldChange<'_>| {
+        let path = change.old;
+        let is_reshaped = change.changes_type();
+        let owned = path.before_list();
+        let appliers = writers(object, &owned).filter(|entry| {
+            if is_reshaped {
+                sends(Side::Before, change, object, *entry)
+            } else {
+                !path.crosses_list() || sends_old_field(object, entry.manager, path)
+            }
+        });
+        let (topic, fix) = if is_reshaped {
+            (
+                Topic::StillDeclared,
+                "It is converted while the webhook runs. After `migrate`, run `convert --write` on the source.",
+            )
+        } else if change.suits_both {
+            (
+                Topic::StillSet,
+                "After the upgrade that apply is rejected. Run `convert --only fields --write` on the source, or \
+                 install the chart with `removedFields=convert`.",
+            )
+        } else {
+            (
+                Topic::StillSet,
+                "After the upgrade that apply is rejected. Install the chart with `removedFields=convert`, and after \
+                 `migrate` run `convert --write` on the source.",
+            )
+        };
+        Some(still_declared(path, "old", appliers, &last_applied, fix)?.on(topic))
+    };
+    in_spec(pack, kind).filter_map(declared).collect()
+}
+
+/// Sources that are converted already, and that the old provider takes only through the webhook.
+pub fn ahead(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
+    let last_applied = convert_stored(pack, &object.last_applied(), &Target::All(Side::Before)).findings;
+    let declared = |change: FieldChange<'_>| {
+        let path = change.old;
+        let appliers = writers(object, path).filter(|entry| sends(Side::After, change, object, *entry));
+        let fix = "It is converted back while the webhook runs. Revert the source before `finish`.";
+        still_declared(path, "new", appliers, &last_applied, fix)
+    };
+    in_spec(pack, kind).filter(|change| change.changes_type()).filter_map(declared).collect()
+}
+
+/// The sources that own `path`, apart from a client-side apply, which leaves its manifest.
+fn writers<'a>(object: &'a Value, path: &'a FieldPath) -> impl Iterator<Item = ManagedFields<'a>> {
+    // An earlier replace counts no more once the same tool applies.
+    let applies = Source::all(object).any(|source| source.method == Method::ServerSide);
+    let is_current = move |source: &Source<'_>| match source.method {
+        Method::ServerSide | Method::ManifestDiff => true,
+        Method::Replace => source.is_recurring() && !applies,
+        Method::ClientSide | Method::Merge => false,
+    };
+    Source::all(object).filter(is_current).filter(|source| source.owns(path)).map(|source| source.entry)
+}
+
+fn in_spec<'a>(pack: &'a Pack, kind: &'a Kind) -> impl Iterator<Item = FieldChange<'a>> {
+    pack.bridged_fields(kind).filter(|change| !change.old.in_status())
+}
+
+fn still_declared<'a>(
+    path: &FieldPath,
+    form: &str,
+    sources: impl Iterator<Item = ManagedFields<'a>>,
+    last_applied: &[Finding],
+    fix: &str,
+) -> Option<Finding> {
+    let mut who: Vec<_> = sources.map(|entry| inline_str(entry.manager)).collect();
+    let by_kubectl = last_applied.iter().any(|finding| finding.path.pattern() == *path);
+    who.extend(by_kubectl.then(|| "the manifest last applied with kubectl".to_owned()));
+    let message = format!("{path} is still declared in its {form} form by {}.", join(&who));
+    (!who.is_empty()).then(|| STILL_DECLARED.finding(path.anchor(), message, fix))
+}
+
+/// Whether a manager sends a field with two types in the form of `side`. A list is owned whole, and a map by its
+/// members. Nothing shows which of two scalars was sent, or what is inside a list.
+fn sends(side: Side, change: FieldChange<'_>, object: &Value, entry: ManagedFields<'_>) -> bool {
+    let (path, InSchema::Type { from: old, to: new }) = (change.old, change.in_schema()) else {
+        return false;
+    };
+    let (other, form) = side.towards(old, new);
+    let Some(owned) = entry.below(path).and_then(Value::as_object) else { return false };
+    let owns_members = owned.keys().any(|key| key.starts_with("f:"));
+    let has_members = |form| matches!(form, Form::Object | Form::Map);
+    let is_filled = path.anchor().get(object).is_some_and(|it| *it != json!({}) && *it != json!([{}]));
+    if has_members(form) { owns_members } else { has_members(other) && is_filled && !owns_members }
+}

@@ -1,0 +1,45 @@
+//! What a request is about.
+
+use super::review::Request;
+use crate::base::Object;
+use crate::base::names::PROBE;
+use crate::rules::{Fate, Kind, Pack, Succession};
+
+#[derive(Clone, Copy)]
+pub enum Subject<'a> {
+    /// Our own dry run, which asks whether the webhook answers.
+    Probe,
+    /// A change of the provider's package.
+    Provider,
+    Crd(&'a Kind),
+    HelmRecord,
+    /// An object in the old version of a kind that has two.
+    OldVersion(&'a Kind),
+    Alias(Succession<'a>),
+    Successor(Succession<'a>),
+    InPlace(&'a Kind),
+    /// A Composition, or an object that no rule concerns.
+    Other,
+}
+
+impl<'a> Subject<'a> {
+    pub fn of(pack: &'a Pack, request: &Request) -> Self {
+        if request.dry_run && request.field_manager() == PROBE {
+            return Self::Probe;
+        }
+        let object = request.subject();
+        let of_pack = |kind| match pack.fate(kind) {
+            Fate::NewVersion(_) => Self::OldVersion(kind),
+            Fate::Replaced(succession) => Self::Alias(succession),
+            Fate::InPlace => pack.succession_to(kind).map_or(Self::InPlace(kind), Self::Successor),
+        };
+        match (object.group(), object.kind()) {
+            ("pkg.crossplane.io", "Provider") => Self::Provider,
+            ("apiextensions.k8s.io", "CustomResourceDefinition") => {
+                pack.kind_of_crd(object.name()).map_or(Self::Other, Self::Crd)
+            }
+            ("", "Secret" | "ConfigMap") => Self::HelmRecord,
+            _ => pack.kind_of(object).map_or(Self::Other, of_pack),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! A draft as YAML that is meant to be read and edited.
+
+use std::collections::HashMap;
+
+use serde_json::{Map, Value, json};
+
+use super::Rules;
+use super::proposal::{Proposal, Remark, Verb};
+use crate::base::{is_keyword, join, one_line};
+use crate::change::Section;
+use crate::rules::{Kind, UNDECIDED};
+
+pub fn pack(kinds: &[Kind], rules: &Rules) -> String {
+    let keys = keys(kinds);
+    let (mut ids, mut shapes, mut written) = (HashMap::new(), Vec::new(), Vec::new());
+    for ((proposal, sections), of_rule) in rules {
+        let id = id(proposal, &of_rule[0], &mut ids);
+        shapes.extend(
+            proposal.shape.iter().map(|it| format!("  {}: {}\n", scalar(&id), flow(&json!({"members": it})))),
+        );
+        let is_for_all = of_rule.len() == kinds.len() && kinds.len() > 1;
+        let named = if is_for_all { json!(["*"]) } else { of_rule.iter().map(|kind| &*keys[kind]).collect() };
+        written.push(rule(&id, proposal, sections, &named));
+    }
+    let kind_line = |kind: &Kind| {
+        let mut entry =
+            json!({"group": kind.group, "version": kind.version, "kind": kind.name, "plural": kind.plural});
+        json_patch::merge(&mut entry, &json!({"newVersion": kind.new_version}));
+        format!("  {}: {}\n", scalar(&keys[kind]), flow(&entry))
+    };
+    let open = rules.keys().filter(|(it, _)| matches!(it.remark, Remark::Decide(_))).count();
+    let provider = kinds.first().and_then(|kind| kind.group.split('.').nth(1)).unwrap_or("provider");
+    [
+        format!("# A draft that works as it is: {} rule(s), of which {open} stand under `{UNDECIDED}`.\n", rules.len()),
+        "# Those stop only the objects that they concern. Run `check` with this pack to see whether you have any.\n".to_owned(),
+        format!("formatVersion: 1\nname: {}\n", scalar(&format!("{provider}-draft"))),
+        block("kinds", "{}", &kinds.iter().map(kind_line).collect::<String>()),
+        if shapes.is_empty() { String::new() } else { block("shapes", "", &shapes.concat()) },
+        block("rules", "[]", &written.join("\n")),
+    ]
+    .concat()
+}
+
+fn block(name: &str, empty: &str, entries: &str) -> String {
+    if entries.is_empty() { format!("\n{name}: {empty}\n") } else { format!("\n{name}:\n{entries}") }
+}
+
+/// Groups and versions can share a kind's name.
+fn keys(kinds: &[Kind]) -> HashMap<&Kind, String> {
+    let key = |kind: &Kind| match kinds.iter().filter(|other| other.name == kind.name).count() {
+        1 => kind.name.clone(),
+        _ => format!("{}.{}.{}", kind.name, kind.version, kind.group),
+    };
+    kinds.iter().map(|kind| (kind, key(kind))).collect()
+}
+
+fn action(verb: Verb) -> &'static str {
+    match verb {
+        Verb::Move => "move",
+        Verb::Secret => "secret",
+        Verb::Remove => "remove",
+        Verb::Reshape => "reshape",
+        Verb::Retype | Verb::Rewrap => "retype",
+        Verb::Require => "require",
+        Verb::Stop => "stop",
+    }
+}
+
+/// Users type it after `--accept`, so it names only the field's last part.
+fn id(proposal: &Proposal, kind: &Kind, taken: &mut HashMap<String, usize>) -> String {
+    let subject = proposal.field.keys().last().unwrap_or(&kind.name);
+    let id = format!("{}-{subject}", action(proposal.verb));
+    let uses = taken.entry(id.clone()).and_modify(|uses| *uses += 1).or_insert(1);
+    if *uses == 1 { id } else { format!("{id}.{uses}") }
+}
+
+fn rule(id: &str, proposal: &Proposal, sections: &[Section], kinds: &Value) -> String {
+    let mut keys = Map::new();
+    keys.extend(proposal.field.keys().next().map(|_| ("field".to_owned(), json!(proposal.field))));
+    keys.extend(proposal.keys.as_object().cloned().unwrap_or_default());
+    keys.extend(proposal.shape.iter().map(|_| ("shape".to_owned(), json!(id))));
+    let remark = match &proposal.remark {
+        Remark::None => None,
+        Remark::Check(evidence) => Some(format!("  # CHECK: {}", one_line(evidence))),
+        Remark::Decide(question) => Some(format!("  # {UNDECIDED} {}", one_line(question))),
+    };
+    let is_implied = sections.is_empty() || sections == Section::ALL;
+    let lines = [
+        remark,
+        Some(format!("  - id: {}", scalar(id))),
+        Some(format!("    kinds: {}", flow(kinds))),
+        (!is_implied).then(|| format!("    in: [{}]", join(sections.iter().map(|section| section.name())))),
+        Some(format!("    why: {}", scalar(&proposal.why))),
+        Some(format!("    {}: {}", action(proposal.verb), flow(&keys.into()))),
+    ];
+    lines.into_iter().flatten().map(|line| line + "\n").collect()
+}
+
+/// Unlike a message's, these values are never cut or hidden.
+fn flow(value: &Value) -> String {
+    match value {
+        Value::String(text) => scalar(text),
+        Value::Array(entries) => format!("[{}]", join(entries.iter().map(flow))),
+        Value::Object(members) => {
+            format!("{{{}}}", join(members.iter().map(|(key, it)| format!("{}: {}", scalar(key), flow(it)))))
+        }
+        other => other.to_string(),
+    }
+}
+
+fn scalar(text: &str) -> String {
+    let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && !text.ends_with(' ')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./ ".contains(c));
+    if is_plain && !is_keyword(text) { text.to_owned() } else { one_line(&json!(text).to_string()) }
+}

@@ -1,0 +1,147 @@
+//! The CRDs of one release of a provider, and what changed between two.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use crate::base::{Object, items, text};
+use crate::bridge::unbridged;
+use crate::openapi::{Break, Diff, SchemaChange, compare_schemas, listed, storage_version};
+use crate::rules::{Kind, Pack};
+
+#[derive(Default)]
+pub struct Release {
+    crds: BTreeMap<String, Value>,
+    /// The names of those that the user has no use for.
+    left_out: BTreeSet<String>,
+}
+
+impl Release {
+    /// Takes a CRD, or the CRDs in a list. Other documents are passed over.
+    pub fn add(&mut self, document: &Value) -> Result<(), String> {
+        if document.kind().ends_with("List") {
+            return items(&document["items"]).iter().try_for_each(|item| self.add(item));
+        }
+        if document.kind() != "CustomResourceDefinition" {
+            return Ok(());
+        }
+        // An export from a cluster has the bridge in it.
+        let crd = unbridged(document).map_err(|error| format!("the mark {error}"))?;
+        let kinds: Vec<_> = served(&crd).collect();
+        let Some(kind) =
+            kinds.first().filter(|_| kinds.iter().all(|kind| schema(&crd, &kind.version).is_object()))
+        else {
+            return Err(format!("the CRD {:?} needs a served version, and a schema for each", crd.name()));
+        };
+        match self.crds.insert(kind.crd_name(), crd) {
+            Some(other) if other["spec"] != self.crds[&kind.crd_name()]["spec"] => {
+                Err(format!("the CRD {} is there twice, with different contents", kind.crd_name()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.crds.is_empty()
+    }
+
+    /// Takes the CRDs that `is_used` refuses out of this release, and out of the next.
+    pub fn narrow(&mut self, next: &mut Self, is_used: impl Fn(&Kind) -> bool) {
+        let unused = self.crds.extract_if(.., |_, crd| !served(crd).any(|kind| is_used(&kind)));
+        self.left_out.extend(unused.map(|(name, _)| name));
+        next.crds.retain(|name, _| !self.left_out.contains(name));
+    }
+
+    pub(super) fn leaves_out(&self, crd: &str) -> bool {
+        self.left_out.contains(crd)
+    }
+
+    /// Each served version of the kind's CRD.
+    pub(super) fn versions_of(&self, kind: &Kind) -> Vec<Kind> {
+        self.crd(kind).into_iter().flat_map(served).collect()
+    }
+
+    pub fn crd(&self, kind: &Kind) -> Option<&Value> {
+        self.crds.get(&kind.crd_name()).filter(|crd| crd["spec"]["names"]["kind"] == kind.name)
+    }
+
+    /// Each served version of each CRD.
+    pub fn kinds(&self) -> impl Iterator<Item = Kind> {
+        self.crds.values().flat_map(served)
+    }
+
+    pub fn schema(&self, kind: &Kind, version: &str) -> Option<&Value> {
+        let crd = self.crd(kind).filter(|crd| served(crd).any(|it| it.version == version))?;
+        Some(schema(crd, version))
+    }
+
+    /// The version that the users of `kind` have to move to, or can stay on. None if the kind is gone.
+    fn version_after(&self, old: &Self, kind: &Kind) -> Option<String> {
+        let (was, now) = (old.crd(kind)?, self.crd(kind)?);
+        let is_deprecated = |crd: &Value| {
+            items(&crd["spec"]["versions"])
+                .iter()
+                .any(|it| it["name"] == kind.version && it["deprecated"] == true)
+        };
+        let served: Vec<_> = served(now).map(|it| it.version).collect();
+        let stored = served.iter().find(|version| *version == storage_version(now));
+        // A version that is no longer the stored one is on its way out, though it is still served.
+        let is_left = storage_version(was) == kind.version || (is_deprecated(now) && !is_deprecated(was));
+        let own = served.iter().find(|version| **version == kind.version);
+        if is_left { stored.or(own) } else { own.or(stored) }.or(served.last()).cloned()
+    }
+}
+
+fn served(crd: &Value) -> impl Iterator<Item = Kind> {
+    let spec = &crd["spec"];
+    let versions = items(&spec["versions"]).iter().filter(|version| version["served"] != false);
+    // A v1beta1 CRD may name its only version outside the list.
+    let names =
+        versions.map(|it| &it["name"]).chain(spec.get("version").filter(|_| spec["versions"].is_null()));
+    names.map(|version| {
+        Kind::new([&spec["group"], version, &spec["names"]["kind"], &spec["names"]["plural"]].map(text))
+    })
+}
+
+fn schema<'a>(crd: &'a Value, version: &str) -> &'a Value {
+    let own = items(&crd["spec"]["versions"])
+        .iter()
+        .find(|it| it["name"] == version)
+        .and_then(|it| it.get("schema"));
+    &own.unwrap_or(&crd["spec"]["validation"])["openAPIV3Schema"]
+}
+
+/// Where a `pack` lists a kind, it says which version that goes to.
+pub fn compare(old: &Release, new: &Release, pack: Option<&Pack>) -> Diff {
+    let mut diff = Diff::default();
+    for mut kind in old.kinds() {
+        let entry = pack.and_then(|pack| listed(pack, &kind));
+        let chosen = entry.map(|it| it.new_version.as_ref().unwrap_or(&it.version).clone());
+        let chosen = chosen.filter(|version| new.schema(&kind, version).is_some());
+        let Some(version) = chosen.or_else(|| new.version_after(old, &kind)) else {
+            if diff.breaks.last().is_none_or(|last| !last.kind.shares_crd(&kind)) {
+                diff.breaks.push(Break { kind, path: None, change: SchemaChange::RemovedKind });
+            }
+            continue;
+        };
+        kind.new_version = Some(version.clone()).filter(|version| *version != kind.version);
+        let whole = |change| Break { kind: kind.clone(), path: None, change };
+        if new.schema(&kind, &kind.version).is_none() {
+            diff.breaks.push(whole(SchemaChange::RemovedVersion));
+        }
+        let is_global = |release: &Release| release.crd(&kind).map(|crd| crd["spec"]["scope"] == "Cluster");
+        if is_global(old) != is_global(new) {
+            diff.breaks.push(whole(SchemaChange::ChangedScope));
+        }
+        if let (Some(old), Some(new)) = (old.schema(&kind, &kind.version), new.schema(&kind, &version)) {
+            let inside = compare_schemas(&kind, old, new);
+            diff.breaks.extend(inside.breaks);
+            diff.added.properties += inside.added.properties;
+        }
+    }
+    let (known, mut unknown): (Vec<_>, Vec<_>) = new.kinds().partition(|kind| old.crd(kind).is_some());
+    unknown.dedup_by_key(|kind| kind.crd_name());
+    diff.added.kinds = unknown.len();
+    diff.added.versions = known.iter().filter(|kind| old.schema(kind, &kind.version).is_none()).count();
+    diff
+}

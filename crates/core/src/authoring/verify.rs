@@ -1,0 +1,260 @@
+//! Proving a pack: every change has a rule, every rule has a change, and converted objects fit.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use indexmap::IndexSet;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::samples::Sampler;
+use super::{Release, compare, waivers};
+use crate::base::{FieldPath, Location, Object, join, one_line};
+use crate::change::{FieldChange, InSchema, KindChange, Rule, ValueConversion};
+use crate::engine::convert;
+use crate::findings::Finding;
+use crate::openapi::{
+    Break, Misfit, answers, field_at, is_covered, is_ruled, listed, misfits, outermost, schema_at,
+};
+use crate::rules::{Fate, Kind, Pack, Waiver};
+
+const SAMPLES: u64 = 25;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "camelCase")]
+enum Fault {
+    Uncovered,
+    Unmatched,
+    Misfit,
+}
+
+#[derive(PartialEq, Eq, Hash, Serialize)]
+struct Problem {
+    #[serde(rename = "problem")]
+    fault: Fault,
+    crd: String,
+    message: String,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Verification {
+    problems: IndexSet<Problem>,
+    changes: usize,
+    /// What the pack leaves without a rule, why, and what that leaves broken.
+    waived: Vec<String>,
+    objects_checked: usize,
+}
+
+pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
+    let breaks = compare(old, new, Some(pack)).breaks;
+    let mut result = Verification { changes: breaks.len(), ..Verification::default() };
+    let mut of_kind: HashMap<&Kind, &[Break]> = HashMap::new();
+    for group in breaks.chunk_by(|a, b| a.kind == b.kind) {
+        of_kind.extend(listed(pack, &group[0].kind).map(|kind| (kind, group)));
+        for found in group.iter().filter(|found| !is_covered(pack, found)) {
+            result.add(Fault::Uncovered, &found.kind.crd_name(), format!("{found}, and no rule covers that"));
+        }
+    }
+    // A release that needs the earlier pack has fewer kinds and fields than the pack's own rules know.
+    let needs_earlier = |(kind, breaks): (&&Kind, &&[Break])| {
+        pack.rules_for(kind).any(|rule| rule.since.is_some() && breaks.iter().any(|it| answers(rule, it)))
+    };
+    let is_earlier = pack.earlier().is_some() && of_kind.iter().any(needs_earlier);
+    let targets: Vec<_> = new.kinds().collect();
+    for kind in pack.kinds().filter(|kind| !old.leaves_out(&kind.crd_name())) {
+        let due: Vec<_> = pack.rules_for(kind).filter(|rule| rule.since.is_none() && !is_earlier).collect();
+        let Some(schema) = old.schema(kind, &kind.version) else {
+            // A successor may be new in this release.
+            let is_unknown =
+                pack.rules_for(kind).next().is_none() && new.schema(kind, &kind.version).is_none();
+            if is_unknown || !due.is_empty() {
+                let message = format!("the old CRDs have no {} {}", kind.name, kind.version);
+                result.add(Fault::Unmatched, &kind.crd_name(), message);
+            }
+            continue;
+        };
+        let next =
+            new.schema(kind, kind.new_version.as_ref().unwrap_or(&kind.version)).unwrap_or(&Value::Null);
+        for rule in due {
+            let fault =
+                mismatch(pack, kind, rule, [schema, next], of_kind.get(kind).copied().unwrap_or_default());
+            if let Some(fault) = fault {
+                result.add(Fault::Unmatched, &kind.crd_name(), format!("the rule {} {fault}", rule.id));
+            }
+        }
+        let is_stopped =
+            pack.rules_for(kind).any(|rule| matches!(rule.kind_change(), Some(KindChange::Stop { .. })));
+        let is_lent =
+            pack.rules_for(kind).all(|rule| rule.since.is_some()) && pack.rules_for(kind).next().is_some();
+        if !is_stopped && (!is_lent || of_kind.contains_key(kind)) {
+            result.try_samples(pack, kind, schema, (new, &targets));
+        }
+    }
+    for waiver in pack.waivers.iter().filter(|waiver| !old.leaves_out(&waiver.crd)) {
+        result.weigh(pack, waiver, &breaks);
+    }
+    result
+}
+
+/// How the rule differs from what the schemas show, as the rest of a sentence about it.
+fn mismatch(
+    pack: &Pack,
+    kind: &Kind,
+    rule: &Rule,
+    [old, new]: [&Value; 2],
+    breaks: &[Break],
+) -> Option<String> {
+    // An earlier rule may have moved the field there.
+    let earlier = pack.fields_of(kind).take_while(|other| other.rule.id != rule.id);
+    let arrivals: Vec<_> = earlier.filter_map(FieldChange::destination).collect();
+    let has_arrived = |path: &FieldPath| arrivals.iter().any(|new| path.is_within(new));
+    let (present, absent): (Vec<_>, Vec<_>) = rule.fields().partition(|change| {
+        !schema_at(old, change.old).is_null()
+            || has_arrived(change.old)
+            || matches!(change.in_schema(), InSchema::Required)
+    });
+    let is_moved_by_another = |path: &FieldPath| {
+        let moves_it = |other: FieldChange<'_>| {
+            other.rule.id != rule.id && other.destination().is_some() && path.is_within(other.old)
+        };
+        has_arrived(path) || pack.fields_of(kind).any(moves_it)
+    };
+    // The diff shows no change of a value's spelling, nothing of a replaced kind's fields, and only the removal of a
+    // field that moves. Such a rule matches if the old schema has its field.
+    let is_unseen = |change: &FieldChange<'_>| {
+        (!change.vacates() && matches!(change.in_schema(), InSchema::Nothing | InSchema::FewerValues))
+            || pack.succession_from(kind).is_some()
+            || is_moved_by_another(change.old)
+    };
+    if !present.iter().any(is_unseen) && !breaks.iter().any(|found| answers(rule, found)) {
+        return Some("matches nothing".to_owned());
+    }
+    // In a cluster, a field that is absent reads as removed already, and the provider as upgraded.
+    if let (Some(missing), Fate::InPlace) = (absent.first(), pack.fate(kind)) {
+        let sections = join(present.iter().map(|change| change.section.name()));
+        return Some(format!("matches nothing at {}; give it `in: [{sections}]`", missing.old));
+    }
+    let has_other_limits = |change: &&FieldChange<'_>| matches!(change.in_schema(), InSchema::Limits(limits) if !limits.are_those_of(field_at(new, change.old)));
+    let path = present.iter().find(has_other_limits)?.old;
+    Some(format!("has other limits in `unless` than the new schema has at {path}"))
+}
+
+/// Whether the pack stops an object with this fault, until a person has vouched for it.
+fn is_stopped(pack: &Pack, kind: &Kind, path: &FieldPath, misfit: Misfit) -> bool {
+    pack.fields_of(kind).any(|change| {
+        let is_missing = misfit == Misfit::Missing && change.old.keys().eq(path.keys());
+        match change.conversion {
+            ValueConversion::Require(require) => {
+                is_missing && (require.default.is_none() || require.is_parameter)
+            }
+            // The sample has left it out.
+            ValueConversion::Retype(retype) => is_missing && retype.instead.is_some(),
+            _ => change.only_stops() && path.is_loosely_within(change.old),
+        }
+    })
+}
+
+impl Verification {
+    pub fn passes(&self) -> bool {
+        self.problems.is_empty()
+    }
+
+    fn add(&mut self, fault: Fault, crd: &str, message: String) {
+        self.problems.insert(Problem { fault, crd: crd.to_owned(), message });
+    }
+
+    fn weigh(&mut self, pack: &Pack, waiver: &Waiver, breaks: &[Break]) {
+        let what = waiver.path.as_ref().map_or_else(|| "the CRD".to_owned(), ToString::to_string);
+        let is_meant = |found: &&Break| {
+            waiver.crd.starts_with(&found.kind.plural)
+                && waiver.covers(&found.kind.crd_name(), found.path.as_ref())
+        };
+        let meant: Vec<_> = breaks.iter().filter(is_meant).cloned().collect();
+        if meant.is_empty() {
+            return self.add(Fault::Unmatched, &waiver.crd, format!("the waiver for {what} matches nothing"));
+        }
+        let left: Vec<_> = outermost(&meant).filter(|found| !is_ruled(pack, found)).collect();
+        for found in left.iter().filter(|found| waivers::is_unwaivable(found)) {
+            let message = format!(
+                "{found}, which no waiver can cover: {}. Write a `retype`",
+                waivers::consequence(found)
+            );
+            self.add(Fault::Uncovered, &waiver.crd, message);
+        }
+        let broken: Vec<_> = left.into_iter().map(waivers::consequence).collect();
+        let broken =
+            if broken.is_empty() { "nothing, as rules cover it".to_owned() } else { broken.join("; ") };
+        self.waived.push(format!(
+            "{}: {what}: {}. Left broken: {broken}.",
+            waiver.crd,
+            waiver.why.trim_end_matches('.')
+        ));
+    }
+
+    fn try_samples(&mut self, pack: &Pack, kind: &Kind, schema: &Value, (new, targets): (&Release, &[Kind])) {
+        let (crd, sampler) = (kind.crd_name(), Sampler::new(pack, kind, schema));
+        // So that the rest of an object that a rule stops is tried too.
+        let accepted: Vec<_> =
+            pack.rules_for(kind).filter(|rule| rule.asks()).map(|rule| rule.id.clone()).collect();
+        for seed in 0..SAMPLES {
+            let conversion = convert(pack, &sampler.sample(seed), &accepted);
+            if let Some(Finding { message, .. }) =
+                conversion.findings.iter().find(|finding| finding.is_error())
+            {
+                // The others may lack what a rule needs, and stopping at that is right.
+                if seed == 0 {
+                    self.add(
+                        Fault::Misfit,
+                        &crd,
+                        format!("an object with every field does not convert: {message}"),
+                    );
+                }
+                continue;
+            }
+            let mut object = conversion.object;
+            let target = targets
+                .iter()
+                .find(|it| it.name == object.kind() && object["apiVersion"] == it.api_version());
+            let Some((target, schema)) = target.and_then(|it| Some((it, new.schema(it, &it.version)?)))
+            else {
+                let message = format!(
+                    "it converts to {} {}, which the new CRDs lack",
+                    object.kind(),
+                    object["apiVersion"]
+                );
+                return self.add(Fault::Misfit, &crd, message);
+            };
+            if target.crd_name() != crd {
+                // A successor observes for itself.
+                Location::from_keys(&["status"]).remove(&mut object);
+            }
+            self.objects_checked += 1;
+            for (at, misfit) in misfits(schema, &object) {
+                let path = at.pattern();
+                let is_waived = pack.waivers.iter().any(|waiver| waiver.covers(&crd, Some(&path)));
+                // The provider observes what status lacks.
+                let is_observed = misfit == Misfit::Missing && path.in_status();
+                if !is_waived && !is_observed && !is_stopped(pack, kind, &path, misfit) {
+                    self.add(Fault::Misfit, &crd, format!("in a converted {}, {path} {misfit}", target.name));
+                }
+            }
+        }
+    }
+}
+
+impl fmt::Display for Verification {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for waived in &self.waived {
+            writeln!(f, "waived: {}", one_line(waived))?;
+        }
+        for Problem { crd, message, .. } in &self.problems {
+            writeln!(f, "error: {}", one_line(&format!("{crd}: {message}")))?;
+        }
+        let (changes, objects, problems) = (self.changes, self.objects_checked, self.problems.len());
+        writeln!(
+            f,
+            "Checked {changes} breaking change(s) and {objects} generated object(s): {problems} problem(s)."
+        )
+    }
+}

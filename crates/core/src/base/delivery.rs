@@ -1,0 +1,211 @@
+//! The tools that deliver objects, and how each shows on an object.
+//!
+//! A field manager's name is the client's own claim. It says how to read a write, and never whether to allow it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::metadata::ManagedFields;
+use super::names::TOOL;
+use super::object::{LAST_APPLIED, Object};
+use super::path::FieldPath;
+
+pub const ARGO_CD_TRACKING: &str = "argocd.argoproj.io/tracking-id";
+pub const ARGO_CD_OPTIONS: &str = "argocd.argoproj.io/sync-options";
+
+/// How a source turns its manifest into a request. That decides what becomes of the fields that the manifest lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Method {
+    /// Sets what it names. Removes the fields and set members that only its own earlier apply named.
+    ServerSide,
+    /// Sets what it names. Removes what the last-applied annotation named.
+    ClientSide,
+    /// Client-side Helm sends the difference between two manifests, and so nothing for an object that it adopts.
+    ManifestDiff,
+    /// Sets what it names, and removes nothing.
+    Merge,
+    /// Overwrites the whole object.
+    Replace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tool {
+    Kubectl,
+    Helm,
+    FluxHelm,
+    FluxKustomize,
+    ArgoCd,
+    Composite,
+    Terraform,
+    Kapp,
+    Kpt,
+}
+
+struct Row {
+    tool: Tool,
+    /// Its names in `managedFields`, apart from those that a client-side or server-side apply shows by itself.
+    managers: &'static [&'static str],
+    /// How it writes when it does not apply.
+    method: Option<Method>,
+    /// Whether such a write shows that the tool will write again. People create and replace by hand too.
+    is_recurring: bool,
+    /// Prefixes of the labels and annotations by which it prunes an object that its source lacks.
+    tracking_marks: &'static [&'static str],
+    /// The annotation that makes it skip an object when it prunes.
+    keep_mark: Option<(&'static str, &'static str)>,
+}
+
+const fn row(tool: Tool) -> Row {
+    Row { tool, managers: &[], method: None, is_recurring: true, tracking_marks: &[], keep_mark: None }
+}
+
+const TOOLS: [Row; 9] = [
+    Row {
+        managers: &["kubectl-create", "kubectl-replace"],
+        method: Some(Method::Replace),
+        is_recurring: false,
+        tracking_marks: &[LAST_APPLIED, "applyset.kubernetes.io/"],
+        ..row(Tool::Kubectl)
+    },
+    // It prunes by its own record, and adopts only an object that has its marks. So those are no tracking marks.
+    Row {
+        managers: &["helm"],
+        method: Some(Method::ManifestDiff),
+        keep_mark: Some(("helm.sh/resource-policy", "keep")),
+        ..row(Tool::Helm)
+    },
+    Row {
+        managers: &["helm-controller"],
+        method: Some(Method::ManifestDiff),
+        tracking_marks: &["helm.toolkit.fluxcd.io/name"],
+        ..row(Tool::FluxHelm)
+    },
+    Row {
+        managers: &["kustomize-controller"],
+        tracking_marks: &["kustomize.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/checksum"],
+        keep_mark: Some(("kustomize.toolkit.fluxcd.io/prune", "disabled")),
+        ..row(Tool::FluxKustomize)
+    },
+    // It applies under the first name. A replace gets the second, which is the program's own.
+    Row {
+        managers: &["argocd-controller", "argocd-application-controller"],
+        method: Some(Method::Replace),
+        tracking_marks: &[
+            "app.kubernetes.io/instance",
+            "argocd.argoproj.io/instance",
+            ARGO_CD_TRACKING,
+            "argocd.argoproj.io/installation-id",
+        ],
+        keep_mark: Some((ARGO_CD_OPTIONS, "Prune=false,Delete=false")),
+        ..row(Tool::ArgoCd)
+    },
+    // `Resources` mode. Crossplane's other controllers write under this name too.
+    Row {
+        managers: &["crossplane"],
+        method: Some(Method::Merge),
+        is_recurring: false,
+        ..row(Tool::Composite)
+    },
+    // It creates, and never adopts.
+    Row { managers: &["Terraform"], ..row(Tool::Terraform) },
+    Row { tracking_marks: &["kapp.k14s.io/"], ..row(Tool::Kapp) },
+    Row { tracking_marks: &["config.k8s.io/owning-inventory"], ..row(Tool::Kpt) },
+];
+
+fn row_of(manager: &str) -> Option<&'static Row> {
+    TOOLS.iter().find(|row| row.managers.contains(&manager))
+}
+
+impl Tool {
+    pub fn of(manager: &str) -> Option<Self> {
+        row_of(manager).map(|row| row.tool)
+    }
+
+    pub fn managers(self) -> &'static [&'static str] {
+        TOOLS.iter().find(|row| row.tool == self).map_or(&[], |row| row.managers)
+    }
+
+    /// Whether the `managedFields` entry is this tool's.
+    pub fn wrote(self, entry: ManagedFields<'_>) -> bool {
+        Self::of(entry.manager) == Some(self)
+    }
+
+    pub fn has_written(self, object: &Value) -> bool {
+        object.managed_fields().any(|entry| self.wrote(entry))
+    }
+}
+
+impl Method {
+    /// How the tool with this manager's name writes when it does not apply.
+    pub fn of_manager(manager: &str) -> Option<Self> {
+        row_of(manager)?.method
+    }
+}
+
+pub fn is_tracking_mark(key: &str) -> bool {
+    TOOLS.iter().flat_map(|row| row.tracking_marks).any(|prefix| key.starts_with(prefix))
+}
+
+/// Each annotation's key and value.
+pub fn keep_marks() -> impl Iterator<Item = (&'static str, &'static str)> {
+    TOOLS.iter().filter_map(|row| row.keep_mark)
+}
+
+/// A `managedFields` entry that a delivery tool wrote, as opposed to the provider, us or a one-off edit.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub entry: ManagedFields<'a>,
+    pub method: Method,
+}
+
+impl<'a> Source<'a> {
+    pub fn all(object: &'a Value) -> impl Iterator<Item = Self> {
+        let last_applied = FieldPath::from_keys(&["metadata", "annotations", LAST_APPLIED]);
+        object.managed_fields().filter_map(move |entry| {
+            let manager = entry.manager;
+            // The provider applies too, when it resolves references.
+            if manager == TOOL || manager.starts_with("managed.crossplane.io/") || entry.subresource.is_some()
+            {
+                return None;
+            }
+            let is_argo_cd_apply = Tool::ArgoCd.wrote(entry) && object.annotation(LAST_APPLIED).is_some();
+            let method = if entry.is_apply {
+                Method::ServerSide
+            } else if is_argo_cd_apply || entry.owns(&last_applied) {
+                Method::ClientSide
+            } else {
+                Method::of_manager(manager)?
+            };
+            Some(Self { entry, method })
+        })
+    }
+
+    pub fn manager(self) -> &'a str {
+        self.entry.manager
+    }
+
+    pub fn owns(self, path: &FieldPath) -> bool {
+        self.entry.owns(path)
+    }
+
+    /// Whether the entry shows that its tool will write the object again.
+    pub fn is_recurring(self) -> bool {
+        match self.method {
+            Method::ServerSide => self.owns(&FieldPath::from_keys(&["spec"])),
+            Method::ClientSide => true,
+            Method::ManifestDiff | Method::Merge | Method::Replace => {
+                row_of(self.manager()).is_some_and(|row| row.is_recurring)
+            }
+        }
+    }
+}
+
+/// The entries of the sources that own `path` and leave no manifest on the object.
+pub fn appliers_of<'a>(object: &'a Value, path: &'a FieldPath) -> impl Iterator<Item = ManagedFields<'a>> {
+    Source::all(object)
+        .filter(|source| {
+            matches!(source.method, Method::ServerSide | Method::ManifestDiff) && source.owns(path)
+        })
+        .map(|source| source.entry)
+}

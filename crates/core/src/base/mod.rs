@@ -1,0 +1,36 @@
+//! Objects as JSON, paths into them, our names, and Crossplane's conventions.
+//!
+//! Uses no other module. Start at [`Object`].
+
+mod crossplane;
+mod delivery;
+mod metadata;
+pub mod names;
+mod object;
+mod path;
+pub mod sensitive;
+mod size;
+mod text;
+mod versioned;
+mod write;
+
+pub use self::crossplane::{
+    CREATE_PENDING, CompositeSettings, Condition, ConditionStatus, EXTERNAL_NAME, FINALIZER, LOGICAL_NAME,
+    Managed, PAUSED, composite_settings_at, finalizers_without_provider,
+};
+pub use self::delivery::{
+    ARGO_CD_OPTIONS, ARGO_CD_TRACKING, Method, Source, Tool, appliers_of, is_tracking_mark, keep_marks,
+};
+pub use self::metadata::{ManagedFields, Owner};
+pub use self::object::{
+    LAST_APPLIED, Object, ObjectKey, annotate, annotation_at, filled, group_of, items, text,
+};
+pub use self::path::{FieldPath, Location, Part, Segment};
+pub use self::sensitive::{is_sensitive, is_sensitive_at, without_quoted_values};
+pub use self::size::{annotation_excess, json_bytes};
+pub use self::text::{
+    hiding_sensitive, inline, inline_str, inline_unless, is_keyword, join, nearest, one_line,
+    without_values_of,
+};
+pub use self::versioned::{Unreadable, Versioned};
+pub use self::write::{Write, merge_patch, without_removals};

@@ -1,0 +1,46 @@
+//! A CRD for a replaced kind, for clusters that never had the provider's own.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::base::names::STAND_IN;
+use crate::base::{Location, Versioned};
+use crate::change::Section;
+use crate::openapi::{descend, root_of};
+use crate::rules::{Pack, Succession};
+
+#[derive(Deserialize, Serialize)]
+struct Mark {}
+
+impl Versioned for Mark {
+    const NAME: &'static str = STAND_IN;
+}
+
+/// The successor's schema under the old name, opened where the old kind differs. Typos elsewhere are still refused.
+pub fn stand_in(pack: &Pack, succession: Succession<'_>, successor_crd: &Value) -> Option<Value> {
+    let Succession { old, new, .. } = succession;
+    let mut version = root_of(successor_crd, new)?.parent().parent().get(successor_crd)?.clone();
+    version["name"] = old.version.clone().into();
+    version["storage"] = true.into();
+    let root = Location::from_keys(&["schema", "openAPIV3Schema"]);
+    root.key("description").set(&mut version, format!("An alias that is forwarded to {}.", new.name).into());
+
+    let differing = pack.fields_of(old).filter(|change| change.changes_type() || change.vacates());
+    for path in differing.map(|change| change.old).filter(|path| !path.crosses_list()) {
+        descend(&root, path).set(&mut version, json!({"x-kubernetes-preserve-unknown-fields": true}));
+    }
+    descend(&root, &Section::Observed.path())
+        .set(&mut version, json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}));
+
+    Some(json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": old.crd_name(), "annotations": {STAND_IN: Mark {}.encode()}},
+        "spec": {
+            "group": old.group,
+            "scope": successor_crd["spec"]["scope"],
+            "names": {"kind": old.name, "plural": old.plural},
+            "versions": [version],
+        },
+    }))
+}

@@ -1,0 +1,82 @@
+//! Changes to a kind as a whole.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Rebuild;
+use crate::base::FieldPath;
+
+#[derive(Clone, Debug)]
+pub enum KindChange {
+    Replace(Box<Replace>),
+    Rebuild(Box<Rebuild>),
+    /// A person has to look at each object of the kind.
+    Stop {
+        instead: String,
+    },
+}
+
+impl KindChange {
+    /// The id of the decision that lets a rebuilt object convert without its live resource's ID.
+    pub fn decision(&self) -> Option<&String> {
+        let Self::Rebuild(rebuild) = self else { return None };
+        Some(&rebuild.identity.as_ref()?.decision)
+    }
+}
+
+/// The kind is replaced by another that manages the same live resources.
+#[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Replace {
+    /// The key of the successor, in the pack's list of kinds.
+    pub with: String,
+    /// What messages call the live resource.
+    pub noun: String,
+    /// Fields on which a difference between spec and observation stops a handover.
+    #[serde(default)]
+    pub must_match: Vec<FieldPath>,
+    /// Fields by which a manifest with no external name is known to mean the same live resource.
+    #[serde(default)]
+    pub identified_by: Vec<FieldPath>,
+    pub settled: Option<Settled>,
+    /// The successor's fields that the provider resets or removes when the spec lacks them.
+    #[serde(default)]
+    pub carried: Vec<FieldName>,
+    /// Those that it leaves alone.
+    #[serde(default)]
+    pub computed: Vec<FieldName>,
+    /// What it asks for in the place of a carried field that the spec lacks.
+    #[serde(default)]
+    pub defaults: serde_json::Map<String, Value>,
+}
+
+impl Replace {
+    pub fn carries(&self, name: &str) -> bool {
+        self.carried.iter().any(|pattern| pattern.matches(name))
+    }
+
+    pub fn leaves_alone(&self, name: &str) -> bool {
+        !self.carries(name) && self.computed.iter().any(|pattern| pattern.matches(name))
+    }
+}
+
+/// A field directly under `forProvider`. With a `*` at the end, every field that starts so.
+#[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct FieldName(String);
+
+impl FieldName {
+    pub fn matches(&self, name: &str) -> bool {
+        self.0.strip_suffix('*').map_or(self.0 == name, |prefix| name.starts_with(prefix))
+    }
+}
+
+/// The observed values under which no operation is in flight.
+#[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Settled {
+    pub field: FieldPath,
+    pub values: Vec<Value>,
+}

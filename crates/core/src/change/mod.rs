@@ -1,0 +1,177 @@
+//! The model of what a provider's upgrade changes.
+//!
+//! A field at an old path becomes a field at a new path, or none, through a [value conversion](values). A change of
+//! kind is the one other case. A pack's actions are lowered to this when it loads, and no other module sees them.
+
+mod form;
+mod kind;
+mod pattern;
+mod rebuild;
+mod section;
+pub mod values;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::form::Form;
+pub use self::kind::{KindChange, Replace};
+pub use self::pattern::Pattern;
+pub use self::rebuild::{Carried, Rebuild};
+pub use self::section::Section;
+pub use self::values::{InSchema, ValueConversion};
+use self::values::{Lookup, Mapping, Reshape, Retype};
+use crate::base::FieldPath;
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub id: String,
+    /// The reason, as a clause that follows a colon.
+    pub why: String,
+    /// The release that made the change, in a pack that takes several. A user may have it already.
+    pub since: Option<String>,
+    /// The keys of the kinds that it applies to, in the pack's list of kinds.
+    pub kinds: Vec<String>,
+    pub change: Change,
+}
+
+#[derive(Clone, Debug)]
+pub enum Change {
+    Field {
+        /// A managed resource repeats a field in several sections. This has one entry for each.
+        paths: Vec<FieldPaths>,
+        conversion: ValueConversion,
+        /// The old release accepts the result too, so the change can be made early and is never made backward.
+        suits_both: bool,
+    },
+    Kind(KindChange),
+}
+
+/// Both paths start at the object's root.
+#[derive(Clone, Debug)]
+pub struct FieldPaths {
+    pub section: Section,
+    pub old: FieldPath,
+    /// None if the field is removed.
+    pub new: Option<FieldPath>,
+}
+
+/// One rule in one section.
+#[derive(Clone, Copy)]
+pub struct FieldChange<'a> {
+    pub rule: &'a Rule,
+    pub section: Section,
+    pub old: &'a FieldPath,
+    /// None if the field is removed.
+    pub new: Option<&'a FieldPath>,
+    pub conversion: &'a ValueConversion,
+    /// See [`Change::Field`].
+    pub suits_both: bool,
+}
+
+/// Which release of the provider a schema belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Side {
+    Before,
+    After,
+}
+
+impl Side {
+    /// Orders `old` and `new` as the start and the end of a conversion to this side.
+    pub fn towards<T>(self, old: T, new: T) -> (T, T) {
+        if self == Self::After { (old, new) } else { (new, old) }
+    }
+}
+
+impl Rule {
+    /// Empty for a change of kind.
+    pub fn fields(&self) -> impl Iterator<Item = FieldChange<'_>> {
+        let Change::Field { paths, conversion, suits_both } = &self.change else {
+            return None.into_iter().flatten();
+        };
+        let changes = paths.iter().map(move |FieldPaths { section, old, new }| FieldChange {
+            rule: self,
+            section: *section,
+            old,
+            new: new.as_ref(),
+            conversion,
+            suits_both: *suits_both,
+        });
+        Some(changes).into_iter().flatten()
+    }
+
+    pub fn kind_change(&self) -> Option<&KindChange> {
+        match &self.change {
+            Change::Kind(change) => Some(change),
+            Change::Field { .. } => None,
+        }
+    }
+
+    /// Whether it stops an object until the rule's own id is accepted.
+    pub fn asks(&self) -> bool {
+        match &self.change {
+            Change::Field { conversion, .. } => conversion.converter().asks(),
+            Change::Kind(change) => matches!(change, KindChange::Stop { .. }),
+        }
+    }
+}
+
+impl<'a> FieldChange<'a> {
+    /// Whether the new schema has no field at the old path.
+    pub fn vacates(self) -> bool {
+        self.new != Some(self.old)
+    }
+
+    /// The new path, if the field moves.
+    pub fn destination(self) -> Option<&'a FieldPath> {
+        self.new.filter(|new| *new != self.old)
+    }
+
+    /// Whether a downgrade moves the value back, without the help of the `kept` annotation.
+    pub fn moves_back(self) -> bool {
+        self.mapping().is_some() && !self.suits_both
+    }
+
+    /// The old path of the same field in another section.
+    pub fn old_in(self, section: Section) -> FieldPath {
+        section.path().join(&self.old.below(&self.section.path()).unwrap_or_default())
+    }
+
+    pub fn in_schema(self) -> InSchema<'a> {
+        self.conversion.converter().in_schema()
+    }
+
+    /// Whether a provider fails to decode the other side's form.
+    pub fn changes_type(self) -> bool {
+        matches!(self.in_schema(), InSchema::Type { .. } | InSchema::Members)
+    }
+
+    /// Whether the rule only hands the field to a person, and says nothing of what becomes of its value.
+    pub fn only_stops(self) -> bool {
+        matches!(self.in_schema(), InSchema::Limits(_) | InSchema::Anything)
+    }
+
+    /// Whether paths through the field gain or lose a list.
+    pub fn rewraps(self) -> bool {
+        self.retype().is_some_and(Retype::rewraps)
+    }
+
+    pub fn is_secret(self) -> bool {
+        matches!(self.conversion, ValueConversion::Secret(_))
+    }
+
+    pub fn mapping(self) -> Option<&'a Mapping> {
+        if let ValueConversion::Mapping(mapping) = self.conversion { Some(mapping) } else { None }
+    }
+
+    pub fn lookup(self) -> Option<&'a Lookup> {
+        if let ValueConversion::Lookup(lookup) = self.conversion { Some(lookup) } else { None }
+    }
+
+    pub fn retype(self) -> Option<&'a Retype> {
+        if let ValueConversion::Retype(retype) = self.conversion { Some(retype) } else { None }
+    }
+
+    pub fn reshape(self) -> Option<&'a Reshape> {
+        if let ValueConversion::Reshape(reshape) = self.conversion { Some(reshape) } else { None }
+    }
+}

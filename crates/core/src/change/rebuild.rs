@@ -1,0 +1,78 @@
+//! The change for a kind whose successor shares nothing with it, not even Crossplane's layout.
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::base::FieldPath;
+
+/// The object is written anew as another kind. Paths start at the object's root. For files only.
+#[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Rebuild {
+    pub api_version: String,
+    pub kind: String,
+    pub identity: Option<Identity>,
+    pub fields: Vec<Carried>,
+    /// Parts of the spec that have no counterpart. Any other that is left over stops the conversion.
+    #[serde(default)]
+    pub drops: Vec<FieldPath>,
+    pub warning: Option<Warning>,
+}
+
+/// Where the old object records its live resource. That becomes the external name.
+#[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Identity {
+    pub from: FieldPath,
+    pub noun: String,
+    /// What to accept so that an object without it converts, and creates a resource.
+    pub decision: String,
+}
+
+/// One field of the new object.
+#[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Carried {
+    pub to: FieldPath,
+    /// The first of these that is set gives the value.
+    #[serde(default)]
+    pub from: Vec<FieldPath>,
+    /// The first of these that is set goes before the value, with a dot.
+    #[serde(default)]
+    pub prefix: Vec<FieldPath>,
+    /// What each old value becomes. Empty takes any as it is.
+    #[serde(default)]
+    pub values: IndexMap<String, Value>,
+    pub default: Option<Value>,
+    #[serde(default)]
+    pub required: bool,
+    /// The field is written only if this is set.
+    pub when: Option<FieldPath>,
+    /// Left out of an object that adopts a live resource.
+    #[serde(default)]
+    pub create_only: bool,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Warning {
+    pub message: String,
+    pub fix: String,
+}
+
+impl Rebuild {
+    /// The paths into the old object.
+    pub fn sources(&self) -> impl Iterator<Item = &FieldPath> {
+        let read = self.fields.iter().flat_map(|field| field.from.iter().chain(&field.prefix));
+        read.chain(&self.drops).chain(self.identity.iter().map(|identity| &identity.from))
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &FieldPath> {
+        self.sources().chain(self.fields.iter().flat_map(|field| field.when.iter().chain([&field.to])))
+    }
+}

@@ -1,0 +1,51 @@
+//! The places in an object at which a rule's field can start.
+
+use serde::Deserialize;
+
+use crate::base::FieldPath;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub enum Section {
+    #[serde(rename = "forProvider")]
+    Desired,
+    #[serde(rename = "initProvider")]
+    Initial,
+    #[serde(rename = "atProvider")]
+    Observed,
+    #[serde(rename = "spec")]
+    Spec,
+    #[serde(rename = "status")]
+    Status,
+    #[serde(rename = "root")]
+    Root,
+}
+
+impl Section {
+    /// Where a managed resource repeats the same fields. Status comes last, because converting the spec reads it.
+    pub const ALL: [Self; 3] = [Self::Desired, Self::Initial, Self::Observed];
+    /// Every section, innermost first.
+    pub const EVERY: [Self; 6] =
+        [Self::Desired, Self::Initial, Self::Observed, Self::Spec, Self::Status, Self::Root];
+
+    /// The innermost section that holds `path`, and the way from there.
+    pub fn split(path: &FieldPath) -> Option<(Self, FieldPath)> {
+        Self::EVERY.into_iter().find_map(|section| Some((section, path.below(&section.path())?)))
+    }
+
+    /// The name that a rule's `in` uses.
+    pub fn name(self) -> String {
+        self.path().keys().last().unwrap_or("root").to_owned()
+    }
+
+    pub fn path(self) -> FieldPath {
+        FieldPath::from_keys(match self {
+            Self::Desired => &["spec", "forProvider"],
+            Self::Initial => &["spec", "initProvider"],
+            Self::Observed => &["status", "atProvider"],
+            Self::Spec => &["spec"],
+            Self::Status => &["status"],
+            Self::Root => &[],
+        })
+    }
+}

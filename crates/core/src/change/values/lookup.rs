@@ -1,0 +1,171 @@
+//! A value that moves to a sibling field, and becomes what the provider has observed there or what a table says.
+//!
+//! A wrong value here could ask for a live resource to be replaced, so it is looked up and never derived.
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::mapping::swap_key;
+use super::{Converter, Pass};
+use crate::base::{FieldPath, Location, filled};
+use crate::change::Section;
+use crate::findings::{Finding, Severity};
+
+/// From old values to new ones.
+pub type Table = IndexMap<String, String>;
+
+#[derive(Clone, Debug)]
+pub struct Lookup {
+    /// The table's name, by which users add pairs to it.
+    pub name: String,
+    pub table: Table,
+    /// The members that pair a list entry in the spec with its entry in status.
+    pub match_by: Vec<String>,
+}
+
+enum Unresolved {
+    Unknown,
+    /// Both values as messages show them.
+    Contradiction {
+        declared: String,
+        expected: String,
+    },
+}
+
+impl Converter for Lookup {
+    fn forward(&self, pass: &mut Pass<'_>) {
+        // Status is the evidence for a spec that still waits for a decision.
+        if pass.path().in_status()
+            && pass.findings.iter().any(|finding| finding.is_error() && finding.rule == pass.change.rule.id)
+        {
+            return;
+        }
+        let resolved: Vec<_> =
+            pass.matches().into_iter().map(|(at, old)| (resolve(pass, self, &at, &old), at, old)).collect();
+        // A list converts whole or not at all, so that what is kept of it can be put back.
+        let blocked = resolved.iter().any(|(outcome, ..)| outcome.is_err());
+        for (outcome, at, old) in resolved {
+            let finding = match outcome {
+                Err(problem) => unresolved(pass, self, at, &old, problem),
+                Ok(_) if blocked => continue,
+                Ok(new) => rename(pass, at, &old, new),
+            };
+            pass.report(&old, finding);
+        }
+    }
+}
+
+/// The sibling's value, or none when the old field is empty.
+fn resolve(
+    pass: &Pass<'_>,
+    lookup: &Lookup,
+    at: &Location,
+    old: &Value,
+) -> Result<Option<Value>, Unresolved> {
+    if old.is_null() || old == "" {
+        return Ok(None);
+    }
+    let entry = at.parent().get(pass.object).unwrap_or(&Value::Null);
+    let declared = filled(&entry[new_key(pass)]);
+    let table = &lookup.table;
+    let listed = old
+        .as_str()
+        .and_then(|old| table.get(old).or_else(|| table.values().find(|already_new| *already_new == old)))
+        .map(String::as_str);
+
+    if pass.path().in_status() {
+        let spec = peer(pass, lookup, entry, Section::Desired);
+        let known = declared.or(listed).or(spec.exact).or(spec.likely);
+        return known.map(|new| Some(new.into())).ok_or(Unresolved::Unknown);
+    }
+    let observed = peer(pass, lookup, entry, Section::Observed);
+    let new = match (declared, observed.exact.or(listed)) {
+        // Taking what the provider observed cannot change the live resource.
+        (Some(_), Some(_)) if pass.is_stored(old) && observed.exact.is_some() => observed.exact,
+        (Some(declared), Some(expected)) if declared != expected => {
+            return Err(Unresolved::Contradiction {
+                declared: pass.show(&declared.into()),
+                expected: pass.show(&expected.into()),
+            });
+        }
+        (Some(declared), _) => Some(declared),
+        // A list entry may be new and merely share a name with an observed one, so the table goes first.
+        (None, expected) if pass.path().crosses_list() => expected.or(observed.likely),
+        (None, _) => observed.exact.or(observed.likely).or(listed),
+    };
+    new.map(|new| Some(new.into())).ok_or(Unresolved::Unknown)
+}
+
+/// The sibling's value in another section's entry for the same thing.
+struct Peer<'a> {
+    /// From an entry that holds the same old value.
+    exact: Option<&'a str>,
+    /// From the only entry that could be meant, which has lost the old field already.
+    likely: Option<&'a str>,
+}
+
+fn peer<'a>(pass: &'a Pass<'_>, lookup: &Lookup, entry: &Value, section: Section) -> Peer<'a> {
+    let old_key = pass.path().leaf();
+    let namesakes = |object: &'a Value, section: Section| -> Vec<&'a Value> {
+        let entries = pass.change.old_in(section).parent().find(object).into_iter().map(|(_, other)| other);
+        entries.filter(|other| lookup.match_by.iter().all(|key| other[key] == entry[key])).collect()
+    };
+    let mut same_value =
+        namesakes(pass.input, section).into_iter().filter(|other| other[old_key] == entry[old_key]);
+    let exact = same_value.find_map(|other| filled(&other[new_key(pass)]));
+    let likely =
+        match (&namesakes(pass.object, section)[..], namesakes(pass.object, pass.change.section).len()) {
+            ([only], 1) if filled(&only[old_key]).is_none() => filled(&only[new_key(pass)]),
+            _ => None,
+        };
+    Peer { exact, likely }
+}
+
+fn rename(pass: &mut Pass<'_>, at: Location, old: &Value, new: Option<Value>) -> Finding {
+    let (from, to) = (pass.path().leaf(), new_key(pass));
+    let sibling = at.parent().key(to);
+    let declared = sibling.get(pass.object).filter(|value| !value.is_null() && *value != "").cloned();
+    let old_line = format!("`{from}: {}`", pass.show(old));
+    let line = |value: &Value| format!("`{to}: {}`", pass.show(value));
+    let (severity, fix) = match (&declared, &new) {
+        (_, None) => (Severity::Note, format!("Delete {old_line}.")),
+        (None, Some(new)) => (Severity::Note, format!("Replace {old_line} with {}.", line(new))),
+        (Some(declared), Some(new)) if declared == new => {
+            (Severity::Note, format!("Delete {old_line}; {} replaces it.", line(new)))
+        }
+        (Some(declared), Some(new)) => {
+            let fix = format!("Replace {old_line} and {} with {}, as observed.", line(declared), line(new));
+            (Severity::Warning, fix)
+        }
+    };
+    if let Some(entry) = at.parent().get_mut(pass.object).and_then(Value::as_object_mut) {
+        swap_key(entry, from, to, new);
+    }
+    let message = pass.removal_message(&at);
+    pass.finding(severity, at, message, fix)
+}
+
+fn unresolved(pass: &Pass<'_>, lookup: &Lookup, at: Location, old: &Value, problem: Unresolved) -> Finding {
+    let (from, to, old) = (pass.path().leaf(), new_key(pass), pass.show(old));
+    let table = &lookup.name;
+    let (message, fix) = match problem {
+        Unresolved::Unknown => (
+            format!("{at} was removed, and no {to} is known for {old}."),
+            format!(
+                "Look up its {to} and write `{to}` in place of `{from}` in the spec, or add the pair with \
+                 `--map {table}:{old}=<{to}>` (chart value `tables.{table}`)."
+            ),
+        ),
+        Unresolved::Contradiction { declared, expected } => (
+            format!(
+                "{at} was removed, and {old} means `{to}: {expected}`, which contradicts `{to}: {declared}`."
+            ),
+            format!("Delete `{from}: {old}`, and set `{to}` to where the resource really is."),
+        ),
+    };
+    pass.finding(Severity::Error, at, message, fix)
+}
+
+fn new_key<'a>(pass: &Pass<'a>) -> &'a str {
+    pass.change.new.map_or("", FieldPath::leaf)
+}

@@ -1,0 +1,112 @@
+//! One field change at work on one object.
+
+use serde_json::Value;
+
+use crate::base::{FieldPath, Location, inline_unless, is_sensitive};
+use crate::change::{FieldChange, Side};
+use crate::findings::{Finding, Severity};
+
+pub struct Pass<'a> {
+    pub change: FieldChange<'a>,
+    /// The side that the object is converted to.
+    pub side: Side,
+    /// The object as it was before the first rule.
+    pub input: &'a Value,
+    /// The object as the cluster holds it, when `input` is a write to it.
+    pub stored: Option<&'a Value>,
+    /// The object as the earlier rules have left it. The pass edits this.
+    pub object: &'a mut Value,
+    pub findings: &'a mut Vec<Finding>,
+    /// Whether the user has accepted the decision with that id.
+    pub accepts: &'a dyn Fn(&str) -> bool,
+    /// The kind's fields that gain or lose a list.
+    pub rewrapped: &'a [FieldPath],
+    /// The members that the cluster's CRD has for this field. The provider may have added some that the pack lacks.
+    pub schema_members: &'a [String],
+    /// Set by the pass: the value could not be converted, and was removed so that the provider can decode the object.
+    pub parked: bool,
+    /// Set by the pass: converting back would not give the value that was there.
+    pub lossy: bool,
+}
+
+/// The deepest ancestor of `path` that has the same address in every object, before and after the upgrade.
+pub fn stable_ancestor(path: &FieldPath, rewrapped: &[FieldPath]) -> FieldPath {
+    let outside_lists = path.before_list();
+    let around = rewrapped.iter().filter(|field| outside_lists.is_within(field));
+    around.min_by_key(|field| field.segments().len()).cloned().unwrap_or(outside_lists)
+}
+
+impl<'a> Pass<'a> {
+    /// Where the field stands before this pass: the old path on the way forward, and the new one on the way back.
+    pub fn path(&self) -> &'a FieldPath {
+        match self.side {
+            Side::After => self.change.old,
+            Side::Before => self.change.new.unwrap_or(self.change.old),
+        }
+    }
+
+    /// Whether the pass has ended in an error, and has left the value where it is.
+    pub fn is_stuck(&self) -> bool {
+        !self.parked && self.findings.last().is_some_and(Finding::is_error)
+    }
+
+    /// If the kind has fields that gain or lose a list, a path leads through either form of those.
+    pub(super) fn find<'v>(&self, path: &FieldPath, root: &'v Value) -> Vec<(Location, &'v Value)> {
+        if self.rewrapped.is_empty() { path.find(root) } else { path.find_loosely(root) }
+    }
+
+    /// Each place that the field's path matches, with its value.
+    pub(super) fn matches(&self) -> Vec<(Location, Value)> {
+        self.find(self.path(), self.object).into_iter().map(|(at, value)| (at, value.clone())).collect()
+    }
+
+    pub(super) fn is_sensitive(&self) -> bool {
+        self.change.new.into_iter().chain([self.change.old]).flat_map(FieldPath::keys).any(is_sensitive)
+    }
+
+    /// A value of the field, as a message may quote it.
+    pub(super) fn show(&self, value: &Value) -> String {
+        inline_unless(self.is_sensitive(), value)
+    }
+
+    /// Whether the stored object has this value already, so that the write under review did not bring it.
+    pub(super) fn is_stored(&self, value: &Value) -> bool {
+        let Some(stored) = self.stored else { return false };
+        // Earlier rules may have changed what is inside the value.
+        self.find(self.path(), stored).iter().any(|(_, stored_value)| *stored_value == value)
+            || (self.change.reshape().is_none() && self.is_untouched(self.path()))
+    }
+
+    /// Whether the write leaves the stable ancestor of `path` as it is stored.
+    pub(super) fn is_untouched(&self, path: &FieldPath) -> bool {
+        let ancestor = stable_ancestor(path, self.rewrapped).anchor();
+        let stored_value = self.stored.and_then(|stored| ancestor.get(stored));
+        stored_value.is_some() && stored_value == ancestor.get(self.input)
+    }
+
+    /// The message for a field that the new schema lacks.
+    pub(super) fn removal_message(&self, at: &Location) -> String {
+        format!("{at} was removed: {}.", self.change.rule.why)
+    }
+
+    pub(super) fn finding(
+        &self,
+        severity: Severity,
+        at: Location,
+        message: String,
+        fix: impl Into<String>,
+    ) -> Finding {
+        Finding::new(severity, &self.change.rule.id, at, message, fix)
+    }
+
+    /// The error that stops the object until the rule's id is accepted. None once it is.
+    pub(super) fn ask(&self, at: Location, message: String, fix: &str, if_accepted: &str) -> Option<Finding> {
+        let id = &self.change.rule.id;
+        (!(self.accepts)(id)).then(|| Finding::question(id, at, message, fix, if_accepted))
+    }
+
+    /// Records a finding about `value`, which the field's path matched.
+    pub(super) fn report(&mut self, value: &Value, finding: Finding) {
+        self.findings.push(Finding { preexisting: self.is_stored(value), ..finding });
+    }
+}

@@ -1,0 +1,67 @@
+//! A field that has to be set wherever its parent is.
+
+use serde_json::Value;
+
+use super::{Converter, InSchema, Pass};
+use crate::base::items;
+use crate::change::Section;
+use crate::findings::{Finding, Severity};
+
+#[derive(Clone, Debug)]
+pub struct Require {
+    /// Without one, an object that lacks the field stops.
+    pub default: Option<Value>,
+    /// It is what upjet calls a required parameter: `initProvider` can give it, and an object that neither
+    /// creates nor updates needs none.
+    pub is_parameter: bool,
+}
+
+impl Converter for Require {
+    fn forward(&self, pass: &mut Pass<'_>) {
+        if pass.path().in_status() || (self.is_parameter && needs_no_parameter(pass)) {
+            return;
+        }
+        let (field, parent) = (pass.path().leaf(), pass.path().parent().without_entry());
+        // The parent itself may have gained or lost its list.
+        let parents = [parent.each(), parent.clone()].map(|path| pass.find(&path, pass.object));
+        let lacking =
+            parents.into_iter().flatten().filter(|(_, parent)| parent.is_object() && parent[field].is_null());
+        let places: Vec<_> = lacking.map(|(at, _)| at.key(field)).collect();
+        for at in places {
+            let message = format!("{at} is not set: {}.", pass.change.rule.why);
+            let finding = if let Some(default) = &self.default {
+                at.set(pass.object, default.clone());
+                let fix = format!("Add `{field}: {}`.", pass.show(default));
+                Some(pass.finding(Severity::Note, at, message, fix))
+            } else {
+                let fix = format!("Set `{field}`, to what the live resource has if there is one.");
+                pass.ask(at, message, &fix, "go on without it")
+            };
+            let preexisting = pass.is_untouched(&parent);
+            pass.findings.extend(finding.map(|finding| Finding { preexisting, ..finding }));
+        }
+    }
+
+    fn in_schema(&self) -> InSchema<'_> {
+        InSchema::Required
+    }
+
+    fn keeps_old_value(&self, pass: &Pass<'_>) -> bool {
+        !pass.is_stuck()
+    }
+
+    fn asks(&self) -> bool {
+        self.default.is_none()
+    }
+
+    fn reads_value(&self) -> bool {
+        false
+    }
+}
+
+fn needs_no_parameter(pass: &Pass<'_>) -> bool {
+    let policies = &pass.object["spec"]["managementPolicies"];
+    let allows_writes = |policy: &Value| matches!(policy.as_str(), Some("*" | "Create" | "Update"));
+    let never_writes = policies.is_array() && !items(policies).iter().any(allows_writes);
+    never_writes || !pass.change.old_in(Section::Initial).find(pass.object).is_empty()
+}

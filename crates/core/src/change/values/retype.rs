@@ -1,0 +1,136 @@
+//! A value with another type: a list of one and its entry, or two scalars. Both ways are the same code.
+
+use serde_json::{Number, Value, json};
+
+use super::{Converter, InSchema, Pass};
+use crate::base::{Location, Part};
+use crate::change::{Form, Side};
+use crate::findings::Severity;
+
+#[derive(Clone, Debug)]
+pub struct Retype {
+    pub from: Form,
+    pub to: Form,
+    /// When given, nothing is converted: a value of the other type stops with this sentence.
+    pub instead: Option<String>,
+}
+
+impl Retype {
+    /// Whether paths through the field gain or lose a list.
+    pub fn rewraps(&self) -> bool {
+        self.instead.is_none() && (self.from == Form::List || self.to == Form::List)
+    }
+}
+
+impl Converter for Retype {
+    fn forward(&self, pass: &mut Pass<'_>) {
+        change_type(pass, self);
+    }
+
+    fn backward(&self, pass: &mut Pass<'_>) {
+        change_type(pass, self);
+    }
+
+    fn in_schema(&self) -> InSchema<'_> {
+        InSchema::Type { from: self.from, to: self.to }
+    }
+
+    fn keeps_old_value(&self, pass: &Pass<'_>) -> bool {
+        pass.side == Side::After && pass.lossy
+    }
+}
+
+/// The value has no counterpart of the other type.
+struct Inconvertible;
+
+fn change_type(pass: &mut Pass<'_>, retype: &Retype) {
+    let (from, to) = pass.side.towards(retype.from, retype.to);
+    // From the end, as dropping an entry moves those after it.
+    for (at, value) in
+        pass.matches().into_iter().rev().filter(|(_, value)| !value.is_null() && !to.takes(value))
+    {
+        let why = if pass.side == Side::After {
+            &pass.change.rule.why
+        } else {
+            "the installed provider has the earlier form"
+        };
+        let message = format!("{at} is written differently: {why}.");
+        let is_entry = at.parent().get(pass.object).is_some_and(Value::is_array);
+        let converted = if retype.instead.is_some() { Err(Inconvertible) } else { convert(&value, from, to) };
+        let (severity, fix) = match converted {
+            Ok(Some(new)) => {
+                pass.lossy |= convert(&new, to, from).ok().flatten().as_ref() != Some(&value);
+                let fix = match (from, to) {
+                    (Form::List, _) => "Write its one entry without the list.".to_owned(),
+                    (_, Form::List) => "Write it as a list of one.".to_owned(),
+                    _ => format!("Write {}.", pass.show(&new)),
+                };
+                at.set(pass.object, new);
+                (Severity::Note, fix)
+            }
+            Ok(None) if !is_entry => (drop_value(pass, &at), "Delete it: it is empty.".to_owned()),
+            _ if at.in_status() => {
+                (drop_value(pass, &at), "Delete it: the provider observes it again.".to_owned())
+            }
+            // Taking a stored one out could make the provider change the live resource.
+            _ => (Severity::Error, refusal(pass, retype, &value, to)),
+        };
+        pass.report(&value, pass.finding(severity, at, message, fix));
+    }
+}
+
+fn drop_value(pass: &mut Pass<'_>, at: &Location) -> Severity {
+    match (at.parent().get_mut(pass.object), at.parts().last()) {
+        (Some(Value::Array(entries)), Some(Part::Index(index))) => drop(entries.remove(*index)),
+        _ => drop(at.remove(pass.object)),
+    }
+    pass.lossy = true;
+    Severity::Note
+}
+
+fn refusal(pass: &Pass<'_>, retype: &Retype, value: &Value, to: Form) -> String {
+    let fix = match (&retype.instead, value) {
+        (Some(instead), _) => instead.clone(),
+        (None, Value::Array(entries)) if entries.len() > 1 => {
+            format!("It has {} entries: choose one, and write it without the list.", entries.len())
+        }
+        (None, _) => format!("Write a value of type {to} in place of {}.", pass.show(value)),
+    };
+    if pass.is_stored(value) {
+        format!("{fix} A provider that cannot decode this one object stops altogether.")
+    } else {
+        fix
+    }
+}
+
+/// None for an empty value.
+fn convert(value: &Value, from: Form, to: Form) -> Result<Option<Value>, Inconvertible> {
+    let converted = match (value, to) {
+        _ if to.takes(value) => Some(value.clone()),
+        (_, Form::List) => from.takes(value).then(|| json!([value])),
+        (Value::Array(entries), _) => match &entries[..] {
+            [] | [Value::Null] if from == Form::List => return Ok(None),
+            [entry] if from == Form::List && to.takes(entry) => Some(entry.clone()),
+            _ => None,
+        },
+        (Value::String(text), _) if text.is_empty() => return Ok(None),
+        (Value::String(text), Form::Boolean) => text.parse::<bool>().ok().map(Value::from),
+        (Value::String(text), Form::Number | Form::Integer) => number(text).filter(|number| to.takes(number)),
+        (Value::Number(exact), Form::Integer) => number(&exact.to_string()).filter(|number| to.takes(number)),
+        (Value::Number(exact), Form::String) => Some(plain(&exact.to_string()).into()),
+        (Value::Bool(truth), Form::String) => Some(truth.to_string().into()),
+        _ => None,
+    };
+    converted.map(Some).ok_or(Inconvertible)
+}
+
+/// Only a number that reads back as the same digits.
+fn number(text: &str) -> Option<Value> {
+    plain(text).parse::<Number>().ok().filter(|number| number.to_string() == plain(text)).map(Value::from)
+}
+
+/// Without the zeros at the end of a frretype.
+fn plain(digits: &str) -> &str {
+    let is_frretype = digits.contains('.') && !digits.contains(['e', 'E']);
+    if is_frretype { digits.trim_end_matches('0').trim_end_matches('.') } else { digits }
+}

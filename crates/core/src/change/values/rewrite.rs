@@ -1,0 +1,76 @@
+//! A string that is spelled differently.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::{Converter, InSchema, Pass};
+use crate::base::{Part, Segment};
+use crate::change::Pattern;
+use crate::findings::Severity;
+
+#[derive(Clone, Debug)]
+pub struct Rewrite {
+    pub pattern: Pattern,
+    pub to: String,
+    /// When given, a value that does not match needs a decision, and this says what would match.
+    pub expected: Option<String>,
+    /// An old value that matches, for the objects that `rules verify` generates.
+    pub example: Option<String>,
+}
+
+impl Rewrite {
+    /// None for a value that does not match.
+    pub fn respell(&self, old: &Value) -> Option<Value> {
+        let text = old.as_str().filter(|text| self.pattern.0.is_match(text))?;
+        Some(self.pattern.0.replace(text, &self.to).into())
+    }
+}
+
+impl Converter for Rewrite {
+    fn forward(&self, pass: &mut Pass<'_>) {
+        let mut has_rewritten = false;
+        for (at, old) in pass.matches() {
+            if pass.findings.iter().any(|finding| finding.is_error() && finding.path == at) {
+                continue;
+            }
+            let finding = match (self.respell(&old), &self.expected) {
+                (Some(new), _) if new != old => {
+                    let line = |value| match at.parts().last() {
+                        Some(Part::Key(key)) => format!("`{key}: {}`", pass.show(value)),
+                        _ => format!("`{}`", pass.show(value)),
+                    };
+                    let fix = format!("Replace {} with {}.", line(&old), line(&new));
+                    at.set(pass.object, new);
+                    has_rewritten = true;
+                    let message = format!("{at} is written differently: {}.", pass.change.rule.why);
+                    pass.finding(Severity::Note, at, message, fix)
+                }
+                (None, Some(expected)) if !at.in_status() && !old.is_null() => {
+                    let message = format!("{at} is {}, which cannot be converted.", pass.show(&old));
+                    pass.finding(Severity::Error, at, message, format!("Write {expected}."))
+                }
+                _ => continue,
+            };
+            pass.report(&old, finding);
+        }
+        if has_rewritten && pass.path().segments().last() == Some(&Segment::Each) {
+            drop_repeats(pass);
+        }
+    }
+
+    fn in_schema(&self) -> InSchema<'_> {
+        InSchema::FewerValues
+    }
+}
+
+/// Two spellings of one entry are now equal, and the API server refuses repeats in a set.
+fn drop_repeats(pass: &mut Pass<'_>) {
+    let lists: Vec<_> = pass.path().parent().find(pass.object).into_iter().map(|(at, _)| at).collect();
+    for at in lists {
+        if let Some(Value::Array(entries)) = at.get_mut(pass.object) {
+            let mut seen = HashSet::new();
+            entries.retain(|entry| seen.insert(entry.to_string()));
+        }
+    }
+}

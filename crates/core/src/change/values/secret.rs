@@ -1,0 +1,48 @@
+//! A plain value that a reference to a Secret replaces. The value is never shown, and never copied.
+
+use super::{Converter, Pass};
+use crate::findings::Severity;
+
+#[derive(Clone, Debug)]
+pub struct Secret {
+    /// The name of the sibling field that refers to the Secret.
+    pub reference: String,
+}
+
+impl Secret {
+    pub fn fix(&self, field: &str) -> String {
+        format!(
+            "Put the value in a Secret, delete `{field}`, and write `{}` with that Secret's name, namespace and key.",
+            self.reference
+        )
+    }
+}
+
+impl Converter for Secret {
+    fn forward(&self, pass: &mut Pass<'_>) {
+        let (field, reference) = (pass.path().leaf(), &self.reference);
+        for (at, value) in pass.matches() {
+            let has_reference =
+                at.parent().key(reference).get(pass.object).is_some_and(|secret| !secret.is_null());
+            let (severity, fix) = if value.is_null() || value == "" || at.in_status() {
+                (Severity::Note, format!("Delete `{field}`."))
+            } else if has_reference {
+                (
+                    Severity::Warning,
+                    format!("Delete `{field}`, and check that the Secret in `{reference}` holds its value."),
+                )
+            } else {
+                (Severity::Error, self.fix(field))
+            };
+            if severity != Severity::Error {
+                at.remove(pass.object);
+            }
+            let message = pass.removal_message(&at);
+            pass.report(&value, pass.finding(severity, at, message, fix));
+        }
+    }
+
+    fn keeps_old_value(&self, _: &Pass<'_>) -> bool {
+        false
+    }
+}

@@ -1,0 +1,263 @@
+//! The patches of one composed resource.
+
+use serde_json::Value;
+
+use crate::base::{Location, inline_str, items, text};
+use crate::documents::composed::Composed;
+use crate::documents::effect::{Effect, Impact, without_transform};
+use crate::documents::paths::{self, WILDCARD, entries_mut, key};
+use crate::documents::remark::under;
+use crate::documents::{Context, Remark, managed, transforms};
+use crate::findings::{Finding, Severity};
+
+const FROM: &str = "fromFieldPath";
+const TO: &str = "toFieldPath";
+
+/// What becomes of a patch or a connection detail.
+pub enum Outcome {
+    Kept(Vec<Finding>),
+    Dropped(Finding),
+}
+
+impl<T: IntoIterator<Item = Finding>> From<T> for Outcome {
+    fn from(findings: T) -> Self {
+        Self::Kept(findings.into_iter().collect())
+    }
+}
+
+/// Converts the list under `name`. One that loses its last entry goes too.
+pub fn convert_list(parent: &mut Value, name: &str, convert: impl Fn(&mut Value) -> Outcome) -> Vec<Remark> {
+    let (mut remarks, mut dropped) = (Vec::new(), Vec::new());
+    for (at, entry) in entries_mut(parent, name) {
+        match convert(entry) {
+            Outcome::Kept(findings) => remarks.extend(under(&at, findings)),
+            Outcome::Dropped(finding) => {
+                remarks.extend(under(&at, [finding]));
+                dropped.push(entry.clone());
+            }
+        }
+    }
+    if !dropped.is_empty() {
+        let kept: Vec<_> =
+            items(&parent[name]).iter().filter(|entry| !dropped.contains(entry)).cloned().collect();
+        Location::from_keys(&[name]).assign(parent, (!kept.is_empty()).then(|| kept.into()));
+    }
+    remarks
+}
+
+pub fn convert_all<'a>(context: &Context<'a>, composed: &Composed<'a>, parent: &mut Value) -> Vec<Remark> {
+    convert_list(parent, "patches", |patch| match text(&patch["type"]) {
+        "ToCompositeFieldPath" | "ToEnvironmentFieldPath" => read(context, composed, patch),
+        "CombineToComposite" | "CombineToEnvironment" => combine(context, composed, patch),
+        _ => write(context, composed, patch),
+    })
+}
+
+/// The path that a patch sets in the composed resource.
+pub fn written_path(patch: &Value) -> Option<&str> {
+    match text(&patch["type"]) {
+        ""
+        | "FromCompositeFieldPath"
+        | "FromEnvironmentFieldPath"
+        | "CombineFromComposite"
+        | "CombineFromEnvironment" => patch[TO].as_str().or(patch[FROM].as_str()),
+        _ => None,
+    }
+}
+
+fn write<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
+    let at = Location::from_keys(&[if patch[TO].is_string() { TO } else { FROM }]);
+    let Some(target) = written_path(patch) else { return None.into() };
+    let Some(effect) = composed.effect(context, target) else {
+        return patched_kind(context, composed, target, at).into();
+    };
+    if composed.kind.is_none() {
+        return unknown_kind(context, composed, &effect, at).into();
+    }
+    match effect.impact {
+        Impact::Removed(remove) => Outcome::Dropped(effect.finding(
+            Severity::Warning,
+            at,
+            format!("Delete this patch. {}", remove.instead),
+        )),
+        Impact::Dropped(decision) if context.accepts(&decision.id) => {
+            Outcome::Dropped(effect.finding(Severity::Warning, at, "Delete this patch."))
+        }
+        Impact::Dropped(decision) => {
+            let fix = format!("{} Or accept that change with `--accept {}`.", effect.advice(), decision.id);
+            [Finding::error(&decision.id, at, effect.message(), fix)].into()
+        }
+        Impact::Unknown(_) | Impact::Holds | Impact::Stopped => {
+            without_transform(context, &effect, at).into()
+        }
+        Impact::Retyped(it)
+            if !effect.moves() && transforms::gives(items(&patch["transforms"]).last(), it.to) =>
+        {
+            None.into()
+        }
+        _ if effect.is_cosmetic() => [effect.finding(Severity::Warning, at, effect.advice())].into(),
+        _ if wildcard_reach_differs(composed, &effect) => {
+            let fix = "`[*]` only reaches fields that the base has. Give the old field a real value in every entry of \
+                       the base, and run again.";
+            [effect.finding(Severity::Error, at, fix)].into()
+        }
+        _ => [convert_written_value(context, composed, &effect, patch, at).unwrap_or_else(|error| error)]
+            .into(),
+    }
+}
+
+fn convert_written_value<'a>(
+    context: &Context<'a>,
+    composed: &Composed<'a>,
+    effect: &Effect<'a>,
+    patch: &mut Value,
+    at: Location,
+) -> Result<Finding, Finding> {
+    let mut chain = items(&patch["transforms"]).to_vec();
+    let last_map = chain
+        .last_mut()
+        .filter(|last| last["type"] == "map")
+        .and_then(|last| last.get_mut("map")?.as_object_mut());
+    let (how, risk) = if let (Some(pairs), Some(kind), Some((_, path))) =
+        (last_map, composed.kind, composed.split(&effect.old_path))
+    {
+        // Every value that the patch can give is written here, so the engine can judge each.
+        for value in pairs.values_mut() {
+            *value = managed::convert_value(context, kind, path, value)
+                .map_err(|error| Finding { path: at.clone(), ..error })?;
+        }
+        (" and convert the values of its map".to_owned(), None)
+    } else {
+        let added = transforms::forward(context, effect).ok_or_else(|| effect.refusal(at.clone()))?;
+        let how = transforms::describe(&added, "last");
+        chain.extend(added);
+        (how, composed.kind.and_then(|kind| transforms::forward_risk(context, kind, effect)))
+    };
+    if effect.moves() {
+        set_after(patch, FROM, TO, paths::show(&effect.new_path).into());
+    }
+    Ok(conclude(effect, patch, chain, at, &format!("Patch {}{how}.", paths::show(&effect.new_path)), risk))
+}
+
+fn read<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
+    let at = Location::from_keys(&[FROM]);
+    let Some(effect) = composed.effect(context, text(&patch[FROM])) else { return None.into() };
+    match effect.impact {
+        _ if composed.kind.is_none() => return unknown_kind(context, composed, &effect, at).into(),
+        _ if effect.is_cosmetic() => return None.into(),
+        Impact::Removed(_) | Impact::Dropped(_) if !effect.moves() => {
+            return Outcome::Dropped(effect.finding(
+                Severity::Warning,
+                at,
+                "Delete this patch: it has nothing to read.",
+            ));
+        }
+        // The old spelling cannot be brought back, and transforms written for it may fail.
+        Impact::Rewritten(_) if !items(&patch["transforms"]).is_empty() => {
+            return context
+                .unchecked(at, effect.message(), "Make sure that its transforms take the new form.")
+                .into();
+        }
+        Impact::Unknown(_) | Impact::Holds | Impact::Stopped | Impact::Mapped(_) => {
+            return without_transform(context, &effect, at).into();
+        }
+        Impact::Retyped(it)
+            if !effect.moves()
+                && patch["transforms"][0]["map"].is_null()
+                && transforms::gives(patch["transforms"].get(0), it.from) =>
+        {
+            return None.into();
+        }
+        _ => {}
+    }
+    let added = transforms::backward(&effect);
+    let fix = format!("Read {}{}.", paths::show(&effect.new_path), transforms::describe(&added, "first"));
+    if effect.moves() {
+        if !patch[TO].is_string() {
+            set_after(patch, FROM, TO, patch[FROM].clone());
+        }
+        patch[FROM] = paths::show(&effect.new_path).into();
+    }
+    let chain = [&added, items(&patch["transforms"])].concat();
+    [conclude(&effect, patch, chain, at, &fix, transforms::backward_risk(&effect))].into()
+}
+
+fn conclude(
+    effect: &Effect<'_>,
+    patch: &mut Value,
+    chain: Vec<Value>,
+    at: Location,
+    fix: &str,
+    risk: Option<String>,
+) -> Finding {
+    if !chain.is_empty() {
+        patch["transforms"] = chain.into();
+    }
+    match risk {
+        Some(risk) => effect.finding(Severity::Warning, at, format!("{fix} {risk}")),
+        None => effect.finding(Severity::Note, at, fix),
+    }
+}
+
+/// A combine has no transforms for its variables, so only a path whose value stays can be changed.
+fn combine<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
+    let variables =
+        patch.get_mut("combine").into_iter().flat_map(|combine| entries_mut(combine, "variables"));
+    let convert = |(at, variable): (Location, &mut Value)| {
+        let at = paths::location(&[&[key("combine")], at.key(FROM).parts()].concat());
+        let effect = composed.effect(context, text(&variable[FROM]))?;
+        if composed.kind.is_none() {
+            return unknown_kind(context, composed, &effect, at);
+        }
+        let is_plain =
+            !matches!(effect.impact, Impact::Mapped(_)) && transforms::backward(&effect).is_empty();
+        if !(effect.moves() && is_plain) {
+            return without_transform(context, &effect, at);
+        }
+        variable[FROM] = paths::show(&effect.new_path).into();
+        Some(effect.finding(Severity::Note, at, format!("Read {}.", paths::show(&effect.new_path))))
+    };
+    variables.filter_map(convert).into()
+}
+
+/// For a path into a resource that is not itself of one of the pack's kinds, as far as can be seen.
+pub fn unknown_kind(
+    context: &Context<'_>,
+    composed: &Composed<'_>,
+    effect: &Effect<'_>,
+    at: Location,
+) -> Option<Finding> {
+    if !composed.nested.is_empty() {
+        return without_transform(context, effect, at);
+    }
+    let message = format!(
+        "An earlier step decides this resource's kind, and for one of its kinds {}",
+        effect.message()
+    );
+    context.unchecked(at, message, &format!("If it is that kind: {}", effect.advice()))
+}
+
+fn patched_kind(context: &Context<'_>, composed: &Composed<'_>, path: &str, at: Location) -> Option<Finding> {
+    let succession = context.pack.succession_from(composed.kind?)?;
+    (composed.split(&paths::parse(path)?)?.1 == [key("kind")]).then_some(())?;
+    let message = format!("A patch sets the kind, and {} is replaced.", succession.old.name);
+    context.unchecked(
+        at,
+        message,
+        &format!("Make it give successors only, such as {}.", inline_str(&succession.new.name)),
+    )
+}
+
+fn wildcard_reach_differs(composed: &Composed<'_>, effect: &Effect<'_>) -> bool {
+    let [old, new] = [&composed.old_base, &composed.new_base];
+    effect.old_path.contains(&key(WILDCARD))
+        && paths::count(&effect.old_path, old) != paths::count(&effect.new_path, new)
+}
+
+fn set_after(patch: &mut Value, neighbour: &str, name: &str, value: Value) {
+    let Some(members) = patch.as_object_mut() else { return };
+    match members.keys().position(|key| key == neighbour).filter(|_| !members.contains_key(name)) {
+        Some(position) => members.shift_insert(position + 1, name.to_owned(), value),
+        None => members.insert(name.to_owned(), value),
+    };
+}

@@ -1,0 +1,93 @@
+//! What every part of a conversion needs to know.
+
+use serde_json::Value;
+
+use super::mentions;
+use crate::base::names::ACCEPT;
+use crate::base::{Location, Object, inline_str};
+use crate::findings::Finding;
+use crate::findings::registry::{UNCHECKED_VALUE, UNKNOWN_KIND};
+use crate::rules::{Kind, Pack, PackError};
+
+pub const CHECK_RENDERED: &str = "Run `check` on the rendered output.";
+
+#[derive(Clone)]
+pub struct Context<'a> {
+    pub pack: &'a Pack,
+    pub accepted: Vec<String>,
+    /// Whether a string such as `${a.b}` stands for an expression of HCL.
+    pub(super) in_hcl: bool,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(pack: &'a Pack) -> Self {
+        Self { pack, accepted: Vec::new(), in_hcl: false }
+    }
+
+    pub fn accepting(&self, ids: impl IntoIterator<Item = String>) -> Result<Self, PackError> {
+        let mut context = self.clone();
+        for id in ids {
+            self.pack.check_decision(&id)?;
+            context.accepted.push(id);
+        }
+        Ok(context)
+    }
+
+    /// With the decisions that are accepted for the object. They hold for all that it embeds.
+    pub(super) fn for_object(&self, object: &Value) -> Self {
+        if object.annotation(ACCEPT).is_none() && self.pack.decided.accepted.is_empty() {
+            return self.clone();
+        }
+        self.with_those(|id| self.pack.accepts(object, id))
+    }
+
+    /// With the decisions that an accept annotation on any line of the text lists.
+    pub(super) fn for_text(&self, text: &str) -> Self {
+        let lists = text.lines().filter_map(|line| Some(line.split_once(ACCEPT)?.1));
+        let is_separator = |c: char| c.is_whitespace() || ",:=;\"'`\\()[]{}".contains(c);
+        let mut listed: Vec<_> = lists.flat_map(|list| list.split(is_separator)).collect();
+        // Skip `unchecked-value` if the text never names the API group.
+        if !mentions::names_any_group(self.pack, text) {
+            listed.push(UNCHECKED_VALUE.id);
+        }
+        self.with_those(|id| listed.contains(&id) || self.pack.accepts(&Value::Null, id))
+    }
+
+    fn with_those(&self, is_accepted: impl Fn(&str) -> bool) -> Self {
+        let mut context = self.clone();
+        context.accepted.extend(self.pack.decisions().filter(|id| is_accepted(id)).map(str::to_owned));
+        context
+    }
+
+    pub(super) fn accepts(&self, decision: &str) -> bool {
+        self.accepted.iter().any(|id| id == decision)
+    }
+
+    /// Stops at something that cannot be seen from here, until the user vouches for it.
+    pub(super) fn unchecked(&self, at: Location, message: String, fix: &str) -> Option<Finding> {
+        let fix = format!("{fix} Then confirm that with `--accept {UNCHECKED_VALUE}`.");
+        (!self.accepts(UNCHECKED_VALUE.id)).then(|| UNCHECKED_VALUE.finding(at, message, fix))
+    }
+
+    /// For an object of `group` whose kind a template fills in.
+    pub(super) fn computed_kind(&self, group: &str) -> Option<Finding> {
+        self.pack.groups().find(|kind| kind.group == group)?;
+        let message = format!("The kind is computed, and kinds in {group} changed.");
+        self.unchecked(Location::from_keys(&["kind"]), message, CHECK_RENDERED)
+    }
+
+    /// For a kind that the new provider does not serve, and that no rule replaces.
+    pub(super) fn unknown_kind(&self, group: &str, name: &str) -> Option<Finding> {
+        (!name.is_empty() && self.pack.lacks(group, name.strip_suffix("List").unwrap_or(name))).then(|| {
+            let message = format!("The new provider has no kind {} in {group}.", inline_str(name));
+            let fix = "Nothing converts it, and nothing will manage its live resource. Correct the kind, or \
+                       move the resource elsewhere before the upgrade.";
+            UNKNOWN_KIND.finding(Location::from_keys(&["kind"]), message, fix)
+        })
+    }
+
+    /// The kinds that a piece of code names together with their group.
+    pub(super) fn kinds_named_in(&self, text: &str) -> Vec<&'a Kind> {
+        mentions::kinds_in(self.pack, text)
+    }
+}

@@ -1,0 +1,97 @@
+//! What a text's documents should become, and where in the text each remark belongs.
+
+use std::ops::Range;
+
+use serde_json::Value;
+
+use super::context::Context;
+use super::remark::Remark;
+use super::scan::{self, Extent, Known};
+use super::{nested, silence, understood};
+use crate::base::Location;
+use crate::syntax::{ParsedYaml, is_collection};
+
+/// The first two have one entry for each document.
+#[derive(Clone, Default)]
+pub struct Draft {
+    pub documents: Vec<Value>,
+    pub remarks: Vec<Vec<Remark>>,
+    /// What the draft's maker has read in full, beyond what [`super::convert`] does.
+    pub understood: Vec<(usize, Location)>,
+    /// The changes that a comment silences. Their objects stay as they are.
+    pub left: Vec<(usize, Remark)>,
+}
+
+pub struct Placed {
+    pub remark: Remark,
+    pub range: Range<usize>,
+}
+
+impl Draft {
+    pub fn of(parsed: &ParsedYaml, mut convert: impl FnMut(&mut Value) -> Vec<Remark>) -> Self {
+        let mut documents = parsed.documents.clone();
+        let remarks = documents.iter_mut().map(|it| if is_collection(it) { convert(it) } else { Vec::new() });
+        let mut draft = Self { remarks: remarks.collect(), documents, ..Self::default() };
+        for (index, written) in parsed.documents.iter().enumerate() {
+            let remarks = &mut draft.remarks[index];
+            for silenced in silence::take(remarks, parsed, index).into_iter().filter(|it| !it.is_aside) {
+                let at = nested::object_around(written, &silenced.finding.path);
+                at.set(&mut draft.documents[index], at.get(written).cloned().unwrap_or_default());
+                remarks.iter_mut().filter(|remark| remark.is_under(&at)).for_each(silence::leave);
+                draft.left.push((index, silenced));
+            }
+        }
+        draft
+    }
+
+    /// Edits `text`, a string that `parsed` was read from, and places the remarks inside it.
+    pub(super) fn edit_string(
+        &self,
+        context: &Context<'_>,
+        parsed: &ParsedYaml,
+        text: &mut String,
+    ) -> Vec<Remark> {
+        let placed = self.placed(context, parsed).into_iter();
+        let mut remarks: Vec<_> = placed.map(|placed| placed.remark.in_code(placed.range)).collect();
+        if self.documents != parsed.documents {
+            match parsed.edited(&self.documents) {
+                Some(edited) => *text = edited,
+                None => remarks.push(Remark::unsafe_edit("text")),
+            }
+        }
+        remarks
+    }
+
+    /// Its remarks, and what the net finds in the rest of the text.
+    pub fn placed(&self, context: &Context<'_>, parsed: &ParsedYaml) -> Vec<Placed> {
+        let mut placed = Vec::new();
+        for (index, remarks) in self.remarks.iter().enumerate() {
+            placed.extend(remarks.iter().map(|remark| {
+                let range = parsed.place(index, &remark.finding.path, remark.within.as_ref());
+                Placed { remark: remark.clone(), range }
+            }));
+        }
+        let parts: Vec<_> = parsed.documents.iter().map(|it| understood::parts(context, it)).collect();
+        if parts.iter().all(|parts| parts[..] == [(Location::default(), Extent::Whole)]) {
+            return placed;
+        }
+        let own = parts
+            .iter()
+            .enumerate()
+            .flat_map(|(index, parts)| parts.iter().map(move |(at, it)| (index, at, *it)));
+        let parts = own.chain(self.understood.iter().map(|(index, at)| (*index, at, Extent::Whole)));
+        let ranges = parts.filter_map(|(index, at, extent)| Some((parsed.range(index, at)?, extent)));
+        let in_strings = placed.iter().filter(|it| it.remark.within.is_some()).map(|it| it.range.clone());
+        let mut found = scan::in_manifests(context, &parsed.text, &Known::new(ranges.collect(), in_strings));
+        silence::take_from_code(&mut found, &parsed.text);
+        placed.extend(found.into_iter().map(Placed::from));
+        placed
+    }
+}
+
+impl From<Remark> for Placed {
+    /// For a remark about a whole text, and not about one of its documents.
+    fn from(remark: Remark) -> Self {
+        Self { range: remark.within.clone().unwrap_or_default(), remark }
+    }
+}

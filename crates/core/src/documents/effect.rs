@@ -1,0 +1,306 @@
+//! What the pack's rules mean for a path into an object, whatever value it holds.
+
+use super::context::Context;
+use super::paths::{self, is_list_entry, key};
+use super::spellings::Spellings;
+use crate::base::{FieldPath, Location, Part, Segment, inline, join};
+use crate::change::values::{
+    Check, Decision, Discard, Mapping, Member, MemberType, OldShape, Reshape, Retype, Rewrite, Shape, Table,
+};
+use crate::change::{FieldChange, Form, Section, ValueConversion};
+use crate::findings::{Finding, Severity};
+use crate::rules::{Kind, Pack};
+
+pub struct Effect<'a> {
+    pub change: FieldChange<'a>,
+    pub impact: Impact<'a>,
+    pub old_path: Vec<Part>,
+    pub new_path: Vec<Part>,
+}
+
+pub enum Impact<'a> {
+    /// `new_path` differs where status still has the field.
+    Removed(&'a Discard),
+    Renamed(&'a Table),
+    /// Renamed, with the same value.
+    Moved,
+    /// Moved, with other values.
+    Mapped(&'a Mapping),
+    /// From one scalar type to another.
+    Retyped(&'a Retype),
+    /// The place is gone, and what becomes of its value is for a person to say.
+    Stopped,
+    Rewritten(&'a Rewrite),
+    Member {
+        name: &'a str,
+        member: &'a Member,
+        shape: &'a Shape,
+        was: OldShape,
+    },
+    /// A member that goes once the decision is accepted.
+    Dropped(&'a Decision),
+    Unknown(&'a Shape),
+    /// The path leads to a map or a list in which something changed.
+    Holds,
+}
+
+/// None when the path and its value stay as they are.
+pub fn of<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Effect<'a>> {
+    let written = Spellings::of(pack, kind, path);
+    let effect = |change, impact, new_path| Effect { change, impact, old_path: path.to_vec(), new_path };
+    if let Some(change) = written.surplus {
+        return Some(effect(change, Impact::Stopped, path.to_vec()));
+    }
+    // Each rule takes the path where the last one has left it. The first that does more than move it is reported.
+    let (mut place, mut found) = (written.old.clone(), None);
+    for rule in pack.rules_for(kind) {
+        let mut changes = rule.fields().filter(|change| overlaps(change.old, &place));
+        let Some((change, (impact, next))) =
+            changes.find_map(|change| Some((change, impact(change, &place)?)))
+        else {
+            continue;
+        };
+        // Most users are past that release, and could only be asked to vouch for what they never had.
+        if rule.since.is_some() && matches!(impact, Impact::Holds) {
+            continue;
+        }
+        let later = effect(change, impact, Vec::new());
+        let gives_way = |earlier: &Effect<'_>| {
+            !later.is_cosmetic() && (earlier.is_cosmetic() || matches!(earlier.impact, Impact::Moved))
+        };
+        let is_gone = matches!(later.impact, Impact::Removed(_) | Impact::Stopped);
+        found = Some(found.filter(|earlier| !gives_way(earlier)).unwrap_or(later));
+        place = next;
+        if is_gone {
+            break;
+        }
+    }
+    let found = found.or_else(|| Some(effect(written.respelled_by?, Impact::Moved, Vec::new())))?;
+    let is_gone = matches!(found.impact, Impact::Removed(_) | Impact::Stopped) && place == written.old;
+    Some(Effect {
+        new_path: if is_gone { path.to_vec() } else { Spellings::of(pack, kind, &place).new },
+        ..found
+    })
+}
+
+/// Whether one of the two leads into the other.
+pub fn overlaps(field: &FieldPath, path: &[Part]) -> bool {
+    field.segments().iter().zip(path).all(|(step, part)| match step {
+        Segment::Key(name) => matches!(part, Part::Key(other) if other == name),
+        Segment::Each => is_list_entry(part),
+    })
+}
+
+/// What one change does to a path that overlaps its field, and where the path leads afterwards.
+fn impact<'a>(change: FieldChange<'a>, path: &[Part]) -> Option<(Impact<'a>, Vec<Part>)> {
+    // None if the path ends above the field.
+    let split = path.split_at_checked(change.old.segments().len());
+    let impact = match (change.conversion, split) {
+        (ValueConversion::Check(_), _) if !change.only_stops() || change.old.in_status() => return None,
+        (conversion, _) if !conversion.converter().reads_value() => return None,
+        (ValueConversion::Rewrite(rewrite), _) if split.is_some() || rewrite.expected.is_none() => {
+            Impact::Rewritten(rewrite)
+        }
+        (_, None) => Impact::Holds,
+        (ValueConversion::Reshape(reshape), Some((list, rest))) => {
+            return impact_inside(reshape, list, rest, path);
+        }
+        (ValueConversion::Retype(retype), Some((_, [_, ..]))) if retype.rewraps() => return None,
+        (ValueConversion::Retype(retype), Some((_, []))) if !retype.rewraps() && retype.instead.is_none() => {
+            Impact::Retyped(retype)
+        }
+        (ValueConversion::Mapping(mapping), _) if mapping.pairs.is_empty() => Impact::Moved,
+        (ValueConversion::Mapping(mapping), _) => Impact::Mapped(mapping),
+        (ValueConversion::Lookup(lookup), _) => Impact::Renamed(&lookup.table),
+        (ValueConversion::Discard(discard), _) if !discard.asks || change.old.in_status() => {
+            Impact::Removed(discard)
+        }
+        // No patch can do what any other conversion does, so it is left to a person.
+        _ if change.vacates() => Impact::Stopped,
+        _ => Impact::Holds,
+    };
+    let leaves_only_spec =
+        || change.rule.fields().all(|other| [Section::Desired, Section::Initial].contains(&other.section));
+    let new_path = match (change.destination(), split) {
+        (Some(new), Some((way, rest))) => {
+            let shared = new.shared_with(change.old);
+            let new_keys = new.keys().skip(shared.keys().count()).map(key);
+            way[..shared.segments().len()].iter().cloned().chain(new_keys).chain(rest.to_vec()).collect()
+        }
+        _ if matches!(impact, Impact::Removed(_)) && leaves_only_spec() => {
+            let observed = Section::Observed.path().anchor();
+            [observed.parts(), &path[observed.parts().len()..]].concat()
+        }
+        _ => path.to_vec(),
+    };
+    Some((impact, new_path))
+}
+
+/// `path` is `list`, which is the reshaped field, and then `rest`.
+fn impact_inside<'a>(
+    Reshape { was, shape }: &'a Reshape,
+    list: &[Part],
+    rest: &[Part],
+    path: &[Part],
+) -> Option<(Impact<'a>, Vec<Part>)> {
+    match rest {
+        [entry] if is_list_entry(entry) && *was == OldShape::Map => None,
+        [entry, Part::Key(name)] if is_list_entry(entry) => {
+            let is_new_form = *was == OldShape::Map && shape.member(name).is_none_or(|(new, _)| new == name);
+            if is_new_form { None } else { member(shape, *was, list, entry, name, path) }
+        }
+        [part @ Part::Key(name)] if !is_list_entry(part) => {
+            member(shape, *was, list, &Part::Index(0), name, path)
+        }
+        _ => Some((Impact::Holds, path.to_vec())),
+    }
+}
+
+fn member<'a>(
+    shape: &'a Shape,
+    was: OldShape,
+    list: &[Part],
+    entry: &Part,
+    written: &String,
+    path: &[Part],
+) -> Option<(Impact<'a>, Vec<Part>)> {
+    let Some((name, member)) = shape.member(written) else {
+        let decision = shape.decisions.iter().find(|decision| decision.drops.contains(written));
+        return Some((decision.map_or(Impact::Unknown(shape), Impact::Dropped), path.to_vec()));
+    };
+    let new_path = [list, &[entry.clone(), key(name)]].concat();
+    let stays = new_path == path && member.names.is_empty() && member.values.is_empty();
+    (!stays).then_some((Impact::Member { name, member, shape, was }, new_path))
+}
+
+impl Effect<'_> {
+    pub fn moves(&self) -> bool {
+        self.new_path != self.old_path
+    }
+
+    /// The old spelling still works, and is only not the one that the provider reports.
+    pub fn is_cosmetic(&self) -> bool {
+        matches!(self.impact, Impact::Rewritten(Rewrite { expected: None, .. }))
+    }
+
+    /// The same effect on an object that stands at `prefix` inside another.
+    pub fn inside(mut self, prefix: &[Part]) -> Self {
+        self.old_path = [prefix, &self.old_path].concat();
+        self.new_path = [prefix, &self.new_path].concat();
+        self
+    }
+
+    pub fn message(&self) -> String {
+        let (path, why) = (paths::show(&self.old_path), &self.change.rule.why);
+        let leaf = self.change.old.leaf();
+        match self.impact {
+            Impact::Moved | Impact::Stopped if self.change.retype().is_some() => {
+                format!("{path} leads through `{leaf}`, which is written differently: {why}.")
+            }
+            Impact::Removed(_) | Impact::Renamed(_) | Impact::Moved | Impact::Mapped(_) | Impact::Stopped => {
+                format!("{path} was removed: {why}.")
+            }
+            Impact::Holds if self.change.only_stops() => format!("{path} needs a look: {why}."),
+            Impact::Dropped(decision) => format!("{path} was removed: {}.", decision.why),
+            Impact::Unknown(_) => format!("{path} does not exist."),
+            Impact::Member { was: OldShape::List, member, .. } if member.names.is_empty() => {
+                format!("{path} takes fewer values now.")
+            }
+            Impact::Holds if self.ends_at_field() => format!("{path} is used whole, and it changed: {why}."),
+            Impact::Holds => format!("{path} is used whole, and its `{leaf}` changed: {why}."),
+            Impact::Rewritten(_) | Impact::Retyped(_) | Impact::Member { .. } => {
+                format!("{path} is written differently: {why}.")
+            }
+        }
+    }
+
+    /// What a person has to do, where the value is not known.
+    pub fn advice(&self) -> String {
+        let path = paths::show(&self.new_path);
+        match (&self.impact, self.change.reshape()) {
+            (Impact::Removed(remove), _) => format!("Delete it. {}", remove.instead),
+            (Impact::Dropped(Decision { member, becomes, .. }), _) => {
+                format!("Delete it, and make `{member}` {becomes}.")
+            }
+            (Impact::Unknown(shape), _) => format!("Use only {}.", join(shape.members.keys())),
+            (Impact::Moved, _) => format!("Use {path}."),
+            (Impact::Mapped(it), _) => {
+                let pairs =
+                    it.pairs.iter().map(|pair| format!("{} is {}", inline(&pair.from), inline(&pair.to)));
+                format!("Use {path}, where {}.", join(pairs))
+            }
+            (Impact::Retyped(it), _) => format!("Give {path} a value of type {}.", it.to),
+            (Impact::Renamed(table), _) => {
+                let irregular = table.iter().find(|(old, new)| !old.starts_with(*new)).or(table.first());
+                let example =
+                    irregular.map(|(old, new)| format!(" ({old} becomes {new})")).unwrap_or_default();
+                format!("Use {path}, whose values differ{example}.")
+            }
+            (Impact::Rewritten(Rewrite { expected: Some(expected), .. }), _) => {
+                format!("Make it {expected}.")
+            }
+            (Impact::Rewritten(Rewrite { pattern, to, .. }), _) => {
+                format!("Write values that match `{}` as `{to}`.", pattern.0)
+            }
+            (Impact::Member { member, .. }, _) => format!("Use {path}, which is {}.", describe(member)),
+            (Impact::Holds, Some(reshape)) if reshape.was == OldShape::Map => {
+                format!(
+                    "Make sure that `{}` is treated as a list of one object, with camelCase keys and numbers as numbers.",
+                    self.change.old.leaf()
+                )
+            }
+            (Impact::Stopped | Impact::Holds, _) => self.advice_by_hand(),
+        }
+    }
+
+    fn ends_at_field(&self) -> bool {
+        self.old_path.last() == Some(&key(self.change.old.leaf()))
+    }
+
+    fn advice_by_hand(&self) -> String {
+        let is_stopped = matches!(self.impact, Impact::Stopped);
+        match self.change.conversion {
+            ValueConversion::Discard(discard) if is_stopped => format!("{} Then delete it.", discard.instead),
+            ValueConversion::Secret(secret) if is_stopped => secret.fix(self.change.old.leaf()),
+            ValueConversion::Retype(_) if is_stopped => "Only one entry is left: choose it, and drop the index.".to_owned(),
+            ValueConversion::Retype(Retype { instead: Some(instead), .. }) | ValueConversion::Check(Check { instead, .. }) => instead.clone(),
+            ValueConversion::Retype(Retype { from: Form::List, .. }) if self.ends_at_field() => {
+                "Make sure that the other side is the entry and no list, as with `[0]` at the end of its path.".to_owned()
+            }
+            ValueConversion::Retype(Retype { to: Form::List, .. }) if self.ends_at_field() => {
+                "Make sure that the other side is a list, or put `[0]` at the end of this path.".to_owned()
+            }
+            _ => "Handle its fields one by one, or make sure that the other side has the new form.".to_owned(),
+        }
+    }
+
+    pub fn finding(&self, severity: Severity, at: Location, fix: impl Into<String>) -> Finding {
+        Finding::new(severity, &self.change.rule.id, at, self.message(), fix)
+    }
+
+    /// The finding for a change that cannot be made automatically.
+    pub fn refusal(&self, at: Location) -> Finding {
+        self.finding(Severity::Error, at, self.advice())
+    }
+}
+
+pub fn describe(member: &Member) -> String {
+    match (member.value_type, member.names.first()) {
+        (MemberType::Number, Some((name, number))) => format!("a number ({name} is {number})"),
+        (MemberType::Number, None) => "a number".to_owned(),
+        (MemberType::String, _) if member.values.is_empty() => "a string".to_owned(),
+        (MemberType::String, _) => member.values.join(" or "),
+    }
+}
+
+/// The finding for a path whose value goes to a place that cannot convert it.
+pub fn without_transform(context: &Context<'_>, effect: &Effect<'_>, at: Location) -> Option<Finding> {
+    match effect.impact {
+        _ if effect.is_cosmetic() => None,
+        Impact::Removed(_) | Impact::Dropped(_) | Impact::Unknown(_) | Impact::Stopped => {
+            Some(effect.refusal(at))
+        }
+        _ if effect.moves() => Some(effect.refusal(at)),
+        _ => context.unchecked(at, effect.message(), &effect.advice()),
+    }
+}

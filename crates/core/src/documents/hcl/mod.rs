@@ -1,0 +1,140 @@
+//! The input of function-hcl: HCL files in a txtar archive.
+
+mod bodies;
+mod literal;
+mod pass;
+mod reads;
+
+use std::ops::Range;
+
+use hcl_edit::parser::parse_body;
+use hcl_edit::structure::Body;
+
+use self::pass::{Pass, unreadable};
+use super::nested::Convert;
+use super::remark::settle;
+use super::scan::{self, Extent, Known};
+use super::{Context, Remark, mentions, silence};
+use crate::syntax::Lines;
+use crate::syntax::edit::{self, Splice};
+
+/// The parser refuses anything deeper.
+const MAX_NESTING: usize = 64;
+
+struct File<'t> {
+    /// None for text outside an archive.
+    name: Option<&'t str>,
+    range: Range<usize>,
+}
+
+/// The name in a txtar marker, `-- name --`.
+pub fn file_header(line: &str) -> Option<&str> {
+    Some(line.trim_end().strip_prefix("-- ")?.strip_suffix(" --")?.trim())
+}
+
+/// The rewritten text, which is only to be used if no remark is an error.
+pub fn convert(context: &Context<'_>, text: &str, convert_object: Convert) -> (String, Vec<Remark>) {
+    if !mentions::names_any_group(context.pack, text) {
+        return (text.to_owned(), Vec::new());
+    }
+    let context = &Context { in_hcl: true, ..context.clone() };
+    let files = files(text);
+    let parsed: Vec<_> = files.iter().map(|file| parse_body(&text[file.range.clone()])).collect();
+    let readable = files
+        .iter()
+        .zip(&parsed)
+        .filter_map(|(file, body)| Some((&text[file.range.clone()], body.as_ref().ok()?)));
+    let program = reads::Program::of(context, text, readable);
+    let (mut splices, mut remarks) = (Vec::new(), Vec::new());
+    for (file, body) in files.iter().zip(&parsed) {
+        let source = &text[file.range.clone()];
+        let (rewritten, found) = match body {
+            Ok(body) => rewrite(context, &program, source, body, convert_object),
+            Err(error) => {
+                let message =
+                    format!("This HCL cannot be parsed, so it was not checked: {}.", error.message());
+                (
+                    source.to_owned(),
+                    vec![unreadable(error.location().offset(), message, "Correct it, and run again.")],
+                )
+            }
+        };
+        splices.push(Splice { range: file.range.clone(), text: rewritten });
+        let lines = Lines::of(source);
+        remarks.extend(found.into_iter().map(|remark| {
+            let Range { start, end } = remark.within.clone().unwrap_or_default();
+            let remark = remark.in_code(file.range.start + start..file.range.start + end);
+            match file.name {
+                Some(name) => remark.about(&format!("{name}:{}", lines.number_at(start))),
+                None => remark,
+            }
+        }));
+    }
+    (edit::apply(text, splices), remarks)
+}
+
+/// The new text of a source file, if it converts, and the remarks with what the net finds beside them.
+pub fn convert_file(
+    context: &Context<'_>,
+    text: &str,
+    convert_object: Convert,
+) -> (Option<String>, Vec<Remark>) {
+    let (edited, mut remarks) = convert(context, text, convert_object);
+    let reported = remarks.iter().filter_map(|remark| remark.within.clone());
+    let known = Known::new(vec![(0..text.len(), Extent::Fields)], reported);
+    remarks.extend(scan::in_hcl(context, text, &known));
+    let mut converts = settle(&mut remarks);
+    if silence::take_from_code(&mut remarks, text).iter().any(|remark| !remark.is_aside) {
+        remarks.iter_mut().for_each(silence::leave);
+        converts = false;
+    }
+    ((converts && edited != text).then_some(edited), remarks)
+}
+
+/// Reads go first, while the bodies still have their old kinds.
+fn rewrite<'a>(
+    context: &Context<'a>,
+    program: &reads::Program<'a>,
+    source: &str,
+    body: &Body,
+    convert_object: Convert,
+) -> (String, Vec<Remark>) {
+    let Pass { splices, mut remarks } = reads::convert(context, program, source, body);
+    remarks.extend(bodies::convert(context, source, body, convert_object).remarks);
+    let mut text = edit::apply(source, splices);
+    if remarks.iter().any(Remark::blocks) {
+        return (text, remarks);
+    }
+    // An object inside an expression inside another object takes a round of its own.
+    for _ in 0..MAX_NESTING {
+        let Ok(body) = parse_body(&text) else {
+            remarks.push(unreadable(
+                0,
+                "The rewritten HCL would not parse.".to_owned(),
+                "Make the listed changes by hand.",
+            ));
+            break;
+        };
+        let edited = edit::apply(&text, bodies::convert(context, &text, &body, convert_object).splices);
+        if edited == text {
+            break;
+        }
+        text = edited;
+    }
+    (text, remarks)
+}
+
+/// In an archive, what stands before the first marker is a comment.
+fn files(text: &str) -> Vec<File<'_>> {
+    let mut files: Vec<File<'_>> = Vec::new();
+    let mut end = 0;
+    for line in text.split_inclusive('\n') {
+        end += line.len();
+        match (file_header(line), files.last_mut()) {
+            (name @ Some(_), _) => files.push(File { name, range: end..end }),
+            (None, Some(file)) => file.range.end = end,
+            (None, None) => {}
+        }
+    }
+    if files.is_empty() { vec![File { name: None, range: 0..text.len() }] } else { files }
+}

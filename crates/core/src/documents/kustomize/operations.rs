@@ -1,0 +1,86 @@
+//! The operations of a JSON patch.
+
+use serde_json::{Value, json};
+
+use super::reach::Reach;
+use crate::base::{Location, Part, inline_unless, is_sensitive_at, text};
+use crate::documents::effect::{self, Impact};
+use crate::documents::remark::under;
+use crate::documents::walk::convert_object;
+use crate::documents::{Context, Remark, managed, paths};
+use crate::engine::replaced_kind;
+use crate::findings::Severity;
+use crate::rules::Kind;
+
+pub fn convert<'a>(context: &Context<'a>, reach: &Reach<'_, 'a>, operations: &mut Vec<Value>) -> Vec<Remark> {
+    let mut remarks = Vec::new();
+    for (index, operation) in operations.iter_mut().enumerate().filter(|(_, it)| it.is_object()) {
+        let (at, owners) =
+            (Location::default().index(index), reach.owners(context, &path(operation, "path")));
+        if let Some(value) = operation.get_mut("value").filter(|_| owners.is_empty()) {
+            remarks.extend(under(&at.key("value"), convert_object(context, value)));
+        }
+        for (depth, kind) in owners {
+            remarks.extend(under(&at, convert_one(context, kind, depth, operation)));
+        }
+    }
+    operations.retain(|operation| !operation.is_null());
+    // Kustomize refuses a JSON patch without operations in some places, and this one does nothing.
+    if let (true, Some(last)) = (operations.is_empty(), remarks.last_mut()) {
+        operations.push(json!({"op": "copy", "from": "/kind", "path": "/kind"}));
+        last.finding.fix += " That leaves this patch with nothing to do.";
+    }
+    remarks
+}
+
+fn path(operation: &Value, key: &str) -> Vec<Part> {
+    paths::from_segments(text(&operation[key]).split('/'))
+}
+
+/// The managed resource stands `depth` steps down the path. An operation that has to go becomes null.
+fn convert_one(context: &Context<'_>, kind: &Kind, depth: usize, operation: &mut Value) -> Vec<Remark> {
+    let (whole, at) = (path(operation, "path"), Location::from_keys(&["path"]));
+    let Some(inner) = whole.get(depth..).filter(|inner| !inner.is_empty()) else { return Vec::new() };
+    if let Some(succession) = context.pack.succession_from(kind)
+        && inner == [paths::key("kind")]
+        && operation["value"] == kind.name
+    {
+        operation["value"] = succession.new.name.clone().into();
+        return vec![Remark::from(replaced_kind(succession)).at(at)];
+    }
+    let effect = effect::of(context.pack, kind, inner);
+    if let Some(effect) =
+        effect.as_ref().filter(|it| matches!(it.impact, Impact::Removed(_) | Impact::Dropped(_)))
+    {
+        *operation = Value::Null;
+        return vec![effect.finding(Severity::Warning, at, effect.advice()).into()];
+    }
+    let mut remarks = Vec::new();
+    if let Some(value) = operation.get_mut("value") {
+        let (object, found) = managed::probe(context, kind, inner, value.clone());
+        let new = paths::unnest(effect.as_ref().map_or(inner, |effect| &effect.new_path), &object);
+        remarks.extend(found.into_iter().map(|remark| remark.at(at.clone())));
+        if remarks.iter().any(Remark::blocks) {
+            return remarks;
+        }
+        if !remarks.is_empty() && !new.is_null() {
+            value.clone_from(new);
+        }
+    }
+    for key in ["path", "from"] {
+        let whole = path(operation, key);
+        let Some((prefix, inner)) = whole.split_at_checked(depth) else { continue };
+        let Some(effect) = effect::of(context.pack, kind, inner).filter(effect::Effect::moves) else {
+            continue;
+        };
+        let effect = effect.inside(prefix);
+        let pointer = format!("/{}", paths::respell(text(&operation[key]), '/', &whole, &effect.new_path));
+        let shown = |value| inline_unless(is_sensitive_at(&paths::location(&effect.new_path)), value);
+        let value = operation.get("value").map(|value| format!(" and `value: {}`", shown(value)));
+        let fix = format!("Write `{key}: {pointer}`{}.", value.unwrap_or_default());
+        remarks.retain(|remark| remark.finding.severity != Severity::Note || key == "from");
+        remarks.push(effect.finding(Severity::Note, Location::from_keys(&[key]), fix).into());
+        operation[key] = pointer.into();
+    }
+    remarks
+}

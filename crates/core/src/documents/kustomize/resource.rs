@@ -1,0 +1,90 @@
+//! An object on its way through a tree, and what Kustomize's patches do to it.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use serde_json::{Map, Value};
+
+use super::spot::Spot;
+use crate::base::{Object, items, text};
+use crate::documents::{Context, Remark, walk};
+use crate::findings::Finding;
+
+const DIRECTIVE: &str = "$patch";
+
+pub struct Resource {
+    pub origin: Spot,
+    /// Null once a patch has deleted it.
+    pub value: Value,
+    /// A patch can use any name that it has had.
+    pub names: Vec<String>,
+    converted: OnceCell<Result<Value, Finding>>,
+}
+
+impl Resource {
+    pub fn new(origin: Spot, value: Value) -> Rc<Self> {
+        Rc::new(Self { origin, names: vec![value.name().to_owned()], value, converted: OnceCell::new() })
+    }
+
+    pub fn with(&self, value: Value) -> Rc<Self> {
+        let mut names = self.names.clone();
+        names.push(value.name().to_owned());
+        names.dedup();
+        Rc::new(Self { origin: self.origin.clone(), value, names, converted: OnceCell::new() })
+    }
+
+    /// What converting it as it is now would give, or the first thing that stops that.
+    pub fn converted(&self, context: &Context<'_>) -> Result<&Value, &Finding> {
+        let convert = || {
+            let mut value = self.value.clone();
+            let remarks = walk::convert(context, &mut value);
+            remarks.into_iter().find(Remark::blocks).map_or(Ok(value), |remark| Err(remark.finding))
+        };
+        self.converted.get_or_init(convert).as_ref()
+    }
+}
+
+/// None where Kustomize would stop with an error.
+pub fn patched(object: &Value, patch: &Value) -> Option<Value> {
+    let mut result = object.clone();
+    if patch.is_array() {
+        for operation in items(patch) {
+            let mut operation = operation.clone();
+            // Kustomize lets `replace` make a key that is missing.
+            if operation["op"] == "replace" && object_lacks(&result, text(&operation["path"])) {
+                operation["op"] = "add".into();
+            }
+            json_patch::patch(&mut result, &[serde_json::from_value(operation).ok()?]).ok()?;
+        }
+        return Some(result);
+    }
+    // These only say what the patch is for.
+    let mut patch = patch.as_object()?.clone();
+    patch.retain(|key, _| key != "apiVersion" && key != "kind");
+    if let Some(Value::Object(metadata)) = patch.get_mut("metadata") {
+        metadata.retain(|key, _| key != "name" && key != "namespace");
+    }
+    merge(&mut result, &patch.into());
+    Some(result)
+}
+
+fn object_lacks(object: &Value, pointer: &str) -> bool {
+    let parent = pointer.rsplit_once('/').and_then(|(parent, _)| object.pointer(parent));
+    parent.is_some_and(Value::is_object) && object.pointer(pointer).is_none()
+}
+
+/// A strategic merge for a kind whose schema Kustomize lacks: maps merge, and lists are replaced.
+fn merge(value: &mut Value, patch: &Value) {
+    let Some(members) = patch.as_object() else { return value.clone_from(patch) };
+    match text(&patch[DIRECTIVE]) {
+        "delete" => return *value = Value::Null,
+        directive if directive == "replace" || !value.is_object() => *value = Map::new().into(),
+        _ => {}
+    }
+    for (key, member) in members.iter().filter(|(key, _)| *key != DIRECTIVE) {
+        merge(&mut value[key], member);
+        if let (true, Some(map)) = (value[key].is_null(), value.as_object_mut()) {
+            map.shift_remove(key);
+        }
+    }
+}

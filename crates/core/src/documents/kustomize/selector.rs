@@ -1,0 +1,153 @@
+//! Which resources a target means.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use crate::base::{Location, Object, filled, inline_str, text};
+use crate::documents::mentions::find_word;
+use crate::documents::{Context, Remark};
+use crate::engine::replaced_kind;
+use crate::findings::registry::KUSTOMIZE;
+use crate::findings::{Finding, Severity};
+use crate::rules::{Kind, Pack};
+use crate::syntax::pattern;
+
+static REQUIREMENT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(!)?\s*([\w./-]+)(?:\s*(!=|==?)\s*([\w./-]*)|\s+(in|notin)\s*\(([^)]*)\))?"));
+
+enum Pattern {
+    Any,
+    Exact(String),
+    Regex(Regex),
+}
+
+impl Pattern {
+    fn of(written: Option<&str>) -> Self {
+        let Some(written) = written.filter(|it| !it.is_empty()) else { return Self::Any };
+        let is_plain = written.chars().all(|c| c.is_alphanumeric() || "-./".contains(c));
+        let regex = (!is_plain).then(|| Regex::new(&format!("^(?:{written})$")).ok()).flatten();
+        regex.map_or_else(|| Self::Exact(written.to_owned()), Self::Regex)
+    }
+
+    fn allows(&self, text: &str) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Exact(exact) => exact == text,
+            Self::Regex(regex) => regex.is_match(text),
+        }
+    }
+}
+
+/// Namespaces are left out, so it may select more than Kustomize does, and never less.
+pub struct Selector {
+    group: Pattern,
+    version: Pattern,
+    kind: Pattern,
+    name: Pattern,
+    labels: String,
+    annotations: String,
+}
+
+impl Selector {
+    /// From a target, a reference, or a patch that names its own object.
+    pub fn of(written: &Value) -> Self {
+        let (group, version) = match filled(&written["apiVersion"]) {
+            Some(_) => (Pattern::Exact(written.group().to_owned()), Pattern::of(Some(version_of(written)))),
+            None => (Pattern::of(written["group"].as_str()), Pattern::of(written["version"].as_str())),
+        };
+        Self {
+            group,
+            version,
+            kind: Pattern::of(written["kind"].as_str()),
+            name: Pattern::of(Some(&written.key().name)),
+            labels: text(&written["labelSelector"]).to_owned(),
+            annotations: text(&written["annotationSelector"]).to_owned(),
+        }
+    }
+
+    pub fn selects(&self, object: &Value, names: &[String]) -> bool {
+        self.kind.allows(object.kind())
+            && self.group.allows(object.group())
+            && self.version.allows(version_of(object))
+            && names.iter().any(|name| self.name.allows(name))
+            && meets(&self.labels, &object["metadata"]["labels"])
+            && meets(&self.annotations, &object["metadata"]["annotations"])
+    }
+
+    pub fn has_group(&self) -> bool {
+        !matches!(self.group, Pattern::Any)
+    }
+
+    pub fn has_one_name(&self) -> bool {
+        matches!(self.name, Pattern::Exact(_))
+    }
+
+    /// The pack's kinds that it asks for, if it asks for a type at all.
+    pub fn kinds<'a>(&self, pack: &'a Pack) -> Vec<&'a Kind> {
+        let has_type = self.has_group() || !matches!(self.kind, Pattern::Any);
+        let is_meant = |kind: &&Kind| {
+            self.group.allows(&kind.group)
+                && self.version.allows(&kind.version)
+                && self.kind.allows(&kind.name)
+        };
+        pack.kinds().filter(|_| has_type).filter(is_meant).collect()
+    }
+}
+
+fn version_of(object: &Value) -> &str {
+    text(&object["apiVersion"]).rsplit('/').next().unwrap_or_default()
+}
+
+fn meets(selector: &str, labels: &Value) -> bool {
+    REQUIREMENT.captures_iter(selector).all(|requirement| {
+        let part = |index| requirement.get(index).map(|it| it.as_str());
+        let value = labels[&requirement[2]].as_str();
+        let holds = match part(4).or(part(6)) {
+            Some(wanted) => wanted.split(',').any(|wanted| Some(wanted.trim()) == value),
+            None => value.is_some(),
+        };
+        holds != (part(1).is_some() || part(3) == Some("!=") || part(5) == Some("notin"))
+    })
+}
+
+/// The `apiVersion` and `kind` that objects of `kind` have after conversion.
+fn new_type<'a>(pack: &'a Pack, kind: &'a Kind) -> (String, &'a str) {
+    match (pack.succession_from(kind), pack.rebuild_of(kind)) {
+        (Some(succession), _) => (succession.new.api_version(), &succession.new.name),
+        (None, Some((_, rebuild))) => (rebuild.api_version.clone(), &rebuild.kind),
+        (None, None) => (kind.new_api_version().unwrap_or_else(|| kind.api_version()), &kind.name),
+    }
+}
+
+/// Makes a selector ask for the new types wherever it asks for old ones only.
+pub fn retarget(context: &Context<'_>, written: &mut Value) -> Vec<Remark> {
+    let mut remarks = Vec::new();
+    for kind in Selector::of(written).kinds(context.pack) {
+        let (old_api_version, (api_version, name)) = (kind.api_version(), new_type(context.pack, kind));
+        let (group, version) = api_version.rsplit_once('/').unwrap_or_default();
+        let keys = [
+            ("apiVersion", &old_api_version, api_version.as_str()),
+            ("group", &kind.group, group),
+            ("version", &kind.version, version),
+            ("kind", &kind.name, name),
+        ];
+        for (key, old, new) in keys {
+            let mut pattern = text(&written[key]).to_owned();
+            let start = find_word(&pattern, old).next().filter(|_| !Pattern::of(Some(&pattern)).allows(new));
+            let Some(start) = start else { continue };
+            pattern.replace_range(start..start + old.len(), new);
+            let (path, fix) =
+                (Location::from_keys(&[key]), format!("Write `{key}: {}`.", inline_str(&pattern)));
+            remarks.push(Remark::from(match context.pack.succession_from(kind) {
+                Some(succession) => Finding { path, fix, ..replaced_kind(succession) },
+                None => KUSTOMIZE
+                    .finding(path, format!("{old} becomes {new}."), fix)
+                    .with_severity(Severity::Note),
+            }));
+            written[key] = pattern.into();
+        }
+    }
+    remarks
+}

@@ -1,0 +1,118 @@
+//! The things that a Kustomization does to its resources, and where each is written.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use super::resource::Resource;
+use super::selector::Selector;
+use super::spot::Spot;
+use crate::documents::{Draft, Remark};
+use crate::syntax::ParsedYaml;
+
+/// The files around the overlays. Every path that it gives is the only name of its file.
+pub trait Disk {
+    fn file(&self, path: &Path) -> Option<PathBuf>;
+    fn directory(&self, path: &Path) -> Option<PathBuf>;
+    fn list(&self, directory: &Path) -> Vec<PathBuf>;
+    fn read(&self, file: &Path) -> Option<String>;
+    /// The top of the repository.
+    fn root_of(&self, file: &Path) -> PathBuf;
+    /// Whether the command may change it.
+    fn is_input(&self, file: &Path) -> bool;
+    fn name(&self, file: &Path) -> String;
+    /// What the file would become by itself.
+    fn draft(&self, parsed: &ParsedYaml) -> Draft;
+}
+
+/// Parses each file once.
+pub struct ParsedFiles<'d> {
+    pub disk: &'d dyn Disk,
+    parsed: RefCell<HashMap<PathBuf, Option<Rc<ParsedYaml>>>>,
+}
+
+impl<'d> ParsedFiles<'d> {
+    pub fn on(disk: &'d dyn Disk) -> Self {
+        Self { disk, parsed: RefCell::default() }
+    }
+
+    pub fn get(&self, file: &Path) -> Option<Rc<ParsedYaml>> {
+        let parse = || ParsedYaml::parse(&self.disk.read(file)?).ok().map(Rc::new);
+        self.parsed.borrow_mut().entry(file.to_owned()).or_insert_with(parse).clone()
+    }
+}
+
+/// How many of the resources that a step meets can be seen from here.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Sight {
+    #[default]
+    All,
+    /// Its path exists here, but may be meant for another repository.
+    Presumed,
+    /// Some come from a URL, a chart or a generator.
+    Part,
+}
+
+pub struct Step {
+    pub spot: Spot,
+    pub written: Value,
+    pub form: Form,
+    pub sight: Sight,
+    /// From every tree that has the step.
+    pub applications: Vec<PatchApplication>,
+}
+
+pub enum Form {
+    Patch(Body),
+    Replacement,
+    /// Anything else that picks resources by kind, such as a field spec or a variable.
+    Selector,
+    /// An overlay that cannot be parsed. It may do anything to the kinds that it names.
+    Unreadable,
+}
+
+#[derive(Clone)]
+pub enum Body {
+    Inline(Spot, Rc<ParsedYaml>),
+    File(PathBuf, Rc<ParsedYaml>),
+    Unreadable,
+}
+
+impl Body {
+    pub fn patches(&self) -> &[Value] {
+        match self {
+            Self::Inline(_, parsed) | Self::File(_, parsed) => &parsed.documents,
+            Self::Unreadable => &[Value::Null],
+        }
+    }
+}
+
+pub struct PatchApplication {
+    /// Which of the body's documents.
+    pub patch: usize,
+    pub before: Rc<Resource>,
+    /// None unless a patch selects the resource and applies to it.
+    pub after: Option<Rc<Resource>>,
+}
+
+/// What a step should become.
+#[derive(Default)]
+pub struct Change {
+    pub edits: Vec<Edit>,
+    /// The resources that it has to agree with.
+    pub resources: Vec<Spot>,
+    /// What it looks for among resources that are out of its sight.
+    pub seeks: Vec<Selector>,
+}
+
+pub struct Edit {
+    pub spot: Spot,
+    pub value: Value,
+    /// Their paths start at the spot.
+    pub remarks: Vec<Remark>,
+    /// Whether the net can pass over it.
+    pub is_understood: bool,
+}

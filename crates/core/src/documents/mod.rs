@@ -1,0 +1,39 @@
+//! Objects that embed or refer to the pack's kinds: Compositions, code, Kustomizations, roles, Usages and any other.
+//!
+//! There is one way down, in `walk`. A container finds the objects inside it, hands each to the function that `walk`
+//! gave it, and puts the result back. A literal object goes through the engine, in `managed`. A path or a computed
+//! value is matched against the same rules, in `effect`. What cannot be parsed goes to `scan`, which only reports.
+
+mod composed;
+mod composition;
+mod context;
+mod draft;
+mod effect;
+mod hcl;
+pub mod kustomize;
+mod managed;
+pub mod mentions;
+mod nested;
+pub mod overlay;
+mod paths;
+mod quoted;
+mod rbac;
+mod references;
+mod remark;
+mod scan;
+mod silence;
+mod spellings;
+mod transforms;
+mod understood;
+mod variables;
+mod walk;
+
+#[cfg(test)]
+mod tests;
+
+pub use self::context::Context;
+pub use self::draft::{Draft, Placed};
+pub use self::paths::location;
+pub use self::remark::Remark;
+pub use self::scan::in_code as search;
+pub use self::walk::{convert, convert_hcl_file, findings};

@@ -1,0 +1,108 @@
+//! Objects that stand inside other values, at any depth.
+
+use serde_json::Value;
+
+use super::context::Context;
+use super::remark::{Remark, under};
+use super::{overlay, paths};
+use crate::base::names::TOOL;
+use crate::base::{LAST_APPLIED, Location, Object, items};
+use crate::rules::Kind;
+
+/// Converts an embedded object or string in place. `walk` passes this down to each container.
+pub type Convert = fn(&Context<'_>, &mut Value) -> Vec<Remark>;
+
+/// What a cluster noted of earlier writes. It is a record, and nobody applies it.
+pub fn is_bookkeeping(key: &str) -> bool {
+    // Kustomize adds the second while a function runs, to know each object again.
+    key == LAST_APPLIED
+        || key == "kustomize.config.k8s.io/id"
+        || key == "managedFields"
+        || key.strip_prefix(TOOL).is_some_and(|it| it.starts_with('/'))
+}
+
+pub fn has_type(value: &Value) -> bool {
+    value["apiVersion"].is_string() && !value.kind().is_empty()
+}
+
+/// Without a body, one of the pack's kinds is only referred to, and what that means is up to the referrer.
+pub fn is_object(context: &Context<'_>, value: &Value) -> bool {
+    has_type(value)
+        && (["spec", "status"].iter().any(|key| value.get(key).is_some())
+            || context.pack.groups().all(|kind| kind.group != value.group()))
+}
+
+/// Where a document that only lists objects has them.
+pub fn list_in(document: &Value) -> Option<Location> {
+    let is_list = document.kind().ends_with("List") && document["items"].is_array();
+    (is_list || document.is_array()).then(|| Location::from_keys(if is_list { &["items"] } else { &[] }))
+}
+
+/// Gives `convert` each outermost object and each string below `value`.
+pub fn convert_inside(context: &Context<'_>, value: &mut Value, convert: Convert) -> Vec<Remark> {
+    let mut remarks = Vec::new();
+    let mut visit = |at: &dyn Fn() -> Location, member: &mut Value| {
+        let found = if member.is_string() {
+            convert(context, member)
+        } else if is_object(context, member) {
+            let key = context.pack.kind_of(member).map(|_| member.key());
+            let named = |remark: Remark| Remark { object: remark.object.clone().or(key.clone()), ..remark };
+            convert(context, member).into_iter().map(named).collect()
+        } else {
+            convert_inside(context, member, convert)
+        };
+        if !found.is_empty() {
+            remarks.extend(under(&at(), found));
+        }
+    };
+    match value {
+        Value::Array(items) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                visit(&|| Location::default().index(index), item);
+            }
+        }
+        Value::Object(members) => {
+            for (key, member) in members {
+                // A patch is only part of an object, and is converted together with the rest.
+                if !is_bookkeeping(key) && !overlay::is_patch_list(key, member) {
+                    visit(&|| Location::default().key(key), member);
+                }
+            }
+        }
+        _ => {}
+    }
+    remarks
+}
+
+/// Every map in `value`, outer ones first, each with its place.
+pub fn maps<'v>(value: &'v Value, at: &Location) -> Vec<(Location, &'v Value)> {
+    let members = value.as_object().into_iter().flatten().filter(|(key, _)| !is_bookkeeping(key));
+    let members = members.filter(|(_, member)| member.is_object() || member.is_array());
+    let items = value.as_array().into_iter().flatten().enumerate();
+    let inner =
+        members.map(|(key, it)| (at.key(key), it)).chain(items.map(|(index, it)| (at.index(index), it)));
+    let own = value.is_object().then(|| (at.clone(), value));
+    own.into_iter().chain(inner.flat_map(|(at, inner)| maps(inner, &at))).collect()
+}
+
+/// The objects of the pack's kinds below `value`.
+pub fn managed<'a>(context: &Context<'a>, value: &Value) -> Vec<(Location, &'a Kind)> {
+    let objects = maps(value, &Location::default()).into_iter().filter(|(_, map)| is_object(context, map));
+    objects.filter_map(|(at, object)| Some((at, context.pack.kind_of(object)?))).collect()
+}
+
+/// The objects that a document is, or lists.
+pub fn outermost(document: &Value) -> Vec<(Location, &Value)> {
+    let Some(list) = list_in(document) else {
+        return has_type(document).then(|| (Location::default(), document)).into_iter().collect();
+    };
+    let listed = list.get(document).map_or(&[][..], items).iter().enumerate();
+    listed.filter(|(_, item)| has_type(item)).map(|(index, item)| (list.index(index), item)).collect()
+}
+
+/// The outermost object or string on the way to `at`. That is what converts whole or not at all.
+pub fn object_around(document: &Value, at: &Location) -> Location {
+    let mut places = (0..=at.parts().len()).map(|length| paths::location(&at.parts()[..length]));
+    let is_whole = |value: &Value| value.is_string() || (has_type(value) && list_in(value).is_none());
+    places.find(|place| place.get(document).is_some_and(is_whole)).unwrap_or_default()
+}

@@ -1,0 +1,35 @@
+//! Whether a string holds manifests, code, or neither.
+
+use serde_json::Value;
+
+use super::context::Context;
+use super::scan::Extent;
+use super::{mentions, nested, paths};
+use crate::base::Location;
+use crate::syntax::{ParsedYaml, is_collection};
+
+/// Much code happens to be valid YAML, but only manifests have objects in them.
+pub fn manifests(context: &Context<'_>, text: &str) -> Option<ParsedYaml> {
+    (text.contains("apiVersion") && mentions::names_any_group(context.pack, text)).then_some(())?;
+    let has_objects = |document: &Value| {
+        let root = Location::default();
+        nested::maps(document, &root).iter().any(|(_, map)| nested::has_type(map))
+            || paths::strings(document, &root).iter().any(|(_, inner)| manifests(context, inner).is_some())
+    };
+    ParsedYaml::parse(text)
+        .ok()
+        .filter(|parsed| parsed.documents.iter().filter(|it| is_collection(it)).any(has_objects))
+}
+
+/// A single line is left to the search of the text around it, which sees what stands beside it.
+pub fn is_code(context: &Context<'_>, text: &str) -> bool {
+    text.trim_end().contains('\n') && mentions::concerns(context.pack, text)
+}
+
+/// How much of the string conversion looks at.
+pub fn extent(context: &Context<'_>, text: &str) -> Option<Extent> {
+    if manifests(context, text).is_some() {
+        return Some(Extent::Whole);
+    }
+    (is_code(context, text) && !context.kinds_named_in(text).is_empty()).then_some(Extent::Fields)
+}

@@ -1,0 +1,48 @@
+//! RBAC rules that name a replaced resource. Widening someone's access is never done for them.
+
+use serde_json::Value;
+
+use super::paths::entries;
+use super::{Context, Remark};
+use crate::base::{Location, Object, items, text};
+use crate::findings::Finding;
+use crate::rules::{Kind, Succession};
+
+pub fn is_role(object: &Value) -> bool {
+    matches!(object.kind(), "Role" | "ClusterRole") && object.group() == "rbac.authorization.k8s.io"
+}
+
+pub fn remarks(context: &Context<'_>, role: &Value) -> Vec<Remark> {
+    let mut remarks = Vec::new();
+    for succession in context.pack.successions() {
+        let granted: Vec<_> = resources(role, succession.new).map(|(_, name)| name).collect();
+        for (at, name) in resources(role, succession.old) {
+            let subresource = name
+                .strip_prefix(&succession.old.plural)
+                .filter(|rest| rest.is_empty() || rest.starts_with('/'));
+            let wanted = subresource.map(|rest| format!("{}{rest}", succession.new.plural));
+            if let Some(wanted) =
+                wanted.filter(|wanted| !granted.iter().any(|name| name == wanted || *name == "*"))
+            {
+                remarks.push(missing_grant(succession, at, &wanted).into());
+            }
+        }
+    }
+    remarks
+}
+
+fn missing_grant(Succession { rule, old, new, .. }: Succession<'_>, at: Location, wanted: &str) -> Finding {
+    let message = format!("This rule covers {}, but not {}, which replaces it.", old.name, new.name);
+    let fix = format!("Add `{wanted}`. Remove `{}` once no {} is left.", old.plural, old.name);
+    Finding::error(&rule.id, at, message, fix)
+}
+
+/// The resources that the role names in the kind's group.
+fn resources<'a>(role: &'a Value, kind: &'a Kind) -> impl Iterator<Item = (Location, &'a str)> {
+    let covers =
+        |rule: &Value| items(&rule["apiGroups"]).iter().any(|group| *group == kind.group || group == "*");
+    entries(role, "rules").filter(move |(_, rule)| covers(rule)).flat_map(|(at, rule)| {
+        let names = items(&rule["resources"]).iter().enumerate();
+        names.map(move |(index, name)| (at.key("resources").index(index), text(name)))
+    })
+}

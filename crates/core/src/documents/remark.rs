@@ -1,0 +1,103 @@
+//! A finding, placed in the document that it is about.
+
+use std::ops::Range;
+
+use super::paths::joined;
+use crate::base::{Location, ObjectKey};
+use crate::findings::registry::UNSAFE_EDIT;
+use crate::findings::{Finding, Severity};
+
+#[derive(Clone, Debug)]
+pub struct Remark {
+    /// Its path starts at the document's root.
+    pub finding: Finding,
+    /// None where the text has no objects.
+    pub object: Option<ObjectKey>,
+    /// The place inside the string at that path, for code such as HCL.
+    pub within: Option<Range<usize>>,
+    /// Whether converting makes it go away.
+    pub fixable: bool,
+    /// It is about something that converting neither changes nor depends on.
+    pub is_aside: bool,
+}
+
+impl From<Finding> for Remark {
+    fn from(finding: Finding) -> Self {
+        Self { finding, object: None, within: None, fixable: false, is_aside: false }
+    }
+}
+
+impl Remark {
+    pub fn headline(&self) -> String {
+        let message = &self.finding.message;
+        self.object.as_ref().map_or_else(|| message.clone(), |object| format!("{object}: {message}"))
+    }
+
+    /// Whether it stops the conversion of its object.
+    pub(super) fn blocks(&self) -> bool {
+        self.finding.is_error() && !self.is_aside
+    }
+
+    pub(super) fn is_under(&self, at: &Location) -> bool {
+        self.finding.path.parts().starts_with(at.parts())
+    }
+
+    /// For a change that converting could make, and leaves to a person.
+    pub(super) fn leave(&mut self, why: &str) {
+        (self.finding.severity, self.fixable) = (Severity::Error, false);
+        self.finding.fix = format!("{} {why}", self.finding.fix);
+    }
+
+    pub(super) fn aside(self) -> Self {
+        Self { is_aside: true, ..self }
+    }
+
+    /// For a file or a string whose edited text would not read as the converted objects.
+    pub fn unsafe_edit(what: &str) -> Self {
+        let message = format!(
+            "This {what} cannot be edited in place: the result would not read as the converted objects. The usual \
+             cause is an anchor whose uses need different changes, or a ytt or kpt comment on a line that changes."
+        );
+        let fix = "Make the listed changes by hand, or write the aliases out and run again.";
+        UNSAFE_EDIT.finding(Location::default(), message, fix).into()
+    }
+
+    /// For a change that only a person can make.
+    pub(super) fn by_hand(mut self) -> Self {
+        self.finding.severity = Severity::Error;
+        self
+    }
+
+    pub(super) fn at(mut self, path: Location) -> Self {
+        self.finding.path = path;
+        self
+    }
+
+    pub(super) fn in_code(self, range: Range<usize>) -> Self {
+        Self { within: Some(range), ..self.at(Location::default()) }
+    }
+
+    /// Says which part of the object is meant.
+    pub(super) fn about(mut self, part: &str) -> Self {
+        self.finding.message = format!("{part}: {}", self.finding.message);
+        self
+    }
+}
+
+/// Moves remarks about an embedded value to the place where it stands.
+pub fn under(place: &Location, remarks: impl IntoIterator<Item = impl Into<Remark>>) -> Vec<Remark> {
+    let moved = |remark: Remark| {
+        let path = joined(place, &remark.finding.path);
+        remark.at(path)
+    };
+    remarks.into_iter().map(Into::into).map(moved).collect()
+}
+
+/// Whether the conversion behind these remarks may be kept. Marks them accordingly.
+pub fn settle(remarks: &mut [Remark]) -> bool {
+    let converts = !remarks.iter().any(Remark::blocks);
+    for remark in remarks {
+        remark.fixable = converts && !remark.is_aside;
+    }
+    converts
+}

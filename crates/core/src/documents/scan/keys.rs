@@ -1,0 +1,156 @@
+//! Judges the keys of an object in code by what follows them.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::lines::Line;
+use super::written::Written;
+use crate::base::{FieldPath, Location, Part, Segment, join};
+use crate::change::values::OldShape;
+use crate::change::{FieldChange, Section};
+use crate::documents::context::CHECK_RENDERED;
+use crate::documents::effect::{self, Impact, without_transform};
+use crate::documents::{Context, managed, paths};
+use crate::engine::{StaleValueCheck, stale_value_checks};
+use crate::findings::Finding;
+use crate::rules::Kind;
+use crate::syntax::pattern;
+
+static KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|[\s{,(])["']?(\w+)["']?\s*[:=]"#));
+static WORD: LazyLock<Regex> = LazyLock::new(|| pattern("[A-Za-z0-9_]+"));
+
+/// How far before a key, on its own line, the name of its map is looked for. A line can be a whole file.
+const REACH: usize = 2000;
+
+pub fn words(code: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
+    WORD.find_iter(code).map(|word| (word.range(), word.as_str()))
+}
+
+/// Go writes `forProvider` as `ForProvider`, and Python as `for_provider`.
+pub fn same_name(one: &str, other: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = u8> {
+        name.bytes().filter(|byte| *byte != b'_').map(|byte| byte.to_ascii_lowercase())
+    }
+    letters(one).eq(letters(other))
+}
+
+/// A name of several words, unlike `cluster` or `group`, is hardly anybody else's.
+pub fn is_distinctive(name: &str) -> bool {
+    name.contains(|c: char| c.is_ascii_uppercase() || c == '_')
+}
+
+/// The findings for the keys on one line, taken as those of a `kind`. `with_holders` adds the maps and lists that
+/// come from elsewhere.
+pub fn judge(
+    context: &Context<'_>,
+    kind: &Kind,
+    lines: &[Line<'_>],
+    index: usize,
+    holder_is_reported: bool,
+    with_holders: bool,
+) -> Vec<(Range<usize>, Finding)> {
+    let line = &lines[index];
+    let parent = line.parent.map_or("", |parent| lines[parent].code);
+    let changes: Vec<_> = context.pack.fields_of(kind).collect();
+    let stale_checks = stale_value_checks(context.pack, kind);
+    let mut found: Vec<(Range<usize>, Finding)> = Vec::new();
+    for key in KEY.captures_iter(line.code) {
+        let Some(name) = key.get(1) else { continue };
+        let before =
+            &line.code[line.code.floor_char_boundary(name.start().saturating_sub(REACH))..name.start()];
+        let value = Written {
+            rest: line.code[key.get_match().end()..].trim_start(),
+            line,
+            next: &lines[index + 1..],
+        };
+        let is_in = |holder: &FieldPath| {
+            words(parent).chain(words(before)).any(|(_, it)| same_name(it, holder.leaf()))
+        };
+        let is_here = |field: &FieldPath| same_name(field.leaf(), name.as_str()) && is_in(&field.parent());
+        let list = changes.iter().find(|change| change.reshape().is_some() && is_in(change.old));
+        let here: Vec<_> = stale_checks.iter().filter(|check| is_here(check.path)).collect();
+        let findings = match (changes.iter().find(|change| is_here(change.old)), list) {
+            (Some(change), _) => field(context, kind, *change, &value),
+            _ if !here.is_empty() => {
+                here.iter().find_map(|check| stale_value(check, &value)).into_iter().collect()
+            }
+            (None, Some(list)) if !holder_is_reported && found.is_empty() => {
+                member(context, kind, list.old, name.as_str(), &value)
+            }
+            _ if with_holders => computed_holder(context, kind, name.as_str(), &value).into_iter().collect(),
+            _ => Vec::new(),
+        };
+        found.extend(findings.into_iter().map(|finding| (name.range(), finding)));
+    }
+    found
+}
+
+fn stale_value(check: &StaleValueCheck<'_>, value: &Written<'_>) -> Option<Finding> {
+    let at = paths::location(&first_entries(check.path.segments()));
+    let mut values = value.possible_values().into_iter().chain([Value::Null]);
+    values.find_map(|value| check.judge(at.clone(), &value))
+}
+
+fn probe(context: &Context<'_>, kind: &Kind, path: &[Part], literal: Value) -> Vec<Finding> {
+    managed::probe(context, kind, path, literal).1.into_iter().map(|remark| remark.finding).collect()
+}
+
+fn field(context: &Context<'_>, kind: &Kind, change: FieldChange<'_>, value: &Written<'_>) -> Vec<Finding> {
+    let field = change.old;
+    let path = first_entries(field.segments());
+    let Some(effect) = effect::of(context.pack, kind, &path) else { return Vec::new() };
+    match (change.reshape(), value.literal()) {
+        _ if effect.is_cosmetic() => Vec::new(),
+        (Some(reshape), _) if reshape.was == OldShape::Map && value.is_list() => Vec::new(),
+        (Some(reshape), _) if reshape.was == OldShape::List || !value.is_computed() => {
+            let members = reshape
+                .shape
+                .members
+                .iter()
+                .map(|(name, member)| format!("{name}: <{}>", effect::describe(member)));
+            let fix = format!("Write `{}: [{{{}}}]`.", field.leaf(), join(members));
+            let message = format!("{field} is written differently: {}.", change.rule.why);
+            vec![Finding { message, fix, ..effect.refusal(Location::default()) }]
+        }
+        (_, Some(literal)) => probe(context, kind, &path, literal),
+        (_, None) => without_transform(context, &effect, Location::default()).into_iter().collect(),
+    }
+}
+
+/// A map or a list that comes from elsewhere may hold any old form.
+fn computed_holder(context: &Context<'_>, kind: &Kind, name: &str, value: &Written<'_>) -> Option<Finding> {
+    let in_spec = context.pack.fields_of(kind).filter(|change| change.section != Section::Observed);
+    let steps = in_spec.map(|change| change.old.segments()).find_map(|steps| {
+        Some(&steps[..=steps.iter().position(|step| *step == Segment::Key(name.to_owned()))?])
+    })?;
+    let effect = effect::of(context.pack, kind, &first_entries(steps))?;
+    (matches!(effect.impact, Impact::Holds) && value.is_computed()).then_some(())?;
+    context.unchecked(Location::default(), effect.message(), CHECK_RENDERED)
+}
+
+/// A member of a field that is a list already, but may still be spelled or typed the old way.
+fn member(
+    context: &Context<'_>,
+    kind: &Kind,
+    list: &FieldPath,
+    name: &str,
+    value: &Written<'_>,
+) -> Vec<Finding> {
+    let at = list.anchor().index(0).key(name);
+    match (effect::of(context.pack, kind, at.parts()), value.literal()) {
+        (Some(effect), _) if effect.moves() => vec![effect.refusal(at)],
+        (_, Some(literal)) => probe(context, kind, at.parts(), literal),
+        (_, None) => Vec::new(),
+    }
+}
+
+pub fn first_entries(steps: &[Segment]) -> Vec<Part> {
+    let part = |step: &Segment| match step {
+        Segment::Key(name) => paths::key(name),
+        Segment::Each => Part::Index(0),
+    };
+    steps.iter().map(part).collect()
+}

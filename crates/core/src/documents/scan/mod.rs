@@ -1,0 +1,83 @@
+//! The scanner, for text that conversion cannot parse or has not understood. It reports, and never edits.
+//!
+//! It knows no language, only words and indentation. On each line it first follows the objects that are written out,
+//! in `objects`. Their findings stop the conversion of whatever embeds the text. On the lines that are left it looks
+//! for old names near the pack's groups, in `field_names` and `kind_names`. Those are only places to look at.
+
+mod field_names;
+mod field_paths;
+mod keys;
+mod kind_names;
+mod known;
+mod lines;
+mod objects;
+mod text;
+mod written;
+
+use std::ops::Range;
+
+use self::field_names::FieldNames;
+pub use self::known::{Extent, Known};
+use self::objects::Objects;
+use self::text::{Language, Text};
+use super::context::Context;
+use super::mentions;
+use super::remark::Remark;
+use super::silence::{self, IGNORE};
+
+/// For a template, or a program in any language.
+pub fn in_code(context: &Context<'_>, text: &str) -> Vec<Remark> {
+    let mut remarks = scan(context, text, 0..text.len(), &Known::default(), Language::Code);
+    // Here already, or a silenced finding would still stop the object around the code.
+    silence::take_from_code(&mut remarks, text);
+    remarks
+}
+
+/// For a short text inside a longer one, whose own scan looks for the old names.
+pub fn in_snippet(context: &Context<'_>, text: &str) -> Vec<Remark> {
+    scan(context, text, 0..text.len(), &Known::default(), Language::Snippet)
+}
+
+pub fn in_hcl(context: &Context<'_>, text: &str, known: &Known) -> Vec<Remark> {
+    scan(context, text, 0..text.len(), known, Language::Hcl)
+}
+
+/// Each document of a stream is scanned by itself.
+pub fn in_manifests(context: &Context<'_>, text: &str, known: &Known) -> Vec<Remark> {
+    let breaks = text.match_indices("\n---").map(|(at, _)| at + 1);
+    let bounds: Vec<_> = [0].into_iter().chain(breaks).chain([text.len()]).collect();
+    bounds.windows(2).flat_map(|pair| scan(context, text, pair[0]..pair[1], known, Language::Yaml)).collect()
+}
+
+fn scan(
+    context: &Context<'_>,
+    whole: &str,
+    range: Range<usize>,
+    known: &Known,
+    language: Language,
+) -> Vec<Remark> {
+    if !mentions::concerns(context.pack, &whole[range.clone()]) {
+        return Vec::new();
+    }
+    let mut text = Text::read(context, whole, range, known, language);
+    let (mut objects, mut field_names) = (Objects::default(), FieldNames::in_text(&text));
+    for index in 0..text.lines.len() {
+        if language.is_unparsed() {
+            text.is_reported[index] |= objects.read_line(&text, index);
+        }
+        if language != Language::Snippet && !text.is_reported[index] {
+            field_names.read_line(&text, index);
+        }
+    }
+    let mut remarks = objects.remarks;
+    if language != Language::Snippet {
+        for (range, mut finding) in kind_names::search(&text).into_iter().chain(field_names.found) {
+            finding.fix = format!(
+                "{} If it is right as it is, add the comment `{IGNORE}: {}`.",
+                finding.fix, finding.rule
+            );
+            remarks.push(Remark::from(finding).by_hand().aside().in_code(range));
+        }
+    }
+    remarks
+}

@@ -1,0 +1,88 @@
+//! Follows the objects that are written out in a template or a program, by their indentation.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::keys;
+use super::lines::{Line, ancestors, group_beside};
+use super::text::Text;
+use crate::documents::Remark;
+use crate::engine::replaced_kind;
+use crate::findings::Finding;
+use crate::rules::Kind;
+use crate::syntax::pattern;
+
+/// `kind: X`, `kind = "X"`, or KCL's typed `module.X {`.
+static KIND: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"\bkind["']?\s*[:=]\s*["']?([A-Z]\w*)?|\w\.([A-Z]\w*)\s*\{"#));
+
+#[derive(Default)]
+pub struct Objects<'a> {
+    /// The objects that the current line is nested in, by indentation. None is a kind without rules.
+    owners: Vec<(usize, Option<&'a Kind>)>,
+    pub remarks: Vec<Remark>,
+}
+
+impl<'a> Objects<'a> {
+    /// Call it for each line in turn. Returns whether the line has a finding.
+    pub fn read_line(&mut self, text: &Text<'_, 'a>, index: usize) -> bool {
+        let (line, earlier_remarks) = (&text.lines[index], self.remarks.len());
+        self.report(line, text.paths.judge(&text.context, &text.kinds, &text.lines, index));
+        if !line.is_action() {
+            self.owners.retain(|(indent, _)| !line.closes(*indent));
+            self.kind(text, index);
+            self.fields(text, index);
+        }
+        self.remarks.len() > earlier_remarks
+    }
+
+    fn report(&mut self, line: &Line<'_>, findings: impl IntoIterator<Item = (Range<usize>, Finding)>) {
+        self.remarks.extend(findings.into_iter().map(|(range, finding)| {
+            let remark = Remark::from(finding).by_hand().in_code(line.place(&range));
+            remark.about(&format!("In code, line {}", line.number))
+        }));
+    }
+
+    fn kind(&mut self, text: &Text<'_, 'a>, index: usize) {
+        let line = &text.lines[index];
+        let Some(found) = KIND.captures(line.code) else { return };
+        let (name, is_typed) =
+            (found.get(1).or(found.get(2)).map(|name| name.as_str()), found.get(2).is_some());
+        let group = if is_typed { None } else { group_beside(&text.lines, index) };
+        let is_meant =
+            |kind: &&Kind| Some(kind.name.as_str()) == name && group.is_none_or(|group| group == kind.group);
+        let kind = text.kinds.iter().copied().find(is_meant);
+        let is_whole = !line.code[found.get_match().end()..].starts_with(['{', '$']);
+        // Without an `apiVersion` it may be a mere reference, which `kind_names` judges.
+        let finding = match (kind, name, group) {
+            (Some(kind), ..) if is_typed || group.is_some() => {
+                text.context.pack.succession_from(kind).map(replaced_kind)
+            }
+            (None, Some(name), Some(group)) if is_whole => text.context.unknown_kind(group, name),
+            (None, _, Some(group)) => text.context.computed_kind(group),
+            _ => None,
+        };
+        self.report(line, finding.map(|finding| (found.get_match().range(), finding)));
+        // A typed sub-object, such as the spec, is still part of the object around it.
+        if kind.is_some() || !is_typed {
+            self.owners.retain(|(indent, _)| *indent < line.indent);
+            self.owners.push((line.indent, kind));
+        }
+    }
+
+    fn fields(&mut self, text: &Text<'_, 'a>, index: usize) {
+        let (line, Some((_, Some(kind)))) = (&text.lines[index], self.owners.last().copied()) else { return };
+        let parent_offset = line.parent.map_or(line.offset, |parent| text.lines[parent].offset);
+        let last_reported = self.remarks.last().and_then(|remark| remark.within.as_ref());
+        let holder_is_reported = last_reported.is_some_and(|range| range.start >= parent_offset);
+        // In KCL's `schema`, what follows a colon is a type.
+        let declares_type = !line.code.contains('=')
+            && ancestors(&text.lines, index).any(|at| text.lines[at].code.starts_with("schema "));
+        self.report(
+            line,
+            keys::judge(&text.context, kind, &text.lines, index, holder_is_reported, !declares_type),
+        );
+    }
+}

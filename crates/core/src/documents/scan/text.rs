@@ -1,0 +1,72 @@
+//! A text under the scanner: its lines, and what holds for all of them.
+
+use std::ops::Range;
+
+use super::field_paths::{Certainty, FieldPaths};
+use super::known::Known;
+use super::lines::{self, Line};
+use crate::documents::Context;
+use crate::findings::Finding;
+use crate::rules::Kind;
+
+/// A finding, with its range in the whole file or string.
+pub type Found = (Range<usize>, Finding);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Language {
+    Yaml,
+    Hcl,
+    /// A template or a program.
+    Code,
+    /// A line of code, or an HCL heredoc.
+    Snippet,
+}
+
+impl Language {
+    /// Whether no parser has found the objects in it.
+    pub fn is_unparsed(self) -> bool {
+        matches!(self, Self::Code | Self::Snippet)
+    }
+}
+
+pub struct Text<'t, 'a> {
+    pub context: Context<'a>,
+    pub content: &'t str,
+    /// Their offsets count from the start of the whole file or string.
+    pub lines: Vec<Line<'t>>,
+    /// For each line, whether it has a finding already.
+    pub is_reported: Vec<bool>,
+    /// The pack's kinds that the text names.
+    pub kinds: Vec<&'a Kind>,
+    pub paths: FieldPaths<'t>,
+    pub known: &'t Known,
+}
+
+impl<'t, 'a> Text<'t, 'a> {
+    pub fn read(
+        context: &Context<'a>,
+        whole: &'t str,
+        range: Range<usize>,
+        known: &'t Known,
+        language: Language,
+    ) -> Self {
+        let content = &whole[range.clone()];
+        let mut lines = lines::read(content);
+        for line in &mut lines {
+            line.offset += range.start;
+        }
+        let certainty = if language == Language::Yaml { Certainty::OfSpec } else { Certainty::OfWrites };
+        Self {
+            context: context.for_text(content),
+            content,
+            is_reported: lines
+                .iter()
+                .map(|line| known.reported.touches(&line.place(&(0..line.code.len()))))
+                .collect(),
+            kinds: context.kinds_named_in(content),
+            paths: FieldPaths::in_lines(&lines, certainty, language.is_unparsed()),
+            lines,
+            known,
+        }
+    }
+}

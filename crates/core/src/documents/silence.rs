@@ -1,0 +1,48 @@
+//! The comment that silences one rule on one line.
+
+use super::mentions::contains;
+use super::remark::Remark;
+use crate::syntax::ParsedYaml;
+
+pub const IGNORE: &str = "linode-migrate/ignore";
+
+fn is_used_in(text: &str) -> bool {
+    contains(text, IGNORE)
+}
+
+/// Whether the comment names `rule` on the line of `offset`, or by itself on the line above.
+fn covers(text: &str, offset: usize, rule: &str) -> bool {
+    let start = text[..text.floor_char_boundary(offset)].rfind('\n').map_or(0, |at| at + 1);
+    let names_rule = |line: &str, must_be_alone: bool| {
+        let Some((code, rest)) = line.split_once(IGNORE) else { return false };
+        let ids = rest.trim_start_matches(':').split(',').map(|part| part.split_whitespace().next());
+        let mut ids = ids.flatten().map(|id| id.trim_end_matches(|c: char| !c.is_alphanumeric()));
+        !(must_be_alone && code.contains(char::is_alphanumeric)) && ids.any(|id| id == rule)
+    };
+    text[start..].lines().next().is_some_and(|line| names_rule(line, false))
+        || text[..start].lines().next_back().is_some_and(|line| names_rule(line, true))
+}
+
+/// Takes out the silenced ones among remarks about a whole text.
+pub fn take_from_code(remarks: &mut Vec<Remark>, text: &str) -> Vec<Remark> {
+    take_by(remarks, text, |remark| remark.within.as_ref().map_or(0, |range| range.start))
+}
+
+/// Takes out the silenced ones among remarks about one document.
+pub fn take(remarks: &mut Vec<Remark>, parsed: &ParsedYaml, document: usize) -> Vec<Remark> {
+    take_by(remarks, &parsed.text, |it| parsed.place(document, &it.finding.path, it.within.as_ref()).start)
+}
+
+fn take_by(remarks: &mut Vec<Remark>, text: &str, offset: impl Fn(&Remark) -> usize) -> Vec<Remark> {
+    if remarks.is_empty() || !is_used_in(text) {
+        return Vec::new();
+    }
+    remarks.extract_if(.., |remark| covers(text, offset(remark), &remark.finding.rule)).collect()
+}
+
+/// For the other changes to something that converts whole or not at all.
+pub fn leave(remark: &mut Remark) {
+    if !remark.finding.is_error() {
+        remark.leave("A comment silences another change here, so `convert` makes none.");
+    }
+}

@@ -1,0 +1,49 @@
+//! A path through fields that gain or lose a list, in the old spelling and in the new.
+
+use super::paths::is_list_entry;
+use crate::base::Part;
+use crate::change::{FieldChange, Form};
+use crate::rules::{Kind, Pack};
+
+#[derive(Default)]
+pub struct Spellings<'a> {
+    pub old: Vec<Part>,
+    pub new: Vec<Part>,
+    /// The first rule by which the path as it was written is not the new one.
+    pub respelled_by: Option<FieldChange<'a>>,
+    /// A rule that leaves one entry, where the path leads to a later one.
+    pub surplus: Option<FieldChange<'a>>,
+}
+
+impl<'a> Spellings<'a> {
+    pub fn of(pack: &'a Pack, kind: &Kind, path: &[Part]) -> Self {
+        let (mut spellings, mut keys, mut parts) = (Self::default(), Vec::new(), path.iter().peekable());
+        while let Some(part) = parts.next() {
+            spellings.old.push(part.clone());
+            spellings.new.push(part.clone());
+            let (Part::Key(name), false) = (part, is_list_entry(part) || pack.rewrapped(kind).is_empty())
+            else {
+                continue;
+            };
+            keys.push(name.as_str());
+            // A path that ends at the field is the same in both spellings.
+            if parts.peek().is_none() {
+                break;
+            }
+            let is_here =
+                |change: &FieldChange<'_>| change.rewraps() && change.old.keys().eq(keys.iter().copied());
+            let Some(change) = pack.fields_of(kind).find(is_here) else { continue };
+            let entry = parts.next_if(|part| is_list_entry(part));
+            let was_list = change.retype().is_some_and(|retype| retype.from == Form::List);
+            if was_list { &mut spellings.old } else { &mut spellings.new }
+                .push(entry.cloned().unwrap_or(Part::Index(0)));
+            if entry.is_some() == was_list {
+                spellings.respelled_by.get_or_insert(change);
+            }
+            if was_list && matches!(entry, Some(Part::Index(1..))) {
+                spellings.surplus.get_or_insert(change);
+            }
+        }
+        spellings
+    }
+}

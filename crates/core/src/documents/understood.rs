@@ -1,0 +1,131 @@
+//! The parts of a document that conversion reads in full, so that the net need not search them.
+
+use serde_json::Value;
+
+use super::context::Context;
+use super::scan::Extent;
+use super::{composition, mentions, nested, paths, quoted, rbac, references};
+use crate::base::{FieldPath, Location, Object, text};
+use crate::syntax::is_variable;
+
+/// Of a Composition in `Resources` mode, and of function-patch-and-transform's input.
+const RESOURCES: [&str; 5] = [
+    "patchSets",
+    "resources[].name",
+    "resources[].patches",
+    "resources[].connectionDetails",
+    "resources[].readinessChecks",
+];
+
+pub type Parts = Vec<(Location, Extent)>;
+
+pub fn parts(context: &Context<'_>, document: &Value) -> Parts {
+    let mut parts = Parts::new();
+    Walk { context, parts: &mut parts }.document(document, &Location::default());
+    parts
+}
+
+struct Walk<'w, 'a> {
+    context: &'w Context<'a>,
+    parts: &'w mut Parts,
+}
+
+impl Walk<'_, '_> {
+    fn document(&mut self, document: &Value, at: &Location) {
+        let Some(list) = nested::list_in(document) else { return self.value(document, at, true) };
+        for (index, item) in list.get(document).and_then(Value::as_array).into_iter().flatten().enumerate() {
+            self.document(item, &paths::joined(at, &list).index(index));
+        }
+    }
+
+    /// `is_declared` tells that an object is expected here, so that even one without a body is converted.
+    fn value(&mut self, value: &Value, at: &Location, is_declared: bool) {
+        let context = self.context;
+        match value {
+            Value::String(text) => {
+                self.parts.extend(quoted::extent(context, text).map(|it| (at.clone(), it)));
+            }
+            Value::Array(items) => {
+                items.iter().enumerate().for_each(|(index, item)| self.value(item, &at.index(index), false));
+            }
+            _ if context.pack.kind_of(value).is_some()
+                && (is_declared || nested::is_object(context, value)) =>
+            {
+                self.managed(value, at);
+            }
+            Value::Object(members) => {
+                self.typed(value, at);
+                for (key, member) in members {
+                    if nested::is_bookkeeping(key) {
+                        self.parts.push((at.key(key), Extent::Whole));
+                    } else {
+                        self.value(member, &at.key(key), false);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// An annotation can refer to another object, as `depends-on` does.
+    fn managed(&mut self, object: &Value, at: &Location) {
+        let annotations = || object["metadata"]["annotations"].as_object().into_iter().flatten();
+        let refers = |(key, value): &(&String, &Value)| {
+            !nested::is_bookkeeping(key)
+                && value.as_str().is_some_and(|text| mentions::names_any_group(self.context.pack, text))
+        };
+        if !annotations().any(|annotation| refers(&annotation)) {
+            return self.parts.push((at.clone(), Extent::Whole));
+        }
+        let keys = |map: &Value, at: Location, except: &str| -> Vec<_> {
+            map.as_object().into_iter().flatten().filter(|it| it.0 != except).map(|it| at.key(it.0)).collect()
+        };
+        let plain =
+            annotations().filter(|it| !refers(it)).map(|it| at.key("metadata").key("annotations").key(it.0));
+        let others = [
+            keys(object, at.clone(), "metadata"),
+            keys(&object["metadata"], at.key("metadata"), "annotations"),
+        ];
+        let places: Vec<_> = plain.chain(others.concat()).collect();
+        self.parts.extend(places.into_iter().map(|at| (at, Extent::Whole)));
+    }
+
+    fn typed(&mut self, object: &Value, at: &Location) {
+        let (prefix, read, holder): (_, &[&str], _) = match object {
+            _ if !nested::has_type(object) => return,
+            _ if references::is_usage(object) => ("spec.", &["of", "by"], None),
+            _ if references::is_wrapper(object) => (
+                "",
+                &["spec.references", "spec.connectionDetails", "status"],
+                Some("spec.forProvider.manifest"),
+            ),
+            _ if rbac::is_role(object) => ("rules[].", &["apiGroups", "resources"], None),
+            _ if composition::is_composition(object) => ("spec.", &RESOURCES, Some("resources[].base")),
+            _ if composition::is_patch_and_transform(object) => ("", &RESOURCES, Some("resources[].base")),
+            _ => ("", &[], None),
+        };
+        let find = |path: String| path.parse::<FieldPath>().map(|path| path.find(object)).unwrap_or_default();
+        let names = ["metadata.name", "metadata.labels"].map(str::to_owned);
+        for (place, _) in read.iter().map(|path| format!("{prefix}{path}")).chain(names).flat_map(find) {
+            self.parts.push((paths::joined(at, &place), Extent::Whole));
+        }
+        // Another kind's settings are its own, unless they spell out one of the pack's groups.
+        // Its pieces do not count here: people name their resources after the provider.
+        if !is_variable(object.kind()) && !is_variable(text(&object["apiVersion"])) {
+            let sections = ["spec.forProvider", "spec.initProvider"].map(str::to_owned);
+            for (place, settings) in sections.into_iter().flat_map(find) {
+                let is_plain = |value: &Value| {
+                    let text = value.to_string();
+                    !self.context.pack.groups().any(|kind| mentions::contains(&text, &kind.group))
+                };
+                let plain = settings.as_object().into_iter().flatten().filter(|(_, value)| is_plain(value));
+                self.parts.extend(plain.map(|(key, _)| (paths::joined(at, &place).key(key), Extent::Fields)));
+            }
+        }
+        for (place, held) in holder.into_iter().flat_map(|path| find(format!("{prefix}{path}"))) {
+            if !held.kind().is_empty() && self.context.pack.kind_of(held).is_some() {
+                self.managed(held, &paths::joined(at, &place));
+            }
+        }
+    }
+}

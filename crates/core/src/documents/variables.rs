@@ -1,0 +1,122 @@
+//! Values that something else fills in later. The engine cannot judge one, so it is judged by its path.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::context::Context;
+use super::effect::{self, Effect, Impact, overlaps};
+use super::paths::{self, is_list_entry};
+use crate::base::{Location, inline_unless, is_sensitive_at};
+use crate::change::FieldChange;
+use crate::engine::{self};
+use crate::findings::{Finding, Severity};
+use crate::rules::Kind;
+use crate::syntax::{MARKER, is_variable, pattern};
+
+/// `${NAME:=value}`, as Flux and the shell write it.
+static WITH_DEFAULT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\$\{\w+:?[=-]"?([^}"]*)"?\}"#));
+
+/// Stands in a value for an expression.
+pub fn expression(source: &str) -> Value {
+    format!("${{{source}}}").into()
+}
+
+pub fn as_expression(text: &str) -> Option<&str> {
+    text.strip_prefix("${")?.strip_suffix('}')
+}
+
+fn are_in(value: &Value) -> bool {
+    match value {
+        Value::String(text) => is_variable(text),
+        Value::Array(items) => items.iter().any(are_in),
+        Value::Object(members) => members.values().any(are_in),
+        _ => false,
+    }
+}
+
+/// What a variable gives while nobody sets it.
+fn default_of(text: &str) -> Option<Value> {
+    let written = MARKER.replace(text, "");
+    let filled = WITH_DEFAULT.replace_all(&written, "$1");
+    (!filled.is_empty() && !is_variable(&filled)).then(|| filled.as_ref().into())
+}
+
+/// What is taken out of an object while the engine runs.
+#[derive(Default)]
+pub struct SetAside {
+    pub findings: Vec<Finding>,
+    pub values: Vec<(Location, Value)>,
+    /// The object as it is while no variable is set, if it has any.
+    pub with_defaults: Option<Value>,
+}
+
+/// Takes out the variables that the engine would read as bad values, and judges each.
+pub fn set_aside(context: &Context<'_>, kind: &Kind, object: &mut Value) -> SetAside {
+    if !are_in(object) {
+        return SetAside::default();
+    }
+    let (written, mut with_defaults) = (object.clone(), object.clone());
+    let mut aside = SetAside::default();
+    let strings = paths::strings(&written, &Location::default());
+    for (at, text) in strings.into_iter().filter(|(_, text)| is_variable(text)) {
+        if let Some(default) = default_of(text) {
+            at.set(&mut with_defaults, default);
+        }
+        match effect::of(context.pack, kind, at.parts()) {
+            // Unlike a variable, an expression has no second home in which it would be left behind.
+            Some(effect) if context.in_hcl && matches!(effect.impact, Impact::Removed(_)) => continue,
+            // It only lies inside something that gains or loses a list, and goes along.
+            Some(Effect { impact: Impact::Moved, change, .. }) if change.retype().is_some() => continue,
+            Some(effect) if effect.is_cosmetic() => {
+                aside.findings.push(effect.finding(Severity::Warning, at, effect.advice()));
+                continue;
+            }
+            Some(effect) => aside.findings.extend(judge(context, kind, &effect, &at, text)),
+            None => {}
+        }
+        let reads_it = |change: FieldChange<'_>| {
+            let is_inside =
+                change.old.segments().len() <= at.parts().len() && overlaps(change.old, at.parts());
+            is_inside && change.conversion.converter().reads_value()
+        };
+        if context.pack.fields_of(kind).any(reads_it) {
+            let whole = if at.parts().last().is_some_and(is_list_entry) { at.parent() } else { at };
+            aside.values.extend(whole.remove(object).map(|value| (whole, value)));
+        }
+    }
+    SetAside { with_defaults: Some(with_defaults), ..aside }
+}
+
+fn judge(
+    context: &Context<'_>,
+    kind: &Kind,
+    effect: &Effect<'_>,
+    at: &Location,
+    text: &str,
+) -> Option<Finding> {
+    let shown = |text: &str| inline_unless(is_sensitive_at(at), &text.into());
+    let source = match as_expression(text).filter(|_| context.in_hcl) {
+        Some(source) => format!("computed by {}", shown(source)),
+        None => format!("a variable, {}", shown(text)),
+    };
+    let message = format!("{} Its value is {source}.", effect.message());
+    let is_gone = matches!(effect.impact, Impact::Removed(_) | Impact::Dropped(_) | Impact::Unknown(_));
+    let fix = match effect.impact {
+        _ if context.in_hcl || is_gone => effect.advice(),
+        Impact::Moved | Impact::Holds => effect.advice(),
+        _ => format!("{} From now on the variable must hold that form, wherever it is set.", effect.advice()),
+    };
+    let is_old = |default: Value| {
+        let object = paths::of_kind(kind, at.parts(), default);
+        let findings = engine::convert(context.pack, &object, &context.accepted).findings;
+        findings
+            .iter()
+            .any(|finding| !finding.path.parts().is_empty() && at.parts().starts_with(finding.path.parts()))
+    };
+    if is_gone || effect.moves() || default_of(text).is_some_and(is_old) {
+        return Some(Finding { message, fix, ..effect.refusal(at.clone()) });
+    }
+    context.unchecked(at.clone(), message, &fix)
+}

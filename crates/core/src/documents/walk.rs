@@ -1,0 +1,98 @@
+//! The way down through a document: which kind of thing is this, and who converts it?
+
+use serde_json::Value;
+
+use super::context::Context;
+use super::draft::Draft;
+use super::remark::{Remark, settle, under};
+use super::{composition, hcl, managed, nested, quoted, rbac, references, scan, variables};
+use crate::base::Object;
+use crate::findings::{Finding, Topic};
+use crate::rules::Pack;
+use crate::syntax::is_variable;
+
+/// The old forms in a Composition or a `CompositionRevision`. Other objects have none.
+///
+/// An error is one that `convert` cannot rewrite. It is no reason to refuse the object.
+pub fn findings(pack: &Pack, object: &Value) -> Vec<Finding> {
+    if !composition::is_composition(object) {
+        return Vec::new();
+    }
+    let remarks = composition::convert(&Context::new(pack), &mut object.clone(), convert_object);
+    let found = remarks.into_iter().map(|remark| remark.finding);
+    found
+        .map(|finding| if finding.topic == Topic::Replaced { finding } else { finding.on(Topic::Other) })
+        .collect()
+}
+
+/// Converts a document in place. An object in it changes whole, with all that it embeds, or not at all.
+pub fn convert(context: &Context<'_>, document: &mut Value) -> Vec<Remark> {
+    if let Some(at) = nested::list_in(document)
+        && let Some(Value::Array(items)) = at.get_mut(document)
+    {
+        let convert_item = |(index, item)| under(&at.index(index), convert(context, item));
+        return items.iter_mut().enumerate().flat_map(convert_item).collect();
+    }
+    if !nested::has_type(document) && !document.is_string() {
+        return nested::convert_inside(context, document, convert);
+    }
+    let mut converted = document.clone();
+    let mut remarks = convert_object(context, &mut converted);
+    if document.is_object() {
+        for remark in &mut remarks {
+            remark.object.get_or_insert_with(|| document.key());
+        }
+    }
+    if settle(&mut remarks) {
+        *document = converted;
+    }
+    remarks
+}
+
+/// Converts as much as it can, even where a part needs a decision.
+pub(super) fn convert_object(context: &Context<'_>, object: &mut Value) -> Vec<Remark> {
+    if let Value::String(text) = object {
+        return convert_string(context, text);
+    }
+    let context = &context.for_object(object);
+    match context.pack.kind_of(object) {
+        Some(kind) => managed::convert(context, kind, object),
+        None if composition::is_composition(object) => composition::convert(context, object, convert_object),
+        None if references::is_usage(object) => references::usage(context, object),
+        None if references::is_wrapper(object) => references::wrapper(context, object, convert_object),
+        None if rbac::is_role(object) => rbac::remarks(context, object),
+        None => {
+            let own = if is_variable(object.kind()) {
+                context.computed_kind(object.group())
+            } else {
+                managed::misspelled_kind(context, object)
+            };
+            own.map(Remark::from)
+                .into_iter()
+                .chain(nested::convert_inside(context, object, convert_object))
+                .collect()
+        }
+    }
+}
+
+/// A string can hold manifests, which are converted, or code, which is searched.
+fn convert_string(context: &Context<'_>, text: &mut String) -> Vec<Remark> {
+    // The objects in an HCL expression are visited as HCL.
+    if context.in_hcl && variables::as_expression(text).is_some() {
+        return Vec::new();
+    }
+    if let Some(yaml) = quoted::manifests(context, text) {
+        Draft::of(&yaml, |document| convert(context, document)).edit_string(context, &yaml, text)
+    } else if quoted::is_code(context, text) {
+        scan::in_code(context, text)
+    } else if text.contains("apiVersion") {
+        scan::in_snippet(context, text)
+    } else {
+        Vec::new()
+    }
+}
+
+/// The new text of a source file, if it converts, and the remarks about it.
+pub fn convert_hcl_file(context: &Context<'_>, text: &str) -> (Option<String>, Vec<Remark>) {
+    hcl::convert_file(context, text, convert_object)
+}

@@ -1,0 +1,175 @@
+//! Applies a pack to one JSON object. Every command and the webhook convert through here.
+//!
+//! Start at [`convert`] for manifests, and at [`convert_write`] for objects in a cluster.
+
+mod kept;
+mod rebuild;
+mod recover;
+mod replace;
+mod secrets;
+mod sent;
+mod stale;
+mod stored;
+mod target;
+mod versions;
+
+#[cfg(test)]
+pub mod tests;
+
+use serde_json::Value;
+
+use self::kept::{KeptValue, Touch};
+pub use self::replace::{replaced_kind, to_predecessor};
+pub use self::sent::{note_sent, sends_old_field};
+pub use self::stale::{StaleValueCheck, stale_value_checks, stale_values};
+pub use self::stored::{convert_stored, convert_write, has_kept_values, restore, stops_provider};
+pub use self::target::{FieldSchema, Target};
+pub use self::versions::convert_version;
+use crate::base::Location;
+use crate::change::values::Pass;
+use crate::change::{FieldChange, InSchema, KindChange, Rule, Side};
+use crate::findings::{Finding, Topic};
+use crate::rules::{Kind, Pack};
+
+/// A converted object, and what was found on the way.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Conversion {
+    /// The result. It is the input, unchanged, when a decision is needed.
+    pub object: Value,
+    /// In the order of the pack's rules.
+    pub findings: Vec<Finding>,
+}
+
+impl Conversion {
+    /// Whether a person has to decide something.
+    #[must_use]
+    pub fn needs_decision(&self) -> bool {
+        self.findings.iter().any(Finding::is_error)
+    }
+}
+
+/// Converts a manifest to the form that the new provider expects. Objects of other kinds pass through.
+///
+/// `accepted` names the lossy decisions to take, beside those in the object's own accept annotation.
+#[must_use]
+pub fn convert(pack: &Pack, object: &Value, accepted: &[String]) -> Conversion {
+    Run { pack, input: object, stored: None, target: &Target::All(Side::After), accepted }.apply().0
+}
+
+/// [`convert`] for what is laid over an object, such as a patch. What it lacks may be set elsewhere.
+pub fn convert_part(pack: &Pack, part: &Value, accepted: &[String]) -> Conversion {
+    let run = Run { pack, input: part, stored: None, target: &Target::All(Side::After), accepted };
+    run.apply_where(|change| !matches!(change.in_schema(), InSchema::Required)).0
+}
+
+/// The inputs of one conversion.
+struct Run<'a> {
+    pack: &'a Pack,
+    input: &'a Value,
+    /// The object as the cluster holds it, when `input` is a write to it.
+    stored: Option<&'a Value>,
+    target: &'a Target,
+    accepted: &'a [String],
+}
+
+impl Run<'_> {
+    /// The result, and what the `kept` annotation should record of it.
+    fn apply(&self) -> (Conversion, Vec<KeptValue>) {
+        self.apply_where(|_| true)
+    }
+
+    fn apply_where(&self, is_wanted: impl Fn(FieldChange<'_>) -> bool) -> (Conversion, Vec<KeptValue>) {
+        let mut result = Conversion { object: self.input.clone(), findings: Vec::new() };
+        let Some(kind) = self.pack.kind_of(self.input) else { return (result, Vec::new()) };
+        let touched = self.convert_fields(kind, is_wanted, &mut result);
+        let kept = kept::changes(self, kind, touched, &result.object);
+        if let Target::All(Side::After) = self.target {
+            self.convert_kind(kind, &mut result);
+        }
+        if result.findings.iter().any(|finding| finding.is_error() && !finding.preexisting) {
+            result.object = self.input.clone();
+        }
+        (result, kept)
+    }
+
+    /// First the fields that go back, in the reverse order of the rules, and then those that go forward.
+    fn convert_fields(
+        &self,
+        kind: &Kind,
+        is_wanted: impl Fn(FieldChange<'_>) -> bool,
+        result: &mut Conversion,
+    ) -> Vec<Touch> {
+        // A rule with `since` may be older than the user's release. Only a cluster's own schema shows that it is not.
+        let can_go_back = |rule: &&Rule| rule.since.is_none() || matches!(self.target, Target::Fields(_));
+        let backward = self.pack.rules_for(kind).rev().filter(can_go_back).flat_map(Rule::fields);
+        let forward = self.pack.fields_of(kind);
+        let (rewrapped, mut touched) = (self.pack.rewrapped(kind), Vec::new());
+        for (change, side) in
+            backward.map(|change| (change, Side::Before)).chain(forward.map(|change| (change, Side::After)))
+        {
+            if self.target.side(change.old) != Some(side) || !is_wanted(change) {
+                continue;
+            }
+            let earlier_findings = result.findings.len();
+            let mut pass = Pass {
+                change,
+                side,
+                input: self.input,
+                stored: self.stored,
+                object: &mut result.object,
+                findings: &mut result.findings,
+                accepts: &|decision| self.accepts(decision),
+                rewrapped,
+                schema_members: self.target.members(change.old),
+                parked: false,
+                lossy: false,
+            };
+            match side {
+                Side::After => change.conversion.converter().forward(&mut pass),
+                Side::Before => change.conversion.converter().backward(&mut pass),
+            }
+            if self.stored.is_some() && pass.findings.len() > earlier_findings {
+                touched.extend(Touch::made_by(&pass));
+            }
+            if side == Side::After && change.vacates() {
+                for finding in &mut result.findings[earlier_findings..] {
+                    finding.topic = Topic::RemovedField;
+                }
+            }
+        }
+        touched
+    }
+
+    fn convert_kind(&self, kind: &Kind, Conversion { object, findings }: &mut Conversion) {
+        for rule in self.pack.rules_for(kind) {
+            if let Some(KindChange::Stop { instead }) = rule.kind_change()
+                && !self.accepts(&rule.id)
+            {
+                let message = format!("A {} cannot be converted: {}.", kind.name, rule.why);
+                let question = Finding::question(
+                    &rule.id,
+                    Location::from_keys(&["kind"]),
+                    message,
+                    instead,
+                    "leave it as it is",
+                );
+                findings.push(Finding { preexisting: self.stored.is_some(), ..question });
+            }
+        }
+        if let Some(succession) = self.pack.succession_from(kind) {
+            replace::forward(succession, object, findings);
+        }
+        // A stored object keeps its API version and its layout.
+        if self.stored.is_none() {
+            findings.extend(versions::advance(kind, object));
+            if let Some((rule, rebuild)) = self.pack.rebuild_of(kind) {
+                *object = rebuild::forward(self, rule, rebuild, findings);
+            }
+        }
+    }
+
+    fn accepts(&self, decision: &str) -> bool {
+        self.accepted.iter().any(|id| id == decision) || self.pack.accepts(self.input, decision)
+    }
+}

@@ -1,0 +1,131 @@
+//! Objects that are written anew as another kind.
+
+use serde_json::{Value, json};
+
+use super::Run;
+use crate::base::{
+    EXTERNAL_NAME, FieldPath, LAST_APPLIED, Location, Object, annotate, inline_unless, is_sensitive_at, join,
+};
+use crate::change::{Carried, Rebuild, Rule};
+use crate::findings::{Finding, Severity};
+
+const EXPORT: &str = "Export the object with `kubectl get -o yaml`";
+
+/// Where the fault is, what it is, and the fix.
+type Fault = (Location, String, String);
+
+pub fn forward(run: &Run<'_>, rule: &Rule, rebuild: &Rebuild, findings: &mut Vec<Finding>) -> Value {
+    let (old, kind_at) = (run.input, || Location::from_keys(&["kind"]));
+    let message =
+        format!("{} is replaced by {} of {}: {}.", old.kind(), rebuild.kind, rebuild.api_version, rule.why);
+    findings.push(Finding::new(
+        Severity::Note,
+        &rule.id,
+        kind_at(),
+        message,
+        "Run `convert` to write it anew.",
+    ));
+
+    let identity = rebuild.identity.as_ref();
+    // Go writes zero for a number that is not set.
+    let id = identity.and_then(|it| first_set(old, [&it.from])).map(|(_, id)| id).filter(|id| **id != 0);
+    if let Some(identity) = identity.filter(|it| id.is_none() && !run.accepts(&it.decision)) {
+        let (at, decision) = (identity.from.anchor(), &identity.decision);
+        let message = format!("{at} is not set, so the new object would create another {}.", identity.noun);
+        let fix = format!("{EXPORT}, or accept that with `--accept {decision}`.");
+        findings.push(Finding::error(decision, at, message, fix));
+    }
+
+    let mut new = json!({"apiVersion": rebuild.api_version, "kind": rebuild.kind, "metadata": {}});
+    let mut faults = left_over(rebuild, &old["spec"], &FieldPath::from_keys(&["spec"]));
+    for field in rebuild.fields.iter().filter(|field| !(field.create_only && id.is_some())) {
+        match value_of(field, old) {
+            Ok(value) => field.to.anchor().assign(&mut new, value),
+            Err(fault) if faults.iter().any(|(at, ..)| *at == fault.0) => {}
+            Err(fault) => faults.push(fault),
+        }
+    }
+    if old.is_deleting() {
+        let at = Location::from_keys(&["metadata", "deletionTimestamp"]);
+        faults.push((at, "shows that it is being deleted".to_owned(), "Leave the object out.".to_owned()));
+    }
+    findings.extend(
+        faults
+            .into_iter()
+            .map(|(at, what, fix)| Finding::error(&rule.id, at.clone(), format!("{at} {what}."), fix)),
+    );
+    findings.extend(
+        rebuild
+            .warning
+            .iter()
+            .map(|it| Finding::new(Severity::Warning, &rule.id, kind_at(), &it.message, &it.fix)),
+    );
+
+    let mut metadata = old.clone();
+    annotate(&mut metadata, LAST_APPLIED, None);
+    for at in ["labels", "annotations"].map(|key| Location::from_keys(&["metadata", key])) {
+        at.assign(
+            &mut new,
+            at.get(&metadata).filter(|map| map.as_object().is_some_and(|it| !it.is_empty())).cloned(),
+        );
+    }
+    if let Some(id) = id {
+        annotate(&mut new, EXTERNAL_NAME, Some(&as_text(id)));
+    }
+    new
+}
+
+fn value_of(field: &Carried, old: &Value) -> Result<Option<Value>, Fault> {
+    let missing =
+        |path: &FieldPath| (path.anchor(), "is not set".to_owned(), format!("{EXPORT}, or set it."));
+    if field.when.is_some() && first_set(old, &field.when).is_none() {
+        return Ok(None);
+    }
+    let Some((at, value)) = first_set(old, &field.from) else {
+        return match field.from.first() {
+            Some(path) if field.required && field.default.is_none() => Err(missing(path)),
+            _ => Ok(field.default.clone()),
+        };
+    };
+    let value = if field.values.is_empty() {
+        value
+    } else {
+        field.values.get(&as_text(value)).ok_or_else(|| {
+            let fix = format!("Write one of: {}.", join(field.values.keys()));
+            let what =
+                format!("is {}, which cannot be converted", inline_unless(is_sensitive_at(&at), value));
+            (at, what, fix)
+        })?
+    };
+    match (first_set(old, &field.prefix), field.prefix.last()) {
+        (Some((_, prefix)), _) => Ok(Some(format!("{}.{}", as_text(prefix), as_text(value)).into())),
+        (None, Some(path)) => Err(missing(path)),
+        (None, None) => Ok(Some(value.clone())),
+    }
+}
+
+fn first_set<'a, 'p>(
+    object: &'a Value,
+    paths: impl IntoIterator<Item = &'p FieldPath>,
+) -> Option<(Location, &'a Value)> {
+    paths.into_iter().flat_map(|path| path.find(object)).find(|(_, value)| !value.is_null() && *value != "")
+}
+
+fn as_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// What the rule neither carries over nor drops.
+fn left_over(rebuild: &Rebuild, value: &Value, path: &FieldPath) -> Vec<Fault> {
+    match value {
+        _ if value.is_null() || rebuild.sources().any(|source| path.is_within(source)) => Vec::new(),
+        Value::Object(members) => {
+            members.iter().flat_map(|(key, member)| left_over(rebuild, member, &path.key(key))).collect()
+        }
+        _ => vec![(
+            path.anchor(),
+            format!("has no place in {}", rebuild.kind),
+            "Correct or delete it.".to_owned(),
+        )],
+    }
+}

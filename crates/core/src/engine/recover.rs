@@ -1,0 +1,169 @@
+//! Values that the API server pruned because the CRDs changed before the bridge was there.
+//! They come back from the last applied manifest or from status, and are then converted like any other.
+
+use serde_json::{Value, json};
+
+use super::Target;
+use super::kept::Kept;
+use crate::base::{FieldPath, Location, Managed, ManagedFields, Object, inline_unless, is_sensitive_at};
+use crate::change::values::Lookup;
+use crate::change::{FieldChange, Form, InSchema, Section, Side};
+use crate::findings::registry::NOT_RECOVERABLE;
+use crate::findings::{Finding, Severity};
+use crate::rules::Pack;
+
+/// What to write back into an object, and what is gone for good.
+#[derive(Default)]
+pub struct Recovery {
+    pub values: Vec<(Location, Value)>,
+    pub lost: Vec<Finding>,
+}
+
+pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Recovery {
+    let mut search = Search { object, applied: object.last_applied(), kept, found: Recovery::default() };
+    let Some(kind) = pack.kind_of(object) else { return search.found };
+    for change in pack.fields_of(kind) {
+        // Inside a field that has gained or lost its list, the manifest's paths are not the object's.
+        if change.old.in_status()
+            || pack.is_inside_rewrapped(kind, change.old)
+            || target.side(change.old) != Some(Side::After)
+        {
+            continue;
+        }
+        match (change.lookup(), change.in_schema()) {
+            (Some(lookup), _) if change.section == Section::Desired => search.looked_up_field(change, lookup),
+            (None, InSchema::Type { from, .. }) if change.rewraps() => search.emptied_block(change.old, from),
+            (None, InSchema::Type { .. }) if change.reshape().is_some() => search.emptied_map(change),
+            (None, _) if change.vacates() && !change.is_secret() => search.removed_field(change),
+            _ => {}
+        }
+    }
+    search.found
+}
+
+struct Search<'a> {
+    object: &'a Value,
+    applied: Value,
+    kept: &'a Kept,
+    found: Recovery,
+}
+
+impl Search<'_> {
+    /// Pruning leaves a map with no members, and the next write may drop even that.
+    fn emptied_map(&mut self, change: FieldChange<'_>) {
+        let path = change.old;
+        let (at, empty) = (path.anchor(), json!({}));
+        let is_filled = |value: &&Value| !(value.is_null() || **value == empty || **value == json!([]));
+        let applied = at.get(&self.applied);
+        let observed = match change.section {
+            Section::Desired => change.old_in(Section::Observed).anchor().get(self.object),
+            _ => None,
+        };
+        let known = applied.or(observed).filter(is_filled);
+        let record = self.kept.changes.iter().find(|record| record.path == *path);
+        let was_emptied = record.is_some_and(|record| record.was.as_ref() == Some(&empty));
+        let owns_members =
+            |entry: ManagedFields<'_>| entry.below(path).is_some_and(|members| *members != empty);
+        let is_declared = applied.is_some() || self.object.managers_of(path).any(owns_members);
+        match (at.get(self.object), known) {
+            // Its manifest asks for an empty one.
+            (_, None) if applied.is_some() => return,
+            (Some(stored), Some(known)) if *stored == empty => {
+                return self.found.values.push((at, known.clone()));
+            }
+            (Some(stored), None) if *stored == empty => {}
+            // By now it may have been left out on purpose, so it is not put back unasked.
+            (None, _) if was_emptied || (record.is_none() && is_declared) => {}
+            _ => return,
+        }
+        let message = format!(
+            "{at} is empty. Any members that it had were pruned before the bridge was installed, or removed since."
+        );
+        let fix = match known {
+            Some(known) => {
+                let source =
+                    if applied.is_some() { "Its last applied manifest has" } else { "The provider observes" };
+                let known = inline_unless(is_sensitive_at(&at), known);
+                format!("{source} `{}: {known}`. If that is wanted, apply it.", path.leaf())
+            }
+            None => "If it had any, apply its manifest again.".to_owned(),
+        };
+        self.lose(Severity::Warning, at, message, &fix);
+    }
+
+    /// Pruning leaves a block of the other type without its members.
+    fn emptied_block(&mut self, path: &FieldPath, was: Form) {
+        let hollow = if was == Form::List { json!([{}]) } else { json!({}) };
+        for (at, _) in path.find(self.object).into_iter().filter(|(_, it)| **it == hollow) {
+            let applied = at.get(&self.applied).filter(|it| was.takes(it) && **it != hollow);
+            self.found.values.extend(applied.map(|it| (at, it.clone())));
+        }
+    }
+
+    fn removed_field(&mut self, change: FieldChange<'_>) {
+        let path = change.old;
+        let default = change.mapping().and_then(|mapping| mapping.default_on(Side::After));
+        let at_new_path = change.new.map(|new| new.find(self.object)).unwrap_or_default();
+        let is_replaced = at_new_path.iter().any(|(_, value)| Some(*value) != default);
+        let is_kept = self.kept.changes.iter().any(|record| record.path == path.before_list());
+        if is_replaced || is_kept || !path.find(self.object).is_empty() {
+            return;
+        }
+        let applied =
+            path.find(&self.applied).into_iter().filter(|(at, _)| at.parent().get(self.object).is_some());
+        let applied: Vec<_> = applied.map(|(at, value)| (at, value.clone())).collect();
+        if applied.is_empty() && self.object.managers_of(path).next().is_some() {
+            let message = format!("{path} was set once, and the cluster no longer has its value.");
+            let (severity, fix) = match change.new {
+                Some(new) if at_new_path.is_empty() => {
+                    (Severity::Error, format!("Set `{}` to that value.", new.leaf()))
+                }
+                Some(new) => (Severity::Warning, format!("Check {new}: it has its default.")),
+                None => (Severity::Note, "Nothing to do: the new provider does not read it.".to_owned()),
+            };
+            self.lose(severity, path.anchor(), message, &fix);
+        }
+        self.found.values.extend(applied);
+    }
+
+    fn looked_up_field(&mut self, change: FieldChange<'_>, lookup: &Lookup) {
+        let path = change.old;
+        let (from, to) = (path.leaf(), change.new.map_or("", FieldPath::leaf));
+        let in_section = |section| change.old_in(section).parent();
+        for (at, entry) in path.parent().find(self.object) {
+            let only_namesake = |root, entries: FieldPath| {
+                let mut namesakes = entries.find(root);
+                namesakes.retain(|(_, other)| lookup.match_by.iter().all(|key| other[key] == entry[key]));
+                if let [(_, only)] = namesakes[..] { only } else { &Value::Null }
+            };
+            let initial = only_namesake(self.object, in_section(Section::Initial));
+            let located = |entry: &Value| !entry[from].is_null() || !entry[to].is_null();
+            if located(entry) || located(initial) || self.object.is_observe_only() {
+                continue;
+            }
+            let observed = only_namesake(self.object, in_section(Section::Observed));
+            let applied = only_namesake(&self.applied, path.parent());
+            // An observed new value goes under the new name, so that a rollback never writes it as an old one.
+            if let Some((key, value)) = [(from, &applied[from]), (from, &observed[from]), (to, &observed[to])]
+                .into_iter()
+                .find(|(_, value)| value.is_string() && *value != "")
+            {
+                self.found.values.push((at.key(key), value.clone()));
+            } else {
+                let message =
+                    format!("{at} has neither `{from}` nor `{to}`, and the cluster has no record of them.");
+                self.lose(
+                    Severity::Error,
+                    at.key(to),
+                    message,
+                    &format!("Set `{to}` to where the resource is."),
+                );
+            }
+        }
+    }
+
+    fn lose(&mut self, severity: Severity, at: Location, message: String, fix: &str) {
+        let finding = NOT_RECOVERABLE.finding(at, message, fix).with_severity(severity);
+        self.found.lost.push(Finding { preexisting: true, ..finding });
+    }
+}

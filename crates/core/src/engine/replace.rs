@@ -1,0 +1,57 @@
+//! Kinds that give way to another.
+
+use serde_json::Value;
+
+use super::{Run, Target};
+use crate::base::{EXTERNAL_NAME, Location, Managed};
+use crate::change::Side;
+use crate::findings::registry::NO_EXTERNAL_NAME;
+use crate::findings::{Finding, Severity, Topic};
+use crate::rules::{Kind, Pack, Succession};
+
+pub fn forward(succession: Succession<'_>, object: &mut Value, findings: &mut Vec<Finding>) {
+    let Succession { replace, old, new, .. } = succession;
+    let (at, old_name, new_name, noun) =
+        (Location::from_keys(&["kind"]), &old.name, &new.name, &replace.noun);
+    findings.push(replaced_kind(succession));
+    if object.external_name().is_none() && !findings.iter().any(Finding::is_error) {
+        let message = format!(
+            "There is no external name, so applying this {new_name} where the {old_name} is not yet migrated \
+             would create another {noun}."
+        );
+        let fix = format!(
+            "Run `migrate` on the cluster first, or set the annotation {EXTERNAL_NAME} to the {noun}'s ID."
+        );
+        findings.push(
+            NO_EXTERNAL_NAME.finding(at, message, fix).with_severity(Severity::Warning).on(Topic::NoIdentity),
+        );
+    }
+    set_kind(object, new);
+}
+
+/// A successor in the old kind's terms. What the old kind alone had cannot be brought back.
+pub fn to_predecessor(pack: &Pack, succession: Succession<'_>, successor: &Value) -> Value {
+    let mut input = successor.clone();
+    set_kind(&mut input, succession.old);
+    // Taken as stored, so that a value which does not fit is left out instead of stopping the rest.
+    let run =
+        Run { pack, input: &input, stored: Some(&input), target: &Target::All(Side::Before), accepted: &[] };
+    run.apply().0.object
+}
+
+fn set_kind(object: &mut Value, kind: &Kind) {
+    object["apiVersion"] = kind.api_version().into();
+    object["kind"] = kind.name.clone().into();
+}
+
+pub fn replaced_kind(Succession { rule, old, new, .. }: Succession<'_>) -> Finding {
+    let message = format!("{} is replaced by {}: {}.", old.name, new.name, rule.why);
+    Finding::new(
+        Severity::Note,
+        &rule.id,
+        Location::from_keys(&["kind"]),
+        message,
+        format!("Write `kind: {}`.", new.name),
+    )
+    .on(Topic::Replaced)
+}

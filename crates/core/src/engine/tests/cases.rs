@@ -1,0 +1,86 @@
+//! Runs the cases that stand beside the pack.
+
+use std::fs;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{PACK, WHOLE};
+use crate::change::Side;
+use crate::engine::{Conversion, Target, convert, convert_write, to_predecessor};
+use crate::findings::Severity;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Case {
+    name: String,
+    #[serde(default)]
+    direction: Direction,
+    #[serde(default)]
+    accept: Vec<String>,
+    input: Value,
+    expected: Value,
+    findings: Vec<Expected>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Direction {
+    #[default]
+    Forward,
+    Backward,
+    Predecessor,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Expected {
+    rule: String,
+    path: String,
+    severity: Severity,
+    says: String,
+}
+
+fn cases() -> Vec<Case> {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../conversions/provider-linode-v4.cases");
+    let texts = fs::read_dir(folder).unwrap().map(|file| fs::read_to_string(file.unwrap().path()).unwrap());
+    texts.flat_map(|text| serde_saphyr::from_multiple::<Case>(&text).unwrap()).collect()
+}
+
+fn run(case: &Case) -> Conversion {
+    match case.direction {
+        Direction::Forward => convert(&WHOLE, &case.input, &case.accept),
+        Direction::Backward => convert_write(&PACK, &case.input, None, &Target::All(Side::Before)),
+        Direction::Predecessor => {
+            let succession = PACK.succession_to(PACK.kind_of(&case.input).unwrap()).unwrap();
+            Conversion { object: to_predecessor(&PACK, succession, &case.input), findings: Vec::new() }
+        }
+    }
+}
+
+#[test]
+fn each_case_gives_its_object_and_findings() {
+    for case in cases() {
+        let Conversion { object, findings } = run(&case);
+        let expected = if case.expected == "unchanged" { &case.input } else { &case.expected };
+        assert_eq!(&object, expected, "{}", case.name);
+        assert_eq!(
+            findings.iter().map(|f| (&f.rule, f.path.to_string(), f.severity)).collect::<Vec<_>>(),
+            case.findings.iter().map(|f| (&f.rule, f.path.clone(), f.severity)).collect::<Vec<_>>(),
+            "{}",
+            case.name
+        );
+        for (finding, expected) in findings.iter().zip(&case.findings) {
+            assert!(finding.to_string().contains(&expected.says), "{}: {finding}", case.name);
+        }
+    }
+}
+
+#[test]
+fn each_rule_and_decision_has_a_case() {
+    let covered: Vec<_> = cases().into_iter().flat_map(|case| case.findings).map(|f| f.rule).collect();
+    let rules = WHOLE.kinds().flat_map(|kind| WHOLE.rules_for(kind)).map(|rule| rule.id.as_str());
+    for id in rules.chain(WHOLE.decisions()) {
+        assert!(covered.iter().any(|rule| rule == id), "no case for {id}");
+    }
+}

@@ -1,0 +1,140 @@
+//! One finding.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::Location;
+use crate::base::names::ACCEPT;
+
+/// How much attention a finding needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Severity {
+    /// Converted, and the meaning is the same.
+    Note,
+    /// Converted, and something is lost or worth checking.
+    Warning,
+    /// Not converted: a person has to decide.
+    Error,
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Note => "note",
+            Self::Warning => "warning",
+            Self::Error => "error",
+        })
+    }
+}
+
+/// The findings that some code treats differently. Rule ids are for people, and steer nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    Other,
+    /// The field no longer exists, as opposed to having changed its form.
+    RemovedField,
+    /// A reshaped value lacks members.
+    Incomplete,
+    /// A manifest does not say which live resource it stands for.
+    NoIdentity,
+    /// A source applies an old form that the webhook converts.
+    StillDeclared,
+    /// A source sets a field that the upgrade removes.
+    StillSet,
+    /// A source and the stored object differ in a way that no conversion mends.
+    SourceDiffers,
+    /// It is about the change of kind itself.
+    Replaced,
+    /// Another object names the old kind, and has to name the new one too.
+    OldKindNamed,
+    /// These credentials lack the right to check something.
+    Unchecked,
+    /// A delivery tool's app lacks a setting that the window needs.
+    AppSetting,
+}
+
+impl Topic {
+    /// Whether the message names something that the object's own name does not lead to.
+    pub fn points_elsewhere(self) -> bool {
+        matches!(self, Self::SourceDiffers | Self::OldKindNamed)
+    }
+
+    pub fn is_about_a_source(self) -> bool {
+        matches!(self, Self::StillDeclared | Self::StillSet | Self::SourceDiffers)
+    }
+}
+
+/// One thing that is wrong, where, and what to write instead.
+///
+/// It serializes as `rule`, `path`, `severity`, `message` and `fix`, and displays as the last two.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    #[doc(hidden)]
+    pub rule: String,
+    #[doc(hidden)]
+    pub path: Location,
+    #[doc(hidden)]
+    pub severity: Severity,
+    #[doc(hidden)]
+    pub message: String,
+    #[doc(hidden)]
+    pub fix: String,
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub topic: Topic,
+    /// The value was already in the stored object, so the write at hand is not to blame for it.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub preexisting: bool,
+}
+
+impl Finding {
+    pub fn new(
+        severity: Severity,
+        rule: &str,
+        path: Location,
+        message: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
+        let (message, fix) = (message.into(), fix.into());
+        Self { rule: rule.to_owned(), path, severity, message, fix, topic: Topic::Other, preexisting: false }
+    }
+
+    /// How much attention it needs.
+    #[must_use]
+    pub fn severity(&self) -> Severity {
+        self.severity
+    }
+
+    pub fn error(rule: &str, path: Location, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self::new(Severity::Error, rule, path, message, fix)
+    }
+
+    /// The error that stops an object until the id of its rule is accepted.
+    pub fn question(id: &str, path: Location, message: String, fix: &str, if_accepted: &str) -> Self {
+        let fix = format!(
+            "{fix} To {if_accepted}, pass `--accept {id}` (in a cluster, the annotation `{ACCEPT}: {id}`)."
+        );
+        Self::error(id, path, message, fix)
+    }
+
+    pub fn with_severity(self, severity: Severity) -> Self {
+        Self { severity, ..self }
+    }
+
+    pub fn on(self, topic: Topic) -> Self {
+        Self { topic, ..self }
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.message, self.fix)
+    }
+}

@@ -1,0 +1,303 @@
+//! The reasons for which a handover does not start, or stops.
+
+use serde_json::{Value, json};
+
+use super::attachments::{foreign_controller, published_reference};
+use super::digests::abridged;
+use super::request::{EffectiveRequest, is_same};
+use super::{Handover, World, is_handed_over, settings};
+use crate::base::names::{ACCEPT, HANDOVER, TOOL};
+use crate::base::{
+    CREATE_PENDING, ConditionStatus, EXTERNAL_NAME, FieldPath, Location, Managed, Object, ObjectKey, PAUSED,
+    Versioned, annotation_at, annotation_excess, inline, inline_str, join, one_line,
+};
+use crate::change::Section;
+use crate::engine::{convert_part, to_predecessor};
+use crate::findings::Finding;
+use crate::findings::registry::{
+    ANNOTATIONS_FULL, BEING_DELETED, CRD_TERMINATING, EXTERNAL_STORE, Entry, ID_DIFFERS, ID_TAKEN,
+    NAME_TAKEN, NO_EXTERNAL_NAME, NOT_OBSERVED, OLD_KIND_RULE, SECRET_TAKEN, SPEC_DIFFERS, STALE_ID,
+    SUCCESSOR_DELETED, UNFINISHED_CREATE,
+};
+use crate::rules::Succession;
+
+/// How crossplane-runtime reports a missing resource under an observe-only policy.
+const NOT_FOUND: &str = "external resource does not exist";
+
+/// Room on each object for the pause, the ID, the keep marks, and our record without what was forwarded.
+const MARK_BYTES: usize = 1024;
+/// Room for the annotations that a provider adds to the successor.
+const PROVIDER_BYTES: usize = 1024;
+
+fn too_full(kind: &str, excess: usize) -> Finding {
+    let message =
+        format!("The handover's records would not fit on the {kind}: annotations are limited to 256 KiB.");
+    let fix = format!("Shorten this object's annotations by {excess} bytes or more.");
+    ANNOTATIONS_FULL.finding(Location::from_keys(&["metadata", "annotations"]), message, fix)
+}
+
+pub fn successor_too_full(world: &World<'_>, desired: &Value) -> Option<Finding> {
+    // The record holds what was forwarded, and the source's manifest of the spec.
+    let forwarded = abridged(desired).to_string().len() + desired["spec"].to_string().len();
+    let excess = annotation_excess(desired, forwarded + MARK_BYTES + PROVIDER_BYTES)?;
+    Some(too_full(&world.succession.new.name, excess))
+}
+
+fn about_id(entry: &Entry, message: String, fix: impl Into<String>) -> Finding {
+    entry.finding(annotation_at(EXTERNAL_NAME), message, fix)
+}
+
+fn about_name(entry: &Entry, message: String, fix: impl Into<String>) -> Finding {
+    entry.finding(Location::from_keys(&["metadata", "name"]), message, fix)
+}
+
+/// The objects in `all` that manage the same live resource as `old` under another name.
+pub fn rivals<'a>(old: &Value, all: impl IntoIterator<Item = &'a Value>) -> Vec<ObjectKey> {
+    let manages = |object: &Value| object.external_name().is_some() && !object.is_observe_only();
+    let same = |other: &&Value| other.name() != old.name() && other.external_name() == old.external_name();
+    let competes = |other: &&Value| manages(old) && manages(other) && !is_handed_over(other);
+    all.into_iter().filter(same).filter(competes).map(Object::key).collect()
+}
+
+/// How to keep the live resource of an old object that is being deleted.
+pub fn recovery_advice(world: &World<'_>) -> String {
+    format!(
+        "To keep the {}, run `{TOOL} recover --kind {} --name {}`. See \"An object is being deleted\" in the runbook.",
+        world.succession.replace.noun,
+        world.succession.old.name,
+        world.old.name()
+    )
+}
+
+fn deletions(world: &World<'_>) -> Vec<Finding> {
+    let mut found = Vec::new();
+    if world.crd_terminating {
+        let message =
+            format!("The CRD {} is being deleted, and its objects with it.", world.succession.old.crd_name());
+        found.push(about_name(
+            &CRD_TERMINATING,
+            message,
+            format!("Do not downgrade. {}", recovery_advice(world)),
+        ));
+    }
+    if world.old.is_deleting() {
+        let noun = &world.succession.replace.noun;
+        let message = format!("It is being deleted, and only the old provider would delete the {noun}.");
+        found.push(about_name(&BEING_DELETED, message, recovery_advice(world)));
+    }
+    found
+}
+
+/// Whether the finding only says that a deletion is pending.
+pub fn is_about_deletion(finding: &Finding) -> bool {
+    [BEING_DELETED.id, CRD_TERMINATING.id].contains(&finding.rule.as_str())
+}
+
+/// What makes the old object unfit to hand over.
+pub fn obstacles(world: &World<'_>) -> Vec<Finding> {
+    let (old, noun) = (world.old, &world.succession.replace.noun);
+    let mut found = Vec::new();
+    if old.annotation(HANDOVER).is_none() {
+        found.extend(annotation_excess(old, MARK_BYTES).map(|excess| too_full(old.kind(), excess)));
+    }
+    if !Handover::on(old).is_ok_and(|mark| mark.is_some_and(|mark| mark.rescued)) {
+        found.extend(deletions(world));
+    }
+    if old.has_unfinished_create() {
+        let message = format!("The provider began to create the {noun} and did not record how that ended.");
+        let fix = format!(
+            "If the {noun} exists, set {EXTERNAL_NAME} to its ID. Then remove the annotation {CREATE_PENDING}."
+        );
+        found.push(UNFINISHED_CREATE.finding(annotation_at(CREATE_PENDING), message, fix));
+    } else if old.external_name().is_none() && old.was_reconciled() {
+        let message = format!("It has no external name, but the provider may have created a {noun} for it.");
+        let fix = format!(
+            "If the {noun} exists, set {EXTERNAL_NAME} to its ID. If not, remove the provider's finalizer and the \
+             annotation {CREATE_PENDING}, and one is created."
+        );
+        found.push(about_id(&NO_EXTERNAL_NAME, message, fix));
+    }
+    if !world.rivals.is_empty() {
+        let message = format!("The same {noun} is also managed by {}.", join(world.rivals));
+        found.push(about_id(
+            &ID_TAKEN,
+            message,
+            "Set `managementPolicies: [Observe]` on all but one of them.",
+        ));
+    }
+    if !world.old_kind_rules.is_empty() && !world.pack.accepts(old, OLD_KIND_RULE.id) {
+        let Succession { old: old_kind, new, .. } = world.succession;
+        let message = format!(
+            "These admission rules name {} and not {}, and would stop applying to the {noun}: {}.",
+            old_kind.name,
+            new.name,
+            join(world.old_kind_rules)
+        );
+        let fix = format!(
+            "Add {} ({}) to each. If they need not apply, annotate this object `{ACCEPT}: {OLD_KIND_RULE}`.",
+            new.name, new.plural
+        );
+        found.push(OLD_KIND_RULE.finding(Location::from_keys(&["kind"]), message, fix));
+    }
+    if let Some(owner) = foreign_controller(world) {
+        let message = format!(
+            "Its connection Secret is controlled by {} {}.",
+            inline_str(owner.kind),
+            inline_str(owner.name)
+        );
+        let at = Location::from_keys(&["spec", "writeConnectionSecretToRef"]);
+        found.push(SECRET_TAKEN.finding(at, message, "Name a Secret of its own."));
+    }
+    let is_elsewhere = |store: &&Value| published_reference(old, store).is_none();
+    if let Some(store) =
+        world.store.filter(is_elsewhere).filter(|_| !world.pack.accepts(old, EXTERNAL_STORE.id))
+    {
+        let message = format!(
+            "It publishes its connection details through {}, outside this cluster. Only this object's UID may write them there.",
+            store.key()
+        );
+        let fix = format!(
+            "Annotate this object `{ACCEPT}: {EXTERNAL_STORE}` and run `migrate`. Then set secret.crossplane.io/owner-uid \
+             in the store to the {}'s UID; until then it is not Synced.",
+            world.succession.new.name
+        );
+        found.push(EXTERNAL_STORE.finding(
+            Location::from_keys(&["spec", "publishConnectionDetailsTo"]),
+            message,
+            fix,
+        ));
+    }
+    found
+}
+
+pub fn name_taken(world: &World<'_>, successor: &Value) -> Finding {
+    let message = format!("{} exists already, and is not its successor.", successor.key());
+    let fix = format!(
+        "Set `managementPolicies: [Observe]` on that object, so that its {} stays, and delete it or apply it under another name.",
+        world.succession.replace.noun
+    );
+    about_name(&NAME_TAKEN, message, fix)
+}
+
+pub fn successor_deleted(world: &World<'_>) -> Finding {
+    let message = format!("The {} was deleted during the handover.", world.succession.new.name);
+    let fix = format!(
+        "It stays paused. If the {} still exists, remove the annotation {PAUSED} and run the command again.",
+        world.succession.replace.noun
+    );
+    about_name(&SUCCESSOR_DELETED, message, fix)
+}
+
+pub fn id_differs(world: &World<'_>, successor: &Value) -> Finding {
+    let id = |object: &Value| object.external_name().map_or_else(|| "none".to_owned(), inline_str);
+    let message = format!(
+        "Its external name is {}, but that of {} is {}.",
+        id(world.old),
+        successor.key(),
+        id(successor)
+    );
+    about_id(&ID_DIFFERS, message, "Give both the ID of the one that is meant.")
+}
+
+pub enum Observation {
+    Confirmed,
+    Pending,
+    Refuted(Vec<Finding>),
+}
+
+/// Whether the provider has seen the live resource, at rest and as `desired` describes it.
+pub fn observation(world: &World<'_>, successor: &Value, desired: &Value) -> Observation {
+    let (noun, id) = (&world.succession.replace.noun, world.old.external_name().unwrap_or_default());
+    let synced = successor.condition("Synced");
+    let problem = synced.message;
+    if synced.status == ConditionStatus::False && problem.contains(NOT_FOUND) {
+        let message = format!("The provider finds no {noun} with the ID {}.", inline_str(id));
+        let fix = format!(
+            "If the {noun} has a new ID, set {EXTERNAL_NAME} to that. If it is gone, delete this object."
+        );
+        return Observation::Refuted(vec![about_id(&STALE_ID, message, fix)]);
+    }
+    let observed = &successor["status"]["atProvider"];
+    let settled = world.succession.replace.settled.as_ref();
+    let busy = settled.and_then(|settled| {
+        let state = settled.field.anchor().get(observed).unwrap_or(&Value::Null);
+        (!settled.values.contains(state)).then(|| format!("its {} is {}", settled.field, inline(state)))
+    });
+    let waiting_for = if synced.status == ConditionStatus::False {
+        format!("the provider says: {}", one_line(problem))
+    } else if synced.status != ConditionStatus::True || observed["id"] != id {
+        "the provider has not reported on it".to_owned()
+    } else if let Some(busy) = busy {
+        busy
+    } else if successor.condition("Ready").status != ConditionStatus::True {
+        "it is not Ready".to_owned()
+    } else {
+        let mut differences = differences(world, successor, desired);
+        if !world.old.is_observe_only() {
+            differences.extend(settings::unknown(world, successor, desired));
+        }
+        return if differences.is_empty() {
+            Observation::Confirmed
+        } else {
+            Observation::Refuted(differences)
+        };
+    };
+    if !world.overdue {
+        return Observation::Pending;
+    }
+    let message = format!("The {noun} was not confirmed in time: {waiting_for}.");
+    let fix = "Check that the new provider is running and can reach it, then run `migrate` again.";
+    Observation::Refuted(vec![about_id(&NOT_OBSERVED, message, fix)])
+}
+
+/// Where a provider with the user's policies would change the live resource at once.
+pub fn differences(world: &World<'_>, successor: &Value, desired: &Value) -> Vec<Finding> {
+    if world.old.is_observe_only() || world.pack.accepts(world.old, SPEC_DIFFERS.id) {
+        return Vec::new();
+    }
+    let mut converted = desired.clone();
+    converted["apiVersion"] = successor["apiVersion"].clone();
+    converted["kind"] = successor["kind"].clone();
+    let request = EffectiveRequest::of(world.pack, &converted);
+    // After a downgrade, status has the old forms.
+    let observations = convert_part(world.pack, successor, &[]).object;
+    let differs = |field: &FieldPath| {
+        let wanted = field.anchor().get(&request.settings)?;
+        let observed =
+            Section::Observed.path().join(field).anchor().get(&observations).unwrap_or(&Value::Null);
+        if is_met(wanted, observed) {
+            return None;
+        }
+        let places = [Section::Desired, Section::Initial].map(|section| section.path().join(field).anchor());
+        let at = places.into_iter().find(|at| at.get(desired).is_some())?;
+        let noun = &world.succession.replace.noun;
+        let message = format!(
+            "{at} is {}, but the {noun} has {}, and the provider would change it.",
+            inline(wanted),
+            inline(observed)
+        );
+        let place = Section::Desired.path().join(field).anchor();
+        let mut as_old = json!({"apiVersion": successor["apiVersion"], "kind": successor["kind"]});
+        place.set(&mut as_old, observed.clone());
+        let as_old = to_predecessor(world.pack, world.succession, &as_old);
+        let fix = format!(
+            "Write `{field}: {}` under forProvider, or ask for the change with the annotation `{ACCEPT}: {SPEC_DIFFERS}`.",
+            inline(place.get(&as_old).unwrap_or(observed))
+        );
+        Some(SPEC_DIFFERS.finding(at, message, fix))
+    };
+    world.succession.replace.must_match.iter().filter_map(differs).collect()
+}
+
+/// Whether the live resource has what is asked for. It may have members that the spec leaves open.
+fn is_met(wanted: &Value, observed: &Value) -> bool {
+    match wanted {
+        Value::Object(members) => members.iter().all(|(key, member)| is_met(member, &observed[key])),
+        Value::Array(entries) if entries.iter().any(Value::is_object) => {
+            entries.iter().enumerate().all(|(index, entry)| is_met(entry, &observed[index]))
+        }
+        // The provider leaves an empty list out of status.
+        Value::Array(entries) if observed.is_null() => entries.is_empty(),
+        _ => is_same(Some(wanted), Some(observed)),
+    }
+}

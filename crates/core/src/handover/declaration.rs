@@ -1,0 +1,111 @@
+//! Who declares an object: a manifest, a release or a composite, as opposed to a one-off edit.
+//!
+//! Of an alias and its successor, the one that was declared last is in charge.
+
+use serde_json::{Value, json};
+
+use super::{Handover, Link, Phase};
+use crate::base::names::{HANDOVER, PREDECESSOR};
+use crate::base::{
+    FieldPath, LAST_APPLIED, ManagedFields, Method, Object, Owner, Source, Tool, Versioned, is_tracking_mark,
+};
+
+/// Whether a source will write this object again.
+pub fn is_declared(object: &Value) -> bool {
+    object.annotation(LAST_APPLIED).is_some()
+        || object.controller().is_some()
+        || Source::all(object).any(Source::is_recurring)
+        || Link::on(object).is_ok_and(|link| link.is_some_and(|link| link.declared))
+}
+
+impl Handover {
+    /// The mark for an alias that a source declares, if its successor was declared before that.
+    pub fn returning(&self, successor: &Value) -> Option<Self> {
+        let link = Link::on(successor).ok()??;
+        let has_left = self.phase == Phase::Released || (is_declared(successor) && link.turn == self.turn);
+        (self.is_complete() && has_left && link.active && !successor.is_deleting()).then(|| Self {
+            phase: Phase::Forwarding,
+            turn: self.turn.wrapping_add(1),
+            ..self.clone()
+        })
+    }
+}
+
+/// Whether the write was not made from the stored object, as it lacks our record.
+pub fn replaces(stored: &Value, sent: &Value) -> bool {
+    [HANDOVER, PREDECESSOR]
+        .iter()
+        .any(|mark| stored.annotation(mark).is_some() && sent.annotation(mark).is_none())
+}
+
+/// How the source writes that turns `stored` into `sent`. None for a one-off edit.
+pub fn declaring_method(stored: &Value, sent: &Value, manager: &str) -> Option<Method> {
+    let applies = |source: Source<'_>| {
+        source.method == Method::ServerSide && source.manager() == manager && source.is_recurring()
+    };
+    let own_method = Method::of_manager(manager);
+    // Argo CD's replace does not name its manager in the request.
+    let is_argo_cd = Tool::ArgoCd.has_written(sent);
+    if Source::all(sent).any(applies) {
+        Some(Method::ServerSide)
+    } else if own_method == Some(Method::ManifestDiff) {
+        own_method
+    } else if sent.annotation(LAST_APPLIED).is_some_and(|now| Some(now) != stored.annotation(LAST_APPLIED)) {
+        Some(Method::ClientSide)
+    } else if (replaces(stored, sent) && (is_argo_cd || own_method == Some(Method::Replace)))
+        || (is_argo_cd && !Tool::ArgoCd.has_written(stored))
+    {
+        Some(Method::Replace)
+    } else {
+        (sent.controller().is_some() && stored.controller().is_none()).then_some(Method::Merge)
+    }
+}
+
+/// Whether a source names the field. What the provider has filled in since does not count.
+pub fn names_field(object: &Value, path: &FieldPath) -> bool {
+    let names =
+        |source: Source<'_>| source.owns(path) && (source.is_recurring() || source.method == Method::Merge);
+    path.anchor().get(&object.last_applied()).is_some() || Source::all(object).any(names)
+}
+
+/// Adds to `patch` what makes a successor look as if no source had ever declared it.
+pub fn withdraw(successor: &Value, patch: &mut Value) {
+    for marks in ["labels", "annotations"] {
+        let keys = successor["metadata"][marks].as_object().into_iter().flat_map(|marks| marks.keys());
+        for key in keys.filter(|key| is_tracking_mark(key)) {
+            patch["metadata"][marks][key] = Value::Null;
+        }
+    }
+    let is_of_source =
+        |entry: &ManagedFields<'_>| Source::all(successor).any(|source| source.entry == *entry);
+    let others: Vec<_> =
+        successor.managed_fields().filter(|entry| !is_of_source(entry)).map(|entry| entry.json).collect();
+    if others.len() < successor.managed_fields().count() {
+        // An empty list would be read as "no change".
+        patch["metadata"]["managedFields"] = if others.is_empty() { json!([{}]) } else { json!(others) };
+    }
+    give_up_control(successor, patch);
+}
+
+/// Adds to `patch` what makes the next client-side apply of this alias send a request, even with an unchanged manifest.
+pub fn force_next_apply(alias: &Value, patch: &mut Value) {
+    // Removing the annotation would do that too, but client-side apply prunes only what has it.
+    if let Some(manifest) = alias.annotation(LAST_APPLIED).filter(|manifest| !manifest.ends_with(' ')) {
+        patch["metadata"]["annotations"][LAST_APPLIED] = format!("{manifest} ").into();
+    }
+}
+
+/// Adds to `patch` what makes a composite's next write show, as it takes control again.
+pub fn give_up_control(object: &Value, patch: &mut Value) {
+    if object.controller().is_some() {
+        patch["metadata"]["ownerReferences"] = uncontrolled_owners(object);
+    }
+}
+
+/// With no controller a composite can adopt the object, and it still goes when its owner goes.
+pub fn uncontrolled_owners(object: &Value) -> Value {
+    let mut owners = object.owners();
+    // The composite stays recognisable by coming first.
+    owners.sort_by_key(|owner| !owner.is_controller());
+    owners.into_iter().map(|owner| json!(Owner { controller: None, ..owner })).collect()
+}

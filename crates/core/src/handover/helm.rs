@@ -1,0 +1,160 @@
+//! Helm's record of a release.
+//!
+//! Whoever may write Secrets can forge one. So a record only decides on a refusal or a finding, and no value
+//! is ever taken from it.
+
+use std::io::Read;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::read::GzDecoder;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::manifest::{HelmChanges, Manifest};
+use super::owners::filled_by_provider;
+use super::request::{inputs, is_same, leaves, with_defaults};
+use super::{Handover, Link, World, settings};
+use crate::base::{
+    EXTERNAL_NAME, Location, Managed, Method, Object, PAUSED, Versioned, annotation_at, items,
+};
+use crate::change::Section;
+use crate::rules::{Pack, Succession};
+
+/// A Secret holds 1 MiB, and manifests compress about tenfold.
+const LARGEST_RECORD: u64 = 32 << 20;
+
+#[derive(Deserialize)]
+struct Record {
+    name: String,
+    #[serde(default)]
+    namespace: String,
+    version: u64,
+    #[serde(default)]
+    manifest: String,
+    #[serde(default)]
+    apply_method: String,
+}
+
+/// One revision of a release, with its objects of the old and new kinds.
+pub struct Revision {
+    namespace: String,
+    name: String,
+    pub number: u64,
+    /// Such as `deployed`, `superseded` or `failed`.
+    pub status: String,
+    pub is_client_side: bool,
+    objects: Vec<Value>,
+}
+
+/// The namespace and name of the release that an object belongs to.
+pub fn helm_release(object: &Value) -> Option<(&str, &str)> {
+    object.annotation("meta.helm.sh/release-namespace").zip(object.annotation("meta.helm.sh/release-name"))
+}
+
+impl Revision {
+    /// From a Secret or a `ConfigMap`. None if it holds no record that can be read.
+    pub fn read(pack: &Pack, holder: &Value) -> Option<Self> {
+        let mut packed = BASE64_STANDARD.decode(holder["data"]["release"].as_str()?).ok()?;
+        // Only a Secret has a type, and it encodes its data once more.
+        if holder["type"].is_string() {
+            packed = BASE64_STANDARD.decode(packed).ok()?;
+        }
+        let unpacked = std::io::BufReader::new(GzDecoder::new(&packed[..]).take(LARGEST_RECORD));
+        let record: Record = serde_json::from_reader(unpacked).ok()?;
+        let kinds = || pack.successions().flat_map(|succession| [succession.old, succession.new]);
+        let texts =
+            record.manifest.split("\n---\n").filter(|text| kinds().any(|it| text.contains(&it.group)));
+        let documents = texts.filter_map(|text| crate::syntax::yaml::parse_as_helm(text).ok()).flatten();
+        let objects = documents.flat_map(|document| match document.get("items") {
+            Some(list) => items(list).to_vec(),
+            None => vec![document],
+        });
+        Some(Self {
+            objects: objects.filter(|object| kinds().any(|kind| kind.is_kind_of(object))).collect(),
+            namespace: record.namespace,
+            name: record.name,
+            number: record.version,
+            status: holder.label("status").unwrap_or_default().to_owned(),
+            is_client_side: record.apply_method != "ssa",
+        })
+    }
+
+    /// The record may be kept in another namespace than the release's own, which it names inside.
+    pub fn release(&self) -> (&str, &str) {
+        (&self.namespace, &self.name)
+    }
+
+    /// The manifest of that name, under either kind.
+    pub fn manifest(&self, succession: Succession<'_>, name: &str) -> Option<&Value> {
+        let of_kind = |kind: &crate::rules::Kind| {
+            self.objects.iter().find(|it| it.name() == name && kind.is_kind_of(it))
+        };
+        of_kind(succession.new).or_else(|| of_kind(succession.old))
+    }
+}
+
+/// Whether the deployed chart has a value that someone has removed from the old object. The webhook may not read the
+/// deployed record, and would take that value for one that the next release adds.
+pub fn lacks_chart_value(world: &World<'_>) -> bool {
+    let is_deployed = |revision: &&Revision| {
+        revision.status == "deployed" && Some(revision.release()) == helm_release(world.old)
+    };
+    let deployed = world.helm_revisions.iter().find(is_deployed);
+    let Some(manifest) = deployed.and_then(|revision| revision.manifest(world.succession, world.old.name()))
+    else {
+        return false;
+    };
+    let mut asked = inputs(world.pack, world.old);
+    for name in filled_by_provider(world.old) {
+        Section::Desired.path().key(&name).anchor().remove(&mut asked);
+    }
+    leaves(&[&inputs(world.pack, manifest)]).iter().any(|at| at.get(&asked).is_none())
+}
+
+/// What client-side Helm would not send of `manifest`, while the release's deployed revision has the old kind.
+pub fn unsent_changes(
+    pack: &Pack,
+    succession: Succession<'_>,
+    manifest: &Value,
+    alias: &Value,
+    (successor, link): (&Value, &Link),
+) -> HelmChanges {
+    let earlier = link.manifests.iter().find(|earlier| earlier.method == Method::ManifestDiff);
+    if succession.old.is_kind_of(manifest) {
+        // The alias is paused already, so Helm's request changes nothing that we could see.
+        let pause = annotation_at(PAUSED);
+        let is_lost =
+            manifest.is_paused() && !successor.is_paused() && !earlier.is_some_and(|it| it.names(&pause));
+        return HelmChanges { certain: is_lost.then_some(pause).into_iter().collect(), possible: Vec::new() };
+    }
+    let now = Manifest::new(Method::ManifestDiff, "", inputs(pack, manifest));
+    let unasked = settings::unasked(successor, link);
+    let mut changes = now.helm_changes(earlier, &inputs(pack, successor), &unasked);
+    if Handover::on(alias).is_ok_and(|mark| mark.is_some_and(|mark| mark.lacks_chart_value)) {
+        let is_added = |at: &mut Location| !earlier.is_some_and(|earlier| earlier.names(at));
+        changes.possible.extend(changes.certain.extract_if(.., is_added));
+    }
+    if manifest.external_name().is_some_and(|id| Some(id) != successor.external_name()) {
+        changes.certain.push(annotation_at(EXTERNAL_NAME));
+    }
+    changes
+}
+
+/// Each value that changed from the manifest `before` to `after`, that `deployed` still has, and that the successor
+/// lacks. None stands for a removal.
+pub fn unapplied_values(
+    pack: &Pack,
+    [before, after, deployed]: [&Value; 3],
+    successor: &Value,
+) -> Vec<(Location, Option<Value>)> {
+    let [before, after, deployed, live] =
+        [before, after, deployed, successor].map(|it| with_defaults(inputs(pack, it)));
+    let mut changed = leaves(&[&before, &after]);
+    changed.retain(|at| {
+        let wanted = at.get(&after);
+        !is_same(wanted, at.get(&before))
+            && is_same(wanted, at.get(&deployed))
+            && !is_same(wanted, at.get(&live))
+    });
+    changed.into_iter().map(|at| (at.clone(), at.get(&after).cloned())).collect()
+}

@@ -1,0 +1,102 @@
+//! The status that an alias shows, so that whatever waits on the old name keeps working.
+
+use jiff::Timestamp;
+use serde_json::{Map, Value, json};
+
+use super::{Awaited, Rest, Step, World, is_handed_over};
+use crate::base::{Condition, Location, Managed, Object, Write, items};
+use crate::engine::{convert, to_predecessor};
+use crate::findings::Finding;
+use crate::findings::registry::WRITE_FAILED;
+
+const NOT_FORWARDED: &str = "NotForwarded";
+
+/// The finding for a write of ours that was refused, or that someone keeps undoing.
+pub fn write_failed(cause: &str) -> Finding {
+    let fix = "Remove the cause. The controller keeps trying.";
+    WRITE_FAILED.finding(Location::from_keys(&["spec"]), format!("A write failed: {cause}."), fix)
+}
+
+/// Why the controller last said that an alias's edits do not reach its successor.
+pub fn not_forwarded(alias: &Value) -> Option<Condition<'_>> {
+    Some(alias.condition("Synced")).filter(|synced| synced.reason == NOT_FORWARDED)
+}
+
+/// The status write that is due once `step` has nothing to write. `properties` are the old kind's observed fields.
+pub fn mirror(world: &World<'_>, step: &Step, properties: &[String], now: Timestamp) -> Option<Write> {
+    let old = world.old;
+    let is_alias = is_handed_over(old);
+    // A stored object that is not handed over keeps the last status that its provider wrote.
+    if !is_alias && (old.was_reconciled() || !world.upgraded) {
+        return None;
+    }
+    let successor =
+        world.successor.filter(|successor| is_alias && successor.external_name() == old.external_name());
+    let mut conditions = items(&successor.unwrap_or(old)["status"]["conditions"]).to_vec();
+    let mut fail = |condition_type: &str, reason: &str, message: String| {
+        let earlier = old.condition(condition_type);
+        let since = if earlier.reason == reason {
+            earlier.last_transition_time.to_owned()
+        } else {
+            format!("{now:.0}")
+        };
+        conditions.retain(|condition| condition["type"] != condition_type);
+        conditions.push(json!({"type": condition_type, "status": "False", "reason": reason, "message": message, "lastTransitionTime": since}));
+    };
+    match step {
+        Step::Blocked(findings) => {
+            fail(
+                "Synced",
+                NOT_FORWARDED,
+                findings.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "),
+            );
+        }
+        Step::Wait(Awaited::Migrator) => {
+            fail("Synced", "AwaitingMigration", "Run `migrate` to hand it over.".to_owned());
+        }
+        Step::Done(Rest::Released) if successor.is_none() => {
+            fail(
+                "Ready",
+                "SuccessorDeleted",
+                format!("Its {} is gone, and is not created again.", world.succession.new.name),
+            );
+        }
+        Step::Done(_) => {}
+        Step::Do(..) | Step::Wait(_) => return None,
+    }
+    // A condition's generation counts the successor's edits, and `kubectl wait` would compare it with the alias's.
+    for condition in conditions.iter_mut().filter_map(Value::as_object_mut) {
+        condition.shift_remove("observedGeneration");
+    }
+
+    let mut status = Map::new();
+    if conditions != items(&old["status"]["conditions"]) {
+        status.insert("conditions".into(), conditions.into());
+    }
+    let observed =
+        successor.map(|successor| changed_observations(world, successor, properties)).unwrap_or_default();
+    if !observed.is_empty() {
+        status.insert("atProvider".into(), observed.into());
+    }
+    if !old["status"]["observedGeneration"].is_null()
+        && old["status"]["observedGeneration"] != old["metadata"]["generation"]
+    {
+        status.insert("observedGeneration".into(), old["metadata"]["generation"].clone());
+    }
+    (!status.is_empty() && !old.is_deleting())
+        .then(|| Write::PatchStatus(old.clone(), json!({"status": status})))
+}
+
+/// A value that still means the same keeps its old spelling, which a rollback needs.
+fn changed_observations(world: &World<'_>, successor: &Value, properties: &[String]) -> Map<String, Value> {
+    let status_only = |object: &Value| json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "status": object["status"]});
+    let shown = convert(world.pack, &status_only(world.old), &[]).object;
+    let translated = to_predecessor(world.pack, world.succession, &status_only(successor));
+    let observed = |object: &Value, key: &str| object["status"]["atProvider"][key].clone();
+    let mut changed = translated["status"]["atProvider"].as_object().cloned().unwrap_or_default();
+    changed.retain(|key, value| {
+        let allowed = properties.is_empty() || properties.contains(key);
+        allowed && observed(&shown, key) != observed(successor, key) && observed(world.old, key) != *value
+    });
+    changed
+}

@@ -1,0 +1,193 @@
+//! Moving a live resource from a replaced kind to its successor, and back.
+//!
+//! Each step follows from the objects as they are, and each write is conditional on what was read. So a run that is
+//! killed anywhere resumes without a journal, and two runs cannot choose differently.
+//!
+//! Uses `engine` and below. Start at [`next`].
+
+mod attachments;
+mod checks;
+mod composite;
+mod composition;
+mod copy_back;
+mod declaration;
+mod digests;
+mod foresight;
+mod forward;
+mod helm;
+mod manifest;
+mod marks;
+mod mirror;
+mod old_names;
+mod owners;
+mod protection;
+mod request;
+mod rescue;
+mod settings;
+mod steps;
+mod successor;
+mod summary;
+mod undo;
+mod usages;
+
+#[cfg(test)]
+mod tests;
+
+use serde_json::Value;
+
+pub use self::attachments::{published_reference, secret_reference, store_name};
+pub use self::checks::{is_about_deletion, rivals};
+pub use self::composite::{Composed, Fault, second_object};
+pub use self::composition::Composition;
+pub use self::declaration::{declaring_method, is_declared, replaces};
+pub use self::foresight::foresee;
+pub use self::helm::{Revision, helm_release, unapplied_values, unsent_changes};
+pub use self::manifest::Manifest;
+pub use self::marks::{Handover, Link, Phase, is_forwarding, is_handed_over};
+pub use self::mirror::{mirror, not_forwarded, write_failed};
+pub use self::old_names::names_only_old_kind;
+pub use self::owners::as_meant;
+pub use self::protection::{add_keep_marks, is_protected, keep_marks_patch, overrides_argo_cd_mark};
+pub use self::request::{EffectiveRequest, inputs};
+pub use self::rescue::{alias_anew, needs_rescue, rescue};
+pub use self::settings::carried;
+pub use self::steps::next;
+pub use self::successor::ask_again;
+pub use self::summary::summary;
+pub use self::usages::{USAGE_CRDS, is_usage_copy, is_usage_of, usage_copy};
+use crate::base::{ObjectKey, Write};
+use crate::findings::Finding;
+use crate::rules::{Pack, Succession};
+
+/// Who asks for the next step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Actor {
+    /// Forwards aliases. It cannot see Secrets or Usages, so it never adopts a live resource.
+    Controller,
+    Migrator,
+    Rollback,
+}
+
+/// Everything that the next step depends on. Read the successor before the old object.
+#[derive(Clone, Copy)]
+pub struct World<'a> {
+    pub pack: &'a Pack,
+    pub succession: Succession<'a>,
+    pub actor: Actor,
+    pub old: &'a Value,
+    pub successor: Option<&'a Value>,
+    /// The connection Secret's metadata.
+    pub secret: Option<&'a Value>,
+    /// The same of the Secrets that either object has written under a name that it no longer has.
+    pub earlier_secrets: &'a [Value],
+    /// The `StoreConfig` of `publishConnectionDetailsTo`, and the metadata of the Secret that it holds here.
+    pub store: Option<&'a Value>,
+    pub published: Option<&'a Value>,
+    pub usages: &'a [Value],
+    /// The fields that the successor's spec can have.
+    pub settable: &'a [String],
+    /// The same for the old kind. Empty when any is allowed.
+    pub old_settable: &'a [String],
+    /// Other objects that manage the same live resource.
+    pub rivals: &'a [ObjectKey],
+    /// The admission rules that name the old kind and not the new.
+    pub old_kind_rules: &'a [ObjectKey],
+    /// The revisions of the old objects' Helm releases, where these credentials may read them.
+    pub helm_revisions: &'a [Revision],
+    /// The new provider's CRDs are in place.
+    pub upgraded: bool,
+    pub crd_terminating: bool,
+    /// The time allowed for the provider to observe the successor is up.
+    pub overdue: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Do(Move, Write),
+    Wait(Awaited),
+    /// Nothing moves until a person acts.
+    Blocked(Vec<Finding>),
+    Done(Rest),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Move {
+    Claim,
+    Relink,
+    CreateSuccessor,
+    Confirm,
+    /// Decides to undo, for these reasons.
+    Abandon(Vec<Finding>),
+    GiveSecret,
+    RetargetUsage,
+    CopyUsage,
+    RemoveUsageCopy,
+    Activate,
+    Complete,
+    UpdateAlias,
+    Forward,
+    /// The successor was edited itself.
+    CopyBack,
+    /// The source has gone back to the old kind.
+    Reclaim,
+    Disown,
+    Release,
+    BeginRollback,
+    Deactivate,
+    RemoveSuccessor,
+    Unclaim,
+}
+
+impl Move {
+    /// An Event's reason, and a sentence for logs and plans.
+    pub fn describe(&self) -> (&'static str, &'static str) {
+        match self {
+            Self::Claim => ("Claimed", "pause the old object"),
+            Self::Relink => ("Relinked", "link the alias to its existing successor"),
+            Self::CreateSuccessor => ("SuccessorCreated", "create the successor, observe-only"),
+            Self::Confirm => ("Confirmed", "confirm the successor"),
+            Self::Abandon(_) => ("Abandoned", "undo the handover"),
+            Self::GiveSecret => ("SecretMoved", "move the connection Secret"),
+            Self::RetargetUsage => ("UsageRetargeted", "retarget a Usage"),
+            Self::CopyUsage => ("UsageCopied", "protect the successor with a copy of a declared Usage"),
+            Self::RemoveUsageCopy => ("UsageCopyRemoved", "remove our copy of a Usage"),
+            Self::Reclaim => ("Reclaimed", "forward again, as the source has the old kind"),
+            Self::Activate => ("Activated", "give the successor the user's policies"),
+            Self::Complete => ("HandedOver", "make the old object an alias"),
+            Self::UpdateAlias => ("AliasUpdated", "keep the alias paused and identified"),
+            Self::Forward => ("Forwarded", "forward an edit to the successor"),
+            Self::CopyBack => ("CopiedBack", "copy an edit of the successor to the alias"),
+            Self::Disown => ("Disowned", "give up field ownership"),
+            Self::Release => ("Released", "stop forwarding"),
+            Self::BeginRollback => ("RollingBack", "begin to give control back"),
+            Self::Deactivate => ("Deactivated", "make the successor observe-only"),
+            Self::RemoveSuccessor => ("SuccessorRemoved", "remove the observe-only successor"),
+            Self::Unclaim => ("Restored", "give control back to the old object"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Awaited {
+    Upgrade,
+    Downgrade,
+    Migrator,
+    /// The provider has to observe the successor, or finish with it.
+    Provider,
+}
+
+/// The states in which nothing is left to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rest {
+    /// The old object is in control.
+    Unclaimed,
+    Forwarding,
+    Released,
+}
+
+/// A successor that we created, with its mark.
+type Ours<'a> = Option<(&'a Value, &'a Link)>;
+
+fn enter(world: &World<'_>, made: Move, mark: &Handover, phase: Phase) -> Step {
+    Step::Do(made, Write::patch(world.old, mark.enter(phase)))
+}

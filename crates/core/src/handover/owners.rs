@@ -1,0 +1,127 @@
+//! Reading from an object who has asked for which of its fields: each source, or only the provider.
+
+use serde_json::{Map, Value, json};
+
+use super::Handover;
+use super::manifest::Manifest;
+use super::request::inputs;
+use crate::base::names::{ACCEPT, HELM_MANIFEST};
+use crate::base::{
+    FieldPath, LAST_APPLIED, Location, ManagedFields, Method, Object, PAUSED, Source, Versioned, annotate,
+};
+use crate::change::Section;
+use crate::rules::Pack;
+
+impl Manifest {
+    /// What the object shows of each source's manifest, the latest last.
+    pub fn all_on(pack: &Pack, object: &Value) -> Vec<Self> {
+        let spec = FieldPath::from_keys(&["spec"]);
+        let mut sources: Vec<_> = Source::all(object)
+            .filter(|source| source.method == Method::ClientSide || source.owns(&spec))
+            .collect();
+        sources.sort_by_key(|source| source.entry.time);
+        let mut manifests: Vec<_> =
+            sources.into_iter().map(|source| Self::of(pack, object, source)).collect();
+        if let Ok(Some(recorded)) = Self::on(object) {
+            match manifests.iter_mut().find(|shown| shown.manager == recorded.manager) {
+                Some(shown) if shown.method == recorded.method => *shown = recorded,
+                // The release has moved to server-side apply.
+                Some(_) => {}
+                None => manifests.insert(0, recorded),
+            }
+        }
+        // Nobody owns the annotation after a restore, or once we have written it.
+        if object.annotation(LAST_APPLIED).is_some()
+            && !manifests.iter().any(|it| it.method == Method::ClientSide)
+        {
+            manifests.retain(|manifest| manifest.method != Method::Replace);
+            manifests.insert(0, Self::last_applied(pack, object));
+        }
+        manifests
+    }
+
+    /// That of client-side Helm, if that is a source of the object.
+    pub fn of_helm(pack: &Pack, object: &Value) -> Option<Self> {
+        let has_written = Source::all(object).any(|source| source.method == Method::ManifestDiff);
+        (has_written || object.annotation(HELM_MANIFEST).is_some()).then_some(())?;
+        Self::all_on(pack, object).into_iter().find(|manifest| manifest.method == Method::ManifestDiff)
+    }
+
+    pub fn last_applied(pack: &Pack, object: &Value) -> Self {
+        Self::new(Method::ClientSide, "", inputs(pack, &as_meant(&object.last_applied())))
+    }
+
+    pub fn of(pack: &Pack, object: &Value, source: Source<'_>) -> Self {
+        let (method, mut sets) = (source.method, Vec::new());
+        let mut named = match method {
+            Method::ClientSide => return Self::last_applied(pack, object),
+            Method::Replace => {
+                let mut whole = as_meant(object);
+                for name in filled_by_provider(object) {
+                    Section::Desired.path().key(&name).anchor().remove(&mut whole);
+                }
+                whole
+            }
+            Method::ServerSide | Method::ManifestDiff | Method::Merge => {
+                owned_part(object, source.entry.fields, &Location::from_keys(&[]), &mut sets)
+            }
+        };
+        for key in ["apiVersion", "kind"] {
+            named[key] = object[key].clone();
+        }
+        // The name and the accepted decisions steer the conversion.
+        let mut metadata = json!({"name": object.name(), "annotations": {}});
+        metadata["annotations"][ACCEPT] = json!(object.annotation(ACCEPT));
+        json_patch::merge(&mut named, &json!({"metadata": metadata}));
+        let sets = sets.iter().map(ToString::to_string).collect();
+        Self { sets, ..Self::new(method, source.manager(), inputs(pack, &named)) }
+    }
+}
+
+/// The object without the pause that only a handover has put on it.
+pub fn as_meant(object: &Value) -> Value {
+    let mut meant = object.clone();
+    if Handover::on(object).is_ok_and(|mark| mark.is_some_and(|mark| !mark.user_paused)) {
+        annotate(&mut meant, PAUSED, None);
+    }
+    meant
+}
+
+/// The part of `value` that a `fieldsV1` tree covers. Notes where that is single members of a list.
+fn owned_part(value: &Value, fields: &Value, at: &Location, sets: &mut Vec<Location>) -> Value {
+    let owns_members =
+        fields.as_object().is_some_and(|fields| fields.keys().any(|key| key.starts_with("v:")));
+    match value {
+        Value::Object(members) => {
+            let owned = members.iter().filter_map(|(key, member)| {
+                Some((key.clone(), owned_part(member, fields.get(format!("f:{key}"))?, &at.key(key), sets)))
+            });
+            owned.collect::<Map<_, _>>().into()
+        }
+        Value::Array(members) if owns_members && at.pattern().is_within(&FieldPath::from_keys(&["spec"])) => {
+            sets.push(at.clone());
+            members.iter().filter(|member| fields.get(format!("v:{member}")).is_some()).cloned().collect()
+        }
+        _ => value.clone(),
+    }
+}
+
+/// The provider is known by what it does: it reports on the live resource.
+pub fn is_provider(object: &Value, entry: ManagedFields<'_>) -> bool {
+    let observed = Section::Observed.path();
+    object.managers_of(&observed).any(|reporter| reporter.manager == entry.manager)
+}
+
+/// The settings under `forProvider` that the provider copied from the live resource, and that nobody has asked for.
+pub fn filled_by_provider(object: &Value) -> Vec<String> {
+    let (settings, last_applied) = (Section::Desired.path(), object.last_applied());
+    let is_filled = |name: &&String| {
+        let path = settings.key(name);
+        let mut owners = object.managers_of(&path).peekable();
+        owners.peek().is_some()
+            && owners.all(|entry| is_provider(object, entry))
+            && path.anchor().get(&last_applied).is_none()
+    };
+    let names = settings.anchor().get(object).and_then(Value::as_object).into_iter().flat_map(Map::keys);
+    names.filter(is_filled).cloned().collect()
+}

@@ -1,0 +1,117 @@
+//! Settings that the live resource has and the old spec lacks. Left out, a provider may reset or remove them.
+
+use serde_json::Value;
+
+use super::declaration::names_field;
+use super::owners::{filled_by_provider, is_provider};
+use super::{Link, World};
+use crate::base::names::{ACCEPT, TOOL};
+use crate::base::{FieldPath, Location, Object};
+use crate::change::{Section, ValueConversion};
+use crate::findings::Finding;
+use crate::findings::registry::UNKNOWN_SETTING;
+use crate::rules::Succession;
+
+#[derive(PartialEq)]
+enum Treatment {
+    /// The observed value goes into the successor's spec.
+    Carry,
+    /// The provider leaves it alone, or the old kind could omit it too.
+    Omit,
+    Unknown,
+}
+
+fn at(section: Section, field: &FieldPath) -> Location {
+    section.path().join(field).anchor()
+}
+
+/// The fields that `desired` leaves open, each with what the pack says of it.
+fn open_fields(world: &World<'_>, desired: &Value) -> Vec<(FieldPath, Treatment)> {
+    let changes = || world.pack.fields_of(world.succession.old);
+    let replace = world.succession.replace;
+    let inherited = changes()
+        .filter(|change| matches!(change.conversion, ValueConversion::Inherit(_)))
+        .map(|change| (change.old_in(Section::Root), Treatment::Carry));
+    let settable = world.settable.iter().map(|name| {
+        let field = FieldPath::from_keys(&[name]);
+        let has_rule = changes().any(|change| change.old_in(Section::Root).is_within(&field));
+        let treatment = if replace.carries(name) {
+            Treatment::Carry
+        } else if has_rule || replace.leaves_alone(name) {
+            Treatment::Omit
+        } else if world.pack.accepts(world.old, UNKNOWN_SETTING.id) {
+            Treatment::Carry
+        } else {
+            Treatment::Unknown
+        };
+        (field, treatment)
+    });
+    inherited
+        .chain(settable)
+        .filter(|(field, _)| at(Section::Desired, field).get(desired).is_none())
+        .collect()
+}
+
+fn observed<'a>(successor: &'a Value, desired: &Value, field: &FieldPath) -> Option<&'a Value> {
+    let is_set = |value: &&Value| match value {
+        Value::Null => false,
+        Value::Bool(_) | Value::Number(_) => true,
+        Value::String(text) => !text.is_empty(),
+        Value::Array(entries) => !entries.is_empty(),
+        Value::Object(members) => !members.is_empty(),
+    };
+    let is_initial = at(Section::Initial, field).get(desired).is_some();
+    at(Section::Observed, field).get(successor).filter(is_set).filter(|_| !is_initial)
+}
+
+/// Writes the carried settings into the patch that activates a successor.
+pub fn carry(world: &World<'_>, successor: &Value, desired: &Value, patch: &mut Value) {
+    for (field, _) in open_fields(world, desired).iter().filter(|(_, it)| *it == Treatment::Carry) {
+        let is_default = |value: &&Value| world.succession.replace.defaults.get(field.leaf()) == Some(value);
+        let value = observed(successor, desired, field).filter(|value| !is_default(value));
+        at(Section::Desired, field).assign(patch, value.cloned());
+    }
+}
+
+/// The successor's settings that a handover or a provider filled in, and that no source or person has set.
+pub fn unasked(successor: &Value, link: &Link) -> Vec<String> {
+    let filled_here = filled_by_provider(successor);
+    let is_unasked = |name: &&String| {
+        let path = Section::Desired.path().key(name);
+        let is_forwarded = path.anchor().get(&link.forwarded).is_some() && !link.filled.contains(name);
+        (!is_forwarded || filled_here.contains(name))
+            && !names_field(successor, &path)
+            && !link.manifests.iter().any(|manifest| manifest.names(&path.anchor()))
+            && successor
+                .managers_of(&path)
+                .all(|entry| entry.manager == TOOL || is_provider(successor, entry))
+    };
+    let settings = Section::Desired.path().anchor().get(successor).and_then(Value::as_object);
+    settings.into_iter().flat_map(|settings| settings.keys()).filter(is_unasked).cloned().collect()
+}
+
+/// Those of them without which the provider would change the live resource. Only an edit that names one removes it.
+pub fn carried(succession: Succession<'_>, successor: &Value, link: &Link) -> Vec<String> {
+    let (replace, mut names) = (succession.replace, unasked(successor, link));
+    let value = |name: &str| Section::Desired.path().key(name).anchor().get(successor);
+    names.retain(|name| !replace.leaves_alone(name) && replace.defaults.get(name) != value(name));
+    names
+}
+
+/// The observed settings of which nobody has said what the provider does without them. Values stay unquoted.
+pub fn unknown(world: &World<'_>, successor: &Value, desired: &Value) -> Vec<Finding> {
+    let (noun, new) = (&world.succession.replace.noun, &world.succession.new.name);
+    let finding = |(field, treatment): (FieldPath, Treatment)| {
+        observed(successor, desired, &field).filter(|_| treatment == Treatment::Unknown)?;
+        let message = format!(
+            "The {noun} has the setting {field}, which the spec lacks and the rules do not know. \
+             The provider might remove it."
+        );
+        let fix = format!(
+            "To write the observed value into the {new}, annotate this object `{ACCEPT}: {UNKNOWN_SETTING}`. \
+             Or list the field under `carried` or `computed` in the pack."
+        );
+        Some(UNKNOWN_SETTING.finding(at(Section::Desired, &field), message, fix))
+    };
+    open_fields(world, desired).into_iter().filter_map(finding).collect()
+}

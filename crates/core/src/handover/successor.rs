@@ -1,0 +1,193 @@
+//! What the successor should look like, and the writes that make it so.
+
+use serde_json::{Map, Value, json};
+
+use super::declaration::{is_declared, uncontrolled_owners, withdraw};
+use super::digests::abridged;
+use super::manifest::Manifest;
+use super::owners::{as_meant, filled_by_provider};
+use super::protection::{add_keep_marks, remove_keep_marks};
+use super::request::inputs;
+use super::{Handover, Link, World, checks, settings};
+use crate::base::names::{PREDECESSOR, PROTECTED};
+use crate::base::{
+    EXTERNAL_NAME, FINALIZER, Location, Managed, Method, Object, PAUSED, Versioned, Write, annotate,
+    is_tracking_mark, merge_patch, without_removals,
+};
+use crate::change::Section;
+use crate::engine::{self};
+use crate::findings::Finding;
+
+/// Prefixes of the labels and annotations that are the state of the old object itself.
+const OWN_STATE: [&str; 6] = [
+    "crossplane.io/external-",
+    "crossplane.io/in-use",
+    "upjet.crossplane.io/provider-meta",
+    "usage.crossplane.io/",
+    PAUSED,
+    "linode-migrate/",
+];
+
+/// The old object in the successor's terms: labels, annotations, owners and spec.
+pub fn desired(world: &World<'_>, mark: &Handover) -> Result<Value, Vec<Finding>> {
+    // Without status, the result depends on nothing but what the user declared.
+    let mut declared = world.old.clone();
+    Location::from_keys(&["status"]).remove(&mut declared);
+    remove_keep_marks(&mut declared);
+    let metadata = &declared["metadata"];
+    let mut conversion = engine::convert(world.pack, &declared, &[]);
+    if conversion.needs_decision() {
+        conversion.findings.retain(Finding::is_error);
+        return Err(conversion.findings);
+    }
+    let mut desired = json!({
+        "metadata": {
+            "labels": copied(&metadata["labels"]),
+            "annotations": copied(&metadata["annotations"]),
+            "ownerReferences": uncontrolled_owners(world.old),
+        },
+        "spec": conversion.object["spec"],
+    });
+    annotate(&mut desired, PAUSED, mark.user_paused.then_some("true"));
+    checks::successor_too_full(world, &desired).map_or(Ok(desired), |finding| Err(vec![finding]))
+}
+
+fn copied(marks: &Value) -> Map<String, Value> {
+    let mut marks = marks.as_object().cloned().unwrap_or_default();
+    // A pruned successor is a deleted resource.
+    marks.retain(|key, _| !is_tracking_mark(key) && !OWN_STATE.iter().any(|prefix| key.starts_with(prefix)));
+    marks
+}
+
+/// In this state a provider can neither create, change nor delete anything, and writes no Secret.
+fn inert(mut form: Value, paused: bool) -> Value {
+    let spec = json!({
+        "managementPolicies": ["Observe"],
+        "deletionPolicy": "Orphan",
+        "writeConnectionSecretToRef": null,
+        "publishConnectionDetailsTo": null,
+    });
+    json_patch::merge(&mut form, &json!({"spec": spec}));
+    annotate(&mut form, PAUSED, paused.then_some("true"));
+    form
+}
+
+pub fn create(world: &World<'_>, desired: Value) -> Write {
+    let id = world.old.external_name();
+    // With no ID there is nothing to observe, and the provider would only report errors.
+    let form = inert(desired, id.is_none());
+    let new = world.succession.new;
+    let mut successor =
+        json!({"apiVersion": new.api_version(), "kind": new.name, "metadata": {"name": world.old.name()}});
+    json_patch::merge(&mut successor, &form);
+    annotate(&mut successor, EXTERNAL_NAME, id);
+    let link = Link { alias_uid: world.old.uid().to_owned(), forwarded: abridged(&form), ..Link::default() };
+    annotate(&mut successor, PREDECESSOR, Some(&link.encode()));
+    if world.old.annotation(PROTECTED).is_some() {
+        add_keep_marks(&mut successor);
+    }
+    if id.is_some() {
+        // A provider that has to add its finalizer loses its first observation, and makes the next at its poll.
+        successor["metadata"]["finalizers"] = json!([FINALIZER]);
+    }
+    Write::Create(successor)
+}
+
+/// A provider looks at the live resource when an annotation changes, and otherwise only every ten minutes.
+pub fn ask_again(successor: &Value) -> Option<Write> {
+    let link = Link::on(successor).ok()??;
+    let link = Link { asked: link.asked.wrapping_add(1), ..link };
+    Some(Write::patch(successor, json!({"metadata": {"annotations": {PREDECESSOR: link.encode()}}})))
+}
+
+pub fn retire(successor: &Value, earlier: &Link) -> Write {
+    let mut patch = merge_patch(successor, &inert(successor.clone(), true));
+    annotate(
+        &mut patch,
+        PREDECESSOR,
+        Some(&Link { active: false, retired: true, ..earlier.clone() }.encode()),
+    );
+    Write::patch(successor, patch)
+}
+
+/// Sends what has changed since `earlier`, if anything has. On an inert successor that includes the policies, which
+/// activates it.
+pub fn update(
+    world: &World<'_>,
+    mark: &Handover,
+    (successor, earlier): (&Value, &Link),
+    desired: &Value,
+) -> Option<Write> {
+    let link = Link {
+        alias_uid: world.old.uid().to_owned(),
+        active: true,
+        forwarded: abridged(desired),
+        turn: mark.turn,
+        manifests: Manifest::all_on(world.pack, world.old),
+        filled: filled_by_provider(world.old),
+        copied: mark.copied.as_ref().map_or(0, |copied| copied.number),
+        ..Link::default()
+    };
+    if link == *earlier {
+        return None;
+    }
+    let mut patch = if !earlier.active {
+        let mut patch = earlier.changes_to(desired);
+        settings::carry(world, successor, desired, &mut patch);
+        patch
+    } else if earlier.is_current(world.old, mark) {
+        edits(mark, earlier, desired)
+    } else {
+        // An alias made anew lacks what others had added. That is no wish to remove it.
+        let mut patch = without_removals(&earlier.changes_to(desired));
+        if earlier.turn != mark.turn {
+            reclaim(world, (successor, earlier), &link.manifests, &mut patch);
+            withdraw(successor, &mut patch);
+        } else if is_declared(successor) {
+            // It looks declared because it was applied from a backup, which is no source's manifest.
+            withdraw(successor, &mut patch);
+        }
+        patch
+    };
+    if earlier.active {
+        for name in settings::carried(world.succession, successor, earlier) {
+            let at = Section::Desired.path().key(&name).anchor();
+            let is_initial = Section::Initial.path().key(&name).anchor().get(desired).is_some();
+            if at.get(&patch) == Some(&Value::Null) && !is_initial {
+                at.remove(&mut patch);
+            }
+        }
+    }
+    annotate(&mut patch, PREDECESSOR, Some(&link.encode()));
+    Some(Write::patch(successor, patch))
+}
+
+/// What has changed on the alias, apart from what was copied there from the successor.
+fn edits(mark: &Handover, earlier: &Link, desired: &Value) -> Value {
+    let mut agreed = earlier.clone();
+    if let Some(copied) = mark.copied.as_ref().filter(|copied| copied.number != earlier.copied) {
+        json_patch::merge(&mut agreed.forwarded, &copied.patch);
+    }
+    agreed.changes_to(desired)
+}
+
+/// A source has come back to the alias, the rest of which may be older than the successor's last edit. So `patch`
+/// gets what that source's request would have done to the successor, in the place of the alias's values.
+fn reclaim(world: &World<'_>, (successor, link): (&Value, &Link), manifests: &[Manifest], patch: &mut Value) {
+    let live = inputs(world.pack, successor);
+    let mut wanted = live.clone();
+    if let Some(mut manifest) = manifests.last().cloned() {
+        if manifest.method == Method::Replace {
+            // The replace has just written every field, also one whose value and owner it left as they were.
+            manifest.inputs = inputs(world.pack, &as_meant(world.old));
+        }
+        let shown = Manifest::all_on(world.pack, successor).into_iter().filter(Manifest::shows_on_object);
+        let earlier = shown.chain(link.manifests.clone()).find(|earlier| manifest.follows(earlier));
+        manifest.apply(earlier.as_ref(), &mut wanted, &settings::unasked(successor, link));
+        patch["spec"] = merge_patch(&live["spec"], &wanted["spec"]);
+        annotate(patch, PAUSED, None);
+        if wanted.is_paused() != live.is_paused() {
+            patch["metadata"]["annotations"][PAUSED] = json!(wanted.annotation(PAUSED));
+        }
+    }
+}

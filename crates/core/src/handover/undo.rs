@@ -1,0 +1,147 @@
+//! Giving control back to the old object: after a failed check, or after a downgrade.
+
+use serde_json::{Value, json};
+
+use super::attachments::{give_secret, to_old};
+use super::request::inputs;
+use super::{
+    Awaited, Handover, Link, Move, Ours, Phase, Rest, Step, World, checks, enter, forward, successor,
+};
+use crate::base::names::HANDOVER;
+use crate::base::{
+    EXTERNAL_NAME, FINALIZER, Location, Managed, Object, PAUSED, Write, annotate, finalizers_without_provider,
+};
+use crate::findings::Finding;
+use crate::findings::registry::BEING_DELETED;
+
+pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, ours: Ours<'_>) -> Step {
+    if world.upgraded && world.old.is_deleting() && world.old.has_finalizer() {
+        return Step::Blocked(vec![pending_deletion(world)]);
+    }
+    let begin = |mark: &Handover| enter(world, Move::BeginRollback, mark, Phase::Retiring);
+    let Some(mark) = mark else {
+        return match ours {
+            // Left by a run that was overtaken.
+            Some((successor, link)) if !link.active => {
+                give_secret(world, world.old, None).unwrap_or_else(|| remove(successor, link))
+            }
+            _ => disown(world),
+        };
+    };
+    match (mark.phase, ours) {
+        _ if world.upgraded => Step::Wait(Awaited::Downgrade),
+        (Phase::Retiring, _) => retire(world, mark, ours),
+        (Phase::Undoing, _) => undo(world, mark, ours),
+        // A declared successor works under both providers, and its source would create it again.
+        (Phase::Released, _) => forward::released(world, mark, ours),
+        (Phase::Forwarding, _) => match (forward::forwarding(world, mark, ours), ours) {
+            (Step::Done(_), Some((successor, _))) => fit_to_return(world, mark, successor)
+                .unwrap_or_else(|| begin(&mark.with_successor_uid(successor))),
+            (step, _) => step,
+        },
+        (Phase::Confirmed, None) if !mark.adopted => enter(world, Move::Release, mark, Phase::Released),
+        (Phase::Confirmed, _) => begin(mark),
+        (Phase::Adopting, _) => enter(world, Move::BeginRollback, mark, Phase::Undoing),
+    }
+}
+
+fn pending_deletion(world: &World<'_>) -> Finding {
+    let message = format!(
+        "It is being deleted, and the old provider would delete the {}.",
+        world.succession.replace.noun
+    );
+    let fix = format!("Do not downgrade yet. {}", checks::recovery_advice(world));
+    BEING_DELETED.finding(Location::from_keys(&["metadata", "deletionTimestamp"]), message, fix)
+}
+
+/// The old provider would act on the alias's spec, so that has to describe the resource as it is now.
+fn fit_to_return(world: &World<'_>, mark: &Handover, successor: &Value) -> Option<Step> {
+    if is_creating(successor) {
+        return Some(Step::Wait(Awaited::Provider));
+    }
+    let desired = match successor::desired(world, mark) {
+        Ok(desired) => desired,
+        Err(reasons) => return Some(Step::Blocked(reasons)),
+    };
+    let observed = !successor["status"]["atProvider"]["id"].is_null();
+    let reasons = if observed { checks::differences(world, successor, &desired) } else { Vec::new() };
+    // What the successor asks for too is a change in flight, or one that ended since the provider last looked.
+    let asked = inputs(world.pack, successor);
+    let is_under_way = reasons.iter().all(|reason| reason.path.get(&desired) == reason.path.get(&asked));
+    match (reasons.is_empty(), is_under_way && !successor.is_paused() && !world.overdue) {
+        (true, _) => None,
+        (false, true) => Some(Step::Wait(Awaited::Provider)),
+        (false, false) => Some(Step::Blocked(reasons)),
+    }
+}
+
+fn is_creating(successor: &Value) -> bool {
+    successor.has_unfinished_create() || (successor.external_name().is_none() && successor.was_reconciled())
+}
+
+/// The resource may have gone with the successor, so the old object stays paused: it would create it again.
+pub fn after_deletion(world: &World<'_>, mark: &Handover) -> Step {
+    let reasons = vec![checks::successor_deleted(world)];
+    enter(world, Move::Abandon(reasons), &Handover { user_paused: true, ..mark.clone() }, Phase::Undoing)
+}
+
+pub fn retire(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
+    let Some((successor, link)) = ours.filter(|(it, _)| mark.means(it)) else {
+        return after_deletion(world, mark);
+    };
+    if link.active && (successor.is_deleting() || is_creating(successor)) {
+        return Step::Wait(Awaited::Provider);
+    }
+    if !link.retired || !successor.is_observe_only() {
+        return Step::Do(Move::Deactivate, successor::retire(successor, link));
+    }
+    let mut patch = mark.enter(Phase::Undoing);
+    annotate(&mut patch, EXTERNAL_NAME, world.old.external_name().or(successor.external_name()));
+    Step::Do(Move::UpdateAlias, Write::patch(world.old, patch))
+}
+
+pub fn undo(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
+    let old = world.old;
+    if let Some((successor, _)) = ours.filter(|(it, link)| link.active || !it.is_observe_only()) {
+        return enter(world, Move::UpdateAlias, &mark.with_successor_uid(successor), Phase::Retiring);
+    }
+    // With someone else's object under the successor's name, the Secret and the Usages may be rightly that one's.
+    let returning = (ours.is_some() || world.successor.is_none()).then(|| to_old(world));
+    if let Some(step) = returning.flatten().or_else(|| ours.map(|(successor, link)| remove(successor, link)))
+    {
+        return step;
+    }
+    let mut finalizers = finalizers_without_provider(old);
+    if old.has_finalizer() || (old.external_name().is_some() && !world.upgraded && !old.is_deleting()) {
+        finalizers.push(FINALIZER.into());
+    }
+    // Unpaused, a pending deletion would be carried out by the next old provider that runs.
+    let paused = mark.user_paused || old.is_deleting();
+    let annotations = json!({HANDOVER: null, PAUSED: paused.then_some("true")});
+    Step::Do(
+        Move::Unclaim,
+        Write::patch(old, json!({"metadata": {"annotations": annotations, "finalizers": finalizers}})),
+    )
+}
+
+/// Only for an observe-only successor, whose finalizer guards nothing. The provider may not be there to remove it.
+fn remove(successor: &Value, link: &Link) -> Step {
+    // Only a retired successor gets past the deletion protection.
+    if !link.retired && !successor.is_deleting() {
+        return Step::Do(Move::Deactivate, successor::retire(successor, link));
+    }
+    let write = match (successor.is_deleting(), successor.has_finalizer()) {
+        (false, _) => Write::Delete(successor.clone()),
+        (true, true) => Write::patch(
+            successor,
+            json!({"metadata": {"finalizers": finalizers_without_provider(successor)}}),
+        ),
+        (true, false) => return Step::Wait(Awaited::Provider),
+    };
+    Step::Do(Move::RemoveSuccessor, write)
+}
+
+fn disown(world: &World<'_>) -> Step {
+    let write = [world.old].into_iter().chain(world.usages).find_map(Write::disown);
+    write.map_or(Step::Done(Rest::Unclaimed), |write| Step::Do(Move::Disown, write))
+}

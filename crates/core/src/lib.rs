@@ -1,0 +1,38 @@
+//! Everything that `linode-migrate` decides, as functions with no I/O.
+//!
+//! Start at [`change`], which is the model, and then [`engine::convert`].
+
+// The layers, lowest first. A module uses only those of earlier groups, which tests/layers.rs checks.
+pub mod base;
+
+pub mod findings;
+pub mod syntax;
+
+pub mod change;
+
+pub mod rules;
+
+pub mod openapi;
+
+pub mod engine;
+
+pub mod bridge;
+pub mod documents;
+pub mod handover;
+
+pub mod admission;
+pub mod authoring;
+
+/// For the tests that keep generated files current.
+#[cfg(test)]
+mod generated {
+    /// `generate` gets the file's text, and returns what it should be. With `UPDATE=1` the file is written instead.
+    pub fn assert_current(file: &str, generate: impl Fn(&str) -> String) {
+        let path = format!("{}/../../{file}", env!("CARGO_MANIFEST_DIR"));
+        let text = std::fs::read_to_string(&path).unwrap();
+        if std::env::var_os("UPDATE").is_some() {
+            return std::fs::write(path, generate(&text)).unwrap();
+        }
+        assert!(text == generate(&text), "{file} is out of date. Run `UPDATE=1 scripts/quick-test`");
+    }
+}

@@ -1,0 +1,67 @@
+//! Which rule answers which change.
+
+use super::{BY_CEL, Break, SchemaChange};
+use crate::base::FieldPath;
+use crate::change::{FieldChange, InSchema, KindChange, Rule};
+use crate::rules::{Fate, Kind, Pack};
+
+/// The pack's entry for this version of this CRD.
+pub fn listed<'a>(pack: &'a Pack, kind: &'a Kind) -> Option<&'a Kind> {
+    pack.versions_of(kind).find(|it| it.version == kind.version)
+}
+
+/// Whether a rule, a new version or a waiver in the pack deals with the change.
+pub fn is_covered(pack: &Pack, found: &Break) -> bool {
+    is_ruled(pack, found) || is_waived(pack, found)
+}
+
+/// The same, without the waivers.
+pub fn is_ruled(pack: &Pack, found: &Break) -> bool {
+    listed(pack, &found.kind).is_some_and(|kind| {
+        (found.change == SchemaChange::RemovedVersion && matches!(pack.fate(kind), Fate::NewVersion(_)))
+            || pack.rules_for(kind).any(|rule| answers(rule, found))
+    })
+}
+
+/// Whether the pack says what becomes of a value that the change would prune. A `stop` leaves that open.
+pub fn is_held_by_a_rule(pack: &Pack, found: &Break) -> bool {
+    let mut rules = listed(pack, &found.kind).into_iter().flat_map(|kind| pack.rules_for(kind));
+    let only_stops = |rule: &Rule| {
+        rule.fields().any(FieldChange::only_stops)
+            || matches!(rule.kind_change(), Some(KindChange::Stop { .. }))
+    };
+    rules.any(|rule| !only_stops(rule) && answers(rule, found)) || is_waived(pack, found)
+}
+
+fn is_waived(pack: &Pack, found: &Break) -> bool {
+    pack.waivers.iter().any(|waiver| waiver.covers(&found.kind.crd_name(), found.path.as_ref()))
+}
+
+pub fn answers(rule: &Rule, found: &Break) -> bool {
+    match (rule.kind_change(), &found.path) {
+        (Some(KindChange::Stop { .. }), _) => true,
+        (Some(KindChange::Replace(_) | KindChange::Rebuild(_)), _) => {
+            found.change == SchemaChange::RemovedKind
+        }
+        (None, Some(path)) => rule.fields().any(|field| answers_at(field, path, &found.change)),
+        (None, None) => false,
+    }
+}
+
+fn answers_at(field: FieldChange<'_>, path: &FieldPath, found: &SchemaChange) -> bool {
+    let is_the_field = path == field.old;
+    match (field.in_schema(), found) {
+        (_, SchemaChange::RemovedProperty { .. }) if field.vacates() => path.is_within(field.old),
+        (_, SchemaChange::NewlyRequired) if field.vacates() => Some(path) == field.new,
+        (InSchema::Type { from, to }, _) => {
+            is_the_field
+                && [SchemaChange::Reshaped { from, to }, SchemaChange::Retyped { from, to }].contains(found)
+        }
+        (InSchema::Members, _) => path.below(field.old).is_some(),
+        (InSchema::Required, SchemaChange::NewlyRequired)
+        | (InSchema::FewerValues, SchemaChange::Restricted { .. }) => is_the_field,
+        (InSchema::Limits(_), SchemaChange::Restricted { by }) => is_the_field && !by.starts_with(BY_CEL),
+        (InSchema::Anything, _) => path.is_within(field.old),
+        _ => false,
+    }
+}

@@ -1,0 +1,80 @@
+//! Whether an object fits a schema: its properties, types, listed values and requirements.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use super::node::{PRESERVE, requirements};
+use crate::base::{FieldPath, Location, items};
+use crate::change::Form;
+use crate::change::Section;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Misfit {
+    Unknown,
+    NotA(Form),
+    NotListed,
+    Missing,
+}
+
+impl fmt::Display for Misfit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unknown => f.write_str("is not in the schema"),
+            Self::NotA(form) => write!(f, "is not of type {form}"),
+            Self::NotListed => f.write_str("has a value that the schema does not list"),
+            Self::Missing => f.write_str("is required, and missing"),
+        }
+    }
+}
+
+pub fn misfits(schema: &Value, object: &Value) -> Vec<(Location, Misfit)> {
+    let mut found = Vec::new();
+    walk(schema, object, &Location::default(), &mut found);
+    found
+}
+
+/// Takes out what the schema has no place for.
+pub fn prune(schema: &Value, object: &mut Value) {
+    for (mut at, misfit) in misfits(schema, object) {
+        if matches!(misfit, Misfit::Unknown | Misfit::NotA(_)) {
+            // A list with an entry of the wrong type goes whole.
+            while at.parent().get(object).is_some_and(Value::is_array) {
+                at = at.parent();
+            }
+            at.remove(object);
+        }
+    }
+}
+
+fn walk(schema: &Value, value: &Value, at: &Location, found: &mut Vec<(Location, Misfit)>) {
+    let Some(form) = Form::of(schema).filter(|_| !value.is_null()) else { return };
+    if !form.takes(value) {
+        return found.push((at.clone(), Misfit::NotA(form)));
+    }
+    if schema["enum"].is_array() && !items(&schema["enum"]).contains(value) {
+        found.push((at.clone(), Misfit::NotListed));
+    }
+    for (index, entry) in items(value).iter().enumerate() {
+        walk(&schema["items"], entry, &at.index(index), found);
+    }
+    let Some(members) = value.as_object() else { return };
+    let is_resource = at.parts().is_empty() || schema["x-kubernetes-embedded-resource"] == true;
+    for (key, member) in members {
+        match schema["properties"].get(key).or_else(|| schema.get("additionalProperties")) {
+            _ if is_resource && ["apiVersion", "kind", "metadata"].contains(&key.as_str()) => {}
+            Some(schema) => walk(schema, member, &at.key(key), found),
+            None if schema[PRESERVE] == true => {}
+            None => found.push((at.key(key), Misfit::Unknown)),
+        }
+    }
+    let here = at.pattern();
+    let is_set = |path: &FieldPath| path.below(&here).is_some_and(|rest| !rest.find(value).is_empty());
+    for path in requirements(schema, &here) {
+        let initial = path.below(&Section::Desired.path()).map(|field| Section::Initial.path().join(&field));
+        if !is_set(&path) && !initial.as_ref().is_some_and(is_set) {
+            let place = if path.parent() == here { at.key(path.leaf()) } else { path.anchor() };
+            found.push((place, Misfit::Missing));
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! CRDs that serve a kind in two versions.
+
+use serde_json::{Value, json};
+
+use crate::base::{items, text};
+use crate::change::Side;
+use crate::rules::Kind;
+
+/// The schemas of a kind's old and new version.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Versions([Value; 2]);
+
+impl Versions {
+    /// None unless the CRD has both.
+    pub fn read(kind: &Kind, new_version: &str, crd: &Value) -> Option<Self> {
+        let schema = |name| Some(version(crd, name)?["schema"]["openAPIV3Schema"].clone());
+        Some(Self([schema(&kind.version)?, schema(new_version)?]))
+    }
+
+    pub fn of(&self, side: Side) -> &Value {
+        &self.0[usize::from(side == Side::After)]
+    }
+}
+
+/// The Service that answers a ConversionReview.
+pub struct Endpoint<'a> {
+    pub name: &'a str,
+    pub namespace: &'a str,
+}
+
+impl Endpoint<'_> {
+    /// The port of the chart's Service.
+    const PORT: u16 = 9443;
+
+    pub fn converts(&self, crd: &Value) -> bool {
+        let service = &crd["spec"]["conversion"]["webhook"]["clientConfig"]["service"];
+        service["name"] == self.name && service["namespace"] == self.namespace
+    }
+}
+
+pub fn storage_version(crd: &Value) -> &str {
+    let stored = items(&crd["spec"]["versions"]).iter().find(|version| version["storage"] == true);
+    stored.map_or("", |version| text(&version["name"]))
+}
+
+/// The new CRD with the old version served beside its own, which is the one stored. None if a version is missing.
+pub fn two_versions(
+    (kind, new_version): (&Kind, &str),
+    old: &Value,
+    new: &Value,
+    endpoint: &Endpoint<'_>,
+) -> Option<Value> {
+    let served = |version: &Value, storage: bool| {
+        let mut version = version.clone();
+        json_patch::merge(&mut version, &json!({"served": true, "storage": storage}));
+        version
+    };
+    let versions = [served(version(old, &kind.version)?, false), served(version(new, new_version)?, true)];
+    let service = json!({"name": endpoint.name, "namespace": endpoint.namespace, "port": Endpoint::PORT, "path": "/convert"});
+    let mut crd = json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": kind.crd_name()},
+        "spec": new["spec"],
+    });
+    crd["spec"]["versions"] = json!(versions);
+    // No caBundle: the server writes it.
+    crd["spec"]["conversion"] = json!({
+        "strategy": "Webhook",
+        "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": {"service": service}},
+    });
+    Some(crd)
+}
+
+fn version<'a>(crd: &'a Value, name: &str) -> Option<&'a Value> {
+    items(&crd["spec"]["versions"]).iter().find(|version| version["name"] == name)
+}

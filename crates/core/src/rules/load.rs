@@ -1,0 +1,103 @@
+//! Reading a pack's text, and saying on which line it is wrong.
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_saphyr::Spanned;
+
+use super::lower::{Fault, Part, lower};
+use super::parse::{on_line, parse};
+use super::written::WrittenPack;
+use super::{Pack, PackError};
+use crate::base::sensitive;
+use crate::change::Rule;
+
+/// The packs inside the binary, by name. The first is the default.
+pub const BUILT_IN: [(&str, &str); 3] = [
+    ("provider-linode-v4", include_str!("../../../../conversions/provider-linode-v4.yaml")),
+    ("stack-linode", include_str!("../../../../conversions/stack-linode.yaml")),
+    ("provider-linode-v0.0.29", include_str!("../../../../conversions/provider-linode-v0.0.29.yaml")),
+];
+
+/// Marks a choice that a draft leaves to a person. Outside a comment, it keeps the pack from loading.
+pub const UNDECIDED: &str = "DECIDE:";
+
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Header {
+    format_version: Spanned<u32>,
+}
+
+/// Where the parts of a pack stand.
+#[derive(Deserialize)]
+struct Outline {
+    follows: Option<Spanned<IgnoredAny>>,
+    kinds: IndexMap<String, Spanned<IgnoredAny>>,
+    #[serde(default)]
+    shapes: IndexMap<String, Spanned<IgnoredAny>>,
+    rules: Vec<Spanned<IgnoredAny>>,
+}
+
+impl Pack {
+    /// The default pack, which ships inside the binary.
+    ///
+    /// # Errors
+    /// Only if the binary was built with a broken pack.
+    pub fn built_in() -> Result<Self, PackError> {
+        Self::from_yaml(BUILT_IN[0].1)
+    }
+
+    /// Reads a pack.
+    ///
+    /// # Errors
+    /// If the text is no pack of a known format version, or its rules refer to something it lacks.
+    pub fn from_yaml(yaml: &str) -> Result<Self, PackError> {
+        let version = parse::<Header>(yaml)?.format_version;
+        if version.value != FORMAT_VERSION {
+            let why = format!("formatVersion is {}; this release reads {FORMAT_VERSION}", version.value);
+            return Err(on_line(version.referenced.line(), &why));
+        }
+        let is_open = |line: &str| !line.trim_start().starts_with('#') && line.contains(UNDECIDED);
+        let mut open = (1..).zip(yaml.lines()).filter(|(_, line)| is_open(line));
+        if let Some((number, line)) = open.next() {
+            let why = format!(
+                "this draft has {} choice(s) left to make, first `{}`",
+                open.count() + 1,
+                line.trim()
+            );
+            return Err(on_line(number, &why));
+        }
+        let Fault(part, why) = match load(parse(yaml)?) {
+            Ok(pack) => return Ok(pack),
+            Err(fault) => fault,
+        };
+        let outline: Outline = parse(yaml)?;
+        let span = match part {
+            Part::Follows => outline.follows.as_ref(),
+            Part::Kind(key) => outline.kinds.get(&key),
+            Part::Shape(name) => outline.shapes.get(&name),
+            Part::Rule(position) => outline.rules.get(position),
+        };
+        Err(on_line(span.map_or(1, |span| span.referenced.line()), &why))
+    }
+}
+
+fn load(mut written: WrittenPack) -> Result<Pack, Fault> {
+    let follows = written.follows.take();
+    let mut pack = lower(written)?;
+    for secret in pack.rules.iter().flat_map(Rule::fields).filter(|change| change.is_secret()) {
+        sensitive::declare(secret.old.leaf());
+    }
+    if let Some(follows) = follows {
+        // Only this pack has nothing but rules that can run before another pack's.
+        let (name, text) = BUILT_IN[2];
+        if follows.pack != name {
+            return Err(Fault(Part::Follows, format!("`follows` takes only: {name}")));
+        }
+        let earlier = Pack::from_yaml(text).map_err(|error| Fault(Part::Follows, error.to_string()))?;
+        pack.follow(earlier, follows.release);
+    }
+    Ok(pack)
+}

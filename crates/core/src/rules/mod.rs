@@ -1,0 +1,275 @@
+//! Rule packs: the kinds that a provider's upgrade touches, and the [`Rule`]s for each.
+//!
+//! `load` reads a pack's text into the types of `written` and `actions`, and `lower` turns those into a [`Pack`].
+
+mod actions;
+mod decisions;
+mod earlier;
+mod index;
+mod load;
+mod lower;
+mod packed;
+mod parse;
+mod stage;
+mod written;
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::Value;
+
+pub use self::decisions::{Acceptance, Decisions, TableEntry, accepted_in};
+use self::earlier::Earlier;
+use self::index::{Index, OfKind};
+pub use self::load::{BUILT_IN, UNDECIDED};
+pub use self::packed::{pack_up, unpack};
+pub use self::stage::Stage;
+use crate::base::{FieldPath, Object, Owner, group_of};
+use crate::change::values::{Shape, stable_ancestor};
+use crate::change::{FieldChange, KindChange, Rebuild, Replace, Rule};
+
+/// Why a pack cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct PackError(String);
+
+/// A set of conversion rules.
+#[derive(Clone, Debug)]
+pub struct Pack {
+    pub name: String,
+    earlier: Option<Earlier>,
+    kinds: IndexMap<String, Kind>,
+    /// By group, the kinds that the new release has beside those above. A group that is not listed may have any.
+    other_kinds: IndexMap<String, Vec<String>>,
+    pub table_names: Vec<String>,
+    shapes: IndexMap<String, Arc<Shape>>,
+    rules: Vec<Rule>,
+    pub waivers: Vec<Waiver>,
+    /// The table entries and decisions that the user has added.
+    pub decided: Decisions,
+    index: Index,
+}
+
+/// A breaking change that the pack's author has looked at, and leaves without a rule.
+#[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Waiver {
+    pub crd: String,
+    /// None for a change to the CRD as a whole.
+    pub path: Option<FieldPath>,
+    pub why: String,
+}
+
+impl Waiver {
+    pub fn covers(&self, crd: &str, path: Option<&FieldPath>) -> bool {
+        self.crd == crd
+            && match (path, &self.path) {
+                (Some(path), Some(waived)) => path.is_loosely_within(waived),
+                (path, waived) => path.is_none() && waived.is_none(),
+            }
+    }
+}
+
+/// A kind of object that the pack has rules for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Kind {
+    pub group: String,
+    pub version: String,
+    #[serde(rename = "kind")]
+    pub name: String,
+    pub plural: String,
+    /// Set when the change comes as a new API version instead of in place.
+    pub new_version: Option<String>,
+}
+
+impl Kind {
+    pub fn new([group, version, name, plural]: [&str; 4]) -> Self {
+        let [group, version, name, plural] = [group, version, name, plural].map(str::to_owned);
+        Self { group, version, name, plural, new_version: None }
+    }
+
+    pub fn api_version(&self) -> String {
+        format!("{}/{}", self.group, self.version)
+    }
+
+    pub fn new_api_version(&self) -> Option<String> {
+        self.new_version.as_ref().map(|version| format!("{}/{version}", self.group))
+    }
+
+    /// Whether an object, or a reference to one, has this kind in any version.
+    pub fn is_kind_of(&self, object: &Value) -> bool {
+        object.kind() == self.name && object.group() == self.group
+    }
+
+    pub fn is_kind_of_owner(&self, owner: Owner<'_>) -> bool {
+        owner.kind == self.name && group_of(owner.api_version) == self.group
+    }
+
+    /// Whether both are versions of one CRD.
+    pub fn shares_crd(&self, other: &Self) -> bool {
+        self.plural == other.plural && self.group == other.group
+    }
+
+    /// Also how kubectl names the kind without ambiguity.
+    pub fn crd_name(&self) -> String {
+        format!("{}.{}", self.plural, self.group)
+    }
+}
+
+/// A replaced kind together with its successor.
+#[derive(Clone, Copy, Debug)]
+pub struct Succession<'a> {
+    pub rule: &'a Rule,
+    pub replace: &'a Replace,
+    pub old: &'a Kind,
+    pub new: &'a Kind,
+}
+
+impl Succession<'_> {
+    /// Whether the owner is of the old kind or of the new one.
+    pub fn has_kind_of_owner(self, owner: Owner<'_>) -> bool {
+        self.old.is_kind_of_owner(owner) || self.new.is_kind_of_owner(owner)
+    }
+}
+
+/// How a kind gets from one release to the next.
+#[derive(Clone, Copy)]
+pub enum Fate<'a> {
+    /// Its schema changes under the same version.
+    InPlace,
+    NewVersion(&'a str),
+    Replaced(Succession<'a>),
+}
+
+impl Pack {
+    pub fn kinds(&self) -> impl Iterator<Item = &Kind> {
+        self.kinds.values()
+    }
+
+    /// What the provider's package is named after: the label that follows the service in its API groups.
+    pub fn provider(&self) -> &str {
+        let group = self.kinds().next().map_or("", |kind| &kind.group);
+        group.split('.').nth(1).unwrap_or(group)
+    }
+
+    /// Matches on group and kind: other groups use the same kind names.
+    pub fn kind_of(&self, object: &Value) -> Option<&Kind> {
+        let version = object["apiVersion"].as_str()?.rsplit('/').next()?;
+        let listed = || self.kinds_like(object.kind()).filter(|kind| kind.is_kind_of(object));
+        // A kind that is listed once, and changes in place, stands for all its versions.
+        let sole = || listed().next().filter(|kind| kind.new_version.is_none() && listed().count() == 1);
+        listed().find(|kind| kind.version == version).or_else(sole)
+    }
+
+    /// The kinds with this name, in any letter case.
+    pub fn kinds_like<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Kind> + use<'a> {
+        self.index.named(name).iter().map(|position| &self.kinds[*position])
+    }
+
+    /// Each version of the kind's CRD that the pack lists.
+    pub fn versions_of<'a>(&'a self, kind: &'a Kind) -> impl Iterator<Item = &'a Kind> {
+        self.kinds_like(&kind.name).filter(|other| other.shares_crd(kind))
+    }
+
+    /// One kind for each API group and version.
+    pub fn groups(&self) -> impl Iterator<Item = &Kind> {
+        self.index.groups.values().map(|position| &self.kinds[*position])
+    }
+
+    /// Whether the pack lists all kinds of the group, and this is none of them.
+    pub fn lacks(&self, group: &str, name: &str) -> bool {
+        self.other_kinds.get(group).is_some_and(|others| others.iter().all(|other| other != name))
+            && !self.kinds_like(name).any(|kind| kind.group == group && kind.name == name)
+    }
+
+    pub fn fate<'a>(&'a self, kind: &'a Kind) -> Fate<'a> {
+        let replaced = || self.succession_from(kind).map_or(Fate::InPlace, Fate::Replaced);
+        kind.new_version.as_deref().map_or_else(replaced, Fate::NewVersion)
+    }
+
+    /// The kinds whose change comes as a new API version, each with that version.
+    pub fn versioned(&self) -> impl Iterator<Item = (&Kind, &str)> {
+        self.kinds().filter_map(|kind| Some((kind, kind.new_version.as_deref()?)))
+    }
+
+    pub fn in_place(&self) -> impl Iterator<Item = &Kind> {
+        self.kinds().filter(|kind| matches!(self.fate(kind), Fate::InPlace))
+    }
+
+    pub fn changes_a_type(&self, kind: &Kind) -> bool {
+        self.fields_of(kind).any(FieldChange::changes_type)
+    }
+
+    /// In the order of the rules.
+    pub fn fields_of<'a>(&'a self, kind: &Kind) -> impl Iterator<Item = FieldChange<'a>> + use<'a> {
+        self.rules_for(kind).flat_map(Rule::fields)
+    }
+
+    /// The fields that the API server would prune or refuse without the bridge. A replaced or versioned kind has
+    /// none: its old schema stays as it is.
+    pub fn bridged_fields<'a>(&'a self, kind: &'a Kind) -> impl Iterator<Item = FieldChange<'a>> {
+        let is_in_place = matches!(self.fate(kind), Fate::InPlace);
+        self.fields_of(kind).filter(move |change| is_in_place && (change.vacates() || change.changes_type()))
+    }
+
+    pub fn rebuild_of<'a>(&'a self, kind: &'a Kind) -> Option<(&'a Rule, &'a Rebuild)> {
+        self.rules_for(kind).find_map(|rule| {
+            let KindChange::Rebuild(rebuild) = rule.kind_change()? else { return None };
+            Some((rule, &**rebuild))
+        })
+    }
+
+    pub fn kind_of_crd(&self, crd_name: &str) -> Option<&Kind> {
+        self.kinds().find(|kind| kind.crd_name() == crd_name)
+    }
+
+    pub fn rules_for<'a>(&'a self, kind: &Kind) -> impl DoubleEndedIterator<Item = &'a Rule> + use<'a> {
+        self.indexed(kind).into_iter().flat_map(|it| &it.rules).map(|position| &self.rules[*position])
+    }
+
+    fn indexed(&self, kind: &Kind) -> Option<&OfKind> {
+        let position =
+            self.index.named(&kind.name).iter().find(|position| self.kinds[**position] == *kind)?;
+        Some(&self.index.of_kind[*position])
+    }
+
+    /// The kind's fields that gain or lose a list. A path through one stands for both forms.
+    pub fn rewrapped(&self, kind: &Kind) -> &[FieldPath] {
+        self.indexed(kind).map_or(&[], |it| &it.rewrapped)
+    }
+
+    /// See [`stable_ancestor`].
+    pub fn stable_ancestor(&self, kind: &Kind, path: &FieldPath) -> FieldPath {
+        stable_ancestor(path, self.rewrapped(kind))
+    }
+
+    /// Whether `path` lies inside a field that gains or loses a list, so that it is spelled differently on each side.
+    pub fn is_inside_rewrapped(&self, kind: &Kind, path: &FieldPath) -> bool {
+        self.rewrapped(kind).iter().any(|field| path.below(field).is_some())
+    }
+
+    pub fn successions(&self) -> impl Iterator<Item = Succession<'_>> {
+        self.index.replacements.iter().filter_map(|position| {
+            let rule = &self.rules[*position];
+            let KindChange::Replace(replace) = rule.kind_change()? else { return None };
+            Some(Succession {
+                rule,
+                replace,
+                old: &self.kinds[&rule.kinds[0]],
+                new: &self.kinds[&replace.with],
+            })
+        })
+    }
+
+    pub fn succession_from(&self, old: &Kind) -> Option<Succession<'_>> {
+        self.successions().find(|succession| succession.old == old)
+    }
+
+    pub fn succession_to(&self, new: &Kind) -> Option<Succession<'_>> {
+        self.successions().find(|succession| succession.new == new)
+    }
+}

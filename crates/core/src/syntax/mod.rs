@@ -1,0 +1,22 @@
+//! YAML, JSON and HCL as text: reading it as kubectl does, and changing it without disturbing its layout.
+//!
+//! Uses `base`. Start at [`ParsedYaml`].
+
+pub mod edit;
+mod markers;
+mod outline;
+mod parsed;
+mod position;
+pub mod template;
+pub mod yaml;
+
+use regex::Regex;
+
+pub use self::markers::{MARKER, is_variable};
+pub use self::parsed::{ParsedYaml, is_collection};
+pub use self::position::{Excerpt, Lines, Position, Unreadable};
+
+pub fn pattern(text: &str) -> Regex {
+    #[expect(clippy::expect_used, reason = "the patterns are constants, and the tests use each")]
+    Regex::new(text).expect("a valid pattern")
+}

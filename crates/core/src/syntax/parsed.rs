@@ -1,0 +1,99 @@
+//! A YAML or JSON text together with what it reads as.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::edit::{self, Form, Node};
+use super::position::Unreadable;
+use super::{markers, outline, yaml};
+use crate::base::Location;
+
+pub struct ParsedYaml {
+    pub text: String,
+    /// A value that a comment fills in reads as that comment; see [`markers`].
+    pub documents: Vec<Value>,
+    pub has_markers: bool,
+    /// One for each document. Most texts are clean, and never need them.
+    roots: OnceCell<Vec<Option<Node>>>,
+}
+
+pub fn is_collection(document: &Value) -> bool {
+    document.is_object() || document.is_array()
+}
+
+impl ParsedYaml {
+    pub fn parse(text: &str) -> Result<Self, Unreadable> {
+        let (documents, has_markers) = (yaml::parse(text)?, markers::are_in(text));
+        let mut parsed = Self { text: text.to_owned(), documents, has_markers, roots: OnceCell::new() };
+        if has_markers {
+            let mut documents = parsed.documents.clone();
+            for (root, document) in parsed.roots().iter().zip(&mut documents) {
+                if let Some(root) = root {
+                    markers::show(text, root, document, false);
+                }
+            }
+            parsed.documents = documents;
+        }
+        Ok(parsed)
+    }
+
+    fn roots(&self) -> &[Option<Node>] {
+        self.roots.get_or_init(|| {
+            let mut roots = outline::roots(&self.text);
+            if roots.len() != self.documents.iter().filter(|document| is_collection(document)).count() {
+                roots.clear();
+            }
+            let mut roots = roots.into_iter();
+            self.documents.iter().map(|document| is_collection(document).then(|| roots.next())?).collect()
+        })
+    }
+
+    /// The text of exactly this value, unless an alias or a merge key brings it in.
+    pub fn range(&self, document: usize, at: &Location) -> Option<Range<usize>> {
+        self.roots()[document].as_ref()?.find(at.parts())
+    }
+
+    /// The text that stands for a place. For a part of a `|` block that is the very line.
+    pub fn place(&self, document: usize, at: &Location, within: Option<&Range<usize>>) -> Range<usize> {
+        let Some(root) = &self.roots()[document] else { return 0..0 };
+        let (range, node) = root.locate(at.parts());
+        let inside = || {
+            let (inner, within) = (at.get(&self.documents[document])?.as_str()?, within?);
+            let (before, after) = inner.split_at_checked(within.start)?;
+            let mut lines = self.text[node.range.start..].split_inclusive('\n');
+            let passed: usize = lines.by_ref().take(1 + before.matches('\n').count()).map(str::len).sum();
+            let end = node.range.start + passed + lines.next()?.trim_end_matches(['\r', '\n']).len();
+            let start = end.saturating_sub(after.find('\n').unwrap_or(after.len()));
+            Some(start..start + within.len())
+        };
+        matches!(node.form, Form::Literal).then(inside).flatten().unwrap_or(range)
+    }
+
+    /// Whether anything in the text ties one place to another, which is what makes an edit fail.
+    pub fn has_ties(&self) -> bool {
+        self.has_markers || self.text.contains('&')
+    }
+
+    /// The text, changed to read as `documents`. None unless it really does.
+    pub fn edited(&self, documents: &[Value]) -> Option<String> {
+        let (text, roots) = (&self.text, self.roots());
+        let style = outline::file_style(text, roots.iter().flatten());
+        let splices = self.documents.iter().zip(documents).zip(roots).filter_map(|((old, new), root)| {
+            let root = root.as_ref()?;
+            Some(edit::splice(text, outline::style(text, root, style), root, old, new))
+        });
+        let edited = edit::apply(text, splices.collect());
+        let agrees = Self::parse(&edited).ok()?.documents == documents
+            && (!self.has_markers || markers::bindings(&edited) == markers::bindings(text))
+            && (is_false_json(text) || !is_false_json(&edited));
+        agrees.then_some(edited)
+    }
+}
+
+/// Kustomize takes a patch that starts with a bracket for strict JSON.
+fn is_false_json(text: &str) -> bool {
+    text.starts_with('[') && serde_json::from_str::<IgnoredAny>(text).is_err()
+}

@@ -1,0 +1,181 @@
+//! Reading one file.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use linode_migrate_core::documents::overlay;
+use linode_migrate_core::syntax::{Lines, Unreadable};
+
+use super::skipped::Reason;
+
+const MAX_MIB: usize = 16;
+/// Enough to tell a binary file or a backup, and for most manifests.
+const HEAD_BYTES: usize = 8192;
+const BACKUP_OPENING: &[u8] = br#"{"apiVersion":"v1","kind":"List","formatVersion":"#;
+
+#[derive(Clone)]
+pub enum InputFile {
+    Stdin,
+    Named(FilePath),
+    /// Found in a directory, so it may well be something else than a manifest.
+    Found(FilePath),
+    /// A part of a directory that could not be listed.
+    Unlisted(FilePath, ignore::Error),
+}
+
+#[derive(Clone)]
+pub struct FilePath {
+    pub(super) given: PathBuf,
+    /// Absolute and without links, if the file exists.
+    pub(super) real: PathBuf,
+}
+
+impl<P: AsRef<Path>> From<P> for FilePath {
+    fn from(path: P) -> Self {
+        let given = path.as_ref().to_owned();
+        Self { real: given.canonicalize().unwrap_or_else(|_| given.clone()), given }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Language {
+    /// Or JSON.
+    Yaml,
+    Hcl,
+    /// It is searched, and never rewritten.
+    Other,
+}
+
+pub enum Content {
+    Text(String),
+    Skipped(Reason),
+    /// It cannot be read, and does not speak of the pack either.
+    Unrelated(Unreadable),
+}
+
+impl InputFile {
+    fn file(&self) -> Option<&FilePath> {
+        match self {
+            Self::Stdin => None,
+            Self::Named(file) | Self::Found(file) | Self::Unlisted(file, _) => Some(file),
+        }
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        Some(&self.file()?.given)
+    }
+
+    /// The same for every name of one file. It is empty for standard input.
+    pub fn real_path(&self) -> &Path {
+        self.file().map_or(Path::new(""), |file| &file.real)
+    }
+
+    pub fn name(&self) -> String {
+        let shown = |path: &Path| path.strip_prefix(".").unwrap_or(path).display().to_string();
+        self.path().map_or_else(|| "<stdin>".to_owned(), shown)
+    }
+
+    pub fn is_found(&self) -> bool {
+        matches!(self, Self::Found(_))
+    }
+
+    /// Whether it was named, or has the ending of a manifest.
+    pub fn is_expected(&self) -> bool {
+        !self.is_found() || self.language() == Language::Yaml
+    }
+
+    pub fn language(&self) -> Language {
+        let Some(path) = self.path() else { return Language::Yaml };
+        let Some(ending) = path.extension() else {
+            return if self.is_found() && !overlay::is_named_so(path) {
+                Language::Other
+            } else {
+                Language::Yaml
+            };
+        };
+        let is_one_of = |endings: &[&str]| endings.iter().any(|known| ending.eq_ignore_ascii_case(known));
+        match () {
+            () if is_one_of(&["yaml", "yml", "json"]) => Language::Yaml,
+            () if is_one_of(&["hcl", "tf", "tofu"]) => Language::Hcl,
+            () => Language::Other,
+        }
+    }
+
+    fn open(&self) -> io::Result<Box<dyn Read>> {
+        match self {
+            Self::Stdin => Ok(Box::new(io::stdin())),
+            Self::Named(path) | Self::Found(path) => Ok(Box::new(File::open(&path.given)?)),
+            Self::Unlisted(_, error) => Err(io::Error::other(error.clone())),
+        }
+    }
+
+    pub fn read(&self) -> Result<String, Unreadable> {
+        let mut bytes = Vec::new();
+        fill(&mut self.open()?, &mut bytes, MAX_MIB << 20)?;
+        text(bytes).map_err(|(problem, _)| problem)
+    }
+
+    /// `concerns` judges the pieces of a file that cannot be read whole.
+    pub fn content(
+        &self,
+        skips_backups: bool,
+        concerns: impl Fn(&str) -> bool,
+    ) -> Result<Content, Unreadable> {
+        let (mut input, mut bytes) = (self.open()?, Vec::with_capacity(HEAD_BYTES + 1));
+        let has_more = fill(&mut input, &mut bytes, HEAD_BYTES)?;
+        let is_utf16 = bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff");
+        if memchr::memchr(0, &bytes).is_some() && !is_utf16 && self.language() == Language::Other {
+            return Ok(Content::Skipped(Reason::Binary));
+        }
+        if skips_backups && bytes.starts_with(BACKUP_OPENING) {
+            return Ok(Content::Skipped(Reason::Own));
+        }
+        if has_more {
+            fill(&mut input, &mut bytes, MAX_MIB << 20)?;
+        }
+        let (problem, mut piece) = match text(bytes) {
+            Ok(text) => return Ok(Content::Text(text)),
+            Err(failure) => failure,
+        };
+        // A stream need not end.
+        if piece.len() > MAX_MIB << 20 && !self.real_path().is_file() {
+            return Err(problem);
+        }
+        loop {
+            // Without its zeros, UTF-16 shows the names that are looked for.
+            if concerns(&String::from_utf8_lossy(&piece).replace('\0', "")) {
+                return Err(problem);
+            }
+            if piece.len() <= MAX_MIB << 20 {
+                return Ok(Content::Unrelated(problem));
+            }
+            piece.drain(..piece.len() - HEAD_BYTES);
+            fill(&mut input, &mut piece, MAX_MIB << 20)?;
+        }
+    }
+}
+
+/// Reads until the input ends or `bytes` is past `limit`, and tells whether it is.
+fn fill(input: &mut dyn Read, bytes: &mut Vec<u8>, limit: usize) -> io::Result<bool> {
+    input.take((limit + 1 - bytes.len()) as u64).read_to_end(bytes)?;
+    Ok(bytes.len() > limit)
+}
+
+fn text(bytes: Vec<u8>) -> Result<String, (Unreadable, Vec<u8>)> {
+    if bytes.len() > MAX_MIB << 20 {
+        let cause =
+            format!("it is larger than the limit of {MAX_MIB} MiB. Split it, or leave it out with --exclude");
+        return Err((Unreadable::because(cause), bytes));
+    }
+    let (valid, bytes) = match String::from_utf8(bytes) {
+        Ok(text) => match text.find('\0') {
+            None => return Ok(text),
+            Some(zero) => (zero, text.into_bytes()),
+        },
+        Err(error) => (error.utf8_error().valid_up_to(), error.into_bytes()),
+    };
+    let before = String::from_utf8_lossy(&bytes[..valid]);
+    let position = Some(Lines::of(&before).excerpt(&(valid..valid)).position);
+    Err((Unreadable { position, cause: "it is not UTF-8. Save it as UTF-8".to_owned() }, bytes))
+}

@@ -1,0 +1,25 @@
+//! Manifests as files: finding them, converting their text, and reporting by line.
+//!
+//! Uses any pure module. Start at [`survey()`].
+
+mod crds;
+mod examine;
+mod input_file;
+mod inputs;
+mod krm;
+mod output;
+mod overlays;
+mod package;
+mod registry;
+pub mod report;
+mod skipped;
+mod survey;
+#[cfg(test)]
+mod tests;
+
+pub use self::crds::read_crds;
+pub use self::examine::Goal;
+pub use self::input_file::InputFile;
+pub use self::inputs::{Inputs, discover};
+pub use self::output::{diff, stream, write};
+pub use self::survey::{Survey, survey};

@@ -1,0 +1,92 @@
+//! The three forms in which converted files come out.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use linode_migrate_core::syntax::Unreadable;
+use similar::TextDiff;
+use tempfile::{NamedTempFile, TempPath};
+
+use super::examine::Rewrite;
+use super::survey::{Outcome, Survey};
+
+/// One stream of YAML documents.
+pub fn stream(survey: &Survey) -> String {
+    let mut stream = String::new();
+    for text in survey.outcomes.iter().filter_map(|outcome| outcome.result.as_ref().ok()?.printed.as_ref()) {
+        if !stream.is_empty() && !text.starts_with("---") {
+            // A directive may only follow the explicit end of a document.
+            stream.push_str(if text.starts_with('%') { "...\n" } else { "---\n" });
+        }
+        stream.push_str(text);
+        if !stream.is_empty() && !stream.ends_with('\n') {
+            stream.push('\n');
+        }
+    }
+    stream
+}
+
+/// A patch that `git apply` takes.
+pub fn diff(survey: &Survey) -> String {
+    let of_file = |outcome: &Outcome| {
+        let Rewrite { old, new } = outcome.rewrite()?;
+        let [from, to] = ["a", "b"].map(|side| {
+            let name = format!("{side}/{}", outcome.source.name().trim_start_matches('/'));
+            if name.contains(char::is_control) { serde_json::Value::from(name).to_string() } else { name }
+        });
+        Some(TextDiff::from_lines(old, new).unified_diff().header(&from, &to).to_string())
+    };
+    survey.outcomes.iter().filter_map(of_file).collect()
+}
+
+/// Gives the number of files that were written. Those that are tied to others are all prepared before any is replaced.
+pub fn write(survey: &mut Survey) -> usize {
+    let changed = survey.outcomes.iter_mut().filter(|outcome| outcome.rewrite().is_some());
+    let (tied, free): (Vec<_>, Vec<_>) =
+        changed.partition(|it| it.result.as_ref().is_ok_and(|it| it.is_tied));
+    free.into_iter().map(|outcome| vec![outcome]).chain([tied]).map(write_together).sum()
+}
+
+fn write_together(outcomes: Vec<&mut Outcome>) -> usize {
+    let prepare = |it: &&mut Outcome| prepare(it.source.real_path(), it.rewrite().map_or("", |it| &it.new));
+    let prepared: Vec<_> = outcomes.iter().map(prepare).collect();
+    let failed = prepared.iter().position(Result::is_err).map(|index| outcomes[index].source.name());
+    let mut written = 0;
+    for (outcome, prepared) in outcomes.into_iter().zip(prepared) {
+        let result = prepared.and_then(|(copy, path)| match &failed {
+            Some(other) => Err(io::Error::other(format!("Kustomize ties it to {other}"))),
+            None => Ok(copy.persist(path)?),
+        });
+        match result {
+            Ok(()) => written += 1,
+            Err(error) => {
+                outcome.result =
+                    Err(Unreadable::because(format!("it could not be written, and is unchanged: {error}")));
+            }
+        }
+    }
+    written
+}
+
+/// A file that can take the place of the one at `path` in one step, with its mode.
+fn prepare(path: &Path, text: &str) -> io::Result<(TempPath, PathBuf)> {
+    let metadata = fs::metadata(path)?;
+    let mut file = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    file.write_all(text.as_bytes())?;
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, fchown};
+        // Matters to root in a container. Others may not give files away, and then own the result.
+        fchown(&file, Some(metadata.uid()), Some(metadata.gid())).ok();
+    }
+    file.as_file().set_permissions(metadata.permissions())?;
+    file.as_file().sync_all()?;
+    Ok((file.into_temp_path(), path.to_owned()))
+}
+
+impl Outcome {
+    fn rewrite(&self) -> Option<&Rewrite> {
+        self.result.as_ref().ok()?.rewrite.as_ref()
+    }
+}

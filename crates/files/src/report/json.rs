@@ -1,0 +1,39 @@
+//! Findings for scripts.
+
+use serde_json::{Value, json};
+
+use super::Report;
+use crate::examine::Located;
+
+const FORMAT_VERSION: u32 = 1;
+
+pub fn document(report: &Report) -> Value {
+    let findings = report.findings.iter().map(|(file, Located { remark, excerpt })| {
+        json!({
+            "file": file,
+            "line": excerpt.position.line,
+            "column": excerpt.position.column,
+            "object": remark.object.as_ref().map(ToString::to_string),
+            "rule": remark.finding.rule,
+            "path": remark.finding.path,
+            "severity": remark.finding.severity,
+            "message": remark.finding.message,
+            "fix": remark.finding.fix,
+            "fixable": remark.fixable,
+        })
+    });
+    let unreadable = report.unreadable.iter().map(|(file, problem)| {
+        let (line, column) = problem.position.map(|at| (at.line, at.column)).unzip();
+        json!({"file": file, "line": line, "column": column, "message": problem.cause})
+    });
+    let skipped = report.skipped.0.iter();
+    let skipped =
+        skipped.map(|(reason, it)| json!({"reason": reason, "count": it.count, "examples": it.examples}));
+    json!({
+        "formatVersion": FORMAT_VERSION,
+        "files": report.files,
+        "findings": findings.collect::<Value>(),
+        "unreadable": unreadable.collect::<Value>(),
+        "skipped": skipped.collect::<Value>(),
+    })
+}

@@ -1,0 +1,50 @@
+//! Seeded properties of rewriting.
+
+use std::sync::LazyLock;
+
+use linode_migrate_core::documents::Context;
+use linode_migrate_core::rules::Pack;
+use linode_migrate_core::syntax::Unreadable;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
+
+use super::examine::{Examined, File, Goal, Rewrite};
+use super::report::{Format, Report};
+use super::skipped::Skipped;
+use super::survey::Outcome;
+use super::{InputFile, Survey};
+
+static PACK: LazyLock<Pack> = LazyLock::new(|| Pack::built_in().unwrap().for_cluster());
+const RESOURCES: &str = include_str!("../../../tests/files/fixtures/resources.yaml");
+
+fn examined(text: &str) -> Result<Examined, Unreadable> {
+    File { context: &Context::new(&PACK), goal: Goal::Edits, source: &InputFile::Stdin, saved: text }
+        .examine()
+}
+
+fn composition() -> String {
+    let head = "apiVersion: apiextensions.crossplane.io/v1\nkind: Composition\nspec:\n";
+    RESOURCES.lines().fold(head.to_owned(), |text, line| text + "  " + line + "\n")
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(59), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_damaged_composition_is_refused_or_converts_once(
+        line in any::<Index>(),
+        tail in select(vec!["", ":", ": []", ": ~", ": 7", ": [é]", ": {é}", ": |", ": {{ é }}", ": &a", ": !!str"]),
+    ) {
+        let mut lines: Vec<_> = composition().lines().map(str::to_owned).collect();
+        let line = line.get_mut(&mut lines);
+        *line = if tail.is_empty() { String::new() } else { format!("{}{tail}", line.split(':').next().unwrap()) };
+        let outcome = examined(&lines.join("\n"));
+        if let Ok(Examined { rewrite: Some(Rewrite { new: edited, .. }), .. }) = &outcome {
+            prop_assert!(examined(edited).unwrap().findings.iter().all(|it| it.remark.is_aside));
+        }
+        let outcomes = vec![Outcome { source: InputFile::Stdin, result: outcome }];
+        let report = Report::from(Survey { files: 1, skipped: Skipped::default(), outcomes });
+        prop_assert!(report.render(Format::Text, false).contains("Checked 1 file"));
+    }
+}

@@ -1,0 +1,249 @@
+//! The commands that work on a cluster once.
+
+use std::io::IsTerminal;
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::{Args, Subcommand};
+use linode_migrate_cluster::client::Pace;
+use linode_migrate_cluster::migrator::{
+    Finish, Migrator, Named, Patience, Rehearsal, Report, Selection, unused_name,
+};
+use linode_migrate_core::base::{join, nearest};
+use linode_migrate_core::rules::{Kind, Pack};
+use linode_migrate_files::read_crds;
+use tracing_subscriber::filter::LevelFilter;
+
+use crate::Exit;
+use crate::connection::{self, Connection, LogFormat};
+use crate::output::terminal_width;
+use crate::purpose::{Format, Purpose};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show what will change on each stored object, and what needs a decision. Changes nothing
+    Plan {
+        /// Also show each object before and after
+        #[arg(long)]
+        diff: bool,
+        /// Rehearse on the objects in this backup, with no cluster
+        #[arg(long, value_name = "BACKUP", requires = "crds", conflicts_with_all = ["backup", "selector", "kubeconfig", "context"])]
+        from: Option<PathBuf>,
+        /// The new CRDs for --from: a file, a directory, an .xpkg file, or REGISTRY/REPOSITORY:TAG
+        #[arg(long, value_name = "CRDS", requires = "from")]
+        crds: Option<PathBuf>,
+        #[command(flatten)]
+        select: Select,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// After the provider upgrade: convert stored fields, then hand databases over to their new kinds
+    Migrate(RunOptions),
+    /// Keep the databases of old objects whose deletion hangs: hand each over, then let the object go
+    Recover(RunOptions),
+    /// After a provider downgrade: put back old shapes and values, and give databases back to their old kinds
+    Rollback(RunOptions),
+    /// When nothing is left: remove released aliases, the dead CRDs, the webhooks, the bridge and our annotations.
+    /// Works after `migrate`, and after `rollback`
+    Finish {
+        /// Delete the CRDs of the replaced kinds, and their definitions on Crossplane 2. That is the default once the
+        /// provider is upgraded: while they are served, a rollback to such a kind deletes the database
+        #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+        remove_crds: Option<bool>,
+        /// Go on although an object's source uses an old form, or lacks a setting
+        #[arg(long)]
+        ignore_sources: bool,
+        /// The same for one object. May be repeated
+        #[arg(long = "ignore-source-of", value_name = "KIND/NAME", value_delimiter = ',')]
+        ignored: Vec<Named>,
+        /// Only say whether anything is left
+        #[arg(long)]
+        dry_run: bool,
+        /// Do not ask for confirmation on a terminal
+        #[arg(long, short)]
+        yes: bool,
+        #[command(flatten)]
+        common: Common,
+    },
+}
+
+#[derive(Args)]
+pub struct RunOptions {
+    /// Show what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask for confirmation on a terminal
+    #[arg(long, short)]
+    yes: bool,
+    /// How long to wait for the CRDs and the webhook
+    #[arg(long, default_value = "10m", value_parser = connection::duration)]
+    timeout: Duration,
+    /// How long the provider may take to observe one database before its handover is undone
+    #[arg(long, default_value = "5m", value_parser = connection::duration)]
+    observe_timeout: Duration,
+    #[command(flatten)]
+    select: Select,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Selection")]
+pub struct Select {
+    /// Only these kinds, such as MySQL
+    #[arg(long = "kind", value_name = "KIND", value_delimiter = ',')]
+    kinds: Vec<String>,
+    /// Only objects with these names
+    #[arg(long = "name", value_name = "NAME", value_delimiter = ',')]
+    names: Vec<String>,
+    /// Only objects that match this label selector
+    #[arg(long, short = 'l')]
+    selector: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options")]
+pub struct Common {
+    /// How to print the report
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    /// First save the objects to this new file. `finish` numbers the name if it is taken
+    #[arg(long, value_name = "FILE")]
+    backup: Option<PathBuf>,
+    /// Most requests under way at once
+    #[arg(long, default_value = "8")]
+    concurrency: NonZeroUsize,
+    /// Most requests a second; 0 for no limit
+    #[arg(long, default_value_t = 100)]
+    rate_limit: u32,
+    /// For the chart's Job: role bindings, as NAME or NAMESPACE/NAME, to delete once there is a report
+    #[arg(long = "give-up", value_name = "BINDING", hide = true)]
+    bindings: Vec<String>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<Exit> {
+        match self {
+            Self::Plan { diff, from: Some(backup), crds: Some(crds), select, common } => {
+                let (pack, release) =
+                    (&common.connection.pack.clone().load()?.for_cluster(), &read_crds(&crds)?);
+                let rehearsal =
+                    Rehearsal { pack, release, selection: &select.resolve(pack)?, shows_diffs: diff };
+                Purpose::Look.conclude(
+                    &rehearsal.plan(&backup)?,
+                    common.format,
+                    &backup.display().to_string(),
+                )
+            }
+            Self::Plan { diff, select, common, .. } => {
+                common.run(&select, Purpose::Look, async |it| it.plan(diff).await)
+            }
+            Self::Migrate(RunOptions { dry_run: true, select, common, .. }) => {
+                common.run(&select, Purpose::Look, async |it| it.plan(false).await)
+            }
+            Self::Rollback(RunOptions { dry_run: true, select, common, .. }) => {
+                common.run(&select, Purpose::Look, async |it| it.plan_rollback().await)
+            }
+            Self::Recover(RunOptions { dry_run: true, select, common, .. }) => {
+                common.run(&select, Purpose::Look, async |it| it.plan_recovery().await)
+            }
+            Self::Recover(change) => {
+                change.run("Recover its databases?", async |it, patience| it.recover(patience).await)
+            }
+            Self::Migrate(change) => {
+                change.run("Migrate it?", async |it, patience| it.migrate(patience).await)
+            }
+            Self::Rollback(change) => {
+                change.run("Roll it back?", async |it, patience| it.rollback(patience).await)
+            }
+            Self::Finish { remove_crds, ignore_sources, ignored, dry_run, yes, mut common } => {
+                // `finish` is run until it passes, and each run has something else to save.
+                if let Some(path) = &mut common.backup {
+                    let unused = unused_name(path);
+                    if unused != *path {
+                        eprintln!("{} exists, so this backup goes to {}.", path.display(), unused.display());
+                    }
+                    *path = unused;
+                }
+                let options = Finish { remove_crds, ignore_sources, ignored, dry_run };
+                let question = (!yes).then_some("Finish? There is no rollback after it.");
+                let confirm = |consequences: &str| {
+                    eprintln!("{}", textwrap::fill(consequences, terminal_width().unwrap_or(usize::MAX)));
+                    Purpose::Change { question }.is_confirmed()
+                };
+                common.run(&Select::default(), Purpose::Change { question: None }, async |it| {
+                    it.finish(options, confirm).await
+                })
+            }
+        }
+    }
+}
+
+impl RunOptions {
+    fn run(
+        self,
+        question: &'static str,
+        work: impl AsyncFnOnce(&Migrator, Patience) -> anyhow::Result<Report>,
+    ) -> anyhow::Result<Exit> {
+        // A terminal has the progress bar instead.
+        connection::log(
+            LogFormat::Text,
+            if std::io::stderr().is_terminal() { LevelFilter::WARN } else { LevelFilter::INFO },
+        );
+        let patience = Patience { cluster: self.timeout, provider: self.observe_timeout };
+        let purpose = Purpose::Change { question: (!self.yes).then_some(question) };
+        self.common.run(&self.select, purpose, async |migrator| work(migrator, patience).await)
+    }
+}
+
+impl Common {
+    fn run(
+        self,
+        select: &Select,
+        purpose: Purpose,
+        work: impl AsyncFnOnce(&Migrator) -> anyhow::Result<Report>,
+    ) -> anyhow::Result<Exit> {
+        let pace = Pace { concurrency: self.concurrency, per_second: NonZeroU32::new(self.rate_limit) };
+        connection::block_on(async {
+            let (config, target) = self.connection.locate(None).await?;
+            purpose.name(&target);
+            let (cluster, notes) = self.connection.open(config, pace).await?;
+            let selection = select.resolve(&cluster.pack)?;
+            if !purpose.is_confirmed()? {
+                eprintln!("Nothing was changed.");
+                return Ok(Exit::WorkLeft);
+            }
+            let mut report = work(&Migrator::new(cluster.clone(), selection, self.backup)).await?;
+            report.notes.extend(notes);
+            for binding in &self.bindings {
+                if let Err(error) = cluster.give_up(binding).await {
+                    report.notes.push(format!("The Job keeps the rights of the binding {binding}: {error}"));
+                }
+            }
+            purpose.conclude(&report, self.format, &target.to_string())
+        })?
+    }
+}
+
+impl Select {
+    fn resolve(&self, pack: &Pack) -> anyhow::Result<Selection> {
+        let find = |word: &String| {
+            let is_named = |kind: &&Kind| {
+                [&kind.name, &kind.plural, &kind.crd_name()]
+                    .iter()
+                    .any(|name| name.eq_ignore_ascii_case(word))
+            };
+            pack.kinds().find(is_named).cloned().with_context(|| {
+                let near = nearest(word, pack.kinds(), |kind| &kind.name).map_or("", |kind| &kind.name);
+                let known = join(pack.kinds().map(|kind| &kind.name));
+                format!("no rule covers the kind {word:?}. The nearest is {near}; choose from {known}")
+            })
+        };
+        let kinds = self.kinds.iter().map(find).collect::<Result<_, _>>()?;
+        Ok(Selection { kinds, names: self.names.clone(), labels: self.selector.clone() })
+    }
+}

@@ -1,0 +1,117 @@
+//! Setting up what a cluster command runs in: the runtime, the client and the log.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::{Args, ValueEnum};
+use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
+use linode_migrate_cluster::client::{Cluster, Pace};
+use linode_migrate_cluster::migrator::{Invocation, Place};
+use tracing_subscriber::filter::{LevelFilter, Targets, filter_fn};
+use tracing_subscriber::prelude::*;
+
+use crate::options::PackOptions;
+
+/// Far beyond any use, and safely within what clocks and certificates can express.
+const LONGEST_DURATION: Duration = Duration::from_hours(100 * 365 * 24);
+
+#[derive(Args)]
+pub struct Connection {
+    /// The kubeconfig to use [default: as kubectl, or the Pod's ServiceAccount]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use
+    #[arg(long)]
+    context: Option<String>,
+    #[command(flatten)]
+    pub pack: PackOptions,
+}
+
+impl Connection {
+    pub fn to(kubeconfig: Option<PathBuf>, context: Option<String>) -> Self {
+        Self { kubeconfig, context, pack: PackOptions::default() }
+    }
+
+    fn read_kubeconfig(&self) -> Result<Kubeconfig, KubeconfigError> {
+        self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)
+    }
+
+    pub fn contexts(&self) -> anyhow::Result<Vec<String>> {
+        let contexts = self.read_kubeconfig()?.contexts;
+        anyhow::ensure!(!contexts.is_empty(), "the kubeconfig has no context");
+        Ok(contexts.into_iter().map(|context| context.name).collect())
+    }
+
+    /// The cluster of `context`, or else of the options.
+    pub async fn locate(&self, context: Option<&str>) -> anyhow::Result<(Config, Place)> {
+        let context = context.map(str::to_owned).or_else(|| self.context.clone());
+        let is_named = context.is_some() || self.kubeconfig.is_some();
+        let from_kubeconfig = async {
+            let kubeconfig = self.read_kubeconfig()?;
+            let context = context.or_else(|| kubeconfig.current_context.clone());
+            let options = KubeConfigOptions { context: context.clone(), ..KubeConfigOptions::default() };
+            Ok::<_, KubeconfigError>((Config::from_custom_kubeconfig(kubeconfig, &options).await?, context))
+        };
+        let (config, context) = match from_kubeconfig.await {
+            Err(error) if !is_named => {
+                let advice = "no cluster is configured; set KUBECONFIG or pass --kubeconfig";
+                (Config::incluster().map_err(|_| error).context(advice)?, None)
+            }
+            found => found?,
+        };
+        let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        Ok((config, Place { context, server: Some(server) }))
+    }
+
+    /// Connects with the installed chart's pack and decisions. The notes say what could not be taken from it.
+    pub async fn open(&self, config: Config, pace: Pace) -> anyhow::Result<(Cluster, Vec<String>)> {
+        let (decisions, mut cluster) =
+            (self.pack.read_decisions()?, Cluster::new(config, self.pack.bare()?.0, pace)?);
+        cluster.check_connection().await?;
+        let notes = cluster.follow_chart(self.pack.names_a_pack(), &decisions).await?;
+        Ok((cluster, notes))
+    }
+
+    pub fn invocation(&self, context: Option<&str>) -> Invocation {
+        Invocation {
+            kubeconfig: self.kubeconfig.clone(),
+            context: context.map(str::to_owned).or_else(|| self.context.clone()),
+            pack: self.pack.pack.clone(),
+            decisions: self.pack.decisions.clone(),
+        }
+    }
+}
+
+/// The work is all in one task, so further threads would only pass each request to and fro.
+pub fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work))
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+/// Logs to standard error at `level`, or at the level that `RUST_LOG` gives.
+pub fn log(format: LogFormat, level: LevelFilter) {
+    // At any level, libraries may log the bodies of requests and answers, and those can hold keys.
+    let only_ours = filter_fn(|line| line.target().starts_with(env!("CARGO_CRATE_NAME")));
+    let asked_for = std::env::var("RUST_LOG").ok().and_then(|directives| directives.parse().ok());
+    let registry = tracing_subscriber::registry()
+        .with(asked_for.unwrap_or_else(|| Targets::new().with_default(level)))
+        .with(only_ours);
+    let output = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    match format {
+        LogFormat::Text => registry.with(output.with_ansi(std::io::stderr().is_terminal())).init(),
+        LogFormat::Json => registry.with(output.json().flatten_event(true)).init(),
+    }
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let parsed =
+        humantime::parse_duration(text).map_err(|error| format!("{error}; write it as 90s, 10m or 30d"))?;
+    if parsed > LONGEST_DURATION { Err("that is more than 100 years".to_owned()) } else { Ok(parsed) }
+}

@@ -1,0 +1,150 @@
+//! The commands that work on files.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context as _, ensure};
+use clap::{Args, Subcommand, ValueEnum};
+use linode_migrate_core::documents::Context;
+use linode_migrate_core::rules::Stage;
+use linode_migrate_files::report::{Format, Report, count};
+use linode_migrate_files::{self as files, Goal, Inputs, Survey};
+
+use crate::Exit;
+use crate::options::PackOptions;
+use crate::output::print;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Convert manifests and Compositions to the form that the new provider expects
+    #[command(
+        after_help = "Exits 0 when all is converted, 1 when something needs a decision, 2 on unreadable input."
+    )]
+    Convert {
+        #[command(flatten)]
+        input: Input,
+        /// Edit the files in place, changing only the lines that must change
+        #[arg(long, short, conflicts_with = "diff")]
+        write: bool,
+        /// Print what --write would change, as a patch
+        #[arg(long)]
+        diff: bool,
+    },
+    /// Report old forms in manifests and Compositions, changing nothing
+    #[command(after_help = "Exits 0 when clean, 1 with findings, 2 on unreadable input.")]
+    Check {
+        #[command(flatten)]
+        input: Input,
+        /// How to print the findings
+        #[arg(long, value_enum, default_value = "text")]
+        format: Format,
+    },
+}
+
+#[derive(Args)]
+pub struct Input {
+    /// Files and directories; `-` or none reads standard input
+    #[arg(value_name = "PATH", default_value = "-", hide_default_value = true)]
+    paths: Vec<PathBuf>,
+    /// Leave out what matches a pattern, written as in .gitignore
+    #[arg(long = "exclude", value_name = "PATTERN")]
+    excluded: Vec<String>,
+    /// Take a decision, such as monthly-window
+    #[arg(long = "accept", value_name = "RULE", value_delimiter = ',')]
+    accepted: Vec<String>,
+    /// Take only one stage of the conversion
+    #[arg(long, value_enum, value_name = "STAGE")]
+    only: Option<Only>,
+    #[command(flatten)]
+    pack: PackOptions,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Only {
+    /// The changes that both providers accept. Apply them before the upgrade
+    Fields,
+    /// The rest: new kinds and new shapes. Apply them after `migrate`
+    Kinds,
+}
+
+impl From<Only> for Stage {
+    fn from(only: Only) -> Self {
+        match only {
+            Only::Fields => Self::Fields,
+            Only::Kinds => Self::Kinds,
+        }
+    }
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<Exit> {
+        match self {
+            Self::Convert { input, write: true, .. } => write(input),
+            Self::Convert { input, diff: true, .. } => diff(input),
+            Self::Convert { input, .. } => convert(input),
+            Self::Check { input, format } => check(input, format),
+        }
+    }
+}
+
+fn convert(input: Input) -> anyhow::Result<Exit> {
+    let survey = input.survey(Goal::Stream)?;
+    let (stream, report) = (files::stream(&survey), Report::from(survey));
+    // Half of the input must not reach `kubectl apply --prune`.
+    if !report.has_unreadable() {
+        print(&stream)?;
+    }
+    Ok(conclude(&report))
+}
+
+fn diff(input: Input) -> anyhow::Result<Exit> {
+    let survey = input.survey(Goal::Edits)?;
+    print(&files::diff(&survey))?;
+    Ok(conclude(&survey.into()))
+}
+
+fn write(input: Input) -> anyhow::Result<Exit> {
+    let reads_stdin = input.paths.iter().any(|path| path.as_os_str() == "-");
+    ensure!(!reads_stdin, "--write cannot edit standard input. Name files or directories, such as `.`");
+    let mut survey = input.survey(Goal::Edits)?;
+    let written = files::write(&mut survey);
+    let exit = conclude(&survey.into());
+    eprintln!("Rewrote {}.", count(written, "file"));
+    Ok(exit)
+}
+
+fn check(input: Input, format: Format) -> anyhow::Result<Exit> {
+    let report = Report::from(input.survey(Goal::Findings)?);
+    let colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    print(&report.render(format, colour))?;
+    Ok(exit(&report, report.has_findings()))
+}
+
+impl Input {
+    /// A file that cannot be read never stops the others.
+    fn survey(self, goal: Goal) -> anyhow::Result<Survey> {
+        let pack = self.pack.load()?;
+        let staged = self.only.map(|only| pack.only(only.into()));
+        let mut context = Context::new(&pack).accepting(self.accepted)?;
+        context.pack = staged.as_ref().unwrap_or(&pack);
+        let inputs = Inputs::new(&self.paths, &self.excluded).context("--exclude")?;
+        if inputs.has_stdin() && io::stdin().is_terminal() {
+            eprintln!("Reading standard input. For the files in this directory, add `.` to the command.");
+        }
+        Ok(files::survey(&context, &inputs, goal))
+    }
+}
+
+fn conclude(report: &Report) -> Exit {
+    // The exit code says what matters even when nobody reads the findings.
+    io::stderr().write_all(report.brief().as_bytes()).ok();
+    exit(report, report.needs_decision())
+}
+
+fn exit(report: &Report, work_left: bool) -> Exit {
+    match (report.has_unreadable(), work_left) {
+        (true, _) => Exit::Failed,
+        (false, true) => Exit::WorkLeft,
+        (false, false) => Exit::Done,
+    }
+}

@@ -1,0 +1,79 @@
+//! Options that several commands share.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, anyhow};
+use clap::Args;
+use linode_migrate_core::base::join;
+use linode_migrate_core::rules::{Acceptance, BUILT_IN, Decisions, Pack, TableEntry, unpack};
+use linode_migrate_files::InputFile;
+
+#[derive(Args, Clone, Default)]
+pub struct PackOptions {
+    /// The rule pack: provider-linode-v4, provider-linode-v0.0.29, stack-linode, or a file [default: the installed chart's, or provider-linode-v4]
+    #[arg(long, value_name = "NAME|FILE")]
+    pub pack: Option<String>,
+    /// The pack itself, as the chart passes it
+    #[arg(long, hide = true, conflicts_with = "pack")]
+    pack_text: Option<String>,
+    /// The pieces of a large pack, as the chart passes them
+    #[arg(long, hide = true, conflicts_with_all = ["pack", "pack_text"])]
+    pack_piece: Vec<String>,
+    /// A file of table entries and accepted decisions. Helm takes the same file with -f
+    #[arg(long, value_name = "FILE")]
+    pub decisions: Option<PathBuf>,
+    /// Add a pair to one of the pack's tables, such as regions:us-abc-1=us-abc
+    #[arg(long = "map", value_name = "TABLE:FROM=TO")]
+    entries: Vec<TableEntry>,
+    /// One accepted decision, as the chart passes it
+    #[arg(long = "decision", hide = true)]
+    acceptances: Vec<Acceptance>,
+}
+
+impl PackOptions {
+    pub fn load(self) -> anyhow::Result<Pack> {
+        self.load_with_text().map(|(pack, _)| pack)
+    }
+
+    pub fn load_with_text(self) -> anyhow::Result<(Pack, String)> {
+        let (mut pack, text) = self.bare()?;
+        pack.add_decisions(&self.read_decisions()?)?;
+        Ok((pack, text))
+    }
+
+    pub fn names_a_pack(&self) -> bool {
+        self.pack.is_some() || self.pack_text.is_some() || !self.pack_piece.is_empty()
+    }
+
+    /// The pack without the user's additions.
+    pub fn bare(&self) -> anyhow::Result<(Pack, String)> {
+        let named = self.pack.as_deref().unwrap_or(BUILT_IN[0].0);
+        let (name, text) = match (&self.pack_text, BUILT_IN.iter().find(|(name, _)| *name == named)) {
+            (Some(text), _) => ("in the chart's values", text.clone()),
+            _ if !self.pack_piece.is_empty() => ("in the chart's values", unpack(&self.pack_piece)?),
+            (None, Some((name, text))) => (*name, (*text).to_owned()),
+            (None, None) => (named, read(named)?),
+        };
+        Ok((Pack::from_yaml(&text).with_context(|| format!("the pack {name}"))?, text))
+    }
+
+    pub fn read_decisions(&self) -> anyhow::Result<Decisions> {
+        let mut decisions = Decisions::default();
+        if let Some(path) = &self.decisions {
+            let failed = || format!("the decisions {}", path.display());
+            let text =
+                InputFile::Named(path.into()).read().map_err(|it| anyhow!(it.cause)).with_context(failed)?;
+            decisions = Decisions::from_yaml(&text).with_context(failed)?;
+        }
+        decisions.entries.extend(self.entries.iter().cloned());
+        decisions.accepted.extend(self.acceptances.iter().cloned());
+        Ok(decisions)
+    }
+}
+
+fn read(path: &str) -> anyhow::Result<String> {
+    InputFile::Named(path.into()).read().map_err(|unreadable| {
+        let names = join(BUILT_IN.map(|(name, _)| name));
+        anyhow!("cannot read the pack {path}: {}. The built-in packs are: {names}", unreadable.cause)
+    })
+}

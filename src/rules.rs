@@ -1,0 +1,175 @@
+//! The commands for writing and proving rule packs.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Context, anyhow, ensure};
+use clap::{Args, Subcommand};
+use linode_migrate_core::admission::registration;
+use linode_migrate_core::authoring::{self, Release};
+use linode_migrate_core::base::names::TOOL;
+use linode_migrate_core::openapi::{Endpoint, two_versions};
+use linode_migrate_core::rules::{BUILT_IN, Kind, pack_up};
+use linode_migrate_core::syntax::yaml;
+use linode_migrate_files::read_crds;
+use serde_json::json;
+
+use crate::Exit;
+use crate::options::PackOptions;
+use crate::output::{Format, print};
+use crate::used::Used;
+
+const PACK_SCHEMA: &str = include_str!("../conversions/pack.schema.json");
+/// The chart passes a small pack as one argument, and Linux takes 128 KiB for that.
+const LARGEST_PLAIN_PACK_KIB: usize = 120;
+/// Helm keeps the value, the Deployment and the Job in one Secret of 1 MiB.
+const LARGEST_PACKED_KIB: usize = 256;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the breaking changes between two sets of CRDs
+    #[command(after_help = "Exits 0 whatever it finds, 2 on unreadable input.")]
+    Diff {
+        #[command(flatten)]
+        releases: Releases,
+        /// How to print the changes
+        #[arg(long, value_enum, default_value = "text")]
+        format: Format,
+        /// Print a pack instead, with a rule for every change
+        #[arg(long, conflicts_with = "format")]
+        draft: bool,
+        #[command(flatten)]
+        used: Used,
+    },
+    /// Check that a pack covers the changes between two sets of CRDs, and that what it converts fits
+    #[command(after_help = "Exits 0 when the pack holds, 1 with problems, 2 on unreadable input.")]
+    Verify {
+        #[command(flatten)]
+        releases: Releases,
+        /// How to print the result
+        #[arg(long, value_enum, default_value = "text")]
+        format: Format,
+        #[command(flatten)]
+        pack: PackOptions,
+        #[command(flatten)]
+        used: Used,
+    },
+    /// Print CRDs that serve both versions of each kind with a `newVersion`, through the conversion webhook
+    Crds {
+        #[command(flatten)]
+        releases: Releases,
+        /// The name of the chart's Service
+        #[arg(long, default_value = TOOL)]
+        service: String,
+        /// The namespace of the chart's release
+        #[arg(long, default_value = TOOL)]
+        namespace: String,
+        #[command(flatten)]
+        pack: PackOptions,
+    },
+    /// Print the chart's `pack` value: the pack with its webhook rules and the resources that it needs
+    Chart(PackOptions),
+    /// Check a pack and print it, for instance to extend a built-in one
+    Show(PackOptions),
+    /// Print the JSON Schema of packs, for editors
+    Schema,
+}
+
+#[derive(Args)]
+pub struct Releases {
+    /// The CRDs before the change: a file, a directory, an .xpkg file, or REGISTRY/REPOSITORY:TAG
+    old: PathBuf,
+    /// The CRDs after it
+    new: PathBuf,
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<Exit> {
+        let mut exit = Exit::Done;
+        let output = match self {
+            Self::Diff { releases, format, draft, used } => {
+                let (mut old, mut new) = releases.read()?;
+                used.narrow(&mut old, &mut new)?;
+                let found = authoring::compare(&old, &new, None);
+                match format {
+                    _ if draft => authoring::draft(&found, &old, &new),
+                    Format::Text => found.to_string(),
+                    Format::Json => format!("{:#}\n", found.to_json()),
+                }
+            }
+            Self::Verify { releases, format, pack, used } => {
+                let (pack, (mut old, mut new)) = (pack.load()?, releases.read()?);
+                used.narrow(&mut old, &mut new)?;
+                let result = authoring::verify(&pack, &old, &new);
+                exit = if result.passes() { Exit::Done } else { Exit::WorkLeft };
+                match format {
+                    Format::Text => result.to_string(),
+                    Format::Json => format!("{:#}\n", json!(result)),
+                }
+            }
+            Self::Crds { releases, service, namespace, pack } => {
+                crds(&releases, pack, &Endpoint { name: &service, namespace: &namespace })?
+            }
+            Self::Chart(pack) => chart(pack)?,
+            Self::Show(pack) => pack.load_with_text()?.1,
+            Self::Schema => PACK_SCHEMA.to_owned(),
+        };
+        print(&output)?;
+        Ok(exit)
+    }
+}
+
+fn crds(releases: &Releases, pack: PackOptions, endpoint: &Endpoint<'_>) -> anyhow::Result<String> {
+    let (pack, (old, new)) = (pack.load()?, releases.read()?);
+    ensure!(
+        pack.versioned().next().is_some(),
+        "no kind in the pack {} has a `newVersion`. A conversion webhook runs only between two API versions; \
+         a change in place goes through the chart's admission webhooks",
+        pack.name
+    );
+    let both = |(kind, next): (&Kind, &str)| {
+        let crd = old
+            .crd(kind)
+            .zip(new.crd(kind))
+            .and_then(|(old, new)| two_versions((kind, next), old, new, endpoint));
+        crd.with_context(|| format!("{} needs {} in OLD and {next} in NEW", kind.crd_name(), kind.version))
+    };
+    yaml::print(&pack.versioned().map(both).collect::<Result<Vec<_>, _>>()?).map_err(|it| anyhow!(it.cause))
+}
+
+fn chart(options: PackOptions) -> anyhow::Result<String> {
+    let (pack, text) = options.load_with_text()?;
+    let for_files = pack.kinds().find_map(|kind| pack.rebuild_of(kind));
+    if let Some((rule, _)) = for_files {
+        anyhow::bail!("the rule {} is a `rebuild`, which works on files only. Use `convert`", rule.id);
+    }
+    let names = json!({
+        "decisions": pack.decisions().collect::<Vec<_>>(),
+        "kinds": pack.decidable_kinds().collect::<BTreeSet<_>>(),
+        "tables": pack.table_names,
+    });
+    let mut value = registration::for_chart(&pack.for_cluster());
+    value["names"] = names;
+    value["formatVersion"] = 1.into();
+    // The pack travels with what was made of it, so the two cannot drift apart. The chart doubles each `$`.
+    if text.len() + text.matches('$').count() > LARGEST_PLAIN_PACK_KIB << 10 {
+        let pieces = pack_up(&text)?;
+        ensure!(
+            pieces.concat().len() <= LARGEST_PACKED_KIB << 10,
+            "compressed, the pack is larger than the chart's limit of {LARGEST_PACKED_KIB} KiB. Draft it for the \
+             kinds in use, with `--used-in-cluster`"
+        );
+        // A chart that does not know the pieces has to refuse them, or it would run the default pack.
+        value["formatVersion"] = 2.into();
+        value["packPieces"] = pieces.into();
+    } else if text != BUILT_IN[0].1 {
+        value["pack"] = text.into();
+    }
+    Ok(format!("{value:#}\n"))
+}
+
+impl Releases {
+    fn read(&self) -> anyhow::Result<(Release, Release)> {
+        Ok((read_crds(&self.old)?, read_crds(&self.new)?))
+    }
+}

@@ -1,0 +1,103 @@
+//! The `status` command.
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::time::Duration;
+
+use clap::Args;
+use futures::{StreamExt, stream};
+use linode_migrate_cluster::client::{Pace, pauses};
+use linode_migrate_cluster::migrator::{self, Migrator, Place, Selection, Stage};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use crate::Exit;
+use crate::connection::{self, Connection};
+use crate::output::{Format, print, print_styled};
+
+const CLUSTERS_AT_ONCE: usize = 16;
+const PACE: Pace =
+    Pace { concurrency: NonZeroUsize::MIN.saturating_add(7), per_second: NonZeroU32::new(100) };
+
+#[derive(Args)]
+pub struct Status {
+    /// Look again until every cluster is at this stage. From `ready` on, a later stage counts too
+    #[arg(long, value_enum, value_name = "STAGE")]
+    wait: Option<Stage>,
+    /// How long to wait
+    #[arg(long, default_value = "10m", value_parser = connection::duration)]
+    timeout: Duration,
+    /// A line for each of these contexts, or with no value for each in the kubeconfig
+    #[arg(long, value_name = "CONTEXT", value_delimiter = ',', num_args = 0.., conflicts_with = "context")]
+    contexts: Option<Vec<String>>,
+    /// How to print it
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Status {
+    pub fn run(self) -> anyhow::Result<Exit> {
+        self.connection.pack.read_decisions()?;
+        let contexts = match &self.contexts {
+            None => vec![None],
+            Some(named) if named.is_empty() => self.connection.contexts()?.into_iter().map(Some).collect(),
+            Some(named) => named.iter().cloned().map(Some).collect(),
+        };
+        let deadline = Instant::now() + self.timeout;
+        let looks = stream::iter(contexts).map(|context| self.follow(context, deadline));
+        let clusters: Vec<_> = connection::block_on(looks.buffered(CLUSTERS_AT_ONCE).collect())?;
+        match (self.format, &clusters[..]) {
+            (Format::Json, _) => {
+                print(&format!("{:#}\n", json!({"formatVersion": 1, "clusters": clusters})))?;
+            }
+            (Format::Text, _) if self.contexts.is_some() => {
+                print_styled(&migrator::Status::to_lines(&clusters))?;
+            }
+            (Format::Text, [only]) if only.stage != Stage::Unreachable => print_styled(&only.to_screen())?,
+            (Format::Text, _) => {
+                for migrator::Status { place, blockers, .. } in &clusters {
+                    let at = place.server.as_ref().map(|_| format!("{place}: ")).unwrap_or_default();
+                    eprintln!("error: {at}{}", blockers.join(" "));
+                }
+            }
+        }
+        Ok(clusters.iter().map(|cluster| self.exit(cluster)).max().unwrap_or(Exit::Done))
+    }
+
+    fn exit(&self, cluster: &migrator::Status) -> Exit {
+        match self.wait {
+            _ if cluster.stage == Stage::Unreachable => Exit::Failed,
+            Some(wanted) if cluster.stage.satisfies(wanted) => Exit::Done,
+            None if cluster.blockers.is_empty() => Exit::Done,
+            Some(_) | None => Exit::WorkLeft,
+        }
+    }
+
+    async fn follow(&self, context: Option<String>, deadline: Instant) -> migrator::Status {
+        let (mut pauses, mut said) = (pauses(Duration::from_secs(10)), None);
+        loop {
+            let status = self.look(context.as_deref()).await;
+            // Without a server's address, the kubeconfig is at fault, and waiting cannot help.
+            let waits = |wanted: &Stage| !status.stage.satisfies(*wanted) && status.place.server.is_some();
+            let left = deadline.saturating_duration_since(Instant::now());
+            let Some(wanted) = self.wait.filter(waits).filter(|_| !left.is_zero()) else { return status };
+            if said.replace(status.stage) != Some(status.stage) {
+                eprintln!("{} is {}. Waiting for {wanted}.", status.place, status.stage);
+            }
+            sleep(pauses.next().unwrap_or_default().min(left)).await;
+        }
+    }
+
+    async fn look(&self, context: Option<&str>) -> migrator::Status {
+        let mut place = Place { context: context.map(str::to_owned), server: None };
+        let looking = async {
+            let (config, located) = self.connection.locate(context).await?;
+            place = located;
+            let (cluster, notes) = self.connection.open(config, PACE).await?;
+            let invocation = self.connection.invocation(context);
+            Migrator::new(cluster, Selection::default(), None).status(place.clone(), &invocation, notes).await
+        };
+        Box::pin(looking).await.unwrap_or_else(|error| migrator::Status::unreachable(place, &error))
+    }
+}

@@ -1,0 +1,80 @@
+//! Narrowing two releases to the kinds that a directory or a cluster uses.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, bail, ensure};
+use clap::Args;
+use futures::TryStreamExt;
+use linode_migrate_cluster::client::{Cluster, Collection, Pace};
+use linode_migrate_core::authoring::{Release, Usage};
+use linode_migrate_core::rules::{Kind, Pack};
+use linode_migrate_core::syntax::yaml;
+use linode_migrate_files::discover;
+
+use crate::connection::{Connection, block_on};
+
+const AT_ONCE: std::num::NonZeroUsize = std::num::NonZeroUsize::MIN.saturating_add(7);
+
+#[derive(Args)]
+pub struct Used {
+    /// Only the kinds that the files in this directory name; can be repeated
+    #[arg(long = "used-in", value_name = "PATH")]
+    folders: Vec<PathBuf>,
+    /// Only the kinds that the cluster has objects of, or that its Compositions name
+    #[arg(long = "used-in-cluster")]
+    in_cluster: bool,
+    /// The kubeconfig for --used-in-cluster [default: as kubectl]
+    #[arg(long, value_name = "FILE", requires = "in_cluster")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context for --used-in-cluster
+    #[arg(long, requires = "in_cluster")]
+    context: Option<String>,
+}
+
+impl Used {
+    pub fn narrow(self, old: &mut Release, new: &mut Release) -> anyhow::Result<()> {
+        if self.folders.is_empty() && !self.in_cluster {
+            return Ok(());
+        }
+        let mut usage = Usage::among(old.kinds());
+        for source in discover(&self.folders) {
+            let text = match source.read() {
+                Ok(text) => text,
+                Err(problem) if source.is_expected() => bail!("{}: {}", source.name(), problem.cause),
+                Err(_) => continue,
+            };
+            match yaml::parse(&text) {
+                Ok(documents) if !text.contains("{{") => documents.iter().for_each(|it| usage.add(it)),
+                _ => usage.add_text(&text),
+            }
+        }
+        if self.in_cluster {
+            let connection = Connection::to(self.kubeconfig, self.context);
+            block_on(add_cluster(&connection, old.kinds().collect(), &mut usage))??;
+        }
+        old.narrow(new, |kind| usage.includes(kind));
+        ensure!(!old.is_empty(), "none of the old release's kinds is used there. Is it the right place?");
+        Ok(())
+    }
+}
+
+async fn add_cluster(connection: &Connection, kinds: Vec<Kind>, usage: &mut Usage) -> anyhow::Result<()> {
+    let (config, _) = connection.locate(None).await?;
+    let cluster = &Cluster::new(config, Pack::built_in()?, Pace { concurrency: AT_ONCE, per_second: None })?;
+    cluster.check_connection().await?;
+    let first_of = |kind: Kind| async move {
+        cluster.first(Collection::of(&kind)).await.with_context(|| format!("cannot list {}", kind.crd_name()))
+    };
+    for object in futures::future::try_join_all(kinds.into_iter().map(first_of)).await?.iter().flatten() {
+        usage.add(object);
+    }
+    let compositions: Vec<_> = cluster
+        .list(Collection::of_crossplane("compositions"), None)
+        .try_collect()
+        .await
+        .context("cannot list the Compositions")?;
+    for composition in &compositions {
+        usage.add(&composition["spec"]);
+    }
+    Ok(())
+}

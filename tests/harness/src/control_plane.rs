@@ -1,0 +1,202 @@
+//! etcd, kube-apiserver and the garbage collector, all on loopback.
+
+use std::fs;
+use std::hash::{BuildHasher, RandomState};
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, LazyLock, Mutex};
+
+use serde_json::json;
+use tempfile::TempDir;
+
+use super::{Api, Output, Process, until};
+
+/// Below the ephemeral range, so that no outgoing connection can take one.
+const CLAIM_PORT: u16 = 16440;
+const ETCD_PORT: u16 = 16441;
+const PEER_PORT: u16 = 16442;
+const API_PORT: u16 = 16443;
+
+pub fn program(name: &str) -> PathBuf {
+    static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/control-plane");
+        Output::from(Command::new(script).output().unwrap()).ok().stdout.trim().into()
+    });
+    DIRECTORY.join(name)
+}
+
+pub struct ControlPlane {
+    pub api: Api,
+    collector: Mutex<Option<Process>>,
+    server: Mutex<Option<Process>>,
+    _etcd: Process,
+    host: Host,
+}
+
+/// A /16 of loopback addresses to ourselves, and a folder.
+struct Host {
+    claim: TcpListener,
+    dir: TempDir,
+    flags: &'static [&'static str],
+}
+
+impl Host {
+    fn address(&self, subnet: u8, host: u8) -> Ipv4Addr {
+        let std::net::IpAddr::V4(own) = self.claim.local_addr().unwrap().ip() else { unreachable!() };
+        Ipv4Addr::new(127, own.octets()[1], subnet, host)
+    }
+
+    fn start_server(&self) -> Process {
+        let (address, dir) = (self.address(0, 1), self.dir.path());
+        let mut command = Command::new(program("kube-apiserver"));
+        command.env_clear().current_dir(dir).args([
+            &format!("--etcd-servers=http://{address}:{ETCD_PORT}"),
+            &format!("--bind-address={address}"),
+            &format!("--advertise-address={address}"),
+            &format!("--secure-port={API_PORT}"),
+            // The API server dials a webhook's ClusterIP, so these must be loopback addresses too.
+            &format!("--service-cluster-ip-range={}/24", self.address(1, 0)),
+            "--tls-cert-file=server.crt",
+            "--tls-private-key-file=server.key",
+            "--endpoint-reconciler-type=none",
+            "--token-auth-file=tokens.csv",
+            "--authorization-mode=RBAC",
+            "--service-account-key-file=server.crt",
+            "--service-account-signing-key-file=server.key",
+            "--service-account-issuer=https://127.0.0.1",
+        ]);
+        Process::spawn(command.args(self.flags), dir.join("kube-apiserver.log"))
+    }
+
+    fn kubeconfig(&self, namespace: &str, name: &str, token: &str) -> PathBuf {
+        let dir = self.dir.path();
+        let server = json!({"server": format!("https://{}:{API_PORT}", self.address(0, 1)), "certificate-authority": dir.join("server.crt")});
+        write_kubeconfig(&dir.join(format!("{name}.kubeconfig")), &server, namespace, token)
+    }
+}
+
+pub fn write_kubeconfig(path: &Path, cluster: &serde_json::Value, namespace: &str, token: &str) -> PathBuf {
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "test",
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test", "namespace": namespace}}],
+        "clusters": [{"name": "test", "cluster": cluster}],
+        "users": [{"name": "test", "user": {"token": token}}],
+    });
+    fs::write(path, config.to_string()).unwrap();
+    path.to_owned()
+}
+
+impl ControlPlane {
+    pub fn start() -> Arc<Self> {
+        Self::start_with(&[])
+    }
+
+    /// With further flags for the API server.
+    pub fn start_with(flags: &'static [&'static str]) -> Arc<Self> {
+        let is_free = |second| {
+            [ETCD_PORT, API_PORT]
+                .iter()
+                .all(|port| TcpListener::bind((Ipv4Addr::new(127, second, 0, 1), *port)).is_ok())
+        };
+        let claim = (77..200).find_map(|second| {
+            TcpListener::bind((Ipv4Addr::new(127, second, 0, 1), CLAIM_PORT)).ok().filter(|_| is_free(second))
+        });
+        let host = Host { claim: claim.unwrap(), dir: TempDir::new().unwrap(), flags };
+        let (address, dir) = (host.address(0, 1), host.dir.path());
+
+        let identity = rcgen::generate_simple_self_signed([address.to_string()]).unwrap();
+        fs::write(dir.join("server.crt"), identity.cert.pem()).unwrap();
+        fs::write(dir.join("server.key"), identity.signing_key.serialize_pem()).unwrap();
+        // Other users of the machine can reach loopback, but cannot list this folder.
+        let token = format!("{:x}", RandomState::new().hash_one(dir));
+        fs::write(dir.join("tokens.csv"), format!("{token},admin,admin,system:masters\n")).unwrap();
+
+        let (client, peer) =
+            (format!("http://{address}:{ETCD_PORT}"), format!("http://{address}:{PEER_PORT}"));
+        let mut etcd = Command::new(program("etcd"));
+        etcd.env_clear().current_dir(dir).args([
+            format!("--listen-client-urls={client}"),
+            format!("--advertise-client-urls={client}"),
+            format!("--listen-peer-urls={peer}"),
+            format!("--initial-advertise-peer-urls={peer}"),
+            format!("--initial-cluster=default={peer}"),
+            "--unsafe-no-fsync".to_owned(),
+        ]);
+        let cluster = Self {
+            _etcd: Process::spawn(&mut etcd, dir.join("etcd.log")),
+            server: Mutex::new(Some(host.start_server())),
+            api: Api::connect(&host.kubeconfig("default", "admin", &token)),
+            collector: Mutex::default(),
+            host,
+        };
+        cluster.await_server();
+        Arc::new(cluster)
+    }
+
+    fn await_server(&self) {
+        until("the API server is ready", || {
+            self.server.lock().unwrap().as_mut().unwrap().assert_running();
+            ["/readyz", "/api/v1/namespaces/default"]
+                .iter()
+                .all(|path| self.api.send("GET", path, None).is_ok())
+        });
+    }
+
+    pub fn restart_server(&self, while_down: impl FnOnce()) {
+        drop(self.server.lock().unwrap().take());
+        while_down();
+        *self.server.lock().unwrap() = Some(self.host.start_server());
+        self.await_server();
+    }
+
+    /// Drops all history, so that no watch or list can go on from where it was.
+    #[allow(dead_code, reason = "the soak uses it")]
+    pub fn compact_etcd(&self) {
+        let revision = self.api.send("GET", "/api/v1/namespaces?limit=1", None).unwrap();
+        let revision = revision["metadata"]["resourceVersion"].as_str().unwrap();
+        let mut etcdctl = self.command(program("etcd").canonicalize().unwrap().with_file_name("etcdctl"));
+        etcdctl.arg(format!("--endpoints=http://{}:{ETCD_PORT}", self.address(0, 1)));
+        Output::from(etcdctl.args(["compact", revision]).output().unwrap()).ok();
+    }
+
+    /// Call it once the CRDs are there: it looks for new kinds only twice a minute.
+    pub fn start_garbage_collector(&self) {
+        let mut command = self.command(program("kube-controller-manager"));
+        command.arg("--kubeconfig").arg(self.dir().join("admin.kubeconfig"));
+        command.args([
+            "--controllers=garbagecollector,clusterrole-aggregation",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=200",
+        ]);
+        *self.collector.lock().unwrap() =
+            Some(Process::spawn(&mut command, self.dir().join("kube-controller-manager.log")));
+    }
+
+    /// Returns once the collector has dealt with a deletion made after everything before this call.
+    pub fn await_garbage_collection(&self) {
+        let config_map = |metadata| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
+        let owner = self.api.create(&config_map(json!({"name": "owner"})));
+        let reference = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["metadata"]["uid"]});
+        self.api.create(&config_map(json!({"name": "canary", "ownerReferences": [reference]})));
+        self.api.delete("ConfigMap", "owner");
+        until("garbage is collected", || self.api.find("ConfigMap", "canary").is_none());
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.host.dir.path()
+    }
+
+    pub fn address(&self, subnet: u8, host: u8) -> Ipv4Addr {
+        self.host.address(subnet, host)
+    }
+
+    pub fn kubeconfig_of(&self, namespace: &str, account: &str) -> PathBuf {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
+        let granted = self.api.send("POST", &path, Some(&json!({"spec": {}}))).unwrap();
+        self.host.kubeconfig(namespace, account, granted["status"]["token"].as_str().unwrap())
+    }
+}

@@ -1,0 +1,188 @@
+//! The provider's CRDs: its real ones when `PROVIDER_LINODE_DIR` points at them, else small ones of our own.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use serde_json::{Map, Value, json};
+
+use super::{ControlPlane, until, url, yaml};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Before,
+    After,
+}
+
+impl Side {
+    pub fn word(self) -> &'static str {
+        if self == Self::Before { "before" } else { "after" }
+    }
+}
+
+static SKETCHES: LazyLock<Vec<Value>> =
+    LazyLock::new(|| serde_saphyr::from_str(include_str!("../../cluster/fixtures/schemas.yaml")).unwrap());
+
+/// The 13 affected kinds.
+pub fn kinds() -> impl Iterator<Item = &'static str> {
+    SKETCHES.iter().map(|sketch| sketch["kind"].as_str().unwrap())
+}
+
+pub fn plural(kind: &str) -> String {
+    format!("{}s", kind.to_lowercase().trim_end_matches('s'))
+}
+
+pub fn api_version(kind: &str) -> String {
+    match SKETCHES.iter().find(|sketch| sketch["kind"] == kind) {
+        Some(sketch) => format!("{}.linode.upbound.io/v1alpha1", sketch["group"].as_str().unwrap()),
+        None if kind.starts_with('X') => "example.org/v1".to_owned(),
+        None if kind == "StoreConfig" => "linode.upbound.io/v1alpha1".to_owned(),
+        None if kind == "Usage" => "apiextensions.crossplane.io/v1beta1".to_owned(),
+        None => "apiextensions.crossplane.io/v1".to_owned(),
+    }
+}
+
+pub fn name(kind: &str) -> String {
+    format!("{}.{}", plural(kind), api_version(kind).split('/').next().unwrap())
+}
+
+/// The folder with `before/`, `after/` and `examples/`.
+pub fn provider_dir() -> Option<PathBuf> {
+    std::env::var_os("PROVIDER_LINODE_DIR").map(PathBuf::from)
+}
+
+/// Every CRD of the provider on that side.
+pub fn all(side: Side) -> &'static [Value] {
+    static LOADED: LazyLock<[Vec<Value>; 2]> = LazyLock::new(|| {
+        [Side::Before, Side::After].map(|side| match provider_dir() {
+            Some(dir) => fs::read_dir(dir.join(side.word()))
+                .unwrap()
+                .map(|file| yaml(&fs::read_to_string(file.unwrap().path()).unwrap()))
+                .collect(),
+            None => SKETCHES
+                .iter()
+                .filter(|it| side == Side::Before || it["dropped"] != true)
+                .map(|it| from_sketch(it, side))
+                .collect(),
+        })
+    });
+    &LOADED[side as usize]
+}
+
+pub fn affected(side: Side) -> impl Iterator<Item = &'static Value> {
+    all(side).iter().filter(|crd| kinds().any(|kind| crd["metadata"]["name"] == name(kind)))
+}
+
+pub fn write(cluster: &ControlPlane, side: Side) {
+    replace(cluster, affected(side));
+}
+
+/// As Crossplane 1.20 does it: a dry run of each CRD, whose answer then replaces it whole. Dropped ones stay.
+pub fn replace<'a>(cluster: &ControlPlane, crds: impl IntoIterator<Item = &'a Value>) {
+    let (api, collection) = (cluster.api.as_manager("crossplane"), url("CustomResourceDefinition"));
+    let crds: Vec<_> = crds.into_iter().collect();
+    for crd in &crds {
+        let (name, mut desired) = (crd["metadata"]["name"].as_str().unwrap(), (*crd).clone());
+        until("a CRD is written", || {
+            let written = match api.find("CustomResourceDefinition", name) {
+                None => api.send("POST", &collection, Some(&desired)),
+                Some(current) => {
+                    desired["metadata"]["resourceVersion"] = current["metadata"]["resourceVersion"].clone();
+                    let checked = api.send("PUT", &format!("{collection}/{name}?dryRun=All"), Some(&desired));
+                    checked
+                        .and_then(|checked| api.send("PUT", &format!("{collection}/{name}"), Some(&checked)))
+                }
+            };
+            written.inspect_err(|error| assert!(error.code() == Some(409), "{error}")).is_ok()
+        });
+    }
+    for spec in crds.iter().map(|crd| &crd["spec"]) {
+        let text = |value: &Value| value.as_str().unwrap().to_owned();
+        let group = format!("/apis/{}/{}", text(&spec["group"]), text(&spec["versions"][0]["name"]));
+        let listed = |found: Value| {
+            found["resources"].as_array().unwrap().iter().any(|it| it["name"] == spec["names"]["plural"])
+        };
+        until("a CRD is served", || api.send("GET", &group, None).is_ok_and(listed));
+    }
+}
+
+/// A CRD that takes anything, for Crossplane's own kinds and for composites.
+pub fn open(kind: &str) -> Value {
+    definition(kind, &json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}))
+}
+
+fn definition(kind: &str, schema: &Value) -> Value {
+    let api_version = api_version(kind);
+    let (group, version) = api_version.split_once('/').unwrap();
+    let columns = json!([
+        {"name": "READY", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].status"},
+        {"name": "EXTERNAL-NAME", "type": "string", "jsonPath": r".metadata.annotations.crossplane\.io/external-name"},
+    ]);
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": name(kind)},
+        "spec": {"group": group, "scope": "Cluster", "names": {"kind": kind, "plural": plural(kind)}, "versions": [{
+            "name": version, "served": true, "storage": true, "subresources": {"status": {}},
+            "additionalPrinterColumns": columns, "schema": {"openAPIV3Schema": schema},
+        }]},
+    })
+}
+
+fn from_sketch(sketch: &Value, side: Side) -> Value {
+    let fields = |sketch: &Value| -> Map<_, _> {
+        ["both", side.word()]
+            .iter()
+            .filter_map(|key| sketch[key].as_object())
+            .flatten()
+            .map(|(k, v)| (k.clone(), v.clone()))
+            .collect()
+    };
+    let (declared, mut observed) = (fields(sketch), fields(&sketch["observed"]));
+    observed.extend(declared.clone().into_iter().chain([("id".to_owned(), "string".into())]));
+    let condition = json!({"type": "string", "status": "string", "reason": "string", "message": "string", "lastTransitionTime": "string", "observedGeneration": "integer"});
+    let mut schema = schema_of(&json!({
+        "spec": {
+            "forProvider": declared, "initProvider": declared, "deletionPolicy": "string", "managementPolicies": ["string"],
+            "providerConfigRef": {"name": "string"}, "writeConnectionSecretToRef": {"name": "string", "namespace": "string"},
+            "publishConnectionDetailsTo": {"name": "string", "configRef": {"name": "string"}, "metadata": {"labels": "map"}},
+        },
+        "status": {"atProvider": observed, "conditions": [condition]},
+    }));
+    if sketch["group"] == "database" {
+        for section in ["forProvider", "initProvider"] {
+            schema["properties"]["spec"]["properties"][section]["properties"]["allowList"]["x-kubernetes-list-type"] =
+                "set".into();
+        }
+    }
+    let required = sketch
+        [if side == Side::After && sketch["required"].is_null() { "requiredAfter" } else { "required" }]
+    .as_array();
+    let rule = |field: &Value| {
+        let field = field.as_str().unwrap();
+        let rule = format!("self.managementPolicies == ['Observe'] || has(self.forProvider.{field})");
+        json!({"rule": rule, "message": format!("spec.forProvider.{field} is a required parameter")})
+    };
+    let defaults = json!({
+        "deletionPolicy": {"default": "Delete"},
+        "managementPolicies": {"default": ["*"]},
+        "publishConnectionDetailsTo": {"properties": {"configRef": {"default": {"name": "default"}}}},
+    });
+    let rules = required.map(|fields| fields.iter().map(rule).collect::<Value>());
+    json_patch::merge(
+        &mut schema["properties"]["spec"],
+        &json!({"properties": defaults, "x-kubernetes-validations": rules}),
+    );
+    definition(sketch["kind"].as_str().unwrap(), &schema)
+}
+
+fn schema_of(sketch: &Value) -> Value {
+    match sketch {
+        Value::Array(entry) => json!({"type": "array", "items": schema_of(&entry[0])}),
+        Value::Object(fields) => {
+            json!({"type": "object", "properties": fields.iter().map(|(k, v)| (k.clone(), schema_of(v))).collect::<Value>()})
+        }
+        map if map == "map" => json!({"type": "object", "additionalProperties": {"type": "string"}}),
+        scalar => json!({"type": scalar}),
+    }
+}

@@ -1,0 +1,60 @@
+//! A cluster's worth of stored objects.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{Api, ControlPlane, crds, provider};
+
+pub const DATABASES_WITH_SECRETS: [&str; 4] = ["orders", "billing", "monthly", "ancient"];
+
+fn with_status() -> Vec<Value> {
+    serde_saphyr::from_multiple(include_str!("../../cluster/fixtures/estate.yaml")).unwrap()
+}
+
+/// What is in Git.
+pub fn manifests() -> Vec<Value> {
+    with_status().into_iter().map(|object| super::merged(object, "status: null")).collect()
+}
+
+pub fn manifest(name: &str) -> Value {
+    manifests().into_iter().find(|object| object["metadata"]["name"] == name).unwrap()
+}
+
+pub fn list(objects: &[Value]) -> Value {
+    json!({"apiVersion": "v1", "kind": "List", "items": objects})
+}
+
+/// Applies the manifests, and waits until each object has its status.
+pub fn store(cluster: &ControlPlane) {
+    cluster.apply("", &list(&manifests())).ok();
+    for object in with_status() {
+        let (kind, name) = (object["kind"].as_str().unwrap(), object["metadata"]["name"].as_str().unwrap());
+        match object.get("status") {
+            Some(status) => cluster.api.as_manager("provider").patch(
+                kind,
+                &format!("{name}/status"),
+                &json!({"status": status}),
+            ),
+            None => cluster
+                .api
+                .until(kind, name, "is ready", |it| provider::condition(it, "Ready")["status"] == "True"),
+        };
+    }
+}
+
+/// Every object of the affected kinds, by `Kind/name`.
+pub fn snapshot(api: &Api) -> BTreeMap<String, Value> {
+    let keyed = |kind: &str, object: Value| {
+        (format!("{kind}/{}", object["metadata"]["name"].as_str().unwrap()), object)
+    };
+    // `finish` removes the old kinds.
+    let served = |kind| match api.try_list(kind) {
+        Err(failure) if failure.is_not_found() => Vec::new(),
+        listed => listed.unwrap(),
+    };
+    crds::kinds()
+        .chain(["Secret"])
+        .flat_map(|kind| served(kind).into_iter().map(move |object| keyed(kind, object)))
+        .collect()
+}

@@ -1,0 +1,220 @@
+//! Runs the binary in a scratch directory.
+
+use std::fs::{self, File};
+use std::io::{Seek, Write};
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const BUCKET: &str = "\
+apiVersion: objectstorage.linode.upbound.io/v1alpha1
+kind: Bucket
+metadata:
+  name: logs
+spec:
+  forProvider:
+    cluster: de-fra-1
+    label: logs
+";
+
+pub const MYSQL: &str = "\
+apiVersion: database.linode.upbound.io/v1alpha1
+kind: MySQL
+metadata:
+  name: orders
+spec:
+  forProvider:
+    engineId: mysql/8.0.30
+    updates:
+      - dayOfWeek: sunday
+        duration: 1
+        frequency: weekly
+        hourOfDay: 22
+";
+
+pub struct Repo(TempDir);
+
+#[derive(Debug)]
+pub struct Run {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Repo {
+    pub fn with(files: &[(&str, &str)]) -> Self {
+        let repo = Self(TempDir::new().unwrap());
+        for (name, text) in files {
+            fs::create_dir_all(repo.path(name).parent().unwrap()).unwrap();
+            fs::write(repo.path(name), text).unwrap();
+        }
+        repo
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// What `check` finds, each as `file:line:column rule`.
+    pub fn findings(&self) -> Vec<String> {
+        let report = self.run(&["check", "--format", "json", "."]).json();
+        assert_eq!(report["unreadable"], Value::Array(Vec::new()));
+        let line = |found: &Value| {
+            let (file, rule) = (found["file"].as_str().unwrap(), found["rule"].as_str().unwrap());
+            format!("{file}:{}:{} {rule}", found["line"], found["column"])
+        };
+        report["findings"].as_array().unwrap().iter().map(line).collect()
+    }
+
+    /// What real Kustomize makes of a directory.
+    #[track_caller]
+    pub fn kustomize(&self, directory: &str) -> String {
+        static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
+            let script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/control-plane"))
+                .output()
+                .unwrap();
+            assert!(script.status.success(), "{script:?}");
+            String::from_utf8(script.stdout).unwrap().trim().into()
+        });
+        let output = Command::new(PROGRAMS.join("kubectl"))
+            .arg("kustomize")
+            .arg(self.path(directory))
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{directory}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// Converts everything, and checks that each overlay then gives what converting its earlier output gives.
+    #[track_caller]
+    pub fn converts_as_rendered(&self, overlays: &[&str]) {
+        let convert = |overlay: &&str| pipe(&["convert"], &self.kustomize(overlay)).exits(0).stdout;
+        let expected: Vec<_> = overlays.iter().map(convert).collect();
+        self.run(&["convert", "--write", "."]).exits(0);
+        self.run(&["check", "."]).exits(0);
+        // Kustomize sorts by kind.
+        let sorted = |text: &str| {
+            let mut objects = documents(text);
+            objects.sort_by_key(|it| (it["metadata"]["name"].to_string(), it["kind"].to_string()));
+            objects
+        };
+        for (overlay, expected) in overlays.iter().zip(expected) {
+            assert_eq!(sorted(&self.kustomize(overlay)), sorted(&expected), "{overlay}");
+        }
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Run {
+        self.run_on(arguments, "")
+    }
+
+    fn run_on(&self, arguments: &[&str], input: &str) -> Run {
+        let mut stdin: File = tempfile::tempfile().unwrap();
+        stdin.write_all(input.as_bytes()).unwrap();
+        stdin.rewind().unwrap();
+        let mut command = Command::new(crate::binary());
+        let output = command.args(arguments).current_dir(&self.0).stdin(stdin).output().unwrap();
+        Run {
+            code: output.status.code().unwrap(),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
+}
+
+pub fn pipe(arguments: &[&str], input: &str) -> Run {
+    Repo::with(&[]).run_on(arguments, input)
+}
+
+pub fn new_bucket() -> String {
+    BUCKET.replace("cluster: de-fra-1", "region: de-fra-2")
+}
+
+/// The text that `convert --write` leaves, which must be clean and stay as it is on a second run.
+#[track_caller]
+pub fn rewritten(text: &str, options: &[&str]) -> String {
+    let repo = Repo::with(&[("file.yaml", text)]);
+    let run = |command: &[&str]| repo.run(&[command, options, &["file.yaml"]].concat()).exits(0);
+    run(&["convert", "--write"]);
+    let result = repo.read("file.yaml");
+    run(&["convert", "--write"]).says("Rewrote 0 files");
+    run(&["check"]);
+    result
+}
+
+/// The run of `convert --write` on a text that it must report and leave alone.
+#[track_caller]
+pub fn refused(text: &str) -> Run {
+    let repo = Repo::with(&[("file.yaml", text)]);
+    let run = repo.run(&["convert", "--write", "file.yaml"]).exits(1);
+    assert_eq!(repo.read("file.yaml"), text);
+    run
+}
+
+/// What `check` finds in one file, each as `line rule`.
+pub fn found_in(name: &str, text: &str) -> Vec<String> {
+    let short =
+        |found: String| format!("{} {}", found.split(':').nth(1).unwrap(), found.rsplit(' ').next().unwrap());
+    Repo::with(&[(name, text)]).findings().into_iter().map(short).collect()
+}
+
+/// The text before and after a change that is drawn as a diff: each line starts with `-`, `+` or a space.
+pub fn sides(drawing: &str) -> (String, String) {
+    let without = |mark: char| {
+        let lines = drawing.lines().skip_while(|line| line.is_empty()).filter(|line| !line.starts_with(mark));
+        lines.flat_map(|line| [line.get(1..).unwrap_or_default(), "\n"]).collect()
+    };
+    (without('+'), without('-'))
+}
+
+/// Checks that `convert --write` makes exactly the drawn change, with either kind of line end.
+#[track_caller]
+pub fn assert_change(drawing: &str) {
+    let (old, new) = sides(drawing);
+    for line_end in ["\n", "\r\n"] {
+        let result = rewritten(&old.replace('\n', line_end), &[]);
+        assert!(result == new.replace('\n', line_end), "with {line_end:?} it became\n{result}");
+    }
+}
+
+/// A Composition whose one step has this input.
+pub fn composition(input: &str) -> String {
+    let head = "apiVersion: apiextensions.crossplane.io/v1\nkind: Composition\nmetadata: {name: app}\n\
+                spec:\n  pipeline:\n  - step: compose\n    input:\n";
+    head.to_owned() + &indented(input, 6)
+}
+
+pub fn indented(text: &str, columns: usize) -> String {
+    let margin = " ".repeat(columns);
+    text.lines().flat_map(|line| [if line.is_empty() { "" } else { &margin }, line, "\n"]).collect()
+}
+
+pub fn documents(yaml: &str) -> Vec<Value> {
+    serde_saphyr::from_multiple(yaml).unwrap()
+}
+
+impl Run {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "\n{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    /// Checks either stream for a piece of text.
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        let said = self.stdout.contains(text) || self.stderr.contains(text);
+        assert!(said, "no {text:?} in\n{}\n{}", self.stdout, self.stderr);
+        self
+    }
+}
