@@ -1,4 +1,4 @@
-//! For a pack's author: comparing two releases of a provider, drafting a pack, and proving it.
+//! For a pack's author: comparing two releases of a provider, drafting a pack, and verifying it.
 //!
 //! Uses `bridge` and below. Start at [`verify`].
 

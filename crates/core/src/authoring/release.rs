@@ -28,11 +28,10 @@ impl Release {
         // An export from a cluster has the bridge in it.
         let crd = unbridged(document).map_err(|error| format!("the mark {error}"))?;
         let kinds: Vec<_> = served(&crd).collect();
-        let Some(kind) =
-            kinds.first().filter(|_| kinds.iter().all(|kind| schema(&crd, &kind.version).is_object()))
-        else {
+        if kinds.is_empty() || !kinds.iter().all(|kind| schema(&crd, &kind.version).is_object()) {
             return Err(format!("the CRD {:?} needs a served version, and a schema for each", crd.name()));
-        };
+        }
+        let kind = &kinds[0];
         match self.crds.insert(kind.crd_name(), crd) {
             Some(other) if other["spec"] != self.crds[&kind.crd_name()]["spec"] => {
                 Err(format!("the CRD {} is there twice, with different contents", kind.crd_name()))
@@ -71,7 +70,8 @@ impl Release {
     }
 
     pub fn schema(&self, kind: &Kind, version: &str) -> Option<&Value> {
-        let crd = self.crd(kind).filter(|crd| served(crd).any(|it| it.version == version))?;
+        let crd =
+            self.crd(kind).filter(|crd| served(crd).any(|served_kind| served_kind.version == version))?;
         Some(schema(crd, version))
     }
 
@@ -81,14 +81,14 @@ impl Release {
         let is_deprecated = |crd: &Value| {
             items(&crd["spec"]["versions"])
                 .iter()
-                .any(|it| it["name"] == kind.version && it["deprecated"] == true)
+                .any(|version| version["name"] == kind.version && version["deprecated"] == true)
         };
-        let served: Vec<_> = served(now).map(|it| it.version).collect();
+        let served: Vec<_> = served(now).map(|served_kind| served_kind.version).collect();
         let stored = served.iter().find(|version| *version == storage_version(now));
-        // A version that is no longer the stored one is on its way out, though it is still served.
-        let is_left = storage_version(was) == kind.version || (is_deprecated(now) && !is_deprecated(was));
+        // A version that is no longer the stored one is being phased out, even if it is still served.
+        let should_move = storage_version(was) == kind.version || (is_deprecated(now) && !is_deprecated(was));
         let own = served.iter().find(|version| **version == kind.version);
-        if is_left { stored.or(own) } else { own.or(stored) }.or(served.last()).cloned()
+        if should_move { stored.or(own) } else { own.or(stored) }.or(served.last()).cloned()
     }
 }
 
@@ -96,8 +96,8 @@ fn served(crd: &Value) -> impl Iterator<Item = Kind> {
     let spec = &crd["spec"];
     let versions = items(&spec["versions"]).iter().filter(|version| version["served"] != false);
     // A v1beta1 CRD may name its only version outside the list.
-    let names =
-        versions.map(|it| &it["name"]).chain(spec.get("version").filter(|_| spec["versions"].is_null()));
+    let sole_version = if spec["versions"].is_null() { spec.get("version") } else { None };
+    let names = versions.map(|version| &version["name"]).chain(sole_version);
     names.map(|version| {
         Kind::new([&spec["group"], version, &spec["names"]["kind"], &spec["names"]["plural"]].map(text))
     })
@@ -106,8 +106,8 @@ fn served(crd: &Value) -> impl Iterator<Item = Kind> {
 fn schema<'a>(crd: &'a Value, version: &str) -> &'a Value {
     let own = items(&crd["spec"]["versions"])
         .iter()
-        .find(|it| it["name"] == version)
-        .and_then(|it| it.get("schema"));
+        .find(|entry| entry["name"] == version)
+        .and_then(|entry| entry.get("schema"));
     &own.unwrap_or(&crd["spec"]["validation"])["openAPIV3Schema"]
 }
 
@@ -116,7 +116,7 @@ pub fn compare(old: &Release, new: &Release, pack: Option<&Pack>) -> Diff {
     let mut diff = Diff::default();
     for mut kind in old.kinds() {
         let entry = pack.and_then(|pack| listed(pack, &kind));
-        let chosen = entry.map(|it| it.new_version.as_ref().unwrap_or(&it.version).clone());
+        let chosen = entry.map(|entry| entry.new_version.as_ref().unwrap_or(&entry.version).clone());
         let chosen = chosen.filter(|version| new.schema(&kind, version).is_some());
         let Some(version) = chosen.or_else(|| new.version_after(old, &kind)) else {
             if diff.breaks.last().is_none_or(|last| !last.kind.shares_crd(&kind)) {
@@ -124,13 +124,14 @@ pub fn compare(old: &Release, new: &Release, pack: Option<&Pack>) -> Diff {
             }
             continue;
         };
-        kind.new_version = Some(version.clone()).filter(|version| *version != kind.version);
+        kind.new_version = if version == kind.version { None } else { Some(version.clone()) };
         let whole = |change| Break { kind: kind.clone(), path: None, change };
         if new.schema(&kind, &kind.version).is_none() {
             diff.breaks.push(whole(SchemaChange::RemovedVersion));
         }
-        let is_global = |release: &Release| release.crd(&kind).map(|crd| crd["spec"]["scope"] == "Cluster");
-        if is_global(old) != is_global(new) {
+        let is_cluster_scoped =
+            |release: &Release| release.crd(&kind).map(|crd| crd["spec"]["scope"] == "Cluster");
+        if is_cluster_scoped(old) != is_cluster_scoped(new) {
             diff.breaks.push(whole(SchemaChange::ChangedScope));
         }
         if let (Some(old), Some(new)) = (old.schema(&kind, &kind.version), new.schema(&kind, &version)) {

@@ -42,7 +42,9 @@ impl<'a> Sampler<'a> {
             if let Some(new) = change.destination() {
                 // The new field may be required, and only the old one can fill it.
                 always.push(change.old.clone());
-                never.extend(change.lookup().is_none().then(|| new.clone()));
+                if change.lookup().is_none() {
+                    never.insert(new.clone());
+                }
             }
         }
         let rebuild = pack.rebuild_of(kind).map(|(_, rebuild)| rebuild);
@@ -97,8 +99,9 @@ impl Generator<'_> {
         let mut members = Map::new();
         for (key, field) in properties(schema) {
             let path = path.key(key);
-            let is_set =
-                self.seed == 0 || self.random.bool() || self.required.iter().any(|it| it.is_within(&path));
+            let is_set = self.seed == 0
+                || self.random.bool()
+                || self.required.iter().any(|required| required.is_within(&path));
             if is_set && !self.sampler.never.contains(&path) {
                 members.insert(key.clone(), self.value(field, &path));
             }

@@ -10,7 +10,7 @@ use crate::rules::Kind;
 pub struct Usage {
     /// The groups of the release.
     groups: HashSet<String>,
-    /// Each with a word that may be a kind's name.
+    /// Pairs of a group and a word that may be a kind's name.
     seen: HashSet<(String, String)>,
 }
 
@@ -32,13 +32,14 @@ impl Usage {
         }
     }
 
-    /// In a template or in code, any kind counts that stands in one text with its group.
+    /// In a template or in code, a kind counts as used if the text names both it and its group.
     pub fn add_text(&mut self, text: &str) {
         let words =
-            || text.split(|c: char| !c.is_alphanumeric()).filter(|it| it.starts_with(char::is_uppercase));
+            || text.split(|c: char| !c.is_alphanumeric()).filter(|word| word.starts_with(char::is_uppercase));
         // KCL imports spell a group backwards, so its first two labels are looked for apart.
-        let is_named =
-            |group: &&String| text.contains('.') && group.split('.').take(2).all(|it| text.contains(it));
+        let is_named = |group: &&String| {
+            text.contains('.') && group.split('.').take(2).all(|label| text.contains(label))
+        };
         for group in self.groups.iter().filter(is_named) {
             self.seen.extend(words().map(|word| (group.clone(), word.to_owned())));
         }

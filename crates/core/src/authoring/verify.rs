@@ -1,4 +1,4 @@
-//! Proving a pack: every change has a rule, every rule has a change, and converted objects fit.
+//! Verifying a pack: every change has a rule, every rule has a change, and converted objects fit.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -58,17 +58,19 @@ pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
     }
     // A release that needs the earlier pack has fewer kinds and fields than the pack's own rules know.
     let needs_earlier = |(kind, breaks): (&&Kind, &&[Break])| {
-        pack.rules_for(kind).any(|rule| rule.since.is_some() && breaks.iter().any(|it| answers(rule, it)))
+        pack.rules_for(kind)
+            .any(|rule| rule.since.is_some() && breaks.iter().any(|found| answers(rule, found)))
     };
     let is_earlier = pack.earlier().is_some() && of_kind.iter().any(needs_earlier);
     let targets: Vec<_> = new.kinds().collect();
     for kind in pack.kinds().filter(|kind| !old.leaves_out(&kind.crd_name())) {
-        let due: Vec<_> = pack.rules_for(kind).filter(|rule| rule.since.is_none() && !is_earlier).collect();
+        let expected_rules: Vec<_> =
+            pack.rules_for(kind).filter(|rule| rule.since.is_none() && !is_earlier).collect();
         let Some(schema) = old.schema(kind, &kind.version) else {
             // A successor may be new in this release.
             let is_unknown =
                 pack.rules_for(kind).next().is_none() && new.schema(kind, &kind.version).is_none();
-            if is_unknown || !due.is_empty() {
+            if is_unknown || !expected_rules.is_empty() {
                 let message = format!("the old CRDs have no {} {}", kind.name, kind.version);
                 result.add(Fault::Unmatched, &kind.crd_name(), message);
             }
@@ -76,7 +78,7 @@ pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
         };
         let next =
             new.schema(kind, kind.new_version.as_ref().unwrap_or(&kind.version)).unwrap_or(&Value::Null);
-        for rule in due {
+        for rule in expected_rules {
             let fault =
                 mismatch(pack, kind, rule, [schema, next], of_kind.get(kind).copied().unwrap_or_default());
             if let Some(fault) = fault {
@@ -85,14 +87,14 @@ pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
         }
         let is_stopped =
             pack.rules_for(kind).any(|rule| matches!(rule.kind_change(), Some(KindChange::Stop { .. })));
-        let is_lent =
+        let has_only_earlier_rules =
             pack.rules_for(kind).all(|rule| rule.since.is_some()) && pack.rules_for(kind).next().is_some();
-        if !is_stopped && (!is_lent || of_kind.contains_key(kind)) {
+        if !is_stopped && (!has_only_earlier_rules || of_kind.contains_key(kind)) {
             result.try_samples(pack, kind, schema, (new, &targets));
         }
     }
     for waiver in pack.waivers.iter().filter(|waiver| !old.leaves_out(&waiver.crd)) {
-        result.weigh(pack, waiver, &breaks);
+        result.check_waiver(pack, waiver, &breaks);
     }
     result
 }
@@ -107,27 +109,27 @@ fn mismatch(
 ) -> Option<String> {
     // An earlier rule may have moved the field there.
     let earlier = pack.fields_of(kind).take_while(|other| other.rule.id != rule.id);
-    let arrivals: Vec<_> = earlier.filter_map(FieldChange::destination).collect();
-    let has_arrived = |path: &FieldPath| arrivals.iter().any(|new| path.is_within(new));
+    let destinations: Vec<_> = earlier.filter_map(FieldChange::destination).collect();
+    let is_destination = |path: &FieldPath| destinations.iter().any(|new| path.is_within(new));
     let (present, absent): (Vec<_>, Vec<_>) = rule.fields().partition(|change| {
         !schema_at(old, change.old).is_null()
-            || has_arrived(change.old)
+            || is_destination(change.old)
             || matches!(change.in_schema(), InSchema::Required)
     });
     let is_moved_by_another = |path: &FieldPath| {
-        let moves_it = |other: FieldChange<'_>| {
+        let moves_path = |other: FieldChange<'_>| {
             other.rule.id != rule.id && other.destination().is_some() && path.is_within(other.old)
         };
-        has_arrived(path) || pack.fields_of(kind).any(moves_it)
+        is_destination(path) || pack.fields_of(kind).any(moves_path)
     };
     // The diff shows no change of a value's spelling, nothing of a replaced kind's fields, and only the removal of a
     // field that moves. Such a rule matches if the old schema has its field.
-    let is_unseen = |change: &FieldChange<'_>| {
+    let is_absent_from_diff = |change: &FieldChange<'_>| {
         (!change.vacates() && matches!(change.in_schema(), InSchema::Nothing | InSchema::FewerValues))
             || pack.succession_from(kind).is_some()
             || is_moved_by_another(change.old)
     };
-    if !present.iter().any(is_unseen) && !breaks.iter().any(|found| answers(rule, found)) {
+    if !present.iter().any(is_absent_from_diff) && !breaks.iter().any(|found| answers(rule, found)) {
         return Some("matches nothing".to_owned());
     }
     // In a cluster, a field that is absent reads as removed already, and the provider as upgraded.
@@ -135,12 +137,15 @@ fn mismatch(
         let sections = join(present.iter().map(|change| change.section.name()));
         return Some(format!("matches nothing at {}; give it `in: [{sections}]`", missing.old));
     }
-    let has_other_limits = |change: &&FieldChange<'_>| matches!(change.in_schema(), InSchema::Limits(limits) if !limits.are_those_of(field_at(new, change.old)));
+    let has_other_limits = |change: &&FieldChange<'_>| match change.in_schema() {
+        InSchema::Limits(limits) => !limits.are_those_of(field_at(new, change.old)),
+        _ => false,
+    };
     let path = present.iter().find(has_other_limits)?.old;
     Some(format!("has other limits in `unless` than the new schema has at {path}"))
 }
 
-/// Whether the pack stops an object with this fault, until a person has vouched for it.
+/// Whether the pack stops an object with this fault, until the user accepts it.
 fn is_stopped(pack: &Pack, kind: &Kind, path: &FieldPath, misfit: Misfit) -> bool {
     pack.fields_of(kind).any(|change| {
         let is_missing = misfit == Misfit::Missing && change.old.keys().eq(path.keys());
@@ -164,17 +169,17 @@ impl Verification {
         self.problems.insert(Problem { fault, crd: crd.to_owned(), message });
     }
 
-    fn weigh(&mut self, pack: &Pack, waiver: &Waiver, breaks: &[Break]) {
+    fn check_waiver(&mut self, pack: &Pack, waiver: &Waiver, breaks: &[Break]) {
         let what = waiver.path.as_ref().map_or_else(|| "the CRD".to_owned(), ToString::to_string);
-        let is_meant = |found: &&Break| {
+        let is_waived = |found: &&Break| {
             waiver.crd.starts_with(&found.kind.plural)
                 && waiver.covers(&found.kind.crd_name(), found.path.as_ref())
         };
-        let meant: Vec<_> = breaks.iter().filter(is_meant).cloned().collect();
-        if meant.is_empty() {
+        let waived: Vec<_> = breaks.iter().filter(is_waived).cloned().collect();
+        if waived.is_empty() {
             return self.add(Fault::Unmatched, &waiver.crd, format!("the waiver for {what} matches nothing"));
         }
-        let left: Vec<_> = outermost(&meant).filter(|found| !is_ruled(pack, found)).collect();
+        let left: Vec<_> = outermost(&waived).filter(|found| !is_ruled(pack, found)).collect();
         for found in left.iter().filter(|found| waivers::is_unwaivable(found)) {
             let message = format!(
                 "{found}, which no waiver can cover: {}. Write a `retype`",
@@ -215,8 +220,9 @@ impl Verification {
             let mut object = conversion.object;
             let target = targets
                 .iter()
-                .find(|it| it.name == object.kind() && object["apiVersion"] == it.api_version());
-            let Some((target, schema)) = target.and_then(|it| Some((it, new.schema(it, &it.version)?)))
+                .find(|target| target.name == object.kind() && object["apiVersion"] == target.api_version());
+            let Some((target, schema)) =
+                target.and_then(|target| Some((target, new.schema(target, &target.version)?)))
             else {
                 let message = format!(
                     "it converts to {} {}, which the new CRDs lack",
@@ -226,7 +232,7 @@ impl Verification {
                 return self.add(Fault::Misfit, &crd, message);
             };
             if target.crd_name() != crd {
-                // A successor observes for itself.
+                // The provider fills in a successor's status anew.
                 Location::from_keys(&["status"]).remove(&mut object);
             }
             self.objects_checked += 1;

@@ -17,7 +17,7 @@ const CREATE_OUTCOMES: [&str; 2] =
 pub const LOGICAL_NAME: &str = "crossplane.io/composition-resource-name";
 const COMPOSITE_LABEL: &str = "crossplane.io/composite";
 
-/// What a composite knows a resource by. The object's own name can change.
+/// How a composite identifies a composed resource. The object's own name can change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slot<'a> {
     pub composite_uid: &'a str,

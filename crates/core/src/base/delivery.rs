@@ -1,4 +1,4 @@
-//! The tools that deliver objects, and how each shows on an object.
+//! The tools that deliver objects, and how to recognize each from an object.
 //!
 //! A field manager's name is the client's own claim. It says how to read a write, and never whether to allow it.
 
@@ -42,7 +42,7 @@ pub enum Tool {
     Kpt,
 }
 
-struct Row {
+struct ToolProfile {
     tool: Tool,
     /// Its names in `managedFields`, apart from those that a client-side or server-side apply shows by itself.
     managers: &'static [&'static str],
@@ -51,79 +51,87 @@ struct Row {
     /// Whether such a write shows that the tool will write again. People create and replace by hand too.
     is_recurring: bool,
     /// Prefixes of the labels and annotations by which it prunes an object that its source lacks.
-    tracking_marks: &'static [&'static str],
+    tracking_keys: &'static [&'static str],
     /// The annotation that makes it skip an object when it prunes.
-    keep_mark: Option<(&'static str, &'static str)>,
+    prune_exemption: Option<(&'static str, &'static str)>,
 }
 
-const fn row(tool: Tool) -> Row {
-    Row { tool, managers: &[], method: None, is_recurring: true, tracking_marks: &[], keep_mark: None }
+const fn profile(tool: Tool) -> ToolProfile {
+    ToolProfile {
+        tool,
+        managers: &[],
+        method: None,
+        is_recurring: true,
+        tracking_keys: &[],
+        prune_exemption: None,
+    }
 }
 
-const TOOLS: [Row; 9] = [
-    Row {
+const TOOLS: [ToolProfile; 9] = [
+    ToolProfile {
         managers: &["kubectl-create", "kubectl-replace"],
         method: Some(Method::Replace),
         is_recurring: false,
-        tracking_marks: &[LAST_APPLIED, "applyset.kubernetes.io/"],
-        ..row(Tool::Kubectl)
+        tracking_keys: &[LAST_APPLIED, "applyset.kubernetes.io/"],
+        ..profile(Tool::Kubectl)
     },
-    // It prunes by its own record, and adopts only an object that has its marks. So those are no tracking marks.
-    Row {
+    // It prunes by its own record, and adopts only an object that has its labels and annotations.
+    // So those are not tracking keys.
+    ToolProfile {
         managers: &["helm"],
         method: Some(Method::ManifestDiff),
-        keep_mark: Some(("helm.sh/resource-policy", "keep")),
-        ..row(Tool::Helm)
+        prune_exemption: Some(("helm.sh/resource-policy", "keep")),
+        ..profile(Tool::Helm)
     },
-    Row {
+    ToolProfile {
         managers: &["helm-controller"],
         method: Some(Method::ManifestDiff),
-        tracking_marks: &["helm.toolkit.fluxcd.io/name"],
-        ..row(Tool::FluxHelm)
+        tracking_keys: &["helm.toolkit.fluxcd.io/name"],
+        ..profile(Tool::FluxHelm)
     },
-    Row {
+    ToolProfile {
         managers: &["kustomize-controller"],
-        tracking_marks: &["kustomize.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/checksum"],
-        keep_mark: Some(("kustomize.toolkit.fluxcd.io/prune", "disabled")),
-        ..row(Tool::FluxKustomize)
+        tracking_keys: &["kustomize.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/checksum"],
+        prune_exemption: Some(("kustomize.toolkit.fluxcd.io/prune", "disabled")),
+        ..profile(Tool::FluxKustomize)
     },
     // It applies under the first name. A replace gets the second, which is the program's own.
-    Row {
+    ToolProfile {
         managers: &["argocd-controller", "argocd-application-controller"],
         method: Some(Method::Replace),
-        tracking_marks: &[
+        tracking_keys: &[
             "app.kubernetes.io/instance",
             "argocd.argoproj.io/instance",
             ARGO_CD_TRACKING,
             "argocd.argoproj.io/installation-id",
         ],
-        keep_mark: Some((ARGO_CD_OPTIONS, "Prune=false,Delete=false")),
-        ..row(Tool::ArgoCd)
+        prune_exemption: Some((ARGO_CD_OPTIONS, "Prune=false,Delete=false")),
+        ..profile(Tool::ArgoCd)
     },
     // `Resources` mode. Crossplane's other controllers write under this name too.
-    Row {
+    ToolProfile {
         managers: &["crossplane"],
         method: Some(Method::Merge),
         is_recurring: false,
-        ..row(Tool::Composite)
+        ..profile(Tool::Composite)
     },
     // It creates, and never adopts.
-    Row { managers: &["Terraform"], ..row(Tool::Terraform) },
-    Row { tracking_marks: &["kapp.k14s.io/"], ..row(Tool::Kapp) },
-    Row { tracking_marks: &["config.k8s.io/owning-inventory"], ..row(Tool::Kpt) },
+    ToolProfile { managers: &["Terraform"], ..profile(Tool::Terraform) },
+    ToolProfile { tracking_keys: &["kapp.k14s.io/"], ..profile(Tool::Kapp) },
+    ToolProfile { tracking_keys: &["config.k8s.io/owning-inventory"], ..profile(Tool::Kpt) },
 ];
 
-fn row_of(manager: &str) -> Option<&'static Row> {
-    TOOLS.iter().find(|row| row.managers.contains(&manager))
+fn profile_of(manager: &str) -> Option<&'static ToolProfile> {
+    TOOLS.iter().find(|profile| profile.managers.contains(&manager))
 }
 
 impl Tool {
     pub fn of(manager: &str) -> Option<Self> {
-        row_of(manager).map(|row| row.tool)
+        profile_of(manager).map(|profile| profile.tool)
     }
 
     pub fn managers(self) -> &'static [&'static str] {
-        TOOLS.iter().find(|row| row.tool == self).map_or(&[], |row| row.managers)
+        TOOLS.iter().find(|profile| profile.tool == self).map_or(&[], |profile| profile.managers)
     }
 
     /// Whether the `managedFields` entry is this tool's.
@@ -139,17 +147,17 @@ impl Tool {
 impl Method {
     /// How the tool with this manager's name writes when it does not apply.
     pub fn of_manager(manager: &str) -> Option<Self> {
-        row_of(manager)?.method
+        profile_of(manager)?.method
     }
 }
 
 pub fn is_tracking_mark(key: &str) -> bool {
-    TOOLS.iter().flat_map(|row| row.tracking_marks).any(|prefix| key.starts_with(prefix))
+    TOOLS.iter().flat_map(|profile| profile.tracking_keys).any(|prefix| key.starts_with(prefix))
 }
 
-/// Each annotation's key and value.
+/// Each prune exemption's key and value.
 pub fn keep_marks() -> impl Iterator<Item = (&'static str, &'static str)> {
-    TOOLS.iter().filter_map(|row| row.keep_mark)
+    TOOLS.iter().filter_map(|profile| profile.prune_exemption)
 }
 
 /// A `managedFields` entry that a delivery tool wrote, as opposed to the provider, us or a one-off edit.
@@ -195,7 +203,7 @@ impl<'a> Source<'a> {
             Method::ServerSide => self.owns(&FieldPath::from_keys(&["spec"])),
             Method::ClientSide => true,
             Method::ManifestDiff | Method::Merge | Method::Replace => {
-                row_of(self.manager()).is_some_and(|row| row.is_recurring)
+                profile_of(self.manager()).is_some_and(|profile| profile.is_recurring)
             }
         }
     }

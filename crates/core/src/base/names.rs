@@ -27,7 +27,7 @@ pub const PROBE: &str = "linode-migrate-probe";
 /// Set by users, to `true`: this object may be deleted, and its live resource with it.
 pub const ALLOW_DELETION: &str = "linode-migrate/allow-deletion";
 
-/// On a protected object: which of the delivery tools' keep marks we added.
+/// On a protected object: which prune exemptions we added.
 pub const PROTECTED: &str = "linode-migrate/protected";
 
 /// On a Usage that we made, to stand in for a declared one.
@@ -39,5 +39,6 @@ pub const CHANGED_FORM: &str = "linode-migrate/changed-form";
 /// On the policy that guards the uninstall, from when `finish` begins to remove things until it removes that.
 pub const FINISHING: &str = "linode-migrate/finishing";
 
-/// On an old object of client-side Helm: what its manifest has, which the object shows only until someone else edits it.
+/// On an old object of client-side Helm: a record of its manifest, which cannot be read from the object
+/// after another edit.
 pub const HELM_MANIFEST: &str = "linode-migrate/helm-manifest";

@@ -11,7 +11,7 @@ use super::text::inline_str;
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-/// Which object is meant. Messages show it as `Bucket "logs"`.
+/// Identifies an object. Messages show it as `Bucket "logs"`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectKey {
@@ -124,7 +124,7 @@ pub trait Object {
         self.managed_fields().filter(move |entry| entry.owns(path))
     }
 
-    /// Also of a reference to an object, which has its name at the top.
+    /// Also works on an object reference, whose `name` is not under `metadata`.
     fn key(&self) -> ObjectKey {
         let name = self.json()["metadata"].get("name").unwrap_or(&self.json()["name"]);
         let [api_version, kind, name] = [self.api_version(), self.kind(), text(name)].map(str::to_owned);
@@ -142,6 +142,7 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// The string, unless it is empty.
 pub fn filled(value: &Value) -> Option<&str> {
     value.as_str().filter(|text| !text.is_empty())
 }

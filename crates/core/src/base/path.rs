@@ -41,7 +41,7 @@ impl FieldPath {
         Self([self.segments(), &[Segment::Each]].concat())
     }
 
-    /// Whether this is `other`, or leads into it.
+    /// Whether this is `other`, or a path below it.
     pub fn is_within(&self, other: &Self) -> bool {
         self.0.starts_with(&other.0)
     }
@@ -54,7 +54,7 @@ impl FieldPath {
         Self(self.0[..self.0.len().saturating_sub(1)].to_vec())
     }
 
-    /// The field itself, where the path ends in its entries.
+    /// The path without any trailing `[]`.
     pub fn without_entry(&self) -> Self {
         self.ancestors().find(|at| at.0.last() != Some(&Segment::Each)).unwrap_or_default()
     }
@@ -68,7 +68,7 @@ impl FieldPath {
         self.keys().last().unwrap_or_default()
     }
 
-    /// The property names. They tell which field is meant, whatever lists lie on the way.
+    /// The property names. They identify the field even if a parent gains or loses a list.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|step| match step {
             Segment::Key(key) => Some(key.as_str()),
@@ -76,13 +76,13 @@ impl FieldPath {
         })
     }
 
-    /// [`Self::is_within`], whatever lists lie on the way.
+    /// [`Self::is_within`], ignoring `[]` segments.
     pub fn is_loosely_within(&self, other: &Self) -> bool {
         let mut own = self.keys();
         other.keys().all(|key| own.next() == Some(key))
     }
 
-    /// The way that both paths go together.
+    /// The longest common prefix.
     pub fn shared_with(&self, other: &Self) -> Self {
         Self(self.0.iter().zip(&other.0).take_while(|(a, b)| a == b).map(|(step, _)| step.clone()).collect())
     }
@@ -100,12 +100,12 @@ impl FieldPath {
         self.0.contains(&Segment::Each)
     }
 
-    /// The part before the first list. Entries move, so it is the deepest place with a lasting address.
+    /// The part before the first list. List entries can be reordered, so nothing deeper has a stable location.
     pub fn before_list(&self) -> Self {
         Self(self.0.iter().take_while(|step| **step != Segment::Each).cloned().collect())
     }
 
-    /// The one place that [`Self::before_list`] stands for.
+    /// [`Self::before_list`] as a location.
     pub fn anchor(&self) -> Location {
         self.at(&[])
     }
@@ -141,9 +141,9 @@ impl FieldPath {
 
     /// [`Self::find`] in an object where a list of one on the way may be its entry instead, or the reverse.
     pub fn find_loosely<'a>(&self, root: &'a Value) -> Vec<(Location, &'a Value)> {
-        /// The places are built on the way back, so that a miss costs nothing.
+        /// Locations are built as the recursion returns, so a path that matches nothing allocates nothing.
         fn walk<'a>(steps: &[Segment], value: &'a Value) -> Vec<(Location, &'a Value)> {
-            let under = |part: &dyn Fn() -> Part, mut found: Vec<(Location, &'a Value)>| {
+            let prefixed = |part: &dyn Fn() -> Part, mut found: Vec<(Location, &'a Value)>| {
                 for (at, _) in &mut found {
                     at.0.insert(0, part());
                 }
@@ -154,13 +154,15 @@ impl FieldPath {
                 (_, Value::Array(entries)) => {
                     let rest = steps.strip_prefix(&[Segment::Each]).unwrap_or(steps);
                     let entries = entries.iter().enumerate();
-                    entries.flat_map(|(index, it)| under(&|| Part::Index(index), walk(rest, it))).collect()
+                    entries
+                        .flat_map(|(index, entry)| prefixed(&|| Part::Index(index), walk(rest, entry)))
+                        .collect()
                 }
                 ([Segment::Each], _) => Vec::new(),
                 ([Segment::Each, rest @ ..], _) => walk(rest, value),
                 ([Segment::Key(key), rest @ ..], _) => value
                     .get(key)
-                    .map_or_else(Vec::new, |it| under(&|| Part::Key(key.clone()), walk(rest, it))),
+                    .map_or_else(Vec::new, |child| prefixed(&|| Part::Key(key.clone()), walk(rest, child))),
             }
         }
         walk(&self.0, root)

@@ -1,4 +1,4 @@
-//! Keeping sensitive values out of messages. A field is known to be one by its name.
+//! Keeping sensitive values out of messages. Sensitive fields are recognized by name.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -8,8 +8,8 @@ use super::path::{Location, Part};
 
 pub const HIDDEN: &str = "<hidden>";
 
-/// How such names end, without case and punctuation. `passwordSecretRef` only points at a value.
-const ENDINGS: [&str; 20] = [
+/// Compared without case and punctuation. Only the end counts, so `passwordSecretRef` is not sensitive.
+const SENSITIVE_SUFFIXES: [&str; 20] = [
     "accesskey",
     "apikey",
     "connectionstring",
@@ -43,11 +43,11 @@ pub fn declare(name: &str) {
 pub fn is_sensitive(name: &str) -> bool {
     let mut letters = name.to_ascii_lowercase();
     letters.retain(|c| c.is_ascii_alphanumeric());
-    ENDINGS.iter().any(|ending| letters.ends_with(ending))
+    SENSITIVE_SUFFIXES.iter().any(|ending| letters.ends_with(ending))
         || DECLARED.read().unwrap_or_else(PoisonError::into_inner).contains(name)
 }
 
-/// Whether the place is such a field, or lies inside one.
+/// Whether the location is a sensitive field, or is inside one.
 pub fn is_sensitive_at(at: &Location) -> bool {
     at.parts().iter().any(|part| matches!(part, Part::Key(key) if is_sensitive(key)))
 }
@@ -56,7 +56,10 @@ pub fn is_sensitive_at(at: &Location) -> bool {
 pub fn without_quoted_values(message: &str) -> String {
     const LEAD_INS: [&str; 5] =
         ["Invalid value: ", "Unsupported value: ", "Duplicate value: ", "Not found: ", ", got "];
-    let starts = LEAD_INS.iter().flat_map(|it| message.match_indices(it).map(|(at, it)| at + it.len()));
+    let starts = LEAD_INS
+        .iter()
+        .flat_map(|lead_in| message.match_indices(lead_in))
+        .map(|(at, lead_in)| at + lead_in.len());
     let mut values: Vec<_> =
         starts.map(|start| start..start + value_length(&message[start..], b":,")).collect();
     values.sort_by_key(|value| value.start);
@@ -72,18 +75,20 @@ pub fn values_in(line: &str) -> Vec<Range<usize>> {
         let name =
             &before[before.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "_-".contains(c)).len()..];
         // A Secret's own keys can have any name.
-        let holds_one = is_sensitive(name) || ["data", "stringData"].contains(&name);
-        if holds_one && values.last().is_none_or(|last| last.end <= at) {
+        let has_sensitive_value = is_sensitive(name) || ["data", "stringData"].contains(&name);
+        if has_sensitive_value && values.last().is_none_or(|last| last.end <= at) {
             let rest = line[at + 1..].trim_start();
             let length = if first_bracket < at { value_length(rest, b",") } else { rest.len() };
             let start = line.len() - rest.len();
-            values.extend((length > 0).then_some(start..start + length));
+            if length > 0 {
+                values.push(start..start + length);
+            }
         }
     }
     values
 }
 
-/// The `shown` part of `text`, with a mark in place of the `values`, which are in order.
+/// The `shown` part of `text`, with [`HIDDEN`] in place of the `values`, which are in order.
 pub fn hide(text: &str, shown: Range<usize>, values: &[Range<usize>]) -> String {
     let (mut result, mut at) = (String::new(), shown.start);
     for value in values.iter().take_while(|value| value.start < shown.end) {

@@ -13,7 +13,7 @@ pub fn json_bytes(value: &Value) -> usize {
         Value::String(text) => text.len() + 3,
         Value::Array(entries) => 3 + entries.iter().map(json_bytes).sum::<usize>(),
         Value::Object(members) => {
-            3 + members.iter().map(|(key, it)| key.len() + 3 + json_bytes(it)).sum::<usize>()
+            3 + members.iter().map(|(key, member)| key.len() + 3 + json_bytes(member)).sum::<usize>()
         }
         Value::Null | Value::Bool(_) | Value::Number(_) => 5,
     }

@@ -7,14 +7,14 @@ use serde_json::Value;
 use super::sensitive::{HIDDEN, is_sensitive};
 
 const LONGEST_VALUE: usize = 160;
-/// Shorter values turn up in any text by chance.
-const SHORTEST_SOUGHT: usize = 4;
+/// Shorter values would match unrelated parts of a message.
+const SHORTEST_HIDDEN_VALUE: usize = 4;
 
 /// A value as one line of YAML that can be pasted back into a manifest. Very long ones are cut, and
 /// sensitive members are hidden.
 pub fn inline(value: &Value) -> String {
     let mut whole = String::new();
-    flow(&mut whole, value);
+    write_flow(&mut whole, value);
     match whole.char_indices().nth(LONGEST_VALUE) {
         Some((end, _)) => format!("{}…", &whole[..end]),
         None => whole,
@@ -30,20 +30,20 @@ pub fn inline_str(text: &str) -> String {
     inline(&Value::from(text))
 }
 
-fn flow(line: &mut String, value: &Value) {
+fn write_flow(line: &mut String, value: &Value) {
     match value {
-        Value::String(text) => scalar(line, text),
+        Value::String(text) => write_scalar(line, text),
         Value::Array(entries) => {
             line.push('[');
-            separated(line, entries, flow);
+            write_separated(line, entries, write_flow);
             line.push(']');
         }
         Value::Object(members) => {
             line.push('{');
-            separated(line, members, |line, (key, value)| {
-                scalar(line, key);
+            write_separated(line, members, |line, (key, value)| {
+                write_scalar(line, key);
                 line.push_str(": ");
-                if is_sensitive(key) { line.push_str(HIDDEN) } else { flow(line, value) }
+                if is_sensitive(key) { line.push_str(HIDDEN) } else { write_flow(line, value) }
             });
             line.push('}');
         }
@@ -51,7 +51,7 @@ fn flow(line: &mut String, value: &Value) {
     }
 }
 
-fn scalar(line: &mut String, text: &str) {
+fn write_scalar(line: &mut String, text: &str) {
     let plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
         && !is_keyword(text);
@@ -84,12 +84,20 @@ pub fn one_line(text: &str) -> String {
 
 /// Someone else's message about `object`, without the sensitive values that it may quote.
 pub fn without_values_of(object: &Value, message: &str) -> String {
-    fn collect<'a>(value: &'a Value, is_inside: bool, found: &mut Vec<&'a str>) {
+    fn collect<'a>(value: &'a Value, in_sensitive_field: bool, found: &mut Vec<&'a str>) {
         match value {
-            Value::String(text) if is_inside && text.len() >= SHORTEST_SOUGHT => found.push(text),
-            Value::Array(entries) => entries.iter().for_each(|entry| collect(entry, is_inside, found)),
+            Value::String(text) if in_sensitive_field && text.len() >= SHORTEST_HIDDEN_VALUE => {
+                found.push(text);
+            }
+            Value::Array(entries) => {
+                for entry in entries {
+                    collect(entry, in_sensitive_field, found);
+                }
+            }
             Value::Object(members) => {
-                members.iter().for_each(|(key, it)| collect(it, is_inside || is_sensitive(key), found));
+                for (key, member) in members {
+                    collect(member, in_sensitive_field || is_sensitive(key), found);
+                }
             }
             _ => {}
         }
@@ -104,13 +112,13 @@ pub fn without_values_of(object: &Value, message: &str) -> String {
     spellings.fold(message.to_owned(), |message, spelling| message.replace(&spelling, HIDDEN))
 }
 
-/// The value with a mark in the place of each sensitive member.
+/// The value with [`HIDDEN`] in place of each sensitive member.
 pub fn hiding_sensitive(value: &Value) -> Value {
-    let member = |(key, it): (&String, _)| {
-        (key.clone(), if is_sensitive(key) { HIDDEN.into() } else { hiding_sensitive(it) })
+    let hide_member = |(key, member): (&String, _)| {
+        (key.clone(), if is_sensitive(key) { HIDDEN.into() } else { hiding_sensitive(member) })
     };
     match value {
-        Value::Object(members) => members.iter().map(member).collect(),
+        Value::Object(members) => members.iter().map(hide_member).collect(),
         Value::Array(entries) => entries.iter().map(hiding_sensitive).collect(),
         _ => value.clone(),
     }
@@ -122,17 +130,18 @@ pub fn nearest<'a, T>(
     candidates: impl Iterator<Item = &'a T>,
     name: impl Fn(&T) -> &String,
 ) -> Option<&'a T> {
-    candidates.min_by_key(|it| strsim::osa_distance(&typed.to_lowercase(), &name(it).to_lowercase()))
+    candidates
+        .min_by_key(|candidate| strsim::osa_distance(&typed.to_lowercase(), &name(candidate).to_lowercase()))
 }
 
 /// Joins with commas.
 pub fn join<T: std::fmt::Display>(parts: impl IntoIterator<Item = T>) -> String {
     let mut line = String::new();
-    separated(&mut line, parts, |line, part| line.push_str(&part.to_string()));
+    write_separated(&mut line, parts, |line, part| line.push_str(&part.to_string()));
     line
 }
 
-fn separated<T>(line: &mut String, parts: impl IntoIterator<Item = T>, write: impl Fn(&mut String, T)) {
+fn write_separated<T>(line: &mut String, parts: impl IntoIterator<Item = T>, write: impl Fn(&mut String, T)) {
     for (position, part) in parts.into_iter().enumerate() {
         line.push_str(if position == 0 { "" } else { ", " });
         write(line, part);

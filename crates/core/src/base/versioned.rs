@@ -1,4 +1,4 @@
-//! The JSON records that we leave in clusters. Each starts with its format version.
+//! Marks: the JSON records that we store in clusters. Each has a format version.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -33,12 +33,12 @@ pub trait Versioned: Serialize + DeserializeOwned {
 
     fn encode(&self) -> String {
         #[derive(Serialize)]
-        struct Stamped<'a, T> {
+        struct WithVersion<'a, T> {
             version: u64,
             #[serde(flatten)]
             record: &'a T,
         }
-        let mut record = json!(Stamped { version: Self::VERSION, record: self });
+        let mut record = json!(WithVersion { version: Self::VERSION, record: self });
         // Equal records give equal text, so writing one again changes nothing.
         record.sort_all_objects();
         record.to_string()

@@ -34,23 +34,25 @@ impl Write {
 
     /// Gives up the fields that our writes have made ours, so that nobody's next apply conflicts with us.
     pub fn disown(object: &Value) -> Option<Self> {
-        // An alias's mirrored status would be ours again with the next change.
+        // Keep the entry for an alias's mirrored status: the next status write would add it again.
         let is_mirror = |entry: &ManagedFields<'_>| {
             entry.subresource == Some("status") && object.annotation(HANDOVER).is_some()
         };
         let is_ours = |entry: &ManagedFields<'_>| entry.manager == TOOL && !is_mirror(entry);
         let own_entry = object.managed_fields().find(is_ours)?.json;
-        let mut rest: Vec<_> =
+        let mut entries: Vec<_> =
             object.managed_fields().filter(|entry| !is_ours(entry)).map(|entry| entry.json.clone()).collect();
-        if rest.is_empty() {
+        if entries.is_empty() {
             // With no entry at all, the first apply would find every field owned by `before-first-apply`.
-            let mut token = own_entry.clone();
-            token["fieldsV1"] =
+            let mut placeholder = own_entry.clone();
+            placeholder["fieldsV1"] =
                 json!({"f:metadata": {"f:annotations": {".": {}, format!("f:{TOOL}/token"): {}}}});
-            rest.push(token);
+            entries.push(placeholder);
         }
-        (!rest.iter().eq(object.managed_fields().map(|entry| entry.json)))
-            .then(|| Self::patch(object, json!({"metadata": {"managedFields": rest}})))
+        if entries.iter().eq(object.managed_fields().map(|entry| entry.json)) {
+            return None;
+        }
+        Some(Self::patch(object, json!({"metadata": {"managedFields": entries}})))
     }
 }
 

@@ -15,7 +15,7 @@ use crate::openapi::{Versions, field_at, listed, property_names, root, schema_at
 use crate::rules::{Fate, Kind, Pack, Succession};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[expect(clippy::struct_excessive_bools, reason = "they are facts apart from each other, and no state")]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts, not one state")]
 pub struct Crd {
     pub uid: String,
     pub generation: Option<u64>,
@@ -26,7 +26,7 @@ pub struct Crd {
     pub follows_others: bool,
     /// Its objects are stored in another version that has rules, and are handled there.
     pub is_view: bool,
-    /// A field that shows a release which only the pack before this one takes.
+    /// A field that shows that the installed release is so old that it needs the earlier pack.
     pub outdated: Option<FieldPath>,
     /// Fields whose schema is neither the old nor the new form. No rule touches them.
     pub unexpected: Vec<FieldPath>,
@@ -47,12 +47,13 @@ impl Crd {
         let original = unbridged(crd)?;
         let root = root(&original, kind);
         let (mut fields, mut unexpected, mut sideless) = (HashMap::new(), Vec::new(), Vec::new());
-        // The provider may keep a field that the pack removes, but not one of these.
-        let mut awaits = false;
+        // Whether some field proves that the provider is not upgraded. Most removed fields do not, as it may keep them.
+        let mut awaits_upgrade = false;
         let is_in_place = matches!(pack.fate(kind), Fate::InPlace);
-        for change in is_in_place.then(|| pack.fields_of(kind)).into_iter().flatten() {
+        let changes: Vec<_> = if is_in_place { pack.fields_of(kind).collect() } else { Vec::new() };
+        for change in changes {
             let (rule, path, side) = (change.rule, change.old, side_of(pack, kind, change, root));
-            awaits |= match rule.since {
+            awaits_upgrade |= match rule.since {
                 Some(_) => side == Some(Side::Before),
                 None => change.changes_type() && side != Some(Side::After),
             };
@@ -69,14 +70,15 @@ impl Crd {
         }
         let outdated = outdated(pack, kind, root);
         let shows_nothing = fields.is_empty() && unexpected.is_empty();
-        let is_party = pack.succession_from(kind).or(pack.succession_to(kind)).is_some();
-        let changed = fields.values().any(|field| field.side == Side::After) || (shows_nothing && is_party);
+        let is_in_succession = pack.succession_from(kind).or(pack.succession_to(kind)).is_some();
+        let changed =
+            fields.values().any(|field| field.side == Side::After) || (shows_nothing && is_in_succession);
         let (after, follows_others) = match pack.fate(kind) {
             Fate::NewVersion(new) => (storage_version(crd) == new, false),
-            _ if awaits || outdated.is_some() => (false, false),
+            _ if awaits_upgrade || outdated.is_some() => (false, false),
             _ => (
                 changed,
-                !is_party && (shows_nothing || pack.rules_for(kind).all(|rule| rule.since.is_some())),
+                !is_in_succession && (shows_nothing || pack.rules_for(kind).all(|rule| rule.since.is_some())),
             ),
         };
         let side = if after { Side::After } else { Side::Before };
@@ -85,8 +87,10 @@ impl Crd {
         }
         let held_open = held(pack, kind, crd).into_iter().map(|held| held.path);
         unexpected.extend(held_open.filter(|path| side == Side::After || !is_carried(pack, kind, path)));
-        unexpected.retain(|_| outdated.is_none());
-        let holds_objects = |other: &Kind| {
+        if outdated.is_some() {
+            unexpected.clear();
+        }
+        let stores_objects = |other: &Kind| {
             other != kind
                 && other.version == storage_version(crd)
                 && pack.bridged_fields(other).next().is_some()
@@ -96,7 +100,7 @@ impl Crd {
             generation: crd["metadata"]["generation"].as_u64(),
             side,
             follows_others,
-            is_view: kind.new_version.is_none() && pack.versions_of(kind).any(holds_objects),
+            is_view: kind.new_version.is_none() && pack.versions_of(kind).any(stores_objects),
             outdated,
             target: Target::Fields(fields),
             unexpected,
@@ -143,8 +147,10 @@ impl Crds {
     }
 
     pub fn set_versions(&mut self, kind: &Kind, versions: Option<Versions>) {
-        self.versions.remove(kind);
-        self.versions.extend(versions.map(|versions| (kind.clone(), versions)));
+        match versions {
+            Some(versions) => self.versions.insert(kind.clone(), versions),
+            None => self.versions.remove(kind),
+        };
     }
 
     /// A replaced kind's CRD outlives its controller, so only the successor's schema shows the upgrade.

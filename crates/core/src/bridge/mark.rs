@@ -10,7 +10,7 @@ use crate::openapi::node::{PRESERVE, properties};
 use crate::openapi::root;
 use crate::rules::{Kind, Pack};
 
-/// Stands in the field's `title`. Annotations would not do: Crossplane drops them or leaves them stale.
+/// Stored in the field's `title`, and not in an annotation: Crossplane drops those or leaves them stale.
 #[derive(Deserialize, Serialize)]
 pub(super) struct Mark {
     /// What the bridge took from the field. None when it added the field.

@@ -10,14 +10,14 @@ use crate::rules::{Kind, Pack};
 pub fn side_of(pack: &Pack, kind: &Kind, change: FieldChange<'_>, root: &Value) -> Option<Side> {
     let field = field_at(root, change.old);
     if change.vacates() {
-        let has_arrived = change.new.is_none_or(|new| !field_at(root, new).is_null());
-        return if field.is_null() { has_arrived.then_some(Side::After) } else { Some(Side::Before) };
+        let has_new_field = change.new.is_none_or(|new| !field_at(root, new).is_null());
+        return if field.is_null() { has_new_field.then_some(Side::After) } else { Some(Side::Before) };
     }
     let is_after = match change.in_schema() {
         InSchema::Type { from, to } => match Form::of(field) {
             Some(form) if form == from || form == to => form == to,
             Some(_) => return None,
-            None => return side_of_a_move_around(pack, kind, change, root),
+            None => return side_of_enclosing_move(pack, kind, change, root),
         },
         InSchema::Required => is_required(root, change.old),
         InSchema::Limits(limits) => limits.are_those_of(field),
@@ -27,9 +27,9 @@ pub fn side_of(pack: &Pack, kind: &Kind, change: FieldChange<'_>, root: &Value) 
 }
 
 /// A field that also moves is in the schema on one side only, so the move shows the side.
-fn side_of_a_move_around(pack: &Pack, kind: &Kind, inner: FieldChange<'_>, root: &Value) -> Option<Side> {
-    let moves_it = |change: &FieldChange<'_>| {
+fn side_of_enclosing_move(pack: &Pack, kind: &Kind, inner: FieldChange<'_>, root: &Value) -> Option<Side> {
+    let moves_inner = |change: &FieldChange<'_>| {
         change.destination().is_some_and(|new| inner.old.is_within(change.old) || inner.old.is_within(new))
     };
-    pack.bridged_fields(kind).filter(moves_it).find_map(|change| side_of(pack, kind, change, root))
+    pack.bridged_fields(kind).filter(moves_inner).find_map(|change| side_of(pack, kind, change, root))
 }

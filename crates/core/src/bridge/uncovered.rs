@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::installed::Crd;
 use super::mark::{Held, held, is_carried, unbridged};
-use super::widen::holding;
+use super::widen::bridged_with_held;
 use crate::base::Unreadable;
 use crate::change::{Form, Section, Side};
 use crate::openapi::{self, Break, SchemaChange, property_names, root, schema_at};
@@ -20,7 +20,7 @@ pub fn bridged_over(
     let (mut bridged, mut warnings) = (crd.clone(), Vec::new());
     for version in pack.versions_of(kind) {
         let open = uncovered(pack, version, crd, stored, &mut warnings)?;
-        bridged = holding(pack, version, &bridged, &open)?;
+        bridged = bridged_with_held(pack, version, &bridged, &open)?;
     }
     Ok((bridged, warnings))
 }
@@ -36,8 +36,8 @@ fn uncovered(
     let side = |crd| Crd::read(pack, kind, crd).map(|read| read.side);
     let Some(stored) = stored else { return Ok(open) };
     if (side(stored), side(crd)) == (Ok(Side::After), Ok(Side::Before)) {
-        // A downgrade takes back what the upgrade added, which is no news. But a setting that is pruned now would
-        // be removed from the live resource by the next upgrade.
+        // A downgrade removes what the upgrade added, which needs no warning. But hold carried settings open: if one
+        // is pruned now, the next upgrade removes it from the live resource.
         let (upgraded, settings) = (unbridged(stored)?, Section::Desired.path());
         let schema = root(&upgraded, kind);
         let downgraded = unbridged(crd)?;
@@ -57,9 +57,12 @@ fn uncovered(
                 matches!(change, SchemaChange::RemovedProperty { .. } | SchemaChange::Reshaped { .. });
             // The entries of a list cannot be opened apart from it.
             let path = path.without_entry();
-            open.extend(Form::of(schema_at(old, &path)).filter(|_| prunes).map(|was| Held { path, was }));
-            warnings
-                .extend((!openapi::is_covered(pack, found)).then(|| format!("no rule covers this: {found}")));
+            if prunes && let Some(was) = Form::of(schema_at(old, &path)) {
+                open.push(Held { path, was });
+            }
+            if !openapi::is_covered(pack, found) {
+                warnings.push(format!("no rule covers this: {found}"));
+            }
         }
     }
     Ok(open)
@@ -73,7 +76,8 @@ mod tests {
     use crate::engine::tests::PACK;
 
     fn crd(fields: &Value) -> Value {
-        let rest = json!({"properties": fields.get("group").map_or(json!({}), |it| json!({"group": it}))});
+        let rest =
+            json!({"properties": fields.get("group").map_or(json!({}), |group| json!({"group": group}))});
         let spec = json!({"properties": {"forProvider": {"properties": fields}, "initProvider": rest}});
         let root = json!({"properties": {"spec": spec, "status": {"properties": {"atProvider": rest}}}});
         json!({"spec": {"versions": [{"name": "v1alpha1", "schema": {"openAPIV3Schema": root}}]}})
@@ -83,8 +87,9 @@ mod tests {
     fn a_reshaped_field_is_held_until_it_has_its_earlier_form_again() {
         let kind = PACK.kinds().find(|kind| kind.name == "Instance").unwrap();
         let write = |crd: &Value, stored: &Value| bridged_over(&PACK, kind, crd, Some(stored)).unwrap();
-        let paths =
-            |crd: &Value| held(&PACK, kind, crd).iter().map(|it| it.path.to_string()).collect::<Vec<_>>();
+        let paths = |crd: &Value| {
+            held(&PACK, kind, crd).iter().map(|field| field.path.to_string()).collect::<Vec<_>>()
+        };
         let old = crd(&json!({"group": {"type": "string"}, "alerts": {"type": "array"}}));
         let new = crd(&json!({"alerts": {"type": "object"}, "added": {"type": "string"}}));
 

@@ -14,7 +14,7 @@ use crate::rules::{Kind, Pack};
 const VALIDATIONS: &str = "x-kubernetes-validations";
 
 /// The keywords that tie a field to one shape, and the two that the bridge overwrites.
-const TAKEN: [&str; 8] = [
+const REMOVED_KEYWORDS: [&str; 8] = [
     "type",
     "additionalProperties",
     "x-kubernetes-list-type",
@@ -27,12 +27,17 @@ const TAKEN: [&str; 8] = [
 
 /// The CRD with the bridge in it. Bridging its own output changes nothing.
 pub fn bridged(pack: &Pack, kind: &Kind, crd: &Value) -> Result<Value, Unreadable> {
-    holding(pack, kind, crd, &held(pack, kind, crd))
+    bridged_with_held(pack, kind, crd, &held(pack, kind, crd))
 }
 
 /// The bridge in each version that the pack lists. That of `kind` is widened to the `held` fields that still
 /// differ from their earlier form.
-pub(super) fn holding(pack: &Pack, kind: &Kind, crd: &Value, held: &[Held]) -> Result<Value, Unreadable> {
+pub(super) fn bridged_with_held(
+    pack: &Pack,
+    kind: &Kind,
+    crd: &Value,
+    held: &[Held],
+) -> Result<Value, Unreadable> {
     let original = unbridged(crd)?;
     let mut widened = original.clone();
     for version in pack.versions_of(kind) {
@@ -82,20 +87,21 @@ fn open(
     widened: &mut Value,
 ) -> Result<(), Unreadable> {
     let at = locate(root, path);
-    let is_read =
-        readers(root, path).any(|above| validations_at(&above, widened).iter().any(|it| reads(it, path)));
+    let is_read = enclosing_schemas(root, path)
+        .any(|above| validations_at(&above, widened).iter().any(|validation| reads(validation, path)));
     let has_parent = at.parent().get(root).is_some_and(Value::is_object);
     match at.get_mut(widened) {
         Some(field) if is_read || field[PRESERVE] == true && Mark::read(field)?.is_some() => {}
         Some(field) => {
-            // It may bear the mark of a suspended rule, which has the keywords as they were.
+            // It may have the mark of a suspended rule, which has the keywords as they were.
             let earlier = Mark::read(field)?.and_then(|mark| mark.took);
             if let (Some(took), Some(keywords)) = (earlier, field.as_object_mut()) {
                 keywords.shift_remove("title");
                 keywords.extend(took);
             }
             let take = |key: &str| Some((key.to_owned(), field.as_object_mut()?.shift_remove(key)?));
-            Mark { took: Some(TAKEN.into_iter().filter_map(take).collect()), uncovered }.put_on(field);
+            Mark { took: Some(REMOVED_KEYWORDS.into_iter().filter_map(take).collect()), uncovered }
+                .put_on(field);
         }
         None if has_parent => {
             let description =
@@ -110,7 +116,7 @@ fn open(
 }
 
 /// The places of the schemas above a field, whose CEL rules can read it.
-fn readers(root: &Value, path: &FieldPath) -> impl Iterator<Item = Location> + use<> {
+fn enclosing_schemas(root: &Value, path: &FieldPath) -> impl Iterator<Item = Location> + use<> {
     let above = |at: &Location| {
         let is_property = at.parent().parts().last() == Some(&Part::Key("properties".to_owned()));
         (!at.parts().is_empty()).then(|| if is_property { at.parent().parent() } else { at.parent() })
@@ -130,11 +136,14 @@ fn reads(validation: &Value, path: &FieldPath) -> bool {
 
 /// Moves the CEL rules that read the field into a mark. Left typed, the field would lose its stored values.
 fn suspend_readers(root: &Value, path: &FieldPath, widened: &mut Value) -> Result<(), Unreadable> {
-    // The root is no field, and cannot bear a mark.
-    for at in readers(root, path).filter(|at| !at.parts().is_empty()) {
+    // The root is not a field, so it cannot have a mark.
+    for at in enclosing_schemas(root, path).filter(|at| !at.parts().is_empty()) {
         let (suspended, left): (Vec<_>, Vec<_>) =
-            validations_at(&at, widened).iter().cloned().partition(|it| reads(it, path));
-        let Some(schema) = at.get_mut(widened).filter(|_| !suspended.is_empty()) else { continue };
+            validations_at(&at, widened).iter().cloned().partition(|validation| reads(validation, path));
+        if suspended.is_empty() {
+            continue;
+        }
+        let Some(schema) = at.get_mut(widened) else { continue };
         if Mark::read(schema)?.is_none() {
             let copy = |key: &str| Some((key.to_owned(), schema.get(key)?.clone()));
             let took = [VALIDATIONS, "title", PRESERVE].into_iter().filter_map(copy).collect();

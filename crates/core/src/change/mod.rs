@@ -145,7 +145,7 @@ impl<'a> FieldChange<'a> {
         matches!(self.in_schema(), InSchema::Type { .. } | InSchema::Members)
     }
 
-    /// Whether the rule only hands the field to a person, and says nothing of what becomes of its value.
+    /// Whether the rule only stops the object for a decision, and does not convert the value.
     pub fn only_stops(self) -> bool {
         matches!(self.in_schema(), InSchema::Limits(_) | InSchema::Anything)
     }

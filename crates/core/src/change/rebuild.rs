@@ -67,12 +67,12 @@ pub struct Warning {
 
 impl Rebuild {
     /// The paths into the old object.
-    pub fn sources(&self) -> impl Iterator<Item = &FieldPath> {
+    pub fn old_paths(&self) -> impl Iterator<Item = &FieldPath> {
         let read = self.fields.iter().flat_map(|field| field.from.iter().chain(&field.prefix));
         read.chain(&self.drops).chain(self.identity.iter().map(|identity| &identity.from))
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &FieldPath> {
-        self.sources().chain(self.fields.iter().flat_map(|field| field.when.iter().chain([&field.to])))
+        self.old_paths().chain(self.fields.iter().flat_map(|field| field.when.iter().chain([&field.to])))
     }
 }

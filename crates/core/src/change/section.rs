@@ -28,7 +28,7 @@ impl Section {
     pub const EVERY: [Self; 6] =
         [Self::Desired, Self::Initial, Self::Observed, Self::Spec, Self::Status, Self::Root];
 
-    /// The innermost section that holds `path`, and the way from there.
+    /// The innermost section that holds `path`, and the path relative to it.
     pub fn split(path: &FieldPath) -> Option<(Self, FieldPath)> {
         Self::EVERY.into_iter().find_map(|section| Some((section, path.below(&section.path())?)))
     }

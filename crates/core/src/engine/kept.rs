@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Run, Target, secrets};
+use super::{Run, apply_as_stored, secrets};
 use crate::base::names::KEPT;
-use crate::base::{FieldPath, Versioned};
+use crate::base::{FieldPath, Versioned, annotate};
 use crate::change::values::{Pass, stable_ancestor};
 use crate::change::{FieldChange, Section, Side};
 use crate::rules::{Kind, Pack};
@@ -46,14 +46,14 @@ pub struct KeptValue {
 }
 
 /// A place that a rule has changed, or has had to leave.
-pub struct Touch {
+pub struct TouchedField {
     rule: String,
     path: FieldPath,
     parked: bool,
     stuck: bool,
 }
 
-impl Touch {
+impl TouchedField {
     /// The places to record, after a pass that has reported something.
     pub(super) fn made_by(pass: &Pass<'_>) -> Vec<Self> {
         let change = pass.change;
@@ -75,7 +75,12 @@ impl Touch {
 }
 
 /// Each place as it was in the input, and as all rules together have left it.
-pub(super) fn changes(run: &Run<'_>, kind: &Kind, touched: Vec<Touch>, converted: &Value) -> Vec<KeptValue> {
+pub(super) fn changes(
+    run: &Run<'_>,
+    kind: &Kind,
+    touched: Vec<TouchedField>,
+    converted: &Value,
+) -> Vec<KeptValue> {
     let has_secrets = !touched.is_empty() && run.pack.fields_of(kind).any(FieldChange::is_secret);
     let [input, converted] = [run.input, converted].map(|object| {
         let mut object = Cow::Borrowed(object);
@@ -85,11 +90,15 @@ pub(super) fn changes(run: &Run<'_>, kind: &Kind, touched: Vec<Touch>, converted
         object
     });
     let mut changes: Vec<KeptValue> = Vec::new();
-    for Touch { rule, path, parked, stuck } in touched {
+    for TouchedField { rule, path, parked, stuck } in touched {
         let was = path.anchor().get(&input).cloned();
         // A value that has to stay is copied too: the provider drops it with its next write.
-        let now = path.anchor().get(&converted).filter(|_| !stuck).cloned();
-        if was != now && !changes.iter().any(|it| it.path == path && it.now == now && it.parked == parked) {
+        let now = if stuck { None } else { path.anchor().get(&converted).cloned() };
+        if was != now
+            && !changes
+                .iter()
+                .any(|change| change.path == path && change.now == now && change.parked == parked)
+        {
             changes.push(KeptValue { rule, path, was, now, parked });
         }
     }
@@ -110,19 +119,13 @@ impl KeptValue {
     pub(super) fn downgraded(&self, pack: &Pack, object: &Value) -> Option<Value> {
         let mut input = json!({"apiVersion": object["apiVersion"], "kind": object["kind"]});
         self.path.anchor().assign(&mut input, self.now.clone());
-        let run = Run {
-            pack,
-            input: &input,
-            stored: Some(&input),
-            target: &Target::All(Side::Before),
-            accepted: &[],
-        };
-        self.path.anchor().get(&run.apply().0.object).cloned()
+        self.path.anchor().get(&apply_as_stored(pack, &input, Side::Before)).cloned()
     }
 
     /// Whether one pass of a rule makes both changes, so that they go back together or not at all.
     pub(super) fn goes_with(&self, other: &Self) -> bool {
-        let section = |change: &Self| Section::ALL.into_iter().find(|it| change.path.is_within(&it.path()));
+        let section =
+            |change: &Self| Section::ALL.into_iter().find(|section| change.path.is_within(&section.path()));
         self.rule == other.rule && section(self) == section(other)
     }
 }
@@ -132,9 +135,16 @@ impl Kept {
         self.changes.is_empty() && self.sent.is_empty()
     }
 
+    /// Writes the annotation, or removes it if there is nothing to keep.
+    pub(super) fn write_to(&self, object: &mut Value) {
+        let encoded = if self.is_empty() { None } else { Some(self.encode()) };
+        annotate(object, KEPT, encoded.as_deref());
+    }
+
     /// Records the changes that made `converted`.
     pub fn add(&mut self, pack: &Pack, converted: &Value, changes: Vec<KeptValue>) {
-        // What an earlier upgrade left beside them, and has been edited since, would hold them back.
+        // Drop an earlier upgrade's record of a related field that was edited since. It would keep `restore` from
+        // undoing the new changes.
         self.changes.retain(|kept| {
             !changes.iter().any(|change| change.goes_with(kept))
                 || changes.iter().any(|change| change.path == kept.path)

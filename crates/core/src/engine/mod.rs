@@ -18,7 +18,7 @@ pub mod tests;
 
 use serde_json::Value;
 
-use self::kept::{KeptValue, Touch};
+use self::kept::{KeptValue, TouchedField};
 pub use self::replace::{replaced_kind, to_predecessor};
 pub use self::sent::{note_sent, sends_old_field};
 pub use self::stale::{StaleValueCheck, stale_value_checks, stale_values};
@@ -57,10 +57,16 @@ pub fn convert(pack: &Pack, object: &Value, accepted: &[String]) -> Conversion {
     Run { pack, input: object, stored: None, target: &Target::All(Side::After), accepted }.apply().0
 }
 
-/// [`convert`] for what is laid over an object, such as a patch. What it lacks may be set elsewhere.
+/// [`convert`] for a partial object, such as a patch. What it lacks may be set elsewhere.
 pub fn convert_part(pack: &Pack, part: &Value, accepted: &[String]) -> Conversion {
     let run = Run { pack, input: part, stored: None, target: &Target::All(Side::After), accepted };
     run.apply_where(|change| !matches!(change.in_schema(), InSchema::Required)).0
+}
+
+/// Converts `input` to `side` as if it were stored, so that a value which does not fit does not stop the others.
+fn apply_as_stored(pack: &Pack, input: &Value, side: Side) -> Value {
+    let run = Run { pack, input, stored: Some(input), target: &Target::All(side), accepted: &[] };
+    run.apply().0.object
 }
 
 /// The inputs of one conversion.
@@ -99,7 +105,7 @@ impl Run<'_> {
         kind: &Kind,
         is_wanted: impl Fn(FieldChange<'_>) -> bool,
         result: &mut Conversion,
-    ) -> Vec<Touch> {
+    ) -> Vec<TouchedField> {
         // A rule with `since` may be older than the user's release. Only a cluster's own schema shows that it is not.
         let can_go_back = |rule: &&Rule| rule.since.is_none() || matches!(self.target, Target::Fields(_));
         let backward = self.pack.rules_for(kind).rev().filter(can_go_back).flat_map(Rule::fields);
@@ -130,7 +136,7 @@ impl Run<'_> {
                 Side::Before => change.conversion.converter().backward(&mut pass),
             }
             if self.stored.is_some() && pass.findings.len() > earlier_findings {
-                touched.extend(Touch::made_by(&pass));
+                touched.extend(TouchedField::made_by(&pass));
             }
             if side == Side::After && change.vacates() {
                 for finding in &mut result.findings[earlier_findings..] {

@@ -28,8 +28,14 @@ pub fn forward(run: &Run<'_>, rule: &Rule, rebuild: &Rebuild, findings: &mut Vec
 
     let identity = rebuild.identity.as_ref();
     // Go writes zero for a number that is not set.
-    let id = identity.and_then(|it| first_set(old, [&it.from])).map(|(_, id)| id).filter(|id| **id != 0);
-    if let Some(identity) = identity.filter(|it| id.is_none() && !run.accepts(&it.decision)) {
+    let id = identity
+        .and_then(|identity| first_set(old, [&identity.from]))
+        .map(|(_, id)| id)
+        .filter(|id| **id != 0);
+    if let Some(identity) = identity
+        && id.is_none()
+        && !run.accepts(&identity.decision)
+    {
         let (at, decision) = (identity.from.anchor(), &identity.decision);
         let message = format!("{at} is not set, so the new object would create another {}.", identity.noun);
         let fix = format!("{EXPORT}, or accept that with `--accept {decision}`.");
@@ -49,24 +55,22 @@ pub fn forward(run: &Run<'_>, rule: &Rule, rebuild: &Rebuild, findings: &mut Vec
         let at = Location::from_keys(&["metadata", "deletionTimestamp"]);
         faults.push((at, "shows that it is being deleted".to_owned(), "Leave the object out.".to_owned()));
     }
-    findings.extend(
-        faults
-            .into_iter()
-            .map(|(at, what, fix)| Finding::error(&rule.id, at.clone(), format!("{at} {what}."), fix)),
-    );
-    findings.extend(
-        rebuild
-            .warning
-            .iter()
-            .map(|it| Finding::new(Severity::Warning, &rule.id, kind_at(), &it.message, &it.fix)),
-    );
+    for (at, what, fix) in faults {
+        let message = format!("{at} {what}.");
+        findings.push(Finding::error(&rule.id, at, message, fix));
+    }
+    if let Some(warning) = &rebuild.warning {
+        findings.push(Finding::new(Severity::Warning, &rule.id, kind_at(), &warning.message, &warning.fix));
+    }
 
-    let mut metadata = old.clone();
-    annotate(&mut metadata, LAST_APPLIED, None);
+    let mut without_last_applied = old.clone();
+    annotate(&mut without_last_applied, LAST_APPLIED, None);
     for at in ["labels", "annotations"].map(|key| Location::from_keys(&["metadata", key])) {
         at.assign(
             &mut new,
-            at.get(&metadata).filter(|map| map.as_object().is_some_and(|it| !it.is_empty())).cloned(),
+            at.get(&without_last_applied)
+                .filter(|map| map.as_object().is_some_and(|members| !members.is_empty()))
+                .cloned(),
         );
     }
     if let Some(id) = id {
@@ -118,7 +122,7 @@ fn as_text(value: &Value) -> String {
 /// What the rule neither carries over nor drops.
 fn left_over(rebuild: &Rebuild, value: &Value, path: &FieldPath) -> Vec<Fault> {
     match value {
-        _ if value.is_null() || rebuild.sources().any(|source| path.is_within(source)) => Vec::new(),
+        _ if value.is_null() || rebuild.old_paths().any(|old_path| path.is_within(old_path)) => Vec::new(),
         Value::Object(members) => {
             members.iter().flat_map(|(key, member)| left_over(rebuild, member, &path.key(key))).collect()
         }

@@ -12,7 +12,7 @@ use crate::findings::registry::NOT_RECOVERABLE;
 use crate::findings::{Finding, Severity};
 use crate::rules::Pack;
 
-/// What to write back into an object, and what is gone for good.
+/// What to write back into an object, and what cannot be recovered.
 #[derive(Default)]
 pub struct Recovery {
     pub values: Vec<(Location, Value)>,
@@ -81,22 +81,26 @@ impl Search<'_> {
         );
         let fix = match known {
             Some(known) => {
-                let source =
+                let origin =
                     if applied.is_some() { "Its last applied manifest has" } else { "The provider observes" };
                 let known = inline_unless(is_sensitive_at(&at), known);
-                format!("{source} `{}: {known}`. If that is wanted, apply it.", path.leaf())
+                format!("{origin} `{}: {known}`. If that is wanted, apply it.", path.leaf())
             }
             None => "If it had any, apply its manifest again.".to_owned(),
         };
-        self.lose(Severity::Warning, at, message, &fix);
+        self.report_lost(Severity::Warning, at, message, &fix);
     }
 
     /// Pruning leaves a block of the other type without its members.
     fn emptied_block(&mut self, path: &FieldPath, was: Form) {
-        let hollow = if was == Form::List { json!([{}]) } else { json!({}) };
-        for (at, _) in path.find(self.object).into_iter().filter(|(_, it)| **it == hollow) {
-            let applied = at.get(&self.applied).filter(|it| was.takes(it) && **it != hollow);
-            self.found.values.extend(applied.map(|it| (at, it.clone())));
+        let emptied = if was == Form::List { json!([{}]) } else { json!({}) };
+        for (at, _) in path.find(self.object).into_iter().filter(|(_, value)| **value == emptied) {
+            if let Some(applied) = at.get(&self.applied)
+                && was.takes(applied)
+                && *applied != emptied
+            {
+                self.found.values.push((at, applied.clone()));
+            }
         }
     }
 
@@ -121,7 +125,7 @@ impl Search<'_> {
                 Some(new) => (Severity::Warning, format!("Check {new}: it has its default.")),
                 None => (Severity::Note, "Nothing to do: the new provider does not read it.".to_owned()),
             };
-            self.lose(severity, path.anchor(), message, &fix);
+            self.report_lost(severity, path.anchor(), message, &fix);
         }
         self.found.values.extend(applied);
     }
@@ -131,18 +135,18 @@ impl Search<'_> {
         let (from, to) = (path.leaf(), change.new.map_or("", FieldPath::leaf));
         let in_section = |section| change.old_in(section).parent();
         for (at, entry) in path.parent().find(self.object) {
-            let only_namesake = |root, entries: FieldPath| {
-                let mut namesakes = entries.find(root);
-                namesakes.retain(|(_, other)| lookup.match_by.iter().all(|key| other[key] == entry[key]));
-                if let [(_, only)] = namesakes[..] { only } else { &Value::Null }
+            let only_match = |root, entries: FieldPath| {
+                let mut matching = entries.find(root);
+                matching.retain(|(_, other)| lookup.match_by.iter().all(|key| other[key] == entry[key]));
+                if let [(_, only)] = matching[..] { only } else { &Value::Null }
             };
-            let initial = only_namesake(self.object, in_section(Section::Initial));
-            let located = |entry: &Value| !entry[from].is_null() || !entry[to].is_null();
-            if located(entry) || located(initial) || self.object.is_observe_only() {
+            let initial = only_match(self.object, in_section(Section::Initial));
+            let has_either_field = |entry: &Value| !entry[from].is_null() || !entry[to].is_null();
+            if has_either_field(entry) || has_either_field(initial) || self.object.is_observe_only() {
                 continue;
             }
-            let observed = only_namesake(self.object, in_section(Section::Observed));
-            let applied = only_namesake(&self.applied, path.parent());
+            let observed = only_match(self.object, in_section(Section::Observed));
+            let applied = only_match(&self.applied, path.parent());
             // An observed new value goes under the new name, so that a rollback never writes it as an old one.
             if let Some((key, value)) = [(from, &applied[from]), (from, &observed[from]), (to, &observed[to])]
                 .into_iter()
@@ -152,7 +156,7 @@ impl Search<'_> {
             } else {
                 let message =
                     format!("{at} has neither `{from}` nor `{to}`, and the cluster has no record of them.");
-                self.lose(
+                self.report_lost(
                     Severity::Error,
                     at.key(to),
                     message,
@@ -162,7 +166,7 @@ impl Search<'_> {
         }
     }
 
-    fn lose(&mut self, severity: Severity, at: Location, message: String, fix: &str) {
+    fn report_lost(&mut self, severity: Severity, at: Location, message: String, fix: &str) {
         let finding = NOT_RECOVERABLE.finding(at, message, fix).with_severity(severity);
         self.found.lost.push(Finding { preexisting: true, ..finding });
     }

@@ -1,8 +1,8 @@
-//! Kinds that give way to another.
+//! Kinds that are replaced by another.
 
 use serde_json::Value;
 
-use super::{Run, Target};
+use super::apply_as_stored;
 use crate::base::{EXTERNAL_NAME, Location, Managed};
 use crate::change::Side;
 use crate::findings::registry::NO_EXTERNAL_NAME;
@@ -33,10 +33,7 @@ pub fn forward(succession: Succession<'_>, object: &mut Value, findings: &mut Ve
 pub fn to_predecessor(pack: &Pack, succession: Succession<'_>, successor: &Value) -> Value {
     let mut input = successor.clone();
     set_kind(&mut input, succession.old);
-    // Taken as stored, so that a value which does not fit is left out instead of stopping the rest.
-    let run =
-        Run { pack, input: &input, stored: Some(&input), target: &Target::All(Side::Before), accepted: &[] };
-    run.apply().0.object
+    apply_as_stored(pack, &input, Side::Before)
 }
 
 fn set_kind(object: &mut Value, kind: &Kind) {

@@ -6,8 +6,8 @@
 use serde_json::{Value, json};
 
 use super::kept::{Kept, Sent};
-use crate::base::names::KEPT;
-use crate::base::{FieldPath, Versioned, annotate, annotation_excess};
+
+use crate::base::{FieldPath, Versioned, annotation_excess};
 
 /// Whether `manager`, which owns the list, last sent it with the old field at `path`.
 pub fn sends_old_field(object: &Value, manager: &str, path: &FieldPath) -> bool {
@@ -16,7 +16,7 @@ pub fn sends_old_field(object: &Value, manager: &str, path: &FieldPath) -> bool 
     is_in(object, path) || noted.map_or_else(|| was_in(&kept, path), |sent| sent.old)
 }
 
-/// Makes [`sends_old_field`] true to `request`, of which `converted` is the result.
+/// Records which form `request` sent, if [`sends_old_field`] would get it wrong from `converted` alone.
 pub fn note_sent(converted: &mut Value, request: &Value, manager: &str, path: &FieldPath) {
     let Ok(earlier) = Kept::on(converted).map(Option::unwrap_or_default) else { return };
     let (mut kept, old) = (earlier.clone(), is_in(request, path));
@@ -27,10 +27,10 @@ pub fn note_sent(converted: &mut Value, request: &Value, manager: &str, path: &F
         kept.sent.push(note);
     }
     if kept != earlier {
-        annotate(converted, KEPT, (!kept.is_empty()).then(|| kept.encode()).as_deref());
-        // A note is not worth having the write refused.
+        kept.write_to(converted);
+        // Drop the note if it exceeds the annotation limit, or the API server refuses the write.
         if annotation_excess(converted, 0).is_some() {
-            annotate(converted, KEPT, (!earlier.is_empty()).then(|| earlier.encode()).as_deref());
+            earlier.write_to(converted);
         }
     }
 }

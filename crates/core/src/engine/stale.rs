@@ -1,4 +1,4 @@
-//! What a conversion by hand leaves behind: an old value in a new field, or an old kind's field on its successor.
+//! Mistakes of a conversion by hand: an old value in a new field, or an old kind's field on its successor.
 //!
 //! These are only reported. Somebody wrote the new form here, and the live resource may have followed it.
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::kept::{Kept, KeptValue};
 use super::recover::{Recovery, recover};
-use super::{Conversion, Run, Target};
+use super::{Conversion, Run, Target, apply_as_stored};
 use crate::base::names::KEPT;
 use crate::base::{
     FieldPath, Unreadable, Versioned, annotate, annotation_at, annotation_excess, inline_unless,
@@ -30,7 +30,7 @@ pub fn convert_write(pack: &Pack, object: &Value, stored: Option<&Value>, target
         stored.to_mut()["metadata"] = object["metadata"].clone();
     }
     let superseded = retry_parked(&mut kept, &mut input, &mut stored);
-    // Only a write that leaves the spec alone: any other says itself what the spec should be.
+    // Recover pruned values only if the write leaves the spec unchanged. Otherwise its spec takes precedence.
     let untouched = same(&input["spec"], &stored["spec"]);
     let recovery = if untouched { recover(pack, &stored, &earlier, target) } else { Recovery::default() };
     for (at, value) in recovery.values {
@@ -40,17 +40,18 @@ pub fn convert_write(pack: &Pack, object: &Value, stored: Option<&Value>, target
     let (mut conversion, mut changes) = run(&input, Some(&stored));
     let mut swept = None;
     if !same(&input, &stored) {
-        let (conversion, of_stored) = run(&stored, Some(&stored));
-        (swept, changes) = (Some(conversion.object), of_stored);
+        let (conversion, stored_changes) = run(&stored, Some(&stored));
+        (swept, changes) = (Some(conversion.object), stored_changes);
     }
     conversion.findings.extend(superseded.into_iter().chain(recovery.lost));
     kept.add(pack, swept.as_ref().unwrap_or(&conversion.object), changes);
-    if kept.changes.len() == earlier.changes.len() && kept.changes.iter().all(|c| earlier.changes.contains(c))
+    if kept.changes.len() == earlier.changes.len()
+        && kept.changes.iter().all(|change| earlier.changes.contains(change))
     {
         return conversion;
     }
 
-    annotate(&mut conversion.object, KEPT, (!kept.is_empty()).then(|| kept.encode()).as_deref());
+    kept.write_to(&mut conversion.object);
     let (mut message, fix) = match (readable, annotation_excess(&conversion.object, 0)) {
         (Err(unreadable), _) => (
             format!("The annotation {unreadable}."),
@@ -95,8 +96,8 @@ pub fn convert_stored(pack: &Pack, object: &Value, target: &Target) -> Conversio
 }
 
 /// A sweep passes one object as both, which need not be compared with itself.
-fn same(one: &Value, other: &Value) -> bool {
-    std::ptr::eq(one, other) || one == other
+fn same(left: &Value, right: &Value) -> bool {
+    std::ptr::eq(left, right) || left == right
 }
 
 /// Puts parked values back for another try. Reports those whose place has been taken since.
@@ -104,7 +105,10 @@ fn retry_parked(kept: &mut Kept, input: &mut Cow<'_, Value>, stored: &mut Cow<'_
     let mut superseded = Vec::new();
     kept.changes.retain(|change| {
         let at = change.path.anchor();
-        let Some(was) = change.was.as_ref().filter(|_| change.parked && !at.in_status()) else { return true };
+        if !change.parked || at.in_status() {
+            return true;
+        }
+        let Some(was) = &change.was else { return true };
         if at.get(input).is_none() && at.get(stored).is_none() {
             at.set(input.to_mut(), was.clone());
             at.set(stored.to_mut(), was.clone());
@@ -125,14 +129,13 @@ fn retry_parked(kept: &mut Kept, input: &mut Cow<'_, Value>, stored: &mut Cow<'_
 /// A field that was edited since stays as it is, with a finding that shows the kept value.
 pub fn restore(pack: &Pack, object: &Value) -> Result<Conversion, Unreadable> {
     let kept = Kept::on(object)?.unwrap_or_default();
-    let toward = |side, input: &Value| {
-        Run { pack, input, stored: Some(input), target: &Target::All(side), accepted: &[] }.apply().0
-    };
-    // The way back may have been taken in part, so edits are told by looking at the forward form.
-    let forward = toward(Side::After, object).object;
+
+    // The object may be partly downgraded already, so detect edits on its upgraded form.
+    let forward = apply_as_stored(pack, object, Side::After);
     let edited = |change: &KeptValue| {
         let (at, downgraded) = (change.path.anchor(), change.downgraded(pack, object));
-        let is_ours = [&change.was, &change.now, &downgraded].iter().any(|it| it.as_ref() == at.get(object));
+        let is_ours =
+            [&change.was, &change.now, &downgraded].iter().any(|value| value.as_ref() == at.get(object));
         // Two values in the earlier shape can have the same forward form.
         at.get(&forward) != change.now.as_ref() || (downgraded != change.now && !is_ours)
     };
@@ -156,7 +159,9 @@ pub fn restore(pack: &Pack, object: &Value) -> Result<Conversion, Unreadable> {
         }
         if !kept.changes.iter().filter(|other| other.goes_with(change)).any(edited) {
             at.assign(&mut restored, change.was.clone());
-        } else if let (Some(was), false) = (&change.was, at.in_status()) {
+        } else if let Some(was) = &change.was
+            && !at.in_status()
+        {
             let message = format!(
                 "{at} was {} before the upgrade, and the object was edited since.",
                 inline_unless(is_sensitive_at(&at), was)

@@ -1,10 +1,10 @@
 //! Converting between two API versions of a kind. The API server reads through this, so it cannot stop to
-//! ask: whatever the other version cannot hold travels in an annotation, and comes back from there.
+//! ask: whatever the other version cannot hold is saved in an annotation, and restored from there.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Run, Target, secrets};
+use super::{apply_as_stored, secrets};
 use crate::base::{Location, Unreadable, Versioned, annotate};
 use crate::change::{FieldChange, Side};
 use crate::findings::Finding;
@@ -50,27 +50,29 @@ pub fn convert_version(
     object: &Value,
     to: Side,
 ) -> Result<Value, Unreadable> {
-    let route = Route { pack, kind, schemas };
+    let converter = VersionConverter { pack, kind, schemas };
     let from = if to == Side::After { Side::Before } else { Side::After };
     let remainder = Remainder::on(object)?;
-    let mut source = object.clone();
-    annotate(&mut source, Remainder::NAME, None);
-    if source["metadata"]["annotations"] == json!({}) {
-        Location::from_keys(&["metadata", "annotations"]).remove(&mut source);
+    let mut original = object.clone();
+    annotate(&mut original, Remainder::NAME, None);
+    if original["metadata"]["annotations"] == json!({}) {
+        Location::from_keys(&["metadata", "annotations"]).remove(&mut original);
     }
 
     if to == Side::After {
-        secrets::remove(pack, kind, &mut source);
+        secrets::remove(pack, kind, &mut original);
     }
 
-    let mut converted = route.step(&source, to);
-    for field in remainder.into_iter().filter(|it| it.of == to).flat_map(|it| it.fields) {
-        route.restore(field, &source, &mut converted);
+    let mut converted = converter.apply_rules(&original, to);
+    for field in
+        remainder.into_iter().filter(|remainder| remainder.of == to).flat_map(|remainder| remainder.fields)
+    {
+        converter.restore(field, &original, &mut converted);
     }
-    let back = route.step(&converted, from);
+    let back = converter.apply_rules(&converted, from);
     let mut fields = Vec::new();
-    route.differences(&[], Some(&source), Some(&back), &mut |path, was| {
-        fields.push(Field { now: route.witnesses(&path, &converted), path, was });
+    converter.differences(&[], Some(&original), Some(&back), &mut |path, was| {
+        fields.push(Field { now: converter.values_with_partners(&path, &converted), path, was });
     });
     if !fields.is_empty() {
         annotate(&mut converted, Remainder::NAME, Some(&Remainder { of: from, fields }.encode()));
@@ -78,26 +80,18 @@ pub fn convert_version(
     Ok(converted)
 }
 
-struct Route<'a> {
+struct VersionConverter<'a> {
     pack: &'a Pack,
     kind: &'a Kind,
     schemas: &'a Versions,
 }
 
-impl Route<'_> {
+impl VersionConverter<'_> {
     /// What the rules alone make of an object, as the API server would keep it.
-    fn step(&self, object: &Value, to: Side) -> Value {
+    fn apply_rules(&self, object: &Value, to: Side) -> Value {
         let mut input = object.clone();
         input["apiVersion"] = self.kind.api_version().into();
-        // Taken as stored, so that a value which does not fit is left out instead of stopping the rest.
-        let run = Run {
-            pack: self.pack,
-            input: &input,
-            stored: Some(&input),
-            target: &Target::All(to),
-            accepted: &[],
-        };
-        let mut converted = run.apply().0.object;
+        let mut converted = apply_as_stored(self.pack, &input, to);
         if to == Side::After {
             advance(self.kind, &mut converted);
         } else {
@@ -126,28 +120,29 @@ impl Route<'_> {
         }
     }
 
-    /// Reports each field of `source` that `back` does not match. A list, or a field with a rule, counts as one.
+    /// Reports each field of `original` that `back` does not match. A list, or a field with a rule, counts as one.
     fn differences(
         &self,
         path: &[String],
-        source: Option<&Value>,
+        original: Option<&Value>,
         back: Option<&Value>,
         report: &mut dyn FnMut(Vec<String>, Option<Value>),
     ) {
         let has_rule = || self.pack.fields_of(self.kind).any(|change| change.old.anchor() == location(path));
-        match (source, back) {
-            _ if source == back => {}
-            (Some(Value::Object(source)), Some(Value::Object(back))) if !has_rule() => {
-                for key in source.keys().chain(back.keys().filter(|key| !source.contains_key(*key))) {
+        match (original, back) {
+            _ if original == back => {}
+            (Some(Value::Object(original)), Some(Value::Object(back))) if !has_rule() => {
+                for key in original.keys().chain(back.keys().filter(|key| !original.contains_key(*key))) {
                     let below = [path, std::slice::from_ref(key)].concat();
-                    self.differences(&below, source.get(key), back.get(key), report);
+                    self.differences(&below, original.get(key), back.get(key), report);
                 }
             }
-            _ => report(path.to_vec(), source.cloned()),
+            _ => report(path.to_vec(), original.cloned()),
         }
     }
 
-    fn witnesses(&self, path: &[String], object: &Value) -> Vec<Value> {
+    /// The value at `path`, then the value of each field that a rule moves it to or from.
+    fn values_with_partners(&self, path: &[String], object: &Value) -> Vec<Value> {
         let at = location(path);
         let pairs =
             self.pack.fields_of(self.kind).filter_map(|change| Some((change.old, change.destination()?)));
@@ -161,12 +156,12 @@ impl Route<'_> {
             .collect()
     }
 
-    fn restore(&self, field: Field, source: &Value, converted: &mut Value) {
-        let (at, current) = (location(&field.path), self.witnesses(&field.path, source));
+    fn restore(&self, field: Field, original: &Value, converted: &mut Value) {
+        let (at, current) = (location(&field.path), self.values_with_partners(&field.path, original));
         // The API server lets a conversion change only these parts.
-        let is_ours =
+        let may_change =
             field.path.first().is_some_and(|key| !["apiVersion", "kind", "metadata"].contains(&&**key));
-        if !is_ours || at.parent().get(converted).is_none() {
+        if !may_change || at.parent().get(converted).is_none() {
             return;
         }
         if current == field.now {

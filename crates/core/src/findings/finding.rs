@@ -29,7 +29,7 @@ impl fmt::Display for Severity {
     }
 }
 
-/// The findings that some code treats differently. Rule ids are for people, and steer nothing.
+/// The findings that some code treats differently. Code branches on these, and never on rule ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Topic {
     Other,
@@ -43,7 +43,7 @@ pub enum Topic {
     StillDeclared,
     /// A source sets a field that the upgrade removes.
     StillSet,
-    /// A source and the stored object differ in a way that no conversion mends.
+    /// A source and the stored object differ in a way that no conversion fixes.
     SourceDiffers,
     /// It is about the change of kind itself.
     Replaced,
@@ -56,7 +56,7 @@ pub enum Topic {
 }
 
 impl Topic {
-    /// Whether the message names something that the object's own name does not lead to.
+    /// Whether the message names a source or another object, which the object's own name would not identify.
     pub fn points_elsewhere(self) -> bool {
         matches!(self, Self::SourceDiffers | Self::OldKindNamed)
     }
@@ -84,7 +84,7 @@ pub struct Finding {
     #[serde(skip)]
     #[doc(hidden)]
     pub topic: Topic,
-    /// The value was already in the stored object, so the write at hand is not to blame for it.
+    /// The value was already in the stored object, so the write under review did not introduce it.
     #[serde(skip)]
     #[doc(hidden)]
     pub preexisting: bool,

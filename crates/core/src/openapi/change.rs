@@ -1,4 +1,4 @@
-//! The changes between two releases. Their JSON form is a promise to users: add to it, and change nothing.
+//! The changes between two releases. Their JSON form is a stable interface: only add to it.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
@@ -75,8 +75,9 @@ pub struct Diff {
 /// The breaks, without those inside a property that is removed itself.
 pub fn outermost(breaks: &[Break]) -> impl Iterator<Item = &Break> {
     breaks.chunk_by(|a, b| a.kind == b.kind).flat_map(|of_kind| {
-        let removed = of_kind.iter().filter(|it| matches!(it.change, SchemaChange::RemovedProperty { .. }));
-        let removed: HashSet<_> = removed.filter_map(|it| it.path.as_ref()).collect();
+        let removed =
+            of_kind.iter().filter(|found| matches!(found.change, SchemaChange::RemovedProperty { .. }));
+        let removed: HashSet<_> = removed.filter_map(|found| found.path.as_ref()).collect();
         of_kind.iter().filter(move |inner| {
             !inner.path.iter().flat_map(|path| path.ancestors().skip(1)).any(|above| removed.contains(&above))
         })

@@ -24,7 +24,7 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn found(&mut self, path: &FieldPath, change: SchemaChange) {
+    fn record(&mut self, path: &FieldPath, change: SchemaChange) {
         let found = Break { kind: self.kind.clone(), path: Some(path.clone()), change };
         if !self.diff.breaks.contains(&found) {
             self.diff.breaks.push(found);
@@ -41,7 +41,7 @@ impl Walk<'_> {
         };
         if from != to && !is_wider {
             let scalar = from.is_scalar() && to.is_scalar();
-            self.found(
+            self.record(
                 path,
                 if scalar { SchemaChange::Retyped { from, to } } else { SchemaChange::Reshaped { from, to } },
             );
@@ -72,7 +72,7 @@ impl Walk<'_> {
         let before = requirements(old, path);
         for field in requirements(new, path) {
             if !before.contains(&field) && !is_required(self.old_root, &field) {
-                self.found(&field, SchemaChange::NewlyRequired);
+                self.record(&field, SchemaChange::NewlyRequired);
             }
         }
         self.restrict(old, new, path);
@@ -80,16 +80,17 @@ impl Walk<'_> {
 
     fn restrict(&mut self, old: &Value, new: &Value, path: &FieldPath) {
         for by in restrictions(old, new) {
-            self.found(path, SchemaChange::Restricted { by });
+            self.record(path, SchemaChange::Restricted { by });
         }
     }
 
     fn removed(&mut self, field: &Value, path: &FieldPath) {
         for path in std::iter::once(path.clone()).chain(descendants(field, path)) {
-            let in_spec = [Section::Desired, Section::Initial].iter().find_map(|it| path.below(&it.path()));
+            let in_spec =
+                [Section::Desired, Section::Initial].iter().find_map(|section| path.below(&section.path()));
             let observed = in_spec.map(|field| Section::Observed.path().join(&field));
             let moved_to_status = observed.is_some_and(|at| !field_at(self.new_root, &at).is_null());
-            self.found(&path, SchemaChange::RemovedProperty { moved_to_status });
+            self.record(&path, SchemaChange::RemovedProperty { moved_to_status });
         }
     }
 }
@@ -111,18 +112,24 @@ fn restrictions(old: &Value, new: &Value) -> Vec<String> {
             _ => true,
         }
     };
-    let limits = Limits::KEYWORDS
+    let mut restrictions: Vec<_> = Limits::KEYWORDS
         .into_iter()
         .filter(tighter)
-        .map(|keyword| format!("`{keyword}: {}`", inline(&new[keyword])));
+        .map(|keyword| format!("`{keyword}: {}`", inline(&new[keyword])))
+        .collect();
     let rule =
         |validation: &Value| text(&validation["rule"]).split_whitespace().collect::<Vec<_>>().join(" ");
-    let is_new = |it: &&Value| {
-        // A rule about an update refuses no object for what it is.
-        required_parameter(it).is_none()
-            && !rule(it).contains("oldSelf")
-            && !validations(old).iter().any(|known| rule(known) == rule(it))
+    let is_new = |validation: &&Value| {
+        // A transition rule, which reads `oldSelf`, restricts updates and not values.
+        required_parameter(validation).is_none()
+            && !rule(validation).contains("oldSelf")
+            && !validations(old).iter().any(|known| rule(known) == rule(validation))
     };
-    let rules = join(validations(new).iter().filter(is_new).map(|it| format!("{BY_CEL} `{}`", rule(it))));
-    limits.chain((!rules.is_empty()).then_some(rules)).collect()
+    let rules = join(
+        validations(new).iter().filter(is_new).map(|validation| format!("{BY_CEL} `{}`", rule(validation))),
+    );
+    if !rules.is_empty() {
+        restrictions.push(rules);
+    }
+    restrictions
 }

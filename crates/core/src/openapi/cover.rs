@@ -7,7 +7,7 @@ use crate::rules::{Fate, Kind, Pack};
 
 /// The pack's entry for this version of this CRD.
 pub fn listed<'a>(pack: &'a Pack, kind: &'a Kind) -> Option<&'a Kind> {
-    pack.versions_of(kind).find(|it| it.version == kind.version)
+    pack.versions_of(kind).find(|entry| entry.version == kind.version)
 }
 
 /// Whether a rule, a new version or a waiver in the pack deals with the change.

@@ -34,11 +34,11 @@ pub fn misfits(schema: &Value, object: &Value) -> Vec<(Location, Misfit)> {
     found
 }
 
-/// Takes out what the schema has no place for.
+/// Removes unknown fields and values of the wrong type.
 pub fn prune(schema: &Value, object: &mut Value) {
     for (mut at, misfit) in misfits(schema, object) {
         if matches!(misfit, Misfit::Unknown | Misfit::NotA(_)) {
-            // A list with an entry of the wrong type goes whole.
+            // A list with an entry of the wrong type is removed as a whole.
             while at.parent().get(object).is_some_and(Value::is_array) {
                 at = at.parent();
             }
@@ -48,7 +48,10 @@ pub fn prune(schema: &Value, object: &mut Value) {
 }
 
 fn walk(schema: &Value, value: &Value, at: &Location, found: &mut Vec<(Location, Misfit)>) {
-    let Some(form) = Form::of(schema).filter(|_| !value.is_null()) else { return };
+    if value.is_null() {
+        return;
+    }
+    let Some(form) = Form::of(schema) else { return };
     if !form.takes(value) {
         return found.push((at.clone(), Misfit::NotA(form)));
     }

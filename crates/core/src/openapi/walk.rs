@@ -26,17 +26,19 @@ pub fn schema_at<'a>(root: &'a Value, path: &FieldPath) -> &'a Value {
 
 /// Where the schema `root` describes `path`, or would, whichever fields on the way have gained or lost a list.
 pub fn locate(root: &Value, path: &FieldPath) -> Location {
-    let (mut at, mut node) = (Location::default(), root);
-    let ends_in_entry = path.segments().last() == Some(&Segment::Each);
-    for key in path.keys().map(Some).chain(ends_in_entry.then_some(None)) {
+    fn enter_lists(mut at: Location, mut node: &Value) -> (Location, &Value) {
         while let Some(entries) = node.get("items") {
             (at, node) = (at.key("items"), entries);
         }
-        if let Some(key) = key {
-            (at, node) = (at.key("properties").key(key), &node["properties"][key]);
-        }
+        (at, node)
     }
-    at
+    let (mut at, mut node) = (Location::default(), root);
+    for key in path.keys() {
+        (at, node) = enter_lists(at, node);
+        (at, node) = (at.key("properties").key(key), &node["properties"][key]);
+    }
+    let ends_in_entry = path.segments().last() == Some(&Segment::Each);
+    if ends_in_entry { enter_lists(at, node).0 } else { at }
 }
 
 /// The schema that [`locate`] finds.
@@ -48,7 +50,9 @@ pub fn field_at<'a>(root: &'a Value, path: &FieldPath) -> &'a Value {
 pub fn is_required(root: &Value, path: &FieldPath) -> bool {
     path.ancestors().skip(1).any(|at| {
         let node = field_at(root, &at);
-        requirements(node.get("items").unwrap_or(node), &at).iter().any(|it| it.keys().eq(path.keys()))
+        requirements(node.get("items").unwrap_or(node), &at)
+            .iter()
+            .any(|required| required.keys().eq(path.keys()))
     })
 }
 

@@ -61,10 +61,10 @@ impl FromStr for Acceptance {
     type Err = PackError;
 
     fn from_str(text: &str) -> Result<Self, PackError> {
-        let (decision, whom) = text.split_once(':').unwrap_or((text, ""));
-        let named = whom.split_once('/').filter(|(kind, name)| !kind.is_empty() && !name.is_empty());
-        if named.is_none() && whom != EVERY_OBJECT {
-            return Err(PackError(format!("write {whom:?} as KIND/NAME, or as \"*\" for every object")));
+        let (decision, subject) = text.split_once(':').unwrap_or((text, ""));
+        let named = subject.split_once('/').filter(|(kind, name)| !kind.is_empty() && !name.is_empty());
+        if named.is_none() && subject != EVERY_OBJECT {
+            return Err(PackError(format!("write {subject:?} as KIND/NAME, or as \"*\" for every object")));
         }
         let object = named.map(|(kind, name)| (kind.to_owned(), name.to_owned()));
         Ok(Self { decision: decision.to_owned(), object })
@@ -89,8 +89,8 @@ impl Decisions {
     }
 
     pub fn includes(&self, other: &Self) -> bool {
-        other.entries.iter().all(|it| self.entries.contains(it))
-            && other.accepted.iter().all(|it| self.accepted.contains(it))
+        other.entries.iter().all(|entry| self.entries.contains(entry))
+            && other.accepted.iter().all(|acceptance| self.accepted.contains(acceptance))
     }
 }
 

@@ -8,12 +8,12 @@ use super::Pack;
 use crate::base::FieldPath;
 use crate::change::{KindChange, Rule};
 
-/// Kinds and rules stand here by their positions in the pack.
+/// Each `usize` is the position of a kind or a rule in the pack.
 #[derive(Clone, Debug, Default)]
 pub struct Index {
     /// By their name in lower case.
     kinds: HashMap<String, Vec<usize>>,
-    pub of_kind: Vec<OfKind>,
+    pub of_kind: Vec<KindIndex>,
     /// The first kind of each API group and version.
     pub groups: IndexMap<String, usize>,
     pub replacements: Vec<usize>,
@@ -21,7 +21,7 @@ pub struct Index {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct OfKind {
+pub struct KindIndex {
     pub rules: Vec<usize>,
     /// The fields that gain or lose a list.
     pub rewrapped: Vec<FieldPath>,
@@ -29,7 +29,7 @@ pub struct OfKind {
 
 impl Index {
     pub fn of(pack: &Pack) -> Self {
-        let mut index = Self { of_kind: vec![OfKind::default(); pack.kinds.len()], ..Self::default() };
+        let mut index = Self { of_kind: vec![KindIndex::default(); pack.kinds.len()], ..Self::default() };
         for (position, kind) in pack.kinds().enumerate() {
             index.kinds.entry(kind.name.to_ascii_lowercase()).or_default().push(position);
             index.groups.entry(kind.api_version()).or_insert(position);

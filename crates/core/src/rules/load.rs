@@ -19,7 +19,7 @@ pub const BUILT_IN: [(&str, &str); 3] = [
     ("provider-linode-v0.0.29", include_str!("../../../../conversions/provider-linode-v0.0.29.yaml")),
 ];
 
-/// Marks a choice that a draft leaves to a person. Outside a comment, it keeps the pack from loading.
+/// Flags a choice that a draft leaves to a person. Outside a comment, it keeps the pack from loading.
 pub const UNDECIDED: &str = "DECIDE:";
 
 const FORMAT_VERSION: u32 = 1;
@@ -59,12 +59,12 @@ impl Pack {
             let why = format!("formatVersion is {}; this release reads {FORMAT_VERSION}", version.value);
             return Err(on_line(version.referenced.line(), &why));
         }
-        let is_open = |line: &str| !line.trim_start().starts_with('#') && line.contains(UNDECIDED);
-        let mut open = (1..).zip(yaml.lines()).filter(|(_, line)| is_open(line));
-        if let Some((number, line)) = open.next() {
+        let is_undecided = |line: &str| !line.trim_start().starts_with('#') && line.contains(UNDECIDED);
+        let mut undecided = (1..).zip(yaml.lines()).filter(|(_, line)| is_undecided(line));
+        if let Some((number, line)) = undecided.next() {
             let why = format!(
                 "this draft has {} choice(s) left to make, first `{}`",
-                open.count() + 1,
+                undecided.count() + 1,
                 line.trim()
             );
             return Err(on_line(number, &why));
@@ -91,7 +91,7 @@ fn load(mut written: WrittenPack) -> Result<Pack, Fault> {
         sensitive::declare(secret.old.leaf());
     }
     if let Some(follows) = follows {
-        // Only this pack has nothing but rules that can run before another pack's.
+        // This is the only built-in pack whose rules can all run before another pack's.
         let (name, text) = BUILT_IN[2];
         if follows.pack != name {
             return Err(Fault(Part::Follows, format!("`follows` takes only: {name}")));

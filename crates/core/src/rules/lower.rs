@@ -84,8 +84,8 @@ fn expand_patterns(entries: &[String], kinds: &Kinds) -> Vec<String> {
         }
         let pattern = entry.strip_prefix('!').unwrap_or(entry);
         let matches = |(key, kind): &(&String, &Kind)| {
-            fits(pattern, key)
-                || (pattern.contains('*') && fits(pattern, &format!("{}.{}", kind.name, kind.group)))
+            matches_glob(pattern, key)
+                || (pattern.contains('*') && matches_glob(pattern, &format!("{}.{}", kind.name, kind.group)))
         };
         let matching: Vec<_> = kinds.iter().filter(matches).map(|(key, _)| key).collect();
         if matching.is_empty() {
@@ -100,7 +100,7 @@ fn expand_patterns(entries: &[String], kinds: &Kinds) -> Vec<String> {
 }
 
 /// `*` stands for any text.
-fn fits(pattern: &str, text: &str) -> bool {
+fn matches_glob(pattern: &str, text: &str) -> bool {
     let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
     let pieces: Vec<_> = rest.split('*').collect();
     let (middle, end) = pieces.split_at(pieces.len() - 1);
@@ -181,7 +181,7 @@ fn check_shape(name: &str, shape: &Shape) -> Result<(), String> {
     }
 }
 
-/// What depends on the pack's other rules.
+/// The checks that depend on the pack's other rules.
 fn check_rule(pack: &Pack, rule: &Rule, replaced: &HashSet<String>) -> Result<(), String> {
     ensure(!rule.kinds.is_empty(), "`kinds` is empty")?;
     match rule.kind_change() {

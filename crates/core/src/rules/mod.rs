@@ -21,7 +21,7 @@ use serde_json::Value;
 
 pub use self::decisions::{Acceptance, Decisions, TableEntry, accepted_in};
 use self::earlier::Earlier;
-use self::index::{Index, OfKind};
+use self::index::{Index, KindIndex};
 pub use self::load::{BUILT_IN, UNDECIDED};
 pub use self::packed::{pack_up, unpack};
 pub use self::stage::Stage;
@@ -228,10 +228,10 @@ impl Pack {
     }
 
     pub fn rules_for<'a>(&'a self, kind: &Kind) -> impl DoubleEndedIterator<Item = &'a Rule> + use<'a> {
-        self.indexed(kind).into_iter().flat_map(|it| &it.rules).map(|position| &self.rules[*position])
+        self.indexed(kind).into_iter().flat_map(|index| &index.rules).map(|position| &self.rules[*position])
     }
 
-    fn indexed(&self, kind: &Kind) -> Option<&OfKind> {
+    fn indexed(&self, kind: &Kind) -> Option<&KindIndex> {
         let position =
             self.index.named(&kind.name).iter().find(|position| self.kinds[**position] == *kind)?;
         Some(&self.index.of_kind[*position])
@@ -239,7 +239,7 @@ impl Pack {
 
     /// The kind's fields that gain or lose a list. A path through one stands for both forms.
     pub fn rewrapped(&self, kind: &Kind) -> &[FieldPath] {
-        self.indexed(kind).map_or(&[], |it| &it.rewrapped)
+        self.indexed(kind).map_or(&[], |index| &index.rewrapped)
     }
 
     /// See [`stable_ancestor`].

@@ -1,4 +1,4 @@
-//! A pack as a container's arguments, of which Linux takes 128 KiB each.
+//! Encodes a pack as container arguments. Linux limits each argument to 128 KiB.
 
 use std::io::{Read, Write};
 
@@ -12,7 +12,7 @@ use super::PackError;
 /// A multiple of three, so that the pieces join into one base64 text.
 const PIECE_BYTES: usize = 72 << 10;
 /// As for a pack in a file.
-const MOST_TEXT_MIB: u64 = 16;
+const MAX_TEXT_MIB: u64 = 16;
 
 /// The text, compressed, in pieces of base64.
 pub fn pack_up(text: &str) -> std::io::Result<Vec<String>> {
@@ -27,7 +27,7 @@ pub fn unpack(pieces: &[String]) -> Result<String, PackError> {
     let bytes = BASE64_STANDARD.decode(pieces.concat()).map_err(|error| damaged(&error))?;
     let mut text = String::new();
     GzDecoder::new(&bytes[..])
-        .take(MOST_TEXT_MIB << 20)
+        .take(MAX_TEXT_MIB << 20)
         .read_to_string(&mut text)
         .map_err(|error| damaged(&error))?;
     Ok(text)

@@ -16,8 +16,8 @@ impl Pack {
     /// The pack with only the rules of one stage. It still knows every kind.
     pub fn only(&self, stage: Stage) -> Self {
         let mut pack = self.clone();
-        for (rule, whole) in pack.rules.iter_mut().zip(&self.rules) {
-            rule.kinds.retain(|key| self.stage_of(whole, &self.kinds[key]) == stage);
+        for (rule, original) in pack.rules.iter_mut().zip(&self.rules) {
+            rule.kinds.retain(|key| self.stage_of(original, &self.kinds[key]) == stage);
         }
         pack.rules.retain(|rule| !rule.kinds.is_empty());
         if stage == Stage::Fields {

@@ -13,8 +13,8 @@ pub static MARKER: LazyLock<Regex> =
 
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$[{(]|\$[A-Z_]{2}|\{[{%]|<%|\(@="));
 
-/// Elsewhere a marked value may be a name or a path, which has to read as it is written.
-const HOLDS_SETTINGS: [&str; 3] = ["forProvider", "initProvider", "value"];
+/// Markers count below these keys. Elsewhere the value may be a name or a path, which must stay as written.
+const SETTINGS_KEYS: [&str; 3] = ["forProvider", "initProvider", "value"];
 
 pub fn is_variable(text: &str) -> bool {
     (text.contains(['$', '{', '<', '@']) && VARIABLE.is_match(text)) || are_in(text)
@@ -24,21 +24,24 @@ pub fn are_in(text: &str) -> bool {
     text.contains('#') && MARKER.is_match(text)
 }
 
-/// Makes each marked scalar read as it is written, comment included, so that nothing takes it for settled.
-pub fn show(text: &str, node: &Node, value: &mut Value, is_setting: bool) {
+/// Appends each marker comment to its scalar's value, so that later code treats the value as a variable.
+pub fn include_in_values(text: &str, node: &Node, value: &mut Value, is_setting: bool) {
     for (index, entry) in node.entries().iter().enumerate() {
         let member = match entry.name() {
             Some(name) => value.get_mut(name),
             None => value.get_mut(index),
         };
         let Some(member) = member else { continue };
-        let is_setting = is_setting || entry.name().is_some_and(|name| HOLDS_SETTINGS.contains(&name));
+        let is_setting = is_setting || entry.name().is_some_and(|name| SETTINGS_KEYS.contains(&name));
         if !matches!(entry.value.form, Form::Scalar) {
-            show(text, &entry.value, member, is_setting);
+            include_in_values(text, &entry.value, member, is_setting);
             continue;
         }
         let rest = text[entry.value.range.end..].trim_start_matches([' ', '\t', ',']);
-        let Some(marker) = rest.starts_with('#').then(|| MARKER.find(rest)).flatten() else { continue };
+        if !rest.starts_with('#') {
+            continue;
+        }
+        let Some(marker) = MARKER.find(rest) else { continue };
         match member {
             _ if marker.start() > 0 => {}
             Value::Null => *member = marker.as_str().into(),

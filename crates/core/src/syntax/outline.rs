@@ -22,7 +22,7 @@ pub fn roots(text: &str) -> Vec<Node> {
     nodes.filter(|node| matches!(node.form, Form::Map(..) | Form::List(..))).collect()
 }
 
-/// The habits of one document. `file` gives those that hold for the whole text.
+/// The style of one document. `file` is the style of the whole text.
 pub fn style(text: &str, root: &Node, file: Style) -> Style {
     let first_key =
         text[root.range.clone()].trim_start_matches(|c: char| c.is_whitespace() || "[{".contains(c));

@@ -16,7 +16,7 @@ pub struct ParsedYaml {
     /// A value that a comment fills in reads as that comment; see [`markers`].
     pub documents: Vec<Value>,
     pub has_markers: bool,
-    /// One for each document. Most texts are clean, and never need them.
+    /// One for each document. Built on first use, because most texts have no finding.
     roots: OnceCell<Vec<Option<Node>>>,
 }
 
@@ -32,7 +32,7 @@ impl ParsedYaml {
             let mut documents = parsed.documents.clone();
             for (root, document) in parsed.roots().iter().zip(&mut documents) {
                 if let Some(root) = root {
-                    markers::show(text, root, document, false);
+                    markers::include_in_values(text, root, document, false);
                 }
             }
             parsed.documents = documents;
@@ -47,7 +47,10 @@ impl ParsedYaml {
                 roots.clear();
             }
             let mut roots = roots.into_iter();
-            self.documents.iter().map(|document| is_collection(document).then(|| roots.next())?).collect()
+            self.documents
+                .iter()
+                .map(|document| if is_collection(document) { roots.next() } else { None })
+                .collect()
         })
     }
 
@@ -56,28 +59,31 @@ impl ParsedYaml {
         self.roots()[document].as_ref()?.find(at.parts())
     }
 
-    /// The text that stands for a place. For a part of a `|` block that is the very line.
+    /// The text that stands for a place. For a part of a `|` block, it is the range within that line.
     pub fn place(&self, document: usize, at: &Location, within: Option<&Range<usize>>) -> Range<usize> {
         let Some(root) = &self.roots()[document] else { return 0..0 };
         let (range, node) = root.locate(at.parts());
-        let inside = || {
+        if !matches!(node.form, Form::Literal) {
+            return range;
+        }
+        let range_in_literal = || {
             let (inner, within) = (at.get(&self.documents[document])?.as_str()?, within?);
             let (before, after) = inner.split_at_checked(within.start)?;
             let mut lines = self.text[node.range.start..].split_inclusive('\n');
-            let passed: usize = lines.by_ref().take(1 + before.matches('\n').count()).map(str::len).sum();
-            let end = node.range.start + passed + lines.next()?.trim_end_matches(['\r', '\n']).len();
+            let skipped: usize = lines.by_ref().take(1 + before.matches('\n').count()).map(str::len).sum();
+            let end = node.range.start + skipped + lines.next()?.trim_end_matches(['\r', '\n']).len();
             let start = end.saturating_sub(after.find('\n').unwrap_or(after.len()));
             Some(start..start + within.len())
         };
-        matches!(node.form, Form::Literal).then(inside).flatten().unwrap_or(range)
+        range_in_literal().unwrap_or(range)
     }
 
-    /// Whether anything in the text ties one place to another, which is what makes an edit fail.
+    /// Whether the text may have markers or YAML anchors, which can make an edit fail.
     pub fn has_ties(&self) -> bool {
         self.has_markers || self.text.contains('&')
     }
 
-    /// The text, changed to read as `documents`. None unless it really does.
+    /// The text, changed to read as `documents`. None if the edited text parses to anything else.
     pub fn edited(&self, documents: &[Value]) -> Option<String> {
         let (text, roots) = (&self.text, self.roots());
         let style = outline::file_style(text, roots.iter().flatten());
@@ -86,14 +92,14 @@ impl ParsedYaml {
             Some(edit::splice(text, outline::style(text, root, style), root, old, new))
         });
         let edited = edit::apply(text, splices.collect());
-        let agrees = Self::parse(&edited).ok()?.documents == documents
+        let is_faithful = Self::parse(&edited).ok()?.documents == documents
             && (!self.has_markers || markers::bindings(&edited) == markers::bindings(text))
-            && (is_false_json(text) || !is_false_json(&edited));
-        agrees.then_some(edited)
+            && (is_bracketed_but_not_json(text) || !is_bracketed_but_not_json(&edited));
+        is_faithful.then_some(edited)
     }
 }
 
 /// Kustomize takes a patch that starts with a bracket for strict JSON.
-fn is_false_json(text: &str) -> bool {
+fn is_bracketed_but_not_json(text: &str) -> bool {
     text.starts_with('[') && serde_json::from_str::<IgnoredAny>(text).is_err()
 }

@@ -36,7 +36,7 @@ impl From<std::io::Error> for Unreadable {
     }
 }
 
-/// A place, with the line around it. That has its sensitive values hidden.
+/// A position and its line, with sensitive values hidden.
 #[derive(Clone)]
 pub struct Excerpt {
     pub position: Position,
@@ -55,7 +55,8 @@ impl Excerpt {
 pub struct Lines<'t> {
     text: &'t str,
     starts: Vec<usize>,
-    /// The sensitive values of the last line that was excerpted, by its number. It may be the whole file.
+    /// The sensitive values of the last line that was excerpted, by its number. Cached, as one line
+    /// may be the whole file.
     sensitive: RefCell<(usize, Vec<Range<usize>>)>,
 }
 

@@ -11,9 +11,9 @@ use super::{pattern, yaml};
 static ACTION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?s)\$?\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}|<%.*?%>|[$%]\{[^}\n]*\}"));
 
-/// Whether an action is what stopped the parser. A fault that is still there without them is the author's.
+/// Whether a template action caused the parse error: false if the same error remains with the actions masked.
 pub fn explains(text: &str, problem: &Unreadable) -> bool {
-    let marked = ACTION.replace_all(text, |action: &Captures<'_>| {
+    let masked = ACTION.replace_all(text, |action: &Captures<'_>| {
         format!("\0{}", "\n".repeat(action[0].matches('\n').count()))
     });
     let plain = |line: &str| {
@@ -21,8 +21,11 @@ pub fn explains(text: &str, problem: &Unreadable) -> bool {
         line.replace('\0', if is_only_actions { "" } else { "x" })
     };
     let line = |problem: &Unreadable| problem.position.map(|position| position.line);
-    marked != text
-        && yaml::parse(&marked.split_inclusive('\n').map(plain).collect::<String>())
-            .err()
-            .is_none_or(|left| line(&left) != line(problem) || left.cause != problem.cause)
+    if masked == text {
+        return false;
+    }
+    match yaml::parse(&masked.split_inclusive('\n').map(plain).collect::<String>()) {
+        Ok(_) => true,
+        Err(remaining) => line(&remaining) != line(problem) || remaining.cause != problem.cause,
+    }
 }

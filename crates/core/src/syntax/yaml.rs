@@ -68,7 +68,7 @@ fn cause(error: &Error) -> String {
     }
 }
 
-/// What pasting from a web page leaves on or just above the line at which the parser gave up.
+/// A hint for common copy-and-paste mistakes on or just above the line of the parse error.
 fn hint(text: &str, at: Position) -> Option<&'static str> {
     text.lines().take(at.line).skip(at.line.saturating_sub(3)).find_map(|line| {
         match line.trim_start_matches(' ') {

@@ -19,21 +19,21 @@ pub fn propose(schemas: &Schemas<'_>, found: &Break) -> (Option<Section>, Propos
         return (None, whole_kind(found));
     };
     let mut proposal = match &found.change {
-        _ if nearest != path => look(&field, found),
+        _ if nearest != path => manual_check(&field, found),
         SchemaChange::RemovedProperty { moved_to_status } => {
             removals::propose(schemas, &path, &field, *moved_to_status)
         }
         SchemaChange::Reshaped { from, to } | SchemaChange::Retyped { from, to } => {
-            retype(schemas, &path, &field, [*from, *to]).unwrap_or_else(|| look(&field, found))
+            retype(schemas, &path, &field, [*from, *to]).unwrap_or_else(|| manual_check(&field, found))
         }
         SchemaChange::NewlyRequired => require(schemas, &path, &field),
         SchemaChange::Restricted { by } if !by.starts_with(BY_CEL) => {
-            limit(field_at(schemas.new, &path), &field).unwrap_or_else(|| look(&field, found))
+            limit(field_at(schemas.new, &path), &field).unwrap_or_else(|| manual_check(&field, found))
         }
         SchemaChange::Restricted { .. }
         | SchemaChange::RemovedKind
         | SchemaChange::RemovedVersion
-        | SchemaChange::ChangedScope => look(&field, found),
+        | SchemaChange::ChangedScope => manual_check(&field, found),
     };
     // Status stops nothing: the provider observes it again.
     if path.in_status() && matches!(proposal.remark, Remark::Decide(_)) {
@@ -51,15 +51,16 @@ fn whole_kind(found: &Break) -> Proposal {
             .deciding("does another kind take over? If it uses the same external name, list it and make this a `replace`."),
         SchemaChange::ChangedScope => stop("its scope has changed", "Create it anew in the other scope, with the same external name.")
             .deciding("how do these objects get into the other scope? No rule can move them."),
-        _ => look(&FieldPath::default(), found),
+        _ => manual_check(&FieldPath::default(), found),
     }
 }
 
-/// For what no action can judge.
-fn look(field: &FieldPath, found: &Break) -> Proposal {
+/// A `stop` rule, for a change that no other action handles.
+fn manual_check(field: &FieldPath, found: &Break) -> Proposal {
     let change = found.to_string();
-    let change =
-        Section::ALL.iter().fold(change, |it, section| it.replacen(&format!("{}.", section.path()), "", 1));
+    let change = Section::ALL
+        .iter()
+        .fold(change, |text, section| text.replacen(&format!("{}.", section.path()), "", 1));
     let change = change.strip_prefix(' ').map_or_else(|| change.clone(), |rest| format!("the object {rest}"));
     Proposal::new(Verb::Stop, field, change, json!({"instead": "Check it against the new schema."}))
         .deciding("which objects does this break? Say in `instead` what their owners should write.")
@@ -85,16 +86,16 @@ fn retype(
         return Some(Proposal::new(Verb::Rewrap, field, "it is a list now", keys));
     }
     let why = format!("its type is now {to}, and was {from}");
-    let has_digits = |form| matches!(form, Form::Number | Form::Integer);
+    let is_numeric = |form| matches!(form, Form::Number | Form::Integer);
     if from.is_scalar()
         && to.is_scalar()
-        && ([from, to].contains(&Form::String) || (has_digits(from) && has_digits(to)))
+        && ([from, to].contains(&Form::String) || (is_numeric(from) && is_numeric(to)))
     {
         return Some(Proposal::new(Verb::Retype, field, why, keys));
     }
     let is_plain_map =
         from == Form::Map && old["additionalProperties"]["type"] == "string" && !path.crosses_list();
-    if let Some(shape) = shape(&new["items"]).filter(|_| is_plain_map) {
+    if is_plain_map && let Some(shape) = shape(&new["items"]) {
         let reshape =
             Proposal::new(Verb::Reshape, field, "it is now a list of one object", json!({"was": "map"}));
         return Some(Proposal { shape: Some(shape), ..reshape });
@@ -106,7 +107,7 @@ fn retype(
     )
 }
 
-/// A map's keys reached Terraform as they were, so they are its names. Any other key stops the object.
+/// The old map's keys went to Terraform unchanged, so they are in snake case. Any other key stops the object.
 fn shape(entry: &Value) -> Option<Value> {
     let member = |(name, schema): (&String, &Value)| {
         let value_type = match Form::of(schema)? {
@@ -114,17 +115,29 @@ fn shape(entry: &Value) -> Option<Value> {
             Form::Number | Form::Integer => "number",
             _ => return None,
         };
-        let letters = name
-            .chars()
-            .flat_map(|c| c.is_ascii_uppercase().then_some('_').into_iter().chain([c.to_ascii_lowercase()]));
-        let old_key =
-            Some(letters.collect::<String>()).filter(|key| key != name && entry["properties"][key].is_null());
-        let member = old_key
-            .map_or_else(|| json!({"type": value_type}), |key| json!({"type": value_type, "oldKey": key}));
-        schema.get("enum").is_none().then(|| (name.clone(), member))
+        if schema.get("enum").is_some() {
+            return None;
+        }
+        let mut member = json!({"type": value_type});
+        let old_key = snake_case(name);
+        if old_key != *name && entry["properties"][&old_key].is_null() {
+            member["oldKey"] = old_key.into();
+        }
+        Some((name.clone(), member))
     };
     let members: Map<_, _> = properties(entry).map(member).collect::<Option<_>>()?;
     (!members.is_empty()).then(|| members.into())
+}
+
+fn snake_case(name: &str) -> String {
+    let mut result = String::new();
+    for c in name.chars() {
+        if c.is_ascii_uppercase() {
+            result.push('_');
+        }
+        result.push(c.to_ascii_lowercase());
+    }
+    result
 }
 
 fn require(schemas: &Schemas<'_>, path: &FieldPath, field: &FieldPath) -> Proposal {
@@ -145,8 +158,10 @@ fn require(schemas: &Schemas<'_>, path: &FieldPath, field: &FieldPath) -> Propos
 
 /// None if a pack cannot state the limits, as with a pattern in another dialect.
 fn limit(schema: &Value, field: &FieldPath) -> Option<Proposal> {
-    let limits: Value =
-        Limits::KEYWORDS.into_iter().filter_map(|it| Some((it, schema.get(it)?.clone()))).collect();
+    let limits: Value = Limits::KEYWORDS
+        .into_iter()
+        .filter_map(|keyword| Some((keyword, schema.get(keyword)?.clone())))
+        .collect();
     serde_json::from_value::<Limits>(limits.clone()).ok()?;
     let instead = format!("Write a value within {}.", crate::base::inline(&limits));
     let stop = Proposal::new(

@@ -23,7 +23,7 @@ pub fn draft(diff: &Diff, old: &Release, new: &Release) -> String {
     for of_kind in diff.breaks.chunk_by(|a, b| a.kind == b.kind) {
         let kind = &of_kind[0].kind;
         let mut breaks: Vec<_> =
-            outermost(of_kind).filter(|it| it.change != SchemaChange::RemovedVersion).collect();
+            outermost(of_kind).filter(|found| found.change != SchemaChange::RemovedVersion).collect();
         breaks.sort_by_key(|found| found.path.as_ref().is_some_and(crate::base::FieldPath::in_status));
         let schemas = Schemas::of(kind, old, new);
         let mut proposals: IndexMap<Proposal, Vec<Section>> = IndexMap::new();
@@ -32,7 +32,7 @@ pub fn draft(diff: &Diff, old: &Release, new: &Release) -> String {
             // What is decided for a field in the spec holds for its copies too.
             let is_copy = |(earlier, sections): &(&Proposal, &Vec<Section>)| {
                 earlier.drops_the_same_as(&proposal)
-                    && sections.iter().chain(&section).all(|it| Section::ALL.contains(it))
+                    && sections.iter().chain(&section).all(|section| Section::ALL.contains(section))
             };
             if let Some((earlier, _)) = proposals.iter().find(is_copy) {
                 proposal = earlier.clone();
@@ -47,13 +47,13 @@ pub fn draft(diff: &Diff, old: &Release, new: &Release) -> String {
     }
     // A kind that is listed once would stand for its other versions too.
     let in_place: Vec<_> =
-        kinds.iter().filter(|it| it.new_version.is_none() && new.crd(it).is_some()).collect();
+        kinds.iter().filter(|kind| kind.new_version.is_none() && new.crd(kind).is_some()).collect();
     let others: Vec<_> = in_place.into_iter().flat_map(|kind| new.versions_of(kind)).collect();
     for other in others {
         if !kinds.iter().any(|kind| kind.shares_crd(&other) && kind.version == other.version) {
             kinds.push(other);
         }
     }
-    rules.sort_by(|(one, _), _, (other, _), _| one.order().cmp(&other.order()));
+    rules.sort_by(|(left, _), _, (right, _), _| left.order().cmp(&right.order()));
     text::pack(&kinds, &rules)
 }

@@ -16,13 +16,13 @@ pub struct Schemas<'a> {
 impl<'a> Schemas<'a> {
     pub fn of(kind: &Kind, old: &'a Release, new: &'a Release) -> Self {
         let next = kind.new_version.as_ref().unwrap_or(&kind.version);
-        let [old, new] =
-            [old.schema(kind, &kind.version), new.schema(kind, next)].map(|it| it.unwrap_or(&Value::Null));
+        let [old, new] = [old.schema(kind, &kind.version), new.schema(kind, next)]
+            .map(|schema| schema.unwrap_or(&Value::Null));
         Self { old, new }
     }
 }
 
-/// In the order in which the rules run. Lists come off last, so that every other finding has the old spelling.
+/// In the order in which the rules run. `Rewrap` is last, so that every other finding has the old path.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Verb {
     Move,
@@ -68,7 +68,7 @@ impl Proposal {
 
     pub fn drops_the_same_as(&self, other: &Self) -> bool {
         self.field == other.field
-            && [self, other].iter().all(|it| matches!(it.verb, Verb::Secret | Verb::Remove))
+            && [self, other].iter().all(|proposal| matches!(proposal.verb, Verb::Secret | Verb::Remove))
     }
 
     pub fn order(&self) -> impl Ord {

@@ -9,12 +9,12 @@ use crate::openapi::{compare_schemas, field_at};
 use crate::rules::Kind;
 
 const REFERENCES: [&str; 3] = ["Ref", "Refs", "Selector"];
-const MOST_HINTS: usize = 6;
+const MAX_HINTS: usize = 6;
 /// How many last words two descriptions have to share, to be about the same thing.
 const SHARED_WORDS: usize = 4;
 
 /// A property, and the object that held it on each side.
-struct Gone<'a> {
+struct RemovedProperty<'a> {
     name: &'a str,
     old: &'a Value,
     new: &'a Value,
@@ -25,7 +25,7 @@ pub fn propose(schemas: &Schemas<'_>, path: &FieldPath, field: &FieldPath, is_in
         let parent = field_at(root, &path.parent());
         &parent.get("items").unwrap_or(parent)["properties"]
     });
-    let gone = Gone { name: path.leaf(), old, new };
+    let removed = RemovedProperty { name: path.leaf(), old, new };
     let moved = |to: &str, why: &str| {
         let mut keys = json!({"to": field.sibling(to)});
         if old.get(to).is_some() {
@@ -33,7 +33,7 @@ pub fn propose(schemas: &Schemas<'_>, path: &FieldPath, field: &FieldPath, is_in
         }
         Proposal::new(Verb::Move, field, why, keys)
     };
-    if let Some(to) = gone.respelled() {
+    if let Some(to) = removed.respelled() {
         return moved(to, "it is spelled differently now");
     }
     if path.in_status() {
@@ -44,10 +44,10 @@ pub fn propose(schemas: &Schemas<'_>, path: &FieldPath, field: &FieldPath, is_in
             json!({"instead": "Nothing replaces it."}),
         );
     }
-    if let Some(to) = gone.secret_reference() {
+    if let Some(to) = removed.secret_reference() {
         return Proposal::new(Verb::Secret, field, "it is read from a Secret now", json!({"to": to}));
     }
-    if let Some(to) = gone.same_reference() {
+    if let Some(to) = removed.same_reference() {
         let evidence = format!("`{to}` refers to the same kind, and fills a field that is described alike.");
         return Proposal {
             remark: Remark::Check(evidence),
@@ -64,7 +64,7 @@ pub fn propose(schemas: &Schemas<'_>, path: &FieldPath, field: &FieldPath, is_in
         ]);
         return proposal;
     }
-    let hints = join(gone.heirs().take(MOST_HINTS).map(|name| format!("`{name}`")));
+    let hints = join(removed.possible_replacements().take(MAX_HINTS).map(|name| format!("`{name}`")));
     let instead = match (is_in_status, hints.is_empty()) {
         (true, _) => "It can only be read now, in status.".to_owned(),
         (false, true) => "Look up in the provider's release notes what replaces it.".to_owned(),
@@ -73,30 +73,30 @@ pub fn propose(schemas: &Schemas<'_>, path: &FieldPath, field: &FieldPath, is_in
         }
     };
     let mut keys = json!({"ask": true, "instead": instead});
-    if let Some(default) = old[gone.name].get("default") {
+    if let Some(default) = old[removed.name].get("default") {
         keys["harmless"] = json!([default]);
     }
     Proposal::new(Verb::Remove, field, "the new release has no such field", keys)
         .deciding("can the setting be dropped? Then delete `ask`. If another field takes its value, make this a `move`.")
 }
 
-impl<'a> Gone<'a> {
+impl<'a> RemovedProperty<'a> {
     fn siblings(&self) -> impl Iterator<Item = (&'a str, &'a Value)> {
         let all = self.new.as_object().into_iter().flatten().map(|(name, schema)| (name.as_str(), schema));
         all.filter(|(name, _)| name.parse::<FieldPath>().is_ok_and(|path| path.segments().len() == 1))
     }
 
-    /// Whether every value of the old field is one of this.
+    /// Whether `schema` accepts every value of the old field.
     fn fits(&self, schema: &Value) -> bool {
         compare_schemas(&Kind::new([""; 4]), &self.old[self.name], schema).breaks.is_empty()
     }
 
     /// A new field whose name differs only in its letters' case.
     fn respelled(&self) -> Option<&'a str> {
-        let is_it = |(name, schema): &(&str, &Value)| {
+        let is_candidate = |(name, schema): &(&str, &Value)| {
             name.eq_ignore_ascii_case(self.name) && self.old.get(name).is_none() && self.fits(schema)
         };
-        sole(self.siblings().filter(is_it))
+        sole(self.siblings().filter(is_candidate))
     }
 
     /// Terraform's write-only twin of a field ends in `Wo`.
@@ -106,51 +106,58 @@ impl<'a> Gone<'a> {
             .into_iter()
             .flatten()
             .map(|stem| format!("{stem}SecretRef"))
-            .find(|it| self.new.get(it).is_some())
+            .find(|name| self.new.get(name).is_some())
     }
 
-    /// A reference holds no value of the field that it fills. So it can follow that field to its successor,
-    /// whose value may well be written differently.
+    /// For a reference or selector whose field was replaced: the one that fills the replacement. It names an object
+    /// and not a value, so it can move even if the two fields' values are written differently.
     fn same_reference(&self) -> Option<&'a str> {
-        let (filled, ending) = REFERENCES.iter().find_map(|it| Some((self.name.strip_suffix(it)?, it)))?;
+        let (filled, ending) =
+            REFERENCES.iter().find_map(|suffix| Some((self.name.strip_suffix(suffix)?, suffix)))?;
         let target = |schema: &'a Value| Some(text(&schema["description"]).split_once(" to populate ")?.0);
-        let own = target(&self.old[self.name]).filter(|_| self.new.get(filled).is_none())?;
-        let is_it = |(name, schema): &(&str, &'a Value)| {
-            name.strip_suffix(ending).is_some_and(|other| end_alike(&self.old[filled], &self.new[other]))
+        if self.new.get(filled).is_some() {
+            return None;
+        }
+        let own = target(&self.old[self.name])?;
+        let is_candidate = |(name, schema): &(&str, &'a Value)| {
+            name.strip_suffix(ending)
+                .is_some_and(|other| descriptions_end_alike(&self.old[filled], &self.new[other]))
                 && target(schema) == Some(own)
                 && self.fits(schema)
         };
-        sole(self.siblings().filter(is_it))
+        sole(self.siblings().filter(is_candidate))
     }
 
     /// The fields that are worth a look: described alike, holding its name, or new and of its type.
-    fn heirs(&self) -> impl Iterator<Item = String> {
+    fn possible_replacements(&self) -> impl Iterator<Item = String> {
         let own = &self.old[self.name];
         let alike = self
             .siblings()
-            .filter(move |(_, schema)| end_alike(own, schema))
+            .filter(move |(_, schema)| descriptions_end_alike(own, schema))
             .map(|(name, _)| name.to_owned());
         let below = self.siblings().filter_map(|(name, schema)| {
-            let holds_it = properties(schema.get("items").unwrap_or(schema)).any(|(key, _)| key == self.name);
-            holds_it.then(|| format!("{name}.{}", self.name))
+            let has_property =
+                properties(schema.get("items").unwrap_or(schema)).any(|(key, _)| key == self.name);
+            has_property.then(|| format!("{name}.{}", self.name))
         });
         let added = self.siblings().filter(move |(name, schema)| {
-            self.old.get(name).is_none() && !end_alike(own, schema) && self.fits(schema)
+            self.old.get(name).is_none() && !descriptions_end_alike(own, schema) && self.fits(schema)
         });
         alike.chain(below).chain(added.map(|(name, _)| name.to_owned()))
     }
 }
 
 fn sole<'a>(mut candidates: impl Iterator<Item = (&'a str, &'a Value)>) -> Option<&'a str> {
-    candidates.next().filter(|_| candidates.next().is_none()).map(|(name, _)| name)
+    let (name, _) = candidates.next()?;
+    if candidates.next().is_some() { None } else { Some(name) }
 }
 
 /// Whether most of the last lines of two descriptions is the same, from their end.
-fn end_alike(one: &Value, other: &Value) -> bool {
-    let [one, other] = [one, other].map(|schema| {
+fn descriptions_end_alike(left: &Value, right: &Value) -> bool {
+    let [left, right] = [left, right].map(|schema| {
         let line = text(&schema["description"]).lines().last().unwrap_or_default();
         line.trim_end_matches('.').split_whitespace().rev().collect::<Vec<_>>()
     });
-    let shared = one.iter().zip(&other).take_while(|(a, b)| a == b).count();
-    shared >= SHARED_WORDS && 2 * shared > one.len().max(other.len())
+    let shared = left.iter().zip(&right).take_while(|(a, b)| a == b).count();
+    shared >= SHARED_WORDS && 2 * shared > left.len().max(right.len())
 }

@@ -13,13 +13,14 @@ use crate::rules::{Kind, UNDECIDED};
 pub fn pack(kinds: &[Kind], rules: &Rules) -> String {
     let keys = keys(kinds);
     let (mut ids, mut shapes, mut written) = (HashMap::new(), Vec::new(), Vec::new());
-    for ((proposal, sections), of_rule) in rules {
-        let id = id(proposal, &of_rule[0], &mut ids);
-        shapes.extend(
-            proposal.shape.iter().map(|it| format!("  {}: {}\n", scalar(&id), flow(&json!({"members": it})))),
-        );
-        let is_for_all = of_rule.len() == kinds.len() && kinds.len() > 1;
-        let named = if is_for_all { json!(["*"]) } else { of_rule.iter().map(|kind| &*keys[kind]).collect() };
+    for ((proposal, sections), rule_kinds) in rules {
+        let id = id(proposal, &rule_kinds[0], &mut ids);
+        if let Some(members) = &proposal.shape {
+            shapes.push(format!("  {}: {}\n", scalar(&id), flow(&json!({"members": members}))));
+        }
+        let is_for_all = rule_kinds.len() == kinds.len() && kinds.len() > 1;
+        let named =
+            if is_for_all { json!(["*"]) } else { rule_kinds.iter().map(|kind| &*keys[kind]).collect() };
         written.push(rule(&id, proposal, sections, &named));
     }
     let kind_line = |kind: &Kind| {
@@ -28,10 +29,10 @@ pub fn pack(kinds: &[Kind], rules: &Rules) -> String {
         json_patch::merge(&mut entry, &json!({"newVersion": kind.new_version}));
         format!("  {}: {}\n", scalar(&keys[kind]), flow(&entry))
     };
-    let open = rules.keys().filter(|(it, _)| matches!(it.remark, Remark::Decide(_))).count();
+    let undecided = rules.keys().filter(|(proposal, _)| matches!(proposal.remark, Remark::Decide(_))).count();
     let provider = kinds.first().and_then(|kind| kind.group.split('.').nth(1)).unwrap_or("provider");
     [
-        format!("# A draft that works as it is: {} rule(s), of which {open} stand under `{UNDECIDED}`.\n", rules.len()),
+        format!("# A draft that works as it is: {} rule(s), of which {undecided} stand under `{UNDECIDED}`.\n", rules.len()),
         "# Those stop only the objects that they concern. Run `check` with this pack to see whether you have any.\n".to_owned(),
         format!("formatVersion: 1\nname: {}\n", scalar(&format!("{provider}-draft"))),
         block("kinds", "{}", &kinds.iter().map(kind_line).collect::<String>()),
@@ -76,9 +77,13 @@ fn id(proposal: &Proposal, kind: &Kind, taken: &mut HashMap<String, usize>) -> S
 
 fn rule(id: &str, proposal: &Proposal, sections: &[Section], kinds: &Value) -> String {
     let mut keys = Map::new();
-    keys.extend(proposal.field.keys().next().map(|_| ("field".to_owned(), json!(proposal.field))));
+    if proposal.field.keys().next().is_some() {
+        keys.insert("field".to_owned(), json!(proposal.field));
+    }
     keys.extend(proposal.keys.as_object().cloned().unwrap_or_default());
-    keys.extend(proposal.shape.iter().map(|_| ("shape".to_owned(), json!(id))));
+    if proposal.shape.is_some() {
+        keys.insert("shape".to_owned(), json!(id));
+    }
     let remark = match &proposal.remark {
         Remark::None => None,
         Remark::Check(evidence) => Some(format!("  # CHECK: {}", one_line(evidence))),
@@ -102,7 +107,10 @@ fn flow(value: &Value) -> String {
         Value::String(text) => scalar(text),
         Value::Array(entries) => format!("[{}]", join(entries.iter().map(flow))),
         Value::Object(members) => {
-            format!("{{{}}}", join(members.iter().map(|(key, it)| format!("{}: {}", scalar(key), flow(it)))))
+            format!(
+                "{{{}}}",
+                join(members.iter().map(|(key, member)| format!("{}: {}", scalar(key), flow(member))))
+            )
         }
         other => other.to_string(),
     }

@@ -34,7 +34,7 @@ enum Unresolved {
 
 impl Converter for Lookup {
     fn forward(&self, pass: &mut Pass<'_>) {
-        // Status is the evidence for a spec that still waits for a decision.
+        // Leave status unconverted while the spec has an error: converting the spec later reads it.
         if pass.path().in_status()
             && pass.findings.iter().any(|finding| finding.is_error() && finding.rule == pass.change.rule.id)
         {
@@ -89,7 +89,7 @@ fn resolve(
             });
         }
         (Some(declared), _) => Some(declared),
-        // A list entry may be new and merely share a name with an observed one, so the table goes first.
+        // A new list entry may have the same name as an observed one, so prefer the table.
         (None, expected) if pass.path().crosses_list() => expected.or(observed.likely),
         (None, _) => observed.exact.or(observed.likely).or(listed),
     };
@@ -106,18 +106,20 @@ struct Peer<'a> {
 
 fn peer<'a>(pass: &'a Pass<'_>, lookup: &Lookup, entry: &Value, section: Section) -> Peer<'a> {
     let old_key = pass.path().leaf();
-    let namesakes = |object: &'a Value, section: Section| -> Vec<&'a Value> {
+    let matching_entries = |object: &'a Value, section: Section| -> Vec<&'a Value> {
         let entries = pass.change.old_in(section).parent().find(object).into_iter().map(|(_, other)| other);
         entries.filter(|other| lookup.match_by.iter().all(|key| other[key] == entry[key])).collect()
     };
     let mut same_value =
-        namesakes(pass.input, section).into_iter().filter(|other| other[old_key] == entry[old_key]);
+        matching_entries(pass.input, section).into_iter().filter(|other| other[old_key] == entry[old_key]);
     let exact = same_value.find_map(|other| filled(&other[new_key(pass)]));
-    let likely =
-        match (&namesakes(pass.object, section)[..], namesakes(pass.object, pass.change.section).len()) {
-            ([only], 1) if filled(&only[old_key]).is_none() => filled(&only[new_key(pass)]),
-            _ => None,
-        };
+    let likely = match (
+        &matching_entries(pass.object, section)[..],
+        matching_entries(pass.object, pass.change.section).len(),
+    ) {
+        ([only], 1) if filled(&only[old_key]).is_none() => filled(&only[new_key(pass)]),
+        _ => None,
+    };
     Peer { exact, likely }
 }
 

@@ -79,7 +79,7 @@ impl Mapping {
                 Ok(None) | Err(_) => (Severity::Note, format!("Delete it: {place} takes its place.")),
             };
             if severity != Severity::Error {
-                take_out(pass.object, &at, &common_parent);
+                remove_with_empty_parents(pass.object, &at, &common_parent);
             }
             let message = match pass.side {
                 Side::After => pass.removal_message(&at),
@@ -105,10 +105,13 @@ impl Mapping {
             let known = join(self.pairs.iter().map(|pair| inline(pass.side.towards(&pair.from, &pair.to).0)));
             return Err(format!("Write {place} by hand: {} is none of {known}.", pass.show(value)));
         };
-        let is_no_object =
+        let cannot_hold_keys =
             |at: Location| at.get(pass.object).is_some_and(|parent| !parent.is_object() && !parent.is_null());
         let keys = place.parts().iter().rev().take_while(|part| matches!(part, Part::Key(_))).count();
-        if std::iter::successors(Some(place.parent()), |at| Some(at.parent())).take(keys).any(is_no_object) {
+        if std::iter::successors(Some(place.parent()), |at| Some(at.parent()))
+            .take(keys)
+            .any(cannot_hold_keys)
+        {
             return Err(format!("Write it at {place} by hand: what should hold it is not an object."));
         }
         let Some(present) = place.get(pass.object).filter(|present| !present.is_null() && *present != "")
@@ -156,7 +159,7 @@ fn put(object: &mut Value, at: &Location, place: &Location, new: Value) {
 }
 
 /// Removes the value, and those of its parents below `common_parent` that held nothing else.
-fn take_out(object: &mut Value, at: &Location, common_parent: &Location) {
+fn remove_with_empty_parents(object: &mut Value, at: &Location, common_parent: &Location) {
     at.remove(object);
     let mut above = at.parent();
     while above != *common_parent && above.get(object) == Some(&json!({})) && above.remove(object).is_some() {

@@ -8,7 +8,7 @@ use super::shape::{Decision, Member, MemberType, Shape};
 use crate::base::{inline, inline_str, inline_unless, is_sensitive, join};
 
 pub type Entry = Map<String, Value>;
-/// Members under the keys that they were written with. There are too few for a map to pay.
+/// Members under the keys that they were written with. A list, because there are only a few.
 type Written<'a> = Vec<(&'a str, Cow<'a, Value>)>;
 
 /// What is wrong with a value, as the rest of a sentence that starts with the field's path.
@@ -72,9 +72,9 @@ pub fn read<'a>(
                 return Err(Problem { what: format!("has the unknown key {}", inline_str(key)), fix });
             }
         };
-        if let Some((_, other)) = found.iter().find(|(seen, other)| *seen == name && *other != value) {
-            let [one, other] = [other, &value].map(|value| inline_unless(is_sensitive(name), value));
-            let what = format!("spells {name} twice, as {one} and as {other}");
+        if let Some((_, earlier)) = found.iter().find(|(seen, earlier)| *seen == name && *earlier != value) {
+            let [first, second] = [earlier, &value].map(|value| inline_unless(is_sensitive(name), value));
+            let what = format!("spells {name} twice, as {first} and as {second}");
             return Err(Problem { what, fix: format!("Keep only `{name}`, with the right value.") });
         }
         found.push((name, value));
@@ -90,11 +90,14 @@ fn take_decision<'a: 'w, 'w>(
     limits: Limits,
     members: &mut Members<'a>,
 ) {
-    let mut companions = Vec::new();
+    let mut dropped_keys = Vec::new();
     for key in &decision.drops {
         // Terraform writes zero for a number that is not set.
-        if written.extract_if(.., |(it, _)| it == key).any(|(_, value)| whole_number(&value) != Some(0)) {
-            companions.push(key.clone());
+        if written
+            .extract_if(.., |(written_key, _)| written_key == key)
+            .any(|(_, value)| whole_number(&value) != Some(0))
+        {
+            dropped_keys.push(key.clone());
         }
     }
     if limits == Limits::Ignored {
@@ -104,14 +107,14 @@ fn take_decision<'a: 'w, 'w>(
         Some((_, value)) => {
             value.as_str().is_some_and(|text| text.trim().eq_ignore_ascii_case(&decision.value))
         }
-        None => !companions.is_empty(),
+        None => !dropped_keys.is_empty(),
     };
     if applies {
         written.retain(|(key, _)| *key != decision.member);
         written.push((&decision.member, Cow::Owned(decision.becomes.clone().into())));
         members.decisions.push(decision);
     } else {
-        members.ignored.extend(companions);
+        members.ignored.extend(dropped_keys);
     }
 }
 

@@ -1,4 +1,4 @@
-//! The value conversions. Each file has one: its settings, its way forward, and its inverse if it has one.
+//! The value conversions. Each file has one: its settings, its forward conversion, and its inverse if it has one.
 
 mod check;
 mod discard;

@@ -1,4 +1,4 @@
-//! One field change at work on one object.
+//! The state while one field change is applied to one object.
 
 use serde_json::Value;
 
@@ -102,7 +102,7 @@ impl<'a> Pass<'a> {
     /// The error that stops the object until the rule's id is accepted. None once it is.
     pub(super) fn ask(&self, at: Location, message: String, fix: &str, if_accepted: &str) -> Option<Finding> {
         let id = &self.change.rule.id;
-        (!(self.accepts)(id)).then(|| Finding::question(id, at, message, fix, if_accepted))
+        if (self.accepts)(id) { None } else { Some(Finding::question(id, at, message, fix, if_accepted)) }
     }
 
     /// Records a finding about `value`, which the field's path matched.

@@ -1,4 +1,4 @@
-//! A value that becomes a list of one object with typed members, and its way back.
+//! A value that becomes a list of one object with typed members, and the inverse.
 
 use std::sync::Arc;
 
@@ -45,10 +45,10 @@ impl Converter for Reshape {
         };
         let members = match members {
             Ok(members) => members,
-            Err(problem) => return block(pass, &old, invalid(pass, at, &problem)),
+            Err(problem) => return report_inconvertible(pass, &old, invalid(pass, at, &problem)),
         };
         if let Some(decision) = members.decisions.iter().find(|decision| !(pass.accepts)(&decision.id)) {
-            return block(pass, &old, undecided(at, decision));
+            return report_inconvertible(pass, &old, undecided(at, decision));
         }
         let new = (old.is_array() || !members.entry.is_empty()).then(|| vec![members.entry.clone()].into());
         if new.as_ref() != Some(&old) {
@@ -58,7 +58,7 @@ impl Converter for Reshape {
                 &pass.change.rule.why
             };
             rewrite(pass, &at, &old, new, why);
-            for finding in caveats(pass, shape, &at, &members) {
+            for finding in warnings(pass, shape, &at, &members) {
                 pass.report(&old, finding);
             }
         }
@@ -84,7 +84,7 @@ impl Converter for Reshape {
             Ok(earlier) => {
                 rewrite(pass, &at, &current, earlier, "the installed provider has the earlier form");
             }
-            Err(problem) => block(pass, &current, invalid(pass, at, &problem)),
+            Err(problem) => report_inconvertible(pass, &current, invalid(pass, at, &problem)),
         }
     }
 
@@ -111,8 +111,8 @@ fn rewrite(pass: &mut Pass<'_>, at: &Location, old: &Value, new: Option<Value>, 
     pass.report(old, pass.finding(Severity::Note, at.clone(), message, fix));
 }
 
-/// A stored value cannot stay: one object that the provider fails to decode stops it altogether.
-fn block(pass: &mut Pass<'_>, value: &Value, mut finding: Finding) {
+/// Also parks the value if it is stored: one object that the provider fails to decode stops the provider.
+fn report_inconvertible(pass: &mut Pass<'_>, value: &Value, mut finding: Finding) {
     if pass.is_stored(value) {
         finding.path.remove(pass.object);
         pass.parked = true;
@@ -141,7 +141,7 @@ fn undecided(at: Location, decision: &Decision) -> Finding {
     Finding::error(id, at, message, fix)
 }
 
-fn caveats(pass: &Pass<'_>, shape: &Shape, at: &Location, members: &Members<'_>) -> Vec<Finding> {
+fn warnings(pass: &Pass<'_>, shape: &Shape, at: &Location, members: &Members<'_>) -> Vec<Finding> {
     let warn = |id: &str, message: String, fix: String| {
         Finding::new(Severity::Warning, id, at.clone(), message, fix)
     };

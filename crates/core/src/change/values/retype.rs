@@ -68,24 +68,27 @@ fn change_type(pass: &mut Pass<'_>, retype: &Retype) {
                 at.set(pass.object, new);
                 (Severity::Note, fix)
             }
-            Ok(None) if !is_entry => (drop_value(pass, &at), "Delete it: it is empty.".to_owned()),
-            _ if at.in_status() => {
-                (drop_value(pass, &at), "Delete it: the provider observes it again.".to_owned())
+            Ok(None) if !is_entry => {
+                drop_value(pass, &at);
+                (Severity::Note, "Delete it: it is empty.".to_owned())
             }
-            // Taking a stored one out could make the provider change the live resource.
+            _ if at.in_status() => {
+                drop_value(pass, &at);
+                (Severity::Note, "Delete it: the provider observes it again.".to_owned())
+            }
+            // Removing a stored value from the spec could make the provider change the live resource.
             _ => (Severity::Error, refusal(pass, retype, &value, to)),
         };
         pass.report(&value, pass.finding(severity, at, message, fix));
     }
 }
 
-fn drop_value(pass: &mut Pass<'_>, at: &Location) -> Severity {
+fn drop_value(pass: &mut Pass<'_>, at: &Location) {
     match (at.parent().get_mut(pass.object), at.parts().last()) {
         (Some(Value::Array(entries)), Some(Part::Index(index))) => drop(entries.remove(*index)),
         _ => drop(at.remove(pass.object)),
     }
     pass.lossy = true;
-    Severity::Note
 }
 
 fn refusal(pass: &Pass<'_>, retype: &Retype, value: &Value, to: Form) -> String {
@@ -117,8 +120,8 @@ fn convert(value: &Value, from: Form, to: Form) -> Result<Option<Value>, Inconve
         (Value::String(text), Form::Boolean) => text.parse::<bool>().ok().map(Value::from),
         (Value::String(text), Form::Number | Form::Integer) => number(text).filter(|number| to.takes(number)),
         (Value::Number(exact), Form::Integer) => number(&exact.to_string()).filter(|number| to.takes(number)),
-        (Value::Number(exact), Form::String) => Some(plain(&exact.to_string()).into()),
-        (Value::Bool(truth), Form::String) => Some(truth.to_string().into()),
+        (Value::Number(exact), Form::String) => Some(without_trailing_zeros(&exact.to_string()).into()),
+        (Value::Bool(flag), Form::String) => Some(flag.to_string().into()),
         _ => None,
     };
     converted.map(Some).ok_or(Inconvertible)
@@ -126,11 +129,15 @@ fn convert(value: &Value, from: Form, to: Form) -> Result<Option<Value>, Inconve
 
 /// Only a number that reads back as the same digits.
 fn number(text: &str) -> Option<Value> {
-    plain(text).parse::<Number>().ok().filter(|number| number.to_string() == plain(text)).map(Value::from)
+    without_trailing_zeros(text)
+        .parse::<Number>()
+        .ok()
+        .filter(|number| number.to_string() == without_trailing_zeros(text))
+        .map(Value::from)
 }
 
-/// Without the zeros at the end of a frretype.
-fn plain(digits: &str) -> &str {
-    let is_frretype = digits.contains('.') && !digits.contains(['e', 'E']);
-    if is_frretype { digits.trim_end_matches('0').trim_end_matches('.') } else { digits }
+/// Without the zeros at the end of a fraction.
+fn without_trailing_zeros(digits: &str) -> &str {
+    let has_fraction = digits.contains('.') && !digits.contains(['e', 'E']);
+    if has_fraction { digits.trim_end_matches('0').trim_end_matches('.') } else { digits }
 }

@@ -5,7 +5,7 @@ use std::fs;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{PACK, WHOLE};
+use super::{FILE_PACK, PACK};
 use crate::change::Side;
 use crate::engine::{Conversion, Target, convert, convert_write, to_predecessor};
 use crate::findings::Severity;
@@ -49,7 +49,7 @@ fn cases() -> Vec<Case> {
 
 fn run(case: &Case) -> Conversion {
     match case.direction {
-        Direction::Forward => convert(&WHOLE, &case.input, &case.accept),
+        Direction::Forward => convert(&FILE_PACK, &case.input, &case.accept),
         Direction::Backward => convert_write(&PACK, &case.input, None, &Target::All(Side::Before)),
         Direction::Predecessor => {
             let succession = PACK.succession_to(PACK.kind_of(&case.input).unwrap()).unwrap();
@@ -65,8 +65,14 @@ fn each_case_gives_its_object_and_findings() {
         let expected = if case.expected == "unchanged" { &case.input } else { &case.expected };
         assert_eq!(&object, expected, "{}", case.name);
         assert_eq!(
-            findings.iter().map(|f| (&f.rule, f.path.to_string(), f.severity)).collect::<Vec<_>>(),
-            case.findings.iter().map(|f| (&f.rule, f.path.clone(), f.severity)).collect::<Vec<_>>(),
+            findings
+                .iter()
+                .map(|finding| (&finding.rule, finding.path.to_string(), finding.severity))
+                .collect::<Vec<_>>(),
+            case.findings
+                .iter()
+                .map(|finding| (&finding.rule, finding.path.clone(), finding.severity))
+                .collect::<Vec<_>>(),
             "{}",
             case.name
         );
@@ -78,9 +84,10 @@ fn each_case_gives_its_object_and_findings() {
 
 #[test]
 fn each_rule_and_decision_has_a_case() {
-    let covered: Vec<_> = cases().into_iter().flat_map(|case| case.findings).map(|f| f.rule).collect();
-    let rules = WHOLE.kinds().flat_map(|kind| WHOLE.rules_for(kind)).map(|rule| rule.id.as_str());
-    for id in rules.chain(WHOLE.decisions()) {
+    let covered: Vec<_> =
+        cases().into_iter().flat_map(|case| case.findings).map(|finding| finding.rule).collect();
+    let rules = FILE_PACK.kinds().flat_map(|kind| FILE_PACK.rules_for(kind)).map(|rule| rule.id.as_str());
+    for id in rules.chain(FILE_PACK.decisions()) {
         assert!(covered.iter().any(|rule| rule == id), "no case for {id}");
     }
 }

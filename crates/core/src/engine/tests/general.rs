@@ -143,8 +143,8 @@ proptest! {
     fn a_secret_is_neither_shown_nor_kept(object in old_object(true)) {
         let swept = convert_stored(&PACK, &object, &AFTER);
         let restored = restore(&PACK, &swept.object).unwrap();
-        let said = json!([convert(&PACK, &object, &[]).findings, swept.findings, restored.findings]);
-        let copies = json!([swept.object["metadata"], in_version(&object, Side::After), said]);
+        let findings = json!([convert(&PACK, &object, &[]).findings, swept.findings, restored.findings]);
+        let copies = json!([swept.object["metadata"], in_version(&object, Side::After), findings]);
         prop_assert!(!copies.to_string().contains(PHRASE), "{copies:#}");
     }
 }

@@ -67,16 +67,17 @@ proptest! {
             let (settings, mut sent) = (settings(&stored), stored.clone());
             let keys = field.get(&settings);
             for key in keys {
-                at("forProvider", key).assign(&mut sent, values.get(key).filter(|it| is_set(it)).cloned());
+                at("forProvider", key).assign(&mut sent, values.get(key).filter(|value| is_set(value)).cloned());
             }
             let written = convert_write(&PACK, &sent, Some(&stored), &Target::All(side));
-            if sent == stored || written.findings.iter().any(|it| it.is_error() && !it.preexisting) {
+            if sent == stored || written.findings.iter().any(|finding| finding.is_error() && !finding.preexisting) {
                 continue;
             }
-            let [before, after] = [&stored, &written.object].map(|it| at("forProvider", &keys[0]).get(it).cloned());
+            let [before, after] =
+                [&stored, &written.object].map(|object| at("forProvider", &keys[0]).get(object).cloned());
             expected.retain(|(section, key), _| *section != "forProvider" || !keys.contains(key));
-            // What is written under the old provider is owed just like what was there at first.
-            if let Some(value) = after.filter(|it| side == Side::Before && before.as_ref() != Some(it)) {
+            // What is written under the old provider must be restored too.
+            if let Some(value) = after.filter(|value| side == Side::Before && before.as_ref() != Some(value)) {
                 expected.insert(("forProvider", keys[0].clone()), value);
             }
             stored = written.object;

@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 use crate::rules::Pack;
 
 /// With the rules for earlier releases, as files get it.
-static WHOLE: LazyLock<Pack> = LazyLock::new(|| Pack::built_in().unwrap());
-pub static PACK: LazyLock<Pack> = LazyLock::new(|| WHOLE.clone().for_cluster());
+static FILE_PACK: LazyLock<Pack> = LazyLock::new(|| Pack::built_in().unwrap());
+pub static PACK: LazyLock<Pack> = LazyLock::new(|| FILE_PACK.clone().for_cluster());
 
 /// An object of one of the pack's kinds, with `body` as YAML.
 pub fn object(kind: &str, body: &str) -> Value {

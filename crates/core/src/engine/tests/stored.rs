@@ -51,7 +51,10 @@ fn a_pruned_window_that_does_not_come_back_is_reported() {
         let mut object = object.clone();
         json_patch::merge(&mut object, &more);
         let findings = convert_stored(&PACK, &object, AFTER).findings;
-        assert!(findings.iter().any(|it| it.rule == "not-recoverable" && it.fix.contains(fix)), "{object}");
+        assert!(
+            findings.iter().any(|finding| finding.rule == "not-recoverable" && finding.fix.contains(fix)),
+            "{object}"
+        );
     }
     assert_eq!(convert_stored(&PACK, &dropped, AFTER).findings, []);
 }
@@ -131,9 +134,9 @@ fn a_map_that_has_to_stay_is_said_to_stop_the_provider() {
     {
         let mut stored = object(kind, &format!("spec: {{forProvider: {{{fields}}}}}"));
         annotate(&mut stored, "big", Some(&"x".repeat(262_100)));
-        let said = convert_stored(&PACK, &stored, AFTER).findings.last().unwrap().to_string();
-        assert_eq!(said.contains("stops the whole provider"), stops, "{said}");
-        assert!(said.contains("bytes or more"), "{said}");
+        let message = convert_stored(&PACK, &stored, AFTER).findings.last().unwrap().to_string();
+        assert_eq!(message.contains("stops the whole provider"), stops, "{message}");
+        assert!(message.contains("bytes or more"), "{message}");
     }
 }
 
@@ -143,8 +146,9 @@ fn an_accepted_window_comes_back_monthly_after_two_attempts() {
         object("MySQLv2", "spec: {forProvider: {updates: {frequency: monthly, week_of_month: '2'}}}");
     annotate(&mut original, ACCEPT, Some("monthly-window"));
     let attempts = [Side::After, Side::Before, Side::After, Side::Before].map(Target::All);
-    let stored =
-        attempts.iter().fold(original.clone(), |it, target| convert_stored(&PACK, &it, target).object);
+    let stored = attempts
+        .iter()
+        .fold(original.clone(), |stored, target| convert_stored(&PACK, &stored, target).object);
     assert_eq!(stored["spec"]["forProvider"]["updates"], json!({"frequency": "weekly"}));
     assert_eq!(restore(&PACK, &stored).unwrap().object, original);
 }

@@ -29,7 +29,7 @@ fn in_version(object: &Value, to: Side) -> Result<Value, String> {
         json!({"site": {}, "seconds": {}, "disks": {"items": {"properties": {"size": {}, "tier": {}}}}});
     let crd = json!({"spec": {"versions": [version("v1", old), version("v2", new)]}});
     convert_version(&pack, kind, &Versions::read(kind, "v2", &crd).unwrap(), object, to)
-        .map_err(|it| it.to_string())
+        .map_err(|error| error.to_string())
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Changes a YAML, JSON or HCL text from one value to another, and touches nothing else.
 //!
-//! Layouts vary without end, so the result is only a proposal: callers parse it and compare.
+//! Not every layout is handled, so callers must parse the result and compare it with the value they wanted.
 
 mod node;
 mod plan;
@@ -67,7 +67,8 @@ impl Editor<'_> {
             (Form::Alias(id), ..) if self.changed_anchors.get(id) == Some(new) => written.to_owned(),
             (Form::Alias(_), _, Value::Array(_) | Value::Object(_)) => written.to_owned(),
             (Form::Map(layout, entries), Value::Object(old), Value::Object(new)) => {
-                let steps = plan::for_map(entries, old, new, |key, value| self.inherits(entries, key, value));
+                let steps =
+                    plan::for_map(entries, old, new, |key, value| self.is_merged_in(entries, key, value));
                 self.collection(node, *layout, steps)
             }
             (Form::List(layout, entries), Value::Array(old), Value::Array(new))
@@ -90,15 +91,18 @@ impl Editor<'_> {
             (_, _, Value::String(new)) => self.style.string_like(written, new, within),
             _ => self.style.inline(new),
         };
-        self.changed_anchors.extend(node.anchor.map(|id| (id, new.clone())));
+        if let Some(id) = node.anchor {
+            self.changed_anchors.insert(id, new.clone());
+        }
         if written.is_empty() { format!(" {text}") } else { text }
     }
 
-    fn inherits(&self, entries: &[Entry], key: &str, value: &Value) -> bool {
+    /// Whether a `<<` merge key supplies this member, from an anchor that was already edited.
+    fn is_merged_in(&self, entries: &[Entry], key: &str, value: &Value) -> bool {
         let merges = entries.iter().filter(|entry| entry.name() == Some("<<")).map(|entry| &entry.value);
-        let mut sources =
+        let mut merged =
             merges.flat_map(|merge| merge.entries().iter().map(|entry| &entry.value).chain([merge]));
-        sources.any(|source| match source.form {
+        merged.any(|node| match node.form {
             Form::Alias(id) => self.changed_anchors.get(&id).is_some_and(|map| map.get(key) == Some(value)),
             _ => false,
         })
@@ -128,7 +132,7 @@ impl Editor<'_> {
         let Entry { range, key, value: node } = &parent.entries()[index];
         let layout = if parent.is_block() { Layout::Block } else { Layout::Bracketed };
         let outer_style = self.style;
-        // In a file that mixes both habits, the nearest list decides.
+        // In a file that mixes both styles, the nearest list decides.
         self.style.indents_lists =
             parent.entries()[index].indents_list(self.text).unwrap_or(outer_style.indents_lists);
         let mut value = self.value(node, old, new, layout);
@@ -195,9 +199,11 @@ impl Editor<'_> {
         let indent = " ".repeat(filled.map_or(0, |(written, line)| written.len().saturating_sub(line.len())));
         for change in capture_diff_slices(Algorithm::Myers, &old, &new) {
             let (tag, from, to) = change.as_tag_tuple();
-            match written.get(from).filter(|_| tag == DiffTag::Equal) {
-                Some(same) => lines.extend(same.iter().map(|line| (*line).to_owned())),
-                None => lines.extend(new[to].iter().map(|line| format!("{indent}{line}"))),
+            match written.get(from) {
+                Some(same) if tag == DiffTag::Equal => {
+                    lines.extend(same.iter().map(|line| (*line).to_owned()));
+                }
+                _ => lines.extend(new[to].iter().map(|line| format!("{indent}{line}"))),
             }
         }
         lines.join(self.style.line_end)

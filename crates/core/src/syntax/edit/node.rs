@@ -44,7 +44,10 @@ pub struct Key {
 impl Entry {
     /// Whether the dashes stand to the right of the key. None unless the value is a block list.
     pub fn indents_list(&self, text: &str) -> Option<bool> {
-        let key = self.key.as_ref().filter(|_| matches!(self.value.form, Form::List(Layout::Block, _)))?;
+        if !matches!(self.value.form, Form::List(Layout::Block, _)) {
+            return None;
+        }
+        let key = self.key.as_ref()?;
         Some(column(text, self.value.range.start) > column(text, key.range.start))
     }
 

@@ -46,7 +46,7 @@ pub fn for_map<'v>(
         steps.push(match (old.get(name), new.get(name)) {
             (None, _) => keep(name, &Value::Null, &Value::Null),
             (Some(was), Some(now)) => keep(name, was, now),
-            (Some(was), None) => match successor(name, &added, old, new).map(|at| added.remove(at)) {
+            (Some(was), None) => match renamed_to(name, &added, old, new).map(|at| added.remove(at)) {
                 Some(key) => keep(key, was, &new[key]),
                 None => Pairing::Drop { index },
             },
@@ -66,8 +66,8 @@ pub fn for_map<'v>(
     steps
 }
 
-/// Which added key continues the removed one: another spelling of it, or else one of its type in its place.
-fn successor(removed: &str, added: &[&str], old: &Members, new: &Members) -> Option<usize> {
+/// Which added key replaces the removed one: another spelling of it, or else one of its type in its place.
+fn renamed_to(removed: &str, added: &[&str], old: &Members, new: &Members) -> Option<usize> {
     let respells = |a: &str, b: &str| a.replace('_', "").eq_ignore_ascii_case(&b.replace('_', ""));
     let place = |members: &Members, key: &str| {
         let earlier = members.keys().take_while(|other| *other != key);

@@ -15,7 +15,7 @@ pub enum Syntax {
     Hcl,
 }
 
-/// The habits of the text that is being edited.
+/// The formatting conventions of the text that is being edited.
 #[derive(Clone, Copy)]
 pub struct Style {
     pub syntax: Syntax,
@@ -111,7 +111,7 @@ impl Style {
     }
 
     fn string(self, text: &str, layout: Layout) -> String {
-        if self.syntax == Syntax::Yaml && can_stand_bare(text, layout) {
+        if self.syntax == Syntax::Yaml && needs_no_quotes(text, layout) {
             text.to_owned()
         } else {
             self.quoted(text)
@@ -129,9 +129,9 @@ fn has_entries(value: &Value) -> bool {
         || value.as_object().is_some_and(|map| !map.is_empty())
 }
 
-fn can_stand_bare(text: &str, layout: Layout) -> bool {
-    let marks = if layout == Layout::Block { "-_./[]*" } else { "-_./" };
+fn needs_no_quotes(text: &str, layout: Layout) -> bool {
+    let punctuation = if layout == Layout::Block { "-_./[]*" } else { "-_./" };
     text.starts_with(|c: char| c.is_ascii_alphabetic() || (c.is_ascii_digit() && text.contains('/')))
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
         && !is_keyword(text)
 }

@@ -1,4 +1,4 @@
-//! What stands between the entries of a collection: commas, comments and line breaks.
+//! The text between the entries of a collection: commas, comments and line breaks.
 
 use super::node::{Entry, Layout, Node};
 use super::plan::Pairing;
@@ -10,6 +10,7 @@ struct Gap<'t> {
     comma: &'t str,
     /// On the line of the entry before.
     comment: &'t str,
+    /// The line breaks, comment lines and indentation before the next entry.
     lead: &'t str,
 }
 
@@ -58,20 +59,22 @@ impl<'t> Punctuation<'t> {
     pub fn join(&self, steps: &[(Pairing<'_>, String)]) -> String {
         let mut text = String::new();
         // Comments above a dropped entry may be about more than it, so they stay.
-        let mut orphans = String::new();
-        let mut open: Option<Gap<'_>> = None;
+        let mut dropped_comments = String::new();
+        let mut previous_gap: Option<Gap<'_>> = None;
         for (step, entry) in steps {
             let (lead, after) = match *step {
                 Pairing::Drop { index } => {
-                    orphans += self.gaps[index].lead.trim_end();
+                    dropped_comments += self.gaps[index].lead.trim_end();
                     continue;
                 }
-                Pairing::Keep { index: 0, .. } if open.is_some() => (self.separator.as_str(), self.gaps[1]),
+                Pairing::Keep { index: 0, .. } if previous_gap.is_some() => {
+                    (self.separator.as_str(), self.gaps[1])
+                }
                 Pairing::Keep { index, .. } => (self.gaps[index].lead, self.gaps[index + 1]),
                 Pairing::Add { .. } => (self.separator.as_str(), Gap::default()),
             };
-            let lead = std::mem::take(&mut orphans) + lead;
-            match open.replace(after) {
+            let lead = std::mem::take(&mut dropped_comments) + lead;
+            match previous_gap.replace(after) {
                 Some(before) => text.extend([self.comma(before, &lead, step), before.comment, &lead]),
                 None if lead.trim().is_empty() => text += self.gaps[0].lead,
                 None if self.layout == Layout::Block => text += lead.trim_start(),
@@ -80,10 +83,10 @@ impl<'t> Punctuation<'t> {
             text += entry;
         }
         let last = self.gaps[self.gaps.len() - 1];
-        if let Some(before) = open {
+        if let Some(before) = previous_gap {
             text.extend([last.comma, before.comment]);
         }
-        [self.brackets.0, &text, &orphans, last.lead, self.brackets.1].concat()
+        [self.brackets.0, &text, &dropped_comments, last.lead, self.brackets.1].concat()
     }
 
     fn comma(&self, before: Gap<'t>, lead: &str, next: &Pairing<'_>) -> &'t str {
