@@ -23,12 +23,13 @@ impl Chart {
     pub fn run(self) -> anyhow::Result<Exit> {
         let (directory, shown) = (&self.directory, self.directory.display());
         let is_empty = directory.read_dir().map_or(true, |mut entries| entries.next().is_none());
-        let is_ours =
-            |file: &&File<'_>| fs::read(directory.join(file.path())).is_ok_and(|it| it == file.contents());
-        if let Some(other) = files(&CHART).iter().find(|file| !is_empty && !is_ours(file)) {
+        let is_ours = |file: &&File<'_>| {
+            fs::read(directory.join(file.path())).is_ok_and(|contents| contents == file.contents())
+        };
+        if !is_empty && let Some(differing) = files(&CHART).iter().find(|file| !is_ours(file)) {
             anyhow::bail!(
                 "{shown} holds something else: its {} is missing or differs. Nothing was written. Name a new directory",
-                other.path().display()
+                differing.path().display()
             );
         }
         ensure!(!directory.is_file(), "{shown} is a file. Name a new directory");

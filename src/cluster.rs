@@ -133,32 +133,31 @@ impl Command {
                     (&common.connection.pack.clone().load()?.for_cluster(), &read_crds(&crds)?);
                 let rehearsal =
                     Rehearsal { pack, release, selection: &select.resolve(pack)?, shows_diffs: diff };
-                Purpose::Look.conclude(
+                Purpose::Plan.print_report(
                     &rehearsal.plan(&backup)?,
                     common.format,
                     &backup.display().to_string(),
                 )
             }
             Self::Plan { diff, select, common, .. } => {
-                common.run(&select, Purpose::Look, async |it| it.plan(diff).await)
+                common.run(&select, Purpose::Plan, async |migrator| migrator.plan(diff).await)
             }
             Self::Migrate(RunOptions { dry_run: true, select, common, .. }) => {
-                common.run(&select, Purpose::Look, async |it| it.plan(false).await)
+                common.run(&select, Purpose::Plan, async |migrator| migrator.plan(false).await)
             }
             Self::Rollback(RunOptions { dry_run: true, select, common, .. }) => {
-                common.run(&select, Purpose::Look, async |it| it.plan_rollback().await)
+                common.run(&select, Purpose::Plan, async |migrator| migrator.plan_rollback().await)
             }
             Self::Recover(RunOptions { dry_run: true, select, common, .. }) => {
-                common.run(&select, Purpose::Look, async |it| it.plan_recovery().await)
+                common.run(&select, Purpose::Plan, async |migrator| migrator.plan_recovery().await)
             }
-            Self::Recover(change) => {
-                change.run("Recover its databases?", async |it, patience| it.recover(patience).await)
+            Self::Recover(options) => options
+                .run("Recover its databases?", async |migrator, patience| migrator.recover(patience).await),
+            Self::Migrate(options) => {
+                options.run("Migrate it?", async |migrator, patience| migrator.migrate(patience).await)
             }
-            Self::Migrate(change) => {
-                change.run("Migrate it?", async |it, patience| it.migrate(patience).await)
-            }
-            Self::Rollback(change) => {
-                change.run("Roll it back?", async |it, patience| it.rollback(patience).await)
+            Self::Rollback(options) => {
+                options.run("Roll it back?", async |migrator, patience| migrator.rollback(patience).await)
             }
             Self::Finish { remove_crds, ignore_sources, ignored, dry_run, yes, mut common } => {
                 // `finish` is run until it passes, and each run has something else to save.
@@ -175,8 +174,8 @@ impl Command {
                     eprintln!("{}", textwrap::fill(consequences, terminal_width().unwrap_or(usize::MAX)));
                     Purpose::Change { question }.is_confirmed()
                 };
-                common.run(&Select::default(), Purpose::Change { question: None }, async |it| {
-                    it.finish(options, confirm).await
+                common.run(&Select::default(), Purpose::Change { question: None }, async |migrator| {
+                    migrator.finish(options, confirm).await
                 })
             }
         }
@@ -210,7 +209,7 @@ impl Common {
         let pace = Pace { concurrency: self.concurrency, per_second: NonZeroU32::new(self.rate_limit) };
         connection::block_on(async {
             let (config, target) = self.connection.locate(None).await?;
-            purpose.name(&target);
+            purpose.announce_cluster(&target);
             let (cluster, notes) = self.connection.open(config, pace).await?;
             let selection = select.resolve(&cluster.pack)?;
             if !purpose.is_confirmed()? {
@@ -224,7 +223,7 @@ impl Common {
                     report.notes.push(format!("The Job keeps the rights of the binding {binding}: {error}"));
                 }
             }
-            purpose.conclude(&report, self.format, &target.to_string())
+            purpose.print_report(&report, self.format, &target.to_string())
         })?
     }
 }

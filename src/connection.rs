@@ -68,7 +68,7 @@ impl Connection {
     /// Connects with the installed chart's pack and decisions. The notes say what could not be taken from it.
     pub async fn open(&self, config: Config, pace: Pace) -> anyhow::Result<(Cluster, Vec<String>)> {
         let (decisions, mut cluster) =
-            (self.pack.read_decisions()?, Cluster::new(config, self.pack.bare()?.0, pace)?);
+            (self.pack.read_decisions()?, Cluster::new(config, self.pack.load_without_decisions()?.0, pace)?);
         cluster.check_connection().await?;
         let notes = cluster.follow_chart(self.pack.names_a_pack(), &decisions).await?;
         Ok((cluster, notes))
@@ -84,7 +84,7 @@ impl Connection {
     }
 }
 
-/// The work is all in one task, so further threads would only pass each request to and fro.
+/// The work is all in one task, so further threads would only add overhead.
 pub fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
     Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work))
 }

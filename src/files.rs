@@ -94,13 +94,13 @@ fn convert(input: Input) -> anyhow::Result<Exit> {
     if !report.has_unreadable() {
         print(&stream)?;
     }
-    Ok(conclude(&report))
+    Ok(print_findings(&report))
 }
 
 fn diff(input: Input) -> anyhow::Result<Exit> {
     let survey = input.survey(Goal::Edits)?;
     print(&files::diff(&survey))?;
-    Ok(conclude(&survey.into()))
+    Ok(print_findings(&survey.into()))
 }
 
 fn write(input: Input) -> anyhow::Result<Exit> {
@@ -108,7 +108,7 @@ fn write(input: Input) -> anyhow::Result<Exit> {
     ensure!(!reads_stdin, "--write cannot edit standard input. Name files or directories, such as `.`");
     let mut survey = input.survey(Goal::Edits)?;
     let written = files::write(&mut survey);
-    let exit = conclude(&survey.into());
+    let exit = print_findings(&survey.into());
     eprintln!("Rewrote {}.", count(written, "file"));
     Ok(exit)
 }
@@ -135,8 +135,8 @@ impl Input {
     }
 }
 
-fn conclude(report: &Report) -> Exit {
-    // The exit code says what matters even when nobody reads the findings.
+fn print_findings(report: &Report) -> Exit {
+    // Ignore a failed write, so that the exit code still reports the result.
     io::stderr().write_all(report.brief().as_bytes()).ok();
     exit(report, report.needs_decision())
 }

@@ -36,7 +36,7 @@ impl PackOptions {
     }
 
     pub fn load_with_text(self) -> anyhow::Result<(Pack, String)> {
-        let (mut pack, text) = self.bare()?;
+        let (mut pack, text) = self.load_without_decisions()?;
         pack.add_decisions(&self.read_decisions()?)?;
         Ok((pack, text))
     }
@@ -46,7 +46,7 @@ impl PackOptions {
     }
 
     /// The pack without the user's additions.
-    pub fn bare(&self) -> anyhow::Result<(Pack, String)> {
+    pub fn load_without_decisions(&self) -> anyhow::Result<(Pack, String)> {
         let named = self.pack.as_deref().unwrap_or(BUILT_IN[0].0);
         let (name, text) = match (&self.pack_text, BUILT_IN.iter().find(|(name, _)| *name == named)) {
             (Some(text), _) => ("in the chart's values", text.clone()),
@@ -61,8 +61,10 @@ impl PackOptions {
         let mut decisions = Decisions::default();
         if let Some(path) = &self.decisions {
             let failed = || format!("the decisions {}", path.display());
-            let text =
-                InputFile::Named(path.into()).read().map_err(|it| anyhow!(it.cause)).with_context(failed)?;
+            let text = InputFile::Named(path.into())
+                .read()
+                .map_err(|problem| anyhow!(problem.cause))
+                .with_context(failed)?;
             decisions = Decisions::from_yaml(&text).with_context(failed)?;
         }
         decisions.entries.extend(self.entries.iter().cloned());

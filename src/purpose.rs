@@ -18,7 +18,7 @@ pub enum Format {
 
 #[derive(Clone, Copy)]
 pub enum Purpose {
-    Look,
+    Plan,
     Change {
         /// What to ask on a terminal first.
         question: Option<&'static str>,
@@ -26,7 +26,7 @@ pub enum Purpose {
 }
 
 impl Purpose {
-    pub fn name(self, place: &Place) {
+    pub fn announce_cluster(self, place: &Place) {
         if let Self::Change { .. } = self {
             eprintln!("Cluster: {place}");
         }
@@ -34,7 +34,10 @@ impl Purpose {
 
     pub fn is_confirmed(self) -> io::Result<bool> {
         let has_terminal = io::stdin().is_terminal() && io::stderr().is_terminal();
-        let (Self::Change { question: Some(question) }, true) = (self, has_terminal) else { return Ok(true) };
+        let Self::Change { question: Some(question) } = self else { return Ok(true) };
+        if !has_terminal {
+            return Ok(true);
+        }
         eprint!("{question} [y/N] ");
         let mut answer = String::new();
         io::stdin().read_line(&mut answer)?;
@@ -42,8 +45,8 @@ impl Purpose {
     }
 
     /// `subject` names the cluster or the backup.
-    pub fn conclude(self, report: &Report, format: Format, subject: &str) -> anyhow::Result<Exit> {
-        let is_plan = matches!(self, Self::Look);
+    pub fn print_report(self, report: &Report, format: Format, subject: &str) -> anyhow::Result<Exit> {
+        let is_plan = matches!(self, Self::Plan);
         match format {
             Format::Text => print_styled(&report.to_text(Layout { width: terminal_width(), is_plan }))?,
             Format::Json => print(&format!("{:#}\n", serde_json::to_value(report)?))?,

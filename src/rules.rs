@@ -127,14 +127,15 @@ fn crds(releases: &Releases, pack: PackOptions, endpoint: &Endpoint<'_>) -> anyh
          a change in place goes through the chart's admission webhooks",
         pack.name
     );
-    let both = |(kind, next): (&Kind, &str)| {
+    let crd_with_both_versions = |(kind, next): (&Kind, &str)| {
         let crd = old
             .crd(kind)
             .zip(new.crd(kind))
             .and_then(|(old, new)| two_versions((kind, next), old, new, endpoint));
         crd.with_context(|| format!("{} needs {} in OLD and {next} in NEW", kind.crd_name(), kind.version))
     };
-    yaml::print(&pack.versioned().map(both).collect::<Result<Vec<_>, _>>()?).map_err(|it| anyhow!(it.cause))
+    yaml::print(&pack.versioned().map(crd_with_both_versions).collect::<Result<Vec<_>, _>>()?)
+        .map_err(|problem| anyhow!(problem.cause))
 }
 
 fn chart(options: PackOptions) -> anyhow::Result<String> {
@@ -151,7 +152,8 @@ fn chart(options: PackOptions) -> anyhow::Result<String> {
     let mut value = registration::for_chart(&pack.for_cluster());
     value["names"] = names;
     value["formatVersion"] = 1.into();
-    // The pack travels with what was made of it, so the two cannot drift apart. The chart doubles each `$`.
+    // The value holds the pack and what is derived from it, so the two cannot drift apart.
+    // The chart doubles each `$`.
     if text.len() + text.matches('$').count() > LARGEST_PLAIN_PACK_KIB << 10 {
         let pieces = pack_up(&text)?;
         ensure!(

@@ -45,8 +45,8 @@ impl Status {
             Some(named) => named.iter().cloned().map(Some).collect(),
         };
         let deadline = Instant::now() + self.timeout;
-        let looks = stream::iter(contexts).map(|context| self.follow(context, deadline));
-        let clusters: Vec<_> = connection::block_on(looks.buffered(CLUSTERS_AT_ONCE).collect())?;
+        let statuses = stream::iter(contexts).map(|context| self.poll(context, deadline));
+        let clusters: Vec<_> = connection::block_on(statuses.buffered(CLUSTERS_AT_ONCE).collect())?;
         match (self.format, &clusters[..]) {
             (Format::Json, _) => {
                 print(&format!("{:#}\n", json!({"formatVersion": 1, "clusters": clusters})))?;
@@ -57,7 +57,7 @@ impl Status {
             (Format::Text, [only]) if only.stage != Stage::Unreachable => print_styled(&only.to_screen())?,
             (Format::Text, _) => {
                 for migrator::Status { place, blockers, .. } in &clusters {
-                    let at = place.server.as_ref().map(|_| format!("{place}: ")).unwrap_or_default();
+                    let at = if place.server.is_some() { format!("{place}: ") } else { String::new() };
                     eprintln!("error: {at}{}", blockers.join(" "));
                 }
             }
@@ -74,30 +74,34 @@ impl Status {
         }
     }
 
-    async fn follow(&self, context: Option<String>, deadline: Instant) -> migrator::Status {
-        let (mut pauses, mut said) = (pauses(Duration::from_secs(10)), None);
+    async fn poll(&self, context: Option<String>, deadline: Instant) -> migrator::Status {
+        let (mut pauses, mut printed_stage) = (pauses(Duration::from_secs(10)), None);
         loop {
-            let status = self.look(context.as_deref()).await;
+            let status = self.fetch(context.as_deref()).await;
             // Without a server's address, the kubeconfig is at fault, and waiting cannot help.
-            let waits = |wanted: &Stage| !status.stage.satisfies(*wanted) && status.place.server.is_some();
-            let left = deadline.saturating_duration_since(Instant::now());
-            let Some(wanted) = self.wait.filter(waits).filter(|_| !left.is_zero()) else { return status };
-            if said.replace(status.stage) != Some(status.stage) {
+            let must_wait =
+                |wanted: &Stage| !status.stage.satisfies(*wanted) && status.place.server.is_some();
+            let time_left = deadline.saturating_duration_since(Instant::now());
+            let Some(wanted) = self.wait.filter(must_wait) else { return status };
+            if time_left.is_zero() {
+                return status;
+            }
+            if printed_stage.replace(status.stage) != Some(status.stage) {
                 eprintln!("{} is {}. Waiting for {wanted}.", status.place, status.stage);
             }
-            sleep(pauses.next().unwrap_or_default().min(left)).await;
+            sleep(pauses.next().unwrap_or_default().min(time_left)).await;
         }
     }
 
-    async fn look(&self, context: Option<&str>) -> migrator::Status {
+    async fn fetch(&self, context: Option<&str>) -> migrator::Status {
         let mut place = Place { context: context.map(str::to_owned), server: None };
-        let looking = async {
+        let fetching = async {
             let (config, located) = self.connection.locate(context).await?;
             place = located;
             let (cluster, notes) = self.connection.open(config, PACE).await?;
             let invocation = self.connection.invocation(context);
             Migrator::new(cluster, Selection::default(), None).status(place.clone(), &invocation, notes).await
         };
-        Box::pin(looking).await.unwrap_or_else(|error| migrator::Status::unreachable(place, &error))
+        Box::pin(fetching).await.unwrap_or_else(|error| migrator::Status::unreachable(place, &error))
     }
 }

@@ -13,7 +13,7 @@ use linode_migrate_files::discover;
 
 use crate::connection::{Connection, block_on};
 
-const AT_ONCE: std::num::NonZeroUsize = std::num::NonZeroUsize::MIN.saturating_add(7);
+const CONCURRENCY: std::num::NonZeroUsize = std::num::NonZeroUsize::MIN.saturating_add(7);
 
 #[derive(Args)]
 pub struct Used {
@@ -37,14 +37,18 @@ impl Used {
             return Ok(());
         }
         let mut usage = Usage::among(old.kinds());
-        for source in discover(&self.folders) {
-            let text = match source.read() {
+        for file in discover(&self.folders) {
+            let text = match file.read() {
                 Ok(text) => text,
-                Err(problem) if source.is_expected() => bail!("{}: {}", source.name(), problem.cause),
+                Err(problem) if file.is_expected() => bail!("{}: {}", file.name(), problem.cause),
                 Err(_) => continue,
             };
             match yaml::parse(&text) {
-                Ok(documents) if !text.contains("{{") => documents.iter().for_each(|it| usage.add(it)),
+                Ok(documents) if !text.contains("{{") => {
+                    for document in &documents {
+                        usage.add(document);
+                    }
+                }
                 _ => usage.add_text(&text),
             }
         }
@@ -60,7 +64,8 @@ impl Used {
 
 async fn add_cluster(connection: &Connection, kinds: Vec<Kind>, usage: &mut Usage) -> anyhow::Result<()> {
     let (config, _) = connection.locate(None).await?;
-    let cluster = &Cluster::new(config, Pack::built_in()?, Pace { concurrency: AT_ONCE, per_second: None })?;
+    let cluster =
+        &Cluster::new(config, Pack::built_in()?, Pace { concurrency: CONCURRENCY, per_second: None })?;
     cluster.check_connection().await?;
     let first_of = |kind: Kind| async move {
         cluster.first(Collection::of(&kind)).await.with_context(|| format!("cannot list {}", kind.crd_name()))

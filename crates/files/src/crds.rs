@@ -7,14 +7,16 @@ use linode_migrate_core::authoring::Release;
 use linode_migrate_core::syntax::{Unreadable, yaml};
 use serde_json::Value;
 
-use super::{InputFile, discover, package, registry};
+use super::{InputFile, discover, oci, package};
 
-/// `place` is a file, a directory, an `.xpkg` file, or a package's name in a registry.
+/// `place` is a file, a directory, an `.xpkg` file, or a package's name in an OCI registry.
 pub fn read_crds(place: &Path) -> anyhow::Result<Release> {
     let (mut release, name) = (Release::default(), place.display().to_string());
     let mut add = |document: Value| release.add(&document).map_err(|why| anyhow!(why));
-    if let Some(image) = registry::reference(&name).filter(|_| !place.exists()) {
-        registry::pull(&image, &mut add).with_context(|| format!("the package {name}"))?;
+    if let Some(image) = oci::reference(&name)
+        && !place.exists()
+    {
+        oci::pull(&image, &mut add).with_context(|| format!("the package {name}"))?;
     } else if place.extension().is_some_and(|ending| ending == "xpkg") {
         package::read_xpkg(place, &mut add).with_context(|| format!("the package {name}"))?;
     } else {
@@ -24,15 +26,15 @@ pub fn read_crds(place: &Path) -> anyhow::Result<Release> {
     Ok(release)
 }
 
-fn read_files(place: &Path, each: &mut dyn FnMut(Value) -> anyhow::Result<()>) -> anyhow::Result<()> {
-    for source in discover(&[place.to_owned()]).into_iter().filter(InputFile::is_expected) {
+fn read_files(place: &Path, on_document: &mut dyn FnMut(Value) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    for input_file in discover(&[place.to_owned()]).into_iter().filter(InputFile::is_expected) {
         let located = |Unreadable { position, cause }| {
             let line = position.map(|at| format!(":{}", at.line)).unwrap_or_default();
             let hint = if place.exists() { "" } else { ". A package is named REGISTRY/REPOSITORY:TAG" };
-            anyhow!("{}{line}: {cause}{hint}", source.name())
+            anyhow!("{}{line}: {cause}{hint}", input_file.name())
         };
-        let documents = source.read().and_then(|text| yaml::parse(&text)).map_err(located)?;
-        documents.into_iter().try_for_each(&mut *each).with_context(|| source.name())?;
+        let documents = input_file.read().and_then(|text| yaml::parse(&text)).map_err(located)?;
+        documents.into_iter().try_for_each(&mut *on_document).with_context(|| input_file.name())?;
     }
     Ok(())
 }

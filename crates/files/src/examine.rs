@@ -40,16 +40,16 @@ pub struct Examined {
     pub printed: Option<String>,
     pub skipped: Option<Reason>,
     /// It belongs to a Kustomize tree, so it is written only if the others are.
-    pub is_tied: bool,
+    pub in_kustomize_tree: bool,
 }
 
 /// A text under examination.
-pub struct File<'f, 'a> {
-    pub context: &'f Context<'a>,
+pub struct File<'f, 'later> {
+    pub context: &'f Context<'later>,
     pub goal: Goal,
-    pub source: &'f InputFile,
+    pub input: &'f InputFile,
     /// With its byte order mark.
-    pub saved: &'f str,
+    pub raw_text: &'f str,
 }
 
 pub fn draft(context: &Context<'_>, parsed: &ParsedYaml) -> Draft {
@@ -64,12 +64,12 @@ pub fn draft(context: &Context<'_>, parsed: &ParsedYaml) -> Draft {
     })
 }
 
-/// Only plain `convert` takes a backup, by name, since that changes nothing.
-pub fn skips_own(goal: Goal, source: &InputFile) -> bool {
-    source.is_found() || (goal != Goal::Stream && source.path().is_some())
+/// Whether to skip this tool's own files. A named one is read only by plain `convert`, which changes no file.
+pub fn skips_own(goal: Goal, input_file: &InputFile) -> bool {
+    input_file.is_found() || (goal != Goal::Stream && input_file.path().is_some())
 }
 
-/// A backup, a rule pack or a report. Each has the old names for a reason.
+/// A backup, a rule pack or a report. Each contains the old names on purpose.
 fn is_own(document: &Value) -> bool {
     document["formatVersion"].is_u64()
         && matches!(document.kind(), "" | "List")
@@ -82,23 +82,23 @@ fn has_objects(documents: &[Value]) -> bool {
 
 impl File<'_, '_> {
     fn text(&self) -> &str {
-        self.saved.strip_prefix(BYTE_ORDER_MARK).unwrap_or(self.saved)
+        self.raw_text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(self.raw_text)
     }
 
     /// For a file that concerns the pack.
     pub fn examine(&self) -> Result<Examined, Unreadable> {
-        let (context, text, language) = (self.context, self.text(), self.source.language());
+        let (context, text, language) = (self.context, self.text(), self.input.language());
         let search = || self.of_code(None, documents::search(context, text));
         if language == Language::Hcl {
             let (edited, remarks) = documents::convert_hcl_file(context, text);
             return Ok(self.of_code(edited, remarks));
         }
-        if language == Language::Other && self.source.is_found() {
+        if language == Language::Other && self.input.is_found() {
             return Ok(search());
         }
         match ParsedYaml::parse(text) {
             Ok(parsed)
-                if skips_own(self.goal, self.source) && parsed.documents.first().is_some_and(is_own) =>
+                if skips_own(self.goal, self.input) && parsed.documents.first().is_some_and(is_own) =>
             {
                 Ok(Examined { skipped: Some(Reason::Own), ..Examined::default() })
             }
@@ -115,11 +115,12 @@ impl File<'_, '_> {
         }
     }
 
-    /// For any other. One that may be a manifest stays in the stream even if it is broken, or pruning would delete it.
-    pub fn pass(&self) -> Result<Examined, Unreadable> {
-        let (text, is_found) = (self.text(), self.source.is_found());
+    /// For a file that does not concern the pack. If it may be a manifest, it stays in the stream even when it is
+    /// broken, or pruning would delete its objects.
+    pub fn pass_through(&self) -> Result<Examined, Unreadable> {
+        let (text, is_found) = (self.text(), self.input.is_found());
         if self.goal != Goal::Stream
-            || (is_found && (self.source.language() != Language::Yaml || !text.contains("kind")))
+            || (is_found && (self.input.language() != Language::Yaml || !text.contains("kind")))
         {
             return Ok(Examined::default());
         }
@@ -133,8 +134,8 @@ impl File<'_, '_> {
     }
 
     fn of_code(&self, edited: Option<String>, remarks: Vec<Remark>) -> Examined {
-        let mut file = self.with(remarks.into_iter().map(Placed::from).collect(), edited);
-        if self.goal == Goal::Stream && self.source.is_found() && self.source.language() != Language::Yaml {
+        let mut file = self.to_examined(remarks.into_iter().map(Placed::from).collect(), edited);
+        if self.goal == Goal::Stream && self.input.is_found() && self.input.language() != Language::Yaml {
             (file.printed, file.skipped) = (None, Some(Reason::NotYaml));
         }
         file
@@ -144,27 +145,28 @@ impl File<'_, '_> {
         let mut placed = draft.placed(self.context, parsed);
         let must_try =
             (self.goal != Goal::Findings || parsed.has_ties()) && draft.documents != parsed.documents;
-        let edited = must_try.then(|| parsed.edited(&draft.documents)).flatten();
+        let edited = if must_try { parsed.edited(&draft.documents) } else { None };
         let has_failed = must_try && edited.is_none();
-        // Printing anew loses the comments, so not if a tool reads them.
+        // Printing anew loses the comments, so avoid it if a tool reads them.
         let is_printed_anew = self.goal == Goal::Stream
             && !parsed.has_markers
             && (has_failed || (is_json(&parsed.text) && draft.documents.iter().any(is_collection)));
         if has_failed && !is_printed_anew {
-            let range = placed.iter().find(|it| it.remark.fixable).map_or(0..0, |it| it.range.clone());
-            for it in &mut placed {
-                it.remark.fixable = false;
+            let range =
+                placed.iter().find(|entry| entry.remark.fixable).map_or(0..0, |entry| entry.range.clone());
+            for entry in &mut placed {
+                entry.remark.fixable = false;
             }
             placed.push(Placed { remark: Remark::unsafe_edit("file"), range });
         }
-        let mut file = self.with(placed, edited);
+        let mut file = self.to_examined(placed, edited);
         if is_printed_anew {
             file.printed = Some(yaml::print(&draft.documents)?);
         }
         Ok(file)
     }
 
-    fn with(&self, placed: Vec<Placed>, edited: Option<String>) -> Examined {
+    fn to_examined(&self, placed: Vec<Placed>, edited: Option<String>) -> Examined {
         let (text, mut file) = (self.text(), Examined::default());
         if !placed.is_empty() {
             let lines = Lines::of(text);
@@ -174,16 +176,19 @@ impl File<'_, '_> {
                 Located { remark, excerpt: if is_inside { excerpt.hidden() } else { excerpt } }
             }));
             file.findings.sort_by_key(|found| found.excerpt.position);
-            file.findings.dedup_by(|a, b| {
-                a.excerpt.position == b.excerpt.position && a.remark.finding == b.remark.finding
+            file.findings.dedup_by(|later, earlier| {
+                later.excerpt.position == earlier.excerpt.position
+                    && later.remark.finding == earlier.remark.finding
             });
         }
         match self.goal {
             Goal::Findings => {}
             Goal::Edits => {
-                let mark = &self.saved[..self.saved.len() - text.len()];
-                file.rewrite =
-                    edited.map(|new| Rewrite { old: self.saved.to_owned(), new: format!("{mark}{new}") });
+                let byte_order_mark = &self.raw_text[..self.raw_text.len() - text.len()];
+                file.rewrite = edited.map(|new| Rewrite {
+                    old: self.raw_text.to_owned(),
+                    new: format!("{byte_order_mark}{new}"),
+                });
             }
             Goal::Stream => file.printed = Some(edited.unwrap_or_else(|| text.to_owned())),
         }

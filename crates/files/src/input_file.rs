@@ -50,7 +50,7 @@ pub enum Language {
 pub enum Content {
     Text(String),
     Skipped(Reason),
-    /// It cannot be read, and does not speak of the pack either.
+    /// It cannot be read, and does not mention the pack's kinds.
     Unrelated(Unreadable),
 }
 
@@ -88,17 +88,19 @@ impl InputFile {
     pub fn language(&self) -> Language {
         let Some(path) = self.path() else { return Language::Yaml };
         let Some(ending) = path.extension() else {
-            return if self.is_found() && !overlay::is_named_so(path) {
+            return if self.is_found() && !overlay::has_kustomization_name(path) {
                 Language::Other
             } else {
                 Language::Yaml
             };
         };
         let is_one_of = |endings: &[&str]| endings.iter().any(|known| ending.eq_ignore_ascii_case(known));
-        match () {
-            () if is_one_of(&["yaml", "yml", "json"]) => Language::Yaml,
-            () if is_one_of(&["hcl", "tf", "tofu"]) => Language::Hcl,
-            () => Language::Other,
+        if is_one_of(&["yaml", "yml", "json"]) {
+            Language::Yaml
+        } else if is_one_of(&["hcl", "tf", "tofu"]) {
+            Language::Hcl
+        } else {
+            Language::Other
         }
     }
 
@@ -138,7 +140,7 @@ impl InputFile {
             Ok(text) => return Ok(Content::Text(text)),
             Err(failure) => failure,
         };
-        // A stream need not end.
+        // A pipe may never end, so do not read on.
         if piece.len() > MAX_MIB << 20 && !self.real_path().is_file() {
             return Err(problem);
         }

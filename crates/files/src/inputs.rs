@@ -1,4 +1,4 @@
-//! The files that a command's paths stand for. None is remembered, so their number costs no memory.
+//! The files that a command's paths stand for. They are streamed, so their number costs no memory.
 
 use std::collections::HashMap;
 use std::fs;
@@ -14,12 +14,12 @@ use super::skipped::Reason;
 
 const IGNORE_LISTS: [&str; 2] = [".gitignore", ".ignore"];
 
-/// Told of each path that is passed over.
+/// Called for each path that is skipped.
 pub type OnSkip = Arc<dyn Fn(Reason, &InputFile) + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Inputs {
-    /// Each once. A directory is `Found`.
+    /// Without duplicates. A directory is `Found`.
     given: Arc<[InputFile]>,
     by_real_path: Arc<HashMap<PathBuf, usize>>,
     excluded: Arc<Gitignore>,
@@ -31,44 +31,45 @@ impl Inputs {
         for pattern in excluded {
             patterns.add_line(
                 None,
-                pattern.strip_prefix('.').filter(|it| it.starts_with('/')).unwrap_or(pattern),
+                pattern.strip_prefix('.').filter(|rest| rest.starts_with('/')).unwrap_or(pattern),
             )?;
         }
-        Ok(Self::without(paths, patterns.build()?))
+        Ok(Self::excluding(paths, patterns.build()?))
     }
 
-    fn without(paths: &[PathBuf], excluded: Gitignore) -> Self {
+    fn excluding(paths: &[PathBuf], excluded: Gitignore) -> Self {
         let (mut given, mut by_real_path) = (Vec::new(), HashMap::new());
         for path in paths {
-            let source = match path {
+            let input_file = match path {
                 _ if path.as_os_str() == "-" => InputFile::Stdin,
                 _ if path.is_dir() => InputFile::Found(path.into()),
                 _ => InputFile::Named(path.into()),
             };
-            if *by_real_path.entry(source.real_path().to_owned()).or_insert(given.len()) == given.len() {
-                given.push(source);
+            if *by_real_path.entry(input_file.real_path().to_owned()).or_insert(given.len()) == given.len() {
+                given.push(input_file);
             }
         }
         Self { given: given.into(), by_real_path: by_real_path.into(), excluded: excluded.into() }
     }
 
     pub fn has_stdin(&self) -> bool {
-        self.given.iter().any(|source| source.path().is_none())
+        self.given.iter().any(|input_file| input_file.path().is_none())
     }
 
     /// In no order. [`Self::rank`] gives one.
-    pub fn sources(&self, on_skip: &OnSkip) -> impl Iterator<Item = InputFile> + Send {
-        self.given.iter().flat_map(move |source| {
-            let is_excluded = source.path().is_some_and(|path| self.excludes(path, source.is_found()));
-            let (walk, own) = match source {
+    pub fn files(&self, on_skip: &OnSkip) -> impl Iterator<Item = InputFile> + Send {
+        self.given.iter().flat_map(move |input_file| {
+            let is_excluded =
+                input_file.path().is_some_and(|path| self.excludes(path, input_file.is_found()));
+            let (walk, single) = match input_file {
                 _ if is_excluded => {
-                    on_skip(Reason::Excluded, source);
+                    on_skip(Reason::Excluded, input_file);
                     (None, None)
                 }
                 InputFile::Found(directory) => (Some(self.walk(directory.clone(), on_skip.clone())), None),
-                _ => (None, Some(source.clone())),
+                _ => (None, Some(input_file.clone())),
             };
-            walk.into_iter().flatten().chain(own)
+            walk.into_iter().flatten().chain(single)
         })
     }
 
@@ -81,13 +82,13 @@ impl Inputs {
         roots.into_iter().flat_map(|root| self.walk(root.into(), Arc::new(|_, _| ())))
     }
 
-    /// The place among the inputs of the one that holds a file.
+    /// The index of the input that contains the file.
     pub fn rank(&self, real: &Path) -> Option<usize> {
         real.ancestors().find_map(|outer| self.by_real_path.get(outer)).copied()
     }
 
     /// The file under the name that it has among the inputs, if it is one.
-    pub fn source_of(&self, real: &Path) -> Option<InputFile> {
+    pub fn input_file_of(&self, real: &Path) -> Option<InputFile> {
         let input = &self.given[self.rank(real)?];
         let InputFile::Found(directory) = input else { return Some(input.clone()) };
         let inner = real.strip_prefix(&directory.real).ok()?;
@@ -107,27 +108,31 @@ impl Inputs {
         !self.excluded.is_empty() && path.ancestors().enumerate().any(matches)
     }
 
-    /// Another input inside the directory is left to its own turn.
+    /// Skips other inputs inside the directory, since those are visited separately.
     fn walk(&self, directory: FilePath, on_skip: OnSkip) -> impl Iterator<Item = InputFile> + Send + use<> {
         let mut walk = WalkBuilder::new(&directory.given);
         let (inputs, top, report) = (self.clone(), directory.clone(), on_skip.clone());
         let is_alone = self.given.len() == 1 && self.by_real_path.contains_key(&directory.real);
         walk.hidden(false).require_git(false).filter_entry(move |entry| {
-            let is_directory = entry.file_type().is_some_and(|it| it.is_dir());
+            let is_directory = entry.file_type().is_some_and(|file_type| file_type.is_dir());
             if is_directory && is_own_chart(entry.path()) {
                 report(Reason::Own, &InputFile::Found(entry.path().into()));
                 return false;
             }
-            if entry.file_name() == ".git" || (is_alone && inputs.excluded.is_empty()) {
-                return entry.file_name() != ".git";
+            if entry.file_name() == ".git" {
+                return false;
+            }
+            if is_alone && inputs.excluded.is_empty() {
+                return true;
             }
             let file = top.inside(entry.path().to_owned());
             if inputs.by_real_path.contains_key(&file.real) {
                 return false;
             }
             let inner = file.given.strip_prefix(&top.given).unwrap_or(&file.given);
-            let is_excluded =
-                [inner, &file.given].iter().any(|it| inputs.excluded.matched(it, is_directory).is_ignore());
+            let is_excluded = [inner, &file.given]
+                .iter()
+                .any(|path| inputs.excluded.matched(path, is_directory).is_ignore());
             if is_excluded {
                 report(Reason::Excluded, &InputFile::Found(file));
             }
@@ -138,27 +143,28 @@ impl Inputs {
                 Ok(entry) => entry,
                 Err(error) => return Some(InputFile::Unlisted(directory.clone(), error)),
             };
-            let (kind, is_list) =
+            let (kind, is_ignore_list) =
                 (entry.file_type()?, IGNORE_LISTS.iter().any(|name| entry.file_name() == *name));
             let is_link = kind.is_symlink() && entry.depth() > 0;
-            let source = InputFile::Found(directory.inside(entry.into_path()));
-            if is_link || is_list {
-                on_skip(if is_link { Reason::Link } else { Reason::Ignored }, &source);
+            let input_file = InputFile::Found(directory.inside(entry.into_path()));
+            if is_link || is_ignore_list {
+                on_skip(if is_link { Reason::Link } else { Reason::Ignored }, &input_file);
             }
-            (kind.is_file() && !is_list).then_some(source)
+            (kind.is_file() && !is_ignore_list).then_some(input_file)
         })
     }
 }
 
 /// The files that `paths` stand for, by name.
 pub fn discover(paths: &[PathBuf]) -> Vec<InputFile> {
-    let (inputs, unheard): (_, OnSkip) = (Inputs::without(paths, Gitignore::empty()), Arc::new(|_, _| ()));
-    let mut sources: Vec<_> = inputs.sources(&unheard).collect();
-    sources.sort_by(|a, b| a.real_path().cmp(b.real_path()));
-    sources
+    let (inputs, ignore_skips): (_, OnSkip) =
+        (Inputs::excluding(paths, Gitignore::empty()), Arc::new(|_, _| ()));
+    let mut files: Vec<_> = inputs.files(&ignore_skips).collect();
+    files.sort_by(|left, right| left.real_path().cmp(right.real_path()));
+    files
 }
 
-/// Its rules name the old kinds for a reason.
+/// Our own chart names the old kinds on purpose.
 fn is_own_chart(directory: &Path) -> bool {
     let chart = fs::read_to_string(directory.join("Chart.yaml")).unwrap_or_default();
     chart.lines().any(|line| line.strip_prefix("name: ") == Some(TOOL))
@@ -172,10 +178,14 @@ impl FilePath {
 }
 
 /// Git's top directory. Without one, the working directory for a path below it, or else the directory that is named.
-fn root_of(source: &InputFile) -> Option<PathBuf> {
-    let (given, real) = (source.path()?, source.real_path());
-    let of_git = real.ancestors().find(|directory| directory.join(".git").exists()).map(Path::to_owned);
-    let working =
-        || Path::new(".").canonicalize().ok().filter(|it| given.is_relative() && real.starts_with(it));
-    of_git.or_else(working).or_else(|| source.is_found().then(|| real.to_owned()))
+fn root_of(input_file: &InputFile) -> Option<PathBuf> {
+    let (given, real) = (input_file.path()?, input_file.real_path());
+    let git_root = real.ancestors().find(|directory| directory.join(".git").exists()).map(Path::to_owned);
+    let working = || {
+        Path::new(".")
+            .canonicalize()
+            .ok()
+            .filter(|directory| given.is_relative() && real.starts_with(directory))
+    };
+    git_root.or_else(working).or_else(|| input_file.is_found().then(|| real.to_owned()))
 }

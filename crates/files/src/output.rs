@@ -32,7 +32,7 @@ pub fn diff(survey: &Survey) -> String {
     let of_file = |outcome: &Outcome| {
         let Rewrite { old, new } = outcome.rewrite()?;
         let [from, to] = ["a", "b"].map(|side| {
-            let name = format!("{side}/{}", outcome.source.name().trim_start_matches('/'));
+            let name = format!("{side}/{}", outcome.input_file.name().trim_start_matches('/'));
             if name.contains(char::is_control) { serde_json::Value::from(name).to_string() } else { name }
         });
         Some(TextDiff::from_lines(old, new).unified_diff().header(&from, &to).to_string())
@@ -40,18 +40,20 @@ pub fn diff(survey: &Survey) -> String {
     survey.outcomes.iter().filter_map(of_file).collect()
 }
 
-/// Gives the number of files that were written. Those that are tied to others are all prepared before any is replaced.
+/// Returns the number of files written. The files of Kustomize trees are all prepared before any is replaced.
 pub fn write(survey: &mut Survey) -> usize {
     let changed = survey.outcomes.iter_mut().filter(|outcome| outcome.rewrite().is_some());
-    let (tied, free): (Vec<_>, Vec<_>) =
-        changed.partition(|it| it.result.as_ref().is_ok_and(|it| it.is_tied));
-    free.into_iter().map(|outcome| vec![outcome]).chain([tied]).map(write_together).sum()
+    let (tied, independent): (Vec<_>, Vec<_>) =
+        changed.partition(|outcome| outcome.result.as_ref().is_ok_and(|examined| examined.in_kustomize_tree));
+    independent.into_iter().map(|outcome| vec![outcome]).chain([tied]).map(write_together).sum()
 }
 
 fn write_together(outcomes: Vec<&mut Outcome>) -> usize {
-    let prepare = |it: &&mut Outcome| prepare(it.source.real_path(), it.rewrite().map_or("", |it| &it.new));
+    let prepare = |outcome: &&mut Outcome| {
+        prepare(outcome.input_file.real_path(), outcome.rewrite().map_or("", |rewrite| &rewrite.new))
+    };
     let prepared: Vec<_> = outcomes.iter().map(prepare).collect();
-    let failed = prepared.iter().position(Result::is_err).map(|index| outcomes[index].source.name());
+    let failed = prepared.iter().position(Result::is_err).map(|index| outcomes[index].input_file.name());
     let mut written = 0;
     for (outcome, prepared) in outcomes.into_iter().zip(prepared) {
         let result = prepared.and_then(|(copy, path)| match &failed {

@@ -1,4 +1,4 @@
-//! Lets Kustomize trees see the disk.
+//! File system access for building Kustomize trees.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -33,11 +33,11 @@ impl Repository<'_, '_> {
 
 impl Disk for Repository<'_, '_> {
     fn file(&self, path: &Path) -> Option<PathBuf> {
-        (path.is_absolute() && path.is_file()).then(|| path.canonicalize().ok())?
+        if path.is_absolute() && path.is_file() { path.canonicalize().ok() } else { None }
     }
 
     fn directory(&self, path: &Path) -> Option<PathBuf> {
-        (path.is_absolute() && path.is_dir()).then(|| path.canonicalize().ok())?
+        if path.is_absolute() && path.is_dir() { path.canonicalize().ok() } else { None }
     }
 
     fn list(&self, directory: &Path) -> Vec<PathBuf> {
@@ -60,12 +60,12 @@ impl Disk for Repository<'_, '_> {
     }
 
     fn is_input(&self, file: &Path) -> bool {
-        self.inputs.source_of(file).is_some()
+        self.inputs.input_file_of(file).is_some()
     }
 
     fn name(&self, file: &Path) -> String {
         let from_root = || file.strip_prefix(self.root_of(file)).unwrap_or(file).display().to_string();
-        self.inputs.source_of(file).map_or_else(from_root, |source| source.name())
+        self.inputs.input_file_of(file).map_or_else(from_root, |input_file| input_file.name())
     }
 
     fn draft(&self, parsed: &ParsedYaml) -> Draft {

@@ -11,7 +11,7 @@ use linode_migrate_core::syntax::yaml;
 use serde_json::Value;
 
 const STREAM_FILE: &str = "package.yaml";
-/// The largest providers' come to a few tens of MiB.
+/// For the largest providers, it has a few tens of MiB.
 const MAX_STREAM_MIB: u64 = 256;
 /// A layer may also hold the provider's program.
 pub const MAX_LAYER_MIB: u64 = 2048;
@@ -20,15 +20,18 @@ const MAX_MANIFEST_BYTES: u64 = 1 << 20;
 pub const NO_STREAM: &str = "it is no Crossplane package: none of its layers has a package.yaml";
 
 /// Reads an `.xpkg` file, which is an image as `docker save` writes one.
-pub fn read_xpkg(path: &Path, each: &mut dyn FnMut(Value) -> anyhow::Result<()>) -> anyhow::Result<()> {
+pub fn read_xpkg(
+    path: &Path,
+    on_document: &mut dyn FnMut(Value) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
     let manifest = with_member(File::open(path)?, "manifest.json", |member, _| {
         Ok(serde_json::from_reader::<_, Value>(member.take(MAX_MANIFEST_BYTES))?)
     });
     let manifest = manifest.context("it is no image archive")?.context("it has no manifest.json")?;
-    // A later layer covers an earlier one.
+    // A later layer overrides an earlier one.
     for name in items(&manifest[0]["Layers"]).iter().rev().map(text) {
         let is_gzip = Path::new(name).extension().is_some_and(|ending| ending == "gz");
-        let found = with_member(File::open(path)?, name, |layer, _| read_layer(layer, is_gzip, each))?;
+        let found = with_member(File::open(path)?, name, |layer, _| read_layer(layer, is_gzip, on_document))?;
         if found.with_context(|| format!("it lacks its layer {name:?}"))? {
             return Ok(());
         }
@@ -40,7 +43,7 @@ pub fn read_xpkg(path: &Path, each: &mut dyn FnMut(Value) -> anyhow::Result<()>)
 pub fn read_layer(
     layer: impl Read,
     is_gzip: bool,
-    each: &mut dyn FnMut(Value) -> anyhow::Result<()>,
+    on_document: &mut dyn FnMut(Value) -> anyhow::Result<()>,
 ) -> anyhow::Result<bool> {
     let unpacked: Box<dyn Read> = if is_gzip { Box::new(GzDecoder::new(layer)) } else { Box::new(layer) };
     let mut unpacked = unpacked.take(MAX_LAYER_MIB << 20);
@@ -49,17 +52,17 @@ pub fn read_layer(
             size <= MAX_STREAM_MIB << 20,
             "its {STREAM_FILE} is larger than the limit of {MAX_STREAM_MIB} MiB"
         );
-        read_stream(stream, size, each)
+        read_stream(stream, size, on_document)
     });
     ensure!(unpacked.limit() > 0, "a layer unpacks to more than the limit of {MAX_LAYER_MIB} MiB");
     Ok(read?.is_some())
 }
 
-/// A document at a time, as Crossplane reads it, so that only what `each` keeps stays in memory.
+/// A document at a time, as Crossplane reads it, so that only what `on_document` keeps stays in memory.
 fn read_stream(
     stream: &mut dyn Read,
     size: u64,
-    each: &mut dyn FnMut(Value) -> anyhow::Result<()>,
+    on_document: &mut dyn FnMut(Value) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let mut stream = BufReader::new(stream.take(size));
     let (mut document, mut first_line) = (String::new(), 1);
@@ -69,10 +72,14 @@ fn read_stream(
             document.extend([&line, "\n"]);
             continue;
         }
-        let parsed = yaml::parse(&std::mem::take(&mut document)).map_err(|it| {
-            anyhow!("{STREAM_FILE}:{}: {}", first_line + it.position.map_or(0, |at| at.line - 1), it.cause)
+        let parsed = yaml::parse(&std::mem::take(&mut document)).map_err(|problem| {
+            anyhow!(
+                "{STREAM_FILE}:{}: {}",
+                first_line + problem.position.map_or(0, |at| at.line - 1),
+                problem.cause
+            )
         });
-        parsed?.into_iter().try_for_each(&mut *each)?;
+        parsed?.into_iter().try_for_each(&mut *on_document)?;
         first_line = number + 1;
     }
     ensure!(stream.into_inner().limit() == 0, "its {STREAM_FILE} is cut off");
@@ -85,7 +92,7 @@ fn with_member<T>(
     name: &str,
     read: impl FnOnce(&mut dyn Read, u64) -> anyhow::Result<T>,
 ) -> anyhow::Result<Option<T>> {
-    // The library's own message quotes the bytes that it met.
+    // The library's own message quotes the archive's raw bytes.
     let damaged = |_| anyhow!("a tar archive is damaged or cut off");
     let mut archive = tar::Archive::new(archive);
     for member in archive.entries().map_err(damaged)? {

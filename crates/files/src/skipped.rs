@@ -1,4 +1,4 @@
-//! What was not looked into, and why.
+//! The paths that were skipped, and why.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ const EXAMPLES: usize = 3;
 #[serde(rename_all = "camelCase")]
 pub enum Reason {
     Excluded,
-    /// Counts the lists, since what they hide is never seen.
+    /// Counts the ignore files, since the paths that they hide are never listed.
     Ignored,
     Binary,
     Link,

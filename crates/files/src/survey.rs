@@ -1,4 +1,4 @@
-//! Goes through all inputs, and keeps only what there is something to say or do about.
+//! Goes through all inputs, and keeps only the files with findings or output.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -18,20 +18,20 @@ use super::overlays::Repository;
 use super::skipped::{Reason, Skipped};
 
 pub struct Outcome {
-    pub source: InputFile,
+    pub input_file: InputFile,
     pub result: Result<Examined, Unreadable>,
 }
 
 pub struct Survey {
-    /// How many were looked into.
+    /// How many files were examined.
     pub files: usize,
     pub skipped: Skipped,
     /// In the order of the inputs, and by name within each.
     pub outcomes: Vec<Outcome>,
 }
 
-/// What the threads note about the files that they see one by one.
-struct Notes<'n, 'a> {
+/// The state shared by the threads that examine single files.
+struct SharedState<'n, 'a> {
     context: &'n Context<'a>,
     goal: Goal,
     files: AtomicUsize,
@@ -48,92 +48,110 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 pub fn survey(context: &Context<'_>, inputs: &Inputs, goal: Goal) -> Survey {
     let (files, skipped, overlays, needs_trees, stdin) = Default::default();
-    let notes = Notes { context, goal, files, skipped, overlays, needs_trees, stdin };
-    let skipped = notes.skipped.clone();
-    let on_skip: OnSkip = Arc::new(move |reason, source| locked(&skipped).add(reason, source.name()));
-    let outcomes = inputs.sources(&on_skip).par_bridge().filter_map(|source| {
-        let result = notes.examine(&source);
+    let state = SharedState { context, goal, files, skipped, overlays, needs_trees, stdin };
+    let skipped = state.skipped.clone();
+    let on_skip: OnSkip = Arc::new(move |reason, input_file| locked(&skipped).add(reason, input_file.name()));
+    let outcomes = inputs.files(&on_skip).par_bridge().filter_map(|input_file| {
+        let result = state.examine(&input_file);
         let reason = result.as_ref().ok().and_then(|file| file.skipped);
         if let Some(reason) = reason {
-            on_skip(reason, &source);
+            on_skip(reason, &input_file);
         }
-        notes.files.fetch_add(usize::from(matches!(reason, None | Some(Reason::NotYaml))), Relaxed);
+        if matches!(reason, None | Some(Reason::NotYaml)) {
+            state.files.fetch_add(1, Relaxed);
+        }
         let is_clean = result.as_ref().is_ok_and(|file| file.findings.is_empty() && file.printed.is_none());
-        (!is_clean).then_some(Outcome { source, result })
+        (!is_clean).then_some(Outcome { input_file, result })
     });
     let mut outcomes: Vec<_> = outcomes.collect();
-    if notes.needs_trees.load(Relaxed) {
-        let mut replanned = notes.follow_trees(inputs, &outcomes);
-        outcomes.retain(|outcome| !replanned.contains_key(outcome.source.real_path()));
-        outcomes.extend(std::mem::take(&mut replanned).into_values());
+    if state.needs_trees.load(Relaxed) {
+        let replanned = state.plan_trees(inputs, &outcomes);
+        outcomes.retain(|outcome| !replanned.contains_key(outcome.input_file.real_path()));
+        outcomes.extend(replanned.into_values());
     }
-    outcomes.par_sort_by_cached_key(|it| {
-        let real = it.source.real_path();
+    outcomes.par_sort_by_cached_key(|outcome| {
+        let real = outcome.input_file.real_path();
         // With the lowest byte for a separator, names sort as they do directory by directory.
         let bytes =
             real.as_os_str().as_encoded_bytes().iter().map(|byte| if *byte == b'/' { 0 } else { *byte });
         (inputs.rank(real), bytes.collect::<Vec<_>>())
     });
-    let skipped = std::mem::take(&mut *locked(&notes.skipped));
-    Survey { files: notes.files.into_inner(), skipped, outcomes }
+    let skipped = std::mem::take(&mut *locked(&state.skipped));
+    Survey { files: state.files.into_inner(), skipped, outcomes }
 }
 
-impl Notes<'_, '_> {
-    fn examine(&self, source: &InputFile) -> Result<Examined, Unreadable> {
+impl SharedState<'_, '_> {
+    fn examine(&self, input_file: &InputFile) -> Result<Examined, Unreadable> {
         let (context, goal, pack) = (self.context, self.goal, self.context.pack);
-        let saved = match source
-            .content(examine::skips_own(goal, source), |text| mentions::concerns(pack, text))?
+        let raw_text = match input_file
+            .content(examine::skips_own(goal, input_file), |text| mentions::concerns(pack, text))?
         {
             Content::Text(text) => text,
             Content::Skipped(reason) => return Ok(Examined { skipped: Some(reason), ..Examined::default() }),
-            Content::Unrelated(problem) if goal == Goal::Stream && source.language() == Language::Yaml => {
+            Content::Unrelated(problem)
+                if goal == Goal::Stream && input_file.language() == Language::Yaml =>
+            {
                 return Err(problem);
             }
             Content::Unrelated(_) => return Ok(Examined::default()),
         };
-        let (path, mut concerns) = (source.real_path(), mentions::concerns(pack, &saved));
-        let is_overlay = source.language() == Language::Yaml && overlay::may_be_in(path, &saved);
+        let (path, mut concerns) = (input_file.real_path(), mentions::concerns(pack, &raw_text));
+        let is_overlay = input_file.language() == Language::Yaml && overlay::may_be_in(path, &raw_text);
         if is_overlay {
             locked(&self.overlays).push(path.to_owned());
-            concerns |= overlay::is_named_so(path) && overlay::may_concern(pack, &saved);
-            if source.path().is_none() {
-                *locked(&self.stdin) = Some(saved.clone());
+            concerns |= overlay::has_kustomization_name(path) && overlay::may_concern(pack, &raw_text);
+            if input_file.path().is_none() {
+                *locked(&self.stdin) = Some(raw_text.clone());
             }
         }
-        let is_part = || {
-            concerns || mentions::has_settings(&saved) || (is_overlay && overlay::may_concern(pack, &saved))
+        let may_be_in_tree = || {
+            concerns
+                || mentions::has_settings(&raw_text)
+                || (is_overlay && overlay::may_concern(pack, &raw_text))
         };
-        if !self.needs_trees.load(Relaxed) && is_part() {
+        if !self.needs_trees.load(Relaxed) && may_be_in_tree() {
             self.needs_trees.store(true, Relaxed);
         }
-        let file = File { context, goal, source, saved: &saved };
-        if concerns { file.examine() } else { file.pass() }
+        let file = File { context, goal, input: input_file, raw_text: &raw_text };
+        if concerns { file.examine() } else { file.pass_through() }
     }
 
     /// The new outcomes of the files that Kustomize ties to others. An overlay outside the inputs counts too.
-    fn follow_trees(&self, inputs: &Inputs, outcomes: &[Outcome]) -> BTreeMap<PathBuf, Outcome> {
+    fn plan_trees(&self, inputs: &Inputs, outcomes: &[Outcome]) -> BTreeMap<PathBuf, Outcome> {
         let repository = Repository { context: self.context, inputs, stdin: locked(&self.stdin).take() };
-        let is_overlay = |source: &InputFile| {
-            let path = source.real_path();
-            source.language() == Language::Yaml
+        let is_overlay = |input_file: &InputFile| {
+            let path = input_file.real_path();
+            input_file.language() == Language::Yaml
                 && repository.text(path).is_some_and(|text| overlay::may_be_in(path, &text))
         };
         let outside = inputs.surroundings().par_bridge().filter(is_overlay);
-        let mut roots: Vec<_> = outside.map(|source| source.real_path().to_owned()).collect();
+        let mut roots: Vec<_> = outside.map(|input_file| input_file.real_path().to_owned()).collect();
         roots.append(&mut locked(&self.overlays));
         roots.sort();
-        let has_changes =
-            |it: &&Outcome| it.result.as_ref().is_ok_and(|it| it.findings.iter().any(|it| it.remark.fixable));
+        let has_changes = |outcome: &&Outcome| {
+            outcome
+                .result
+                .as_ref()
+                .is_ok_and(|examined| examined.findings.iter().any(|found| found.remark.fixable))
+        };
         let mut unconverted: Vec<_> =
-            outcomes.iter().filter(has_changes).map(|it| it.source.real_path()).collect();
+            outcomes.iter().filter(has_changes).map(|outcome| outcome.input_file.real_path()).collect();
         unconverted.sort_by_key(|path| path.as_os_str());
         let replan = |Planned { file, parsed, draft }| {
-            let (source, saved) = (inputs.source_of(&file)?, repository.text(&file)?);
-            let examined = File { context: self.context, goal: self.goal, source: &source, saved: &saved };
+            let (input_file, raw_text) = (inputs.input_file_of(&file)?, repository.text(&file)?);
+            let examined =
+                File { context: self.context, goal: self.goal, input: &input_file, raw_text: &raw_text };
             let is_unrelated =
-                draft.remarks.iter().all(Vec::is_empty) && !mentions::concerns(self.context.pack, &saved);
-            let result = if is_unrelated { examined.pass() } else { examined.of_draft(&parsed, &draft) };
-            Some((file, Outcome { source, result: result.map(|it| Examined { is_tied: true, ..it }) }))
+                draft.remarks.iter().all(Vec::is_empty) && !mentions::concerns(self.context.pack, &raw_text);
+            let result =
+                if is_unrelated { examined.pass_through() } else { examined.of_draft(&parsed, &draft) };
+            Some((
+                file,
+                Outcome {
+                    input_file,
+                    result: result.map(|examined| Examined { in_kustomize_tree: true, ..examined }),
+                },
+            ))
         };
         kustomize::plan(self.context, &repository, &roots, &unconverted)
             .into_iter()

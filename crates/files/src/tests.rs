@@ -19,7 +19,7 @@ static PACK: LazyLock<Pack> = LazyLock::new(|| Pack::built_in().unwrap().for_clu
 const RESOURCES: &str = include_str!("../../../tests/files/fixtures/resources.yaml");
 
 fn examined(text: &str) -> Result<Examined, Unreadable> {
-    File { context: &Context::new(&PACK), goal: Goal::Edits, source: &InputFile::Stdin, saved: text }
+    File { context: &Context::new(&PACK), goal: Goal::Edits, input: &InputFile::Stdin, raw_text: text }
         .examine()
 }
 
@@ -41,9 +41,9 @@ proptest! {
         *line = if tail.is_empty() { String::new() } else { format!("{}{tail}", line.split(':').next().unwrap()) };
         let outcome = examined(&lines.join("\n"));
         if let Ok(Examined { rewrite: Some(Rewrite { new: edited, .. }), .. }) = &outcome {
-            prop_assert!(examined(edited).unwrap().findings.iter().all(|it| it.remark.is_aside));
+            prop_assert!(examined(edited).unwrap().findings.iter().all(|found| found.remark.is_aside));
         }
-        let outcomes = vec![Outcome { source: InputFile::Stdin, result: outcome }];
+        let outcomes = vec![Outcome { input_file: InputFile::Stdin, result: outcome }];
         let report = Report::from(Survey { files: 1, skipped: Skipped::default(), outcomes });
         prop_assert!(report.render(Format::Text, false).contains("Checked 1 file"));
     }

@@ -12,11 +12,11 @@ use crate::rules::Kind;
 pub struct Composed<'a> {
     /// Its kind before conversion, if the pack has rules for it.
     pub kind: Option<&'a Kind>,
-    /// What it may be, where earlier code decides.
+    /// Its possible kinds, if code in an earlier step composes it.
     pub candidates: Vec<&'a Kind>,
     /// The managed resources that it carries somewhere inside, as a Helm release's values can.
     pub nested: Vec<(Location, &'a Kind)>,
-    /// It stands inside a provider-kubernetes Object.
+    /// It is inside a provider-kubernetes Object.
     pub wrapped: bool,
     pub old_base: Value,
     pub new_base: Value,
@@ -36,7 +36,7 @@ impl<'a> Composed<'a> {
         Self { kind, candidates: Vec::new(), nested, wrapped, old_base, new_base }
     }
 
-    /// Splits a path into the way to the managed resource and the way inside it.
+    /// Splits a path into the prefix that leads to the managed resource, and the rest.
     pub fn split<'p>(&self, path: &'p [Part]) -> Option<(&'p [Part], &'p [Part])> {
         if !self.wrapped {
             return Some((&[], path));

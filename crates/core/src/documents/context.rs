@@ -38,7 +38,7 @@ impl<'a> Context<'a> {
         if object.annotation(ACCEPT).is_none() && self.pack.decided.accepted.is_empty() {
             return self.clone();
         }
-        self.with_those(|id| self.pack.accepts(object, id))
+        self.with_accepted(|id| self.pack.accepts(object, id))
     }
 
     /// With the decisions that an accept annotation on any line of the text lists.
@@ -50,10 +50,10 @@ impl<'a> Context<'a> {
         if !mentions::names_any_group(self.pack, text) {
             listed.push(UNCHECKED_VALUE.id);
         }
-        self.with_those(|id| listed.contains(&id) || self.pack.accepts(&Value::Null, id))
+        self.with_accepted(|id| listed.contains(&id) || self.pack.accepts(&Value::Null, id))
     }
 
-    fn with_those(&self, is_accepted: impl Fn(&str) -> bool) -> Self {
+    fn with_accepted(&self, is_accepted: impl Fn(&str) -> bool) -> Self {
         let mut context = self.clone();
         context.accepted.extend(self.pack.decisions().filter(|id| is_accepted(id)).map(str::to_owned));
         context
@@ -63,7 +63,7 @@ impl<'a> Context<'a> {
         self.accepted.iter().any(|id| id == decision)
     }
 
-    /// Stops at something that cannot be seen from here, until the user vouches for it.
+    /// An error for a value that cannot be checked. None once the user accepts `unchecked-value`.
     pub(super) fn unchecked(&self, at: Location, message: String, fix: &str) -> Option<Finding> {
         let fix = format!("{fix} Then confirm that with `--accept {UNCHECKED_VALUE}`.");
         (!self.accepts(UNCHECKED_VALUE.id)).then(|| UNCHECKED_VALUE.finding(at, message, fix))
@@ -71,19 +71,22 @@ impl<'a> Context<'a> {
 
     /// For an object of `group` whose kind a template fills in.
     pub(super) fn computed_kind(&self, group: &str) -> Option<Finding> {
-        self.pack.groups().find(|kind| kind.group == group)?;
+        if !self.pack.groups().any(|kind| kind.group == group) {
+            return None;
+        }
         let message = format!("The kind is computed, and kinds in {group} changed.");
         self.unchecked(Location::from_keys(&["kind"]), message, CHECK_RENDERED)
     }
 
     /// For a kind that the new provider does not serve, and that no rule replaces.
     pub(super) fn unknown_kind(&self, group: &str, name: &str) -> Option<Finding> {
-        (!name.is_empty() && self.pack.lacks(group, name.strip_suffix("List").unwrap_or(name))).then(|| {
-            let message = format!("The new provider has no kind {} in {group}.", inline_str(name));
-            let fix = "Nothing converts it, and nothing will manage its live resource. Correct the kind, or \
+        if name.is_empty() || !self.pack.lacks(group, name.strip_suffix("List").unwrap_or(name)) {
+            return None;
+        }
+        let message = format!("The new provider has no kind {} in {group}.", inline_str(name));
+        let fix = "Nothing converts it, and nothing will manage its live resource. Correct the kind, or \
                        move the resource elsewhere before the upgrade.";
-            UNKNOWN_KIND.finding(Location::from_keys(&["kind"]), message, fix)
-        })
+        Some(UNKNOWN_KIND.finding(Location::from_keys(&["kind"]), message, fix))
     }
 
     /// The kinds that a piece of code names together with their group.

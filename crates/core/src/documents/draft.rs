@@ -11,15 +11,15 @@ use super::{nested, silence, understood};
 use crate::base::Location;
 use crate::syntax::{ParsedYaml, is_collection};
 
-/// The first two have one entry for each document.
+/// `documents` and `remarks` have one entry for each document.
 #[derive(Clone, Default)]
 pub struct Draft {
     pub documents: Vec<Value>,
     pub remarks: Vec<Vec<Remark>>,
-    /// What the draft's maker has read in full, beyond what [`super::convert`] does.
+    /// Further parts that the scanner can skip, beyond those that [`super::convert`] reads.
     pub understood: Vec<(usize, Location)>,
     /// The changes that a comment silences. Their objects stay as they are.
-    pub left: Vec<(usize, Remark)>,
+    pub silenced_changes: Vec<(usize, Remark)>,
 }
 
 pub struct Placed {
@@ -30,15 +30,19 @@ pub struct Placed {
 impl Draft {
     pub fn of(parsed: &ParsedYaml, mut convert: impl FnMut(&mut Value) -> Vec<Remark>) -> Self {
         let mut documents = parsed.documents.clone();
-        let remarks = documents.iter_mut().map(|it| if is_collection(it) { convert(it) } else { Vec::new() });
+        let remarks = documents
+            .iter_mut()
+            .map(|document| if is_collection(document) { convert(document) } else { Vec::new() });
         let mut draft = Self { remarks: remarks.collect(), documents, ..Self::default() };
         for (index, written) in parsed.documents.iter().enumerate() {
             let remarks = &mut draft.remarks[index];
-            for silenced in silence::take(remarks, parsed, index).into_iter().filter(|it| !it.is_aside) {
+            for silenced in
+                silence::take(remarks, parsed, index).into_iter().filter(|remark| !remark.is_aside)
+            {
                 let at = nested::object_around(written, &silenced.finding.path);
                 at.set(&mut draft.documents[index], at.get(written).cloned().unwrap_or_default());
-                remarks.iter_mut().filter(|remark| remark.is_under(&at)).for_each(silence::leave);
-                draft.left.push((index, silenced));
+                remarks.iter_mut().filter(|remark| remark.is_under(&at)).for_each(silence::make_manual);
+                draft.silenced_changes.push((index, silenced));
             }
         }
         draft
@@ -62,7 +66,7 @@ impl Draft {
         remarks
     }
 
-    /// Its remarks, and what the net finds in the rest of the text.
+    /// Its remarks, and what the scanner finds in the rest of the text.
     pub fn placed(&self, context: &Context<'_>, parsed: &ParsedYaml) -> Vec<Placed> {
         let mut placed = Vec::new();
         for (index, remarks) in self.remarks.iter().enumerate() {
@@ -71,17 +75,20 @@ impl Draft {
                 Placed { remark: remark.clone(), range }
             }));
         }
-        let parts: Vec<_> = parsed.documents.iter().map(|it| understood::parts(context, it)).collect();
+        let parts: Vec<_> =
+            parsed.documents.iter().map(|document| understood::parts(context, document)).collect();
         if parts.iter().all(|parts| parts[..] == [(Location::default(), Extent::Whole)]) {
             return placed;
         }
-        let own = parts
+        let converted_parts = parts
             .iter()
             .enumerate()
-            .flat_map(|(index, parts)| parts.iter().map(move |(at, it)| (index, at, *it)));
-        let parts = own.chain(self.understood.iter().map(|(index, at)| (*index, at, Extent::Whole)));
+            .flat_map(|(index, parts)| parts.iter().map(move |(at, extent)| (index, at, *extent)));
+        let parts =
+            converted_parts.chain(self.understood.iter().map(|(index, at)| (*index, at, Extent::Whole)));
         let ranges = parts.filter_map(|(index, at, extent)| Some((parsed.range(index, at)?, extent)));
-        let in_strings = placed.iter().filter(|it| it.remark.within.is_some()).map(|it| it.range.clone());
+        let in_strings =
+            placed.iter().filter(|placed| placed.remark.within.is_some()).map(|placed| placed.range.clone());
         let mut found = scan::in_manifests(context, &parsed.text, &Known::new(ranges.collect(), in_strings));
         silence::take_from_code(&mut found, &parsed.text);
         placed.extend(found.into_iter().map(Placed::from));

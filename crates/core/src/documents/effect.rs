@@ -28,7 +28,7 @@ pub enum Impact<'a> {
     Mapped(&'a Mapping),
     /// From one scalar type to another.
     Retyped(&'a Retype),
-    /// The place is gone, and what becomes of its value is for a person to say.
+    /// The field is gone, and the user has to decide what to do with its value.
     Stopped,
     Rewritten(&'a Rewrite),
     Member {
@@ -51,7 +51,7 @@ pub fn of<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Effect<'a
     if let Some(change) = written.surplus {
         return Some(effect(change, Impact::Stopped, path.to_vec()));
     }
-    // Each rule takes the path where the last one has left it. The first that does more than move it is reported.
+    // Each rule applies to the previous rule's result. The first that does more than move the path is reported.
     let (mut place, mut found) = (written.old.clone(), None);
     for rule in pack.rules_for(kind) {
         let mut changes = rule.fields().filter(|change| overlaps(change.old, &place));
@@ -60,16 +60,16 @@ pub fn of<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Effect<'a
         else {
             continue;
         };
-        // Most users are past that release, and could only be asked to vouch for what they never had.
+        // Most users never had the form from before that release, so do not ask them to confirm it.
         if rule.since.is_some() && matches!(impact, Impact::Holds) {
             continue;
         }
         let later = effect(change, impact, Vec::new());
-        let gives_way = |earlier: &Effect<'_>| {
+        let is_overridden = |earlier: &Effect<'_>| {
             !later.is_cosmetic() && (earlier.is_cosmetic() || matches!(earlier.impact, Impact::Moved))
         };
         let is_gone = matches!(later.impact, Impact::Removed(_) | Impact::Stopped);
-        found = Some(found.filter(|earlier| !gives_way(earlier)).unwrap_or(later));
+        found = Some(found.filter(|earlier| !is_overridden(earlier)).unwrap_or(later));
         place = next;
         if is_gone {
             break;
@@ -83,7 +83,7 @@ pub fn of<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Effect<'a
     })
 }
 
-/// Whether one of the two leads into the other.
+/// Whether either path is a prefix of the other.
 pub fn overlaps(field: &FieldPath, path: &[Part]) -> bool {
     field.segments().iter().zip(path).all(|(step, part)| match step {
         Segment::Key(name) => matches!(part, Part::Key(other) if other == name),
@@ -122,10 +122,10 @@ fn impact<'a>(change: FieldChange<'a>, path: &[Part]) -> Option<(Impact<'a>, Vec
     let leaves_only_spec =
         || change.rule.fields().all(|other| [Section::Desired, Section::Initial].contains(&other.section));
     let new_path = match (change.destination(), split) {
-        (Some(new), Some((way, rest))) => {
+        (Some(new), Some((prefix, rest))) => {
             let shared = new.shared_with(change.old);
             let new_keys = new.keys().skip(shared.keys().count()).map(key);
-            way[..shared.segments().len()].iter().cloned().chain(new_keys).chain(rest.to_vec()).collect()
+            prefix[..shared.segments().len()].iter().cloned().chain(new_keys).chain(rest.to_vec()).collect()
         }
         _ if matches!(impact, Impact::Removed(_)) && leaves_only_spec() => {
             let observed = Section::Observed.path().anchor();
@@ -183,7 +183,7 @@ impl Effect<'_> {
         matches!(self.impact, Impact::Rewritten(Rewrite { expected: None, .. }))
     }
 
-    /// The same effect on an object that stands at `prefix` inside another.
+    /// The same effect on an object at `prefix` inside another.
     pub fn inside(mut self, prefix: &[Part]) -> Self {
         self.old_path = [prefix, &self.old_path].concat();
         self.new_path = [prefix, &self.new_path].concat();
@@ -224,12 +224,14 @@ impl Effect<'_> {
             }
             (Impact::Unknown(shape), _) => format!("Use only {}.", join(shape.members.keys())),
             (Impact::Moved, _) => format!("Use {path}."),
-            (Impact::Mapped(it), _) => {
-                let pairs =
-                    it.pairs.iter().map(|pair| format!("{} is {}", inline(&pair.from), inline(&pair.to)));
+            (Impact::Mapped(mapping), _) => {
+                let pairs = mapping
+                    .pairs
+                    .iter()
+                    .map(|pair| format!("{} is {}", inline(&pair.from), inline(&pair.to)));
                 format!("Use {path}, where {}.", join(pairs))
             }
-            (Impact::Retyped(it), _) => format!("Give {path} a value of type {}.", it.to),
+            (Impact::Retyped(retype), _) => format!("Give {path} a value of type {}.", retype.to),
             (Impact::Renamed(table), _) => {
                 let irregular = table.iter().find(|(old, new)| !old.starts_with(*new)).or(table.first());
                 let example =
@@ -293,7 +295,7 @@ pub fn describe(member: &Member) -> String {
     }
 }
 
-/// The finding for a path whose value goes to a place that cannot convert it.
+/// The finding for a path that is used where no transform can convert its value.
 pub fn without_transform(context: &Context<'_>, effect: &Effect<'_>, at: Location) -> Option<Finding> {
     match effect.impact {
         _ if effect.is_cosmetic() => None,

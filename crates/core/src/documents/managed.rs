@@ -26,7 +26,7 @@ fn convert_by(convert: EngineCall, context: &Context<'_>, kind: &Kind, object: &
         aside.findings.into_iter().chain(conversion.findings).map(Remark::from).collect();
     if !aside.values.is_empty() {
         let supplied: Vec<_> = aside.values.iter().map(|(at, _)| at.parts().to_vec()).collect();
-        forgive_supplied(context, kind, object, &supplied, &mut remarks);
+        drop_findings_for_supplied(context, kind, object, &supplied, &mut remarks);
     }
     for (at, value) in aside.values {
         at.set(object, value);
@@ -35,7 +35,7 @@ fn convert_by(convert: EngineCall, context: &Context<'_>, kind: &Kind, object: &
     remarks
 }
 
-/// No rule matches a kind such as `Mysql`, which must not pass for a clean one.
+/// No rule matches a kind such as `Mysql`, so without this it would have no finding.
 pub fn misspelled_kind(context: &Context<'_>, object: &Value) -> Option<Finding> {
     let written = object.kind().trim_matches(|c: char| !c.is_alphanumeric());
     let is_meant = |kind: &&Kind| kind.group == object.group() && kind.name.eq_ignore_ascii_case(written);
@@ -52,7 +52,7 @@ pub fn misspelled_kind(context: &Context<'_>, object: &Value) -> Option<Finding>
 }
 
 /// Drops the findings about missing fields that patches or expressions fill in at `supplied`.
-pub fn forgive_supplied(
+pub fn drop_findings_for_supplied(
     context: &Context<'_>,
     kind: &Kind,
     converted: &Value,
@@ -112,5 +112,6 @@ pub fn convert_value(
     }
     let new_path =
         effect::of(context.pack, kind, path).map_or_else(|| path.to_vec(), |effect| effect.new_path);
-    Ok(Some(paths::unnest(&new_path, &object)).filter(|new| !new.is_null()).unwrap_or(value).clone())
+    let converted = paths::unnest(&new_path, &object);
+    Ok(if converted.is_null() { value } else { converted }.clone())
 }

@@ -1,4 +1,4 @@
-//! Whether a text, in any language, speaks of the pack's kinds. Nothing is parsed for this.
+//! Whether a text, in any language, mentions the pack's kinds. Nothing is parsed for this.
 
 use std::sync::LazyLock;
 
@@ -15,7 +15,7 @@ pub fn contains(text: &str, part: &str) -> bool {
     memmem::find(text.as_bytes(), part.as_bytes()).is_some()
 }
 
-/// Where `word` stands by itself. An underscore ends a word, as in Argo CD's `GROUP_KIND`.
+/// The offsets of `word` as a whole word. An underscore ends a word, as in Argo CD's `GROUP_KIND`.
 pub fn find_word<'t>(text: &'t str, word: &'t str) -> impl Iterator<Item = usize> + 't {
     let in_word = char::is_alphanumeric;
     let starts = text.match_indices(word).map(|(at, _)| at);
@@ -37,14 +37,13 @@ fn vendor(kind: &Kind) -> &str {
 }
 
 /// Crossplane 2 serves a kind for the cluster and for namespaces, in groups that differ by the label `m`.
-fn twin_group(kind: &Kind) -> String {
+fn other_scope_group(kind: &Kind) -> String {
     let (plain, namespaced) = (format!(".{}.", vendor(kind)), format!(".{}.m.", vendor(kind)));
-    let (own, twin) =
-        if kind.group.contains(&namespaced) { (namespaced, plain) } else { (plain, namespaced) };
-    kind.group.replacen(&own, &twin, 1)
+    let (from, to) = if kind.group.contains(&namespaced) { (namespaced, plain) } else { (plain, namespaced) };
+    kind.group.replacen(&from, &to, 1)
 }
 
-/// As it is written, by a wildcard, or in pieces as the imports of KCL and Go have it.
+/// Whether the text names the kind's group: literally, by a wildcard, or in pieces as the imports of KCL and Go have it.
 pub fn names_group(text: &str, kind: &Kind) -> bool {
     if contains(text, &kind.group) {
         return true;
@@ -57,7 +56,7 @@ pub fn names_group(text: &str, kind: &Kind) -> bool {
         has_word(word, first)
             && has_word(word, second)
             && (has_word(word, &kind.version) || third.is_some_and(|third| has_word(word, third)))
-            && !word.contains(&twin_group(kind))
+            && !word.contains(&other_scope_group(kind))
     };
     let word_at = |at: usize| {
         let is_end = |c: char| c.is_whitespace() || "\"',".contains(c);
@@ -71,27 +70,28 @@ pub fn names_group(text: &str, kind: &Kind) -> bool {
 }
 
 pub fn names_any_group<'p>(pack: &'p Pack, text: &str) -> bool {
-    // Most texts end here, after a search or two.
-    let mut last = ("", false);
+    // A cheap check that rules out most texts. Consecutive groups usually share a vendor, so its result is cached.
+    let mut cached = ("", false);
     let has_vendor = |kind: &&'p Kind| {
-        if last.0 != vendor(kind) {
-            last = (vendor(kind), contains(text, vendor(kind)));
+        if cached.0 != vendor(kind) {
+            cached = (vendor(kind), contains(text, vendor(kind)));
         }
-        last.1
+        cached.1
     };
-    let near: Vec<_> = pack.groups().filter(has_vendor).collect();
-    near.iter().any(|kind| contains(text, &kind.group)) || near.iter().any(|kind| names_group(text, kind))
+    let candidates: Vec<_> = pack.groups().filter(has_vendor).collect();
+    candidates.iter().any(|kind| contains(text, &kind.group))
+        || candidates.iter().any(|kind| names_group(text, kind))
 }
 
-/// The kinds that a text names together with their group, or that it gives an `apiVersion` from elsewhere.
+/// The kinds that a text names together with their group, or with a computed `apiVersion`.
 pub fn kinds_in<'a>(pack: &'a Pack, text: &str) -> Vec<&'a Kind> {
-    let hides_group =
+    let has_computed_group =
         has_settings(text) && API_VERSION.find_iter(text).any(|found| is_variable(found.as_str()));
-    if !hides_group && !names_any_group(pack, text) {
+    if !has_computed_group && !names_any_group(pack, text) {
         return Vec::new();
     }
     let is_named = |kind: &&Kind| {
-        (hides_group && declares(text, kind))
+        (has_computed_group && declares(text, kind))
             || ((has_word(text, &kind.name) || has_word(text, &kind.plural)) && names_group(text, kind))
     };
     pack.kinds().filter(is_named).collect()
@@ -99,14 +99,14 @@ pub fn kinds_in<'a>(pack: &'a Pack, text: &str) -> Vec<&'a Kind> {
 
 /// False for a text that by itself can have no finding.
 pub fn concerns(pack: &Pack, text: &str) -> bool {
-    let grants_everywhere = || {
+    let grants_all_groups = || {
         contains(text, "apiGroups")
             && pack.successions().any(|succession| has_word(text, &succession.old.plural))
             && ANY_GROUP.is_match(text)
     };
     names_any_group(pack, text)
         || (has_settings(text) && !kinds_in(pack, text).is_empty())
-        || grants_everywhere()
+        || grants_all_groups()
 }
 
 fn declares(text: &str, kind: &Kind) -> bool {

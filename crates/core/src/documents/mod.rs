@@ -1,7 +1,7 @@
 //! Objects that embed or refer to the pack's kinds: Compositions, code, Kustomizations, roles, Usages and any other.
 //!
-//! There is one way down, in `walk`. A container finds the objects inside it, hands each to the function that `walk`
-//! gave it, and puts the result back. A literal object goes through the engine, in `managed`. A path or a computed
+//! `walk` is the only traversal. A container finds the objects inside it, passes each to the callback from
+//! `walk`, and stores the result. A literal object goes through the engine, in `managed`. A path or a computed
 //! value is matched against the same rules, in `effect`. What cannot be parsed goes to `scan`, which only reports.
 
 mod composed;

@@ -1,4 +1,4 @@
-//! Objects that stand inside other values, at any depth.
+//! Objects embedded in other values, at any depth.
 
 use serde_json::Value;
 
@@ -12,30 +12,33 @@ use crate::rules::Kind;
 /// Converts an embedded object or string in place. `walk` passes this down to each container.
 pub type Convert = fn(&Context<'_>, &mut Value) -> Vec<Remark>;
 
-/// What a cluster noted of earlier writes. It is a record, and nobody applies it.
+/// Whether the key holds a record of earlier writes. Such content is never applied, so it is not converted.
 pub fn is_bookkeeping(key: &str) -> bool {
-    // Kustomize adds the second while a function runs, to know each object again.
+    // Kustomize adds the second while a function runs, to identify each object.
     key == LAST_APPLIED
         || key == "kustomize.config.k8s.io/id"
         || key == "managedFields"
-        || key.strip_prefix(TOOL).is_some_and(|it| it.starts_with('/'))
+        || key.strip_prefix(TOOL).is_some_and(|rest| rest.starts_with('/'))
 }
 
 pub fn has_type(value: &Value) -> bool {
     value["apiVersion"].is_string() && !value.kind().is_empty()
 }
 
-/// Without a body, one of the pack's kinds is only referred to, and what that means is up to the referrer.
+/// In the pack's groups, a map without `spec` or `status` is a reference and not an object.
 pub fn is_object(context: &Context<'_>, value: &Value) -> bool {
     has_type(value)
         && (["spec", "status"].iter().any(|key| value.get(key).is_some())
             || context.pack.groups().all(|kind| kind.group != value.group()))
 }
 
-/// Where a document that only lists objects has them.
+/// The location of the items, if the document is an array or a `List`.
 pub fn list_in(document: &Value) -> Option<Location> {
+    if document.is_array() {
+        return Some(Location::default());
+    }
     let is_list = document.kind().ends_with("List") && document["items"].is_array();
-    (is_list || document.is_array()).then(|| Location::from_keys(if is_list { &["items"] } else { &[] }))
+    is_list.then(|| Location::from_keys(&["items"]))
 }
 
 /// Gives `convert` each outermost object and each string below `value`.
@@ -79,8 +82,9 @@ pub fn maps<'v>(value: &'v Value, at: &Location) -> Vec<(Location, &'v Value)> {
     let members = value.as_object().into_iter().flatten().filter(|(key, _)| !is_bookkeeping(key));
     let members = members.filter(|(_, member)| member.is_object() || member.is_array());
     let items = value.as_array().into_iter().flatten().enumerate();
-    let inner =
-        members.map(|(key, it)| (at.key(key), it)).chain(items.map(|(index, it)| (at.index(index), it)));
+    let inner = members
+        .map(|(key, member)| (at.key(key), member))
+        .chain(items.map(|(index, item)| (at.index(index), item)));
     let own = value.is_object().then(|| (at.clone(), value));
     own.into_iter().chain(inner.flat_map(|(at, inner)| maps(inner, &at))).collect()
 }
@@ -94,7 +98,7 @@ pub fn managed<'a>(context: &Context<'a>, value: &Value) -> Vec<(Location, &'a K
 /// The objects that a document is, or lists.
 pub fn outermost(document: &Value) -> Vec<(Location, &Value)> {
     let Some(list) = list_in(document) else {
-        return has_type(document).then(|| (Location::default(), document)).into_iter().collect();
+        return if has_type(document) { vec![(Location::default(), document)] } else { Vec::new() };
     };
     let listed = list.get(document).map_or(&[][..], items).iter().enumerate();
     listed.filter(|(_, item)| has_type(item)).map(|(index, item)| (list.index(index), item)).collect()

@@ -31,15 +31,15 @@ pub fn is_overlay(map: &Value) -> bool {
         || map.as_object().is_some_and(|members| members.iter().any(has_patches))
 }
 
-/// Such a file need not say its kind.
-pub fn is_named_so(file: &Path) -> bool {
+/// A file with one of these names may omit its `kind`.
+pub fn has_kustomization_name(file: &Path) -> bool {
     file.file_name().is_some_and(|name| FILE_NAMES.iter().any(|known| name == *known))
 }
 
 /// False for a file that does nothing to any resource's kind or fields.
 pub fn may_be_in(file: &Path, text: &str) -> bool {
     let has = |word| contains(text, word);
-    if is_named_so(file) || has(GROUP) {
+    if has_kustomization_name(file) || has(GROUP) {
         return [PATCHES, "replacements", "components", "transformers", "configurations", "objref", "fields"]
             .into_iter()
             .any(has);

@@ -20,7 +20,10 @@ pub fn parse(text: &str) -> Option<Vec<Part>> {
             rest = after;
         } else {
             let (name, after) = rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len()));
-            parts.push(key(Some(name).filter(|name| !name.is_empty())?));
+            if name.is_empty() {
+                return None;
+            }
+            parts.push(key(name));
             rest = after;
         }
         rest = rest.strip_prefix('.').unwrap_or(rest);
@@ -133,7 +136,7 @@ pub fn entries_mut<'a>(parent: &'a mut Value, name: &str) -> impl Iterator<Item 
         .map(move |(index, entry)| (at.index(index), entry))
 }
 
-/// `written`, which reads as `old`, made to read as `new`. The segments that the two share keep their spelling.
+/// Rewrites the text of the path `old` into that of `new`. Unchanged segments keep their spelling.
 pub fn respell(written: &str, separator: char, old: &[Part], new: &[Part]) -> String {
     let kept = written.split(separator).filter(|segment| !segment.is_empty());
     let kept = kept.map(Some).chain(std::iter::repeat(None));

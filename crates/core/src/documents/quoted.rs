@@ -10,7 +10,9 @@ use crate::syntax::{ParsedYaml, is_collection};
 
 /// Much code happens to be valid YAML, but only manifests have objects in them.
 pub fn manifests(context: &Context<'_>, text: &str) -> Option<ParsedYaml> {
-    (text.contains("apiVersion") && mentions::names_any_group(context.pack, text)).then_some(())?;
+    if !text.contains("apiVersion") || !mentions::names_any_group(context.pack, text) {
+        return None;
+    }
     let has_objects = |document: &Value| {
         let root = Location::default();
         nested::maps(document, &root).iter().any(|(_, map)| nested::has_type(map))
@@ -18,10 +20,10 @@ pub fn manifests(context: &Context<'_>, text: &str) -> Option<ParsedYaml> {
     };
     ParsedYaml::parse(text)
         .ok()
-        .filter(|parsed| parsed.documents.iter().filter(|it| is_collection(it)).any(has_objects))
+        .filter(|parsed| parsed.documents.iter().filter(|document| is_collection(document)).any(has_objects))
 }
 
-/// A single line is left to the search of the text around it, which sees what stands beside it.
+/// A single line does not count: the scan of the enclosing text covers it, with more context.
 pub fn is_code(context: &Context<'_>, text: &str) -> bool {
     text.trim_end().contains('\n') && mentions::concerns(context.pack, text)
 }

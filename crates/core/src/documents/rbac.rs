@@ -1,4 +1,4 @@
-//! RBAC rules that name a replaced resource. Widening someone's access is never done for them.
+//! RBAC rules that name a replaced resource. They are only reported, since a rewrite would widen access.
 
 use serde_json::Value;
 
@@ -17,13 +17,12 @@ pub fn remarks(context: &Context<'_>, role: &Value) -> Vec<Remark> {
     for succession in context.pack.successions() {
         let granted: Vec<_> = resources(role, succession.new).map(|(_, name)| name).collect();
         for (at, name) in resources(role, succession.old) {
-            let subresource = name
-                .strip_prefix(&succession.old.plural)
-                .filter(|rest| rest.is_empty() || rest.starts_with('/'));
-            let wanted = subresource.map(|rest| format!("{}{rest}", succession.new.plural));
-            if let Some(wanted) =
-                wanted.filter(|wanted| !granted.iter().any(|name| name == wanted || *name == "*"))
-            {
+            let Some(subresource) = name.strip_prefix(&succession.old.plural) else { continue };
+            if !subresource.is_empty() && !subresource.starts_with('/') {
+                continue;
+            }
+            let wanted = format!("{}{subresource}", succession.new.plural);
+            if !granted.iter().any(|name| *name == wanted || *name == "*") {
                 remarks.push(missing_grant(succession, at, &wanted).into());
             }
         }

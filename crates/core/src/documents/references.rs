@@ -10,7 +10,7 @@ use super::{Context, Remark, effect};
 use crate::base::{Location, Object, text};
 use crate::engine::replaced_kind;
 
-/// Where a provider-kubernetes Object holds the object that it manages, and what it saw of it.
+/// Where a provider-kubernetes Object holds the object that it manages, and its observed state.
 pub const MANIFESTS: [[&str; 3]; 2] =
     [["spec", "forProvider", "manifest"], ["status", "atProvider", "manifest"]];
 
@@ -38,14 +38,12 @@ pub fn wrapper(context: &Context<'_>, wrapper: &mut Value, convert_object: Conve
     let mut in_spec = Vec::new();
     for (at, entry) in entries_mut(spec, "references") {
         let target = entry.get("toFieldPath").unwrap_or(&entry["patchesFrom"]["fieldPath"]);
-        let effect = kind
-            .zip(paths::parse(text(target)))
-            .and_then(|(kind, path)| effect::of(context.pack, kind, &path));
-        in_spec.extend(
-            effect
-                .and_then(|effect| without_transform(context, &effect, at.key("toFieldPath")))
-                .map(Remark::from),
-        );
+        if let Some(kind) = kind
+            && let Some(path) = paths::parse(text(target))
+            && let Some(effect) = effect::of(context.pack, kind, &path)
+        {
+            in_spec.extend(without_transform(context, &effect, at.key("toFieldPath")).map(Remark::from));
+        }
         for key in ["dependsOn", "patchesFrom"] {
             in_spec.extend(under(&at, reference(context, entry, &Location::from_keys(&[key]))));
         }

@@ -42,8 +42,8 @@ impl Remark {
         self.finding.path.parts().starts_with(at.parts())
     }
 
-    /// For a change that converting could make, and leaves to a person.
-    pub(super) fn leave(&mut self, why: &str) {
+    /// Turns an automatic change into an error that the user has to fix, and appends `why` to its fix.
+    pub(super) fn make_manual(&mut self, why: &str) {
         (self.finding.severity, self.fixable) = (Severity::Error, false);
         self.finding.fix = format!("{} {why}", self.finding.fix);
     }
@@ -77,14 +77,14 @@ impl Remark {
         Self { within: Some(range), ..self.at(Location::default()) }
     }
 
-    /// Says which part of the object is meant.
+    /// Prefixes the message with the part of the object that it is about.
     pub(super) fn about(mut self, part: &str) -> Self {
         self.finding.message = format!("{part}: {}", self.finding.message);
         self
     }
 }
 
-/// Moves remarks about an embedded value to the place where it stands.
+/// Prefixes the paths of remarks about an embedded value with that value's location.
 pub fn under(place: &Location, remarks: impl IntoIterator<Item = impl Into<Remark>>) -> Vec<Remark> {
     let moved = |remark: Remark| {
         let path = joined(place, &remark.finding.path);
@@ -93,7 +93,7 @@ pub fn under(place: &Location, remarks: impl IntoIterator<Item = impl Into<Remar
     remarks.into_iter().map(Into::into).map(moved).collect()
 }
 
-/// Whether the conversion behind these remarks may be kept. Marks them accordingly.
+/// Sets `fixable` on each remark. Returns whether the conversion may be kept, which is when none blocks it.
 pub fn settle(remarks: &mut [Remark]) -> bool {
     let converts = !remarks.iter().any(Remark::blocks);
     for remark in remarks {

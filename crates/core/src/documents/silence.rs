@@ -6,10 +6,6 @@ use crate::syntax::ParsedYaml;
 
 pub const IGNORE: &str = "linode-migrate/ignore";
 
-fn is_used_in(text: &str) -> bool {
-    contains(text, IGNORE)
-}
-
 /// Whether the comment names `rule` on the line of `offset`, or by itself on the line above.
 fn covers(text: &str, offset: usize, rule: &str) -> bool {
     let start = text[..text.floor_char_boundary(offset)].rfind('\n').map_or(0, |at| at + 1);
@@ -30,19 +26,21 @@ pub fn take_from_code(remarks: &mut Vec<Remark>, text: &str) -> Vec<Remark> {
 
 /// Takes out the silenced ones among remarks about one document.
 pub fn take(remarks: &mut Vec<Remark>, parsed: &ParsedYaml, document: usize) -> Vec<Remark> {
-    take_by(remarks, &parsed.text, |it| parsed.place(document, &it.finding.path, it.within.as_ref()).start)
+    take_by(remarks, &parsed.text, |remark| {
+        parsed.place(document, &remark.finding.path, remark.within.as_ref()).start
+    })
 }
 
 fn take_by(remarks: &mut Vec<Remark>, text: &str, offset: impl Fn(&Remark) -> usize) -> Vec<Remark> {
-    if remarks.is_empty() || !is_used_in(text) {
+    if remarks.is_empty() || !contains(text, IGNORE) {
         return Vec::new();
     }
     remarks.extract_if(.., |remark| covers(text, offset(remark), &remark.finding.rule)).collect()
 }
 
-/// For the other changes to something that converts whole or not at all.
-pub fn leave(remark: &mut Remark) {
+/// An object converts whole or not at all, so silencing one change makes its other changes manual.
+pub fn make_manual(remark: &mut Remark) {
     if !remark.finding.is_error() {
-        remark.leave("A comment silences another change here, so `convert` makes none.");
+        remark.make_manual("A comment silences another change here, so `convert` makes none.");
     }
 }

@@ -9,9 +9,9 @@ use crate::rules::{Kind, Pack};
 pub struct Spellings<'a> {
     pub old: Vec<Part>,
     pub new: Vec<Part>,
-    /// The first rule by which the path as it was written is not the new one.
+    /// The first change that makes the new spelling differ from the given path.
     pub respelled_by: Option<FieldChange<'a>>,
-    /// A rule that leaves one entry, where the path leads to a later one.
+    /// A change that keeps only the first entry of a list, while the path leads to a later entry.
     pub surplus: Option<FieldChange<'a>>,
 }
 
@@ -21,10 +21,10 @@ impl<'a> Spellings<'a> {
         while let Some(part) = parts.next() {
             spellings.old.push(part.clone());
             spellings.new.push(part.clone());
-            let (Part::Key(name), false) = (part, is_list_entry(part) || pack.rewrapped(kind).is_empty())
-            else {
+            let Part::Key(name) = part else { continue };
+            if is_list_entry(part) || pack.rewrapped(kind).is_empty() {
                 continue;
-            };
+            }
             keys.push(name.as_str());
             // A path that ends at the field is the same in both spellings.
             if parts.peek().is_none() {
@@ -35,8 +35,8 @@ impl<'a> Spellings<'a> {
             let Some(change) = pack.fields_of(kind).find(is_here) else { continue };
             let entry = parts.next_if(|part| is_list_entry(part));
             let was_list = change.retype().is_some_and(|retype| retype.from == Form::List);
-            if was_list { &mut spellings.old } else { &mut spellings.new }
-                .push(entry.cloned().unwrap_or(Part::Index(0)));
+            let with_list = if was_list { &mut spellings.old } else { &mut spellings.new };
+            with_list.push(entry.cloned().unwrap_or(Part::Index(0)));
             if entry.is_some() == was_list {
                 spellings.respelled_by.get_or_insert(change);
             }

@@ -18,15 +18,18 @@ pub fn forward(context: &Context<'_>, effect: &Effect<'_>) -> Option<Vec<Value>>
     let lower_case = json!({"type": "string", "string": {"type": "Convert", "convert": "ToLower"}});
     Some(match effect.impact {
         Impact::Moved => Vec::new(),
-        Impact::Retyped(it) => vec![convert_to(it.to)],
-        Impact::Mapped(it) => {
-            let word = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-            it.pairs.iter().all(|pair| !pair.from.is_array() && !pair.from.is_object()).then_some(())?;
-            let as_text = it.pairs.iter().any(|pair| !pair.from.is_string()).then(|| convert("string"));
-            as_text
-                .into_iter()
-                .chain([map(it.pairs.iter().map(|pair| (word(&pair.from), pair.to.clone())))])
-                .collect()
+        Impact::Retyped(retype) => vec![convert_to(retype.to)],
+        Impact::Mapped(mapping) => {
+            let as_key = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            if mapping.pairs.iter().any(|pair| pair.from.is_array() || pair.from.is_object()) {
+                return None;
+            }
+            let mut transforms = Vec::new();
+            if mapping.pairs.iter().any(|pair| !pair.from.is_string()) {
+                transforms.push(convert("string"));
+            }
+            transforms.push(map(mapping.pairs.iter().map(|pair| (as_key(&pair.from), pair.to.clone()))));
+            transforms
         }
         Impact::Renamed(table) => {
             let pairs = table
@@ -49,12 +52,12 @@ pub fn forward(context: &Context<'_>, effect: &Effect<'_>) -> Option<Vec<Value>>
         Impact::Member { member, .. } if member.value_type == MemberType::Number => vec![convert("int64")],
         Impact::Member { member, .. } if member.values.is_empty() => Vec::new(),
         Impact::Member { name, member, shape, .. } => {
-            let taken = shape
+            let accepted = shape
                 .decisions
                 .iter()
                 .filter(|decision| decision.member == name && context.accepts(&decision.id));
             let mut pairs: Vec<_> =
-                taken.map(|decision| (decision.value.clone(), json!(decision.becomes))).collect();
+                accepted.map(|decision| (decision.value.clone(), json!(decision.becomes))).collect();
             if pairs.is_empty() {
                 return Some(vec![lower_case]);
             }
@@ -72,11 +75,11 @@ pub fn forward_risk(context: &Context<'_>, kind: &Kind, effect: &Effect<'_>) -> 
             Some("A composite whose value the map lacks fails to render.".to_owned())
         }
         Impact::Member { name, shape, .. } => {
-            let open = shape
+            let undecided = shape
                 .decisions
                 .iter()
                 .find(|decision| decision.member == name && !context.accepts(&decision.id))?;
-            Some(format!("Check that no composite says {}: {}.", open.value, open.why))
+            Some(format!("Check that no composite says {}: {}.", undecided.value, undecided.why))
         }
         _ => context.pack.fields_of(kind).find_map(|other| match other.conversion {
             ValueConversion::Check(Check { stops: Stops::Matching(pattern), .. })
@@ -97,7 +100,7 @@ pub fn backward(effect: &Effect<'_>) -> Vec<Value> {
             let patterns: Vec<_> = inverse(table).into_iter().map(pattern).collect();
             vec![json!({"type": "match", "match": {"patterns": patterns, "fallbackTo": "Input"}})]
         }
-        Impact::Retyped(it) => vec![convert_to(it.from)],
+        Impact::Retyped(retype) => vec![convert_to(retype.from)],
         Impact::Member { member, was: OldShape::List, .. } if !member.names.is_empty() => {
             vec![
                 convert("string"),
@@ -154,11 +157,12 @@ fn map(pairs: impl IntoIterator<Item = (String, Value)>) -> Value {
     json!({"type": "map", "map": pairs.into_iter().collect::<Map<_, _>>()})
 }
 
-/// Whether a transform already gives values of this type. A path that stays does not show that it was converted.
-pub fn gives(transform: Option<&Value>, form: Form) -> bool {
-    transform.is_some_and(|it| {
-        it["convert"]["toType"] == convert_to(form)["convert"]["toType"]
-            || it["map"].as_object().is_some_and(|pairs| pairs.values().all(|value| form.takes(value)))
+/// Whether a transform already gives values of this type. Where the path does not change, this is the only
+/// sign that a patch is converted.
+pub fn outputs_type(transform: Option<&Value>, form: Form) -> bool {
+    transform.is_some_and(|transform| {
+        transform["convert"]["toType"] == convert_to(form)["convert"]["toType"]
+            || transform["map"].as_object().is_some_and(|pairs| pairs.values().all(|value| form.takes(value)))
     })
 }
 

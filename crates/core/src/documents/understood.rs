@@ -1,4 +1,4 @@
-//! The parts of a document that conversion reads in full, so that the net need not search them.
+//! The parts of a document that conversion reads in full, so that the scanner need not search them.
 
 use serde_json::Value;
 
@@ -43,10 +43,12 @@ impl Walk<'_, '_> {
         let context = self.context;
         match value {
             Value::String(text) => {
-                self.parts.extend(quoted::extent(context, text).map(|it| (at.clone(), it)));
+                self.parts.extend(quoted::extent(context, text).map(|extent| (at.clone(), extent)));
             }
             Value::Array(items) => {
-                items.iter().enumerate().for_each(|(index, item)| self.value(item, &at.index(index), false));
+                for (index, item) in items.iter().enumerate() {
+                    self.value(item, &at.index(index), false);
+                }
             }
             _ if context.pack.kind_of(value).is_some()
                 && (is_declared || nested::is_object(context, value)) =>
@@ -70,18 +72,21 @@ impl Walk<'_, '_> {
     /// An annotation can refer to another object, as `depends-on` does.
     fn managed(&mut self, object: &Value, at: &Location) {
         let annotations = || object["metadata"]["annotations"].as_object().into_iter().flatten();
-        let refers = |(key, value): &(&String, &Value)| {
+        let names_group = |(key, value): &(&String, &Value)| {
             !nested::is_bookkeeping(key)
                 && value.as_str().is_some_and(|text| mentions::names_any_group(self.context.pack, text))
         };
-        if !annotations().any(|annotation| refers(&annotation)) {
-            return self.parts.push((at.clone(), Extent::Whole));
+        if !annotations().any(|annotation| names_group(&annotation)) {
+            self.parts.push((at.clone(), Extent::Whole));
+            return;
         }
         let keys = |map: &Value, at: Location, except: &str| -> Vec<_> {
-            map.as_object().into_iter().flatten().filter(|it| it.0 != except).map(|it| at.key(it.0)).collect()
+            let members = map.as_object().into_iter().flatten();
+            members.filter(|(key, _)| *key != except).map(|(key, _)| at.key(key)).collect()
         };
-        let plain =
-            annotations().filter(|it| !refers(it)).map(|it| at.key("metadata").key("annotations").key(it.0));
+        let plain = annotations()
+            .filter(|annotation| !names_group(annotation))
+            .map(|(key, _)| at.key("metadata").key("annotations").key(key));
         let others = [
             keys(object, at.clone(), "metadata"),
             keys(&object["metadata"], at.key("metadata"), "annotations"),
@@ -91,7 +96,7 @@ impl Walk<'_, '_> {
     }
 
     fn typed(&mut self, object: &Value, at: &Location) {
-        let (prefix, read, holder): (_, &[&str], _) = match object {
+        let (prefix, read_paths, embedded_path): (_, &[&str], _) = match object {
             _ if !nested::has_type(object) => return,
             _ if references::is_usage(object) => ("spec.", &["of", "by"], None),
             _ if references::is_wrapper(object) => (
@@ -106,11 +111,12 @@ impl Walk<'_, '_> {
         };
         let find = |path: String| path.parse::<FieldPath>().map(|path| path.find(object)).unwrap_or_default();
         let names = ["metadata.name", "metadata.labels"].map(str::to_owned);
-        for (place, _) in read.iter().map(|path| format!("{prefix}{path}")).chain(names).flat_map(find) {
+        for (place, _) in read_paths.iter().map(|path| format!("{prefix}{path}")).chain(names).flat_map(find)
+        {
             self.parts.push((paths::joined(at, &place), Extent::Whole));
         }
-        // Another kind's settings are its own, unless they spell out one of the pack's groups.
-        // Its pieces do not count here: people name their resources after the provider.
+        // Skip the settings of other kinds, unless they contain the full name of one of the pack's groups.
+        // A partial match does not count, because people name their resources after the provider.
         if !is_variable(object.kind()) && !is_variable(text(&object["apiVersion"])) {
             let sections = ["spec.forProvider", "spec.initProvider"].map(str::to_owned);
             for (place, settings) in sections.into_iter().flat_map(find) {
@@ -122,9 +128,9 @@ impl Walk<'_, '_> {
                 self.parts.extend(plain.map(|(key, _)| (paths::joined(at, &place).key(key), Extent::Fields)));
             }
         }
-        for (place, held) in holder.into_iter().flat_map(|path| find(format!("{prefix}{path}"))) {
-            if !held.kind().is_empty() && self.context.pack.kind_of(held).is_some() {
-                self.managed(held, &paths::joined(at, &place));
+        for (place, embedded) in embedded_path.into_iter().flat_map(|path| find(format!("{prefix}{path}"))) {
+            if !embedded.kind().is_empty() && self.context.pack.kind_of(embedded).is_some() {
+                self.managed(embedded, &paths::joined(at, &place));
             }
         }
     }

@@ -10,7 +10,7 @@ use super::effect::{self, Effect, Impact, overlaps};
 use super::paths::{self, is_list_entry};
 use crate::base::{Location, inline_unless, is_sensitive_at};
 use crate::change::FieldChange;
-use crate::engine::{self};
+use crate::engine;
 use crate::findings::{Finding, Severity};
 use crate::rules::Kind;
 use crate::syntax::{MARKER, is_variable, pattern};
@@ -18,25 +18,25 @@ use crate::syntax::{MARKER, is_variable, pattern};
 /// `${NAME:=value}`, as Flux and the shell write it.
 static WITH_DEFAULT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\$\{\w+:?[=-]"?([^}"]*)"?\}"#));
 
-/// Stands in a value for an expression.
-pub fn expression(source: &str) -> Value {
-    format!("${{{source}}}").into()
+/// The placeholder value for an HCL expression.
+pub fn expression(code: &str) -> Value {
+    format!("${{{code}}}").into()
 }
 
 pub fn as_expression(text: &str) -> Option<&str> {
     text.strip_prefix("${")?.strip_suffix('}')
 }
 
-fn are_in(value: &Value) -> bool {
+fn has_variables(value: &Value) -> bool {
     match value {
         Value::String(text) => is_variable(text),
-        Value::Array(items) => items.iter().any(are_in),
-        Value::Object(members) => members.values().any(are_in),
+        Value::Array(items) => items.iter().any(has_variables),
+        Value::Object(members) => members.values().any(has_variables),
         _ => false,
     }
 }
 
-/// What a variable gives while nobody sets it.
+/// The value of the text when no variable is set.
 fn default_of(text: &str) -> Option<Value> {
     let written = MARKER.replace(text, "");
     let filled = WITH_DEFAULT.replace_all(&written, "$1");
@@ -54,7 +54,7 @@ pub struct SetAside {
 
 /// Takes out the variables that the engine would read as bad values, and judges each.
 pub fn set_aside(context: &Context<'_>, kind: &Kind, object: &mut Value) -> SetAside {
-    if !are_in(object) {
+    if !has_variables(object) {
         return SetAside::default();
     }
     let (written, mut with_defaults) = (object.clone(), object.clone());
@@ -65,9 +65,9 @@ pub fn set_aside(context: &Context<'_>, kind: &Kind, object: &mut Value) -> SetA
             at.set(&mut with_defaults, default);
         }
         match effect::of(context.pack, kind, at.parts()) {
-            // Unlike a variable, an expression has no second home in which it would be left behind.
+            // An HCL expression can be deleted with its field. A variable's definition would remain elsewhere.
             Some(effect) if context.in_hcl && matches!(effect.impact, Impact::Removed(_)) => continue,
-            // It only lies inside something that gains or loses a list, and goes along.
+            // Only its parent gains or loses a list, and the value moves with the parent.
             Some(Effect { impact: Impact::Moved, change, .. }) if change.retype().is_some() => continue,
             Some(effect) if effect.is_cosmetic() => {
                 aside.findings.push(effect.finding(Severity::Warning, at, effect.advice()));
@@ -76,14 +76,14 @@ pub fn set_aside(context: &Context<'_>, kind: &Kind, object: &mut Value) -> SetA
             Some(effect) => aside.findings.extend(judge(context, kind, &effect, &at, text)),
             None => {}
         }
-        let reads_it = |change: FieldChange<'_>| {
+        let reads_value = |change: FieldChange<'_>| {
             let is_inside =
                 change.old.segments().len() <= at.parts().len() && overlaps(change.old, at.parts());
             is_inside && change.conversion.converter().reads_value()
         };
-        if context.pack.fields_of(kind).any(reads_it) {
-            let whole = if at.parts().last().is_some_and(is_list_entry) { at.parent() } else { at };
-            aside.values.extend(whole.remove(object).map(|value| (whole, value)));
+        if context.pack.fields_of(kind).any(reads_value) {
+            let to_remove = if at.parts().last().is_some_and(is_list_entry) { at.parent() } else { at };
+            aside.values.extend(to_remove.remove(object).map(|value| (to_remove, value)));
         }
     }
     SetAside { with_defaults: Some(with_defaults), ..aside }
@@ -97,11 +97,11 @@ fn judge(
     text: &str,
 ) -> Option<Finding> {
     let shown = |text: &str| inline_unless(is_sensitive_at(at), &text.into());
-    let source = match as_expression(text).filter(|_| context.in_hcl) {
-        Some(source) => format!("computed by {}", shown(source)),
-        None => format!("a variable, {}", shown(text)),
+    let origin = match as_expression(text) {
+        Some(code) if context.in_hcl => format!("computed by {}", shown(code)),
+        _ => format!("a variable, {}", shown(text)),
     };
-    let message = format!("{} Its value is {source}.", effect.message());
+    let message = format!("{} Its value is {origin}.", effect.message());
     let is_gone = matches!(effect.impact, Impact::Removed(_) | Impact::Dropped(_) | Impact::Unknown(_));
     let fix = match effect.impact {
         _ if context.in_hcl || is_gone => effect.advice(),

@@ -1,4 +1,4 @@
-//! The way down through a document: which kind of thing is this, and who converts it?
+//! Traverses a document, and passes each object or string to the module that converts it.
 
 use serde_json::Value;
 
@@ -62,12 +62,13 @@ pub(super) fn convert_object(context: &Context<'_>, object: &mut Value) -> Vec<R
         None if references::is_wrapper(object) => references::wrapper(context, object, convert_object),
         None if rbac::is_role(object) => rbac::remarks(context, object),
         None => {
-            let own = if is_variable(object.kind()) {
+            let kind_finding = if is_variable(object.kind()) {
                 context.computed_kind(object.group())
             } else {
                 managed::misspelled_kind(context, object)
             };
-            own.map(Remark::from)
+            kind_finding
+                .map(Remark::from)
                 .into_iter()
                 .chain(nested::convert_inside(context, object, convert_object))
                 .collect()
@@ -92,7 +93,7 @@ fn convert_string(context: &Context<'_>, text: &mut String) -> Vec<Remark> {
     }
 }
 
-/// The new text of a source file, if it converts, and the remarks about it.
+/// The new text of an HCL file, if it converts, and the remarks about it.
 pub fn convert_hcl_file(context: &Context<'_>, text: &str) -> (Option<String>, Vec<Remark>) {
     hcl::convert_file(context, text, convert_object)
 }

@@ -27,8 +27,8 @@ pub fn document(report: &Report) -> Value {
         json!({"file": file, "line": line, "column": column, "message": problem.cause})
     });
     let skipped = report.skipped.0.iter();
-    let skipped =
-        skipped.map(|(reason, it)| json!({"reason": reason, "count": it.count, "examples": it.examples}));
+    let skipped = skipped
+        .map(|(reason, tally)| json!({"reason": reason, "count": tally.count, "examples": tally.examples}));
     json!({
         "formatVersion": FORMAT_VERSION,
         "files": report.files,

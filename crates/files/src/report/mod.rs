@@ -36,8 +36,8 @@ pub struct Report {
 impl From<Survey> for Report {
     fn from(Survey { files, skipped, outcomes }: Survey) -> Self {
         let mut report = Self { files, skipped, findings: Vec::new(), unreadable: Vec::new() };
-        for Outcome { source, result } in outcomes {
-            let name = source.name();
+        for Outcome { input_file, result } in outcomes {
+            let name = input_file.name();
             match result {
                 Ok(file) => {
                     report.findings.extend(file.findings.into_iter().map(|found| (name.clone(), found)));
@@ -64,7 +64,7 @@ impl Report {
 
     pub fn render(&self, format: Format, colour: bool) -> String {
         match format {
-            Format::Text => text::with_source(self, colour),
+            Format::Text => text::with_excerpts(self, colour),
             Format::Json => format!("{:#}\n", json::document(self)),
             Format::Sarif => format!("{:#}\n", sarif::log(self)),
             Format::Github => github::annotations(self),

@@ -18,7 +18,7 @@ pub fn brief(report: &Report) -> String {
     findings.map(|line| one_line(&line) + "\n").chain(unreadable(report)).chain(skipped(report)).collect()
 }
 
-pub fn with_source(report: &Report, colour: bool) -> String {
+pub fn with_excerpts(report: &Report, colour: bool) -> String {
     let findings = report.findings.par_iter().map(|(file, found)| snippet(colour, file, found) + "\n\n");
     let mut text: String = findings.collect();
     text.extend(unreadable(report).chain(skipped(report)).chain([summary(report)]));
@@ -33,7 +33,7 @@ fn snippet(colour: bool, file: &str, Located { remark, excerpt }: &Located) -> S
     };
     let Position { line, column } = excerpt.position;
     let marked = AnnotationKind::Primary.span(excerpt.marked.clone());
-    let source = Snippet::source(&excerpt.line).line_start(line).annotation(marked);
+    let code = Snippet::source(&excerpt.line).line_start(line).annotation(marked);
     let headline = one_line(&remark.headline());
     // A primary title is made bold and searched for odd characters, which is a quarter of the renderer's time.
     let title = if colour || !headline.is_ascii() {
@@ -46,9 +46,9 @@ fn snippet(colour: bool, file: &str, Located { remark, excerpt }: &Located) -> S
     let is_whole = excerpt.line[..excerpt.marked.start].chars().count() + 1 == column;
     // The renderer takes the column from the text that it is given, which is wrong for a cut line.
     let group = if is_whole {
-        group.element(source.path(one_line(file)))
+        group.element(code.path(one_line(file)))
     } else {
-        group.element(Origin::path(one_line(file)).line(line).char_column(column)).element(source)
+        group.element(Origin::path(one_line(file)).line(line).char_column(column)).element(code)
     };
     renderer.render(&[group.element(Level::HELP.message(one_line(&remark.finding.fix)))])
 }

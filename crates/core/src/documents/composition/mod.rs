@@ -38,18 +38,20 @@ pub fn convert(context: &Context<'_>, composition: &mut Value, convert_object: C
         let found = if is_patch_and_transform(input) {
             resources::convert(context, input, &mut earlier, convert_object)
         } else {
-            code(context, input, &name, &mut earlier, convert_object)
+            convert_function_input(context, input, &name, &mut earlier, convert_object)
         };
         remarks.extend(under(&at.key("input"), found));
     }
     let mut remarks = under(&Location::from_keys(&["spec"]), remarks);
     // A converted Composition has no findings, or `check` and `finish` would never pass.
-    remarks.extend(validation::remark(context, composition).filter(|_| has_old_resources));
+    if has_old_resources {
+        remarks.extend(validation::remark(context, composition));
+    }
     remarks
 }
 
 /// HCL is rewritten, and so are the objects in any other function's input. Other code is searched.
-fn code<'a>(
+fn convert_function_input<'a>(
     context: &Context<'a>,
     input: &mut Value,
     step: &str,
@@ -73,7 +75,7 @@ fn code<'a>(
         (*code, remarks) = hcl::convert(context, code, convert_object);
         return under(&at, remarks);
     }
-    // What code refers to, it may well compose, so the rest has to wait for it.
+    // Code may compose a kind that it mentions, so its findings block the rest of the Composition.
     let in_step = |remark: Remark| {
         Remark { is_aside: remark.is_aside && remark.within.is_none(), ..remark }.about(step)
     };

@@ -13,19 +13,24 @@ use crate::documents::remark::under;
 use crate::documents::{Context, Remark};
 use crate::rules::Stage;
 
-/// A resource's place, its title in messages, and what it composes.
-pub type User<'a> = (Location, String, Composed<'a>);
+/// An entry of `resources`, which may use patch sets.
+pub struct Resource<'a> {
+    pub at: Location,
+    /// What messages call it.
+    pub title: String,
+    pub composed: Composed<'a>,
+}
 
 /// One converted form of a set, with the resources that need it.
 struct Variant<'u, 'a> {
     set: Value,
-    users: Vec<&'u User<'a>>,
+    users: Vec<&'u Resource<'a>>,
     remarks: Vec<Remark>,
 }
 
 /// The name of the set that a patch refers to.
 pub fn name_in(patch: &Value) -> Option<&str> {
-    patch["patchSetName"].as_str().filter(|_| patch["type"] == "PatchSet")
+    if patch["type"] == "PatchSet" { patch["patchSetName"].as_str() } else { None }
 }
 
 /// A resource's patches, with those of each set in the place of its name.
@@ -36,19 +41,19 @@ pub fn expanded<'a>(resource: &'a Value, sets: &'a Value) -> impl Iterator<Item 
     })
 }
 
-pub fn convert<'a>(context: &Context<'a>, input: &mut Value, users: &[User<'a>]) -> Vec<Remark> {
+pub fn convert<'a>(context: &Context<'a>, input: &mut Value, users: &[Resource<'a>]) -> Vec<Remark> {
     let Value::Array(written) = input["patchSets"].clone() else { return Vec::new() };
     let mut names: HashSet<_> = written.iter().map(|set| text(&set["name"]).to_owned()).collect();
     let (mut sets, mut copies, mut remarks) = (Vec::new(), Vec::new(), Vec::new());
     for (index, set) in written.iter().enumerate() {
         let name = text(&set["name"]);
-        let uses_it = |(at, ..): &&User<'a>| {
-            at.get(input).is_some_and(|resource| {
+        let uses_set = |user: &&Resource<'a>| {
+            user.at.get(input).is_some_and(|resource| {
                 items(&resource["patches"]).iter().any(|patch| name_in(patch) == Some(name))
             })
         };
-        let mut variants = variants(context, set, users.iter().filter(uses_it).collect());
-        // The name stays with those for whom nothing changes, or else with those for whom it changes last.
+        let mut variants = variants(context, set, users.iter().filter(uses_set).collect());
+        // The unchanged variant keeps the name. If there is none, the variant of the latest stage does.
         variants.sort_by_key(|variant| (variant.set != *set, Reverse(variant.stage(context))));
         sets.push(variants.first().map_or(set, |variant| &variant.set).clone());
         for (position, mut variant) in variants.into_iter().enumerate() {
@@ -62,17 +67,21 @@ pub fn convert<'a>(context: &Context<'a>, input: &mut Value, users: &[User<'a>])
             remarks.extend(under(&at, variant.remarks).into_iter().map(|remark| remark.about(&title)));
         }
     }
-    // In the order in which converting stage by stage makes them.
+    // Sort the copies so that converting stage by stage gives the same result.
     copies.sort_by_key(|(stage, _)| *stage);
     input["patchSets"] = sets.into_iter().chain(copies.into_iter().map(|(_, copy)| copy)).collect();
     remarks
 }
 
-fn variants<'u, 'a>(context: &Context<'a>, set: &Value, users: Vec<&'u User<'a>>) -> Vec<Variant<'u, 'a>> {
+fn variants<'u, 'a>(
+    context: &Context<'a>,
+    set: &Value,
+    users: Vec<&'u Resource<'a>>,
+) -> Vec<Variant<'u, 'a>> {
     let mut variants: Vec<Variant<'u, 'a>> = Vec::new();
     for user in users {
         let mut converted = set.clone();
-        let mut remarks = patches::convert_all(context, &user.2, &mut converted);
+        let mut remarks = patches::convert_all(context, &user.composed, &mut converted);
         if converted.get("patches").is_none() && set.get("patches").is_some() {
             // The schema of a set requires the list.
             converted["patches"] = Value::Array(Vec::new());
@@ -90,7 +99,7 @@ fn variants<'u, 'a>(context: &Context<'a>, set: &Value, users: Vec<&'u User<'a>>
 }
 
 fn unused_name(name: &str, variant: &Variant<'_, '_>, names: &mut HashSet<String>) -> String {
-    let kind = variant.users.iter().find_map(|user| user.2.kind).map_or("copy", |kind| &kind.name);
+    let kind = variant.users.iter().find_map(|user| user.composed.kind).map_or("copy", |kind| &kind.name);
     let stem = format!("{name}-{}", kind.to_lowercase());
     let mut candidates =
         [stem.clone()].into_iter().chain((2..usize::MAX).map(|number| format!("{stem}-{number}")));
@@ -99,12 +108,12 @@ fn unused_name(name: &str, variant: &Variant<'_, '_>, names: &mut HashSet<String
 
 impl Variant<'_, '_> {
     fn stage(&self, context: &Context<'_>) -> Option<Stage> {
-        self.users.iter().filter_map(|user| context.pack.first_stage(user.2.kind?)).min()
+        self.users.iter().filter_map(|user| context.pack.first_stage(user.composed.kind?)).min()
     }
 
     fn move_to(&mut self, input: &mut Value, name: &str, copy: &str) {
         self.set["name"] = copy.into();
-        for (at, ..) in &self.users {
+        for Resource { at, .. } in &self.users {
             let patches = at.get_mut(input).into_iter().flat_map(|resource| entries_mut(resource, "patches"));
             for (_, patch) in patches.filter(|(_, patch)| name_in(patch) == Some(name)) {
                 patch["patchSetName"] = copy.into();

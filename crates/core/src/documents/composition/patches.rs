@@ -25,7 +25,7 @@ impl<T: IntoIterator<Item = Finding>> From<T> for Outcome {
     }
 }
 
-/// Converts the list under `name`. One that loses its last entry goes too.
+/// Converts the list under `name`. The list is removed if all its entries are dropped.
 pub fn convert_list(parent: &mut Value, name: &str, convert: impl Fn(&mut Value) -> Outcome) -> Vec<Remark> {
     let (mut remarks, mut dropped) = (Vec::new(), Vec::new());
     for (at, entry) in entries_mut(parent, name) {
@@ -47,9 +47,9 @@ pub fn convert_list(parent: &mut Value, name: &str, convert: impl Fn(&mut Value)
 
 pub fn convert_all<'a>(context: &Context<'a>, composed: &Composed<'a>, parent: &mut Value) -> Vec<Remark> {
     convert_list(parent, "patches", |patch| match text(&patch["type"]) {
-        "ToCompositeFieldPath" | "ToEnvironmentFieldPath" => read(context, composed, patch),
+        "ToCompositeFieldPath" | "ToEnvironmentFieldPath" => convert_read(context, composed, patch),
         "CombineToComposite" | "CombineToEnvironment" => combine(context, composed, patch),
-        _ => write(context, composed, patch),
+        _ => convert_write(context, composed, patch),
     })
 }
 
@@ -65,7 +65,7 @@ pub fn written_path(patch: &Value) -> Option<&str> {
     }
 }
 
-fn write<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
+fn convert_write<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
     let at = Location::from_keys(&[if patch[TO].is_string() { TO } else { FROM }]);
     let Some(target) = written_path(patch) else { return None.into() };
     let Some(effect) = composed.effect(context, target) else {
@@ -90,8 +90,8 @@ fn write<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) 
         Impact::Unknown(_) | Impact::Holds | Impact::Stopped => {
             without_transform(context, &effect, at).into()
         }
-        Impact::Retyped(it)
-            if !effect.moves() && transforms::gives(items(&patch["transforms"]).last(), it.to) =>
+        Impact::Retyped(retype)
+            if !effect.moves() && transforms::outputs_type(items(&patch["transforms"]).last(), retype.to) =>
         {
             None.into()
         }
@@ -113,8 +113,8 @@ fn convert_written_value<'a>(
     patch: &mut Value,
     at: Location,
 ) -> Result<Finding, Finding> {
-    let mut chain = items(&patch["transforms"]).to_vec();
-    let last_map = chain
+    let mut transform_list = items(&patch["transforms"]).to_vec();
+    let last_map = transform_list
         .last_mut()
         .filter(|last| last["type"] == "map")
         .and_then(|last| last.get_mut("map")?.as_object_mut());
@@ -130,16 +130,23 @@ fn convert_written_value<'a>(
     } else {
         let added = transforms::forward(context, effect).ok_or_else(|| effect.refusal(at.clone()))?;
         let how = transforms::describe(&added, "last");
-        chain.extend(added);
+        transform_list.extend(added);
         (how, composed.kind.and_then(|kind| transforms::forward_risk(context, kind, effect)))
     };
     if effect.moves() {
         set_after(patch, FROM, TO, paths::show(&effect.new_path).into());
     }
-    Ok(conclude(effect, patch, chain, at, &format!("Patch {}{how}.", paths::show(&effect.new_path)), risk))
+    Ok(set_transforms_and_report(
+        effect,
+        patch,
+        transform_list,
+        at,
+        &format!("Patch {}{how}.", paths::show(&effect.new_path)),
+        risk,
+    ))
 }
 
-fn read<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
+fn convert_read<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
     let at = Location::from_keys(&[FROM]);
     let Some(effect) = composed.effect(context, text(&patch[FROM])) else { return None.into() };
     match effect.impact {
@@ -161,10 +168,10 @@ fn read<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -
         Impact::Unknown(_) | Impact::Holds | Impact::Stopped | Impact::Mapped(_) => {
             return without_transform(context, &effect, at).into();
         }
-        Impact::Retyped(it)
+        Impact::Retyped(retype)
             if !effect.moves()
                 && patch["transforms"][0]["map"].is_null()
-                && transforms::gives(patch["transforms"].get(0), it.from) =>
+                && transforms::outputs_type(patch["transforms"].get(0), retype.from) =>
         {
             return None.into();
         }
@@ -178,20 +185,21 @@ fn read<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -
         }
         patch[FROM] = paths::show(&effect.new_path).into();
     }
-    let chain = [&added, items(&patch["transforms"])].concat();
-    [conclude(&effect, patch, chain, at, &fix, transforms::backward_risk(&effect))].into()
+    let transform_list = [&added, items(&patch["transforms"])].concat();
+    [set_transforms_and_report(&effect, patch, transform_list, at, &fix, transforms::backward_risk(&effect))]
+        .into()
 }
 
-fn conclude(
+fn set_transforms_and_report(
     effect: &Effect<'_>,
     patch: &mut Value,
-    chain: Vec<Value>,
+    transform_list: Vec<Value>,
     at: Location,
     fix: &str,
     risk: Option<String>,
 ) -> Finding {
-    if !chain.is_empty() {
-        patch["transforms"] = chain.into();
+    if !transform_list.is_empty() {
+        patch["transforms"] = transform_list.into();
     }
     match risk {
         Some(risk) => effect.finding(Severity::Warning, at, format!("{fix} {risk}")),
@@ -239,7 +247,11 @@ pub fn unknown_kind(
 
 fn patched_kind(context: &Context<'_>, composed: &Composed<'_>, path: &str, at: Location) -> Option<Finding> {
     let succession = context.pack.succession_from(composed.kind?)?;
-    (composed.split(&paths::parse(path)?)?.1 == [key("kind")]).then_some(())?;
+    let path = paths::parse(path)?;
+    let (_, in_resource) = composed.split(&path)?;
+    if in_resource != [key("kind")] {
+        return None;
+    }
     let message = format!("A patch sets the kind, and {} is replaced.", succession.old.name);
     context.unchecked(
         at,
@@ -256,8 +268,10 @@ fn wildcard_reach_differs(composed: &Composed<'_>, effect: &Effect<'_>) -> bool 
 
 fn set_after(patch: &mut Value, neighbour: &str, name: &str, value: Value) {
     let Some(members) = patch.as_object_mut() else { return };
-    match members.keys().position(|key| key == neighbour).filter(|_| !members.contains_key(name)) {
-        Some(position) => members.shift_insert(position + 1, name.to_owned(), value),
-        None => members.insert(name.to_owned(), value),
+    match members.keys().position(|key| key == neighbour) {
+        Some(position) if !members.contains_key(name) => {
+            members.shift_insert(position + 1, name.to_owned(), value)
+        }
+        _ => members.insert(name.to_owned(), value),
     };
 }

@@ -54,7 +54,7 @@ fn connection_detail(
         Impact::Renamed(_) | Impact::Rewritten(_) | Impact::Mapped(_) => true,
         Impact::Removed(_) | Impact::Dropped(_) | Impact::Moved | Impact::Retyped(_) => false,
     };
-    let fix = follow(effect, detail, &at);
+    let fix = update_path(effect, detail, &at);
     if value_differs {
         let fix = format!("{fix} The Secret then holds the new form, so check its readers.");
         return [effect.finding(Severity::Warning, at, fix)].into();
@@ -83,9 +83,12 @@ fn readiness_check(
         }
         _ => {}
     }
-    let mut fix = follow(effect, check, &at);
+    let mut fix = update_path(effect, check, &at);
     let compares = check["type"] == "MatchString" && !matches!(effect.impact, Impact::Removed(_));
-    if let (true, Some(kind), Some((_, path))) = (compares, composed.kind, composed.split(&effect.old_path)) {
+    if compares
+        && let Some(kind) = composed.kind
+        && let Some((_, path)) = composed.split(&effect.old_path)
+    {
         match managed::convert_value(context, kind, path, &check["matchString"]) {
             Ok(new)
                 if new == check["matchString"]
@@ -113,8 +116,8 @@ fn readiness_check(
     Some(effect.finding(Severity::Note, at, fix))
 }
 
-/// Points the path at `at` to the field's new place, and says so.
-fn follow(effect: &Effect<'_>, entry: &mut Value, at: &Location) -> String {
+/// Points the path at `at` to the field's new place. Returns the text of the fix.
+fn update_path(effect: &Effect<'_>, entry: &mut Value, at: &Location) -> String {
     let path = paths::show(&effect.new_path);
     if effect.moves() {
         at.set(entry, path.as_str().into());

@@ -30,20 +30,20 @@ pub fn convert<'a>(
     convert_object: Convert,
 ) -> Vec<Remark> {
     let sets = input["patchSets"].clone();
-    let (mut remarks, mut users) = (Vec::new(), Vec::new());
+    let (mut remarks, mut resources) = (Vec::new(), Vec::new());
     for (at, resource) in entries_mut(input, "resources") {
         let name = text(&resource["name"]).to_owned();
         let (composed, mut found) = convert_base(context, resource, &name, earlier, convert_object);
-        forgive_patched(context, &composed, resource, &sets, &mut found);
+        drop_findings_for_patched(context, &composed, resource, &sets, &mut found);
         found.extend(reads::convert(context, &composed, resource));
         earlier.by_name.insert(name.clone(), composed.clone());
         let title = if name.is_empty() { at.to_string() } else { format!("Resource {}", inline_str(&name)) };
         remarks.extend(under(&at, found).into_iter().map(|remark| remark.about(&title)));
-        users.push((at, title, composed));
+        resources.push(patch_sets::Resource { at, title, composed });
     }
     // Sets come first, so that dropping a patch cannot shift the place of a reference to one.
-    remarks.extend(patch_sets::convert(context, input, &users));
-    for (at, title, composed) in &users {
+    remarks.extend(patch_sets::convert(context, input, &resources));
+    for patch_sets::Resource { at, title, composed } in &resources {
         let found = at.get_mut(input).map(|resource| patches::convert_all(context, composed, resource));
         remarks.extend(under(at, found.unwrap_or_default()).into_iter().map(|remark| remark.about(title)));
     }
@@ -66,8 +66,8 @@ fn convert_base<'a>(
     (Composed::of(context, old_base, base.clone()), remarks)
 }
 
-/// A base lacks what its patches fill in, which is no cause for a warning.
-fn forgive_patched<'a>(
+/// Drops the findings about fields that the base lacks and a patch fills in.
+fn drop_findings_for_patched<'a>(
     context: &Context<'a>,
     composed: &Composed<'a>,
     resource: &Value,
@@ -80,7 +80,7 @@ fn forgive_patched<'a>(
         |path| composed.effect(context, path).map(|effect| effect.new_path).or_else(|| paths::parse(path));
     let supplied: Vec<_> = expanded.filter_map(patches::written_path).filter_map(new_path).collect();
     let manifest = Location::from_keys(if composed.wrapped { &MANIFESTS[0] } else { &[] });
-    managed::forgive_supplied(
+    managed::drop_findings_for_supplied(
         context,
         kind,
         manifest.get(&composed.new_base).unwrap_or(&Value::Null),

@@ -16,11 +16,11 @@ use crate::findings::registry::SCHEMA_VALIDATION;
 
 const MODE: &str = "crossplane.io/composition-schema-aware-validation-mode";
 
-/// What to expect of Crossplane when this converted Composition is applied during the window.
+/// What to expect of Crossplane when this converted Composition is applied while the chart is installed.
 pub fn remark(context: &Context<'_>, composition: &Value) -> Option<Remark> {
     let spec = &composition["spec"];
     let (at, path) = entries(spec, "resources")
-        .find_map(|(at, resource)| Some((at, unfollowed_path(context, spec, resource)?)))?;
+        .find_map(|(at, resource)| Some((at, uncheckable_path(context, spec, resource)?)))?;
     let cause = format!("While the chart is installed, Crossplane 1 cannot check the path {path}");
     let finding = match composition.annotation(MODE) {
         Some(mode @ ("loose" | "strict")) => SCHEMA_VALIDATION.finding(
@@ -39,7 +39,7 @@ pub fn remark(context: &Context<'_>, composition: &Value) -> Option<Remark> {
     Some(finding.into())
 }
 
-fn unfollowed_path<'a>(context: &Context<'_>, spec: &'a Value, resource: &'a Value) -> Option<&'a str> {
+fn uncheckable_path<'a>(context: &Context<'_>, spec: &'a Value, resource: &'a Value) -> Option<&'a str> {
     let kind = context.pack.kind_of(&resource["base"])?;
     let stops_at_untyped = |path: &[Part]| {
         context.pack.bridged_fields(kind).any(|change| change.changes_type() && needs_type(change.old, path))

@@ -1,4 +1,4 @@
-//! Objects written out in HCL, wherever they stand.
+//! Objects written out in HCL, at any depth.
 
 use hcl_edit::Span;
 use hcl_edit::expr::{Expression, FuncCall};
@@ -15,16 +15,22 @@ use crate::documents::nested::Convert;
 use crate::documents::{Context, Remark, scan};
 use crate::syntax::edit::{self, Style, Syntax};
 
-pub(super) fn convert(context: &Context<'_>, source: &str, body: &Body, convert_object: Convert) -> Pass {
-    let mut bodies =
-        Bodies { context, source, convert_object, pass: Pass::default(), in_literal: false, in_merge: false };
+pub(super) fn convert(context: &Context<'_>, file_text: &str, body: &Body, convert_object: Convert) -> Pass {
+    let mut bodies = Bodies {
+        context,
+        file_text,
+        convert_object,
+        pass: Pass::default(),
+        in_literal: false,
+        in_merge: false,
+    };
     bodies.visit_body(body);
     bodies.pass
 }
 
 struct Bodies<'s, 'a> {
     context: &'s Context<'a>,
-    source: &'s str,
+    file_text: &'s str,
     convert_object: Convert,
     pass: Pass,
     /// Inside an object that was converted whole, with no expression between it and here.
@@ -38,7 +44,9 @@ impl Visit for Bodies<'_, '_> {
         let outer = (self.in_literal, self.in_merge);
         match expression {
             Expression::Object(object) => {
-                if let Some(object_type) = literal::type_of(object).filter(|_| !self.in_literal) {
+                if !self.in_literal
+                    && let Some(object_type) = literal::type_of(object)
+                {
                     self.check_type(&object_type, expression);
                     self.in_literal = self.convert(expression);
                 }
@@ -63,7 +71,7 @@ impl Bodies<'_, '_> {
     fn search(&mut self, heredoc: &Expression) {
         self.in_literal = false;
         let whole = heredoc.span().unwrap_or_default();
-        for remark in scan::in_snippet(self.context, &self.source[whole.clone()]) {
+        for remark in scan::in_snippet(self.context, &self.file_text[whole.clone()]) {
             let inner = remark.within.clone().unwrap_or_default();
             self.pass.remarks.push(remark.in_code(whole.start + inner.start..whole.start + inner.end));
         }
@@ -91,7 +99,7 @@ impl Bodies<'_, '_> {
 
     /// Whether the object had anything to convert.
     fn convert(&mut self, expression: &Expression) -> bool {
-        let (old, node) = literal::read(self.source, expression);
+        let (old, node) = literal::read(self.file_text, expression);
         let mut new = old.clone();
         let remarks = (self.convert_object)(self.context, &mut new);
         if remarks.is_empty() {
@@ -103,7 +111,8 @@ impl Bodies<'_, '_> {
             remark.in_code(range)
         }));
         if !is_blocked && new != old {
-            let splice = edit::splice(self.source, Style::new(Syntax::Hcl, self.source), &node, &old, &new);
+            let splice =
+                edit::splice(self.file_text, Style::new(Syntax::Hcl, self.file_text), &node, &old, &new);
             if parse_expr(&splice.text).is_ok_and(|edited| literal::read(&splice.text, &edited).0 == new) {
                 self.pass.splices.push(splice);
             } else {

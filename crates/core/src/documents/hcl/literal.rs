@@ -1,4 +1,4 @@
-//! An HCL expression as a JSON value, in which whatever is computed keeps its source.
+//! An HCL expression as a JSON value, in which whatever is computed keeps its text.
 
 use hcl_edit::Span;
 use hcl_edit::expr::{Expression, Object, ObjectKey};
@@ -7,9 +7,9 @@ use serde_json::{Map, Value};
 use crate::documents::variables;
 use crate::syntax::edit::{Entry, Form, Key, Layout, Node};
 
-pub fn read(source: &str, expression: &Expression) -> (Value, Node) {
+pub fn read(file_text: &str, expression: &Expression) -> (Value, Node) {
     let range = expression.span().unwrap_or_default();
-    let written = &source[range.clone()];
+    let written = &file_text[range.clone()];
     let (value, form) = match expression {
         Expression::String(text) => (text.as_str().into(), Form::Scalar),
         Expression::Null(_) | Expression::Bool(_) | Expression::Number(_) => {
@@ -19,15 +19,16 @@ pub fn read(source: &str, expression: &Expression) -> (Value, Node) {
             let entry = |(value, node): (Value, Node)| {
                 (value, Entry { range: node.range.clone(), key: None, value: node })
             };
-            let (values, entries): (Vec<_>, _) = items.iter().map(|item| entry(read(source, item))).unzip();
+            let (values, entries): (Vec<_>, _) =
+                items.iter().map(|item| entry(read(file_text, item))).unzip();
             (values.into(), Form::List(Layout::Bracketed, entries))
         }
         Expression::Object(object) => {
             let (mut members, mut entries) = (Map::new(), Vec::new());
             for (key, value) in object {
                 let range = key.span().unwrap_or_default();
-                let name = name(key).unwrap_or(&source[range.clone()]).to_owned();
-                let (value, node) = read(source, value.expr());
+                let name = name(key).unwrap_or(&file_text[range.clone()]).to_owned();
+                let (value, node) = read(file_text, value.expr());
                 members.insert(name.clone(), value);
                 entries.push(Entry {
                     range: range.start..node.range.end,

@@ -47,20 +47,20 @@ pub fn convert(context: &Context<'_>, text: &str, convert_object: Convert) -> (S
     let program = reads::Program::of(context, text, readable);
     let (mut splices, mut remarks) = (Vec::new(), Vec::new());
     for (file, body) in files.iter().zip(&parsed) {
-        let source = &text[file.range.clone()];
+        let file_text = &text[file.range.clone()];
         let (rewritten, found) = match body {
-            Ok(body) => rewrite(context, &program, source, body, convert_object),
+            Ok(body) => rewrite(context, &program, file_text, body, convert_object),
             Err(error) => {
                 let message =
                     format!("This HCL cannot be parsed, so it was not checked: {}.", error.message());
                 (
-                    source.to_owned(),
+                    file_text.to_owned(),
                     vec![unreadable(error.location().offset(), message, "Correct it, and run again.")],
                 )
             }
         };
         splices.push(Splice { range: file.range.clone(), text: rewritten });
-        let lines = Lines::of(source);
+        let lines = Lines::of(file_text);
         remarks.extend(found.into_iter().map(|remark| {
             let Range { start, end } = remark.within.clone().unwrap_or_default();
             let remark = remark.in_code(file.range.start + start..file.range.start + end);
@@ -73,7 +73,7 @@ pub fn convert(context: &Context<'_>, text: &str, convert_object: Convert) -> (S
     (edit::apply(text, splices), remarks)
 }
 
-/// The new text of a source file, if it converts, and the remarks with what the net finds beside them.
+/// The new text of an HCL file, if it converts, and its remarks, including the scanner's.
 pub fn convert_file(
     context: &Context<'_>,
     text: &str,
@@ -85,7 +85,7 @@ pub fn convert_file(
     remarks.extend(scan::in_hcl(context, text, &known));
     let mut converts = settle(&mut remarks);
     if silence::take_from_code(&mut remarks, text).iter().any(|remark| !remark.is_aside) {
-        remarks.iter_mut().for_each(silence::leave);
+        remarks.iter_mut().for_each(silence::make_manual);
         converts = false;
     }
     ((converts && edited != text).then_some(edited), remarks)
@@ -95,13 +95,13 @@ pub fn convert_file(
 fn rewrite<'a>(
     context: &Context<'a>,
     program: &reads::Program<'a>,
-    source: &str,
+    file_text: &str,
     body: &Body,
     convert_object: Convert,
 ) -> (String, Vec<Remark>) {
-    let Pass { splices, mut remarks } = reads::convert(context, program, source, body);
-    remarks.extend(bodies::convert(context, source, body, convert_object).remarks);
-    let mut text = edit::apply(source, splices);
+    let Pass { splices, mut remarks } = reads::convert(context, program, file_text, body);
+    remarks.extend(bodies::convert(context, file_text, body, convert_object).remarks);
+    let mut text = edit::apply(file_text, splices);
     if remarks.iter().any(Remark::blocks) {
         return (text, remarks);
     }
@@ -124,7 +124,7 @@ fn rewrite<'a>(
     (text, remarks)
 }
 
-/// In an archive, what stands before the first marker is a comment.
+/// In an archive, the text before the first marker is a comment.
 fn files(text: &str) -> Vec<File<'_>> {
     let mut files: Vec<File<'_>> = Vec::new();
     let mut end = 0;

@@ -37,28 +37,28 @@ impl<'a> Program<'a> {
     ) -> Self {
         let mut program = Self { resources: HashMap::new(), read_from_locals: HashSet::new() };
         let named = context.kinds_named_in(text);
-        for (source, body) in files {
-            Survey { context, source, named: &named, program: &mut program }.visit_body(body);
+        for (file_text, body) in files {
+            ProgramBuilder { context, file_text, named: &named, program: &mut program }.visit_body(body);
         }
         program
     }
 }
 
-struct Survey<'s, 'a> {
+struct ProgramBuilder<'s, 'a> {
     context: &'s Context<'a>,
-    source: &'s str,
+    file_text: &'s str,
     named: &'s [&'a Kind],
     program: &'s mut Program<'a>,
 }
 
-impl Visit for Survey<'_, '_> {
+impl Visit for ProgramBuilder<'_, '_> {
     fn visit_block(&mut self, block: &Block) {
         if let Some(name) = resource_name(block) {
             let body =
                 block.body.get_blocks("template").next().map_or(&block.body, |template| &template.body);
             let composed = match body.get_attribute("body").map(|body| &body.value) {
                 Some(body @ Expression::Object(_)) => {
-                    Composed::of(self.context, literal::read(self.source, body).0, Value::Null)
+                    Composed::of(self.context, literal::read(self.file_text, body).0, Value::Null)
                 }
                 _ => Composed::one_of(self.named.to_vec()),
             };
@@ -80,8 +80,13 @@ impl Visit for Survey<'_, '_> {
     }
 }
 
-pub(super) fn convert<'a>(context: &Context<'a>, program: &Program<'a>, source: &str, body: &Body) -> Pass {
-    let mut reads = Reads { context, program, source, block: None, pass: Pass::default() };
+pub(super) fn convert<'a>(
+    context: &Context<'a>,
+    program: &Program<'a>,
+    file_text: &str,
+    body: &Body,
+) -> Pass {
+    let mut reads = Reads { context, program, file_text, block: None, pass: Pass::default() };
     reads.visit_body(body);
     reads.pass
 }
@@ -89,7 +94,7 @@ pub(super) fn convert<'a>(context: &Context<'a>, program: &Program<'a>, source: 
 struct Reads<'s, 'a> {
     context: &'s Context<'a>,
     program: &'s Program<'a>,
-    source: &'s str,
+    file_text: &'s str,
     /// The resource that `self` is.
     block: Option<(String, String)>,
     pass: Pass,
@@ -115,13 +120,13 @@ impl<'a> Reads<'_, 'a> {
     fn read(&mut self, traversal: &Traversal, range: &Range<usize>) -> Option<Finding> {
         let (parts, ends): (Vec<_>, Vec<_>) = steps(traversal).into_iter().unzip();
         let (name, start) = match (root(traversal), &parts[..]) {
-            ("self", [Part::Key(one), ..]) if one == "resource" => (self.block.clone()?, 1),
-            ("self", [Part::Key(many), ..]) if many == "resources" => (self.block.clone()?, 2),
-            ("req", [Part::Key(one), Part::Key(name), ..]) if one == "resource" => {
-                ((one.clone(), name.clone()), 2)
+            ("self", [Part::Key(block_type), ..]) if block_type == "resource" => (self.block.clone()?, 1),
+            ("self", [Part::Key(block_type), ..]) if block_type == "resources" => (self.block.clone()?, 2),
+            ("req", [Part::Key(block_type), Part::Key(name), ..]) if block_type == "resource" => {
+                ((block_type.clone(), name.clone()), 2)
             }
-            ("req", [Part::Key(many), Part::Key(name), ..]) if many == "resources" => {
-                ((many.clone(), name.clone()), 3)
+            ("req", [Part::Key(block_type), Part::Key(name), ..]) if block_type == "resources" => {
+                ((block_type.clone(), name.clone()), 3)
             }
             _ => return None,
         };
@@ -130,7 +135,7 @@ impl<'a> Reads<'_, 'a> {
         let effect = composed.effect_at(self.context, path).filter(|effect| !effect.is_cosmetic())?;
         let at = Location::default();
         match effect.impact {
-            Impact::Holds if !self.is_looked_into(composed, &effect) => return None,
+            Impact::Holds if !self.reads_changed_field(composed, &effect) => return None,
             _ if composed.kind.is_none() => {
                 let fix = format!("The kind is computed. If it has this field: {}", effect.advice());
                 return self.context.unchecked(at, effect.message(), &fix);
@@ -144,9 +149,9 @@ impl<'a> Reads<'_, 'a> {
         }
         let kept = effect.old_path.iter().zip(&effect.new_path).take_while(|(old, new)| old == new).count();
         let rest: String = effect.new_path[kept..].iter().map(operator).collect();
-        let moved = format!("{}{rest}", self.source.get(range.start..ends[start + kept - 1])?);
+        let moved = format!("{}{rest}", self.file_text.get(range.start..ends[start + kept - 1])?);
         let text = self.in_old_form(&effect, &moved);
-        if text == self.source[range.clone()] {
+        if text == self.file_text[range.clone()] {
             return matches!(effect.impact, Impact::Removed(_)).then(|| effect.refusal(at));
         }
         let fix =
@@ -159,7 +164,7 @@ impl<'a> Reads<'_, 'a> {
     }
 
     /// Taking a whole resource or its status is common, and harmless unless a changed field is read from it.
-    fn is_looked_into(&self, composed: &Composed<'a>, effect: &Effect<'a>) -> bool {
+    fn reads_changed_field(&self, composed: &Composed<'a>, effect: &Effect<'a>) -> bool {
         let Some((_, path)) = composed.split(&effect.old_path) else { return false };
         let kinds = composed.kind.iter().chain(&composed.candidates);
         let changes = kinds.flat_map(|kind| self.context.pack.fields_of(kind));
@@ -171,7 +176,7 @@ impl<'a> Reads<'_, 'a> {
 
     /// HCL's counterpart of [`transforms::backward`].
     fn in_old_form(&self, effect: &Effect<'_>, read: &str) -> String {
-        let table = |pairs: Value| Style::new(Syntax::Hcl, self.source).inline(&pairs);
+        let table = |pairs: Value| Style::new(Syntax::Hcl, self.file_text).inline(&pairs);
         match effect.impact {
             Impact::Renamed(pairs) => {
                 format!("lookup({}, {read}, {read})", table(transforms::inverse(pairs).into_iter().collect()))
@@ -189,12 +194,11 @@ impl<'a> Reads<'_, 'a> {
 }
 
 fn resource_name(block: &Block) -> Option<(String, String)> {
-    let is_resource = block.has_ident("resource") || block.has_ident("resources");
-    block
-        .labels
-        .first()
-        .filter(|_| is_resource)
-        .map(|label| (block.ident.as_str().to_owned(), label.as_str().to_owned()))
+    if !block.has_ident("resource") && !block.has_ident("resources") {
+        return None;
+    }
+    let label = block.labels.first()?;
+    Some((block.ident.as_str().to_owned(), label.as_str().to_owned()))
 }
 
 fn root(traversal: &Traversal) -> &str {

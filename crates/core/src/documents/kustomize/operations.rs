@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::reach::Reach;
+use super::selection::Selection;
 use crate::base::{Location, Part, inline_unless, is_sensitive_at, text};
 use crate::documents::effect::{self, Impact};
 use crate::documents::remark::under;
@@ -12,21 +12,30 @@ use crate::engine::replaced_kind;
 use crate::findings::Severity;
 use crate::rules::Kind;
 
-pub fn convert<'a>(context: &Context<'a>, reach: &Reach<'_, 'a>, operations: &mut Vec<Value>) -> Vec<Remark> {
+pub fn convert<'a>(
+    context: &Context<'a>,
+    selection: &Selection<'_, 'a>,
+    operations: &mut Vec<Value>,
+) -> Vec<Remark> {
     let mut remarks = Vec::new();
-    for (index, operation) in operations.iter_mut().enumerate().filter(|(_, it)| it.is_object()) {
+    for (index, operation) in operations.iter_mut().enumerate().filter(|(_, operation)| operation.is_object())
+    {
         let (at, owners) =
-            (Location::default().index(index), reach.owners(context, &path(operation, "path")));
-        if let Some(value) = operation.get_mut("value").filter(|_| owners.is_empty()) {
+            (Location::default().index(index), selection.owners(context, &path(operation, "path")));
+        if owners.is_empty()
+            && let Some(value) = operation.get_mut("value")
+        {
             remarks.extend(under(&at.key("value"), convert_object(context, value)));
         }
         for (depth, kind) in owners {
-            remarks.extend(under(&at, convert_one(context, kind, depth, operation)));
+            remarks.extend(under(&at, convert_operation(context, kind, depth, operation)));
         }
     }
     operations.retain(|operation| !operation.is_null());
-    // Kustomize refuses a JSON patch without operations in some places, and this one does nothing.
-    if let (true, Some(last)) = (operations.is_empty(), remarks.last_mut()) {
+    // Kustomize refuses a JSON patch without operations in some places, so add one that does nothing.
+    if operations.is_empty()
+        && let Some(last) = remarks.last_mut()
+    {
         operations.push(json!({"op": "copy", "from": "/kind", "path": "/kind"}));
         last.finding.fix += " That leaves this patch with nothing to do.";
     }
@@ -37,8 +46,8 @@ fn path(operation: &Value, key: &str) -> Vec<Part> {
     paths::from_segments(text(&operation[key]).split('/'))
 }
 
-/// The managed resource stands `depth` steps down the path. An operation that has to go becomes null.
-fn convert_one(context: &Context<'_>, kind: &Kind, depth: usize, operation: &mut Value) -> Vec<Remark> {
+/// The managed resource is `depth` steps down the path. An operation to be deleted becomes null.
+fn convert_operation(context: &Context<'_>, kind: &Kind, depth: usize, operation: &mut Value) -> Vec<Remark> {
     let (whole, at) = (path(operation, "path"), Location::from_keys(&["path"]));
     let Some(inner) = whole.get(depth..).filter(|inner| !inner.is_empty()) else { return Vec::new() };
     if let Some(succession) = context.pack.succession_from(kind)
@@ -49,8 +58,8 @@ fn convert_one(context: &Context<'_>, kind: &Kind, depth: usize, operation: &mut
         return vec![Remark::from(replaced_kind(succession)).at(at)];
     }
     let effect = effect::of(context.pack, kind, inner);
-    if let Some(effect) =
-        effect.as_ref().filter(|it| matches!(it.impact, Impact::Removed(_) | Impact::Dropped(_)))
+    if let Some(effect) = &effect
+        && matches!(effect.impact, Impact::Removed(_) | Impact::Dropped(_))
     {
         *operation = Value::Null;
         return vec![effect.finding(Severity::Warning, at, effect.advice()).into()];

@@ -1,12 +1,12 @@
-//! Converts a patch, and tries it: on each converted resource it must give what converting the patched one gives.
+//! Converts a patch, and tests it: patching the converted resource must equal converting the patched resource.
 
 use serde_json::{Value, json};
 
+use super::file_location::FileLocation;
 use super::operations;
-use super::reach::Reach;
 use super::resource::patched;
+use super::selection::Selection;
 use super::selector::{Selector, retarget};
-use super::spot::Spot;
 use super::step::{Body, Change, Edit, PatchApplication, Step};
 use crate::base::{Location, Object, inline_unless, is_sensitive_at};
 use crate::documents::walk::convert_object;
@@ -31,35 +31,44 @@ pub fn convert(context: &Context<'_>, step: &Step, body: &Body) -> Change {
         let mut target = step.written.get(TARGET).filter(|target| target.is_object()).cloned();
         let mut identity = if patch.is_object() { patch.clone() } else { Value::Null };
         let selector = target.as_mut().unwrap_or(&mut identity);
-        let (reach, mut of_selector) = Reach::follow(context, step.sight, &resources, selector, &mut change);
-        let mut remarks = convert_body(context, &reach, patch, &applications);
+        let (selection, mut selector_remarks) =
+            Selection::resolve(context, step.visibility, &resources, selector, &mut change);
+        let mut remarks = convert_body(context, &selection, patch, &applications);
         if let Some(value) = target {
             if matches!(body, Body::Unreadable)
-                && reach.selected.iter().any(|it| it.converted(context) != Ok(&it.value))
+                && selection
+                    .selected
+                    .iter()
+                    .any(|resource| resource.converted(context) != Ok(&resource.value))
             {
                 let message = "Its patch cannot be read, so it cannot be converted.";
-                of_selector.push(KUSTOMIZE.finding(Location::default(), message, "Correct it.").into());
+                selector_remarks.push(KUSTOMIZE.finding(Location::default(), message, "Correct it.").into());
             }
-            reach.limit(context, &mut of_selector);
+            selection.block_unverifiable(context, &mut selector_remarks);
             let remarks =
-                of_selector.into_iter().map(|remark| remark.about("In a Kustomize target")).collect();
-            let is_understood = !reach.kinds.is_empty();
-            change.edits.push(Edit { spot: step.spot.key(TARGET), value, remarks, is_understood });
+                selector_remarks.into_iter().map(|remark| remark.about("In a Kustomize target")).collect();
+            let is_understood = !selection.kinds.is_empty();
+            change.edits.push(Edit { location: step.location.key(TARGET), value, remarks, is_understood });
         } else {
-            remarks.extend(of_selector.into_iter().filter(Remark::blocks));
+            remarks.extend(selector_remarks.into_iter().filter(Remark::blocks));
         }
-        reach.limit(context, &mut remarks);
-        if !reach.kinds.is_empty() {
+        selection.block_unverifiable(context, &mut remarks);
+        if !selection.kinds.is_empty() {
             draft.understood.push((index, Location::default()));
         }
         draft.remarks.push(remarks.into_iter().map(|remark| remark.about("In a Kustomize patch")).collect());
     }
     match body {
-        Body::Inline(spot, parsed) => change.edits.push(inline(context, spot, parsed, &draft)),
+        Body::Inline(location, parsed) => change.edits.push(inline(context, location, parsed, &draft)),
         Body::File(file, _) => {
             for (index, (value, remarks)) in draft.documents.into_iter().zip(draft.remarks).enumerate() {
                 let is_understood = draft.understood.iter().any(|(document, _)| *document == index);
-                change.edits.push(Edit { spot: Spot::root(file, index), value, remarks, is_understood });
+                change.edits.push(Edit {
+                    location: FileLocation::root(file, index),
+                    value,
+                    remarks,
+                    is_understood,
+                });
             }
         }
         Body::Unreadable => {}
@@ -67,45 +76,47 @@ pub fn convert(context: &Context<'_>, step: &Step, body: &Body) -> Change {
     change
 }
 
-fn inline(context: &Context<'_>, spot: &Spot, parsed: &ParsedYaml, draft: &Draft) -> Edit {
+fn inline(context: &Context<'_>, location: &FileLocation, parsed: &ParsedYaml, draft: &Draft) -> Edit {
     let mut text = parsed.text.clone();
     let remarks = draft.edit_string(context, parsed, &mut text);
-    Edit { spot: spot.clone(), value: text.into(), remarks, is_understood: true }
+    Edit { location: location.clone(), value: text.into(), remarks, is_understood: true }
 }
 
 fn convert_body<'a>(
     context: &Context<'a>,
-    reach: &Reach<'_, 'a>,
+    selection: &Selection<'_, 'a>,
     patch: &mut Value,
     applications: &[&PatchApplication],
 ) -> Vec<Remark> {
     let written = patch.clone();
     // An overlay can take a decision by annotating its resources.
-    let patched_ones = applications.iter().filter_map(|application| application.after.as_ref());
-    let context = &patched_ones.fold(context.clone(), |context, after| context.for_object(&after.value));
+    let patched_resources = applications.iter().filter_map(|application| application.after.as_ref());
+    let context = &patched_resources.fold(context.clone(), |context, after| context.for_object(&after.value));
     let mut remarks = match patch {
-        Value::Array(operations) => operations::convert(context, reach, operations),
-        Value::Object(_) => convert_merge(context, reach, patch),
+        Value::Array(operations) => operations::convert(context, selection, operations),
+        Value::Object(_) => convert_merge(context, selection, patch),
         _ => return Vec::new(),
     };
-    let is_selected = |it: &&&PatchApplication| {
-        reach.selected.iter().any(|selected| std::ptr::eq(*selected, &raw const *it.before))
+    let is_selected = |application: &&&PatchApplication| {
+        selection.selected.iter().any(|selected| std::ptr::eq(*selected, &raw const *application.before))
     };
     let applications: Vec<_> = applications.iter().filter(is_selected).collect();
     if remarks.iter().any(Remark::blocks) {
         return remarks;
     }
-    if let Some(first) = applications.first().filter(|_| patch.is_object()) {
-        remarks.extend(complete(context, first, patch));
+    if patch.is_object()
+        && let Some(first) = applications.first()
+    {
+        remarks.extend(add_inherited_values(context, first, patch));
     }
     let failure =
-        applications.iter().find_map(|application| trial(context, application, patch, *patch != written));
+        applications.iter().find_map(|application| verify(context, application, patch, *patch != written));
     remarks.extend(failure.map(Remark::from));
     remarks
 }
 
-fn convert_merge<'a>(context: &Context<'a>, reach: &Reach<'_, 'a>, patch: &mut Value) -> Vec<Remark> {
-    if reach.kinds.is_empty() {
+fn convert_merge<'a>(context: &Context<'a>, selection: &Selection<'_, 'a>, patch: &mut Value) -> Vec<Remark> {
+    if selection.kinds.is_empty() {
         // A patch to a Composition or a Usage holds old forms just as the whole object would.
         return if nested::has_type(patch) {
             convert_object(context, patch)
@@ -114,7 +125,7 @@ fn convert_merge<'a>(context: &Context<'a>, reach: &Reach<'_, 'a>, patch: &mut V
         };
     }
     let mut remarks = if nested::has_type(patch) { retarget(context, patch) } else { Vec::new() };
-    for kind in &reach.kinds {
+    for kind in &selection.kinds {
         let (mut converted, found) = managed::probe(context, kind, &[], patch.clone());
         for key in ["apiVersion", "kind"] {
             Location::from_keys(&[key]).assign(&mut converted, patch.get(key).cloned());
@@ -125,8 +136,12 @@ fn convert_merge<'a>(context: &Context<'a>, reach: &Reach<'_, 'a>, patch: &mut V
     remarks
 }
 
-/// Adds what a merge no longer does by itself: a list replaces the one in the base, where a map was merged into it.
-fn complete(context: &Context<'_>, application: &PatchApplication, patch: &mut Value) -> Vec<Remark> {
+/// Adds the values that the patch no longer inherits. A map was merged into the base's, but a list replaces it.
+fn add_inherited_values(
+    context: &Context<'_>,
+    application: &PatchApplication,
+    patch: &mut Value,
+) -> Vec<Remark> {
     let sides = application.after.as_ref().and_then(|after| {
         Some((patched(application.before.converted(context).ok()?, patch)?, after.converted(context).ok()?))
     });
@@ -145,24 +160,26 @@ fn complete(context: &Context<'_>, application: &PatchApplication, patch: &mut V
 fn differences<'v>(got: &Value, wanted: &'v Value, at: &Location) -> Vec<(Location, &'v Value)> {
     match (got, wanted) {
         _ if got == wanted => Vec::new(),
-        (Value::Object(ours), Value::Object(theirs)) => {
-            let keys = theirs.keys().chain(ours.keys().filter(|key| !theirs.contains_key(*key)));
+        (Value::Object(got_members), Value::Object(wanted_members)) => {
+            let keys = wanted_members
+                .keys()
+                .chain(got_members.keys().filter(|key| !wanted_members.contains_key(*key)));
             keys.flat_map(|key| differences(&got[key], &wanted[key], &at.key(key))).collect()
         }
         _ => vec![(at.clone(), wanted)],
     }
 }
 
-/// What goes wrong when the converted patch meets the converted resource.
-fn trial(
+/// Applies the converted patch to the converted resource, and reports a wrong result.
+fn verify(
     context: &Context<'_>,
     application: &PatchApplication,
     patch: &Value,
     is_changed: bool,
 ) -> Option<Finding> {
-    // What cannot be converted before this patch is somebody else's fault, and is reported there.
+    // If the resource cannot be converted before this patch, that is reported where the cause is.
     let (before, object) = (application.before.converted(context).ok()?, application.before.value.key());
-    let stop = |message| {
+    let failure = |message| {
         Some(KUSTOMIZE.finding(Location::default(), message, "Convert the patch and its resources by hand."))
     };
     let wanted = match application.after.as_ref().map(|after| after.converted(context)) {
@@ -172,12 +189,12 @@ fn trial(
             return Some(Finding { message, path: Location::default(), ..error.clone() });
         }
         None if is_changed => {
-            return stop(format!("It does not apply to {object} as it is, so no new form can be tried."));
+            return failure(format!("It does not apply to {object} as it is, so no new form can be tried."));
         }
         None => return None,
     };
     let got = patched(before, patch).unwrap_or_else(|| json!("no result"));
     let (at, _) = differences(&got, wanted, &Location::default()).into_iter().next()?;
     let outcome = if at.parts().is_empty() { "fail on".to_owned() } else { format!("give another {at} for") };
-    stop(format!("After conversion it would {outcome} {object}."))
+    failure(format!("After conversion it would {outcome} {object}."))
 }

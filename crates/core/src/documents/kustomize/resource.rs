@@ -1,11 +1,11 @@
-//! An object on its way through a tree, and what Kustomize's patches do to it.
+//! An object at one step of a tree's build, and what Kustomize's patches do to it.
 
 use std::cell::OnceCell;
 use std::rc::Rc;
 
 use serde_json::{Map, Value};
 
-use super::spot::Spot;
+use super::file_location::FileLocation;
 use crate::base::{Object, items, text};
 use crate::documents::{Context, Remark, walk};
 use crate::findings::Finding;
@@ -13,7 +13,7 @@ use crate::findings::Finding;
 const DIRECTIVE: &str = "$patch";
 
 pub struct Resource {
-    pub origin: Spot,
+    pub origin: FileLocation,
     /// Null once a patch has deleted it.
     pub value: Value,
     /// A patch can use any name that it has had.
@@ -22,7 +22,7 @@ pub struct Resource {
 }
 
 impl Resource {
-    pub fn new(origin: Spot, value: Value) -> Rc<Self> {
+    pub fn new(origin: FileLocation, value: Value) -> Rc<Self> {
         Rc::new(Self { origin, names: vec![value.name().to_owned()], value, converted: OnceCell::new() })
     }
 
@@ -58,7 +58,7 @@ pub fn patched(object: &Value, patch: &Value) -> Option<Value> {
         }
         return Some(result);
     }
-    // These only say what the patch is for.
+    // The type, name and namespace only select the target, and are not merged.
     let mut patch = patch.as_object()?.clone();
     patch.retain(|key, _| key != "apiVersion" && key != "kind");
     if let Some(Value::Object(metadata)) = patch.get_mut("metadata") {
@@ -77,13 +77,18 @@ fn object_lacks(object: &Value, pointer: &str) -> bool {
 fn merge(value: &mut Value, patch: &Value) {
     let Some(members) = patch.as_object() else { return value.clone_from(patch) };
     match text(&patch[DIRECTIVE]) {
-        "delete" => return *value = Value::Null,
+        "delete" => {
+            *value = Value::Null;
+            return;
+        }
         directive if directive == "replace" || !value.is_object() => *value = Map::new().into(),
         _ => {}
     }
     for (key, member) in members.iter().filter(|(key, _)| *key != DIRECTIVE) {
         merge(&mut value[key], member);
-        if let (true, Some(map)) = (value[key].is_null(), value.as_object_mut()) {
+        if value[key].is_null()
+            && let Some(map) = value.as_object_mut()
+        {
             map.shift_remove(key);
         }
     }

@@ -25,10 +25,12 @@ enum Pattern {
 
 impl Pattern {
     fn of(written: Option<&str>) -> Self {
-        let Some(written) = written.filter(|it| !it.is_empty()) else { return Self::Any };
+        let Some(written) = written.filter(|text| !text.is_empty()) else { return Self::Any };
         let is_plain = written.chars().all(|c| c.is_alphanumeric() || "-./".contains(c));
-        let regex = (!is_plain).then(|| Regex::new(&format!("^(?:{written})$")).ok()).flatten();
-        regex.map_or_else(|| Self::Exact(written.to_owned()), Self::Regex)
+        if !is_plain && let Ok(regex) = Regex::new(&format!("^(?:{written})$")) {
+            return Self::Regex(regex);
+        }
+        Self::Exact(written.to_owned())
     }
 
     fn allows(&self, text: &str) -> bool {
@@ -72,8 +74,8 @@ impl Selector {
             && self.group.allows(object.group())
             && self.version.allows(version_of(object))
             && names.iter().any(|name| self.name.allows(name))
-            && meets(&self.labels, &object["metadata"]["labels"])
-            && meets(&self.annotations, &object["metadata"]["annotations"])
+            && matches_labels(&self.labels, &object["metadata"]["labels"])
+            && matches_labels(&self.annotations, &object["metadata"]["annotations"])
     }
 
     pub fn has_group(&self) -> bool {
@@ -86,13 +88,15 @@ impl Selector {
 
     /// The pack's kinds that it asks for, if it asks for a type at all.
     pub fn kinds<'a>(&self, pack: &'a Pack) -> Vec<&'a Kind> {
-        let has_type = self.has_group() || !matches!(self.kind, Pattern::Any);
+        if !self.has_group() && matches!(self.kind, Pattern::Any) {
+            return Vec::new();
+        }
         let is_meant = |kind: &&Kind| {
             self.group.allows(&kind.group)
                 && self.version.allows(&kind.version)
                 && self.kind.allows(&kind.name)
         };
-        pack.kinds().filter(|_| has_type).filter(is_meant).collect()
+        pack.kinds().filter(is_meant).collect()
     }
 }
 
@@ -100,9 +104,9 @@ fn version_of(object: &Value) -> &str {
     text(&object["apiVersion"]).rsplit('/').next().unwrap_or_default()
 }
 
-fn meets(selector: &str, labels: &Value) -> bool {
+fn matches_labels(selector: &str, labels: &Value) -> bool {
     REQUIREMENT.captures_iter(selector).all(|requirement| {
-        let part = |index| requirement.get(index).map(|it| it.as_str());
+        let part = |index| requirement.get(index).map(|capture| capture.as_str());
         let value = labels[&requirement[2]].as_str();
         let holds = match part(4).or(part(6)) {
             Some(wanted) => wanted.split(',').any(|wanted| Some(wanted.trim()) == value),
@@ -135,8 +139,10 @@ pub fn retarget(context: &Context<'_>, written: &mut Value) -> Vec<Remark> {
         ];
         for (key, old, new) in keys {
             let mut pattern = text(&written[key]).to_owned();
-            let start = find_word(&pattern, old).next().filter(|_| !Pattern::of(Some(&pattern)).allows(new));
-            let Some(start) = start else { continue };
+            let Some(start) = find_word(&pattern, old).next() else { continue };
+            if Pattern::of(Some(&pattern)).allows(new) {
+                continue;
+            }
             pattern.replace_range(start..start + old.len(), new);
             let (path, fix) =
                 (Location::from_keys(&[key]), format!("Write `{key}: {}`.", inline_str(&pattern)));

@@ -7,13 +7,13 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
+use super::file_location::FileLocation;
 use super::resource::Resource;
 use super::selector::Selector;
-use super::spot::Spot;
 use crate::documents::{Draft, Remark};
 use crate::syntax::ParsedYaml;
 
-/// The files around the overlays. Every path that it gives is the only name of its file.
+/// The files around the overlays. Every path that it returns is canonical.
 pub trait Disk {
     fn file(&self, path: &Path) -> Option<PathBuf>;
     fn directory(&self, path: &Path) -> Option<PathBuf>;
@@ -45,22 +45,22 @@ impl<'d> ParsedFiles<'d> {
     }
 }
 
-/// How many of the resources that a step meets can be seen from here.
+/// How many of the resources that a step applies to can be read.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Sight {
+pub enum Visibility {
     #[default]
     All,
     /// Its path exists here, but may be meant for another repository.
     Presumed,
     /// Some come from a URL, a chart or a generator.
-    Part,
+    Partial,
 }
 
 pub struct Step {
-    pub spot: Spot,
+    pub location: FileLocation,
     pub written: Value,
     pub form: Form,
-    pub sight: Sight,
+    pub visibility: Visibility,
     /// From every tree that has the step.
     pub applications: Vec<PatchApplication>,
 }
@@ -76,7 +76,7 @@ pub enum Form {
 
 #[derive(Clone)]
 pub enum Body {
-    Inline(Spot, Rc<ParsedYaml>),
+    Inline(FileLocation, Rc<ParsedYaml>),
     File(PathBuf, Rc<ParsedYaml>),
     Unreadable,
 }
@@ -103,16 +103,16 @@ pub struct PatchApplication {
 pub struct Change {
     pub edits: Vec<Edit>,
     /// The resources that it has to agree with.
-    pub resources: Vec<Spot>,
-    /// What it looks for among resources that are out of its sight.
-    pub seeks: Vec<Selector>,
+    pub resources: Vec<FileLocation>,
+    /// Selectors that matched nothing in their tree, and may match resources in other files.
+    pub unresolved: Vec<Selector>,
 }
 
 pub struct Edit {
-    pub spot: Spot,
+    pub location: FileLocation,
     pub value: Value,
-    /// Their paths start at the spot.
+    /// Their paths start at `location`.
     pub remarks: Vec<Remark>,
-    /// Whether the net can pass over it.
+    /// Whether the scanner can skip it.
     pub is_understood: bool,
 }

@@ -7,10 +7,10 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use super::file_location::FileLocation;
 use super::patch;
 use super::resource::{Resource, patched};
-use super::spot::Spot;
-use super::step::{Body, Form, ParsedFiles, PatchApplication, Sight, Step};
+use super::step::{Body, Form, ParsedFiles, PatchApplication, Step, Visibility};
 use crate::base::{Location, Object, annotation_at, items, text};
 use crate::documents::overlay::{self, FILE_NAMES, JSON_PATCHES, MERGE_PATCHES, PATCHES};
 use crate::documents::paths::entries;
@@ -22,28 +22,28 @@ const GENERATORS: [&str; 3] = ["generators", "helmCharts", "helmChartInflationGe
 #[derive(Clone, Default)]
 struct Scope {
     resources: Vec<Rc<Resource>>,
-    sight: Sight,
+    visibility: Visibility,
 }
 
 impl Scope {
     fn unknown() -> Self {
-        Self { resources: Vec::new(), sight: Sight::Part }
+        Self { resources: Vec::new(), visibility: Visibility::Partial }
     }
 
     fn add(&mut self, other: Self) {
         self.resources.extend(other.resources);
-        self.sight = self.sight.max(other.sight);
+        self.visibility = self.visibility.max(other.visibility);
     }
 }
 
 pub struct Trees<'t, 'a> {
     context: &'t Context<'a>,
     parsed_files: &'t ParsedFiles<'t>,
-    /// What each directory and file gives. One that is still being built gives nothing, which ends a circle.
+    /// The resources of each directory and file. An entry is empty while it is being built, which ends a cycle.
     built: HashMap<PathBuf, Scope>,
     components_open: Vec<PathBuf>,
     components_used: HashSet<PathBuf>,
-    steps: IndexMap<Spot, Step>,
+    steps: IndexMap<FileLocation, Step>,
 }
 
 impl<'t, 'a> Trees<'t, 'a> {
@@ -55,9 +55,9 @@ impl<'t, 'a> Trees<'t, 'a> {
         let (built, components_open, components_used, steps) = Default::default();
         let mut trees = Self { context, parsed_files, built, components_open, components_used, steps };
         let is_component = |file: &&PathBuf| {
-            parsed_files
-                .get(file)
-                .is_some_and(|it| it.documents.first().is_some_and(|it| it.kind() == "Component"))
+            parsed_files.get(file).is_some_and(|parsed| {
+                parsed.documents.first().is_some_and(|document| document.kind() == "Component")
+            })
         };
         // Only a component that nothing here uses is looked at by itself.
         let (components, others): (Vec<_>, Vec<_>) = roots.iter().partition(is_component);
@@ -65,8 +65,10 @@ impl<'t, 'a> Trees<'t, 'a> {
             match (parsed_files.get(file), file.parent()) {
                 _ if trees.components_used.contains(*file) => {}
                 (None, _) => trees.unreadable(file),
-                (Some(_), Some(directory)) if overlay::is_named_so(file) && !is_component(file) => {
-                    trees.source(directory);
+                (Some(_), Some(directory))
+                    if overlay::has_kustomization_name(file) && !is_component(file) =>
+                {
+                    trees.load(directory);
                 }
                 (Some(parsed), _) => trees.embedded(file, &parsed),
             }
@@ -76,29 +78,31 @@ impl<'t, 'a> Trees<'t, 'a> {
 
     fn unreadable(&mut self, file: &Path) {
         let text = self.parsed_files.disk.read(file).unwrap_or_default();
-        if overlay::is_named_so(file) && overlay::may_concern(self.context.pack, &text) {
+        if overlay::has_kustomization_name(file) && overlay::may_concern(self.context.pack, &text) {
             let kinds = self.context.pack.kinds().filter(|kind| mentions::has_word(&text, &kind.name));
             let names = kinds.map(|kind| kind.name.as_str()).collect();
-            self.step(Spot::root(file, 0), &names, || Form::Unreadable, &Scope::unknown());
+            self.step(FileLocation::root(file, 0), &names, || Form::Unreadable, &Scope::unknown());
         }
     }
 
     /// Flux and Argo CD name a directory beside or above their settings, from the top of the repository.
     fn embedded(&mut self, file: &Path, parsed: &ParsedYaml) {
-        let (disk, home) = (self.parsed_files.disk, file.parent().unwrap_or(file));
+        let (disk, own_directory) = (self.parsed_files.disk, file.parent().unwrap_or(file));
         for (index, document) in parsed.documents.iter().enumerate() {
             let maps = nested::maps(document, &Location::default());
             for (at, settings) in maps.into_iter().filter(|(_, map)| overlay::is_overlay(map)) {
                 let path = settings["path"].as_str().or_else(|| at.parent().get(document)?["path"].as_str());
                 let directory = path.and_then(|path| {
                     let root = disk.root_of(file);
-                    let tops: Vec<_> = home.ancestors().take_while(|top| top.starts_with(&root)).collect();
+                    let tops: Vec<_> =
+                        own_directory.ancestors().take_while(|top| top.starts_with(&root)).collect();
                     tops.iter().rev().find_map(|top| disk.directory(&top.join(path.trim_start_matches('/'))))
                 });
-                let mut scope = directory.as_ref().map_or_else(Scope::unknown, |it| self.source(it));
-                scope.sight = scope.sight.max(Sight::Presumed);
-                let spot = Spot::root(file, index).inner(&at);
-                self.apply(directory.as_deref().unwrap_or(home), &spot, settings, &mut scope);
+                let mut scope =
+                    directory.as_ref().map_or_else(Scope::unknown, |directory| self.load(directory));
+                scope.visibility = scope.visibility.max(Visibility::Presumed);
+                let location = FileLocation::root(file, index).inner(&at);
+                self.apply(directory.as_deref().unwrap_or(own_directory), &location, settings, &mut scope);
             }
         }
     }
@@ -107,8 +111,8 @@ impl<'t, 'a> Trees<'t, 'a> {
         FILE_NAMES.iter().find_map(|name| self.parsed_files.disk.file(&directory.join(name)))
     }
 
-    /// What a file or a directory gives.
-    fn source(&mut self, path: &Path) -> Scope {
+    /// The resources of a file or a directory.
+    fn load(&mut self, path: &Path) -> Scope {
         let disk = self.parsed_files.disk;
         let file = disk.file(path);
         let Some(real) = file.clone().or_else(|| disk.directory(path)) else { return Scope::unknown() };
@@ -120,8 +124,8 @@ impl<'t, 'a> Trees<'t, 'a> {
         match (file, self.kustomization_in(&real)) {
             (Some(file), _) => scope = self.manifests(&file),
             (None, Some(kustomization)) => self.apply_file(&real, &kustomization, &mut scope),
-            // Flux takes all that it finds.
-            (None, None) => disk.list(&real).iter().for_each(|inner| scope.add(self.source(inner))),
+            // Without a kustomization file, Flux applies every manifest in the directory.
+            (None, None) => disk.list(&real).iter().for_each(|inner| scope.add(self.load(inner))),
         }
         self.built.insert(real, scope.clone());
         scope
@@ -135,51 +139,60 @@ impl<'t, 'a> Trees<'t, 'a> {
         let Some(parsed) = self.parsed_files.get(file) else { return Scope::unknown() };
         let objects = parsed.documents.iter().enumerate().flat_map(|(index, document)| {
             let objects = nested::outermost(document).into_iter();
-            objects.map(move |(at, object)| Resource::new(Spot::root(file, index).inner(&at), object.clone()))
+            objects.map(move |(at, object)| {
+                Resource::new(FileLocation::root(file, index).inner(&at), object.clone())
+            })
         });
-        Scope { resources: objects.collect(), sight: Sight::All }
+        Scope { resources: objects.collect(), visibility: Visibility::All }
     }
 
     fn apply_file(&mut self, directory: &Path, file: &Path, scope: &mut Scope) {
         match self.parsed_files.get(file).as_ref().and_then(|parsed| parsed.documents.first()) {
-            Some(settings) => self.apply(directory, &Spot::root(file, 0), settings, scope),
-            None => scope.sight = Sight::Part,
+            Some(settings) => self.apply(directory, &FileLocation::root(file, 0), settings, scope),
+            None => scope.visibility = Visibility::Partial,
         }
     }
 
-    fn apply(&mut self, directory: &Path, spot: &Spot, settings: &Value, scope: &mut Scope) {
-        let named = |key| items(&settings[key]).iter().filter_map(|it| Some(directory.join(it.as_str()?)));
+    fn apply(&mut self, directory: &Path, location: &FileLocation, settings: &Value, scope: &mut Scope) {
+        let named =
+            |key| items(&settings[key]).iter().filter_map(|entry| Some(directory.join(entry.as_str()?)));
         for path in named("resources").chain(named("bases")) {
-            scope.add(self.source(&path));
+            scope.add(self.load(&path));
         }
         if GENERATORS.iter().any(|key| !items(&settings[key]).is_empty()) {
-            scope.sight = Sight::Part;
+            scope.visibility = Visibility::Partial;
         }
         for path in named("components") {
             self.component(&path, scope);
         }
-        self.patches(directory, spot, settings, &[MERGE_PATCHES, PATCHES], scope);
+        self.patches(directory, location, settings, &[MERGE_PATCHES, PATCHES], scope);
         rename_and_label(settings, scope);
-        self.patches(directory, spot, settings, &[JSON_PATCHES], scope);
-        self.replacements(directory, spot, settings, scope);
-        self.selectors(spot, settings, scope);
+        self.patches(directory, location, settings, &[JSON_PATCHES], scope);
+        self.replacements(directory, location, settings, scope);
+        self.selectors(location, settings, scope);
         for path in named("configurations").chain(named("transformers")) {
-            for (spot, document) in self.documents(&path) {
+            for (location, document) in self.documents(&path) {
                 if document.get("patch").or(document.get("path")).is_some() {
-                    self.patch(directory, &spot, &document, scope);
+                    self.patch(directory, &location, &document, scope);
                 }
-                self.patches(directory, &spot, &document, &["paths"], scope);
-                self.replacements(directory, &spot, &document, scope);
-                self.selectors(&spot, &document, scope);
+                self.patches(directory, &location, &document, &["paths"], scope);
+                self.replacements(directory, &location, &document, scope);
+                self.selectors(&location, &document, scope);
             }
         }
     }
 
     fn component(&mut self, path: &Path, scope: &mut Scope) {
-        let directory =
-            self.parsed_files.disk.directory(path).filter(|it| !self.components_open.contains(it));
-        let Some((file, directory)) = directory.and_then(|it| Some((self.kustomization_in(&it)?, it))) else {
-            return scope.sight = Sight::Part;
+        let found = self
+            .parsed_files
+            .disk
+            .directory(path)
+            .filter(|directory| !self.components_open.contains(directory));
+        let Some((file, directory)) =
+            found.and_then(|directory| Some((self.kustomization_in(&directory)?, directory)))
+        else {
+            scope.visibility = Visibility::Partial;
+            return;
         };
         self.components_open.push(directory.clone());
         self.apply_file(&directory, &file, scope);
@@ -192,69 +205,76 @@ impl<'t, 'a> Trees<'t, 'a> {
         self.parsed_files.get(&file).map(|parsed| (file, parsed))
     }
 
-    fn documents(&self, path: &Path) -> Vec<(Spot, Value)> {
+    fn documents(&self, path: &Path) -> Vec<(FileLocation, Value)> {
         let Some((file, parsed)) = self.file(path) else { return Vec::new() };
         parsed
             .documents
             .iter()
             .enumerate()
-            .map(|(index, it)| (Spot::root(&file, index), it.clone()))
+            .map(|(index, document)| (FileLocation::root(&file, index), document.clone()))
             .collect()
     }
 
-    fn step(&mut self, spot: Spot, written: &Value, form: impl FnOnce() -> Form, scope: &Scope) -> &mut Step {
-        let step = self.steps.entry(spot.clone()).or_insert_with(|| Step {
-            spot,
+    fn step(
+        &mut self,
+        location: FileLocation,
+        written: &Value,
+        form: impl FnOnce() -> Form,
+        scope: &Scope,
+    ) -> &mut Step {
+        let step = self.steps.entry(location.clone()).or_insert_with(|| Step {
+            location,
             written: written.clone(),
             form: form(),
-            sight: Sight::All,
+            visibility: Visibility::All,
             applications: Vec::new(),
         });
-        step.sight = step.sight.max(scope.sight);
+        step.visibility = step.visibility.max(scope.visibility);
         step
     }
 
-    /// For a step whose result is not followed.
-    fn note(&mut self, spot: Spot, written: &Value, form: Form, scope: &Scope) {
-        let applications =
-            scope.resources.iter().map(|it| PatchApplication { patch: 0, before: it.clone(), after: None });
-        self.step(spot, written, || form, scope).applications.extend(applications);
+    /// Records a step without applying it to the resources.
+    fn record(&mut self, location: FileLocation, written: &Value, form: Form, scope: &Scope) {
+        let applications = scope.resources.iter().map(|resource| PatchApplication {
+            patch: 0,
+            before: resource.clone(),
+            after: None,
+        });
+        self.step(location, written, || form, scope).applications.extend(applications);
     }
 
     fn patches(
         &mut self,
         directory: &Path,
-        spot: &Spot,
+        location: &FileLocation,
         settings: &Value,
         lists: &[&str],
         scope: &mut Scope,
     ) {
         for (at, entry) in lists.iter().flat_map(|list| entries(settings, list)) {
-            self.patch(directory, &spot.inner(&at), entry, scope);
+            self.patch(directory, &location.inner(&at), entry, scope);
         }
     }
 
-    fn patch(&mut self, directory: &Path, spot: &Spot, entry: &Value, scope: &mut Scope) {
+    fn patch(&mut self, directory: &Path, location: &FileLocation, entry: &Value, scope: &mut Scope) {
         let file =
             entry.as_str().or(entry["path"].as_str()).and_then(|path| self.file(&directory.join(path)));
         let (at, inline) =
-            entry.get("patch").map_or((spot.clone(), entry), |patch| (spot.key("patch"), patch));
+            entry.get("patch").map_or((location.clone(), entry), |patch| (location.key("patch"), patch));
         let body = match (file, inline) {
             (Some((file, parsed)), _) => Body::File(file, parsed),
             (None, Value::String(text)) => {
-                ParsedYaml::parse(text).map_or(Body::Unreadable, |it| Body::Inline(at, it.into()))
+                ParsedYaml::parse(text).map_or(Body::Unreadable, |parsed| Body::Inline(at, parsed.into()))
             }
             (None, _) => Body::Unreadable,
         };
-        let step = self.step(spot.clone(), entry, || Form::Patch(body.clone()), scope);
+        let step = self.step(location.clone(), entry, || Form::Patch(body.clone()), scope);
         for (index, patch) in body.patches().iter().enumerate() {
             let selector = patch::selector(entry, patch);
             for resource in &mut scope.resources {
                 let is_selected = selector.selects(&resource.value, &resource.names);
-                let after = is_selected
-                    .then(|| patched(&resource.value, patch))
-                    .flatten()
-                    .map(|it| resource.with(it));
+                let value = if is_selected { patched(&resource.value, patch) } else { None };
+                let after = value.map(|value| resource.with(value));
                 step.applications.push(PatchApplication {
                     patch: index,
                     before: resource.clone(),
@@ -266,26 +286,26 @@ impl<'t, 'a> Trees<'t, 'a> {
         }
     }
 
-    fn replacements(&mut self, directory: &Path, spot: &Spot, settings: &Value, scope: &Scope) {
+    fn replacements(&mut self, directory: &Path, location: &FileLocation, settings: &Value, scope: &Scope) {
         for (at, entry) in entries(settings, "replacements") {
-            let own = || vec![(spot.inner(&at), entry.clone())];
+            let own = || vec![(location.inner(&at), entry.clone())];
             let written =
                 entry["path"].as_str().map_or_else(own, |path| self.documents(&directory.join(path)));
-            for (spot, written) in written {
+            for (location, written) in written {
                 let maps = nested::maps(&written, &Location::default());
                 for (at, replacement) in maps.into_iter().filter(|(_, map)| map["targets"].is_array()) {
-                    self.note(spot.inner(&at), replacement, Form::Replacement, scope);
+                    self.record(location.inner(&at), replacement, Form::Replacement, scope);
                 }
             }
         }
     }
 
-    fn selectors(&mut self, spot: &Spot, settings: &Value, scope: &Scope) {
+    fn selectors(&mut self, location: &FileLocation, settings: &Value, scope: &Scope) {
         for (at, map) in nested::maps(settings, &Location::default()) {
             let is_field_spec =
                 map["kind"].is_string() && (map["path"].is_string() || map["fieldSpecs"].is_array());
             if (is_field_spec && !at.parts().is_empty()) || map["objref"].is_object() {
-                self.note(spot.inner(&at), map, Form::Selector, scope);
+                self.record(location.inner(&at), map, Form::Selector, scope);
             }
         }
     }
@@ -300,7 +320,7 @@ fn rename_and_label(settings: &Value, scope: &mut Scope) {
         .flat_map(pairs)
         .map(|(key, value)| (Location::from_keys(&["metadata", "labels", &key]), value));
     let annotations =
-        pairs(&settings["commonAnnotations"]).into_iter().map(|(key, it)| (annotation_at(&key), it));
+        pairs(&settings["commonAnnotations"]).into_iter().map(|(key, value)| (annotation_at(&key), value));
     let added: Vec<_> = labels.chain(annotations).collect();
     let (prefix, suffix) = (text(&settings["namePrefix"]), text(&settings["nameSuffix"]));
     if added.is_empty() && prefix.is_empty() && suffix.is_empty() {

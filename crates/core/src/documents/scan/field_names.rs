@@ -1,4 +1,4 @@
-//! Mentions of a changed field near its kind, where no object is seen to own it.
+//! Mentions of a changed field near its kind, outside any object that the scanner recognises.
 
 use std::ops::Range;
 
@@ -12,7 +12,7 @@ use crate::documents::mentions::{has_word, names_group};
 use crate::findings::Finding;
 use crate::rules::{Kind, Pack};
 
-/// From a member of a list's entry up to `spec`.
+/// The most levels from a field up to `spec`, which is from a member of a list's entry.
 const DEEPEST_FIELD: usize = 4;
 
 pub struct FieldNames<'a> {
@@ -20,7 +20,7 @@ pub struct FieldNames<'a> {
     pub found: Vec<Found>,
 }
 
-/// A removed field whose name alone tells it from anybody else's.
+/// A removed field whose name is unlikely to belong to another kind.
 struct RemovedField<'a> {
     kind: &'a Kind,
     name: &'a str,
@@ -88,7 +88,7 @@ impl<'a> FieldNames<'a> {
 }
 
 fn removed_fields<'a>(pack: &'a Pack, kind: &'a Kind) -> impl Iterator<Item = RemovedField<'a>> {
-    // Crossplane's own earlier fields, such as `providerRef`, are every provider's.
+    // Crossplane's own earlier fields, such as `providerRef`, exist in every provider.
     pack.rules_for(kind).filter(|rule| rule.since.is_none()).filter_map(move |rule| {
         let field =
             rule.fields().next().filter(|change| change.vacates() && is_distinctive(change.old.leaf()))?.old;

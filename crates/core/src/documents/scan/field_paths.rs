@@ -27,8 +27,9 @@ static ALIAS: LazyLock<Regex> = LazyLock::new(|| {
 /// Which paths surely lead into one of the named kinds, so that accepting unchecked values does not hide them.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Certainty {
-    /// Code also reads composites, whose spec may look like a managed resource's.
+    /// Only assignments. Code also reads composites, whose spec may look like a managed resource's.
     OfWrites,
+    /// Any path into the spec.
     OfSpec,
 }
 
@@ -50,7 +51,7 @@ impl<'t> FieldPaths<'t> {
             Some((found.get(1).map_or("", |name| name.as_str()), section(&found[2])?))
         };
         let mut aliases: Vec<_> =
-            lines.iter().filter(|it| it.code.contains("Provider")).filter_map(alias).collect();
+            lines.iter().filter(|line| line.code.contains("Provider")).filter_map(alias).collect();
         aliases.sort_by_key(|(name, _)| *name);
         aliases.dedup();
         Self { aliases, certainty, with_holders }
@@ -58,8 +59,9 @@ impl<'t> FieldPaths<'t> {
 
     /// Each place in `code` that stands for a section.
     fn starts(&self, code: &str) -> Vec<(Range<usize>, Section)> {
-        let written =
-            SECTION.captures_iter(code).filter_map(|it| Some((it.get_match().range(), section(&it[1])?)));
+        let written = SECTION
+            .captures_iter(code)
+            .filter_map(|captures| Some((captures.get_match().range(), section(&captures[1])?)));
         let through_aliases = self.aliases.iter().flat_map(|(name, section)| {
             let starts = code.match_indices('.').filter_map(move |(at, _)| code[..at].strip_suffix(name));
             let alone = starts
@@ -93,7 +95,9 @@ impl<'t> FieldPaths<'t> {
                 // `(index .updates 0)` is how a template reads the new form.
                 let is_harmless =
                     matches!(effect.impact, Impact::Holds) && (!self.with_holders || has_word(code, "index"));
-                (!is_harmless && !is_foreign(lines, index, kind)).then_some(())?;
+                if is_harmless || is_foreign(lines, index, kind) {
+                    return None;
+                }
                 if is_certain
                     && (effect.moves() || matches!(effect.impact, Impact::Removed(_) | Impact::Dropped(_)))
                 {

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::lines::Line;
-use super::written::Written;
+use super::value_text::ValueText;
 use crate::base::{FieldPath, Location, Part, Segment, join};
 use crate::change::values::OldShape;
 use crate::change::{FieldChange, Section};
@@ -23,21 +23,21 @@ static KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|[\s{,(])["']?(\w+
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern("[A-Za-z0-9_]+"));
 
 /// How far before a key, on its own line, the name of its map is looked for. A line can be a whole file.
-const REACH: usize = 2000;
+const LOOKBEHIND_BYTES: usize = 2000;
 
 pub fn words(code: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
     WORD.find_iter(code).map(|word| (word.range(), word.as_str()))
 }
 
 /// Go writes `forProvider` as `ForProvider`, and Python as `for_provider`.
-pub fn same_name(one: &str, other: &str) -> bool {
+pub fn same_name(left: &str, right: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = u8> {
         name.bytes().filter(|byte| *byte != b'_').map(|byte| byte.to_ascii_lowercase())
     }
-    letters(one).eq(letters(other))
+    letters(left).eq(letters(right))
 }
 
-/// A name of several words, unlike `cluster` or `group`, is hardly anybody else's.
+/// A name of several words, unlike `cluster` or `group`, is unlikely to belong to another kind.
 pub fn is_distinctive(name: &str) -> bool {
     name.contains(|c: char| c.is_ascii_uppercase() || c == '_')
 }
@@ -59,23 +59,23 @@ pub fn judge(
     let mut found: Vec<(Range<usize>, Finding)> = Vec::new();
     for key in KEY.captures_iter(line.code) {
         let Some(name) = key.get(1) else { continue };
-        let before =
-            &line.code[line.code.floor_char_boundary(name.start().saturating_sub(REACH))..name.start()];
-        let value = Written {
+        let before = &line.code
+            [line.code.floor_char_boundary(name.start().saturating_sub(LOOKBEHIND_BYTES))..name.start()];
+        let value = ValueText {
             rest: line.code[key.get_match().end()..].trim_start(),
             line,
             next: &lines[index + 1..],
         };
         let is_in = |holder: &FieldPath| {
-            words(parent).chain(words(before)).any(|(_, it)| same_name(it, holder.leaf()))
+            words(parent).chain(words(before)).any(|(_, word)| same_name(word, holder.leaf()))
         };
         let is_here = |field: &FieldPath| same_name(field.leaf(), name.as_str()) && is_in(&field.parent());
         let list = changes.iter().find(|change| change.reshape().is_some() && is_in(change.old));
-        let here: Vec<_> = stale_checks.iter().filter(|check| is_here(check.path)).collect();
+        let checks_here: Vec<_> = stale_checks.iter().filter(|check| is_here(check.path)).collect();
         let findings = match (changes.iter().find(|change| is_here(change.old)), list) {
             (Some(change), _) => field(context, kind, *change, &value),
-            _ if !here.is_empty() => {
-                here.iter().find_map(|check| stale_value(check, &value)).into_iter().collect()
+            _ if !checks_here.is_empty() => {
+                checks_here.iter().find_map(|check| stale_value(check, &value)).into_iter().collect()
             }
             (None, Some(list)) if !holder_is_reported && found.is_empty() => {
                 member(context, kind, list.old, name.as_str(), &value)
@@ -88,7 +88,7 @@ pub fn judge(
     found
 }
 
-fn stale_value(check: &StaleValueCheck<'_>, value: &Written<'_>) -> Option<Finding> {
+fn stale_value(check: &StaleValueCheck<'_>, value: &ValueText<'_>) -> Option<Finding> {
     let at = paths::location(&first_entries(check.path.segments()));
     let mut values = value.possible_values().into_iter().chain([Value::Null]);
     values.find_map(|value| check.judge(at.clone(), &value))
@@ -98,7 +98,7 @@ fn probe(context: &Context<'_>, kind: &Kind, path: &[Part], literal: Value) -> V
     managed::probe(context, kind, path, literal).1.into_iter().map(|remark| remark.finding).collect()
 }
 
-fn field(context: &Context<'_>, kind: &Kind, change: FieldChange<'_>, value: &Written<'_>) -> Vec<Finding> {
+fn field(context: &Context<'_>, kind: &Kind, change: FieldChange<'_>, value: &ValueText<'_>) -> Vec<Finding> {
     let field = change.old;
     let path = first_entries(field.segments());
     let Some(effect) = effect::of(context.pack, kind, &path) else { return Vec::new() };
@@ -121,13 +121,15 @@ fn field(context: &Context<'_>, kind: &Kind, change: FieldChange<'_>, value: &Wr
 }
 
 /// A map or a list that comes from elsewhere may hold any old form.
-fn computed_holder(context: &Context<'_>, kind: &Kind, name: &str, value: &Written<'_>) -> Option<Finding> {
+fn computed_holder(context: &Context<'_>, kind: &Kind, name: &str, value: &ValueText<'_>) -> Option<Finding> {
     let in_spec = context.pack.fields_of(kind).filter(|change| change.section != Section::Observed);
     let steps = in_spec.map(|change| change.old.segments()).find_map(|steps| {
         Some(&steps[..=steps.iter().position(|step| *step == Segment::Key(name.to_owned()))?])
     })?;
     let effect = effect::of(context.pack, kind, &first_entries(steps))?;
-    (matches!(effect.impact, Impact::Holds) && value.is_computed()).then_some(())?;
+    if !matches!(effect.impact, Impact::Holds) || !value.is_computed() {
+        return None;
+    }
     context.unchecked(Location::default(), effect.message(), CHECK_RENDERED)
 }
 
@@ -137,7 +139,7 @@ fn member(
     kind: &Kind,
     list: &FieldPath,
     name: &str,
-    value: &Written<'_>,
+    value: &ValueText<'_>,
 ) -> Vec<Finding> {
     let at = list.anchor().index(0).key(name);
     match (effect::of(context.pack, kind, at.parts()), value.literal()) {

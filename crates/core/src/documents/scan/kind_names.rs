@@ -12,7 +12,7 @@ use crate::findings::Finding;
 use crate::rules::{Kind, Pack};
 
 /// A kind that goes away, with each way to name it and what to write for that.
-struct Leaving<'a> {
+struct ReplacedKind<'a> {
     rule: &'a Rule,
     old: &'a Kind,
     successor: String,
@@ -21,17 +21,18 @@ struct Leaving<'a> {
     names: [(String, String); 3],
 }
 
-/// What the text's mentions of the group leave open.
+/// How the text mentions the kind's group. That decides which uses of the kind's name are reported.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Doubt {
-    /// Each belongs to an object that was understood. Only what is called a kind counts.
-    Little,
-    /// Each is an `apiVersion`. Everything but prose counts.
-    Some,
-    Much,
+enum GroupMention {
+    /// Only in objects that were understood. Report the name only under a `kind` or `kinds` key.
+    Understood,
+    /// Only in an `apiVersion`. Report the name everywhere but in prose.
+    ApiVersion,
+    /// Anywhere else. Report every use of the name.
+    Other,
 }
 
-fn leaving(pack: &Pack) -> Vec<Leaving<'_>> {
+fn replaced_kinds(pack: &Pack) -> Vec<ReplacedKind<'_>> {
     let names = |old: &Kind, name: &str, plural: &str, group: &str| {
         let resource = |name: &str, group: &str| format!("{}.{group}", name.to_lowercase());
         [
@@ -41,59 +42,65 @@ fn leaving(pack: &Pack) -> Vec<Leaving<'_>> {
         ]
     };
     let of_kind = |old| {
-        if let Some(it) = pack.succession_from(old) {
-            let names = names(old, &it.new.name, &it.new.plural, &it.new.group);
-            return Some(Leaving {
-                rule: it.rule,
+        if let Some(succession) = pack.succession_from(old) {
+            let names = names(old, &succession.new.name, &succession.new.plural, &succession.new.group);
+            return Some(ReplacedKind {
+                rule: succession.rule,
                 old,
-                successor: it.new.name.clone(),
-                noun: &it.replace.noun,
+                successor: succession.new.name.clone(),
+                noun: &succession.replace.noun,
                 names,
             });
         }
         let (rule, rebuild) = pack.rebuild_of(old)?;
         let successor = format!("{} of {}", rebuild.kind, rebuild.api_version);
         let names = names(old, "", "", "").map(|(name, _)| (name, successor.clone()));
-        Some(Leaving { rule, old, successor, noun: "resource", names })
+        Some(ReplacedKind { rule, old, successor, noun: "resource", names })
     };
     pack.kinds().filter_map(of_kind).collect()
 }
 
 pub(super) fn search(text: &Text<'_, '_>) -> Vec<Found> {
-    let (lines, leaving) = (&text.lines, leaving(text.context.pack));
-    let is_open = |line: &Line<'_>, range: &Range<usize>| !text.known.whole.touches(&line.place(range));
+    let (lines, replaced_kinds) = (&text.lines, replaced_kinds(text.context.pack));
+    let is_unread = |line: &Line<'_>, range: &Range<usize>| !text.known.whole.touches(&line.place(range));
     let mut found = Vec::new();
-    for it in leaving.iter().filter(|it| text.kinds.contains(&it.old) || names_group(text.content, it.old)) {
-        let doubt_of = |line: &Line<'_>| {
-            let at = line.code.rfind(&it.old.group).unwrap_or(line.code.len() - 1);
+    for replaced in replaced_kinds
+        .iter()
+        .filter(|replaced| text.kinds.contains(&replaced.old) || names_group(text.content, replaced.old))
+    {
+        let group_mention_in = |line: &Line<'_>| {
+            let at = line.code.rfind(&replaced.old.group).unwrap_or(line.code.len() - 1);
             match line.code {
-                code if !names_group(code, it.old) || !is_open(line, &(at..at + 1)) => Doubt::Little,
-                code if has_word(code, "apiVersion") => Doubt::Some,
-                _ => Doubt::Much,
+                code if !names_group(code, replaced.old) || !is_unread(line, &(at..at + 1)) => {
+                    GroupMention::Understood
+                }
+                code if has_word(code, "apiVersion") => GroupMention::ApiVersion,
+                _ => GroupMention::Other,
             }
         };
-        let doubt = lines.iter().map(doubt_of).max().unwrap_or(Doubt::Little);
+        let group_mention = lines.iter().map(group_mention_in).max().unwrap_or(GroupMention::Understood);
         let names_successor = |line: &Line<'_>| {
-            let mut places = it.names.iter().flat_map(|(_, new)| find_word(line.code, new));
-            places.any(|at| is_open(line, &(at..at + 1)))
+            let mut places = replaced.names.iter().flat_map(|(_, new)| find_word(line.code, new));
+            places.any(|at| is_unread(line, &(at..at + 1)))
         };
         let with_successor = (0..lines.len()).filter(|index| names_successor(&lines[*index]));
-        let twins: HashSet<_> = with_successor.map(|index| outline(lines, index, &leaving)).collect();
+        let successor_outlines: HashSet<_> =
+            with_successor.map(|index| outline(lines, index, &replaced_kinds)).collect();
         for (index, line) in lines.iter().enumerate() {
-            let mut mentions = it.names.iter().enumerate().flat_map(|(way, (old, new))| {
-                find_word(line.code, old).map(move |at| (at..at + old.len(), way == 0, new))
+            let mut mentions = replaced.names.iter().enumerate().flat_map(|(name_index, (old, new))| {
+                find_word(line.code, old).map(move |at| (at..at + old.len(), name_index == 0, new))
             });
             let mention = mentions.find(|(range, is_name, _)| {
-                is_open(line, range)
-                    && (!is_name || counts(lines, index, range, doubt))
-                    && !has_other_group(line.code, range, it.old)
+                is_unread(line, range)
+                    && (!is_name || means_kind(lines, index, range, group_mention))
+                    && !has_other_group(line.code, range, replaced.old)
             });
             let Some((range, _, new)) = mention else { continue };
             if !(text.is_reported[index]
-                || is_foreign(lines, index, it.old)
-                || twins.contains(&outline(lines, index, &leaving)))
+                || is_foreign(lines, index, replaced.old)
+                || successor_outlines.contains(&outline(lines, index, &replaced_kinds)))
             {
-                found.push((line.place(&range), it.finding(new)));
+                found.push((line.place(&range), replaced.finding(new)));
             }
         }
     }
@@ -101,7 +108,7 @@ pub(super) fn search(text: &Text<'_, '_>) -> Vec<Found> {
 }
 
 /// Whether the name, which is also that of a product, means the kind here.
-fn counts(lines: &[Line<'_>], index: usize, range: &Range<usize>, doubt: Doubt) -> bool {
+fn means_kind(lines: &[Line<'_>], index: usize, range: &Range<usize>, group_mention: GroupMention) -> bool {
     let (code, in_word) = (lines[index].code, |c: char| c.is_ascii_lowercase());
     let is_called_kind = || {
         let near = ancestors(lines, index).take(2);
@@ -112,7 +119,9 @@ fn counts(lines: &[Line<'_>], index: usize, range: &Range<usize>, doubt: Doubt) 
     // A constructor's call has a word before it too.
     let is_prose = after.strip_prefix(' ').is_some_and(|rest| rest.starts_with(in_word))
         || (before.strip_suffix(' ').is_some_and(|rest| rest.ends_with(in_word)) && !after.starts_with('('));
-    doubt == Doubt::Much || (doubt == Doubt::Some && !is_prose) || is_called_kind()
+    group_mention == GroupMention::Other
+        || (group_mention == GroupMention::ApiVersion && !is_prose)
+        || is_called_kind()
 }
 
 /// As in `mysqls.example.org` or `example.org/v1/MySQL`.
@@ -123,12 +132,12 @@ fn has_other_group(code: &str, range: &Range<usize>, kind: &Kind) -> bool {
     has_domain(word) && !names_group(word, kind)
 }
 
-/// A line and those that it is nested in, as they would read with the successors. Where two lines have the same,
-/// the same thing is said of both kinds.
-fn outline(lines: &[Line<'_>], index: usize, leaving: &[Leaving<'_>]) -> Vec<String> {
+/// A line and those that it is nested in, as they would read with the successors. Two lines with the same outline
+/// say the same of the old kind and of its successor.
+fn outline(lines: &[Line<'_>], index: usize, replaced_kinds: &[ReplacedKind<'_>]) -> Vec<String> {
     let with_successors = |at: usize| {
         let mut code = lines[at].code.trim_end_matches(',').to_owned();
-        for (old, new) in leaving.iter().flat_map(|it| &it.names) {
+        for (old, new) in replaced_kinds.iter().flat_map(|replaced| &replaced.names) {
             for start in find_word(&code, old).collect::<Vec<_>>().into_iter().rev() {
                 code.replace_range(start..start + old.len(), new);
             }
@@ -138,7 +147,7 @@ fn outline(lines: &[Line<'_>], index: usize, leaving: &[Leaving<'_>]) -> Vec<Str
     ancestors(lines, index).map(with_successors).collect()
 }
 
-impl Leaving<'_> {
+impl ReplacedKind<'_> {
     fn finding(&self, new: &str) -> Finding {
         let Self { rule, old, successor, noun, .. } = self;
         let message = format!(

@@ -10,7 +10,7 @@ use crate::rules::Kind;
 use crate::syntax::pattern;
 
 /// How far from a `kind` its `apiVersion` is looked for.
-const NEARBY: usize = 40;
+const MAX_SIBLING_DISTANCE: usize = 40;
 
 static API_VERSION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"\bapiVersion["']?\s*[:=]\s*["']?(?:([\w.-]+)/)?(v\d)?"#));
@@ -36,7 +36,7 @@ pub struct Line<'t> {
 }
 
 impl Line<'_> {
-    /// Template actions are indented at will, so they say nothing about nesting.
+    /// Template actions can have any indentation, so they say nothing about nesting.
     pub fn is_action(&self) -> bool {
         self.code.starts_with("{{") || self.code.starts_with("{%") || self.code.starts_with("<%")
     }
@@ -85,9 +85,9 @@ pub fn read(text: &str) -> Vec<Line<'_>> {
 /// What follows ytt's `#@` is code.
 fn without_comment(code: &str) -> &str {
     let mut in_quotes = false;
-    for (at, mark) in code.match_indices(['"', '#']) {
-        in_quotes ^= mark == "\"";
-        if mark == "#" && !in_quotes && code[..at].ends_with(' ') && !code[at..].starts_with("#@") {
+    for (at, symbol) in code.match_indices(['"', '#']) {
+        in_quotes ^= symbol == "\"";
+        if symbol == "#" && !in_quotes && code[..at].ends_with(' ') && !code[at..].starts_with("#@") {
             return &code[..at];
         }
     }
@@ -104,14 +104,14 @@ fn siblings(lines: &[Line<'_>], index: usize) -> impl Iterator<Item = usize> {
     let own = &lines[index];
     let is_written = |at: &usize| !lines[*at].is_action();
     let mut entry_started = own.starts_entry;
-    let earlier = (0..index).rev().take(NEARBY).filter(is_written).take_while(move |at| {
+    let earlier = (0..index).rev().take(MAX_SIBLING_DISTANCE).filter(is_written).take_while(move |at| {
         let line = &lines[*at];
         let is_inside = !entry_started && !line.ends_document() && line.indent >= own.indent;
         entry_started |= line.indent == own.indent && line.starts_entry;
         is_inside
     });
     let later = (index + 1..lines.len())
-        .take(NEARBY)
+        .take(MAX_SIBLING_DISTANCE)
         .filter(is_written)
         .take_while(|at| !lines[*at].closes(own.indent));
     [index].into_iter().chain(earlier).chain(later).filter(|at| lines[*at].indent == own.indent)
@@ -138,10 +138,10 @@ pub fn is_foreign(lines: &[Line<'_>], index: usize, kind: &Kind) -> bool {
     let own = &lines[index];
     let is_bare_entry =
         !own.code.contains([':', '=']) && (own.starts_entry || own.code.starts_with(['"', '\'']));
-    let member = own.parent.filter(|_| is_bare_entry).unwrap_or(index);
+    let member = if is_bare_entry { own.parent.unwrap_or(index) } else { index };
     let keys = siblings(lines, member).filter(|at| GROUP_KEY.is_match(lines[*at].code));
     let with_entries =
-        |at: usize| (at..lines.len()).take_while(move |it| *it == at || lines[*it].parent == Some(at));
+        |at: usize| (at..lines.len()).take_while(move |next| *next == at || lines[*next].parent == Some(at));
     let written: Vec<_> = keys.flat_map(with_entries).map(|at| lines[at].code).collect();
     written.iter().any(|code| has_domain(code))
         && !written.iter().chain([&own.code]).any(|code| names_group(code, kind))

@@ -12,7 +12,7 @@ mod known;
 mod lines;
 mod objects;
 mod text;
-mod written;
+mod value_text;
 
 use std::ops::Range;
 
@@ -28,7 +28,7 @@ use super::silence::{self, IGNORE};
 /// For a template, or a program in any language.
 pub fn in_code(context: &Context<'_>, text: &str) -> Vec<Remark> {
     let mut remarks = scan(context, text, 0..text.len(), &Known::default(), Language::Code);
-    // Here already, or a silenced finding would still stop the object around the code.
+    // Drop silenced findings now, or they would block the object that embeds the code.
     silence::take_from_code(&mut remarks, text);
     remarks
 }

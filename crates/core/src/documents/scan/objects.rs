@@ -20,7 +20,7 @@ static KIND: LazyLock<Regex> =
 
 #[derive(Default)]
 pub struct Objects<'a> {
-    /// The objects that the current line is nested in, by indentation. None is a kind without rules.
+    /// The objects that the current line is nested in, by indentation. None stands for a kind without rules.
     owners: Vec<(usize, Option<&'a Kind>)>,
     pub remarks: Vec<Remark>,
 }

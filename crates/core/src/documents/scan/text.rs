@@ -1,4 +1,4 @@
-//! A text under the scanner: its lines, and what holds for all of them.
+//! The text being scanned: its lines, and the state that they share.
 
 use std::ops::Range;
 

@@ -12,14 +12,14 @@ use crate::syntax::pattern;
 static LITERAL: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"^(?:"([^"{$\\]*)"|'([^'{$]*)'|([\w./-]+))\s*(?:$|[,})])"#));
 
-pub struct Written<'s> {
+pub struct ValueText<'s> {
     /// On the same line.
     pub rest: &'s str,
     pub line: &'s Line<'s>,
     pub next: &'s [Line<'s>],
 }
 
-impl Written<'_> {
+impl ValueText<'_> {
     pub fn literal(&self) -> Option<Value> {
         let found = LITERAL.captures(self.rest)?;
         let Some(bare) = found.get(3) else {
@@ -32,8 +32,11 @@ impl Written<'_> {
 
     /// The literal, or the strings in an action, such as the one after `default`.
     pub fn possible_values(&self) -> Vec<Value> {
-        let action =
-            self.rest.trim_start_matches(['"', '\'']).strip_prefix("{{").and_then(|it| it.split("}}").next());
+        let action = self
+            .rest
+            .trim_start_matches(['"', '\''])
+            .strip_prefix("{{")
+            .and_then(|rest| rest.split("}}").next());
         let quoted = action.into_iter().flat_map(|action| action.split('"').skip(1).step_by(2));
         self.literal().into_iter().chain(quoted.map(Value::from)).collect()
     }

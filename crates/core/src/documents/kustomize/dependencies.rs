@@ -1,4 +1,4 @@
-//! Parts that depend on each other change together, or stay together.
+//! Parts that depend on each other either all change, or none does.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -7,8 +7,8 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use super::file_location::FileLocation;
 use super::resource::Resource;
-use super::spot::Spot;
 use super::step::{Change, Edit, ParsedFiles};
 use crate::documents::remark::under;
 use crate::documents::{Context, Draft, Remark, nested, silence};
@@ -25,54 +25,62 @@ pub struct Planned {
 struct Part {
     new: Value,
     is_changed: bool,
-    /// Where it needs a person.
-    stop: Option<Remark>,
+    /// The first remark that blocks its conversion.
+    blocker: Option<Remark>,
     /// None for a resource, which its file's own draft converts.
     edit: Option<Edit>,
 }
 
 struct Parts<'p> {
     parsed_files: &'p ParsedFiles<'p>,
-    all: IndexMap<Spot, Part>,
+    all: IndexMap<FileLocation, Part>,
     /// What each file would become by itself.
     drafts: IndexMap<PathBuf, Planned>,
-    /// By their places in `all`, the parts of each change that has something to do.
-    ties: Vec<Vec<usize>>,
+    /// The groups of parts that must change together, as indices into `all`.
+    groups: Vec<Vec<usize>>,
 }
 
-pub fn settle(
+pub fn plan(
     context: &Context<'_>,
     parsed_files: &ParsedFiles<'_>,
     changes: Vec<Change>,
     unconverted: &[&Path],
 ) -> Vec<Planned> {
-    let mut parts = Parts { parsed_files, all: IndexMap::new(), drafts: IndexMap::new(), ties: Vec::new() };
+    let mut parts = Parts { parsed_files, all: IndexMap::new(), drafts: IndexMap::new(), groups: Vec::new() };
     let mut tied = Vec::new();
-    for Change { edits, resources, seeks } in changes {
-        tied.push((edits.into_iter().map(|edit| parts.add_edit(edit)).collect::<Vec<_>>(), resources, seeks));
+    for Change { edits, resources, unresolved } in changes {
+        tied.push((
+            edits.into_iter().map(|edit| parts.add_edit(edit)).collect::<Vec<_>>(),
+            resources,
+            unresolved,
+        ));
     }
-    let mut elsewhere = None;
-    for (mut members, mut resources, seeks) in tied {
-        if !members.iter().any(|at| parts.all[*at].is_changed || parts.all[*at].stop.is_some()) {
+    let mut unconverted_resources = None;
+    for (mut members, mut resources, unresolved) in tied {
+        if !members.iter().any(|at| parts.all[*at].is_changed || parts.all[*at].blocker.is_some()) {
             continue;
         }
-        for selector in seeks {
-            let all = elsewhere.get_or_insert_with(|| managed_in(context, parsed_files, unconverted)).iter();
-            resources
-                .extend(all.filter(|it| selector.selects(&it.value, &it.names)).map(|it| it.origin.clone()));
+        for selector in unresolved {
+            let all = unconverted_resources
+                .get_or_insert_with(|| managed_in(context, parsed_files, unconverted))
+                .iter();
+            resources.extend(
+                all.filter(|resource| selector.selects(&resource.value, &resource.names))
+                    .map(|resource| resource.origin.clone()),
+            );
         }
-        members.extend(resources.into_iter().filter_map(|spot| parts.add_resource(spot)));
-        parts.ties.push(members);
+        members.extend(resources.into_iter().filter_map(|location| parts.add_resource(location)));
+        parts.groups.push(members);
     }
-    // Holding one part back changes what is edited in its file, and so what can be.
+    // Holding a part back changes its file's edit, which may then fail. Repeat until no further file fails.
     let mut uneditable = HashSet::new();
     loop {
         let planned = parts.plan(&parts.held(&uneditable));
-        let fails = |it: &&Planned| {
-            it.draft.documents != it.parsed.documents && it.parsed.edited(&it.draft.documents).is_none()
+        let fails = |Planned { parsed, draft, .. }: &&Planned| {
+            draft.documents != parsed.documents && parsed.edited(&draft.documents).is_none()
         };
         let known = uneditable.len();
-        uneditable.extend(planned.iter().filter(fails).map(|it| it.file.clone()));
+        uneditable.extend(planned.iter().filter(fails).map(|failed| failed.file.clone()));
         if uneditable.len() == known {
             return planned;
         }
@@ -84,7 +92,7 @@ fn managed_in(context: &Context<'_>, parsed_files: &ParsedFiles<'_>, files: &[&P
     for (file, parsed) in files.iter().filter_map(|file| Some((file, parsed_files.get(file)?))) {
         for (index, document) in parsed.documents.iter().enumerate() {
             for (at, _) in nested::managed(context, document) {
-                let origin = Spot::root(file, index).inner(&nested::object_around(document, &at));
+                let origin = FileLocation::root(file, index).inner(&nested::object_around(document, &at));
                 resources.extend(at.get(document).map(|object| Resource::new(origin, object.clone())));
             }
         }
@@ -100,7 +108,7 @@ impl Parts<'_> {
     }
 
     fn add_edit(&mut self, mut edit: Edit) -> usize {
-        let Spot { file, document, at } = edit.spot.clone();
+        let FileLocation { file, document, at } = edit.location.clone();
         let mut is_changed = false;
         if let Some(Planned { parsed, .. }) = self.file(&file) {
             let old = at.get(&parsed.documents[document]).unwrap_or(&Value::Null);
@@ -108,21 +116,21 @@ impl Parts<'_> {
             let silenced = silence::take(&mut remarks, parsed, document);
             if silenced.iter().any(|remark| !remark.is_aside && !remark.blocks()) {
                 edit.value = old.clone();
-                remarks.iter_mut().for_each(silence::leave);
+                remarks.iter_mut().for_each(silence::make_manual);
             }
             (is_changed, edit.remarks) = (edit.value != *old, remarks);
         }
-        let stop = edit.remarks.iter().find(|remark| remark.blocks()).cloned();
-        let Some((index, _, earlier)) = self.all.get_full_mut(&edit.spot) else {
-            let part = Part { new: edit.value.clone(), is_changed, stop, edit: None };
-            return self.all.insert_full(edit.spot.clone(), Part { edit: Some(edit), ..part }).0;
+        let blocker = edit.remarks.iter().find(|remark| remark.blocks()).cloned();
+        let Some((index, _, earlier)) = self.all.get_full_mut(&edit.location) else {
+            let part = Part { new: edit.value.clone(), is_changed, blocker, edit: None };
+            return self.all.insert_full(edit.location.clone(), Part { edit: Some(edit), ..part }).0;
         };
         if earlier.new != edit.value {
             let message = "This patch serves several targets, which need different changes.";
             edit.remarks.push(KUSTOMIZE.finding(at, message, "Give each target a copy of its own.").into());
         }
-        earlier.stop =
-            earlier.stop.take().or_else(|| edit.remarks.iter().find(|remark| remark.blocks()).cloned());
+        earlier.blocker =
+            earlier.blocker.take().or_else(|| edit.remarks.iter().find(|remark| remark.blocks()).cloned());
         if let Some(first) = &mut earlier.edit {
             first.remarks.extend(edit.remarks);
             first.is_understood |= edit.is_understood;
@@ -130,63 +138,73 @@ impl Parts<'_> {
         index
     }
 
-    /// None for one that has nothing to convert, and so suits every patch as it is.
-    fn add_resource(&mut self, spot: Spot) -> Option<usize> {
-        if let Some(index) = self.all.get_index_of(&spot) {
+    /// None for a resource that has nothing to convert, and so cannot hold back a patch.
+    fn add_resource(&mut self, location: FileLocation) -> Option<usize> {
+        if let Some(index) = self.all.get_index_of(&location) {
             return Some(index);
         }
-        let Planned { parsed, draft, .. } = self.file(&spot.file)?;
-        let new = spot.at.get(&draft.documents[spot.document])?.clone();
-        let is_changed = spot.at.get(&parsed.documents[spot.document]) != Some(&new);
-        let left =
-            draft.left.iter().filter(|(document, _)| *document == spot.document).map(|(_, remark)| remark);
-        let stop = draft.remarks[spot.document]
+        let Planned { parsed, draft, .. } = self.file(&location.file)?;
+        let new = location.at.get(&draft.documents[location.document])?.clone();
+        let is_changed = location.at.get(&parsed.documents[location.document]) != Some(&new);
+        let silenced = draft
+            .silenced_changes
+            .iter()
+            .filter(|(document, _)| *document == location.document)
+            .map(|(_, remark)| remark);
+        let blocker = draft.remarks[location.document]
             .iter()
             .filter(|remark| remark.blocks())
-            .chain(left)
-            .find(|it| it.is_under(&spot.at));
-        let stop = stop.cloned();
-        (is_changed || stop.is_some())
-            .then(|| self.all.insert_full(spot, Part { new, is_changed, stop, edit: None }).0)
+            .chain(silenced)
+            .find(|remark| remark.is_under(&location.at));
+        let blocker = blocker.cloned();
+        if !is_changed && blocker.is_none() {
+            return None;
+        }
+        Some(self.all.insert_full(location, Part { new, is_changed, blocker, edit: None }).0)
     }
 
     /// Why a part cannot change, as the end of a sentence, and what to do about it.
     fn obstacle(&self, index: usize, uneditable: &HashSet<PathBuf>) -> Option<(String, &'static str)> {
-        let (disk, (spot, part)) = (self.parsed_files.disk, self.all.get_index(index)?);
-        let (why, fix) = match &part.stop {
-            _ if part.stop.is_none() && !part.is_changed => return None,
-            _ if !disk.is_input(&spot.file) => {
+        let (disk, (location, part)) = (self.parsed_files.disk, self.all.get_index(index)?);
+        let (why, fix) = match &part.blocker {
+            _ if part.blocker.is_none() && !part.is_changed => return None,
+            _ if !disk.is_input(&location.file) => {
                 ("is not among the inputs", "Run the command on a directory that holds both.")
             }
             Some(_) => ("needs a person", "Settle that, and run again."),
-            None if uneditable.contains(&spot.file) => {
+            None if uneditable.contains(&location.file) => {
                 ("cannot be edited in place", "Make the listed changes by hand.")
             }
             None => return None,
         };
-        let line = self.parsed_files.get(&spot.file).map(|parsed| {
-            let (at, within) =
-                part.stop.as_ref().map_or((&spot.at, None), |it| (&it.finding.path, it.within.as_ref()));
-            format!(":{}", Lines::of(&parsed.text).number_at(parsed.place(spot.document, at, within).start))
+        let line = self.parsed_files.get(&location.file).map(|parsed| {
+            let (at, within) = part
+                .blocker
+                .as_ref()
+                .map_or((&location.at, None), |remark| (&remark.finding.path, remark.within.as_ref()));
+            format!(
+                ":{}",
+                Lines::of(&parsed.text).number_at(parsed.place(location.document, at, within).start)
+            )
         });
-        Some((format!("{}{}, which {why}", disk.name(&spot.file), line.unwrap_or_default()), fix))
+        Some((format!("{}{}, which {why}", disk.name(&location.file), line.unwrap_or_default()), fix))
     }
 
     /// Each part that must stay, with the obstacle that it depends on.
     fn held(&self, uneditable: &HashSet<PathBuf>) -> HashMap<usize, (String, &'static str)> {
-        let mut ties_of: HashMap<usize, Vec<usize>> = HashMap::new();
-        for (tie, members) in self.ties.iter().enumerate() {
+        let mut groups_of: HashMap<usize, Vec<usize>> = HashMap::new();
+        for (group, members) in self.groups.iter().enumerate() {
             for member in members {
-                ties_of.entry(*member).or_default().push(tie);
+                groups_of.entry(*member).or_default().push(group);
             }
         }
         let obstacles =
             (0..self.all.len()).filter_map(|index| Some((index, self.obstacle(index, uneditable)?)));
         let mut waiting: Vec<_> = obstacles.rev().collect();
-        let (mut held, mut followed) = (waiting.iter().cloned().collect::<HashMap<_, _>>(), HashSet::new());
+        let (mut held, mut visited) = (waiting.iter().cloned().collect::<HashMap<_, _>>(), HashSet::new());
         while let Some((index, obstacle)) = waiting.pop() {
-            let ties = ties_of.get(&index).into_iter().flatten().filter(|tie| followed.insert(**tie));
-            for member in ties.flat_map(|tie| &self.ties[*tie]) {
+            let groups = groups_of.get(&index).into_iter().flatten().filter(|group| visited.insert(**group));
+            for member in groups.flat_map(|group| &self.groups[*group]) {
                 waiting.push((*member, held.entry(*member).or_insert_with(|| obstacle.clone()).clone()));
             }
         }
@@ -195,23 +213,31 @@ impl Parts<'_> {
 
     fn plan(&self, held: &HashMap<usize, (String, &'static str)>) -> Vec<Planned> {
         let mut drafts: IndexMap<_, _> =
-            self.drafts.iter().map(|(file, it)| (file, it.draft.clone())).collect();
-        for (index, (Spot { file, document, at }, part)) in self.all.iter().enumerate() {
+            self.drafts.iter().map(|(file, planned)| (file, planned.draft.clone())).collect();
+        for (index, (FileLocation { file, document, at }, part)) in self.all.iter().enumerate() {
             let (Some(draft), Some(parsed)) = (drafts.get_mut(file), self.parsed_files.get(file)) else {
                 continue;
             };
             let (value, remarks) = (&mut draft.documents[*document], &mut draft.remarks[*document]);
             if let Some(edit) = &part.edit {
                 remarks.retain(|remark| !remark.is_under(at));
-                remarks.extend(edit.remarks.iter().map(|it| Remark { fixable: !it.is_aside, ..it.clone() }));
-                draft.understood.extend(edit.is_understood.then(|| (*document, at.clone())));
+                remarks.extend(
+                    edit.remarks.iter().map(|remark| Remark { fixable: !remark.is_aside, ..remark.clone() }),
+                );
+                if edit.is_understood {
+                    draft.understood.push((*document, at.clone()));
+                }
                 at.set(value, part.new.clone());
             }
             let Some((obstacle, fix)) = held.get(&index) else { continue };
             at.set(value, at.get(&parsed.documents[*document]).cloned().unwrap_or_default());
-            remarks.iter_mut().filter(|remark| remark.is_under(at)).for_each(|remark| remark.fixable = false);
+            for remark in remarks.iter_mut().filter(|remark| remark.is_under(at)) {
+                remark.fixable = false;
+            }
             let first = remarks.iter().find(|remark| remark.is_under(at) && !remark.is_aside);
-            if let Some(first) = first.filter(|_| part.stop.is_none()) {
+            if part.blocker.is_none()
+                && let Some(first) = first
+            {
                 let message = format!("This is left unchanged: Kustomize ties it to {obstacle}.");
                 let finding = HELD_BACK.finding(first.finding.path.clone(), message, *fix);
                 remarks.push(Remark { finding, ..first.clone() });

@@ -1,4 +1,4 @@
-//! Where a value stands in a repository.
+//! The location of a value in a repository.
 
 use std::path::{Path, PathBuf};
 
@@ -6,13 +6,13 @@ use crate::base::Location;
 use crate::documents::paths;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Spot {
+pub struct FileLocation {
     pub file: PathBuf,
     pub document: usize,
     pub at: Location,
 }
 
-impl Spot {
+impl FileLocation {
     pub fn root(file: &Path, document: usize) -> Self {
         Self { file: file.to_owned(), document, at: Location::default() }
     }

@@ -15,16 +15,22 @@ use serde_json::Value;
 
 use super::package::{MAX_LAYER_MIB, NO_STREAM, read_layer};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Only a name with a registry and a tag or digest, so that a mistyped path is never sent anywhere.
 pub fn reference(name: &str) -> Option<Reference> {
     let (host, repository) = name.split_once('/')?;
     let is_host = !host.starts_with('.') && (host.contains(['.', ':']) || host == "localhost");
-    name.parse().ok().filter(|_| is_host && repository.contains(':'))
+    if !is_host || !repository.contains(':') {
+        return None;
+    }
+    name.parse().ok()
 }
 
-pub fn pull(image: &Reference, each: &mut dyn FnMut(Value) -> anyhow::Result<()>) -> anyhow::Result<()> {
+pub fn pull(
+    image: &Reference,
+    on_document: &mut dyn FnMut(Value) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
     #[expect(deprecated, reason = "ring is the one provider that is built in")]
     drop(rustls::crypto::ring::default_provider().install_default());
     let registry = image.registry();
@@ -36,8 +42,8 @@ pub fn pull(image: &Reference, each: &mut dyn FnMut(Value) -> anyhow::Result<()>
         platform_resolver: Some(Box::new(|all| {
             linux_amd64_resolver(all).or_else(|| Some(all.first()?.digest.clone()))
         })),
-        connect_timeout: Some(PATIENCE),
-        read_timeout: Some(PATIENCE),
+        connect_timeout: Some(TIMEOUT),
+        read_timeout: Some(TIMEOUT),
         ..ClientConfig::default()
     };
     let login = match docker_credential::get_credential(registry) {
@@ -51,13 +57,17 @@ pub fn pull(image: &Reference, each: &mut dyn FnMut(Value) -> anyhow::Result<()>
             layer
                 .annotations
                 .as_ref()
-                .and_then(|it| it.get("io.crossplane.xpkg"))
-                .is_some_and(|it| it == "base")
+                .and_then(|annotations| annotations.get("io.crossplane.xpkg"))
+                .is_some_and(|value| value == "base")
         };
-        // A package marks the layer with its documents. Where it does not, a later layer covers an earlier one.
+        // An annotation names the layer with the documents. Without one, a later layer overrides an earlier one.
         let base = manifest.layers.iter().find(is_base);
         for layer in base.map_or(&manifest.layers[..], std::slice::from_ref).iter().rev() {
-            if read_layer(download(&client, image, layer).await?, layer.media_type.ends_with("gzip"), each)? {
+            if read_layer(
+                download(&client, image, layer).await?,
+                layer.media_type.ends_with("gzip"),
+                on_document,
+            )? {
                 return Ok(());
             }
         }
@@ -65,7 +75,7 @@ pub fn pull(image: &Reference, each: &mut dyn FnMut(Value) -> anyhow::Result<()>
     })
 }
 
-/// Whole and with its digest checked, before any of it is read.
+/// Downloads to a temporary file, so that the digest is checked before any of the layer is parsed.
 async fn download(
     client: &Client,
     image: &Reference,
