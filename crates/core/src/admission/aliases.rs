@@ -10,7 +10,7 @@ use crate::base::names::{HANDOVER, TOOL};
 use crate::base::{
     EXTERNAL_NAME, Managed, Method, Object, PAUSED, Source, Versioned, annotate, annotation_at,
 };
-use crate::engine::{self};
+use crate::engine;
 use crate::findings::{Finding, Severity, Topic};
 use crate::handover::{Handover, Phase, inputs, replaces};
 use crate::rules::Succession;
@@ -21,7 +21,7 @@ pub fn convert(
     succession: Succession<'_>,
     request: &Request,
 ) -> Verdict {
-    // A step of ours sets the marks itself. Validation judges the result like any other.
+    // Our own writes set the marks themselves. Validation still checks them.
     if request.writes_status() || (hook == Hook::Mutate && request.field_manager() == TOOL) {
         return Verdict::default();
     }
@@ -49,10 +49,11 @@ pub fn convert(
         findings.retain(is_refused);
         return Verdict::deny_for(&request.object, findings);
     }
-    let namesake = admission.known.get(succession.new, request.object.name());
-    let relinked = namesake
-        .filter(|_| request.stored().is_none())
-        .and_then(|it| Handover::relinking(&request.object, it));
+    let successor = admission.known.get(succession.new, request.object.name());
+    let relinked = match successor {
+        Some(successor) if request.stored().is_none() => Handover::relinking(&request.object, successor),
+        _ => None,
+    };
     match (hook, &relinked) {
         (Hook::Mutate, _) => {}
         (Hook::Validate, None) => return Verdict::default(),
@@ -63,9 +64,14 @@ pub fn convert(
             ));
         }
     }
-    let returned = mark.as_ref().zip(namesake).and_then(|(mark, successor)| mark.returning(successor));
-    let returned =
-        returned.filter(|_| !request.object.is_deleting() && marks::source_method(request).is_some());
+    let returned = match (&mark, successor) {
+        (Some(mark), Some(successor))
+            if !request.object.is_deleting() && marks::source_method(request).is_some() =>
+        {
+            mark.returning(successor)
+        }
+        _ => None,
+    };
     let has_returned = returned.is_some();
     let is_released = !has_returned && mark.as_ref().is_some_and(|mark| mark.phase == Phase::Released);
     let spec = |object| inputs(admission.pack, object)["spec"].take();
@@ -97,7 +103,7 @@ pub fn convert(
     });
     let mut object = mark.map_or_else(|| request.object.clone(), |mark| with_marks(request, mark));
     marks::keep_identity(request, &mut object);
-    marks::keep_helm_manifest(admission.pack, request, &mut object);
+    marks::record_helm_manifest(admission.pack, request, &mut object);
     Verdict { object: Some(object), warnings, findings, ..Verdict::default() }
 }
 
@@ -109,8 +115,7 @@ fn spec_findings(admission: &Admission<'_>, object: &Value) -> Vec<Finding> {
     findings
 }
 
-/// Keeps an alias paused, marked and identified through a replace or an apply, and notes what the
-/// user means the pause to be.
+/// Keeps an alias's pause, mark and ID through a replace or an apply, and records whether the user wants it paused.
 fn with_marks(request: &Request, mut mark: Handover) -> Value {
     let (mut object, method) = (request.object.clone(), marks::source_method(request));
     let pause = annotation_at(PAUSED);

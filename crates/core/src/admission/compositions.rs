@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::guards::{listed, migrate_first};
+use super::guards::{count_and_names, migrate_first};
 use super::known::{Admission, Fresh};
 use super::review::{Request, Verdict, warning};
 use crate::base::names::ACCEPT;
@@ -79,7 +79,7 @@ pub fn guard(admission: &Admission<'_>, fresh: &Fresh, request: &Request) -> Opt
         composite_of(old).is_some_and(|composite| !fresh.unaffected_composites.contains(&composite))
     };
     losses(admission, request).into_iter().find_map(|Loss { succession, objects, why, fix }| {
-        let (count, names) = listed(objects.into_iter().filter(is_affected))?;
+        let (count, names) = count_and_names(objects.into_iter().filter(is_affected))?;
         Some(format!(
             "{}: it switches {} to {}, and {count} object(s) {why}: {names}. Their composites would lose them. {fix} \
              If none of them follows this Composition, annotate it `{ACCEPT}: {EARLY_SWITCH}`.",

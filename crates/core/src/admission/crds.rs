@@ -1,6 +1,6 @@
 //! Writes to the provider's CRDs, and their deletion.
 
-use super::guards::listed;
+use super::guards::count_and_names;
 use super::known::Admission;
 use super::review::{Request, Verdict};
 use crate::base::names::{ALLOW_DELETION, TOOL};
@@ -16,18 +16,19 @@ pub fn bridge(pack: &Pack, kind: &Kind, request: &Request) -> Verdict {
     }
 }
 
-/// Why the deletion of a CRD is refused, if it is. Its objects would go without admission.
+/// Why the deletion of a CRD is refused, if it is. Its objects would be deleted without admission.
 pub fn guard_deletion(admission: &Admission<'_>, kind: &Kind) -> Option<String> {
     let (objects, crd) = (admission.known.of(kind), kind.crd_name());
     if admission.pack.succession_from(kind).is_some() {
-        let (count, names) = listed(objects.filter(|old| !is_handed_over(old)))?;
+        let (count, names) = count_and_names(objects.filter(|old| !is_handed_over(old)))?;
         Some(format!(
             "deleting {crd} would delete {count} object(s) that are not handed over, and their connection Secrets: \
              {names}. Run `{TOOL} migrate`, then `{TOOL} finish --remove-crds`."
         ))
     } else if admission.deletion_protection {
         let noun = &admission.pack.succession_to(kind)?.replace.noun;
-        let (count, names) = listed(objects.filter(|object| is_protected(admission.pack, kind, object)))?;
+        let (count, names) =
+            count_and_names(objects.filter(|object| is_protected(admission.pack, kind, object)))?;
         Some(format!(
             "deleting {crd} would delete {count} protected object(s), each with its {noun} and its connection Secret: \
              {names}. If you mean that, first annotate each `{ALLOW_DELETION}=true`."

@@ -38,7 +38,7 @@ fn convert(
         Subject::Successor(succession) => {
             let mut verdict = fields::convert(admission, hook, succession.new, request);
             if let Some(object) = &mut verdict.object {
-                marks::keep_successor(admission, succession, request, object);
+                marks::maintain_successor(admission, succession, request, object);
             }
             verdict
         }

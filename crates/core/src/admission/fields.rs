@@ -16,7 +16,10 @@ use crate::rules::Kind;
 pub const UPCOMING: &str = "after the provider upgrade, ";
 
 pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Request) -> Verdict {
-    let Some(crd) = admission.known.crds.get(kind).filter(|_| request.operation != Operation::Delete) else {
+    if request.operation == Operation::Delete {
+        return Verdict::default();
+    }
+    let Some(crd) = admission.known.crds.get(kind) else {
         return Verdict::default();
     };
     let input = as_it_would_be_stored(request);
@@ -24,7 +27,7 @@ pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Req
     conversion.findings.retain(|finding| finding.path.in_status() == request.writes_status());
 
     let is_refused = |finding: &Finding| {
-        // Status is written by the provider, which nobody can ask to leave a field out.
+        // A removed field in status is not rejected: the provider writes it, and the user cannot change that.
         let rejected = finding.topic == Topic::RemovedField
             && admission.removed_fields == RemovedFields::Reject
             && !finding.path.in_status();
@@ -51,15 +54,15 @@ pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Req
             if change.vacates()
                 && path.crosses_list()
                 && !path.in_status()
-                && applies(request, &path.before_list())
+                && applies_list(request, &path.before_list())
             {
                 note_sent(&mut object, &request.object, request.field_manager(), path);
             }
         }
     }
     previews::show_change_of_form(admission.pack, kind, request, &mut object);
-    if let Some(stamps) = earlier_stamps(request, &object) {
-        object["metadata"]["managedFields"] = stamps;
+    if let Some(managed_fields) = stored_managed_fields(request, &object) {
+        object["metadata"]["managedFields"] = managed_fields;
     }
     let mut warnings: Vec<_> = conversion.findings.iter().map(|finding| warning("", finding)).collect();
     if crd.side == Side::Before && !request.writes_status() {
@@ -74,8 +77,8 @@ pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Req
     Verdict { object: Some(object), warnings, findings: conversion.findings, ..Verdict::default() }
 }
 
-/// Whether the request is a source's own word on `list`, and not a patch of something else under its name.
-fn applies(request: &Request, list: &FieldPath) -> bool {
+/// Whether the request is a source's apply of `list`, and not a patch of another field by the same field manager.
+fn applies_list(request: &Request, list: &FieldPath) -> bool {
     let (sent, manager) = (&request.object, request.field_manager());
     if !appliers_of(sent, list).any(|entry| entry.manager == manager) {
         return false;
@@ -88,21 +91,26 @@ fn applies(request: &Request, list: &FieldPath) -> bool {
         || patches(sent) == patches(&request.old_object)
 }
 
-/// The stored `managedFields`, if nothing but their times would change. The API server stamps a client-side apply
-/// before we convert it. Left so, applying an old manifest again would be a write each time, and would wake the provider.
-fn earlier_stamps(request: &Request, converted: &Value) -> Option<Value> {
+/// The stored `managedFields`, if nothing but their times would change. The API server updates the time of a
+/// client-side apply before we convert it. Without this, every apply of an unchanged old manifest would be a write, and
+/// would trigger a reconcile.
+fn stored_managed_fields(request: &Request, converted: &Value) -> Option<Value> {
     let [sent, stored] = [converted, request.stored()?].map(|object| &object["metadata"]["managedFields"]);
-    let timeless = |entries: &Value| {
+    let without_times = |entries: &Value| {
         let mut entries = items(entries).to_vec();
         entries.iter_mut().filter_map(Value::as_object_mut).for_each(|entry| drop(entry.remove("time")));
         entries
             .sort_by_key(|entry| ["manager", "operation", "subresource"].map(|key| entry[key].to_string()));
         entries
     };
-    (stored.is_array() && sent != stored && timeless(sent) == timeless(stored)).then_some(())?;
-    let mut restamped = converted.clone();
-    restamped["metadata"]["managedFields"] = stored.clone();
-    (restamped == request.old_object).then(|| stored.clone())
+    let only_times_differ =
+        stored.is_array() && sent != stored && without_times(sent) == without_times(stored);
+    if !only_times_differ {
+        return None;
+    }
+    let mut with_stored_times = converted.clone();
+    with_stored_times["metadata"]["managedFields"] = stored.clone();
+    (with_stored_times == request.old_object).then(|| stored.clone())
 }
 
 /// The API server takes status only from a write to the subresource, and nothing else from that.
@@ -113,15 +121,15 @@ fn as_it_would_be_stored(request: &Request) -> Cow<'_, Value> {
     }
 }
 
-fn with_status_of<'a>(other: &Value, mut object: Cow<'a, Value>) -> Cow<'a, Value> {
-    let status = other.get("status");
+fn with_status_of<'a>(status_from: &Value, mut object: Cow<'a, Value>) -> Cow<'a, Value> {
+    let status = status_from.get("status");
     if object.get("status") != status {
         Location::from_keys(&["status"]).assign(object.to_mut(), status.cloned());
     }
     object
 }
 
-/// What the new provider will make of the fields that have not changed yet.
+/// The findings that the upgrade will bring, for the fields whose schema has not changed yet.
 fn upcoming(admission: &Admission<'_>, object: &Value, target: &Target) -> Vec<Finding> {
     let mut findings = engine::convert(admission.pack, object, &[]).findings;
     findings.retain(|finding| {

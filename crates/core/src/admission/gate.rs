@@ -1,4 +1,5 @@
-//! A change of the provider's package. After it the old provider has stopped, or started, and a warning is late.
+//! Checks a change of the provider's package. That change stops or starts the old provider, so a later warning
+//! would be too late.
 
 use clap::ValueEnum;
 use serde_json::Value;
@@ -15,9 +16,9 @@ use crate::handover::{Step, foresee};
 use crate::rules::{Kind, Pack};
 
 /// The API server cuts warnings off at 4,096 characters in all.
-const MOST_NAMED: usize = 10;
+const MAX_REASONS: usize = 10;
 
-/// What becomes of a package change that something stands against.
+/// What to do with a package change when there are reasons against it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Gate {
     /// Let it pass, with a warning for each reason
@@ -28,9 +29,11 @@ pub enum Gate {
 
 impl Gate {
     pub fn verdict(self, mut reasons: Vec<String>) -> Verdict {
-        let more = reasons.len().saturating_sub(MOST_NAMED);
-        reasons.truncate(MOST_NAMED);
-        reasons.extend((more > 0).then(|| format!("There are {more} more")));
+        let more = reasons.len().saturating_sub(MAX_REASONS);
+        reasons.truncate(MAX_REASONS);
+        if more > 0 {
+            reasons.push(format!("There are {more} more"));
+        }
         if reasons.is_empty() {
             return Verdict::default();
         }
@@ -62,15 +65,17 @@ pub fn against_upgrade(
             Some(Step::Do(..) | Step::Wait(_) | Step::Done(_)) => Vec::new(),
             None => convert_stored(pack, object, &Target::All(Side::After)).findings,
         };
-    let mut open: Vec<_> = findings.iter().filter(|it| it.is_error()).map(|it| &it.rule).collect();
+    let mut open: Vec<_> =
+        findings.iter().filter(|finding| finding.is_error()).map(|finding| &finding.rule).collect();
     open.dedup();
     let mut reasons = Vec::new();
     if !open.is_empty() {
         reasons.push(format!("{} needs a decision: {}", object.key(), join(open)));
     }
-    let is_rejected = |it: &&Finding| it.topic == Topic::StillSet && removed_fields == RemovedFields::Reject;
+    let is_rejected =
+        |finding: &&Finding| finding.topic == Topic::StillSet && removed_fields == RemovedFields::Reject;
     let declared = sources::findings(pack, kind, object);
-    let rejected = join(declared.iter().filter(is_rejected).map(|it| &it.path));
+    let rejected = join(declared.iter().filter(is_rejected).map(|finding| &finding.path));
     if !rejected.is_empty() {
         reasons.push(format!("{}: its source still sets {rejected}, and will be rejected", object.key()));
     }

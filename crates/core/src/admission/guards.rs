@@ -7,11 +7,14 @@ use super::marks;
 use super::review::Request;
 use crate::base::names::{HANDOVER, PREDECESSOR, TOOL};
 use crate::base::{EXTERNAL_NAME, FieldPath, Managed, Object, Versioned, inline_str, join};
-use crate::handover::{EffectiveRequest, Handover, Link, Phase, is_declared, is_handed_over};
+use crate::handover::{
+    EffectiveRequest, Handover, Link, Phase, is_active_successor, is_declared, is_handed_over,
+};
 use crate::rules::{Pack, Succession};
 
 const NAMES_SHOWN: usize = 10;
 
+/// Whether the successor has our mark and is not activated, so that it has to stay observe-only.
 fn is_held(successor: &Value) -> bool {
     Link::on(successor).ok().flatten().is_some_and(|link| !link.active)
 }
@@ -26,16 +29,16 @@ pub fn claims_resource(request: &Request) -> bool {
     })
 }
 
-/// Whether the answer rests on the object of the same name and the other kind, as it is at this moment.
+/// Whether the answer depends on the object of the same name and the other kind, as it is at this moment.
 pub fn needs_counterpart(known: &Known, succession: Succession<'_>, request: &Request) -> bool {
     let object = &request.object;
     match request.stored() {
         None => succession.old.is_kind_of(object) && known.get(succession.new, object.name()).is_some(),
-        Some(stored) => (is_held(stored) && !is_held(object)) || wakes_alias(stored, object),
+        Some(stored) => (is_held(stored) && !is_held(object)) || drops_mark_or_pause(stored, object),
     }
 }
 
-fn wakes_alias(stored: &Value, object: &Value) -> bool {
+fn drops_mark_or_pause(stored: &Value, object: &Value) -> bool {
     stored.annotation(HANDOVER).is_some() && !(object.annotation(HANDOVER).is_some() && object.is_paused())
 }
 
@@ -53,16 +56,17 @@ pub fn write(
     let refusal = match request.stored() {
         None if is_held(object) && object.is_observe_only() => None,
         None if is_old => guard.other_resource().or_else(|| guard.same_slot()),
-        None => guard.namesake().or_else(|| guard.same_id()).or_else(|| guard.same_slot()),
+        None => guard.same_name().or_else(|| guard.same_id()).or_else(|| guard.same_slot()),
         Some(stored) => guard
-            .unmutated(request)
+            .missed_mutation(request)
             .or_else(|| guard.early_takeover(stored))
-            .or_else(|| guard.woken_alias(stored))
+            .or_else(|| guard.unpaused_alias(stored))
             .or_else(|| guard.new_claim(stored)),
     };
     refusal.map(|why| format!("{}: {why}", object.key()))
 }
 
+/// Each check returns the reason for a refusal, or None.
 struct Guard<'a> {
     pack: &'a Pack,
     known: &'a Known,
@@ -77,8 +81,8 @@ pub fn migrate_first() -> String {
 }
 
 impl Guard<'_> {
-    /// Mutation sees to these, unless it has failed open or was skipped.
-    fn unmutated(&self, request: &Request) -> Option<String> {
+    /// Refuses what mutation would have corrected, had it not failed open or been skipped.
+    fn missed_mutation(&self, request: &Request) -> Option<String> {
         let noun = &self.succession.replace.noun;
         let lost = marks::lost_settings(self.succession, request);
         let is_noted = |link: Link| link.declared || !link.active;
@@ -101,7 +105,7 @@ impl Guard<'_> {
 
     /// A successor is observe-only until its alias says that the provider has confirmed this very object.
     fn early_takeover(&self, stored: &Value) -> Option<String> {
-        let confirms = |mark: Handover| mark.phase == Phase::Confirmed && mark.means(stored);
+        let confirms = |mark: Handover| mark.phase == Phase::Confirmed && mark.refers_to(stored);
         let is_confirmed = self.counterpart.and_then(|alias| Handover::on(alias).ok()?).is_some_and(confirms);
         let request = |object| EffectiveRequest { paused: false, ..EffectiveRequest::of(self.pack, object) };
         let takes_over =
@@ -115,12 +119,11 @@ impl Guard<'_> {
     }
 
     /// After a downgrade, the old provider would manage the live resource through it as well.
-    fn woken_alias(&self, stored: &Value) -> Option<String> {
-        let manages = |successor: &&Value| {
-            Link::on(successor).is_ok_and(|link| link.is_some_and(|link| link.active))
-                && !successor.is_deleting()
-        };
-        let successor = self.counterpart.filter(manages).filter(|_| wakes_alias(stored, self.object))?;
+    fn unpaused_alias(&self, stored: &Value) -> Option<String> {
+        let successor = self.counterpart?;
+        if !is_active_successor(successor) || !drops_mark_or_pause(stored, self.object) {
+            return None;
+        }
         Some(format!(
             "{} manages its {}, so it keeps its pause and the annotation {HANDOVER}. `{TOOL} rollback` gives control back.",
             successor.key(),
@@ -129,23 +132,31 @@ impl Guard<'_> {
     }
 
     fn new_claim(&self, stored: &Value) -> Option<String> {
-        let widens = stored.is_observe_only();
-        // The provider's note of the ID that it has just created must never be refused, and matches no other.
-        let takes_id = widens || stored.external_name() != self.object.external_name();
-        let takes_slot = widens || stored.slot() != self.object.slot();
-        let by_id = takes_id.then(|| self.same_id()).flatten();
-        by_id.or_else(|| takes_slot.then(|| self.same_slot()).flatten())
+        let was_observe_only = stored.is_observe_only();
+        // The provider's write of the ID that it has just created must never be refused, and matches no other.
+        let takes_id = was_observe_only || stored.external_name() != self.object.external_name();
+        let takes_slot = was_observe_only || stored.slot() != self.object.slot();
+        if takes_id && let Some(refusal) = self.same_id() {
+            return Some(refusal);
+        }
+        if takes_slot { self.same_slot() } else { None }
     }
 
-    /// A new old object becomes the alias of the successor with its name. Without the ID, it has to describe that one.
+    /// A newly created object of the old kind becomes the alias of the successor with its name. If it has no ID, its
+    /// identifying fields have to match that successor's.
     fn other_resource(&self) -> Option<String> {
-        let successor = self.counterpart.filter(|_| self.object.external_name().is_none())?;
+        if self.object.external_name().is_some() {
+            return None;
+        }
+        let successor = self.counterpart?;
         let link = Link::on(successor).ok()?.filter(|link| link.active)?;
-        let [own, live] =
+        let [requested, live] =
             [self.object, successor].map(|object| EffectiveRequest::of(self.pack, object).settings);
         let forwarded = &link.forwarded["spec"]["forProvider"];
         let differs = |field: &&FieldPath| {
-            [&live, forwarded].iter().all(|it| field.anchor().get(it) != field.anchor().get(&own))
+            [&live, forwarded]
+                .iter()
+                .all(|settings| field.anchor().get(settings) != field.anchor().get(&requested))
         };
         let differing: Vec<_> = self.succession.replace.identified_by.iter().filter(differs).collect();
         let (noun, id) = (&self.succession.replace.noun, successor.external_name()?);
@@ -163,14 +174,15 @@ impl Guard<'_> {
     /// The objects of both kinds, without this one and without its own alias or successor.
     fn others(&self) -> impl Iterator<Item = &Value> {
         let is_same_resource = |other: &Value| {
-            let is_linked = [other, self.object].iter().any(|it| it.annotation(PREDECESSOR).is_some());
+            let is_linked =
+                [other, self.object].iter().any(|object| object.annotation(PREDECESSOR).is_some());
             other.name() == self.object.name() && (other.kind() == self.object.kind() || is_linked)
         };
         let all = [self.succession.old, self.succession.new].map(|kind| self.known.of(kind));
         all.into_iter().flatten().filter(move |other| !is_same_resource(other) && !other.is_deleting())
     }
 
-    fn namesake(&self) -> Option<String> {
+    fn same_name(&self) -> Option<String> {
         let namesake = self.known.get(self.succession.old, self.object.name())?;
         let (title, noun) = (namesake.key(), &self.succession.replace.noun);
         let next = if is_handed_over(namesake) {
@@ -187,7 +199,7 @@ impl Guard<'_> {
             Some(_) if namesake.annotation(HANDOVER).and(self.object.annotation(PREDECESSOR)).is_some() => {
                 None
             }
-            // Even an observer would take the name that the successor needs.
+            // Even an observe-only object would take the name that the successor needs.
             Some(_) => {
                 (!is_handed_over(namesake) && !namesake.is_deleting()).then(|| self.managed_by(namesake))
             }
@@ -198,7 +210,10 @@ impl Guard<'_> {
     }
 
     fn same_id(&self) -> Option<String> {
-        let id = self.object.external_name().filter(|_| !self.object.is_observe_only())?;
+        if self.object.is_observe_only() {
+            return None;
+        }
+        let id = self.object.external_name()?;
         let manages = |other: &&Value| {
             other.external_name() == Some(id) && !other.is_observe_only() && !is_handed_over(other)
         };
@@ -216,7 +231,10 @@ impl Guard<'_> {
 
     /// A composite that has lost its reference tries again under another name.
     fn same_slot(&self) -> Option<String> {
-        let slot = self.object.slot().filter(|_| !self.object.is_observe_only())?;
+        if self.object.is_observe_only() {
+            return None;
+        }
+        let slot = self.object.slot()?;
         let holder = self.others().find(|other| other.slot() == Some(slot) && !other.is_observe_only())?;
         Some(format!(
             "its composite has {} under the logical name {} already, so this would create a second {}. \
@@ -229,7 +247,7 @@ impl Guard<'_> {
 }
 
 /// How many there are, and the first names. None for no object.
-pub fn listed<'a>(objects: impl Iterator<Item = &'a Value>) -> Option<(usize, String)> {
+pub fn count_and_names<'a>(objects: impl Iterator<Item = &'a Value>) -> Option<(usize, String)> {
     let mut names: Vec<_> = objects.map(Object::name).collect();
     names.sort_unstable();
     (!names.is_empty()).then(|| (names.len(), join(names.iter().take(NAMES_SHOWN))))

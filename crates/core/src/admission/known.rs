@@ -28,9 +28,9 @@ pub enum RemovedFields {
 /// What the server has read for one request, as its [`Needs`](super::Needs) asked.
 #[derive(Default)]
 pub struct Fresh {
-    /// Those of the objects that exist.
+    /// The requested objects that exist.
     pub objects: Vec<Value>,
-    /// Those of the composites that use another Composition, or a pinned revision.
+    /// The requested composites that use another Composition, or a pinned revision.
     pub unaffected_composites: Vec<ObjectKey>,
 }
 

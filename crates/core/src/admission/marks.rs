@@ -12,44 +12,46 @@ use crate::handover::{
 };
 use crate::rules::{Pack, Succession};
 
-/// Our records on an object whose ID is all that keeps the provider from creating its live resource again.
+/// An object with one of these marks must keep its ID, or the provider would create its live resource again.
 pub const IDENTIFIED_BY: [&str; 3] = [HANDOVER, PREDECESSOR, PROTECTED];
 
 fn drops(request: &Request, mark: &str) -> bool {
     request.old_object.annotation(mark).is_some() && request.object.annotation(mark).is_none()
 }
 
-/// Whether the write leaves the ID out without meaning to. One that drops our record was not made from the stored
-/// object, and a source that goes back to a manifest without the ID still means the same resource.
+/// Whether the write drops the ID unintentionally. A write that drops our mark was not made from the stored object,
+/// and a source that goes back to a manifest without the ID still refers to the same resource.
 pub fn loses_id(request: &Request) -> bool {
     let stored = &request.old_object;
     let is_ours = IDENTIFIED_BY.iter().any(|mark| stored.annotation(mark).is_some());
-    let is_unmeant =
+    let is_unintended =
         || source_method(request).is_some() || IDENTIFIED_BY.iter().any(|mark| drops(request, mark));
-    is_ours && stored.external_name().is_some() && request.object.external_name().is_none() && is_unmeant()
+    is_ours && stored.external_name().is_some() && request.object.external_name().is_none() && is_unintended()
 }
 
-/// The carried settings that a replace leaves out. Its manifest never had them, so that is no wish to remove them.
+/// The carried settings that a replace leaves out. Its manifest never had them, so they are not removed on purpose.
 pub fn lost_settings(succession: Succession<'_>, request: &Request) -> Vec<String> {
     let (stored, sent) = (&request.old_object, &request.object);
     let Ok(Some(link)) = Link::on(stored) else { return Vec::new() };
     let mut lost = if replaces(stored, sent) { carried(succession, stored, &link) } else { Vec::new() };
     lost.retain(|name| {
-        [Section::Desired, Section::Initial].iter().all(|it| it.path().key(name).anchor().get(sent).is_none())
+        [Section::Desired, Section::Initial]
+            .iter()
+            .all(|section| section.path().key(name).anchor().get(sent).is_none())
     });
     lost
 }
 
 pub fn keep_identity(request: &Request, object: &mut Value) {
     let stored = &request.old_object;
-    let (link, protection) = (drops(request, PREDECESSOR), drops(request, PROTECTED));
+
     if loses_id(request) {
         annotate(object, EXTERNAL_NAME, stored.external_name());
     }
-    if link {
+    if drops(request, PREDECESSOR) {
         annotate(object, PREDECESSOR, stored.annotation(PREDECESSOR));
     }
-    if protection {
+    if drops(request, PROTECTED) {
         add_keep_marks(object);
     }
 }
@@ -78,10 +80,13 @@ fn sent_manifest(pack: &Pack, request: &Request, method: Method, earlier: &[Mani
 }
 
 /// Records on an old object what client-side Helm's manifest has, before an edit by hand hides that.
-pub fn keep_helm_manifest(pack: &Pack, request: &Request, object: &mut Value) {
+pub fn record_helm_manifest(pack: &Pack, request: &Request, object: &mut Value) {
     let Some(stored) = request.stored() else { return };
     let [before, after] = [stored, &*object].map(|object| inputs(pack, &as_meant(object)));
-    let Some(mut manifest) = Manifest::of_helm(pack, stored).filter(|_| before != after) else { return };
+    if before == after {
+        return;
+    }
+    let Some(mut manifest) = Manifest::of_helm(pack, stored) else { return };
     if source_method(request) == Some(Method::ManifestDiff) {
         manifest = manifest.patched(&before, &after);
     }
@@ -90,15 +95,15 @@ pub fn keep_helm_manifest(pack: &Pack, request: &Request, object: &mut Value) {
     annotate(object, HELM_MANIFEST, has_room.then_some(&record));
 }
 
-/// Keeps a successor's marks and carried settings. When a source declares it, notes that, and takes out what that
-/// source had on the alias and has no more.
-pub fn keep_successor(
+/// Keeps a successor's marks and carried settings. When a source declares it, records that, and removes the
+/// fields that the source named on the alias and no longer names.
+pub fn maintain_successor(
     admission: &Admission<'_>,
     succession: Succession<'_>,
     request: &Request,
     object: &mut Value,
 ) {
-    // A step of ours sets the marks itself. Validation judges the result like any other.
+    // Our own writes set the marks themselves. Validation still checks them.
     if request.writes_status() || request.field_manager() == TOOL {
         return;
     }
@@ -107,8 +112,8 @@ pub fn keep_successor(
         let at = Section::Desired.path().key(&name).anchor();
         at.assign(object, at.get(&request.old_object).cloned());
     }
-    let link = Link::on(object).ok().flatten().filter(|link| link.active);
-    let Some((link, method)) = link.zip(source_method(request)) else { return };
+    let Some(link) = Link::on(object).ok().flatten().filter(|link| link.active) else { return };
+    let Some(method) = source_method(request) else { return };
     let mut link = link.mark_declared(admission.known.get(succession.old, object.name()));
     let manifest = sent_manifest(admission.pack, request, method, &link.manifests);
     if !is_declared(&request.old_object) {

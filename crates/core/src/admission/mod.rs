@@ -9,7 +9,6 @@ mod conversion;
 mod crds;
 mod decide;
 mod fields;
-mod fitting;
 mod gate;
 mod guards;
 mod known;
@@ -19,6 +18,7 @@ mod previews;
 pub mod registration;
 mod releases;
 mod review;
+mod size_limits;
 pub mod sources;
 mod subject;
 

@@ -30,7 +30,7 @@ impl<'a> Needs<'a> {
                     let other_kind = if matches!(subject, Subject::Alias(_)) { new } else { old };
                     needs.objects.push((other_kind.clone(), request.object.name().to_owned()));
                 }
-                // A sweep claims nothing, and must not wait for a list that queues behind it.
+                // A sweep's write claims no resource, and must not wait for a list request queued behind the sweep.
                 if guards::claims_resource(request) {
                     needs.cached_objects = vec![old, new];
                 }

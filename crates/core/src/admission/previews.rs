@@ -34,13 +34,16 @@ impl Form {
     }
 }
 
-/// Marks `answer` only where the tool's real write is sure to end the difference. Anything else would be a loop.
+/// Annotates `answer` only if the tool's real write will remove the difference. Otherwise it would apply for ever.
 pub fn show_change_of_form(pack: &Pack, kind: &Kind, request: &Request, answer: &mut Value) {
     let manager = request.field_manager();
     let is_preview = request.dry_run && previewers().contains(&manager) && !request.writes_status();
-    let Some(stored) = request.stored().filter(|_| is_preview) else { return };
-    let Some(now) = apply_entry(&request.object, manager) else { return };
-    let sent = |path| Form::of(now.below(path));
+    if !is_preview {
+        return;
+    }
+    let Some(stored) = request.stored() else { return };
+    let Some(sent_entry) = apply_entry(&request.object, manager) else { return };
+    let sent = |path| Form::of(sent_entry.below(path));
     let fields = pack.bridged_fields(kind).map(|change| change.old).filter(|path| !path.in_status());
     let is_client_side = |entry: ManagedFields<'_>| Tool::ArgoCd.wrote(entry) && !entry.is_apply;
 
@@ -49,7 +52,7 @@ pub fn show_change_of_form(pack: &Pack, kind: &Kind, request: &Request, answer: 
             fields.filter(|path| Form::of(earlier.below(path)) != sent(path)).collect()
         }
         earlier => {
-            // Argo CD previews server-side even if it applies client-side, and such an apply leaves no note there.
+            // Argo CD previews server-side even if it applies client-side, and such an apply records nothing in `kept`.
             annotate(answer, KEPT, stored.annotation(KEPT));
             let manifest = if earlier.is_none() { stored.last_applied() } else { Value::Null };
             let has_changed = |path| match FieldPath::find(path, &manifest).first() {

@@ -6,10 +6,10 @@
 use indexmap::IndexSet;
 use serde_json::{Value, json};
 
-use super::fitting::{self, Webhook};
 use super::marks::IDENTIFIED_BY;
 use super::previews::previewers;
 use super::review::Hook;
+use super::size_limits::{self, Webhook};
 use crate::base::names::{ACCEPT, HANDOVER, KEPT, PREDECESSOR, PROBE, TOOL};
 use crate::base::{
     CREATE_PENDING, EXTERNAL_NAME, FieldPath, LAST_APPLIED, LOGICAL_NAME, PAUSED, Segment, without_removals,
@@ -37,23 +37,26 @@ pub fn for_chart(pack: &Pack) -> Value {
     let (mut mutations, mut validations) = (Vec::new(), Vec::new());
     for kind in versioned.iter().chain(&bridged).chain(&replaced) {
         let (mutated, validated) = match pack.fate(kind) {
-            Fate::NewVersion(_) => (managed_by(&[PROBE]), WRITES_SPEC.to_owned()),
+            Fate::NewVersion(_) => (field_manager_in(&[PROBE]), WRITES_SPEC.to_owned()),
             Fate::InPlace => (needs_mutation(pack, kind), needs_validation(pack, kind)),
             Fate::Replaced(_) => (
-                format!("!({})", managed_by(&[TOOL])),
-                or([WRITES_SPEC.to_owned(), changes_identity(), wakes_alias()]),
+                format!("!({})", field_manager_in(&[TOOL])),
+                or([WRITES_SPEC.to_owned(), changes_identity(), drops_mark_or_pause()]),
             ),
         };
-        // A successor's condition guards databases, and is never traded for a shorter one.
-        let is_plain = matches!(pack.fate(kind), Fate::InPlace) && pack.succession_to(kind).is_none();
-        let [any_write, spec_write] = ["true".to_owned(), format!("!({IS_STATUS}) && ({WRITES_SPEC})")]
-            .map(|it| is_plain.then_some(it));
-        mutations.push(Webhook { written: webhook(pack, kind, Hook::Mutate, &mutated), wider: any_write });
-        validations
-            .push(Webhook { written: webhook(pack, kind, Hook::Validate, &validated), wider: spec_write });
+        // A successor's condition guards databases, so it has no shorter fallback.
+        let has_fallback = matches!(pack.fate(kind), Fate::InPlace) && pack.succession_to(kind).is_none();
+        mutations.push(Webhook {
+            config: webhook(pack, kind, Hook::Mutate, &mutated),
+            fallback_condition: has_fallback.then(|| "true".to_owned()),
+        });
+        validations.push(Webhook {
+            config: webhook(pack, kind, Hook::Validate, &validated),
+            fallback_condition: has_fallback.then(|| format!("!({IS_STATUS}) && ({WRITES_SPEC})")),
+        });
     }
-    mutating.extend(fitting::fit(mutations));
-    validating.extend(fitting::fit(validations));
+    mutating.extend(size_limits::fit(mutations));
+    validating.extend(size_limits::fit(validations));
     mutating.push(json!({
         "name": format!("compositions.crossplane.{TOOL}"),
         "failurePolicy": "Ignore",
@@ -154,8 +157,11 @@ fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
     let accept = FieldPath::from_keys(&["metadata", "annotations", ACCEPT]);
     let marked =
         |mark| format!("!({IS_STATUS}) && oldObject != null && {}.hasValue()", annotation("oldObject", mark));
-    let mut terms = vec![by_section(pack, kind, per_field), managed_by(&[TOOL, PROBE]), is_new(&accept)];
-    terms.extend(pack.succession_to(kind).map(|_| marked(PREDECESSOR)));
+    let mut terms =
+        vec![by_section(pack, kind, per_field), field_manager_in(&[TOOL, PROBE]), is_new(&accept)];
+    if pack.succession_to(kind).is_some() {
+        terms.push(marked(PREDECESSOR));
+    }
     terms.extend(
         unbridged_fields(pack, kind).iter().map(|path| format!("!({IS_STATUS}) && {}", is_new(path))),
     );
@@ -169,7 +175,7 @@ fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
         terms.push(format!(
             "has(request.dryRun) && request.dryRun && {} && oldObject != null \
              && object.metadata.?managedFields != oldObject.metadata.?managedFields",
-            managed_by(&previewers())
+            field_manager_in(&previewers())
         ));
     }
     // Only the webhook can see that a source has stopped sending an old field inside a list.
@@ -186,7 +192,7 @@ fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
         return or(terms);
     }
     // A sweep converts status itself, once the webhook has converted the rest.
-    format!("!({IS_STATUS} && {} && ({})) && ({})", managed_by(&[TOOL]), or(swept), or(terms))
+    format!("!({IS_STATUS} && {} && ({})) && ({})", field_manager_in(&[TOOL]), or(swept), or(terms))
 }
 
 fn becomes_list(path: &FieldPath) -> String {
@@ -222,13 +228,13 @@ fn may_be_stale(check: &StaleValueCheck<'_>) -> String {
     }
 }
 
-fn holds_one_of(root: &str, steps: &[Segment], values: &Value) -> String {
-    match steps.iter().position(|step| *step == Segment::Each) {
+fn holds_one_of(root: &str, segments: &[Segment], values: &Value) -> String {
+    match segments.iter().position(|segment| *segment == Segment::Each) {
         Some(list) => {
-            let inner = holds_one_of("entry", &steps[list + 1..], values);
-            format!("{}.orValue([]).exists(entry, {inner})", access(root, steps))
+            let inner = holds_one_of("entry", &segments[list + 1..], values);
+            format!("{}.orValue([]).exists(entry, {inner})", access(root, segments))
         }
-        None => format!("{}.orValue('') in {values}", access(root, steps)),
+        None => format!("{}.orValue('') in {values}", access(root, segments)),
     }
 }
 
@@ -247,7 +253,7 @@ fn needs_validation(pack: &Pack, kind: &Kind) -> String {
             format!(
                 "{} && !(oldObject != null && {} && {} != {} && {})",
                 is_new(path),
-                managed_by(&[TOOL]),
+                field_manager_in(&[TOOL]),
                 annotation("object", KEPT),
                 annotation("oldObject", KEPT),
                 becomes_list(path)
@@ -260,7 +266,7 @@ fn needs_validation(pack: &Pack, kind: &Kind) -> String {
     if pack.succession_to(kind).is_none() {
         return fields;
     }
-    // Of a held successor, labels and the provider's own notes may change without us.
+    // While a successor is held observe-only, its labels and the provider's annotations may change without a review.
     let is_held =
         format!("{}.orValue('').contains('\"active\":false')", annotation("oldObject", PREDECESSOR));
     let takes_over = or([
@@ -270,7 +276,7 @@ fn needs_validation(pack: &Pack, kind: &Kind) -> String {
         "object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences".to_owned(),
     ]);
     let policies = |root| access(root, FieldPath::from_keys(&["spec", "managementPolicies"]).segments());
-    let widens =
+    let leaves_observe_only =
         format!("{0}.orValue([]) == ['Observe'] && {0} != {1}", policies("oldObject"), policies("object"));
     let link = |root| format!("{}.orValue('')", annotation(root, PREDECESSOR));
     // Mutation puts the link back after a replace, and notes a source's first apply in it.
@@ -289,13 +295,18 @@ fn needs_validation(pack: &Pack, kind: &Kind) -> String {
         is_applied("object"),
         is_applied("oldObject")
     );
-    let guarded =
-        or([format!("{is_held} && ({takes_over})"), widens, changes_identity(), drops_link, is_unnoted]);
+    let guarded = or([
+        format!("{is_held} && ({takes_over})"),
+        leaves_observe_only,
+        changes_identity(),
+        drops_link,
+        is_unnoted,
+    ]);
     or(["oldObject == null".to_owned(), format!("!({IS_STATUS}) && ({guarded})"), fields])
 }
 
 /// The request takes our mark or the pause from an old object.
-fn wakes_alias() -> String {
+fn drops_mark_or_pause() -> String {
     let [had, has] = ["oldObject", "object"].map(|root| annotation(root, HANDOVER));
     format!(
         "{had}.hasValue() && !({has}.hasValue() && {}.orValue('') == 'true')",
@@ -304,7 +315,7 @@ fn wakes_alias() -> String {
 }
 
 /// The request points an object at a live resource that exists, away from one that we protect, or gives it another
-/// logical name. The provider's note of an ID that it has just created must not depend on us.
+/// logical name. The provider's write of an ID that it has just created must not depend on us.
 fn changes_identity() -> String {
     let changes = |key| format!("{} != {}", annotation("object", key), annotation("oldObject", key));
     let takes_id = format!(
@@ -341,7 +352,7 @@ fn or(terms: impl IntoIterator<Item = String>) -> String {
     if terms.is_empty() { "false".to_owned() } else { terms.join(" || ") }
 }
 
-fn managed_by(managers: &[&str]) -> String {
+fn field_manager_in(managers: &[&str]) -> String {
     format!(
         "has(request.options) && has(request.options.fieldManager) && request.options.fieldManager in {}",
         json!(managers)
@@ -349,20 +360,24 @@ fn managed_by(managers: &[&str]) -> String {
 }
 
 /// An optional value at the keys before the first list. Indexing, unlike a dot, takes CEL's reserved words.
-fn access(root: &str, steps: &[Segment]) -> String {
-    let keys = steps.iter().map_while(|step| match step {
+fn access(root: &str, segments: &[Segment]) -> String {
+    let keys = segments.iter().map_while(|segment| match segment {
         Segment::Key(key) => Some(format!("[?'{key}']")),
         Segment::Each => None,
     });
     format!("{root}{}", keys.collect::<String>())
 }
 
-fn has(root: &str, steps: &[Segment]) -> String {
-    match steps.iter().position(|step| *step == Segment::Each) {
+fn has(root: &str, segments: &[Segment]) -> String {
+    match segments.iter().position(|segment| *segment == Segment::Each) {
         Some(list) => {
-            format!("{}.orValue([]).exists(entry, {})", access(root, steps), has("entry", &steps[list + 1..]))
+            format!(
+                "{}.orValue([]).exists(entry, {})",
+                access(root, segments),
+                has("entry", &segments[list + 1..])
+            )
         }
-        None => format!("{}.hasValue()", access(root, steps)),
+        None => format!("{}.hasValue()", access(root, segments)),
     }
 }
 

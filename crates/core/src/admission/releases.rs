@@ -19,7 +19,7 @@ pub fn aliases<'a>(
         helm_release(alias).is_some_and(|(_, name)| name == release) && is_forwarding(alias)
     };
     pack.successions().flat_map(move |succession| {
-        known.of(succession.old).filter(is_in_release).map(move |it| (succession, it))
+        known.of(succession.old).filter(is_in_release).map(move |alias| (succession, alias))
     })
 }
 
@@ -27,7 +27,10 @@ pub fn aliases<'a>(
 pub fn review(admission: &Admission<'_>, fresh: &Fresh, request: &Request) -> Verdict {
     let (pack, mut verdict, mut refusals) = (admission.pack, Verdict::default(), Vec::new());
     let mut aliases = aliases(pack, admission.known, request).peekable();
-    let revision = aliases.peek().and_then(|_| Revision::read(pack, &request.object));
+    if aliases.peek().is_none() {
+        return verdict;
+    }
+    let revision = Revision::read(pack, &request.object);
     let Some(revision) = revision.filter(|revision| revision.is_client_side) else { return verdict };
     for (succession, alias) in aliases.filter(|(_, alias)| helm_release(alias) == Some(revision.release())) {
         let manifest = revision.manifest(succession, alias.name());

@@ -78,7 +78,7 @@ pub struct Verdict {
     /// What the request's object should become.
     pub object: Option<Value>,
     pub warnings: Vec<String>,
-    /// Behind the refusal or the warnings; for metrics and logs.
+    /// The findings that caused the refusal or the warnings, for metrics and logs.
     pub findings: Vec<Finding>,
 }
 
@@ -87,7 +87,8 @@ impl Verdict {
         Self { refusal: Some(message.into()), ..Self::default() }
     }
 
-    /// As if the server were down: mutation changes nothing, and validation refuses.
+    /// The answer when the caches may be stale. As if the server were down, mutation changes nothing and validation
+    /// refuses.
     pub fn in_doubt(hook: Hook, request: &Request) -> Self {
         let why = "the webhook cannot reach the API server to confirm its view of the cluster. Try again.";
         // The webhook on Helm's records fails open too.

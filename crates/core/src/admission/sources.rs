@@ -58,13 +58,13 @@ pub fn ahead(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
     in_spec(pack, kind).filter(|change| change.changes_type()).filter_map(declared).collect()
 }
 
-/// The sources that own `path`, apart from a client-side apply, which leaves its manifest.
+/// The sources that own `path`, apart from a client-side apply, whose manifest is in the last-applied annotation.
 fn writers<'a>(object: &'a Value, path: &'a FieldPath) -> impl Iterator<Item = ManagedFields<'a>> {
-    // An earlier replace counts no more once the same tool applies.
-    let applies = Source::all(object).any(|source| source.method == Method::ServerSide);
+    // An earlier replace is ignored once a source applies server-side.
+    let is_applied_server_side = Source::all(object).any(|source| source.method == Method::ServerSide);
     let is_current = move |source: &Source<'_>| match source.method {
         Method::ServerSide | Method::ManifestDiff => true,
-        Method::Replace => source.is_recurring() && !applies,
+        Method::Replace => source.is_recurring() && !is_applied_server_side,
         Method::ClientSide | Method::Merge => false,
     };
     Source::all(object).filter(is_current).filter(|source| source.owns(path)).map(|source| source.entry)
@@ -81,11 +81,13 @@ fn still_declared<'a>(
     last_applied: &[Finding],
     fix: &str,
 ) -> Option<Finding> {
-    let mut who: Vec<_> = sources.map(|entry| inline_str(entry.manager)).collect();
+    let mut declarers: Vec<_> = sources.map(|entry| inline_str(entry.manager)).collect();
     let by_kubectl = last_applied.iter().any(|finding| finding.path.pattern() == *path);
-    who.extend(by_kubectl.then(|| "the manifest last applied with kubectl".to_owned()));
-    let message = format!("{path} is still declared in its {form} form by {}.", join(&who));
-    (!who.is_empty()).then(|| STILL_DECLARED.finding(path.anchor(), message, fix))
+    if by_kubectl {
+        declarers.push("the manifest last applied with kubectl".to_owned());
+    }
+    let message = format!("{path} is still declared in its {form} form by {}.", join(&declarers));
+    (!declarers.is_empty()).then(|| STILL_DECLARED.finding(path.anchor(), message, fix))
 }
 
 /// Whether a manager sends a field with two types in the form of `side`. A list is owned whole, and a map by its
@@ -94,10 +96,11 @@ fn sends(side: Side, change: FieldChange<'_>, object: &Value, entry: ManagedFiel
     let (path, InSchema::Type { from: old, to: new }) = (change.old, change.in_schema()) else {
         return false;
     };
-    let (other, form) = side.towards(old, new);
+    let (other_form, form) = side.towards(old, new);
     let Some(owned) = entry.below(path).and_then(Value::as_object) else { return false };
     let owns_members = owned.keys().any(|key| key.starts_with("f:"));
     let has_members = |form| matches!(form, Form::Object | Form::Map);
-    let is_filled = path.anchor().get(object).is_some_and(|it| *it != json!({}) && *it != json!([{}]));
-    if has_members(form) { owns_members } else { has_members(other) && is_filled && !owns_members }
+    let is_filled =
+        path.anchor().get(object).is_some_and(|value| *value != json!({}) && *value != json!([{}]));
+    if has_members(form) { owns_members } else { has_members(other_form) && is_filled && !owns_members }
 }

@@ -51,7 +51,7 @@ fn admit(request: &Value) -> Result<Value, String> {
     Ok(object)
 }
 
-fn stamped(updates: &Value, time: &str) -> Value {
+fn written_at(updates: &Value, time: &str) -> Value {
     json!({
         "apiVersion": "database.linode.upbound.io/v1alpha1",
         "kind": "MySQLv2",
@@ -63,18 +63,18 @@ fn stamped(updates: &Value, time: &str) -> Value {
 #[test]
 fn managed_fields_stay_as_sent_unless_only_their_times_would_change() {
     let (map, list) = (|hour: &str| json!({"hour_of_day": hour}), |hour: u8| json!([{"hourOfDay": hour}]));
-    let stored = stamped(&list(1), "then");
+    let stored = written_at(&list(1), "then");
     let update = |object: Value| {
         admit(&json!({"uid": "1", "operation": "UPDATE", "object": object, "oldObject": stored})).unwrap()
     };
-    assert_eq!(update(stamped(&map("1"), "now")), stored);
-    assert_eq!(update(stamped(&map("2"), "now")), stamped(&list(2), "now"));
+    assert_eq!(update(written_at(&map("1"), "now")), stored);
+    assert_eq!(update(written_at(&map("2"), "now")), written_at(&list(2), "now"));
 
     let by_another = |mut object: Value| {
         object["metadata"]["managedFields"][0]["manager"] = "helm".into();
         object
     };
-    assert_eq!(update(by_another(stamped(&map("1"), "now"))), by_another(stamped(&list(1), "now")));
+    assert_eq!(update(by_another(written_at(&map("1"), "now"))), by_another(written_at(&list(1), "now")));
 }
 
 proptest! {

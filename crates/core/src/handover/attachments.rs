@@ -1,4 +1,4 @@
-//! What hangs on a managed resource and has to follow it: its connection details and its Usages.
+//! What has to move with a managed resource: its connection Secrets and its Usages.
 
 use serde_json::{Value, json};
 
@@ -8,10 +8,10 @@ use crate::base::{Object, Owner, Write, filled, text};
 /// A store's Secret has no owner reference, and is writable only by the UID in this label.
 const STORE_OWNER: &str = "secret.crossplane.io/owner-uid";
 
-/// The next step that moves something to the successor. While `guardian` is an owner too, the Secret survives
+/// The next step that moves something to the successor. While `co_owner` is an owner too, the Secret survives
 /// the deletion of either.
-pub fn to_successor(world: &World<'_>, successor: &Value, guardian: Option<&Value>) -> Option<Step> {
-    give_secret(world, successor, guardian)
+pub fn to_successor(world: &World<'_>, successor: &Value, co_owner: Option<&Value>) -> Option<Step> {
+    give_secret(world, successor, co_owner)
         .or_else(|| give_published(world, world.old, successor))
         .or_else(|| usages::follow_successor(world))
 }
@@ -37,38 +37,42 @@ pub fn store_name(object: &Value) -> Option<&str> {
 /// The namespace and name of the published Secret, if the store is this cluster.
 pub fn published_reference<'a>(object: &'a Value, store: &'a Value) -> Option<(&'a str, &'a str)> {
     let config = &store["spec"];
-    (["", "Kubernetes"].contains(&text(&config["type"])) && config["kubernetes"].is_null()).then_some(())?;
+    let is_this_cluster =
+        ["", "Kubernetes"].contains(&text(&config["type"])) && config["kubernetes"].is_null();
+    if !is_this_cluster {
+        return None;
+    }
     filled(&config["defaultScope"]).zip(filled(&object["spec"]["publishConnectionDetailsTo"]["name"]))
 }
 
 /// The Secret's controller, unless that is the old object or a successor of it.
 pub fn foreign_controller<'a>(world: &World<'a>) -> Option<Owner<'a>> {
-    world.secret?.controller().filter(|owner| !is_party(world, *owner))
+    world.secret?.controller().filter(|owner| !is_old_or_successor(world, *owner))
 }
 
 /// Makes `controller` the controller of each Secret that either object owns. One that nobody owns is left alone:
-/// a spec can name any Secret, and its owner's deletion would take it along.
-pub fn give_secret(world: &World<'_>, controller: &Value, guardian: Option<&Value>) -> Option<Step> {
+/// a spec can name any Secret, and deleting its new owner would delete it.
+pub fn give_secret(world: &World<'_>, controller: &Value, co_owner: Option<&Value>) -> Option<Step> {
     let is_ours = |secret: &&Value| {
-        secret.owners().into_iter().any(|owner| is_party(world, owner))
-            && secret.controller().is_none_or(|owner| is_party(world, owner))
+        secret.owners().into_iter().any(|owner| is_old_or_successor(world, owner))
+            && secret.controller().is_none_or(|owner| is_old_or_successor(world, owner))
     };
     let mut secrets = world.secret.into_iter().chain(world.earlier_secrets).filter(is_ours);
-    secrets.find_map(|secret| change_owners(world, secret, controller, guardian))
+    secrets.find_map(|secret| change_owners(world, secret, controller, co_owner))
 }
 
 fn change_owners(
     world: &World<'_>,
     secret: &Value,
     controller: &Value,
-    guardian: Option<&Value>,
+    co_owner: Option<&Value>,
 ) -> Option<Step> {
     let controlling =
         Owner { controller: Some(true), block_owner_deletion: Some(true), ..controller.as_owner() };
     let present = secret.owners();
-    let others = present.iter().copied().filter(|owner| !is_party(world, *owner));
+    let others = present.iter().copied().filter(|owner| !is_old_or_successor(world, *owner));
     let wanted: Vec<_> =
-        [controlling].into_iter().chain(guardian.map(Object::as_owner)).chain(others).collect();
+        [controlling].into_iter().chain(co_owner.map(Object::as_owner)).chain(others).collect();
     let is_present = |owner: &Owner<'_>| {
         present.iter().any(|other| other.uid == owner.uid && other.is_controller() == owner.is_controller())
     };
@@ -85,6 +89,6 @@ fn give_published(world: &World<'_>, from: &Value, to: &Value) -> Option<Step> {
 }
 
 /// By name, not UID, so that a reference to a successor of an earlier attempt is replaced.
-fn is_party(world: &World<'_>, owner: Owner<'_>) -> bool {
+fn is_old_or_successor(world: &World<'_>, owner: Owner<'_>) -> bool {
     owner.name == world.old.name() && world.succession.has_kind_of_owner(owner)
 }

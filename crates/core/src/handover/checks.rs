@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::attachments::{foreign_controller, published_reference};
-use super::digests::abridged;
+use super::digests::with_digests;
 use super::request::{EffectiveRequest, is_same};
 use super::{Handover, World, is_handed_over, settings};
 use crate::base::names::{ACCEPT, HANDOVER, TOOL};
@@ -24,7 +24,7 @@ use crate::rules::Succession;
 /// How crossplane-runtime reports a missing resource under an observe-only policy.
 const NOT_FOUND: &str = "external resource does not exist";
 
-/// Room on each object for the pause, the ID, the keep marks, and our record without what was forwarded.
+/// Room on each object for the pause, the ID, the prune exemptions, and our mark without what was forwarded.
 const MARK_BYTES: usize = 1024;
 /// Room for the annotations that a provider adds to the successor.
 const PROVIDER_BYTES: usize = 1024;
@@ -37,8 +37,8 @@ fn too_full(kind: &str, excess: usize) -> Finding {
 }
 
 pub fn successor_too_full(world: &World<'_>, desired: &Value) -> Option<Finding> {
-    // The record holds what was forwarded, and the source's manifest of the spec.
-    let forwarded = abridged(desired).to_string().len() + desired["spec"].to_string().len();
+    // The link holds what was forwarded, and the source's manifest of the spec.
+    let forwarded = with_digests(desired).to_string().len() + desired["spec"].to_string().len();
     let excess = annotation_excess(desired, forwarded + MARK_BYTES + PROVIDER_BYTES)?;
     Some(too_full(&world.succession.new.name, excess))
 }
@@ -54,9 +54,10 @@ fn about_name(entry: &Entry, message: String, fix: impl Into<String>) -> Finding
 /// The objects in `all` that manage the same live resource as `old` under another name.
 pub fn rivals<'a>(old: &Value, all: impl IntoIterator<Item = &'a Value>) -> Vec<ObjectKey> {
     let manages = |object: &Value| object.external_name().is_some() && !object.is_observe_only();
-    let same = |other: &&Value| other.name() != old.name() && other.external_name() == old.external_name();
+    let has_same_id =
+        |other: &&Value| other.name() != old.name() && other.external_name() == old.external_name();
     let competes = |other: &&Value| manages(old) && manages(other) && !is_handed_over(other);
-    all.into_iter().filter(same).filter(competes).map(Object::key).collect()
+    all.into_iter().filter(has_same_id).filter(competes).map(Object::key).collect()
 }
 
 /// How to keep the live resource of an old object that is being deleted.
@@ -69,7 +70,7 @@ pub fn recovery_advice(world: &World<'_>) -> String {
     )
 }
 
-fn deletions(world: &World<'_>) -> Vec<Finding> {
+fn pending_deletions(world: &World<'_>) -> Vec<Finding> {
     let mut found = Vec::new();
     if world.crd_terminating {
         let message =
@@ -93,15 +94,17 @@ pub fn is_about_deletion(finding: &Finding) -> bool {
     [BEING_DELETED.id, CRD_TERMINATING.id].contains(&finding.rule.as_str())
 }
 
-/// What makes the old object unfit to hand over.
+/// The reasons why the old object cannot be handed over.
 pub fn obstacles(world: &World<'_>) -> Vec<Finding> {
     let (old, noun) = (world.old, &world.succession.replace.noun);
     let mut found = Vec::new();
-    if old.annotation(HANDOVER).is_none() {
-        found.extend(annotation_excess(old, MARK_BYTES).map(|excess| too_full(old.kind(), excess)));
+    if old.annotation(HANDOVER).is_none()
+        && let Some(excess) = annotation_excess(old, MARK_BYTES)
+    {
+        found.push(too_full(old.kind(), excess));
     }
     if !Handover::on(old).is_ok_and(|mark| mark.is_some_and(|mark| mark.rescued)) {
-        found.extend(deletions(world));
+        found.extend(pending_deletions(world));
     }
     if old.has_unfinished_create() {
         let message = format!("The provider began to create the {noun} and did not record how that ended.");
@@ -148,9 +151,9 @@ pub fn obstacles(world: &World<'_>) -> Vec<Finding> {
         let at = Location::from_keys(&["spec", "writeConnectionSecretToRef"]);
         found.push(SECRET_TAKEN.finding(at, message, "Name a Secret of its own."));
     }
-    let is_elsewhere = |store: &&Value| published_reference(old, store).is_none();
-    if let Some(store) =
-        world.store.filter(is_elsewhere).filter(|_| !world.pack.accepts(old, EXTERNAL_STORE.id))
+    if let Some(store) = world.store
+        && published_reference(old, store).is_none()
+        && !world.pack.accepts(old, EXTERNAL_STORE.id)
     {
         let message = format!(
             "It publishes its connection details through {}, outside this cluster. Only this object's UID may write them there.",
@@ -250,7 +253,7 @@ pub fn observation(world: &World<'_>, successor: &Value, desired: &Value) -> Obs
     Observation::Refuted(vec![about_id(&NOT_OBSERVED, message, fix)])
 }
 
-/// Where a provider with the user's policies would change the live resource at once.
+/// The fields of the live resource that the provider would change as soon as the successor is activated.
 pub fn differences(world: &World<'_>, successor: &Value, desired: &Value) -> Vec<Finding> {
     if world.old.is_observe_only() || world.pack.accepts(world.old, SPEC_DIFFERS.id) {
         return Vec::new();

@@ -1,22 +1,22 @@
 //! A composite's reference to an object that is handed over.
 //!
-//! A composite notes a new kind before it applies it. When that apply is refused, the reference leads
-//! nowhere, and the composite goes on trying under other names.
+//! A composite records a resource's new kind before it applies it. When that apply is refused, the reference names
+//! no object, and the composite retries under other names.
 
 use serde_json::{Value, json};
 
 use super::composition::{Composes, Composition};
-use super::{Link, is_handed_over};
+use super::{is_active_successor, is_handed_over};
 use crate::base::names::{ALLOW_DELETION, PREDECESSOR, TOOL};
 use crate::base::{
-    CompositeSettings, Location, Managed, Object, PAUSED, Versioned, Write, composite_settings_at, inline,
-    inline_str, join,
+    CompositeSettings, Location, Managed, Object, PAUSED, Write, composite_settings_at, inline, inline_str,
+    join,
 };
 use crate::findings::Finding;
 use crate::findings::registry::{Entry, LOST_REFERENCE, TWO_DATABASES};
 use crate::rules::Succession;
 
-/// An old object, and everything that says whether its composite still knows it.
+/// An old object, and what is needed to check its composite's reference to it.
 pub struct Composed<'a> {
     pub succession: Succession<'a>,
     pub old: &'a Value,
@@ -66,22 +66,21 @@ pub fn second_object(succession: Succession<'_>, old: &Value, all: &[Value]) -> 
 impl Composed<'_> {
     pub fn fault(&self) -> Option<Fault> {
         let Succession { old: old_kind, new: new_kind, replace, .. } = self.succession;
-        let is_active = |successor: &&Value| {
-            !successor.is_deleting() && Link::on(successor).is_ok_and(|link| link.is_some_and(|it| it.active))
-        };
-        let heir = self.successor.filter(is_active).filter(|_| is_handed_over(self.old));
-        if self.composite.is_deleting()
-            || self.old.is_deleting()
-            || (is_handed_over(self.old) && heir.is_none())
+        let is_alias = is_handed_over(self.old);
+        let active_successor = self.successor.filter(|successor| is_alias && is_active_successor(successor));
+        if self.composite.is_deleting() || self.old.is_deleting() || (is_alias && active_successor.is_none())
         {
             return None;
         }
         let composition = self.revision.map(|revision| Composition::read(self.succession, revision));
-        let wanted = composition.as_ref().map_or(Composes::Either, |it| it.composes(self.old.logical_name()));
-        let target = heir.filter(|_| wanted != Composes::Old).unwrap_or(self.old);
-        let position = |object: &Value| self.references().iter().position(|it| it.key() == object.key());
+        let wanted = composition
+            .as_ref()
+            .map_or(Composes::Either, |composition| composition.composes(self.old.logical_name()));
+        let target = if wanted == Composes::Old { self.old } else { active_successor.unwrap_or(self.old) };
+        let position =
+            |object: &Value| self.references().iter().position(|reference| reference.key() == object.key());
         let (composite, noun) = (self.composite.key(), &replace.noun);
-        let stuck =
+        let without_repair =
             |message, fix| Some(Fault { finding: about_owner(&LOST_REFERENCE, message, fix), repair: None });
 
         if let Some(index) = self.unserved {
@@ -89,47 +88,49 @@ impl Composed<'_> {
             let message = format!(
                 "{composite} refers to the kind {kind}, which does not exist. It does nothing until that reference goes."
             );
-            if wanted == Composes::Neither || (wanted == Composes::New && heir.is_none()) {
-                let kind = if heir.is_some() { &new_kind.name } else { &old_kind.name };
-                return stuck(
+            if wanted == Composes::Neither || (wanted == Composes::New && active_successor.is_none()) {
+                let kind = if active_successor.is_some() { &new_kind.name } else { &old_kind.name };
+                return without_repair(
                     message,
                     format!("Write `kind: {kind}` in its Composition, then run `{TOOL} migrate`."),
                 );
             }
             return Some(self.repair(message, target, Some(index)));
         }
-        let to_namesake =
-            self.references().iter().position(|it| self.is_either(it) && it["name"] == self.old.name());
-        if composition.is_some_and(|it| it.resources_mode)
+        let same_name_index = self
+            .references()
+            .iter()
+            .position(|reference| self.has_either_kind(reference) && reference["name"] == self.old.name());
+        if composition.is_some_and(|composition| composition.resources_mode)
             && position(target).is_none()
-            && to_namesake.is_some()
+            && same_name_index.is_some()
         {
             let message =
                 format!("{composite} refers to its {noun} by another kind than its Composition has.");
-            let is_clear = matches!(wanted, Composes::Old | Composes::New);
-            return is_clear.then(|| self.repair(message, target, to_namesake));
+            let is_unambiguous = matches!(wanted, Composes::Old | Composes::New);
+            return is_unambiguous.then(|| self.repair(message, target, same_name_index));
         }
-        if position(self.old).or(heir.and_then(position)).is_some() {
+        if position(self.old).or(active_successor.and_then(position)).is_some() {
             return None;
         }
         let message =
             format!("{composite} no longer refers to it, and only that composite's Events show it.");
-        if wanted == Composes::New && heir.is_none() {
+        if wanted == Composes::New && active_successor.is_none() {
             let fix = format!(
                 "Its Composition has {} already. Run `{TOOL} migrate`: it hands the {noun} over, and then puts the \
                  reference back. Until that is possible, go back to {} in the Composition.",
                 new_kind.name, old_kind.name
             );
-            return stuck(message, fix);
+            return without_repair(message, fix);
         }
         // Crossplane deletes a resource that it finds among its references and does not compose.
-        if wanted == Composes::Neither || !self.misses_every_lost_one() {
+        if wanted == Composes::Neither || !self.has_dangling_reference_per_lost_object() {
             let fix = format!(
                 "The composite does not ask for it, and would delete the {noun} if it got the reference back. Compose \
                  {} again and run `{TOOL} migrate`, or take the composite out of its ownerReferences.",
                 inline_str(self.old.logical_name())
             );
-            return stuck(message, fix);
+            return without_repair(message, fix);
         }
         Some(self.repair(message, target, None))
     }
@@ -138,26 +139,30 @@ impl Composed<'_> {
         CompositeSettings::of(self.composite).references
     }
 
-    fn is_either(&self, reference: &Value) -> bool {
+    fn has_either_kind(&self, reference: &Value) -> bool {
         self.succession.old.is_kind_of(reference) || self.succession.new.is_kind_of(reference)
     }
 
-    /// Whether the composite has a reference that leads nowhere for each old object that it has lost.
-    fn misses_every_lost_one(&self) -> bool {
-        let leads_nowhere =
-            |it: &&Value| self.is_either(it) && !self.all.iter().any(|object| it.key() == object.key());
+    /// A reference is dangling if it names no object. An old object is lost if no reference names it or its successor.
+    fn has_dangling_reference_per_lost_object(&self) -> bool {
+        let is_dangling = |reference: &&Value| {
+            self.has_either_kind(reference) && !self.all.iter().any(|object| reference.key() == object.key())
+        };
         let is_found = |old: &Value| {
             let namesakes = || self.all.iter().filter(|object| object.name() == old.name());
-            self.references().iter().any(|it| namesakes().any(|object| it.key() == object.key()))
+            self.references()
+                .iter()
+                .any(|reference| namesakes().any(|object| reference.key() == object.key()))
         };
         let is_lost = |object: &&Value| {
             let is_own = object.composite().is_some_and(|owner| owner.uid == self.composite.uid());
             is_own && object.kind() == self.old.kind() && !is_found(object)
         };
-        self.references().iter().filter(leads_nowhere).count() >= self.all.iter().filter(is_lost).count()
+        self.references().iter().filter(is_dangling).count() >= self.all.iter().filter(is_lost).count()
     }
 
-    /// Puts a reference to `target` at `index`, or last: of two for one logical name, the last that exists counts.
+    /// Puts a reference to `target` at `index`, or appends it. Of two references for one logical name, Crossplane
+    /// uses the last whose object exists.
     fn repair(&self, message: String, target: &Value, index: Option<usize>) -> Fault {
         let reference = json!(target.key());
         let list =
@@ -170,24 +175,24 @@ impl Composed<'_> {
             None => vec![json!({"op": "add", "path": format!("{list}/-"), "value": reference})],
         };
         let repair = Some(Write::Amend(self.composite.clone(), operations.clone()));
-        let named = format!(
+        let kubectl_name = format!(
             "{}.{}/{}",
             self.composite.kind().to_lowercase(),
             self.composite.group(),
             self.composite.name()
         );
         let mut command = String::new();
-        // One that goes on trying would often write over a single patch.
+        // Pause the composite, or its retries overwrite the patch.
         if index.is_none() && !self.composite.is_paused() {
             let paused = r#"jsonpath={.status.conditions[?(@.type=="Synced")].reason}=ReconcilePaused"#;
             command = format!(
-                "kubectl annotate {named} {PAUSED}=true && kubectl wait {named} --for='{paused}' && "
+                "kubectl annotate {kubectl_name} {PAUSED}=true && kubectl wait {kubectl_name} --for='{paused}' && "
             );
             operations.push(json!({"op": "remove", "path": format!("/metadata/annotations/{}", PAUSED.replace('/', "~1"))}));
         }
         let fix = format!(
             "Run {TOOL} migrate with the right to patch the composite, or this: \
-             `{command}kubectl patch {named} --type=json -p '{}'`",
+             `{command}kubectl patch {kubectl_name} --type=json -p '{}'`",
             Value::from(operations)
         );
         Fault { finding: about_owner(&LOST_REFERENCE, message, fix), repair }

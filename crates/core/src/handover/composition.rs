@@ -15,17 +15,17 @@ struct Uses {
 }
 
 impl Uses {
-    fn note(&mut self, kind: &Kind, value: &Value) {
+    fn collect(&mut self, kind: &Kind, value: &Value) {
         match value {
             Value::Object(_) if kind.is_kind_of(&value["base"]) => {
                 self.named.push(text(&value["name"]).to_owned());
             }
-            Value::Object(members) => members.values().for_each(|member| self.note(kind, member)),
-            Value::Array(entries) => entries.iter().for_each(|entry| self.note(kind, entry)),
-            // KCL spells a group backwards, so its labels are looked for apart.
+            Value::Object(members) => members.values().for_each(|member| self.collect(kind, member)),
+            Value::Array(entries) => entries.iter().for_each(|entry| self.collect(kind, entry)),
+            // KCL spells a group backwards, so search for its labels separately.
             Value::String(code) if kind.group.split('.').take(2).all(|label| code.contains(label)) => {
                 self.in_code +=
-                    code.split(|c: char| !c.is_alphanumeric()).filter(|it| *it == kind.name).count();
+                    code.split(|c: char| !c.is_alphanumeric()).filter(|word| *word == kind.name).count();
             }
             _ => {}
         }
@@ -59,7 +59,7 @@ impl Composition {
         let resources_mode = items(&spec["pipeline"]).is_empty() || spec["mode"] == "Resources";
         let [old, new] = [succession.old, succession.new].map(|kind| {
             let mut uses = Uses::default();
-            uses.note(kind, &spec[if resources_mode { "resources" } else { "pipeline" }]);
+            uses.collect(kind, &spec[if resources_mode { "resources" } else { "pipeline" }]);
             uses
         });
         Self { old, new, resources_mode }
@@ -68,7 +68,8 @@ impl Composition {
     pub fn composes(&self, logical_name: &str) -> Composes {
         let named = (self.old.names(logical_name), self.new.names(logical_name));
         let in_code = (self.old.in_code > 0, self.new.in_code > 0);
-        match if named == (false, false) { in_code } else { named } {
+        let (has_old, has_new) = if named == (false, false) { in_code } else { named };
+        match (has_old, has_new) {
             (true, false) => Composes::Old,
             (false, true) => Composes::New,
             (true, true) => Composes::Either,
@@ -86,8 +87,8 @@ impl Composition {
 
     /// Whether the resource of that name may have the old kind in `earlier`, and the new one here.
     pub fn switches(&self, earlier: &Self, logical_name: &str) -> bool {
-        let leaves = earlier.old.names(logical_name) || self.old.in_code < earlier.old.in_code;
-        let arrives = self.new.names(logical_name) || self.new.in_code > earlier.new.in_code;
-        leaves && arrives && !self.old.names(logical_name)
+        let loses_old = earlier.old.names(logical_name) || self.old.in_code < earlier.old.in_code;
+        let gains_new = self.new.names(logical_name) || self.new.in_code > earlier.new.in_code;
+        loses_old && gains_new && !self.old.names(logical_name)
     }
 }

@@ -28,27 +28,27 @@ pub fn copy_back(
 ) -> Option<Write> {
     let as_old = to_predecessor(world.pack, world.succession, successor);
     // Converted there and back, so that a value which the old kind spells otherwise is copied only once.
-    let (own, alias_inputs) = (inputs(world.pack, &as_old), inputs_of_converted(desired));
+    let (successor_inputs, alias_inputs) = (inputs(world.pack, &as_old), inputs_of_converted(desired));
     let carried = settings::carried(world.succession, successor, link);
-    let stays_behind = |at: &Location| {
+    let is_successor_only = |at: &Location| {
         let name_in = |section: Section| Some(at.pattern().below(&section.path())?.keys().next()?.to_owned());
         let is_unknown = |name: String| !world.old_settable.is_empty() && !world.old_settable.contains(&name);
         name_in(Section::Desired).is_some_and(|name| carried.contains(&name))
             || name_in(Section::Desired).or_else(|| name_in(Section::Initial)).is_some_and(is_unknown)
     };
-    let mut edited = leaves(&[&own, &alias_inputs]);
-    edited.retain(|at| !is_same(at.get(&own), at.get(&alias_inputs)) && !stays_behind(at));
+    let mut edited = leaves(&[&successor_inputs, &alias_inputs]);
+    edited.retain(|at| !is_same(at.get(&successor_inputs), at.get(&alias_inputs)) && !is_successor_only(at));
     if edited.is_empty() {
         return None;
     }
     let (mut alias, mut forwarded) = (world.old.clone(), desired.clone());
     for at in &edited {
         assign(&mut alias, at, at.get(&as_old).cloned());
-        assign(&mut forwarded, at, at.get(&own).cloned());
+        assign(&mut forwarded, at, at.get(&successor_inputs).cloned());
     }
     // The alias cannot hold these values if it does not convert to them.
     let converted = inputs(world.pack, &alias);
-    if edited.iter().any(|at| !is_same(at.get(&converted), at.get(&own))) {
+    if edited.iter().any(|at| !is_same(at.get(&converted), at.get(&successor_inputs))) {
         return None;
     }
     // `assign` takes an empty map away, and the record of what was forwarded has it.
@@ -63,9 +63,9 @@ pub fn copy_back(
     Some(Write::patch(world.old, patch))
 }
 
-/// An alias keeps its pause when the user lifts it. This makes the tools forget that they set it, so that a
-/// manifest which still has it pauses again, and one which gains and then loses it does not.
-pub fn forget_pause(alias: &Value, mark: &Handover) -> Option<Write> {
+/// An alias stays paused when the user lifts the pause. This removes the tools' ownership of that annotation. Then a
+/// manifest that still has it pauses again, and a manifest that adds and later drops it ends unpaused.
+pub fn disown_pause(alias: &Value, mark: &Handover) -> Option<Write> {
     if mark.user_paused {
         return None;
     }
@@ -76,12 +76,12 @@ pub fn forget_pause(alias: &Value, mark: &Handover) -> Option<Write> {
     }
     if alias.managers_of(&pause).next().is_some() {
         patch["metadata"]["managedFields"] =
-            alias.managed_fields().map(|entry| without(entry, &pause)).collect();
+            alias.managed_fields().map(|entry| without_annotation(entry, &pause)).collect();
     }
     (!patch.is_null()).then(|| Write::patch(alias, patch))
 }
 
-fn without(entry: ManagedFields<'_>, annotation: &FieldPath) -> Value {
+fn without_annotation(entry: ManagedFields<'_>, annotation: &FieldPath) -> Value {
     let (mut json, key) = (entry.json.clone(), format!("f:{}", annotation.leaf()));
     Location::from_keys(&["fieldsV1", "f:metadata", "f:annotations", &key]).remove(&mut json);
     json

@@ -2,7 +2,7 @@
 //!
 //! Of an alias and its successor, the one that was declared last is in charge.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Handover, Link, Phase};
 use crate::base::names::{HANDOVER, PREDECESSOR};
@@ -22,37 +22,35 @@ impl Handover {
     /// The mark for an alias that a source declares, if its successor was declared before that.
     pub fn returning(&self, successor: &Value) -> Option<Self> {
         let link = Link::on(successor).ok()??;
-        let has_left = self.phase == Phase::Released || (is_declared(successor) && link.turn == self.turn);
-        (self.is_complete() && has_left && link.active && !successor.is_deleting()).then(|| Self {
-            phase: Phase::Forwarding,
-            turn: self.turn.wrapping_add(1),
-            ..self.clone()
-        })
+        let is_successor_in_charge =
+            self.phase == Phase::Released || (is_declared(successor) && link.turn == self.turn);
+        (self.is_complete() && is_successor_in_charge && link.active && !successor.is_deleting())
+            .then(|| Self { phase: Phase::Forwarding, turn: self.turn.wrapping_add(1), ..self.clone() })
     }
 }
 
-/// Whether the write was not made from the stored object, as it lacks our record.
+/// Whether the write was not made from the stored object, as it lacks our mark.
 pub fn replaces(stored: &Value, sent: &Value) -> bool {
     [HANDOVER, PREDECESSOR]
         .iter()
         .any(|mark| stored.annotation(mark).is_some() && sent.annotation(mark).is_none())
 }
 
-/// How the source writes that turns `stored` into `sent`. None for a one-off edit.
+/// The method of the source whose write turns `stored` into `sent`. None for a one-off edit.
 pub fn declaring_method(stored: &Value, sent: &Value, manager: &str) -> Option<Method> {
     let applies = |source: Source<'_>| {
         source.method == Method::ServerSide && source.manager() == manager && source.is_recurring()
     };
-    let own_method = Method::of_manager(manager);
+    let manager_method = Method::of_manager(manager);
     // Argo CD's replace does not name its manager in the request.
     let is_argo_cd = Tool::ArgoCd.has_written(sent);
     if Source::all(sent).any(applies) {
         Some(Method::ServerSide)
-    } else if own_method == Some(Method::ManifestDiff) {
-        own_method
+    } else if manager_method == Some(Method::ManifestDiff) {
+        manager_method
     } else if sent.annotation(LAST_APPLIED).is_some_and(|now| Some(now) != stored.annotation(LAST_APPLIED)) {
         Some(Method::ClientSide)
-    } else if (replaces(stored, sent) && (is_argo_cd || own_method == Some(Method::Replace)))
+    } else if (replaces(stored, sent) && (is_argo_cd || manager_method == Some(Method::Replace)))
         || (is_argo_cd && !Tool::ArgoCd.has_written(stored))
     {
         Some(Method::Replace)
@@ -69,11 +67,11 @@ pub fn names_field(object: &Value, path: &FieldPath) -> bool {
 }
 
 /// Adds to `patch` what makes a successor look as if no source had ever declared it.
-pub fn withdraw(successor: &Value, patch: &mut Value) {
-    for marks in ["labels", "annotations"] {
-        let keys = successor["metadata"][marks].as_object().into_iter().flat_map(|marks| marks.keys());
+pub fn undeclare(successor: &Value, patch: &mut Value) {
+    for map in ["labels", "annotations"] {
+        let keys = successor["metadata"][map].as_object().into_iter().flat_map(Map::keys);
         for key in keys.filter(|key| is_tracking_mark(key)) {
-            patch["metadata"][marks][key] = Value::Null;
+            patch["metadata"][map][key] = Value::Null;
         }
     }
     let is_of_source =
@@ -95,14 +93,15 @@ pub fn force_next_apply(alias: &Value, patch: &mut Value) {
     }
 }
 
-/// Adds to `patch` what makes a composite's next write show, as it takes control again.
+/// Adds to `patch` the removal of the controller flag. A composite's next write sets it again, which admission sees.
 pub fn give_up_control(object: &Value, patch: &mut Value) {
     if object.controller().is_some() {
         patch["metadata"]["ownerReferences"] = uncontrolled_owners(object);
     }
 }
 
-/// With no controller a composite can adopt the object, and it still goes when its owner goes.
+/// The owner references without the controller flag. A composite can then adopt the object, and it is still
+/// garbage-collected with its owner.
 pub fn uncontrolled_owners(object: &Value) -> Value {
     let mut owners = object.owners();
     // The composite stays recognisable by coming first.

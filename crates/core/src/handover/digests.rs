@@ -1,4 +1,4 @@
-//! Remembering what was forwarded without repeating it. Annotations are limited, and the successor has its own copy.
+//! Digests of long forwarded values. Annotations are limited in size, and the successor has the values themselves.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ring::digest::{SHA256, digest};
@@ -6,11 +6,11 @@ use serde_json::Value;
 
 use crate::base::{json_bytes, text};
 
-/// Longer strings and lists are remembered by their digest.
-const LONGEST: usize = 128;
+/// Longer strings and lists are stored as their digest.
+const MAX_VERBATIM_BYTES: usize = 128;
 const PREFIX: &str = "sha256:";
 
-/// Links in clusters hold these, so how one is made never changes.
+/// These digests are stored in clusters, so the algorithm must never change.
 fn digest_of(value: &Value) -> Value {
     let mut sorted = value.clone();
     sorted.sort_all_objects();
@@ -18,23 +18,24 @@ fn digest_of(value: &Value) -> Value {
     format!("{PREFIX}{}", BASE64_STANDARD.encode(hash)).into()
 }
 
-pub fn abridged(value: &Value) -> Value {
+pub fn with_digests(value: &Value) -> Value {
     match value {
         Value::Object(members) => {
-            members.iter().map(|(key, member)| (key.clone(), abridged(member))).collect()
+            members.iter().map(|(key, member)| (key.clone(), with_digests(member))).collect()
         }
-        _ if json_bytes(value) > LONGEST => digest_of(value),
+        _ if json_bytes(value) > MAX_VERBATIM_BYTES => digest_of(value),
         _ => value.clone(),
     }
 }
 
-/// `remembered` with each digest that still stands for the value in `current` replaced by that value.
-pub fn expanded(remembered: &Value, current: &Value) -> Value {
-    match remembered {
-        Value::Object(members) => {
-            members.iter().map(|(key, member)| (key.clone(), expanded(member, &current[key]))).collect()
-        }
-        _ if text(remembered).starts_with(PREFIX) && *remembered == digest_of(current) => current.clone(),
-        _ => remembered.clone(),
+/// Replaces each digest in `recorded` with the value in `current`, if it is the digest of that value.
+pub fn resolve_digests(recorded: &Value, current: &Value) -> Value {
+    match recorded {
+        Value::Object(members) => members
+            .iter()
+            .map(|(key, member)| (key.clone(), resolve_digests(member, &current[key])))
+            .collect(),
+        _ if text(recorded).starts_with(PREFIX) && *recorded == digest_of(current) => current.clone(),
+        _ => recorded.clone(),
     }
 }

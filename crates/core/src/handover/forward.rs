@@ -1,24 +1,24 @@
-//! The life of an alias after the handover.
+//! The steps for an alias after the handover: forwarding its edits, or releasing it.
 
 use serde_json::{Value, json};
 
 use super::attachments::to_successor;
-use super::copy_back::{copy_back, forget_pause};
+use super::copy_back::{copy_back, disown_pause};
 use super::declaration::{force_next_apply, give_up_control, is_declared};
 use super::{Handover, Link, Move, Ours, Phase, Rest, Step, World, checks, enter, successor};
 use crate::base::{EXTERNAL_NAME, Managed, Object, Write};
 
 pub fn forwarding(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
-    if let Some(step) = upkeep(world, mark, ours) {
+    if let Some(step) = maintain_alias(world, mark, ours) {
         return step;
     }
-    let is_ours_to_steer = |(successor, link): &(&Value, &Link)| {
+    let is_alias_in_charge = |(successor, link): &(&Value, &Link)| {
         let has_returned = !link.is_current(world.old, mark);
         link.active && !successor.is_deleting() && (has_returned || !is_declared(successor))
     };
-    let Some((successor, link)) = ours.filter(is_ours_to_steer) else {
+    let Some((successor, link)) = ours.filter(is_alias_in_charge) else {
         let mut patch = mark.enter(Phase::Released);
-        // Both make it show when the source comes back.
+        // Both make sure that a source which returns to the alias sends a write that admission can recognise.
         force_next_apply(world.old, &mut patch);
         give_up_control(world.old, &mut patch);
         return Step::Do(Move::Release, Write::patch(world.old, patch));
@@ -26,7 +26,7 @@ pub fn forwarding(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     if world.old.external_name() != successor.external_name() {
         return Step::Blocked(vec![checks::id_differs(world, successor)]);
     }
-    // The garbage collector edits an object that is being deleted, and that is no edit to pass on.
+    // The garbage collector edits an object that is being deleted, and those edits must not be forwarded.
     if world.old.is_deleting() {
         return Step::Done(Rest::Forwarding);
     }
@@ -37,19 +37,25 @@ pub fn forwarding(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     if let Some(write) = successor::update(world, mark, (successor, link), &desired) {
         return Step::Do(if is_declared(successor) { Move::Reclaim } else { Move::Forward }, write);
     }
-    copy_back(world, mark, (successor, link), &desired)
-        .map(|write| Step::Do(Move::CopyBack, write))
-        .or_else(|| disown(world))
-        .or_else(|| forget_pause(world.old, mark).map(|write| Step::Do(Move::Disown, write)))
-        .unwrap_or(Step::Done(Rest::Forwarding))
+    if let Some(write) = copy_back(world, mark, (successor, link), &desired) {
+        return Step::Do(Move::CopyBack, write);
+    }
+    if let Some(step) = disown(world) {
+        return step;
+    }
+    if let Some(write) = disown_pause(world.old, mark) {
+        return Step::Do(Move::Disown, write);
+    }
+    Step::Done(Rest::Forwarding)
 }
 
 pub fn released(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
-    upkeep(world, mark, ours).or_else(|| disown(world)).unwrap_or(Step::Done(Rest::Released))
+    maintain_alias(world, mark, ours).or_else(|| disown(world)).unwrap_or(Step::Done(Rest::Released))
 }
 
-/// What has to hold for any alias: after a downgrade, one that is unpaused or lacks the ID would act on its own.
-fn upkeep(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Option<Step> {
+/// Keeps an alias paused and gives it the ID. After a downgrade, the old provider would act on an unpaused alias, and
+/// would create a second resource for one without the ID.
+fn maintain_alias(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Option<Step> {
     if !world.old.is_paused() {
         return Some(enter(
             world,
@@ -58,7 +64,7 @@ fn upkeep(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Option<Step> {
             mark.phase,
         ));
     }
-    // A successor that is still observe-only is not the one that took over: a slow run created it afterwards.
+    // A successor that is still observe-only is not the one that took over: a stale run created it afterwards.
     let is_stray = ours.is_some_and(|(_, link)| !link.active);
     let successor = world.successor.filter(|successor| !successor.is_deleting() && !is_stray)?;
     match (world.old.external_name(), successor.external_name()) {
@@ -66,7 +72,7 @@ fn upkeep(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Option<Step> {
             let patch = json!({"metadata": {"annotations": {EXTERNAL_NAME: id}}});
             Some(Step::Do(Move::UpdateAlias, Write::patch(world.old, patch)))
         }
-        (own, successors) if own == successors => to_successor(world, successor, None),
+        (alias_id, successor_id) if alias_id == successor_id => to_successor(world, successor, None),
         _ => None,
     }
 }

@@ -63,7 +63,7 @@ impl Revision {
         let record: Record = serde_json::from_reader(unpacked).ok()?;
         let kinds = || pack.successions().flat_map(|succession| [succession.old, succession.new]);
         let texts =
-            record.manifest.split("\n---\n").filter(|text| kinds().any(|it| text.contains(&it.group)));
+            record.manifest.split("\n---\n").filter(|text| kinds().any(|kind| text.contains(&kind.group)));
         let documents = texts.filter_map(|text| crate::syntax::yaml::parse_as_helm(text).ok()).flatten();
         let objects = documents.flat_map(|document| match document.get("items") {
             Some(list) => items(list).to_vec(),
@@ -87,7 +87,7 @@ impl Revision {
     /// The manifest of that name, under either kind.
     pub fn manifest(&self, succession: Succession<'_>, name: &str) -> Option<&Value> {
         let of_kind = |kind: &crate::rules::Kind| {
-            self.objects.iter().find(|it| it.name() == name && kind.is_kind_of(it))
+            self.objects.iter().find(|object| object.name() == name && kind.is_kind_of(object))
         };
         of_kind(succession.new).or_else(|| of_kind(succession.old))
     }
@@ -123,13 +123,15 @@ pub fn unsent_changes(
     if succession.old.is_kind_of(manifest) {
         // The alias is paused already, so Helm's request changes nothing that we could see.
         let pause = annotation_at(PAUSED);
-        let is_lost =
-            manifest.is_paused() && !successor.is_paused() && !earlier.is_some_and(|it| it.names(&pause));
-        return HelmChanges { certain: is_lost.then_some(pause).into_iter().collect(), possible: Vec::new() };
+        let is_lost = manifest.is_paused()
+            && !successor.is_paused()
+            && !earlier.is_some_and(|earlier| earlier.names(&pause));
+        let certain = if is_lost { vec![pause] } else { Vec::new() };
+        return HelmChanges { certain, possible: Vec::new() };
     }
-    let now = Manifest::new(Method::ManifestDiff, "", inputs(pack, manifest));
+    let next_manifest = Manifest::new(Method::ManifestDiff, "", inputs(pack, manifest));
     let unasked = settings::unasked(successor, link);
-    let mut changes = now.helm_changes(earlier, &inputs(pack, successor), &unasked);
+    let mut changes = next_manifest.helm_changes(earlier, &inputs(pack, successor), &unasked);
     if Handover::on(alias).is_ok_and(|mark| mark.is_some_and(|mark| mark.lacks_chart_value)) {
         let is_added = |at: &mut Location| !earlier.is_some_and(|earlier| earlier.names(at));
         changes.possible.extend(changes.certain.extract_if(.., is_added));
@@ -148,7 +150,7 @@ pub fn unapplied_values(
     successor: &Value,
 ) -> Vec<(Location, Option<Value>)> {
     let [before, after, deployed, live] =
-        [before, after, deployed, successor].map(|it| with_defaults(inputs(pack, it)));
+        [before, after, deployed, successor].map(|object| with_defaults(inputs(pack, object)));
     let mut changed = leaves(&[&before, &after]);
     changed.retain(|at| {
         let wanted = at.get(&after);

@@ -1,7 +1,7 @@
 //! What a source last asked of an object, and what its next manifest changes.
 //!
-//! A tool remembers its earlier manifest for one object. A change of kind leads it to another object, where it would
-//! neither remove what it no longer names nor know what it has changed. So we carry that memory across.
+//! A tool keeps its earlier manifest per object. After a change of kind it writes to another object, where it would
+//! neither remove what it no longer names nor know what it has changed. So we record the earlier manifest for it.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -46,7 +46,7 @@ impl Manifest {
         self.manager == earlier.manager
     }
 
-    /// Whether an object shows all of such a manifest. Of the others we keep a record.
+    /// Whether the whole manifest can be read from the object. If it cannot, we record it in a mark.
     pub fn shows_on_object(&self) -> bool {
         matches!(self.method, Method::ServerSide | Method::ClientSide)
     }
@@ -61,15 +61,19 @@ impl Manifest {
             return;
         }
         for at in leaves(&[&earlier.inputs]) {
-            let (was, is) = (at.get(&earlier.inputs), at.get(&self.inputs));
+            let (before, after) = (at.get(&earlier.inputs), at.get(&self.inputs));
             if earlier.sets.contains(&at.to_string()) {
                 let has =
                     |list: Option<&Value>, member| list.is_some_and(|list| items(list).contains(member));
                 let members = at.get(live).map(items).unwrap_or_default();
-                let left: Vec<_> =
-                    members.iter().filter(|it| has(is, it) || !has(was, it)).cloned().collect();
-                assign(live, &at, (is.is_some() || !left.is_empty()).then(|| left.into()));
-            } else if is.is_none() && (self.method == Method::ClientSide || is_same(was, at.get(live))) {
+                let remaining: Vec<_> = members
+                    .iter()
+                    .filter(|member| has(after, member) || !has(before, member))
+                    .cloned()
+                    .collect();
+                assign(live, &at, (after.is_some() || !remaining.is_empty()).then(|| remaining.into()));
+            } else if after.is_none() && (self.method == Method::ClientSide || is_same(before, at.get(live)))
+            {
                 // Whoever changes a value owns it, and a server-side apply then leaves it alone.
                 assign(live, &at, None);
             }
@@ -90,7 +94,7 @@ impl Manifest {
         for at in changed {
             let mut value = at.get(&self.inputs).cloned();
             let merges = self.method == Method::ServerSide && self.sets.contains(&at.to_string());
-            if let (Some(Value::Array(members)), true) = (&mut value, merges) {
+            if merges && let Some(Value::Array(members)) = &mut value {
                 let others = at.get(live).map(items).unwrap_or_default().iter();
                 members
                     .extend(others.filter(|member| !members.contains(member)).cloned().collect::<Vec<_>>());
@@ -104,24 +108,28 @@ impl Manifest {
     pub fn helm_changes(&self, earlier: Option<&Self>, live: &Value, unasked: &[String]) -> HelmChanges {
         let partly_known = earlier.map_or(&[][..], |earlier| &earlier.sets);
         let earlier = earlier.map_or(&Value::Null, |earlier| &earlier.inputs);
-        let (now, live) = (with_defaults(self.inputs.clone()), with_defaults(live.clone()));
+        let (current, live) = (with_defaults(self.inputs.clone()), with_defaults(live.clone()));
         let is_unasked = |at: &Location| {
             unasked.iter().any(|name| at.pattern().is_within(&Section::Desired.path().key(name)))
         };
         let mut changes = HelmChanges::default();
-        for at in leaves(&[&now, earlier]) {
-            let (was, is, stored) = (at.get(earlier), at.get(&now), at.get(&live));
-            if is_same(is, stored) || is_same(is, was) {
+        for at in leaves(&[&current, earlier]) {
+            let (before, after, stored) = (at.get(earlier), at.get(&current), at.get(&live));
+            if is_same(after, stored) || is_same(after, before) {
                 continue;
             }
-            let is_certain = match was {
-                Some(was) if partly_known.contains(&at.to_string()) => {
-                    items(was).iter().any(|member| !is.map(items).unwrap_or_default().contains(member))
+            let is_certain = match before {
+                Some(before) if partly_known.contains(&at.to_string()) => {
+                    items(before).iter().any(|member| !after.map(items).unwrap_or_default().contains(member))
                 }
                 Some(_) => true,
                 None => stored.is_none() || is_unasked(&at),
             };
-            (if is_certain { &mut changes.certain } else { &mut changes.possible }).push(at);
+            if is_certain {
+                changes.certain.push(at);
+            } else {
+                changes.possible.push(at);
+            }
         }
         changes
     }

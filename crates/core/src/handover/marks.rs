@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::digests::expanded;
+use super::digests::resolve_digests;
 use super::manifest::Manifest;
 use crate::base::names::{HANDOVER, PREDECESSOR};
 use crate::base::{Managed, Object, PAUSED, Versioned, merge_patch};
 
-/// On the old object, which is paused for as long as it has one.
+/// The mark on the old object. The object stays paused for as long as it has this mark.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts, in a stored format")]
@@ -16,9 +16,9 @@ pub struct Handover {
     pub phase: Phase,
     /// There was a live resource to take over, as opposed to one that the successor is to create.
     pub adopted: bool,
-    /// The pause is the user's wish too, and so belongs on the successor.
+    /// The user has paused the object too, so the successor must be paused.
     pub user_paused: bool,
-    /// While confirmed or retiring, the successor that is meant. An overtaken run can create another.
+    /// The successor that was confirmed or is being retired. A stale run can create another with the same name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub successor_uid: Option<String>,
     /// How often a source has come back to this alias from its successor.
@@ -39,7 +39,7 @@ pub struct Handover {
 /// In the alias's mark, written together with the values. Forwarding them again could undo a later edit.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Copied {
-    /// The successor's link repeats it once it has taken these values for forwarded.
+    /// Written to [`Link::copied`] once [`Link::forwarded`] includes these values.
     pub number: u32,
     /// A merge patch, in the successor's terms.
     pub patch: Value,
@@ -67,7 +67,7 @@ impl Versioned for Handover {
 }
 
 impl Handover {
-    /// The mark for an old object that is applied anew while its successor lives. Without it, and the
+    /// The mark for an old object that is applied anew while its successor exists. Without it, and the
     /// pause that goes with it, a downgraded provider would create the resource a second time.
     pub fn relinking(old: &Value, successor: &Value) -> Option<Self> {
         let is_new = !old.was_reconciled() && old.annotation(HANDOVER).is_none();
@@ -75,7 +75,7 @@ impl Handover {
         let id = old.external_name();
         let phase = match (link.active, id == successor.external_name()) {
             _ if !is_new || link.retired || successor.is_deleting() => return None,
-            (true, same) if same || id.is_none() => Phase::Forwarding,
+            (true, has_same_id) if has_same_id || id.is_none() => Phase::Forwarding,
             (false, true) => Phase::Adopting,
             _ => return None,
         };
@@ -100,15 +100,15 @@ impl Handover {
         Self { successor_uid: Some(successor.uid().to_owned()), ..self.clone() }
     }
 
-    pub fn means(&self, successor: &Value) -> bool {
+    pub fn refers_to(&self, successor: &Value) -> bool {
         self.successor_uid.as_deref() == Some(successor.uid())
     }
 
-    /// The mark with the successor's new UID, if both objects have come back from a backup. One that an overtaken
-    /// run has created names the alias as it is now.
+    /// The mark with the successor's new UID, if both objects have come back from a backup. A successor that a
+    /// stale run has created differs from a restored one: its link has the alias's current UID.
     pub(super) fn after_restore(&self, alias: &Value, (successor, link): (&Value, &Link)) -> Option<Self> {
         let are_both_new =
-            self.successor_uid.is_some() && !self.means(successor) && link.alias_uid != alias.uid();
+            self.successor_uid.is_some() && !self.refers_to(successor) && link.alias_uid != alias.uid();
         are_both_new.then(|| self.with_successor_uid(successor))
     }
 
@@ -118,8 +118,8 @@ impl Handover {
 
     /// The merge patch that puts this mark, in `phase`, on a paused object.
     pub(super) fn enter(&self, phase: Phase) -> Value {
-        let successor_uid =
-            self.successor_uid.clone().filter(|_| matches!(phase, Phase::Confirmed | Phase::Retiring));
+        let needs_uid = matches!(phase, Phase::Confirmed | Phase::Retiring);
+        let successor_uid = if needs_uid { self.successor_uid.clone() } else { None };
         json!({"metadata": {"annotations": {HANDOVER: Self { phase, successor_uid, ..self.clone() }.encode(), PAUSED: "true"}}})
     }
 }
@@ -133,26 +133,31 @@ pub fn is_forwarding(old: &Value) -> bool {
     Handover::on(old).ok().flatten().is_some_and(|mark| mark.phase == Phase::Forwarding)
 }
 
-/// On a successor that we created. The old object is the one of the same name.
+/// Whether the object is a successor that we have activated, and is not being deleted.
+pub fn is_active_successor(object: &Value) -> bool {
+    Link::on(object).ok().flatten().is_some_and(|link| link.active) && !object.is_deleting()
+}
+
+/// The mark on a successor that we created. The old object is the one of the same name.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Link {
     pub alias_uid: String,
     /// False while the successor is held observe-only.
     pub active: bool,
-    /// It is observe-only for good. Writing this also voids any activation that is still under way.
+    /// It is observe-only for good. Writing this also makes an activation that is under way fail with a conflict.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub retired: bool,
     /// What the alias had when the two last agreed. Only differences from this are forwarded.
     /// A long value may have its digest in its place.
     pub forwarded: Value,
-    /// The alias's turn that was last forwarded, or that a source of the successor has overtaken.
+    /// The alias's turn when it was last forwarded, or when a source last declared the successor.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub turn: u32,
     /// A source has declared the successor, though the object may not show it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub declared: bool,
-    /// How often the provider was asked to look again.
+    /// How often the provider was asked to observe again.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub asked: u32,
     /// What the sources last asked for, where the successor itself does not show it.
@@ -177,7 +182,7 @@ fn is_zero(count: &u32) -> bool {
 impl Link {
     /// The merge patch from what was last sent to `desired`.
     pub(super) fn changes_to(&self, desired: &Value) -> Value {
-        merge_patch(&expanded(&self.forwarded, desired), desired)
+        merge_patch(&resolve_digests(&self.forwarded, desired), desired)
     }
 
     /// Whether the alias has not been made anew, or declared again, since this was written.
@@ -185,7 +190,7 @@ impl Link {
         self.alias_uid == alias.uid() && self.turn == mark.turn
     }
 
-    /// The link of a successor that a source declares, after whatever its alias has asked for so far.
+    /// Records that a source has declared the successor, later than the alias's current turn.
     pub fn mark_declared(self, alias: Option<&Value>) -> Self {
         match alias.and_then(|alias| Some((alias.uid(), Handover::on(alias).ok()??))) {
             Some((uid, mark)) => Self { alias_uid: uid.to_owned(), turn: mark.turn, declared: true, ..self },

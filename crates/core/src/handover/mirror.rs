@@ -17,7 +17,7 @@ pub fn write_failed(cause: &str) -> Finding {
     WRITE_FAILED.finding(Location::from_keys(&["spec"]), format!("A write failed: {cause}."), fix)
 }
 
-/// Why the controller last said that an alias's edits do not reach its successor.
+/// The alias's `Synced` condition, if it says that its edits are not forwarded.
 pub fn not_forwarded(alias: &Value) -> Option<Condition<'_>> {
     Some(alias.condition("Synced")).filter(|synced| synced.reason == NOT_FORWARDED)
 }
@@ -87,7 +87,7 @@ pub fn mirror(world: &World<'_>, step: &Step, properties: &[String], now: Timest
         .then(|| Write::PatchStatus(old.clone(), json!({"status": status})))
 }
 
-/// A value that still means the same keeps its old spelling, which a rollback needs.
+/// The `atProvider` fields to update on the alias. An equivalent value keeps its old form, which a rollback needs.
 fn changed_observations(world: &World<'_>, successor: &Value, properties: &[String]) -> Map<String, Value> {
     let status_only = |object: &Value| json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "status": object["status"]});
     let shown = convert(world.pack, &status_only(world.old), &[]).object;

@@ -12,7 +12,6 @@ mod composition;
 mod copy_back;
 mod declaration;
 mod digests;
-mod foresight;
 mod forward;
 mod helm;
 mod manifest;
@@ -20,6 +19,7 @@ mod marks;
 mod mirror;
 mod old_names;
 mod owners;
+mod prediction;
 mod protection;
 mod request;
 mod rescue;
@@ -40,13 +40,13 @@ pub use self::checks::{is_about_deletion, rivals};
 pub use self::composite::{Composed, Fault, second_object};
 pub use self::composition::Composition;
 pub use self::declaration::{declaring_method, is_declared, replaces};
-pub use self::foresight::foresee;
 pub use self::helm::{Revision, helm_release, unapplied_values, unsent_changes};
 pub use self::manifest::Manifest;
-pub use self::marks::{Handover, Link, Phase, is_forwarding, is_handed_over};
+pub use self::marks::{Handover, Link, Phase, is_active_successor, is_forwarding, is_handed_over};
 pub use self::mirror::{mirror, not_forwarded, write_failed};
 pub use self::old_names::names_only_old_kind;
 pub use self::owners::as_meant;
+pub use self::prediction::foresee;
 pub use self::protection::{add_keep_marks, is_protected, keep_marks_patch, overrides_argo_cd_mark};
 pub use self::request::{EffectiveRequest, inputs};
 pub use self::rescue::{alias_anew, needs_rescue, rescue};
@@ -78,15 +78,15 @@ pub struct World<'a> {
     pub successor: Option<&'a Value>,
     /// The connection Secret's metadata.
     pub secret: Option<&'a Value>,
-    /// The same of the Secrets that either object has written under a name that it no longer has.
+    /// The metadata of the Secrets that either object wrote under an earlier Secret name.
     pub earlier_secrets: &'a [Value],
-    /// The `StoreConfig` of `publishConnectionDetailsTo`, and the metadata of the Secret that it holds here.
+    /// The `StoreConfig` of `publishConnectionDetailsTo`, and the metadata of its Secret in this cluster.
     pub store: Option<&'a Value>,
     pub published: Option<&'a Value>,
     pub usages: &'a [Value],
     /// The fields that the successor's spec can have.
     pub settable: &'a [String],
-    /// The same for the old kind. Empty when any is allowed.
+    /// The fields that the old kind's spec can have. Empty when any is allowed.
     pub old_settable: &'a [String],
     /// Other objects that manage the same live resource.
     pub rivals: &'a [ObjectKey],
@@ -105,7 +105,7 @@ pub struct World<'a> {
 pub enum Step {
     Do(Move, Write),
     Wait(Awaited),
-    /// Nothing moves until a person acts.
+    /// No step is possible until a person acts.
     Blocked(Vec<Finding>),
     Done(Rest),
 }
@@ -126,7 +126,7 @@ pub enum Move {
     Complete,
     UpdateAlias,
     Forward,
-    /// The successor was edited itself.
+    /// Copies a direct edit of the successor to the alias.
     CopyBack,
     /// The source has gone back to the old kind.
     Reclaim,
@@ -188,6 +188,7 @@ pub enum Rest {
 /// A successor that we created, with its mark.
 type Ours<'a> = Option<(&'a Value, &'a Link)>;
 
-fn enter(world: &World<'_>, made: Move, mark: &Handover, phase: Phase) -> Step {
-    Step::Do(made, Write::patch(world.old, mark.enter(phase)))
+/// The step that writes `mark`, in `phase`, to the old object.
+fn enter(world: &World<'_>, action: Move, mark: &Handover, phase: Phase) -> Step {
+    Step::Do(action, Write::patch(world.old, mark.enter(phase)))
 }

@@ -30,8 +30,8 @@ fn selects(value: &Value, kind: &Kind) -> bool {
 }
 
 fn is_selector_of(selector: &Value, kind: &Kind) -> bool {
-    let words = |key: &str| items(&selector[key]).iter().map(text);
-    let mut groups = words("apiGroups").chain(words("groups")).peekable();
+    let strings_at = |key: &str| items(&selector[key]).iter().map(text);
+    let mut groups = strings_at("apiGroups").chain(strings_at("groups")).peekable();
     let has_group = groups.peek().is_none() || groups.any(|group| matches(group, &kind.group));
     let is_resource =
         |resource: &str| resource.split('/').next().is_some_and(|plural| matches(plural, &kind.plural));
@@ -43,7 +43,7 @@ fn is_selector_of(selector: &Value, kind: &Kind) -> bool {
         [name] => matches(name, &kind.name),
         ref parts => parts.iter().any(|part| *part != "*" && matches(part, &kind.name)),
     };
-    has_group && (words("resources").any(is_resource) || words("kinds").any(is_kind))
+    has_group && (strings_at("resources").any(is_resource) || strings_at("kinds").any(is_kind))
 }
 
 fn matches(pattern: &str, name: &str) -> bool {

@@ -1,4 +1,4 @@
-//! Reading from an object who has asked for which of its fields: each source, or only the provider.
+//! Reads from an object's field owners which fields each source has set, and which only the provider has.
 
 use serde_json::{Map, Value, json};
 
@@ -32,7 +32,7 @@ impl Manifest {
         }
         // Nobody owns the annotation after a restore, or once we have written it.
         if object.annotation(LAST_APPLIED).is_some()
-            && !manifests.iter().any(|it| it.method == Method::ClientSide)
+            && !manifests.iter().any(|manifest| manifest.method == Method::ClientSide)
         {
             manifests.retain(|manifest| manifest.method != Method::Replace);
             manifests.insert(0, Self::last_applied(pack, object));
@@ -40,10 +40,12 @@ impl Manifest {
         manifests
     }
 
-    /// That of client-side Helm, if that is a source of the object.
+    /// The manifest of client-side Helm, if that is a source of the object.
     pub fn of_helm(pack: &Pack, object: &Value) -> Option<Self> {
         let has_written = Source::all(object).any(|source| source.method == Method::ManifestDiff);
-        (has_written || object.annotation(HELM_MANIFEST).is_some()).then_some(())?;
+        if !has_written && object.annotation(HELM_MANIFEST).is_none() {
+            return None;
+        }
         Self::all_on(pack, object).into_iter().find(|manifest| manifest.method == Method::ManifestDiff)
     }
 
@@ -69,7 +71,7 @@ impl Manifest {
         for key in ["apiVersion", "kind"] {
             named[key] = object[key].clone();
         }
-        // The name and the accepted decisions steer the conversion.
+        // The conversion depends on the name and the accepted decisions.
         let mut metadata = json!({"name": object.name(), "annotations": {}});
         metadata["annotations"][ACCEPT] = json!(object.annotation(ACCEPT));
         json_patch::merge(&mut named, &json!({"metadata": metadata}));
@@ -87,7 +89,7 @@ pub fn as_meant(object: &Value) -> Value {
     meant
 }
 
-/// The part of `value` that a `fieldsV1` tree covers. Notes where that is single members of a list.
+/// The part of `value` that a `fieldsV1` tree covers. Adds to `sets` each list that is owned member by member.
 fn owned_part(value: &Value, fields: &Value, at: &Location, sets: &mut Vec<Location>) -> Value {
     let owns_members =
         fields.as_object().is_some_and(|fields| fields.keys().any(|key| key.starts_with("v:")));
@@ -106,7 +108,7 @@ fn owned_part(value: &Value, fields: &Value, at: &Location, sets: &mut Vec<Locat
     }
 }
 
-/// The provider is known by what it does: it reports on the live resource.
+/// A field manager counts as the provider if it owns fields under `status.atProvider`.
 pub fn is_provider(object: &Value, entry: ManagedFields<'_>) -> bool {
     let observed = Section::Observed.path();
     object.managers_of(&observed).any(|reporter| reporter.manager == entry.manager)

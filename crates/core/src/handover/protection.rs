@@ -1,4 +1,4 @@
-//! Which objects are protected from deletion, and the marks that make delivery tools skip them.
+//! Which objects are protected from deletion, and the prune exemptions that make delivery tools skip them.
 //!
 //! The refusal itself is the chart's admission policy, which has to agree with [`is_protected`].
 
@@ -14,7 +14,7 @@ use crate::base::{
 };
 use crate::rules::{Kind, Pack};
 
-/// The keep marks that are ours, as opposed to the user's.
+/// The keys of the prune exemptions that we added, as opposed to the user's.
 #[derive(Default, Deserialize, Serialize)]
 struct Protected {
     added: Vec<String>,
@@ -25,48 +25,48 @@ impl Versioned for Protected {
 }
 
 pub fn is_protected(pack: &Pack, kind: &Kind, object: &Value) -> bool {
-    let at_stake = if pack.succession_from(kind).is_some() {
+    let needs_protection = if pack.succession_from(kind).is_some() {
         let exists = object.external_name().is_some() || object.annotation(CREATE_PENDING).is_some();
         exists && !object.is_observe_only() && !is_handed_over(object)
     } else {
         let is_retired = Link::on(object).is_ok_and(|link| link.is_some_and(|link| link.retired));
         object.annotation(PREDECESSOR).is_some() && !(is_retired && object.is_observe_only())
     };
-    at_stake && object.annotation(ALLOW_DELETION) != Some("true")
+    needs_protection && object.annotation(ALLOW_DELETION) != Some("true")
 }
 
-/// Whether the source's own options stand where our mark would tell Argo CD not to prune.
+/// Whether the object has Argo CD sync options without `Prune=false`. Our prune exemption needs the same key.
 pub fn overrides_argo_cd_mark(object: &Value) -> bool {
     object
         .annotation(ARGO_CD_OPTIONS)
-        .is_some_and(|options| options.split(',').all(|it| it.trim() != "Prune=false"))
+        .is_some_and(|options| options.split(',').all(|option| option.trim() != "Prune=false"))
 }
 
-/// Adds the keep marks that are missing. A source's own value stays: it would only put it back.
+/// Adds the missing prune exemptions. A source's own value stays, because the source would restore it.
 pub fn add_keep_marks(object: &mut Value) {
-    let Ok(record) = Protected::on(object) else { return };
-    let mut record = record.unwrap_or_default();
-    let earlier = object["metadata"].clone();
+    let Ok(mark) = Protected::on(object) else { return };
+    let mut mark = mark.unwrap_or_default();
+    let original_metadata = object["metadata"].clone();
     for (key, value) in keep_marks() {
         if object.annotation(key).is_none() {
             annotate(object, key, Some(value));
-            record.added.retain(|added| added != key);
-            record.added.push(key.to_owned());
+            mark.added.retain(|added| added != key);
+            mark.added.push(key.to_owned());
         }
     }
-    record.added.sort();
-    annotate(object, PROTECTED, Some(&record.encode()));
+    mark.added.sort();
+    annotate(object, PROTECTED, Some(&mark.encode()));
     // The policy refuses a deletion without them too, and `plan` reports the lack of room.
     if annotation_excess(object, 0).is_some() {
-        object["metadata"] = earlier;
+        object["metadata"] = original_metadata;
     }
 }
 
-/// Takes out the keep marks that we added, unless a source has declared them since.
-pub fn remove_keep_marks(object: &mut Value) {
-    let Ok(Some(record)) = Protected::on(object) else { return };
+/// Removes the prune exemptions that we added, unless a source has declared them since.
+pub fn remove_prune_exemptions(object: &mut Value) {
+    let Ok(Some(mark)) = Protected::on(object) else { return };
     for (key, value) in keep_marks() {
-        let is_ours = record.added.iter().any(|added| added == key)
+        let is_ours = mark.added.iter().any(|added| added == key)
             && object.annotation(key) == Some(value)
             && !names_field(object, &FieldPath::from_keys(&["metadata", "annotations", key]));
         if is_ours {
@@ -76,9 +76,14 @@ pub fn remove_keep_marks(object: &mut Value) {
     annotate(object, PROTECTED, None);
 }
 
-/// The merge patch that adds or removes our keep marks, if that changes anything.
+/// The merge patch that adds or removes our prune exemptions, if that changes anything.
 pub fn keep_marks_patch(object: &Value, wanted: bool) -> Option<Value> {
     let mut changed = object.clone();
-    (if wanted { add_keep_marks } else { remove_keep_marks })(&mut changed);
-    Some(merge_patch(object, &changed)).filter(|patch| *patch != json!({}))
+    if wanted {
+        add_keep_marks(&mut changed);
+    } else {
+        remove_prune_exemptions(&mut changed);
+    }
+    let patch = merge_patch(object, &changed);
+    (patch != json!({})).then_some(patch)
 }

@@ -23,7 +23,7 @@ const SPEC_KEYS: [&str; 7] = [
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EffectiveRequest {
     pub id: Option<String>,
-    /// `forProvider` over `initProvider`. The new provider merges them at every look, and not only for the create.
+    /// `forProvider` over `initProvider`. The new provider merges them at every reconcile, and not only for the create.
     pub settings: Value,
     pub management_policies: Value,
     pub deletion_policy: Value,
@@ -39,7 +39,7 @@ impl EffectiveRequest {
         let spec = &inputs["spec"];
         Self {
             id: object.external_name().map(str::to_owned),
-            settings: laid_over(&spec["forProvider"], &spec["initProvider"]),
+            settings: overlay(&spec["forProvider"], &spec["initProvider"]),
             management_policies: spec["managementPolicies"].clone(),
             deletion_policy: spec["deletionPolicy"].clone(),
             paused: object.is_paused(),
@@ -50,17 +50,17 @@ impl EffectiveRequest {
     }
 }
 
-fn laid_over(upper: &Value, lower: &Value) -> Value {
+fn overlay(upper: &Value, lower: &Value) -> Value {
     match (upper, lower) {
         (Value::Object(upper), Value::Object(lower)) => {
             let mut members = lower.clone();
             for (key, value) in upper {
-                members.insert(key.clone(), laid_over(value, lower.get(key).unwrap_or(&Value::Null)));
+                members.insert(key.clone(), overlay(value, lower.get(key).unwrap_or(&Value::Null)));
             }
             members.into()
         }
         (Value::Array(entries), Value::Array(_)) if !entries.is_empty() => {
-            entries.iter().enumerate().map(|(index, entry)| laid_over(entry, &lower[index])).collect()
+            entries.iter().enumerate().map(|(index, entry)| overlay(entry, &lower[index])).collect()
         }
         (Value::Null, _) | (Value::Array(_), Value::Array(_)) => lower.clone(),
         _ => upper.clone(),
@@ -93,7 +93,7 @@ pub fn with_defaults(mut inputs: Value) -> Value {
     if inputs["spec"]["publishConnectionDetailsTo"].is_object() {
         defaults["publishConnectionDetailsTo"] = json!({"configRef": {"name": "default"}});
     }
-    inputs["spec"] = laid_over(&inputs["spec"], &defaults);
+    inputs["spec"] = overlay(&inputs["spec"], &defaults);
     inputs
 }
 
@@ -116,16 +116,16 @@ pub fn leaves(trees: &[&Value]) -> Vec<Location> {
     found
 }
 
-/// Whether two values ask for the same. The order of a list means nothing to the provider.
-pub fn is_same(one: Option<&Value>, other: Option<&Value>) -> bool {
+/// Whether two values ask for the same. The provider ignores the order of a list.
+pub fn is_same(left: Option<&Value>, right: Option<&Value>) -> bool {
     let as_set = |list: &Value| {
         let mut list = list.clone();
         list.sort_all_objects();
         items(&list).iter().map(Value::to_string).collect::<BTreeSet<_>>()
     };
-    match (one.unwrap_or(&Value::Null), other.unwrap_or(&Value::Null)) {
-        (one @ Value::Array(_), other @ Value::Array(_)) => as_set(one) == as_set(other),
-        (one, other) => one == other,
+    match (left.unwrap_or(&Value::Null), right.unwrap_or(&Value::Null)) {
+        (left @ Value::Array(_), right @ Value::Array(_)) => as_set(left) == as_set(right),
+        (left, right) => left == right,
     }
 }
 

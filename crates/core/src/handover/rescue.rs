@@ -1,11 +1,11 @@
 //! Keeping the live resource of an old object whose deletion hangs.
 //!
 //! It is an ordinary handover, whose last step drops the finalizer. So the successor holds the ID before the object
-//! goes, and whatever a source applies afterwards lands on it.
+//! is deleted, and whatever a source applies afterwards is forwarded to it.
 
 use serde_json::{Value, json};
 
-use super::protection::remove_keep_marks;
+use super::protection::remove_prune_exemptions;
 use super::{Handover, Link, is_handed_over};
 use crate::base::names::{ALLOW_DELETION, HANDOVER, TOOL};
 use crate::base::{FieldPath, Managed, Object, Owner, PAUSED, Versioned, Write, annotate};
@@ -15,11 +15,12 @@ pub fn needs_rescue(old: &Value) -> bool {
 }
 
 /// The write that lets the handover go ahead. `owners` are those that stay: the garbage collector would delete a
-/// successor whose owner is gone. None once that is written, and where the handover has something to say first.
+/// successor whose owner is gone. None once that is written, and if the ID is missing or the mark is unreadable:
+/// the handover reports those.
 pub fn rescue(old: &Value, owners: &[Owner<'_>]) -> Option<Write> {
     old.external_name()?;
     let pause = FieldPath::from_keys(&["metadata", "annotations", PAUSED]);
-    // An undo leaves such an object paused, which is no wish of the user's.
+    // An undo leaves such an object paused. That pause is ours, not the user's.
     let user_paused = old.is_paused() && old.managers_of(&pause).any(|entry| entry.manager != TOOL);
     let mark = Handover::on(old).ok()?.unwrap_or(Handover { user_paused, ..Handover::of_unclaimed(old) });
     let is_due = needs_rescue(old) && (!mark.rescued || old.owners() != owners);
@@ -28,24 +29,24 @@ pub fn rescue(old: &Value, owners: &[Owner<'_>]) -> Option<Write> {
     is_due.then(|| Write::patch(old, patch))
 }
 
-/// Whether `namesake`, which is not our successor, manages the old object's live resource already.
-pub(super) fn is_heir(old: &Value, namesake: &Value) -> bool {
-    namesake.external_name() == old.external_name() && !namesake.is_observe_only() && !namesake.is_deleting()
+/// Whether `foreign`, which is not our successor, manages the old object's live resource already.
+pub(super) fn manages_same_resource(old: &Value, foreign: &Value) -> bool {
+    foreign.external_name() == old.external_name() && !foreign.is_observe_only() && !foreign.is_deleting()
 }
 
-/// An alias in the place of the object that has gone. A composite would make its own under another name.
-pub fn alias_anew(gone: &Value, successor: &Value) -> Option<Value> {
-    let mut source = gone.clone();
-    remove_keep_marks(&mut source);
-    let mut annotations = source["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+/// An alias to replace the deleted old object. Otherwise its composite would create one under another name.
+pub fn alias_anew(deleted: &Value, successor: &Value) -> Option<Value> {
+    let mut template = deleted.clone();
+    remove_prune_exemptions(&mut template);
+    let mut annotations = template["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
     let is_state =
         |key: &str| [HANDOVER, ALLOW_DELETION, PAUSED].contains(&key) || key.contains("/external-create-");
     annotations.retain(|key, _| !is_state(key));
     let mut alias = json!({
-        "apiVersion": gone["apiVersion"],
-        "kind": gone["kind"],
-        "metadata": {"name": gone.name(), "labels": gone["metadata"]["labels"], "annotations": annotations, "ownerReferences": gone.owners()},
-        "spec": gone["spec"],
+        "apiVersion": deleted["apiVersion"],
+        "kind": deleted["kind"],
+        "metadata": {"name": deleted.name(), "labels": deleted["metadata"]["labels"], "annotations": annotations, "ownerReferences": deleted.owners()},
+        "spec": deleted["spec"],
     });
     annotate(&mut alias, PAUSED, successor.is_paused().then_some("true"));
     // No source has come back, so nothing of its manifest is applied again.

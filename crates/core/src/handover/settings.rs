@@ -25,8 +25,8 @@ fn at(section: Section, field: &FieldPath) -> Location {
     section.path().join(field).anchor()
 }
 
-/// The fields that `desired` leaves open, each with what the pack says of it.
-fn open_fields(world: &World<'_>, desired: &Value) -> Vec<(FieldPath, Treatment)> {
+/// The fields that `desired` does not set, each with what the pack says of it.
+fn unset_fields(world: &World<'_>, desired: &Value) -> Vec<(FieldPath, Treatment)> {
     let changes = || world.pack.fields_of(world.succession.old);
     let replace = world.succession.replace;
     let inherited = changes()
@@ -60,13 +60,17 @@ fn observed<'a>(successor: &'a Value, desired: &Value, field: &FieldPath) -> Opt
         Value::Array(entries) => !entries.is_empty(),
         Value::Object(members) => !members.is_empty(),
     };
-    let is_initial = at(Section::Initial, field).get(desired).is_some();
-    at(Section::Observed, field).get(successor).filter(is_set).filter(|_| !is_initial)
+    if at(Section::Initial, field).get(desired).is_some() {
+        return None;
+    }
+    at(Section::Observed, field).get(successor).filter(is_set)
 }
 
 /// Writes the carried settings into the patch that activates a successor.
 pub fn carry(world: &World<'_>, successor: &Value, desired: &Value, patch: &mut Value) {
-    for (field, _) in open_fields(world, desired).iter().filter(|(_, it)| *it == Treatment::Carry) {
+    for (field, _) in
+        unset_fields(world, desired).iter().filter(|(_, treatment)| *treatment == Treatment::Carry)
+    {
         let is_default = |value: &&Value| world.succession.replace.defaults.get(field.leaf()) == Some(value);
         let value = observed(successor, desired, field).filter(|value| !is_default(value));
         at(Section::Desired, field).assign(patch, value.cloned());
@@ -90,7 +94,8 @@ pub fn unasked(successor: &Value, link: &Link) -> Vec<String> {
     settings.into_iter().flat_map(|settings| settings.keys()).filter(is_unasked).cloned().collect()
 }
 
-/// Those of them without which the provider would change the live resource. Only an edit that names one removes it.
+/// The [`unasked`] settings without which the provider would change the live resource. Only an edit that names
+/// one removes it.
 pub fn carried(succession: Succession<'_>, successor: &Value, link: &Link) -> Vec<String> {
     let (replace, mut names) = (succession.replace, unasked(successor, link));
     let value = |name: &str| Section::Desired.path().key(name).anchor().get(successor);
@@ -98,11 +103,13 @@ pub fn carried(succession: Succession<'_>, successor: &Value, link: &Link) -> Ve
     names
 }
 
-/// The observed settings of which nobody has said what the provider does without them. Values stay unquoted.
+/// A finding for each observed setting that the spec lacks and the pack does not cover. It never quotes the value.
 pub fn unknown(world: &World<'_>, successor: &Value, desired: &Value) -> Vec<Finding> {
     let (noun, new) = (&world.succession.replace.noun, &world.succession.new.name);
     let finding = |(field, treatment): (FieldPath, Treatment)| {
-        observed(successor, desired, &field).filter(|_| treatment == Treatment::Unknown)?;
+        if treatment != Treatment::Unknown || observed(successor, desired, &field).is_none() {
+            return None;
+        }
         let message = format!(
             "The {noun} has the setting {field}, which the spec lacks and the rules do not know. \
              The provider might remove it."
@@ -113,5 +120,5 @@ pub fn unknown(world: &World<'_>, successor: &Value, desired: &Value) -> Vec<Fin
         );
         Some(UNKNOWN_SETTING.finding(at(Section::Desired, &field), message, fix))
     };
-    open_fields(world, desired).into_iter().filter_map(finding).collect()
+    unset_fields(world, desired).into_iter().filter_map(finding).collect()
 }

@@ -1,4 +1,4 @@
-//! The way from the old object to an active successor.
+//! The steps from the old object to an active successor.
 
 use serde_json::json;
 
@@ -53,7 +53,9 @@ fn begin(world: &World<'_>, ours: Ours<'_>) -> Step {
     let id = old.external_name();
     let mark = &Handover { lacks_chart_value: helm::lacks_chart_value(world), ..Handover::of_unclaimed(old) };
     let mut obstacles = checks::obstacles(world);
-    obstacles.extend(successor::desired(world, mark).err().into_iter().flatten());
+    if let Err(reasons) = successor::desired(world, mark) {
+        obstacles.extend(reasons);
+    }
     match (world.successor, ours) {
         (Some(foreign), None) => obstacles.push(checks::name_taken(world, foreign)),
         (_, Some((successor, link))) if link.active && id.is_some() && id != successor.external_name() => {
@@ -70,7 +72,7 @@ fn begin(world: &World<'_>, ours: Ours<'_>) -> Step {
     }
     match ours {
         _ if !world.upgraded => Step::Wait(Awaited::Upgrade),
-        // Its successor is on its way out, and the ID with it.
+        // The successor is being deleted, and its live resource may be deleted with it.
         Some((successor, link)) if link.active && successor.is_deleting() => Step::Wait(Awaited::Provider),
         _ if world.actor == Actor::Controller && mark.adopted => Step::Wait(Awaited::Migrator),
         _ => enter(world, Move::Claim, mark, Phase::Adopting),
@@ -96,9 +98,9 @@ fn adopt(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
         // The user changed the ID after the claim. Starting over needs no explanation.
         _ if id.is_some() != mark.adopted => abandon(Vec::new()),
         (None, _) => Step::Do(Move::CreateSuccessor, successor::create(world, desired)),
-        // Its source has applied the new kind with the ID, which a pending deletion lets through.
-        (Some(heir), None) if mark.rescued && rescue::is_heir(world.old, heir) => {
-            to_successor(world, heir, None)
+        // Its source has applied the new kind with the ID, which admission allows during a pending deletion.
+        (Some(foreign), None) if mark.rescued && rescue::manages_same_resource(world.old, foreign) => {
+            to_successor(world, foreign, None)
                 .unwrap_or_else(|| become_alias(world, Move::Complete, mark, Phase::Released))
         }
         (Some(foreign), None) => abandon(vec![checks::name_taken(world, foreign)]),
@@ -116,7 +118,9 @@ fn adopt(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
 }
 
 fn complete(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
-    let Some((successor, link)) = ours.filter(|(it, _)| mark.means(it) && !it.is_deleting()) else {
+    let Some((successor, link)) =
+        ours.filter(|(successor, _)| mark.refers_to(successor) && !successor.is_deleting())
+    else {
         // Starting over is safe only with an ID to observe. Without one it would create the resource again.
         return if mark.adopted {
             undo::after_deletion(world, mark)
@@ -124,9 +128,10 @@ fn complete(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
             become_alias(world, Move::Release, mark, Phase::Released)
         };
     };
-    let moving = || to_successor(world, successor, Some(world.old));
+    let move_attachment = || to_successor(world, successor, Some(world.old));
     if link.active {
-        return moving().unwrap_or_else(|| become_alias(world, Move::Complete, mark, Phase::Forwarding));
+        return move_attachment()
+            .unwrap_or_else(|| become_alias(world, Move::Complete, mark, Phase::Forwarding));
     }
     // Time may have passed since the confirmation, so the last step that can be taken back checks again.
     let abandon = |reasons| enter(world, Move::Abandon(reasons), mark, Phase::Retiring);
@@ -137,20 +142,25 @@ fn complete(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     if link.retired || successor.external_name() != world.old.external_name() {
         return abandon(Vec::new());
     }
-    match mark.adopted.then(|| checks::observation(world, successor, &desired)) {
-        Some(Observation::Pending) => Step::Wait(Awaited::Provider),
-        Some(Observation::Refuted(reasons)) => abandon(reasons),
-        Some(Observation::Confirmed) | None => moving()
-            .or_else(|| {
-                Some(Step::Do(Move::Activate, successor::update(world, mark, (successor, link), &desired)?))
-            })
-            .unwrap_or(Step::Wait(Awaited::Provider)),
+    if mark.adopted {
+        match checks::observation(world, successor, &desired) {
+            Observation::Pending => return Step::Wait(Awaited::Provider),
+            Observation::Refuted(reasons) => return abandon(reasons),
+            Observation::Confirmed => {}
+        }
+    }
+    if let Some(step) = move_attachment() {
+        return step;
+    }
+    match successor::update(world, mark, (successor, link), &desired) {
+        Some(write) => Step::Do(Move::Activate, write),
+        None => Step::Wait(Awaited::Provider),
     }
 }
 
-/// No controller is left to remove the provider's finalizer, so deleting the alias would hang on it.
+/// Also removes the provider's finalizer. No controller is left to remove it, so deleting the alias would hang.
 fn become_alias(world: &World<'_>, action: Move, mark: &Handover, phase: Phase) -> Step {
-    // An alias has nothing to lose, and a source that switches kind should be able to prune it.
+    // Deleting an alias deletes no live resource, so a source that switches kind may prune it.
     let mut patch = keep_marks_patch(world.old, false).unwrap_or_default();
     json_patch::merge(&mut patch, &mark.enter(phase));
     patch["metadata"]["finalizers"] = json!(finalizers_without_provider(world.old));

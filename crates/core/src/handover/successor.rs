@@ -2,11 +2,11 @@
 
 use serde_json::{Map, Value, json};
 
-use super::declaration::{is_declared, uncontrolled_owners, withdraw};
-use super::digests::abridged;
+use super::declaration::{is_declared, uncontrolled_owners, undeclare};
+use super::digests::with_digests;
 use super::manifest::Manifest;
 use super::owners::{as_meant, filled_by_provider};
-use super::protection::{add_keep_marks, remove_keep_marks};
+use super::protection::{add_keep_marks, remove_prune_exemptions};
 use super::request::inputs;
 use super::{Handover, Link, World, checks, settings};
 use crate::base::names::{PREDECESSOR, PROTECTED};
@@ -15,7 +15,7 @@ use crate::base::{
     is_tracking_mark, merge_patch, without_removals,
 };
 use crate::change::Section;
-use crate::engine::{self};
+use crate::engine;
 use crate::findings::Finding;
 
 /// Prefixes of the labels and annotations that are the state of the old object itself.
@@ -33,7 +33,7 @@ pub fn desired(world: &World<'_>, mark: &Handover) -> Result<Value, Vec<Finding>
     // Without status, the result depends on nothing but what the user declared.
     let mut declared = world.old.clone();
     Location::from_keys(&["status"]).remove(&mut declared);
-    remove_keep_marks(&mut declared);
+    remove_prune_exemptions(&mut declared);
     let metadata = &declared["metadata"];
     let mut conversion = engine::convert(world.pack, &declared, &[]);
     if conversion.needs_decision() {
@@ -42,46 +42,52 @@ pub fn desired(world: &World<'_>, mark: &Handover) -> Result<Value, Vec<Finding>
     }
     let mut desired = json!({
         "metadata": {
-            "labels": copied(&metadata["labels"]),
-            "annotations": copied(&metadata["annotations"]),
+            "labels": copyable_entries(&metadata["labels"]),
+            "annotations": copyable_entries(&metadata["annotations"]),
             "ownerReferences": uncontrolled_owners(world.old),
         },
         "spec": conversion.object["spec"],
     });
     annotate(&mut desired, PAUSED, mark.user_paused.then_some("true"));
-    checks::successor_too_full(world, &desired).map_or(Ok(desired), |finding| Err(vec![finding]))
+    if let Some(finding) = checks::successor_too_full(world, &desired) {
+        return Err(vec![finding]);
+    }
+    Ok(desired)
 }
 
-fn copied(marks: &Value) -> Map<String, Value> {
-    let mut marks = marks.as_object().cloned().unwrap_or_default();
-    // A pruned successor is a deleted resource.
-    marks.retain(|key, _| !is_tracking_mark(key) && !OWN_STATE.iter().any(|prefix| key.starts_with(prefix)));
-    marks
+/// The labels or annotations that the successor gets too.
+fn copyable_entries(map: &Value) -> Map<String, Value> {
+    let mut entries = map.as_object().cloned().unwrap_or_default();
+    // A tracking key would make its tool prune the successor, which deletes the live resource.
+    entries
+        .retain(|key, _| !is_tracking_mark(key) && !OWN_STATE.iter().any(|prefix| key.starts_with(prefix)));
+    entries
 }
 
 /// In this state a provider can neither create, change nor delete anything, and writes no Secret.
-fn inert(mut form: Value, paused: bool) -> Value {
+fn observe_only(mut object: Value, paused: bool) -> Value {
     let spec = json!({
         "managementPolicies": ["Observe"],
         "deletionPolicy": "Orphan",
         "writeConnectionSecretToRef": null,
         "publishConnectionDetailsTo": null,
     });
-    json_patch::merge(&mut form, &json!({"spec": spec}));
-    annotate(&mut form, PAUSED, paused.then_some("true"));
-    form
+    json_patch::merge(&mut object, &json!({"spec": spec}));
+    annotate(&mut object, PAUSED, paused.then_some("true"));
+    object
 }
 
 pub fn create(world: &World<'_>, desired: Value) -> Write {
     let id = world.old.external_name();
     // With no ID there is nothing to observe, and the provider would only report errors.
-    let form = inert(desired, id.is_none());
+    let object = observe_only(desired, id.is_none());
     let new = world.succession.new;
     let mut successor =
         json!({"apiVersion": new.api_version(), "kind": new.name, "metadata": {"name": world.old.name()}});
-    json_patch::merge(&mut successor, &form);
+    json_patch::merge(&mut successor, &object);
     annotate(&mut successor, EXTERNAL_NAME, id);
-    let link = Link { alias_uid: world.old.uid().to_owned(), forwarded: abridged(&form), ..Link::default() };
+    let link =
+        Link { alias_uid: world.old.uid().to_owned(), forwarded: with_digests(&object), ..Link::default() };
     annotate(&mut successor, PREDECESSOR, Some(&link.encode()));
     if world.old.annotation(PROTECTED).is_some() {
         add_keep_marks(&mut successor);
@@ -93,7 +99,7 @@ pub fn create(world: &World<'_>, desired: Value) -> Write {
     Write::Create(successor)
 }
 
-/// A provider looks at the live resource when an annotation changes, and otherwise only every ten minutes.
+/// A provider observes the live resource when an annotation changes, and otherwise only every ten minutes.
 pub fn ask_again(successor: &Value) -> Option<Write> {
     let link = Link::on(successor).ok()??;
     let link = Link { asked: link.asked.wrapping_add(1), ..link };
@@ -101,7 +107,7 @@ pub fn ask_again(successor: &Value) -> Option<Write> {
 }
 
 pub fn retire(successor: &Value, earlier: &Link) -> Write {
-    let mut patch = merge_patch(successor, &inert(successor.clone(), true));
+    let mut patch = merge_patch(successor, &observe_only(successor.clone(), true));
     annotate(
         &mut patch,
         PREDECESSOR,
@@ -110,8 +116,8 @@ pub fn retire(successor: &Value, earlier: &Link) -> Write {
     Write::patch(successor, patch)
 }
 
-/// Sends what has changed since `earlier`, if anything has. On an inert successor that includes the policies, which
-/// activates it.
+/// Sends what has changed since `earlier`, if anything has. On an observe-only successor that includes the policies,
+/// which activates it.
 pub fn update(
     world: &World<'_>,
     mark: &Handover,
@@ -121,7 +127,7 @@ pub fn update(
     let link = Link {
         alias_uid: world.old.uid().to_owned(),
         active: true,
-        forwarded: abridged(desired),
+        forwarded: with_digests(desired),
         turn: mark.turn,
         manifests: Manifest::all_on(world.pack, world.old),
         filled: filled_by_provider(world.old),
@@ -138,14 +144,14 @@ pub fn update(
     } else if earlier.is_current(world.old, mark) {
         edits(mark, earlier, desired)
     } else {
-        // An alias made anew lacks what others had added. That is no wish to remove it.
+        // A recreated alias lacks what others had added, which must not be forwarded as a removal.
         let mut patch = without_removals(&earlier.changes_to(desired));
         if earlier.turn != mark.turn {
             reclaim(world, (successor, earlier), &link.manifests, &mut patch);
-            withdraw(successor, &mut patch);
+            undeclare(successor, &mut patch);
         } else if is_declared(successor) {
             // It looks declared because it was applied from a backup, which is no source's manifest.
-            withdraw(successor, &mut patch);
+            undeclare(successor, &mut patch);
         }
         patch
     };
@@ -171,8 +177,8 @@ fn edits(mark: &Handover, earlier: &Link, desired: &Value) -> Value {
     agreed.changes_to(desired)
 }
 
-/// A source has come back to the alias, the rest of which may be older than the successor's last edit. So `patch`
-/// gets what that source's request would have done to the successor, in the place of the alias's values.
+/// Handles a source's return to the alias. The alias's other values may be older than the successor's last edit, so
+/// they are not forwarded. Instead `patch` gets what the source's request would have done to the successor.
 fn reclaim(world: &World<'_>, (successor, link): (&Value, &Link), manifests: &[Manifest], patch: &mut Value) {
     let live = inputs(world.pack, successor);
     let mut wanted = live.clone();

@@ -1,4 +1,4 @@
-//! What is worth remembering of an old object or a successor, when there are thousands.
+//! A small copy of an old object or a successor, so that thousands fit in a cache.
 
 use serde_json::{Value, json};
 
@@ -6,10 +6,11 @@ use super::{Handover, Link, is_declared, not_forwarded};
 use crate::base::names::{HANDOVER, HELM_MANIFEST, PREDECESSOR, TOOL};
 use crate::base::{LAST_APPLIED, Versioned, annotate, text};
 
-/// Longer ones are documents, not marks.
+/// A longer annotation is emptied, unless it is ours.
 const LONGEST_ANNOTATION: usize = 1024;
 
-/// The object without its settings, its status and what repeats them. Who it is and who steers it still show.
+/// The object without its settings, its status and the annotations that repeat them. It keeps its identity, its
+/// owners and whether a source declares it.
 pub fn summary(object: &Value) -> Value {
     let keys = ["name", "uid", "labels", "annotations", "finalizers", "ownerReferences", "deletionTimestamp"];
     let metadata = keys.into_iter().filter_map(|key| Some((key, object["metadata"].get(key)?.clone())));
@@ -30,13 +31,8 @@ pub fn summary(object: &Value) -> Value {
     }
     annotate(&mut summary, LAST_APPLIED, is_declared(object).then_some(""));
     if let Ok(Some(link)) = Link::on(object) {
-        annotate(
-            &mut summary,
-            PREDECESSOR,
-            Some(
-                &Link { forwarded: Value::Null, asked: 0, manifests: Vec::new(), copied: 0, ..link }.encode(),
-            ),
-        );
+        let link = Link { forwarded: Value::Null, asked: 0, manifests: Vec::new(), copied: 0, ..link };
+        annotate(&mut summary, PREDECESSOR, Some(&link.encode()));
     }
     annotate(&mut summary, HELM_MANIFEST, None);
     if let Ok(Some(mark)) = Handover::on(object) {

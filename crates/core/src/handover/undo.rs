@@ -21,7 +21,7 @@ pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, ours: Ours<'_>) -> 
     let begin = |mark: &Handover| enter(world, Move::BeginRollback, mark, Phase::Retiring);
     let Some(mark) = mark else {
         return match ours {
-            // Left by a run that was overtaken.
+            // A stale run created this successor after the handover was undone.
             Some((successor, link)) if !link.active => {
                 give_secret(world, world.old, None).unwrap_or_else(|| remove(successor, link))
             }
@@ -35,7 +35,7 @@ pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, ours: Ours<'_>) -> 
         // A declared successor works under both providers, and its source would create it again.
         (Phase::Released, _) => forward::released(world, mark, ours),
         (Phase::Forwarding, _) => match (forward::forwarding(world, mark, ours), ours) {
-            (Step::Done(_), Some((successor, _))) => fit_to_return(world, mark, successor)
+            (Step::Done(_), Some((successor, _))) => check_before_rollback(world, mark, successor)
                 .unwrap_or_else(|| begin(&mark.with_successor_uid(successor))),
             (step, _) => step,
         },
@@ -54,8 +54,8 @@ fn pending_deletion(world: &World<'_>) -> Finding {
     BEING_DELETED.finding(Location::from_keys(&["metadata", "deletionTimestamp"]), message, fix)
 }
 
-/// The old provider would act on the alias's spec, so that has to describe the resource as it is now.
-fn fit_to_return(world: &World<'_>, mark: &Handover, successor: &Value) -> Option<Step> {
+/// The old provider would act on the alias's spec, so that has to describe the resource as it is now. None if it does.
+fn check_before_rollback(world: &World<'_>, mark: &Handover, successor: &Value) -> Option<Step> {
     if is_creating(successor) {
         return Some(Step::Wait(Awaited::Provider));
     }
@@ -63,15 +63,17 @@ fn fit_to_return(world: &World<'_>, mark: &Handover, successor: &Value) -> Optio
         Ok(desired) => desired,
         Err(reasons) => return Some(Step::Blocked(reasons)),
     };
-    let observed = !successor["status"]["atProvider"]["id"].is_null();
-    let reasons = if observed { checks::differences(world, successor, &desired) } else { Vec::new() };
-    // What the successor asks for too is a change in flight, or one that ended since the provider last looked.
+    let is_observed = !successor["status"]["atProvider"]["id"].is_null();
+    let reasons = if is_observed { checks::differences(world, successor, &desired) } else { Vec::new() };
+    // If the successor asks for the same value, the change is in progress or has ended since the last observation.
     let asked = inputs(world.pack, successor);
     let is_under_way = reasons.iter().all(|reason| reason.path.get(&desired) == reason.path.get(&asked));
-    match (reasons.is_empty(), is_under_way && !successor.is_paused() && !world.overdue) {
-        (true, _) => None,
-        (false, true) => Some(Step::Wait(Awaited::Provider)),
-        (false, false) => Some(Step::Blocked(reasons)),
+    if reasons.is_empty() {
+        None
+    } else if is_under_way && !successor.is_paused() && !world.overdue {
+        Some(Step::Wait(Awaited::Provider))
+    } else {
+        Some(Step::Blocked(reasons))
     }
 }
 
@@ -86,7 +88,7 @@ pub fn after_deletion(world: &World<'_>, mark: &Handover) -> Step {
 }
 
 pub fn retire(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
-    let Some((successor, link)) = ours.filter(|(it, _)| mark.means(it)) else {
+    let Some((successor, link)) = ours.filter(|(successor, _)| mark.refers_to(successor)) else {
         return after_deletion(world, mark);
     };
     if link.active && (successor.is_deleting() || is_creating(successor)) {
@@ -102,14 +104,17 @@ pub fn retire(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
 
 pub fn undo(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     let old = world.old;
-    if let Some((successor, _)) = ours.filter(|(it, link)| link.active || !it.is_observe_only()) {
+    if let Some((successor, _)) = ours.filter(|(successor, link)| link.active || !successor.is_observe_only())
+    {
         return enter(world, Move::UpdateAlias, &mark.with_successor_uid(successor), Phase::Retiring);
     }
-    // With someone else's object under the successor's name, the Secret and the Usages may be rightly that one's.
-    let returning = (ours.is_some() || world.successor.is_none()).then(|| to_old(world));
-    if let Some(step) = returning.flatten().or_else(|| ours.map(|(successor, link)| remove(successor, link)))
-    {
+    // With someone else's object under the successor's name, the Secret and the Usages may belong to that object.
+    let is_name_taken = world.successor.is_some() && ours.is_none();
+    if !is_name_taken && let Some(step) = to_old(world) {
         return step;
+    }
+    if let Some((successor, link)) = ours {
+        return remove(successor, link);
     }
     let mut finalizers = finalizers_without_provider(old);
     if old.has_finalizer() || (old.external_name().is_some() && !world.upgraded && !old.is_deleting()) {

@@ -46,10 +46,10 @@ pub fn is_usage_of(usage: &Value, succession: Succession<'_>, name: &str) -> boo
 
 /// The copy that a Usage of the old object needs, if it needs one.
 pub fn usage_copy(usage: &Value, succession: Succession<'_>, name: &str) -> Option<Value> {
-    (is_declared(usage)
-        && !usage.is_deleting()
-        && sides(usage, succession.old, name).any(|side| side == "of"))
-    .then_some(())?;
+    let protects_old = || sides(usage, succession.old, name).any(|side| side == "of");
+    if !is_declared(usage) || usage.is_deleting() || !protects_old() {
+        return None;
+    }
     let new = succession.new;
     let mut copy = json!({"apiVersion": usage["apiVersion"], "kind": usage.kind()});
     // Without `by` and without the composite's labels, the copy lasts exactly as long as the original.
@@ -86,7 +86,7 @@ pub fn follow_old(world: &World<'_>) -> Option<Step> {
     world.usages.iter().find_map(|usage| match (is_usage_copy(usage), usage.is_deleting()) {
         (false, _) => retarget(world, usage, world.succession.new, world.succession.old),
         (true, false) => Some(Step::Do(Move::RemoveUsageCopy, Write::Delete(usage.clone()))),
-        // Until Crossplane lets it go, it keeps the successor from being deleted.
+        // Until Crossplane removes its finalizer, the copy keeps the successor from being deleted.
         (true, true) => Some(Step::Wait(Awaited::Provider)),
     })
 }

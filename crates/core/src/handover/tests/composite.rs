@@ -1,4 +1,4 @@
-//! A composite whose apply was refused, as Crossplane does it: again and again, under any name.
+//! A composite whose apply was refused. Crossplane retries that apply under any name.
 
 use serde_json::{Value, json};
 

@@ -60,13 +60,13 @@ struct Search {
     models: IndexMap<Rc<Model>, usize>,
     successors: IndexSet<Option<Stored>>,
     writes: IndexMap<String, Write>,
-    surroundings: HashMap<usize, Moves>,
+    external_moves: HashMap<usize, Moves>,
     decisions: HashMap<(usize, usize), Moves>,
     decisions_by_view: HashMap<(Vec<Option<Stored>>, usize, bool), Moves>,
     outcomes: HashMap<(usize, usize), usize>,
 }
 
-/// The error is the broken promise, and the shortest way there.
+/// The error is the violation, and the shortest sequence of moves that causes it.
 pub fn explore(start: Start, without: Option<Safeguard>) -> Result<Explored, String> {
     let mut search = Search { without, ..Search::default() };
     let first = search.first_model(start);
@@ -85,13 +85,13 @@ pub fn explore(start: Start, without: Option<Safeguard>) -> Result<Explored, Str
             explored.returns |= model.has_returned();
             let is_managed = || {
                 !model.asked.deletion
-                    && model.objects().any(|it| !it.is_deleting() && it.external_name().is_some())
+                    && model.objects().any(|object| !object.is_deleting() && object.external_name().is_some())
             };
             let duplicates = start == Start::Composed
                 && is_managed()
                 && can_create_another(model, without != Some(Safeguard::LogicalNames));
             if let Some(violation) =
-                model.broken_promise().or(duplicates.then_some("a composite can create a second database"))
+                model.find_violation().or(duplicates.then_some("a composite can create a second database"))
             {
                 let last = reached.keys().position(|(model, _)| *model == checked).unwrap();
                 let trail = std::iter::successors(Some(last), |at| (*at > 0).then(|| reached[*at].0));
@@ -106,7 +106,7 @@ pub fn explore(start: Start, without: Option<Safeguard>) -> Result<Explored, Str
     Ok(explored)
 }
 
-fn remember<K: Hash + Eq, V: Clone>(
+fn memoize<K: Hash + Eq, V: Clone>(
     search: &mut Search,
     table: fn(&mut Search) -> &mut HashMap<K, V>,
     key: K,
@@ -144,16 +144,17 @@ impl Search {
     }
 
     fn moves(&mut self, model: usize, stalled: Stalled) -> Vec<(&'static str, (usize, Stalled))> {
-        let others = remember(
+        let others = memoize(
             self,
-            |it| &mut it.surroundings,
+            |search| &mut search.external_moves,
             model,
-            |it| {
+            |search| {
                 Rc::new(
-                    it.model(model)
-                        .surroundings(it.without)
+                    search
+                        .model(model)
+                        .external_moves(search.without)
                         .into_iter()
-                        .map(|(what, next)| (what, it.intern(next)))
+                        .map(|(what, next)| (what, search.intern(next)))
                         .collect(),
                 )
             },
@@ -189,32 +190,32 @@ impl Search {
     }
 
     fn apply(&mut self, model: usize, write: usize) -> usize {
-        remember(
+        memoize(
             self,
-            |it| &mut it.outcomes,
+            |search| &mut search.outcomes,
             (model, write),
-            |it| {
-                let mut next = Model::clone(&it.model(model));
-                next.write(&it.writes[write], it.without != Some(Safeguard::ConditionalWrites));
-                it.intern(next)
+            |search| {
+                let mut next = Model::clone(&search.model(model));
+                next.write(&search.writes[write], search.without != Some(Safeguard::ConditionalWrites));
+                search.intern(next)
             },
         )
     }
 
-    /// The writes that any actor, patient or not, would make on seeing the model with that successor.
+    /// The writes that any actor, overdue or not, would make on seeing the model with that successor.
     fn decide(&mut self, model: usize, successor: usize) -> Moves {
-        remember(
+        memoize(
             self,
-            |it| &mut it.decisions,
+            |search| &mut search.decisions,
             (model, successor),
-            |it| {
-                let model = it.model(model);
+            |search| {
+                let model = search.model(model);
                 let view = (vec![model.old.clone(), model.secret.clone()], successor, model.upgraded);
-                remember(
-                    it,
-                    |it| &mut it.decisions_by_view,
+                memoize(
+                    search,
+                    |search| &mut search.decisions_by_view,
                     view,
-                    |it| {
+                    |search| {
                         let runs = [
                             (Actor::Controller, false),
                             (Actor::Migrator, false),
@@ -223,11 +224,13 @@ impl Search {
                         ];
                         let steps: Vec<_> = runs
                             .into_iter()
-                            .filter_map(|(actor, overdue)| it.step(&model, successor, actor, overdue))
+                            .filter_map(|(actor, overdue)| search.step(&model, successor, actor, overdue))
                             .collect();
                         let mut moves: Vec<_> = steps
                             .into_iter()
-                            .map(|(what, write)| (what, it.writes.insert_full(format!("{write:?}"), write).0))
+                            .map(|(what, write)| {
+                                (what, search.writes.insert_full(format!("{write:?}"), write).0)
+                            })
                             .collect();
                         moves.dedup();
                         Rc::new(moves)
@@ -255,7 +258,7 @@ impl Search {
             actor,
             old: &old,
             successor: self.successors[successor].as_deref(),
-            secret: model.secret.as_deref().filter(|_| sees_secret),
+            secret: if sees_secret { model.secret.as_deref() } else { None },
             store: None,
             published: None,
             settable: &[],

@@ -1,10 +1,10 @@
 //! The step function, explored exhaustively against a model of everything else that acts.
 
+mod annotation_limit;
 mod composite;
 mod explore;
 mod model;
 mod provider;
-mod room;
 mod stored;
 
 use serde_json::json;

@@ -28,7 +28,7 @@ pub enum Start {
     Composed,
     /// The handover is done, and the source has switched kind.
     Switched,
-    /// The provider never polls: it looks only when the successor's spec or annotations have changed.
+    /// The provider never polls: it reconciles only when the successor's spec or annotations have changed.
     Unpolled,
 }
 
@@ -46,7 +46,7 @@ pub struct Model {
     pub user_actions: u8,
     /// The successor is what a source has declared last.
     pub source_has_switched: bool,
-    /// Under [`Start::Unpolled`], nothing has woken the provider since its last look.
+    /// Under [`Start::Unpolled`], nothing has triggered the provider since its last reconcile.
     pub provider_sleeps: bool,
     successors: u8,
 }
@@ -144,7 +144,9 @@ impl Model {
                 current
             }
         };
-        if let Some(earlier) = self.successor.as_deref().filter(|_| read.kind() == "MySQLv2") {
+        if let Some(earlier) = self.successor.as_deref()
+            && read.kind() == "MySQLv2"
+        {
             let changed = |part| earlier.pointer(part) != written.pointer(part);
             self.provider_sleeps &=
                 !["/spec", "/metadata/annotations", "/metadata/deletionTimestamp"].into_iter().any(changed);
@@ -156,21 +158,23 @@ impl Model {
         *self.slot(read.kind()) = (!gone).then(|| written.into());
     }
 
-    /// Every next state that is not our doing.
-    pub fn surroundings(&self, without: Option<Safeguard>) -> Vec<(&'static str, Self)> {
+    /// Every next state that a provider, the garbage collector or a user can cause.
+    pub fn external_moves(&self, without: Option<Safeguard>) -> Vec<(&'static str, Self)> {
         let mut next = Vec::new();
         let mut act = |what, change: &dyn Fn(&mut Self)| {
             let mut changed = self.clone();
             change(&mut changed);
-            next.extend((changed != *self).then_some((what, changed)));
+            if changed != *self {
+                next.push((what, changed));
+            }
         };
-        act("the provider reconciles the successor", &|it| provider::reconcile(it, "MySQLv2"));
+        act("the provider reconciles the successor", &|model| provider::reconcile(model, "MySQLv2"));
         // At any time, as its Pod can outlive its CRDs. With a stale ID it would create a database all by itself.
         if self.start != Start::Stale {
-            act("the old provider reconciles", &|it| provider::reconcile(it, "MySQL"));
+            act("the old provider reconciles", &|model| provider::reconcile(model, "MySQL"));
         }
         act("garbage is collected", &Self::collect_garbage);
-        act("the provider is downgraded", &|it| it.upgraded = false);
+        act("the provider is downgraded", &|model| model.upgraded = false);
         let user_actions = match self.start {
             Start::Unpolled => 0,
             Start::Composed => 1,
@@ -180,29 +184,31 @@ impl Model {
             for (what, kind) in
                 [("a tool prunes the old object", "MySQL"), ("a tool prunes the successor", "MySQLv2")]
             {
-                act(what, &|it| it.user_actions += u8::from(it.prune(kind, without).is_some()));
+                act(what, &|model| model.user_actions += u8::from(model.prune(kind, without).is_some()));
             }
             for (what, change) in USERS {
-                act(what, &|it| it.user_actions += u8::from(change(it).is_some()));
+                act(what, &|model| model.user_actions += u8::from(change(model).is_some()));
             }
         }
         next
     }
 
-    /// A deletion that nobody means. The chart's policy refuses it where [`is_protected`] says so.
+    /// An unintended deletion. The chart's policy refuses it where [`is_protected`] says so.
     fn prune(&mut self, kind: &str, without: Option<Safeguard>) -> Option<()> {
-        let object = self.slot(kind).clone().filter(|it| !it.is_deleting())?;
+        let object = self.slot(kind).clone().filter(|object| !object.is_deleting())?;
         let is_refused = is_protected(&PACK, PACK.kind_of(&object)?, &object);
         (!is_refused || without == Some(Safeguard::DeletionProtection))
             .then(|| self.write(&Write::Delete(Value::clone(&object)), true))
     }
 
     pub fn switch_source(&mut self) -> Option<()> {
-        let successor =
-            self.successor.clone().filter(|it| is_active_successor(it) && !self.source_has_switched)?;
+        let successor = self
+            .successor
+            .clone()
+            .filter(|successor| is_active_successor(successor) && !self.source_has_switched)?;
         let link = Link::on(&successor).unwrap()?.mark_declared(self.old.as_deref());
-        let marks = json!({LAST_APPLIED: "{}", PREDECESSOR: link.encode()});
-        self.write(&Write::patch(&successor, json!({"metadata": {"annotations": marks}})), true);
+        let annotations = json!({LAST_APPLIED: "{}", PREDECESSOR: link.encode()});
+        self.write(&Write::patch(&successor, json!({"metadata": {"annotations": annotations}})), true);
         self.source_has_switched = true;
         Some(())
     }
@@ -213,7 +219,10 @@ impl Model {
             |old| Handover::on(old).unwrap().is_some_and(|mark| mark.phase == Phase::Forwarding);
         self.start == Start::Switched
             && self.old.as_deref().is_some_and(is_forwarding)
-            && self.successor.as_deref().is_some_and(|it| it.uid() == "new-1" && !is_declared(it))
+            && self
+                .successor
+                .as_deref()
+                .is_some_and(|successor| successor.uid() == "new-1" && !is_declared(successor))
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &Value> {
@@ -221,74 +230,91 @@ impl Model {
     }
 
     fn collect_garbage(&mut self) {
-        let exists = |owner: &Value| self.objects().any(|it| owner["uid"] == it.uid());
+        let exists = |owner: &Value| self.objects().any(|object| owner["uid"] == object.uid());
         if self
             .secret
             .as_ref()
             .is_some_and(|secret| !items(&secret["metadata"]["ownerReferences"]).iter().any(exists))
         {
             self.secret = None;
-            let needs_it = |it: &Value| !it.is_deleting() && !is_handed_over(it) && !it.is_observe_only();
+            let needs_secret = |object: &Value| {
+                !object.is_deleting() && !is_handed_over(object) && !object.is_observe_only()
+            };
             // A database that the successor created has its first Secret only from the successor.
-            if self.start != Start::Fresh && !self.asked.deletion && self.objects().any(needs_it) {
+            if self.start != Start::Fresh && !self.asked.deletion && self.objects().any(needs_secret) {
                 self.violation = Some("the Secret is gone");
             }
         }
     }
 
-    pub fn broken_promise(&self) -> Option<&'static str> {
-        let is_active =
-            |it: &&Value| !it.is_paused() && !it.is_observe_only() && it.external_name().is_some();
+    pub fn find_violation(&self) -> Option<&'static str> {
+        let is_active = |object: &&Value| {
+            !object.is_paused() && !object.is_observe_only() && object.external_name().is_some()
+        };
         let old_spec_is_whole = |old: &Value| {
             old["spec"] == MANIFEST["spec"]
                 || (self.asked.resize && old["spec"]["forProvider"]["type"] == "large")
         };
-        self.violation
-            .or((self.objects().filter(is_active).count() > 1).then_some("two active managers"))
-            .or((!self.old.as_deref().is_none_or(old_spec_is_whole)).then_some("a stored value is lost"))
+        if self.violation.is_some() {
+            self.violation
+        } else if self.objects().filter(is_active).count() > 1 {
+            Some("two active managers")
+        } else if !self.old.as_deref().is_none_or(old_spec_is_whole) {
+            Some("a stored value is lost")
+        } else {
+            None
+        }
     }
 }
 
 type UserAction = fn(&mut Model) -> Option<()>;
 
-/// Each gives none where it does not apply.
+/// Each returns None where it does not apply.
 const USERS: [(&str, UserAction); 6] = [
-    ("a user resizes through the old kind", |it| {
-        let old = it.old.clone().filter(|_| !it.asked.resize)?;
-        it.write(&Write::patch(&old, json!({"spec": {"forProvider": {"type": "large"}}})), true);
-        it.asked.resize = true;
+    ("a user resizes through the old kind", |model| {
+        if model.asked.resize {
+            return None;
+        }
+        let old = model.old.clone()?;
+        model.write(&Write::patch(&old, json!({"spec": {"forProvider": {"type": "large"}}})), true);
+        model.asked.resize = true;
         Some(())
     }),
-    ("a user deletes the old object, with the annotation", |it| {
-        let old = it.old.clone().filter(|old| !old.is_deleting())?;
-        it.asked.deletion |= !is_handed_over(&old);
-        it.write(&Write::Delete(Value::clone(&old)), true);
+    ("a user deletes the old object, with the annotation", |model| {
+        let old = model.old.clone().filter(|old| !old.is_deleting())?;
+        model.asked.deletion |= !is_handed_over(&old);
+        model.write(&Write::Delete(Value::clone(&old)), true);
         Some(())
     }),
-    ("a user applies the old manifest again", |it| {
-        it.old.is_none().then_some(())?;
-        it.asked.creation |= !it.successor.as_deref().is_some_and(is_active_successor);
+    ("a user applies the old manifest again", |model| {
+        if model.old.is_some() {
+            return None;
+        }
+        model.asked.creation |= !model.successor.as_deref().is_some_and(is_active_successor);
         let mut old = manifest("again");
-        if let Some(mark) = it.successor.as_ref().and_then(|successor| Handover::relinking(&old, successor)) {
+        if let Some(mark) =
+            model.successor.as_ref().and_then(|successor| Handover::relinking(&old, successor))
+        {
             json_patch::merge(&mut old, &mark.enter(mark.phase));
         }
-        it.old = Some(if it.start == Start::Composed { composed(old) } else { old }.into());
-        it.source_has_switched = false;
+        model.old = Some(if model.start == Start::Composed { composed(old) } else { old }.into());
+        model.source_has_switched = false;
         Some(())
     }),
-    ("a user deletes the successor, with the annotation", |it| {
-        let successor = it.successor.clone().filter(|successor| !successor.is_deleting())?;
-        it.asked.deletion |= is_active_successor(&successor);
-        it.write(&Write::Delete(Value::clone(&successor)), true);
+    ("a user deletes the successor, with the annotation", |model| {
+        let successor = model.successor.clone().filter(|successor| !successor.is_deleting())?;
+        model.asked.deletion |= is_active_successor(&successor);
+        model.write(&Write::Delete(Value::clone(&successor)), true);
         Some(())
     }),
     // Admission refuses this while the successor is held.
     ("a user declares the successor", Model::switch_source),
-    ("the source goes back to the alias", |it| {
-        let (old, successor) = it.old.clone().filter(|old| !old.is_deleting()).zip(it.successor.clone())?;
+    ("the source goes back to the alias", |model| {
+        let (old, successor) =
+            model.old.clone().filter(|old| !old.is_deleting()).zip(model.successor.clone())?;
         let mark = Handover::on(&old).unwrap()?.returning(&successor)?;
-        it.write(&Write::patch(&old, mark.enter(mark.phase)), true);
-        it.source_has_switched = false;
+        model.write(&Write::patch(&old, mark.enter(mark.phase)), true);
+        model.source_has_switched = false;
         Some(())
     }),
 ];

@@ -26,7 +26,7 @@ pub fn reconcile(model: &mut Model, kind: &str) {
     } else {
         next_write(model, &object)
     };
-    // Adding the finalizer loses the observation, and is no reason to look again.
+    // Adding the finalizer loses the observation, and triggers no further reconcile.
     model.provider_sleeps |= model.start == Start::Unpolled && kind == "MySQLv2";
     model.write(&Write::patch(&object, patch), true);
 }

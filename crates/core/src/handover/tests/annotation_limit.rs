@@ -1,11 +1,11 @@
-//! Our records beside annotations that are nearly full.
+//! Our marks beside annotations that are nearly full.
 
 use serde_json::{Value, json};
 
 use crate::base::names::PREDECESSOR;
 use crate::base::{EXTERNAL_NAME, LAST_APPLIED, Object, Versioned, Write, annotate, annotation_excess};
 use crate::engine::tests::{PACK, object};
-use crate::handover::digests::abridged;
+use crate::handover::digests::with_digests;
 use crate::handover::{Actor, Handover, Link, Step, World, add_keep_marks, next, successor};
 
 fn database(key: &str, bytes: usize) -> Value {
@@ -54,7 +54,7 @@ fn a_long_annotation_is_copied_once_and_sent_again_only_when_it_changes() {
     };
     assert_eq!(patch.annotation("notes"), None);
     let link = Link::decode(patch.annotation(PREDECESSOR).unwrap()).unwrap();
-    // Release 0.1.0 stored the values themselves.
+    // A stored link may hold the long values themselves instead of digests.
     for link in [Link { forwarded: desired.clone(), ..link.clone() }, link] {
         assert_eq!(link.changes_to(&desired), json!({}));
         for value in [Some("y".repeat(135_000)), None] {
@@ -69,7 +69,7 @@ fn a_long_annotation_is_copied_once_and_sent_again_only_when_it_changes() {
 #[test]
 fn a_digest_never_changes() {
     assert_eq!(
-        abridged(&json!({"a": "x".repeat(200), "b": "x"})),
+        with_digests(&json!({"a": "x".repeat(200), "b": "x"})),
         json!({"a": "sha256:nZYT/LWEsgshEt6MHCBfA16nfDnCjVGyeUnnzFACnXs=", "b": "x"})
     );
 }

@@ -1,4 +1,4 @@
-//! The next step of a handover, from objects that are at hand instead of from a cluster.
+//! The next step of a handover, predicted from given objects without reading a cluster.
 
 use serde_json::Value;
 
@@ -8,18 +8,22 @@ use crate::rules::{Pack, Succession};
 
 /// What `migrate` would do after the upgrade. `others` holds what is known: old and new objects, Secrets, Usages.
 pub fn foresee(pack: &Pack, succession: Succession<'_>, old: &Value, others: &[Value]) -> Step {
-    let is_party = |it: &&Value| succession.old.is_kind_of(it) || succession.new.is_kind_of(it);
-    let is_its_secret =
-        |it: &&Value| it.kind() == "Secret" && secret_reference(old) == Some((it.namespace(), it.name()));
+    let has_either_kind =
+        |object: &&Value| succession.old.is_kind_of(object) || succession.new.is_kind_of(object);
+    let is_connection_secret = |object: &&Value| {
+        object.kind() == "Secret" && secret_reference(old) == Some((object.namespace(), object.name()))
+    };
     let usages: Vec<_> =
-        others.iter().filter(|it| is_usage_of(it, succession, old.name())).cloned().collect();
+        others.iter().filter(|object| is_usage_of(object, succession, old.name())).cloned().collect();
     next(&World {
         pack,
         succession,
         actor: Actor::Migrator,
         old,
-        successor: others.iter().find(|it| it.name() == old.name() && succession.new.is_kind_of(it)),
-        secret: others.iter().find(is_its_secret),
+        successor: others
+            .iter()
+            .find(|object| object.name() == old.name() && succession.new.is_kind_of(object)),
+        secret: others.iter().find(is_connection_secret),
         store: None,
         published: None,
         usages: &usages,
@@ -28,7 +32,7 @@ pub fn foresee(pack: &Pack, succession: Succession<'_>, old: &Value, others: &[V
         old_kind_rules: &[],
         helm_revisions: &[],
         earlier_secrets: &[],
-        rivals: &rivals(old, others.iter().filter(is_party)),
+        rivals: &rivals(old, others.iter().filter(has_either_kind)),
         upgraded: true,
         crd_terminating: false,
         overdue: false,

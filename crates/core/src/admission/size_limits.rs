@@ -10,27 +10,27 @@ use crate::base::names::TOOL;
 use crate::base::{items, json_bytes, text};
 
 /// Up to this many kinds, each has a webhook in its own name.
-const MOST_NAMED: usize = 32;
-const MOST_BYTES: usize = 160 << 10;
-/// What the chart adds to each webhook, and a share of what the server does.
+const MAX_SEPARATE_WEBHOOKS: usize = 32;
+const MAX_TOTAL_BYTES: usize = 160 << 10;
+/// The bytes that the chart adds to each webhook, and a share of those that the server adds.
 const BYTES_ADDED: usize = 512;
 /// Far below CEL's 100,000, and within the cost that a request's conditions may have.
 const LONGEST_CONDITION: usize = 16 << 10;
 
 pub struct Webhook {
-    pub written: Value,
+    pub config: Value,
     /// A short condition that lets more requests through to us, if one will do.
-    pub wider: Option<String>,
+    pub fallback_condition: Option<String>,
 }
 
 impl Webhook {
     fn condition(&self) -> &str {
-        text(&self.written["matchConditions"][0]["expression"])
+        text(&self.config["matchConditions"][0]["expression"])
     }
 
     fn widen(&mut self) {
-        if let Some(wider) = self.wider.take() {
-            self.written["matchConditions"][0]["expression"] = wider.into();
+        if let Some(fallback_condition) = self.fallback_condition.take() {
+            self.config["matchConditions"][0]["expression"] = fallback_condition.into();
         }
     }
 }
@@ -38,10 +38,13 @@ impl Webhook {
 pub fn fit(mut webhooks: Vec<Webhook>) -> Vec<Value> {
     let mut longest = LONGEST_CONDITION;
     loop {
-        webhooks.iter_mut().filter(|it| it.condition().len() > longest).for_each(Webhook::widen);
-        let written = webhooks.iter().map(|it| it.written.clone());
-        let fitted: Vec<_> = if webhooks.len() > MOST_NAMED { merged(written) } else { written.collect() };
-        if longest == 0 || fitted.iter().map(|it| json_bytes(it) + BYTES_ADDED).sum::<usize>() <= MOST_BYTES {
+        webhooks.iter_mut().filter(|webhook| webhook.condition().len() > longest).for_each(Webhook::widen);
+        let configs = webhooks.iter().map(|webhook| webhook.config.clone());
+        let fitted: Vec<_> =
+            if webhooks.len() > MAX_SEPARATE_WEBHOOKS { merged(configs) } else { configs.collect() };
+        if longest == 0
+            || fitted.iter().map(|config| json_bytes(config) + BYTES_ADDED).sum::<usize>() <= MAX_TOTAL_BYTES
+        {
             return fitted;
         }
         longest /= 2;
@@ -52,7 +55,8 @@ pub fn fit(mut webhooks: Vec<Webhook>) -> Vec<Value> {
 fn merged(webhooks: impl Iterator<Item = Value>) -> Vec<Value> {
     let mut alike: IndexMap<Value, IndexMap<Value, Vec<Value>>> = IndexMap::new();
     for mut webhook in webhooks {
-        let (_, mut rules) = (webhook["name"].take(), webhook["rules"].take());
+        webhook["name"] = Value::Null;
+        let mut rules = webhook["rules"].take();
         let resources = rules[0]["resources"].take();
         alike
             .entry(webhook)
