@@ -8,14 +8,17 @@ use serde_json::{Value, json};
 use super::error::found;
 use super::{ApiError, Cluster, Collection};
 
-const FIRST_ANSWER: std::time::Duration = std::time::Duration::from_secs(15);
+const CONNECTION_CHECK_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
 
 impl Cluster {
     /// Fails at once, where any other request would first be retried for a minute.
     pub async fn check_connection(&self) -> Result<(), ApiError> {
-        self.request(kube::core::Request::new("").get("version", &GetParams::default())?, FIRST_ANSWER)
-            .await
-            .map(drop)
+        self.send_unpaced(
+            kube::core::Request::new("").get("version", &GetParams::default())?,
+            CONNECTION_CHECK_TIMEOUT,
+        )
+        .await
+        .map(drop)
     }
 
     pub async fn get(&self, collection: &Collection, name: &str) -> Result<Option<Value>, ApiError> {
@@ -65,8 +68,8 @@ impl Cluster {
                 url.patch_subresource("status", name, &params, &conditional(patch))
             }
             Write::Amend(_, operations) => {
-                let same = json!({"op": "test", "path": "/metadata/uid", "value": object.uid()});
-                let patch = serde_json::from_value([&[same], &operations[..]].concat().into());
+                let same_uid = json!({"op": "test", "path": "/metadata/uid", "value": object.uid()});
+                let patch = serde_json::from_value([&[same_uid], &operations[..]].concat().into());
                 url.patch(
                     name,
                     &params,
@@ -74,14 +77,14 @@ impl Cluster {
                 )
             }
             Write::Delete(_) => {
-                let same = Preconditions {
+                let unchanged = Preconditions {
                     uid: Some(object.uid().to_owned()),
                     resource_version: Some(text(version).to_owned()),
                 };
-                url.delete(name, &DeleteParams::background().preconditions(same))
+                url.delete(name, &DeleteParams::background().preconditions(unchanged))
             }
         };
-        match self.send(request?).await.map_err(|error| error.about(object)) {
+        match self.send(request?).await.map_err(|error| error.redacted(object)) {
             Err(ApiError::Missing(message)) if !matches!(write, Write::Create(_)) => {
                 Err(ApiError::Outdated(message))
             }
@@ -107,7 +110,7 @@ impl Cluster {
         };
         let bindings = Collection::new("rbac.authorization.k8s.io/v1", namespace, plural);
         match self.send(bindings.0.delete(name, &DeleteParams::default())?).await {
-            // The right to delete it went with it, in an earlier Pod of the same Job.
+            // 403: an earlier Pod of the same Job deleted the binding, which granted the right to delete it.
             Ok(_) | Err(ApiError::Missing(_) | ApiError::Refused { code: 403, .. }) => Ok(()),
             Err(error) => Err(error),
         }

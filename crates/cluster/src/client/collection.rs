@@ -26,7 +26,7 @@ impl Collection {
         Self::new(&format!("{group}/v1alpha1"), None, "storeconfigs")
     }
 
-    /// Discovery: each name in it is a version, which lists its resources.
+    /// For discovery: `get` with a version as the name returns that version's resources.
     pub fn versions_of(group: &str) -> Self {
         Self(kube::core::Request::new(if group.is_empty() {
             "/api".to_owned()
@@ -35,7 +35,7 @@ impl Collection {
         }))
     }
 
-    /// Discovery: each name in it is a group, which lists its versions.
+    /// For discovery: `get` with a group as the name returns that group's versions.
     pub fn groups() -> Self {
         Self(kube::core::Request::new("/apis"))
     }

@@ -1,4 +1,4 @@
-//! Reading the composite of an old object, and mending its reference.
+//! Reading the composite of an old object, and repairing its reference.
 
 use std::time::Duration;
 
@@ -12,44 +12,48 @@ use tokio::time::{Instant, sleep};
 
 use super::{ApiError, Collection, Driver};
 
-/// A composite's pass that was under way writes its references over ours, so a repair has to last this long.
+/// A reconcile of the composite that was under way can overwrite a repair, so a repair has to last this long.
 const HOLD: Duration = Duration::from_secs(3);
 const RECHECK: Duration = Duration::from_millis(250);
 
-/// How the composite's reference stands.
+/// The result of checking, and perhaps repairing, the composite's reference.
 #[derive(Default)]
-pub struct Referral {
-    pub mended: bool,
+pub struct ReferenceCheck {
+    pub repaired: bool,
     pub findings: Vec<Finding>,
 }
 
 impl Driver<'_> {
-    /// Repairs the reference for as long as the driver's patience lasts, so with none it only looks.
-    pub async fn mend_reference(&self, listed: &Value) -> Result<Referral, ApiError> {
-        let mut referral = Referral::default();
-        referral.findings.extend(second_object(self.succession, listed, &self.neighbours.objects));
-        let Some(owner) = listed.composite().filter(|_| referral.findings.is_empty()) else {
-            return Ok(referral);
-        };
-        let (give_up, mut held_at) = (Instant::now() + self.patience, Instant::now());
+    /// Repairs the reference, repeatedly if needed, until `self.patience` is over. If that is zero, it only checks.
+    pub async fn repair_reference(&self, listed: &Value) -> Result<ReferenceCheck, ApiError> {
+        let mut check = ReferenceCheck::default();
+        check.findings.extend(second_object(self.succession, listed, &self.neighbours.objects));
+        if !check.findings.is_empty() {
+            return Ok(check);
+        }
+        let Some(owner) = listed.composite() else { return Ok(check) };
+        let (deadline, mut hold_until) = (Instant::now() + self.patience, Instant::now());
         loop {
             let fault = match self.reference_fault(listed, owner).await {
                 Err(ApiError::Refused { code: 403, .. }) => Some(unchecked(owner)),
                 fault => fault?,
             };
             match fault {
-                None if Instant::now() >= held_at => return Ok(referral),
+                None if Instant::now() >= hold_until => return Ok(check),
                 None => {}
                 Some(Fault { finding, repair }) => {
-                    let left = Referral { mended: false, findings: vec![finding] };
-                    let Some(repair) = repair.filter(|_| Instant::now() < give_up) else { return Ok(left) };
+                    let unrepaired = ReferenceCheck { repaired: false, findings: vec![finding] };
+                    let Some(repair) = repair else { return Ok(unrepaired) };
+                    if Instant::now() >= deadline {
+                        return Ok(unrepaired);
+                    }
                     match self.cluster.write(&repair).await {
-                        Err(ApiError::Refused { code: 403, .. }) => return Ok(left),
+                        Err(ApiError::Refused { code: 403, .. }) => return Ok(unrepaired),
                         // One of the patch's tests failed.
                         Err(ApiError::Outdated(_) | ApiError::Refused { code: 422, .. }) => {}
                         written => drop(written?),
                     }
-                    (referral.mended, held_at) = (true, Instant::now() + HOLD);
+                    (check.repaired, hold_until) = (true, Instant::now() + HOLD);
                 }
             }
             sleep(RECHECK).await;
@@ -70,10 +74,13 @@ impl Driver<'_> {
         Ok(Composed { succession, old: &old, successor, composite, revision, all, unserved }.fault())
     }
 
-    /// A misspelt kind in a Composition leaves such a reference, which stays when the Composition is corrected.
+    /// The index of a reference to a kind that is not served. A misspelt kind in a Composition leaves one, which
+    /// stays when the Composition is corrected.
     async fn unserved_reference(&self, composite: &Value) -> Result<Option<usize>, ApiError> {
         let references = CompositeSettings::of(composite).references.iter().enumerate();
-        for (index, reference) in references.filter(|(_, it)| it.group() == self.succession.new.group) {
+        for (index, reference) in
+            references.filter(|(_, reference)| reference.group() == self.succession.new.group)
+        {
             if self.cluster.pack.kind_of(reference).is_none()
                 && self.cluster.discover(reference.api_version(), reference.kind()).await?.is_none()
             {

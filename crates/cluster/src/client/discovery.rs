@@ -24,7 +24,8 @@ impl Cluster {
         let group = group_of(api_version);
         if self.discovered_plural(group, kind).is_none() {
             let served = self.resources_in(api_version).await?;
-            let plurals = served.into_iter().map(|it| (format!("{}.{group}", it.kind), it.plural));
+            let plurals =
+                served.into_iter().map(|resource| (format!("{}.{group}", resource.kind), resource.plural));
             self.plurals.lock().unwrap_or_else(PoisonError::into_inner).extend(plurals);
         }
         Ok(self.discovered_plural(group, kind).map(|plural| Collection::new(api_version, None, &plural)))
@@ -60,7 +61,8 @@ impl Cluster {
     async fn resources_in(&self, api_version: &str) -> Result<Vec<Resource>, ApiError> {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         let served = self.get(&Collection::versions_of(group), version).await?.unwrap_or_default();
-        let resources = items(&served["resources"]).iter().filter_map(|it| Resource::deserialize(it).ok());
+        let resources =
+            items(&served["resources"]).iter().filter_map(|resource| Resource::deserialize(resource).ok());
         let kinds = resources.filter(|resource| !resource.plural.contains('/'));
         Ok(kinds.map(|resource| Resource { api_version: api_version.to_owned(), ..resource }).collect())
     }

@@ -11,9 +11,9 @@ use tokio::time::{Instant, sleep};
 
 use super::{ApiError, Cluster, Collection, Neighbours, pauses};
 
-/// Far more than a handover takes. It ends a fight with another writer.
+/// Far more than a handover takes. Stops the loop if another writer keeps undoing our steps.
 const MOST_STEPS: usize = 100;
-/// The pauses before the provider is asked to look again. Each look is a call to the cloud's API.
+/// The pauses before the provider is asked to observe again. Each observation is a call to the cloud's API.
 const FIRST_ASK: Duration = Duration::from_secs(2);
 const SLOWEST_ASK: Duration = Duration::from_secs(30);
 
@@ -33,7 +33,8 @@ pub struct Ending {
     pub step: Step,
 }
 
-struct Seen {
+/// The objects of one handover, as they were read for one step.
+struct Snapshot {
     old: Value,
     successor: Option<Value>,
     secret: Option<Value>,
@@ -46,35 +47,35 @@ struct Seen {
     rivals: Vec<ObjectKey>,
 }
 
-/// One stretch of waiting for the provider.
-struct Vigil {
-    until: Instant,
+/// The timers of one wait for the provider.
+struct ProviderWait {
+    deadline: Instant,
     ask_at: Instant,
     pause: Duration,
 }
 
-impl Vigil {
+impl ProviderWait {
     fn begin(patience: Duration) -> Self {
         let now = Instant::now();
-        Self { until: now + patience, ask_at: now + FIRST_ASK, pause: FIRST_ASK }
+        Self { deadline: now + patience, ask_at: now + FIRST_ASK, pause: FIRST_ASK }
     }
 }
 
 impl Driver<'_> {
     /// The next step, without taking it. None if the old object is gone.
     pub async fn preview(&self, name: &str) -> Result<Option<Step>, ApiError> {
-        Ok(self.look(name).await?.map(|seen| handover::next(&self.world(&seen, false))))
+        Ok(self.read_snapshot(name).await?.map(|snapshot| handover::next(&self.world(&snapshot, false))))
     }
 
     /// Takes steps until none is left. None if the old object is gone.
     pub async fn drive(&self, name: &str) -> Result<Option<Ending>, ApiError> {
         let (mut actions, mut reasons) = (Vec::new(), Vec::new());
-        let mut vigil: Option<Vigil> = None;
+        let mut wait: Option<ProviderWait> = None;
         let mut steps_left = MOST_STEPS;
         while steps_left > 0 {
-            let Some(seen) = self.look(name).await? else { return Ok(None) };
-            let overdue = vigil.as_ref().is_some_and(|vigil| Instant::now() >= vigil.until);
-            let world = self.world(&seen, overdue);
+            let Some(snapshot) = self.read_snapshot(name).await? else { return Ok(None) };
+            let overdue = wait.as_ref().is_some_and(|wait| Instant::now() >= wait.deadline);
+            let world = self.world(&snapshot, overdue);
             let (action, write) = match handover::next(&world) {
                 // The attempt has been undone. Another would end the same way.
                 Step::Do(Move::Claim, _) | Step::Done(Rest::Unclaimed) if !reasons.is_empty() => {
@@ -82,8 +83,11 @@ impl Driver<'_> {
                 }
                 Step::Do(action, write) => (action, write),
                 Step::Wait(Awaited::Provider) if !overdue && self.actor != Actor::Controller => {
-                    self.await_change(&seen, vigil.get_or_insert_with(|| Vigil::begin(self.patience)))
-                        .await?;
+                    self.await_change(
+                        &snapshot,
+                        wait.get_or_insert_with(|| ProviderWait::begin(self.patience)),
+                    )
+                    .await?;
                     continue;
                 }
                 step => {
@@ -92,17 +96,17 @@ impl Driver<'_> {
                 }
             };
             // Forwarding needs no Secret, and the controller does it without.
-            let forwards = self.actor == Actor::Migrator && handover::is_handed_over(&seen.old);
-            if let Some(message) = seen.secrets_refusal.clone().filter(|_| !forwards) {
+            let forwards = self.actor == Actor::Migrator && handover::is_handed_over(&snapshot.old);
+            if !forwards && let Some(message) = snapshot.secrets_refusal.clone() {
                 return Err(ApiError::Refused { code: 403, message });
             }
             steps_left -= 1;
             // Noted before the write: its reply may be lost.
             match &action {
                 Move::Abandon(why) => reasons.clone_from(why),
-                Move::CreateSuccessor => vigil = None,
+                Move::CreateSuccessor => wait = None,
                 // The Secret was read after the successor, and must not go to one that was replaced in between.
-                Move::GiveSecret if !self.is_still_successor(&seen).await? => continue,
+                Move::GiveSecret if !self.is_still_successor(&snapshot).await? => continue,
                 _ => {}
             }
             match self.cluster.write(&write).await {
@@ -111,35 +115,40 @@ impl Driver<'_> {
                     sleep(Duration::from_millis(50)).await;
                     continue;
                 }
-                Err(error) => return Err(self.show_failure(name, error).await),
+                Err(error) => return Err(self.record_failure(name, error).await),
                 Ok(_) => {}
             }
-            tracing::info!(kind = seen.old.kind(), name, step = action.describe().1);
-            self.cluster.record_action(&seen.old, &action).await;
+            tracing::info!(kind = snapshot.old.kind(), name, step = action.describe().1);
+            self.cluster.record_action(&snapshot.old, &action).await;
             actions.push(action);
         }
-        let fight = ApiError::Refused { code: 409, message: "another writer undoes each step".to_owned() };
-        Err(self.show_failure(name, fight).await)
+        let conflict = ApiError::Refused { code: 409, message: "another writer undoes each step".to_owned() };
+        Err(self.record_failure(name, conflict).await)
     }
 
-    /// Puts the failure where people look: in an Event, and in the status of an alias.
-    async fn show_failure(&self, name: &str, error: ApiError) -> ApiError {
-        if let Ok(Some(seen)) = self.look(name).await {
+    /// Records the failure in an Event and in the status of the alias, and returns it.
+    async fn record_failure(&self, name: &str, error: ApiError) -> ApiError {
+        if let Ok(Some(snapshot)) = self.read_snapshot(name).await {
             let step = Step::Blocked(vec![handover::write_failed(&error.to_string())]);
-            drop(self.mirror(&self.world(&seen, false), &step).await);
+            drop(self.mirror(&self.world(&snapshot, false), &step).await);
         }
         error
     }
 
-    async fn is_still_successor(&self, seen: &Seen) -> Result<bool, ApiError> {
-        let now = self.cluster.get(&Collection::of(self.succession.new), seen.old.name()).await?;
-        Ok(now.as_ref().map(Object::uid) == seen.successor.as_ref().map(Object::uid))
+    async fn is_still_successor(&self, snapshot: &Snapshot) -> Result<bool, ApiError> {
+        let now = self.cluster.get(&Collection::of(self.succession.new), snapshot.old.name()).await?;
+        Ok(now.as_ref().map(Object::uid) == snapshot.successor.as_ref().map(Object::uid))
     }
 
+    /// Writes the alias's status. Only the controller does that.
     async fn mirror(&self, world: &World<'_>, step: &Step) -> Result<(), ApiError> {
-        let crd = self.crds.get(self.succession.old).filter(|_| self.actor == Actor::Controller);
-        let write = crd.and_then(|crd| handover::mirror(world, step, &crd.observed, jiff::Timestamp::now()));
-        let Some(write) = write else { return Ok(()) };
+        if self.actor != Actor::Controller {
+            return Ok(());
+        }
+        let Some(crd) = self.crds.get(self.succession.old) else { return Ok(()) };
+        let Some(write) = handover::mirror(world, step, &crd.observed, jiff::Timestamp::now()) else {
+            return Ok(());
+        };
         if let Step::Blocked(findings) = step {
             self.cluster.record_decisions(world.old, findings).await;
         }
@@ -147,33 +156,37 @@ impl Driver<'_> {
     }
 
     /// Returns when the successor has changed, when the provider has been asked again, or when time is up.
-    async fn await_change(&self, seen: &Seen, vigil: &mut Vigil) -> Result<(), ApiError> {
-        for pause in pauses(FIRST_ASK).skip(1).take_while(|_| Instant::now() < vigil.until.min(vigil.ask_at))
-        {
+    async fn await_change(&self, snapshot: &Snapshot, wait: &mut ProviderWait) -> Result<(), ApiError> {
+        for pause in pauses(FIRST_ASK).skip(1) {
+            if Instant::now() >= wait.deadline.min(wait.ask_at) {
+                break;
+            }
             sleep(pause).await;
-            if self.cluster.get(&Collection::of(self.succession.new), seen.old.name()).await?
-                != seen.successor
+            if self.cluster.get(&Collection::of(self.succession.new), snapshot.old.name()).await?
+                != snapshot.successor
             {
                 return Ok(());
             }
         }
-        vigil.pause = (vigil.pause * 2).min(SLOWEST_ASK);
-        vigil.ask_at = Instant::now() + vigil.pause;
-        let ask = seen.successor.as_ref().and_then(handover::ask_again);
-        let Some(ask) = ask.filter(|_| Instant::now() < vigil.until) else { return Ok(()) };
+        wait.pause = (wait.pause * 2).min(SLOWEST_ASK);
+        wait.ask_at = Instant::now() + wait.pause;
+        let Some(ask) = snapshot.successor.as_ref().and_then(handover::ask_again) else { return Ok(()) };
+        if Instant::now() >= wait.deadline {
+            return Ok(());
+        }
         match self.cluster.write(&ask).await {
             Ok(_) | Err(ApiError::Outdated(_)) => Ok(()),
             Err(error) => Err(error),
         }
     }
 
-    async fn look(&self, name: &str) -> Result<Option<Seen>, ApiError> {
+    async fn read_snapshot(&self, name: &str) -> Result<Option<Snapshot>, ApiError> {
         let (cluster, succession) = (self.cluster, self.succession);
-        // In this order, a write to the successor never rests on an older view of the old object.
+        // Read the successor first, so that a write to it is never based on an older read of the old object.
         let successor = cluster.get(&Collection::of(succession.new), name).await?;
         let Some(old) = cluster.get(&Collection::of(succession.old), name).await? else { return Ok(None) };
         let rivals = handover::rivals(&old, &self.neighbours.objects);
-        let mut seen = Seen {
+        let mut snapshot = Snapshot {
             old,
             successor,
             secret: None,
@@ -185,66 +198,66 @@ impl Driver<'_> {
             rivals,
         };
         if self.actor != Actor::Controller {
-            match self.look_at_secrets(&mut seen).await {
-                Err(ApiError::Refused { code: 403, message }) => seen.secrets_refusal = Some(message),
-                looked => looked?,
+            match self.read_secrets(&mut snapshot).await {
+                Err(ApiError::Refused { code: 403, message }) => snapshot.secrets_refusal = Some(message),
+                result => result?,
             }
-            self.look_at_usages(&mut seen).await?;
+            self.read_usages(&mut snapshot).await?;
         }
-        Ok(Some(seen))
+        Ok(Some(snapshot))
     }
 
-    async fn look_at_secrets(&self, seen: &mut Seen) -> Result<(), ApiError> {
-        let (cluster, succession, old) = (self.cluster, self.succession, &seen.old);
+    async fn read_secrets(&self, snapshot: &mut Snapshot) -> Result<(), ApiError> {
+        let (cluster, succession, old) = (self.cluster, self.succession, &snapshot.old);
         if let Some((namespace, name)) = handover::secret_reference(old) {
-            seen.secret = cluster.secret_metadata(namespace, name).await?;
+            snapshot.secret = cluster.secret_metadata(namespace, name).await?;
         }
         for (namespace, name) in self.neighbours.secrets_of(old.name()) {
             if handover::secret_reference(old) != Some((namespace, name)) {
-                seen.earlier_secrets.extend(cluster.secret_metadata(namespace, name).await?);
+                snapshot.earlier_secrets.extend(cluster.secret_metadata(namespace, name).await?);
             }
         }
         if let Some(name) = handover::store_name(old) {
-            seen.store = cluster.get(&Collection::stores_of(succession.old), name).await?;
+            snapshot.store = cluster.get(&Collection::stores_of(succession.old), name).await?;
         }
         if let Some((namespace, name)) =
-            seen.store.as_ref().and_then(|it| handover::published_reference(old, it))
+            snapshot.store.as_ref().and_then(|store| handover::published_reference(old, store))
         {
-            seen.published = cluster.secret_metadata(namespace, name).await?;
+            snapshot.published = cluster.secret_metadata(namespace, name).await?;
         }
         Ok(())
     }
 
-    async fn look_at_usages(&self, seen: &mut Seen) -> Result<(), ApiError> {
-        let (cluster, succession, old) = (self.cluster, self.succession, &seen.old);
+    async fn read_usages(&self, snapshot: &mut Snapshot) -> Result<(), ApiError> {
+        let (cluster, succession, old) = (self.cluster, self.succession, &snapshot.old);
         for listed in
-            self.neighbours.usages.iter().filter(|it| handover::is_usage_of(it, succession, old.name()))
+            self.neighbours.usages.iter().filter(|usage| handover::is_usage_of(usage, succession, old.name()))
         {
             let Some(usage) = cluster.refresh(listed).await? else { continue };
-            // The copy may be younger than the list.
+            // The copy may have been created since the Usages were listed.
             if let Some(copy) = handover::usage_copy(&usage, succession, old.name()) {
-                seen.usages.extend(cluster.refresh(&copy).await?);
+                snapshot.usages.extend(cluster.refresh(&copy).await?);
             }
-            seen.usages.push(usage);
+            snapshot.usages.push(usage);
         }
         Ok(())
     }
 
-    fn world<'a>(&'a self, seen: &'a Seen, overdue: bool) -> World<'a> {
+    fn world<'a>(&'a self, snapshot: &'a Snapshot, overdue: bool) -> World<'a> {
         World {
             pack: &self.cluster.pack,
             succession: self.succession,
             actor: self.actor,
-            old: &seen.old,
-            successor: seen.successor.as_ref(),
-            secret: seen.secret.as_ref(),
-            earlier_secrets: &seen.earlier_secrets,
+            old: &snapshot.old,
+            successor: snapshot.successor.as_ref(),
+            secret: snapshot.secret.as_ref(),
+            earlier_secrets: &snapshot.earlier_secrets,
             old_settable: self.crds.get(self.succession.old).map_or(&[], |crd| &crd.settable),
-            store: seen.store.as_ref(),
-            published: seen.published.as_ref(),
+            store: snapshot.store.as_ref(),
+            published: snapshot.published.as_ref(),
             settable: self.crds.get(self.succession.new).map_or(&[], |crd| &crd.settable),
-            usages: &seen.usages,
-            rivals: &seen.rivals,
+            usages: &snapshot.usages,
+            rivals: &snapshot.rivals,
             old_kind_rules: &self.neighbours.old_kind_rules,
             helm_revisions: &self.neighbours.helm_revisions,
             upgraded: self.crds.has_replaced(self.succession),

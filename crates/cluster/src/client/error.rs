@@ -19,8 +19,8 @@ pub enum ApiError {
 }
 
 impl ApiError {
-    /// A webhook or a policy may quote the object in words of its own.
-    pub(super) fn about(mut self, object: &Value) -> Self {
+    /// Removes the object's values from the message, where a webhook or a policy may have quoted them.
+    pub(super) fn redacted(mut self, object: &Value) -> Self {
         let (Self::Outdated(message)
         | Self::Missing(message)
         | Self::Expired(message)
@@ -56,7 +56,7 @@ impl From<kube::core::request::Error> for ApiError {
     }
 }
 
-/// None for what does not exist.
+/// Turns a 404 into None.
 pub(super) fn found(answer: Result<Value, ApiError>) -> Result<Option<Value>, ApiError> {
     match answer {
         Err(ApiError::Missing(_)) => Ok(None),

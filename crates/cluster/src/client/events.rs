@@ -41,20 +41,20 @@ impl Cluster {
     pub async fn record_undoing(&self, old: &Value, reasons: &[Finding]) {
         let reasons = join(reasons.iter().map(|Finding { rule, path, .. }| format!("{rule} at {path}")));
         let message = format!("The last `migrate` undid its handover: {reasons}.");
-        self.record(old, &self.attempt(old), "Warning", "Undone", message).await;
+        self.record(old, &self.undone_suffix(old), "Warning", "Undone", message).await;
     }
 
-    /// What was recorded of the object as it is now. None also if Events may not be read.
+    /// The message of [`Self::record_undoing`], unless the object has changed since. None also if Events may not be read.
     pub async fn undoing_of(&self, old: &Value) -> Result<Option<String>, ApiError> {
         let events = Collection::new("v1", Some("default"), "events");
-        match self.get(&events, &format!("{}.{}", old.uid(), self.attempt(old))).await {
+        match self.get(&events, &format!("{}.{}", old.uid(), self.undone_suffix(old))).await {
             Err(ApiError::Refused { code: 403, .. }) => Ok(None),
             event => Ok(event?.map(|event| one_line(text(&event["message"])))),
         }
     }
 
-    /// Changes with each remedy that a user can apply to the object.
-    fn attempt(&self, old: &Value) -> String {
+    /// Ends the name of the `Undone` Event. It hashes all that a user can change to make the handover succeed.
+    fn undone_suffix(&self, old: &Value) -> String {
         let accepted = [SPEC_DIFFERS.id, UNKNOWN_SETTING.id].map(|decision| self.pack.accepts(old, decision));
         let inputs = json!([old["metadata"]["generation"], old.external_name(), accepted]).to_string();
         let hash = digest(&SHA256, inputs.as_bytes());
@@ -79,7 +79,7 @@ impl Cluster {
         });
         let recorded = match self.refresh(&event).await {
             Ok(None) => self.write(&Write::Create(event)).await.map(drop),
-            seen => seen.map(drop),
+            existing => existing.map(drop),
         };
         if let Err(error @ (ApiError::Refused { .. } | ApiError::Unavailable(_))) = recorded {
             tracing::warn!(%error, "cannot record an Event");

@@ -15,15 +15,16 @@ impl Cluster {
     /// keep a record in any namespace, so this needs the right to list Secrets and `ConfigMap`s in all of them.
     pub async fn helm_revisions(&self, names: &BTreeSet<String>) -> Result<Vec<Revision>, ApiError> {
         // The name comes from an annotation, and must not become a part of the selector's syntax.
-        let is_label = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
-        let names: Vec<_> = names.iter().map(String::as_str).filter(is_label).collect();
+        let is_label_value =
+            |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
+        let names: Vec<_> = names.iter().map(String::as_str).filter(is_label_value).collect();
         let mut revisions = Vec::new();
         for names in names.chunks(NAMES_IN_A_SELECTOR) {
             let selector =
                 format!("owner=helm,status in (deployed,superseded),name in ({})", names.join(","));
             for plural in ["secrets", "configmaps"] {
-                let read = |holder| {
-                    revisions.extend(Revision::read(&self.pack, &holder));
+                let read = |record| {
+                    revisions.extend(Revision::read(&self.pack, &record));
                     future::ok(())
                 };
                 self.list(Collection::new("v1", None, plural), Some(&selector)).try_for_each(read).await?;

@@ -1,4 +1,4 @@
-//! Listing objects and working through them, within a budget of bytes. One object can be 1,000 times another.
+//! Listing objects and working through them, within a budget of bytes. Object sizes vary 1,000-fold.
 
 use futures::{Stream, TryStreamExt, stream};
 use kube::api::ListParams;
@@ -9,8 +9,8 @@ use super::pace::{WORK_BYTES, parse};
 use super::{ApiError, Cluster, Collection};
 
 const FIRST_PAGE: u32 = 10;
-const FULLEST_PAGE: u32 = 200;
-/// What a page should come to, going by the one before it.
+const LARGEST_PAGE: u32 = 200;
+/// The target size of a page. The next page's limit is estimated from the previous page.
 const PAGE_BYTES: u64 = 2 << 20;
 /// An answer that reaches this is dropped, and asked for again in smaller pages.
 const MOST_PAGE_BYTES: u64 = 2 * PAGE_BYTES;
@@ -18,8 +18,8 @@ const MOST_PAGE_BYTES: u64 = 2 * PAGE_BYTES;
 struct Cursor {
     collection: Collection,
     params: ListParams,
-    /// The key of the last object that was handed out.
-    last: String,
+    /// The key of the last object that was returned.
+    last_key: String,
     metadata_only: bool,
 }
 
@@ -55,7 +55,7 @@ impl Cluster {
             limit: Some(count),
             ..ListParams::default()
         };
-        self.objects_from(Cursor { collection, params, last: String::new(), metadata_only: false })
+        self.objects_from(Cursor { collection, params, last_key: String::new(), metadata_only: false })
     }
 
     /// The metadata of the objects that match a field selector.
@@ -64,8 +64,8 @@ impl Cluster {
         collection: Collection,
         fields: &str,
     ) -> impl Stream<Item = Result<Value, ApiError>> + use<'a> {
-        let params = ListParams::default().fields(fields).limit(FULLEST_PAGE);
-        self.objects_from(Cursor { collection, params, last: String::new(), metadata_only: true })
+        let params = ListParams::default().fields(fields).limit(LARGEST_PAGE);
+        self.objects_from(Cursor { collection, params, last_key: String::new(), metadata_only: true })
     }
 
     fn objects_from(&self, start: Cursor) -> impl Stream<Item = Result<Value, ApiError>> + use<'_> {
@@ -80,14 +80,17 @@ impl Cluster {
 
     async fn page(&self, mut cursor: Cursor) -> Result<(Vec<Value>, Option<Cursor>), ApiError> {
         let count = cursor.params.limit.unwrap_or(FIRST_PAGE);
-        let most = if count == 1 { u64::MAX } else { MOST_PAGE_BYTES };
+        let max_bytes = if count == 1 { u64::MAX } else { MOST_PAGE_BYTES };
         let url = &cursor.collection.0;
         let request =
             if cursor.metadata_only { url.list_metadata(&cursor.params) } else { url.list(&cursor.params) }?;
         let attempt = || async {
-            let body = self.fetch(request.clone(), most).await?;
+            let body = self.fetch(request.clone(), max_bytes).await?;
             let bytes = body.len() as u64;
-            (bytes < most).then(|| Ok((parse(&body)?, bytes))).transpose()
+            if bytes >= max_bytes {
+                return Ok(None);
+            }
+            Ok(Some((parse(&body)?, bytes)))
         };
         let (mut page, bytes) = match self.with_retries(attempt).await {
             Ok(Some(whole)) => whole,
@@ -104,12 +107,12 @@ impl Cluster {
         let mut objects = if let Value::Array(objects) = page["items"].take() { objects } else { Vec::new() };
         if !objects.is_empty() {
             let fitting = u32::try_from(PAGE_BYTES * objects.len() as u64 / bytes).unwrap_or(u32::MAX);
-            cursor.params.limit = Some(fitting.clamp(1, FULLEST_PAGE));
+            cursor.params.limit = Some(fitting.clamp(1, LARGEST_PAGE));
         }
         // Lists come in key order, so after a restart what was seen already can be skipped.
         let key = |object: &Value| format!("{}/{}", object.namespace(), object.name());
-        objects.retain(|object| key(object) > cursor.last);
-        cursor.last = objects.last().map_or(cursor.last, key);
+        objects.retain(|object| key(object) > cursor.last_key);
+        cursor.last_key = objects.last().map_or(cursor.last_key, key);
         cursor.params.continue_token = filled(&page["metadata"]["continue"]).map(str::to_owned);
         Ok((objects, cursor.params.continue_token.is_some().then_some(cursor)))
     }
@@ -122,19 +125,19 @@ impl Cluster {
         at_once: usize,
         mut work: impl FnMut(Value) -> F,
     ) -> impl Stream<Item = Result<T, ApiError>> {
-        let admit = |object: Value| {
+        let reserve_bytes = |object: Value| {
             let bytes = u32::try_from(json_bytes(&object)).unwrap_or(u32::MAX).min(WORK_BYTES);
-            let share = self.work_bytes.clone().acquire_many_owned(bytes);
-            async move { Ok((object, share.await)) }
+            let permit = self.work_bytes.clone().acquire_many_owned(bytes);
+            async move { Ok((object, permit.await)) }
         };
-        let start = move |(object, share)| {
+        let start = move |(object, permit)| {
             let outcome = work(object);
             async move {
-                let _share = share;
+                let _permit = permit;
                 outcome.await
             }
         };
-        objects.and_then(admit).map_ok(start).try_buffer_unordered(at_once)
+        objects.and_then(reserve_bytes).map_ok(start).try_buffer_unordered(at_once)
     }
 }
 
@@ -155,12 +158,12 @@ mod tests {
     const LARGE: usize = 200_000;
 
     /// A cluster with an object of each of these sizes, and the page sizes that it is asked for.
-    async fn holding(sizes: Vec<usize>) -> (Cluster, Arc<Mutex<Vec<usize>>>) {
+    async fn cluster_with(sizes: Vec<usize>) -> (Cluster, Arc<Mutex<Vec<usize>>>) {
         let limits = Arc::new(Mutex::new(Vec::new()));
         let asked = limits.clone();
         let answer = move |uri: Uri| {
             let number =
-                |key| uri.query()?.split('&').find_map(|it| it.strip_prefix(key)?.parse::<usize>().ok());
+                |key| uri.query()?.split('&').find_map(|pair| pair.strip_prefix(key)?.parse::<usize>().ok());
             let (first, limit) = (number("continue=").unwrap_or(0), number("limit=").unwrap());
             asked.lock().unwrap().push(limit);
             let end = sizes.len().min(first + limit);
@@ -186,7 +189,7 @@ mod tests {
             ([vec![10; 10], vec![LARGE; 35]].concat(), vec![10, 200, 20, 10, 10]),
             (vec![5 << 20; 2], vec![10, 1, 1]),
         ] {
-            let (cluster, limits) = holding(sizes.clone()).await;
+            let (cluster, limits) = cluster_with(sizes.clone()).await;
             let listed = cluster.list(Collection::crds(), None).map_ok(|object| text(&object["spec"]).len());
             assert_eq!(listed.try_collect::<Vec<_>>().await.unwrap(), sizes);
             assert_eq!(*limits.lock().unwrap(), expected);
@@ -196,7 +199,7 @@ mod tests {
     #[tokio::test]
     async fn fewer_large_objects_are_worked_on_at_once() {
         for (size, expected) in [(5_000, 16), (LARGE, 7), (2 << 20, 1)] {
-            let (cluster, busy, most) = (holding(Vec::new()).await.0, &Cell::new(0), &Cell::new(0));
+            let (cluster, busy, most) = (cluster_with(Vec::new()).await.0, &Cell::new(0), &Cell::new(0));
             let work = |_| async move {
                 busy.set(busy.get() + 1);
                 most.set(most.get().max(busy.get()));

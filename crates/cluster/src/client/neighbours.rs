@@ -17,7 +17,7 @@ pub struct Neighbours {
     pub objects: Vec<Value>,
     /// The admission rules that name the old kind and not the new.
     pub old_kind_rules: Vec<ObjectKey>,
-    /// Those of the releases whose objects are not handed over yet.
+    /// The revisions of the Helm releases whose objects are not handed over yet.
     pub helm_revisions: Vec<Revision>,
     /// The namespace and name of each connection Secret, by the name of the old or new object that owns it.
     /// None when these credentials may not list Secrets.
@@ -38,7 +38,7 @@ impl Neighbours {
         Ok(Self { usages: cluster.usages().await?, objects, secrets, ..Self::default() })
     }
 
-    /// Leaves them empty if these credentials may not list Helm's records.
+    /// Leaves `helm_revisions` empty if these credentials may not list Helm's records.
     pub async fn read_helm_revisions(&mut self, cluster: &Cluster, old: &Kind) -> Result<(), ApiError> {
         let waiting = self.objects.iter().filter(|object| old.is_kind_of(object) && !is_handed_over(object));
         let releases = waiting.filter_map(helm_release).map(|(_, name)| name.to_owned()).collect();
@@ -81,7 +81,7 @@ impl Cluster {
         self.list_metadata(Collection::new("v1", None, "secrets"), "type=connection.crossplane.io/v1alpha1")
     }
 
-    /// Of every kind that this version of Crossplane has.
+    /// All Usages, of every Usage kind that this version of Crossplane has.
     pub async fn usages(&self) -> Result<Vec<Value>, ApiError> {
         let mut usages = Vec::new();
         for name in USAGE_CRDS {

@@ -21,10 +21,11 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(40);
 const RETRY_FOR: Duration = Duration::from_mins(1);
 /// An API server that has just started refuses everyone until it has loaded its roles.
 const WARM_UP: Duration = Duration::from_secs(20);
-/// Work on an object copies it several times, here and in the webhook that reviews the write.
+/// The most bytes of objects to work on at once. Work copies an object several times,
+/// here and in the webhook that reviews the write.
 pub(super) const WORK_BYTES: u32 = 3 << 19;
 
-/// How hard to press the API server.
+/// The limits on requests to the API server.
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {
     pub concurrency: NonZeroUsize,
@@ -34,11 +35,11 @@ pub struct Pace {
 #[derive(Clone)]
 pub struct Cluster {
     config: kube::Config,
-    /// With the time at which it replaced a silent one, or was first made.
+    /// The client, and when it was created. A timeout replaces it.
     pub(super) client: watch::Sender<(kube::Client, Instant)>,
     pub pack: Arc<Pack>,
     pub concurrency: usize,
-    /// By `Kind.group`, as far as they were discovered.
+    /// The plurals discovered so far, by `Kind.group`.
     pub(super) plurals: Arc<std::sync::Mutex<HashMap<String, String>>>,
     /// One permit for each byte of the listed objects that may be worked on at once.
     pub(super) work_bytes: Arc<Semaphore>,
@@ -73,13 +74,13 @@ impl Cluster {
         self.client.borrow().0.clone()
     }
 
-    /// A connection that has shown no life since then may be dead.
+    /// When the client was last replaced. A connection that has received nothing since then may be dead.
     pub fn connected_since(&self) -> Instant {
         self.client.borrow().1
     }
 
-    /// Waits for `answer`. If none comes, the other idle connections are probably dead too, so all are given up.
-    pub(super) async fn unless_silent<T>(
+    /// Waits for `answer`. On a timeout the other idle connections are probably dead too, so the client is replaced.
+    pub(super) async fn with_timeout<T>(
         &self,
         limit: Duration,
         answer: impl Future<Output = T>,
@@ -97,21 +98,21 @@ impl Cluster {
         parse(&self.fetch(request, u64::MAX).await?)
     }
 
-    /// The answer's text, cut off after `most` bytes.
+    /// The answer's text, cut off after `max_bytes`.
     pub(super) async fn fetch(
         &self,
         request: http::Request<Vec<u8>>,
-        most: u64,
+        max_bytes: u64,
     ) -> Result<Vec<u8>, ApiError> {
         let _permit = self.in_flight.acquire().await;
         if let Some(ticks) = &self.ticks {
             ticks.lock().await.tick().await;
         }
-        self.receive(request, REQUEST_TIMEOUT, most).await
+        self.receive(request, REQUEST_TIMEOUT, max_bytes).await
     }
 
-    /// Outside the pace, for what has to be known at once.
-    pub(super) async fn request(
+    /// One attempt that skips the limits on concurrency and rate.
+    pub(super) async fn send_unpaced(
         &self,
         request: http::Request<Vec<u8>>,
         limit: Duration,
@@ -123,17 +124,17 @@ impl Cluster {
         &self,
         request: http::Request<Vec<u8>>,
         limit: Duration,
-        most: u64,
+        max_bytes: u64,
     ) -> Result<Vec<u8>, ApiError> {
         let receive = async {
             let (client, mut body) = (self.client(), Vec::new());
             let read =
-                futures::io::copy_buf(pin!(client.request_stream(request).await?).take(most), &mut body)
+                futures::io::copy_buf(pin!(client.request_stream(request).await?).take(max_bytes), &mut body)
                     .await;
             read.map_err(|error| ApiError::Unavailable(format!("an answer broke off: {error}")))?;
             Ok(body)
         };
-        self.unless_silent(limit, receive).await?
+        self.with_timeout(limit, receive).await?
     }
 
     /// Repeating a write is safe: each is conditional, so one whose reply was lost comes back as outdated.
@@ -145,11 +146,11 @@ impl Cluster {
     where
         F: Future<Output = Result<T, ApiError>>,
     {
-        let give_up = Instant::now() + RETRY_FOR;
-        let is_passing = |error: &ApiError| {
+        let deadline = Instant::now() + RETRY_FOR;
+        let is_transient = |error: &ApiError| {
             let mut warming_up_until = self.warming_up_until.lock().unwrap_or_else(PoisonError::into_inner);
             match error {
-                ApiError::Unavailable(cause) if Instant::now() < give_up => {
+                ApiError::Unavailable(cause) if Instant::now() < deadline => {
                     tracing::debug!(cause, "retrying");
                     *warming_up_until = Instant::now() + WARM_UP;
                     true
@@ -160,7 +161,7 @@ impl Cluster {
                 }
             }
         };
-        attempt.retry(pauses(Duration::from_secs(3))).when(is_passing).await
+        attempt.retry(pauses(Duration::from_secs(3))).when(is_transient).await
     }
 }
 

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::{ApiError, Cluster, Collection};
 
-/// How many objects are tried while others' rules refuse them.
+/// How many objects are tried while other webhooks or policies refuse the dry run.
 const MOST_OBJECTS: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -45,7 +45,7 @@ impl Probe {
         })
     }
 
-    /// Our webhook refuses every probe. So it is silent if one gets as far as validation.
+    /// Our webhook refuses every probe. So if one succeeds or reaches schema validation, the webhook was not called.
     fn from_answer(answer: Result<Value, ApiError>) -> Self {
         let Err(error) = answer else { return Self::WebhookSilent };
         let message = error.to_string();
@@ -66,7 +66,7 @@ impl Probe {
 impl Cluster {
     pub async fn probe(&self, kind: &Kind) -> Result<Probe, ApiError> {
         let mut probe = Probe::Untested;
-        // The first object nearly always tells, and objects can be large.
+        // The first object is nearly always enough, and objects can be large.
         let mut objects = pin!(self.list_starting_with(1, Collection::of(kind), None).take(MOST_OBJECTS));
         while let Some(object) = objects.try_next().await? {
             probe = self.probe_on(kind, &object).await?;
@@ -87,7 +87,7 @@ impl Cluster {
             if may_lack_parent || self.pack.is_inside_rewrapped(kind, path) {
                 continue;
             }
-            // No unbridged schema knows this member, in either shape.
+            // No unbridged schema has a member named `PROBE`, in either shape.
             let value = if change.changes_type() { json!([{PROBE: ""}]) } else { json!("") };
             json_patch::merge(&mut patch, &nested(path, value));
         }
@@ -117,7 +117,7 @@ impl Cluster {
             ..PatchParams::default()
         };
         let request = collection.0.patch(object.name(), &params, &Patch::Merge(patch))?;
-        Ok(Probe::from_answer(self.send_once(request).await.map_err(|error| error.about(object))))
+        Ok(Probe::from_answer(self.send_once(request).await.map_err(|error| error.redacted(object))))
     }
 }
 

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::{ApiError, Cluster, Collection};
 
 pub struct Release {
-    /// Also of its webhook configurations.
+    /// The Deployment's name, which its webhook configurations have too.
     pub name: String,
     /// The name that Helm knows it by.
     pub instance: String,
@@ -38,14 +38,18 @@ impl Release {
         let pod = PodSpec::deserialize(&deployment["spec"]["template"]["spec"]).unwrap_or_default();
         let arguments = pod.containers.iter().flat_map(|container| &container.args);
         // The chart doubles each `$`, as Kubernetes would expand it.
-        let values =
-            |flag| arguments.clone().filter_map(move |it| Some(it.strip_prefix(flag)?.replace("$$", "$")));
+        let values = |flag| {
+            arguments
+                .clone()
+                .filter_map(move |argument| Some(argument.strip_prefix(flag)?.replace("$$", "$")))
+        };
         let pack = || {
             let pieces: Vec<_> = values("--pack-piece=").collect();
             let yaml = if pieces.is_empty() { values("--pack-text=").next() } else { Some(unpack(&pieces)?) };
             let mut pack = yaml.map_or_else(Pack::built_in, |yaml| Pack::from_yaml(&yaml))?;
-            let entries = values("--map=").map(|it| it.parse()).collect::<Result<_, _>>()?;
-            let accepted = values("--decision=").map(|it| it.parse()).collect::<Result<_, _>>()?;
+            let entries = values("--map=").map(|entry| entry.parse()).collect::<Result<_, _>>()?;
+            let accepted =
+                values("--decision=").map(|decision| decision.parse()).collect::<Result<_, _>>()?;
             pack.add_decisions(&Decisions { entries, accepted }).map(|()| pack.for_cluster())
         };
         let instance = deployment.label("app.kubernetes.io/instance").unwrap_or_default();
@@ -102,7 +106,7 @@ impl Cluster {
     ) -> anyhow::Result<Vec<String>> {
         let (releases, mut notes) = (self.releases().await?, Vec::new());
         let mut pack = (*self.pack).clone();
-        match releases.as_deref().map(|releases| self.choose(releases, is_named)).transpose()? {
+        match releases.as_deref().map(|releases| self.choose_release(releases, is_named)).transpose()? {
             None => notes.push(
                 "The installed chart's pack was not checked: these credentials may not list Deployments.",
             ),
@@ -110,7 +114,9 @@ impl Cluster {
             Some(Some(release)) => {
                 let named = std::mem::replace(&mut pack, release.pack.clone());
                 // A waiver changes no conversion, so the chart need not have it.
-                pack.waivers.extend(named.waivers.into_iter().filter(|_| is_named));
+                if is_named {
+                    pack.waivers.extend(named.waivers);
+                }
                 if !pack.decided.includes(decisions) {
                     notes.push("The chart lacks some of these decisions, and its webhook does the converting. Give them to `helm upgrade` too.");
                 }
@@ -121,16 +127,21 @@ impl Cluster {
         Ok(notes.into_iter().map(str::to_owned).collect())
     }
 
-    fn choose<'a>(&self, releases: &'a [Release], is_named: bool) -> anyhow::Result<Option<&'a Release>> {
-        let same = releases.iter().find(|release| release.runs(&self.pack));
-        let chosen = same.or(releases.first().filter(|_| !is_named && releases.len() == 1));
-        let Some(Release { name, namespace, pack, .. }) = releases.first().filter(|_| chosen.is_none())
-        else {
-            return Ok(chosen);
-        };
-        let other = if pack.name == self.pack.name { " with other kinds or rules" } else { "" };
+    fn choose_release<'a>(
+        &self,
+        releases: &'a [Release],
+        is_named: bool,
+    ) -> anyhow::Result<Option<&'a Release>> {
+        if let Some(same) = releases.iter().find(|release| release.runs(&self.pack)) {
+            return Ok(Some(same));
+        }
+        if !is_named && releases.len() == 1 {
+            return Ok(releases.first());
+        }
+        let Some(Release { name, namespace, pack, .. }) = releases.first() else { return Ok(None) };
+        let difference = if pack.name == self.pack.name { " with other kinds or rules" } else { "" };
         bail!(
-            "this command has the pack {}, but the chart installed as {namespace}/{name} runs the pack {}{other}. \
+            "this command has the pack {}, but the chart installed as {namespace}/{name} runs the pack {}{difference}. \
              Nothing was changed. Name the installed pack with `--pack`, or upgrade the chart with this one",
             self.pack.name,
             pack.name

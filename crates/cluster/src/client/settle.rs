@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::{ApiError, Cluster, pauses};
 
-/// Ends a fight with another writer.
+/// Stops the loop if another writer keeps undoing our writes.
 const MOST_WRITES: usize = 50;
-/// About six seconds in all.
+/// Writes that change nothing. The pauses after them come to about six seconds.
 const MOST_IDLE_WRITES: usize = 9;
 
 pub const FOREIGN_WEBHOOK: &str = "Look for a webhook that undoes the write";
@@ -35,18 +35,18 @@ impl Cluster {
             let Some(write) = step(&object)? else {
                 return Ok(if writes == 0 { Settled::AsItWas } else { Settled::Changed });
             };
-            let now = match (self.write(&write).await, write) {
+            let latest = match (self.write(&write).await, write) {
                 (Ok(_), Write::Delete(_)) | (Err(ApiError::Outdated(_)), _) => self.refresh(&object).await?,
                 (written, _) => Some(written?),
             };
-            let Some(now) = now else { return Ok(Settled::Gone) };
-            if now == object {
+            let Some(latest) = latest else { return Ok(Settled::Gone) };
+            if latest == object {
                 // A replica or the API server may not have seen a change of the CRD or of the webhooks yet.
                 let pause =
                     pauses.next().with_context(|| format!("it was written and did not change. {advice}"))?;
                 tokio::time::sleep(pause).await;
             }
-            object = now;
+            object = latest;
         }
         anyhow::bail!("{} keeps changing", object.key())
     }

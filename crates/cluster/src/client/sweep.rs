@@ -29,7 +29,7 @@ impl Direction<'_> {
 
     fn step_after(
         self,
-        last: Option<&Write>,
+        last_write: Option<&Write>,
         pack: &Pack,
         object: &Value,
     ) -> anyhow::Result<(Option<Write>, Vec<Finding>)> {
@@ -43,7 +43,7 @@ impl Direction<'_> {
         let status_differs = wanted["status"] != object["status"];
         let status_patch = || json!({"status": merge_patch(&object["status"], &wanted["status"])});
         // Only a write to the object itself can change the annotation that keeps values from status. So
-        // that write comes first on the way out, and last on the way back.
+        // that write comes first when converting, and last when restoring.
         let write = match self {
             // An empty patch lets the webhook convert. Writing the fields would make them ours, and the
             // user's next server-side apply would conflict.
@@ -51,7 +51,8 @@ impl Direction<'_> {
             // The webhook has just converted as we would, so the target is current. No source applies status, and
             // a second review would lengthen the provider's pause.
             Direction::Toward(target)
-                if matches!(last, Some(Write::Patch(..))) && engine::stops_provider(pack, object, target) =>
+                if matches!(last_write, Some(Write::Patch(..)))
+                    && engine::stops_provider(pack, object, target) =>
             {
                 Some(Write::PatchStatus(object.clone(), status_patch()))
             }
@@ -67,14 +68,14 @@ impl Direction<'_> {
 impl Cluster {
     /// Writes until nothing is left to write. The kind must have passed its probe.
     pub async fn sweep(&self, object: &Value, direction: Direction<'_>) -> anyhow::Result<Swept> {
-        let (mut findings, mut last): (Option<Vec<Finding>>, _) = (None, None);
+        let (mut findings, mut last_write): (Option<Vec<Finding>>, _) = (None, None);
         let step = |object: &Value| {
-            let (write, found) = direction.step_after(last.as_ref(), &self.pack, object)?;
-            last.clone_from(&write);
-            // What was converted shows only at first, and what still needs a decision only at last.
-            let first = findings.get_or_insert_with(|| found.clone());
-            first.retain(|finding| !finding.is_error());
-            first.extend(found.into_iter().filter(Finding::is_error));
+            let (write, found) = direction.step_after(last_write.as_ref(), &self.pack, object)?;
+            last_write.clone_from(&write);
+            // Keep the notes and warnings of the first pass, which says what was converted, and the errors of the last.
+            let collected = findings.get_or_insert_with(|| found.clone());
+            collected.retain(|finding| !finding.is_error());
+            collected.extend(found.into_iter().filter(Finding::is_error));
             Ok(write)
         };
         let settled = self
@@ -84,7 +85,7 @@ impl Cluster {
                 step,
             )
             .await?;
-        let findings = findings.filter(|_| settled != Settled::Gone).unwrap_or_default();
+        let findings = if settled == Settled::Gone { Vec::new() } else { findings.unwrap_or_default() };
         Ok(Swept { changed: settled == Settled::Changed, findings })
     }
 }

@@ -17,13 +17,13 @@ use super::error::found;
 use super::{ApiError, Cluster, Collection, pauses};
 
 const WATCH_SECONDS: u32 = 5;
-/// No sign of life for this long means that the connection is dead.
+/// A connection that receives nothing for this long is taken as dead.
 pub const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 2);
-/// For a read that a review is waiting on.
-const QUICK: Duration = Duration::from_millis(1500);
+/// The timeout of a read that a review is waiting for.
+const URGENT_TIMEOUT: Duration = Duration::from_millis(1500);
 
 pub enum Seen {
-    /// The view is void. Every object follows as `Listed`.
+    /// Discard what was seen so far. Every object follows as `Listed`.
     Lost,
     Listed(Value),
     ListEnd,
@@ -35,12 +35,12 @@ pub enum Seen {
 
 impl Cluster {
     /// Never returns. `name` narrows it to one object, which is all that a role limited to names allows.
-    pub async fn follow(&self, collection: &Collection, name: Option<&str>, mut on: impl FnMut(Seen)) {
+    pub async fn follow(&self, collection: &Collection, name: Option<&str>, mut on_event: impl FnMut(Seen)) {
         let mut retries = pauses(Duration::from_secs(2));
         loop {
             let started = Instant::now();
-            let Err(error) = self.list_and_watch(collection, name, &mut on).await;
-            on(Seen::Lost);
+            let Err(error) = self.list_and_watch(collection, name, &mut on_event).await;
+            on_event(Seen::Lost);
             if started.elapsed() > LONGEST_SILENCE {
                 retries = pauses(Duration::from_secs(2));
             }
@@ -62,7 +62,7 @@ impl Cluster {
         &self,
         collection: &Collection,
         name: Option<&str>,
-        on: &mut impl FnMut(Seen),
+        on_event: &mut impl FnMut(Seen),
     ) -> anyhow::Result<std::convert::Infallible> {
         let field_selector = name.map(|name| format!("metadata.name={name}"));
         // A page may come back empty when a selector is limited too.
@@ -71,14 +71,16 @@ impl Cluster {
         let mut first = self.send(collection.0.list(&first)?).await?;
         let mut version = text(&first["metadata"]["resourceVersion"]).to_owned();
         if name.is_some() {
-            first["items"].get_mut(0).into_iter().for_each(|object| on(Seen::Listed(object.take())));
+            if let Some(object) = first["items"].get_mut(0) {
+                on_event(Seen::Listed(object.take()));
+            }
         } else {
             let mut objects = pin!(self.list(collection.clone(), None));
             while let Some(object) = objects.try_next().await? {
-                on(Seen::Listed(object));
+                on_event(Seen::Listed(object));
             }
         }
-        on(Seen::ListEnd);
+        on_event(Seen::ListEnd);
         let (mut clients, mut seconds) = (self.client.subscribe(), WATCH_SECONDS);
         loop {
             let params = WatchParams {
@@ -86,10 +88,11 @@ impl Cluster {
                 ..WatchParams::default().timeout(seconds)
             };
             seconds = tokio::select! {
-                ended = self.watch_once(collection, &params, &mut version, on) => ended.map(|()| WATCH_SECONDS)?,
-                // Another request met a silence, and a review may be waiting for this view's next proof.
-                _ = clients.changed() => 1,
-            };
+                            ended = self.watch_once(collection, &params, &mut version, on_event) => ended.map(|()| WATCH_SECONDS)?,
+                            // Another request timed out and replaced the client. A review may be waiting for `Seen::Current`,
+            // so keep the next watch short.
+                            _ = clients.changed() => 1,
+                        };
         }
     }
 
@@ -98,44 +101,48 @@ impl Cluster {
         collection: &Collection,
         params: &WatchParams,
         version: &mut String,
-        on: &mut impl FnMut(Seen),
+        on_event: &mut impl FnMut(Seen),
     ) -> anyhow::Result<()> {
         let (started, client) = (Instant::now(), self.client());
         let opened =
-            self.unless_silent(LONGEST_SILENCE, client.request_stream(collection.0.watch(params, version)?));
+            self.with_timeout(LONGEST_SILENCE, client.request_stream(collection.0.watch(params, version)?));
         let mut lines = pin!(opened.await?.map_err(ApiError::from)?.lines());
-        while let Some(line) = self.unless_silent(LONGEST_SILENCE, lines.try_next()).await?? {
+        while let Some(line) = self.with_timeout(LONGEST_SILENCE, lines.try_next()).await?? {
             let mut event: Value = serde_json::from_str(&line).ok().context("an event is not JSON")?;
             let object = event["object"].take();
             text(&object["metadata"]["resourceVersion"]).clone_into(version);
             match text(&event["type"]) {
-                "ADDED" | "MODIFIED" => on(Seen::Changed(object)),
-                "DELETED" => on(Seen::Deleted(object)),
+                "ADDED" | "MODIFIED" => on_event(Seen::Changed(object)),
+                "DELETED" => on_event(Seen::Deleted(object)),
                 "BOOKMARK" => {}
                 _ => bail!("the watch failed: {}", text(&object["reason"])),
             }
-            on(Seen::Current);
+            on_event(Seen::Current);
         }
-        let asked = Duration::from_secs(params.timeout.unwrap_or(0).into());
-        anyhow::ensure!(started.elapsed() >= asked * 4 / 5, "the watch ended early");
-        on(Seen::Current);
+        let requested = Duration::from_secs(params.timeout.unwrap_or(0).into());
+        anyhow::ensure!(started.elapsed() >= requested * 4 / 5, "the watch ended early");
+        on_event(Seen::Current);
         Ok(())
     }
 
-    /// An object's metadata as it is now, ahead of every queued request. A review can wait for it.
-    pub async fn peek(&self, collection: &Collection, name: &str) -> Result<Option<Value>, ApiError> {
-        self.hurry(collection.0.get_metadata(name, &GetParams::default())?).await
+    /// Reads an object's metadata ahead of every queued request, for a review that is waiting.
+    pub async fn get_metadata_at_once(
+        &self,
+        collection: &Collection,
+        name: &str,
+    ) -> Result<Option<Value>, ApiError> {
+        self.send_urgent(collection.0.get_metadata(name, &GetParams::default())?).await
     }
 
-    /// As [`Self::peek`], for the whole object.
+    /// As [`Self::get_metadata_at_once`], for the whole object.
     pub async fn get_at_once(&self, collection: &Collection, name: &str) -> Result<Option<Value>, ApiError> {
-        self.hurry(collection.0.get(name, &GetParams::default())?).await
+        self.send_urgent(collection.0.get(name, &GetParams::default())?).await
     }
 
-    async fn hurry(&self, request: axum::http::Request<Vec<u8>>) -> Result<Option<Value>, ApiError> {
-        // After a silence the second attempt has a new connection, so it can be given longer.
-        let answer = match self.request(request.clone(), QUICK).await {
-            Err(ApiError::Unavailable(_)) => self.request(request, QUICK * 3).await,
+    async fn send_urgent(&self, request: axum::http::Request<Vec<u8>>) -> Result<Option<Value>, ApiError> {
+        // After a timeout the second attempt has a new connection, so it can be given longer.
+        let answer = match self.send_unpaced(request.clone(), URGENT_TIMEOUT).await {
+            Err(ApiError::Unavailable(_)) => self.send_unpaced(request, URGENT_TIMEOUT * 3).await,
             answer => answer,
         };
         found(answer)

@@ -45,11 +45,11 @@ impl Migrator {
     pub(super) async fn back_up(&self) -> anyhow::Result<()> {
         let Some(path) = &self.backup else { return Ok(()) };
         let failed = || format!("cannot write the backup {}, so nothing was changed", path.display());
-        // Never over an earlier one: that may be the only copy from before the first attempt.
+        // Never overwrite an earlier backup: that may be the only copy from before the first attempt.
         let file =
             OpenOptions::new().write(true).create_new(true).mode(0o600).open(path).with_context(failed)?;
         let count = self
-            .fill(path, file)
+            .write_backup(path, file)
             .await
             .inspect_err(|_| drop(std::fs::remove_file(path)))
             .with_context(failed)?;
@@ -57,7 +57,7 @@ impl Migrator {
         Ok(())
     }
 
-    async fn fill(&self, path: &Path, file: File) -> anyhow::Result<usize> {
+    async fn write_backup(&self, path: &Path, file: File) -> anyhow::Result<usize> {
         let cluster = &self.cluster;
         let mut backup = Backup { file: BufWriter::new(file), count: 0 };
         backup.file.write_all(OPENING.as_bytes())?;
@@ -79,11 +79,11 @@ impl Migrator {
                 if let Some((namespace, name)) = secret_reference(&object) {
                     related.extend(cluster.secret_metadata(namespace, name).await?);
                 }
-                let names_it = |usage: &&Value| is_usage_of(usage, succession, object.name());
+                let is_of_object = |usage: &&Value| is_usage_of(usage, succession, object.name());
                 related
                     .iter()
-                    .chain(usages.iter().filter(names_it))
-                    .try_for_each(|other| backup.add(other))?;
+                    .chain(usages.iter().filter(is_of_object))
+                    .try_for_each(|related_object| backup.add(related_object))?;
             }
         }
         backup.file.write_all(b"\n]}\n")?;

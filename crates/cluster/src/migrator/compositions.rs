@@ -37,7 +37,7 @@ impl Migrator {
             for finding in &mut findings {
                 finding.severity = finding.severity.min(Severity::Warning);
             }
-            findings.push(declared(
+            findings.push(still_declared(
                 "It composes old forms.".to_owned(),
                 "Run `convert --only fields --write` on its source before the upgrade, and `convert --write` after `migrate`.",
             ));
@@ -74,10 +74,10 @@ fn pinned(composite: &Value, old_revisions: &[String]) -> Option<Entry> {
             inline_str(revision)
         );
         let fix = "Once the Composition is converted, point `compositionRevisionRef` at its new revision.";
-        Entry::new(composite, State::Current).with(vec![declared(message, fix)])
+        Entry::new(composite, State::Current).with(vec![still_declared(message, fix)])
     })
 }
 
-fn declared(message: String, fix: &str) -> Finding {
+fn still_declared(message: String, fix: &str) -> Finding {
     STILL_DECLARED.finding(Location::from_keys(&["spec"]), message, fix)
 }

@@ -17,9 +17,11 @@ pub fn diff(pack: &Pack, kind: &Kind, object: &Value, target: &Target) -> Option
         false => convert_stored(pack, object, target),
     };
     let shown = |object: &Value| {
-        // A successor observes for itself.
-        let observed =
-            object["status"].get("atProvider").filter(|_| !is_replaced).map(|it| json!({"atProvider": it}));
+        // Status is not copied to a successor.
+        let observed = match object["status"].get("atProvider") {
+            Some(at_provider) if !is_replaced => Some(json!({"atProvider": at_provider})),
+            _ => None,
+        };
         let parts = json!({"apiVersion": object["apiVersion"], "kind": object.kind(), "spec": object["spec"], "status": observed});
         let mut parts = hiding_sensitive(&without_removals(&parts));
         parts.sort_all_objects();

@@ -23,7 +23,7 @@ const UNGUARDED: &str = "The provider is not upgraded, and without the chart an 
                          databases unmanaged. Install the chart again before you upgrade.";
 
 pub struct Finish {
-    /// None leaves it to the provider's side: the new one runs the replaced kinds no more.
+    /// None means yes if the provider is upgraded, as it then no longer reconciles the replaced kinds.
     pub remove_crds: Option<bool>,
     /// The user vouches that no source declares an old form any more.
     pub ignore_sources: bool,
@@ -50,13 +50,13 @@ impl FromStr for Named {
 }
 
 impl Named {
-    fn is(&self, key: &ObjectKey) -> bool {
+    fn matches(&self, key: &ObjectKey) -> bool {
         self.kind.eq_ignore_ascii_case(&key.kind) && self.name == key.name
     }
 }
 
 impl Migrator {
-    /// `confirm` gets what is about to happen, once nothing stands in its way.
+    /// Once nothing blocks the removal, `confirm` is called with a description of it.
     pub async fn finish(
         &self,
         options: Finish,
@@ -96,16 +96,20 @@ impl Migrator {
     fn consequences(&self, survey: &Report, removes_crds: bool) -> String {
         let is_served =
             |name: &String| survey.crds.iter().any(|crd| crd.name == *name && crd.side == Some(Side::After));
-        let dead = || self.cluster.pack.successions().filter(|it| is_served(&it.old.crd_name()));
-        let (old, new) = (join(dead().map(|it| &it.old.name)), join(dead().map(|it| &it.new.name)));
+        let replaced =
+            || self.cluster.pack.successions().filter(|succession| is_served(&succession.old.crd_name()));
+        let (old, new) = (
+            join(replaced().map(|succession| &succession.old.name)),
+            join(replaced().map(|succession| &succession.new.name)),
+        );
         let aliases = survey.summary.get(&State::Released);
         let mut lines = vec![
             "This deletes our webhooks, policies and annotations, and the values kept for a rollback."
                 .to_owned(),
         ];
-        lines.extend(
-            aliases.map(|count| format!("It deletes {count} old object(s) that no longer manage anything.")),
-        );
+        if let Some(count) = aliases {
+            lines.push(format!("It deletes {count} old object(s) that no longer manage anything."));
+        }
         if let Some(succession) = self.cluster.pack.successions().next() {
             let noun = &succession.replace.noun;
             if !old.is_empty() {
@@ -136,13 +140,13 @@ impl Migrator {
         }
         self.check_conversion_webhooks(&mut survey).await?;
         self.check_owners(&mut survey).await?;
-        self.check_chart_keepers(&mut survey).await?;
+        self.check_chart_apps(&mut survey).await?;
         let missing_rights = std::mem::take(&mut survey.missing_rights);
         survey.notes.retain(|note| !missing_rights.contains(note));
         survey.problems.extend(missing_rights);
 
         let entries = std::mem::take(&mut survey.objects);
-        let is_unused = |named: &&Named| !entries.iter().any(|entry| named.is(&entry.key));
+        let is_unused = |named: &&Named| !entries.iter().any(|entry| named.matches(&entry.key));
         for Named { kind, name } in options.ignored.iter().filter(is_unused) {
             survey
                 .notes
@@ -169,7 +173,7 @@ impl Migrator {
             // A provider's own conversion webhook outlives the chart.
             let service = &crd["spec"]["conversion"]["webhook"]["clientConfig"]["service"]["name"];
             let is_ours = service.as_str().is_some_and(|name| name.contains(TOOL))
-                || releases.as_ref().is_none_or(|all| all.iter().any(|it| *service == it.name));
+                || releases.as_ref().is_none_or(|all| all.iter().any(|release| *service == release.name));
             if crd["spec"]["conversion"]["strategy"] == "Webhook" && is_ours {
                 let name = kind.crd_name();
                 survey.problems.push(format!(
@@ -216,27 +220,27 @@ impl Migrator {
     }
 
     /// Adds a problem for each delivery tool that would put the webhooks back as soon as they are removed.
-    async fn check_chart_keepers(&self, survey: &mut Report) -> anyhow::Result<()> {
+    async fn check_chart_apps(&self, survey: &mut Report) -> anyhow::Result<()> {
         match self.admission_objects().await? {
             None => {
                 survey.unchecked("Our webhooks and policies", "list those of admissionregistration.k8s.io");
             }
             Some(objects) => {
-                let keepers = apps::keepers(&self.cluster, &objects, survey).await?;
-                survey.problems.extend(keepers);
+                let problems = apps::that_would_recreate(&self.cluster, &objects, survey).await?;
+                survey.problems.extend(problems);
             }
         }
         Ok(())
     }
 }
 
-/// What `plan` only warns of holds `finish` up.
+/// Turns the warnings of `plan` that must block `finish` into errors.
 fn as_obstacle(mut entry: Entry, options: &Finish) -> Entry {
     if entry.state == State::Forwarding {
         entry = entry.with(vec![still_forwarding()]);
     }
     let mut findings = std::mem::take(&mut entry.findings);
-    let is_ignored = options.ignore_sources || options.ignored.iter().any(|it| it.is(&entry.key));
+    let is_ignored = options.ignore_sources || options.ignored.iter().any(|named| named.matches(&entry.key));
     let waiver = format!(
         "`--ignore-source-of {}/{}`, or `--ignore-sources` for every object",
         entry.key.kind, entry.key.name

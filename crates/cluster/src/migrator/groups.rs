@@ -1,4 +1,4 @@
-//! Putting like objects together, so that a report's length follows its causes and not its objects.
+//! Grouping objects with similar findings, so that a report grows with the number of causes, not of objects.
 
 use indexmap::IndexMap;
 use linode_migrate_core::base::{ObjectKey, inline_str, join};
@@ -11,10 +11,10 @@ pub struct Objects<'a>(pub Vec<&'a ObjectKey>);
 
 /// One finding, and the objects that have it or one like it.
 pub struct Group<'a> {
-    /// That of the first object.
+    /// The first object's finding.
     pub finding: &'a Finding,
     pub objects: Objects<'a>,
-    /// Other objects have other values or fields in theirs.
+    /// The other objects' findings name different values or fields.
     pub varies: bool,
 }
 
@@ -50,19 +50,21 @@ pub fn groups(report: &Report, merges: impl Fn(&Finding) -> bool) -> Vec<Group<'
         // Status repeats what the spec has.
         let repeats = |finding: &Finding| {
             finding.path.in_status()
-                && entry.findings.iter().any(|it| it.rule == finding.rule && !it.path.in_status())
+                && entry
+                    .findings
+                    .iter()
+                    .any(|sibling| sibling.rule == finding.rule && !sibling.path.in_status())
         };
         for finding in entry.findings.iter().filter(|finding| !repeats(finding)) {
-            let likeness = if merges(finding) {
+            let grouping_text = if merges(finding) {
+                // The fix without its parts in backticks.
                 finding.fix.split('`').step_by(2).collect()
             } else {
                 finding.to_string()
             };
-            let group = groups.entry((finding.severity, &finding.rule, likeness)).or_insert_with(|| Group {
-                finding,
-                objects: Objects::default(),
-                varies: false,
-            });
+            let group = groups
+                .entry((finding.severity, &finding.rule, grouping_text))
+                .or_insert_with(|| Group { finding, objects: Objects::default(), varies: false });
             group.varies |= (&group.finding.message, &group.finding.fix) != (&finding.message, &finding.fix);
             group.objects.add(&entry.key);
         }

@@ -68,10 +68,12 @@ pub async fn carry_out(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry>
 }
 
 async fn with_reference(driver: &Driver<'_>, old: &Value, mut entry: Entry) -> anyhow::Result<Entry> {
-    let referral = driver.mend_reference(old).await?;
-    entry.steps.extend(referral.mended.then(|| "point its composite at it".to_owned()));
+    let reference = driver.repair_reference(old).await?;
+    if reference.repaired {
+        entry.steps.push("point its composite at it".to_owned());
+    }
     Ok(entry
-        .with(referral.findings)
+        .with(reference.findings)
         .with(declared_usages(driver, old))
         .with(Vec::from_iter(terraform_import(driver, old))))
 }
@@ -96,6 +98,9 @@ fn terraform_import(driver: &Driver<'_>, old: &Value) -> Option<Finding> {
 
 /// Usages that go on naming the old object, and would keep `finish` from removing it.
 fn declared_usages(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
+    if driver.actor != Actor::Migrator {
+        return Vec::new();
+    }
     let needs_copy = |usage: &&Value| usage_copy(usage, driver.succession, old.name()).is_some();
     let finding = |usage: &Value| {
         let message = format!(
@@ -106,14 +111,7 @@ fn declared_usages(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
             "Our copy of it does, until `finish`. After `migrate`, run `convert --write` on its source too.";
         STILL_DECLARED.finding(Location::from_keys(&["kind"]), message, fix)
     };
-    driver
-        .neighbours
-        .usages
-        .iter()
-        .filter(|_| driver.actor == Actor::Migrator)
-        .filter(needs_copy)
-        .map(finding)
-        .collect()
+    driver.neighbours.usages.iter().filter(needs_copy).map(finding).collect()
 }
 
 pub fn entry(case: Case<'_>, old: &Value, ending: Option<Ending>) -> Entry {
@@ -130,7 +128,9 @@ pub fn entry(case: Case<'_>, old: &Value, ending: Option<Ending>) -> Entry {
         Step::Done(Rest::Unclaimed) => State::Restored,
         Step::Done(Rest::Forwarding) => State::Forwarding,
         Step::Done(Rest::Released) => {
-            findings.extend(rolling_back.then(|| stays_released(case)));
+            if rolling_back {
+                findings.push(stays_released(case));
+            }
             State::Released
         }
         Step::Blocked(reasons) => {

@@ -7,8 +7,14 @@ use super::groups::{Group, by_steps, groups};
 
 /// Users' names and values must not turn into links, tags or table cells.
 fn escaped(text: &str) -> String {
-    let escape = |c: char| "\\`*_[]<>|&#~@!".contains(c).then_some('\\').into_iter().chain([c]);
-    one_line(text).chars().flat_map(escape).collect()
+    let mut escaped = String::new();
+    for c in one_line(text).chars() {
+        if "\\`*_[]<>|&#~@!".contains(c) {
+            escaped.push('\\');
+        }
+        escaped.push(c);
+    }
+    escaped
 }
 
 /// Indented, as no content can end such a block.
@@ -36,7 +42,9 @@ impl Report {
         let failures =
             self.objects.iter().filter_map(|entry| Some(format!("{}: {}", entry.key, entry.error.as_ref()?)));
         let problems = list(self.problems.iter().cloned().chain(failures));
-        section("Problems", Vec::from_iter((!problems.is_empty()).then_some(problems)));
+        if !problems.is_empty() {
+            section("Problems", vec![problems]);
+        }
 
         let row = |((state, steps), objects): ((_, &[String]), super::groups::Objects<'_>)| {
             format!(
@@ -46,12 +54,9 @@ impl Report {
             )
         };
         let rows: String = by_steps(self).into_iter().map(row).collect();
-        section(
-            "Objects",
-            Vec::from_iter(
-                (!rows.is_empty()).then(|| format!("| State | Objects | Steps |\n|---|---|---|{rows}")),
-            ),
-        );
+        if !rows.is_empty() {
+            section("Objects", vec![format!("| State | Objects | Steps |\n|---|---|---|{rows}")]);
+        }
 
         let mut findings = Vec::new();
         for alike in groups(self, |_| false)

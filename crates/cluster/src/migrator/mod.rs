@@ -1,6 +1,6 @@
 //! The one-shot commands: `status`, `plan`, `migrate`, `recover`, `rollback` and `finish`.
 //!
-//! Uses `cluster` and below. Start at [`Migrator::migrate`].
+//! Uses `client` and below. Start at [`Migrator::migrate`].
 
 mod apps;
 mod backup;
@@ -64,8 +64,8 @@ pub struct Migrator {
     cluster: Cluster,
     selection: Selection,
     matched: RefCell<Matched>,
-    /// An object that was listed bears the marks of an upgrade.
-    has_begun: Cell<bool>,
+    /// Some listed object has kept values, or a handover that is not released.
+    saw_migrated_object: Cell<bool>,
     backup: Option<PathBuf>,
     /// Draws only on a terminal.
     progress: ProgressBar,
@@ -79,7 +79,7 @@ impl Migrator {
             cluster,
             selection,
             matched: RefCell::default(),
-            has_begun: Cell::new(false),
+            saw_migrated_object: Cell::new(false),
             backup,
             progress,
         }
@@ -90,13 +90,14 @@ impl Migrator {
     }
 
     fn objects(&self, kind: &Kind) -> impl Stream<Item = Result<Value, ApiError>> {
-        let takes = |object: &Value| {
-            let is_held =
-                Handover::on(object).is_ok_and(|mark| mark.is_some_and(|it| it.phase != Phase::Released));
-            self.has_begun.set(self.has_begun.get() || is_held || has_kept_values(object));
-            future::ready(self.selection.takes(object, &mut self.matched.borrow_mut()))
+        let selects = |object: &Value| {
+            let is_in_handover =
+                Handover::on(object).is_ok_and(|mark| mark.is_some_and(|mark| mark.phase != Phase::Released));
+            self.saw_migrated_object
+                .set(self.saw_migrated_object.get() || is_in_handover || has_kept_values(object));
+            future::ready(self.selection.selects(object, &mut self.matched.borrow_mut()))
         };
-        self.cluster.list(Collection::of(kind), self.selection.labels.as_deref()).try_filter(takes)
+        self.cluster.list(Collection::of(kind), self.selection.labels.as_deref()).try_filter(selects)
     }
 
     /// After the work: reports each part of the selection that has matched nothing.
@@ -150,7 +151,7 @@ impl Migrator {
         outcome.map_err(|error| anyhow::anyhow!("cannot list {}: {error}", kind.crd_name()))
     }
 
-    /// Says why nothing is happening.
+    /// Prints a line above the progress bar, or logs it if there is no terminal.
     fn announce(&self, message: &str) {
         if self.progress.is_hidden() { tracing::info!("{message}") } else { self.progress.println(message) }
     }

@@ -29,8 +29,8 @@ pub struct Invocation {
 
 fn option(flag: &str, value: Option<impl AsRef<std::path::Path>>) -> String {
     let word = |value: String| shlex::try_quote(&value).map_or_else(|_| String::new(), Into::into);
-    value.map_or_else(String::new, |it| {
-        format!(" {flag} {}", word(one_line(&it.as_ref().display().to_string())))
+    value.map_or_else(String::new, |path| {
+        format!(" {flag} {}", word(one_line(&path.as_ref().display().to_string())))
     })
 }
 
@@ -80,18 +80,16 @@ impl Invocation {
             Stage::NotInstalled => {
                 run("install the chart. Set IMAGE to your image's repository first.", self.install())
             }
-            Stage::NotLive => {
-                match helm("upgrade", &format!(" {CHART_DIR}")).filter(|_| standing.is_unregistered) {
-                    Some(upgrade) => run(
-                        "bring the webhooks back, unless you have given the upgrade up.",
-                        format!("{TOOL} chart {CHART_DIR} &&\n{upgrade} --reuse-values"),
-                    ),
-                    None => run(
-                        "wait for the chart's Pods. If that lasts, read their log.",
-                        self.on_cluster("status --wait ready"),
-                    ),
-                }
-            }
+            Stage::NotLive => match helm("upgrade", &format!(" {CHART_DIR}")) {
+                Some(upgrade) if standing.is_unregistered => run(
+                    "bring the webhooks back, unless you have given the upgrade up.",
+                    format!("{TOOL} chart {CHART_DIR} &&\n{upgrade} --reuse-values"),
+                ),
+                _ => run(
+                    "wait for the chart's Pods. If that lasts, read their log.",
+                    self.on_cluster("status --wait ready"),
+                ),
+            },
             Stage::Downgraded => run("take the migration back.", self.on_cluster("rollback")),
             Stage::NeedsDecision => {
                 run("take each decision. The plan has the remedies.", self.on_cluster("plan"))

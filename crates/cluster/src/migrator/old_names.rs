@@ -34,7 +34,7 @@ impl OldNames<'_> {
 }
 
 impl Migrator {
-    /// These hold a handover back, and no rollback.
+    /// These block a handover, but not a rollback.
     pub(super) async fn admission_rules(
         &self,
         actor: Actor,
@@ -70,9 +70,12 @@ impl Migrator {
         let pack = &self.cluster.pack;
         let served = self.kinds().filter(|kind| crds.get(kind).is_some());
         let successions: Vec<_> = served.filter_map(|kind| pack.succession_from(kind)).collect();
+        if successions.is_empty() {
+            return Ok(OldNames::default());
+        }
         let (mut found, mut unread) = (Vec::new(), Vec::new());
         let not_ours = format!("app.kubernetes.io/name!={TOOL}");
-        for (group, kinds) in groups.iter().filter(|_| !successions.is_empty()) {
+        for (group, kinds) in groups {
             for resource in self.cluster.resources_of(group).await? {
                 if kinds.is_some_and(|kinds| !kinds.contains(&resource.kind.as_str())) {
                     continue;
@@ -89,7 +92,9 @@ impl Migrator {
                             kind: resource.kind.clone(),
                             name,
                         };
-                        let named = successions.iter().filter(|it| names_only_old_kind(**it, &object));
+                        let named = successions
+                            .iter()
+                            .filter(|succession| names_only_old_kind(**succession, &object));
                         found.extend(named.map(|succession| (*succession, key.clone())));
                     }
                     future::ok(())

@@ -90,8 +90,8 @@ impl Migrator {
         let old_names = self.admission_rules(actor, crds, &mut report).await?;
         for kind in self.kinds().filter(|kind| crds.get(kind).is_some_and(|crd| !crd.is_view)) {
             report.probed(&kind.crd_name(), &cluster.probe(kind).await?);
-            let diff_of = |it: &Value| {
-                shows_diffs.then(|| diff(pack, kind, it, installed_target(kind, crds))).flatten()
+            let diff_of = |object: &Value| {
+                if shows_diffs { diff(pack, kind, object, installed_target(kind, crds)) } else { None }
             };
             if let Fate::Replaced(succession) = cluster.pack.fate(kind) {
                 let mut neighbours = Neighbours::list(cluster, succession).await?;
@@ -107,14 +107,14 @@ impl Migrator {
                     Driver { cluster, succession, actor, crds, neighbours, patience: Duration::ZERO };
                 let preview = |old| {
                     let diff = diff_of(&old);
-                    handovers::preview(&driver, apps.noting(kind, old))
-                        .map_ok(|entry| Entry { diff, ..entry })
+                    apps.record(kind, &old);
+                    handovers::preview(&driver, old).map_ok(|entry| Entry { diff, ..entry })
                 };
                 self.each(kind, cluster.concurrency, &mut report, preview).await?;
             } else {
                 let undecodable = Cell::new(0);
                 let preview = |object| {
-                    let object = apps.noting(kind, object);
+                    apps.record(kind, &object);
                     let stops = crds.get(kind).is_some_and(|crd| stops_provider(pack, &object, &crd.target));
                     undecodable.set(undecodable.get() + usize::from(stops));
                     let entry = preview_fields(pack, kind, &object, crds, actor);
@@ -139,7 +139,7 @@ impl Migrator {
     }
 }
 
-/// Before the upgrade there is no new schema to read, so the pack's word is taken for it.
+/// Before the upgrade there is no new schema to read, so this assumes the one that the pack describes.
 pub fn installed_target<'a>(kind: &Kind, crds: &'a Crds) -> &'a Target {
     static EXPECTED: Target = Target::All(Side::After);
     crds.get(kind).filter(|crd| crd.side == Side::After).map_or(&EXPECTED, |crd| &crd.target)

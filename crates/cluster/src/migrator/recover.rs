@@ -82,13 +82,14 @@ async fn recover(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
     let (cluster, successors) = (driver.cluster, Collection::of(driver.succession.new));
     let owners = living_owners(driver, &old).await?;
     let mut ending = attempt(driver, &old, &owners).await?;
-    // A handover that the deletion had overtaken may first have to be undone.
-    if Handover::on(&old)?.is_some() && ending.as_ref().is_some_and(|it| matches!(it.step, Step::Blocked(_)))
+    // If the deletion interrupted a handover, the first attempt may only have undone that.
+    if Handover::on(&old)?.is_some()
+        && ending.as_ref().is_some_and(|ending| matches!(ending.step, Step::Blocked(_)))
     {
         ending = attempt(driver, &old, &owners).await?;
     }
     if let Some(ending) = ending.filter(|ending| !matches!(ending.step, Step::Done(_))) {
-        return Ok(handovers::entry(handovers::Case::of(driver), &old, Some(with_real_reasons(ending))));
+        return Ok(handovers::entry(handovers::Case::of(driver), &old, Some(with_undo_reasons(ending))));
     }
     let Some(successor) = cluster.get(&successors, old.name()).await? else {
         let id = old.external_name().unwrap_or_default();
@@ -105,17 +106,20 @@ async fn recover(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
     let mut old = old.clone();
     old["metadata"]["ownerReferences"] = json!(owners);
     let can_create = driver.crds.get(driver.succession.old).is_some_and(|crd| !crd.terminating);
-    if let Some(alias) = alias_anew(&old, &successor).filter(|_| can_create && old.composite().is_some()) {
+    if can_create
+        && old.composite().is_some()
+        && let Some(alias) = alias_anew(&old, &successor)
+    {
         let is_gone = async || Ok(cluster.refresh(&old).await?.is_none_or(|now| now.uid() != old.uid()));
         wait(driver.patience, is_gone).await?;
         match cluster.write(&Write::Create(alias.clone())).await {
-            // The composite was quicker.
+            // `Outdated`: the composite has created it already.
             Ok(_) | Err(ApiError::Outdated(_)) => {
                 entry.steps.push("leave an alias for its composite".to_owned());
             }
             Err(error) => return Err(error.into()),
         }
-        entry = entry.with(driver.mend_reference(&alias).await?.findings);
+        entry = entry.with(driver.repair_reference(&alias).await?.findings);
     }
     Ok(entry)
 }
@@ -123,7 +127,7 @@ async fn recover(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
 /// None once the old object has gone.
 async fn attempt(driver: &Driver<'_>, old: &Value, owners: &[Owner<'_>]) -> anyhow::Result<Option<Ending>> {
     let Some(now) = driver.cluster.refresh(old).await? else { return Ok(None) };
-    driver.cluster.settle(now, FOREIGN_WEBHOOK, |it| Ok(rescue(it, owners))).await?;
+    driver.cluster.settle(now, FOREIGN_WEBHOOK, |object| Ok(rescue(object, owners))).await?;
     Ok(driver.drive(old.name()).await?)
 }
 
@@ -137,8 +141,8 @@ async fn living_owners<'a>(driver: &Driver<'_>, old: &'a Value) -> Result<Vec<Ow
     Ok(living)
 }
 
-/// Once a handover is undone, all that stands in its way is the deletion again. That is not why it failed.
-fn with_real_reasons(mut ending: Ending) -> Ending {
+/// An undone handover is blocked only by the deletion. This reports the reasons why it was undone instead.
+fn with_undo_reasons(mut ending: Ending) -> Ending {
     if let Step::Blocked(reasons) = &mut ending.step {
         reasons.retain(|reason| !is_about_deletion(reason));
         for action in &ending.actions {
@@ -150,7 +154,7 @@ fn with_real_reasons(mut ending: Ending) -> Ending {
     ending
 }
 
-/// A deletion in the foreground takes the Secret at once. The provider writes it again from the live resource.
+/// A foreground deletion removes the Secret at once. The provider writes it again from the live resource.
 async fn await_secret(driver: &Driver<'_>, successor: &Value) -> Result<Option<Finding>, ApiError> {
     let Some((namespace, name)) = secret_reference(successor) else { return Ok(None) };
     let patience = if successor.is_paused() { Duration::ZERO } else { driver.patience };
@@ -165,7 +169,7 @@ async fn await_secret(driver: &Driver<'_>, successor: &Value) -> Result<Option<F
     Ok((!wait(patience, exists).await?).then(|| SECRET_MISSING.finding(at, message, fix)))
 }
 
-/// Whether it came to hold in time.
+/// Polls until `holds` is true. Returns false on a timeout.
 async fn wait(patience: Duration, holds: impl AsyncFn() -> Result<bool, ApiError>) -> Result<bool, ApiError> {
     let deadline = Instant::now() + patience;
     for pause in pauses(Duration::from_secs(1)) {

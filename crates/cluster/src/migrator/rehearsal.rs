@@ -65,7 +65,7 @@ impl Rehearsal<'_> {
         let (mut matched, mut all) = (Matched::default(), Candidates::default());
         for (kind, object) in saved.iter().filter_map(|object| Some((pack.kind_of(object)?, object))) {
             all.add(object);
-            if self.selection.has_kind(kind) && self.selection.takes(object, &mut matched) {
+            if self.selection.has_kind(kind) && self.selection.selects(object, &mut matched) {
                 report.add(self.entry(kind, object, saved, &crds));
             }
         }
@@ -92,7 +92,7 @@ impl Rehearsal<'_> {
                 let entry =
                     handovers::entry(Case { pack, succession, actor: Actor::Migrator }, object, Some(ending));
                 let mut successor = convert(pack, object, &[]).object;
-                // A successor observes for itself.
+                // Status is not copied to a successor.
                 Location::from_keys(&["status"]).remove(&mut successor);
                 (entry, (!is_handed_over(object)).then_some(successor))
             }
@@ -109,17 +109,20 @@ impl Rehearsal<'_> {
                 (entry, Some(converted.object))
             }
         };
-        let unfit = converted.filter(|_| entry.state != State::Blocked).map(|it| self.misfits(kind, &it));
-        let diff = self.shows_diffs.then(|| diff(pack, kind, object, target)).flatten();
-        Entry { diff, ..entry }.with(unfit.unwrap_or_default())
+        let misfits = match converted {
+            Some(converted) if entry.state != State::Blocked => self.misfits(kind, &converted),
+            _ => Vec::new(),
+        };
+        let diff = if self.shows_diffs { diff(pack, kind, object, target) } else { None };
+        Entry { diff, ..entry }.with(misfits)
     }
 
-    fn misfits(&self, was: &Kind, converted: &Value) -> Vec<Finding> {
+    fn misfits(&self, original_kind: &Kind, converted: &Value) -> Vec<Finding> {
         let fix = format!(
             "No rule covers that. Run `{TOOL} rules verify` on the two releases, and do not upgrade yet."
         );
         let finding = |at, message| DOES_NOT_FIT.finding(at, message, &fix);
-        let kind = self.pack.kinds().find(|kind| kind.is_kind_of(converted)).unwrap_or(was);
+        let kind = self.pack.kinds().find(|kind| kind.is_kind_of(converted)).unwrap_or(original_kind);
         let version = converted.key().api_version;
         let Some(schema) = self.release.schema(kind, version.rsplit('/').next().unwrap_or_default()) else {
             return vec![finding(
@@ -128,7 +131,10 @@ impl Rehearsal<'_> {
             )];
         };
         let is_waived = |at: &Location| {
-            self.pack.waivers.iter().any(|it| it.covers(&was.crd_name(), Some(&at.pattern())))
+            self.pack
+                .waivers
+                .iter()
+                .any(|waiver| waiver.covers(&original_kind.crd_name(), Some(&at.pattern())))
         };
         let unfit = misfits(schema, converted).into_iter().filter(|(at, _)| !is_waived(at));
         unfit.map(|(at, misfit)| finding(at.clone(), format!("After the upgrade, {at} {misfit}."))).collect()

@@ -1,4 +1,4 @@
-//! What `finish` takes out, in an order that leaves no trap wherever it is interrupted.
+//! What `finish` removes, in an order that is safe to interrupt at any point.
 
 use std::time::Duration;
 
@@ -18,11 +18,11 @@ use super::Migrator;
 use super::report::{Entry, Report, State};
 use crate::client::{ApiError, Collection, FOREIGN_WEBHOOK, Settled, pauses};
 
-const MARKS: [&str; 5] = [KEPT, PREDECESSOR, HELM_MANIFEST, ACCEPT, ALLOW_DELETION];
+const OUR_ANNOTATIONS: [&str; 5] = [KEPT, PREDECESSOR, HELM_MANIFEST, ACCEPT, ALLOW_DELETION];
 /// The endings of the names of the chart's policies.
 const DELETION_POLICY: &str = "-deletion";
 const UNINSTALL_POLICY: &str = "-uninstall";
-/// It bounds what our accounts may do, and goes with them.
+/// This policy limits what our accounts may do. It stays until the uninstall removes them.
 const RIGHTS_POLICY: &str = "-rights";
 /// About six seconds in all.
 const MOST_TRIES: usize = 9;
@@ -34,7 +34,7 @@ impl Versioned for Finishing {
     const NAME: &'static str = FINISHING;
 }
 
-fn ours() -> String {
+fn our_label() -> String {
     format!("app.kubernetes.io/name={TOOL}")
 }
 
@@ -53,22 +53,25 @@ impl Migrator {
             return Ok(());
         }
         for kind in pack.kinds() {
-            self.crd_on(side, kind).await?;
+            self.crd_expecting(side, kind).await?;
         }
         let admission = self.admission_objects().await?.unwrap_or_default();
-        let policy = |ending| admission.iter().filter(move |it| is_policy(it) && it.name().ends_with(ending));
+        let policy = |ending| {
+            admission.iter().filter(move |object| is_policy(object) && object.name().ends_with(ending))
+        };
         for guard in policy(UNINSTALL_POLICY) {
             let patch = json!({"metadata": {"annotations": {FINISHING: Finishing {}.encode()}}});
-            let mark =
-                |it: &Value| Ok(it.annotation(FINISHING).is_none().then(|| Write::patch(it, patch.clone())));
-            self.settle(guard.clone(), mark).await?;
+            let set_mark = |guard: &Value| {
+                Ok(guard.annotation(FINISHING).is_none().then(|| Write::patch(guard, patch.clone())))
+            };
+            self.settle(guard.clone(), set_mark).await?;
         }
         // With the webhooks gone, nothing puts back what the following steps take out.
-        self.delete_each(admission.iter().filter(|it| !is_policy(it))).await?;
-        // While a dead kind is served, a rollback to it deletes the successor. So it goes before the protection.
-        let is_dead = |kind: &&Kind| side == Side::After && pack.succession_from(kind).is_some();
-        for kind in pack.kinds().filter(is_dead) {
-            let Some(crd) = self.crd_on(side, kind).await? else { continue };
+        self.delete_each(admission.iter().filter(|object| !is_policy(object))).await?;
+        // While a replaced kind is served, a rollback to it deletes the successor. So it goes before the protection.
+        let is_obsolete = |kind: &&Kind| side == Side::After && pack.succession_from(kind).is_some();
+        for kind in pack.kinds().filter(is_obsolete) {
+            let Some(crd) = self.crd_expecting(side, kind).await? else { continue };
             if removes_crds || crd.annotation(STAND_IN).is_some() {
                 report.add(self.remove_crd(kind, crd).await?);
             }
@@ -78,13 +81,13 @@ impl Migrator {
         }
         self.delete_each(policy(DELETION_POLICY)).await?;
         self.remove_usage_copies().await?;
-        for kind in pack.kinds().filter(|kind| !is_dead(kind)) {
-            self.each(kind, at_once, report, |object| self.unmark(object)).await?;
+        for kind in pack.kinds().filter(|kind| !is_obsolete(kind)) {
+            self.each(kind, at_once, report, |object| self.remove_annotations(object)).await?;
         }
         self.remove_traces().await?;
         // The old provider runs the replaced kinds, even from a CRD that began as a stand-in.
-        for kind in pack.kinds().filter(|kind| !is_dead(kind)) {
-            if let Some(crd) = self.crd_on(side, kind).await? {
+        for kind in pack.kinds().filter(|kind| !is_obsolete(kind)) {
+            if let Some(crd) = self.crd_expecting(side, kind).await? {
                 report.add(self.restore_crd(crd).await?);
             }
         }
@@ -99,7 +102,9 @@ impl Migrator {
     /// Helm's first step, which is to delete the guard's `ConfigMap`.
     async fn await_lifted_guard(&self) -> anyhow::Result<()> {
         let cluster = &self.cluster;
-        for release in cluster.releases().await?.into_iter().flatten().filter(|it| it.runs(&cluster.pack)) {
+        for release in
+            cluster.releases().await?.into_iter().flatten().filter(|release| release.runs(&cluster.pack))
+        {
             let maps = Collection::new("v1", Some(&release.namespace), "configmaps");
             let Some(guard) = cluster.get(&maps, &format!("{}-window", release.name)).await? else {
                 continue;
@@ -125,12 +130,12 @@ impl Migrator {
         let releases = self.cluster.releases().await?.unwrap_or_default();
         let is_foreign = |name: &str| {
             let release = name.trim_end_matches(DELETION_POLICY).trim_end_matches(UNINSTALL_POLICY);
-            releases.iter().any(|other| other.name == release && !other.runs(&self.cluster.pack))
+            releases.iter().any(|installed| installed.name == release && !installed.runs(&self.cluster.pack))
         };
         let mut objects = Vec::new();
         for collection in [Collection::webhook_configurations(), Collection::admission_policies()].concat() {
             let listed: Vec<_> =
-                match self.cluster.list(collection.clone(), Some(&ours())).try_collect().await {
+                match self.cluster.list(collection.clone(), Some(&our_label())).try_collect().await {
                     Err(ApiError::Refused { code: 403, .. }) => return Ok(None),
                     listed => listed?,
                 };
@@ -150,7 +155,8 @@ impl Migrator {
         Ok(())
     }
 
-    /// Our name among the Secrets' field managers, our Events, and the Jobs that Helm ran as hooks and never deletes.
+    /// Removes our name from the Secrets' field managers, our Events, and the Jobs that Helm ran as hooks and never
+    /// deletes.
     async fn remove_traces(&self) -> anyhow::Result<()> {
         let cluster = &self.cluster;
         let as_object = |api_version: &str, kind: &str, listed: Value| json!({"apiVersion": api_version, "kind": kind, "metadata": listed["metadata"]});
@@ -167,8 +173,10 @@ impl Migrator {
         cluster
             .delete_all(&Collection::new("v1", Some("default"), "events"), &format!("source={TOOL}"))
             .await?;
-        for release in cluster.releases().await?.into_iter().flatten().filter(|it| it.runs(&cluster.pack)) {
-            let selector = format!("{},app.kubernetes.io/instance={}", ours(), release.instance);
+        for release in
+            cluster.releases().await?.into_iter().flatten().filter(|release| release.runs(&cluster.pack))
+        {
+            let selector = format!("{},app.kubernetes.io/instance={}", our_label(), release.instance);
             let jobs =
                 cluster.list(Collection::new("batch/v1", Some(&release.namespace), "jobs"), Some(&selector));
             let jobs: Vec<_> = jobs.map_ok(|job| as_object("batch/v1", "Job", job)).try_collect().await?;
@@ -178,7 +186,7 @@ impl Migrator {
     }
 
     /// The installed CRD. Fails if the provider has changed since the survey, as the bridge is needed then.
-    async fn crd_on(&self, side: Side, kind: &Kind) -> anyhow::Result<Option<Value>> {
+    async fn crd_expecting(&self, side: Side, kind: &Kind) -> anyhow::Result<Option<Value>> {
         let (pack, name) = (&self.cluster.pack, kind.crd_name());
         let Some(crd) = self.cluster.get(&Collection::crds(), &name).await? else { return Ok(None) };
         let read = Crd::read(pack, kind, &crd)?;
@@ -220,19 +228,19 @@ impl Migrator {
     }
 
     async fn delete(&self, object: Value) -> anyhow::Result<bool> {
-        self.settle(object, |it| Ok((!it.is_deleting()).then(|| Write::Delete(it.clone())))).await
+        self.settle(object, |object| Ok((!object.is_deleting()).then(|| Write::Delete(object.clone())))).await
     }
 
-    async fn unmark(&self, object: Value) -> anyhow::Result<Entry> {
+    async fn remove_annotations(&self, object: Value) -> anyhow::Result<Entry> {
         let entry = Entry::new(&object, State::Current);
         let step = |object: &Value| {
             let mut patch = keep_marks_patch(object, false).unwrap_or_default();
-            for mark in MARKS.into_iter().filter(|mark| object.annotation(mark).is_some()) {
-                annotation_at(mark).set(&mut patch, Value::Null);
+            for key in OUR_ANNOTATIONS.into_iter().filter(|key| object.annotation(key).is_some()) {
+                annotation_at(key).set(&mut patch, Value::Null);
             }
             Ok(if patch.is_null() { Write::disown(object) } else { Some(Write::patch(object, patch)) })
         };
-        // `migrate` may have mended the composite's reference.
+        // `migrate` may have repaired the composite's reference.
         if let Some(owner) = object.composite()
             && let Some(composite) = self.cluster.get_owner(owner).await?
         {

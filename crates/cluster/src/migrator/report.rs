@@ -1,4 +1,4 @@
-//! What a command found and did. Its JSON form is a promise to users: add to it, and change nothing.
+//! What a command found and did. Its JSON form is a stable interface: only add to it.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -91,7 +91,7 @@ pub struct Report {
     format_version: u32,
     pub pack: String,
     pub crds: Vec<CrdState>,
-    /// What holds up more than one object.
+    /// What blocks more than one object.
     pub problems: Vec<String>,
     /// What could not be looked at.
     pub notes: Vec<String>,
@@ -102,7 +102,7 @@ pub struct Report {
     /// Nothing is missing from the bridge in any installed CRD.
     #[serde(skip)]
     pub(super) is_bridged: bool,
-    /// Some part of it is in some CRD.
+    /// Some part of the bridge is in some CRD.
     #[serde(skip)]
     pub(super) is_widened: bool,
     /// The provider has to go through a later release first.
@@ -155,8 +155,11 @@ impl Report {
         if findings.is_empty() {
             return;
         }
-        let earlier =
-            self.objects.iter().position(|it| it.key == entry.key).map(|at| self.objects.swap_remove(at));
+        let earlier = self
+            .objects
+            .iter()
+            .position(|listed| listed.key == entry.key)
+            .map(|at| self.objects.swap_remove(at));
         let entry = earlier.unwrap_or(entry);
         if let Some(count) = self.summary.get_mut(&entry.state) {
             *count -= 1;

@@ -79,8 +79,10 @@ impl Migrator {
                     } else {
                         Direction::Toward(&crd.target)
                     };
-                    self.each(kind, cluster.concurrency, &mut report, |it| self.sweep(kind, it, direction))
-                        .await?;
+                    self.each(kind, cluster.concurrency, &mut report, |object| {
+                        self.sweep(kind, object, direction)
+                    })
+                    .await?;
                 }
                 (Fate::InPlace, None) => {}
             }
@@ -101,23 +103,26 @@ impl Migrator {
             .with(declared))
     }
 
-    /// Looks until `look` has nothing to wait for, or the deadline has come. Returns what it saw last.
+    /// Calls `poll` until it returns no obstacle, or the deadline has passed. Returns its last result.
     async fn wait<T>(
         &self,
         deadline: Instant,
-        look: impl AsyncFn() -> anyhow::Result<(T, Option<String>)>,
+        poll: impl AsyncFn() -> anyhow::Result<(T, Option<String>)>,
     ) -> anyhow::Result<(T, Option<String>)> {
-        let mut seen = look().await?;
-        seen.1
-            .iter()
-            .filter(|_| Instant::now() < deadline)
-            .for_each(|why| self.announce(&format!("{why} Waiting.")));
-        let mut pauses = pauses(Duration::from_secs(1));
-        while let Some(pause) = pauses.next().filter(|_| seen.1.is_some() && Instant::now() < deadline) {
-            sleep(pause).await;
-            seen = look().await?;
+        let (mut value, mut obstacle) = poll().await?;
+        if let Some(why) = &obstacle
+            && Instant::now() < deadline
+        {
+            self.announce(&format!("{why} Waiting."));
         }
-        Ok(seen)
+        for pause in pauses(Duration::from_secs(1)) {
+            if obstacle.is_none() || Instant::now() >= deadline {
+                break;
+            }
+            sleep(pause).await;
+            (value, obstacle) = poll().await?;
+        }
+        Ok((value, obstacle))
     }
 
     /// The CRDs, and why they are not on `side`.
@@ -140,12 +145,13 @@ impl Migrator {
     }
 
     async fn await_webhook(&self, kind: &Kind, deadline: Instant) -> anyhow::Result<Probe> {
-        let look = async || {
+        let poll = async || {
             let probe = self.cluster.probe(kind).await?;
-            let obstacle = probe.obstacle().filter(|_| probe != Probe::NotPermitted);
+            // Waiting does not help with a missing right.
+            let obstacle = if probe == Probe::NotPermitted { None } else { probe.obstacle() };
             Ok((probe, obstacle.map(|obstacle| format!("{}: {obstacle}", kind.name))))
         };
-        Ok(self.wait(deadline, look).await?.0)
+        Ok(self.wait(deadline, poll).await?.0)
     }
 }
 

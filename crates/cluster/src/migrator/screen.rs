@@ -29,34 +29,44 @@ impl Status {
         let mut foot = vec![String::new()];
         if let Some(next) = &self.next {
             foot.extend(wrapped(&format!("{} {}", paint(BOLD, "Next:"), next.why), Some(WIDTH)));
-            foot.extend(next.command.iter().flat_map(|it| it.lines()).map(|line| format!("  {line}")));
+            foot.extend(
+                next.command.iter().flat_map(|command| command.lines()).map(|line| format!("  {line}")),
+            );
         }
         let rows = |line: &String| measure_text_width(line).div_ceil(WIDTH).max(1);
         let room = HEIGHT.saturating_sub(head.iter().chain(&foot).map(rows).sum::<usize>() + 1).max(1);
 
-        let marked = |style, mark, line| {
-            truncate_str(&format!("{} {line}", paint(style, mark)), WIDTH, "…").into_owned()
+        let with_symbol = |style, symbol, line| {
+            truncate_str(&format!("{} {line}", paint(style, symbol)), WIDTH, "…").into_owned()
         };
-        let blockers = self.blockers.iter().map(|line| marked(RED, "✗", line));
+        let blockers = self.blockers.iter().map(|line| with_symbol(RED, "✗", line));
         let mut findings: Vec<_> =
-            blockers.chain(self.warnings.iter().map(|line| marked(YELLOW, "!", line))).collect();
+            blockers.chain(self.warnings.iter().map(|line| with_symbol(YELLOW, "!", line))).collect();
         if findings.len() > room {
             let more = findings.split_off(room - 1).len();
             findings.push(format!("  and {more} more, which `{TOOL} plan` shows"));
         }
-        head.extend((!findings.is_empty()).then(String::new));
+        if !findings.is_empty() {
+            head.push(String::new());
+        }
         [head, findings, foot].concat().into_iter().map(|line| line + "\n").collect()
     }
 
     pub fn to_lines(fleet: &[Self]) -> String {
         let name = |status: &Self| one_line(status.place.context.as_deref().unwrap_or_default());
         let widest = |cell: &dyn Fn(&Self) -> String| {
-            fleet.iter().map(|it| cell(it).chars().count()).max().unwrap_or(0)
+            fleet.iter().map(|status| cell(status).chars().count()).max().unwrap_or(0)
         };
         let version = |status: &Self| {
-            status.provider.as_deref().and_then(|it| it.rsplit('/').next()).unwrap_or("-").to_owned()
+            status
+                .provider
+                .as_deref()
+                .and_then(|package| package.rsplit('/').next())
+                .unwrap_or("-")
+                .to_owned()
         };
-        let (names, stages, versions) = (widest(&name), widest(&|it| it.stage.to_string()), widest(&version));
+        let (names, stages, versions) =
+            (widest(&name), widest(&|status| status.stage.to_string()), widest(&version));
         let line = |status: &Self| {
             let remark = match &status.blockers[..] {
                 [] => String::new(),

@@ -6,7 +6,7 @@ use linode_migrate_core::base::{Object, inline_str, nearest, text};
 use linode_migrate_core::rules::Kind;
 use serde_json::Value;
 
-/// What is left empty selects all.
+/// An empty field selects everything.
 #[derive(Default)]
 pub struct Selection {
     pub kinds: Vec<Kind>,
@@ -21,7 +21,7 @@ pub struct Matched {
     names: BTreeSet<String>,
 }
 
-/// What could have been meant.
+/// The names and labels that exist, for suggestions when nothing matches.
 #[derive(Default)]
 pub struct Candidates {
     /// Each with its kind.
@@ -46,12 +46,13 @@ impl Selection {
         self.kinds.is_empty() || self.kinds.contains(kind)
     }
 
-    /// For an object of a selected kind, and with the selected labels.
-    pub(super) fn takes(&self, object: &Value, matched: &mut Matched) -> bool {
+    /// Whether the object is selected, which is also noted in `matched`. The caller has checked its kind and labels.
+    pub(super) fn selects(&self, object: &Value, matched: &mut Matched) -> bool {
         let named = self.names.iter().find(|name| *name == object.name());
         matched.names.extend(named.cloned());
-        matched.any |= named.is_some() || self.names.is_empty();
-        named.is_some() || self.names.is_empty()
+        let is_selected = named.is_some() || self.names.is_empty();
+        matched.any |= is_selected;
+        is_selected
     }
 
     pub(super) fn is_met(&self, matched: &Matched) -> bool {
@@ -70,7 +71,7 @@ impl Selection {
         }
         let near = match (&self.labels, self.kinds.first()) {
             (Some(selector), _) => nearest(selector, all.labels.iter(), |label| label)
-                .map(|it| format!(" The nearest label is {it:?}.")),
+                .map(|label| format!(" The nearest label is {label:?}.")),
             (None, Some(kind)) => nearest(&kind.name, all.names.iter(), |(_, kind)| kind)
                 .map(|(_, kind)| format!(" The nearest kind that has objects is {}.", inline_str(kind))),
             (None, None) => None,

@@ -1,4 +1,4 @@
-//! How far a cluster has come through the window.
+//! Which stage of the upgrade a cluster is in.
 
 use std::fmt;
 
@@ -14,7 +14,7 @@ use super::Migrator;
 use super::report::{Report, State};
 use crate::client::{ApiError, Collection, Probe, Release};
 
-/// In the order of the window, with the detours where they branch off.
+/// In the order of the upgrade. A stage off the normal path comes where it branches off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Stage {
@@ -97,7 +97,7 @@ impl Migrator {
             Stage::NotLive
         } else if !is_live {
             Stage::NotInstalled
-        } else if after == 0 && self.has_begun.get() {
+        } else if after == 0 && self.saw_migrated_object.get() {
             Stage::Downgraded
         } else if after == 0 {
             if report.needs_a_person() { Stage::NeedsDecision } else { Stage::Ready }

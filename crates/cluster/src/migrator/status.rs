@@ -1,4 +1,4 @@
-//! `status`: where one cluster stands. Its JSON form is a promise to users: add to it, and change nothing.
+//! `status`: where one cluster stands. Its JSON form is a stable interface: only add to it.
 
 use std::collections::BTreeMap;
 
@@ -28,7 +28,7 @@ pub struct Place {
 impl std::fmt::Display for Place {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let parts: Vec<_> =
-            [&self.context, &self.server].into_iter().flatten().map(|it| one_line(it)).collect();
+            [&self.context, &self.server].into_iter().flatten().map(|part| one_line(part)).collect();
         f.write_str(&parts.join(" at "))
     }
 }
@@ -72,7 +72,7 @@ impl Status {
 }
 
 impl Migrator {
-    /// `notes` are what is known already to be worth a warning.
+    /// `notes` are the caller's own warnings, which are shown with ours.
     pub async fn status(
         &self,
         place: Place,
@@ -88,28 +88,30 @@ impl Migrator {
             };
             groups(&report, |finding| !finding.topic.points_elsewhere())
                 .into_iter()
-                .filter(move |it| it.finding.severity == severity)
+                .filter(move |group| group.finding.severity == severity)
                 .map(line)
         };
         let failed = report
             .objects
             .iter()
-            .filter_map(|it| Some(format!("{}: {}", it.key, one_line(it.error.as_ref()?))));
+            .filter_map(|entry| Some(format!("{}: {}", entry.key, one_line(entry.error.as_ref()?))));
         let Next { why, command } = invocation.next(&standing, &report);
-        let pause = (report.undecodable > 0).then(|| {
-            format!("The provider cannot start: {} object(s) are left to reshape.", report.undecodable)
-        });
+        let mut warnings = Vec::new();
+        if report.undecodable > 0 {
+            warnings.push(format!(
+                "The provider cannot start: {} object(s) are left to reshape.",
+                report.undecodable
+            ));
+        }
+        warnings.extend(notes);
+        warnings.extend(report.notes.clone());
+        warnings.extend(lines(Severity::Warning));
         Ok(Status {
             place,
             provider: self.provider_package().await?,
             stage: standing.stage,
             milestones: self.milestones(standing.stage, &report),
-            warnings: pause
-                .into_iter()
-                .chain(notes)
-                .chain(report.notes.clone())
-                .chain(lines(Severity::Warning))
-                .collect(),
+            warnings,
             blockers: report.problems.iter().cloned().chain(lines(Severity::Error)).chain(failed).collect(),
             next: Some(Next { why: after_settings(standing.stage, &report, why), command }),
             undecodable: report.undecodable,
@@ -118,14 +120,16 @@ impl Migrator {
     }
 
     fn milestones(&self, stage: Stage, report: &Report) -> Vec<Milestone> {
-        let count = |states: &[State]| states.iter().filter_map(|it| report.summary.get(it)).sum::<usize>();
+        let count =
+            |states: &[State]| states.iter().filter_map(|state| report.summary.get(state)).sum::<usize>();
         let (left, all) =
             (count(&[State::Pending, State::Blocked, State::Failed]), report.summary.values().sum::<usize>());
         let is_upgraded = report.count_on(Side::Before) == 0 && report.count_on(Side::After) > 0;
-        let nouns = if self.cluster.pack.successions().next().is_some() { ", and hand over" } else { "" };
+        let and_hand_over =
+            if self.cluster.pack.successions().next().is_some() { ", and hand over" } else { "" };
         let migrate = match left {
-            0 => format!("Convert what is stored{nouns}"),
-            _ => format!("Convert what is stored{nouns}: {left} of {all} objects left"),
+            0 => format!("Convert what is stored{and_hand_over}"),
+            _ => format!("Convert what is stored{and_hand_over}: {left} of {all} objects left"),
         };
         let milestones = [
             ("Install the chart, with the bridge live".to_owned(), stage > Stage::NotLive),

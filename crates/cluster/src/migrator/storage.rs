@@ -32,10 +32,10 @@ impl Migrator {
         let crd = read().await?;
         let only_stored = json!([storage_version(&crd)]);
         // A version that is not served lists as empty, which would pass for done.
-        if !items(&crd["spec"]["versions"])
+        let is_served = items(&crd["spec"]["versions"])
             .iter()
-            .any(|it| it["name"] == kind.version && it["served"] == true)
-        {
+            .any(|version| version["name"] == kind.version && version["served"] == true);
+        if !is_served {
             if crd["status"]["storedVersions"] != only_stored {
                 report
                     .problems
@@ -47,8 +47,9 @@ impl Migrator {
         if is_mixed {
             tokio::time::sleep(SETTLE).await;
         }
-        let unfinished =
-            |report: &Report| [State::Blocked, State::Failed].map(|it| report.summary.get(&it).copied());
+        let unfinished = |report: &Report| {
+            [State::Blocked, State::Failed].map(|state| report.summary.get(&state).copied())
+        };
         let before = unfinished(report);
         self.each(kind, cluster.concurrency, report, |object| self.store_again(object, side)).await?;
         let saw_all = self.selection.names.is_empty() && self.selection.labels.is_none();
@@ -76,7 +77,9 @@ impl Migrator {
     async fn store_again(&self, object: Value, side: Side) -> anyhow::Result<Entry> {
         let mut findings = convert(&self.cluster.pack, &object, &[]).findings;
         // Status needs no decision: the provider observes it again.
-        findings.retain(|it| side == Side::After && it.severity != Severity::Note && !it.path.in_status());
+        findings.retain(|finding| {
+            side == Side::After && finding.severity != Severity::Note && !finding.path.in_status()
+        });
         let entry = Entry::new(&object, State::Current).with(findings);
         if entry.state == State::Blocked {
             return Ok(entry);

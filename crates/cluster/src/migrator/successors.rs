@@ -1,4 +1,4 @@
-//! What a successor's source lacks, or has failed to apply. Each of these turns into a loss once we are gone.
+//! What a successor's source lacks, or has failed to apply. After `finish`, each of these would lose a value.
 
 use std::collections::BTreeSet;
 
@@ -53,32 +53,33 @@ impl Migrator {
             .try_collect()
             .await?;
         let check = |successor: Value| {
-            let in_release = revisions.iter().filter(|it| Some(it.release()) == helm_release(&successor));
-            let case = Case {
+            let in_release =
+                revisions.iter().filter(|revision| Some(revision.release()) == helm_release(&successor));
+            let successor_check = SuccessorCheck {
                 pack: &self.cluster.pack,
                 succession,
                 successor: &successor,
                 revisions: in_release.collect(),
                 is_forwarded_to: forwarding.contains(successor.name()),
             };
-            report.add_findings(Entry::new(&successor, State::Current), case.findings());
+            report.add_findings(Entry::new(&successor, State::Current), successor_check.findings());
             future::ok(())
         };
         Ok(successors().try_for_each(check).await?)
     }
 }
 
-struct Case<'a> {
+struct SuccessorCheck<'a> {
     pack: &'a Pack,
     succession: Succession<'a>,
     successor: &'a Value,
-    /// Of its Helm release, the latest first.
+    /// The revisions of its Helm release, the latest first.
     revisions: Vec<&'a Revision>,
     /// Its source still has the old kind.
     is_forwarded_to: bool,
 }
 
-impl Case<'_> {
+impl SuccessorCheck<'_> {
     fn findings(&self) -> Vec<Finding> {
         let mut findings = self.unapplied();
         if !self.is_forwarded_to {
@@ -106,7 +107,7 @@ impl Case<'_> {
         let switch =
             history.windows(2).find(|pair| pair[0].1.kind() != pair[1].1.kind() && pair[0].0.is_client_side);
         let Some([(revision, after), (_, before)]) = switch else { return Vec::new() };
-        let name = |(at, value): (Location, Option<Value>)| {
+        let finding = |(at, value): (Location, Option<Value>)| {
             let change = match &value {
                 Some(value) => format!("set {at} to {}", inline(value)),
                 None => format!("removed {at}"),
@@ -129,13 +130,14 @@ impl Case<'_> {
         };
         unapplied_values(self.pack, [before, after, history[0].1], self.successor)
             .into_iter()
-            .map(name)
+            .map(finding)
             .collect()
     }
 
     /// A rollback goes to the deployed revision, and deletes what only the failed one had.
     fn failed_switch(&self) -> Option<Finding> {
-        let (revision, _) = self.history().next().filter(|(_, it)| self.succession.old.is_kind_of(it))?;
+        let (revision, _) =
+            self.history().next().filter(|(_, manifest)| self.succession.old.is_kind_of(manifest))?;
         let (old, new) = (&self.succession.old.name, &self.succession.new.name);
         let message = format!(
             "The {} has deployed no revision since {}, which still has the kind {old}.",
@@ -167,10 +169,13 @@ impl Case<'_> {
         for name in carried(self.succession, successor, &link) {
             let at = Section::Desired.path().key(&name).anchor();
             let value = at.get(successor)?;
-            if in_release.is_none_or(|it| at.get(it).is_none()) {
+            if in_release.is_none_or(|manifest| at.get(manifest).is_none()) {
                 at.set(&mut lines, value.clone());
                 names.push(name);
             }
+        }
+        if names.is_empty() {
+            return None;
         }
         let message = format!(
             "Its source lacks its {}. After `{TOOL} finish`, a replace or a new create of the object would lose \
@@ -179,6 +184,6 @@ impl Case<'_> {
             replace.noun
         );
         let fix = format!("Add `{lines}` to its manifest, and apply that.");
-        (!names.is_empty()).then(|| UNDECLARED_SETTING.finding(Location::from_keys(&["spec"]), message, fix))
+        Some(UNDECLARED_SETTING.finding(Location::from_keys(&["spec"]), message, fix))
     }
 }

@@ -16,19 +16,19 @@ pub const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
 pub const GREEN: Style = AnsiColor::Green.on_default();
 const CYAN: Style = AnsiColor::Cyan.on_default();
 
-/// What a person reviews at one go.
+/// The most lines of a plan, not counting diffs.
 const PLAN_LINES: usize = 50;
 const NAMES_SHOWN: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Layout {
-    /// Of the terminal. Elsewhere no line is wrapped.
+    /// The terminal's width. With None, no line is wrapped.
     pub width: Option<usize>,
     /// A plan gives up detail in order to fit. The report of a run is its only record, and keeps every error.
     pub is_plan: bool,
 }
 
-/// Each step gives up more.
+/// Each level leaves out more than the one before.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Brevity {
     Whole,
@@ -79,7 +79,9 @@ impl Report {
                 .chain(body.into_iter().skip(cut).skip_while(|line| line.starts_with(' ')))
                 .collect();
         }
-        body.extend((!body.is_empty()).then(String::new));
+        if !body.is_empty() {
+            body.push(String::new());
+        }
         self.diffs().into_iter().chain(body).chain(ending).map(|line| line + "\n").collect()
     }
 
@@ -100,12 +102,14 @@ impl Report {
 
     fn body(&self, brevity: Brevity, layout: Layout) -> Vec<String> {
         let mut lines = Vec::new();
-        // The others are named with their errors.
+        // Blocked and failed objects are named below, with their errors.
         for ((state, steps), objects) in
             by_steps(self).into_iter().filter(|((state, _), _)| *state < State::Blocked)
         {
             lines.push(format!("{}: {}", paint(BOLD, state), objects.listed(NAMES_SHOWN)));
-            lines.extend((!steps.is_empty()).then(|| format!("  {}", steps.join("; "))));
+            if !steps.is_empty() {
+                lines.push(format!("  {}", steps.join("; ")));
+            }
         }
         let is_named_only = |finding: &Finding| match finding.severity {
             Severity::Note => brevity >= Brevity::NotesNamed,
@@ -115,11 +119,13 @@ impl Report {
         let mut groups = groups(self, |finding| !finding.is_error() || brevity >= Brevity::ErrorsMerged);
         if brevity == Brevity::NotesCounted {
             let mut rules: Vec<_> = groups
-                .extract_if(.., |it| it.finding.severity == Severity::Note)
-                .map(|it| &it.finding.rule)
+                .extract_if(.., |group| group.finding.severity == Severity::Note)
+                .map(|group| &group.finding.rule)
                 .collect();
             rules.dedup();
-            lines.extend((!rules.is_empty()).then(|| format!("{}: {}", paint(CYAN, "notes"), join(rules))));
+            if !rules.is_empty() {
+                lines.push(format!("{}: {}", paint(CYAN, "notes"), join(rules)));
+            }
         }
         for Group { finding, objects, varies } in groups {
             let (style, most) = match finding.severity {
@@ -130,9 +136,9 @@ impl Report {
             let title = paint(style, format_args!("{}[{}]", finding.severity, finding.rule));
             lines.push(format!("{title}: {}", objects.listed(most)));
             let example = if varies && objects.0.len() > 1 { "The first: " } else { "" };
-            lines.extend(
-                (!is_named_only(finding)).then(|| format!("  {example}{}", one_line(&finding.to_string()))),
-            );
+            if !is_named_only(finding) {
+                lines.push(format!("  {example}{}", one_line(&finding.to_string())));
+            }
         }
         let failures = self.objects.iter().filter_map(|entry| Some((&entry.key, entry.error.as_ref()?)));
         lines.extend(
@@ -163,11 +169,12 @@ impl Report {
             Probe::WebhookSilent => Some("not installed, or not reachable"),
         };
         let counts = join(self.summary.iter().map(|(state, count)| format!("{count} {state}")));
-        let totals = [
-            Some(format!("CRDs: {before} before the upgrade, {after} after it, {absent} not installed.")),
-            webhook.map(|state| format!("Webhook: {state}.")),
-            Some(format!("Objects: {}.", if counts.is_empty() { "none" } else { &counts })),
-        ];
-        totals.into_iter().flatten().collect()
+        let mut totals =
+            vec![format!("CRDs: {before} before the upgrade, {after} after it, {absent} not installed.")];
+        if let Some(state) = webhook {
+            totals.push(format!("Webhook: {state}."));
+        }
+        totals.push(format!("Objects: {}.", if counts.is_empty() { "none" } else { &counts }));
+        totals
     }
 }

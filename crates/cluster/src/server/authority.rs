@@ -35,7 +35,7 @@ pub struct Material {
     pub key: String,
 }
 
-struct Facts {
+struct Certificate {
     pem: String,
     der: Pem,
     subject: String,
@@ -46,7 +46,7 @@ struct Facts {
     expires: OffsetDateTime,
 }
 
-impl Facts {
+impl Certificate {
     fn is_valid(&self, now: OffsetDateTime) -> bool {
         self.issued - BACKDATING <= now && now < self.expires
     }
@@ -59,11 +59,11 @@ impl Facts {
     }
 
     fn is_signed_by(&self, authority: &Self) -> bool {
-        let (Ok(own), Ok(other)) = (self.der.parse_x509(), authority.der.parse_x509()) else { return false };
+        let (Ok(own), Ok(signer)) = (self.der.parse_x509(), authority.der.parse_x509()) else { return false };
         // The API server knows more algorithms than we do, and someone else's CA may use one.
         self.issuer == authority.subject
             && matches!(
-                own.verify_signature(Some(other.public_key())),
+                own.verify_signature(Some(signer.public_key())),
                 Ok(()) | Err(X509Error::SignatureUnsupportedAlgorithm)
             )
     }
@@ -74,15 +74,15 @@ impl Facts {
     }
 }
 
-fn read(pems: &str) -> Vec<Facts> {
-    let facts = |pem: &str| {
+fn read(pems: &str) -> Vec<Certificate> {
+    let parse = |pem: &str| {
         let der = Pem::iter_from_buffer(pem.as_bytes()).next()?.ok()?;
         let certificate = der.parse_x509().ok()?;
         let names =
             certificate.subject_alternative_name().ok()?.map(|names| names.value.general_names.clone());
         let dns_name =
             |name| if let GeneralName::DNSName(name) = name { Some(name.to_owned()) } else { None };
-        Some(Facts {
+        Some(Certificate {
             pem: format!("{}\n", pem.trim()),
             subject: certificate.subject().to_string(),
             issuer: certificate.issuer().to_string(),
@@ -93,22 +93,25 @@ fn read(pems: &str) -> Vec<Facts> {
             der: der.clone(),
         })
     };
-    pems.split_inclusive("-----END CERTIFICATE-----").filter_map(facts).collect()
+    pems.split_inclusive("-----END CERTIFICATE-----").filter_map(parse).collect()
 }
 
 /// When the first certificate in `pems` expires.
 pub fn expiry(pems: &str) -> Option<OffsetDateTime> {
-    read(pems).first().map(|facts| facts.expires)
+    read(pems).first().map(|certificate| certificate.expires)
 }
 
 /// Whether a client with `bundle` accepts `chain`, which is a certificate and then its intermediates.
 pub fn trusts(bundle: &str, chain: &str, now: OffsetDateTime) -> bool {
     let (mut trusted, mut accepted) = (read(bundle), false);
     for link in read(chain).into_iter().rev() {
-        let vouches =
-            |ca: &Facts| ca.is_valid(now) && (ca.der.contents == link.der.contents || link.is_signed_by(ca));
-        accepted = link.is_valid(now) && trusted.iter().any(vouches);
-        trusted.extend(accepted.then_some(link));
+        let validates_link = |ca: &Certificate| {
+            ca.is_valid(now) && (ca.der.contents == link.der.contents || link.is_signed_by(ca))
+        };
+        accepted = link.is_valid(now) && trusted.iter().any(validates_link);
+        if accepted {
+            trusted.push(link);
+        }
     }
     accepted
 }
@@ -125,9 +128,10 @@ pub fn renewed(
     let mut authorities = read(&current.bundle);
     authorities.retain(|ca| ca.is_authority && ca.is_valid(now));
     authorities.sort_by_cached_key(|ca| !ca.can_sign_with(&current.authority_key));
-    let lasts =
-        |ca: &Facts| ca.can_sign_with(&current.authority_key) && ca.expires > now + lifetimes.authority / 3;
-    if !authorities.first().is_some_and(lasts) {
+    let is_usable = |ca: &Certificate| {
+        ca.can_sign_with(&current.authority_key) && ca.expires > now + lifetimes.authority / 3
+    };
+    if !authorities.first().is_some_and(is_usable) {
         let key = KeyPair::generate()?;
         let mut params = valid_for(lifetimes.authority, now, Vec::new())?;
         params
@@ -141,7 +145,7 @@ pub fn renewed(
     next.bundle = authorities.iter().map(|ca| ca.pem.as_str()).collect();
     let Some(newest) = authorities.first() else { return Ok(next) };
 
-    let works = |leaf: &Facts| {
+    let is_usable_leaf = |leaf: &Certificate| {
         // Anything but the text that we wrote might not load.
         let is_intact = leaf.pem == current.certificate
             && KeyPair::from_pem(&current.key).is_ok_and(|key| key.serialize_pem() == current.key);
@@ -151,7 +155,7 @@ pub fn renewed(
             && trusts(&next.bundle, &leaf.pem, now)
     };
     let trusted = published && now >= newest.issued + LONGEST_TRUST_DELAY.min(lifetimes.authority / 8);
-    let due = match read(&current.certificate).into_iter().next().filter(works) {
+    let due = match read(&current.certificate).into_iter().next().filter(is_usable_leaf) {
         None => true,
         Some(leaf) if !leaf.is_signed_by(newest) => trusted,
         // Renewed early, so that it always lasts through the wait in which a new CA cannot sign yet.
@@ -234,17 +238,17 @@ mod tests {
         assert!(!trusts(&foreign.bundle, &own.certificate, now) && !trusts("", &own.certificate, now));
         assert!(!trusts(&own.bundle, &own.certificate, now + LIFETIMES.leaf));
         for mixture in 0..4_usize.pow(4) {
-            let part = |place: usize, of: fn(&Material) -> &String| match mixture >> (2 * place) & 3 {
-                0 => of(&own).clone(),
-                1 => of(&foreign).clone(),
-                2 => format!("{}{}", of(&foreign), of(&own)),
+            let part = |place: usize, field: fn(&Material) -> &String| match mixture >> (2 * place) & 3 {
+                0 => field(&own).clone(),
+                1 => field(&foreign).clone(),
+                2 => format!("{}{}", field(&foreign), field(&own)),
                 _ => String::new(),
             };
             let damaged = Material {
-                bundle: part(0, |it| &it.bundle),
-                authority_key: part(1, |it| &it.authority_key),
-                certificate: part(2, |it| &it.certificate),
-                key: part(3, |it| &it.key),
+                bundle: part(0, |material| &material.bundle),
+                authority_key: part(1, |material| &material.authority_key),
+                certificate: part(2, |material| &material.certificate),
+                key: part(3, |material| &material.key),
             };
             let next = renewed(&damaged, HOST, LIFETIMES, false, now).unwrap();
             assert!(trusts(&next.bundle, &next.certificate, now), "{mixture}");

@@ -40,7 +40,7 @@ pub async fn start(server: &Arc<Server>) {
     drop(server.known.subscribe().wait_for(cached).await);
 }
 
-/// What `pick` makes of each thing that a watch sees. It should keep little, as nothing slows the watch down.
+/// A watch's events, filtered and mapped by `pick`. The queue is unbounded, so `pick` should return little.
 pub fn changes<T, P: Fn(Seen) -> Option<T>>(
     cluster: &Cluster,
     collection: Collection,
@@ -53,7 +53,7 @@ pub fn changes<T, P: Fn(Seen) -> Option<T>>(
     stream::select(picked, watching.into_stream().filter_map(|()| std::future::ready(None)))
 }
 
-/// Ticks when an object of ours may have changed.
+/// Yields whenever the named object may have changed.
 pub fn follow(server: &Server, (group, kind): (&str, &str), name: &str) -> impl Stream<Item = ()> + use<> {
     let plural = format!("{}s", kind.to_lowercase());
     let collection = match group {
@@ -66,18 +66,18 @@ pub fn follow(server: &Server, (group, kind): (&str, &str), name: &str) -> impl 
 
 async fn follow_crd(server: &Server, kind: &Kind) {
     let (view, mut listed) = (View::Crd(kind.clone()), None);
-    let on = |seen| match seen {
+    let on_event = |seen| match seen {
         Seen::Lost => listed = None,
         Seen::Listed(crd) => listed = Some(crd),
         Seen::ListEnd => {
-            server.learn_crd(kind, listed.take().as_ref());
+            server.cache_crd(kind, listed.take().as_ref());
             server.views.set_current(&view);
         }
-        Seen::Changed(crd) => server.learn_crd(kind, Some(&crd)),
-        Seen::Deleted(_) => server.learn_crd(kind, None),
+        Seen::Changed(crd) => server.cache_crd(kind, Some(&crd)),
+        Seen::Deleted(_) => server.cache_crd(kind, None),
         Seen::Current => server.views.set_current(&view),
     };
-    server.cluster.follow(&Collection::crds(), Some(&kind.crd_name()), on).await;
+    server.cluster.follow(&Collection::crds(), Some(&kind.crd_name()), on_event).await;
 }
 
 /// Runs `task` anew whenever `key` changes.
@@ -114,11 +114,11 @@ async fn cache_objects(server: &Server, kind: &Kind) {
     let is_replaced = server.cluster.pack.succession_from(kind).is_some();
     let entry = |object: Value| {
         let is_wanted =
-            is_replaced || [PREDECESSOR, LOGICAL_NAME].iter().any(|it| object.annotation(it).is_some());
+            is_replaced || [PREDECESSOR, LOGICAL_NAME].iter().any(|key| object.annotation(key).is_some());
         (object.name().to_owned(), is_wanted.then(|| summary(&object)))
     };
     let (view, mut relisted) = (View::Objects(kind.clone()), HashMap::new());
-    let on = |seen| match seen {
+    let on_event = |seen| match seen {
         Seen::Lost => {
             relisted.clear();
             server.views.set_lost(&view);
@@ -137,10 +137,10 @@ async fn cache_objects(server: &Server, kind: &Kind) {
         }
         Seen::Current => server.views.set_current(&view),
     };
-    server.cluster.follow(&Collection::of(kind), None, on).await;
+    server.cluster.follow(&Collection::of(kind), None, on_event).await;
 }
 
-/// Whether that changed anything.
+/// Inserts the summary, or removes the entry if there is none. Returns whether that changed anything.
 fn assign(objects: &mut HashMap<String, Value>, (name, summary): (String, Option<Value>)) -> bool {
     let changed = objects.get(&name) != summary.as_ref();
     match summary {

@@ -27,12 +27,14 @@ const KEYS: [&str; 4] = ["ca.crt", "ca.key", "tls.crt", "tls.key"];
 /// Returns once there is a certificate to serve. It is reloaded in place from then on.
 pub async fn start(server: &Arc<Server>) -> RustlsConfig {
     let listener = Arc::new(SetOnce::new());
-    let (server, kept) = (server.clone(), listener.clone());
-    tokio::spawn(async move { keep_running("certificates", || Box::pin(keep(&server, &kept))).await });
+    let (server, shared_listener) = (server.clone(), listener.clone());
+    tokio::spawn(async move {
+        keep_running("certificates", || Box::pin(reconcile_forever(&server, &shared_listener))).await;
+    });
     listener.wait().await.clone()
 }
 
-async fn keep(server: &Server, listener: &SetOnce<RustlsConfig>) {
+async fn reconcile_forever(server: &Server, listener: &SetOnce<RustlsConfig>) {
     let Settings { name, tls_secret, self_managed, .. } = &server.settings;
     let configurations = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"]
         .map(|kind| follow(server, ("admissionregistration.k8s.io", kind), name));
@@ -73,21 +75,24 @@ async fn reconcile(
         crds.extend(crd.filter(|crd| Endpoint { name, namespace }.converts(crd)));
     }
     let adopted = async {
-        let material = material(server, &[&configurations[..], &crds].concat()).await?;
+        let material = ensure_material(server, &[&configurations[..], &crds].concat()).await?;
         adopt(server, listener, &material, in_use, &mut configurations).await?;
         anyhow::Ok(material.bundle)
     }
     .await;
     // After a lost race the configurations are no longer as we saw them.
-    if let Some(served) = in_use.as_ref().filter(|_| !adopted.as_ref().is_err_and(is_lost_race)) {
+    if let Some(served) = in_use.as_ref()
+        && !adopted.as_ref().is_err_and(is_lost_race)
+    {
         let now = OffsetDateTime::now_utc();
         let trusts = |hook: &Value| {
             authority::trusts(&decode(&hook["clientConfig"]["caBundle"]), &served.certificate, now)
         };
-        let trusted = configurations.iter().flat_map(|it| items(&it["webhooks"])).all(trusts);
+        let trusted =
+            configurations.iter().flat_map(|configuration| items(&configuration["webhooks"])).all(trusts);
         server.trusted.store(trusted, Ordering::Relaxed);
     }
-    // Last, and no condition of readiness: a write to a CRD needs a replica that is ready.
+    // The CRDs come last, and readiness does not depend on them: a write to a CRD needs a ready replica.
     publish(server, &adopted?, &mut crds).await
 }
 
@@ -96,7 +101,7 @@ fn is_lost_race(error: &anyhow::Error) -> bool {
 }
 
 /// What the Secret holds. If it is ours to manage, it is first created, repaired or renewed.
-async fn material(server: &Server, clients: &[Value]) -> anyhow::Result<Material> {
+async fn ensure_material(server: &Server, clients: &[Value]) -> anyhow::Result<Material> {
     let (cluster, Settings { name, namespace, tls_secret, self_managed, .. }) =
         (&server.cluster, &server.settings);
     let secrets = Collection::new("v1", Some(namespace), "secrets");
@@ -112,7 +117,7 @@ async fn material(server: &Server, clients: &[Value]) -> anyhow::Result<Material
     let mut material = Material { bundle, authority_key, certificate, key };
 
     if let Some(lifetimes) = self_managed {
-        let published = clients.iter().all(|client| injection(client, &material.bundle).is_none());
+        let published = clients.iter().all(|client| ca_bundle_write(client, &material.bundle).is_none());
         let host = format!("{name}.{namespace}.svc");
         let next = authority::renewed(&material, &host, *lifetimes, published, OffsetDateTime::now_utc())?;
         if next != material {
@@ -131,7 +136,7 @@ async fn material(server: &Server, clients: &[Value]) -> anyhow::Result<Material
     Ok(material)
 }
 
-/// Has the webhook configurations trust `material`, and serves it.
+/// Publishes the bundle of `material` in the webhook configurations, and serves its certificate.
 async fn adopt(
     server: &Server,
     listener: &SetOnce<RustlsConfig>,
@@ -170,7 +175,7 @@ async fn adopt(
 
 async fn publish(server: &Server, bundle: &str, clients: &mut [Value]) -> anyhow::Result<()> {
     for client in clients {
-        if let Some(write) = injection(client, bundle) {
+        if let Some(write) = ca_bundle_write(client, bundle) {
             *client = server.cluster.write(&write).await?;
         }
     }
@@ -183,7 +188,8 @@ fn http1_only(tls: &RustlsConfig) -> Arc<rustls::ServerConfig> {
     Arc::new(config)
 }
 
-fn injection(configuration: &Value, bundle: &str) -> Option<Write> {
+/// The write that sets `caBundle` in a CRD or a webhook configuration. None if it is set already.
+fn ca_bundle_write(configuration: &Value, bundle: &str) -> Option<Write> {
     if let Some(client) = configuration.pointer("/spec/conversion/webhook/clientConfig") {
         let patch =
             json!({"spec": {"conversion": {"webhook": {"clientConfig": {"caBundle": encode(bundle)}}}}});

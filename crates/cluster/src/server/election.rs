@@ -17,7 +17,7 @@ const LEASES: &str = "coordination.k8s.io/v1";
 #[derive(Default)]
 pub struct Election {
     lease: OnceCell<LeaseManager>,
-    /// A leader that cannot renew goes on until it hears of another. Two at once only waste requests.
+    /// A leader that cannot renew stays leader until it sees another. Two at once only waste requests.
     pub leading: watch::Sender<bool>,
 }
 

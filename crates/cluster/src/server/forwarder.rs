@@ -30,15 +30,14 @@ type Trigger = DynamicObject;
 
 pub async fn run(server: &Server, old: &Kind) {
     let Some(succession) = server.cluster.pack.succession_from(old) else { return };
-    // A restart looks at every alias again, which a change of side calls for.
-    let both = |known: &Known| {
+    // The side is part of the key, because a restart reconciles every alias, which a change of side needs.
+    let restart_key = |known: &Known| {
         // Without an alias, the watches would only add to the cost of each write to a successor.
-        known.objects.get(old).filter(|aliases| !aliases.is_empty())?;
-        known
-            .crds
-            .get(old)
-            .zip(known.crds.get(succession.new))
-            .map(|(old, new)| (old.uid.clone(), new.uid.clone(), new.side))
+        if known.objects.get(old)?.is_empty() {
+            return None;
+        }
+        let (old_crd, new_crd) = (known.crds.get(old)?, known.crds.get(succession.new)?);
+        Some((old_crd.uid.clone(), new_crd.uid.clone(), new_crd.side))
     };
     let task = |installed: Option<_>| async move {
         if installed.is_none() {
@@ -53,7 +52,8 @@ pub async fn run(server: &Server, old: &Kind) {
         let store = aliases.as_reader();
         let changed =
             select(watch(old).reflect(aliases).applied_objects(), watch(succession.new).touched_objects());
-        let namesakes = changed.map_ok(|it| ObjectRef::new_with(&it.name_any(), alias_type.clone()));
+        let aliases_to_reconcile =
+            changed.map_ok(|object| ObjectRef::new_with(&object.name_any(), alias_type.clone()));
         let retry = |alias: Arc<Trigger>, error: &ApiError, _| {
             if matches!(error, ApiError::Outdated(_)) {
                 return Action::requeue(Duration::from_millis(200));
@@ -62,11 +62,18 @@ pub async fn run(server: &Server, old: &Kind) {
             Action::requeue(Duration::from_secs(5))
         };
         let reconcile = |alias: Arc<Trigger>, _| reconcile(server, succession, alias).boxed();
-        applier(reconcile, retry, Arc::new(()), store, namesakes, Config::default().concurrency(4))
-            .for_each(|_| std::future::ready(()))
-            .await;
+        applier(
+            reconcile,
+            retry,
+            Arc::new(()),
+            store,
+            aliases_to_reconcile,
+            Config::default().concurrency(4),
+        )
+        .for_each(|_| std::future::ready(()))
+        .await;
     };
-    restart_on(server, both, task).await;
+    restart_on(server, restart_key, task).await;
 }
 
 /// Every alias stays in memory, so only its name is kept.

@@ -11,12 +11,12 @@ use tokio::time::timeout;
 use super::Server;
 use crate::client::Collection;
 
-/// Within the webhook's timeout, so that the user gets what was found so far.
-const PATIENCE: Duration = Duration::from_secs(8);
+/// Shorter than the webhook's timeout, so that the user gets what was found so far.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(8);
 
 pub async fn review(server: &Server) -> Verdict {
     let mut reasons = Vec::new();
-    let unfinished = match timeout(PATIENCE, look(server, &mut reasons)).await {
+    let unfinished = match timeout(CHECK_TIMEOUT, collect_reasons(server, &mut reasons)).await {
         Ok(Ok(())) => None,
         Ok(Err(error)) => Some(format!("Not every object could be checked: {error:#}")),
         Err(_) => Some("Not every object could be checked in time".to_owned()),
@@ -25,7 +25,7 @@ pub async fn review(server: &Server) -> Verdict {
     server.settings.gate.verdict(reasons)
 }
 
-async fn look(server: &Server, reasons: &mut Vec<String>) -> anyhow::Result<()> {
+async fn collect_reasons(server: &Server, reasons: &mut Vec<String>) -> anyhow::Result<()> {
     let (cluster, pack) = (&server.cluster, &*server.cluster.pack);
     let crds = cluster.read_crds().await?;
     let is_upgraded = pack.kinds().any(|kind| crds.side(pack, kind) == Some(Side::After));
@@ -33,11 +33,13 @@ async fn look(server: &Server, reasons: &mut Vec<String>) -> anyhow::Result<()> 
     // Databases first: they are what can be lost.
     for succession in pack.successions() {
         let mut others = Vec::new();
-        for kind in [succession.old, succession.new].into_iter().filter(|_| !is_upgraded) {
-            others.extend(list(kind).map_ok(|it| summary(&it)).try_collect::<Vec<_>>().await?);
+        if !is_upgraded {
+            for kind in [succession.old, succession.new] {
+                others.extend(list(kind).map_ok(|object| summary(&object)).try_collect::<Vec<_>>().await?);
+            }
         }
         let kind = succession.old;
-        let note = |old| {
+        let check = |old| {
             if is_upgraded {
                 reasons.extend(against_downgrade(pack, kind, &old));
             } else {
@@ -45,14 +47,17 @@ async fn look(server: &Server, reasons: &mut Vec<String>) -> anyhow::Result<()> 
             }
             future::ok(())
         };
-        list(kind).try_for_each(note).await?;
+        list(kind).try_for_each(check).await?;
     }
-    for kind in pack.in_place().filter(|_| !is_upgraded) {
-        let note = |object| {
+    if is_upgraded {
+        return Ok(());
+    }
+    for kind in pack.in_place() {
+        let check = |object| {
             reasons.extend(against_upgrade(pack, server.settings.removed_fields, kind, &object, &[]));
             future::ok(())
         };
-        list(kind).try_for_each(note).await?;
+        list(kind).try_for_each(check).await?;
     }
     Ok(())
 }

@@ -23,7 +23,7 @@ use super::intake::{self, SLOWEST_CLIENT};
 use super::metrics::{Outcome, Task};
 use super::{Server, gate, long_lists};
 
-/// Longer than the API server keeps an idle connection, so that it is never we who close one under it.
+/// Longer than the API server keeps an idle connection, so that the API server always closes it first.
 const IDLE_CONNECTION: Duration = Duration::from_mins(2);
 
 pub async fn webhooks(
@@ -40,7 +40,7 @@ pub async fn webhooks(
     let acceptor =
         RustlsAcceptor::new(tls).handshake_timeout(SLOWEST_CLIENT).acceptor(NoDelayAcceptor::new());
     let address = SocketAddr::new(server.settings.address, server.settings.port);
-    // The API server dials ahead of need, and may leave a new connection unused for a while.
+    // The API server opens connections in advance, and may leave a new connection unused for a while.
     let mut listener = axum_server::bind(address)
         .acceptor(acceptor)
         .handle(handle.clone())
@@ -57,7 +57,7 @@ pub async fn webhooks(
             server.serving.store(true, Ordering::Relaxed);
         }
         stopped.await;
-        // Requests keep coming until every node has heard that this Pod is going.
+        // Requests keep coming until every node has removed this Pod from the Service's endpoints.
         tokio::time::sleep(server.settings.drain).await;
         handle.graceful_shutdown(Some(SLOWEST_CLIENT));
         std::future::pending().await
@@ -111,7 +111,7 @@ async fn decide(server: &Server, hook: Hook, request: &admission::Request) -> Ve
         return Box::pin(gate::review(server)).await;
     }
     let needs = Needs::of(&server.admission(&server.known.borrow()), hook, subject, request);
-    let Some(fresh) = server.read(needs, request.object.name()).await else {
+    let Some(fresh) = server.read_fresh(needs, request.object.name()).await else {
         tracing::warn!(
             kind = request.subject().kind(),
             "a review came while the view of the cluster was in doubt"

@@ -1,4 +1,4 @@
-//! Taking a request body in, within limits of size, time and memory.
+//! Reading a request body, within limits of size, time and memory.
 
 use std::time::Duration;
 
@@ -30,8 +30,8 @@ pub async fn read<T: DeserializeOwned>(
 ) -> Result<(T, Option<SemaphorePermit<'static>>), Refusal> {
     let size = announced_size(request.headers())?;
     let receive = async {
-        let share = if size > SMALL_BODY { LARGE_BODIES.acquire_many(size).await.ok() } else { None };
-        (to_bytes(request.into_body(), size as usize).await, share)
+        let permit = if size > SMALL_BODY { LARGE_BODIES.acquire_many(size).await.ok() } else { None };
+        (to_bytes(request.into_body(), size as usize).await, permit)
     };
     let too_slow = |_| {
         (
@@ -39,12 +39,12 @@ pub async fn read<T: DeserializeOwned>(
             format!("the body did not arrive within {} s", SLOWEST_CLIENT.as_secs()),
         )
     };
-    let (body, share) = timeout(SLOWEST_CLIENT, receive).await.map_err(too_slow)?;
-    Ok((parse(&body.map_err(|_| too_large())?)?, share))
+    let (body, permit) = timeout(SLOWEST_CLIENT, receive).await.map_err(too_slow)?;
+    Ok((parse(&body.map_err(|_| too_large())?)?, permit))
 }
 
 pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
-    measure(body)?;
+    check_complexity(body)?;
     // The parser's own message can quote a value, and this one may reach a log.
     let malformed = |error: serde_json::Error| {
         let place = format!("line {}, column {}", error.line(), error.column());
@@ -124,7 +124,8 @@ impl Nesting {
     }
 }
 
-fn measure(json: &[u8]) -> Result<(), Refusal> {
+/// Refuses JSON that nests too deeply or has too many values, before it is parsed.
+fn check_complexity(json: &[u8]) -> Result<(), Refusal> {
     let could_nest = memchr::memchr2_iter(b'[', b'{', json).nth(DEEPEST_NESTING).is_some();
     if !could_nest && json.len() <= MOST_VALUES {
         return Ok(());

@@ -41,7 +41,7 @@ pub fn convert(server: Arc<Server>, body: Body) -> Response {
 
 /// None unless every object was converted and sent.
 async fn respond(server: &Server, body: Body, mut answer: mpsc::Sender<String>) -> Option<()> {
-    let _turn = LISTS_AT_ONCE.acquire().await;
+    let _permit = LISTS_AT_ONCE.acquire().await;
     let opening = r#"{"apiVersion":"apiextensions.k8s.io/v1","kind":"ConversionReview","response":{"convertedObjects":["#;
     let mut list = List { text: opening.to_owned(), ..List::default() };
     let (mut chunks, mut splitter, mut failure) = (body.into_data_stream(), Splitter::default(), None);
@@ -54,8 +54,10 @@ async fn respond(server: &Server, body: Body, mut answer: mpsc::Sender<String>) 
             return None;
         }
     }
-    let result = match failure.or_else(|| (!splitter.is_complete()).then(|| "the review is cut short".into()))
-    {
+    if failure.is_none() && !splitter.is_complete() {
+        failure = Some("the review is cut short".into());
+    }
+    let result = match failure {
         None => json!({"status": "Success"}),
         Some(message) => json!({"status": "Failure", "message": message}),
     };
@@ -66,7 +68,7 @@ async fn respond(server: &Server, body: Body, mut answer: mpsc::Sender<String>) 
 
 #[derive(Default)]
 struct List {
-    /// Without its objects.
+    /// The review without its objects.
     review: Option<ConversionReview>,
     has_objects: bool,
     /// The part of the answer that is not sent yet.

@@ -21,7 +21,7 @@ pub enum Outcome {
     Allowed,
     Patched,
     Denied,
-    /// The request was no review.
+    /// The request was not a valid review.
     Invalid,
 }
 
@@ -103,7 +103,7 @@ impl Metrics {
     pub async fn observe<T, E>(
         &self,
         task: Task,
-        of: &str,
+        subject: &str,
         work: impl Future<Output = Result<T, E>>,
     ) -> Result<T, E> {
         let task = match task {
@@ -112,7 +112,7 @@ impl Metrics {
             Task::Conversion => "conversion",
         };
         let started = Instant::now();
-        let outcome = work.instrument(tracing::info_span!("task", task, of)).await;
+        let outcome = work.instrument(tracing::info_span!("task", task, of = subject)).await;
         self.durations.get_or_create(&[("task", task)]).observe(started.elapsed().as_secs_f64());
         self.tasks
             .get_or_create(&[("task", task), ("result", if outcome.is_ok() { "ok" } else { "error" })])
@@ -151,13 +151,15 @@ impl Metrics {
     }
 
     pub fn render(&self, pack: &Pack, known: &Known) -> String {
-        let replaced = known.objects.iter().filter(|(kind, _)| pack.succession_from(kind).is_some());
-        for (kind, aliases) in replaced.filter(|_| self.leader.get() == 1) {
-            let left = aliases
-                .values()
-                .filter(|alias| !is_handed_over(alias) || not_forwarded(alias).is_some())
-                .count();
-            self.objects_left(kind, left.try_into().unwrap_or(i64::MAX));
+        if self.leader.get() == 1 {
+            let replaced = known.objects.iter().filter(|(kind, _)| pack.succession_from(kind).is_some());
+            for (kind, aliases) in replaced {
+                let left = aliases
+                    .values()
+                    .filter(|alias| !is_handed_over(alias) || not_forwarded(alias).is_some())
+                    .count();
+                self.objects_left(kind, left.try_into().unwrap_or(i64::MAX));
+            }
         }
         let mut text = String::new();
         // Writing to a string cannot fail.

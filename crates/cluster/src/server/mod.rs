@@ -1,6 +1,6 @@
 //! `serve`: the webhooks on every replica, and the controller on the leader.
 //!
-//! Uses `cluster` and below. Start at [`serve`].
+//! Uses `client` and below. Start at [`serve`].
 
 mod authority;
 mod caches;
@@ -41,7 +41,7 @@ use self::views::Views;
 use crate::client::{ApiError, Cluster, Collection};
 
 pub struct Settings {
-    /// Of the Service, the Lease and both webhook configurations.
+    /// The name of the Service, the Lease and both webhook configurations.
     pub name: String,
     pub namespace: String,
     pub tls_secret: String,
@@ -119,7 +119,7 @@ pub async fn serve(cluster: Cluster, settings: Settings) -> anyhow::Result<()> {
     };
     let health = http::health(&server, SocketAddr::new(server.settings.address, server.settings.health_port));
     tokio::select! {
-        outcome = work(&server, stopping) => outcome,
+        outcome = serve_and_lead(&server, stopping) => outcome,
         outcome = health => outcome.context("cannot serve the health port"),
         outcome = on_signal => outcome,
         outcome = give_memory_back() => outcome,
@@ -134,7 +134,7 @@ async fn give_memory_back() -> anyhow::Result<()> {
     }
 }
 
-async fn work(server: &Arc<Server>, stopping: watch::Receiver<bool>) -> anyhow::Result<()> {
+async fn serve_and_lead(server: &Arc<Server>, stopping: watch::Receiver<bool>) -> anyhow::Result<()> {
     let started = async { tokio::join!(caches::start(server), certificates::start(server)).1 };
     let tls = tokio::select! {
         tls = started => tls,
@@ -143,7 +143,7 @@ async fn work(server: &Arc<Server>, stopping: watch::Receiver<bool>) -> anyhow::
     let webhooks = async {
         http::webhooks(server, tls, stopped(stopping.clone())).await.context("cannot serve the webhook port")
     };
-    tokio::try_join!(webhooks, lead(server, stopping.clone()).map(Ok)).map(drop)
+    tokio::try_join!(webhooks, run_controller_when_leading(server, stopping.clone()).map(Ok)).map(drop)
 }
 
 async fn stopped(mut stopping: watch::Receiver<bool>) {
@@ -151,7 +151,7 @@ async fn stopped(mut stopping: watch::Receiver<bool>) {
 }
 
 /// Runs the controller while this replica holds the Lease.
-async fn lead(server: &Server, stopping: watch::Receiver<bool>) {
+async fn run_controller_when_leading(server: &Server, stopping: watch::Receiver<bool>) {
     let election = Election::default();
     let terms = async {
         let mut leading = election.leading.subscribe();
@@ -159,7 +159,7 @@ async fn lead(server: &Server, stopping: watch::Receiver<bool>) {
             tracing::info!("leading");
             server.metrics.leader.set(1);
             tokio::select! {
-                () = control(server) => {}
+                () = run_controller(server) => {}
                 _ = leading.wait_for(|leading| !*leading) => {}
             }
             server.metrics.resign();
@@ -173,7 +173,7 @@ async fn lead(server: &Server, stopping: watch::Receiver<bool>) {
     election.resign().await;
 }
 
-async fn control(server: &Server) {
+async fn run_controller(server: &Server) {
     let forwarders = server
         .cluster
         .pack
@@ -182,7 +182,7 @@ async fn control(server: &Server) {
     tokio::join!(
         keep_running("sweeper", || sweeper::run(server)),
         join_all(forwarders),
-        keep_running("keep marks", || protector::mark_objects(server)),
+        keep_running("keep marks", || protector::sync_prune_exemptions(server)),
         keep_running("uninstall guard", || protector::guard_uninstall(server)),
     );
 }

@@ -6,12 +6,12 @@ use tokio::sync::{Mutex, MutexGuard, watch};
 pub struct Precedence {
     /// Each urgent sweep holds a receiver.
     urgent: watch::Sender<()>,
-    line: Mutex<()>,
+    queue: Mutex<()>,
 }
 
 pub enum Turn<'a> {
     Urgent { _held: watch::Receiver<()> },
-    InLine { _held: MutexGuard<'a, ()>, urgent: &'a watch::Sender<()> },
+    Queued { _held: MutexGuard<'a, ()>, urgent: &'a watch::Sender<()> },
 }
 
 impl Precedence {
@@ -20,15 +20,15 @@ impl Precedence {
     }
 
     /// One at a time, which bounds the pages that are held in memory.
-    pub async fn in_line(&self) -> Turn<'_> {
-        Turn::InLine { _held: self.line.lock().await, urgent: &self.urgent }
+    pub async fn queued(&self) -> Turn<'_> {
+        Turn::Queued { _held: self.queue.lock().await, urgent: &self.urgent }
     }
 }
 
 impl Turn<'_> {
     /// Waits while another sweep is more urgent.
-    pub async fn give_way(&self) {
-        if let Self::InLine { urgent, .. } = self {
+    pub async fn wait_for_urgent(&self) {
+        if let Self::Queued { urgent, .. } = self {
             urgent.closed().await;
         }
     }
@@ -41,16 +41,16 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_sweep_in_line_waits_for_every_urgent_one() {
+    async fn a_queued_sweep_waits_for_every_urgent_one() {
         let precedence = Precedence::default();
-        let in_line = precedence.in_line().await;
-        let may_go = |turn: &Turn<'_>| turn.give_way().now_or_never().is_some();
-        assert!(may_go(&in_line) && precedence.in_line().now_or_never().is_none());
+        let queued = precedence.queued().await;
+        let may_go = |turn: &Turn<'_>| turn.wait_for_urgent().now_or_never().is_some();
+        assert!(may_go(&queued) && precedence.queued().now_or_never().is_none());
         let (first, second) = (precedence.urgent(), precedence.urgent());
-        assert!(may_go(&first) && may_go(&second) && !may_go(&in_line));
+        assert!(may_go(&first) && may_go(&second) && !may_go(&queued));
         drop(first);
-        assert!(!may_go(&in_line));
+        assert!(!may_go(&queued));
         drop(second);
-        assert!(may_go(&in_line));
+        assert!(may_go(&queued));
     }
 }

@@ -1,5 +1,5 @@
-//! The part of the controller that keeps delivery tools' keep marks on protected objects, and Helm from
-//! uninstalling the chart in mid-window.
+//! The part of the controller that keeps prune exemptions on protected objects, and stops Helm from
+//! uninstalling the chart while it is still needed.
 
 use std::time::Duration;
 
@@ -18,46 +18,52 @@ use super::supervisor::until_done;
 use super::{Server, Settings};
 use crate::client::{Collection, FOREIGN_WEBHOOK, Settled};
 
-/// Every object is looked at in a pass, so a burst of changes shares one.
+/// A pass checks every object, so this pause lets one pass cover a burst of changes.
 const BETWEEN_PASSES: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_secs(5);
 
-pub async fn mark_objects(server: &Server) {
+pub async fn sync_prune_exemptions(server: &Server) {
     let mut known = server.known.subscribe();
     loop {
         let due = due(server, &known.borrow_and_update());
         let is_idle = due.is_empty();
         // `finish` removes the webhooks first, and nothing may come back after that.
         if !is_idle && server.is_registered().await.unwrap_or(false) {
-            let mark = |(kind, object)| async move { mark(server, kind, object).await };
-            stream::iter(due).for_each_concurrent(server.cluster.concurrency, mark).await;
+            let update = |(kind, object)| async move { update_exemptions(server, kind, object).await };
+            stream::iter(due).for_each_concurrent(server.cluster.concurrency, update).await;
         }
         sleep(BETWEEN_PASSES).await;
         drop(timeout(if is_idle { Duration::MAX } else { RETRY }, known.changed()).await);
     }
 }
 
-fn patch(server: &Server, kind: &Kind, object: &Value) -> Option<Value> {
+fn exemptions_patch(server: &Server, kind: &Kind, object: &Value) -> Option<Value> {
+    if object.is_deleting() {
+        return None;
+    }
     let wanted = server.settings.deletion_protection && is_protected(&server.cluster.pack, kind, object);
-    keep_marks_patch(object, wanted).filter(|_| !object.is_deleting())
+    keep_marks_patch(object, wanted)
 }
 
 fn due<'a>(server: &'a Server, known: &Known) -> Vec<(&'a Kind, Value)> {
     let kinds = server.cluster.pack.successions().flat_map(|succession| [succession.old, succession.new]);
     let objects = kinds.flat_map(|kind| known.of(kind).map(move |object| (kind, object)));
-    let due = objects.filter(|(kind, object)| patch(server, kind, object).is_some());
+    let due = objects.filter(|(kind, object)| exemptions_patch(server, kind, object).is_some());
     due.map(|(kind, object)| (kind, object.clone())).collect()
 }
 
-async fn mark(server: &Server, kind: &Kind, cached: Value) {
+async fn update_exemptions(server: &Server, kind: &Kind, cached: Value) {
     let step = |object: &Value| {
-        Ok(patch(server, kind, object).map(|it| Write::patch(object, it)).or_else(|| Write::disown(object)))
+        Ok(match exemptions_patch(server, kind, object) {
+            Some(patch) => Some(Write::patch(object, patch)),
+            None => Write::disown(object),
+        })
     };
-    let marking = async {
+    let updating = async {
         let Some(object) = server.cluster.refresh(&cached).await? else { return Ok(Settled::Gone) };
         server.cluster.settle(object, FOREIGN_WEBHOOK, step).await
     };
-    if let Err(error) = marking.await {
+    if let Err(error) = updating.await {
         tracing::warn!(
             kind = kind.name,
             name = cached.name(),
@@ -67,8 +73,8 @@ async fn mark(server: &Server, kind: &Kind, cached: Value) {
     }
 }
 
-/// Why the chart is still needed. The chart's policy shows this text when it refuses an uninstall.
-fn open_window(pack: &Pack, known: &Known) -> &'static str {
+/// Why the chart is still needed, or "". The chart's policy shows this text when it refuses an uninstall.
+fn why_chart_is_needed(pack: &Pack, known: &Known) -> &'static str {
     let mut old_objects = pack.successions().flat_map(|succession| known.of(succession.old));
     if pack.kinds().any(|kind| known.crds.side(pack, kind) == Some(Side::After)) {
         "the provider is upgraded"
@@ -85,9 +91,8 @@ pub async fn guard_uninstall(server: &Server) {
     let (cluster, Settings { name, namespace, .. }) = (&server.cluster, &server.settings);
     let record = async |open: &'static str| {
         let (maps, window) = (Collection::new("v1", Some(namespace), "configmaps"), format!("{name}-window"));
-        if cluster.get(&maps, &window).await?.unwrap_or_default()["data"]["open"].as_str().unwrap_or("")
-            == open
-        {
+        let stored = cluster.get(&maps, &window).await?.unwrap_or_default();
+        if stored["data"]["open"].as_str().unwrap_or("") == open {
             return Ok(());
         }
         // It has the name of the chart's hook, so Argo CD takes it for a leftover of the chart, and fails to prune it.
@@ -104,5 +109,5 @@ pub async fn guard_uninstall(server: &Server) {
             .await
     };
     let task = |open| until_done("uninstall guard", move || record(open));
-    restart_on(server, |known| open_window(&cluster.pack, known), task).await;
+    restart_on(server, |known| why_chart_is_needed(&cluster.pack, known), task).await;
 }

@@ -20,7 +20,7 @@ pub async fn keep_running<F: Future<Output = ()>>(name: &str, task: impl Fn() ->
 }
 
 pub async fn until_done<F: Future<Output = anyhow::Result<()>>>(task: &str, attempt: impl Fn() -> F) {
-    // The first failures are the usual moment that a CRD or a certificate takes to be served.
+    // Do not log the first failures: a CRD or a certificate usually takes a moment to be served.
     let log = |error: &anyhow::Error, pause: Duration| {
         if pause >= Duration::from_secs(2) {
             tracing::warn!(task, error = format!("{error:#}"), "will retry");

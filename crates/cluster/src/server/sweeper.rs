@@ -24,8 +24,8 @@ use crate::client::{Collection, Direction, Seen};
 
 /// Catches what a replica admitted in the moment before it saw the CRD change.
 const SECOND_SWEEP: Duration = Duration::from_secs(10);
-/// Wrong shapes seldom come alone, and one sweep can take them all.
-const GATHERING: Duration = Duration::from_millis(500);
+/// Objects with a wrong shape usually come in bursts. This pause lets one sweep convert them all.
+const BURST_PAUSE: Duration = Duration::from_millis(500);
 const RESYNC: Duration = Duration::from_mins(10);
 
 pub async fn run(server: &Server) {
@@ -36,12 +36,13 @@ pub async fn run(server: &Server) {
             server.metrics.objects_left(kind, 0);
             server.metrics.sweep_remaining(kind, 0);
             if let Some(crd) = crd.filter(|crd| !crd.terminating) {
-                tend(server, kind, &crd, precedence).await;
+                bridge_and_sweep(server, kind, &crd, precedence).await;
             }
         };
         restart_on(server, move |known| known.crds.get(kind).cloned(), task)
     });
-    let stand_ins = pack.successions().filter(|_| server.settings.stand_ins).map(|succession| {
+    let needing_stand_ins = if server.settings.stand_ins { pack.successions().collect() } else { Vec::new() };
+    let stand_ins = needing_stand_ins.into_iter().map(|succession| {
         let missing = move |known: &Known| {
             known.crds.has_replaced(succession) && known.crds.get(succession.old).is_none()
         };
@@ -52,11 +53,11 @@ pub async fn run(server: &Server) {
         })
     });
     tokio::join!(join_all(kinds), join_all(stand_ins));
-    // A pack may leave nothing to sweep, and the term of a leader must not end for that.
+    // A pack may have nothing to sweep. Do not return then, or the supervisor would restart this task.
     std::future::pending::<()>().await;
 }
 
-async fn tend(server: &Server, kind: &Kind, crd: &Crd, precedence: &Precedence) {
+async fn bridge_and_sweep(server: &Server, kind: &Kind, crd: &Crd, precedence: &Precedence) {
     if !crd.bridged {
         // Success changes the CRD, which starts this task again.
         return until_done(&kind.name, || bridge(server, kind)).await;
@@ -70,21 +71,21 @@ async fn tend(server: &Server, kind: &Kind, crd: &Crd, precedence: &Precedence) 
     let (mut pause, can_stop_provider) = (SECOND_SWEEP, server.cluster.pack.changes_a_type(kind));
     loop {
         until_done(&kind.name, || async {
-            let turn = if can_stop_provider { precedence.urgent() } else { precedence.in_line().await };
+            let turn = if can_stop_provider { precedence.urgent() } else { precedence.queued().await };
             server.metrics.observe(Task::Sweep, &kind.name, Box::pin(sweep(server, kind, crd, &turn))).await
         })
         .await;
         if can_stop_provider {
-            drop(timeout(RESYNC, wrong_shape(server, kind, crd)).await);
-            sleep(GATHERING).await;
+            drop(timeout(RESYNC, await_wrong_shape(server, kind, crd)).await);
+            sleep(BURST_PAUSE).await;
         } else {
             sleep(std::mem::replace(&mut pause, RESYNC)).await;
         }
     }
 }
 
-/// Returns when an object that stops the provider has been stored after all.
-async fn wrong_shape(server: &Server, kind: &Kind, crd: &Crd) {
+/// Returns when an object that stops the provider has been stored despite the webhook.
+async fn await_wrong_shape(server: &Server, kind: &Kind, crd: &Crd) {
     let cluster = &server.cluster;
     let is_due = |seen| {
         let (Seen::Listed(object) | Seen::Changed(object)) = seen else { return None };
@@ -129,8 +130,9 @@ async fn sweep(server: &Server, kind: &Kind, crd: &Crd, turn: &Turn<'_>) -> anyh
         Ok(swept.ok())
     };
     let (mut converted, mut blocked, mut failed) = (0, 0, 0);
-    let objects =
-        cluster.list(Collection::of(kind), None).and_then(|object| turn.give_way().map(|()| Ok(object)));
+    let objects = cluster
+        .list(Collection::of(kind), None)
+        .and_then(|object| turn.wait_for_urgent().map(|()| Ok(object)));
     let mut outcomes = cluster.work_through(objects, cluster.concurrency, sweep_one).boxed();
     while let Some(outcome) = outcomes.try_next().await? {
         remaining -= 1;

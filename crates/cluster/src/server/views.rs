@@ -1,4 +1,4 @@
-//! How fresh the caches are. A review rests only on views that are known to be current.
+//! How fresh the caches are. A review uses only views that are known to be current.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -16,10 +16,10 @@ use tokio::time::{Instant, timeout};
 use super::Server;
 use crate::client::{ApiError, Collection, LONGEST_SILENCE};
 
-/// A CRD decides which way a value is converted, so a review takes no older word on it.
+/// A review reads the CRD again after this long, because the CRD decides which way a value is converted.
 const CRD_CONFIRMED_FOR: Duration = Duration::from_millis(250);
-/// Within the webhook's timeout, so that the user gets our reason.
-const PATIENCE: Duration = Duration::from_secs(7);
+/// Shorter than the webhook's timeout, so that the user gets our reason.
+const READ_TIMEOUT: Duration = Duration::from_secs(7);
 const READS_AT_ONCE: usize = 16;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -53,7 +53,7 @@ impl Views {
         self.current_at.send_modify(|current_at| _ = current_at.remove(view));
     }
 
-    /// For readiness. A watch that starts anew at once is no reason to leave the Service.
+    /// For readiness. A watch that restarts promptly does not make the replica unready.
     pub fn follows_crds(&self) -> bool {
         let current_at = self.current_at.borrow();
         self.confirmed_at.keys().all(|kind| is_fresh(&current_at, &View::Crd(kind.clone())))
@@ -69,7 +69,7 @@ impl Views {
 
 impl Server {
     /// Puts a CRD into the cache, unless that has a later one.
-    pub(super) fn learn_crd(&self, kind: &Kind, crd: Option<&Value>) {
+    pub(super) fn cache_crd(&self, kind: &Kind, crd: Option<&Value>) {
         let schemas = match (self.cluster.pack.fate(kind), crd) {
             (Fate::NewVersion(new), Some(crd)) => Versions::read(kind, new, crd),
             _ => None,
@@ -78,9 +78,9 @@ impl Server {
         let read = read.inspect_err(|error| tracing::error!(crd = kind.crd_name(), %error)).ok().flatten();
         self.known.send_if_modified(|known| {
             let earlier = known.crds.get(kind);
-            if earlier
-                .zip(read.as_ref())
-                .is_some_and(|(had, new)| had.uid == new.uid && had.generation > new.generation)
+            if let (Some(earlier), Some(read)) = (earlier, &read)
+                && earlier.uid == read.uid
+                && earlier.generation > read.generation
             {
                 return false;
             }
@@ -93,7 +93,7 @@ impl Server {
 
     /// Waits until the views that a review needs are current, and reads its objects. None if that takes too long.
     /// `name` is that of the object under review.
-    pub(super) async fn read(&self, needs: Needs<'_>, name: &str) -> Option<Fresh> {
+    pub(super) async fn read_fresh(&self, needs: Needs<'_>, name: &str) -> Option<Fresh> {
         let confirm = async {
             for kind in &needs.crds {
                 self.confirm_crd(kind).await?;
@@ -111,7 +111,7 @@ impl Server {
             let objects = stream::iter(needs.objects).map(read).buffer_unordered(READS_AT_ONCE);
             objects.try_filter_map(|object| std::future::ready(Ok(object))).try_collect::<Vec<_>>().await
         };
-        let objects = timeout(PATIENCE, confirm).await.ok()?.ok()?;
+        let objects = timeout(READ_TIMEOUT, confirm).await.ok()?.ok()?;
         let mut fresh = Fresh { objects, ..Fresh::default() };
         if !needs.composites.is_empty() {
             fresh.unaffected_composites = Box::pin(self.unaffected(name, needs.composites)).await;
@@ -125,11 +125,11 @@ impl Server {
             return Ok(());
         }
         let (asked, crds, name) = (Instant::now(), Collection::crds(), kind.crd_name());
-        let live = self.cluster.peek(&crds, &name).await?;
+        let live = self.cluster.get_metadata_at_once(&crds, &name).await?;
         let live = live.map(|crd| (crd.uid().to_owned(), crd["metadata"]["generation"].as_u64()));
         let cached = self.known.borrow().crds.get(kind).map(|crd| (crd.uid.clone(), crd.generation));
         if live != cached {
-            self.learn_crd(kind, self.cluster.get_at_once(&crds, &name).await?.as_ref());
+            self.cache_crd(kind, self.cluster.get_at_once(&crds, &name).await?.as_ref());
         }
         *confirmed_at = Some(asked);
         Ok(())
@@ -137,14 +137,18 @@ impl Server {
 
     /// Those of the composites that are known to use another Composition, or a pinned revision.
     async fn unaffected(&self, composition: &str, composites: Vec<ObjectKey>) -> Vec<ObjectKey> {
-        let look = |key: ObjectKey| async move {
+        let if_unaffected = |key: ObjectKey| async move {
             let collection = self.cluster.discover(&key.api_version, &key.kind).await.ok()??;
             let composite = self.cluster.get_at_once(&collection, &key.name).await.ok()??;
             let settings = CompositeSettings::of(&composite);
             (settings.is_pinned || settings.composition.is_some_and(|name| name != composition))
                 .then_some(key)
         };
-        let answers = stream::iter(composites).map(look).buffer_unordered(READS_AT_ONCE);
-        answers.take_until(tokio::time::sleep(PATIENCE / 3)).filter_map(std::future::ready).collect().await
+        let answers = stream::iter(composites).map(if_unaffected).buffer_unordered(READS_AT_ONCE);
+        answers
+            .take_until(tokio::time::sleep(READ_TIMEOUT / 3))
+            .filter_map(std::future::ready)
+            .collect()
+            .await
     }
 }

@@ -16,7 +16,7 @@ pub enum AppKind {
     HelmRelease,
 }
 
-/// An app as the objects that it applies name it.
+/// An app's name, as the tracking keys of its objects give it.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct AppName {
     pub kind: AppKind,
@@ -77,7 +77,7 @@ impl AppName {
         }
     }
 
-    /// What the window will do to the app. `app` is None if it cannot be read here.
+    /// How the upgrade will affect the app. `app` is None if it cannot be read here.
     pub fn findings(&self, app: Option<&App>, holdings: &Holdings) -> Vec<Finding> {
         match (self.kind, app) {
             (_, Some(App::ArgoCd(app))) => argo_cd::findings(Some(app), holdings),

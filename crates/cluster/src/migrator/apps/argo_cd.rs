@@ -1,4 +1,4 @@
-//! What the window does to an Argo CD Application, and the settings that prevent it.
+//! The problems that the upgrade causes for an Argo CD Application, and the settings that prevent them.
 
 use std::collections::BTreeMap;
 
@@ -132,7 +132,7 @@ pub fn findings(app: Option<&Application>, holdings: &Holdings) -> Vec<Finding> 
             finding.message.push_str(" It cannot be read here, so it may have the setting already.");
         }
     }
-    findings.extend(blocked_by(&holdings.rejected, &held_up(app, holdings)));
+    findings.extend(blocked_by(&holdings.rejected, &effect_of_rejection(app, holdings)));
     findings
 }
 
@@ -169,14 +169,14 @@ fn prune_order(app: Option<&Application>, holdings: &Holdings) -> Option<Finding
     }
     let message = format!(
         "Git sets `sync-options` on {}, in the place of our keep mark. A revert of the kind would stop at a refused prune.",
-        listed(&holdings.unmarked)?
+        listed(&holdings.not_exempt)?
     );
     let fix = format!("Add `{PRUNE_LAST}` to `spec.syncPolicy.syncOptions`.");
     Some(APP_PRUNES_FIRST.finding(Location::from_keys(&["spec", "syncPolicy", "syncOptions"]), message, fix))
 }
 
-/// What one rejected manifest holds up.
-fn held_up(app: Option<&Application>, holdings: &Holdings) -> String {
+/// Describes what one rejected manifest blocks.
+fn effect_of_rejection(app: Option<&Application>, holdings: &Holdings) -> String {
     let Some(app) = app else {
         return "Each sync then fails, and never reaches a later wave.".to_owned();
     };

@@ -1,4 +1,4 @@
-//! What the window does to Flux's apps. A Kustomization compares by a dry run, so it never drifts.
+//! How the upgrade affects Flux's apps. A Kustomization compares by a dry run, so it never drifts.
 
 use linode_migrate_core::base::{Object, ObjectKey, Tool};
 use linode_migrate_core::findings::Finding;
@@ -11,7 +11,7 @@ const SUSPEND: &str = "set its `spec.suspend` to true";
 
 /// The `NAMESPACE/NAME` of the app that has applied `object`. `group` is the API group of such apps.
 pub fn app_of(object: &Value, tool: Tool, group: &str) -> Option<String> {
-    // A composite can hand its labels down, but not who wrote them.
+    // A composite can pass its labels on to what it composes, so check the field managers too.
     if !tool.has_written(object) {
         return None;
     }

@@ -1,4 +1,4 @@
-//! The objects of one app that the window touches.
+//! The objects of one app that the upgrade affects.
 
 use linode_migrate_core::base::{Location, ObjectKey, join};
 use linode_migrate_core::findings::Finding;
@@ -16,14 +16,14 @@ pub struct Holdings {
     pub rejected: Vec<ObjectKey>,
     /// Of a replaced kind, and not handed over.
     pub replaced: Vec<ObjectKey>,
-    /// Protected, with options of the source's own in the place of our keep mark.
-    pub unmarked: Vec<ObjectKey>,
+    /// Protected, but the source's own sync options replace our prune exemption.
+    pub not_exempt: Vec<ObjectKey>,
     /// Released aliases, each with the kind of its successor.
     pub released: Vec<(ObjectKey, String)>,
     pub successors: Vec<ObjectKey>,
 }
 
-/// The finding for manifests that the new provider's CRDs will not take. `effect` is what that holds up.
+/// The finding for manifests that the new provider's CRDs will not take. `effect` is what that blocks.
 pub fn blocked_by(rejected: &[ObjectKey], effect: &str) -> Option<Finding> {
     let message =
         format!("It sets removed fields on {}, which the upgrade makes invalid. {effect}", listed(rejected)?);

@@ -1,6 +1,6 @@
 //! The Argo CD Applications, and the Flux Kustomizations and `HelmRelease`s, that deliver the affected objects.
 //!
-//! An object's own marks name its app, so one that is run from another cluster is found too.
+//! An object's tracking keys name its app, so one that is run from another cluster is found too.
 
 mod app;
 mod argo_cd;
@@ -42,21 +42,26 @@ impl<'a> Apps<'a> {
         Self { pack, crds, actor, holdings: RefCell::default() }
     }
 
-    /// Takes note of an object on its way through a survey.
-    pub fn noting(&self, kind: &Kind, object: Value) -> Value {
-        if let Some(app) = AppName::of(&object).filter(|_| !object.is_deleting()) {
-            self.note(kind, &object, self.holdings.borrow_mut().entry(app).or_default());
+    /// Adds a surveyed object to the holdings of its app, if it has one.
+    pub fn record(&self, kind: &Kind, object: &Value) {
+        if !object.is_deleting()
+            && let Some(app) = AppName::of(object)
+        {
+            self.classify(kind, object, self.holdings.borrow_mut().entry(app).or_default());
         }
-        object
     }
 
-    fn note(&self, kind: &Kind, object: &Value, holdings: &mut Holdings) {
+    fn classify(&self, kind: &Kind, object: &Value, holdings: &mut Holdings) {
         let (pack, goes_forward) = (self.pack, self.actor == Actor::Migrator);
-        let add = |list: &mut Vec<ObjectKey>, belongs: bool| list.extend(belongs.then(|| object.key()));
+
         holdings.member.get_or_insert_with(|| object.key());
         if let Some(succession) = pack.succession_from(kind) {
-            add(&mut holdings.replaced, goes_forward && !is_handed_over(object));
-            add(&mut holdings.unmarked, goes_forward && overrides_argo_cd_mark(object));
+            if goes_forward && !is_handed_over(object) {
+                holdings.replaced.push(object.key());
+            }
+            if goes_forward && overrides_argo_cd_mark(object) {
+                holdings.not_exempt.push(object.key());
+            }
             if Handover::on(object).is_ok_and(|mark| mark.is_some_and(|mark| mark.phase == Phase::Released)) {
                 holdings.released.push((object.key(), succession.new.name.clone()));
             }
@@ -65,11 +70,19 @@ impl<'a> Apps<'a> {
         let old_forms = if goes_forward { sources::findings(pack, kind, object) } else { Vec::new() };
         let is_or_will_be_old = !goes_forward || self.crds.side(pack, kind) == Some(Side::Before);
         let is_ahead = is_or_will_be_old && !sources::ahead(pack, kind, object).is_empty();
-        add(&mut holdings.converted, is_ahead || !old_forms.is_empty());
-        add(&mut holdings.rejected, old_forms.iter().any(|it| it.topic == Topic::StillSet));
+        if is_ahead || !old_forms.is_empty() {
+            holdings.converted.push(object.key());
+        }
+        if old_forms.iter().any(|finding| finding.topic == Topic::StillSet) {
+            holdings.rejected.push(object.key());
+        }
         let is_successor = object.annotation(PREDECESSOR).is_some();
-        add(&mut holdings.successors, is_successor);
-        add(&mut holdings.unmarked, is_successor && overrides_argo_cd_mark(object));
+        if is_successor {
+            holdings.successors.push(object.key());
+        }
+        if is_successor && overrides_argo_cd_mark(object) {
+            holdings.not_exempt.push(object.key());
+        }
     }
 
     pub async fn report(self, cluster: &Cluster, report: &mut Report) -> Result<(), ApiError> {
@@ -89,7 +102,7 @@ impl<'a> Apps<'a> {
 }
 
 /// A sentence for each app that would put these objects back once they are deleted.
-pub async fn keepers(
+pub async fn that_would_recreate(
     cluster: &Cluster,
     objects: &[Value],
     report: &mut Report,
@@ -137,7 +150,10 @@ async fn read(
 fn declared_aliases(app: Option<&App>, holdings: &Holdings) -> Option<Finding> {
     let is_declared = |(alias, new_kind): &&(ObjectKey, String)| match app {
         Some(app) => app.declares(alias),
-        None => !holdings.successors.iter().any(|it| it.name == alias.name && it.kind == *new_kind),
+        None => !holdings
+            .successors
+            .iter()
+            .any(|successor| successor.name == alias.name && successor.kind == *new_kind),
     };
     let aliases: Vec<_> =
         holdings.released.iter().filter(is_declared).map(|(alias, _)| alias.clone()).collect();
@@ -153,11 +169,13 @@ fn declared_aliases(app: Option<&App>, holdings: &Holdings) -> Option<Finding> {
     Some(ALIAS_DECLARED.finding(Location::from_keys(&["spec"]), message, fix))
 }
 
-/// Puts the settings that apps lack ahead of the `next` step, which would otherwise bring the trouble on.
+/// Prefixes the `next` step with the settings that apps lack, as they must be changed before it.
 pub fn after_settings(stage: Stage, report: &Report, next: String) -> String {
     let findings = report.objects.iter().flat_map(|entry| &entry.findings);
-    let fixes: BTreeSet<_> =
-        findings.filter(|it| it.topic == Topic::AppSetting).map(|it| it.fix.as_str()).collect();
+    let fixes: BTreeSet<_> = findings
+        .filter(|finding| finding.topic == Topic::AppSetting)
+        .map(|finding| finding.fix.as_str())
+        .collect();
     if fixes.is_empty() || stage >= Stage::Migrated || stage == Stage::Downgraded {
         return next;
     }
