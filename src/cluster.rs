@@ -9,7 +9,7 @@ use anyhow::Context;
 use clap::{Args, Subcommand};
 use linode_migrate_cluster::client::Pace;
 use linode_migrate_cluster::migrator::{
-    Finish, Migrator, Named, Patience, Rehearsal, Report, Selection, unused_name,
+    Finish, Migrator, Named, Rehearsal, Report, Selection, Timeouts, unused_name,
 };
 use linode_migrate_core::base::{join, nearest};
 use linode_migrate_core::rules::{Kind, Pack};
@@ -152,12 +152,12 @@ impl Command {
                 common.run(&select, Purpose::Plan, async |migrator| migrator.plan_recovery().await)
             }
             Self::Recover(options) => options
-                .run("Recover its databases?", async |migrator, patience| migrator.recover(patience).await),
+                .run("Recover its databases?", async |migrator, timeouts| migrator.recover(timeouts).await),
             Self::Migrate(options) => {
-                options.run("Migrate it?", async |migrator, patience| migrator.migrate(patience).await)
+                options.run("Migrate it?", async |migrator, timeouts| migrator.migrate(timeouts).await)
             }
             Self::Rollback(options) => {
-                options.run("Roll it back?", async |migrator, patience| migrator.rollback(patience).await)
+                options.run("Roll it back?", async |migrator, timeouts| migrator.rollback(timeouts).await)
             }
             Self::Finish { remove_crds, ignore_sources, ignored, dry_run, yes, mut common } => {
                 // `finish` is run until it passes, and each run has something else to save.
@@ -186,16 +186,16 @@ impl RunOptions {
     fn run(
         self,
         question: &'static str,
-        work: impl AsyncFnOnce(&Migrator, Patience) -> anyhow::Result<Report>,
+        work: impl AsyncFnOnce(&Migrator, Timeouts) -> anyhow::Result<Report>,
     ) -> anyhow::Result<Exit> {
         // A terminal has the progress bar instead.
         connection::log(
             LogFormat::Text,
             if std::io::stderr().is_terminal() { LevelFilter::WARN } else { LevelFilter::INFO },
         );
-        let patience = Patience { cluster: self.timeout, provider: self.observe_timeout };
+        let timeouts = Timeouts { cluster: self.timeout, provider: self.observe_timeout };
         let purpose = Purpose::Change { question: (!self.yes).then_some(question) };
-        self.common.run(&self.select, purpose, async |migrator| work(migrator, patience).await)
+        self.common.run(&self.select, purpose, async |migrator| work(migrator, timeouts).await)
     }
 }
 
@@ -219,7 +219,7 @@ impl Common {
             let mut report = work(&Migrator::new(cluster.clone(), selection, self.backup)).await?;
             report.notes.extend(notes);
             for binding in &self.bindings {
-                if let Err(error) = cluster.give_up(binding).await {
+                if let Err(error) = cluster.delete_binding(binding).await {
                     report.notes.push(format!("The Job keeps the rights of the binding {binding}: {error}"));
                 }
             }

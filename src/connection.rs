@@ -70,7 +70,7 @@ impl Connection {
         let (decisions, mut cluster) =
             (self.pack.read_decisions()?, Cluster::new(config, self.pack.load_without_decisions()?.0, pace)?);
         cluster.check_connection().await?;
-        let notes = cluster.follow_chart(self.pack.names_a_pack(), &decisions).await?;
+        let notes = cluster.use_installed_pack(self.pack.names_a_pack(), &decisions).await?;
         Ok((cluster, notes))
     }
 

@@ -9,7 +9,7 @@ use linode_migrate_core::admission::registration;
 use linode_migrate_core::authoring::{self, Release};
 use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::openapi::{Endpoint, two_versions};
-use linode_migrate_core::rules::{BUILT_IN, Kind, pack_up};
+use linode_migrate_core::rules::{BUILT_IN, Kind, compress_pack};
 use linode_migrate_core::syntax::yaml;
 use linode_migrate_files::read_crds;
 use serde_json::json;
@@ -155,7 +155,7 @@ fn chart(options: PackOptions) -> anyhow::Result<String> {
     // The value holds the pack and what is derived from it, so the two cannot drift apart.
     // The chart doubles each `$`.
     if text.len() + text.matches('$').count() > LARGEST_PLAIN_PACK_KIB << 10 {
-        let pieces = pack_up(&text)?;
+        let pieces = compress_pack(&text)?;
         ensure!(
             pieces.concat().len() <= LARGEST_PACKED_KIB << 10,
             "compressed, the pack is larger than the chart's limit of {LARGEST_PACKED_KIB} KiB. Draft it for the \

@@ -16,7 +16,7 @@ enum Deleter {
     KubectlPrune,
     KubectlDelete,
     Prune(GitOps),
-    /// As when the source's own options have replaced our keep mark.
+    /// As when the source's own options have replaced our prune exemption.
     PruneIgnoringMarks(GitOps),
 }
 
@@ -205,10 +205,10 @@ impl Table {
             deleter.source().deliver(cluster, &stage.manifest(name));
         }
         for (name, _) in DELETERS {
-            api.until(stage.managing_kind(), name, "has the keep marks", has_keep_marks);
+            api.until(stage.managing_kind(), name, "has the prune exemptions", has_prune_exemptions);
             match stage {
                 Stage::Forwarding => drop(api.until("MySQL", name, "is a plain alias", |alias| {
-                    phase(alias) == "forwarding" && !has_keep_marks(alias)
+                    phase(alias) == "forwarding" && !has_prune_exemptions(alias)
                 })),
                 Stage::Released => until("the alias is released or gone", || {
                     api.find("MySQL", name).is_none_or(|alias| phase(&alias) == "released")
@@ -297,7 +297,7 @@ impl Table {
         self.deliver(Stage::Released);
         release.upgrade("--set deletionProtection=false");
         for (name, deleter) in DELETERS {
-            cluster.api.until("MySQLv2", name, "has no keep marks", |it| !has_keep_marks(it));
+            cluster.api.until("MySQLv2", name, "has no prune exemptions", |it| !has_prune_exemptions(it));
             let path = format!("{}/{name}", url("MySQLv2"));
             until("the policy is gone", || {
                 cluster.api.send("DELETE", &path, Some(&json!({"dryRun": ["All"]}))).is_ok()

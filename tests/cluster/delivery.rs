@@ -68,7 +68,7 @@ fn an_early_switch_under_argo_cd_waits_and_completes_after_migrate() {
     cluster.start_garbage_collector();
     let uid = deliver(&scene, Sync::ArgoCd, &old("shop"));
     let waits = || {
-        // The prune is skipped or refused, depending on whether the keep mark is there yet.
+        // The prune is skipped or refused, depending on whether the prune exemption is there yet.
         let error = Sync::ArgoCd.run(cluster, &new("shop")).unwrap_err();
         assert!(
             error.contains("would create a second database") || error.contains("is protected"),
@@ -137,7 +137,7 @@ fn recover_keeps_the_id_and_brings_the_secret_back_while_a_tool_is_syncing() {
     composites.await_success("x");
     assert_eq!(references(&api.get("XDatabase", "x"), "MySQL"), [composed.as_str()]);
     for (name, id) in names.into_iter().zip(ids) {
-        let successor = api.until("MySQLv2", name, "is protected", has_keep_marks);
+        let successor = api.until("MySQLv2", name, "is protected", has_prune_exemptions);
         assert_eq!((annotation(&successor, ID), annotation(&successor, "crossplane.io/paused")), (&*id, ""));
     }
     assert_eq!((api.list("Secret").len(), scene.provider.ledger()), (4, vec![]));
@@ -181,7 +181,7 @@ fn a_replace_keeps_the_external_name_or_is_refused() {
         })
         .map(|()| assert_eq!(annotation(&api.get(kind, "shop"), ID), id))
     };
-    api.until("MySQL", "shop", "is protected", has_keep_marks);
+    api.until("MySQL", "shop", "is protected", has_prune_exemptions);
     replace(old("shop")).unwrap();
     scene.switch_to(Side::After);
     cluster.tool("migrate").ok();

@@ -53,7 +53,8 @@ fn assert_only_resized(scene: &Scene, size: u8) {
 /// The controller gives up its fields just after each write. Until then, a server-side apply would conflict.
 fn await_rest(api: &Api, name: &str) {
     api.until("MySQLv2", name, "is not ours", |it| {
-        has_keep_marks(it) && !it["metadata"]["managedFields"].to_string().contains("\"linode-migrate\"")
+        has_prune_exemptions(it)
+            && !it["metadata"]["managedFields"].to_string().contains("\"linode-migrate\"")
     });
 }
 
@@ -77,7 +78,7 @@ fn a_source_goes_back_and_forth_between_the_kinds_with_one_database() {
     let switch = |earlier, size| {
         step("Switch the kind, and change a value in the same release");
         for (name, source) in SOURCES {
-            api.until("MySQL", name, "may be pruned", |alias| !has_keep_marks(alias));
+            api.until("MySQL", name, "may be pruned", |alias| !has_prune_exemptions(alias));
             await_rest(api, name);
             if is_client_side_helm(source) {
                 // It would not send the value, so that takes a release of its own.

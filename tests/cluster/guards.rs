@@ -57,7 +57,7 @@ fn doubtful_databases_are_reported_and_left_alone() {
     cluster.kubectl(&format!("annotate mysql leaving {ALLOW_DELETION}")).ok();
     api.delete("MySQL", "leaving");
     scene.switch_to(Side::After);
-    api.until("MySQL", "twin-b", "is protected", has_keep_marks);
+    api.until("MySQL", "twin-b", "is protected", has_prune_exemptions);
 
     early_successors_and_crd_deletions_are_refused(cluster, &ids[11]);
 

@@ -72,7 +72,7 @@ fn rollback_gives_back_the_originals_and_finish_leaves_nothing() {
         assert_eq!(now[key]["status"], original[key]["status"], "{key}");
     }
 
-    give_up(&scene);
+    delete_binding(&scene);
 
     step("Upgrade again, and finish");
     let doomed = "mysql/monthly mysql/newcomer postgresql/ancient";
@@ -89,13 +89,13 @@ fn rollback_gives_back_the_originals_and_finish_leaves_nothing() {
 }
 
 fn await_protection(api: &Api) {
-    until("the old databases have their keep marks", || {
+    until("the old databases have their prune exemptions", || {
         let mut databases = api.list("MySQL").into_iter().chain(api.list("PostgreSQL"));
         databases.all(|it| annotation(&it, "helm.sh/resource-policy") == "keep")
     });
 }
 
-fn give_up(scene: &Scene) {
+fn delete_binding(scene: &Scene) {
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
     step("No command works with another pack");
     let job =

@@ -75,8 +75,9 @@ fn the_whole_upgrade() {
 /// The install changes nothing but the metadata of the databases that it protects.
 fn await_keep_marks(api: &Api, before: &Snapshot) -> Snapshot {
     let is_protected = |key: &str| key.starts_with("MySQL/") || key.starts_with("PostgreSQL/");
-    let is_marked = |now: &Snapshot| now.iter().all(|(key, it)| has_keep_marks(it) == is_protected(key));
-    let now = eventually("the databases have keep marks", || Some(snapshot(api)).filter(is_marked));
+    let is_marked =
+        |now: &Snapshot| now.iter().all(|(key, it)| has_prune_exemptions(it) == is_protected(key));
+    let now = eventually("the databases have prune exemptions", || Some(snapshot(api)).filter(is_marked));
     for (key, was) in before {
         let part = if is_protected(key) { "/spec" } else { "" };
         assert_eq!(now[key].pointer(part), was.pointer(part), "{key}");

@@ -48,7 +48,7 @@ fn a_handover_asks_the_provider_again_and_is_undone_without_one() {
 
     step("With no provider, nobody else would take the finalizer off the successor");
     scene.provider.stop();
-    api.until("MySQL", "unseen", "is protected", has_keep_marks);
+    api.until("MySQL", "unseen", "is protected", has_prune_exemptions);
     let originals = ["MySQL", "Secret"].map(|kind| (kind, api.get(kind, "unseen")));
     let report = cluster.tool("migrate --name unseen --observe-timeout 3s --format json").exits(1).json();
     assert_blocked(&report, "MySQL", "unseen", "not-observed", "run `migrate` again");

@@ -23,6 +23,11 @@ pub mod handover;
 pub mod admission;
 pub mod authoring;
 
+/// As in the binary. It speeds up the handover's exhaustive test.
+#[cfg(test)]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// For the tests that keep generated files current.
 #[cfg(test)]
 mod generated {

@@ -143,8 +143,8 @@ impl File<'_, '_> {
 
     pub fn of_draft(&self, parsed: &ParsedYaml, draft: &Draft) -> Result<Examined, Unreadable> {
         let mut placed = draft.placed(self.context, parsed);
-        let must_try =
-            (self.goal != Goal::Findings || parsed.has_ties()) && draft.documents != parsed.documents;
+        let must_try = (self.goal != Goal::Findings || parsed.has_markers_or_anchors())
+            && draft.documents != parsed.documents;
         let edited = if must_try { parsed.edited(&draft.documents) } else { None };
         let has_failed = must_try && edited.is_none();
         // Printing anew loses the comments, so avoid it if a tool reads them.

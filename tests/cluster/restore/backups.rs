@@ -46,7 +46,7 @@ pub static BACKUPS: LazyLock<HashMap<Stage, Backup>> = LazyLock::new(|| {
     let mut manifests: Vec<_> = ["a", "b", "c", "switched"].into_iter().flat_map(database).collect();
     let others = [estate::manifest("carts"), estate::manifest("logs")];
     cluster.apply("", &estate::list(&[&manifests[..], &others].concat())).ok();
-    until("all are protected", || api.list("MySQL").iter().all(has_keep_marks));
+    until("all are protected", || api.list("MySQL").iter().all(has_prune_exemptions));
     scene.provider.settle();
 
     let mut backups = HashMap::new();

@@ -108,7 +108,7 @@ pub fn phase(old: &Value) -> String {
 }
 
 /// Whether Helm, Argo CD and Flux would all skip the object.
-pub fn has_keep_marks(object: &Value) -> bool {
+pub fn has_prune_exemptions(object: &Value) -> bool {
     annotation(object, "helm.sh/resource-policy") == "keep"
         && [source::GitOps::ArgoCd, source::GitOps::Flux].iter().all(|tool| tool.skips(object))
 }

@@ -29,7 +29,7 @@ enum Habit {
     Between,
     /// Nothing before `migrate`, though it sets removed fields.
     Late,
-    /// Before the upgrade, and Git has options of its own in the place of our keep marks.
+    /// Before the upgrade, and Git has options of its own in the place of our prune exemptions.
     OwnOptions,
     /// In the advised order, under `Replace=true`.
     Replacing,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use harness::{
     ALLOW_DELETION, ControlPlane, MAP_WINDOW, Provider, Scene, Side, crds, entry, estate, eventually,
-    has_keep_marks, merged, old_database, step, until, windowed, yaml,
+    has_prune_exemptions, merged, old_database, step, until, windowed, yaml,
 };
 use serde_json::{Value, json};
 
@@ -202,7 +202,7 @@ impl<T: Tool> Window<'_, T> {
     fn prepare(&self) {
         let cluster = &self.scene.cluster;
         for app in self.apps.iter().filter(|app| !matches!(app.habit, OwnOptions | Replacing)) {
-            cluster.api.until("MySQL", &app.name, "has the keep marks", has_keep_marks);
+            cluster.api.until("MySQL", &app.name, "has the prune exemptions", has_prune_exemptions);
         }
         self.refresh();
         self.expect_rest();

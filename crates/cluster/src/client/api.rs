@@ -103,7 +103,7 @@ impl Cluster {
     }
 
     /// Deletes a binding of our own account: a `ClusterRoleBinding` by its name, or a `RoleBinding` as `NAMESPACE/NAME`.
-    pub async fn give_up(&self, binding: &str) -> Result<(), ApiError> {
+    pub async fn delete_binding(&self, binding: &str) -> Result<(), ApiError> {
         let (namespace, plural, name) = match binding.split_once('/') {
             Some((namespace, name)) => (Some(namespace), "rolebindings", name),
             None => (None, "clusterrolebindings", binding),

@@ -24,7 +24,7 @@ pub struct Driver<'a> {
     pub crds: &'a Crds,
     pub neighbours: &'a Neighbours,
     /// How long to wait for the provider.
-    pub patience: Duration,
+    pub timeouts: Duration,
 }
 
 /// Where a drive stopped, and what it did on the way.
@@ -55,9 +55,9 @@ struct ProviderWait {
 }
 
 impl ProviderWait {
-    fn begin(patience: Duration) -> Self {
+    fn begin(timeouts: Duration) -> Self {
         let now = Instant::now();
-        Self { deadline: now + patience, ask_at: now + FIRST_ASK, pause: FIRST_ASK }
+        Self { deadline: now + timeouts, ask_at: now + FIRST_ASK, pause: FIRST_ASK }
     }
 }
 
@@ -85,7 +85,7 @@ impl Driver<'_> {
                 Step::Wait(Awaited::Provider) if !overdue && self.actor != Actor::Controller => {
                     self.await_change(
                         &snapshot,
-                        wait.get_or_insert_with(|| ProviderWait::begin(self.patience)),
+                        wait.get_or_insert_with(|| ProviderWait::begin(self.timeouts)),
                     )
                     .await?;
                     continue;
@@ -170,7 +170,9 @@ impl Driver<'_> {
         }
         wait.pause = (wait.pause * 2).min(SLOWEST_ASK);
         wait.ask_at = Instant::now() + wait.pause;
-        let Some(ask) = snapshot.successor.as_ref().and_then(handover::ask_again) else { return Ok(()) };
+        let Some(ask) = snapshot.successor.as_ref().and_then(handover::request_observation) else {
+            return Ok(());
+        };
         if Instant::now() >= wait.deadline {
             return Ok(());
         }

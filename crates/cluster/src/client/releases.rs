@@ -99,7 +99,7 @@ impl Cluster {
 
     /// Takes the installed chart's pack and decisions, and adds the user's. Fails if the user has named another
     /// pack. Returns notes on what could not be known, or does not match.
-    pub async fn follow_chart(
+    pub async fn use_installed_pack(
         &mut self,
         is_named: bool,
         decisions: &Decisions,

@@ -53,7 +53,7 @@ use crate::client::{ApiError, Cluster, Collection};
 
 /// How long to wait.
 #[derive(Clone, Copy)]
-pub struct Patience {
+pub struct Timeouts {
     /// For the CRDs and the webhook.
     pub cluster: Duration,
     /// For the provider, on each object.

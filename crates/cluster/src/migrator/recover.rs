@@ -7,20 +7,20 @@ use linode_migrate_core::base::{Location, Managed, Object, Owner, PAUSED, Versio
 use linode_migrate_core::findings::Finding;
 use linode_migrate_core::findings::registry::SECRET_MISSING;
 use linode_migrate_core::handover::{
-    Actor, Handover, Move, Step, alias_anew, is_about_deletion, needs_rescue, rescue, secret_reference,
+    Actor, Handover, Move, Step, is_about_deletion, needs_rescue, recreated_alias, rescue, secret_reference,
 };
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::report::{Entry, Report, State};
-use super::{Migrator, Patience, handovers};
+use super::{Migrator, Timeouts, handovers};
 use crate::client::{ApiError, Collection, Driver, Ending, FOREIGN_WEBHOOK, Neighbours, pauses};
 
 const NOTHING: &str = "nothing, as no selected object has a deletion that hangs.";
 
 impl Migrator {
-    pub async fn recover(&self, patience: Patience) -> anyhow::Result<Report> {
-        let report = self.each_deleted(patience.provider, recover).await?;
+    pub async fn recover(&self, timeouts: Timeouts) -> anyhow::Result<Report> {
+        let report = self.each_deleted(timeouts.provider, recover).await?;
         let next = if report.has(State::Blocked) || report.has(State::Failed) {
             format!(
                 "deal with what is left above, then run `{TOOL} recover` again. Do not downgrade until then."
@@ -48,7 +48,7 @@ impl Migrator {
 
     async fn each_deleted(
         &self,
-        patience: Duration,
+        timeouts: Duration,
         work: impl AsyncFn(&Driver<'_>, Value) -> anyhow::Result<Entry>,
     ) -> anyhow::Result<Report> {
         let (cluster, work) = (&self.cluster, &work);
@@ -63,7 +63,7 @@ impl Migrator {
         self.back_up().await?;
         for succession in successions() {
             let neighbours = &Neighbours::list(cluster, succession).await?;
-            let driver = &Driver { cluster, succession, actor: Actor::Migrator, crds, neighbours, patience };
+            let driver = &Driver { cluster, succession, actor: Actor::Migrator, crds, neighbours, timeouts };
             let visit = |old: Value| async move {
                 if needs_rescue(&old) {
                     work(driver, old).await
@@ -108,10 +108,10 @@ async fn recover(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
     let can_create = driver.crds.get(driver.succession.old).is_some_and(|crd| !crd.terminating);
     if can_create
         && old.composite().is_some()
-        && let Some(alias) = alias_anew(&old, &successor)
+        && let Some(alias) = recreated_alias(&old, &successor)
     {
         let is_gone = async || Ok(cluster.refresh(&old).await?.is_none_or(|now| now.uid() != old.uid()));
-        wait(driver.patience, is_gone).await?;
+        wait(driver.timeouts, is_gone).await?;
         match cluster.write(&Write::Create(alias.clone())).await {
             // `Outdated`: the composite has created it already.
             Ok(_) | Err(ApiError::Outdated(_)) => {
@@ -157,7 +157,7 @@ fn with_undo_reasons(mut ending: Ending) -> Ending {
 /// A foreground deletion removes the Secret at once. The provider writes it again from the live resource.
 async fn await_secret(driver: &Driver<'_>, successor: &Value) -> Result<Option<Finding>, ApiError> {
     let Some((namespace, name)) = secret_reference(successor) else { return Ok(None) };
-    let patience = if successor.is_paused() { Duration::ZERO } else { driver.patience };
+    let timeouts = if successor.is_paused() { Duration::ZERO } else { driver.timeouts };
     let exists = async || Ok(driver.cluster.secret_metadata(namespace, name).await?.is_some());
     let fix = if successor.is_paused() {
         format!("Remove the annotation {PAUSED} from {}.", successor.key())
@@ -166,12 +166,12 @@ async fn await_secret(driver: &Driver<'_>, successor: &Value) -> Result<Option<F
     };
     let message = format!("The provider has not written the connection Secret {namespace}/{name} again.");
     let at = Location::from_keys(&["spec", "writeConnectionSecretToRef"]);
-    Ok((!wait(patience, exists).await?).then(|| SECRET_MISSING.finding(at, message, fix)))
+    Ok((!wait(timeouts, exists).await?).then(|| SECRET_MISSING.finding(at, message, fix)))
 }
 
 /// Polls until `holds` is true. Returns false on a timeout.
-async fn wait(patience: Duration, holds: impl AsyncFn() -> Result<bool, ApiError>) -> Result<bool, ApiError> {
-    let deadline = Instant::now() + patience;
+async fn wait(timeouts: Duration, holds: impl AsyncFn() -> Result<bool, ApiError>) -> Result<bool, ApiError> {
+    let deadline = Instant::now() + timeouts;
     for pause in pauses(Duration::from_secs(1)) {
         if holds().await? {
             return Ok(true);

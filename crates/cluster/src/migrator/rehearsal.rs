@@ -13,7 +13,7 @@ use linode_migrate_core::change::Side;
 use linode_migrate_core::engine::{convert, convert_stored};
 use linode_migrate_core::findings::Finding;
 use linode_migrate_core::findings::registry::DOES_NOT_FIT;
-use linode_migrate_core::handover::{Actor, foresee, is_handed_over};
+use linode_migrate_core::handover::{Actor, is_handed_over, predict_next_step};
 use linode_migrate_core::openapi::misfits;
 use linode_migrate_core::rules::{Fate, Kind, Pack};
 use serde_json::Value;
@@ -88,7 +88,8 @@ impl Rehearsal<'_> {
         let (pack, target) = (self.pack, installed_target(kind, crds));
         let (entry, converted) = match pack.fate(kind) {
             Fate::Replaced(succession) => {
-                let ending = Ending { actions: Vec::new(), step: foresee(pack, succession, object, saved) };
+                let ending =
+                    Ending { actions: Vec::new(), step: predict_next_step(pack, succession, object, saved) };
                 let entry =
                     handovers::entry(Case { pack, succession, actor: Actor::Migrator }, object, Some(ending));
                 let mut successor = convert(pack, object, &[]).object;

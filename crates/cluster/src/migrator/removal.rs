@@ -9,7 +9,7 @@ use linode_migrate_core::base::names::{
 use linode_migrate_core::base::{Managed, Object, Versioned, Write, annotation_at};
 use linode_migrate_core::bridge::{Crd, unbridged};
 use linode_migrate_core::change::Side;
-use linode_migrate_core::handover::{Handover, Phase, is_usage_copy, keep_marks_patch};
+use linode_migrate_core::handover::{Handover, Phase, is_usage_copy, prune_exemptions_patch};
 use linode_migrate_core::rules::Kind;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -234,7 +234,7 @@ impl Migrator {
     async fn remove_annotations(&self, object: Value) -> anyhow::Result<Entry> {
         let entry = Entry::new(&object, State::Current);
         let step = |object: &Value| {
-            let mut patch = keep_marks_patch(object, false).unwrap_or_default();
+            let mut patch = prune_exemptions_patch(object, false).unwrap_or_default();
             for key in OUR_ANNOTATIONS.into_iter().filter(|key| object.annotation(key).is_some()) {
                 annotation_at(key).set(&mut patch, Value::Null);
             }

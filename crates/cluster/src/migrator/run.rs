@@ -13,18 +13,18 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::report::{Entry, Report, State};
-use super::{Migrator, Patience, handovers};
+use super::{Migrator, Timeouts, handovers};
 use crate::client::{Direction, Driver, Neighbours, Probe, pauses};
 
 impl Migrator {
-    pub async fn migrate(&self, patience: Patience) -> anyhow::Result<Report> {
-        let report = self.run(Actor::Migrator, Side::After, patience).await?;
+    pub async fn migrate(&self, timeouts: Timeouts) -> anyhow::Result<Report> {
+        let report = self.run(Actor::Migrator, Side::After, timeouts).await?;
         let next = if report.has_work_left() { again("migrate") } else { self.after_migration() };
         Ok(report.close(next))
     }
 
-    pub async fn rollback(&self, patience: Patience) -> anyhow::Result<Report> {
-        let report = self.run(Actor::Rollback, Side::Before, patience).await?;
+    pub async fn rollback(&self, timeouts: Timeouts) -> anyhow::Result<Report> {
+        let report = self.run(Actor::Rollback, Side::Before, timeouts).await?;
         let done = format!(
             "nothing. Leave the chart installed for the next attempt, and start that with `{TOOL} plan`. \
              To give the upgrade up, run `{TOOL} finish`."
@@ -33,8 +33,8 @@ impl Migrator {
         Ok(report.close(next))
     }
 
-    async fn run(&self, actor: Actor, side: Side, patience: Patience) -> anyhow::Result<Report> {
-        let (cluster, deadline) = (&self.cluster, Instant::now() + patience.cluster);
+    async fn run(&self, actor: Actor, side: Side, timeouts: Timeouts) -> anyhow::Result<Report> {
+        let (cluster, deadline) = (&self.cluster, Instant::now() + timeouts.cluster);
         let (crds, late) = self.wait(deadline, async || self.crds_toward(side).await).await?;
         let mut report = Report::new(&cluster.pack, &crds);
         report.problems.extend(late);
@@ -66,8 +66,8 @@ impl Migrator {
                     let mut neighbours = Neighbours::list(cluster, succession).await?;
                     neighbours.old_kind_rules = old_names.of(kind);
                     neighbours.read_helm_revisions(cluster, kind).await?;
-                    let (neighbours, patience) = (&neighbours, patience.provider);
-                    let driver = Driver { cluster, succession, actor, crds: &crds, neighbours, patience };
+                    let (neighbours, timeouts) = (&neighbours, timeouts.provider);
+                    let driver = Driver { cluster, succession, actor, crds: &crds, neighbours, timeouts };
                     self.each(kind, handovers::AT_ONCE, &mut report, |old| {
                         handovers::carry_out(&driver, old)
                     })

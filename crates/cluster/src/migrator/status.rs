@@ -84,9 +84,13 @@ impl Migrator {
         let lines = |severity| {
             let line = |Group { finding, objects, .. }: Group<'_>| {
                 let line = format!("{}: {}", finding.rule, objects.listed(2));
-                if finding.topic.points_elsewhere() { format!("{line}. {}", finding.message) } else { line }
+                if finding.topic.names_another_object() {
+                    format!("{line}. {}", finding.message)
+                } else {
+                    line
+                }
             };
-            groups(&report, |finding| !finding.topic.points_elsewhere())
+            groups(&report, |finding| !finding.topic.names_another_object())
                 .into_iter()
                 .filter(move |group| group.finding.severity == severity)
                 .map(line)

@@ -101,7 +101,7 @@ async fn reconcile(
         actor: Actor::Controller,
         crds,
         neighbours: &Neighbours::default(),
-        patience: Duration::ZERO,
+        timeouts: Duration::ZERO,
     };
     server.metrics.observe(Task::Reconcile, &succession.old.name, driver.drive(&alias.name_any())).await?;
     Ok(Action::requeue(RESYNC))

@@ -116,7 +116,7 @@ async fn decide(server: &Server, hook: Hook, request: &admission::Request) -> Ve
             kind = request.subject().kind(),
             "a review came while the view of the cluster was in doubt"
         );
-        return Verdict::in_doubt(hook, request);
+        return Verdict::for_stale_view(hook, request);
     };
     admission::decide(&server.admission(&server.known.borrow()), &fresh, hook, subject, request)
 }

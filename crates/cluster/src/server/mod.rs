@@ -182,7 +182,7 @@ async fn run_controller(server: &Server) {
     tokio::join!(
         keep_running("sweeper", || sweeper::run(server)),
         join_all(forwarders),
-        keep_running("keep marks", || protector::sync_prune_exemptions(server)),
+        keep_running("prune exemptions", || protector::sync_prune_exemptions(server)),
         keep_running("uninstall guard", || protector::guard_uninstall(server)),
     );
 }

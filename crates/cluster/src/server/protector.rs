@@ -8,7 +8,7 @@ use linode_migrate_core::admission::Known;
 use linode_migrate_core::base::names::HANDOVER;
 use linode_migrate_core::base::{Object, Write};
 use linode_migrate_core::change::Side;
-use linode_migrate_core::handover::{is_protected, keep_marks_patch};
+use linode_migrate_core::handover::{is_protected, prune_exemptions_patch};
 use linode_migrate_core::rules::{Kind, Pack};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
@@ -42,7 +42,7 @@ fn exemptions_patch(server: &Server, kind: &Kind, object: &Value) -> Option<Valu
         return None;
     }
     let wanted = server.settings.deletion_protection && is_protected(&server.cluster.pack, kind, object);
-    keep_marks_patch(object, wanted)
+    prune_exemptions_patch(object, wanted)
 }
 
 fn due<'a>(server: &'a Server, known: &Known) -> Vec<(&'a Kind, Value)> {
@@ -68,7 +68,7 @@ async fn update_exemptions(server: &Server, kind: &Kind, cached: Value) {
             kind = kind.name,
             name = cached.name(),
             error = format!("{error:#}"),
-            "cannot set the keep marks"
+            "cannot set the prune exemptions"
         );
     }
 }

@@ -8,7 +8,8 @@ use crate::base::names::{HANDOVER, HELM_MANIFEST, PREDECESSOR, PROTECTED, TOOL};
 use crate::base::{EXTERNAL_NAME, Managed, Method, Object, Source, Versioned, annotate, annotation_excess};
 use crate::change::Section;
 use crate::handover::{
-    Link, Manifest, add_keep_marks, as_meant, carried, declaring_method, inputs, is_declared, replaces,
+    Link, Manifest, add_prune_exemptions, carried, declaring_method, inputs, is_declared, replaces,
+    without_handover_pause,
 };
 use crate::rules::{Pack, Succession};
 
@@ -52,7 +53,7 @@ pub fn keep_identity(request: &Request, object: &mut Value) {
         annotate(object, PREDECESSOR, stored.annotation(PREDECESSOR));
     }
     if drops(request, PROTECTED) {
-        add_keep_marks(object);
+        add_prune_exemptions(object);
     }
 }
 
@@ -82,7 +83,7 @@ fn sent_manifest(pack: &Pack, request: &Request, method: Method, earlier: &[Mani
 /// Records on an old object what client-side Helm's manifest has, before an edit by hand hides that.
 pub fn record_helm_manifest(pack: &Pack, request: &Request, object: &mut Value) {
     let Some(stored) = request.stored() else { return };
-    let [before, after] = [stored, &*object].map(|object| inputs(pack, &as_meant(object)));
+    let [before, after] = [stored, &*object].map(|object| inputs(pack, &without_handover_pause(object)));
     if before == after {
         return;
     }

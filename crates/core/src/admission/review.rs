@@ -89,7 +89,7 @@ impl Verdict {
 
     /// The answer when the caches may be stale. As if the server were down, mutation changes nothing and validation
     /// refuses.
-    pub fn in_doubt(hook: Hook, request: &Request) -> Self {
+    pub fn for_stale_view(hook: Hook, request: &Request) -> Self {
         let why = "the webhook cannot reach the API server to confirm its view of the cluster. Try again.";
         // The webhook on Helm's records fails open too.
         if hook == Hook::Mutate || request.subject().group().is_empty() {

@@ -151,12 +151,12 @@ impl Method {
     }
 }
 
-pub fn is_tracking_mark(key: &str) -> bool {
+pub fn is_tracking_key(key: &str) -> bool {
     TOOLS.iter().flat_map(|profile| profile.tracking_keys).any(|prefix| key.starts_with(prefix))
 }
 
 /// Each prune exemption's key and value.
-pub fn keep_marks() -> impl Iterator<Item = (&'static str, &'static str)> {
+pub fn prune_exemptions() -> impl Iterator<Item = (&'static str, &'static str)> {
     TOOLS.iter().filter_map(|profile| profile.prune_exemption)
 }
 

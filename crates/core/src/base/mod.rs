@@ -19,7 +19,7 @@ pub use self::crossplane::{
     Managed, PAUSED, composite_settings_at, finalizers_without_provider,
 };
 pub use self::delivery::{
-    ARGO_CD_OPTIONS, ARGO_CD_TRACKING, Method, Source, Tool, appliers_of, is_tracking_mark, keep_marks,
+    ARGO_CD_OPTIONS, ARGO_CD_TRACKING, Method, Source, Tool, appliers_of, is_tracking_key, prune_exemptions,
 };
 pub use self::metadata::{ManagedFields, Owner};
 pub use self::object::{
@@ -29,7 +29,7 @@ pub use self::path::{FieldPath, Location, Part, Segment};
 pub use self::sensitive::{is_sensitive, is_sensitive_at, without_quoted_values};
 pub use self::size::{annotation_excess, json_bytes};
 pub use self::text::{
-    hiding_sensitive, inline, inline_str, inline_unless, is_keyword, join, nearest, one_line,
+    hiding_sensitive, inline, inline_or_hidden, inline_str, is_keyword, join, nearest, one_line,
     without_values_of,
 };
 pub use self::versioned::{Unreadable, Versioned};

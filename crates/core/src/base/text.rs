@@ -22,7 +22,7 @@ pub fn inline(value: &Value) -> String {
 }
 
 /// The value of a field that may itself be sensitive.
-pub fn inline_unless(is_sensitive: bool, value: &Value) -> String {
+pub fn inline_or_hidden(is_sensitive: bool, value: &Value) -> String {
     if is_sensitive { HIDDEN.to_owned() } else { inline(value) }
 }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::context::Context;
 use super::effect::{self, Effect, Impact, overlaps};
 use super::paths::{self, is_list_entry};
-use crate::base::{Location, inline_unless, is_sensitive_at};
+use crate::base::{Location, inline_or_hidden, is_sensitive_at};
 use crate::change::FieldChange;
 use crate::engine;
 use crate::findings::{Finding, Severity};
@@ -96,7 +96,7 @@ fn judge(
     at: &Location,
     text: &str,
 ) -> Option<Finding> {
-    let shown = |text: &str| inline_unless(is_sensitive_at(at), &text.into());
+    let shown = |text: &str| inline_or_hidden(is_sensitive_at(at), &text.into());
     let origin = match as_expression(text) {
         Some(code) if context.in_hcl => format!("computed by {}", shown(code)),
         _ => format!("a variable, {}", shown(text)),

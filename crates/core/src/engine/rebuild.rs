@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::Run;
 use crate::base::{
-    EXTERNAL_NAME, FieldPath, LAST_APPLIED, Location, Object, annotate, inline_unless, is_sensitive_at, join,
+    EXTERNAL_NAME, FieldPath, LAST_APPLIED, Location, Object, annotate, inline_or_hidden, is_sensitive_at,
+    join,
 };
 use crate::change::{Carried, Rebuild, Rule};
 use crate::findings::{Finding, Severity};
@@ -97,7 +98,7 @@ fn value_of(field: &Carried, old: &Value) -> Result<Option<Value>, Fault> {
         field.values.get(&as_text(value)).ok_or_else(|| {
             let fix = format!("Write one of: {}.", join(field.values.keys()));
             let what =
-                format!("is {}, which cannot be converted", inline_unless(is_sensitive_at(&at), value));
+                format!("is {}, which cannot be converted", inline_or_hidden(is_sensitive_at(&at), value));
             (at, what, fix)
         })?
     };

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Target;
 use super::kept::Kept;
-use crate::base::{FieldPath, Location, Managed, ManagedFields, Object, inline_unless, is_sensitive_at};
+use crate::base::{FieldPath, Location, Managed, ManagedFields, Object, inline_or_hidden, is_sensitive_at};
 use crate::change::values::Lookup;
 use crate::change::{FieldChange, Form, InSchema, Section, Side};
 use crate::findings::registry::NOT_RECOVERABLE;
@@ -83,7 +83,7 @@ impl Search<'_> {
             Some(known) => {
                 let origin =
                     if applied.is_some() { "Its last applied manifest has" } else { "The provider observes" };
-                let known = inline_unless(is_sensitive_at(&at), known);
+                let known = inline_or_hidden(is_sensitive_at(&at), known);
                 format!("{origin} `{}: {known}`. If that is wanted, apply it.", path.leaf())
             }
             None => "If it had any, apply its manifest again.".to_owned(),

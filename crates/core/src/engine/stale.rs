@@ -4,7 +4,7 @@
 
 use serde_json::Value;
 
-use crate::base::{FieldPath, Location, inline_unless, is_sensitive_at};
+use crate::base::{FieldPath, Location, inline_or_hidden, is_sensitive_at};
 use crate::change::values::{Check, Stops, Table};
 use crate::change::{FieldChange, ValueConversion};
 use crate::findings::Finding;
@@ -59,7 +59,7 @@ impl<'a> StaleValueCheck<'a> {
     }
 
     pub fn judge(&self, at: Location, value: &Value) -> Option<Finding> {
-        let show = |value: &Value| inline_unless(is_sensitive_at(&at), value);
+        let show = |value: &Value| inline_or_hidden(is_sensitive_at(&at), value);
         let (field, why) = (self.path.leaf(), &self.change.rule.why);
         let replace_with = |new: Value| {
             (

@@ -9,7 +9,7 @@ use super::recover::{Recovery, recover};
 use super::{Conversion, Run, Target, apply_as_stored};
 use crate::base::names::KEPT;
 use crate::base::{
-    FieldPath, Unreadable, Versioned, annotate, annotation_at, annotation_excess, inline_unless,
+    FieldPath, Unreadable, Versioned, annotate, annotation_at, annotation_excess, inline_or_hidden,
     is_sensitive_at,
 };
 use crate::change::{FieldChange, Side, ValueConversion};
@@ -116,7 +116,7 @@ fn retry_parked(kept: &mut Kept, input: &mut Cow<'_, Value>, stored: &mut Cow<'_
         }
         let message = format!(
             "{at} was {}, which could not be converted, and has been set anew.",
-            inline_unless(is_sensitive_at(&at), was)
+            inline_or_hidden(is_sensitive_at(&at), was)
         );
         let finding = Finding::new(Severity::Warning, &change.rule, at, message, "Check its value.");
         superseded.push(Finding { preexisting: true, ..finding });
@@ -164,7 +164,7 @@ pub fn restore(pack: &Pack, object: &Value) -> Result<Conversion, Unreadable> {
         {
             let message = format!(
                 "{at} was {} before the upgrade, and the object was edited since.",
-                inline_unless(is_sensitive_at(&at), was)
+                inline_or_hidden(is_sensitive_at(&at), was)
             );
             findings.push(Finding::new(
                 Severity::Warning,

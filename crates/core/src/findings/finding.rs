@@ -57,7 +57,7 @@ pub enum Topic {
 
 impl Topic {
     /// Whether the message names a source or another object, which the object's own name would not identify.
-    pub fn points_elsewhere(self) -> bool {
+    pub fn names_another_object(self) -> bool {
         matches!(self, Self::SourceDiffers | Self::OldKindNamed)
     }
 

@@ -194,7 +194,7 @@ entries! {
             hand.",
         remedy: "The `retry` above";
     APP_PRUNES_FIRST: "app-prunes-first", Warning, Apps, topic: Topic::AppSetting,
-        cause: "Git's own `sync-options` on a database replace our [keep mark](chart.md#deletion-protection). A \
+        cause: "Git's own `sync-options` on a database replace our [prune exemption](chart.md#deletion-protection). A \
             revert then stops at a refused prune. The database stays.",
         remedy: "Add `PruneLast=true` to `spec.syncPolicy.syncOptions`.";
     BLOCKS_SYNC: "blocks-sync", Warning, Apps,

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::declaration::force_next_apply;
 use super::manifest::Manifest;
 use super::marks::Copied;
-use super::owners::as_meant;
+use super::owners::without_handover_pause;
 use super::request::{assign, inputs, inputs_of_converted, is_same, leaves};
 use super::{Handover, Link, World, settings};
 use crate::base::names::HELM_MANIFEST;
@@ -71,7 +71,7 @@ pub fn disown_pause(alias: &Value, mark: &Handover) -> Option<Write> {
     }
     let pause = annotation_at(PAUSED).pattern();
     let mut patch = Value::Null;
-    if as_meant(&alias.last_applied()).is_paused() {
+    if without_handover_pause(&alias.last_applied()).is_paused() {
         force_next_apply(alias, &mut patch);
     }
     if alias.managers_of(&pause).next().is_some() {

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{Handover, Link, Phase};
 use crate::base::names::{HANDOVER, PREDECESSOR};
 use crate::base::{
-    FieldPath, LAST_APPLIED, ManagedFields, Method, Object, Owner, Source, Tool, Versioned, is_tracking_mark,
+    FieldPath, LAST_APPLIED, ManagedFields, Method, Object, Owner, Source, Tool, Versioned, is_tracking_key,
 };
 
 /// Whether a source will write this object again.
@@ -70,7 +70,7 @@ pub fn names_field(object: &Value, path: &FieldPath) -> bool {
 pub fn undeclare(successor: &Value, patch: &mut Value) {
     for map in ["labels", "annotations"] {
         let keys = successor["metadata"][map].as_object().into_iter().flat_map(Map::keys);
-        for key in keys.filter(|key| is_tracking_mark(key)) {
+        for key in keys.filter(|key| is_tracking_key(key)) {
             patch["metadata"][map][key] = Value::Null;
         }
     }

@@ -45,14 +45,16 @@ pub use self::manifest::Manifest;
 pub use self::marks::{Handover, Link, Phase, is_active_successor, is_forwarding, is_handed_over};
 pub use self::mirror::{mirror, not_forwarded, write_failed};
 pub use self::old_names::names_only_old_kind;
-pub use self::owners::as_meant;
-pub use self::prediction::foresee;
-pub use self::protection::{add_keep_marks, is_protected, keep_marks_patch, overrides_argo_cd_mark};
+pub use self::owners::without_handover_pause;
+pub use self::prediction::predict_next_step;
+pub use self::protection::{
+    add_prune_exemptions, is_protected, overrides_argo_cd_exemption, prune_exemptions_patch,
+};
 pub use self::request::{EffectiveRequest, inputs};
-pub use self::rescue::{alias_anew, needs_rescue, rescue};
+pub use self::rescue::{needs_rescue, recreated_alias, rescue};
 pub use self::settings::carried;
 pub use self::steps::next;
-pub use self::successor::ask_again;
+pub use self::successor::request_observation;
 pub use self::summary::summary;
 pub use self::usages::{USAGE_CRDS, is_usage_copy, is_usage_of, usage_copy};
 use crate::base::{ObjectKey, Write};

@@ -50,7 +50,7 @@ impl Manifest {
     }
 
     pub fn last_applied(pack: &Pack, object: &Value) -> Self {
-        Self::new(Method::ClientSide, "", inputs(pack, &as_meant(&object.last_applied())))
+        Self::new(Method::ClientSide, "", inputs(pack, &without_handover_pause(&object.last_applied())))
     }
 
     pub fn of(pack: &Pack, object: &Value, source: Source<'_>) -> Self {
@@ -58,7 +58,7 @@ impl Manifest {
         let mut named = match method {
             Method::ClientSide => return Self::last_applied(pack, object),
             Method::Replace => {
-                let mut whole = as_meant(object);
+                let mut whole = without_handover_pause(object);
                 for name in filled_by_provider(object) {
                     Section::Desired.path().key(&name).anchor().remove(&mut whole);
                 }
@@ -81,7 +81,7 @@ impl Manifest {
 }
 
 /// The object without the pause that only a handover has put on it.
-pub fn as_meant(object: &Value) -> Value {
+pub fn without_handover_pause(object: &Value) -> Value {
     let mut meant = object.clone();
     if Handover::on(object).is_ok_and(|mark| mark.is_some_and(|mark| !mark.user_paused)) {
         annotate(&mut meant, PAUSED, None);

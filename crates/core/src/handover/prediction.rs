@@ -7,7 +7,7 @@ use crate::base::Object;
 use crate::rules::{Pack, Succession};
 
 /// What `migrate` would do after the upgrade. `others` holds what is known: old and new objects, Secrets, Usages.
-pub fn foresee(pack: &Pack, succession: Succession<'_>, old: &Value, others: &[Value]) -> Step {
+pub fn predict_next_step(pack: &Pack, succession: Succession<'_>, old: &Value, others: &[Value]) -> Step {
     let has_either_kind =
         |object: &&Value| succession.old.is_kind_of(object) || succession.new.is_kind_of(object);
     let is_connection_secret = |object: &&Value| {

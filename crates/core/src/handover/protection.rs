@@ -10,7 +10,7 @@ use super::{Link, is_handed_over};
 use crate::base::names::{ALLOW_DELETION, PREDECESSOR, PROTECTED};
 use crate::base::{
     ARGO_CD_OPTIONS, CREATE_PENDING, FieldPath, Managed, Object, Versioned, annotate, annotation_excess,
-    keep_marks, merge_patch,
+    merge_patch, prune_exemptions,
 };
 use crate::rules::{Kind, Pack};
 
@@ -36,18 +36,18 @@ pub fn is_protected(pack: &Pack, kind: &Kind, object: &Value) -> bool {
 }
 
 /// Whether the object has Argo CD sync options without `Prune=false`. Our prune exemption needs the same key.
-pub fn overrides_argo_cd_mark(object: &Value) -> bool {
+pub fn overrides_argo_cd_exemption(object: &Value) -> bool {
     object
         .annotation(ARGO_CD_OPTIONS)
         .is_some_and(|options| options.split(',').all(|option| option.trim() != "Prune=false"))
 }
 
 /// Adds the missing prune exemptions. A source's own value stays, because the source would restore it.
-pub fn add_keep_marks(object: &mut Value) {
+pub fn add_prune_exemptions(object: &mut Value) {
     let Ok(mark) = Protected::on(object) else { return };
     let mut mark = mark.unwrap_or_default();
     let original_metadata = object["metadata"].clone();
-    for (key, value) in keep_marks() {
+    for (key, value) in prune_exemptions() {
         if object.annotation(key).is_none() {
             annotate(object, key, Some(value));
             mark.added.retain(|added| added != key);
@@ -65,7 +65,7 @@ pub fn add_keep_marks(object: &mut Value) {
 /// Removes the prune exemptions that we added, unless a source has declared them since.
 pub fn remove_prune_exemptions(object: &mut Value) {
     let Ok(Some(mark)) = Protected::on(object) else { return };
-    for (key, value) in keep_marks() {
+    for (key, value) in prune_exemptions() {
         let is_ours = mark.added.iter().any(|added| added == key)
             && object.annotation(key) == Some(value)
             && !names_field(object, &FieldPath::from_keys(&["metadata", "annotations", key]));
@@ -77,10 +77,10 @@ pub fn remove_prune_exemptions(object: &mut Value) {
 }
 
 /// The merge patch that adds or removes our prune exemptions, if that changes anything.
-pub fn keep_marks_patch(object: &Value, wanted: bool) -> Option<Value> {
+pub fn prune_exemptions_patch(object: &Value, wanted: bool) -> Option<Value> {
     let mut changed = object.clone();
     if wanted {
-        add_keep_marks(&mut changed);
+        add_prune_exemptions(&mut changed);
     } else {
         remove_prune_exemptions(&mut changed);
     }

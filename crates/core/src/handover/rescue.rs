@@ -35,7 +35,7 @@ pub(super) fn manages_same_resource(old: &Value, foreign: &Value) -> bool {
 }
 
 /// An alias to replace the deleted old object. Otherwise its composite would create one under another name.
-pub fn alias_anew(deleted: &Value, successor: &Value) -> Option<Value> {
+pub fn recreated_alias(deleted: &Value, successor: &Value) -> Option<Value> {
     let mut template = deleted.clone();
     remove_prune_exemptions(&mut template);
     let mut annotations = template["metadata"]["annotations"].as_object().cloned().unwrap_or_default();

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::attachments::to_successor;
 use super::checks::{self, Observation};
-use super::protection::keep_marks_patch;
+use super::protection::prune_exemptions_patch;
 use super::{
     Actor, Awaited, Handover, Link, Move, Ours, Phase, Step, World, enter, forward, helm, rescue, successor,
     undo,
@@ -161,7 +161,7 @@ fn complete(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
 /// Also removes the provider's finalizer. No controller is left to remove it, so deleting the alias would hang.
 fn become_alias(world: &World<'_>, action: Move, mark: &Handover, phase: Phase) -> Step {
     // Deleting an alias deletes no live resource, so a source that switches kind may prune it.
-    let mut patch = keep_marks_patch(world.old, false).unwrap_or_default();
+    let mut patch = prune_exemptions_patch(world.old, false).unwrap_or_default();
     json_patch::merge(&mut patch, &mark.enter(phase));
     patch["metadata"]["finalizers"] = json!(finalizers_without_provider(world.old));
     Step::Do(action, Write::patch(world.old, patch))

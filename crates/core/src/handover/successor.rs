@@ -5,14 +5,14 @@ use serde_json::{Map, Value, json};
 use super::declaration::{is_declared, uncontrolled_owners, undeclare};
 use super::digests::with_digests;
 use super::manifest::Manifest;
-use super::owners::{as_meant, filled_by_provider};
-use super::protection::{add_keep_marks, remove_prune_exemptions};
+use super::owners::{filled_by_provider, without_handover_pause};
+use super::protection::{add_prune_exemptions, remove_prune_exemptions};
 use super::request::inputs;
 use super::{Handover, Link, World, checks, settings};
 use crate::base::names::{PREDECESSOR, PROTECTED};
 use crate::base::{
     EXTERNAL_NAME, FINALIZER, Location, Managed, Method, Object, PAUSED, Versioned, Write, annotate,
-    is_tracking_mark, merge_patch, without_removals,
+    is_tracking_key, merge_patch, without_removals,
 };
 use crate::change::Section;
 use crate::engine;
@@ -59,8 +59,7 @@ pub fn desired(world: &World<'_>, mark: &Handover) -> Result<Value, Vec<Finding>
 fn copyable_entries(map: &Value) -> Map<String, Value> {
     let mut entries = map.as_object().cloned().unwrap_or_default();
     // A tracking key would make its tool prune the successor, which deletes the live resource.
-    entries
-        .retain(|key, _| !is_tracking_mark(key) && !OWN_STATE.iter().any(|prefix| key.starts_with(prefix)));
+    entries.retain(|key, _| !is_tracking_key(key) && !OWN_STATE.iter().any(|prefix| key.starts_with(prefix)));
     entries
 }
 
@@ -90,7 +89,7 @@ pub fn create(world: &World<'_>, desired: Value) -> Write {
         Link { alias_uid: world.old.uid().to_owned(), forwarded: with_digests(&object), ..Link::default() };
     annotate(&mut successor, PREDECESSOR, Some(&link.encode()));
     if world.old.annotation(PROTECTED).is_some() {
-        add_keep_marks(&mut successor);
+        add_prune_exemptions(&mut successor);
     }
     if id.is_some() {
         // A provider that has to add its finalizer loses its first observation, and makes the next at its poll.
@@ -100,7 +99,7 @@ pub fn create(world: &World<'_>, desired: Value) -> Write {
 }
 
 /// A provider observes the live resource when an annotation changes, and otherwise only every ten minutes.
-pub fn ask_again(successor: &Value) -> Option<Write> {
+pub fn request_observation(successor: &Value) -> Option<Write> {
     let link = Link::on(successor).ok()??;
     let link = Link { asked: link.asked.wrapping_add(1), ..link };
     Some(Write::patch(successor, json!({"metadata": {"annotations": {PREDECESSOR: link.encode()}}})))
@@ -185,7 +184,7 @@ fn reclaim(world: &World<'_>, (successor, link): (&Value, &Link), manifests: &[M
     if let Some(mut manifest) = manifests.last().cloned() {
         if manifest.method == Method::Replace {
             // The replace has just written every field, also one whose value and owner it left as they were.
-            manifest.inputs = inputs(world.pack, &as_meant(world.old));
+            manifest.inputs = inputs(world.pack, &without_handover_pause(world.old));
         }
         let shown = Manifest::all_on(world.pack, successor).into_iter().filter(Manifest::shows_on_object);
         let earlier = shown.chain(link.manifests.clone()).find(|earlier| manifest.follows(earlier));

@@ -23,7 +23,7 @@ pub use self::decisions::{Acceptance, Decisions, TableEntry, accepted_in};
 use self::earlier::Earlier;
 use self::index::{Index, KindIndex};
 pub use self::load::{BUILT_IN, UNDECIDED};
-pub use self::packed::{pack_up, unpack};
+pub use self::packed::{compress_pack, unpack};
 pub use self::stage::Stage;
 use crate::base::{FieldPath, Object, Owner, group_of};
 use crate::change::values::{Shape, stable_ancestor};

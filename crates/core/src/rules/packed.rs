@@ -15,7 +15,7 @@ const PIECE_BYTES: usize = 72 << 10;
 const MAX_TEXT_MIB: u64 = 16;
 
 /// The text, compressed, in pieces of base64.
-pub fn pack_up(text: &str) -> std::io::Result<Vec<String>> {
+pub fn compress_pack(text: &str) -> std::io::Result<Vec<String>> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
     encoder.write_all(text.as_bytes())?;
     Ok(encoder.finish()?.chunks(PIECE_BYTES).map(|piece| BASE64_STANDARD.encode(piece)).collect())

@@ -79,7 +79,7 @@ impl ParsedYaml {
     }
 
     /// Whether the text may have markers or YAML anchors, which can make an edit fail.
-    pub fn has_ties(&self) -> bool {
+    pub fn has_markers_or_anchors(&self) -> bool {
         self.has_markers || self.text.contains('&')
     }
 

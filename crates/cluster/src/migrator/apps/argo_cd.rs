@@ -168,7 +168,7 @@ fn prune_order(app: Option<&Application>, holdings: &Holdings) -> Option<Finding
         return None;
     }
     let message = format!(
-        "Git sets `sync-options` on {}, in the place of our keep mark. A revert of the kind would stop at a refused prune.",
+        "Git sets `sync-options` on {}, in the place of our prune exemption. A revert of the kind would stop at a refused prune.",
         listed(&holdings.not_exempt)?
     );
     let fix = format!("Add `{PRUNE_LAST}` to `spec.syncPolicy.syncOptions`.");

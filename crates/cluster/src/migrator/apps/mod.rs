@@ -18,7 +18,7 @@ use linode_migrate_core::bridge::Crds;
 use linode_migrate_core::change::Side;
 use linode_migrate_core::findings::registry::ALIAS_DECLARED;
 use linode_migrate_core::findings::{Finding, Topic};
-use linode_migrate_core::handover::{Actor, Handover, Phase, is_handed_over, overrides_argo_cd_mark};
+use linode_migrate_core::handover::{Actor, Handover, Phase, is_handed_over, overrides_argo_cd_exemption};
 use linode_migrate_core::rules::{Kind, Pack};
 use serde_json::{Value, json};
 
@@ -59,7 +59,7 @@ impl<'a> Apps<'a> {
             if goes_forward && !is_handed_over(object) {
                 holdings.replaced.push(object.key());
             }
-            if goes_forward && overrides_argo_cd_mark(object) {
+            if goes_forward && overrides_argo_cd_exemption(object) {
                 holdings.not_exempt.push(object.key());
             }
             if Handover::on(object).is_ok_and(|mark| mark.is_some_and(|mark| mark.phase == Phase::Released)) {
@@ -80,7 +80,7 @@ impl<'a> Apps<'a> {
         if is_successor {
             holdings.successors.push(object.key());
         }
-        if is_successor && overrides_argo_cd_mark(object) {
+        if is_successor && overrides_argo_cd_exemption(object) {
             holdings.not_exempt.push(object.key());
         }
     }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::{Map, Value};
 
 use super::shape::{Decision, Member, MemberType, Shape};
-use crate::base::{inline, inline_str, inline_unless, is_sensitive, join};
+use crate::base::{inline, inline_or_hidden, inline_str, is_sensitive, join};
 
 pub type Entry = Map<String, Value>;
 /// Members under the keys that they were written with. A list, because there are only a few.
@@ -73,7 +73,7 @@ pub fn read<'a>(
             }
         };
         if let Some((_, earlier)) = found.iter().find(|(seen, earlier)| *seen == name && *earlier != value) {
-            let [first, second] = [earlier, &value].map(|value| inline_unless(is_sensitive(name), value));
+            let [first, second] = [earlier, &value].map(|value| inline_or_hidden(is_sensitive(name), value));
             let what = format!("spells {name} twice, as {first} and as {second}");
             return Err(Problem { what, fix: format!("Keep only `{name}`, with the right value.") });
         }
@@ -135,7 +135,7 @@ fn typed(key: &str, member: &Member, value: &Value, limits: Limits) -> Result<Va
         }
     };
     typed.ok_or_else(|| Problem {
-        what: format!("has `{key}: {}`, which is not allowed", inline_unless(is_sensitive(key), value)),
+        what: format!("has `{key}: {}`, which is not allowed", inline_or_hidden(is_sensitive(key), value)),
         fix: format!("Write {}.", allowed(member)),
     })
 }

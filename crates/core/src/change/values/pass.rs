@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::base::{FieldPath, Location, inline_unless, is_sensitive};
+use crate::base::{FieldPath, Location, inline_or_hidden, is_sensitive};
 use crate::change::{FieldChange, Side};
 use crate::findings::{Finding, Severity};
 
@@ -66,7 +66,7 @@ impl<'a> Pass<'a> {
 
     /// A value of the field, as a message may quote it.
     pub(super) fn show(&self, value: &Value) -> String {
-        inline_unless(self.is_sensitive(), value)
+        inline_or_hidden(self.is_sensitive(), value)
     }
 
     /// Whether the stored object has this value already, so that the write under review did not bring it.

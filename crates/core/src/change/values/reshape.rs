@@ -9,7 +9,7 @@ use super::members::{self, Entry, Limits, Members, Problem};
 use super::shape::{Decision, MemberType, Shape};
 use super::{Converter, InSchema, Pass};
 use crate::base::names::{ACCEPT, KEPT};
-use crate::base::{Location, inline_str, inline_unless, is_sensitive, join};
+use crate::base::{Location, inline_or_hidden, inline_str, is_sensitive, join};
 use crate::change::{Form, Side};
 use crate::findings::{Finding, Severity, Topic};
 
@@ -189,7 +189,7 @@ fn string_map(entry: &Entry) -> Result<Value, Problem> {
             what: format!(
                 "has `{}: {}`, which is not a string",
                 inline_str(key),
-                inline_unless(is_sensitive(key), value)
+                inline_or_hidden(is_sensitive(key), value)
             ),
             fix: "Write a map of strings.".to_owned(),
         }),

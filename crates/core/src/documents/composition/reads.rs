@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::patches::{Outcome, convert_list, unknown_kind};
-use crate::base::{Location, inline_unless, is_sensitive_at, text};
+use crate::base::{Location, inline_or_hidden, is_sensitive_at, text};
 use crate::change::values::OldShape;
 use crate::documents::composed::Composed;
 use crate::documents::effect::{Effect, Impact, without_transform};
@@ -98,7 +98,7 @@ fn readiness_check(
                 return None;
             }
             Ok(new) if new.is_string() => {
-                let shown = inline_unless(is_sensitive_at(&paths::location(&effect.new_path)), &new);
+                let shown = inline_or_hidden(is_sensitive_at(&paths::location(&effect.new_path)), &new);
                 fix = format!("{fix} Compare it with {shown}.");
                 check["matchString"] = new;
             }

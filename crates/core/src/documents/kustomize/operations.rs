@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::selection::Selection;
-use crate::base::{Location, Part, inline_unless, is_sensitive_at, text};
+use crate::base::{Location, Part, inline_or_hidden, is_sensitive_at, text};
 use crate::documents::effect::{self, Impact};
 use crate::documents::remark::under;
 use crate::documents::walk::convert_object;
@@ -84,7 +84,7 @@ fn convert_operation(context: &Context<'_>, kind: &Kind, depth: usize, operation
         };
         let effect = effect.inside(prefix);
         let pointer = format!("/{}", paths::respell(text(&operation[key]), '/', &whole, &effect.new_path));
-        let shown = |value| inline_unless(is_sensitive_at(&paths::location(&effect.new_path)), value);
+        let shown = |value| inline_or_hidden(is_sensitive_at(&paths::location(&effect.new_path)), value);
         let value = operation.get("value").map(|value| format!(" and `value: {}`", shown(value)));
         let fix = format!("Write `{key}: {pointer}`{}.", value.unwrap_or_default());
         remarks.retain(|remark| remark.finding.severity != Severity::Note || key == "from");

@@ -8,7 +8,7 @@ use super::resource::patched;
 use super::selection::Selection;
 use super::selector::{Selector, retarget};
 use super::step::{Body, Change, Edit, PatchApplication, Step};
-use crate::base::{Location, Object, inline_unless, is_sensitive_at};
+use crate::base::{Location, Object, inline_or_hidden, is_sensitive_at};
 use crate::documents::walk::convert_object;
 use crate::documents::{Context, Draft, Remark, managed, nested};
 use crate::findings::registry::KUSTOMIZE;
@@ -150,7 +150,7 @@ fn add_inherited_values(
         at.set(patch, value.clone());
         let message =
             format!("{at} has to be set whole to give {} the same result.", application.before.value.key());
-        let fix = format!("Set it to `{}`.", inline_unless(is_sensitive_at(&at), value));
+        let fix = format!("Set it to `{}`.", inline_or_hidden(is_sensitive_at(&at), value));
         Remark::from(KUSTOMIZE.finding(at, message, fix).with_severity(Severity::Warning))
     };
     differences(&got, wanted, &Location::default()).into_iter().map(add).collect()

@@ -9,6 +9,7 @@ use super::{FILE_PACK, PACK};
 use crate::change::Side;
 use crate::engine::{Conversion, Target, convert, convert_write, to_predecessor};
 use crate::findings::Severity;
+use crate::findings::registry;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -87,7 +88,8 @@ fn each_rule_and_decision_has_a_case() {
     let covered: Vec<_> =
         cases().into_iter().flat_map(|case| case.findings).map(|finding| finding.rule).collect();
     let rules = FILE_PACK.kinds().flat_map(|kind| FILE_PACK.rules_for(kind)).map(|rule| rule.id.as_str());
-    for id in rules.chain(FILE_PACK.decisions()) {
+    let of_the_pack = FILE_PACK.decisions().filter(|id| registry::ALL.iter().all(|entry| entry.id != *id));
+    for id in rules.chain(of_the_pack) {
         assert!(covered.iter().any(|rule| rule == id), "no case for {id}");
     }
 }

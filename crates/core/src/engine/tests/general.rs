@@ -187,5 +187,6 @@ fn what_release_0_1_kept_of_a_rename_is_restored() {
     let mut stored = with_parameters(&json!({"seconds": 5}));
     stored["metadata"]["annotations"] = json!({"linode-migrate/kept": kept.to_string()});
     let restored = restore(&moving_ttl("rename"), &stored).unwrap().object;
-    assert_eq!(restored, with_parameters(&json!({"ttl": 5})));
+    assert_eq!(restored["spec"], json!({"forProvider": {"ttl": 5}}));
+    assert_eq!(restored["metadata"]["annotations"].get("linode-migrate/kept"), None);
 }

@@ -6,13 +6,13 @@ use crate::base::names::PREDECESSOR;
 use crate::base::{EXTERNAL_NAME, LAST_APPLIED, Object, Versioned, Write, annotate, annotation_excess};
 use crate::engine::tests::{PACK, object};
 use crate::handover::digests::with_digests;
-use crate::handover::{Actor, Handover, Link, Step, World, add_keep_marks, next, successor};
+use crate::handover::{Actor, Handover, Link, Step, World, add_prune_exemptions, next, successor};
 
 fn database(key: &str, bytes: usize) -> Value {
     let mut old = object("MySQL", "spec: {forProvider: {engineId: mysql/8}}");
     annotate(&mut old, EXTERNAL_NAME, Some("1"));
     annotate(&mut old, key, Some(&"x".repeat(bytes)));
-    add_keep_marks(&mut old);
+    add_prune_exemptions(&mut old);
     old
 }
 
