@@ -9,7 +9,7 @@ use anyhow::Context;
 use clap::{Args, Subcommand};
 use linode_migrate_cluster::client::Pace;
 use linode_migrate_cluster::migrator::{
-    Finish, Migrator, Named, Rehearsal, Report, Selection, Timeouts, unused_name,
+    Finish, KindAndName, Migrator, Rehearsal, Report, Selection, Timeouts, unused_name,
 };
 use linode_migrate_core::base::{join, nearest};
 use linode_migrate_core::rules::{Kind, Pack};
@@ -37,7 +37,7 @@ pub enum Command {
         #[command(flatten)]
         select: Select,
         #[command(flatten)]
-        common: Common,
+        common: CommonOptions,
     },
     /// After the provider upgrade: convert stored fields, then hand databases over to their new kinds
     Migrate(RunOptions),
@@ -45,7 +45,7 @@ pub enum Command {
     Recover(RunOptions),
     /// After a provider downgrade: put back old shapes and values, and give databases back to their old kinds
     Rollback(RunOptions),
-    /// When nothing is left: remove released aliases, the dead CRDs, the webhooks, the bridge and our annotations.
+    /// When nothing is left: remove the old objects and their CRDs, the webhooks, and our changes to CRDs and objects.
     /// Works after `migrate`, and after `rollback`
     Finish {
         /// Delete the CRDs of the replaced kinds, and their definitions on Crossplane 2. That is the default once the
@@ -57,7 +57,7 @@ pub enum Command {
         ignore_sources: bool,
         /// The same for one object. May be repeated
         #[arg(long = "ignore-source-of", value_name = "KIND/NAME", value_delimiter = ',')]
-        ignored: Vec<Named>,
+        ignored: Vec<KindAndName>,
         /// Only say whether anything is left
         #[arg(long)]
         dry_run: bool,
@@ -65,7 +65,7 @@ pub enum Command {
         #[arg(long, short)]
         yes: bool,
         #[command(flatten)]
-        common: Common,
+        common: CommonOptions,
     },
 }
 
@@ -86,7 +86,7 @@ pub struct RunOptions {
     #[command(flatten)]
     select: Select,
     #[command(flatten)]
-    common: Common,
+    common: CommonOptions,
 }
 
 #[derive(Args, Default)]
@@ -105,17 +105,17 @@ pub struct Select {
 
 #[derive(Args)]
 #[command(next_help_heading = "Options")]
-pub struct Common {
+pub struct CommonOptions {
     /// How to print the report
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
     /// First save the objects to this new file. `finish` numbers the name if it is taken
     #[arg(long, value_name = "FILE")]
     backup: Option<PathBuf>,
-    /// Most requests under way at once
+    /// Maximum requests at once
     #[arg(long, default_value = "8")]
     concurrency: NonZeroUsize,
-    /// Most requests a second; 0 for no limit
+    /// Maximum requests per second; 0 for no limit
     #[arg(long, default_value_t = 100)]
     rate_limit: u32,
     /// For the chart's Job: role bindings, as NAME or NAMESPACE/NAME, to delete once there is a report
@@ -199,7 +199,7 @@ impl RunOptions {
     }
 }
 
-impl Common {
+impl CommonOptions {
     fn run(
         self,
         select: &Select,

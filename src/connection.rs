@@ -15,7 +15,7 @@ use tracing_subscriber::prelude::*;
 use crate::options::PackOptions;
 
 /// Far beyond any use, and safely within what clocks and certificates can express.
-const LONGEST_DURATION: Duration = Duration::from_hours(100 * 365 * 24);
+const MAX_DURATION: Duration = Duration::from_hours(100 * 365 * 24);
 
 #[derive(Args)]
 pub struct Connection {
@@ -113,5 +113,5 @@ pub fn log(format: LogFormat, level: LevelFilter) {
 pub fn duration(text: &str) -> Result<Duration, String> {
     let parsed =
         humantime::parse_duration(text).map_err(|error| format!("{error}; write it as 90s, 10m or 30d"))?;
-    if parsed > LONGEST_DURATION { Err("that is more than 100 years".to_owned()) } else { Ok(parsed) }
+    if parsed > MAX_DURATION { Err("that is more than 100 years".to_owned()) } else { Ok(parsed) }
 }

@@ -49,10 +49,10 @@ pub struct Input {
     /// Leave out what matches a pattern, written as in .gitignore
     #[arg(long = "exclude", value_name = "PATTERN")]
     excluded: Vec<String>,
-    /// Take a decision, such as monthly-window
+    /// Accept a change that needs your decision, such as monthly-window
     #[arg(long = "accept", value_name = "RULE", value_delimiter = ',')]
     accepted: Vec<String>,
-    /// Take only one stage of the conversion
+    /// Run only one stage of the conversion
     #[arg(long, value_enum, value_name = "STAGE")]
     only: Option<Only>,
     #[command(flatten)]

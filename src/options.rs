@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, anyhow};
 use clap::Args;
 use linode_migrate_core::base::join;
-use linode_migrate_core::rules::{Acceptance, BUILT_IN, Decisions, Pack, TableEntry, unpack};
+use linode_migrate_core::rules::{Acceptance, BUILT_IN, DEFAULT_PACK, Decisions, Pack, TableEntry, unpack};
 use linode_migrate_files::InputFile;
 
 #[derive(Args, Clone, Default)]
@@ -47,11 +47,11 @@ impl PackOptions {
 
     /// The pack without the user's additions.
     pub fn load_without_decisions(&self) -> anyhow::Result<(Pack, String)> {
-        let named = self.pack.as_deref().unwrap_or(BUILT_IN[0].0);
-        let (name, text) = match (&self.pack_text, BUILT_IN.iter().find(|(name, _)| *name == named)) {
+        let named = self.pack.as_deref().unwrap_or(DEFAULT_PACK.name);
+        let (name, text) = match (&self.pack_text, BUILT_IN.iter().find(|pack| pack.name == named)) {
             (Some(text), _) => ("in the chart's values", text.clone()),
             _ if !self.pack_piece.is_empty() => ("in the chart's values", unpack(&self.pack_piece)?),
-            (None, Some((name, text))) => (*name, (*text).to_owned()),
+            (None, Some(pack)) => (pack.name, pack.text.to_owned()),
             (None, None) => (named, read(named)?),
         };
         Ok((Pack::from_yaml(&text).with_context(|| format!("the pack {name}"))?, text))
@@ -75,7 +75,7 @@ impl PackOptions {
 
 fn read(path: &str) -> anyhow::Result<String> {
     InputFile::Named(path.into()).read().map_err(|unreadable| {
-        let names = join(BUILT_IN.map(|(name, _)| name));
+        let names = join(BUILT_IN.map(|pack| pack.name));
         anyhow!("cannot read the pack {path}: {}. The built-in packs are: {names}", unreadable.cause)
     })
 }

@@ -9,7 +9,7 @@ use linode_migrate_core::admission::registration;
 use linode_migrate_core::authoring::{self, Release};
 use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::openapi::{Endpoint, two_versions};
-use linode_migrate_core::rules::{BUILT_IN, Kind, compress_pack};
+use linode_migrate_core::rules::{DEFAULT_PACK, Kind, compress_pack};
 use linode_migrate_core::syntax::yaml;
 use linode_migrate_files::read_crds;
 use serde_json::json;
@@ -21,9 +21,9 @@ use crate::used::Used;
 
 const PACK_SCHEMA: &str = include_str!("../conversions/pack.schema.json");
 /// The chart passes a small pack as one argument, and Linux takes 128 KiB for that.
-const LARGEST_PLAIN_PACK_KIB: usize = 120;
+const MAX_PLAIN_PACK_KIB: usize = 120;
 /// Helm keeps the value, the Deployment and the Job in one Secret of 1 MiB.
-const LARGEST_PACKED_KIB: usize = 256;
+const MAX_PACKED_KIB: usize = 256;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -154,17 +154,17 @@ fn chart(options: PackOptions) -> anyhow::Result<String> {
     value["formatVersion"] = 1.into();
     // The value holds the pack and what is derived from it, so the two cannot drift apart.
     // The chart doubles each `$`.
-    if text.len() + text.matches('$').count() > LARGEST_PLAIN_PACK_KIB << 10 {
+    if text.len() + text.matches('$').count() > MAX_PLAIN_PACK_KIB << 10 {
         let pieces = compress_pack(&text)?;
         ensure!(
-            pieces.concat().len() <= LARGEST_PACKED_KIB << 10,
-            "compressed, the pack is larger than the chart's limit of {LARGEST_PACKED_KIB} KiB. Draft it for the \
+            pieces.concat().len() <= MAX_PACKED_KIB << 10,
+            "compressed, the pack is larger than the chart's limit of {MAX_PACKED_KIB} KiB. Draft it for the \
              kinds in use, with `--used-in-cluster`"
         );
         // A chart that does not know the pieces has to refuse them, or it would run the default pack.
         value["formatVersion"] = 2.into();
         value["packPieces"] = pieces.into();
-    } else if text != BUILT_IN[0].1 {
+    } else if text != DEFAULT_PACK.text {
         value["pack"] = text.into();
     }
     Ok(format!("{value:#}\n"))

@@ -60,7 +60,7 @@ pub struct Serve {
     /// How long to keep answering after SIGTERM
     #[arg(long, default_value = "5s", value_parser = duration)]
     drain: Duration,
-    /// Most requests that the controller has under way at once
+    /// Maximum requests at once, for the controller
     #[arg(long, default_value = "16")]
     concurrency: NonZeroUsize,
     /// How to write log lines

@@ -1,6 +1,14 @@
 //! Everything that `linode-migrate` decides, as functions with no I/O.
 //!
 //! Start at [`change`], which is the model, and then [`engine::convert`].
+//!
+//! # Terms
+//!
+//! - The *successor* is the object of the new kind that takes over a live resource, in a *handover*.
+//! - The *alias* is the old object afterwards. Its edits are forwarded to the successor until it is *released*.
+//! - A *mark* is a versioned JSON record of ours, in an annotation or a CRD.
+//! - A *source* is whatever keeps applying an object, such as a Helm release.
+//! - The *bridge* widens a CRD, so that the API server keeps a field's old form and its new one.
 
 // The layers, lowest first. A module uses only those of earlier groups, which tests/layers.rs checks.
 pub mod base;

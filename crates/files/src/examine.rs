@@ -1,7 +1,7 @@
 //! Works out what one file should become, and what to say about it.
 
 use linode_migrate_core::base::{Object, is_sensitive_at};
-use linode_migrate_core::documents::{self, Context, Draft, Placed, Remark};
+use linode_migrate_core::documents::{self, Context, Draft, PlacedRemark, Remark};
 use linode_migrate_core::syntax::{Excerpt, Lines, ParsedYaml, Unreadable, is_collection, template, yaml};
 use serde_json::Value;
 
@@ -19,7 +19,7 @@ pub enum Goal {
     Stream,
 }
 
-pub struct Located {
+pub struct LocatedRemark {
     pub remark: Remark,
     pub excerpt: Excerpt,
 }
@@ -31,9 +31,9 @@ pub struct Rewrite {
 }
 
 #[derive(Default)]
-pub struct Examined {
+pub struct ExaminedFile {
     /// In the order of their lines.
-    pub findings: Vec<Located>,
+    pub findings: Vec<LocatedRemark>,
     /// For [`Goal::Edits`].
     pub rewrite: Option<Rewrite>,
     /// For [`Goal::Stream`].
@@ -48,7 +48,7 @@ pub struct File<'f, 'later> {
     pub context: &'f Context<'later>,
     pub goal: Goal,
     pub input: &'f InputFile,
-    /// With its byte order mark.
+    /// Includes the byte order mark.
     pub raw_text: &'f str,
 }
 
@@ -64,7 +64,7 @@ pub fn draft(context: &Context<'_>, parsed: &ParsedYaml) -> Draft {
     })
 }
 
-/// Whether to skip this tool's own files. A named one is read only by plain `convert`, which changes no file.
+/// Whether to skip this tool's own files. They are skipped unless one is named to plain `convert`, which changes no file.
 pub fn skips_own(goal: Goal, input_file: &InputFile) -> bool {
     input_file.is_found() || (goal != Goal::Stream && input_file.path().is_some())
 }
@@ -86,12 +86,12 @@ impl File<'_, '_> {
     }
 
     /// For a file that concerns the pack.
-    pub fn examine(&self) -> Result<Examined, Unreadable> {
+    pub fn examine(&self) -> Result<ExaminedFile, Unreadable> {
         let (context, text, language) = (self.context, self.text(), self.input.language());
-        let search = || self.of_code(None, documents::search(context, text));
+        let search = || self.examine_as_text(None, documents::search(context, text));
         if language == Language::Hcl {
             let (edited, remarks) = documents::convert_hcl_file(context, text);
-            return Ok(self.of_code(edited, remarks));
+            return Ok(self.examine_as_text(edited, remarks));
         }
         if language == Language::Other && self.input.is_found() {
             return Ok(search());
@@ -100,7 +100,7 @@ impl File<'_, '_> {
             Ok(parsed)
                 if skips_own(self.goal, self.input) && parsed.documents.first().is_some_and(is_own) =>
             {
-                Ok(Examined { skipped: Some(Reason::Own), ..Examined::default() })
+                Ok(ExaminedFile { skipped: Some(Reason::Own), ..ExaminedFile::default() })
             }
             Ok(parsed) if language == Language::Yaml || has_objects(&parsed.documents) => {
                 for list in parsed.documents.iter().filter(|document| krm::is_resource_list(document)) {
@@ -108,7 +108,7 @@ impl File<'_, '_> {
                         .accepting(krm::accepted(list))
                         .map_err(|error| Unreadable::because(error.to_string()))?;
                 }
-                self.of_draft(&parsed, &draft(context, &parsed))
+                self.examine_draft(&parsed, &draft(context, &parsed))
             }
             Err(problem) if language == Language::Yaml && !template::explains(text, &problem) => Err(problem),
             _ => Ok(search()),
@@ -117,12 +117,12 @@ impl File<'_, '_> {
 
     /// For a file that does not concern the pack. If it may be a manifest, it stays in the stream even when it is
     /// broken, or pruning would delete its objects.
-    pub fn pass_through(&self) -> Result<Examined, Unreadable> {
+    pub fn pass_through(&self) -> Result<ExaminedFile, Unreadable> {
         let (text, is_found) = (self.text(), self.input.is_found());
         if self.goal != Goal::Stream
             || (is_found && (self.input.language() != Language::Yaml || !text.contains("kind")))
         {
-            return Ok(Examined::default());
+            return Ok(ExaminedFile::default());
         }
         let printed = match yaml::parse(text) {
             Ok(documents) if is_found && !has_objects(&documents) => None,
@@ -130,23 +130,23 @@ impl File<'_, '_> {
             Err(_) if is_found && !text.contains("apiVersion") => None,
             _ => Some(text.to_owned()),
         };
-        Ok(Examined { printed, ..Examined::default() })
+        Ok(ExaminedFile { printed, ..ExaminedFile::default() })
     }
 
-    fn of_code(&self, edited: Option<String>, remarks: Vec<Remark>) -> Examined {
-        let mut file = self.to_examined(remarks.into_iter().map(Placed::from).collect(), edited);
+    fn examine_as_text(&self, edited: Option<String>, remarks: Vec<Remark>) -> ExaminedFile {
+        let mut examined = self.to_examined(remarks.into_iter().map(PlacedRemark::from).collect(), edited);
         if self.goal == Goal::Stream && self.input.is_found() && self.input.language() != Language::Yaml {
-            (file.printed, file.skipped) = (None, Some(Reason::NotYaml));
+            (examined.printed, examined.skipped) = (None, Some(Reason::NotYaml));
         }
-        file
+        examined
     }
 
-    pub fn of_draft(&self, parsed: &ParsedYaml, draft: &Draft) -> Result<Examined, Unreadable> {
+    pub fn examine_draft(&self, parsed: &ParsedYaml, draft: &Draft) -> Result<ExaminedFile, Unreadable> {
         let mut placed = draft.placed(self.context, parsed);
-        let must_try = (self.goal != Goal::Findings || parsed.has_markers_or_anchors())
+        let must_attempt_edit = (self.goal != Goal::Findings || parsed.has_markers_or_anchors())
             && draft.documents != parsed.documents;
-        let edited = if must_try { parsed.edited(&draft.documents) } else { None };
-        let has_failed = must_try && edited.is_none();
+        let edited = if must_attempt_edit { parsed.edited(&draft.documents) } else { None };
+        let has_failed = must_attempt_edit && edited.is_none();
         // Printing anew loses the comments, so avoid it if a tool reads them.
         let is_printed_anew = self.goal == Goal::Stream
             && !parsed.has_markers
@@ -157,26 +157,29 @@ impl File<'_, '_> {
             for entry in &mut placed {
                 entry.remark.fixable = false;
             }
-            placed.push(Placed { remark: Remark::unsafe_edit("file"), range });
+            placed.push(PlacedRemark { remark: Remark::unsafe_edit("file"), range });
         }
-        let mut file = self.to_examined(placed, edited);
+        let mut examined = self.to_examined(placed, edited);
         if is_printed_anew {
-            file.printed = Some(yaml::print(&draft.documents)?);
+            examined.printed = Some(yaml::print(&draft.documents)?);
         }
-        Ok(file)
+        Ok(examined)
     }
 
-    fn to_examined(&self, placed: Vec<Placed>, edited: Option<String>) -> Examined {
-        let (text, mut file) = (self.text(), Examined::default());
+    fn to_examined(&self, placed: Vec<PlacedRemark>, edited: Option<String>) -> ExaminedFile {
+        let (text, mut examined) = (self.text(), ExaminedFile::default());
         if !placed.is_empty() {
             let lines = Lines::of(text);
-            file.findings.extend(placed.into_iter().map(|Placed { remark, range }| {
-                let (excerpt, is_inside) =
+            examined.findings.extend(placed.into_iter().map(|PlacedRemark { remark, range }| {
+                let (excerpt, is_in_sensitive_field) =
                     (lines.excerpt(&range), is_sensitive_at(&remark.finding.path.parent()));
-                Located { remark, excerpt: if is_inside { excerpt.hidden() } else { excerpt } }
+                LocatedRemark {
+                    remark,
+                    excerpt: if is_in_sensitive_field { excerpt.hidden() } else { excerpt },
+                }
             }));
-            file.findings.sort_by_key(|found| found.excerpt.position);
-            file.findings.dedup_by(|later, earlier| {
+            examined.findings.sort_by_key(|found| found.excerpt.position);
+            examined.findings.dedup_by(|later, earlier| {
                 later.excerpt.position == earlier.excerpt.position
                     && later.remark.finding == earlier.remark.finding
             });
@@ -185,14 +188,14 @@ impl File<'_, '_> {
             Goal::Findings => {}
             Goal::Edits => {
                 let byte_order_mark = &self.raw_text[..self.raw_text.len() - text.len()];
-                file.rewrite = edited.map(|new| Rewrite {
+                examined.rewrite = edited.map(|new| Rewrite {
                     old: self.raw_text.to_owned(),
                     new: format!("{byte_order_mark}{new}"),
                 });
             }
-            Goal::Stream => file.printed = Some(edited.unwrap_or_else(|| text.to_owned())),
+            Goal::Stream => examined.printed = Some(edited.unwrap_or_else(|| text.to_owned())),
         }
-        file
+        examined
     }
 }
 

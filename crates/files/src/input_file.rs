@@ -118,11 +118,11 @@ impl InputFile {
         text(bytes).map_err(|(problem, _)| problem)
     }
 
-    /// `concerns` judges the pieces of a file that cannot be read whole.
+    /// `is_relevant` judges the pieces of a file that cannot be read whole.
     pub fn content(
         &self,
         skips_backups: bool,
-        concerns: impl Fn(&str) -> bool,
+        is_relevant: impl Fn(&str) -> bool,
     ) -> Result<Content, Unreadable> {
         let (mut input, mut bytes) = (self.open()?, Vec::with_capacity(HEAD_BYTES + 1));
         let has_more = fill(&mut input, &mut bytes, HEAD_BYTES)?;
@@ -146,7 +146,7 @@ impl InputFile {
         }
         loop {
             // Without its zeros, UTF-16 shows the names that are looked for.
-            if concerns(&String::from_utf8_lossy(&piece).replace('\0', "")) {
+            if is_relevant(&String::from_utf8_lossy(&piece).replace('\0', "")) {
                 return Err(problem);
             }
             if piece.len() <= MAX_MIB << 20 {

@@ -74,7 +74,7 @@ impl Inputs {
     }
 
     /// The files that are no inputs, in the repositories that the inputs belong to.
-    pub fn surroundings(&self) -> impl Iterator<Item = InputFile> + Send {
+    pub fn files_outside_inputs(&self) -> impl Iterator<Item = InputFile> + Send {
         let mut roots: Vec<_> = self.given.iter().filter_map(root_of).collect();
         roots.sort();
         roots.dedup_by(|inner, outer| inner.starts_with(outer));

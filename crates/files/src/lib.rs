@@ -1,15 +1,15 @@
 //! Manifests as files: finding them, converting their text, and reporting by line.
 //!
-//! Uses any pure module. Start at [`survey()`].
+//! Start at [`survey()`].
 
 mod crds;
 mod examine;
 mod input_file;
 mod inputs;
 mod krm;
+mod kustomize_disk;
 mod oci;
 mod output;
-mod overlays;
 mod package;
 pub mod report;
 mod skipped;

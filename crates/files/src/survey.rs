@@ -6,20 +6,20 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use linode_migrate_core::documents::kustomize::{self, Planned};
+use linode_migrate_core::documents::kustomize::{self, PlannedFile};
 use linode_migrate_core::documents::{Context, mentions, overlay};
 use linode_migrate_core::syntax::Unreadable;
 use rayon::prelude::*;
 
-use super::examine::{self, Examined, File, Goal};
+use super::examine::{self, ExaminedFile, File, Goal};
 use super::input_file::{Content, InputFile, Language};
 use super::inputs::{Inputs, OnSkip};
-use super::overlays::Repository;
+use super::kustomize_disk::Repository;
 use super::skipped::{Reason, Skipped};
 
 pub struct Outcome {
     pub input_file: InputFile,
-    pub result: Result<Examined, Unreadable>,
+    pub result: Result<ExaminedFile, Unreadable>,
 }
 
 pub struct Survey {
@@ -53,14 +53,15 @@ pub fn survey(context: &Context<'_>, inputs: &Inputs, goal: Goal) -> Survey {
     let on_skip: OnSkip = Arc::new(move |reason, input_file| locked(&skipped).add(reason, input_file.name()));
     let outcomes = inputs.files(&on_skip).par_bridge().filter_map(|input_file| {
         let result = state.examine(&input_file);
-        let reason = result.as_ref().ok().and_then(|file| file.skipped);
+        let reason = result.as_ref().ok().and_then(|examined| examined.skipped);
         if let Some(reason) = reason {
             on_skip(reason, &input_file);
         }
         if matches!(reason, None | Some(Reason::NotYaml)) {
             state.files.fetch_add(1, Relaxed);
         }
-        let is_clean = result.as_ref().is_ok_and(|file| file.findings.is_empty() && file.printed.is_none());
+        let is_clean =
+            result.as_ref().is_ok_and(|examined| examined.findings.is_empty() && examined.printed.is_none());
         (!is_clean).then_some(Outcome { input_file, result })
     });
     let mut outcomes: Vec<_> = outcomes.collect();
@@ -81,39 +82,41 @@ pub fn survey(context: &Context<'_>, inputs: &Inputs, goal: Goal) -> Survey {
 }
 
 impl SharedState<'_, '_> {
-    fn examine(&self, input_file: &InputFile) -> Result<Examined, Unreadable> {
+    fn examine(&self, input_file: &InputFile) -> Result<ExaminedFile, Unreadable> {
         let (context, goal, pack) = (self.context, self.goal, self.context.pack);
         let raw_text = match input_file
-            .content(examine::skips_own(goal, input_file), |text| mentions::concerns(pack, text))?
+            .content(examine::skips_own(goal, input_file), |text| mentions::is_relevant(pack, text))?
         {
             Content::Text(text) => text,
-            Content::Skipped(reason) => return Ok(Examined { skipped: Some(reason), ..Examined::default() }),
+            Content::Skipped(reason) => {
+                return Ok(ExaminedFile { skipped: Some(reason), ..ExaminedFile::default() });
+            }
             Content::Unrelated(problem)
                 if goal == Goal::Stream && input_file.language() == Language::Yaml =>
             {
                 return Err(problem);
             }
-            Content::Unrelated(_) => return Ok(Examined::default()),
+            Content::Unrelated(_) => return Ok(ExaminedFile::default()),
         };
-        let (path, mut concerns) = (input_file.real_path(), mentions::concerns(pack, &raw_text));
+        let (path, mut is_relevant) = (input_file.real_path(), mentions::is_relevant(pack, &raw_text));
         let is_overlay = input_file.language() == Language::Yaml && overlay::may_be_in(path, &raw_text);
         if is_overlay {
             locked(&self.overlays).push(path.to_owned());
-            concerns |= overlay::has_kustomization_name(path) && overlay::may_concern(pack, &raw_text);
+            is_relevant |= overlay::has_kustomization_name(path) && overlay::may_concern(pack, &raw_text);
             if input_file.path().is_none() {
                 *locked(&self.stdin) = Some(raw_text.clone());
             }
         }
         let may_be_in_tree = || {
-            concerns
-                || mentions::has_settings(&raw_text)
+            is_relevant
+                || mentions::may_have_resource_section(&raw_text)
                 || (is_overlay && overlay::may_concern(pack, &raw_text))
         };
         if !self.needs_trees.load(Relaxed) && may_be_in_tree() {
             self.needs_trees.store(true, Relaxed);
         }
         let file = File { context, goal, input: input_file, raw_text: &raw_text };
-        if concerns { file.examine() } else { file.pass_through() }
+        if is_relevant { file.examine() } else { file.pass_through() }
     }
 
     /// The new outcomes of the files that Kustomize ties to others. An overlay outside the inputs counts too.
@@ -124,7 +127,7 @@ impl SharedState<'_, '_> {
             input_file.language() == Language::Yaml
                 && repository.text(path).is_some_and(|text| overlay::may_be_in(path, &text))
         };
-        let outside = inputs.surroundings().par_bridge().filter(is_overlay);
+        let outside = inputs.files_outside_inputs().par_bridge().filter(is_overlay);
         let mut roots: Vec<_> = outside.map(|input_file| input_file.real_path().to_owned()).collect();
         roots.append(&mut locked(&self.overlays));
         roots.sort();
@@ -137,19 +140,19 @@ impl SharedState<'_, '_> {
         let mut unconverted: Vec<_> =
             outcomes.iter().filter(has_changes).map(|outcome| outcome.input_file.real_path()).collect();
         unconverted.sort_by_key(|path| path.as_os_str());
-        let replan = |Planned { file, parsed, draft }| {
+        let replan = |PlannedFile { file, parsed, draft }| {
             let (input_file, raw_text) = (inputs.input_file_of(&file)?, repository.text(&file)?);
-            let examined =
+            let input =
                 File { context: self.context, goal: self.goal, input: &input_file, raw_text: &raw_text };
-            let is_unrelated =
-                draft.remarks.iter().all(Vec::is_empty) && !mentions::concerns(self.context.pack, &raw_text);
+            let is_unrelated = draft.remarks.iter().all(Vec::is_empty)
+                && !mentions::is_relevant(self.context.pack, &raw_text);
             let result =
-                if is_unrelated { examined.pass_through() } else { examined.of_draft(&parsed, &draft) };
+                if is_unrelated { input.pass_through() } else { input.examine_draft(&parsed, &draft) };
             Some((
                 file,
                 Outcome {
                     input_file,
-                    result: result.map(|examined| Examined { in_kustomize_tree: true, ..examined }),
+                    result: result.map(|examined| ExaminedFile { in_kustomize_tree: true, ..examined }),
                 },
             ))
         };

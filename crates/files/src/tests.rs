@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
-use super::examine::{Examined, File, Goal, Rewrite};
+use super::examine::{ExaminedFile, File, Goal, Rewrite};
 use super::report::{Format, Report};
 use super::skipped::Skipped;
 use super::survey::Outcome;
@@ -18,7 +18,7 @@ use super::{InputFile, Survey};
 static PACK: LazyLock<Pack> = LazyLock::new(|| Pack::built_in().unwrap().for_cluster());
 const RESOURCES: &str = include_str!("../../../tests/files/fixtures/resources.yaml");
 
-fn examined(text: &str) -> Result<Examined, Unreadable> {
+fn examined(text: &str) -> Result<ExaminedFile, Unreadable> {
     File { context: &Context::new(&PACK), goal: Goal::Edits, input: &InputFile::Stdin, raw_text: text }
         .examine()
 }
@@ -40,7 +40,7 @@ proptest! {
         let line = line.get_mut(&mut lines);
         *line = if tail.is_empty() { String::new() } else { format!("{}{tail}", line.split(':').next().unwrap()) };
         let outcome = examined(&lines.join("\n"));
-        if let Ok(Examined { rewrite: Some(Rewrite { new: edited, .. }), .. }) = &outcome {
+        if let Ok(ExaminedFile { rewrite: Some(Rewrite { new: edited, .. }), .. }) = &outcome {
             prop_assert!(examined(edited).unwrap().findings.iter().all(|found| found.remark.is_aside));
         }
         let outcomes = vec![Outcome { input_file: InputFile::Stdin, result: outcome }];

@@ -24,7 +24,7 @@ pub struct ReferenceCheck {
 }
 
 impl Driver<'_> {
-    /// Repairs the reference, repeatedly if needed, until `self.timeouts` is over. If that is zero, it only checks.
+    /// Repairs the reference, repeatedly if needed, until `self.provider_timeout` is over. If that is zero, it only checks.
     pub async fn repair_reference(&self, listed: &Value) -> Result<ReferenceCheck, ApiError> {
         let mut check = ReferenceCheck::default();
         check.findings.extend(second_object(self.succession, listed, &self.neighbours.objects));
@@ -32,7 +32,7 @@ impl Driver<'_> {
             return Ok(check);
         }
         let Some(owner) = listed.composite() else { return Ok(check) };
-        let (deadline, mut hold_until) = (Instant::now() + self.timeouts, Instant::now());
+        let (deadline, mut hold_until) = (Instant::now() + self.provider_timeout, Instant::now());
         loop {
             let fault = match self.reference_fault(listed, owner).await {
                 Err(ApiError::Refused { code: 403, .. }) => Some(unchecked(owner)),

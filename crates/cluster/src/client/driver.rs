@@ -12,10 +12,10 @@ use tokio::time::{Instant, sleep};
 use super::{ApiError, Cluster, Collection, Neighbours, pauses};
 
 /// Far more than a handover takes. Stops the loop if another writer keeps undoing our steps.
-const MOST_STEPS: usize = 100;
+const MAX_STEPS: usize = 100;
 /// The pauses before the provider is asked to observe again. Each observation is a call to the cloud's API.
-const FIRST_ASK: Duration = Duration::from_secs(2);
-const SLOWEST_ASK: Duration = Duration::from_secs(30);
+const FIRST_OBSERVE_PAUSE: Duration = Duration::from_secs(2);
+const MAX_OBSERVE_PAUSE: Duration = Duration::from_secs(30);
 
 pub struct Driver<'a> {
     pub cluster: &'a Cluster,
@@ -24,11 +24,11 @@ pub struct Driver<'a> {
     pub crds: &'a Crds,
     pub neighbours: &'a Neighbours,
     /// How long to wait for the provider.
-    pub timeouts: Duration,
+    pub provider_timeout: Duration,
 }
 
 /// Where a drive stopped, and what it did on the way.
-pub struct Ending {
+pub struct DriverOutcome {
     pub actions: Vec<Move>,
     pub step: Step,
 }
@@ -55,9 +55,13 @@ struct ProviderWait {
 }
 
 impl ProviderWait {
-    fn begin(timeouts: Duration) -> Self {
+    fn begin(provider_timeout: Duration) -> Self {
         let now = Instant::now();
-        Self { deadline: now + timeouts, ask_at: now + FIRST_ASK, pause: FIRST_ASK }
+        Self {
+            deadline: now + provider_timeout,
+            ask_at: now + FIRST_OBSERVE_PAUSE,
+            pause: FIRST_OBSERVE_PAUSE,
+        }
     }
 }
 
@@ -68,10 +72,10 @@ impl Driver<'_> {
     }
 
     /// Takes steps until none is left. None if the old object is gone.
-    pub async fn drive(&self, name: &str) -> Result<Option<Ending>, ApiError> {
+    pub async fn drive(&self, name: &str) -> Result<Option<DriverOutcome>, ApiError> {
         let (mut actions, mut reasons) = (Vec::new(), Vec::new());
         let mut wait: Option<ProviderWait> = None;
-        let mut steps_left = MOST_STEPS;
+        let mut steps_left = MAX_STEPS;
         while steps_left > 0 {
             let Some(snapshot) = self.read_snapshot(name).await? else { return Ok(None) };
             let overdue = wait.as_ref().is_some_and(|wait| Instant::now() >= wait.deadline);
@@ -79,23 +83,23 @@ impl Driver<'_> {
             let (action, write) = match handover::next(&world) {
                 // The attempt has been undone. Another would end the same way.
                 Step::Do(Move::Claim, _) | Step::Done(Rest::Unclaimed) if !reasons.is_empty() => {
-                    return Ok(Some(Ending { actions, step: Step::Blocked(reasons) }));
+                    return Ok(Some(DriverOutcome { actions, step: Step::Blocked(reasons) }));
                 }
                 Step::Do(action, write) => (action, write),
                 Step::Wait(Awaited::Provider) if !overdue && self.actor != Actor::Controller => {
                     self.await_change(
                         &snapshot,
-                        wait.get_or_insert_with(|| ProviderWait::begin(self.timeouts)),
+                        wait.get_or_insert_with(|| ProviderWait::begin(self.provider_timeout)),
                     )
                     .await?;
                     continue;
                 }
                 step => {
-                    self.mirror(&world, &step).await?;
-                    return Ok(Some(Ending { actions, step }));
+                    self.write_alias_status(&world, &step).await?;
+                    return Ok(Some(DriverOutcome { actions, step }));
                 }
             };
-            // Forwarding needs no Secret, and the controller does it without.
+            // Forwarding needs no Secret, so a missing right to read Secrets does not block it.
             let forwards = self.actor == Actor::Migrator && handover::is_handed_over(&snapshot.old);
             if !forwards && let Some(message) = snapshot.secrets_refusal.clone() {
                 return Err(ApiError::Refused { code: 403, message });
@@ -130,7 +134,7 @@ impl Driver<'_> {
     async fn record_failure(&self, name: &str, error: ApiError) -> ApiError {
         if let Ok(Some(snapshot)) = self.read_snapshot(name).await {
             let step = Step::Blocked(vec![handover::write_failed(&error.to_string())]);
-            drop(self.mirror(&self.world(&snapshot, false), &step).await);
+            drop(self.write_alias_status(&self.world(&snapshot, false), &step).await);
         }
         error
     }
@@ -141,7 +145,7 @@ impl Driver<'_> {
     }
 
     /// Writes the alias's status. Only the controller does that.
-    async fn mirror(&self, world: &World<'_>, step: &Step) -> Result<(), ApiError> {
+    async fn write_alias_status(&self, world: &World<'_>, step: &Step) -> Result<(), ApiError> {
         if self.actor != Actor::Controller {
             return Ok(());
         }
@@ -157,7 +161,7 @@ impl Driver<'_> {
 
     /// Returns when the successor has changed, when the provider has been asked again, or when time is up.
     async fn await_change(&self, snapshot: &Snapshot, wait: &mut ProviderWait) -> Result<(), ApiError> {
-        for pause in pauses(FIRST_ASK).skip(1) {
+        for pause in pauses(FIRST_OBSERVE_PAUSE).skip(1) {
             if Instant::now() >= wait.deadline.min(wait.ask_at) {
                 break;
             }
@@ -168,7 +172,7 @@ impl Driver<'_> {
                 return Ok(());
             }
         }
-        wait.pause = (wait.pause * 2).min(SLOWEST_ASK);
+        wait.pause = (wait.pause * 2).min(MAX_OBSERVE_PAUSE);
         wait.ask_at = Instant::now() + wait.pause;
         let Some(ask) = snapshot.successor.as_ref().and_then(handover::request_observation) else {
             return Ok(());

@@ -9,11 +9,11 @@ use super::pace::{WORK_BYTES, parse};
 use super::{ApiError, Cluster, Collection};
 
 const FIRST_PAGE: u32 = 10;
-const LARGEST_PAGE: u32 = 200;
+const MAX_PAGE: u32 = 200;
 /// The target size of a page. The next page's limit is estimated from the previous page.
 const PAGE_BYTES: u64 = 2 << 20;
 /// An answer that reaches this is dropped, and asked for again in smaller pages.
-const MOST_PAGE_BYTES: u64 = 2 * PAGE_BYTES;
+const MAX_PAGE_BYTES: u64 = 2 * PAGE_BYTES;
 
 struct Cursor {
     collection: Collection,
@@ -64,7 +64,7 @@ impl Cluster {
         collection: Collection,
         fields: &str,
     ) -> impl Stream<Item = Result<Value, ApiError>> + use<'a> {
-        let params = ListParams::default().fields(fields).limit(LARGEST_PAGE);
+        let params = ListParams::default().fields(fields).limit(MAX_PAGE);
         self.objects_from(Cursor { collection, params, last_key: String::new(), metadata_only: true })
     }
 
@@ -80,7 +80,7 @@ impl Cluster {
 
     async fn page(&self, mut cursor: Cursor) -> Result<(Vec<Value>, Option<Cursor>), ApiError> {
         let count = cursor.params.limit.unwrap_or(FIRST_PAGE);
-        let max_bytes = if count == 1 { u64::MAX } else { MOST_PAGE_BYTES };
+        let max_bytes = if count == 1 { u64::MAX } else { MAX_PAGE_BYTES };
         let url = &cursor.collection.0;
         let request =
             if cursor.metadata_only { url.list_metadata(&cursor.params) } else { url.list(&cursor.params) }?;
@@ -107,7 +107,7 @@ impl Cluster {
         let mut objects = if let Value::Array(objects) = page["items"].take() { objects } else { Vec::new() };
         if !objects.is_empty() {
             let fitting = u32::try_from(PAGE_BYTES * objects.len() as u64 / bytes).unwrap_or(u32::MAX);
-            cursor.params.limit = Some(fitting.clamp(1, LARGEST_PAGE));
+            cursor.params.limit = Some(fitting.clamp(1, MAX_PAGE));
         }
         // Lists come in key order, so after a restart what was seen already can be skipped.
         let key = |object: &Value| format!("{}/{}", object.namespace(), object.name());

@@ -1,6 +1,6 @@
-//! Talking to the API server: reading objects, and carrying out what the pure modules decide.
+//! Talking to the API server: reading objects, and carrying out what the core decides.
 //!
-//! Uses any pure module. Start at [`Cluster`], then [`Driver`].
+//! Start at [`Cluster`], then [`Driver`].
 
 mod api;
 mod collection;
@@ -22,13 +22,13 @@ mod sweep;
 mod watch;
 
 pub use self::collection::Collection;
-pub use self::driver::{Driver, Ending};
+pub use self::driver::{Driver, DriverOutcome};
 pub use self::error::ApiError;
 pub use self::neighbours::Neighbours;
 pub use self::pace::{Cluster, Pace};
 pub use self::probe::Probe;
 pub use self::releases::Release;
 pub use self::retry::pauses;
-pub use self::settle::{FOREIGN_WEBHOOK, Settled};
+pub use self::settle::{Settled, UNDONE_WRITE_ADVICE};
 pub use self::sweep::Direction;
-pub use self::watch::{LONGEST_SILENCE, Seen};
+pub use self::watch::{MAX_SILENCE, WatchEvent};

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use super::{ApiError, Cluster, Collection};
 
 /// How many objects are tried while other webhooks or policies refuse the dry run.
-const MOST_OBJECTS: usize = 20;
+const MAX_OBJECTS: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -67,7 +67,7 @@ impl Cluster {
     pub async fn probe(&self, kind: &Kind) -> Result<Probe, ApiError> {
         let mut probe = Probe::Untested;
         // The first object is nearly always enough, and objects can be large.
-        let mut objects = pin!(self.list_starting_with(1, Collection::of(kind), None).take(MOST_OBJECTS));
+        let mut objects = pin!(self.list_starting_with(1, Collection::of(kind), None).take(MAX_OBJECTS));
         while let Some(object) = objects.try_next().await? {
             probe = self.probe_on(kind, &object).await?;
             if !matches!(probe, Probe::Obstructed(_)) {

@@ -154,13 +154,13 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use linode_migrate_core::rules::BUILT_IN;
+    use linode_migrate_core::rules::DEFAULT_PACK;
 
     #[test]
     fn a_pack_differs_by_its_name_kinds_or_rules_and_not_by_its_tables() {
         let installed = |from: &str, to: &str| {
-            assert!(BUILT_IN[0].1.contains(from));
-            let argument = format!("--pack-text={}", BUILT_IN[0].1.replace(from, to).replace('$', "$$"));
+            assert!(DEFAULT_PACK.text.contains(from));
+            let argument = format!("--pack-text={}", DEFAULT_PACK.text.replace(from, to).replace('$', "$$"));
             let pod = json!({"containers": [{"args": ["serve", argument]}]});
             Release::read(&json!({"spec": {"template": {"spec": pod}}})).unwrap()
         };

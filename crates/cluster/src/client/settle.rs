@@ -9,11 +9,11 @@ use serde_json::Value;
 use super::{ApiError, Cluster, pauses};
 
 /// Stops the loop if another writer keeps undoing our writes.
-const MOST_WRITES: usize = 50;
+const MAX_WRITES: usize = 50;
 /// Writes that change nothing. The pauses after them come to about six seconds.
-const MOST_IDLE_WRITES: usize = 9;
+const MAX_IDLE_WRITES: usize = 9;
 
-pub const FOREIGN_WEBHOOK: &str = "Look for a webhook that undoes the write";
+pub const UNDONE_WRITE_ADVICE: &str = "Look for a webhook that undoes the write";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Settled {
@@ -30,8 +30,8 @@ impl Cluster {
         advice: &str,
         mut step: impl FnMut(&Value) -> anyhow::Result<Option<Write>>,
     ) -> anyhow::Result<Settled> {
-        let mut pauses = pauses(Duration::from_secs(1)).take(MOST_IDLE_WRITES);
-        for writes in 0..MOST_WRITES {
+        let mut pauses = pauses(Duration::from_secs(1)).take(MAX_IDLE_WRITES);
+        for writes in 0..MAX_WRITES {
             let Some(write) = step(&object)? else {
                 return Ok(if writes == 0 { Settled::AsItWas } else { Settled::Changed });
             };

@@ -16,7 +16,7 @@ pub enum Direction<'a> {
     Restore,
 }
 
-pub struct Swept {
+pub struct SweepOutcome {
     pub changed: bool,
     pub findings: Vec<Finding>,
 }
@@ -59,7 +59,7 @@ impl Direction<'_> {
             Direction::Toward(_) => status_differs.then(|| Write::PatchStatus(object.clone(), json!({}))),
             Direction::Restore if status_differs => Some(Write::PatchStatus(object.clone(), status_patch())),
             Direction::Restore if main_differs => Some(Write::patch(object, merge_patch(object, wanted))),
-            Direction::Restore => Write::disown(object),
+            Direction::Restore => Write::give_up_field_ownership(object),
         };
         Ok((write, conversion.findings))
     }
@@ -67,7 +67,7 @@ impl Direction<'_> {
 
 impl Cluster {
     /// Writes until nothing is left to write. The kind must have passed its probe.
-    pub async fn sweep(&self, object: &Value, direction: Direction<'_>) -> anyhow::Result<Swept> {
+    pub async fn sweep(&self, object: &Value, direction: Direction<'_>) -> anyhow::Result<SweepOutcome> {
         let (mut findings, mut last_write): (Option<Vec<Finding>>, _) = (None, None);
         let step = |object: &Value| {
             let (write, found) = direction.step_after(last_write.as_ref(), &self.pack, object)?;
@@ -86,6 +86,6 @@ impl Cluster {
             )
             .await?;
         let findings = if settled == Settled::Gone { Vec::new() } else { findings.unwrap_or_default() };
-        Ok(Swept { changed: settled == Settled::Changed, findings })
+        Ok(SweepOutcome { changed: settled == Settled::Changed, findings })
     }
 }

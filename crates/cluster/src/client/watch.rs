@@ -18,11 +18,11 @@ use super::{ApiError, Cluster, Collection, pauses};
 
 const WATCH_SECONDS: u32 = 5;
 /// A connection that receives nothing for this long is taken as dead.
-pub const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 2);
+pub const MAX_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 2);
 /// The timeout of a read that a review is waiting for.
 const URGENT_TIMEOUT: Duration = Duration::from_millis(1500);
 
-pub enum Seen {
+pub enum WatchEvent {
     /// Discard what was seen so far. Every object follows as `Listed`.
     Lost,
     Listed(Value),
@@ -35,13 +35,18 @@ pub enum Seen {
 
 impl Cluster {
     /// Never returns. `name` narrows it to one object, which is all that a role limited to names allows.
-    pub async fn follow(&self, collection: &Collection, name: Option<&str>, mut on_event: impl FnMut(Seen)) {
+    pub async fn follow(
+        &self,
+        collection: &Collection,
+        name: Option<&str>,
+        mut on_event: impl FnMut(WatchEvent),
+    ) {
         let mut retries = pauses(Duration::from_secs(2));
         loop {
             let started = Instant::now();
             let Err(error) = self.list_and_watch(collection, name, &mut on_event).await;
-            on_event(Seen::Lost);
-            if started.elapsed() > LONGEST_SILENCE {
+            on_event(WatchEvent::Lost);
+            if started.elapsed() > MAX_SILENCE {
                 retries = pauses(Duration::from_secs(2));
             }
             let pause = retries.next().unwrap_or_default();
@@ -62,7 +67,7 @@ impl Cluster {
         &self,
         collection: &Collection,
         name: Option<&str>,
-        on_event: &mut impl FnMut(Seen),
+        on_event: &mut impl FnMut(WatchEvent),
     ) -> anyhow::Result<std::convert::Infallible> {
         let field_selector = name.map(|name| format!("metadata.name={name}"));
         // A page may come back empty when a selector is limited too.
@@ -72,15 +77,15 @@ impl Cluster {
         let mut version = text(&first["metadata"]["resourceVersion"]).to_owned();
         if name.is_some() {
             if let Some(object) = first["items"].get_mut(0) {
-                on_event(Seen::Listed(object.take()));
+                on_event(WatchEvent::Listed(object.take()));
             }
         } else {
             let mut objects = pin!(self.list(collection.clone(), None));
             while let Some(object) = objects.try_next().await? {
-                on_event(Seen::Listed(object));
+                on_event(WatchEvent::Listed(object));
             }
         }
-        on_event(Seen::ListEnd);
+        on_event(WatchEvent::ListEnd);
         let (mut clients, mut seconds) = (self.client.subscribe(), WATCH_SECONDS);
         loop {
             let params = WatchParams {
@@ -89,7 +94,7 @@ impl Cluster {
             };
             seconds = tokio::select! {
                             ended = self.watch_once(collection, &params, &mut version, on_event) => ended.map(|()| WATCH_SECONDS)?,
-                            // Another request timed out and replaced the client. A review may be waiting for `Seen::Current`,
+                            // Another request timed out and replaced the client. A review may be waiting for `WatchEvent::Current`,
             // so keep the next watch short.
                             _ = clients.changed() => 1,
                         };
@@ -101,27 +106,27 @@ impl Cluster {
         collection: &Collection,
         params: &WatchParams,
         version: &mut String,
-        on_event: &mut impl FnMut(Seen),
+        on_event: &mut impl FnMut(WatchEvent),
     ) -> anyhow::Result<()> {
         let (started, client) = (Instant::now(), self.client());
         let opened =
-            self.with_timeout(LONGEST_SILENCE, client.request_stream(collection.0.watch(params, version)?));
+            self.with_timeout(MAX_SILENCE, client.request_stream(collection.0.watch(params, version)?));
         let mut lines = pin!(opened.await?.map_err(ApiError::from)?.lines());
-        while let Some(line) = self.with_timeout(LONGEST_SILENCE, lines.try_next()).await?? {
+        while let Some(line) = self.with_timeout(MAX_SILENCE, lines.try_next()).await?? {
             let mut event: Value = serde_json::from_str(&line).ok().context("an event is not JSON")?;
             let object = event["object"].take();
             text(&object["metadata"]["resourceVersion"]).clone_into(version);
             match text(&event["type"]) {
-                "ADDED" | "MODIFIED" => on_event(Seen::Changed(object)),
-                "DELETED" => on_event(Seen::Deleted(object)),
+                "ADDED" | "MODIFIED" => on_event(WatchEvent::Changed(object)),
+                "DELETED" => on_event(WatchEvent::Deleted(object)),
                 "BOOKMARK" => {}
                 _ => bail!("the watch failed: {}", text(&object["reason"])),
             }
-            on_event(Seen::Current);
+            on_event(WatchEvent::Current);
         }
         let requested = Duration::from_secs(params.timeout.unwrap_or(0).into());
         anyhow::ensure!(started.elapsed() >= requested * 4 / 5, "the watch ended early");
-        on_event(Seen::Current);
+        on_event(WatchEvent::Current);
         Ok(())
     }
 

@@ -28,18 +28,18 @@ pub struct Finish {
     /// The user vouches that no source declares an old form any more.
     pub ignore_sources: bool,
     /// The user vouches for these objects only.
-    pub ignored: Vec<Named>,
+    pub ignored: Vec<KindAndName>,
     pub dry_run: bool,
 }
 
 /// An object as a user names it: `KIND/NAME`.
 #[derive(Clone)]
-pub struct Named {
+pub struct KindAndName {
     kind: String,
     name: String,
 }
 
-impl FromStr for Named {
+impl FromStr for KindAndName {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -49,7 +49,7 @@ impl FromStr for Named {
     }
 }
 
-impl Named {
+impl KindAndName {
     fn matches(&self, key: &ObjectKey) -> bool {
         self.kind.eq_ignore_ascii_case(&key.kind) && self.name == key.name
     }
@@ -140,18 +140,19 @@ impl Migrator {
         }
         self.check_conversion_webhooks(&mut survey).await?;
         self.check_owners(&mut survey).await?;
-        self.check_chart_apps(&mut survey).await?;
+        self.check_apps_that_reinstall_chart(&mut survey).await?;
         let missing_rights = std::mem::take(&mut survey.missing_rights);
         survey.notes.retain(|note| !missing_rights.contains(note));
         survey.problems.extend(missing_rights);
 
         let entries = std::mem::take(&mut survey.objects);
-        let is_unused = |named: &&Named| !entries.iter().any(|entry| named.matches(&entry.key));
-        for Named { kind, name } in options.ignored.iter().filter(is_unused) {
+        let is_unused = |named: &&KindAndName| !entries.iter().any(|entry| named.matches(&entry.key));
+        for KindAndName { kind, name } in options.ignored.iter().filter(is_unused) {
             survey
                 .notes
                 .push(format!("Nothing is reported of {kind} {name:?}, so there is no source to ignore."));
         }
+        // Count the listed objects again, since `as_obstacle` may change their state.
         survey.summary.retain(|state, _| *state == State::Current);
         for entry in entries {
             if entry.state == State::Current {
@@ -159,6 +160,7 @@ impl Migrator {
             }
             survey.add(as_obstacle(entry, options));
         }
+        // A webhook that does not answer is no obstacle to removing it.
         survey.crds.iter_mut().for_each(|crd| crd.probe = Probe::Untested);
         Ok(survey)
     }
@@ -220,7 +222,7 @@ impl Migrator {
     }
 
     /// Adds a problem for each delivery tool that would put the webhooks back as soon as they are removed.
-    async fn check_chart_apps(&self, survey: &mut Report) -> anyhow::Result<()> {
+    async fn check_apps_that_reinstall_chart(&self, survey: &mut Report) -> anyhow::Result<()> {
         match self.admission_objects().await? {
             None => {
                 survey.unchecked("Our webhooks and policies", "list those of admissionregistration.k8s.io");

@@ -13,7 +13,7 @@ use linode_migrate_core::rules::{Pack, Succession};
 use serde_json::Value;
 
 use super::report::{Entry, State};
-use crate::client::{Driver, Ending};
+use crate::client::{Driver, DriverOutcome};
 
 /// Handovers mostly wait, so many run at once. Their requests still share the concurrency limit.
 pub const AT_ONCE: usize = 200;
@@ -50,14 +50,14 @@ pub async fn preview(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
     with_reference(
         driver,
         &old,
-        entry(Case::of(driver), &old, step.map(|step| Ending { actions: Vec::new(), step })),
+        entry(Case::of(driver), &old, step.map(|step| DriverOutcome { actions: Vec::new(), step })),
     )
     .await
 }
 
 pub async fn carry_out(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
     let ending = driver.drive(old.name()).await?;
-    if let Some(Ending { actions, step: Step::Blocked(reasons) }) = &ending
+    if let Some(DriverOutcome { actions, step: Step::Blocked(reasons) }) = &ending
         && actions.contains(&Move::Unclaim)
     {
         driver.cluster.record_undoing(&old, reasons).await;
@@ -114,8 +114,8 @@ fn declared_usages(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
     driver.neighbours.usages.iter().filter(needs_copy).map(finding).collect()
 }
 
-pub fn entry(case: Case<'_>, old: &Value, ending: Option<Ending>) -> Entry {
-    let Some(Ending { actions, step }) = ending else { return Entry::new(old, State::Current) };
+pub fn entry(case: Case<'_>, old: &Value, ending: Option<DriverOutcome>) -> Entry {
+    let Some(DriverOutcome { actions, step }) = ending else { return Entry::new(old, State::Current) };
     let shown = actions.iter().filter(|action| **action != Move::Disown);
     let mut steps: Vec<_> = shown.map(|action| action.describe().1.to_owned()).collect();
     steps.dedup();

@@ -39,7 +39,7 @@ use linode_migrate_core::rules::Kind;
 use serde_json::Value;
 
 pub use self::backup::unused_name;
-pub use self::finish::{Finish, Named};
+pub use self::finish::{Finish, KindAndName};
 pub use self::next::Invocation;
 pub use self::rehearsal::Rehearsal;
 pub use self::report::Report;

@@ -8,7 +8,7 @@ use linode_migrate_core::findings::Topic;
 use serde::Serialize;
 
 use super::report::Report;
-use super::stage::{Stage, Standing};
+use super::stage::{ClusterStanding, Stage};
 
 const CHART_DIR: &str = "migrate-chart";
 
@@ -64,7 +64,7 @@ impl Invocation {
         )
     }
 
-    pub(super) fn next(&self, standing: &Standing, report: &Report) -> Next {
+    pub(super) fn next(&self, standing: &ClusterStanding, report: &Report) -> Next {
         let run = |why: &str, command| Next { why: why.to_owned(), command: Some(command) };
         let helm = |verb: &str, rest: &str| {
             let release = standing.release.as_ref()?;

@@ -104,7 +104,7 @@ impl Migrator {
                 }
                 let neighbours = &neighbours;
                 let driver =
-                    Driver { cluster, succession, actor, crds, neighbours, timeouts: Duration::ZERO };
+                    Driver { cluster, succession, actor, crds, neighbours, provider_timeout: Duration::ZERO };
                 let preview = |old| {
                     let diff = diff_of(&old);
                     apps.record(kind, &old);

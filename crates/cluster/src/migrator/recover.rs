@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 
 use super::report::{Entry, Report, State};
 use super::{Migrator, Timeouts, handovers};
-use crate::client::{ApiError, Collection, Driver, Ending, FOREIGN_WEBHOOK, Neighbours, pauses};
+use crate::client::{ApiError, Collection, Driver, DriverOutcome, Neighbours, UNDONE_WRITE_ADVICE, pauses};
 
 const NOTHING: &str = "nothing, as no selected object has a deletion that hangs.";
 
@@ -48,7 +48,7 @@ impl Migrator {
 
     async fn each_deleted(
         &self,
-        timeouts: Duration,
+        provider_timeout: Duration,
         work: impl AsyncFn(&Driver<'_>, Value) -> anyhow::Result<Entry>,
     ) -> anyhow::Result<Report> {
         let (cluster, work) = (&self.cluster, &work);
@@ -63,7 +63,8 @@ impl Migrator {
         self.back_up().await?;
         for succession in successions() {
             let neighbours = &Neighbours::list(cluster, succession).await?;
-            let driver = &Driver { cluster, succession, actor: Actor::Migrator, crds, neighbours, timeouts };
+            let driver =
+                &Driver { cluster, succession, actor: Actor::Migrator, crds, neighbours, provider_timeout };
             let visit = |old: Value| async move {
                 if needs_rescue(&old) {
                     work(driver, old).await
@@ -98,7 +99,11 @@ async fn recover(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
         );
     };
     // With the old object gone, no later step does this. A source could not remove a field that is ours too.
-    cluster.settle(successor.clone(), FOREIGN_WEBHOOK, |successor| Ok(Write::disown(successor))).await?;
+    cluster
+        .settle(successor.clone(), UNDONE_WRITE_ADVICE, |successor| {
+            Ok(Write::give_up_field_ownership(successor))
+        })
+        .await?;
     let mut entry = Entry::new(&old, State::Restored);
     entry.steps.push(format!("hand it over to {}, and let it go", successor.key()));
     entry = entry.with(await_secret(driver, &successor).await?.into_iter().collect());
@@ -111,7 +116,7 @@ async fn recover(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
         && let Some(alias) = recreated_alias(&old, &successor)
     {
         let is_gone = async || Ok(cluster.refresh(&old).await?.is_none_or(|now| now.uid() != old.uid()));
-        wait(driver.timeouts, is_gone).await?;
+        wait(driver.provider_timeout, is_gone).await?;
         match cluster.write(&Write::Create(alias.clone())).await {
             // `Outdated`: the composite has created it already.
             Ok(_) | Err(ApiError::Outdated(_)) => {
@@ -125,9 +130,13 @@ async fn recover(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
 }
 
 /// None once the old object has gone.
-async fn attempt(driver: &Driver<'_>, old: &Value, owners: &[Owner<'_>]) -> anyhow::Result<Option<Ending>> {
+async fn attempt(
+    driver: &Driver<'_>,
+    old: &Value,
+    owners: &[Owner<'_>],
+) -> anyhow::Result<Option<DriverOutcome>> {
     let Some(now) = driver.cluster.refresh(old).await? else { return Ok(None) };
-    driver.cluster.settle(now, FOREIGN_WEBHOOK, |object| Ok(rescue(object, owners))).await?;
+    driver.cluster.settle(now, UNDONE_WRITE_ADVICE, |object| Ok(rescue(object, owners))).await?;
     Ok(driver.drive(old.name()).await?)
 }
 
@@ -142,7 +151,7 @@ async fn living_owners<'a>(driver: &Driver<'_>, old: &'a Value) -> Result<Vec<Ow
 }
 
 /// An undone handover is blocked only by the deletion. This reports the reasons why it was undone instead.
-fn with_undo_reasons(mut ending: Ending) -> Ending {
+fn with_undo_reasons(mut ending: DriverOutcome) -> DriverOutcome {
     if let Step::Blocked(reasons) = &mut ending.step {
         reasons.retain(|reason| !is_about_deletion(reason));
         for action in &ending.actions {
@@ -157,7 +166,7 @@ fn with_undo_reasons(mut ending: Ending) -> Ending {
 /// A foreground deletion removes the Secret at once. The provider writes it again from the live resource.
 async fn await_secret(driver: &Driver<'_>, successor: &Value) -> Result<Option<Finding>, ApiError> {
     let Some((namespace, name)) = secret_reference(successor) else { return Ok(None) };
-    let timeouts = if successor.is_paused() { Duration::ZERO } else { driver.timeouts };
+    let timeout = if successor.is_paused() { Duration::ZERO } else { driver.provider_timeout };
     let exists = async || Ok(driver.cluster.secret_metadata(namespace, name).await?.is_some());
     let fix = if successor.is_paused() {
         format!("Remove the annotation {PAUSED} from {}.", successor.key())
@@ -166,12 +175,12 @@ async fn await_secret(driver: &Driver<'_>, successor: &Value) -> Result<Option<F
     };
     let message = format!("The provider has not written the connection Secret {namespace}/{name} again.");
     let at = Location::from_keys(&["spec", "writeConnectionSecretToRef"]);
-    Ok((!wait(timeouts, exists).await?).then(|| SECRET_MISSING.finding(at, message, fix)))
+    Ok((!wait(timeout, exists).await?).then(|| SECRET_MISSING.finding(at, message, fix)))
 }
 
 /// Polls until `holds` is true. Returns false on a timeout.
-async fn wait(timeouts: Duration, holds: impl AsyncFn() -> Result<bool, ApiError>) -> Result<bool, ApiError> {
-    let deadline = Instant::now() + timeouts;
+async fn wait(timeout: Duration, holds: impl AsyncFn() -> Result<bool, ApiError>) -> Result<bool, ApiError> {
+    let deadline = Instant::now() + timeout;
     for pause in pauses(Duration::from_secs(1)) {
         if holds().await? {
             return Ok(true);

@@ -23,7 +23,7 @@ use super::handovers::{self, Case};
 use super::plan::{installed_target, preview_fields};
 use super::report::{Entry, Report, State};
 use super::selection::{Candidates, Matched, Selection};
-use crate::client::Ending;
+use crate::client::DriverOutcome;
 
 const MAX_BACKUP_MIB: u64 = 1024;
 
@@ -88,8 +88,10 @@ impl Rehearsal<'_> {
         let (pack, target) = (self.pack, installed_target(kind, crds));
         let (entry, converted) = match pack.fate(kind) {
             Fate::Replaced(succession) => {
-                let ending =
-                    Ending { actions: Vec::new(), step: predict_next_step(pack, succession, object, saved) };
+                let ending = DriverOutcome {
+                    actions: Vec::new(),
+                    step: predict_next_step(pack, succession, object, saved),
+                };
                 let entry =
                     handovers::entry(Case { pack, succession, actor: Actor::Migrator }, object, Some(ending));
                 let mut successor = convert(pack, object, &[]).object;

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::Migrator;
 use super::report::{Entry, Report, State};
-use crate::client::{ApiError, Collection, FOREIGN_WEBHOOK, Settled, pauses};
+use crate::client::{ApiError, Collection, Settled, UNDONE_WRITE_ADVICE, pauses};
 
 const OUR_ANNOTATIONS: [&str; 5] = [KEPT, PREDECESSOR, HELM_MANIFEST, ACCEPT, ALLOW_DELETION];
 /// The endings of the names of the chart's policies.
@@ -25,7 +25,7 @@ const UNINSTALL_POLICY: &str = "-uninstall";
 /// This policy limits what our accounts may do. It stays until the uninstall removes them.
 const RIGHTS_POLICY: &str = "-rights";
 /// About six seconds in all.
-const MOST_TRIES: usize = 9;
+const MAX_TRIES: usize = 9;
 
 #[derive(Deserialize, Serialize)]
 struct Finishing {}
@@ -109,7 +109,7 @@ impl Migrator {
             let Some(guard) = cluster.get(&maps, &format!("{}-window", release.name)).await? else {
                 continue;
             };
-            for pause in pauses(Duration::from_secs(1)).take(MOST_TRIES) {
+            for pause in pauses(Duration::from_secs(1)).take(MAX_TRIES) {
                 match cluster.write(&Write::Delete(guard.clone())).await {
                     Err(ApiError::Refused { code: 403, .. }) => tokio::time::sleep(pause).await,
                     _ => break,
@@ -163,7 +163,7 @@ impl Migrator {
         let mut secrets = std::pin::pin!(cluster.connection_secrets());
         while let Some(secret) = secrets.try_next().await? {
             // A conflict means that the provider has just written it. The entry is harmless.
-            if let Some(write) = Write::disown(&as_object("v1", "Secret", secret))
+            if let Some(write) = Write::give_up_field_ownership(&as_object("v1", "Secret", secret))
                 && let Err(error @ (ApiError::Refused { .. } | ApiError::Unavailable(_))) =
                     cluster.write(&write).await
             {
@@ -224,7 +224,7 @@ impl Migrator {
         object: Value,
         step: impl Fn(&Value) -> anyhow::Result<Option<Write>>,
     ) -> anyhow::Result<bool> {
-        Ok(self.cluster.settle(object, FOREIGN_WEBHOOK, step).await? != Settled::AsItWas)
+        Ok(self.cluster.settle(object, UNDONE_WRITE_ADVICE, step).await? != Settled::AsItWas)
     }
 
     async fn delete(&self, object: Value) -> anyhow::Result<bool> {
@@ -238,13 +238,17 @@ impl Migrator {
             for key in OUR_ANNOTATIONS.into_iter().filter(|key| object.annotation(key).is_some()) {
                 annotation_at(key).set(&mut patch, Value::Null);
             }
-            Ok(if patch.is_null() { Write::disown(object) } else { Some(Write::patch(object, patch)) })
+            Ok(if patch.is_null() {
+                Write::give_up_field_ownership(object)
+            } else {
+                Some(Write::patch(object, patch))
+            })
         };
         // `migrate` may have repaired the composite's reference.
         if let Some(owner) = object.composite()
             && let Some(composite) = self.cluster.get_owner(owner).await?
         {
-            self.settle(composite, |composite| Ok(Write::disown(composite))).await?;
+            self.settle(composite, |composite| Ok(Write::give_up_field_ownership(composite))).await?;
         }
         self.settle(object, step).await?;
         Ok(entry)
@@ -290,7 +294,7 @@ impl Migrator {
             } else if original != *crd {
                 Some(Write::patch(crd, json!({"spec": {"versions": original["spec"]["versions"]}})))
             } else {
-                Write::disown(crd)
+                Write::give_up_field_ownership(crd)
             })
         };
         Ok(if self.settle(crd, step).await? { entry } else { Entry { state: State::Current, ..entry } })

@@ -66,8 +66,9 @@ impl Migrator {
                     let mut neighbours = Neighbours::list(cluster, succession).await?;
                     neighbours.old_kind_rules = old_names.of(kind);
                     neighbours.read_helm_revisions(cluster, kind).await?;
-                    let (neighbours, timeouts) = (&neighbours, timeouts.provider);
-                    let driver = Driver { cluster, succession, actor, crds: &crds, neighbours, timeouts };
+                    let (neighbours, provider_timeout) = (&neighbours, timeouts.provider);
+                    let driver =
+                        Driver { cluster, succession, actor, crds: &crds, neighbours, provider_timeout };
                     self.each(kind, handovers::AT_ONCE, &mut report, |old| {
                         handovers::carry_out(&driver, old)
                     })

@@ -57,7 +57,7 @@ impl fmt::Display for Stage {
     }
 }
 
-pub struct Standing {
+pub struct ClusterStanding {
     pub stage: Stage,
     /// None also when these credentials cannot tell.
     pub release: Option<Release>,
@@ -67,7 +67,7 @@ pub struct Standing {
 
 impl Migrator {
     /// `report` is a survey that this migrator has just made.
-    pub(super) async fn standing(&self, report: &Report) -> anyhow::Result<Standing> {
+    pub(super) async fn standing(&self, report: &Report) -> anyhow::Result<ClusterStanding> {
         let (cluster, pack) = (&self.cluster, &*self.cluster.pack);
         let releases = cluster.releases().await?;
         let can_tell = releases.is_some();
@@ -108,7 +108,7 @@ impl Migrator {
         } else {
             Stage::Migrated
         };
-        Ok(Standing { stage, release, is_unregistered })
+        Ok(ClusterStanding { stage, release, is_unregistered })
     }
 
     /// None when these credentials cannot tell.

@@ -17,7 +17,7 @@ use x509_parser::pem::Pem;
 
 /// Covers a clock on the API server that runs behind ours.
 const BACKDATING: Duration = Duration::from_mins(10);
-const LONGEST_TRUST_DELAY: Duration = Duration::from_mins(1);
+const MAX_TRUST_DELAY: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Lifetimes {
@@ -154,7 +154,7 @@ pub fn renewed(
             && leaf.dns_names.iter().any(|name| name == host)
             && trusts(&next.bundle, &leaf.pem, now)
     };
-    let trusted = published && now >= newest.issued + LONGEST_TRUST_DELAY.min(lifetimes.authority / 8);
+    let trusted = published && now >= newest.issued + MAX_TRUST_DELAY.min(lifetimes.authority / 8);
     let due = match read(&current.certificate).into_iter().next().filter(is_usable_leaf) {
         None => true,
         Some(leaf) if !leaf.is_signed_by(newest) => trusted,

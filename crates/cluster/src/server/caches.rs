@@ -1,11 +1,11 @@
-//! Watches that keep [`Known`] current.
+//! Watches that keep [`ClusterCache`] current.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::channel::mpsc;
 use futures::{FutureExt, Stream, StreamExt, stream};
-use linode_migrate_core::admission::Known;
+use linode_migrate_core::admission::ClusterCache;
 use linode_migrate_core::base::names::PREDECESSOR;
 use linode_migrate_core::base::{LOGICAL_NAME, Object};
 use linode_migrate_core::handover::summary;
@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::Server;
 use super::supervisor::keep_running;
 use super::views::View;
-use crate::client::{Cluster, Collection, Seen};
+use crate::client::{Cluster, Collection, WatchEvent};
 
 pub const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
 
@@ -34,14 +34,14 @@ pub async fn start(server: &Arc<Server>) {
         let (server, kind) = (server.clone(), kind.clone());
         tokio::spawn(async move { keep_running("object watch", || follow_objects(&server, &kind)).await });
     }
-    let cached = |known: &Known| {
+    let cached = |known: &ClusterCache| {
         kinds().all(|kind| known.crds.get(kind).is_none() || known.objects.contains_key(kind))
     };
     drop(server.known.subscribe().wait_for(cached).await);
 }
 
 /// A watch's events, filtered and mapped by `pick`. The queue is unbounded, so `pick` should return little.
-pub fn changes<T, P: Fn(Seen) -> Option<T>>(
+pub fn changes<T, P: Fn(WatchEvent) -> Option<T>>(
     cluster: &Cluster,
     collection: Collection,
     name: Option<String>,
@@ -60,22 +60,24 @@ pub fn follow(server: &Server, (group, kind): (&str, &str), name: &str) -> impl 
         "" => Collection::new("v1", Some(&server.settings.namespace), &plural),
         _ => Collection::new(&format!("{group}/v1"), None, &plural),
     };
-    let pick = |seen| matches!(seen, Seen::ListEnd | Seen::Changed(_) | Seen::Deleted(_)).then_some(());
+    let pick = |seen| {
+        matches!(seen, WatchEvent::ListEnd | WatchEvent::Changed(_) | WatchEvent::Deleted(_)).then_some(())
+    };
     changes(&server.cluster, collection, Some(name.to_owned()), pick)
 }
 
 async fn follow_crd(server: &Server, kind: &Kind) {
     let (view, mut listed) = (View::Crd(kind.clone()), None);
     let on_event = |seen| match seen {
-        Seen::Lost => listed = None,
-        Seen::Listed(crd) => listed = Some(crd),
-        Seen::ListEnd => {
+        WatchEvent::Lost => listed = None,
+        WatchEvent::Listed(crd) => listed = Some(crd),
+        WatchEvent::ListEnd => {
             server.cache_crd(kind, listed.take().as_ref());
             server.views.set_current(&view);
         }
-        Seen::Changed(crd) => server.cache_crd(kind, Some(&crd)),
-        Seen::Deleted(_) => server.cache_crd(kind, None),
-        Seen::Current => server.views.set_current(&view),
+        WatchEvent::Changed(crd) => server.cache_crd(kind, Some(&crd)),
+        WatchEvent::Deleted(_) => server.cache_crd(kind, None),
+        WatchEvent::Current => server.views.set_current(&view),
     };
     server.cluster.follow(&Collection::crds(), Some(&kind.crd_name()), on_event).await;
 }
@@ -83,7 +85,7 @@ async fn follow_crd(server: &Server, kind: &Kind) {
 /// Runs `task` anew whenever `key` changes.
 pub async fn restart_on<K: PartialEq + Clone, F: Future<Output = ()>>(
     server: &Server,
-    key: impl Fn(&Known) -> K,
+    key: impl Fn(&ClusterCache) -> K,
     task: impl Fn(K) -> F,
 ) {
     let mut known = server.known.subscribe();
@@ -99,7 +101,7 @@ pub async fn restart_on<K: PartialEq + Clone, F: Future<Output = ()>>(
 }
 
 async fn follow_objects(server: &Server, kind: &Kind) {
-    let installed = |known: &Known| known.crds.get(kind).map(|crd| crd.uid.clone());
+    let installed = |known: &ClusterCache| known.crds.get(kind).map(|crd| crd.uid.clone());
     let task = |installed: Option<String>| async move {
         server.views.set_lost(&View::Objects(kind.clone()));
         server.known.send_modify(|known| drop(known.objects.remove(kind)));
@@ -119,23 +121,23 @@ async fn cache_objects(server: &Server, kind: &Kind) {
     };
     let (view, mut relisted) = (View::Objects(kind.clone()), HashMap::new());
     let on_event = |seen| match seen {
-        Seen::Lost => {
+        WatchEvent::Lost => {
             relisted.clear();
             server.views.set_lost(&view);
         }
-        Seen::Listed(object) => drop(assign(&mut relisted, entry(object))),
-        Seen::ListEnd => {
+        WatchEvent::Listed(object) => drop(assign(&mut relisted, entry(object))),
+        WatchEvent::ListEnd => {
             update(server, kind, |objects| {
                 *objects = std::mem::take(&mut relisted);
                 true
             });
             server.views.set_current(&view);
         }
-        Seen::Changed(object) => update(server, kind, |objects| assign(objects, entry(object))),
-        Seen::Deleted(object) => {
+        WatchEvent::Changed(object) => update(server, kind, |objects| assign(objects, entry(object))),
+        WatchEvent::Deleted(object) => {
             update(server, kind, |objects| assign(objects, (object.name().to_owned(), None)));
         }
-        Seen::Current => server.views.set_current(&view),
+        WatchEvent::Current => server.views.set_current(&view),
     };
     server.cluster.follow(&Collection::of(kind), None, on_event).await;
 }

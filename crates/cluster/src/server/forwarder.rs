@@ -12,7 +12,7 @@ use kube::runtime::controller::{Action, Config, applier};
 use kube::runtime::reflector::ObjectRef;
 use kube::runtime::reflector::store::Writer;
 use kube::runtime::watcher::{self, Event};
-use linode_migrate_core::admission::Known;
+use linode_migrate_core::admission::ClusterCache;
 use linode_migrate_core::base::Object;
 use linode_migrate_core::handover::Actor;
 use linode_migrate_core::rules::{Kind, Succession};
@@ -21,7 +21,7 @@ use serde_json::Value;
 use super::Server;
 use super::caches::{changes, restart_on};
 use super::metrics::Task;
-use crate::client::{ApiError, Collection, Driver, Neighbours, Seen};
+use crate::client::{ApiError, Collection, Driver, Neighbours, WatchEvent};
 
 const RESYNC: Duration = Duration::from_mins(10);
 
@@ -31,7 +31,7 @@ type Trigger = DynamicObject;
 pub async fn run(server: &Server, old: &Kind) {
     let Some(succession) = server.cluster.pack.succession_from(old) else { return };
     // The side is part of the key, because a restart reconciles every alias, which a change of side needs.
-    let restart_key = |known: &Known| {
+    let restart_key = |known: &ClusterCache| {
         // Without an alias, the watches would only add to the cost of each write to a successor.
         if known.objects.get(old)?.is_empty() {
             return None;
@@ -77,15 +77,15 @@ pub async fn run(server: &Server, old: &Kind) {
 }
 
 /// Every alias stays in memory, so only its name is kept.
-fn trigger(seen: Seen) -> Option<Event<Trigger>> {
+fn trigger(seen: WatchEvent) -> Option<Event<Trigger>> {
     let named = |object: Value| {
         let metadata = ObjectMeta { name: Some(object.name().to_owned()), ..ObjectMeta::default() };
         Trigger { types: None, metadata, data: Value::Null }
     };
     match seen {
-        Seen::Listed(object) | Seen::Changed(object) => Some(Event::Apply(named(object))),
-        Seen::Deleted(object) => Some(Event::Delete(named(object))),
-        Seen::Lost | Seen::ListEnd | Seen::Current => None,
+        WatchEvent::Listed(object) | WatchEvent::Changed(object) => Some(Event::Apply(named(object))),
+        WatchEvent::Deleted(object) => Some(Event::Delete(named(object))),
+        WatchEvent::Lost | WatchEvent::ListEnd | WatchEvent::Current => None,
     }
 }
 
@@ -101,7 +101,7 @@ async fn reconcile(
         actor: Actor::Controller,
         crds,
         neighbours: &Neighbours::default(),
-        timeouts: Duration::ZERO,
+        provider_timeout: Duration::ZERO,
     };
     server.metrics.observe(Task::Reconcile, &succession.old.name, driver.drive(&alias.name_any())).await?;
     Ok(Action::requeue(RESYNC))

@@ -12,15 +12,15 @@ use tokio::time::timeout;
 
 const MIB: u32 = 1024 * 1024;
 /// A review holds two objects, and the API server takes up to 3 MiB for one.
-pub const LARGEST_BODY: u32 = 8 * MIB;
+pub const MAX_BODY: u32 = 8 * MIB;
 /// Parsed JSON takes up to 40 times its text, so the text's size alone does not bound memory.
-const MOST_VALUES: usize = 250_000;
+const MAX_VALUES: usize = 250_000;
 const DEEPEST_NESTING: usize = 100;
 pub const SLOWEST_CLIENT: Duration = Duration::from_secs(5);
 
 /// Bodies above this size share a budget. Ordinary reviews never wait behind them.
 const SMALL_BODY: u32 = MIB / 4;
-static LARGE_BODIES: Semaphore = Semaphore::const_new(2 * LARGEST_BODY as usize);
+static LARGE_BODIES: Semaphore = Semaphore::const_new(2 * MAX_BODY as usize);
 
 pub type Refusal = (StatusCode, String);
 
@@ -77,15 +77,12 @@ fn announced_size(headers: &HeaderMap) -> Result<u32, Refusal> {
             "the content type must be application/json".to_owned(),
         ));
     }
-    let size = length(headers).map_or(Some(LARGEST_BODY), |length| length.try_into().ok());
-    size.filter(|size| *size <= LARGEST_BODY).ok_or_else(too_large)
+    let size = length(headers).map_or(Some(MAX_BODY), |length| length.try_into().ok());
+    size.filter(|size| *size <= MAX_BODY).ok_or_else(too_large)
 }
 
 pub fn too_large() -> Refusal {
-    (
-        StatusCode::PAYLOAD_TOO_LARGE,
-        format!("the body is cut short or larger than {} MiB", LARGEST_BODY / MIB),
-    )
+    (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is cut short or larger than {} MiB", MAX_BODY / MIB))
 }
 
 /// Follows JSON text byte by byte, without parsing it.
@@ -127,7 +124,7 @@ impl Nesting {
 /// Refuses JSON that nests too deeply or has too many values, before it is parsed.
 fn check_complexity(json: &[u8]) -> Result<(), Refusal> {
     let could_nest = memchr::memchr2_iter(b'[', b'{', json).nth(DEEPEST_NESTING).is_some();
-    if !could_nest && json.len() <= MOST_VALUES {
+    if !could_nest && json.len() <= MAX_VALUES {
         return Ok(());
     }
     let (mut values, mut nesting) = (0, Nesting::default());
@@ -140,11 +137,8 @@ fn check_complexity(json: &[u8]) -> Result<(), Refusal> {
             ));
         }
     }
-    if values > MOST_VALUES {
-        return Err((
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("the body holds more than {MOST_VALUES} values"),
-        ));
+    if values > MAX_VALUES {
+        return Err((StatusCode::PAYLOAD_TOO_LARGE, format!("the body holds more than {MAX_VALUES} values")));
     }
     Ok(())
 }

@@ -18,11 +18,11 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::Server;
-use super::intake::{self, LARGEST_BODY, Nesting, SLOWEST_CLIENT};
+use super::intake::{self, MAX_BODY, Nesting, SLOWEST_CLIENT};
 use super::metrics::Task;
 
 /// The API server gives up after 30 s.
-const LONGEST_CONVERSION: Duration = Duration::from_secs(35);
+const MAX_CONVERSION: Duration = Duration::from_secs(35);
 static LISTS_AT_ONCE: Semaphore = Semaphore::const_new(4);
 /// The depth of `request.objects`.
 const LIST_DEPTH: usize = 3;
@@ -30,9 +30,8 @@ const LIST_DEPTH: usize = 3;
 pub fn convert(server: Arc<Server>, body: Body) -> Response {
     let (answer, chunks) = mpsc::channel(0);
     tokio::spawn(async move {
-        let work = async {
-            timeout(LONGEST_CONVERSION, respond(&server, body, answer)).await.ok().flatten().ok_or(())
-        };
+        let work =
+            async { timeout(MAX_CONVERSION, respond(&server, body, answer)).await.ok().flatten().ok_or(()) };
         server.metrics.observe(Task::Conversion, "long list", work).await
     });
     let body = Body::from_stream(chunks.map(Ok::<_, Infallible>));
@@ -123,7 +122,7 @@ impl Splitter {
                 }
                 (Part::Objects, Some(b']'), ..LIST_DEPTH) => Part::Tail,
                 (Part::Tail, ..) => continue,
-                _ if self.piece.len() >= LARGEST_BODY as usize => return Err(intake::too_large().1),
+                _ if self.piece.len() >= MAX_BODY as usize => return Err(intake::too_large().1),
                 _ => {
                     self.piece.push(byte);
                     continue;

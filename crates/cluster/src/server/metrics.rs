@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use linode_migrate_core::admission::{Hook, Known};
+use linode_migrate_core::admission::{ClusterCache, Hook};
 use linode_migrate_core::findings::Finding;
 use linode_migrate_core::handover::{is_handed_over, not_forwarded};
 use linode_migrate_core::rules::{Kind, Pack};
@@ -150,7 +150,7 @@ impl Metrics {
         self.sweep_remaining.clear();
     }
 
-    pub fn render(&self, pack: &Pack, known: &Known) -> String {
+    pub fn render(&self, pack: &Pack, known: &ClusterCache) -> String {
         if self.leader.get() == 1 {
             let replaced = known.objects.iter().filter(|(kind, _)| pack.succession_from(kind).is_some());
             for (kind, aliases) in replaced {

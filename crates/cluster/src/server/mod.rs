@@ -26,7 +26,7 @@ use std::time::Duration;
 use anyhow::Context;
 use futures::FutureExt;
 use futures::future::join_all;
-use linode_migrate_core::admission::{Admission, Gate, Known, RemovedFields};
+use linode_migrate_core::admission::{Admission, ClusterCache, Gate, RemovedFields};
 use linode_migrate_core::base::Object;
 use linode_migrate_core::base::names::TOOL;
 use serde_json::{Value, json};
@@ -61,7 +61,7 @@ pub struct Settings {
 struct Server {
     cluster: Cluster,
     settings: Settings,
-    known: watch::Sender<Known>,
+    known: watch::Sender<ClusterCache>,
     views: Views,
     metrics: Metrics,
     serving: AtomicBool,
@@ -71,7 +71,7 @@ struct Server {
 }
 
 impl Server {
-    fn admission<'a>(&'a self, known: &'a Known) -> Admission<'a> {
+    fn admission<'a>(&'a self, known: &'a ClusterCache) -> Admission<'a> {
         let Settings { removed_fields, deletion_protection, .. } = self.settings;
         Admission { pack: &self.cluster.pack, known, removed_fields, deletion_protection }
     }

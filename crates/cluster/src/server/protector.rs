@@ -1,10 +1,12 @@
-//! The part of the controller that keeps prune exemptions on protected objects, and stops Helm from
-//! uninstalling the chart while it is still needed.
+//! Two tasks of the controller that prevent deletions.
+//!
+//! One annotates each object that holds a database, so that Argo CD, Flux and Helm do not prune it. The other records
+//! why the chart is still needed, in a ConfigMap that the chart's admission policy reads to refuse an uninstall.
 
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use linode_migrate_core::admission::Known;
+use linode_migrate_core::admission::ClusterCache;
 use linode_migrate_core::base::names::HANDOVER;
 use linode_migrate_core::base::{Object, Write};
 use linode_migrate_core::change::Side;
@@ -16,7 +18,7 @@ use tokio::time::{sleep, timeout};
 use super::caches::restart_on;
 use super::supervisor::until_done;
 use super::{Server, Settings};
-use crate::client::{Collection, FOREIGN_WEBHOOK, Settled};
+use crate::client::{Collection, Settled, UNDONE_WRITE_ADVICE};
 
 /// A pass checks every object, so this pause lets one pass cover a burst of changes.
 const BETWEEN_PASSES: Duration = Duration::from_millis(100);
@@ -25,12 +27,12 @@ const RETRY: Duration = Duration::from_secs(5);
 pub async fn sync_prune_exemptions(server: &Server) {
     let mut known = server.known.subscribe();
     loop {
-        let due = due(server, &known.borrow_and_update());
-        let is_idle = due.is_empty();
-        // `finish` removes the webhooks first, and nothing may come back after that.
+        let outdated = with_outdated_exemptions(server, &known.borrow_and_update());
+        let is_idle = outdated.is_empty();
+        // `finish` removes the webhooks and then the exemptions. Do not add them again after that.
         if !is_idle && server.is_registered().await.unwrap_or(false) {
             let update = |(kind, object)| async move { update_exemptions(server, kind, object).await };
-            stream::iter(due).for_each_concurrent(server.cluster.concurrency, update).await;
+            stream::iter(outdated).for_each_concurrent(server.cluster.concurrency, update).await;
         }
         sleep(BETWEEN_PASSES).await;
         drop(timeout(if is_idle { Duration::MAX } else { RETRY }, known.changed()).await);
@@ -45,23 +47,23 @@ fn exemptions_patch(server: &Server, kind: &Kind, object: &Value) -> Option<Valu
     prune_exemptions_patch(object, wanted)
 }
 
-fn due<'a>(server: &'a Server, known: &Known) -> Vec<(&'a Kind, Value)> {
+fn with_outdated_exemptions<'a>(server: &'a Server, known: &ClusterCache) -> Vec<(&'a Kind, Value)> {
     let kinds = server.cluster.pack.successions().flat_map(|succession| [succession.old, succession.new]);
     let objects = kinds.flat_map(|kind| known.of(kind).map(move |object| (kind, object)));
-    let due = objects.filter(|(kind, object)| exemptions_patch(server, kind, object).is_some());
-    due.map(|(kind, object)| (kind, object.clone())).collect()
+    let outdated = objects.filter(|(kind, object)| exemptions_patch(server, kind, object).is_some());
+    outdated.map(|(kind, object)| (kind, object.clone())).collect()
 }
 
 async fn update_exemptions(server: &Server, kind: &Kind, cached: Value) {
     let step = |object: &Value| {
         Ok(match exemptions_patch(server, kind, object) {
             Some(patch) => Some(Write::patch(object, patch)),
-            None => Write::disown(object),
+            None => Write::give_up_field_ownership(object),
         })
     };
     let updating = async {
         let Some(object) = server.cluster.refresh(&cached).await? else { return Ok(Settled::Gone) };
-        server.cluster.settle(object, FOREIGN_WEBHOOK, step).await
+        server.cluster.settle(object, UNDONE_WRITE_ADVICE, step).await
     };
     if let Err(error) = updating.await {
         tracing::warn!(
@@ -74,7 +76,7 @@ async fn update_exemptions(server: &Server, kind: &Kind, cached: Value) {
 }
 
 /// Why the chart is still needed, or "". The chart's policy shows this text when it refuses an uninstall.
-fn why_chart_is_needed(pack: &Pack, known: &Known) -> &'static str {
+fn why_chart_is_needed(pack: &Pack, known: &ClusterCache) -> &'static str {
     let mut old_objects = pack.successions().flat_map(|succession| known.of(succession.old));
     if pack.kinds().any(|kind| known.crds.side(pack, kind) == Some(Side::After)) {
         "the provider is upgraded"
@@ -89,25 +91,26 @@ fn why_chart_is_needed(pack: &Pack, known: &Known) -> &'static str {
 
 pub async fn guard_uninstall(server: &Server) {
     let (cluster, Settings { name, namespace, .. }) = (&server.cluster, &server.settings);
-    let record = async |open: &'static str| {
-        let (maps, window) = (Collection::new("v1", Some(namespace), "configmaps"), format!("{name}-window"));
-        let stored = cluster.get(&maps, &window).await?.unwrap_or_default();
-        if stored["data"]["open"].as_str().unwrap_or("") == open {
+    let record = async |reason: &'static str| {
+        let (config_maps, config_map) =
+            (Collection::new("v1", Some(namespace), "configmaps"), format!("{name}-window"));
+        let stored = cluster.get(&config_maps, &config_map).await?.unwrap_or_default();
+        if stored["data"]["open"].as_str().unwrap_or("") == reason {
             return Ok(());
         }
-        // It has the name of the chart's hook, so Argo CD takes it for a leftover of the chart, and fails to prune it.
+        // The ConfigMap shares its name with a Helm hook, so Argo CD would try to prune it, and fail.
         let annotations = json!({
             "argocd.argoproj.io/compare-options": "IgnoreExtraneous",
             "argocd.argoproj.io/sync-options": "Prune=false",
         });
-        let (metadata, data) = (json!({"annotations": annotations}), json!({"open": open}));
+        let (metadata, data) = (json!({"annotations": annotations}), json!({"open": reason}));
         server
             .apply_own(
                 json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}),
-                &window,
+                &config_map,
             )
             .await
     };
-    let task = |open| until_done("uninstall guard", move || record(open));
+    let task = |reason| until_done("uninstall guard", move || record(reason));
     restart_on(server, |known| why_chart_is_needed(&cluster.pack, known), task).await;
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::bail;
 use futures::future::join_all;
 use futures::{FutureExt, StreamExt, TryStreamExt};
-use linode_migrate_core::admission::Known;
+use linode_migrate_core::admission::ClusterCache;
 use linode_migrate_core::base::{Object, Write};
 use linode_migrate_core::bridge::{Crd, stand_in};
 use linode_migrate_core::findings::Finding;
@@ -20,7 +20,7 @@ use super::caches::{changes, restart_on};
 use super::metrics::Task;
 use super::precedence::{Precedence, Turn};
 use super::supervisor::until_done;
-use crate::client::{Collection, Direction, Seen};
+use crate::client::{Collection, Direction, WatchEvent};
 
 /// Catches what a replica admitted in the moment before it saw the CRD change.
 const SECOND_SWEEP: Duration = Duration::from_secs(10);
@@ -43,7 +43,7 @@ pub async fn run(server: &Server) {
     });
     let needing_stand_ins = if server.settings.stand_ins { pack.successions().collect() } else { Vec::new() };
     let stand_ins = needing_stand_ins.into_iter().map(|succession| {
-        let missing = move |known: &Known| {
+        let missing = move |known: &ClusterCache| {
             known.crds.has_replaced(succession) && known.crds.get(succession.old).is_none()
         };
         restart_on(server, missing, move |missing| async move {
@@ -88,7 +88,7 @@ async fn bridge_and_sweep(server: &Server, kind: &Kind, crd: &Crd, precedence: &
 async fn await_wrong_shape(server: &Server, kind: &Kind, crd: &Crd) {
     let cluster = &server.cluster;
     let is_due = |seen| {
-        let (Seen::Listed(object) | Seen::Changed(object)) = seen else { return None };
+        let (WatchEvent::Listed(object) | WatchEvent::Changed(object)) = seen else { return None };
         Direction::Toward(&crd.target).step(&cluster.pack, &object).ok()?.0.map(drop)
     };
     pin!(changes(cluster, Collection::of(kind), None, is_due)).next().await;

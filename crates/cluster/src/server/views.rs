@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use linode_migrate_core::admission::{Fresh, Needs};
+use linode_migrate_core::admission::{FreshReads, Needs};
 use linode_migrate_core::base::{CompositeSettings, Object, ObjectKey};
 use linode_migrate_core::bridge::Crd;
 use linode_migrate_core::openapi::Versions;
@@ -14,7 +14,7 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, timeout};
 
 use super::Server;
-use crate::client::{ApiError, Collection, LONGEST_SILENCE};
+use crate::client::{ApiError, Collection, MAX_SILENCE};
 
 /// A review reads the CRD again after this long, because the CRD decides which way a value is converted.
 const CRD_CONFIRMED_FOR: Duration = Duration::from_millis(250);
@@ -36,7 +36,7 @@ pub struct Views {
 }
 
 fn is_fresh(current_at: &HashMap<View, Instant>, view: &View) -> bool {
-    current_at.get(view).is_some_and(|at| at.elapsed() < LONGEST_SILENCE)
+    current_at.get(view).is_some_and(|at| at.elapsed() < MAX_SILENCE)
 }
 
 impl Views {
@@ -93,7 +93,7 @@ impl Server {
 
     /// Waits until the views that a review needs are current, and reads its objects. None if that takes too long.
     /// `name` is that of the object under review.
-    pub(super) async fn read_fresh(&self, needs: Needs<'_>, name: &str) -> Option<Fresh> {
+    pub(super) async fn read_fresh(&self, needs: Needs<'_>, name: &str) -> Option<FreshReads> {
         let confirm = async {
             for kind in &needs.crds {
                 self.confirm_crd(kind).await?;
@@ -112,7 +112,7 @@ impl Server {
             objects.try_filter_map(|object| std::future::ready(Ok(object))).try_collect::<Vec<_>>().await
         };
         let objects = timeout(READ_TIMEOUT, confirm).await.ok()?.ok()?;
-        let mut fresh = Fresh { objects, ..Fresh::default() };
+        let mut fresh = FreshReads { objects, ..FreshReads::default() };
         if !needs.composites.is_empty() {
             fresh.unaffected_composites = Box::pin(self.unaffected(name, needs.composites)).await;
         }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::guards::{count_and_names, migrate_first};
-use super::known::{Admission, Fresh};
+use super::known::{Admission, FreshReads};
 use super::review::{Request, Verdict, warning};
 use crate::base::names::ACCEPT;
 use crate::base::{Managed, Object, ObjectKey, group_of};
@@ -74,7 +74,7 @@ pub fn composites_at_risk(admission: &Admission<'_>, request: &Request) -> Vec<O
 }
 
 /// Why the update is refused, if it is.
-pub fn guard(admission: &Admission<'_>, fresh: &Fresh, request: &Request) -> Option<String> {
+pub fn guard(admission: &Admission<'_>, fresh: &FreshReads, request: &Request) -> Option<String> {
     let is_affected = |old: &&Value| {
         composite_of(old).is_some_and(|composite| !fresh.unaffected_composites.contains(&composite))
     };

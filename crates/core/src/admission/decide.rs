@@ -1,6 +1,6 @@
 //! Converting and guarding a request.
 
-use super::known::{Admission, Fresh};
+use super::known::{Admission, FreshReads};
 use super::review::{Hook, Operation, Request, Verdict};
 use super::subject::Subject;
 use super::{aliases, compositions, crds, fields, guards, marks, releases};
@@ -11,7 +11,7 @@ pub const PROBE_ANSWER: &str = "the probe reached the webhook";
 /// A guard's refusal overrides whatever conversion has found.
 pub fn decide(
     admission: &Admission<'_>,
-    fresh: &Fresh,
+    fresh: &FreshReads,
     hook: Hook,
     subject: Subject<'_>,
     request: &Request,
@@ -22,7 +22,7 @@ pub fn decide(
 
 fn convert(
     admission: &Admission<'_>,
-    fresh: &Fresh,
+    fresh: &FreshReads,
     hook: Hook,
     subject: Subject<'_>,
     request: &Request,
@@ -43,14 +43,14 @@ fn convert(
             verdict
         }
         Subject::InPlace(kind) => fields::convert(admission, hook, kind, request),
-        Subject::Other => compositions::warn_of_old_forms(admission.pack, &request.object),
+        Subject::MaybeComposition => compositions::warn_of_old_forms(admission.pack, &request.object),
     }
 }
 
 /// Why the request is refused, if it is.
 fn guard(
     admission: &Admission<'_>,
-    fresh: &Fresh,
+    fresh: &FreshReads,
     hook: Hook,
     subject: Subject<'_>,
     request: &Request,
@@ -59,10 +59,10 @@ fn guard(
     let is_deletion = request.operation == Operation::Delete;
     match subject {
         Subject::Probe => Some(PROBE_ANSWER.to_owned()),
-        Subject::Other => compositions::guard(admission, fresh, request),
+        Subject::MaybeComposition => compositions::guard(admission, fresh, request),
         Subject::Crd(kind) if is_guarded && is_deletion => crds::guard_deletion(admission, kind),
         Subject::Alias(succession) | Subject::Successor(succession) if is_guarded && !is_deletion => {
-            guards::write(admission, fresh, succession, request)
+            guards::check_write(admission, fresh, succession, request)
         }
         _ => None,
     }

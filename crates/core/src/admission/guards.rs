@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::known::{Admission, Fresh, Known};
+use super::known::{Admission, ClusterCache, FreshReads};
 use super::marks;
 use super::review::Request;
 use crate::base::names::{HANDOVER, PREDECESSOR, TOOL};
@@ -30,7 +30,7 @@ pub fn claims_resource(request: &Request) -> bool {
 }
 
 /// Whether the answer depends on the object of the same name and the other kind, as it is at this moment.
-pub fn needs_counterpart(known: &Known, succession: Succession<'_>, request: &Request) -> bool {
+pub fn needs_counterpart(known: &ClusterCache, succession: Succession<'_>, request: &Request) -> bool {
     let object = &request.object;
     match request.stored() {
         None => succession.old.is_kind_of(object) && known.get(succession.new, object.name()).is_some(),
@@ -43,9 +43,9 @@ fn drops_mark_or_pause(stored: &Value, object: &Value) -> bool {
 }
 
 /// Why a write to an object of either kind is refused, if it is. Our own steps have to pass this too.
-pub fn write(
+pub fn check_write(
     admission: &Admission<'_>,
-    fresh: &Fresh,
+    fresh: &FreshReads,
     succession: Succession<'_>,
     request: &Request,
 ) -> Option<String> {
@@ -69,7 +69,7 @@ pub fn write(
 /// Each check returns the reason for a refusal, or None.
 struct Guard<'a> {
     pack: &'a Pack,
-    known: &'a Known,
+    known: &'a ClusterCache,
     succession: Succession<'a>,
     object: &'a Value,
     /// Only where [`needs_counterpart`] says so.

@@ -11,7 +11,7 @@ use crate::rules::{Kind, Pack};
 
 pub struct Admission<'a> {
     pub pack: &'a Pack,
-    pub known: &'a Known,
+    pub known: &'a ClusterCache,
     pub removed_fields: RemovedFields,
     pub deletion_protection: bool,
 }
@@ -27,14 +27,14 @@ pub enum RemovedFields {
 
 /// What the server has read for one request, as its [`Needs`](super::Needs) asked.
 #[derive(Default)]
-pub struct Fresh {
+pub struct FreshReads {
     /// The requested objects that exist.
     pub objects: Vec<Value>,
     /// The requested composites that use another Composition, or a pinned revision.
     pub unaffected_composites: Vec<ObjectKey>,
 }
 
-impl Fresh {
+impl FreshReads {
     pub(super) fn object(&self, kind: &Kind, name: &str) -> Option<&Value> {
         self.objects.iter().find(|object| kind.is_kind_of(object) && object.name() == name)
     }
@@ -42,13 +42,13 @@ impl Fresh {
 
 /// The server's caches.
 #[derive(Clone, Debug, Default)]
-pub struct Known {
+pub struct ClusterCache {
     pub crds: Crds,
     /// Summaries by name: of every old object, and of the new ones that we made or a composite composed.
     pub objects: HashMap<Kind, HashMap<String, Value>>,
 }
 
-impl Known {
+impl ClusterCache {
     pub fn of(&self, kind: &Kind) -> impl Iterator<Item = &Value> + use<'_> {
         self.objects.get(kind).into_iter().flat_map(HashMap::values)
     }

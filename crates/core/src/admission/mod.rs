@@ -28,7 +28,7 @@ mod tests;
 pub use self::conversion::ConversionReview;
 pub use self::decide::{PROBE_ANSWER, decide};
 pub use self::gate::{Gate, against_downgrade, against_upgrade};
-pub use self::known::{Admission, Fresh, Known, RemovedFields};
+pub use self::known::{Admission, ClusterCache, FreshReads, RemovedFields};
 pub use self::needs::Needs;
 pub use self::review::{Hook, Request, Review, Verdict};
 pub use self::subject::Subject;

@@ -48,7 +48,7 @@ impl<'a> Needs<'a> {
                     aliases.map(|(succession, alias)| (succession.new.clone(), alias.name().to_owned()));
                 Self { objects: successors.collect(), ..Self::default() }
             }
-            Subject::Other => {
+            Subject::MaybeComposition => {
                 Self { composites: compositions::composites_at_risk(admission, request), ..Self::default() }
             }
             // These fail open, or put back only what the stored object had.

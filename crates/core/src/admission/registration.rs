@@ -14,7 +14,7 @@ use crate::base::names::{ACCEPT, HANDOVER, KEPT, PREDECESSOR, PROBE, TOOL};
 use crate::base::{
     CREATE_PENDING, EXTERNAL_NAME, FieldPath, LAST_APPLIED, LOGICAL_NAME, PAUSED, Segment, without_removals,
 };
-use crate::change::{FieldChange, InSchema};
+use crate::change::{FieldChange, SchemaEffect};
 use crate::engine::{StaleValueCheck, stale_value_checks};
 use crate::rules::{Fate, Kind, Pack};
 
@@ -206,9 +206,9 @@ fn has_no_simple_test(pack: &Pack, kind: &Kind, change: FieldChange<'_>) -> bool
 
 /// Where a write can need a default, a value moved back, or a message better than the schema's own.
 fn unbridged_fields(pack: &Pack, kind: &Kind) -> IndexSet<FieldPath> {
-    let places = pack.fields_of(kind).filter_map(|change| match change.in_schema() {
+    let places = pack.fields_of(kind).filter_map(|change| match change.schema_effect() {
         _ if change.moves_back() => change.new.cloned(),
-        InSchema::Required => Some(change.old.parent()),
+        SchemaEffect::Required => Some(change.old.parent()),
         _ => change.only_stops().then(|| change.old.clone()),
     });
     places

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::known::{Admission, Fresh, Known};
+use super::known::{Admission, ClusterCache, FreshReads};
 use super::review::{Request, Verdict};
 use crate::base::{Location, Object, Versioned, join};
 use crate::handover::{Link, Revision, helm_release, is_forwarding, unsent_changes};
@@ -11,7 +11,7 @@ use crate::rules::{Pack, Succession};
 /// The forwarding aliases of any release with the record's name. Only for those is a record unpacked.
 pub fn aliases<'a>(
     pack: &'a Pack,
-    known: &'a Known,
+    known: &'a ClusterCache,
     request: &'a Request,
 ) -> impl Iterator<Item = (Succession<'a>, &'a Value)> {
     let release = request.object.label("name").unwrap_or_default();
@@ -24,7 +24,7 @@ pub fn aliases<'a>(
 }
 
 /// The answer names fields and no values, as anyone who may write a Secret can ask.
-pub fn review(admission: &Admission<'_>, fresh: &Fresh, request: &Request) -> Verdict {
+pub fn review(admission: &Admission<'_>, fresh: &FreshReads, request: &Request) -> Verdict {
     let (pack, mut verdict, mut refusals) = (admission.pack, Verdict::default(), Vec::new());
     let mut aliases = aliases(pack, admission.known, request).peekable();
     if aliases.peek().is_none() {

@@ -15,7 +15,7 @@ const MAX_TOTAL_BYTES: usize = 160 << 10;
 /// The bytes that the chart adds to each webhook, and a share of those that the server adds.
 const BYTES_ADDED: usize = 512;
 /// Far below CEL's 100,000, and within the cost that a request's conditions may have.
-const LONGEST_CONDITION: usize = 16 << 10;
+const MAX_CONDITION: usize = 16 << 10;
 
 pub struct Webhook {
     pub config: Value,
@@ -36,7 +36,7 @@ impl Webhook {
 }
 
 pub fn fit(mut webhooks: Vec<Webhook>) -> Vec<Value> {
-    let mut longest = LONGEST_CONDITION;
+    let mut longest = MAX_CONDITION;
     loop {
         webhooks.iter_mut().filter(|webhook| webhook.condition().len() > longest).for_each(Webhook::widen);
         let configs = webhooks.iter().map(|webhook| webhook.config.clone());

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::base::{FieldPath, ManagedFields, Method, Object, Source, inline_str, join};
-use crate::change::{FieldChange, Form, InSchema, Side};
+use crate::change::{FieldChange, Form, SchemaEffect, Side};
 use crate::engine::{Target, convert, convert_stored, sends_old_field};
 use crate::findings::registry::STILL_DECLARED;
 use crate::findings::{Finding, Topic};
@@ -28,7 +28,7 @@ pub fn findings(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
                 Topic::StillDeclared,
                 "It is converted while the webhook runs. After `migrate`, run `convert --write` on the source.",
             )
-        } else if change.suits_both {
+        } else if change.valid_in_both {
             (
                 Topic::StillSet,
                 "After the upgrade that apply is rejected. Run `convert --only fields --write` on the source, or \
@@ -93,10 +93,10 @@ fn still_declared<'a>(
 /// Whether a manager sends a field with two types in the form of `side`. A list is owned whole, and a map by its
 /// members. Nothing shows which of two scalars was sent, or what is inside a list.
 fn sends(side: Side, change: FieldChange<'_>, object: &Value, entry: ManagedFields<'_>) -> bool {
-    let (path, InSchema::Type { from: old, to: new }) = (change.old, change.in_schema()) else {
+    let (path, SchemaEffect::Type { from: old, to: new }) = (change.old, change.schema_effect()) else {
         return false;
     };
-    let (other_form, form) = side.towards(old, new);
+    let (other_form, form) = side.start_and_end(old, new);
     let Some(owned) = entry.below(path).and_then(Value::as_object) else { return false };
     let owns_members = owned.keys().any(|key| key.starts_with("f:"));
     let has_members = |form| matches!(form, Form::Object | Form::Map);

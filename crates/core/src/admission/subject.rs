@@ -19,7 +19,7 @@ pub enum Subject<'a> {
     Successor(Succession<'a>),
     InPlace(&'a Kind),
     /// A Composition, or an object that no rule concerns.
-    Other,
+    MaybeComposition,
 }
 
 impl<'a> Subject<'a> {
@@ -36,10 +36,10 @@ impl<'a> Subject<'a> {
         match (object.group(), object.kind()) {
             ("pkg.crossplane.io", "Provider") => Self::Provider,
             ("apiextensions.k8s.io", "CustomResourceDefinition") => {
-                pack.kind_of_crd(object.name()).map_or(Self::Other, Self::Crd)
+                pack.kind_of_crd(object.name()).map_or(Self::MaybeComposition, Self::Crd)
             }
             ("", "Secret" | "ConfigMap") => Self::HelmRecord,
-            _ => pack.kind_of(object).map_or(Self::Other, of_pack),
+            _ => pack.kind_of(object).map_or(Self::MaybeComposition, of_pack),
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::engine::{Target, convert, convert_stored};
 
 /// The answer's refusal, or the request's object with the answer's patch applied, as the API server does it.
 fn admit(request: &Value) -> Result<Value, String> {
-    let mut known = Known::default();
+    let mut known = ClusterCache::default();
     let crd = Crd {
         uid: String::new(),
         generation: None,
@@ -37,7 +37,8 @@ fn admit(request: &Value) -> Result<Value, String> {
         removed_fields: RemovedFields::Convert,
         deletion_protection: true,
     };
-    let verdict = decide(&admission, &Fresh::default(), Hook::Mutate, Subject::of(&PACK, &request), &request);
+    let verdict =
+        decide(&admission, &FreshReads::default(), Hook::Mutate, Subject::of(&PACK, &request), &request);
     let response = &json!(verdict.to_review(&request))["response"];
     assert_eq!(response["uid"], "1");
     if response["allowed"] == false {

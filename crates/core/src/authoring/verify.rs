@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::samples::Sampler;
 use super::{Release, compare, waivers};
 use crate::base::{FieldPath, Location, Object, join, one_line};
-use crate::change::{FieldChange, InSchema, KindChange, Rule, ValueConversion};
+use crate::change::{FieldChange, KindChange, Rule, SchemaEffect, ValueConversion};
 use crate::engine::convert;
 use crate::findings::Finding;
 use crate::openapi::{
@@ -114,7 +114,7 @@ fn mismatch(
     let (present, absent): (Vec<_>, Vec<_>) = rule.fields().partition(|change| {
         !schema_at(old, change.old).is_null()
             || is_destination(change.old)
-            || matches!(change.in_schema(), InSchema::Required)
+            || matches!(change.schema_effect(), SchemaEffect::Required)
     });
     let is_moved_by_another = |path: &FieldPath| {
         let moves_path = |other: FieldChange<'_>| {
@@ -125,7 +125,8 @@ fn mismatch(
     // The diff shows no change of a value's spelling, nothing of a replaced kind's fields, and only the removal of a
     // field that moves. Such a rule matches if the old schema has its field.
     let is_absent_from_diff = |change: &FieldChange<'_>| {
-        (!change.vacates() && matches!(change.in_schema(), InSchema::Nothing | InSchema::FewerValues))
+        (!change.vacates()
+            && matches!(change.schema_effect(), SchemaEffect::Nothing | SchemaEffect::FewerValues))
             || pack.succession_from(kind).is_some()
             || is_moved_by_another(change.old)
     };
@@ -137,8 +138,8 @@ fn mismatch(
         let sections = join(present.iter().map(|change| change.section.name()));
         return Some(format!("matches nothing at {}; give it `in: [{sections}]`", missing.old));
     }
-    let has_other_limits = |change: &&FieldChange<'_>| match change.in_schema() {
-        InSchema::Limits(limits) => !limits.are_those_of(field_at(new, change.old)),
+    let has_other_limits = |change: &&FieldChange<'_>| match change.schema_effect() {
+        SchemaEffect::Limits(limits) => !limits.are_those_of(field_at(new, change.old)),
         _ => false,
     };
     let path = present.iter().find(has_other_limits)?.old;
@@ -201,7 +202,7 @@ impl Verification {
         let (crd, sampler) = (kind.crd_name(), Sampler::new(pack, kind, schema));
         // So that the rest of an object that a rule stops is tried too.
         let accepted: Vec<_> =
-            pack.rules_for(kind).filter(|rule| rule.asks()).map(|rule| rule.id.clone()).collect();
+            pack.rules_for(kind).filter(|rule| rule.needs_acceptance()).map(|rule| rule.id.clone()).collect();
         for seed in 0..SAMPLES {
             let conversion = convert(pack, &sampler.sample(seed), &accepted);
             if let Some(Finding { message, .. }) =

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::sensitive::{HIDDEN, is_sensitive};
 
-const LONGEST_VALUE: usize = 160;
+const MAX_VALUE: usize = 160;
 /// Shorter values would match unrelated parts of a message.
 const SHORTEST_HIDDEN_VALUE: usize = 4;
 
@@ -15,7 +15,7 @@ const SHORTEST_HIDDEN_VALUE: usize = 4;
 pub fn inline(value: &Value) -> String {
     let mut whole = String::new();
     write_flow(&mut whole, value);
-    match whole.char_indices().nth(LONGEST_VALUE) {
+    match whole.char_indices().nth(MAX_VALUE) {
         Some((end, _)) => format!("{}…", &whole[..end]),
         None => whole,
     }

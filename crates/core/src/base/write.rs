@@ -33,7 +33,7 @@ impl Write {
     }
 
     /// Gives up the fields that our writes have made ours, so that nobody's next apply conflicts with us.
-    pub fn disown(object: &Value) -> Option<Self> {
+    pub fn give_up_field_ownership(object: &Value) -> Option<Self> {
         // Keep the entry for an alias's mirrored status: the next status write would add it again.
         let is_mirror = |entry: &ManagedFields<'_>| {
             entry.subresource == Some("status") && object.annotation(HANDOVER).is_some()

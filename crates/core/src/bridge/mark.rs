@@ -40,16 +40,16 @@ impl Mark {
     }
 }
 
-pub struct Held {
+pub struct HeldField {
     pub path: FieldPath,
     pub was: Form,
 }
 
 /// The fields that the CRD holds open, and that the pack still says nothing about.
-pub(super) fn held(pack: &Pack, kind: &Kind, crd: &Value) -> Vec<Held> {
-    fn walk(schema: &Value, path: &FieldPath, found: &mut Vec<Held>) {
+pub(super) fn held(pack: &Pack, kind: &Kind, crd: &Value) -> Vec<HeldField> {
+    fn walk(schema: &Value, path: &FieldPath, found: &mut Vec<HeldField>) {
         if let Ok(Some(Mark { uncovered: Some(was), .. })) = Mark::read(schema) {
-            found.push(Held { path: path.clone(), was });
+            found.push(HeldField { path: path.clone(), was });
         }
         properties(schema).for_each(|(key, field)| walk(field, &path.key(key), found));
         if let Some(entries) = schema.get("items") {
@@ -58,7 +58,7 @@ pub(super) fn held(pack: &Pack, kind: &Kind, crd: &Value) -> Vec<Held> {
     }
     let mut found = Vec::new();
     walk(root(crd, kind), &FieldPath::default(), &mut found);
-    found.retain(|Held { path, .. }| {
+    found.retain(|HeldField { path, .. }| {
         // What lies inside a field with another type needs rules of its own.
         let covers = |change: FieldChange<'_>| {
             path.is_loosely_within(change.old)

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::change::{FieldChange, Form, InSchema, Side};
+use crate::change::{FieldChange, Form, SchemaEffect, Side};
 use crate::openapi::{field_at, is_required};
 use crate::rules::{Kind, Pack};
 
@@ -13,15 +13,18 @@ pub fn side_of(pack: &Pack, kind: &Kind, change: FieldChange<'_>, root: &Value) 
         let has_new_field = change.new.is_none_or(|new| !field_at(root, new).is_null());
         return if field.is_null() { has_new_field.then_some(Side::After) } else { Some(Side::Before) };
     }
-    let is_after = match change.in_schema() {
-        InSchema::Type { from, to } => match Form::of(field) {
+    let is_after = match change.schema_effect() {
+        SchemaEffect::Type { from, to } => match Form::of(field) {
             Some(form) if form == from || form == to => form == to,
             Some(_) => return None,
             None => return side_of_enclosing_move(pack, kind, change, root),
         },
-        InSchema::Required => is_required(root, change.old),
-        InSchema::Limits(limits) => limits.are_those_of(field),
-        InSchema::Nothing | InSchema::Members | InSchema::FewerValues | InSchema::Anything => return None,
+        SchemaEffect::Required => is_required(root, change.old),
+        SchemaEffect::Limits(limits) => limits.are_those_of(field),
+        SchemaEffect::Nothing
+        | SchemaEffect::Members
+        | SchemaEffect::FewerValues
+        | SchemaEffect::Anything => return None,
     };
     Some(if is_after { Side::After } else { Side::Before })
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::installed::Crd;
-use super::mark::{Held, held, is_carried, unbridged};
+use super::mark::{HeldField, held, is_carried, unbridged};
 use super::widen::bridged_with_held;
 use crate::base::Unreadable;
 use crate::change::{Form, Section, Side};
@@ -31,7 +31,7 @@ fn uncovered(
     crd: &Value,
     stored: Option<&Value>,
     warnings: &mut Vec<String>,
-) -> Result<Vec<Held>, Unreadable> {
+) -> Result<Vec<HeldField>, Unreadable> {
     let mut open = held(pack, kind, crd);
     let side = |crd| Crd::read(pack, kind, crd).map(|read| read.side);
     let Some(stored) = stored else { return Ok(open) };
@@ -43,7 +43,7 @@ fn uncovered(
         let downgraded = unbridged(crd)?;
         for path in property_names(schema_at(schema, &settings)).iter().map(|name| settings.key(name)) {
             if is_carried(pack, kind, &path) && schema_at(root(&downgraded, kind), &path).is_null() {
-                open.extend(Form::of(schema_at(schema, &path)).map(|was| Held { path, was }));
+                open.extend(Form::of(schema_at(schema, &path)).map(|was| HeldField { path, was }));
             }
         }
     } else {
@@ -58,7 +58,7 @@ fn uncovered(
             // The entries of a list cannot be opened apart from it.
             let path = path.without_entry();
             if prunes && let Some(was) = Form::of(schema_at(old, &path)) {
-                open.push(Held { path, was });
+                open.push(HeldField { path, was });
             }
             if !openapi::is_covered(pack, found) {
                 warnings.push(format!("no rule covers this: {found}"));

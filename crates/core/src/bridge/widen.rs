@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::mark::{Held, Mark, held, unbridged};
+use super::mark::{HeldField, Mark, held, unbridged};
 use super::side::side_of;
 use crate::base::names::TOOL;
 use crate::base::{FieldPath, Location, Part, Unreadable, text};
@@ -36,7 +36,7 @@ pub(super) fn bridged_with_held(
     pack: &Pack,
     kind: &Kind,
     crd: &Value,
-    held: &[Held],
+    held: &[HeldField],
 ) -> Result<Value, Unreadable> {
     let original = unbridged(crd)?;
     let mut widened = original.clone();
@@ -54,7 +54,7 @@ fn widen(
     pack: &Pack,
     kind: &Kind,
     root: &Value,
-    held: &[Held],
+    held: &[HeldField],
     widened: &mut Value,
 ) -> Result<(), Unreadable> {
     for change in pack.bridged_fields(kind) {

@@ -17,8 +17,8 @@ pub use self::kind::{KindChange, Replace};
 pub use self::pattern::Pattern;
 pub use self::rebuild::{Carried, Rebuild};
 pub use self::section::Section;
-pub use self::values::{InSchema, ValueConversion};
 use self::values::{Lookup, Mapping, Reshape, Retype};
+pub use self::values::{SchemaEffect, ValueConversion};
 use crate::base::FieldPath;
 
 #[derive(Clone, Debug)]
@@ -26,7 +26,7 @@ pub struct Rule {
     pub id: String,
     /// The reason, as a clause that follows a colon.
     pub why: String,
-    /// The release that made the change, in a pack that takes several. A user may have it already.
+    /// The release that made the change, in a pack that spans several releases. A user may have it already.
     pub since: Option<String>,
     /// The keys of the kinds that it applies to, in the pack's list of kinds.
     pub kinds: Vec<String>,
@@ -40,7 +40,7 @@ pub enum Change {
         paths: Vec<FieldPaths>,
         conversion: ValueConversion,
         /// The old release accepts the result too, so the change can be made early and is never made backward.
-        suits_both: bool,
+        valid_in_both: bool,
     },
     Kind(KindChange),
 }
@@ -64,7 +64,7 @@ pub struct FieldChange<'a> {
     pub new: Option<&'a FieldPath>,
     pub conversion: &'a ValueConversion,
     /// See [`Change::Field`].
-    pub suits_both: bool,
+    pub valid_in_both: bool,
 }
 
 /// Which release of the provider a schema belongs to.
@@ -77,7 +77,7 @@ pub enum Side {
 
 impl Side {
     /// Orders `old` and `new` as the start and the end of a conversion to this side.
-    pub fn towards<T>(self, old: T, new: T) -> (T, T) {
+    pub fn start_and_end<T>(self, old: T, new: T) -> (T, T) {
         if self == Self::After { (old, new) } else { (new, old) }
     }
 }
@@ -85,7 +85,7 @@ impl Side {
 impl Rule {
     /// Empty for a change of kind.
     pub fn fields(&self) -> impl Iterator<Item = FieldChange<'_>> {
-        let Change::Field { paths, conversion, suits_both } = &self.change else {
+        let Change::Field { paths, conversion, valid_in_both } = &self.change else {
             return None.into_iter().flatten();
         };
         let changes = paths.iter().map(move |FieldPaths { section, old, new }| FieldChange {
@@ -94,7 +94,7 @@ impl Rule {
             old,
             new: new.as_ref(),
             conversion,
-            suits_both: *suits_both,
+            valid_in_both: *valid_in_both,
         });
         Some(changes).into_iter().flatten()
     }
@@ -107,9 +107,9 @@ impl Rule {
     }
 
     /// Whether it stops an object until the rule's own id is accepted.
-    pub fn asks(&self) -> bool {
+    pub fn needs_acceptance(&self) -> bool {
         match &self.change {
-            Change::Field { conversion, .. } => conversion.converter().asks(),
+            Change::Field { conversion, .. } => conversion.converter().needs_acceptance(),
             Change::Kind(change) => matches!(change, KindChange::Stop { .. }),
         }
     }
@@ -128,7 +128,7 @@ impl<'a> FieldChange<'a> {
 
     /// Whether a downgrade moves the value back, without the help of the `kept` annotation.
     pub fn moves_back(self) -> bool {
-        self.mapping().is_some() && !self.suits_both
+        self.mapping().is_some() && !self.valid_in_both
     }
 
     /// The old path of the same field in another section.
@@ -136,18 +136,18 @@ impl<'a> FieldChange<'a> {
         section.path().join(&self.old.below(&self.section.path()).unwrap_or_default())
     }
 
-    pub fn in_schema(self) -> InSchema<'a> {
-        self.conversion.converter().in_schema()
+    pub fn schema_effect(self) -> SchemaEffect<'a> {
+        self.conversion.converter().schema_effect()
     }
 
     /// Whether a provider fails to decode the other side's form.
     pub fn changes_type(self) -> bool {
-        matches!(self.in_schema(), InSchema::Type { .. } | InSchema::Members)
+        matches!(self.schema_effect(), SchemaEffect::Type { .. } | SchemaEffect::Members)
     }
 
     /// Whether the rule only stops the object for a decision, and does not convert the value.
     pub fn only_stops(self) -> bool {
-        matches!(self.in_schema(), InSchema::Limits(_) | InSchema::Anything)
+        matches!(self.schema_effect(), SchemaEffect::Limits(_) | SchemaEffect::Anything)
     }
 
     /// Whether paths through the field gain or lose a list.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::context::Context;
 use super::remark::Remark;
-use super::scan::{self, Extent, Known};
+use super::scan::{self, Extent, ScanHints};
 use super::{nested, silence, understood};
 use crate::base::Location;
 use crate::syntax::{ParsedYaml, is_collection};
@@ -22,7 +22,7 @@ pub struct Draft {
     pub silenced_changes: Vec<(usize, Remark)>,
 }
 
-pub struct Placed {
+pub struct PlacedRemark {
     pub remark: Remark,
     pub range: Range<usize>,
 }
@@ -67,12 +67,12 @@ impl Draft {
     }
 
     /// Its remarks, and what the scanner finds in the rest of the text.
-    pub fn placed(&self, context: &Context<'_>, parsed: &ParsedYaml) -> Vec<Placed> {
+    pub fn placed(&self, context: &Context<'_>, parsed: &ParsedYaml) -> Vec<PlacedRemark> {
         let mut placed = Vec::new();
         for (index, remarks) in self.remarks.iter().enumerate() {
             placed.extend(remarks.iter().map(|remark| {
                 let range = parsed.place(index, &remark.finding.path, remark.within.as_ref());
-                Placed { remark: remark.clone(), range }
+                PlacedRemark { remark: remark.clone(), range }
             }));
         }
         let parts: Vec<_> =
@@ -89,14 +89,15 @@ impl Draft {
         let ranges = parts.filter_map(|(index, at, extent)| Some((parsed.range(index, at)?, extent)));
         let in_strings =
             placed.iter().filter(|placed| placed.remark.within.is_some()).map(|placed| placed.range.clone());
-        let mut found = scan::in_manifests(context, &parsed.text, &Known::new(ranges.collect(), in_strings));
+        let mut found =
+            scan::in_manifests(context, &parsed.text, &ScanHints::new(ranges.collect(), in_strings));
         silence::take_from_code(&mut found, &parsed.text);
-        placed.extend(found.into_iter().map(Placed::from));
+        placed.extend(found.into_iter().map(PlacedRemark::from));
         placed
     }
 }
 
-impl From<Remark> for Placed {
+impl From<Remark> for PlacedRemark {
     /// For a remark about a whole text, and not about one of its documents.
     fn from(remark: Remark) -> Self {
         Self { range: remark.within.clone().unwrap_or_default(), remark }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::paths::{self, key};
 use super::{Context, Remark, effect, variables};
 use crate::base::{Location, Object, Part, inline_str};
-use crate::change::InSchema;
+use crate::change::SchemaEffect;
 use crate::engine::{self, Conversion};
 use crate::findings::registry::MISSPELLED_KIND;
 use crate::findings::{Finding, Topic};
@@ -61,7 +61,7 @@ pub fn drop_findings_for_supplied(
 ) {
     let names = |path: &[Part]| paths::location(path).pattern().keys().map(str::to_owned).collect::<Vec<_>>();
     for change in context.pack.fields_of(kind) {
-        if matches!(change.in_schema(), InSchema::Required) {
+        if matches!(change.schema_effect(), SchemaEffect::Required) {
             let field = change.old.keys().map(str::to_owned).collect::<Vec<_>>();
             if supplied.iter().any(|path| names(path).ends_with(&field)) {
                 remarks.retain(|Remark { finding, .. }| {

@@ -27,7 +27,7 @@ pub fn has_word(text: &str, word: &str) -> bool {
 }
 
 /// Whether it can hold one of the sections of a managed resource, or a path into one.
-pub fn has_settings(text: &str) -> bool {
+pub fn may_have_resource_section(text: &str) -> bool {
     contains(text, "forProvider") || contains(text, "initProvider")
 }
 
@@ -85,8 +85,8 @@ pub fn names_any_group<'p>(pack: &'p Pack, text: &str) -> bool {
 
 /// The kinds that a text names together with their group, or with a computed `apiVersion`.
 pub fn kinds_in<'a>(pack: &'a Pack, text: &str) -> Vec<&'a Kind> {
-    let has_computed_group =
-        has_settings(text) && API_VERSION.find_iter(text).any(|found| is_variable(found.as_str()));
+    let has_computed_group = may_have_resource_section(text)
+        && API_VERSION.find_iter(text).any(|found| is_variable(found.as_str()));
     if !has_computed_group && !names_any_group(pack, text) {
         return Vec::new();
     }
@@ -98,14 +98,14 @@ pub fn kinds_in<'a>(pack: &'a Pack, text: &str) -> Vec<&'a Kind> {
 }
 
 /// False for a text that by itself can have no finding.
-pub fn concerns(pack: &Pack, text: &str) -> bool {
+pub fn is_relevant(pack: &Pack, text: &str) -> bool {
     let grants_all_groups = || {
         contains(text, "apiGroups")
             && pack.successions().any(|succession| has_word(text, &succession.old.plural))
             && ANY_GROUP.is_match(text)
     };
     names_any_group(pack, text)
-        || (has_settings(text) && !kinds_in(pack, text).is_empty())
+        || (may_have_resource_section(text) && !kinds_in(pack, text).is_empty())
         || grants_all_groups()
 }
 

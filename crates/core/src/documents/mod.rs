@@ -32,7 +32,7 @@ mod walk;
 mod tests;
 
 pub use self::context::Context;
-pub use self::draft::{Draft, Placed};
+pub use self::draft::{Draft, PlacedRemark};
 pub use self::paths::location;
 pub use self::remark::Remark;
 pub use self::scan::in_code as search;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::mentions::{contains, has_settings, has_word};
+use super::mentions::{contains, has_word, may_have_resource_section};
 use crate::base::{Object, items};
 use crate::rules::Pack;
 
@@ -51,5 +51,5 @@ pub fn may_be_in(file: &Path, text: &str) -> bool {
 /// A target needs no group, and a patch not even a kind.
 pub fn may_concern(pack: &Pack, text: &str) -> bool {
     let names = |kind: &str| contains(text, kind) && has_word(text, kind);
-    has_settings(text) || pack.successions().any(|succession| names(&succession.old.name))
+    may_have_resource_section(text) || pack.successions().any(|succession| names(&succession.old.name))
 }

@@ -27,7 +27,7 @@ pub use self::target::{FieldSchema, Target};
 pub use self::versions::convert_version;
 use crate::base::Location;
 use crate::change::values::Pass;
-use crate::change::{FieldChange, InSchema, KindChange, Rule, Side};
+use crate::change::{FieldChange, KindChange, Rule, SchemaEffect, Side};
 use crate::findings::{Finding, Topic};
 use crate::rules::{Kind, Pack};
 
@@ -60,7 +60,7 @@ pub fn convert(pack: &Pack, object: &Value, accepted: &[String]) -> Conversion {
 /// [`convert`] for a partial object, such as a patch. What it lacks may be set elsewhere.
 pub fn convert_part(pack: &Pack, part: &Value, accepted: &[String]) -> Conversion {
     let run = Run { pack, input: part, stored: None, target: &Target::All(Side::After), accepted };
-    run.apply_where(|change| !matches!(change.in_schema(), InSchema::Required)).0
+    run.apply_where(|change| !matches!(change.schema_effect(), SchemaEffect::Required)).0
 }
 
 /// Converts `input` to `side` as if it were stored, so that a value which does not fit does not stop the others.

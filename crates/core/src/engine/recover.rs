@@ -7,7 +7,7 @@ use super::Target;
 use super::kept::Kept;
 use crate::base::{FieldPath, Location, Managed, ManagedFields, Object, inline_or_hidden, is_sensitive_at};
 use crate::change::values::Lookup;
-use crate::change::{FieldChange, Form, InSchema, Section, Side};
+use crate::change::{FieldChange, Form, SchemaEffect, Section, Side};
 use crate::findings::registry::NOT_RECOVERABLE;
 use crate::findings::{Finding, Severity};
 use crate::rules::Pack;
@@ -30,10 +30,12 @@ pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Rec
         {
             continue;
         }
-        match (change.lookup(), change.in_schema()) {
+        match (change.lookup(), change.schema_effect()) {
             (Some(lookup), _) if change.section == Section::Desired => search.looked_up_field(change, lookup),
-            (None, InSchema::Type { from, .. }) if change.rewraps() => search.emptied_block(change.old, from),
-            (None, InSchema::Type { .. }) if change.reshape().is_some() => search.emptied_map(change),
+            (None, SchemaEffect::Type { from, .. }) if change.rewraps() => {
+                search.emptied_block(change.old, from);
+            }
+            (None, SchemaEffect::Type { .. }) if change.reshape().is_some() => search.emptied_map(change),
             (None, _) if change.vacates() && !change.is_secret() => search.removed_field(change),
             _ => {}
         }

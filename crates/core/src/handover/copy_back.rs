@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::declaration::force_next_apply;
 use super::manifest::Manifest;
-use super::marks::Copied;
+use super::marks::CopiedPatch;
 use super::owners::without_handover_pause;
 use super::request::{assign, inputs, inputs_of_converted, is_same, leaves};
 use super::{Handover, Link, World, settings};
@@ -53,7 +53,7 @@ pub fn copy_back(
     }
     // `assign` takes an empty map away, and the record of what was forwarded has it.
     json_patch::merge(&mut forwarded, &json!({"metadata": {"annotations": {}}}));
-    let copied = Copied { number: link.copied.wrapping_add(1), patch: merge_patch(desired, &forwarded) };
+    let copied = CopiedPatch { number: link.copied.wrapping_add(1), patch: merge_patch(desired, &forwarded) };
     let mark = Handover { user_paused: successor.is_paused(), copied: Some(copied), ..mark.clone() };
     let mut patch = mark.enter(mark.phase);
     patch["spec"] = merge_patch(&world.old["spec"], &alias["spec"]);

@@ -5,18 +5,18 @@ use serde_json::{Value, json};
 use super::attachments::to_successor;
 use super::copy_back::{copy_back, disown_pause};
 use super::declaration::{force_next_apply, give_up_control, is_declared};
-use super::{Handover, Link, Move, Ours, Phase, Rest, Step, World, checks, enter, successor};
+use super::{Handover, Link, LinkedSuccessor, Move, Phase, Rest, Step, World, checks, enter, successor};
 use crate::base::{EXTERNAL_NAME, Managed, Object, Write};
 
-pub fn forwarding(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
-    if let Some(step) = maintain_alias(world, mark, ours) {
+pub fn forwarding(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
+    if let Some(step) = maintain_alias(world, mark, linked) {
         return step;
     }
     let is_alias_in_charge = |(successor, link): &(&Value, &Link)| {
         let has_returned = !link.is_current(world.old, mark);
         link.active && !successor.is_deleting() && (has_returned || !is_declared(successor))
     };
-    let Some((successor, link)) = ours.filter(is_alias_in_charge) else {
+    let Some((successor, link)) = linked.filter(is_alias_in_charge) else {
         let mut patch = mark.enter(Phase::Released);
         // Both make sure that a source which returns to the alias sends a write that admission can recognise.
         force_next_apply(world.old, &mut patch);
@@ -49,13 +49,13 @@ pub fn forwarding(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     Step::Done(Rest::Forwarding)
 }
 
-pub fn released(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
-    maintain_alias(world, mark, ours).or_else(|| disown(world)).unwrap_or(Step::Done(Rest::Released))
+pub fn released(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
+    maintain_alias(world, mark, linked).or_else(|| disown(world)).unwrap_or(Step::Done(Rest::Released))
 }
 
 /// Keeps an alias paused and gives it the ID. After a downgrade, the old provider would act on an unpaused alias, and
 /// would create a second resource for one without the ID.
-fn maintain_alias(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Option<Step> {
+fn maintain_alias(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Option<Step> {
     if !world.old.is_paused() {
         return Some(enter(
             world,
@@ -65,7 +65,7 @@ fn maintain_alias(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Option<
         ));
     }
     // A successor that is still observe-only is not the one that took over: a stale run created it afterwards.
-    let is_stray = ours.is_some_and(|(_, link)| !link.active);
+    let is_stray = linked.is_some_and(|(_, link)| !link.active);
     let successor = world.successor.filter(|successor| !successor.is_deleting() && !is_stray)?;
     match (world.old.external_name(), successor.external_name()) {
         (None, Some(id)) => {
@@ -81,6 +81,6 @@ fn disown(world: &World<'_>) -> Option<Step> {
     let objects = world.successor.into_iter().chain([world.old]).chain(world.usages);
     objects
         .filter(|object: &&Value| !object.is_deleting())
-        .find_map(Write::disown)
+        .find_map(Write::give_up_field_ownership)
         .map(|write| Step::Do(Move::Disown, write))
 }

@@ -21,7 +21,7 @@ use crate::change::Section;
 use crate::rules::{Pack, Succession};
 
 /// A Secret holds 1 MiB, and manifests compress about tenfold.
-const LARGEST_RECORD: u64 = 32 << 20;
+const MAX_RECORD: u64 = 32 << 20;
 
 #[derive(Deserialize)]
 struct Record {
@@ -59,7 +59,7 @@ impl Revision {
         if holder["type"].is_string() {
             packed = BASE64_STANDARD.decode(packed).ok()?;
         }
-        let unpacked = std::io::BufReader::new(GzDecoder::new(&packed[..]).take(LARGEST_RECORD));
+        let unpacked = std::io::BufReader::new(GzDecoder::new(&packed[..]).take(MAX_RECORD));
         let record: Record = serde_json::from_reader(unpacked).ok()?;
         let kinds = || pack.successions().flat_map(|succession| [succession.old, succession.new]);
         let texts =

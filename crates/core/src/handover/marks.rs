@@ -15,7 +15,8 @@ use crate::base::{Managed, Object, PAUSED, Versioned, merge_patch};
 pub struct Handover {
     pub phase: Phase,
     /// There was a live resource to take over, as opposed to one that the successor is to create.
-    pub adopted: bool,
+    #[serde(rename = "adopted")]
+    pub had_id: bool,
     /// The user has paused the object too, so the successor must be paused.
     pub user_paused: bool,
     /// The successor that was confirmed or is being retired. A stale run can create another with the same name.
@@ -33,12 +34,12 @@ pub struct Handover {
     pub lacks_chart_value: bool,
     /// The successor's edits that were last copied to this alias.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub copied: Option<Copied>,
+    pub copied: Option<CopiedPatch>,
 }
 
 /// In the alias's mark, written together with the values. Forwarding them again could undo a later edit.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub struct Copied {
+pub struct CopiedPatch {
     /// Written to [`Link::copied`] once [`Link::forwarded`] includes these values.
     pub number: u32,
     /// A merge patch, in the successor's terms.
@@ -83,10 +84,10 @@ impl Handover {
     }
 
     pub(super) fn of_unclaimed(old: &Value) -> Self {
-        let adopted = old.external_name().is_some();
+        let had_id = old.external_name().is_some();
         Self {
             phase: Phase::Adopting,
-            adopted,
+            had_id,
             user_paused: old.is_paused(),
             successor_uid: None,
             turn: 0,

@@ -188,7 +188,7 @@ pub enum Rest {
 }
 
 /// A successor that we created, with its mark.
-type Ours<'a> = Option<(&'a Value, &'a Link)>;
+type LinkedSuccessor<'a> = Option<(&'a Value, &'a Link)>;
 
 /// The step that writes `mark`, in `phase`, to the old object.
 fn enter(world: &World<'_>, action: Move, mark: &Handover, phase: Phase) -> Step {

@@ -1,4 +1,16 @@
-//! The steps from the old object to an active successor.
+//! Picks the next step in moving a live resource from its old object to the *successor*, the object of the new kind.
+//!
+//! The old object's `mark` is our annotation on it, and holds the phase. The successor's `link` annotation points back.
+//!
+//! | Phase | What happens | Then |
+//! |---|---|---|
+//! | no mark | The old object is checked, and paused | `Adopting` |
+//! | `Adopting` | The successor is created observe-only, and compared with the live resource | `Confirmed` or `Undoing` |
+//! | `Confirmed` | The Secret and the Usages move, and the successor starts to manage | `Forwarding` or `Retiring` |
+//! | `Forwarding` | The old object is an *alias*: paused, with its edits copied to the successor | `Released` or `Retiring` |
+//! | `Released` | The user applies the successor directly, so nothing is copied | `Forwarding` |
+//! | `Retiring` | The successor may be managing, so it is made observe-only first | `Undoing` |
+//! | `Undoing` | The successor is deleted, and the old object is unpaused | no mark |
 
 use serde_json::json;
 
@@ -6,8 +18,8 @@ use super::attachments::to_successor;
 use super::checks::{self, Observation};
 use super::protection::prune_exemptions_patch;
 use super::{
-    Actor, Awaited, Handover, Link, Move, Ours, Phase, Step, World, enter, forward, helm, rescue, successor,
-    undo,
+    Actor, Awaited, Handover, Link, LinkedSuccessor, Move, Phase, Step, World, enter, forward, helm, rescue,
+    successor, undo,
 };
 use crate::base::{
     Managed, Object, Unreadable, Versioned, Write, annotation_at, finalizers_without_provider,
@@ -22,24 +34,26 @@ pub fn next(world: &World<'_>) -> Step {
         Ok(marks) => marks,
         Err(unreadable) => return Step::Blocked(vec![unreadable_mark(&unreadable)]),
     };
-    let ours = world.successor.zip(link.as_ref());
-    if let Some(mark) = mark.as_ref().zip(ours).and_then(|(mark, ours)| mark.after_restore(world.old, ours)) {
+    let linked = world.successor.zip(link.as_ref());
+    if let Some(mark) =
+        mark.as_ref().zip(linked).and_then(|(mark, linked)| mark.after_restore(world.old, linked))
+    {
         return enter(world, Move::Relink, &mark, mark.phase);
     }
     if world.actor == Actor::Rollback {
-        return undo::roll_back(world, mark.as_ref(), ours);
+        return undo::roll_back(world, mark.as_ref(), linked);
     }
-    let Some(mark) = &mark else { return begin(world, ours) };
-    // Undoing may have a Secret to give back.
-    let needs_migrator = mark.adopted || matches!(mark.phase, Phase::Retiring | Phase::Undoing);
+    let Some(mark) = &mark else { return begin(world, linked) };
+    // Moving a Secret, in either direction, needs rights that the controller lacks.
+    let needs_migrator = mark.had_id || matches!(mark.phase, Phase::Retiring | Phase::Undoing);
     match mark.phase {
-        Phase::Forwarding => forward::forwarding(world, mark, ours),
-        Phase::Released => forward::released(world, mark, ours),
+        Phase::Forwarding => forward::forwarding(world, mark, linked),
+        Phase::Released => forward::released(world, mark, linked),
         _ if world.actor == Actor::Controller && needs_migrator => Step::Wait(Awaited::Migrator),
-        Phase::Adopting => adopt(world, mark, ours),
-        Phase::Confirmed => complete(world, mark, ours),
-        Phase::Retiring => undo::retire(world, mark, ours),
-        Phase::Undoing => undo::undo(world, mark, ours),
+        Phase::Adopting => adopt(world, mark, linked),
+        Phase::Confirmed => complete(world, mark, linked),
+        Phase::Retiring => undo::retire(world, mark, linked),
+        Phase::Undoing => undo::undo(world, mark, linked),
     }
 }
 
@@ -48,7 +62,7 @@ fn unreadable_mark(unreadable: &Unreadable) -> Finding {
     UNREADABLE_MARK.finding(annotation_at(unreadable.name), message, "Use the release that wrote it.")
 }
 
-fn begin(world: &World<'_>, ours: Ours<'_>) -> Step {
+fn begin(world: &World<'_>, linked: LinkedSuccessor<'_>) -> Step {
     let old = world.old;
     let id = old.external_name();
     let mark = &Handover { lacks_chart_value: helm::lacks_chart_value(world), ..Handover::of_unclaimed(old) };
@@ -56,7 +70,7 @@ fn begin(world: &World<'_>, ours: Ours<'_>) -> Step {
     if let Err(reasons) = successor::desired(world, mark) {
         obstacles.extend(reasons);
     }
-    match (world.successor, ours) {
+    match (world.successor, linked) {
         (Some(foreign), None) => obstacles.push(checks::name_taken(world, foreign)),
         (_, Some((successor, link))) if link.active && id.is_some() && id != successor.external_name() => {
             obstacles.push(checks::id_differs(world, successor));
@@ -66,24 +80,29 @@ fn begin(world: &World<'_>, ours: Ours<'_>) -> Step {
     if !obstacles.is_empty() {
         return Step::Blocked(obstacles);
     }
-    // Admission does this too, unless its cache is behind.
+    // The old object was applied anew beside its successor. The webhook marks it, unless its cache was behind.
     if let Some(mark) = world.successor.and_then(|successor| Handover::relinking(old, successor)) {
         return enter(world, Move::Relink, &mark, mark.phase);
     }
-    match ours {
-        _ if !world.upgraded => Step::Wait(Awaited::Upgrade),
-        // The successor is being deleted, and its live resource may be deleted with it.
-        Some((successor, link)) if link.active && successor.is_deleting() => Step::Wait(Awaited::Provider),
-        _ if world.actor == Actor::Controller && mark.adopted => Step::Wait(Awaited::Migrator),
-        _ => enter(world, Move::Claim, mark, Phase::Adopting),
+    if !world.upgraded {
+        return Step::Wait(Awaited::Upgrade);
     }
+    // The live resource may be deleted together with this successor.
+    if linked.is_some_and(|(successor, link)| link.active && successor.is_deleting()) {
+        return Step::Wait(Awaited::Provider);
+    }
+    // Only the `migrate` command hands over a resource that exists.
+    if world.actor == Actor::Controller && mark.had_id {
+        return Step::Wait(Awaited::Migrator);
+    }
+    enter(world, Move::Claim, mark, Phase::Adopting)
 }
 
-fn adopt(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
+fn adopt(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
     let abandon = |reasons| enter(world, Move::Abandon(reasons), mark, Phase::Undoing);
     let confirm =
         |successor| enter(world, Move::Confirm, &mark.with_successor_uid(successor), Phase::Confirmed);
-    if let Some((successor, Link { active: true, .. })) = ours {
+    if let Some((successor, Link { active: true, .. })) = linked {
         return confirm(successor);
     }
     let obstacles = checks::obstacles(world);
@@ -93,36 +112,46 @@ fn adopt(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
         Err(reasons) => return abandon(reasons),
     };
     let id = world.old.external_name();
-    match (world.successor, ours) {
-        _ if !world.upgraded => Step::Wait(Awaited::Upgrade),
-        // The user changed the ID after the claim. Starting over needs no explanation.
-        _ if id.is_some() != mark.adopted => abandon(Vec::new()),
-        (None, _) => Step::Do(Move::CreateSuccessor, successor::create(world, desired)),
-        // Its source has applied the new kind with the ID, which admission allows during a pending deletion.
-        (Some(foreign), None) if mark.rescued && rescue::manages_same_resource(world.old, foreign) => {
-            to_successor(world, foreign, None)
-                .unwrap_or_else(|| become_alias(world, Move::Complete, mark, Phase::Released))
+    if !world.upgraded {
+        return Step::Wait(Awaited::Upgrade);
+    }
+    // With no finding to report, the handover is undone and then begins again.
+    let restart = || abandon(Vec::new());
+    let is_id_added_or_removed = id.is_some() != mark.had_id;
+    if is_id_added_or_removed {
+        return restart();
+    }
+    let Some(successor) = world.successor else {
+        return Step::Do(Move::CreateSuccessor, successor::create(world, desired));
+    };
+    let Some((_, link)) = linked else {
+        // We did not create this successor. While the old object's deletion is pending, the user may apply one with the
+        // same ID, and it then takes over.
+        if mark.rescued && rescue::manages_same_resource(world.old, successor) {
+            return to_successor(world, successor, None)
+                .unwrap_or_else(|| become_alias(world, Move::Complete, mark, Phase::Released));
         }
-        (Some(foreign), None) => abandon(vec![checks::name_taken(world, foreign)]),
-        (Some(successor), _) if successor.is_deleting() => abandon(Vec::new()),
-        (_, Some((successor, link))) if link.retired || successor.external_name() != id => {
-            abandon(Vec::new())
-        }
-        (Some(successor), _) if !mark.adopted => confirm(successor),
-        (Some(successor), _) => match checks::observation(world, successor, &desired) {
-            Observation::Confirmed => confirm(successor),
-            Observation::Pending => Step::Wait(Awaited::Provider),
-            Observation::Refuted(reasons) => abandon(reasons),
-        },
+        return abandon(vec![checks::name_taken(world, successor)]);
+    };
+    if successor.is_deleting() || link.retired || successor.external_name() != id {
+        return restart();
+    }
+    if !mark.had_id {
+        return confirm(successor);
+    }
+    match checks::observation(world, successor, &desired) {
+        Observation::Confirmed => confirm(successor),
+        Observation::Pending => Step::Wait(Awaited::Provider),
+        Observation::Refuted(reasons) => abandon(reasons),
     }
 }
 
-fn complete(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
+fn complete(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
     let Some((successor, link)) =
-        ours.filter(|(successor, _)| mark.refers_to(successor) && !successor.is_deleting())
+        linked.filter(|(successor, _)| mark.refers_to(successor) && !successor.is_deleting())
     else {
         // Starting over is safe only with an ID to observe. Without one it would create the resource again.
-        return if mark.adopted {
+        return if mark.had_id {
             undo::after_deletion(world, mark)
         } else {
             become_alias(world, Move::Release, mark, Phase::Released)
@@ -133,7 +162,7 @@ fn complete(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
         return move_attachment()
             .unwrap_or_else(|| become_alias(world, Move::Complete, mark, Phase::Forwarding));
     }
-    // Time may have passed since the confirmation, so the last step that can be taken back checks again.
+    // Time may have passed since the confirmation, so check again before the successor starts to manage.
     let abandon = |reasons| enter(world, Move::Abandon(reasons), mark, Phase::Retiring);
     let desired = match successor::desired(world, mark) {
         Ok(desired) => desired,
@@ -142,7 +171,7 @@ fn complete(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     if link.retired || successor.external_name() != world.old.external_name() {
         return abandon(Vec::new());
     }
-    if mark.adopted {
+    if mark.had_id {
         match checks::observation(world, successor, &desired) {
             Observation::Pending => return Step::Wait(Awaited::Provider),
             Observation::Refuted(reasons) => return abandon(reasons),

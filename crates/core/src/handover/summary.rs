@@ -7,7 +7,7 @@ use crate::base::names::{HANDOVER, HELM_MANIFEST, PREDECESSOR, TOOL};
 use crate::base::{LAST_APPLIED, Versioned, annotate, text};
 
 /// A longer annotation is emptied, unless it is ours.
-const LONGEST_ANNOTATION: usize = 1024;
+const MAX_ANNOTATION: usize = 1024;
 
 /// The object without its settings, its status and the annotations that repeat them. It keeps its identity, its
 /// owners and whether a source declares it.
@@ -25,7 +25,7 @@ pub fn summary(object: &Value) -> Value {
     }
     let annotations = summary.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
     for (_, value) in annotations.into_iter().flatten().filter(|(key, _)| !key.starts_with(TOOL)) {
-        if text(value).len() > LONGEST_ANNOTATION {
+        if text(value).len() > MAX_ANNOTATION {
             *value = "".into();
         }
     }

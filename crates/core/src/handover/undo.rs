@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::attachments::{give_secret, to_old};
 use super::request::inputs;
 use super::{
-    Awaited, Handover, Link, Move, Ours, Phase, Rest, Step, World, checks, enter, forward, successor,
+    Awaited, Handover, Link, LinkedSuccessor, Move, Phase, Rest, Step, World, checks, enter, forward,
+    successor,
 };
 use crate::base::names::HANDOVER;
 use crate::base::{
@@ -14,13 +15,13 @@ use crate::base::{
 use crate::findings::Finding;
 use crate::findings::registry::BEING_DELETED;
 
-pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, ours: Ours<'_>) -> Step {
+pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, linked: LinkedSuccessor<'_>) -> Step {
     if world.upgraded && world.old.is_deleting() && world.old.has_finalizer() {
         return Step::Blocked(vec![pending_deletion(world)]);
     }
     let begin = |mark: &Handover| enter(world, Move::BeginRollback, mark, Phase::Retiring);
     let Some(mark) = mark else {
-        return match ours {
+        return match linked {
             // A stale run created this successor after the handover was undone.
             Some((successor, link)) if !link.active => {
                 give_secret(world, world.old, None).unwrap_or_else(|| remove(successor, link))
@@ -28,18 +29,18 @@ pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, ours: Ours<'_>) -> 
             _ => disown(world),
         };
     };
-    match (mark.phase, ours) {
+    match (mark.phase, linked) {
         _ if world.upgraded => Step::Wait(Awaited::Downgrade),
-        (Phase::Retiring, _) => retire(world, mark, ours),
-        (Phase::Undoing, _) => undo(world, mark, ours),
+        (Phase::Retiring, _) => retire(world, mark, linked),
+        (Phase::Undoing, _) => undo(world, mark, linked),
         // A declared successor works under both providers, and its source would create it again.
-        (Phase::Released, _) => forward::released(world, mark, ours),
-        (Phase::Forwarding, _) => match (forward::forwarding(world, mark, ours), ours) {
+        (Phase::Released, _) => forward::released(world, mark, linked),
+        (Phase::Forwarding, _) => match (forward::forwarding(world, mark, linked), linked) {
             (Step::Done(_), Some((successor, _))) => check_before_rollback(world, mark, successor)
                 .unwrap_or_else(|| begin(&mark.with_successor_uid(successor))),
             (step, _) => step,
         },
-        (Phase::Confirmed, None) if !mark.adopted => enter(world, Move::Release, mark, Phase::Released),
+        (Phase::Confirmed, None) if !mark.had_id => enter(world, Move::Release, mark, Phase::Released),
         (Phase::Confirmed, _) => begin(mark),
         (Phase::Adopting, _) => enter(world, Move::BeginRollback, mark, Phase::Undoing),
     }
@@ -87,8 +88,8 @@ pub fn after_deletion(world: &World<'_>, mark: &Handover) -> Step {
     enter(world, Move::Abandon(reasons), &Handover { user_paused: true, ..mark.clone() }, Phase::Undoing)
 }
 
-pub fn retire(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
-    let Some((successor, link)) = ours.filter(|(successor, _)| mark.refers_to(successor)) else {
+pub fn retire(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
+    let Some((successor, link)) = linked.filter(|(successor, _)| mark.refers_to(successor)) else {
         return after_deletion(world, mark);
     };
     if link.active && (successor.is_deleting() || is_creating(successor)) {
@@ -102,18 +103,19 @@ pub fn retire(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
     Step::Do(Move::UpdateAlias, Write::patch(world.old, patch))
 }
 
-pub fn undo(world: &World<'_>, mark: &Handover, ours: Ours<'_>) -> Step {
+pub fn undo(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
     let old = world.old;
-    if let Some((successor, _)) = ours.filter(|(successor, link)| link.active || !successor.is_observe_only())
+    if let Some((successor, _)) =
+        linked.filter(|(successor, link)| link.active || !successor.is_observe_only())
     {
         return enter(world, Move::UpdateAlias, &mark.with_successor_uid(successor), Phase::Retiring);
     }
     // With someone else's object under the successor's name, the Secret and the Usages may belong to that object.
-    let is_name_taken = world.successor.is_some() && ours.is_none();
+    let is_name_taken = world.successor.is_some() && linked.is_none();
     if !is_name_taken && let Some(step) = to_old(world) {
         return step;
     }
-    if let Some((successor, link)) = ours {
+    if let Some((successor, link)) = linked {
         return remove(successor, link);
     }
     let mut finalizers = finalizers_without_provider(old);
@@ -147,6 +149,6 @@ fn remove(successor: &Value, link: &Link) -> Step {
 }
 
 fn disown(world: &World<'_>) -> Step {
-    let write = [world.old].into_iter().chain(world.usages).find_map(Write::disown);
+    let write = [world.old].into_iter().chain(world.usages).find_map(Write::give_up_field_ownership);
     write.map_or(Step::Done(Rest::Unclaimed), |write| Step::Do(Move::Disown, write))
 }

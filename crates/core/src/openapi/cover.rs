@@ -2,7 +2,7 @@
 
 use super::{BY_CEL, Break, SchemaChange};
 use crate::base::FieldPath;
-use crate::change::{FieldChange, InSchema, KindChange, Rule};
+use crate::change::{FieldChange, KindChange, Rule, SchemaEffect};
 use crate::rules::{Fate, Kind, Pack};
 
 /// The pack's entry for this version of this CRD.
@@ -50,18 +50,18 @@ pub fn answers(rule: &Rule, found: &Break) -> bool {
 
 fn answers_at(field: FieldChange<'_>, path: &FieldPath, found: &SchemaChange) -> bool {
     let is_the_field = path == field.old;
-    match (field.in_schema(), found) {
+    match (field.schema_effect(), found) {
         (_, SchemaChange::RemovedProperty { .. }) if field.vacates() => path.is_within(field.old),
         (_, SchemaChange::NewlyRequired) if field.vacates() => Some(path) == field.new,
-        (InSchema::Type { from, to }, _) => {
+        (SchemaEffect::Type { from, to }, _) => {
             is_the_field
                 && [SchemaChange::Reshaped { from, to }, SchemaChange::Retyped { from, to }].contains(found)
         }
-        (InSchema::Members, _) => path.below(field.old).is_some(),
-        (InSchema::Required, SchemaChange::NewlyRequired)
-        | (InSchema::FewerValues, SchemaChange::Restricted { .. }) => is_the_field,
-        (InSchema::Limits(_), SchemaChange::Restricted { by }) => is_the_field && !by.starts_with(BY_CEL),
-        (InSchema::Anything, _) => path.is_within(field.old),
+        (SchemaEffect::Members, _) => path.below(field.old).is_some(),
+        (SchemaEffect::Required, SchemaChange::NewlyRequired)
+        | (SchemaEffect::FewerValues, SchemaChange::Restricted { .. }) => is_the_field,
+        (SchemaEffect::Limits(_), SchemaChange::Restricted { by }) => is_the_field && !by.starts_with(BY_CEL),
+        (SchemaEffect::Anything, _) => path.is_within(field.old),
         _ => false,
     }
 }

@@ -35,7 +35,7 @@ impl Scope<'_> {
         old: &FieldPath,
         new: Option<&FieldPath>,
         conversion: ValueConversion,
-        suits_both: bool,
+        valid_in_both: bool,
     ) -> Result<Change, String> {
         ensure(!self.sections.is_empty(), "`in` is empty")?;
         let sections = Section::EVERY.into_iter().filter(|section| self.sections.contains(section));
@@ -44,7 +44,7 @@ impl Scope<'_> {
             old: section.path().join(old),
             new: new.map(|new| section.path().join(new)),
         });
-        Ok(Change::Field { paths: paths.collect(), conversion, suits_both })
+        Ok(Change::Field { paths: paths.collect(), conversion, valid_in_both })
     }
 
     fn change_of_value(&self, field: &FieldPath, conversion: ValueConversion) -> Result<Change, String> {

@@ -9,7 +9,7 @@ use super::index::Index;
 use super::{Kind, Pack};
 
 #[derive(Clone, Debug)]
-pub struct Earlier {
+pub struct EarlierRelease {
     pub pack: Arc<Pack>,
     /// The release that it leads to.
     pub release: String,
@@ -36,7 +36,7 @@ impl Pack {
         }
         let (added_rules, added_kinds) = (rules.len(), self.kinds.len() - own_kinds);
         self.rules.splice(..0, rules);
-        self.earlier = Some(Earlier { pack: earlier.into(), release, added_rules, added_kinds });
+        self.earlier = Some(EarlierRelease { pack: earlier.into(), release, added_rules, added_kinds });
         self.index = Index::of(self);
     }
 

@@ -67,7 +67,7 @@ impl Index {
 
 fn decisions(pack: &Pack) -> impl Iterator<Item = &str> {
     fn of_rule(rule: &Rule) -> Option<&String> {
-        if rule.asks() { Some(&rule.id) } else { rule.kind_change()?.decision() }
+        if rule.needs_acceptance() { Some(&rule.id) } else { rule.kind_change()?.decision() }
     }
     let of_shapes = pack.shapes.values().flat_map(|shape| &shape.decisions).map(|decision| &decision.id);
     of_shapes.chain(pack.rules.iter().filter_map(of_rule)).map(String::as_str)

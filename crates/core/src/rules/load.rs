@@ -12,12 +12,24 @@ use super::{Pack, PackError};
 use crate::base::sensitive;
 use crate::change::Rule;
 
-/// The packs inside the binary, by name. The first is the default.
-pub const BUILT_IN: [(&str, &str); 3] = [
-    ("provider-linode-v4", include_str!("../../../../conversions/provider-linode-v4.yaml")),
-    ("stack-linode", include_str!("../../../../conversions/stack-linode.yaml")),
-    ("provider-linode-v0.0.29", include_str!("../../../../conversions/provider-linode-v0.0.29.yaml")),
-];
+pub struct BuiltIn {
+    pub name: &'static str,
+    pub text: &'static str,
+}
+
+pub const DEFAULT_PACK: BuiltIn = BuiltIn {
+    name: "provider-linode-v4",
+    text: include_str!("../../../../conversions/provider-linode-v4.yaml"),
+};
+const STACK_PACK: BuiltIn =
+    BuiltIn { name: "stack-linode", text: include_str!("../../../../conversions/stack-linode.yaml") };
+const EARLIER_PACK: BuiltIn = BuiltIn {
+    name: "provider-linode-v0.0.29",
+    text: include_str!("../../../../conversions/provider-linode-v0.0.29.yaml"),
+};
+
+/// The packs inside the binary.
+pub const BUILT_IN: [BuiltIn; 3] = [DEFAULT_PACK, STACK_PACK, EARLIER_PACK];
 
 /// Flags a choice that a draft leaves to a person. Outside a comment, it keeps the pack from loading.
 pub const UNDECIDED: &str = "DECIDE:";
@@ -46,7 +58,7 @@ impl Pack {
     /// # Errors
     /// Only if the binary was built with a broken pack.
     pub fn built_in() -> Result<Self, PackError> {
-        Self::from_yaml(BUILT_IN[0].1)
+        Self::from_yaml(DEFAULT_PACK.text)
     }
 
     /// Reads a pack.
@@ -92,7 +104,7 @@ fn load(mut written: WrittenPack) -> Result<Pack, Fault> {
     }
     if let Some(follows) = follows {
         // This is the only built-in pack whose rules can all run before another pack's.
-        let (name, text) = BUILT_IN[2];
+        let BuiltIn { name, text } = EARLIER_PACK;
         if follows.pack != name {
             return Err(Fault(Part::Follows, format!("`follows` takes only: {name}")));
         }

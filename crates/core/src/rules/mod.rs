@@ -20,9 +20,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub use self::decisions::{Acceptance, Decisions, TableEntry, accepted_in};
-use self::earlier::Earlier;
+use self::earlier::EarlierRelease;
 use self::index::{Index, KindIndex};
-pub use self::load::{BUILT_IN, UNDECIDED};
+pub use self::load::{BUILT_IN, DEFAULT_PACK, UNDECIDED};
 pub use self::packed::{compress_pack, unpack};
 pub use self::stage::Stage;
 use crate::base::{FieldPath, Object, Owner, group_of};
@@ -38,7 +38,7 @@ pub struct PackError(String);
 #[derive(Clone, Debug)]
 pub struct Pack {
     pub name: String,
-    earlier: Option<Earlier>,
+    earlier: Option<EarlierRelease>,
     kinds: IndexMap<String, Kind>,
     /// By group, the kinds that the new release has beside those above. A group that is not listed may have any.
     other_kinds: IndexMap<String, Vec<String>>,

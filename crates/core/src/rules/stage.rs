@@ -34,7 +34,7 @@ impl Pack {
 
     fn stage_of(&self, rule: &Rule, kind: &Kind) -> Stage {
         // The old provider would take the loss of a replaced kind's field for a change to the live resource.
-        if rule.fields().any(|change| change.suits_both) && matches!(self.fate(kind), Fate::InPlace) {
+        if rule.fields().any(|change| change.valid_in_both) && matches!(self.fate(kind), Fate::InPlace) {
             Stage::Fields
         } else {
             Stage::Kinds

@@ -5,10 +5,10 @@ use linode_migrate_core::findings::Severity;
 use linode_migrate_core::syntax::Position;
 
 use super::{Report, UNREADABLE};
-use crate::examine::Located;
+use crate::examine::LocatedRemark;
 
 pub fn annotations(report: &Report) -> String {
-    let findings = report.findings.iter().map(|(file, Located { remark, excerpt })| {
+    let findings = report.findings.iter().map(|(file, LocatedRemark { remark, excerpt })| {
         let finding = &remark.finding;
         let level = match finding.severity {
             Severity::Note => "notice",

@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use super::Report;
-use crate::examine::Located;
+use crate::examine::LocatedRemark;
 
 const FORMAT_VERSION: u32 = 1;
 
 pub fn document(report: &Report) -> Value {
-    let findings = report.findings.iter().map(|(file, Located { remark, excerpt })| {
+    let findings = report.findings.iter().map(|(file, LocatedRemark { remark, excerpt })| {
         json!({
             "file": file,
             "line": excerpt.position.line,

@@ -8,7 +8,7 @@ mod text;
 use clap::ValueEnum;
 use linode_migrate_core::syntax::Unreadable;
 
-use super::examine::Located;
+use super::examine::LocatedRemark;
 use super::skipped::Skipped;
 use super::survey::{Outcome, Survey};
 
@@ -29,7 +29,7 @@ const UNREADABLE: &str = "unreadable";
 pub struct Report {
     files: usize,
     skipped: Skipped,
-    findings: Vec<(String, Located)>,
+    findings: Vec<(String, LocatedRemark)>,
     unreadable: Vec<(String, Unreadable)>,
 }
 

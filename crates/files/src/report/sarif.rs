@@ -9,12 +9,12 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::{Report, UNREADABLE};
-use crate::examine::Located;
+use crate::examine::LocatedRemark;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
 pub fn log(report: &Report) -> Value {
-    let findings = report.findings.iter().map(|(file, Located { remark, excerpt })| {
+    let findings = report.findings.iter().map(|(file, LocatedRemark { remark, excerpt })| {
         let (finding, position) = (&remark.finding, Some(excerpt.position));
         let message = format!("{} {}", remark.headline(), finding.fix);
         result(&finding.rule, &finding.severity.to_string(), &message, file, position)

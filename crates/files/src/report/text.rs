@@ -7,11 +7,11 @@ use linode_migrate_core::syntax::Position;
 use rayon::prelude::*;
 
 use super::{Report, count};
-use crate::examine::Located;
+use crate::examine::LocatedRemark;
 use crate::skipped::{Reason, Tally};
 
 pub fn brief(report: &Report) -> String {
-    let findings = report.findings.iter().map(|(file, Located { remark, excerpt })| {
+    let findings = report.findings.iter().map(|(file, LocatedRemark { remark, excerpt })| {
         let (finding, place) = (&remark.finding, place(file, Some(excerpt.position)));
         format!("{place}: {}[{}]: {} {}", finding.severity, finding.rule, remark.headline(), finding.fix)
     });
@@ -25,7 +25,7 @@ pub fn with_excerpts(report: &Report, colour: bool) -> String {
     text
 }
 
-fn snippet(colour: bool, file: &str, Located { remark, excerpt }: &Located) -> String {
+fn snippet(colour: bool, file: &str, LocatedRemark { remark, excerpt }: &LocatedRemark) -> String {
     let level = match remark.finding.severity {
         Severity::Note => Level::NOTE,
         Severity::Warning => Level::WARNING,

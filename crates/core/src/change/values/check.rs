@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Converter, InSchema, Pass};
+use super::{Converter, Pass, SchemaEffect};
 use crate::change::Pattern;
 use crate::findings::Severity;
 
@@ -38,7 +38,7 @@ impl Converter for Check {
                 _ => continue,
             };
             let message = format!("{at} is {shown}: {}.", pass.change.rule.why);
-            if !self.asks() {
+            if !self.needs_acceptance() {
                 pass.report(&value, pass.finding(Severity::Error, at, message, &self.instead));
             } else if let Some(question) = pass.ask(at, message, &self.instead, "leave it as it is") {
                 pass.report(&value, question);
@@ -46,11 +46,11 @@ impl Converter for Check {
         }
     }
 
-    fn in_schema(&self) -> InSchema<'_> {
+    fn schema_effect(&self) -> SchemaEffect<'_> {
         match &self.stops {
-            Stops::Any => InSchema::Anything,
-            Stops::Outside(limits) => InSchema::Limits(limits),
-            Stops::Matching(_) => InSchema::FewerValues,
+            Stops::Any => SchemaEffect::Anything,
+            Stops::Outside(limits) => SchemaEffect::Limits(limits),
+            Stops::Matching(_) => SchemaEffect::FewerValues,
         }
     }
 
@@ -58,7 +58,7 @@ impl Converter for Check {
         false
     }
 
-    fn asks(&self) -> bool {
+    fn needs_acceptance(&self) -> bool {
         !matches!(self.stops, Stops::Matching(_))
     }
 }

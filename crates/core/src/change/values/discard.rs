@@ -35,7 +35,7 @@ impl Converter for Discard {
         }
     }
 
-    fn asks(&self) -> bool {
+    fn needs_acceptance(&self) -> bool {
         self.asks
     }
 }

@@ -49,7 +49,7 @@ impl Mapping {
         if self.pairs.is_empty() {
             return Some(value);
         }
-        let mut pairs = self.pairs.iter().map(|pair| side.towards(&pair.from, &pair.to));
+        let mut pairs = self.pairs.iter().map(|pair| side.start_and_end(&pair.from, &pair.to));
         pairs.find(|(from, _)| *from == value).map(|(_, to)| to)
     }
 
@@ -102,7 +102,8 @@ impl Mapping {
             return Ok(None);
         }
         let Some(new) = self.value_on(pass.side, value) else {
-            let known = join(self.pairs.iter().map(|pair| inline(pass.side.towards(&pair.from, &pair.to).0)));
+            let known =
+                join(self.pairs.iter().map(|pair| inline(pass.side.start_and_end(&pair.from, &pair.to).0)));
             return Err(format!("Write {place} by hand: {} is none of {known}.", pass.show(value)));
         };
         let cannot_hold_keys =

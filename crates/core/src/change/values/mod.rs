@@ -68,8 +68,8 @@ pub trait Converter {
     /// The inverse. Without one, `rollback` restores the value from the `kept` annotation.
     fn backward(&self, _pass: &mut Pass<'_>) {}
 
-    fn in_schema(&self) -> InSchema<'_> {
-        InSchema::Nothing
+    fn schema_effect(&self) -> SchemaEffect<'_> {
+        SchemaEffect::Nothing
     }
 
     /// Whether the `kept` annotation records the old value, after a pass that has reported something.
@@ -78,7 +78,7 @@ pub trait Converter {
     }
 
     /// Whether it stops an object until the rule's id is accepted.
-    fn asks(&self) -> bool {
+    fn needs_acceptance(&self) -> bool {
         false
     }
 
@@ -90,7 +90,7 @@ pub trait Converter {
 
 /// What a conversion stands for when the two releases' schemas are compared, apart from a change of path.
 #[derive(Clone, Copy)]
-pub enum InSchema<'a> {
+pub enum SchemaEffect<'a> {
     Nothing,
     Type {
         from: Form,

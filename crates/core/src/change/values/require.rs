@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Converter, InSchema, Pass};
+use super::{Converter, Pass, SchemaEffect};
 use crate::base::items;
 use crate::change::Section;
 use crate::findings::{Finding, Severity};
@@ -42,15 +42,15 @@ impl Converter for Require {
         }
     }
 
-    fn in_schema(&self) -> InSchema<'_> {
-        InSchema::Required
+    fn schema_effect(&self) -> SchemaEffect<'_> {
+        SchemaEffect::Required
     }
 
     fn keeps_old_value(&self, pass: &Pass<'_>) -> bool {
         !pass.is_stuck()
     }
 
-    fn asks(&self) -> bool {
+    fn needs_acceptance(&self) -> bool {
         self.default.is_none()
     }
 

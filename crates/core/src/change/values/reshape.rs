@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::members::{self, Entry, Limits, Members, Problem};
 use super::shape::{Decision, MemberType, Shape};
-use super::{Converter, InSchema, Pass};
+use super::{Converter, Pass, SchemaEffect};
 use crate::base::names::{ACCEPT, KEPT};
 use crate::base::{Location, inline_or_hidden, inline_str, is_sensitive, join};
 use crate::change::{Form, Side};
@@ -88,10 +88,10 @@ impl Converter for Reshape {
         }
     }
 
-    fn in_schema(&self) -> InSchema<'_> {
+    fn schema_effect(&self) -> SchemaEffect<'_> {
         match self.was {
-            OldShape::Map => InSchema::Type { from: Form::Map, to: Form::List },
-            OldShape::List => InSchema::Members,
+            OldShape::Map => SchemaEffect::Type { from: Form::Map, to: Form::List },
+            OldShape::List => SchemaEffect::Members,
         }
     }
 

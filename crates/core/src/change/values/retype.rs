@@ -2,7 +2,7 @@
 
 use serde_json::{Number, Value, json};
 
-use super::{Converter, InSchema, Pass};
+use super::{Converter, Pass, SchemaEffect};
 use crate::base::{Location, Part};
 use crate::change::{Form, Side};
 use crate::findings::Severity;
@@ -31,8 +31,8 @@ impl Converter for Retype {
         change_type(pass, self);
     }
 
-    fn in_schema(&self) -> InSchema<'_> {
-        InSchema::Type { from: self.from, to: self.to }
+    fn schema_effect(&self) -> SchemaEffect<'_> {
+        SchemaEffect::Type { from: self.from, to: self.to }
     }
 
     fn keeps_old_value(&self, pass: &Pass<'_>) -> bool {
@@ -44,7 +44,7 @@ impl Converter for Retype {
 struct Inconvertible;
 
 fn change_type(pass: &mut Pass<'_>, retype: &Retype) {
-    let (from, to) = pass.side.towards(retype.from, retype.to);
+    let (from, to) = pass.side.start_and_end(retype.from, retype.to);
     // From the end, as dropping an entry moves those after it.
     for (at, value) in
         pass.matches().into_iter().rev().filter(|(_, value)| !value.is_null() && !to.takes(value))

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{Converter, InSchema, Pass};
+use super::{Converter, Pass, SchemaEffect};
 use crate::base::{Part, Segment};
 use crate::change::Pattern;
 use crate::findings::Severity;
@@ -59,8 +59,8 @@ impl Converter for Rewrite {
         }
     }
 
-    fn in_schema(&self) -> InSchema<'_> {
-        InSchema::FewerValues
+    fn schema_effect(&self) -> SchemaEffect<'_> {
+        SchemaEffect::FewerValues
     }
 }
 

@@ -8,7 +8,7 @@ mod validation;
 
 use serde_json::Value;
 
-use self::resources::Earlier;
+use self::resources::EarlierSteps;
 use crate::base::{Location, Object, inline_str, text};
 use crate::documents::nested::Convert;
 use crate::documents::paths::{self, entries_mut};
@@ -29,9 +29,9 @@ pub fn convert(context: &Context<'_>, composition: &mut Value, convert_object: C
     let context = &context.for_object(composition);
     let Some(spec) = composition.get_mut("spec") else { return Vec::new() };
     let mut remarks = kind_changes_in_resources_mode(context, spec);
-    remarks.extend(resources::convert(context, spec, &mut Earlier::default(), convert_object));
+    remarks.extend(resources::convert(context, spec, &mut EarlierSteps::default(), convert_object));
     let has_old_resources = remarks.iter().any(|remark| !remark.is_aside);
-    let mut earlier = Earlier::default();
+    let mut earlier = EarlierSteps::default();
     for (at, step) in entries_mut(spec, "pipeline") {
         let name = format!("Step {}", inline_str(text(&step["step"])));
         let Some(input) = step.get_mut("input") else { continue };
@@ -55,7 +55,7 @@ fn convert_function_input<'a>(
     context: &Context<'a>,
     input: &mut Value,
     step: &str,
-    earlier: &mut Earlier<'a>,
+    earlier: &mut EarlierSteps<'a>,
     convert_object: Convert,
 ) -> Vec<Remark> {
     for (_, code) in paths::strings(input, &Location::default()) {

@@ -17,7 +17,7 @@ use crate::rules::Kind;
 
 /// What earlier steps composed. A resource without a base patches one of those.
 #[derive(Default)]
-pub struct Earlier<'a> {
+pub struct EarlierSteps<'a> {
     by_name: HashMap<String, Composed<'a>>,
     /// Kinds that code composes, under names that cannot be known.
     pub in_code: Vec<&'a Kind>,
@@ -26,7 +26,7 @@ pub struct Earlier<'a> {
 pub fn convert<'a>(
     context: &Context<'a>,
     input: &mut Value,
-    earlier: &mut Earlier<'a>,
+    earlier: &mut EarlierSteps<'a>,
     convert_object: Convert,
 ) -> Vec<Remark> {
     let sets = input["patchSets"].clone();
@@ -54,7 +54,7 @@ fn convert_base<'a>(
     context: &Context<'a>,
     resource: &mut Value,
     name: &str,
-    earlier: &Earlier<'a>,
+    earlier: &EarlierSteps<'a>,
     convert_object: Convert,
 ) -> (Composed<'a>, Vec<Remark>) {
     let Some(base) = resource.get_mut("base").filter(|base| base.is_object()) else {

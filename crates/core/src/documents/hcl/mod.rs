@@ -13,7 +13,7 @@ use hcl_edit::structure::Body;
 use self::pass::{Pass, unreadable};
 use super::nested::Convert;
 use super::remark::settle;
-use super::scan::{self, Extent, Known};
+use super::scan::{self, Extent, ScanHints};
 use super::{Context, Remark, mentions, silence};
 use crate::syntax::Lines;
 use crate::syntax::edit::{self, Splice};
@@ -81,7 +81,7 @@ pub fn convert_file(
 ) -> (Option<String>, Vec<Remark>) {
     let (edited, mut remarks) = convert(context, text, convert_object);
     let reported = remarks.iter().filter_map(|remark| remark.within.clone());
-    let known = Known::new(vec![(0..text.len(), Extent::Fields)], reported);
+    let known = ScanHints::new(vec![(0..text.len(), Extent::Fields)], reported);
     remarks.extend(scan::in_hcl(context, text, &known));
     let mut converts = settle(&mut remarks);
     if silence::take_from_code(&mut remarks, text).iter().any(|remark| !remark.is_aside) {

@@ -15,7 +15,7 @@ use crate::documents::{Context, Draft, Remark, nested, silence};
 use crate::findings::registry::{HELD_BACK, KUSTOMIZE};
 use crate::syntax::{Lines, ParsedYaml};
 
-pub struct Planned {
+pub struct PlannedFile {
     pub file: PathBuf,
     pub parsed: Rc<ParsedYaml>,
     pub draft: Draft,
@@ -35,7 +35,7 @@ struct Parts<'p> {
     parsed_files: &'p ParsedFiles<'p>,
     all: IndexMap<FileLocation, Part>,
     /// What each file would become by itself.
-    drafts: IndexMap<PathBuf, Planned>,
+    drafts: IndexMap<PathBuf, PlannedFile>,
     /// The groups of parts that must change together, as indices into `all`.
     groups: Vec<Vec<usize>>,
 }
@@ -45,7 +45,7 @@ pub fn plan(
     parsed_files: &ParsedFiles<'_>,
     changes: Vec<Change>,
     unconverted: &[&Path],
-) -> Vec<Planned> {
+) -> Vec<PlannedFile> {
     let mut parts = Parts { parsed_files, all: IndexMap::new(), drafts: IndexMap::new(), groups: Vec::new() };
     let mut tied = Vec::new();
     for Change { edits, resources, unresolved } in changes {
@@ -76,7 +76,7 @@ pub fn plan(
     let mut uneditable = HashSet::new();
     loop {
         let planned = parts.plan(&parts.held(&uneditable));
-        let fails = |Planned { parsed, draft, .. }: &&Planned| {
+        let fails = |PlannedFile { parsed, draft, .. }: &&PlannedFile| {
             draft.documents != parsed.documents && parsed.edited(&draft.documents).is_none()
         };
         let known = uneditable.len();
@@ -101,16 +101,17 @@ fn managed_in(context: &Context<'_>, parsed_files: &ParsedFiles<'_>, files: &[&P
 }
 
 impl Parts<'_> {
-    fn file(&mut self, file: &Path) -> Option<&Planned> {
+    fn file(&mut self, file: &Path) -> Option<&PlannedFile> {
         let parsed = self.parsed_files.get(file)?;
-        let plan = || Planned { file: file.to_owned(), draft: self.parsed_files.disk.draft(&parsed), parsed };
+        let plan =
+            || PlannedFile { file: file.to_owned(), draft: self.parsed_files.disk.draft(&parsed), parsed };
         Some(self.drafts.entry(file.to_owned()).or_insert_with(plan))
     }
 
     fn add_edit(&mut self, mut edit: Edit) -> usize {
         let FileLocation { file, document, at } = edit.location.clone();
         let mut is_changed = false;
-        if let Some(Planned { parsed, .. }) = self.file(&file) {
+        if let Some(PlannedFile { parsed, .. }) = self.file(&file) {
             let old = at.get(&parsed.documents[document]).unwrap_or(&Value::Null);
             let mut remarks = under(&at, std::mem::take(&mut edit.remarks));
             let silenced = silence::take(&mut remarks, parsed, document);
@@ -143,7 +144,7 @@ impl Parts<'_> {
         if let Some(index) = self.all.get_index_of(&location) {
             return Some(index);
         }
-        let Planned { parsed, draft, .. } = self.file(&location.file)?;
+        let PlannedFile { parsed, draft, .. } = self.file(&location.file)?;
         let new = location.at.get(&draft.documents[location.document])?.clone();
         let is_changed = location.at.get(&parsed.documents[location.document]) != Some(&new);
         let silenced = draft
@@ -211,7 +212,7 @@ impl Parts<'_> {
         held
     }
 
-    fn plan(&self, held: &HashMap<usize, (String, &'static str)>) -> Vec<Planned> {
+    fn plan(&self, held: &HashMap<usize, (String, &'static str)>) -> Vec<PlannedFile> {
         let mut drafts: IndexMap<_, _> =
             self.drafts.iter().map(|(file, planned)| (file, planned.draft.clone())).collect();
         for (index, (FileLocation { file, document, at }, part)) in self.all.iter().enumerate() {
@@ -245,7 +246,7 @@ impl Parts<'_> {
         }
         let planned = drafts.into_iter().filter(|(file, _)| self.parsed_files.disk.is_input(file));
         planned
-            .map(|(file, draft)| Planned {
+            .map(|(file, draft)| PlannedFile {
                 file: file.clone(),
                 parsed: self.drafts[file].parsed.clone(),
                 draft,

@@ -16,7 +16,7 @@ mod tree;
 
 use std::path::{Path, PathBuf};
 
-pub use self::dependencies::Planned;
+pub use self::dependencies::PlannedFile;
 pub use self::step::Disk;
 use self::step::{Form, ParsedFiles};
 use self::tree::Trees;
@@ -28,7 +28,7 @@ pub fn plan(
     disk: &dyn Disk,
     roots: &[PathBuf],
     unconverted: &[&Path],
-) -> Vec<Planned> {
+) -> Vec<PlannedFile> {
     let parsed_files = ParsedFiles::on(disk);
     let steps = Trees::build(context, &parsed_files, roots);
     let changes = steps.iter().map(|step| match &step.form {

@@ -133,7 +133,7 @@ impl<'t, 'a> Trees<'t, 'a> {
 
     fn manifests(&self, file: &Path) -> Scope {
         let (pack, text) = (self.context.pack, self.parsed_files.disk.read(file).unwrap_or_default());
-        if !mentions::concerns(pack, &text) && !mentions::declares_namesake(pack, &text) {
+        if !mentions::is_relevant(pack, &text) && !mentions::declares_namesake(pack, &text) {
             return Scope::default();
         }
         let Some(parsed) = self.parsed_files.get(file) else { return Scope::unknown() };

@@ -11,13 +11,13 @@ pub enum Extent {
 }
 
 #[derive(Default)]
-pub struct Known {
+pub struct ScanHints {
     pub(super) whole: Ranges,
     pub(super) fields: Ranges,
     pub(super) reported: Ranges,
 }
 
-impl Known {
+impl ScanHints {
     pub fn new(
         understood: Vec<(Range<usize>, Extent)>,
         reported: impl Iterator<Item = Range<usize>>,

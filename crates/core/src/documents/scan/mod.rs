@@ -17,7 +17,7 @@ mod value_text;
 use std::ops::Range;
 
 use self::field_names::FieldNames;
-pub use self::known::{Extent, Known};
+pub use self::known::{Extent, ScanHints};
 use self::objects::Objects;
 use self::text::{Language, Text};
 use super::context::Context;
@@ -27,7 +27,7 @@ use super::silence::{self, IGNORE};
 
 /// For a template, or a program in any language.
 pub fn in_code(context: &Context<'_>, text: &str) -> Vec<Remark> {
-    let mut remarks = scan(context, text, 0..text.len(), &Known::default(), Language::Code);
+    let mut remarks = scan(context, text, 0..text.len(), &ScanHints::default(), Language::Code);
     // Drop silenced findings now, or they would block the object that embeds the code.
     silence::take_from_code(&mut remarks, text);
     remarks
@@ -35,15 +35,15 @@ pub fn in_code(context: &Context<'_>, text: &str) -> Vec<Remark> {
 
 /// For a short text inside a longer one, whose own scan looks for the old names.
 pub fn in_snippet(context: &Context<'_>, text: &str) -> Vec<Remark> {
-    scan(context, text, 0..text.len(), &Known::default(), Language::Snippet)
+    scan(context, text, 0..text.len(), &ScanHints::default(), Language::Snippet)
 }
 
-pub fn in_hcl(context: &Context<'_>, text: &str, known: &Known) -> Vec<Remark> {
+pub fn in_hcl(context: &Context<'_>, text: &str, known: &ScanHints) -> Vec<Remark> {
     scan(context, text, 0..text.len(), known, Language::Hcl)
 }
 
 /// Each document of a stream is scanned by itself.
-pub fn in_manifests(context: &Context<'_>, text: &str, known: &Known) -> Vec<Remark> {
+pub fn in_manifests(context: &Context<'_>, text: &str, known: &ScanHints) -> Vec<Remark> {
     let breaks = text.match_indices("\n---").map(|(at, _)| at + 1);
     let bounds: Vec<_> = [0].into_iter().chain(breaks).chain([text.len()]).collect();
     bounds.windows(2).flat_map(|pair| scan(context, text, pair[0]..pair[1], known, Language::Yaml)).collect()
@@ -53,10 +53,10 @@ fn scan(
     context: &Context<'_>,
     whole: &str,
     range: Range<usize>,
-    known: &Known,
+    known: &ScanHints,
     language: Language,
 ) -> Vec<Remark> {
-    if !mentions::concerns(context.pack, &whole[range.clone()]) {
+    if !mentions::is_relevant(context.pack, &whole[range.clone()]) {
         return Vec::new();
     }
     let mut text = Text::read(context, whole, range, known, language);

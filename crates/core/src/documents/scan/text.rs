@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::field_paths::{Certainty, FieldPaths};
-use super::known::Known;
+use super::known::ScanHints;
 use super::lines::{self, Line};
 use crate::documents::Context;
 use crate::findings::Finding;
@@ -39,7 +39,7 @@ pub struct Text<'t, 'a> {
     /// The pack's kinds that the text names.
     pub kinds: Vec<&'a Kind>,
     pub paths: FieldPaths<'t>,
-    pub known: &'t Known,
+    pub known: &'t ScanHints,
 }
 
 impl<'t, 'a> Text<'t, 'a> {
@@ -47,7 +47,7 @@ impl<'t, 'a> Text<'t, 'a> {
         context: &Context<'a>,
         whole: &'t str,
         range: Range<usize>,
-        known: &'t Known,
+        known: &'t ScanHints,
         language: Language,
     ) -> Self {
         let content = &whole[range.clone()];

@@ -3,14 +3,14 @@
 use serde_json::{Value, json};
 
 use super::model::{Model, composed};
-use crate::admission::{Admission, Fresh, Hook, Known, RemovedFields, Subject, decide};
+use crate::admission::{Admission, ClusterCache, FreshReads, Hook, RemovedFields, Subject, decide};
 use crate::base::Object;
 use crate::engine::tests::{PACK, object};
 use crate::handover::summary;
 
 /// Whether admission would let the composite create another object that has no ID.
 pub fn can_create_another(model: &Model, knows_logical_names: bool) -> bool {
-    let mut known = Known::default();
+    let mut known = ClusterCache::default();
     for stored in model.objects() {
         let objects = known.objects.entry(PACK.kind_of(stored).unwrap().clone()).or_default();
         objects.insert(stored.name().to_owned(), summary(stored));
@@ -27,7 +27,7 @@ pub fn can_create_another(model: &Model, knows_logical_names: bool) -> bool {
         let attempt: Value = if knows_logical_names { composed(attempt) } else { attempt };
         let request = json!({"uid": "1", "operation": "CREATE", "object": attempt}).to_string();
         let request = serde_json::from_str(&request).unwrap();
-        decide(&admission, &Fresh::default(), Hook::Validate, Subject::of(&PACK, &request), &request)
+        decide(&admission, &FreshReads::default(), Hook::Validate, Subject::of(&PACK, &request), &request)
             .refusal
             .is_none()
     };

@@ -74,7 +74,7 @@ fn the_marks_have_format_1() {
         lacks_chart_value: false,
         copied: None,
         phase: Phase::Forwarding,
-        adopted: true,
+        had_id: true,
         user_paused: false,
         successor_uid: None,
         turn: 0,

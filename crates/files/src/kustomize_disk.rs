@@ -14,17 +14,18 @@ use super::inputs::Inputs;
 pub struct Repository<'r, 'a> {
     pub context: &'r Context<'a>,
     pub inputs: &'r Inputs,
-    /// It can be read only once.
+    /// Its text is kept, because standard input cannot be read twice.
     pub stdin: Option<String>,
 }
 
 impl Repository<'_, '_> {
-    /// With its byte order mark.
+    /// The text includes its byte order mark.
     pub fn text(&self, file: &Path) -> Option<String> {
-        if file.as_os_str().is_empty() {
+        if file == InputFile::Stdin.real_path() {
             return self.stdin.clone();
         }
-        match InputFile::Found(file.into()).content(true, |_| false) {
+        let (skips_backups, is_relevant_if_unreadable) = (true, |_: &str| false);
+        match InputFile::Found(file.into()).content(skips_backups, is_relevant_if_unreadable) {
             Ok(Content::Text(text)) => Some(text),
             _ => None,
         }
