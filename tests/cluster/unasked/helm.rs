@@ -17,6 +17,7 @@ fn manifest(name: &str) -> Value {
     let own = match name {
         "unset" => "metadata: {annotations: {crossplane.io/external-name: ''}}",
         "trimmed" => "spec: {initProvider: {label: trimmed}}",
+        "emptied" => "spec: {forProvider: {allowList: [192.0.2.1/32]}}",
         _ => "{}",
     };
     merged(old_database("MySQL", name), own)
@@ -60,7 +61,10 @@ fn record(release: &str, version: u32, status: &str, manifest: &Value) -> Value 
 fn a_value_that_changes_with_the_kind_is_refused_or_named() {
     let scene = Scene::new("--set replicas=1");
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
-    let names = ["unset", "patched", "trimmed", "paused", "in-map", "listed", "repeated", "unseen", "forged"];
+    let names = [
+        "unset", "patched", "trimmed", "emptied", "paused", "in-map", "listed", "repeated", "unseen",
+        "forged",
+    ];
     let deliver = |name: &str, manifest: &Value| release(cluster, name, &template(name, manifest));
     for name in names {
         deliver(name, &manifest(name)).ok();
@@ -69,6 +73,8 @@ fn a_value_that_changes_with_the_kind_is_refused_or_named() {
     assert_eq!(scene.provider.ledger().len(), names.len() + 1);
     // Mutation skips this field manager, so the edit is as unknown to us as one from before the install.
     api.as_manager("linode-migrate").patch("MySQL", "trimmed", &yaml("spec: {initProvider: null}"));
+    api.as_manager("linode-migrate").patch("MySQL", "emptied", &yaml("spec: {forProvider: {allowList: []}}"));
+    eventually("the list is emptied", || (!scene.provider.ledger().is_empty()).then_some(()));
     scene.switch_to(Side::After);
     cluster.tool("migrate").ok();
 
@@ -80,7 +86,7 @@ fn a_value_that_changes_with_the_kind_is_refused_or_named() {
         .ok();
     await_rest(&scene, "patched");
     assert_eq!(scene.provider.ledger(), [r#"change patched type to "g6-standard-8""#]);
-    for name in ["unset", "patched", "trimmed"] {
+    for name in ["unset", "patched", "trimmed", "emptied"] {
         deliver(name, &switched(&manifest(name))).ok();
         cluster.helm(&format!("rollback {name}")).ok();
         await_rest(&scene, name);

@@ -65,7 +65,13 @@ impl Manifest {
                 whole
             }
             Method::ServerSide | Method::ManifestDiff | Method::Merge => {
-                owned_part(object, source.entry.fields, &Location::from_keys(&[]), &mut sets)
+                // The owner of a set's members shows them as `v:` keys. An owner that has lost all of its members to an
+                // edit by hand looks like the owner of a whole list, so every entry is consulted.
+                let is_set = |at: &Location, members: &[Value]| {
+                    let mut owned = object.managed_fields().filter_map(|entry| entry.below(&at.pattern()));
+                    owned.any(has_member_keys) || (members.is_empty() && method == Method::ManifestDiff)
+                };
+                owned_part(object, source.entry.fields, &Location::from_keys(&[]), &is_set, &mut sets)
             }
         };
         for key in ["apiVersion", "kind"] {
@@ -89,18 +95,31 @@ pub fn without_handover_pause(object: &Value) -> Value {
     meant
 }
 
+fn has_member_keys(fields: &Value) -> bool {
+    fields.as_object().is_some_and(|fields| fields.keys().any(|key| key.starts_with("v:")))
+}
+
 /// The part of `value` that a `fieldsV1` tree covers. Adds to `sets` each list that is owned member by member.
-fn owned_part(value: &Value, fields: &Value, at: &Location, sets: &mut Vec<Location>) -> Value {
-    let owns_members =
-        fields.as_object().is_some_and(|fields| fields.keys().any(|key| key.starts_with("v:")));
+fn owned_part(
+    value: &Value,
+    fields: &Value,
+    at: &Location,
+    is_set: &impl Fn(&Location, &[Value]) -> bool,
+    sets: &mut Vec<Location>,
+) -> Value {
     match value {
         Value::Object(members) => {
             let owned = members.iter().filter_map(|(key, member)| {
-                Some((key.clone(), owned_part(member, fields.get(format!("f:{key}"))?, &at.key(key), sets)))
+                Some((
+                    key.clone(),
+                    owned_part(member, fields.get(format!("f:{key}"))?, &at.key(key), is_set, sets),
+                ))
             });
             owned.collect::<Map<_, _>>().into()
         }
-        Value::Array(members) if owns_members && at.pattern().is_within(&FieldPath::from_keys(&["spec"])) => {
+        Value::Array(members)
+            if at.pattern().is_within(&FieldPath::from_keys(&["spec"])) && is_set(at, members) =>
+        {
             sets.push(at.clone());
             members.iter().filter(|member| fields.get(format!("v:{member}")).is_some()).cloned().collect()
         }
