@@ -268,11 +268,16 @@ impl Play<'_> {
                         !database.has_new_kind && self.subject.cluster.api.find("MySQL", &name).is_some();
                     // An alias is always paused, so `kubectl annotate` cannot pause it.
                     let on_alias = has_alias && edit == Edit::ByHand(change) && change != Change::TogglePause;
-                    self.patch(
-                        &name,
-                        if on_alias { "MySQL" } else { manager },
-                        &change.patch(live, self.round),
-                    );
+                    let patch = change.patch(live, self.round);
+                    // This would share the value with a server-side apply, which is an exception to the rule.
+                    let tool = database.history.tool;
+                    let is_shared = !tool.is_client_side_helm()
+                        && !tool.replaces()
+                        && is_in_effect(&patch, &database.manifest)
+                        && !patch.to_string().contains("null");
+                    if !is_shared {
+                        self.patch(&name, if on_alias { "MySQL" } else { manager }, &patch);
+                    }
                     continue;
                 }
                 Edit::AtLinode(change) => {
