@@ -66,13 +66,15 @@ impl AppName {
         let has_flux_name = self.name.split_once('/') == Some((listed.namespace(), listed.name()));
         match self.kind {
             AppKind::ArgoCd if self.name.ends_with(listed.name()) => {
-                let app = Application::deserialize(listed).ok()?;
+                let app = Application::deserialize(without_nulls(listed)).ok()?;
                 app.is_named(&self.name, member).then_some(App::ArgoCd(app))
             }
             AppKind::Kustomization if has_flux_name => {
-                FluxApp::deserialize(listed).ok().map(App::Kustomization)
+                FluxApp::deserialize(without_nulls(listed)).ok().map(App::Kustomization)
             }
-            AppKind::HelmRelease if has_flux_name => FluxApp::deserialize(listed).ok().map(App::HelmRelease),
+            AppKind::HelmRelease if has_flux_name => {
+                FluxApp::deserialize(without_nulls(listed)).ok().map(App::HelmRelease)
+            }
             _ => None,
         }
     }
@@ -109,5 +111,17 @@ impl App {
             Self::Kustomization(app) => app.how_to_suspend_kustomization(),
             Self::HelmRelease(app) => app.how_to_suspend_release(),
         }
+    }
+}
+
+/// To Kubernetes a null member is an absent one. Serde would refuse it in place of a number or a list.
+fn without_nulls(value: &Value) -> Value {
+    match value {
+        Value::Object(members) => {
+            let present = members.iter().filter(|(_, member)| !member.is_null());
+            present.map(|(key, member)| (key.clone(), without_nulls(member))).collect()
+        }
+        Value::Array(entries) => entries.iter().map(without_nulls).collect(),
+        _ => value.clone(),
     }
 }
