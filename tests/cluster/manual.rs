@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use harness::*;
 
 const PAGES: [&str; 2] = [include_str!("../../README.md"), include_str!("../../docs/runbook.md")];
-/// These build a release, or run this very test. `scripts/shipping` runs `scripts/image`.
-const NOT_RUN: [&str; 4] = ["cargo install", "scripts/image", "scripts/demo", "scripts/test"];
+/// These build a release, or run tests themselves. `scripts/shipping` runs `scripts/image`.
+const NOT_RUN: [&str; 5] =
+    ["cargo install", "scripts/image", "scripts/demo", "scripts/quick-test", "scripts/test"];
 
 /// The blocks of a page that are fenced as `language`.
 fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str> {

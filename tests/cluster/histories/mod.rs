@@ -6,6 +6,7 @@
 mod draw;
 mod judge;
 mod play;
+mod sharing;
 mod tools;
 
 use std::fmt::Write;

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::draw::{Change, Edit, History, Round, Start, WINDOW};
 use super::judge::{ONLY_AT_LINODE, View, unasked_writes};
+use super::sharing::drops_shared_value;
 use super::tools::{Tool, deliver, name_of};
 
 const ID: &str = "crossplane.io/external-name";
@@ -268,16 +269,11 @@ impl Play<'_> {
                         !database.has_new_kind && self.subject.cluster.api.find("MySQL", &name).is_some();
                     // An alias is always paused, so `kubectl annotate` cannot pause it.
                     let on_alias = has_alias && edit == Edit::ByHand(change) && change != Change::TogglePause;
-                    let patch = change.patch(live, self.round);
-                    // This would share the value with a server-side apply, which is an exception to the rule.
-                    let tool = database.history.tool;
-                    let is_shared = !tool.is_client_side_helm()
-                        && !tool.replaces()
-                        && is_in_effect(&patch, &database.manifest)
-                        && !patch.to_string().contains("null");
-                    if !is_shared {
-                        self.patch(&name, if on_alias { "MySQL" } else { manager }, &patch);
-                    }
+                    self.patch(
+                        &name,
+                        if on_alias { "MySQL" } else { manager },
+                        &change.patch(live, self.round),
+                    );
                     continue;
                 }
                 Edit::AtLinode(change) => {
@@ -289,7 +285,9 @@ impl Play<'_> {
             // A server-side apply would share such a value with its other owner, and the two objects have not the same.
             let patch =
                 change.map(|it| it.patch(&commit.manifest, self.round)).filter(|it| !is_in_effect(it, live));
-            if let Some(patch) = patch {
+            if patch.as_ref().is_some_and(|patch| drops_shared_value(patch, live)) {
+                self.count("changes left out, as they drop a value with two owners", 1);
+            } else if let Some(patch) = patch {
                 json_patch::merge(&mut commit.manifest, &patch);
                 commit.may_be_refused = database.history.tool.is_client_side_helm()
                     && (matches!(edit, Edit::SwitchKind(_)) || change == Some(Change::TogglePause));
