@@ -18,7 +18,7 @@ use self::play::{Outcome, play};
 const FAILURES_SHORTENED: usize = 3;
 
 /// Each of these has found a fault, so every run without a choice of seeds plays them.
-const REGRESSIONS: [u64; 3] = [1005, 1034, 1244];
+const REGRESSIONS: [u64; 4] = [1005, 1034, 1244, 1906];
 
 /// `SEEDS` lists numbers and ranges, such as `7,20-29`.
 fn seeds() -> Vec<u64> {

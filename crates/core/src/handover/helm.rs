@@ -11,13 +11,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::manifest::{HelmChanges, Manifest};
-use super::owners::filled_by_provider;
 use super::request::{inputs, is_same, leaves, with_defaults};
 use super::{Handover, Link, World, settings};
 use crate::base::{
     EXTERNAL_NAME, Location, Managed, Method, Object, PAUSED, Versioned, annotation_at, items,
 };
-use crate::change::Section;
 use crate::rules::{Pack, Succession};
 
 /// A Secret holds 1 MiB, and manifests compress about tenfold.
@@ -93,22 +91,21 @@ impl Revision {
     }
 }
 
-/// Whether the deployed chart has a value that someone has removed from the old object. The webhook may not read the
-/// deployed record, and would take that value for one that the next release adds.
-pub fn lacks_chart_value(world: &World<'_>) -> bool {
+/// The paths at which the deployed chart differs from what the old object's field owners show of it, because of an edit
+/// by hand. The webhook may not read the deployed record, and would take each for a change of the next release.
+pub fn unknown_chart_paths(world: &World<'_>) -> Vec<String> {
     let is_deployed = |revision: &&Revision| {
         revision.status == "deployed" && Some(revision.release()) == helm_release(world.old)
     };
-    let deployed = world.helm_revisions.iter().find(is_deployed);
+    let deployed = world.helm_revisions.iter().find(is_deployed).filter(|revision| revision.is_client_side);
     let Some(manifest) = deployed.and_then(|revision| revision.manifest(world.succession, world.old.name()))
     else {
-        return false;
+        return Vec::new();
     };
-    let mut asked = inputs(world.pack, world.old);
-    for name in filled_by_provider(world.old) {
-        Section::Desired.path().key(&name).anchor().remove(&mut asked);
-    }
-    leaves(&[&inputs(world.pack, manifest)]).iter().any(|at| at.get(&asked).is_none())
+    let in_chart = inputs(world.pack, manifest);
+    let shown = Manifest::of_helm(world.pack, world.old).map(|shown| shown.inputs).unwrap_or_default();
+    let paths = leaves(&[&in_chart]);
+    paths.iter().filter(|at| !is_same(at.get(&in_chart), at.get(&shown))).map(ToString::to_string).collect()
 }
 
 /// What client-side Helm would not send of `manifest`, while the release's deployed revision has the old kind.
@@ -132,9 +129,9 @@ pub fn unsent_changes(
     let next_manifest = Manifest::new(Method::ManifestDiff, "", inputs(pack, manifest));
     let unasked = settings::unasked(successor, link);
     let mut changes = next_manifest.helm_changes(earlier, &inputs(pack, successor), &unasked);
-    if Handover::on(alias).is_ok_and(|mark| mark.is_some_and(|mark| mark.lacks_chart_value)) {
-        let is_added = |at: &mut Location| !earlier.is_some_and(|earlier| earlier.names(at));
-        changes.possible.extend(changes.certain.extract_if(.., is_added));
+    if let Ok(Some(mark)) = Handover::on(alias) {
+        let is_unknown = |at: &mut Location| mark.unknown_chart_paths.contains(&at.to_string());
+        changes.possible.extend(changes.certain.extract_if(.., is_unknown));
     }
     if manifest.external_name().is_some_and(|id| Some(id) != successor.external_name()) {
         changes.certain.push(annotation_at(EXTERNAL_NAME));

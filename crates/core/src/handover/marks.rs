@@ -11,7 +11,6 @@ use crate::base::{Managed, Object, PAUSED, Versioned, merge_patch};
 /// The mark on the old object. The object stays paused for as long as it has this mark.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-#[expect(clippy::struct_excessive_bools, reason = "independent facts, in a stored format")]
 pub struct Handover {
     pub phase: Phase,
     /// There was a live resource to take over, as opposed to one that the successor is to create.
@@ -28,10 +27,9 @@ pub struct Handover {
     /// The object is being deleted, and the user wants its live resource kept.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rescued: bool,
-    /// Its Helm chart had a value that the object lacked at the handover, so the field owners do not show all of the
-    /// chart's manifest.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub lacks_chart_value: bool,
+    /// Where the field owners did not show the value of its Helm chart at the handover, after an edit by hand.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unknown_chart_paths: Vec<String>,
     /// The successor's edits that were last copied to this alias.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub copied: Option<CopiedPatch>,
@@ -92,7 +90,7 @@ impl Handover {
             successor_uid: None,
             turn: 0,
             rescued: false,
-            lacks_chart_value: false,
+            unknown_chart_paths: Vec::new(),
             copied: None,
         }
     }

@@ -65,7 +65,8 @@ fn unreadable_mark(unreadable: &Unreadable) -> Finding {
 fn begin(world: &World<'_>, linked: LinkedSuccessor<'_>) -> Step {
     let old = world.old;
     let id = old.external_name();
-    let mark = &Handover { lacks_chart_value: helm::lacks_chart_value(world), ..Handover::of_unclaimed(old) };
+    let mark =
+        &Handover { unknown_chart_paths: helm::unknown_chart_paths(world), ..Handover::of_unclaimed(old) };
     let mut obstacles = checks::obstacles(world);
     if let Err(reasons) = successor::desired(world, mark) {
         obstacles.extend(reasons);

@@ -71,7 +71,7 @@ fn the_marks_have_format_1() {
     let handover = r#"{"adopted":true,"phase":"forwarding","userPaused":false,"version":1}"#;
     let mark = Handover {
         rescued: false,
-        lacks_chart_value: false,
+        unknown_chart_paths: Vec::new(),
         copied: None,
         phase: Phase::Forwarding,
         had_id: true,
