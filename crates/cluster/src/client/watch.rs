@@ -93,11 +93,11 @@ impl Cluster {
                 ..WatchParams::default().timeout(seconds)
             };
             seconds = tokio::select! {
-                            ended = self.watch_once(collection, &params, &mut version, on_event) => ended.map(|()| WATCH_SECONDS)?,
-                            // Another request timed out and replaced the client. A review may be waiting for `WatchEvent::Current`,
-            // so keep the next watch short.
-                            _ = clients.changed() => 1,
-                        };
+                ended = self.watch_once(collection, &params, &mut version, on_event) => ended.map(|()| WATCH_SECONDS)?,
+                // Another request timed out and replaced the client. A review may be waiting for
+                // `WatchEvent::Current`, so keep the next watch short.
+                _ = clients.changed() => 1,
+            };
         }
     }
 

@@ -33,7 +33,9 @@ pub fn claims_resource(request: &Request) -> bool {
 pub fn needs_counterpart(known: &ClusterCache, succession: Succession<'_>, request: &Request) -> bool {
     let object = &request.object;
     match request.stored() {
-        None => succession.old.is_kind_of(object) && known.get(succession.new, object.name()).is_some(),
+        None if succession.old.is_kind_of(object) => known.get(succession.new, object.name()).is_some(),
+        // The cache can be seconds old, and an old object that it lacks would be duplicated.
+        None => known.get(succession.old, object.name()).is_none(),
         Some(stored) => (is_held(stored) && !is_held(object)) || drops_mark_or_pause(stored, object),
     }
 }
@@ -183,7 +185,8 @@ impl Guard<'_> {
     }
 
     fn same_name(&self) -> Option<String> {
-        let namesake = self.known.get(self.succession.old, self.object.name())?;
+        let namesake =
+            self.counterpart.or_else(|| self.known.get(self.succession.old, self.object.name()))?;
         let (title, noun) = (namesake.key(), &self.succession.replace.noun);
         let next = if is_handed_over(namesake) {
             format!("To create a new one, delete {title} first.")
