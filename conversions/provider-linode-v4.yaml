@@ -52,12 +52,14 @@ tables:
     sg-sin-1: sg-sin-2
     us-east-1: us-east
     us-iad-1: us-iad
+    us-iad-12: us-iad # by its name only
     us-lax-1: us-lax
     us-lax-4: us-lax
     us-mia-1: us-mia
     us-ord-1: us-ord
     us-ord-10: us-ord
     us-sea-1: us-sea
+    us-sea-9: us-sea
     us-southeast-1: us-southeast
     # These look like clusters and are regions already, as is every value above.
     fr-par-2: fr-par-2
@@ -95,6 +97,11 @@ rules:
     kinds: [MySQLv2, PostgreSQLv2]
     why: it is now a list of one object
     reshape: {field: updates, was: map, shape: maintenance-window}
+
+  - id: private-network
+    kinds: [MySQLv2, PostgreSQLv2]
+    why: it is now a list of one object
+    block: {field: privateNetwork}
 
   - id: vpc-nat-list
     kinds: [IP]
@@ -157,7 +164,8 @@ rules:
     why: only the major version is named now, and a full one would be updated on every reconcile
     rewrite:
       field: engineId
-      pattern: '^((?:mysql|postgresql)/[0-9]+)(?:\.[0-9]+)*$'
+      # mysql/8 means 8.0, so MySQL keeps any other minor version.
+      pattern: '^(mysql/[0-9]+\.[1-9][0-9]*|(?:mysql|postgresql)/[0-9]+)(?:\.[0-9]+)*$'
       to: '${1}'
       expected: an engine and its version, such as mysql/8 or postgresql/16
       example: mysql/8.0.30
@@ -212,7 +220,10 @@ rules:
       noun: database
       mustMatch: [type, clusterSize, engineId, region, label, allowList, updates]
       identifiedBy: [label, region]
-      settled: {field: status, values: [active]}
+      settled: &settled
+        field: status
+        values: [active]
+        suspended: {suspended: "Resume it at Linode, and run the command again once it is active."}
       # By the Terraform schema: a field with a default, or one that is not Computed, changes when it is left out.
       carried: [clusterSize, suspended, forkSource, privateNetwork, engineConfigMysqlInnodbFtServerStopwordTable]
       computed: [allowList, updates, forkRestoreTime, "engineConfig*"]
@@ -226,7 +237,7 @@ rules:
       noun: database
       mustMatch: [type, clusterSize, engineId, region, label, allowList, updates]
       identifiedBy: [label, region]
-      settled: {field: status, values: [active]}
+      settled: *settled
       carried: [clusterSize, suspended, forkSource, privateNetwork]
       computed: [allowList, updates, forkRestoreTime, "engineConfig*"]
       defaults: {clusterSize: 1, suspended: false}

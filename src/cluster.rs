@@ -9,7 +9,7 @@ use anyhow::Context;
 use clap::{Args, Subcommand};
 use linode_migrate_cluster::client::Pace;
 use linode_migrate_cluster::migrator::{
-    Finish, KindAndName, Migrator, Rehearsal, Report, Selection, Timeouts, unused_name,
+    Finish, KindAndName, Migrator, Report, SavedPlan, Selection, Timeouts, unused_name,
 };
 use linode_migrate_core::base::{join, nearest};
 use linode_migrate_core::rules::{Kind, Pack};
@@ -28,7 +28,7 @@ pub enum Command {
         /// Also show each object before and after
         #[arg(long)]
         diff: bool,
-        /// Rehearse on the objects in this backup, with no cluster
+        /// Plan for the objects in this backup, with no cluster
         #[arg(long, value_name = "BACKUP", requires = "crds", conflicts_with_all = ["backup", "selector", "kubeconfig", "context"])]
         from: Option<PathBuf>,
         /// The new CRDs for --from: a file, a directory, an .xpkg file, or REGISTRY/REPOSITORY:TAG
@@ -129,15 +129,11 @@ impl Command {
     pub fn run(self) -> anyhow::Result<Exit> {
         match self {
             Self::Plan { diff, from: Some(backup), crds: Some(crds), select, common } => {
-                let (pack, release) =
-                    (&common.connection.pack.clone().load()?.for_cluster(), &read_crds(&crds)?);
-                let rehearsal =
-                    Rehearsal { pack, release, selection: &select.resolve(pack)?, shows_diffs: diff };
-                Purpose::Plan.print_report(
-                    &rehearsal.plan(&backup)?,
-                    common.format,
-                    &backup.display().to_string(),
-                )
+                let (pack, release) = (common.connection.pack.clone().load()?.for_cluster(), &read_crds(&crds)?);
+                let pack = &*release.shape(&pack);
+                let saved = SavedPlan { pack, release, selection: &select.resolve(pack)?, shows_diffs: diff };
+                let report = saved.plan(&crate::backup::read(&backup)?)?;
+                Purpose::Plan.print_report(&report, common.format, &backup.display().to_string())
             }
             Self::Plan { diff, select, common, .. } => {
                 common.run(&select, Purpose::Plan, async |migrator| migrator.plan(diff).await)
@@ -229,7 +225,7 @@ impl CommonOptions {
 }
 
 impl Select {
-    fn resolve(&self, pack: &Pack) -> anyhow::Result<Selection> {
+    pub fn resolve(&self, pack: &Pack) -> anyhow::Result<Selection> {
         let find = |word: &String| {
             let is_named = |kind: &&Kind| {
                 [&kind.name, &kind.plural, &kind.crd_name()]

@@ -55,6 +55,9 @@ pub struct Input {
     /// Run only one stage of the conversion
     #[arg(long, value_enum, value_name = "STAGE")]
     only: Option<Only>,
+    /// Write lists or objects as these new CRDs have them: a file, a directory, an .xpkg file, or REGISTRY/REPOSITORY:TAG
+    #[arg(long, value_name = "CRDS")]
+    crds: Option<PathBuf>,
     #[command(flatten)]
     pack: PackOptions,
 }
@@ -123,7 +126,10 @@ fn check(input: Input, format: Format) -> anyhow::Result<Exit> {
 impl Input {
     /// A file that cannot be read never stops the others.
     fn survey(self, goal: Goal) -> anyhow::Result<Survey> {
-        let pack = self.pack.load()?;
+        let mut pack = self.pack.load()?;
+        if let Some(crds) = &self.crds {
+            pack = files::read_crds(crds)?.shape(&pack).into_owned();
+        }
         let staged = self.only.map(|only| pack.only(only.into()));
         let mut context = Context::new(&pack).accepting(self.accepted)?;
         context.pack = staged.as_ref().unwrap_or(&pack);

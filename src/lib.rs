@@ -16,6 +16,7 @@
 
 #![deny(missing_docs)]
 
+mod backup;
 mod chart;
 mod cluster;
 mod connection;
@@ -23,6 +24,7 @@ mod files;
 mod options;
 mod output;
 mod purpose;
+mod rehearse;
 mod rules;
 mod serve;
 mod status;
@@ -53,6 +55,9 @@ enum Command {
     Status(status::Status),
     /// Write out the Helm chart
     Chart(chart::Chart),
+    /// Before the upgrade: have the new provider, in a second cluster, look at your databases. Changes none of them
+    #[command(after_help = "Exits 0, or 1 when something needs a decision, or 2 when a cluster cannot be used.")]
+    Rehearse(rehearse::Rehearse),
     #[command(flatten)]
     Cluster(cluster::Command),
     #[command(flatten)]
@@ -82,6 +87,7 @@ pub fn run() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Status(command) => command.run(),
         Command::Chart(command) => command.run(),
+        Command::Rehearse(command) => command.run(),
         Command::Files(command) => command.run(),
         Command::Cluster(command) => command.run(),
         Command::Rules(command) => command.run(),

@@ -1,6 +1,5 @@
 //! The `status` command.
 
-use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
 use clap::Args;
@@ -15,8 +14,6 @@ use crate::connection::{self, Connection};
 use crate::output::{Format, print, print_styled};
 
 const CLUSTERS_AT_ONCE: usize = 16;
-const PACE: Pace =
-    Pace { concurrency: NonZeroUsize::MIN.saturating_add(7), per_second: NonZeroU32::new(100) };
 
 #[derive(Args)]
 pub struct Status {
@@ -98,7 +95,7 @@ impl Status {
         let fetching = async {
             let (config, located) = self.connection.locate(context).await?;
             place = located;
-            let (cluster, notes) = self.connection.open(config, PACE).await?;
+            let (cluster, notes) = self.connection.open(config, Pace::DEFAULT).await?;
             let invocation = self.connection.invocation(context);
             Migrator::new(cluster, Selection::default(), None).status(place.clone(), &invocation, notes).await
         };

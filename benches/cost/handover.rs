@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use harness::{Provider, Side, crds, in_parallel, merged, old_database, until};
+use harness::{ControlPlane, Provider, Side, crds, in_parallel, merged, old_database, until};
 
 use crate::load::{cluster_on, install, run_tool};
 use crate::table::Table;
@@ -27,10 +27,22 @@ pub fn run(table: &mut Table) {
     provider.restart(Side::After);
     provider.cloud().latency = OBSERVATION;
     until("the webhook follows", || cluster.tool("plan --kind=MySQL").stdout.contains("bridge is live"));
+    let rehearsal = rehearse(&cluster, &provider);
     let [first, all, last] = ["db-0", "rest", "db-1"].map(|batch| {
         run_tool(&cluster, &format!("migrate --rate-limit=0 --kind=MySQL --selector=batch={batch}")).seconds
     });
     assert_eq!(provider.ledger(), [""; 0]);
     table.compare("Handover of 200 databases, against one", all, first.midpoint(last), "s");
-    table.compare("The same, against the provider's poll interval", all, POLL_INTERVAL.as_secs_f64(), "s");
+    table.compare("Rehearsal of 200 databases, against their handover", rehearsal, all, "s");
+    table.compare("The handover, against the provider's poll interval", all, POLL_INTERVAL.as_secs_f64(), "s");
+}
+
+/// In seconds.
+fn rehearse(live: &ControlPlane, live_provider: &Provider) -> f64 {
+    let second = cluster_on(Side::After);
+    let provider = Provider::start(&second.api, Side::After);
+    provider.cloud().databases.clone_from(&live_provider.cloud().databases);
+    provider.cloud().latency = OBSERVATION;
+    let args = format!("rehearse --selector=batch=rest --on-kubeconfig={}", second.api.kubeconfig.display());
+    run_tool(live, &args).seconds
 }

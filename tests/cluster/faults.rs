@@ -8,7 +8,7 @@ use harness::*;
 use serde_json::{Value, json};
 
 /// More than the writes that one of each takes.
-const COPIES: usize = 16;
+const COPIES: usize = 20;
 
 /// A cluster whose controller never leads, so that every write is the migrator's own.
 fn scene() -> (Scene, Proxy) {

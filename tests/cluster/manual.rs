@@ -89,6 +89,7 @@ fn every_documented_command_runs_as_written() {
         .run(r#"--crds "${NEW:?}" --decisions decisions.yaml"#)
         .ok()
         .says("the saved objects fit the new CRDs");
+    rehearse(&mut reader, &provider);
     reader.run("--wait ready").ok();
     reader.run("mysql scratch linode-migrate/allow-deletion=true").ok();
     cluster.kubectl("delete mysql scratch").ok();
@@ -136,6 +137,15 @@ fn every_documented_command_runs_as_written() {
     let ledger = provider.ledger();
     assert!(ledger.iter().all(|line| line.starts_with("change monthly updates")), "{ledger:?}");
     assert_eq!(reader.unread, BTreeSet::new());
+}
+
+fn rehearse(reader: &mut Reader, live_provider: &Provider) {
+    let second = ControlPlane::start();
+    crds::write(&second, Side::After);
+    let provider = Provider::start(&second.api, Side::After);
+    provider.cloud().databases.clone_from(&live_provider.cloud().databases);
+    reader.terminal.variables.push(("SECOND", second.api.kubeconfig.clone().into()));
+    reader.run(r#"--on-kubeconfig "${SECOND:?}""#).ok().says("would hand it over");
 }
 
 fn keep_a_database_that_is_being_deleted(reader: &mut Reader, cluster: &ControlPlane) {

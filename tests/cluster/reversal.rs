@@ -47,7 +47,7 @@ fn rollback_gives_back_the_originals_and_finish_leaves_nothing() {
     // The old provider is running, and must not take this for a new database.
     cluster.apply("", &old_database("MySQL", "newcomer")).ok().says("this alias is forwarded");
     cluster.tool("finish").exits(1).says("nothing was changed").says("with `linode-migrate rollback`");
-    cluster.tool("rollback --dry-run").ok().says("begin to give control back");
+    cluster.tool("rollback --dry-run").exits(1).says("left-unmanaged").says("begin to give control back");
     scene.release.run_job("--set migrator.command=rollback").ok();
     cluster.await_garbage_collection();
     assert_eq!(scene.provider.ledger(), [""; 0]);
@@ -214,7 +214,7 @@ fn finish(scene: &Scene) {
     });
     assert_no_trace(api, Side::After);
     cluster.await_garbage_collection();
-    assert!(api.get("Secret", "orders")["data"]["password"].is_string());
+    assert!(api.get("Secret", "orders")["data"]["attribute.root_password"].is_string());
     assert_eq!(scene.provider.ledger(), [""; 0]);
     cluster.apply("", &manifest("web")).exits(1).says("unknown field");
 }

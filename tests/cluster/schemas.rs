@@ -70,6 +70,9 @@ fn the_pack_verifies_and_needs_each_of_its_rules() {
     folder.write_crds("new.json", crds::affected(Side::After));
     folder.run("rules verify old.json new.json").ok().says("Checked 41 breaking change(s)");
 
+    folder.write_crds("objects.json", crds::affected(Side::Objects));
+    folder.run("rules verify old.json objects.json").ok().says("Checked 41 breaking change(s)");
+
     let fails_without = |ids: &[(&str, &str)]| {
         let mut pack = yaml(PACK);
         pack["rules"].as_array_mut().unwrap().retain(|rule| ids.iter().all(|(id, _)| rule["id"] != *id));

@@ -4,8 +4,9 @@ use std::time::Instant;
 
 use harness::*;
 
-/// The first look, the one after activation, and the one after late initialisation, with one to spare.
-const UNASKED_LOOKS: usize = 4;
+/// The look at the trial copy, the first at the successor, the one after activation, and the one after late
+/// initialisation, with one to spare.
+const UNASKED_LOOKS: usize = 5;
 /// The shortest pause before `migrate` asks again.
 const PACE_SECONDS: u64 = 2;
 
@@ -51,7 +52,7 @@ fn a_handover_asks_the_provider_again_and_is_undone_without_one() {
     api.until("MySQL", "unseen", "is protected", has_prune_exemptions);
     let originals = ["MySQL", "Secret"].map(|kind| (kind, api.get(kind, "unseen")));
     let report = cluster.tool("migrate --name unseen --observe-timeout 3s --format json").exits(1).json();
-    assert_blocked(&report, "MySQL", "unseen", "not-observed", "run `migrate` again");
+    assert_blocked(&report, "MySQL", "unseen", "not-observed", "Check that the new provider is running");
     assert_eq!(api.find("MySQLv2", "unseen"), None);
     for (kind, was) in originals {
         for part in ["/spec", "/metadata/annotations", "/metadata/finalizers", "/metadata/ownerReferences"] {

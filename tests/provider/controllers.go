@@ -66,10 +66,12 @@ func setUpControllers(mgr ctrl.Manager, kinds []kind, cloud harness) error {
 }
 
 func newReconciler(mgr ctrl.Manager, name string, kind kind, cloud harness) reconcile.Reconciler {
-	connect := func(_ context.Context, mg resource.Managed) (managed.ExternalClient, error) {
-		return external{cloud: cloud, kind: kind.gvk.Kind, spec: mg.(anyDatabase).snapshot()}, nil
+	connect := func(ctx context.Context, mg resource.Managed) (managed.ExternalClient, error) {
+		client := external{cloud: cloud, kind: kind.gvk.Kind, spec: mg.(anyDatabase).snapshot()}
+		_, err := client.call(ctx, "connect", mg)
+		return client, err
 	}
-	return managed.NewReconciler(mgr, resource.ManagedKind(kind.gvk),
+	options := []managed.ReconcilerOption{
 		managed.WithExternalConnecter(managed.ExternalConnectorFn(connect)),
 		managed.WithLogger(logging.NewLogrLogger(ctrl.Log.WithName(name))),
 		managed.WithRecorder(event.NewAPIRecorder(mgr.GetEventRecorderFor(name))),
@@ -81,8 +83,11 @@ func newReconciler(mgr ctrl.Manager, name string, kind kind, cloud harness) reco
 		),
 		managed.WithPollInterval(pollInterval),
 		managed.WithPollJitterHook(pollJitter),
-		managed.WithManagementPolicies(),
-	)
+	}
+	if *managementPolicies {
+		options = append(options, managed.WithManagementPolicies())
+	}
+	return managed.NewReconciler(mgr, resource.ManagedKind(kind.gvk), options...)
 }
 
 // reporting tells the harness which version of an object each pass began with, and whether a retry is due.

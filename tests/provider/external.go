@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"maps"
+	"sync"
 
 	xpv1 "github.com/crossplane/crossplane-runtime/apis/common/v1"
 	"github.com/crossplane/crossplane-runtime/pkg/meta"
@@ -24,17 +26,42 @@ type answer struct {
 	UpToDate bool           `json:"upToDate"`
 	// LateInitialized are the observed values that go into a spec which lacks them.
 	LateInitialized map[string]any `json:"lateInitialized"`
+	Error           string         `json:"error"`
+	LosesID         bool           `json:"losesId"`
 }
 
+// unrecordedIDs holds, by UID, the IDs that a create could not record. As in upjet, a restart forgets them.
+var unrecordedIDs sync.Map
+
 func (e external) call(ctx context.Context, operation string, mg resource.Managed) (answer, error) {
-	request := map[string]any{"kind": e.kind, "id": meta.GetExternalName(mg), "forProvider": e.spec["forProvider"], "initProvider": e.spec["initProvider"]}
+	request := map[string]any{
+		"kind": e.kind, "id": meta.GetExternalName(mg), "providerConfig": "default",
+		"forProvider": e.spec["forProvider"], "initProvider": e.spec["initProvider"],
+	}
+	if id, found := unrecordedIDs.Load(mg.GetUID()); found {
+		request["id"] = id
+	}
+	if config := mg.GetProviderConfigReference(); config != nil {
+		request["providerConfig"] = config.Name
+	}
 	var reply answer
 	err := e.cloud.call(ctx, operation, request, &reply)
+	if err == nil && reply.Error != "" {
+		err = errors.New(reply.Error)
+	}
 	return reply, err
 }
 
-func connectionDetails(mg resource.Managed) managed.ConnectionDetails {
-	return managed.ConnectionDetails{"password": []byte("password-of-" + meta.GetExternalName(mg))}
+// connectionDetails has nothing for a suspended database, whose Secret stays as it was.
+func connectionDetails(mg resource.Managed, reply answer) managed.ConnectionDetails {
+	if reply.Observed["status"] == "suspended" {
+		return nil
+	}
+	return managed.ConnectionDetails{
+		"attribute.root_username": []byte("akmadmin"),
+		"attribute.root_password": []byte("password-of-" + meta.GetExternalName(mg)),
+		"attribute.ca_cert":       []byte("certificate"),
+	}
 }
 
 func (e external) Observe(ctx context.Context, mg resource.Managed) (managed.ExternalObservation, error) {
@@ -48,7 +75,7 @@ func (e external) Observe(ctx context.Context, mg resource.Managed) (managed.Ext
 		ResourceExists:          true,
 		ResourceUpToDate:        reply.UpToDate,
 		ResourceLateInitialized: lateInitialize(mg, reply.LateInitialized),
-		ConnectionDetails:       connectionDetails(mg),
+		ConnectionDetails:       connectionDetails(mg, reply),
 	}, nil
 }
 
@@ -66,8 +93,12 @@ func (e external) Create(ctx context.Context, mg resource.Managed) (managed.Exte
 	if err != nil {
 		return managed.ExternalCreation{}, err
 	}
+	if reply.LosesID {
+		unrecordedIDs.Store(mg.GetUID(), reply.Observed["id"])
+		return managed.ExternalCreation{}, nil
+	}
 	meta.SetExternalName(mg, reply.Observed["id"].(string))
-	return managed.ExternalCreation{ConnectionDetails: connectionDetails(mg)}, nil
+	return managed.ExternalCreation{ConnectionDetails: connectionDetails(mg, reply)}, nil
 }
 
 func (e external) Update(ctx context.Context, mg resource.Managed) (managed.ExternalUpdate, error) {
@@ -76,7 +107,7 @@ func (e external) Update(ctx context.Context, mg resource.Managed) (managed.Exte
 		return managed.ExternalUpdate{}, err
 	}
 	mg.(anyDatabase).setObservation(reply.Observed)
-	return managed.ExternalUpdate{ConnectionDetails: connectionDetails(mg)}, nil
+	return managed.ExternalUpdate{ConnectionDetails: connectionDetails(mg, reply)}, nil
 }
 
 func (e external) Delete(ctx context.Context, mg resource.Managed) (managed.ExternalDelete, error) {

@@ -6,17 +6,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// The three shapes of `updates`.
+// The four shapes of `updates`.
 type (
 	namedDayWindow []struct {
 		DayOfWeek, Frequency             string
 		Duration, HourOfDay, WeekOfMonth float64
 	}
-	mapWindow  map[string]string
-	listWindow []struct {
+	mapWindow    map[string]string
+	objectWindow struct {
 		Frequency                      string
 		DayOfWeek, Duration, HourOfDay float64
 	}
+	listWindow []objectWindow
 )
 
 // A scheme needs a Go type for each kind, so the engine is a type parameter too.
@@ -49,5 +50,9 @@ var kindsBySide = map[string][]kind{
 	"after": {
 		kindOf[mysql, listWindow]("MySQLv2"),
 		kindOf[postgresql, listWindow]("PostgreSQLv2"),
+	},
+	"objects": {
+		kindOf[mysql, objectWindow]("MySQLv2"),
+		kindOf[postgresql, objectWindow]("PostgreSQLv2"),
 	},
 }

@@ -16,8 +16,10 @@ import (
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 )
 
+var managementPolicies = flag.Bool("management-policies", true, "whether management policies are enabled")
+
 func main() {
-	side := flag.String("side", "", "the side of the upgrade: before or after")
+	side := flag.String("side", "", "the side of the upgrade: before, after or objects")
 	cloudURL := flag.String("cloud", "", "the URL of the harness's cloud")
 	flag.Parse()
 	ctrl.SetLogger(funcr.New(func(prefix, args string) { log.Println(prefix, args) }, funcr.Options{}))
@@ -30,7 +32,7 @@ func main() {
 func run(side string, cloud harness) error {
 	kinds, known := kindsBySide[side]
 	if !known || cloud.url == "" {
-		return fmt.Errorf("give --side=before or --side=after, and --cloud=URL")
+		return fmt.Errorf("give --side=before, after or objects, and --cloud=URL")
 	}
 	config, err := ctrl.GetConfig()
 	if err != nil {

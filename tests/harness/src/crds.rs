@@ -12,11 +12,17 @@ use super::{ControlPlane, until, url, yaml};
 pub enum Side {
     Before,
     After,
+    /// After the upgrade, with plain objects in place of the lists of one.
+    Objects,
 }
 
 impl Side {
     pub fn word(self) -> &'static str {
-        if self == Self::Before { "before" } else { "after" }
+        match self {
+            Self::Before => "before",
+            Self::After => "after",
+            Self::Objects => "objects",
+        }
     }
 }
 
@@ -66,7 +72,24 @@ pub fn all(side: Side) -> &'static [Value] {
                 .collect(),
         })
     });
-    &LOADED[side as usize]
+    static OBJECTS: LazyLock<Vec<Value>> = LazyLock::new(|| all(Side::After).iter().map(with_objects).collect());
+    if side == Side::Objects { &OBJECTS } else { &LOADED[side as usize] }
+}
+
+fn with_objects(crd: &Value) -> Value {
+    let mut crd = crd.clone();
+    if ["MySQLv2", "PostgreSQLv2", "IP"].iter().all(|kind| crd["metadata"]["name"] != name(kind)) {
+        return crd;
+    }
+    let root = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"];
+    for (part, section) in [("spec", "forProvider"), ("spec", "initProvider"), ("status", "atProvider")] {
+        for field in ["updates", "privateNetwork", "vpcNat11"] {
+            if let Some(list) = root[part]["properties"][section]["properties"].get_mut(field) {
+                *list = list["items"].take();
+            }
+        }
+    }
+    crd
 }
 
 pub fn affected(side: Side) -> impl Iterator<Item = &'static Value> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use linode_migrate_core::base::{Object, ObjectKey};
+use linode_migrate_core::base::{ConditionStatus, Managed, Object, ObjectKey};
 use linode_migrate_core::bridge::Crds;
 use linode_migrate_core::handover::{self, Actor, Awaited, Move, Rest, Step, World};
 use linode_migrate_core::rules::Succession;
@@ -13,9 +13,10 @@ use super::{ApiError, Cluster, Collection, Neighbours, pauses};
 
 /// Far more than a handover takes. Stops the loop if another writer keeps undoing our steps.
 const MAX_STEPS: usize = 100;
-/// The pauses before the provider is asked to observe again. Each observation is a call to the cloud's API.
+/// The pauses before the provider is asked to observe again. Each observation is four calls to the cloud's API.
 const FIRST_OBSERVE_PAUSE: Duration = Duration::from_secs(2);
-const MAX_OBSERVE_PAUSE: Duration = Duration::from_secs(30);
+/// The provider gives a look up after this long.
+const MAX_OBSERVE_PAUSE: Duration = Duration::from_mins(3);
 
 pub struct Driver<'a> {
     pub cluster: &'a Cluster,
@@ -48,20 +49,25 @@ struct Snapshot {
 }
 
 /// The timers of one wait for the provider.
+///
+/// Asking it again destroys a look that is in flight. So it is asked only once a look has ended, and each pause is at
+/// least as long as that look took. The pauses double, in case a later look takes longer.
 struct ProviderWait {
+    began: Instant,
     deadline: Instant,
-    ask_at: Instant,
-    pause: Duration,
+    /// When to ask next, and the pause that ends then. None until the first look has ended.
+    asking: Option<(Instant, Duration)>,
 }
 
 impl ProviderWait {
     fn begin(provider_timeout: Duration) -> Self {
-        let now = Instant::now();
-        Self {
-            deadline: now + provider_timeout,
-            ask_at: now + FIRST_OBSERVE_PAUSE,
-            pause: FIRST_OBSERVE_PAUSE,
-        }
+        let began = Instant::now();
+        Self { began, deadline: began + provider_timeout, asking: None }
+    }
+
+    fn ask_after(&mut self, pause: Duration) {
+        let pause = pause.clamp(FIRST_OBSERVE_PAUSE, MAX_OBSERVE_PAUSE);
+        self.asking = Some((Instant::now() + pause, pause));
     }
 }
 
@@ -161,8 +167,16 @@ impl Driver<'_> {
 
     /// Returns when the successor has changed, when the provider has been asked again, or when time is up.
     async fn await_change(&self, snapshot: &Snapshot, wait: &mut ProviderWait) -> Result<(), ApiError> {
+        // After an error the provider looks again by itself.
+        let is_idle = |successor: &Value| successor.condition("Synced").status == ConditionStatus::True;
+        if !snapshot.successor.as_ref().is_some_and(is_idle) {
+            wait.asking = None;
+        } else if wait.asking.is_none() {
+            wait.ask_after(wait.began.elapsed());
+        }
+        let wake_at = wait.asking.map_or(wait.deadline, |(ask_at, _)| ask_at.min(wait.deadline));
         for pause in pauses(FIRST_OBSERVE_PAUSE).skip(1) {
-            if Instant::now() >= wait.deadline.min(wait.ask_at) {
+            if Instant::now() >= wake_at {
                 break;
             }
             sleep(pause).await;
@@ -172,14 +186,10 @@ impl Driver<'_> {
                 return Ok(());
             }
         }
-        wait.pause = (wait.pause * 2).min(MAX_OBSERVE_PAUSE);
-        wait.ask_at = Instant::now() + wait.pause;
-        let Some(ask) = snapshot.successor.as_ref().and_then(handover::request_observation) else {
-            return Ok(());
-        };
-        if Instant::now() >= wait.deadline {
-            return Ok(());
-        }
+        let ask = snapshot.successor.as_ref().and_then(handover::request_observation);
+        let (Some((_, pause)), true) = (wait.asking, Instant::now() < wait.deadline) else { return Ok(()) };
+        wait.ask_after(pause * 2);
+        let Some(ask) = ask else { return Ok(()) };
         match self.cluster.write(&ask).await {
             Ok(_) | Err(ApiError::Outdated(_)) => Ok(()),
             Err(error) => Err(error),

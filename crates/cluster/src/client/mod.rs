@@ -19,6 +19,7 @@ mod releases;
 mod retry;
 mod settle;
 mod sweep;
+mod trial;
 mod watch;
 
 pub use self::collection::Collection;

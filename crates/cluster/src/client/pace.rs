@@ -32,6 +32,11 @@ pub struct Pace {
     pub per_second: Option<NonZeroU32>,
 }
 
+impl Pace {
+    pub const DEFAULT: Self =
+        Self { concurrency: NonZeroUsize::MIN.saturating_add(7), per_second: NonZeroU32::new(100) };
+}
+
 #[derive(Clone)]
 pub struct Cluster {
     config: kube::Config,

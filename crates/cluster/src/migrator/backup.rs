@@ -1,4 +1,5 @@
-//! `--backup`: the selected objects as they are, on disk before the first change.
+//! `--backup`: the selected objects, on disk before the first change. Only the messages of their conditions are left
+//! out, because the provider's errors can hold a password.
 
 use std::fs::{File, OpenOptions};
 use std::io::{BufWriter, Write as _};
@@ -9,7 +10,7 @@ use std::pin::pin;
 use anyhow::Context;
 use futures::TryStreamExt;
 use linode_migrate_core::base::Object;
-use linode_migrate_core::handover::{is_usage_of, secret_reference};
+use linode_migrate_core::handover::{is_usage_of, replace_messages, secret_reference};
 use serde_json::Value;
 
 use super::Migrator;
@@ -36,6 +37,10 @@ struct Backup {
 
 impl Backup {
     fn add(&mut self, object: &Value) -> std::io::Result<()> {
+        let mut object = object.clone();
+        if let Some(Value::Array(conditions)) = object.pointer_mut("/status/conditions") {
+            replace_messages(conditions);
+        }
         self.count += 1;
         write!(self.file, "{}\n{object}", if self.count == 1 { "" } else { "," })
     }

@@ -7,6 +7,7 @@ use linode_migrate_core::base::{CompositeSettings, Location, Object, inline_str,
 use linode_migrate_core::documents;
 use linode_migrate_core::findings::registry::STILL_DECLARED;
 use linode_migrate_core::findings::{Finding, Severity};
+use linode_migrate_core::rules::Pack;
 use serde_json::Value;
 
 use super::Migrator;
@@ -14,8 +15,8 @@ use super::report::{Entry, Report, State};
 use crate::client::{ApiError, Collection};
 
 impl Migrator {
-    pub(super) async fn survey_compositions(&self, report: &mut Report) -> anyhow::Result<()> {
-        match self.old_compositions().await {
+    pub(super) async fn survey_compositions(&self, pack: &Pack, report: &mut Report) -> anyhow::Result<()> {
+        match self.old_compositions(pack).await {
             Ok(entries) => entries.into_iter().for_each(|entry| report.add(entry)),
             Err(ApiError::Refused { code: 403, .. }) => {
                 report.unchecked("Compositions", "list them or their composites");
@@ -25,10 +26,10 @@ impl Migrator {
         Ok(())
     }
 
-    async fn old_compositions(&self) -> Result<Vec<Entry>, ApiError> {
+    async fn old_compositions(&self, pack: &Pack) -> Result<Vec<Entry>, ApiError> {
         let with_findings = |plural| {
             self.cluster.list(Collection::of_crossplane(plural), None).try_filter_map(|object| {
-                let findings = documents::findings(&self.cluster.pack, &object);
+                let findings = documents::findings(pack, &object);
                 future::ok((!findings.is_empty()).then_some((object, findings)))
             })
         };

@@ -180,7 +180,7 @@ fn stays_released(case: Case<'_>) -> Finding {
         format!("Its {new} is declared by someone else, or is gone, so control does not come back to it.");
     let old = &case.succession.old.name;
     let fix = format!(
-        "Keep `kind: {new}` in the source. Or go back to `kind: {old}` there, and run `rollback` again."
+        "The old provider cannot run a {new}. If that exists, go back to `kind: {old}` in its source, and run `rollback` again."
     );
     STAYS_RELEASED.finding(Location::from_keys(&["kind"]), message, fix)
 }

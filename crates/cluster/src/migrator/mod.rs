@@ -1,4 +1,4 @@
-//! The one-shot commands: `status`, `plan`, `migrate`, `recover`, `rollback` and `finish`.
+//! The one-shot commands: `status`, `plan`, `rehearse`, `migrate`, `recover`, `rollback` and `finish`.
 //!
 //! Uses `client` and below. Start at [`Migrator::migrate`].
 
@@ -18,6 +18,7 @@ mod rehearsal;
 mod removal;
 mod report;
 mod run;
+mod saved_plan;
 mod screen;
 mod selection;
 mod stage;
@@ -25,6 +26,7 @@ mod status;
 mod storage;
 mod successors;
 mod text;
+mod trial;
 
 use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
@@ -34,7 +36,7 @@ use futures::{Stream, TryStreamExt, future};
 use indicatif::{ProgressBar, ProgressStyle};
 use linode_migrate_core::base::Versioned;
 use linode_migrate_core::engine::has_kept_values;
-use linode_migrate_core::handover::{Handover, Phase};
+use linode_migrate_core::handover::{Handover, Phase, is_trial_copy};
 use linode_migrate_core::rules::Kind;
 use serde_json::Value;
 
@@ -44,6 +46,7 @@ pub use self::next::Invocation;
 pub use self::rehearsal::Rehearsal;
 pub use self::report::Report;
 use self::report::{Entry, State};
+pub use self::saved_plan::SavedPlan;
 pub use self::selection::Selection;
 use self::selection::{Candidates, Matched};
 pub use self::stage::Stage;
@@ -64,7 +67,7 @@ pub struct Migrator {
     cluster: Cluster,
     selection: Selection,
     matched: RefCell<Matched>,
-    /// Some listed object has kept values, or a handover that is not released.
+    /// Some listed object has kept values or a handover that is not released, or is our trial copy.
     saw_migrated_object: Cell<bool>,
     backup: Option<PathBuf>,
     /// Draws only on a terminal.
@@ -93,9 +96,9 @@ impl Migrator {
         let selects = |object: &Value| {
             let is_in_handover =
                 Handover::on(object).is_ok_and(|mark| mark.is_some_and(|mark| mark.phase != Phase::Released));
-            self.saw_migrated_object
-                .set(self.saw_migrated_object.get() || is_in_handover || has_kept_values(object));
-            future::ready(self.selection.selects(object, &mut self.matched.borrow_mut()))
+            let is_copy = is_trial_copy(object);
+            self.saw_migrated_object.update(|saw| saw || is_in_handover || is_copy || has_kept_values(object));
+            future::ready(!is_copy && self.selection.selects(object, &mut self.matched.borrow_mut()))
         };
         self.cluster.list(Collection::of(kind), self.selection.labels.as_deref()).try_filter(selects)
     }

@@ -99,8 +99,12 @@ impl Invocation {
                 self.on_files("convert --only fields --write ."),
             ),
             Stage::Ready => run(
-                "save the originals and read the plan. Then upgrade the provider.",
+                "save the originals and read the plan. Try the new release with `rehearse`, then upgrade the provider.",
                 self.on_cluster("plan --backup before.json"),
+            ),
+            Stage::Upgrading | Stage::Upgraded if report.provider_cannot_manage => run(
+                "this release cannot manage the databases. Check the way back, then downgrade the provider.",
+                self.on_cluster("rollback --dry-run"),
             ),
             Stage::Upgrading => {
                 run("wait for the provider's other CRDs.", self.on_cluster("status --wait upgraded"))

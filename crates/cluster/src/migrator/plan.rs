@@ -1,5 +1,6 @@
 //! `plan`, and the dry runs of the other commands. Nothing here changes the cluster.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::time::Duration;
 
@@ -9,8 +10,8 @@ use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::bridge::Crds;
 use linode_migrate_core::change::Side;
 use linode_migrate_core::engine::{Target, stops_provider};
-use linode_migrate_core::findings::Topic;
-use linode_migrate_core::handover::Actor;
+use linode_migrate_core::findings::{Severity, Topic};
+use linode_migrate_core::handover::{Actor, way_back};
 use linode_migrate_core::rules::{Fate, Kind, Pack};
 use serde_json::Value;
 
@@ -35,6 +36,7 @@ impl Migrator {
                 "install the chart, and wait until it is ready. Once the CRDs have changed, any write without it loses values.".to_owned()
             }
             Stage::Downgraded => format!("run `{TOOL} rollback`."),
+            _ if report.provider_cannot_manage => format!("do not migrate on this release. {}", way_back()),
             _ if report.needs_a_person() => format!("decide on each error above, then run `{TOOL} plan` again."),
             Stage::Upgrading | Stage::Upgraded => format!("run `{TOOL} migrate`."),
             _ if !self.selection.is_everything() => format!("run `{TOOL} plan` without a selection, for the other objects."),
@@ -56,7 +58,10 @@ impl Migrator {
 
     /// What `rollback` would do.
     pub async fn plan_rollback(&self) -> anyhow::Result<Report> {
-        let report = self.survey(Actor::Rollback).await?;
+        let mut report = self.survey(Actor::Rollback).await?;
+        for succession in self.kinds().filter_map(|kind| self.cluster.pack.succession_to(kind)) {
+            self.survey_unmanaged(succession, Severity::Error, &mut report).await?;
+        }
         let next = if report.needs_a_person() && report.count_on(Side::After) > 0 {
             format!(
                 "do not downgrade yet. Decide on each error above, then run `{TOOL} rollback --dry-run` again."
@@ -82,11 +87,12 @@ impl Migrator {
     }
 
     async fn survey_with(&self, actor: Actor, shows_diffs: bool) -> anyhow::Result<Report> {
-        let (cluster, pack) = (&self.cluster, &*self.cluster.pack);
+        let cluster = &self.cluster;
         let crds = &cluster.read_crds().await?;
+        let pack = &*if actor == Actor::Migrator { crds.shape(&cluster.pack) } else { Cow::Borrowed(&*cluster.pack) };
         self.back_up().await?;
         let mut report = Report::new(&cluster.pack, crds);
-        let apps = Apps::new(&cluster.pack, crds, actor);
+        let apps = Apps::new(pack, crds, actor);
         let old_names = self.admission_rules(actor, crds, &mut report).await?;
         for kind in self.kinds().filter(|kind| crds.get(kind).is_some_and(|crd| !crd.is_view)) {
             report.probed(&kind.crd_name(), &cluster.probe(kind).await?);
@@ -124,6 +130,9 @@ impl Migrator {
                 report.undecodable += undecodable.get();
                 if let Some(succession) = cluster.pack.succession_to(kind) {
                     self.survey_successors(succession, &mut report).await?;
+                    if actor == Actor::Migrator && crds.has_replaced(succession) {
+                        self.survey_trial(succession, &mut report).await?;
+                    }
                 }
             }
         }
@@ -131,7 +140,7 @@ impl Migrator {
             apps.report(cluster, &mut report).await?;
         }
         if actor == Actor::Migrator && self.selection.is_everything() {
-            self.survey_compositions(&mut report).await?;
+            self.survey_compositions(pack, &mut report).await?;
             self.survey_roles(crds, &mut report).await?;
         }
         self.check_selection(&mut report).await?;

@@ -1,145 +1,234 @@
-//! `plan --from`: the plan for saved objects and a release's CRDs, with no cluster.
+//! `rehearse`: what a new provider in a second cluster makes of the live resources, through observe-only copies.
 
-use std::fs::File;
-use std::io::BufReader;
-use std::path::Path;
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
 
-use anyhow::{Context, ensure};
-use linode_migrate_core::authoring::Release;
-use linode_migrate_core::base::names::TOOL;
-use linode_migrate_core::base::{Location, Object, items};
-use linode_migrate_core::bridge::{Crd, Crds};
-use linode_migrate_core::change::Side;
-use linode_migrate_core::engine::{convert, convert_stored};
+use anyhow::{Context, bail};
+use futures::{StreamExt, TryStreamExt, future, stream};
+use linode_migrate_core::base::names::{PREDECESSOR, TOOL};
+use linode_migrate_core::base::{Location, Managed, Object, inline, join};
+use linode_migrate_core::bridge::Crds;
 use linode_migrate_core::findings::Finding;
-use linode_migrate_core::findings::registry::DOES_NOT_FIT;
-use linode_migrate_core::handover::{Actor, is_handed_over, predict_next_step};
-use linode_migrate_core::openapi::misfits;
-use linode_migrate_core::rules::{Fate, Kind, Pack};
-use serde_json::Value;
+use linode_migrate_core::findings::registry::{CANNOT_MANAGE, SPEC_DIFFERS};
+use linode_migrate_core::handover::{
+    Look, Step, Trial, is_active_successor, is_handed_over, is_trial_copy, predict_next_step, summary,
+};
+use linode_migrate_core::rules::Succession;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
 
-use super::diff::diff;
-use super::handovers::{self, Case};
-use super::plan::{installed_target, preview_fields};
 use super::report::{Entry, Report, State};
 use super::selection::{Candidates, Matched, Selection};
-use crate::client::DriverOutcome;
+use super::{Migrator, handovers};
+use crate::client::{Cluster, Collection};
 
-const MAX_BACKUP_MIB: u64 = 1024;
+/// The most objects that the refusal of a cluster names.
+const CLASHES_SHOWN: usize = 5;
 
 pub struct Rehearsal<'a> {
-    pub pack: &'a Pack,
-    pub release: &'a Release,
+    /// The cluster that runs the new provider.
+    pub target: &'a Cluster,
     pub selection: &'a Selection,
-    pub shows_diffs: bool,
+    /// The name of the `ProviderConfig` that every copy uses in place of its own.
+    pub provider_config: Option<&'a str>,
+    pub observe_timeout: Duration,
 }
 
-fn read(path: &Path) -> anyhow::Result<Value> {
-    let file = File::open(path)?;
-    ensure!(
-        file.metadata()?.len() <= MAX_BACKUP_MIB << 20,
-        "it is larger than the limit of {MAX_BACKUP_MIB} MiB"
-    );
-    let expected =
-        || format!("it must be the JSON that `{TOOL} plan --backup` or `kubectl get -o json` writes");
-    let list: Value = serde_json::from_reader(BufReader::new(file)).with_context(expected)?;
-    ensure!(list["items"].is_array(), expected());
-    let version = &list["formatVersion"];
-    ensure!(version.is_null() || version == 1, "its formatVersion is {version}; this release reads 1");
-    Ok(list)
+/// One object's result, in the JSON report.
+#[derive(Debug, Serialize)]
+pub struct Rehearsed {
+    observed: bool,
+    /// The fields on which the spec differs from the live resource.
+    differs: Vec<Location>,
+    carried: Map<String, Value>,
+    migrate: Prediction,
+}
+
+/// What `migrate` would do.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+enum Prediction {
+    HandOver,
+    /// The object has the new kind already.
+    ConvertFields,
+    /// It has no ID, so there is nothing to look at.
+    Create,
+    Stop,
+}
+
+impl Migrator {
+    /// The objects of the replaced kinds and their successors that have the selection's labels.
+    pub async fn live_resources(&self) -> anyhow::Result<Vec<Value>> {
+        let mut objects = Vec::new();
+        for kind in self.cluster.pack.successions().flat_map(|succession| [succession.old, succession.new]) {
+            let listed = self.cluster.list(Collection::of(kind), self.selection.labels.as_deref());
+            objects.extend(listed.try_collect::<Vec<_>>().await?);
+        }
+        Ok(objects)
+    }
 }
 
 impl Rehearsal<'_> {
-    pub fn plan(&self, backup: &Path) -> anyhow::Result<Report> {
-        let list = read(backup).with_context(|| format!("cannot read the backup {}", backup.display()))?;
-        let (pack, saved, mut crds) = (self.pack, items(&list["items"]), Crds::default());
-        for kind in pack.kinds() {
-            crds.set(kind, self.release.crd(kind).map(|crd| Crd::read(pack, kind, crd)).transpose()?);
+    /// `objects` come from the live cluster or from a backup.
+    pub async fn run(&self, objects: &[Value]) -> anyhow::Result<Report> {
+        let (pack, crds) = (&*self.target.pack, self.target.read_crds().await?);
+        let mut report = Report::new(pack, &Crds::default());
+        report.crds.clear();
+        let originals = self.select(objects, &mut report);
+        let mut trials = Vec::new();
+        for &(succession, original) in &originals {
+            let (Some(crd), true) = (crds.get(succession.new), crds.has_replaced(succession)) else {
+                bail!("the second cluster does not have the new provider's CRD {}", succession.new.crd_name());
+            };
+            trials.push(Trial { pack, succession, crd, original });
         }
-        let mut report = Report::new(pack, &crds);
-        ensure!(
-            report.count_on(Side::After) > 0,
-            "the CRDs are not those of the release that the pack {} leads to",
-            pack.name
-        );
-        let (mut matched, mut all) = (Matched::default(), Candidates::default());
-        for (kind, object) in saved.iter().filter_map(|object| Some((pack.kind_of(object)?, object))) {
+        self.clear_target(originals.iter().map(|(_, original)| *original)).await?;
+
+        // A prediction looks only at the objects with the same name or the same ID.
+        let mut related: HashMap<&str, Vec<&Value>> = HashMap::new();
+        for object in objects {
+            for key in [Some(object.name()), object.external_name()].into_iter().flatten() {
+                related.entry(key).or_default().push(object);
+            }
+        }
+        let entries = stream::iter(trials).map(|trial| {
+            let Trial { succession, original, .. } = trial;
+            let keys = [Some(original.name()), original.external_name()].into_iter().flatten();
+            let others: Vec<_> = keys.flat_map(|key| &related[key]).map(|other| summary(other)).collect();
+            let is_old = succession.old.is_kind_of(original);
+            self.entry(trial, is_old.then(|| predict_next_step(pack, succession, original, &others)))
+        });
+        for entry in entries.buffer_unordered(handovers::AT_ONCE).collect::<Vec<_>>().await {
+            report.add(entry);
+        }
+        let findings = || report.objects.iter().flat_map(|entry| &entry.findings);
+        let next = if findings().any(|finding| finding.rule == CANNOT_MANAGE.id) {
+            "do not upgrade to this release of the provider. Rehearse again with the next one.".to_owned()
+        } else if report.needs_a_person() {
+            format!("deal with each error above, then run `{TOOL} rehearse` again.")
+        } else if originals.is_empty() {
+            "nothing, as there is no object to rehearse.".to_owned()
+        } else {
+            format!("this release works for these objects. Run `{TOOL} status` on the live cluster.")
+        };
+        Ok(report.close(next))
+    }
+
+    fn select<'v>(&self, objects: &'v [Value], report: &mut Report) -> Vec<(Succession<'_>, &'v Value)> {
+        let (pack, mut matched, mut all) = (&*self.target.pack, Matched::default(), Candidates::default());
+        let mut originals = Vec::new();
+        // An alias stands for the same live resource as its successor.
+        for object in objects.iter().filter(|object| !is_handed_over(object) && !is_trial_copy(object)) {
+            let Some(kind) = pack.kind_of(object) else { continue };
+            let Some(succession) = pack.succession_from(kind).or(pack.succession_to(kind)) else { continue };
+            // So does a successor whose handover is under way.
+            let is_held_successor = object.annotation(PREDECESSOR).is_some() && !is_active_successor(object);
             all.add(object);
-            if self.selection.has_kind(kind) && self.selection.selects(object, &mut matched) {
-                report.add(self.entry(kind, object, saved, &crds));
+            if !is_held_successor && self.selection.has_kind(kind) && self.selection.selects(object, &mut matched) {
+                originals.push((succession, object));
             }
         }
         if !self.selection.is_met(&matched) {
             report.problems.extend(self.selection.misses(&matched, &all));
         }
-        report.notes.push(
-            "This is a rehearsal. The webhook, Compositions and live resources were not looked at."
-                .to_owned(),
-        );
-        let next = if report.needs_a_person() {
-            "decide on each error above, then rehearse again.".to_owned()
-        } else {
-            format!("the saved objects fit the new CRDs. Run `{TOOL} status` on the cluster.")
-        };
-        Ok(report.close(next))
+        originals
     }
 
-    fn entry(&self, kind: &Kind, object: &Value, saved: &[Value], crds: &Crds) -> Entry {
-        let (pack, target) = (self.pack, installed_target(kind, crds));
-        let (entry, converted) = match pack.fate(kind) {
-            Fate::Replaced(succession) => {
-                let ending = DriverOutcome {
-                    actions: Vec::new(),
-                    step: predict_next_step(pack, succession, object, saved),
-                };
-                let entry =
-                    handovers::entry(Case { pack, succession, actor: Actor::Migrator }, object, Some(ending));
-                let mut successor = convert(pack, object, &[]).object;
-                // Status is not copied to a successor.
-                Location::from_keys(&["status"]).remove(&mut successor);
-                (entry, (!is_handed_over(object)).then_some(successor))
-            }
-            fate => {
-                let failed =
-                    |error| Entry { error: Some(format!("{error:#}")), ..Entry::new(object, State::Failed) };
-                let entry = preview_fields(pack, kind, object, crds, Actor::Migrator).unwrap_or_else(failed);
-                let is_in_place = matches!(fate, Fate::InPlace);
-                let converted = if is_in_place {
-                    convert_stored(pack, object, target)
-                } else {
-                    convert(pack, object, &[])
-                };
-                (entry, Some(converted.object))
-            }
-        };
-        let misfits = match converted {
-            Some(converted) if entry.state != State::Blocked => self.misfits(kind, &converted),
-            _ => Vec::new(),
-        };
-        let diff = if self.shows_diffs { diff(pack, kind, object, target) } else { None };
-        Entry { diff, ..entry }.with(misfits)
+    /// Fails if the cluster has one of the live resources itself. Otherwise removes the copies of an interrupted run.
+    async fn clear_target(&self, originals: impl Iterator<Item = &Value> + Clone) -> anyhow::Result<()> {
+        let names: HashSet<_> = originals.clone().map(Object::name).collect();
+        let ids: HashSet<_> = originals.filter_map(Managed::external_name).collect();
+        let (mut copies, mut clashes) = (Vec::new(), Vec::new());
+        for kind in self.target.pack.successions().flat_map(|succession| [succession.old, succession.new]) {
+            let sort = |object: Value| {
+                if is_trial_copy(&object) {
+                    copies.push(object);
+                } else if names.contains(object.name()) || object.external_name().is_some_and(|id| ids.contains(id)) {
+                    clashes.push(object.key());
+                }
+                future::ok(())
+            };
+            self.target.list(Collection::of(kind), None).try_for_each(sort).await?;
+        }
+        if !clashes.is_empty() {
+            bail!(
+                "nothing was rehearsed: the second cluster has {} object(s) with one of the names or IDs already, such as \
+                 {}. Use a cluster that does not know them",
+                clashes.len(),
+                join(clashes.iter().take(CLASHES_SHOWN))
+            );
+        }
+        let removals = stream::iter(copies).map(|copy| self.target.remove_copy(copy));
+        removals.buffer_unordered(self.target.concurrency).try_collect().await
     }
 
-    fn misfits(&self, original_kind: &Kind, converted: &Value) -> Vec<Finding> {
-        let fix = format!(
-            "No rule covers that. Run `{TOOL} rules verify` on the two releases, and do not upgrade yet."
-        );
-        let finding = |at, message| DOES_NOT_FIT.finding(at, message, &fix);
-        let kind = self.pack.kinds().find(|kind| kind.is_kind_of(converted)).unwrap_or(original_kind);
-        let version = converted.key().api_version;
-        let Some(schema) = self.release.schema(kind, version.rsplit('/').next().unwrap_or_default()) else {
-            return vec![finding(
-                Location::from_keys(&["kind"]),
-                format!("The new CRDs have no {} in this version.", kind.name),
-            )];
+    /// `step` is what `migrate` would begin with. It is None for an object of the new kind.
+    async fn entry(&self, trial: Trial<'_>, step: Option<Step>) -> Entry {
+        let original = trial.original;
+        let mut look = match self.look(trial).await {
+            Ok(look) => look,
+            Err(error) => return Entry { error: Some(format!("{error:#}")), ..Entry::new(original, State::Failed) },
         };
-        let is_waived = |at: &Location| {
-            self.pack
-                .waivers
-                .iter()
-                .any(|waiver| waiver.covers(&original_kind.crd_name(), Some(&at.pattern())))
+        for finding in look.findings.iter_mut().filter(|finding| finding.rule == CANNOT_MANAGE.id) {
+            "Do not upgrade to it.".clone_into(&mut finding.fix);
+        }
+        match &step {
+            Some(Step::Blocked(obstacles)) => look.findings.extend(obstacles.iter().cloned()),
+            Some(_) => {}
+            None => look.findings.extend(std::mem::take(&mut look.carried).iter().map(lacking_setting)),
+        }
+        let migrate = match (&step, original.external_name()) {
+            (None, _) => Prediction::ConvertFields,
+            _ if !look.findings.is_empty() => Prediction::Stop,
+            (_, Some(_)) => Prediction::HandOver,
+            (_, None) => Prediction::Create,
         };
-        let unfit = misfits(schema, converted).into_iter().filter(|(at, _)| !is_waived(at));
-        unfit.map(|(at, misfit)| finding(at.clone(), format!("After the upgrade, {at} {misfit}."))).collect()
+        let differences = look.findings.iter().filter(|finding| finding.rule == SPEC_DIFFERS.id);
+        let differs = differences.map(|finding| finding.path.clone()).collect();
+        let rehearsed = Rehearsed { observed: look.observed, differs, carried: look.carried, migrate };
+        Entry { steps: rehearsed.phrases(), rehearsal: Some(rehearsed), ..Entry::new(original, State::Pending) }
+            .with(look.findings)
+    }
+
+    async fn look(&self, trial: Trial<'_>) -> anyhow::Result<Look> {
+        let mut copy = match trial.copy(trial.original.name()) {
+            Ok(copy) if copy.external_name().is_some() => copy,
+            Ok(_) => return Ok(Look::default()),
+            Err(findings) => return Ok(Look { findings, ..Look::default() }),
+        };
+        if let Some(name) = self.provider_config {
+            copy["spec"]["providerConfigRef"] = json!({"name": name});
+        }
+        let copy = self.target.show_copy(trial, &copy, self.observe_timeout).await?;
+        let look = trial.look(&copy);
+        self.target.remove_copy(copy).await.context("its copy is left, and the next rehearsal removes that")?;
+        Ok(look)
+    }
+}
+
+/// An object of the new kind has no handover that would carry the setting.
+fn lacking_setting((name, value): (&String, &Value)) -> Finding {
+    let at = Location::from_keys(&["spec", "forProvider", name]);
+    let message = format!("{at} is not set, and the provider would reset the value that it observes.");
+    SPEC_DIFFERS.finding(at, message, format!("Write `{name}: {}` under forProvider.", inline(value)))
+}
+
+impl Rehearsed {
+    fn phrases(&self) -> Vec<String> {
+        let mut phrases = vec![if self.observed { "observed" } else { "not observed" }.to_owned()];
+        if !self.differs.is_empty() {
+            phrases.push(format!("differs at {}", join(&self.differs)));
+        }
+        if !self.carried.is_empty() {
+            phrases.push(format!("carries {}", join(self.carried.keys())));
+        }
+        let action = match self.migrate {
+            Prediction::HandOver => "hand it over",
+            Prediction::ConvertFields => "only convert its fields",
+            Prediction::Create => "let the provider create it, as it has no ID",
+            Prediction::Stop => "stop at it",
+        };
+        phrases.push(format!("`migrate` would {action}"));
+        phrases
     }
 }

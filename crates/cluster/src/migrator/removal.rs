@@ -47,6 +47,7 @@ impl Migrator {
     ) -> anyhow::Result<()> {
         let (pack, at_once) = (&self.cluster.pack, self.cluster.concurrency);
         for succession in pack.successions() {
+            self.remove_trial_copy(succession).await?;
             self.each(succession.old, at_once, report, |old| self.remove_alias(old, side)).await?;
         }
         if report.has_work_left() {

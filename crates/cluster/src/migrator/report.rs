@@ -11,6 +11,7 @@ use linode_migrate_core::rules::Pack;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::rehearsal::Rehearsed;
 use crate::client::Probe;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
@@ -50,11 +51,13 @@ pub struct Entry {
     /// The object before and after, when that was asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rehearsal: Option<Rehearsed>,
 }
 
 impl Entry {
     pub fn new(object: &Value, state: State) -> Self {
-        Self { key: object.key(), state, steps: Vec::new(), findings: Vec::new(), error: None, diff: None }
+        Self { key: object.key(), state, steps: Vec::new(), findings: Vec::new(), error: None, diff: None, rehearsal: None }
     }
 
     /// Adds findings. One that needs a decision blocks the object.
@@ -111,6 +114,9 @@ pub struct Report {
     /// How many objects keep the provider from starting.
     #[serde(skip)]
     pub(super) undecodable: usize,
+    /// This release of the provider fails to decode the live resources.
+    #[serde(skip)]
+    pub(super) provider_cannot_manage: bool,
     /// The notes on checks that were not permitted.
     #[serde(skip)]
     pub(super) missing_rights: Vec<String>,

@@ -1,4 +1,4 @@
-//! `migrate` and `rollback`: wait for the CRDs, then stored fields, then handovers.
+//! `migrate` and `rollback`: wait for the CRDs, then stored fields, then a trial of the provider, then handovers.
 
 use std::time::Duration;
 
@@ -7,19 +7,38 @@ use linode_migrate_core::base::join;
 use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::bridge::Crds;
 use linode_migrate_core::change::Side;
-use linode_migrate_core::handover::Actor;
-use linode_migrate_core::rules::{Fate, Kind};
+use linode_migrate_core::findings::Severity;
+use linode_migrate_core::handover::{Actor, way_back};
+use linode_migrate_core::rules::{Fate, Kind, Pack};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
+use super::old_names::OldNames;
 use super::report::{Entry, Report, State};
 use super::{Migrator, Timeouts, handovers};
 use crate::client::{Direction, Driver, Neighbours, Probe, pauses};
 
+/// What every kind of one run shares.
+struct Run<'a> {
+    actor: Actor,
+    side: Side,
+    crds: &'a Crds,
+    old_names: OldNames<'a>,
+    /// For the CRDs and the webhook.
+    deadline: Instant,
+    timeouts: Timeouts,
+}
+
 impl Migrator {
     pub async fn migrate(&self, timeouts: Timeouts) -> anyhow::Result<Report> {
         let report = self.run(Actor::Migrator, Side::After, timeouts).await?;
-        let next = if report.has_work_left() { again("migrate") } else { self.after_migration() };
+        let next = if report.provider_cannot_manage {
+            format!("do not run `{TOOL} migrate` again on this release. {}", way_back())
+        } else if report.has_work_left() {
+            again("migrate")
+        } else {
+            self.after_migration()
+        };
         Ok(report.close(next))
     }
 
@@ -41,63 +60,71 @@ impl Migrator {
         self.back_up().await?;
 
         let old_names = self.admission_rules(actor, &crds, &mut report).await?;
-        let mut kinds: Vec<_> =
-            self.kinds().filter(|kind| crds.side(&cluster.pack, kind) == Some(side)).collect();
+        let (pack, run) = (&cluster.pack, Run { actor, side, crds: &crds, old_names, deadline, timeouts });
+        let mut kinds: Vec<_> = self.kinds().filter(|kind| crds.side(pack, kind) == Some(side)).collect();
         kinds.retain(|kind| crds.get(kind).is_some_and(|crd| !crd.is_view));
         // The provider observes nothing until it can decode every object, so changes of type come first and
         // handovers last.
-        let pack = &cluster.pack;
-        kinds.sort_by_key(|kind| (pack.succession_from(kind).is_some(), !pack.changes_a_type(kind)));
-        for kind in kinds {
-            // A rollback writes its fields itself, so it works with the chart already gone.
-            let probe = if actor == Actor::Rollback {
-                Probe::Untested
-            } else {
-                self.await_webhook(kind, deadline).await?
-            };
-            report.probed(&kind.crd_name(), &probe);
-            if let Some(obstacle) = probe.obstacle() {
-                report.problems.push(format!("{} was left alone: {obstacle}", kind.crd_name()));
-                continue;
-            }
-            match (cluster.pack.fate(kind), crds.get(kind)) {
-                (Fate::NewVersion(_), _) => self.rewrite_storage(kind, side, &mut report).await?,
-                (Fate::Replaced(succession), _) => {
-                    let mut neighbours = Neighbours::list(cluster, succession).await?;
-                    neighbours.old_kind_rules = old_names.of(kind);
-                    neighbours.read_helm_revisions(cluster, kind).await?;
-                    let (neighbours, provider_timeout) = (&neighbours, timeouts.provider);
-                    let driver =
-                        Driver { cluster, succession, actor, crds: &crds, neighbours, provider_timeout };
-                    self.each(kind, handovers::AT_ONCE, &mut report, |old| {
-                        handovers::carry_out(&driver, old)
-                    })
-                    .await?;
-                }
-                (Fate::InPlace, Some(crd)) => {
-                    let direction = if actor == Actor::Rollback {
-                        Direction::Restore
-                    } else {
-                        Direction::Toward(&crd.target)
-                    };
-                    self.each(kind, cluster.concurrency, &mut report, |object| {
-                        self.sweep(kind, object, direction)
-                    })
-                    .await?;
-                }
-                (Fate::InPlace, None) => {}
+        let (retyped, mut others): (Vec<_>, Vec<_>) =
+            kinds.into_iter().partition(|kind| pack.changes_a_type(kind) && pack.succession_from(kind).is_none());
+        others.sort_by_key(|kind| pack.succession_from(kind).is_some());
+        for kind in retyped {
+            self.run_kind(&run, kind, &mut report).await?;
+        }
+        if actor == Actor::Migrator && report.probe().obstacle().is_none() {
+            let left_alone = self.try_provider(&others, &crds, timeouts.provider, &mut report).await?;
+            others.retain(|kind| !left_alone.contains(kind));
+        }
+        for kind in &others {
+            self.run_kind(&run, kind, &mut report).await?;
+        }
+        for succession in pack.successions().filter(|succession| !crds.has_replaced(*succession)) {
+            if actor == Actor::Rollback && self.selection.has_kind(succession.new) {
+                self.remove_trial_copy(succession).await?;
+                // The old provider did not manage such an object before the upgrade either.
+                self.survey_unmanaged(succession, Severity::Warning, &mut report).await?;
             }
         }
         self.check_selection(&mut report).await?;
         Ok(report)
     }
 
-    async fn sweep(&self, kind: &Kind, object: Value, direction: Direction<'_>) -> anyhow::Result<Entry> {
+    async fn run_kind(&self, run: &Run<'_>, kind: &Kind, report: &mut Report) -> anyhow::Result<()> {
+        let (cluster, actor, crds) = (&self.cluster, run.actor, run.crds);
+        // A rollback writes its fields itself, so it works with the chart already gone.
+        let probe =
+            if actor == Actor::Rollback { Probe::Untested } else { self.await_webhook(kind, run.deadline).await? };
+        report.probed(&kind.crd_name(), &probe);
+        if let Some(obstacle) = probe.obstacle() {
+            report.problems.push(format!("{} was left alone: {obstacle}", kind.crd_name()));
+            return Ok(());
+        }
+        match (cluster.pack.fate(kind), crds.get(kind)) {
+            (Fate::NewVersion(_), _) => self.rewrite_storage(kind, run.side, report).await,
+            (Fate::Replaced(succession), _) => {
+                let mut neighbours = Neighbours::list(cluster, succession).await?;
+                neighbours.old_kind_rules = run.old_names.of(kind);
+                neighbours.read_helm_revisions(cluster, kind).await?;
+                let (neighbours, provider_timeout) = (&neighbours, run.timeouts.provider);
+                let driver = Driver { cluster, succession, actor, crds, neighbours, provider_timeout };
+                self.each(kind, handovers::AT_ONCE, report, |old| handovers::carry_out(&driver, old)).await
+            }
+            (Fate::InPlace, Some(crd)) => {
+                let direction =
+                    if actor == Actor::Rollback { Direction::Restore } else { Direction::Toward(&crd.target) };
+                let pack = &*crds.shape(&cluster.pack);
+                self.each(kind, cluster.concurrency, report, |object| self.sweep(pack, kind, object, direction)).await
+            }
+            (Fate::InPlace, None) => Ok(()),
+        }
+    }
+
+    async fn sweep(&self, pack: &Pack, kind: &Kind, object: Value, direction: Direction<'_>) -> anyhow::Result<Entry> {
         let swept = self.cluster.sweep(&object, direction).await?;
         self.cluster.record_decisions(&object, &swept.findings).await;
         let (done, declared) = match direction {
             Direction::Restore => (State::Restored, Vec::new()),
-            Direction::Toward(_) => (State::Converted, sources::findings(&self.cluster.pack, kind, &object)),
+            Direction::Toward(_) => (State::Converted, sources::findings(pack, kind, &object)),
         };
         Ok(Entry::new(&object, if swept.changed { done } else { State::Current })
             .with(swept.findings)

@@ -1,6 +1,6 @@
-//! What a successor's source lacks, or has failed to apply. After `finish`, each of these would lose a value.
+//! What would become of the objects of a new kind: after `finish`, if their source lacks something, and after a downgrade.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use futures::{TryStreamExt, future};
 use linode_migrate_core::base::names::{PREDECESSOR, TOOL};
@@ -9,10 +9,10 @@ use linode_migrate_core::base::{
     join,
 };
 use linode_migrate_core::change::Section;
-use linode_migrate_core::findings::Finding;
+use linode_migrate_core::findings::{Finding, Severity};
 use linode_migrate_core::findings::registry::{RELEASE_NOT_SWITCHED, UNAPPLIED_VALUE, UNDECLARED_SETTING};
 use linode_migrate_core::handover::{
-    Link, Revision, carried, helm_release, is_declared, is_forwarding, unapplied_values,
+    Link, Revision, carried, helm_release, is_declared, is_forwarding, left_unmanaged, summary, unapplied_values,
 };
 use linode_migrate_core::rules::{Pack, Succession};
 use serde_json::{Value, json};
@@ -22,6 +22,28 @@ use super::report::{Entry, Report, State};
 use crate::client::{ApiError, Collection};
 
 impl Migrator {
+    /// Reports those that `rollback` does not give back. One that never had the old kind gets `native_severity`.
+    pub(super) async fn survey_unmanaged(
+        &self,
+        succession: Succession<'_>,
+        native_severity: Severity,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
+        let aliases = self.cluster.list(Collection::of(succession.old), None);
+        let aliases: HashMap<_, _> =
+            aliases.map_ok(|alias| (alias.name().to_owned(), summary(&alias))).try_collect().await?;
+        let check = |object: Value| {
+            if let Some(mut finding) = left_unmanaged(succession, &object, aliases.get(object.name())) {
+                if object.annotation(PREDECESSOR).is_none() {
+                    finding.severity = native_severity;
+                }
+                report.add_findings(Entry::new(&object, State::Current), vec![finding]);
+            }
+            future::ok(())
+        };
+        Ok(self.objects(succession.new).try_for_each(check).await?)
+    }
+
     pub(super) async fn survey_successors(
         &self,
         succession: Succession<'_>,

@@ -102,9 +102,10 @@ impl Report {
 
     fn body(&self, brevity: Brevity, layout: Layout) -> Vec<String> {
         let mut lines = Vec::new();
-        // Blocked and failed objects are named below, with their errors.
+        // Blocked and failed objects are named below, with their errors. A rehearsal has more to say of them.
+        let is_rehearsal = self.objects.iter().any(|entry| entry.rehearsal.is_some());
         for ((state, steps), objects) in
-            by_steps(self).into_iter().filter(|((state, _), _)| *state < State::Blocked)
+            by_steps(self).into_iter().filter(|((state, _), _)| *state < State::Blocked || is_rehearsal)
         {
             lines.push(format!("{}: {}", paint(BOLD, state), objects.listed(NAMES_SHOWN)));
             if !steps.is_empty() {
@@ -169,8 +170,10 @@ impl Report {
             Probe::WebhookSilent => Some("not installed, or not reachable"),
         };
         let counts = join(self.summary.iter().map(|(state, count)| format!("{count} {state}")));
-        let mut totals =
-            vec![format!("CRDs: {before} before the upgrade, {after} after it, {absent} not installed.")];
+        let mut totals = Vec::new();
+        if !self.crds.is_empty() {
+            totals.push(format!("CRDs: {before} before the upgrade, {after} after it, {absent} not installed."));
+        }
         if let Some(state) = webhook {
             totals.push(format!("Webhook: {state}."));
         }

@@ -8,7 +8,7 @@ use futures::{FutureExt, Stream, StreamExt, stream};
 use linode_migrate_core::admission::ClusterCache;
 use linode_migrate_core::base::names::PREDECESSOR;
 use linode_migrate_core::base::{LOGICAL_NAME, Object};
-use linode_migrate_core::handover::summary;
+use linode_migrate_core::handover::{Complaint, summary};
 use linode_migrate_core::rules::Kind;
 use serde_json::Value;
 
@@ -116,7 +116,8 @@ async fn cache_objects(server: &Server, kind: &Kind) {
     let is_replaced = server.cluster.pack.succession_from(kind).is_some();
     let entry = |object: Value| {
         let is_wanted =
-            is_replaced || [PREDECESSOR, LOGICAL_NAME].iter().any(|key| object.annotation(key).is_some());
+            is_replaced || [PREDECESSOR, LOGICAL_NAME].iter().any(|key| object.annotation(key).is_some())
+            || Complaint::of(&object) == Some(Complaint::CannotDecode);
         (object.name().to_owned(), is_wanted.then(|| summary(&object)))
     };
     let (view, mut relisted) = (View::Objects(kind.clone()), HashMap::new());

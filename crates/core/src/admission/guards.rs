@@ -8,7 +8,7 @@ use super::review::Request;
 use crate::base::names::{HANDOVER, PREDECESSOR, TOOL};
 use crate::base::{EXTERNAL_NAME, FieldPath, Managed, Object, Versioned, inline_str, join};
 use crate::handover::{
-    EffectiveRequest, Handover, Link, Phase, is_active_successor, is_declared, is_handed_over,
+    Complaint, EffectiveRequest, Handover, Link, Phase, is_active_successor, is_declared, is_handed_over,
 };
 use crate::rules::{Pack, Succession};
 
@@ -65,6 +65,7 @@ pub fn check_write(
             .or_else(|| guard.unpaused_alias(stored))
             .or_else(|| guard.new_claim(stored)),
     };
+    let refusal = refusal.or_else(|| guard.unrecorded_create(request.stored()));
     refusal.map(|why| format!("{}: {why}", object.key()))
 }
 
@@ -130,6 +131,27 @@ impl Guard<'_> {
             "{} manages its {}, so it keeps its pause and the annotation {HANDOVER}. `{TOOL} rollback` gives control back.",
             successor.key(),
             self.succession.replace.noun
+        ))
+    }
+
+    /// A provider that cannot decode a live resource never records the ID of one that it creates.
+    fn unrecorded_create(&self, stored: Option<&Value>) -> Option<String> {
+        let Succession { new, replace, .. } = self.succession;
+        let reaches_new_kind = new.is_kind_of(self.object)
+            || (self.known.crds.has_replaced(self.succession) && self.counterpart.is_none());
+        let creates = self.object.external_name().is_none()
+            && !self.object.is_observe_only()
+            && stored.is_none_or(Managed::is_observe_only);
+        if !reaches_new_kind || !creates {
+            return None;
+        }
+        let mut objects = self.pack.successions().flat_map(|succession| self.known.of(succession.new));
+        let failing = objects.find(|object| Complaint::of(object) == Some(Complaint::CannotDecode))?;
+        Some(format!(
+            "the installed provider fails to decode {}. So it would create this {} without recording the ID, and again \
+             at each restart. Apply it under a release that passes `{TOOL} rehearse`.",
+            failing.key(),
+            replace.noun
         ))
     }
 

@@ -44,7 +44,8 @@ impl FreshReads {
 #[derive(Clone, Debug, Default)]
 pub struct ClusterCache {
     pub crds: Crds,
-    /// Summaries by name: of every old object, and of the new ones that we made or a composite composed.
+    /// Summaries by name: of every old object, and of the new ones that we made, that a composite composed, or that
+    /// the provider fails to decode.
     pub objects: HashMap<Kind, HashMap<String, Value>>,
 }
 

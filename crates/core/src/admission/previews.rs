@@ -4,6 +4,8 @@
 //! The object's record of its source would then name the old form for ever. One annotation in the dry run's answer
 //! makes the tool apply once. It is never stored.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::review::Request;
@@ -20,7 +22,8 @@ pub fn previewers() -> [&'static str; 2] {
 enum Form {
     Absent,
     Whole,
-    Members,
+    /// Their names tell an old map from a new object.
+    Members(BTreeSet<String>),
 }
 
 impl Form {
@@ -28,7 +31,10 @@ impl Form {
     fn of(value: Option<&Value>) -> Self {
         match value {
             None | Some(Value::Null) => Self::Absent,
-            Some(Value::Object(members)) if !members.is_empty() => Self::Members,
+            Some(Value::Object(members)) if !members.is_empty() => {
+                let names = members.keys().filter(|key| *key != ".");
+                Self::Members(names.map(|key| key.trim_start_matches("f:").to_owned()).collect())
+            }
             Some(_) => Self::Whole,
         }
     }

@@ -144,8 +144,8 @@ fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
         if has_no_simple_test(pack, kind, change) {
             is_new(&pack.stable_ancestor(kind, path))
         } else if change.reshape().is_some() {
-            let is_written = or([is_not_list("object", path), is_new(path)]);
-            format!("{is_written} || (oldObject != null && {})", is_not_list("oldObject", path))
+            let is_written = or([is_old_map("object", path), is_new(path)]);
+            format!("{is_written} || (oldObject != null && {})", is_old_map("oldObject", path))
         } else {
             format!(
                 "{} || (oldObject != null && {})",
@@ -187,7 +187,7 @@ fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
     }
     let reshaped =
         pack.bridged_fields(kind).filter(|change| change.reshape().is_some() && change.old.in_status());
-    let swept: Vec<_> = reshaped.map(|change| becomes_list(change.old)).collect();
+    let swept: Vec<_> = reshaped.map(|change| is_converted(change.old)).collect();
     if swept.is_empty() {
         return or(terms);
     }
@@ -195,8 +195,8 @@ fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
     format!("!({IS_STATUS} && {} && ({})) && ({})", field_manager_in(&[TOOL]), or(swept), or(terms))
 }
 
-fn becomes_list(path: &FieldPath) -> String {
-    format!("{} && !({})", is_not_list("oldObject", path), is_not_list("object", path))
+fn is_converted(path: &FieldPath) -> String {
+    format!("{} && !({})", is_old_map("oldObject", path), is_old_map("object", path))
 }
 
 /// Whether no short CEL expression tells the field's old form from its new one. Then every write to it is reviewed.
@@ -245,7 +245,7 @@ fn needs_validation(pack: &Pack, kind: &Kind) -> String {
             if path.in_status() { "false".to_owned() } else { is_new(&pack.stable_ancestor(kind, path)) }
         } else if is_reshaped && path.in_status() {
             // The new provider's own status writes must not depend on us.
-            format!("{} && {}", is_not_list("object", path), is_new(path))
+            format!("{} && {}", is_old_map("object", path), is_new(path))
         } else if path.crosses_list() {
             format!("{} && {}", has("object", path.segments()), is_new(&path.before_list()))
         } else if is_reshaped {
@@ -256,7 +256,7 @@ fn needs_validation(pack: &Pack, kind: &Kind) -> String {
                 field_manager_in(&[TOOL]),
                 annotation("object", KEPT),
                 annotation("oldObject", KEPT),
-                becomes_list(path)
+                is_converted(path)
             )
         } else {
             is_new(path)
@@ -381,8 +381,12 @@ fn has(root: &str, segments: &[Segment]) -> String {
     }
 }
 
-fn is_not_list(root: &str, path: &FieldPath) -> String {
-    format!("type({}.orValue(dyn([]))) != list", access(root, path.segments()))
+/// The field is set, and is neither a list nor an object with a number in it.
+fn is_old_map(root: &str, path: &FieldPath) -> String {
+    let value = format!("{}.orValue(dyn([]))", access(root, path.segments()));
+    format!(
+        "(type({value}) != list && [{value}].all(field, type(field) != map || field.all(key, type(field[key]) == string)))"
+    )
 }
 
 /// The request sets the field, or changes it.

@@ -93,14 +93,23 @@ fn still_declared<'a>(
 /// Whether a manager sends a field with two types in the form of `side`. A list is owned whole, and a map by its
 /// members. Nothing shows which of two scalars was sent, or what is inside a list.
 fn sends(side: Side, change: FieldChange<'_>, object: &Value, entry: ManagedFields<'_>) -> bool {
-    let (path, SchemaEffect::Type { from: old, to: new }) = (change.old, change.schema_effect()) else {
-        return false;
-    };
-    let (other_form, form) = side.start_and_end(old, new);
-    let Some(owned) = entry.below(path).and_then(Value::as_object) else { return false };
-    let owns_members = owned.keys().any(|key| key.starts_with("f:"));
-    let has_members = |form| matches!(form, Form::Object | Form::Map);
+    let Some(owned) = entry.below(change.old).and_then(Value::as_object) else { return false };
+    let mut members = owned.keys().filter_map(|key| key.strip_prefix("f:")).peekable();
+    let owns_members = members.peek().is_some();
     let is_filled =
-        path.anchor().get(object).is_some_and(|value| *value != json!({}) && *value != json!([{}]));
-    if has_members(form) { owns_members } else { has_members(other_form) && is_filled && !owns_members }
+        change.old.anchor().get(object).is_some_and(|value| *value != json!({}) && *value != json!([{}]));
+    let owns_whole = is_filled && !owns_members;
+    let is_old_key = |key: &str| {
+        change.reshape().and_then(|reshape| reshape.shape.member(key)).is_some_and(|(name, _)| name != key)
+    };
+    let has_members = |form| matches!(form, Form::Object | Form::Map);
+    match (side, change.wrapping(), change.schema_effect()) {
+        (Side::Before, Some(Form::Object), _) => owns_whole || members.any(is_old_key),
+        (Side::Before, Some(_), _) => owns_members,
+        (_, _, SchemaEffect::Type { from: old, to: new }) => {
+            let (other_form, form) = side.start_and_end(old, new);
+            if has_members(form) { owns_members } else { has_members(other_form) && owns_whole }
+        }
+        _ => false,
+    }
 }

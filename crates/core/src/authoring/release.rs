@@ -1,12 +1,14 @@
 //! The CRDs of one release of a provider, and what changed between two.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
 use crate::base::{Object, items, text};
 use crate::bridge::unbridged;
-use crate::openapi::{Break, Diff, SchemaChange, compare_schemas, listed, storage_version};
+use crate::change::Form;
+use crate::openapi::{Break, Diff, SchemaChange, compare_schemas, listed, schema_at, storage_version};
 use crate::rules::{Kind, Pack};
 
 #[derive(Default)]
@@ -73,6 +75,11 @@ impl Release {
         let crd =
             self.crd(kind).filter(|crd| served(crd).any(|served_kind| served_kind.version == version))?;
         Some(schema(crd, version))
+    }
+
+    /// The pack that writes lists and objects as this release has them.
+    pub fn shape<'a>(&self, pack: &'a Pack) -> Cow<'a, Pack> {
+        pack.with_forms(|kind, path| Form::of(schema_at(self.schema(kind, &kind.version)?, path)))
     }
 
     /// The version that the users of `kind` have to move to, or can stay on. None if the kind is gone.

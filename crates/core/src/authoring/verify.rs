@@ -47,6 +47,7 @@ pub struct Verification {
 }
 
 pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
+    let pack = &*new.shape(pack);
     let breaks = compare(old, new, Some(pack)).breaks;
     let mut result = Verification { changes: breaks.len(), ..Verification::default() };
     let mut of_kind: HashMap<&Kind, &[Break]> = HashMap::new();
@@ -107,6 +108,9 @@ fn mismatch(
     [old, new]: [&Value; 2],
     breaks: &[Break],
 ) -> Option<String> {
+    if let Some(block) = rule.fields().find(|change| matches!(change.schema_effect(), SchemaEffect::Wrapping)) {
+        return schema_at(new, block.old).is_null().then(|| "matches nothing".to_owned());
+    }
     // An earlier rule may have moved the field there.
     let earlier = pack.fields_of(kind).take_while(|other| other.rule.id != rule.id);
     let destinations: Vec<_> = earlier.filter_map(FieldChange::destination).collect();

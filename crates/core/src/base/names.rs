@@ -42,3 +42,6 @@ pub const FINISHING: &str = "linode-migrate/finishing";
 /// On an old object of client-side Helm: a record of its manifest, which cannot be read from the object
 /// after another edit.
 pub const HELM_MANIFEST: &str = "linode-migrate/helm-manifest";
+
+/// On an observe-only copy that `migrate` or `rehearse` made, to see what the provider makes of a live resource.
+pub const TRIAL: &str = "linode-migrate/trial";

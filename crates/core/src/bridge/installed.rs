@@ -1,5 +1,6 @@
 //! What we need to know of the CRDs that a cluster has.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use serde_json::Value;
@@ -9,7 +10,7 @@ use super::side::side_of;
 use super::widen::bridged;
 use crate::base::names::STAND_IN;
 use crate::base::{FieldPath, Object, Unreadable};
-use crate::change::{Section, Side};
+use crate::change::{Form, SchemaEffect, Section, Side};
 use crate::engine::{FieldSchema, Target};
 use crate::openapi::{Versions, field_at, listed, property_names, root, schema_at, storage_version};
 use crate::rules::{Fate, Kind, Pack, Succession};
@@ -55,12 +56,17 @@ impl Crd {
             let (rule, path, side) = (change.rule, change.old, side_of(pack, kind, change, root));
             awaits_upgrade |= match rule.since {
                 Some(_) => side == Some(Side::Before),
+                // The new release may lack a new field after all.
+                None if matches!(change.schema_effect(), SchemaEffect::Wrapping) => false,
                 None => change.changes_type() && side != Some(Side::After),
             };
             match side {
                 Some(side) => {
-                    let members = property_names(&schema_at(root, path)["items"]);
-                    fields.entry(path.clone()).or_insert(FieldSchema { side, members });
+                    let schema = schema_at(root, path);
+                    let members = property_names(schema.get("items").unwrap_or(schema));
+                    let is_block = side == Side::After && change.wrapping().is_some();
+                    let form = if is_block { Form::of(schema) } else { None };
+                    fields.entry(path.clone()).or_insert(FieldSchema { side, members, form });
                 }
                 None if change.only_stops() => sideless.push(path.clone()),
                 // A release before the rule's may not have had the field yet.
@@ -83,7 +89,7 @@ impl Crd {
         };
         let side = if after { Side::After } else { Side::Before };
         for path in sideless {
-            fields.entry(path).or_insert(FieldSchema { side, members: Vec::new() });
+            fields.entry(path).or_insert(FieldSchema { side, members: Vec::new(), form: None });
         }
         let held_open = held(pack, kind, crd).into_iter().map(|held| held.path);
         unexpected.extend(held_open.filter(|path| side == Side::After || !is_carried(pack, kind, path)));
@@ -151,6 +157,11 @@ impl Crds {
             Some(versions) => self.versions.insert(kind.clone(), versions),
             None => self.versions.remove(kind),
         };
+    }
+
+    /// The pack that writes lists and objects as these CRDs have them.
+    pub fn shape<'a>(&self, pack: &'a Pack) -> Cow<'a, Pack> {
+        pack.with_forms(|kind, path| self.get(kind)?.target.form(path))
     }
 
     /// A replaced kind's CRD outlives its controller, so only the successor's schema shows the upgrade.

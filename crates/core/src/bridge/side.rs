@@ -13,6 +13,9 @@ pub fn side_of(pack: &Pack, kind: &Kind, change: FieldChange<'_>, root: &Value) 
         let has_new_field = change.new.is_none_or(|new| !field_at(root, new).is_null());
         return if field.is_null() { has_new_field.then_some(Side::After) } else { Some(Side::Before) };
     }
+    if change.wrapping().is_some() && matches!(Form::of(field), Some(Form::List | Form::Object)) {
+        return Some(Side::After);
+    }
     let is_after = match change.schema_effect() {
         SchemaEffect::Type { from, to } => match Form::of(field) {
             Some(form) if form == from || form == to => form == to,
@@ -21,7 +24,9 @@ pub fn side_of(pack: &Pack, kind: &Kind, change: FieldChange<'_>, root: &Value) 
         },
         SchemaEffect::Required => is_required(root, change.old),
         SchemaEffect::Limits(limits) => limits.are_those_of(field),
+        SchemaEffect::Wrapping if field.is_null() => false,
         SchemaEffect::Nothing
+        | SchemaEffect::Wrapping
         | SchemaEffect::Members
         | SchemaEffect::FewerValues
         | SchemaEffect::Anything => return None,

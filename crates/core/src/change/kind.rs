@@ -1,5 +1,6 @@
 //! Changes to a kind as a whole.
 
+use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -79,4 +80,7 @@ impl FieldName {
 pub struct Settled {
     pub field: FieldPath,
     pub values: Vec<Value>,
+    /// The other values that last until a person acts, each with a sentence that says what to do.
+    #[serde(default)]
+    pub suspended: IndexMap<String, String>,
 }

@@ -142,7 +142,16 @@ impl<'a> FieldChange<'a> {
 
     /// Whether a provider fails to decode the other side's form.
     pub fn changes_type(self) -> bool {
-        matches!(self.schema_effect(), SchemaEffect::Type { .. } | SchemaEffect::Members)
+        matches!(self.schema_effect(), SchemaEffect::Type { .. } | SchemaEffect::Members | SchemaEffect::Wrapping)
+    }
+
+    /// `List` or `Object`, if the new field holds one object and a release may have it in either form.
+    pub fn wrapping(self) -> Option<Form> {
+        match self.conversion {
+            ValueConversion::Block(block) => Some(block.becomes),
+            ValueConversion::Reshape(reshape) => Some(reshape.becomes),
+            _ => None,
+        }
     }
 
     /// Whether the rule only stops the object for a decision, and does not convert the value.

@@ -101,6 +101,11 @@ fn impact<'a>(change: FieldChange<'a>, path: &[Part]) -> Option<(Impact<'a>, Vec
         (ValueConversion::Rewrite(rewrite), _) if split.is_some() || rewrite.expected.is_none() => {
             Impact::Rewritten(rewrite)
         }
+        (ValueConversion::Block(block), _) => {
+            let (field, rest) = split?;
+            let new_path = [field, &inside(block.becomes, rest)].concat();
+            return (!rest.is_empty() && new_path != path).then_some((Impact::Moved, new_path));
+        }
         (_, None) => Impact::Holds,
         (ValueConversion::Reshape(reshape), Some((list, rest))) => {
             return impact_inside(reshape, list, rest, path);
@@ -136,41 +141,52 @@ fn impact<'a>(change: FieldChange<'a>, path: &[Part]) -> Option<(Impact<'a>, Vec
     Some((impact, new_path))
 }
 
-/// `path` is `list`, which is the reshaped field, and then `rest`.
-fn impact_inside<'a>(
-    Reshape { was, shape }: &'a Reshape,
-    list: &[Part],
-    rest: &[Part],
-    path: &[Part],
-) -> Option<(Impact<'a>, Vec<Part>)> {
-    match rest {
-        [entry] if is_list_entry(entry) && *was == OldShape::Map => None,
-        [entry, Part::Key(name)] if is_list_entry(entry) => {
-            let is_new_form = *was == OldShape::Map && shape.member(name).is_none_or(|(new, _)| new == name);
-            if is_new_form { None } else { member(shape, *was, list, entry, name, path) }
-        }
-        [part @ Part::Key(name)] if !is_list_entry(part) => {
-            member(shape, *was, list, &Part::Index(0), name, path)
-        }
-        _ => Some((Impact::Holds, path.to_vec())),
+/// The rest of a path into a field that holds one object, as it is spelled where that field has `form`.
+fn inside(form: Form, rest: &[Part]) -> Vec<Part> {
+    match (form, rest) {
+        (Form::Object, [entry, members @ ..]) if is_list_entry(entry) => members.to_vec(),
+        (Form::List, [first, ..]) if !is_list_entry(first) => [&[Part::Index(0)], rest].concat(),
+        _ => rest.to_vec(),
     }
 }
 
-fn member<'a>(
-    shape: &'a Shape,
-    was: OldShape,
-    list: &[Part],
-    entry: &Part,
-    written: &String,
+/// A member whose name stays, in a map that becomes an object. Only a patch's transforms show that it is converted.
+static TO_NUMBER: Retype = Retype { from: Form::String, to: Form::Integer, instead: None };
+
+/// `path` is `field`, which is reshaped, and then `rest`.
+fn impact_inside<'a>(
+    Reshape { was, shape, becomes }: &'a Reshape,
+    field: &[Part],
+    rest: &[Part],
     path: &[Part],
 ) -> Option<(Impact<'a>, Vec<Part>)> {
-    let Some((name, member)) = shape.member(written) else {
+    let mut new_path = [field, &inside(*becomes, rest)].concat();
+    let moved = (new_path != path).then(|| (Impact::Moved, new_path.clone()));
+    let (is_in_list, written) = match rest {
+        [entry] if is_list_entry(entry) && *was == OldShape::Map => return moved,
+        [entry, Part::Key(name)] if is_list_entry(entry) => (true, name),
+        [part @ Part::Key(name)] if !is_list_entry(part) => (false, name),
+        _ => return Some((Impact::Holds, path.to_vec())),
+    };
+    let known = shape.member(written);
+    let has_new_name = *was == OldShape::Map && known.is_none_or(|(name, _)| name == written);
+    if has_new_name && is_in_list {
+        return moved;
+    }
+    let Some((name, member)) = known else {
         let decision = shape.decisions.iter().find(|decision| decision.drops.contains(written));
         return Some((decision.map_or(Impact::Unknown(shape), Impact::Dropped), path.to_vec()));
     };
-    let new_path = [list, &[entry.clone(), key(name)]].concat();
+    if has_new_name && *becomes == Form::Object {
+        let is_written_as_text = member.old_key.is_none()
+            && member.value_type == MemberType::Number
+            && !paths::location(path).in_status();
+        return is_written_as_text.then_some((Impact::Retyped(&TO_NUMBER), new_path));
+    }
+    new_path.pop();
+    new_path.push(key(name));
     let stays = new_path == path && member.names.is_empty() && member.values.is_empty();
-    (!stays).then_some((Impact::Member { name, member, shape, was }, new_path))
+    (!stays).then_some((Impact::Member { name, member, shape, was: *was }, new_path))
 }
 
 impl Effect<'_> {
@@ -194,7 +210,7 @@ impl Effect<'_> {
         let (path, why) = (paths::show(&self.old_path), &self.change.rule.why);
         let leaf = self.change.old.leaf();
         match self.impact {
-            Impact::Moved | Impact::Stopped if self.change.retype().is_some() => {
+            Impact::Moved | Impact::Stopped if self.change.changes_type() => {
                 format!("{path} leads through `{leaf}`, which is written differently: {why}.")
             }
             Impact::Removed(_) | Impact::Renamed(_) | Impact::Moved | Impact::Mapped(_) | Impact::Stopped => {
@@ -247,8 +263,9 @@ impl Effect<'_> {
             (Impact::Member { member, .. }, _) => format!("Use {path}, which is {}.", describe(member)),
             (Impact::Holds, Some(reshape)) if reshape.was == OldShape::Map => {
                 format!(
-                    "Make sure that `{}` is treated as a list of one object, with camelCase keys and numbers as numbers.",
-                    self.change.old.leaf()
+                    "Make sure that `{}` is treated as {}, with camelCase keys and numbers as numbers.",
+                    self.change.old.leaf(),
+                    if reshape.becomes == Form::List { "a list of one object" } else { "one object" }
                 )
             }
             (Impact::Stopped | Impact::Holds, _) => self.advice_by_hand(),

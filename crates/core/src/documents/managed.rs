@@ -74,7 +74,7 @@ pub fn drop_findings_for_supplied(
         let Some(reshape) = change.reshape() else { continue };
         let list = change.old.anchor();
         let has_member = |name: &String| {
-            let at = list.index(0).key(name);
+            let at = reshape.entry_at(&list).key(name);
             at.get(converted).is_some() || supplied.iter().any(|path| path.ends_with(at.parts()))
         };
         if reshape.shape.members.keys().all(has_member) {

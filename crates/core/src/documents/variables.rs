@@ -68,7 +68,7 @@ pub fn set_aside(context: &Context<'_>, kind: &Kind, object: &mut Value) -> SetA
             // An HCL expression can be deleted with its field. A variable's definition would remain elsewhere.
             Some(effect) if context.in_hcl && matches!(effect.impact, Impact::Removed(_)) => continue,
             // Only its parent gains or loses a list, and the value moves with the parent.
-            Some(Effect { impact: Impact::Moved, change, .. }) if change.retype().is_some() => continue,
+            Some(Effect { impact: Impact::Moved, change, .. }) if change.changes_type() => continue,
             Some(effect) if effect.is_cosmetic() => {
                 aside.findings.push(effect.finding(Severity::Warning, at, effect.advice()));
                 continue;

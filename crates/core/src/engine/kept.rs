@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Run, apply_as_stored, secrets};
 use crate::base::names::KEPT;
 use crate::base::{FieldPath, Versioned, annotate};
-use crate::change::values::{Pass, stable_ancestor};
+use crate::change::values::{Pass, stable_ancestor, unwrapped};
 use crate::change::{FieldChange, Section, Side};
 use crate::rules::{Kind, Pack};
 
@@ -106,6 +106,11 @@ pub(super) fn changes(
 }
 
 impl KeptValue {
+    /// Whether `value` is what the conversion made. A later release may have added or taken the list around it.
+    pub(super) fn is_now(&self, value: Option<&Value>) -> bool {
+        value.map(unwrapped) == self.now.as_ref().map(unwrapped)
+    }
+
     /// The move that made this change, if the record is of its old or its new field and the move goes back by itself.
     pub(super) fn reversible_move<'a>(&self, pack: &'a Pack, object: &Value) -> Option<FieldChange<'a>> {
         pack.fields_of(pack.kind_of(object)?).find(|change| {
@@ -148,12 +153,12 @@ impl Kept {
         self.changes.retain(|kept| {
             !changes.iter().any(|change| change.goes_with(kept))
                 || changes.iter().any(|change| change.path == kept.path)
-                || kept.path.anchor().get(converted) == kept.now.as_ref()
+                || kept.is_now(kept.path.anchor().get(converted))
         });
         for change in changes {
             match self.changes.iter_mut().find(|kept| kept.path == change.path && kept.rule == change.rule) {
                 // Only our own downgrade is being undone. The user's value is still the one from before that.
-                Some(kept) if kept.now == change.now && kept.downgraded(pack, converted) == change.was => {}
+                Some(kept) if kept.is_now(change.now.as_ref()) && kept.downgraded(pack, converted) == change.was => {}
                 Some(kept) => *kept = change,
                 None => self.changes.push(change),
             }

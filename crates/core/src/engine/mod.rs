@@ -128,6 +128,7 @@ impl Run<'_> {
                 accepts: &|decision| self.accepts(decision),
                 rewrapped,
                 schema_members: self.target.members(change.old),
+                form: self.target.form(change.old),
                 parked: false,
                 lossy: false,
             };

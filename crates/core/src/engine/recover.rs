@@ -67,10 +67,23 @@ impl Search<'_> {
         let owns_members =
             |entry: ManagedFields<'_>| entry.below(path).is_some_and(|members| *members != empty);
         let is_declared = applied.is_some() || self.object.managers_of(path).any(owns_members);
+        // Where the new schema has an object, pruning leaves the members whose names have stayed.
+        let is_rest_of = |stored: &Value, known: &Value| match (stored.as_object(), known.as_object()) {
+            (Some(rest), Some(all)) => {
+                let is_renamed = |key: &String| {
+                    let member = change.reshape().and_then(|reshape| reshape.shape.member(key));
+                    member.is_some_and(|(name, _)| name != key)
+                };
+                rest.len() < all.len()
+                    && rest.values().all(Value::is_string)
+                    && all.iter().all(|(key, value)| rest.get(key).map_or(is_renamed(key), |left| left == value))
+            }
+            _ => false,
+        };
         match (at.get(self.object), known) {
             // Its manifest asks for an empty one.
             (_, None) if applied.is_some() => return,
-            (Some(stored), Some(known)) if *stored == empty => {
+            (Some(stored), Some(known)) if *stored == empty || is_rest_of(stored, known) => {
                 return self.found.values.push((at, known.clone()));
             }
             (Some(stored), None) if *stored == empty => {}

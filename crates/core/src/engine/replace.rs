@@ -31,7 +31,7 @@ pub fn forward(succession: Succession<'_>, object: &mut Value, findings: &mut Ve
 
 /// A successor in the old kind's terms. What the old kind alone had cannot be brought back.
 pub fn to_predecessor(pack: &Pack, succession: Succession<'_>, successor: &Value) -> Value {
-    let mut input = successor.clone();
+    let mut input = apply_as_stored(pack, successor, Side::After);
     set_kind(&mut input, succession.old);
     apply_as_stored(pack, &input, Side::Before)
 }

@@ -134,10 +134,10 @@ pub fn restore(pack: &Pack, object: &Value) -> Result<Conversion, Unreadable> {
     let forward = apply_as_stored(pack, object, Side::After);
     let edited = |change: &KeptValue| {
         let (at, downgraded) = (change.path.anchor(), change.downgraded(pack, object));
-        let is_ours =
-            [&change.was, &change.now, &downgraded].iter().any(|value| value.as_ref() == at.get(object));
+        let is_ours = change.is_now(at.get(object))
+            || [&change.was, &downgraded].iter().any(|value| value.as_ref() == at.get(object));
         // Two values in the earlier shape can have the same forward form.
-        at.get(&forward) != change.now.as_ref() || (downgraded != change.now && !is_ours)
+        !change.is_now(at.get(&forward)) || (downgraded != change.now && !is_ours)
     };
     let (mut restored, mut findings) = (object.clone(), Vec::new());
     for change in &kept.changes {

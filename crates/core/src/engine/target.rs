@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::base::FieldPath;
-use crate::change::Side;
+use crate::change::{Form, Side};
 
 /// What a CRD says about one field that a rule covers.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -11,6 +11,8 @@ pub struct FieldSchema {
     pub side: Side,
     /// The members of a reshaped field. The provider may have added some that the pack does not know.
     pub members: Vec<String>,
+    /// `List` or `Object`, for a field that a release may have in either form.
+    pub form: Option<Form>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +28,13 @@ impl Target {
         match self {
             Self::All(side) => Some(*side),
             Self::Fields(fields) => fields.get(path).map(|field| field.side),
+        }
+    }
+
+    pub fn form(&self, path: &FieldPath) -> Option<Form> {
+        match self {
+            Self::All(_) => None,
+            Self::Fields(fields) => fields.get(path)?.form,
         }
     }
 

@@ -73,7 +73,7 @@ entries! {
         remedy: "Use the release that wrote it, or shorten the other annotations. The object is not converted \
             until then.";
     DOES_NOT_FIT: "does-not-fit", Error, Stored,
-        cause: "In a rehearsal, a converted object does not fit the new CRD",
+        cause: "In `plan --from`, a converted object does not fit the new CRD",
         remedy: "Do not upgrade yet. `rules verify` names the change that no rule covers.";
     STILL_DECLARED: "still-declared", Warning, Stored, topic: Topic::StillDeclared,
         cause: "A source still applies an old form",
@@ -94,8 +94,25 @@ entries! {
         remedy: "Write the observed value, or accept the change.";
     NOT_OBSERVED: "not-observed", Error, Handover,
         cause: "The provider did not report the database as active within `--observe-timeout`",
-        remedy: "Read the provider's error in the message. Wait for a resize to end, or resume a suspended \
-            database. Run again.";
+        remedy: "Start the provider, read its error with the command shown, or wait for a resize to end. Run again.";
+    CANNOT_MANAGE: "cannot-manage", Error, Handover,
+        cause: "This release of the provider fails to decode every database",
+        remedy: "See [The provider cannot manage the databases](#the-provider-cannot-manage-the-databases).";
+    POLICIES_OFF: "policies-off", Error, Handover,
+        cause: "The provider runs without management policies, so it cannot only observe",
+        remedy: "Start it with `--enable-management-policies`.";
+    NO_PROVIDER_CONFIG: "no-provider-config", Error, Handover,
+        cause: "The ProviderConfig that the object names does not exist",
+        remedy: "Create it. For `rehearse`, `--provider-config` names another.";
+    BAD_TOKEN: "bad-token", Error, Handover,
+        cause: "Linode refuses the ProviderConfig's token",
+        remedy: "Put a valid token into its Secret.";
+    RATE_LIMITED: "rate-limited", Error, Handover,
+        cause: "The provider runs, and its look does not end. It retries a 429 in silence.",
+        remedy: "Stop what else uses the token, take fewer databases at a time, or raise `--observe-timeout`.";
+    SUSPENDED: "suspended", Error, Handover,
+        cause: "The database is suspended",
+        remedy: "Resume it, and run again once it is active.";
     NAME_TAKEN: "name-taken", Error, Handover,
         cause: "Another `MySQLv2` has the name",
         remedy: "Make that one observe-only, then delete it or apply it under another name.";
@@ -184,7 +201,11 @@ entries! {
         remedy: "Unpause the successor, or read its conditions.";
     STAYS_RELEASED: "stays-released", Warning, Handover,
         cause: "`rollback` found a successor that a source declares",
-        remedy: "Keep the new kind in the source, or go back to the old one there and run `rollback` again.";
+        remedy: "Go back to the old kind in the source, and run `rollback` again.";
+    LEFT_UNMANAGED: "left-unmanaged", Error, Handover,
+        cause: "The old provider cannot run a `MySQLv2` or `PostgreSQLv2`, and no old object takes this one's \
+            database back",
+        remedy: "Go back to the old kind in the source. See [The way back](#the-way-back).";
     APP_DRIFTS: "app-drifts", Warning, Apps, topic: Topic::AppSetting,
         cause: "The default diff calls no webhook. A map in Git against a stored list, or the reverse, is \
             OutOfSync, and self-heal repeats.",

@@ -3,26 +3,24 @@
 use serde_json::{Value, json};
 
 use super::attachments::{foreign_controller, published_reference};
+use super::complaint::Complaint;
 use super::digests::with_digests;
 use super::request::{EffectiveRequest, is_same};
 use super::{Handover, World, is_handed_over, settings};
 use crate::base::names::{ACCEPT, HANDOVER, TOOL};
 use crate::base::{
     CREATE_PENDING, ConditionStatus, EXTERNAL_NAME, FieldPath, Location, Managed, Object, ObjectKey, PAUSED,
-    Versioned, annotation_at, annotation_excess, inline, inline_str, join, one_line,
+    Versioned, annotation_at, annotation_excess, inline, inline_str, join, text,
 };
 use crate::change::Section;
 use crate::engine::{convert_part, to_predecessor};
 use crate::findings::Finding;
 use crate::findings::registry::{
     ANNOTATIONS_FULL, BEING_DELETED, CRD_TERMINATING, EXTERNAL_STORE, Entry, ID_DIFFERS, ID_TAKEN,
-    NAME_TAKEN, NO_EXTERNAL_NAME, NOT_OBSERVED, OLD_KIND_RULE, SECRET_TAKEN, SPEC_DIFFERS, STALE_ID,
-    SUCCESSOR_DELETED, UNFINISHED_CREATE,
+    NAME_TAKEN, NO_EXTERNAL_NAME, NOT_OBSERVED, OLD_KIND_RULE, SECRET_TAKEN, SPEC_DIFFERS,
+    SUCCESSOR_DELETED, SUSPENDED, UNFINISHED_CREATE,
 };
 use crate::rules::Succession;
-
-/// How crossplane-runtime reports a missing resource under an observe-only policy.
-const NOT_FOUND: &str = "external resource does not exist";
 
 /// Room on each object for the pause, the ID, the prune exemptions, and our mark without what was forwarded.
 const MARK_BYTES: usize = 1024;
@@ -211,46 +209,39 @@ pub enum Observation {
 /// Whether the provider has seen the live resource, at rest and as `desired` describes it.
 pub fn observation(world: &World<'_>, successor: &Value, desired: &Value) -> Observation {
     let (noun, id) = (&world.succession.replace.noun, world.old.external_name().unwrap_or_default());
-    let synced = successor.condition("Synced");
-    let problem = synced.message;
-    if synced.status == ConditionStatus::False && problem.contains(NOT_FOUND) {
-        let message = format!("The provider finds no {noun} with the ID {}.", inline_str(id));
-        let fix = format!(
-            "If the {noun} has a new ID, set {EXTERNAL_NAME} to that. If it is gone, delete this object."
-        );
-        return Observation::Refuted(vec![about_id(&STALE_ID, message, fix)]);
+    let wait_or_refute = |finding| {
+        if world.overdue { Observation::Refuted(vec![finding]) } else { Observation::Pending }
+    };
+    if let Some(complaint) = Complaint::of(successor) {
+        let finding = complaint.finding(world.succession, successor);
+        return if complaint.may_pass() { wait_or_refute(finding) } else { Observation::Refuted(vec![finding]) };
     }
     let observed = &successor["status"]["atProvider"];
-    let settled = world.succession.replace.settled.as_ref();
-    let busy = settled.and_then(|settled| {
-        let state = settled.field.anchor().get(observed).unwrap_or(&Value::Null);
-        (!settled.values.contains(state)).then(|| format!("its {} is {}", settled.field, inline(state)))
-    });
-    let waiting_for = if synced.status == ConditionStatus::False {
-        format!("the provider says: {}", one_line(problem))
-    } else if synced.status != ConditionStatus::True || observed["id"] != id {
-        "the provider has not reported on it".to_owned()
-    } else if let Some(busy) = busy {
-        busy
-    } else if successor.condition("Ready").status != ConditionStatus::True {
-        "it is not Ready".to_owned()
-    } else {
-        let mut differences = differences(world, successor, desired);
-        if !world.old.is_observe_only() {
-            differences.extend(settings::unknown(world, successor, desired));
-        }
-        return if differences.is_empty() {
-            Observation::Confirmed
-        } else {
-            Observation::Refuted(differences)
-        };
-    };
-    if !world.overdue {
-        return Observation::Pending;
+    if successor.condition("Synced").status != ConditionStatus::True || observed["id"] != id {
+        let message = format!("The provider has not reported on the {noun} in time.");
+        let fix = "Check that the new provider is running, and that its token is not rate-limited. Then run the \
+                   command again.";
+        return wait_or_refute(about_id(&NOT_OBSERVED, message, fix));
     }
-    let message = format!("The {noun} was not confirmed in time: {waiting_for}.");
-    let fix = "Check that the new provider is running and can reach it, then run `migrate` again.";
-    Observation::Refuted(vec![about_id(&NOT_OBSERVED, message, fix)])
+    let wait_for_rest = "Wait until it is at rest, then run the command again.";
+    if let Some(settled) = &world.succession.replace.settled {
+        let state = settled.field.anchor().get(observed).unwrap_or(&Value::Null);
+        let message = format!("The {noun}'s {} is {}.", settled.field, inline(state));
+        if let Some(fix) = settled.suspended.get(text(state)) {
+            return Observation::Refuted(vec![about_id(&SUSPENDED, message, fix)]);
+        }
+        if !settled.values.contains(state) {
+            return wait_or_refute(about_id(&NOT_OBSERVED, message, wait_for_rest));
+        }
+    }
+    if successor.condition("Ready").status != ConditionStatus::True {
+        return wait_or_refute(about_id(&NOT_OBSERVED, format!("The {noun} is not Ready."), wait_for_rest));
+    }
+    let mut differences = differences(world, successor, desired);
+    if !world.old.is_observe_only() {
+        differences.extend(settings::unknown(world, successor, desired));
+    }
+    if differences.is_empty() { Observation::Confirmed } else { Observation::Refuted(differences) }
 }
 
 /// The fields of the live resource that the provider would change as soon as the successor is activated.
@@ -280,12 +271,14 @@ pub fn differences(world: &World<'_>, successor: &Value, desired: &Value) -> Vec
             inline(observed)
         );
         let place = Section::Desired.path().join(field).anchor();
-        let mut as_old = json!({"apiVersion": successor["apiVersion"], "kind": successor["kind"]});
-        place.set(&mut as_old, observed.clone());
-        let as_old = to_predecessor(world.pack, world.succession, &as_old);
+        let mut example = json!({"apiVersion": successor["apiVersion"], "kind": successor["kind"]});
+        place.set(&mut example, observed.clone());
+        if world.succession.old.is_kind_of(world.old) {
+            example = to_predecessor(world.pack, world.succession, &example);
+        }
         let fix = format!(
             "Write `{field}: {}` under forProvider, or ask for the change with the annotation `{ACCEPT}: {SPEC_DIFFERS}`.",
-            inline(place.get(&as_old).unwrap_or(observed))
+            inline(place.get(&example).unwrap_or(observed))
         );
         Some(SPEC_DIFFERS.finding(at, message, fix))
     };

@@ -21,6 +21,9 @@ use crate::rules::{Pack, Succession};
 /// A Secret holds 1 MiB, and manifests compress about tenfold.
 const MAX_RECORD: u64 = 32 << 20;
 
+/// The most bytes of paths that a record may put into our mark. A real chart stays far below.
+const MAX_NOTED_BYTES: usize = 512;
+
 #[derive(Deserialize)]
 struct Record {
     name: String,
@@ -104,8 +107,14 @@ pub fn unknown_chart_paths(world: &World<'_>) -> Vec<String> {
     };
     let in_chart = inputs(world.pack, manifest);
     let shown = Manifest::of_helm(world.pack, world.old).map(|shown| shown.inputs).unwrap_or_default();
-    let paths = leaves(&[&in_chart]);
-    paths.iter().filter(|at| !is_same(at.get(&in_chart), at.get(&shown))).map(ToString::to_string).collect()
+    let mut paths = leaves(&[&in_chart]);
+    paths.retain(|at| !is_same(at.get(&in_chart), at.get(&shown)));
+    let mut bytes = 0;
+    let fits = |path: &String| {
+        bytes += path.len();
+        bytes <= MAX_NOTED_BYTES
+    };
+    paths.iter().map(ToString::to_string).take_while(fits).collect()
 }
 
 /// What client-side Helm would not send of `manifest`, while the release's deployed revision has the old kind.

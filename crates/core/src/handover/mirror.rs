@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use super::{Awaited, Rest, Step, World, is_handed_over};
+use super::request::is_same;
+use super::{Awaited, Rest, Step, World, is_handed_over, replace_messages};
 use crate::base::{Condition, Location, Managed, Object, Write, items};
 use crate::engine::{convert, to_predecessor};
 use crate::findings::Finding;
@@ -33,6 +34,9 @@ pub fn mirror(world: &World<'_>, step: &Step, properties: &[String], now: Timest
     let successor =
         world.successor.filter(|successor| is_alias && successor.external_name() == old.external_name());
     let mut conditions = items(&successor.unwrap_or(old)["status"]["conditions"]).to_vec();
+    if successor.is_some() {
+        replace_messages(&mut conditions);
+    }
     let mut fail = |condition_type: &str, reason: &str, message: String| {
         let earlier = old.condition(condition_type);
         let since = if earlier.reason == reason {
@@ -96,7 +100,8 @@ fn changed_observations(world: &World<'_>, successor: &Value, properties: &[Stri
     let mut changed = translated["status"]["atProvider"].as_object().cloned().unwrap_or_default();
     changed.retain(|key, value| {
         let allowed = properties.is_empty() || properties.contains(key);
-        allowed && observed(&shown, key) != observed(successor, key) && observed(world.old, key) != *value
+        let is_shown = is_same(Some(&observed(&shown, key)), Some(&observed(successor, key)));
+        allowed && !is_shown && observed(world.old, key) != *value
     });
     changed
 }

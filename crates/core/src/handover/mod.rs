@@ -7,6 +7,7 @@
 
 mod attachments;
 mod checks;
+mod complaint;
 mod composite;
 mod composition;
 mod copy_back;
@@ -27,6 +28,7 @@ mod settings;
 mod steps;
 mod successor;
 mod summary;
+mod trial;
 mod undo;
 mod usages;
 
@@ -37,6 +39,7 @@ use serde_json::Value;
 
 pub use self::attachments::{published_reference, secret_reference, store_name};
 pub use self::checks::{is_about_deletion, rivals};
+pub use self::complaint::{Complaint, provider_config, replace_messages, way_back};
 pub use self::composite::{Composed, Fault, second_object};
 pub use self::composition::Composition;
 pub use self::declaration::{declaring_method, is_declared, replaces};
@@ -56,6 +59,8 @@ pub use self::settings::carried;
 pub use self::steps::next;
 pub use self::successor::request_observation;
 pub use self::summary::summary;
+pub use self::trial::{Look, Trial, is_trial_copy, remove_copy, unpause_copy};
+pub use self::undo::left_unmanaged;
 pub use self::usages::{USAGE_CRDS, is_usage_copy, is_usage_of, usage_copy};
 use crate::base::{ObjectKey, Write};
 use crate::findings::Finding;

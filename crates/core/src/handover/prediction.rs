@@ -16,25 +16,38 @@ pub fn predict_next_step(pack: &Pack, succession: Succession<'_>, old: &Value, o
     let usages: Vec<_> =
         others.iter().filter(|object| is_usage_of(object, succession, old.name())).cloned().collect();
     next(&World {
-        pack,
-        succession,
-        actor: Actor::Migrator,
-        old,
         successor: others
             .iter()
             .find(|object| object.name() == old.name() && succession.new.is_kind_of(object)),
         secret: others.iter().find(is_connection_secret),
-        store: None,
-        published: None,
         usages: &usages,
-        settable: &[],
-        old_settable: &[],
-        old_kind_rules: &[],
-        helm_revisions: &[],
-        earlier_secrets: &[],
         rivals: &rivals(old, others.iter().filter(has_either_kind)),
-        upgraded: true,
-        crd_terminating: false,
-        overdue: false,
+        ..World::of_one(pack, succession, old)
     })
+}
+
+impl<'a> World<'a> {
+    /// What `migrate` sees after the upgrade, of an object that has nothing around it.
+    pub(super) fn of_one(pack: &'a Pack, succession: Succession<'a>, old: &'a Value) -> Self {
+        Self {
+            pack,
+            succession,
+            actor: Actor::Migrator,
+            old,
+            successor: None,
+            secret: None,
+            store: None,
+            published: None,
+            usages: &[],
+            settable: &[],
+            old_settable: &[],
+            old_kind_rules: &[],
+            helm_revisions: &[],
+            earlier_secrets: &[],
+            rivals: &[],
+            upgraded: true,
+            crd_terminating: false,
+            overdue: false,
+        }
+    }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value, json};
 
 use crate::base::{Location, Managed, PAUSED, annotate, items};
+use crate::change::values::unwrapped;
 use crate::engine::convert_part;
 use crate::rules::Pack;
 
@@ -116,14 +117,15 @@ pub fn leaves(trees: &[&Value]) -> Vec<Location> {
     found
 }
 
-/// Whether two values ask for the same. The provider ignores the order of a list.
+/// Whether two values ask for the same. The provider ignores the order of a list, and a list of one object
+/// stands for that object.
 pub fn is_same(left: Option<&Value>, right: Option<&Value>) -> bool {
     let as_set = |list: &Value| {
         let mut list = list.clone();
         list.sort_all_objects();
         items(&list).iter().map(Value::to_string).collect::<BTreeSet<_>>()
     };
-    match (left.unwrap_or(&Value::Null), right.unwrap_or(&Value::Null)) {
+    match (left.map_or(&Value::Null, unwrapped), right.map_or(&Value::Null, unwrapped)) {
         (left @ Value::Array(_), right @ Value::Array(_)) => as_set(left) == as_set(right),
         (left, right) => left == right,
     }

@@ -64,7 +64,7 @@ fn copyable_entries(map: &Value) -> Map<String, Value> {
 }
 
 /// In this state a provider can neither create, change nor delete anything, and writes no Secret.
-fn observe_only(mut object: Value, paused: bool) -> Value {
+pub(super) fn observe_only(mut object: Value, paused: bool) -> Value {
     let spec = json!({
         "managementPolicies": ["Observe"],
         "deletionPolicy": "Orphan",
@@ -98,7 +98,8 @@ pub fn create(world: &World<'_>, desired: Value) -> Write {
     Write::Create(successor)
 }
 
-/// A provider observes the live resource when an annotation changes, and otherwise only every ten minutes.
+/// A provider observes the live resource when an annotation changes, and otherwise only every ten minutes. The
+/// write destroys a look that is in flight.
 pub fn request_observation(successor: &Value) -> Option<Write> {
     let link = Link::on(successor).ok()??;
     let link = Link { asked: link.asked.wrapping_add(1), ..link };

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Handover, Link, is_declared, not_forwarded};
+use super::complaint::CANNOT_DECODE;
+use super::{Complaint, Handover, Link, is_declared, not_forwarded};
 use crate::base::names::{HANDOVER, HELM_MANIFEST, PREDECESSOR, TOOL};
 use crate::base::{LAST_APPLIED, Versioned, annotate, text};
 
@@ -10,7 +11,7 @@ use crate::base::{LAST_APPLIED, Versioned, annotate, text};
 const MAX_ANNOTATION: usize = 1024;
 
 /// The object without its settings, its status and the annotations that repeat them. It keeps its identity, its
-/// owners and whether a source declares it.
+/// owners, whether a source declares it, and whether the provider fails to decode it.
 pub fn summary(object: &Value) -> Value {
     let keys = ["name", "uid", "labels", "annotations", "finalizers", "ownerReferences", "deletionTimestamp"];
     let metadata = keys.into_iter().filter_map(|key| Some((key, object["metadata"].get(key)?.clone())));
@@ -22,6 +23,8 @@ pub fn summary(object: &Value) -> Value {
     });
     if let Some(synced) = not_forwarded(object) {
         summary["status"] = json!({"conditions": [{"type": synced.name, "reason": synced.reason}]});
+    } else if Complaint::of(object) == Some(Complaint::CannotDecode) {
+        summary["status"] = json!({"conditions": [{"type": "Synced", "status": "False", "message": CANNOT_DECODE}]});
     }
     let annotations = summary.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
     for (_, value) in annotations.into_iter().flatten().filter(|(key, _)| !key.starts_with(TOOL)) {

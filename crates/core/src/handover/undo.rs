@@ -8,12 +8,13 @@ use super::{
     Awaited, Handover, Link, LinkedSuccessor, Move, Phase, Rest, Step, World, checks, enter, forward,
     successor,
 };
-use crate::base::names::HANDOVER;
+use crate::base::names::{HANDOVER, TOOL};
 use crate::base::{
-    EXTERNAL_NAME, FINALIZER, Location, Managed, Object, PAUSED, Write, annotate, finalizers_without_provider,
+    EXTERNAL_NAME, FINALIZER, Location, Managed, Object, PAUSED, Versioned, Write, annotate, finalizers_without_provider,
 };
 use crate::findings::Finding;
-use crate::findings::registry::BEING_DELETED;
+use crate::findings::registry::{BEING_DELETED, LEFT_UNMANAGED};
+use crate::rules::Succession;
 
 pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, linked: LinkedSuccessor<'_>) -> Step {
     if world.upgraded && world.old.is_deleting() && world.old.has_finalizer() {
@@ -33,7 +34,7 @@ pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, linked: LinkedSucce
         _ if world.upgraded => Step::Wait(Awaited::Downgrade),
         (Phase::Retiring, _) => retire(world, mark, linked),
         (Phase::Undoing, _) => undo(world, mark, linked),
-        // A declared successor works under both providers, and its source would create it again.
+        // The source of a declared successor would create it again.
         (Phase::Released, _) => forward::released(world, mark, linked),
         (Phase::Forwarding, _) => match (forward::forwarding(world, mark, linked), linked) {
             (Step::Done(_), Some((successor, _))) => check_before_rollback(world, mark, successor)
@@ -44,6 +45,28 @@ pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, linked: LinkedSucce
         (Phase::Confirmed, _) => begin(mark),
         (Phase::Adopting, _) => enter(world, Move::BeginRollback, mark, Phase::Undoing),
     }
+}
+
+/// The finding for an object of the new kind that `rollback` does not give back. `alias` is the old object of its name.
+pub fn left_unmanaged(succession: Succession<'_>, object: &Value, alias: Option<&Value>) -> Option<Finding> {
+    let mark = alias.and_then(|alias| Handover::on(alias).ok()?);
+    if object.is_observe_only() || object.is_deleting() || mark.is_some_and(|mark| mark.phase != Phase::Released) {
+        return None;
+    }
+    let (old, new, noun) = (&succession.old.name, &succession.new.name, &succession.replace.noun);
+    let message = format!("The old provider cannot run a {new}, so under it nothing manages this {noun}.");
+    let fix = if Link::on(object).is_ok_and(|link| link.is_some()) {
+        format!(
+            "Go back to `kind: {old}` in its source, under the same name, and apply that. `{TOOL} rollback` then gives \
+             the {noun} back."
+        )
+    } else {
+        format!(
+            "Set `managementPolicies: [Observe]` on it. After the downgrade, apply a {old} with another name, a Secret of \
+             its own, and the {noun}'s ID as its {EXTERNAL_NAME}."
+        )
+    };
+    Some(LEFT_UNMANAGED.finding(Location::from_keys(&["kind"]), message, fix))
 }
 
 fn pending_deletion(world: &World<'_>) -> Finding {

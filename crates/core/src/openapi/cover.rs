@@ -2,7 +2,7 @@
 
 use super::{BY_CEL, Break, SchemaChange};
 use crate::base::FieldPath;
-use crate::change::{FieldChange, KindChange, Rule, SchemaEffect};
+use crate::change::{FieldChange, Form, KindChange, Rule, SchemaEffect};
 use crate::rules::{Fate, Kind, Pack};
 
 /// The pack's entry for this version of this CRD.
@@ -50,7 +50,11 @@ pub fn answers(rule: &Rule, found: &Break) -> bool {
 
 fn answers_at(field: FieldChange<'_>, path: &FieldPath, found: &SchemaChange) -> bool {
     let is_the_field = path == field.old;
+    let is_block = |form: &Form| matches!(form, Form::List | Form::Object);
     match (field.schema_effect(), found) {
+        (_, SchemaChange::Reshaped { from, to }) if field.wrapping().is_some() && is_the_field && is_block(to) => {
+            is_block(from) || matches!(field.schema_effect(), SchemaEffect::Type { from: was, .. } if was == *from)
+        }
         (_, SchemaChange::RemovedProperty { .. }) if field.vacates() => path.is_within(field.old),
         (_, SchemaChange::NewlyRequired) if field.vacates() => Some(path) == field.new,
         (SchemaEffect::Type { from, to }, _) => {

@@ -190,7 +190,7 @@ impl Action for Secret {
     }
 }
 
-/// The field becomes a list of one object with typed members.
+/// The field becomes one object with typed members, in a list unless the new schema has none.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -207,7 +207,23 @@ impl Action for Reshape {
             scope.ensure_not_in_place("`was: list`")?;
         }
         ensure_outside_lists(&self.field)?;
-        scope.change_of_value(&self.field, ValueConversion::Reshape(values::Reshape { was: self.was, shape }))
+        let reshape = values::Reshape { was: self.was, shape, becomes: Form::List };
+        scope.change_of_value(&self.field, ValueConversion::Reshape(reshape))
+    }
+}
+
+/// A new field holds one object, in a list unless the new schema has none.
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Block {
+    field: FieldPath,
+}
+
+impl Action for Block {
+    fn lower(self: Box<Self>, scope: &Scope<'_>) -> Result<Change, String> {
+        ensure_outside_lists(&self.field)?;
+        scope.change_of_value(&self.field, ValueConversion::Block(values::Block { becomes: Form::List }))
     }
 }
 

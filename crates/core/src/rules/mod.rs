@@ -5,6 +5,7 @@
 mod actions;
 mod decisions;
 mod earlier;
+mod forms;
 mod index;
 mod load;
 mod lower;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::faults::Faults;
 use super::{Side, window};
 
 /// Optional and not Computed in Terraform's schema, so a spec without one asks for its removal.
@@ -19,6 +20,7 @@ pub struct Cloud {
     pub ledger: Vec<String>,
     /// How often each ID was looked up.
     pub looks: BTreeMap<String, usize>,
+    pub faults: Faults,
     /// How long each call takes.
     pub latency: Duration,
     /// The new kinds are treated as the old provider treats the old ones. For a database that others are compared with.
@@ -45,19 +47,38 @@ pub enum Operation {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Request {
-    kind: String,
-    id: String,
-    for_provider: Value,
-    init_provider: Value,
+    pub kind: String,
+    pub id: String,
+    pub provider_config: String,
+    pub for_provider: Value,
+    pub init_provider: Value,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Answer {
     observed: Option<Value>,
     up_to_date: bool,
     /// The observed values that go into a spec which lacks them.
     late_initialized: Map<String, Value>,
+    error: Option<String>,
+    /// The provider keeps the ID of a create only in its memory.
+    loses_id: bool,
+}
+
+impl Answer {
+    pub fn failing(error: Option<String>) -> Self {
+        Self { error, ..Self::default() }
+    }
+}
+
+/// The cloud holds these as lists of one.
+const BLOCKS: [&str; 2] = ["updates", "privateNetwork"];
+
+fn reshape_blocks(fields: Option<&mut Map<String, Value>>, reshape: fn(Value) -> Value) {
+    for (_, block) in fields.into_iter().flatten().filter(|(name, _)| BLOCKS.contains(&name.as_str())) {
+        *block = reshape(block.take());
+    }
 }
 
 /// Which Terraform resource makes a call.
@@ -88,11 +109,10 @@ fn requested(spec: &Value, database: &Value, resource: Resource) -> Map<String, 
     }
     match resource {
         Resource::Replaced => {
-            request["engineId"] =
-                spec["engineId"].as_str().and_then(|engine| engine.split('.').next()).into();
+            request["engineId"] = spec["engineId"].as_str().map(offered_engine).into();
         }
         Resource::V2(Side::Before) => {}
-        Resource::V2(Side::After) => {
+        Resource::V2(Side::After | Side::Objects) => {
             let is_configuration = |name: &&String| name.starts_with("engineConfig");
             let configured = spec.as_object().unwrap().keys().filter(is_configuration).map(String::as_str);
             for name in configured.chain(NOT_COMPUTED) {
@@ -104,6 +124,11 @@ fn requested(spec: &Value, database: &Value, resource: Resource) -> Map<String, 
         }
     }
     serde_json::from_value(request).unwrap()
+}
+
+/// MySQL 8.4 is an engine of its own. Any other is known by its major version.
+fn offered_engine(version: &str) -> &str {
+    if version.starts_with("mysql/8.4") { "mysql/8.4" } else { version.split('.').next().unwrap() }
 }
 
 impl Cloud {
@@ -131,10 +156,31 @@ impl Cloud {
         !self.reconfigured.contains(id) && spec.as_object().unwrap().iter().any(is_fraction)
     }
 
-    pub(super) fn perform(&mut self, operation: Operation, request: Request) -> Answer {
-        let Request { kind, mut id, for_provider, init_provider } = request;
-        let resource =
-            if kind.ends_with("v2") { Resource::V2(self.side.unwrap()) } else { Resource::Replaced };
+    pub(super) fn perform(&mut self, operation: Operation, mut request: Request) -> Answer {
+        let side = self.side.unwrap();
+        // Without an ID, a look needs no call to Linode.
+        if !request.id.is_empty() && let Some(error) = self.faults.on_call(&request) {
+            return Answer::failing(Some(error));
+        }
+        let (error, loses_id) = (self.faults.on_observation(&request, side), self.faults.fails_to_decode(&request));
+        if side == Side::Objects {
+            for spec in [&mut request.for_provider, &mut request.init_provider] {
+                reshape_blocks(spec.as_object_mut(), |object| json!([object]));
+            }
+        }
+        let mut answer = self.perform_on_lists(operation, request, if side == Side::Before { side } else { Side::After });
+        if side == Side::Objects {
+            for fields in [answer.observed.as_mut().and_then(Value::as_object_mut), Some(&mut answer.late_initialized)] {
+                reshape_blocks(fields, |mut list| list[0].take());
+            }
+        }
+        let has_observed = operation == Operation::Observe && answer.observed.is_some();
+        Answer { error: if has_observed { error } else { None }, loses_id, ..answer }
+    }
+
+    fn perform_on_lists(&mut self, operation: Operation, request: Request, side: Side) -> Answer {
+        let Request { kind, mut id, for_provider, init_provider, .. } = request;
+        let resource = if kind.ends_with("v2") { Resource::V2(side) } else { Resource::Replaced };
         // The old client reads `initProvider` only for the create.
         let is_merged = operation == Operation::Create || !self.uses_old_client(resource);
         let mut spec = if is_merged { init_provider.clone() } else { json!({}) };
@@ -161,7 +207,7 @@ impl Cloud {
         });
         let is_current =
             |database| self.changes(database, &spec, resource).is_empty() && !self.has_fraction(&id, &spec);
-        Answer { observed, up_to_date: database.is_some_and(is_current), late_initialized }
+        Answer { observed, up_to_date: database.is_some_and(is_current), late_initialized, ..Answer::default() }
     }
 
     fn create(&mut self, spec: &Value, resource: Resource) -> String {

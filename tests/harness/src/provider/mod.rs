@@ -3,6 +3,7 @@
 
 mod cloud;
 mod decode;
+mod faults;
 mod progress;
 mod server;
 mod window;
@@ -14,6 +15,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard};
 use serde_json::Value;
 
 pub use self::cloud::Cloud;
+pub use self::faults::CANARY;
 use self::server::Server;
 pub use self::window::DAYS;
 use super::{Api, Output, Process, Side, crds, until};
@@ -82,6 +84,7 @@ impl Provider {
         let mut command = Command::new(&*PROGRAM);
         command.env_clear().arg("--kubeconfig").arg(kubeconfig);
         command.args(["--side", side.word(), "--cloud", &self.server.url]);
+        command.arg(format!("--management-policies={}", !self.cloud().faults.has_policies_off));
         let process = Process::spawn(&mut command, self.api.kubeconfig.with_file_name("provider.log"));
         *self.running.lock().unwrap() = Some((process, side));
     }

@@ -2,6 +2,7 @@
 
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use axum::extract::{Path, State};
 use axum::routing::post;
@@ -31,6 +32,7 @@ impl Server {
         let routes = Router::new()
             .route("/started", post(started))
             .route("/reconciled", post(reconciled))
+            .route("/connect", post(connect))
             .route("/{operation}", post(operate))
             .with_state(shared.clone());
         let listener = RUNTIME.block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).unwrap();
@@ -61,11 +63,18 @@ async fn reconciled(State(shared): State<Arc<Shared>>, Json(pass): Json<Pass>) {
     shared.progress.lock().unwrap().record(pass);
 }
 
+async fn connect(State(shared): State<Arc<Shared>>, Json(request): Json<Request>) -> Json<Answer> {
+    Json(Answer::failing(shared.cloud.lock().unwrap().faults.on_connect(&request)))
+}
+
 async fn operate(
     State(shared): State<Arc<Shared>>,
     Path(operation): Path<Operation>,
     Json(request): Json<Request>,
 ) -> Json<Answer> {
+    while shared.cloud.lock().unwrap().faults.is_rate_limited {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
     let latency = shared.cloud.lock().unwrap().latency;
     tokio::time::sleep(latency).await;
     Json(shared.cloud.lock().unwrap().perform(operation, request))

@@ -35,7 +35,7 @@ pub fn laid_over(updates: &Value, live: &Value) -> Value {
 pub fn spelt_for(resource: Resource, window: &Value) -> Value {
     let mut window = window.clone();
     match resource {
-        Resource::V2(Side::After) => window,
+        Resource::V2(Side::After | Side::Objects) => window,
         Resource::V2(Side::Before) => {
             let numbers = NUMBERS.map(|(key, old_key)| (old_key, window[0][key].to_string()));
             numbers.into_iter().chain([("frequency", "weekly".to_owned())]).collect()

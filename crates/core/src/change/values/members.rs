@@ -35,7 +35,7 @@ pub struct Members<'a> {
 
 /// The one object in `value`, which is a map or a list of one. An empty list has none.
 pub fn sole_entry(value: &Value) -> Result<Option<&Entry>, Problem> {
-    let problem = |what| Err(Problem { what, fix: "Write a list of one object.".to_owned() });
+    let problem = |what| Err(Problem { what, fix: "Write one object, or a list of one.".to_owned() });
     match value {
         Value::Null => Ok(None),
         Value::Object(entry) => Ok(Some(entry)),

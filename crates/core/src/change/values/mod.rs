@@ -1,5 +1,6 @@
 //! The value conversions. Each file has one: its settings, its forward conversion, and its inverse if it has one.
 
+mod block;
 mod check;
 mod discard;
 mod inherit;
@@ -14,6 +15,7 @@ mod rewrite;
 mod secret;
 mod shape;
 
+pub use self::block::{Block, unwrapped, why_wrapped};
 pub use self::check::{Check, Limits, Stops};
 pub use self::discard::Discard;
 pub use self::inherit::Inherit;
@@ -30,6 +32,7 @@ use super::Form;
 
 #[derive(Clone, Debug)]
 pub enum ValueConversion {
+    Block(Block),
     Check(Check),
     Discard(Discard),
     Inherit(Inherit),
@@ -45,6 +48,7 @@ pub enum ValueConversion {
 impl ValueConversion {
     pub fn converter(&self) -> &dyn Converter {
         match self {
+            Self::Block(conversion) => conversion,
             Self::Check(conversion) => conversion,
             Self::Discard(conversion) => conversion,
             Self::Inherit(conversion) => conversion,
@@ -98,6 +102,8 @@ pub enum SchemaEffect<'a> {
     },
     /// The field keeps its type, and its members change theirs.
     Members,
+    /// The field is new, and holds one object, in a list or not.
+    Wrapping,
     /// Fewer values may be allowed, but the rule does not say by which keyword.
     FewerValues,
     /// The new schema has exactly these limits.

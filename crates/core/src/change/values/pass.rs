@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::base::{FieldPath, Location, inline_or_hidden, is_sensitive};
-use crate::change::{FieldChange, Side};
+use crate::change::{FieldChange, Form, Side};
 use crate::findings::{Finding, Severity};
 
 pub struct Pass<'a> {
@@ -23,6 +23,8 @@ pub struct Pass<'a> {
     pub rewrapped: &'a [FieldPath],
     /// The members that the cluster's CRD has for this field. The provider may have added some that the pack lacks.
     pub schema_members: &'a [String],
+    /// Whether the cluster's CRD has a list or an object, for a field that can be either.
+    pub form: Option<Form>,
     /// Set by the pass: the value could not be converted, and was removed so that the provider can decode the object.
     pub parked: bool,
     /// Set by the pass: converting back would not give the value that was there.

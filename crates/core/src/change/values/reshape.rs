@@ -1,10 +1,11 @@
-//! A value that becomes a list of one object with typed members, and the inverse.
+//! A value that becomes one object with typed members, in a list or not, and the inverse.
 
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::block::{rewrap, rewrite, unwrapped, why_wrapped, wrapped};
 use super::members::{self, Entry, Limits, Members, Problem};
 use super::shape::{Decision, MemberType, Shape};
 use super::{Converter, Pass, SchemaEffect};
@@ -17,6 +18,30 @@ use crate::findings::{Finding, Severity, Topic};
 pub struct Reshape {
     pub was: OldShape,
     pub shape: Arc<Shape>,
+    /// `List` or `Object`. A cluster's own schema overrides it.
+    pub becomes: Form,
+}
+
+impl Reshape {
+    /// Where the members are, in the new form of the field at `at`.
+    pub fn entry_at(&self, at: &Location) -> Location {
+        if self.becomes == Form::List { at.index(0) } else { at.clone() }
+    }
+
+    /// Changes only the list around a stored value that a release of the provider has decoded already. Returns false
+    /// for any other value.
+    fn rewrap_stored(&self, pass: &mut Pass<'_>, at: &Location, old: &Value, form: Form) -> bool {
+        if self.was == OldShape::List || !is_typed(&self.shape, old) || !pass.is_stored(old) {
+            return false;
+        }
+        if form.takes(old) {
+            return true;
+        }
+        let Ok(entry) = members::sole_entry(old) else { return false };
+        let finding = rewrap(pass, at.clone(), entry.map(|entry| wrapped(form, entry)), form);
+        pass.report(old, finding);
+        true
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -32,15 +57,17 @@ pub enum OldShape {
 impl Converter for Reshape {
     fn forward(&self, pass: &mut Pass<'_>) {
         let Some((at, old)) = pass.matches().pop() else { return };
-        let shape = &*self.shape;
-        if self.was == OldShape::Map && decodes_as_list(shape, &old) && pass.is_stored(&old) {
+        let (shape, form) = (&*self.shape, pass.form.unwrap_or(self.becomes));
+        if self.rewrap_stored(pass, &at, &old, form) {
             return;
         }
         let limits = if pass.path().in_status() { Limits::Ignored } else { Limits::Enforced };
-        let extra = pass.schema_members;
         let members = match members::sole_entry(&old) {
-            Ok(None) => return,
-            Ok(Some(entry)) => members::read(shape, entry, extra, limits),
+            Ok(None) if old.is_null() || form.takes(&old) => return,
+            Ok(entry) => {
+                let written = entry.map(|entry| as_written(pass, shape, entry)).unwrap_or_default();
+                members::read(shape, &written, pass.schema_members, limits)
+            }
             Err(problem) => Err(problem),
         };
         let members = match members {
@@ -50,39 +77,42 @@ impl Converter for Reshape {
         if let Some(decision) = members.decisions.iter().find(|decision| !(pass.accepts)(&decision.id)) {
             return report_inconvertible(pass, &old, undecided(at, decision));
         }
-        let new = (old.is_array() || !members.entry.is_empty()).then(|| vec![members.entry.clone()].into());
-        if new.as_ref() != Some(&old) {
-            let why = if old.is_array() && self.was == OldShape::Map {
-                "its members are typed"
-            } else {
-                &pass.change.rule.why
-            };
-            rewrite(pass, &at, &old, new, why);
-            for finding in warnings(pass, shape, &at, &members) {
-                pass.report(&old, finding);
-            }
+        let is_empty = members.entry.is_empty() && !(old.is_array() && form == Form::List);
+        let new = (!is_empty).then(|| wrapped(form, &members.entry));
+        if new.as_ref() == Some(&old) {
+            return;
+        }
+        let why = match self.was {
+            OldShape::Map if old.is_array() && form == Form::List => "its members are typed",
+            OldShape::Map if form == Form::Object => why_wrapped(form),
+            _ => &pass.change.rule.why,
+        };
+        pass.lossy = true;
+        let note = rewrite(pass, at.clone(), new, why);
+        for finding in [note].into_iter().chain(warnings(pass, shape, &at, &members)) {
+            pass.report(&old, finding);
         }
     }
 
     fn backward(&self, pass: &mut Pass<'_>) {
         let Some((at, current)) = pass.matches().pop() else { return };
         let shape = &*self.shape;
-        let earlier = members::sole_entry(&current).and_then(|entry| match (entry, self.was) {
-            (None, _) => Ok(None),
-            // The old schema took any key, so only the values' type matters.
-            (Some(entry), OldShape::Map) if current.is_object() => string_map(entry).map(Some),
-            (Some(entry), was) => {
-                let members = members::read(shape, entry, &[], Limits::Ignored)?.entry;
-                match was {
-                    OldShape::Map => string_map(&with_old_keys(shape, members)).map(Some),
-                    OldShape::List => Ok(Some(json!([with_names(shape, members)]))),
-                }
+        let earlier = members::sole_entry(&current).and_then(|entry| {
+            let Some(entry) = entry else { return Ok(None) };
+            let read = members::read(shape, &as_written(pass, shape, entry), &[], Limits::Ignored);
+            let is_old_map = current.is_object() && (read.is_err() || entry.values().all(Value::is_string));
+            match self.was {
+                // The old schema took any key, so only the values' type matters.
+                OldShape::Map if is_old_map => string_map(entry).map(Some),
+                OldShape::Map => string_map(&with_old_keys(shape, read?.entry)).map(Some),
+                OldShape::List => Ok(Some(json!([with_names(shape, read?.entry)]))),
             }
         });
         match earlier {
             Ok(earlier) if earlier.as_ref() == Some(&current) => {}
             Ok(earlier) => {
-                rewrite(pass, &at, &current, earlier, "the installed provider has the earlier form");
+                let note = rewrite(pass, at, earlier, "the installed provider has the earlier form");
+                pass.report(&current, note);
             }
             Err(problem) => report_inconvertible(pass, &current, invalid(pass, at, &problem)),
         }
@@ -90,25 +120,26 @@ impl Converter for Reshape {
 
     fn schema_effect(&self) -> SchemaEffect<'_> {
         match self.was {
-            OldShape::Map => SchemaEffect::Type { from: Form::Map, to: Form::List },
+            OldShape::Map => SchemaEffect::Type { from: Form::Map, to: self.becomes },
             OldShape::List => SchemaEffect::Members,
         }
     }
 
     fn keeps_old_value(&self, pass: &Pass<'_>) -> bool {
-        pass.parked || (pass.side == Side::After && !pass.path().in_status())
+        pass.parked || (pass.side == Side::After && pass.lossy && !pass.path().in_status())
     }
 }
 
-fn rewrite(pass: &mut Pass<'_>, at: &Location, old: &Value, new: Option<Value>, why: &str) {
-    let key = pass.path().leaf();
-    let fix = match &new {
-        Some(new) => format!("Write `{key}: {}`.", pass.show(new)),
-        None => format!("Delete the empty `{key}`."),
+/// The members that the write under review stands for. An apply merges a map into the stored object, so a member
+/// that it spells otherwise arrives under both names. The stored name is then left out.
+fn as_written(pass: &Pass<'_>, shape: &Shape, entry: &Entry) -> Entry {
+    let stored = pass.stored.and_then(|stored| pass.path().anchor().get(stored)).map(unwrapped);
+    let is_stored = |key: &String| stored.is_some_and(|stored| stored.get(key) == entry.get(key));
+    let name = |key: &String| shape.member(key).map(|(name, _)| name);
+    let is_superseded = |key: &String| {
+        is_stored(key) && name(key).is_some() && entry.keys().any(|other| name(other) == name(key) && !is_stored(other))
     };
-    at.assign(pass.object, new);
-    let message = format!("{at} is written differently: {why}.");
-    pass.report(old, pass.finding(Severity::Note, at.clone(), message, fix));
+    entry.iter().filter(|(key, _)| !is_superseded(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
 /// Also parks the value if it is stored: one object that the provider fails to decode stops the provider.
@@ -169,7 +200,8 @@ fn warnings(pass: &Pass<'_>, shape: &Shape, at: &Location, members: &Members<'_>
     accepted.chain(ignored).chain(incomplete).collect()
 }
 
-fn decodes_as_list(shape: &Shape, value: &Value) -> bool {
+/// Whether the new provider can decode the members. An object without a number may still be the old map.
+fn is_typed(shape: &Shape, value: &Value) -> bool {
     let member_decodes =
         |(key, value): (&String, &Value)| match shape.members.get(key).map(|member| member.value_type) {
             Some(MemberType::Number) => value.is_number(),
@@ -178,7 +210,11 @@ fn decodes_as_list(shape: &Shape, value: &Value) -> bool {
         };
     let entry_decodes =
         |entry: &Value| entry.as_object().is_some_and(|entry| entry.iter().all(member_decodes));
-    value.as_array().is_some_and(|entries| entries.iter().all(entry_decodes))
+    match value {
+        Value::Array(entries) => entries.iter().all(entry_decodes),
+        Value::Object(members) => entry_decodes(value) && members.values().any(Value::is_number),
+        _ => false,
+    }
 }
 
 fn string_map(entry: &Entry) -> Result<Value, Problem> {

@@ -10,7 +10,7 @@ use super::lines::Line;
 use super::value_text::ValueText;
 use crate::base::{FieldPath, Location, Part, Segment, join};
 use crate::change::values::OldShape;
-use crate::change::{FieldChange, Section};
+use crate::change::{FieldChange, Form, Section};
 use crate::documents::context::CHECK_RENDERED;
 use crate::documents::effect::{self, Impact, without_transform};
 use crate::documents::{Context, managed, paths};
@@ -78,7 +78,7 @@ pub fn judge(
                 checks_here.iter().find_map(|check| stale_value(check, &value)).into_iter().collect()
             }
             (None, Some(list)) if !holder_is_reported && found.is_empty() => {
-                member(context, kind, list.old, name.as_str(), &value)
+                member(context, kind, *list, name.as_str(), &value)
             }
             _ if with_holders => computed_holder(context, kind, name.as_str(), &value).into_iter().collect(),
             _ => Vec::new(),
@@ -104,14 +104,16 @@ fn field(context: &Context<'_>, kind: &Kind, change: FieldChange<'_>, value: &Va
     let Some(effect) = effect::of(context.pack, kind, &path) else { return Vec::new() };
     match (change.reshape(), value.literal()) {
         _ if effect.is_cosmetic() => Vec::new(),
-        (Some(reshape), _) if reshape.was == OldShape::Map && value.is_list() => Vec::new(),
+        // The members are judged one by one.
+        (Some(reshape), _) if reshape.was == OldShape::Map && value.has_form(reshape.becomes) => Vec::new(),
         (Some(reshape), _) if reshape.was == OldShape::List || !value.is_computed() => {
             let members = reshape
                 .shape
                 .members
                 .iter()
                 .map(|(name, member)| format!("{name}: <{}>", effect::describe(member)));
-            let fix = format!("Write `{}: [{{{}}}]`.", field.leaf(), join(members));
+            let (open, close) = if reshape.becomes == Form::List { ("[{", "}]") } else { ("{", "}") };
+            let fix = format!("Write `{}: {open}{}{close}`.", field.leaf(), join(members));
             let message = format!("{field} is written differently: {}.", change.rule.why);
             vec![Finding { message, fix, ..effect.refusal(Location::default()) }]
         }
@@ -137,11 +139,12 @@ fn computed_holder(context: &Context<'_>, kind: &Kind, name: &str, value: &Value
 fn member(
     context: &Context<'_>,
     kind: &Kind,
-    list: &FieldPath,
+    list: FieldChange<'_>,
     name: &str,
     value: &ValueText<'_>,
 ) -> Vec<Finding> {
-    let at = list.anchor().index(0).key(name);
+    let Some(reshape) = list.reshape() else { return Vec::new() };
+    let at = reshape.entry_at(&list.old.anchor()).key(name);
     match (effect::of(context.pack, kind, at.parts()), value.literal()) {
         (Some(effect), _) if effect.moves() => vec![effect.refusal(at)],
         (_, Some(literal)) => probe(context, kind, at.parts(), literal),

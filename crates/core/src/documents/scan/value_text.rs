@@ -6,6 +6,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::lines::Line;
+use crate::change::Form;
 use crate::documents::mentions::has_word;
 use crate::syntax::pattern;
 
@@ -41,7 +42,12 @@ impl ValueText<'_> {
         self.literal().into_iter().chain(quoted.map(Value::from)).collect()
     }
 
-    pub fn is_list(&self) -> bool {
+    /// Whether it is written out as a list, or as an object.
+    pub fn has_form(&self, form: Form) -> bool {
+        if form == Form::List { self.is_list() } else { !self.is_list() && !self.is_computed() }
+    }
+
+    fn is_list(&self) -> bool {
         let first = self.next.iter().find(|line| !line.is_action());
         self.rest.starts_with('[')
             || (self.rest.is_empty()

@@ -1,0 +1,153 @@
+//! What the provider's error on an object means.
+//!
+//! The error can quote Terraform's state, which has the root password. So it is sorted by known phrases, and its text is
+//! never repeated.
+
+use serde_json::Value;
+
+use crate::base::names::TOOL;
+use crate::base::{ConditionStatus, EXTERNAL_NAME, Location, Managed, Object, annotation_at, inline_str, text};
+use crate::findings::Finding;
+use crate::findings::registry::{
+    BAD_TOKEN, CANNOT_MANAGE, NO_PROVIDER_CONFIG, NOT_OBSERVED, POLICIES_OFF, RATE_LIMITED, STALE_ID,
+};
+use crate::rules::Succession;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Complaint {
+    /// The provider's types do not fit Terraform's, so it can observe nothing and records no ID that it creates.
+    CannotDecode,
+    PoliciesOff,
+    NoProviderConfig,
+    BadToken,
+    /// Also a look that has begun and has not ended, because the provider retries a 429 in silence.
+    RateLimited,
+    NotFound,
+    Other,
+}
+
+pub const CANNOT_DECODE: &str = "could not set observation";
+
+/// The first phrase that a message has decides. The decoding errors come first, as they can quote any text.
+const PHRASES: [(&str, Complaint); 7] = [
+    (CANNOT_DECODE, Complaint::CannotDecode),
+    ("cannot construct tf value from json", Complaint::CannotDecode),
+    ("the feature is not enabled", Complaint::PoliciesOff),
+    ("cannot get referenced ProviderConfig", Complaint::NoProviderConfig),
+    ("[401]", Complaint::BadToken),
+    ("[429]", Complaint::RateLimited),
+    ("external resource does not exist", Complaint::NotFound),
+];
+
+/// The provider's answer to a paused object. It needs no call to the cloud.
+pub const RECONCILE_PAUSED: &str = "ReconcilePaused";
+
+pub fn provider_config(object: &Value) -> &str {
+    object["spec"]["providerConfigRef"]["name"].as_str().unwrap_or("default")
+}
+
+/// What to do about a release that cannot manage the live resources.
+pub fn way_back() -> String {
+    format!(
+        "Go back to the earlier release: run `{TOOL} rollback --dry-run`, downgrade the provider, then run \
+         `{TOOL} rollback`. Try the next release with `{TOOL} rehearse` first."
+    )
+}
+
+impl Complaint {
+    /// None if the object is in sync, is paused, or has had no answer.
+    pub fn of(object: &Value) -> Option<Self> {
+        let synced = object.condition("Synced");
+        if synced.status != ConditionStatus::False || object.is_paused() {
+            return None;
+        }
+        Some(if synced.reason == RECONCILE_PAUSED { Self::RateLimited } else { Self::in_message(synced.message) })
+    }
+
+    fn in_message(message: &str) -> Self {
+        PHRASES.iter().find(|(phrase, _)| message.contains(phrase)).map_or(Self::Other, |(_, complaint)| *complaint)
+    }
+
+    /// Whether the provider's own retries may end it.
+    pub fn may_pass(self) -> bool {
+        matches!(self, Self::RateLimited | Self::Other)
+    }
+
+    /// Whether it holds for every object that this provider is given.
+    pub fn is_of_provider(self) -> bool {
+        matches!(self, Self::CannotDecode | Self::PoliciesOff)
+    }
+
+    fn summary(self) -> &'static str {
+        match self {
+            Self::CannotDecode => "The provider cannot decode what it reads.",
+            Self::PoliciesOff => "The provider has management policies off.",
+            Self::NoProviderConfig => "The provider does not find the ProviderConfig.",
+            Self::BadToken => "The provider's token is refused.",
+            Self::RateLimited => "The provider's requests are rate-limited.",
+            Self::NotFound => "The provider finds nothing with this ID.",
+            Self::Other => "The provider has left a message.",
+        }
+    }
+
+    /// `object` is the one of the new kind that has the complaint.
+    pub fn finding(self, succession: Succession<'_>, object: &Value) -> Finding {
+        let (noun, new) = (&succession.replace.noun, &succession.new.name);
+        let (id, config) = (inline_str(object.external_name().unwrap_or_default()), inline_str(provider_config(object)));
+        let at_config = || Location::from_keys(&["spec", "providerConfigRef"]);
+        match self {
+            Self::CannotDecode => CANNOT_MANAGE.finding(
+                Location::from_keys(&["kind"]),
+                format!("This release of the provider cannot manage the {noun}s: it fails to decode every {new}."),
+                way_back(),
+            ),
+            Self::PoliciesOff => POLICIES_OFF.finding(
+                Location::from_keys(&["spec", "managementPolicies"]),
+                format!("The provider has management policies off, so it cannot look at a {noun} without managing it."),
+                "Start it with `--enable-management-policies`, in its DeploymentRuntimeConfig. Then run the command again.",
+            ),
+            Self::NoProviderConfig => NO_PROVIDER_CONFIG.finding(
+                at_config(),
+                format!("The provider does not find the ProviderConfig {config}."),
+                "Create it, then run the command again.",
+            ),
+            Self::BadToken => BAD_TOKEN.finding(
+                at_config(),
+                format!("The token of the ProviderConfig {config} is refused with 401."),
+                format!("Put a valid token that may read {noun}s into its Secret, then run the command again."),
+            ),
+            Self::RateLimited => RATE_LIMITED.finding(
+                at_config(),
+                format!(
+                    "The provider is running, and has not finished its look at the {noun}. It retries a 429 in silence, \
+                     so the token of the ProviderConfig {config} is probably rate-limited."
+                ),
+                "Stop what else uses that token, or take fewer at a time with `--name`. For a look that is only slow, \
+                 raise `--observe-timeout`.",
+            ),
+            Self::NotFound => STALE_ID.finding(
+                annotation_at(EXTERNAL_NAME),
+                format!("The provider finds no {noun} with the ID {id}."),
+                format!("If the {noun} has a new ID, set {EXTERNAL_NAME} to that. If it is gone, delete this object."),
+            ),
+            Self::Other => NOT_OBSERVED.finding(
+                annotation_at(EXTERNAL_NAME),
+                format!("The provider fails to look at the {noun}. Its error is not shown here, as it can hold a password."),
+                format!(
+                    "Read it with `kubectl get events -n default --field-selector involvedObject.kind={new},\
+                     involvedObject.name={}`, then run the command again.",
+                    object.name()
+                ),
+            ),
+        }
+    }
+}
+
+/// Puts a sentence of ours in the place of each message in a provider's conditions.
+pub fn replace_messages(conditions: &mut [Value]) {
+    for message in conditions.iter_mut().filter_map(|condition| condition.get_mut("message")) {
+        if !text(message).is_empty() {
+            *message = Complaint::in_message(text(message)).summary().into();
+        }
+    }
+}

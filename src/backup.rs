@@ -1,0 +1,26 @@
+//! Reading the objects that `--backup` or kubectl has saved.
+
+use std::fs::File;
+use std::io::BufReader;
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use linode_migrate_core::base::names::TOOL;
+use serde_json::Value;
+
+const MAX_MIB: u64 = 1024;
+
+pub fn read(path: &Path) -> anyhow::Result<Vec<Value>> {
+    items(path).with_context(|| format!("cannot read the backup {}", path.display()))
+}
+
+fn items(path: &Path) -> anyhow::Result<Vec<Value>> {
+    let file = File::open(path)?;
+    ensure!(file.metadata()?.len() <= MAX_MIB << 20, "it is larger than the limit of {MAX_MIB} MiB");
+    let expected = || format!("it must be the JSON that `{TOOL} plan --backup` or `kubectl get -o json` writes");
+    let mut list: Value = serde_json::from_reader(BufReader::new(file)).with_context(expected)?;
+    let version = &list["formatVersion"];
+    ensure!(version.is_null() || version == 1, "its formatVersion is {version}; this release reads 1");
+    let items = list.get_mut("items").and_then(Value::as_array_mut).with_context(expected)?;
+    Ok(std::mem::take(items))
+}
