@@ -17,7 +17,8 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<Value>> {
 fn items(path: &Path) -> anyhow::Result<Vec<Value>> {
     let file = File::open(path)?;
     ensure!(file.metadata()?.len() <= MAX_MIB << 20, "it is larger than the limit of {MAX_MIB} MiB");
-    let expected = || format!("it must be the JSON that `{TOOL} plan --backup` or `kubectl get -o json` writes");
+    let expected =
+        || format!("it must be the JSON that `{TOOL} plan --backup` or `kubectl get -o json` writes");
     let mut list: Value = serde_json::from_reader(BufReader::new(file)).with_context(expected)?;
     let version = &list["formatVersion"];
     ensure!(version.is_null() || version == 1, "its formatVersion is {version}; this release reads 1");

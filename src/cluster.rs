@@ -129,7 +129,8 @@ impl Command {
     pub fn run(self) -> anyhow::Result<Exit> {
         match self {
             Self::Plan { diff, from: Some(backup), crds: Some(crds), select, common } => {
-                let (pack, release) = (common.connection.pack.clone().load()?.for_cluster(), &read_crds(&crds)?);
+                let (pack, release) =
+                    (common.connection.pack.clone().load()?.for_cluster(), &read_crds(&crds)?);
                 let pack = &*release.shape(&pack);
                 let saved = SavedPlan { pack, release, selection: &select.resolve(pack)?, shows_diffs: diff };
                 let report = saved.plan(&crate::backup::read(&backup)?)?;

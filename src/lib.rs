@@ -56,7 +56,9 @@ enum Command {
     /// Write out the Helm chart
     Chart(chart::Chart),
     /// Before the upgrade: have the new provider, in a second cluster, look at your databases. Changes none of them
-    #[command(after_help = "Exits 0, or 1 when something needs a decision, or 2 when a cluster cannot be used.")]
+    #[command(
+        after_help = "Exits 0, or 1 when something needs a decision, or 2 when a cluster cannot be used."
+    )]
     Rehearse(rehearse::Rehearse),
     #[command(flatten)]
     Cluster(cluster::Command),

@@ -34,7 +34,12 @@ pub fn run(table: &mut Table) {
     assert_eq!(provider.ledger(), [""; 0]);
     table.compare("Handover of 200 databases, against one", all, first.midpoint(last), "s");
     table.compare("Rehearsal of 200 databases, against their handover", rehearsal, all, "s");
-    table.compare("The handover, against the provider's poll interval", all, POLL_INTERVAL.as_secs_f64(), "s");
+    table.compare(
+        "The handover, against the provider's poll interval",
+        all,
+        POLL_INTERVAL.as_secs_f64(),
+        "s",
+    );
 }
 
 /// In seconds.

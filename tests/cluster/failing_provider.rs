@@ -83,7 +83,13 @@ fn a_release_that_cannot_decode_stops_everything_and_leaks_nothing() {
     let plan = cluster.tool(&format!("plan --diff --backup {}", backup.display()));
     let mut events = api.list("Event");
     events.retain(|event| event["source"]["component"] == "linode-migrate");
-    outputs.extend([alias.to_string(), plan.stdout, plan.stderr, json!(events).to_string(), scene.release.logs()]);
+    outputs.extend([
+        alias.to_string(),
+        plan.stdout,
+        plan.stderr,
+        json!(events).to_string(),
+        scene.release.logs(),
+    ]);
     outputs.push(std::fs::read_to_string(backup).unwrap());
     assert!(api.get("PostgreSQLv2", "plain").to_string().contains(CANARY));
     for output in outputs {
@@ -97,7 +103,8 @@ fn a_release_that_cannot_decode_stops_everything_and_leaks_nothing() {
     }
     until("it is admitted", || cluster.apply("", &windowed("lost", "null")).code == 0);
     until("it is created", || scene.provider.cloud().ledger == ["create lost"]);
-    let lost = api.until("MySQLv2", "lost", "fails", |it| provider::condition(it, "Synced")["status"] == "False");
+    let lost =
+        api.until("MySQLv2", "lost", "fails", |it| provider::condition(it, "Synced")["status"] == "False");
     assert_eq!(annotation(&lost, ID), "");
 }
 
@@ -105,12 +112,14 @@ fn a_release_that_cannot_decode_stops_everything_and_leaks_nothing() {
 fn each_fault_has_its_own_remedy_and_a_slow_look_ends() {
     let scene = Scene::new("--set replicas=1");
     let (cluster, api, provider) = (&scene.cluster, &scene.cluster.api, &scene.provider);
-    let mut manifests = ["a-gone", "b-broken", "c-locked", "d-suspended", "e-fine"].map(|name| old_database("MySQL", name));
+    let mut manifests =
+        ["a-gone", "b-broken", "c-locked", "d-suspended", "e-fine"].map(|name| old_database("MySQL", name));
     manifests[2]["spec"]["providerConfigRef"] = json!({"name": "expired"});
     protected_databases(&scene, &manifests);
     protected_databases(&scene, &[old_database("PostgreSQL", "slow")]);
     let id = |name| annotation(&api.get("MySQL", name), ID).to_owned();
-    let migrate = |args: &str| cluster.tool(&format!("migrate --kind MySQL --format json {args}")).exits(1).json();
+    let migrate =
+        |args: &str| cluster.tool(&format!("migrate --kind MySQL --format json {args}")).exits(1).json();
     let before = versions(api);
 
     step("Management policies are off");
@@ -122,7 +131,13 @@ fn each_fault_has_its_own_remedy_and_a_slow_look_ends() {
 
     step("Lasting 429s");
     provider.cloud().faults.is_rate_limited = true;
-    assert_blocked(&migrate("--observe-timeout 3s"), "MySQL", "a-gone", "rate-limited", "Stop what else uses that token");
+    assert_blocked(
+        &migrate("--observe-timeout 3s"),
+        "MySQL",
+        "a-gone",
+        "rate-limited",
+        "Stop what else uses that token",
+    );
     provider.cloud().faults.is_rate_limited = false;
 
     step("Every token is refused");
@@ -151,8 +166,12 @@ fn each_fault_has_its_own_remedy_and_a_slow_look_ends() {
 
     step("A slow look is left to end");
     provider.cloud().latency = Duration::from_secs(5);
-    let mut run = Process::spawn(cluster.command(binary()).args(["migrate", "--name=slow"]), cluster.dir().join("slow.log"));
-    let seen = api.until("PostgreSQLv2", "slow", "is observed", |it| it["status"]["atProvider"]["id"].is_string());
+    let mut run = Process::spawn(
+        cluster.command(binary()).args(["migrate", "--name=slow"]),
+        cluster.dir().join("slow.log"),
+    );
+    let seen =
+        api.until("PostgreSQLv2", "slow", "is observed", |it| it["status"]["atProvider"]["id"].is_string());
     assert!(!annotation(&seen, "linode-migrate/predecessor").contains("asked"), "{seen:#}");
     assert_eq!(eventually("the run ends", || run.exit_code()), 0, "{}", run.log());
     provider.cloud().latency = Duration::ZERO;
@@ -167,7 +186,9 @@ fn each_fault_has_its_own_remedy_and_a_slow_look_ends() {
     assert_blocked(&report, "MySQLv2", "native", "left-unmanaged", "apply a MySQL with another name");
     assert_eq!(report["summary"]["blocked"], 2, "{report:#}");
     cluster.apply("", &old_database("PostgreSQL", "slow")).ok();
-    cluster.kubectl(r#"patch mysqlv2 native --type=merge -p {"spec":{"managementPolicies":["Observe"]}}"#).ok();
+    cluster
+        .kubectl(r#"patch mysqlv2 native --type=merge -p {"spec":{"managementPolicies":["Observe"]}}"#)
+        .ok();
     until("both remedies have worked", || cluster.tool("rollback --dry-run").code == 0);
     assert_eq!(provider.ledger(), ["create native"]);
 }

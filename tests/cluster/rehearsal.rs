@@ -73,10 +73,15 @@ fn each_database_is_judged(clusters: &Clusters) {
     step("One passes, one differs, and one has a setting to carry");
     let report = clusters.rehearse("--format json").exits(1).json();
     let result = |kind, name| &entry(&report, kind, name)["rehearsal"];
-    assert_eq!(*result("MySQL", "orders"), json!({"observed": true, "differs": [], "carried": {}, "migrate": "handOver"}));
+    assert_eq!(
+        *result("MySQL", "orders"),
+        json!({"observed": true, "differs": [], "carried": {}, "migrate": "handOver"})
+    );
     assert_eq!(result("MySQL", "grown")["differs"], json!(["spec.forProvider.type"]));
     assert_blocked(&report, "MySQL", "grown", "spec-differs", "g6-standard-2");
-    assert!(result("PostgreSQL", "private")["carried"]["privateNetwork"].to_string().contains("\"vpcId\":34"));
+    assert!(
+        result("PostgreSQL", "private")["carried"]["privateNetwork"].to_string().contains("\"vpcId\":34")
+    );
     clusters.assert_no_trace();
 }
 
@@ -132,8 +137,12 @@ fn a_killed_run_leaves_harmless_copies(clusters: &Clusters) {
         assert_eq!(clusters.provider.ledger(), [""; 0]);
         for copy in clusters.copies() {
             let (metadata, spec) = (&copy["metadata"], &copy["spec"]);
-            assert_eq!((&spec["managementPolicies"], &spec["deletionPolicy"]), (&json!(["Observe"]), &json!("Orphan")));
-            let absent = [&spec["writeConnectionSecretToRef"], &metadata["ownerReferences"], &metadata["labels"]];
+            assert_eq!(
+                (&spec["managementPolicies"], &spec["deletionPolicy"]),
+                (&json!(["Observe"]), &json!("Orphan"))
+            );
+            let absent =
+                [&spec["writeConnectionSecretToRef"], &metadata["ownerReferences"], &metadata["labels"]];
             assert!(absent.iter().all(|value| value.is_null()), "{copy:#}");
         }
         clusters.rehearse("--name private").ok();

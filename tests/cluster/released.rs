@@ -81,7 +81,12 @@ fn roll_back(scene: &Scene) {
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
     let secrets = secret_uids(api);
     scene.switch_to(Side::Before);
-    scene.release.run_job("--set migrator.command=rollback").exits(1).says("stays-released").says("left-unmanaged");
+    scene
+        .release
+        .run_job("--set migrator.command=rollback")
+        .exits(1)
+        .says("stays-released")
+        .says("left-unmanaged");
     for name in &DATABASES[..4] {
         assert_manages(scene, "MySQL", name);
         until("the successor is gone", || api.find("MySQLv2", name).is_none());

@@ -34,8 +34,12 @@ fn the_window_passes_on_objects_and_follows_a_change_of_shape_both_ways() {
     api.create(&json!({"apiVersion": crds::api_version("IP"), "kind": "IP", "metadata": {"name": "nat"}, "spec": {"forProvider": {}}}));
     let nat = yaml(r#"status: {atProvider: {vpcNat11: {address: 192.0.2.1, subnet_id: "1", vpc_id: "2"}}}"#);
     api.patch("IP", "nat/status", &nat);
-    let with_network = |name, network: &str| merged(windowed(name, "null"), &format!("spec: {{forProvider: {{privateNetwork: {network}}}}}"));
-    cluster.apply("", &with_network("early", NETWORK)).denied("The installed provider has no spec.forProvider.privateNetwork");
+    let with_network = |name, network: &str| {
+        merged(windowed(name, "null"), &format!("spec: {{forProvider: {{privateNetwork: {network}}}}}"))
+    };
+    cluster
+        .apply("", &with_network("early", NETWORK))
+        .denied("The installed provider has no spec.forProvider.privateNetwork");
     scene.provider.ledger();
     scene.provider.cloud().labelled("private")["privateNetwork"] = yaml(NETWORK);
 
@@ -47,7 +51,11 @@ fn the_window_passes_on_objects_and_follows_a_change_of_shape_both_ways() {
     cluster.apply("", &with_network("text", "none")).denied("neither a list nor a map");
 
     step("A map, a list and an object each set the window");
-    let windows = [r#"{day_of_week: "2", duration: "4", frequency: weekly, hour_of_day: "22"}"#.to_owned(), LIST_WINDOW.replace('7', "3"), in_form(Side::Objects, &LIST_WINDOW.replace('7', "4")).to_string()];
+    let windows = [
+        r#"{day_of_week: "2", duration: "4", frequency: weekly, hour_of_day: "22"}"#.to_owned(),
+        LIST_WINDOW.replace('7', "3"),
+        in_form(Side::Objects, &LIST_WINDOW.replace('7', "4")).to_string(),
+    ];
     for (day, window) in (2..).zip(&windows) {
         cluster.apply("--server-side", &windowed("applied", window)).ok();
         assert_eq!(api.get("MySQLv2", "applied")["spec"]["forProvider"]["updates"]["dayOfWeek"], day);
@@ -55,9 +63,12 @@ fn the_window_passes_on_objects_and_follows_a_change_of_shape_both_ways() {
         let plan = cluster.tool("plan --name applied").ok();
         assert_eq!(plan.stdout.contains("still-declared"), day != 4, "{}", plan.stdout);
     }
-    let edit = "spec: {forProvider: {updates: [{dayOfWeek: friday, duration: 1, frequency: weekly, hourOfDay: 3}]}}";
+    let edit =
+        "spec: {forProvider: {updates: [{dayOfWeek: friday, duration: 1, frequency: weekly, hourOfDay: 3}]}}";
     cluster.apply("", &merged(old_database("MySQL", "private"), edit)).ok();
-    api.until("MySQLv2", "private", "has the edit", |it| it["status"]["atProvider"]["updates"]["dayOfWeek"] == 5);
+    api.until("MySQLv2", "private", "has the edit", |it| {
+        it["status"]["atProvider"]["updates"]["dayOfWeek"] == 5
+    });
     assert_eq!(scene.provider.ledger().len(), 1);
 
     step("Later releases have lists, and objects again");
@@ -82,7 +93,8 @@ fn the_window_passes_on_objects_and_follows_a_change_of_shape_both_ways() {
     let private = merged(old_database("MySQL", "private"), edit);
     let sources = cluster.dir().join("sources.json");
     std::fs::write(&sources, estate::list(&[native, private]).to_string()).unwrap();
-    let mut converted = yaml(&cluster.tool(&format!("convert --crds {} {}", crds.display(), sources.display())).ok().stdout);
+    let mut converted =
+        yaml(&cluster.tool(&format!("convert --crds {} {}", crds.display(), sources.display())).ok().stdout);
     assert_eq!(converted["items"][0]["spec"]["forProvider"]["updates"], in_form(Side::Objects, LIST_WINDOW));
     converted["items"][1]["spec"]["forProvider"]["privateNetwork"] = in_form(Side::Objects, NETWORK);
     cluster.apply("", &converted).ok();

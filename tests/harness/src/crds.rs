@@ -72,7 +72,8 @@ pub fn all(side: Side) -> &'static [Value] {
                 .collect(),
         })
     });
-    static OBJECTS: LazyLock<Vec<Value>> = LazyLock::new(|| all(Side::After).iter().map(with_objects).collect());
+    static OBJECTS: LazyLock<Vec<Value>> =
+        LazyLock::new(|| all(Side::After).iter().map(with_objects).collect());
     if side == Side::Objects { &OBJECTS } else { &LOADED[side as usize] }
 }
 

@@ -16,7 +16,12 @@ const UNKNOWN_ERROR_PATIENCE: Duration = Duration::from_secs(10);
 impl Cluster {
     /// Creates the copy, and returns it as it is once the provider has looked, has given up, or is out of time.
     /// Nothing is written during the look, because that would destroy it.
-    pub async fn show_copy(&self, trial: Trial<'_>, copy: &Value, timeout: Duration) -> anyhow::Result<Value> {
+    pub async fn show_copy(
+        &self,
+        trial: Trial<'_>,
+        copy: &Value,
+        timeout: Duration,
+    ) -> anyhow::Result<Value> {
         let mut deadline = Instant::now() + timeout;
         match self.write(&Write::Create(copy.clone())).await {
             // `Outdated`: the reply to an earlier try was lost.
@@ -26,7 +31,8 @@ impl Cluster {
         let mut pauses = pauses(Duration::from_secs(2));
         loop {
             sleep(pauses.next().unwrap_or_default()).await;
-            let now = self.refresh(copy).await?.with_context(|| format!("someone has deleted {}", copy.key()))?;
+            let now =
+                self.refresh(copy).await?.with_context(|| format!("someone has deleted {}", copy.key()))?;
             let complaint = Complaint::of(&now);
             if complaint == Some(Complaint::Other) {
                 deadline = deadline.min(Instant::now() + UNKNOWN_ERROR_PATIENCE);

@@ -97,7 +97,8 @@ impl Migrator {
             let is_in_handover =
                 Handover::on(object).is_ok_and(|mark| mark.is_some_and(|mark| mark.phase != Phase::Released));
             let is_copy = is_trial_copy(object);
-            self.saw_migrated_object.update(|saw| saw || is_in_handover || is_copy || has_kept_values(object));
+            self.saw_migrated_object
+                .update(|saw| saw || is_in_handover || is_copy || has_kept_values(object));
             future::ready(!is_copy && self.selection.selects(object, &mut self.matched.borrow_mut()))
         };
         self.cluster.list(Collection::of(kind), self.selection.labels.as_deref()).try_filter(selects)

@@ -89,7 +89,11 @@ impl Migrator {
     async fn survey_with(&self, actor: Actor, shows_diffs: bool) -> anyhow::Result<Report> {
         let cluster = &self.cluster;
         let crds = &cluster.read_crds().await?;
-        let pack = &*if actor == Actor::Migrator { crds.shape(&cluster.pack) } else { Cow::Borrowed(&*cluster.pack) };
+        let pack = &*if actor == Actor::Migrator {
+            crds.shape(&cluster.pack)
+        } else {
+            Cow::Borrowed(&*cluster.pack)
+        };
         self.back_up().await?;
         let mut report = Report::new(&cluster.pack, crds);
         let apps = Apps::new(pack, crds, actor);

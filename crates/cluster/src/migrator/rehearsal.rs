@@ -78,7 +78,10 @@ impl Rehearsal<'_> {
         let mut trials = Vec::new();
         for &(succession, original) in &originals {
             let (Some(crd), true) = (crds.get(succession.new), crds.has_replaced(succession)) else {
-                bail!("the second cluster does not have the new provider's CRD {}", succession.new.crd_name());
+                bail!(
+                    "the second cluster does not have the new provider's CRD {}",
+                    succession.new.crd_name()
+                );
             };
             trials.push(Trial { pack, succession, crd, original });
         }
@@ -124,7 +127,10 @@ impl Rehearsal<'_> {
             // So does a successor whose handover is under way.
             let is_held_successor = object.annotation(PREDECESSOR).is_some() && !is_active_successor(object);
             all.add(object);
-            if !is_held_successor && self.selection.has_kind(kind) && self.selection.selects(object, &mut matched) {
+            if !is_held_successor
+                && self.selection.has_kind(kind)
+                && self.selection.selects(object, &mut matched)
+            {
                 originals.push((succession, object));
             }
         }
@@ -143,7 +149,9 @@ impl Rehearsal<'_> {
             let sort = |object: Value| {
                 if is_trial_copy(&object) {
                     copies.push(object);
-                } else if names.contains(object.name()) || object.external_name().is_some_and(|id| ids.contains(id)) {
+                } else if names.contains(object.name())
+                    || object.external_name().is_some_and(|id| ids.contains(id))
+                {
                     clashes.push(object.key());
                 }
                 future::ok(())
@@ -167,7 +175,9 @@ impl Rehearsal<'_> {
         let original = trial.original;
         let mut look = match self.look(trial).await {
             Ok(look) => look,
-            Err(error) => return Entry { error: Some(format!("{error:#}")), ..Entry::new(original, State::Failed) },
+            Err(error) => {
+                return Entry { error: Some(format!("{error:#}")), ..Entry::new(original, State::Failed) };
+            }
         };
         for finding in look.findings.iter_mut().filter(|finding| finding.rule == CANNOT_MANAGE.id) {
             "Do not upgrade to it.".clone_into(&mut finding.fix);
@@ -186,8 +196,12 @@ impl Rehearsal<'_> {
         let differences = look.findings.iter().filter(|finding| finding.rule == SPEC_DIFFERS.id);
         let differs = differences.map(|finding| finding.path.clone()).collect();
         let rehearsed = Rehearsed { observed: look.observed, differs, carried: look.carried, migrate };
-        Entry { steps: rehearsed.phrases(), rehearsal: Some(rehearsed), ..Entry::new(original, State::Pending) }
-            .with(look.findings)
+        Entry {
+            steps: rehearsed.phrases(),
+            rehearsal: Some(rehearsed),
+            ..Entry::new(original, State::Pending)
+        }
+        .with(look.findings)
     }
 
     async fn look(&self, trial: Trial<'_>) -> anyhow::Result<Look> {
@@ -201,7 +215,10 @@ impl Rehearsal<'_> {
         }
         let copy = self.target.show_copy(trial, &copy, self.observe_timeout).await?;
         let look = trial.look(&copy);
-        self.target.remove_copy(copy).await.context("its copy is left, and the next rehearsal removes that")?;
+        self.target
+            .remove_copy(copy)
+            .await
+            .context("its copy is left, and the next rehearsal removes that")?;
         Ok(look)
     }
 }

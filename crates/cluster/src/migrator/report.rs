@@ -57,7 +57,15 @@ pub struct Entry {
 
 impl Entry {
     pub fn new(object: &Value, state: State) -> Self {
-        Self { key: object.key(), state, steps: Vec::new(), findings: Vec::new(), error: None, diff: None, rehearsal: None }
+        Self {
+            key: object.key(),
+            state,
+            steps: Vec::new(),
+            findings: Vec::new(),
+            error: None,
+            diff: None,
+            rehearsal: None,
+        }
     }
 
     /// Adds findings. One that needs a decision blocks the object.

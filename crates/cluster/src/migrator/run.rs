@@ -65,8 +65,9 @@ impl Migrator {
         kinds.retain(|kind| crds.get(kind).is_some_and(|crd| !crd.is_view));
         // The provider observes nothing until it can decode every object, so changes of type come first and
         // handovers last.
-        let (retyped, mut others): (Vec<_>, Vec<_>) =
-            kinds.into_iter().partition(|kind| pack.changes_a_type(kind) && pack.succession_from(kind).is_none());
+        let (retyped, mut others): (Vec<_>, Vec<_>) = kinds
+            .into_iter()
+            .partition(|kind| pack.changes_a_type(kind) && pack.succession_from(kind).is_none());
         others.sort_by_key(|kind| pack.succession_from(kind).is_some());
         for kind in retyped {
             self.run_kind(&run, kind, &mut report).await?;
@@ -92,8 +93,11 @@ impl Migrator {
     async fn run_kind(&self, run: &Run<'_>, kind: &Kind, report: &mut Report) -> anyhow::Result<()> {
         let (cluster, actor, crds) = (&self.cluster, run.actor, run.crds);
         // A rollback writes its fields itself, so it works with the chart already gone.
-        let probe =
-            if actor == Actor::Rollback { Probe::Untested } else { self.await_webhook(kind, run.deadline).await? };
+        let probe = if actor == Actor::Rollback {
+            Probe::Untested
+        } else {
+            self.await_webhook(kind, run.deadline).await?
+        };
         report.probed(&kind.crd_name(), &probe);
         if let Some(obstacle) = probe.obstacle() {
             report.problems.push(format!("{} was left alone: {obstacle}", kind.crd_name()));
@@ -110,16 +114,28 @@ impl Migrator {
                 self.each(kind, handovers::AT_ONCE, report, |old| handovers::carry_out(&driver, old)).await
             }
             (Fate::InPlace, Some(crd)) => {
-                let direction =
-                    if actor == Actor::Rollback { Direction::Restore } else { Direction::Toward(&crd.target) };
+                let direction = if actor == Actor::Rollback {
+                    Direction::Restore
+                } else {
+                    Direction::Toward(&crd.target)
+                };
                 let pack = &*crds.shape(&cluster.pack);
-                self.each(kind, cluster.concurrency, report, |object| self.sweep(pack, kind, object, direction)).await
+                self.each(kind, cluster.concurrency, report, |object| {
+                    self.sweep(pack, kind, object, direction)
+                })
+                .await
             }
             (Fate::InPlace, None) => Ok(()),
         }
     }
 
-    async fn sweep(&self, pack: &Pack, kind: &Kind, object: Value, direction: Direction<'_>) -> anyhow::Result<Entry> {
+    async fn sweep(
+        &self,
+        pack: &Pack,
+        kind: &Kind,
+        object: Value,
+        direction: Direction<'_>,
+    ) -> anyhow::Result<Entry> {
         let swept = self.cluster.sweep(&object, direction).await?;
         self.cluster.record_decisions(&object, &swept.findings).await;
         let (done, declared) = match direction {

@@ -9,10 +9,11 @@ use linode_migrate_core::base::{
     join,
 };
 use linode_migrate_core::change::Section;
-use linode_migrate_core::findings::{Finding, Severity};
 use linode_migrate_core::findings::registry::{RELEASE_NOT_SWITCHED, UNAPPLIED_VALUE, UNDECLARED_SETTING};
+use linode_migrate_core::findings::{Finding, Severity};
 use linode_migrate_core::handover::{
-    Link, Revision, carried, helm_release, is_declared, is_forwarding, left_unmanaged, summary, unapplied_values,
+    Link, Revision, carried, helm_release, is_declared, is_forwarding, left_unmanaged, summary,
+    unapplied_values,
 };
 use linode_migrate_core::rules::{Pack, Succession};
 use serde_json::{Value, json};

@@ -172,7 +172,9 @@ impl Report {
         let counts = join(self.summary.iter().map(|(state, count)| format!("{count} {state}")));
         let mut totals = Vec::new();
         if !self.crds.is_empty() {
-            totals.push(format!("CRDs: {before} before the upgrade, {after} after it, {absent} not installed."));
+            totals.push(format!(
+                "CRDs: {before} before the upgrade, {after} after it, {absent} not installed."
+            ));
         }
         if let Some(state) = webhook {
             totals.push(format!("Webhook: {state}."));

@@ -66,10 +66,12 @@ impl Migrator {
         timeout: Duration,
     ) -> anyhow::Result<Option<Failure>> {
         let (pack, Some(crd)) = (&*self.cluster.pack, crds.get(succession.new)) else { return Ok(None) };
-        let (mut failure, mut failed_configs, mut configs_with_errors) = (None, BTreeSet::new(), BTreeSet::new());
+        let (mut failure, mut failed_configs, mut configs_with_errors) =
+            (None, BTreeSet::new(), BTreeSet::new());
         let mut objects = pin!(self.objects(succession.old));
         while let Some(original) = &objects.try_next().await? {
-            let (trial, config) = (Trial { pack, succession, crd, original }, provider_config(original).to_owned());
+            let (trial, config) =
+                (Trial { pack, succession, crd, original }, provider_config(original).to_owned());
             let is_due = original.external_name().is_some()
                 && !failed_configs.contains(&config)
                 && matches!(predict_next_step(pack, succession, original, &[]), Step::Do(Move::Claim, _));
@@ -94,7 +96,8 @@ impl Migrator {
             if is_own_fault {
                 continue;
             }
-            failure = Some(Failure { entry: Entry::new(original, State::Blocked).with(look.findings), complaint });
+            failure =
+                Some(Failure { entry: Entry::new(original, State::Blocked).with(look.findings), complaint });
             if complaint.is_none_or(Complaint::is_of_provider) {
                 break;
             }
@@ -118,7 +121,11 @@ impl Migrator {
     }
 
     /// Reports the fault that an earlier `migrate` has found, for as long as the provider has it.
-    pub(super) async fn survey_trial(&self, succession: Succession<'_>, report: &mut Report) -> anyhow::Result<()> {
+    pub(super) async fn survey_trial(
+        &self,
+        succession: Succession<'_>,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
         if let Some(copy) = self.trial_copy(succession).await?.filter(is_undecodable) {
             report.problems.push(Complaint::CannotDecode.finding(succession, &copy).message);
             report.provider_cannot_manage = true;

@@ -115,8 +115,8 @@ async fn follow_objects(server: &Server, kind: &Kind) {
 async fn cache_objects(server: &Server, kind: &Kind) {
     let is_replaced = server.cluster.pack.succession_from(kind).is_some();
     let entry = |object: Value| {
-        let is_wanted =
-            is_replaced || [PREDECESSOR, LOGICAL_NAME].iter().any(|key| object.annotation(key).is_some())
+        let is_wanted = is_replaced
+            || [PREDECESSOR, LOGICAL_NAME].iter().any(|key| object.annotation(key).is_some())
             || Complaint::of(&object) == Some(Complaint::CannotDecode);
         (object.name().to_owned(), is_wanted.then(|| summary(&object)))
     };

@@ -108,7 +108,8 @@ fn mismatch(
     [old, new]: [&Value; 2],
     breaks: &[Break],
 ) -> Option<String> {
-    if let Some(block) = rule.fields().find(|change| matches!(change.schema_effect(), SchemaEffect::Wrapping)) {
+    if let Some(block) = rule.fields().find(|change| matches!(change.schema_effect(), SchemaEffect::Wrapping))
+    {
         return schema_at(new, block.old).is_null().then(|| "matches nothing".to_owned());
     }
     // An earlier rule may have moved the field there.

@@ -142,7 +142,10 @@ impl<'a> FieldChange<'a> {
 
     /// Whether a provider fails to decode the other side's form.
     pub fn changes_type(self) -> bool {
-        matches!(self.schema_effect(), SchemaEffect::Type { .. } | SchemaEffect::Members | SchemaEffect::Wrapping)
+        matches!(
+            self.schema_effect(),
+            SchemaEffect::Type { .. } | SchemaEffect::Members | SchemaEffect::Wrapping
+        )
     }
 
     /// `List` or `Object`, if the new field holds one object and a release may have it in either form.

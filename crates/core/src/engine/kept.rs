@@ -158,7 +158,9 @@ impl Kept {
         for change in changes {
             match self.changes.iter_mut().find(|kept| kept.path == change.path && kept.rule == change.rule) {
                 // Only our own downgrade is being undone. The user's value is still the one from before that.
-                Some(kept) if kept.is_now(change.now.as_ref()) && kept.downgraded(pack, converted) == change.was => {}
+                Some(kept)
+                    if kept.is_now(change.now.as_ref()) && kept.downgraded(pack, converted) == change.was => {
+                }
                 Some(kept) => *kept = change,
                 None => self.changes.push(change),
             }

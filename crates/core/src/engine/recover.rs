@@ -76,7 +76,9 @@ impl Search<'_> {
                 };
                 rest.len() < all.len()
                     && rest.values().all(Value::is_string)
-                    && all.iter().all(|(key, value)| rest.get(key).map_or(is_renamed(key), |left| left == value))
+                    && all
+                        .iter()
+                        .all(|(key, value)| rest.get(key).map_or(is_renamed(key), |left| left == value))
             }
             _ => false,
         };

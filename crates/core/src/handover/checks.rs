@@ -17,8 +17,8 @@ use crate::engine::{convert_part, to_predecessor};
 use crate::findings::Finding;
 use crate::findings::registry::{
     ANNOTATIONS_FULL, BEING_DELETED, CRD_TERMINATING, EXTERNAL_STORE, Entry, ID_DIFFERS, ID_TAKEN,
-    NAME_TAKEN, NO_EXTERNAL_NAME, NOT_OBSERVED, OLD_KIND_RULE, SECRET_TAKEN, SPEC_DIFFERS,
-    SUCCESSOR_DELETED, SUSPENDED, UNFINISHED_CREATE,
+    NAME_TAKEN, NO_EXTERNAL_NAME, NOT_OBSERVED, OLD_KIND_RULE, SECRET_TAKEN, SPEC_DIFFERS, SUCCESSOR_DELETED,
+    SUSPENDED, UNFINISHED_CREATE,
 };
 use crate::rules::Succession;
 
@@ -214,7 +214,11 @@ pub fn observation(world: &World<'_>, successor: &Value, desired: &Value) -> Obs
     };
     if let Some(complaint) = Complaint::of(successor) {
         let finding = complaint.finding(world.succession, successor);
-        return if complaint.may_pass() { wait_or_refute(finding) } else { Observation::Refuted(vec![finding]) };
+        return if complaint.may_pass() {
+            wait_or_refute(finding)
+        } else {
+            Observation::Refuted(vec![finding])
+        };
     }
     let observed = &successor["status"]["atProvider"];
     if successor.condition("Synced").status != ConditionStatus::True || observed["id"] != id {

@@ -6,7 +6,9 @@
 use serde_json::Value;
 
 use crate::base::names::TOOL;
-use crate::base::{ConditionStatus, EXTERNAL_NAME, Location, Managed, Object, annotation_at, inline_str, text};
+use crate::base::{
+    ConditionStatus, EXTERNAL_NAME, Location, Managed, Object, annotation_at, inline_str, text,
+};
 use crate::findings::Finding;
 use crate::findings::registry::{
     BAD_TOKEN, CANNOT_MANAGE, NO_PROVIDER_CONFIG, NOT_OBSERVED, POLICIES_OFF, RATE_LIMITED, STALE_ID,
@@ -61,11 +63,18 @@ impl Complaint {
         if synced.status != ConditionStatus::False || object.is_paused() {
             return None;
         }
-        Some(if synced.reason == RECONCILE_PAUSED { Self::RateLimited } else { Self::in_message(synced.message) })
+        Some(if synced.reason == RECONCILE_PAUSED {
+            Self::RateLimited
+        } else {
+            Self::in_message(synced.message)
+        })
     }
 
     fn in_message(message: &str) -> Self {
-        PHRASES.iter().find(|(phrase, _)| message.contains(phrase)).map_or(Self::Other, |(_, complaint)| *complaint)
+        PHRASES
+            .iter()
+            .find(|(phrase, _)| message.contains(phrase))
+            .map_or(Self::Other, |(_, complaint)| *complaint)
     }
 
     /// Whether the provider's own retries may end it.
@@ -93,7 +102,8 @@ impl Complaint {
     /// `object` is the one of the new kind that has the complaint.
     pub fn finding(self, succession: Succession<'_>, object: &Value) -> Finding {
         let (noun, new) = (&succession.replace.noun, &succession.new.name);
-        let (id, config) = (inline_str(object.external_name().unwrap_or_default()), inline_str(provider_config(object)));
+        let (id, config) =
+            (inline_str(object.external_name().unwrap_or_default()), inline_str(provider_config(object)));
         let at_config = || Location::from_keys(&["spec", "providerConfigRef"]);
         match self {
             Self::CannotDecode => CANNOT_MANAGE.finding(

@@ -24,7 +24,8 @@ pub fn summary(object: &Value) -> Value {
     if let Some(synced) = not_forwarded(object) {
         summary["status"] = json!({"conditions": [{"type": synced.name, "reason": synced.reason}]});
     } else if Complaint::of(object) == Some(Complaint::CannotDecode) {
-        summary["status"] = json!({"conditions": [{"type": "Synced", "status": "False", "message": CANNOT_DECODE}]});
+        summary["status"] =
+            json!({"conditions": [{"type": "Synced", "status": "False", "message": CANNOT_DECODE}]});
     }
     let annotations = summary.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
     for (_, value) in annotations.into_iter().flatten().filter(|(key, _)| !key.starts_with(TOOL)) {

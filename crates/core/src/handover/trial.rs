@@ -8,7 +8,8 @@ use super::complaint::RECONCILE_PAUSED;
 use super::{Handover, World, settings, successor};
 use crate::base::names::TRIAL;
 use crate::base::{
-    EXTERNAL_NAME, FINALIZER, Managed, Object, PAUSED, Versioned, Write, annotate, finalizers_without_provider,
+    EXTERNAL_NAME, FINALIZER, Managed, Object, PAUSED, Versioned, Write, annotate,
+    finalizers_without_provider,
 };
 use crate::bridge::Crd;
 use crate::engine::convert_write;

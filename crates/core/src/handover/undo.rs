@@ -10,7 +10,8 @@ use super::{
 };
 use crate::base::names::{HANDOVER, TOOL};
 use crate::base::{
-    EXTERNAL_NAME, FINALIZER, Location, Managed, Object, PAUSED, Versioned, Write, annotate, finalizers_without_provider,
+    EXTERNAL_NAME, FINALIZER, Location, Managed, Object, PAUSED, Versioned, Write, annotate,
+    finalizers_without_provider,
 };
 use crate::findings::Finding;
 use crate::findings::registry::{BEING_DELETED, LEFT_UNMANAGED};
@@ -50,7 +51,10 @@ pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, linked: LinkedSucce
 /// The finding for an object of the new kind that `rollback` does not give back. `alias` is the old object of its name.
 pub fn left_unmanaged(succession: Succession<'_>, object: &Value, alias: Option<&Value>) -> Option<Finding> {
     let mark = alias.and_then(|alias| Handover::on(alias).ok()?);
-    if object.is_observe_only() || object.is_deleting() || mark.is_some_and(|mark| mark.phase != Phase::Released) {
+    if object.is_observe_only()
+        || object.is_deleting()
+        || mark.is_some_and(|mark| mark.phase != Phase::Released)
+    {
         return None;
     }
     let (old, new, noun) = (&succession.old.name, &succession.new.name, &succession.replace.noun);

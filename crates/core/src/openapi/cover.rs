@@ -52,8 +52,11 @@ fn answers_at(field: FieldChange<'_>, path: &FieldPath, found: &SchemaChange) ->
     let is_the_field = path == field.old;
     let is_block = |form: &Form| matches!(form, Form::List | Form::Object);
     match (field.schema_effect(), found) {
-        (_, SchemaChange::Reshaped { from, to }) if field.wrapping().is_some() && is_the_field && is_block(to) => {
-            is_block(from) || matches!(field.schema_effect(), SchemaEffect::Type { from: was, .. } if was == *from)
+        (_, SchemaChange::Reshaped { from, to })
+            if field.wrapping().is_some() && is_the_field && is_block(to) =>
+        {
+            is_block(from)
+                || matches!(field.schema_effect(), SchemaEffect::Type { from: was, .. } if was == *from)
         }
         (_, SchemaChange::RemovedProperty { .. }) if field.vacates() => path.is_within(field.old),
         (_, SchemaChange::NewlyRequired) if field.vacates() => Some(path) == field.new,

@@ -12,14 +12,18 @@ impl Pack {
     pub fn with_forms(&self, form_in_schema: impl Fn(&Kind, &FieldPath) -> Option<Form>) -> Cow<'_, Self> {
         let takes_object = |rule: &Rule| {
             // The conversion webhook of a kind with a new version always writes lists.
-            let kinds = || rule.kinds.iter().map(|key| &self.kinds[key]).filter(|kind| kind.new_version.is_none());
-            let new_kinds = || kinds().map(|kind| self.succession_from(kind).map_or(kind, |succession| succession.new));
+            let kinds =
+                || rule.kinds.iter().map(|key| &self.kinds[key]).filter(|kind| kind.new_version.is_none());
+            let new_kinds =
+                || kinds().map(|kind| self.succession_from(kind).map_or(kind, |succession| succession.new));
             let mut blocks = rule.fields().filter(|change| change.wrapping().is_some());
-            blocks.any(|change| new_kinds().any(|kind| form_in_schema(kind, change.old) == Some(Form::Object)))
+            blocks
+                .any(|change| new_kinds().any(|kind| form_in_schema(kind, change.old) == Some(Form::Object)))
         };
         let mut pack = Cow::Borrowed(self);
         for (position, _) in self.rules.iter().enumerate().filter(|(_, rule)| takes_object(rule)) {
-            let Rule { change: Change::Field { conversion, .. }, why, .. } = &mut pack.to_mut().rules[position]
+            let Rule { change: Change::Field { conversion, .. }, why, .. } =
+                &mut pack.to_mut().rules[position]
             else {
                 continue;
             };
@@ -28,7 +32,8 @@ impl Pack {
                 ValueConversion::Reshape(reshape) => reshape.becomes = Form::Object,
                 _ => {}
             }
-            let was_list = matches!(conversion, ValueConversion::Reshape(reshape) if reshape.was == OldShape::List);
+            let was_list =
+                matches!(conversion, ValueConversion::Reshape(reshape) if reshape.was == OldShape::List);
             if !was_list {
                 why_wrapped(Form::Object).clone_into(why);
             }

@@ -159,18 +159,24 @@ impl Cloud {
     pub(super) fn perform(&mut self, operation: Operation, mut request: Request) -> Answer {
         let side = self.side.unwrap();
         // Without an ID, a look needs no call to Linode.
-        if !request.id.is_empty() && let Some(error) = self.faults.on_call(&request) {
+        if !request.id.is_empty()
+            && let Some(error) = self.faults.on_call(&request)
+        {
             return Answer::failing(Some(error));
         }
-        let (error, loses_id) = (self.faults.on_observation(&request, side), self.faults.fails_to_decode(&request));
+        let (error, loses_id) =
+            (self.faults.on_observation(&request, side), self.faults.fails_to_decode(&request));
         if side == Side::Objects {
             for spec in [&mut request.for_provider, &mut request.init_provider] {
                 reshape_blocks(spec.as_object_mut(), |object| json!([object]));
             }
         }
-        let mut answer = self.perform_on_lists(operation, request, if side == Side::Before { side } else { Side::After });
+        let mut answer =
+            self.perform_on_lists(operation, request, if side == Side::Before { side } else { Side::After });
         if side == Side::Objects {
-            for fields in [answer.observed.as_mut().and_then(Value::as_object_mut), Some(&mut answer.late_initialized)] {
+            for fields in
+                [answer.observed.as_mut().and_then(Value::as_object_mut), Some(&mut answer.late_initialized)]
+            {
                 reshape_blocks(fields, |mut list| list[0].take());
             }
         }
@@ -207,7 +213,12 @@ impl Cloud {
         });
         let is_current =
             |database| self.changes(database, &spec, resource).is_empty() && !self.has_fraction(&id, &spec);
-        Answer { observed, up_to_date: database.is_some_and(is_current), late_initialized, ..Answer::default() }
+        Answer {
+            observed,
+            up_to_date: database.is_some_and(is_current),
+            late_initialized,
+            ..Answer::default()
+        }
     }
 
     fn create(&mut self, spec: &Value, resource: Resource) -> String {

@@ -30,7 +30,8 @@ impl Faults {
 
     /// The error that comes before any call to Linode.
     pub(super) fn on_connect(&self, request: &Request) -> Option<String> {
-        let has_list = [&request.for_provider, &request.init_provider].iter().any(|spec| spec["updates"].is_array());
+        let has_list =
+            [&request.for_provider, &request.init_provider].iter().any(|spec| spec["updates"].is_array());
         (self.fails_to_decode(request) && has_list).then(|| {
             r#"cannot construct tf value from json: AttributeName("updates"): invalid JSON, expected "{", got "[""#.to_owned()
         })
@@ -38,7 +39,9 @@ impl Faults {
 
     pub(super) fn on_call(&self, request: &Request) -> Option<String> {
         if self.bad_tokens.contains(&request.provider_config) {
-            return Some("cannot read resource: Failed to refresh the Database: [401] Invalid Token".to_owned());
+            return Some(
+                "cannot read resource: Failed to refresh the Database: [401] Invalid Token".to_owned(),
+            );
         }
         self.errors.get(&request.id).cloned()
     }

@@ -28,7 +28,11 @@ pub(super) fn wrapped(form: Form, entry: &Entry) -> Value {
 
 /// The reason for a change between a list and an object, as a clause that follows a colon.
 pub fn why_wrapped(form: Form) -> &'static str {
-    if form == Form::List { "it is now a list of one object" } else { "it is now one object with typed members" }
+    if form == Form::List {
+        "it is now a list of one object"
+    } else {
+        "it is now one object with typed members"
+    }
 }
 
 impl Converter for Block {
@@ -43,7 +47,9 @@ impl Converter for Block {
             Ok(_) if form.takes(&old) => return,
             Ok(entry) => rewrap(pass, at, entry.map(|entry| wrapped(form, entry)), form),
             // A stored value stays in place. Without it, the provider would change the live resource.
-            Err(Problem { what, fix }) => pass.finding(Severity::Error, at.clone(), format!("{at} {what}."), fix),
+            Err(Problem { what, fix }) => {
+                pass.finding(Severity::Error, at.clone(), format!("{at} {what}."), fix)
+            }
         };
         pass.report(&old, finding);
     }

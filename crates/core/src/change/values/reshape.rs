@@ -137,9 +137,15 @@ fn as_written(pass: &Pass<'_>, shape: &Shape, entry: &Entry) -> Entry {
     let is_stored = |key: &String| stored.is_some_and(|stored| stored.get(key) == entry.get(key));
     let name = |key: &String| shape.member(key).map(|(name, _)| name);
     let is_superseded = |key: &String| {
-        is_stored(key) && name(key).is_some() && entry.keys().any(|other| name(other) == name(key) && !is_stored(other))
+        is_stored(key)
+            && name(key).is_some()
+            && entry.keys().any(|other| name(other) == name(key) && !is_stored(other))
     };
-    entry.iter().filter(|(key, _)| !is_superseded(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
+    entry
+        .iter()
+        .filter(|(key, _)| !is_superseded(key))
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect()
 }
 
 /// Also parks the value if it is stored: one object that the provider fails to decode stops the provider.
