@@ -5,6 +5,7 @@ use std::io::BufReader;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use linode_migrate_core::base::names::TOOL;
 use serde_json::Value;
 
@@ -19,7 +20,9 @@ fn items(path: &Path) -> anyhow::Result<Vec<Value>> {
     ensure!(file.metadata()?.len() <= MAX_MIB << 20, "it is larger than the limit of {MAX_MIB} MiB");
     let expected =
         || format!("it must be the JSON that `{TOOL} plan --backup` or `kubectl get -o json` writes");
-    let mut list: Value = serde_json::from_reader(BufReader::new(file)).with_context(expected)?;
+    // Windows PowerShell's `>` writes UTF-16.
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    let mut list: Value = serde_json::from_reader(BufReader::new(text)).with_context(expected)?;
     let version = &list["formatVersion"];
     ensure!(version.is_null() || version == 1, "its formatVersion is {version}; this release reads 1");
     let items = list.get_mut("items").and_then(Value::as_array_mut).with_context(expected)?;

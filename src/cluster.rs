@@ -5,6 +5,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anstream::eprintln;
 use anyhow::Context;
 use clap::{Args, Subcommand};
 use linode_migrate_cluster::client::Pace;

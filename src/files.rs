@@ -3,20 +3,22 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context as _, ensure};
+use anstream::eprintln;
+use anyhow::ensure;
 use clap::{Args, Subcommand, ValueEnum};
 use linode_migrate_core::documents::Context;
 use linode_migrate_core::rules::Stage;
 use linode_migrate_files::report::{Format, Report, count};
-use linode_migrate_files::{self as files, Goal, Inputs, Survey};
+use linode_migrate_files::{self as files, Goal, Survey};
 
 use crate::Exit;
 use crate::options::PackOptions;
 use crate::output::print;
+use crate::sources::{SourceOptions, finish_despite_signals};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Convert manifests and Compositions to the form that the new provider expects
+    /// Convert manifests, charts, kustomizations and Compositions to the form that the new provider expects
     #[command(
         after_help = "Exits 0 when all is converted, 1 when something needs a decision, 2 on unreadable input."
     )]
@@ -30,7 +32,7 @@ pub enum Command {
         #[arg(long)]
         diff: bool,
     },
-    /// Report old forms in manifests and Compositions, changing nothing
+    /// Report old forms in manifests, charts, kustomizations and Compositions, changing nothing
     #[command(after_help = "Exits 0 when clean, 1 with findings, 2 on unreadable input.")]
     Check {
         #[command(flatten)]
@@ -43,12 +45,8 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Input {
-    /// Files and directories; `-` or none reads standard input
-    #[arg(value_name = "PATH", default_value = "-", hide_default_value = true)]
-    paths: Vec<PathBuf>,
-    /// Leave out what matches a pattern, written as in .gitignore
-    #[arg(long = "exclude", value_name = "PATTERN")]
-    excluded: Vec<String>,
+    #[command(flatten)]
+    sources: SourceOptions,
     /// Accept a change that needs your decision, such as monthly-window
     #[arg(long = "accept", value_name = "RULE", value_delimiter = ',')]
     accepted: Vec<String>,
@@ -107,9 +105,10 @@ fn diff(input: Input) -> anyhow::Result<Exit> {
 }
 
 fn write(input: Input) -> anyhow::Result<Exit> {
-    let reads_stdin = input.paths.iter().any(|path| path.as_os_str() == "-");
+    let reads_stdin = input.sources.reads_stdin();
     ensure!(!reads_stdin, "--write cannot edit standard input. Name files or directories, such as `.`");
     let mut survey = input.survey(Goal::Edits)?;
+    finish_despite_signals()?;
     let written = files::write(&mut survey);
     let exit = print_findings(&survey.into());
     eprintln!("Rewrote {}.", count(written, "file"));
@@ -133,11 +132,8 @@ impl Input {
         let staged = self.only.map(|only| pack.only(only.into()));
         let mut context = Context::new(&pack).accepting(self.accepted)?;
         context.pack = staged.as_ref().unwrap_or(&pack);
-        let inputs = Inputs::new(&self.paths, &self.excluded).context("--exclude")?;
-        if inputs.has_stdin() && io::stdin().is_terminal() {
-            eprintln!("Reading standard input. For the files in this directory, add `.` to the command.");
-        }
-        Ok(files::survey(&context, &inputs, goal))
+        let (inputs, helm) = self.sources.open()?;
+        Ok(files::survey(&context, &inputs, &helm, goal))
     }
 }
 

@@ -20,6 +20,7 @@ mod backup;
 mod chart;
 mod cluster;
 mod connection;
+mod diff;
 mod files;
 mod options;
 mod output;
@@ -27,11 +28,13 @@ mod purpose;
 mod rehearse;
 mod rules;
 mod serve;
+mod sources;
 mod status;
 mod used;
 
 use std::process::ExitCode;
 
+use anstream::eprintln;
 use clap::{CommandFactory, Parser, Subcommand};
 use linode_migrate_core::base::names::TOOL;
 pub use linode_migrate_core::engine::{Conversion, convert};
@@ -64,6 +67,9 @@ enum Command {
     Cluster(cluster::Command),
     #[command(flatten)]
     Files(files::Command),
+    /// Render the sources, and show what applying them would change at Linode. Changes nothing in the cluster
+    #[command(after_help = "Exits 0 without a difference, 1 with one, or 2 when a source or the cluster cannot be read.")]
+    Diff(diff::Diff),
     /// Compare two releases of a provider, and write and prove rule packs
     #[command(subcommand)]
     Rules(rules::Command),
@@ -91,12 +97,14 @@ pub fn run() -> ExitCode {
         Command::Chart(command) => command.run(),
         Command::Rehearse(command) => command.run(),
         Command::Files(command) => command.run(),
+        Command::Diff(command) => command.run(),
         Command::Cluster(command) => command.run(),
         Command::Rules(command) => command.run(),
         Command::Serve(command) => command.run(),
         Command::Completions { shell } => {
-            clap_complete::generate(shell, &mut Cli::command(), TOOL, &mut std::io::stdout());
-            Ok(Exit::Done)
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), TOOL, &mut script);
+            output::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Done).map_err(Into::into)
         }
     };
     let exit = outcome.unwrap_or_else(|error| {

@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal};
 
+use anstream::{eprint, eprintln};
 use clap::ValueEnum;
 use linode_migrate_cluster::migrator::{Layout, Place, Report};
 

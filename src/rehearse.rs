@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anstream::eprintln;
 use anyhow::Context;
 use clap::{ArgGroup, Args};
 use linode_migrate_cluster::client::{Cluster, Pace};

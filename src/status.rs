@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use anstream::eprintln;
 use clap::Args;
 use futures::{StreamExt, stream};
 use linode_migrate_cluster::client::{Pace, pauses};

@@ -1,10 +1,12 @@
 //! Works out what one file should become, and what to say about it.
 
 use linode_migrate_core::base::{Object, is_sensitive_at};
+use linode_migrate_core::documents::template::{ConvertedTemplate, Helpers};
 use linode_migrate_core::documents::{self, Context, Draft, PlacedRemark, Remark};
 use linode_migrate_core::syntax::{Excerpt, Lines, ParsedYaml, Unreadable, is_collection, template, yaml};
 use serde_json::Value;
 
+use super::chart_layout::chart_around;
 use super::input_file::{InputFile, Language};
 use super::krm;
 use super::skipped::Reason;
@@ -24,9 +26,21 @@ pub struct LocatedRemark {
     pub excerpt: Excerpt,
 }
 
+pub struct Outcome {
+    pub input_file: InputFile,
+    pub result: Result<ExaminedFile, Unreadable>,
+}
+
+impl Outcome {
+    pub fn rewrite(&self) -> Option<&Rewrite> {
+        self.result.as_ref().ok()?.rewrite.as_ref()
+    }
+}
+
 /// A whole file, before and after.
 pub struct Rewrite {
-    pub old: String,
+    /// None for a new file.
+    pub old: Option<String>,
     pub new: String,
 }
 
@@ -39,8 +53,12 @@ pub struct ExaminedFile {
     /// For [`Goal::Stream`].
     pub printed: Option<String>,
     pub skipped: Option<Reason>,
-    /// It belongs to a Kustomize tree, so it is written only if the others are.
-    pub in_kustomize_tree: bool,
+    /// It is YAML as it stands.
+    pub is_parsed: bool,
+    /// It belongs to a chart or a Kustomize tree, so it is written only if the others are.
+    pub is_tied: bool,
+    /// The definitions that a chart's template calls once it is rewritten.
+    pub helpers: Helpers,
 }
 
 /// A text under examination.
@@ -87,6 +105,23 @@ impl File<'_, '_> {
 
     /// For a file that concerns the pack.
     pub fn examine(&self) -> Result<ExaminedFile, Unreadable> {
+        let as_written = self.examine_as_written();
+        let is_settled = as_written.as_ref().is_ok_and(|examined| {
+            examined.is_parsed && examined.findings.iter().all(|found| !found.remark.blocks())
+        });
+        // Plain `convert` has no place to print the helpers.
+        let is_template = || self.text().contains("{{") && chart_around(self.input.real_path()).is_some();
+        if is_settled || self.goal == Goal::Stream || !is_template() {
+            return as_written;
+        }
+        let ConvertedTemplate { text, helpers, remarks } = documents::template::convert(self.context, self.text());
+        if text.is_none() && as_written.as_ref().is_ok_and(|examined| examined.is_parsed) {
+            return as_written;
+        }
+        Ok(ExaminedFile { helpers, is_tied: true, ..self.examine_as_text(text, remarks) })
+    }
+
+    fn examine_as_written(&self) -> Result<ExaminedFile, Unreadable> {
         let (context, text, language) = (self.context, self.text(), self.input.language());
         let search = || self.examine_as_text(None, documents::search(context, text));
         if language == Language::Hcl {
@@ -143,13 +178,15 @@ impl File<'_, '_> {
 
     pub fn examine_draft(&self, parsed: &ParsedYaml, draft: &Draft) -> Result<ExaminedFile, Unreadable> {
         let mut placed = draft.placed(self.context, parsed);
-        let must_attempt_edit = (self.goal != Goal::Findings || parsed.has_markers_or_anchors())
+        let must_attempt_edit = (self.goal != Goal::Findings || parsed.may_resist_edits())
             && draft.documents != parsed.documents;
         let edited = if must_attempt_edit { parsed.edited(&draft.documents) } else { None };
         let has_failed = must_attempt_edit && edited.is_none();
+        let loses_signature = parsed.loses_signature(&draft.documents);
         // Printing anew loses the comments, so avoid it if a tool reads them.
         let is_printed_anew = self.goal == Goal::Stream
             && !parsed.has_markers
+            && !loses_signature
             && (has_failed || (is_json(&parsed.text) && draft.documents.iter().any(is_collection)));
         if has_failed && !is_printed_anew {
             let range =
@@ -157,9 +194,10 @@ impl File<'_, '_> {
             for entry in &mut placed {
                 entry.remark.fixable = false;
             }
-            placed.push(PlacedRemark { remark: Remark::unsafe_edit("file"), range });
+            let remark = if loses_signature { Remark::signed_file() } else { Remark::unsafe_edit("file") };
+            placed.push(PlacedRemark { remark, range });
         }
-        let mut examined = self.to_examined(placed, edited);
+        let mut examined = ExaminedFile { is_parsed: true, ..self.to_examined(placed, edited) };
         if is_printed_anew {
             examined.printed = Some(yaml::print(&draft.documents)?);
         }
@@ -189,7 +227,7 @@ impl File<'_, '_> {
             Goal::Edits => {
                 let byte_order_mark = &self.raw_text[..self.raw_text.len() - text.len()];
                 examined.rewrite = edited.map(|new| Rewrite {
-                    old: self.raw_text.to_owned(),
+                    old: Some(self.raw_text.to_owned()),
                     new: format!("{byte_order_mark}{new}"),
                 });
             }

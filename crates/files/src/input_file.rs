@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use encoding_rs::{Encoding, UTF_8};
 use linode_migrate_core::documents::overlay;
 use linode_migrate_core::syntax::{Lines, Unreadable};
 
@@ -12,6 +13,7 @@ use super::skipped::Reason;
 const MAX_MIB: usize = 16;
 /// Enough to tell a binary file or a backup, and for most manifests.
 const HEAD_BYTES: usize = 8192;
+const ARCHIVE_ENDINGS: [&str; 8] = ["tgz", "gz", "tar", "zip", "xpkg", "bz2", "xz", "zst"];
 const BACKUP_OPENING: &[u8] = br#"{"apiVersion":"v1","kind":"List","formatVersion":"#;
 
 #[derive(Clone)]
@@ -55,6 +57,11 @@ pub enum Content {
 }
 
 impl InputFile {
+    /// A file that is none of the inputs, with the name that reports give it.
+    pub(super) fn outside(name: impl Into<PathBuf>, real: &Path) -> Self {
+        Self::Found(FilePath { given: name.into(), real: real.to_owned() })
+    }
+
     fn file(&self) -> Option<&FilePath> {
         match self {
             Self::Stdin => None,
@@ -87,27 +94,27 @@ impl InputFile {
 
     pub fn language(&self) -> Language {
         let Some(path) = self.path() else { return Language::Yaml };
-        let Some(ending) = path.extension() else {
-            return if self.is_found() && !overlay::has_kustomization_name(path) {
-                Language::Other
-            } else {
-                Language::Yaml
-            };
-        };
-        let is_one_of = |endings: &[&str]| endings.iter().any(|known| ending.eq_ignore_ascii_case(known));
-        if is_one_of(&["yaml", "yml", "json"]) {
+        if path.extension().is_none() && (!self.is_found() || overlay::has_kustomization_name(path)) {
+            return Language::Yaml;
+        }
+        if self.has_ending(&["yaml", "yml", "json"]) {
             Language::Yaml
-        } else if is_one_of(&["hcl", "tf", "tofu"]) {
+        } else if self.has_ending(&["hcl", "tf", "tofu"]) {
             Language::Hcl
         } else {
             Language::Other
         }
     }
 
+    fn has_ending(&self, endings: &[&str]) -> bool {
+        let ending = self.path().and_then(Path::extension);
+        ending.is_some_and(|ending| endings.iter().any(|known| ending.eq_ignore_ascii_case(known)))
+    }
+
     fn open(&self) -> io::Result<Box<dyn Read>> {
         match self {
             Self::Stdin => Ok(Box::new(io::stdin())),
-            Self::Named(path) | Self::Found(path) => Ok(Box::new(File::open(&path.given)?)),
+            Self::Named(path) | Self::Found(path) => Ok(Box::new(File::open(&path.real)?)),
             Self::Unlisted(_, error) => Err(io::Error::other(error.clone())),
         }
     }
@@ -126,9 +133,15 @@ impl InputFile {
     ) -> Result<Content, Unreadable> {
         let (mut input, mut bytes) = (self.open()?, Vec::with_capacity(HEAD_BYTES + 1));
         let has_more = fill(&mut input, &mut bytes, HEAD_BYTES)?;
-        let is_utf16 = bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff");
-        if memchr::memchr(0, &bytes).is_some() && !is_utf16 && self.language() == Language::Other {
+        if memchr::memchr(0, &bytes).is_some() && Encoding::for_bom(&bytes).is_none() && self.language() == Language::Other {
+            if !self.is_found() && self.has_ending(&ARCHIVE_ENDINGS) {
+                let cause = "it is an archive, which is not read. Unpack it, or pipe `helm template` of it into `check`";
+                return Err(Unreadable::because(cause.to_owned()));
+            }
             return Ok(Content::Skipped(Reason::Binary));
+        }
+        if matches!(self, Self::Stdin) && !has_more && bytes.trim_ascii().is_empty() {
+            return Err(Unreadable::because("it is empty. Has the command before the pipe failed?".to_owned()));
         }
         if skips_backups && bytes.starts_with(BACKUP_OPENING) {
             return Ok(Content::Skipped(Reason::Own));
@@ -170,14 +183,11 @@ fn text(bytes: Vec<u8>) -> Result<String, (Unreadable, Vec<u8>)> {
             format!("it is larger than the limit of {MAX_MIB} MiB. Split it, or leave it out with --exclude");
         return Err((Unreadable::because(cause), bytes));
     }
-    let (valid, bytes) = match String::from_utf8(bytes) {
-        Ok(text) => match text.find('\0') {
-            None => return Ok(text),
-            Some(zero) => (zero, text.into_bytes()),
-        },
-        Err(error) => (error.utf8_error().valid_up_to(), error.into_bytes()),
-    };
-    let before = String::from_utf8_lossy(&bytes[..valid]);
-    let position = Some(Lines::of(&before).excerpt(&(valid..valid)).position);
+    // The byte order mark stays in the text, so that an edited file keeps it.
+    let encoding = Encoding::for_bom(&bytes).map_or(UTF_8, |(encoding, _)| encoding);
+    let (text, is_malformed) = encoding.decode_without_bom_handling(&bytes);
+    let fault = if is_malformed { text.find(['\u{fffd}', '\0']) } else { text.find('\0') };
+    let Some(fault) = fault else { return Ok(text.into_owned()) };
+    let position = Some(Lines::of(&text).excerpt(&(fault..fault)).position);
     Err((Unreadable { position, cause: "it is not UTF-8. Save it as UTF-8".to_owned() }, bytes))
 }

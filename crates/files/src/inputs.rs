@@ -1,14 +1,16 @@
 //! The files that a command's paths stand for. They are streamed, so their number costs no memory.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::process::Command;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use ignore::WalkBuilder;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use linode_migrate_core::base::names::TOOL;
 
+use super::chart_layout::CHART_FILE;
 use super::input_file::{FilePath, InputFile};
 use super::skipped::Reason;
 
@@ -73,13 +75,22 @@ impl Inputs {
         })
     }
 
-    /// The files that are no inputs, in the repositories that the inputs belong to.
+    /// The files that are no inputs, in the repositories that the inputs belong to. Excluded files are among them.
     pub fn files_outside_inputs(&self) -> impl Iterator<Item = InputFile> + Send {
         let mut roots: Vec<_> = self.given.iter().filter_map(root_of).collect();
         roots.sort();
         roots.dedup_by(|inner, outer| inner.starts_with(outer));
-        roots.retain(|root| !self.by_real_path.contains_key(root));
-        roots.into_iter().flat_map(|root| self.walk(root.into(), Arc::new(|_, _| ())))
+        roots.retain(|root| !self.excluded.is_empty() || !self.by_real_path.contains_key(root));
+        let walk = move |root: PathBuf| {
+            let walker = if self.excluded.is_empty() { self.clone() } else { Self::excluding(&[], Gitignore::empty()) };
+            walker.walk(root.into(), Arc::new(|_, _| ()))
+        };
+        roots.into_iter().flat_map(walk).filter(|file| self.input_file_of(file.real_path()).is_none())
+    }
+
+    /// Whether `--exclude` leaves out a file that would be an input.
+    pub fn excludes_file(&self, real: &Path) -> bool {
+        self.rank(real).is_some() && self.input_file_of(real).is_none()
     }
 
     /// The index of the input that contains the file.
@@ -113,7 +124,11 @@ impl Inputs {
         let mut walk = WalkBuilder::new(&directory.given);
         let (inputs, top, report) = (self.clone(), directory.clone(), on_skip.clone());
         let is_alone = self.given.len() == 1 && self.by_real_path.contains_key(&directory.real);
-        walk.hidden(false).require_git(false).filter_entry(move |entry| {
+        // An ignore file above the top of a repository, or above a directory that is in none, is not about it.
+        let top_of_git = git_root(&directory.real);
+        let has_own_parents = top_of_git.is_some_and(|top| top != directory.real);
+        let tracked = Arc::new(Mutex::new(top_of_git.map(|_| tracked_in(&directory.real)).unwrap_or_default()));
+        walk.hidden(false).require_git(top_of_git.is_some()).parents(has_own_parents).filter_entry(move |entry| {
             let is_directory = entry.file_type().is_some_and(|file_type| file_type.is_dir());
             if is_directory && is_own_chart(entry.path()) {
                 report(Reason::Own, &InputFile::Found(entry.path().into()));
@@ -138,21 +153,49 @@ impl Inputs {
             }
             !is_excluded
         });
-        walk.build().filter_map(move |entry| {
+        let (inputs, top, unvisited) = (self.clone(), directory.clone(), tracked.clone());
+        let ignored_but_tracked = std::iter::once(()).flat_map(move |()| {
+            let unvisited = std::mem::take(&mut *unvisited.lock().unwrap_or_else(PoisonError::into_inner));
+            let is_wanted = |file: &FilePath| {
+                let mut directories = file.real.ancestors().skip(1).take_while(|outer| *outer != top.real);
+                inputs.rank(&file.real) == inputs.rank(&top.real)
+                    && !inputs.excludes_file(&file.real)
+                    && file.real.symlink_metadata().is_ok_and(|metadata| metadata.is_file())
+                    && !directories.any(is_own_chart)
+            };
+            let files = unvisited.into_iter().map(|inner| top.inside(top.given.join(inner)));
+            files.filter(is_wanted).map(InputFile::Found).collect::<Vec<_>>()
+        });
+        let walked = walk.build().filter_map(move |entry| {
             let entry = match entry {
                 Ok(entry) => entry,
                 Err(error) => return Some(InputFile::Unlisted(directory.clone(), error)),
             };
             let (kind, is_ignore_list) =
                 (entry.file_type()?, IGNORE_LISTS.iter().any(|name| entry.file_name() == *name));
+            let inner = entry.path().strip_prefix(&directory.given).unwrap_or(entry.path());
+            tracked.lock().unwrap_or_else(PoisonError::into_inner).remove(inner);
             let is_link = kind.is_symlink() && entry.depth() > 0;
             let input_file = InputFile::Found(directory.inside(entry.into_path()));
             if is_link || is_ignore_list {
                 on_skip(if is_link { Reason::Link } else { Reason::Ignored }, &input_file);
             }
             (kind.is_file() && !is_ignore_list).then_some(input_file)
-        })
+        });
+        walked.chain(ignored_but_tracked)
     }
+}
+
+fn git_root(real: &Path) -> Option<&Path> {
+    real.ancestors().find(|directory| directory.join(".git").exists())
+}
+
+/// The paths from `directory` of the files that Git tracks there. Such a file is deployed even if an ignore file names it.
+fn tracked_in(directory: &Path) -> HashSet<PathBuf> {
+    // A repository's own settings could make Git start a program.
+    let listing = Command::new("git").args(["-c", "core.fsmonitor=false", "ls-files", "-z"]).current_dir(directory).output();
+    let listing = listing.map(|listing| listing.stdout).unwrap_or_default();
+    String::from_utf8_lossy(&listing).split_terminator('\0').map(PathBuf::from).collect()
 }
 
 /// The files that `paths` stand for, by name.
@@ -166,7 +209,7 @@ pub fn discover(paths: &[PathBuf]) -> Vec<InputFile> {
 
 /// Our own chart names the old kinds on purpose.
 fn is_own_chart(directory: &Path) -> bool {
-    let chart = fs::read_to_string(directory.join("Chart.yaml")).unwrap_or_default();
+    let chart = fs::read_to_string(directory.join(CHART_FILE)).unwrap_or_default();
     chart.lines().any(|line| line.strip_prefix("name: ") == Some(TOOL))
 }
 
@@ -180,12 +223,11 @@ impl FilePath {
 /// Git's top directory. Without one, the working directory for a path below it, or else the directory that is named.
 fn root_of(input_file: &InputFile) -> Option<PathBuf> {
     let (given, real) = (input_file.path()?, input_file.real_path());
-    let git_root = real.ancestors().find(|directory| directory.join(".git").exists()).map(Path::to_owned);
     let working = || {
         Path::new(".")
             .canonicalize()
             .ok()
             .filter(|directory| given.is_relative() && real.starts_with(directory))
     };
-    git_root.or_else(working).or_else(|| input_file.is_found().then(|| real.to_owned()))
+    git_root(real).map(Path::to_owned).or_else(working).or_else(|| input_file.is_found().then(|| real.to_owned()))
 }

@@ -2,7 +2,9 @@
 //!
 //! Start at [`survey()`].
 
+mod chart_layout;
 mod crds;
+mod declared;
 mod examine;
 mod input_file;
 mod inputs;
@@ -11,6 +13,7 @@ mod kustomize_disk;
 mod oci;
 mod output;
 mod package;
+mod render;
 pub mod report;
 mod skipped;
 mod survey;
@@ -18,8 +21,10 @@ mod survey;
 mod tests;
 
 pub use self::crds::read_crds;
+pub use self::declared::{Declared, declared};
 pub use self::examine::Goal;
 pub use self::input_file::InputFile;
 pub use self::inputs::{Inputs, discover};
 pub use self::output::{diff, stream, write};
+pub use self::render::HelmOptions;
 pub use self::survey::{Survey, survey};

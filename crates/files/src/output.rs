@@ -1,15 +1,17 @@
 //! The three forms in which converted files come out.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
+use encoding_rs::{Encoding, UTF_16LE};
 use linode_migrate_core::syntax::Unreadable;
 use similar::TextDiff;
 use tempfile::{NamedTempFile, TempPath};
 
-use super::examine::Rewrite;
-use super::survey::{Outcome, Survey};
+use super::chart_layout::CHART_FILE;
+use super::examine::{Outcome, Rewrite};
+use super::survey::Survey;
 
 /// One stream of YAML documents.
 pub fn stream(survey: &Survey) -> String {
@@ -35,16 +37,17 @@ pub fn diff(survey: &Survey) -> String {
             let name = format!("{side}/{}", outcome.input_file.name().trim_start_matches('/'));
             if name.contains(char::is_control) { serde_json::Value::from(name).to_string() } else { name }
         });
-        Some(TextDiff::from_lines(old, new).unified_diff().header(&from, &to).to_string())
+        let from = if old.is_some() { &from } else { "/dev/null" };
+        Some(TextDiff::from_lines(old.as_deref().unwrap_or_default(), new).unified_diff().header(from, &to).to_string())
     };
     survey.outcomes.iter().filter_map(of_file).collect()
 }
 
-/// Returns the number of files written. The files of Kustomize trees are all prepared before any is replaced.
+/// Returns the number of files written. The files of charts and Kustomize trees are all prepared before any is replaced.
 pub fn write(survey: &mut Survey) -> usize {
     let changed = survey.outcomes.iter_mut().filter(|outcome| outcome.rewrite().is_some());
     let (tied, independent): (Vec<_>, Vec<_>) =
-        changed.partition(|outcome| outcome.result.as_ref().is_ok_and(|examined| examined.in_kustomize_tree));
+        changed.partition(|outcome| outcome.result.as_ref().is_ok_and(|examined| examined.is_tied));
     independent.into_iter().map(|outcome| vec![outcome]).chain([tied]).map(write_together).sum()
 }
 
@@ -57,7 +60,7 @@ fn write_together(outcomes: Vec<&mut Outcome>) -> usize {
     let mut written = 0;
     for (outcome, prepared) in outcomes.into_iter().zip(prepared) {
         let result = prepared.and_then(|(copy, path)| match &failed {
-            Some(other) => Err(io::Error::other(format!("Kustomize ties it to {other}"))),
+            Some(other) => Err(io::Error::other(format!("it is tied to {other}"))),
             None => Ok(copy.persist(path)?),
         });
         match result {
@@ -71,11 +74,26 @@ fn write_together(outcomes: Vec<&mut Outcome>) -> usize {
     written
 }
 
-/// A file that can take the place of the one at `path` in one step, with its mode.
+/// Gives one file a new text, in one step.
+pub fn replace(path: &Path, text: &str) -> io::Result<()> {
+    let (copy, path) = prepare(path, text)?;
+    Ok(copy.persist(path)?)
+}
+
+/// A file that can take the place of the one at `path` in one step, with its encoding and its mode.
 fn prepare(path: &Path, text: &str) -> io::Result<(TempPath, PathBuf)> {
-    let metadata = fs::metadata(path)?;
-    let mut file = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    file.write_all(text.as_bytes())?;
+    let directory = path.parent().unwrap_or(path);
+    let mut file = NamedTempFile::new_in(directory)?;
+    // A chart's new file of helpers gets the mode of its `Chart.yaml`.
+    let model = if path.exists() { path.to_owned() } else { directory.with_file_name(CHART_FILE) };
+    let (metadata, mut head) = (fs::metadata(&model)?, Vec::new());
+    fs::File::open(&model)?.take(2).read_to_end(&mut head)?;
+    let units = text.encode_utf16();
+    match Encoding::for_bom(&head).filter(|_| model == path) {
+        Some((encoding, _)) if encoding == UTF_16LE => file.write_all(&units.flat_map(u16::to_le_bytes).collect::<Vec<_>>()),
+        Some(_) => file.write_all(&units.flat_map(u16::to_be_bytes).collect::<Vec<_>>()),
+        None => file.write_all(text.as_bytes()),
+    }?;
     #[cfg(unix)]
     {
         use std::os::unix::fs::{MetadataExt, fchown};
@@ -85,10 +103,4 @@ fn prepare(path: &Path, text: &str) -> io::Result<(TempPath, PathBuf)> {
     file.as_file().set_permissions(metadata.permissions())?;
     file.as_file().sync_all()?;
     Ok((file.into_temp_path(), path.to_owned()))
-}
-
-impl Outcome {
-    fn rewrite(&self) -> Option<&Rewrite> {
-        self.result.as_ref().ok()?.rewrite.as_ref()
-    }
 }

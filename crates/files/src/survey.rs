@@ -1,26 +1,24 @@
 //! Goes through all inputs, and keeps only the files with findings or output.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use linode_migrate_core::documents::kustomize::{self, PlannedFile};
+use linode_migrate_core::documents::template::Helpers;
 use linode_migrate_core::documents::{Context, mentions, overlay};
 use linode_migrate_core::syntax::Unreadable;
 use rayon::prelude::*;
 
-use super::examine::{self, ExaminedFile, File, Goal};
+use super::chart_layout::{CHART_FILE, chart_around, helpers_of};
+use super::examine::{self, ExaminedFile, File, Goal, Outcome, Rewrite};
 use super::input_file::{Content, InputFile, Language};
 use super::inputs::{Inputs, OnSkip};
 use super::kustomize_disk::Repository;
+use super::render::{self, HelmOptions};
 use super::skipped::{Reason, Skipped};
-
-pub struct Outcome {
-    pub input_file: InputFile,
-    pub result: Result<ExaminedFile, Unreadable>,
-}
 
 pub struct Survey {
     /// How many files were examined.
@@ -36,7 +34,10 @@ struct SharedState<'n, 'a> {
     goal: Goal,
     files: AtomicUsize,
     skipped: Arc<Mutex<Skipped>>,
+    /// The files with Kustomize's settings that can change a kind or a field.
     overlays: Mutex<Vec<PathBuf>>,
+    /// Every `Chart.yaml` and kustomization file.
+    anchors: Mutex<Vec<PathBuf>>,
     /// Whether any input could be a part of a Kustomize tree that matters.
     needs_trees: AtomicBool,
     stdin: Mutex<Option<String>>,
@@ -46,9 +47,9 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub fn survey(context: &Context<'_>, inputs: &Inputs, goal: Goal) -> Survey {
-    let (files, skipped, overlays, needs_trees, stdin) = Default::default();
-    let state = SharedState { context, goal, files, skipped, overlays, needs_trees, stdin };
+pub fn survey(context: &Context<'_>, inputs: &Inputs, helm: &HelmOptions, goal: Goal) -> Survey {
+    let (files, skipped, overlays, anchors, needs_trees, stdin) = Default::default();
+    let state = SharedState { context, goal, files, skipped, overlays, anchors, needs_trees, stdin };
     let skipped = state.skipped.clone();
     let on_skip: OnSkip = Arc::new(move |reason, input_file| locked(&skipped).add(reason, input_file.name()));
     let outcomes = inputs.files(&on_skip).par_bridge().filter_map(|input_file| {
@@ -65,10 +66,22 @@ pub fn survey(context: &Context<'_>, inputs: &Inputs, goal: Goal) -> Survey {
         (!is_clean).then_some(Outcome { input_file, result })
     });
     let mut outcomes: Vec<_> = outcomes.collect();
+    let repository = Repository { context, inputs, stdin: locked(&state.stdin).take() };
     if state.needs_trees.load(Relaxed) {
-        let replanned = state.plan_trees(inputs, &outcomes);
+        state.look_outside_inputs(&repository);
+        let replanned = state.plan_trees(&repository, &outcomes);
         outcomes.retain(|outcome| !replanned.contains_key(outcome.input_file.real_path()));
         outcomes.extend(replanned.into_values());
+    }
+    if goal != Goal::Stream {
+        outcomes.extend(helper_files(&outcomes));
+        let changed = outcomes.iter().filter(|outcome| outcome.rewrite().is_some());
+        let charts = changed.filter_map(|outcome| Some(chart_around(outcome.input_file.real_path())?.join(CHART_FILE)));
+        let mut anchors = std::mem::take(&mut *locked(&state.anchors));
+        anchors.extend(locked(&state.overlays).drain(..).filter(|file| file.is_absolute()).chain(charts));
+        // `check` proves no edit, so the sources outside its inputs do not matter.
+        anchors.retain(|anchor| goal == Goal::Edits || inputs.input_file_of(anchor).is_some());
+        render::judge(&repository, helm, goal, &render::find(&repository, anchors), &mut outcomes);
     }
     outcomes.par_sort_by_cached_key(|outcome| {
         let real = outcome.input_file.real_path();
@@ -79,6 +92,30 @@ pub fn survey(context: &Context<'_>, inputs: &Inputs, goal: Goal) -> Survey {
     });
     let skipped = std::mem::take(&mut *locked(&state.skipped));
     Survey { files: state.files.into_inner(), skipped, outcomes }
+}
+
+/// For each chart, the file with the definitions that its rewritten templates call.
+fn helper_files(outcomes: &[Outcome]) -> Vec<Outcome> {
+    let mut templates: Vec<_> = outcomes.iter().filter(|outcome| outcome.rewrite().is_some()).collect();
+    templates.sort_by_key(|outcome| outcome.input_file.real_path());
+    let mut by_chart: BTreeMap<_, (_, Helpers)> = BTreeMap::new();
+    for Outcome { input_file, result } in templates {
+        let Some(examined) = result.as_ref().ok().filter(|examined| !examined.helpers.is_empty()) else { continue };
+        let Some(chart) = chart_around(input_file.real_path()) else { continue };
+        let given = input_file.path().and_then(chart_around).unwrap_or(chart);
+        by_chart.entry(chart).or_insert((given, Helpers::default())).1.extend(examined.helpers.clone());
+    }
+    let outcome = |(chart, (given, helpers)): (&Path, (&Path, Helpers))| {
+        let input_file = InputFile::outside(helpers_of(given), &helpers_of(chart));
+        let old = helpers_of(chart).exists().then(|| input_file.read()).transpose();
+        let result = old.map(|old| {
+            let new = helpers.appended_to(old.as_deref().unwrap_or_default());
+            let rewrite = (old.as_ref() != Some(&new)).then_some(Rewrite { old, new });
+            ExaminedFile { rewrite, is_tied: true, ..ExaminedFile::default() }
+        });
+        Outcome { input_file, result }
+    };
+    by_chart.into_iter().map(outcome).collect()
 }
 
 impl SharedState<'_, '_> {
@@ -99,6 +136,9 @@ impl SharedState<'_, '_> {
             Content::Unrelated(_) => return Ok(ExaminedFile::default()),
         };
         let (path, mut is_relevant) = (input_file.real_path(), mentions::is_relevant(pack, &raw_text));
+        if render::is_anchor(path) {
+            locked(&self.anchors).push(path.to_owned());
+        }
         let is_overlay = input_file.language() == Language::Yaml && overlay::may_be_in(path, &raw_text);
         if is_overlay {
             locked(&self.overlays).push(path.to_owned());
@@ -119,18 +159,25 @@ impl SharedState<'_, '_> {
         if is_relevant { file.examine() } else { file.pass_through() }
     }
 
-    /// The new outcomes of the files that Kustomize ties to others. An overlay outside the inputs counts too.
-    fn plan_trees(&self, inputs: &Inputs, outcomes: &[Outcome]) -> BTreeMap<PathBuf, Outcome> {
-        let repository = Repository { context: self.context, inputs, stdin: locked(&self.stdin).take() };
-        let is_overlay = |input_file: &InputFile| {
+    /// An overlay or a chart that is no input can still use a file that is one.
+    fn look_outside_inputs(&self, repository: &Repository<'_, '_>) {
+        let is_yaml = |input_file: &InputFile| input_file.language() == Language::Yaml;
+        repository.inputs.files_outside_inputs().par_bridge().filter(is_yaml).for_each(|input_file| {
             let path = input_file.real_path();
-            input_file.language() == Language::Yaml
-                && repository.text(path).is_some_and(|text| overlay::may_be_in(path, &text))
-        };
-        let outside = inputs.files_outside_inputs().par_bridge().filter(is_overlay);
-        let mut roots: Vec<_> = outside.map(|input_file| input_file.real_path().to_owned()).collect();
-        roots.append(&mut locked(&self.overlays));
+            if render::is_anchor(path) {
+                locked(&self.anchors).push(path.to_owned());
+            }
+            if repository.text(path).is_some_and(|text| overlay::may_be_in(path, &text)) {
+                locked(&self.overlays).push(path.to_owned());
+            }
+        });
+    }
+
+    /// The new outcomes of the files that Kustomize ties to others.
+    fn plan_trees(&self, repository: &Repository<'_, '_>, outcomes: &[Outcome]) -> BTreeMap<PathBuf, Outcome> {
+        let (inputs, mut roots) = (repository.inputs, locked(&self.overlays).clone());
         roots.sort();
+        roots.dedup();
         let has_changes = |outcome: &&Outcome| {
             outcome
                 .result
@@ -152,11 +199,11 @@ impl SharedState<'_, '_> {
                 file,
                 Outcome {
                     input_file,
-                    result: result.map(|examined| ExaminedFile { in_kustomize_tree: true, ..examined }),
+                    result: result.map(|examined| ExaminedFile { is_tied: true, ..examined }),
                 },
             ))
         };
-        kustomize::plan(self.context, &repository, &roots, &unconverted)
+        kustomize::plan(self.context, repository, &roots, &unconverted)
             .into_iter()
             .filter_map(replan)
             .collect()

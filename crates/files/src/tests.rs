@@ -9,10 +9,9 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
-use super::examine::{ExaminedFile, File, Goal, Rewrite};
+use super::examine::{ExaminedFile, File, Goal, Outcome, Rewrite};
 use super::report::{Format, Report};
 use super::skipped::Skipped;
-use super::survey::Outcome;
 use super::{InputFile, Survey};
 
 static PACK: LazyLock<Pack> = LazyLock::new(|| Pack::built_in().unwrap().for_cluster());

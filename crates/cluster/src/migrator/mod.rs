@@ -1,9 +1,10 @@
-//! The one-shot commands: `status`, `plan`, `rehearse`, `migrate`, `recover`, `rollback` and `finish`.
+//! The one-shot commands: `status`, `plan`, `rehearse`, `migrate`, `diff`, `recover`, `rollback` and `finish`.
 //!
 //! Uses `client` and below. Start at [`Migrator::migrate`].
 
 mod apps;
 mod backup;
+mod comparison;
 mod compositions;
 mod diff;
 mod finish;
@@ -41,6 +42,7 @@ use linode_migrate_core::rules::Kind;
 use serde_json::Value;
 
 pub use self::backup::unused_name;
+pub use self::comparison::{Comparison, compare};
 pub use self::finish::{Finish, KindAndName};
 pub use self::next::Invocation;
 pub use self::rehearsal::Rehearsal;

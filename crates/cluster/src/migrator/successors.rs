@@ -4,16 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 
 use futures::{TryStreamExt, future};
 use linode_migrate_core::base::names::{PREDECESSOR, TOOL};
-use linode_migrate_core::base::{
-    EXTERNAL_NAME, Location, Managed, Method, Object, Source, Versioned, annotation_at, inline, inline_str,
-    join,
-};
-use linode_migrate_core::change::Section;
+use linode_migrate_core::base::{EXTERNAL_NAME, Location, Object, annotation_at, inline, inline_str, join};
 use linode_migrate_core::findings::registry::{RELEASE_NOT_SWITCHED, UNAPPLIED_VALUE, UNDECLARED_SETTING};
 use linode_migrate_core::findings::{Finding, Severity};
 use linode_migrate_core::handover::{
-    Link, Revision, carried, helm_release, is_declared, is_forwarding, left_unmanaged, summary,
-    unapplied_values,
+    Revision, helm_release, is_declared, is_forwarding, left_unmanaged, summary,
+    unapplied_values, undeclared,
 };
 use linode_migrate_core::rules::{Pack, Succession};
 use serde_json::{Value, json};
@@ -177,25 +173,20 @@ impl SuccessorCheck<'_> {
     /// What only the stored object has, and a replace or a new create of it would lose.
     fn undeclared(&self) -> Option<Finding> {
         let (successor, replace) = (self.successor, self.succession.replace);
-        let link = Link::on(successor).ok()??;
         let in_release = self.history().next().map(|(_, manifest)| manifest);
-        if !link.active || !(is_declared(successor) || in_release.is_some()) {
+        if !is_declared(successor) && in_release.is_none() {
             return None;
         }
         let (mut lines, mut names) = (json!({}), Vec::new());
-        let mut sources = Source::all(successor).filter(|source| source.is_recurring()).peekable();
-        let is_replaced = sources.peek().is_some() && sources.all(|source| source.method == Method::Replace);
-        if !link.replace_had_id.unwrap_or(!is_replaced) {
-            annotation_at(EXTERNAL_NAME).set(&mut lines, successor.external_name().into());
-            names.push("external name".to_owned());
-        }
-        for name in carried(self.succession, successor, &link) {
-            let at = Section::Desired.path().key(&name).anchor();
-            let value = at.get(successor)?;
-            if in_release.is_none_or(|manifest| at.get(manifest).is_none()) {
-                at.set(&mut lines, value.clone());
-                names.push(name);
+        for (at, value) in undeclared(self.succession, successor) {
+            if at == annotation_at(EXTERNAL_NAME) {
+                names.push("external name".to_owned());
+            } else if in_release.is_none_or(|manifest| at.get(manifest).is_none()) {
+                names.push(at.pattern().leaf().to_owned());
+            } else {
+                continue;
             }
+            at.set(&mut lines, value);
         }
         if names.is_empty() {
             return None;

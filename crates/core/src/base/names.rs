@@ -3,6 +3,9 @@
 /// The field manager of our writes, and the prefix of our marks.
 pub const TOOL: &str = "linode-migrate";
 
+/// The start of the names of the templates that we define in a chart or a Composition.
+pub const HELPER_PREFIX: &str = "linode-migrate.";
+
 /// Set by users: the lossy decisions that they accept for one object, separated by commas.
 pub const ACCEPT: &str = "linode-migrate/accept";
 

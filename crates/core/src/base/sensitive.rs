@@ -68,14 +68,17 @@ pub fn without_quoted_values(message: &str) -> String {
 
 /// Where one line of YAML, JSON, HCL or code gives a sensitive field its value.
 pub fn values_in(line: &str) -> Vec<Range<usize>> {
+    let is_in_name = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
     let mut values: Vec<Range<usize>> = Vec::new();
     let first_bracket = line.find(['{', '[', '(']).unwrap_or(line.len());
+    // A JSON patch names the field in its path.
+    let mut segments = line.split('/').skip(1).filter_map(|rest| rest.split(|c: char| !is_in_name(c)).next());
+    let patches_sensitive_field = line.contains("path") && segments.any(is_sensitive);
     for (at, _) in line.match_indices([':', '=']) {
         let before = line[..at].trim_end_matches([' ', '"', '\'', '\\']);
-        let name =
-            &before[before.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "_-".contains(c)).len()..];
+        let name = &before[before.trim_end_matches(is_in_name).len()..];
         // A Secret's own keys can have any name.
-        let has_sensitive_value = is_sensitive(name) || ["data", "stringData"].contains(&name);
+        let has_sensitive_value = is_sensitive(name) || ["data", "stringData"].contains(&name) || (patches_sensitive_field && name == "value");
         if has_sensitive_value && values.last().is_none_or(|last| last.end <= at) {
             let rest = line[at + 1..].trim_start();
             let length = if first_bracket < at { value_length(rest, b",") } else { rest.len() };

@@ -17,11 +17,13 @@ pub struct Context<'a> {
     pub accepted: Vec<String>,
     /// Whether a string such as `${a.b}` stands for an expression of HCL.
     pub(super) in_hcl: bool,
+    /// Inside a Composition, the kinds that it composes. Code in any step can read their fields.
+    pub(super) composed_kinds: Vec<&'a Kind>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(pack: &'a Pack) -> Self {
-        Self { pack, accepted: Vec::new(), in_hcl: false }
+        Self { pack, accepted: Vec::new(), in_hcl: false, composed_kinds: Vec::new() }
     }
 
     pub fn accepting(&self, ids: impl IntoIterator<Item = String>) -> Result<Self, PackError> {
@@ -42,7 +44,7 @@ impl<'a> Context<'a> {
     }
 
     /// With the decisions that an accept annotation on any line of the text lists.
-    pub(super) fn for_text(&self, text: &str) -> Self {
+    pub fn for_text(&self, text: &str) -> Self {
         let lists = text.lines().filter_map(|line| Some(line.split_once(ACCEPT)?.1));
         let is_separator = |c: char| c.is_whitespace() || ",:=;\"'`\\()[]{}".contains(c);
         let mut listed: Vec<_> = lists.flat_map(|list| list.split(is_separator)).collect();
@@ -59,7 +61,7 @@ impl<'a> Context<'a> {
         context
     }
 
-    pub(super) fn accepts(&self, decision: &str) -> bool {
+    pub fn accepts(&self, decision: &str) -> bool {
         self.accepted.iter().any(|id| id == decision)
     }
 
@@ -87,6 +89,11 @@ impl<'a> Context<'a> {
         let fix = "Nothing converts it, and nothing will manage its live resource. Correct the kind, or \
                        move the resource elsewhere before the upgrade.";
         Some(UNKNOWN_KIND.finding(Location::from_keys(&["kind"]), message, fix))
+    }
+
+    /// False for a text that can have no finding here.
+    pub(super) fn is_concerned_by(&self, text: &str) -> bool {
+        mentions::is_relevant(self.pack, text) || (!self.composed_kinds.is_empty() && text.contains("Provider"))
     }
 
     /// The kinds that a piece of code names together with their group.

@@ -46,6 +46,15 @@ pub enum Impact<'a> {
 
 /// None when the path and its value stay as they are.
 pub fn of<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Effect<'a>> {
+    // After a change of kind by hand, a path can still lead to a field that only the old kind had.
+    let left_behind = || {
+        let effect = of_own_rules(pack, pack.succession_to(kind)?.old, path)?;
+        (matches!(effect.impact, Impact::Removed(_)) && effect.change.rule.since.is_none()).then_some(effect)
+    };
+    of_own_rules(pack, kind, path).or_else(left_behind)
+}
+
+fn of_own_rules<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Effect<'a>> {
     let written = Spellings::of(pack, kind, path);
     let effect = |change, impact, new_path| Effect { change, impact, old_path: path.to_vec(), new_path };
     if let Some(change) = written.surplus {

@@ -58,14 +58,20 @@ pub fn names_group(text: &str, kind: &Kind) -> bool {
             && (has_word(word, &kind.version) || third.is_some_and(|third| has_word(word, third)))
             && !word.contains(&other_scope_group(kind))
     };
+    // One word can be the whole text, so each is looked at once.
+    let mut searched = 0;
     let word_at = |at: usize| {
+        if at < searched {
+            return None;
+        }
         let is_end = |c: char| c.is_whitespace() || "\"',".contains(c);
         let start = text[..at].trim_end_matches(|c| !is_end(c)).len();
-        &text[start..text[at..].find(is_end).map_or(text.len(), |length| at + length)]
+        searched = text[at..].find(is_end).map_or(text.len(), |length| at + length);
+        Some(&text[start..searched])
     };
     let parent = &kind.group[first.len()..];
     let is_wildcard = |word: &str| word.split_once(parent).is_some_and(|(before, _)| before.ends_with('*'));
-    let mut words = memmem::find_iter(text.as_bytes(), second).map(word_at);
+    let mut words = memmem::find_iter(text.as_bytes(), second).filter_map(word_at);
     words.any(|word| in_pieces(word) || is_wildcard(word))
 }
 

@@ -32,6 +32,12 @@ pub fn is_object(context: &Context<'_>, value: &Value) -> bool {
             || context.pack.groups().all(|kind| kind.group != value.group()))
 }
 
+/// A CRD or a JSON Schema describes kinds, and uses none.
+pub fn is_schema(value: &Value) -> bool {
+    let is_json_schema = value["properties"].is_object() && (value["$schema"].is_string() || value["type"] == "object");
+    is_json_schema || (value.kind() == "CustomResourceDefinition" && value.group() == "apiextensions.k8s.io")
+}
+
 /// The location of the items, if the document is an array or a `List`.
 pub fn list_in(document: &Value) -> Option<Location> {
     if document.is_array() {
@@ -44,6 +50,9 @@ pub fn list_in(document: &Value) -> Option<Location> {
 /// Gives `convert` each outermost object and each string below `value`.
 pub fn convert_inside(context: &Context<'_>, value: &mut Value, convert: Convert) -> Vec<Remark> {
     let mut remarks = Vec::new();
+    if is_schema(value) {
+        return remarks;
+    }
     let mut visit = |at: &dyn Fn() -> Location, member: &mut Value| {
         let found = if member.is_string() {
             convert(context, member)

@@ -25,7 +25,7 @@ pub fn manifests(context: &Context<'_>, text: &str) -> Option<ParsedYaml> {
 
 /// A single line does not count: the scan of the enclosing text covers it, with more context.
 pub fn is_code(context: &Context<'_>, text: &str) -> bool {
-    text.trim_end().contains('\n') && mentions::is_relevant(context.pack, text)
+    text.trim_end().contains('\n') && context.is_concerned_by(text)
 }
 
 /// How much of the string conversion looks at.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::paths::joined;
 use crate::base::{Location, ObjectKey};
-use crate::findings::registry::UNSAFE_EDIT;
+use crate::findings::registry::{SIGNED_FILE, UNSAFE_EDIT};
 use crate::findings::{Finding, Severity};
 
 #[derive(Clone, Debug)]
@@ -34,7 +34,7 @@ impl Remark {
     }
 
     /// Whether it stops the conversion of its object.
-    pub(super) fn blocks(&self) -> bool {
+    pub fn blocks(&self) -> bool {
         self.finding.is_error() && !self.is_aside
     }
 
@@ -60,6 +60,12 @@ impl Remark {
         );
         let fix = "Make the listed changes by hand, or write the aliases out and run again.";
         UNSAFE_EDIT.finding(Location::default(), message, fix).into()
+    }
+
+    pub fn signed_file() -> Self {
+        let message = "sops has signed this file, and could no longer decrypt it after an edit from outside.";
+        let fix = "Open it with `sops edit`, and make the listed changes there.";
+        SIGNED_FILE.finding(Location::default(), message, fix).into()
     }
 
     /// For a change that only a person can make.

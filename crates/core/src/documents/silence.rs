@@ -44,3 +44,8 @@ pub fn make_manual(remark: &mut Remark) {
         remark.make_manual("A comment silences another change here, so `convert` makes none.");
     }
 }
+
+/// Whether a comment anywhere in the text silences `rule`.
+pub fn names_rule(text: &str, rule: &str) -> bool {
+    text.match_indices(IGNORE).any(|(offset, _)| covers(text, offset, rule))
+}

@@ -55,6 +55,7 @@ impl Walk<'_, '_> {
             {
                 self.managed(value, at);
             }
+            _ if nested::is_schema(value) => self.parts.push((at.clone(), Extent::Whole)),
             Value::Object(members) => {
                 self.typed(value, at);
                 for (key, member) in members {

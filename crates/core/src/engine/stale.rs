@@ -2,6 +2,8 @@
 //!
 //! These are only reported. Somebody wrote the new form here, and the live resource may have followed it.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use crate::base::{FieldPath, Location, inline_or_hidden, is_sensitive_at};
@@ -35,15 +37,12 @@ pub fn stale_value_checks<'a>(pack: &'a Pack, kind: &'a Kind) -> Vec<StaleValueC
 
 /// At most one finding for each place.
 pub fn stale_values(pack: &Pack, object: &Value) -> Vec<Finding> {
-    let mut findings: Vec<Finding> = Vec::new();
-    for check in pack.kind_of(object).into_iter().flat_map(|kind| stale_value_checks(pack, kind)) {
-        for (at, value) in check.path.find(object) {
-            if findings.iter().all(|earlier| earlier.path != at) {
-                findings.extend(check.judge(at, value));
-            }
-        }
-    }
-    findings
+    let checks = pack.kind_of(object).into_iter().flat_map(|kind| stale_value_checks(pack, kind));
+    let judge_all = |check: StaleValueCheck<'_>| -> Vec<_> {
+        check.path.find(object).into_iter().filter_map(|(at, value)| check.judge(at, value)).collect()
+    };
+    let mut reported = HashSet::new();
+    checks.flat_map(judge_all).filter(|finding| reported.insert(finding.path.clone())).collect()
 }
 
 impl<'a> StaleValueCheck<'a> {

@@ -236,11 +236,27 @@ entries! {
         cause: "The kind has a new API version",
         remedy: "Write the `apiVersion` shown.";
     HELD_BACK: "held-back", Error, Files,
-        cause: "A part that it is tied to needs a person, cannot be edited, or is not among the inputs",
+        cause: "A part that it is tied to needs a person, cannot be edited or rendered, or is not among the inputs",
         remedy: "Settle the part that it names, or run on a directory that holds both.";
     KUSTOMIZE: "kustomize", Error, Files,
-        cause: "A target would gain or lose a resource, or a patch would give another result",
-        remedy: "Narrow the target, or convert the patch and its resources by hand.";
+        cause: "A patch cannot be read, or serves targets that need different changes",
+        remedy: "Correct it, or give each target a copy of its own.";
+    TANGLED: "tangled", Error, Files,
+        cause: "A template prints a changed field in a way that is not [rewritten](#helm-charts)",
+        remedy: "Make the object's changes by hand, or write that part as a plain `key: value`.";
+    NOT_RENDERED: "not-rendered", Error, Files, is_acceptable: true,
+        cause: "A chart or a kustomization cannot be rendered: the tool is missing, a dependency is missing or \
+            remote, or the tool fails",
+        remedy: "Remove the cause. Or accept it, and check the rendered output yourself.";
+    RENDERS_DIFFERENTLY: "renders-differently", Error, Files,
+        cause: "After the edit, a source would not render what converting its present rendering gives",
+        remedy: "Nothing in it is changed. Find what sets the field shown, and convert that part by hand first.";
+    NOT_PROVED: "not-proved", Warning, Files,
+        cause: "No rendering has shown that the edit is right",
+        remedy: "Render the source yourself, and run `check` on the output.";
+    SIGNED_FILE: "signed-file", Error, Files,
+        cause: "sops has signed the file, and an edit would break its MAC",
+        remedy: "Make the listed changes inside `sops`.";
     UNSAFE_EDIT: "unsafe-edit", Error, Files,
         cause: "The edited text would not read as the converted objects",
         remedy: "Make the listed changes by hand, or write the YAML aliases out.";

@@ -7,6 +7,7 @@
 
 mod attachments;
 mod checks;
+mod comparison;
 mod complaint;
 mod composite;
 mod composition;
@@ -39,6 +40,7 @@ use serde_json::Value;
 
 pub use self::attachments::{published_reference, secret_reference, store_name};
 pub use self::checks::{is_about_deletion, rivals};
+pub use self::comparison::{Difference, differences};
 pub use self::complaint::{Complaint, provider_config, replace_messages, way_back};
 pub use self::composite::{Composed, Fault, second_object};
 pub use self::composition::Composition;
@@ -55,7 +57,7 @@ pub use self::protection::{
 };
 pub use self::request::{EffectiveRequest, inputs};
 pub use self::rescue::{needs_rescue, recreated_alias, rescue};
-pub use self::settings::carried;
+pub use self::settings::{carried, undeclared};
 pub use self::steps::next;
 pub use self::successor::request_observation;
 pub use self::summary::summary;

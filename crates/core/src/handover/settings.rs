@@ -6,7 +6,7 @@ use super::declaration::names_field;
 use super::owners::{filled_by_provider, is_provider};
 use super::{Link, World};
 use crate::base::names::{ACCEPT, TOOL};
-use crate::base::{FieldPath, Location, Object};
+use crate::base::{EXTERNAL_NAME, FieldPath, Location, Method, Object, Source, Versioned, annotation_at};
 use crate::change::{Section, ValueConversion};
 use crate::findings::Finding;
 use crate::findings::registry::UNKNOWN_SETTING;
@@ -101,6 +101,18 @@ pub fn carried(succession: Succession<'_>, successor: &Value, link: &Link) -> Ve
     let value = |name: &str| Section::Desired.path().key(name).anchor().get(successor);
     names.retain(|name| !replace.leaves_alone(name) && replace.defaults.get(name) != value(name));
     names
+}
+
+/// What only an active successor has, and a replace or a new create of it would lose: its carried settings, and its
+/// ID if its source replaces objects.
+pub fn undeclared(succession: Succession<'_>, successor: &Value) -> Vec<(Location, Value)> {
+    let Some(link) = Link::on(successor).ok().flatten().filter(|link| link.active) else { return Vec::new() };
+    let mut sources = Source::all(successor).filter(|source| source.is_recurring()).peekable();
+    let is_replaced = sources.peek().is_some() && sources.all(|source| source.method == Method::Replace);
+    let id = (!link.replace_had_id.unwrap_or(!is_replaced)).then(|| annotation_at(EXTERNAL_NAME));
+    let settings = carried(succession, successor, &link).into_iter();
+    let places = id.into_iter().chain(settings.map(|name| Section::Desired.path().key(&name).anchor()));
+    places.filter_map(|at| at.get(successor).cloned().map(|value| (at, value))).collect()
 }
 
 /// A finding for each observed setting that the spec lacks and the pack does not cover. It never quotes the value.

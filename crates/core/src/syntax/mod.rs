@@ -7,6 +7,7 @@ mod markers;
 mod outline;
 mod parsed;
 mod position;
+mod sops;
 pub mod template;
 pub mod yaml;
 

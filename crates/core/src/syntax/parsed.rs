@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::edit::{self, Form, Node};
 use super::position::Unreadable;
-use super::{markers, outline, yaml};
+use super::{markers, outline, sops, yaml};
 use crate::base::Location;
 
 pub struct ParsedYaml {
@@ -78,13 +78,21 @@ impl ParsedYaml {
         range_in_literal().unwrap_or(range)
     }
 
-    /// Whether the text may have markers or YAML anchors, which can make an edit fail.
-    pub fn has_markers_or_anchors(&self) -> bool {
-        self.has_markers || self.text.contains('&')
+    /// False if the text has no markers, YAML anchors or signature, which can make an edit fail.
+    pub fn may_resist_edits(&self) -> bool {
+        self.has_markers || self.text.contains('&') || self.documents.iter().any(sops::is_signed)
+    }
+
+    /// Whether sops could no longer decrypt the text if it read as `documents`.
+    pub fn loses_signature(&self, documents: &[Value]) -> bool {
+        self.documents.iter().zip(documents).any(|(old, new)| sops::breaks(old, new))
     }
 
     /// The text, changed to read as `documents`. None if the edited text parses to anything else.
     pub fn edited(&self, documents: &[Value]) -> Option<String> {
+        if self.loses_signature(documents) {
+            return None;
+        }
         let (text, roots) = (&self.text, self.roots());
         let style = outline::file_style(text, roots.iter().flatten());
         let splices = self.documents.iter().zip(documents).zip(roots).filter_map(|((old, new), root)| {

@@ -4,33 +4,32 @@ use linode_migrate_core::base::one_line;
 use linode_migrate_core::findings::Severity;
 use linode_migrate_core::syntax::Position;
 
-use super::{Report, UNREADABLE};
-use crate::examine::LocatedRemark;
+use super::{Item, Report};
+
+/// GitHub shows this many annotations of each level for one step.
+const SHOWN_PER_LEVEL: usize = 10;
 
 pub fn annotations(report: &Report) -> String {
-    let findings = report.findings.iter().map(|(file, LocatedRemark { remark, excerpt })| {
-        let finding = &remark.finding;
-        let level = match finding.severity {
-            Severity::Note => "notice",
-            Severity::Warning => "warning",
-            Severity::Error => "error",
-        };
-        command(
-            level,
-            file,
-            Some(excerpt.position),
-            &finding.rule,
-            &format!("{} {}", remark.headline(), finding.fix),
-        )
-    });
-    let unreadable = report
-        .unreadable
-        .iter()
-        .map(|(file, problem)| command("error", file, problem.position, UNREADABLE, &problem.cause));
-    findings.chain(unreadable).collect()
+    let (items, mut text, mut hidden) = (report.errors_first(), String::new(), 0);
+    for of_level in items.chunk_by(|left, right| left.severity == right.severity) {
+        hidden += of_level.len().saturating_sub(SHOWN_PER_LEVEL);
+        text.extend(of_level.iter().map(command));
+    }
+    if hidden > 0 {
+        text += &format!(
+            "GitHub shows {SHOWN_PER_LEVEL} annotations of each level, so {hidden} of these {} are only in this log.\n",
+            items.len()
+        );
+    }
+    text
 }
 
-fn command(level: &str, file: &str, position: Option<Position>, title: &str, message: &str) -> String {
+fn command(Item { severity, rule: title, message, file, position }: &Item<'_>) -> String {
+    let level = match severity {
+        Severity::Note => "notice",
+        Severity::Warning => "warning",
+        Severity::Error => "error",
+    };
     let place =
         position.map(|Position { line, column }| format!(",line={line},col={column}")).unwrap_or_default();
     format!("::{level} file={}{place},title={}::{}\n", property(file), property(title), data(message))

@@ -5,12 +5,15 @@ mod json;
 mod sarif;
 mod text;
 
-use clap::ValueEnum;
-use linode_migrate_core::syntax::Unreadable;
+use std::cmp::Reverse;
 
-use super::examine::LocatedRemark;
+use clap::ValueEnum;
+use linode_migrate_core::findings::Severity;
+use linode_migrate_core::syntax::{Position, Unreadable};
+
+use super::examine::{LocatedRemark, Outcome};
 use super::skipped::Skipped;
-use super::survey::{Outcome, Survey};
+use super::survey::Survey;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Format {
@@ -31,6 +34,15 @@ pub struct Report {
     skipped: Skipped,
     findings: Vec<(String, LocatedRemark)>,
     unreadable: Vec<(String, Unreadable)>,
+}
+
+/// A finding or an unreadable file, as the formats for CI list it.
+struct Item<'r> {
+    severity: Severity,
+    rule: &'r str,
+    message: String,
+    file: &'r str,
+    position: Option<Position>,
 }
 
 impl From<Survey> for Report {
@@ -60,6 +72,27 @@ impl Report {
 
     pub fn has_unreadable(&self) -> bool {
         !self.unreadable.is_empty()
+    }
+
+    /// CI systems show only the first so many.
+    fn errors_first(&self) -> Vec<Item<'_>> {
+        let unreadable = self.unreadable.iter().map(|(file, Unreadable { position, cause })| Item {
+            severity: Severity::Error,
+            rule: UNREADABLE,
+            message: cause.clone(),
+            file,
+            position: *position,
+        });
+        let findings = self.findings.iter().map(|(file, LocatedRemark { remark, excerpt })| Item {
+            severity: remark.finding.severity,
+            rule: &remark.finding.rule,
+            message: format!("{} {}", remark.headline(), remark.finding.fix),
+            file,
+            position: Some(excerpt.position),
+        });
+        let mut items: Vec<_> = unreadable.chain(findings).collect();
+        items.sort_by_key(|item| Reverse(item.severity));
+        items
     }
 
     pub fn render(&self, format: Format, colour: bool) -> String {

@@ -8,35 +8,41 @@ use linode_migrate_core::syntax::Position;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::{Report, UNREADABLE};
-use crate::examine::LocatedRemark;
+use super::{Item, Report};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
+/// GitHub refuses a run with more results, and shows only the first of those that it takes.
+const MAX_RESULTS: usize = 25_000;
+const SHOWN_RESULTS: usize = 5_000;
+
 pub fn log(report: &Report) -> Value {
-    let findings = report.findings.iter().map(|(file, LocatedRemark { remark, excerpt })| {
-        let (finding, position) = (&remark.finding, Some(excerpt.position));
-        let message = format!("{} {}", remark.headline(), finding.fix);
-        result(&finding.rule, &finding.severity.to_string(), &message, file, position)
-    });
-    let unreadable = report
-        .unreadable
-        .iter()
-        .map(|(file, problem)| result(UNREADABLE, "error", &problem.cause, file, problem.position));
-    let results: Vec<_> = findings.chain(unreadable).collect();
+    let items = report.errors_first();
+    let results: Vec<_> = items.iter().take(MAX_RESULTS).map(result).collect();
     let ids: BTreeSet<_> = results.iter().map(|result| text(&result["ruleId"])).collect();
     let rules: Vec<_> = ids.into_iter().map(|id| json!({"id": id})).collect();
-    json!({
+    let mut log = json!({
         "version": "2.1.0",
         "runs": [{
             "tool": {"driver": {"name": TOOL, "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
             "columnKind": "unicodeCodePoints",
             "results": results,
         }],
-    })
+    });
+    if items.len() > SHOWN_RESULTS {
+        let (all, left_out) = (items.len(), items.len().saturating_sub(MAX_RESULTS));
+        let text = format!(
+            "There are {all} findings, with the errors first. GitHub does not show {} of them, and {left_out} are not in \
+             this log.",
+            all - SHOWN_RESULTS
+        );
+        let notifications = json!([{"level": "warning", "message": {"text": text}}]);
+        log["runs"][0]["invocations"] = json!([{"executionSuccessful": true, "toolExecutionNotifications": notifications}]);
+    }
+    log
 }
 
-fn result(rule: &str, level: &str, message: &str, file: &str, position: Option<Position>) -> Value {
+fn result(Item { severity: level, rule, message, file, position }: &Item<'_>) -> Value {
     let Position { line, column } = position.unwrap_or(Position { line: 1, column: 1 });
     json!({
         "ruleId": rule,

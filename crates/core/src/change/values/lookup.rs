@@ -2,6 +2,8 @@
 //!
 //! A wrong value here could ask for a live resource to be replaced, so it is looked up and never derived.
 
+use std::collections::HashMap;
+
 use indexmap::IndexMap;
 use serde_json::Value;
 
@@ -40,8 +42,13 @@ impl Converter for Lookup {
         {
             return;
         }
+        let matches = pass.matches();
+        if matches.is_empty() {
+            return;
+        }
+        let peers = Peers::of(pass, self);
         let resolved: Vec<_> =
-            pass.matches().into_iter().map(|(at, old)| (resolve(pass, self, &at, &old), at, old)).collect();
+            matches.into_iter().map(|(at, old)| (resolve(pass, self, &peers, &at, &old), at, old)).collect();
         // A list converts whole or not at all, so that what is kept of it can be put back.
         let blocked = resolved.iter().any(|(outcome, ..)| outcome.is_err());
         for (outcome, at, old) in resolved {
@@ -59,6 +66,7 @@ impl Converter for Lookup {
 fn resolve(
     pass: &Pass<'_>,
     lookup: &Lookup,
+    peers: &Peers<'_>,
     at: &Location,
     old: &Value,
 ) -> Result<Option<Value>, Unresolved> {
@@ -74,11 +82,11 @@ fn resolve(
         .map(String::as_str);
 
     if pass.path().in_status() {
-        let spec = peer(pass, lookup, entry, Section::Desired);
+        let spec = peers.of_entry(lookup, entry, old);
         let known = declared.or(listed).or(spec.exact).or(spec.likely);
         return known.map(|new| Some(new.into())).ok_or(Unresolved::Unknown);
     }
-    let observed = peer(pass, lookup, entry, Section::Observed);
+    let observed = peers.of_entry(lookup, entry, old);
     let new = match (declared, observed.exact.or(listed)) {
         // Taking what the provider observed cannot change the live resource.
         (Some(_), Some(_)) if pass.is_stored(old) && observed.exact.is_some() => observed.exact,
@@ -104,23 +112,50 @@ struct Peer<'a> {
     likely: Option<&'a str>,
 }
 
-fn peer<'a>(pass: &'a Pass<'_>, lookup: &Lookup, entry: &Value, section: Section) -> Peer<'a> {
-    let old_key = pass.path().leaf();
-    let matching_entries = |object: &'a Value, section: Section| -> Vec<&'a Value> {
-        let entries = pass.change.old_in(section).parent().find(object).into_iter().map(|(_, other)| other);
-        entries.filter(|other| lookup.match_by.iter().all(|key| other[key] == entry[key])).collect()
-    };
-    let mut same_value =
-        matching_entries(pass.input, section).into_iter().filter(|other| other[old_key] == entry[old_key]);
-    let exact = same_value.find_map(|other| filled(&other[new_key(pass)]));
-    let likely = match (
-        &matching_entries(pass.object, section)[..],
-        matching_entries(pass.object, pass.change.section).len(),
-    ) {
-        ([only], 1) if filled(&only[old_key]).is_none() => filled(&only[new_key(pass)]),
-        _ => None,
-    };
-    Peer { exact, likely }
+/// The members that pair an entry with its peer.
+type Identity<'a> = Vec<&'a Value>;
+
+fn identity<'a>(lookup: &Lookup, entry: &'a Value) -> Identity<'a> {
+    lookup.match_by.iter().map(|key| &entry[key]).collect()
+}
+
+/// The entries of status for a field in the spec, and the reverse.
+struct Peers<'a> {
+    exact: HashMap<(Identity<'a>, &'a Value), &'a str>,
+    likely: HashMap<Identity<'a>, &'a str>,
+}
+
+impl<'a> Peers<'a> {
+    fn of(pass: &'a Pass<'_>, lookup: &Lookup) -> Self {
+        let (old_key, new_key) = (pass.path().leaf(), new_key(pass));
+        let other_section = if pass.path().in_status() { Section::Desired } else { Section::Observed };
+        let entries = |object: &'a Value, section| {
+            let mut by_identity: HashMap<_, Vec<_>> = HashMap::new();
+            for (_, entry) in pass.change.old_in(section).parent().find(object) {
+                by_identity.entry(identity(lookup, entry)).or_default().push(entry);
+            }
+            by_identity
+        };
+        let mut exact = HashMap::new();
+        for (identity, entries) in entries(pass.input, other_section) {
+            for (old, new) in entries.iter().filter_map(|entry| Some((&entry[old_key], filled(&entry[new_key])?))) {
+                exact.entry((identity.clone(), old)).or_insert(new);
+            }
+        }
+        let own = entries(pass.object, pass.change.section);
+        let likely = entries(pass.object, other_section).into_iter().filter_map(|(identity, entries)| {
+            match (&entries[..], own.get(&identity)?.len()) {
+                ([only], 1) if filled(&only[old_key]).is_none() => Some((identity, filled(&only[new_key])?)),
+                _ => None,
+            }
+        });
+        Self { exact, likely: likely.collect() }
+    }
+
+    fn of_entry(&self, lookup: &Lookup, entry: &'a Value, old: &'a Value) -> Peer<'a> {
+        let identity = identity(lookup, entry);
+        Peer { likely: self.likely.get(&identity).copied(), exact: self.exact.get(&(identity, old)).copied() }
+    }
 }
 
 fn rename(pass: &mut Pass<'_>, at: Location, old: &Value, new: Option<Value>) -> Finding {

@@ -30,8 +30,10 @@ impl Rewrite {
 impl Converter for Rewrite {
     fn forward(&self, pass: &mut Pass<'_>) {
         let mut has_rewritten = false;
+        let errors = pass.findings.iter().filter(|finding| finding.is_error());
+        let refused: HashSet<_> = errors.map(|finding| finding.path.clone()).collect();
         for (at, old) in pass.matches() {
-            if pass.findings.iter().any(|finding| finding.is_error() && finding.path == at) {
+            if refused.contains(&at) {
                 continue;
             }
             let finding = match (self.respell(&old), &self.expected) {

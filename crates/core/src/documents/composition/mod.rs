@@ -6,6 +6,7 @@ mod reads;
 mod resources;
 mod validation;
 
+use indexmap::IndexSet;
 use serde_json::Value;
 
 use self::resources::EarlierSteps;
@@ -13,8 +14,10 @@ use crate::base::{Location, Object, inline_str, text};
 use crate::documents::nested::Convert;
 use crate::documents::paths::{self, entries_mut};
 use crate::documents::remark::under;
+use crate::documents::template::{self, ConvertedTemplate};
 use crate::documents::{Context, Remark, hcl, nested};
-use crate::findings::registry::RESOURCES_MODE;
+use crate::findings::registry::{NOT_PROVED, RESOURCES_MODE};
+use crate::rules::Kind;
 
 pub fn is_composition(object: &Value) -> bool {
     matches!(object.kind(), "Composition" | "CompositionRevision")
@@ -32,13 +35,14 @@ pub fn convert(context: &Context<'_>, composition: &mut Value, convert_object: C
     remarks.extend(resources::convert(context, spec, &mut EarlierSteps::default(), convert_object));
     let has_old_resources = remarks.iter().any(|remark| !remark.is_aside);
     let mut earlier = EarlierSteps::default();
+    let in_steps = &Context { composed_kinds: kinds_in(context, &spec["pipeline"]), ..context.clone() };
     for (at, step) in entries_mut(spec, "pipeline") {
         let name = format!("Step {}", inline_str(text(&step["step"])));
         let Some(input) = step.get_mut("input") else { continue };
         let found = if is_patch_and_transform(input) {
             resources::convert(context, input, &mut earlier, convert_object)
         } else {
-            convert_function_input(context, input, &name, &mut earlier, convert_object)
+            convert_function_input(in_steps, input, &name, &mut earlier, convert_object)
         };
         remarks.extend(under(&at.key("input"), found));
     }
@@ -50,7 +54,15 @@ pub fn convert(context: &Context<'_>, composition: &mut Value, convert_object: C
     remarks
 }
 
-/// HCL is rewritten, and so are the objects in any other function's input. Other code is searched.
+/// The kinds of the objects below `value`, and those that its code names.
+fn kinds_in<'a>(context: &Context<'a>, value: &Value) -> Vec<&'a Kind> {
+    let in_code = paths::strings(value, &Location::default()).into_iter();
+    let in_code = in_code.flat_map(|(_, code)| context.kinds_named_in(code));
+    let written = nested::managed(context, value).into_iter().map(|(_, kind)| kind);
+    in_code.chain(written).collect::<IndexSet<_>>().into_iter().collect()
+}
+
+/// HCL and Go templates are rewritten, and so are the objects in any other function's input. Other code is searched.
 fn convert_function_input<'a>(
     context: &Context<'a>,
     input: &mut Value,
@@ -58,10 +70,7 @@ fn convert_function_input<'a>(
     earlier: &mut EarlierSteps<'a>,
     convert_object: Convert,
 ) -> Vec<Remark> {
-    for (_, code) in paths::strings(input, &Location::default()) {
-        earlier.in_code.extend(context.kinds_named_in(code));
-    }
-    earlier.in_code.extend(nested::managed(context, input).into_iter().map(|(_, kind)| kind));
+    earlier.in_code.extend(kinds_in(context, input));
     let hcl_at = match input {
         Value::String(text) if text.lines().any(|line| hcl::file_header(line).is_some()) => {
             Some(Location::default())
@@ -79,7 +88,25 @@ fn convert_function_input<'a>(
     let in_step = |remark: Remark| {
         Remark { is_aside: remark.is_aside && remark.within.is_none(), ..remark }.about(step)
     };
-    convert_object(context, input).into_iter().map(in_step).collect()
+    let remarks = convert_go_template(context, input).unwrap_or_else(|| convert_object(context, input));
+    remarks.into_iter().map(in_step).collect()
+}
+
+/// None unless the input is one template with actions, in the default delimiters.
+fn convert_go_template(context: &Context<'_>, input: &mut Value) -> Option<Vec<Remark>> {
+    if input.kind() != "GoTemplate" || input.get("delims").is_some() {
+        return None;
+    }
+    let at = Location::from_keys(&["inline", "template"]);
+    let Value::String(code) = at.get_mut(input).filter(|code| text(code).contains("{{"))? else { return None };
+    let ConvertedTemplate { text, helpers, mut remarks } = template::convert(context, code);
+    *code = helpers.appended_to(&text?);
+    if !remarks.iter().any(Remark::blocks) {
+        let message = "The edit of this template is not proved, as only a running function can render it.";
+        let fix = "Run `crossplane render` on the old and the new Composition, and compare the results.";
+        remarks.push(NOT_PROVED.finding(Location::default(), message, fix).into());
+    }
+    Some(under(&at, remarks))
 }
 
 fn kind_changes_in_resources_mode(context: &Context<'_>, spec: &Value) -> Vec<Remark> {

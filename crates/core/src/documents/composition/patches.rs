@@ -1,5 +1,7 @@
 //! The patches of one composed resource.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use crate::base::{Location, inline_str, items, text};
@@ -27,19 +29,19 @@ impl<T: IntoIterator<Item = Finding>> From<T> for Outcome {
 
 /// Converts the list under `name`. The list is removed if all its entries are dropped.
 pub fn convert_list(parent: &mut Value, name: &str, convert: impl Fn(&mut Value) -> Outcome) -> Vec<Remark> {
-    let (mut remarks, mut dropped) = (Vec::new(), Vec::new());
+    let (mut remarks, mut dropped) = (Vec::new(), HashSet::new());
     for (at, entry) in entries_mut(parent, name) {
         match convert(entry) {
             Outcome::Kept(findings) => remarks.extend(under(&at, findings)),
             Outcome::Dropped(finding) => {
                 remarks.extend(under(&at, [finding]));
-                dropped.push(entry.clone());
+                dropped.insert(entry.clone());
             }
         }
     }
     if !dropped.is_empty() {
         let kept: Vec<_> =
-            items(&parent[name]).iter().filter(|entry| !dropped.contains(entry)).cloned().collect();
+            items(&parent[name]).iter().filter(|entry| !dropped.contains(*entry)).cloned().collect();
         Location::from_keys(&[name]).assign(parent, (!kept.is_empty()).then(|| kept.into()));
     }
     remarks

@@ -1,7 +1,8 @@
 //! Kustomize trees, converted as a whole.
 //!
 //! [`tree`] builds each tree as Kustomize would, and records the resources at each step. [`patch`] and [`replacement`] propose
-//! a new form, and test it on the converted objects. [`dependencies`] keeps a change only if all that depends on it can change too.
+//! a new form. [`dependencies`] keeps a change only if all that depends on it can change too. Whether the result is right is
+//! for Kustomize itself to show; see [`super::proof`].
 
 mod dependencies;
 mod file_location;
@@ -18,6 +19,7 @@ use std::path::{Path, PathBuf};
 
 pub use self::dependencies::PlannedFile;
 pub use self::step::Disk;
+pub use self::tree::{EmbeddedOverlay, embedded_overlays};
 use self::step::{Form, ParsedFiles};
 use self::tree::Trees;
 use super::context::Context;

@@ -1,6 +1,8 @@
-//! Converts a patch, and tests it: patching the converted resource must equal converting the patched resource.
+//! Converts a patch and its target.
 
-use serde_json::{Value, json};
+use std::collections::HashMap;
+
+use serde_json::Value;
 
 use super::file_location::FileLocation;
 use super::operations;
@@ -9,10 +11,11 @@ use super::selection::Selection;
 use super::selector::{Selector, retarget};
 use super::step::{Body, Change, Edit, PatchApplication, Step};
 use crate::base::{Location, Object, inline_or_hidden, is_sensitive_at};
+use crate::documents::proof::{Lists, differences};
 use crate::documents::walk::convert_object;
 use crate::documents::{Context, Draft, Remark, managed, nested};
 use crate::findings::registry::KUSTOMIZE;
-use crate::findings::{Finding, Severity};
+use crate::findings::Severity;
 use crate::syntax::ParsedYaml;
 
 const TARGET: &str = "target";
@@ -24,9 +27,12 @@ pub fn selector(entry: &Value, patch: &Value) -> Selector {
 pub fn convert(context: &Context<'_>, step: &Step, body: &Body) -> Change {
     let mut change = Change::default();
     let mut draft = Draft { documents: body.patches().to_vec(), ..Draft::default() };
+    let mut by_patch: HashMap<_, Vec<_>> = HashMap::new();
+    for application in &step.applications {
+        by_patch.entry(application.patch).or_default().push(application);
+    }
     for (index, patch) in draft.documents.iter_mut().enumerate() {
-        let applications: Vec<_> =
-            step.applications.iter().filter(|application| application.patch == index).collect();
+        let applications = by_patch.remove(&index).unwrap_or_default();
         let resources: Vec<_> = applications.iter().map(|application| &*application.before).collect();
         let mut target = step.written.get(TARGET).filter(|target| target.is_object()).cloned();
         let mut identity = if patch.is_object() { patch.clone() } else { Value::Null };
@@ -39,7 +45,7 @@ pub fn convert(context: &Context<'_>, step: &Step, body: &Body) -> Change {
                 && selection
                     .selected
                     .iter()
-                    .any(|resource| resource.converted(context) != Ok(&resource.value))
+                    .any(|resource| resource.converted(context) != Some(&resource.value))
             {
                 let message = "Its patch cannot be read, so it cannot be converted.";
                 selector_remarks.push(KUSTOMIZE.finding(Location::default(), message, "Correct it.").into());
@@ -62,7 +68,7 @@ pub fn convert(context: &Context<'_>, step: &Step, body: &Body) -> Change {
         Body::Inline(location, parsed) => change.edits.push(inline(context, location, parsed, &draft)),
         Body::File(file, _) => {
             for (index, (value, remarks)) in draft.documents.into_iter().zip(draft.remarks).enumerate() {
-                let is_understood = draft.understood.iter().any(|(document, _)| *document == index);
+                let is_understood = draft.understood.binary_search_by_key(&index, |(document, _)| *document).is_ok();
                 change.edits.push(Edit {
                     location: FileLocation::root(file, index),
                     value,
@@ -88,7 +94,6 @@ fn convert_body<'a>(
     patch: &mut Value,
     applications: &[&PatchApplication],
 ) -> Vec<Remark> {
-    let written = patch.clone();
     // An overlay can take a decision by annotating its resources.
     let patched_resources = applications.iter().filter_map(|application| application.after.as_ref());
     let context = &patched_resources.fold(context.clone(), |context, after| context.for_object(&after.value));
@@ -97,21 +102,12 @@ fn convert_body<'a>(
         Value::Object(_) => convert_merge(context, selection, patch),
         _ => return Vec::new(),
     };
-    let is_selected = |application: &&&PatchApplication| {
-        selection.selected.iter().any(|selected| std::ptr::eq(*selected, &raw const *application.before))
-    };
-    let applications: Vec<_> = applications.iter().filter(is_selected).collect();
-    if remarks.iter().any(Remark::blocks) {
-        return remarks;
-    }
     if patch.is_object()
-        && let Some(first) = applications.first()
+        && !remarks.iter().any(Remark::blocks)
+        && let Some(first) = applications.iter().find(|application| application.after.is_some())
     {
         remarks.extend(add_inherited_values(context, first, patch));
     }
-    let failure =
-        applications.iter().find_map(|application| verify(context, application, patch, *patch != written));
-    remarks.extend(failure.map(Remark::from));
     remarks
 }
 
@@ -143,58 +139,17 @@ fn add_inherited_values(
     patch: &mut Value,
 ) -> Vec<Remark> {
     let sides = application.after.as_ref().and_then(|after| {
-        Some((patched(application.before.converted(context).ok()?, patch)?, after.converted(context).ok()?))
+        Some((patched(application.before.converted(context)?, patch)?, after.converted(context)?))
     });
     let Some((got, wanted)) = sides else { return Vec::new() };
-    let add = |(at, value): (Location, &Value)| {
+    let add = |at: Location| {
+        let value = at.get(wanted).unwrap_or(&Value::Null);
         at.set(patch, value.clone());
         let message =
             format!("{at} has to be set whole to give {} the same result.", application.before.value.key());
         let fix = format!("Set it to `{}`.", inline_or_hidden(is_sensitive_at(&at), value));
         Remark::from(KUSTOMIZE.finding(at, message, fix).with_severity(Severity::Warning))
     };
-    differences(&got, wanted, &Location::default()).into_iter().map(add).collect()
+    differences(&got, wanted, Lists::Whole).into_iter().map(add).collect()
 }
 
-/// Each place at which two values differ, with what `wanted` has there. Lists count as one value.
-fn differences<'v>(got: &Value, wanted: &'v Value, at: &Location) -> Vec<(Location, &'v Value)> {
-    match (got, wanted) {
-        _ if got == wanted => Vec::new(),
-        (Value::Object(got_members), Value::Object(wanted_members)) => {
-            let keys = wanted_members
-                .keys()
-                .chain(got_members.keys().filter(|key| !wanted_members.contains_key(*key)));
-            keys.flat_map(|key| differences(&got[key], &wanted[key], &at.key(key))).collect()
-        }
-        _ => vec![(at.clone(), wanted)],
-    }
-}
-
-/// Applies the converted patch to the converted resource, and reports a wrong result.
-fn verify(
-    context: &Context<'_>,
-    application: &PatchApplication,
-    patch: &Value,
-    is_changed: bool,
-) -> Option<Finding> {
-    // If the resource cannot be converted before this patch, that is reported where the cause is.
-    let (before, object) = (application.before.converted(context).ok()?, application.before.value.key());
-    let failure = |message| {
-        Some(KUSTOMIZE.finding(Location::default(), message, "Convert the patch and its resources by hand."))
-    };
-    let wanted = match application.after.as_ref().map(|after| after.converted(context)) {
-        Some(Ok(wanted)) => wanted,
-        Some(Err(error)) => {
-            let message = format!("With this patch, {object} cannot be converted. {}", error.message);
-            return Some(Finding { message, path: Location::default(), ..error.clone() });
-        }
-        None if is_changed => {
-            return failure(format!("It does not apply to {object} as it is, so no new form can be tried."));
-        }
-        None => return None,
-    };
-    let got = patched(before, patch).unwrap_or_else(|| json!("no result"));
-    let (at, _) = differences(&got, wanted, &Location::default()).into_iter().next()?;
-    let outcome = if at.parts().is_empty() { "fail on".to_owned() } else { format!("give another {at} for") };
-    failure(format!("After conversion it would {outcome} {object}."))
-}

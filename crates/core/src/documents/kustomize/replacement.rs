@@ -133,7 +133,7 @@ impl<'s, 'a> StepConversion<'s, 'a> {
                     let follows = |new| {
                         is_gone || paths::count(&path, &resource.value) <= paths::count(&effect.new_path, new)
                     };
-                    resource.converted(context).map_or(true, follows)
+                    resource.converted(context).is_none_or(follows)
                 })
             });
             let can_rewrite =

@@ -8,7 +8,6 @@ use serde_json::{Map, Value};
 use super::file_location::FileLocation;
 use crate::base::{Object, items, text};
 use crate::documents::{Context, Remark, walk};
-use crate::findings::Finding;
 
 const DIRECTIVE: &str = "$patch";
 
@@ -18,7 +17,7 @@ pub struct Resource {
     pub value: Value,
     /// A patch can use any name that it has had.
     pub names: Vec<String>,
-    converted: OnceCell<Result<Value, Finding>>,
+    converted: OnceCell<Option<Value>>,
 }
 
 impl Resource {
@@ -33,12 +32,11 @@ impl Resource {
         Rc::new(Self { origin: self.origin.clone(), value, names, converted: OnceCell::new() })
     }
 
-    /// What converting it as it is now would give, or the first thing that stops that.
-    pub fn converted(&self, context: &Context<'_>) -> Result<&Value, &Finding> {
+    /// What converting it as it is now would give. None if that needs a person.
+    pub fn converted(&self, context: &Context<'_>) -> Option<&Value> {
         let convert = || {
             let mut value = self.value.clone();
-            let remarks = walk::convert(context, &mut value);
-            remarks.into_iter().find(Remark::blocks).map_or(Ok(value), |remark| Err(remark.finding))
+            (!walk::convert(context, &mut value).iter().any(Remark::blocks)).then_some(value)
         };
         self.converted.get_or_init(convert).as_ref()
     }

@@ -1,14 +1,12 @@
-//! What one selector of a step selects, and whether it selects the same after conversion.
+//! What one selector of a step selects.
 
 use serde_json::{Value, json};
 
 use super::resource::Resource;
 use super::selector::{Selector, retarget};
 use super::step::{Change, Edit, Step, Visibility};
-use crate::base::{Location, Object, Part, items};
-use crate::documents::silence::IGNORE;
+use crate::base::{Location, Part, items};
 use crate::documents::{Context, Remark, paths};
-use crate::findings::Finding;
 use crate::findings::registry::KUSTOMIZE;
 use crate::rules::Kind;
 
@@ -24,7 +22,7 @@ pub struct Selection<'s, 'a> {
 }
 
 impl<'s, 'a> Selection<'s, 'a> {
-    /// Converts the selector `written`, and adds to `change` the resources that it selects before or after.
+    /// Converts the selector `written`, and adds to `change` the resources that it selects.
     pub fn resolve(
         context: &Context<'a>,
         visibility: Visibility,
@@ -41,10 +39,9 @@ impl<'s, 'a> Selection<'s, 'a> {
             .filter(|resource| old.selects(&resource.value, &resource.names))
             .collect();
         let is_pack_kind = |resource: &Resource| context.pack.kind_of(&resource.value).is_some();
-        let is_selected_later = |resource: &Resource| {
-            resource.converted(context).is_ok_and(|value| new.selects(value, &resource.names))
-        };
+        let is_selected_later = |resource: &Resource| new.selects(&resource.value, &resource.names);
         let selects_only_unknown = selected.is_empty() && visibility != Visibility::All;
+        // A target that selects nothing may have been left behind when its resource was converted.
         let is_meant = || {
             selects_only_unknown
                 || old.has_group()
@@ -63,19 +60,10 @@ impl<'s, 'a> Selection<'s, 'a> {
         if kinds.is_empty() {
             remarks.clear();
         } else {
-            let mismatches = resources.iter().filter(|resource| {
-                resource.converted(context).is_ok()
-                    && old.selects(&resource.value, &resource.names) != is_selected_later(resource)
-            });
-            let mismatches: Vec<_> = mismatches.collect();
-            remarks.extend(mismatches.first().map(|resource| {
-                selection_changed(resource, is_selected_later(resource), converted != *written).into()
-            }));
-            change.resources.extend(mismatches.iter().map(|resource| resource.origin.clone()));
             *written = converted;
         }
         let (has_group, may_select_unknown) =
-            (old.has_group(), visibility == Visibility::Partial && !old.has_one_name());
+            (old.has_group(), visibility == Visibility::Partial && old.one_name().is_none());
         if selects_only_unknown {
             change.unresolved.push(old);
         }
@@ -119,21 +107,6 @@ impl<'s, 'a> Selection<'s, 'a> {
             remarks.extend(finding.map(Remark::from));
         }
     }
-}
-
-fn selection_changed(resource: &Resource, is_selected_later: bool, is_retargeted: bool) -> Finding {
-    let (object, at) = (resource.value.key(), Location::from_keys(&["kind"]));
-    if !is_selected_later {
-        let message = format!("After conversion this would no longer select {object}.");
-        return KUSTOMIZE.finding(at, message, "Write one entry for each kind, with its `group` and `kind`.");
-    }
-    let message = format!("This does not select {object} today, and would after conversion.");
-    let if_meant = if is_retargeted {
-        "change it by hand".to_owned()
-    } else {
-        format!("add the comment `{IGNORE}: {KUSTOMIZE}`")
-    };
-    KUSTOMIZE.finding(at, message, format!("If that is meant, {if_meant}. If not, narrow it with `name`."))
 }
 
 /// `step.written` lists the kinds that the text names.

@@ -82,8 +82,8 @@ impl Selector {
         !matches!(self.group, Pattern::Any)
     }
 
-    pub fn has_one_name(&self) -> bool {
-        matches!(self.name, Pattern::Exact(_))
+    pub fn one_name(&self) -> Option<&str> {
+        if let Pattern::Exact(name) = &self.name { Some(name) } else { None }
     }
 
     /// The pack's kinds that it asks for, if it asks for a type at all.

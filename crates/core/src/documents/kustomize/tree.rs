@@ -1,6 +1,6 @@
 //! Builds trees in Kustomize's order, with only the resources that matter to the pack.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::file_location::FileLocation;
 use super::patch;
 use super::resource::{Resource, patched};
-use super::step::{Body, Form, ParsedFiles, PatchApplication, Step, Visibility};
+use super::step::{Body, Disk, Form, ParsedFiles, PatchApplication, Step, Visibility};
 use crate::base::{Location, Object, annotation_at, items, text};
 use crate::documents::overlay::{self, FILE_NAMES, JSON_PATCHES, MERGE_PATCHES, PATCHES};
 use crate::documents::paths::entries;
@@ -22,18 +22,71 @@ const GENERATORS: [&str; 3] = ["generators", "helmCharts", "helmChartInflationGe
 #[derive(Clone, Default)]
 struct Scope {
     resources: Vec<Rc<Resource>>,
+    /// The indices of the resources that have or had each name.
+    by_name: HashMap<String, BTreeSet<usize>>,
     visibility: Visibility,
 }
 
 impl Scope {
     fn unknown() -> Self {
-        Self { resources: Vec::new(), visibility: Visibility::Partial }
+        Self { visibility: Visibility::Partial, ..Self::default() }
     }
 
     fn add(&mut self, other: Self) {
-        self.resources.extend(other.resources);
+        for resource in other.resources {
+            self.push(resource);
+        }
         self.visibility = self.visibility.max(other.visibility);
     }
+
+    fn push(&mut self, resource: Rc<Resource>) {
+        self.resources.push(resource.clone());
+        self.set(self.resources.len() - 1, resource);
+    }
+
+    fn set(&mut self, index: usize, resource: Rc<Resource>) {
+        for name in &resource.names {
+            self.by_name.entry(name.clone()).or_default().insert(index);
+        }
+        self.resources[index] = resource;
+    }
+
+    /// The indices of the resources that are not deleted, and may have the name.
+    fn candidates(&self, name: Option<&str>) -> Vec<usize> {
+        let mut indices: Vec<_> = match name {
+            Some(name) => self.by_name.get(name).into_iter().flatten().copied().collect(),
+            None => (0..self.resources.len()).collect(),
+        };
+        indices.retain(|index| self.resources[*index].value.is_object());
+        indices
+    }
+}
+
+/// Kustomize's settings inside another object, such as a Flux Kustomization or an Argo CD Application.
+pub struct EmbeddedOverlay<'v> {
+    pub document: usize,
+    pub at: Location,
+    pub settings: &'v Value,
+    /// What they apply to, if this repository has it.
+    pub directory: Option<PathBuf>,
+}
+
+/// Flux and Argo CD name a directory beside or above their settings, from the top of the repository.
+pub fn embedded_overlays<'v>(disk: &dyn Disk, file: &Path, documents: &'v [Value]) -> Vec<EmbeddedOverlay<'v>> {
+    let root = disk.root_of(file);
+    let tops: Vec<_> = file.ancestors().skip(1).take_while(|top| top.starts_with(&root)).collect();
+    let mut overlays = Vec::new();
+    for (index, document) in documents.iter().enumerate() {
+        let maps = nested::maps(document, &Location::default());
+        for (at, settings) in maps.into_iter().filter(|(_, map)| overlay::is_overlay(map)) {
+            let path = settings["path"].as_str().or_else(|| at.parent().get(document)?["path"].as_str());
+            let directory = path.and_then(|path| {
+                tops.iter().rev().find_map(|top| disk.directory(&top.join(path.trim_start_matches('/'))))
+            });
+            overlays.push(EmbeddedOverlay { document: index, at, settings, directory });
+        }
+    }
+    overlays
 }
 
 pub struct Trees<'t, 'a> {
@@ -85,25 +138,12 @@ impl<'t, 'a> Trees<'t, 'a> {
         }
     }
 
-    /// Flux and Argo CD name a directory beside or above their settings, from the top of the repository.
     fn embedded(&mut self, file: &Path, parsed: &ParsedYaml) {
-        let (disk, own_directory) = (self.parsed_files.disk, file.parent().unwrap_or(file));
-        for (index, document) in parsed.documents.iter().enumerate() {
-            let maps = nested::maps(document, &Location::default());
-            for (at, settings) in maps.into_iter().filter(|(_, map)| overlay::is_overlay(map)) {
-                let path = settings["path"].as_str().or_else(|| at.parent().get(document)?["path"].as_str());
-                let directory = path.and_then(|path| {
-                    let root = disk.root_of(file);
-                    let tops: Vec<_> =
-                        own_directory.ancestors().take_while(|top| top.starts_with(&root)).collect();
-                    tops.iter().rev().find_map(|top| disk.directory(&top.join(path.trim_start_matches('/'))))
-                });
-                let mut scope =
-                    directory.as_ref().map_or_else(Scope::unknown, |directory| self.load(directory));
-                scope.visibility = scope.visibility.max(Visibility::Presumed);
-                let location = FileLocation::root(file, index).inner(&at);
-                self.apply(directory.as_deref().unwrap_or(own_directory), &location, settings, &mut scope);
-            }
+        for EmbeddedOverlay { document, at, settings, directory } in embedded_overlays(self.parsed_files.disk, file, &parsed.documents) {
+            let mut scope = directory.as_ref().map_or_else(Scope::unknown, |directory| self.load(directory));
+            scope.visibility = scope.visibility.max(Visibility::Presumed);
+            let location = FileLocation::root(file, document).inner(&at);
+            self.apply(directory.as_deref().or(file.parent()).unwrap_or(file), &location, settings, &mut scope);
         }
     }
 
@@ -143,7 +183,9 @@ impl<'t, 'a> Trees<'t, 'a> {
                 Resource::new(FileLocation::root(file, index).inner(&at), object.clone())
             })
         });
-        Scope { resources: objects.collect(), visibility: Visibility::All }
+        let mut scope = Scope::default();
+        objects.for_each(|resource| scope.push(resource));
+        scope
     }
 
     fn apply_file(&mut self, directory: &Path, file: &Path, scope: &mut Scope) {
@@ -235,9 +277,9 @@ impl<'t, 'a> Trees<'t, 'a> {
 
     /// Records a step without applying it to the resources.
     fn record(&mut self, location: FileLocation, written: &Value, form: Form, scope: &Scope) {
-        let applications = scope.resources.iter().map(|resource| PatchApplication {
+        let applications = scope.candidates(None).into_iter().map(|index| PatchApplication {
             patch: 0,
-            before: resource.clone(),
+            before: scope.resources[index].clone(),
             after: None,
         });
         self.step(location, written, || form, scope).applications.extend(applications);
@@ -271,18 +313,16 @@ impl<'t, 'a> Trees<'t, 'a> {
         let step = self.step(location.clone(), entry, || Form::Patch(body.clone()), scope);
         for (index, patch) in body.patches().iter().enumerate() {
             let selector = patch::selector(entry, patch);
-            for resource in &mut scope.resources {
-                let is_selected = selector.selects(&resource.value, &resource.names);
-                let value = if is_selected { patched(&resource.value, patch) } else { None };
-                let after = value.map(|value| resource.with(value));
-                step.applications.push(PatchApplication {
-                    patch: index,
-                    before: resource.clone(),
-                    after: after.clone(),
-                });
-                *resource = after.unwrap_or_else(|| resource.clone());
+            for candidate in scope.candidates(selector.one_name()) {
+                let before = scope.resources[candidate].clone();
+                let is_selected = selector.selects(&before.value, &before.names);
+                let value = if is_selected { patched(&before.value, patch) } else { None };
+                let after = value.map(|value| before.with(value));
+                if let Some(after) = &after {
+                    scope.set(candidate, after.clone());
+                }
+                step.applications.push(PatchApplication { patch: index, before, after });
             }
-            scope.resources.retain(|resource| resource.value.is_object());
         }
     }
 
@@ -326,13 +366,14 @@ fn rename_and_label(settings: &Value, scope: &mut Scope) {
     if added.is_empty() && prefix.is_empty() && suffix.is_empty() {
         return;
     }
-    for resource in &mut scope.resources {
+    for index in scope.candidates(None) {
+        let resource = &scope.resources[index];
         let (mut value, name) =
             (resource.value.clone(), format!("{prefix}{}{suffix}", resource.value.name()));
         Location::from_keys(&["metadata", "name"]).set(&mut value, name.into());
         for (at, new) in &added {
             at.set(&mut value, new.clone());
         }
-        *resource = resource.with(value);
+        scope.set(index, resource.with(value));
     }
 }

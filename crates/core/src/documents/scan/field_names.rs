@@ -62,7 +62,7 @@ impl<'a> FieldNames<'a> {
                 on_line.extend(as_keys);
             }
         }
-        on_line.extend(text.paths.judge(&text.context, &text.kinds, lines, index));
+        on_line.extend(text.paths.judge(&text.context, &text.readable_kinds, lines, index));
         for (range, word) in words(line.code) {
             let Some(field) = self.distinctive.iter().find(|field| same_name(field.name, word)) else {
                 continue;

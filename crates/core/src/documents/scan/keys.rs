@@ -19,7 +19,7 @@ use crate::findings::Finding;
 use crate::rules::Kind;
 use crate::syntax::pattern;
 
-static KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|[\s{,(])["']?(\w+)["']?\s*[:=]"#));
+static KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|[\s{},(]|\bspec\.)["']?(\w+)(["'])?\s*[:=]"#));
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern("[A-Za-z0-9_]+"));
 
 /// How far before a key, on its own line, the name of its map is looked for. A line can be a whole file.
@@ -65,7 +65,11 @@ pub fn judge(
             rest: line.code[key.get_match().end()..].trim_start(),
             line,
             next: &lines[index + 1..],
+            has_quoted_key: key.get(2).is_some(),
         };
+        if value.is_converted() {
+            continue;
+        }
         let is_in = |holder: &FieldPath| {
             words(parent).chain(words(before)).any(|(_, word)| same_name(word, holder.leaf()))
         };

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::base::names::HELPER_PREFIX;
 use crate::documents::mentions::names_group;
 use crate::rules::Kind;
 use crate::syntax::pattern;
@@ -41,6 +42,11 @@ impl Line<'_> {
         self.code.starts_with("{{") || self.code.starts_with("{%") || self.code.starts_with("<%")
     }
 
+    /// Whether it pipes a value through one of our helpers, which gives it the new form.
+    pub fn calls_helper(&self) -> bool {
+        self.code.split("include \"").skip(1).any(|name| name.starts_with(HELPER_PREFIX))
+    }
+
     /// Where a part of `code` stands in the whole text.
     pub fn place(&self, range: &Range<usize>) -> Range<usize> {
         self.offset + range.start..self.offset + range.end
@@ -60,14 +66,20 @@ impl Line<'_> {
 pub fn read(text: &str) -> Vec<Line<'_>> {
     let (mut lines, mut open): (Vec<Line<'_>>, Vec<usize>) = Default::default();
     let line_end = if text.contains('\n') { '\n' } else { '\r' };
-    let mut start = 0;
+    let (mut start, mut helper_indent) = (0, None);
     for (whole, number) in text.split_inclusive(line_end).zip(1..) {
         let starts_entry = whole.trim_start().starts_with("- ");
         let rest = whole.trim_start().trim_start_matches("- ").trim_start();
         let (indent, code) = (whole.len() - rest.len(), without_comment(rest).trim_end());
         let mut line = Line { number, offset: start + indent, indent, starts_entry, code, parent: None };
         start += whole.len();
-        if code.is_empty() || code.starts_with('#') || code.starts_with("//") {
+        // Our helpers name the old fields on purpose.
+        if code.strip_prefix("{{- define \"").is_some_and(|name| name.starts_with(HELPER_PREFIX)) {
+            helper_indent = Some(indent);
+        }
+        let is_in_helper = helper_indent.is_some();
+        helper_indent.take_if(|opened_at| *opened_at == indent && code == "{{- end }}");
+        if is_in_helper || code.is_empty() || code.starts_with('#') || code.starts_with("//") {
             continue;
         }
         if !line.is_action() {

@@ -21,7 +21,6 @@ pub use self::known::{Extent, ScanHints};
 use self::objects::Objects;
 use self::text::{Language, Text};
 use super::context::Context;
-use super::mentions;
 use super::remark::Remark;
 use super::silence::{self, IGNORE};
 
@@ -56,7 +55,7 @@ fn scan(
     known: &ScanHints,
     language: Language,
 ) -> Vec<Remark> {
-    if !mentions::is_relevant(context.pack, &whole[range.clone()]) {
+    if !context.is_concerned_by(&whole[range.clone()]) {
         return Vec::new();
     }
     let mut text = Text::read(context, whole, range, known, language);

@@ -18,6 +18,8 @@ use crate::syntax::pattern;
 static KIND: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"\bkind["']?\s*[:=]\s*["']?([A-Z]\w*)?|\w\.([A-Z]\w*)\s*\{"#));
 
+static KEY_AFTER_ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"[}%]\}\s*\w+:"));
+
 #[derive(Default)]
 pub struct Objects<'a> {
     /// The objects that the current line is nested in, by indentation. None stands for a kind without rules.
@@ -29,10 +31,12 @@ impl<'a> Objects<'a> {
     /// Call it for each line in turn. Returns whether the line has a finding.
     pub fn read_line(&mut self, text: &Text<'_, 'a>, index: usize) -> bool {
         let (line, earlier_remarks) = (&text.lines[index], self.remarks.len());
-        self.report(line, text.paths.judge(&text.context, &text.kinds, &text.lines, index));
+        self.report(line, text.paths.judge(&text.context, &text.readable_kinds, &text.lines, index));
         if !line.is_action() {
             self.owners.retain(|(indent, _)| !line.closes(*indent));
             self.kind(text, index);
+        }
+        if !line.is_action() || KEY_AFTER_ACTION.is_match(line.code) {
             self.fields(text, index);
         }
         self.remarks.len() > earlier_remarks

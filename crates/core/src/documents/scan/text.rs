@@ -38,6 +38,8 @@ pub struct Text<'t, 'a> {
     pub is_reported: Vec<bool>,
     /// The pack's kinds that the text names.
     pub kinds: Vec<&'a Kind>,
+    /// Those, and the kinds that the other steps of its Composition compose.
+    pub readable_kinds: Vec<&'a Kind>,
     pub paths: FieldPaths<'t>,
     pub known: &'t ScanHints,
 }
@@ -56,6 +58,7 @@ impl<'t, 'a> Text<'t, 'a> {
             line.offset += range.start;
         }
         let certainty = if language == Language::Yaml { Certainty::OfSpec } else { Certainty::OfWrites };
+        let kinds = context.kinds_named_in(content);
         Self {
             context: context.for_text(content),
             content,
@@ -63,7 +66,8 @@ impl<'t, 'a> Text<'t, 'a> {
                 .iter()
                 .map(|line| known.reported.touches(&line.place(&(0..line.code.len()))))
                 .collect(),
-            kinds: context.kinds_named_in(content),
+            readable_kinds: [&kinds[..], &context.composed_kinds].concat(),
+            kinds,
             paths: FieldPaths::in_lines(&lines, certainty, language.is_unparsed()),
             lines,
             known,

@@ -18,6 +18,7 @@ pub struct ValueText<'s> {
     pub rest: &'s str,
     pub line: &'s Line<'s>,
     pub next: &'s [Line<'s>],
+    pub has_quoted_key: bool,
 }
 
 impl ValueText<'_> {
@@ -26,9 +27,16 @@ impl ValueText<'_> {
         let Some(bare) = found.get(3) else {
             return found.get(1).or(found.get(2)).map(|text| text.as_str().into());
         };
-        // After `=`, a bare word is a variable.
-        let is_yaml = !self.line.code.contains('=');
+        // After `=` or a quoted key, a bare word is a variable.
+        let is_yaml = !self.has_quoted_key && !self.line.code.contains('=');
         serde_json::from_str(bare.as_str()).ok().or_else(|| is_yaml.then(|| bare.as_str().into()))
+    }
+
+    /// Whether one of our helpers prints all of it.
+    pub fn is_converted(&self) -> bool {
+        let is_printed_below = |line: &Line<'_>| line.is_action() && !line.starts_entry && line.calls_helper();
+        let mut below = self.next.iter().take_while(|line| line.is_action());
+        if self.rest.is_empty() { below.any(is_printed_below) } else { self.line.calls_helper() }
     }
 
     /// The literal, or the strings in an action, such as the one after `default`.
@@ -69,6 +77,7 @@ impl ValueText<'_> {
             }
             !fills_other
                 && line.is_action()
+                && !line.calls_helper()
                 && ["toYaml", "toJson", "include", "template", "tpl"]
                     .iter()
                     .any(|word| has_word(line.code, word))

@@ -1,0 +1,89 @@
+//! Go templates, as Helm and function-go-templating run them.
+//!
+//! A literal value goes through the engine. A computed one is piped through a helper that converts it when the
+//! template runs, so the values that callers pass keep their form. What is left goes to the scanner.
+
+mod actions;
+mod helpers;
+mod object;
+mod outline;
+mod pipeline;
+
+use std::collections::HashMap;
+
+use self::actions::Actions;
+pub use self::helpers::Helpers;
+use self::object::ObjectEditor;
+use self::outline::Outline;
+use super::{Context, Remark, scan};
+use crate::syntax::Lines;
+use crate::syntax::edit::{self, Splice};
+
+pub struct ConvertedTemplate {
+    /// None if nothing changes.
+    pub text: Option<String>,
+    /// The definitions that the new text calls.
+    pub helpers: Helpers,
+    /// Their ranges are in the old text.
+    pub remarks: Vec<Remark>,
+}
+
+/// Each object in the template converts whole, or stays as it is.
+pub fn convert(context: &Context<'_>, text: &str) -> ConvertedTemplate {
+    let (actions, accepting) = (Actions::read(text), context.for_text(text));
+    let outline = Outline::read(text, &actions);
+    let (mut splices, mut helpers, mut remarks, mut obstacles) =
+        (Vec::new(), Helpers::default(), Vec::new(), Vec::new());
+    for editor in ObjectEditor::all_in(&accepting, &outline, &actions) {
+        match editor.convert() {
+            Ok(edit) => {
+                splices.extend(edit.splices);
+                helpers.extend(edit.helpers);
+                remarks.extend(edit.remarks);
+            }
+            Err(obstacle) => obstacles.push(*obstacle),
+        }
+    }
+    splices.sort_by_key(|splice| splice.range.start);
+    let (edited, mut left) = (!splices.is_empty()).then(|| apply_and_scan(context, text, splices)).unzip();
+    let left = left.get_or_insert_with(|| scan::in_code(context, text));
+
+    let lines = Lines::of(text);
+    let identity = |remark: &Remark| (lines.number_at(start_of(remark)), remark.finding.rule.clone());
+    let mut by_place: HashMap<_, _> = obstacles.into_iter().map(|remark| (identity(&remark), remark)).collect();
+    for remark in left.iter() {
+        by_place.remove(&identity(remark));
+    }
+    remarks.extend(left.drain(..).chain(by_place.into_values()));
+    remarks.sort_by_key(start_of);
+    ConvertedTemplate { text: edited, helpers, remarks }
+}
+
+fn start_of(remark: &Remark) -> usize {
+    remark.within.as_ref().map_or(0, |range| range.start)
+}
+
+/// The edited text, and what the scanner still finds in it, placed in the old text.
+fn apply_and_scan(context: &Context<'_>, text: &str, splices: Vec<Splice>) -> (String, Vec<Remark>) {
+    // For each splice, where it ends in the new text and in the old.
+    let mut ends = vec![(0, 0)];
+    for Splice { range, text } in &splices {
+        let (new_end, old_end) = ends[ends.len() - 1];
+        ends.push((new_end + range.start - old_end + text.len(), range.end));
+    }
+    let old_offset = |offset: usize| {
+        let next = ends.partition_point(|(new_end, _)| *new_end <= offset);
+        let (new_end, old_end) = ends[next - 1];
+        (old_end + offset - new_end).min(ends.get(next).map_or(text.len(), |(_, old_end)| *old_end))
+    };
+    let edited = edit::apply(text, splices);
+    // A message has a line number, so take the remark about the old text where there is one.
+    let mut earlier: HashMap<_, _> =
+        scan::in_code(context, text).into_iter().map(|remark| (start_of(&remark), remark)).collect();
+    let place = |remark: Remark| {
+        let start = old_offset(start_of(&remark));
+        earlier.remove(&start).unwrap_or_else(|| remark.in_code(start..start))
+    };
+    let left = scan::in_code(context, &edited).into_iter().map(place).collect();
+    (edited, left)
+}

@@ -1,0 +1,16 @@
+//! Where a Helm chart has its parts.
+
+use std::path::{Path, PathBuf};
+
+pub const CHART_FILE: &str = "Chart.yaml";
+
+/// The directory of the chart that has the file among its templates.
+pub fn chart_around(file: &Path) -> Option<&Path> {
+    let templates = file.ancestors().filter(|directory| directory.ends_with("templates"));
+    templates.filter_map(Path::parent).find(|chart| chart.join(CHART_FILE).is_file())
+}
+
+/// The file that holds our helpers.
+pub fn helpers_of(chart: &Path) -> PathBuf {
+    chart.join("templates").join("_linode-migrate.tpl")
+}

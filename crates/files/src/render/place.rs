@@ -1,0 +1,35 @@
+//! Where in a source a value of its rendering probably comes from.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use super::source::text_of;
+
+/// The first place of each word, in the files that have been searched.
+#[derive(Default)]
+pub struct Words(HashMap<PathBuf, HashMap<String, usize>>);
+
+impl Words {
+    /// The first of `files` that has `word` outside a comment.
+    pub fn find<'f>(&mut self, word: &str, files: &[&'f Path]) -> Option<(&'f Path, Range<usize>)> {
+        files.iter().find_map(|file| {
+            let start = *self.0.entry(file.to_path_buf()).or_insert_with(|| words_in(file)).get(word)?;
+            Some((*file, start..start + word.len()))
+        })
+    }
+}
+
+fn words_in(file: &Path) -> HashMap<String, usize> {
+    let (text, mut words, mut line_start) = (text_of(file).unwrap_or_default(), HashMap::new(), 0);
+    for line in text.split_inclusive('\n') {
+        let mut start = line_start;
+        let code = line.split('#').next().unwrap_or_default();
+        for word in code.split(|c: char| c.is_ascii() && !c.is_ascii_alphanumeric() && !"-_./".contains(c)) {
+            words.entry(word.to_owned()).or_insert(start);
+            start += word.len() + 1;
+        }
+        line_start += line.len();
+    }
+    words
+}

@@ -1,0 +1,100 @@
+//! Running a renderer, within limits.
+
+use std::io::{self, ErrorKind, Read};
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+use std::time::Duration;
+
+use linode_migrate_core::base::sensitive;
+
+pub const TIME_LIMIT: Duration = Duration::from_mins(1);
+const MAX_OUTPUT_MIB: usize = 64;
+const MAX_ERROR_BYTES: usize = 400;
+/// Nothing can listen on port 0, so a request that slips past our own checks fails on this machine.
+const NO_PROXY_AT_ALL: &str = "http://127.0.0.1:0";
+
+#[derive(Debug)]
+pub enum Failure {
+    NotInstalled,
+    /// As a clause.
+    Because(String),
+}
+
+/// What the command prints.
+pub fn run(mut command: Command, time_limit: Duration) -> Result<String, Failure> {
+    let name = command.get_program().display().to_string();
+    let failure = |what: String| Failure::Because(format!("`{name}` {what}"));
+    command
+        .envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|variable| (variable, NO_PROXY_AT_ALL)))
+        .envs([("NO_PROXY", ""), ("no_proxy", ""), ("GIT_ALLOW_PROTOCOL", "none")])
+        // kubectl's own settings can add flags, such as the one that allows plugins.
+        .envs([("KUBERC", "off"), ("KUBECTL_KUBERC", "false"), ("HELM_NO_PLUGINS", "1"), ("HELM_DEBUG", "")]);
+    let mut child = match command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn() {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Err(Failure::NotInstalled),
+        started => started.map_err(|error| failure(format!("does not start: {error}")))?,
+    };
+    let (output, errors) = (collect(child.stdout.take()), collect(child.stderr.take()));
+    let output = match output.recv_timeout(time_limit) {
+        Ok(output) if output.len() <= MAX_OUTPUT_MIB << 20 => Ok(output),
+        Ok(_) => Err(format!("prints more than the limit of {MAX_OUTPUT_MIB} MiB")),
+        Err(_) => Err(format!("runs for longer than the limit of {} s", time_limit.as_secs())),
+    };
+    if output.is_err() {
+        child.kill().ok();
+    }
+    let status = child.wait().map_err(|error| failure(format!("is lost: {error}")))?;
+    let output = output.map_err(failure)?;
+    if !status.success() {
+        let errors = errors.recv_timeout(time_limit).unwrap_or_default();
+        return Err(failure(format!("fails: {}", reason(&String::from_utf8_lossy(&errors)))));
+    }
+    String::from_utf8(output).map_err(|_| failure("prints something that is not UTF-8".to_owned()))
+}
+
+/// Reads a stream on a thread of its own, until it ends or is past the limit.
+fn collect(stream: Option<impl Read + Send + 'static>) -> Receiver<Vec<u8>> {
+    let (sender, receiver) = mpsc::channel();
+    thread::spawn(move || {
+        let mut bytes = Vec::new();
+        if let Some(stream) = stream {
+            io::copy(&mut stream.take((MAX_OUTPUT_MIB << 20) as u64 + 1), &mut bytes).ok();
+        }
+        sender.send(bytes).ok();
+    });
+    receiver
+}
+
+/// The error without the warnings before it. It can quote a whole object.
+fn reason(errors: &str) -> String {
+    let start = errors.find("Error: ").or(errors.find("error: ")).map_or(0, |at| at + "Error: ".len());
+    let paragraph = errors[start..].split("\n\n").next().unwrap_or_default();
+    let hide = |line: &str| sensitive::hide(line, 0..line.len(), &sensitive::values_in(line));
+    let text = paragraph.lines().map(|line| hide(line.trim())).collect::<Vec<_>>().join(" ");
+    // The cause comes last, after the places that led to it.
+    let cut = text.ceil_char_boundary(text.len().saturating_sub(MAX_ERROR_BYTES));
+    format!("{}{}", if cut > 0 { "…" } else { "" }, text[cut..].trim_end_matches('.'))
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    fn failure_of(script: &str, time_limit: Duration) -> String {
+        let mut command = Command::new("sh");
+        command.args(["-c", script]);
+        format!("{:?}", run(command, time_limit).unwrap_err())
+    }
+
+    #[test]
+    fn a_run_past_a_limit_is_ended() {
+        assert!(failure_of("exec sleep 600", Duration::ZERO).contains("longer than the limit of 0 s"));
+        assert!(failure_of("exec yes", TIME_LIMIT).contains("more than the limit of 64 MiB"));
+    }
+
+    #[test]
+    fn an_error_loses_its_warnings_and_its_sensitive_values() {
+        let script = r#"echo 'warning: old' >&2; echo 'Error: no id in {"data":{"a":"CANARY"}}' >&2; exit 1"#;
+        assert!(failure_of(script, TIME_LIMIT).ends_with(r#"`sh` fails: no id in {\"data\":<hidden>}")"#));
+    }
+}

@@ -1,0 +1,51 @@
+//! The options that name the files of a command, and say how to render them.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anstream::eprintln;
+use anyhow::Context;
+use clap::Args;
+use linode_migrate_files::{HelmOptions, Inputs};
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+#[derive(Args)]
+pub struct SourceOptions {
+    /// Files and directories; `-` or none reads standard input
+    #[arg(value_name = "PATH", default_value = "-", hide_default_value = true)]
+    paths: Vec<PathBuf>,
+    /// Leave out what matches a pattern, written as in .gitignore
+    #[arg(long = "exclude", value_name = "PATTERN")]
+    excluded: Vec<String>,
+    /// A values file to render each chart with. May be repeated
+    #[arg(long, short = 'f', value_name = "FILE")]
+    values: Vec<PathBuf>,
+    /// The release's name to render each chart with
+    #[arg(long, value_name = "NAME")]
+    release: Option<String>,
+    /// The release's namespace to render each chart with
+    #[arg(long, short, value_name = "NAME")]
+    namespace: Option<String>,
+}
+
+impl SourceOptions {
+    pub fn reads_stdin(&self) -> bool {
+        self.paths.iter().any(|path| path.as_os_str() == "-")
+    }
+
+    pub fn open(self) -> anyhow::Result<(Inputs, HelmOptions)> {
+        let inputs = Inputs::new(&self.paths, &self.excluded).context("--exclude")?;
+        if inputs.has_stdin() && io::stdin().is_terminal() {
+            eprintln!("Reading standard input. For the files in this directory, add `.` to the command.");
+        }
+        let real = |file: &PathBuf| file.canonicalize().with_context(|| format!("--values {}", file.display()));
+        let values = self.values.iter().map(real).collect::<Result<_, _>>()?;
+        Ok((inputs, HelmOptions { values, release: self.release, namespace: self.namespace }))
+    }
+}
+
+/// Call it before writing. The files of a tree are replaced one by one, and a tree that is half replaced is wrong.
+pub fn finish_despite_signals() -> io::Result<()> {
+    [SIGINT, SIGTERM].into_iter().try_for_each(|signal| signal_hook::flag::register(signal, Arc::default()).map(drop))
+}
