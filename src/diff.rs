@@ -33,7 +33,10 @@ pub struct Diff {
 
 impl Diff {
     pub fn run(self) -> anyhow::Result<Exit> {
-        ensure!(!self.write || !self.sources.reads_stdin(), "--write cannot edit standard input. Name files or directories");
+        ensure!(
+            !self.write || !self.sources.reads_stdin(),
+            "--write cannot edit standard input. Name files or directories"
+        );
         let (inputs, helm) = self.sources.open()?;
         let (declared, mut comparison) = connection::block_on(async {
             let (config, _) = self.connection.locate(None).await?;
@@ -43,7 +46,8 @@ impl Diff {
                 let lines: Vec<_> = problems.iter().map(|problem| one_line(problem)).collect();
                 anyhow!("nothing was compared.\n{}", lines.join("\n"))
             })?;
-            let manifests: Vec<_> = declared.iter().map(|declared| (&*declared.origin, &declared.object)).collect();
+            let manifests: Vec<_> =
+                declared.iter().map(|declared| (&*declared.origin, &declared.object)).collect();
             let comparison = compare(&cluster, &manifests, self.selector.as_deref()).await?;
             anyhow::Ok((declared, comparison))
         })??;

@@ -68,7 +68,9 @@ enum Command {
     #[command(flatten)]
     Files(files::Command),
     /// Render the sources, and show what applying them would change at Linode. Changes nothing in the cluster
-    #[command(after_help = "Exits 0 without a difference, 1 with one, or 2 when a source or the cluster cannot be read.")]
+    #[command(
+        after_help = "Exits 0 without a difference, 1 with one, or 2 when a source or the cluster cannot be read."
+    )]
     Diff(diff::Diff),
     /// Compare two releases of a provider, and write and prove rule packs
     #[command(subcommand)]

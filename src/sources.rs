@@ -39,7 +39,8 @@ impl SourceOptions {
         if inputs.has_stdin() && io::stdin().is_terminal() {
             eprintln!("Reading standard input. For the files in this directory, add `.` to the command.");
         }
-        let real = |file: &PathBuf| file.canonicalize().with_context(|| format!("--values {}", file.display()));
+        let real =
+            |file: &PathBuf| file.canonicalize().with_context(|| format!("--values {}", file.display()));
         let values = self.values.iter().map(real).collect::<Result<_, _>>()?;
         Ok((inputs, HelmOptions { values, release: self.release, namespace: self.namespace }))
     }
@@ -47,5 +48,7 @@ impl SourceOptions {
 
 /// Call it before writing. The files of a tree are replaced one by one, and a tree that is half replaced is wrong.
 pub fn finish_despite_signals() -> io::Result<()> {
-    [SIGINT, SIGTERM].into_iter().try_for_each(|signal| signal_hook::flag::register(signal, Arc::default()).map(drop))
+    [SIGINT, SIGTERM]
+        .into_iter()
+        .try_for_each(|signal| signal_hook::flag::register(signal, Arc::default()).map(drop))
 }

@@ -114,7 +114,7 @@ fn with_idle_conditions(installed: &ControlPlane) -> Arc<ControlPlane> {
         let mut configuration = installed.api.get(kind, "linode-migrate");
         configuration["metadata"] = json!({"name": "idle"});
         for webhook in configuration["webhooks"].as_array_mut().unwrap() {
-            webhook["matchConditions"][0]["expression"] = "false".into();
+            webhook["matchConditions"] = json!([{"name": "never", "expression": "false"}]);
         }
         cluster.api.create(&configuration);
     }

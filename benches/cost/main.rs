@@ -12,6 +12,7 @@ mod memory;
 mod migrate;
 mod packs;
 mod plan;
+mod sources;
 mod sweep;
 mod table;
 mod throughput;
@@ -24,7 +25,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Benchmark = fn(&mut Table);
 
-const BENCHMARKS: [(&str, Benchmark); 11] = [
+const BENCHMARKS: [(&str, Benchmark); 12] = [
     ("create", admission::creates),
     ("edit", admission::edits),
     ("throughput", throughput::run),
@@ -35,6 +36,7 @@ const BENCHMARKS: [(&str, Benchmark); 11] = [
     ("plan", plan::run),
     ("sweep", sweep::run),
     ("check", files::run),
+    ("sources", sources::run),
     ("packs", packs::run),
 ];
 

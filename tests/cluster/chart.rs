@@ -86,7 +86,7 @@ fn the_server_takes_each_decision_that_the_chart_does() {
         arguments.iter().filter_map(Value::as_str).filter(|flag| flag.starts_with("--decision=")).collect();
     assert_eq!(flags.len(), decisions.len());
     // `check` loads its pack with the same options as the server.
-    harness::files::pipe(&[&["check"], &flags[..]].concat(), "").exits(0);
+    harness::files::pipe(&[&["check"], &flags[..]].concat(), "{}").exits(0);
 }
 
 #[test]

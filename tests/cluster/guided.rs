@@ -84,7 +84,7 @@ fn status_leads_through_the_window() {
             story.terminal.run("kubectl apply -f git").ok();
             let is_released = |old: &serde_json::Value| ["", "released"].contains(&&*phase(old));
             cluster.api.until("MySQL", "orders", "is not forwarded", is_released);
-        } else if why.contains("Then upgrade the provider") {
+        } else if why.contains("then upgrade the provider") {
             story.tell("# You upgrade the provider.");
             assert_eq!(set_package(&cluster, "provider-linode:new").ok().stderr, "");
             provider.stop();

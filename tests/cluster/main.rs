@@ -8,6 +8,7 @@ mod chart;
 mod composites;
 mod deleters;
 mod delivery;
+mod diff;
 mod downloads;
 mod drafted;
 mod examples;

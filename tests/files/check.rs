@@ -68,8 +68,8 @@ fn sarif_places_each_result() {
     assert_eq!(log["version"], "2.1.0");
     assert_eq!(run["tool"]["driver"]["rules"], json!([{"id": "storage-cluster"}, {"id": "unreadable"}]));
     let place = json!({"artifactLocation": {"uri": "my%20apps/a%2Cb.yaml"}, "region": {"startLine": 7, "startColumn": 5}});
-    assert_eq!(run["results"][0]["locations"][0]["physicalLocation"], place);
-    assert_eq!([&run["results"][0]["level"], &run["results"][1]["level"]], ["note", "error"]);
+    assert_eq!(run["results"][1]["locations"][0]["physicalLocation"], place);
+    assert_eq!([&run["results"][0]["level"], &run["results"][1]["level"]], ["error", "note"]);
 }
 
 #[test]
@@ -81,8 +81,8 @@ fn sarif_doubles_the_braces_of_a_message() {
 #[test]
 fn github_annotations_are_escaped() {
     let run = repo().run(&["check", "--format", "github", "."]).exits(2);
-    run.says("::notice file=my apps/a%2Cb.yaml,line=7,col=5,title=storage-cluster::Bucket \"logs\": spec.")
-        .says("\n::error file=broken.yaml,line=2,col=1,title=unreadable::duplicate");
+    run.says("\n::notice file=my apps/a%2Cb.yaml,line=7,col=5,title=storage-cluster::Bucket \"logs\": spec.")
+        .says("::error file=broken.yaml,line=2,col=1,title=unreadable::duplicate");
 }
 
 #[test]
@@ -108,4 +108,14 @@ fn the_pre_commit_hooks_run_commands_that_exist() {
         repo.run(&entry.chain(arguments).collect::<Vec<_>>()).code
     };
     assert_eq!([run(&hooks[0]), run(&hooks[1]), run(&hooks[0])], [1, 0, 0]);
+}
+
+#[test]
+fn the_formats_for_ci_say_how_many_findings_github_does_not_show() {
+    let key = "apiVersion: objectstorage.linode.upbound.io/v1alpha1\nkind: Key\nspec:\n  forProvider:\n    bucketAccess:\n";
+    let with_entries = |count| key.to_owned() + &"    - cluster: de-fra-1\n".repeat(count);
+    pipe(&["check", "--format", "github"], &with_entries(13)).says("so 3 of these 13 are only in this log");
+    let log = pipe(&["check", "--format", "sarif"], &with_entries(25_002));
+    let run = &log.says("GitHub does not show 20002 of them, and 2 are not in this log").json()["runs"][0];
+    assert_eq!(run["results"].as_array().unwrap().len(), 25_000);
 }

@@ -149,20 +149,22 @@ fn a_part_that_needs_a_decision_holds_all_that_depends_on_it() {
 fn a_target_never_gains_or_loses_a_resource() {
     let prod = format!("resources: [../base, other.yaml]\npatches:\n{}", GROW.replace(", name: orders", ""));
     let with = |other: &str| tree("", &[("prod/kustomization.yaml", &prod), ("prod/other.yaml", other)]);
-    assert_held(&with(WINDOW), "does not select MySQLv2 \"stock\" today");
-    assert_held(
-        &with("apiVersion: example.org/v1\nkind: MySQL\nmetadata: {name: a}\n"),
-        "no longer select MySQL \"a\"",
-    );
+    let theirs = "apiVersion: example.org/v1\nkind: MySQL\nmetadata: {name: a}\nspec: {forProvider: {}}\n";
+    for (repo, said) in [
+        (with(WINDOW), "MySQLv2 \"stock\" would have 3 at spec.forProvider.clusterSize"),
+        (with(theirs), "MySQL \"a\" would have nothing at spec.forProvider.clusterSize"),
+    ] {
+        let before = repo.contents();
+        repo.run(&["convert", "--write", "."]).exits(1).says(said).says("error[held-back]");
+        assert_eq!(repo.contents(), before);
+    }
 }
 
 #[test]
 fn a_target_that_an_earlier_conversion_left_behind_is_found() {
     let repo = tree(&format!("patches:\n{GROW}"), &[("base/db.yaml", &pipe(&["convert"], MYSQL).stdout)]);
-    repo.run(&["check", "."])
-        .exits(1)
-        .says("Write `kind: MySQLv2`")
-        .says("does not select MySQLv2 \"orders\" today");
+    repo.run(&["check", "."]).exits(1).says("Write `kind: MySQLv2`");
+    repo.run(&["convert", "--write", "."]).exits(1).says("MySQLv2 \"orders\" would have 3 at");
 }
 
 #[test]

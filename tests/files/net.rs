@@ -85,3 +85,43 @@ fn a_kind_that_the_new_provider_lacks_is_found() {
     assert_eq!(found_in("a.tpl", mongo), ["2 unknown-kind"]);
     pipe(&["check"], &mongo.replace("MongoDB", "AccessControls")).exits(0);
 }
+
+#[test]
+fn a_crd_or_a_json_schema_uses_no_kind() {
+    let properties = "properties:\n  spec:\n    properties:\n      forProvider:\n        properties:\n          cluster: {type: string}\n";
+    let schema = format!(
+        "type: object\ndescription: A Bucket of objectstorage.linode.upbound.io, or a MySQL of database.linode.upbound.io\n{properties}"
+    );
+    let crd = "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nspec:\n  group: database.linode.upbound.io\n  names: {kind: MySQL, plural: mysqls}\n";
+    for text in [&schema, crd] {
+        assert_eq!(found_in("a.yaml", text), [""; 0]);
+    }
+}
+
+#[test]
+fn code_is_told_from_literals_and_a_section_from_elsewhere_is_not_passed() {
+    let python = "db = {\n  \"apiVersion\": \"database.linode.upbound.io/v1alpha1\",\n  \"kind\": \"MySQLv2\",\n  \"spec\": {\"forProvider\": {\"updates\": [{\"dayOfWeek\": day}]}},\n}\n";
+    assert_eq!(found_in("a.py", python), [""; 0]);
+    let kcl = "items = [{\n  apiVersion = \"objectstorage.linode.upbound.io/v1alpha1\"\n  kind = \"Bucket\"\n  spec.forProvider = _fields\n}]\n";
+    assert_eq!(found_in("a.k", kcl), ["4 unchecked-value"]);
+    let inline = BUCKET.replace("cluster: de-fra-1", "{% if a %}cluster: {{ a }}{% endif %}");
+    assert_eq!(found_in("a.j2", &inline), ["7 storage-cluster"]);
+}
+
+#[test]
+fn no_part_of_a_composition_is_left_behind() {
+    let step = |fields: &str, rest: &str| {
+        let base = format!(
+            "{{apiVersion: database.linode.upbound.io/v1alpha1, kind: MySQLv2, spec: {{forProvider: {fields}}}}}"
+        );
+        composition(&format!(
+            "apiVersion: pt.fn.crossplane.io/v1beta1\nkind: Resources\nresources:\n- name: db\n  base: {base}\n{rest}"
+        ))
+    };
+    let by_hand =
+        step("{}", "  patches: [{fromFieldPath: spec.safe, toFieldPath: spec.forProvider.encrypted}]\n");
+    assert_eq!(found_in("a.yaml", &by_hand), ["13 always-encrypted"]);
+    let reader = "  - step: read\n    input:\n      kind: GoTemplate\n      inline:\n        template: |\n          status:\n            hour: {{ $db.status.atProvider.updates.hour_of_day }}\n";
+    refused(&(step("{updates: {hour_of_day: '3'}}", "") + reader))
+        .says("Use status.atProvider.updates[0].hourOfDay");
+}

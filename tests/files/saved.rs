@@ -62,13 +62,11 @@ metadata:
 
 #[test]
 fn what_cannot_be_read_names_its_line_and_cause() {
-    let utf16: Vec<u8> = format!("\u{feff}{BUCKET}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let cases: [(&[u8], &str, &str); 9] = [
+    let cases: [(&[u8], &str, &str); 8] = [
         (b"{\"kind\": \"a\"}\n{\"kind\": \"b\"}\n", "a.yaml:2", "several JSON objects"),
         ("kind:\u{a0}a\nspec: 1\n".as_bytes(), "a.yaml:2", "no-break space"),
         (b"```yaml\nkind: a\n```\n", "a.yaml:1", "Markdown fence"),
         (b"// note\n{\n  \"kind\": \"a\"\n}\n", "a.yaml:", "`//` comments"),
-        (&utf16, "a.yaml:1:1", "not UTF-8"),
         (b"kind: Bucket\n# caf\xe9\n", "a.yaml:2:6", "not UTF-8"),
         (b"spec:\n\tlabel: a\n", "a.yaml:2", "tab"),
         (b"kind: a\nspec: 1\nkind: b\n", "a.yaml:3", "duplicate"),
@@ -76,7 +74,7 @@ fn what_cannot_be_read_names_its_line_and_cause() {
     ];
     let repo = Repo::with(&[]);
     for (bytes, place, cause) in cases {
-        let bytes = [bytes, if bytes == utf16 { b"" } else { CONCERNS.as_bytes() }].concat();
+        let bytes = [bytes, CONCERNS.as_bytes()].concat();
         fs::write(repo.path("a.yaml"), &bytes).unwrap();
         repo.run(&["convert", "--write", "."]).exits(2).says(place).says(cause);
         assert_eq!(fs::read(repo.path("a.yaml")).unwrap(), bytes);
@@ -104,4 +102,36 @@ fn input_past_a_limit_is_refused_with_that_limit() {
 fn a_stream_of_many_documents_converts() {
     let stream = |text: &str| format!("---\n{text}").repeat(1100);
     assert!(pipe(&["convert"], &stream(BUCKET)).exits(0).stdout == stream(&new_bucket()));
+}
+
+#[test]
+fn utf16_is_read_and_written_back() {
+    for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        let saved =
+            |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(to_bytes).collect::<Vec<_>>();
+        let repo = Repo::with(&[("kustomization.yaml", "resources: [a.yaml]\n")]);
+        fs::write(repo.path("a.yaml"), saved(BUCKET)).unwrap();
+        assert_eq!(repo.findings(), ["a.yaml:7:5 storage-cluster"]);
+        repo.run(&["convert", "--write", "."]).exits(0);
+        assert_eq!(fs::read(repo.path("a.yaml")).unwrap(), saved(&new_bucket()));
+    }
+}
+
+#[test]
+fn a_file_that_sops_has_signed_is_edited_only_outside_its_mac() {
+    let signed = |setting: &str| format!("{BUCKET}    accessKey: ENC[a]\nsops: {{mac: 'ENC[b]'{setting}}}\n");
+    harness::files::refused(&signed("")).says("error[signed-file]").says("`sops edit`");
+    assert_eq!(pipe(&["convert"], &signed("")).exits(1).stdout, signed(""));
+    assert!(rewritten(&signed(", mac_only_encrypted: true"), &[]).contains("region: de-fra-2"));
+    let instance = signed(", mac_only_encrypted: true")
+        .replace("objectstorage", "instance")
+        .replace("Bucket", "Instance");
+    harness::files::refused(&instance.replace("accessKey", "group")).says("error[signed-file]");
+}
+
+#[test]
+fn empty_standard_input_is_no_all_clear() {
+    for command in ["check", "convert"] {
+        pipe(&[command], "\n").exits(2).says("<stdin>: error: it is empty");
+    }
 }

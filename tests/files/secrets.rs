@@ -78,3 +78,16 @@ status: {atProvider: {apiKey: hunter2}}
     assert_eq!(rules.concat(), "abcdefghijk");
     assert_hidden(&repo, &["--pack", "pack.yaml"], "Delete `secretKey: <hidden>`");
 }
+
+#[test]
+fn a_json_patch_hides_the_value_for_a_sensitive_path() {
+    let patch = r#"[{"op": "add", "path": "/spec/forProvider/content", "value": "hunter2"}, {"op": "add", "path": "/spec/forProvider/cluster", "value": "de-fra-1"}]"#;
+    let kustomization =
+        format!("resources: [a.yaml]\npatches:\n- target: {{kind: Object}}\n  patch: |\n    {patch}\n");
+    let object = format!("{OBJECT}spec: {{forProvider: {{cluster: us-east-1}}}}\n");
+    assert_hidden(
+        &Repo::with(&[("in/kustomization.yaml", &kustomization), ("in/a.yaml", &object)]),
+        &[],
+        "de-fra-2",
+    );
+}

@@ -1,4 +1,4 @@
-//! Go templates and KCL are reported by line, and never rewritten.
+//! KCL, and templates outside a chart, are reported by line and never rewritten.
 
 use harness::files::{Repo, composition, indented, pipe, refused, sides};
 

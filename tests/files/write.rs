@@ -2,7 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use harness::files::{BUCKET, MYSQL, Repo, documents, new_bucket, pipe, refused};
 
@@ -84,4 +84,57 @@ fn the_diff_changes_no_file_and_git_applies_it() {
 #[test]
 fn standard_input_cannot_be_written() {
     pipe(&["convert", "--write"], BUCKET).exits(2).says("--write cannot edit standard input");
+}
+
+#[test]
+fn an_ignore_file_hides_nothing_in_another_repository_and_nothing_that_git_tracks() {
+    let repo = Repo::with(&[
+        (".gitignore", "*\n"),
+        ("app/.gitignore", "forced/\nbuild/\n"),
+        ("app/a.yaml", BUCKET),
+        ("app/forced/a.yaml", BUCKET),
+        ("app/build/a.yaml", BUCKET),
+        ("plain/a.yaml", BUCKET),
+    ]);
+    for arguments in [&["init", "-q"][..], &["add", "--force", "forced"]] {
+        assert!(
+            Command::new("git").args(arguments).current_dir(repo.path("app")).status().unwrap().success()
+        );
+    }
+    repo.run(&["check", "app"]).exits(1).says("app/a.yaml").says("app/forced/a.yaml").says("Checked 2 files");
+    repo.run(&["check", "--exclude", "forced", "app"]).exits(1).says("Checked 1 file");
+    repo.run(&["check", "plain"]).exits(1).says("Checked 1 file");
+}
+
+#[test]
+fn a_signal_does_not_cut_a_write_short() {
+    let names: Vec<_> = (0..200).map(|number| format!("{number:03}.yaml")).collect();
+    for signal in ["-INT", "-TERM"] {
+        let repo = Repo::with(&names.iter().map(|name| (&**name, BUCKET)).collect::<Vec<_>>());
+        let mut child = repo.command(&["convert", "--write", "."]).stderr(Stdio::null()).spawn().unwrap();
+        while repo.read(&names[0]) == BUCKET {}
+        assert!(Command::new("kill").args([signal, &child.id().to_string()]).status().unwrap().success());
+        assert_eq!(child.wait().unwrap().code(), Some(0));
+        assert_eq!(
+            repo.contents().into_iter().map(|(_, bytes)| bytes).collect::<Vec<_>>(),
+            vec![new_bucket().into_bytes(); 200]
+        );
+    }
+}
+
+#[test]
+fn a_closed_pipe_changes_no_exit_code() {
+    let repo = Repo::with(&[("a.yaml", BUCKET)]);
+    let commands: [(&[&str], _); 4] = [
+        (&["check", "."], 1),
+        (&["completions", "bash"], 0),
+        (&["check", "--pack", "none", "."], 2),
+        (&["convert", "--write", "."], 0),
+    ];
+    for (arguments, code) in commands {
+        let closed = std::io::pipe().unwrap().1;
+        let status =
+            repo.command(arguments).stdout(closed.try_clone().unwrap()).stderr(closed).status().unwrap();
+        assert_eq!(status.code(), Some(code), "{arguments:?}");
+    }
 }

@@ -34,7 +34,11 @@ pub struct Manifest {
 
 /// The objects of the pack's kinds. Fails with a line for each input that cannot be read or rendered, since its
 /// objects would seem to be gone.
-pub fn declared(context: &Context<'_>, inputs: &Inputs, helm: &HelmOptions) -> Result<Vec<Declared>, Vec<String>> {
+pub fn declared(
+    context: &Context<'_>,
+    inputs: &Inputs,
+    helm: &HelmOptions,
+) -> Result<Vec<Declared>, Vec<String>> {
     let (pack, ignore_skips): (_, OnSkip) = (context.pack, Arc::new(|_, _| ()));
     let (mut texts, mut anchors, mut problems) = (Vec::new(), Vec::new(), Vec::new());
     for file in inputs.files(&ignore_skips).filter(InputFile::is_expected) {
@@ -59,14 +63,22 @@ pub fn declared(context: &Context<'_>, inputs: &Inputs, helm: &HelmOptions) -> R
     for source in sources.iter().filter(|source| !source.is_part_of_another && source.concerns(pack)) {
         let origin = repository.name(&source.anchor);
         let (variant, edits) = (&Variant(helm.values.clone()), &Edits::new());
-        let request = Request { pack, edits, variant, release: helm.release.as_deref(), namespace: helm.namespace.as_deref() };
+        let request = Request {
+            pack,
+            edits,
+            variant,
+            release: helm.release.as_deref(),
+            namespace: helm.namespace.as_deref(),
+        };
         let objects = source.render(&request).and_then(|documents| {
             documents.iter().map(render::Rendered::objects).collect::<Result<Vec<_>, _>>()
         });
         match objects {
-            Ok(objects) => declared.extend(
-                objects.into_iter().flatten().map(|object| Declared { object, origin: origin.clone(), manifest: None }),
-            ),
+            Ok(objects) => declared.extend(objects.into_iter().flatten().map(|object| Declared {
+                object,
+                origin: origin.clone(),
+                manifest: None,
+            })),
             Err(reason) => problems.push(format!("{origin} cannot be rendered: {reason}")),
         }
     }
@@ -98,7 +110,8 @@ impl Manifest {
         let text = raw_text.trim_start_matches(BYTE_ORDER_MARK);
         let parsed = ParsedYaml::parse(text)?;
         let mut documents = parsed.documents.clone();
-        let cannot_edit = || Unreadable::because("it cannot be edited in place. Add the values by hand".to_owned());
+        let cannot_edit =
+            || Unreadable::because("it cannot be edited in place. Add the values by hand".to_owned());
         let object = documents.get_mut(self.document).and_then(|document| self.at.get_mut(document));
         let object = object.ok_or_else(cannot_edit)?;
         for (at, value) in fields {

@@ -114,7 +114,8 @@ impl File<'_, '_> {
         if is_settled || self.goal == Goal::Stream || !is_template() {
             return as_written;
         }
-        let ConvertedTemplate { text, helpers, remarks } = documents::template::convert(self.context, self.text());
+        let ConvertedTemplate { text, helpers, remarks } =
+            documents::template::convert(self.context, self.text());
         if text.is_none() && as_written.as_ref().is_ok_and(|examined| examined.is_parsed) {
             return as_written;
         }
@@ -178,8 +179,8 @@ impl File<'_, '_> {
 
     pub fn examine_draft(&self, parsed: &ParsedYaml, draft: &Draft) -> Result<ExaminedFile, Unreadable> {
         let mut placed = draft.placed(self.context, parsed);
-        let must_attempt_edit = (self.goal != Goal::Findings || parsed.may_resist_edits())
-            && draft.documents != parsed.documents;
+        let must_attempt_edit =
+            (self.goal != Goal::Findings || parsed.may_resist_edits()) && draft.documents != parsed.documents;
         let edited = if must_attempt_edit { parsed.edited(&draft.documents) } else { None };
         let has_failed = must_attempt_edit && edited.is_none();
         let loses_signature = parsed.loses_signature(&draft.documents);

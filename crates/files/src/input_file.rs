@@ -133,7 +133,10 @@ impl InputFile {
     ) -> Result<Content, Unreadable> {
         let (mut input, mut bytes) = (self.open()?, Vec::with_capacity(HEAD_BYTES + 1));
         let has_more = fill(&mut input, &mut bytes, HEAD_BYTES)?;
-        if memchr::memchr(0, &bytes).is_some() && Encoding::for_bom(&bytes).is_none() && self.language() == Language::Other {
+        if memchr::memchr(0, &bytes).is_some()
+            && Encoding::for_bom(&bytes).is_none()
+            && self.language() == Language::Other
+        {
             if !self.is_found() && self.has_ending(&ARCHIVE_ENDINGS) {
                 let cause = "it is an archive, which is not read. Unpack it, or pipe `helm template` of it into `check`";
                 return Err(Unreadable::because(cause.to_owned()));
@@ -141,7 +144,9 @@ impl InputFile {
             return Ok(Content::Skipped(Reason::Binary));
         }
         if matches!(self, Self::Stdin) && !has_more && bytes.trim_ascii().is_empty() {
-            return Err(Unreadable::because("it is empty. Has the command before the pipe failed?".to_owned()));
+            return Err(Unreadable::because(
+                "it is empty. Has the command before the pipe failed?".to_owned(),
+            ));
         }
         if skips_backups && bytes.starts_with(BACKUP_OPENING) {
             return Ok(Content::Skipped(Reason::Own));

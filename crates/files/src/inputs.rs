@@ -82,7 +82,11 @@ impl Inputs {
         roots.dedup_by(|inner, outer| inner.starts_with(outer));
         roots.retain(|root| !self.excluded.is_empty() || !self.by_real_path.contains_key(root));
         let walk = move |root: PathBuf| {
-            let walker = if self.excluded.is_empty() { self.clone() } else { Self::excluding(&[], Gitignore::empty()) };
+            let walker = if self.excluded.is_empty() {
+                self.clone()
+            } else {
+                Self::excluding(&[], Gitignore::empty())
+            };
             walker.walk(root.into(), Arc::new(|_, _| ()))
         };
         roots.into_iter().flat_map(walk).filter(|file| self.input_file_of(file.real_path()).is_none())
@@ -127,32 +131,35 @@ impl Inputs {
         // An ignore file above the top of a repository, or above a directory that is in none, is not about it.
         let top_of_git = git_root(&directory.real);
         let has_own_parents = top_of_git.is_some_and(|top| top != directory.real);
-        let tracked = Arc::new(Mutex::new(top_of_git.map(|_| tracked_in(&directory.real)).unwrap_or_default()));
-        walk.hidden(false).require_git(top_of_git.is_some()).parents(has_own_parents).filter_entry(move |entry| {
-            let is_directory = entry.file_type().is_some_and(|file_type| file_type.is_dir());
-            if is_directory && is_own_chart(entry.path()) {
-                report(Reason::Own, &InputFile::Found(entry.path().into()));
-                return false;
-            }
-            if entry.file_name() == ".git" {
-                return false;
-            }
-            if is_alone && inputs.excluded.is_empty() {
-                return true;
-            }
-            let file = top.inside(entry.path().to_owned());
-            if inputs.by_real_path.contains_key(&file.real) {
-                return false;
-            }
-            let inner = file.given.strip_prefix(&top.given).unwrap_or(&file.given);
-            let is_excluded = [inner, &file.given]
-                .iter()
-                .any(|path| inputs.excluded.matched(path, is_directory).is_ignore());
-            if is_excluded {
-                report(Reason::Excluded, &InputFile::Found(file));
-            }
-            !is_excluded
-        });
+        let tracked =
+            Arc::new(Mutex::new(top_of_git.map(|_| tracked_in(&directory.real)).unwrap_or_default()));
+        walk.hidden(false).require_git(top_of_git.is_some()).parents(has_own_parents).filter_entry(
+            move |entry| {
+                let is_directory = entry.file_type().is_some_and(|file_type| file_type.is_dir());
+                if is_directory && is_own_chart(entry.path()) {
+                    report(Reason::Own, &InputFile::Found(entry.path().into()));
+                    return false;
+                }
+                if entry.file_name() == ".git" {
+                    return false;
+                }
+                if is_alone && inputs.excluded.is_empty() {
+                    return true;
+                }
+                let file = top.inside(entry.path().to_owned());
+                if inputs.by_real_path.contains_key(&file.real) {
+                    return false;
+                }
+                let inner = file.given.strip_prefix(&top.given).unwrap_or(&file.given);
+                let is_excluded = [inner, &file.given]
+                    .iter()
+                    .any(|path| inputs.excluded.matched(path, is_directory).is_ignore());
+                if is_excluded {
+                    report(Reason::Excluded, &InputFile::Found(file));
+                }
+                !is_excluded
+            },
+        );
         let (inputs, top, unvisited) = (self.clone(), directory.clone(), tracked.clone());
         let ignored_but_tracked = std::iter::once(()).flat_map(move |()| {
             let unvisited = std::mem::take(&mut *unvisited.lock().unwrap_or_else(PoisonError::into_inner));
@@ -193,7 +200,10 @@ fn git_root(real: &Path) -> Option<&Path> {
 /// The paths from `directory` of the files that Git tracks there. Such a file is deployed even if an ignore file names it.
 fn tracked_in(directory: &Path) -> HashSet<PathBuf> {
     // A repository's own settings could make Git start a program.
-    let listing = Command::new("git").args(["-c", "core.fsmonitor=false", "ls-files", "-z"]).current_dir(directory).output();
+    let listing = Command::new("git")
+        .args(["-c", "core.fsmonitor=false", "ls-files", "-z"])
+        .current_dir(directory)
+        .output();
     let listing = listing.map(|listing| listing.stdout).unwrap_or_default();
     String::from_utf8_lossy(&listing).split_terminator('\0').map(PathBuf::from).collect()
 }
@@ -229,5 +239,8 @@ fn root_of(input_file: &InputFile) -> Option<PathBuf> {
             .ok()
             .filter(|directory| given.is_relative() && real.starts_with(directory))
     };
-    git_root(real).map(Path::to_owned).or_else(working).or_else(|| input_file.is_found().then(|| real.to_owned()))
+    git_root(real)
+        .map(Path::to_owned)
+        .or_else(working)
+        .or_else(|| input_file.is_found().then(|| real.to_owned()))
 }

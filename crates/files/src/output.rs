@@ -38,7 +38,12 @@ pub fn diff(survey: &Survey) -> String {
             if name.contains(char::is_control) { serde_json::Value::from(name).to_string() } else { name }
         });
         let from = if old.is_some() { &from } else { "/dev/null" };
-        Some(TextDiff::from_lines(old.as_deref().unwrap_or_default(), new).unified_diff().header(from, &to).to_string())
+        Some(
+            TextDiff::from_lines(old.as_deref().unwrap_or_default(), new)
+                .unified_diff()
+                .header(from, &to)
+                .to_string(),
+        )
     };
     survey.outcomes.iter().filter_map(of_file).collect()
 }
@@ -90,7 +95,9 @@ fn prepare(path: &Path, text: &str) -> io::Result<(TempPath, PathBuf)> {
     fs::File::open(&model)?.take(2).read_to_end(&mut head)?;
     let units = text.encode_utf16();
     match Encoding::for_bom(&head).filter(|_| model == path) {
-        Some((encoding, _)) if encoding == UTF_16LE => file.write_all(&units.flat_map(u16::to_le_bytes).collect::<Vec<_>>()),
+        Some((encoding, _)) if encoding == UTF_16LE => {
+            file.write_all(&units.flat_map(u16::to_le_bytes).collect::<Vec<_>>())
+        }
         Some(_) => file.write_all(&units.flat_map(u16::to_be_bytes).collect::<Vec<_>>()),
         None => file.write_all(text.as_bytes()),
     }?;

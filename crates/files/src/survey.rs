@@ -76,7 +76,8 @@ pub fn survey(context: &Context<'_>, inputs: &Inputs, helm: &HelmOptions, goal: 
     if goal != Goal::Stream {
         outcomes.extend(helper_files(&outcomes));
         let changed = outcomes.iter().filter(|outcome| outcome.rewrite().is_some());
-        let charts = changed.filter_map(|outcome| Some(chart_around(outcome.input_file.real_path())?.join(CHART_FILE)));
+        let charts = changed
+            .filter_map(|outcome| Some(chart_around(outcome.input_file.real_path())?.join(CHART_FILE)));
         let mut anchors = std::mem::take(&mut *locked(&state.anchors));
         anchors.extend(locked(&state.overlays).drain(..).filter(|file| file.is_absolute()).chain(charts));
         // `check` proves no edit, so the sources outside its inputs do not matter.
@@ -100,7 +101,9 @@ fn helper_files(outcomes: &[Outcome]) -> Vec<Outcome> {
     templates.sort_by_key(|outcome| outcome.input_file.real_path());
     let mut by_chart: BTreeMap<_, (_, Helpers)> = BTreeMap::new();
     for Outcome { input_file, result } in templates {
-        let Some(examined) = result.as_ref().ok().filter(|examined| !examined.helpers.is_empty()) else { continue };
+        let Some(examined) = result.as_ref().ok().filter(|examined| !examined.helpers.is_empty()) else {
+            continue;
+        };
         let Some(chart) = chart_around(input_file.real_path()) else { continue };
         let given = input_file.path().and_then(chart_around).unwrap_or(chart);
         by_chart.entry(chart).or_insert((given, Helpers::default())).1.extend(examined.helpers.clone());
@@ -174,7 +177,11 @@ impl SharedState<'_, '_> {
     }
 
     /// The new outcomes of the files that Kustomize ties to others.
-    fn plan_trees(&self, repository: &Repository<'_, '_>, outcomes: &[Outcome]) -> BTreeMap<PathBuf, Outcome> {
+    fn plan_trees(
+        &self,
+        repository: &Repository<'_, '_>,
+        outcomes: &[Outcome],
+    ) -> BTreeMap<PathBuf, Outcome> {
         let (inputs, mut roots) = (repository.inputs, locked(&self.overlays).clone());
         roots.sort();
         roots.dedup();

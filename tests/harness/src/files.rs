@@ -2,12 +2,13 @@
 
 use std::fs::{self, File};
 use std::io::{Seek, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
 
 use serde_json::Value;
 use tempfile::TempDir;
+
+use crate::program;
 
 pub const BUCKET: &str = "\
 apiVersion: objectstorage.linode.upbound.io/v1alpha1
@@ -76,18 +77,8 @@ impl Repo {
     /// What real Kustomize makes of a directory.
     #[track_caller]
     pub fn kustomize(&self, directory: &str) -> String {
-        static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
-            let script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/control-plane"))
-                .output()
-                .unwrap();
-            assert!(script.status.success(), "{script:?}");
-            String::from_utf8(script.stdout).unwrap().trim().into()
-        });
-        let output = Command::new(PROGRAMS.join("kubectl"))
-            .arg("kustomize")
-            .arg(self.path(directory))
-            .output()
-            .unwrap();
+        let output =
+            Command::new(program("kubectl")).arg("kustomize").arg(self.path(directory)).output().unwrap();
         assert!(output.status.success(), "{directory}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
     }
@@ -99,28 +90,81 @@ impl Repo {
         let expected: Vec<_> = overlays.iter().map(convert).collect();
         self.run(&["convert", "--write", "."]).exits(0);
         self.run(&["check", "."]).exits(0);
-        // Kustomize sorts by kind.
-        let sorted = |text: &str| {
-            let mut objects = documents(text);
-            objects.sort_by_key(|it| (it["metadata"]["name"].to_string(), it["kind"].to_string()));
-            objects
-        };
         for (overlay, expected) in overlays.iter().zip(expected) {
-            assert_eq!(sorted(&self.kustomize(overlay)), sorted(&expected), "{overlay}");
+            assert_eq!(sorted_objects(&self.kustomize(overlay)), sorted_objects(&expected), "{overlay}");
         }
+    }
+
+    /// What a real Helm makes of the chart at the top.
+    pub fn helm(&self, helm: &Path, values: &[&str]) -> Result<String, String> {
+        let values = values.iter().flat_map(|file| ["--values", file]);
+        let output = Command::new(helm)
+            .args(["template", "shop", "."])
+            .args(values)
+            .current_dir(&self.0)
+            .output()
+            .unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+    }
+
+    /// Every file with its bytes.
+    pub fn contents(&self) -> Vec<(PathBuf, Vec<u8>)> {
+        let entries =
+            ignore::WalkBuilder::new(&self.0).standard_filters(false).sort_by_file_path(Path::cmp).build();
+        let files = entries.map(|entry| entry.unwrap().into_path()).filter(|path| path.is_file());
+        files.map(|path| (path.clone(), fs::read(path).unwrap())).collect()
+    }
+
+    /// The binary, with Helm and kubectl on its `PATH`.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(crate::binary());
+        let path = format!("{}:{}", program("").display(), std::env::var("PATH").unwrap());
+        command.args(arguments).current_dir(&self.0).env("PATH", path);
+        command
     }
 
     pub fn run(&self, arguments: &[&str]) -> Run {
         self.run_on(arguments, "")
     }
 
+    /// With nothing on `PATH` but these shell scripts.
+    pub fn run_with_tools(&self, arguments: &[&str], scripts: &[(&str, &str)]) -> Run {
+        let tools = TempDir::new().unwrap();
+        for (name, script) in scripts {
+            // A file that this process has written may still be open in another test's child, and could then not be run.
+            let write = format!("printf '#!/bin/sh\\n%s\\n' \"$0\" >{name} && chmod +x {name}");
+            assert!(
+                Command::new("sh")
+                    .args(["-c", &write, script])
+                    .current_dir(&tools)
+                    .status()
+                    .unwrap()
+                    .success()
+            );
+        }
+        Run::of(self.command(arguments).env("PATH", tools.path()))
+    }
+
     fn run_on(&self, arguments: &[&str], input: &str) -> Run {
         let mut stdin: File = tempfile::tempfile().unwrap();
         stdin.write_all(input.as_bytes()).unwrap();
         stdin.rewind().unwrap();
-        let mut command = Command::new(crate::binary());
-        let output = command.args(arguments).current_dir(&self.0).stdin(stdin).output().unwrap();
-        Run {
+        Run::of(self.command(arguments).stdin(stdin))
+    }
+}
+
+/// The objects in a rendering, in an order that does not depend on their kind.
+pub fn sorted_objects(text: &str) -> Vec<Value> {
+    let mut objects = documents(text);
+    objects.sort_by_key(|it| (it["metadata"]["name"].to_string(), it["kind"].to_string()));
+    objects
+}
+
+impl Run {
+    fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        Self {
             code: output.status.code().unwrap(),
             stdout: String::from_utf8(output.stdout).unwrap(),
             stderr: String::from_utf8(output.stderr).unwrap(),

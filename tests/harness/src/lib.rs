@@ -143,10 +143,11 @@ impl ControlPlane {
         command
     }
 
-    fn run(&self, shown: &str, program: impl AsRef<std::ffi::OsStr>, args: &str, input: &str) -> Output {
+    fn run(&self, shown: &str, path: impl AsRef<std::ffi::OsStr>, args: &str, input: &str) -> Output {
         println!("$ {shown} {args}");
-        let mut command = self.command(program);
+        let mut command = self.command(path);
         let mut child = command
+            .env("PATH", program(""))
             .args(args.split_whitespace())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

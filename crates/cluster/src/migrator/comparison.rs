@@ -65,12 +65,18 @@ struct Live {
 }
 
 /// `manifests` have the name of their source. `selector` limits the live resources that are expected to have one.
-pub async fn compare(cluster: &Cluster, manifests: &[(&str, &Value)], selector: Option<&str>) -> anyhow::Result<Comparison> {
+pub async fn compare(
+    cluster: &Cluster,
+    manifests: &[(&str, &Value)],
+    selector: Option<&str>,
+) -> anyhow::Result<Comparison> {
     let pack = &*cluster.pack;
     let final_kind = |kind| pack.succession_from(kind).map_or(kind, |succession| succession.new);
     let declared_kinds = manifests.iter().filter_map(|(_, manifest)| pack.kind_of(manifest)).map(final_kind);
     let mut live: HashMap<&Kind, Live> = HashMap::new();
-    for kind in declared_kinds.chain(pack.successions().map(|succession| succession.new)).collect::<HashSet<_>>() {
+    for kind in
+        declared_kinds.chain(pack.successions().map(|succession| succession.new)).collect::<HashSet<_>>()
+    {
         live.insert(kind, Live::read(cluster, kind, None).await?);
     }
     let (mut objects, mut matched) = (Vec::new(), HashSet::new());
@@ -78,7 +84,10 @@ pub async fn compare(cluster: &Cluster, manifests: &[(&str, &Value)], selector: 
         let Some(kind) = pack.kind_of(manifest).map(final_kind) else { continue };
         let holders = live[kind].holders_of(manifest);
         matched.extend(holders.iter().map(|holder| (kind, holder.name().to_owned())));
-        objects.push(Compared { source: Some((*source).to_owned()), ..Compared::of(pack, kind, manifest, &holders) });
+        objects.push(Compared {
+            source: Some((*source).to_owned()),
+            ..Compared::of(pack, kind, manifest, &holders)
+        });
     }
     for succession in pack.successions() {
         let expected = match selector {
@@ -87,7 +96,8 @@ pub async fn compare(cluster: &Cluster, manifests: &[(&str, &Value)], selector: 
         };
         for (name, holders) in &expected.by_name {
             // A composite declares the objects that it owns.
-            let is_composed = holders.iter().flat_map(Object::owners).any(|owner| !succession.has_kind_of_owner(owner));
+            let is_composed =
+                holders.iter().flat_map(Object::owners).any(|owner| !succession.has_kind_of_owner(owner));
             if !is_composed && !matched.contains(&(succession.new, name.clone())) {
                 objects.push(Compared::new(&holders[0], State::Undeclared, &succession.replace.noun));
             }
@@ -99,12 +109,15 @@ pub async fn compare(cluster: &Cluster, manifests: &[(&str, &Value)], selector: 
 impl Live {
     async fn read(cluster: &Cluster, kind: &Kind, selector: Option<&str>) -> anyhow::Result<Self> {
         let mut live = Self::default();
-        for kind in [kind].into_iter().chain(cluster.pack.succession_to(kind).map(|succession| succession.old)) {
+        for kind in
+            [kind].into_iter().chain(cluster.pack.succession_to(kind).map(|succession| succession.old))
+        {
             for object in cluster.list(Collection::of(kind), selector).try_collect::<Vec<_>>().await? {
                 if is_trial_copy(&object) {
                     continue;
                 }
-                live.names_by_id.extend(object.external_name().map(|id| (id.to_owned(), object.name().to_owned())));
+                live.names_by_id
+                    .extend(object.external_name().map(|id| (id.to_owned(), object.name().to_owned())));
                 let holders = live.by_name.entry(object.name().to_owned()).or_default();
                 holders.insert(if is_handed_over(&object) { holders.len() } else { 0 }, object);
             }
@@ -121,7 +134,16 @@ impl Live {
 impl Compared {
     fn new(object: &Value, state: State, noun: &str) -> Self {
         let (changes, lacking, added, findings) = Default::default();
-        Self { key: object.key(), source: None, state, changes, lacking, added, findings, noun: noun.to_owned() }
+        Self {
+            key: object.key(),
+            source: None,
+            state,
+            changes,
+            lacking,
+            added,
+            findings,
+            noun: noun.to_owned(),
+        }
     }
 
     fn of(pack: &Pack, kind: &Kind, manifest: &Value, holders: &[&Value]) -> Self {
@@ -135,10 +157,15 @@ impl Compared {
         let Some(live) = holders.first() else { return Self::new(manifest, State::New, noun) };
         let changes = differences(pack, manifest, holders);
         // The old kind has no place for these.
-        let needed = succession.filter(|_| kind.is_kind_of(manifest)).map(|succession| undeclared(succession, live));
+        let needed =
+            succession.filter(|_| kind.is_kind_of(manifest)).map(|succession| undeclared(succession, live));
         let lacking = needed.into_iter().flatten().filter(|(at, _)| at.get(manifest).is_none());
         let state = if changes.is_empty() { State::Unchanged } else { State::Changed };
-        Self { changes, lacking: lacking.map(|(path, value)| Setting { path, value }).collect(), ..Self::new(manifest, state, noun) }
+        Self {
+            changes,
+            lacking: lacking.map(|(path, value)| Setting { path, value }).collect(),
+            ..Self::new(manifest, state, noun)
+        }
     }
 
     fn has_difference(&self) -> bool {
@@ -156,15 +183,23 @@ impl Compared {
         };
         let source = self.source.as_ref().map(|source| format!(" in {source}")).unwrap_or_default();
         let show = |value: &Value| if value.is_null() { "not set".to_owned() } else { inline(value) };
-        let changes = self.changes.iter().map(|Difference { path, live, source }| {
-            format!("  {path}: {} -> {}", show(live), show(source))
-        });
+        let changes = self
+            .changes
+            .iter()
+            .map(|Difference { path, live, source }| format!("  {path}: {} -> {}", show(live), show(source)));
         let lacking = self.lacking.iter().map(|Setting { path, value }| {
             format!("  Add {path}: {}. Only the cluster has it, and a new create would lose it.", show(value))
         });
-        let added = self.added.iter().map(|Setting { path, value }| format!("  Added {path}: {}", show(value)));
+        let added =
+            self.added.iter().map(|Setting { path, value }| format!("  Added {path}: {}", show(value)));
         let findings = self.findings.iter().map(|finding| format!("  {finding}"));
-        [format!("{key}{source}: {verdict}")].into_iter().chain(changes).chain(lacking).chain(added).chain(findings).collect()
+        [format!("{key}{source}: {verdict}")]
+            .into_iter()
+            .chain(changes)
+            .chain(lacking)
+            .chain(added)
+            .chain(findings)
+            .collect()
     }
 }
 
@@ -176,7 +211,8 @@ impl Comparison {
     pub fn to_text(&self) -> String {
         let mut objects: Vec<_> = self.objects.iter().collect();
         objects.sort_by_key(|compared| (compared.has_difference(), compared.state));
-        let mut text: String = objects.iter().flat_map(|compared| compared.lines()).map(|line| one_line(&line) + "\n").collect();
+        let mut text: String =
+            objects.iter().flat_map(|compared| compared.lines()).map(|line| one_line(&line) + "\n").collect();
         let count = |state| self.objects.iter().filter(|compared| compared.state == state).count();
         let counts = [
             (count(State::Unchanged), "unchanged"),

@@ -117,8 +117,8 @@ impl Invocation {
                 run("change the sources named above. The plan has each remedy.", self.on_cluster("plan"))
             }
             Stage::Migrated if report.has_old_sources() => run(
-                "in your Git repository, convert the rest, and see that nothing changes at Linode. Then commit and apply.",
-                format!("{} &&\n{}", self.on_files("convert --write ."), self.on_cluster("diff .")),
+                "in your Git repository, convert the rest. See with `diff .` that nothing changes at Linode, then commit and apply.",
+                self.on_files("convert --write ."),
             ),
             Stage::Migrated => run(
                 "end the window. There is no rollback after this.",

@@ -8,8 +8,7 @@ use linode_migrate_core::base::{EXTERNAL_NAME, Location, Object, annotation_at, 
 use linode_migrate_core::findings::registry::{RELEASE_NOT_SWITCHED, UNAPPLIED_VALUE, UNDECLARED_SETTING};
 use linode_migrate_core::findings::{Finding, Severity};
 use linode_migrate_core::handover::{
-    Revision, helm_release, is_declared, is_forwarding, left_unmanaged, summary,
-    unapplied_values, undeclared,
+    Revision, helm_release, is_declared, is_forwarding, left_unmanaged, summary, unapplied_values, undeclared,
 };
 use linode_migrate_core::rules::{Pack, Succession};
 use serde_json::{Value, json};

@@ -78,7 +78,9 @@ pub fn values_in(line: &str) -> Vec<Range<usize>> {
         let before = line[..at].trim_end_matches([' ', '"', '\'', '\\']);
         let name = &before[before.trim_end_matches(is_in_name).len()..];
         // A Secret's own keys can have any name.
-        let has_sensitive_value = is_sensitive(name) || ["data", "stringData"].contains(&name) || (patches_sensitive_field && name == "value");
+        let has_sensitive_value = is_sensitive(name)
+            || ["data", "stringData"].contains(&name)
+            || (patches_sensitive_field && name == "value");
         if has_sensitive_value && values.last().is_none_or(|last| last.end <= at) {
             let rest = line[at + 1..].trim_start();
             let length = if first_bracket < at { value_length(rest, b",") } else { rest.len() };

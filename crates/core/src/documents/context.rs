@@ -93,7 +93,8 @@ impl<'a> Context<'a> {
 
     /// False for a text that can have no finding here.
     pub(super) fn is_concerned_by(&self, text: &str) -> bool {
-        mentions::is_relevant(self.pack, text) || (!self.composed_kinds.is_empty() && text.contains("Provider"))
+        mentions::is_relevant(self.pack, text)
+            || (!self.composed_kinds.is_empty() && text.contains("Provider"))
     }
 
     /// The kinds that a piece of code names together with their group.

@@ -34,7 +34,8 @@ pub fn is_object(context: &Context<'_>, value: &Value) -> bool {
 
 /// A CRD or a JSON Schema describes kinds, and uses none.
 pub fn is_schema(value: &Value) -> bool {
-    let is_json_schema = value["properties"].is_object() && (value["$schema"].is_string() || value["type"] == "object");
+    let is_json_schema =
+        value["properties"].is_object() && (value["$schema"].is_string() || value["type"] == "object");
     is_json_schema || (value.kind() == "CustomResourceDefinition" && value.group() == "apiextensions.k8s.io")
 }
 

@@ -34,9 +34,13 @@ pub fn differences(left: &Value, right: &Value, lists: Lists) -> Vec<Location> {
                 let keys = right_members.keys().chain(only_left);
                 keys.flat_map(|key| compare(&left[key], &right[key], lists, &at.key(key))).collect()
             }
-            (Value::Array(left), Value::Array(right)) if lists == Lists::ByEntry && left.len() == right.len() => {
+            (Value::Array(left), Value::Array(right))
+                if lists == Lists::ByEntry && left.len() == right.len() =>
+            {
                 let pairs = left.iter().zip(right).enumerate();
-                pairs.flat_map(|(index, (left, right))| compare(left, right, lists, &at.index(index))).collect()
+                pairs
+                    .flat_map(|(index, (left, right))| compare(left, right, lists, &at.index(index)))
+                    .collect()
             }
             _ => vec![at.clone()],
         }
@@ -49,16 +53,23 @@ fn in_order<'v>(context: &Context<'_>, objects: &'v [Value]) -> Vec<&'v Value> {
     let mut sorted: Vec<_> = objects.iter().collect();
     sorted.sort_by_cached_key(|object| {
         let kind = context.pack.kind_of(object);
-        let successor = kind.and_then(|kind| context.pack.succession_from(kind)).map(|succession| &succession.new.name);
+        let successor =
+            kind.and_then(|kind| context.pack.succession_from(kind)).map(|succession| &succession.new.name);
         let rebuilt = kind.and_then(|kind| context.pack.rebuild_of(kind)).map(|(_, rebuild)| &rebuild.kind);
-        [successor.or(rebuilt).map_or(object.kind(), String::as_str), object.namespace(), object.name()].map(str::to_owned)
+        [successor.or(rebuilt).map_or(object.kind(), String::as_str), object.namespace(), object.name()]
+            .map(str::to_owned)
     });
     sorted
 }
 
 /// The first way in which `after` fails the proof, as a sentence. `again` is a second rendering of the unchanged
 /// source: what differs there is random, and is left out.
-pub fn first_fault(context: &Context<'_>, before: &[Value], again: &[Value], after: &[Value]) -> Option<String> {
+pub fn first_fault(
+    context: &Context<'_>,
+    before: &[Value],
+    again: &[Value],
+    after: &[Value],
+) -> Option<String> {
     if before.len() != after.len() {
         return Some(format!("It would render {} objects in place of {}.", after.len(), before.len()));
     }
@@ -72,11 +83,14 @@ pub fn first_fault(context: &Context<'_>, before: &[Value], again: &[Value], aft
         walk::convert(context, &mut converted);
         first_difference(before)?;
         let at = first_difference(&converted)?;
-        let [got, wanted] = [after, &converted].map(|object| match at.get(object).filter(|value| !value.is_null()) {
-            // A Secret's keys, and the values of another tool's objects, can have any name.
-            Some(value) => inline_or_hidden(is_sensitive_at(&at) || context.pack.kind_of(before).is_none(), value),
-            None => "nothing".to_owned(),
-        });
+        let [got, wanted] =
+            [after, &converted].map(|object| match at.get(object).filter(|value| !value.is_null()) {
+                // A Secret's keys, and the values of another tool's objects, can have any name.
+                Some(value) => {
+                    inline_or_hidden(is_sensitive_at(&at) || context.pack.kind_of(before).is_none(), value)
+                }
+                None => "nothing".to_owned(),
+            });
         Some(format!("{} would have {got} at {at}, in place of {wanted}.", before.key()))
     })
 }

@@ -3,11 +3,11 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::Link;
 use super::declaration::names_field;
 use super::request::{EffectiveRequest, inputs, is_same, with_defaults};
-use super::Link;
-use crate::base::{EXTERNAL_NAME, Location, Managed, Versioned, annotate, hiding_sensitive, is_sensitive_at};
 use crate::base::sensitive::HIDDEN;
+use crate::base::{EXTERNAL_NAME, Location, Managed, Versioned, annotate, hiding_sensitive, is_sensitive_at};
 use crate::change::Section;
 use crate::change::values::unwrapped;
 use crate::engine::convert_part;
@@ -54,7 +54,9 @@ impl Comparison<'_> {
         let is_section = at.parts().len() < Section::Desired.path().segments().len();
         match (source, current) {
             (Value::Object(_), Value::Object(_)) => self.compare_members(at, source, live, observed),
-            (Value::Object(_) | Value::Null, _) if is_section => self.compare_members(at, source, live, observed),
+            (Value::Object(_) | Value::Null, _) if is_section => {
+                self.compare_members(at, source, live, observed)
+            }
             (Value::Array(entries), Value::Array(others))
                 if entries.len() == others.len() && entries.iter().all(Value::is_object) =>
             {
@@ -108,8 +110,9 @@ impl Comparison<'_> {
     }
 
     fn add(&mut self, at: &Location, live: &Value, source: &Value) {
-        let [live, source] = [live, source]
-            .map(|value| if is_sensitive_at(at) && !value.is_null() { HIDDEN.into() } else { hiding_sensitive(value) });
+        let [live, source] = [live, source].map(|value| {
+            if is_sensitive_at(at) && !value.is_null() { HIDDEN.into() } else { hiding_sensitive(value) }
+        });
         self.found.push(Difference { path: at.clone(), live, source });
     }
 }

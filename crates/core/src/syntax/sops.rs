@@ -14,7 +14,9 @@ pub fn breaks(old: &Value, new: &Value) -> bool {
 fn keeps_encrypted(old: &Value, new: &Value) -> bool {
     match old {
         Value::Object(members) => members.iter().all(|(key, member)| keeps_encrypted(member, &new[key])),
-        Value::Array(entries) => entries.iter().enumerate().all(|(index, entry)| keeps_encrypted(entry, &new[index])),
+        Value::Array(entries) => {
+            entries.iter().enumerate().all(|(index, entry)| keeps_encrypted(entry, &new[index]))
+        }
         _ => old == new || !old.as_str().is_some_and(|text| text.starts_with("ENC[")),
     }
 }

@@ -62,16 +62,27 @@ pub fn source(anchor: &Path) -> Option<Source> {
     let mut files = ChartFiles { entries: BTreeMap::new(), unpack_budget: MAX_UNPACKED_MIB << 20 };
     let obstacle = files.add_chart(directory, Path::new("files"), 0).err().map(|error| error.to_string());
     let is_values_file = |file: &PathBuf| {
-        let has_no_type = |document: &serde_json::Value| document.is_object() && document["apiVersion"].is_null();
+        let has_no_type =
+            |document: &serde_json::Value| document.is_object() && document["apiVersion"].is_null();
         file.extension().is_some_and(|ending| ending == "yaml" || ending == "yml")
-            && file.file_name().is_some_and(|name| name != "values.yaml" && !name.as_encoded_bytes().starts_with(b"."))
-            && text_of(file).is_some_and(|text| matches!(yaml::parse_as_helm(&text).as_deref(), Ok([one]) if has_no_type(one)))
+            && file
+                .file_name()
+                .is_some_and(|name| name != "values.yaml" && !name.as_encoded_bytes().starts_with(b"."))
+            && text_of(file).is_some_and(
+                |text| matches!(yaml::parse_as_helm(&text).as_deref(), Ok([one]) if has_no_type(one)),
+            )
     };
     let beside = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
     let mut values_files: Vec<_> = beside.filter(is_values_file).collect();
     values_files.sort();
     let renderer = Box::new(Helm { values_files });
-    Some(Source { anchor: anchor.to_owned(), entries: files.entries, renderer, obstacle, is_part_of_another: false })
+    Some(Source {
+        anchor: anchor.to_owned(),
+        entries: files.entries,
+        renderer,
+        obstacle,
+        is_part_of_another: false,
+    })
 }
 
 struct ChartFiles {
@@ -81,13 +92,16 @@ struct ChartFiles {
 }
 
 fn is_packed_subchart(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| ending == "tgz") && path.parent().is_some_and(|parent| parent.ends_with("charts"))
+    path.extension().is_some_and(|ending| ending == "tgz")
+        && path.parent().is_some_and(|parent| parent.ends_with("charts"))
 }
 
 impl ChartFiles {
     fn add_chart(&mut self, directory: &Path, target: &Path, depth: usize) -> io::Result<()> {
         if depth > MAX_DEPTH {
-            return Err(io::Error::other(format!("its dependencies nest deeper than the limit of {MAX_DEPTH}")));
+            return Err(io::Error::other(format!(
+                "its dependencies nest deeper than the limit of {MAX_DEPTH}"
+            )));
         }
         let mut walk = WalkBuilder::new(directory);
         walk.standard_filters(false).follow_links(true).add_custom_ignore_filename(".helmignore");
@@ -101,7 +115,9 @@ impl ChartFiles {
                 self.unpack(&mut File::open(found.path())?, &path, depth)?;
                 continue;
             }
-            if let (true, Some(chart), Some(copy)) = (path.ends_with(CHART_FILE), found.path().parent(), path.parent()) {
+            if let (true, Some(chart), Some(copy)) =
+                (path.ends_with(CHART_FILE), found.path().parent(), path.parent())
+            {
                 self.entries.insert(helpers_of(copy), Entry::Copy(helpers_of(&chart.canonicalize()?)));
             }
             self.entries.insert(path, Entry::Copy(found.path().canonicalize()?));
@@ -114,7 +130,10 @@ impl ChartFiles {
             let local = repository.strip_prefix("file://").map(|path| directory.join(path));
             let Some(local) = local.filter(|local| local.join(CHART_FILE).is_file()) else {
                 let advice = "Nothing is fetched, so run `helm dependency build` first";
-                return Err(io::Error::other(format!("its dependency {} is not in charts/. {advice}", inline_str(&name))));
+                return Err(io::Error::other(format!(
+                    "its dependency {} is not in charts/. {advice}",
+                    inline_str(&name)
+                )));
             };
             self.add_chart(&local, &target.join(format!("charts/local-{}", self.entries.len())), depth + 1)?;
         }
@@ -123,7 +142,8 @@ impl ChartFiles {
 
     fn has_subchart(&self, chart: &Path, name: &str) -> bool {
         let subcharts = chart.join("charts");
-        let is_metadata = |path: &Path| path.ends_with(CHART_FILE) && path.ancestors().nth(2) == Some(&subcharts);
+        let is_metadata =
+            |path: &Path| path.ends_with(CHART_FILE) && path.ancestors().nth(2) == Some(&subcharts);
         self.entries.iter().filter(|(path, _)| is_metadata(path)).any(|(_, entry)| {
             let text = match entry {
                 Entry::Copy(file) => text_of(file).unwrap_or_default(),
@@ -137,11 +157,16 @@ impl ChartFiles {
     /// Into a directory with the archive's name.
     fn unpack(&mut self, archive: &mut dyn Read, path: &Path, depth: usize) -> io::Result<()> {
         let name = path.file_name().unwrap_or_default().display();
-        let unreadable = |error: io::Error| io::Error::other(format!("its subchart {name} cannot be read: {error}"));
+        let unreadable =
+            |error: io::Error| io::Error::other(format!("its subchart {name} cannot be read: {error}"));
         for member in tar::Archive::new(GzDecoder::new(archive)).entries().map_err(unreadable)? {
             let mut member = member.map_err(unreadable)?;
-            let Some(left) = self.unpack_budget.checked_sub(member.size().max(1)).filter(|_| depth <= MAX_DEPTH) else {
-                return Err(io::Error::other(format!("its subcharts unpack past the limit of {MAX_UNPACKED_MIB} MiB")));
+            let Some(left) =
+                self.unpack_budget.checked_sub(member.size().max(1)).filter(|_| depth <= MAX_DEPTH)
+            else {
+                return Err(io::Error::other(format!(
+                    "its subcharts unpack past the limit of {MAX_UNPACKED_MIB} MiB"
+                )));
             };
             self.unpack_budget = left;
             let inner = member.path().map_err(unreadable)?;
@@ -188,7 +213,12 @@ impl Renderer for Helm {
             }
             helm.arg("--values").arg(copy);
         }
-        helm.args(["--namespace", request.namespace.unwrap_or("default"), "--", request.release.unwrap_or("release-name")]);
+        helm.args([
+            "--namespace",
+            request.namespace.unwrap_or("default"),
+            "--",
+            request.release.unwrap_or("release-name"),
+        ]);
         helm.arg(root.join("files"));
         Ok(vec![helm])
     }

@@ -31,7 +31,8 @@ const FILE_KEYS: [&str; 9] = [
 ];
 
 pub fn sources(repository: &Repository<'_, '_>, anchor: &Path) -> Vec<Source> {
-    let documents = repository.read(anchor).and_then(|text| yaml::parse_as_helm(&text).ok()).unwrap_or_default();
+    let documents =
+        repository.read(anchor).and_then(|text| yaml::parse_as_helm(&text).ok()).unwrap_or_default();
     let source = |files: TreeFiles, renderer| Source {
         anchor: anchor.to_owned(),
         entries: files.entries,
@@ -69,7 +70,8 @@ fn resources_in(disk: &dyn Disk, path: &Path) -> Vec<PathBuf> {
     if path.is_dir() && kustomization_in(path).is_none() {
         return disk.list(path).iter().flat_map(|inner| resources_in(disk, inner)).collect();
     }
-    let is_manifest = || disk.read(path).is_some_and(|text| text.contains("apiVersion") && text.contains("metadata"));
+    let is_manifest =
+        || disk.read(path).is_some_and(|text| text.contains("apiVersion") && text.contains("metadata"));
     if path.is_dir() || is_manifest() { vec![path.to_owned()] } else { Vec::new() }
 }
 
@@ -131,7 +133,9 @@ impl TreeFiles {
         if ["helmCharts", "helmChartInflationGenerator"].iter().any(|key| !items(&settings[key]).is_empty()) {
             self.refuse("it has `helmCharts`, and no plugin is run".to_owned());
         }
-        for (key, entry) in LISTS.iter().flat_map(|key| items(&settings[key]).iter().map(move |entry| (*key, entry))) {
+        for (key, entry) in
+            LISTS.iter().flat_map(|key| items(&settings[key]).iter().map(move |entry| (*key, entry)))
+        {
             let Some(name) = entry.as_str() else { continue };
             let (path, holds_settings) = (directory.join(name), !LISTS[..3].contains(&key));
             if holds_settings && name.contains('\n') {
@@ -221,7 +225,8 @@ impl Renderer for Kustomize {
         if let Some(Overlay { file, document, at, resources }) = &self.overlay {
             let text = text_of(&root.join(copy_of(file))).unwrap_or_default();
             let documents = yaml::parse_as_helm(text.trim_start_matches(BYTE_ORDER_MARK)).unwrap_or_default();
-            let settings = documents.get(*document).and_then(|document| at.get(document)).unwrap_or(&Value::Null);
+            let settings =
+                documents.get(*document).and_then(|document| at.get(document)).unwrap_or(&Value::Null);
             let relative = |path: &Path| Path::new("..").join(copy_of(path)).display().to_string();
             let components = items(&settings["components"]).iter().filter_map(Value::as_str);
             let kustomization = json!({

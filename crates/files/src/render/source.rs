@@ -73,7 +73,8 @@ pub struct Rendered {
 impl Rendered {
     pub fn objects(&self) -> Result<Vec<Value>, String> {
         let documents = yaml::parse_as_helm(&self.text);
-        let documents = documents.map_err(|problem| format!("its output cannot be read: {}", problem.cause))?;
+        let documents =
+            documents.map_err(|problem| format!("its output cannot be read: {}", problem.cause))?;
         Ok(documents.iter().flat_map(outermost).map(|(_, object)| object.clone()).collect())
     }
 }
@@ -89,7 +90,9 @@ pub fn text_of(file: &Path) -> Option<String> {
 impl Source {
     /// The real paths.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.entries.values().filter_map(|entry| if let Entry::Copy(file) = entry { Some(&**file) } else { None })
+        self.entries
+            .values()
+            .filter_map(|entry| if let Entry::Copy(file) = entry { Some(&**file) } else { None })
     }
 
     pub fn takes_values(&self) -> bool {
@@ -128,7 +131,9 @@ impl Source {
             command.env("KUBECONFIG", root.join("no-cluster")).env("HELM_PLUGINS", root.join("no-plugins"));
             match tool::run(command, TIME_LIMIT) {
                 Ok(output) => return Ok(output.split("\n---\n").map(|text| self.document(text)).collect()),
-                Err(Failure::Because(reason)) => return Err(reason.replace(&root.join("files").display().to_string(), "")),
+                Err(Failure::Because(reason)) => {
+                    return Err(reason.replace(&root.join("files").display().to_string(), ""));
+                }
                 Err(Failure::NotInstalled) => {}
             }
         }
@@ -138,7 +143,9 @@ impl Source {
     fn copy_to(&self, root: &Path, edits: &Edits<'_>) -> io::Result<()> {
         let sizes = self.files().filter_map(|file| Some(fs::metadata(file).ok()?.len()));
         if sizes.sum::<u64>() > MAX_COPY_MIB << 20 {
-            return Err(io::Error::other(format!("its files are larger than the limit of {MAX_COPY_MIB} MiB")));
+            return Err(io::Error::other(format!(
+                "its files are larger than the limit of {MAX_COPY_MIB} MiB"
+            )));
         }
         let is_link = |(_, entry): &(_, &Entry)| matches!(entry, Entry::Link(_));
         let (links, files): (Vec<_>, Vec<_>) = self.entries.iter().partition(is_link);
@@ -169,7 +176,8 @@ impl Source {
                 let mut entries = self.entries.iter().filter(|(other, _)| other.starts_with("files/charts"));
                 Some(entries.find(|(other, _)| other.ends_with(inner))?.1)
             };
-            let Entry::Copy(file) = self.entries.get(&Path::new("files").join(path)).or_else(in_subchart)? else {
+            let Entry::Copy(file) = self.entries.get(&Path::new("files").join(path)).or_else(in_subchart)?
+            else {
                 return None;
             };
             Some(file.clone())
@@ -185,5 +193,9 @@ fn link(target: &Path, path: &Path) -> io::Result<()> {
 
 #[cfg(windows)]
 fn link(target: &Path, path: &Path) -> io::Result<()> {
-    if target.is_dir() { std::os::windows::fs::symlink_dir(target, path) } else { fs::copy(target, path).map(drop) }
+    if target.is_dir() {
+        std::os::windows::fs::symlink_dir(target, path)
+    } else {
+        fs::copy(target, path).map(drop)
+    }
 }

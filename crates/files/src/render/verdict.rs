@@ -60,15 +60,20 @@ pub fn judge(
     outcomes: &mut Vec<Outcome>,
 ) {
     let judge = Judge { context: repository.context, repository, helm };
-    let edits: Edits<'_> =
-        outcomes.iter().filter_map(|outcome| Some((outcome.input_file.real_path(), &*outcome.rewrite()?.new))).collect();
+    let edits: Edits<'_> = outcomes
+        .iter()
+        .filter_map(|outcome| Some((outcome.input_file.real_path(), &*outcome.rewrite()?.new)))
+        .collect();
     let verdict_on = |source| {
         let changed = judge.files_of(source).filter(|file| edits.contains_key(file));
         let changed: HashSet<_> = changed.map(Path::to_owned).collect();
         let is_checked = || {
-            repository.is_input(&source.anchor) && !source.is_part_of_another && source.concerns(judge.context.pack)
+            repository.is_input(&source.anchor)
+                && !source.is_part_of_another
+                && source.concerns(judge.context.pack)
         };
-        (!changed.is_empty() || is_checked()).then(|| (source, judge.verdict(source, &edits, !changed.is_empty()), changed))
+        (!changed.is_empty() || is_checked())
+            .then(|| (source, judge.verdict(source, &edits, !changed.is_empty()), changed))
     };
     let verdicts: Vec<(&Source, _, _)> = sources.par_iter().filter_map(verdict_on).collect();
     let held = held_files(&verdicts);
@@ -92,7 +97,8 @@ pub fn judge(
                 examined.findings.retain(|found| found.remark.finding.rule != UNCHECKED_VALUE.id);
             }
         }
-        let listed = source.files().filter_map(|file| files.get(file)).flat_map(|examined| &examined.findings);
+        let listed =
+            source.files().filter_map(|file| files.get(file)).flat_map(|examined| &examined.findings);
         let listed: Vec<_> = listed.map(|found| &found.remark).collect();
         let rendered = verdict.old_after.as_ref().filter(|_| is_written).unwrap_or(&verdict.old_before);
         let news = News::beside(&listed, goal, !changed.is_empty() && !is_written);
@@ -104,10 +110,17 @@ pub fn judge(
             let is_silenced = || texts.iter().any(|text| names_rule(text, rule));
             news.is_new(remark) && !*silenced.entry(rule.clone()).or_insert_with(is_silenced)
         };
-        added.extend(rendered.iter().filter(is_new).map(|placed| (&*placed.file, placed.range.clone(), by_hand(&placed.remark))));
+        added.extend(
+            rendered
+                .iter()
+                .filter(is_new)
+                .map(|placed| (&*placed.file, placed.range.clone(), by_hand(&placed.remark))),
+        );
         added.extend(verdict.failure.iter().map(|failure| (&*source.anchor, 0..0, failure.clone().into())));
         if is_written && !source.is_part_of_another {
-            added.extend(unproved(source, verdict, changed).map(|(file, finding)| (file, 0..0, finding.into())));
+            added.extend(
+                unproved(source, verdict, changed).map(|(file, finding)| (file, 0..0, finding.into())),
+            );
         }
     }
     outcomes.extend(judge.outcomes_of(added));
@@ -137,7 +150,8 @@ fn held_files<'v>(verdicts: &'v [(&'v Source, Verdict, HashSet<PathBuf>)]) -> Ha
 fn hold_back(examined: &mut ExaminedFile, anchor: &str) {
     examined.rewrite = None;
     let Some(first) = examined.findings.iter().find(|found| found.remark.fixable) else { return };
-    let message = format!("This file is left unchanged: it is tied to {anchor}, whose conversion is not proved.");
+    let message =
+        format!("This file is left unchanged: it is tied to {anchor}, whose conversion is not proved.");
     let finding = HELD_BACK.finding(Location::default(), message, "Settle the error there, and run again.");
     examined.findings.push(LocatedRemark { remark: finding.into(), excerpt: first.excerpt.clone() });
     for found in &mut examined.findings {
@@ -158,8 +172,12 @@ impl<'r> News<'r> {
         let left = || listed.iter().filter(|remark| !remark.fixable).map(|remark| &remark.finding);
         Self {
             rules: left().map(|finding| &*finding.rule).collect(),
-            rules_of_errors: left().filter(|finding| finding.is_error()).map(|finding| &*finding.rule).collect(),
-            has_pending_edits: is_held || (goal == Goal::Findings && listed.iter().any(|remark| remark.fixable)),
+            rules_of_errors: left()
+                .filter(|finding| finding.is_error())
+                .map(|finding| &*finding.rule)
+                .collect(),
+            has_pending_edits: is_held
+                || (goal == Goal::Findings && listed.iter().any(|remark| remark.fixable)),
         }
     }
 
@@ -173,7 +191,11 @@ impl<'r> News<'r> {
 }
 
 fn by_hand(remark: &Remark) -> Remark {
-    Remark { finding: remark.finding.clone().with_severity(Severity::Error), fixable: false, ..remark.clone() }
+    Remark {
+        finding: remark.finding.clone().with_severity(Severity::Error),
+        fixable: false,
+        ..remark.clone()
+    }
 }
 
 fn unproved<'v>(
@@ -193,7 +215,10 @@ fn unproved<'v>(
     });
     let waived = verdict.is_waived.then(|| {
         let message = "This source cannot be rendered here, so its edits are not proved.";
-        (&*source.anchor, warning(message, "Render it yourself, and compare the result with the earlier one."))
+        (
+            &*source.anchor,
+            warning(message, "Render it yourself, and compare the result with the earlier one."),
+        )
     });
     templates.chain(waived)
 }
@@ -221,8 +246,10 @@ impl Judge<'_, '_> {
 
     fn verdict(&self, source: &Source, edits: &Edits<'_>, is_changed: bool) -> Verdict {
         let variants = source.variants(&self.helm.values);
-        let mut renderings: Vec<_> =
-            variants.par_iter().map(|variant| (variant, self.render(source, variant, &Edits::new()))).collect();
+        let mut renderings: Vec<_> = variants
+            .par_iter()
+            .map(|variant| (variant, self.render(source, variant, &Edits::new())))
+            .collect();
         // A chart may require values that only its other values files have.
         if renderings[0].1.is_err() && renderings.iter().any(|(_, rendering)| rendering.is_ok()) {
             renderings.retain(|(variant, _)| !variant.0.is_empty());
@@ -230,9 +257,8 @@ impl Judge<'_, '_> {
         let mut verdict = Verdict { old_after: is_changed.then(Vec::new), ..Verdict::default() };
         let mut words = Words::default();
         for (variant, rendering) in renderings {
-            let with_old_forms = rendering.and_then(|before| {
-                Ok((self.old_forms(source, variant, &before, &mut words)?, before))
-            });
+            let with_old_forms = rendering
+                .and_then(|before| Ok((self.old_forms(source, variant, &before, &mut words)?, before)));
             let (old_forms, before) = match with_old_forms {
                 Ok(rendered) => rendered,
                 Err(reason) => {
@@ -242,11 +268,16 @@ impl Judge<'_, '_> {
             };
             verdict.old_before.extend(old_forms);
             verdict.templates.extend(before.iter().filter_map(|document| document.template.clone()));
-            let Some(old_after) = verdict.old_after.as_mut().filter(|_| verdict.failure.is_none()) else { continue };
+            let Some(old_after) = verdict.old_after.as_mut().filter(|_| verdict.failure.is_none()) else {
+                continue;
+            };
             match self.prove(source, variant, edits, &before, &mut words) {
                 Ok(left) => old_after.extend(left),
                 Err(fault) => {
-                    let message = format!("The conversion would change what this renders{}. {fault}", self.with(variant));
+                    let message = format!(
+                        "The conversion would change what this renders{}. {fault}",
+                        self.with(variant)
+                    );
                     let fix = "Nothing in it is changed. Settle what is named by hand, and run again.";
                     verdict.failure = Some(RENDERS_DIFFERENTLY.finding(Location::default(), message, fix));
                 }
@@ -281,7 +312,10 @@ impl Judge<'_, '_> {
         let after = self.render(source, variant, edits).map_err(broken)?;
         let (old, new) = (objects(before).map_err(broken)?, objects(&after).map_err(broken)?);
         if proof::first_fault(self.context, &old, &old, &new).is_some() {
-            let again = self.render(source, variant, &Edits::new()).and_then(|again| objects(&again)).map_err(broken)?;
+            let again = self
+                .render(source, variant, &Edits::new())
+                .and_then(|again| objects(&again))
+                .map_err(broken)?;
             if let Some(fault) = proof::first_fault(self.context, &old, &again, &new) {
                 return Err(fault);
             }
@@ -299,10 +333,19 @@ impl Judge<'_, '_> {
         let mut placed = Vec::new();
         let default_values = source.anchor.with_file_name("values.yaml");
         let others: Vec<_> = [&*source.anchor].into_iter().chain(source.files()).collect();
-        for document in documents.iter().filter(|document| mentions::is_relevant(self.context.pack, &document.text)) {
+        for document in
+            documents.iter().filter(|document| mentions::is_relevant(self.context.pack, &document.text))
+        {
             let template = document.template.as_deref();
             let files: Vec<_> = if source.takes_values() {
-                variant.0.iter().rev().chain([&default_values]).map(PathBuf::as_path).chain(template).collect()
+                variant
+                    .0
+                    .iter()
+                    .rev()
+                    .chain([&default_values])
+                    .map(PathBuf::as_path)
+                    .chain(template)
+                    .collect()
             } else {
                 others.clone()
             };
@@ -315,11 +358,16 @@ impl Judge<'_, '_> {
                     let found = value.and_then(|value| words.find(value, &files));
                     let found = found.or_else(|| words.find(at.pattern().leaf(), &files));
                     let (file, range) = found.unwrap_or((template.unwrap_or(&source.anchor), 0..0));
-                    if [Some(file), template].into_iter().flatten().any(|file| self.repository.inputs.excludes_file(file)) {
+                    if [Some(file), template]
+                        .into_iter()
+                        .flatten()
+                        .any(|file| self.repository.inputs.excludes_file(file))
+                    {
                         continue;
                     }
                     let anchor = self.repository.name(&source.anchor);
-                    remark.finding.message = format!("As {anchor} renders{}, {}", self.with(variant), remark.finding.message);
+                    remark.finding.message =
+                        format!("As {anchor} renders{}, {}", self.with(variant), remark.finding.message);
                     placed.push(Placed { file: file.to_owned(), range, remark });
                 }
             }
@@ -339,10 +387,13 @@ impl Judge<'_, '_> {
         let outcome = |(file, remarks): (&Path, Vec<(Range<usize>, Remark)>)| {
             let text = text_of(file).unwrap_or_default();
             let lines = Lines::of(&text);
-            let located = remarks.into_iter().map(|(range, remark)| LocatedRemark { excerpt: lines.excerpt(&range), remark });
+            let located = remarks
+                .into_iter()
+                .map(|(range, remark)| LocatedRemark { excerpt: lines.excerpt(&range), remark });
             let input_file = self.repository.inputs.input_file_of(file);
             Outcome {
-                input_file: input_file.unwrap_or_else(|| InputFile::outside(self.repository.name(file), file)),
+                input_file: input_file
+                    .unwrap_or_else(|| InputFile::outside(self.repository.name(file), file)),
                 result: Ok(ExaminedFile { findings: located.collect(), ..ExaminedFile::default() }),
             }
         };

@@ -37,7 +37,8 @@ pub fn log(report: &Report) -> Value {
             all - SHOWN_RESULTS
         );
         let notifications = json!([{"level": "warning", "message": {"text": text}}]);
-        log["runs"][0]["invocations"] = json!([{"executionSuccessful": true, "toolExecutionNotifications": notifications}]);
+        log["runs"][0]["invocations"] =
+            json!([{"executionSuccessful": true, "toolExecutionNotifications": notifications}]);
     }
     log
 }

@@ -138,17 +138,22 @@ impl<'a> Peers<'a> {
         };
         let mut exact = HashMap::new();
         for (identity, entries) in entries(pass.input, other_section) {
-            for (old, new) in entries.iter().filter_map(|entry| Some((&entry[old_key], filled(&entry[new_key])?))) {
+            for (old, new) in
+                entries.iter().filter_map(|entry| Some((&entry[old_key], filled(&entry[new_key])?)))
+            {
                 exact.entry((identity.clone(), old)).or_insert(new);
             }
         }
         let own = entries(pass.object, pass.change.section);
-        let likely = entries(pass.object, other_section).into_iter().filter_map(|(identity, entries)| {
-            match (&entries[..], own.get(&identity)?.len()) {
-                ([only], 1) if filled(&only[old_key]).is_none() => Some((identity, filled(&only[new_key])?)),
-                _ => None,
-            }
-        });
+        let likely =
+            entries(pass.object, other_section).into_iter().filter_map(|(identity, entries)| {
+                match (&entries[..], own.get(&identity)?.len()) {
+                    ([only], 1) if filled(&only[old_key]).is_none() => {
+                        Some((identity, filled(&only[new_key])?))
+                    }
+                    _ => None,
+                }
+            });
         Self { exact, likely: likely.collect() }
     }
 

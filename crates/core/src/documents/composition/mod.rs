@@ -98,7 +98,9 @@ fn convert_go_template(context: &Context<'_>, input: &mut Value) -> Option<Vec<R
         return None;
     }
     let at = Location::from_keys(&["inline", "template"]);
-    let Value::String(code) = at.get_mut(input).filter(|code| text(code).contains("{{"))? else { return None };
+    let Value::String(code) = at.get_mut(input).filter(|code| text(code).contains("{{"))? else {
+        return None;
+    };
     let ConvertedTemplate { text, helpers, mut remarks } = template::convert(context, code);
     *code = helpers.appended_to(&text?);
     if !remarks.iter().any(Remark::blocks) {

@@ -19,9 +19,9 @@ use std::path::{Path, PathBuf};
 
 pub use self::dependencies::PlannedFile;
 pub use self::step::Disk;
-pub use self::tree::{EmbeddedOverlay, embedded_overlays};
 use self::step::{Form, ParsedFiles};
 use self::tree::Trees;
+pub use self::tree::{EmbeddedOverlay, embedded_overlays};
 use super::context::Context;
 
 /// What becomes of the files that the overlays in `roots` affect. `unconverted` are the files with old forms.

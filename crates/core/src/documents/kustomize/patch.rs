@@ -14,8 +14,8 @@ use crate::base::{Location, Object, inline_or_hidden, is_sensitive_at};
 use crate::documents::proof::{Lists, differences};
 use crate::documents::walk::convert_object;
 use crate::documents::{Context, Draft, Remark, managed, nested};
-use crate::findings::registry::KUSTOMIZE;
 use crate::findings::Severity;
+use crate::findings::registry::KUSTOMIZE;
 use crate::syntax::ParsedYaml;
 
 const TARGET: &str = "target";
@@ -68,7 +68,8 @@ pub fn convert(context: &Context<'_>, step: &Step, body: &Body) -> Change {
         Body::Inline(location, parsed) => change.edits.push(inline(context, location, parsed, &draft)),
         Body::File(file, _) => {
             for (index, (value, remarks)) in draft.documents.into_iter().zip(draft.remarks).enumerate() {
-                let is_understood = draft.understood.binary_search_by_key(&index, |(document, _)| *document).is_ok();
+                let is_understood =
+                    draft.understood.binary_search_by_key(&index, |(document, _)| *document).is_ok();
                 change.edits.push(Edit {
                     location: FileLocation::root(file, index),
                     value,
@@ -152,4 +153,3 @@ fn add_inherited_values(
     };
     differences(&got, wanted, Lists::Whole).into_iter().map(add).collect()
 }
-

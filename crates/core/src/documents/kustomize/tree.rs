@@ -72,7 +72,11 @@ pub struct EmbeddedOverlay<'v> {
 }
 
 /// Flux and Argo CD name a directory beside or above their settings, from the top of the repository.
-pub fn embedded_overlays<'v>(disk: &dyn Disk, file: &Path, documents: &'v [Value]) -> Vec<EmbeddedOverlay<'v>> {
+pub fn embedded_overlays<'v>(
+    disk: &dyn Disk,
+    file: &Path,
+    documents: &'v [Value],
+) -> Vec<EmbeddedOverlay<'v>> {
     let root = disk.root_of(file);
     let tops: Vec<_> = file.ancestors().skip(1).take_while(|top| top.starts_with(&root)).collect();
     let mut overlays = Vec::new();
@@ -139,11 +143,18 @@ impl<'t, 'a> Trees<'t, 'a> {
     }
 
     fn embedded(&mut self, file: &Path, parsed: &ParsedYaml) {
-        for EmbeddedOverlay { document, at, settings, directory } in embedded_overlays(self.parsed_files.disk, file, &parsed.documents) {
+        for EmbeddedOverlay { document, at, settings, directory } in
+            embedded_overlays(self.parsed_files.disk, file, &parsed.documents)
+        {
             let mut scope = directory.as_ref().map_or_else(Scope::unknown, |directory| self.load(directory));
             scope.visibility = scope.visibility.max(Visibility::Presumed);
             let location = FileLocation::root(file, document).inner(&at);
-            self.apply(directory.as_deref().or(file.parent()).unwrap_or(file), &location, settings, &mut scope);
+            self.apply(
+                directory.as_deref().or(file.parent()).unwrap_or(file),
+                &location,
+                settings,
+                &mut scope,
+            );
         }
     }
 

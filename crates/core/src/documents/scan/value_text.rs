@@ -34,7 +34,8 @@ impl ValueText<'_> {
 
     /// Whether one of our helpers prints all of it.
     pub fn is_converted(&self) -> bool {
-        let is_printed_below = |line: &Line<'_>| line.is_action() && !line.starts_entry && line.calls_helper();
+        let is_printed_below =
+            |line: &Line<'_>| line.is_action() && !line.starts_entry && line.calls_helper();
         let mut below = self.next.iter().take_while(|line| line.is_action());
         if self.rest.is_empty() { below.any(is_printed_below) } else { self.line.calls_helper() }
     }

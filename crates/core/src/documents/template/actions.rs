@@ -97,7 +97,8 @@ impl<'t> Actions<'t> {
 
     /// `lines`, with the lines of a condition that holds nothing else.
     pub fn with_condition_around(&self, lines: &Range<usize>) -> Option<Range<usize>> {
-        let line_of = |action: Option<&Action>, role| self.own_line(action.filter(|action| action.role == role)?);
+        let line_of =
+            |action: Option<&Action>, role| self.own_line(action.filter(|action| action.role == role)?);
         let before = line_of(self.within(&(0..lines.start)).last(), Role::Condition)?;
         let after = line_of(self.within(&(lines.end..self.text.len())).first(), Role::End)?;
         (before.end == lines.start && after.start == lines.end).then_some(before.start..after.end)

@@ -14,7 +14,8 @@ use crate::change::{FieldChange, Form, Section, ValueConversion};
 use crate::documents::{Context, effect, paths};
 use crate::rules::Kind;
 
-const HEADER: &str = "{{/* Written by linode-migrate. These convert the values that the old provider took. */}}\n";
+const HEADER: &str =
+    "{{/* Written by linode-migrate. These convert the values that the old provider took. */}}\n";
 /// Null becomes empty, as it does when it is printed.
 const AS_TEXT: &str = r#"ternary "" (toString .) (kindIs "invalid" .)"#;
 
@@ -74,7 +75,8 @@ impl Helpers {
     pub(super) fn add(&mut self, context: &Context<'_>, kind: &Kind, path: &[Part]) -> Option<Helper> {
         let field = paths::location(path).pattern();
         let mut writer = Writer { context, kind, helpers: self };
-        let reshaped = writer.changes().find_map(|change| Some((change, change.reshape()?, field.below(change.old)?)));
+        let reshaped =
+            writer.changes().find_map(|change| Some((change, change.reshape()?, field.below(change.old)?)));
         match reshaped {
             Some((change, reshape, inner)) if !inner.leaf().is_empty() => {
                 let (name, member) = reshape.shape.member(inner.leaf())?;
@@ -121,14 +123,17 @@ impl<'a> Writer<'_, 'a> {
     fn changes(&self) -> impl Iterator<Item = FieldChange<'a>> + use<'a> {
         // Most users never had the forms from before an earlier release.
         let is_wanted = |change: &FieldChange<'_>| {
-            !change.old.in_status() && change.rule.since.is_none() && change.conversion.converter().reads_value()
+            !change.old.in_status()
+                && change.rule.since.is_none()
+                && change.conversion.converter().reads_value()
         };
         self.context.pack.fields_of(self.kind).filter(is_wanted)
     }
 
     /// Such as `linode-migrate.mysql.updates`. The sections share the helpers of their fields.
     fn name(&self, field: &FieldPath) -> String {
-        let inner = [Section::Desired, Section::Initial].iter().find_map(|section| field.below(&section.path()));
+        let inner =
+            [Section::Desired, Section::Initial].iter().find_map(|section| field.below(&section.path()));
         let path = inner.as_ref().unwrap_or(field).to_string().replace("[]", ".entry");
         format!("{HELPER_PREFIX}{}.{path}", self.kind.name.to_lowercase())
     }
@@ -174,8 +179,12 @@ impl<'a> Writer<'_, 'a> {
                         return None;
                     }
                     let (to, table) = (change.new?.leaf(), &lookup.name);
-                    let fix = format!("Look up its {to}, and add the pair to $table in the helper {}.", self.name(field));
-                    actions.push(dictionary("$table", lookup.table.iter().map(|(old, new)| (old, new.clone()))));
+                    let fix = format!(
+                        "Look up its {to}, and add the pair to $table in the helper {}.",
+                        self.name(field)
+                    );
+                    actions
+                        .push(dictionary("$table", lookup.table.iter().map(|(old, new)| (old, new.clone()))));
                     actions.push("$new := get $table $value | default $value".to_owned());
                     let problem = format!("is not in the table of {table}");
                     actions.extend(fail_if("not (has $new (values $table))", field, &problem, &fix));
@@ -184,14 +193,23 @@ impl<'a> Writer<'_, 'a> {
                 ValueConversion::Rewrite(rewrite) => {
                     let pattern = go_string(rewrite.pattern.0.as_str());
                     if let Some(expected) = &rewrite.expected {
-                        let (condition, fix) = (format!("not (regexMatch {pattern} $value)"), format!("Write {expected}."));
+                        let (condition, fix) =
+                            (format!("not (regexMatch {pattern} $value)"), format!("Write {expected}."));
                         actions.extend(fail_if(&condition, field, "cannot be converted", &fix));
                     }
-                    actions.push(format!("$value = regexReplaceAll {pattern} $value {}", go_string(&rewrite.to)));
+                    actions.push(format!(
+                        "$value = regexReplaceAll {pattern} $value {}",
+                        go_string(&rewrite.to)
+                    ));
                 }
                 ValueConversion::Check(Check { stops: Stops::Matching(pattern), instead }) => {
                     let condition = format!("regexMatch {} $value", go_string(pattern.0.as_str()));
-                    actions.extend(fail_if(&condition, field, &format!("cannot stay: {}", change.rule.why), instead));
+                    actions.extend(fail_if(
+                        &condition,
+                        field,
+                        &format!("cannot stay: {}", change.rule.why),
+                        instead,
+                    ));
                 }
                 _ => return None,
             }
@@ -204,23 +222,33 @@ impl<'a> Writer<'_, 'a> {
         for decision in shape.decisions.iter().filter(|decision| decision.member == name) {
             let applies = format!("eq (lower $value) {}", go_string(&decision.value.to_lowercase()));
             actions.extend(if self.context.accepts(&decision.id) {
-                lines([&format!("if {applies}"), &format!("$value = {}", go_string(&decision.becomes)), "end"])
+                lines([
+                    &format!("if {applies}"),
+                    &format!("$value = {}", go_string(&decision.becomes)),
+                    "end",
+                ])
             } else {
-                let (problem, fix) = (format!("cannot stay: {}", decision.why), format!("Write {}.", decision.becomes));
+                let (problem, fix) =
+                    (format!("cannot stay: {}", decision.why), format!("Write {}.", decision.becomes));
                 fail_if(&applies, &field, &problem, &fix)
             });
         }
         let numbers = member.names.iter().map(|(word, number)| (word.to_lowercase(), number.to_string()));
-        let words: Vec<_> = numbers.chain(member.values.iter().map(|word| (word.to_lowercase(), word.clone()))).collect();
+        let words: Vec<_> =
+            numbers.chain(member.values.iter().map(|word| (word.to_lowercase(), word.clone()))).collect();
         if !words.is_empty() {
             actions.push(dictionary("$words", words.iter().map(|(word, new)| (word, new.clone()))));
             actions.push("$value = get $words (lower $value) | default $value".to_owned());
         }
-        let (is_number, fix) = (member.value_type == MemberType::Number, format!("Write {}.", effect::describe(member)));
+        let (is_number, fix) =
+            (member.value_type == MemberType::Number, format!("Write {}.", effect::describe(member)));
         if is_number {
             let bounds = [("lt", member.min), ("gt", member.max)];
-            let bounds = bounds.iter().filter_map(|(test, bound)| Some(format!(" ({test} (atoi $value) {})", (*bound)?)));
-            let condition = format!(r#"or (not (regexMatch "^-?[0-9]+$" $value)){}"#, bounds.collect::<String>());
+            let bounds = bounds
+                .iter()
+                .filter_map(|(test, bound)| Some(format!(" ({test} (atoi $value) {})", (*bound)?)));
+            let condition =
+                format!(r#"or (not (regexMatch "^-?[0-9]+$" $value)){}"#, bounds.collect::<String>());
             actions.extend(fail_if(&condition, &field, "is not allowed", &fix));
             actions.push("$value = atoi $value | toString".to_owned());
         } else if !member.values.is_empty() {
@@ -277,18 +305,26 @@ impl<'a> Writer<'_, 'a> {
         let (old, remove) = (go_string(key), format!("$_ := unset . {}", go_string(key)));
         match change.conversion {
             ValueConversion::Discard(discard) if !discard.asks => return Some(vec![remove]),
-            ValueConversion::Reshape(reshape) => return Some(self.reshape(change.old, reshape, key, reshape.becomes)),
+            ValueConversion::Reshape(reshape) => {
+                return Some(self.reshape(change.old, reshape, key, reshape.becomes));
+            }
             // No old source has the field.
             ValueConversion::Block(_) => return Some(Vec::new()),
             _ => {}
         }
         let new_path = change.new.filter(|new| new.parent() == change.old.parent())?;
         let (helper, new) = (go_string(&self.scalar(change.old)?.name), go_string(new_path.leaf()));
-        let mut actions = lines([&format!("if index . {old}"), &format!("$value := include {helper} (index . {old})")]);
+        let mut actions =
+            lines([&format!("if index . {old}"), &format!("$value := include {helper} (index . {old})")]);
         if change.vacates() {
             let condition = format!("ne $value (index . {new} | default $value)");
             let fix = format!("Keep only `{}`, with the right value.", new_path.leaf());
-            actions.extend(fail_if(&condition, change.old, &format!("contradicts `{}`", new_path.leaf()), &fix));
+            actions.extend(fail_if(
+                &condition,
+                change.old,
+                &format!("contradicts `{}`", new_path.leaf()),
+                &fix,
+            ));
         }
         actions.extend(lines([&format!("$_ := set . {new} $value"), "end"]));
         actions.extend(change.vacates().then_some(remove));
@@ -296,7 +332,13 @@ impl<'a> Writer<'_, 'a> {
     }
 
     /// The actions that give the dot's key `key` the members of a shape, in `form`.
-    fn reshape(&mut self, field: &FieldPath, Reshape { shape, .. }: &Reshape, key: &str, form: Form) -> Vec<String> {
+    fn reshape(
+        &mut self,
+        field: &FieldPath,
+        Reshape { shape, .. }: &Reshape,
+        key: &str,
+        form: Form,
+    ) -> Vec<String> {
         let key = go_string(key);
         let mut actions = lines([
             &format!("if index . {key}"),
@@ -305,7 +347,12 @@ impl<'a> Writer<'_, 'a> {
             "$value = first $value",
             "end",
         ]);
-        actions.extend(fail_if(r#"not (kindIs "map" $value)"#, field, "is not one object", "Write a list of one."));
+        actions.extend(fail_if(
+            r#"not (kindIs "map" $value)"#,
+            field,
+            "is not one object",
+            "Write a list of one.",
+        ));
         actions.extend(lines(["$old := $value", "$new := dict", "range $key, $value := $old"]));
         for (position, (name, member)) in shape.members.iter().enumerate() {
             let helper = self.member(field, shape, name, member);
@@ -313,20 +360,31 @@ impl<'a> Writer<'_, 'a> {
             actions.extend(lines([
                 &format!("{}if has $key (list {})", if position == 0 { "" } else { "else " }, keys.join(" ")),
                 &format!("with include {} $value", go_string(&helper.name)),
-                &format!("$_ := set $new {} {}", go_string(name), if helper.prints_number { "(atoi .)" } else { "." }),
+                &format!(
+                    "$_ := set $new {} {}",
+                    go_string(name),
+                    if helper.prints_number { "(atoi .)" } else { "." }
+                ),
                 "end",
             ]));
         }
         let mut is_unknown = "true".to_owned();
         for decision in &shape.decisions {
             let drops: Vec<_> = decision.drops.iter().map(|key| go_string(key)).collect();
-            let is_dropped = format!("and (has $key (list {})) (hasKey $old {})", drops.join(" "), go_string(&decision.member));
+            let is_dropped = format!(
+                "and (has $key (list {})) (hasKey $old {})",
+                drops.join(" "),
+                go_string(&decision.member)
+            );
             is_unknown = format!("and ({is_unknown}) (not ({is_dropped}))");
         }
         let fix = go_string(&format!(". Use only {}.", join(shape.members.keys())));
         actions.extend(lines([
             &format!("else if {is_unknown}"),
-            &format!("fail (print {} (quote $key) {fix})", go_string(&format!("{} has the key ", field.leaf()))),
+            &format!(
+                "fail (print {} (quote $key) {fix})",
+                go_string(&format!("{} has the key ", field.leaf()))
+            ),
             "end",
             "end",
             &format!("$_ := set . {key} {}", if form == Form::List { "(list $new)" } else { "$new" }),

@@ -50,7 +50,8 @@ pub fn convert(context: &Context<'_>, text: &str) -> ConvertedTemplate {
 
     let lines = Lines::of(text);
     let identity = |remark: &Remark| (lines.number_at(start_of(remark)), remark.finding.rule.clone());
-    let mut by_place: HashMap<_, _> = obstacles.into_iter().map(|remark| (identity(&remark), remark)).collect();
+    let mut by_place: HashMap<_, _> =
+        obstacles.into_iter().map(|remark| (identity(&remark), remark)).collect();
     for remark in left.iter() {
         by_place.remove(&identity(remark));
     }

@@ -54,7 +54,9 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
                 let [member] = members[..] else { return None };
                 yaml::parse(&outline.text[member.value.clone()]).ok()?.pop()
             };
-            let kind = context.pack.kind_of(&json!({"apiVersion": literal("apiVersion")?, "kind": literal("kind")?}))?;
+            let kind = context
+                .pack
+                .kind_of(&json!({"apiVersion": literal("apiVersion")?, "kind": literal("kind")?}))?;
             let holder = if object.role == Role::Entry { &outline.nodes[object.parent] } else { object };
             let is_convertible = match outline.key(holder) {
                 Some(key) if REFERENCES.contains(&key) => true,
@@ -65,8 +67,15 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
             let mut outer = std::iter::successors(Some(object), |node| {
                 (node.role != Role::Document).then(|| &outline.nodes[node.parent])
             });
-            (is_convertible && outer.all(|node| outline.key(node) != Some("base")))
-                .then(|| Self { context, outline, actions, object, kind, edit: Edit::default(), deleted: Vec::new() })
+            (is_convertible && outer.all(|node| outline.key(node) != Some("base"))).then(|| Self {
+                context,
+                outline,
+                actions,
+                object,
+                kind,
+                edit: Edit::default(),
+                deleted: Vec::new(),
+            })
         };
         outline.nodes.iter().filter_map(editor).collect()
     }
@@ -79,7 +88,8 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         }
         self.delete_lines();
         self.edit.splices.sort_by_key(|splice| (splice.range.start, splice.range.end));
-        if let Some(pair) = self.edit.splices.windows(2).find(|pair| pair[1].range.start < pair[0].range.end) {
+        if let Some(pair) = self.edit.splices.windows(2).find(|pair| pair[1].range.start < pair[0].range.end)
+        {
             return Err(self.tangled(pair[1].range.clone(), "two changes meet on this line"));
         }
         for remark in &mut self.edit.remarks {
@@ -101,12 +111,15 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         for key in ["apiVersion", "kind"].into_iter().filter(|key| old[key] != conversion.object[key]) {
             for member in outline.members(object, key) {
                 let written = &outline.text[member.value.clone()];
-                self.replace(member.value.clone(), written.replace(text(&old[key]), text(&conversion.object[key])));
+                self.replace(
+                    member.value.clone(),
+                    written.replace(text(&old[key]), text(&conversion.object[key])),
+                );
             }
         }
         let has_id = |metadata| outline.text[outline.extent(metadata)].contains(EXTERNAL_NAME);
-        let lacks_id =
-            outline.members(object, "spec").next().is_some() && !outline.members(object, "metadata").any(has_id);
+        let lacks_id = outline.members(object, "spec").next().is_some()
+            && !outline.members(object, "metadata").any(has_id);
         for finding in conversion.findings {
             if finding.topic != Topic::NoIdentity || lacks_id {
                 self.report(finding, at.clone());
@@ -133,7 +146,9 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
             Impact::Stopped | Impact::Unknown(_) | Impact::Dropped(_) | Impact::Mapped(_) => {
                 Err(Box::new(Remark::from(effect.refusal(Location::default())).in_code(extent)))
             }
-            _ if node.value.is_empty() && node.children.iter().any(|id| self.outline.nodes[*id].role != Role::Text) => {
+            _ if node.value.is_empty()
+                && node.children.iter().any(|id| self.outline.nodes[*id].role != Role::Text) =>
+            {
                 self.visit_children(node, &effect)
             }
             _ => {
@@ -158,12 +173,16 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         let reshape = effect.change.reshape().filter(|_| path.len() >= effect.change.old.segments().len());
         if let Some(reshape) = reshape {
             if let Some(text) = outline.children(node).find(|child| child.role == Role::Text) {
-                return Err(self.tangled(text.value.clone(), "an action prints only some of this field's members"));
+                return Err(
+                    self.tangled(text.value.clone(), "an action prints only some of this field's members")
+                );
             }
             match (reshape.becomes, is_list) {
                 _ if node.role == Role::Entry => {}
                 (Form::List, false) => self.add_dash(node, first, effect)?,
-                (Form::Object, true) => return Err(self.tangled(node.start..first.start, "this list becomes an object")),
+                (Form::Object, true) => {
+                    return Err(self.tangled(node.start..first.start, "this list becomes an object"));
+                }
                 _ => {}
             }
         }
@@ -253,7 +272,10 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         {
             self.replace(name.clone(), new.clone());
             if matches!(effect.impact, Impact::Moved) {
-                self.report(effect.finding(Severity::Note, Location::default(), effect.advice()), name.clone());
+                self.report(
+                    effect.finding(Severity::Note, Location::default(), effect.advice()),
+                    name.clone(),
+                );
             }
         }
         Ok(())
@@ -279,18 +301,24 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         let mut helpers = Helpers::default();
         let splice = helpers.add(self.context, self.kind, &effect.old_path).and_then(|helper| {
             let quotes = if helper.prints_number { Quotes::Go } else { Quotes::Stay };
-            pipeline::through(text, &node.value, actions, &helper.name, quotes).map(|splice| (helper.name, splice))
+            pipeline::through(text, &node.value, actions, &helper.name, quotes)
+                .map(|splice| (helper.name, splice))
         });
         match splice.filter(|_| keeps_layout && !actions.is_empty()) {
             Some((helper, splice)) => {
                 let fix = format!("Pipe it through the helper `{helper}`, which converts it.");
                 let fix = if effect.moves() { format!("{} {fix}", effect.advice()) } else { fix };
-                self.report(effect.finding(Severity::Note, Location::default(), fix), node.start..node.value.end);
+                self.report(
+                    effect.finding(Severity::Note, Location::default(), fix),
+                    node.start..node.value.end,
+                );
                 self.edit.splices.push(splice);
                 self.edit.helpers.extend(helpers);
                 Ok(())
             }
-            None if is_required => Err(self.tangled(node.value.clone(), "this value cannot be piped through a helper")),
+            None if is_required => {
+                Err(self.tangled(node.value.clone(), "this value cannot be piped through a helper"))
+            }
             None => Ok(()),
         }
     }
@@ -300,12 +328,15 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         let (parent, lines) = (&outline.nodes[node.parent], node.line.start..outline.last_in(node).line.end);
         if parent.role != Role::Entry || parent.line != node.line {
             let lines = self.actions.whole_blocks(lines);
-            self.deleted.push(lines.ok_or_else(|| self.tangled(extent, "other lines depend on an action here"))?);
+            self.deleted
+                .push(lines.ok_or_else(|| self.tangled(extent, "other lines depend on an action here"))?);
             return Ok(());
         }
         // The next member takes its place after the dash.
         let next = outline.children(parent).nth(1).filter(|next| next.line.start == lines.end);
-        match next.filter(|next| next.role != Role::Text && self.actions.whole_blocks(lines.clone()) == Some(lines)) {
+        match next
+            .filter(|next| next.role != Role::Text && self.actions.whole_blocks(lines.clone()) == Some(lines))
+        {
             Some(next) => self.replace(node.start..next.start, String::new()),
             None => return Err(self.tangled(extent, "no member could take this one's place after the dash")),
         }

@@ -71,7 +71,15 @@ impl<'t> Outline<'t> {
 
     fn start_document(&mut self) {
         let (id, role) = (self.nodes.len(), Role::Document);
-        self.nodes.push(Node { role, start: 0, column: 0, value: 0..0, line: 0..0, parent: id, children: Vec::new() });
+        self.nodes.push(Node {
+            role,
+            start: 0,
+            column: 0,
+            value: 0..0,
+            line: 0..0,
+            parent: id,
+            children: Vec::new(),
+        });
         self.open = vec![id];
     }
 
@@ -100,11 +108,13 @@ impl<'t> Outline<'t> {
         let key = KEY.captures(code).and_then(|found| found.iter().skip(1).flatten().next());
         if let Some(key) = key {
             let start = end - code.len();
-            let value = code[key.end()..].split_once(':').map_or("", |(_, value)| value.trim_start_matches(BLANK));
+            let value =
+                code[key.end()..].split_once(':').map_or("", |(_, value)| value.trim_start_matches(BLANK));
             self.add(node(Role::Member(start + key.start()..start + key.end()), code, value, column));
         } else if !code.is_empty() {
             let first = actions.within(&(end - code.len()..end)).first();
-            let printed_column = first.and_then(|action| pipeline::indentation(&self.text[action.body.clone()]));
+            let printed_column =
+                first.and_then(|action| pipeline::indentation(&self.text[action.body.clone()]));
             self.add(node(Role::Text, code, code, printed_column.map_or(column, |(_, column)| column)));
         }
     }
@@ -113,11 +123,17 @@ impl<'t> Outline<'t> {
         let holds = |outer: &Node| {
             // A list may stand at the column of its key.
             let takes_list = || {
-                let is_list = |first: &NodeId| self.nodes[*first].role == Role::Entry && node.role == Role::Entry;
+                let is_list =
+                    |first: &NodeId| self.nodes[*first].role == Role::Entry && node.role == Role::Entry;
                 let is_member = |node: &Node| matches!(node.role, Role::Member(_));
-                is_member(outer) && !is_member(&node) && outer.value.is_empty() && outer.children.first().is_none_or(is_list)
+                is_member(outer)
+                    && !is_member(&node)
+                    && outer.value.is_empty()
+                    && outer.children.first().is_none_or(is_list)
             };
-            outer.role == Role::Document || outer.column < node.column || (outer.column == node.column && takes_list())
+            outer.role == Role::Document
+                || outer.column < node.column
+                || (outer.column == node.column && takes_list())
         };
         let depth = self.open.iter().rposition(|outer| holds(&self.nodes[*outer])).unwrap_or_default();
         let id = self.nodes.len();

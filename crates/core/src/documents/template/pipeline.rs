@@ -39,13 +39,15 @@ pub fn through(
         return None;
     }
     let is_quoted_by = |quote| text[value.clone()].starts_with(quote) && text[value.clone()].ends_with(quote);
-    let inner = if is_quoted_by('"') || is_quoted_by('\'') { value.start + 1..value.end - 1 } else { value.clone() };
+    let inner =
+        if is_quoted_by('"') || is_quoted_by('\'') { value.start + 1..value.end - 1 } else { value.clone() };
     let call = format!(" | include {}", go_string(helper));
     let piped = match actions {
         [action] if action.range == inner => {
             let pipeline = &text[action.body.clone()];
             let quoting = QUOTING.find(pipeline).map(|found| found.start());
-            let at = action.body.start + quoting.or(indentation(pipeline).map(|(at, _)| at)).unwrap_or(pipeline.len());
+            let at = action.body.start
+                + quoting.or(indentation(pipeline).map(|(at, _)| at)).unwrap_or(pipeline.len());
             let resume = if quotes == Quotes::Go && quoting.is_some() { action.body.end } else { at };
             [&text[inner.start..at], &call, &text[resume..inner.end]].concat()
         }
