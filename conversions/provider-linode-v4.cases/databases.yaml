@@ -225,3 +225,20 @@ expected:
   status:
     atProvider: {updates: [{dayOfWeek: sunday, duration: 4, frequency: weekly, hourOfDay: 22}]}
 findings: []
+---
+name: MySQL 8.4 keeps its minor version
+input:
+  apiVersion: database.linode.upbound.io/v1alpha1
+  kind: MySQL
+  metadata: {annotations: {crossplane.io/external-name: "123"}}
+  spec:
+    forProvider: {engineId: mysql/8.4.3}
+expected:
+  apiVersion: database.linode.upbound.io/v1alpha1
+  kind: MySQLv2
+  metadata: {annotations: {crossplane.io/external-name: "123"}}
+  spec:
+    forProvider: {engineId: mysql/8.4}
+findings:
+  - {rule: engine-major-version, path: spec.forProvider.engineId, severity: note, says: 'with `engineId: mysql/8.4`'}
+  - {rule: mysql-replaced, path: kind, severity: note, says: 'Write `kind: MySQLv2`'}

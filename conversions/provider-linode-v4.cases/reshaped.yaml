@@ -278,3 +278,17 @@ expected:
     atProvider: {vpcNat11: {address: 10.0.0.2, subnet_id: "12"}}
 findings:
   - {rule: vpc-nat-list, path: status.atProvider.vpcNat11, severity: note, says: 'earlier form'}
+---
+name: a private network goes into a list
+input:
+  apiVersion: database.linode.upbound.io/v1alpha1
+  kind: MySQLv2
+  spec:
+    forProvider: {privateNetwork: {subnetId: 1, vpcId: 2}}
+expected:
+  apiVersion: database.linode.upbound.io/v1alpha1
+  kind: MySQLv2
+  spec:
+    forProvider: {privateNetwork: [{subnetId: 1, vpcId: 2}]}
+findings:
+  - {rule: private-network, path: spec.forProvider.privateNetwork, severity: note, says: 'Write `privateNetwork: [{subnetId: 1, vpcId: 2}]`'}

@@ -284,3 +284,31 @@ input:
     forProvider: {region: us-sea}
 expected: unchanged
 findings: []
+---
+name: us-sea-9 is in us-sea
+input:
+  apiVersion: objectstorage.linode.upbound.io/v1alpha1
+  kind: Bucket
+  spec:
+    forProvider: {cluster: us-sea-9}
+expected:
+  apiVersion: objectstorage.linode.upbound.io/v1alpha1
+  kind: Bucket
+  spec:
+    forProvider: {region: us-sea}
+findings:
+  - {rule: storage-cluster, path: spec.forProvider.cluster, severity: note, says: 'with `region: us-sea`'}
+---
+name: us-iad-12 is in us-iad
+input:
+  apiVersion: objectstorage.linode.upbound.io/v1alpha1
+  kind: Bucket
+  spec:
+    forProvider: {cluster: us-iad-12}
+expected:
+  apiVersion: objectstorage.linode.upbound.io/v1alpha1
+  kind: Bucket
+  spec:
+    forProvider: {region: us-iad}
+findings:
+  - {rule: storage-cluster, path: spec.forProvider.cluster, severity: note, says: 'with `region: us-iad`'}

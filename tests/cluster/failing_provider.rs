@@ -142,7 +142,7 @@ fn each_fault_has_its_own_remedy_and_a_slow_look_ends() {
 
     step("Every token is refused");
     provider.cloud().faults.bad_tokens = ["default", "expired"].map(str::to_owned).into();
-    assert_blocked(&migrate(""), "MySQL", "c-locked", "bad-token", "Put a valid token");
+    assert_blocked(&migrate(""), "MySQL", "a-gone", "bad-token", "Put a valid token");
     assert_eq!(versions(api), before);
     assert_eq!(api.list("MySQLv2").len(), 0);
 

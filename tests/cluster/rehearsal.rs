@@ -110,7 +110,7 @@ fn from_a_backup_and_never_beside_the_originals(clusters: &Clusters) {
 }
 
 fn a_killed_run_leaves_harmless_copies(clusters: &Clusters) {
-    let proxy = Proxy::start(&clusters.second);
+    let proxy = Proxy::with_rights_of(&clusters.second, &clusters.second.api.kubeconfig);
     let mut cuts = 0;
     for cut_at in 1.. {
         step(&format!("Killed after write {cut_at}"));

@@ -111,7 +111,7 @@ inline:
       place: {{ $bucket.status.atProvider.cluster }}
 ";
     let run = refused(&composition(template))
-        .says("file.yaml:14:27: error[storage-cluster]")
+        .says("file.yaml:14:27: note[storage-cluster]")
         .says("`region: jp-tyo-3`");
     run.says("Step compose: In code, line 7: status.atProvider.cluster was removed");
 }

@@ -26,6 +26,7 @@ pub mod engine;
 
 pub mod bridge;
 pub mod documents;
+
 pub mod handover;
 
 pub mod admission;

@@ -41,7 +41,11 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn start(cluster: &ControlPlane) -> Self {
-        let upstream = Api::connect(&cluster.kubeconfig_of(NAMESPACE, "linode-migrate-migrator")).client;
+        Self::with_rights_of(cluster, &cluster.kubeconfig_of(NAMESPACE, "linode-migrate-migrator"))
+    }
+
+    pub fn with_rights_of(cluster: &ControlPlane, kubeconfig: &std::path::Path) -> Self {
+        let upstream = Api::connect(kubeconfig).client;
         let script: Arc<Mutex<Script>> = Arc::new(Mutex::new(Box::new(|_| Fault::None)));
         let shared = script.clone();
         let handler = move |request: Request| {

@@ -96,8 +96,11 @@ impl Migrator {
             if is_own_fault {
                 continue;
             }
-            failure =
-                Some(Failure { entry: Entry::new(original, State::Blocked).with(look.findings), complaint });
+            // A look that hangs also holds up the next copy, so the first failure has the cause.
+            if failure.is_none() || complaint.is_some_and(Complaint::is_of_provider) {
+                let entry = Entry::new(original, State::Blocked).with(look.findings);
+                failure = Some(Failure { entry, complaint });
+            }
             if complaint.is_none_or(Complaint::is_of_provider) {
                 break;
             }

@@ -6,6 +6,7 @@ use super::mark::{HeldField, Mark, held, unbridged};
 use super::side::side_of;
 use crate::base::names::TOOL;
 use crate::base::{FieldPath, Location, Part, Unreadable, text};
+use crate::change::values::MemberType;
 use crate::change::{Form, Side};
 use crate::openapi::node::{PRESERVE, validations};
 use crate::openapi::{field_at, locate, root, root_of};
@@ -73,6 +74,13 @@ fn widen(
             suspend_readers(root, &opened, widened)?;
         }
         open(root, &opened, None, widened)?;
+        // A server-side apply checks the type of each member that the schema knows, before any webhook is called.
+        for (name, member) in change.reshape().into_iter().flat_map(|reshape| &reshape.shape.members) {
+            let is_text_in_old_map = member.old_key.is_none() && member.value_type == MemberType::Number;
+            if is_text_in_old_map && field_at(root, &opened)["properties"].get(name).is_some() {
+                open(root, &opened.key(name), None, widened)?;
+            }
+        }
     }
     for held in held.iter().filter(|held| Form::of(field_at(root, &held.path)) != Some(held.was)) {
         open(root, &held.path, Some(held.was), widened)?;
@@ -207,9 +215,9 @@ mod tests {
 
     #[test]
     fn a_schema_that_is_neither_form_is_left_alone() {
-        let embedded = crd(&json!({"updates": {"type": "object", "properties": {}}}));
-        assert_eq!(bridged(&PACK, kind("MySQLv2"), &embedded).unwrap(), embedded);
-        let read = Crd::read(&PACK, kind("MySQLv2"), &embedded).unwrap();
+        let text = crd(&json!({"updates": {"type": "string"}}));
+        assert_eq!(bridged(&PACK, kind("MySQLv2"), &text).unwrap(), text);
+        let read = Crd::read(&PACK, kind("MySQLv2"), &text).unwrap();
         assert_eq!(
             (read.side, read.unexpected[0].to_string().as_str()),
             (Side::Before, "spec.forProvider.updates")

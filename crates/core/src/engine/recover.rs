@@ -35,7 +35,9 @@ pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Rec
             (None, SchemaEffect::Type { from, .. }) if change.rewraps() => {
                 search.emptied_block(change.old, from);
             }
-            (None, SchemaEffect::Type { .. }) if change.reshape().is_some() => search.emptied_map(change),
+            (None, SchemaEffect::Type { .. }) if change.reshape().is_some() => {
+ search.emptied_map(change, target.form(change.old));
+}
             (None, _) if change.vacates() && !change.is_secret() => search.removed_field(change),
             _ => {}
         }
@@ -52,7 +54,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     /// Pruning leaves a map with no members, and the next write may drop even that.
-    fn emptied_map(&mut self, change: FieldChange<'_>) {
+    fn emptied_map(&mut self, change: FieldChange<'_>, new_form: Option<Form>) {
         let path = change.old;
         let (at, empty) = (path.anchor(), json!({}));
         let is_filled = |value: &&Value| !(value.is_null() || **value == empty || **value == json!([]));
@@ -74,7 +76,9 @@ impl Search<'_> {
                     let member = change.reshape().and_then(|reshape| reshape.shape.member(key));
                     member.is_some_and(|(name, _)| name != key)
                 };
-                rest.len() < all.len()
+                new_form == Some(Form::Object)
+                    && rest.len() < all.len()
+                    && rest.keys().all(|key| all.contains_key(key))
                     && rest.values().all(Value::is_string)
                     && all
                         .iter()

@@ -81,6 +81,8 @@ fn convert_function_input<'a>(
         && let Some(Value::String(code)) = at.get_mut(input)
     {
         let remarks;
+        // The reads in HCL are followed by a parser, and need no search.
+        let context = &Context { composed_kinds: Vec::new(), ..context.clone() };
         (*code, remarks) = hcl::convert(context, code, convert_object);
         return under(&at, remarks);
     }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::actions::Actions;
+use super::actions::{Action, Actions};
 use super::pipeline;
 use crate::syntax::pattern;
 
@@ -88,8 +88,10 @@ impl<'t> Outline<'t> {
         let mut code = BEFORE_COMMENT.find(masked).map_or("", |found| found.as_str()).trim_end_matches(BLANK);
         let end = offset + code.len();
         code = code.trim_start_matches(BLANK);
-        if code.starts_with("---") {
-            return self.start_document();
+        let is_definition = |action: &Action| self.text[action.body.clone()].starts_with("define ");
+        if code.starts_with("---") || actions.within(&line).iter().any(is_definition) {
+            self.start_document();
+            code = code.trim_start_matches("---");
         }
         let mut column = masked.len() - masked.trim_start_matches(' ').len();
         let node = |role, code: &str, value: &str, column| {
