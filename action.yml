@@ -20,6 +20,13 @@ runs:
         rustup toolchain install 1.95.0 --profile minimal --no-self-update
         cargo +1.95.0 install --locked --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/linode-migrate"
         echo "$RUNNER_TEMP/linode-migrate/bin" >>"$GITHUB_PATH"
+    - name: Build the renderers that are not on PATH
+      shell: bash
+      run: |
+        export GOBIN=$RUNNER_TEMP/renderers
+        command -v helm || go install helm.sh/helm/v3/cmd/helm@v3.19.0
+        command -v kustomize || command -v kubectl || go install sigs.k8s.io/kustomize/kustomize/v5@v5.7.1
+        echo "$GOBIN" >>"$GITHUB_PATH"
     - name: Check
       shell: bash
       env:

@@ -114,7 +114,10 @@ replacements:
     assert_eq!(repo.read("base/bucket.yaml"), BUCKET);
     let by_hand = repo.read("prod/kustomization.yaml").replace("Provider.cluster", "Provider.region");
     std::fs::write(repo.path("prod/kustomization.yaml"), by_hand.replace("de-fra-1", "de-fra-2")).unwrap();
-    repo.run(&["convert", "--write", "."]).exits(1).says("unable to find field").says("--accept not-rendered");
+    repo.run(&["convert", "--write", "."])
+        .exits(1)
+        .says("unable to find field")
+        .says("--accept not-rendered");
     repo.run(&["convert", "--write", "--accept", "not-rendered", "."]).exits(0);
     assert!(repo.kustomize("prod").contains("region: de-fra-2"));
 }
@@ -235,7 +238,8 @@ fn a_patch_for_resources_out_of_sight_is_clean_once_it_has_the_new_forms() {
 
 #[test]
 fn another_groups_kind_of_the_same_name_is_clean() {
-    let theirs = "apiVersion: example.org/v1\nkind: MySQL\nmetadata: {name: orders}\nspec: {forProvider: {}}\n";
+    let theirs =
+        "apiVersion: example.org/v1\nkind: MySQL\nmetadata: {name: orders}\nspec: {forProvider: {}}\n";
     let repo =
         tree(&format!("patches:\n{GROW}"), &[("base/db.yaml", theirs), ("base/bucket.yaml", &new_bucket())]);
     repo.run(&["check", "."]).exits(0);

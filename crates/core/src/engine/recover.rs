@@ -36,8 +36,8 @@ pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Rec
                 search.emptied_block(change.old, from);
             }
             (None, SchemaEffect::Type { .. }) if change.reshape().is_some() => {
- search.emptied_map(change, target.form(change.old));
-}
+                search.emptied_map(change, target.form(change.old));
+            }
             (None, _) if change.vacates() && !change.is_secret() => search.removed_field(change),
             _ => {}
         }
