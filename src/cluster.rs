@@ -12,6 +12,7 @@ use linode_migrate_cluster::client::Pace;
 use linode_migrate_cluster::migrator::{
     Finish, KindAndName, Migrator, Report, SavedPlan, Selection, Timeouts, unused_name,
 };
+use linode_migrate_cluster::signals;
 use linode_migrate_core::base::{join, nearest};
 use linode_migrate_core::rules::{Kind, Pack};
 use linode_migrate_files::read_crds;
@@ -20,7 +21,7 @@ use tracing_subscriber::filter::LevelFilter;
 use crate::Exit;
 use crate::connection::{self, Connection, LogFormat};
 use crate::output::terminal_width;
-use crate::purpose::{Format, Purpose};
+use crate::purpose::{Format, Purpose, Question, ask};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -149,13 +150,14 @@ impl Command {
             Self::Recover(RunOptions { dry_run: true, select, common, .. }) => {
                 common.run(&select, Purpose::Plan, async |migrator| migrator.plan_recovery().await)
             }
-            Self::Recover(options) => options
-                .run("Recover its databases?", async |migrator, timeouts| migrator.recover(timeouts).await),
+            Self::Recover(options) => {
+                options.run(Question::Recover, async |migrator, timeouts| migrator.recover(timeouts).await)
+            }
             Self::Migrate(options) => {
-                options.run("Migrate it?", async |migrator, timeouts| migrator.migrate(timeouts).await)
+                options.run(Question::Migrate, async |migrator, timeouts| migrator.migrate(timeouts).await)
             }
             Self::Rollback(options) => {
-                options.run("Roll it back?", async |migrator, timeouts| migrator.rollback(timeouts).await)
+                options.run(Question::RollBack, async |migrator, timeouts| migrator.rollback(timeouts).await)
             }
             Self::Finish { remove_crds, ignore_sources, ignored, dry_run, yes, mut common } => {
                 // `finish` is run until it passes, and each run has something else to save.
@@ -167,10 +169,9 @@ impl Command {
                     *path = unused;
                 }
                 let options = Finish { remove_crds, ignore_sources, ignored, dry_run };
-                let question = (!yes).then_some("Finish? There is no rollback after it.");
                 let confirm = |consequences: &str| {
                     eprintln!("{}", textwrap::fill(consequences, terminal_width().unwrap_or(usize::MAX)));
-                    Purpose::Change { question }.is_confirmed()
+                    if yes { Ok(true) } else { ask("Finish? There is no rollback after it.") }
                 };
                 common.run(&Select::default(), Purpose::Change { question: None }, async |migrator| {
                     migrator.finish(options, confirm).await
@@ -183,7 +184,7 @@ impl Command {
 impl RunOptions {
     fn run(
         self,
-        question: &'static str,
+        question: Question,
         work: impl AsyncFnOnce(&Migrator, Timeouts) -> anyhow::Result<Report>,
     ) -> anyhow::Result<Exit> {
         // A terminal has the progress bar instead.
@@ -210,11 +211,24 @@ impl CommonOptions {
             purpose.announce_cluster(&target);
             let (cluster, notes) = self.connection.open(config, pace).await?;
             let selection = select.resolve(&cluster.pack)?;
-            if !purpose.is_confirmed()? {
+            let migrator = Migrator::new(cluster.clone(), selection, self.backup);
+            if !purpose.is_confirmed(&migrator, &target).await? {
                 eprintln!("Nothing was changed.");
                 return Ok(Exit::WorkLeft);
             }
-            let mut report = work(&Migrator::new(cluster.clone(), selection, self.backup)).await?;
+            // Each write is a step that the next run goes on from, so the work can end between any two.
+            let stopped = async {
+                // On a terminal, `finish` may be waiting for an answer, and Ctrl-C has to end that too.
+                if std::io::stdin().is_terminal() {
+                    std::future::pending::<()>().await;
+                }
+                signals::termination()?.await;
+                Err(anyhow::anyhow!(
+                    "stopped by a signal. What is done stays done: run the command again for the rest"
+                ))
+            };
+            let mut report =
+                tokio::select! { biased; stopped = stopped => stopped, report = work(&migrator) => report }?;
             report.notes.extend(notes);
             for binding in &self.bindings {
                 if let Err(error) = cluster.delete_binding(binding).await {

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
-use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::Config;
 use linode_migrate_cluster::client::{Cluster, Pace};
 use linode_migrate_cluster::migrator::{Invocation, Place};
 use tracing_subscriber::filter::{LevelFilter, Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 
+use crate::kubeconfig;
 use crate::options::PackOptions;
 
 /// Far beyond any use, and safely within what clocks and certificates can express.
@@ -34,12 +35,8 @@ impl Connection {
         Self { kubeconfig, context, pack: PackOptions::default() }
     }
 
-    fn read_kubeconfig(&self) -> Result<Kubeconfig, KubeconfigError> {
-        self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)
-    }
-
     pub fn contexts(&self) -> anyhow::Result<Vec<String>> {
-        let contexts = self.read_kubeconfig()?.contexts;
+        let contexts = kubeconfig::read(self.kubeconfig.as_deref())?.unwrap_or_default().contexts;
         anyhow::ensure!(!contexts.is_empty(), "the kubeconfig has no context");
         Ok(contexts.into_iter().map(|context| context.name).collect())
     }
@@ -47,19 +44,12 @@ impl Connection {
     /// The cluster of `context`, or else of the options.
     pub async fn locate(&self, context: Option<&str>) -> anyhow::Result<(Config, Place)> {
         let context = context.map(str::to_owned).or_else(|| self.context.clone());
-        let is_named = context.is_some() || self.kubeconfig.is_some();
-        let from_kubeconfig = async {
-            let kubeconfig = self.read_kubeconfig()?;
+        let (config, context) = if let Some(kubeconfig) = kubeconfig::read(self.kubeconfig.as_deref())? {
             let context = context.or_else(|| kubeconfig.current_context.clone());
-            let options = KubeConfigOptions { context: context.clone(), ..KubeConfigOptions::default() };
-            Ok::<_, KubeconfigError>((Config::from_custom_kubeconfig(kubeconfig, &options).await?, context))
-        };
-        let (config, context) = match from_kubeconfig.await {
-            Err(error) if !is_named => {
-                let advice = "no cluster is configured; set KUBECONFIG or pass --kubeconfig";
-                (Config::incluster().map_err(|_| error).context(advice)?, None)
-            }
-            found => found?,
+            (kubeconfig::config(kubeconfig, context.clone()).await?, context)
+        } else {
+            let own_cluster = Config::incluster().ok().filter(|_| context.is_none());
+            (own_cluster.context("no cluster is configured; set KUBECONFIG or pass --kubeconfig")?, None)
         };
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         Ok((config, Place { context, server: Some(server) }))

@@ -22,6 +22,7 @@ mod cluster;
 mod connection;
 mod diff;
 mod files;
+mod kubeconfig;
 mod options;
 mod output;
 mod purpose;

@@ -25,8 +25,8 @@ pub struct PackOptions {
     /// Add a pair to one of the pack's tables, such as regions:us-abc-1=us-abc
     #[arg(long = "map", value_name = "TABLE:FROM=TO")]
     entries: Vec<TableEntry>,
-    /// One accepted decision, as the chart passes it
-    #[arg(long = "decision", hide = true)]
+    /// Accept a decision for one object, such as monthly-window:MySQL/reports
+    #[arg(long = "decision", value_name = "DECISION:KIND/NAME")]
     acceptances: Vec<Acceptance>,
 }
 

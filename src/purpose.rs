@@ -4,7 +4,9 @@ use std::io::{self, IsTerminal};
 
 use anstream::{eprint, eprintln};
 use clap::ValueEnum;
-use linode_migrate_cluster::migrator::{Layout, Place, Report};
+use linode_migrate_cluster::migrator::{Layout, Migrator, Place, Report};
+use linode_migrate_core::base::one_line;
+use linode_migrate_files::report::count;
 
 use crate::Exit;
 use crate::output::{print, print_styled, terminal_width};
@@ -22,8 +24,30 @@ pub enum Purpose {
     Plan,
     Change {
         /// What to ask on a terminal first.
-        question: Option<&'static str>,
+        question: Option<Question>,
     },
+}
+
+#[derive(Clone, Copy)]
+pub enum Question {
+    Migrate,
+    Recover,
+    RollBack,
+}
+
+fn has_terminal() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// Without a terminal, the answer is yes.
+pub fn ask(question: &str) -> io::Result<bool> {
+    if !has_terminal() {
+        return Ok(true);
+    }
+    eprint!("{question} [y/N] ");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(["y", "yes"].contains(&&*answer.trim().to_lowercase()))
 }
 
 impl Purpose {
@@ -33,16 +57,19 @@ impl Purpose {
         }
     }
 
-    pub fn is_confirmed(self) -> io::Result<bool> {
-        let has_terminal = io::stdin().is_terminal() && io::stderr().is_terminal();
-        let Self::Change { question: Some(question) } = self else { return Ok(true) };
-        if !has_terminal {
+    pub async fn is_confirmed(self, migrator: &Migrator, place: &Place) -> anyhow::Result<bool> {
+        let (Self::Change { question: Some(question) }, true) = (self, has_terminal()) else {
             return Ok(true);
-        }
-        eprint!("{question} [y/N] ");
-        let mut answer = String::new();
-        io::stdin().read_line(&mut answer)?;
-        Ok(["y", "yes"].contains(&&*answer.trim().to_lowercase()))
+        };
+        let cluster = one_line(place.context.as_ref().or(place.server.as_ref()).map_or("", String::as_str));
+        Ok(ask(&match question {
+            Question::Migrate => {
+                let databases = count(migrator.count_unmoved().await?, "database");
+                format!("Convert the stored objects, and move {databases} to the new kinds, on {cluster}?")
+            }
+            Question::Recover => format!("Keep the databases whose objects are being deleted on {cluster}?"),
+            Question::RollBack => format!("Give the objects on {cluster} their old forms and kinds back?"),
+        })?)
     }
 
     /// `subject` names the cluster or the backup.

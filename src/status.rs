@@ -1,18 +1,23 @@
 //! The `status` command.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anstream::eprintln;
+use anyhow::ensure;
 use clap::Args;
 use futures::{StreamExt, stream};
 use linode_migrate_cluster::client::{Pace, pauses};
-use linode_migrate_cluster::migrator::{self, Migrator, Place, Selection, Stage};
+use linode_migrate_cluster::migrator::{self, Database, Migrator, Place, Selection, Stage, StatusRequest};
+use linode_migrate_core::authoring::Release;
+use linode_migrate_files::read_crds;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use crate::Exit;
 use crate::connection::{self, Connection};
-use crate::output::{Format, print, print_styled};
+use crate::output::{print, print_styled};
+use crate::purpose::Format;
 
 const CLUSTERS_AT_ONCE: usize = 16;
 
@@ -27,7 +32,13 @@ pub struct Status {
     /// A line for each of these contexts, or with no value for each in the kubeconfig
     #[arg(long, value_name = "CONTEXT", value_delimiter = ',', num_args = 0.., conflicts_with = "context")]
     contexts: Option<Vec<String>>,
-    /// How to print it
+    /// Show a table of the databases
+    #[arg(long, conflicts_with = "contexts")]
+    databases: bool,
+    /// Before the upgrade, also check the rules against this release: a package, an .xpkg file, or its CRDs
+    #[arg(long, value_name = "PACKAGE")]
+    package: Option<PathBuf>,
+    /// How to print it. Markdown is for the table of the databases
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
     #[command(flatten)]
@@ -42,8 +53,14 @@ impl Status {
             Some(named) if named.is_empty() => self.connection.contexts()?.into_iter().map(Some).collect(),
             Some(named) => named.iter().cloned().map(Some).collect(),
         };
+        ensure!(
+            !self.shows_table() || self.contexts.is_none(),
+            "the table of the databases is for one cluster"
+        );
+        let new_release = self.package.as_deref().map(read_crds).transpose()?;
         let deadline = Instant::now() + self.timeout;
-        let statuses = stream::iter(contexts).map(|context| self.poll(context, deadline));
+        let statuses =
+            stream::iter(contexts).map(|context| self.poll(context, new_release.as_ref(), deadline));
         let clusters: Vec<_> = connection::block_on(statuses.buffered(CLUSTERS_AT_ONCE).collect())?;
         match (self.format, &clusters[..]) {
             (Format::Json, _) => {
@@ -52,8 +69,14 @@ impl Status {
             (Format::Text, _) if self.contexts.is_some() => {
                 print_styled(&migrator::Status::to_lines(&clusters))?;
             }
+            (Format::Text, [migrator::Status { databases: Some(rows), .. }]) => {
+                print(&Database::to_text(rows))?
+            }
+            (Format::Markdown, [migrator::Status { databases: Some(rows), .. }]) => {
+                print(&Database::to_markdown(rows))?
+            }
             (Format::Text, [only]) if only.stage != Stage::Unreachable => print_styled(&only.to_screen())?,
-            (Format::Text, _) => {
+            (Format::Text | Format::Markdown, _) => {
                 for migrator::Status { place, blockers, .. } in &clusters {
                     let at = if place.server.is_some() { format!("{place}: ") } else { String::new() };
                     eprintln!("error: {at}{}", blockers.join(" "));
@@ -61,6 +84,10 @@ impl Status {
             }
         }
         Ok(clusters.iter().map(|cluster| self.exit(cluster)).max().unwrap_or(Exit::Done))
+    }
+
+    fn shows_table(&self) -> bool {
+        self.databases || matches!(self.format, Format::Markdown)
     }
 
     fn exit(&self, cluster: &migrator::Status) -> Exit {
@@ -72,10 +99,15 @@ impl Status {
         }
     }
 
-    async fn poll(&self, context: Option<String>, deadline: Instant) -> migrator::Status {
+    async fn poll(
+        &self,
+        context: Option<String>,
+        new_release: Option<&Release>,
+        deadline: Instant,
+    ) -> migrator::Status {
         let (mut pauses, mut printed_stage) = (pauses(Duration::from_secs(10)), None);
         loop {
-            let status = self.fetch(context.as_deref()).await;
+            let status = self.fetch(context.as_deref(), new_release).await;
             // Without a server's address, the kubeconfig is at fault, and waiting cannot help.
             let must_wait =
                 |wanted: &Stage| !status.stage.satisfies(*wanted) && status.place.server.is_some();
@@ -91,14 +123,21 @@ impl Status {
         }
     }
 
-    async fn fetch(&self, context: Option<&str>) -> migrator::Status {
+    async fn fetch(&self, context: Option<&str>, new_release: Option<&Release>) -> migrator::Status {
         let mut place = Place { context: context.map(str::to_owned), server: None };
         let fetching = async {
             let (config, located) = self.connection.locate(context).await?;
             place = located;
             let (cluster, notes) = self.connection.open(config, Pace::DEFAULT).await?;
             let invocation = self.connection.invocation(context);
-            Migrator::new(cluster, Selection::default(), None).status(place.clone(), &invocation, notes).await
+            let request = StatusRequest {
+                place: place.clone(),
+                invocation,
+                notes,
+                with_databases: self.shows_table(),
+                new_release,
+            };
+            Migrator::new(cluster, Selection::default(), None).status(request).await
         };
         Box::pin(fetching).await.unwrap_or_else(|error| migrator::Status::unreachable(place, &error))
     }

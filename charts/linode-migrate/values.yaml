@@ -66,6 +66,9 @@ monitoring:
   alerts: false
   labels: {}
 
+# A ClusterRole, NAME-reader, for whoever runs `status`, `plan` and `diff`.
+readerRole: false
+
 # Keeps Crossplane's access to the replaced kinds, which it loses with the old provider.
 aggregateToCrossplane: true
 # The name of Crossplane's ServiceAccount, which may delete what a composite no longer composes.

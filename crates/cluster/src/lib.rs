@@ -4,6 +4,7 @@
 
 // The layers, lowest first. A module uses only those of earlier groups, which tests/layers.rs checks.
 pub mod client;
+pub mod signals;
 
 pub mod migrator;
 pub mod server;

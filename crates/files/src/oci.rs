@@ -7,24 +7,72 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use docker_credential::DockerCredential;
 use futures::TryStreamExt;
+use linode_migrate_core::base::names::TOOL;
 use oci_client::client::{ClientConfig, ClientProtocol, linux_amd64_resolver};
 use oci_client::manifest::OciDescriptor;
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference};
+use reqwest::header::WWW_AUTHENTICATE;
+use reqwest::redirect::Policy;
 use serde_json::Value;
 
 use super::package::{MAX_LAYER_MIB, NO_STREAM, read_layer};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Only a name with a registry and a tag or digest, so that a mistyped path is never sent anywhere.
+/// Where Crossplane 1.20 looks for a package that names no registry.
+const DEFAULT_REGISTRY: &str = "xpkg.crossplane.io";
+/// The name under which Docker keeps the login for Docker Hub.
+const DOCKER_HUB_LOGIN: &str = "https://index.docker.io/v1/";
+
+/// Only a name with a slash and a tag or digest, so that a mistyped path is never sent anywhere.
 pub fn reference(name: &str) -> Option<Reference> {
-    let (host, repository) = name.split_once('/')?;
-    let is_host = !host.starts_with('.') && (host.contains(['.', ':']) || host == "localhost");
-    if !is_host || !repository.contains(':') {
+    let (first, repository) = name.split_once('/')?;
+    if !first.starts_with(char::is_alphanumeric) || !repository.contains(':') {
         return None;
     }
-    name.parse().ok()
+    let is_host = first.contains(['.', ':']) || first == "localhost";
+    if is_host { name.parse() } else { format!("{DEFAULT_REGISTRY}/{name}").parse() }.ok()
+}
+
+/// The login that Docker has for the image's registry.
+async fn login(image: &Reference, scheme: &str) -> anyhow::Result<RegistryAuth> {
+    let registry = image.resolve_registry();
+    match docker_credential::get_credential(if registry == "index.docker.io" {
+        DOCKER_HUB_LOGIN
+    } else {
+        registry
+    }) {
+        Ok(DockerCredential::UsernamePassword(user, password)) => Ok(RegistryAuth::Basic(user, password)),
+        Ok(DockerCredential::IdentityToken(token)) => {
+            let exchanged = exchange(image, &format!("{scheme}://{registry}/v2/"), &token).await;
+            Ok(RegistryAuth::Bearer(exchanged.context("cannot log in with Docker's identity token")?))
+        }
+        Err(_) => Ok(RegistryAuth::Anonymous),
+    }
+}
+
+/// An identity token is an OAuth refresh token. The registry's challenge says where it buys a token for one pull.
+async fn exchange(image: &Reference, url: &str, identity_token: &str) -> anyhow::Result<String> {
+    let client = reqwest::Client::builder().timeout(TIMEOUT).redirect(Policy::none()).build()?;
+    let refusal = client.get(url).send().await?;
+    let challenge =
+        refusal.headers().get(WWW_AUTHENTICATE).context("the registry asks for no login")?.to_str()?;
+    let parameter = |name: &str| challenge.split_once(&format!("{name}=\""))?.1.split('"').next();
+    let realm = parameter("realm").context("the registry names no token server")?;
+    ensure!(
+        realm.starts_with("https://") || url.starts_with("http://"),
+        "the registry's token server has no TLS"
+    );
+    let form = [
+        ("grant_type", "refresh_token"),
+        ("refresh_token", identity_token),
+        ("service", parameter("service").unwrap_or_default()),
+        ("scope", &format!("repository:{}:pull", image.repository())),
+        ("client_id", TOOL),
+    ];
+    let answer: Value = client.post(realm).form(&form).send().await?.error_for_status()?.json().await?;
+    Ok(answer["access_token"].as_str().context("the token server gives no token")?.to_owned())
 }
 
 pub fn pull(
@@ -46,12 +94,9 @@ pub fn pull(
         read_timeout: Some(TIMEOUT),
         ..ClientConfig::default()
     };
-    let login = match docker_credential::get_credential(registry) {
-        Ok(DockerCredential::UsernamePassword(user, password)) => RegistryAuth::Basic(user, password),
-        Ok(DockerCredential::IdentityToken(_)) | Err(_) => RegistryAuth::Anonymous,
-    };
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let client = Client::try_from(config)?;
+        let (client, login) =
+            (Client::try_from(config)?, login(image, if is_local { "http" } else { "https" }).await?);
         let (manifest, _) = client.pull_image_manifest(image, &login).await.context("cannot pull it")?;
         let is_base = |layer: &&OciDescriptor| {
             layer

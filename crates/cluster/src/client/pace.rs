@@ -14,9 +14,11 @@ use serde_json::Value;
 use tokio::sync::{Mutex, Semaphore, watch};
 use tokio::time::{Instant, Interval, MissedTickBehavior, timeout};
 
+use super::login::Login;
 use super::{ApiError, pauses};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(40);
+const SLOW_ANSWER: Duration = Duration::from_millis(1500);
 /// Long enough for an API server to restart.
 const RETRY_FOR: Duration = Duration::from_mins(1);
 /// An API server that has just started refuses everyone until it has loaded its roles.
@@ -39,7 +41,7 @@ impl Pace {
 
 #[derive(Clone)]
 pub struct Cluster {
-    config: kube::Config,
+    login: Arc<Login>,
     /// The client, and when it was created. A timeout replaces it.
     pub(super) client: watch::Sender<(kube::Client, Instant)>,
     pub pack: Arc<Pack>,
@@ -54,17 +56,17 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(config: kube::Config, pack: Pack, limits: Pace) -> Result<Self, kube::Error> {
+    pub fn new(config: kube::Config, pack: Pack, limits: Pace) -> anyhow::Result<Self> {
         let ticks = limits.per_second.map(|rate| {
             let mut ticks =
                 tokio::time::interval((Duration::from_secs(1) / rate.get()).max(Duration::from_micros(1)));
             ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
             Arc::new(Mutex::new(ticks))
         });
-        let concurrency = limits.concurrency.get();
+        let (concurrency, login) = (limits.concurrency.get(), Arc::new(Login::new(config)));
         Ok(Self {
-            client: watch::Sender::new((config.clone().try_into()?, Instant::now())),
-            config,
+            client: watch::Sender::new((login.connect()?, Instant::now())),
+            login,
             pack: Arc::new(pack.for_cluster()),
             concurrency,
             plurals: Arc::default(),
@@ -76,7 +78,17 @@ impl Cluster {
     }
 
     pub fn client(&self) -> kube::Client {
+        if self.login.has_expired() {
+            self.reconnect();
+        }
         self.client.borrow().0.clone()
+    }
+
+    fn reconnect(&self) {
+        match self.login.connect() {
+            Ok(client) => drop(self.client.send_replace((client, Instant::now()))),
+            Err(error) => tracing::warn!(error = format!("{error:#}"), "cannot connect again"),
+        }
     }
 
     /// When the client was last replaced. A connection that has received nothing since then may be dead.
@@ -91,9 +103,7 @@ impl Cluster {
         answer: impl Future<Output = T>,
     ) -> Result<T, ApiError> {
         timeout(limit, answer).await.map_err(|_| {
-            if let Ok(client) = self.config.clone().try_into() {
-                self.client.send_replace((client, Instant::now()));
-            }
+            self.reconnect();
             ApiError::Unavailable("the API server did not answer in time".to_owned())
         })
     }
@@ -131,15 +141,27 @@ impl Cluster {
         limit: Duration,
         max_bytes: u64,
     ) -> Result<Vec<u8>, ApiError> {
-        let receive = async {
-            let (client, mut body) = (self.client(), Vec::new());
-            let read =
-                futures::io::copy_buf(pin!(client.request_stream(request).await?).take(max_bytes), &mut body)
-                    .await;
-            read.map_err(|error| ApiError::Unavailable(format!("an answer broke off: {error}")))?;
-            Ok(body)
+        self.with_timeout(limit, receive_from(self.client(), request, max_bytes)).await?
+    }
+
+    /// A read that skips the limits, for a review that is waiting. If it takes long, the API server is slow or the
+    /// connection is dead. So it is sent again on a new connection, and the first answer counts.
+    pub(super) async fn send_urgent(&self, request: http::Request<Vec<u8>>) -> Result<Value, ApiError> {
+        let mut first = pin!(receive_from(self.client(), request.clone(), u64::MAX));
+        let early = timeout(SLOW_ANSWER, &mut first).await;
+        let has_failed = matches!(early, Ok(Err(ApiError::Unavailable(_))));
+        if let (Ok(answer), false) = (early, has_failed) {
+            return parse(&answer?);
+        }
+        let client = self.login.connect().map_err(|error| ApiError::Unavailable(format!("{error:#}")))?;
+        let answer = tokio::select! {
+            answer = first, if !has_failed => answer,
+            answer = receive_from(client.clone(), request, u64::MAX) => {
+                self.client.send_replace((client, Instant::now()));
+                answer
+            }
         };
-        self.with_timeout(limit, receive).await?
+        parse(&answer?)
     }
 
     /// Repeating a write is safe: each is conditional, so one whose reply was lost comes back as outdated.
@@ -168,6 +190,18 @@ impl Cluster {
         };
         attempt.retry(pauses(Duration::from_secs(3))).when(is_transient).await
     }
+}
+
+async fn receive_from(
+    client: kube::Client,
+    request: http::Request<Vec<u8>>,
+    max_bytes: u64,
+) -> Result<Vec<u8>, ApiError> {
+    let mut body = Vec::new();
+    let read =
+        futures::io::copy_buf(pin!(client.request_stream(request).await?).take(max_bytes), &mut body).await;
+    read.map_err(|error| ApiError::Unavailable(format!("an answer broke off: {error}")))?;
+    Ok(body)
 }
 
 /// Not `Client::request`: that logs a body which it cannot parse, and bodies can hold keys.

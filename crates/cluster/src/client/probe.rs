@@ -40,7 +40,7 @@ impl Probe {
             Self::Untested | Self::Live => return None,
             Self::NotPermitted => "these credentials may not patch it, even as a dry run.".to_owned(),
             Self::Obstructed(reason) => format!("a dry run fails for a reason that is not ours: {reason}"),
-            Self::NotBridged => format!("the bridge is not in its CRD. {chart}"),
+            Self::NotBridged => format!("its CRD does not take both forms yet. {chart}"),
             Self::WebhookSilent => format!("the webhook does not answer. {chart}"),
         })
     }

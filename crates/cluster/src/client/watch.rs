@@ -19,8 +19,6 @@ use super::{ApiError, Cluster, Collection, pauses};
 const WATCH_SECONDS: u32 = 5;
 /// A connection that receives nothing for this long is taken as dead.
 pub const MAX_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 2);
-/// The timeout of a read that a review is waiting for.
-const URGENT_TIMEOUT: Duration = Duration::from_millis(1500);
 
 pub enum WatchEvent {
     /// Discard what was seen so far. Every object follows as `Listed`.
@@ -136,20 +134,11 @@ impl Cluster {
         collection: &Collection,
         name: &str,
     ) -> Result<Option<Value>, ApiError> {
-        self.send_urgent(collection.0.get_metadata(name, &GetParams::default())?).await
+        found(self.send_urgent(collection.0.get_metadata(name, &GetParams::default())?).await)
     }
 
     /// As [`Self::get_metadata_at_once`], for the whole object.
     pub async fn get_at_once(&self, collection: &Collection, name: &str) -> Result<Option<Value>, ApiError> {
-        self.send_urgent(collection.0.get(name, &GetParams::default())?).await
-    }
-
-    async fn send_urgent(&self, request: axum::http::Request<Vec<u8>>) -> Result<Option<Value>, ApiError> {
-        // After a timeout the second attempt has a new connection, so it can be given longer.
-        let answer = match self.send_unpaced(request.clone(), URGENT_TIMEOUT).await {
-            Err(ApiError::Unavailable(_)) => self.send_unpaced(request, URGENT_TIMEOUT * 3).await,
-            answer => answer,
-        };
-        found(answer)
+        found(self.send_urgent(collection.0.get(name, &GetParams::default())?).await)
     }
 }

@@ -1,9 +1,7 @@
 //! `--backup`: the selected objects, on disk before the first change. Only the messages of their conditions are left
 //! out, because the provider's errors can hold a password.
 
-use std::fs::{File, OpenOptions};
 use std::io::{BufWriter, Write as _};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::pin::pin;
 
@@ -12,6 +10,7 @@ use futures::TryStreamExt;
 use linode_migrate_core::base::Object;
 use linode_migrate_core::handover::{is_usage_of, replace_messages, secret_reference};
 use serde_json::Value;
+use tempfile::NamedTempFile;
 
 use super::Migrator;
 use crate::client::{Collection, Neighbours};
@@ -31,7 +30,7 @@ pub fn unused_name(path: &Path) -> PathBuf {
 }
 
 struct Backup {
-    file: BufWriter<File>,
+    file: BufWriter<NamedTempFile>,
     count: usize,
 }
 
@@ -51,20 +50,17 @@ impl Migrator {
         let Some(path) = &self.backup else { return Ok(()) };
         let failed = || format!("cannot write the backup {}, so nothing was changed", path.display());
         // Never overwrite an earlier backup: that may be the only copy from before the first attempt.
-        let file =
-            OpenOptions::new().write(true).create_new(true).mode(0o600).open(path).with_context(failed)?;
-        let count = self
-            .write_backup(path, file)
-            .await
-            .inspect_err(|_| drop(std::fs::remove_file(path)))
-            .with_context(failed)?;
+        anyhow::ensure!(path.symlink_metadata().is_err(), "{}: it exists", failed());
+        let count = self.write_backup(path).await.with_context(failed)?;
         self.announce(&format!("Saved {count} objects to {}.", path.display()));
         Ok(())
     }
 
-    async fn write_backup(&self, path: &Path, file: File) -> anyhow::Result<usize> {
-        let cluster = &self.cluster;
-        let mut backup = Backup { file: BufWriter::new(file), count: 0 };
+    async fn write_backup(&self, path: &Path) -> anyhow::Result<usize> {
+        let (cluster, absolute) = (&self.cluster, std::path::absolute(path)?);
+        let directory = absolute.parent().unwrap_or(path);
+        // It has mode 0600, and gets its name only once it is whole.
+        let mut backup = Backup { file: BufWriter::new(NamedTempFile::new_in(directory)?), count: 0 };
         backup.file.write_all(OPENING.as_bytes())?;
         for kind in self.kinds() {
             let succession = cluster.pack.succession_from(kind);
@@ -92,8 +88,12 @@ impl Migrator {
             }
         }
         backup.file.write_all(b"\n]}\n")?;
-        backup.file.into_inner()?.sync_all()?;
-        File::open(std::path::absolute(path)?.parent().unwrap_or(path))?.sync_all()?;
+        let file = backup.file.into_inner()?;
+        file.as_file().sync_all()?;
+        file.persist_noclobber(path)?;
+        // Windows cannot open a directory.
+        #[cfg(unix)]
+        std::fs::File::open(directory)?.sync_all()?;
         Ok(backup.count)
     }
 }

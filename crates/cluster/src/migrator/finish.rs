@@ -249,7 +249,7 @@ fn as_obstacle(mut entry: Entry, options: &Finish) -> Entry {
     );
     for finding in findings.iter_mut().filter(|finding| !finding.is_error()) {
         let further_fix = match finding.topic {
-            Topic::Unchecked => String::new(),
+            Topic::Unchecked | Topic::Deferred => String::new(),
             Topic::SourceDiffers if !is_ignored => format!(" To go on all the same, pass {waiver}."),
             Topic::StillDeclared | Topic::StillSet if !is_ignored => {
                 format!(
@@ -277,7 +277,7 @@ fn owner_deleted(object: &Value, resource: &str, noun: &str) -> Finding {
 }
 
 fn still_forwarding() -> Finding {
-    let message = "It is still an alias: nothing declares its successor yet.";
-    let fix = "Switch its source to the new kind with `convert --write`, and apply that. If it has no source, delete the alias.";
+    let message = "No source has the new kind for it yet.";
+    let fix = "Switch its source to the new kind with `convert --write`, and apply that. If it has no source, delete this old object, which deletes nothing else.";
     STILL_FORWARDING.finding(Location::from_keys(&["kind"]), message, fix)
 }

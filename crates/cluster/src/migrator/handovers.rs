@@ -3,11 +3,11 @@
 use linode_migrate_core::base::{Location, Object, Tool, one_line};
 use linode_migrate_core::engine::convert;
 use linode_migrate_core::findings::registry::{
-    STAYS_RELEASED, STILL_DECLARED, TERRAFORM_IMPORT, UNDONE, WRITE_FAILED,
+    DEFER, STAYS_RELEASED, STILL_DECLARED, TERRAFORM_IMPORT, UNDONE, WRITE_FAILED,
 };
 use linode_migrate_core::findings::{Finding, Topic};
 use linode_migrate_core::handover::{
-    Actor, Awaited, Move, Rest, Step, is_forwarding, is_handed_over, not_forwarded, usage_copy,
+    Actor, Awaited, Move, Rest, Step, is_deferred, is_forwarding, is_handed_over, not_forwarded, usage_copy,
 };
 use linode_migrate_core::rules::{Pack, Succession};
 use serde_json::Value;
@@ -32,7 +32,20 @@ impl<'a> Case<'a> {
     }
 }
 
+fn deferred(driver: &Driver<'_>, old: &Value) -> Option<Entry> {
+    let noun = &driver.succession.replace.noun;
+    let message =
+        format!("It is deferred. After the upgrade its {noun} keeps running, and nothing manages it.");
+    let fix = format!("When you are ready, take `{DEFER}` out of its accepted decisions and run `migrate`.");
+    let finding = DEFER.finding(Location::from_keys(&["kind"]), message, fix);
+    (driver.actor == Actor::Migrator && is_deferred(&driver.cluster.pack, old))
+        .then(|| Entry::new(old, State::Current).with(vec![finding]))
+}
+
 pub async fn preview(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
+    if let Some(entry) = deferred(driver, &old) {
+        return Ok(entry);
+    }
     let step = match (driver.preview(old.name()).await?, not_forwarded(&old)) {
         // The controller has tried this very step.
         (Some(Step::Do(..)), Some(synced)) if driver.actor == Actor::Migrator && is_handed_over(&old) => {
@@ -56,6 +69,9 @@ pub async fn preview(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
 }
 
 pub async fn carry_out(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
+    if let Some(entry) = deferred(driver, &old) {
+        return Ok(entry);
+    }
     let ending = driver.drive(old.name()).await?;
     if let Some(DriverOutcome { actions, step: Step::Blocked(reasons) }) = &ending
         && actions.contains(&Move::Unclaim)
@@ -169,7 +185,7 @@ fn changes(case: Case<'_>, old: &Value) -> Vec<Finding> {
     });
     // On the old kind, most of these edits would be invalid.
     for finding in &mut findings {
-        finding.fix = format!("The handover does this for you: {}", finding.fix);
+        finding.fix = format!("Nothing to do, as `migrate` will: {}", finding.fix);
     }
     findings
 }

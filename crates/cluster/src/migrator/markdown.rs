@@ -6,7 +6,7 @@ use super::Report;
 use super::groups::{Group, by_steps, groups};
 
 /// Users' names and values must not turn into links, tags or table cells.
-fn escaped(text: &str) -> String {
+pub(super) fn escaped(text: &str) -> String {
     let mut escaped = String::new();
     for c in one_line(text).chars() {
         if "\\`*_[]<>|&#~@!".contains(c) {

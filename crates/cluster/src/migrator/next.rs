@@ -1,13 +1,17 @@
 //! The one command that comes next, as the user would type it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::base::one_line;
-use linode_migrate_core::findings::Topic;
+use linode_migrate_core::findings::registry::{LOST_REFERENCE, UNDONE};
+use linode_migrate_core::findings::{Finding, Topic};
+use linode_migrate_core::rules::Decisions;
 use serde::Serialize;
 
-use super::report::Report;
+use super::job::{Job, JobState};
+use super::place::Place;
+use super::report::{Report, State};
 use super::stage::{ClusterStanding, Stage};
 
 const CHART_DIR: &str = "migrate-chart";
@@ -16,6 +20,16 @@ const CHART_DIR: &str = "migrate-chart";
 pub struct Next {
     pub why: String,
     pub command: Option<String>,
+}
+
+/// What the next step depends on.
+#[derive(Clone, Copy)]
+pub(super) struct Situation<'s> {
+    pub standing: &'s ClusterStanding,
+    pub report: &'s Report,
+    pub decided: &'s Decisions,
+    pub job: Option<&'s Job>,
+    pub place: &'s Place,
 }
 
 /// The options that the user gave, which the next command needs too.
@@ -27,7 +41,7 @@ pub struct Invocation {
     pub decisions: Option<PathBuf>,
 }
 
-fn option(flag: &str, value: Option<impl AsRef<std::path::Path>>) -> String {
+fn option(flag: &str, value: Option<impl AsRef<Path>>) -> String {
     let word = |value: String| shlex::try_quote(&value).map_or_else(|_| String::new(), Into::into);
     value.map_or_else(String::new, |path| {
         format!(" {flag} {}", word(one_line(&path.as_ref().display().to_string())))
@@ -39,6 +53,23 @@ impl Invocation {
         let (pack, decisions) =
             (option("--pack", self.pack.as_ref()), option("--decisions", self.decisions.as_ref()));
         format!("{TOOL} {command}{pack}{decisions}")
+    }
+
+    /// The file commands cannot read the chart's decisions, so the command line has to bring them.
+    fn convert(&self, options: &str, decided: &Decisions) -> String {
+        let entries = decided.entries.iter().map(|entry| option("--map", Some(entry.to_string())));
+        let accepted =
+            decided.accepted.iter().map(|accepted| option("--decision", Some(accepted.to_string())));
+        let of_chart = entries
+            .chain(accepted)
+            .filter(|_| self.decisions.is_none())
+            .map(|option| format!(" \\\n {option}"));
+        self.on_files(&format!("convert {options} .")) + &of_chart.collect::<String>()
+    }
+
+    /// `verb` comes with its arguments.
+    pub(super) fn kubectl(&self, verb: &str, namespace: &str) -> String {
+        format!("kubectl {verb}{}{}", option("-n", Some(namespace)), self.cluster("--context"))
     }
 
     fn cluster(&self, context_flag: &str) -> String {
@@ -64,7 +95,9 @@ impl Invocation {
         )
     }
 
-    pub(super) fn next(&self, standing: &ClusterStanding, report: &Report) -> Next {
+    pub(super) fn next(&self, situation: &Situation<'_>) -> Next {
+        let Situation { standing, report, decided, job, place } = *situation;
+        let backup = backup_name(place);
         let run = |why: &str, command| Next { why: why.to_owned(), command: Some(command) };
         let helm = |verb: &str, rest: &str| {
             let release = standing.release.as_ref()?;
@@ -90,17 +123,26 @@ impl Invocation {
                     self.on_cluster("status --wait ready"),
                 ),
             },
-            Stage::Downgraded => run("take the migration back.", self.on_cluster("rollback")),
-            Stage::NeedsDecision => {
-                run("take each decision. The plan has the remedies.", self.on_cluster("plan"))
+            Stage::Downgraded | Stage::Upgraded if job.is_some_and(|job| job.state == JobState::Running) => {
+                Next {
+                    why: "wait for the Job, which is at work.".to_owned(),
+                    command: job.map(|job| format!("{} --follow", job.log_command)),
+                }
             }
+            Stage::Downgraded => run("take the migration back.", self.on_cluster("rollback")),
+            Stage::NeedsDecision => by_hand(report, Finding::is_error),
             Stage::Ready if report.finds(|topic| topic == Topic::StillSet) => run(
                 "in your Git repository, convert the removed fields. Then commit and apply.",
-                self.on_files("convert --only fields --write ."),
+                self.convert("--only fields --write", decided),
+            ),
+            Stage::Ready if !Path::new(&backup).exists() => run(
+                "save the originals, and read the plan.",
+                self.on_cluster(&format!("plan --backup {backup}")),
             ),
             Stage::Ready => run(
-                "save the originals and read the plan. Try the new release with `rehearse`, then upgrade the provider.",
-                self.on_cluster("plan --backup before.json"),
+                "try the new release with `rehearse`, then upgrade the provider: set its `spec.package` to that release. \
+                 This waits until you have.",
+                self.on_cluster("status --wait upgraded"),
             ),
             Stage::Upgrading | Stage::Upgraded if report.provider_cannot_manage => run(
                 "this release cannot manage the databases. Check the way back, then downgrade the provider.",
@@ -109,17 +151,27 @@ impl Invocation {
             Stage::Upgrading => {
                 run("wait for the provider's other CRDs.", self.on_cluster("status --wait upgraded"))
             }
+            Stage::Upgraded
+                if report.needs_a_person()
+                    && !report.has(State::Pending)
+                    && !is_mended_by_migrate(report) =>
+            {
+                by_hand(report, Finding::is_error)
+            }
             Stage::Upgraded if report.needs_a_person() => {
                 run("migrate what can be, and read the remedy for what blocks.", self.on_cluster("migrate"))
             }
             Stage::Upgraded => run("migrate what is stored.", self.on_cluster("migrate")),
             Stage::Migrated if report.finds(|topic| topic == Topic::SourceDiffers) => {
-                run("change the sources named above. The plan has each remedy.", self.on_cluster("plan"))
+                by_hand(report, |finding| finding.topic == Topic::SourceDiffers)
             }
             Stage::Migrated if report.has_old_sources() => run(
                 "in your Git repository, convert the rest. See with `diff .` that nothing changes at Linode, then commit and apply.",
-                self.on_files("convert --write ."),
+                self.convert("--write", decided),
             ),
+            Stage::Migrated if report.finds(|topic| topic == Topic::Deferred) => {
+                by_hand(report, |finding| finding.topic == Topic::Deferred)
+            }
             Stage::Migrated => run(
                 "end the window. There is no rollback after this.",
                 self.on_cluster("finish --backup last.json"),
@@ -131,4 +183,33 @@ impl Invocation {
             },
         }
     }
+}
+
+/// One directory can hold the backups of several clusters.
+fn backup_name(place: &Place) -> String {
+    let plain = |context: &String| context.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    format!(
+        "before{}.json",
+        place.context.as_ref().map(|context| format!("-{}", plain(context))).unwrap_or_default()
+    )
+}
+
+fn is_mended_by_migrate(report: &Report) -> bool {
+    let mut findings = report.objects.iter().flat_map(|entry| &entry.findings);
+    findings.any(|finding| [UNDONE.id, LOST_REFERENCE.id].contains(&&*finding.rule))
+}
+
+/// No command of ours moves things on. This is the first thing that a person has to do.
+fn by_hand(report: &Report, is_due: impl Fn(&Finding) -> bool) -> Next {
+    let findings = report.objects.iter().flat_map(|entry| {
+        let findings = entry.findings.iter().filter(|finding| is_due(finding)).map(ToString::to_string);
+        findings.chain(entry.error.clone()).map(|text| format!("{}: {text}", entry.key))
+    });
+    let mut tasks = report.problems.iter().cloned().chain(findings);
+    let first = one_line(&tasks.next().unwrap_or_default());
+    let more = match tasks.count() {
+        0 => String::new(),
+        count => format!(" `{TOOL} plan` shows {count} more."),
+    };
+    Next { why: format!("this needs you. {first}{more}"), command: None }
 }

@@ -48,6 +48,9 @@ impl Migrator {
                 format!("change the sources as shown above, then run `{TOOL} plan` again.")
             }
             Stage::Migrated if report.has_old_sources() => self.after_migration(),
+            Stage::Migrated if report.finds(|topic| topic == Topic::Deferred) => {
+                format!("end the deferrals above when you are ready, and run `{TOOL} migrate`.")
+            }
             Stage::Migrated => format!("run `{TOOL} finish`."),
             Stage::Finishing => format!("run `{TOOL} finish` again."),
             Stage::Finished => format!("nothing is left to convert. `{TOOL} status` says whether the chart is."),

@@ -4,6 +4,7 @@ use console::{measure_text_width, truncate_str};
 use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::base::one_line;
 
+use super::job::{Job, JobState};
 use super::status::{Milestone, Status};
 use super::text::{BOLD, GREEN, RED, YELLOW, paint, wrapped};
 
@@ -20,8 +21,12 @@ impl Status {
                 self.provider.as_deref().unwrap_or("unknown: no Provider object could be read")
             ),
             format!("Stage     {}", paint(BOLD, self.stage)),
-            String::new(),
         ];
+        if let Some(Job { name, state, log_command }) = &self.job {
+            let state = if *state == JobState::Running { "is running" } else { "has failed" };
+            head.extend([format!("Job       {name} {state}. Its log:"), format!("          {log_command}")]);
+        }
+        head.push(String::new());
         head.extend(self.milestones.iter().map(|Milestone { what, done }| match done {
             true => format!("{} {what}", paint(GREEN, "✓")),
             false => format!("· {what}"),

@@ -1,37 +1,28 @@
 //! `status`: where one cluster stands. Its JSON form is a stable interface: only add to it.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 
 use futures::TryStreamExt;
+use linode_migrate_core::authoring::{Release, verify};
+use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::base::{join, one_line, text};
 use linode_migrate_core::change::Side;
 use linode_migrate_core::findings::Severity;
 use linode_migrate_core::handover::Actor;
 use serde::Serialize;
+use serde_json::Value;
 
 use super::Migrator;
 use super::apps::after_settings;
+use super::databases::Database;
 use super::groups::{Group, groups};
-use super::next::{Invocation, Next};
+use super::job::{self, Job};
+use super::next::{Invocation, Next, Situation};
+use super::place::Place;
 use super::report::{Report, State};
 use super::stage::Stage;
-use crate::client::{ApiError, Collection};
-
-/// Which cluster is meant.
-#[derive(Clone, Default, Serialize)]
-pub struct Place {
-    /// None inside a Pod.
-    pub context: Option<String>,
-    pub server: Option<String>,
-}
-
-impl std::fmt::Display for Place {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let parts: Vec<_> =
-            [&self.context, &self.server].into_iter().flatten().map(|part| one_line(part)).collect();
-        f.write_str(&parts.join(" at "))
-    }
-}
+use crate::client::{Collection, Probe};
 
 #[derive(Serialize)]
 pub struct Status {
@@ -46,7 +37,21 @@ pub struct Status {
     pub summary: BTreeMap<State, usize>,
     /// How many objects keep the provider from starting.
     pub undecodable: usize,
+    /// The chart's Job, while it runs or if it has failed.
+    pub job: Option<Job>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub databases: Option<Vec<Database>>,
     pub next: Option<Next>,
+}
+
+pub struct StatusRequest<'r> {
+    pub place: Place,
+    pub invocation: Invocation,
+    /// The caller's own warnings, which are shown with ours.
+    pub notes: Vec<String>,
+    pub with_databases: bool,
+    /// The CRDs of the release that the user means to upgrade to.
+    pub new_release: Option<&'r Release>,
 }
 
 #[derive(Serialize)]
@@ -66,29 +71,32 @@ impl Status {
             blockers: vec![one_line(&format!("{error:#}"))],
             summary: BTreeMap::new(),
             undecodable: 0,
+            job: None,
+            databases: None,
             next: None,
         }
     }
 }
 
 impl Migrator {
-    /// `notes` are the caller's own warnings, which are shown with ours.
-    pub async fn status(
-        &self,
-        place: Place,
-        invocation: &Invocation,
-        notes: Vec<String>,
-    ) -> anyhow::Result<Status> {
-        let report = self.survey(Actor::Migrator).await?.close("");
+    pub async fn status(&self, request: StatusRequest<'_>) -> anyhow::Result<Status> {
+        let StatusRequest { place, invocation, notes, with_databases, new_release } = request;
+        let (mut report, providers) =
+            (self.survey(Actor::Migrator).await?.close(""), self.cluster.our_providers().await?);
+        if report.count_on(Side::After) == 0 {
+            self.check_before_window(&providers, new_release, &mut report).await?;
+        }
         let standing = self.standing(&report).await?;
+        let job = match &standing.release {
+            Some(release) if standing.stage < Stage::Migrated => {
+                let kubectl = |verb: &str| invocation.kubectl(verb, &release.namespace);
+                job::unfinished(&self.cluster, &release.namespace, kubectl).await?
+            }
+            _ => None,
+        };
         let lines = |severity| {
             let line = |Group { finding, objects, .. }: Group<'_>| {
-                let line = format!("{}: {}", finding.rule, objects.listed(2));
-                if finding.topic.names_another_object() {
-                    format!("{line}. {}", finding.message)
-                } else {
-                    line
-                }
+                format!("{}: {}. {}", finding.rule, objects.listed(2), one_line(&finding.message))
             };
             groups(&report, |finding| !finding.topic.names_another_object())
                 .into_iter()
@@ -99,20 +107,32 @@ impl Migrator {
             .objects
             .iter()
             .filter_map(|entry| Some(format!("{}: {}", entry.key, one_line(entry.error.as_ref()?))));
-        let Next { why, command } = invocation.next(&standing, &report);
+        let Next { why, command } = invocation.next(&Situation {
+            standing: &standing,
+            report: &report,
+            decided: &self.cluster.pack.decided,
+            job: job.as_ref(),
+            place: &place,
+        });
         let mut warnings = Vec::new();
         if report.undecodable > 0 {
             warnings.push(format!(
-                "The provider cannot start: {} object(s) are left to reshape.",
+                "The provider cannot start: {} object(s) are left to convert.",
                 report.undecodable
             ));
+        }
+        if report.probe() == Probe::NotPermitted {
+            warnings.push("The webhook was not tried: these credentials may not make a dry run.".to_owned());
         }
         warnings.extend(notes);
         warnings.extend(report.notes.clone());
         warnings.extend(lines(Severity::Warning));
         Ok(Status {
             place,
-            provider: self.provider_package().await?,
+            provider: (!providers.is_empty())
+                .then(|| join(providers.iter().map(|provider| one_line(text(&provider["spec"]["package"]))))),
+            job,
+            databases: if with_databases { Some(self.databases(&report).await?) } else { None },
             stage: standing.stage,
             milestones: self.milestones(standing.stage, &report),
             warnings,
@@ -130,13 +150,13 @@ impl Migrator {
             (count(&[State::Pending, State::Blocked, State::Failed]), report.summary.values().sum::<usize>());
         let is_upgraded = report.count_on(Side::Before) == 0 && report.count_on(Side::After) > 0;
         let and_hand_over =
-            if self.cluster.pack.successions().next().is_some() { ", and hand over" } else { "" };
+            if self.cluster.pack.successions().next().is_some() { ", and move the databases" } else { "" };
         let migrate = match left {
             0 => format!("Convert what is stored{and_hand_over}"),
             _ => format!("Convert what is stored{and_hand_over}: {left} of {all} objects left"),
         };
         let milestones = [
-            ("Install the chart, with the bridge live".to_owned(), stage > Stage::NotLive),
+            ("Install the webhook".to_owned(), stage > Stage::NotLive),
             ("Take every decision".to_owned(), stage > Stage::NoProvider && !report.needs_a_person()),
             ("Upgrade the provider".to_owned(), is_upgraded),
             (migrate, stage >= Stage::Migrated),
@@ -149,14 +169,37 @@ impl Migrator {
         milestones.into_iter().map(|(what, done)| Milestone { what, done }).collect()
     }
 
-    async fn provider_package(&self) -> Result<Option<String>, ApiError> {
-        let providers = self.cluster.list(Collection::new("pkg.crossplane.io/v1", None, "providers"), None);
-        let packages = providers.map_ok(|provider| one_line(text(&provider["spec"]["package"])));
-        let mut packages: Vec<_> = match packages.try_collect().await {
-            Err(ApiError::Refused { code: 403, .. }) => Vec::new(),
-            listed => listed?,
-        };
-        packages.retain(|package| package.contains(self.cluster.pack.provider()));
-        Ok((!packages.is_empty()).then(|| join(packages)))
+    /// Adds the problems that only the Provider's own settings and its next release show.
+    async fn check_before_window(
+        &self,
+        providers: &[Value],
+        new_release: Option<&Release>,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
+        let (cluster, pack) = (&self.cluster, &*self.cluster.pack);
+        for provider in providers.iter().filter(|_| pack.successions().next().is_some()) {
+            report.problems.extend(cluster.config_without_policies(provider).await?.map(|name| {
+                format!(
+                    "The DeploymentRuntimeConfig {name:?} turns management policies off, and `migrate` needs them. Take \
+                     that setting out."
+                )
+            }));
+        }
+        let Some(new_release) = new_release else { return Ok(()) };
+        let (mut installed, mut crds) = (Release::default(), pin!(cluster.list(Collection::crds(), None)));
+        let domain =
+            pack.groups().next().and_then(|kind| kind.group.split_once('.')).map_or("", |(_, domain)| domain);
+        while let Some(crd) = crds.try_next().await? {
+            if text(&crd["spec"]["group"]).ends_with(domain) {
+                installed.add(&crd).map_err(anyhow::Error::msg)?;
+            }
+        }
+        if !verify(pack, &installed, new_release).passes() {
+            report.problems.push(format!(
+                "The rules do not cover that release of the provider, so do not upgrade to it. `{TOOL} rules verify` with \
+                 the old and the new package lists what is missing."
+            ));
+        }
+        Ok(())
     }
 }

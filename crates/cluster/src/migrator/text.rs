@@ -163,10 +163,10 @@ impl Report {
         let absent = self.crds.len() - before - after;
         let webhook = match self.probe() {
             Probe::Untested => None,
-            Probe::Live => Some("reachable, and the bridge is live"),
+            Probe::Live => Some("ready"),
             Probe::NotPermitted => Some("unknown, as these credentials may not make a dry run"),
             Probe::Obstructed(_) => Some("unknown, as something else refuses our dry runs"),
-            Probe::NotBridged => Some("the bridge is not live"),
+            Probe::NotBridged => Some("not ready, as the CRDs do not take both forms yet"),
             Probe::WebhookSilent => Some("not installed, or not reachable"),
         };
         let counts = join(self.summary.iter().map(|(state, count)| format!("{count} {state}")));

@@ -12,7 +12,7 @@ use futures::future::try_join_all;
 use linode_migrate_core::base::{Managed, Object};
 use linode_migrate_core::bridge::Crds;
 use linode_migrate_core::handover::{
-    Complaint, Move, Step, Trial, is_trial_copy, predict_next_step, provider_config,
+    Complaint, Move, Step, Trial, is_deferred, is_trial_copy, predict_next_step, provider_config,
 };
 use linode_migrate_core::rules::{Kind, Succession};
 use serde_json::Value;
@@ -73,6 +73,7 @@ impl Migrator {
             let (trial, config) =
                 (Trial { pack, succession, crd, original }, provider_config(original).to_owned());
             let is_due = original.external_name().is_some()
+                && !is_deferred(pack, original)
                 && !failed_configs.contains(&config)
                 && matches!(predict_next_step(pack, succession, original, &[]), Step::Do(Move::Claim, _));
             let (true, Ok(copy)) = (is_due, trial.copy(COPY_NAME)) else { continue };

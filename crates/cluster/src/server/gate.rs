@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::{TryStreamExt, future};
-use linode_migrate_core::admission::{Verdict, against_downgrade, against_upgrade};
+use linode_migrate_core::admission::{Request, Verdict, against_downgrade, against_upgrade};
 use linode_migrate_core::change::Side;
 use linode_migrate_core::handover::summary;
 use tokio::time::timeout;
@@ -14,9 +14,9 @@ use crate::client::Collection;
 /// Shorter than the webhook's timeout, so that the user gets what was found so far.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(8);
 
-pub async fn review(server: &Server) -> Verdict {
+pub async fn review(server: &Server, request: &Request) -> Verdict {
     let mut reasons = Vec::new();
-    let unfinished = match timeout(CHECK_TIMEOUT, collect_reasons(server, &mut reasons)).await {
+    let unfinished = match timeout(CHECK_TIMEOUT, collect_reasons(server, request, &mut reasons)).await {
         Ok(Ok(())) => None,
         Ok(Err(error)) => Some(format!("Not every object could be checked: {error:#}")),
         Err(_) => Some("Not every object could be checked in time".to_owned()),
@@ -25,8 +25,17 @@ pub async fn review(server: &Server) -> Verdict {
     server.settings.gate.verdict(reasons)
 }
 
-async fn collect_reasons(server: &Server, reasons: &mut Vec<String>) -> anyhow::Result<()> {
+async fn collect_reasons(
+    server: &Server,
+    request: &Request,
+    reasons: &mut Vec<String>,
+) -> anyhow::Result<()> {
     let (cluster, pack) = (&server.cluster, &*server.cluster.pack);
+    if !cluster.is_our_provider(&request.old_object).await?
+        && !cluster.is_our_provider(&request.object).await?
+    {
+        return Ok(());
+    }
     let crds = cluster.read_crds().await?;
     let is_upgraded = pack.kinds().any(|kind| crds.side(pack, kind) == Some(Side::After));
     let list = |kind| cluster.list(Collection::of(kind), None);

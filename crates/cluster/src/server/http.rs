@@ -108,7 +108,7 @@ async fn convert(State(server): State<Arc<Server>>, request: Request) -> Respons
 async fn decide(server: &Server, hook: Hook, request: &admission::Request) -> Verdict {
     let subject = Subject::of(&server.cluster.pack, request);
     if let Subject::Provider = subject {
-        return Box::pin(gate::review(server)).await;
+        return Box::pin(gate::review(server, request)).await;
     }
     let needs = Needs::of(&server.admission(&server.known.borrow()), hook, subject, request);
     let Some(fresh) = server.read_fresh(needs, request.object.name()).await else {

@@ -30,7 +30,6 @@ use linode_migrate_core::admission::{Admission, ClusterCache, Gate, RemovedField
 use linode_migrate_core::base::Object;
 use linode_migrate_core::base::names::TOOL;
 use serde_json::{Value, json};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
 pub use self::authority::Lifetimes;
@@ -98,7 +97,7 @@ impl Server {
 
 pub async fn serve(cluster: Cluster, settings: Settings) -> anyhow::Result<()> {
     supervisor::log_panics();
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let terminated = crate::signals::termination()?;
     let server = Arc::new(Server {
         views: Views::new(&cluster.pack),
         cluster,
@@ -111,7 +110,7 @@ pub async fn serve(cluster: Cluster, settings: Settings) -> anyhow::Result<()> {
     });
     let (stop, stopping) = watch::channel(false);
     let on_signal = async {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        terminated.await;
         tracing::info!("draining");
         server.draining.store(true, Ordering::Relaxed);
         stop.send_replace(true);

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use futures::future::{try_join, try_join_all};
 use futures::{StreamExt, TryStreamExt, stream};
 use linode_migrate_core::admission::{FreshReads, Needs};
 use linode_migrate_core::base::{CompositeSettings, Object, ObjectKey};
@@ -19,7 +20,8 @@ use crate::client::{ApiError, Collection, MAX_SILENCE};
 /// A review reads the CRD again after this long, because the CRD decides which way a value is converted.
 const CRD_CONFIRMED_FOR: Duration = Duration::from_millis(250);
 /// Shorter than the webhook's timeout, so that the user gets our reason.
-const READ_TIMEOUT: Duration = Duration::from_secs(7);
+const READ_TIMEOUT: Duration = Duration::from_millis(8500);
+const COMPOSITES_TIMEOUT: Duration = Duration::from_millis(2300);
 const READS_AT_ONCE: usize = 16;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -95,9 +97,15 @@ impl Server {
     /// `name` is that of the object under review.
     pub(super) async fn read_fresh(&self, needs: Needs<'_>, name: &str) -> Option<FreshReads> {
         let confirm = async {
-            for kind in &needs.crds {
-                self.confirm_crd(kind).await?;
-            }
+            let read = |(kind, name): (Kind, String)| async move {
+                self.cluster.get_at_once(&Collection::of(&kind), &name).await
+            };
+            let objects = stream::iter(needs.objects).map(read).buffer_unordered(READS_AT_ONCE);
+            let objects =
+                objects.try_filter_map(|object| std::future::ready(Ok(object))).try_collect::<Vec<_>>();
+            // All at once, or a slow API server's delays would add up.
+            let (_, objects) =
+                try_join(try_join_all(needs.crds.iter().map(|kind| self.confirm_crd(kind))), objects).await?;
             for kind in &needs.cached_objects {
                 if self.known.borrow().crds.get(kind).is_some() {
                     self.views
@@ -105,11 +113,7 @@ impl Server {
                         .await;
                 }
             }
-            let read = |(kind, name): (Kind, String)| async move {
-                self.cluster.get_at_once(&Collection::of(&kind), &name).await
-            };
-            let objects = stream::iter(needs.objects).map(read).buffer_unordered(READS_AT_ONCE);
-            objects.try_filter_map(|object| std::future::ready(Ok(object))).try_collect::<Vec<_>>().await
+            Ok::<_, ApiError>(objects)
         };
         let objects = timeout(READ_TIMEOUT, confirm).await.ok()?.ok()?;
         let mut fresh = FreshReads { objects, ..FreshReads::default() };
@@ -146,7 +150,7 @@ impl Server {
         };
         let answers = stream::iter(composites).map(if_unaffected).buffer_unordered(READS_AT_ONCE);
         answers
-            .take_until(tokio::time::sleep(READ_TIMEOUT / 3))
+            .take_until(tokio::time::sleep(COMPOSITES_TIMEOUT))
             .filter_map(std::future::ready)
             .collect()
             .await

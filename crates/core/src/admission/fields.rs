@@ -10,7 +10,7 @@ use super::review::{Hook, Operation, Request, Verdict, warning};
 use crate::base::{FieldPath, Location, Object, appliers_of, items};
 use crate::change::Side;
 use crate::engine::{self, Target, convert_write, note_sent};
-use crate::findings::{Finding, Topic};
+use crate::findings::{Finding, Severity, Topic};
 use crate::rules::Kind;
 
 pub const UPCOMING: &str = "after the provider upgrade, ";
@@ -64,7 +64,8 @@ pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Req
     if let Some(managed_fields) = stored_managed_fields(request, &object) {
         object["metadata"]["managedFields"] = managed_fields;
     }
-    let mut warnings: Vec<_> = conversion.findings.iter().map(|finding| warning("", finding)).collect();
+    let mut warnings: Vec<_> =
+        conversion.findings.iter().map(|finding| conversion_warning(&input, finding)).collect();
     if crd.side == Side::Before && !request.writes_status() {
         warnings.extend(
             upcoming(admission, &input, &crd.target).iter().map(|finding| warning(UPCOMING, finding)),
@@ -75,6 +76,14 @@ pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Req
             .extend(engine::stale_values(admission.pack, &object).iter().map(|finding| warning("", finding)));
     }
     Verdict { object: Some(object), warnings, findings: conversion.findings, ..Verdict::default() }
+}
+
+/// A note stands for a change that the webhook has made.
+fn conversion_warning(object: &Value, finding: &Finding) -> String {
+    if finding.severity != Severity::Note {
+        return warning("", finding);
+    }
+    format!("{}: converted {}. In its manifest: {}", object.key(), finding.path, finding.fix)
 }
 
 /// Whether the request is a source's apply of `list`, and not a patch of another field by the same field manager.

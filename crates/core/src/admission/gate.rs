@@ -12,7 +12,7 @@ use crate::base::{Managed, Object, join};
 use crate::change::Side;
 use crate::engine::{Target, convert_stored};
 use crate::findings::{Finding, Topic};
-use crate::handover::{Step, predict_next_step};
+use crate::handover::{Step, is_deferred, predict_next_step};
 use crate::rules::{Kind, Pack};
 
 /// The API server cuts warnings off at 4,096 characters in all.
@@ -63,8 +63,8 @@ pub fn against_upgrade(
         .succession_from(kind)
         .map(|succession| predict_next_step(pack, succession, object, others))
     {
-        Some(Step::Blocked(findings)) => findings,
-        Some(Step::Do(..) | Step::Wait(_) | Step::Done(_)) => Vec::new(),
+        Some(Step::Blocked(findings)) if !is_deferred(pack, object) => findings,
+        Some(_) => Vec::new(),
         None => convert_stored(pack, object, &Target::All(Side::After)).findings,
     };
     let mut open: Vec<_> =

@@ -6,7 +6,7 @@ use super::mentions;
 use crate::base::names::ACCEPT;
 use crate::base::{Location, Object, inline_str};
 use crate::findings::Finding;
-use crate::findings::registry::{UNCHECKED_VALUE, UNKNOWN_KIND};
+use crate::findings::registry::{DEFER, UNCHECKED_VALUE, UNKNOWN_KIND};
 use crate::rules::{Kind, Pack, PackError};
 
 pub const CHECK_RENDERED: &str = "Run `check` on the rendered output.";
@@ -63,6 +63,11 @@ impl<'a> Context<'a> {
 
     pub fn accepts(&self, decision: &str) -> bool {
         self.accepted.iter().any(|id| id == decision)
+    }
+
+    /// Whether the user keeps an object of this kind as it is, because its handover is put off.
+    pub(super) fn defers(&self, kind: &Kind) -> bool {
+        self.accepts(DEFER.id) && self.pack.succession_from(kind).is_some()
     }
 
     /// An error for a value that cannot be checked. None once the user accepts `unchecked-value`.

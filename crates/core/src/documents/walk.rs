@@ -56,6 +56,7 @@ pub(super) fn convert_object(context: &Context<'_>, object: &mut Value) -> Vec<R
     }
     let context = &context.for_object(object);
     match context.pack.kind_of(object) {
+        Some(kind) if context.defers(kind) => Vec::new(),
         Some(kind) => managed::convert(context, kind, object),
         None if composition::is_composition(object) => composition::convert(context, object, convert_object),
         None if references::is_usage(object) => references::usage(context, object),

@@ -53,6 +53,8 @@ pub enum Topic {
     Unchecked,
     /// A delivery tool's app lacks a setting that the window needs.
     AppSetting,
+    /// The user has put off the handover of this object.
+    Deferred,
 }
 
 impl Topic {

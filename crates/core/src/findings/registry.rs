@@ -92,6 +92,10 @@ entries! {
         cause: "Type, size, engine, region, label, allow list or maintenance window differs from the live \
             database, under `forProvider` or `initProvider`",
         remedy: "Write the observed value, or accept the change.";
+    DEFER: "defer", Warning, Handover, topic: Topic::Deferred, is_acceptable: true,
+        cause: "You have accepted this for the database, so `migrate` and `convert` leave it out. After the \
+            upgrade it keeps running and stays protected, and nothing manages it.",
+        remedy: "Take the decision out, and run `migrate`. `finish` waits for that.";
     NOT_OBSERVED: "not-observed", Error, Handover,
         cause: "The provider did not report the database as active within `--observe-timeout`",
         remedy: "Start the provider, read its error with the command shown, or wait for a resize to end. Run again.";

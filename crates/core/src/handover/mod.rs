@@ -51,7 +51,7 @@ pub use self::marks::{Handover, Link, Phase, is_active_successor, is_forwarding,
 pub use self::mirror::{mirror, not_forwarded, write_failed};
 pub use self::old_names::names_only_old_kind;
 pub use self::owners::without_handover_pause;
-pub use self::prediction::predict_next_step;
+pub use self::prediction::{is_deferred, predict_next_step};
 pub use self::protection::{
     add_prune_exemptions, is_protected, overrides_argo_cd_exemption, prune_exemptions_patch,
 };

@@ -4,6 +4,8 @@ use serde_json::Value;
 
 use super::{Actor, Step, World, is_usage_of, next, rivals, secret_reference};
 use crate::base::Object;
+use crate::base::names::HANDOVER;
+use crate::findings::registry::DEFER;
 use crate::rules::{Pack, Succession};
 
 /// What `migrate` would do after the upgrade. `others` holds what is known: old and new objects, Secrets, Usages.
@@ -50,4 +52,9 @@ impl<'a> World<'a> {
             overdue: false,
         }
     }
+}
+
+/// Whether the user has put the object's handover off. One that has begun goes on, and so does the rescue from a deletion.
+pub fn is_deferred(pack: &Pack, old: &Value) -> bool {
+    pack.accepts(old, DEFER.id) && old.annotation(HANDOVER).is_none() && !old.is_deleting()
 }

@@ -1,6 +1,7 @@
 //! What a user adds to a pack: table entries, and the lossy decisions that they take.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::str::FromStr;
 
 use serde::Deserialize;
@@ -68,6 +69,21 @@ impl FromStr for Acceptance {
         }
         let object = named.map(|(kind, name)| (kind.to_owned(), name.to_owned()));
         Ok(Self { decision: decision.to_owned(), object })
+    }
+}
+
+impl fmt::Display for TableEntry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}={}", self.table, self.from, self.to)
+    }
+}
+
+impl fmt::Display for Acceptance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.object {
+            Some((kind, name)) => write!(f, "{}:{kind}/{name}", self.decision),
+            None => write!(f, "{}:{EVERY_OBJECT}", self.decision),
+        }
     }
 }
 

@@ -157,6 +157,21 @@ impl Pack {
         group.split('.').nth(1).unwrap_or(group)
     }
 
+    /// Whether a package has one of the usual names of this provider, or of a member of its family.
+    pub fn is_for_package(&self, package: &str) -> bool {
+        let name =
+            package.rsplit('/').next().and_then(|last| last.split([':', '@']).next()).unwrap_or_default();
+        let prefixes = ["provider-upjet-", "provider-family-", "provider-"];
+        let Some(rest) =
+            prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)?.strip_prefix(self.provider()))
+        else {
+            return false;
+        };
+        let is_service =
+            |service: &str| self.groups().any(|kind| kind.group.split('.').next() == Some(service));
+        rest.is_empty() || rest.strip_prefix('-').is_some_and(is_service)
+    }
+
     /// Matches on group and kind: other groups use the same kind names.
     pub fn kind_of(&self, object: &Value) -> Option<&Kind> {
         let version = object["apiVersion"].as_str()?.rsplit('/').next()?;

@@ -1,0 +1,66 @@
+//! Crossplane's objects for the provider that the pack is about.
+
+use futures::TryStreamExt;
+use linode_migrate_core::base::{Object, items, text};
+use serde_json::Value;
+
+use super::{ApiError, Cluster, Collection};
+
+impl Cluster {
+    /// Whether a Provider installs the pack's CRDs. A mirror can give its package any name, so the CRDs' owners
+    /// count too.
+    pub async fn is_our_provider(&self, provider: &Value) -> Result<bool, ApiError> {
+        if self.pack.is_for_package(text(&provider["spec"]["package"])) {
+            return Ok(true);
+        }
+        let Some(revision) = provider["status"]["currentRevision"].as_str() else { return Ok(false) };
+        for kind in self.pack.groups() {
+            let crd = self.get(&Collection::crds(), &kind.crd_name()).await?.unwrap_or_default();
+            if crd.owners().iter().any(|owner| owner.name == revision) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Empty also if these credentials may not list Providers.
+    pub async fn our_providers(&self) -> Result<Vec<Value>, ApiError> {
+        let providers = self.list(Collection::new("pkg.crossplane.io/v1", None, "providers"), None);
+        let mut ours = Vec::new();
+        for provider in permitted(providers.try_collect::<Vec<_>>().await)? {
+            if text(&provider["spec"]["package"]).contains(self.pack.provider())
+                && self.is_our_provider(&provider).await?
+            {
+                ours.push(provider);
+            }
+        }
+        Ok(ours)
+    }
+
+    /// The name of the Provider's DeploymentRuntimeConfig, if that turns management policies off.
+    pub async fn config_without_policies(&self, provider: &Value) -> Result<Option<String>, ApiError> {
+        let name = provider["spec"]["runtimeConfigRef"]["name"].as_str().unwrap_or("default");
+        let configs = Collection::new("pkg.crossplane.io/v1beta1", None, "deploymentruntimeconfigs");
+        let config = permitted(self.get(&configs, name).await)?.unwrap_or_default();
+        let turns_off = |container: &Value| {
+            let is_flag = |argument: &Value| {
+                ["--no-enable-management-policies", "--enable-management-policies=false"]
+                    .contains(&text(argument))
+            };
+            let is_variable =
+                |pair: &Value| pair["name"] == "ENABLE_MANAGEMENT_POLICIES" && pair["value"] == "false";
+            items(&container["args"]).iter().any(is_flag) || items(&container["env"]).iter().any(is_variable)
+        };
+        let containers =
+            items(&config["spec"]["deploymentTemplate"]["spec"]["template"]["spec"]["containers"]);
+        Ok(containers.iter().any(turns_off).then(|| name.to_owned()))
+    }
+}
+
+/// Nothing, in the place of a refusal to read.
+pub fn permitted<T: Default>(answer: Result<T, ApiError>) -> Result<T, ApiError> {
+    match answer {
+        Err(ApiError::Refused { code: 403, .. }) => Ok(T::default()),
+        answer => answer,
+    }
+}

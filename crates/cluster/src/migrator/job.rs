@@ -1,0 +1,44 @@
+//! The chart's Job, as `status` shows it.
+
+use futures::TryStreamExt;
+use linode_migrate_core::base::names::TOOL;
+use linode_migrate_core::base::{ConditionStatus, Managed, Object, text};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::client::{ApiError, Cluster, Collection, permitted};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Job {
+    pub name: String,
+    pub state: JobState,
+    pub log_command: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum JobState {
+    Running,
+    Failed,
+}
+
+/// The latest Job in the namespace, unless it has succeeded. `kubectl` makes a whole command from a verb with its arguments.
+pub async fn unfinished(
+    cluster: &Cluster,
+    namespace: &str,
+    kubectl: impl Fn(&str) -> String,
+) -> Result<Option<Job>, ApiError> {
+    let ours = format!("app.kubernetes.io/name={TOOL}");
+    let jobs = cluster.list(Collection::new("batch/v1", Some(namespace), "jobs"), Some(&ours));
+    let jobs: Vec<Value> = permitted(jobs.try_collect().await)?;
+    let Some(job) = jobs.iter().max_by_key(|job| text(&job["metadata"]["creationTimestamp"])) else {
+        return Ok(None);
+    };
+    let is = |condition| job.condition(condition).status == ConditionStatus::True;
+    Ok((!is("Complete")).then(|| Job {
+        name: job.name().to_owned(),
+        state: if is("Failed") { JobState::Failed } else { JobState::Running },
+        log_command: kubectl(&format!("logs job/{}", job.name())),
+    }))
+}
