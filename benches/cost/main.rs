@@ -12,6 +12,7 @@ mod memory;
 mod migrate;
 mod packs;
 mod plan;
+mod rest;
 mod sources;
 mod sweep;
 mod table;
@@ -25,11 +26,12 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Benchmark = fn(&mut Table);
 
-const BENCHMARKS: [(&str, Benchmark); 12] = [
+const BENCHMARKS: [(&str, Benchmark); 13] = [
     ("create", admission::creates),
     ("edit", admission::edits),
     ("throughput", throughput::run),
     ("memory", memory::run),
+    ("rest", rest::run),
     ("large", large::run),
     ("migrate", migrate::run),
     ("handover", handover::run),

@@ -25,7 +25,11 @@ impl Table {
     }
 
     pub fn memory(&mut self, work: &str, mebibytes: f64) {
-        self.figures.push(format!("| {work} | {mebibytes:.1} MiB | | |"));
+        self.figure(work, mebibytes, "MiB");
+    }
+
+    pub fn figure(&mut self, work: &str, measured: f64, unit: &str) {
+        self.figures.push(format!("| {work} | {measured:.1} {unit} | | |"));
     }
 
     /// Where the time of one operation goes.

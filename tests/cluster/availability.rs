@@ -154,7 +154,7 @@ fn with_every_replica_down_only_old_shapes_are_refused() {
     estate::store(cluster);
     scene.switch_to(Side::After);
     cluster.tool("migrate --name orders,logs,web,reader").ok();
-    cluster.tool("plan --kind Instance").ok().says("Webhook: reachable, and the bridge is live");
+    cluster.tool("plan --kind Instance").ok().says("Webhook: ready");
     scene.release.kill_all();
 
     scene.provider.cloud().labelled("orders")["status"] = "updating".into();

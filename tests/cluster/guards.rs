@@ -77,7 +77,7 @@ fn doubtful_databases_are_reported_and_left_alone() {
     for (name, rule, fix) in [
         ("stale", "stale-id", "If it is gone, delete this object"),
         ("drifted", "spec-differs", "Write `type: g6-standard-4`"),
-        ("busy", "not-observed", "run `migrate` again"),
+        ("busy", "not-observed", "run the command again"),
         ("unfinished", "unfinished-create", "remove the annotation"),
         ("nameless", "no-external-name", "set crossplane.io/external-name"),
         ("leaving", "being-deleted", "recover"),

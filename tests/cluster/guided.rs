@@ -6,7 +6,8 @@ use std::io::Write;
 use harness::*;
 use tokio::signal::unix::{SignalKind, signal};
 
-const MOST_COMMANDS: usize = 8;
+/// The README's eight, and the one that waits for the upgrade.
+const MOST_COMMANDS: usize = 9;
 
 struct Story {
     terminal: Terminal,
@@ -26,6 +27,25 @@ impl Story {
         let lines = output.stdout.lines().filter(|line| !command.contains("helm install") || !is_helms(line));
         self.tell(&lines.collect::<Vec<_>>().join("\n"));
         output
+    }
+
+    /// The README opens with these two.
+    fn apply_old_forms(&mut self) {
+        self.tell("# An old form is converted on apply. A removed field is rejected, with the fix.");
+        let logs = include_str!("fixtures/shop.yaml").split("---").last().unwrap().replace("logs", "assets");
+        for (file, manifest, code) in
+            [("carts.yaml", windowed("carts", MAP_WINDOW).to_string(), 0), ("assets.yaml", logs, 1)]
+        {
+            self.terminal.write(file, &manifest);
+            let output =
+                self.show(".", &format!("kubectl apply --dry-run=server -f {file}")).exits(code).stdout;
+            let words = |text: &str| text.split_whitespace().collect::<String>();
+            let readme = words(include_str!("../../README.md"));
+            assert!(
+                readme.contains(&words(&output.replace(" (server dry run)", ""))),
+                "the README lacks: {output}"
+            );
+        }
     }
 }
 
@@ -77,6 +97,14 @@ fn status_leads_through_the_window() {
         commands += command.split("&&").count();
         assert!(commands <= MOST_COMMANDS, "{stages:?}");
 
+        if why.contains("then upgrade the provider") {
+            story.tell("# You upgrade the provider.");
+            assert_eq!(set_package(&cluster, "provider-linode:new").ok().stderr, "");
+            provider.stop();
+            crds::write(&cluster, Side::After);
+            provider.restart(Side::After);
+            story.apply_old_forms();
+        }
         let is_in_git = why.contains("in your Git repository");
         story.show(if is_in_git { "git" } else { "." }, command).ok();
         if is_in_git {
@@ -84,12 +112,6 @@ fn status_leads_through_the_window() {
             story.terminal.run("kubectl apply -f git").ok();
             let is_released = |old: &serde_json::Value| ["", "released"].contains(&&*phase(old));
             cluster.api.until("MySQL", "orders", "is not forwarded", is_released);
-        } else if why.contains("then upgrade the provider") {
-            story.tell("# You upgrade the provider.");
-            assert_eq!(set_package(&cluster, "provider-linode:new").ok().stderr, "");
-            provider.stop();
-            crds::write(&cluster, Side::After);
-            provider.restart(Side::After);
         }
     }
     stages.dedup();

@@ -80,7 +80,7 @@ fn every_documented_command_runs_as_written() {
     reader.run("linode-migrate status").exits(1).says("not-installed");
     reader.run("chart migrate-chart").ok();
     reader.run(r#"image.repository="${IMAGE:?}""#).ok();
-    reader.run("--backup before.json").exits(1).says("monthly-window").says("bridge is live");
+    reader.run("--backup before.json").exits(1).says("monthly-window").says("Webhook: ready");
     reader.run("-f decisions.yaml").ok();
     reader.run("--only fields --write manifests/").ok();
     apply(&mut reader);

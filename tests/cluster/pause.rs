@@ -23,7 +23,7 @@ fn the_sweep_shows_its_progress_and_needs_one_review_for_each_object() {
     crds::write(&cluster, Side::After);
     cluster
         .tool("status")
-        .says(&format!("The provider cannot start: {COPIES} object(s) are left to reshape."));
+        .says(&format!("The provider cannot start: {COPIES} object(s) are left to convert."));
     assert_eq!(undecodable(), COPIES);
 
     step("The controller starts while its probe cannot pass, and then it can");

@@ -45,7 +45,7 @@ fn rollback_gives_back_the_originals_and_finish_leaves_nothing() {
     cluster.kubectl("delete mysql newcomer").ok();
     scene.switch_to(Side::Before);
     // The old provider is running, and must not take this for a new database.
-    cluster.apply("", &old_database("MySQL", "newcomer")).ok().says("this alias is forwarded");
+    cluster.apply("", &old_database("MySQL", "newcomer")).ok().says("your edit is passed on");
     cluster.tool("finish").exits(1).says("nothing was changed").says("with `linode-migrate rollback`");
     cluster.tool("rollback --dry-run").exits(1).says("left-unmanaged").says("begin to give control back");
     scene.release.run_job("--set migrator.command=rollback").ok();

@@ -85,7 +85,7 @@ fn each_stage_has_its_screen_and_its_plan() {
     asks("migrate", "\n")
         .exits(1)
         .says("Cluster: test at https://127.")
-        .says("Migrate it? [y/N]")
+        .says("move 2 databases to the new kinds, on test? [y/N]")
         .says("Nothing was changed");
     assert_eq!(cluster.api.list("MySQLv2"), [Value::Null; 0]);
     asks("migrate --name orders", "y\n").ok().says("1 forwarding");

@@ -1,5 +1,7 @@
 //! Replicas whose view of the cluster is behind, and failures that must not stay in a log.
 
+use std::time::Duration;
+
 use harness::nat::Nat;
 use harness::*;
 use serde_json::{Value, json};
@@ -52,6 +54,19 @@ fn a_stale_view_does_no_harm_and_a_failure_shows() {
         .denied("cannot reach the API server to confirm its view");
     forget(true);
     until("both are ready", || readiness().iter().all(|answer| answer.starts_with("HTTP/1.1 200")));
+
+    step("Edits pass while the API server takes 4 s to answer");
+    let delay = |seconds| {
+        scene.release.nat.lock().unwrap().as_ref().unwrap().delay.send_replace(Duration::from_secs(seconds))
+    };
+    delay(4);
+    cluster.apply("--dry-run=server", &windowed("patient", MAP_WINDOW)).ok().says("converted");
+    cluster
+        .apply("--dry-run=server", &windowed("carts", &MAP_WINDOW.replace("22", "3")))
+        .ok()
+        .says("converted");
+    assert!(readiness().iter().all(|answer| answer.starts_with("HTTP/1.1 200")));
+    delay(0);
 
     a_wrong_shape_is_repaired(&scene);
     scene.provider.restart(Side::After);
@@ -154,5 +169,7 @@ fn a_pending_deletion_is_named_before_a_downgrade(scene: &Scene) {
         .ok()
         .says(r#"MySQL "doomed" is being deleted: a downgrade deletes its database"#);
     set_package(cluster, "provider-other:v1").ok().says("doomed");
-    assert_eq!(set_package(cluster, "provider-other:v2").ok().stderr, "");
+    for other in ["provider-other:v2", "linode/provider-ceph:v1", "provider-linode-dns:v1"] {
+        assert_eq!(set_package(cluster, other).ok().stderr, "");
+    }
 }

@@ -38,8 +38,8 @@ fn a_cluster_upgraded_first_gets_back_what_it_still_knows() {
         "observed/status",
         &yaml(&format!("status: {{atProvider: {{updates: {LIST_WINDOW}}}}}")),
     );
-    cluster.tool("plan").says("the bridge is not live").says("any write without it loses values");
-    cluster.tool("migrate --timeout 1s").exits(1).says("the bridge is not in its CRD");
+    cluster.tool("plan").says("Webhook: not ready").says("any write without it loses values");
+    cluster.tool("migrate --timeout 1s").exits(1).says("its CRD does not take both forms yet");
 
     let release = Release::install(&cluster, "--set replicas=1");
     let report = release.run_job("--set migrator.format=json").exits(1).json();
@@ -73,10 +73,10 @@ fn anothers_webhook_is_not_blamed_on_ours(cluster: &ControlPlane) {
     }
     cluster.api.create(&configuration);
     let plan = eventually("it takes effect", || {
-        Some(cluster.tool("plan --kind Instance")).filter(|plan| !plan.stdout.contains("the bridge is live"))
+        Some(cluster.tool("plan --kind Instance")).filter(|plan| !plan.stdout.contains("Webhook: ready"))
     });
     assert!(!plan.says("Webhook: unknown").says("a.example.org").stdout.contains("Next: install"));
-    cluster.tool("plan --kind Bucket").says("the bridge is live");
+    cluster.tool("plan --kind Bucket").says("Webhook: ready");
 }
 
 #[test]

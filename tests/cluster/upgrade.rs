@@ -65,7 +65,7 @@ fn the_whole_upgrade() {
     removed_fields_are_rejected_or_converted(&scene);
 
     step("Deleting an alias leaves the database and its Secret");
-    cluster.kubectl("delete mysql/orders postgresql/billing").ok().says("this is an alias");
+    cluster.kubectl("delete mysql/orders postgresql/billing").ok().says("only this old object goes");
     cluster.await_garbage_collection();
     assert_secrets_are_intact(cluster, &original);
     assert_eq!(scene.provider.ledger(), [""; 0]);
@@ -189,7 +189,7 @@ fn hand_over(scene: &Scene, original: &Snapshot) {
 fn assert_secrets_are_intact(cluster: &ControlPlane, original: &Snapshot) {
     for name in DATABASES_WITH_SECRETS {
         let (now, before) = (cluster.api.get("Secret", name), &original[&format!("Secret/{name}")]);
-        assert!(before["data"]["password"].is_string());
+        assert!(before["data"]["attribute.root_password"].is_string());
         assert_eq!((&now["metadata"]["uid"], &now["data"]), (&before["metadata"]["uid"], &before["data"]));
     }
 }

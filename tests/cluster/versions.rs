@@ -151,7 +151,10 @@ fn pack() -> Value {
     let mut pack = yaml(PACK);
     let kinds = KINDS.map(|kind| (kind, merged(pack["kinds"][kind].take(), &format!("newVersion: {NEW}"))));
     pack["kinds"] = kinds.into_iter().collect();
-    pack["rules"].as_array_mut().unwrap().truncate(2);
+    pack["rules"]
+        .as_array_mut()
+        .unwrap()
+        .retain(|rule| ["updates-list", "vpc-nat-list"].iter().any(|id| rule["id"] == *id));
     pack
 }
 

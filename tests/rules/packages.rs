@@ -3,11 +3,18 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use axum::Router;
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
 use harness::files::Repo;
 use harness::packs::{ACME_NEW, ACME_OLD};
+use harness::tunnel::Tunnel;
+use harness::{Output, https};
+use serde_json::json;
 
 const META: &str = "apiVersion: meta.pkg.crossplane.io/v1\nkind: Provider\nmetadata: {name: acme}\n---\n";
 
@@ -93,4 +100,67 @@ fn a_package_gives_what_its_crds_give_and_a_bad_one_says_why() {
         diff("cut.xpkg").exits(2).says("cut.xpkg: it is no image archive");
     }
     diff("provider-acme:v1").exits(2).says("A package is named REGISTRY/REPOSITORY:TAG");
+}
+
+/// Answers for `image` under any name, to whoever has bought a token with ann's password or her identity token.
+fn guarded(crane: &Path, image: &str, uri: &Uri, headers: &HeaderMap, form: &str) -> Response {
+    let header = |name| headers.get(name).map_or("", |value| value.to_str().unwrap());
+    let is_ann = header("authorization") == "Basic YW5uOnNlY3JldA==" || form.contains("refresh_token=anns&");
+    let fetch = |arguments: [&str; 2]| Command::new(crane).args(arguments).output().unwrap().stdout;
+    match uri.path().rsplit('/').take(2).collect::<Vec<_>>()[..] {
+        ["token", _] if is_ann => {
+            json!({"token": "bought", "access_token": "bought"}).to_string().into_response()
+        }
+        [_, "manifests"] if header("authorization") == "Bearer bought" => {
+            fetch(["manifest", image]).into_response()
+        }
+        [digest, "blobs"] if header("authorization") == "Bearer bought" => {
+            fetch(["blob", &format!("{}@{digest}", image.rsplit_once(':').unwrap().0)]).into_response()
+        }
+        _ => {
+            let host = uri.authority().map_or(header("host"), |authority| authority.as_str());
+            let challenge = format!(r#"Bearer realm="https://{host}/token",service="test""#);
+            (StatusCode::UNAUTHORIZED, [("www-authenticate", challenge)]).into_response()
+        }
+    }
+}
+
+#[test]
+fn a_registry_with_tls_gets_the_login_that_docker_has_for_it() {
+    const HELPER: &str = r#"#!/bin/sh
+read -r server
+[ "$server" = https://index.docker.io/v1/ ] && echo '{"Username": "ann", "Secret": "secret"}'
+"#;
+    let (registry, repo) =
+        (Registry::start(), Repo::with(&[("old.yaml", ACME_OLD), ("docker-credential-test", HELPER)]));
+    fs::set_permissions(repo.path("docker-credential-test"), fs::Permissions::from_mode(0o700)).unwrap();
+    let stream = format!("{META}{ACME_NEW}");
+    let ([image, _], crane) =
+        (registry.publish(&repo, "v1", ("package.yaml", &stream, stream.len())), registry.crane.clone());
+    let answer = async move |uri: Uri, headers: HeaderMap, form: String| {
+        guarded(&crane, &image, &uri, &headers, &form)
+    };
+    let names = ["0.0.0.0", "index.docker.io", "xpkg.crossplane.io"];
+    let tunnel = Tunnel::to(https::serve(Router::new().fallback(answer), &names, &repo.path("trust.crt")));
+    let pull = |package: &str, logins: serde_json::Value| {
+        fs::write(repo.path("config.json"), logins.to_string()).unwrap();
+        let mut command = repo.command(&["rules", "diff", "old.yaml", package]);
+        command.env_clear().envs(["DOCKER_CONFIG", "PATH"].map(|name| (name, repo.path(""))));
+        command
+            .env("HTTPS_PROXY", format!("http://{}", tunnel.address))
+            .env("SSL_CERT_FILE", repo.path("trust.crt"));
+        Output::from(command.output().unwrap())
+    };
+    let password = json!({"auth": "YW5uOnNlY3JldA=="});
+
+    // Only the proxy leads to this one. So it is known to be in use before a real registry is named.
+    let private = "0.0.0.0:1/acme/provider:v1";
+    pull(private, json!({"auths": {"0.0.0.0:1": password}})).ok().says("retry");
+    pull(private, json!({"auths": {"0.0.0.0:1": {"identitytoken": "anns"}}})).ok().says("retry");
+    pull(private, json!({"auths": {"0.0.0.0:1": {"identitytoken": "other"}}}))
+        .exits(2)
+        .says("identity token");
+    pull(private, json!({})).exits(2).says("cannot pull it");
+    pull("docker.io/acme/provider:v1", json!({"credsStore": "test"})).ok().says("retry");
+    pull("acme/provider:v1", json!({"auths": {"xpkg.crossplane.io": password}})).ok().says("retry");
 }

@@ -93,7 +93,11 @@ pub static BACKUPS: LazyLock<HashMap<Stage, Backup>> = LazyLock::new(|| {
     scene.switch_to(Side::Before);
     run_until_stopped("rollback", 1, ["retiring", "retiring", "undoing"]);
     back_up(Stage::RollingBack, Side::Before, &manifests);
-    cluster.tool("rollback").ok();
+    cluster
+        .tool("rollback")
+        .exits(1)
+        .says("18 restored")
+        .says(r#"error[left-unmanaged]: MySQLv2 "switched-"#);
     scene.switch_to(Side::After);
     cluster.tool("migrate").ok();
     switch(&mut manifests[..first_switched]);

@@ -131,7 +131,8 @@ fn restore(stage: Stage, command: Option<&str>) {
         cluster.apply("", &estate::list(&backup.manifests)).ok();
     }
     if let Some(command) = command {
-        cluster.tool(command).ok();
+        // The old provider cannot run the databases whose sources have switched.
+        cluster.tool(command).exits((command == "rollback").into());
     }
     assert_one_manager_each(&cluster, backup);
     assert_eq!(provider.ledger(), [""; 0]);

@@ -106,7 +106,7 @@ fn finish_leaves_no_trap() {
     an_interrupted_run_is_repeated(&scene);
 
     uninstall_and_find_nothing(&scene);
-    assert!(api.get("Secret", "renamed")["data"]["password"].is_string());
+    assert!(api.get("Secret", "renamed")["data"]["attribute.root_password"].is_string());
     step("A rollback to the old kind fails");
     for (name, _) in HELM {
         cluster.helm(&format!("rollback {name} 1")).exits(1).says("MySQL");

@@ -126,7 +126,10 @@ fn carried_settings_and_edits_last(scene: &Scene) {
     step("A rollback keeps all of that");
     scene.switch_to(Side::Before);
     replace();
-    cluster.tool("rollback").ok();
+    cluster
+        .tool("rollback")
+        .exits(1)
+        .says(r#"error[left-unmanaged]: MySQLv2 "replaced", "reused", "revoked""#);
     let old = api.get("MySQL", "edited");
     assert_eq!((phase(&old).as_str(), annotation(&old, "crossplane.io/paused")), ("", "true"));
     assert_eq!(old["spec"]["deletionPolicy"], "Orphan");

@@ -194,6 +194,10 @@ impl ControlPlane {
         self.host.address(subnet, host)
     }
 
+    pub fn server_address(&self) -> std::net::SocketAddr {
+        (self.address(0, 1), API_PORT).into()
+    }
+
     pub fn kubeconfig_of(&self, namespace: &str, account: &str) -> PathBuf {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
         let granted = self.api.send("POST", &path, Some(&json!({"spec": {}}))).unwrap();

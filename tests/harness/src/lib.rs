@@ -9,6 +9,7 @@ mod control_plane;
 pub mod crds;
 pub mod estate;
 pub mod files;
+pub mod https;
 pub mod nat;
 pub mod packs;
 mod process;
@@ -18,6 +19,7 @@ pub mod service;
 pub mod source;
 pub mod syncs;
 mod terminal;
+pub mod tunnel;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
 use super::control_plane::write_kubeconfig;
-use super::{Api, ControlPlane, NAMESPACE, RUNTIME};
+use super::{Api, ControlPlane, NAMESPACE, Process, RUNTIME, binary, until};
 
 pub enum Fault {
     None,
@@ -66,6 +66,31 @@ impl Proxy {
             ),
             script,
         }
+    }
+
+    /// Starts our binary through the proxy. None if it ends before its write of that number, and otherwise the
+    /// process, which is waiting for the answer to that write.
+    pub fn run_until_write(
+        &self,
+        cluster: &ControlPlane,
+        arguments: &str,
+        mut number: usize,
+    ) -> Option<Process> {
+        let (reached, has_reached) = std::sync::mpsc::channel();
+        self.script(move |call| {
+            number = number.saturating_sub(call.is_write.into());
+            let reached = reached.clone();
+            if call.is_write && number == 0 {
+                Fault::Hang(Box::new(move || _ = reached.send(())))
+            } else {
+                Fault::None
+            }
+        });
+        let mut command = cluster.command(binary());
+        command.args(arguments.split(' ')).env("KUBECONFIG", &self.kubeconfig);
+        let mut process = Process::spawn(&mut command, cluster.dir().join("interrupted.log"));
+        until("it writes or ends", || has_reached.try_recv().is_ok() || process.exit_code().is_some());
+        process.exit_code().is_none().then_some(process)
     }
 
     pub fn script(&self, script: impl FnMut(&Call) -> Fault + Send + 'static) {

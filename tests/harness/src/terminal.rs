@@ -81,8 +81,15 @@ impl Terminal {
         };
         for job in api.list("Job").iter().filter(is_new) {
             let ended = release.run_pod_of(job);
-            let count = if ended.code == 0 { "succeeded" } else { "failed" };
-            let status = json!({"status": {"startTime": "2026-01-01T00:00:00Z", count: 1}});
+            let time = "2026-01-01T00:00:00Z";
+            let holding = |types: [&str; 2]| types.map(|name| json!({"type": name, "status": "True"}));
+            let status = if ended.code == 0 {
+                let conditions = holding(["SuccessCriteriaMet", "Complete"]);
+                json!({"startTime": time, "completionTime": time, "succeeded": 1, "conditions": conditions})
+            } else {
+                json!({"startTime": time, "failed": 1, "conditions": holding(["FailureTarget", "Failed"])})
+            };
+            let status = json!({"status": status});
             api.patch("Job", &format!("{}/status", job["metadata"]["name"].as_str().unwrap()), &status);
             self.jobs.push(ended);
         }

@@ -35,4 +35,4 @@ pub use self::releases::Release;
 pub use self::retry::pauses;
 pub use self::settle::{Settled, UNDONE_WRITE_ADVICE};
 pub use self::sweep::Direction;
-pub use self::watch::{MAX_SILENCE, WatchEvent};
+pub use self::watch::{Demand, MAX_HEARTBEAT_SILENCE, MAX_SILENCE, Proof, WatchEvent};

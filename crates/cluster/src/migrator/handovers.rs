@@ -50,7 +50,7 @@ pub async fn preview(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
         // The controller has tried this very step.
         (Some(Step::Do(..)), Some(synced)) if driver.actor == Actor::Migrator && is_handed_over(&old) => {
             let message = format!("Its edits are not forwarded. {}", one_line(synced.message));
-            let fix = "Until then its successor keeps the values that it has.";
+            let fix = "Until then the new object keeps the values that it has.";
             Some(Step::Blocked(vec![WRITE_FAILED.finding(Location::from_keys(&["spec"]), message, fix)]))
         }
         (Some(step @ Step::Do(Move::Claim, _)), _) => {
@@ -120,7 +120,7 @@ fn declared_usages(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
     let needs_copy = |usage: &&Value| usage_copy(usage, driver.succession, old.name()).is_some();
     let finding = |usage: &Value| {
         let message = format!(
-            "{} is declared with this kind, so it does not protect the successor by itself.",
+            "{} is declared with this kind, so it does not protect the new object by itself.",
             usage.key()
         );
         let fix =
@@ -185,7 +185,7 @@ fn changes(case: Case<'_>, old: &Value) -> Vec<Finding> {
     });
     // On the old kind, most of these edits would be invalid.
     for finding in &mut findings {
-        finding.fix = format!("Nothing to do, as `migrate` will: {}", finding.fix);
+        finding.fix = format!("Nothing to do, as `migrate` does this: {}", finding.fix);
     }
     findings
 }

@@ -32,7 +32,11 @@ mod successors;
 mod text;
 mod trial;
 
+use linode_migrate_core::base::Object;
+use linode_migrate_core::base::names::PREDECESSOR;
+use linode_migrate_core::rules::Acceptance;
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -76,6 +80,8 @@ pub struct Migrator {
     matched: RefCell<Matched>,
     /// Some listed object has kept values or a handover that is not released, or is our trial copy.
     saw_migrated_object: Cell<bool>,
+    /// The decisions that annotations hold, on the listed objects whose source may still have an old form.
+    annotated: RefCell<BTreeSet<Acceptance>>,
     backup: Option<PathBuf>,
     /// Draws only on a terminal.
     progress: ProgressBar,
@@ -90,6 +96,7 @@ impl Migrator {
             selection,
             matched: RefCell::default(),
             saw_migrated_object: Cell::new(false),
+            annotated: RefCell::default(),
             backup,
             progress,
         }
@@ -106,6 +113,9 @@ impl Migrator {
             let is_copy = is_trial_copy(object);
             self.saw_migrated_object
                 .update(|saw| saw || is_in_handover || is_copy || has_kept_values(object));
+            if object.annotation(PREDECESSOR).is_none() && object.controller().is_none() {
+                self.annotated.borrow_mut().extend(self.cluster.pack.acceptances_on(object));
+            }
             future::ready(!is_copy && self.selection.selects(object, &mut self.matched.borrow_mut()))
         };
         self.cluster.list(Collection::of(kind), self.selection.labels.as_deref()).try_filter(selects)

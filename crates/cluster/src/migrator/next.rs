@@ -1,12 +1,13 @@
 //! The one command that comes next, as the user would type it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::base::one_line;
 use linode_migrate_core::findings::registry::{LOST_REFERENCE, UNDONE};
 use linode_migrate_core::findings::{Finding, Topic};
-use linode_migrate_core::rules::Decisions;
+use linode_migrate_core::rules::{Acceptance, Decisions};
 use serde::Serialize;
 
 use super::job::{Job, JobState};
@@ -28,6 +29,7 @@ pub(super) struct Situation<'s> {
     pub standing: &'s ClusterStanding,
     pub report: &'s Report,
     pub decided: &'s Decisions,
+    pub annotated: &'s BTreeSet<Acceptance>,
     pub job: Option<&'s Job>,
     pub place: &'s Place,
 }
@@ -55,16 +57,15 @@ impl Invocation {
         format!("{TOOL} {command}{pack}{decisions}")
     }
 
-    /// The file commands cannot read the chart's decisions, so the command line has to bring them.
-    fn convert(&self, options: &str, decided: &Decisions) -> String {
+    /// The file commands cannot read the decisions in the chart or on an object, so the command line brings them.
+    fn convert(&self, options: &str, Situation { decided, annotated, .. }: &Situation<'_>) -> String {
+        let decision = |accepted: &Acceptance| option("--decision", Some(accepted.to_string()));
         let entries = decided.entries.iter().map(|entry| option("--map", Some(entry.to_string())));
-        let accepted =
-            decided.accepted.iter().map(|accepted| option("--decision", Some(accepted.to_string())));
-        let of_chart = entries
-            .chain(accepted)
-            .filter(|_| self.decisions.is_none())
-            .map(|option| format!(" \\\n {option}"));
-        self.on_files(&format!("convert {options} .")) + &of_chart.collect::<String>()
+        let of_chart =
+            entries.chain(decided.accepted.iter().map(decision)).filter(|_| self.decisions.is_none());
+        let mut lines = vec![self.on_files(&format!("convert {options} ."))];
+        lines.extend(of_chart.chain(annotated.iter().map(decision)));
+        lines.join(" \\\n ")
     }
 
     /// `verb` comes with its arguments.
@@ -96,7 +97,7 @@ impl Invocation {
     }
 
     pub(super) fn next(&self, situation: &Situation<'_>) -> Next {
-        let Situation { standing, report, decided, job, place } = *situation;
+        let Situation { standing, report, job, place, .. } = *situation;
         let backup = backup_name(place);
         let run = |why: &str, command| Next { why: why.to_owned(), command: Some(command) };
         let helm = |verb: &str, rest: &str| {
@@ -133,7 +134,7 @@ impl Invocation {
             Stage::NeedsDecision => by_hand(report, Finding::is_error),
             Stage::Ready if report.finds(|topic| topic == Topic::StillSet) => run(
                 "in your Git repository, convert the removed fields. Then commit and apply.",
-                self.convert("--only fields --write", decided),
+                self.convert("--only fields --write", situation),
             ),
             Stage::Ready if !Path::new(&backup).exists() => run(
                 "save the originals, and read the plan.",
@@ -167,7 +168,7 @@ impl Invocation {
             }
             Stage::Migrated if report.has_old_sources() => run(
                 "in your Git repository, convert the rest. See with `diff .` that nothing changes at Linode, then commit and apply.",
-                self.convert("--write", decided),
+                self.convert("--write", situation),
             ),
             Stage::Migrated if report.finds(|topic| topic == Topic::Deferred) => {
                 by_hand(report, |finding| finding.topic == Topic::Deferred)

@@ -120,7 +120,7 @@ async fn recover(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
         match cluster.write(&Write::Create(alias.clone())).await {
             // `Outdated`: the composite has created it already.
             Ok(_) | Err(ApiError::Outdated(_)) => {
-                entry.steps.push("leave an alias for its composite".to_owned());
+                entry.steps.push("leave the old object for its composite".to_owned());
             }
             Err(error) => return Err(error.into()),
         }

@@ -171,9 +171,9 @@ impl Migrator {
                 return Err(error.into());
             }
         }
-        cluster
-            .delete_all(&Collection::new("v1", Some("default"), "events"), &format!("source={TOOL}"))
-            .await?;
+        for ours in [format!("source={TOOL}"), format!("involvedObject.name={}", super::trial::COPY_NAME)] {
+            cluster.delete_all(&Collection::new("v1", Some("default"), "events"), &ours).await?;
+        }
         for release in
             cluster.releases().await?.into_iter().flatten().filter(|release| release.runs(&cluster.pack))
         {
@@ -205,9 +205,14 @@ impl Migrator {
             Some(Phase::Released) => Ok((!old.is_deleting()).then(|| Write::Delete(old.clone()))),
             // It is no alias: the old provider manages it.
             None if side == Side::Before => Ok(None),
-            _ => anyhow::bail!("it appeared while `finish` ran, and is not released"),
+            _ => anyhow::bail!("it appeared while `finish` ran, and no source has the new kind for it"),
         };
-        Ok(if self.settle(old, delete).await? { entry } else { Entry { state: State::Current, ..entry } })
+        if !self.settle(old, delete).await? {
+            return Ok(Entry { state: State::Current, ..entry });
+        }
+        let step =
+            "deleted the old object only; the one of the new kind has the same name, and stays".to_owned();
+        Ok(Entry { steps: vec![step], ..entry })
     }
 
     async fn remove_usage_copies(&self) -> anyhow::Result<()> {

@@ -31,6 +31,19 @@ pub enum State {
     Failed,
 }
 
+impl State {
+    /// For the states whose name does not tell.
+    pub(super) fn meaning(self) -> Option<&'static str> {
+        match self {
+            Self::Forwarding => Some(
+                "Moved to the new kind. Edits of the old object are passed on until its source has that kind.",
+            ),
+            Self::Released => Some("Its source has the new kind now. `finish` deletes only the old object."),
+            _ => None,
+        }
+    }
+}
+
 impl fmt::Display for State {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(text(&json!(self)))

@@ -24,11 +24,11 @@ pub enum Stage {
     NoProvider,
     /// The chart is not installed
     NotInstalled,
-    /// The chart is installed, and the webhook or the bridge is not live
+    /// The chart is installed, and the webhook is not ready
     NotLive,
     /// The provider is the old one again, and `rollback` has work to do
     Downgraded,
-    /// The bridge is live, and a decision is open
+    /// The webhook is ready, and a decision is open
     NeedsDecision,
     /// The provider can be upgraded
     Ready,

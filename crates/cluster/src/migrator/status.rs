@@ -111,6 +111,7 @@ impl Migrator {
             standing: &standing,
             report: &report,
             decided: &self.cluster.pack.decided,
+            annotated: &self.annotated.borrow(),
             job: job.as_ref(),
             place: &place,
         });

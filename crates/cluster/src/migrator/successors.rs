@@ -196,7 +196,9 @@ impl SuccessorCheck<'_> {
             join(&names),
             replace.noun
         );
-        let fix = format!("Add `{lines}` to its manifest, and apply that.");
+        let fix = format!(
+            "Add `{lines}` to its manifest, and apply that. `{TOOL} diff --write` edits a plain one."
+        );
         Some(UNDECLARED_SETTING.finding(Location::from_keys(&["spec"]), message, fix))
     }
 }

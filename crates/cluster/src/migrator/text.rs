@@ -111,6 +111,7 @@ impl Report {
             if !steps.is_empty() {
                 lines.push(format!("  {}", steps.join("; ")));
             }
+            lines.extend(state.meaning().map(|meaning| format!("  {meaning}")));
         }
         let is_named_only = |finding: &Finding| match finding.severity {
             Severity::Note => brevity >= Brevity::NotesNamed,

@@ -21,7 +21,7 @@ use super::Migrator;
 use super::report::{Entry, Report, State};
 use crate::client::Collection;
 
-const COPY_NAME: &str = "linode-migrate-trial";
+pub(super) const COPY_NAME: &str = "linode-migrate-trial";
 
 /// Why no object of a kind is handed over.
 struct Failure {

@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::Server;
 use super::supervisor::keep_running;
 use super::views::View;
-use crate::client::{Cluster, Collection, WatchEvent};
+use crate::client::{Cluster, Collection, Proof, WatchEvent};
 
 pub const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
 
@@ -26,9 +26,7 @@ pub async fn start(server: &Arc<Server>) {
         let (server, kind) = (server.clone(), kind.clone());
         tokio::spawn(async move { keep_running("CRD watch", || follow_crd(&server, &kind)).await });
     }
-    for kind in pack.kinds() {
-        server.views.await_fresh(&View::Crd(kind.clone()), server.cluster.connected_since()).await;
-    }
+    server.views.await_crds().await;
     let kinds = || pack.successions().flat_map(|succession| [succession.old, succession.new]);
     for kind in kinds() {
         let (server, kind) = (server.clone(), kind.clone());
@@ -49,7 +47,7 @@ pub fn changes<T, P: Fn(WatchEvent) -> Option<T>>(
 ) -> impl Stream<Item = T> + use<T, P> {
     let (cluster, (sender, picked)) = (cluster.clone(), mpsc::unbounded());
     let send = move |seen| drop(pick(seen).map(|item| sender.unbounded_send(item)));
-    let watching = async move { cluster.follow(&collection, name.as_deref(), send).await };
+    let watching = async move { cluster.follow(&collection, name.as_deref(), Proof::Rarely, send).await };
     stream::select(picked, watching.into_stream().filter_map(|()| std::future::ready(None)))
 }
 
@@ -79,7 +77,9 @@ async fn follow_crd(server: &Server, kind: &Kind) {
         WatchEvent::Deleted(_) => server.cache_crd(kind, None),
         WatchEvent::Current => server.views.set_current(&view),
     };
-    server.cluster.follow(&Collection::crds(), Some(&kind.crd_name()), on_event).await;
+    let is_first = server.cluster.pack.kinds().next() == Some(kind);
+    let proof = if is_first { Proof::AsHeartbeat } else { Proof::Rarely };
+    server.cluster.follow(&Collection::crds(), Some(&kind.crd_name()), proof, on_event).await;
 }
 
 /// Runs `task` anew whenever `key` changes.
@@ -140,7 +140,7 @@ async fn cache_objects(server: &Server, kind: &Kind) {
         }
         WatchEvent::Current => server.views.set_current(&view),
     };
-    server.cluster.follow(&Collection::of(kind), None, on_event).await;
+    server.cluster.follow(&Collection::of(kind), None, Proof::OnDemand(&server.views.demand), on_event).await;
 }
 
 /// Inserts the summary, or removes the entry if there is none. Returns whether that changed anything.

@@ -15,7 +15,7 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, timeout};
 
 use super::Server;
-use crate::client::{ApiError, Collection, MAX_SILENCE};
+use crate::client::{ApiError, Collection, Demand, MAX_HEARTBEAT_SILENCE, MAX_SILENCE};
 
 /// A review reads the CRD again after this long, because the CRD decides which way a value is converted.
 const CRD_CONFIRMED_FOR: Duration = Duration::from_millis(250);
@@ -35,16 +35,14 @@ pub struct Views {
     current_at: watch::Sender<HashMap<View, Instant>>,
     /// When each CRD was last compared with the API server's. Reviews that come together share one read.
     confirmed_at: HashMap<Kind, Mutex<Option<Instant>>>,
-}
-
-fn is_fresh(current_at: &HashMap<View, Instant>, view: &View) -> bool {
-    current_at.get(view).is_some_and(|at| at.elapsed() < MAX_SILENCE)
+    /// For the views of the objects.
+    pub demand: Demand,
 }
 
 impl Views {
     pub fn new(pack: &Pack) -> Self {
         let confirmed_at = pack.kinds().map(|kind| (kind.clone(), Mutex::default())).collect();
-        Self { current_at: watch::Sender::default(), confirmed_at }
+        Self { current_at: watch::Sender::default(), confirmed_at, demand: Demand::default() }
     }
 
     pub fn set_current(&self, view: &View) {
@@ -58,14 +56,28 @@ impl Views {
     /// For readiness. A watch that restarts promptly does not make the replica unready.
     pub fn follows_crds(&self) -> bool {
         let current_at = self.current_at.borrow();
-        self.confirmed_at.keys().all(|kind| is_fresh(&current_at, &View::Crd(kind.clone())))
+        current_at
+            .iter()
+            .any(|(view, at)| matches!(view, View::Crd(_)) && at.elapsed() < MAX_HEARTBEAT_SILENCE)
+    }
+
+    /// Waits until each CRD has been read once.
+    pub async fn await_crds(&self) {
+        for kind in self.confirmed_at.keys() {
+            let view = View::Crd(kind.clone());
+            drop(self.current_at.subscribe().wait_for(|current_at| current_at.contains_key(&view)).await);
+        }
     }
 
     /// Waits until the view is fresh, and has been current at `since` or later.
-    pub async fn await_fresh(&self, view: &View, since: Instant) {
-        let holds =
-            |current_at: &HashMap<View, Instant>| is_fresh(current_at, view) && current_at[view] >= since;
-        drop(self.current_at.subscribe().wait_for(holds).await);
+    async fn await_fresh(&self, view: &View, since: Instant) {
+        let is_fresh = |at: &Instant| at.elapsed() < MAX_SILENCE && *at >= since;
+        drop(
+            self.current_at
+                .subscribe()
+                .wait_for(|current_at| current_at.get(view).is_some_and(is_fresh))
+                .await,
+        );
     }
 }
 
@@ -96,6 +108,9 @@ impl Server {
     /// Waits until the views that a review needs are current, and reads its objects. None if that takes too long.
     /// `name` is that of the object under review.
     pub(super) async fn read_fresh(&self, needs: Needs<'_>, name: &str) -> Option<FreshReads> {
+        if !needs.cached_objects.is_empty() {
+            self.views.demand.renew();
+        }
         let confirm = async {
             let read = |(kind, name): (Kind, String)| async move {
                 self.cluster.get_at_once(&Collection::of(&kind), &name).await

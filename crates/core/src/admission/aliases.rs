@@ -31,7 +31,7 @@ pub fn convert(
     if request.operation == Operation::Delete {
         let warning = match mark.as_ref().map(|mark| mark.phase) {
             Some(Phase::Forwarding) => Some(format!(
-                "this is an alias: its {new_kind} and the {noun} stay; delete that to delete them"
+                "only this old object goes: its {new_kind} and the {noun} stay; delete that to delete them"
             )),
             None if upgraded && request.old_object.has_finalizer() => Some(format!(
                 "no provider runs {old_kind} any more: this deletion will hang, and a downgrade would delete the {noun}; `{TOOL} recover` keeps it"
@@ -89,12 +89,12 @@ pub fn convert(
     let prefix = if upgraded { "" } else { UPCOMING };
     let mut warnings: Vec<_> = findings.iter().map(|finding| warning(prefix, finding)).collect();
     warnings.push(match mark.as_ref().map(|mark| mark.phase) {
-        Some(Phase::Released) => format!("this {old_kind} is released: edits have no effect, so edit its {new_kind}"),
+        Some(Phase::Released) => format!("edits of this {old_kind} have no effect any more, so edit its {new_kind}"),
         _ if has_returned => format!("this {old_kind} is forwarded to its {new_kind} again; declare only one of the two"),
         Some(Phase::Forwarding) if request.object == request.old_object && marks::source_method(request).is_none() => {
             format!("nothing changed. This {old_kind} is always paused: to pause the {noun}, annotate its {new_kind}")
         }
-        Some(Phase::Forwarding) => format!("{old_kind} is replaced by {new_kind}; this alias is forwarded to it"),
+        Some(Phase::Forwarding) => format!("{old_kind} is replaced by {new_kind}; your edit is passed on to it"),
         _ if !upgraded => format!("{UPCOMING}{old_kind} is replaced by {new_kind}"),
         _ if request.object.external_name().is_some() => {
             format!("{old_kind} is replaced by {new_kind}; nothing manages this {noun} until `migrate` hands it over")

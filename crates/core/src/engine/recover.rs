@@ -98,7 +98,7 @@ impl Search<'_> {
             _ => return,
         }
         let message = format!(
-            "{at} is empty. Any members that it had were pruned before the bridge was installed, or removed since."
+            "{at} is empty. Any members that it had were pruned before the chart was installed, or removed since."
         );
         let fix = match known {
             Some(known) => {

@@ -66,7 +66,7 @@ macro_rules! entries {
 
 entries! {
     NOT_RECOVERABLE: "not-recoverable", Error, Stored,
-        cause: "The value was pruned before the bridge was there",
+        cause: "The value was pruned before the chart was installed",
         remedy: "Apply the converted manifest, or set the field.";
     CANNOT_KEEP: "cannot-keep", Error, Stored,
         cause: "`linode-migrate/kept` is unreadable, or would not fit",
@@ -124,7 +124,7 @@ entries! {
         cause: "Two objects manage one database",
         remedy: "Make all but one observe-only.";
     ID_DIFFERS: "id-differs", Error, Handover,
-        cause: "An alias and its successor name different databases",
+        cause: "The old and the new object name different databases",
         remedy: "Give both the right ID. Nothing is forwarded until then.";
     UNKNOWN_SETTING: "unknown-setting", Error, Handover, is_acceptable: true,
         cause: "The database has a setting that the spec lacks and the pack does not know",
@@ -132,7 +132,7 @@ entries! {
             pack](rule-packs.md#settings-that-the-old-kind-lacks).";
     EXTERNAL_STORE: "external-store", Error, Handover, is_acceptable: true,
         cause: "`publishConnectionDetailsTo` names a store outside this cluster",
-        remedy: "Accept it, migrate, then set `secret.crossplane.io/owner-uid` in the store to the successor's \
+        remedy: "Accept it, migrate, then set `secret.crossplane.io/owner-uid` in the store to the new object's \
             UID.";
     EARLY_SWITCH: "early-switch", Error, Handover, is_acceptable: true,
         cause: "A Composition switches the kind, or the logical name, of databases that are not handed over",
@@ -171,20 +171,20 @@ entries! {
         cause: "The last `migrate` undid this handover. That is known while its Event lives, an hour by default.",
         remedy: "Run `migrate` again. It shows the remedy, or goes on.";
     WRITE_FAILED: "write-failed", Error, Handover,
-        cause: "Something refuses our write, or keeps undoing it. The alias shows `Synced=False`.",
+        cause: "Something refuses our write, or keeps undoing it. The old object shows `Synced=False`.",
         remedy: "Remove the cause in the message. The controller keeps trying, and the edits then arrive.";
     ANNOTATIONS_FULL: "annotations-full", Error, Handover,
         cause: "Our records would not fit in 256 KiB of annotations",
         remedy: "Shorten the object's annotations by the amount shown.";
     SUCCESSOR_DELETED: "successor-deleted", Error, Handover,
-        cause: "The successor was deleted mid-way",
+        cause: "The new object was deleted mid-way",
         remedy: "The old object stays paused. If the database still exists, unpause it and run again.";
     UNREADABLE_MARK: "unreadable-mark", Error, Handover,
         cause: "A later release wrote our annotation, or it was edited",
         remedy: "Use that release.";
     STILL_FORWARDING: "still-forwarding", Error, Handover,
-        cause: "`finish` found an alias in use",
-        remedy: "Switch its source to the new kind. If it has no source, delete the alias.";
+        cause: "`finish` found an old object whose source has not switched",
+        remedy: "Switch its source to the new kind. If it has no source, delete the old object.";
     UNAPPLIED_VALUE: "unapplied-value", Warning, Handover, topic: Topic::SourceDiffers,
         cause: "A value changed with the kind, and client-side Helm did not send it",
         remedy: "Run the patch shown, or give the chart the live value.";
@@ -198,13 +198,13 @@ entries! {
         cause: "`finish` found that only our protection keeps the garbage collector from it",
         remedy: "Remove the owner reference, or annotate `linode-migrate/allow-deletion=true`.";
     ALIAS_DECLARED: "alias-declared", Error, Handover, topic: Topic::StillDeclared,
-        cause: "An [Argo CD](argo-cd.md) or [Flux](flux.md) app still has a released alias",
+        cause: "An [Argo CD](argo-cd.md) or [Flux](flux.md) app still has an old object, though the new one has a source",
         remedy: "Switch the kind in Git, or take the manifest out.";
     SECRET_MISSING: "secret-missing", Warning, Handover,
         cause: "After `recover`, the provider has not written the Secret again",
-        remedy: "Unpause the successor, or read its conditions.";
+        remedy: "Unpause the new object, or read its conditions.";
     STAYS_RELEASED: "stays-released", Warning, Handover,
-        cause: "`rollback` found a successor that a source declares",
+        cause: "`rollback` found a new object that a source declares",
         remedy: "Go back to the old kind in the source, and run `rollback` again.";
     LEFT_UNMANAGED: "left-unmanaged", Error, Handover,
         cause: "The old provider cannot run a `MySQLv2` or `PostgreSQLv2`, and no old object takes this one's \

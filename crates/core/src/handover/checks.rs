@@ -172,7 +172,8 @@ pub fn obstacles(world: &World<'_>) -> Vec<Finding> {
 }
 
 pub fn name_taken(world: &World<'_>, successor: &Value) -> Finding {
-    let message = format!("{} exists already, and is not its successor.", successor.key());
+    let message =
+        format!("{} exists already, and `migrate` has not made it for this object.", successor.key());
     let fix = format!(
         "Set `managementPolicies: [Observe]` on that object, so that its {} stays, and delete it or apply it under another name.",
         world.succession.replace.noun

@@ -51,7 +51,8 @@ impl Comparison<'_> {
         let [source, live, observed] = [source, live, observed].map(unwrapped);
         // Without a value in the spec, the provider asks for what it sees.
         let current = if live.is_null() { observed } else { live };
-        let is_section = at.parts().len() < Section::Desired.path().segments().len();
+        let is_section = at.parts().len() < Section::Desired.path().segments().len()
+            || *at == Location::from_keys(&["metadata", "annotations"]);
         match (source, current) {
             (Value::Object(_), Value::Object(_)) => self.compare_members(at, source, live, observed),
             (Value::Object(_) | Value::Null, _) if is_section => {

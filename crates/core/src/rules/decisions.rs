@@ -31,7 +31,7 @@ pub struct TableEntry {
 }
 
 /// One decision, written `DECISION:KIND/NAME` or `DECISION:*`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Acceptance {
     decision: String,
     /// The kind and the name. None for every object.
@@ -165,6 +165,15 @@ impl Pack {
             self.decided.accepted.push(acceptance.clone());
         }
         Ok(())
+    }
+
+    /// The known decisions in the object's own annotation.
+    pub fn acceptances_on(&self, object: &Value) -> impl Iterator<Item = Acceptance> {
+        let is_known = |id: &&str| self.decisions().any(|known| known == *id);
+        accepted_in(object.annotation(ACCEPT).unwrap_or_default()).filter(is_known).map(|id| Acceptance {
+            decision: id.to_owned(),
+            object: Some((object.kind().to_owned(), object.name().to_owned())),
+        })
     }
 
     /// Whether the decision is accepted for this object, by its annotation or by the added decisions.

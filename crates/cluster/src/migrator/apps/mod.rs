@@ -159,10 +159,12 @@ fn declared_aliases(app: Option<&App>, holdings: &Holdings) -> Option<Finding> {
         holdings.released.iter().filter(is_declared).map(|(alias, _)| alias.clone()).collect();
     let (verb, otherwise) = match app {
         Some(_) => ("still declares", "To go on with the old kind, sync it once."),
-        None => ("cannot be read here, and may still declare", "If Git has neither kind, delete the alias."),
+        None => {
+            ("cannot be read here, and may still declare", "If Git has neither kind, delete the old object.")
+        }
     };
     let message = format!(
-        "It {verb} {}. A released alias forwards nothing, and `{TOOL} finish` would remove it.",
+        "It {verb} {}. Edits of that old object have no effect any more, and `{TOOL} finish` would remove it.",
         listed(&aliases)?
     );
     let fix = format!("Switch the kind in Git with `convert --write`, or take the manifest out. {otherwise}");

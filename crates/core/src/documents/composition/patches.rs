@@ -258,7 +258,7 @@ fn patched_kind(context: &Context<'_>, composed: &Composed<'_>, path: &str, at: 
     context.unchecked(
         at,
         message,
-        &format!("Make it give successors only, such as {}.", inline_str(&succession.new.name)),
+        &format!("Make it give new kinds only, such as {}.", inline_str(&succession.new.name)),
     )
 }
 
