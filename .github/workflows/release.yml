@@ -28,8 +28,35 @@ jobs:
       - run: rustup default 1.95.0
       - run: .ci/run
 
+  desktop:
+    strategy:
+      matrix:
+        include:
+          - {runner: macos-15, platform: macos-arm64}
+          - {runner: macos-15-intel, platform: macos-amd64}
+          - {runner: windows-2025, platform: windows-amd64, ending: .exe}
+    runs-on: ${{ matrix.runner }}
+    defaults:
+      run:
+        shell: bash
+    env:
+      PLATFORM: ${{ matrix.platform }}
+      BINARY: linode-migrate${{ matrix.ending }}
+    steps:
+      - run: git config --global core.autocrlf false
+      - uses: actions/checkout@v5
+      - run: rustup default 1.95.0
+      - run: cargo build --locked --profile dist
+      - name: It converts a manifest
+        run: '"target/dist/$BINARY" convert - <tests/cluster/fixtures/shop.yaml | grep MySQLv2'
+      - run: tar -czf "linode-migrate-$GITHUB_REF_NAME-$PLATFORM.tar.gz" LICENSE -C target/dist "$BINARY"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.platform }}
+          path: "*.tar.gz"
+
   publish:
-    needs: test
+    needs: [test, desktop]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
@@ -50,6 +77,10 @@ jobs:
           yq --inplace '.image.repository = strenv(IMAGE)' charts/linode-migrate/values.yaml
           helm package charts/linode-migrate --destination dist
           helm push dist/linode-migrate-*.tgz "$CHARTS"
+      - uses: actions/download-artifact@v5
+        with:
+          path: dist
+          merge-multiple: true
       - name: Pack the binaries
         run: |
           mkdir completions

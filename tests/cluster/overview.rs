@@ -27,7 +27,9 @@ fn a_reader_sees_the_job_and_each_database_and_a_deferred_one_holds_only_the_end
         estate::list(&[old_database("MySQL", "orders"), estate::manifest("monthly")]).to_string(),
     )
     .unwrap();
-    read(&format!("diff {} --accept monthly-window", source.display())).ok().says("2 unchanged");
+    read(&format!("diff {} --decision monthly-window:MySQL/monthly", source.display()))
+        .ok()
+        .says("2 unchanged");
     checks_before_the_window(cluster);
 
     step("SIGTERM ends `migrate` between two writes, and the Job does the rest");
@@ -40,7 +42,8 @@ fn a_reader_sees_the_job_and_each_database_and_a_deferred_one_holds_only_the_end
     scene.release.upgrade("--set migrator.enabled=true");
     read("status").says("is running").says("wait for the Job").says("kubectl logs job/linode-migrate");
     let job = format!("{}/status", api.list("Job")[0]["metadata"]["name"].as_str().unwrap());
-    let conditions = ["FailureTarget", "Failed"].map(|name| json!({"type": name, "status": "True"}));
+    let conditions = ["FailureTarget", "Failed"]
+        .map(|name| json!({"type": name, "status": "True", "lastTransitionTime": "2026-01-01T00:00:00Z"}));
     api.patch(
         "Job",
         &job,

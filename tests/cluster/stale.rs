@@ -55,6 +55,10 @@ fn a_stale_view_does_no_harm_and_a_failure_shows() {
     forget(true);
     until("both are ready", || readiness().iter().all(|answer| answer.starts_with("HTTP/1.1 200")));
 
+    until("they take a new database", || {
+        (0..2).all(|_| cluster.apply("--dry-run=server", &windowed("next", "null")).code == 0)
+    });
+
     step("Edits pass while the API server takes 4 s to answer");
     let delay = |seconds| {
         scene.release.nat.lock().unwrap().as_ref().unwrap().delay.send_replace(Duration::from_secs(seconds))

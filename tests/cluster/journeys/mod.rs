@@ -52,7 +52,7 @@ fn travel(seed: u64) -> usize {
     let mut now = status(&mut site);
     for steps in 0..MOST_STEPS {
         while let Some(due) =
-            mishaps.iter().position(|it| now["next"]["command"].to_string().contains(it.cue()))
+            mishaps.iter().position(|it| it.is_due_before(now["next"]["command"].as_str().unwrap_or("")))
         {
             site.suffer(mishaps.remove(due));
             now = status(&mut site);

@@ -53,15 +53,14 @@ impl Start {
 }
 
 impl Mishap {
-    /// It happens when `status` first names a command that has this text.
-    pub fn cue(self) -> &'static str {
-        match self {
+    /// It happens when `status` first names a command of ours that begins so.
+    pub fn is_due_before(self, command: &str) -> bool {
+        let cue = match self {
             Self::WebhooksRemoved | Self::Deferral => " plan --backup",
-            Self::ResizedAtLinode | Self::BadToken | Self::MigrateKilled(_) | Self::Job => {
-                "linode-migrate migrate"
-            }
+            Self::ResizedAtLinode | Self::BadToken | Self::MigrateKilled(_) | Self::Job => " migrate",
             Self::Downgrade => " convert --write",
             Self::FinishKilled(_) => " finish --backup",
-        }
+        };
+        command.starts_with(&format!("linode-migrate{cue}"))
     }
 }

@@ -82,7 +82,9 @@ impl Terminal {
         for job in api.list("Job").iter().filter(is_new) {
             let ended = release.run_pod_of(job);
             let time = "2026-01-01T00:00:00Z";
-            let holding = |types: [&str; 2]| types.map(|name| json!({"type": name, "status": "True"}));
+            let holding = |types: [&str; 2]| {
+                types.map(|name| json!({"type": name, "status": "True", "lastTransitionTime": time}))
+            };
             let status = if ended.code == 0 {
                 let conditions = holding(["SuccessCriteriaMet", "Complete"]);
                 json!({"startTime": time, "completionTime": time, "succeeded": 1, "conditions": conditions})

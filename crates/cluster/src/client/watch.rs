@@ -136,7 +136,8 @@ impl Cluster {
         // A page may come back empty when a selector is limited too.
         let limit = name.is_none().then_some(1);
         let first = ListParams { field_selector: field_selector.clone(), limit, ..ListParams::default() };
-        let mut first = self.send(collection.0.list(&first)?).await?;
+        // With the usual timeout, a request that was sent during an outage would delay the recovery by 40 s.
+        let mut first = self.send_unpaced(collection.0.list(&first)?, MAX_SILENCE).await?;
         let mut version = text(&first["metadata"]["resourceVersion"]).to_owned();
         if name.is_some() {
             if let Some(object) = first["items"].get_mut(0) {

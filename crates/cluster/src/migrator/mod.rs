@@ -19,6 +19,7 @@ mod place;
 mod plan;
 mod recover;
 mod rehearsal;
+mod rehearsed;
 mod removal;
 mod report;
 mod run;

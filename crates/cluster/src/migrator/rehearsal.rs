@@ -14,9 +14,9 @@ use linode_migrate_core::handover::{
     Look, Step, Trial, is_active_successor, is_handed_over, is_trial_copy, predict_next_step, summary,
 };
 use linode_migrate_core::rules::Succession;
-use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+use super::rehearsed::{Prediction, Rehearsed};
 use super::report::{Entry, Report, State};
 use super::selection::{Candidates, Matched, Selection};
 use super::{Migrator, handovers};
@@ -32,28 +32,6 @@ pub struct Rehearsal<'a> {
     /// The name of the `ProviderConfig` that every copy uses in place of its own.
     pub provider_config: Option<&'a str>,
     pub observe_timeout: Duration,
-}
-
-/// One object's result, in the JSON report.
-#[derive(Debug, Serialize)]
-pub struct Rehearsed {
-    observed: bool,
-    /// The fields on which the spec differs from the live resource.
-    differs: Vec<Location>,
-    carried: Map<String, Value>,
-    migrate: Prediction,
-}
-
-/// What `migrate` would do.
-#[derive(Clone, Copy, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-enum Prediction {
-    HandOver,
-    /// The object has the new kind already.
-    ConvertFields,
-    /// It has no ID, so there is nothing to look at.
-    Create,
-    Stop,
 }
 
 impl Migrator {
@@ -228,24 +206,4 @@ fn lacking_setting((name, value): (&String, &Value)) -> Finding {
     let at = Location::from_keys(&["spec", "forProvider", name]);
     let message = format!("{at} is not set, and the provider would reset the value that it observes.");
     SPEC_DIFFERS.finding(at, message, format!("Write `{name}: {}` under forProvider.", inline(value)))
-}
-
-impl Rehearsed {
-    fn phrases(&self) -> Vec<String> {
-        let mut phrases = vec![if self.observed { "observed" } else { "not observed" }.to_owned()];
-        if !self.differs.is_empty() {
-            phrases.push(format!("differs at {}", join(&self.differs)));
-        }
-        if !self.carried.is_empty() {
-            phrases.push(format!("carries {}", join(self.carried.keys())));
-        }
-        let action = match self.migrate {
-            Prediction::HandOver => "hand it over",
-            Prediction::ConvertFields => "only convert its fields",
-            Prediction::Create => "let the provider create it, as it has no ID",
-            Prediction::Stop => "stop at it",
-        };
-        phrases.push(format!("`migrate` would {action}"));
-        phrases
-    }
 }

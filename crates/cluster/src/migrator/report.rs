@@ -11,7 +11,7 @@ use linode_migrate_core::rules::Pack;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::rehearsal::Rehearsed;
+use super::rehearsed::Rehearsed;
 use crate::client::Probe;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]

@@ -41,12 +41,13 @@ impl Status {
         let rows = |line: &String| measure_text_width(line).div_ceil(WIDTH).max(1);
         let room = HEIGHT.saturating_sub(head.iter().chain(&foot).map(rows).sum::<usize>() + 1).max(1);
 
-        let with_symbol = |style, symbol, line| {
-            truncate_str(&format!("{} {line}", paint(style, symbol)), WIDTH, "…").into_owned()
-        };
-        let blockers = self.blockers.iter().map(|line| with_symbol(RED, "✗", line));
-        let mut findings: Vec<_> =
-            blockers.chain(self.warnings.iter().map(|line| with_symbol(YELLOW, "!", line))).collect();
+        let blockers = self.blockers.iter().map(|line| format!("{} {line}", paint(RED, "✗")));
+        let warnings = self.warnings.iter().map(|line| format!("{} {line}", paint(YELLOW, "!")));
+        let whole: Vec<_> = blockers.chain(warnings).collect();
+        let mut findings: Vec<_> = whole.iter().flat_map(|line| wrapped(line, Some(WIDTH))).collect();
+        if findings.len() > room {
+            findings = whole.iter().map(|line| truncate_str(line, WIDTH, "…").into_owned()).collect();
+        }
         if findings.len() > room {
             let more = findings.split_off(room - 1).len();
             findings.push(format!("  and {more} more, which `{TOOL} plan` shows"));

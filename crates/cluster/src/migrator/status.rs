@@ -190,8 +190,10 @@ impl Migrator {
         let (mut installed, mut crds) = (Release::default(), pin!(cluster.list(Collection::crds(), None)));
         let domain =
             pack.groups().next().and_then(|kind| kind.group.split_once('.')).map_or("", |(_, domain)| domain);
-        while let Some(crd) = crds.try_next().await? {
+        while let Some(mut crd) = crds.try_next().await? {
             if text(&crd["spec"]["group"]).ends_with(domain) {
+                // The items of a built-in kind's list have no `kind`.
+                crd["kind"] = "CustomResourceDefinition".into();
                 installed.add(&crd).map_err(anyhow::Error::msg)?;
             }
         }

@@ -215,7 +215,7 @@ mod tests {
 
     #[test]
     fn a_schema_that_is_neither_form_is_left_alone() {
-        let text = crd(&json!({"updates": {"type": "string"}}));
+        let text = crd(&json!({"updates": {"type": "string"}, "privateNetwork": {"type": "string"}}));
         assert_eq!(bridged(&PACK, kind("MySQLv2"), &text).unwrap(), text);
         let read = Crd::read(&PACK, kind("MySQLv2"), &text).unwrap();
         assert_eq!(
