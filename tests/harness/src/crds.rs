@@ -197,6 +197,7 @@ fn from_sketch(sketch: &Value, side: Side) -> Value {
         &mut schema["properties"]["spec"],
         &json!({"properties": defaults, "x-kubernetes-validations": rules}),
     );
+    schema["required"] = json!(["spec"]);
     definition(sketch["kind"].as_str().unwrap(), &schema)
 }
 

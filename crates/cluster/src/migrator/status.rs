@@ -197,12 +197,12 @@ impl Migrator {
                 installed.add(&crd).map_err(anyhow::Error::msg)?;
             }
         }
-        if !verify(pack, &installed, new_release).passes() {
-            report.problems.push(format!(
-                "The rules do not cover that release of the provider, so do not upgrade to it. `{TOOL} rules verify` with \
-                 the old and the new package lists what is missing."
-            ));
-        }
+        report.problems.extend(verify(pack, &installed, new_release).first_problem().map(|problem| {
+            format!(
+                "The rules do not cover that release of the provider, so do not upgrade to it. {problem}. `{TOOL} rules \
+                 verify` with the old and the new package lists every problem."
+            )
+        }));
         Ok(())
     }
 }

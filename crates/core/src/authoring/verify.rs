@@ -167,6 +167,10 @@ fn is_stopped(pack: &Pack, kind: &Kind, path: &FieldPath, misfit: Misfit) -> boo
 }
 
 impl Verification {
+    pub fn first_problem(&self) -> Option<String> {
+        self.problems.first().map(|problem| format!("{}: {}", problem.crd, problem.message))
+    }
+
     pub fn passes(&self) -> bool {
         self.problems.is_empty()
     }
