@@ -181,7 +181,7 @@ rules:
   - id: observed-cluster-size
     kinds: [MySQL, PostgreSQL]
     in: [forProvider]
-    why: the new default of 1 would shrink the database
+    why: the new default is 1, to which a larger database would shrink
     inherit: {field: clusterSize}
 
   - id: always-encrypted

@@ -18,10 +18,10 @@ use crate::sources::{SourceOptions, finish_despite_signals};
 pub struct Diff {
     #[command(flatten)]
     sources: SourceOptions,
-    /// Add the settings and IDs that only the cluster has to plain manifests
+    /// Copy settings and IDs that exist only in the cluster into the manifests, except in charts and overlays
     #[arg(long, short)]
     write: bool,
-    /// Expect a source only for the databases that match this label selector
+    /// Report a database that has no manifest only if it matches this label selector
     #[arg(long, short = 'l')]
     selector: Option<String>,
     /// How to print the result
@@ -41,7 +41,9 @@ impl Diff {
         let (declared, mut comparison) = connection::block_on(async {
             let (config, _) = self.connection.locate(None).await?;
             let (cluster, notes) = self.connection.open(config, Pace::DEFAULT).await?;
-            notes.iter().for_each(|note| eprintln!("note: {note}"));
+            for note in notes {
+                eprintln!("note: {note}");
+            }
             let declared = declared(&Context::new(&cluster.pack), &inputs, &helm).map_err(|problems| {
                 let lines: Vec<_> = problems.iter().map(|problem| one_line(problem)).collect();
                 anyhow!("nothing was compared.\n{}", lines.join("\n"))

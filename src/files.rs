@@ -107,11 +107,17 @@ fn diff(input: Input) -> anyhow::Result<Exit> {
 fn write(input: Input) -> anyhow::Result<Exit> {
     let reads_stdin = input.sources.reads_stdin();
     ensure!(!reads_stdin, "--write cannot edit standard input. Name files or directories, such as `.`");
+    let leaves_kinds = matches!(input.only, Some(Only::Fields));
     let mut survey = input.survey(Goal::Edits)?;
     finish_despite_signals()?;
     let written = files::write(&mut survey);
     let exit = print_findings(&survey.into());
     eprintln!("Rewrote {}.", count(written, "file"));
+    if leaves_kinds {
+        eprintln!(
+            "Objects of a replaced kind stay as they are. Convert those after `migrate`, without --only."
+        );
+    }
     Ok(exit)
 }
 

@@ -29,7 +29,7 @@ pub struct Status {
     /// How long to wait
     #[arg(long, default_value = "10m", value_parser = connection::duration)]
     timeout: Duration,
-    /// A line for each of these contexts, or with no value for each in the kubeconfig
+    /// Print one line for each of these contexts. With no value, use every context in the kubeconfig
     #[arg(long, value_name = "CONTEXT", value_delimiter = ',', num_args = 0.., conflicts_with = "context")]
     contexts: Option<Vec<String>>,
     /// Show a table of the databases
@@ -70,10 +70,10 @@ impl Status {
                 print_styled(&migrator::Status::to_lines(&clusters))?;
             }
             (Format::Text, [migrator::Status { databases: Some(rows), .. }]) => {
-                print(&Database::to_text(rows))?
+                print(&Database::to_text(rows))?;
             }
             (Format::Markdown, [migrator::Status { databases: Some(rows), .. }]) => {
-                print(&Database::to_markdown(rows))?
+                print(&Database::to_markdown(rows))?;
             }
             (Format::Text, [only]) if only.stage != Stage::Unreachable => print_styled(&only.to_screen())?,
             (Format::Text | Format::Markdown, _) => {

@@ -45,11 +45,15 @@ fn a_rehearsal_tells_what_the_window_would_bring_and_changes_nothing() {
     assert_eq!(provider.ledger().len(), 3);
     provider.stop();
     let mut databases = std::mem::take(&mut provider.cloud().databases);
-    databases.values_mut().for_each(|database| match database["label"].as_str().unwrap() {
-        "grown" => database["type"] = "g6-standard-2".into(),
-        "private" => database["privateNetwork"] = yaml("[{publicAccess: false, subnetId: 12, vpcId: 34}]"),
-        _ => {}
-    });
+    for database in databases.values_mut() {
+        match database["label"].as_str().unwrap() {
+            "grown" => database["type"] = "g6-standard-2".into(),
+            "private" => {
+                database["privateNetwork"] = yaml("[{publicAccess: false, subnetId: 12, vpcId: 34}]")
+            }
+            _ => {}
+        }
+    }
     let stored = || ["MySQL", "PostgreSQL", "MySQLv2", "Secret", "Event"].map(|kind| live.api.list(kind));
     let before = stored();
 

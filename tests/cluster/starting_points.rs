@@ -156,7 +156,7 @@ fn a_fresh_cluster_takes_old_manifests_and_compositions() {
 
     step("Finishing removes the stand-ins");
     cluster.kubectl("delete mysql/orders postgresql/billing").ok();
-    cluster.tool("finish").exits(1).says("It composes old forms");
+    cluster.tool("finish").exits(1).says("It composes old kinds or fields");
     cluster.tool("finish --ignore-sources").ok();
     until("the stand-ins are gone", || api.try_list("MySQL").is_err() && api.try_list("PostgreSQL").is_err());
     until("the server leaves them so", || release.logs().contains("no stand-in is installed"));

@@ -65,7 +65,10 @@ fn the_whole_upgrade() {
     removed_fields_are_rejected_or_converted(&scene);
 
     step("Deleting an alias leaves the database and its Secret");
-    cluster.kubectl("delete mysql/orders postgresql/billing").ok().says("only this old object goes");
+    cluster
+        .kubectl("delete mysql/orders postgresql/billing")
+        .ok()
+        .says(r#"only the old MySQL "orders" is deleted"#);
     cluster.await_garbage_collection();
     assert_secrets_are_intact(cluster, &original);
     assert_eq!(scene.provider.ledger(), [""; 0]);

@@ -25,7 +25,7 @@ const DEFAULT_REGISTRY: &str = "xpkg.crossplane.io";
 /// The name under which Docker keeps the login for Docker Hub.
 const DOCKER_HUB_LOGIN: &str = "https://index.docker.io/v1/";
 
-/// Only a name with a slash and a tag or digest, so that a mistyped path is never sent anywhere.
+/// Only a name with a slash and a tag or digest, so that an ordinary mistyped path is not sent to a registry.
 pub fn reference(name: &str) -> Option<Reference> {
     let (first, repository) = name.split_once('/')?;
     if !first.starts_with(char::is_alphanumeric) || !repository.contains(':') {
@@ -60,10 +60,8 @@ async fn exchange(image: &Reference, url: &str, identity_token: &str) -> anyhow:
         refusal.headers().get(WWW_AUTHENTICATE).context("the registry asks for no login")?.to_str()?;
     let parameter = |name: &str| challenge.split_once(&format!("{name}=\""))?.1.split('"').next();
     let realm = parameter("realm").context("the registry names no token server")?;
-    ensure!(
-        realm.starts_with("https://") || url.starts_with("http://"),
-        "the registry's token server has no TLS"
-    );
+    let is_registry_itself = realm.starts_with(url.trim_end_matches("v2/"));
+    ensure!(realm.starts_with("https://") || is_registry_itself, "the registry's token server has no TLS");
     let form = [
         ("grant_type", "refresh_token"),
         ("refresh_token", identity_token),

@@ -105,10 +105,10 @@ impl Site {
                     .ok();
             }
             Mishap::Deferral => {
-                drop(self.cluster.kubectl("annotate mysql orders linode-migrate/accept=defer").ok())
+                drop(self.cluster.kubectl("annotate mysql orders linode-migrate/accept=defer").ok());
             }
             Mishap::ResizedAtLinode => {
-                self.provider.cloud().labelled("orders")["type"] = "g6-standard-2".into()
+                self.provider.cloud().labelled("orders")["type"] = "g6-standard-2".into();
             }
             Mishap::BadToken => drop(self.provider.cloud().faults.bad_tokens.insert("default".into())),
             Mishap::MigrateKilled(write) => kill("migrate", write),
@@ -132,18 +132,15 @@ impl Site {
             let edited = fs::read_to_string(&file).unwrap().replace("type: g6-nanode-1", &pair.join(": "));
             fs::write(file, edited).unwrap();
             DELIVER.to_owned()
-        } else if let Some(words) =
-            find(r#"(\w+) "([\w-]+)": .*the annotation `(linode-migrate/accept): (monthly-window)`"#)
-        {
-            format!("kubectl annotate {} {} {}={}", words[0], words[1], words[2], words[3])
+        } else if let Some(mut words) = find("This accepts it: `(kubectl [^`]*monthly-window)`") {
+            words.remove(0)
         } else if let Some(words) = find(r#"(\w+) "([\w-]+)": .*take `defer` out of its accepted decisions"#)
         {
             format!("kubectl annotate {} {} linode-migrate/accept-", words[0], words[1])
         } else if let Some(words) = find(r"--map regions:([\w-]+)=<region>` \(chart value `([\w.]+)`") {
             format!("{UPGRADE_CHART} --set {}.{}=xx-new", words[1], words[0])
-        } else if let Some(words) = find(r"`(linode-migrate diff --write)` edits a plain one") {
-            // It exits 1 for a database whose source it was not given.
-            format!("{} git/plain/shop.yaml || [ $? = 1 ]; {DELIVER}", words[0])
+        } else if let Some(words) = find(r"`(linode-migrate diff --write .)` adds it") {
+            format!("(cd git; {}); {DELIVER}", words[0])
         } else if advice.contains("valid token") {
             return !std::mem::take(&mut self.provider.cloud().faults.bad_tokens).is_empty();
         } else {

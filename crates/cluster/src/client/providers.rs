@@ -37,7 +37,7 @@ impl Cluster {
         Ok(ours)
     }
 
-    /// The name of the Provider's DeploymentRuntimeConfig, if that turns management policies off.
+    /// The name of the Provider's `DeploymentRuntimeConfig`, if that turns management policies off.
     pub async fn config_without_policies(&self, provider: &Value) -> Result<Option<String>, ApiError> {
         let name = provider["spec"]["runtimeConfigRef"]["name"].as_str().unwrap_or("default");
         let configs = Collection::new("pkg.crossplane.io/v1beta1", None, "deploymentruntimeconfigs");

@@ -29,6 +29,8 @@ const DEMAND_LASTS: Duration = Duration::from_mins(1);
 const LONG_SILENCE: Duration = Duration::from_secs(90);
 /// How late the end of a short watch may come. After that its connection is taken as dead.
 const GRACE: u32 = 2;
+/// A watch that fails after this long has worked in between, so the pauses between retries start short again.
+const RECOVERED_AFTER: Duration = Duration::from_secs(30);
 /// The longest time between two proofs of a watch that is in demand.
 pub const MAX_SILENCE: Duration = Duration::from_secs((SHORT_WATCH + GRACE) as u64);
 /// The same for the heartbeat, with time for a slow API server to open the next watch.
@@ -108,7 +110,7 @@ impl Cluster {
             let started = Instant::now();
             let Err(error) = self.list_and_watch(collection, name, proof, &mut on_event).await;
             on_event(WatchEvent::Lost);
-            if started.elapsed() > MAX_SILENCE {
+            if started.elapsed() > RECOVERED_AFTER {
                 retries = pauses(Duration::from_secs(2));
             }
             let pause = retries.next().unwrap_or_default();

@@ -52,7 +52,9 @@ impl Migrator {
         // Never overwrite an earlier backup: that may be the only copy from before the first attempt.
         anyhow::ensure!(path.symlink_metadata().is_err(), "{}: it exists", failed());
         let count = self.write_backup(path).await.with_context(failed)?;
-        self.announce(&format!("Saved {count} objects to {}.", path.display()));
+        // Not a log line: `plan` and `finish` log nothing.
+        self.progress
+            .suspend(|| drop(writeln!(std::io::stderr(), "Saved {count} objects to {}.", path.display())));
         Ok(())
     }
 

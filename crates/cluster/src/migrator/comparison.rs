@@ -229,8 +229,11 @@ impl Comparison {
         } else if count(State::Undeclared) > 0 {
             text += "If other repositories declare those, narrow the comparison with --selector.\n";
         }
+        if self.objects.iter().any(|compared| !compared.added.is_empty()) {
+            text += "What was added is live already, so applying it changes nothing. Commit and apply it.\n";
+        }
         if self.objects.iter().any(|compared| !compared.lacking.is_empty()) {
-            text += "--write adds what a plain manifest lacks. In a chart or an overlay, add it by hand.\n";
+            text += "--write adds what is lacking. In a chart or an overlay, add it by hand.\n";
         }
         text
     }

@@ -7,7 +7,7 @@ use linode_migrate_core::base::{CompositeSettings, Location, Object, inline_str,
 use linode_migrate_core::documents;
 use linode_migrate_core::findings::registry::STILL_DECLARED;
 use linode_migrate_core::findings::{Finding, Severity};
-use linode_migrate_core::rules::Pack;
+use linode_migrate_core::rules::{Pack, Stage};
 use serde_json::Value;
 
 use super::Migrator;
@@ -33,15 +33,18 @@ impl Migrator {
                 future::ok((!findings.is_empty()).then_some((object, findings)))
             })
         };
+        let fields_only = &pack.only(Stage::Fields);
         let composition = |(object, mut findings): (Value, Vec<Finding>)| {
             // The cluster's objects are converted whatever their Composition says, so nothing here blocks.
             for finding in &mut findings {
                 finding.severity = finding.severity.min(Severity::Warning);
             }
-            findings.push(still_declared(
-                "It composes old forms.".to_owned(),
-                "Run `convert --only fields --write` on its source before the upgrade, and `convert --write` after `migrate`.",
-            ));
+            let fix = if documents::findings(fields_only, &object).is_empty() {
+                "Nothing to do until `migrate` has run. Then run `convert --write` on its source."
+            } else {
+                "Run `convert --only fields --write` on its source before the upgrade, and `convert --write` after `migrate`."
+            };
+            findings.push(still_declared("It composes old kinds or fields.".to_owned(), fix));
             Entry::new(&object, State::Current).with(findings)
         };
         let mut entries: Vec<_> = with_findings("compositions").map_ok(composition).try_collect().await?;
@@ -71,7 +74,7 @@ fn pinned(composite: &Value, old_revisions: &[String]) -> Option<Entry> {
     let revision = settings.revision?;
     (settings.is_pinned && old_revisions.iter().any(|old| old == revision)).then(|| {
         let message = format!(
-            "It is pinned to the CompositionRevision {}, which composes old forms.",
+            "It is pinned to the CompositionRevision {}, which composes old kinds or fields.",
             inline_str(revision)
         );
         let fix = "Once the Composition is converted, point `compositionRevisionRef` at its new revision.";

@@ -8,7 +8,7 @@ use std::str::FromStr;
 
 use futures::TryStreamExt;
 use linode_migrate_core::base::names::{ALLOW_DELETION, TOOL};
-use linode_migrate_core::base::{Location, Object, ObjectKey, Owner, join};
+use linode_migrate_core::base::{Location, Object, ObjectKey, Owner, join, one_line};
 use linode_migrate_core::change::Side;
 use linode_migrate_core::findings::registry::{OWNER_DELETED, STILL_FORWARDING};
 use linode_migrate_core::findings::{Finding, Severity, Topic};
@@ -88,7 +88,13 @@ impl Migrator {
         let next = if report.has_work_left() {
             format!("run `{TOOL} finish` again.")
         } else {
-            format!("uninstall the chart with `helm uninstall`.{caveat}")
+            let mut releases = self.cluster.releases().await?.into_iter().flatten();
+            let release = releases.find(|release| release.runs(&self.cluster.pack));
+            let names = release.map(|release| format!(" {} -n {}", release.instance, release.namespace));
+            format!(
+                "uninstall the chart with `helm uninstall{}`.{caveat}",
+                one_line(&names.unwrap_or_default())
+            )
         };
         Ok(report.close(next))
     }

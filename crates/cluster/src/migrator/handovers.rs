@@ -1,5 +1,6 @@
 //! Reporting on the objects of replaced kinds.
 
+use indexmap::IndexSet;
 use linode_migrate_core::base::{Location, Object, Tool, one_line};
 use linode_migrate_core::engine::convert;
 use linode_migrate_core::findings::registry::{
@@ -133,8 +134,8 @@ fn declared_usages(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
 pub fn entry(case: Case<'_>, old: &Value, ending: Option<DriverOutcome>) -> Entry {
     let Some(DriverOutcome { actions, step }) = ending else { return Entry::new(old, State::Current) };
     let shown = actions.iter().filter(|action| **action != Move::Disown);
-    let mut steps: Vec<_> = shown.map(|action| action.describe().1.to_owned()).collect();
-    steps.dedup();
+    let mut steps =
+        Vec::from_iter(shown.map(|action| action.describe().1.to_owned()).collect::<IndexSet<_>>());
     let rolling_back = case.actor == Actor::Rollback;
     let converts =
         !rolling_back && (actions.contains(&Move::Activate) || matches!(step, Step::Do(..) | Step::Wait(_)));
@@ -185,7 +186,7 @@ fn changes(case: Case<'_>, old: &Value) -> Vec<Finding> {
     });
     // On the old kind, most of these edits would be invalid.
     for finding in &mut findings {
-        finding.fix = format!("Nothing to do, as `migrate` does this: {}", finding.fix);
+        "Nothing to do: `migrate` converts it.".clone_into(&mut finding.fix);
     }
     findings
 }

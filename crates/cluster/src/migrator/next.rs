@@ -3,19 +3,21 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use linode_migrate_core::base::names::TOOL;
-use linode_migrate_core::base::one_line;
+use linode_migrate_core::base::names::{ACCEPT, TOOL};
+use linode_migrate_core::base::{ObjectKey, one_line};
 use linode_migrate_core::findings::registry::{LOST_REFERENCE, UNDONE};
 use linode_migrate_core::findings::{Finding, Topic};
-use linode_migrate_core::rules::{Acceptance, Decisions};
+use linode_migrate_core::rules::{Acceptance, Pack};
 use serde::Serialize;
 
 use super::job::{Job, JobState};
 use super::place::Place;
-use super::report::{Report, State};
+use super::report::{Entry, Report, State};
 use super::stage::{ClusterStanding, Stage};
 
 const CHART_DIR: &str = "migrate-chart";
+/// In bytes. That much fits on the screen below the milestones.
+const LONGEST_ADVICE: usize = 620;
 
 #[derive(Serialize)]
 pub struct Next {
@@ -28,7 +30,7 @@ pub struct Next {
 pub(super) struct Situation<'s> {
     pub standing: &'s ClusterStanding,
     pub report: &'s Report,
-    pub decided: &'s Decisions,
+    pub pack: &'s Pack,
     pub annotated: &'s BTreeSet<Acceptance>,
     pub job: Option<&'s Job>,
     pub place: &'s Place,
@@ -58,7 +60,8 @@ impl Invocation {
     }
 
     /// The file commands cannot read the decisions in the chart or on an object, so the command line brings them.
-    fn convert(&self, options: &str, Situation { decided, annotated, .. }: &Situation<'_>) -> String {
+    fn convert(&self, options: &str, Situation { pack, annotated, .. }: &Situation<'_>) -> String {
+        let decided = &pack.decided;
         let decision = |accepted: &Acceptance| option("--decision", Some(accepted.to_string()));
         let entries = decided.entries.iter().map(|entry| option("--map", Some(entry.to_string())));
         let of_chart =
@@ -131,7 +134,7 @@ impl Invocation {
                 }
             }
             Stage::Downgraded => run("take the migration back.", self.on_cluster("rollback")),
-            Stage::NeedsDecision => by_hand(report, Finding::is_error),
+            Stage::NeedsDecision => self.by_hand(situation, Finding::is_error),
             Stage::Ready if report.finds(|topic| topic == Topic::StillSet) => run(
                 "in your Git repository, convert the removed fields. Then commit and apply.",
                 self.convert("--only fields --write", situation),
@@ -141,8 +144,8 @@ impl Invocation {
                 self.on_cluster(&format!("plan --backup {backup}")),
             ),
             Stage::Ready => run(
-                "try the new release with `rehearse`, then upgrade the provider: set its `spec.package` to that release. \
-                 This waits until you have.",
+                "try the new release in a second cluster with `rehearse`, then upgrade the provider: set its \
+                 `spec.package` to that release. This waits until you have.",
                 self.on_cluster("status --wait upgraded"),
             ),
             Stage::Upgrading | Stage::Upgraded if report.provider_cannot_manage => run(
@@ -157,24 +160,25 @@ impl Invocation {
                     && !report.has(State::Pending)
                     && !is_mended_by_migrate(report) =>
             {
-                by_hand(report, Finding::is_error)
+                self.by_hand(situation, Finding::is_error)
             }
             Stage::Upgraded if report.needs_a_person() => {
                 run("migrate what can be, and read the remedy for what blocks.", self.on_cluster("migrate"))
             }
             Stage::Upgraded => run("migrate what is stored.", self.on_cluster("migrate")),
             Stage::Migrated if report.finds(|topic| topic == Topic::SourceDiffers) => {
-                by_hand(report, |finding| finding.topic == Topic::SourceDiffers)
+                self.by_hand(situation, |finding| finding.topic == Topic::SourceDiffers)
             }
             Stage::Migrated if report.has_old_sources() => run(
-                "in your Git repository, convert the rest. See with `diff .` that nothing changes at Linode, then commit and apply.",
+                "in your Git repository, convert the rest. Then run `linode-migrate diff --write .`, which adds the settings that \
+                 only Linode has, and shows that nothing changes there. Then commit and apply.",
                 self.convert("--write", situation),
             ),
             Stage::Migrated if report.finds(|topic| topic == Topic::Deferred) => {
-                by_hand(report, |finding| finding.topic == Topic::Deferred)
+                self.by_hand(situation, |finding| finding.topic == Topic::Deferred)
             }
             Stage::Migrated => run(
-                "end the window. There is no rollback after this.",
+                "finish the upgrade. There is no rollback after this.",
                 self.on_cluster("finish --backup last.json"),
             ),
             Stage::Finishing => run("`finish` was interrupted. Run it again.", self.on_cluster("finish")),
@@ -200,17 +204,43 @@ fn is_mended_by_migrate(report: &Report) -> bool {
     findings.any(|finding| [UNDONE.id, LOST_REFERENCE.id].contains(&&*finding.rule))
 }
 
-/// No command of ours moves things on. This is the first thing that a person has to do.
-fn by_hand(report: &Report, is_due: impl Fn(&Finding) -> bool) -> Next {
-    let findings = report.objects.iter().flat_map(|entry| {
-        let findings = entry.findings.iter().filter(|finding| is_due(finding)).map(ToString::to_string);
-        findings.chain(entry.error.clone()).map(|text| format!("{}: {text}", entry.key))
-    });
-    let mut tasks = report.problems.iter().cloned().chain(findings);
-    let first = one_line(&tasks.next().unwrap_or_default());
-    let more = match tasks.count() {
-        0 => String::new(),
-        count => format!(" `{TOOL} plan` shows {count} more."),
-    };
-    Next { why: format!("this needs you. {first}{more}"), command: None }
+impl Invocation {
+    /// No command of ours moves things on. These are the first things that a person has to do.
+    fn by_hand(
+        &self,
+        Situation { report, pack, .. }: &Situation<'_>,
+        is_due: impl Fn(&Finding) -> bool,
+    ) -> Next {
+        let task = |key: &ObjectKey, finding: &Finding| {
+            let Finding { rule, .. } = finding;
+            if finding.is_error() && pack.decisions().any(|decision| decision == rule) {
+                let annotate = format!(
+                    "kubectl annotate {} {} {ACCEPT}={rule}{}",
+                    key.kind,
+                    key.name,
+                    self.cluster("--context")
+                );
+                format!("{key}: {finding} This accepts it: `{annotate}`")
+            } else {
+                format!("{key}: {finding}")
+            }
+        };
+        let findings = report.objects.iter().flat_map(|Entry { key, findings, error, .. }| {
+            let findings =
+                findings.iter().filter(|finding| is_due(finding)).map(|finding| task(key, finding));
+            findings.chain(error.iter().map(move |error| format!("{key}: {error}")))
+        });
+        let (mut why, mut more) = ("this needs you.".to_owned(), 0);
+        for (position, task) in report.problems.iter().cloned().chain(findings).enumerate() {
+            if position == 0 || (more == 0 && why.len() + task.len() <= LONGEST_ADVICE) {
+                why = format!("{why}\n{}", one_line(&task));
+            } else {
+                more += 1;
+            }
+        }
+        if more > 0 {
+            why = format!("{why}\n`{TOOL} plan` shows {more} more.");
+        }
+        Next { why, command: None }
+    }
 }

@@ -43,7 +43,7 @@ impl Migrator {
             Stage::NeedsDecision | Stage::Ready if report.finds(|topic| topic == Topic::StillSet) => {
                 format!("run `{TOOL} convert --only fields --write` on your manifests and apply them, then upgrade the provider.")
             }
-            Stage::NeedsDecision | Stage::Ready => format!("upgrade the provider, then run `{TOOL} migrate`."),
+            Stage::NeedsDecision | Stage::Ready => format!("try the new release with `{TOOL} rehearse`, upgrade the provider, and run `{TOOL} migrate`."),
             Stage::Migrated if report.finds(|topic| topic == Topic::SourceDiffers) => {
                 format!("change the sources as shown above, then run `{TOOL} plan` again.")
             }
@@ -78,7 +78,7 @@ impl Migrator {
     pub(super) fn after_migration(&self) -> String {
         if self.selection.is_everything() {
             format!(
-                "run `{TOOL} convert --write` on your manifests and apply them, then run `{TOOL} finish`."
+                "convert your manifests and apply them, then finish. `{TOOL} status` prints each command."
             )
         } else {
             format!("run `{TOOL} migrate` without a selection, for the other objects.")

@@ -293,6 +293,7 @@ impl Migrator {
 
     async fn restore_crd(&self, crd: Value) -> anyhow::Result<Entry> {
         let entry = Entry::new(&crd, State::Restored);
+        let steps = vec!["take our additions out of the provider's schema".to_owned()];
         let step = |crd: &Value| {
             let original = unbridged(crd)?;
             Ok(if crd.annotation(STAND_IN).is_some() {
@@ -303,7 +304,11 @@ impl Migrator {
                 Write::give_up_field_ownership(crd)
             })
         };
-        Ok(if self.settle(crd, step).await? { entry } else { Entry { state: State::Current, ..entry } })
+        Ok(if self.settle(crd, step).await? {
+            Entry { steps, ..entry }
+        } else {
+            Entry { state: State::Current, ..entry }
+        })
     }
 }
 

@@ -111,6 +111,7 @@ pub struct CrdState {
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts about the cluster")]
 pub struct Report {
     format_version: u32,
     pub pack: String,

@@ -33,7 +33,8 @@ impl Status {
         }));
         let mut foot = vec![String::new()];
         if let Some(next) = &self.next {
-            foot.extend(wrapped(&format!("{} {}", paint(BOLD, "Next:"), next.why), Some(WIDTH)));
+            let advice = format!("{} {}", paint(BOLD, "Next:"), next.why);
+            foot.extend(advice.lines().flat_map(|line| wrapped(line, Some(WIDTH))));
             foot.extend(
                 next.command.iter().flat_map(|command| command.lines()).map(|line| format!("  {line}")),
             );

@@ -110,7 +110,7 @@ impl Migrator {
         let Next { why, command } = invocation.next(&Situation {
             standing: &standing,
             report: &report,
-            decided: &self.cluster.pack.decided,
+            pack: &self.cluster.pack,
             annotated: &self.annotated.borrow(),
             job: job.as_ref(),
             place: &place,

@@ -191,13 +191,13 @@ impl SuccessorCheck<'_> {
             return None;
         }
         let message = format!(
-            "Its source lacks its {}. After `{TOOL} finish`, a replace or a new create of the object would lose \
-             that, and the provider would change the {} or create another.",
+            "The live {} has a value that its source does not name: {}. After `{TOOL} finish`, replacing the object or \
+             creating it again would lose that.",
+            replace.noun,
             join(&names),
-            replace.noun
         );
         let fix = format!(
-            "Add `{lines}` to its manifest, and apply that. `{TOOL} diff --write` edits a plain one."
+            "Add `{lines}` to its manifest, and apply that. Outside charts and overlays, `{TOOL} diff --write .` adds it."
         );
         Some(UNDECLARED_SETTING.finding(Location::from_keys(&["spec"]), message, fix))
     }

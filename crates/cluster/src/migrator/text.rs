@@ -137,7 +137,7 @@ impl Report {
             };
             let title = paint(style, format_args!("{}[{}]", finding.severity, finding.rule));
             lines.push(format!("{title}: {}", objects.listed(most)));
-            let example = if varies && objects.0.len() > 1 { "The first: " } else { "" };
+            let example = if varies && objects.0.len() > 1 { "For the first of them: " } else { "" };
             if !is_named_only(finding) {
                 lines.push(format!("  {example}{}", one_line(&finding.to_string())));
             }
@@ -174,7 +174,7 @@ impl Report {
         let mut totals = Vec::new();
         if !self.crds.is_empty() {
             totals.push(format!(
-                "CRDs: {before} before the upgrade, {after} after it, {absent} not installed."
+                "CRDs: {before} of the old provider, {after} of the new, {absent} not installed."
             ));
         }
         if let Some(state) = webhook {

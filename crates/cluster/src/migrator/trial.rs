@@ -77,9 +77,16 @@ impl Migrator {
                 && !failed_configs.contains(&config)
                 && matches!(predict_next_step(pack, succession, original, &[]), Step::Do(Move::Claim, _));
             let (true, Ok(copy)) = (is_due, trial.copy(COPY_NAME)) else { continue };
+            let has_failed_before =
+                self.trial_copy(succession).await?.is_some_and(|copy| is_undecodable(&copy));
             self.remove_trial_copy(succession).await?;
             let copy = match self.cluster.show_copy(trial, &copy, timeout).await {
                 Ok(copy) => copy,
+                Err(error) if has_failed_before => {
+                    return Err(
+                        error.context("the provider failed its last trial, and cannot be tried again")
+                    );
+                }
                 Err(error) => {
                     // A policy may refuse the copy. Each handover makes the same checks for itself.
                     tracing::warn!("cannot try the provider on {}: {error:#}", original.key());

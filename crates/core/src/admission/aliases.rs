@@ -31,7 +31,8 @@ pub fn convert(
     if request.operation == Operation::Delete {
         let warning = match mark.as_ref().map(|mark| mark.phase) {
             Some(Phase::Forwarding) => Some(format!(
-                "only this old object goes: its {new_kind} and the {noun} stay; delete that to delete them"
+                "only the old {} is deleted. The {noun} stays, and so does the {new_kind} of that name",
+                request.old_object.key()
             )),
             None if upgraded && request.old_object.has_finalizer() => Some(format!(
                 "no provider runs {old_kind} any more: this deletion will hang, and a downgrade would delete the {noun}; `{TOOL} recover` keeps it"

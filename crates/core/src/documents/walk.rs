@@ -19,7 +19,8 @@ pub fn findings(pack: &Pack, object: &Value) -> Vec<Finding> {
         return Vec::new();
     }
     let remarks = composition::convert(&Context::new(pack), &mut object.clone(), convert_object);
-    let found = remarks.into_iter().map(|remark| remark.finding);
+    let found =
+        remarks.into_iter().map(|remark| remark.finding).filter(|finding| finding.topic != Topic::NoIdentity);
     found
         .map(|finding| if finding.topic == Topic::Replaced { finding } else { finding.on(Topic::Other) })
         .collect()

@@ -10,17 +10,16 @@ use crate::findings::{Finding, Severity, Topic};
 use crate::rules::{Kind, Pack, Succession};
 
 pub fn forward(succession: Succession<'_>, object: &mut Value, findings: &mut Vec<Finding>) {
-    let Succession { replace, old, new, .. } = succession;
-    let (at, old_name, new_name, noun) =
-        (Location::from_keys(&["kind"]), &old.name, &new.name, &replace.noun);
+    let Succession { replace, new, .. } = succession;
+    let (at, new_name, noun) = (Location::from_keys(&["kind"]), &new.name, &replace.noun);
     findings.push(replaced_kind(succession));
     if object.external_name().is_none() && !findings.iter().any(Finding::is_error) {
         let message = format!(
-            "There is no external name, so applying this {new_name} where the {old_name} is not yet migrated \
-             would create another {noun}."
+            "Without an external name, this {new_name} is safe to apply only where `migrate` has finished. Elsewhere \
+             it would create another {noun}."
         );
         let fix = format!(
-            "Run `migrate` on the cluster first, or set the annotation {EXTERNAL_NAME} to the {noun}'s ID."
+            "Nothing to do after `migrate`. Before it, set the annotation {EXTERNAL_NAME} to the {noun}'s ID."
         );
         findings.push(
             NO_EXTERNAL_NAME.finding(at, message, fix).with_severity(Severity::Warning).on(Topic::NoIdentity),

@@ -56,7 +56,7 @@ impl Comparison<'_> {
         match (source, current) {
             (Value::Object(_), Value::Object(_)) => self.compare_members(at, source, live, observed),
             (Value::Object(_) | Value::Null, _) if is_section => {
-                self.compare_members(at, source, live, observed)
+                self.compare_members(at, source, live, observed);
             }
             (Value::Array(entries), Value::Array(others))
                 if entries.len() == others.len() && entries.iter().all(Value::is_object) =>

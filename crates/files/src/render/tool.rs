@@ -83,7 +83,7 @@ mod tests {
     fn failure_of(script: &str, time_limit: Duration) -> String {
         let mut command = Command::new("sh");
         command.args(["-c", script]);
-        format!("{:?}", run(command, time_limit).unwrap_err())
+        format!("{:?}", run(command, time_limit).err())
     }
 
     #[test]

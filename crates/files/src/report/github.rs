@@ -15,13 +15,13 @@ pub fn annotations(report: &Report) -> String {
         hidden += of_level.len().saturating_sub(SHOWN_PER_LEVEL);
         text.extend(of_level.iter().map(command));
     }
-    if hidden > 0 {
-        text += &format!(
-            "GitHub shows {SHOWN_PER_LEVEL} annotations of each level, so {hidden} of these {} are only in this log.\n",
-            items.len()
-        );
+    if hidden == 0 {
+        return text;
     }
-    text
+    format!(
+        "{text}GitHub shows {SHOWN_PER_LEVEL} annotations of each level, so {hidden} of these {} are only in this log.\n",
+        items.len()
+    )
 }
 
 fn command(Item { severity, rule: title, message, file, position }: &Item<'_>) -> String {

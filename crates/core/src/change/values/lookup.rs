@@ -194,7 +194,7 @@ fn unresolved(pass: &Pass<'_>, lookup: &Lookup, at: Location, old: &Value, probl
         Unresolved::Unknown => (
             format!("{at} was removed, and no {to} is known for {old}."),
             format!(
-                "Look up its {to} and write `{to}` in place of `{from}` in the spec, or add the pair with \
+                "Look up its {to}. Write `{to}` in place of `{from}` in the manifest, or give `convert` the option \
                  `--map {table}:{old}=<{to}>` (chart value `tables.{table}`)."
             ),
         ),
