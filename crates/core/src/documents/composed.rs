@@ -1,4 +1,5 @@
-//! The resource that a Composition's paths lead into.
+//! Describes one resource of a Composition, so that the field paths in its patches can be matched against the rule
+//! pack. The result is an `Effect`: what the rules do to that path.
 
 use serde_json::Value;
 
@@ -10,14 +11,15 @@ use crate::rules::Kind;
 
 #[derive(Clone, Default)]
 pub struct Composed<'a> {
-    /// Its kind before conversion, if the pack has rules for it.
+    /// The resource's kind before conversion, if the pack has rules for that kind.
     pub kind: Option<&'a Kind>,
-    /// Its possible kinds, if code in an earlier step composes it.
+    /// The resource's possible kinds, if code in an earlier pipeline step composes it.
     pub candidates: Vec<&'a Kind>,
-    /// The managed resources that it carries somewhere inside, as a Helm release's values can.
+    /// The managed resources embedded in this resource, for example in a Helm release's values.
     pub nested: Vec<(Location, &'a Kind)>,
-    /// It is inside a provider-kubernetes Object.
+    /// Whether the resource is a provider-kubernetes `Object`. Then `kind` is the kind of its manifest.
     pub wrapped: bool,
+    /// The resource's `base` before conversion. `new_base` is the same after conversion.
     pub old_base: Value,
     pub new_base: Value,
 }
@@ -49,6 +51,7 @@ impl<'a> Composed<'a> {
         self.effect_at(context, &paths::parse(path)?)
     }
 
+    /// What the rules do to `path`, which starts at the root of `base`. None if they do not affect it.
     pub fn effect_at(&self, context: &Context<'a>, path: &[Part]) -> Option<Effect<'a>> {
         if let Some((at, kind)) = self.nested.iter().find(|(at, _)| path.starts_with(at.parts())) {
             let effect = effect::of(context.pack, kind, &path[at.parts().len()..]);

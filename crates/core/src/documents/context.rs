@@ -1,4 +1,5 @@
-//! What every part of a conversion needs to know.
+//! The settings of one conversion: the rule pack, and the decisions that the user has accepted.
+//! A decision is the id of a rule or finding that stops a conversion until accepted, by `--accept` or an annotation.
 
 use serde_json::Value;
 
@@ -14,6 +15,7 @@ pub const CHECK_RENDERED: &str = "Run `check` on the rendered output.";
 #[derive(Clone)]
 pub struct Context<'a> {
     pub pack: &'a Pack,
+    /// The ids of the accepted decisions.
     pub accepted: Vec<String>,
     /// Whether a string such as `${a.b}` stands for an expression of HCL.
     pub(super) in_hcl: bool,
@@ -26,6 +28,7 @@ impl<'a> Context<'a> {
         Self { pack, accepted: Vec::new(), in_hcl: false, composed_kinds: Vec::new() }
     }
 
+    /// A copy that also accepts `ids`. Fails on an id that the pack does not know.
     pub fn accepting(&self, ids: impl IntoIterator<Item = String>) -> Result<Self, PackError> {
         let mut context = self.clone();
         for id in ids {
@@ -35,7 +38,7 @@ impl<'a> Context<'a> {
         Ok(context)
     }
 
-    /// With the decisions that are accepted for the object. They hold for all that it embeds.
+    /// A copy that also has the decisions accepted for `object`. They also apply to the objects embedded in it.
     pub(super) fn for_object(&self, object: &Value) -> Self {
         if object.annotation(ACCEPT).is_none() && self.pack.decided.accepted.is_empty() {
             return self.clone();
@@ -43,7 +46,7 @@ impl<'a> Context<'a> {
         self.with_accepted(|id| self.pack.accepts(object, id))
     }
 
-    /// With the decisions that an accept annotation on any line of the text lists.
+    /// A copy that also has the decisions listed by an accept annotation on any line of the text.
     pub fn for_text(&self, text: &str) -> Self {
         let lists = text.lines().filter_map(|line| Some(line.split_once(ACCEPT)?.1));
         let is_separator = |c: char| c.is_whitespace() || ",:=;\"'`\\()[]{}".contains(c);
@@ -65,7 +68,7 @@ impl<'a> Context<'a> {
         self.accepted.iter().any(|id| id == decision)
     }
 
-    /// Whether the user keeps an object of this kind as it is, because its handover is put off.
+    /// Whether the kind is replaced by a new kind, and the user has chosen to leave the object unconverted for now.
     pub(super) fn defers(&self, kind: &Kind) -> bool {
         self.accepts(DEFER.id) && self.pack.succession_from(kind).is_some()
     }
@@ -76,7 +79,7 @@ impl<'a> Context<'a> {
         (!self.accepts(UNCHECKED_VALUE.id)).then(|| UNCHECKED_VALUE.finding(at, message, fix))
     }
 
-    /// For an object of `group` whose kind a template fills in.
+    /// The finding for an object whose kind a template fills in. None if the pack has no kinds in `group`.
     pub(super) fn computed_kind(&self, group: &str) -> Option<Finding> {
         if !self.pack.groups().any(|kind| kind.group == group) {
             return None;
@@ -85,7 +88,7 @@ impl<'a> Context<'a> {
         self.unchecked(Location::from_keys(&["kind"]), message, CHECK_RENDERED)
     }
 
-    /// For a kind that the new provider does not serve, and that no rule replaces.
+    /// The finding for a kind that the new provider does not serve, and that no rule replaces.
     pub(super) fn unknown_kind(&self, group: &str, name: &str) -> Option<Finding> {
         if name.is_empty() || !self.pack.lacks(group, name.strip_suffix("List").unwrap_or(name)) {
             return None;
@@ -96,7 +99,7 @@ impl<'a> Context<'a> {
         Some(UNKNOWN_KIND.finding(Location::from_keys(&["kind"]), message, fix))
     }
 
-    /// False for a text that can have no finding here.
+    /// A quick filter: false if the text can have no finding. In a Composition, `atProvider` and the like count too.
     pub(super) fn is_concerned_by(&self, text: &str) -> bool {
         mentions::is_relevant(self.pack, text)
             || (!self.composed_kinds.is_empty() && text.contains("Provider"))

@@ -1,4 +1,5 @@
-//! What a text's documents should become, and where in the text each remark belongs.
+//! Converts the parsed documents of one YAML text in memory, and finds the byte range of each remark in that text.
+//! A remark is a finding with its location. The scanner (`scan`) searches the text that conversion did not read.
 
 use std::ops::Range;
 
@@ -11,14 +12,14 @@ use super::{nested, silence, understood};
 use crate::base::Location;
 use crate::syntax::{ParsedYaml, is_collection};
 
-/// `documents` and `remarks` have one entry for each document.
+/// The converted documents, not yet written as text. `documents` and `remarks` have one entry for each document.
 #[derive(Clone, Default)]
 pub struct Draft {
     pub documents: Vec<Value>,
     pub remarks: Vec<Vec<Remark>>,
-    /// Further parts that the scanner can skip, beyond those that [`super::convert`] reads.
+    /// Parts that the scanner can skip, by document index, in addition to those that [`super::convert`] reads.
     pub understood: Vec<(usize, Location)>,
-    /// The changes that a comment silences. Their objects stay as they are.
+    /// The changes that an ignore comment turns off, by document index. Their objects are not converted.
     pub silenced_changes: Vec<(usize, Remark)>,
 }
 
@@ -28,6 +29,7 @@ pub struct PlacedRemark {
 }
 
 impl Draft {
+    /// Runs `convert` on a copy of each document, and then applies the `linode-migrate/ignore` comments.
     pub fn of(parsed: &ParsedYaml, mut convert: impl FnMut(&mut Value) -> Vec<Remark>) -> Self {
         let mut documents = parsed.documents.clone();
         let remarks = documents
@@ -39,6 +41,7 @@ impl Draft {
             for silenced in
                 silence::take(remarks, parsed, index).into_iter().filter(|remark| !remark.is_aside)
             {
+                // An object is converted whole or not at all. Restore it, and leave its other changes to the user.
                 let at = nested::object_around(written, &silenced.finding.path);
                 at.set(&mut draft.documents[index], at.get(written).cloned().unwrap_or_default());
                 remarks.iter_mut().filter(|remark| remark.is_under(&at)).for_each(silence::make_manual);
@@ -66,7 +69,7 @@ impl Draft {
         remarks
     }
 
-    /// Its remarks, and what the scanner finds in the rest of the text.
+    /// The draft's remarks and the scanner's, each with its range in the text.
     pub fn placed(&self, context: &Context<'_>, parsed: &ParsedYaml) -> Vec<PlacedRemark> {
         let mut placed = Vec::new();
         for (index, remarks) in self.remarks.iter().enumerate() {
@@ -77,6 +80,7 @@ impl Draft {
         }
         let parts: Vec<_> =
             parsed.documents.iter().map(|document| understood::parts(context, document)).collect();
+        // Conversion has read every document in full, so there is nothing to scan.
         if parts.iter().all(|parts| parts[..] == [(Location::default(), Extent::Whole)]) {
             return placed;
         }

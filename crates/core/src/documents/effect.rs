@@ -1,4 +1,6 @@
-//! What the pack's rules mean for a path into an object, whatever value it holds.
+//! Works out what the rule pack does to a field path when the value is unknown, as in a patch or a variable.
+//! Also words the message and the advice for that. A member is a key inside a reshaped field, which is a field that
+//! changes from a map or a list to one typed object.
 
 use super::context::Context;
 use super::paths::{self, is_list_entry, key};
@@ -11,6 +13,7 @@ use crate::change::{FieldChange, Form, Section, ValueConversion};
 use crate::findings::{Finding, Severity};
 use crate::rules::{Kind, Pack};
 
+/// What one rule's `change` does to a path.
 pub struct Effect<'a> {
     pub change: FieldChange<'a>,
     pub impact: Impact<'a>,
@@ -18,9 +21,11 @@ pub struct Effect<'a> {
     pub new_path: Vec<Part>,
 }
 
+/// What happens to the value at the path.
 pub enum Impact<'a> {
-    /// `new_path` differs where status still has the field.
+    /// The field is removed. If status still has the field, `new_path` leads there.
     Removed(&'a Discard),
+    /// The field is renamed, and its values are translated by the table.
     Renamed(&'a Table),
     /// Renamed, with the same value.
     Moved,
@@ -30,30 +35,29 @@ pub enum Impact<'a> {
     Retyped(&'a Retype),
     /// The field is gone, and the user has to decide what to do with its value.
     Stopped,
+    /// The value is rewritten with a regular expression.
     Rewritten(&'a Rewrite),
-    Member {
-        name: &'a str,
-        member: &'a Member,
-        shape: &'a Shape,
-        was: OldShape,
-    },
-    /// A member that goes once the decision is accepted.
+    /// The path leads to a member whose name, position or values change.
+    Member { name: &'a str, member: &'a Member, shape: &'a Shape, was: OldShape },
+    /// A member that is removed once the user accepts the decision.
     Dropped(&'a Decision),
+    /// A key that the reshaped field does not have.
     Unknown(&'a Shape),
     /// The path leads to a map or a list in which something changed.
     Holds,
 }
 
-/// None when the path and its value stay as they are.
+/// The effect of the rules on `path` in an object of `kind`. None if neither the path nor its value changes.
 pub fn of<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Effect<'a>> {
     // After a change of kind by hand, a path can still lead to a field that only the old kind had.
-    let left_behind = || {
+    let removed_from_old_kind = || {
         let effect = of_own_rules(pack, pack.succession_to(kind)?.old, path)?;
         (matches!(effect.impact, Impact::Removed(_)) && effect.change.rule.since.is_none()).then_some(effect)
     };
-    of_own_rules(pack, kind, path).or_else(left_behind)
+    of_own_rules(pack, kind, path).or_else(removed_from_old_kind)
 }
 
+/// Follows `path` through each rule of `kind`, in order.
 fn of_own_rules<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Effect<'a>> {
     let written = Spellings::of(pack, kind, path);
     let effect = |change, impact, new_path| Effect { change, impact, old_path: path.to_vec(), new_path };
@@ -61,7 +65,8 @@ fn of_own_rules<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Eff
         return Some(effect(change, Impact::Stopped, path.to_vec()));
     }
     // Each rule applies to the previous rule's result. The first that does more than move the path is reported.
-    let (mut place, mut found) = (written.old.clone(), None);
+    let mut place = written.old.clone();
+    let mut found = None;
     for rule in pack.rules_for(kind) {
         let mut changes = rule.fields().filter(|change| overlaps(change.old, &place));
         let Some((change, (impact, next))) =
@@ -69,7 +74,7 @@ fn of_own_rules<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Eff
         else {
             continue;
         };
-        // Most users never had the form from before that release, so do not ask them to confirm it.
+        // `since` marks a change in an earlier release. Most users never had the form before it, so do not ask them.
         if rule.since.is_some() && matches!(impact, Impact::Holds) {
             continue;
         }
@@ -84,6 +89,7 @@ fn of_own_rules<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Eff
             break;
         }
     }
+    // If no rule matched, the path can still change because a field along it gains or loses a list.
     let found = found.or_else(|| Some(effect(written.respelled_by?, Impact::Moved, Vec::new())))?;
     let is_gone = matches!(found.impact, Impact::Removed(_) | Impact::Stopped) && place == written.old;
     Some(Effect {
@@ -141,6 +147,7 @@ fn impact<'a>(change: FieldChange<'a>, path: &[Part]) -> Option<(Impact<'a>, Vec
             let new_keys = new.keys().skip(shared.keys().count()).map(key);
             prefix[..shared.segments().len()].iter().cloned().chain(new_keys).chain(rest.to_vec()).collect()
         }
+        // The field is removed only from the spec, so it can still be read under `status.atProvider`.
         _ if matches!(impact, Impact::Removed(_)) && leaves_only_spec() => {
             let observed = Section::Observed.path().anchor();
             [observed.parts(), &path[observed.parts().len()..]].concat()
@@ -159,10 +166,11 @@ fn inside(form: Form, rest: &[Part]) -> Vec<Part> {
     }
 }
 
-/// A member whose name stays, in a map that becomes an object. Only a patch's transforms show that it is converted.
+/// For a member that keeps its name and turns from a string into a number. The path is unchanged, so only a patch's
+/// transforms show whether the patch is already converted.
 static TO_NUMBER: Retype = Retype { from: Form::String, to: Form::Integer, instead: None };
 
-/// `path` is `field`, which is reshaped, and then `rest`.
+/// `impact` for a reshaped field. `path` is `field` followed by `rest`.
 fn impact_inside<'a>(
     Reshape { was, shape, becomes }: &'a Reshape,
     field: &[Part],
@@ -203,7 +211,7 @@ impl Effect<'_> {
         self.new_path != self.old_path
     }
 
-    /// The old spelling still works, and is only not the one that the provider reports.
+    /// Whether the old value still works, and only differs in spelling from the value that the provider reports.
     pub fn is_cosmetic(&self) -> bool {
         matches!(self.impact, Impact::Rewritten(Rewrite { expected: None, .. }))
     }

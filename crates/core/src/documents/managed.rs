@@ -1,4 +1,4 @@
-//! Runs the engine on objects that are only partly known.
+//! Runs the conversion engine on a managed resource from a file, where variables or patches may supply some values.
 
 use serde_json::Value;
 
@@ -17,8 +17,10 @@ pub fn convert(context: &Context<'_>, kind: &Kind, object: &mut Value) -> Vec<Re
 
 type EngineCall = fn(&Pack, &Value, &[String]) -> Conversion;
 
+/// Takes the variables out of `object`, converts it with `convert`, and puts the variables back.
 fn convert_by(convert: EngineCall, context: &Context<'_>, kind: &Kind, object: &mut Value) -> Vec<Remark> {
     let aside = variables::set_aside(context, kind, object);
+    // Mistakes of an earlier conversion by hand, such as an old value in a new field. They are only reported.
     let stale = engine::stale_values(context.pack, aside.with_defaults.as_ref().unwrap_or(object));
     let conversion = convert(context.pack, object, &context.accepted);
     *object = conversion.object;
@@ -35,14 +37,14 @@ fn convert_by(convert: EngineCall, context: &Context<'_>, kind: &Kind, object: &
     remarks
 }
 
-/// No rule matches a kind such as `Mysql`, so without this it would have no finding.
+/// Reports a misspelled or unknown kind. No rule matches a kind such as `Mysql`, so nothing else would report it.
 pub fn misspelled_kind(context: &Context<'_>, object: &Value) -> Option<Finding> {
     let written = object.kind().trim_matches(|c: char| !c.is_alphanumeric());
     let is_meant = |kind: &&Kind| kind.group == object.group() && kind.name.eq_ignore_ascii_case(written);
     let Some(meant) = context.pack.kinds_like(written).find(is_meant) else {
         return context.unknown_kind(object.group(), object.kind());
     };
-    // It is in a version that needs no rules.
+    // The kind is spelled correctly, and the object is in an API version that needs no rules.
     if context.pack.kinds_like(written).any(|kind| kind.is_kind_of(object)) {
         return None;
     }
@@ -99,7 +101,7 @@ pub fn probe(context: &Context<'_>, kind: &Kind, path: &[Part], value: Value) ->
     (object, remarks)
 }
 
-/// What `value` becomes at the end of an effect's path, or the finding that stops it.
+/// Converts one `value` as if it were at `path` in an object of `kind`. Fails with the first blocking finding.
 pub fn convert_value(
     context: &Context<'_>,
     kind: &Kind,

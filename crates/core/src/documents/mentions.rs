@@ -1,4 +1,4 @@
-//! Whether a text, in any language, mentions the pack's kinds. Nothing is parsed for this.
+//! Tests whether a text, in any language, mentions the rule pack's kinds or API groups. It searches without parsing.
 
 use std::sync::LazyLock;
 
@@ -26,24 +26,24 @@ pub fn has_word(text: &str, word: &str) -> bool {
     find_word(text, word).next().is_some()
 }
 
-/// Whether it can hold one of the sections of a managed resource, or a path into one.
+/// Whether the text may hold a managed resource's `forProvider` or `initProvider`, or a path into one.
 pub fn may_have_resource_section(text: &str) -> bool {
     contains(text, "forProvider") || contains(text, "initProvider")
 }
 
-/// The label that every spelling of the group has, such as `linode`.
+/// The second DNS label of the kind's group, such as `linode`. Every spelling of the group contains it.
 fn vendor(kind: &Kind) -> &str {
     kind.group.split('.').nth(1).unwrap_or(&kind.group)
 }
 
-/// Crossplane 2 serves a kind for the cluster and for namespaces, in groups that differ by the label `m`.
+/// The kind's group in the other scope. In Crossplane 2, the namespaced group has an extra label `m`.
 fn other_scope_group(kind: &Kind) -> String {
     let (plain, namespaced) = (format!(".{}.", vendor(kind)), format!(".{}.m.", vendor(kind)));
     let (from, to) = if kind.group.contains(&namespaced) { (namespaced, plain) } else { (plain, namespaced) };
     kind.group.replacen(&from, &to, 1)
 }
 
-/// Whether the text names the kind's group: literally, by a wildcard, or in pieces as the imports of KCL and Go have it.
+/// Whether the text names the kind's group: literally, by a wildcard, or as separate labels in a KCL or Go import.
 pub fn names_group(text: &str, kind: &Kind) -> bool {
     if contains(text, &kind.group) {
         return true;
@@ -58,7 +58,7 @@ pub fn names_group(text: &str, kind: &Kind) -> bool {
             && (has_word(word, &kind.version) || third.is_some_and(|third| has_word(word, third)))
             && !word.contains(&other_scope_group(kind))
     };
-    // One word can be the whole text, so each is looked at once.
+    // Skip matches inside the word that was just checked. One word can be the whole text, which would be quadratic.
     let mut searched = 0;
     let word_at = |at: usize| {
         if at < searched {
@@ -103,7 +103,7 @@ pub fn kinds_in<'a>(pack: &'a Pack, text: &str) -> Vec<&'a Kind> {
     pack.kinds().filter(is_named).collect()
 }
 
-/// False for a text that by itself can have no finding.
+/// A quick filter: false if the text, read without other files, can have no finding.
 pub fn is_relevant(pack: &Pack, text: &str) -> bool {
     let grants_all_groups = || {
         contains(text, "apiGroups")
@@ -115,12 +115,13 @@ pub fn is_relevant(pack: &Pack, text: &str) -> bool {
         || grants_all_groups()
 }
 
+/// Whether the text has `kind: NAME` with this kind's name, with or without quotes.
 fn declares(text: &str, kind: &Kind) -> bool {
     let follows_key = |at| text[..at].trim_end_matches([' ', '"', '\'', ':']).ends_with("kind");
     find_word(text, &kind.name).any(follows_key)
 }
 
-/// Whether it has a kind of the same name as one of the pack's, in whatever group.
+/// Whether the text declares a kind with the same name as one of the pack's kinds, in any group.
 pub fn declares_namesake(pack: &Pack, text: &str) -> bool {
     pack.kinds().any(|kind| declares(text, kind))
 }

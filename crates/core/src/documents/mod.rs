@@ -1,9 +1,7 @@
-//! Objects that embed or refer to the pack's kinds: Compositions, code, Kustomizations, roles, Usages and any other.
-//!
-//! `walk` is the only traversal. A container finds the objects inside it, passes each to the callback from
-//! `walk`, and stores the result. A literal object goes through the engine, in `managed`. A path or a computed
-//! value is matched against the same rules, in `effect`. A Go template is edited by its lines, in `template`.
-//! Anything else that cannot be parsed goes to `scan`, which only reports.
+//! Converts documents that hold or refer to the rule pack's kinds: Compositions, code, Kustomizations, roles, Usages.
+//! `walk` is the only traversal: a module for a containing kind passes each embedded object to `walk`'s callback.
+//! `managed` runs the engine on literal objects, `effect` matches field paths against the same rules, and `template`
+//! edits Go templates line by line. Text that cannot be parsed goes to `scan`, which only reports.
 
 mod composed;
 mod composition;

@@ -1,4 +1,4 @@
-//! Objects embedded in other values, at any depth.
+//! Finds Kubernetes objects that are embedded in other values, at any depth.
 
 use serde_json::Value;
 
@@ -14,7 +14,7 @@ pub type Convert = fn(&Context<'_>, &mut Value) -> Vec<Remark>;
 
 /// Whether the key holds a record of earlier writes. Such content is never applied, so it is not converted.
 pub fn is_bookkeeping(key: &str) -> bool {
-    // Kustomize adds the second while a function runs, to identify each object.
+    // Kustomize adds its `id` annotation while a function runs, to identify each object.
     key == LAST_APPLIED
         || key == "kustomize.config.k8s.io/id"
         || key == "managedFields"
@@ -25,7 +25,7 @@ pub fn has_type(value: &Value) -> bool {
     value["apiVersion"].is_string() && !value.kind().is_empty()
 }
 
-/// In the pack's groups, a map without `spec` or `status` is a reference and not an object.
+/// Whether `value` is an object. In the rule pack's groups, a map without `spec` or `status` is only a reference.
 pub fn is_object(context: &Context<'_>, value: &Value) -> bool {
     has_type(value)
         && (["spec", "status"].iter().any(|key| value.get(key).is_some())
@@ -76,7 +76,7 @@ pub fn convert_inside(context: &Context<'_>, value: &mut Value, convert: Convert
         }
         Value::Object(members) => {
             for (key, member) in members {
-                // A patch is only part of an object, and is converted together with the rest.
+                // Skip Kustomize patches. A patch is a partial object, which `kustomize` converts with its target.
                 if !is_bookkeeping(key) && !overlay::is_patch_list(key, member) {
                     visit(&|| Location::default().key(key), member);
                 }
@@ -105,7 +105,7 @@ pub fn managed<'a>(context: &Context<'a>, value: &Value) -> Vec<(Location, &'a K
     objects.filter_map(|(at, object)| Some((at, context.pack.kind_of(object)?))).collect()
 }
 
-/// The objects that a document is, or lists.
+/// The document itself if it is an object, or else the objects in its list.
 pub fn outermost(document: &Value) -> Vec<(Location, &Value)> {
     let Some(list) = list_in(document) else {
         return if has_type(document) { vec![(Location::default(), document)] } else { Vec::new() };
@@ -114,7 +114,7 @@ pub fn outermost(document: &Value) -> Vec<(Location, &Value)> {
     listed.filter(|(_, item)| has_type(item)).map(|(index, item)| (list.index(index), item)).collect()
 }
 
-/// The outermost object or string on the way to `at`. That is what converts whole or not at all.
+/// The outermost object or string that contains `at`. It is the unit that is converted whole or not at all.
 pub fn object_around(document: &Value, at: &Location) -> Location {
     let mut places = (0..=at.parts().len()).map(|length| paths::location(&at.parts()[..length]));
     let is_whole = |value: &Value| value.is_string() || (has_type(value) && list_in(value).is_none());

@@ -1,4 +1,4 @@
-//! Recognises Kustomize's settings by their shape, in its own files and in whatever embeds them.
+//! Recognises an overlay: a map of Kustomize settings, in a kustomization file or embedded in another object.
 
 use std::path::Path;
 
@@ -14,7 +14,7 @@ pub const PATCHES: &str = "patches";
 pub const JSON_PATCHES: &str = "patchesJson6902";
 const GROUP: &str = "kustomize.config.k8s.io";
 
-/// Crossplane has `patches` too, of another shape.
+/// Whether `list` holds Kustomize patches. Crossplane also uses the key `patches`, with entries of another shape.
 pub fn is_patch_list(key: &str, list: &Value) -> bool {
     let is_patch = |entry: &Value| entry.get("patch").or(entry.get("target")).is_some();
     match key {
@@ -36,7 +36,7 @@ pub fn has_kustomization_name(file: &Path) -> bool {
     file.file_name().is_some_and(|name| FILE_NAMES.iter().any(|known| name == *known))
 }
 
-/// False for a file that does nothing to any resource's kind or fields.
+/// A quick filter: false if the file has no Kustomize settings that can affect a resource's kind or fields.
 pub fn may_be_in(file: &Path, text: &str) -> bool {
     let has = |word| contains(text, word);
     if has_kustomization_name(file) || has(GROUP) {
@@ -48,7 +48,8 @@ pub fn may_be_in(file: &Path, text: &str) -> bool {
         || (has("components") && has("kustomize"))
 }
 
-/// A target needs no group, and a patch not even a kind.
+/// Whether an overlay may affect the rule pack's kinds. It does not test for the API group, because a patch's target
+/// can omit the group, and a patch can omit the kind too.
 pub fn may_concern(pack: &Pack, text: &str) -> bool {
     let names = |kind: &str| contains(text, kind) && has_word(text, kind);
     may_have_resource_section(text) || pack.successions().any(|succession| names(&succession.old.name))

@@ -1,4 +1,4 @@
-//! Crossplane's field paths: `a.b[0].c`, `a[key.with.dots]` and `a[*].b`.
+//! Parses, prints and follows Crossplane's field paths: `a.b[0].c`, `a[key.with.dots]` and `a[*].b`.
 
 use serde_json::Value;
 
@@ -31,7 +31,7 @@ pub fn parse(text: &str) -> Option<Vec<Part>> {
     (rest.is_empty() && !parts.is_empty()).then_some(parts)
 }
 
-/// A path given as its segments, in which a number or `-` is a place in a list.
+/// Builds a path from its segments. A number is a list index. `-` and a selector such as `name=x` count as index 0.
 pub fn from_segments<'a>(segments: impl Iterator<Item = &'a str>) -> Vec<Part> {
     let part = |segment: &str| match segment.parse() {
         Ok(index) => Part::Index(index),
@@ -136,7 +136,7 @@ pub fn entries_mut<'a>(parent: &'a mut Value, name: &str) -> impl Iterator<Item 
         .map(move |(index, entry)| (at.index(index), entry))
 }
 
-/// Rewrites the text of the path `old` into that of `new`. Unchanged segments keep their spelling.
+/// Turns `written`, the text of the path `old`, into text for `new`. Unchanged segments keep their spelling.
 pub fn respell(written: &str, separator: char, old: &[Part], new: &[Part]) -> String {
     let kept = written.split(separator).filter(|segment| !segment.is_empty());
     let kept = kept.map(Some).chain(std::iter::repeat(None));

@@ -1,5 +1,5 @@
-//! The proof that a source is converted correctly: rendering it afterwards gives what converting its earlier rendering
-//! gives. An object that needs a person may also stay exactly as it was.
+//! Checks an edit of a Helm chart, a Kustomization or the like by comparing what it renders before and after.
+//! Each object rendered afterwards must equal either the converted earlier object, or the earlier object unchanged.
 
 use std::collections::HashSet;
 
@@ -9,18 +9,19 @@ use super::{Context, Remark, walk};
 use crate::base::{Location, Object, inline_or_hidden, is_sensitive_at};
 use crate::findings::Topic;
 
-/// What is still old in one rendered object.
+/// The remarks about old forms that remain in one rendered object.
 pub fn remarks(context: &Context<'_>, object: &Value) -> Vec<Remark> {
     let mut remarks = walk::convert(context, &mut object.clone());
-    // This one comes with a change of kind, which has its own remark.
+    // A `NoIdentity` finding only accompanies a change of kind, which has its own remark.
     remarks.retain(|remark| remark.finding.topic != Topic::NoIdentity);
     remarks
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
+/// How `differences` compares two lists.
 pub enum Lists {
     Whole,
-    /// Where both have the same length.
+    /// Entry by entry, if both lists have the same length.
     ByEntry,
 }
 
@@ -48,7 +49,7 @@ pub fn differences(left: &Value, right: &Value, lists: Lists) -> Vec<Location> {
     compare(left, right, lists, &Location::default())
 }
 
-/// Tools sort by kind, so this sorts by the kind that an object has after its conversion.
+/// Sorts by the kind after conversion, then namespace and name, so that two renderings can be paired by index.
 fn in_order<'v>(context: &Context<'_>, objects: &'v [Value]) -> Vec<&'v Value> {
     let mut sorted: Vec<_> = objects.iter().collect();
     sorted.sort_by_cached_key(|object| {
@@ -62,8 +63,8 @@ fn in_order<'v>(context: &Context<'_>, objects: &'v [Value]) -> Vec<&'v Value> {
     sorted
 }
 
-/// The first way in which `after` fails the proof, as a sentence. `again` is a second rendering of the unchanged
-/// source: what differs there is random, and is left out.
+/// Describes the first wrong value in `after`, if there is one. `again` is a second rendering of the unedited
+/// files. Values that differ between `before` and `again` are random, and are not compared.
 pub fn first_fault(
     context: &Context<'_>,
     before: &[Value],
@@ -81,11 +82,14 @@ pub fn first_fault(
             |wanted| differences(after, wanted, Lists::ByEntry).into_iter().find(|at| !random.contains(at));
         let mut converted = (*before).clone();
         walk::convert(context, &mut converted);
-        first_difference(before)?;
+        let is_unchanged = first_difference(before).is_none();
+        if is_unchanged {
+            return None;
+        }
         let at = first_difference(&converted)?;
         let [got, wanted] =
             [after, &converted].map(|object| match at.get(object).filter(|value| !value.is_null()) {
-                // A Secret's keys, and the values of another tool's objects, can have any name.
+                // Hide all values of kinds outside the pack: there, a secret can be under any key.
                 Some(value) => {
                     inline_or_hidden(is_sensitive_at(&at) || context.pack.kind_of(before).is_none(), value)
                 }

@@ -1,4 +1,4 @@
-//! Whether a string holds manifests, code, or neither.
+//! Decides whether a string value inside a document holds manifests, code, or neither.
 
 use serde_json::Value;
 
@@ -8,7 +8,7 @@ use super::{mentions, nested, paths};
 use crate::base::Location;
 use crate::syntax::{ParsedYaml, is_collection};
 
-/// Much code happens to be valid YAML, but only manifests have objects in them.
+/// Parses `text` if it holds manifests. Much code is also valid YAML, so the text must contain a Kubernetes object.
 pub fn manifests(context: &Context<'_>, text: &str) -> Option<ParsedYaml> {
     if !text.contains("apiVersion") || !mentions::names_any_group(context.pack, text) {
         return None;
@@ -23,12 +23,12 @@ pub fn manifests(context: &Context<'_>, text: &str) -> Option<ParsedYaml> {
         .filter(|parsed| parsed.documents.iter().filter(|document| is_collection(document)).any(has_objects))
 }
 
-/// A single line does not count: the scan of the enclosing text covers it, with more context.
+/// Whether to scan `text` as code. A single line is left to the scan of the enclosing text, which has more context.
 pub fn is_code(context: &Context<'_>, text: &str) -> bool {
     text.trim_end().contains('\n') && context.is_concerned_by(text)
 }
 
-/// How much of the string conversion looks at.
+/// How much of the string conversion reads, so that the scan of the enclosing text can skip that much.
 pub fn extent(context: &Context<'_>, text: &str) -> Option<Extent> {
     if manifests(context, text).is_some() {
         return Some(Extent::Whole);

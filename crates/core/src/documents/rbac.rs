@@ -1,4 +1,5 @@
-//! RBAC rules that name a replaced resource. They are only reported, since a rewrite would widen access.
+//! Reports RBAC rules that grant a replaced kind but not the kind that replaces it. They are not rewritten, since
+//! that would widen access.
 
 use serde_json::Value;
 
@@ -12,6 +13,7 @@ pub fn is_role(object: &Value) -> bool {
     matches!(object.kind(), "Role" | "ClusterRole") && object.group() == "rbac.authorization.k8s.io"
 }
 
+/// One error for each resource or subresource that `role` grants for an old kind and not for its new kind.
 pub fn remarks(context: &Context<'_>, role: &Value) -> Vec<Remark> {
     let mut remarks = Vec::new();
     for succession in context.pack.successions() {

@@ -1,4 +1,5 @@
-//! Objects that point at a managed resource, or carry one: Usages and provider-kubernetes Objects.
+//! Converts objects that refer to a managed resource or embed one: Crossplane's Usages, and "wrappers", which are
+//! provider-kubernetes Objects.
 
 use serde_json::Value;
 
@@ -24,11 +25,13 @@ pub fn is_wrapper(object: &Value) -> bool {
         && matches!(object.group(), "kubernetes.crossplane.io" | "kubernetes.m.crossplane.io")
 }
 
+/// Converts the references in a Usage's `spec.of` and `spec.by`.
 pub fn usage(context: &Context<'_>, usage: &mut Value) -> Vec<Remark> {
     let ends = ["of", "by"].map(|end| Location::from_keys(&["spec", end]));
     ends.iter().flat_map(|at| reference(context, usage, at)).collect()
 }
 
+/// Converts a wrapper's manifest and its references to other objects. Field paths are only checked, not rewritten.
 pub fn wrapper(context: &Context<'_>, wrapper: &mut Value, convert_object: Convert) -> Vec<Remark> {
     let at = Location::from_keys(&MANIFESTS[0]);
     let kind = at.get(wrapper).and_then(|manifest| context.pack.kind_of(manifest));

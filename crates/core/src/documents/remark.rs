@@ -1,4 +1,4 @@
-//! A finding, placed in the document that it is about.
+//! Defines `Remark`: a finding, plus the object and the place in a document that it is about.
 
 use std::ops::Range;
 
@@ -9,15 +9,15 @@ use crate::findings::{Finding, Severity};
 
 #[derive(Clone, Debug)]
 pub struct Remark {
-    /// Its path starts at the document's root.
+    /// The finding's path starts at the document's root.
     pub finding: Finding,
     /// None where the text has no objects.
     pub object: Option<ObjectKey>,
     /// The place inside the string at that path, for code such as HCL.
     pub within: Option<Range<usize>>,
-    /// Whether converting makes it go away.
+    /// Whether `convert` fixes the finding automatically.
     pub fixable: bool,
-    /// It is about something that converting neither changes nor depends on.
+    /// Whether the finding is independent of the conversion, which neither fixes it nor is blocked by it.
     pub is_aside: bool,
 }
 
@@ -79,6 +79,7 @@ impl Remark {
         self
     }
 
+    /// Locates the remark by a byte range in a string, and clears its path.
     pub(super) fn in_code(self, range: Range<usize>) -> Self {
         Self { within: Some(range), ..self.at(Location::default()) }
     }

@@ -1,4 +1,4 @@
-//! The comment that silences one rule on one line.
+//! Applies `linode-migrate/ignore: RULE` comments, which silence the named rules on one line.
 
 use super::mentions::contains;
 use super::remark::Remark;
@@ -19,12 +19,12 @@ fn covers(text: &str, offset: usize, rule: &str) -> bool {
         || text[..start].lines().next_back().is_some_and(|line| names_rule(line, true))
 }
 
-/// Takes out the silenced ones among remarks about a whole text.
+/// Removes and returns the silenced remarks. Each remark is located by its byte range in `text`.
 pub fn take_from_code(remarks: &mut Vec<Remark>, text: &str) -> Vec<Remark> {
     take_by(remarks, text, |remark| remark.within.as_ref().map_or(0, |range| range.start))
 }
 
-/// Takes out the silenced ones among remarks about one document.
+/// Removes and returns the silenced remarks. Each remark is located by its path in the document of that index.
 pub fn take(remarks: &mut Vec<Remark>, parsed: &ParsedYaml, document: usize) -> Vec<Remark> {
     take_by(remarks, &parsed.text, |remark| {
         parsed.place(document, &remark.finding.path, remark.within.as_ref()).start

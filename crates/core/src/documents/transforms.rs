@@ -1,4 +1,5 @@
-//! The transforms that do at run time what the engine does to a literal, and undo it for readers.
+//! Builds the Crossplane patch transforms that convert a value at run time, as the engine converts a literal.
+//! `forward` is for a patch that writes a changed field, and `backward` is for a patch that reads one.
 
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
@@ -12,9 +13,9 @@ use crate::rules::Kind;
 
 /// From the old form to the new. None where no transform can do that.
 ///
-/// A `map` fails on a value that it lacks. That is wanted: the engine would not guess either.
+/// A `map` transform fails on a value that it does not list. That is intended: the engine rejects such values too.
 pub fn forward(context: &Context<'_>, effect: &Effect<'_>) -> Option<Vec<Value>> {
-    // It also turns a number into the string that a `map` needs.
+    // This transform also turns a number into the string that a `map` transform needs.
     let lower_case = json!({"type": "string", "string": {"type": "Convert", "convert": "ToLower"}});
     Some(match effect.impact {
         Impact::Moved => Vec::new(),
@@ -32,12 +33,14 @@ pub fn forward(context: &Context<'_>, effect: &Effect<'_>) -> Option<Vec<Value>>
             transforms
         }
         Impact::Renamed(table) => {
+            // Also map each new value to itself, so that a composite that already has it still renders.
             let pairs = table
                 .iter()
                 .chain(table.values().filter(|new| !table.contains_key(*new)).map(|new| (new, new)));
             vec![map(pairs.map(|(old, new)| (old.clone(), json!(new))))]
         }
         Impact::Rewritten(rewrite) => {
+            // A `Regexp` transform can only extract one group, so the replacement must be exactly `${N}`.
             let group: u8 = rewrite.to.strip_prefix("${")?.strip_suffix('}')?.parse().ok()?;
             let regexp = json!({"match": rewrite.pattern.0.as_str(), "group": group});
             vec![json!({"type": "string", "string": {"type": "Regexp", "regexp": regexp}})]
@@ -68,7 +71,7 @@ pub fn forward(context: &Context<'_>, effect: &Effect<'_>) -> Option<Vec<Value>>
     })
 }
 
-/// What can still go wrong with the values that composites really hold.
+/// A warning about composite values that the `forward` transforms may not handle.
 pub fn forward_risk(context: &Context<'_>, kind: &Kind, effect: &Effect<'_>) -> Option<String> {
     match effect.impact {
         Impact::Renamed(_) | Impact::Mapped(_) => {
@@ -114,6 +117,7 @@ pub fn backward(effect: &Effect<'_>) -> Vec<Value> {
     }
 }
 
+/// A warning about values that the `backward` transforms cannot restore.
 pub fn backward_risk(effect: &Effect<'_>) -> Option<String> {
     match effect.impact {
         Impact::Renamed(table) => {
@@ -131,7 +135,7 @@ pub fn backward_risk(effect: &Effect<'_>) -> Option<String> {
     }
 }
 
-/// Each new value that has exactly one old one.
+/// Maps each new value back to its old value, if it has exactly one.
 pub fn inverse(table: &Table) -> IndexMap<&str, &str> {
     let is_sole = |new: &String| table.values().filter(|other| *other == new).count() == 1;
     table

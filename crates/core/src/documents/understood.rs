@@ -1,4 +1,5 @@
-//! The parts of a document that conversion reads in full, so that the scanner need not search them.
+//! Lists the parts of a document that conversion has read, so that the scanner (the text search in `scan`) skips them.
+//! `Extent::Whole` skips a part entirely. With `Extent::Fields`, the scanner still looks for references to kinds.
 
 use serde_json::Value;
 
@@ -8,7 +9,7 @@ use super::{composition, mentions, nested, paths, quoted, rbac, references};
 use crate::base::{FieldPath, Location, Object, text};
 use crate::syntax::is_variable;
 
-/// Of a Composition in `Resources` mode, and of function-patch-and-transform's input.
+/// The paths that conversion reads in a `Resources`-mode Composition, and in function-patch-and-transform's input.
 const RESOURCES: [&str; 5] = [
     "patchSets",
     "resources[].name",
@@ -38,7 +39,7 @@ impl Walk<'_, '_> {
         }
     }
 
-    /// `is_declared` tells that an object is expected here, so that even one without a body is converted.
+    /// `is_declared` means that an object is expected here, so it is converted even without `spec` or `status`.
     fn value(&mut self, value: &Value, at: &Location, is_declared: bool) {
         let context = self.context;
         match value {
@@ -70,7 +71,8 @@ impl Walk<'_, '_> {
         }
     }
 
-    /// An annotation can refer to another object, as `depends-on` does.
+    /// Records a managed resource as read, except for annotations that name one of the rule pack's groups. Those can
+    /// refer to another object, as `depends-on` does.
     fn managed(&mut self, object: &Value, at: &Location) {
         let annotations = || object["metadata"]["annotations"].as_object().into_iter().flatten();
         let names_group = |(key, value): &(&String, &Value)| {
@@ -96,6 +98,7 @@ impl Walk<'_, '_> {
         self.parts.extend(places.into_iter().map(|at| (at, Extent::Whole)));
     }
 
+    /// Records the parts that conversion reads in an object whose kind is not in the rule pack.
     fn typed(&mut self, object: &Value, at: &Location) {
         let (prefix, read_paths, embedded_path): (_, &[&str], _) = match object {
             _ if !nested::has_type(object) => return,

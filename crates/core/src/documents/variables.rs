@@ -1,4 +1,5 @@
-//! Values that something else fills in later. The engine cannot judge one, so it is judged by its path.
+//! Handles variables: values that another tool fills in later, such as `${NAME}` or an HCL expression.
+//! The engine cannot convert a variable, so each is checked by its path and hidden from the engine.
 
 use std::sync::LazyLock;
 
@@ -43,16 +44,16 @@ fn default_of(text: &str) -> Option<Value> {
     (!filled.is_empty() && !is_variable(&filled)).then(|| filled.as_ref().into())
 }
 
-/// What is taken out of an object while the engine runs.
+/// The variables that are taken out of an object while the engine runs, and the findings about them.
 #[derive(Default)]
 pub struct SetAside {
     pub findings: Vec<Finding>,
     pub values: Vec<(Location, Value)>,
-    /// The object as it is while no variable is set, if it has any.
+    /// The object with each variable replaced by its default, where it has one. None if there are no variables.
     pub with_defaults: Option<Value>,
 }
 
-/// Takes out the variables that the engine would read as bad values, and judges each.
+/// Checks each variable, and removes from `object` those that the engine would read as invalid values.
 pub fn set_aside(context: &Context<'_>, kind: &Kind, object: &mut Value) -> SetAside {
     if !has_variables(object) {
         return SetAside::default();
@@ -65,15 +66,15 @@ pub fn set_aside(context: &Context<'_>, kind: &Kind, object: &mut Value) -> SetA
             at.set(&mut with_defaults, default);
         }
         match effect::of(context.pack, kind, at.parts()) {
-            // An HCL expression can be deleted with its field. A variable's definition would remain elsewhere.
+            // Let the engine delete an HCL expression with its field. Other variables are also defined elsewhere.
             Some(effect) if context.in_hcl && matches!(effect.impact, Impact::Removed(_)) => continue,
-            // Only its parent gains or loses a list, and the value moves with the parent.
+            // Only a parent field gains or loses a list, and the engine moves the value with that parent.
             Some(Effect { impact: Impact::Moved, change, .. }) if change.changes_type() => continue,
             Some(effect) if effect.is_cosmetic() => {
                 aside.findings.push(effect.finding(Severity::Warning, at, effect.advice()));
                 continue;
             }
-            Some(effect) => aside.findings.extend(judge(context, kind, &effect, &at, text)),
+            Some(effect) => aside.findings.extend(finding_for_variable(context, kind, &effect, &at, text)),
             None => {}
         }
         let reads_value = |change: FieldChange<'_>| {
@@ -89,7 +90,9 @@ pub fn set_aside(context: &Context<'_>, kind: &Kind, object: &mut Value) -> SetA
     SetAside { with_defaults: Some(with_defaults), ..aside }
 }
 
-fn judge(
+/// The finding for a variable in a field that a rule changes. If the field is removed or moved, or the variable's
+/// default has the old form, the error cannot be accepted. Otherwise the user can accept it as `unchecked-value`.
+fn finding_for_variable(
     context: &Context<'_>,
     kind: &Kind,
     effect: &Effect<'_>,

@@ -13,7 +13,7 @@ use crate::syntax::is_variable;
 
 /// The old forms in a Composition or a `CompositionRevision`. Other objects have none.
 ///
-/// An error is one that `convert` cannot rewrite. It is no reason to refuse the object.
+/// A finding is an error if `convert` cannot fix it. That is no reason to reject the object.
 pub fn findings(pack: &Pack, object: &Value) -> Vec<Finding> {
     if !composition::is_composition(object) {
         return Vec::new();
@@ -44,13 +44,14 @@ pub fn convert(context: &Context<'_>, document: &mut Value) -> Vec<Remark> {
             remark.object.get_or_insert_with(|| document.key());
         }
     }
+    // Keep the converted copy only if no remark blocks the conversion.
     if settle(&mut remarks) {
         *document = converted;
     }
     remarks
 }
 
-/// Converts as much as it can, even where a part needs a decision.
+/// Converts one object or string as far as possible, even if a part has an error. The caller may discard the result.
 pub(super) fn convert_object(context: &Context<'_>, object: &mut Value) -> Vec<Remark> {
     if let Value::String(text) = object {
         return convert_string(context, text);
@@ -80,7 +81,7 @@ pub(super) fn convert_object(context: &Context<'_>, object: &mut Value) -> Vec<R
 
 /// A string can hold manifests, which are converted, or code, which is searched.
 fn convert_string(context: &Context<'_>, text: &mut String) -> Vec<Remark> {
-    // The objects in an HCL expression are visited as HCL.
+    // This string is the placeholder for an HCL expression. The `hcl` module visits the objects in that.
     if context.in_hcl && variables::as_expression(text).is_some() {
         return Vec::new();
     }
