@@ -1,4 +1,5 @@
-//! Where a tool fills a value in: variables in a string, ytt's `#@` comments, and the setters of kpt and Flux.
+//! Detects values that another tool fills in: variables in a string, and markers.
+//! A marker is a YAML comment that sets a value: ytt's `#@`, or a setter of kpt or Flux.
 
 use std::sync::LazyLock;
 
@@ -13,13 +14,15 @@ pub static MARKER: LazyLock<Regex> =
 
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$[{(]|\$[A-Z_]{2}|\{[{%]|<%|\(@="));
 
-/// Markers count below these keys. Elsewhere the value may be a name or a path, which must stay as written.
+/// A marker is appended to a value only below these keys. Elsewhere the value may be a name or a path, which must
+/// stay as written. A null is replaced by its marker under any key.
 const SETTINGS_KEYS: [&str; 3] = ["forProvider", "initProvider", "value"];
 
 pub fn is_variable(text: &str) -> bool {
     (text.contains(['$', '{', '<', '@']) && VARIABLE.is_match(text)) || are_in(text)
 }
 
+/// Whether the text has any marker.
 pub fn are_in(text: &str) -> bool {
     text.contains('#') && MARKER.is_match(text)
 }
@@ -43,6 +46,7 @@ pub fn include_in_values(text: &str, node: &Node, value: &mut Value, is_setting:
         }
         let Some(marker) = MARKER.find(rest) else { continue };
         match member {
+            // The marker is not the comment directly after this value.
             _ if marker.start() > 0 => {}
             Value::Null => *member = marker.as_str().into(),
             Value::String(written) if is_setting => *member = format!("{written} {}", marker.as_str()).into(),
@@ -52,7 +56,7 @@ pub fn include_in_values(text: &str, node: &Node, value: &mut Value, is_setting:
     }
 }
 
-/// Each marker with the key that it acts on, which is on its line or on the next that has one.
+/// Each marker with the key that it applies to: the key on its own line, or on the next line that is not a comment.
 pub fn bindings(text: &str) -> Vec<(&str, &str)> {
     let (mut bindings, mut waiting) = (Vec::new(), Vec::new());
     for line in text.lines().map(str::trim) {

@@ -1,4 +1,4 @@
-//! YAML, JSON and HCL as text: reading it as kubectl does, and changing it without disturbing its layout.
+//! Parses YAML and JSON as kubectl does, and edits YAML, JSON and HCL text while preserving its layout.
 //!
 //! Uses `base`. Start at [`ParsedYaml`].
 

@@ -1,4 +1,4 @@
-//! Finds where the nodes of a YAML text stand.
+//! Builds a tree of `Node`s from the YAML parser's events, with the byte range of each value and key in the text.
 
 use std::ops::Range;
 
@@ -30,6 +30,7 @@ pub fn style(text: &str, root: &Node, file: Style) -> Style {
     Style { syntax, ..file }
 }
 
+/// The style of the whole text. Its first block list under a key decides whether lists are indented.
 pub fn file_style<'n>(text: &str, mut roots: impl Iterator<Item = &'n Node>) -> Style {
     let indents_lists = roots.find_map(|root| first_list_is_indented(text, root)).unwrap_or(false);
     Style { indents_lists, ..Style::new(Syntax::Yaml, text) }
@@ -44,7 +45,7 @@ fn first_list_is_indented(text: &str, node: &Node) -> Option<bool> {
 struct Reader<'t, E> {
     text: &'t str,
     events: E,
-    /// The end of the last thing read.
+    /// The byte offset up to which the text has been consumed.
     read_to: usize,
 }
 
@@ -75,6 +76,7 @@ impl<'t, E: Iterator<Item = (Event<'t>, Span)>> Reader<'t, E> {
         Some((name, Node { range, form, anchor }))
     }
 
+    /// The range of a scalar, without trailing whitespace. A block scalar's range starts at its `|` or `>`.
     fn scalar(&self, span: Range<usize>, style: ScalarStyle) -> (Range<usize>, Form) {
         let end = self.text[..span.end].trim_end().len();
         match style {
@@ -83,7 +85,7 @@ impl<'t, E: Iterator<Item = (Event<'t>, Span)>> Reader<'t, E> {
                 let form = if self.text[start..].starts_with('|') { Form::Literal } else { Form::Scalar };
                 (start..end.max(start), form)
             }
-            // A value that is left out has no place of its own.
+            // An omitted value, as in `key:`, gets an empty range just after the colon.
             ScalarStyle::Plain { implicit: true, .. } => {
                 let rest = &self.text[self.read_to..];
                 let after_colon = rest.trim_start_matches(' ').strip_prefix(':').unwrap_or(rest);
@@ -123,11 +125,13 @@ impl<'t, E: Iterator<Item = (Event<'t>, Span)>> Reader<'t, E> {
         Some(self.entry(range.start, Some(Key { name, range }), value, layout))
     }
 
+    /// The next list entry, including its dash. None at the end of the list.
     fn item(&mut self, layout: Layout) -> Option<Entry> {
         let before = self.read_to;
         let dash = if layout == Layout::Block { self.word(|word| word == "-") } else { None };
         self.read_to = dash.map_or(before, |dash| dash + 1);
         let Some(value) = self.node() else {
+            // The block list has ended, so any dash found above belongs to an outer list.
             self.read_to = if layout == Layout::Block { before } else { self.read_to };
             return None;
         };
@@ -141,7 +145,7 @@ impl<'t, E: Iterator<Item = (Event<'t>, Span)>> Reader<'t, E> {
         Entry { range: start..self.read_to, key, value }
     }
 
-    /// Where the next word starts, if it is `wanted`. Comments, markers, anchors and tags do not count.
+    /// The offset of the next word, if it is `wanted`. Skips comments, anchors, tags, `:`, `---` and `...`.
     fn word(&self, wanted: impl Fn(&str) -> bool) -> Option<usize> {
         let mut rest = &self.text[self.read_to..];
         loop {

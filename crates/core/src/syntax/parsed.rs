@@ -1,4 +1,5 @@
-//! A YAML or JSON text together with what it reads as.
+//! A YAML or JSON text with its parsed documents. Finds the text of a value, and edits the text to match new values.
+//! A marker is a comment by which ytt, kpt or Flux fills in a value.
 
 use std::cell::OnceCell;
 use std::ops::Range;
@@ -13,10 +14,10 @@ use crate::base::Location;
 
 pub struct ParsedYaml {
     pub text: String,
-    /// A value that a comment fills in reads as that comment; see [`markers`].
+    /// A value that a marker fills in includes the marker's text; see [`markers`].
     pub documents: Vec<Value>,
     pub has_markers: bool,
-    /// One for each document. Built on first use, because most texts have no finding.
+    /// The byte ranges of each document's nodes. Built on first use, because most texts have no finding.
     roots: OnceCell<Vec<Option<Node>>>,
 }
 
@@ -43,6 +44,7 @@ impl ParsedYaml {
     fn roots(&self) -> &[Option<Node>] {
         self.roots.get_or_init(|| {
             let mut roots = outline::roots(&self.text);
+            // If the counts differ, the roots cannot be paired with the documents. Use none of them.
             if roots.len() != self.documents.iter().filter(|document| is_collection(document)).count() {
                 roots.clear();
             }
@@ -54,12 +56,13 @@ impl ParsedYaml {
         })
     }
 
-    /// The text of exactly this value, unless an alias or a merge key brings it in.
+    /// The byte range of the value at `at`, with its key. None if it is absent, or comes from an alias or a merge key.
     pub fn range(&self, document: usize, at: &Location) -> Option<Range<usize>> {
         self.roots()[document].as_ref()?.find(at.parts())
     }
 
-    /// The text that stands for a place. For a part of a `|` block, it is the range within that line.
+    /// The byte range to show for `at`, or for its nearest ancestor in the text. `within` is a range in the string at
+    /// `at`. It narrows the result only if that string is a `|` block.
     pub fn place(&self, document: usize, at: &Location, within: Option<&Range<usize>>) -> Range<usize> {
         let Some(root) = &self.roots()[document] else { return 0..0 };
         let (range, node) = root.locate(at.parts());
@@ -69,6 +72,7 @@ impl ParsedYaml {
         let range_in_literal = || {
             let (inner, within) = (at.get(&self.documents[document])?.as_str()?, within?);
             let (before, after) = inner.split_at_checked(within.start)?;
+            // The string lacks the block's indentation. So find the same line in the text, and count from its end.
             let mut lines = self.text[node.range.start..].split_inclusive('\n');
             let skipped: usize = lines.by_ref().take(1 + before.matches('\n').count()).map(str::len).sum();
             let end = node.range.start + skipped + lines.next()?.trim_end_matches(['\r', '\n']).len();
@@ -78,17 +82,18 @@ impl ParsedYaml {
         range_in_literal().unwrap_or(range)
     }
 
-    /// False if the text has no markers, YAML anchors or signature, which can make an edit fail.
+    /// Whether the text may have markers, YAML anchors or a sops signature. Each can make `edited` fail.
     pub fn may_resist_edits(&self) -> bool {
         self.has_markers || self.text.contains('&') || self.documents.iter().any(sops::is_signed)
     }
 
-    /// Whether sops could no longer decrypt the text if it read as `documents`.
+    /// Whether sops could no longer decrypt the text if its values were changed to `documents`.
     pub fn loses_signature(&self, documents: &[Value]) -> bool {
         self.documents.iter().zip(documents).any(|(old, new)| sops::breaks(old, new))
     }
 
-    /// The text, changed to read as `documents`. None if the edited text parses to anything else.
+    /// The text, edited so that it parses to `documents`. None if it would parse to anything else, or if the edit would
+    /// break a sops signature, move a marker to another key, or turn a JSON list into invalid JSON.
     pub fn edited(&self, documents: &[Value]) -> Option<String> {
         if self.loses_signature(documents) {
             return None;

@@ -1,4 +1,4 @@
-//! Lines and columns.
+//! Turns byte offsets into lines and columns, and cuts out lines for messages, with sensitive values hidden.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::base::sensitive::{self, HIDDEN};
 
 /// How many bytes of a long line are shown on each side of a place.
-const CONTEXT: usize = 120;
+const CONTEXT_BYTES: usize = 120;
 
 /// Both count from 1, and columns count characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -41,12 +41,12 @@ impl From<std::io::Error> for Unreadable {
 pub struct Excerpt {
     pub position: Position,
     pub line: String,
-    /// Within `line`.
+    /// The bytes of `line` to highlight.
     pub marked: Range<usize>,
 }
 
 impl Excerpt {
-    /// For a place inside a sensitive field, whose name may stand on an earlier line.
+    /// Hides the whole line. Use it inside a sensitive field, whose name may be on an earlier line.
     pub fn hidden(self) -> Self {
         Self { line: HIDDEN.to_owned(), marked: 0..HIDDEN.len(), ..self }
     }
@@ -54,8 +54,9 @@ impl Excerpt {
 
 pub struct Lines<'t> {
     text: &'t str,
+    /// The byte offset at which each line starts.
     starts: Vec<usize>,
-    /// The sensitive values of the last line that was excerpted, by its number. Cached, as one line
+    /// The number of the last excerpted line, and the ranges of its sensitive values. Cached, as one line
     /// may be the whole file.
     sensitive: RefCell<(usize, Vec<Range<usize>>)>,
 }
@@ -71,7 +72,7 @@ impl<'t> Lines<'t> {
         }
     }
 
-    /// From 1.
+    /// The number of the line that contains `offset`, counted from 1.
     pub fn number_at(&self, offset: usize) -> usize {
         self.starts.partition_point(|start| *start <= offset)
     }
@@ -83,15 +84,17 @@ impl<'t> Lines<'t> {
         from..from + self.text[from..to].trim_end_matches(['\r', '\n']).len()
     }
 
+    /// The line on which `range` starts, cut to `CONTEXT_BYTES` on each side of that start.
     pub fn excerpt(&self, range: &Range<usize>) -> Excerpt {
         let start = self.text.floor_char_boundary(range.start);
         let number = self.number_at(start);
         let line = self.range(number);
         let start = start.min(line.end);
-        let from = self.text.floor_char_boundary(start.saturating_sub(CONTEXT).max(line.start));
-        let to = self.text.floor_char_boundary((start + CONTEXT).min(line.end));
+        let from = self.text.floor_char_boundary(start.saturating_sub(CONTEXT_BYTES).max(line.start));
+        let to = self.text.floor_char_boundary((start + CONTEXT_BYTES).min(line.end));
         let end = self.text.floor_char_boundary(range.end.clamp(start, to));
-        let (text, mut sensitive) = (&self.text[line.clone()], self.sensitive.borrow_mut());
+        let text = &self.text[line.clone()];
+        let mut sensitive = self.sensitive.borrow_mut();
         if sensitive.0 != number {
             *sensitive = (number, sensitive::values_in(text));
         }

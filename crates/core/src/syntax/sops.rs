@@ -1,4 +1,4 @@
-//! Documents that sops has encrypted in part.
+//! Detects whether an edit would stop sops from decrypting a partly encrypted document.
 
 use serde_json::Value;
 
@@ -6,11 +6,13 @@ pub fn is_signed(document: &Value) -> bool {
     document["sops"]["mac"].is_string()
 }
 
-/// The MAC covers the plain values too, unless `mac_only_encrypted` is set. An encrypted value is bound to its path.
+/// Whether changing `old` to `new` breaks decryption. The MAC covers the plain values too, unless
+/// `mac_only_encrypted` is set. Even then, an encrypted value can only be decrypted at its original path.
 pub fn breaks(old: &Value, new: &Value) -> bool {
     is_signed(old) && old != new && (old["sops"]["mac_only_encrypted"] != true || !keeps_encrypted(old, new))
 }
 
+/// Whether each encrypted value of `old` is in `new`, at the same path.
 fn keeps_encrypted(old: &Value, new: &Value) -> bool {
     match old {
         Value::Object(members) => members.iter().all(|(key, member)| keeps_encrypted(member, &new[key])),

@@ -1,4 +1,4 @@
-//! YAML and JSON, read as kubectl reads them.
+//! Parses YAML and JSON as kubectl does, with limits on size and depth.
 
 use serde_json::Value;
 use serde_saphyr::budget::BudgetBreach;
@@ -11,12 +11,12 @@ const MAX_ALIASED_NODES: usize = 100_000;
 const MAX_NODES: usize = 2_000_000;
 const MAX_EXPANDED_MIB: usize = 64;
 
-/// The documents that are not empty.
+/// Parses all documents, and leaves out the empty ones. A repeated key is an error.
 pub fn parse(text: &str) -> Result<Vec<Value>, Unreadable> {
     parse_with(text, DuplicateKeyPolicy::Error)
 }
 
-/// Helm takes the last value of a repeated key.
+/// Like `parse`, but the last value of a repeated key wins, as in Helm.
 pub fn parse_as_helm(text: &str) -> Result<Vec<Value>, Unreadable> {
     parse_with(text, DuplicateKeyPolicy::LastWins)
 }

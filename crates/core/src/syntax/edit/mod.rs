@@ -1,4 +1,4 @@
-//! Changes a YAML, JSON or HCL text from one value to another, and touches nothing else.
+//! Edits a YAML, JSON or HCL text so that it parses to a new value. Comments and unchanged parts keep their text.
 //!
 //! Not every layout is handled, so callers must parse the result and compare it with the value they wanted.
 
@@ -19,13 +19,13 @@ use self::plan::Pairing;
 pub use self::print::{Style, Syntax};
 use self::punctuation::Punctuation;
 
-/// New text for a range of the old.
+/// Replacement text for a byte range of the original text.
 pub struct Splice {
     pub range: Range<usize>,
     pub text: String,
 }
 
-/// Applies splices in the order of their ranges. One that lies inside another is left out.
+/// Applies splices in the order of their ranges. A splice that starts inside an earlier one is skipped.
 pub fn apply(text: &str, mut splices: Vec<Splice>) -> String {
     splices.sort_by_key(|splice| splice.range.start);
     let (mut result, mut done) = (String::new(), 0);
@@ -38,13 +38,13 @@ pub fn apply(text: &str, mut splices: Vec<Splice>) -> String {
     result + &text[done..]
 }
 
-/// The splice that makes `node`, which reads as `old`, read as `new`.
+/// The splice that changes the text of `node` from the value `old` to the value `new`.
 pub fn splice(text: &str, style: Style, node: &Node, old: &Value, new: &Value) -> Splice {
     let mut editor = Editor { text, style, changed_anchors: HashMap::new() };
     Splice { range: node.range.clone(), text: editor.value(node, old, new, Layout::Bracketed) }
 }
 
-/// In characters, from zero.
+/// The column of `offset`, in characters from zero.
 fn column(text: &str, offset: usize) -> usize {
     text[..offset].chars().rev().take_while(|c| !matches!(c, '\r' | '\n')).count()
 }
@@ -52,18 +52,19 @@ fn column(text: &str, offset: usize) -> usize {
 struct Editor<'t> {
     text: &'t str,
     style: Style,
+    /// The new value of each YAML anchor that has been edited so far.
     changed_anchors: HashMap<AnchorId, Value>,
 }
 
 impl Editor<'_> {
-    /// `within` is the layout of the collection around the node.
+    /// The new text for `node`. `within` is the layout of the collection around the node.
     fn value(&mut self, node: &Node, old: &Value, new: &Value, within: Layout) -> String {
         let written = &self.text[node.range.clone()];
         if old == new {
             return written.to_owned();
         }
         let text = match (&node.form, old, new) {
-            // An alias follows its anchor. Only a scalar is small enough to be written out instead.
+            // Keep an alias if its anchor got the same new value. Otherwise only a scalar is written in its place.
             (Form::Alias(id), ..) if self.changed_anchors.get(id) == Some(new) => written.to_owned(),
             (Form::Alias(_), _, Value::Array(_) | Value::Object(_)) => written.to_owned(),
             (Form::Map(layout, entries), Value::Object(old), Value::Object(new)) => {
@@ -108,6 +109,7 @@ impl Editor<'_> {
         })
     }
 
+    /// The new text for a map or a list. `steps` says which entries to keep, drop and add.
     fn collection(&mut self, node: &Node, layout: Layout, steps: Vec<Pairing<'_>>) -> String {
         let column = if layout == Layout::Block { column(self.text, node.range.start) } else { 0 };
         let emptied = steps.iter().all(|step| matches!(step, Pairing::Drop { .. }));
@@ -128,6 +130,7 @@ impl Editor<'_> {
         }
     }
 
+    /// The new text for an existing entry of `parent`, with its key renamed to `name` if that differs.
     fn entry(&mut self, parent: &Node, index: usize, name: Option<&str>, old: &Value, new: &Value) -> String {
         let Entry { range, key, value: node } = &parent.entries()[index];
         let layout = if parent.is_block() { Layout::Block } else { Layout::Bracketed };
@@ -145,16 +148,22 @@ impl Editor<'_> {
             between = self.realigned(parent, index, &head).unwrap_or(between);
         }
         if node.is_block() && old != new {
+            // A block became a scalar or got brackets. Move it to the key's line, unless more than `:` is between.
             if value.starts_with(['{', '[']) || !(new.is_object() || new.is_array()) {
                 between = if between.trim() == ":" { ": ".to_owned() } else { between + "  " };
             } else if old.is_object() && new.is_array() {
+                // A map became a list of one. Fit the dash into the existing indentation, or else indent the map.
                 let has_room = column(self.text, node.range.start) >= column(self.text, range.start) + 2;
                 if has_room && !self.style.indents_lists {
                     between.truncate(between.len() - 2);
                 } else {
                     value = self.indented(&value);
                 }
-            } else if let ([sole], true) = (node.entries(), old.is_array() && new.is_object()) {
+            } else if old.is_array()
+                && new.is_object()
+                && let [sole] = node.entries()
+            {
+                // A list of one became a map. Move it to the dash's column, if that is to the right of the key.
                 let [own, dash, inner] =
                     [range, &node.range, &sole.value.range].map(|range| column(self.text, range.start));
                 if dash > own {
@@ -167,7 +176,7 @@ impl Editor<'_> {
         [&head, &between, &value, &self.text[node.range.end..range.end]].concat()
     }
 
-    /// What follows a renamed key, where HCL's equals signs stand in a column.
+    /// The padding and `=` after a renamed HCL key. None unless the `=` was aligned with another entry's.
     fn realigned(&self, parent: &Node, index: usize, key: &str) -> Option<String> {
         let width = |entry: &Entry| entry.value.range.start - entry.range.start;
         let entry = &parent.entries()[index];
@@ -190,6 +199,7 @@ impl Editor<'_> {
         text.replace(&self.style.new_line(columns), self.style.line_end)
     }
 
+    /// The new text for a `|` block. Unchanged lines are copied, and new lines get the block's indentation.
     fn literal(&self, written: &str, old: &str, new: &str) -> String {
         let mut written = written.split(self.style.line_end);
         let mut lines = vec![written.next().unwrap_or_default().to_owned()];

@@ -1,4 +1,4 @@
-//! Where each part of a value stands in its text.
+//! The syntax tree that the editor works on: the byte range of each value and key in a text.
 
 use std::ops::Range;
 
@@ -30,7 +30,7 @@ pub enum Layout {
 }
 
 pub struct Entry {
-    /// From the key or the dash on.
+    /// Starts at the key, or at the dash of a block list entry.
     pub range: Range<usize>,
     pub key: Option<Key>,
     pub value: Node,
@@ -68,17 +68,17 @@ impl Node {
         matches!(self.form, Form::Map(Layout::Block, _) | Form::List(Layout::Block, _))
     }
 
-    /// The text that stands for `path`, or for as much of it as is written here, and its node.
+    /// The range, key included, and the node at `path`. If `path` is not in the text, those of its nearest ancestor.
     pub fn locate(&self, path: &[Part]) -> (Range<usize>, &Self) {
         self.descend(path).last().unwrap_or((self.range.clone(), self))
     }
 
-    /// The text that stands for `path`, if all of it is written here.
+    /// The range, key included, of the value at `path`. None if `path` is not in the text.
     pub fn find(&self, path: &[Part]) -> Option<Range<usize>> {
         self.descend(path).nth(path.len()).map(|(range, _)| range)
     }
 
-    /// This node, and then each on the way down `path`.
+    /// This node, and then each node along `path`.
     fn descend(&self, path: &[Part]) -> impl Iterator<Item = (Range<usize>, &Self)> {
         let mut parts = path.iter();
         std::iter::successors(Some((self.range.clone(), self)), move |(_, node)| {

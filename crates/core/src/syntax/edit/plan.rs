@@ -1,4 +1,4 @@
-//! Pairs the entries of a collection as written with the entries that it should have.
+//! Compares the old and the new value of a map or a list, and decides which entries of its text to keep, drop or add.
 
 use std::mem::discriminant;
 
@@ -7,10 +7,11 @@ use serde_json::{Map, Value};
 use super::node::Entry;
 
 /// How far ahead to look for a list entry's counterpart. It keeps pairing linear.
-const LOOKAHEAD: usize = 64;
+const LOOKAHEAD_ENTRIES: usize = 64;
 
+/// What to do with one entry. `index` is the entry's position in the existing text.
 pub enum Pairing<'v> {
-    /// The written entry stays, under `key` if it has one.
+    /// Keep the entry, and change its value from `old` to `new`. In a map, `key` is its key afterwards.
     Keep {
         index: usize,
         key: Option<&'v str>,
@@ -28,7 +29,7 @@ pub enum Pairing<'v> {
 
 type Members = Map<String, Value>;
 
-/// `inherited` tells whether a merge key brings a new member in.
+/// The pairings for a map. `inherited` tells whether a `<<` merge key already supplies a new member.
 pub fn for_map<'v>(
     entries: &'v [Entry],
     old: &'v Members,
@@ -44,6 +45,7 @@ pub fn for_map<'v>(
     for (index, name) in entries.iter().map(|entry| entry.name().unwrap_or_default()).enumerate() {
         let keep = |key, old, new| Pairing::Keep { index, key: Some(key), old, new };
         steps.push(match (old.get(name), new.get(name)) {
+            // An entry that is not in the parsed value, such as `<<`, is left unchanged.
             (None, _) => keep(name, &Value::Null, &Value::Null),
             (Some(was), Some(now)) => keep(name, was, now),
             (Some(was), None) => match renamed_to(name, &added, old, new).map(|at| added.remove(at)) {
@@ -52,6 +54,7 @@ pub fn for_map<'v>(
             },
         });
     }
+    // Insert each added key after the key that precedes it in `new`, or else at the end.
     for key in added {
         let previous = new.keys().take_while(|other| *other != key).last().map(String::as_str);
         let after = steps.iter().position(|step| match step {
@@ -66,7 +69,8 @@ pub fn for_map<'v>(
     steps
 }
 
-/// Which added key replaces the removed one: another spelling of it, or else one of its type in its place.
+/// The index in `added` of the key that replaces `removed`: the same name apart from case and underscores, or else
+/// a key at the same position whose value has the same JSON type.
 fn renamed_to(removed: &str, added: &[&str], old: &Members, new: &Members) -> Option<usize> {
     let respells = |a: &str, b: &str| a.replace('_', "").eq_ignore_ascii_case(&b.replace('_', ""));
     let place = |members: &Members, key: &str| {
@@ -92,7 +96,8 @@ pub fn for_list<'v>(old: &'v [Value], new: &'v [Value]) -> Vec<Pairing<'v>> {
     }
 }
 
-/// For each entry of the longer list, the entry of the shorter one that it is most like, keeping order.
+/// For each entry of `longer`, the index of its match in `shorter`, if any. Matches keep their order, and are chosen
+/// by the longest common prefix of their JSON text.
 fn counterparts(longer: &[Value], shorter: &[Value]) -> Vec<Option<usize>> {
     if longer.len() == shorter.len() {
         return (0..longer.len()).map(Some).collect();
@@ -102,7 +107,7 @@ fn counterparts(longer: &[Value], shorter: &[Value]) -> Vec<Option<usize>> {
     let mut next = 0;
     for (index, value) in shorter.iter().enumerate() {
         let text = value.to_string();
-        let last = (longer.len() - shorter.len() + index).min(next + LOOKAHEAD);
+        let last = (longer.len() - shorter.len() + index).min(next + LOOKAHEAD_ENTRIES);
         let shared = |at: &usize| texts[*at].bytes().zip(text.bytes()).take_while(|(a, b)| a == b).count();
         let best = (next..=last).rev().max_by_key(shared).unwrap_or(next);
         pairs[best] = Some(index);

@@ -1,12 +1,12 @@
-//! Writes values that the text did not have.
+//! Prints new keys and values as YAML, JSON or HCL, in the style of the text that is being edited.
 
 use serde_json::Value;
 
 use super::node::Layout;
 use crate::base::{is_keyword, join, one_line};
 
-/// From this length on, a block list gives each flat entry one line.
-const LONG_LIST: usize = 5;
+/// A block list of at least this many maps, none with nested entries, is printed with one `- {...}` line for each.
+const LONG_LIST_ENTRIES: usize = 5;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Syntax {
@@ -61,7 +61,7 @@ impl Style {
         let lines: Vec<_> = match value {
             Value::String(text) => return self.string(text, Layout::Block),
             _ if !has_entries(value) => return self.inline(value),
-            Value::Array(items) if items.len() >= LONG_LIST && items.iter().all(is_flat) => {
+            Value::Array(items) if items.len() >= LONG_LIST_ENTRIES && items.iter().all(is_flat) => {
                 items.iter().map(|item| format!("- {}", self.inline(item))).collect()
             }
             Value::Array(items) => items.iter().map(|item| entry(None, item)).collect(),
@@ -83,7 +83,7 @@ impl Style {
         }
     }
 
-    /// A string in the quotes of the one that it replaces.
+    /// Prints `text` with the same kind of quotes as `written`, the text that it replaces.
     pub fn string_like(self, written: &str, text: &str, layout: Layout) -> String {
         match written.chars().next() {
             Some('\'') if one_line(text) == text => format!("'{}'", text.replace('\'', "''")),

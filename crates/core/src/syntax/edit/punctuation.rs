@@ -1,4 +1,4 @@
-//! The text between the entries of a collection: commas, comments and line breaks.
+//! Joins the entries of an edited map or list, and preserves the commas, comments and line breaks between them.
 
 use super::node::{Entry, Layout, Node};
 use super::plan::Pairing;
@@ -8,7 +8,7 @@ use super::print::{Style, Syntax};
 #[derive(Clone, Copy, Default)]
 struct Gap<'t> {
     comma: &'t str,
-    /// On the line of the entry before.
+    /// The rest of the previous entry's line.
     comment: &'t str,
     /// The line breaks, comment lines and indentation before the next entry.
     lead: &'t str,
@@ -29,7 +29,7 @@ pub struct Punctuation<'t> {
     brackets: (&'t str, &'t str),
     /// One before each entry, and one after the last.
     gaps: Vec<Gap<'t>>,
-    /// The lead of a new entry.
+    /// The whitespace to put before an added entry.
     separator: String,
 }
 
@@ -58,7 +58,7 @@ impl<'t> Punctuation<'t> {
     /// The collection's text, given each step with the text of its entry.
     pub fn join(&self, steps: &[(Pairing<'_>, String)]) -> String {
         let mut text = String::new();
-        // Comments above a dropped entry may be about more than it, so they stay.
+        // Keep the comments above a dropped entry, because they may also describe the entries after it.
         let mut dropped_comments = String::new();
         let mut previous_gap: Option<Gap<'_>> = None;
         for (step, entry) in steps {
@@ -67,6 +67,7 @@ impl<'t> Punctuation<'t> {
                     dropped_comments += self.gaps[index].lead.trim_end();
                     continue;
                 }
+                // An entry was added before the original first entry, which now needs a separator.
                 Pairing::Keep { index: 0, .. } if previous_gap.is_some() => {
                     (self.separator.as_str(), self.gaps[1])
                 }
@@ -74,13 +75,15 @@ impl<'t> Punctuation<'t> {
                 Pairing::Add { .. } => (self.separator.as_str(), Gap::default()),
             };
             let lead = std::mem::take(&mut dropped_comments) + lead;
-            match previous_gap.replace(after) {
+            match previous_gap {
                 Some(before) => text.extend([self.comma(before, &lead, step), before.comment, &lead]),
+                // `None` means that this is the first entry of the result.
                 None if lead.trim().is_empty() => text += self.gaps[0].lead,
                 None if self.layout == Layout::Block => text += lead.trim_start(),
                 None => text += &lead,
             }
             text += entry;
+            previous_gap = Some(after);
         }
         let last = self.gaps[self.gaps.len() - 1];
         if let Some(before) = previous_gap {
@@ -89,6 +92,7 @@ impl<'t> Punctuation<'t> {
         [self.brackets.0, &text, &dropped_comments, last.lead, self.brackets.1].concat()
     }
 
+    /// The comma to put before `next`: the existing one, a new one, or none where a line break is enough.
     fn comma(&self, before: Gap<'t>, lead: &str, next: &Pairing<'_>) -> &'t str {
         let in_map = matches!(next, Pairing::Keep { key: Some(_), .. } | Pairing::Add { key: Some(_), .. });
         let line_break_separates = self.layout == Layout::Block
