@@ -1,6 +1,6 @@
-//! For a pack's author: comparing two releases of a provider, drafting a pack, and verifying it.
+//! Tools for the author of a rule pack: compare two releases of a provider, draft a pack, and verify a pack.
 //!
-//! Uses `bridge` and below. Start at [`verify`].
+//! Uses `bridge` and the layers below it. Start at [`verify`].
 
 mod draft;
 mod release;

@@ -14,12 +14,12 @@ use crate::rules::{Kind, Pack};
 #[derive(Default)]
 pub struct Release {
     crds: BTreeMap<String, Value>,
-    /// The names of those that the user has no use for.
+    /// The names of the CRDs that `narrow` removed because the user does not use them.
     left_out: BTreeSet<String>,
 }
 
 impl Release {
-    /// Takes a CRD, or the CRDs in a list. Other documents are passed over.
+    /// Adds a CRD, or the CRDs in a list. Other documents are ignored.
     pub fn add(&mut self, document: &Value) -> Result<(), String> {
         if document.kind().ends_with("List") {
             return items(&document["items"]).iter().try_for_each(|item| self.add(item));
@@ -27,14 +27,15 @@ impl Release {
         if document.kind() != "CustomResourceDefinition" {
             return Ok(());
         }
-        // An export from a cluster has the bridge in it.
+        // A CRD exported from a cluster may have our widened schema (the bridge). Restore the provider's own.
         let crd = unbridged(document).map_err(|error| format!("the mark {error}"))?;
         let kinds: Vec<_> = served(&crd).collect();
         if kinds.is_empty() || !kinds.iter().all(|kind| schema(&crd, &kind.version).is_object()) {
             return Err(format!("the CRD {:?} needs a served version, and a schema for each", crd.name()));
         }
         let kind = &kinds[0];
-        match self.crds.insert(kind.crd_name(), crd) {
+        let duplicate = self.crds.insert(kind.crd_name(), crd);
+        match duplicate {
             Some(other) if other["spec"] != self.crds[&kind.crd_name()]["spec"] => {
                 Err(format!("the CRD {} is there twice, with different contents", kind.crd_name()))
             }
@@ -46,7 +47,7 @@ impl Release {
         self.crds.is_empty()
     }
 
-    /// Takes the CRDs that `is_used` refuses out of this release, and out of the next.
+    /// Removes from this release, and from `next`, each CRD of this release for which `is_used` is false.
     pub fn narrow(&mut self, next: &mut Self, is_used: impl Fn(&Kind) -> bool) {
         let unused = self.crds.extract_if(.., |_, crd| !served(crd).any(|kind| is_used(&kind)));
         self.left_out.extend(unused.map(|(name, _)| name));
@@ -77,7 +78,7 @@ impl Release {
         Some(schema(crd, version))
     }
 
-    /// The pack that writes lists and objects as this release has them.
+    /// The pack, adjusted to write each single-object field as this release has it: as a list or as an object.
     pub fn shape<'a>(&self, pack: &'a Pack) -> Cow<'a, Pack> {
         pack.with_forms(|kind, path| Form::of(schema_at(self.schema(kind, &kind.version)?, path)))
     }
@@ -118,7 +119,8 @@ fn schema<'a>(crd: &'a Value, version: &str) -> &'a Value {
     &own.unwrap_or(&crd["spec"]["validation"])["openAPIV3Schema"]
 }
 
-/// Where a `pack` lists a kind, it says which version that goes to.
+/// Compares each served version in `old` with the version that follows it in `new`. If `pack` lists the kind, the
+/// pack chooses that version.
 pub fn compare(old: &Release, new: &Release, pack: Option<&Pack>) -> Diff {
     let mut diff = Diff::default();
     for mut kind in old.kinds() {
@@ -126,6 +128,7 @@ pub fn compare(old: &Release, new: &Release, pack: Option<&Pack>) -> Diff {
         let chosen = entry.map(|entry| entry.new_version.as_ref().unwrap_or(&entry.version).clone());
         let chosen = chosen.filter(|version| new.schema(&kind, version).is_some());
         let Some(version) = chosen.or_else(|| new.version_after(old, &kind)) else {
+            // Report a removed CRD once, not once for each version.
             if diff.breaks.last().is_none_or(|last| !last.kind.shares_crd(&kind)) {
                 diff.breaks.push(Break { kind, path: None, change: SchemaChange::RemovedKind });
             }

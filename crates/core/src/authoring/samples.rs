@@ -1,4 +1,5 @@
-//! Objects generated from a schema. Where a rule reads a field, it gets a value that the rule knows.
+//! Generates random objects from a CRD's schema, for `verify` to convert.
+//! A field that a rule converts gets a value that the rule accepts.
 
 use std::collections::{HashMap, HashSet};
 
@@ -17,10 +18,12 @@ pub struct Sampler<'a> {
     schema: &'a Value,
     /// The changes of each field, by its old path and by its new one.
     changes: HashMap<&'a FieldPath, Vec<FieldChange<'a>>>,
+    /// The rule that builds an object of another kind from this kind's fields, if there is one.
     rebuild: Option<&'a Rebuild>,
     /// The fields that every sample has.
     always: Vec<FieldPath>,
-    /// The fields that no sample has: those that no decision lets pass, and those that would contradict a moved value.
+    /// The fields that no sample has: those that only a person can convert, and the destinations of moved fields,
+    /// where a random value would conflict with the moved value.
     never: HashSet<FieldPath>,
 }
 
@@ -139,6 +142,7 @@ impl Generator<'_> {
         })
     }
 
+    /// A valid value of a reshaped field in its old form: a list of one object, or a map of strings.
     fn old_shape(&mut self, reshape: &Reshape) -> Value {
         let members = reshape.shape.members.iter();
         match reshape.was {

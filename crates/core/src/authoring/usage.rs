@@ -1,4 +1,4 @@
-//! Which kinds a team uses. It errs towards too many: a kind that is missed would go without rules.
+//! Collects the kinds that a team's files use. In doubt a kind counts as used, since a missed kind would get no rules.
 
 use std::collections::HashSet;
 
@@ -19,7 +19,7 @@ impl Usage {
         Self { groups: kinds.map(|kind| kind.group).collect(), seen: HashSet::new() }
     }
 
-    /// Takes the document, and every object, reference and piece of code inside it.
+    /// Records the kinds of the document, and of every object, reference and piece of code inside it.
     pub fn add(&mut self, document: &Value) {
         match document {
             Value::Object(members) => {
@@ -36,7 +36,7 @@ impl Usage {
     pub fn add_text(&mut self, text: &str) {
         let words =
             || text.split(|c: char| !c.is_alphanumeric()).filter(|word| word.starts_with(char::is_uppercase));
-        // KCL imports spell a group backwards, so its first two labels are looked for apart.
+        // KCL imports spell a group backwards, so search for its first two labels separately.
         let is_named = |group: &&String| {
             text.contains('.') && group.split('.').take(2).all(|label| text.contains(label))
         };

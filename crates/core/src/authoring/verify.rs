@@ -1,4 +1,6 @@
-//! Verifying a pack: every change has a rule, every rule has a change, and converted objects fit.
+//! Verifies a rule pack against the CRDs of two releases. Each break (a schema change that can invalidate an object)
+//! needs a rule or a waiver (an entry that leaves it without a rule). Each rule and waiver must match a break.
+//! Generated objects must fit the new schema once they are converted.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -18,13 +20,16 @@ use crate::openapi::{
 };
 use crate::rules::{Fate, Kind, Pack, Waiver};
 
-const SAMPLES: u64 = 25;
+const SAMPLES_PER_KIND: u64 = 25;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "camelCase")]
 enum Fault {
+    /// A break has no rule and no valid waiver.
     Uncovered,
+    /// A kind, rule or waiver in the pack does not match the schemas.
     Unmatched,
+    /// A generated object does not convert, or does not fit the new schema.
     Misfit,
 }
 
@@ -47,6 +52,7 @@ pub struct Verification {
 }
 
 pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
+    // Make the pack write each single-object field as the new release has it: as a list or as an object.
     let pack = &*new.shape(pack);
     let breaks = compare(old, new, Some(pack)).breaks;
     let mut result = Verification { changes: breaks.len(), ..Verification::default() };
@@ -57,7 +63,8 @@ pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
             result.add(Fault::Uncovered, &found.kind.crd_name(), format!("{found}, and no rule covers that"));
         }
     }
-    // A release that needs the earlier pack has fewer kinds and fields than the pack's own rules know.
+    // A rule with `since` belongs to an earlier upgrade. If such a rule matches a break, `old` predates that upgrade,
+    // and may lack kinds and fields that the other rules name. Then no rule is required to match.
     let needs_earlier = |(kind, breaks): (&&Kind, &&[Break])| {
         pack.rules_for(kind)
             .any(|rule| rule.since.is_some() && breaks.iter().any(|found| answers(rule, found)))
@@ -68,7 +75,7 @@ pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
         let expected_rules: Vec<_> =
             pack.rules_for(kind).filter(|rule| rule.since.is_none() && !is_earlier).collect();
         let Some(schema) = old.schema(kind, &kind.version) else {
-            // A successor may be new in this release.
+            // A kind that replaces another may exist only in the new release.
             let is_unknown =
                 pack.rules_for(kind).next().is_none() && new.schema(kind, &kind.version).is_none();
             if is_unknown || !expected_rules.is_empty() {
@@ -138,7 +145,7 @@ fn mismatch(
     if !present.iter().any(is_absent_from_diff) && !breaks.iter().any(|found| answers(rule, found)) {
         return Some("matches nothing".to_owned());
     }
-    // In a cluster, a field that is absent reads as removed already, and the provider as upgraded.
+    // In a cluster, a field that the CRD lacks would be taken as a sign that the provider is already upgraded.
     if let (Some(missing), Fate::InPlace) = (absent.first(), pack.fate(kind)) {
         let sections = join(present.iter().map(|change| change.section.name()));
         return Some(format!("matches nothing at {}; give it `in: [{sections}]`", missing.old));
@@ -151,7 +158,7 @@ fn mismatch(
     Some(format!("has other limits in `unless` than the new schema has at {path}"))
 }
 
-/// Whether the pack stops an object with this fault, until the user accepts it.
+/// Whether a rule stops an object that has this misfit, so that the object needs the user's attention anyway.
 fn is_stopped(pack: &Pack, kind: &Kind, path: &FieldPath, misfit: Misfit) -> bool {
     pack.fields_of(kind).any(|change| {
         let is_missing = misfit == Misfit::Missing && change.old.keys().eq(path.keys());
@@ -159,7 +166,7 @@ fn is_stopped(pack: &Pack, kind: &Kind, path: &FieldPath, misfit: Misfit) -> boo
             ValueConversion::Require(require) => {
                 is_missing && (require.default.is_none() || require.is_parameter)
             }
-            // The sample has left it out.
+            // Only a person can convert this field, so the sampler omits it.
             ValueConversion::Retype(retype) => is_missing && retype.instead.is_some(),
             _ => change.only_stops() && path.is_loosely_within(change.old),
         }
@@ -207,17 +214,19 @@ impl Verification {
         ));
     }
 
+    /// Converts objects generated from the old `schema`, and checks each result against its schema in `new`.
     fn try_samples(&mut self, pack: &Pack, kind: &Kind, schema: &Value, (new, targets): (&Release, &[Kind])) {
-        let (crd, sampler) = (kind.crd_name(), Sampler::new(pack, kind, schema));
-        // So that the rest of an object that a rule stops is tried too.
+        let crd = kind.crd_name();
+        let sampler = Sampler::new(pack, kind, schema);
+        // Accept every rule that would stop an object, so that the object's other fields are checked too.
         let accepted: Vec<_> =
             pack.rules_for(kind).filter(|rule| rule.needs_acceptance()).map(|rule| rule.id.clone()).collect();
-        for seed in 0..SAMPLES {
+        for seed in 0..SAMPLES_PER_KIND {
             let conversion = convert(pack, &sampler.sample(seed), &accepted);
             if let Some(Finding { message, .. }) =
                 conversion.findings.iter().find(|finding| finding.is_error())
             {
-                // The others may lack what a rule needs, and stopping at that is right.
+                // Only seed 0 sets every field. Other samples may lack a field that a rule needs, and rightly fail.
                 if seed == 0 {
                     self.add(
                         Fault::Misfit,
@@ -242,14 +251,14 @@ impl Verification {
                 return self.add(Fault::Misfit, &crd, message);
             };
             if target.crd_name() != crd {
-                // The provider fills in a successor's status anew.
+                // The object has a new kind, whose status the provider fills in from scratch.
                 Location::from_keys(&["status"]).remove(&mut object);
             }
             self.objects_checked += 1;
             for (at, misfit) in misfits(schema, &object) {
                 let path = at.pattern();
                 let is_waived = pack.waivers.iter().any(|waiver| waiver.covers(&crd, Some(&path)));
-                // The provider observes what status lacks.
+                // A missing status field is harmless, because the provider fills it in.
                 let is_observed = misfit == Misfit::Missing && path.in_status();
                 if !is_waived && !is_observed && !is_stopped(pack, kind, &path, misfit) {
                     self.add(Fault::Misfit, &crd, format!("in a converted {}, {path} {misfit}", target.name));

@@ -1,8 +1,8 @@
-//! What a waiver leaves broken.
+//! Describes what stays broken under a waiver: an entry in a rule pack that leaves a schema change without a rule.
 
 use crate::openapi::{Break, SchemaChange};
 
-/// Whether nothing but a rule can make such an object work again.
+/// Whether the change needs a rule. After a change of type, one stored object in the old form stops the provider.
 pub fn is_unwaivable(found: &Break) -> bool {
     matches!(found.change, SchemaChange::Reshaped { .. } | SchemaChange::Retyped { .. })
 }

@@ -1,4 +1,4 @@
-//! The rule for one change.
+//! Proposes a rule for one breaking schema change. If no conversion is certain, the rule stops the affected objects.
 
 use serde_json::{Map, Value, json};
 
@@ -10,6 +10,7 @@ use crate::change::{Form, Section};
 use crate::openapi::node::properties;
 use crate::openapi::{BY_CEL, Break, SchemaChange, field_at};
 
+/// The rule, and the section (such as `forProvider`) that holds its field. No section means the whole kind.
 pub fn propose(schemas: &Schemas<'_>, found: &Break) -> (Option<Section>, Proposal) {
     let path = found.path.clone().unwrap_or_default();
     // A pack cannot name a map's values, a list in a list, or a key with odd characters.
@@ -35,7 +36,7 @@ pub fn propose(schemas: &Schemas<'_>, found: &Break) -> (Option<Section>, Propos
         | SchemaChange::RemovedVersion
         | SchemaChange::ChangedScope => manual_check(&field, found),
     };
-    // Status stops nothing: the provider observes it again.
+    // A change in status needs no decision, because the provider fills status in again.
     if path.in_status() && matches!(proposal.remark, Remark::Decide(_)) {
         proposal.remark = Remark::None;
     }
@@ -66,13 +67,14 @@ fn manual_check(field: &FieldPath, found: &Break) -> Proposal {
         .deciding("which objects does this break? Say in `instead` what their owners should write.")
 }
 
+/// The rule for a field whose type changed. None if no rule could tell an old value from a new one.
 fn retype(
     schemas: &Schemas<'_>,
     path: &FieldPath,
     field: &FieldPath,
     [from, to]: [Form; 2],
 ) -> Option<Proposal> {
-    // No value would show that it is of the old type.
+    // In these cases a value of the old type looks the same as a value of the new type.
     if to == Form::Any || [from, to].iter().all(|form| matches!(form, Form::Object | Form::Map)) {
         return None;
     }
@@ -107,7 +109,8 @@ fn retype(
     )
 }
 
-/// The old map's keys went to Terraform unchanged, so they are in snake case. Any other key stops the object.
+/// The members of a `reshape` rule, from the schema of the new list's entry. None unless all are plain strings or
+/// numbers. The old map's keys went to Terraform unchanged, so they are in snake case. Any other key stops the object.
 fn shape(entry: &Value) -> Option<Value> {
     let member = |(name, schema): (&String, &Value)| {
         let value_type = match Form::of(schema)? {
@@ -143,10 +146,11 @@ fn snake_case(name: &str) -> String {
 fn require(schemas: &Schemas<'_>, path: &FieldPath, field: &FieldPath) -> Proposal {
     let mut proposal = Proposal::new(Verb::Require, field, "it is required now", json!({}));
     let parent = field_at(schemas.new, &path.parent());
+    // The field is not in the schema's `required` list, so a CEL "required parameter" rule demands it.
     if !items(&parent.get("items").unwrap_or(parent)["required"]).iter().any(|key| text(key) == path.leaf()) {
         proposal.keys["parameter"] = true.into();
     }
-    // What the API server used to fill in, or the only value that there is.
+    // As the default, use the old schema's default, or else the only value of the new `enum`.
     let only = if let [only] = items(&field_at(schemas.new, path)["enum"]) { Some(only) } else { None };
     let Some(default) = field_at(schemas.old, path).get("default").or(only) else {
         return proposal
@@ -156,7 +160,7 @@ fn require(schemas: &Schemas<'_>, path: &FieldPath, field: &FieldPath) -> Propos
     proposal
 }
 
-/// None if a pack cannot state the limits, as with a pattern in another dialect.
+/// A `stop` rule for values outside the new limits. None if a pack cannot state them, as with an unsupported regex.
 fn limit(schema: &Value, field: &FieldPath) -> Option<Proposal> {
     let limits: Value = Limits::KEYWORDS
         .into_iter()

@@ -1,5 +1,5 @@
-//! A pack for a diff, with a rule for every change. What the schemas prove is converted. For the rest the rule
-//! stops the objects that it concerns, under a comment that says what to decide.
+//! Drafts a rule pack with a rule for each breaking change between two releases. If the schemas show how to convert
+//! a change, its rule converts. Otherwise the rule stops the affected objects, and a comment says what to decide.
 
 mod changes;
 mod proposal;
@@ -15,9 +15,10 @@ use crate::change::Section;
 use crate::openapi::{Diff, SchemaChange, outermost};
 use crate::rules::Kind;
 
-/// Each rule with the sections that it covers, and the kinds that need it in just those.
+/// Maps a rule and its sections (such as `forProvider`) to the kinds that need the rule in exactly those sections.
 type Rules = IndexMap<(Proposal, Vec<Section>), Vec<Kind>>;
 
+/// The drafted pack, as YAML.
 pub fn draft(diff: &Diff, old: &Release, new: &Release) -> String {
     let (mut kinds, mut rules) = (Vec::new(), Rules::new());
     for of_kind in diff.breaks.chunk_by(|a, b| a.kind == b.kind) {
@@ -29,7 +30,8 @@ pub fn draft(diff: &Diff, old: &Release, new: &Release) -> String {
         let mut proposals: IndexMap<Proposal, Vec<Section>> = IndexMap::new();
         for found in breaks {
             let (section, mut proposal) = propose(&schemas, found);
-            // What is decided for a field in the spec holds for its copies too.
+            // A field that is removed from `forProvider`, `initProvider` and `atProvider` gets one rule for all.
+            // Status is sorted last, so the rule proposed for the spec is the one that is kept.
             let is_copy = |(earlier, sections): &(&Proposal, &Vec<Section>)| {
                 earlier.drops_the_same_as(&proposal)
                     && sections.iter().chain(&section).all(|section| Section::ALL.contains(section))
@@ -45,7 +47,7 @@ pub fn draft(diff: &Diff, old: &Release, new: &Release) -> String {
         }
         kinds.push(kind.clone());
     }
-    // A kind that is listed once would stand for its other versions too.
+    // List every served version of a kind that changes in place. A single entry would apply to all its versions.
     let in_place: Vec<_> =
         kinds.iter().filter(|kind| kind.new_version.is_none() && new.crd(kind).is_some()).collect();
     let others: Vec<_> = in_place.into_iter().flat_map(|kind| new.versions_of(kind)).collect();

@@ -1,4 +1,4 @@
-//! A rule that is not written yet.
+//! Defines `Proposal`: one rule of a drafted rule pack, before it is printed as YAML.
 
 use std::cmp::Reverse;
 
@@ -8,6 +8,7 @@ use crate::authoring::Release;
 use crate::base::FieldPath;
 use crate::rules::Kind;
 
+/// One kind's schema in the old release and in the new. Null where a release lacks the kind.
 pub struct Schemas<'a> {
     pub old: &'a Value,
     pub new: &'a Value,
@@ -22,7 +23,8 @@ impl<'a> Schemas<'a> {
     }
 }
 
-/// In the order in which the rules run. `Rewrap` is last, so that every other finding has the old path.
+/// A rule's action, in the order in which the rules run. `Rewrap` adds or removes a list around a value. It is last,
+/// so that the findings of all other rules have the old path.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Verb {
     Move,
@@ -38,7 +40,7 @@ pub enum Verb {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Proposal {
     pub verb: Verb,
-    /// From the section. Empty for the whole kind.
+    /// Relative to the section, such as `spec.forProvider`. Empty if the rule is for the whole kind.
     pub field: FieldPath,
     /// The action's other keys.
     pub keys: Value,
@@ -49,11 +51,12 @@ pub struct Proposal {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
+/// The comment for the pack's author that is printed above the rule.
 pub enum Remark {
     None,
     /// The rule converts, on evidence that a person should look at.
     Check(String),
-    /// The rule stops objects.
+    /// The rule stops objects, and the author has to answer this question.
     Decide(String),
 }
 
@@ -71,6 +74,7 @@ impl Proposal {
             && [self, other].iter().all(|proposal| matches!(proposal.verb, Verb::Secret | Verb::Remove))
     }
 
+    /// The sort key: by verb, and among `Rewrap` rules the deepest field first.
     pub fn order(&self) -> impl Ord {
         (self.verb, Reverse(if self.verb == Verb::Rewrap { self.field.segments().len() } else { 0 }))
     }

@@ -1,4 +1,5 @@
-//! What has become of a property that is gone. A value moves only where it cannot mean something else there.
+//! Proposes a rule for a property that the new schema lacks. It proposes a move to another field only if the value
+//! must mean the same there.
 
 use serde_json::{Value, json};
 
@@ -8,19 +9,21 @@ use crate::openapi::node::properties;
 use crate::openapi::{compare_schemas, field_at};
 use crate::rules::Kind;
 
+/// The suffixes of Crossplane's fields that fill in another field from a referenced object.
 const REFERENCES: [&str; 3] = ["Ref", "Refs", "Selector"];
 const MAX_HINTS: usize = 6;
 /// How many last words two descriptions have to share, to be about the same thing.
 const SHARED_WORDS: usize = 4;
 
-/// A property, and the object that held it on each side.
+/// A removed property. `old` and `new` are the `properties` of its parent in the old schema and in the new.
 struct RemovedProperty<'a> {
     name: &'a str,
     old: &'a Value,
     new: &'a Value,
 }
 
-pub fn propose(schemas: &Schemas<'_>, path: &FieldPath, field: &FieldPath, is_in_status: bool) -> Proposal {
+/// `path` starts at the object's root, and `field` at its section, such as `spec.forProvider`.
+pub fn propose(schemas: &Schemas<'_>, path: &FieldPath, field: &FieldPath, now_in_status: bool) -> Proposal {
     let [old, new] = [schemas.old, schemas.new].map(|root| {
         let parent = field_at(root, &path.parent());
         &parent.get("items").unwrap_or(parent)["properties"]
@@ -65,7 +68,7 @@ pub fn propose(schemas: &Schemas<'_>, path: &FieldPath, field: &FieldPath, is_in
         return proposal;
     }
     let hints = join(removed.possible_replacements().take(MAX_HINTS).map(|name| format!("`{name}`")));
-    let instead = match (is_in_status, hints.is_empty()) {
+    let instead = match (now_in_status, hints.is_empty()) {
         (true, _) => "It can only be read now, in status.".to_owned(),
         (false, true) => "Look up in the provider's release notes what replaces it.".to_owned(),
         (false, false) => {
@@ -81,6 +84,7 @@ pub fn propose(schemas: &Schemas<'_>, path: &FieldPath, field: &FieldPath, is_in
 }
 
 impl<'a> RemovedProperty<'a> {
+    /// The parent's properties in the new schema, without those whose name a pack cannot write.
     fn siblings(&self) -> impl Iterator<Item = (&'a str, &'a Value)> {
         let all = self.new.as_object().into_iter().flatten().map(|(name, schema)| (name.as_str(), schema));
         all.filter(|(name, _)| name.parse::<FieldPath>().is_ok_and(|path| path.segments().len() == 1))
@@ -99,7 +103,7 @@ impl<'a> RemovedProperty<'a> {
         sole(self.siblings().filter(is_candidate))
     }
 
-    /// Terraform's write-only twin of a field ends in `Wo`.
+    /// The `NAMESecretRef` field that replaces the property. The `Wo` of a Terraform write-only field may be dropped.
     fn secret_reference(&self) -> Option<String> {
         let stems = [Some(self.name), self.name.strip_suffix("Wo")];
         stems
@@ -109,8 +113,8 @@ impl<'a> RemovedProperty<'a> {
             .find(|name| self.new.get(name).is_some())
     }
 
-    /// For a reference or selector whose field was replaced: the one that fills the replacement. It names an object
-    /// and not a value, so it can move even if the two fields' values are written differently.
+    /// If the property is a reference or selector for a field that was replaced, the one for the new field. It names an
+    /// object and not a value, so it can move even if the two fields' values are written differently.
     fn same_reference(&self) -> Option<&'a str> {
         let (filled, ending) =
             REFERENCES.iter().find_map(|suffix| Some((self.name.strip_suffix(suffix)?, suffix)))?;
@@ -128,7 +132,7 @@ impl<'a> RemovedProperty<'a> {
         sole(self.siblings().filter(is_candidate))
     }
 
-    /// The fields that are worth a look: described alike, holding its name, or new and of its type.
+    /// Fields to suggest: those with a similar description, those with a child of this name, and new ones that fit.
     fn possible_replacements(&self) -> impl Iterator<Item = String> {
         let own = &self.old[self.name];
         let alike = self
@@ -152,7 +156,7 @@ fn sole<'a>(mut candidates: impl Iterator<Item = (&'a str, &'a Value)>) -> Optio
     if candidates.next().is_some() { None } else { Some(name) }
 }
 
-/// Whether most of the last lines of two descriptions is the same, from their end.
+/// Whether the last lines of two descriptions end in the same words, and these are more than half of the longer line.
 fn descriptions_end_alike(left: &Value, right: &Value) -> bool {
     let [left, right] = [left, right].map(|schema| {
         let line = text(&schema["description"]).lines().last().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! A draft as YAML that is meant to be read and edited.
+//! Prints a drafted rule pack as YAML, for its author to read and edit.
 
 use std::collections::HashMap;
 
@@ -46,7 +46,7 @@ fn block(name: &str, empty: &str, entries: &str) -> String {
     if entries.is_empty() { format!("\n{name}: {empty}\n") } else { format!("\n{name}:\n{entries}") }
 }
 
-/// Groups and versions can share a kind's name.
+/// Each kind's key under `kinds`: its name, plus its version and group if another entry has the same name.
 fn keys(kinds: &[Kind]) -> HashMap<&Kind, String> {
     let key = |kind: &Kind| match kinds.iter().filter(|other| other.name == kind.name).count() {
         1 => kind.name.clone(),
@@ -67,7 +67,7 @@ fn action(verb: Verb) -> &'static str {
     }
 }
 
-/// Users type it after `--accept`, so it names only the field's last part.
+/// A unique id for the rule. Users type it after `--accept`, so it has only the last key of the field's path.
 fn id(proposal: &Proposal, kind: &Kind, taken: &mut HashMap<String, usize>) -> String {
     let subject = proposal.field.keys().last().unwrap_or(&kind.name);
     let id = format!("{}-{subject}", action(proposal.verb));
@@ -101,7 +101,7 @@ fn rule(id: &str, proposal: &Proposal, sections: &[Section], kinds: &Value) -> S
     lines.into_iter().flatten().map(|line| line + "\n").collect()
 }
 
-/// Unlike a message's, these values are never cut or hidden.
+/// Prints a value in YAML's flow style. Unlike values in messages, it is never shortened or hidden.
 fn flow(value: &Value) -> String {
     match value {
         Value::String(text) => scalar(text),
