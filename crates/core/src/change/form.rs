@@ -1,4 +1,4 @@
-//! The types that a field can have.
+//! `Form`: the type that a schema gives a field, such as list, map or string.
 
 use std::fmt;
 
@@ -28,6 +28,7 @@ impl Form {
         matches!(self, Self::String | Self::Number | Self::Integer | Self::Boolean)
     }
 
+    /// Whether `value` has this type. `Object` and `Map` both match any JSON object.
     pub fn takes(self, value: &Value) -> bool {
         match self {
             Self::Object | Self::Map => value.is_object(),

@@ -1,4 +1,6 @@
-//! Changes to a kind as a whole.
+//! Changes to a whole kind: it is replaced by a successor kind, rebuilt as an unrelated kind, or left to a person.
+//! A handover moves a live resource from its old object to a successor object. A carried field is one that the
+//! handover sets on the successor, because the provider would otherwise reset it.
 
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -53,10 +55,12 @@ pub struct Replace {
 }
 
 impl Replace {
+    /// Whether the provider resets the `forProvider` field `name` when the successor's spec lacks it.
     pub fn carries(&self, name: &str) -> bool {
         self.carried.iter().any(|pattern| pattern.matches(name))
     }
 
+    /// Whether the provider keeps the live value of the field `name` when the successor's spec lacks it.
     pub fn leaves_alone(&self, name: &str) -> bool {
         !self.carries(name) && self.computed.iter().any(|pattern| pattern.matches(name))
     }

@@ -1,7 +1,7 @@
-//! The model of what a provider's upgrade changes.
+//! The model of what a provider's upgrade changes. Each rule of a pack (a YAML file of rules) loads as a `Rule`.
 //!
-//! A field at an old path becomes a field at a new path, or none, through a [value conversion](values). A change of
-//! kind is the one other case. A pack's actions are lowered to this when it loads, and no other module sees them.
+//! A rule changes either a whole kind or one field. A field at an old path becomes a field at a new path, or is
+//! removed, through a [value conversion](values). A section is a part of the object, such as `spec.forProvider`.
 
 mod form;
 mod kind;
@@ -39,7 +39,7 @@ pub enum Change {
         /// A managed resource repeats a field in several sections. This has one entry for each.
         paths: Vec<FieldPaths>,
         conversion: ValueConversion,
-        /// The old release accepts the result too, so the change can be made early and is never made backward.
+        /// The old release also accepts the result, so the change can precede the upgrade and is never reversed.
         valid_in_both: bool,
     },
     Kind(KindChange),
@@ -54,7 +54,7 @@ pub struct FieldPaths {
     pub new: Option<FieldPath>,
 }
 
-/// One rule in one section.
+/// A field rule as it applies to one section.
 #[derive(Clone, Copy)]
 pub struct FieldChange<'a> {
     pub rule: &'a Rule,
@@ -67,7 +67,7 @@ pub struct FieldChange<'a> {
     pub valid_in_both: bool,
 }
 
-/// Which release of the provider a schema belongs to.
+/// Which release of the provider a schema belongs to: the one before the upgrade, or the one after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Side {
@@ -76,14 +76,14 @@ pub enum Side {
 }
 
 impl Side {
-    /// Orders `old` and `new` as the start and the end of a conversion to this side.
+    /// Returns `(from, to)` for a conversion to this side: `(old, new)` for `After`, `(new, old)` for `Before`.
     pub fn start_and_end<T>(self, old: T, new: T) -> (T, T) {
         if self == Self::After { (old, new) } else { (new, old) }
     }
 }
 
 impl Rule {
-    /// Empty for a change of kind.
+    /// The rule's field change in each of its sections. Empty for a change of kind.
     pub fn fields(&self) -> impl Iterator<Item = FieldChange<'_>> {
         let Change::Field { paths, conversion, valid_in_both } = &self.change else {
             return None.into_iter().flatten();
@@ -106,7 +106,7 @@ impl Rule {
         }
     }
 
-    /// Whether it stops an object until the rule's own id is accepted.
+    /// Whether the rule can block an object's conversion until the user accepts the rule's id.
     pub fn needs_acceptance(&self) -> bool {
         match &self.change {
             Change::Field { conversion, .. } => conversion.converter().needs_acceptance(),
@@ -140,7 +140,7 @@ impl<'a> FieldChange<'a> {
         self.conversion.converter().schema_effect()
     }
 
-    /// Whether a provider fails to decode the other side's form.
+    /// Whether the field's type changes, so that one release cannot decode a value in the other release's form.
     pub fn changes_type(self) -> bool {
         matches!(
             self.schema_effect(),
@@ -157,12 +157,12 @@ impl<'a> FieldChange<'a> {
         }
     }
 
-    /// Whether the rule only stops the object for a decision, and does not convert the value.
+    /// Whether the rule only asks the user to accept the value, and never converts it.
     pub fn only_stops(self) -> bool {
         matches!(self.schema_effect(), SchemaEffect::Limits(_) | SchemaEffect::Anything)
     }
 
-    /// Whether paths through the field gain or lose a list.
+    /// Whether the field changes between a list of one entry and that entry alone.
     pub fn rewraps(self) -> bool {
         self.retype().is_some_and(Retype::rewraps)
     }

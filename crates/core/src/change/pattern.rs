@@ -1,4 +1,4 @@
-//! A regular expression in a pack.
+//! A regular expression that is compiled when a rule pack is deserialized.
 
 use regex::Regex;
 use serde::Deserialize;

@@ -1,4 +1,5 @@
-//! The change for a kind whose successor shares nothing with it, not even Crossplane's layout.
+//! The settings of a `rebuild` rule, which builds an object of a new kind field by field from an old object.
+//! The two kinds need not share any structure, not even `spec.forProvider`. `engine/rebuild.rs` applies the rule.
 
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -66,12 +67,13 @@ pub struct Warning {
 }
 
 impl Rebuild {
-    /// The paths into the old object.
+    /// The paths of the old object that the rule copies or drops.
     pub fn old_paths(&self) -> impl Iterator<Item = &FieldPath> {
         let read = self.fields.iter().flat_map(|field| field.from.iter().chain(&field.prefix));
         read.chain(&self.drops).chain(self.identity.iter().map(|identity| &identity.from))
     }
 
+    /// Every path that the rule names, in the old object or the new one.
     pub fn paths(&self) -> impl Iterator<Item = &FieldPath> {
         self.old_paths().chain(self.fields.iter().flat_map(|field| field.when.iter().chain([&field.to])))
     }

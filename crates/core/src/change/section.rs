@@ -1,4 +1,4 @@
-//! The places in an object at which a rule's field can start.
+//! Sections: the parts of an object, such as `spec.forProvider`, that a rule's field path is relative to.
 
 use serde::Deserialize;
 
@@ -22,7 +22,8 @@ pub enum Section {
 }
 
 impl Section {
-    /// Where a managed resource repeats the same fields. Status comes last, because converting the spec reads it.
+    /// The three sections in which a managed resource repeats its fields. Status comes last, because converting the
+    /// spec reads the unconverted status.
     pub const ALL: [Self; 3] = [Self::Desired, Self::Initial, Self::Observed];
     /// Every section, innermost first.
     pub const EVERY: [Self; 6] =

@@ -1,4 +1,5 @@
-//! A new field that holds one object. A release of the provider may put that in a list, or not.
+//! Converts a block: a field that only the new provider release has, and that holds one object. A release may declare
+//! it as a list of one object or as a plain object, so the value is wrapped or unwrapped to match the CRD.
 
 use serde_json::{Value, json};
 
@@ -22,6 +23,7 @@ pub fn unwrapped(value: &Value) -> &Value {
     }
 }
 
+/// `entry` as a list of one if `form` is `List`, and otherwise as a plain object.
 pub(super) fn wrapped(form: Form, entry: &Entry) -> Value {
     if form == Form::List { json!([entry]) } else { json!(entry) }
 }
@@ -39,14 +41,14 @@ impl Converter for Block {
     fn forward(&self, pass: &mut Pass<'_>) {
         let Some((at, old)) = pass.matches().pop() else { return };
         let form = pass.form.unwrap_or(self.becomes);
-        let is_settled = old.is_null() || (form.takes(&old) && pass.is_stored(&old));
-        if is_settled {
+        let needs_no_change = old.is_null() || (form.takes(&old) && pass.is_stored(&old));
+        if needs_no_change {
             return;
         }
         let finding = match members::sole_entry(&old).and_then(|entry| with_known_keys(pass, &old, entry)) {
             Ok(_) if form.takes(&old) => return,
             Ok(entry) => rewrap(pass, at, entry.map(|entry| wrapped(form, entry)), form),
-            // A stored value stays in place. Without it, the provider would change the live resource.
+            // Do not remove an invalid stored value: the provider would then change the live resource.
             Err(Problem { what, fix }) => {
                 pass.finding(Severity::Error, at.clone(), format!("{at} {what}."), fix)
             }
@@ -54,7 +56,8 @@ impl Converter for Block {
         pass.report(&old, finding);
     }
 
-    /// The bridge keeps the field under the earlier provider, for the next upgrade. That provider ignores it.
+    /// Reports a write that sets the field while the old provider is installed. Our widened CRD accepts the field,
+    /// but that provider ignores it.
     fn backward(&self, pass: &mut Pass<'_>) {
         let Some((at, value)) = pass.matches().pop() else { return };
         if value.is_null() || pass.is_stored(&value) {
@@ -62,7 +65,7 @@ impl Converter for Block {
         }
         let message = format!("The installed provider has no {at}, and would ignore it.");
         let finding = pass.finding(Severity::Error, at, message, "Set it once the provider is upgraded.");
-        // An object with an ID may come from a backup, and has to get its value back.
+        // Only warn if the object has an external name: it may be restored from a backup, and must keep its value.
         pass.findings.push(match pass.input.external_name() {
             Some(_) => Finding { preexisting: true, ..finding.with_severity(Severity::Warning) },
             None => finding,
@@ -78,7 +81,8 @@ impl Converter for Block {
     }
 }
 
-/// The API server cannot refuse a misspelt member of a field that the bridge has opened.
+/// Fails if a newly written spec value has a key that the CRD does not list. The API server cannot check this,
+/// because we removed the field's type from the CRD so that it accepts both forms.
 fn with_known_keys<'a>(
     pass: &Pass<'_>,
     value: &Value,
@@ -95,11 +99,12 @@ fn with_known_keys<'a>(
     }
 }
 
-/// Puts `new` in the field's place, and returns the note about that.
+/// `rewrite`, for a change between a list and an object.
 pub(super) fn rewrap(pass: &mut Pass<'_>, at: Location, new: Option<Value>, form: Form) -> Finding {
     rewrite(pass, at, new, why_wrapped(form))
 }
 
+/// Sets the field to `new`, or removes it for `None`. Returns the note that tells the user.
 pub(super) fn rewrite(pass: &mut Pass<'_>, at: Location, new: Option<Value>, why: &str) -> Finding {
     let key = pass.path().leaf();
     let fix = match &new {

@@ -1,4 +1,4 @@
-//! A value that stays as it is, and may stop its object.
+//! Checks a field's value without changing it. A value that fails is an error, which blocks the object's conversion.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -10,18 +10,18 @@ use crate::findings::Severity;
 #[derive(Clone, Debug)]
 pub struct Check {
     pub stops: Stops,
-    /// A sentence for the user.
+    /// A sentence that tells the user what to do instead.
     pub instead: String,
 }
 
-/// Which values stop the object.
+/// Which values are errors.
 #[derive(Clone, Debug)]
 pub enum Stops {
-    /// The user can accept these.
+    /// Any value in the spec, until the user accepts the rule's id.
     Any,
-    /// The user can accept these too.
+    /// A spec value outside the limits, until the user accepts the rule's id.
     Outside(Box<Limits>),
-    /// These have no counterpart in the new release, and no decision lets them pass.
+    /// A string that matches. The new release has no counterpart for it, so it cannot be accepted.
     Matching(Pattern),
 }
 
@@ -83,6 +83,7 @@ impl Limits {
     pub const KEYWORDS: [&str; 8] =
         ["enum", "pattern", "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems"];
 
+    /// Whether `value` is within every limit. A range or a pattern applies only to values of its own type.
     pub fn allow(&self, value: &Value) -> bool {
         let count = |length: usize| f64::from(u32::try_from(length).unwrap_or(u32::MAX));
         let length = value.as_str().map(|text| count(text.chars().count()));
@@ -103,12 +104,14 @@ impl Limits {
 
     /// Whether a field's schema has exactly these limits.
     pub fn are_those_of(&self, schema: &Value) -> bool {
+        // After `enum` and `pattern`, the keywords are in the order of `ranges`.
         let bounds = Self::KEYWORDS[2..].iter().map(|keyword| schema[keyword].as_f64());
         self.listed.as_ref() == schema["enum"].as_array()
             && self.pattern.as_ref().map(|pattern| pattern.0.as_str()) == schema["pattern"].as_str()
             && self.ranges().into_iter().flatten().eq(bounds)
     }
 
+    /// The `[min, max]` of a number, of a string's length, and of a list's length.
     fn ranges(&self) -> [[Option<f64>; 2]; 3] {
         let wide = |range: [Option<u32>; 2]| range.map(|bound| bound.map(f64::from));
         [

@@ -1,4 +1,4 @@
-//! A value whose field is removed.
+//! Deletes the value of a field that the new provider release has removed, and reports the loss.
 
 use serde_json::Value;
 
@@ -7,11 +7,11 @@ use crate::findings::Severity;
 
 #[derive(Clone, Debug)]
 pub struct Discard {
-    /// A sentence for the user.
+    /// A sentence that tells the user what to do instead.
     pub instead: String,
     /// Values whose loss changes nothing.
     pub harmless: Vec<Value>,
-    /// Any other value stops the object, until the rule's id is accepted.
+    /// Whether a value that is not harmless blocks the conversion until the user accepts the rule's id.
     pub asks: bool,
 }
 

@@ -1,4 +1,4 @@
-//! A field that takes its observed value if the spec lacks it.
+//! Copies a field's value from `status.atProvider` into the spec, if neither `forProvider` nor `initProvider` sets it.
 
 use super::{Converter, Pass};
 use crate::change::Section;
@@ -12,11 +12,10 @@ impl Converter for Inherit {
         let value_in = |section| {
             pass.change.old_in(section).anchor().get(pass.object).filter(|value| !value.is_null()).cloned()
         };
-        let [None, None, Some(observed)] =
-            [Section::Desired, Section::Initial, Section::Observed].map(value_in)
-        else {
+        if value_in(Section::Desired).is_some() || value_in(Section::Initial).is_some() {
             return;
-        };
+        }
+        let Some(observed) = value_in(Section::Observed) else { return };
         let at = pass.path().anchor();
         let message = format!("{at} is not set: {}.", pass.change.rule.why);
         let fix = format!("Add `{}: {}`, as observed.", pass.path().leaf(), pass.show(&observed));

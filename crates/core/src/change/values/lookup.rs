@@ -1,6 +1,7 @@
-//! A value that moves to a sibling field, and becomes what the provider has observed there or what a table says.
+//! Replaces a field by a sibling field whose values differ, such as `cluster` by `region`.
 //!
-//! A wrong value here could ask for a live resource to be replaced, so it is looked up and never derived.
+//! The new value comes from status or from a table, and is never computed: a wrong value could make the provider
+//! replace the live resource. An entry is the object that holds the field, and its peer is its match in status or spec.
 
 use std::collections::HashMap;
 
@@ -26,12 +27,10 @@ pub struct Lookup {
 }
 
 enum Unresolved {
+    /// No table, status or spec gives a new value.
     Unknown,
-    /// Both values as messages show them.
-    Contradiction {
-        declared: String,
-        expected: String,
-    },
+    /// The sibling field is set, but not to the value that the old field maps to. Both are formatted for messages.
+    Contradiction { declared: String, expected: String },
 }
 
 impl Converter for Lookup {
@@ -49,7 +48,7 @@ impl Converter for Lookup {
         let peers = Peers::of(pass, self);
         let resolved: Vec<_> =
             matches.into_iter().map(|(at, old)| (resolve(pass, self, &peers, &at, &old), at, old)).collect();
-        // A list converts whole or not at all, so that what is kept of it can be put back.
+        // Convert all entries of a list or none, because the `kept` annotation saves and restores a list as a whole.
         let blocked = resolved.iter().any(|(outcome, ..)| outcome.is_err());
         for (outcome, at, old) in resolved {
             let finding = match outcome {
@@ -62,7 +61,8 @@ impl Converter for Lookup {
     }
 }
 
-/// The sibling's value, or none when the old field is empty.
+/// Chooses the sibling's value from the one already set (`declared`), the table (`listed`) and the entry's peer.
+/// None if the old field is empty.
 fn resolve(
     pass: &Pass<'_>,
     lookup: &Lookup,
@@ -88,7 +88,7 @@ fn resolve(
     }
     let observed = peers.of_entry(lookup, entry, old);
     let new = match (declared, observed.exact.or(listed)) {
-        // Taking what the provider observed cannot change the live resource.
+        // For a stored old value, the observed value overrides the declared one. It cannot change the live resource.
         (Some(_), Some(_)) if pass.is_stored(old) && observed.exact.is_some() => observed.exact,
         (Some(declared), Some(expected)) if declared != expected => {
             return Err(Unresolved::Contradiction {
@@ -97,29 +97,29 @@ fn resolve(
             });
         }
         (Some(declared), _) => Some(declared),
-        // A new list entry may have the same name as an observed one, so prefer the table.
+        // A newly added list entry may match an observed one by name only, so the table goes before `likely`.
         (None, expected) if pass.path().crosses_list() => expected.or(observed.likely),
         (None, _) => observed.exact.or(observed.likely).or(listed),
     };
     new.map(|new| Some(new.into())).ok_or(Unresolved::Unknown)
 }
 
-/// The sibling's value in another section's entry for the same thing.
+/// The sibling field's value in an entry's peer.
 struct Peer<'a> {
-    /// From an entry that holds the same old value.
+    /// From a peer that has the same value in the old field.
     exact: Option<&'a str>,
-    /// From the only entry that could be meant, which has lost the old field already.
+    /// From a peer without the old field. Set only if spec and status each have one entry with this identity.
     likely: Option<&'a str>,
 }
 
-/// The members that pair an entry with its peer.
+/// An entry's values for the `match_by` keys. Peers have equal identities.
 type Identity<'a> = Vec<&'a Value>;
 
 fn identity<'a>(lookup: &Lookup, entry: &'a Value) -> Identity<'a> {
     lookup.match_by.iter().map(|key| &entry[key]).collect()
 }
 
-/// The entries of status for a field in the spec, and the reverse.
+/// An index of the peers' new values: from status when converting the spec, and from the spec when converting status.
 struct Peers<'a> {
     exact: HashMap<(Identity<'a>, &'a Value), &'a str>,
     likely: HashMap<Identity<'a>, &'a str>,
@@ -163,6 +163,7 @@ impl<'a> Peers<'a> {
     }
 }
 
+/// Removes the old field and sets its sibling to `new`. Returns the finding that describes the edit.
 fn rename(pass: &mut Pass<'_>, at: Location, old: &Value, new: Option<Value>) -> Finding {
     let (from, to) = (pass.path().leaf(), new_key(pass));
     let sibling = at.parent().key(to);

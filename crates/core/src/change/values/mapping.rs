@@ -1,4 +1,5 @@
-//! A value that moves to another field, as it is or through a list of pairs. Both ways are the same code.
+//! Moves a value to another field, unchanged or translated by a list of old and new values. The same code serves the
+//! upgrade and the downgrade. A side is the provider release before or after the upgrade.
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -12,7 +13,7 @@ use crate::findings::Severity;
 pub struct Mapping {
     /// What each old value becomes. Empty takes any value as it is.
     pub pairs: Vec<Pair>,
-    /// The old value that the API server fills in. On either side, a value that somebody chose overrides it.
+    /// The old field's schema default. If both fields are set, a value other than the default takes precedence.
     pub default: Option<Value>,
 }
 
@@ -44,7 +45,7 @@ impl Converter for Mapping {
 }
 
 impl Mapping {
-    /// What a value of the other side is on `side`. If several old values have the same new one, the first is taken.
+    /// Translates `value` from the other side to `side`. If several pairs match, uses the first.
     pub fn value_on<'a>(&'a self, side: Side, value: &'a Value) -> Option<&'a Value> {
         if self.pairs.is_empty() {
             return Some(value);
@@ -58,6 +59,8 @@ impl Mapping {
         if side == Side::Before { Some(old) } else { self.value_on(side, old) }
     }
 
+    /// Moves each matched value to the path `to`, within the same list entry. A value that cannot be moved is an
+    /// error in the spec, and is dropped from status.
     fn move_to(&self, pass: &mut Pass<'_>, to: &FieldPath) {
         let from = pass.path();
         let shared_keys = from.shared_with(to).keys().count();
@@ -91,7 +94,7 @@ impl Mapping {
         }
     }
 
-    /// The value to write at `place`, or None if the one there stays. The error says what a person has to do.
+    /// The value to write at `place`, or None to leave `place` unchanged. The error is the fix to show the user.
     fn resolve(
         &self,
         pass: &Pass<'_>,
@@ -121,7 +124,8 @@ impl Mapping {
         };
         let has_present =
             |stored| pass.find(to, stored).iter().any(|(at, value)| at == place && *value == present);
-        // A source that still sends the other form has changed its value since the last conversion.
+        // Both fields are set. If the destination is as stored and this write brings `value`, then a manifest that
+        // still uses the other field has changed since the last conversion, and its value takes precedence.
         let is_update = !pass.is_stored(value) && pass.stored.is_some_and(has_present);
         let default = self.default_on(pass.side);
         if present == new || is_update || default == Some(present) {
@@ -139,7 +143,7 @@ impl Mapping {
     }
 }
 
-/// The ancestor of `at` that holds its key with this position, counted from zero.
+/// The prefix of `at` before its key number `position`, counted from zero. For `a[1].b.c` and 1, that is `a[1]`.
 fn above_key(at: &Location, position: usize) -> Location {
     let keys = |at: &Location| at.parts().iter().filter(|part| matches!(part, Part::Key(_))).count();
     let mut below = at.clone();
@@ -168,7 +172,8 @@ fn remove_with_empty_parents(object: &mut Value, at: &Location, common_parent: &
     }
 }
 
-/// The new key takes the old one's position, which keeps diffs small.
+/// Removes the key `from`, and sets `to` if there is a `new` value. An added key takes the old key's position,
+/// which keeps diffs small.
 pub(super) fn swap_key(entry: &mut Map<String, Value>, from: &str, to: &str, new: Option<Value>) {
     let position = entry.keys().position(|key| key == from).unwrap_or_default();
     entry.shift_remove(from);

@@ -1,4 +1,6 @@
-//! Reading the members of a reshaped field, however people spelled them.
+//! Parses the members (keys and values) of a field that becomes one typed object. Accepts old and new key names,
+//! numbers written as strings, and words for numbers. A `Shape` lists the valid members, and its decisions are lossy
+//! substitutions that the user has to accept.
 
 use std::borrow::Cow;
 
@@ -8,7 +10,7 @@ use super::shape::{Decision, Member, MemberType, Shape};
 use crate::base::{inline, inline_or_hidden, inline_str, is_sensitive, join};
 
 pub type Entry = Map<String, Value>;
-/// Members under the keys that they were written with. A list, because there are only a few.
+/// Members under the keys that the user wrote. A `Vec` is enough, because there are only a few.
 type Written<'a> = Vec<(&'a str, Cow<'a, Value>)>;
 
 /// What is wrong with a value, as the rest of a sentence that starts with the field's path.
@@ -17,7 +19,7 @@ pub struct Problem {
     pub fix: String,
 }
 
-/// Whether the limits on values apply. An observation is taken as it is, and only has to decode.
+/// Whether ranges and allowed values are checked. A value in status only needs the right type.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Limits {
     Enforced,
@@ -25,11 +27,11 @@ pub enum Limits {
 }
 
 pub struct Members<'a> {
-    /// Under their new names, in the shape's order.
+    /// The typed members under their new names, in the shape's order.
     pub entry: Entry,
-    /// The lossy decisions that `entry` presumes.
+    /// The decisions that were applied to `entry`. The caller checks that the user has accepted them.
     pub decisions: Vec<&'a Decision>,
-    /// Keys that held a value which meant nothing.
+    /// Keys that were set and have been dropped, although the decision that drops them did not apply.
     pub ignored: Vec<String>,
 }
 
@@ -49,7 +51,8 @@ pub fn sole_entry(value: &Value) -> Result<Option<&Entry>, Problem> {
     }
 }
 
-/// `extra` names members that the cluster's CRD has beyond the pack's. They pass unchanged.
+/// Renames, types and checks each member of `written`. The members in `extra`, which the cluster's CRD has and
+/// `shape` lacks, are copied unchanged.
 pub fn read<'a>(
     shape: &'a Shape,
     written: &Entry,
@@ -60,7 +63,7 @@ pub fn read<'a>(
     let mut written: Written<'_> = given.map(|(key, value)| (key.as_str(), Cow::Borrowed(value))).collect();
     let mut members = Members { entry: Entry::new(), decisions: Vec::new(), ignored: Vec::new() };
     for decision in &shape.decisions {
-        take_decision(decision, &mut written, limits, &mut members);
+        apply_decision(decision, &mut written, limits, &mut members);
     }
     let mut found: Vec<(&str, Value)> = Vec::new();
     for (key, value) in written {
@@ -84,7 +87,9 @@ pub fn read<'a>(
     Ok(members)
 }
 
-fn take_decision<'a: 'w, 'w>(
+/// Removes the keys that `decision` drops. If limits are enforced, also substitutes the decision's new value when
+/// the member has the old value, or when the member is absent and a dropped key was set.
+fn apply_decision<'a: 'w, 'w>(
     decision: &'a Decision,
     written: &mut Written<'w>,
     limits: Limits,
@@ -93,10 +98,10 @@ fn take_decision<'a: 'w, 'w>(
     let mut dropped_keys = Vec::new();
     for key in &decision.drops {
         // Terraform writes zero for a number that is not set.
-        if written
+        let was_set = written
             .extract_if(.., |(written_key, _)| written_key == key)
-            .any(|(_, value)| whole_number(&value) != Some(0))
-        {
+            .any(|(_, value)| whole_number(&value) != Some(0));
+        if was_set {
             dropped_keys.push(key.clone());
         }
     }
@@ -118,6 +123,7 @@ fn take_decision<'a: 'w, 'w>(
     }
 }
 
+/// Converts `value` to the member's type, such as `"3"` or `"wednesday"` to `3`.
 fn typed(key: &str, member: &Member, value: &Value, limits: Limits) -> Result<Value, Problem> {
     let text = value.as_str().map(str::trim);
     let same_word = |word: &str| text.is_some_and(|text| text.eq_ignore_ascii_case(word));
@@ -149,6 +155,7 @@ fn whole_number(value: &Value) -> Option<i64> {
     digits.strip_suffix(".0").unwrap_or(&digits).parse().ok()
 }
 
+/// Describes the member's valid values, for a message.
 fn allowed(member: &Member) -> String {
     let plain = match (member.value_type, member.min, member.max) {
         (MemberType::String, ..) if member.values.is_empty() => "a string".to_owned(),

@@ -1,4 +1,5 @@
-//! The value conversions. Each file has one: its settings, its forward conversion, and its inverse if it has one.
+//! Value conversions: what a rule does to one field's value. Each implements `Converter` in a file of its own.
+//! Forward means toward the new provider release. The `kept` annotation stores old values for a rollback.
 
 mod block;
 mod check;
@@ -63,36 +64,36 @@ impl ValueConversion {
     }
 }
 
-/// All that the engine, the bridge and `rules verify` need of a value conversion. The file commands know some
-/// conversions well enough to rewrite a Composition's patch, and leave the others to a person.
+/// What the engine, the bridge (which widens CRDs to hold both forms) and `rules verify` need of a conversion.
+/// The file commands also match on some concrete conversions, to rewrite a Composition's patches.
 pub trait Converter {
     /// Converts the values at the old path, and reports each one that it changes or cannot convert.
     fn forward(&self, pass: &mut Pass<'_>);
 
-    /// The inverse. Without one, `rollback` restores the value from the `kept` annotation.
+    /// Converts to the old release's form. If this does nothing, `rollback` restores from the `kept` annotation.
     fn backward(&self, _pass: &mut Pass<'_>) {}
 
     fn schema_effect(&self) -> SchemaEffect<'_> {
         SchemaEffect::Nothing
     }
 
-    /// Whether the `kept` annotation records the old value, after a pass that has reported something.
+    /// Whether the `kept` annotation records the old value. Called only if `pass` has added a finding.
     fn keeps_old_value(&self, _pass: &Pass<'_>) -> bool {
         true
     }
 
-    /// Whether it stops an object until the rule's id is accepted.
+    /// Whether the conversion can block an object until the user accepts the rule's id.
     fn needs_acceptance(&self) -> bool {
         false
     }
 
-    /// False if it only fills in a field that is absent.
+    /// False if the conversion only fills in a field that is absent.
     fn reads_value(&self) -> bool {
         true
     }
 }
 
-/// What a conversion stands for when the two releases' schemas are compared, apart from a change of path.
+/// The difference between the two releases' schemas that a conversion accounts for, apart from a change of path.
 #[derive(Clone, Copy)]
 pub enum SchemaEffect<'a> {
     Nothing,

@@ -1,4 +1,5 @@
-//! The state while one field change is applied to one object.
+//! `Pass`: the inputs, outputs and helpers for applying one rule's field change to one object.
+//! A finding is a message to the user about the object. An error among them blocks the conversion.
 
 use serde_json::Value;
 
@@ -8,7 +9,7 @@ use crate::findings::{Finding, Severity};
 
 pub struct Pass<'a> {
     pub change: FieldChange<'a>,
-    /// The side that the object is converted to.
+    /// The provider release to convert to: the one before the upgrade, or the one after it.
     pub side: Side,
     /// The object as it was before the first rule.
     pub input: &'a Value,
@@ -19,9 +20,9 @@ pub struct Pass<'a> {
     pub findings: &'a mut Vec<Finding>,
     /// Whether the user has accepted the decision with that id.
     pub accepts: &'a dyn Fn(&str) -> bool,
-    /// The kind's fields that gain or lose a list.
+    /// The kind's fields that change between a list of one entry and that entry alone.
     pub rewrapped: &'a [FieldPath],
-    /// The members that the cluster's CRD has for this field. The provider may have added some that the pack lacks.
+    /// The keys that the cluster's CRD lists for this field. They may include some that the rule does not know.
     pub schema_members: &'a [String],
     /// Whether the cluster's CRD has a list or an object, for a field that can be either.
     pub form: Option<Form>,
@@ -31,15 +32,16 @@ pub struct Pass<'a> {
     pub lossy: bool,
 }
 
-/// The deepest ancestor of `path` that has the same address in every object, before and after the upgrade.
+/// The longest prefix of `path` that has the same location in every object, before and after the upgrade. It ends
+/// at the first list or `rewrapped` field.
 pub fn stable_ancestor(path: &FieldPath, rewrapped: &[FieldPath]) -> FieldPath {
     let outside_lists = path.before_list();
-    let around = rewrapped.iter().filter(|field| outside_lists.is_within(field));
-    around.min_by_key(|field| field.segments().len()).cloned().unwrap_or(outside_lists)
+    let enclosing = rewrapped.iter().filter(|field| outside_lists.is_within(field));
+    enclosing.min_by_key(|field| field.segments().len()).cloned().unwrap_or(outside_lists)
 }
 
 impl<'a> Pass<'a> {
-    /// Where the field stands before this pass: the old path on the way forward, and the new one on the way back.
+    /// The field's path before this pass: the old path for an upgrade, and the new path for a downgrade.
     pub fn path(&self) -> &'a FieldPath {
         match self.side {
             Side::After => self.change.old,
@@ -47,12 +49,12 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// Whether the pass has ended in an error, and has left the value where it is.
+    /// Whether the last finding is an error, and the unconverted value is still in the object.
     pub fn is_stuck(&self) -> bool {
         !self.parked && self.findings.last().is_some_and(Finding::is_error)
     }
 
-    /// If the kind has fields that gain or lose a list, a path leads through either form of those.
+    /// The matches of `path` in `root`. If the kind has `rewrapped` fields, a list and its entry match alike.
     pub(super) fn find<'v>(&self, path: &FieldPath, root: &'v Value) -> Vec<(Location, &'v Value)> {
         if self.rewrapped.is_empty() { path.find(root) } else { path.find_loosely(root) }
     }
@@ -74,7 +76,7 @@ impl<'a> Pass<'a> {
     /// Whether the stored object has this value already, so that the write under review did not bring it.
     pub(super) fn is_stored(&self, value: &Value) -> bool {
         let Some(stored) = self.stored else { return false };
-        // Earlier rules may have changed what is inside the value.
+        // Earlier rules may have changed the value's contents, so also test whether the write left the field alone.
         self.find(self.path(), stored).iter().any(|(_, stored_value)| *stored_value == value)
             || (self.change.reshape().is_none() && self.is_untouched(self.path()))
     }
@@ -101,13 +103,13 @@ impl<'a> Pass<'a> {
         Finding::new(severity, &self.change.rule.id, at, message, fix)
     }
 
-    /// The error that stops the object until the rule's id is accepted. None once it is.
+    /// An error that asks the user to accept the rule's id. None if the user has accepted it.
     pub(super) fn ask(&self, at: Location, message: String, fix: &str, if_accepted: &str) -> Option<Finding> {
         let id = &self.change.rule.id;
         if (self.accepts)(id) { None } else { Some(Finding::question(id, at, message, fix, if_accepted)) }
     }
 
-    /// Records a finding about `value`, which the field's path matched.
+    /// Records a finding about `value`. It is `preexisting` if the stored object already had that value.
     pub(super) fn report(&mut self, value: &Value, finding: Finding) {
         self.findings.push(Finding { preexisting: self.is_stored(value), ..finding });
     }

@@ -1,4 +1,5 @@
-//! A field that has to be set wherever its parent is.
+//! Handles a field that the new provider release requires wherever its parent is set. Fills in the default, or
+//! reports an error until the user sets the field or accepts the rule's id.
 
 use serde_json::Value;
 
@@ -9,10 +10,10 @@ use crate::findings::{Finding, Severity};
 
 #[derive(Clone, Debug)]
 pub struct Require {
-    /// Without one, an object that lacks the field stops.
+    /// The value to fill in. Without a default, a missing field is an error.
     pub default: Option<Value>,
-    /// It is what upjet calls a required parameter: `initProvider` can give it, and an object that neither
-    /// creates nor updates needs none.
+    /// Whether the field is a "required parameter" of upjet, the provider's generator. Such a field may be set in
+    /// `initProvider` instead, and is optional if the management policies allow neither create nor update.
     pub is_parameter: bool,
 }
 
@@ -22,7 +23,7 @@ impl Converter for Require {
             return;
         }
         let (field, parent) = (pass.path().leaf(), pass.path().parent().without_entry());
-        // The parent itself may have gained or lost its list.
+        // Another rule may have changed the parent between a list and an object, so look for both forms.
         let parents = [parent.each(), parent.clone()].map(|path| pass.find(&path, pass.object));
         let lacking =
             parents.into_iter().flatten().filter(|(_, parent)| parent.is_object() && parent[field].is_null());

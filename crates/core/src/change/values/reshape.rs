@@ -1,4 +1,6 @@
-//! A value that becomes one object with typed members, in a list or not, and the inverse.
+//! Converts a map of strings, or a list of one object, to one object with typed members (keys), and back. The new
+//! object is in a list if the CRD says so. A stored value that cannot be converted is parked: moved to the `kept`
+//! annotation, so that the provider can still decode the object.
 
 use std::sync::Arc;
 
@@ -23,13 +25,13 @@ pub struct Reshape {
 }
 
 impl Reshape {
-    /// Where the members are, in the new form of the field at `at`.
+    /// The location of the object that holds the members, once the field at `at` is converted.
     pub fn entry_at(&self, at: &Location) -> Location {
         if self.becomes == Form::List { at.index(0) } else { at.clone() }
     }
 
-    /// Changes only the list around a stored value that a release of the provider has decoded already. Returns false
-    /// for any other value.
+    /// Handles a stored value whose members are already typed: only adds or removes the list around it, and checks
+    /// no limits. Returns false, and does nothing, for any other value.
     fn rewrap_stored(&self, pass: &mut Pass<'_>, at: &Location, old: &Value, form: Form) -> bool {
         if self.was == OldShape::List || !is_typed(&self.shape, old) || !pass.is_stored(old) {
             return false;
@@ -61,6 +63,7 @@ impl Converter for Reshape {
         if self.rewrap_stored(pass, &at, &old, form) {
             return;
         }
+        // Parse the members. An invalid member, or a lossy substitution that is not accepted, ends the conversion.
         let limits = if pass.path().in_status() { Limits::Ignored } else { Limits::Enforced };
         let members = match members::sole_entry(&old) {
             Ok(None) if old.is_null() || form.takes(&old) => return,
@@ -77,6 +80,7 @@ impl Converter for Reshape {
         if let Some(decision) = members.decisions.iter().find(|decision| !(pass.accepts)(&decision.id)) {
             return report_inconvertible(pass, &old, undecided(at, decision));
         }
+        // A value without members is removed, unless it is a list and stays one.
         let is_empty = members.entry.is_empty() && !(old.is_array() && form == Form::List);
         let new = (!is_empty).then(|| wrapped(form, &members.entry));
         if new.as_ref() == Some(&old) {
@@ -100,6 +104,7 @@ impl Converter for Reshape {
         let earlier = members::sole_entry(&current).and_then(|entry| {
             let Some(entry) = entry else { return Ok(None) };
             let read = members::read(shape, &as_written(pass, shape, entry), &[], Limits::Ignored);
+            // An object is already the old map if it has only strings, or if it does not parse as the new shape.
             let is_old_map = current.is_object() && (read.is_err() || entry.values().all(Value::is_string));
             match self.was {
                 // The old schema took any key, so only the values' type matters.
@@ -130,8 +135,8 @@ impl Converter for Reshape {
     }
 }
 
-/// The members that the write under review stands for. An apply merges a map into the stored object, so a member
-/// that it spells otherwise arrives under both names. The stored name is then left out.
+/// `entry` without the stored members that this write overrides. An apply merges into the stored object, so a new
+/// `day_of_week` arrives beside the stored `dayOfWeek`. The stored key is then left out.
 fn as_written(pass: &Pass<'_>, shape: &Shape, entry: &Entry) -> Entry {
     let stored = pass.stored.and_then(|stored| pass.path().anchor().get(stored)).map(unwrapped);
     let is_stored = |key: &String| stored.is_some_and(|stored| stored.get(key) == entry.get(key));
@@ -148,7 +153,7 @@ fn as_written(pass: &Pass<'_>, shape: &Shape, entry: &Entry) -> Entry {
         .collect()
 }
 
-/// Also parks the value if it is stored: one object that the provider fails to decode stops the provider.
+/// Reports `finding`, and parks the value if it is stored. One object that fails to decode stops the whole provider.
 fn report_inconvertible(pass: &mut Pass<'_>, value: &Value, mut finding: Finding) {
     if pass.is_stored(value) {
         finding.path.remove(pass.object);
@@ -178,6 +183,7 @@ fn undecided(at: Location, decision: &Decision) -> Finding {
     Finding::error(id, at, message, fix)
 }
 
+/// Warns of accepted lossy substitutions, of dropped keys, and of missing members.
 fn warnings(pass: &Pass<'_>, shape: &Shape, at: &Location, members: &Members<'_>) -> Vec<Finding> {
     let warn = |id: &str, message: String, fix: String| {
         Finding::new(Severity::Warning, id, at.clone(), message, fix)
@@ -206,7 +212,8 @@ fn warnings(pass: &Pass<'_>, shape: &Shape, at: &Location, members: &Members<'_>
     accepted.chain(ignored).chain(incomplete).collect()
 }
 
-/// Whether the new provider can decode the members. An object without a number may still be the old map.
+/// Whether the members have their new names and types. A plain object must also hold a number, because one with
+/// only strings may be the old map.
 fn is_typed(shape: &Shape, value: &Value) -> bool {
     let member_decodes =
         |(key, value): (&String, &Value)| match shape.members.get(key).map(|member| member.value_type) {
@@ -246,6 +253,7 @@ fn with_old_keys(shape: &Shape, entry: Entry) -> Entry {
         .collect()
 }
 
+/// Replaces numbers by the words that the old release uses, such as `1` by `monday`.
 fn with_names(shape: &Shape, mut entry: Entry) -> Entry {
     for (key, value) in &mut entry {
         if let Some((name, _)) = shape.members[key].names.iter().find(|(_, number)| *value == **number) {

@@ -1,4 +1,5 @@
-//! A value with another type: a list of one and its entry, or two scalars. Both ways are the same code.
+//! Converts a value to another type: between a list of one entry and that entry alone, or between two scalar types.
+//! The same code serves the upgrade and the downgrade.
 
 use serde_json::{Number, Value, json};
 
@@ -11,12 +12,12 @@ use crate::findings::Severity;
 pub struct Retype {
     pub from: Form,
     pub to: Form,
-    /// When given, nothing is converted: a value of the other type stops with this sentence.
+    /// If set, nothing is converted: a spec value of the wrong type is an error, with this sentence as its fix.
     pub instead: Option<String>,
 }
 
 impl Retype {
-    /// Whether paths through the field gain or lose a list.
+    /// Whether the value is converted between a list of one entry and that entry alone.
     pub fn rewraps(&self) -> bool {
         self.instead.is_none() && (self.from == Form::List || self.to == Form::List)
     }
@@ -43,9 +44,11 @@ impl Converter for Retype {
 /// The value has no counterpart of the other type.
 struct Inconvertible;
 
+/// Converts each matched value that has the wrong type. An inconvertible value is dropped from status, and is an
+/// error in the spec.
 fn change_type(pass: &mut Pass<'_>, retype: &Retype) {
     let (from, to) = pass.side.start_and_end(retype.from, retype.to);
-    // From the end, as dropping an entry moves those after it.
+    // Iterate in reverse, because removing a list entry shifts the indices after it.
     for (at, value) in
         pass.matches().into_iter().rev().filter(|(_, value)| !value.is_null() && !to.takes(value))
     {
@@ -59,6 +62,7 @@ fn change_type(pass: &mut Pass<'_>, retype: &Retype) {
         let converted = if retype.instead.is_some() { Err(Inconvertible) } else { convert(&value, from, to) };
         let (severity, fix) = match converted {
             Ok(Some(new)) => {
+                // The conversion is lossy if converting back does not give the original value.
                 pass.lossy |= convert(&new, to, from).ok().flatten().as_ref() != Some(&value);
                 let fix = match (from, to) {
                     (Form::List, _) => "Write its one entry without the list.".to_owned(),
@@ -76,7 +80,7 @@ fn change_type(pass: &mut Pass<'_>, retype: &Retype) {
                 drop_value(pass, &at);
                 (Severity::Note, "Delete it: the provider observes it again.".to_owned())
             }
-            // Removing a stored value from the spec could make the provider change the live resource.
+            // Leave a spec value in place: removing it could make the provider change the live resource.
             _ => (Severity::Error, refusal(pass, retype, &value, to)),
         };
         pass.report(&value, pass.finding(severity, at, message, fix));
@@ -91,6 +95,7 @@ fn drop_value(pass: &mut Pass<'_>, at: &Location) {
     pass.lossy = true;
 }
 
+/// The fix to suggest for a spec value that cannot be converted.
 fn refusal(pass: &Pass<'_>, retype: &Retype, value: &Value, to: Form) -> String {
     let fix = match (&retype.instead, value) {
         (Some(instead), _) => instead.clone(),
@@ -106,7 +111,7 @@ fn refusal(pass: &Pass<'_>, retype: &Retype, value: &Value, to: Form) -> String 
     }
 }
 
-/// None for an empty value.
+/// Converts `value` to the type `to`. `Ok(None)` means that the value is empty and can be removed.
 fn convert(value: &Value, from: Form, to: Form) -> Result<Option<Value>, Inconvertible> {
     let converted = match (value, to) {
         _ if to.takes(value) => Some(value.clone()),
@@ -127,7 +132,7 @@ fn convert(value: &Value, from: Form, to: Form) -> Result<Option<Value>, Inconve
     converted.map(Some).ok_or(Inconvertible)
 }
 
-/// Only a number that reads back as the same digits.
+/// Parses a number. None if it would not print as the same digits, for example because of rounding.
 fn number(text: &str) -> Option<Value> {
     without_trailing_zeros(text)
         .parse::<Number>()
@@ -136,7 +141,7 @@ fn number(text: &str) -> Option<Value> {
         .map(Value::from)
 }
 
-/// Without the zeros at the end of a fraction.
+/// Trims the zeros at the end of a fraction: `1.50` becomes `1.5`, and `2.0` becomes `2`.
 fn without_trailing_zeros(digits: &str) -> &str {
     let has_fraction = digits.contains('.') && !digits.contains(['e', 'E']);
     if has_fraction { digits.trim_end_matches('0').trim_end_matches('.') } else { digits }

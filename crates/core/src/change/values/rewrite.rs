@@ -1,4 +1,4 @@
-//! A string that is spelled differently.
+//! Rewrites a string value by a regular expression, where the new provider release spells it differently.
 
 use std::collections::HashSet;
 
@@ -13,14 +13,14 @@ use crate::findings::Severity;
 pub struct Rewrite {
     pub pattern: Pattern,
     pub to: String,
-    /// When given, a value that does not match needs a decision, and this says what would match.
+    /// If set, a spec value that does not match is an error. The text describes a valid value for the message.
     pub expected: Option<String>,
     /// An old value that matches, for the objects that `rules verify` generates.
     pub example: Option<String>,
 }
 
 impl Rewrite {
-    /// None for a value that does not match.
+    /// The new spelling of `old`. None if `old` does not match the pattern.
     pub fn respell(&self, old: &Value) -> Option<Value> {
         let text = old.as_str().filter(|text| self.pattern.0.is_match(text))?;
         Some(self.pattern.0.replace(text, &self.to).into())
@@ -30,6 +30,7 @@ impl Rewrite {
 impl Converter for Rewrite {
     fn forward(&self, pass: &mut Pass<'_>) {
         let mut has_rewritten = false;
+        // Skip the values for which an earlier rule has reported an error.
         let errors = pass.findings.iter().filter(|finding| finding.is_error());
         let refused: HashSet<_> = errors.map(|finding| finding.path.clone()).collect();
         for (at, old) in pass.matches() {
@@ -66,7 +67,7 @@ impl Converter for Rewrite {
     }
 }
 
-/// Two spellings of one entry are now equal, and the API server refuses repeats in a set.
+/// Removes duplicate list entries. Rewriting can make two entries equal, which the API server refuses in a set.
 fn drop_repeats(pass: &mut Pass<'_>) {
     let lists: Vec<_> = pass.path().parent().find(pass.object).into_iter().map(|(at, _)| at).collect();
     for at in lists {

@@ -1,4 +1,5 @@
-//! A plain value that a reference to a Secret replaces. The value is never shown, and never copied.
+//! Handles a plain-text field that the new provider release replaces by a reference to a Secret. A value in the spec
+//! is deleted only once the reference is set. It never appears in a message or an annotation.
 
 use super::{Converter, Pass};
 use crate::findings::Severity;

@@ -1,4 +1,5 @@
-//! The object inside a reshaped field.
+//! `Shape`: a rule pack's description of the typed object that a `reshape` rule produces. It lists the members (keys)
+//! with their types and limits, and the decisions: lossy substitutions that the user has to accept.
 
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -15,7 +16,7 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// The member that `key` spells, in its old or its new form, with its new name.
+    /// The new name and the description of the member whose old or new name is `key`.
     pub fn member(&self, key: &str) -> Option<(&String, &Member)> {
         self.members.iter().find(|(name, member)| *name == key || member.old_key.as_deref() == Some(key))
     }
