@@ -1,4 +1,5 @@
-//! The annotation that keeps what conversion took out of a stored object.
+//! The `kept` annotation. It records each field of a stored object before and after conversion, so that a rollback
+//! can restore it. An inconvertible value is either parked (moved into the annotation) or stuck (left in the object).
 
 use std::borrow::Cow;
 
@@ -23,7 +24,7 @@ impl Versioned for Kept {
     const NAME: &'static str = KEPT;
 }
 
-/// Which form a source last sent of a field inside a list.
+/// Whether `manager` last sent the old form of the field at `path`, which is inside a list. See `sent.rs`.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Sent {
     pub manager: String,
@@ -40,12 +41,12 @@ pub struct KeptValue {
     pub was: Option<Value>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub now: Option<Value>,
-    /// `was` could not be converted, and goes back in once it can.
+    /// `was` could not be converted and was removed from the object. Later writes retry it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub parked: bool,
 }
 
-/// A place that a rule has changed, or has had to leave.
+/// A field that a rule has changed or failed to convert. `changes` turns it into a `KeptValue`.
 pub struct TouchedField {
     rule: String,
     path: FieldPath,
@@ -54,13 +55,13 @@ pub struct TouchedField {
 }
 
 impl TouchedField {
-    /// The places to record, after a pass that has reported something.
+    /// The fields to record for `pass`, which applied one rule in one section and added a finding.
     pub(super) fn made_by(pass: &Pass<'_>) -> Vec<Self> {
         let change = pass.change;
         if !change.conversion.converter().keeps_old_value(pass) {
             return Vec::new();
         }
-        // A lossy retype has converted some of its values, even if it is stuck on another.
+        // A lossy `retype` is not stuck: it has converted some values, even if it failed on another.
         let stuck = pass.is_stuck() && !pass.lossy;
         let mut paths = vec![stable_ancestor(change.old, pass.rewrapped)];
         if !stuck && !change.moves_back() {
@@ -74,7 +75,7 @@ impl TouchedField {
     }
 }
 
-/// Each place as it was in the input, and as all rules together have left it.
+/// Records each touched field's value in the input and after all rules. Leaves out secrets and unchanged fields.
 pub(super) fn changes(
     run: &Run<'_>,
     kind: &Kind,
@@ -92,7 +93,7 @@ pub(super) fn changes(
     let mut changes: Vec<KeptValue> = Vec::new();
     for TouchedField { rule, path, parked, stuck } in touched {
         let was = path.anchor().get(&input).cloned();
-        // A value that has to stay is copied too: the provider drops it with its next write.
+        // Record a stuck value as if it were removed, because the provider's next write will drop it.
         let now = if stuck { None } else { path.anchor().get(&converted).cloned() };
         if was != now
             && !changes
@@ -106,12 +107,12 @@ pub(super) fn changes(
 }
 
 impl KeptValue {
-    /// Whether `value` is what the conversion made. A later release may have added or taken the list around it.
+    /// Whether `value` equals `now`. A list of one object equals that object, because releases differ in this.
     pub(super) fn is_now(&self, value: Option<&Value>) -> bool {
         value.map(unwrapped) == self.now.as_ref().map(unwrapped)
     }
 
-    /// The move that made this change, if the record is of its old or its new field and the move goes back by itself.
+    /// The move that this record belongs to, if a downgrade reverses that move without needing the record.
     pub(super) fn reversible_move<'a>(&self, pack: &'a Pack, object: &Value) -> Option<FieldChange<'a>> {
         pack.fields_of(pack.kind_of(object)?).find(|change| {
             change.rule.id == self.rule
@@ -120,14 +121,14 @@ impl KeptValue {
         })
     }
 
-    /// What a downgrade makes of `now`, in an object of the same kind as `object`.
+    /// `now` converted to the old release's form. `object` supplies only the kind.
     pub(super) fn downgraded(&self, pack: &Pack, object: &Value) -> Option<Value> {
         let mut input = json!({"apiVersion": object["apiVersion"], "kind": object["kind"]});
         self.path.anchor().assign(&mut input, self.now.clone());
         self.path.anchor().get(&apply_as_stored(pack, &input, Side::Before)).cloned()
     }
 
-    /// Whether one pass of a rule makes both changes, so that they go back together or not at all.
+    /// Whether both records are of the same rule and section, such as `forProvider`. They are restored together.
     pub(super) fn goes_with(&self, other: &Self) -> bool {
         let section =
             |change: &Self| Section::ALL.into_iter().find(|section| change.path.is_within(&section.path()));
@@ -146,10 +147,10 @@ impl Kept {
         annotate(object, KEPT, encoded.as_deref());
     }
 
-    /// Records the changes that made `converted`.
+    /// Merges in the `changes` that produced `converted`. Each replaces the record with the same rule and path.
     pub fn add(&mut self, pack: &Pack, converted: &Value, changes: Vec<KeptValue>) {
-        // Drop an earlier upgrade's record of a related field that was edited since. It would keep `restore` from
-        // undoing the new changes.
+        // Drop an earlier record of the same rule and section if its field was edited since. Otherwise `restore`
+        // would see that edit, and refuse to undo the new changes too.
         self.changes.retain(|kept| {
             !changes.iter().any(|change| change.goes_with(kept))
                 || changes.iter().any(|change| change.path == kept.path)
@@ -157,7 +158,7 @@ impl Kept {
         });
         for change in changes {
             match self.changes.iter_mut().find(|kept| kept.path == change.path && kept.rule == change.rule) {
-                // Only our own downgrade is being undone. The user's value is still the one from before that.
+                // This change only reverses our own downgrade. Keep the record, which has the user's original value.
                 Some(kept)
                     if kept.is_now(change.now.as_ref()) && kept.downgraded(pack, converted) == change.was => {
                 }

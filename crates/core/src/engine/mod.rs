@@ -1,4 +1,5 @@
-//! Applies a pack to one JSON object. Every command and the webhook convert through here.
+//! Applies a pack (the rules for one provider upgrade) to one JSON object. Every command and the webhook use this.
+//! A side is the release before or after the upgrade. The `kept` annotation stores old values for a rollback.
 //!
 //! Start at [`convert`] for manifests, and at [`convert_write`] for objects in a cluster.
 
@@ -31,7 +32,7 @@ use crate::change::{FieldChange, KindChange, Rule, SchemaEffect, Side};
 use crate::findings::{Finding, Topic};
 use crate::rules::{Kind, Pack};
 
-/// A converted object, and what was found on the way.
+/// A converted object, and the notes, warnings and errors about it.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Conversion {
@@ -42,7 +43,7 @@ pub struct Conversion {
 }
 
 impl Conversion {
-    /// Whether a person has to decide something.
+    /// Whether any finding is an error, which the user has to fix or accept.
     #[must_use]
     pub fn needs_decision(&self) -> bool {
         self.findings.iter().any(Finding::is_error)
@@ -51,19 +52,20 @@ impl Conversion {
 
 /// Converts a manifest to the form that the new provider expects. Objects of other kinds pass through.
 ///
-/// `accepted` names the lossy decisions to take, beside those in the object's own accept annotation.
+/// `accepted` has the ids of the lossy changes to allow, beside those in the object's own accept annotation.
 #[must_use]
 pub fn convert(pack: &Pack, object: &Value, accepted: &[String]) -> Conversion {
     Run { pack, input: object, stored: None, target: &Target::All(Side::After), accepted }.apply().0
 }
 
-/// [`convert`] for a partial object, such as a patch. What it lacks may be set elsewhere.
+/// [`convert`] for a partial object, such as a patch. Skips `require` rules: the field may be set elsewhere.
 pub fn convert_part(pack: &Pack, part: &Value, accepted: &[String]) -> Conversion {
     let run = Run { pack, input: part, stored: None, target: &Target::All(Side::After), accepted };
     run.apply_where(|change| !matches!(change.schema_effect(), SchemaEffect::Required)).0
 }
 
-/// Converts `input` to `side` as if it were stored, so that a value which does not fit does not stop the others.
+/// Converts `input` to `side` as if it were stored. Errors then count as preexisting, so an inconvertible value
+/// does not discard the conversion of the other fields.
 fn apply_as_stored(pack: &Pack, input: &Value, side: Side) -> Value {
     let run = Run { pack, input, stored: Some(input), target: &Target::All(side), accepted: &[] };
     run.apply().0.object
@@ -80,7 +82,7 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// The result, and what the `kept` annotation should record of it.
+    /// Applies all rules. Also returns the records for the `kept` annotation.
     fn apply(&self) -> (Conversion, Vec<KeptValue>) {
         self.apply_where(|_| true)
     }
@@ -93,24 +95,28 @@ impl Run<'_> {
         if let Target::All(Side::After) = self.target {
             self.convert_kind(kind, &mut result);
         }
+        // A new error discards the whole conversion. An error about an already stored value does not.
         if result.findings.iter().any(|finding| finding.is_error() && !finding.preexisting) {
             result.object = self.input.clone();
         }
         (result, kept)
     }
 
-    /// First the fields that go back, in the reverse order of the rules, and then those that go forward.
+    /// Converts each field to its target side: downgrades first, in reverse rule order, and then upgrades.
+    /// Returns the fields to record in the `kept` annotation.
     fn convert_fields(
         &self,
         kind: &Kind,
         is_wanted: impl Fn(FieldChange<'_>) -> bool,
         result: &mut Conversion,
     ) -> Vec<TouchedField> {
-        // A rule with `since` may be older than the user's release. Only a cluster's own schema shows that it is not.
+        // Reverse a rule with `since` only if the cluster's CRD asks for it. The user's old release may already
+        // include that change.
         let can_go_back = |rule: &&Rule| rule.since.is_none() || matches!(self.target, Target::Fields(_));
         let backward = self.pack.rules_for(kind).rev().filter(can_go_back).flat_map(Rule::fields);
         let forward = self.pack.fields_of(kind);
-        let (rewrapped, mut touched) = (self.pack.rewrapped(kind), Vec::new());
+        let rewrapped = self.pack.rewrapped(kind);
+        let mut touched = Vec::new();
         for (change, side) in
             backward.map(|change| (change, Side::Before)).chain(forward.map(|change| (change, Side::After)))
         {
@@ -148,6 +154,7 @@ impl Run<'_> {
         touched
     }
 
+    /// Applies the changes to the kind as a whole: `stop`, `replace`, a new API version and `rebuild`.
     fn convert_kind(&self, kind: &Kind, Conversion { object, findings }: &mut Conversion) {
         for rule in self.pack.rules_for(kind) {
             if let Some(KindChange::Stop { instead }) = rule.kind_change()
@@ -167,7 +174,7 @@ impl Run<'_> {
         if let Some(succession) = self.pack.succession_from(kind) {
             replace::forward(succession, object, findings);
         }
-        // A stored object keeps its API version and its layout.
+        // A write cannot change a stored object's API version or rebuild the object.
         if self.stored.is_none() {
             findings.extend(versions::advance(kind, object));
             if let Some((rule, rebuild)) = self.pack.rebuild_of(kind) {

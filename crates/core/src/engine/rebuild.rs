@@ -1,4 +1,4 @@
-//! Objects that are written anew as another kind.
+//! Applies a `rebuild` rule: builds an object of a new kind, field by field, from the old object.
 
 use serde_json::{Value, json};
 
@@ -12,11 +12,14 @@ use crate::findings::{Finding, Severity};
 
 const EXPORT: &str = "Export the object with `kubectl get -o yaml`";
 
-/// Where the fault is, what it is, and the fix.
+/// A problem that blocks the rebuild: its location, the rest of a sentence that starts with that, and the fix.
 type Fault = (Location, String, String);
 
+/// Returns the new object, with the old one's labels and annotations. The live resource's ID becomes its external
+/// name, so that the provider adopts the resource instead of creating another.
 pub fn forward(run: &Run<'_>, rule: &Rule, rebuild: &Rebuild, findings: &mut Vec<Finding>) -> Value {
-    let (old, kind_at) = (run.input, || Location::from_keys(&["kind"]));
+    let old = run.input;
+    let kind_at = || Location::from_keys(&["kind"]);
     let message =
         format!("{} is replaced by {} of {}: {}.", old.kind(), rebuild.kind, rebuild.api_version, rule.why);
     findings.push(Finding::new(
@@ -48,6 +51,7 @@ pub fn forward(run: &Run<'_>, rule: &Rule, rebuild: &Rebuild, findings: &mut Vec
     for field in rebuild.fields.iter().filter(|field| !(field.create_only && id.is_some())) {
         match value_of(field, old) {
             Ok(value) => field.to.anchor().assign(&mut new, value),
+            // Report each location only once.
             Err(fault) if faults.iter().any(|(at, ..)| *at == fault.0) => {}
             Err(fault) => faults.push(fault),
         }
@@ -80,6 +84,7 @@ pub fn forward(run: &Run<'_>, rule: &Rule, rebuild: &Rebuild, findings: &mut Vec
     new
 }
 
+/// The value of one field of the new object. None leaves the field out.
 fn value_of(field: &Carried, old: &Value) -> Result<Option<Value>, Fault> {
     let missing =
         |path: &FieldPath| (path.anchor(), "is not set".to_owned(), format!("{EXPORT}, or set it."));
@@ -120,7 +125,7 @@ fn as_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
-/// What the rule neither carries over nor drops.
+/// A fault for each value at or below `path` that the rule neither copies nor drops.
 fn left_over(rebuild: &Rebuild, value: &Value, path: &FieldPath) -> Vec<Fault> {
     match value {
         _ if value.is_null() || rebuild.old_paths().any(|old_path| path.is_within(old_path)) => Vec::new(),

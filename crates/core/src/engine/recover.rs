@@ -1,5 +1,5 @@
-//! Values that the API server pruned because the CRDs changed before the bridge was there.
-//! They come back from the last applied manifest or from status, and are then converted like any other.
+//! Recovers values that the API server pruned because the provider's CRDs changed before our webhook could widen them.
+//! The values come from the `last-applied-configuration` annotation or from status. The caller then converts them.
 
 use serde_json::{Value, json};
 
@@ -19,11 +19,12 @@ pub struct Recovery {
     pub lost: Vec<Finding>,
 }
 
+/// Looks for a pruned value in each field outside status whose CRD already has the new schema.
 pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Recovery {
     let mut search = Search { object, applied: object.last_applied(), kept, found: Recovery::default() };
     let Some(kind) = pack.kind_of(object) else { return search.found };
     for change in pack.fields_of(kind) {
-        // Inside a field that has gained or lost its list, the manifest's paths are not the object's.
+        // Skip a field whose parent changes between list and object: its path differs between manifest and object.
         if change.old.in_status()
             || pack.is_inside_rewrapped(kind, change.old)
             || target.side(change.old) != Some(Side::After)
@@ -47,13 +48,14 @@ pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Rec
 
 struct Search<'a> {
     object: &'a Value,
+    /// The manifest in the `last-applied-configuration` annotation.
     applied: Value,
     kept: &'a Kept,
     found: Recovery,
 }
 
 impl Search<'_> {
-    /// Pruning leaves a map with no members, and the next write may drop even that.
+    /// Recovers a map that became a typed object. Pruning leaves it empty or partial, and a later write may drop it.
     fn emptied_map(&mut self, change: FieldChange<'_>, new_form: Option<Form>) {
         let path = change.old;
         let (at, empty) = (path.anchor(), json!({}));
@@ -69,8 +71,8 @@ impl Search<'_> {
         let owns_members =
             |entry: ManagedFields<'_>| entry.below(path).is_some_and(|members| *members != empty);
         let is_declared = applied.is_some() || self.object.managers_of(path).any(owns_members);
-        // Where the new schema has an object, pruning leaves the members whose names have stayed.
-        let is_rest_of = |stored: &Value, known: &Value| match (stored.as_object(), known.as_object()) {
+        // If the new schema has a plain object, pruning removes only the renamed keys. Test for that remainder.
+        let is_remainder = |stored: &Value, known: &Value| match (stored.as_object(), known.as_object()) {
             (Some(rest), Some(all)) => {
                 let is_renamed = |key: &String| {
                     let member = change.reshape().and_then(|reshape| reshape.shape.member(key));
@@ -87,13 +89,14 @@ impl Search<'_> {
             _ => false,
         };
         match (at.get(self.object), known) {
-            // Its manifest asks for an empty one.
+            // The manifest itself has an empty value, so nothing was lost.
             (_, None) if applied.is_some() => return,
-            (Some(stored), Some(known)) if *stored == empty || is_rest_of(stored, known) => {
+            (Some(stored), Some(known)) if *stored == empty || is_remainder(stored, known) => {
                 return self.found.values.push((at, known.clone()));
             }
+            // The map is empty and no copy of it is left. Warn below.
             (Some(stored), None) if *stored == empty => {}
-            // By now it may have been left out on purpose, so it is not put back unasked.
+            // The field is gone, but the user may have removed it on purpose. Warn below instead of restoring it.
             (None, _) if was_emptied || (record.is_none() && is_declared) => {}
             _ => return,
         }
@@ -112,7 +115,7 @@ impl Search<'_> {
         self.report_lost(Severity::Warning, at, message, &fix);
     }
 
-    /// Pruning leaves a block of the other type without its members.
+    /// Recovers a field that changed between list and object. Pruning leaves its old form as `[{}]` or `{}`.
     fn emptied_block(&mut self, path: &FieldPath, was: Form) {
         let emptied = if was == Form::List { json!([{}]) } else { json!({}) };
         for (at, _) in path.find(self.object).into_iter().filter(|(_, value)| **value == emptied) {
@@ -125,6 +128,8 @@ impl Search<'_> {
         }
     }
 
+    /// Recovers a removed or moved field from the last applied manifest. If the manifest lacks it but
+    /// `managedFields` shows that it was set, reports the loss.
     fn removed_field(&mut self, change: FieldChange<'_>) {
         let path = change.old;
         let default = change.mapping().and_then(|mapping| mapping.default_on(Side::After));
@@ -151,11 +156,13 @@ impl Search<'_> {
         self.found.values.extend(applied);
     }
 
+    /// Recovers a field that a sibling replaces, such as `cluster`, in each entry that has neither of the two.
     fn looked_up_field(&mut self, change: FieldChange<'_>, lookup: &Lookup) {
         let path = change.old;
         let (from, to) = (path.leaf(), change.new.map_or("", FieldPath::leaf));
         let in_section = |section| change.old_in(section).parent();
         for (at, entry) in path.parent().find(self.object) {
+            // The entry under `root` with the same `match_by` values as `entry`. Null unless there is exactly one.
             let only_match = |root, entries: FieldPath| {
                 let mut matching = entries.find(root);
                 matching.retain(|(_, other)| lookup.match_by.iter().all(|key| other[key] == entry[key]));

@@ -1,4 +1,5 @@
-//! Kinds that are replaced by another.
+//! Applies a `replace` rule, which changes an object's kind to a successor kind that manages the same live resources.
+//! A `Succession` is the rule together with its old and new kinds.
 
 use serde_json::Value;
 
@@ -9,6 +10,7 @@ use crate::findings::registry::NO_EXTERNAL_NAME;
 use crate::findings::{Finding, Severity, Topic};
 use crate::rules::{Kind, Pack, Succession};
 
+/// Changes the kind of `object`, whose fields are already converted. Warns if it has no external name.
 pub fn forward(succession: Succession<'_>, object: &mut Value, findings: &mut Vec<Finding>) {
     let Succession { replace, new, .. } = succession;
     let (at, new_name, noun) = (Location::from_keys(&["kind"]), &new.name, &replace.noun);
@@ -28,7 +30,7 @@ pub fn forward(succession: Succession<'_>, object: &mut Value, findings: &mut Ve
     set_kind(object, new);
 }
 
-/// A successor in the old kind's terms. What the old kind alone had cannot be brought back.
+/// Converts a successor object to the old kind. Fields that only the old kind has are not restored.
 pub fn to_predecessor(pack: &Pack, succession: Succession<'_>, successor: &Value) -> Value {
     let mut input = apply_as_stored(pack, successor, Side::After);
     set_kind(&mut input, succession.old);
@@ -40,6 +42,7 @@ fn set_kind(object: &mut Value, kind: &Kind) {
     object["kind"] = kind.name.clone().into();
 }
 
+/// The note that tells the user to write the new kind.
 pub fn replaced_kind(Succession { rule, old, new, .. }: Succession<'_>) -> Finding {
     let message = format!("{} is replaced by {}: {}.", old.name, new.name, rule.why);
     Finding::new(

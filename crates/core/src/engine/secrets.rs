@@ -1,4 +1,4 @@
-//! Keeping the values of `secret` rules out of our annotations.
+//! Removes the plain-text values that `secret` rules cover from an object, before parts of it go into an annotation.
 
 use serde_json::Value;
 

@@ -1,6 +1,7 @@
-//! Mistakes of a conversion by hand: an old value in a new field, or an old kind's field on its successor.
+//! Finds stale values, which a conversion by hand leaves behind: an old value in a new field, or a removed field on
+//! the kind that replaces the old kind.
 //!
-//! These are only reported. Somebody wrote the new form here, and the live resource may have followed it.
+//! They are reported and never corrected, because the live resource may already match what the user wrote.
 
 use std::collections::HashSet;
 
@@ -18,6 +19,7 @@ pub struct StaleValueCheck<'a> {
     change: FieldChange<'a>,
 }
 
+/// The fields to check: the kind's own table lookups, and the fields changed by rules of the kind that it replaces.
 pub fn stale_value_checks<'a>(pack: &'a Pack, kind: &'a Kind) -> Vec<StaleValueCheck<'a>> {
     let own = pack.fields_of(kind).filter(|change| change.lookup().is_some());
     let of_predecessor =
@@ -35,7 +37,7 @@ pub fn stale_value_checks<'a>(pack: &'a Pack, kind: &'a Kind) -> Vec<StaleValueC
     in_spec.map(|change| StaleValueCheck { path: change.new.unwrap_or(change.old), change }).collect()
 }
 
-/// At most one finding for each place.
+/// Reports the stale values in `object`, with at most one finding for each location.
 pub fn stale_values(pack: &Pack, object: &Value) -> Vec<Finding> {
     let checks = pack.kind_of(object).into_iter().flat_map(|kind| stale_value_checks(pack, kind));
     let judge_all = |check: StaleValueCheck<'_>| -> Vec<_> {
@@ -46,7 +48,7 @@ pub fn stale_values(pack: &Pack, object: &Value) -> Vec<Finding> {
 }
 
 impl<'a> StaleValueCheck<'a> {
-    /// Every stale value, if they can be listed.
+    /// Every stale value, if the rule is a table lookup. Other rules have no finite list.
     pub fn old_values(&self) -> Option<Vec<&'a String>> {
         let table = &self.change.lookup()?.table;
         Some(table.keys().filter(|name| is_only_old(table, name)).collect())
@@ -57,6 +59,7 @@ impl<'a> StaleValueCheck<'a> {
         self.change.new.is_none()
     }
 
+    /// An error if `value` is stale, and otherwise None.
     pub fn judge(&self, at: Location, value: &Value) -> Option<Finding> {
         let show = |value: &Value| inline_or_hidden(is_sensitive_at(&at), value);
         let (field, why) = (self.path.leaf(), &self.change.rule.why);
@@ -88,6 +91,7 @@ impl<'a> StaleValueCheck<'a> {
     }
 }
 
+/// Whether `name` is not among the table's new values.
 fn is_only_old(table: &Table, name: &str) -> bool {
     table.values().all(|new| new != name)
 }

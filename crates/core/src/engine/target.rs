@@ -1,4 +1,4 @@
-//! The schema that a conversion aims at.
+//! `Target`: says for each field which side to convert it to, meaning the provider release before or after the upgrade.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ use crate::change::{Form, Side};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FieldSchema {
     pub side: Side,
-    /// The members of a reshaped field. The provider may have added some that the pack does not know.
+    /// The keys that the CRD lists inside the field. They may include some that the rule does not know.
     pub members: Vec<String>,
     /// `List` or `Object`, for a field that a release may have in either form.
     pub form: Option<Form>,
@@ -17,9 +17,9 @@ pub struct FieldSchema {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {
-    /// Every rule is on one side, as for files.
+    /// Convert every field to the same side, as for files.
     All(Side),
-    /// Each field is where a cluster's own CRD has it. A field that is not listed is left alone.
+    /// Convert each field, keyed by its old path, to the side that the cluster's CRD has. Skip unlisted fields.
     Fields(HashMap<FieldPath, FieldSchema>),
 }
 

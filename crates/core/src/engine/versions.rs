@@ -1,5 +1,6 @@
-//! Converting between two API versions of a kind. The API server reads through this, so it cannot stop to
-//! ask: whatever the other version cannot hold is saved in an annotation, and restored from there.
+//! Converts an object between two API versions of a kind, for the conversion webhook. A side is the old or new version.
+//! Reads go through this too, so an inconvertible value must not be an error. Whatever the other version cannot hold
+//! is saved in an annotation, and restored when the object is converted back.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -12,7 +13,7 @@ use crate::findings::registry::NEW_VERSION;
 use crate::openapi::{Versions, prune, schema_at};
 use crate::rules::{Kind, Pack};
 
-/// What converting back would not restore.
+/// The annotation: the fields that the rules alone would not restore when converting back.
 #[derive(Deserialize, Serialize)]
 struct Remainder {
     /// The side that the values belong to.
@@ -29,7 +30,8 @@ struct Field {
     path: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     was: Option<Value>,
-    /// What it became, then what its partner in a rename or a move became. Any other value is an edit, which wins.
+    /// The field's value after conversion, then those of the fields that a rule moves it to or from. If any of them
+    /// differs later, the user has edited the object, and the edit takes precedence over `was`.
     now: Vec<Value>,
 }
 
@@ -42,7 +44,7 @@ pub(super) fn advance(kind: &Kind, object: &mut Value) -> Option<Finding> {
     Some(NEW_VERSION.finding(Location::from_keys(&["apiVersion"]), message, fix))
 }
 
-/// The object, which is in the other version, in the version of side `to`.
+/// Converts `object` from the other API version to the version of side `to`.
 pub fn convert_version(
     pack: &Pack,
     kind: &Kind,
@@ -60,15 +62,18 @@ pub fn convert_version(
     }
 
     if to == Side::After {
+        // Remove plain-text secrets first, or they would be saved in the annotation below.
         secrets::remove(pack, kind, &mut original);
     }
 
     let mut converted = converter.apply_rules(&original, to);
+    // Restore the values that the last conversion in the opposite direction saved.
     for field in
         remainder.into_iter().filter(|remainder| remainder.of == to).flat_map(|remainder| remainder.fields)
     {
         converter.restore(field, &original, &mut converted);
     }
+    // Convert back as a test, and save each field that does not survive the round trip.
     let back = converter.apply_rules(&converted, from);
     let mut fields = Vec::new();
     converter.differences(&[], Some(&original), Some(&back), &mut |path, was| {
@@ -87,7 +92,7 @@ struct VersionConverter<'a> {
 }
 
 impl VersionConverter<'_> {
-    /// What the rules alone make of an object, as the API server would keep it.
+    /// Applies the rules, and prunes unknown fields as the API server would. Ignores the annotation.
     fn apply_rules(&self, object: &Value, to: Side) -> Value {
         let mut input = object.clone();
         input["apiVersion"] = self.kind.api_version().into();
@@ -103,7 +108,8 @@ impl VersionConverter<'_> {
         converted
     }
 
-    /// Where the old version lacks the new field, the old one is filled if only one value can be meant.
+    /// Reverses a table lookup if the old version lacks the new field. Sets the old field only where exactly one
+    /// old value maps to the new value.
     fn look_up_backward(&self, change: FieldChange<'_>, object: &mut Value) {
         let (Some(lookup), Some(new_path)) = (change.lookup(), change.new) else { return };
         if !schema_at(self.schemas.of(Side::Before), new_path).is_null() {
@@ -156,6 +162,7 @@ impl VersionConverter<'_> {
             .collect()
     }
 
+    /// Writes a saved value into `converted`, unless the field was edited after the value was saved.
     fn restore(&self, field: Field, original: &Value, converted: &mut Value) {
         let (at, current) = (location(&field.path), self.values_with_partners(&field.path, original));
         // The API server lets a conversion change only these parts.
@@ -167,7 +174,7 @@ impl VersionConverter<'_> {
         if current == field.now {
             return at.assign(converted, field.was);
         }
-        // In an edited list, the entries that stayed as they were still get their own values back.
+        // The field was edited. If it is a list, still restore each entry that is unchanged.
         if let (
             Some(Value::Array(was)),
             [Value::Array(now)],
