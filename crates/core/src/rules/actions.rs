@@ -1,4 +1,6 @@
-//! The actions that a pack's author writes. Each checks its own keys, and is lowered to a [`Change`].
+//! The actions of a rule pack, such as `remove` or `rename`. Each rule has one. `Action::lower` validates the action's
+//! settings and converts it to a [`Change`], which the engine applies. A field path is relative to each of the rule's
+//! sections, such as `spec.forProvider`. An action that "stops" an object reports an error instead of converting it.
 
 use std::sync::Arc;
 
@@ -15,21 +17,21 @@ use crate::change::{
 };
 
 pub trait Action {
-    /// The error says what is wrong with the rule.
+    /// Validates the action and converts it. The error says what is wrong with the rule.
     fn lower(self: Box<Self>, scope: &Scope<'_>) -> Result<Change, String>;
 }
 
-/// What an action may need of its rule and of the pack.
+/// The parts of its rule and of the pack that an action reads.
 pub struct Scope<'a> {
     pub sections: &'a [Section],
-    /// Some kind of the rule changes its schema under the same API version.
+    /// Whether any kind of the rule is neither replaced nor given a new API version.
     pub is_in_place: bool,
     pub tables: &'a IndexMap<String, Table>,
     pub shapes: &'a IndexMap<String, Arc<Shape>>,
 }
 
 impl Scope<'_> {
-    /// `old` and `new` are relative to a section.
+    /// Builds a field change for each of the rule's sections. `old` and `new` are relative to a section.
     fn change(
         &self,
         old: &FieldPath,
@@ -51,8 +53,8 @@ impl Scope<'_> {
         self.change(field, Some(field), conversion, false)
     }
 
-    /// A schema does not show how a value is spelled. So for a kind that changes in place, we could not tell from
-    /// its CRD whether such a rule applies yet.
+    /// Rejects the action for a kind that changes in place. The action changes only values, so the kind's CRD would
+    /// not show whether the installed provider expects the old values or the new.
     fn ensure_not_in_place(&self, what: &str) -> Result<(), String> {
         let why =
             format!("{what} works only on kinds that a `replace` rule covers, or that have a `newVersion`");
@@ -77,6 +79,7 @@ fn ensure_outside_lists(field: &FieldPath) -> Result<(), String> {
     ensure(!field.crosses_list(), "the field cannot be inside a list")
 }
 
+/// The path of the field `name` beside `field`. Fails unless `name` is a single, different key.
 fn sibling(field: &FieldPath, name: &str) -> Result<FieldPath, String> {
     let is_key = name.parse::<FieldPath>().is_ok_and(|path| path.segments().len() == 1);
     ensure(is_key && name != field.leaf(), "`to` must be the name of another field beside the old one")?;

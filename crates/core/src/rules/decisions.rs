@@ -1,4 +1,5 @@
-//! What a user adds to a pack: table entries, and the lossy decisions that they take.
+//! A user's additions to a rule pack: entries for its tables of old and new values, and accepted decisions.
+//! A decision is a lossy or risky change, named by an id, that is made only once the user accepts it.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -30,7 +31,7 @@ pub struct TableEntry {
     to: String,
 }
 
-/// One decision, written `DECISION:KIND/NAME` or `DECISION:*`.
+/// One accepted decision, written `DECISION:KIND/NAME` or `DECISION:*`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Acceptance {
     decision: String,
@@ -38,7 +39,7 @@ pub struct Acceptance {
     object: Option<(String, String)>,
 }
 
-/// The file has the shape of the chart's values, so Helm takes it as it is.
+/// The decisions file. It has the same keys as the chart's values, so it can also be passed to Helm.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct File {
@@ -110,13 +111,13 @@ impl Decisions {
     }
 }
 
-/// The ids in a list of accepted decisions, as an annotation or a KRM function's setting has it.
+/// Splits a list of decision ids, from an annotation or from a KRM function's setting.
 pub fn accepted_in(list: &str) -> impl Iterator<Item = &str> {
     list.split([',', ' ', '\n']).filter(|id| !id.is_empty())
 }
 
 impl Pack {
-    /// Every id that a user can accept: the pack's own decisions, and then the registry's.
+    /// Every id that a user can accept: the pack's own decisions, and then the built-in findings that allow it.
     pub fn decisions(&self) -> impl Iterator<Item = &str> {
         let built_in = registry::ALL.iter().filter(|entry| entry.is_acceptable).map(|entry| entry.id);
         self.index.decisions.iter().map(String::as_str).chain(built_in)
@@ -137,6 +138,7 @@ impl Pack {
         self.kinds().map(|kind| kind.name.as_str()).chain(["Composition"])
     }
 
+    /// Adds the user's table entries and acceptances. Fails on an unknown table, decision or kind.
     pub fn add_decisions(&mut self, decisions: &Decisions) -> Result<(), PackError> {
         for entry @ TableEntry { table, from, to } in &decisions.entries {
             if !self.table_names.contains(table) {
@@ -178,7 +180,7 @@ impl Pack {
 
     /// Whether the decision is accepted for this object, by its annotation or by the added decisions.
     pub fn accepts(&self, object: &Value, decision: &str) -> bool {
-        // A decision for an old object holds for its successor.
+        // An acceptance that names a replaced kind also covers the object of the new kind with the same name.
         let has_kind = |kind: &str| {
             object.kind() == kind
                 || self

@@ -1,7 +1,7 @@
-//! A pack that follows another: files may come from any release that the other one takes.
+//! Implements a pack's `follows` key: the previous upgrade's rules run first, so that older files convert in one go.
 //!
-//! A cluster cannot skip the release between the two. There a field that is absent shows that the provider is
-//! upgraded, and the earlier pack's fields are absent from the start.
+//! Clusters do not use those rules. There a field that the CRD lacks is taken as a sign of the upgrade, and the fields
+//! that the previous upgrade removed are missing from the start. So a cluster cannot skip the release in between.
 
 use std::sync::Arc;
 
@@ -11,11 +11,11 @@ use super::{Kind, Pack};
 #[derive(Clone, Debug)]
 pub struct EarlierRelease {
     pub pack: Arc<Pack>,
-    /// The release that it leads to.
+    /// The provider release that `pack` converts to.
     pub release: String,
-    /// How many of the later pack's first rules came from it.
+    /// How many rules from `pack` were put at the start of the later pack's rules.
     added_rules: usize,
-    /// How many of the later pack's last kinds came from it.
+    /// How many kinds from `pack` were appended to the later pack's kinds.
     added_kinds: usize,
 }
 
@@ -24,6 +24,7 @@ impl Pack {
     pub(super) fn follow(&mut self, earlier: Self, release: String) {
         let own_kinds = self.kinds.len();
         let mut rules = earlier.rules.clone();
+        // Translate the earlier rules' kind keys to this pack's keys, and add the kinds that this pack lacks.
         for key in rules.iter_mut().flat_map(|rule| &mut rule.kinds) {
             let kind = &earlier.kinds[&*key];
             let is_same = |(_, own): &(_, &Kind)| own.shares_crd(kind) && own.version == kind.version;
@@ -40,7 +41,7 @@ impl Pack {
         self.index = Index::of(self);
     }
 
-    /// The pack with only its own kinds and rules.
+    /// Removes the kinds and rules that `follow` added. A second call removes nothing.
     pub fn for_cluster(mut self) -> Self {
         if let Some(earlier) = &mut self.earlier {
             self.rules.drain(..std::mem::take(&mut earlier.added_rules));
@@ -50,7 +51,7 @@ impl Pack {
         self
     }
 
-    /// The pack that this one follows, and the release that it leads to.
+    /// The pack that this one follows, and the provider release that the followed pack converts to.
     pub fn earlier(&self) -> Option<(&Self, &str)> {
         self.earlier.as_ref().map(|earlier| (&*earlier.pack, earlier.release.as_str()))
     }

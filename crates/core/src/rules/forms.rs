@@ -1,4 +1,5 @@
-//! Fields that hold one object are written as lists, unless a release's schema has plain objects.
+//! Adapts a rule pack to a provider release's schemas. By default, `block` and `reshape` rules write their field as a
+//! list of one object. If the schema has a plain object there, the rule is changed to write that form.
 
 use std::borrow::Cow;
 
@@ -8,7 +9,7 @@ use crate::change::values::{OldShape, why_wrapped};
 use crate::change::{Change, Form, Rule, ValueConversion};
 
 impl Pack {
-    /// The pack that writes each such field in the form that `form_in_schema` gives for it.
+    /// The pack with `block` and `reshape` rules set to write a plain object where `form_in_schema` returns `Object`.
     pub fn with_forms(&self, form_in_schema: impl Fn(&Kind, &FieldPath) -> Option<Form>) -> Cow<'_, Self> {
         let takes_object = |rule: &Rule| {
             // The conversion webhook of a kind with a new version always writes lists.
@@ -32,6 +33,7 @@ impl Pack {
                 ValueConversion::Reshape(reshape) => reshape.becomes = Form::Object,
                 _ => {}
             }
+            // Update the reason that messages give. A `was: list` rule's reason is about its members, so it stays.
             let was_list =
                 matches!(conversion, ValueConversion::Reshape(reshape) if reshape.was == OldShape::List);
             if !was_list {

@@ -1,4 +1,4 @@
-//! What is looked up for each object, so that a pack's size does not slow a conversion down.
+//! Lookup tables over a pack's kinds and rules, so that converting an object does not scan the whole pack.
 
 use std::collections::HashMap;
 
@@ -11,19 +11,22 @@ use crate::change::{KindChange, Rule};
 /// Each `usize` is the position of a kind or a rule in the pack.
 #[derive(Clone, Debug, Default)]
 pub struct Index {
-    /// By their name in lower case.
+    /// The kinds, by their name in lower case.
     kinds: HashMap<String, Vec<usize>>,
+    /// One entry for each kind, in the pack's order.
     pub of_kind: Vec<KindIndex>,
     /// The first kind of each API group and version.
     pub groups: IndexMap<String, usize>,
+    /// The `replace` rules.
     pub replacements: Vec<usize>,
+    /// The pack's ids that a user can pass to `--accept`.
     pub decisions: IndexSet<String>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct KindIndex {
     pub rules: Vec<usize>,
-    /// The fields that gain or lose a list.
+    /// The fields that change between a list of one entry and that entry alone.
     pub rewrapped: Vec<FieldPath>,
 }
 
@@ -50,7 +53,8 @@ impl Index {
         index
     }
 
-    /// For a pack with some of the rules. An object may have been through the others already.
+    /// Indexes a pack that has only some of the rules of `whole`. Keeps all `rewrapped` fields, because the omitted
+    /// rules may already have converted an object.
     pub fn of_part(part: &Pack, whole: &Self) -> Self {
         let mut index = Self::of(part);
         for (entry, whole) in index.of_kind.iter_mut().zip(&whole.of_kind) {

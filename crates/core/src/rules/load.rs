@@ -1,4 +1,4 @@
-//! Reading a pack's text, and saying on which line it is wrong.
+//! Loads a rule pack from YAML, with errors that name the line. Also embeds the built-in packs.
 
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -31,7 +31,7 @@ const EARLIER_PACK: BuiltIn = BuiltIn {
 /// The packs inside the binary.
 pub const BUILT_IN: [BuiltIn; 3] = [DEFAULT_PACK, STACK_PACK, EARLIER_PACK];
 
-/// Flags a choice that a draft leaves to a person. Outside a comment, it keeps the pack from loading.
+/// Marks an open choice in a generated draft pack. A pack that has this outside a comment does not load.
 pub const UNDECIDED: &str = "DECIDE:";
 
 const FORMAT_VERSION: u32 = 1;
@@ -42,7 +42,7 @@ struct Header {
     format_version: Spanned<u32>,
 }
 
-/// Where the parts of a pack stand.
+/// The position of each part of a pack in its text.
 #[derive(Deserialize)]
 struct Outline {
     follows: Option<Spanned<IgnoredAny>>,
@@ -85,6 +85,7 @@ impl Pack {
             Ok(pack) => return Ok(pack),
             Err(fault) => fault,
         };
+        // The pack is invalid. Parse it again, with positions, to find the line of the faulty part.
         let outline: Outline = parse(yaml)?;
         let span = match part {
             Part::Follows => outline.follows.as_ref(),
@@ -99,6 +100,7 @@ impl Pack {
 fn load(mut written: WrittenPack) -> Result<Pack, Fault> {
     let follows = written.follows.take();
     let mut pack = lower(written)?;
+    // Register the names of secret fields for the whole process, so that messages hide their values.
     for secret in pack.rules.iter().flat_map(Rule::fields).filter(|change| change.is_secret()) {
         sensitive::declare(secret.old.leaf());
     }

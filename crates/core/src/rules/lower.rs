@@ -1,4 +1,4 @@
-//! Checks that the parts of a written pack fit together, and lowers its rules to the model.
+//! Validates a parsed rule pack (`WrittenPack`) and lowers it: converts it to the `Pack` and `Rule`s of the engine.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -19,13 +19,13 @@ pub enum Part {
     Follows,
     Kind(String),
     Shape(String),
-    /// By its position.
+    /// The rule's index in `rules`.
     Rule(usize),
 }
 
 type Kinds = IndexMap<String, Kind>;
 
-/// Leaves `follows` to the caller.
+/// Builds the pack, or returns the first fault in it. The caller handles the `follows` key.
 pub fn lower(written: WrittenPack) -> Result<Pack, Fault> {
     let WrittenPack { name, kinds, other_kinds, tables, shapes, mut rules, waivers, .. } = written;
     for rule in &mut rules {
@@ -74,7 +74,8 @@ pub fn lower(written: WrittenPack) -> Result<Pack, Fault> {
     Ok(pack)
 }
 
-/// An entry that matches no kind stays as it is, so that the check of the rule names it.
+/// Expands a rule's `kinds` to keys of the pack's kinds. `*` is a wildcard, and a leading `!` removes matches.
+/// An entry that matches no kind is kept, so that `lower` reports it as unknown.
 fn expand_patterns(entries: &[String], kinds: &Kinds) -> Vec<String> {
     let mut keys = IndexSet::new();
     for entry in entries {
@@ -99,14 +100,14 @@ fn expand_patterns(entries: &[String], kinds: &Kinds) -> Vec<String> {
     keys.into_iter().cloned().collect()
 }
 
-/// `*` stands for any text.
+/// Whether `text` matches `pattern`, in which `*` matches any text.
 fn matches_glob(pattern: &str, text: &str) -> bool {
     let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
     let pieces: Vec<_> = rest.split('*').collect();
     let (middle, end) = pieces.split_at(pieces.len() - 1);
-    let after =
+    let contains_middle =
         |text: &'_ str| middle.iter().try_fold(text, |text, piece| Some(text.split_once(piece)?.1)).is_some();
-    text.strip_prefix(start).and_then(|text| text.strip_suffix(end[0])).is_some_and(after)
+    text.strip_prefix(start).and_then(|text| text.strip_suffix(end[0])).is_some_and(contains_middle)
 }
 
 /// `in_replace` has the keys of the kinds on either side of a `replace` rule.
@@ -118,7 +119,8 @@ fn check_kinds(kinds: &Kinds, in_replace: &HashSet<String>) -> Result<(), Fault>
     };
     let mut seen = HashSet::new();
     for (key, kind) in kinds {
-        let why = if !seen.insert((kind.crd_name(), &kind.version)) {
+        let is_repeated = !seen.insert((kind.crd_name(), &kind.version));
+        let why = if is_repeated {
             "its CRD is listed twice"
         } else if ![&kind.group, &kind.version, &kind.plural]
             .into_iter()
@@ -142,7 +144,7 @@ fn check_kinds(kinds: &Kinds, in_replace: &HashSet<String>) -> Result<(), Fault>
     Ok(())
 }
 
-/// Rules and decisions share one set of ids, because findings and `--accept` use both.
+/// Checks each shape, and that ids are unique across rules and decisions, because `--accept` takes either.
 fn check_ids_and_shapes(pack: &Pack) -> Result<(), Fault> {
     let mut uses: HashMap<&String, usize> = HashMap::new();
     let of_shapes = pack.shapes.values().flat_map(|shape| &shape.decisions).map(|decision| &decision.id);

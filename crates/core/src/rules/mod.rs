@@ -1,6 +1,7 @@
-//! Rule packs: the kinds that a provider's upgrade touches, and the [`Rule`]s for each.
+//! Rule packs. A pack lists the kinds that a provider's upgrade changes, and the [`Rule`]s that convert each.
 //!
-//! `load` reads a pack's text into the types of `written` and `actions`, and `lower` turns those into a [`Pack`].
+//! `load` parses a pack's YAML into the types of `written` and `actions`, and `lower` turns those into a [`Pack`].
+//! This file has the queries on a loaded pack.
 
 mod actions;
 mod decisions;
@@ -39,9 +40,10 @@ pub struct PackError(String);
 #[derive(Clone, Debug)]
 pub struct Pack {
     pub name: String,
+    /// The pack for the previous upgrade, whose rules run first on files.
     earlier: Option<EarlierRelease>,
     kinds: IndexMap<String, Kind>,
-    /// By group, the kinds that the new release has beside those above. A group that is not listed may have any.
+    /// By API group, the new release's kinds that are not in `kinds`. An unlisted group may have any kind.
     other_kinds: IndexMap<String, Vec<String>>,
     pub table_names: Vec<String>,
     shapes: IndexMap<String, Arc<Shape>>,
@@ -110,18 +112,18 @@ impl Kind {
         owner.kind == self.name && group_of(owner.api_version) == self.group
     }
 
-    /// Whether both are versions of one CRD.
+    /// Whether `self` and `other` are versions of the same CRD.
     pub fn shares_crd(&self, other: &Self) -> bool {
         self.plural == other.plural && self.group == other.group
     }
 
-    /// Also how kubectl names the kind without ambiguity.
+    /// `plural.group`, which kubectl also accepts as an unambiguous name for the kind.
     pub fn crd_name(&self) -> String {
         format!("{}.{}", self.plural, self.group)
     }
 }
 
-/// A replaced kind together with its successor.
+/// A `replace` rule with its two kinds: the old kind, and the successor that manages the same live resources.
 #[derive(Clone, Copy, Debug)]
 pub struct Succession<'a> {
     pub rule: &'a Rule,
@@ -137,7 +139,7 @@ impl Succession<'_> {
     }
 }
 
-/// How a kind gets from one release to the next.
+/// What the upgrade does to a kind.
 #[derive(Clone, Copy)]
 pub enum Fate<'a> {
     /// Its schema changes under the same version.
@@ -151,13 +153,13 @@ impl Pack {
         self.kinds.values()
     }
 
-    /// What the provider's package is named after: the label that follows the service in its API groups.
+    /// The provider's short name: the second label of its API groups, such as `linode` in `database.linode.upbound.io`.
     pub fn provider(&self) -> &str {
         let group = self.kinds().next().map_or("", |kind| &kind.group);
         group.split('.').nth(1).unwrap_or(group)
     }
 
-    /// Whether a package has one of the usual names of this provider, or of a member of its family.
+    /// Whether an image reference names this provider, as in `provider-linode`, or one of its per-service packages.
     pub fn is_for_package(&self, package: &str) -> bool {
         let name =
             package.rsplit('/').next().and_then(|last| last.split([':', '@']).next()).unwrap_or_default();
@@ -172,11 +174,11 @@ impl Pack {
         rest.is_empty() || rest.strip_prefix('-').is_some_and(is_service)
     }
 
-    /// Matches on group and kind: other groups use the same kind names.
+    /// The pack's entry for the object's kind. The group has to match too, because other groups reuse kind names.
     pub fn kind_of(&self, object: &Value) -> Option<&Kind> {
         let version = object["apiVersion"].as_str()?.rsplit('/').next()?;
         let listed = || self.kinds_like(object.kind()).filter(|kind| kind.is_kind_of(object));
-        // A kind that is listed once, and changes in place, stands for all its versions.
+        // A kind that is listed once, without a `new_version`, matches an object of any API version.
         let sole = || listed().next().filter(|kind| kind.new_version.is_none() && listed().count() == 1);
         listed().find(|kind| kind.version == version).or_else(sole)
     }
@@ -196,7 +198,7 @@ impl Pack {
         self.index.groups.values().map(|position| &self.kinds[*position])
     }
 
-    /// Whether the pack lists all kinds of the group, and this is none of them.
+    /// Whether the kind `name` is known not to exist: the pack lists all kinds of `group`, and `name` is not one.
     pub fn lacks(&self, group: &str, name: &str) -> bool {
         self.other_kinds.get(group).is_some_and(|others| others.iter().all(|other| other != name))
             && !self.kinds_like(name).any(|kind| kind.group == group && kind.name == name)
@@ -212,6 +214,7 @@ impl Pack {
         self.kinds().filter_map(|kind| Some((kind, kind.new_version.as_deref()?)))
     }
 
+    /// The kinds that are neither replaced nor given a new API version.
     pub fn in_place(&self) -> impl Iterator<Item = &Kind> {
         self.kinds().filter(|kind| matches!(self.fate(kind), Fate::InPlace))
     }
@@ -220,13 +223,13 @@ impl Pack {
         self.fields_of(kind).any(FieldChange::changes_type)
     }
 
-    /// In the order of the rules.
+    /// The kind's field changes, in the order of the rules.
     pub fn fields_of<'a>(&'a self, kind: &Kind) -> impl Iterator<Item = FieldChange<'a>> + use<'a> {
         self.rules_for(kind).flat_map(Rule::fields)
     }
 
-    /// The fields that the API server would prune or refuse without the bridge. A replaced or versioned kind has
-    /// none: its old schema stays as it is.
+    /// The fields that the API server would prune or refuse without the bridge, which widens the CRD to hold both
+    /// forms. A kind that is replaced or gets a new version has none, because its old schema does not change.
     pub fn bridged_fields<'a>(&'a self, kind: &'a Kind) -> impl Iterator<Item = FieldChange<'a>> {
         let is_in_place = matches!(self.fate(kind), Fate::InPlace);
         self.fields_of(kind).filter(move |change| is_in_place && (change.vacates() || change.changes_type()))
@@ -253,7 +256,7 @@ impl Pack {
         Some(&self.index.of_kind[*position])
     }
 
-    /// The kind's fields that gain or lose a list. A path through one stands for both forms.
+    /// The kind's fields that change between a list of one entry and that entry alone.
     pub fn rewrapped(&self, kind: &Kind) -> &[FieldPath] {
         self.indexed(kind).map_or(&[], |index| &index.rewrapped)
     }
@@ -263,7 +266,7 @@ impl Pack {
         stable_ancestor(path, self.rewrapped(kind))
     }
 
-    /// Whether `path` lies inside a field that gains or loses a list, so that it is spelled differently on each side.
+    /// Whether `path` is below a `rewrapped` field, and so differs before and after the upgrade.
     pub fn is_inside_rewrapped(&self, kind: &Kind, path: &FieldPath) -> bool {
         self.rewrapped(kind).iter().any(|field| path.below(field).is_some())
     }

@@ -1,4 +1,4 @@
-//! Encodes a pack as container arguments. Linux limits each argument to 128 KiB.
+//! Compresses a rule pack's text into container arguments, and back. Linux limits each argument to 128 KiB.
 
 use std::io::{Read, Write};
 
@@ -9,18 +9,19 @@ use flate2::write::GzEncoder;
 
 use super::PackError;
 
-/// A multiple of three, so that the pieces join into one base64 text.
+/// A multiple of three, so that only the last piece has base64 padding and the pieces can be concatenated.
 const PIECE_BYTES: usize = 72 << 10;
-/// As for a pack in a file.
+/// The most text to decompress. A pack file has the same limit.
 const MAX_TEXT_MIB: u64 = 16;
 
-/// The text, compressed, in pieces of base64.
+/// Gzips `text`, and returns it as base64 pieces that each fit into one argument.
 pub fn compress_pack(text: &str) -> std::io::Result<Vec<String>> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
     encoder.write_all(text.as_bytes())?;
     Ok(encoder.finish()?.chunks(PIECE_BYTES).map(|piece| BASE64_STANDARD.encode(piece)).collect())
 }
 
+/// The inverse of `compress_pack`.
 pub fn unpack(pieces: &[String]) -> Result<String, PackError> {
     let damaged =
         |error: &dyn std::fmt::Display| PackError(format!("the compressed pack is damaged: {error}"));

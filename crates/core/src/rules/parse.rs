@@ -1,4 +1,4 @@
-//! Parsing the YAML of a pack or a decisions file, with errors that name the line.
+//! Parses the YAML of a rule pack or a decisions file, with errors that name the line.
 
 use serde_saphyr::{MessageFormatter, UserMessageFormatter};
 

@@ -1,4 +1,4 @@
-//! The two steps in which sources can follow an upgrade.
+//! Splits a pack's rules into two stages, so that users can convert part of their manifests before the upgrade.
 
 use super::index::Index;
 use super::{Fate, Kind, Pack};
@@ -6,14 +6,14 @@ use crate::change::Rule;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
-    /// What both releases accept, so that it can be applied before the upgrade.
+    /// Changes that both provider releases accept, which can be applied before the upgrade.
     Fields,
-    /// What only the new release accepts.
+    /// Changes that have to wait for the new release.
     Kinds,
 }
 
 impl Pack {
-    /// The pack with only the rules of one stage. It still knows every kind.
+    /// A copy of the pack with all its kinds, but only the rules of `stage`.
     pub fn only(&self, stage: Stage) -> Self {
         let mut pack = self.clone();
         for (rule, original) in pack.rules.iter_mut().zip(&self.rules) {
@@ -33,7 +33,8 @@ impl Pack {
     }
 
     fn stage_of(&self, rule: &Rule, kind: &Kind) -> Stage {
-        // The old provider would take the loss of a replaced kind's field for a change to the live resource.
+        // A replaced kind's fields wait for `Kinds`. Removing one earlier would make the old provider change the
+        // live resource.
         if rule.fields().any(|change| change.valid_in_both) && matches!(self.fate(kind), Fate::InPlace) {
             Stage::Fields
         } else {

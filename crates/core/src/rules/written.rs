@@ -1,4 +1,4 @@
-//! A pack as its file has it. `conversions/pack.schema.json` is generated from these types.
+//! The serde types of a rule pack's YAML file. `conversions/pack.schema.json` is generated from these types.
 
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -75,7 +75,7 @@ pub struct WrittenRule {
 }
 
 impl WrittenRule {
-    /// None unless it has exactly one.
+    /// Takes the action out of the rule. None if the rule has no action, or several.
     pub fn take_action(&mut self) -> Option<Box<dyn Action>> {
         fn take(action: &mut Option<Box<impl Action + 'static>>) -> Option<Box<dyn Action>> {
             Some(action.take()?)
