@@ -1,4 +1,4 @@
-//! Reads and writes on plain JSON. Typed objects would drop the fields that they do not know.
+//! Reads and writes single Kubernetes objects as plain JSON. Typed structs would drop the fields that they lack.
 
 use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use linode_migrate_core::base::names::TOOL;
@@ -11,7 +11,7 @@ use super::{ApiError, Cluster, Collection};
 const CONNECTION_CHECK_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
 
 impl Cluster {
-    /// Fails at once, where any other request would first be retried for a minute.
+    /// Requests `/version` once. Unlike most requests, it is not retried for a minute if the API server is unreachable.
     pub async fn check_connection(&self) -> Result<(), ApiError> {
         self.send_unpaced(
             kube::core::Request::new("").get("version", &GetParams::default())?,
@@ -25,7 +25,7 @@ impl Cluster {
         found(self.send(collection.0.get(name, &GetParams::default())?).await)
     }
 
-    /// The object as it is now.
+    /// Reads the object again. None if it no longer exists.
     pub async fn refresh(&self, object: &Value) -> Result<Option<Value>, ApiError> {
         self.get(&self.collection_of(object), object.name()).await
     }
@@ -36,7 +36,7 @@ impl Cluster {
             Collection::new("v1", Some(namespace), "secrets").0.get_metadata(name, &GetParams::default())?;
         let secret = |partial: Value| {
             let metadata = &partial["metadata"];
-            // Annotations stay out too: a last-applied one repeats the data.
+            // Omit the annotations too: `last-applied-configuration` repeats the Secret's data.
             let kept = ["name", "namespace", "uid", "resourceVersion", "labels", "ownerReferences"]
                 .map(|key| (key, metadata[key].clone()));
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": kept.into_iter().collect::<Value>()})
@@ -44,7 +44,8 @@ impl Cluster {
         Ok(found(self.send(request).await)?.map(secret))
     }
 
-    /// Carries out a write, and returns the API server's answer.
+    /// Sends a write, and returns the API server's response. Fails with `Outdated` if the object was deleted or changed
+    /// after it was read. `Write::Amend` tolerates changes: it only tests the UID.
     pub async fn write(&self, write: &Write) -> Result<Value, ApiError> {
         let object = write.object();
         let (url, name, version) =
@@ -92,7 +93,7 @@ impl Cluster {
         }
     }
 
-    /// Creates by server-side apply, which, unlike a plain create, a role can limit to certain names.
+    /// Creates or updates the object by server-side apply. RBAC can limit an apply to certain names, but not a create.
     pub async fn create_by_name(&self, object: &Value) -> Result<Value, ApiError> {
         self.send(self.collection_of(object).0.patch(
             object.name(),
@@ -122,6 +123,7 @@ impl Cluster {
         self.send(collection.0.delete_collection(&DeleteParams::default(), &selected)?).await.map(drop)
     }
 
+    /// The object's collection. The plural comes from the rule pack, else from discovery, else from the kind's name.
     pub(super) fn collection_of(&self, object: &Value) -> Collection {
         let known = self.pack.kind_of(object).map(|kind| kind.plural.clone());
         let plural =

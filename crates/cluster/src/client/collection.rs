@@ -1,4 +1,4 @@
-//! The URL of one kind of object.
+//! Builds the URL of a collection: all objects of one kind, in one namespace or in the whole cluster.
 
 use linode_migrate_core::rules::Kind;
 
@@ -20,7 +20,7 @@ impl Collection {
         Self::new("apiextensions.crossplane.io/v1", None, plural)
     }
 
-    /// A provider's own configuration lives in the group above its resources' groups.
+    /// The `StoreConfig`s of the provider of `kind`. Their API group is that of `kind` without its first label.
     pub fn stores_of(kind: &Kind) -> Self {
         let group = kind.group.split_once('.').map_or(&*kind.group, |(_, parent)| parent);
         Self::new(&format!("{group}/v1alpha1"), None, "storeconfigs")
@@ -44,13 +44,13 @@ impl Collection {
         Self::new("apiextensions.k8s.io/v1", None, "customresourcedefinitions")
     }
 
-    /// The bindings, and the policies.
+    /// The collections of `ValidatingAdmissionPolicyBinding` and `ValidatingAdmissionPolicy`, in that order.
     pub fn admission_policies() -> [Self; 2] {
         ["validatingadmissionpolicybindings", "validatingadmissionpolicies"]
             .map(|plural| Self::new("admissionregistration.k8s.io/v1", None, plural))
     }
 
-    /// The mutating and the validating one.
+    /// The collections of the mutating and the validating webhook configurations, in that order.
     pub fn webhook_configurations() -> [Self; 2] {
         ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"]
             .map(|plural| Self::new("admissionregistration.k8s.io/v1", None, plural))

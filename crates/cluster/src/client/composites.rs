@@ -1,4 +1,6 @@
-//! Reading the composite of an old object, and repairing its reference.
+//! Checks and repairs a Crossplane composite's reference to an old object (an object of a kind that is being replaced).
+//! A composite that has lost the reference composes a second object. The successor is the new-kind object that takes
+//! over the old object's database.
 
 use std::time::Duration;
 
@@ -12,9 +14,9 @@ use tokio::time::{Instant, sleep};
 
 use super::{ApiError, Collection, Driver};
 
-/// A reconcile of the composite that was under way can overwrite a repair, so a repair has to last this long.
-const HOLD: Duration = Duration::from_secs(3);
-const RECHECK: Duration = Duration::from_millis(250);
+/// A running reconcile of the composite can overwrite a repair, so a repair counts only after it has lasted this long.
+const REPAIR_MUST_LAST: Duration = Duration::from_secs(3);
+const RECHECK_INTERVAL: Duration = Duration::from_millis(250);
 
 /// The result of checking, and perhaps repairing, the composite's reference.
 #[derive(Default)]
@@ -24,15 +26,18 @@ pub struct ReferenceCheck {
 }
 
 impl Driver<'_> {
-    /// Repairs the reference, repeatedly if needed, until `self.provider_timeout` is over. If that is zero, it only checks.
+    /// Repairs the reference, repeatedly if needed, until `self.provider_timeout` has passed. A zero timeout
+    /// only checks.
     pub async fn repair_reference(&self, listed: &Value) -> Result<ReferenceCheck, ApiError> {
         let mut check = ReferenceCheck::default();
+        // If another object of the composite has the same logical name, report that and repair nothing.
         check.findings.extend(second_object(self.succession, listed, &self.neighbours.objects));
         if !check.findings.is_empty() {
             return Ok(check);
         }
         let Some(owner) = listed.composite() else { return Ok(check) };
-        let (deadline, mut hold_until) = (Instant::now() + self.provider_timeout, Instant::now());
+        let deadline = Instant::now() + self.provider_timeout;
+        let mut hold_until = Instant::now();
         loop {
             let fault = match self.reference_fault(listed, owner).await {
                 Err(ApiError::Refused { code: 403, .. }) => Some(unchecked(owner)),
@@ -49,17 +54,19 @@ impl Driver<'_> {
                     }
                     match self.cluster.write(&repair).await {
                         Err(ApiError::Refused { code: 403, .. }) => return Ok(unrepaired),
-                        // One of the patch's tests failed.
+                        // The composite has changed, so a `test` operation of the JSON Patch failed. Check again.
                         Err(ApiError::Outdated(_) | ApiError::Refused { code: 422, .. }) => {}
                         written => drop(written?),
                     }
-                    (check.repaired, hold_until) = (true, Instant::now() + HOLD);
+                    check.repaired = true;
+                    hold_until = Instant::now() + REPAIR_MUST_LAST;
                 }
             }
-            sleep(RECHECK).await;
+            sleep(RECHECK_INTERVAL).await;
         }
     }
 
+    /// What is wrong with the composite's reference. None if nothing is, or if the composite or the old object is gone.
     async fn reference_fault(&self, listed: &Value, owner: Owner<'_>) -> Result<Option<Fault>, ApiError> {
         let cluster = self.cluster;
         let Some(composite) = &cluster.get_owner(owner).await? else { return Ok(None) };

@@ -1,4 +1,4 @@
-//! Reading the installed CRDs.
+//! Reads the installed CRD of each kind in the rule pack (the description of what a provider release changes).
 
 use anyhow::Context;
 use futures::future::try_join_all;

@@ -1,4 +1,4 @@
-//! Asking the API server which kinds it serves.
+//! Asks the API server's discovery endpoints which kinds it serves, and caches their plural names.
 
 use std::sync::PoisonError;
 
@@ -19,7 +19,8 @@ pub struct Resource {
 }
 
 impl Cluster {
-    /// The collection of a cluster-scoped kind that only the API server knows. Its objects can be written afterwards.
+    /// Finds the collection of a cluster-scoped kind. None if the kind is not served. Caches the plural, which `write`
+    /// needs to build the URL of such an object.
     pub async fn discover(&self, api_version: &str, kind: &str) -> Result<Option<Collection>, ApiError> {
         let group = group_of(api_version);
         if self.discovered_plural(group, kind).is_none() {
@@ -46,7 +47,7 @@ impl Cluster {
         self.plurals.lock().unwrap_or_else(PoisonError::into_inner).get(&format!("{kind}.{group}")).cloned()
     }
 
-    /// Each kind of an API group once, in the first version that has it.
+    /// The kinds of an API group. A kind that several versions serve is returned once, with the first of them.
     pub async fn resources_of(&self, group: &str) -> Result<Vec<Resource>, ApiError> {
         let served = self.get(&Collection::groups(), group).await?.unwrap_or_default();
         let mut resources: Vec<Resource> = Vec::new();
@@ -63,6 +64,7 @@ impl Cluster {
         let served = self.get(&Collection::versions_of(group), version).await?.unwrap_or_default();
         let resources =
             items(&served["resources"]).iter().filter_map(|resource| Resource::deserialize(resource).ok());
+        // A name with a slash is a subresource, such as `pods/status`.
         let kinds = resources.filter(|resource| !resource.plural.contains('/'));
         Ok(kinds.map(|resource| Resource { api_version: api_version.to_owned(), ..resource }).collect())
     }

@@ -1,4 +1,6 @@
-//! Carrying out a handover: read the objects, ask for the next step, write, and again.
+//! Runs one handover, which moves a live database from an old-kind object to its successor of the new kind. The loop
+//! reads the objects, asks `handover::next` for a step, and writes it. Afterwards the old object is an alias: its edits
+//! are forwarded to the successor. An observation is the provider's reading of the database from the cloud's API.
 
 use std::time::Duration;
 
@@ -13,11 +15,12 @@ use super::{ApiError, Cluster, Collection, Neighbours, pauses};
 
 /// Far more than a handover takes. Stops the loop if another writer keeps undoing our steps.
 const MAX_STEPS: usize = 100;
-/// The pauses before the provider is asked to observe again. Each observation is four calls to the cloud's API.
+/// The shortest pause before we request another observation. Each observation is four calls to the cloud's API.
 const FIRST_OBSERVE_PAUSE: Duration = Duration::from_secs(2);
-/// The provider gives a look up after this long.
+/// The longest such pause. The provider aborts an observation after this long.
 const MAX_OBSERVE_PAUSE: Duration = Duration::from_mins(3);
 
+/// Runs the handovers of one pair of old and new kind (`succession`).
 pub struct Driver<'a> {
     pub cluster: &'a Cluster,
     pub succession: Succession<'a>,
@@ -28,7 +31,7 @@ pub struct Driver<'a> {
     pub provider_timeout: Duration,
 }
 
-/// Where a drive stopped, and what it did on the way.
+/// The steps that `drive` took, and the step at which it stopped.
 pub struct DriverOutcome {
     pub actions: Vec<Move>,
     pub step: Step,
@@ -39,35 +42,39 @@ struct Snapshot {
     old: Value,
     successor: Option<Value>,
     secret: Option<Value>,
+    /// The connection Secrets that either object wrote under an earlier Secret name.
     earlier_secrets: Vec<Value>,
-    /// Why the Secrets could not be read. A report can do without them, and a step cannot.
+    /// The 403 message, if the Secrets could not be read. `preview` works without them. `drive` needs them to write.
     secrets_refusal: Option<String>,
+    /// The `StoreConfig` that `publishConnectionDetailsTo` names. `published` is the Secret written through it.
     store: Option<Value>,
     published: Option<Value>,
     usages: Vec<Value>,
+    /// Other objects that manage the same database.
     rivals: Vec<ObjectKey>,
 }
 
 /// The timers of one wait for the provider.
 ///
-/// Asking it again destroys a look that is in flight. So it is asked only once a look has ended, and each pause is at
-/// least as long as that look took. The pauses double, in case a later look takes longer.
+/// Requesting an observation is a write to the successor, which discards any running observation. So we request one
+/// only after the first has ended, and pause at least as long as that took. The pauses double, in case a later
+/// observation takes longer.
 struct ProviderWait {
     began: Instant,
     deadline: Instant,
-    /// When to ask next, and the pause that ends then. None until the first look has ended.
-    asking: Option<(Instant, Duration)>,
+    /// When to request an observation, and the pause that ends then. None while the successor is not `Synced`.
+    next_request: Option<(Instant, Duration)>,
 }
 
 impl ProviderWait {
     fn begin(provider_timeout: Duration) -> Self {
         let began = Instant::now();
-        Self { began, deadline: began + provider_timeout, asking: None }
+        Self { began, deadline: began + provider_timeout, next_request: None }
     }
 
-    fn ask_after(&mut self, pause: Duration) {
+    fn schedule_request(&mut self, pause: Duration) {
         let pause = pause.clamp(FIRST_OBSERVE_PAUSE, MAX_OBSERVE_PAUSE);
-        self.asking = Some((Instant::now() + pause, pause));
+        self.next_request = Some((Instant::now() + pause, pause));
     }
 }
 
@@ -79,7 +86,9 @@ impl Driver<'_> {
 
     /// Takes steps until none is left. None if the old object is gone.
     pub async fn drive(&self, name: &str) -> Result<Option<DriverOutcome>, ApiError> {
-        let (mut actions, mut reasons) = (Vec::new(), Vec::new());
+        let mut actions = Vec::new();
+        // Why this call abandoned the handover, if it did.
+        let mut reasons = Vec::new();
         let mut wait: Option<ProviderWait> = None;
         let mut steps_left = MAX_STEPS;
         while steps_left > 0 {
@@ -87,7 +96,7 @@ impl Driver<'_> {
             let overdue = wait.as_ref().is_some_and(|wait| Instant::now() >= wait.deadline);
             let world = self.world(&snapshot, overdue);
             let (action, write) = match handover::next(&world) {
-                // The attempt has been undone. Another would end the same way.
+                // This call has abandoned and undone the handover. Stop, because a new attempt would fail the same way.
                 Step::Do(Move::Claim, _) | Step::Done(Rest::Unclaimed) if !reasons.is_empty() => {
                     return Ok(Some(DriverOutcome { actions, step: Step::Blocked(reasons) }));
                 }
@@ -111,17 +120,17 @@ impl Driver<'_> {
                 return Err(ApiError::Refused { code: 403, message });
             }
             steps_left -= 1;
-            // Noted before the write: its reply may be lost.
+            // Update this state before the write, which can succeed even if its response is lost.
             match &action {
                 Move::Abandon(why) => reasons.clone_from(why),
                 Move::CreateSuccessor => wait = None,
-                // The Secret was read after the successor, and must not go to one that was replaced in between.
+                // The successor may have been recreated since it was read. Do not give the Secret to a deleted object.
                 Move::GiveSecret if !self.is_still_successor(&snapshot).await? => continue,
                 _ => {}
             }
             match self.cluster.write(&write).await {
                 Err(ApiError::Outdated(_)) => {
-                    // Crossplane refuses the same way to delete what its cache still shows as in use.
+                    // Crossplane also answers 409 to a delete while its cache shows the object as in use, so pause.
                     sleep(Duration::from_millis(50)).await;
                     continue;
                 }
@@ -136,7 +145,8 @@ impl Driver<'_> {
         Err(self.record_failure(name, conflict).await)
     }
 
-    /// Records the failure in an Event and in the status of the alias, and returns it.
+    /// Returns `error`. The controller first tries to record it in an Event and in the alias's status. A failure to
+    /// record is ignored, so that it does not hide `error`.
     async fn record_failure(&self, name: &str, error: ApiError) -> ApiError {
         if let Ok(Some(snapshot)) = self.read_snapshot(name).await {
             let step = Step::Blocked(vec![handover::write_failed(&error.to_string())]);
@@ -165,16 +175,17 @@ impl Driver<'_> {
         self.cluster.write(&write).await.map(drop)
     }
 
-    /// Returns when the successor has changed, when the provider has been asked again, or when time is up.
+    /// Polls until the successor changes, the deadline passes, or the next observation is due, which it then requests.
     async fn await_change(&self, snapshot: &Snapshot, wait: &mut ProviderWait) -> Result<(), ApiError> {
-        // After an error the provider looks again by itself.
+        // Unless `Synced` is true, the provider is still observing or will retry by itself, so request nothing.
         let is_idle = |successor: &Value| successor.condition("Synced").status == ConditionStatus::True;
         if !snapshot.successor.as_ref().is_some_and(is_idle) {
-            wait.asking = None;
-        } else if wait.asking.is_none() {
-            wait.ask_after(wait.began.elapsed());
+            wait.next_request = None;
+        } else if wait.next_request.is_none() {
+            wait.schedule_request(wait.began.elapsed());
         }
-        let wake_at = wait.asking.map_or(wait.deadline, |(ask_at, _)| ask_at.min(wait.deadline));
+        let wake_at =
+            wait.next_request.map_or(wait.deadline, |(request_at, _)| request_at.min(wait.deadline));
         for pause in pauses(FIRST_OBSERVE_PAUSE).skip(1) {
             if Instant::now() >= wake_at {
                 break;
@@ -187,8 +198,11 @@ impl Driver<'_> {
             }
         }
         let ask = snapshot.successor.as_ref().and_then(handover::request_observation);
-        let (Some((_, pause)), true) = (wait.asking, Instant::now() < wait.deadline) else { return Ok(()) };
-        wait.ask_after(pause * 2);
+        let Some((_, pause)) = wait.next_request else { return Ok(()) };
+        if Instant::now() >= wait.deadline {
+            return Ok(());
+        }
+        wait.schedule_request(pause * 2);
         let Some(ask) = ask else { return Ok(()) };
         match self.cluster.write(&ask).await {
             Ok(_) | Err(ApiError::Outdated(_)) => Ok(()),
@@ -259,6 +273,7 @@ impl Driver<'_> {
         Ok(())
     }
 
+    /// Builds the input of `handover::next`. `overdue` says that the wait for the provider has timed out.
     fn world<'a>(&'a self, snapshot: &'a Snapshot, overdue: bool) -> World<'a> {
         World {
             pack: &self.cluster.pack,

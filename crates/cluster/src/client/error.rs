@@ -1,4 +1,4 @@
-//! Why a request failed, sorted by what can be done about it.
+//! The errors of a request to the API server, classified by how the caller can react.
 
 use linode_migrate_core::base::{one_line, without_quoted_values, without_values_of};
 use serde_json::Value;
@@ -8,12 +8,16 @@ pub enum ApiError {
     /// The object is no longer as it was read. Read it again.
     #[error("the object keeps changing: {0}")]
     Outdated(String),
+    /// HTTP 404.
     #[error("not found: {0}")]
     Missing(String),
+    /// HTTP 410: a list's continue token or a watch's `resourceVersion` is too old.
     #[error("the list expired: {0}")]
     Expired(String),
+    /// The request was rejected, for example by RBAC, validation or a webhook.
     #[error("{message}")]
     Refused { code: u16, message: String },
+    /// No usable response, HTTP 429 or 5xx. A retry may succeed.
     #[error("{0}")]
     Unavailable(String),
 }

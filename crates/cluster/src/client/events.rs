@@ -1,4 +1,5 @@
-//! Kubernetes Events on the objects that we work on. They name rules and paths, never values.
+//! Records Kubernetes Events on the objects that we convert or hand over. An Event names rules and paths, never values.
+//! A handover moves a live database from an object of the old kind (`old`) to one of the new kind.
 
 use jiff::Timestamp;
 use linode_migrate_core::base::names::TOOL;
@@ -12,6 +13,7 @@ use serde_json::{Value, json};
 use super::{ApiError, Cluster, Collection};
 
 impl Cluster {
+    /// Records an Event for the main steps of a handover, and none for the others.
     pub(super) async fn record_action(&self, object: &Value, action: &Move) {
         if matches!(
             action,
@@ -29,7 +31,7 @@ impl Cluster {
         }
     }
 
-    /// Once for each object and rule, so that a second run writes nothing.
+    /// Records a `NeedsDecision` Event for each error finding: one per object and rule, so a second run adds none.
     pub async fn record_decisions(&self, object: &Value, findings: &[Finding]) {
         for Finding { rule, path, .. } in findings.iter().filter(|finding| finding.is_error()) {
             let message = format!("{rule} at {path}. Run `{TOOL} plan` for the remedy.");
@@ -37,7 +39,8 @@ impl Cluster {
         }
     }
 
-    /// An undone handover leaves its object as it was, so only this Event tells `plan` that it would fail again.
+    /// Records that a handover failed and was undone. The object shows no trace of that, so `plan` reads this Event to
+    /// predict that another attempt would fail too.
     pub async fn record_undoing(&self, old: &Value, reasons: &[Finding]) {
         let reasons = join(reasons.iter().map(|Finding { rule, path, .. }| format!("{rule} at {path}")));
         let message = format!("The last `migrate` undid its handover: {reasons}.");
@@ -53,7 +56,8 @@ impl Cluster {
         }
     }
 
-    /// Ends the name of the `Undone` Event. It hashes all that a user can change to make the handover succeed.
+    /// The suffix of the `Undone` Event's name. It hashes everything that a user can change to make the handover
+    /// succeed, so the Event is no longer found after such a change.
     fn undone_suffix(&self, old: &Value) -> String {
         let accepted = [SPEC_DIFFERS.id, UNKNOWN_SETTING.id].map(|decision| self.pack.accepts(old, decision));
         let inputs = json!([old["metadata"]["generation"], old.external_name(), accepted]).to_string();
@@ -61,6 +65,7 @@ impl Cluster {
         format!("undone-{:x}", hash.as_ref()[..8].iter().fold(0, |all, byte| all << 8 | u64::from(*byte)))
     }
 
+    /// Creates the Event `UID.suffix` unless it exists. A failure is at most logged: it must not stop the work.
     async fn record(&self, object: &Value, suffix: &str, event_type: &str, reason: &str, message: String) {
         let now = format!("{:.0}", Timestamp::now());
         let event = json!({

@@ -1,4 +1,4 @@
-//! Reading Helm's records, wherever a release keeps them.
+//! Reads Helm's release records, which Helm stores in Secrets or in `ConfigMap`s.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ impl Cluster {
     /// The revisions of every release with one of these names that were ever deployed, the latest first. Flux can
     /// keep a record in any namespace, so this needs the right to list Secrets and `ConfigMap`s in all of them.
     pub async fn helm_revisions(&self, names: &BTreeSet<String>) -> Result<Vec<Revision>, ApiError> {
-        // The name comes from an annotation, and must not become a part of the selector's syntax.
+        // A name comes from an annotation that anyone can write. Skip names that could inject selector syntax.
         let is_label_value =
             |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
         let names: Vec<_> = names.iter().map(String::as_str).filter(is_label_value).collect();

@@ -1,4 +1,5 @@
-//! Listing objects and working through them, within a budget of bytes. Object sizes vary 1,000-fold.
+//! Lists objects page by page, and processes them concurrently. Both are limited by bytes as well as by count,
+//! because object sizes vary 1,000-fold.
 
 use futures::{Stream, TryStreamExt, stream};
 use kube::api::ListParams;
@@ -8,11 +9,11 @@ use serde_json::Value;
 use super::pace::{WORK_BYTES, parse};
 use super::{ApiError, Cluster, Collection};
 
-const FIRST_PAGE: u32 = 10;
-const MAX_PAGE: u32 = 200;
+const FIRST_PAGE_OBJECTS: u32 = 10;
+const MAX_PAGE_OBJECTS: u32 = 200;
 /// The target size of a page. The next page's limit is estimated from the previous page.
 const PAGE_BYTES: u64 = 2 << 20;
-/// An answer that reaches this is dropped, and asked for again in smaller pages.
+/// A response of this size is discarded, and requested again in smaller pages.
 const MAX_PAGE_BYTES: u64 = 2 * PAGE_BYTES;
 
 struct Cursor {
@@ -24,13 +25,13 @@ struct Cursor {
 }
 
 impl Cluster {
-    /// Every object, a page at a time. A kind that is not installed has none.
+    /// Streams every object, reading a page at a time. The stream is empty if the kind is not installed.
     pub fn list<'a>(
         &'a self,
         collection: Collection,
         labels: Option<&str>,
     ) -> impl Stream<Item = Result<Value, ApiError>> + use<'a> {
-        self.list_starting_with(FIRST_PAGE, collection, labels)
+        self.list_starting_with(FIRST_PAGE_OBJECTS, collection, labels)
     }
 
     /// Any one object, if there is one.
@@ -44,6 +45,7 @@ impl Cluster {
         Ok(i64::from(first["items"][0].is_object()) + rest)
     }
 
+    /// Like `list`, with `count` objects in the first page.
     pub(super) fn list_starting_with<'a>(
         &'a self,
         count: u32,
@@ -64,7 +66,7 @@ impl Cluster {
         collection: Collection,
         fields: &str,
     ) -> impl Stream<Item = Result<Value, ApiError>> + use<'a> {
-        let params = ListParams::default().fields(fields).limit(MAX_PAGE);
+        let params = ListParams::default().fields(fields).limit(MAX_PAGE_OBJECTS);
         self.objects_from(Cursor { collection, params, last_key: String::new(), metadata_only: true })
     }
 
@@ -78,8 +80,9 @@ impl Cluster {
         pages.map_ok(|objects| stream::iter(objects.into_iter().map(Ok))).try_flatten()
     }
 
+    /// Reads one page. Returns its objects, and the cursor for the next request unless the list is complete.
     async fn page(&self, mut cursor: Cursor) -> Result<(Vec<Value>, Option<Cursor>), ApiError> {
-        let count = cursor.params.limit.unwrap_or(FIRST_PAGE);
+        let count = cursor.params.limit.unwrap_or(FIRST_PAGE_OBJECTS);
         let max_bytes = if count == 1 { u64::MAX } else { MAX_PAGE_BYTES };
         let url = &cursor.collection.0;
         let request =
@@ -95,11 +98,14 @@ impl Cluster {
         let (mut page, bytes) = match self.with_retries(attempt).await {
             Ok(Some(whole)) => whole,
             Ok(None) => {
-                cursor.params.limit = Some(count.div_ceil(FIRST_PAGE));
+                // The page was too large. Request it again with a tenth of the objects.
+                cursor.params.limit = Some(count.div_ceil(FIRST_PAGE_OBJECTS));
                 return Ok((Vec::new(), Some(cursor)));
             }
             Err(ApiError::Missing(_)) => return Ok((Vec::new(), None)),
-            Err(ApiError::Expired(_)) if cursor.params.continue_token.take().is_some() => {
+            // The continue token has expired. Restart the list from its beginning.
+            Err(ApiError::Expired(_)) if cursor.params.continue_token.is_some() => {
+                cursor.params.continue_token = None;
                 return Ok((Vec::new(), Some(cursor)));
             }
             Err(error) => return Err(error),
@@ -107,9 +113,9 @@ impl Cluster {
         let mut objects = if let Value::Array(objects) = page["items"].take() { objects } else { Vec::new() };
         if !objects.is_empty() {
             let fitting = u32::try_from(PAGE_BYTES * objects.len() as u64 / bytes).unwrap_or(u32::MAX);
-            cursor.params.limit = Some(fitting.clamp(1, MAX_PAGE));
+            cursor.params.limit = Some(fitting.clamp(1, MAX_PAGE_OBJECTS));
         }
-        // Lists come in key order, so after a restart what was seen already can be skipped.
+        // Lists are sorted by key, so this skips the objects that were returned before a restart.
         let key = |object: &Value| format!("{}/{}", object.namespace(), object.name());
         objects.retain(|object| key(object) > cursor.last_key);
         cursor.last_key = objects.last().map_or(cursor.last_key, key);

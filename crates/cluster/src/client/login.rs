@@ -1,5 +1,5 @@
-//! Credentials from a kubeconfig's exec plugin. kube would run that three times for each client, and a plugin can
-//! open a browser each time.
+//! Runs a kubeconfig's exec plugin and caches its credentials. The kube crate would run the plugin three times for each
+//! client, and a plugin can open a browser each time.
 
 use std::io::{self, IsTerminal};
 use std::process::{Command, Stdio};
@@ -13,7 +13,7 @@ use kube::config::{ExecConfig, ExecInteractiveMode};
 use serde::Deserialize;
 use serde_json::json;
 
-/// So that credentials do not expire on their way to the API server.
+/// Credentials count as expired this early, so that they do not expire during a request.
 const RENEW_BEFORE: SignedDuration = SignedDuration::from_secs(5);
 
 #[derive(Deserialize)]
@@ -31,7 +31,7 @@ struct Credentials {
 }
 
 pub struct Login {
-    /// Without the plugin.
+    /// The kubeconfig's settings, with the exec plugin removed so that kube does not run it.
     config: Config,
     plugin: Option<ExecConfig>,
     credentials: Mutex<Option<Credentials>>,
@@ -40,8 +40,10 @@ pub struct Login {
 impl Login {
     pub fn new(mut config: Config) -> Self {
         let user = &mut config.auth_info;
-        let has_own = user.token.is_some() || user.token_file.is_some() || user.username.is_some();
-        Self { plugin: user.exec.take().filter(|_| !has_own), config, credentials: Mutex::default() }
+        let has_credentials = user.token.is_some() || user.token_file.is_some() || user.username.is_some();
+        // Credentials in the kubeconfig itself take precedence over the plugin.
+        let plugin = user.exec.take().filter(|_| !has_credentials);
+        Self { config, plugin, credentials: Mutex::default() }
     }
 
     fn credentials(&self) -> MutexGuard<'_, Option<Credentials>> {
@@ -53,10 +55,12 @@ impl Login {
         expiry.is_some_and(|expiry| Timestamp::now().duration_until(expiry) < RENEW_BEFORE)
     }
 
-    /// A client with connections of its own. The plugin runs only if its last credentials have expired.
+    /// Creates a client with a new connection pool. Runs the plugin only if no unexpired credentials are cached.
     pub fn connect(&self) -> anyhow::Result<kube::Client> {
-        let (mut config, has_expired, mut credentials) =
-            (self.config.clone(), self.has_expired(), self.credentials());
+        let mut config = self.config.clone();
+        // `has_expired` locks the credentials too, so call it before taking the lock.
+        let has_expired = self.has_expired();
+        let mut credentials = self.credentials();
         if let Some(plugin) = self.plugin.as_ref().filter(|_| has_expired || credentials.is_none()) {
             *credentials = Some(run(plugin)?);
         }

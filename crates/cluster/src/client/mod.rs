@@ -1,6 +1,6 @@
-//! Talking to the API server: reading objects, and carrying out what the core decides.
+//! The client of the API server: it reads objects, and sends the writes that the core crate computes.
 //!
-//! Start at [`Cluster`], then [`Driver`].
+//! Start at [`Cluster`], which sends requests. [`Driver`] uses it to move a database from its old kind to the new one.
 
 mod api;
 mod collection;
@@ -35,4 +35,4 @@ pub use self::releases::Release;
 pub use self::retry::pauses;
 pub use self::settle::{Settled, UNDONE_WRITE_ADVICE};
 pub use self::sweep::Direction;
-pub use self::watch::{Demand, MAX_HEARTBEAT_SILENCE, MAX_SILENCE, Proof, WatchEvent};
+pub use self::watch::{FreshnessPolicy, FreshnessRequest, MAX_HEARTBEAT_SILENCE, MAX_SILENCE, WatchEvent};

@@ -1,4 +1,5 @@
-//! The other objects that a handover has to know of, listed once for a run.
+//! Lists, once per run, the other objects that a handover depends on: Usages, databases, Secrets and Helm revisions.
+//! A handover moves a live database from an object of the old kind to one of the new kind.
 
 use std::collections::HashMap;
 
@@ -13,7 +14,7 @@ use super::{ApiError, Cluster, Collection};
 #[derive(Default)]
 pub struct Neighbours {
     pub usages: Vec<Value>,
-    /// The summary of each old and new object.
+    /// Every object of the old and the new kind, reduced by `summary` to little more than its metadata.
     pub objects: Vec<Value>,
     /// The admission rules that name the old kind and not the new.
     pub old_kind_rules: Vec<ObjectKey>,
@@ -53,6 +54,7 @@ impl Neighbours {
         self.secrets.is_some()
     }
 
+    /// The namespace and name of each connection Secret that the old or new object called `name` owns.
     pub(super) fn secrets_of(&self, name: &str) -> impl Iterator<Item = (&str, &str)> {
         let secrets = self.secrets.as_ref().and_then(|secrets| secrets.get(name));
         secrets.into_iter().flatten().map(|(namespace, name)| (namespace.as_str(), name.as_str()))

@@ -1,4 +1,5 @@
-//! Sending a request: within the limits on concurrency and rate, and again while the API server is unavailable.
+//! Defines `Cluster`, the handle for all requests to the API server. It limits their concurrency and rate, applies
+//! timeouts, replaces dead connections, and retries while the API server is unavailable.
 
 use std::collections::HashMap;
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -18,12 +19,12 @@ use super::login::Login;
 use super::{ApiError, pauses};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(40);
-const SLOW_ANSWER: Duration = Duration::from_millis(1500);
+const RESEND_URGENT_AFTER: Duration = Duration::from_millis(1500);
 /// Long enough for an API server to restart.
 const RETRY_FOR: Duration = Duration::from_mins(1);
-/// An API server that has just started refuses everyone until it has loaded its roles.
+/// After an outage, 401 and 403 are retried for this long: a restarted API server denies requests until RBAC is loaded.
 const WARM_UP: Duration = Duration::from_secs(20);
-/// The most bytes of objects to work on at once. Work copies an object several times,
+/// The most bytes of objects to process at once (1.5 MiB). Processing copies an object several times,
 /// here and in the webhook that reviews the write.
 pub(super) const WORK_BYTES: u32 = 3 << 19;
 
@@ -44,6 +45,7 @@ pub struct Cluster {
     login: Arc<Login>,
     /// The client, and when it was created. A timeout replaces it.
     pub(super) client: watch::Sender<(kube::Client, Instant)>,
+    /// The rule pack: the description of what the provider's release changes.
     pub pack: Arc<Pack>,
     pub concurrency: usize,
     /// The plurals discovered so far, by `Kind.group`.
@@ -51,6 +53,7 @@ pub struct Cluster {
     /// One permit for each byte of the listed objects that may be worked on at once.
     pub(super) work_bytes: Arc<Semaphore>,
     in_flight: Arc<Semaphore>,
+    /// The rate limit: each request waits for one tick.
     ticks: Option<Arc<Mutex<Interval>>>,
     warming_up_until: Arc<std::sync::Mutex<Instant>>,
 }
@@ -108,12 +111,12 @@ impl Cluster {
         })
     }
 
-    /// One attempt. The client itself waits out 429 and 503 answers, within the timeout.
+    /// Sends the request without our retries. The kube client still retries 429 and 503 responses, within the timeout.
     pub(super) async fn send_once(&self, request: http::Request<Vec<u8>>) -> Result<Value, ApiError> {
         parse(&self.fetch(request, u64::MAX).await?)
     }
 
-    /// The answer's text, cut off after `max_bytes`.
+    /// Sends the request within the limits on concurrency and rate. Returns the body, truncated to `max_bytes`.
     pub(super) async fn fetch(
         &self,
         request: http::Request<Vec<u8>>,
@@ -144,13 +147,14 @@ impl Cluster {
         self.with_timeout(limit, receive_from(self.client(), request, max_bytes)).await?
     }
 
-    /// A read that skips the limits, for a review that is waiting. If it takes long, the API server is slow or the
-    /// connection is dead. So it is sent again on a new connection, and the first answer counts.
+    /// Sends a read that an admission review is waiting for, skipping the limits. If the read is slow or fails as
+    /// `Unavailable`, its connection may be dead. It is then also sent on a new connection, and the first result is
+    /// used.
     pub(super) async fn send_urgent(&self, request: http::Request<Vec<u8>>) -> Result<Value, ApiError> {
         let mut first = pin!(receive_from(self.client(), request.clone(), u64::MAX));
-        let early = timeout(SLOW_ANSWER, &mut first).await;
+        let early = timeout(RESEND_URGENT_AFTER, &mut first).await;
         let has_failed = matches!(early, Ok(Err(ApiError::Unavailable(_))));
-        if let (Ok(answer), false) = (early, has_failed) {
+        if !has_failed && let Ok(answer) = early {
             return parse(&answer?);
         }
         let client = self.login.connect().map_err(|error| ApiError::Unavailable(format!("{error:#}")))?;
@@ -164,11 +168,13 @@ impl Cluster {
         parse(&answer?)
     }
 
-    /// Repeating a write is safe: each is conditional, so one whose reply was lost comes back as outdated.
+    /// Sends the request with retries. That is safe for writes, which are conditional: if a write succeeded and its
+    /// response was lost, the retry fails as `Outdated`.
     pub(super) async fn send(&self, request: http::Request<Vec<u8>>) -> Result<Value, ApiError> {
         self.with_retries(|| self.send_once(request.clone())).await
     }
 
+    /// Retries `attempt` on `Unavailable` for up to `RETRY_FOR`, and on 401 or 403 within `WARM_UP` of such an error.
     pub(super) async fn with_retries<T, F>(&self, attempt: impl FnMut() -> F) -> Result<T, ApiError>
     where
         F: Future<Output = Result<T, ApiError>>,
@@ -204,7 +210,7 @@ async fn receive_from(
     Ok(body)
 }
 
-/// Not `Client::request`: that logs a body which it cannot parse, and bodies can hold keys.
+/// Parses a response. `Client::request` is avoided because it logs a body that it cannot parse, which can hold secrets.
 pub(super) fn parse(body: &[u8]) -> Result<Value, ApiError> {
     serde_json::from_slice(body)
         .map_err(|error| ApiError::Unavailable(format!("an answer is not JSON: {error}")))

@@ -1,6 +1,6 @@
-//! Proving with a dry run that a kind is safe to write.
-//!
-//! A changed CRD takes a moment to be served, and until the bridge is, any write prunes old values for good.
+//! Checks with a dry-run patch (the probe) that our webhook answers and that a kind's bridge is being served.
+//! The bridge widens a CRD to keep both the old and the new form of a field. A changed CRD takes a moment to be served,
+//! and until the bridge is, any write permanently prunes the old values.
 
 use std::pin::pin;
 
@@ -21,19 +21,22 @@ const MAX_OBJECTS: usize = 20;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Probe {
-    /// There is no object to try it on.
+    /// There is no object to send the dry run to.
     Untested,
     /// The bridge is served, and the webhook answers.
     Live,
     /// These credentials may not patch, even as a dry run.
     NotPermitted,
-    /// Each dry run failed for a reason that says nothing about us. This is the last one.
+    /// Every dry run failed for an unrelated reason, such as another webhook. Holds the last error message.
     Obstructed(#[serde(skip)] String),
+    /// The API server rejects an old field as unknown.
     NotBridged,
+    /// Our webhook was not called, or could not be reached.
     WebhookSilent,
 }
 
 impl Probe {
+    /// Why the kind must not be written. None if the probe found no reason.
     pub fn obstacle(&self) -> Option<String> {
         let chart = "Is the chart installed and ready?";
         Some(match self {
@@ -52,6 +55,7 @@ impl Probe {
         let says = |text: &str| message.contains(text);
         match error {
             _ if says(PROBE_ANSWER) => Self::Live,
+            // The error names our webhook but lacks the webhook's answer, so the call to it failed.
             _ if says(&format!(".{TOOL}\"")) => Self::WebhookSilent,
             _ if says("webhook \"") => Self::Obstructed(message),
             _ if says("unknown field") => Self::NotBridged,
@@ -64,6 +68,7 @@ impl Probe {
 }
 
 impl Cluster {
+    /// Probes the kind's objects in turn, until a result is not `Obstructed`.
     pub async fn probe(&self, kind: &Kind) -> Result<Probe, ApiError> {
         let mut probe = Probe::Untested;
         // The first object is nearly always enough, and objects can be large.
@@ -77,6 +82,7 @@ impl Cluster {
         Ok(probe)
     }
 
+    /// Sends a dry run that sets the old fields. Strict field validation rejects them unless the bridge is served.
     async fn probe_on(&self, kind: &Kind, object: &Value) -> Result<Probe, ApiError> {
         let mut patch = json!({});
         for change in self.pack.bridged_fields(kind) {
@@ -94,7 +100,8 @@ impl Cluster {
         self.try_patch(&self.collection_of(object), object, patch).await
     }
 
-    /// For a cluster with no object to try. It shows nothing of the bridge.
+    /// Probes only the webhook, with a dry run on a CRD. For a cluster with no object to probe. The bridge is not
+    /// tested.
     pub async fn probe_webhook(&self) -> Result<Probe, ApiError> {
         for kind in self.pack.in_place() {
             if let Some(crd) = self.get(&Collection::crds(), &kind.crd_name()).await? {
@@ -121,6 +128,7 @@ impl Cluster {
     }
 }
 
+/// Builds the JSON that has `value` at `path`.
 fn nested(path: &FieldPath, value: Value) -> Value {
     path.segments().iter().rev().fold(value, |inner, step| match step {
         Segment::Key(key) => json!({key: inner}),

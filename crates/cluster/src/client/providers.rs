@@ -1,4 +1,5 @@
-//! Crossplane's objects for the provider that the pack is about.
+//! Finds the Crossplane Provider that the rule pack (the description of a provider release's changes) applies to,
+//! and reads its runtime configuration.
 
 use futures::TryStreamExt;
 use linode_migrate_core::base::{Object, items, text};
@@ -7,8 +8,8 @@ use serde_json::Value;
 use super::{ApiError, Cluster, Collection};
 
 impl Cluster {
-    /// Whether a Provider installs the pack's CRDs. A mirror can give its package any name, so the CRDs' owners
-    /// count too.
+    /// Whether a Provider installs the pack's CRDs. A mirrored package can have any name, so a Provider also matches
+    /// if its current revision owns one of those CRDs.
     pub async fn is_our_provider(&self, provider: &Value) -> Result<bool, ApiError> {
         if self.pack.is_for_package(text(&provider["spec"]["package"])) {
             return Ok(true);
@@ -23,7 +24,7 @@ impl Cluster {
         Ok(false)
     }
 
-    /// Empty also if these credentials may not list Providers.
+    /// The Providers that install the pack's CRDs. Empty if these credentials may not list Providers.
     pub async fn our_providers(&self) -> Result<Vec<Value>, ApiError> {
         let providers = self.list(Collection::new("pkg.crossplane.io/v1", None, "providers"), None);
         let mut ours = Vec::new();
@@ -57,7 +58,7 @@ impl Cluster {
     }
 }
 
-/// Nothing, in the place of a refusal to read.
+/// Turns a 403 into the default value, such as an empty list or None.
 pub fn permitted<T: Default>(answer: Result<T, ApiError>) -> Result<T, ApiError> {
     match answer {
         Err(ApiError::Refused { code: 403, .. }) => Ok(T::default()),

@@ -1,6 +1,6 @@
-//! The installed releases of our chart, whose rule pack and decisions the commands follow.
-//!
-//! The server's own arguments say which pack it runs, in every version of the chart.
+//! Finds the installed releases of our Helm chart, so that a command uses the server's rule pack and decisions.
+//! A pack describes what a provider release changes. Decisions are the user's value mappings and accepted findings.
+//! Both are read from the arguments of the server's Deployment, which give the pack in every version of the chart.
 
 use anyhow::{Context, bail};
 use futures::TryStreamExt;
@@ -15,7 +15,7 @@ use super::{ApiError, Cluster, Collection};
 pub struct Release {
     /// The Deployment's name, which its webhook configurations have too.
     pub name: String,
-    /// The name that Helm knows it by.
+    /// The name of the Helm release.
     pub instance: String,
     pub namespace: String,
     pack: Pack,
@@ -60,12 +60,14 @@ impl Release {
         Ok(Self { name, instance, namespace, pack })
     }
 
+    /// Whether this release's pack has the same name, kinds and rules as `pack`.
     pub fn runs(&self, pack: &Pack) -> bool {
         self.pack.name == pack.name && coverage(&self.pack) == coverage(pack)
     }
 }
 
-/// Which rule covers which field. Tables, waivers and wording may change during a window.
+/// Each kind's rules and their fields, for comparing packs. Lookup tables, waivers and wording are left out, because
+/// they may change during a migration.
 fn coverage(pack: &Pack) -> Vec<(String, &str, Vec<&FieldPath>)> {
     let mut covered = Vec::new();
     for kind in pack.kinds() {
@@ -79,7 +81,7 @@ fn coverage(pack: &Pack) -> Vec<(String, &str, Vec<&FieldPath>)> {
 }
 
 impl Cluster {
-    /// None when these credentials cannot tell.
+    /// The installed releases. None if these credentials may not list all Deployments, and their namespace shows none.
     pub async fn releases(&self) -> anyhow::Result<Option<Vec<Release>>> {
         let ours = format!("app.kubernetes.io/name={TOOL}");
         // The chart's Job may look in its own namespace only.
@@ -97,19 +99,21 @@ impl Cluster {
         Ok(None)
     }
 
-    /// Takes the installed chart's pack and decisions, and adds the user's. Fails if the user has named another
-    /// pack. Returns notes on what could not be known, or does not match.
+    /// Switches to the installed chart's pack and decisions, and adds the user's decisions. `is_named` says that the
+    /// user chose a pack, which must then match the chart's. Returns notes on what was not checked or does not match.
     pub async fn use_installed_pack(
         &mut self,
         is_named: bool,
         decisions: &Decisions,
     ) -> anyhow::Result<Vec<String>> {
-        let (releases, mut notes) = (self.releases().await?, Vec::new());
+        let releases = self.releases().await?;
+        let mut notes = Vec::new();
         let mut pack = (*self.pack).clone();
         match releases.as_deref().map(|releases| self.choose_release(releases, is_named)).transpose()? {
             None => notes.push(
                 "The installed chart's pack was not checked: these credentials may not list Deployments.",
             ),
+            // The chart is not installed.
             Some(None) => {}
             Some(Some(release)) => {
                 let named = std::mem::replace(&mut pack, release.pack.clone());
@@ -127,6 +131,7 @@ impl Cluster {
         Ok(notes.into_iter().map(str::to_owned).collect())
     }
 
+    /// The release that runs our pack, or else the only release if the user chose no pack. None if there is no release.
     fn choose_release<'a>(
         &self,
         releases: &'a [Release],

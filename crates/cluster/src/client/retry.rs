@@ -1,4 +1,4 @@
-//! The one retry policy.
+//! The exponential backoff for retries and polling.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Writing to one object until it is as it should be.
+//! Writes to one object repeatedly, until the caller's function requests no further write.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use super::{ApiError, Cluster, pauses};
 
 /// Stops the loop if another writer keeps undoing our writes.
 const MAX_WRITES: usize = 50;
-/// Writes that change nothing. The pauses after them come to about six seconds.
+/// How many writes may leave the object unchanged. The pauses after them total about six seconds.
 const MAX_IDLE_WRITES: usize = 9;
 
 pub const UNDONE_WRITE_ADVICE: &str = "Look for a webhook that undoes the write";
@@ -23,7 +23,8 @@ pub enum Settled {
 }
 
 impl Cluster {
-    /// Writes what `step` asks for until it asks for nothing. `advice` is for when the writes change nothing.
+    /// Calls `step` on the latest version of the object and sends the write that it returns, until it returns None.
+    /// `advice` is appended to the error if the writes keep leaving the object unchanged.
     pub async fn settle(
         &self,
         mut object: Value,
@@ -41,7 +42,7 @@ impl Cluster {
             };
             let Some(latest) = latest else { return Ok(Settled::Gone) };
             if latest == object {
-                // A replica or the API server may not have seen a change of the CRD or of the webhooks yet.
+                // A webhook replica or the API server may not have seen a new CRD or webhook configuration yet.
                 let pause =
                     pauses.next().with_context(|| format!("it was written and did not change. {advice}"))?;
                 tokio::time::sleep(pause).await;

@@ -1,4 +1,5 @@
-//! Bringing one stored object into the form that its CRD asks for.
+//! Sweeps one stored object: rewrites it into the form that its CRD expects, or restores its form from before the
+//! upgrade. The `KEPT` annotation holds the values that a conversion dropped, so that they can be restored.
 
 use linode_migrate_core::base::names::KEPT;
 use linode_migrate_core::base::{Object, Write, merge_patch};
@@ -11,8 +12,9 @@ use super::{Cluster, Settled};
 
 #[derive(Clone, Copy)]
 pub enum Direction<'a> {
+    /// Convert to the field forms that the installed CRD has.
     Toward(&'a Target),
-    /// Back to what the object was before the upgrade.
+    /// Restore the object's form from before the upgrade.
     Restore,
 }
 
@@ -22,7 +24,7 @@ pub struct SweepOutcome {
 }
 
 impl Direction<'_> {
-    /// The next write, and what the object's conversion finds.
+    /// The next write, or None if the object needs none, and the findings of the object's conversion.
     pub fn step(self, pack: &Pack, object: &Value) -> anyhow::Result<(Option<Write>, Vec<Finding>)> {
         self.step_after(None, pack, object)
     }
@@ -42,14 +44,15 @@ impl Direction<'_> {
             wanted["spec"] != object["spec"] || wanted.annotation(KEPT) != object.annotation(KEPT);
         let status_differs = wanted["status"] != object["status"];
         let status_patch = || json!({"status": merge_patch(&object["status"], &wanted["status"])});
-        // Only a write to the object itself can change the annotation that keeps values from status. So
-        // that write comes first when converting, and last when restoring.
+        // `KEPT` also holds values from status, but a write to the status subresource cannot change an annotation.
+        // So the main object is written first when converting, and last when restoring.
         let write = match self {
             // An empty patch lets the webhook convert. Writing the fields would make them ours, and the
             // user's next server-side apply would conflict.
             Direction::Toward(_) if main_differs => Some(Write::patch(object, json!({}))),
-            // The webhook has just converted as we would, so the target is current. No source applies status, and
-            // a second review would lengthen the provider's pause.
+            // The provider cannot decode this status, so write the converted one directly and save a webhook call. That
+            // is safe: the webhook has just converted the spec as we would, so `target` is current, and no user applies
+            // status, so owning its fields causes no conflict.
             Direction::Toward(target)
                 if matches!(last_write, Some(Write::Patch(..)))
                     && engine::stops_provider(pack, object, target) =>
@@ -66,9 +69,11 @@ impl Direction<'_> {
 }
 
 impl Cluster {
-    /// Writes until nothing is left to write. The kind must have passed its probe.
+    /// Writes the object until it is fully converted or restored. Call `probe` first: unless the API server already
+    /// serves the widened CRD, a write prunes the old values.
     pub async fn sweep(&self, object: &Value, direction: Direction<'_>) -> anyhow::Result<SweepOutcome> {
-        let (mut findings, mut last_write): (Option<Vec<Finding>>, _) = (None, None);
+        let mut findings: Option<Vec<Finding>> = None;
+        let mut last_write = None;
         let step = |object: &Value| {
             let (write, found) = direction.step_after(last_write.as_ref(), &self.pack, object)?;
             last_write.clone_from(&write);

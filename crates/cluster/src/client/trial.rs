@@ -1,4 +1,5 @@
-//! Showing a trial copy to the provider, and waiting for its look.
+//! Creates a trial copy, and waits for the provider to observe it. A trial copy is an observe-only object of the new
+//! kind, made only to see what the provider reports for an existing database.
 
 use std::time::Duration;
 
@@ -14,8 +15,9 @@ use super::{ApiError, Cluster, UNDONE_WRITE_ADVICE, pauses};
 const UNKNOWN_ERROR_PATIENCE: Duration = Duration::from_secs(10);
 
 impl Cluster {
-    /// Creates the copy, and returns it as it is once the provider has looked, has given up, or is out of time.
-    /// Nothing is written during the look, because that would destroy it.
+    /// Creates the paused copy, and unpauses it once the provider has responded. Returns the latest copy when the
+    /// provider has observed it, has failed for good, or has timed out. A write would discard a running observation,
+    /// so nothing is written after the unpause.
     pub async fn show_copy(
         &self,
         trial: Trial<'_>,
@@ -24,24 +26,25 @@ impl Cluster {
     ) -> anyhow::Result<Value> {
         let mut deadline = Instant::now() + timeout;
         match self.write(&Write::Create(copy.clone())).await {
-            // `Outdated`: the reply to an earlier try was lost.
+            // `Outdated`: an earlier attempt created the copy, and its response was lost.
             Ok(_) | Err(ApiError::Outdated(_)) => {}
             Err(error) => return Err(error.into()),
         }
         let mut pauses = pauses(Duration::from_secs(2));
         loop {
             sleep(pauses.next().unwrap_or_default()).await;
-            let now =
+            let latest =
                 self.refresh(copy).await?.with_context(|| format!("someone has deleted {}", copy.key()))?;
-            let complaint = Complaint::of(&now);
+            // The class of the provider's error, if it reports one. `may_pass` says that a retry can fix it.
+            let complaint = Complaint::of(&latest);
             if complaint == Some(Complaint::Other) {
                 deadline = deadline.min(Instant::now() + UNKNOWN_ERROR_PATIENCE);
             }
             let is_final = complaint.is_some_and(|complaint| !complaint.may_pass());
-            if trial.has_observed(&now) || is_final || Instant::now() >= deadline {
-                return Ok(now);
+            if trial.has_observed(&latest) || is_final || Instant::now() >= deadline {
+                return Ok(latest);
             }
-            if let Some(write) = unpause_copy(&now) {
+            if let Some(write) = unpause_copy(&latest) {
                 match self.write(&write).await {
                     Ok(_) | Err(ApiError::Outdated(_)) => pauses = super::pauses(Duration::from_secs(2)),
                     Err(error) => return Err(error.into()),
@@ -50,7 +53,7 @@ impl Cluster {
         }
     }
 
-    /// Leaves any object alone that is no trial copy.
+    /// Deletes a trial copy, and removes the provider's finalizer from it. Does nothing to any other object.
     pub async fn remove_copy(&self, copy: Value) -> anyhow::Result<()> {
         self.settle(copy, UNDONE_WRITE_ADVICE, |copy| Ok(remove_copy(copy))).await.map(drop)
     }

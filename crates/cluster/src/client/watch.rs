@@ -1,7 +1,7 @@
-//! Following a collection, and knowing how fresh that view is.
-//!
-//! kube's watcher cannot tell a quiet connection from one that a NAT has dropped. Here the orderly end of a watch
-//! proves that nothing was missed, so a watch is short while somebody needs that proof.
+//! Lists and watches a collection, and reports each moment at which the caller is known to have missed no event.
+//! An idle watch looks the same as a connection that a NAT has dropped, and kube's watcher cannot tell them apart.
+//! But when the API server ends a watch at the requested timeout, the connection was alive and every event arrived.
+//! So a caller that needs fresh data gets short watches, and all others get long ones, which cost fewer requests.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -17,98 +17,105 @@ use tokio::time::{Instant, sleep, timeout};
 use super::error::found;
 use super::{ApiError, Cluster, Collection, pauses};
 
-/// Ends the first watch after a demand, which a review is waiting for.
-const SHORTEST_WATCH: u32 = 1;
-const SHORT_WATCH: u32 = 5;
-const HEARTBEAT_WATCH: u32 = 10;
-/// kube allows no more.
-const LONG_WATCH: u32 = 290;
-/// Watches stay short for this long after a demand.
-const DEMAND_LASTS: Duration = Duration::from_mins(1);
-/// The API server sends a bookmark each minute.
+/// The timeout of a short watch that follows an interruption. An admission review may be waiting for its end.
+const SHORTEST_WATCH_SECONDS: u32 = 1;
+/// The timeout of a watch while a `FreshnessRequest` is active.
+const SHORT_WATCH_SECONDS: u32 = 5;
+const HEARTBEAT_WATCH_SECONDS: u32 = 10;
+/// The timeout when nobody needs fresh data. It is close to the most that kube allows.
+const LONG_WATCH_SECONDS: u32 = 290;
+/// A `FreshnessRequest` stays active for this long after its last renewal.
+const REQUEST_ACTIVE_FOR: Duration = Duration::from_mins(1);
+/// A long watch is reopened after this long without an event. The API server normally sends a bookmark each minute.
 const LONG_SILENCE: Duration = Duration::from_secs(90);
-/// How late the end of a short watch may come. After that its connection is taken as dead.
-const GRACE: u32 = 2;
-/// A watch that fails after this long has worked in between, so the pauses between retries start short again.
+/// How late the API server may end a short watch. After that the connection counts as dead.
+const GRACE_SECONDS: u32 = 2;
+/// If a watch ran this long before it failed, the retry backoff is reset.
 const RECOVERED_AFTER: Duration = Duration::from_secs(30);
-/// The longest time between two proofs of a watch that is in demand.
-pub const MAX_SILENCE: Duration = Duration::from_secs((SHORT_WATCH + GRACE) as u64);
-/// The same for the heartbeat, with time for a slow API server to open the next watch.
+/// The longest time between two `WatchEvent::Current` of a healthy watch, while a `FreshnessRequest` is active.
+pub const MAX_SILENCE: Duration = Duration::from_secs((SHORT_WATCH_SECONDS + GRACE_SECONDS) as u64);
+/// The same limit for the heartbeat watch, with extra time for a slow API server to open the next watch.
 pub const MAX_HEARTBEAT_SILENCE: Duration =
-    Duration::from_secs(HEARTBEAT_WATCH as u64).saturating_add(MAX_SILENCE);
+    Duration::from_secs(HEARTBEAT_WATCH_SECONDS as u64).saturating_add(MAX_SILENCE);
 
-/// When a proof was last asked for.
+/// Lets a reader request short watches, and so fresh data. Holds the time of the last request.
 #[derive(Default)]
-pub struct Demand(watch::Sender<Option<Instant>>);
+pub struct FreshnessRequest(watch::Sender<Option<Instant>>);
 
-impl Demand {
-    fn lasts(asked: Option<Instant>) -> bool {
-        asked.is_some_and(|at| at.elapsed() < DEMAND_LASTS)
+impl FreshnessRequest {
+    fn is_active(requested_at: Option<Instant>) -> bool {
+        requested_at.is_some_and(|at| at.elapsed() < REQUEST_ACTIVE_FOR)
     }
 
-    /// Only a new demand interrupts the watches.
+    /// Activates or extends the request. Only an activation interrupts the running watches, which are long until then.
     pub fn renew(&self) {
-        self.0.send_if_modified(|asked| !Self::lasts(asked.replace(Instant::now())));
+        self.0.send_if_modified(|requested_at| {
+            let was_active = Self::is_active(*requested_at);
+            *requested_at = Some(Instant::now());
+            !was_active
+        });
     }
 }
 
-/// How often a watch proves that it has missed nothing.
+/// Chooses the timeout of each watch, and so how often an idle watch confirms that it has missed no event.
 #[derive(Clone, Copy)]
-pub enum Proof<'d> {
+pub enum FreshnessPolicy<'d> {
+    /// Always use long watches.
     Rarely,
-    /// One watch of each replica. When it finds its connection dead, every watch gets a new one.
+    /// Always use short watches, to detect a dead connection. All watches then reconnect. Each replica has one
+    /// heartbeat.
     AsHeartbeat,
-    OnDemand(&'d Demand),
+    /// Use short watches while the request is active, and long ones otherwise.
+    OnDemand(&'d FreshnessRequest),
 }
 
-impl Proof<'_> {
-    fn watch_seconds(self, is_awaited: bool) -> u32 {
+impl FreshnessPolicy<'_> {
+    /// The timeout of the next watch. `was_interrupted`: a new request or a reconnect cut the previous watch short.
+    fn watch_seconds(self, was_interrupted: bool) -> u32 {
         match self {
-            Self::OnDemand(demand) if Demand::lasts(*demand.0.borrow()) => {
-                if is_awaited {
-                    SHORTEST_WATCH
-                } else {
-                    SHORT_WATCH
-                }
+            Self::OnDemand(request) if FreshnessRequest::is_active(*request.0.borrow()) => {
+                if was_interrupted { SHORTEST_WATCH_SECONDS } else { SHORT_WATCH_SECONDS }
             }
-            Self::AsHeartbeat if is_awaited => SHORTEST_WATCH,
-            Self::AsHeartbeat => HEARTBEAT_WATCH,
-            Self::Rarely | Self::OnDemand(_) => LONG_WATCH,
+            Self::AsHeartbeat if was_interrupted => SHORTEST_WATCH_SECONDS,
+            Self::AsHeartbeat => HEARTBEAT_WATCH_SECONDS,
+            Self::Rarely | Self::OnDemand(_) => LONG_WATCH_SECONDS,
         }
     }
 
-    async fn await_new_demand(self) {
+    /// Completes when the `FreshnessRequest` becomes active. Never completes under the other policies.
+    async fn await_new_request(self) {
         match self {
-            Self::OnDemand(demand) => drop(demand.0.subscribe().changed().await),
+            Self::OnDemand(request) => drop(request.0.subscribe().changed().await),
             Self::Rarely | Self::AsHeartbeat => std::future::pending().await,
         }
     }
 }
 
 pub enum WatchEvent {
-    /// Discard what was seen so far. Every object follows as `Listed`.
+    /// The list or watch failed. Discard the objects seen so far: each is sent again as `Listed`, then `ListEnd`.
     Lost,
     Listed(Value),
     ListEnd,
     Changed(Value),
     Deleted(Value),
-    /// Nothing has been missed so far.
+    /// The connection is alive, and no event has been missed so far.
     Current,
 }
 
 impl Cluster {
-    /// Never returns. `name` narrows it to one object, which is all that a role limited to names allows.
+    /// Lists and watches the collection forever, and starts over after any failure. `name` selects a single object,
+    /// which is required if RBAC grants access by `resourceNames`.
     pub async fn follow(
         &self,
         collection: &Collection,
         name: Option<&str>,
-        proof: Proof<'_>,
+        policy: FreshnessPolicy<'_>,
         mut on_event: impl FnMut(WatchEvent),
     ) {
         let mut retries = pauses(Duration::from_secs(2));
         loop {
             let started = Instant::now();
-            let Err(error) = self.list_and_watch(collection, name, proof, &mut on_event).await;
+            let Err(error) = self.list_and_watch(collection, name, policy, &mut on_event).await;
             on_event(WatchEvent::Lost);
             if started.elapsed() > RECOVERED_AFTER {
                 retries = pauses(Duration::from_secs(2));
@@ -127,15 +134,17 @@ impl Cluster {
         }
     }
 
+    /// Lists the objects, and then opens one watch after another. Returns only on an error.
     async fn list_and_watch(
         &self,
         collection: &Collection,
         name: Option<&str>,
-        proof: Proof<'_>,
+        policy: FreshnessPolicy<'_>,
         on_event: &mut impl FnMut(WatchEvent),
     ) -> anyhow::Result<std::convert::Infallible> {
         let field_selector = name.map(|name| format!("metadata.name={name}"));
-        // A page may come back empty when a selector is limited too.
+        // This request gets the `resourceVersion` to watch from, so one item is enough. With `name` it also gets the
+        // object, and has no limit, because a limited list with a selector may return an empty page.
         let limit = name.is_none().then_some(1);
         let first = ListParams { field_selector: field_selector.clone(), limit, ..ListParams::default() };
         // With the usual timeout, a request that was sent during an outage would delay the recovery by 40 s.
@@ -152,28 +161,30 @@ impl Cluster {
             }
         }
         on_event(WatchEvent::ListEnd);
-        let (mut clients, mut is_awaited) = (self.client.subscribe(), false);
+        let mut clients = self.client.subscribe();
+        let mut was_interrupted = false;
         loop {
-            // Polled first, so that it has subscribed before the length of the watch is chosen.
-            let new_demand = proof.await_new_demand();
+            // `biased` polls this first, so it subscribes before `watching` chooses a timeout, and misses no request.
+            let new_request = policy.await_new_request();
             let watching = async {
-                let seconds = proof.watch_seconds(is_awaited);
+                let seconds = policy.watch_seconds(was_interrupted);
                 let params = WatchParams {
                     field_selector: field_selector.clone(),
                     ..WatchParams::default().timeout(seconds)
                 };
                 self.watch_once(collection, &params, &mut version, on_event).await
             };
-            is_awaited = tokio::select! {
+            was_interrupted = tokio::select! {
                 biased;
-                () = new_demand => true,
-                // Another request has found its connection dead, and so may this one be.
+                () = new_request => true,
+                // The client was replaced, usually after a timeout. This watch's connection may be dead too.
                 _ = clients.changed() => true,
                 ended = watching => ended.map(|()| false)?,
             };
         }
     }
 
+    /// Runs one watch from `version` until it ends, and advances `version` with each event.
     async fn watch_once(
         &self,
         collection: &Collection,
@@ -187,12 +198,13 @@ impl Cluster {
         let mut lines = pin!(opened.await?.map_err(ApiError::from)?.lines());
         let seconds = params.timeout.unwrap_or(0);
         loop {
-            let line = if seconds < LONG_WATCH {
-                self.with_timeout(Duration::from_secs((seconds + GRACE).into()), lines.try_next()).await?
+            let line = if seconds < LONG_WATCH_SECONDS {
+                self.with_timeout(Duration::from_secs((seconds + GRACE_SECONDS).into()), lines.try_next())
+                    .await?
             } else if let Ok(line) = timeout(LONG_SILENCE, lines.try_next()).await {
                 line
             } else {
-                // Without its watch cache, an API server sends no bookmarks. So this proves no fault.
+                // An API server without a watch cache sends no bookmarks, so silence is no error. Reopen the watch.
                 return Ok(());
             };
             let Some(line) = line? else { break };
@@ -207,13 +219,14 @@ impl Cluster {
             }
             on_event(WatchEvent::Current);
         }
+        // Only an end near the requested timeout confirms freshness. An earlier end may be a broken connection.
         let requested = Duration::from_secs(seconds.into());
         anyhow::ensure!(started.elapsed() >= requested * 4 / 5, "the watch ended early");
         on_event(WatchEvent::Current);
         Ok(())
     }
 
-    /// Reads an object's metadata ahead of every queued request, for a review that is waiting.
+    /// Reads an object's metadata for a waiting admission review, skipping the limits on concurrency and rate.
     pub async fn get_metadata_at_once(
         &self,
         collection: &Collection,

@@ -1,4 +1,6 @@
-//! Watches that keep [`ClusterCache`] current.
+//! Runs the watches that fill [`ClusterCache`]: the CRD of each kind in the rule pack, and summaries of the objects of
+//! each replaced kind and its replacement. They report to `server.views` when each cache was last known to be current.
+//! Also has helpers with which other tasks react to changes.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,11 +17,11 @@ use serde_json::Value;
 use super::Server;
 use super::supervisor::keep_running;
 use super::views::View;
-use crate::client::{Cluster, Collection, Proof, WatchEvent};
+use crate::client::{Cluster, Collection, FreshnessPolicy, WatchEvent};
 
 pub const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
 
-/// Starts the watches, and returns once each has its first answer.
+/// Starts the watches, and returns once each has completed its first list.
 pub async fn start(server: &Arc<Server>) {
     let pack = &server.cluster.pack;
     for kind in pack.kinds() {
@@ -47,7 +49,9 @@ pub fn changes<T, P: Fn(WatchEvent) -> Option<T>>(
 ) -> impl Stream<Item = T> + use<T, P> {
     let (cluster, (sender, picked)) = (cluster.clone(), mpsc::unbounded());
     let send = move |seen| drop(pick(seen).map(|item| sender.unbounded_send(item)));
-    let watching = async move { cluster.follow(&collection, name.as_deref(), Proof::Rarely, send).await };
+    let watching =
+        async move { cluster.follow(&collection, name.as_deref(), FreshnessPolicy::Rarely, send).await };
+    // `watching` yields no item. It is part of the stream so that polling the stream runs the watch.
     stream::select(picked, watching.into_stream().filter_map(|()| std::future::ready(None)))
 }
 
@@ -65,7 +69,8 @@ pub fn follow(server: &Server, (group, kind): (&str, &str), name: &str) -> impl 
 }
 
 async fn follow_crd(server: &Server, kind: &Kind) {
-    let (view, mut listed) = (View::Crd(kind.clone()), None);
+    let view = View::Crd(kind.clone());
+    let mut listed = None;
     let on_event = |seen| match seen {
         WatchEvent::Lost => listed = None,
         WatchEvent::Listed(crd) => listed = Some(crd),
@@ -77,12 +82,14 @@ async fn follow_crd(server: &Server, kind: &Kind) {
         WatchEvent::Deleted(_) => server.cache_crd(kind, None),
         WatchEvent::Current => server.views.set_current(&view),
     };
+    // One watch per replica is the heartbeat: it uses short timeouts, to detect a dead connection for all watches.
     let is_first = server.cluster.pack.kinds().next() == Some(kind);
-    let proof = if is_first { Proof::AsHeartbeat } else { Proof::Rarely };
-    server.cluster.follow(&Collection::crds(), Some(&kind.crd_name()), proof, on_event).await;
+    let policy = if is_first { FreshnessPolicy::AsHeartbeat } else { FreshnessPolicy::Rarely };
+    server.cluster.follow(&Collection::crds(), Some(&kind.crd_name()), policy, on_event).await;
 }
 
-/// Runs `task` anew whenever `key` changes.
+/// Runs `task` with the value that `key` computes from the cache. Whenever that value changes, cancels the task and
+/// starts it again with the new value. Never returns.
 pub async fn restart_on<K: PartialEq + Clone, F: Future<Output = ()>>(
     server: &Server,
     key: impl Fn(&ClusterCache) -> K,
@@ -100,6 +107,7 @@ pub async fn restart_on<K: PartialEq + Clone, F: Future<Output = ()>>(
     }
 }
 
+/// Caches the kind's objects while its CRD exists, and starts over if the CRD is recreated.
 async fn follow_objects(server: &Server, kind: &Kind) {
     let installed = |known: &ClusterCache| known.crds.get(kind).map(|crd| crd.uid.clone());
     let task = |installed: Option<String>| async move {
@@ -114,13 +122,16 @@ async fn follow_objects(server: &Server, kind: &Kind) {
 
 async fn cache_objects(server: &Server, kind: &Kind) {
     let is_replaced = server.cluster.pack.succession_from(kind).is_some();
+    // Cache every object of a replaced kind. Of the new kind, cache only those that we created, that a composite
+    // composed, or that the provider cannot decode.
     let entry = |object: Value| {
         let is_wanted = is_replaced
             || [PREDECESSOR, LOGICAL_NAME].iter().any(|key| object.annotation(key).is_some())
             || Complaint::of(&object) == Some(Complaint::CannotDecode);
         (object.name().to_owned(), is_wanted.then(|| summary(&object)))
     };
-    let (view, mut relisted) = (View::Objects(kind.clone()), HashMap::new());
+    let view = View::Objects(kind.clone());
+    let mut relisted = HashMap::new();
     let on_event = |seen| match seen {
         WatchEvent::Lost => {
             relisted.clear();
@@ -140,7 +151,8 @@ async fn cache_objects(server: &Server, kind: &Kind) {
         }
         WatchEvent::Current => server.views.set_current(&view),
     };
-    server.cluster.follow(&Collection::of(kind), None, Proof::OnDemand(&server.views.demand), on_event).await;
+    let policy = FreshnessPolicy::OnDemand(&server.views.demand);
+    server.cluster.follow(&Collection::of(kind), None, policy, on_event).await;
 }
 
 /// Inserts the summary, or removes the entry if there is none. Returns whether that changed anything.
@@ -153,7 +165,8 @@ fn assign(objects: &mut HashMap<String, Value>, (name, summary): (String, Option
     changed
 }
 
-/// A change wakes every task of the controller, so `change` says whether it made one.
+/// Edits the kind's cached objects. `change` returns whether it changed any: only then are the controller's tasks
+/// woken.
 fn update(server: &Server, kind: &Kind, change: impl FnOnce(&mut HashMap<String, Value>) -> bool) {
     server.known.send_if_modified(|known| change(known.objects.entry(kind.clone()).or_default()));
 }

@@ -1,4 +1,6 @@
-//! How fresh the caches are. A review uses only views that are known to be current.
+//! Tracks how fresh the caches are, and brings them up to date before an admission review uses them.
+//! A view is one watched part of the cache: a kind's CRD, or a kind's objects. It is current at a moment at which its
+//! watch is known to have missed no event.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -15,7 +17,7 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, timeout};
 
 use super::Server;
-use crate::client::{ApiError, Collection, Demand, MAX_HEARTBEAT_SILENCE, MAX_SILENCE};
+use crate::client::{ApiError, Collection, FreshnessRequest, MAX_HEARTBEAT_SILENCE, MAX_SILENCE};
 
 /// A review reads the CRD again after this long, because the CRD decides which way a value is converted.
 const CRD_CONFIRMED_FOR: Duration = Duration::from_millis(250);
@@ -31,18 +33,18 @@ pub enum View {
 }
 
 pub struct Views {
-    /// When each watch last showed that it had missed nothing.
+    /// When each view was last current. A view has no entry until its first list, or after `set_lost`.
     current_at: watch::Sender<HashMap<View, Instant>>,
-    /// When each CRD was last compared with the API server's. Reviews that come together share one read.
+    /// When each cached CRD was last compared with the API server's. The lock lets concurrent reviews share one read.
     confirmed_at: HashMap<Kind, Mutex<Option<Instant>>>,
-    /// For the views of the objects.
-    pub demand: Demand,
+    /// Renewing this shortens the watches of the objects, so that their views are confirmed every few seconds.
+    pub demand: FreshnessRequest,
 }
 
 impl Views {
     pub fn new(pack: &Pack) -> Self {
         let confirmed_at = pack.kinds().map(|kind| (kind.clone(), Mutex::default())).collect();
-        Self { current_at: watch::Sender::default(), confirmed_at, demand: Demand::default() }
+        Self { current_at: watch::Sender::default(), confirmed_at, demand: FreshnessRequest::default() }
     }
 
     pub fn set_current(&self, view: &View) {
@@ -53,7 +55,8 @@ impl Views {
         self.current_at.send_modify(|current_at| _ = current_at.remove(view));
     }
 
-    /// For readiness. A watch that restarts promptly does not make the replica unready.
+    /// Whether any CRD watch was current recently, for the readiness probe. A watch that restarts promptly still
+    /// counts.
     pub fn follows_crds(&self) -> bool {
         let current_at = self.current_at.borrow();
         current_at
@@ -69,7 +72,7 @@ impl Views {
         }
     }
 
-    /// Waits until the view is fresh, and has been current at `since` or later.
+    /// Waits until the view was last current less than `MAX_SILENCE` ago, and not before `since`.
     async fn await_fresh(&self, view: &View, since: Instant) {
         let is_fresh = |at: &Instant| at.elapsed() < MAX_SILENCE && *at >= since;
         drop(
@@ -82,7 +85,8 @@ impl Views {
 }
 
 impl Server {
-    /// Puts a CRD into the cache, unless that has a later one.
+    /// Stores a CRD in the cache, unless the cache has a later generation. None, or an unreadable CRD, removes the
+    /// entry.
     pub(super) fn cache_crd(&self, kind: &Kind, crd: Option<&Value>) {
         let schemas = match (self.cluster.pack.fate(kind), crd) {
             (Fate::NewVersion(new), Some(crd)) => Versions::read(kind, new, crd),
@@ -105,8 +109,8 @@ impl Server {
         });
     }
 
-    /// Waits until the views that a review needs are current, and reads its objects. None if that takes too long.
-    /// `name` is that of the object under review.
+    /// Waits until the views that a review needs are current, and reads the objects that it needs. None if a read fails
+    /// or time runs out: the review then knows only that its data may be stale. `name` names the object under review.
     pub(super) async fn read_fresh(&self, needs: Needs<'_>, name: &str) -> Option<FreshReads> {
         if !needs.cached_objects.is_empty() {
             self.views.demand.renew();
@@ -118,7 +122,7 @@ impl Server {
             let objects = stream::iter(needs.objects).map(read).buffer_unordered(READS_AT_ONCE);
             let objects =
                 objects.try_filter_map(|object| std::future::ready(Ok(object))).try_collect::<Vec<_>>();
-            // All at once, or a slow API server's delays would add up.
+            // Read concurrently, or a slow API server's delays would add up.
             let (_, objects) =
                 try_join(try_join_all(needs.crds.iter().map(|kind| self.confirm_crd(kind))), objects).await?;
             for kind in &needs.cached_objects {
@@ -138,8 +142,11 @@ impl Server {
         Some(fresh)
     }
 
+    /// Compares the cached CRD's UID and generation with the API server's, and reads the whole CRD if they differ.
     async fn confirm_crd(&self, kind: &Kind) -> Result<(), ApiError> {
-        let (arrived, mut confirmed_at) = (Instant::now(), self.views.confirmed_at[kind].lock().await);
+        // Take the time before waiting for the lock, so that a read made during the wait counts as recent.
+        let arrived = Instant::now();
+        let mut confirmed_at = self.views.confirmed_at[kind].lock().await;
         if confirmed_at.is_some_and(|at| at + CRD_CONFIRMED_FOR > arrived) {
             return Ok(());
         }
@@ -154,7 +161,8 @@ impl Server {
         Ok(())
     }
 
-    /// Those of the composites that are known to use another Composition, or a pinned revision.
+    /// The composites that an edit of `composition` cannot affect, because they use another Composition or a pinned
+    /// revision. A composite that cannot be read in time is left out, and so counts as affected.
     async fn unaffected(&self, composition: &str, composites: Vec<ObjectKey>) -> Vec<ObjectKey> {
         let if_unaffected = |key: ObjectKey| async move {
             let collection = self.cluster.discover(&key.api_version, &key.kind).await.ok()??;
