@@ -1,4 +1,5 @@
-//! The programs that talk to an API server: the one-shot commands, and the server with its controller.
+//! The programs that talk to an API server: the one-shot commands (`migrator`), and the webhooks with their
+//! controller (`server`). Both send their requests through `client`.
 //!
 //! The [core](linode_migrate_core#terms) defines the terms successor, alias, mark, source and bridge.
 

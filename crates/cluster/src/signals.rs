@@ -1,8 +1,8 @@
-//! The signals that ask a process to end. As the first process of a container, it would otherwise ignore them.
+//! Waits for a termination signal. As PID 1 of a container, a process ignores signals that it has no handler for.
 
 use std::io;
 
-/// Ends at the first SIGTERM or SIGINT from this call on.
+/// Installs the handlers now. The returned future completes at the first SIGTERM or SIGINT.
 #[cfg(unix)]
 pub fn termination() -> io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};

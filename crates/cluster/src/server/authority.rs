@@ -1,7 +1,6 @@
-//! The self-managed certificates, and when to renew them. No I/O.
-//!
-//! A new CA joins the bundle first and signs only once the API server has had time to trust it. The old
-//! one stays until it expires. So there is no moment at which the served certificate is not trusted.
+//! Creates and renews the webhook's own CA and serving certificate (the leaf). No I/O.
+//! A new CA is first added to the CA bundle, and signs a leaf only after the API server has had time to trust it.
+//! The old CA stays in the bundle until it expires. So the served certificate is trusted at every moment.
 
 use std::time::Duration;
 
@@ -15,8 +14,9 @@ use x509_parser::error::X509Error;
 use x509_parser::extensions::GeneralName;
 use x509_parser::pem::Pem;
 
-/// Covers a clock on the API server that runs behind ours.
+/// Certificates are valid from this long before their creation, in case the API server's clock is behind ours.
 const BACKDATING: Duration = Duration::from_mins(10);
+/// The longest time that a new CA waits for the API server to load the bundle, before it replaces a working leaf.
 const MAX_TRUST_DELAY: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Copy, Debug)]
@@ -60,7 +60,7 @@ impl Certificate {
 
     fn is_signed_by(&self, authority: &Self) -> bool {
         let (Ok(own), Ok(signer)) = (self.der.parse_x509(), authority.der.parse_x509()) else { return false };
-        // The API server knows more algorithms than we do, and someone else's CA may use one.
+        // Accept a signature algorithm that we cannot verify: an external CA may use one that the API server supports.
         self.issuer == authority.subject
             && matches!(
                 own.verify_signature(Some(signer.public_key())),
@@ -74,6 +74,7 @@ impl Certificate {
     }
 }
 
+/// Parses the certificates in a PEM text, and skips any that are malformed.
 fn read(pems: &str) -> Vec<Certificate> {
     let parse = |pem: &str| {
         let der = Pem::iter_from_buffer(pem.as_bytes()).next()?.ok()?;
@@ -103,7 +104,9 @@ pub fn expiry(pems: &str) -> Option<OffsetDateTime> {
 
 /// Whether a client with `bundle` accepts `chain`, which is a certificate and then its intermediates.
 pub fn trusts(bundle: &str, chain: &str, now: OffsetDateTime) -> bool {
-    let (mut trusted, mut accepted) = (read(bundle), false);
+    let mut trusted = read(bundle);
+    let mut accepted = false;
+    // Walk from the last intermediate to the leaf. Each accepted certificate may sign the following ones.
     for link in read(chain).into_iter().rev() {
         let validates_link = |ca: &Certificate| {
             ca.is_valid(now) && (ca.der.contents == link.der.contents || link.is_signed_by(ca))
@@ -116,7 +119,8 @@ pub fn trusts(bundle: &str, chain: &str, now: OffsetDateTime) -> bool {
     accepted
 }
 
-/// The material as it should be at `now`. `published` says that the webhook configurations carry its bundle.
+/// Returns `current` with the CA and the leaf replaced where they are unusable or due for renewal. `published` says
+/// that the webhook configurations already have the bundle of `current`.
 pub fn renewed(
     current: &Material,
     host: &str,
@@ -127,6 +131,8 @@ pub fn renewed(
     let mut next = current.clone();
     let mut authorities = read(&current.bundle);
     authorities.retain(|ca| ca.is_authority && ca.is_valid(now));
+    // Put the CA whose key we hold first. Create a new one if there is none, or if under a third of its lifetime is
+    // left.
     authorities.sort_by_cached_key(|ca| !ca.can_sign_with(&current.authority_key));
     let is_usable = |ca: &Certificate| {
         ca.can_sign_with(&current.authority_key) && ca.expires > now + lifetimes.authority / 3
@@ -146,7 +152,7 @@ pub fn renewed(
     let Some(newest) = authorities.first() else { return Ok(next) };
 
     let is_usable_leaf = |leaf: &Certificate| {
-        // Anything but the text that we wrote might not load.
+        // Require exactly the PEM text that we would write. The TLS library might fail to load anything else.
         let is_intact = leaf.pem == current.certificate
             && KeyPair::from_pem(&current.key).is_ok_and(|key| key.serialize_pem() == current.key);
         is_intact
@@ -158,7 +164,7 @@ pub fn renewed(
     let due = match read(&current.certificate).into_iter().next().filter(is_usable_leaf) {
         None => true,
         Some(leaf) if !leaf.is_signed_by(newest) => trusted,
-        // Renewed early, so that it always lasts through the wait in which a new CA cannot sign yet.
+        // Renew after a third of the lifetime, so that the leaf stays valid while a new CA waits to be trusted.
         Some(leaf) => leaf.expires <= now + lifetimes.leaf * 2 / 3,
     };
     if due {

@@ -1,6 +1,5 @@
-//! Keeping the TLS Secret, the served certificate and the webhooks' `caBundle` in step.
-//!
-//! Every replica does this. Each write is conditional, so they agree without a leader.
+//! Keeps the TLS Secret, the served certificate, and the `caBundle` of our webhooks and CRDs consistent.
+//! Every replica does this. Updates are conditional on `resourceVersion`, so the replicas agree without a leader.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -24,7 +23,7 @@ use crate::client::{ApiError, Collection};
 
 const KEYS: [&str; 4] = ["ca.crt", "ca.key", "tls.crt", "tls.key"];
 
-/// Returns once there is a certificate to serve. It is reloaded in place from then on.
+/// Starts the background task, and returns the TLS config once it has a certificate. The task reloads it on renewal.
 pub async fn start(server: &Arc<Server>) -> RustlsConfig {
     let listener = Arc::new(SetOnce::new());
     let (server, shared_listener) = (server.clone(), listener.clone());
@@ -59,6 +58,7 @@ async fn reconcile_forever(server: &Server, listener: &SetOnce<RustlsConfig>) {
     }
 }
 
+/// Renews the Secret if needed, publishes its CA bundle and serves its certificate. `in_use` is what is being served.
 async fn reconcile(
     server: &Server,
     listener: &SetOnce<RustlsConfig>,
@@ -76,11 +76,12 @@ async fn reconcile(
     }
     let adopted = async {
         let material = ensure_material(server, &[&configurations[..], &crds].concat()).await?;
-        adopt(server, listener, &material, in_use, &mut configurations).await?;
+        publish_and_serve(server, listener, &material, in_use, &mut configurations).await?;
         anyhow::Ok(material.bundle)
     }
     .await;
-    // After a lost race the configurations are no longer as we saw them.
+    // Update readiness even after a failure, except after a write conflict: our copy of the configurations is then
+    // stale.
     if let Some(served) = in_use.as_ref()
         && !adopted.as_ref().is_err_and(is_lost_race)
     {
@@ -100,14 +101,15 @@ fn is_lost_race(error: &anyhow::Error) -> bool {
     matches!(error.downcast_ref(), Some(ApiError::Outdated(_)))
 }
 
-/// What the Secret holds. If it is ours to manage, it is first created, repaired or renewed.
+/// Reads the TLS Secret. If it is self-managed, first creates, repairs or renews it. `clients` are the webhook
+/// configurations and CRDs that have a `caBundle`.
 async fn ensure_material(server: &Server, clients: &[Value]) -> anyhow::Result<Material> {
     let (cluster, Settings { name, namespace, tls_secret, self_managed, .. }) =
         (&server.cluster, &server.settings);
     let secrets = Collection::new("v1", Some(namespace), "secrets");
     let mut secret = cluster.get(&secrets, tls_secret).await?;
     if secret.is_none() && self_managed.is_some() {
-        // Empty, as this write is not conditional and another replica may be ahead.
+        // Create it without data: this write is unconditional, and could overwrite another replica's certificates.
         server.apply_own(json!({"apiVersion": "v1", "kind": "Secret"}), tls_secret).await?;
         tracing::info!("created the TLS Secret");
         secret = cluster.get(&secrets, tls_secret).await?;
@@ -137,7 +139,7 @@ async fn ensure_material(server: &Server, clients: &[Value]) -> anyhow::Result<M
 }
 
 /// Publishes the bundle of `material` in the webhook configurations, and serves its certificate.
-async fn adopt(
+async fn publish_and_serve(
     server: &Server,
     listener: &SetOnce<RustlsConfig>,
     material: &Material,
@@ -151,7 +153,7 @@ async fn adopt(
         authority::trusts(&material.bundle, &material.certificate, OffsetDateTime::now_utc()),
         unusable("tls.crt: it must be valid now, and signed by a CA in ca.crt")
     );
-    // Loaded first and served last: a Secret that fails to load changes nothing, and a good one is trusted when served.
+    // Load, publish, then serve: a Secret that fails to load changes nothing, and a good one is trusted when served.
     let loaded = match in_use {
         Some(current) if current == material => None,
         _ => {

@@ -1,4 +1,5 @@
-//! Choosing the replica that runs the controller. Nothing here can stop the webhooks.
+//! Elects, through a Lease, the replica that runs the controller. A failure here is retried, and never stops the
+//! webhooks.
 
 use std::time::Duration;
 
@@ -17,11 +18,13 @@ const LEASES: &str = "coordination.k8s.io/v1";
 #[derive(Default)]
 pub struct Election {
     lease: OnceCell<LeaseManager>,
-    /// A leader that cannot renew stays leader until it sees another. Two at once only waste requests.
+    /// Whether this replica leads. It stays true while renewals fail, until another leader is seen. Two simultaneous
+    /// leaders only waste requests.
     pub leading: watch::Sender<bool>,
 }
 
 impl Election {
+    /// Takes part in the election forever, and keeps `leading` up to date.
     pub async fn campaign(&self, server: &Server) {
         loop {
             match self.next_change(server).await {
@@ -34,7 +37,7 @@ impl Election {
         }
     }
 
-    /// Gives the Lease up, so that the next leader need not wait for it to expire.
+    /// Releases the Lease, so that the next leader need not wait. A failure is ignored: the Lease then expires.
     pub async fn resign(&self) {
         if let Some(lease) = self.lease.get() {
             drop(tokio::time::timeout(Duration::from_secs(5), lease.release()).await);
@@ -55,7 +58,7 @@ impl Election {
     }
 }
 
-/// Argo CD 3 leaves the chart's Lease out.
+/// Creates the Lease if it is missing. The chart has one, but Argo CD 3 does not apply it.
 async fn create_missing_lease(server: &Server) -> anyhow::Result<()> {
     let (cluster, Settings { name, namespace, .. }) = (&server.cluster, &server.settings);
     if cluster.get(&Collection::new(LEASES, Some(namespace), "leases"), name).await?.is_none() {

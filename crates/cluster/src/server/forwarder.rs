@@ -1,4 +1,6 @@
-//! The part of the controller that forwards aliases to their successors and mirrors status back.
+//! The controller task that copies each alias's edits to its successor, and the successor's status back to the alias.
+//! An alias is a paused object of a replaced kind. Its successor is the object of the new kind, with the same name,
+//! that now manages the database.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,12 +27,14 @@ use crate::client::{ApiError, Collection, Driver, Neighbours, WatchEvent};
 
 const RESYNC: Duration = Duration::from_mins(10);
 
-/// The watches only say that something changed. Each step reads the objects afresh.
+/// An object reduced to its name. It only triggers a reconcile, which reads the objects from the API server.
 type Trigger = DynamicObject;
 
+/// Reconciles an alias of the kind `old` whenever it or its successor changes.
 pub async fn run(server: &Server, old: &Kind) {
     let Some(succession) = server.cluster.pack.succession_from(old) else { return };
-    // The side is part of the key, because a restart reconciles every alias, which a change of side needs.
+    // A change of this key restarts the task, which reconciles every alias. It includes `side` (whether the CRD is
+    // from before or after the provider upgrade), because every alias needs a reconcile when that changes.
     let restart_key = |known: &ClusterCache| {
         // Without an alias, the watches would only add to the cost of each write to a successor.
         if known.objects.get(old)?.is_empty() {
@@ -76,7 +80,7 @@ pub async fn run(server: &Server, old: &Kind) {
     restart_on(server, restart_key, task).await;
 }
 
-/// Every alias stays in memory, so only its name is kept.
+/// Converts our watch event to kube's. Keeps only the object's name, because the store holds every alias in memory.
 fn trigger(seen: WatchEvent) -> Option<Event<Trigger>> {
     let named = |object: Value| {
         let metadata = ObjectMeta { name: Some(object.name().to_owned()), ..ObjectMeta::default() };

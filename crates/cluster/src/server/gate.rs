@@ -1,4 +1,5 @@
-//! Looking through the stored objects when the provider's package is about to change. That is rare, so nothing is cached.
+//! Reviews a change of the Provider's package. Lists the stored objects to find reasons against the upgrade or
+//! downgrade, and warns or refuses as `settings.gate` says. Such a change is rare, so nothing is cached.
 
 use std::time::Duration;
 
@@ -25,6 +26,8 @@ pub async fn review(server: &Server, request: &Request) -> Verdict {
     server.settings.gate.verdict(reasons)
 }
 
+/// Appends to `reasons`, so that a timeout keeps what was found. The change counts as a downgrade if the CRDs are
+/// already the upgraded ones, and as an upgrade otherwise.
 async fn collect_reasons(
     server: &Server,
     request: &Request,
@@ -39,7 +42,7 @@ async fn collect_reasons(
     let crds = cluster.read_crds().await?;
     let is_upgraded = pack.kinds().any(|kind| crds.side(pack, kind) == Some(Side::After));
     let list = |kind| cluster.list(Collection::of(kind), None);
-    // Databases first: they are what can be lost.
+    // Check the replaced kinds first, in case time runs out: their objects hold the databases that could be lost.
     for succession in pack.successions() {
         let mut others = Vec::new();
         if !is_upgraded {

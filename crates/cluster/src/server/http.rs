@@ -1,4 +1,4 @@
-//! The routes: webhooks over TLS, health and metrics on a plain port.
+//! The HTTP servers: the admission and conversion webhooks over TLS, and health and metrics on a plain port.
 
 use std::io;
 use std::net::SocketAddr;
@@ -26,6 +26,7 @@ use super::{Server, gate, long_lists};
 /// Longer than the API server keeps an idle connection, so that the API server always closes it first.
 const IDLE_CONNECTION: Duration = Duration::from_mins(2);
 
+/// Serves the webhooks. After `stopped` completes, serves for `settings.drain` longer and then shuts down.
 pub async fn webhooks(
     server: &Arc<Server>,
     tls: RustlsConfig,
@@ -84,8 +85,9 @@ async fn review(server: Arc<Server>, hook: Hook, request: Request) -> Response {
     response
 }
 
+/// Answers a ConversionReview. A large one is streamed, and a small one is read into memory.
 async fn convert(State(server): State<Arc<Server>>, request: Request) -> Response {
-    let short = async |request| {
+    let convert_buffered = async |request| {
         let (review, _memory) =
             intake::read::<ConversionReview>(request).await.map_err(|(status, reason)| {
                 tracing::warn!(%status, reason, "refused a conversion");
@@ -97,7 +99,7 @@ async fn convert(State(server): State<Arc<Server>>, request: Request) -> Respons
     let mut response = if intake::is_long(request.headers()) {
         long_lists::convert(server.clone(), request.into_body())
     } else {
-        server.metrics.observe(Task::Conversion, "review", short(request)).await.into_response()
+        server.metrics.observe(Task::Conversion, "review", convert_buffered(request)).await.into_response()
     };
     if !response.status().is_success() || server.draining.load(Ordering::Relaxed) {
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
@@ -105,6 +107,7 @@ async fn convert(State(server): State<Arc<Server>>, request: Request) -> Respons
     response
 }
 
+/// Computes the verdict on an admission request, after making sure that the cached data that it needs is current.
 async fn decide(server: &Server, hook: Hook, request: &admission::Request) -> Verdict {
     let subject = Subject::of(&server.cluster.pack, request);
     if let Subject::Provider = subject {

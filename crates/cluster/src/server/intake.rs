@@ -1,4 +1,4 @@
-//! Reading a request body, within limits of size, time and memory.
+//! Reads and parses the body of a webhook request, within limits on size, time and memory.
 
 use std::time::Duration;
 
@@ -11,26 +11,27 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 const MIB: u32 = 1024 * 1024;
-/// A review holds two objects, and the API server takes up to 3 MiB for one.
+/// In bytes. An AdmissionReview holds two objects, and the API server accepts up to 3 MiB for one.
 pub const MAX_BODY: u32 = 8 * MIB;
 /// Parsed JSON takes up to 40 times its text, so the text's size alone does not bound memory.
 const MAX_VALUES: usize = 250_000;
 const DEEPEST_NESTING: usize = 100;
+/// How long a client may take to send a request body or to finish a TLS handshake.
 pub const SLOWEST_CLIENT: Duration = Duration::from_secs(5);
 
-/// Bodies above this size share a budget. Ordinary reviews never wait behind them.
-const SMALL_BODY: u32 = MIB / 4;
+/// A larger body takes one permit per byte from `LARGE_BODIES`. Smaller ones take none, and so never wait.
+const SMALL_BODY_BYTES: u32 = MIB / 4;
 static LARGE_BODIES: Semaphore = Semaphore::const_new(2 * MAX_BODY as usize);
 
 pub type Refusal = (StatusCode, String);
 
-/// The parsed body, with its share of the memory budget.
+/// Returns the parsed body and, for a large one, its memory permit. Hold the permit while the body is in use.
 pub async fn read<T: DeserializeOwned>(
     request: Request,
 ) -> Result<(T, Option<SemaphorePermit<'static>>), Refusal> {
     let size = announced_size(request.headers())?;
     let receive = async {
-        let permit = if size > SMALL_BODY { LARGE_BODIES.acquire_many(size).await.ok() } else { None };
+        let permit = if size > SMALL_BODY_BYTES { LARGE_BODIES.acquire_many(size).await.ok() } else { None };
         (to_bytes(request.into_body(), size as usize).await, permit)
     };
     let too_slow = |_| {
@@ -65,9 +66,9 @@ fn length(headers: &HeaderMap) -> Option<u64> {
     headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
 }
 
-/// JSON that may be beyond the limits on a body that is read whole.
+/// Whether the body is JSON of large or unknown length, and so may exceed the limits of `read`.
 pub fn is_long(headers: &HeaderMap) -> bool {
-    is_json(headers) && length(headers).is_none_or(|length| length > SMALL_BODY.into())
+    is_json(headers) && length(headers).is_none_or(|length| length > SMALL_BODY_BYTES.into())
 }
 
 fn announced_size(headers: &HeaderMap) -> Result<u32, Refusal> {
@@ -85,7 +86,7 @@ pub fn too_large() -> Refusal {
     (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is cut short or larger than {} MiB", MAX_BODY / MIB))
 }
 
-/// Follows JSON text byte by byte, without parsing it.
+/// Tracks the nesting depth of JSON text byte by byte, without parsing it.
 #[derive(Default)]
 pub struct Nesting {
     pub depth: usize,
@@ -101,7 +102,7 @@ enum Place {
 }
 
 impl Nesting {
-    /// Returns the byte unless it is part of a string.
+    /// Consumes the next byte. Returns it, unless it is part of a JSON string.
     pub fn read(&mut self, byte: u8) -> Option<u8> {
         match (self.place, byte) {
             (Place::Structure, b'"') | (Place::Escape, _) => self.place = Place::Text,
@@ -123,6 +124,7 @@ impl Nesting {
 
 /// Refuses JSON that nests too deeply or has too many values, before it is parsed.
 fn check_complexity(json: &[u8]) -> Result<(), Refusal> {
+    // Skip the scan if there are too few brackets and bytes to exceed either limit.
     let could_nest = memchr::memchr2_iter(b'[', b'{', json).nth(DEEPEST_NESTING).is_some();
     if !could_nest && json.len() <= MAX_VALUES {
         return Ok(());

@@ -1,7 +1,6 @@
-//! Converting a list of any length, with one object in memory at a time.
-//!
-//! Kubernetes sets no limit on the size of a ConversionReview, only on its time. So the answer is sent while
-//! the request still arrives, with its verdict at the end.
+//! Answers a large ConversionReview as a stream, with one object in memory at a time. Kubernetes limits only the
+//! duration of a conversion, not its size. So the response is sent while the request is still arriving, and its success
+//! or failure is written last.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -24,7 +23,7 @@ use super::metrics::Task;
 /// The API server gives up after 30 s.
 const MAX_CONVERSION: Duration = Duration::from_secs(35);
 static LISTS_AT_ONCE: Semaphore = Semaphore::const_new(4);
-/// The depth of `request.objects`.
+/// The JSON nesting depth of the list `request.objects`.
 const LIST_DEPTH: usize = 3;
 
 pub fn convert(server: Arc<Server>, body: Body) -> Response {
@@ -38,13 +37,13 @@ pub fn convert(server: Arc<Server>, body: Body) -> Response {
     ([(CONTENT_TYPE, "application/json")], body).into_response()
 }
 
-/// None unless every object was converted and sent.
+/// Reads the request, and sends the response to `answer` in chunks. None unless every object was converted and sent.
 async fn respond(server: &Server, body: Body, mut answer: mpsc::Sender<String>) -> Option<()> {
     let _permit = LISTS_AT_ONCE.acquire().await;
     let opening = r#"{"apiVersion":"apiextensions.k8s.io/v1","kind":"ConversionReview","response":{"convertedObjects":["#;
     let mut list = List { text: opening.to_owned(), ..List::default() };
     let (mut chunks, mut splitter, mut failure) = (body.into_data_stream(), Splitter::default(), None);
-    // After a failure the rest is still read: a client that cannot finish its request may drop our reason.
+    // Keep reading after a failure: a client that cannot finish sending may discard our error message.
     while let Ok(Some(Ok(chunk))) = timeout(SLOWEST_CLIENT, chunks.next()).await {
         if failure.is_none() {
             failure = splitter.feed(&chunk, |piece| list.take(server, piece)).err();
@@ -75,8 +74,11 @@ struct List {
 }
 
 impl List {
+    /// Handles one piece from `Splitter`. The first is the text before the list. Each later one is an object to
+    /// convert.
     fn take(&mut self, server: &Server, piece: &[u8]) -> Result<(), String> {
         let Some(review) = &self.review else {
+            // Append an empty list and the closing braces, to make the piece valid JSON.
             let review = intake::parse(&[piece, b"[]}}"].concat());
             let order = "a long review must give its uid and desiredAPIVersion before its objects";
             self.review = Some(review.map_err(|_| order)?);
@@ -85,9 +87,10 @@ impl List {
         let object: Value = intake::parse(piece).map_err(|(_, reason)| reason)?;
         let converted =
             server.admission(&server.known.borrow()).convert_one(&object, &review.request.desired)?;
-        if std::mem::replace(&mut self.has_objects, true) {
+        if self.has_objects {
             self.text.push(',');
         }
+        self.has_objects = true;
         self.text.push_str(&converted.to_string());
         Ok(())
     }
@@ -110,6 +113,7 @@ struct Splitter {
 }
 
 impl Splitter {
+    /// Consumes the next chunk of the request, and calls `take` with each piece that the chunk completes.
     fn feed(
         &mut self,
         chunk: &[u8],

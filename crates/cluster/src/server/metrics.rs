@@ -1,4 +1,6 @@
-//! Prometheus metrics. Every label takes its values from the pack or from an enum, so none can grow.
+//! The server's Prometheus metrics. Label values come from the rule pack or from enums, so cardinality is bounded.
+//! A sweep converts all stored objects of a kind. An alias is an old-kind object whose database was handed over to a
+//! new-kind object, to which its edits are forwarded.
 
 use std::time::{Duration, Instant};
 
@@ -121,7 +123,8 @@ impl Metrics {
     }
 
     pub fn found(&self, findings: &[Finding]) {
-        // A finding about a parked value takes its rule from the object's annotation, which anyone can write.
+        // Skip non-errors about values that were already stored. For a value that was moved into our annotation, the
+        // rule name comes from that annotation, which anyone can write, so the label would be unbounded.
         for finding in findings.iter().filter(|finding| finding.is_error() || !finding.preexisting) {
             self.findings
                 .get_or_create(&[("rule", finding.rule.clone()), ("severity", finding.severity.to_string())])
@@ -143,13 +146,14 @@ impl Metrics {
         }
     }
 
-    /// Only the leader sweeps, so only its counts are current.
+    /// Call when this replica stops leading. Clears the counts that only the leader keeps current.
     pub fn resign(&self) {
         self.leader.set(0);
         self.objects_left.clear();
         self.sweep_remaining.clear();
     }
 
+    /// Encodes the metrics. The leader first counts the old-kind objects that are not handed over or not forwarded.
     pub fn render(&self, pack: &Pack, known: &ClusterCache) -> String {
         if self.leader.get() == 1 {
             let replaced = known.objects.iter().filter(|(kind, _)| pack.succession_from(kind).is_some());

@@ -1,6 +1,6 @@
-//! `serve`: the webhooks on every replica, and the controller on the leader.
+//! The `serve` command: runs the webhooks on every replica, and the controller on the elected leader.
 //!
-//! Uses `client` and below. Start at [`serve`].
+//! Start at [`serve`]. `run_controller` lists the controller's tasks.
 
 mod authority;
 mod caches;
@@ -44,15 +44,18 @@ pub struct Settings {
     pub name: String,
     pub namespace: String,
     pub tls_secret: String,
-    /// None when someone else fills the Secret.
+    /// The lifetimes of the certificates that we issue. None if another tool fills the TLS Secret.
     pub self_managed: Option<Lifetimes>,
     pub address: IpAddr,
     pub port: u16,
     pub health_port: u16,
     pub removed_fields: RemovedFields,
+    /// Whether a risky change of the Provider's package gets a warning or is refused.
     pub gate: Gate,
+    /// Whether to install our own CRD for a replaced kind, in a cluster that lacks the provider's.
     pub stand_ins: bool,
     pub deletion_protection: bool,
+    /// How long to keep serving after a termination signal.
     pub drain: Duration,
 }
 
@@ -60,6 +63,7 @@ pub struct Settings {
 struct Server {
     cluster: Cluster,
     settings: Settings,
+    /// The cached CRDs and objects. `views` records how fresh they are.
     known: watch::Sender<ClusterCache>,
     views: Views,
     metrics: Metrics,
@@ -89,12 +93,14 @@ impl Server {
         Ok(self.cluster.create_by_name(&object).await.map(drop)?)
     }
 
+    /// Whether our `MutatingWebhookConfiguration` exists.
     async fn is_registered(&self) -> Result<bool, ApiError> {
         let [mutating, _] = Collection::webhook_configurations();
         Ok(self.cluster.get(&mutating, &self.settings.name).await?.is_some())
     }
 }
 
+/// Runs the server until it has drained after a termination signal, or until a port cannot be served.
 pub async fn serve(cluster: Cluster, settings: Settings) -> anyhow::Result<()> {
     supervisor::log_panics();
     let terminated = crate::signals::termination()?;
@@ -133,6 +139,7 @@ async fn give_memory_back() -> anyhow::Result<()> {
     }
 }
 
+/// Waits for the caches and the certificate, then serves the webhooks and takes part in the leader election.
 async fn serve_and_lead(server: &Arc<Server>, stopping: watch::Receiver<bool>) -> anyhow::Result<()> {
     let started = async { tokio::join!(caches::start(server), certificates::start(server)).1 };
     let tls = tokio::select! {
@@ -152,7 +159,7 @@ async fn stopped(mut stopping: watch::Receiver<bool>) {
 /// Runs the controller while this replica holds the Lease.
 async fn run_controller_when_leading(server: &Server, stopping: watch::Receiver<bool>) {
     let election = Election::default();
-    let terms = async {
+    let lead_when_elected = async {
         let mut leading = election.leading.subscribe();
         while leading.wait_for(|leading| *leading).await.is_ok() {
             tracing::info!("leading");
@@ -166,12 +173,14 @@ async fn run_controller_when_leading(server: &Server, stopping: watch::Receiver<
     };
     tokio::select! {
         () = keep_running("election", || election.campaign(server)) => {}
-        () = terms => {}
+        () = lead_when_elected => {}
         () = stopped(stopping) => {}
     }
     election.resign().await;
 }
 
+/// Runs the leader's tasks: converting stored objects, forwarding edits from old kinds to new, and preventing
+/// deletions.
 async fn run_controller(server: &Server) {
     let forwarders = server
         .cluster

@@ -1,14 +1,17 @@
-//! Which sweep goes first. The provider waits for the kinds whose fields change their type, and for no other.
+//! Orders the sweeps. A sweep converts all stored objects of one kind.
+//! A sweep is urgent if a field of its kind changes type, because the provider cannot start until those objects are
+//! converted. Urgent sweeps run at once. The others run one at a time, and pause while any urgent sweep runs.
 
 use tokio::sync::{Mutex, MutexGuard, watch};
 
 #[derive(Default)]
 pub struct Precedence {
-    /// Each urgent sweep holds a receiver.
+    /// Counts the urgent sweeps: each holds a receiver, so `closed` completes when none is running.
     urgent: watch::Sender<()>,
     queue: Mutex<()>,
 }
 
+/// A guard that a sweep holds while it runs.
 pub enum Turn<'a> {
     Urgent { _held: watch::Receiver<()> },
     Queued { _held: MutexGuard<'a, ()>, urgent: &'a watch::Sender<()> },
@@ -19,14 +22,14 @@ impl Precedence {
         Turn::Urgent { _held: self.urgent.subscribe() }
     }
 
-    /// One at a time, which bounds the pages that are held in memory.
+    /// Waits until no other queued sweep runs. That limits how many pages of objects are in memory.
     pub async fn queued(&self) -> Turn<'_> {
         Turn::Queued { _held: self.queue.lock().await, urgent: &self.urgent }
     }
 }
 
 impl Turn<'_> {
-    /// Waits while another sweep is more urgent.
+    /// In a queued sweep, waits until no urgent sweep is running. In an urgent sweep, returns at once.
     pub async fn wait_for_urgent(&self) {
         if let Self::Queued { urgent, .. } = self {
             urgent.closed().await;

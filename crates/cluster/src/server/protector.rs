@@ -1,7 +1,6 @@
-//! Two tasks of the controller that prevent deletions.
-//!
-//! One annotates each object that holds a database, so that Argo CD, Flux and Helm do not prune it. The other records
-//! why the chart is still needed, in a ConfigMap that the chart's admission policy reads to refuse an uninstall.
+//! Two controller tasks that prevent deletions. `sync_prune_exemptions` adds prune exemptions to each object that holds
+//! a database: annotations that tell Argo CD, Flux and Helm not to delete it. `guard_uninstall` records why our chart
+//! is still needed, in a ConfigMap that the chart's admission policy reads to refuse an uninstall.
 
 use std::time::Duration;
 
@@ -24,12 +23,14 @@ use crate::client::{Collection, Settled, UNDONE_WRITE_ADVICE};
 const BETWEEN_PASSES: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_secs(5);
 
+/// Adds and removes prune exemptions whenever the cached objects change. Never returns.
 pub async fn sync_prune_exemptions(server: &Server) {
     let mut known = server.known.subscribe();
     loop {
         let outdated = with_outdated_exemptions(server, &known.borrow_and_update());
         let is_idle = outdated.is_empty();
-        // `finish` removes the webhooks and then the exemptions. Do not add them again after that.
+        // The `finish` command removes the webhooks and then the exemptions, so write only while the webhooks exist.
+        // If that check fails, the next pass repeats it.
         if !is_idle && server.is_registered().await.unwrap_or(false) {
             let update = |(kind, object)| async move { update_exemptions(server, kind, object).await };
             stream::iter(outdated).for_each_concurrent(server.cluster.concurrency, update).await;
@@ -39,6 +40,7 @@ pub async fn sync_prune_exemptions(server: &Server) {
     }
 }
 
+/// The patch that adds or removes the object's exemptions. None if they are correct, or the object is being deleted.
 fn exemptions_patch(server: &Server, kind: &Kind, object: &Value) -> Option<Value> {
     if object.is_deleting() {
         return None;
@@ -89,6 +91,7 @@ fn why_chart_is_needed(pack: &Pack, known: &ClusterCache) -> &'static str {
     }
 }
 
+/// Keeps the key `open` of the ConfigMap `NAME-window` equal to `why_chart_is_needed`. Never returns.
 pub async fn guard_uninstall(server: &Server) {
     let (cluster, Settings { name, namespace, .. }) = (&server.cluster, &server.settings);
     let record = async |reason: &'static str| {

@@ -1,4 +1,4 @@
-//! Keeping background tasks alive. Exiting instead would take the webhooks down with them.
+//! Restarts and retries background tasks. Exiting the process on a failure would also stop the webhooks.
 
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
@@ -19,6 +19,7 @@ pub async fn keep_running<F: Future<Output = ()>>(name: &str, task: impl Fn() ->
     }
 }
 
+/// Retries `attempt` with backoff until it succeeds. `task` names it in the log.
 pub async fn until_done<F: Future<Output = anyhow::Result<()>>>(task: &str, attempt: impl Fn() -> F) {
     // Do not log the first failures: a CRD or a certificate usually takes a moment to be served.
     let log = |error: &anyhow::Error, pause: Duration| {

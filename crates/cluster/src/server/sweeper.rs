@@ -1,4 +1,7 @@
-//! The part of the controller that follows the CRDs: it bridges them, and sweeps their objects.
+//! The controller task that keeps CRDs and stored objects in step with the installed provider. It does three things:
+//! - Bridges a CRD: has our webhook widen the schema, so that the API server keeps a field's old and new form.
+//! - Sweeps a kind: rewrites each stored object into the form that its CRD now expects.
+//! - Installs a stand-in: our own CRD for a replaced kind whose CRD is missing, so that old manifests still apply.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -22,12 +25,14 @@ use super::precedence::{Precedence, Turn};
 use super::supervisor::until_done;
 use crate::client::{Collection, Direction, WatchEvent};
 
-/// Catches what a replica admitted in the moment before it saw the CRD change.
-const SECOND_SWEEP: Duration = Duration::from_secs(10);
-/// Objects with a wrong shape usually come in bursts. This pause lets one sweep convert them all.
+/// A second sweep converts the objects that a webhook replica admitted just before it saw the CRD change.
+const SECOND_SWEEP_DELAY: Duration = Duration::from_secs(10);
+/// Unconverted objects usually come in bursts. This pause lets one sweep convert them all.
 const BURST_PAUSE: Duration = Duration::from_millis(500);
-const RESYNC: Duration = Duration::from_mins(10);
+const RESYNC_INTERVAL: Duration = Duration::from_mins(10);
 
+/// Runs one task for each kind whose schema changes within its API version, and one for each possible stand-in.
+/// `restart_on` cancels and restarts a task whenever the cached CRD state that it depends on changes. Never returns.
 pub async fn run(server: &Server) {
     let pack = &server.cluster.pack;
     let precedence = &Precedence::default();
@@ -43,6 +48,7 @@ pub async fn run(server: &Server) {
     });
     let needing_stand_ins = if server.settings.stand_ins { pack.successions().collect() } else { Vec::new() };
     let stand_ins = needing_stand_ins.into_iter().map(|succession| {
+        // A stand-in is needed if the provider is upgraded and the old kind has no CRD.
         let missing = move |known: &ClusterCache| {
             known.crds.has_replaced(succession) && known.crds.get(succession.old).is_none()
         };
@@ -57,18 +63,23 @@ pub async fn run(server: &Server) {
     std::future::pending::<()>().await;
 }
 
+/// Bridges the CRD if it is not bridged yet. Otherwise sweeps the kind immediately, and keeps repeating the sweep.
 async fn bridge_and_sweep(server: &Server, kind: &Kind, crd: &Crd, precedence: &Precedence) {
     if !crd.bridged {
-        // Success changes the CRD, which starts this task again.
+        // Bridging changes the CRD, so `run` calls this function again, and that call sweeps.
         return until_done(&kind.name, || bridge(server, kind)).await;
     }
     for path in &crd.unexpected {
         tracing::warn!(crd = kind.crd_name(), %path, "changed in a way that no rule covers");
     }
     if crd.is_view {
+        // The objects are stored in another API version of this CRD, and are converted under that version.
         return;
     }
-    let (mut pause, can_stop_provider) = (SECOND_SWEEP, server.cluster.pack.changes_a_type(kind));
+    // The provider cannot start while a stored field has the wrong type. So a kind with a type change is swept before
+    // the others, and again as soon as an unconverted object appears. Other kinds are swept on a timer.
+    let can_stop_provider = server.cluster.pack.changes_a_type(kind);
+    let mut pause = SECOND_SWEEP_DELAY;
     loop {
         until_done(&kind.name, || async {
             let turn = if can_stop_provider { precedence.urgent() } else { precedence.queued().await };
@@ -76,40 +87,46 @@ async fn bridge_and_sweep(server: &Server, kind: &Kind, crd: &Crd, precedence: &
         })
         .await;
         if can_stop_provider {
-            drop(timeout(RESYNC, await_wrong_shape(server, kind, crd)).await);
+            drop(timeout(RESYNC_INTERVAL, await_unconverted_object(server, kind, crd)).await);
             sleep(BURST_PAUSE).await;
         } else {
-            sleep(std::mem::replace(&mut pause, RESYNC)).await;
+            sleep(pause).await;
+            pause = RESYNC_INTERVAL;
         }
     }
 }
 
-/// Returns when an object that stops the provider has been stored despite the webhook.
-async fn await_wrong_shape(server: &Server, kind: &Kind, crd: &Crd) {
+/// Watches the kind, and returns once a stored object needs converting, such as one written while the webhook was down.
+async fn await_unconverted_object(server: &Server, kind: &Kind, crd: &Crd) {
     let cluster = &server.cluster;
-    let is_due = |seen| {
+    let needs_conversion = |seen| {
         let (WatchEvent::Listed(object) | WatchEvent::Changed(object)) = seen else { return None };
-        Direction::Toward(&crd.target).step(&cluster.pack, &object).ok()?.0.map(drop)
+        let (next_write, _findings) = Direction::Toward(&crd.target).step(&cluster.pack, &object).ok()?;
+        next_write.is_some().then_some(())
     };
-    pin!(changes(cluster, Collection::of(kind), None, is_due)).next().await;
+    pin!(changes(cluster, Collection::of(kind), None, needs_conversion)).next().await;
 }
 
-/// An empty patch sends the CRD through the webhook. So no CRD is opened unless the webhook is there to check
-/// what comes in, and removing the webhook configurations is enough to stop the bridging.
+/// Sends an empty patch to the CRD, which makes our mutating webhook add the bridge. Because only the webhook adds it,
+/// a CRD is never widened without the webhook there to check objects, and unregistering the webhook stops the bridging.
 async fn bridge(server: &Server, kind: &Kind) -> anyhow::Result<()> {
     let cluster = &server.cluster;
     let Some(crd) = cluster.get(&Collection::crds(), &kind.crd_name()).await? else { return Ok(()) };
-    if !Crd::read(&cluster.pack, kind, &cluster.write(&Write::patch(&crd, json!({}))).await?)?.bridged {
+    let patched = cluster.write(&Write::patch(&crd, json!({}))).await?;
+    if !Crd::read(&cluster.pack, kind, &patched)?.bridged {
         bail!("the CRD was written and not bridged: the webhook is not registered");
     }
     tracing::info!(crd = kind.crd_name(), "bridged");
     Ok(())
 }
 
+/// Converts every stored object of the kind. Fails if any object failed, so that the caller retries. An object that is
+/// `blocked`, because its conversion needs the user's decision, gets a warning Event and is not a failure.
 async fn sweep(server: &Server, kind: &Kind, crd: &Crd, turn: &Turn<'_>) -> anyhow::Result<()> {
     let cluster = &server.cluster;
     let mut remaining = cluster.count(&Collection::of(kind)).await?;
     server.metrics.sweep_remaining(kind, remaining);
+    // Check with a dry run that the API server already serves the bridge. Until then a write would prune old values.
     if let Some(obstacle) = cluster.probe(kind).await?.obstacle() {
         bail!("cannot sweep: {obstacle}");
     }
@@ -127,6 +144,7 @@ async fn sweep(server: &Server, kind: &Kind, crd: &Crd, turn: &Turn<'_>) -> anyh
                 cluster.record_decisions(&object, &[write_failed(&format!("{error:#}"))]).await;
             }
         }
+        // The error is reported above. Return None in its place, so that the remaining objects are still swept.
         Ok(swept.ok())
     };
     let (mut converted, mut blocked, mut failed) = (0, 0, 0);
@@ -154,6 +172,7 @@ async fn sweep(server: &Server, kind: &Kind, crd: &Crd, turn: &Turn<'_>) -> anyh
     Ok(())
 }
 
+/// Creates the stand-in CRD for the old kind, with a schema derived from the new kind's CRD.
 async fn install_stand_in(server: &Server, succession: Succession<'_>) -> anyhow::Result<()> {
     let cluster = &server.cluster;
     if !server.is_registered().await? {
