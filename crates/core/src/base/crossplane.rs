@@ -17,7 +17,8 @@ const CREATE_OUTCOMES: [&str; 2] =
 pub const LOGICAL_NAME: &str = "crossplane.io/composition-resource-name";
 const COMPOSITE_LABEL: &str = "crossplane.io/composite";
 
-/// How a composite identifies a composed resource. The object's own name can change.
+/// How a composite identifies a composed resource: by its *logical name* in the Composition. The object's own name can
+/// change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slot<'a> {
     pub composite_uid: &'a str,
@@ -46,12 +47,13 @@ pub enum ConditionStatus {
 }
 
 pub trait Managed: Object {
-    /// Empty for what an unnamed template composed.
+    /// The resource's name in its Composition. Empty if its template has no name.
     fn logical_name(&self) -> &str {
         self.annotation(LOGICAL_NAME).unwrap_or_default()
     }
 
-    /// The owner reference to the composite. Of an alias and its successor, it controls only one.
+    /// The owner reference to the composite. While an old-kind and a new-kind object both exist, the composite is the
+    /// controller of only one, and the first owner of the other.
     fn composite(&self) -> Option<Owner<'_>> {
         let is_composed = self.label(COMPOSITE_LABEL).is_some() || !self.logical_name().is_empty();
         if is_composed { self.controller().or_else(|| self.owners().first().copied()) } else { None }
@@ -70,7 +72,7 @@ pub trait Managed: Object {
         self.annotation(PAUSED) == Some("true")
     }
 
-    /// Only exactly this policy keeps a provider from creating what it does not find.
+    /// Whether the policies are exactly `[Observe]`. Only then does a provider not create a resource that is missing.
     fn is_observe_only(&self) -> bool {
         self.json()["spec"]["managementPolicies"] == json!(["Observe"])
     }
@@ -84,6 +86,7 @@ pub trait Managed: Object {
         self.has_finalizer() || self.annotation(CREATE_PENDING).is_some()
     }
 
+    /// Whether the provider began a create and recorded no outcome since. A missing time (`None`) compares as earliest.
     fn has_unfinished_create(&self) -> bool {
         let time = |key| self.annotation(key).and_then(|time| time.parse::<Timestamp>().ok());
         time(CREATE_PENDING) > CREATE_OUTCOMES.into_iter().filter_map(time).max()
@@ -117,7 +120,7 @@ pub fn composite_settings_at(composite: &Value) -> Location {
 pub struct CompositeSettings<'a> {
     pub composition: Option<&'a str>,
     pub revision: Option<&'a str>,
-    /// It stays on its revision when the Composition changes.
+    /// The composite stays on its revision when the Composition changes.
     pub is_pinned: bool,
     /// `resourceRefs`, as JSON because a patch has to quote an entry exactly.
     pub references: &'a [Value],

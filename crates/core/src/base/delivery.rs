@@ -1,6 +1,6 @@
-//! The tools that deliver objects, and how to recognize each from an object.
-//!
-//! A field manager's name is the client's own claim. It says how to read a write, and never whether to allow it.
+//! A table of the delivery tools (kubectl, Helm, Flux, Argo CD and others), and how to recognize each from an object's
+//! `managedFields`. A *source* is such a tool that applies an object. Any client can send any field manager name, so
+//! the name only decides how we interpret a write, and never whether we allow it.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -17,13 +17,13 @@ pub const ARGO_CD_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Method {
-    /// Sets what it names. Removes the fields and set members that only its own earlier apply named.
+    /// Sets the manifest's fields. Removes dropped fields and set members that no other manager owns.
     ServerSide,
-    /// Sets what it names. Removes what the last-applied annotation named.
+    /// Sets the manifest's fields. Removes those that only the last-applied annotation has.
     ClientSide,
     /// Client-side Helm sends the difference between two manifests, and so nothing for an object that it adopts.
     ManifestDiff,
-    /// Sets what it names, and removes nothing.
+    /// Sets the manifest's fields, and removes nothing.
     Merge,
     /// Overwrites the whole object.
     Replace,
@@ -44,13 +44,13 @@ pub enum Tool {
 
 struct ToolProfile {
     tool: Tool,
-    /// Its names in `managedFields`, apart from those that a client-side or server-side apply shows by itself.
+    /// The tool's field manager names. A client-side or server-side apply is recognized under any name.
     managers: &'static [&'static str],
-    /// How it writes when it does not apply.
+    /// How the tool writes when it uses neither client-side nor server-side apply.
     method: Option<Method>,
-    /// Whether such a write shows that the tool will write again. People create and replace by hand too.
+    /// Whether a write by `method` shows that the tool will write again. People also create and replace by hand.
     is_recurring: bool,
-    /// Prefixes of the labels and annotations by which it prunes an object that its source lacks.
+    /// Prefixes of the labels and annotations by which the tool finds objects to prune.
     tracking_keys: &'static [&'static str],
     /// The annotation that makes it skip an object when it prunes.
     prune_exemption: Option<(&'static str, &'static str)>,
@@ -75,8 +75,8 @@ const TOOLS: [ToolProfile; 9] = [
         tracking_keys: &[LAST_APPLIED, "applyset.kubernetes.io/"],
         ..profile(Tool::Kubectl)
     },
-    // It prunes by its own record, and adopts only an object that has its labels and annotations.
-    // So those are not tracking keys.
+    // Helm prunes by its release record, so its labels and annotations are not tracking keys.
+    // It adopts only an object that has them.
     ToolProfile {
         managers: &["helm"],
         method: Some(Method::ManifestDiff),
@@ -95,7 +95,7 @@ const TOOLS: [ToolProfile; 9] = [
         prune_exemption: Some(("kustomize.toolkit.fluxcd.io/prune", "disabled")),
         ..profile(Tool::FluxKustomize)
     },
-    // It applies under the first name. A replace gets the second, which is the program's own.
+    // Argo CD applies under the first name. A replace gets the second, which is the name of its binary.
     ToolProfile {
         managers: &["argocd-controller", "argocd-application-controller"],
         method: Some(Method::Replace),
@@ -108,14 +108,14 @@ const TOOLS: [ToolProfile; 9] = [
         prune_exemption: Some((ARGO_CD_OPTIONS, "Prune=false,Delete=false")),
         ..profile(Tool::ArgoCd)
     },
-    // `Resources` mode. Crossplane's other controllers write under this name too.
+    // A composite in `Resources` mode. Crossplane's other controllers write under this name too.
     ToolProfile {
         managers: &["crossplane"],
         method: Some(Method::Merge),
         is_recurring: false,
         ..profile(Tool::Composite)
     },
-    // It creates, and never adopts.
+    // Terraform creates objects, and never adopts an existing one.
     ToolProfile { managers: &["Terraform"], ..profile(Tool::Terraform) },
     ToolProfile { tracking_keys: &["kapp.k14s.io/"], ..profile(Tool::Kapp) },
     ToolProfile { tracking_keys: &["config.k8s.io/owning-inventory"], ..profile(Tool::Kpt) },
@@ -145,7 +145,7 @@ impl Tool {
 }
 
 impl Method {
-    /// How the tool with this manager's name writes when it does not apply.
+    /// How the tool with this field manager name writes when it uses neither client-side nor server-side apply.
     pub fn of_manager(manager: &str) -> Option<Self> {
         profile_of(manager)?.method
     }
@@ -155,7 +155,7 @@ pub fn is_tracking_key(key: &str) -> bool {
     TOOLS.iter().flat_map(|profile| profile.tracking_keys).any(|prefix| key.starts_with(prefix))
 }
 
-/// Each prune exemption's key and value.
+/// The key and value of each annotation that tells a tool never to prune an object.
 pub fn prune_exemptions() -> impl Iterator<Item = (&'static str, &'static str)> {
     TOOLS.iter().filter_map(|profile| profile.prune_exemption)
 }
@@ -209,7 +209,8 @@ impl<'a> Source<'a> {
     }
 }
 
-/// The entries of the sources that own `path` and leave no manifest on the object.
+/// The entries of the sources that own `path` and use server-side apply or client-side Helm. Neither method stores its
+/// manifest on the object.
 pub fn appliers_of<'a>(object: &'a Value, path: &'a FieldPath) -> impl Iterator<Item = ManagedFields<'a>> {
     Source::all(object)
         .filter(|source| {

@@ -1,4 +1,4 @@
-//! The parts of an object's metadata that have the same shape in every kind.
+//! Typed access to the entries of `metadata.ownerReferences` and `metadata.managedFields`.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -29,7 +29,7 @@ impl Owner<'_> {
 #[derive(Clone, Copy, PartialEq)]
 pub struct ManagedFields<'a> {
     pub manager: &'a str,
-    /// The operation was a server-side apply, and no update or patch.
+    /// True for a server-side apply, false for an update or another kind of patch.
     pub is_apply: bool,
     /// Such as `status`. None for a write to the object itself.
     pub subresource: Option<&'a str>,

@@ -1,6 +1,5 @@
-//! Objects as JSON, paths into them, our names, and Crossplane's conventions.
-//!
-//! Uses no other module. Start at [`Object`].
+//! Basic helpers: Kubernetes objects as JSON, paths into them, our annotation names, and the conventions of Crossplane
+//! and the delivery tools. Uses no other module. Start at [`Object`].
 
 mod crossplane;
 mod delivery;

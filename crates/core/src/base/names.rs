@@ -1,6 +1,7 @@
-//! Names that this tool leaves in a cluster. Stored objects carry them, so they never change.
+//! The annotation keys and field manager names that this tool uses. Stored objects have them, so they never change. A
+//! *handover* moves a live resource from an object of a replaced kind to its *successor*, an object of the new kind.
 
-/// The field manager of our writes, and the prefix of our marks.
+/// The field manager of our writes, and the prefix of our annotations.
 pub const TOOL: &str = "linode-migrate";
 
 /// The start of the names of the templates that we define in a chart or a Composition.
@@ -9,16 +10,16 @@ pub const HELPER_PREFIX: &str = "linode-migrate.";
 /// Set by users: the lossy decisions that they accept for one object, separated by commas.
 pub const ACCEPT: &str = "linode-migrate/accept";
 
-/// What conversion took out of a stored object.
+/// On a converted object: the values that conversion removed or changed.
 pub const KEPT: &str = "linode-migrate/kept";
 
-/// On an object of a replaced kind: how far its handover has come.
+/// On an object of a replaced kind: the phase and state of its handover.
 pub const HANDOVER: &str = "linode-migrate/handover";
 
-/// On a successor: where it came from, and what was last forwarded to it.
+/// On a successor: the UID of its old object, and the values that were last forwarded from that object.
 pub const PREDECESSOR: &str = "linode-migrate/predecessor";
 
-/// In the `title` of a CRD field that the bridge added or widened.
+/// In the `title` of a CRD field that we added or widened, so that the CRD accepts both the old and the new form.
 pub const BRIDGE: &str = "linode-migrate/bridge";
 
 /// On a CRD that we installed for a replaced kind.
@@ -30,21 +31,21 @@ pub const PROBE: &str = "linode-migrate-probe";
 /// Set by users, to `true`: this object may be deleted, and its live resource with it.
 pub const ALLOW_DELETION: &str = "linode-migrate/allow-deletion";
 
-/// On a protected object: which prune exemptions we added.
+/// On an object that is protected from deletion: which do-not-prune annotations we added.
 pub const PROTECTED: &str = "linode-migrate/protected";
 
-/// On a Usage that we made, to stand in for a declared one.
+/// On our copy of a Usage that a delivery tool applies. The copy protects the successor.
 pub const USAGE_COPY: &str = "linode-migrate/copy";
 
-/// Only in the answer to a delivery tool's dry run: the fields whose form its source has changed.
+/// Only in the answer to a delivery tool's dry run: the fields whose form the tool's manifest has changed.
 pub const CHANGED_FORM: &str = "linode-migrate/changed-form";
 
-/// On the policy that guards the uninstall, from when `finish` begins to remove things until it removes that.
+/// On the policy that blocks the uninstall: `finish` has begun. It removes this policy last.
 pub const FINISHING: &str = "linode-migrate/finishing";
 
 /// On an old object of client-side Helm: a record of its manifest, which cannot be read from the object
 /// after another edit.
 pub const HELM_MANIFEST: &str = "linode-migrate/helm-manifest";
 
-/// On an observe-only copy that `migrate` or `rehearse` made, to see what the provider makes of a live resource.
+/// On an observe-only copy that `migrate` or `rehearse` made, to test that the provider can observe a live resource.
 pub const TRIAL: &str = "linode-migrate/trial";

@@ -46,6 +46,7 @@ impl FieldPath {
         self.0.starts_with(&other.0)
     }
 
+    /// The rest of this path after `prefix`. None unless this path is strictly below `prefix`.
     pub fn below(&self, prefix: &Self) -> Option<Self> {
         self.0.strip_prefix(prefix.segments()).filter(|rest| !rest.is_empty()).map(|rest| Self(rest.to_vec()))
     }
@@ -139,7 +140,8 @@ impl FieldPath {
         found
     }
 
-    /// [`Self::find`] in an object where a list of one on the way may be its entry instead, or the reverse.
+    /// Like [`Self::find`], but also matches where `root` has a list in place of an object, or an object in place of a
+    /// list.
     pub fn find_loosely<'a>(&self, root: &'a Value) -> Vec<(Location, &'a Value)> {
         /// Locations are built as the recursion returns, so a path that matches nothing allocates nothing.
         fn walk<'a>(steps: &[Segment], value: &'a Value) -> Vec<(Location, &'a Value)> {
@@ -168,7 +170,7 @@ impl FieldPath {
         walk(&self.0, root)
     }
 
-    /// The place that has these indices for its lists. It ends at the first list that has none.
+    /// The location with `indices` filled in for the `[]` segments. It ends before the first `[]` that has no index.
     fn at(&self, indices: &[usize]) -> Location {
         let mut indices = indices.iter();
         let parts = self.0.iter().map_while(|step| match step {
@@ -294,7 +296,7 @@ impl Location {
         }
     }
 
-    /// Takes a map's entry out, keeping the order of the others.
+    /// Removes the map entry at this location, keeping the order of the others.
     pub fn remove(&self, root: &mut Value) -> Option<Value> {
         let Some(Part::Key(key)) = self.0.last() else { return None };
         self.parent().get_mut(root)?.as_object_mut()?.shift_remove(key)

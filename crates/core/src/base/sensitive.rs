@@ -32,8 +32,8 @@ const SENSITIVE_SUFFIXES: [&str; 20] = [
     "userdata",
 ];
 
-/// The names that packs call secret. They hold for the whole process, so that no message, excerpt or log line
-/// has to know the pack to hide them.
+/// The field names that rule packs declare sensitive. The set is global, so that code which formats a message or a log
+/// line needs no access to the pack.
 static DECLARED: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
 
 pub fn declare(name: &str) {
@@ -52,7 +52,7 @@ pub fn is_sensitive_at(at: &Location) -> bool {
     at.parts().iter().any(|part| matches!(part, Part::Key(key) if is_sensitive(key)))
 }
 
-/// An API server's message without the values that it quotes. One of those can be the whole object.
+/// Hides the values that an API server's error message quotes. Such a value can be the whole object.
 pub fn without_quoted_values(message: &str) -> String {
     const LEAD_INS: [&str; 5] =
         ["Invalid value: ", "Unsupported value: ", "Duplicate value: ", "Not found: ", ", got "];
@@ -66,7 +66,7 @@ pub fn without_quoted_values(message: &str) -> String {
     hide(message, 0..message.len(), &values)
 }
 
-/// Where one line of YAML, JSON, HCL or code gives a sensitive field its value.
+/// The byte ranges of the values of sensitive fields in one line of YAML, JSON, HCL or code.
 pub fn values_in(line: &str) -> Vec<Range<usize>> {
     let is_in_name = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
     let mut values: Vec<Range<usize>> = Vec::new();
@@ -83,6 +83,7 @@ pub fn values_in(line: &str) -> Vec<Range<usize>> {
             || (patches_sensitive_field && name == "value");
         if has_sensitive_value && values.last().is_none_or(|last| last.end <= at) {
             let rest = line[at + 1..].trim_start();
+            // After an opening bracket, a comma ends the value. Otherwise the value is the rest of the line.
             let length = if first_bracket < at { value_length(rest, b",") } else { rest.len() };
             let start = line.len() - rest.len();
             if length > 0 {
@@ -93,7 +94,7 @@ pub fn values_in(line: &str) -> Vec<Range<usize>> {
     values
 }
 
-/// The `shown` part of `text`, with [`HIDDEN`] in place of the `values`, which are in order.
+/// The byte range `shown` of `text`, with [`HIDDEN`] in place of each range in `values`, which must be sorted.
 pub fn hide(text: &str, shown: Range<usize>, values: &[Range<usize>]) -> String {
     let (mut result, mut at) = (String::new(), shown.start);
     for value in values.iter().take_while(|value| value.start < shown.end) {
@@ -105,13 +106,14 @@ pub fn hide(text: &str, shown: Range<usize>, values: &[Range<usize>]) -> String 
     result + &text[at..shown.end]
 }
 
-/// Up to the first of `ends`, or closing bracket, that is outside the value's own quotes and brackets.
+/// The length in bytes of the value that starts `text`. The value ends at the first byte of `ends`, or closing bracket,
+/// that is outside its own quotes and brackets.
 fn value_length(text: &str, ends: &[u8]) -> usize {
     let (mut depth, mut quote) = (0_usize, None);
     let mut bytes = text.bytes().enumerate();
     while let Some((at, byte)) = bytes.next() {
         match (quote, byte) {
-            // JSON inside a string: its quotes are escaped, and its end cannot be told for sure.
+            // This is JSON inside a string, with escaped quotes. Its end is uncertain, so take the rest of the text.
             (None, b'\\') => break,
             (Some(b'"'), b'\\') => drop(bytes.next()),
             (Some(open), _) => quote = (byte != open).then_some(open),

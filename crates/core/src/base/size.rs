@@ -1,11 +1,11 @@
-//! How large an object is, and how much its annotations can still take.
+//! Estimates the size of a JSON value, and checks an object's annotations against the API server's size limit.
 
 use serde_json::Value;
 
 use super::object::text;
 
 /// The API server's limit on the annotations of one object, keys included.
-const ANNOTATION_BYTES: usize = 256 * 1024;
+const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
 
 /// About the length of the value as JSON text.
 pub fn json_bytes(value: &Value) -> usize {
@@ -19,9 +19,9 @@ pub fn json_bytes(value: &Value) -> usize {
     }
 }
 
-/// By how many bytes the object's annotations and `more` would be over the limit. None if they fit.
+/// By how many bytes the object's annotations, plus `more` bytes, would be over the limit. None if they fit.
 pub fn annotation_excess(object: &Value, more: usize) -> Option<usize> {
     let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
     let bytes: usize = annotations.map(|(key, value)| key.len() + text(value).len()).sum();
-    (bytes + more).checked_sub(ANNOTATION_BYTES).filter(|excess| *excess > 0)
+    (bytes + more).checked_sub(MAX_ANNOTATION_BYTES).filter(|excess| *excess > 0)
 }

@@ -1,4 +1,4 @@
-//! Showing users' values inside messages.
+//! Formats users' values for messages: on one line, shortened, and with sensitive fields hidden.
 
 use std::fmt::Write;
 
@@ -6,22 +6,22 @@ use serde_json::Value;
 
 use super::sensitive::{HIDDEN, is_sensitive};
 
-const MAX_VALUE: usize = 160;
+const MAX_VALUE_CHARS: usize = 160;
 /// Shorter values would match unrelated parts of a message.
-const SHORTEST_HIDDEN_VALUE: usize = 4;
+const MIN_HIDDEN_BYTES: usize = 4;
 
 /// A value as one line of YAML that can be pasted back into a manifest. Very long ones are cut, and
 /// sensitive members are hidden.
 pub fn inline(value: &Value) -> String {
     let mut whole = String::new();
     write_flow(&mut whole, value);
-    match whole.char_indices().nth(MAX_VALUE) {
+    match whole.char_indices().nth(MAX_VALUE_CHARS) {
         Some((end, _)) => format!("{}…", &whole[..end]),
         None => whole,
     }
 }
 
-/// The value of a field that may itself be sensitive.
+/// Like `inline`, but hides the whole value if its field is sensitive.
 pub fn inline_or_hidden(is_sensitive: bool, value: &Value) -> String {
     if is_sensitive { HIDDEN.to_owned() } else { inline(value) }
 }
@@ -58,7 +58,7 @@ fn write_scalar(line: &mut String, text: &str) {
     if plain { line.push_str(text) } else { line.push_str(&one_line(&Value::from(text).to_string())) }
 }
 
-/// kubectl reads YAML 1.1, in which more words than `true` and `false` are not strings.
+/// Whether YAML 1.1, which kubectl reads, takes this unquoted word for a boolean or null.
 pub fn is_keyword(text: &str) -> bool {
     ["y", "n", "yes", "no", "on", "off", "true", "false", "null"]
         .iter()
@@ -82,11 +82,11 @@ pub fn one_line(text: &str) -> String {
     line
 }
 
-/// Someone else's message about `object`, without the sensitive values that it may quote.
+/// Hides in `message`, which another program wrote, each sensitive string of `object`, plain or JSON-escaped.
 pub fn without_values_of(object: &Value, message: &str) -> String {
     fn collect<'a>(value: &'a Value, in_sensitive_field: bool, found: &mut Vec<&'a str>) {
         match value {
-            Value::String(text) if in_sensitive_field && text.len() >= SHORTEST_HIDDEN_VALUE => {
+            Value::String(text) if in_sensitive_field && text.len() >= MIN_HIDDEN_BYTES => {
                 found.push(text);
             }
             Value::Array(entries) => {
@@ -104,6 +104,7 @@ pub fn without_values_of(object: &Value, message: &str) -> String {
     }
     let mut values = Vec::new();
     collect(object, false, &mut values);
+    // Replace the longest first, so that a value which contains another is hidden whole.
     values.sort_by_key(|value| std::cmp::Reverse(value.len()));
     let spellings = values.into_iter().flat_map(|value| {
         let quoted = Value::from(value).to_string();

@@ -1,4 +1,5 @@
-//! Marks: the JSON records that we store in clusters. Each has a format version.
+//! Encodes and decodes *marks*: the JSON records that we store in clusters, mostly in annotations. Each has a format
+//! version, and decoding fails for any other version.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;

@@ -1,4 +1,4 @@
-//! A change to one object, described as data. Pure code decides on these, and `cluster` carries them out.
+//! A write to one object, described as data. Code without I/O returns these, and the `cluster` crate sends them.
 
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ pub enum Write {
     /// The object, and a JSON merge patch.
     Patch(Value, Value),
     PatchStatus(Value, Value),
-    /// JSON Patch operations, for an object that changes too fast. Only its UID has to be the same.
+    /// JSON Patch operations, for an object that changes too often for a version check. Only its UID has to match.
     Amend(Value, Vec<Value>),
     Delete(Value),
 }
@@ -32,9 +32,11 @@ impl Write {
         object
     }
 
-    /// Gives up the fields that our writes have made ours, so that nobody's next apply conflicts with us.
+    /// The patch that removes our `managedFields` entries, so that no later apply conflicts with us. None if there is
+    /// nothing to remove.
     pub fn give_up_field_ownership(object: &Value) -> Option<Self> {
-        // Keep the entry for an alias's mirrored status: the next status write would add it again.
+        // Keep our status entry on an old-kind object, to which we copy the new object's status. The next status write
+        // would add the entry again.
         let is_mirror = |entry: &ManagedFields<'_>| {
             entry.subresource == Some("status") && object.annotation(HANDOVER).is_some()
         };
@@ -43,7 +45,8 @@ impl Write {
         let mut entries: Vec<_> =
             object.managed_fields().filter(|entry| !is_ours(entry)).map(|entry| entry.json.clone()).collect();
         if entries.is_empty() {
-            // With no entry at all, the first apply would find every field owned by `before-first-apply`.
+            // Keep one entry, which owns only an unused annotation. With no entry at all, the first apply would find
+            // every field owned by `before-first-apply`.
             let mut placeholder = own_entry.clone();
             placeholder["fieldsV1"] =
                 json!({"f:metadata": {"f:annotations": {".": {}, format!("f:{TOOL}/token"): {}}}});
