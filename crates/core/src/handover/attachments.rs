@@ -1,4 +1,5 @@
-//! What has to move with a managed resource: its connection Secrets and its Usages.
+//! Moves a managed resource's connection Secrets and Usages between the old object and its *successor*, the object of
+//! the new kind. A *store* is a Crossplane `StoreConfig`, through which connection details are published.
 
 use serde_json::{Value, json};
 
@@ -6,10 +7,10 @@ use super::{Move, Step, World, usages};
 use crate::base::{Object, Owner, Write, filled, text};
 
 /// A store's Secret has no owner reference, and is writable only by the UID in this label.
-const STORE_OWNER: &str = "secret.crossplane.io/owner-uid";
+const STORE_OWNER_LABEL: &str = "secret.crossplane.io/owner-uid";
 
-/// The next step that moves something to the successor. While `co_owner` is an owner too, the Secret survives
-/// the deletion of either.
+/// The next step that moves a Secret or a Usage to the successor. None once all have moved. `co_owner` stays an owner
+/// of the Secret, so that the Secret survives the deletion of either object.
 pub fn to_successor(world: &World<'_>, successor: &Value, co_owner: Option<&Value>) -> Option<Step> {
     give_secret(world, successor, co_owner)
         .or_else(|| give_published(world, world.old, successor))
@@ -50,8 +51,8 @@ pub fn foreign_controller<'a>(world: &World<'a>) -> Option<Owner<'a>> {
     world.secret?.controller().filter(|owner| !is_old_or_successor(world, *owner))
 }
 
-/// Makes `controller` the controller of each Secret that either object owns. One that nobody owns is left alone:
-/// a spec can name any Secret, and deleting its new owner would delete it.
+/// Makes `controller` the controller of each Secret that either object owns. A Secret with no owner is left alone: a
+/// spec can name any Secret, and the garbage collector would delete that Secret together with its new owner.
 pub fn give_secret(world: &World<'_>, controller: &Value, co_owner: Option<&Value>) -> Option<Step> {
     let is_ours = |secret: &&Value| {
         secret.owners().into_iter().any(|owner| is_old_or_successor(world, owner))
@@ -83,12 +84,12 @@ fn change_owners(
 }
 
 fn give_published(world: &World<'_>, from: &Value, to: &Value) -> Option<Step> {
-    let secret = world.published.filter(|secret| secret.label(STORE_OWNER) == Some(from.uid()))?;
-    let patch = json!({"metadata": {"labels": {STORE_OWNER: to.uid()}}});
+    let secret = world.published.filter(|secret| secret.label(STORE_OWNER_LABEL) == Some(from.uid()))?;
+    let patch = json!({"metadata": {"labels": {STORE_OWNER_LABEL: to.uid()}}});
     Some(Step::Do(Move::GiveSecret, Write::patch(secret, patch)))
 }
 
-/// By name, not UID, so that a reference to a successor of an earlier attempt is replaced.
+/// Compares by name and not by UID, so that a reference to the successor of an earlier attempt also matches.
 fn is_old_or_successor(world: &World<'_>, owner: Owner<'_>) -> bool {
     owner.name == world.old.name() && world.succession.has_kind_of_owner(owner)
 }

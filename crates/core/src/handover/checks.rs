@@ -1,4 +1,6 @@
-//! The reasons for which a handover does not start, or stops.
+//! The checks that block or undo a *handover*: moving a live resource from its old object to the *successor*, the
+//! object of the new kind. `obstacles` checks the old object, and `observation` checks what the provider reports for
+//! the successor. `desired` is the old object converted to the new kind. A *mark* is a JSON annotation of ours.
 
 use serde_json::{Value, json};
 
@@ -22,9 +24,9 @@ use crate::findings::registry::{
 };
 use crate::rules::Succession;
 
-/// Room on each object for the pause, the ID, the prune exemptions, and our mark without what was forwarded.
+/// Annotation space reserved for the pause, the ID, the do-not-prune annotations, and the fixed part of our mark.
 const MARK_BYTES: usize = 1024;
-/// Room for the annotations that a provider adds to the successor.
+/// Space reserved for the annotations that a provider adds to the successor.
 const PROVIDER_BYTES: usize = 1024;
 
 fn too_full(kind: &str, excess: usize) -> Finding {
@@ -34,8 +36,9 @@ fn too_full(kind: &str, excess: usize) -> Finding {
     ANNOTATIONS_FULL.finding(Location::from_keys(&["metadata", "annotations"]), message, fix)
 }
 
+/// A finding if the successor's annotations, with our mark added, would exceed the API server's size limit.
 pub fn successor_too_full(world: &World<'_>, desired: &Value) -> Option<Finding> {
-    // The link holds what was forwarded, and the source's manifest of the spec.
+    // The successor's mark stores `desired`, with long values as digests, and the spec of the user's manifest.
     let forwarded = with_digests(desired).to_string().len() + desired["spec"].to_string().len();
     let excess = annotation_excess(desired, forwarded + MARK_BYTES + PROVIDER_BYTES)?;
     Some(too_full(&world.succession.new.name, excess))
@@ -101,6 +104,7 @@ pub fn obstacles(world: &World<'_>) -> Vec<Finding> {
     {
         found.push(too_full(old.kind(), excess));
     }
+    // `recover` sets `rescued` in order to hand over an object that is being deleted.
     if !Handover::on(old).is_ok_and(|mark| mark.is_some_and(|mark| mark.rescued)) {
         found.extend(pending_deletions(world));
     }
@@ -201,18 +205,21 @@ pub fn id_differs(world: &World<'_>, successor: &Value) -> Finding {
     about_id(&ID_DIFFERS, message, "Give both the ID of the one that is meant.")
 }
 
+/// The result of checking the observe-only successor: go on, wait for the provider, or undo for these reasons.
 pub enum Observation {
     Confirmed,
     Pending,
     Refuted(Vec<Finding>),
 }
 
-/// Whether the provider has seen the live resource, at rest and as `desired` describes it.
+/// Checks that the provider has observed the live resource, that no operation on the resource is in progress, and that
+/// it matches `desired`. A failure that may be temporary is `Pending` until the timeout expires.
 pub fn observation(world: &World<'_>, successor: &Value, desired: &Value) -> Observation {
     let (noun, id) = (&world.succession.replace.noun, world.old.external_name().unwrap_or_default());
     let wait_or_refute = |finding| {
         if world.overdue { Observation::Refuted(vec![finding]) } else { Observation::Pending }
     };
+    // A `Complaint` is the classified error from the `Synced` condition.
     if let Some(complaint) = Complaint::of(successor) {
         let finding = complaint.finding(world.succession, successor);
         return if complaint.may_pass() {
@@ -229,6 +236,7 @@ pub fn observation(world: &World<'_>, successor: &Value, desired: &Value) -> Obs
         return wait_or_refute(about_id(&NOT_OBSERVED, message, fix));
     }
     let wait_for_rest = "Wait until it is at rest, then run the command again.";
+    // `settled` names the resource's state field, and the values that mean no operation is in progress.
     if let Some(settled) = &world.succession.replace.settled {
         let state = settled.field.anchor().get(observed).unwrap_or(&Value::Null);
         let message = format!("The {noun}'s {} is {}.", settled.field, inline(state));
@@ -258,7 +266,7 @@ pub fn differences(world: &World<'_>, successor: &Value, desired: &Value) -> Vec
     converted["apiVersion"] = successor["apiVersion"].clone();
     converted["kind"] = successor["kind"].clone();
     let request = EffectiveRequest::of(world.pack, &converted);
-    // After a downgrade, status has the old forms.
+    // After a downgrade, status has the old form of each field, so convert it.
     let observations = convert_part(world.pack, successor, &[]).object;
     let differs = |field: &FieldPath| {
         let wanted = field.anchor().get(&request.settings)?;
@@ -275,6 +283,7 @@ pub fn differences(world: &World<'_>, successor: &Value, desired: &Value) -> Vec
             inline(wanted),
             inline(observed)
         );
+        // For the fix, show the observed value in the form that the user's kind has.
         let place = Section::Desired.path().join(field).anchor();
         let mut example = json!({"apiVersion": successor["apiVersion"], "kind": successor["kind"]});
         place.set(&mut example, observed.clone());
@@ -290,7 +299,7 @@ pub fn differences(world: &World<'_>, successor: &Value, desired: &Value) -> Vec
     world.succession.replace.must_match.iter().filter_map(differs).collect()
 }
 
-/// Whether the live resource has what is asked for. It may have members that the spec leaves open.
+/// Whether `observed` matches `wanted`. Keys that only `observed` has are ignored.
 fn is_met(wanted: &Value, observed: &Value) -> bool {
     match wanted {
         Value::Object(members) => members.iter().all(|(key, member)| is_met(member, &observed[key])),

@@ -1,4 +1,6 @@
-//! What applying a manifest would change in the request for a live resource.
+//! Lists what applying a manifest would change in the request that the provider sends for a live resource. Here
+//! `source` is a value in the manifest, `live` the value in the stored spec, and `observed` the value in
+//! `status.atProvider`.
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -21,7 +23,8 @@ pub struct Difference {
     pub source: Value,
 }
 
-/// `holders` are the live object, and its alias if it has one. A source may have written to either.
+/// `holders` are the object that manages the resource, then its alias (the paused old-kind object) if it has one. A
+/// delivery tool may have written to either.
 pub fn differences(pack: &Pack, manifest: &Value, holders: &[&Value]) -> Vec<Difference> {
     let Some(live) = holders.first() else { return Vec::new() };
     let request = |object: &Value| {
@@ -41,16 +44,18 @@ pub fn differences(pack: &Pack, manifest: &Value, holders: &[&Value]) -> Vec<Dif
 struct Comparison<'c> {
     pack: &'c Pack,
     holders: &'c [&'c Value],
-    /// The live object in the successor's terms.
+    /// The live object, converted to the new kind.
     converted: &'c Value,
     found: Vec<Difference>,
 }
 
 impl Comparison<'_> {
+    /// Compares the values at `at` recursively, and adds each difference to `found`.
     fn compare(&mut self, at: &Location, source: &Value, live: &Value, observed: &Value) {
         let [source, live, observed] = [source, live, observed].map(unwrapped);
-        // Without a value in the spec, the provider asks for what it sees.
+        // If the spec has no value, the provider keeps the observed one.
         let current = if live.is_null() { observed } else { live };
+        // Always descend into the root, `spec`, `metadata` and the annotations, even if the manifest lacks them.
         let is_section = at.parts().len() < Section::Desired.path().segments().len()
             || *at == Location::from_keys(&["metadata", "annotations"]);
         match (source, current) {
@@ -84,13 +89,14 @@ impl Comparison<'_> {
         }
     }
 
-    /// A tool removes only what it has set. The provider then keeps some settings as they are.
+    /// Whether the field is reset when the manifest omits it. A tool removes only the fields that it set earlier, and
+    /// the provider keeps the values of some removed settings.
     fn is_reset_without(&self, at: &Location) -> bool {
         let (field, link) = (at.pattern().before_list(), Link::on(self.holders[0]).ok().flatten());
         let setting = field.below(&Section::Desired.path());
         let succession = self.pack.kind_of(self.converted).and_then(|kind| self.pack.succession_to(kind));
         if let (Some(setting), Some(succession)) = (&setting, succession) {
-            // A block that lacks a member is sent with zero there.
+            // The provider sends a nested block whole, with a zero value for each missing member.
             if setting.segments().len() > 1 {
                 return true;
             }

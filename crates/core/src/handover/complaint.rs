@@ -1,7 +1,5 @@
-//! What the provider's error on an object means.
-//!
-//! The error can quote Terraform's state, which has the root password. So it is sorted by known phrases, and its text is
-//! never repeated.
+//! Classifies the provider's error in an object's `Synced` condition, and turns it into a finding. The error can quote
+//! Terraform's state, which has the root password. So it is matched against known phrases, and its text is never shown.
 
 use serde_json::Value;
 
@@ -22,7 +20,8 @@ pub enum Complaint {
     PoliciesOff,
     NoProviderConfig,
     BadToken,
-    /// Also a look that has begun and has not ended, because the provider retries a 429 in silence.
+    /// Also covers an observation that has begun and not ended, because the provider retries a 429 without reporting
+    /// it.
     RateLimited,
     NotFound,
     Other,
@@ -30,7 +29,8 @@ pub enum Complaint {
 
 pub const CANNOT_DECODE: &str = "could not set observation";
 
-/// The first phrase that a message has decides. The decoding errors come first, as they can quote any text.
+/// The first phrase in this list that a message contains decides. Decoding errors come first, as they can quote any
+/// text.
 const PHRASES: [(&str, Complaint); 7] = [
     (CANNOT_DECODE, Complaint::CannotDecode),
     ("cannot construct tf value from json", Complaint::CannotDecode),
@@ -41,14 +41,14 @@ const PHRASES: [(&str, Complaint); 7] = [
     ("external resource does not exist", Complaint::NotFound),
 ];
 
-/// The provider's answer to a paused object. It needs no call to the cloud.
+/// The `Synced` reason that the provider sets on a paused object, without calling the cloud.
 pub const RECONCILE_PAUSED: &str = "ReconcilePaused";
 
 pub fn provider_config(object: &Value) -> &str {
     object["spec"]["providerConfigRef"]["name"].as_str().unwrap_or("default")
 }
 
-/// What to do about a release that cannot manage the live resources.
+/// The advice for a provider release that cannot manage the live resources.
 pub fn way_back() -> String {
     format!(
         "Go back to the earlier release: run `{TOOL} rollback --dry-run`, downgrade the provider, then run \
@@ -57,12 +57,13 @@ pub fn way_back() -> String {
 }
 
 impl Complaint {
-    /// None if the object is in sync, is paused, or has had no answer.
+    /// None if the object is in sync, is paused, or has not been reconciled yet.
     pub fn of(object: &Value) -> Option<Self> {
         let synced = object.condition("Synced");
         if synced.status != ConditionStatus::False || object.is_paused() {
             return None;
         }
+        // The object is unpaused but still has the paused reason, so the provider's observation has not ended.
         Some(if synced.reason == RECONCILE_PAUSED {
             Self::RateLimited
         } else {
@@ -77,12 +78,12 @@ impl Complaint {
             .map_or(Self::Other, |(_, complaint)| *complaint)
     }
 
-    /// Whether the provider's own retries may end it.
+    /// Whether the error may be temporary, so that the provider's own retries can clear it.
     pub fn may_pass(self) -> bool {
         matches!(self, Self::RateLimited | Self::Other)
     }
 
-    /// Whether it holds for every object that this provider is given.
+    /// Whether the error affects every object of this provider.
     pub fn is_of_provider(self) -> bool {
         matches!(self, Self::CannotDecode | Self::PoliciesOff)
     }
@@ -99,7 +100,7 @@ impl Complaint {
         }
     }
 
-    /// `object` is the one of the new kind that has the complaint.
+    /// The finding to report. `object` is the new-kind object that has the error.
     pub fn finding(self, succession: Succession<'_>, object: &Value) -> Finding {
         let (noun, new) = (&succession.replace.noun, &succession.new.name);
         let (id, config) =
@@ -153,7 +154,7 @@ impl Complaint {
     }
 }
 
-/// Puts a sentence of ours in the place of each message in a provider's conditions.
+/// Replaces each message in a provider's conditions with a fixed sentence, which cannot contain a password.
 pub fn replace_messages(conditions: &mut [Value]) {
     for message in conditions.iter_mut().filter_map(|condition| condition.get_mut("message")) {
         if !text(message).is_empty() {

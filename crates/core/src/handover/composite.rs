@@ -1,7 +1,7 @@
-//! A composite's reference to an object that is handed over.
-//!
-//! A composite records a resource's new kind before it applies it. When that apply is refused, the reference names
-//! no object, and the composite retries under other names.
+//! Checks and repairs a composite's `resourceRefs` entry for an old object or its *successor* (the new-kind object that
+//! takes over). An *alias* is the old object after that. A *logical name* is a resource's name in the Composition. A
+//! composite records a resource's new kind before it applies it. If that apply is refused, the reference names no
+//! object, and the composite retries under other names.
 
 use serde_json::{Value, json};
 
@@ -26,13 +26,13 @@ pub struct Composed<'a> {
     pub revision: Option<&'a Value>,
     /// Every object of either kind.
     pub all: &'a [Value],
-    /// The position of a reference to a kind that the API server does not serve.
+    /// The index in `resourceRefs` of a reference to a kind that the API server does not serve.
     pub unserved: Option<usize>,
 }
 
 /// What is wrong with a reference.
 pub struct Fault {
-    /// Its fix is the command that does the same as the repair.
+    /// If there is a `repair`, the finding's fix has the equivalent `kubectl` command.
     pub finding: Finding,
     /// None where a person has to act first.
     pub repair: Option<Write>,
@@ -44,6 +44,7 @@ fn about_owner(entry: &Entry, message: String, fix: String) -> Finding {
 
 /// The finding for an old object whose logical name is also another object's, in the same composite.
 pub fn second_object(succession: Succession<'_>, old: &Value, all: &[Value]) -> Option<Finding> {
+    // The slot is the composite's UID together with the logical name.
     let slot = old.slot()?;
     let is_other = |other: &&Value| {
         let is_counterpart = other.kind() == old.kind() || other.annotation(PREDECESSOR).is_some();
@@ -64,6 +65,8 @@ pub fn second_object(succession: Succession<'_>, old: &Value, all: &[Value]) -> 
 }
 
 impl Composed<'_> {
+    /// Finds the first of three faults: a reference to an unserved kind, a reference with the wrong one of the two
+    /// kinds, or no reference to this resource at all.
     pub fn fault(&self) -> Option<Fault> {
         let Succession { old: old_kind, new: new_kind, replace, .. } = self.succession;
         let is_alias = is_handed_over(self.old);
@@ -76,6 +79,7 @@ impl Composed<'_> {
         let wanted = composition
             .as_ref()
             .map_or(Composes::Either, |composition| composition.composes(self.old.logical_name()));
+        // The object that the composite should refer to.
         let target = if wanted == Composes::Old { self.old } else { active_successor.unwrap_or(self.old) };
         let position =
             |object: &Value| self.references().iter().position(|reference| reference.key() == object.key());
@@ -101,6 +105,7 @@ impl Composed<'_> {
             .references()
             .iter()
             .position(|reference| self.has_either_kind(reference) && reference["name"] == self.old.name());
+        // In `Resources` mode, Crossplane stops at a change of kind until the reference has changed too.
         if composition.is_some_and(|composition| composition.resources_mode)
             && position(target).is_none()
             && same_name_index.is_some()
@@ -143,7 +148,9 @@ impl Composed<'_> {
         self.succession.old.is_kind_of(reference) || self.succession.new.is_kind_of(reference)
     }
 
-    /// A reference is dangling if it names no object. An old object is lost if no reference names it or its successor.
+    /// Whether the composite has at least as many dangling references (which name no object) as lost old objects (where
+    /// no reference names the object or its successor). A refused apply leaves one of each, so fewer dangling
+    /// references suggest that the composite no longer composes one of the objects.
     fn has_dangling_reference_per_lost_object(&self) -> bool {
         let is_dangling = |reference: &&Value| {
             self.has_either_kind(reference) && !self.all.iter().any(|object| reference.key() == object.key())

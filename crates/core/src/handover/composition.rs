@@ -1,16 +1,17 @@
-//! Which of the two kinds a Composition, or one of its revisions, composes under which logical name.
+//! Reads from a Composition, or one of its revisions, whether it composes the old kind or the new kind under a given
+//! *logical name*: the name of a resource inside the Composition.
 
 use serde_json::Value;
 
 use crate::base::{items, text};
 use crate::rules::{Kind, Succession};
 
-/// Where one kind appears.
+/// Where a Composition uses one kind.
 #[derive(Default)]
 struct Uses {
-    /// The names of the templates that have it as their `base`. An unnamed one has the empty name.
+    /// The names of the templates whose `base` has the kind. An unnamed template has the empty name.
     named: Vec<String>,
-    /// How often a function's code mentions it, under names that only the function knows.
+    /// How often a function's code mentions the kind. The logical names cannot be read from code.
     in_code: usize,
 }
 
@@ -41,7 +42,7 @@ impl Uses {
 pub enum Composes {
     Old,
     New,
-    /// Its code mentions both kinds.
+    /// The Composition mentions both kinds, so the kind for this name is unknown.
     Either,
     Neither,
 }
@@ -65,6 +66,7 @@ impl Composition {
         Self { old, new, resources_mode }
     }
 
+    /// Templates with this name decide. If there is none, the kinds that function code mentions decide.
     pub fn composes(&self, logical_name: &str) -> Composes {
         let named = (self.old.names(logical_name), self.new.names(logical_name));
         let in_code = (self.old.in_code > 0, self.new.in_code > 0);
@@ -77,8 +79,8 @@ impl Composition {
         }
     }
 
-    /// Whether the resource of that name has the old kind in `earlier` and is gone here, where one of the new kind
-    /// has come under another name.
+    /// Whether `earlier` composes the old kind under this name, while this Composition drops the name and adds the new
+    /// kind under a new name.
     pub fn renames(&self, earlier: &Self, logical_name: &str) -> bool {
         earlier.old.names(logical_name)
             && self.composes(logical_name) == Composes::Neither

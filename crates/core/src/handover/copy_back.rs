@@ -1,7 +1,6 @@
-//! Copying the successor's own edits to its alias.
-//!
-//! A source compares its manifest with the alias, and the old provider acts on the alias after a rollback. Both need
-//! it to hold what the successor asks for now.
+//! Copies direct edits of a *successor* (the new-kind object) to its *alias* (the paused old object). Delivery tools
+//! compare their manifests with the alias, and the old provider acts on the alias after a rollback. So the alias must
+//! hold the successor's current values. `mark` and `link` are our annotations on the alias and on the successor.
 
 use serde_json::{Value, json};
 
@@ -19,7 +18,8 @@ use crate::base::{
 use crate::change::Section;
 use crate::engine::to_predecessor;
 
-/// The write to the alias, if the successor has been edited. Everything on the alias must have been forwarded.
+/// The write to the alias, if the successor has been edited. `desired` is the alias converted to the new kind. Call
+/// this only after all edits of the alias have been forwarded, so that each difference is an edit of the successor.
 pub fn copy_back(
     world: &World<'_>,
     mark: &Handover,
@@ -27,8 +27,11 @@ pub fn copy_back(
     desired: &Value,
 ) -> Option<Write> {
     let as_old = to_predecessor(world.pack, world.succession, successor);
-    // Converted there and back, so that a value which the old kind spells otherwise is copied only once.
-    let (successor_inputs, alias_inputs) = (inputs(world.pack, &as_old), inputs_of_converted(desired));
+    // Compare after converting to the old kind and back. Otherwise a value that the round trip changes would be copied
+    // again at every step.
+    let successor_inputs = inputs(world.pack, &as_old);
+    let alias_inputs = inputs_of_converted(desired);
+    // Skip settings that we added only to keep the provider from resetting them, and fields that the old kind lacks.
     let carried = settings::carried(world.succession, successor, link);
     let is_successor_only = |at: &Location| {
         let name_in = |section: Section| Some(at.pattern().below(&section.path())?.keys().next()?.to_owned());
@@ -46,25 +49,26 @@ pub fn copy_back(
         assign(&mut alias, at, at.get(&as_old).cloned());
         assign(&mut forwarded, at, at.get(&successor_inputs).cloned());
     }
-    // The alias cannot hold these values if it does not convert to them.
+    // Copy nothing if the edited alias does not convert back to the successor's values.
     let converted = inputs(world.pack, &alias);
     if edited.iter().any(|at| !is_same(at.get(&converted), at.get(&successor_inputs))) {
         return None;
     }
-    // `assign` takes an empty map away, and the record of what was forwarded has it.
+    // `assign` removes an empty annotations map, but `link.forwarded` always has one. Put it back.
     json_patch::merge(&mut forwarded, &json!({"metadata": {"annotations": {}}}));
     let copied = CopiedPatch { number: link.copied.wrapping_add(1), patch: merge_patch(desired, &forwarded) };
     let mark = Handover { user_paused: successor.is_paused(), copied: Some(copied), ..mark.clone() };
     let mut patch = mark.enter(mark.phase);
     patch["spec"] = merge_patch(&world.old["spec"], &alias["spec"]);
+    // Our write takes over Helm's fields in `managedFields`, so save the manifest that is derived from them.
     if let Some(helm) = Manifest::of_helm(world.pack, world.old) {
         annotate(&mut patch, HELM_MANIFEST, Some(&helm.encode()));
     }
     Some(Write::patch(world.old, patch))
 }
 
-/// An alias stays paused when the user lifts the pause. This removes the tools' ownership of that annotation. Then a
-/// manifest that still has it pauses again, and a manifest that adds and later drops it ends unpaused.
+/// Removes every manager's ownership of the pause annotation, which stays on an alias after the user unpauses it. Then
+/// a manifest that still has the annotation pauses again, and a manifest that adds and later drops it unpauses.
 pub fn disown_pause(alias: &Value, mark: &Handover) -> Option<Write> {
     if mark.user_paused {
         return None;

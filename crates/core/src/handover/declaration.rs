@@ -1,6 +1,6 @@
-//! Who declares an object: a manifest, a release or a composite, as opposed to a one-off edit.
-//!
-//! Of an alias and its successor, the one that was declared last is in charge.
+//! Detects whether a *source* (manifest, Helm release or composite) *declares* an object: keeps applying it, unlike a
+//! one-off edit. Also builds the patches that reset that evidence. Of an *alias* (the paused old object) and its
+//! *successor* (the new-kind object), the one declared last is in charge. A *mark* is our annotation on either.
 
 use serde_json::{Map, Value, json};
 
@@ -19,7 +19,8 @@ pub fn is_declared(object: &Value) -> bool {
 }
 
 impl Handover {
-    /// The mark for an alias that a source declares, if its successor was declared before that.
+    /// The alias's new mark when a source switches back to it: forwarding again, with the next `turn`. None unless an
+    /// active successor was in charge until now.
     pub fn returning(&self, successor: &Value) -> Option<Self> {
         let link = Link::on(successor).ok()??;
         let is_successor_in_charge =
@@ -29,7 +30,7 @@ impl Handover {
     }
 }
 
-/// Whether the write was not made from the stored object, as it lacks our mark.
+/// Whether the write replaces the whole object. A write that is based on `stored` would still have our mark.
 pub fn replaces(stored: &Value, sent: &Value) -> bool {
     [HANDOVER, PREDECESSOR]
         .iter()
@@ -42,7 +43,7 @@ pub fn declaring_method(stored: &Value, sent: &Value, manager: &str) -> Option<M
         source.method == Method::ServerSide && source.manager() == manager && source.is_recurring()
     };
     let manager_method = Method::of_manager(manager);
-    // Argo CD's replace does not name its manager in the request.
+    // Argo CD's replace names no field manager in the request, so look for Argo CD in `managedFields`.
     let is_argo_cd = Tool::ArgoCd.has_written(sent);
     if Source::all(sent).any(applies) {
         Some(Method::ServerSide)
@@ -55,6 +56,7 @@ pub fn declaring_method(stored: &Value, sent: &Value, manager: &str) -> Option<M
     {
         Some(Method::Replace)
     } else {
+        // A composite shows itself by becoming the object's controller.
         (sent.controller().is_some() && stored.controller().is_none()).then_some(Method::Merge)
     }
 }
@@ -79,7 +81,7 @@ pub fn undeclare(successor: &Value, patch: &mut Value) {
     let others: Vec<_> =
         successor.managed_fields().filter(|entry| !is_of_source(entry)).map(|entry| entry.json).collect();
     if others.len() < successor.managed_fields().count() {
-        // An empty list would be read as "no change".
+        // The API server reads `[]` as "no change". `[{}]` clears `managedFields`.
         patch["metadata"]["managedFields"] = if others.is_empty() { json!([{}]) } else { json!(others) };
     }
     give_up_control(successor, patch);
@@ -87,13 +89,14 @@ pub fn undeclare(successor: &Value, patch: &mut Value) {
 
 /// Adds to `patch` what makes the next client-side apply of this alias send a request, even with an unchanged manifest.
 pub fn force_next_apply(alias: &Value, patch: &mut Value) {
-    // Removing the annotation would do that too, but client-side apply prunes only what has it.
+    // A trailing space makes the annotation differ from the manifest. Removing the annotation would too, but
+    // client-side apply prunes only objects that have it.
     if let Some(manifest) = alias.annotation(LAST_APPLIED).filter(|manifest| !manifest.ends_with(' ')) {
         patch["metadata"]["annotations"][LAST_APPLIED] = format!("{manifest} ").into();
     }
 }
 
-/// Adds to `patch` the removal of the controller flag. A composite's next write sets it again, which admission sees.
+/// Adds to `patch` the removal of the controller flag. A composite's next write sets it again, which the webhook sees.
 pub fn give_up_control(object: &Value, patch: &mut Value) {
     if object.controller().is_some() {
         patch["metadata"]["ownerReferences"] = uncontrolled_owners(object);
@@ -104,7 +107,7 @@ pub fn give_up_control(object: &Value, patch: &mut Value) {
 /// garbage-collected with its owner.
 pub fn uncontrolled_owners(object: &Value) -> Value {
     let mut owners = object.owners();
-    // The composite stays recognisable by coming first.
+    // Put the controller first: without the flag, `Managed::composite` takes the first owner for the composite.
     owners.sort_by_key(|owner| !owner.is_controller());
     owners.into_iter().map(|owner| json!(Owner { controller: None, ..owner })).collect()
 }

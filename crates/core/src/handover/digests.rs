@@ -1,4 +1,5 @@
-//! Digests of long forwarded values. Annotations are limited in size, and the successor has the values themselves.
+//! Replaces long values with their SHA-256 in our record of what was last copied to the new-kind object. The record is
+//! an annotation, so its size is limited, and the object's own fields hold the full values.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ring::digest::{SHA256, digest};

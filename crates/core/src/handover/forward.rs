@@ -1,4 +1,7 @@
-//! The steps for an alias after the handover: forwarding its edits, or releasing it.
+//! The steps for an *alias*: a paused old object whose live resource has moved to its new-kind *successor*. The alias's
+//! edits are forwarded, until a *source* (manifest, Helm release or composite) declares the successor or the successor
+//! is gone. The alias is then *released*, and forwards nothing. `mark` and `link` are our annotations on the alias and
+//! on the successor.
 
 use serde_json::{Value, json};
 
@@ -8,17 +11,20 @@ use super::declaration::{force_next_apply, give_up_control, is_declared};
 use super::{Handover, Link, LinkedSuccessor, Move, Phase, Rest, Step, World, checks, enter, successor};
 use crate::base::{EXTERNAL_NAME, Managed, Object, Write};
 
+/// Keeps both objects' values equal: forwards the alias's edits, copies the successor's edits back, and then gives up
+/// our field ownership. Releases the alias if it is no longer in charge.
 pub fn forwarding(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
     if let Some(step) = maintain_alias(world, mark, linked) {
         return step;
     }
     let is_alias_in_charge = |(successor, link): &(&Value, &Link)| {
+        // The alias was recreated, or a source has switched back to it, since the link was written.
         let has_returned = !link.is_current(world.old, mark);
         link.active && !successor.is_deleting() && (has_returned || !is_declared(successor))
     };
     let Some((successor, link)) = linked.filter(is_alias_in_charge) else {
         let mut patch = mark.enter(Phase::Released);
-        // Both make sure that a source which returns to the alias sends a write that admission can recognise.
+        // These two calls ensure that a source which switches back to the alias sends a write that the webhook detects.
         force_next_apply(world.old, &mut patch);
         give_up_control(world.old, &mut patch);
         return Step::Do(Move::Release, Write::patch(world.old, patch));
@@ -53,8 +59,8 @@ pub fn released(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>)
     maintain_alias(world, mark, linked).or_else(|| disown(world)).unwrap_or(Step::Done(Rest::Released))
 }
 
-/// Keeps an alias paused and gives it the ID. After a downgrade, the old provider would act on an unpaused alias, and
-/// would create a second resource for one without the ID.
+/// Keeps an alias paused, gives it the ID, and moves remaining Secrets and Usages to the successor. After a downgrade,
+/// the old provider would act on an unpaused alias, and would create a second resource for an alias without the ID.
 fn maintain_alias(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Option<Step> {
     if !world.old.is_paused() {
         return Some(enter(
@@ -64,7 +70,7 @@ fn maintain_alias(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_
             mark.phase,
         ));
     }
-    // A successor that is still observe-only is not the one that took over: a stale run created it afterwards.
+    // Ignore an inactive successor: a run with outdated reads created it after the handover.
     let is_stray = linked.is_some_and(|(_, link)| !link.active);
     let successor = world.successor.filter(|successor| !successor.is_deleting() && !is_stray)?;
     match (world.old.external_name(), successor.external_name()) {
@@ -77,6 +83,7 @@ fn maintain_alias(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_
     }
 }
 
+/// Removes our `managedFields` entries from one of the objects, so that no later apply conflicts with us.
 fn disown(world: &World<'_>) -> Option<Step> {
     let objects = world.successor.into_iter().chain([world.old]).chain(world.usages);
     objects

@@ -1,7 +1,6 @@
-//! Helm's record of a release.
-//!
-//! Whoever may write Secrets can forge one. So a record only decides on a refusal or a finding, and no value
-//! is ever taken from it.
+//! Reads Helm's release records, to find chart values that client-side Helm does not send when a chart switches from
+//! the old object (the *alias*) to its new-kind *successor*. Anyone who may write Secrets can forge a record. So a
+//! record only leads to a refusal or a finding, and no value is ever taken from it.
 
 use std::io::Read;
 
@@ -18,10 +17,11 @@ use crate::base::{
 };
 use crate::rules::{Pack, Succession};
 
-/// A Secret holds 1 MiB, and manifests compress about tenfold.
-const MAX_RECORD: u64 = 32 << 20;
+/// The limit on a decompressed record. A Secret holds 1 MiB, and manifests compress about tenfold.
+const MAX_RECORD_BYTES: u64 = 32 << 20;
 
-/// The most bytes of paths that a record may put into our mark. A real chart stays far below.
+/// The limit on the total length of the paths from `unknown_chart_paths`, which are stored in an annotation. A real
+/// chart stays far below it.
 const MAX_NOTED_BYTES: usize = 512;
 
 #[derive(Deserialize)]
@@ -53,14 +53,14 @@ pub fn helm_release(object: &Value) -> Option<(&str, &str)> {
 }
 
 impl Revision {
-    /// From a Secret or a `ConfigMap`. None if it holds no record that can be read.
+    /// Decodes the record in a Secret or a `ConfigMap`. None if it holds no readable record.
     pub fn read(pack: &Pack, holder: &Value) -> Option<Self> {
         let mut packed = BASE64_STANDARD.decode(holder["data"]["release"].as_str()?).ok()?;
-        // Only a Secret has a type, and it encodes its data once more.
+        // Only a Secret has a `type`, and its data has a second layer of base64.
         if holder["type"].is_string() {
             packed = BASE64_STANDARD.decode(packed).ok()?;
         }
-        let unpacked = std::io::BufReader::new(GzDecoder::new(&packed[..]).take(MAX_RECORD));
+        let unpacked = std::io::BufReader::new(GzDecoder::new(&packed[..]).take(MAX_RECORD_BYTES));
         let record: Record = serde_json::from_reader(unpacked).ok()?;
         let kinds = || pack.successions().flat_map(|succession| [succession.old, succession.new]);
         let texts =
@@ -80,7 +80,7 @@ impl Revision {
         })
     }
 
-    /// The record may be kept in another namespace than the release's own, which it names inside.
+    /// The release's namespace and name, from inside the record. The record may be stored in another namespace.
     pub fn release(&self) -> (&str, &str) {
         (&self.namespace, &self.name)
     }
@@ -94,8 +94,9 @@ impl Revision {
     }
 }
 
-/// The paths at which the deployed chart differs from what the old object's field owners show of it, because of an edit
-/// by hand. The webhook may not read the deployed record, and would take each for a change of the next release.
+/// The paths at which the deployed chart differs from the manifest that we derive from the old object's
+/// `managedFields`, because of an edit by hand. The webhook may not read the deployed record. Without this list it
+/// would treat each difference as a change that the next release makes.
 pub fn unknown_chart_paths(world: &World<'_>) -> Vec<String> {
     let is_deployed = |revision: &&Revision| {
         revision.status == "deployed" && Some(revision.release()) == helm_release(world.old)
@@ -117,7 +118,8 @@ pub fn unknown_chart_paths(world: &World<'_>) -> Vec<String> {
     paths.iter().map(ToString::to_string).take_while(fits).collect()
 }
 
-/// What client-side Helm would not send of `manifest`, while the release's deployed revision has the old kind.
+/// The changes in the next release's `manifest` that client-side Helm would fail to make, while the deployed revision
+/// has the old kind.
 pub fn unsent_changes(
     pack: &Pack,
     succession: Succession<'_>,
@@ -127,7 +129,7 @@ pub fn unsent_changes(
 ) -> HelmChanges {
     let earlier = link.manifests.iter().find(|earlier| earlier.method == Method::ManifestDiff);
     if succession.old.is_kind_of(manifest) {
-        // The alias is paused already, so Helm's request changes nothing that we could see.
+        // The kind stays, so only a new pause is lost: the alias is always paused, and Helm's patch changes nothing.
         let pause = annotation_at(PAUSED);
         let is_lost = manifest.is_paused()
             && !successor.is_paused()
@@ -135,6 +137,7 @@ pub fn unsent_changes(
         let certain = if is_lost { vec![pause] } else { Vec::new() };
         return HelmChanges { certain, possible: Vec::new() };
     }
+    // The kind changes. Helm adopts the existing successor, and sends it no values.
     let next_manifest = Manifest::new(Method::ManifestDiff, "", inputs(pack, manifest));
     let unasked = settings::unasked(successor, link);
     let mut changes = next_manifest.helm_changes(earlier, &inputs(pack, successor), &unasked);
@@ -148,8 +151,8 @@ pub fn unsent_changes(
     changes
 }
 
-/// Each value that changed from the manifest `before` to `after`, that `deployed` still has, and that the successor
-/// lacks. None stands for a removal.
+/// Each value that changed from the manifest `before` to `after`, is the same in `deployed`, and differs on the
+/// successor. A value of None means that `after` removed the field.
 pub fn unapplied_values(
     pack: &Pack,
     [before, after, deployed]: [&Value; 3],

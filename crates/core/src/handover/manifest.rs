@@ -1,7 +1,6 @@
-//! What a source last asked of an object, and what its next manifest changes.
-//!
-//! A tool keeps its earlier manifest per object. After a change of kind it writes to another object, where it would
-//! neither remove what it no longer names nor know what it has changed. So we record the earlier manifest for it.
+//! Models the last manifest of a *source* (whatever keeps applying an object), and what its next manifest changes. A
+//! delivery tool remembers its previous manifest per object. After a change of kind it writes to another object, so it
+//! cannot tell which fields it has dropped or changed. We therefore record the previous manifest for it.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -15,10 +14,10 @@ use crate::change::Section;
 pub struct Manifest {
     pub method: Method,
     pub manager: String,
-    /// The part of the request's inputs that the source names.
+    /// The spec fields and the pause annotation that the source sets, converted to the new kind.
     pub inputs: Value,
-    /// The paths of the lists of which we know only the members that the source owns. A server-side apply has no
-    /// others. Another tool's manifest may have more, which someone has since removed by hand.
+    /// The paths of the lists of which we know only the members that the source owns. For a server-side apply those are
+    /// all members. Another tool's manifest may have had more, which someone has since removed by hand.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) sets: Vec<String>,
 }
@@ -26,9 +25,9 @@ pub struct Manifest {
 /// The fields on which a manifest of client-side Helm differs from the live object.
 #[derive(Default)]
 pub struct HelmChanges {
-    /// The earlier manifest had another value.
+    /// The manifest has changed here since the earlier one.
     pub certain: Vec<Location>,
-    /// Edited by hand before we knew the earlier manifest, which may have had this value too.
+    /// The field was edited by hand before we recorded the earlier manifest, so the manifest may be unchanged here.
     pub possible: Vec<Location>,
 }
 
@@ -41,12 +40,12 @@ impl Manifest {
         Self { method, manager: manager.to_owned(), inputs, sets: Vec::new() }
     }
 
-    /// Whether the tool would take `earlier` for its own previous manifest, had the kind stayed.
+    /// Whether `earlier` is a previous manifest of the same field manager.
     pub fn follows(&self, earlier: &Self) -> bool {
         self.manager == earlier.manager
     }
 
-    /// Whether the whole manifest can be read from the object. If it cannot, we record it in a mark.
+    /// Whether the whole manifest can be read from the object. If it cannot, we record it in an annotation.
     pub fn shows_on_object(&self) -> bool {
         matches!(self.method, Method::ServerSide | Method::ClientSide)
     }
@@ -55,7 +54,8 @@ impl Manifest {
         at.get(&self.inputs).is_some()
     }
 
-    /// Takes out of `live` what `earlier` named and this manifest does not, as the tool would have.
+    /// Removes from `live` the fields that `earlier` set and this manifest omits, as a client-side or server-side apply
+    /// would. Does nothing for other methods.
     pub fn remove_dropped(&self, earlier: &Self, live: &mut Value) {
         if !self.shows_on_object() {
             return;
@@ -74,14 +74,13 @@ impl Manifest {
                 assign(live, &at, (after.is_some() || !remaining.is_empty()).then(|| remaining.into()));
             } else if after.is_none() && (self.method == Method::ClientSide || is_same(before, at.get(live)))
             {
-                // Whoever changes a value owns it, and a server-side apply then leaves it alone.
+                // A server-side apply removes only an unchanged value: a changed one has another owner.
                 assign(live, &at, None);
             }
         }
     }
 
-    /// Does to `live` what the tool's request would have done to it. `unasked` are the settings that the provider
-    /// or a handover filled in.
+    /// Changes `live` as the tool's request would have. `unasked` names the settings that we or the provider filled in.
     pub fn apply(&self, earlier: Option<&Self>, live: &mut Value, unasked: &[String]) {
         let changed = match self.method {
             Method::ManifestDiff => self.helm_changes(earlier, live, unasked).certain,
@@ -105,6 +104,8 @@ impl Manifest {
         }
     }
 
+    /// The fields on which this manifest differs from both `live` and `earlier`. A difference is certain if `earlier`
+    /// is known to have had another value or a member that is now dropped, or if no user has set the field in `live`.
     pub fn helm_changes(&self, earlier: Option<&Self>, live: &Value, unasked: &[String]) -> HelmChanges {
         let partly_known = earlier.map_or(&[][..], |earlier| &earlier.sets);
         let earlier = earlier.map_or(&Value::Null, |earlier| &earlier.inputs);
@@ -134,7 +135,7 @@ impl Manifest {
         changes
     }
 
-    /// Helm's manifest after a request of its own has turned the inputs `stored` into `sent`.
+    /// Updates our record of Helm's manifest with a patch from Helm, which changed the inputs from `stored` to `sent`.
     pub fn patched(mut self, stored: &Value, sent: &Value) -> Self {
         for at in leaves(&[stored, sent]).iter().filter(|at| at.get(stored) != at.get(sent)) {
             assign(&mut self.inputs, at, at.get(sent).cloned());

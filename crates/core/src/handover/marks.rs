@@ -1,4 +1,7 @@
-//! The two annotations that hold a handover's state.
+//! The two *marks* (JSON annotations) that hold the state of a handover, which moves a live resource to a new kind.
+//! `Handover` is on the old object, which becomes a paused *alias* whose edits are forwarded. `Link` is on the
+//! *successor*, the object of the new kind. A *source* (manifest, Helm release or composite) *declares* an object by
+//! applying it repeatedly.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -13,21 +16,23 @@ use crate::base::{Managed, Object, PAUSED, Versioned, merge_patch};
 #[serde(rename_all = "camelCase")]
 pub struct Handover {
     pub phase: Phase,
-    /// There was a live resource to take over, as opposed to one that the successor is to create.
+    /// The old object had an external name. If not, the successor creates the live resource.
     #[serde(rename = "adopted")]
     pub had_id: bool,
     /// The user has paused the object too, so the successor must be paused.
     pub user_paused: bool,
-    /// The successor that was confirmed or is being retired. A stale run can create another with the same name.
+    /// The UID of the successor that was confirmed or is being retired. A run with outdated reads can create another
+    /// successor with the same name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub successor_uid: Option<String>,
-    /// How often a source has come back to this alias from its successor.
+    /// How often a source has switched back from the successor to this alias.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub turn: u32,
     /// The object is being deleted, and the user wants its live resource kept.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rescued: bool,
-    /// Where the field owners did not show the value of its Helm chart at the handover, after an edit by hand.
+    /// The paths at which the Helm chart's value could not be derived from `managedFields` at the handover, because
+    /// someone had edited the field by hand.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unknown_chart_paths: Vec<String>,
     /// The successor's edits that were last copied to this alias.
@@ -35,12 +40,13 @@ pub struct Handover {
     pub copied: Option<CopiedPatch>,
 }
 
-/// In the alias's mark, written together with the values. Forwarding them again could undo a later edit.
+/// Edits that were copied from the successor to the alias. They are recorded in the same write as the values, so that
+/// they are not forwarded again, which could undo a later edit of the successor.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct CopiedPatch {
     /// Written to [`Link::copied`] once [`Link::forwarded`] includes these values.
     pub number: u32,
-    /// A merge patch, in the successor's terms.
+    /// A merge patch, with the new kind's fields.
     pub patch: Value,
 }
 
@@ -49,15 +55,15 @@ pub struct CopiedPatch {
 pub enum Phase {
     /// The successor is being created and checked. It can change nothing yet.
     Adopting,
-    /// The successor passed; the Secret and control are moving to it.
+    /// The successor passed the checks. It is being given the Secret, and is then activated.
     Confirmed,
     /// The old object is an alias, and its edits go to the successor.
     Forwarding,
-    /// Someone else declares the successor, or it is gone.
+    /// The alias forwards nothing, because a source declares the successor or the successor is gone.
     Released,
     /// Control is to go back to the old object, and the successor may still be active.
     Retiring,
-    /// The successor can do nothing any more, and is being removed.
+    /// The successor is observe-only, and is being removed.
     Undoing,
 }
 
@@ -66,14 +72,16 @@ impl Versioned for Handover {
 }
 
 impl Handover {
-    /// The mark for an old object that is applied anew while its successor exists. Without it, and the
-    /// pause that goes with it, a downgraded provider would create the resource a second time.
+    /// The mark for an old object that is created again while its successor exists. Without the mark and its pause, a
+    /// downgraded provider would create the resource a second time.
     pub fn relinking(old: &Value, successor: &Value) -> Option<Self> {
         let is_new = !old.was_reconciled() && old.annotation(HANDOVER).is_none();
         let link = Link::on(successor).ok()??;
         let id = old.external_name();
+        if !is_new || link.retired || successor.is_deleting() {
+            return None;
+        }
         let phase = match (link.active, id == successor.external_name()) {
-            _ if !is_new || link.retired || successor.is_deleting() => return None,
             (true, has_same_id) if has_same_id || id.is_none() => Phase::Forwarding,
             (false, true) => Phase::Adopting,
             _ => return None,
@@ -81,6 +89,7 @@ impl Handover {
         Some(Self { phase, turn: link.turn.wrapping_add(1), ..Self::of_unclaimed(old) })
     }
 
+    /// The first mark for an old object whose handover has not begun.
     pub(super) fn of_unclaimed(old: &Value) -> Self {
         let had_id = old.external_name().is_some();
         Self {
@@ -103,8 +112,8 @@ impl Handover {
         self.successor_uid.as_deref() == Some(successor.uid())
     }
 
-    /// The mark with the successor's new UID, if both objects have come back from a backup. A successor that a
-    /// stale run has created differs from a restored one: its link has the alias's current UID.
+    /// The mark with the successor's new UID, if both objects were restored from a backup. Then neither mark has the
+    /// other object's UID. A successor that a run with outdated reads created has the alias's current UID in its link.
     pub(super) fn after_restore(&self, alias: &Value, (successor, link): (&Value, &Link)) -> Option<Self> {
         let are_both_new =
             self.successor_uid.is_some() && !self.refers_to(successor) && link.alias_uid != alias.uid();
@@ -115,7 +124,7 @@ impl Handover {
         matches!(self.phase, Phase::Forwarding | Phase::Released)
     }
 
-    /// The merge patch that puts this mark, in `phase`, on a paused object.
+    /// The merge patch that pauses the old object and writes this mark with its phase set to `phase`.
     pub(super) fn enter(&self, phase: Phase) -> Value {
         let needs_uid = matches!(phase, Phase::Confirmed | Phase::Retiring);
         let successor_uid = if needs_uid { self.successor_uid.clone() } else { None };
@@ -144,13 +153,13 @@ pub struct Link {
     pub alias_uid: String,
     /// False while the successor is held observe-only.
     pub active: bool,
-    /// It is observe-only for good. Writing this also makes an activation that is under way fail with a conflict.
+    /// The successor is permanently observe-only. Writing this makes a concurrent activation fail with a conflict.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub retired: bool,
-    /// What the alias had when the two last agreed. Only differences from this are forwarded.
-    /// A long value may have its digest in its place.
+    /// The alias's converted metadata and spec when they were last forwarded. Only differences from this are forwarded
+    /// next. A long value may be stored as its digest.
     pub forwarded: Value,
-    /// The alias's turn when it was last forwarded, or when a source last declared the successor.
+    /// `Handover::turn` at the last forwarding, or when a source last declared the successor.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub turn: u32,
     /// A source has declared the successor, though the object may not show it.
@@ -159,16 +168,16 @@ pub struct Link {
     /// How often the provider was asked to observe again.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub asked: u32,
-    /// What the sources last asked for, where the successor itself does not show it.
+    /// The sources' last manifests, where they cannot be read from the successor itself.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub manifests: Vec<Manifest>,
     /// The forwarded settings that the old provider had filled in.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub filled: Vec<String>,
-    /// Whether the last replace had the external name, or we had to put that back.
+    /// Whether the last replace included the external name. False if the webhook had to restore it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replace_had_id: Option<bool>,
-    /// The number of the last copy to the alias that `forwarded` includes.
+    /// The `number` of the last `CopiedPatch` that `forwarded` includes.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub copied: u32,
 }
@@ -184,12 +193,13 @@ impl Link {
         merge_patch(&resolve_digests(&self.forwarded, desired), desired)
     }
 
-    /// Whether the alias has not been made anew, or declared again, since this was written.
+    /// False if the alias was recreated, or a source has switched back to it, since this link was written.
     pub(super) fn is_current(&self, alias: &Value, mark: &Handover) -> bool {
         self.alias_uid == alias.uid() && self.turn == mark.turn
     }
 
-    /// Records that a source has declared the successor, later than the alias's current turn.
+    /// Records that a source has declared the successor. Copying the alias's UID and `turn` records that this happened
+    /// after the alias was last declared.
     pub fn mark_declared(self, alias: Option<&Value>) -> Self {
         match alias.and_then(|alias| Some((alias.uid(), Handover::on(alias).ok()??))) {
             Some((uid, mark)) => Self { alias_uid: uid.to_owned(), turn: mark.turn, declared: true, ..self },

@@ -1,9 +1,7 @@
-//! Moving a live resource from a replaced kind to its successor, and back.
-//!
-//! Each step follows from the objects as they are, and each write is conditional on what was read. So a run that is
-//! killed anywhere resumes without a journal, and two runs cannot choose differently.
-//!
-//! Uses `engine` and below. Start at [`next`].
+//! The *handover*: moving a live resource from its old object to a *successor* of the new kind, and back. The old
+//! object then stays as a paused *alias*, whose edits are forwarded. A *source* is whatever keeps applying an object.
+//! Each step follows from the current objects, and each write is conditional on the version read. So a killed run
+//! resumes without a journal, and two runs cannot choose differently. Uses `engine` and below. Start at [`next`].
 
 mod attachments;
 mod checks;
@@ -71,7 +69,7 @@ use crate::rules::{Pack, Succession};
 /// Who asks for the next step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Actor {
-    /// Forwards aliases. It cannot see Secrets or Usages, so it never adopts a live resource.
+    /// Forwards the edits of aliases. It cannot read Secrets or Usages, so it never hands over an existing resource.
     Controller,
     Migrator,
     Rollback,
@@ -89,8 +87,9 @@ pub struct World<'a> {
     pub secret: Option<&'a Value>,
     /// The metadata of the Secrets that either object wrote under an earlier Secret name.
     pub earlier_secrets: &'a [Value],
-    /// The `StoreConfig` of `publishConnectionDetailsTo`, and the metadata of its Secret in this cluster.
+    /// The `StoreConfig` that `publishConnectionDetailsTo` names.
     pub store: Option<&'a Value>,
+    /// The metadata of the Secret that is published through `store`, if the store is this cluster.
     pub published: Option<&'a Value>,
     pub usages: &'a [Value],
     /// The fields that the successor's spec can have.
@@ -106,7 +105,7 @@ pub struct World<'a> {
     /// The new provider's CRDs are in place.
     pub upgraded: bool,
     pub crd_terminating: bool,
-    /// The time allowed for the provider to observe the successor is up.
+    /// The timeout for the provider to observe the successor has expired.
     pub overdue: bool,
 }
 
@@ -119,13 +118,14 @@ pub enum Step {
     Done(Rest),
 }
 
+/// What a step's write is for. `describe` has a sentence for each variant.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Move {
     Claim,
     Relink,
     CreateSuccessor,
     Confirm,
-    /// Decides to undo, for these reasons.
+    /// Starts to undo the handover, for these reasons.
     Abandon(Vec<Finding>),
     GiveSecret,
     RetargetUsage,
@@ -137,7 +137,7 @@ pub enum Move {
     Forward,
     /// Copies a direct edit of the successor to the alias.
     CopyBack,
-    /// The source has gone back to the old kind.
+    /// Makes the successor follow the alias again, because its source has gone back to the old kind.
     Reclaim,
     Disown,
     Release,
@@ -188,16 +188,17 @@ pub enum Awaited {
 /// The states in which nothing is left to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rest {
-    /// The old object is in control.
+    /// The old object manages the live resource itself.
     Unclaimed,
     Forwarding,
+    /// The alias forwards nothing, because a source declares the successor or the successor is gone.
     Released,
 }
 
-/// A successor that we created, with its mark.
+/// A successor that we created, with our annotation on it. None if it is missing or someone else created it.
 type LinkedSuccessor<'a> = Option<(&'a Value, &'a Link)>;
 
-/// The step that writes `mark`, in `phase`, to the old object.
+/// The step that pauses the old object and writes `mark`, with its phase set to `phase`, to its annotation.
 fn enter(world: &World<'_>, action: Move, mark: &Handover, phase: Phase) -> Step {
     Step::Do(action, Write::patch(world.old, mark.enter(phase)))
 }

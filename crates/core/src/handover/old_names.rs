@@ -1,11 +1,12 @@
-//! Admission rules and roles that name a replaced kind and not its successor. They silently stop applying.
+//! Finds admission rules and roles that name a replaced kind and not the kind that replaces it. They silently stop
+//! applying when a resource moves to the new kind.
 
 use serde_json::Value;
 
 use crate::base::{items, text};
 use crate::rules::{Kind, Succession};
 
-/// The keys of the lists whose entries are rules of their own.
+/// JSON pointers to the lists whose entries are checked separately. Any other object is checked as one rule.
 const RULE_LISTS: [&str; 2] = ["/webhooks", "/spec/rules"];
 
 /// Whether some rule in a policy, a webhook configuration, a constraint or a role applies to the old kind alone.
@@ -15,7 +16,8 @@ pub fn names_only_old_kind(succession: Succession<'_>, object: &Value) -> bool {
     rules.iter().any(|rule| selects(rule, succession.old) && !selects(rule, succession.new))
 }
 
-/// Each of these formats has lists of `resources` or `kinds` somewhere, most with the API groups beside them.
+/// Searches `value` recursively for a selector of `kind`. Every supported format has lists of `resources` or `kinds` at
+/// some depth, most with the API groups beside them.
 fn selects(value: &Value, kind: &Kind) -> bool {
     match value {
         Value::Array(entries) => entries.iter().any(|entry| selects(entry, kind)),

@@ -1,4 +1,5 @@
-//! Reads from an object's field owners which fields each source has set, and which only the provider has.
+//! Derives from an object's `managedFields` which fields each *source* (manifest, Helm release or composite) has set,
+//! and which fields only the provider has set. A *set* is a list whose members have separate owners.
 
 use serde_json::{Map, Value, json};
 
@@ -13,7 +14,7 @@ use crate::change::Section;
 use crate::rules::Pack;
 
 impl Manifest {
-    /// What the object shows of each source's manifest, the latest last.
+    /// Each source's manifest, as far as it can be derived from the object, oldest first.
     pub fn all_on(pack: &Pack, object: &Value) -> Vec<Self> {
         let spec = FieldPath::from_keys(&["spec"]);
         let mut sources: Vec<_> = Source::all(object)
@@ -22,6 +23,7 @@ impl Manifest {
         sources.sort_by_key(|source| source.entry.time);
         let mut manifests: Vec<_> =
             sources.into_iter().map(|source| Self::of(pack, object, source)).collect();
+        // Our annotation with client-side Helm's manifest, if readable, is more exact than `managedFields`.
         if let Ok(Some(recorded)) = Self::on(object) {
             match manifests.iter_mut().find(|shown| shown.manager == recorded.manager) {
                 Some(shown) if shown.method == recorded.method => *shown = recorded,
@@ -30,7 +32,8 @@ impl Manifest {
                 None => manifests.insert(0, recorded),
             }
         }
-        // Nobody owns the annotation after a restore, or once we have written it.
+        // After a restore, or a write of ours to it, no source owns the last-applied annotation. It is still a
+        // manifest.
         if object.annotation(LAST_APPLIED).is_some()
             && !manifests.iter().any(|manifest| manifest.method == Method::ClientSide)
         {
@@ -53,6 +56,8 @@ impl Manifest {
         Self::new(Method::ClientSide, "", inputs(pack, &without_handover_pause(&object.last_applied())))
     }
 
+    /// Reconstructs one source's manifest: from the last-applied annotation, from the whole object after a replace, or
+    /// else from the fields that the source owns.
     pub fn of(pack: &Pack, object: &Value, source: Source<'_>) -> Self {
         let (method, mut sets) = (source.method, Vec::new());
         let mut named = match method {
@@ -65,8 +70,8 @@ impl Manifest {
                 whole
             }
             Method::ServerSide | Method::ManifestDiff | Method::Merge => {
-                // The owner of a set's members shows them as `v:` keys. An owner that has lost all of its members to an
-                // edit by hand looks like the owner of a whole list, so every entry is consulted.
+                // `fieldsV1` lists a set's members as `v:` keys. A manager that has lost all its members to an edit by
+                // hand has none, like the owner of an atomic list. So check every manager's entry.
                 let is_set = |at: &Location, members: &[Value]| {
                     let mut owned = object.managed_fields().filter_map(|entry| entry.below(&at.pattern()));
                     owned.any(has_member_keys) || (members.is_empty() && method == Method::ManifestDiff)
@@ -86,13 +91,13 @@ impl Manifest {
     }
 }
 
-/// The object without the pause that only a handover has put on it.
+/// The object without its pause annotation, if we added that for the move to the new kind and the user did not.
 pub fn without_handover_pause(object: &Value) -> Value {
-    let mut meant = object.clone();
+    let mut copy = object.clone();
     if Handover::on(object).is_ok_and(|mark| mark.is_some_and(|mark| !mark.user_paused)) {
-        annotate(&mut meant, PAUSED, None);
+        annotate(&mut copy, PAUSED, None);
     }
-    meant
+    copy
 }
 
 fn has_member_keys(fields: &Value) -> bool {

@@ -1,4 +1,5 @@
-//! The next step of a handover, predicted from given objects without reading a cluster.
+//! Predicts the next step of a *handover* (moving a live resource from its old object to one of the new kind) from
+//! given objects, without reading a cluster.
 
 use serde_json::Value;
 
@@ -29,7 +30,7 @@ pub fn predict_next_step(pack: &Pack, succession: Succession<'_>, old: &Value, o
 }
 
 impl<'a> World<'a> {
-    /// What `migrate` sees after the upgrade, of an object that has nothing around it.
+    /// The state that `migrate` sees after the upgrade, for an old object with no related objects.
     pub(super) fn of_one(pack: &'a Pack, succession: Succession<'a>, old: &'a Value) -> Self {
         Self {
             pack,
@@ -54,7 +55,8 @@ impl<'a> World<'a> {
     }
 }
 
-/// Whether the user has put the object's handover off. One that has begun goes on, and so does the rescue from a deletion.
+/// Whether the user has deferred the object's handover. A deferral is ignored once the handover has begun, and while
+/// the object is being deleted.
 pub fn is_deferred(pack: &Pack, old: &Value) -> bool {
     pack.accepts(old, DEFER.id) && old.annotation(HANDOVER).is_none() && !old.is_deleting()
 }

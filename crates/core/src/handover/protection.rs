@@ -1,6 +1,6 @@
-//! Which objects are protected from deletion, and the prune exemptions that make delivery tools skip them.
-//!
-//! The refusal itself is the chart's admission policy, which has to agree with [`is_protected`].
+//! Decides which objects are protected from deletion, and adds or removes their *prune exemptions*: annotations that
+//! tell Helm, Flux and Argo CD never to prune an object. A *source* is whatever keeps applying the object. The chart's
+//! admission policy refuses the deletion itself, and has to agree with [`is_protected`].
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -24,6 +24,8 @@ impl Versioned for Protected {
     const NAME: &'static str = PROTECTED;
 }
 
+/// True for an old-kind object that manages a live resource, and for a new-kind object that we created and have not
+/// retired (made observe-only for removal). The user's `ALLOW_DELETION` annotation lifts the protection.
 pub fn is_protected(pack: &Pack, kind: &Kind, object: &Value) -> bool {
     let needs_protection = if pack.succession_from(kind).is_some() {
         let exists = object.external_name().is_some() || object.annotation(CREATE_PENDING).is_some();
@@ -42,7 +44,8 @@ pub fn overrides_argo_cd_exemption(object: &Value) -> bool {
         .is_some_and(|options| options.split(',').all(|option| option.trim() != "Prune=false"))
 }
 
-/// Adds the missing prune exemptions. A source's own value stays, because the source would restore it.
+/// Adds the missing prune exemptions. An existing value is not overwritten, because its source would restore it. Does
+/// nothing if our record of the added keys is unreadable.
 pub fn add_prune_exemptions(object: &mut Value) {
     let Ok(mark) = Protected::on(object) else { return };
     let mut mark = mark.unwrap_or_default();
@@ -56,7 +59,7 @@ pub fn add_prune_exemptions(object: &mut Value) {
     }
     mark.added.sort();
     annotate(object, PROTECTED, Some(&mark.encode()));
-    // The policy refuses a deletion without them too, and `plan` reports the lack of room.
+    // Revert if the annotations are now too large. The policy still refuses a deletion, and `plan` reports the size.
     if annotation_excess(object, 0).is_some() {
         object["metadata"] = original_metadata;
     }

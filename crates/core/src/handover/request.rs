@@ -1,4 +1,5 @@
-//! What the provider would ask of the cloud for an object. None of our steps may change that.
+//! Computes an object's *effective request*: what the provider would ask of the cloud for it. None of our steps may
+//! change that. The request's *inputs* are the spec fields in `SPEC_KEYS` and the pause annotation.
 
 use std::collections::BTreeSet;
 
@@ -20,7 +21,7 @@ const SPEC_KEYS: [&str; 7] = [
     "providerConfigRef",
 ];
 
-/// In the successor's terms, whichever kind and form the object has.
+/// Always expressed in the new kind's fields, whichever kind and form the object has.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EffectiveRequest {
     pub id: Option<String>,
@@ -51,6 +52,7 @@ impl EffectiveRequest {
     }
 }
 
+/// Merges `upper` over `lower`: maps by key, and lists by index. Null or an empty list in `upper` yields to `lower`.
 fn overlay(upper: &Value, lower: &Value) -> Value {
     match (upper, lower) {
         (Value::Object(upper), Value::Object(lower)) => {
@@ -68,8 +70,7 @@ fn overlay(upper: &Value, lower: &Value) -> Value {
     }
 }
 
-/// The parts of an object or a manifest that its request is made from, apart from the ID. They are in the successor's
-/// terms and at their usual paths.
+/// The inputs of an object or a manifest, converted to the new kind and at their usual paths. The ID is not included.
 pub fn inputs(pack: &Pack, object: &Value) -> Value {
     // Without status, the result depends on nothing but what was declared.
     let mut declared = object.clone();
@@ -88,7 +89,7 @@ pub fn inputs_of_converted(object: &Value) -> Value {
     inputs
 }
 
-/// With the values that every managed resource's CRD fills in.
+/// Adds the defaults that every managed resource's CRD fills in.
 pub fn with_defaults(mut inputs: Value) -> Value {
     let mut defaults = json!({"managementPolicies": ["*"], "deletionPolicy": "Delete", "providerConfigRef": {"name": "default"}});
     if inputs["spec"]["publishConnectionDetailsTo"].is_object() {
@@ -98,7 +99,7 @@ pub fn with_defaults(mut inputs: Value) -> Value {
     inputs
 }
 
-/// The places of the scalars and lists in any of `trees`.
+/// The locations of the scalars and lists in any of `trees`.
 pub fn leaves(trees: &[&Value]) -> Vec<Location> {
     fn walk(value: &Value, at: Location, found: &mut Vec<Location>) {
         match value {
@@ -117,7 +118,7 @@ pub fn leaves(trees: &[&Value]) -> Vec<Location> {
     found
 }
 
-/// Whether two values ask for the same. The provider ignores the order of a list, and a list of one object
+/// Whether two values are equivalent. The provider ignores the order of a list, and a list of one object
 /// stands for that object.
 pub fn is_same(left: Option<&Value>, right: Option<&Value>) -> bool {
     let as_set = |list: &Value| {
@@ -131,7 +132,8 @@ pub fn is_same(left: Option<&Value>, right: Option<&Value>) -> bool {
     }
 }
 
-/// Sets or removes a leaf. A reference that loses its last member goes too, as the schema would refuse an empty one.
+/// Sets or removes a leaf. Also removes parent maps that become empty, because the schema refuses an empty reference
+/// such as `providerConfigRef: {}`. Top-level maps and `spec.forProvider` are kept.
 pub fn assign(object: &mut Value, at: &Location, value: Option<Value>) {
     at.assign(object, value);
     let mut parent = at.parent();

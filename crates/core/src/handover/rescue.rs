@@ -1,7 +1,7 @@
-//! Keeping the live resource of an old object whose deletion hangs.
-//!
-//! It is an ordinary handover, whose last step drops the finalizer. So the successor holds the ID before the object
-//! is deleted, and whatever a source applies afterwards is forwarded to it.
+//! Keeps the live resource of an old object whose deletion is stuck on the provider's finalizer. This is an ordinary
+//! *handover* to a *successor* (an object of the new kind), whose last step removes the finalizer. So the successor has
+//! the ID before the old object is gone. An old object that is applied again becomes an *alias*: it is paused, and its
+//! edits are forwarded to the successor. The *mark* is our annotation on the old object.
 
 use serde_json::{Value, json};
 
@@ -14,16 +14,16 @@ pub fn needs_rescue(old: &Value) -> bool {
     old.is_deleting() && !is_handed_over(old) && (old.external_name().is_some() || old.was_reconciled())
 }
 
-/// The write that lets the handover go ahead. `owners` are those that stay: the garbage collector would delete a
-/// successor whose owner is gone. None once that is written, and if the ID is missing or the mark is unreadable:
-/// the handover reports those.
+/// Sets `rescued` in the mark, which lets the handover start despite the deletion. Also reduces the owners to `owners`,
+/// which still exist: the garbage collector would delete a successor whose owner is gone. None if that is written
+/// already. Also None if the ID is missing or the mark is unreadable, which the handover reports.
 pub fn rescue(old: &Value, owners: &[Owner<'_>]) -> Option<Write> {
-    old.external_name()?;
+    let has_id = old.external_name().is_some();
     let pause = FieldPath::from_keys(&["metadata", "annotations", PAUSED]);
-    // An undo leaves such an object paused. That pause is ours, not the user's.
+    // An undone handover leaves a deleting object paused. That pause is ours, not the user's.
     let user_paused = old.is_paused() && old.managers_of(&pause).any(|entry| entry.manager != TOOL);
     let mark = Handover::on(old).ok()?.unwrap_or(Handover { user_paused, ..Handover::of_unclaimed(old) });
-    let is_due = needs_rescue(old) && (!mark.rescued || old.owners() != owners);
+    let is_due = has_id && needs_rescue(old) && (!mark.rescued || old.owners() != owners);
     let mut patch = Handover { rescued: true, ..mark.clone() }.enter(mark.phase);
     patch["metadata"]["ownerReferences"] = json!(owners);
     is_due.then(|| Write::patch(old, patch))
@@ -49,7 +49,8 @@ pub fn recreated_alias(deleted: &Value, successor: &Value) -> Option<Value> {
         "spec": deleted["spec"],
     });
     annotate(&mut alias, PAUSED, successor.is_paused().then_some("true"));
-    // No source has come back, so nothing of its manifest is applied again.
+    // Keep the successor's `turn`. A higher one would mean that the user has switched back to the old kind, and their
+    // manifest would be applied to the successor again.
     let mark = Handover { turn: Link::on(successor).ok()??.turn, ..Handover::relinking(&alias, successor)? };
     json_patch::merge(&mut alias, &mark.enter(mark.phase));
     Some(alias)

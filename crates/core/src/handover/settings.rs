@@ -1,4 +1,7 @@
-//! Settings that the live resource has and the old spec lacks. Left out, a provider may reset or remove them.
+//! Handles settings that the live resource has and the old spec lacks. The provider may reset such a setting, so it is
+//! *carried*: its observed value is written into the spec of the *successor*, the object of the new kind. `desired` is
+//! the old object converted to the new kind. The *pack* holds the migration rules. A *source* is whatever keeps
+//! applying an object.
 
 use serde_json::Value;
 
@@ -18,6 +21,7 @@ enum Treatment {
     Carry,
     /// The provider leaves it alone, or the old kind could omit it too.
     Omit,
+    /// The pack does not cover the setting. If it has an observed value, that is reported as a finding.
     Unknown,
 }
 
@@ -25,7 +29,7 @@ fn at(section: Section, field: &FieldPath) -> Location {
     section.path().join(field).anchor()
 }
 
-/// The fields that `desired` does not set, each with what the pack says of it.
+/// The `forProvider` fields that `desired` does not set, each with its treatment according to the pack.
 fn unset_fields(world: &World<'_>, desired: &Value) -> Vec<(FieldPath, Treatment)> {
     let changes = || world.pack.fields_of(world.succession.old);
     let replace = world.succession.replace;
@@ -52,6 +56,7 @@ fn unset_fields(world: &World<'_>, desired: &Value) -> Vec<(FieldPath, Treatment
         .collect()
 }
 
+/// The field's value in `status.atProvider`. None if it is empty, or if `initProvider` sets the field.
 fn observed<'a>(successor: &'a Value, desired: &Value, field: &FieldPath) -> Option<&'a Value> {
     let is_set = |value: &&Value| match value {
         Value::Null => false,
@@ -77,7 +82,7 @@ pub fn carry(world: &World<'_>, successor: &Value, desired: &Value, patch: &mut 
     }
 }
 
-/// The successor's settings that a handover or a provider filled in, and that no source or person has set.
+/// The successor's settings that we or a provider filled in, and that no source or person has set.
 pub fn unasked(successor: &Value, link: &Link) -> Vec<String> {
     let filled_here = filled_by_provider(successor);
     let is_unasked = |name: &&String| {
@@ -94,8 +99,8 @@ pub fn unasked(successor: &Value, link: &Link) -> Vec<String> {
     settings.into_iter().flat_map(|settings| settings.keys()).filter(is_unasked).cloned().collect()
 }
 
-/// The [`unasked`] settings without which the provider would change the live resource. Only an edit that names
-/// one removes it.
+/// The [`unasked`] settings without which the provider would change the live resource. Such a setting is removed only
+/// by an edit that names it.
 pub fn carried(succession: Succession<'_>, successor: &Value, link: &Link) -> Vec<String> {
     let (replace, mut names) = (succession.replace, unasked(successor, link));
     let value = |name: &str| Section::Desired.path().key(name).anchor().get(successor);
@@ -103,13 +108,14 @@ pub fn carried(succession: Succession<'_>, successor: &Value, link: &Link) -> Ve
     names
 }
 
-/// What only an active successor has, and a replace or a new create of it would lose: its carried settings, and its
-/// ID if its source replaces objects.
+/// The values of an active successor that its manifest lacks, and that a replace or a re-creation would lose: its
+/// carried settings, and its ID if its source replaces objects.
 pub fn undeclared(succession: Succession<'_>, successor: &Value) -> Vec<(Location, Value)> {
     let Some(link) = Link::on(successor).ok().flatten().filter(|link| link.active) else { return Vec::new() };
     let mut sources = Source::all(successor).filter(|source| source.is_recurring()).peekable();
     let is_replaced = sources.peek().is_some() && sources.all(|source| source.method == Method::Replace);
-    let id = (!link.replace_had_id.unwrap_or(!is_replaced)).then(|| annotation_at(EXTERNAL_NAME));
+    let keeps_id = link.replace_had_id.unwrap_or(!is_replaced);
+    let id = (!keeps_id).then(|| annotation_at(EXTERNAL_NAME));
     let settings = carried(succession, successor, &link).into_iter();
     let places = id.into_iter().chain(settings.map(|name| Section::Desired.path().key(&name).anchor()));
     places.filter_map(|at| at.get(successor).cloned().map(|value| (at, value))).collect()

@@ -27,6 +27,7 @@ use crate::base::{
 use crate::findings::Finding;
 use crate::findings::registry::UNREADABLE_MARK;
 
+/// Reads both annotations, and picks the step for the current phase. It does no I/O.
 pub fn next(world: &World<'_>) -> Step {
     let marks = Handover::on(world.old)
         .and_then(|mark| Ok((mark, world.successor.map(Link::on).transpose()?.flatten())));
@@ -35,6 +36,7 @@ pub fn next(world: &World<'_>) -> Step {
         Err(unreadable) => return Step::Blocked(vec![unreadable_mark(&unreadable)]),
     };
     let linked = world.successor.zip(link.as_ref());
+    // A restore from a backup gives both objects new UIDs. Correct the mark first.
     if let Some(mark) =
         mark.as_ref().zip(linked).and_then(|(mark, linked)| mark.after_restore(world.old, linked))
     {
@@ -62,6 +64,7 @@ fn unreadable_mark(unreadable: &Unreadable) -> Finding {
     UNREADABLE_MARK.finding(annotation_at(unreadable.name), message, "Use the release that wrote it.")
 }
 
+/// The step for an old object with no mark: check it, then pause it and enter `Adopting`.
 fn begin(world: &World<'_>, linked: LinkedSuccessor<'_>) -> Step {
     let old = world.old;
     let id = old.external_name();
@@ -81,7 +84,7 @@ fn begin(world: &World<'_>, linked: LinkedSuccessor<'_>) -> Step {
     if !obstacles.is_empty() {
         return Step::Blocked(obstacles);
     }
-    // The old object was applied anew beside its successor. The webhook marks it, unless its cache was behind.
+    // The old object was recreated while its successor exists. The webhook adds this mark, unless its cache is stale.
     if let Some(mark) = world.successor.and_then(|successor| Handover::relinking(old, successor)) {
         return enter(world, Move::Relink, &mark, mark.phase);
     }
@@ -99,6 +102,7 @@ fn begin(world: &World<'_>, linked: LinkedSuccessor<'_>) -> Step {
     enter(world, Move::Claim, mark, Phase::Adopting)
 }
 
+/// The `Adopting` phase: create the successor observe-only, then confirm it or start to undo.
 fn adopt(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
     let abandon = |reasons| enter(world, Move::Abandon(reasons), mark, Phase::Undoing);
     let confirm =
@@ -137,6 +141,7 @@ fn adopt(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Ste
     if successor.is_deleting() || link.retired || successor.external_name() != id {
         return restart();
     }
+    // No live resource exists yet, so the provider has nothing to observe.
     if !mark.had_id {
         return confirm(successor);
     }
@@ -147,11 +152,13 @@ fn adopt(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Ste
     }
 }
 
+/// The `Confirmed` phase: move the Secret and the Usages, activate the successor, then make the old object an alias.
 fn complete(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
     let Some((successor, link)) =
         linked.filter(|(successor, _)| mark.refers_to(successor) && !successor.is_deleting())
     else {
-        // Starting over is safe only with an ID to observe. Without one it would create the resource again.
+        // The confirmed successor was deleted. Starting over is safe only with an ID to observe. Without an ID, a new
+        // successor would create the resource again.
         return if mark.had_id {
             undo::after_deletion(world, mark)
         } else {
@@ -188,7 +195,7 @@ fn complete(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> 
     }
 }
 
-/// Also removes the provider's finalizer. No controller is left to remove it, so deleting the alias would hang.
+/// Enters `phase` and removes the provider's finalizer. No provider reconciles an alias, so its deletion would hang.
 fn become_alias(world: &World<'_>, action: Move, mark: &Handover, phase: Phase) -> Step {
     // Deleting an alias deletes no live resource, so a source that switches kind may prune it.
     let mut patch = prune_exemptions_patch(world.old, false).unwrap_or_default();

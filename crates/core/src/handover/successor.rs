@@ -1,4 +1,7 @@
-//! What the successor should look like, and the writes that make it so.
+//! Builds the *successor* (the new-kind object that takes over a live resource), and the writes that create, update and
+//! retire it. The old object becomes a paused *alias*, whose edits are forwarded. `mark` is our annotation on the old
+//! object, and `Link` ours on the successor. A *source* is whatever keeps applying (*declares*) an object. A *carried*
+//! setting is one that only the successor has, because the provider would otherwise reset it.
 
 use serde_json::{Map, Value, json};
 
@@ -19,7 +22,7 @@ use crate::engine;
 use crate::findings::Finding;
 
 /// Prefixes of the labels and annotations that are the state of the old object itself.
-const OWN_STATE: [&str; 6] = [
+const UNCOPIED_PREFIXES: [&str; 6] = [
     "crossplane.io/external-",
     "crossplane.io/in-use",
     "upjet.crossplane.io/provider-meta",
@@ -28,7 +31,7 @@ const OWN_STATE: [&str; 6] = [
     "linode-migrate/",
 ];
 
-/// The old object in the successor's terms: labels, annotations, owners and spec.
+/// The labels, annotations, owners and converted spec that the successor should get from the old object.
 pub fn desired(world: &World<'_>, mark: &Handover) -> Result<Value, Vec<Finding>> {
     // Without status, the result depends on nothing but what the user declared.
     let mut declared = world.old.clone();
@@ -58,12 +61,15 @@ pub fn desired(world: &World<'_>, mark: &Handover) -> Result<Value, Vec<Finding>
 /// The labels or annotations that the successor gets too.
 fn copyable_entries(map: &Value) -> Map<String, Value> {
     let mut entries = map.as_object().cloned().unwrap_or_default();
-    // A tracking key would make its tool prune the successor, which deletes the live resource.
-    entries.retain(|key, _| !is_tracking_key(key) && !OWN_STATE.iter().any(|prefix| key.starts_with(prefix)));
+    // A delivery tool prunes objects that have its tracking key and are not in its manifests. Pruning the successor
+    // would delete the live resource.
+    entries.retain(|key, _| {
+        !is_tracking_key(key) && !UNCOPIED_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+    });
     entries
 }
 
-/// In this state a provider can neither create, change nor delete anything, and writes no Secret.
+/// Makes the object observe-only: the provider then creates, changes and deletes nothing, and writes no Secret.
 pub(super) fn observe_only(mut object: Value, paused: bool) -> Value {
     let spec = json!({
         "managementPolicies": ["Observe"],
@@ -78,7 +84,7 @@ pub(super) fn observe_only(mut object: Value, paused: bool) -> Value {
 
 pub fn create(world: &World<'_>, desired: Value) -> Write {
     let id = world.old.external_name();
-    // With no ID there is nothing to observe, and the provider would only report errors.
+    // Pause a successor with no ID: there is nothing to observe, and the provider would only report errors.
     let object = observe_only(desired, id.is_none());
     let new = world.succession.new;
     let mut successor =
@@ -92,20 +98,21 @@ pub fn create(world: &World<'_>, desired: Value) -> Write {
         add_prune_exemptions(&mut successor);
     }
     if id.is_some() {
-        // A provider that has to add its finalizer loses its first observation, and makes the next at its poll.
+        // If the provider has to add its finalizer, it loses its first observation and waits for its next poll.
         successor["metadata"]["finalizers"] = json!([FINALIZER]);
     }
     Write::Create(successor)
 }
 
-/// A provider observes the live resource when an annotation changes, and otherwise only every ten minutes. The
-/// write destroys a look that is in flight.
+/// Increments a counter in our annotation, so that the provider observes now and not at its ten-minute poll. The write
+/// makes the provider lose an observation that is in progress.
 pub fn request_observation(successor: &Value) -> Option<Write> {
     let link = Link::on(successor).ok()??;
     let link = Link { asked: link.asked.wrapping_add(1), ..link };
     Some(Write::patch(successor, json!({"metadata": {"annotations": {PREDECESSOR: link.encode()}}})))
 }
 
+/// Pauses the successor and makes it permanently observe-only, so that it can be deleted safely.
 pub fn retire(successor: &Value, earlier: &Link) -> Write {
     let mut patch = merge_patch(successor, &observe_only(successor.clone(), true));
     annotate(
@@ -116,8 +123,8 @@ pub fn retire(successor: &Value, earlier: &Link) -> Write {
     Write::patch(successor, patch)
 }
 
-/// Sends what has changed since `earlier`, if anything has. On an observe-only successor that includes the policies,
-/// which activates it.
+/// Forwards what has changed on the alias since `earlier`, the successor's stored link. None if nothing has. For an
+/// observe-only successor the changes include the user's policies, so this write activates it.
 pub fn update(
     world: &World<'_>,
     mark: &Handover,
@@ -144,17 +151,19 @@ pub fn update(
     } else if earlier.is_current(world.old, mark) {
         edits(mark, earlier, desired)
     } else {
-        // A recreated alias lacks what others had added, which must not be forwarded as a removal.
+        // The alias was recreated, or a source has switched back to it. A recreated alias lacks the fields that others
+        // had added, so forward no removals.
         let mut patch = without_removals(&earlier.changes_to(desired));
         if earlier.turn != mark.turn {
             reclaim(world, (successor, earlier), &link.manifests, &mut patch);
             undeclare(successor, &mut patch);
         } else if is_declared(successor) {
-            // It looks declared because it was applied from a backup, which is no source's manifest.
+            // No source has switched. The successor only looks declared because it was applied from a backup.
             undeclare(successor, &mut patch);
         }
         patch
     };
+    // Do not forward the removal of a carried setting, unless the alias now sets it in `initProvider`.
     if earlier.active {
         for name in settings::carried(world.succession, successor, earlier) {
             let at = Section::Desired.path().key(&name).anchor();
@@ -177,16 +186,17 @@ fn edits(mark: &Handover, earlier: &Link, desired: &Value) -> Value {
     agreed.changes_to(desired)
 }
 
-/// Handles a source's return to the alias. The alias's other values may be older than the successor's last edit, so
-/// they are not forwarded. Instead `patch` gets what the source's request would have done to the successor.
+/// Handles a source that switches back to the alias. The alias's other values may be older than the successor's last
+/// edit, so they are not forwarded. Instead `patch` gets what the source's request would have done to the successor.
 fn reclaim(world: &World<'_>, (successor, link): (&Value, &Link), manifests: &[Manifest], patch: &mut Value) {
     let live = inputs(world.pack, successor);
     let mut wanted = live.clone();
     if let Some(mut manifest) = manifests.last().cloned() {
         if manifest.method == Method::Replace {
-            // The replace has just written every field, also one whose value and owner it left as they were.
+            // A replace writes every field, but `managedFields` does not show unchanged ones. Use the whole object.
             manifest.inputs = inputs(world.pack, &without_handover_pause(world.old));
         }
+        // Find the same tool's previous manifest, on the successor or in its link, to remove what the tool has dropped.
         let shown = Manifest::all_on(world.pack, successor).into_iter().filter(Manifest::shows_on_object);
         let earlier = shown.chain(link.manifests.clone()).find(|earlier| manifest.follows(earlier));
         manifest.apply(earlier.as_ref(), &mut wanted, &settings::unasked(successor, link));

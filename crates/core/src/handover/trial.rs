@@ -1,4 +1,5 @@
-//! A trial copy: an observe-only object of the new kind, which shows what the provider makes of a live resource.
+//! Builds and evaluates a *trial copy*: a temporary, observe-only object of the new kind with a live resource's ID. It
+//! shows whether the provider can observe that resource, before the *handover* moves the resource to the new kind.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -34,7 +35,7 @@ pub struct Trial<'a> {
     pub original: &'a Value,
 }
 
-/// What the provider's look at a copy has shown.
+/// The result of the provider's observation of a copy.
 #[derive(Default)]
 pub struct Look {
     pub observed: bool,
@@ -44,18 +45,20 @@ pub struct Look {
     pub findings: Vec<Finding>,
 }
 
-/// An object with our mark that someone has made a manager is no longer ours to remove.
+/// Whether the object has our trial annotation and is still observe-only. If someone has changed its policies, it may
+/// manage the resource, and we must not delete it.
 pub fn is_trial_copy(object: &Value) -> bool {
     Mark::on(object).is_ok_and(|mark| mark.is_some()) && object.is_observe_only()
 }
 
-/// The write that lets the provider look, once it has answered the paused copy and so has shown that it runs.
+/// Unpauses the copy once the provider has reported it as paused, which proves that the provider is running.
 pub fn unpause_copy(copy: &Value) -> Option<Write> {
     (copy.is_paused() && copy.condition("Synced").reason == RECONCILE_PAUSED)
         .then(|| Write::patch(copy, json!({"metadata": {"annotations": {PAUSED: null}}})))
 }
 
-/// The next write that removes a copy. Its finalizer guards nothing, and the provider may be unable to remove that.
+/// The next write that removes a copy: the deletion, then the removal of its finalizer. An observe-only object needs no
+/// cleanup, and the provider may be unable to remove the finalizer.
 pub fn remove_copy(copy: &Value) -> Option<Write> {
     if !is_trial_copy(copy) {
         return None;
@@ -88,7 +91,7 @@ impl<'a> Trial<'a> {
         });
         let mut copy = successor::observe_only(copy, true);
         annotate(&mut copy, EXTERNAL_NAME, self.original.external_name());
-        // The cluster may have no webhook to give the fields the form of its CRD.
+        // Convert the fields to the form that this CRD has, because the cluster may lack our webhook.
         Ok(convert_write(self.pack, &copy, None, &self.crd.target).object)
     }
 
@@ -96,7 +99,7 @@ impl<'a> Trial<'a> {
         copy["status"]["atProvider"]["id"].as_str().is_some_and(|id| Some(id) == copy.external_name())
     }
 
-    /// What `copy` shows as it is now. Nothing more is waited for.
+    /// Evaluates the copy's current status. An observation that is still pending is reported as a finding.
     pub fn look(&self, copy: &Value) -> Look {
         let world = World { overdue: true, ..self.world() };
         let desired = match self.desired() {

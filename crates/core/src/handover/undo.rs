@@ -1,4 +1,7 @@
-//! Giving control back to the old object: after a failed check, or after a downgrade.
+//! The steps that return a live resource from its *successor* (the new-kind object) to the old object, after a failed
+//! check or a provider downgrade. The successor is *retired* (made permanently observe-only), and then deleted. `mark`
+//! is our annotation on the old object, which is a paused *alias* until the last step. `link` is our annotation on the
+//! successor. A *source* is whatever keeps applying an object.
 
 use serde_json::{Value, json};
 
@@ -17,6 +20,7 @@ use crate::findings::Finding;
 use crate::findings::registry::{BEING_DELETED, LEFT_UNMANAGED};
 use crate::rules::Succession;
 
+/// The next step of the `rollback` command, from any phase.
 pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, linked: LinkedSuccessor<'_>) -> Step {
     if world.upgraded && world.old.is_deleting() && world.old.has_finalizer() {
         return Step::Blocked(vec![pending_deletion(world)]);
@@ -24,7 +28,7 @@ pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, linked: LinkedSucce
     let begin = |mark: &Handover| enter(world, Move::BeginRollback, mark, Phase::Retiring);
     let Some(mark) = mark else {
         return match linked {
-            // A stale run created this successor after the handover was undone.
+            // A run with outdated reads created this successor after the handover was undone.
             Some((successor, link)) if !link.active => {
                 give_secret(world, world.old, None).unwrap_or_else(|| remove(successor, link))
             }
@@ -35,8 +39,9 @@ pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, linked: LinkedSucce
         _ if world.upgraded => Step::Wait(Awaited::Downgrade),
         (Phase::Retiring, _) => retire(world, mark, linked),
         (Phase::Undoing, _) => undo(world, mark, linked),
-        // The source of a declared successor would create it again.
+        // Do not delete a successor that a source applies: the source would create it again.
         (Phase::Released, _) => forward::released(world, mark, linked),
+        // Finish forwarding first, so that both objects hold the same values.
         (Phase::Forwarding, _) => match (forward::forwarding(world, mark, linked), linked) {
             (Step::Done(_), Some((successor, _))) => check_before_rollback(world, mark, successor)
                 .unwrap_or_else(|| begin(&mark.with_successor_uid(successor))),
@@ -82,7 +87,8 @@ fn pending_deletion(world: &World<'_>) -> Finding {
     BEING_DELETED.finding(Location::from_keys(&["metadata", "deletionTimestamp"]), message, fix)
 }
 
-/// The old provider would act on the alias's spec, so that has to describe the resource as it is now. None if it does.
+/// The old provider will act on the alias's spec, so the spec has to match the live resource. None if it does, and
+/// otherwise the step that waits or blocks.
 fn check_before_rollback(world: &World<'_>, mark: &Handover, successor: &Value) -> Option<Step> {
     if is_creating(successor) {
         return Some(Step::Wait(Awaited::Provider));
@@ -109,12 +115,15 @@ fn is_creating(successor: &Value) -> bool {
     successor.has_unfinished_create() || (successor.external_name().is_none() && successor.was_reconciled())
 }
 
-/// The resource may have gone with the successor, so the old object stays paused: it would create it again.
+/// Undoes a handover whose successor was deleted. The live resource may have been deleted too, so the old object stays
+/// paused. Otherwise the old provider would create the resource again.
 pub fn after_deletion(world: &World<'_>, mark: &Handover) -> Step {
     let reasons = vec![checks::successor_deleted(world)];
     enter(world, Move::Abandon(reasons), &Handover { user_paused: true, ..mark.clone() }, Phase::Undoing)
 }
 
+/// The `Retiring` phase: make the successor observe-only, then enter `Undoing`. If the successor created the resource,
+/// the old object gets its ID.
 pub fn retire(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
     let Some((successor, link)) = linked.filter(|(successor, _)| mark.refers_to(successor)) else {
         return after_deletion(world, mark);
@@ -130,8 +139,10 @@ pub fn retire(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -
     Step::Do(Move::UpdateAlias, Write::patch(world.old, patch))
 }
 
+/// The `Undoing` phase: move the Secrets and Usages back, delete the successor, then remove the mark and our pause.
 pub fn undo(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
     let old = world.old;
+    // A successor that can still manage the resource has to be retired first.
     if let Some((successor, _)) =
         linked.filter(|(successor, link)| link.active || !successor.is_observe_only())
     {
@@ -146,10 +157,11 @@ pub fn undo(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> 
         return remove(successor, link);
     }
     let mut finalizers = finalizers_without_provider(old);
+    // Keep the provider's finalizer, or restore it after a downgrade if the object has a live resource.
     if old.has_finalizer() || (old.external_name().is_some() && !world.upgraded && !old.is_deleting()) {
         finalizers.push(FINALIZER.into());
     }
-    // Unpaused, a pending deletion would be carried out by the next old provider that runs.
+    // An object that is being deleted stays paused, or the old provider would delete its live resource.
     let paused = mark.user_paused || old.is_deleting();
     let annotations = json!({HANDOVER: null, PAUSED: paused.then_some("true")});
     Step::Do(
@@ -158,9 +170,10 @@ pub fn undo(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> 
     )
 }
 
-/// Only for an observe-only successor, whose finalizer guards nothing. The provider may not be there to remove it.
+/// The next step in deleting an observe-only successor. We remove its finalizer ourselves: the finalizer has no cleanup
+/// to wait for, and the provider may not be running.
 fn remove(successor: &Value, link: &Link) -> Step {
-    // Only a retired successor gets past the deletion protection.
+    // Our deletion protection refuses to delete a successor that is not retired.
     if !link.retired && !successor.is_deleting() {
         return Step::Do(Move::Deactivate, successor::retire(successor, link));
     }
@@ -175,6 +188,7 @@ fn remove(successor: &Value, link: &Link) -> Step {
     Step::Do(Move::RemoveSuccessor, write)
 }
 
+/// Removes our `managedFields` entries from the old object and its Usages, so that no later apply conflicts with us.
 fn disown(world: &World<'_>) -> Step {
     let write = [world.old].into_iter().chain(world.usages).find_map(Write::give_up_field_ownership);
     write.map_or(Step::Done(Rest::Unclaimed), |write| Step::Do(Move::Disown, write))

@@ -1,7 +1,6 @@
-//! Crossplane's Usages of an object that is handed over.
-//!
-//! One that nobody declares is retargeted. A declared one would revert at its next apply, so it is left
-//! alone, and owns a copy of ours that protects the successor.
+//! Moves Crossplane's Usages between an old object and its *successor*, the object of the new kind. A Usage is patched
+//! to name the other kind, unless it is *declared* (a tool keeps applying it), because the next apply would revert the
+//! patch. A declared Usage is left alone, and owns a copy of ours that protects the successor.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -31,7 +30,7 @@ pub fn is_usage_copy(usage: &Value) -> bool {
     usage.annotation(USAGE_COPY).is_some()
 }
 
-/// The sides of a Usage, `of` and `by`, that name this object.
+/// Which of the Usage's two references, `of` and `by`, name the object with this kind and name.
 fn sides<'a>(usage: &'a Value, kind: &'a Kind, name: &'a str) -> impl Iterator<Item = &'static str> + 'a {
     ["of", "by"].into_iter().filter(move |side| {
         let named = &usage["spec"][side];
@@ -70,6 +69,7 @@ pub fn usage_copy(usage: &Value, succession: Succession<'_>, name: &str) -> Opti
     Some(copy)
 }
 
+/// The next step that retargets or copies a Usage for the successor. None once all are done.
 pub fn follow_successor(world: &World<'_>) -> Option<Step> {
     let Succession { old, new, .. } = world.succession;
     world.usages.iter().find_map(|usage| {
@@ -82,6 +82,7 @@ pub fn follow_successor(world: &World<'_>) -> Option<Step> {
     })
 }
 
+/// The next step that retargets a Usage to the old object, or deletes a copy of ours. None once all are done.
 pub fn follow_old(world: &World<'_>) -> Option<Step> {
     world.usages.iter().find_map(|usage| match (is_usage_copy(usage), usage.is_deleting()) {
         (false, _) => retarget(world, usage, world.succession.new, world.succession.old),
