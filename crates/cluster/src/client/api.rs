@@ -103,7 +103,7 @@ impl Cluster {
         .await
     }
 
-    /// Deletes a binding of our own account: a `ClusterRoleBinding` by its name, or a `RoleBinding` as `NAMESPACE/NAME`.
+    /// Deletes a binding of our own account: a `ClusterRoleBinding` as `NAME`, or a `RoleBinding` as `NAMESPACE/NAME`.
     pub async fn delete_binding(&self, binding: &str) -> Result<(), ApiError> {
         let (namespace, plural, name) = match binding.split_once('/') {
             Some((namespace, name)) => (Some(namespace), "rolebindings", name),

@@ -47,7 +47,7 @@ impl Cluster {
         self.record(old, &self.undone_suffix(old), "Warning", "Undone", message).await;
     }
 
-    /// The message of [`Self::record_undoing`], unless the object has changed since. None also if Events may not be read.
+    /// The message of [`Self::record_undoing`], unless the object has changed since. None if Events may not be read.
     pub async fn undoing_of(&self, old: &Value) -> Result<Option<String>, ApiError> {
         let events = Collection::new("v1", Some("default"), "events");
         match self.get(&events, &format!("{}.{}", old.uid(), self.undone_suffix(old))).await {
