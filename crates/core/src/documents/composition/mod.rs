@@ -1,4 +1,5 @@
-//! A Composition: its legacy resources, or the inputs of its functions.
+//! Converts a Crossplane Composition: its legacy `resources`, and the input of each function in its pipeline.
+//! A `Remark` is a finding with its location. An aside remark (`is_aside`) neither needs nor blocks the conversion.
 
 mod patch_sets;
 mod patches;
@@ -28,6 +29,7 @@ pub fn is_patch_and_transform(input: &Value) -> bool {
     input.kind() == "Resources" && input.group() == "pt.fn.crossplane.io"
 }
 
+/// Converts `composition` in place. The caller must discard the result if a remark blocks it.
 pub fn convert(context: &Context<'_>, composition: &mut Value, convert_object: Convert) -> Vec<Remark> {
     let context = &context.for_object(composition);
     let Some(spec) = composition.get_mut("spec") else { return Vec::new() };
@@ -54,7 +56,7 @@ pub fn convert(context: &Context<'_>, composition: &mut Value, convert_object: C
     remarks
 }
 
-/// The kinds of the objects below `value`, and those that its code names.
+/// The rule pack's kinds that `value` contains, either as embedded objects or as names in strings of code.
 fn kinds_in<'a>(context: &Context<'a>, value: &Value) -> Vec<&'a Kind> {
     let in_code = paths::strings(value, &Location::default()).into_iter();
     let in_code = in_code.flat_map(|(_, code)| context.kinds_named_in(code));
@@ -62,7 +64,7 @@ fn kinds_in<'a>(context: &Context<'a>, value: &Value) -> Vec<&'a Kind> {
     in_code.chain(written).collect::<IndexSet<_>>().into_iter().collect()
 }
 
-/// HCL and Go templates are rewritten, and so are the objects in any other function's input. Other code is searched.
+/// Rewrites HCL, Go templates, and the objects in any other function's input. Other code is only scanned.
 fn convert_function_input<'a>(
     context: &Context<'a>,
     input: &mut Value,
@@ -81,12 +83,13 @@ fn convert_function_input<'a>(
         && let Some(Value::String(code)) = at.get_mut(input)
     {
         let remarks;
-        // The reads in HCL are followed by a parser, and need no search.
+        // `hcl` parses the code to find reads of composed resources, so the scanner need not search for them.
         let context = &Context { composed_kinds: Vec::new(), ..context.clone() };
         (*code, remarks) = hcl::convert(context, code, convert_object);
         return under(&at, remarks);
     }
-    // Code may compose a kind that it mentions, so its findings block the rest of the Composition.
+    // Code may compose any kind that it mentions. So a finding inside code (`within`) is never an aside, and an
+    // error there blocks the whole Composition.
     let in_step = |remark: Remark| {
         Remark { is_aside: remark.is_aside && remark.within.is_none(), ..remark }.about(step)
     };
@@ -94,7 +97,8 @@ fn convert_function_input<'a>(
     remarks.into_iter().map(in_step).collect()
 }
 
-/// None unless the input is one template with actions, in the default delimiters.
+/// Converts a function-go-templating input. Returns `None` unless it has an inline template with the default
+/// delimiters and at least one `{{`, and the conversion changes that template.
 fn convert_go_template(context: &Context<'_>, input: &mut Value) -> Option<Vec<Remark>> {
     if input.kind() != "GoTemplate" || input.get("delims").is_some() {
         return None;
@@ -113,6 +117,7 @@ fn convert_go_template(context: &Context<'_>, input: &mut Value) -> Option<Vec<R
     Some(under(&at, remarks))
 }
 
+/// Reports each legacy resource whose kind is replaced, because existing composites still refer to the old kind.
 fn kind_changes_in_resources_mode(context: &Context<'_>, spec: &Value) -> Vec<Remark> {
     let warning = |(at, resource): (Location, &Value)| {
         let succession = context.pack.succession_from(context.pack.kind_of(&resource["base"])?)?;

@@ -1,4 +1,5 @@
-//! Patch sets. One that serves several kinds is copied for those that need it to differ.
+//! Converts a Composition's patch sets. If the resources that share a set need different conversions of it, the set
+//! is copied. A `Stage` is a part of the conversion: `Fields` can be applied before the upgrade, `Kinds` only after.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -16,7 +17,7 @@ use crate::rules::Stage;
 /// An entry of `resources`, which may use patch sets.
 pub struct Resource<'a> {
     pub at: Location,
-    /// What messages call it.
+    /// The resource's name in messages.
     pub title: String,
     pub composed: Composed<'a>,
 }
@@ -33,7 +34,7 @@ pub fn name_in(patch: &Value) -> Option<&str> {
     if patch["type"] == "PatchSet" { patch["patchSetName"].as_str() } else { None }
 }
 
-/// A resource's patches, with those of each set in the place of its name.
+/// A resource's patches, with each reference to a patch set replaced by that set's patches.
 pub fn expanded<'a>(resource: &'a Value, sets: &'a Value) -> impl Iterator<Item = &'a Value> {
     items(&resource["patches"]).iter().flat_map(|patch| {
         let set = name_in(patch).and_then(|name| items(sets).iter().find(|set| set["name"] == name));
@@ -41,6 +42,7 @@ pub fn expanded<'a>(resource: &'a Value, sets: &'a Value) -> impl Iterator<Item 
     })
 }
 
+/// Converts `input.patchSets`, appends the copies that are needed, and points their `users` at them.
 pub fn convert<'a>(context: &Context<'a>, input: &mut Value, users: &[Resource<'a>]) -> Vec<Remark> {
     let Value::Array(written) = input["patchSets"].clone() else { return Vec::new() };
     let mut names: HashSet<_> = written.iter().map(|set| text(&set["name"]).to_owned()).collect();
@@ -73,6 +75,7 @@ pub fn convert<'a>(context: &Context<'a>, input: &mut Value, users: &[Resource<'
     remarks
 }
 
+/// Converts `set` once for each resource that uses it, and groups the resources by the result.
 fn variants<'u, 'a>(
     context: &Context<'a>,
     set: &Value,
@@ -98,6 +101,7 @@ fn variants<'u, 'a>(
     variants
 }
 
+/// Picks a free name for a copy, `NAME-KIND` or else `NAME-KIND-2` and so on, and adds it to `names`.
 fn unused_name(name: &str, variant: &Variant<'_, '_>, names: &mut HashSet<String>) -> String {
     let kind = variant.users.iter().find_map(|user| user.composed.kind).map_or("copy", |kind| &kind.name);
     let stem = format!("{name}-{}", kind.to_lowercase());
@@ -107,10 +111,12 @@ fn unused_name(name: &str, variant: &Variant<'_, '_>, names: &mut HashSet<String
 }
 
 impl Variant<'_, '_> {
+    /// The earliest stage that changes the kind of any resource that uses this variant.
     fn stage(&self, context: &Context<'_>) -> Option<Stage> {
         self.users.iter().filter_map(|user| context.pack.first_stage(user.composed.kind?)).min()
     }
 
+    /// Renames this variant from `name` to `copy`, updates its users' references, and names the copy in each fix.
     fn move_to(&mut self, input: &mut Value, name: &str, copy: &str) {
         self.set["name"] = copy.into();
         for Resource { at, .. } in &self.users {

@@ -1,4 +1,5 @@
-//! The patches of one composed resource.
+//! Converts the patches of one composed resource: rewrites their field paths, and adds transforms for changed values.
+//! An `Effect` says what the conversion rules do to one path. Its `Impact` is the type of change.
 
 use std::collections::HashSet;
 
@@ -15,7 +16,7 @@ use crate::findings::{Finding, Severity};
 const FROM: &str = "fromFieldPath";
 const TO: &str = "toFieldPath";
 
-/// What becomes of a patch or a connection detail.
+/// Whether a patch, connection detail or readiness check stays in its list. `None.into()` keeps it with no finding.
 pub enum Outcome {
     Kept(Vec<Finding>),
     Dropped(Finding),
@@ -47,6 +48,7 @@ pub fn convert_list(parent: &mut Value, name: &str, convert: impl Fn(&mut Value)
     remarks
 }
 
+/// Converts the `patches` of `parent`, which is a resource or a patch set.
 pub fn convert_all<'a>(context: &Context<'a>, composed: &Composed<'a>, parent: &mut Value) -> Vec<Remark> {
     convert_list(parent, "patches", |patch| match text(&patch["type"]) {
         "ToCompositeFieldPath" | "ToEnvironmentFieldPath" => convert_read(context, composed, patch),
@@ -67,6 +69,7 @@ pub fn written_path(patch: &Value) -> Option<&str> {
     }
 }
 
+/// Converts a patch that writes to the composed resource.
 fn convert_write<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
     let at = Location::from_keys(&[if patch[TO].is_string() { TO } else { FROM }]);
     let Some(target) = written_path(patch) else { return None.into() };
@@ -92,6 +95,7 @@ fn convert_write<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut
         Impact::Unknown(_) | Impact::Holds | Impact::Stopped => {
             without_transform(context, &effect, at).into()
         }
+        // The last transform already outputs the new type, so the patch needs no change.
         Impact::Retyped(retype)
             if !effect.moves() && transforms::outputs_type(items(&patch["transforms"]).last(), retype.to) =>
         {
@@ -108,6 +112,7 @@ fn convert_write<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut
     }
 }
 
+/// Makes a patch write the new form at the new path. Returns the change's finding, or the error that prevents it.
 fn convert_written_value<'a>(
     context: &Context<'a>,
     composed: &Composed<'a>,
@@ -123,7 +128,7 @@ fn convert_written_value<'a>(
     let (how, risk) = if let (Some(pairs), Some(kind), Some((_, path))) =
         (last_map, composed.kind, composed.split(&effect.old_path))
     {
-        // Every value that the patch can give is written here, so the engine can judge each.
+        // A final `map` transform lists every value that the patch can output, so convert those values directly.
         for value in pairs.values_mut() {
             *value = managed::convert_value(context, kind, path, value)
                 .map_err(|error| Finding { path: at.clone(), ..error })?;
@@ -148,6 +153,8 @@ fn convert_written_value<'a>(
     ))
 }
 
+/// Converts a patch that reads from the composed resource. Prepends transforms that turn the new value back into
+/// the old form, so that the composite or the environment receives the same values as before.
 fn convert_read<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
     let at = Location::from_keys(&[FROM]);
     let Some(effect) = composed.effect(context, text(&patch[FROM])) else { return None.into() };
@@ -161,7 +168,7 @@ fn convert_read<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut 
                 "Delete this patch: it has nothing to read.",
             ));
         }
-        // The old spelling cannot be brought back, and transforms written for it may fail.
+        // No transform can restore the old format, and the patch's own transforms may fail on the new one.
         Impact::Rewritten(_) if !items(&patch["transforms"]).is_empty() => {
             return context
                 .unchecked(at, effect.message(), "Make sure that its transforms take the new form.")
@@ -170,6 +177,7 @@ fn convert_read<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut 
         Impact::Unknown(_) | Impact::Holds | Impact::Stopped | Impact::Mapped(_) => {
             return without_transform(context, &effect, at).into();
         }
+        // The first transform already outputs the old type, so the patch needs no change.
         Impact::Retyped(retype)
             if !effect.moves()
                 && patch["transforms"][0]["map"].is_null()
@@ -209,7 +217,7 @@ fn set_transforms_and_report(
     }
 }
 
-/// A combine has no transforms for its variables, so only a path whose value stays can be changed.
+/// Converts a combine patch. Its variables have no transforms, so a path is rewritten only if the value is unchanged.
 fn combine<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
     let variables =
         patch.get_mut("combine").into_iter().flat_map(|combine| entries_mut(combine, "variables"));
@@ -230,7 +238,8 @@ fn combine<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value
     variables.filter_map(convert).into()
 }
 
-/// For a path into a resource that is not itself of one of the pack's kinds, as far as can be seen.
+/// The finding for an affected path when `composed.kind` is `None`: either the resource only embeds a managed
+/// resource, or code in an earlier pipeline step decides its kind.
 pub fn unknown_kind(
     context: &Context<'_>,
     composed: &Composed<'_>,
@@ -247,6 +256,7 @@ pub fn unknown_kind(
     context.unchecked(at, message, &format!("If it is that kind: {}", effect.advice()))
 }
 
+/// Reports a patch that sets `kind` on a resource whose kind is replaced: it may write the old kind back.
 fn patched_kind(context: &Context<'_>, composed: &Composed<'_>, path: &str, at: Location) -> Option<Finding> {
     let succession = context.pack.succession_from(composed.kind?)?;
     let path = paths::parse(path)?;
@@ -262,12 +272,14 @@ fn patched_kind(context: &Context<'_>, composed: &Composed<'_>, path: &str, at: 
     )
 }
 
+/// Whether a `[*]` path matches a different number of fields in the base after conversion.
 fn wildcard_reach_differs(composed: &Composed<'_>, effect: &Effect<'_>) -> bool {
     let [old, new] = [&composed.old_base, &composed.new_base];
     effect.old_path.contains(&key(WILDCARD))
         && paths::count(&effect.old_path, old) != paths::count(&effect.new_path, new)
 }
 
+/// Sets the key `name`. A new key is inserted directly after `neighbour`, if that exists.
 fn set_after(patch: &mut Value, neighbour: &str, name: &str, value: Value) {
     let Some(members) = patch.as_object_mut() else { return };
     match members.keys().position(|key| key == neighbour) {

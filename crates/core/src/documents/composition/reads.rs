@@ -1,4 +1,5 @@
-//! Connection details and readiness checks. They read a field, and have no transforms.
+//! Converts the field paths in a composed resource's connection details and readiness checks. Unlike patches, these
+//! have no transforms to convert a value. An `Effect` says what the conversion rules do to one path.
 
 use serde_json::Value;
 
@@ -11,6 +12,7 @@ use crate::documents::{Context, Remark, managed, paths};
 use crate::findings::{Finding, Severity};
 
 pub fn convert<'a>(context: &Context<'a>, composed: &Composed<'a>, resource: &mut Value) -> Vec<Remark> {
+    // Calls `convert` if the rules affect the path under `key`, and the resource's kind is known.
     let with_effect = |entry: &mut Value,
                        key: &str,
                        convert: &dyn Fn(&Effect<'a>, &mut Value, Location) -> Outcome| {
@@ -34,6 +36,7 @@ pub fn convert<'a>(context: &Context<'a>, composed: &Composed<'a>, resource: &mu
     remarks
 }
 
+/// Rewrites or drops a connection detail. Warns if the value in the Secret will change.
 fn connection_detail(
     context: &Context<'_>,
     effect: &Effect<'_>,
@@ -62,6 +65,7 @@ fn connection_detail(
     [effect.finding(Severity::Note, at, fix)].into()
 }
 
+/// Rewrites a check's path and its `matchString`. Returns `None` if the check needs no change.
 fn readiness_check(
     context: &Context<'_>,
     composed: &Composed<'_>,
@@ -74,7 +78,7 @@ fn readiness_check(
             let fix = "The resource would never be ready. Check another field, or delete this check.";
             return Some(effect.finding(Severity::Error, at, fix));
         }
-        // Only `NonEmpty` applies to a map or a list, and it holds for either form.
+        // The path ends at a map or a list. Only `NonEmpty` can check those, and it passes for either form.
         Impact::Holds if !effect.moves() => return None,
         Impact::Retyped(_) | Impact::Mapped(_)
             if !["MatchString", "NonEmpty"].contains(&text(&check["type"])) =>
@@ -116,7 +120,7 @@ fn readiness_check(
     Some(effect.finding(Severity::Note, at, fix))
 }
 
-/// Points the path at `at` to the field's new place. Returns the text of the fix.
+/// Replaces the path stored at `at` in `entry` with the field's new path. Returns the text of the fix.
 fn update_path(effect: &Effect<'_>, entry: &mut Value, at: &Location) -> String {
     let path = paths::show(&effect.new_path);
     if effect.moves() {

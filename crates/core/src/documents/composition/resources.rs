@@ -1,4 +1,4 @@
-//! Patch-and-transform resources, in a function's input or in a legacy Composition.
+//! Converts a list of patch-and-transform resources, in a function's input or in a legacy Composition.
 
 use std::collections::HashMap;
 
@@ -15,7 +15,7 @@ use crate::documents::{Context, Remark, managed};
 use crate::findings::Topic;
 use crate::rules::Kind;
 
-/// What earlier steps composed. A resource without a base patches one of those.
+/// The resources that earlier pipeline steps composed. An entry without a `base` patches one of them.
 #[derive(Default)]
 pub struct EarlierSteps<'a> {
     by_name: HashMap<String, Composed<'a>>,
@@ -23,6 +23,7 @@ pub struct EarlierSteps<'a> {
     pub in_code: Vec<&'a Kind>,
 }
 
+/// Converts `input.resources`: first each base, connection detail and readiness check, then patch sets, then patches.
 pub fn convert<'a>(
     context: &Context<'a>,
     input: &mut Value,
@@ -41,7 +42,7 @@ pub fn convert<'a>(
         remarks.extend(under(&at, found).into_iter().map(|remark| remark.about(&title)));
         resources.push(patch_sets::Resource { at, title, composed });
     }
-    // Sets come first, so that dropping a patch cannot shift the place of a reference to one.
+    // Convert the sets before the resources' own patches: dropping a patch shifts the indices of `PatchSet` entries.
     remarks.extend(patch_sets::convert(context, input, &resources));
     for patch_sets::Resource { at, title, composed } in &resources {
         let found = at.get_mut(input).map(|resource| patches::convert_all(context, composed, resource));
@@ -50,6 +51,7 @@ pub fn convert<'a>(
     remarks
 }
 
+/// Converts the `base`, and describes the resource for its patches. Without a base, it is looked up in `earlier`.
 fn convert_base<'a>(
     context: &Context<'a>,
     resource: &mut Value,
@@ -87,6 +89,7 @@ fn drop_findings_for_patched<'a>(
         &supplied,
         remarks,
     );
+    // A patch sets the external name, so the resource does have an ID.
     if supplied.iter().any(|path| path.last() == Some(&paths::key(EXTERNAL_NAME))) {
         remarks.retain(|remark| remark.finding.topic != Topic::NoIdentity);
     }

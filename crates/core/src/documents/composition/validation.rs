@@ -1,8 +1,5 @@
-//! Crossplane 1 checks the paths of a `Resources`-mode Composition against the CRDs, and cannot follow one into
-//! a field that the bridge has left without a type.
-//!
-//! No schema avoids that safely. With `type: array` a server-side apply of the map fails before admission, and
-//! opening the parent instead would let every misspelt field beside it through.
+//! Reports when Crossplane 1 will warn about or refuse a converted `Resources`-mode Composition. It checks paths
+//! against the CRDs, and fails at a field whose type the bridge (our widening of a CRD for both forms) has removed.
 
 use serde_json::Value;
 
@@ -16,7 +13,10 @@ use crate::findings::registry::SCHEMA_VALIDATION;
 
 const MODE: &str = "crossplane.io/composition-schema-aware-validation-mode";
 
-/// What to expect of Crossplane when this converted Composition is applied while the chart is installed.
+/// The finding for a converted Composition that has such a path. It applies only while our chart is installed.
+///
+/// No schema avoids the problem safely. With `type: array`, a server-side apply of the old map fails before
+/// admission. Letting the parent keep unknown fields would also admit every misspelt sibling field.
 pub fn remark(context: &Context<'_>, composition: &Value) -> Option<Remark> {
     let spec = &composition["spec"];
     let (at, path) = entries(spec, "resources")
@@ -39,6 +39,7 @@ pub fn remark(context: &Context<'_>, composition: &Value) -> Option<Remark> {
     Some(finding.into())
 }
 
+/// The first path in the resource's patches, connection details or readiness checks that needs a removed type.
 fn uncheckable_path<'a>(context: &Context<'_>, spec: &'a Value, resource: &'a Value) -> Option<&'a str> {
     let kind = context.pack.kind_of(&resource["base"])?;
     let stops_at_untyped = |path: &[Part]| {

@@ -1,4 +1,4 @@
-//! Objects written out in HCL, at any depth.
+//! Finds the Kubernetes objects written as HCL object literals, at any depth, and converts them by text edits.
 
 use hcl_edit::Span;
 use hcl_edit::expr::{Expression, FuncCall};
@@ -67,7 +67,7 @@ impl Visit for Bodies<'_, '_> {
 }
 
 impl Bodies<'_, '_> {
-    /// A manifest in a heredoc is a template like any other.
+    /// Scans a heredoc as template text. Its old forms are reported, and not rewritten.
     fn search(&mut self, heredoc: &Expression) {
         self.in_literal = false;
         let whole = heredoc.span().unwrap_or_default();
@@ -77,6 +77,7 @@ impl Bodies<'_, '_> {
         }
     }
 
+    /// Reports an object that cannot be fully checked: its `apiVersion` or `kind` is computed, or it is in a `merge`.
     fn check_type(&mut self, object_type: &Value, expression: &Expression) {
         let pack = self.context.pack;
         let message = match (object_type["apiVersion"].is_null(), object_type["kind"].is_null()) {
@@ -97,7 +98,8 @@ impl Bodies<'_, '_> {
         );
     }
 
-    /// Whether the object had anything to convert.
+    /// Converts one object literal, and keeps the edit only if it parses back to the converted value. Returns whether
+    /// the object had any remarks.
     fn convert(&mut self, expression: &Expression) -> bool {
         let (old, node) = literal::read(self.file_text, expression);
         let mut new = old.clone();

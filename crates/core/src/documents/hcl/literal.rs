@@ -1,4 +1,4 @@
-//! An HCL expression as a JSON value, in which whatever is computed keeps its text.
+//! Reads an HCL expression as a JSON value. A computed part becomes a placeholder that holds its source text.
 
 use hcl_edit::Span;
 use hcl_edit::expr::{Expression, Object, ObjectKey};
@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use crate::documents::variables;
 use crate::syntax::edit::{Entry, Form, Key, Layout, Node};
 
+/// Returns the value, and a tree of its parts' positions in `file_text` for editing.
 pub fn read(file_text: &str, expression: &Expression) -> (Value, Node) {
     let range = expression.span().unwrap_or_default();
     let written = &file_text[range.clone()];
@@ -43,7 +44,7 @@ pub fn read(file_text: &str, expression: &Expression) -> (Value, Node) {
     (value, Node { range, form, anchor: None })
 }
 
-/// The `apiVersion` and `kind` of an object that has both. One that is computed is null.
+/// The `apiVersion` and `kind` of an object that has both keys. A computed value is returned as null.
 pub fn type_of(object: &Object) -> Option<Value> {
     let member = |wanted: &str| {
         let (_, value) = object.iter().find(|(key, _)| name(key) == Some(wanted))?;

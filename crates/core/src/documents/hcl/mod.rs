@@ -1,4 +1,5 @@
-//! The input of function-hcl: HCL files in a txtar archive.
+//! Converts HCL for function-hcl: one file, or a txtar archive, in which each file follows a `-- name --` line.
+//! `bodies` converts the objects that the code writes, and `reads` the expressions that read observed resources.
 
 mod bodies;
 mod literal;
@@ -18,7 +19,7 @@ use super::{Context, Remark, mentions, silence};
 use crate::syntax::Lines;
 use crate::syntax::edit::{self, Splice};
 
-/// The parser refuses anything deeper.
+/// The limit on rewrite rounds, one for each level of nesting. The parser refuses deeper nesting.
 const MAX_NESTING: usize = 64;
 
 struct File<'t> {
@@ -32,7 +33,7 @@ pub fn file_header(line: &str) -> Option<&str> {
     Some(line.trim_end().strip_prefix("-- ")?.strip_suffix(" --")?.trim())
 }
 
-/// The rewritten text, which is only to be used if no remark is an error.
+/// Returns the rewritten text and its remarks (located findings). Use the text only if no remark is an error.
 pub fn convert(context: &Context<'_>, text: &str, convert_object: Convert) -> (String, Vec<Remark>) {
     if !mentions::names_any_group(context.pack, text) {
         return (text.to_owned(), Vec::new());
@@ -84,6 +85,7 @@ pub fn convert_file(
     let known = ScanHints::new(vec![(0..text.len(), Extent::Fields)], reported);
     remarks.extend(scan::in_hcl(context, text, &known));
     let mut converts = settle(&mut remarks);
+    // If an ignore comment silences one change, leave the file unchanged and make the other changes manual.
     if silence::take_from_code(&mut remarks, text).iter().any(|remark| !remark.is_aside) {
         remarks.iter_mut().for_each(silence::make_manual);
         converts = false;
@@ -91,7 +93,7 @@ pub fn convert_file(
     ((converts && edited != text).then_some(edited), remarks)
 }
 
-/// Reads go first, while the bodies still have their old kinds.
+/// Rewrites one file: first the reads, which depend on the objects' old kinds, and then the objects.
 fn rewrite<'a>(
     context: &Context<'a>,
     program: &reads::Program<'a>,
@@ -100,12 +102,13 @@ fn rewrite<'a>(
     convert_object: Convert,
 ) -> (String, Vec<Remark>) {
     let Pass { splices, mut remarks } = reads::convert(context, program, file_text, body);
+    // Take the objects' remarks from the original text, so that their ranges are right. The loop makes the edits.
     remarks.extend(bodies::convert(context, file_text, body, convert_object).remarks);
     let mut text = edit::apply(file_text, splices);
     if remarks.iter().any(Remark::blocks) {
         return (text, remarks);
     }
-    // An object inside an expression inside another object takes a round of its own.
+    // An object inside an expression inside another object needs a further round. Repeat until nothing changes.
     for _ in 0..MAX_NESTING {
         let Ok(body) = parse_body(&text) else {
             remarks.push(unreadable(
@@ -124,7 +127,7 @@ fn rewrite<'a>(
     (text, remarks)
 }
 
-/// In an archive, the text before the first marker is a comment.
+/// Splits an archive into files, ignoring the text before the first marker. Text without markers is one file.
 fn files(text: &str) -> Vec<File<'_>> {
     let mut files: Vec<File<'_>> = Vec::new();
     let mut end = 0;

@@ -1,11 +1,11 @@
-//! What one pass over an HCL file gives.
+//! The result of one pass over an HCL file: text edits (splices) and located findings (remarks).
 
 use crate::base::Location;
 use crate::documents::Remark;
 use crate::findings::registry::UNREADABLE_HCL;
 use crate::syntax::edit::Splice;
 
-/// The ranges in both lists are within that file.
+/// The ranges in both lists are relative to the file, not to the archive that contains it.
 #[derive(Default)]
 pub struct Pass {
     pub splices: Vec<Splice>,

@@ -1,4 +1,5 @@
-//! Reads of observed resources: `self.resource…` and `req.resource.NAME…`, and their plural forms.
+//! Rewrites function-hcl expressions that read observed resources (`self.resource…`, `req.resource.NAME…` and their
+//! plural forms) to read the new field and yield the old value. An `Effect` says what the rules do to one path.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -21,9 +22,9 @@ use crate::findings::{Finding, Severity};
 use crate::rules::Kind;
 use crate::syntax::edit::{Splice, Style, Syntax};
 
-/// What has to be known of all files before one can be read.
+/// Facts collected from all files of an archive, because an expression can refer to a resource in another file.
 pub struct Program<'a> {
-    /// By the block's type and name.
+    /// The declared resources, by block type (`resource` or `resources`) and name.
     resources: HashMap<(String, String), Composed<'a>>,
     /// The attributes that are read from locals, which may hold a part of a resource.
     read_from_locals: HashSet<String>,
@@ -95,7 +96,7 @@ struct Reads<'s, 'a> {
     context: &'s Context<'a>,
     program: &'s Program<'a>,
     file_text: &'s str,
-    /// The resource that `self` is.
+    /// The type and name of the enclosing resource block, which `self` refers to.
     block: Option<(String, String)>,
     pass: Pass,
 }
@@ -117,8 +118,10 @@ impl Visit for Reads<'_, '_> {
 }
 
 impl<'a> Reads<'_, 'a> {
+    /// Rewrites or reports one traversal, if it reads a changed field of a declared resource.
     fn read(&mut self, traversal: &Traversal, range: &Range<usize>) -> Option<Finding> {
         let (parts, ends): (Vec<_>, Vec<_>) = steps(traversal).into_iter().unzip();
+        // `start` is the number of steps before the path inside the resource. The plural forms add an index.
         let (name, start) = match (root(traversal), &parts[..]) {
             ("self", [Part::Key(block_type), ..]) if block_type == "resource" => (self.block.clone()?, 1),
             ("self", [Part::Key(block_type), ..]) if block_type == "resources" => (self.block.clone()?, 2),
@@ -147,6 +150,7 @@ impl<'a> Reads<'_, 'a> {
                 if !parts.contains(&key(WILDCARD)) => {}
             _ => return without_transform(self.context, &effect, at),
         }
+        // Keep the source text of the steps that both paths share, and append the rest of the new path.
         let kept = effect.old_path.iter().zip(&effect.new_path).take_while(|(old, new)| old == new).count();
         let rest: String = effect.new_path[kept..].iter().map(operator).collect();
         let moved = format!("{}{rest}", self.file_text.get(range.start..ends[start + kept - 1])?);
@@ -163,7 +167,8 @@ impl<'a> Reads<'_, 'a> {
         })
     }
 
-    /// Taking a whole resource or its status is common, and harmless unless a changed field is read from it.
+    /// For a read of a whole map or list: whether it is a changed field, or contains one whose name is also read from
+    /// a local. Other such reads, as of a whole resource or its status, are common and harmless.
     fn reads_changed_field(&self, composed: &Composed<'a>, effect: &Effect<'a>) -> bool {
         let Some((_, path)) = composed.split(&effect.old_path) else { return false };
         let kinds = composed.kind.iter().chain(&composed.candidates);
@@ -174,7 +179,7 @@ impl<'a> Reads<'_, 'a> {
         })
     }
 
-    /// HCL's counterpart of [`transforms::backward`].
+    /// Wraps `read` in HCL that converts the new value to the old, as [`transforms::backward`] does for patches.
     fn in_old_form(&self, effect: &Effect<'_>, read: &str) -> String {
         let table = |pairs: Value| Style::new(Syntax::Hcl, self.file_text).inline(&pairs);
         match effect.impact {
@@ -205,7 +210,7 @@ fn root(traversal: &Traversal) -> &str {
     traversal.expr.as_variable().map_or("", |name| name.as_str())
 }
 
-/// Each step with the end of its text. A computed index counts as the first entry, and a splat as all.
+/// Each step with the offset where its text ends. Any list index counts as index 0, and a splat as the wildcard.
 fn steps(traversal: &Traversal) -> Vec<(Part, usize)> {
     let part = |operator: &TraversalOperator| match operator {
         TraversalOperator::GetAttr(name) => key(name.as_str()),
