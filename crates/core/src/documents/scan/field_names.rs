@@ -1,4 +1,5 @@
-//! Mentions of a changed field near its kind, outside any object that the scanner recognises.
+//! Finds mentions of a changed field in a text that names the field's kind, outside any recognised object.
+//! Text is "understood" if conversion has already checked it.
 
 use std::ops::Range;
 
@@ -12,7 +13,7 @@ use crate::documents::mentions::{has_word, names_group};
 use crate::findings::Finding;
 use crate::rules::{Kind, Pack};
 
-/// The most levels from a field up to `spec`, which is from a member of a list's entry.
+/// How many nested lines, counting a field's own, to search for the enclosing `spec`.
 const DEEPEST_FIELD: usize = 4;
 
 pub struct FieldNames<'a> {
@@ -37,12 +38,13 @@ impl<'a> FieldNames<'a> {
         }
     }
 
-    /// Call it for each line in turn.
+    /// Searches a line for old fields as keys, as paths and as bare words. Call it for each line in order.
     pub fn read_line(&mut self, text: &Text<'_, 'a>, index: usize) {
         let (lines, line) = (&text.lines, &text.lines[index]);
         let is_understood = |range: &Range<usize>| text.known.fields.touches(&line.place(range));
         let is_all_understood =
             is_understood(&(0..1)) && is_understood(&(line.code.len() - 1..line.code.len()));
+        // A line with inline maps or lists can be understood at both ends and not in between.
         if is_all_understood && !line.code.contains(['{', '[']) {
             return;
         }
@@ -76,7 +78,7 @@ impl<'a> FieldNames<'a> {
             }
         }
 
-        // The same place can be seen as a key, as a path and as a word, and for several kinds.
+        // The three searches, and several kinds, can match the same text. Keep only the first finding for each range.
         for (range, finding) in on_line.into_iter().filter(|(range, _)| !is_understood(range)) {
             let place = line.place(&range);
             let mut earlier = self.found.iter().rev().take_while(|(other, _)| other.start >= line.offset);
@@ -88,7 +90,7 @@ impl<'a> FieldNames<'a> {
 }
 
 fn removed_fields<'a>(pack: &'a Pack, kind: &'a Kind) -> impl Iterator<Item = RemovedField<'a>> {
-    // Crossplane's own earlier fields, such as `providerRef`, exist in every provider.
+    // Skip rules from earlier releases (`since`). Their fields, such as `providerRef`, exist in every provider.
     pack.rules_for(kind).filter(|rule| rule.since.is_none()).filter_map(move |rule| {
         let field =
             rule.fields().next().filter(|change| change.vacates() && is_distinctive(change.old.leaf()))?.old;

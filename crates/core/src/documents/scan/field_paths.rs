@@ -1,4 +1,5 @@
-//! Paths such as `$bucket.status.atProvider.cluster`. Which object they lead into is not known.
+//! Finds paths to changed fields in code, such as `$bucket.status.atProvider.cluster`, without knowing the object's
+//! kind. A section is `forProvider`, `initProvider` or `atProvider`. An alias here is a variable that holds a section.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -16,15 +17,17 @@ use crate::findings::Finding;
 use crate::rules::Kind;
 use crate::syntax::pattern;
 
+/// The rest of a path after its section: `.a`, `?.a`, `["a"]`, `/a`, or further quoted arguments as in `"a" "b"`.
 static STEPS: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"^(?:\??\.\??\w+|\??\[[\w*"']+\]|/\w+|"\s+"\w+)+"#));
 static SECTION: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\b((?:for|init|at)Provider)\b(?:["']\])?"#));
-/// A variable that is given a whole section, or Go's `with`, which makes it the dot.
+/// An assignment of a whole section to a variable, or a Go template's `with`, which binds the section to `.`.
 static ALIAS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?:(\$?\w+)\s*:?=[^=]|\bwith\s).*\b((?:for|init|at)Provider)\b[^\w.\[/{]*(?:$|\|)")
 });
 
-/// Which paths surely lead into one of the named kinds, so that accepting unchecked values does not hide them.
+/// Which paths are taken to be in one of the rule pack's kinds. If such a path's field has moved or is removed, the
+/// error cannot be hidden with `--accept unchecked-value`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Certainty {
     /// Only assignments. Code also reads composites, whose spec may look like a managed resource's.
@@ -34,6 +37,7 @@ pub enum Certainty {
 }
 
 pub struct FieldPaths<'t> {
+    /// Each variable's name and section. The name is empty for `with`.
     aliases: Vec<(&'t str, Section)>,
     certainty: Certainty,
     /// Whether to report a path to a whole map or list in which something changed.
@@ -57,7 +61,7 @@ impl<'t> FieldPaths<'t> {
         Self { aliases, certainty, with_holders }
     }
 
-    /// Each place in `code` that stands for a section.
+    /// Each range of `code` that names a section, directly or through an alias.
     fn starts(&self, code: &str) -> Vec<(Range<usize>, Section)> {
         let written = SECTION
             .captures_iter(code)
@@ -71,6 +75,7 @@ impl<'t> FieldPaths<'t> {
         written.chain(through_aliases).collect()
     }
 
+    /// The findings for the paths on line `index`. Each path is reported for the first of `kinds` that gives a finding.
     pub fn judge(
         &self,
         context: &Context<'_>,
@@ -95,6 +100,7 @@ impl<'t> FieldPaths<'t> {
                 // `(index .updates 0)` is how a template reads the new form.
                 let is_harmless =
                     matches!(effect.impact, Impact::Holds) && (!self.with_holders || has_word(code, "index"));
+                // `is_foreign`: the enclosing map names another API group.
                 if is_harmless || is_foreign(lines, index, kind) {
                     return None;
                 }

@@ -1,4 +1,6 @@
-//! Judges the keys of an object in code by what follows them.
+//! Checks the `key: value` and `key = value` pairs on a line of code against the changed fields of one kind.
+//! A holder is a map or a list that contains a changed field. A reshaped field is one whose structure changes, such
+//! as a map that becomes a list of one object. Its members are the keys of that object.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -22,7 +24,7 @@ use crate::syntax::pattern;
 static KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|[\s{},(]|\bspec\.)["']?(\w+)(["'])?\s*[:=]"#));
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern("[A-Za-z0-9_]+"));
 
-/// How far before a key, on its own line, the name of its map is looked for. A line can be a whole file.
+/// How far back on a key's line to search for the name of its parent map. A minified file can be one line.
 const LOOKBEHIND_BYTES: usize = 2000;
 
 pub fn words(code: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
@@ -37,13 +39,13 @@ pub fn same_name(left: &str, right: &str) -> bool {
     letters(left).eq(letters(right))
 }
 
-/// A name of several words, unlike `cluster` or `group`, is unlikely to belong to another kind.
+/// Whether the name has several words. Unlike `cluster` or `group`, such a name is unlikely to be another kind's field.
 pub fn is_distinctive(name: &str) -> bool {
     name.contains(|c: char| c.is_ascii_uppercase() || c == '_')
 }
 
-/// The findings for the keys on one line, taken as those of a `kind`. `with_holders` adds the maps and lists that
-/// come from elsewhere.
+/// The findings for the keys on line `index`, assuming that they are fields of `kind`. `holder_is_reported` skips
+/// the members of a field that already has a finding. `with_holders` also reports holders whose value is computed.
 pub fn judge(
     context: &Context<'_>,
     kind: &Kind,
@@ -92,23 +94,26 @@ pub fn judge(
     found
 }
 
+/// Checks whether the key still has an old value. Tries each value that the text may have, and then null.
 fn stale_value(check: &StaleValueCheck<'_>, value: &ValueText<'_>) -> Option<Finding> {
     let at = paths::location(&first_entries(check.path.segments()));
     let mut values = value.possible_values().into_iter().chain([Value::Null]);
     values.find_map(|value| check.judge(at.clone(), &value))
 }
 
+/// The findings from converting an object that has only `literal` at `path`.
 fn probe(context: &Context<'_>, kind: &Kind, path: &[Part], literal: Value) -> Vec<Finding> {
     managed::probe(context, kind, path, literal).1.into_iter().map(|remark| remark.finding).collect()
 }
 
+/// The findings for a key that names the changed field itself.
 fn field(context: &Context<'_>, kind: &Kind, change: FieldChange<'_>, value: &ValueText<'_>) -> Vec<Finding> {
     let field = change.old;
     let path = first_entries(field.segments());
     let Some(effect) = effect::of(context.pack, kind, &path) else { return Vec::new() };
     match (change.reshape(), value.literal()) {
         _ if effect.is_cosmetic() => Vec::new(),
-        // The members are judged one by one.
+        // The value already has the new structure. `member` checks its keys separately.
         (Some(reshape), _) if reshape.was == OldShape::Map && value.has_form(reshape.becomes) => Vec::new(),
         (Some(reshape), _) if reshape.was == OldShape::List || !value.is_computed() => {
             let members = reshape
@@ -126,7 +131,7 @@ fn field(context: &Context<'_>, kind: &Kind, change: FieldChange<'_>, value: &Va
     }
 }
 
-/// A map or a list that comes from elsewhere may hold any old form.
+/// Reports a holder whose value is computed, because that value may contain any old form.
 fn computed_holder(context: &Context<'_>, kind: &Kind, name: &str, value: &ValueText<'_>) -> Option<Finding> {
     let in_spec = context.pack.fields_of(kind).filter(|change| change.section != Section::Observed);
     let steps = in_spec.map(|change| change.old.segments()).find_map(|steps| {
@@ -139,7 +144,7 @@ fn computed_holder(context: &Context<'_>, kind: &Kind, name: &str, value: &Value
     context.unchecked(Location::default(), effect.message(), CHECK_RENDERED)
 }
 
-/// A member of a field that is a list already, but may still be spelled or typed the old way.
+/// The findings for a member of a reshaped field. The member may still have its old name or type.
 fn member(
     context: &Context<'_>,
     kind: &Kind,
@@ -156,6 +161,7 @@ fn member(
     }
 }
 
+/// Turns a field pattern into a concrete path, with index 0 for each list.
 pub fn first_entries(steps: &[Segment]) -> Vec<Part> {
     let part = |step: &Segment| match step {
         Segment::Key(name) => paths::key(name),

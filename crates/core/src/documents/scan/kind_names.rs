@@ -1,4 +1,5 @@
-//! Mentions of a kind that goes away: in a policy, an allow-list, a health check, a script or a program.
+//! Finds mentions of a replaced kind in a policy, an allow-list, a health check, a script or a program.
+//! The successor is the kind that replaces it. Text is "understood" if conversion has already checked it.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -11,20 +12,20 @@ use crate::documents::mentions::{find_word, has_word, names_group};
 use crate::findings::Finding;
 use crate::rules::{Kind, Pack};
 
-/// A kind that goes away, with each way to name it and what to write for that.
+/// A kind that is replaced by another, or rebuilt as another.
 struct ReplacedKind<'a> {
     rule: &'a Rule,
     old: &'a Kind,
     successor: String,
     noun: &'a str,
-    /// The first is the kind's own name.
+    /// Pairs of old and new spelling: the kind's name, its plural, and `name.group`, in that order.
     names: [(String, String); 3],
 }
 
 /// How the text mentions the kind's group. That decides which uses of the kind's name are reported.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum GroupMention {
-    /// Only in objects that were understood. Report the name only under a `kind` or `kinds` key.
+    /// Nowhere, or only in understood objects. Report the name only under a `kind` or `kinds` key.
     Understood,
     /// Only in an `apiVersion`. Report the name everywhere but in prose.
     ApiVersion,
@@ -60,6 +61,8 @@ fn replaced_kinds(pack: &Pack) -> Vec<ReplacedKind<'_>> {
     pack.kinds().filter_map(of_kind).collect()
 }
 
+/// Reports the lines that name a replaced kind. Skips a line if another line in the same nesting is identical but
+/// names the successor, as in a list that has both kinds.
 pub(super) fn search(text: &Text<'_, '_>) -> Vec<Found> {
     let (lines, replaced_kinds) = (&text.lines, replaced_kinds(text.context.pack));
     let is_unread = |line: &Line<'_>, range: &Range<usize>| !text.known.whole.touches(&line.place(range));
@@ -107,7 +110,7 @@ pub(super) fn search(text: &Text<'_, '_>) -> Vec<Found> {
     found
 }
 
-/// Whether the name, which is also that of a product, means the kind here.
+/// Whether the name at `range` means the kind. A name such as MySQL can also mean the product.
 fn means_kind(lines: &[Line<'_>], index: usize, range: &Range<usize>, group_mention: GroupMention) -> bool {
     let (code, in_word) = (lines[index].code, |c: char| c.is_ascii_lowercase());
     let is_called_kind = || {
@@ -116,7 +119,7 @@ fn means_kind(lines: &[Line<'_>], index: usize, range: &Range<usize>, group_ment
             .any(|code| has_word(&code, "kind") || has_word(&code, "kinds"))
     };
     let (before, after) = (&code[..range.start], &code[range.end..]);
-    // A constructor's call has a word before it too.
+    // A lowercase word on either side suggests prose, except in a call such as `new MySQL(`.
     let is_prose = after.strip_prefix(' ').is_some_and(|rest| rest.starts_with(in_word))
         || (before.strip_suffix(' ').is_some_and(|rest| rest.ends_with(in_word)) && !after.starts_with('('));
     group_mention == GroupMention::Other
@@ -124,7 +127,7 @@ fn means_kind(lines: &[Line<'_>], index: usize, range: &Range<usize>, group_ment
         || is_called_kind()
 }
 
-/// As in `mysqls.example.org` or `example.org/v1/MySQL`.
+/// Whether the name is qualified by another API group, as in `mysqls.example.org` or `example.org/v1/MySQL`.
 fn has_other_group(code: &str, range: &Range<usize>, kind: &Kind) -> bool {
     let is_part = |c: char| c.is_alphanumeric() || "./_-*".contains(c);
     let start = code[..range.start].trim_end_matches(is_part).len();
@@ -132,8 +135,8 @@ fn has_other_group(code: &str, range: &Range<usize>, kind: &Kind) -> bool {
     has_domain(word) && !names_group(word, kind)
 }
 
-/// A line and those that it is nested in, as they would read with the successors. Two lines with the same outline
-/// say the same of the old kind and of its successor.
+/// The text of a line and its ancestors, with every old name replaced by the successor's. Two lines have equal
+/// outlines if they differ only in naming the old kind or its successor.
 fn outline(lines: &[Line<'_>], index: usize, replaced_kinds: &[ReplacedKind<'_>]) -> Vec<String> {
     let with_successors = |at: usize| {
         let mut code = lines[at].code.trim_end_matches(',').to_owned();

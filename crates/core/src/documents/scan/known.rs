@@ -1,18 +1,20 @@
-//! The parts of a text that conversion has read or reported already.
+//! The byte ranges of a text that conversion has already read or reported, so that the scanner can skip them.
 
 use std::ops::Range;
 
-/// How much of a part of the text is understood.
+/// How completely conversion has checked a range.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
     Whole,
-    /// It may still refer to a kind in a way that only the scanner sees.
+    /// Only its fields were checked. The scanner still searches it for the names of replaced kinds.
     Fields,
 }
 
 #[derive(Default)]
 pub struct ScanHints {
+    /// Not searched for kind names.
     pub(super) whole: Ranges,
+    /// Not searched for field names. Includes `whole`.
     pub(super) fields: Ranges,
     pub(super) reported: Ranges,
 }
@@ -31,7 +33,7 @@ impl ScanHints {
     }
 }
 
-/// Sorted, and not overlapping.
+/// Byte ranges, sorted and not overlapping.
 #[derive(Default)]
 pub struct Ranges(Vec<Range<usize>>);
 

@@ -1,4 +1,5 @@
-//! The outline of code that cannot be parsed, taken from its indentation.
+//! Splits unparsed code into lines, and infers their nesting from indentation. An action is a template directive such
+//! as `{{ ... }}`. Our helpers are the named Go templates that `convert` adds to convert values during rendering.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -10,7 +11,7 @@ use crate::documents::mentions::names_group;
 use crate::rules::Kind;
 use crate::syntax::pattern;
 
-/// How far from a `kind` its `apiVersion` is looked for.
+/// How many lines to search in each direction for other keys of the same map.
 const MAX_SIBLING_DISTANCE: usize = 40;
 
 static API_VERSION: LazyLock<Regex> =
@@ -30,9 +31,10 @@ pub struct Line<'t> {
     pub offset: usize,
     /// A list's dash counts as indentation.
     pub indent: usize,
+    /// Whether the line starts with a list's dash.
     pub starts_entry: bool,
     pub code: &'t str,
-    /// The index of the line that it is nested in.
+    /// The index of the line that this line is nested in.
     pub parent: Option<usize>,
 }
 
@@ -47,7 +49,7 @@ impl Line<'_> {
         self.code.split("include \"").skip(1).any(|name| name.starts_with(HELPER_PREFIX))
     }
 
-    /// Where a part of `code` stands in the whole text.
+    /// Converts a byte range in `code` to a range in the whole text.
     pub fn place(&self, range: &Range<usize>) -> Range<usize> {
         self.offset + range.start..self.offset + range.end
     }
@@ -62,7 +64,7 @@ impl Line<'_> {
     }
 }
 
-/// The lines that are neither blank nor comments.
+/// Reads the lines of `text`, except blank lines, comments and the definitions of our helpers.
 pub fn read(text: &str) -> Vec<Line<'_>> {
     let (mut lines, mut open): (Vec<Line<'_>>, Vec<usize>) = Default::default();
     let line_end = if text.contains('\n') { '\n' } else { '\r' };
@@ -78,7 +80,9 @@ pub fn read(text: &str) -> Vec<Line<'_>> {
             helper_indent = Some(indent);
         }
         let is_in_helper = helper_indent.is_some();
-        helper_indent.take_if(|opened_at| *opened_at == indent && code == "{{- end }}");
+        if helper_indent == Some(indent) && code == "{{- end }}" {
+            helper_indent = None;
+        }
         if is_in_helper || code.is_empty() || code.starts_with('#') || code.starts_with("//") {
             continue;
         }
@@ -94,7 +98,7 @@ pub fn read(text: &str) -> Vec<Line<'_>> {
     lines
 }
 
-/// What follows ytt's `#@` is code.
+/// Removes a trailing `#` comment. Keeps `#@`, which starts code in ytt.
 fn without_comment(code: &str) -> &str {
     let mut in_quotes = false;
     for (at, symbol) in code.match_indices(['"', '#']) {
@@ -129,7 +133,7 @@ fn siblings(lines: &[Line<'_>], index: usize) -> impl Iterator<Item = usize> {
     [index].into_iter().chain(earlier).chain(later).filter(|at| lines[*at].indent == own.indent)
 }
 
-/// The API group that is written out in the same map as the line at `index`.
+/// The group in the `apiVersion` of the same map as line `index`. Empty for the core group, `None` if none is written.
 pub fn group_beside<'t>(lines: &[Line<'t>], index: usize) -> Option<&'t str> {
     let found = siblings(lines, index).find_map(|at| API_VERSION.captures(lines[at].code))?;
     found.get(1).map(|group| group.as_str()).or(found.get(2).map(|_| ""))
@@ -150,6 +154,7 @@ pub fn is_foreign(lines: &[Line<'_>], index: usize, kind: &Kind) -> bool {
     let own = &lines[index];
     let is_bare_entry =
         !own.code.contains([':', '=']) && (own.starts_entry || own.code.starts_with(['"', '\'']));
+    // A plain list entry, such as one under `kinds:`, belongs to the map that holds the list.
     let member = if is_bare_entry { own.parent.unwrap_or(index) } else { index };
     let keys = siblings(lines, member).filter(|at| GROUP_KEY.is_match(lines[*at].code));
     let with_entries =

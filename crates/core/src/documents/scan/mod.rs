@@ -1,8 +1,7 @@
-//! The scanner, for text that conversion cannot parse or has not understood. It reports, and never edits.
-//!
-//! It knows no language, only words and indentation. On each line it first follows the objects that are written out,
-//! in `objects`. Their findings stop the conversion of whatever embeds the text. On the lines that are left it looks
-//! for old names near the pack's groups, in `field_names` and `kind_names`. Those are only places to look at.
+//! The scanner: searches text that conversion cannot parse, by words and indentation alone. It never edits.
+//! `objects` checks the objects written out in code. Its findings block the conversion of whatever embeds the text.
+//! On the remaining lines, `field_names` and `kind_names` look for old names near an API group of the rule pack.
+//! Their findings are asides: the user has to check them, but they do not block conversion.
 
 mod field_names;
 mod field_paths;
@@ -24,15 +23,15 @@ use super::context::Context;
 use super::remark::Remark;
 use super::silence::{self, IGNORE};
 
-/// For a template, or a program in any language.
+/// Scans a template, or a program in any language.
 pub fn in_code(context: &Context<'_>, text: &str) -> Vec<Remark> {
     let mut remarks = scan(context, text, 0..text.len(), &ScanHints::default(), Language::Code);
-    // Drop silenced findings now, or they would block the object that embeds the code.
+    // Drop findings that an ignore comment silences now, or they would block the object that embeds the code.
     silence::take_from_code(&mut remarks, text);
     remarks
 }
 
-/// For a short text inside a longer one, whose own scan looks for the old names.
+/// Scans a short text for objects and field paths only. The scan of the enclosing text looks for old names.
 pub fn in_snippet(context: &Context<'_>, text: &str) -> Vec<Remark> {
     scan(context, text, 0..text.len(), &ScanHints::default(), Language::Snippet)
 }
@@ -41,13 +40,14 @@ pub fn in_hcl(context: &Context<'_>, text: &str, known: &ScanHints) -> Vec<Remar
     scan(context, text, 0..text.len(), known, Language::Hcl)
 }
 
-/// Each document of a stream is scanned by itself.
+/// Scans each document of a YAML stream separately.
 pub fn in_manifests(context: &Context<'_>, text: &str, known: &ScanHints) -> Vec<Remark> {
     let breaks = text.match_indices("\n---").map(|(at, _)| at + 1);
     let bounds: Vec<_> = [0].into_iter().chain(breaks).chain([text.len()]).collect();
     bounds.windows(2).flat_map(|pair| scan(context, text, pair[0]..pair[1], known, Language::Yaml)).collect()
 }
 
+/// Scans `range` of `whole`. `known` has the parts that conversion has already read or reported.
 fn scan(
     context: &Context<'_>,
     whole: &str,

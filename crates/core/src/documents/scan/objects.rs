@@ -1,4 +1,5 @@
-//! Follows the objects that are written out in a template or a program, by their indentation.
+//! Finds the Kubernetes objects written out in a template or a program, by indentation, and reports their old forms.
+//! An action is a template directive such as `{{ ... }}`.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -22,7 +23,7 @@ static KEY_AFTER_ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"[}%]\}\s*\
 
 #[derive(Default)]
 pub struct Objects<'a> {
-    /// The objects that the current line is nested in, by indentation. None stands for a kind without rules.
+    /// The indentation and kind of each object around the current line. The kind is `None` if it has no rules.
     owners: Vec<(usize, Option<&'a Kind>)>,
     pub remarks: Vec<Remark>,
 }
@@ -49,6 +50,7 @@ impl<'a> Objects<'a> {
         }));
     }
 
+    /// If the line declares a kind, records the start of an object, and reports a replaced, unknown or computed kind.
     fn kind(&mut self, text: &Text<'_, 'a>, index: usize) {
         let line = &text.lines[index];
         let Some(found) = KIND.captures(line.code) else { return };
@@ -58,13 +60,13 @@ impl<'a> Objects<'a> {
         let is_meant =
             |kind: &&Kind| Some(kind.name.as_str()) == name && group.is_none_or(|group| group == kind.group);
         let kind = text.kinds.iter().copied().find(is_meant);
-        let is_whole = !line.code[found.get_match().end()..].starts_with(['{', '$']);
-        // Without an `apiVersion` it may be a mere reference, which `kind_names` judges.
+        let is_literal_name = !line.code[found.get_match().end()..].starts_with(['{', '$']);
+        // A `kind` without an `apiVersion` may be only a reference. `kind_names` checks those.
         let finding = match (kind, name, group) {
             (Some(kind), ..) if is_typed || group.is_some() => {
                 text.context.pack.succession_from(kind).map(replaced_kind)
             }
-            (None, Some(name), Some(group)) if is_whole => text.context.unknown_kind(group, name),
+            (None, Some(name), Some(group)) if is_literal_name => text.context.unknown_kind(group, name),
             (None, _, Some(group)) => text.context.computed_kind(group),
             _ => None,
         };
@@ -76,17 +78,19 @@ impl<'a> Objects<'a> {
         }
     }
 
+    /// Checks the line's keys as fields of the innermost enclosing object.
     fn fields(&mut self, text: &Text<'_, 'a>, index: usize) {
-        let (line, Some((_, Some(kind)))) = (&text.lines[index], self.owners.last().copied()) else { return };
+        let Some((_, Some(kind))) = self.owners.last().copied() else { return };
+        let line = &text.lines[index];
         let parent_offset = line.parent.map_or(line.offset, |parent| text.lines[parent].offset);
         let last_reported = self.remarks.last().and_then(|remark| remark.within.as_ref());
-        let holder_is_reported = last_reported.is_some_and(|range| range.start >= parent_offset);
+        let parent_is_reported = last_reported.is_some_and(|range| range.start >= parent_offset);
         // In KCL's `schema`, what follows a colon is a type.
         let declares_type = !line.code.contains('=')
             && ancestors(&text.lines, index).any(|at| text.lines[at].code.starts_with("schema "));
         self.report(
             line,
-            keys::judge(&text.context, kind, &text.lines, index, holder_is_reported, !declares_type),
+            keys::judge(&text.context, kind, &text.lines, index, parent_is_reported, !declares_type),
         );
     }
 }

@@ -1,4 +1,4 @@
-//! The text being scanned: its lines, and the state that they share.
+//! The text that the scanner searches for old forms: its lines, and the kinds that it names.
 
 use std::ops::Range;
 
@@ -23,7 +23,7 @@ pub enum Language {
 }
 
 impl Language {
-    /// Whether no parser has found the objects in it.
+    /// Whether no parser has read the text, so that the scanner has to find the objects in it.
     pub fn is_unparsed(self) -> bool {
         matches!(self, Self::Code | Self::Snippet)
     }
@@ -32,13 +32,13 @@ impl Language {
 pub struct Text<'t, 'a> {
     pub context: Context<'a>,
     pub content: &'t str,
-    /// Their offsets count from the start of the whole file or string.
+    /// Each line's `offset` counts from the start of the whole file or string, not from `content`.
     pub lines: Vec<Line<'t>>,
     /// For each line, whether it has a finding already.
     pub is_reported: Vec<bool>,
-    /// The pack's kinds that the text names.
+    /// The rule pack's kinds that the text names.
     pub kinds: Vec<&'a Kind>,
-    /// Those, and the kinds that the other steps of its Composition compose.
+    /// The kinds whose fields the code may read: `kinds`, and those that the enclosing Composition composes.
     pub readable_kinds: Vec<&'a Kind>,
     pub paths: FieldPaths<'t>,
     pub known: &'t ScanHints,

@@ -1,4 +1,5 @@
-//! What follows a key in code.
+//! Classifies the value that follows a key in unparsed code: a literal, a list, an object, or a computed value.
+//! An action is a template directive such as `{{ ... }}`.
 
 use std::sync::LazyLock;
 
@@ -14,9 +15,10 @@ static LITERAL: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"^(?:"([^"{$\\]*)"|'([^'{$]*)'|([\w./-]+))\s*(?:$|[,})])"#));
 
 pub struct ValueText<'s> {
-    /// On the same line.
+    /// The text after the key's `:` or `=`, on the same line.
     pub rest: &'s str,
     pub line: &'s Line<'s>,
+    /// All lines after `line`.
     pub next: &'s [Line<'s>],
     pub has_quoted_key: bool,
 }
@@ -32,7 +34,7 @@ impl ValueText<'_> {
         serde_json::from_str(bare.as_str()).ok().or_else(|| is_yaml.then(|| bare.as_str().into()))
     }
 
-    /// Whether one of our helpers prints all of it.
+    /// Whether the value is piped through one of our helper templates, which convert it during rendering.
     pub fn is_converted(&self) -> bool {
         let is_printed_below =
             |line: &Line<'_>| line.is_action() && !line.starts_entry && line.calls_helper();
@@ -51,7 +53,7 @@ impl ValueText<'_> {
         self.literal().into_iter().chain(quoted.map(Value::from)).collect()
     }
 
-    /// Whether it is written out as a list, or as an object.
+    /// Whether the value is written out in `form`: as a list, or else as an object.
     pub fn has_form(&self, form: Form) -> bool {
         if form == Form::List { self.is_list() } else { !self.is_list() && !self.is_computed() }
     }
@@ -63,6 +65,7 @@ impl ValueText<'_> {
                 && first.is_some_and(|line| line.starts_entry && line.indent > self.line.indent))
     }
 
+    /// For a field that takes a map or a list: whether an expression or an action produces its content.
     pub fn is_computed(&self) -> bool {
         if !self.rest.is_empty() {
             return self.rest.starts_with("{{") || !self.rest.contains(['{', '[']);
@@ -70,7 +73,7 @@ impl ValueText<'_> {
         let mut inside =
             self.next.iter().take_while(|line| line.is_action() || line.indent > self.line.indent);
         let depth = self.next.iter().find(|line| !line.is_action()).map_or(0, |line| line.indent);
-        // An action that follows a key without a value fills that key, not this one.
+        // An action below a nested key supplies that nested key's value, so it does not count.
         let mut fills_other = false;
         inside.any(|line| {
             if !line.is_action() {

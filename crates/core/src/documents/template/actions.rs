@@ -1,4 +1,4 @@
-//! The actions of a Go template: what stands between `{{` and `}}`.
+//! Finds and classifies the actions (`{{ ... }}`) of a Go template. All ranges are byte offsets in the template.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -21,7 +21,7 @@ pub enum Role {
     Else,
     End,
     Comment,
-    /// It prints nothing, and what follows may depend on it.
+    /// An assignment, `break` or `continue`. It prints nothing, but later actions may depend on it.
     Statement,
     /// It prints the result of a pipeline.
     Pipeline,
@@ -68,14 +68,14 @@ impl<'t> Actions<'t> {
         Self { text, all: ACTION.captures_iter(text).filter_map(action).collect() }
     }
 
-    /// Those that start in `range`.
+    /// The actions that start in `range`.
     pub fn within(&self, range: &Range<usize>) -> &[Action] {
         let index = |offset| self.all.partition_point(|action| action.range.start < offset);
         &self.all[index(range.start)..index(range.end)]
     }
 
-    /// `lines`, with the further lines that close the blocks which they open. None if deleting that would change
-    /// anything else.
+    /// Extends `lines`, which are to be deleted, over the directly following action-only lines that close the blocks
+    /// opened in them. `None` if the blocks do not balance, or an `else` or a statement affects other lines.
     pub fn whole_blocks(&self, mut lines: Range<usize>) -> Option<Range<usize>> {
         let mut depth = 0_usize;
         for action in self.within(&(lines.start..self.text.len())) {
@@ -95,7 +95,7 @@ impl<'t> Actions<'t> {
         (depth == 0).then_some(lines)
     }
 
-    /// `lines`, with the lines of a condition that holds nothing else.
+    /// Extends `lines` over an `if` or `with` line directly before and an `end` line directly after, if both exist.
     pub fn with_condition_around(&self, lines: &Range<usize>) -> Option<Range<usize>> {
         let line_of =
             |action: Option<&Action>, role| self.own_line(action.filter(|action| action.role == role)?);

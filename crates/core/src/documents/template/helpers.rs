@@ -1,8 +1,6 @@
-//! Named templates that do a rule's work when the template runs. They use only the functions that both Helm and
-//! function-go-templating have.
-//!
-//! Each takes what an action would have printed, and prints its converted form. A value that it cannot convert fails
-//! the rendering.
+//! Generates helpers: named Go templates that apply a conversion rule during rendering. Each takes what an action
+//! (`{{ ... }}`) would have printed, and prints the converted form, or fails the rendering if it cannot convert it.
+//! They use only functions that both Helm and function-go-templating have. "The dot" is Go's current value, `.`.
 
 use indexmap::IndexMap;
 use serde_json::Value;
@@ -16,15 +14,15 @@ use crate::rules::Kind;
 
 const HEADER: &str =
     "{{/* Written by linode-migrate. These convert the values that the old provider took. */}}\n";
-/// Null becomes empty, as it does when it is printed.
+/// An expression for the dot as a string. Null becomes the empty string.
 const AS_TEXT: &str = r#"ternary "" (toString .) (kindIs "invalid" .)"#;
 
-/// Go reads JSON's escapes too.
+/// Quotes `text` as a Go string literal. Go accepts JSON's escapes.
 pub fn go_string(text: &str) -> String {
     Value::from(text).to_string()
 }
 
-/// The actions of each definition, by its name.
+/// The body of each helper by its name, as actions without their braces.
 #[derive(Clone, Default)]
 pub struct Helpers(IndexMap<String, Vec<String>>);
 
@@ -46,7 +44,7 @@ impl Helpers {
         self.0.extend(other.0);
     }
 
-    /// `text`, and after it the definitions that it lacks.
+    /// Returns `text` followed by the helper definitions that it does not contain yet.
     pub fn appended_to(&self, text: &str) -> String {
         let mut text = text.to_owned();
         for (name, actions) in &self.0 {
@@ -120,8 +118,9 @@ fn dictionary<'p>(variable: &str, pairs: impl Iterator<Item = (&'p String, Strin
 }
 
 impl<'a> Writer<'_, 'a> {
+    /// The field changes that helpers apply: those outside `status` that convert an existing value.
     fn changes(&self) -> impl Iterator<Item = FieldChange<'a>> + use<'a> {
-        // Most users never had the forms from before an earlier release.
+        // Skip rules from earlier releases (`since`): most users never had those forms.
         let is_wanted = |change: &FieldChange<'_>| {
             !change.old.in_status()
                 && change.rule.since.is_none()
@@ -130,7 +129,7 @@ impl<'a> Writer<'_, 'a> {
         self.context.pack.fields_of(self.kind).filter(is_wanted)
     }
 
-    /// Such as `linode-migrate.mysql.updates`. The sections share the helpers of their fields.
+    /// A helper's name, such as `linode-migrate.mysql.updates`. `forProvider` and `initProvider` share their helpers.
     fn name(&self, field: &FieldPath) -> String {
         let inner =
             [Section::Desired, Section::Initial].iter().find_map(|section| field.below(&section.path()));
@@ -138,7 +137,7 @@ impl<'a> Writer<'_, 'a> {
         format!("{HELPER_PREFIX}{}.{path}", self.kind.name.to_lowercase())
     }
 
-    /// `actions` turn the text in `$value` into the new one.
+    /// Defines a helper for a scalar. `actions` must replace the text in `$value` with the converted text.
     fn define_scalar(&mut self, name: String, actions: Vec<String>, prints_number: bool) -> Helper {
         let read = format!(r#"$value := {AS_TEXT} | trimAll "\"' ""#);
         let all = [lines([&read, "if $value"]), actions, lines(["end", "$value"])];
@@ -146,7 +145,8 @@ impl<'a> Writer<'_, 'a> {
         Helper { name, prints_number }
     }
 
-    /// `actions` convert the key `value` of the map that is the dot. A text in which nothing changes is printed as it is.
+    /// Defines a helper for a map or a list. It parses its input as YAML into `.value`, which `actions` must convert.
+    /// It prints JSON if the input starts with a bracket, and otherwise YAML. Unchanged input is printed as it was.
     fn collection(&mut self, field: &FieldPath, actions: Vec<String>) -> Helper {
         let read = lines([
             &format!("$text := {AS_TEXT}"),
@@ -169,12 +169,13 @@ impl<'a> Writer<'_, 'a> {
         Helper { name, prints_number: false }
     }
 
+    /// Defines the helper that applies a scalar field's lookups, rewrites and checks. `None` for any other conversion.
     fn scalar(&mut self, field: &FieldPath) -> Option<Helper> {
         let mut actions = Vec::new();
         for change in self.changes().filter(|change| change.old == field) {
             match change.conversion {
                 ValueConversion::Lookup(lookup) => {
-                    // The helper prints no quotes.
+                    // The helper prints values unquoted, so give up if any new value needs quotes.
                     if lookup.table.values().any(|new| inline_str(new) != *new) {
                         return None;
                     }
@@ -217,6 +218,7 @@ impl<'a> Writer<'_, 'a> {
         Some(self.define_scalar(self.name(field), actions, false))
     }
 
+    /// Defines the helper for one key of a reshaped field. It applies decisions, maps names, and validates the value.
     fn member(&mut self, parent: &FieldPath, shape: &Shape, name: &str, member: &Member) -> Helper {
         let (field, mut actions) = (parent.key(name), Vec::new());
         for decision in shape.decisions.iter().filter(|decision| decision.member == name) {
@@ -301,6 +303,7 @@ impl<'a> Writer<'_, 'a> {
         })
     }
 
+    /// The actions that apply `change` to the dot's key `key`. `None` if a template cannot express the change.
     fn convert(&mut self, change: FieldChange<'_>, key: &str) -> Option<Vec<String>> {
         let (old, remove) = (go_string(key), format!("$_ := unset . {}", go_string(key)));
         match change.conversion {
@@ -308,7 +311,7 @@ impl<'a> Writer<'_, 'a> {
             ValueConversion::Reshape(reshape) => {
                 return Some(self.reshape(change.old, reshape, key, reshape.becomes));
             }
-            // No old source has the field.
+            // Input written for the old provider never has this field.
             ValueConversion::Block(_) => return Some(Vec::new()),
             _ => {}
         }
@@ -331,7 +334,8 @@ impl<'a> Writer<'_, 'a> {
         Some(actions)
     }
 
-    /// The actions that give the dot's key `key` the members of a shape, in `form`.
+    /// The actions that rebuild the dot's key `key` with converted member names and values, as an object or a list of
+    /// one, according to `form`. An unknown member fails the rendering.
     fn reshape(
         &mut self,
         field: &FieldPath,

@@ -1,7 +1,6 @@
-//! Go templates, as Helm and function-go-templating run them.
-//!
-//! A literal value goes through the engine. A computed one is piped through a helper that converts it when the
-//! template runs, so the values that callers pass keep their form. What is left goes to the scanner.
+//! Converts Go templates, as Helm and function-go-templating run them. A literal value is converted directly.
+//! A computed value is piped through a helper (a named template that we add) which converts it during rendering, so
+//! callers can keep passing the old form. The scanner, a text search, reports the old forms that remain.
 
 mod actions;
 mod helpers;
@@ -24,13 +23,15 @@ pub struct ConvertedTemplate {
     pub text: Option<String>,
     /// The definitions that the new text calls.
     pub helpers: Helpers,
-    /// Their ranges are in the old text.
+    /// The remarks' ranges refer to the old text.
     pub remarks: Vec<Remark>,
 }
 
-/// Each object in the template converts whole, or stays as it is.
+/// Converts the objects in a template. Each is converted completely or left unchanged.
 pub fn convert(context: &Context<'_>, text: &str) -> ConvertedTemplate {
-    let (actions, accepting) = (Actions::read(text), context.for_text(text));
+    let actions = Actions::read(text);
+    // Adds the decisions that annotations in the template accept.
+    let accepting = context.for_text(text);
     let outline = Outline::read(text, &actions);
     let (mut splices, mut helpers, mut remarks, mut obstacles) =
         (Vec::new(), Helpers::default(), Vec::new(), Vec::new());
@@ -45,17 +46,22 @@ pub fn convert(context: &Context<'_>, text: &str) -> ConvertedTemplate {
         }
     }
     splices.sort_by_key(|splice| splice.range.start);
-    let (edited, mut left) = (!splices.is_empty()).then(|| apply_and_scan(context, text, splices)).unzip();
-    let left = left.get_or_insert_with(|| scan::in_code(context, text));
+    let (edited, remaining) = if splices.is_empty() {
+        (None, scan::in_code(context, text))
+    } else {
+        let (edited, remaining) = apply_and_scan(context, text, splices);
+        (Some(edited), remaining)
+    };
 
+    // Report the error that stopped an object's edit, unless the scanner reports the same rule on the same line.
     let lines = Lines::of(text);
     let identity = |remark: &Remark| (lines.number_at(start_of(remark)), remark.finding.rule.clone());
     let mut by_place: HashMap<_, _> =
         obstacles.into_iter().map(|remark| (identity(&remark), remark)).collect();
-    for remark in left.iter() {
+    for remark in &remaining {
         by_place.remove(&identity(remark));
     }
-    remarks.extend(left.drain(..).chain(by_place.into_values()));
+    remarks.extend(remaining.into_iter().chain(by_place.into_values()));
     remarks.sort_by_key(start_of);
     ConvertedTemplate { text: edited, helpers, remarks }
 }
@@ -64,7 +70,7 @@ fn start_of(remark: &Remark) -> usize {
     remark.within.as_ref().map_or(0, |range| range.start)
 }
 
-/// The edited text, and what the scanner still finds in it, placed in the old text.
+/// Applies the splices, and scans the result. The remarks' ranges are mapped back to the old text.
 fn apply_and_scan(context: &Context<'_>, text: &str, splices: Vec<Splice>) -> (String, Vec<Remark>) {
     // For each splice, where it ends in the new text and in the old.
     let mut ends = vec![(0, 0)];
@@ -78,7 +84,7 @@ fn apply_and_scan(context: &Context<'_>, text: &str, splices: Vec<Splice>) -> (S
         (old_end + offset - new_end).min(ends.get(next).map_or(text.len(), |(_, old_end)| *old_end))
     };
     let edited = edit::apply(text, splices);
-    // A message has a line number, so take the remark about the old text where there is one.
+    // Messages contain line numbers, which the edit may shift. Prefer the same remark from a scan of the old text.
     let mut earlier: HashMap<_, _> =
         scan::in_code(context, text).into_iter().map(|remark| (start_of(&remark), remark)).collect();
     let place = |remark: Remark| {

@@ -1,4 +1,6 @@
-//! Edits one object that a template writes out.
+//! Converts one Kubernetes object in a Go template, by text edits (splices). An action is a `{{ ... }}`. A helper is
+//! a named template that we add to convert a computed value during rendering. An `Effect` says what the conversion
+//! rules do to one path. An object is "tangled" if its template text cannot be edited safely.
 
 use std::ops::Range;
 
@@ -20,7 +22,7 @@ use crate::syntax::edit::Splice;
 use crate::syntax::{ParsedYaml, yaml};
 
 /// The keys under which a whole object can stand: in a `List`, and in a provider-kubernetes `Object`.
-const HOLDERS: [&str; 2] = ["items", "manifest"];
+const EMBEDDING_KEYS: [&str; 2] = ["items", "manifest"];
 /// The keys under which a Usage names an object.
 const REFERENCES: [&str; 2] = ["of", "by"];
 
@@ -31,7 +33,7 @@ pub struct Edit {
     pub remarks: Vec<Remark>,
 }
 
-/// The error that keeps the object as it is.
+/// An error leaves the whole object unchanged.
 type Outcome = Result<(), Box<Remark>>;
 
 pub struct ObjectEditor<'e, 'a> {
@@ -42,11 +44,12 @@ pub struct ObjectEditor<'e, 'a> {
     object: &'e Node,
     kind: &'a Kind,
     edit: Edit,
-    /// Whole lines.
+    /// The byte ranges of the whole lines to delete.
     deleted: Vec<Range<usize>>,
 }
 
 impl<'e, 'a> ObjectEditor<'e, 'a> {
+    /// An editor for each object or Usage reference whose `apiVersion` and `kind` are literal and have rules.
     pub fn all_in(context: &'e Context<'a>, outline: &'e Outline<'e>, actions: &'e Actions<'e>) -> Vec<Self> {
         let editor = |object: &'e Node| {
             let literal = |key| {
@@ -60,10 +63,10 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
             let holder = if object.role == Role::Entry { &outline.nodes[object.parent] } else { object };
             let is_convertible = match outline.key(holder) {
                 Some(key) if REFERENCES.contains(&key) => true,
-                Some(key) if !HOLDERS.contains(&key) => false,
+                Some(key) if !EMBEDDING_KEYS.contains(&key) => false,
                 _ => outline.members(object, "spec").next().is_some(),
             };
-            // A Composition's patches lead into its bases, and would have to change with them.
+            // Skip objects in a Composition's `base`: the patches that refer to their fields would have to change too.
             let mut outer = std::iter::successors(Some(object), |node| {
                 (node.role != Role::Document).then(|| &outline.nodes[node.parent])
             });
@@ -80,6 +83,7 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         outline.nodes.iter().filter_map(editor).collect()
     }
 
+    /// Returns the edits for the object, or the error that prevents them.
     pub fn convert(mut self) -> Result<Edit, Box<Remark>> {
         let (outline, object) = (self.outline, self.object);
         self.convert_type()?;
@@ -95,11 +99,12 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         for remark in &mut self.edit.remarks {
             remark.fixable = !remark.is_aside;
         }
-        // An object with a silenced change is not converted at all. The scanner then reports its other changes.
+        // If an ignore comment silences one change, make none. The scanner then reports the object's other changes.
         let is_silenced = !silence::take_from_code(&mut self.edit.remarks, outline.text).is_empty();
         Ok(if is_silenced || self.edit.splices.is_empty() { Edit::default() } else { self.edit })
     }
 
+    /// Rewrites `apiVersion` and `kind`.
     fn convert_type(&mut self) -> Outcome {
         let (outline, object, context) = (self.outline, self.object, self.context);
         let old = json!({"apiVersion": self.kind.api_version(), "kind": self.kind.name});
@@ -128,6 +133,7 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         Ok(())
     }
 
+    /// Converts the field at `path`: deletes it, converts its literal value, descends into it, or pipes it to a helper.
     fn visit(&mut self, node: &'e Node, path: &[Part]) -> Outcome {
         let Some(effect) = effect::of(self.context.pack, self.kind, path) else { return Ok(()) };
         let extent = self.outline.extent(node);
@@ -160,12 +166,14 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         }
     }
 
-    /// A member that means something only together with a value which needs a decision. That value stops the object.
+    /// Whether a decision drops this member, and the sibling that the decision is about is present. If the decision is
+    /// not accepted, that sibling's value causes the error.
     fn is_dropped(&self, node: &Node, effect: &Effect<'_>) -> bool {
         let Impact::Dropped(decision) = effect.impact else { return false };
         self.outline.members(&self.outline.nodes[node.parent], &decision.member).next().is_some()
     }
 
+    /// Converts a map or a list that contains actions. Turns a map into a list where the rule requires it.
     fn visit_children(&mut self, node: &'e Node, effect: &Effect<'a>) -> Outcome {
         let (outline, path) = (self.outline, &effect.old_path);
         let first = &outline.nodes[node.children[0]];
@@ -187,7 +195,7 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
             }
         }
         self.rename(node, effect)?;
-        // Beside a `forProvider` that is written out, an action under `spec` prints Crossplane's own settings.
+        // If `forProvider` is written out, assume that an action directly under `spec` prints only Crossplane's fields.
         let skips_text = path.len() == 1 && outline.members(node, "forProvider").next().is_some();
         for child in outline.children(node) {
             let inner = |part| [path, &[part][..]].concat();
@@ -215,6 +223,7 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         Ok(())
     }
 
+    /// Converts a field without actions: parses its text as YAML, converts the value, and edits that text.
     fn convert_literal(&mut self, node: &Node, effect: &Effect<'_>) -> Outcome {
         let (extent, path) = (self.outline.extent(node), &effect.old_path);
         let (outer, own) = path.split_at(path.len() - 1);
@@ -251,7 +260,7 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         Ok(())
     }
 
-    /// The last part of the field's new path. It has to stay in its map, and to be the only one of its name there.
+    /// The last part of the field's new path. Fails if the field moves to another map, or the new key already exists.
     fn new_key<'p>(&self, node: &Node, effect: &'p Effect<'_>) -> Result<&'p [Part], Box<Remark>> {
         let [old, new] = [&effect.old_path, &effect.new_path].map(|path| paths::location(path).pattern());
         let key = node.start..node.value.start;
@@ -284,7 +293,7 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
     /// Pipes the value on the node's line through the helper for the effect's path.
     fn pipe(&mut self, node: &Node, effect: &Effect<'_>) -> Outcome {
         let (text, actions) = (self.outline.text, self.actions.within(&node.value));
-        // Without a change of key or kind, the value may have the new form already.
+        // If neither the key nor the kind changes, the value may already have the new form, so the helper is optional.
         let is_required = effect.moves() || self.context.pack.succession_from(self.kind).is_some();
         let is_needless = matches!(effect.impact, Impact::Moved)
             || Helpers::is_called_in(&text[node.value.clone()])
@@ -323,6 +332,7 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         }
     }
 
+    /// Deletes a node's lines. The first member of a list entry shares its line with the dash, which must stay.
     fn delete(&mut self, node: &Node) -> Outcome {
         let (outline, extent) = (self.outline, self.outline.extent(node));
         let (parent, lines) = (&outline.nodes[node.parent], node.line.start..outline.last_in(node).line.end);
@@ -332,7 +342,7 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
                 .push(lines.ok_or_else(|| self.tangled(extent, "other lines depend on an action here"))?);
             return Ok(());
         }
-        // The next member takes its place after the dash.
+        // Move the next member up to the dash.
         let next = outline.children(parent).nth(1).filter(|next| next.line.start == lines.end);
         match next
             .filter(|next| next.role != Role::Text && self.actions.whole_blocks(lines.clone()) == Some(lines))
@@ -343,7 +353,7 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         Ok(())
     }
 
-    /// A condition goes too once nothing is left in it.
+    /// Turns `deleted` into splices. Merges adjacent ranges, and also deletes each `if` or `with` that becomes empty.
     fn delete_lines(&mut self) {
         let mut ranges: Vec<Range<usize>> = Vec::new();
         for mut range in std::mem::take(&mut self.deleted) {

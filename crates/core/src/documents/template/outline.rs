@@ -1,4 +1,5 @@
-//! The YAML that a template prints, as far as its indentation shows it.
+//! Infers the YAML structure of a Go template from its indentation, without rendering it.
+//! An action is a `{{ ... }}`. A silent action prints nothing. All ranges are byte offsets in the template.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -9,7 +10,7 @@ use super::actions::{Action, Actions};
 use super::pipeline;
 use crate::syntax::pattern;
 
-/// These stand for each byte of an action, so that its text is not read as YAML.
+/// Each byte of an action is masked by one of these, so that it is not read as YAML and all offsets stay the same.
 const PRINTING: &str = "\u{1}";
 const SILENT: &str = "\u{2}";
 const BLANK: [char; 5] = [' ', '\t', '\r', '\n', '\u{2}'];
@@ -38,7 +39,7 @@ pub struct Node {
     pub column: usize,
     /// What follows the key or the dash, without a comment and without the silent actions around it.
     pub value: Range<usize>,
-    /// With its line break.
+    /// The whole line that the node starts on, with its line break.
     pub line: Range<usize>,
     pub parent: NodeId,
     pub children: Vec<NodeId>,
@@ -83,6 +84,7 @@ impl<'t> Outline<'t> {
         self.open = vec![id];
     }
 
+    /// Adds the nodes of one masked line: an entry for each dash, and then a member or text.
     fn read_line(&mut self, masked: &str, offset: usize, actions: &Actions<'_>) {
         let line = offset..offset + masked.len();
         let mut code = BEFORE_COMMENT.find(masked).map_or("", |found| found.as_str()).trim_end_matches(BLANK);
@@ -121,6 +123,7 @@ impl<'t> Outline<'t> {
         }
     }
 
+    /// Adds `node` as a child of the innermost open node that can contain it, judging by their columns.
     fn add(&mut self, mut node: Node) {
         let holds = |outer: &Node| {
             // A list may stand at the column of its key.
@@ -158,12 +161,12 @@ impl<'t> Outline<'t> {
         node.children.iter().map(|id| &self.nodes[*id])
     }
 
-    /// The members with this key. A condition can choose between several.
+    /// The members with this key. There can be several, in different branches of an `if`.
     pub fn members<'o>(&'o self, node: &'o Node, key: &'o str) -> impl Iterator<Item = &'o Node> {
         self.children(node).filter(move |child| self.key(child) == Some(key))
     }
 
-    /// The node itself, or the last that is nested in it.
+    /// The node's last descendant, or the node itself if it has no children.
     pub fn last_in<'o>(&'o self, node: &'o Node) -> &'o Node {
         node.children.last().map_or(node, |last| self.last_in(&self.nodes[*last]))
     }

@@ -1,4 +1,4 @@
-//! Piping what a template prints through one of our helpers.
+//! Edits a value in a Go template to pipe it through a helper: a named template that converts it during rendering.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -23,7 +23,7 @@ pub fn indentation(pipeline: &str) -> Option<(usize, usize)> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Quotes {
     Stay,
-    /// The helper prints a number.
+    /// The quotes are removed, because the helper prints a number.
     Go,
 }
 
@@ -43,6 +43,7 @@ pub fn through(
         if is_quoted_by('"') || is_quoted_by('\'') { value.start + 1..value.end - 1 } else { value.clone() };
     let call = format!(" | include {}", go_string(helper));
     let piped = match actions {
+        // One action is the whole value. Insert the call before a final `quote` or `indent`.
         [action] if action.range == inner => {
             let pipeline = &text[action.body.clone()];
             let quoting = QUOTING.find(pipeline).map(|found| found.start());
@@ -51,6 +52,7 @@ pub fn through(
             let resume = if quotes == Quotes::Go && quoting.is_some() { action.body.end } else { at };
             [&text[inner.start..at], &call, &text[resume..inner.end]].concat()
         }
+        // The value mixes text and actions. Join them with `printf`, and pipe the result.
         _ => {
             let (mut format, mut arguments, mut done) = (String::new(), String::new(), inner.start);
             for action in actions {
