@@ -1,4 +1,6 @@
-//! Parts that depend on each other either all change, or none does.
+//! Decides which Kustomize edits are made. A patch or replacement and the resources that it selects form a group, whose
+//! parts all change or all stay unchanged. A part is "held" if it must stay unchanged. A draft is a file's converted
+//! documents with their remarks (located findings).
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -21,7 +23,7 @@ pub struct PlannedFile {
     pub draft: Draft,
 }
 
-/// One thing that is written in one place: a resource, a target, a patch or a replacement.
+/// One value in a file that converts as a unit: a resource, a target, a patch or a replacement.
 struct Part {
     new: Value,
     is_changed: bool,
@@ -34,12 +36,13 @@ struct Part {
 struct Parts<'p> {
     parsed_files: &'p ParsedFiles<'p>,
     all: IndexMap<FileLocation, Part>,
-    /// What each file would become by itself.
+    /// The result of converting each file alone, without regard to Kustomize.
     drafts: IndexMap<PathBuf, PlannedFile>,
     /// The groups of parts that must change together, as indices into `all`.
     groups: Vec<Vec<usize>>,
 }
 
+/// Groups the edits in `changes` with their resources, and returns the input files' drafts with held parts reverted.
 pub fn plan(
     context: &Context<'_>,
     parsed_files: &ParsedFiles<'_>,
@@ -47,19 +50,20 @@ pub fn plan(
     unconverted: &[&Path],
 ) -> Vec<PlannedFile> {
     let mut parts = Parts { parsed_files, all: IndexMap::new(), drafts: IndexMap::new(), groups: Vec::new() };
-    let mut tied = Vec::new();
+    let mut pending_groups = Vec::new();
     for Change { edits, resources, unresolved } in changes {
-        tied.push((
+        pending_groups.push((
             edits.into_iter().map(|edit| parts.add_edit(edit)).collect::<Vec<_>>(),
             resources,
             unresolved,
         ));
     }
     let mut unconverted_resources = None;
-    for (mut members, mut resources, unresolved) in tied {
+    for (mut members, mut resources, unresolved) in pending_groups {
         if !members.iter().any(|at| parts.all[*at].is_changed || parts.all[*at].blocker.is_some()) {
             continue;
         }
+        // A selector with no match in its own tree may select any matching resource in the unconverted files.
         for selector in unresolved {
             let all = unconverted_resources
                 .get_or_insert_with(|| managed_in(context, parsed_files, unconverted))
@@ -87,6 +91,7 @@ pub fn plan(
     }
 }
 
+/// The managed resources in `files`. The origin of an embedded resource is the outermost object around it.
 fn managed_in(context: &Context<'_>, parsed_files: &ParsedFiles<'_>, files: &[&Path]) -> Vec<Rc<Resource>> {
     let mut resources = Vec::new();
     for (file, parsed) in files.iter().filter_map(|file| Some((file, parsed_files.get(file)?))) {
@@ -108,6 +113,7 @@ impl Parts<'_> {
         Some(self.drafts.entry(file.to_owned()).or_insert_with(plan))
     }
 
+    /// Adds an edit as a part, and returns its index. Two different edits of the same location block that part.
     fn add_edit(&mut self, mut edit: Edit) -> usize {
         let FileLocation { file, document, at } = edit.location.clone();
         let mut is_changed = false;
@@ -115,11 +121,13 @@ impl Parts<'_> {
             let old = at.get(&parsed.documents[document]).unwrap_or(&Value::Null);
             let mut remarks = under(&at, std::mem::take(&mut edit.remarks));
             let silenced = silence::take(&mut remarks, parsed, document);
+            // An ignore comment silences an automatic change. Keep the old value, and make the other changes manual.
             if silenced.iter().any(|remark| !remark.is_aside && !remark.blocks()) {
                 edit.value = old.clone();
                 remarks.iter_mut().for_each(silence::make_manual);
             }
-            (is_changed, edit.remarks) = (edit.value != *old, remarks);
+            is_changed = edit.value != *old;
+            edit.remarks = remarks;
         }
         let blocker = edit.remarks.iter().find(|remark| remark.blocks()).cloned();
         let Some((index, _, earlier)) = self.all.get_full_mut(&edit.location) else {
@@ -139,7 +147,7 @@ impl Parts<'_> {
         index
     }
 
-    /// None for a resource that has nothing to convert, and so cannot hold back a patch.
+    /// Adds a resource as a part, and returns its index. `None` if it has nothing to convert, and so blocks nothing.
     fn add_resource(&mut self, location: FileLocation) -> Option<usize> {
         if let Some(index) = self.all.get_index_of(&location) {
             return Some(index);
@@ -191,7 +199,7 @@ impl Parts<'_> {
         Some((format!("{}{}, which {why}", disk.name(&location.file), line.unwrap_or_default()), fix))
     }
 
-    /// Each part that must stay, with the obstacle that it depends on.
+    /// The index and obstacle of each held part. An obstacle spreads to every part that is connected through groups.
     fn held(&self, uneditable: &HashSet<PathBuf>) -> HashMap<usize, (String, &'static str)> {
         let mut groups_of: HashMap<usize, Vec<usize>> = HashMap::new();
         for (group, members) in self.groups.iter().enumerate() {
@@ -212,6 +220,7 @@ impl Parts<'_> {
         held
     }
 
+    /// Applies the edits to copies of the drafts, and reverts the `held` parts. Returns only the input files.
     fn plan(&self, held: &HashMap<usize, (String, &'static str)>) -> Vec<PlannedFile> {
         let mut drafts: IndexMap<_, _> =
             self.drafts.iter().map(|(file, planned)| (file, planned.draft.clone())).collect();

@@ -1,8 +1,7 @@
-//! Kustomize trees, converted as a whole.
-//!
-//! [`tree`] builds each tree as Kustomize would, and records the resources at each step. [`patch`] and [`replacement`] propose
-//! a new form. [`dependencies`] keeps a change only if all that depends on it can change too. Whether the result is right is
-//! for Kustomize itself to show; see [`super::proof`].
+//! Converts Kustomize trees as a whole. A step is one patch, replacement or other setting that selects resources.
+//! [`tree`] builds each tree as Kustomize would, and records the resources at each step. [`patch`] and [`replacement`]
+//! convert the steps. [`dependencies`] keeps an edit only if everything that depends on it can be edited too.
+//! Kustomize itself verifies the result, by rendering it; see [`super::proof`].
 
 mod dependencies;
 mod file_location;
@@ -24,7 +23,7 @@ use self::tree::Trees;
 pub use self::tree::{EmbeddedOverlay, embedded_overlays};
 use super::context::Context;
 
-/// What becomes of the files that the overlays in `roots` affect. `unconverted` are the files with old forms.
+/// Plans the new content of the files that the overlays in `roots` affect. `unconverted` are the files with old forms.
 pub fn plan(
     context: &Context<'_>,
     disk: &dyn Disk,

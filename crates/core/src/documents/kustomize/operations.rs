@@ -1,4 +1,4 @@
-//! The operations of a JSON patch.
+//! Converts the operations of a JSON patch in a Kustomization: their `path`, `from` and `value`.
 
 use serde_json::{Value, json};
 
@@ -12,6 +12,7 @@ use crate::engine::replaced_kind;
 use crate::findings::Severity;
 use crate::rules::Kind;
 
+/// Converts each operation for every managed resource that its path leads into, and deletes those on removed fields.
 pub fn convert<'a>(
     context: &Context<'a>,
     selection: &Selection<'_, 'a>,
@@ -46,7 +47,8 @@ fn path(operation: &Value, key: &str) -> Vec<Part> {
     paths::from_segments(text(&operation[key]).split('/'))
 }
 
-/// The managed resource is `depth` steps down the path. An operation to be deleted becomes null.
+/// Converts one operation. The first `depth` segments of its path lead to the managed resource, and are 0 unless that
+/// is embedded in another object. Sets the operation to null if it is to be deleted.
 fn convert_operation(context: &Context<'_>, kind: &Kind, depth: usize, operation: &mut Value) -> Vec<Remark> {
     let (whole, at) = (path(operation, "path"), Location::from_keys(&["path"]));
     let Some(inner) = whole.get(depth..).filter(|inner| !inner.is_empty()) else { return Vec::new() };
@@ -66,6 +68,7 @@ fn convert_operation(context: &Context<'_>, kind: &Kind, depth: usize, operation
     }
     let mut remarks = Vec::new();
     if let Some(value) = operation.get_mut("value") {
+        // Convert an object that has only this value, and read the result from the new path.
         let (object, found) = managed::probe(context, kind, inner, value.clone());
         let new = paths::unnest(effect.as_ref().map_or(inner, |effect| &effect.new_path), &object);
         remarks.extend(found.into_iter().map(|remark| remark.at(at.clone())));
@@ -87,6 +90,7 @@ fn convert_operation(context: &Context<'_>, kind: &Kind, depth: usize, operation
         let shown = |value| inline_or_hidden(is_sensitive_at(&paths::location(&effect.new_path)), value);
         let value = operation.get("value").map(|value| format!(" and `value: {}`", shown(value)));
         let fix = format!("Write `{key}: {pointer}`{}.", value.unwrap_or_default());
+        // The note for `path` includes the new value, so it replaces the earlier notes about the value.
         remarks.retain(|remark| remark.finding.severity != Severity::Note || key == "from");
         remarks.push(effect.finding(Severity::Note, Location::from_keys(&[key]), fix).into());
         operation[key] = pointer.into();

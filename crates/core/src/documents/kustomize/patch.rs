@@ -1,4 +1,5 @@
-//! Converts a patch and its target.
+//! Converts one Kustomize patch (strategic merge or JSON) and its `target`.
+//! A part is "understood" if it is fully checked here, so that the text scanner can skip it.
 
 use std::collections::HashMap;
 
@@ -20,10 +21,12 @@ use crate::syntax::ParsedYaml;
 
 const TARGET: &str = "target";
 
+/// The selector of a patch: the entry's `target`, or else the type and name in the patch itself.
 pub fn selector(entry: &Value, patch: &Value) -> Selector {
     Selector::of(entry.get(TARGET).filter(|target| target.is_object()).unwrap_or(patch))
 }
 
+/// Converts each document of the patch `body` for the resources that it selects, and converts the step's `target`.
 pub fn convert(context: &Context<'_>, step: &Step, body: &Body) -> Change {
     let mut change = Change::default();
     let mut draft = Draft { documents: body.patches().to_vec(), ..Draft::default() };
@@ -35,6 +38,7 @@ pub fn convert(context: &Context<'_>, step: &Step, body: &Body) -> Change {
         let applications = by_patch.remove(&index).unwrap_or_default();
         let resources: Vec<_> = applications.iter().map(|application| &*application.before).collect();
         let mut target = step.written.get(TARGET).filter(|target| target.is_object()).cloned();
+        // Without a `target`, the patch is its own selector. Resolve a copy, because `convert_body` edits the patch.
         let mut identity = if patch.is_object() { patch.clone() } else { Value::Null };
         let selector = target.as_mut().unwrap_or(&mut identity);
         let (selection, mut selector_remarks) =
@@ -95,7 +99,7 @@ fn convert_body<'a>(
     patch: &mut Value,
     applications: &[&PatchApplication],
 ) -> Vec<Remark> {
-    // An overlay can take a decision by annotating its resources.
+    // A patch can add the annotation that accepts a decision, so read it from the patched resources.
     let patched_resources = applications.iter().filter_map(|application| application.after.as_ref());
     let context = &patched_resources.fold(context.clone(), |context, after| context.for_object(&after.value));
     let mut remarks = match patch {
@@ -112,6 +116,7 @@ fn convert_body<'a>(
     remarks
 }
 
+/// Converts a strategic merge patch as a partial object of each selected kind.
 fn convert_merge<'a>(context: &Context<'a>, selection: &Selection<'_, 'a>, patch: &mut Value) -> Vec<Remark> {
     if selection.kinds.is_empty() {
         // A patch to a Composition or a Usage holds old forms just as the whole object would.
@@ -124,6 +129,7 @@ fn convert_merge<'a>(context: &Context<'a>, selection: &Selection<'_, 'a>, patch
     let mut remarks = if nested::has_type(patch) { retarget(context, patch) } else { Vec::new() };
     for kind in &selection.kinds {
         let (mut converted, found) = managed::probe(context, kind, &[], patch.clone());
+        // `probe` sets the type fields. Restore the patch's own, or remove them if it has none.
         for key in ["apiVersion", "kind"] {
             Location::from_keys(&[key]).assign(&mut converted, patch.get(key).cloned());
         }
@@ -133,16 +139,17 @@ fn convert_merge<'a>(context: &Context<'a>, selection: &Selection<'_, 'a>, patch
     remarks
 }
 
-/// Adds the values that the patch no longer inherits. A map was merged into the base's, but a list replaces it.
+/// Adds the values that the converted patch no longer inherits: a map merged with the base's, but a list replaces it.
+/// They are the differences between converting and then patching, and patching and then converting.
 fn add_inherited_values(
     context: &Context<'_>,
     application: &PatchApplication,
     patch: &mut Value,
 ) -> Vec<Remark> {
-    let sides = application.after.as_ref().and_then(|after| {
+    let results = application.after.as_ref().and_then(|after| {
         Some((patched(application.before.converted(context)?, patch)?, after.converted(context)?))
     });
-    let Some((got, wanted)) = sides else { return Vec::new() };
+    let Some((got, wanted)) = results else { return Vec::new() };
     let add = |at: Location| {
         let value = at.get(wanted).unwrap_or(&Value::Null);
         at.set(patch, value.clone());

@@ -1,4 +1,5 @@
-//! Replacements, which copy a value from one resource to others, and whatever else names a kind and a field.
+//! Converts Kustomize `replacements`, and other settings that name a kind and a field path (field specs and `vars`).
+//! A `Step` is one such setting. An `Effect` says what the conversion rules do to one path.
 
 use std::ptr;
 
@@ -29,6 +30,8 @@ struct StepConversion<'s, 'a> {
     selections: Vec<Selection<'s, 'a>>,
 }
 
+/// Converts one replacement. It copies a value unchanged, so its paths are rewritten only if the source and all
+/// targets change in the same way. Target paths to removed fields are deleted where that is safe.
 pub fn convert(context: &Context<'_>, step: &Step) -> Change {
     let mut conversion = StepConversion::new(context, step);
     let source = Location::from_keys(&["source"]);
@@ -44,7 +47,7 @@ pub fn convert(context: &Context<'_>, step: &Step) -> Change {
         };
         let (removed, kept): (Vec<_>, Vec<_>) =
             conversion.select(&at.key("select"), places.collect(), target).into_iter().partition(is_removed);
-        // Kustomize takes a target without paths to mean `metadata.name`.
+        // Never delete a target's last path: Kustomize takes a target without paths to mean `metadata.name`.
         let can_delete = !kept.is_empty() && removed.iter().all(|field| field.can_rewrite);
         if can_delete {
             to_delete.extend(removed);
@@ -71,6 +74,7 @@ pub fn convert(context: &Context<'_>, step: &Step) -> Change {
     conversion.finish("In a Kustomize replacement")
 }
 
+/// Converts the selector of a field spec or a variable. An affected field path is only reported, never rewritten.
 pub fn convert_selector(context: &Context<'_>, step: &Step) -> Change {
     let mut conversion = StepConversion::new(context, step);
     let whole = if step.written["objref"].is_object() {
@@ -86,7 +90,7 @@ pub fn convert_selector(context: &Context<'_>, step: &Step) -> Change {
     conversion.finish("In a Kustomize setting")
 }
 
-/// Whether a value that suited both fields still does.
+/// Whether both fields' values change in the same way, or not at all, so that copying between them still works.
 fn changes_alike(left: Option<&Effect<'_>>, right: Option<&Effect<'_>>) -> bool {
     let keeps_value = |effect: Option<&Effect<'_>>| {
         effect.is_none_or(|effect| effect.is_cosmetic() || matches!(effect.impact, Impact::Moved))
@@ -111,7 +115,8 @@ impl<'s, 'a> StepConversion<'s, 'a> {
         Self { context, step, value, remarks: Vec::new(), change, selections: Vec::new() }
     }
 
-    /// Converts the selector at `at`, and looks up the paths at `places`. `holder` has their options.
+    /// Converts the selector at `at`, and looks up the effect on the path stored at each of `places`. `holder` is the
+    /// source or target whose `options` apply to those paths.
     fn select(&mut self, at: &Location, places: Vec<Location>, holder: &Value) -> Vec<Field<'a>> {
         let (context, step) = (self.context, self.step);
         let resources: Vec<_> = step.applications.iter().map(|application| &*application.before).collect();
@@ -127,6 +132,7 @@ impl<'s, 'a> StepConversion<'s, 'a> {
             let effect = owners.find_map(|(depth, kind)| {
                 Some(effect::of(context.pack, kind, &path[depth..])?.inside(&path[..depth]))
             });
+            // In every selected resource, the new path must match at least as many fields as the old path did.
             let moves_everywhere = effect.as_ref().filter(|effect| effect.moves()).is_none_or(|effect| {
                 selection.selected.iter().all(|resource| {
                     let is_gone = matches!(effect.impact, Impact::Removed(_));
@@ -145,6 +151,7 @@ impl<'s, 'a> StepConversion<'s, 'a> {
         fields
     }
 
+    /// Writes the field's new path if `all_agree`. Otherwise reports the path for the user to handle.
     fn rewrite_path(&mut self, Field { at, effect, .. }: Field<'_>, all_agree: bool) {
         let Some(effect) = effect else { return };
         if !all_agree {

@@ -1,4 +1,4 @@
-//! An object at one step of a tree's build, and what Kustomize's patches do to it.
+//! An object at one point in a Kustomize build, and a simulation of how Kustomize patches it.
 
 use std::cell::OnceCell;
 use std::rc::Rc;
@@ -15,7 +15,7 @@ pub struct Resource {
     pub origin: FileLocation,
     /// Null once a patch has deleted it.
     pub value: Value,
-    /// A patch can use any name that it has had.
+    /// Its current and earlier names. A patch can select it by any of them.
     pub names: Vec<String>,
     converted: OnceCell<Option<Value>>,
 }
@@ -32,7 +32,7 @@ impl Resource {
         Rc::new(Self { origin: self.origin.clone(), value, names, converted: OnceCell::new() })
     }
 
-    /// What converting it as it is now would give. None if that needs a person.
+    /// The result of converting `value`, cached. `None` if an error blocks the conversion.
     pub fn converted(&self, context: &Context<'_>) -> Option<&Value> {
         let convert = || {
             let mut value = self.value.clone();
@@ -42,7 +42,7 @@ impl Resource {
     }
 }
 
-/// None where Kustomize would stop with an error.
+/// Applies a JSON patch (an array) or a strategic merge patch. `None` where Kustomize would stop with an error.
 pub fn patched(object: &Value, patch: &Value) -> Option<Value> {
     let mut result = object.clone();
     if patch.is_array() {
@@ -66,6 +66,7 @@ pub fn patched(object: &Value, patch: &Value) -> Option<Value> {
     Some(result)
 }
 
+/// Whether the parent of `pointer` is a map that lacks the pointer's last key.
 fn object_lacks(object: &Value, pointer: &str) -> bool {
     let parent = pointer.rsplit_once('/').and_then(|(parent, _)| object.pointer(parent));
     parent.is_some_and(Value::is_object) && object.pointer(pointer).is_none()

@@ -1,4 +1,5 @@
-//! What one selector of a step selects.
+//! Resolves a Kustomize selector, such as a patch's `target`, to the resources and kinds that it selects.
+//! "Unknown" resources are those that cannot be read here, such as those from a URL, a chart or a generator.
 
 use serde_json::{Value, json};
 
@@ -12,12 +13,12 @@ use crate::rules::Kind;
 
 pub struct Selection<'s, 'a> {
     pub selected: Vec<&'s Resource>,
-    /// The pack's kinds among those. Where nothing is selected, the kinds that it seems to mean.
+    /// The rule pack's kinds among `selected`. If nothing is selected, the kinds that the selector seems to mean.
     pub kinds: Vec<&'a Kind>,
-    /// Its resources are not in the files that can be read, so the change cannot be tested.
+    /// The selector matches no readable resource but may match unknown ones, so a change to it cannot be verified.
     selects_only_unknown: bool,
     has_group: bool,
-    /// It may also select resources that cannot be read.
+    /// The tree has unknown resources, and the selector is not limited to one name.
     may_select_unknown: bool,
 }
 
@@ -39,13 +40,13 @@ impl<'s, 'a> Selection<'s, 'a> {
             .filter(|resource| old.selects(&resource.value, &resource.names))
             .collect();
         let is_pack_kind = |resource: &Resource| context.pack.kind_of(&resource.value).is_some();
-        let is_selected_later = |resource: &Resource| new.selects(&resource.value, &resource.names);
+        let matches_new_selector = |resource: &Resource| new.selects(&resource.value, &resource.names);
         let selects_only_unknown = selected.is_empty() && visibility != Visibility::All;
-        // A target that selects nothing may have been left behind when its resource was converted.
+        // A selector that matches nothing may still name the old kind of a resource that is already converted.
         let is_meant = || {
             selects_only_unknown
                 || old.has_group()
-                || resources.iter().any(|resource| is_pack_kind(resource) && is_selected_later(resource))
+                || resources.iter().any(|resource| is_pack_kind(resource) && matches_new_selector(resource))
         };
         let mut kinds = if selected.is_empty() && is_meant() { old.kinds(context.pack) } else { Vec::new() };
         kinds.extend(
@@ -54,7 +55,7 @@ impl<'s, 'a> Selection<'s, 'a> {
                 .kinds()
                 .filter(|kind| selected.iter().any(|resource| kind.is_kind_of(&resource.value))),
         );
-        // A successor's checks must see what its predecessor's rules have converted.
+        // Sort replaced kinds first, so that the new kind's checks see the values that the old kind's rules produce.
         kinds.sort_by_key(|kind| context.pack.succession_from(kind).is_none());
         change.resources.extend(selected.iter().map(|resource| resource.origin.clone()));
         if kinds.is_empty() {
@@ -82,7 +83,8 @@ impl<'s, 'a> Selection<'s, 'a> {
         owners
     }
 
-    /// Blocks the changes that depend on resources which cannot be read.
+    /// Makes automatic changes manual if only unknown resources can match. If they may match as well, adds an
+    /// `unchecked-value` error instead.
     pub fn block_unverifiable(&self, context: &Context<'_>, remarks: &mut Vec<Remark>) {
         if self.kinds.is_empty() {
             return;
@@ -109,7 +111,8 @@ impl<'s, 'a> Selection<'s, 'a> {
     }
 }
 
-/// `step.written` lists the kinds that the text names.
+/// The change for a kustomization that cannot be parsed. It blocks the conversion of every resource of the kinds that
+/// the file names, which `step.written` lists.
 pub fn of_unreadable(step: &Step) -> Change {
     let finding = KUSTOMIZE.finding(Location::default(), "It cannot be read.", "Correct it.");
     let edit = Edit {

@@ -1,4 +1,4 @@
-//! Which resources a target means.
+//! Matches resources against a Kustomize selector, such as a patch's `target`, and rewrites selectors for new kinds.
 
 use std::sync::LazyLock;
 
@@ -14,6 +14,7 @@ use crate::findings::{Finding, Severity};
 use crate::rules::{Kind, Pack};
 use crate::syntax::pattern;
 
+/// One requirement of a label selector. Groups: 1 `!`, 2 key, 3 operator, 4 value, 5 `in` or `notin`, 6 set of values.
 static REQUIREMENT: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(!)?\s*([\w./-]+)(?:\s*(!=|==?)\s*([\w./-]*)|\s+(in|notin)\s*\(([^)]*)\))?"));
 
@@ -42,7 +43,7 @@ impl Pattern {
     }
 }
 
-/// Namespaces are left out, so it may select more than Kustomize does, and never less.
+/// A parsed selector. It ignores namespaces, so it may select more than Kustomize does, and never less.
 pub struct Selector {
     group: Pattern,
     version: Pattern,
@@ -53,7 +54,7 @@ pub struct Selector {
 }
 
 impl Selector {
-    /// From a target, a reference, or a patch that names its own object.
+    /// Reads a target, a reference, or a patch that names its own object.
     pub fn of(written: &Value) -> Self {
         let (group, version) = match filled(&written["apiVersion"]) {
             Some(_) => (Pattern::Exact(written.group().to_owned()), Pattern::of(Some(version_of(written)))),
@@ -69,6 +70,7 @@ impl Selector {
         }
     }
 
+    /// Whether `object` matches. `names` are its current and earlier names.
     pub fn selects(&self, object: &Value, names: &[String]) -> bool {
         self.kind.allows(object.kind())
             && self.group.allows(object.group())
@@ -86,7 +88,7 @@ impl Selector {
         if let Pattern::Exact(name) = &self.name { Some(name) } else { None }
     }
 
-    /// The pack's kinds that it asks for, if it asks for a type at all.
+    /// The rule pack's kinds that match. Empty if the selector has neither a group nor a kind.
     pub fn kinds<'a>(&self, pack: &'a Pack) -> Vec<&'a Kind> {
         if !self.has_group() && matches!(self.kind, Pattern::Any) {
             return Vec::new();
@@ -112,7 +114,8 @@ fn matches_labels(selector: &str, labels: &Value) -> bool {
             Some(wanted) => wanted.split(',').any(|wanted| Some(wanted.trim()) == value),
             None => value.is_some(),
         };
-        holds != (part(1).is_some() || part(3) == Some("!=") || part(5) == Some("notin"))
+        let is_negated = part(1).is_some() || part(3) == Some("!=") || part(5) == Some("notin");
+        holds != is_negated
     })
 }
 
@@ -125,7 +128,7 @@ fn new_type<'a>(pack: &'a Pack, kind: &'a Kind) -> (String, &'a str) {
     }
 }
 
-/// Makes a selector ask for the new types wherever it asks for old ones only.
+/// Replaces each old `apiVersion`, group, version or kind in a selector, unless its pattern also matches the new one.
 pub fn retarget(context: &Context<'_>, written: &mut Value) -> Vec<Remark> {
     let mut remarks = Vec::new();
     for kind in Selector::of(written).kinds(context.pack) {

@@ -1,4 +1,4 @@
-//! The things that a Kustomization does to its resources, and where each is written.
+//! Types for steps and their edits. A step is one patch, replacement or other Kustomize setting that selects resources.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -13,7 +13,7 @@ use super::selector::Selector;
 use crate::documents::{Draft, Remark};
 use crate::syntax::ParsedYaml;
 
-/// The files around the overlays. Every path that it returns is canonical.
+/// Access to the repository's files. Every path that it returns is canonical.
 pub trait Disk {
     fn file(&self, path: &Path) -> Option<PathBuf>;
     fn directory(&self, path: &Path) -> Option<PathBuf>;
@@ -21,10 +21,10 @@ pub trait Disk {
     fn read(&self, file: &Path) -> Option<String>;
     /// The top of the repository.
     fn root_of(&self, file: &Path) -> PathBuf;
-    /// Whether the command may change it.
+    /// Whether the command may change the file.
     fn is_input(&self, file: &Path) -> bool;
     fn name(&self, file: &Path) -> String;
-    /// What the file would become by itself.
+    /// The result of converting the file alone, without regard to Kustomize.
     fn draft(&self, parsed: &ParsedYaml) -> Draft;
 }
 
@@ -39,6 +39,7 @@ impl<'d> ParsedFiles<'d> {
         Self { disk, parsed: RefCell::default() }
     }
 
+    /// `None` if the file cannot be read or parsed.
     pub fn get(&self, file: &Path) -> Option<Rc<ParsedYaml>> {
         let parse = || ParsedYaml::parse(&self.disk.read(file)?).ok().map(Rc::new);
         self.parsed.borrow_mut().entry(file.to_owned()).or_insert_with(parse).clone()
@@ -50,7 +51,7 @@ impl<'d> ParsedFiles<'d> {
 pub enum Visibility {
     #[default]
     All,
-    /// Its path exists here, but may be meant for another repository.
+    /// A Flux or Argo CD path exists in this repository, but may refer to another repository.
     Presumed,
     /// Some come from a URL, a chart or a generator.
     Partial,
@@ -58,10 +59,11 @@ pub enum Visibility {
 
 pub struct Step {
     pub location: FileLocation,
+    /// The step's value in the file, before conversion.
     pub written: Value,
     pub form: Form,
     pub visibility: Visibility,
-    /// From every tree that has the step.
+    /// The resources that the step may select, from every tree that includes the step.
     pub applications: Vec<PatchApplication>,
 }
 
@@ -74,6 +76,7 @@ pub enum Form {
     Unreadable,
 }
 
+/// The content of a patch.
 #[derive(Clone)]
 pub enum Body {
     Inline(FileLocation, Rc<ParsedYaml>),
@@ -91,18 +94,18 @@ impl Body {
 }
 
 pub struct PatchApplication {
-    /// Which of the body's documents.
+    /// The index of the patch among the body's documents.
     pub patch: usize,
     pub before: Rc<Resource>,
     /// None unless a patch selects the resource and applies to it.
     pub after: Option<Rc<Resource>>,
 }
 
-/// What a step should become.
+/// The edits that convert a step, and the resources that they depend on.
 #[derive(Default)]
 pub struct Change {
     pub edits: Vec<Edit>,
-    /// The resources that it has to agree with.
+    /// The selected resources. They and the edits must be converted together.
     pub resources: Vec<FileLocation>,
     /// Selectors that matched nothing in their tree, and may match resources in other files.
     pub unresolved: Vec<Selector>,
@@ -111,8 +114,8 @@ pub struct Change {
 pub struct Edit {
     pub location: FileLocation,
     pub value: Value,
-    /// Their paths start at `location`.
+    /// The remarks' paths are relative to `location`.
     pub remarks: Vec<Remark>,
-    /// Whether the scanner can skip it.
+    /// Whether the value was fully checked, so that the text scanner can skip it.
     pub is_understood: bool,
 }

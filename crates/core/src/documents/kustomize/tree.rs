@@ -1,4 +1,5 @@
-//! Builds trees in Kustomize's order, with only the resources that matter to the pack.
+//! Simulates `kustomize build`, and records each step (a patch, replacement or other selector) with the resources that
+//! it applies to. Manifests that are irrelevant to the rule pack are skipped.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -19,6 +20,7 @@ use crate::syntax::ParsedYaml;
 
 const GENERATORS: [&str; 3] = ["generators", "helmCharts", "helmChartInflationGenerator"];
 
+/// The resources that a build has collected so far, and whether it could read all of them.
 #[derive(Clone, Default)]
 struct Scope {
     resources: Vec<Rc<Resource>>,
@@ -28,6 +30,7 @@ struct Scope {
 }
 
 impl Scope {
+    /// The scope of an input that cannot be read, such as a URL.
     fn unknown() -> Self {
         Self { visibility: Visibility::Partial, ..Self::default() }
     }
@@ -51,7 +54,7 @@ impl Scope {
         self.resources[index] = resource;
     }
 
-    /// The indices of the resources that are not deleted, and may have the name.
+    /// The indices of the resources that are not deleted. With a `name`, only those that have or had that name.
     fn candidates(&self, name: Option<&str>) -> Vec<usize> {
         let mut indices: Vec<_> = match name {
             Some(name) => self.by_name.get(name).into_iter().flatten().copied().collect(),
@@ -67,11 +70,12 @@ pub struct EmbeddedOverlay<'v> {
     pub document: usize,
     pub at: Location,
     pub settings: &'v Value,
-    /// What they apply to, if this repository has it.
+    /// The directory that the settings apply to, if this repository has it.
     pub directory: Option<PathBuf>,
 }
 
-/// Flux and Argo CD name a directory beside or above their settings, from the top of the repository.
+/// Finds the Kustomize settings in `documents`. Flux and Argo CD give the directory as a `path` in the settings or in
+/// their parent. It is tried from the repository's root first, and then from each directory down to the file's.
 pub fn embedded_overlays<'v>(
     disk: &dyn Disk,
     file: &Path,
@@ -98,12 +102,14 @@ pub struct Trees<'t, 'a> {
     parsed_files: &'t ParsedFiles<'t>,
     /// The resources of each directory and file. An entry is empty while it is being built, which ends a cycle.
     built: HashMap<PathBuf, Scope>,
+    /// The directories of the components being applied, to detect a cycle.
     components_open: Vec<PathBuf>,
     components_used: HashSet<PathBuf>,
     steps: IndexMap<FileLocation, Step>,
 }
 
 impl<'t, 'a> Trees<'t, 'a> {
+    /// Builds every overlay in `roots`, and returns the steps of all of them.
     pub fn build(
         context: &'t Context<'a>,
         parsed_files: &'t ParsedFiles<'t>,
@@ -116,7 +122,7 @@ impl<'t, 'a> Trees<'t, 'a> {
                 parsed.documents.first().is_some_and(|document| document.kind() == "Component")
             })
         };
-        // Only a component that nothing here uses is looked at by itself.
+        // Components go last. One is built by itself only if no other root has used it.
         let (components, others): (Vec<_>, Vec<_>) = roots.iter().partition(is_component);
         for file in others.iter().chain(&components) {
             match (parsed_files.get(file), file.parent()) {
@@ -133,6 +139,7 @@ impl<'t, 'a> Trees<'t, 'a> {
         trees.steps.into_values().collect()
     }
 
+    /// Records a kustomization that cannot be parsed as one step, whose value lists the kinds that its text names.
     fn unreadable(&mut self, file: &Path) {
         let text = self.parsed_files.disk.read(file).unwrap_or_default();
         if overlay::has_kustomization_name(file) && overlay::may_concern(self.context.pack, &text) {
@@ -206,6 +213,7 @@ impl<'t, 'a> Trees<'t, 'a> {
         }
     }
 
+    /// Applies one kustomization's `settings` to `scope`, in Kustomize's order. Paths are relative to `directory`.
     fn apply(&mut self, directory: &Path, location: &FileLocation, settings: &Value, scope: &mut Scope) {
         let named =
             |key| items(&settings[key]).iter().filter_map(|entry| Some(directory.join(entry.as_str()?)));
@@ -268,6 +276,7 @@ impl<'t, 'a> Trees<'t, 'a> {
             .collect()
     }
 
+    /// Gets or creates the step at `location`. Its visibility is the worst among the scopes that it is applied to.
     fn step(
         &mut self,
         location: FileLocation,
@@ -309,6 +318,7 @@ impl<'t, 'a> Trees<'t, 'a> {
         }
     }
 
+    /// Applies one patch entry to `scope`, and records each candidate resource before and after the patch.
     fn patch(&mut self, directory: &Path, location: &FileLocation, entry: &Value, scope: &mut Scope) {
         let file =
             entry.as_str().or(entry["path"].as_str()).and_then(|path| self.file(&directory.join(path)));
@@ -351,6 +361,7 @@ impl<'t, 'a> Trees<'t, 'a> {
         }
     }
 
+    /// Records the field specs and `vars` in `settings`.
     fn selectors(&mut self, location: &FileLocation, settings: &Value, scope: &Scope) {
         for (at, map) in nested::maps(settings, &Location::default()) {
             let is_field_spec =
@@ -362,7 +373,7 @@ impl<'t, 'a> Trees<'t, 'a> {
     }
 }
 
-/// Later targets can select by what this sets.
+/// Applies the name prefix and suffix, labels and annotations, because later targets can select by them.
 fn rename_and_label(settings: &Value, scope: &mut Scope) {
     let pairs = |map: &Value| map.as_object().cloned().unwrap_or_default();
     let labels =
