@@ -1,4 +1,6 @@
-//! `rehearse`: what a new provider in a second cluster makes of the live resources, through observe-only copies.
+//! `rehearse`: tests a new provider release in a second cluster. For each database it creates a trial copy (an
+//! observe-only object of the new kind, with the same ID), reports what the provider observes, and deletes the copy.
+//! A handover moves a database to an object of the new kind, its successor. The old object then remains as an alias.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -22,7 +24,7 @@ use super::selection::{Candidates, Matched, Selection};
 use super::{Migrator, handovers};
 use crate::client::{Cluster, Collection};
 
-/// The most objects that the refusal of a cluster names.
+/// How many objects the error names, when the second cluster already has some of the names or IDs.
 const CLASHES_SHOWN: usize = 5;
 
 pub struct Rehearsal<'a> {
@@ -47,7 +49,7 @@ impl Migrator {
 }
 
 impl Rehearsal<'_> {
-    /// `objects` come from the live cluster or from a backup.
+    /// Rehearses the selected ones among `objects`, which come from the live cluster or from a backup.
     pub async fn run(&self, objects: &[Value]) -> anyhow::Result<Report> {
         let (pack, crds) = (&*self.target.pack, self.target.read_crds().await?);
         let mut report = Report::new(pack, &Crds::default());
@@ -55,7 +57,8 @@ impl Rehearsal<'_> {
         let originals = self.select(objects, &mut report);
         let mut trials = Vec::new();
         for &(succession, original) in &originals {
-            let (Some(crd), true) = (crds.get(succession.new), crds.has_replaced(succession)) else {
+            let upgraded_crd = if crds.has_replaced(succession) { crds.get(succession.new) } else { None };
+            let Some(crd) = upgraded_crd else {
                 bail!(
                     "the second cluster does not have the new provider's CRD {}",
                     succession.new.crd_name()
@@ -65,7 +68,7 @@ impl Rehearsal<'_> {
         }
         self.clear_target(originals.iter().map(|(_, original)| *original)).await?;
 
-        // A prediction looks only at the objects with the same name or the same ID.
+        // Index the objects by name and by ID: `predict_next_step` needs only those that share one with the original.
         let mut related: HashMap<&str, Vec<&Value>> = HashMap::new();
         for object in objects {
             for key in [Some(object.name()), object.external_name()].into_iter().flatten() {
@@ -95,17 +98,19 @@ impl Rehearsal<'_> {
         Ok(report.close(next))
     }
 
+    /// Picks the object that manages each selected database, and reports the parts of the selection that match nothing.
     fn select<'v>(&self, objects: &'v [Value], report: &mut Report) -> Vec<(Succession<'_>, &'v Value)> {
         let (pack, mut matched, mut all) = (&*self.target.pack, Matched::default(), Candidates::default());
         let mut originals = Vec::new();
-        // An alias stands for the same live resource as its successor.
+        // Skip aliases: their successors have the same databases.
         for object in objects.iter().filter(|object| !is_handed_over(object) && !is_trial_copy(object)) {
             let Some(kind) = pack.kind_of(object) else { continue };
             let Some(succession) = pack.succession_from(kind).or(pack.succession_to(kind)) else { continue };
-            // So does a successor whose handover is under way.
-            let is_held_successor = object.annotation(PREDECESSOR).is_some() && !is_active_successor(object);
+            // Skip a successor whose handover is under way: its old object has the same database.
+            let is_inactive_successor =
+                object.annotation(PREDECESSOR).is_some() && !is_active_successor(object);
             all.add(object);
-            if !is_held_successor
+            if !is_inactive_successor
                 && self.selection.has_kind(kind)
                 && self.selection.selects(object, &mut matched)
             {
@@ -118,7 +123,8 @@ impl Rehearsal<'_> {
         originals
     }
 
-    /// Fails if the cluster has one of the live resources itself. Otherwise removes the copies of an interrupted run.
+    /// Fails if the second cluster has an object with an original's name or ID, unless that is a trial copy.
+    /// Otherwise deletes the trial copies that an interrupted run left there.
     async fn clear_target(&self, originals: impl Iterator<Item = &Value> + Clone) -> anyhow::Result<()> {
         let names: HashSet<_> = originals.clone().map(Object::name).collect();
         let ids: HashSet<_> = originals.filter_map(Managed::external_name).collect();
@@ -148,7 +154,7 @@ impl Rehearsal<'_> {
         removals.buffer_unordered(self.target.concurrency).try_collect().await
     }
 
-    /// `step` is what `migrate` would begin with. It is None for an object of the new kind.
+    /// Rehearses one object. `step` is the first step that `migrate` would take, or None for an object of the new kind.
     async fn entry(&self, trial: Trial<'_>, step: Option<Step>) -> Entry {
         let original = trial.original;
         let mut look = match self.look(trial).await {
@@ -182,6 +188,7 @@ impl Rehearsal<'_> {
         .with(look.findings)
     }
 
+    /// Creates the trial copy, waits for the provider, and deletes the copy. An object without an ID gets no copy.
     async fn look(&self, trial: Trial<'_>) -> anyhow::Result<Look> {
         let mut copy = match trial.copy(trial.original.name()) {
             Ok(copy) if copy.external_name().is_some() => copy,
@@ -201,7 +208,8 @@ impl Rehearsal<'_> {
     }
 }
 
-/// An object of the new kind has no handover that would carry the setting.
+/// The finding for a setting that the database has and the spec lacks, so that the provider would reset it.
+/// A handover adds such settings itself, but an object that already has the new kind gets no handover.
 fn lacking_setting((name, value): (&String, &Value)) -> Finding {
     let at = Location::from_keys(&["spec", "forProvider", name]);
     let message = format!("{at} is not set, and the provider would reset the value that it observes.");

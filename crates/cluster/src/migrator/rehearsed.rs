@@ -1,4 +1,5 @@
-//! What a rehearsal has found for one object.
+//! The result of `rehearse` for one object. `rehearse` has a new provider release observe a database from a second
+//! cluster, and predicts whether `migrate` can hand the database over, that is, move it to an object of the new kind.
 
 use linode_migrate_core::base::{Location, join};
 use serde::Serialize;
@@ -6,9 +7,11 @@ use serde_json::{Map, Value};
 
 #[derive(Debug, Serialize)]
 pub struct Rehearsed {
+    /// The provider has read the database.
     pub observed: bool,
     /// The fields on which the spec differs from the live resource.
     pub differs: Vec<Location>,
+    /// The settings that the spec lacks and that a handover would add, because the provider would otherwise reset them.
     pub carried: Map<String, Value>,
     pub migrate: Prediction,
 }
@@ -20,7 +23,7 @@ pub enum Prediction {
     HandOver,
     /// The object has the new kind already.
     ConvertFields,
-    /// It has no ID, so there is nothing to look at.
+    /// The object has no ID, so there is no database to observe. The provider would create one.
     Create,
     Stop,
 }

@@ -1,7 +1,7 @@
-//! Before any handover, `migrate` shows the provider a copy of one live resource of each kind.
-//!
-//! If the provider cannot decode the copy, that stays in the cluster. While it has that error, the webhook refuses new
-//! live resources and `status` reports the fault. A release that works clears the error by itself.
+//! The trial: before `migrate` moves a database to its new kind (a handover), it tests that the provider can read one.
+//! For each replaced kind it creates a trial copy, which is an observe-only object of the new kind with a real
+//! database's ID. It waits for the provider to fill in the copy's status or to report an error (a `Complaint`), and
+//! then deletes the copy. A `Succession` pairs a replaced kind with its new kind.
 
 use std::collections::BTreeSet;
 use std::pin::pin;
@@ -23,16 +23,17 @@ use crate::client::Collection;
 
 pub(super) const COPY_NAME: &str = "linode-migrate-trial";
 
-/// Why no object of a kind is handed over.
+/// A failed trial. No object of that kind is handed over.
 struct Failure {
-    /// Of the object that was tried.
+    /// The report entry of the old object whose copy failed.
     entry: Entry,
-    /// None if the provider has not answered.
+    /// The provider's error on the copy. None if the provider did not respond before the timeout.
     complaint: Option<Complaint>,
 }
 
 impl Migrator {
-    /// Returns the kinds that have to be left alone. If the fault is the provider's own, those are all of `kinds`.
+    /// Runs the trials of the replaced kinds among `kinds` concurrently, and returns the kinds that `migrate` must
+    /// skip. If an error affects the whole provider, that is all of `kinds`.
     pub(super) async fn try_provider<'a>(
         &self,
         kinds: &[&'a Kind],
@@ -43,7 +44,8 @@ impl Migrator {
         let replaced: Vec<_> =
             kinds.iter().filter_map(|kind| Some((*kind, self.cluster.pack.succession_from(kind)?))).collect();
         let trials = replaced.iter().map(|(_, succession)| self.try_kind(*succession, crds, timeout));
-        let (mut left_alone, mut stops_all) = (Vec::new(), false);
+        let mut skipped_kinds = Vec::new();
+        let mut is_provider_wide = false;
         for ((kind, succession), failure) in replaced.iter().zip(try_join_all(trials).await?) {
             let Some(Failure { entry, complaint }) = failure else { continue };
             report.problems.push(format!(
@@ -52,68 +54,89 @@ impl Migrator {
             ));
             report.add(entry);
             report.provider_cannot_manage |= complaint == Some(Complaint::CannotDecode);
-            stops_all |= complaint.is_some_and(Complaint::is_of_provider);
-            left_alone.push(*kind);
+            is_provider_wide |= complaint.is_some_and(Complaint::is_of_provider);
+            skipped_kinds.push(*kind);
         }
-        Ok(if stops_all { kinds.to_vec() } else { left_alone })
+        Ok(if is_provider_wide { kinds.to_vec() } else { skipped_kinds })
     }
 
-    /// Tries one object after another until the provider has observed one, or the fault is not an object's own.
+    /// Copies one old object after another, until the provider observes a copy or further tries are pointless.
+    /// Returns None if the handovers may start. That includes a trial without a result, as when no object can be tried.
     async fn try_kind(
         &self,
         succession: Succession<'_>,
         crds: &Crds,
         timeout: Duration,
     ) -> anyhow::Result<Option<Failure>> {
-        let (pack, Some(crd)) = (&*self.cluster.pack, crds.get(succession.new)) else { return Ok(None) };
-        let (mut failure, mut failed_configs, mut configs_with_errors) =
-            (None, BTreeSet::new(), BTreeSet::new());
+        let pack = &*self.cluster.pack;
+        let Some(crd) = crds.get(succession.new) else { return Ok(None) };
+        let mut failure = None;
+        // Both sets hold ProviderConfig names. Objects that use a failed one are not tried.
+        let mut failed_configs: BTreeSet<String> = BTreeSet::new();
+        let mut configs_with_unknown_error: BTreeSet<String> = BTreeSet::new();
         let mut objects = pin!(self.objects(succession.old));
         while let Some(original) = &objects.try_next().await? {
-            let (trial, config) =
-                (Trial { pack, succession, crd, original }, provider_config(original).to_owned());
-            let is_due = original.external_name().is_some()
+            let trial = Trial { pack, succession, crd, original };
+            let config = provider_config(original).to_owned();
+            // Try only an object that has a database ID and whose handover would start now (`Claim` is the first step).
+            let is_candidate = original.external_name().is_some()
                 && !is_deferred(pack, original)
                 && !failed_configs.contains(&config)
                 && matches!(predict_next_step(pack, succession, original, &[]), Step::Do(Move::Claim, _));
-            let (true, Ok(copy)) = (is_due, trial.copy(COPY_NAME)) else { continue };
-            let has_failed_before =
+            if !is_candidate {
+                continue;
+            }
+            // If the object cannot be converted, its own handover reports why.
+            let Ok(copy) = trial.copy(COPY_NAME) else { continue };
+            // Every copy has the same name, so delete the previous one, which may be from an earlier run.
+            let was_undecodable =
                 self.trial_copy(succession).await?.is_some_and(|copy| is_undecodable(&copy));
             self.remove_trial_copy(succession).await?;
+            // `show_copy` creates the copy, waits for the provider, and returns the copy with its status.
             let copy = match self.cluster.show_copy(trial, &copy, timeout).await {
                 Ok(copy) => copy,
-                Err(error) if has_failed_before => {
+                Err(error) if was_undecodable => {
                     return Err(
                         error.context("the provider failed its last trial, and cannot be tried again")
                     );
                 }
                 Err(error) => {
-                    // A policy may refuse the copy. Each handover makes the same checks for itself.
+                    // An admission policy may refuse the copy. Ending the trial is safe, because each handover
+                    // also waits for the provider to observe its database.
                     tracing::warn!("cannot try the provider on {}: {error:#}", original.key());
                     break;
                 }
             };
-            let (look, complaint) = (trial.look(&copy), Complaint::of(&copy));
-            if look.observed {
+            let outcome = trial.look(&copy);
+            let complaint = Complaint::of(&copy);
+            if outcome.observed {
                 failure = None;
                 break;
             }
-            // An error that we do not know may be this object's own, until a second one has it.
-            let is_own_fault = complaint == Some(Complaint::NotFound)
-                || (complaint == Some(Complaint::Other) && configs_with_errors.insert(config.clone()));
-            if is_own_fault {
+            // A missing database concerns only this object.
+            if complaint == Some(Complaint::NotFound) {
                 continue;
             }
-            // A look that hangs also holds up the next copy, so the first failure has the cause.
-            if failure.is_none() || complaint.is_some_and(Complaint::is_of_provider) {
-                let entry = Entry::new(original, State::Blocked).with(look.findings);
+            // Treat the first unknown error with a ProviderConfig the same way. A second one fails that config.
+            if complaint == Some(Complaint::Other) && !configs_with_unknown_error.contains(&config) {
+                configs_with_unknown_error.insert(config);
+                continue;
+            }
+            // Report the first failure, because a reconcile that hangs also makes later copies time out.
+            // Only an error that affects the whole provider replaces it.
+            let is_provider_wide = complaint.is_some_and(Complaint::is_of_provider);
+            if failure.is_none() || is_provider_wide {
+                let entry = Entry::new(original, State::Blocked).with(outcome.findings);
                 failure = Some(Failure { entry, complaint });
             }
-            if complaint.is_none_or(Complaint::is_of_provider) {
+            // Another ProviderConfig cannot help if the provider does not respond, or fails on every object.
+            if complaint.is_none() || is_provider_wide {
                 break;
             }
             failed_configs.insert(config);
         }
+        // Keep a copy that the provider cannot decode. While the copy has that error, the webhook refuses new
+        // databases and `status` reports the fault. A provider release that works clears the error by itself.
         if !self.trial_copy(succession).await?.is_some_and(|copy| is_undecodable(&copy)) {
             self.remove_trial_copy(succession).await?;
         }
@@ -131,7 +154,7 @@ impl Migrator {
         }
     }
 
-    /// Reports the fault that an earlier `migrate` has found, for as long as the provider has it.
+    /// Adds a problem to `report` if a copy left by an earlier `migrate` still has the provider's decoding error.
     pub(super) async fn survey_trial(
         &self,
         succession: Succession<'_>,
