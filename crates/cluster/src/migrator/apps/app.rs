@@ -1,4 +1,5 @@
-//! The three kinds of app, behind one interface.
+//! One interface to the three kinds of app: an Argo CD Application, a Flux Kustomization and a Flux `HelmRelease`.
+//! `Holdings` lists the objects of one app that the upgrade affects.
 
 use linode_migrate_core::base::{Object, ObjectKey, Tool, group_of};
 use linode_migrate_core::findings::Finding;
@@ -16,7 +17,7 @@ pub enum AppKind {
     HelmRelease,
 }
 
-/// An app's name, as the tracking keys of its objects give it.
+/// An app's name, as found in the tracking labels or annotations that the app puts on its objects.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct AppName {
     pub kind: AppKind,
@@ -61,7 +62,8 @@ impl AppName {
         ObjectKey { api_version, kind, name: self.name.clone() }
     }
 
-    /// Parses `listed`, an app of this kind, if it is the one that `member` means by this name.
+    /// Parses `listed` if it is the app with this name. `member` is one of the app's objects, and tells apart Argo CD
+    /// Applications of the same name. An app that does not parse is treated like one that cannot be read.
     pub fn parse(&self, listed: &Value, member: &ObjectKey) -> Option<App> {
         let has_flux_name = self.name.split_once('/') == Some((listed.namespace(), listed.name()));
         match self.kind {
@@ -79,7 +81,7 @@ impl AppName {
         }
     }
 
-    /// How the upgrade will affect the app. `app` is None if it cannot be read here.
+    /// How the upgrade will affect the app. `app` is None if it is in another cluster, or cannot be read.
     pub fn findings(&self, app: Option<&App>, holdings: &Holdings) -> Vec<Finding> {
         match (self.kind, app) {
             (_, Some(App::ArgoCd(app))) => argo_cd::findings(Some(app), holdings),
@@ -94,17 +96,17 @@ impl AppName {
 }
 
 impl App {
-    /// Whether Git had the object when the app last looked.
+    /// Whether Git had the object when the app was last reconciled.
     pub fn declares(&self, object: &ObjectKey) -> bool {
         match self {
             Self::ArgoCd(app) => app.declares(object),
             Self::Kustomization(app) => app.inventory_has(object),
-            // Only Helm's record lists its objects, and the survey of successors reads that.
+            // Only Helm's release record lists the objects, and `survey_successors` checks that record.
             Self::HelmRelease(_) => false,
         }
     }
 
-    /// How to stop the app from putting back what is deleted. None if it does not do that.
+    /// Tells the user how to stop the app from recreating deleted objects. None if it does not recreate them.
     pub fn how_to_suspend(&self) -> Option<&'static str> {
         match self {
             Self::ArgoCd(app) => app.how_to_suspend(),
@@ -114,7 +116,7 @@ impl App {
     }
 }
 
-/// To Kubernetes a null member is an absent one. Serde would refuse it in place of a number or a list.
+/// Removes null fields, which Kubernetes treats as absent. Serde would reject a null in place of a number or a list.
 fn without_nulls(value: &Value) -> Value {
     match value {
         Value::Object(members) => {

@@ -1,4 +1,5 @@
-//! The problems that the upgrade causes for an Argo CD Application, and the settings that prevent them.
+//! Finds the problems that the upgrade causes for an Argo CD Application, and names the settings that prevent them.
+//! `Holdings` lists the Application's objects that the upgrade affects.
 
 use std::collections::BTreeMap;
 
@@ -12,10 +13,10 @@ use super::holdings::{Holdings, blocked_by, listed};
 
 const COMPARE_OPTIONS: &str = "argocd.argoproj.io/compare-options";
 const SERVER_SIDE_DIFF: &str = "ServerSideDiff=true";
-/// Without it Argo CD takes our conversion out of the dry run's answer again.
+/// Without this option, Argo CD discards our webhook's conversion from the result of its dry run.
 const WITH_WEBHOOKS: &str = "IncludeMutationWebhook=true";
 const PRUNE_LAST: &str = "PruneLast=true";
-/// Where an installation tracks by label, it uses one of these.
+/// An Argo CD that tracks objects by label puts the Application's name in one of these.
 const TRACKING_LABELS: [&str; 2] = ["argocd.argoproj.io/instance", "app.kubernetes.io/instance"];
 
 #[derive(Default, Deserialize)]
@@ -83,7 +84,7 @@ struct Resource {
 /// The name of the Application that has applied `object`.
 pub fn app_of(object: &Value) -> Option<String> {
     let name = match object.annotation(ARGO_CD_TRACKING).and_then(|id| id.split_once(':')) {
-        // A composite can hand its own tracking ID down, and then the ID names another object.
+        // A composite can copy its own tracking ID to the objects that it composes. Ignore an ID of another kind.
         Some((app, id)) => id.starts_with(&format!("{}/{}:", object.group(), object.kind())).then_some(app),
         None if Tool::ArgoCd.has_written(object) => TRACKING_LABELS.iter().find_map(|key| object.label(key)),
         None => None,
@@ -92,7 +93,8 @@ pub fn app_of(object: &Value) -> Option<String> {
 }
 
 impl Application {
-    /// Whether `member` means this Application by `name`. Outside Argo CD's own namespace that is `NAMESPACE_NAME`.
+    /// Whether this Application has `name` and lists `member` among its resources. Outside Argo CD's own namespace,
+    /// `name` has the form `NAMESPACE_NAME`.
     pub fn is_named(&self, name: &str, member: &ObjectKey) -> bool {
         let Metadata { name: own, namespace, .. } = &self.metadata;
         (name == own || name == format!("{namespace}_{own}")) && self.resource(member).is_some()
@@ -123,7 +125,7 @@ impl Application {
     }
 }
 
-/// `app` is None if it cannot be read here.
+/// The findings for one Application. `app` is None if it is in another cluster, or cannot be read.
 pub fn findings(app: Option<&Application>, holdings: &Holdings) -> Vec<Finding> {
     let missing_settings = [drift(app, holdings), retries(app, holdings), prune_order(app, holdings)];
     let mut findings: Vec<_> = missing_settings.into_iter().flatten().collect();

@@ -1,4 +1,6 @@
-//! How the upgrade affects Flux's apps. A Kustomization compares by a dry run, so it never drifts.
+//! Finds the problems that the upgrade causes for a Flux Kustomization or `HelmRelease`, here called an app. A
+//! Kustomization compares by a server-side dry run, which our webhook converts, so a conversion is never drift.
+//! `Holdings` lists the app's objects that the upgrade affects.
 
 use linode_migrate_core::base::{Object, ObjectKey, Tool};
 use linode_migrate_core::findings::Finding;

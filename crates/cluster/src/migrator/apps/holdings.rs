@@ -1,4 +1,5 @@
-//! The objects of one app that the upgrade affects.
+//! The objects of one app (an Argo CD Application, Flux Kustomization or `HelmRelease`) that the upgrade affects.
+//! A handover moves a database to a new-kind object, its successor. The old object remains as an alias.
 
 use linode_migrate_core::base::{Location, ObjectKey, join};
 use linode_migrate_core::findings::Finding;
@@ -8,17 +9,17 @@ const NAMES_SHOWN: usize = 5;
 
 #[derive(Default)]
 pub struct Holdings {
-    /// Any one of its objects.
+    /// Any one of the app's objects. It tells apart apps of the same name.
     pub member: Option<ObjectKey>,
-    /// Their manifests are, or will be, of another form than what is stored.
+    /// Objects whose manifest has, or will have, another form than the stored object.
     pub converted: Vec<ObjectKey>,
-    /// Their manifests set a removed field.
+    /// Objects whose manifest sets a removed field.
     pub rejected: Vec<ObjectKey>,
-    /// Of a replaced kind, and not handed over.
+    /// Objects of a replaced kind that are not handed over yet.
     pub replaced: Vec<ObjectKey>,
-    /// Protected, but the source's own sync options replace our prune exemption.
+    /// Protected objects whose manifest sets Argo CD's `sync-options`, which overwrites our annotation against pruning.
     pub not_exempt: Vec<ObjectKey>,
-    /// Released aliases, each with the kind of its successor.
+    /// Aliases that no longer forward edits, each with the kind of its successor.
     pub released: Vec<(ObjectKey, String)>,
     pub successors: Vec<ObjectKey>,
 }
@@ -31,7 +32,7 @@ pub fn blocked_by(rejected: &[ObjectKey], effect: &str) -> Option<Finding> {
     Some(BLOCKS_SYNC.finding(Location::from_keys(&["spec"]), message, fix))
 }
 
-/// None for no object.
+/// Names the first few objects, and counts the rest. None if there are none.
 pub fn listed(objects: &[ObjectKey]) -> Option<String> {
     let first = join(objects.iter().take(NAMES_SHOWN));
     match objects.len() {

@@ -1,6 +1,7 @@
-//! The Argo CD Applications, and the Flux Kustomizations and `HelmRelease`s, that deliver the affected objects.
-//!
-//! An object's tracking keys name its app, so one that is run from another cluster is found too.
+//! Reports how the upgrade affects apps: the Argo CD Applications, Flux Kustomizations and `HelmRelease`s that apply
+//! the objects. An app is found by its objects' tracking labels or annotations, even if it runs in another cluster.
+//! An alias is an old-kind object whose database has moved to a new-kind object, its successor. An alias is released
+//! once it no longer forwards edits to the successor.
 
 mod app;
 mod argo_cd;
@@ -30,6 +31,7 @@ use crate::client::{ApiError, Cluster, Collection};
 
 type ByApp<T> = BTreeMap<AppName, T>;
 
+/// Collects each app's affected objects (its `Holdings`) while a command lists the objects.
 pub struct Apps<'a> {
     pack: &'a Pack,
     crds: &'a Crds,
@@ -51,6 +53,7 @@ impl<'a> Apps<'a> {
         }
     }
 
+    /// Adds the object to each list of `holdings` that applies to it.
     fn classify(&self, kind: &Kind, object: &Value, holdings: &mut Holdings) {
         let (pack, goes_forward) = (self.pack, self.actor == Actor::Migrator);
 
@@ -69,6 +72,7 @@ impl<'a> Apps<'a> {
         }
         let old_forms = if goes_forward { sources::findings(pack, kind, object) } else { Vec::new() };
         let is_or_will_be_old = !goes_forward || self.crds.side(pack, kind) == Some(Side::Before);
+        // The manifest already has the new form, and the provider is old or is about to be downgraded.
         let is_ahead = is_or_will_be_old && !sources::ahead(pack, kind, object).is_empty();
         if is_ahead || !old_forms.is_empty() {
             holdings.converted.push(object.key());
@@ -85,6 +89,7 @@ impl<'a> Apps<'a> {
         }
     }
 
+    /// Reads the recorded apps, and adds an entry for each one that has findings.
     pub async fn report(self, cluster: &Cluster, report: &mut Report) -> Result<(), ApiError> {
         let holdings = self.holdings.into_inner();
         let members = holdings.iter().filter_map(|(app, held)| Some((app.clone(), held.member.clone()?)));
@@ -115,7 +120,8 @@ pub async fn that_would_recreate(
     Ok(read(cluster, &members.collect(), report).await?.into_iter().filter_map(problem).collect())
 }
 
-/// Those of the apps that this cluster has, and that these credentials may list.
+/// Reads the apps named in `members`, which gives one object of each. It omits an app that is not in this cluster, or
+/// that these credentials may not list.
 async fn read(
     cluster: &Cluster,
     members: &ByApp<ObjectKey>,
@@ -146,7 +152,9 @@ async fn read(
     Ok(apps)
 }
 
-/// A released alias forwards nothing. One that Git still has would also come back after `finish`, linked to nothing.
+/// Reports the released aliases that Git still has. Their edits have no effect, and after `finish` the app would
+/// create them again with no link to a successor. If the app cannot be read, an alias counts as still in Git unless
+/// the app has also applied its successor.
 fn declared_aliases(app: Option<&App>, holdings: &Holdings) -> Option<Finding> {
     let is_declared = |(alias, new_kind): &&(ObjectKey, String)| match app {
         Some(app) => app.declares(alias),
