@@ -1,5 +1,5 @@
-//! `--backup`: the selected objects, on disk before the first change. Only the messages of their conditions are left
-//! out, because the provider's errors can hold a password.
+//! `--backup`: writes the selected objects to a file before the first change. The messages of their conditions are
+//! replaced with fixed sentences, because the provider's errors can contain a password.
 
 use std::io::{BufWriter, Write as _};
 use std::path::{Path, PathBuf};
@@ -15,10 +15,10 @@ use tempfile::NamedTempFile;
 use super::Migrator;
 use crate::client::{Collection, Neighbours};
 
-/// A `List`, so that kubectl and `convert` can read it.
+/// The start of the file. It is a `List`, so that kubectl and `convert` can read it.
 const OPENING: &str = r#"{"apiVersion":"v1","kind":"List","formatVersion":1,"items":["#;
 
-/// `last.json`, or else the first of `last.2.json`, `last.3.json` and so on that does not exist.
+/// `path`, unless a file has that name. Then, for `last.json`, the first free one of `last.2.json`, `last.3.json`, ...
 pub fn unused_name(path: &Path) -> PathBuf {
     let (mut unused, mut number) = (path.to_owned(), 1);
     while unused.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
@@ -52,7 +52,7 @@ impl Migrator {
         // Never overwrite an earlier backup: that may be the only copy from before the first attempt.
         anyhow::ensure!(path.symlink_metadata().is_err(), "{}: it exists", failed());
         let count = self.write_backup(path).await.with_context(failed)?;
-        // Not a log line: `plan` and `finish` log nothing.
+        // Write to stderr directly, because `plan` and `finish` log nothing. Failing to print does not fail the backup.
         self.progress
             .suspend(|| drop(writeln!(std::io::stderr(), "Saved {count} objects to {}.", path.display())));
         Ok(())
@@ -61,7 +61,7 @@ impl Migrator {
     async fn write_backup(&self, path: &Path) -> anyhow::Result<usize> {
         let (cluster, absolute) = (&self.cluster, std::path::absolute(path)?);
         let directory = absolute.parent().unwrap_or(path);
-        // It has mode 0600, and gets its name only once it is whole.
+        // The temporary file has mode 0600, and is renamed to `path` only once it is complete.
         let mut backup = Backup { file: BufWriter::new(NamedTempFile::new_in(directory)?), count: 0 };
         backup.file.write_all(OPENING.as_bytes())?;
         for kind in self.kinds() {
@@ -74,7 +74,8 @@ impl Migrator {
             while let Some(object) = objects.try_next().await? {
                 backup.add(&object)?;
                 let Some(succession) = succession else { continue };
-                // What a handover changes besides the object itself.
+                // For a replaced kind, also save what moving its database to the new kind changes: the new-kind
+                // object, the connection Secret's metadata, and the Usages.
                 let mut related = Vec::new();
                 if !self.kinds().any(|selected| selected == succession.new) {
                     related.extend(cluster.get(&Collection::of(succession.new), object.name()).await?);
@@ -93,7 +94,7 @@ impl Migrator {
         let file = backup.file.into_inner()?;
         file.as_file().sync_all()?;
         file.persist_noclobber(path)?;
-        // Windows cannot open a directory.
+        // Sync the directory so that the rename is durable. Windows cannot open a directory.
         #[cfg(unix)]
         std::fs::File::open(directory)?.sync_all()?;
         Ok(backup.count)

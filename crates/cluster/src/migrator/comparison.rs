@@ -1,4 +1,6 @@
-//! `diff`: what applying the sources would change in the live resources.
+//! `diff`: compares rendered manifests with the cluster's objects, and reports what applying them would change.
+//! A manifest's source is the file or chart that it came from. An old kind and the kind that replaces it count as one.
+//! A database can have an object of each: the new one manages it, and the old one is then called its alias.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Write;
@@ -14,7 +16,7 @@ use serde_json::Value;
 
 use crate::client::{Cluster, Collection};
 
-/// Its JSON form is a stable interface: only add to it.
+/// The result of `diff`. Its JSON form is a stable interface: only add to it.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Comparison {
@@ -30,7 +32,7 @@ pub struct Compared {
     source: Option<String>,
     state: State,
     changes: Vec<Difference>,
-    /// What only the cluster has, and the manifest needs.
+    /// The settings that only the cluster's object has, and that the manifest must add to keep them.
     pub lacking: Vec<Setting>,
     /// What `--write` has added to the manifest.
     pub added: Vec<Setting>,
@@ -50,21 +52,23 @@ pub struct Setting {
 enum State {
     Changed,
     New,
+    /// The object is in the cluster, and no manifest matches it.
     Undeclared,
-    /// The manifest needs a decision, so its request is not known.
+    /// The manifest cannot be converted without a decision, so its effect is not known.
     Blocked,
     Unchanged,
 }
 
-/// The live objects of one kind, with those of its successor.
+/// The cluster's objects of one kind, and of the old kind that it replaces.
 #[derive(Default)]
 struct Live {
-    /// The object that manages the live resource comes first, and then its alias.
+    /// In each list, the object that manages the resource comes first, and its alias second.
     by_name: BTreeMap<String, Vec<Value>>,
     names_by_id: HashMap<String, String>,
 }
 
-/// `manifests` have the name of their source. `selector` limits the live resources that are expected to have one.
+/// Compares each manifest, given with its source's name, and then lists the databases that have no manifest.
+/// The label `selector` limits only that list.
 pub async fn compare(
     cluster: &Cluster,
     manifests: &[(&str, &Value)],
@@ -82,11 +86,11 @@ pub async fn compare(
     let (mut objects, mut matched) = (Vec::new(), HashSet::new());
     for (source, manifest) in manifests {
         let Some(kind) = pack.kind_of(manifest).map(final_kind) else { continue };
-        let holders = live[kind].holders_of(manifest);
-        matched.extend(holders.iter().map(|holder| (kind, holder.name().to_owned())));
+        let live_objects = live[kind].objects_for(manifest);
+        matched.extend(live_objects.iter().map(|object| (kind, object.name().to_owned())));
         objects.push(Compared {
             source: Some((*source).to_owned()),
-            ..Compared::of(pack, kind, manifest, &holders)
+            ..Compared::of(pack, kind, manifest, &live_objects)
         });
     }
     for succession in pack.successions() {
@@ -94,12 +98,14 @@ pub async fn compare(
             Some(_) => &Live::read(cluster, succession.new, selector).await?,
             None => &live[succession.new],
         };
-        for (name, holders) in &expected.by_name {
-            // A composite declares the objects that it owns.
-            let is_composed =
-                holders.iter().flat_map(Object::owners).any(|owner| !succession.has_kind_of_owner(owner));
+        for (name, live_objects) in &expected.by_name {
+            // An object that a composite owns needs no manifest.
+            let is_composed = live_objects
+                .iter()
+                .flat_map(Object::owners)
+                .any(|owner| !succession.has_kind_of_owner(owner));
             if !is_composed && !matched.contains(&(succession.new, name.clone())) {
-                objects.push(Compared::new(&holders[0], State::Undeclared, &succession.replace.noun));
+                objects.push(Compared::new(&live_objects[0], State::Undeclared, &succession.replace.noun));
             }
         }
     }
@@ -118,14 +124,15 @@ impl Live {
                 }
                 live.names_by_id
                     .extend(object.external_name().map(|id| (id.to_owned(), object.name().to_owned())));
-                let holders = live.by_name.entry(object.name().to_owned()).or_default();
-                holders.insert(if is_handed_over(&object) { holders.len() } else { 0 }, object);
+                let live_objects = live.by_name.entry(object.name().to_owned()).or_default();
+                live_objects.insert(if is_handed_over(&object) { live_objects.len() } else { 0 }, object);
             }
         }
         Ok(live)
     }
 
-    fn holders_of(&self, manifest: &Value) -> Vec<&Value> {
+    /// The objects with the manifest's name, or else those with its external name.
+    fn objects_for(&self, manifest: &Value) -> Vec<&Value> {
         let by_id = || self.by_name.get(self.names_by_id.get(manifest.external_name()?)?);
         self.by_name.get(manifest.name()).or_else(by_id).into_iter().flatten().collect()
     }
@@ -133,20 +140,19 @@ impl Live {
 
 impl Compared {
     fn new(object: &Value, state: State, noun: &str) -> Self {
-        let (changes, lacking, added, findings) = Default::default();
         Self {
             key: object.key(),
             source: None,
             state,
-            changes,
-            lacking,
-            added,
-            findings,
+            changes: Vec::new(),
+            lacking: Vec::new(),
+            added: Vec::new(),
+            findings: Vec::new(),
             noun: noun.to_owned(),
         }
     }
 
-    fn of(pack: &Pack, kind: &Kind, manifest: &Value, holders: &[&Value]) -> Self {
+    fn of(pack: &Pack, kind: &Kind, manifest: &Value, live_objects: &[&Value]) -> Self {
         let succession = pack.succession_to(kind);
         let noun = succession.map_or("resource", |succession| &succession.replace.noun);
         let mut findings = convert_part(pack, manifest, &[]).findings;
@@ -154,9 +160,9 @@ impl Compared {
         if !findings.is_empty() {
             return Self { findings, ..Self::new(manifest, State::Blocked, noun) };
         }
-        let Some(live) = holders.first() else { return Self::new(manifest, State::New, noun) };
-        let changes = differences(pack, manifest, holders);
-        // The old kind has no place for these.
+        let Some(live) = live_objects.first() else { return Self::new(manifest, State::New, noun) };
+        let changes = differences(pack, manifest, live_objects);
+        // Only a manifest of the new kind can lack settings: the old kind has no fields for them.
         let needed =
             succession.filter(|_| kind.is_kind_of(manifest)).map(|succession| undeclared(succession, live));
         let lacking = needed.into_iter().flatten().filter(|(at, _)| at.get(manifest).is_none());
@@ -221,6 +227,7 @@ impl Comparison {
             (count(State::Undeclared), "without a source"),
             (count(State::Blocked), "not compared"),
         ];
+        // Always show the first count, and the others only if they are not zero.
         let parts = counts.iter().enumerate().filter(|(position, (count, _))| *position == 0 || *count > 0);
         // Writing to a string cannot fail.
         let _ = writeln!(text, "\n{}.", join(parts.map(|(_, (count, what))| format!("{count} {what}"))));

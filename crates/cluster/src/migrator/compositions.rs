@@ -1,4 +1,5 @@
-//! Compositions that use old forms, and composites that will not follow when those are fixed.
+//! Reports the Compositions that use old kinds or fields, and the composites that are pinned to such a
+//! `CompositionRevision` and so would not pick up a converted Composition.
 
 use std::collections::HashMap;
 
@@ -35,8 +36,8 @@ impl Migrator {
         };
         let fields_only = &pack.only(Stage::Fields);
         let composition = |(object, mut findings): (Value, Vec<Finding>)| {
-            // The cluster's objects are converted whatever their Composition says, so nothing here blocks.
             for finding in &mut findings {
+                // Cap it at a warning: the cluster's objects are converted whatever their Composition says.
                 finding.severity = finding.severity.min(Severity::Warning);
             }
             let fix = if documents::findings(fields_only, &object).is_empty() {
@@ -49,6 +50,7 @@ impl Migrator {
         };
         let mut entries: Vec<_> = with_findings("compositions").map_ok(composition).try_collect().await?;
 
+        // The names of the revisions with old kinds or fields, by their composite's `apiVersion` and kind.
         let mut old_revisions: HashMap<(String, String), Vec<String>> = HashMap::new();
         let note = |(revision, _): (Value, _)| {
             let [api_version, kind] =

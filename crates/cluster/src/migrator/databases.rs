@@ -1,4 +1,5 @@
-//! The table of `status --databases`.
+//! Builds and renders the table of `status --databases`: one row for each database, with its progress towards the new
+//! kind. A handover is that move. A source is whatever keeps applying an object: a manifest, Helm release or composite.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -21,7 +22,7 @@ const HEADINGS: [&str; 6] = ["Name", "Kind", "ID", "Declared by", "State", "Wait
 #[serde(rename_all = "camelCase")]
 pub struct Database {
     name: String,
-    /// Of the object that manages it.
+    /// The kind of the object that manages the database.
     kind: String,
     id: Option<String>,
     declared_by: Option<String>,
@@ -34,11 +35,12 @@ pub struct Database {
 enum Progress {
     NotMoved,
     Deferred,
-    /// Its source still has the old kind.
+    /// The database is handed over, but its source still has the old kind.
     Moved,
     Done,
 }
 
+/// Names the object's source: its controller, or else its Helm release, or else the field manager that applies it.
 fn declarer(object: &Value) -> Option<String> {
     let owner = object.controller().map(|owner| ObjectKey::from(owner).to_string());
     let release = || helm_release(object).map(|(namespace, name)| format!("Helm release {namespace}/{name}"));
@@ -52,6 +54,7 @@ impl Migrator {
         let move_needs = if report.count_on(Side::Before) > 0 { "the provider's upgrade" } else { "migrate" };
         let mut rows = BTreeMap::new();
         for succession in self.cluster.pack.successions() {
+            // The old kind comes second, so that its row replaces that of the new-kind object of the same name.
             for kind in [succession.new, succession.old] {
                 let add = |object: Value| {
                     let findings = entries
@@ -66,8 +69,9 @@ impl Migrator {
                         }
                         _ => (Progress::NotMoved, Some(move_needs)),
                     };
-                    let is_due = |finding: &&Finding| finding.is_error() || finding.topic.is_about_a_source();
-                    let rules = join(findings.iter().filter(is_due).map(|finding| &finding.rule));
+                    let needs_user =
+                        |finding: &&Finding| finding.is_error() || finding.topic.is_about_a_source();
+                    let rules = join(findings.iter().filter(needs_user).map(|finding| &finding.rule));
                     let row = Database {
                         name: object.name().to_owned(),
                         kind: if state == Progress::Moved { &succession.new.name } else { &kind.name }

@@ -1,4 +1,4 @@
-//! `plan --diff`: one object before and after.
+//! `plan --diff`: a unified diff of one object's YAML before and after its conversion, with sensitive values hidden.
 
 use linode_migrate_core::base::{Object, hiding_sensitive, one_line, without_removals};
 use linode_migrate_core::engine::{Target, convert, convert_stored};
@@ -8,7 +8,8 @@ use linode_migrate_core::syntax::yaml;
 use serde_json::{Value, json};
 use similar::TextDiff;
 
-/// None for an object that stays as it is. An old object is compared with the successor that it will get.
+/// None if the object does not change. An object of a replaced kind is compared with its successor, the new-kind
+/// object that `migrate` would create.
 pub fn diff(pack: &Pack, kind: &Kind, object: &Value, target: &Target) -> Option<String> {
     let is_replaced = pack.succession_from(kind).is_some();
     let after = match is_replaced {

@@ -1,6 +1,6 @@
-//! `finish`: see that nothing needs us any more, and then take out everything that we put in.
-//!
-//! That is after `migrate`, or on the old provider after `rollback`.
+//! `finish`: checks that nothing depends on this tool any more, asks for confirmation, and removes what the tool added.
+//! It runs after `migrate`, or on the old provider after `rollback`. A source is whatever keeps applying an object: a
+//! manifest, a Helm release or a composite. A survey is the read-only report that `plan` also makes.
 
 use std::collections::HashMap;
 use std::pin::pin;
@@ -19,15 +19,16 @@ use super::report::{Entry, Report, State};
 use super::{Migrator, apps};
 use crate::client::{ApiError, Collection, Probe};
 
+/// The warning for a `finish` on the old provider.
 const UNGUARDED: &str = "The provider is not upgraded, and without the chart an upgrade loses values and leaves \
                          databases unmanaged. Install the chart again before you upgrade.";
 
 pub struct Finish {
     /// None means yes if the provider is upgraded, as it then no longer reconciles the replaced kinds.
     pub remove_crds: Option<bool>,
-    /// The user vouches that no source declares an old form any more.
+    /// The user confirms that no source declares an old kind or field any more.
     pub ignore_sources: bool,
-    /// The user vouches for these objects only.
+    /// The same as `ignore_sources`, for these objects only.
     pub ignored: Vec<KindAndName>,
     pub dry_run: bool,
 }
@@ -56,21 +57,22 @@ impl KindAndName {
 }
 
 impl Migrator {
-    /// Once nothing blocks the removal, `confirm` is called with a description of it.
+    /// Runs `finish`. If nothing blocks the removal, `confirm` is called with a description of what will be deleted.
     pub async fn finish(
         &self,
         options: Finish,
         confirm: impl FnOnce(&str) -> std::io::Result<bool>,
     ) -> anyhow::Result<Report> {
         let mut report = Report::new(&self.cluster.pack, &self.cluster.read_crds().await?);
-        let is_old = report.count_on(Side::Before) > 0 && report.count_on(Side::After) == 0;
-        let side = if is_old { Side::Before } else { Side::After };
-        let removes_crds = !is_old && options.remove_crds.unwrap_or(true);
-        let caveat = if is_old { format!(" {UNGUARDED}") } else { String::new() };
+        let is_old_provider = report.count_on(Side::Before) > 0 && report.count_on(Side::After) == 0;
+        let side = if is_old_provider { Side::Before } else { Side::After };
+        let removes_crds = !is_old_provider && options.remove_crds.unwrap_or(true);
+        let caveat = if is_old_provider { format!(" {UNGUARDED}") } else { String::new() };
 
         let mut left = self.work_left(side, &options).await?;
         if left.has_work_left() {
-            let remedy = if is_old { format!(" with `{TOOL} rollback` or by hand") } else { String::new() };
+            let remedy =
+                if is_old_provider { format!(" with `{TOOL} rollback` or by hand") } else { String::new() };
             return Ok(left.close(format!(
                 "nothing was changed. Deal with what is left above{remedy}, then run `{TOOL} finish` again."
             )));
@@ -99,6 +101,7 @@ impl Migrator {
         Ok(report.close(next))
     }
 
+    /// The text of the confirmation prompt.
     fn consequences(&self, survey: &Report, removes_crds: bool) -> String {
         let is_served =
             |name: &String| survey.crds.iter().any(|crd| crd.name == *name && crd.side == Some(Side::After));
@@ -132,6 +135,7 @@ impl Migrator {
         lines.join("\n")
     }
 
+    /// Surveys the cluster for everything that blocks `finish`. `side` is `After` if the provider is upgraded.
     async fn work_left(&self, side: Side, options: &Finish) -> anyhow::Result<Report> {
         let mut survey =
             self.survey(if side == Side::After { Actor::Migrator } else { Actor::Rollback }).await?;
@@ -147,6 +151,7 @@ impl Migrator {
         self.check_conversion_webhooks(&mut survey).await?;
         self.check_owners(&mut survey).await?;
         self.check_apps_that_reinstall_chart(&mut survey).await?;
+        // A check that these credentials may not make is only a note in `plan`, but blocks `finish`.
         let missing_rights = std::mem::take(&mut survey.missing_rights);
         survey.notes.retain(|note| !missing_rights.contains(note));
         survey.problems.extend(missing_rights);
@@ -171,6 +176,7 @@ impl Migrator {
         Ok(survey)
     }
 
+    /// Adds a problem for each CRD that still calls our conversion webhook, which the uninstall would remove.
     async fn check_conversion_webhooks(&self, survey: &mut Report) -> anyhow::Result<()> {
         let releases = self.cluster.releases().await?;
         if releases.is_none() {
@@ -178,7 +184,7 @@ impl Migrator {
         }
         for (kind, _) in self.cluster.pack.versioned() {
             let crd = self.cluster.get(&Collection::crds(), &kind.crd_name()).await?.unwrap_or_default();
-            // A provider's own conversion webhook outlives the chart.
+            // The provider's own conversion webhook is no problem. If the releases cannot be listed, assume it is ours.
             let service = &crd["spec"]["conversion"]["webhook"]["clientConfig"]["service"]["name"];
             let is_ours = service.as_str().is_some_and(|name| name.contains(TOOL))
                 || releases.as_ref().is_none_or(|all| all.iter().any(|release| *service == release.name));
@@ -192,7 +198,8 @@ impl Migrator {
         Ok(())
     }
 
-    /// The garbage collector keeps trying to delete an object whose owners are all gone. Only our policy stops it.
+    /// Reports each protected object whose owners are all gone. The garbage collector keeps trying to delete such an
+    /// object, and would succeed once `finish` removes our deletion policy.
     async fn check_owners(&self, survey: &mut Report) -> Result<(), ApiError> {
         let (pack, mut is_alive) = (&self.cluster.pack, HashMap::new());
         for succession in pack.successions() {
@@ -217,6 +224,7 @@ impl Migrator {
         Ok(())
     }
 
+    /// Whether the owner exists. If it may not be read, this notes the missing right and assumes that it does.
     async fn is_alive(&self, owner: Owner<'_>, survey: &mut Report) -> Result<bool, ApiError> {
         match self.cluster.is_alive(owner).await {
             Err(ApiError::Refused { code: 403, .. }) => {

@@ -25,7 +25,7 @@ impl<'a> Objects<'a> {
         }
     }
 
-    /// `Domain "a", "b", Instance "c" and 57 more`.
+    /// Names up to `most` objects, as in `Domain "a", "b", Instance "c" and 57 more`.
     pub fn listed(&self, most: usize) -> String {
         let shown = &self.0[..self.0.len().min(most)];
         let of_one_kind = |keys: &[&ObjectKey]| {
@@ -43,11 +43,12 @@ impl<'a> Objects<'a> {
     }
 }
 
-/// Errors last. The findings that `merges` accepts are put together although the values that they quote differ.
+/// Groups equal findings, and sorts the errors last. Findings for which `merges` returns true are grouped even if they
+/// quote different values.
 pub fn groups(report: &Report, merges: impl Fn(&Finding) -> bool) -> Vec<Group<'_>> {
     let mut groups: IndexMap<_, Group<'_>> = IndexMap::new();
     for entry in &report.objects {
-        // Status repeats what the spec has.
+        // Skip a finding in `status` if the same rule also has one outside `status`.
         let repeats = |finding: &Finding| {
             finding.path.in_status()
                 && entry

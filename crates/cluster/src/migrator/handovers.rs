@@ -1,4 +1,6 @@
-//! Reporting on the objects of replaced kinds.
+//! Previews or runs one object's handover through the `Driver`, and turns the result into a report entry.
+//! A handover moves a database from an object of a replaced kind to a new-kind object, its successor. The old object
+//! then forwards its edits to the successor until it is released, as when a manifest declares the successor directly.
 
 use indexmap::IndexSet;
 use linode_migrate_core::base::{Location, Object, Tool, one_line};
@@ -19,7 +21,7 @@ use crate::client::{Driver, DriverOutcome};
 /// Handovers mostly wait, so many run at once. Their requests still share the concurrency limit.
 pub const AT_ONCE: usize = 200;
 
-/// What a report on an old object depends on, with or without a cluster.
+/// The context that `entry` needs. Unlike a `Driver`, it needs no cluster.
 #[derive(Clone, Copy)]
 pub struct Case<'a> {
     pub pack: &'a Pack,
@@ -33,6 +35,7 @@ impl<'a> Case<'a> {
     }
 }
 
+/// The entry for an object whose handover the user has deferred. None for any other object, and in a rollback.
 fn deferred(driver: &Driver<'_>, old: &Value) -> Option<Entry> {
     let noun = &driver.succession.replace.noun;
     let message =
@@ -43,17 +46,19 @@ fn deferred(driver: &Driver<'_>, old: &Value) -> Option<Entry> {
         .then(|| Entry::new(old, State::Current).with(vec![finding]))
 }
 
+/// Reports the handover's next step, without writing anything.
 pub async fn preview(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
     if let Some(entry) = deferred(driver, &old) {
         return Ok(entry);
     }
     let step = match (driver.preview(old.name()).await?, not_forwarded(&old)) {
-        // The controller has tried this very step.
+        // Our controller has already tried this step, and recorded its failure in the `Synced` condition.
         (Some(Step::Do(..)), Some(synced)) if driver.actor == Actor::Migrator && is_handed_over(&old) => {
             let message = format!("Its edits are not forwarded. {}", one_line(synced.message));
             let fix = "Until then the new object keeps the values that it has.";
             Some(Step::Blocked(vec![WRITE_FAILED.finding(Location::from_keys(&["spec"]), message, fix)]))
         }
+        // The handover would start. If an Event shows that the last attempt was undone, report it as blocked.
         (Some(step @ Step::Do(Move::Claim, _)), _) => {
             let fix = "Run `migrate` again. It shows the remedy, or goes on if the cause has gone.";
             let undone = |message| vec![UNDONE.finding(Location::from_keys(&["spec"]), message, fix)];
@@ -61,7 +66,7 @@ pub async fn preview(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
         }
         (step, _) => step,
     };
-    with_reference(
+    with_related_findings(
         driver,
         &old,
         entry(Case::of(driver), &old, step.map(|step| DriverOutcome { actions: Vec::new(), step })),
@@ -69,22 +74,25 @@ pub async fn preview(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
     .await
 }
 
+/// Runs the handover or its rollback. Records an Event if it was undone, and one for each decision that it needs.
 pub async fn carry_out(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
     if let Some(entry) = deferred(driver, &old) {
         return Ok(entry);
     }
-    let ending = driver.drive(old.name()).await?;
-    if let Some(DriverOutcome { actions, step: Step::Blocked(reasons) }) = &ending
+    let outcome = driver.drive(old.name()).await?;
+    if let Some(DriverOutcome { actions, step: Step::Blocked(reasons) }) = &outcome
         && actions.contains(&Move::Unclaim)
     {
         driver.cluster.record_undoing(&old, reasons).await;
     }
-    let entry = with_reference(driver, &old, entry(Case::of(driver), &old, ending)).await?;
+    let entry = with_related_findings(driver, &old, entry(Case::of(driver), &old, outcome)).await?;
     driver.cluster.record_decisions(&old, &entry.findings).await;
     Ok(entry)
 }
 
-async fn with_reference(driver: &Driver<'_>, old: &Value, mut entry: Entry) -> anyhow::Result<Entry> {
+/// Repairs the composite's reference to the object (a preview only checks it), and adds the findings about that
+/// reference, Usages and Terraform.
+async fn with_related_findings(driver: &Driver<'_>, old: &Value, mut entry: Entry) -> anyhow::Result<Entry> {
     let reference = driver.repair_reference(old).await?;
     if reference.repaired {
         entry.steps.push("point its composite at it".to_owned());
@@ -113,7 +121,7 @@ fn terraform_import(driver: &Driver<'_>, old: &Value) -> Option<Finding> {
         .then(|| TERRAFORM_IMPORT.finding(Location::from_keys(&["kind"]), message, fix))
 }
 
-/// Usages that go on naming the old object, and would keep `finish` from removing it.
+/// A finding for each Usage whose manifest names the old object. It would keep `finish` from removing that object.
 fn declared_usages(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
     if driver.actor != Actor::Migrator {
         return Vec::new();
@@ -131,8 +139,11 @@ fn declared_usages(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
     driver.neighbours.usages.iter().filter(needs_copy).map(finding).collect()
 }
 
-pub fn entry(case: Case<'_>, old: &Value, ending: Option<DriverOutcome>) -> Entry {
-    let Some(DriverOutcome { actions, step }) = ending else { return Entry::new(old, State::Current) };
+/// Builds the entry from the steps taken and the step at which the handover stopped. `outcome` is None if the old
+/// object is gone.
+pub fn entry(case: Case<'_>, old: &Value, outcome: Option<DriverOutcome>) -> Entry {
+    let Some(DriverOutcome { actions, step }) = outcome else { return Entry::new(old, State::Current) };
+    // `Disown` only gives up our field ownership, so it is not shown.
     let shown = actions.iter().filter(|action| **action != Move::Disown);
     let mut steps =
         Vec::from_iter(shown.map(|action| action.describe().1.to_owned()).collect::<IndexSet<_>>());
@@ -184,7 +195,7 @@ fn changes(case: Case<'_>, old: &Value) -> Vec<Finding> {
     findings.retain(|finding| {
         !finding.is_error() && !finding.path.in_status() && finding.topic != Topic::NoIdentity
     });
-    // On the old kind, most of these edits would be invalid.
+    // Replace each fix: most of the suggested edits would be invalid on the old kind.
     for finding in &mut findings {
         "Nothing to do: `migrate` converts it.".clone_into(&mut finding.fix);
     }

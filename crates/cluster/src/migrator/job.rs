@@ -1,4 +1,4 @@
-//! The chart's Job, as `status` shows it.
+//! Finds our Helm chart's Job, so that `status` can show it while it runs or after it has failed.
 
 use futures::TryStreamExt;
 use linode_migrate_core::base::names::TOOL;
@@ -23,7 +23,7 @@ pub enum JobState {
     Failed,
 }
 
-/// The latest Job in the namespace, unless it has succeeded. `kubectl` makes a whole command from a verb with its arguments.
+/// Our latest Job in the namespace, unless it has succeeded. `kubectl` turns `logs job/NAME` into a full command line.
 pub async fn unfinished(
     cluster: &Cluster,
     namespace: &str,

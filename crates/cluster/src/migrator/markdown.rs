@@ -1,11 +1,11 @@
-//! A report for a change ticket. It leaves nothing out.
+//! Renders a `Report` as Markdown, for a change ticket. Unlike the terminal form, it is never shortened.
 
 use linode_migrate_core::base::one_line;
 
 use super::Report;
 use super::groups::{Group, by_steps, groups};
 
-/// Users' names and values must not turn into links, tags or table cells.
+/// Escapes Markdown, so that users' names and values cannot turn into links, tags or table cells.
 pub(super) fn escaped(text: &str) -> String {
     let mut escaped = String::new();
     for c in one_line(text).chars() {
@@ -17,7 +17,7 @@ pub(super) fn escaped(text: &str) -> String {
     escaped
 }
 
-/// Indented, as no content can end such a block.
+/// An indented code block. Unlike a fenced block, it cannot be ended by its content.
 fn verbatim(text: &str) -> String {
     text.lines().map(|line| format!("    {line}")).collect::<Vec<_>>().join("\n")
 }

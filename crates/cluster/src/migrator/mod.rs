@@ -1,6 +1,7 @@
 //! The one-shot commands: `status`, `plan`, `rehearse`, `migrate`, `diff`, `recover`, `rollback` and `finish`.
-//!
-//! Uses `client` and below. Start at [`Migrator::migrate`].
+//! This file has their shared state, and the loop over the selected objects. Start at [`Migrator::migrate`].
+//! Uses `client` and the layers below it. A handover moves a database from an object of a replaced kind to one of the
+//! new kind. The pack is the set of rules that describes the provider's changes.
 
 mod apps;
 mod backup;
@@ -75,13 +76,15 @@ pub struct Timeouts {
     pub provider: Duration,
 }
 
+/// The state of one command on one cluster.
 pub struct Migrator {
     cluster: Cluster,
     selection: Selection,
     matched: RefCell<Matched>,
-    /// Some listed object has kept values or a handover that is not released, or is our trial copy.
+    /// Some listed object shows that a migration has run: it has old values saved for a rollback, is an observe-only
+    /// trial copy, or has a handover in any phase but `Released` (in which the old object no longer forwards edits).
     saw_migrated_object: Cell<bool>,
-    /// The decisions that annotations hold, on the listed objects whose source may still have an old form.
+    /// The decisions accepted in annotations, on the listed objects whose manifest may still need converting.
     annotated: RefCell<BTreeSet<Acceptance>>,
     backup: Option<PathBuf>,
     /// Draws only on a terminal.
@@ -107,6 +110,8 @@ impl Migrator {
         self.cluster.pack.kinds().filter(|kind| self.selection.has_kind(kind))
     }
 
+    /// Lists the selected objects of `kind`, without trial copies. As a side effect, it updates `matched`,
+    /// `saw_migrated_object` and `annotated`.
     fn objects(&self, kind: &Kind) -> impl Stream<Item = Result<Value, ApiError>> {
         let selects = |object: &Value| {
             let is_in_handover =
@@ -122,7 +127,7 @@ impl Migrator {
         self.cluster.list(Collection::of(kind), self.selection.labels.as_deref()).try_filter(selects)
     }
 
-    /// After the work: reports each part of the selection that has matched nothing.
+    /// Reports each part of the selection that matched nothing. Call it after the objects have been listed.
     async fn check_selection(&self, report: &mut Report) -> Result<(), ApiError> {
         if !report.problems.is_empty() || self.selection.is_met(&self.matched.borrow()) {
             return Ok(());

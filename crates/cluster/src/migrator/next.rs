@@ -1,4 +1,5 @@
-//! The one command that comes next, as the user would type it.
+//! Chooses the next step that `status` prints for each stage of the upgrade: a reason, and a command line to copy.
+//! A decision is the user's consent to a change that loses something. The pack is the set of conversion rules.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -16,8 +17,8 @@ use super::report::{Entry, Report, State};
 use super::stage::{ClusterStanding, Stage};
 
 const CHART_DIR: &str = "migrate-chart";
-/// In bytes. That much fits on the screen below the milestones.
-const LONGEST_ADVICE: usize = 620;
+/// This much text fits on the `status` screen below the milestones.
+const MAX_ADVICE_BYTES: usize = 620;
 
 #[derive(Serialize)]
 pub struct Next {
@@ -31,6 +32,7 @@ pub(super) struct Situation<'s> {
     pub standing: &'s ClusterStanding,
     pub report: &'s Report,
     pub pack: &'s Pack,
+    /// The decisions that are accepted in objects' annotations.
     pub annotated: &'s BTreeSet<Acceptance>,
     pub job: Option<&'s Job>,
     pub place: &'s Place,
@@ -45,6 +47,7 @@ pub struct Invocation {
     pub decisions: Option<PathBuf>,
 }
 
+/// The flag and its shell-quoted value, after a space. Empty if there is no value.
 fn option(flag: &str, value: Option<impl AsRef<Path>>) -> String {
     let word = |value: String| shlex::try_quote(&value).map_or_else(|_| String::new(), Into::into);
     value.map_or_else(String::new, |path| {
@@ -59,7 +62,8 @@ impl Invocation {
         format!("{TOOL} {command}{pack}{decisions}")
     }
 
-    /// The file commands cannot read the decisions in the chart or on an object, so the command line brings them.
+    /// A `convert` command line. That command cannot read the decisions in the chart or on an object, so they are
+    /// passed as flags. The chart's are left out if the user gave a decisions file.
     fn convert(&self, options: &str, Situation { pack, annotated, .. }: &Situation<'_>) -> String {
         let decided = &pack.decided;
         let decision = |accepted: &Acceptance| option("--decision", Some(accepted.to_string()));
@@ -71,7 +75,7 @@ impl Invocation {
         lines.join(" \\\n ")
     }
 
-    /// `verb` comes with its arguments.
+    /// A kubectl command line for this cluster. `verb` includes its arguments, as in `logs job/NAME`.
     pub(super) fn kubectl(&self, verb: &str, namespace: &str) -> String {
         format!("kubectl {verb}{}{}", option("-n", Some(namespace)), self.cluster("--context"))
     }
@@ -99,6 +103,7 @@ impl Invocation {
         )
     }
 
+    /// Picks the next step. Within a stage, the first matching arm wins.
     pub(super) fn next(&self, situation: &Situation<'_>) -> Next {
         let Situation { standing, report, job, place, .. } = *situation;
         let backup = backup_name(place);
@@ -158,7 +163,7 @@ impl Invocation {
             Stage::Upgraded
                 if report.needs_a_person()
                     && !report.has(State::Pending)
-                    && !is_mended_by_migrate(report) =>
+                    && !may_be_fixed_by_migrate(report) =>
             {
                 self.by_hand(situation, Finding::is_error)
             }
@@ -190,7 +195,7 @@ impl Invocation {
     }
 }
 
-/// One directory can hold the backups of several clusters.
+/// Includes the context's name, so that one directory can hold the backups of several clusters.
 fn backup_name(place: &Place) -> String {
     let plain = |context: &String| context.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     format!(
@@ -199,17 +204,20 @@ fn backup_name(place: &Place) -> String {
     )
 }
 
-fn is_mended_by_migrate(report: &Report) -> bool {
+/// Whether some finding calls for another `migrate`: a move to the new kind was undone, or a composite lost its
+/// reference to a database.
+fn may_be_fixed_by_migrate(report: &Report) -> bool {
     let mut findings = report.objects.iter().flat_map(|entry| &entry.findings);
     findings.any(|finding| [UNDONE.id, LOST_REFERENCE.id].contains(&&*finding.rule))
 }
 
 impl Invocation {
-    /// No command of ours moves things on. These are the first things that a person has to do.
+    /// The next step when no command of ours can make progress. It lists the report's problems, its errors, and the
+    /// findings that `is_task` accepts, as far as they fit in `MAX_ADVICE_BYTES`.
     fn by_hand(
         &self,
         Situation { report, pack, .. }: &Situation<'_>,
-        is_due: impl Fn(&Finding) -> bool,
+        is_task: impl Fn(&Finding) -> bool,
     ) -> Next {
         let task = |key: &ObjectKey, finding: &Finding| {
             let Finding { rule, .. } = finding;
@@ -227,12 +235,12 @@ impl Invocation {
         };
         let findings = report.objects.iter().flat_map(|Entry { key, findings, error, .. }| {
             let findings =
-                findings.iter().filter(|finding| is_due(finding)).map(|finding| task(key, finding));
+                findings.iter().filter(|finding| is_task(finding)).map(|finding| task(key, finding));
             findings.chain(error.iter().map(move |error| format!("{key}: {error}")))
         });
         let (mut why, mut more) = ("this needs you.".to_owned(), 0);
         for (position, task) in report.problems.iter().cloned().chain(findings).enumerate() {
-            if position == 0 || (more == 0 && why.len() + task.len() <= LONGEST_ADVICE) {
+            if position == 0 || (more == 0 && why.len() + task.len() <= MAX_ADVICE_BYTES) {
                 why = format!("{why}\n{}", one_line(&task));
             } else {
                 more += 1;

@@ -1,4 +1,5 @@
-//! Finding the admission rules and roles that name a replaced kind and not its successor.
+//! Finds the admission rules and RBAC roles that name a replaced kind but not the kind that replaces it. They would
+//! stop applying to a database after its handover, which is its move to an object of the new kind.
 
 use futures::{TryStreamExt, future};
 use linode_migrate_core::base::names::TOOL;
@@ -13,7 +14,7 @@ use super::Migrator;
 use super::report::{Entry, Report, State};
 use crate::client::{ApiError, Collection};
 
-/// Each API group, with its kinds that hold rules. None stands for all of them.
+/// The API groups to search, each with its kinds that hold rules. None means every kind of the group.
 const ADMISSION: [(&str, Option<&[&str]>); 5] = [
     ("admissionregistration.k8s.io", None),
     ("kyverno.io", Some(&["ClusterPolicy"])),
@@ -23,7 +24,7 @@ const ADMISSION: [(&str, Option<&[&str]>); 5] = [
 ];
 const ROLES: [(&str, Option<&[&str]>); 1] = [("rbac.authorization.k8s.io", Some(&["ClusterRole", "Role"]))];
 
-/// The objects that name each old kind alone.
+/// Each rule or role that names only the old kind, with that pair of old and new kind.
 #[derive(Default)]
 pub struct OldNames<'a>(Vec<(Succession<'a>, ObjectKey)>);
 
@@ -34,7 +35,7 @@ impl OldNames<'_> {
 }
 
 impl Migrator {
-    /// These block a handover, but not a rollback.
+    /// Finds the admission rules that name only an old kind. They block `migrate` only, so a rollback gets none.
     pub(super) async fn admission_rules(
         &self,
         actor: Actor,
@@ -60,6 +61,7 @@ impl Migrator {
         Ok(())
     }
 
+    /// Searches every object of `groups`, except our own. `what` names them in the note about missing list rights.
     async fn old_names(
         &self,
         groups: &[(&str, Option<&[&str]>)],

@@ -1,4 +1,4 @@
-//! Which cluster is meant.
+//! Identifies a cluster in output, by its kubeconfig context and its API server's address.
 
 use linode_migrate_core::base::one_line;
 use serde::Serialize;

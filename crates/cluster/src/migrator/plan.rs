@@ -1,4 +1,6 @@
-//! `plan`, and the dry runs of the other commands. Nothing here changes the cluster.
+//! `plan`, and the survey behind it: a read-only pass that reports what `migrate` or `rollback` would do to each
+//! object. `status` and `finish` use the survey too. Nothing here changes the cluster. A source is whatever keeps
+//! applying an object. The pack is the set of conversion rules. `Side::After` is the upgraded provider.
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -75,6 +77,7 @@ impl Migrator {
         Ok(report.close(next))
     }
 
+    /// The advice on what to do once the selected objects are migrated.
     pub(super) fn after_migration(&self) -> String {
         if self.selection.is_everything() {
             format!(
@@ -89,9 +92,12 @@ impl Migrator {
         self.survey_with(actor, false).await
     }
 
+    /// Previews `migrate` (`Actor::Migrator`) or `rollback` on each selected object. If everything is selected, it also
+    /// checks the Argo CD and Flux apps and, for `migrate`, the Compositions and roles.
     async fn survey_with(&self, actor: Actor, shows_diffs: bool) -> anyhow::Result<Report> {
         let cluster = &self.cluster;
         let crds = &cluster.read_crds().await?;
+        // `shape` adapts the pack to whether the installed CRDs have lists or plain objects.
         let pack = &*if actor == Actor::Migrator {
             crds.shape(&cluster.pack)
         } else {
@@ -101,6 +107,7 @@ impl Migrator {
         let mut report = Report::new(&cluster.pack, crds);
         let apps = Apps::new(pack, crds, actor);
         let old_names = self.admission_rules(actor, crds, &mut report).await?;
+        // Skip a view: its objects are stored in another API version, and are handled under that version.
         for kind in self.kinds().filter(|kind| crds.get(kind).is_some_and(|crd| !crd.is_view)) {
             report.probed(&kind.crd_name(), &cluster.probe(kind).await?);
             let diff_of = |object: &Value| {
@@ -155,12 +162,14 @@ impl Migrator {
     }
 }
 
-/// Before the upgrade there is no new schema to read, so this assumes the one that the pack describes.
+/// The form to convert to: that of the upgraded CRD, or before the upgrade the one that the pack describes.
 pub fn installed_target<'a>(kind: &Kind, crds: &'a Crds) -> &'a Target {
     static EXPECTED: Target = Target::All(Side::After);
     crds.get(kind).filter(|crd| crd.side == Side::After).map_or(&EXPECTED, |crd| &crd.target)
 }
 
+/// The entry for an object that keeps its kind: whether its fields would be converted, and which of its sources
+/// still send the other provider's form.
 pub fn preview_fields(
     pack: &Pack,
     kind: &Kind,

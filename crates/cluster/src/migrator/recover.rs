@@ -1,4 +1,6 @@
-//! `recover`: keep the live resources of old objects whose deletion hangs.
+//! `recover`: keeps the database of an old-kind object that was deleted after the upgrade. No provider reconciles that
+//! kind any more, so its finalizer stays and the deletion hangs. `recover` does a handover: it creates a new-kind
+//! object for the same database (the successor), and then lets the deletion of the old object complete.
 
 use std::time::Duration;
 
@@ -46,6 +48,7 @@ impl Migrator {
         Ok(report.close(next))
     }
 
+    /// Runs `work` on each selected old object whose deletion hangs.
     async fn each_deleted(
         &self,
         provider_timeout: Duration,
@@ -79,18 +82,19 @@ impl Migrator {
     }
 }
 
+/// Hands one object over, and waits for its connection Secret.
 async fn recover(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
     let (cluster, successors) = (driver.cluster, Collection::of(driver.succession.new));
     let owners = living_owners(driver, &old).await?;
-    let mut ending = attempt(driver, &old, &owners).await?;
+    let mut outcome = attempt(driver, &old, &owners).await?;
     // If the deletion interrupted a handover, the first attempt may only have undone that.
     if Handover::on(&old)?.is_some()
-        && ending.as_ref().is_some_and(|ending| matches!(ending.step, Step::Blocked(_)))
+        && outcome.as_ref().is_some_and(|outcome| matches!(outcome.step, Step::Blocked(_)))
     {
-        ending = attempt(driver, &old, &owners).await?;
+        outcome = attempt(driver, &old, &owners).await?;
     }
-    if let Some(ending) = ending.filter(|ending| !matches!(ending.step, Step::Done(_))) {
-        return Ok(handovers::entry(handovers::Case::of(driver), &old, Some(with_undo_reasons(ending))));
+    if let Some(outcome) = outcome.filter(|outcome| !matches!(outcome.step, Step::Done(_))) {
+        return Ok(handovers::entry(handovers::Case::of(driver), &old, Some(with_undo_reasons(outcome))));
     }
     let Some(successor) = cluster.get(&successors, old.name()).await? else {
         let id = old.external_name().unwrap_or_default();
@@ -98,7 +102,8 @@ async fn recover(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
             "it went before it was handed over. Give its manifest the external name {id:?} at once"
         );
     };
-    // With the old object gone, no later step does this. A source could not remove a field that is ours too.
+    // Give up our field ownership, or a later apply could not remove those fields. The handover normally does this,
+    // but it stops once the old object is gone.
     cluster
         .settle(successor.clone(), UNDONE_WRITE_ADVICE, |successor| {
             Ok(Write::give_up_field_ownership(successor))
@@ -108,6 +113,8 @@ async fn recover(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
     entry.steps.push(format!("hand it over to {}, and let it go", successor.key()));
     entry = entry.with(await_secret(driver, &successor).await?.into_iter().collect());
 
+    // A composite would replace its deleted object under another name. So create the old object again as an alias,
+    // which is paused and forwards its edits to the successor.
     let mut old = old.clone();
     old["metadata"]["ownerReferences"] = json!(owners);
     let can_create = driver.crds.get(driver.succession.old).is_some_and(|crd| !crd.terminating);
@@ -129,7 +136,8 @@ async fn recover(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
     Ok(entry)
 }
 
-/// None once the old object has gone.
+/// Records on the old object that its handover may run despite the deletion, drops its deleted owners, and runs the
+/// handover. Returns None if the old object is gone.
 async fn attempt(
     driver: &Driver<'_>,
     old: &Value,
@@ -150,20 +158,21 @@ async fn living_owners<'a>(driver: &Driver<'_>, old: &'a Value) -> Result<Vec<Ow
     Ok(living)
 }
 
-/// An undone handover is blocked only by the deletion. This reports the reasons why it was undone instead.
-fn with_undo_reasons(mut ending: DriverOutcome) -> DriverOutcome {
-    if let Step::Blocked(reasons) = &mut ending.step {
+/// After a handover is undone, the only reported obstacle is the deletion. This replaces it with the undo's reasons.
+fn with_undo_reasons(mut outcome: DriverOutcome) -> DriverOutcome {
+    if let Step::Blocked(reasons) = &mut outcome.step {
         reasons.retain(|reason| !is_about_deletion(reason));
-        for action in &ending.actions {
+        for action in &outcome.actions {
             if let Move::Abandon(why) = action {
                 reasons.extend(why.iter().cloned());
             }
         }
     }
-    ending
+    outcome
 }
 
-/// A foreground deletion removes the Secret at once. The provider writes it again from the live resource.
+/// Waits for the connection Secret, and returns a finding on a timeout. A foreground deletion removes the Secret at
+/// once, and the provider writes it again from the database.
 async fn await_secret(driver: &Driver<'_>, successor: &Value) -> Result<Option<Finding>, ApiError> {
     let Some((namespace, name)) = secret_reference(successor) else { return Ok(None) };
     let timeout = if successor.is_paused() { Duration::ZERO } else { driver.provider_timeout };
@@ -178,11 +187,14 @@ async fn await_secret(driver: &Driver<'_>, successor: &Value) -> Result<Option<F
     Ok((!wait(timeout, exists).await?).then(|| SECRET_MISSING.finding(at, message, fix)))
 }
 
-/// Polls until `holds` is true. Returns false on a timeout.
-async fn wait(timeout: Duration, holds: impl AsyncFn() -> Result<bool, ApiError>) -> Result<bool, ApiError> {
+/// Polls until `condition` is true. Returns false on a timeout.
+async fn wait(
+    timeout: Duration,
+    condition: impl AsyncFn() -> Result<bool, ApiError>,
+) -> Result<bool, ApiError> {
     let deadline = Instant::now() + timeout;
     for pause in pauses(Duration::from_secs(1)) {
-        if holds().await? {
+        if condition().await? {
             return Ok(true);
         }
         if Instant::now() >= deadline {

@@ -1,4 +1,7 @@
-//! What `finish` removes, in an order that is safe to interrupt at any point.
+//! Removes what this tool added to a cluster, for `finish`, in an order that is safe to interrupt at any point.
+//! An alias is an old-kind object whose database has moved to a new-kind object, its successor. The bridge is our
+//! widening of the provider's CRDs. A stand-in is our own CRD for an old kind. `side` is `After` if the provider is
+//! upgraded, and `Before` if it is the old one.
 
 use std::time::Duration;
 
@@ -19,14 +22,15 @@ use super::report::{Entry, Report, State};
 use crate::client::{ApiError, Collection, Settled, UNDONE_WRITE_ADVICE, pauses};
 
 const OUR_ANNOTATIONS: [&str; 5] = [KEPT, PREDECESSOR, HELM_MANIFEST, ACCEPT, ALLOW_DELETION];
-/// The endings of the names of the chart's policies.
+/// The name suffixes of the chart's admission policies. The first protects databases, the second blocks the uninstall.
 const DELETION_POLICY: &str = "-deletion";
 const UNINSTALL_POLICY: &str = "-uninstall";
 /// This policy limits what our accounts may do. It stays until the uninstall removes them.
 const RIGHTS_POLICY: &str = "-rights";
-/// About six seconds in all.
+/// Tries to delete the uninstall guard's `ConfigMap`. The pauses between them add up to about six seconds.
 const MAX_TRIES: usize = 9;
 
+/// An annotation on the uninstall policy. It records that `finish` has begun, so `status` can detect an interruption.
 #[derive(Deserialize, Serialize)]
 struct Finishing {}
 
@@ -39,6 +43,8 @@ fn our_label() -> String {
 }
 
 impl Migrator {
+    /// Removes, in order: aliases, webhooks, the replaced kinds' CRDs, the deletion protection, our annotations and
+    /// other leftovers, the bridge, and the uninstall policy.
     pub(super) async fn remove_everything(
         &self,
         side: Side,
@@ -53,6 +59,7 @@ impl Migrator {
         if report.has_work_left() {
             return Ok(());
         }
+        // Fail before the webhooks are deleted, if the provider has changed in the meantime.
         for kind in pack.kinds() {
             self.crd_expecting(side, kind).await?;
         }
@@ -67,9 +74,10 @@ impl Migrator {
             };
             self.settle(guard.clone(), set_mark).await?;
         }
-        // With the webhooks gone, nothing puts back what the following steps take out.
+        // Delete the webhook configurations first, or the webhooks would restore what the following steps remove.
         self.delete_each(admission.iter().filter(|object| !is_policy(object))).await?;
-        // While a replaced kind is served, a rollback to it deletes the successor. So it goes before the protection.
+        // While a replaced kind is served, rolling a manifest back to that kind deletes the successor and its database.
+        // So delete those CRDs before the deletion policy.
         let is_obsolete = |kind: &&Kind| side == Side::After && pack.succession_from(kind).is_some();
         for kind in pack.kinds().filter(is_obsolete) {
             let Some(crd) = self.crd_expecting(side, kind).await? else { continue };
@@ -86,7 +94,7 @@ impl Migrator {
             self.each(kind, at_once, report, |object| self.remove_annotations(object)).await?;
         }
         self.remove_traces().await?;
-        // The old provider runs the replaced kinds, even from a CRD that began as a stand-in.
+        // On the old provider no kind is obsolete, so a stand-in CRD is kept too: the provider reconciles its objects.
         for kind in pack.kinds().filter(|kind| !is_obsolete(kind)) {
             if let Some(crd) = self.crd_expecting(side, kind).await? {
                 report.add(self.restore_crd(crd).await?);
@@ -99,8 +107,8 @@ impl Migrator {
         Ok(())
     }
 
-    /// The API server enforces a deleted policy for a moment longer, and the uninstall comes next. So this tries
-    /// Helm's first step, which is to delete the guard's `ConfigMap`.
+    /// Waits until `helm uninstall` would be allowed: the API server enforces a deleted policy for a moment longer.
+    /// The test is Helm's own first step, which is to delete the `ConfigMap` that the uninstall policy protects.
     async fn await_lifted_guard(&self) -> anyhow::Result<()> {
         let cluster = &self.cluster;
         for release in
@@ -113,6 +121,7 @@ impl Migrator {
             for pause in pauses(Duration::from_secs(1)).take(MAX_TRIES) {
                 match cluster.write(&Write::Delete(guard.clone())).await {
                     Err(ApiError::Refused { code: 403, .. }) => tokio::time::sleep(pause).await,
+                    // Only a 403 means that the policy still applies. The wait is best effort, so ignore other errors.
                     _ => break,
                 }
             }
@@ -125,8 +134,8 @@ impl Migrator {
         Ok(admission.iter().any(|object| object.annotation(FINISHING).is_some()))
     }
 
-    /// The webhook configurations, bindings and policies of the releases that run our pack. None when these
-    /// credentials may not list them.
+    /// The webhook configurations, bindings and policies of the chart releases that use our rule pack, without the
+    /// rights policy. None when these credentials may not list them.
     pub(super) async fn admission_objects(&self) -> anyhow::Result<Option<Vec<Value>>> {
         let releases = self.cluster.releases().await?.unwrap_or_default();
         let is_foreign = |name: &str| {
@@ -163,7 +172,7 @@ impl Migrator {
         let as_object = |api_version: &str, kind: &str, listed: Value| json!({"apiVersion": api_version, "kind": kind, "metadata": listed["metadata"]});
         let mut secrets = std::pin::pin!(cluster.connection_secrets());
         while let Some(secret) = secrets.try_next().await? {
-            // A conflict means that the provider has just written it. The entry is harmless.
+            // Ignore a conflict: the provider has just written the Secret, and our `managedFields` entry is harmless.
             if let Some(write) = Write::give_up_field_ownership(&as_object("v1", "Secret", secret))
                 && let Err(error @ (ApiError::Refused { .. } | ApiError::Unavailable(_))) =
                     cluster.write(&write).await
@@ -186,7 +195,8 @@ impl Migrator {
         Ok(())
     }
 
-    /// The installed CRD. Fails if the provider has changed since the survey, as the bridge is needed then.
+    /// The installed CRD. Fails if it is no longer on `side`: the provider has then changed since `finish` checked the
+    /// cluster, and the bridge is needed again.
     async fn crd_expecting(&self, side: Side, kind: &Kind) -> anyhow::Result<Option<Value>> {
         let (pack, name) = (&self.cluster.pack, kind.crd_name());
         let Some(crd) = self.cluster.get(&Collection::crds(), &name).await? else { return Ok(None) };
@@ -199,11 +209,12 @@ impl Migrator {
         Ok(Some(crd))
     }
 
+    /// Deletes an old object if it is a released alias, which is one that no longer forwards edits to its successor.
     async fn remove_alias(&self, old: Value, side: Side) -> anyhow::Result<Entry> {
         let entry = Entry::new(&old, State::Removed);
         let delete = |old: &Value| match Handover::on(old)?.map(|mark| mark.phase) {
             Some(Phase::Released) => Ok((!old.is_deleting()).then(|| Write::Delete(old.clone()))),
-            // It is no alias: the old provider manages it.
+            // The object is not an alias: the old provider manages it.
             None if side == Side::Before => Ok(None),
             _ => anyhow::bail!("it appeared while `finish` ran, and no source has the new kind for it"),
         };
@@ -215,6 +226,7 @@ impl Migrator {
         Ok(Entry { steps: vec![step], ..entry })
     }
 
+    /// Deletes the Crossplane Usages that we created to protect successors.
     async fn remove_usage_copies(&self) -> anyhow::Result<()> {
         let is_ours =
             |usage: &Value| is_usage_copy(usage) && self.cluster.pack.kind_of(&usage["spec"]["of"]).is_some();
@@ -224,7 +236,7 @@ impl Migrator {
         Ok(())
     }
 
-    /// Whether anything was written.
+    /// Applies the writes that `step` returns until it returns None. Returns whether anything was written.
     async fn settle(
         &self,
         object: Value,
@@ -250,7 +262,7 @@ impl Migrator {
                 Some(Write::patch(object, patch))
             })
         };
-        // `migrate` may have repaired the composite's reference.
+        // We are a field manager of the composite too, if `migrate` repaired its resource reference.
         if let Some(owner) = object.composite()
             && let Some(composite) = self.cluster.get_owner(owner).await?
         {
@@ -260,6 +272,7 @@ impl Migrator {
         Ok(entry)
     }
 
+    /// Deletes a replaced kind's CRD, unless it still has an object that is not being deleted.
     async fn remove_crd(&self, kind: &Kind, crd: Value) -> anyhow::Result<Entry> {
         let entry = Entry::new(&crd, State::Removed);
         let mut left = std::pin::pin!(self.cluster.list(Collection::of(kind), None));
@@ -281,7 +294,8 @@ impl Migrator {
         Ok(entry)
     }
 
-    /// Crossplane 2 writes a CRD from a definition that owns it. Only the active package creates those.
+    /// Deletes the `ManagedResourceDefinition` that owns the CRD, from which Crossplane 2 would create the CRD again.
+    /// The definition does not come back, because only the active provider package creates definitions.
     async fn remove_definition(&self, crd: &Value) -> anyhow::Result<()> {
         for owner in crd.owners().into_iter().filter(|owner| owner.kind == "ManagedResourceDefinition") {
             let named = json!({"apiVersion": owner.api_version, "kind": owner.kind, "metadata": {"name": owner.name}});
@@ -291,6 +305,7 @@ impl Migrator {
         Ok(())
     }
 
+    /// Removes our stand-in annotation, the bridge, and our field ownership from a CRD, one write at a time.
     async fn restore_crd(&self, crd: Value) -> anyhow::Result<Entry> {
         let entry = Entry::new(&crd, State::Restored);
         let steps = vec!["take our additions out of the provider's schema".to_owned()];

@@ -1,4 +1,7 @@
-//! What a command found and did. Its JSON form is a stable interface: only add to it.
+//! The `Report` of what a command found and did. Its JSON form is a stable interface: only add to it.
+//! The bridge is our widening of the CRDs, so that they accept old and new fields. A CRD's side is the provider that it
+//! belongs to, the old (`Before`) or the new (`After`). A probe is a dry run that tests the bridge and the webhook.
+//! A source is whatever keeps applying an object: a manifest, a Helm release or a composite.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,13 +17,16 @@ use serde_json::{Value, json};
 use super::rehearsed::Rehearsed;
 use crate::client::Probe;
 
+/// An object's outcome. The order matters: from `Pending` on, there is work left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum State {
     /// There is nothing to do.
     Current,
     Converted,
+    /// An old-kind object whose database has moved to the new kind. Its edits are forwarded to the new object.
     Forwarding,
+    /// An old-kind object that forwards nothing any more, because a source declares the new object or that is gone.
     Released,
     Restored,
     Removed,
@@ -32,7 +38,7 @@ pub enum State {
 }
 
 impl State {
-    /// For the states whose name does not tell.
+    /// An explanation for the user, for the states whose name is not enough.
     pub(super) fn meaning(self) -> Option<&'static str> {
         match self {
             Self::Forwarding => Some(
@@ -81,7 +87,8 @@ impl Entry {
         }
     }
 
-    /// Adds findings. One that needs a decision blocks the object.
+    /// Adds findings without duplicates, and blocks the object if one is an error. A finding in `status` or about a
+    /// replaced kind gets a fix that suits a stored object.
     pub fn with(mut self, findings: Vec<Finding>) -> Self {
         if findings.iter().any(Finding::is_error) {
             self.state = State::Blocked;
@@ -118,9 +125,9 @@ pub struct Report {
     pub crds: Vec<CrdState>,
     /// What blocks more than one object.
     pub problems: Vec<String>,
-    /// What could not be looked at.
+    /// Remarks that block nothing, mostly about checks that could not be made.
     pub notes: Vec<String>,
-    /// The objects about which there is something to say.
+    /// The objects that have a finding or are not `Current`. `summary` counts the others too.
     pub objects: Vec<Entry>,
     pub summary: BTreeMap<State, usize>,
     pub next: String,
@@ -178,7 +185,7 @@ impl Report {
         }
     }
 
-    /// For an object that has been counted already.
+    /// Adds findings to an object that `summary` has counted already, and moves it to the count of its new state.
     pub(super) fn add_findings(&mut self, entry: Entry, findings: Vec<Finding>) {
         if findings.is_empty() {
             return;
@@ -196,7 +203,7 @@ impl Report {
         self.add(entry.with(findings));
     }
 
-    /// Notes a check that needs a right which these credentials lack. `finish` does not go on without it.
+    /// Notes a check that was skipped because these credentials lack `right`. Such a note blocks `finish`.
     pub(super) fn unchecked(&mut self, what: &str, right: &str) {
         let note = format!("{what} were not checked: these credentials may not {right}.");
         if !self.notes.contains(&note) {
@@ -212,6 +219,7 @@ impl Report {
         self.crds.iter_mut().filter(|crd| crd.name == crd_name).for_each(|crd| crd.probe = probe.clone());
     }
 
+    /// Completes the report: sorts the objects, and sets the advice on what to do next.
     pub(super) fn close(mut self, next: impl Into<String>) -> Self {
         self.objects
             .sort_by(|a, b| (a.state, &a.key.kind, &a.key.name).cmp(&(b.state, &b.key.kind, &b.key.name)));
@@ -227,15 +235,17 @@ impl Report {
         self.objects.iter().flat_map(|entry| &entry.findings).any(|finding| topic(finding.topic))
     }
 
+    /// Whether some source still has to be converted or corrected.
     pub(super) fn has_old_sources(&self) -> bool {
         self.has(State::Forwarding) || self.finds(Topic::is_about_a_source)
     }
 
+    /// The number of installed CRDs on `side`.
     pub(super) fn count_on(&self, side: Side) -> usize {
         self.crds.iter().filter(|crd| crd.side == Some(side)).count()
     }
 
-    /// The worst that any probe found.
+    /// The worst result among the CRDs' probes.
     pub(super) fn probe(&self) -> Probe {
         self.crds.iter().map(|crd| crd.probe.clone()).max().unwrap_or(Probe::Untested)
     }

@@ -1,4 +1,6 @@
-//! `migrate` and `rollback`: wait for the CRDs, then stored fields, then a trial of the provider, then handovers.
+//! `migrate` and `rollback`: wait for the provider's CRDs, convert stored fields, test the provider on one database of
+//! each kind (`migrate` only), and then move each database to or from its new kind, which is called a handover.
+//! A CRD's side is the provider that it belongs to, the old (`Before`) or the new (`After`).
 
 use std::time::Duration;
 
@@ -18,13 +20,14 @@ use super::report::{Entry, Report, State};
 use super::{Migrator, Timeouts, handovers};
 use crate::client::{Direction, Driver, Neighbours, Probe, pauses};
 
-/// What every kind of one run shares.
+/// The settings and cluster state that one run uses for every kind.
 struct Run<'a> {
     actor: Actor,
     side: Side,
     crds: &'a Crds,
+    /// The admission rules that name only an old kind, and so block its handovers.
     old_names: OldNames<'a>,
-    /// For the CRDs and the webhook.
+    /// When to stop waiting for the CRDs and the webhook.
     deadline: Instant,
     timeouts: Timeouts,
 }
@@ -52,16 +55,20 @@ impl Migrator {
         Ok(report.close(next))
     }
 
+    /// Waits for the CRDs to reach `side`, then processes each selected kind whose CRD has reached it.
     async fn run(&self, actor: Actor, side: Side, timeouts: Timeouts) -> anyhow::Result<Report> {
-        let (cluster, deadline) = (&self.cluster, Instant::now() + timeouts.cluster);
-        let (crds, late) = self.wait(deadline, async || self.crds_toward(side).await).await?;
+        let cluster = &self.cluster;
+        let deadline = Instant::now() + timeouts.cluster;
+        let (crds, crd_problem) = self.wait(deadline, async || self.crds_toward(side).await).await?;
         let mut report = Report::new(&cluster.pack, &crds);
-        report.problems.extend(late);
+        report.problems.extend(crd_problem);
         self.back_up().await?;
 
         let old_names = self.admission_rules(actor, &crds, &mut report).await?;
-        let (pack, run) = (&cluster.pack, Run { actor, side, crds: &crds, old_names, deadline, timeouts });
+        let pack = &cluster.pack;
+        let run = Run { actor, side, crds: &crds, old_names, deadline, timeouts };
         let mut kinds: Vec<_> = self.kinds().filter(|kind| crds.side(pack, kind) == Some(side)).collect();
+        // Skip a view: its objects are stored in another API version, and are handled under that version.
         kinds.retain(|kind| crds.get(kind).is_some_and(|crd| !crd.is_view));
         // The provider observes nothing until it can decode every object, so changes of type come first and
         // handovers last.
@@ -82,7 +89,7 @@ impl Migrator {
         for succession in pack.successions().filter(|succession| !crds.has_replaced(*succession)) {
             if actor == Actor::Rollback && self.selection.has_kind(succession.new) {
                 self.remove_trial_copy(succession).await?;
-                // The old provider did not manage such an object before the upgrade either.
+                // Only warn about an object that never had the old kind: the old provider never managed it.
                 self.survey_unmanaged(succession, Severity::Warning, &mut report).await?;
             }
         }
@@ -90,9 +97,10 @@ impl Migrator {
         Ok(report)
     }
 
+    /// Processes the selected objects of one kind: rewrites their storage, hands them over, or converts their fields.
     async fn run_kind(&self, run: &Run<'_>, kind: &Kind, report: &mut Report) -> anyhow::Result<()> {
         let (cluster, actor, crds) = (&self.cluster, run.actor, run.crds);
-        // A rollback writes its fields itself, so it works with the chart already gone.
+        // Only `migrate` needs the webhook. A rollback writes the fields itself, so it works without the chart.
         let probe = if actor == Actor::Rollback {
             Probe::Untested
         } else {
@@ -129,6 +137,7 @@ impl Migrator {
         }
     }
 
+    /// Converts one stored object's fields in `direction`, and records an Event for each decision that it needs.
     async fn sweep(
         &self,
         pack: &Pack,
@@ -169,11 +178,11 @@ impl Migrator {
         Ok((value, obstacle))
     }
 
-    /// The CRDs, and why they are not on `side`.
+    /// Reads the CRDs. Also returns a message if none is installed, or a selected one is not on `side` yet.
     async fn crds_toward(&self, side: Side) -> anyhow::Result<(Crds, Option<String>)> {
         let (pack, crds) = (&self.cluster.pack, self.cluster.read_crds().await?);
         let wanted = if side == Side::After { "upgraded" } else { "downgraded" };
-        // A stand-in has no provider behind it to give control back to.
+        // A rollback also waits while a CRD is our own stand-in for an old kind: no provider reconciles its objects.
         let is_late = |kind: &&Kind| {
             crds.side(pack, kind).is_some_and(|now| now != side)
                 || (side == Side::Before && crds.get(kind).is_some_and(|crd| crd.stand_in))
@@ -188,6 +197,7 @@ impl Migrator {
         Ok((crds, problem))
     }
 
+    /// Repeats a dry run on `kind` until the webhook answers it or the deadline passes. Returns the last result.
     async fn await_webhook(&self, kind: &Kind, deadline: Instant) -> anyhow::Result<Probe> {
         let poll = async || {
             let probe = self.cluster.probe(kind).await?;

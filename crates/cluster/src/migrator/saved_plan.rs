@@ -1,4 +1,5 @@
-//! `plan --from`: the plan for saved objects and a release's CRDs, with no cluster.
+//! `plan --from`: plans the migration of objects from a backup against a provider release's CRDs, without a cluster.
+//! The pack is the set of conversion rules. A successor is the new-kind object that replaces one of an old kind.
 
 use anyhow::ensure;
 use linode_migrate_core::authoring::Release;
@@ -22,7 +23,7 @@ use super::selection::{Candidates, Matched, Selection};
 use crate::client::DriverOutcome;
 
 pub struct SavedPlan<'a> {
-    /// It writes lists and objects as `release` has them.
+    /// The pack, already adapted to whether `release` has lists or plain objects.
     pub pack: &'a Pack,
     pub release: &'a Release,
     pub selection: &'a Selection,
@@ -63,6 +64,7 @@ impl SavedPlan<'_> {
         Ok(report.close(next))
     }
 
+    /// Predicts what `migrate` would do with one object, and checks the converted object against the new schema.
     fn entry(&self, kind: &Kind, object: &Value, saved: &[Value], crds: &Crds) -> Entry {
         let (pack, target) = (self.pack, installed_target(kind, crds));
         let (entry, converted) = match pack.fate(kind) {
@@ -99,6 +101,7 @@ impl SavedPlan<'_> {
         Entry { diff, ..entry }.with(misfits)
     }
 
+    /// A finding for each place where `converted` violates the release's schema, unless the pack waives it.
     fn misfits(&self, original_kind: &Kind, converted: &Value) -> Vec<Finding> {
         let fix = format!(
             "No rule covers that. Run `{TOOL} rules verify` on the two releases, and do not upgrade yet."

@@ -1,4 +1,4 @@
-//! `status` for people: one screen for a cluster, or one line for each of a fleet.
+//! Renders `status` for a terminal: one screen for a cluster, or one line for each of several clusters.
 
 use console::{measure_text_width, truncate_str};
 use linode_migrate_core::base::names::TOOL;
@@ -8,11 +8,12 @@ use super::job::{Job, JobState};
 use super::status::{Milestone, Status};
 use super::text::{BOLD, GREEN, RED, YELLOW, paint, wrapped};
 
+/// The screen's size, in columns and rows.
 const WIDTH: usize = 80;
 const HEIGHT: usize = 24;
 
 impl Status {
-    /// With colours.
+    /// Renders one cluster, with ANSI colours.
     pub fn to_screen(&self) -> String {
         let mut head = vec![
             format!("Cluster   {}", self.place),
@@ -45,6 +46,7 @@ impl Status {
         let blockers = self.blockers.iter().map(|line| format!("{} {line}", paint(RED, "✗")));
         let warnings = self.warnings.iter().map(|line| format!("{} {line}", paint(YELLOW, "!")));
         let whole: Vec<_> = blockers.chain(warnings).collect();
+        // Wrap the findings. If they do not fit, cut each to one line. If they still do not fit, omit the last ones.
         let mut findings: Vec<_> = whole.iter().flat_map(|line| wrapped(line, Some(WIDTH))).collect();
         if findings.len() > room {
             findings = whole.iter().map(|line| truncate_str(line, WIDTH, "…").into_owned()).collect();
@@ -59,6 +61,7 @@ impl Status {
         [head, findings, foot].concat().into_iter().map(|line| line + "\n").collect()
     }
 
+    /// Renders one aligned row for each cluster: its context, stage, provider package and first blocker.
     pub fn to_lines(fleet: &[Self]) -> String {
         let name = |status: &Self| one_line(status.place.context.as_deref().unwrap_or_default());
         let widest = |cell: &dyn Fn(&Self) -> String| {

@@ -1,4 +1,4 @@
-//! Which objects a command works on, and saying so when that is none.
+//! Selects the objects that a command works on, by kind, name and label. If nothing matches, it suggests a near match.
 
 use std::collections::BTreeSet;
 
@@ -24,7 +24,7 @@ pub struct Matched {
 /// The names and labels that exist, for suggestions when nothing matches.
 #[derive(Default)]
 pub struct Candidates {
-    /// Each with its kind.
+    /// Pairs of name and kind.
     names: BTreeSet<(String, String)>,
     labels: BTreeSet<String>,
 }
@@ -55,6 +55,7 @@ impl Selection {
         is_selected
     }
 
+    /// Whether the selection matched some object, and every name in it. An empty selection always passes.
     pub(super) fn is_met(&self, matched: &Matched) -> bool {
         self.is_everything() || (matched.any && self.names.iter().all(|name| matched.names.contains(name)))
     }

@@ -1,4 +1,6 @@
-//! Which stage of the upgrade a cluster is in.
+//! Works out which stage of the upgrade a cluster is in, from its CRDs, our webhooks and a read-only report.
+//! The bridge is our widening of the CRDs, so that they accept old and new fields. An alias is an old-kind object whose
+//! database has moved to the new kind. `Side::Before` is the old provider, and `Side::After` the new one.
 
 use std::fmt;
 
@@ -45,7 +47,7 @@ pub enum Stage {
 }
 
 impl Stage {
-    /// From `ready` on, a later stage implies an earlier one.
+    /// Whether this stage counts as having reached `wanted`. A later stage counts only if `wanted` is `Ready` or later.
     pub fn satisfies(self, wanted: Self) -> bool {
         self == wanted || (wanted >= Self::Ready && self > wanted)
     }
@@ -59,41 +61,43 @@ impl fmt::Display for Stage {
 
 pub struct ClusterStanding {
     pub stage: Stage,
-    /// None also when these credentials cannot tell.
+    /// The installed release of our chart. None if there is none, or these credentials may not list releases.
     pub release: Option<Release>,
     /// The webhook configurations are known to be missing.
     pub is_unregistered: bool,
 }
 
 impl Migrator {
-    /// `report` is a survey that this migrator has just made.
+    /// Works out the stage. `report` must come from this migrator's own survey, which also sets `saw_migrated_object`.
     pub(super) async fn standing(&self, report: &Report) -> anyhow::Result<ClusterStanding> {
         let (cluster, pack) = (&self.cluster, &*self.cluster.pack);
         let releases = cluster.releases().await?;
-        let can_tell = releases.is_some();
+        let can_list_releases = releases.is_some();
         let release = releases.into_iter().flatten().find(|release| release.runs(pack));
         let is_unregistered = self.is_registered().await? == Some(false);
         let probe = match report.probe() {
             Probe::Untested => cluster.probe_webhook().await?,
             tested => tested,
         };
+        // `Probe` is ordered from best to worst. A probe without a clear result counts as live.
         let is_live = !is_unregistered && report.is_bridged && probe < Probe::NotBridged;
         let (before, after) = (report.count_on(Side::Before), report.count_on(Side::After));
-        let is_stored = |entry: &&super::Entry| pack.kinds().any(|kind| kind.name == entry.key.kind);
+        let is_provider_object = |entry: &&super::Entry| pack.kinds().any(|kind| kind.name == entry.key.kind);
         let has_work = !report.problems.is_empty()
-            || report.objects.iter().filter(is_stored).any(|entry| entry.state >= State::Pending);
+            || report.objects.iter().filter(is_provider_object).any(|entry| entry.state >= State::Pending);
         let has_aliases = report.has(State::Forwarding) || report.has(State::Released);
-        let is_left_by_finish = before == 0 && is_unregistered && !has_work && !has_aliases;
+        let looks_finished = before == 0 && is_unregistered && !has_work && !has_aliases;
 
+        // `is_bridged` means that the whole bridge is in the CRDs, and `is_widened` that any part of it is.
         let stage = if before + after == 0 {
             Stage::NoProvider
         } else if is_unregistered && self.has_begun_to_finish().await? {
             Stage::Finishing
-        } else if is_left_by_finish && !report.is_widened {
+        } else if looks_finished && !report.is_widened {
             Stage::Finished
-        } else if is_left_by_finish && !report.is_bridged {
+        } else if looks_finished && !report.is_bridged {
             Stage::Finishing
-        } else if !is_live && (release.is_some() || (!can_tell && report.is_bridged)) {
+        } else if !is_live && (release.is_some() || (!can_list_releases && report.is_bridged)) {
             Stage::NotLive
         } else if !is_live {
             Stage::NotInstalled
@@ -111,7 +115,7 @@ impl Migrator {
         Ok(ClusterStanding { stage, release, is_unregistered })
     }
 
-    /// None when these credentials cannot tell.
+    /// Whether both of our webhook configurations exist. None if these credentials may not list them.
     async fn is_registered(&self) -> Result<Option<bool>, ApiError> {
         let ours = format!("app.kubernetes.io/name={TOOL}");
         let mut has_both = true;

@@ -1,4 +1,5 @@
-//! `status`: where one cluster stands. Its JSON form is a stable interface: only add to it.
+//! `status`: collects one cluster's upgrade stage, milestones, blockers and next step, without changing anything.
+//! Its JSON form is a stable interface: only add to it. `Side::Before` is the old provider, and `Side::After` the new.
 
 use std::collections::BTreeMap;
 use std::pin::pin;
@@ -81,10 +82,11 @@ impl Status {
 impl Migrator {
     pub async fn status(&self, request: StatusRequest<'_>) -> anyhow::Result<Status> {
         let StatusRequest { place, invocation, notes, with_databases, new_release } = request;
-        let (mut report, providers) =
-            (self.survey(Actor::Migrator).await?.close(""), self.cluster.our_providers().await?);
+        // The survey is the report that `plan` makes. `close` sorts it, and the next step is worked out below.
+        let mut report = self.survey(Actor::Migrator).await?.close("");
+        let providers = self.cluster.our_providers().await?;
         if report.count_on(Side::After) == 0 {
-            self.check_before_window(&providers, new_release, &mut report).await?;
+            self.check_before_upgrade(&providers, new_release, &mut report).await?;
         }
         let standing = self.standing(&report).await?;
         let job = match &standing.release {
@@ -170,15 +172,18 @@ impl Migrator {
         milestones.into_iter().map(|(what, done)| Milestone { what, done }).collect()
     }
 
-    /// Adds the problems that only the Provider's own settings and its next release show.
-    async fn check_before_window(
+    /// Adds a problem if the Provider has management policies off, or if the rules do not cover every difference
+    /// between the installed CRDs and `new_release`.
+    async fn check_before_upgrade(
         &self,
         providers: &[Value],
         new_release: Option<&Release>,
         report: &mut Report,
     ) -> anyhow::Result<()> {
         let (cluster, pack) = (&self.cluster, &*self.cluster.pack);
-        for provider in providers.iter().filter(|_| pack.successions().next().is_some()) {
+        // Only moving a database to a new kind needs management policies.
+        let replaces_a_kind = pack.successions().next().is_some();
+        for provider in providers.iter().filter(|_| replaces_a_kind) {
             report.problems.extend(cluster.config_without_policies(provider).await?.map(|name| {
                 format!(
                     "The DeploymentRuntimeConfig {name:?} turns management policies off, and `migrate` needs them. Take \
@@ -187,7 +192,9 @@ impl Migrator {
             }));
         }
         let Some(new_release) = new_release else { return Ok(()) };
-        let (mut installed, mut crds) = (Release::default(), pin!(cluster.list(Collection::crds(), None)));
+        let mut installed = Release::default();
+        let mut crds = pin!(cluster.list(Collection::crds(), None));
+        // The provider's CRDs are those whose API group ends in the same domain as the pack's first group.
         let domain =
             pack.groups().next().and_then(|kind| kind.group.split_once('.')).map_or("", |(_, domain)| domain);
         while let Some(mut crd) = crds.try_next().await? {

@@ -1,4 +1,5 @@
-//! Kinds with two API versions: store every object in one of them, then take the other out of `storedVersions`.
+//! Storage migration for kinds with two API versions: rewrites every object in the CRD's storage version, then removes
+//! the other version from `storedVersions`. `side` is `After` for `migrate`, and `Before` for `rollback`.
 
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ use super::report::{Entry, Report, State};
 use crate::client::{ApiError, Collection};
 
 /// An API server goes on storing the earlier version for a moment after its CRD changes.
-const SETTLE: Duration = Duration::from_secs(2);
+const STORAGE_SWITCH_DELAY: Duration = Duration::from_secs(2);
 
 impl Migrator {
     pub(super) async fn rewrite_storage(
@@ -31,7 +32,7 @@ impl Migrator {
         };
         let crd = read().await?;
         let only_stored = json!([storage_version(&crd)]);
-        // A version that is not served lists as empty, which would pass for done.
+        // Listing a version that is not served returns no objects, which would look as if all were rewritten.
         let is_served = items(&crd["spec"]["versions"])
             .iter()
             .any(|version| version["name"] == kind.version && version["served"] == true);
@@ -43,17 +44,18 @@ impl Migrator {
             }
             return Ok(());
         }
-        let is_mixed = crd["status"]["storedVersions"] != only_stored;
-        if is_mixed {
-            tokio::time::sleep(SETTLE).await;
+        let has_other_versions = crd["status"]["storedVersions"] != only_stored;
+        if has_other_versions {
+            tokio::time::sleep(STORAGE_SWITCH_DELAY).await;
         }
         let unfinished = |report: &Report| {
             [State::Blocked, State::Failed].map(|state| report.summary.get(&state).copied())
         };
         let before = unfinished(report);
         self.each(kind, cluster.concurrency, report, |object| self.store_again(object, side)).await?;
+        // Shrink `storedVersions` only if every object was selected, and none was blocked or failed.
         let saw_all = self.selection.names.is_empty() && self.selection.labels.is_none();
-        if !saw_all || unfinished(report) != before || !is_mixed {
+        if !saw_all || unfinished(report) != before || !has_other_versions {
             return Ok(());
         }
         let now = read().await?;
@@ -72,8 +74,8 @@ impl Migrator {
         Ok(())
     }
 
-    /// An empty patch makes the API server encode the object anew, and takes no field from its owner. It goes
-    /// through the old version, so that a decision accepted since the last write takes effect.
+    /// Sends an empty patch, which makes the API server encode the object again and changes no field's owner. The
+    /// patch uses the old API version, so that a decision accepted since the last write takes effect.
     async fn store_again(&self, object: Value, side: Side) -> anyhow::Result<Entry> {
         let mut findings = convert(&self.cluster.pack, &object, &[]).findings;
         // Status needs no decision: the provider observes it again.
@@ -89,7 +91,7 @@ impl Migrator {
             Ok(written) if written["metadata"]["resourceVersion"] == version => State::Current,
             Ok(_) if side == Side::After => State::Converted,
             Ok(_) => State::Restored,
-            // It is gone.
+            // The object has been deleted.
             Err(ApiError::Outdated(_)) => State::Current,
             Err(error) => return Err(error.into()),
         };

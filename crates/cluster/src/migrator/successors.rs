@@ -1,4 +1,7 @@
-//! What would become of the objects of a new kind: after `finish`, if their source lacks something, and after a downgrade.
+//! Read-only checks on objects of a new kind: what a downgrade would leave unmanaged, and where a source differs from
+//! the cluster. A source is whatever keeps applying an object, such as a manifest or a Helm release. A successor is
+//! the new-kind object that `migrate` creates for a database. The old object remains as its alias, and forwards edits
+//! to the successor while the source still has the old kind.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -18,7 +21,8 @@ use super::report::{Entry, Report, State};
 use crate::client::{ApiError, Collection};
 
 impl Migrator {
-    /// Reports those that `rollback` does not give back. One that never had the old kind gets `native_severity`.
+    /// Reports the new-kind objects that `rollback` cannot return to the old kind, so that the old provider would not
+    /// manage them. The finding has `native_severity` if the object never had the old kind.
     pub(super) async fn survey_unmanaged(
         &self,
         succession: Succession<'_>,
@@ -40,12 +44,13 @@ impl Migrator {
         Ok(self.objects(succession.new).try_for_each(check).await?)
     }
 
+    /// Compares each successor with its source, and reports the differences that matter before `finish`.
     pub(super) async fn survey_successors(
         &self,
         succession: Succession<'_>,
         report: &mut Report,
     ) -> anyhow::Result<()> {
-        // The objects are listed twice, as thousands of them would not fit in memory.
+        // List the successors twice instead of collecting them: thousands of them would not fit in memory.
         let successors = || {
             let is_ours = |object: &Value| {
                 future::ready(object.annotation(PREDECESSOR).is_some() && !object.is_deleting())
@@ -91,9 +96,9 @@ struct SuccessorCheck<'a> {
     pack: &'a Pack,
     succession: Succession<'a>,
     successor: &'a Value,
-    /// The revisions of its Helm release, the latest first.
+    /// The revisions of the successor's Helm release, the latest first.
     revisions: Vec<&'a Revision>,
-    /// Its source still has the old kind.
+    /// The alias still forwards edits, because the source still has the old kind.
     is_forwarded_to: bool,
 }
 
@@ -106,7 +111,7 @@ impl SuccessorCheck<'_> {
         findings
     }
 
-    /// Its manifest in the deployed revision and in each one before that.
+    /// The database's manifest in the deployed Helm revision and in earlier ones, until a revision lacks it.
     fn history(&self) -> impl Iterator<Item = (&Revision, &Value)> {
         let deployed = self.revisions.iter().skip_while(|revision| revision.status != "deployed");
         deployed.map_while(|revision| {
@@ -119,9 +124,11 @@ impl SuccessorCheck<'_> {
         format!("Helm release {}/{}", inline_str(namespace), inline_str(name))
     }
 
-    /// The values that changed with the kind, in a release that the webhook did not see or could not judge.
+    /// Reports the values that a Helm revision changed together with the kind, and that never reached the successor:
+    /// client-side Helm sends nothing for an object that it adopts. The webhook refuses such a revision if it can tell.
     fn unapplied(&self) -> Vec<Finding> {
         let history: Vec<_> = self.history().collect();
+        // The latest client-side revision that changed the kind, paired with the revision before it.
         let switch =
             history.windows(2).find(|pair| pair[0].1.kind() != pair[1].1.kind() && pair[0].0.is_client_side);
         let Some([(revision, after), (_, before)]) = switch else { return Vec::new() };
@@ -152,7 +159,8 @@ impl SuccessorCheck<'_> {
             .collect()
     }
 
-    /// A rollback goes to the deployed revision, and deletes what only the failed one had.
+    /// Reports a release whose deployed revision still has the old kind, as after a failed upgrade to the new kind.
+    /// A Helm rollback would return to that revision, and delete the objects that only the failed revision had.
     fn failed_switch(&self) -> Option<Finding> {
         let (revision, _) =
             self.history().next().filter(|(_, manifest)| self.succession.old.is_kind_of(manifest))?;
@@ -169,7 +177,7 @@ impl SuccessorCheck<'_> {
         Some(RELEASE_NOT_SWITCHED.finding(Location::from_keys(&["kind"]), message, fix))
     }
 
-    /// What only the stored object has, and a replace or a new create of it would lose.
+    /// Reports the values that the successor has and its source lacks. Replacing or recreating it would lose them.
     fn undeclared(&self) -> Option<Finding> {
         let (successor, replace) = (self.successor, self.succession.replace);
         let in_release = self.history().next().map(|(_, manifest)| manifest);

@@ -1,4 +1,4 @@
-//! A report for people. What needs attention comes last, next to the summary.
+//! Renders a `Report` for a terminal. Errors come last, next to the summary. A long plan is shortened to fit.
 
 use anstyle::{AnsiColor, Style};
 use linode_migrate_core::base::{join, one_line};
@@ -16,7 +16,7 @@ pub const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
 pub const GREEN: Style = AnsiColor::Green.on_default();
 const CYAN: Style = AnsiColor::Cyan.on_default();
 
-/// The most lines of a plan, not counting diffs.
+/// The maximum length of a plan, not counting diffs.
 const PLAN_LINES: usize = 50;
 const NAMES_SHOWN: usize = 4;
 
@@ -24,7 +24,7 @@ const NAMES_SHOWN: usize = 4;
 pub struct Layout {
     /// The terminal's width. With None, no line is wrapped.
     pub width: Option<usize>,
-    /// A plan gives up detail in order to fit. The report of a run is its only record, and keeps every error.
+    /// A plan is shortened to `PLAN_LINES`. The report of a real run is its only record, so it keeps every error.
     pub is_plan: bool,
 }
 
@@ -32,9 +32,13 @@ pub struct Layout {
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Brevity {
     Whole,
+    /// Notes show their rule and objects, but no message.
     NotesNamed,
+    /// Errors that differ only in the values that they quote are grouped.
     ErrorsMerged,
+    /// Warnings lose their message too.
     WarningsNamed,
+    /// All notes become one line that lists their rules.
     NotesCounted,
 }
 
@@ -42,7 +46,7 @@ pub fn paint(style: Style, text: impl std::fmt::Display) -> String {
     format!("{style}{text}{style:#}")
 }
 
-/// Continues under the line's own indent, and never breaks a word that someone may copy.
+/// Wraps `line`, and indents the continuation lines. It never splits a word, which the user may need to copy.
 pub fn wrapped(line: &str, width: Option<usize>) -> Vec<String> {
     let indent = " ".repeat((line.len() - line.trim_start().len()).max(2));
     let options = textwrap::Options::new(width.unwrap_or(usize::MAX))
@@ -53,7 +57,7 @@ pub fn wrapped(line: &str, width: Option<usize>) -> Vec<String> {
 }
 
 impl Report {
-    /// With colours.
+    /// Renders the report, with ANSI colours.
     pub fn to_text(&self, layout: Layout) -> String {
         let wrap = |lines: Vec<String>| {
             lines.iter().flat_map(|line| wrapped(line, layout.width)).collect::<Vec<_>>()
@@ -72,7 +76,8 @@ impl Report {
                     body = wrap(self.body(brevity, layout));
                 }
             }
-            // The end has the errors. It must not begin in the middle of one.
+            // If it is still too long, drop lines from the start, because the errors are at the end. Then drop any
+            // indented lines, so that the output does not begin in the middle of a finding.
             let cut = body.len().saturating_sub(room);
             body = hint
                 .into_iter()
@@ -102,7 +107,7 @@ impl Report {
 
     fn body(&self, brevity: Brevity, layout: Layout) -> Vec<String> {
         let mut lines = Vec::new();
-        // Blocked and failed objects are named below, with their errors. A rehearsal has more to say of them.
+        // Blocked and failed objects are listed below, with their errors. `rehearse` lists their steps here too.
         let is_rehearsal = self.objects.iter().any(|entry| entry.rehearsal.is_some());
         for ((state, steps), objects) in
             by_steps(self).into_iter().filter(|((state, _), _)| *state < State::Blocked || is_rehearsal)
