@@ -1,4 +1,6 @@
-//! Writes to a replaced kind. Admission cannot change a kind, so the controller forwards these later.
+//! Reviews writes to a replaced kind. A handover moves an old object's live resource to a successor (an object of the
+//! new kind), and is recorded in the old object's mark (a JSON annotation). The old object is then a paused alias: the
+//! controller forwards its edits to the successor until it is released. A source is whatever keeps applying an object.
 
 use serde_json::Value;
 
@@ -15,6 +17,8 @@ use crate::findings::{Finding, Severity, Topic};
 use crate::handover::{Handover, Phase, inputs, replaces};
 use crate::rules::Succession;
 
+/// Denies a write that cannot be converted to the new kind, or that would have no effect. Otherwise the mutating hook
+/// keeps the object's mark, pause and ID, and warns about what becomes of the edit. Admission cannot change the kind.
 pub fn convert(
     admission: &Admission<'_>,
     hook: Hook,
@@ -43,14 +47,15 @@ pub fn convert(
     }
 
     let mut findings = spec_findings(admission, &request.object);
-    // A stored object that needs a decision must still take label edits and lose its finalizers.
-    let stored = request.stored().map(|stored| spec_findings(admission, stored)).unwrap_or_default();
-    let is_refused = |finding: &Finding| upgraded && finding.is_error() && !stored.contains(finding);
+    // Deny only new errors. An object that is stored with an error must still accept label and finalizer edits.
+    let preexisting = request.stored().map(|stored| spec_findings(admission, stored)).unwrap_or_default();
+    let is_refused = |finding: &Finding| upgraded && finding.is_error() && !preexisting.contains(finding);
     if findings.iter().any(is_refused) {
         findings.retain(is_refused);
         return Verdict::deny_for(&request.object, findings);
     }
     let successor = admission.known.get(succession.new, request.object.name());
+    // An old object that is created while its successor exists needs a mark that links the two.
     let relinked = match successor {
         Some(successor) if request.stored().is_none() => Handover::relinking(&request.object, successor),
         _ => None,
@@ -58,6 +63,7 @@ pub fn convert(
     match (hook, &relinked) {
         (Hook::Mutate, _) => {}
         (Hook::Validate, None) => return Verdict::default(),
+        // The mark is still missing, so the mutating hook was skipped (failurePolicy: Ignore).
         (Hook::Validate, Some(_)) => {
             let title = request.object.key();
             return Verdict::deny(format!(
@@ -65,6 +71,7 @@ pub fn convert(
             ));
         }
     }
+    // If a source applies the alias again after the successor was in charge, forwarding resumes under a new mark.
     let returned = match (&mark, successor) {
         (Some(mark), Some(successor))
             if !request.object.is_deleting() && marks::source_method(request).is_some() =>
@@ -76,6 +83,7 @@ pub fn convert(
     let has_returned = returned.is_some();
     let is_released = !has_returned && mark.as_ref().is_some_and(|mark| mark.phase == Phase::Released);
     let spec = |object| inputs(admission.pack, object)["spec"].take();
+    // A released alias forwards nothing, so deny a one-off edit (one that no source made) of its spec.
     if is_released
         && marks::source_method(request).is_none()
         && spec(&request.object) != spec(&request.old_object)
@@ -108,6 +116,7 @@ pub fn convert(
     Verdict { object: Some(object), warnings, findings, ..Verdict::default() }
 }
 
+/// The warnings and errors from converting the object to the new kind, except about status or a missing ID.
 fn spec_findings(admission: &Admission<'_>, object: &Value) -> Vec<Finding> {
     let mut findings = engine::convert(admission.pack, object, &[]).findings;
     findings.retain(|finding| {
@@ -121,8 +130,9 @@ fn with_marks(request: &Request, mut mark: Handover) -> Value {
     let (mut object, method) = (request.object.clone(), marks::source_method(request));
     let pause = annotation_at(PAUSED);
     let is_replaced = request.stored().is_some_and(|stored| replaces(stored, &object));
+    // An alias is always paused. Decide whether the source's own manifest also asks for the pause.
     let applies_pause = match method {
-        // A manifest with our mark is a backup of the alias, and its pause is ours.
+        // A manifest that has our mark is a backup of the alias, so its pause was set by us and not by the user.
         Some(Method::ClientSide) => {
             let manifest = object.last_applied();
             manifest.is_paused() && manifest.annotation(HANDOVER).is_none()

@@ -1,4 +1,6 @@
-//! Writes to a Composition. One that would make its composites lose a live resource, and create another, is refused.
+//! Reviews writes to a Composition. Denies an update that would make its composites lose a live resource and create
+//! another. That happens if it switches a resource to the new kind before the handover (our move of the live resource
+//! to a new-kind object), or changes the resource's logical name along with its kind.
 
 use serde_json::Value;
 
@@ -19,7 +21,7 @@ pub fn warn_of_old_forms(pack: &Pack, composition: &Value) -> Verdict {
     Verdict { warnings, findings, ..Verdict::default() }
 }
 
-/// The old objects that their composites would lose for one reason, if those follow the Composition.
+/// Old-kind objects that their composites would lose, all for the reason `why`, if the composites use this Composition.
 struct Loss<'a> {
     succession: Succession<'a>,
     objects: Vec<&'a Value>,
@@ -27,6 +29,7 @@ struct Loss<'a> {
     fix: String,
 }
 
+/// What the update puts at risk. Empty for a create, or if the Composition's annotation accepts `EARLY_SWITCH`.
 fn losses<'a>(admission: &Admission<'a>, request: &Request) -> Vec<Loss<'a>> {
     let Admission { pack, known, .. } = *admission;
     if request.stored().is_none() || pack.accepts(&request.object, EARLY_SWITCH.id) {
@@ -69,6 +72,7 @@ fn composite_of(old: &Value) -> Option<ObjectKey> {
     old.composite().map(ObjectKey::from)
 }
 
+/// The composites that the server must read before `guard` runs, to see whether they use this Composition.
 pub fn composites_at_risk(admission: &Admission<'_>, request: &Request) -> Vec<ObjectKey> {
     losses(admission, request).into_iter().flat_map(|loss| loss.objects).filter_map(composite_of).collect()
 }

@@ -1,4 +1,4 @@
-//! ConversionReview v1, and writes to the old version of a kind that has two.
+//! Answers `ConversionReview` v1 for a kind that moves to a new API version, and validates writes to its old version.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -24,7 +24,7 @@ pub struct ConversionRequest {
 }
 
 impl Admission<'_> {
-    /// Either way the result is the review to answer with.
+    /// Converts the review's objects. Both `Ok` and `Err` hold the `ConversionReview` to send back.
     pub fn convert(&self, ConversionReview { request }: &ConversionReview) -> Result<Value, Value> {
         let review = |response| json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview", "response": response});
         let convert = |object| self.convert_one(object, &request.desired);
@@ -60,7 +60,8 @@ impl Admission<'_> {
             .map_err(|error| format!("the annotation {error}"))
     }
 
-    /// A conversion cannot refuse, so this does: the new provider would never see a value that does not convert.
+    /// After the upgrade, denies a write to the old version that adds a value that cannot be converted. The new
+    /// provider would never see that value, and a conversion webhook cannot deny a write.
     pub(super) fn old_version(&self, hook: Hook, kind: &Kind, request: &Request) -> Verdict {
         if hook == Hook::Mutate || self.known.crds.side(self.pack, kind) != Some(Side::After) {
             return Verdict::default();

@@ -1,4 +1,6 @@
-//! Writes to the provider's CRDs, and their deletion.
+//! Reviews writes to the provider's CRDs. A create or update gets the bridge, which widens the schema so that the API
+//! server keeps both the old and the new form of a field. A deletion is denied while the CRD has objects that are
+//! protected, or not yet handed over (moved to the new kind).
 
 use super::guards::count_and_names;
 use super::known::Admission;
@@ -11,7 +13,8 @@ use crate::rules::{Kind, Pack};
 pub fn bridge(pack: &Pack, kind: &Kind, request: &Request) -> Verdict {
     match bridged_over(pack, kind, &request.object, request.stored()) {
         Ok((bridged, warnings)) => Verdict { object: Some(bridged), warnings, ..Verdict::default() },
-        // A later release wrote the mark, so its bridge is in the CRD. Refusing would leave the provider without CRDs.
+        // A later release of this tool wrote the bridge's record (its mark), so the CRD is already bridged. Only warn:
+        // a denial would leave the provider without CRDs.
         Err(unreadable) => Verdict { warnings: vec![format!("the mark {unreadable}")], ..Verdict::default() },
     }
 }

@@ -1,14 +1,15 @@
-//! Converting and guarding a request.
+//! Routes an admission request to the conversion and to the guard (a check that can deny it) for its `Subject`. An
+//! alias is an object of a replaced kind, and a successor is an object of the kind that replaces it.
 
 use super::known::{Admission, FreshReads};
 use super::review::{Hook, Operation, Request, Verdict};
 use super::subject::Subject;
 use super::{aliases, compositions, crds, fields, guards, marks, releases};
 
-/// The refusal that tells a probe that the webhook was reached.
+/// The denial message for a probe, our own dry run. Receiving this message proves that the webhook was called.
 pub const PROBE_ANSWER: &str = "the probe reached the webhook";
 
-/// A guard's refusal overrides whatever conversion has found.
+/// Answers one admission request. If a guard denies the request, the result of the conversion is discarded.
 pub fn decide(
     admission: &Admission<'_>,
     fresh: &FreshReads,

@@ -1,4 +1,6 @@
-//! Writes to kinds whose fields change in place.
+//! Converts or denies a write to a kind whose fields change within one API version. Each changed field is converted to
+//! the form, old or new, that the installed CRD has. A source is whatever keeps applying the object, such as a Helm
+//! release. A finding is one problem in the object, with its fix.
 
 use std::borrow::Cow;
 
@@ -11,10 +13,13 @@ use crate::base::{FieldPath, Location, Object, appliers_of, items};
 use crate::change::Side;
 use crate::engine::{self, Target, convert_write, note_sent};
 use crate::findings::{Finding, Severity, Topic};
-use crate::rules::Kind;
+use crate::rules::{Kind, Pack};
 
+/// The prefix of a warning about a change that has not taken effect yet.
 pub const UPCOMING: &str = "after the provider upgrade, ";
 
+/// Both hooks deny a write that adds an error, or a removed field under `RemovedFields::Reject`. Otherwise the mutating
+/// hook returns the converted object with warnings, and the validating hook checks that nothing is left to convert.
 pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Request) -> Verdict {
     if request.operation == Operation::Delete {
         return Verdict::default();
@@ -31,10 +36,12 @@ pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Req
         let rejected = finding.topic == Topic::RemovedField
             && admission.removed_fields == RemovedFields::Reject
             && !finding.path.in_status();
-        // What validation still finds has got past a mutation that failed open.
+        // If the validating hook still finds something new, the mutating hook was skipped (failurePolicy: Ignore). Deny
+        // the write. A finding that the stored object already had never causes a denial.
         !finding.preexisting && (finding.is_error() || rejected || hook == Hook::Validate)
     };
-    // Mutation refuses too: otherwise the CRD's own "required parameter" rule would answer first, without the fix.
+    // The mutating hook denies too. Otherwise the CRD's "required parameter" rule would deny the write before the
+    // validating hook runs, with a message that lacks the fix.
     if conversion.findings.iter().any(is_refused) {
         conversion.findings.retain(is_refused);
         return Verdict::deny_for(&input, conversion.findings);
@@ -43,22 +50,14 @@ pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Req
         return Verdict::default();
     }
 
+    // Patch only the part that this request writes: the status, or everything but the status.
     let mut object = if request.writes_status() {
         with_status_of(&conversion.object, Cow::Borrowed(&request.object)).into_owned()
     } else {
         with_status_of(&request.object, Cow::Owned(conversion.object)).into_owned()
     };
     if !request.writes_status() {
-        for change in admission.pack.bridged_fields(kind) {
-            let path = change.old;
-            if change.vacates()
-                && path.crosses_list()
-                && !path.in_status()
-                && applies_list(request, &path.before_list())
-            {
-                note_sent(&mut object, &request.object, request.field_manager(), path);
-            }
-        }
+        record_old_fields_sent_in_lists(admission.pack, kind, request, &mut object);
     }
     previews::show_change_of_form(admission.pack, kind, request, &mut object);
     if let Some(managed_fields) = stored_managed_fields(request, &object) {
@@ -66,6 +65,7 @@ pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Req
     }
     let mut warnings: Vec<_> =
         conversion.findings.iter().map(|finding| conversion_warning(&input, finding)).collect();
+    // `Side::Before`: the CRD is still that of the old provider.
     if crd.side == Side::Before && !request.writes_status() {
         warnings.extend(
             upcoming(admission, &input, &crd.target).iter().map(|finding| warning(UPCOMING, finding)),
@@ -78,7 +78,23 @@ pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Req
     Verdict { object: Some(object), warnings, findings: conversion.findings, ..Verdict::default() }
 }
 
-/// A note stands for a change that the webhook has made.
+/// For each removed or moved field inside a list, records whether the source's apply still had the old field.
+///
+/// `sources::findings` later reports the sources that still send an old field. It cannot see that from the object: the
+/// stored list is converted, and `managedFields` names only the owner of the whole list. So `note_sent` writes the
+/// answer into our `kept` annotation, unless the old values saved in that annotation already imply it.
+fn record_old_fields_sent_in_lists(pack: &Pack, kind: &Kind, request: &Request, converted: &mut Value) {
+    for change in pack.bridged_fields(kind) {
+        let path = change.old;
+        let is_removed_or_moved = change.vacates();
+        let is_inside_spec_list = path.crosses_list() && !path.in_status();
+        if is_removed_or_moved && is_inside_spec_list && applies_list(request, &path.before_list()) {
+            note_sent(converted, &request.object, request.field_manager(), path);
+        }
+    }
+}
+
+/// The warning text for a finding. A finding of severity `Note` means that the webhook converted the field.
 fn conversion_warning(object: &Value, finding: &Finding) -> String {
     if finding.severity != Severity::Note {
         return warning("", finding);
@@ -86,18 +102,22 @@ fn conversion_warning(object: &Value, finding: &Finding) -> String {
     format!("{}: converted {}. In its manifest: {}", object.key(), finding.path, finding.fix)
 }
 
-/// Whether the request is a source's apply of `list`, and not a patch of another field by the same field manager.
+/// Whether `list` in the request comes from a source's manifest. A patch of another field by the same field manager
+/// also contains the list, but that is the stored, converted list, which says nothing about the manifest.
 fn applies_list(request: &Request, list: &FieldPath) -> bool {
-    let (sent, manager) = (&request.object, request.field_manager());
+    let (sent, stored) = (&request.object, &request.old_object);
+    let manager = request.field_manager();
+    // The manager must own the list through a server-side apply or as client-side Helm.
     if !appliers_of(sent, list).any(|entry| entry.manager == manager) {
         return false;
     }
-    let patches = |object: &Value| {
+    let update_entries = |object: &Value| {
         let updates = object.managed_fields().filter(|entry| entry.manager == manager && !entry.is_apply);
         updates.map(|entry| entry.json.clone()).collect::<Vec<_>>()
     };
-    list.anchor().get(sent) != list.anchor().get(&request.old_object)
-        || patches(sent) == patches(&request.old_object)
+    let changes_list = list.anchor().get(sent) != list.anchor().get(stored);
+    // The request does not say whether it is an apply. A patch shows as a change in the manager's `Update` entries.
+    changes_list || update_entries(sent) == update_entries(stored)
 }
 
 /// The stored `managedFields`, if nothing but their times would change. The API server updates the time of a
@@ -122,7 +142,8 @@ fn stored_managed_fields(request: &Request, converted: &Value) -> Option<Value> 
     (with_stored_times == request.old_object).then(|| stored.clone())
 }
 
-/// The API server takes status only from a write to the subresource, and nothing else from that.
+/// The object that the API server would store. A write to the status subresource changes only the status, and any other
+/// write keeps the stored status.
 fn as_it_would_be_stored(request: &Request) -> Cow<'_, Value> {
     match request.stored() {
         Some(stored) if request.writes_status() => with_status_of(&request.object, Cow::Borrowed(stored)),
@@ -130,6 +151,7 @@ fn as_it_would_be_stored(request: &Request) -> Cow<'_, Value> {
     }
 }
 
+/// `object`, with its status replaced by the status of `status_from`.
 fn with_status_of<'a>(status_from: &Value, mut object: Cow<'a, Value>) -> Cow<'a, Value> {
     let status = status_from.get("status");
     if object.get("status") != status {

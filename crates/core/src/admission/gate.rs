@@ -1,5 +1,5 @@
-//! Checks a change of the provider's package. That change stops or starts the old provider, so a later warning
-//! would be too late.
+//! Warns about, or denies, a change of the `Provider` object's package while some object is not ready for it. That
+//! change stops or starts the old provider, so a later warning would be too late.
 
 use clap::ValueEnum;
 use serde_json::Value;
@@ -50,8 +50,8 @@ impl Gate {
     }
 }
 
-/// The open decisions of one object, and the fields for which its source will be rejected.
-/// `others` are the summaries of the old and the new objects.
+/// The reasons that one object gives against an upgrade: errors that need the user's decision, and removed fields that
+/// its source (whatever keeps applying it) still sets. `others` has summaries of the old-kind and new-kind objects.
 pub fn against_upgrade(
     pack: &Pack,
     removed_fields: RemovedFields,
@@ -84,7 +84,7 @@ pub fn against_upgrade(
     reasons
 }
 
-/// A deletion that only the old provider would carry out.
+/// The reason that one object gives against a downgrade: its deletion is pending, and the old provider would finish it.
 pub fn against_downgrade(pack: &Pack, kind: &Kind, object: &Value) -> Option<String> {
     let noun = &pack.succession_from(kind)?.replace.noun;
     (object.is_deleting() && object.has_finalizer())

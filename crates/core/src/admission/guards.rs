@@ -1,4 +1,7 @@
-//! Requests that would duplicate or strand a live resource.
+//! Denies writes that would duplicate a live resource, or give it a second manager. A handover moves a live resource
+//! from an old object (afterwards its alias) to a successor, the new-kind object of the same name. Each has a mark, our
+//! JSON annotation; the successor's is a `Link`. A slot is a composite's UID plus a resource's logical name in it. The
+//! ID is the external name. A source is whatever keeps applying an object.
 
 use serde_json::Value;
 
@@ -14,8 +17,8 @@ use crate::rules::{Pack, Succession};
 
 const NAMES_SHOWN: usize = 10;
 
-/// Whether the successor has our mark and is not activated, so that it has to stay observe-only.
-fn is_held(successor: &Value) -> bool {
+/// Whether the successor's mark says that it is not active yet, so that it has to stay observe-only.
+fn is_inactive(successor: &Value) -> bool {
     Link::on(successor).ok().flatten().is_some_and(|link| !link.active)
 }
 
@@ -36,7 +39,7 @@ pub fn needs_counterpart(known: &ClusterCache, succession: Succession<'_>, reque
         None if succession.old.is_kind_of(object) => known.get(succession.new, object.name()).is_some(),
         // The cache can be seconds old, and an old object that it lacks would be duplicated.
         None => known.get(succession.old, object.name()).is_none(),
-        Some(stored) => (is_held(stored) && !is_held(object)) || drops_mark_or_pause(stored, object),
+        Some(stored) => (is_inactive(stored) && !is_inactive(object)) || drops_mark_or_pause(stored, object),
     }
 }
 
@@ -44,7 +47,7 @@ fn drops_mark_or_pause(stored: &Value, object: &Value) -> bool {
     stored.annotation(HANDOVER).is_some() && !(object.annotation(HANDOVER).is_some() && object.is_paused())
 }
 
-/// Why a write to an object of either kind is refused, if it is. Our own steps have to pass this too.
+/// Why a write to an object of either kind is denied, if it is. Our own writes have to pass these checks too.
 pub fn check_write(
     admission: &Admission<'_>,
     fresh: &FreshReads,
@@ -56,7 +59,8 @@ pub fn check_write(
     let counterpart = fresh.object(if is_old { succession.new } else { succession.old }, object.name());
     let guard = Guard { pack: admission.pack, known: admission.known, succession, object, counterpart };
     let refusal = match request.stored() {
-        None if is_held(object) && object.is_observe_only() => None,
+        // A handover creates the successor inactive and observe-only, so it cannot change anything.
+        None if is_inactive(object) && object.is_observe_only() => None,
         None if is_old => guard.other_resource().or_else(|| guard.same_slot()),
         None => guard.same_name().or_else(|| guard.same_id()).or_else(|| guard.same_slot()),
         Some(stored) => guard
@@ -75,7 +79,7 @@ struct Guard<'a> {
     known: &'a ClusterCache,
     succession: Succession<'a>,
     object: &'a Value,
-    /// Only where [`needs_counterpart`] says so.
+    /// The object of the same name and the other kind. It is fetched only if [`needs_counterpart`] says so.
     counterpart: Option<&'a Value>,
 }
 
@@ -84,19 +88,19 @@ pub fn migrate_first() -> String {
 }
 
 impl Guard<'_> {
-    /// Refuses what mutation would have corrected, had it not failed open or been skipped.
+    /// Denies what the mutating hook would have corrected. That hook was skipped if any of it is still there.
     fn missed_mutation(&self, request: &Request) -> Option<String> {
         let noun = &self.succession.replace.noun;
         let lost = marks::lost_settings(self.succession, request);
-        let is_noted = |link: Link| link.declared || !link.active;
-        let takes_over = marks::source_method(request).is_some() && !is_declared(&request.old_object);
+        let records_source = |link: Link| link.declared || !link.active;
+        let is_first_apply = marks::source_method(request).is_some() && !is_declared(&request.old_object);
         if marks::loses_id(request) {
             Some(format!(
                 "this drops its external name, so the provider would create a second {noun}. Try again."
             ))
         } else if !lost.is_empty() {
             Some(format!("this drops {}, so the provider would change the {noun}. Try again.", join(&lost)))
-        } else if takes_over && !Link::on(self.object).ok().flatten().is_none_or(is_noted) {
+        } else if is_first_apply && !Link::on(self.object).ok().flatten().is_none_or(records_source) {
             Some(format!(
                 "it was not compared with the manifest of its {}. Try again.",
                 self.succession.old.name
@@ -106,14 +110,15 @@ impl Guard<'_> {
         }
     }
 
-    /// A successor is observe-only until its alias says that the provider has confirmed this very object.
+    /// Denies changing what an inactive successor asks of the provider, and a source's first apply to it, until the
+    /// alias's mark is `Confirmed` for this successor's UID.
     fn early_takeover(&self, stored: &Value) -> Option<String> {
         let confirms = |mark: Handover| mark.phase == Phase::Confirmed && mark.refers_to(stored);
         let is_confirmed = self.counterpart.and_then(|alias| Handover::on(alias).ok()?).is_some_and(confirms);
         let request = |object| EffectiveRequest { paused: false, ..EffectiveRequest::of(self.pack, object) };
         let takes_over =
             || request(self.object) != request(stored) || (is_declared(self.object) && !is_declared(stored));
-        (is_held(stored) && !is_confirmed && takes_over()).then(|| {
+        (is_inactive(stored) && !is_confirmed && takes_over()).then(|| {
             format!(
                 "its {} is still being handed over. Run `{TOOL} migrate` to the end, then apply again.",
                 self.succession.replace.noun
@@ -121,7 +126,8 @@ impl Guard<'_> {
         })
     }
 
-    /// After a downgrade, the old provider would manage the live resource through it as well.
+    /// Denies removing an alias's pause or mark while its successor is active. After a downgrade, the old provider
+    /// would manage the live resource through the alias.
     fn unpaused_alias(&self, stored: &Value) -> Option<String> {
         let successor = self.counterpart?;
         if !is_active_successor(successor) || !drops_mark_or_pause(stored, self.object) {
@@ -134,7 +140,8 @@ impl Guard<'_> {
         ))
     }
 
-    /// A provider that cannot decode a live resource never records the ID of one that it creates.
+    /// Denies creating a live resource while the provider fails to decode an existing one. It would never record the
+    /// new resource's ID.
     fn unrecorded_create(&self, stored: Option<&Value>) -> Option<String> {
         let Succession { new, replace, .. } = self.succession;
         let reaches_new_kind = new.is_kind_of(self.object)
@@ -155,9 +162,10 @@ impl Guard<'_> {
         ))
     }
 
+    /// Denies an update that takes an ID or a slot that another object manages.
     fn new_claim(&self, stored: &Value) -> Option<String> {
         let was_observe_only = stored.is_observe_only();
-        // The provider's write of the ID that it has just created must never be refused, and matches no other.
+        // The provider's write of a newly created ID must pass, and does: no other object has that ID.
         let takes_id = was_observe_only || stored.external_name() != self.object.external_name();
         let takes_slot = was_observe_only || stored.slot() != self.object.slot();
         if takes_id && let Some(refusal) = self.same_id() {
@@ -166,8 +174,9 @@ impl Guard<'_> {
         if takes_slot { self.same_slot() } else { None }
     }
 
-    /// A newly created object of the old kind becomes the alias of the successor with its name. If it has no ID, its
-    /// identifying fields have to match that successor's.
+    /// Denies creating an old object that means another live resource than the successor of the same name, whose alias
+    /// it would become. Without an ID, its identifying fields must match the successor's current or last forwarded
+    /// ones.
     fn other_resource(&self) -> Option<String> {
         if self.object.external_name().is_some() {
             return None;
@@ -206,6 +215,7 @@ impl Guard<'_> {
         all.into_iter().flatten().filter(move |other| !is_same_resource(other) && !other.is_deleting())
     }
 
+    /// Denies creating a new-kind object that conflicts with the old object of the same name.
     fn same_name(&self) -> Option<String> {
         let namesake =
             self.counterpart.or_else(|| self.known.get(self.succession.old, self.object.name()))?;
@@ -220,7 +230,7 @@ impl Guard<'_> {
                 "{title} holds the external name {}, which this lacks, so it would create a second {noun}. {next}",
                 inline_str(held)
             )),
-            // Both come from a backup that was made during their handover.
+            // Both objects have our marks, so they are being restored from a backup.
             Some(_) if namesake.annotation(HANDOVER).and(self.object.annotation(PREDECESSOR)).is_some() => {
                 None
             }
@@ -234,6 +244,7 @@ impl Guard<'_> {
         }
     }
 
+    /// Denies managing an ID that another object manages.
     fn same_id(&self) -> Option<String> {
         if self.object.is_observe_only() {
             return None;
@@ -254,7 +265,8 @@ impl Guard<'_> {
         }
     }
 
-    /// A composite that has lost its reference tries again under another name.
+    /// Denies a second object in one slot. A composite that has lost its reference to a resource creates it again under
+    /// another name.
     fn same_slot(&self) -> Option<String> {
         if self.object.is_observe_only() {
             return None;
@@ -271,7 +283,7 @@ impl Guard<'_> {
     }
 }
 
-/// How many there are, and the first names. None for no object.
+/// The number of objects, and the first `NAMES_SHOWN` names in sorted order. None if there are no objects.
 pub fn count_and_names<'a>(objects: impl Iterator<Item = &'a Value>) -> Option<(usize, String)> {
     let mut names: Vec<_> = objects.map(Object::name).collect();
     names.sort_unstable();

@@ -1,4 +1,4 @@
-//! What a review may read: the server's settings, its caches, and what it has just fetched for this request.
+//! The inputs of an admission review besides the request: the server's settings, its caches, and its fresh reads.
 
 use std::collections::HashMap;
 
@@ -44,8 +44,8 @@ impl FreshReads {
 #[derive(Clone, Debug, Default)]
 pub struct ClusterCache {
     pub crds: Crds,
-    /// Summaries by name: of every old object, and of the new ones that we made, that a composite composed, or that
-    /// the provider fails to decode.
+    /// Object summaries, by kind and name. Every old-kind object is here. A new-kind object is here only if we created
+    /// it, a composite composed it, or the provider fails to decode it.
     pub objects: HashMap<Kind, HashMap<String, Value>>,
 }
 

@@ -1,4 +1,6 @@
-//! Keeping what identifies and protects an object, and what a handover carried, through a source's write.
+//! Restores what a write would drop by accident: the external name (ID), our marks (JSON annotations), and carried
+//! settings, which we put on a successor so that the provider does not reset them. A successor is the new-kind object
+//! that took over from an old object, its alias. A source is whatever keeps applying an object.
 
 use serde_json::Value;
 
@@ -20,8 +22,8 @@ fn drops(request: &Request, mark: &str) -> bool {
     request.old_object.annotation(mark).is_some() && request.object.annotation(mark).is_none()
 }
 
-/// Whether the write drops the ID unintentionally. A write that drops our mark was not made from the stored object,
-/// and a source that goes back to a manifest without the ID still refers to the same resource.
+/// Whether the write drops the ID of a marked object by accident. That is so if it also drops a mark (it was not made
+/// from the stored object), or if it comes from a source (a manifest without the ID still means the same resource).
 pub fn loses_id(request: &Request) -> bool {
     let stored = &request.old_object;
     let is_ours = IDENTIFIED_BY.iter().any(|mark| stored.annotation(mark).is_some());
@@ -30,7 +32,7 @@ pub fn loses_id(request: &Request) -> bool {
     is_ours && stored.external_name().is_some() && request.object.external_name().is_none() && is_unintended()
 }
 
-/// The carried settings that a replace leaves out. Its manifest never had them, so they are not removed on purpose.
+/// The carried settings that a replace leaves out. The source's manifest never had them, so that is not deliberate.
 pub fn lost_settings(succession: Succession<'_>, request: &Request) -> Vec<String> {
     let (stored, sent) = (&request.old_object, &request.object);
     let Ok(Some(link)) = Link::on(stored) else { return Vec::new() };
@@ -43,6 +45,7 @@ pub fn lost_settings(succession: Succession<'_>, request: &Request) -> Vec<Strin
     lost
 }
 
+/// Restores in `object` the ID, the successor's mark and the never-prune annotations, where the write drops them.
 pub fn keep_identity(request: &Request, object: &mut Value) {
     let stored = &request.old_object;
 
@@ -57,12 +60,12 @@ pub fn keep_identity(request: &Request, object: &mut Value) {
     }
 }
 
-/// None for a create, and for a one-off edit.
+/// How a source made this write. None for a create, and for a one-off edit such as `kubectl edit`.
 pub fn source_method(request: &Request) -> Option<Method> {
     declaring_method(request.stored()?, &request.object, request.field_manager())
 }
 
-/// The manifest that a source's request stands for. `earlier` are those on record.
+/// Reconstructs the source's manifest from its request. `earlier` has the manifests recorded in the successor's mark.
 fn sent_manifest(pack: &Pack, request: &Request, method: Method, earlier: &[Manifest]) -> Manifest {
     let (sent, manager) = (&request.object, request.field_manager());
     let applier = Source::all(sent).find(|source| source.method == method && source.manager() == manager);
@@ -80,7 +83,8 @@ fn sent_manifest(pack: &Pack, request: &Request, method: Method, earlier: &[Mani
     }
 }
 
-/// Records on an old object what client-side Helm's manifest has, before an edit by hand hides that.
+/// Records client-side Helm's manifest in an annotation of the old object. The manifest is inferred from the field
+/// owners, and a later edit by hand would change those.
 pub fn record_helm_manifest(pack: &Pack, request: &Request, object: &mut Value) {
     let Some(stored) = request.stored() else { return };
     let [before, after] = [stored, &*object].map(|object| inputs(pack, &without_handover_pause(object)));
@@ -117,6 +121,8 @@ pub fn maintain_successor(
     let Some(method) = source_method(request) else { return };
     let mut link = link.mark_declared(admission.known.get(succession.old, object.name()));
     let manifest = sent_manifest(admission.pack, request, method, &link.manifests);
+    // This is the first write of a source to the successor. Its tool does not remember the alias's manifest, so remove
+    // here the fields that the manifest has dropped since.
     if !is_declared(&request.old_object) {
         for earlier in link.manifests.iter().filter(|earlier| manifest.follows(earlier)) {
             manifest.remove_dropped(earlier, object);
@@ -125,6 +131,7 @@ pub fn maintain_successor(
     if method == Method::Replace {
         link.replace_had_id = Some(!loses_id(request));
     }
+    // Record a manifest that cannot be read back from `managedFields` or the last-applied annotation.
     if !manifest.shows_on_object() {
         link.manifests = vec![manifest];
     }

@@ -1,7 +1,7 @@
-//! What the webhooks answer.
+//! Decides the answers of the admission and conversion webhooks, with no I/O.
 //!
-//! A review is one pass. [`Subject::of`] says what the request is about, and [`Needs::of`] what the server has to read
-//! for it. Then [`decide`] converts, guards and answers.
+//! [`Subject::of`] classifies an admission request, and [`Needs::of`] lists what the server must read from the cluster
+//! for it. Then [`decide`] converts the object, runs the checks that can deny the request, and returns the answer.
 
 mod aliases;
 mod compositions;

@@ -1,4 +1,4 @@
-//! What the server has to read before a request can be decided.
+//! Lists what the server has to read from the cluster before it can decide an admission request.
 
 use super::known::Admission;
 use super::review::{Hook, Request};
@@ -15,7 +15,7 @@ pub struct Needs<'a> {
     pub cached_objects: Vec<&'a Kind>,
     /// Objects to read whole and at this moment, by their kind and name.
     pub objects: Vec<(Kind, String)>,
-    /// The composites that a Composition's update may reach.
+    /// The composites that an update of a Composition may affect.
     pub composites: Vec<ObjectKey>,
 }
 
@@ -30,7 +30,8 @@ impl<'a> Needs<'a> {
                     let other_kind = if matches!(subject, Subject::Alias(_)) { new } else { old };
                     needs.objects.push((other_kind.clone(), request.object.name().to_owned()));
                 }
-                // A sweep's write claims no resource, and must not wait for a list request queued behind the sweep.
+                // Only a write that could add a manager to a live resource needs the other objects. The writes of a
+                // sweep (our conversion of all stored objects) must not wait for a list request queued behind them.
                 if guards::claims_resource(request) {
                     needs.cached_objects = vec![old, new];
                 }
@@ -51,7 +52,7 @@ impl<'a> Needs<'a> {
             Subject::MaybeComposition => {
                 Self { composites: compositions::composites_at_risk(admission, request), ..Self::default() }
             }
-            // These fail open, or put back only what the stored object had.
+            // No fresh read is needed: these reviews fail open, or only restore what the stored object had.
             Subject::Probe | Subject::Provider | Subject::Crd(_) | Subject::Alias(_) => Self::default(),
         }
     }

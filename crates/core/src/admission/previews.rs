@@ -1,8 +1,7 @@
-//! Dry runs by which a delivery tool decides whether to apply.
-//!
-//! An old and a new form are stored alike, so converting a source changes nothing, and the tool skips the apply.
-//! The object's record of its source would then name the old form for ever. One annotation in the dry run's answer
-//! makes the tool apply once. It is never stored.
+//! Makes Argo CD and Flux apply a manifest that changed only from a field's old form to its new form, or back. They
+//! apply only if a dry run differs from the live object, and the webhook converts both forms to the same value. Without
+//! an apply, `managedFields` or the last-applied annotation would show the earlier form for ever. So we add an
+//! annotation to the dry run's answer, which is never stored.
 
 use std::collections::BTreeSet;
 
@@ -18,16 +17,18 @@ pub fn previewers() -> [&'static str; 2] {
     [Tool::ArgoCd, Tool::FluxKustomize].map(|tool| tool.managers()[0])
 }
 
+/// As much of a value's shape as `managedFields` can show.
 #[derive(PartialEq)]
 enum Form {
     Absent,
+    /// A list, a scalar or an empty object.
     Whole,
-    /// Their names tell an old map from a new object.
+    /// The keys of a map or an object. Their spelling tells an old map from a new object.
     Members(BTreeSet<String>),
 }
 
 impl Form {
-    /// Of a value, or of what a `managedFields` entry owns of it.
+    /// The form of a value, or of the part of a `managedFields` entry that describes the value.
     fn of(value: Option<&Value>) -> Self {
         match value {
             None | Some(Value::Null) => Self::Absent,
@@ -40,7 +41,8 @@ impl Form {
     }
 }
 
-/// Annotates `answer` only if the tool's real write will remove the difference. Otherwise it would apply for ever.
+/// Annotates `answer` with the fields whose form in this dry run differs from the form that was last applied. Only a
+/// difference that the tool's real write removes may count, or the tool would apply again and again.
 pub fn show_change_of_form(pack: &Pack, kind: &Kind, request: &Request, answer: &mut Value) {
     let manager = request.field_manager();
     let is_preview = request.dry_run && previewers().contains(&manager) && !request.writes_status();
@@ -54,11 +56,13 @@ pub fn show_change_of_form(pack: &Pack, kind: &Kind, request: &Request, answer: 
     let is_client_side = |entry: ManagedFields<'_>| Tool::ArgoCd.wrote(entry) && !entry.is_apply;
 
     let changed: Vec<&FieldPath> = match apply_entry(stored, manager) {
+        // The tool applies server-side: compare its stored `managedFields` entry with the one in this request.
         Some(earlier) if !stored.managed_fields().any(is_client_side) => {
             fields.filter(|path| Form::of(earlier.below(path)) != sent(path)).collect()
         }
         earlier => {
-            // Argo CD previews server-side even if it applies client-side, and such an apply records nothing in `kept`.
+            // Argo CD's dry run is server-side even if it applies client-side. Such an apply does not change our `kept`
+            // annotation, so the dry run must not either. Compare with the last-applied manifest instead.
             annotate(answer, KEPT, stored.annotation(KEPT));
             let manifest = if earlier.is_none() { stored.last_applied() } else { Value::Null };
             let has_changed = |path| match FieldPath::find(path, &manifest).first() {

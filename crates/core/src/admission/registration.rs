@@ -1,7 +1,7 @@
-//! Which requests the API server sends us, generated from the pack for the chart.
-//!
-//! The conditions keep ordinary writes away from the webhook, so those work while it is down. They
-//! cannot know which side a CRD is on; the handlers do.
+//! Generates the chart's webhook configurations from the rule pack. Their CEL match conditions keep ordinary writes
+//! away from the webhook, so those work while it is down. A condition cannot know whether the provider is upgraded. A
+//! successor is the new-kind object that takes over from an old one. A mark is a JSON annotation of ours, and the link
+//! is the successor's mark. The sweep converts stored objects. Most functions here return CEL source text.
 
 use indexmap::IndexSet;
 use serde_json::{Value, json};
@@ -92,6 +92,7 @@ fn changes_package(pack: &Pack) -> String {
     format!("{new} != {old} && ({new}.contains({provider}) || {old}.contains({provider}))")
 }
 
+/// The webhooks on the CRDs of `kinds`: one for each `NAMES_IN_A_CONDITION` names, and always at least one.
 fn crd_webhooks(name: &str, kinds: &[&Kind], operations: &[&str]) -> Vec<Value> {
     let names: Vec<_> =
         kinds.iter().map(|kind| kind.crd_name()).collect::<IndexSet<_>>().into_iter().collect();
@@ -138,6 +139,8 @@ fn webhook(pack: &Pack, kind: &Kind, hook: Hook, expression: &str) -> Value {
     webhook
 }
 
+/// The mutating hook's condition for a kind whose fields change in place: the request may have something to convert,
+/// restore or warn about.
 fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
     let per_field = |change: FieldChange<'_>| {
         let path = change.old;
@@ -165,12 +168,13 @@ fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
     terms.extend(
         unbridged_fields(pack, kind).iter().map(|path| format!("!({IS_STATUS}) && {}", is_new(path))),
     );
-    // The API server has pruned a removed field by now.
+    // Skip the checks of removed fields: the API server prunes those before it calls a webhook.
     let checks = stale_value_checks(pack, kind).into_iter().filter(|check| !check.is_removed());
     let mut stale: Vec<_> = checks.map(|check| may_be_stale(&check)).collect();
     stale.sort();
     stale.dedup();
     terms.extend(stale);
+    // Match the dry runs of Argo CD and Flux that change the field owners: `previews` may annotate the answer.
     if pack.bridged_fields(kind).any(|change| !change.old.in_status()) {
         terms.push(format!(
             "has(request.dryRun) && request.dryRun && {} && oldObject != null \
@@ -191,10 +195,11 @@ fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
     if swept.is_empty() {
         return or(terms);
     }
-    // A sweep converts status itself, once the webhook has converted the rest.
+    // Exclude the sweep's status write that replaces an old map: the sweep has converted that status itself.
     format!("!({IS_STATUS} && {} && ({})) && ({})", field_manager_in(&[TOOL]), or(swept), or(terms))
 }
 
+/// The stored object has the field as an old map, and the request does not.
 fn is_converted(path: &FieldPath) -> String {
     format!("{} && !({})", is_old_map("oldObject", path), is_old_map("object", path))
 }
@@ -204,7 +209,8 @@ fn has_no_simple_test(pack: &Pack, kind: &Kind, change: FieldChange<'_>) -> bool
     (change.changes_type() && change.reshape().is_none()) || pack.is_inside_rewrapped(kind, change.old)
 }
 
-/// Where a write can need a default, a value moved back, or a message better than the schema's own.
+/// The paths that need mutation although their CRD schema is not widened: a write there may need a default, a value
+/// moved back to its old path, or a clearer error than the schema's own.
 fn unbridged_fields(pack: &Pack, kind: &Kind) -> IndexSet<FieldPath> {
     let places = pack.fields_of(kind).filter_map(|change| match change.schema_effect() {
         _ if change.moves_back() => change.new.cloned(),
@@ -238,6 +244,8 @@ fn holds_one_of(root: &str, segments: &[Segment], values: &Value) -> String {
     }
 }
 
+/// The validating hook's condition for a kind whose fields change in place. That hook fails closed, so the condition
+/// matches only writes that mutation may have missed and, for a successor, writes that `guards` has to check.
 fn needs_validation(pack: &Pack, kind: &Kind) -> String {
     let per_field = |change: FieldChange<'_>| {
         let (path, is_reshaped) = (change.old, change.reshape().is_some());
@@ -266,7 +274,8 @@ fn needs_validation(pack: &Pack, kind: &Kind) -> String {
     if pack.succession_to(kind).is_none() {
         return fields;
     }
-    // While a successor is held observe-only, its labels and the provider's annotations may change without a review.
+    // While a successor is inactive, and so observe-only, its labels and the provider's annotations may change without
+    // a review. A change of its spec or owners, or an apply, is reviewed.
     let is_held =
         format!("{}.orValue('').contains('\"active\":false')", annotation("oldObject", PREDECESSOR));
     let takes_over = or([
@@ -279,7 +288,8 @@ fn needs_validation(pack: &Pack, kind: &Kind) -> String {
     let leaves_observe_only =
         format!("{0}.orValue([]) == ['Observe'] && {0} != {1}", policies("oldObject"), policies("object"));
     let link = |root| format!("{}.orValue('')", annotation(root, PREDECESSOR));
-    // Mutation puts the link back after a replace, and notes a source's first apply in it.
+    // Mutation restores the link after a replace, and records the first apply in it. `drops_link` and
+    // `is_unrecorded_apply` match the writes for which that did not happen.
     let drops_link =
         format!("{} != '' && {} == '' && object.spec != oldObject.spec", link("oldObject"), link("object"));
     let is_applied = |root| {
@@ -289,7 +299,7 @@ fn needs_validation(pack: &Pack, kind: &Kind) -> String {
             annotation(root, LAST_APPLIED)
         )
     };
-    let is_unnoted = format!(
+    let is_unrecorded_apply = format!(
         "{0} != '' && !{0}.contains('\"declared\":true') && {1} && !{2}",
         link("object"),
         is_applied("object"),
@@ -300,12 +310,12 @@ fn needs_validation(pack: &Pack, kind: &Kind) -> String {
         leaves_observe_only,
         changes_identity(),
         drops_link,
-        is_unnoted,
+        is_unrecorded_apply,
     ]);
     or(["oldObject == null".to_owned(), format!("!({IS_STATUS}) && ({guarded})"), fields])
 }
 
-/// The request takes our mark or the pause from an old object.
+/// The request removes our mark or the pause from an old object that has the mark.
 fn drops_mark_or_pause() -> String {
     let [had, has] = ["oldObject", "object"].map(|root| annotation(root, HANDOVER));
     format!(
@@ -314,8 +324,8 @@ fn drops_mark_or_pause() -> String {
     )
 }
 
-/// The request points an object at a live resource that exists, away from one that we protect, or gives it another
-/// logical name. The provider's write of an ID that it has just created must not depend on us.
+/// The request sets or changes the external name, removes it from a marked object, or changes the logical name. The
+/// provider's write of an ID that it has just created is excluded, because it must work while the webhook is down.
 fn changes_identity() -> String {
     let changes = |key| format!("{} != {}", annotation("object", key), annotation("oldObject", key));
     let takes_id = format!(
@@ -338,7 +348,7 @@ fn annotation(root: &str, key: &str) -> String {
     access(root, FieldPath::from_keys(&["metadata", "annotations", key]).segments())
 }
 
-/// A write changes either status or the rest, so only that part is looked at.
+/// ORs `per_field` over the changed status fields for a status write, and over the other changed fields otherwise.
 fn by_section(pack: &Pack, kind: &Kind, per_field: impl Fn(FieldChange<'_>) -> String) -> String {
     let any_in = |status: bool| {
         let fields = pack.bridged_fields(kind).filter(|change| change.old.in_status() == status);
@@ -359,7 +369,7 @@ fn field_manager_in(managers: &[&str]) -> String {
     )
 }
 
-/// An optional value at the keys before the first list. Indexing, unlike a dot, takes CEL's reserved words.
+/// A CEL optional for the path up to its first list. It uses indexing, because a key may be a reserved word of CEL.
 fn access(root: &str, segments: &[Segment]) -> String {
     let keys = segments.iter().map_while(|segment| match segment {
         Segment::Key(key) => Some(format!("[?'{key}']")),
@@ -381,7 +391,7 @@ fn has(root: &str, segments: &[Segment]) -> String {
     }
 }
 
-/// The field is set, and is neither a list nor an object with a number in it.
+/// The field is set, and is neither a list nor an object with a non-string value. An old map has only string values.
 fn is_old_map(root: &str, path: &FieldPath) -> String {
     let value = format!("{}.orValue(dyn([]))", access(root, path.segments()));
     format!(

@@ -1,4 +1,6 @@
-//! The record that Helm writes before an upgrade. Refusing it stops the release before anything has changed.
+//! Reviews the release record (a Secret or ConfigMap) that Helm creates before an upgrade. Denying it stops the upgrade
+//! before anything has changed. An alias is an old-kind object whose edits are forwarded to its successor, the new-kind
+//! object that now manages the live resource.
 
 use serde_json::Value;
 
@@ -8,7 +10,7 @@ use crate::base::{Location, Object, Versioned, join};
 use crate::handover::{Link, Revision, helm_release, is_forwarding, unsent_changes};
 use crate::rules::{Pack, Succession};
 
-/// The forwarding aliases of any release with the record's name. Only for those is a record unpacked.
+/// The forwarding aliases that belong to a release with the record's release name, in any namespace.
 pub fn aliases<'a>(
     pack: &'a Pack,
     known: &'a ClusterCache,
@@ -23,9 +25,12 @@ pub fn aliases<'a>(
     })
 }
 
-/// The answer names fields and no values, as anyone who may write a Secret can ask.
+/// Denies the record if it changes a value that client-side Helm would never send, as Helm sends nothing for a
+/// successor that it adopts. The answer names fields but no values, because anyone who may write a Secret can get it.
 pub fn review(admission: &Admission<'_>, fresh: &FreshReads, request: &Request) -> Verdict {
-    let (pack, mut verdict, mut refusals) = (admission.pack, Verdict::default(), Vec::new());
+    let pack = admission.pack;
+    let mut verdict = Verdict::default();
+    let mut refusals = Vec::new();
     let mut aliases = aliases(pack, admission.known, request).peekable();
     if aliases.peek().is_none() {
         return verdict;

@@ -1,4 +1,4 @@
-//! AdmissionReview v1 on the wire.
+//! The request and response types of `AdmissionReview` v1, and `Verdict`, from which a response is built.
 //!
 //! Objects stay plain JSON. A patch must apply to the very bytes that the API server sent, and a typed
 //! round trip would drop or add fields.
@@ -59,6 +59,7 @@ impl Request {
         if self.operation == Operation::Delete { &self.old_object } else { &self.object }
     }
 
+    /// The object before this write. None for a create.
     pub fn stored(&self) -> Option<&Value> {
         self.old_object.is_object().then_some(&self.old_object)
     }
@@ -91,7 +92,7 @@ impl Verdict {
     /// refuses.
     pub fn for_stale_view(hook: Hook, request: &Request) -> Self {
         let why = "the webhook cannot reach the API server to confirm its view of the cluster. Try again.";
-        // The webhook on Helm's records fails open too.
+        // An object of the core group is a Helm release record, whose webhook also fails open.
         if hook == Hook::Mutate || request.subject().group().is_empty() {
             Self::default()
         } else {
@@ -153,7 +154,7 @@ fn as_base64<S: Serializer>(patch: impl Serialize, serializer: S) -> Result<S::O
     serializer.serialize_str(&BASE64_STANDARD.encode(serde_json::to_vec(&patch).map_err(S::Error::custom)?))
 }
 
-/// A finding in the few characters that a warning may take: where, and what to write.
+/// The text of an admission warning, which has to be short. A `Note` gives only its path and its fix.
 pub fn warning(prefix: &str, finding: &Finding) -> String {
     match finding.severity {
         Severity::Note => format!("{prefix}{}: {}", finding.path, finding.fix),

@@ -1,6 +1,6 @@
-//! Fitting the webhooks of a pack with many kinds into one configuration.
+//! Shrinks the webhooks of a rule pack with many kinds until they fit into one webhook configuration.
 //!
-//! etcd takes an object of 1.5 MiB, and a client-side apply keeps a copy in 256 KiB of annotations. Each webhook
+//! etcd limits an object to 1.5 MiB, and a client-side apply keeps a copy in 256 KiB of annotations. Each webhook
 //! also gets its own copy of the CA bundle.
 
 use indexmap::IndexMap;
@@ -14,12 +14,12 @@ const MAX_SEPARATE_WEBHOOKS: usize = 32;
 const MAX_TOTAL_BYTES: usize = 160 << 10;
 /// The bytes that the chart adds to each webhook, and a share of those that the server adds.
 const BYTES_ADDED: usize = 512;
-/// Far below CEL's 100,000, and within the cost that a request's conditions may have.
-const MAX_CONDITION: usize = 16 << 10;
+/// Far below CEL's limit of 100,000 characters, and within the API server's cost budget for match conditions.
+const MAX_CONDITION_BYTES: usize = 16 << 10;
 
 pub struct Webhook {
     pub config: Value,
-    /// A short condition that lets more requests through to us, if one will do.
+    /// A shorter match condition that matches more requests. None if the exact condition is required.
     pub fallback_condition: Option<String>,
 }
 
@@ -28,31 +28,35 @@ impl Webhook {
         text(&self.config["matchConditions"][0]["expression"])
     }
 
-    fn widen(&mut self) {
+    fn use_fallback(&mut self) {
         if let Some(fallback_condition) = self.fallback_condition.take() {
             self.config["matchConditions"][0]["expression"] = fallback_condition.into();
         }
     }
 }
 
+/// The webhooks' configurations. Conditions over a length limit are replaced by their fallbacks, and that limit is
+/// halved until the total fits `MAX_TOTAL_BYTES` or the limit is 0.
 pub fn fit(mut webhooks: Vec<Webhook>) -> Vec<Value> {
-    let mut longest = MAX_CONDITION;
+    let mut max_bytes = MAX_CONDITION_BYTES;
     loop {
-        webhooks.iter_mut().filter(|webhook| webhook.condition().len() > longest).for_each(Webhook::widen);
+        let too_long = webhooks.iter_mut().filter(|webhook| webhook.condition().len() > max_bytes);
+        too_long.for_each(Webhook::use_fallback);
         let configs = webhooks.iter().map(|webhook| webhook.config.clone());
         let fitted: Vec<_> =
             if webhooks.len() > MAX_SEPARATE_WEBHOOKS { merged(configs) } else { configs.collect() };
-        if longest == 0
+        if max_bytes == 0
             || fitted.iter().map(|config| json_bytes(config) + BYTES_ADDED).sum::<usize>() <= MAX_TOTAL_BYTES
         {
             return fitted;
         }
-        longest /= 2;
+        max_bytes /= 2;
     }
 }
 
-/// One webhook for all kinds that differ in nothing else, and one rule for those of a group and version.
+/// Merges the webhooks that differ only in name and rule. Within each, merges the rules that differ only in resources.
 fn merged(webhooks: impl Iterator<Item = Value>) -> Vec<Value> {
+    // Webhook without name and rules -> rule without resources -> resources.
     let mut alike: IndexMap<Value, IndexMap<Value, Vec<Value>>> = IndexMap::new();
     for mut webhook in webhooks {
         webhook["name"] = Value::Null;

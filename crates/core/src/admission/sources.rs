@@ -1,4 +1,6 @@
-//! Who still declares an old form. Converting the stored object does not change its source.
+//! Finds the sources (whatever keeps applying an object, such as a Helm release) that send a field in a form that the
+//! provider does not accept. Converting the stored object does not change its source, so the user has to. The evidence
+//! is `managedFields` and kubectl's last-applied annotation.
 
 use serde_json::{Value, json};
 
@@ -9,7 +11,7 @@ use crate::findings::registry::STILL_DECLARED;
 use crate::findings::{Finding, Topic};
 use crate::rules::{Kind, Pack};
 
-/// Sources that the new provider takes only through the webhook.
+/// One finding for each field that a source still sends in its old form, which the new provider does not accept.
 pub fn findings(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
     let last_applied = convert(pack, &object.last_applied(), &[]).findings;
     let declared = |change: FieldChange<'_>| {
@@ -20,6 +22,8 @@ pub fn findings(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
             if is_reshaped {
                 sends(Side::Before, change, object, *entry)
             } else {
+                // Owning the old field proves that it is sent. Inside a list only the whole list has an owner, so use
+                // what the webhook recorded.
                 !path.crosses_list() || sends_old_field(object, entry.manager, path)
             }
         });
@@ -46,7 +50,7 @@ pub fn findings(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
     in_spec(pack, kind).filter_map(declared).collect()
 }
 
-/// Sources that are converted already, and that the old provider takes only through the webhook.
+/// One finding for each field that a source already sends in its new form, which the old provider cannot decode.
 pub fn ahead(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
     let last_applied = convert_stored(pack, &object.last_applied(), &Target::All(Side::Before)).findings;
     let declared = |change: FieldChange<'_>| {
@@ -74,6 +78,7 @@ fn in_spec<'a>(pack: &'a Pack, kind: &'a Kind) -> impl Iterator<Item = FieldChan
     pack.bridged_fields(kind).filter(|change| !change.old.in_status())
 }
 
+/// The finding that names who sends `path` in the given `form` ("old" or "new"). None if nobody does.
 fn still_declared<'a>(
     path: &FieldPath,
     form: &str,
@@ -90,8 +95,9 @@ fn still_declared<'a>(
     (!declarers.is_empty()).then(|| STILL_DECLARED.finding(path.anchor(), message, fix))
 }
 
-/// Whether a manager sends a field with two types in the form of `side`. A list is owned whole, and a map by its
-/// members. Nothing shows which of two scalars was sent, or what is inside a list.
+/// Whether the manager of `entry` sends a field whose type changes in the form of `side` (before or after the upgrade).
+/// `managedFields` shows the form: a list is owned as a whole, and a map key by key. It cannot tell two scalar types
+/// apart, or show what is inside a list.
 fn sends(side: Side, change: FieldChange<'_>, object: &Value, entry: ManagedFields<'_>) -> bool {
     let Some(owned) = entry.below(change.old).and_then(Value::as_object) else { return false };
     let mut members = owned.keys().filter_map(|key| key.strip_prefix("f:")).peekable();
@@ -104,7 +110,9 @@ fn sends(side: Side, change: FieldChange<'_>, object: &Value, entry: ManagedFiel
     };
     let has_members = |form| matches!(form, Form::Object | Form::Map);
     match (side, change.wrapping(), change.schema_effect()) {
+        // The new form is an object. So a list is an old form, and so is a map with a key in its old spelling.
         (Side::Before, Some(Form::Object), _) => owns_whole || members.any(is_old_key),
+        // The new form is a list, so anything that is owned key by key is an old form.
         (Side::Before, Some(_), _) => owns_members,
         (_, _, SchemaEffect::Type { from: old, to: new }) => {
             let (other_form, form) = side.start_and_end(old, new);

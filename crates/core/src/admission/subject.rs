@@ -1,4 +1,4 @@
-//! What a request is about.
+//! Classifies an admission request by its object's kind, and by what the rule pack says becomes of that kind.
 
 use super::review::Request;
 use crate::base::Object;
@@ -12,11 +12,15 @@ pub enum Subject<'a> {
     /// A change of the provider's package.
     Provider,
     Crd(&'a Kind),
+    /// A Secret or ConfigMap in which Helm stores a release.
     HelmRecord,
     /// An object in the old version of a kind that has two.
     OldVersion(&'a Kind),
+    /// An object of a kind that is replaced by another, whether or not it has been moved to the new kind yet.
     Alias(Succession<'a>),
+    /// An object of the kind that replaces another.
     Successor(Succession<'a>),
+    /// An object of any other kind whose fields change within one API version.
     InPlace(&'a Kind),
     /// A Composition, or an object that no rule concerns.
     MaybeComposition,
