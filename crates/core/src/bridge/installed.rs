@@ -1,4 +1,6 @@
-//! What we need to know of the CRDs that a cluster has.
+//! Summarizes the CRDs that a cluster has. A side is before or after the provider upgrade. The bridge is our widening
+//! of a CRD, under which the API server keeps both forms of a field. A succession is a kind and the kind that replaces
+//! it.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -20,22 +22,24 @@ use crate::rules::{Fate, Kind, Pack, Succession};
 pub struct Crd {
     pub uid: String,
     pub generation: Option<u64>,
+    /// The side of each changed field. Objects are converted to match it.
     pub target: Target,
-    /// `After` once the fields have changed. The provider may keep one that the pack removes.
+    /// `After` once the fields have changed, even if the provider has kept a field that the pack removes.
     pub side: Side,
-    /// Its schema can be the same before and after, so the other CRDs tell which provider it belongs to.
+    /// The schema can be the same on both sides, so `Crds::side` decides from the other CRDs.
     pub follows_others: bool,
-    /// Its objects are stored in another version that has rules, and are handled there.
+    /// The CRD stores its objects in another API version that has its own rules, so they are converted there.
     pub is_view: bool,
     /// A field that shows that the installed release is so old that it needs the earlier pack.
     pub outdated: Option<FieldPath>,
     /// Fields whose schema is neither the old nor the new form. No rule touches them.
     pub unexpected: Vec<FieldPath>,
-    /// Nothing is missing from the bridge; true too where none is needed.
+    /// The CRD has the whole bridge, or needs none.
     pub bridged: bool,
-    /// Some part of the bridge is in it.
+    /// The CRD has at least a part of the bridge.
     pub is_widened: bool,
     pub terminating: bool,
+    /// We created this CRD for a replaced kind, because the cluster never had the provider's own.
     pub stand_in: bool,
     /// The properties under `status.atProvider`. Empty when any is allowed.
     pub observed: Vec<String>,
@@ -44,19 +48,26 @@ pub struct Crd {
 }
 
 impl Crd {
+    /// Finds the side of each changed field in the provider's own schema, and from those the side of the CRD. Fails if
+    /// the CRD has a bridge record that this release cannot read.
     pub fn read(pack: &Pack, kind: &Kind, crd: &Value) -> Result<Self, Unreadable> {
         let original = unbridged(crd)?;
         let root = root(&original, kind);
-        let (mut fields, mut unexpected, mut sideless) = (HashMap::new(), Vec::new(), Vec::new());
-        // Whether some field proves that the provider is not upgraded. Most removed fields do not, as it may keep them.
+        let mut fields = HashMap::new();
+        let mut unexpected = Vec::new();
+        // The fields whose schema shows no side. They get the side of the whole CRD below.
+        let mut sideless = Vec::new();
+        // Whether some field proves that the provider is not upgraded. A field that the pack removes usually proves
+        // nothing, because the new provider may keep it.
         let mut awaits_upgrade = false;
         let is_in_place = matches!(pack.fate(kind), Fate::InPlace);
         let changes: Vec<_> = if is_in_place { pack.fields_of(kind).collect() } else { Vec::new() };
         for change in changes {
             let (rule, path, side) = (change.rule, change.old, side_of(pack, kind, change, root));
+            // `since` is the release that made the change, in a pack that spans several releases.
             awaits_upgrade |= match rule.since {
                 Some(_) => side == Some(Side::Before),
-                // The new release may lack a new field after all.
+                // The rule is for an added field, which the new release may lack too. Its absence proves nothing.
                 None if matches!(change.schema_effect(), SchemaEffect::Wrapping) => false,
                 None => change.changes_type() && side != Some(Side::After),
             };
@@ -91,6 +102,8 @@ impl Crd {
         for path in sideless {
             fields.entry(path).or_insert(FieldSchema { side, members: Vec::new(), form: None });
         }
+        // Fields that the bridge keeps although no rule covers them are unexpected too. The exception is a successor's
+        // setting that is kept through a downgrade.
         let held_open = held(pack, kind, crd).into_iter().map(|held| held.path);
         unexpected.extend(held_open.filter(|path| side == Side::After || !is_carried(pack, kind, path)));
         if outdated.is_some() {
@@ -120,6 +133,7 @@ impl Crd {
     }
 }
 
+/// A field that the earlier pack removes or moves, and that the schema `root` still has.
 fn outdated(pack: &Pack, kind: &Kind, root: &Value) -> Option<FieldPath> {
     let (earlier, _) = pack.earlier()?;
     let mut changes = earlier.bridged_fields(listed(earlier, kind)?);
@@ -159,17 +173,18 @@ impl Crds {
         };
     }
 
-    /// The pack that writes lists and objects as these CRDs have them.
+    /// The pack, adjusted to write each single-object field as a list of one or as an object, as these CRDs have it.
     pub fn shape<'a>(&self, pack: &'a Pack) -> Cow<'a, Pack> {
         pack.with_forms(|kind, path| self.get(kind)?.target.form(path))
     }
 
-    /// A replaced kind's CRD outlives its controller, so only the successor's schema shows the upgrade.
+    /// Whether the provider that replaces the old kind is installed. The old kind's CRD stays after the upgrade, so
+    /// only the new kind's CRD shows that.
     pub fn has_replaced(&self, succession: Succession<'_>) -> bool {
         self.get(succession.new).is_some_and(|crd| crd.side == Side::After)
     }
 
-    /// Which provider a kind belongs to, if its CRD is installed.
+    /// Whether the old or the new provider is installed for this kind. None if the kind's CRD is missing.
     pub fn side(&self, pack: &Pack, kind: &Kind) -> Option<Side> {
         let own = self.get(kind)?;
         let is_old = |crd: &Crd| !crd.follows_others && crd.side == Side::Before;

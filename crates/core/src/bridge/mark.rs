@@ -1,4 +1,5 @@
-//! The mark on each field that the bridge has touched, from which the provider's own CRD can be restored.
+//! Reads and writes the mark, a JSON record on each CRD field that the bridge has changed, and restores the provider's
+//! own CRD from the marks. The bridge widens a CRD so that the API server keeps a field's old and new form.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -13,7 +14,7 @@ use crate::rules::{Kind, Pack};
 /// Stored in the field's `title`, and not in an annotation: Crossplane drops those or leaves them stale.
 #[derive(Deserialize, Serialize)]
 pub(super) struct Mark {
-    /// What the bridge took from the field. None when it added the field.
+    /// The schema keywords that the bridge removed from the field. None if the bridge added the whole field.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub took: Option<Map<String, Value>>,
     /// The field's earlier form, when it changed and no rule covers that.
@@ -34,18 +35,20 @@ impl Mark {
         format!("{BRIDGE} {}", self.encode()).into()
     }
 
+    /// Writes the mark, and makes the API server keep any value in the field.
     pub fn put_on(&self, field: &mut Value) {
         field["title"] = self.title();
         field[PRESERVE] = true.into();
     }
 }
 
+/// A field that changed with no rule for it. The bridge widens it so that stored values in the form `was` are kept.
 pub struct HeldField {
     pub path: FieldPath,
     pub was: Form,
 }
 
-/// The fields that the CRD holds open, and that the pack still says nothing about.
+/// The fields that the CRD marks as `uncovered`, and for which the pack still has no rule or waiver.
 pub(super) fn held(pack: &Pack, kind: &Kind, crd: &Value) -> Vec<HeldField> {
     fn walk(schema: &Value, path: &FieldPath, found: &mut Vec<HeldField>) {
         if let Ok(Some(Mark { uncovered: Some(was), .. })) = Mark::read(schema) {
@@ -59,7 +62,7 @@ pub(super) fn held(pack: &Pack, kind: &Kind, crd: &Value) -> Vec<HeldField> {
     let mut found = Vec::new();
     walk(root(crd, kind), &FieldPath::default(), &mut found);
     found.retain(|HeldField { path, .. }| {
-        // What lies inside a field with another type needs rules of its own.
+        // A rule covers its field and all fields inside it, except that a `retype` covers only the field itself.
         let covers = |change: FieldChange<'_>| {
             path.is_loosely_within(change.old)
                 && (change.retype().is_none() || change.old.is_loosely_within(path))
@@ -70,7 +73,8 @@ pub(super) fn held(pack: &Pack, kind: &Kind, crd: &Value) -> Vec<HeldField> {
     found
 }
 
-/// Whether the field is a successor's setting that the provider removes from the live resource if the spec loses it.
+/// Whether the field is a setting of a replacing kind that the provider resets on the live resource if the spec lacks
+/// it.
 pub(super) fn is_carried(pack: &Pack, kind: &Kind, path: &FieldPath) -> bool {
     path.parent() == Section::Desired.path()
         && pack.succession_to(kind).is_some_and(|succession| !succession.replace.leaves_alone(path.leaf()))
@@ -87,6 +91,7 @@ pub fn unbridged(crd: &Value) -> Result<Value, Unreadable> {
     Ok(crd)
 }
 
+/// Puts the removed keywords back and deletes the fields that the bridge added, in `schema` and below.
 fn unbridge(schema: &mut Value) -> Result<(), Unreadable> {
     if let (Some(Mark { took: Some(took), .. }), Some(keywords)) =
         (Mark::read(schema)?, schema.as_object_mut())

@@ -1,4 +1,5 @@
-//! Widening a CRD so that the API server prunes neither form, and reading which side a CRD is on.
+//! The bridge widens a CRD so that the API server keeps both the old and the new form of a field. This module adds and
+//! removes it, and reads a CRD's side: whether its schema is from before or after the provider upgrade.
 //!
 //! Uses `engine` and below. Start at [`widen`].
 

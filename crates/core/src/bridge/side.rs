@@ -1,4 +1,4 @@
-//! Reading from a schema which side of a field's change it is on.
+//! Reads from a CRD's schema which side of one field's change it is on: before or after the provider upgrade.
 
 use serde_json::Value;
 
@@ -6,13 +6,15 @@ use crate::change::{FieldChange, Form, SchemaEffect, Side};
 use crate::openapi::{field_at, is_required};
 use crate::rules::{Kind, Pack};
 
-/// None where the schema is on neither side, or cannot show it.
+/// The side of `change` in the schema `root`. None if the schema matches neither side, or cannot show the change.
 pub fn side_of(pack: &Pack, kind: &Kind, change: FieldChange<'_>, root: &Value) -> Option<Side> {
     let field = field_at(root, change.old);
+    // The field is removed or moved.
     if change.vacates() {
         let has_new_field = change.new.is_none_or(|new| !field_at(root, new).is_null());
         return if field.is_null() { has_new_field.then_some(Side::After) } else { Some(Side::Before) };
     }
+    // The new field holds one object, and a release may ship it as a list of one or as a plain object.
     if change.wrapping().is_some() && matches!(Form::of(field), Some(Form::List | Form::Object)) {
         return Some(Side::After);
     }
@@ -34,7 +36,7 @@ pub fn side_of(pack: &Pack, kind: &Kind, change: FieldChange<'_>, root: &Value) 
     Some(if is_after { Side::After } else { Side::Before })
 }
 
-/// A field that also moves is in the schema on one side only, so the move shows the side.
+/// The side of a retyped field that is missing from the schema, read from a rule that moves it or a field around it.
 fn side_of_enclosing_move(pack: &Pack, kind: &Kind, inner: FieldChange<'_>, root: &Value) -> Option<Side> {
     let moves_inner = |change: &FieldChange<'_>| {
         change.destination().is_some_and(|new| inner.old.is_within(change.old) || inner.old.is_within(new))

@@ -1,4 +1,5 @@
-//! A CRD for a replaced kind, for clusters that never had the provider's own.
+//! Builds a stand-in: our own CRD for a replaced kind, so that old manifests still apply in a cluster that never had
+//! the provider's CRD for that kind. The successor is the kind that replaces it.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -16,7 +17,8 @@ impl Versioned for Mark {
     const NAME: &'static str = STAND_IN;
 }
 
-/// The successor's schema under the old name, opened where the old kind differs. Typos elsewhere are still refused.
+/// The successor's schema under the old kind's name, with the fields that differ left untyped. Typos elsewhere are
+/// still refused. None if `successor_crd` lacks the successor's API version.
 pub fn stand_in(pack: &Pack, succession: Succession<'_>, successor_crd: &Value) -> Option<Value> {
     let Succession { old, new, .. } = succession;
     let mut version = root_of(successor_crd, new)?.parent().parent().get(successor_crd)?.clone();

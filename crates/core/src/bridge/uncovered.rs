@@ -1,4 +1,6 @@
-//! Fields that a provider removes or reshapes with no rule for it. The bridge holds them open as well.
+//! Bridges a CRD on a write: widens it so that the API server keeps both forms of each changed field. Compares the CRD
+//! with the stored one to find uncovered fields, which the provider removes or reshapes with no rule for it. Those are
+//! held open (left untyped) too, so that their stored values are not pruned.
 
 use serde_json::Value;
 
@@ -25,6 +27,7 @@ pub fn bridged_over(
     Ok((bridged, warnings))
 }
 
+/// The fields to hold open in one API version. Adds a warning for each change that no rule or waiver covers.
 fn uncovered(
     pack: &Pack,
     kind: &Kind,
@@ -36,8 +39,8 @@ fn uncovered(
     let side = |crd| Crd::read(pack, kind, crd).map(|read| read.side);
     let Some(stored) = stored else { return Ok(open) };
     if (side(stored), side(crd)) == (Ok(Side::After), Ok(Side::Before)) {
-        // A downgrade removes what the upgrade added, which needs no warning. But hold carried settings open: if one
-        // is pruned now, the next upgrade removes it from the live resource.
+        // A downgrade removes what the upgrade added, which needs no warning. But hold open the settings that the new
+        // provider resets when the spec lacks them: if one is pruned now, the next upgrade resets the live resource.
         let (upgraded, settings) = (unbridged(stored)?, Section::Desired.path());
         let schema = root(&upgraded, kind);
         let downgraded = unbridged(crd)?;

@@ -1,4 +1,6 @@
-//! The bridge: a CRD widened so that the API server prunes neither the old form nor the new.
+//! Adds the bridge to a CRD: widens it so that the API server prunes neither the old nor the new form of a field. To
+//! open a field is to remove its type, or to add it untyped if it is missing. A mark in its `title` records how to undo
+//! that. A held field changed with no rule for it. A side is before or after the provider upgrade.
 
 use serde_json::{Value, json};
 
@@ -31,8 +33,8 @@ pub fn bridged(pack: &Pack, kind: &Kind, crd: &Value) -> Result<Value, Unreadabl
     bridged_with_held(pack, kind, crd, &held(pack, kind, crd))
 }
 
-/// The bridge in each version that the pack lists. That of `kind` is widened to the `held` fields that still
-/// differ from their earlier form.
+/// The CRD with the bridge in each API version that the pack lists. In the version of `kind`, also opens the `held`
+/// fields that still differ from their earlier form.
 pub(super) fn bridged_with_held(
     pack: &Pack,
     kind: &Kind,
@@ -51,6 +53,7 @@ pub(super) fn bridged_with_held(
     Ok(widened)
 }
 
+/// Opens the changed fields of one API version in `widened`. `root` is the provider's own schema of that version.
 fn widen(
     pack: &Pack,
     kind: &Kind,
@@ -74,7 +77,8 @@ fn widen(
             suspend_readers(root, &opened, widened)?;
         }
         open(root, &opened, None, widened)?;
-        // A server-side apply checks the type of each member that the schema knows, before any webhook is called.
+        // An old map has numbers as strings. A server-side apply checks the type of each known member before any
+        // webhook is called, so open the numeric members whose key is the same in both forms.
         for (name, member) in change.reshape().into_iter().flat_map(|reshape| &reshape.shape.members) {
             let is_text_in_old_map = member.old_key.is_none() && member.value_type == MemberType::Number;
             if is_text_in_old_map && field_at(root, &opened)["properties"].get(name).is_some() {
@@ -88,6 +92,7 @@ fn widen(
     Ok(())
 }
 
+/// Opens the field at `path`, unless a CEL rule reads it, it is open already, or its parent is missing.
 fn open(
     root: &Value,
     path: &FieldPath,
@@ -101,7 +106,8 @@ fn open(
     match at.get_mut(widened) {
         Some(field) if is_read || field[PRESERVE] == true && Mark::read(field)?.is_some() => {}
         Some(field) => {
-            // It may have the mark of a suspended rule, which has the keywords as they were.
+            // `suspend_readers` may have marked this field. Restore the keywords from that mark first, so that the new
+            // mark records the provider's originals.
             let earlier = Mark::read(field)?.and_then(|mark| mark.took);
             if let (Some(took), Some(keywords)) = (earlier, field.as_object_mut()) {
                 keywords.shift_remove("title");
@@ -136,13 +142,15 @@ fn validations_at<'a>(at: &Location, root: &'a Value) -> &'a [Value] {
     at.get(root).map_or(&[], validations)
 }
 
-/// The API server refuses a CRD whose CEL rule reads an untyped field, and that would stop the upgrade.
+/// Whether the CEL rule mentions the field's name. The API server refuses a CRD whose rule reads an untyped field, and
+/// that would stop the upgrade.
 fn reads(validation: &Value, path: &FieldPath) -> bool {
     let (rule, access) = (text(&validation["rule"]), format!(".{}", path.leaf()));
     rule.match_indices(&access).any(|(at, _)| !rule[at + access.len()..].starts_with(char::is_alphanumeric))
 }
 
-/// Moves the CEL rules that read the field into a mark. Left typed, the field would lose its stored values.
+/// Moves the CEL rules that read the field into a mark, so that the field can be opened. If the field kept its type,
+/// its stored values would be lost.
 fn suspend_readers(root: &Value, path: &FieldPath, widened: &mut Value) -> Result<(), Unreadable> {
     // The root is not a field, so it cannot have a mark.
     for at in enclosing_schemas(root, path).filter(|at| !at.parts().is_empty()) {
