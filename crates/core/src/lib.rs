@@ -1,6 +1,6 @@
-//! Everything that `linode-migrate` decides, as functions with no I/O.
+//! The logic of `linode-migrate`, which takes Crossplane objects through a provider upgrade. No function here does I/O.
 //!
-//! Start at [`change`], which is the model, and then [`engine::convert`].
+//! Start at [`change`], which models what a release changes, and then [`engine::convert`].
 //!
 //! # Terms
 //!
@@ -8,6 +8,7 @@
 //! - The *alias* is the old object afterwards. Its edits are forwarded to the successor until it is *released*.
 //! - A *mark* is a versioned JSON record of ours, in an annotation or a CRD.
 //! - A *source* is whatever keeps applying an object, such as a Helm release.
+//! - A *pack* is a set of rules that say what changed between the provider's releases.
 //! - The *bridge* widens a CRD, so that the API server keeps a field's old form and its new one.
 
 // The layers, lowest first. A module uses only those of earlier groups, which tests/layers.rs checks.
@@ -32,7 +33,7 @@ pub mod handover;
 pub mod admission;
 pub mod authoring;
 
-/// As in the binary. It speeds up the handover's exhaustive test.
+/// The allocator that the binary uses. It speeds up the handover's exhaustive test.
 #[cfg(test)]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -1,4 +1,5 @@
-//! One finding.
+//! A finding is one problem in an object, with its place, severity and fix. A source is whatever keeps applying an
+//! object, such as a Helm release. A handover moves a live resource from an old object to one of the new kind.
 
 use std::fmt;
 
@@ -45,13 +46,13 @@ pub enum Topic {
     StillSet,
     /// A source and the stored object differ in a way that no conversion fixes.
     SourceDiffers,
-    /// It is about the change of kind itself.
+    /// The finding is about the change of kind itself.
     Replaced,
     /// Another object names the old kind, and has to name the new one too.
     OldKindNamed,
-    /// These credentials lack the right to check something.
+    /// The caller's credentials lack the permission for a check.
     Unchecked,
-    /// A delivery tool's app lacks a setting that the window needs.
+    /// A delivery tool's app lacks a setting that it needs during the upgrade.
     AppSetting,
     /// The user has put off the handover of this object.
     Deferred,
@@ -114,7 +115,7 @@ impl Finding {
         Self::new(Severity::Error, rule, path, message, fix)
     }
 
-    /// The error that stops an object until the id of its rule is accepted.
+    /// An error that blocks the object until the user accepts the rule `id`. `if_accepted` says what accepting does.
     pub fn question(id: &str, path: Location, message: String, fix: &str, if_accepted: &str) -> Self {
         let fix = format!(
             "{fix} To {if_accepted}, pass `--accept {id}` (in a cluster, the annotation `{ACCEPT}: {id}`)."

@@ -1,4 +1,4 @@
-//! Every finding that does not come from a pack's rule.
+//! Declares every type of finding (a problem that we report to the user) that does not come from a rule pack.
 //!
 //! The tables of findings in the docs, and the decisions in the chart's schema, are generated from this file.
 
@@ -10,7 +10,7 @@ use crate::base::Location;
 #[derive(Clone, Copy)]
 pub struct Entry {
     pub id: &'static str,
-    /// The highest that it has. Some findings are milder where less is at stake.
+    /// The highest severity that a finding of this type can have. A single finding may have a lower one.
     pub severity: Severity,
     pub topic: Topic,
     /// Whether the user can accept it, with `--accept`, an annotation or a decisions file.

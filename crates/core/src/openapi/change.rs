@@ -1,4 +1,5 @@
-//! The changes between two releases. Their JSON form is a stable interface: only add to it.
+//! The schema changes between two provider releases, as text and as JSON. The JSON is a stable interface: only add to
+//! it.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
@@ -34,10 +35,10 @@ pub enum SchemaChange {
     },
 }
 
-/// How a restriction's `by` starts when it is no keyword.
+/// The start of `Restricted::by` when the restriction is a CEL rule and not a schema keyword.
 pub const BY_CEL: &str = "the CEL rule";
 
-/// Each change's name in JSON, and how a count of them reads.
+/// Each change's name in JSON, and its label in the text summary.
 const COUNTED: [(&str, &str); 8] = [
     ("removedKind", "removed kinds"),
     ("removedVersion", "removed versions"),
@@ -52,7 +53,7 @@ const COUNTED: [(&str, &str); 8] = [
 /// A change that can break an object that was valid.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Break {
-    /// Its `new_version` is the one that it was compared with, if that is another.
+    /// If the schema was compared with that of another API version, `kind.new_version` names that version.
     pub kind: Kind,
     /// None for a change to the CRD as a whole.
     pub path: Option<FieldPath>,

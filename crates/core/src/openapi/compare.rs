@@ -1,4 +1,4 @@
-//! Finding the changes between two schemas.
+//! Compares a kind's old and new CRD schema. Lists the changes that can break a valid object, and counts added fields.
 
 use serde_json::Value;
 
@@ -31,8 +31,10 @@ impl Walk<'_> {
         }
     }
 
+    /// Compares the two schemas of the field at `path`, and recursively those of the fields inside it.
     fn node(&mut self, old: &Value, new: &Value, path: &FieldPath) {
         let (Some(from), Some(to)) = (Form::of(old), Form::of(new)) else { return };
+        // A new type that accepts every value of the old type breaks nothing.
         let is_wider = match to {
             Form::Any if new["x-kubernetes-int-or-string"] == true => {
                 [Form::Integer, Form::String].contains(&from)
@@ -45,7 +47,7 @@ impl Walk<'_> {
                 path,
                 if scalar { SchemaChange::Retyped { from, to } } else { SchemaChange::Reshaped { from, to } },
             );
-            // Below a list of one that became its entry, or the reverse, paths keep the old spelling.
+            // If a list became its single entry, or the reverse, compare the entries. Report them under the old paths.
             return match (from, to) {
                 (Form::List, _) if Form::of(&old["items"]) == Some(to) => {
                     self.node(&old["items"], new, &path.each());
@@ -84,6 +86,7 @@ impl Walk<'_> {
         }
     }
 
+    /// Records a removed field and each field inside it, and whether `status.atProvider` still has that field.
     fn removed(&mut self, field: &Value, path: &FieldPath) {
         for path in std::iter::once(path.clone()).chain(descendants(field, path)) {
             let in_spec =
@@ -108,6 +111,7 @@ fn restrictions(old: &Value, new: &Value) -> Vec<String> {
         match (*keyword, was.as_f64().zip(now.as_f64())) {
             _ if now.is_null() || was == now => false,
             ("enum", _) => was.is_null() || items(was).iter().any(|value| !items(now).contains(value)),
+            // A minimum that rose, or a maximum that fell.
             (_, Some((was, now))) => keyword.starts_with("min") == (now > was),
             _ => true,
         }

@@ -1,4 +1,5 @@
-//! Which rule answers which change.
+//! Decides whether the rule pack covers a breaking schema change (a `Break`). A rule answers a change if it describes
+//! that change. A waiver is a pack's statement that a change needs no rule.
 
 use super::{BY_CEL, Break, SchemaChange};
 use crate::base::FieldPath;
@@ -15,7 +16,7 @@ pub fn is_covered(pack: &Pack, found: &Break) -> bool {
     is_ruled(pack, found) || is_waived(pack, found)
 }
 
-/// The same, without the waivers.
+/// Whether a rule or a new version in the pack deals with the change. Waivers do not count.
 pub fn is_ruled(pack: &Pack, found: &Break) -> bool {
     listed(pack, &found.kind).is_some_and(|kind| {
         (found.change == SchemaChange::RemovedVersion && matches!(pack.fate(kind), Fate::NewVersion(_)))
@@ -23,7 +24,8 @@ pub fn is_ruled(pack: &Pack, found: &Break) -> bool {
     })
 }
 
-/// Whether the pack says what becomes of a value that the change would prune. A `stop` leaves that open.
+/// Whether a rule or a waiver says what becomes of a value that the change would prune. A rule that only stops the
+/// object for the user's decision does not count.
 pub fn is_held_by_a_rule(pack: &Pack, found: &Break) -> bool {
     let mut rules = listed(pack, &found.kind).into_iter().flat_map(|kind| pack.rules_for(kind));
     let only_stops = |rule: &Rule| {
@@ -48,6 +50,8 @@ pub fn answers(rule: &Rule, found: &Break) -> bool {
     }
 }
 
+/// Whether a rule's change of `field` describes the schema change `found` at `path`. A block is a field that holds one
+/// object, as a list of one or as a plain object.
 fn answers_at(field: FieldChange<'_>, path: &FieldPath, found: &SchemaChange) -> bool {
     let is_the_field = path == field.old;
     let is_block = |form: &Form| matches!(form, Form::List | Form::Object);

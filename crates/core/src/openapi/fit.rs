@@ -1,4 +1,4 @@
-//! Whether an object fits a schema: its properties, types, listed values and requirements.
+//! Checks an object against a CRD schema's properties, types, enums and required fields. A misfit is one violation.
 
 use std::fmt;
 
@@ -74,6 +74,7 @@ fn walk(schema: &Value, value: &Value, at: &Location, found: &mut Vec<(Location,
     let here = at.pattern();
     let is_set = |path: &FieldPath| path.below(&here).is_some_and(|rest| !rest.find(value).is_empty());
     for path in requirements(schema, &here) {
+        // A required `forProvider` field may be set in `initProvider` instead.
         let initial = path.below(&Section::Desired.path()).map(|field| Section::Initial.path().join(&field));
         if !is_set(&path) && !initial.as_ref().is_some_and(is_set) {
             let place = if path.parent() == here { at.key(path.leaf()) } else { path.anchor() };

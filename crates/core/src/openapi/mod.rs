@@ -1,4 +1,4 @@
-//! Reading a CRD's schema: what it has, what fits it, how it changed, and which rule answers that.
+//! Reads CRD schemas: finds fields, checks objects, compares two releases, and matches the changes to a pack's rules.
 //!
 //! Uses `rules` and below. Start at [`node`].
 

@@ -1,4 +1,4 @@
-//! What one node of a CRD's schema says.
+//! Reads one node of a CRD's schema: its type, properties, required fields and CEL rules.
 
 use serde_json::Value;
 
@@ -27,7 +27,7 @@ pub fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
     schema["properties"].as_object().into_iter().flatten()
 }
 
-/// What the node at `at` demands, as paths from the root. A field with a default demands nothing of users.
+/// The fields that the node at `at` requires, as paths from the root. A `required` field with a default is left out.
 pub fn requirements(schema: &Value, at: &FieldPath) -> Vec<FieldPath> {
     let listed = items(&schema["required"]).iter().map(text);
     let listed = listed.filter(|key| schema["properties"][key]["default"].is_null()).map(|key| at.key(key));
@@ -38,7 +38,8 @@ pub fn validations(schema: &Value) -> &[Value] {
     items(&schema["x-kubernetes-validations"])
 }
 
-/// Upjet demands a field with a CEL rule, whose message names it. Early releases give only its last name.
+/// The field that an Upjet "is a required parameter" CEL rule requires, read from the rule's message. Early releases
+/// give only the field's name, without `spec.forProvider`.
 pub fn required_parameter(validation: &Value) -> Option<FieldPath> {
     let named: FieldPath =
         text(&validation["message"]).strip_suffix(" is a required parameter")?.parse().ok()?;

@@ -1,4 +1,4 @@
-//! CRDs that serve a kind in two versions.
+//! Reads and builds CRDs that serve a kind in an old and a new API version, with our webhook converting between them.
 
 use serde_json::{Value, json};
 
@@ -32,6 +32,7 @@ impl Endpoint<'_> {
     /// The port of the chart's Service.
     const PORT: u16 = 9443;
 
+    /// Whether the CRD names this Service as its conversion webhook.
     pub fn converts(&self, crd: &Value) -> bool {
         let service = &crd["spec"]["conversion"]["webhook"]["clientConfig"]["service"];
         service["name"] == self.name && service["namespace"] == self.namespace
@@ -43,7 +44,7 @@ pub fn storage_version(crd: &Value) -> &str {
     stored.map_or("", |version| text(&version["name"]))
 }
 
-/// The new CRD with the old version served beside its own, which is the one stored. None if a version is missing.
+/// The CRD `new`, which also serves the version from `old` and stores the new version. None if a version is missing.
 pub fn two_versions(
     (kind, new_version): (&Kind, &str),
     old: &Value,

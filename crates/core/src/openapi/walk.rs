@@ -24,7 +24,8 @@ pub fn schema_at<'a>(root: &'a Value, path: &FieldPath) -> &'a Value {
     descend(&Location::default(), path).get(root).unwrap_or(&Value::Null)
 }
 
-/// Where the schema `root` describes `path`, or would, whichever fields on the way have gained or lost a list.
+/// Where the schema `root` describes `path`, or would if it had the field. Unlike `descend`, it enters the lists that
+/// the schema has and not those in `path`, so it still works if an enclosing field became or stopped being a list.
 pub fn locate(root: &Value, path: &FieldPath) -> Location {
     fn enter_lists(mut at: Location, mut node: &Value) -> (Location, &Value) {
         while let Some(entries) = node.get("items") {
@@ -46,7 +47,7 @@ pub fn field_at<'a>(root: &'a Value, path: &FieldPath) -> &'a Value {
     locate(root, path).get(root).unwrap_or(&Value::Null)
 }
 
-/// A requirement can stand in the parent's own list, or in a CEL rule further up.
+/// Whether the field is required, by its parent's `required` list or by a CEL rule of any ancestor.
 pub fn is_required(root: &Value, path: &FieldPath) -> bool {
     path.ancestors().skip(1).any(|at| {
         let node = field_at(root, &at);
@@ -60,6 +61,7 @@ pub fn property_names(schema: &Value) -> Vec<String> {
     schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys().cloned()).collect()
 }
 
+/// The schema of the kind's API version, or null if the CRD lacks that version.
 pub fn root<'a>(crd: &'a Value, kind: &Kind) -> &'a Value {
     root_of(crd, kind).and_then(|at| at.get(crd)).unwrap_or(&Value::Null)
 }
