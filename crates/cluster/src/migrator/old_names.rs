@@ -56,7 +56,7 @@ impl Migrator {
                 new.plural
             );
             let finding = OLD_KIND_ROLE.finding(Location::from_keys(&["rules"]), message, fix);
-            report.add_findings(Entry::new(&json!(key), State::Current), vec![finding]);
+            report.add(Entry::new(&json!(key), State::Current).with(vec![finding]));
         }
         Ok(())
     }

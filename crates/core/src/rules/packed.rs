@@ -28,8 +28,11 @@ pub fn unpack(pieces: &[String]) -> Result<String, PackError> {
     let bytes = BASE64_STANDARD.decode(pieces.concat()).map_err(|error| damaged(&error))?;
     let mut text = String::new();
     GzDecoder::new(&bytes[..])
-        .take(MAX_TEXT_MIB << 20)
+        .take((MAX_TEXT_MIB << 20) + 1)
         .read_to_string(&mut text)
         .map_err(|error| damaged(&error))?;
+    if text.len() as u64 > MAX_TEXT_MIB << 20 {
+        return Err(PackError(format!("the compressed pack is larger than the limit of {MAX_TEXT_MIB} MiB")));
+    }
     Ok(text)
 }

@@ -43,7 +43,8 @@ impl Pattern {
     }
 }
 
-/// A parsed selector. It ignores namespaces, so it may select more than Kustomize does, and never less.
+/// A parsed selector. It ignores namespaces, so it may select more than Kustomize does. It takes a `.` in a plain name
+/// literally, where Kustomize matches any character. Rendering before and after the edit catches either difference.
 pub struct Selector {
     group: Pattern,
     version: Pattern,
