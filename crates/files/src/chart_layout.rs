@@ -1,4 +1,4 @@
-//! Where a Helm chart has its parts.
+//! Paths inside a Helm chart.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,7 @@ pub fn chart_around(file: &Path) -> Option<&Path> {
     templates.filter_map(Path::parent).find(|chart| chart.join(CHART_FILE).is_file())
 }
 
-/// The file that holds our helpers.
+/// The file for the named templates that `convert` adds to a chart, and that its rewritten templates call.
 pub fn helpers_of(chart: &Path) -> PathBuf {
     chart.join("templates").join("_linode-migrate.tpl")
 }

@@ -1,4 +1,4 @@
-//! The CRDs of one release of a provider, from wherever the user has them.
+//! Reads the CRDs of one provider release from YAML files, an `.xpkg` file or an OCI registry.
 
 use std::path::Path;
 

@@ -1,4 +1,5 @@
-//! The objects that the sources declare, for `diff`.
+//! Collects the objects that the user's manifests, charts and kustomizations declare, which `diff` compares with the
+//! cluster. Here a source is a chart or a kustomization, and its anchor is the file that defines it.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -21,7 +22,7 @@ pub struct Declared {
     pub object: Value,
     /// The name of its file, or of the file that defines its chart or kustomization.
     pub origin: String,
-    /// None if it is rendered, or comes from standard input.
+    /// None if the object is rendered, or comes from standard input.
     pub manifest: Option<Manifest>,
 }
 
@@ -32,8 +33,8 @@ pub struct Manifest {
     at: Location,
 }
 
-/// The objects of the pack's kinds. Fails with a line for each input that cannot be read or rendered, since its
-/// objects would seem to be gone.
+/// The declared objects of the rule pack's kinds. Fails with one message for each input that cannot be read or
+/// rendered, because `diff` would otherwise report that input's objects as having no manifest.
 pub fn declared(
     context: &Context<'_>,
     inputs: &Inputs,
@@ -83,6 +84,7 @@ pub fn declared(
         }
     }
     texts.sort_by(|(left, _), (right, _)| left.real_path().cmp(right.real_path()));
+    // The files that belong to no source are plain manifests.
     for (file, text) in texts.iter().filter(|(file, _)| !in_sources.contains(file.real_path())) {
         match ParsedYaml::parse(text.trim_start_matches(BYTE_ORDER_MARK)) {
             Ok(parsed) => declared.extend(written_in(file, &parsed)),
@@ -93,6 +95,7 @@ pub fn declared(
     if problems.is_empty() { Ok(declared) } else { Err(problems) }
 }
 
+/// The objects in a plain manifest file, including the items of a `List`.
 fn written_in<'p>(file: &'p InputFile, parsed: &'p ParsedYaml) -> impl Iterator<Item = Declared> {
     parsed.documents.iter().enumerate().flat_map(move |(document, value)| {
         outermost(value).into_iter().map(move |(at, object)| Declared {

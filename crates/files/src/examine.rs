@@ -1,4 +1,6 @@
-//! Works out what one file should become, and what to say about it.
+//! Converts the text of one file and collects its findings. Writes nothing. The pack is the set of conversion rules, a
+//! draft is the converted documents before they become text, and a remark is a finding in a document. "Plain `convert`"
+//! has neither `--write` nor `--diff`, and prints all manifests as one YAML stream.
 
 use linode_migrate_core::base::{Object, is_sensitive_at};
 use linode_migrate_core::documents::template::{ConvertedTemplate, Helpers};
@@ -16,8 +18,11 @@ pub const BYTE_ORDER_MARK: &str = "\u{feff}";
 /// What a command wants beside the findings.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Goal {
+    /// Nothing more: `check`.
     Findings,
+    /// The new text of each changed file: `convert --write` and `convert --diff`.
     Edits,
+    /// The text of every manifest: plain `convert`.
     Stream,
 }
 
@@ -53,11 +58,11 @@ pub struct ExaminedFile {
     /// For [`Goal::Stream`].
     pub printed: Option<String>,
     pub skipped: Option<Reason>,
-    /// It is YAML as it stands.
+    /// The file was parsed as YAML, not just searched or converted as text.
     pub is_parsed: bool,
-    /// It belongs to a chart or a Kustomize tree, so it is written only if the others are.
+    /// The file belongs to a chart or a Kustomize tree, so it is written only together with the other such files.
     pub is_tied: bool,
-    /// The definitions that a chart's template calls once it is rewritten.
+    /// The named Helm templates that this file calls once it is rewritten.
     pub helpers: Helpers,
 }
 
@@ -70,11 +75,13 @@ pub struct File<'f, 'later> {
     pub raw_text: &'f str,
 }
 
+/// Converts each document. A KRM `ResourceList` can accept decisions of its own, and gets the findings as `results`.
 pub fn draft(context: &Context<'_>, parsed: &ParsedYaml) -> Draft {
     Draft::of(parsed, |document| {
         if !krm::is_resource_list(document) {
             return documents::convert(context, document);
         }
+        // Ignore an unknown decision id here: `examine_as_written` reports it.
         let accepting = context.accepting(krm::accepted(document));
         let remarks = documents::convert(accepting.as_ref().unwrap_or(context), document);
         krm::add_results(document, &remarks);
@@ -103,15 +110,16 @@ impl File<'_, '_> {
         self.raw_text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(self.raw_text)
     }
 
-    /// For a file that concerns the pack.
+    /// Examines a file that mentions the pack's kinds. If it is a chart's template, and does not parse or has a finding
+    /// that blocks its conversion, it is converted as a Go template instead.
     pub fn examine(&self) -> Result<ExaminedFile, Unreadable> {
         let as_written = self.examine_as_written();
-        let is_settled = as_written.as_ref().is_ok_and(|examined| {
+        let is_convertible_as_yaml = as_written.as_ref().is_ok_and(|examined| {
             examined.is_parsed && examined.findings.iter().all(|found| !found.remark.blocks())
         });
-        // Plain `convert` has no place to print the helpers.
+        // Plain `convert` rewrites no template, because its stream has no place for the helpers file.
         let is_template = || self.text().contains("{{") && chart_around(self.input.real_path()).is_some();
-        if is_settled || self.goal == Goal::Stream || !is_template() {
+        if is_convertible_as_yaml || self.goal == Goal::Stream || !is_template() {
             return as_written;
         }
         let ConvertedTemplate { text, helpers, remarks } =
@@ -122,6 +130,8 @@ impl File<'_, '_> {
         Ok(ExaminedFile { helpers, is_tied: true, ..self.examine_as_text(text, remarks) })
     }
 
+    /// Converts the file as HCL or YAML, without interpreting template actions. Other files, and YAML that fails to
+    /// parse because of template actions, are only searched for old forms.
     fn examine_as_written(&self) -> Result<ExaminedFile, Unreadable> {
         let (context, text, language) = (self.context, self.text(), self.input.language());
         let search = || self.examine_as_text(None, documents::search(context, text));
@@ -139,6 +149,7 @@ impl File<'_, '_> {
                 Ok(ExaminedFile { skipped: Some(Reason::Own), ..ExaminedFile::default() })
             }
             Ok(parsed) if language == Language::Yaml || has_objects(&parsed.documents) => {
+                // Fail if a `ResourceList` accepts a decision that the pack does not know.
                 for list in parsed.documents.iter().filter(|document| krm::is_resource_list(document)) {
                     context
                         .accepting(krm::accepted(list))
@@ -151,8 +162,8 @@ impl File<'_, '_> {
         }
     }
 
-    /// For a file that does not concern the pack. If it may be a manifest, it stays in the stream even when it is
-    /// broken, or pruning would delete its objects.
+    /// Handles a file that does not mention the pack's kinds. Plain `convert` prints anything that may be a manifest,
+    /// even if it does not parse. Otherwise `kubectl apply --prune` would delete that file's objects.
     pub fn pass_through(&self) -> Result<ExaminedFile, Unreadable> {
         let (text, is_found) = (self.text(), self.input.is_found());
         if self.goal != Goal::Stream
@@ -177,14 +188,18 @@ impl File<'_, '_> {
         examined
     }
 
+    /// Applies `draft` to the file's text, keeping its layout. If that fails, plain `convert` serialises the documents
+    /// again where that is safe. Otherwise the findings become unfixable, and one more finding says why.
     pub fn examine_draft(&self, parsed: &ParsedYaml, draft: &Draft) -> Result<ExaminedFile, Unreadable> {
         let mut placed = draft.placed(self.context, parsed);
+        // `check` needs no new text. It tries the edit only if that may fail, to know whether findings are fixable.
         let must_attempt_edit =
             (self.goal != Goal::Findings || parsed.may_resist_edits()) && draft.documents != parsed.documents;
         let edited = if must_attempt_edit { parsed.edited(&draft.documents) } else { None };
         let has_failed = must_attempt_edit && edited.is_none();
         let loses_signature = parsed.loses_signature(&draft.documents);
-        // Printing anew loses the comments, so avoid it if a tool reads them.
+        // Serialising drops comments, so avoid it if the file has markers (comments that a tool reads), or if it would
+        // break a sops signature.
         let is_printed_anew = self.goal == Goal::Stream
             && !parsed.has_markers
             && !loses_signature
@@ -205,6 +220,7 @@ impl File<'_, '_> {
         Ok(examined)
     }
 
+    /// Adds an excerpt to each remark, sorts and deduplicates them, and stores the text that the goal needs.
     fn to_examined(&self, placed: Vec<PlacedRemark>, edited: Option<String>) -> ExaminedFile {
         let (text, mut examined) = (self.text(), ExaminedFile::default());
         if !placed.is_empty() {
@@ -238,7 +254,7 @@ impl File<'_, '_> {
     }
 }
 
-/// kubectl takes a stream that starts with a brace for JSON throughout.
+/// JSON must be printed as YAML: if a stream starts with a brace, kubectl parses all of it as JSON.
 fn is_json(text: &str) -> bool {
     text.trim_start().starts_with(['{', '['])
 }

@@ -1,4 +1,5 @@
-//! Reading one file.
+//! Reads one input file as text: detects its language and encoding, skips binary files and backups, and limits its
+//! size.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -11,7 +12,7 @@ use linode_migrate_core::syntax::{Lines, Unreadable};
 use super::skipped::Reason;
 
 const MAX_MIB: usize = 16;
-/// Enough to tell a binary file or a backup, and for most manifests.
+/// The size of the first read. It is enough to recognise a binary file or a backup, and holds most manifests whole.
 const HEAD_BYTES: usize = 8192;
 const ARCHIVE_ENDINGS: [&str; 8] = ["tgz", "gz", "tar", "zip", "xpkg", "bz2", "xz", "zst"];
 const BACKUP_OPENING: &[u8] = br#"{"apiVersion":"v1","kind":"List","formatVersion":"#;
@@ -19,8 +20,9 @@ const BACKUP_OPENING: &[u8] = br#"{"apiVersion":"v1","kind":"List","formatVersio
 #[derive(Clone)]
 pub enum InputFile {
     Stdin,
+    /// Named on the command line.
     Named(FilePath),
-    /// Found in a directory, so it may well be something else than a manifest.
+    /// Found by walking a directory, so it may not be a manifest.
     Found(FilePath),
     /// A part of a directory that could not be listed.
     Unlisted(FilePath, ignore::Error),
@@ -28,6 +30,7 @@ pub enum InputFile {
 
 #[derive(Clone)]
 pub struct FilePath {
+    /// As the user wrote it, for reports.
     pub(super) given: PathBuf,
     /// Absolute and without links, if the file exists.
     pub(super) real: PathBuf,
@@ -42,22 +45,22 @@ impl<P: AsRef<Path>> From<P> for FilePath {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Language {
-    /// Or JSON.
+    /// YAML or JSON.
     Yaml,
     Hcl,
-    /// It is searched, and never rewritten.
+    /// Any other file. If it was found in a directory, it is only searched, and never rewritten.
     Other,
 }
 
 pub enum Content {
     Text(String),
     Skipped(Reason),
-    /// It cannot be read, and does not mention the pack's kinds.
+    /// The file is too large or wrongly encoded, but does not mention the kinds that are being converted.
     Unrelated(Unreadable),
 }
 
 impl InputFile {
-    /// A file that is none of the inputs, with the name that reports give it.
+    /// A file outside the inputs. Reports show it as `name`.
     pub(super) fn outside(name: impl Into<PathBuf>, real: &Path) -> Self {
         Self::Found(FilePath { given: name.into(), real: real.to_owned() })
     }
@@ -73,7 +76,7 @@ impl InputFile {
         Some(&self.file()?.given)
     }
 
-    /// The same for every name of one file. It is empty for standard input.
+    /// The canonical path. It is empty for standard input.
     pub fn real_path(&self) -> &Path {
         self.file().map_or(Path::new(""), |file| &file.real)
     }
@@ -87,7 +90,7 @@ impl InputFile {
         matches!(self, Self::Found(_))
     }
 
-    /// Whether it was named, or has the ending of a manifest.
+    /// Whether the file should be a manifest: the user named it, or it is a YAML or JSON file.
     pub fn is_expected(&self) -> bool {
         !self.is_found() || self.language() == Language::Yaml
     }
@@ -125,7 +128,8 @@ impl InputFile {
         text(bytes).map_err(|(problem, _)| problem)
     }
 
-    /// `is_relevant` judges the pieces of a file that cannot be read whole.
+    /// Reads the file, unless it is binary or a backup to skip. A file that is too large or wrongly encoded is scanned
+    /// in pieces: it is an error if `is_relevant` accepts a piece, and `Content::Unrelated` otherwise.
     pub fn content(
         &self,
         skips_backups: bool,
@@ -163,25 +167,27 @@ impl InputFile {
             return Err(problem);
         }
         loop {
-            // Without its zeros, UTF-16 shows the names that are looked for.
+            // Dropping the NUL bytes makes ASCII names in UTF-16 text searchable.
             if is_relevant(&String::from_utf8_lossy(&piece).replace('\0', "")) {
                 return Err(problem);
             }
             if piece.len() <= MAX_MIB << 20 {
                 return Ok(Content::Unrelated(problem));
             }
+            // Keep an overlap, so that a name that spans two pieces is found.
             piece.drain(..piece.len() - HEAD_BYTES);
             fill(&mut input, &mut piece, MAX_MIB << 20)?;
         }
     }
 }
 
-/// Reads until the input ends or `bytes` is past `limit`, and tells whether it is.
+/// Reads until the input ends or `bytes` is longer than `limit`. Returns true in the second case.
 fn fill(input: &mut dyn Read, bytes: &mut Vec<u8>, limit: usize) -> io::Result<bool> {
     input.take((limit + 1 - bytes.len()) as u64).read_to_end(bytes)?;
     Ok(bytes.len() > limit)
 }
 
+/// Decodes UTF-8, or UTF-16 with a byte order mark. An error returns the bytes too, so the caller can scan them.
 fn text(bytes: Vec<u8>) -> Result<String, (Unreadable, Vec<u8>)> {
     if bytes.len() > MAX_MIB << 20 {
         let cause =

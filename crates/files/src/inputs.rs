@@ -1,5 +1,7 @@
-//! The files that a command's paths stand for. They are streamed, so their number costs no memory.
+//! Expands the paths on the command line (the inputs) into files, honouring `--exclude` and ignore files. The files are
+//! streamed, not collected. A "real" path is canonical; a "given" path is as the user wrote it.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -21,8 +23,9 @@ pub type OnSkip = Arc<dyn Fn(Reason, &InputFile) + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Inputs {
-    /// Without duplicates. A directory is `Found`.
+    /// The inputs, without duplicates. A directory is stored as `InputFile::Found`.
     given: Arc<[InputFile]>,
+    /// The index in `given` of each input.
     by_real_path: Arc<HashMap<PathBuf, usize>>,
     excluded: Arc<Gitignore>,
 }
@@ -47,7 +50,8 @@ impl Inputs {
                 _ if path.is_dir() => InputFile::Found(path.into()),
                 _ => InputFile::Named(path.into()),
             };
-            if *by_real_path.entry(input_file.real_path().to_owned()).or_insert(given.len()) == given.len() {
+            if let Entry::Vacant(slot) = by_real_path.entry(input_file.real_path().to_owned()) {
+                slot.insert(given.len());
                 given.push(input_file);
             }
         }
@@ -58,7 +62,7 @@ impl Inputs {
         self.given.iter().any(|input_file| input_file.path().is_none())
     }
 
-    /// In no order. [`Self::rank`] gives one.
+    /// All files of the inputs, in no particular order. Sort them by [`Self::rank`].
     pub fn files(&self, on_skip: &OnSkip) -> impl Iterator<Item = InputFile> + Send {
         self.given.iter().flat_map(move |input_file| {
             let is_excluded =
@@ -75,11 +79,12 @@ impl Inputs {
         })
     }
 
-    /// The files that are no inputs, in the repositories that the inputs belong to. Excluded files are among them.
+    /// The other files in the repositories that contain the inputs, including the files that `--exclude` matches.
     pub fn files_outside_inputs(&self) -> impl Iterator<Item = InputFile> + Send {
         let mut roots: Vec<_> = self.given.iter().filter_map(root_of).collect();
         roots.sort();
         roots.dedup_by(|inner, outer| inner.starts_with(outer));
+        // A root that is itself an input has no other files, unless some were excluded.
         roots.retain(|root| !self.excluded.is_empty() || !self.by_real_path.contains_key(root));
         let walk = move |root: PathBuf| {
             let walker = if self.excluded.is_empty() {
@@ -97,12 +102,12 @@ impl Inputs {
         self.rank(real).is_some() && self.input_file_of(real).is_none()
     }
 
-    /// The index of the input that contains the file.
+    /// The index of the innermost input that is, or contains, the file.
     pub fn rank(&self, real: &Path) -> Option<usize> {
         real.ancestors().find_map(|outer| self.by_real_path.get(outer)).copied()
     }
 
-    /// The file under the name that it has among the inputs, if it is one.
+    /// The file, named by the path that the user gave. None if it is outside the inputs, or excluded.
     pub fn input_file_of(&self, real: &Path) -> Option<InputFile> {
         let input = &self.given[self.rank(real)?];
         let InputFile::Found(directory) = input else { return Some(input.clone()) };
@@ -123,14 +128,16 @@ impl Inputs {
         !self.excluded.is_empty() && path.ancestors().enumerate().any(matches)
     }
 
-    /// Skips other inputs inside the directory, since those are visited separately.
+    /// Lists the files under `directory` that no ignore file hides, then the hidden ones that Git tracks. Skips other
+    /// inputs inside the directory, since those are visited separately.
     fn walk(&self, directory: FilePath, on_skip: OnSkip) -> impl Iterator<Item = InputFile> + Send + use<> {
         let mut walk = WalkBuilder::new(&directory.given);
         let (inputs, top, report) = (self.clone(), directory.clone(), on_skip.clone());
-        let is_alone = self.given.len() == 1 && self.by_real_path.contains_key(&directory.real);
-        // An ignore file above the top of a repository, or above a directory that is in none, is not about it.
+        let is_only_input = self.given.len() == 1 && self.by_real_path.contains_key(&directory.real);
+        // Apply the ignore files of parent directories only if the directory is below a Git repository's root.
         let top_of_git = git_root(&directory.real);
         let has_own_parents = top_of_git.is_some_and(|top| top != directory.real);
+        // The walk removes each path that it visits, which leaves the tracked files that it skipped.
         let tracked =
             Arc::new(Mutex::new(top_of_git.map(|_| tracked_in(&directory.real)).unwrap_or_default()));
         walk.hidden(false).require_git(top_of_git.is_some()).parents(has_own_parents).filter_entry(
@@ -143,7 +150,7 @@ impl Inputs {
                 if entry.file_name() == ".git" {
                     return false;
                 }
-                if is_alone && inputs.excluded.is_empty() {
+                if is_only_input && inputs.excluded.is_empty() {
                     return true;
                 }
                 let file = top.inside(entry.path().to_owned());
@@ -161,6 +168,7 @@ impl Inputs {
             },
         );
         let (inputs, top, unvisited) = (self.clone(), directory.clone(), tracked.clone());
+        // `once(()).flat_map` delays this closure until the walk has ended.
         let ignored_but_tracked = std::iter::once(()).flat_map(move |()| {
             let unvisited = std::mem::take(&mut *unvisited.lock().unwrap_or_else(PoisonError::into_inner));
             let is_wanted = |file: &FilePath| {
@@ -197,9 +205,10 @@ fn git_root(real: &Path) -> Option<&Path> {
     real.ancestors().find(|directory| directory.join(".git").exists())
 }
 
-/// The paths from `directory` of the files that Git tracks there. Such a file is deployed even if an ignore file names it.
+/// The files that Git tracks under `directory`, relative to it. Empty if Git fails. A tracked file is deployed even if
+/// an ignore file names it.
 fn tracked_in(directory: &Path) -> HashSet<PathBuf> {
-    // A repository's own settings could make Git start a program.
+    // Turn off `core.fsmonitor`, with which a repository's config could make Git run a program.
     let listing = Command::new("git")
         .args(["-c", "core.fsmonitor=false", "ls-files", "-z"])
         .current_dir(directory)
@@ -208,7 +217,7 @@ fn tracked_in(directory: &Path) -> HashSet<PathBuf> {
     String::from_utf8_lossy(&listing).split_terminator('\0').map(PathBuf::from).collect()
 }
 
-/// The files that `paths` stand for, by name.
+/// All files in or under `paths`, sorted by real path.
 pub fn discover(paths: &[PathBuf]) -> Vec<InputFile> {
     let (inputs, ignore_skips): (_, OnSkip) =
         (Inputs::excluding(paths, Gitignore::empty()), Arc::new(|_, _| ()));
@@ -217,20 +226,21 @@ pub fn discover(paths: &[PathBuf]) -> Vec<InputFile> {
     files
 }
 
-/// Our own chart names the old kinds on purpose.
+/// Whether the directory is this tool's chart, which is skipped because it names the old kinds on purpose.
 fn is_own_chart(directory: &Path) -> bool {
     let chart = fs::read_to_string(directory.join(CHART_FILE)).unwrap_or_default();
     chart.lines().any(|line| line.strip_prefix("name: ") == Some(TOOL))
 }
 
 impl FilePath {
-    /// For a path that leads from this directory through no link, so the system need not be asked.
+    /// The `FilePath` of a file under this directory, without a system call. No part in between may be a symlink.
     fn inside(&self, given: PathBuf) -> Self {
         Self { real: self.real.join(given.strip_prefix(&self.given).unwrap_or(&given)), given }
     }
 }
 
-/// Git's top directory. Without one, the working directory for a path below it, or else the directory that is named.
+/// The root of an input's repository: Git's top directory, or else the working directory for a relative path below it,
+/// or else the input itself if it is a directory.
 fn root_of(input_file: &InputFile) -> Option<PathBuf> {
     let (given, real) = (input_file.path()?, input_file.real_path());
     let working = || {

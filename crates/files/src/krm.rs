@@ -1,4 +1,5 @@
-//! The KRM function protocol: a ResourceList comes in, and goes out with results.
+//! Lets `convert` run as a KRM function (Kustomize, kpt): reads its settings from the input `ResourceList`, and adds
+//! the findings to that list as `results`.
 
 use linode_migrate_core::base::{Object, Part, items, text};
 use linode_migrate_core::documents::{Remark, location};
@@ -10,7 +11,7 @@ pub fn is_resource_list(document: &Value) -> bool {
     document.kind() == "ResourceList" && document.group() == "config.kubernetes.io"
 }
 
-/// The decisions that the function's `ConfigMap` accepts.
+/// The decision ids in `data.accept` of the function's `ConfigMap`, which works like `--accept`.
 pub fn accepted(list: &Value) -> impl Iterator<Item = String> {
     accepted_in(text(&list["functionConfig"]["data"]["accept"])).map(str::to_owned)
 }
@@ -18,6 +19,7 @@ pub fn accepted(list: &Value) -> impl Iterator<Item = String> {
 pub fn add_results(list: &mut Value, remarks: &[Remark]) {
     let mut results = items(&list["results"]).to_vec();
     for Remark { finding, .. } in remarks {
+        // A finding's path is `items`, the item's index, and then the field.
         let [_, Part::Index(index), field @ ..] = finding.path.parts() else { continue };
         let item = &list["items"][index];
         results.push(json!({

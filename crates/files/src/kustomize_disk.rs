@@ -1,4 +1,5 @@
-//! File system access for building Kustomize trees.
+//! Implements `Disk`, through which the core crate's Kustomize planner reads files. A kustomization can refer to any
+//! file in the repository, not only to the inputs (the paths given on the command line).
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,12 +15,12 @@ use super::inputs::Inputs;
 pub struct Repository<'r, 'a> {
     pub context: &'r Context<'a>,
     pub inputs: &'r Inputs,
-    /// Its text is kept, because standard input cannot be read twice.
+    /// The text of standard input, saved because it cannot be read twice.
     pub stdin: Option<String>,
 }
 
 impl Repository<'_, '_> {
-    /// The text includes its byte order mark.
+    /// The file's text, with its byte order mark. None for a backup, or a file that cannot be read as text.
     pub fn text(&self, file: &Path) -> Option<String> {
         if file == InputFile::Stdin.real_path() {
             return self.stdin.clone();

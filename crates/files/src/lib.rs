@@ -1,4 +1,4 @@
-//! Manifests as files: finding them, converting their text, and reporting by line.
+//! Finds manifest files, converts their text, and reports findings with their line numbers.
 //!
 //! Start at [`survey()`].
 

@@ -25,7 +25,8 @@ const DEFAULT_REGISTRY: &str = "xpkg.crossplane.io";
 /// The name under which Docker keeps the login for Docker Hub.
 const DOCKER_HUB_LOGIN: &str = "https://index.docker.io/v1/";
 
-/// Only a name with a slash and a tag or digest, so that an ordinary mistyped path is not sent to a registry.
+/// Parses `name` as an image reference. Requires a slash and a tag or digest, so that an ordinary mistyped path is not
+/// sent to a registry.
 pub fn reference(name: &str) -> Option<Reference> {
     let (first, repository) = name.split_once('/')?;
     if !first.starts_with(char::is_alphanumeric) || !repository.contains(':') {
@@ -48,11 +49,13 @@ async fn login(image: &Reference, scheme: &str) -> anyhow::Result<RegistryAuth> 
             let exchanged = exchange(image, &format!("{scheme}://{registry}/v2/"), &token).await;
             Ok(RegistryAuth::Bearer(exchanged.context("cannot log in with Docker's identity token")?))
         }
+        // A public package needs no login.
         Err(_) => Ok(RegistryAuth::Anonymous),
     }
 }
 
-/// An identity token is an OAuth refresh token. The registry's challenge says where it buys a token for one pull.
+/// Exchanges Docker's identity token, an OAuth refresh token, for an access token to pull the image. The registry's
+/// `WWW-Authenticate` header names the token server.
 async fn exchange(image: &Reference, url: &str, identity_token: &str) -> anyhow::Result<String> {
     let client = reqwest::Client::builder().timeout(TIMEOUT).redirect(Policy::none()).build()?;
     let refusal = client.get(url).send().await?;
@@ -73,10 +76,12 @@ async fn exchange(image: &Reference, url: &str, identity_token: &str) -> anyhow:
     Ok(answer["access_token"].as_str().context("the token server gives no token")?.to_owned())
 }
 
+/// Pulls the package, and calls `on_document` for each document in its `package.yaml`.
 pub fn pull(
     image: &Reference,
     on_document: &mut dyn FnMut(Value) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
+    // `install_default` fails only if a TLS provider is installed already.
     #[expect(deprecated, reason = "ring is the one provider that is built in")]
     drop(rustls::crypto::ring::default_provider().install_default());
     let registry = image.registry();
@@ -103,7 +108,7 @@ pub fn pull(
                 .and_then(|annotations| annotations.get("io.crossplane.xpkg"))
                 .is_some_and(|value| value == "base")
         };
-        // An annotation names the layer with the documents. Without one, a later layer overrides an earlier one.
+        // Use the layer that is annotated as `base`. Without one, try the layers from last to first.
         let base = manifest.layers.iter().find(is_base);
         for layer in base.map_or(&manifest.layers[..], std::slice::from_ref).iter().rev() {
             if read_layer(

@@ -1,4 +1,5 @@
-//! The three forms in which converted files come out.
+//! Outputs the converted files: as one YAML stream, as a patch, or written in place. Files are "tied" if they belong to
+//! a chart or a Kustomize tree, and so must be written together.
 
 use std::fs;
 use std::io::{self, Read, Write};
@@ -48,7 +49,7 @@ pub fn diff(survey: &Survey) -> String {
     survey.outcomes.iter().filter_map(of_file).collect()
 }
 
-/// Returns the number of files written. The files of charts and Kustomize trees are all prepared before any is replaced.
+/// Writes the changed files in place, and returns how many were written. All tied files form one group.
 pub fn write(survey: &mut Survey) -> usize {
     let changed = survey.outcomes.iter_mut().filter(|outcome| outcome.rewrite().is_some());
     let (tied, independent): (Vec<_>, Vec<_>) =
@@ -56,6 +57,8 @@ pub fn write(survey: &mut Survey) -> usize {
     independent.into_iter().map(|outcome| vec![outcome]).chain([tied]).map(write_together).sum()
 }
 
+/// Writes a temporary file for each outcome, then renames them over the originals. If any temporary file cannot be
+/// written, nothing is renamed. Returns how many files were replaced; the other outcomes become errors.
 fn write_together(outcomes: Vec<&mut Outcome>) -> usize {
     let prepare = |outcome: &&mut Outcome| {
         prepare(outcome.input_file.real_path(), outcome.rewrite().map_or("", |rewrite| &rewrite.new))
@@ -79,21 +82,23 @@ fn write_together(outcomes: Vec<&mut Outcome>) -> usize {
     written
 }
 
-/// Gives one file a new text, in one step.
+/// Replaces a file's text atomically.
 pub fn replace(path: &Path, text: &str) -> io::Result<()> {
     let (copy, path) = prepare(path, text)?;
     Ok(copy.persist(path)?)
 }
 
-/// A file that can take the place of the one at `path` in one step, with its encoding and its mode.
+/// Writes `text` to a temporary file beside `path`, with the encoding, owner and mode of the file at `path`. Returns
+/// the temporary file and the path to rename it to.
 fn prepare(path: &Path, text: &str) -> io::Result<(TempPath, PathBuf)> {
     let directory = path.parent().unwrap_or(path);
     let mut file = NamedTempFile::new_in(directory)?;
-    // A chart's new file of helpers gets the mode of its `Chart.yaml`.
+    // The only new file is a chart's `_linode-migrate.tpl`. It takes the owner and mode of `Chart.yaml`.
     let model = if path.exists() { path.to_owned() } else { directory.with_file_name(CHART_FILE) };
     let (metadata, mut head) = (fs::metadata(&model)?, Vec::new());
     fs::File::open(&model)?.take(2).read_to_end(&mut head)?;
     let units = text.encode_utf16();
+    // Two bytes can only match a UTF-16 byte order mark. `text` already starts with the mark, if any.
     match Encoding::for_bom(&head).filter(|_| model == path) {
         Some((encoding, _)) if encoding == UTF_16LE => {
             file.write_all(&units.flat_map(u16::to_le_bytes).collect::<Vec<_>>())
@@ -104,7 +109,7 @@ fn prepare(path: &Path, text: &str) -> io::Result<(TempPath, PathBuf)> {
     #[cfg(unix)]
     {
         use std::os::unix::fs::{MetadataExt, fchown};
-        // Matters to root in a container. Others may not give files away, and then own the result.
+        // Keeps the owner when run as root, as in a container. Other users may not chown, so ignore a failure.
         fchown(&file, Some(metadata.uid()), Some(metadata.gid())).ok();
     }
     file.as_file().set_permissions(metadata.permissions())?;

@@ -1,4 +1,4 @@
-//! The documents in a Crossplane package: an image whose `package.yaml` holds the CRDs.
+//! Reads the YAML documents in a Crossplane package: an image with the CRDs in `package.yaml` (the "stream").
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -11,9 +11,9 @@ use linode_migrate_core::syntax::yaml;
 use serde_json::Value;
 
 const STREAM_FILE: &str = "package.yaml";
-/// For the largest providers, it has a few tens of MiB.
+/// The `package.yaml` of the largest providers is a few tens of MiB.
 const MAX_STREAM_MIB: u64 = 256;
-/// A layer may also hold the provider's program.
+/// Larger, because a layer may also hold the provider's executable.
 pub const MAX_LAYER_MIB: u64 = 2048;
 const MAX_MANIFEST_BYTES: u64 = 1 << 20;
 
@@ -39,7 +39,7 @@ pub fn read_xpkg(
     Err(anyhow!(NO_STREAM))
 }
 
-/// Whether the layer has the package's documents.
+/// Calls `on_document` for each document in the layer's `package.yaml`. Returns false if there is no such file.
 pub fn read_layer(
     layer: impl Read,
     is_gzip: bool,
@@ -54,11 +54,12 @@ pub fn read_layer(
         );
         read_stream(stream, size, on_document)
     });
+    // Check the limit first: reaching it would otherwise be reported as a damaged archive.
     ensure!(unpacked.limit() > 0, "a layer unpacks to more than the limit of {MAX_LAYER_MIB} MiB");
     Ok(read?.is_some())
 }
 
-/// A document at a time, as Crossplane reads it, so that only what `on_document` keeps stays in memory.
+/// Parses one document at a time, as Crossplane does, so that only what `on_document` keeps stays in memory.
 fn read_stream(
     stream: &mut dyn Read,
     size: u64,
@@ -66,6 +67,7 @@ fn read_stream(
 ) -> anyhow::Result<()> {
     let mut stream = BufReader::new(stream.take(size));
     let (mut document, mut first_line) = (String::new(), 1);
+    // The added `---` ends the last document.
     for (number, line) in (1..).zip((&mut stream).lines().chain([Ok("---".to_owned())])) {
         let line = line.with_context(|| format!("cannot read its {STREAM_FILE}"))?;
         if line.trim_end() != "---" {
@@ -92,7 +94,7 @@ fn with_member<T>(
     name: &str,
     read: impl FnOnce(&mut dyn Read, u64) -> anyhow::Result<T>,
 ) -> anyhow::Result<Option<T>> {
-    // The library's own message quotes the archive's raw bytes.
+    // Drop the tar crate's error, because it quotes the archive's raw bytes.
     let damaged = |_| anyhow!("a tar archive is damaged or cut off");
     let mut archive = tar::Archive::new(archive);
     for member in archive.entries().map_err(damaged)? {

@@ -1,10 +1,10 @@
-//! The paths that were skipped, and why.
+//! Counts the skipped paths by reason, with a few examples of each for the report.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-/// How many are named for each reason.
+/// How many paths the report names for each reason.
 const EXAMPLES: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -17,14 +17,14 @@ pub enum Reason {
     Link,
     /// A backup, a rule pack, a report or the chart of this tool.
     Own,
-    /// From the output of plain `convert`.
+    /// Checked, but left out of the YAML stream that plain `convert` prints.
     NotYaml,
 }
 
 #[derive(Default)]
 pub struct Tally {
     pub count: usize,
-    /// The first by name.
+    /// The alphabetically first paths.
     pub examples: Vec<String>,
 }
 

@@ -1,4 +1,6 @@
-//! Goes through all inputs, and keeps only the files with findings or output.
+//! Runs `check` or `convert` over all inputs, in memory, and keeps the files with findings or output. An overlay is a
+//! file with Kustomize settings that can change a kind or a field. An anchor is a file that defines something to
+//! render, such as `Chart.yaml`. The pack is the set of conversion rules.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -34,12 +36,13 @@ struct SharedState<'n, 'a> {
     goal: Goal,
     files: AtomicUsize,
     skipped: Arc<Mutex<Skipped>>,
-    /// The files with Kustomize's settings that can change a kind or a field.
+    /// The overlays found so far.
     overlays: Mutex<Vec<PathBuf>>,
     /// Every `Chart.yaml` and kustomization file.
     anchors: Mutex<Vec<PathBuf>>,
-    /// Whether any input could be a part of a Kustomize tree that matters.
+    /// Whether any input may hold or patch an object of the pack's kinds. If not, Kustomize planning is skipped.
     needs_trees: AtomicBool,
+    /// The text of standard input, if it is an overlay.
     stdin: Mutex<Option<String>>,
 }
 
@@ -47,6 +50,8 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Examines each file alone, in parallel. Then converts the files of each Kustomize tree together. Last, unless the
+/// goal is a stream, renders the charts and kustomizations and drops the edits that fail verification.
 pub fn survey(context: &Context<'_>, inputs: &Inputs, helm: &HelmOptions, goal: Goal) -> Survey {
     let (files, skipped, overlays, anchors, needs_trees, stdin) = Default::default();
     let state = SharedState { context, goal, files, skipped, overlays, anchors, needs_trees, stdin };
@@ -80,13 +85,13 @@ pub fn survey(context: &Context<'_>, inputs: &Inputs, helm: &HelmOptions, goal: 
             .filter_map(|outcome| Some(chart_around(outcome.input_file.real_path())?.join(CHART_FILE)));
         let mut anchors = std::mem::take(&mut *locked(&state.anchors));
         anchors.extend(locked(&state.overlays).drain(..).filter(|file| file.is_absolute()).chain(charts));
-        // `check` proves no edit, so the sources outside its inputs do not matter.
+        // `check` has no edits to verify, so it renders only the anchors among its inputs.
         anchors.retain(|anchor| goal == Goal::Edits || inputs.input_file_of(anchor).is_some());
         render::judge(&repository, helm, goal, &render::find(&repository, anchors), &mut outcomes);
     }
     outcomes.par_sort_by_cached_key(|outcome| {
         let real = outcome.input_file.real_path();
-        // With the lowest byte for a separator, names sort as they do directory by directory.
+        // Replace `/` with the lowest byte, so that paths sort component by component.
         let bytes =
             real.as_os_str().as_encoded_bytes().iter().map(|byte| if *byte == b'/' { 0 } else { *byte });
         (inputs.rank(real), bytes.collect::<Vec<_>>())
@@ -95,7 +100,7 @@ pub fn survey(context: &Context<'_>, inputs: &Inputs, helm: &HelmOptions, goal: 
     Survey { files: state.files.into_inner(), skipped, outcomes }
 }
 
-/// For each chart, the file with the definitions that its rewritten templates call.
+/// For each chart, an outcome for `_linode-migrate.tpl`, with the named templates that its rewritten templates call.
 fn helper_files(outcomes: &[Outcome]) -> Vec<Outcome> {
     let mut templates: Vec<_> = outcomes.iter().filter(|outcome| outcome.rewrite().is_some()).collect();
     templates.sort_by_key(|outcome| outcome.input_file.real_path());
@@ -122,6 +127,7 @@ fn helper_files(outcomes: &[Outcome]) -> Vec<Outcome> {
 }
 
 impl SharedState<'_, '_> {
+    /// Examines one file alone, and records what the later passes need: anchors, overlays and `needs_trees`.
     fn examine(&self, input_file: &InputFile) -> Result<ExaminedFile, Unreadable> {
         let (context, goal, pack) = (self.context, self.goal, self.context.pack);
         let raw_text = match input_file
@@ -162,7 +168,7 @@ impl SharedState<'_, '_> {
         if is_relevant { file.examine() } else { file.pass_through() }
     }
 
-    /// An overlay or a chart that is no input can still use a file that is one.
+    /// Records the anchors and overlays in the rest of the repository, since they can use an input file.
     fn look_outside_inputs(&self, repository: &Repository<'_, '_>) {
         let is_yaml = |input_file: &InputFile| input_file.language() == Language::Yaml;
         repository.inputs.files_outside_inputs().par_bridge().filter(is_yaml).for_each(|input_file| {
@@ -176,7 +182,8 @@ impl SharedState<'_, '_> {
         });
     }
 
-    /// The new outcomes of the files that Kustomize ties to others.
+    /// Converts resources together with the overlays that patch them. Returns new outcomes, by real path, that replace
+    /// the single-file ones.
     fn plan_trees(
         &self,
         repository: &Repository<'_, '_>,

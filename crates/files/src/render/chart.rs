@@ -1,4 +1,5 @@
-//! Helm charts.
+//! Collects the files of a Helm chart and its dependencies, and builds the `helm template` command that renders a
+//! temporary copy of them.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -19,13 +20,13 @@ use crate::chart_layout::{CHART_FILE, helpers_of};
 const SCHEMA_FILE: &str = "values.schema.json";
 const MAX_UNPACKED_MIB: u64 = 64;
 const MAX_DEPTH: usize = 10;
-/// Helm's own default is older than many charts allow.
+/// Passed as `--kube-version`, because Helm's default is older than many charts allow.
 const KUBERNETES_VERSION: &str = "1.34.0";
 
-/// What the user says about rendering charts.
+/// The `--values`, `--release` and `--namespace` options.
 #[derive(Default)]
 pub struct HelmOptions {
-    /// Real paths.
+    /// Canonical paths.
     pub values: Vec<PathBuf>,
     pub release: Option<String>,
     pub namespace: Option<String>,
@@ -53,7 +54,7 @@ impl Metadata {
     }
 }
 
-/// None for a library, which renders only as a part of another chart.
+/// The chart whose `Chart.yaml` is `anchor`. None if that is unreadable, or for a library, which cannot render alone.
 pub fn source(anchor: &Path) -> Option<Source> {
     let directory = anchor.parent()?;
     if Metadata::read(&text_of(anchor)?).r#type == "library" {
@@ -61,6 +62,7 @@ pub fn source(anchor: &Path) -> Option<Source> {
     }
     let mut files = ChartFiles { entries: BTreeMap::new(), unpack_budget: MAX_UNPACKED_MIB << 20 };
     let obstacle = files.add_chart(directory, Path::new("files"), 0).err().map(|error| error.to_string());
+    // Any other YAML file beside `values.yaml` counts, if it is a single map without `apiVersion`.
     let is_values_file = |file: &PathBuf| {
         let has_no_type =
             |document: &serde_json::Value| document.is_object() && document["apiVersion"].is_null();
@@ -87,7 +89,7 @@ pub fn source(anchor: &Path) -> Option<Source> {
 
 struct ChartFiles {
     entries: BTreeMap<PathBuf, Entry>,
-    /// In bytes.
+    /// How many more bytes may be unpacked from subchart archives.
     unpack_budget: u64,
 }
 
@@ -97,6 +99,7 @@ fn is_packed_subchart(path: &Path) -> bool {
 }
 
 impl ChartFiles {
+    /// Adds the files in `directory`, to be copied to `target`, and any `file://` dependency that `charts/` lacks.
     fn add_chart(&mut self, directory: &Path, target: &Path, depth: usize) -> io::Result<()> {
         if depth > MAX_DEPTH {
             return Err(io::Error::other(format!(
@@ -115,8 +118,10 @@ impl ChartFiles {
                 self.unpack(&mut File::open(found.path())?, &path, depth)?;
                 continue;
             }
-            if let (true, Some(chart), Some(copy)) =
-                (path.ends_with(CHART_FILE), found.path().parent(), path.parent())
+            // Always list our helpers file, because an edit may create it.
+            if path.ends_with(CHART_FILE)
+                && let Some(chart) = found.path().parent()
+                && let Some(copy) = path.parent()
             {
                 self.entries.insert(helpers_of(copy), Entry::Copy(helpers_of(&chart.canonicalize()?)));
             }
@@ -154,7 +159,7 @@ impl ChartFiles {
         })
     }
 
-    /// Into a directory with the archive's name.
+    /// Unpacks a subchart archive into `entries`, under `path` without its extension.
     fn unpack(&mut self, archive: &mut dyn Read, path: &Path, depth: usize) -> io::Result<()> {
         let name = path.file_name().unwrap_or_default().display();
         let unreadable =
@@ -170,6 +175,7 @@ impl ChartFiles {
             };
             self.unpack_budget = left;
             let inner = member.path().map_err(unreadable)?;
+            // Drop the archive's top directory, and any `..`, so that no file lands outside the copy.
             let parts = inner.components().skip(1).filter(|part| matches!(part, Component::Normal(_)));
             let target = path.with_extension("").join(parts.collect::<PathBuf>());
             if is_packed_subchart(&target) {
@@ -204,7 +210,7 @@ impl Renderer for Helm {
         for kind in request.pack.groups() {
             helm.args(["--api-versions", &kind.api_version()]);
         }
-        // Helm would read a comma in a name as a separator, and a colon as a URL.
+        // Copy each values file to a plain name: Helm would read a comma as a separator, and a colon as a URL.
         for (index, file) in request.variant.0.iter().enumerate() {
             let copy = root.join(format!("values-{index}.yaml"));
             match request.edits.get(&**file) {

@@ -1,4 +1,5 @@
-//! Kustomizations, and the settings that Flux and Argo CD lay over a directory.
+//! Collects the files that a kustomization needs, and builds the command that renders a temporary copy of them. Also
+//! handles embedded overlays: the patches and components in a Flux Kustomization or an Argo CD Application.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Component, Path, PathBuf};
@@ -15,7 +16,8 @@ use super::source::{Entry, Renderer, Request, Source, text_of};
 use crate::examine::BYTE_ORDER_MARK;
 use crate::kustomize_disk::Repository;
 
-/// The keys whose entries are files or directories of resources or settings, or such a text itself.
+/// The keys that list files or directories. The first three list resources. The last three list plugin settings, which
+/// may also be inline YAML.
 const LISTS: [&str; 6] = ["resources", "bases", "components", "transformers", "generators", "validators"];
 /// The other keys under which a kustomization or a built-in plugin names a file.
 const FILE_KEYS: [&str; 9] = [
@@ -30,6 +32,8 @@ const FILE_KEYS: [&str; 9] = [
     "targetFilePath",
 ];
 
+/// What the file `anchor` defines to render: one source for a kustomization, none for a `Component`, which cannot
+/// render alone, and otherwise one for each embedded overlay whose directory is in the repository.
 pub fn sources(repository: &Repository<'_, '_>, anchor: &Path) -> Vec<Source> {
     let documents =
         repository.read(anchor).and_then(|text| yaml::parse_as_helm(&text).ok()).unwrap_or_default();
@@ -65,7 +69,7 @@ fn kustomization_in(directory: &Path) -> Option<PathBuf> {
     FILE_NAMES.iter().map(|name| directory.join(name)).find(|file| file.is_file())
 }
 
-/// Without a kustomization file, Flux applies every manifest in the directory.
+/// The resources that Flux applies for `path`: the directory if it has a kustomization file, or else its manifests.
 fn resources_in(disk: &dyn Disk, path: &Path) -> Vec<PathBuf> {
     if path.is_dir() && kustomization_in(path).is_none() {
         return disk.list(path).iter().flat_map(|inner| resources_in(disk, inner)).collect();
@@ -75,7 +79,7 @@ fn resources_in(disk: &dyn Disk, path: &Path) -> Vec<PathBuf> {
     if path.is_dir() || is_manifest() { vec![path.to_owned()] } else { Vec::new() }
 }
 
-/// Where an absolute path is in the temporary copy. The paths between files stay the same there.
+/// Maps an absolute path into the temporary copy. Relative paths between files stay valid there.
 fn copy_of(path: &Path) -> PathBuf {
     let mut copy = PathBuf::new();
     for part in path.components() {
@@ -97,6 +101,7 @@ struct TreeFiles {
 }
 
 impl TreeFiles {
+    /// Records why the tree cannot be rendered. The first reason is kept.
     fn refuse(&mut self, obstacle: String) {
         self.obstacle.get_or_insert(obstacle);
     }
@@ -106,7 +111,9 @@ impl TreeFiles {
         if copy_of(directory) != copy_of(&real) {
             self.entries.insert(copy_of(directory), Entry::Link(copy_of(&real)));
         }
-        if let Some(file) = kustomization_in(&real).filter(|file| self.visited.insert(file.clone())) {
+        let Some(file) = kustomization_in(&real) else { return };
+        let is_first_visit = self.visited.insert(file.clone());
+        if is_first_visit {
             self.add_file(&file);
             self.add_settings_in(&real, &text_of(&file).unwrap_or_default());
         }
@@ -128,7 +135,7 @@ impl TreeFiles {
         }
     }
 
-    /// `settings` are a kustomization, or those of a built-in plugin.
+    /// Adds the files that `settings` refer to. `settings` is a kustomization, or a built-in plugin's configuration.
     fn add_settings(&mut self, directory: &Path, settings: &Value) {
         if ["helmCharts", "helmChartInflationGenerator"].iter().any(|key| !items(&settings[key]).is_empty()) {
             self.refuse("it has `helmCharts`, and no plugin is run".to_owned());
@@ -151,7 +158,8 @@ impl TreeFiles {
         self.add_named_files(directory, settings, false);
     }
 
-    /// A plugin's own files are found from the directory of the kustomization that uses it.
+    /// Adds the plugin configurations at `path`, and the files that they name. Those names are relative to `directory`,
+    /// where the kustomization that uses the plugin is.
     fn add_plugins(&mut self, directory: &Path, path: &Path) {
         let mut plugins = Self { visited: self.visited.clone(), ..Self::default() };
         plugins.add_resource(path);
@@ -165,7 +173,8 @@ impl TreeFiles {
         self.obstacle = self.obstacle.take().or(plugins.obstacle);
     }
 
-    /// A `path` can also be one into an object, so one that is no file is left for Kustomize to judge.
+    /// Adds the files named under `FILE_KEYS`, at any depth. A name that matches no file is skipped, because `path` can
+    /// also be a field path. Kustomize reports a file that is really missing.
     fn add_named_files(&mut self, directory: &Path, value: &Value, is_file_name: bool) {
         match value {
             Value::Object(members) => {
@@ -179,7 +188,7 @@ impl TreeFiles {
                 }
             }
             Value::String(name) if is_file_name && !name.contains('\n') => {
-                // A generator's file can have a key before it.
+                // A generator's entry can be `KEY=FILE`.
                 let path = directory.join(name.split_once('=').map_or(&**name, |(_, path)| path));
                 if name.contains("://") && !name.starts_with('{') {
                     self.refuse(missing(name));
@@ -193,7 +202,7 @@ impl TreeFiles {
 }
 
 fn missing(name: &str) -> String {
-    // A URL can have a token before its host, or in its query.
+    // Drop a URL's login and query, which can hold a token.
     let shown = name.rsplit('@').next().and_then(|rest| rest.split('?').next()).unwrap_or_default();
     format!("it uses {}, which is not on this disk, and nothing is fetched", inline_str(shown))
 }
@@ -203,7 +212,7 @@ struct Kustomize {
     overlay: Option<Overlay>,
 }
 
-/// Where the settings stand that another tool would lay over the directory.
+/// The location of an embedded overlay, and the resources that it applies to.
 struct Overlay {
     file: PathBuf,
     document: usize,
@@ -222,6 +231,7 @@ impl Renderer for Kustomize {
 
     fn commands(&self, root: &Path, _: &Request<'_>) -> io::Result<Vec<Command>> {
         let mut directory = root.join(copy_of(&self.directory));
+        // Write an equivalent kustomization for an embedded overlay. Read it from the copy, which has the edits.
         if let Some(Overlay { file, document, at, resources }) = &self.overlay {
             let text = text_of(&root.join(copy_of(file))).unwrap_or_default();
             let documents = yaml::parse_as_helm(text.trim_start_matches(BYTE_ORDER_MARK)).unwrap_or_default();
@@ -240,7 +250,7 @@ impl Renderer for Kustomize {
         }
         let command = |[program, verb]: [&str; 2]| {
             let mut command = Command::new(program);
-            // Flux builds in this way too. The copy holds only the files that the tree names.
+            // Allow files outside the directory, as Flux does. The copy holds only the files that the tree names.
             command.args([verb, "--load-restrictor", "LoadRestrictionsNone"]).arg(&directory);
             command
         };

@@ -1,6 +1,7 @@
 //! Rendering charts and kustomizations with the user's own tools, in a temporary copy.
 //!
-//! [`find`] works out each [`Source`] and its files. [`judge`] renders them, to check them and to prove their edits.
+//! A [`Source`] is one chart or kustomization. [`find`] lists the sources and their files. [`judge`] renders each,
+//! reports old forms in the output, and verifies that the edits change the output only as the conversion should.
 
 mod chart;
 mod kustomization;
@@ -21,7 +22,7 @@ pub use self::verdict::judge;
 use crate::chart_layout::CHART_FILE;
 use crate::kustomize_disk::Repository;
 
-/// Whether a file of this name makes its directory a source.
+/// Whether the file is a `Chart.yaml` or a kustomization file, judged by its name.
 pub fn is_anchor(file: &Path) -> bool {
     file.ends_with(CHART_FILE) || overlay::has_kustomization_name(file)
 }
@@ -38,6 +39,7 @@ pub fn find(repository: &Repository<'_, '_>, mut anchors: Vec<PathBuf>) -> Vec<S
         }
     };
     let mut sources: Vec<Source> = anchors.par_iter().flat_map(of_anchor).collect();
+    // A source whose anchor is among another source's files is a base or a subchart.
     let parts_of = |source: &Source| -> Vec<_> {
         source.files().filter(|file| is_anchor(file) && *file != source.anchor).map(Path::to_owned).collect()
     };

@@ -1,4 +1,4 @@
-//! Where in a source a value of its rendering probably comes from.
+//! Guesses which line of a chart or kustomization a rendered value came from, by searching its files for the word.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::source::text_of;
 
-/// The first place of each word, in the files that have been searched.
+/// A cache: for each file searched so far, the byte offset of each word's first occurrence.
 #[derive(Default)]
 pub struct Words(HashMap<PathBuf, HashMap<String, usize>>);
 

@@ -1,4 +1,5 @@
-//! One thing that can be rendered, and its temporary copy.
+//! Defines `Source`, a chart or kustomization with its files. Rendering copies the files to a temporary directory,
+//! applies the planned edits there, and runs the user's tool on the copy.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -20,23 +21,23 @@ const MAX_COPY_MIB: u64 = 256;
 pub type Edits<'e> = HashMap<&'e Path, &'e str>;
 
 pub struct Source {
-    /// The file that defines it.
+    /// The file that defines the source, such as `Chart.yaml` or `kustomization.yaml`.
     pub anchor: PathBuf,
-    /// By their paths in the temporary copy.
+    /// The files to create, by their paths in the temporary copy.
     pub(super) entries: BTreeMap<PathBuf, Entry>,
     pub(super) renderer: Box<dyn Renderer>,
-    /// Why it cannot be rendered, as a clause.
+    /// Why the source cannot be rendered, if that is known in advance. Worded to go inside a sentence.
     pub(super) obstacle: Option<String>,
-    /// A base or a subchart. It need not render by itself.
+    /// The source is a base or a subchart, so failing to render alone is no error.
     pub is_part_of_another: bool,
 }
 
 pub enum Entry {
-    /// A real path. The file may exist only as an edit.
+    /// A copy of the file at this canonical path. The file may exist only as an edit.
     Copy(PathBuf),
-    /// From a packed subchart.
+    /// The content of a file in a subchart archive.
     Unpacked(Vec<u8>),
-    /// To another path in the copy.
+    /// A symlink to another path in the copy.
     Link(PathBuf),
 }
 
@@ -51,7 +52,7 @@ pub trait Renderer: Send + Sync {
     /// The values files that lie beside a chart. None for a source that takes no values.
     fn values_files(&self) -> Option<&[PathBuf]>;
 
-    /// Adds what else the tool needs to the copy in `root`. The first command that is installed is run.
+    /// Writes any other files that the tool needs into `root`. Returns alternative commands, in order of preference.
     fn commands(&self, root: &Path, request: &Request<'_>) -> io::Result<Vec<Command>>;
 }
 
@@ -88,7 +89,7 @@ pub fn text_of(file: &Path) -> Option<String> {
 }
 
 impl Source {
-    /// The real paths.
+    /// The canonical paths of the files that are copied.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         self.entries
             .values()
@@ -99,7 +100,7 @@ impl Source {
         self.renderer.values_files().is_some()
     }
 
-    /// With no values file, with each one, and with all that the user names.
+    /// The sets of values files to render with: none, each file alone, and all the `named` files together.
     pub fn variants(&self, named: &[PathBuf]) -> Vec<Variant> {
         let mut variants = vec![Variant::default()];
         if let Some(beside) = self.renderer.values_files() {
@@ -110,6 +111,7 @@ impl Source {
         variants
     }
 
+    /// Whether any of the source's files may mention the rule pack's kinds.
     pub fn concerns(&self, pack: &Pack) -> bool {
         self.entries.values().any(|entry| match entry {
             Entry::Copy(file) => text_of(file).is_some_and(|text| mentions::is_relevant(pack, &text)),
@@ -118,7 +120,7 @@ impl Source {
         })
     }
 
-    /// The error is a clause.
+    /// Renders a temporary copy with the first tool that is installed. The error is worded to go inside a sentence.
     pub fn render(&self, request: &Request<'_>) -> Result<Vec<Rendered>, String> {
         if let Some(obstacle) = &self.obstacle {
             return Err(obstacle.clone());
@@ -160,17 +162,18 @@ impl Source {
                     None => {}
                 },
                 Entry::Unpacked(bytes) => fs::write(path, bytes)?,
-                // The tool reports a link that is missing.
+                // Ignore a failure: the tool reports the missing path if it needs it.
                 Entry::Link(target) => drop(link(&root.join(target), &path)),
             }
         }
         Ok(())
     }
 
+    /// Wraps one output document, and finds its template from Helm's `# Source: CHART/PATH` comment.
     fn document(&self, text: &str) -> Rendered {
         let named = text.lines().take(2).find_map(|line| line.strip_prefix("# Source: ")?.split_once('/'));
         let template = named.and_then(|(_, path)| {
-            // A subchart's directory need not have its name.
+            // Helm prints a subchart's name, which may differ from its directory. So match from `templates/` on.
             let in_subchart = || {
                 let inner = &path[path.rfind("templates/")?..];
                 let mut entries = self.entries.iter().filter(|(other, _)| other.starts_with("files/charts"));

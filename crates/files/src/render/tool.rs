@@ -1,4 +1,4 @@
-//! Running a renderer, within limits.
+//! Runs `helm`, `kustomize` or `kubectl` with limits on time and output, and with a proxy setting that blocks HTTP.
 
 use std::io::{self, ErrorKind, Read};
 use std::process::{Command, Stdio};
@@ -11,22 +11,22 @@ use linode_migrate_core::base::sensitive;
 pub const TIME_LIMIT: Duration = Duration::from_mins(1);
 const MAX_OUTPUT_MIB: usize = 64;
 const MAX_ERROR_BYTES: usize = 400;
-/// Nothing can listen on port 0, so a request that slips past our own checks fails on this machine.
-const NO_PROXY_AT_ALL: &str = "http://127.0.0.1:0";
+/// Nothing can listen on port 0, so any HTTP request that the tool makes through this proxy fails locally.
+const UNREACHABLE_PROXY: &str = "http://127.0.0.1:0";
 
 #[derive(Debug)]
 pub enum Failure {
     NotInstalled,
-    /// As a clause.
+    /// The reason, worded to go inside a sentence.
     Because(String),
 }
 
-/// What the command prints.
+/// Runs the command, and returns its standard output.
 pub fn run(mut command: Command, time_limit: Duration) -> Result<String, Failure> {
     let name = command.get_program().display().to_string();
     let failure = |what: String| Failure::Because(format!("`{name}` {what}"));
     command
-        .envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|variable| (variable, NO_PROXY_AT_ALL)))
+        .envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|variable| (variable, UNREACHABLE_PROXY)))
         .envs([("NO_PROXY", ""), ("no_proxy", ""), ("GIT_ALLOW_PROTOCOL", "none")])
         // kubectl's own settings can add flags, such as the one that allows plugins.
         .envs([("KUBERC", "off"), ("KUBECTL_KUBERC", "false"), ("HELM_NO_PLUGINS", "1"), ("HELM_DEBUG", "")]);
@@ -41,6 +41,7 @@ pub fn run(mut command: Command, time_limit: Duration) -> Result<String, Failure
         Err(_) => Err(format!("runs for longer than the limit of {} s", time_limit.as_secs())),
     };
     if output.is_err() {
+        // The process may have exited already.
         child.kill().ok();
     }
     let status = child.wait().map_err(|error| failure(format!("is lost: {error}")))?;
@@ -65,13 +66,14 @@ fn collect(stream: Option<impl Read + Send + 'static>) -> Receiver<Vec<u8>> {
     receiver
 }
 
-/// The error without the warnings before it. It can quote a whole object.
+/// Extracts a short message from standard error. Skips leading warnings, and hides sensitive values, because the error
+/// can quote a whole object.
 fn reason(errors: &str) -> String {
     let start = errors.find("Error: ").or(errors.find("error: ")).map_or(0, |at| at + "Error: ".len());
     let paragraph = errors[start..].split("\n\n").next().unwrap_or_default();
     let hide = |line: &str| sensitive::hide(line, 0..line.len(), &sensitive::values_in(line));
     let text = paragraph.lines().map(|line| hide(line.trim())).collect::<Vec<_>>().join(" ");
-    // The cause comes last, after the places that led to it.
+    // Keep the end: the tools print the root cause last.
     let cut = text.ceil_char_boundary(text.len().saturating_sub(MAX_ERROR_BYTES));
     format!("{}{}", if cut > 0 { "…" } else { "" }, text[cut..].trim_end_matches('.'))
 }

@@ -1,4 +1,7 @@
-//! What rendering shows about each source, and which edits may therefore stay.
+//! Renders each source (a chart or kustomization, defined by its anchor file) before and after the planned edits. The
+//! edits are "proved" if each rendered object is then either converted correctly or unchanged. If the proof fails, they
+//! are "held back": not written. Also reports old forms (fields and kinds that need conversion) that only show in the
+//! rendered output. A variant is one choice of Helm values files.
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -31,16 +34,18 @@ struct Placed {
     remark: Remark,
 }
 
+/// The result of rendering one source with all its variants.
 #[derive(Default)]
 struct Verdict {
     /// Why the source's edits may not be written, or why it was not checked.
     failure: Option<Finding>,
-    /// The user has accepted that it cannot be rendered.
+    /// The source cannot be rendered, and the user has accepted `not-rendered`.
     is_waived: bool,
-    /// The templates that some values render.
+    /// The templates that produce output in at least one variant.
     templates: HashSet<PathBuf>,
-    /// The old forms in its rendering as it is, and as it would be.
+    /// The old forms in the output before the edits.
     old_before: Vec<Placed>,
+    /// The old forms in the output after the edits. None if the source has no edits.
     old_after: Option<Vec<Placed>>,
 }
 
@@ -50,8 +55,8 @@ struct Judge<'j, 'a> {
     helm: &'j HelmOptions,
 }
 
-/// Renders the sources that concern the pack or have edits. Adds what that shows to `outcomes`, and takes out the edits
-/// that are not proved.
+/// Renders the sources that have edits or mention the rule pack's kinds. Adds the resulting findings to `outcomes`, and
+/// removes the edits that are not proved.
 pub fn judge(
     repository: &Repository<'_, '_>,
     helm: &HelmOptions,
@@ -93,6 +98,7 @@ pub fn judge(
         for file in source.files() {
             let Some(examined) = files.get_mut(file) else { continue };
             examined.is_tied = true;
+            // The rendered values were checked, so `unchecked-value` no longer applies to this template.
             if verdict.templates.contains(file) {
                 examined.findings.retain(|found| found.remark.finding.rule != UNCHECKED_VALUE.id);
             }
@@ -101,20 +107,20 @@ pub fn judge(
             source.files().filter_map(|file| files.get(file)).flat_map(|examined| &examined.findings);
         let listed: Vec<_> = listed.map(|found| &found.remark).collect();
         let rendered = verdict.old_after.as_ref().filter(|_| is_written).unwrap_or(&verdict.old_before);
-        let news = News::beside(&listed, goal, !changed.is_empty() && !is_written);
-        // A rendering has lost the comments that silence findings.
+        let known = KnownFindings::new(&listed, goal, !changed.is_empty() && !is_written);
+        // Rendering drops the ignore comments, so look for them in the source's files.
         let texts = LazyCell::new(|| source.files().filter_map(text_of).collect::<Vec<_>>());
         let mut silenced = HashMap::new();
         let is_new = |Placed { remark, .. }: &&Placed| {
             let rule = &remark.finding.rule;
             let is_silenced = || texts.iter().any(|text| names_rule(text, rule));
-            news.is_new(remark) && !*silenced.entry(rule.clone()).or_insert_with(is_silenced)
+            known.is_new(remark) && !*silenced.entry(rule.clone()).or_insert_with(is_silenced)
         };
         added.extend(
             rendered
                 .iter()
                 .filter(is_new)
-                .map(|placed| (&*placed.file, placed.range.clone(), by_hand(&placed.remark))),
+                .map(|placed| (&*placed.file, placed.range.clone(), as_unfixable_error(&placed.remark))),
         );
         added.extend(verdict.failure.iter().map(|failure| (&*source.anchor, 0..0, failure.clone().into())));
         if is_written && !source.is_part_of_another {
@@ -126,7 +132,8 @@ pub fn judge(
     outcomes.extend(judge.outcomes_of(added));
 }
 
-/// Each changed file that stays as it is, with the source that has failed. Sources that share a file stay together.
+/// Maps each changed file that must not be written to the source whose failure is the cause. A failure spreads to every
+/// source that shares a changed file, transitively.
 fn held_files<'v>(verdicts: &'v [(&'v Source, Verdict, HashSet<PathBuf>)]) -> HashMap<&'v Path, &'v Source> {
     let mut users: HashMap<&Path, Vec<usize>> = HashMap::new();
     for (index, (.., changed)) in verdicts.iter().enumerate() {
@@ -138,7 +145,11 @@ fn held_files<'v>(verdicts: &'v [(&'v Source, Verdict, HashSet<PathBuf>)]) -> Ha
     let mut waiting: Vec<_> = failed.map(|(index, (source, ..))| (index, *source)).rev().collect();
     let (mut held, mut visited) = (HashMap::new(), HashSet::new());
     while let Some((index, cause)) = waiting.pop() {
-        for file in verdicts[index].2.iter().filter(|_| !visited.contains(&index)) {
+        if visited.contains(&index) {
+            continue;
+        }
+        let (.., changed) = &verdicts[index];
+        for file in changed {
             held.entry(&**file).or_insert(cause);
             waiting.extend(users.remove(&**file).into_iter().flatten().map(|user| (user, cause)));
         }
@@ -147,6 +158,7 @@ fn held_files<'v>(verdicts: &'v [(&'v Source, Verdict, HashSet<PathBuf>)]) -> Ha
     held
 }
 
+/// Drops a file's edit, marks its findings as unfixable, and adds a finding that names the failed source.
 fn hold_back(examined: &mut ExaminedFile, anchor: &str) {
     examined.rewrite = None;
     let Some(first) = examined.findings.iter().find(|found| found.remark.fixable) else { return };
@@ -159,20 +171,20 @@ fn hold_back(examined: &mut ExaminedFile, anchor: &str) {
     }
 }
 
-/// Tells the findings in a rendering that those in the source's own files do not explain.
-struct News<'r> {
+/// The rules with an unfixable finding in a source's own files. Their findings in the output are not repeated.
+struct KnownFindings<'r> {
     rules: HashSet<&'r str>,
     rules_of_errors: HashSet<&'r str>,
-    /// An edit that is not made yet may convert anything that needs no person.
+    /// The output is from before the edits. They may fix any finding that is not an error, so only errors are new.
     has_pending_edits: bool,
 }
 
-impl<'r> News<'r> {
-    fn beside(listed: &[&'r Remark], goal: Goal, is_held: bool) -> Self {
-        let left = || listed.iter().filter(|remark| !remark.fixable).map(|remark| &remark.finding);
+impl<'r> KnownFindings<'r> {
+    fn new(listed: &[&'r Remark], goal: Goal, is_held: bool) -> Self {
+        let unfixable = || listed.iter().filter(|remark| !remark.fixable).map(|remark| &remark.finding);
         Self {
-            rules: left().map(|finding| &*finding.rule).collect(),
-            rules_of_errors: left()
+            rules: unfixable().map(|finding| &*finding.rule).collect(),
+            rules_of_errors: unfixable()
                 .filter(|finding| finding.is_error())
                 .map(|finding| &*finding.rule)
                 .collect(),
@@ -190,7 +202,8 @@ impl<'r> News<'r> {
     }
 }
 
-fn by_hand(remark: &Remark) -> Remark {
+/// `convert` cannot fix an old form that only shows in the output, so the user has to.
+fn as_unfixable_error(remark: &Remark) -> Remark {
     Remark {
         finding: remark.finding.clone().with_severity(Severity::Error),
         fixable: false,
@@ -198,6 +211,7 @@ fn by_hand(remark: &Remark) -> Remark {
     }
 }
 
+/// Warnings for edits that are written without proof: in a template that no variant renders, or in a waived source.
 fn unproved<'v>(
     source: &'v Source,
     verdict: &'v Verdict,
@@ -238,19 +252,20 @@ impl Judge<'_, '_> {
         source.render(&Request { pack: self.context.pack, edits, variant, release, namespace })
     }
 
-    /// Such as ` with values-prod.yaml`.
-    fn with(&self, variant: &Variant) -> String {
+    /// Names the variant in a message, such as ` with values-prod.yaml`. Empty for the default values.
+    fn with_clause(&self, variant: &Variant) -> String {
         let names = variant.0.iter().map(|file| self.repository.name(file));
         if variant.0.is_empty() { String::new() } else { format!(" with {}", join(names)) }
     }
 
+    /// Renders each variant without the edits. If `is_changed`, also proves the edits for each, until one fails.
     fn verdict(&self, source: &Source, edits: &Edits<'_>, is_changed: bool) -> Verdict {
         let variants = source.variants(&self.helm.values);
         let mut renderings: Vec<_> = variants
             .par_iter()
             .map(|variant| (variant, self.render(source, variant, &Edits::new())))
             .collect();
-        // A chart may require values that only its other values files have.
+        // The first variant has only the defaults. Ignore its failure if another renders: a chart may require values.
         if renderings[0].1.is_err() && renderings.iter().any(|(_, rendering)| rendering.is_ok()) {
             renderings.retain(|(variant, _)| !variant.0.is_empty());
         }
@@ -276,7 +291,7 @@ impl Judge<'_, '_> {
                 Err(fault) => {
                     let message = format!(
                         "The conversion would change what this renders{}. {fault}",
-                        self.with(variant)
+                        self.with_clause(variant)
                     );
                     let fix = "Nothing in it is changed. Settle what is named by hand, and run again.";
                     verdict.failure = Some(RENDERS_DIFFERENTLY.finding(Location::default(), message, fix));
@@ -290,7 +305,7 @@ impl Judge<'_, '_> {
         if self.context.for_text(&text_of(&source.anchor).unwrap_or_default()).accepts(NOT_RENDERED.id) {
             verdict.is_waived = true;
         } else if !source.is_part_of_another && verdict.failure.is_none() {
-            let message = format!("This cannot be rendered{}: {reason}.", self.with(variant));
+            let message = format!("This cannot be rendered{}: {reason}.", self.with_clause(variant));
             let fix = format!(
                 "Until it can, it is neither checked in full nor changed. To go on without that, pass `--accept \
                  {NOT_RENDERED}`, and run `check` on its rendered output."
@@ -299,7 +314,7 @@ impl Judge<'_, '_> {
         }
     }
 
-    /// The old forms that are left after the edits, or a sentence on how the proof fails.
+    /// Renders with the edits, and compares with `before`. Returns the old forms that remain, or why the proof fails.
     fn prove(
         &self,
         source: &Source,
@@ -311,6 +326,7 @@ impl Judge<'_, '_> {
         let broken = |reason: String| format!("Afterwards {reason}.");
         let after = self.render(source, variant, edits).map_err(broken)?;
         let (old, new) = (objects(before).map_err(broken)?, objects(&after).map_err(broken)?);
+        // A difference may be a random value, such as a password. Render the original again to find and ignore those.
         if proof::first_fault(self.context, &old, &old, &new).is_some() {
             let again = self
                 .render(source, variant, &Edits::new())
@@ -323,6 +339,8 @@ impl Judge<'_, '_> {
         self.old_forms(source, variant, &after, words).map_err(broken)
     }
 
+    /// Finds the old forms in rendered documents. Each is reported at the first place in the source's files that has
+    /// its value, or else its key, or else at the top of the template or the anchor.
     fn old_forms(
         &self,
         source: &Source,
@@ -332,11 +350,12 @@ impl Judge<'_, '_> {
     ) -> Result<Vec<Placed>, String> {
         let mut placed = Vec::new();
         let default_values = source.anchor.with_file_name("values.yaml");
-        let others: Vec<_> = [&*source.anchor].into_iter().chain(source.files()).collect();
+        let all_files: Vec<_> = [&*source.anchor].into_iter().chain(source.files()).collect();
         for document in
             documents.iter().filter(|document| mentions::is_relevant(self.context.pack, &document.text))
         {
             let template = document.template.as_deref();
+            // Search a chart's values files in Helm's order of precedence, and then the template.
             let files: Vec<_> = if source.takes_values() {
                 variant
                     .0
@@ -347,7 +366,7 @@ impl Judge<'_, '_> {
                     .chain(template)
                     .collect()
             } else {
-                others.clone()
+                all_files.clone()
             };
             // A template can accept a decision in a comment.
             let accepting = self.context.for_text(&document.text);
@@ -366,8 +385,11 @@ impl Judge<'_, '_> {
                         continue;
                     }
                     let anchor = self.repository.name(&source.anchor);
-                    remark.finding.message =
-                        format!("As {anchor} renders{}, {}", self.with(variant), remark.finding.message);
+                    remark.finding.message = format!(
+                        "As {anchor} renders{}, {}",
+                        self.with_clause(variant),
+                        remark.finding.message
+                    );
                     placed.push(Placed { file: file.to_owned(), range, remark });
                 }
             }
@@ -375,11 +397,12 @@ impl Judge<'_, '_> {
         Ok(placed)
     }
 
+    /// Groups the remarks into one outcome for each file, without duplicates.
     fn outcomes_of(&self, remarks: Vec<(&Path, Range<usize>, Remark)>) -> Vec<Outcome> {
         let (mut by_file, mut seen) = (BTreeMap::<_, Vec<_>>::new(), HashSet::new());
         for (file, range, remark) in remarks {
             let Finding { rule, path, fix, .. } = &remark.finding;
-            // Several renderings can show one cause.
+            // Several variants can produce the same finding.
             if seen.insert((file, range.start, rule.clone(), path.clone(), fix.clone())) {
                 by_file.entry(file).or_default().push((range, remark));
             }

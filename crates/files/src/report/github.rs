@@ -35,10 +35,12 @@ fn command(Item { severity, rule: title, message, file, position }: &Item<'_>) -
     format!("::{level} file={}{place},title={}::{}\n", property(file), property(title), data(message))
 }
 
+/// Escapes a workflow command's message.
 fn data(text: &str) -> String {
     one_line(&text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A"))
 }
 
+/// Escapes the value of a workflow command's `key=value` parameter.
 fn property(text: &str) -> String {
     data(text).replace(':', "%3A").replace(',', "%2C")
 }

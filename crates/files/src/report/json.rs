@@ -1,4 +1,4 @@
-//! Findings for scripts.
+//! Formats the findings as JSON, for scripts.
 
 use serde_json::{Value, json};
 

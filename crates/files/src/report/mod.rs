@@ -1,4 +1,4 @@
-//! What the file commands found, for people and for CI.
+//! Formats the findings of `check` and `convert` as text, JSON, SARIF or GitHub annotations.
 
 mod github;
 mod json;
@@ -74,7 +74,7 @@ impl Report {
         !self.unreadable.is_empty()
     }
 
-    /// CI systems show only the first so many.
+    /// All items, most severe first, because CI systems show only a limited number.
     fn errors_first(&self) -> Vec<Item<'_>> {
         let unreadable = self.unreadable.iter().map(|(file, Unreadable { position, cause })| Item {
             severity: Severity::Error,
@@ -110,6 +110,7 @@ impl Report {
     }
 }
 
+/// The number with its noun, such as `1 file` or `2 files`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -12,8 +12,9 @@ use super::{Item, Report};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
-/// GitHub refuses a run with more results, and shows only the first of those that it takes.
+/// GitHub rejects a run with more results than this.
 const MAX_RESULTS: usize = 25_000;
+/// GitHub displays only this many results of a run.
 const SHOWN_RESULTS: usize = 5_000;
 
 pub fn log(report: &Report) -> Value {

@@ -35,7 +35,8 @@ fn snippet(colour: bool, file: &str, LocatedRemark { remark, excerpt }: &Located
     let marked = AnnotationKind::Primary.span(excerpt.marked.clone());
     let code = Snippet::source(&excerpt.line).line_start(line).annotation(marked);
     let headline = one_line(&remark.headline());
-    // A primary title is made bold and searched for odd characters, which is a quarter of the renderer's time.
+    // Avoid a primary title where it looks the same: making it bold and scanning it for special characters takes a
+    // quarter of the rendering time.
     let title = if colour || !headline.is_ascii() {
         level.primary_title(headline)
     } else {
@@ -43,9 +44,9 @@ fn snippet(colour: bool, file: &str, LocatedRemark { remark, excerpt }: &Located
     };
     let (group, renderer) =
         (title.id(&remark.finding.rule), if colour { Renderer::styled() } else { Renderer::plain() });
-    let is_whole = excerpt.line[..excerpt.marked.start].chars().count() + 1 == column;
-    // The renderer takes the column from the text that it is given, which is wrong for a cut line.
-    let group = if is_whole {
+    let starts_at_line_start = excerpt.line[..excerpt.marked.start].chars().count() + 1 == column;
+    // The renderer computes the column from the excerpt. If the start of the line was cut off, give it explicitly.
+    let group = if starts_at_line_start {
         group.element(code.path(one_line(file)))
     } else {
         group.element(Origin::path(one_line(file)).line(line).char_column(column)).element(code)
