@@ -1,4 +1,4 @@
-//! The `chart` command.
+//! The `chart` command, which writes the Helm chart embedded in the binary to a directory.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,5 @@
-//! The commands that work on a cluster once.
+//! The `plan`, `migrate`, `recover`, `rollback` and `finish` commands: their options, and the code that runs the
+//! `Migrator` for them. A handover moves a live database from its old kind to the new one.
 
 use std::io::IsTerminal;
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -160,7 +161,7 @@ impl Command {
                 options.run(Question::RollBack, async |migrator, timeouts| migrator.rollback(timeouts).await)
             }
             Self::Finish { remove_crds, ignore_sources, ignored, dry_run, yes, mut common } => {
-                // `finish` is run until it passes, and each run has something else to save.
+                // Users repeat `finish` until it passes. Each run saves different objects, so it needs a new file.
                 if let Some(path) = &mut common.backup {
                     let unused = unused_name(path);
                     if unused != *path {
@@ -187,7 +188,7 @@ impl RunOptions {
         question: Question,
         work: impl AsyncFnOnce(&Migrator, Timeouts) -> anyhow::Result<Report>,
     ) -> anyhow::Result<Exit> {
-        // A terminal has the progress bar instead.
+        // On a terminal, the progress bar replaces the INFO lines.
         connection::log(
             LogFormat::Text,
             if std::io::stderr().is_terminal() { LevelFilter::WARN } else { LevelFilter::INFO },
@@ -199,6 +200,7 @@ impl RunOptions {
 }
 
 impl CommonOptions {
+    /// Connects, asks for confirmation if needed, runs `work`, and prints its report.
     fn run(
         self,
         select: &Select,
@@ -216,9 +218,9 @@ impl CommonOptions {
                 eprintln!("Nothing was changed.");
                 return Ok(Exit::WorkLeft);
             }
-            // Each write is a step that the next run goes on from, so the work can end between any two.
+            // A signal may cancel the work between any two writes, because the next run resumes from there.
             let stopped = async {
-                // On a terminal, `finish` may be waiting for an answer, and Ctrl-C has to end that too.
+                // On a terminal, install no handler: Ctrl-C must also end `finish` while it blocks on its prompt.
                 if std::io::stdin().is_terminal() {
                     std::future::pending::<()>().await;
                 }
@@ -230,6 +232,7 @@ impl CommonOptions {
             let mut report =
                 tokio::select! { biased; stopped = stopped => stopped, report = work(&migrator) => report }?;
             report.notes.extend(notes);
+            // The chart's Job deletes its own role bindings, so that its rights end with the run.
             for binding in &self.bindings {
                 if let Err(error) = cluster.delete_binding(binding).await {
                     report.notes.push(format!("The Job keeps the rights of the binding {binding}: {error}"));
@@ -241,6 +244,7 @@ impl CommonOptions {
 }
 
 impl Select {
+    /// Resolves each `--kind` among the rule pack's kinds, by name, plural or CRD name, ignoring case.
     pub fn resolve(&self, pack: &Pack) -> anyhow::Result<Selection> {
         let find = |word: &String| {
             let is_named = |kind: &&Kind| {

@@ -1,4 +1,4 @@
-//! Setting up what a cluster command runs in: the runtime, the client and the log.
+//! Sets up the async runtime, the Kubernetes client and the log for the commands that use a cluster.
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -15,7 +15,7 @@ use tracing_subscriber::prelude::*;
 use crate::kubeconfig;
 use crate::options::PackOptions;
 
-/// Far beyond any use, and safely within what clocks and certificates can express.
+/// 100 years: longer than any real use, and short enough not to overflow a clock or a certificate date.
 const MAX_DURATION: Duration = Duration::from_hours(100 * 365 * 24);
 
 #[derive(Args)]
@@ -41,7 +41,8 @@ impl Connection {
         Ok(contexts.into_iter().map(|context| context.name).collect())
     }
 
-    /// The cluster of `context`, or else of the options.
+    /// Finds the cluster of `context`, or else of `--context`, or else of the current context. Without a kubeconfig,
+    /// uses the Pod's in-cluster config.
     pub async fn locate(&self, context: Option<&str>) -> anyhow::Result<(Config, Place)> {
         let context = context.map(str::to_owned).or_else(|| self.context.clone());
         let (config, context) = if let Some(kubeconfig) = kubeconfig::read(self.kubeconfig.as_deref())? {
@@ -55,15 +56,18 @@ impl Connection {
         Ok((config, Place { context, server: Some(server) }))
     }
 
-    /// Connects with the installed chart's pack and decisions. The notes say what could not be taken from it.
+    /// Connects, and adopts the rule pack and the accepted decisions of the installed chart. Also returns notes for the
+    /// user on what could not be checked or does not match.
     pub async fn open(&self, config: Config, pace: Pace) -> anyhow::Result<(Cluster, Vec<String>)> {
-        let (decisions, mut cluster) =
-            (self.pack.read_decisions()?, Cluster::new(config, self.pack.load_without_decisions()?.0, pace)?);
+        let decisions = self.pack.read_decisions()?;
+        let (pack, _) = self.pack.load_without_decisions()?;
+        let mut cluster = Cluster::new(config, pack, pace)?;
         cluster.check_connection().await?;
         let notes = cluster.use_installed_pack(self.pack.names_a_pack(), &decisions).await?;
         Ok((cluster, notes))
     }
 
+    /// The options to repeat in the next command that `status` suggests.
     pub fn invocation(&self, context: Option<&str>) -> Invocation {
         Invocation {
             kubeconfig: self.kubeconfig.clone(),
@@ -74,7 +78,7 @@ impl Connection {
     }
 }
 
-/// The work is all in one task, so further threads would only add overhead.
+/// Runs `work` on a single-threaded runtime. It is one task, so more threads would only add overhead.
 pub fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
     Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work))
 }
@@ -87,7 +91,7 @@ pub enum LogFormat {
 
 /// Logs to standard error at `level`, or at the level that `RUST_LOG` gives.
 pub fn log(format: LogFormat, level: LevelFilter) {
-    // At any level, libraries may log the bodies of requests and answers, and those can hold keys.
+    // Drop all log lines of libraries: they may include request and response bodies, which can hold keys.
     let only_ours = filter_fn(|line| line.target().starts_with(env!("CARGO_CRATE_NAME")));
     let asked_for = std::env::var("RUST_LOG").ok().and_then(|directives| directives.parse().ok());
     let registry = tracing_subscriber::registry()

@@ -1,4 +1,4 @@
-//! The `diff` command.
+//! The `diff` command, which compares the objects in manifests, charts and kustomizations with those in the cluster.
 
 use anstream::eprintln;
 use anyhow::{anyhow, ensure};
@@ -66,7 +66,8 @@ impl Diff {
     }
 }
 
-/// Returns the number of files that could not be written. The comparison lists the manifests first, in their order.
+/// Adds the settings that only the cluster has to each plain manifest. Returns how many could not be edited.
+/// `comparison.objects` starts with the objects of `declared`, in the same order, so the two can be zipped.
 fn write(declared: &[Declared], comparison: &mut Comparison) -> anyhow::Result<usize> {
     finish_despite_signals()?;
     let mut failures = 0;

@@ -1,4 +1,4 @@
-//! The commands that work on files.
+//! The `convert` and `check` commands, which work on files and need no cluster.
 
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
@@ -91,7 +91,7 @@ impl Command {
 fn convert(input: Input) -> anyhow::Result<Exit> {
     let survey = input.survey(Goal::Stream)?;
     let (stream, report) = (files::stream(&survey), Report::from(survey));
-    // Half of the input must not reach `kubectl apply --prune`.
+    // Print nothing if a file is unreadable: `kubectl apply --prune` would delete the missing objects.
     if !report.has_unreadable() {
         print(&stream)?;
     }
@@ -129,13 +129,14 @@ fn check(input: Input, format: Format) -> anyhow::Result<Exit> {
 }
 
 impl Input {
-    /// A file that cannot be read never stops the others.
+    /// Loads the rule pack and examines all inputs. An unreadable file is recorded in the survey, and is no error here.
     fn survey(self, goal: Goal) -> anyhow::Result<Survey> {
         let mut pack = self.pack.load()?;
         if let Some(crds) = &self.crds {
             pack = files::read_crds(crds)?.shape(&pack).into_owned();
         }
         let staged = self.only.map(|only| pack.only(only.into()));
+        // Check `--accept` against the whole pack, before `--only` removes rules.
         let mut context = Context::new(&pack).accepting(self.accepted)?;
         context.pack = staged.as_ref().unwrap_or(&pack);
         let (inputs, helm) = self.sources.open()?;

@@ -1,4 +1,4 @@
-//! Finding the cluster and the way to it, as kubectl does.
+//! Loads the kubeconfig and chooses the proxy, as kubectl does.
 
 use std::env;
 use std::net::IpAddr;
@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 
-/// None if no file is named, and the default one does not exist. Only then may a Pod's own cluster be meant.
+/// Reads `named`, or else merges the files in `KUBECONFIG`, or else reads `~/.kube/config`. Returns None only if that
+/// default file is missing. The caller may then use the Pod's in-cluster config.
 pub fn read(named: Option<&Path>) -> anyhow::Result<Option<Kubeconfig>> {
     if let Some(file) = named {
         return Ok(Some(Kubeconfig::read_from(file)?));
@@ -23,6 +24,7 @@ pub fn read(named: Option<&Path>) -> anyhow::Result<Option<Kubeconfig>> {
     Ok(Some(existing.try_fold(Kubeconfig::default(), |all, file| all.merge(Kubeconfig::read_from(file)?))?))
 }
 
+/// The client config for `context`. The cluster's `proxy-url` takes precedence over a proxy from the environment.
 pub async fn config(kubeconfig: Kubeconfig, context: Option<String>) -> anyhow::Result<Config> {
     let chosen = kubeconfig.contexts.iter().find(|named| Some(&named.name) == context.as_ref());
     let cluster = chosen.and_then(|named| named.context.as_ref()).map(|context| &context.cluster);
@@ -32,7 +34,7 @@ pub async fn config(kubeconfig: Kubeconfig, context: Option<String>) -> anyhow::
     let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
     let mut config = Config::from_custom_kubeconfig(kubeconfig, &options).await?;
 
-    // `NO_PROXY` does not apply to the kubeconfig's own proxy, and the environment's is never used for this machine.
+    // `NO_PROXY` does not apply to `proxy-url`. A proxy from the environment is never used for a loopback host.
     let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
     let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
     let from_environment = config.proxy_url.take().filter(|_| !is_local).map(|url| url.to_string());

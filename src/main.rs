@@ -1,6 +1,6 @@
 //! The `linode-migrate` command.
 
-/// Reviews and files are mostly small allocations, which musl's and glibc's allocators are slower at.
+/// Admission reviews and file conversion make many small allocations, which mimalloc serves faster than libc.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -1,4 +1,5 @@
-//! Options that several commands share.
+//! The options that choose the rule pack (the conversion rules) and add the user's decisions to it: accepted changes,
+//! and extra entries for the pack's lookup tables.
 
 use std::path::PathBuf;
 
@@ -45,7 +46,7 @@ impl PackOptions {
         self.pack.is_some() || self.pack_text.is_some() || !self.pack_piece.is_empty()
     }
 
-    /// The pack without the user's additions.
+    /// The pack without the user's decisions, and its YAML text.
     pub fn load_without_decisions(&self) -> anyhow::Result<(Pack, String)> {
         let named = self.pack.as_deref().unwrap_or(DEFAULT_PACK.name);
         let (name, text) = match (&self.pack_text, BUILT_IN.iter().find(|pack| pack.name == named)) {

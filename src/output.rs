@@ -10,7 +10,7 @@ pub enum Format {
     Json,
 }
 
-/// A reader that stops early, such as `head`, is no failure.
+/// Writes to standard output. Ignores a broken pipe, such as from `| head`.
 pub fn print(text: &str) -> io::Result<()> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),

@@ -1,4 +1,5 @@
-//! How a cluster command begins and ends, which depends on whether it changes anything.
+//! Asks for confirmation before a cluster command, and prints its report afterwards. Both depend on the `Purpose`:
+//! whether the command only plans, or changes the cluster.
 
 use std::io::{self, IsTerminal};
 
@@ -39,7 +40,7 @@ fn has_terminal() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
-/// Without a terminal, the answer is yes.
+/// Asks a yes/no question. Without a terminal, returns true without asking.
 pub fn ask(question: &str) -> io::Result<bool> {
     if !has_terminal() {
         return Ok(true);
@@ -58,9 +59,10 @@ impl Purpose {
     }
 
     pub async fn is_confirmed(self, migrator: &Migrator, place: &Place) -> anyhow::Result<bool> {
-        let (Self::Change { question: Some(question) }, true) = (self, has_terminal()) else {
+        let Self::Change { question: Some(question) } = self else { return Ok(true) };
+        if !has_terminal() {
             return Ok(true);
-        };
+        }
         let cluster = one_line(place.context.as_ref().or(place.server.as_ref()).map_or("", String::as_str));
         Ok(ask(&match question {
             Question::Migrate => {
@@ -72,7 +74,7 @@ impl Purpose {
         })?)
     }
 
-    /// `subject` names the cluster or the backup.
+    /// Prints the report, and returns the exit code. `subject` names the cluster or the backup, for Markdown.
     pub fn print_report(self, report: &Report, format: Format, subject: &str) -> anyhow::Result<Exit> {
         let is_plan = matches!(self, Self::Plan);
         match format {

@@ -1,4 +1,5 @@
-//! The `rehearse` command.
+//! The `rehearse` command. It reads the databases from the live cluster or a backup, and has the new provider, in a
+//! second cluster, look at observe-only copies of them.
 
 use std::path::PathBuf;
 use std::time::Duration;

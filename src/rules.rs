@@ -1,4 +1,5 @@
-//! The commands for writing and proving rule packs.
+//! The `rules` commands, for writing and verifying rule packs. A pack describes the changes between two releases of a
+//! provider's CRDs, and how to convert objects.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -20,9 +21,10 @@ use crate::output::{Format, print};
 use crate::used::Used;
 
 const PACK_SCHEMA: &str = include_str!("../conversions/pack.schema.json");
-/// The chart passes a small pack as one argument, and Linux takes 128 KiB for that.
+/// The chart passes a small pack as one command-line argument, which Linux limits to 128 KiB.
 const MAX_PLAIN_PACK_KIB: usize = 120;
-/// Helm keeps the value, the Deployment and the Job in one Secret of 1 MiB.
+/// The limit for a compressed pack. Helm's release Secret holds 1 MiB, and has the pack three times: in the values, the
+/// Deployment and the Job.
 const MAX_PACKED_KIB: usize = 256;
 
 #[derive(Subcommand)]
@@ -138,6 +140,8 @@ fn crds(releases: &Releases, pack: PackOptions, endpoint: &Endpoint<'_>) -> anyh
         .map_err(|problem| anyhow!(problem.cause))
 }
 
+/// Builds the chart's `pack` value. It holds both the pack and the webhook rules derived from it, so that the two
+/// cannot drift apart. A large pack is compressed and split into pieces.
 fn chart(options: PackOptions) -> anyhow::Result<String> {
     let (pack, text) = options.load_with_text()?;
     let for_files = pack.kinds().find_map(|kind| pack.rebuild_of(kind));
@@ -152,8 +156,7 @@ fn chart(options: PackOptions) -> anyhow::Result<String> {
     let mut value = registration::for_chart(&pack.for_cluster());
     value["names"] = names;
     value["formatVersion"] = 1.into();
-    // The value holds the pack and what is derived from it, so the two cannot drift apart.
-    // The chart doubles each `$`.
+    // The chart escapes each `$` as `$$`, so count it twice.
     if text.len() + text.matches('$').count() > MAX_PLAIN_PACK_KIB << 10 {
         let pieces = compress_pack(&text)?;
         ensure!(
@@ -161,7 +164,7 @@ fn chart(options: PackOptions) -> anyhow::Result<String> {
             "compressed, the pack is larger than the chart's limit of {MAX_PACKED_KIB} KiB. Draft it for the \
              kinds in use, with `--used-in-cluster`"
         );
-        // A chart that does not know the pieces has to refuse them, or it would run the default pack.
+        // Version 2 makes a chart without `packPieces` support fail, instead of running the default pack.
         value["formatVersion"] = 2.into();
         value["packPieces"] = pieces.into();
     } else if text != DEFAULT_PACK.text {

@@ -1,4 +1,4 @@
-//! The `serve` command.
+//! The `serve` command, which runs the webhooks and the controller.
 
 use std::net::IpAddr;
 use std::num::NonZeroUsize;
@@ -100,7 +100,7 @@ impl Serve {
             deletion_protection: self.deletion_protection,
             drain: self.drain,
         };
-        // No rate limit: the provider is down until the sweep has ended.
+        // No rate limit: the provider cannot start until the controller has converted the stored objects.
         let pace = Pace { concurrency: self.concurrency, per_second: None };
         // A thread for every core of a large node would only cost memory.
         let mut runtime = tokio::runtime::Builder::new_multi_thread();

@@ -46,7 +46,8 @@ impl SourceOptions {
     }
 }
 
-/// Call it before writing. The files of a tree are replaced one by one, and a tree that is half replaced is wrong.
+/// Ignores SIGINT and SIGTERM from now on. Call it before writing files: they are replaced one by one, and a signal
+/// could leave a chart or Kustomize tree half converted.
 pub fn finish_despite_signals() -> io::Result<()> {
     [SIGINT, SIGTERM]
         .into_iter()

@@ -1,4 +1,4 @@
-//! The `status` command.
+//! The `status` command, which shows the migration stage of one or more clusters, and can wait for a stage.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -47,6 +47,7 @@ pub struct Status {
 
 impl Status {
     pub fn run(self) -> anyhow::Result<Exit> {
+        // Fail early on a bad decisions file. Otherwise each cluster would be reported as unreachable.
         self.connection.pack.read_decisions()?;
         let contexts = match &self.contexts {
             None => vec![None],
@@ -99,6 +100,7 @@ impl Status {
         }
     }
 
+    /// Fetches one cluster's status. With `--wait`, repeats until that stage is reached or `deadline` has passed.
     async fn poll(
         &self,
         context: Option<String>,
@@ -116,13 +118,15 @@ impl Status {
             if time_left.is_zero() {
                 return status;
             }
-            if printed_stage.replace(status.stage) != Some(status.stage) {
+            if printed_stage != Some(status.stage) {
+                printed_stage = Some(status.stage);
                 eprintln!("{} is {}. Waiting for {wanted}.", status.place, status.stage);
             }
             sleep(pauses.next().unwrap_or_default().min(time_left)).await;
         }
     }
 
+    /// Fetches the status once. Any error becomes a status with the stage `Unreachable`.
     async fn fetch(&self, context: Option<&str>, new_release: Option<&Release>) -> migrator::Status {
         let mut place = Place { context: context.map(str::to_owned), server: None };
         let fetching = async {

@@ -1,4 +1,5 @@
-//! Narrowing two releases to the kinds that a directory or a cluster uses.
+//! The `--used-in` and `--used-in-cluster` options of `rules diff` and `rules verify`. They limit the old and new
+//! release (the CRDs of two provider versions) to the kinds that are in use.
 
 use std::path::PathBuf;
 
@@ -13,6 +14,7 @@ use linode_migrate_files::discover;
 
 use crate::connection::{Connection, block_on};
 
+/// 8 requests at once.
 const CONCURRENCY: std::num::NonZeroUsize = std::num::NonZeroUsize::MIN.saturating_add(7);
 
 #[derive(Args)]
@@ -32,6 +34,7 @@ pub struct Used {
 }
 
 impl Used {
+    /// Removes the CRDs of unused kinds from both releases. Does nothing if neither option is given.
     pub fn narrow(self, old: &mut Release, new: &mut Release) -> anyhow::Result<()> {
         if self.folders.is_empty() && !self.in_cluster {
             return Ok(());
@@ -41,6 +44,7 @@ impl Used {
             let text = match file.read() {
                 Ok(text) => text,
                 Err(problem) if file.is_expected() => bail!("{}: {}", file.name(), problem.cause),
+                // A directory can also hold files that are not manifests, such as images.
                 Err(_) => continue,
             };
             match yaml::parse(&text) {
@@ -49,6 +53,7 @@ impl Used {
                         usage.add(document);
                     }
                 }
+                // A template or a file that is not YAML is searched as text.
                 _ => usage.add_text(&text),
             }
         }
@@ -62,6 +67,7 @@ impl Used {
     }
 }
 
+/// Records each of `kinds` that has an object in the cluster, and the kinds that Compositions name.
 async fn add_cluster(connection: &Connection, kinds: Vec<Kind>, usage: &mut Usage) -> anyhow::Result<()> {
     let (config, _) = connection.locate(None).await?;
     let cluster =
