@@ -85,7 +85,8 @@ mod tests {
     fn failure_of(script: &str, time_limit: Duration) -> String {
         let mut command = Command::new("sh");
         command.args(["-c", script]);
-        format!("{:?}", run(command, time_limit).err())
+        let Err(failure) = run(command, time_limit) else { panic!("it succeeded") };
+        format!("{failure:?}")
     }
 
     #[test]
