@@ -24,7 +24,8 @@ pub fn read(named: Option<&Path>) -> anyhow::Result<Option<Kubeconfig>> {
     Ok(Some(existing.try_fold(Kubeconfig::default(), |all, file| all.merge(Kubeconfig::read_from(file)?))?))
 }
 
-/// The client config for `context`. The cluster's `proxy-url` takes precedence over a proxy from the environment.
+/// The client config for `context`, which the caller has set to the current one if the user named none.
+/// The cluster's `proxy-url` takes precedence over a proxy from the environment.
 pub async fn config(kubeconfig: Kubeconfig, context: Option<String>) -> anyhow::Result<Config> {
     let chosen = kubeconfig.contexts.iter().find(|named| Some(&named.name) == context.as_ref());
     let cluster = chosen.and_then(|named| named.context.as_ref()).map(|context| &context.cluster);

@@ -91,7 +91,7 @@ fn await_keep_marks(api: &Api, before: &Snapshot) -> Snapshot {
 fn assert_decisions_are_reported(report: &Value) {
     assert_blocked(report, "MySQL", "monthly", "monthly-window", "linode-migrate/accept: monthly-window");
     assert_blocked(report, "PostgreSQL", "ancient", "retired-engine", "set engineId");
-    assert_blocked(report, "Bucket", "faraway", "storage-cluster", "write `region` in place of `cluster`");
+    assert_blocked(report, "Bucket", "faraway", "storage-cluster", "Write `region` in place of `cluster`");
     assert_eq!(report["summary"]["blocked"], 3);
 }
 

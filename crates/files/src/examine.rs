@@ -61,7 +61,7 @@ pub struct ExaminedFile {
     /// The file was parsed as YAML, not just searched or converted as text.
     pub is_parsed: bool,
     /// The file belongs to a chart or a Kustomize tree, so it is written only together with the other such files.
-    pub is_tied: bool,
+    pub belongs_to_source: bool,
     /// The named Helm templates that this file calls once it is rewritten.
     pub helpers: Helpers,
 }
@@ -127,7 +127,7 @@ impl File<'_, '_> {
         if text.is_none() && as_written.as_ref().is_ok_and(|examined| examined.is_parsed) {
             return as_written;
         }
-        Ok(ExaminedFile { helpers, is_tied: true, ..self.examine_as_text(text, remarks) })
+        Ok(ExaminedFile { helpers, belongs_to_source: true, ..self.examine_as_text(text, remarks) })
     }
 
     /// Converts the file as HCL or YAML, without interpreting template actions. Other files, and YAML that fails to

@@ -87,6 +87,7 @@ impl Inputs {
         // A root that is itself an input has no other files, unless some were excluded.
         roots.retain(|root| !self.excluded.is_empty() || !self.by_real_path.contains_key(root));
         let walk = move |root: PathBuf| {
+            // With `--exclude`, walk without the patterns, so that the excluded files are listed too.
             let walker = if self.excluded.is_empty() {
                 self.clone()
             } else {
@@ -128,20 +129,22 @@ impl Inputs {
         !self.excluded.is_empty() && path.ancestors().enumerate().any(matches)
     }
 
-    /// Lists the files under `directory` that no ignore file hides, then the hidden ones that Git tracks. Skips other
-    /// inputs inside the directory, since those are visited separately.
+    /// Lists the files under `directory` that no ignore file matches, then the ignored ones that Git tracks. Skips
+    /// other inputs inside the directory, since those are visited separately.
     fn walk(&self, directory: FilePath, on_skip: OnSkip) -> impl Iterator<Item = InputFile> + Send + use<> {
         let mut walk = WalkBuilder::new(&directory.given);
-        let (inputs, top, report) = (self.clone(), directory.clone(), on_skip.clone());
+        let (inputs, walk_root, report) = (self.clone(), directory.clone(), on_skip.clone());
         let is_only_input = self.given.len() == 1 && self.by_real_path.contains_key(&directory.real);
         // Apply the ignore files of parent directories only if the directory is below a Git repository's root.
-        let top_of_git = git_root(&directory.real);
-        let has_own_parents = top_of_git.is_some_and(|top| top != directory.real);
+        let repository_root = git_root(&directory.real);
+        let reads_parent_ignore_files = repository_root.is_some_and(|root| root != directory.real);
         // The walk removes each path that it visits, which leaves the tracked files that it skipped.
         let tracked =
-            Arc::new(Mutex::new(top_of_git.map(|_| tracked_in(&directory.real)).unwrap_or_default()));
-        walk.hidden(false).require_git(top_of_git.is_some()).parents(has_own_parents).filter_entry(
-            move |entry| {
+            Arc::new(Mutex::new(repository_root.map(|_| tracked_in(&directory.real)).unwrap_or_default()));
+        walk.hidden(false)
+            .require_git(repository_root.is_some())
+            .parents(reads_parent_ignore_files)
+            .filter_entry(move |entry| {
                 let is_directory = entry.file_type().is_some_and(|file_type| file_type.is_dir());
                 if is_directory && is_own_chart(entry.path()) {
                     report(Reason::Own, &InputFile::Found(entry.path().into()));
@@ -153,11 +156,11 @@ impl Inputs {
                 if is_only_input && inputs.excluded.is_empty() {
                     return true;
                 }
-                let file = top.inside(entry.path().to_owned());
+                let file = walk_root.inside(entry.path().to_owned());
                 if inputs.by_real_path.contains_key(&file.real) {
                     return false;
                 }
-                let inner = file.given.strip_prefix(&top.given).unwrap_or(&file.given);
+                let inner = file.given.strip_prefix(&walk_root.given).unwrap_or(&file.given);
                 let is_excluded = [inner, &file.given]
                     .iter()
                     .any(|path| inputs.excluded.matched(path, is_directory).is_ignore());
@@ -165,20 +168,20 @@ impl Inputs {
                     report(Reason::Excluded, &InputFile::Found(file));
                 }
                 !is_excluded
-            },
-        );
-        let (inputs, top, unvisited) = (self.clone(), directory.clone(), tracked.clone());
+            });
+        let (inputs, walk_root, unvisited) = (self.clone(), directory.clone(), tracked.clone());
         // `once(()).flat_map` delays this closure until the walk has ended.
         let ignored_but_tracked = std::iter::once(()).flat_map(move |()| {
             let unvisited = std::mem::take(&mut *unvisited.lock().unwrap_or_else(PoisonError::into_inner));
             let is_wanted = |file: &FilePath| {
-                let mut directories = file.real.ancestors().skip(1).take_while(|outer| *outer != top.real);
-                inputs.rank(&file.real) == inputs.rank(&top.real)
+                let mut directories =
+                    file.real.ancestors().skip(1).take_while(|outer| *outer != walk_root.real);
+                inputs.rank(&file.real) == inputs.rank(&walk_root.real)
                     && !inputs.excludes_file(&file.real)
                     && file.real.symlink_metadata().is_ok_and(|metadata| metadata.is_file())
                     && !directories.any(is_own_chart)
             };
-            let files = unvisited.into_iter().map(|inner| top.inside(top.given.join(inner)));
+            let files = unvisited.into_iter().map(|inner| walk_root.inside(walk_root.given.join(inner)));
             files.filter(is_wanted).map(InputFile::Found).collect::<Vec<_>>()
         });
         let walked = walk.build().filter_map(move |entry| {

@@ -53,7 +53,7 @@ pub fn diff(survey: &Survey) -> String {
 pub fn write(survey: &mut Survey) -> usize {
     let changed = survey.outcomes.iter_mut().filter(|outcome| outcome.rewrite().is_some());
     let (tied, independent): (Vec<_>, Vec<_>) =
-        changed.partition(|outcome| outcome.result.as_ref().is_ok_and(|examined| examined.is_tied));
+        changed.partition(|outcome| outcome.result.as_ref().is_ok_and(|examined| examined.belongs_to_source));
     independent.into_iter().map(|outcome| vec![outcome]).chain([tied]).map(write_together).sum()
 }
 

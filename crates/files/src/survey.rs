@@ -119,7 +119,7 @@ fn helper_files(outcomes: &[Outcome]) -> Vec<Outcome> {
         let result = old.map(|old| {
             let new = helpers.appended_to(old.as_deref().unwrap_or_default());
             let rewrite = (old.as_ref() != Some(&new)).then_some(Rewrite { old, new });
-            ExaminedFile { rewrite, is_tied: true, ..ExaminedFile::default() }
+            ExaminedFile { rewrite, belongs_to_source: true, ..ExaminedFile::default() }
         });
         Outcome { input_file, result }
     };
@@ -213,7 +213,7 @@ impl SharedState<'_, '_> {
                 file,
                 Outcome {
                     input_file,
-                    result: result.map(|examined| ExaminedFile { is_tied: true, ..examined }),
+                    result: result.map(|examined| ExaminedFile { belongs_to_source: true, ..examined }),
                 },
             ))
         };

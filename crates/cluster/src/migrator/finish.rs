@@ -73,18 +73,18 @@ impl Migrator {
         if left.has_work_left() {
             let remedy =
                 if is_old_provider { format!(" with `{TOOL} rollback` or by hand") } else { String::new() };
-            return Ok(left.close(format!(
+            return Ok(left.with_next_step(format!(
                 "nothing was changed. Deal with what is left above{remedy}, then run `{TOOL} finish` again."
             )));
         }
         if options.dry_run {
-            return Ok(left.close(format!("nothing is left, so run `{TOOL} finish`.{caveat}")));
+            return Ok(left.with_next_step(format!("nothing is left, so run `{TOOL} finish`.{caveat}")));
         }
         if !confirm(&self.consequences(&left, removes_crds))? {
             left.problems.push("It was not confirmed.".to_owned());
-            return Ok(
-                left.close(format!("nothing was changed. When you are ready, run `{TOOL} finish` again."))
-            );
+            return Ok(left.with_next_step(format!(
+                "nothing was changed. When you are ready, run `{TOOL} finish` again."
+            )));
         }
         self.remove_everything(side, removes_crds, &mut report).await?;
         let next = if report.has_work_left() {
@@ -98,25 +98,29 @@ impl Migrator {
                 one_line(&names.unwrap_or_default())
             )
         };
-        Ok(report.close(next))
+        Ok(report.with_next_step(next))
     }
 
     /// The text of the confirmation prompt.
     fn consequences(&self, survey: &Report, removes_crds: bool) -> String {
-        let is_served =
+        let exists_after_upgrade =
             |name: &String| survey.crds.iter().any(|crd| crd.name == *name && crd.side == Some(Side::After));
-        let replaced =
-            || self.cluster.pack.successions().filter(|succession| is_served(&succession.old.crd_name()));
+        let replaced = || {
+            self.cluster
+                .pack
+                .successions()
+                .filter(|succession| exists_after_upgrade(&succession.old.crd_name()))
+        };
         let (old, new) = (
             join(replaced().map(|succession| &succession.old.name)),
             join(replaced().map(|succession| &succession.new.name)),
         );
-        let aliases = survey.summary.get(&State::Released);
+        let released_count = survey.summary.get(&State::Released);
         let mut lines = vec![
             "This deletes our webhooks, policies and annotations, and the values kept for a rollback."
                 .to_owned(),
         ];
-        if let Some(count) = aliases {
+        if let Some(count) = released_count {
             lines.push(format!("It deletes {count} old object(s) that no longer manage anything."));
         }
         if let Some(succession) = self.cluster.pack.successions().next() {
@@ -129,7 +133,7 @@ impl Migrator {
                 });
             }
             lines.push(format!(
-                "It deletes no {noun}. Afterwards, deleting one's object no longer takes an annotation."
+                "It deletes no {noun}. Afterwards, the object of a {noun} can be deleted without an annotation."
             ));
         }
         lines.join("\n")
@@ -163,7 +167,8 @@ impl Migrator {
                 .notes
                 .push(format!("Nothing is reported of {kind} {name:?}, so there is no source to ignore."));
         }
-        // Count the listed objects again, since `as_obstacle` may change their state.
+        // `as_obstacle` may change an entry's state, so `add` counts each entry again. Before that, keep only the count of
+        // the `Current` objects that have no entry.
         survey.summary.retain(|state, _| *state == State::Current);
         for entry in entries {
             if entry.state == State::Current {

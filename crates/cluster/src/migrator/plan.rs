@@ -58,7 +58,7 @@ impl Migrator {
             Stage::Finished => format!("nothing is left to convert. `{TOOL} status` says whether the chart is."),
         };
         let next = after_settings(stage, &report, next);
-        Ok(report.close(next))
+        Ok(report.with_next_step(next))
     }
 
     /// What `rollback` would do.
@@ -74,7 +74,7 @@ impl Migrator {
         } else {
             format!("once the provider is downgraded, run `{TOOL} rollback`.")
         };
-        Ok(report.close(next))
+        Ok(report.with_next_step(next))
     }
 
     /// The advice on what to do once the selected objects are migrated.

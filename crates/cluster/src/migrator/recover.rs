@@ -33,7 +33,7 @@ impl Migrator {
         } else {
             NOTHING.to_owned()
         };
-        Ok(report.close(next))
+        Ok(report.with_next_step(next))
     }
 
     /// Which objects `recover` would work on.
@@ -45,7 +45,7 @@ impl Migrator {
         let report = self.each_deleted(Duration::ZERO, pending).await?;
         let next =
             if report.has(State::Pending) { format!("run `{TOOL} recover`.") } else { NOTHING.to_owned() };
-        Ok(report.close(next))
+        Ok(report.with_next_step(next))
     }
 
     /// Runs `work` on each selected old object whose deletion hangs.

@@ -95,7 +95,7 @@ impl Rehearsal<'_> {
         } else {
             format!("this release works for these objects. Run `{TOOL} status` on the live cluster.")
         };
-        Ok(report.close(next))
+        Ok(report.with_next_step(next))
     }
 
     /// Picks the object that manages each selected database, and reports the parts of the selection that match nothing.

@@ -220,7 +220,7 @@ impl Report {
     }
 
     /// Completes the report: sorts the objects, and sets the advice on what to do next.
-    pub(super) fn close(mut self, next: impl Into<String>) -> Self {
+    pub(super) fn with_next_step(mut self, next: impl Into<String>) -> Self {
         self.objects
             .sort_by(|a, b| (a.state, &a.key.kind, &a.key.name).cmp(&(b.state, &b.key.kind, &b.key.name)));
         self.next = next.into();

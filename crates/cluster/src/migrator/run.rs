@@ -42,7 +42,7 @@ impl Migrator {
         } else {
             self.after_migration()
         };
-        Ok(report.close(next))
+        Ok(report.with_next_step(next))
     }
 
     pub async fn rollback(&self, timeouts: Timeouts) -> anyhow::Result<Report> {
@@ -52,7 +52,7 @@ impl Migrator {
              To give the upgrade up, run `{TOOL} finish`."
         );
         let next = if report.has_work_left() { again("rollback") } else { done };
-        Ok(report.close(next))
+        Ok(report.with_next_step(next))
     }
 
     /// Waits for the CRDs to reach `side`, then processes each selected kind whose CRD has reached it.

@@ -61,7 +61,7 @@ impl SavedPlan<'_> {
         } else {
             format!("the saved objects fit the new CRDs. Run `{TOOL} status` on the cluster.")
         };
-        Ok(report.close(next))
+        Ok(report.with_next_step(next))
     }
 
     /// Predicts what `migrate` would do with one object, and checks the converted object against the new schema.

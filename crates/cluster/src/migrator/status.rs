@@ -83,7 +83,7 @@ impl Migrator {
     pub async fn status(&self, request: StatusRequest<'_>) -> anyhow::Result<Status> {
         let StatusRequest { place, invocation, notes, with_databases, new_release } = request;
         // The survey is the report that `plan` makes. `close` sorts it, and the next step is worked out below.
-        let mut report = self.survey(Actor::Migrator).await?.close("");
+        let mut report = self.survey(Actor::Migrator).await?.with_next_step("");
         let providers = self.cluster.our_providers().await?;
         if report.count_on(Side::After) == 0 {
             self.check_before_upgrade(&providers, new_release, &mut report).await?;

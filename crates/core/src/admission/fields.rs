@@ -86,7 +86,7 @@ pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Req
 fn record_old_fields_sent_in_lists(pack: &Pack, kind: &Kind, request: &Request, converted: &mut Value) {
     for change in pack.bridged_fields(kind) {
         let path = change.old;
-        let is_removed_or_moved = change.vacates();
+        let is_removed_or_moved = change.removes_old_field();
         let is_inside_spec_list = path.crosses_list() && !path.in_status();
         if is_removed_or_moved && is_inside_spec_list && applies_list(request, &path.before_list()) {
             note_sent(converted, &request.object, request.field_manager(), path);

@@ -185,7 +185,7 @@ fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
     // Only the webhook can see that a source has stopped sending an old field inside a list.
     if pack
         .bridged_fields(kind)
-        .any(|change| change.vacates() && change.old.crosses_list() && !change.old.in_status())
+        .any(|change| change.removes_old_field() && change.old.crosses_list() && !change.old.in_status())
     {
         terms.push(marked(KEPT));
     }

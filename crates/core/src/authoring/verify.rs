@@ -137,7 +137,7 @@ fn mismatch(
     // The diff shows no change of a value's spelling, nothing of a replaced kind's fields, and only the removal of a
     // field that moves. Such a rule matches if the old schema has its field.
     let is_absent_from_diff = |change: &FieldChange<'_>| {
-        (!change.vacates()
+        (!change.removes_old_field()
             && matches!(change.schema_effect(), SchemaEffect::Nothing | SchemaEffect::FewerValues))
             || pack.succession_from(kind).is_some()
             || is_moved_by_another(change.old)

@@ -138,7 +138,7 @@ fn outdated(pack: &Pack, kind: &Kind, root: &Value) -> Option<FieldPath> {
     let (earlier, _) = pack.earlier()?;
     let mut changes = earlier.bridged_fields(listed(earlier, kind)?);
     changes
-        .find(|change| change.vacates() && !field_at(root, change.old).is_null())
+        .find(|change| change.removes_old_field() && !field_at(root, change.old).is_null())
         .map(|change| change.old.clone())
 }
 

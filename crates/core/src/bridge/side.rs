@@ -10,7 +10,7 @@ use crate::rules::{Kind, Pack};
 pub fn side_of(pack: &Pack, kind: &Kind, change: FieldChange<'_>, root: &Value) -> Option<Side> {
     let field = field_at(root, change.old);
     // The field is removed or moved.
-    if change.vacates() {
+    if change.removes_old_field() {
         let has_new_field = change.new.is_none_or(|new| !field_at(root, new).is_null());
         return if field.is_null() { has_new_field.then_some(Side::After) } else { Some(Side::Before) };
     }

@@ -27,7 +27,7 @@ pub fn stand_in(pack: &Pack, succession: Succession<'_>, successor_crd: &Value) 
     let root = Location::from_keys(&["schema", "openAPIV3Schema"]);
     root.key("description").set(&mut version, format!("An alias that is forwarded to {}.", new.name).into());
 
-    let differing = pack.fields_of(old).filter(|change| change.changes_type() || change.vacates());
+    let differing = pack.fields_of(old).filter(|change| change.changes_type() || change.removes_old_field());
     for path in differing.map(|change| change.old).filter(|path| !path.crosses_list()) {
         descend(&root, path).set(&mut version, json!({"x-kubernetes-preserve-unknown-fields": true}));
     }

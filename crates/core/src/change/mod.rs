@@ -117,7 +117,7 @@ impl Rule {
 
 impl<'a> FieldChange<'a> {
     /// Whether the new schema has no field at the old path.
-    pub fn vacates(self) -> bool {
+    pub fn removes_old_field(self) -> bool {
         self.new != Some(self.old)
     }
 

@@ -136,7 +136,7 @@ fn impact<'a>(change: FieldChange<'a>, path: &[Part]) -> Option<(Impact<'a>, Vec
             Impact::Removed(discard)
         }
         // No patch can do what any other conversion does, so it is left to a person.
-        _ if change.vacates() => Impact::Stopped,
+        _ if change.removes_old_field() => Impact::Stopped,
         _ => Impact::Holds,
     };
     let leaves_only_spec =

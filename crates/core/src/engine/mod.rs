@@ -145,7 +145,7 @@ impl Run<'_> {
             if self.stored.is_some() && pass.findings.len() > earlier_findings {
                 touched.extend(TouchedField::made_by(&pass));
             }
-            if side == Side::After && change.vacates() {
+            if side == Side::After && change.removes_old_field() {
                 for finding in &mut result.findings[earlier_findings..] {
                     finding.topic = Topic::RemovedField;
                 }

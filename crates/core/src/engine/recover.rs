@@ -39,7 +39,7 @@ pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Rec
             (None, SchemaEffect::Type { .. }) if change.reshape().is_some() => {
                 search.emptied_map(change, target.form(change.old));
             }
-            (None, _) if change.vacates() && !change.is_secret() => search.removed_field(change),
+            (None, _) if change.removes_old_field() && !change.is_secret() => search.removed_field(change),
             _ => {}
         }
     }

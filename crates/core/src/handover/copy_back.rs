@@ -27,6 +27,7 @@ pub fn copy_back(
     desired: &Value,
 ) -> Option<Write> {
     let as_old = to_predecessor(world.pack, world.succession, successor);
+    // Inputs are the fields that a user sets. Both sides here are in the new kind's form.
     // Compare after converting to the old kind and back. Otherwise a value that the round trip changes would be copied
     // again at every step.
     let successor_inputs = inputs(world.pack, &as_old);
@@ -54,10 +55,12 @@ pub fn copy_back(
     if edited.iter().any(|at| !is_same(at.get(&converted), at.get(&successor_inputs))) {
         return None;
     }
-    // `assign` removes an empty annotations map, but `link.forwarded` always has one. Put it back.
+    // `link.forwarded` has the values last sent to the successor. The alias's mark gets a numbered patch for them, so
+    // that this copy is not sent back as an edit. They always have an annotations map, which `assign` may have removed.
     json_patch::merge(&mut forwarded, &json!({"metadata": {"annotations": {}}}));
     let copied = CopiedPatch { number: link.copied.wrapping_add(1), patch: merge_patch(desired, &forwarded) };
     let mark = Handover { user_paused: successor.is_paused(), copied: Some(copied), ..mark.clone() };
+    // A patch that writes the updated mark, and keeps the phase.
     let mut patch = mark.enter(mark.phase);
     patch["spec"] = merge_patch(&world.old["spec"], &alias["spec"]);
     // Our write takes over Helm's fields in `managedFields`, so save the manifest that is derived from them.
@@ -67,14 +70,15 @@ pub fn copy_back(
     Some(Write::patch(world.old, patch))
 }
 
-/// Removes every manager's ownership of the pause annotation, which stays on an alias after the user unpauses it. Then
-/// a manifest that still has the annotation pauses again, and a manifest that adds and later drops it unpauses.
+/// An alias keeps its pause annotation even when the user has unpaused it. This removes every manager's ownership of
+/// the annotation, so that we can see when a later apply sets or drops it.
 pub fn disown_pause(alias: &Value, mark: &Handover) -> Option<Write> {
     if mark.user_paused {
         return None;
     }
     let pause = annotation_at(PAUSED).pattern();
     let mut patch = Value::Null;
+    // If the last client-side apply had the user's pause, make the next one send it again.
     if without_handover_pause(&alias.last_applied()).is_paused() {
         force_next_apply(alias, &mut patch);
     }

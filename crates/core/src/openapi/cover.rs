@@ -62,8 +62,8 @@ fn answers_at(field: FieldChange<'_>, path: &FieldPath, found: &SchemaChange) ->
             is_block(from)
                 || matches!(field.schema_effect(), SchemaEffect::Type { from: was, .. } if was == *from)
         }
-        (_, SchemaChange::RemovedProperty { .. }) if field.vacates() => path.is_within(field.old),
-        (_, SchemaChange::NewlyRequired) if field.vacates() => Some(path) == field.new,
+        (_, SchemaChange::RemovedProperty { .. }) if field.removes_old_field() => path.is_within(field.old),
+        (_, SchemaChange::NewlyRequired) if field.removes_old_field() => Some(path) == field.new,
         (SchemaEffect::Type { from, to }, _) => {
             is_the_field
                 && [SchemaChange::Reshaped { from, to }, SchemaChange::Retyped { from, to }].contains(found)

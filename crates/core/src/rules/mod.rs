@@ -232,7 +232,8 @@ impl Pack {
     /// forms. A kind that is replaced or gets a new version has none, because its old schema does not change.
     pub fn bridged_fields<'a>(&'a self, kind: &'a Kind) -> impl Iterator<Item = FieldChange<'a>> {
         let is_in_place = matches!(self.fate(kind), Fate::InPlace);
-        self.fields_of(kind).filter(move |change| is_in_place && (change.vacates() || change.changes_type()))
+        self.fields_of(kind)
+            .filter(move |change| is_in_place && (change.removes_old_field() || change.changes_type()))
     }
 
     pub fn rebuild_of<'a>(&'a self, kind: &'a Kind) -> Option<(&'a Rule, &'a Rebuild)> {

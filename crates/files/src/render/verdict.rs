@@ -20,7 +20,7 @@ use rayon::prelude::*;
 use serde_json::Value;
 
 use super::chart::HelmOptions;
-use super::place::Words;
+use super::place::TextSearchCache;
 use super::source::{Edits, Rendered, Request, Source, Variant, text_of};
 use crate::chart_layout::chart_around;
 use crate::examine::{ExaminedFile, Goal, LocatedRemark, Outcome};
@@ -97,7 +97,7 @@ pub fn judge(
         let is_written = !changed.is_empty() && changed.iter().all(|file| !held.contains_key(&**file));
         for file in source.files() {
             let Some(examined) = files.get_mut(file) else { continue };
-            examined.is_tied = true;
+            examined.belongs_to_source = true;
             // The rendered values were checked, so `unchecked-value` no longer applies to this template.
             if verdict.templates.contains(file) {
                 examined.findings.retain(|found| found.remark.finding.rule != UNCHECKED_VALUE.id);
@@ -107,7 +107,8 @@ pub fn judge(
             source.files().filter_map(|file| files.get(file)).flat_map(|examined| &examined.findings);
         let listed: Vec<_> = listed.map(|found| &found.remark).collect();
         let rendered = verdict.old_after.as_ref().filter(|_| is_written).unwrap_or(&verdict.old_before);
-        let known = KnownFindings::new(&listed, goal, !changed.is_empty() && !is_written);
+        let is_held = !changed.is_empty() && !is_written;
+        let known = KnownFindings::new(&listed, goal, is_held);
         // Rendering drops the ignore comments, so look for them in the source's files.
         let texts = LazyCell::new(|| source.files().filter_map(text_of).collect::<Vec<_>>());
         let mut silenced = HashMap::new();
@@ -175,7 +176,7 @@ fn hold_back(examined: &mut ExaminedFile, anchor: &str) {
 struct KnownFindings<'r> {
     rules: HashSet<&'r str>,
     rules_of_errors: HashSet<&'r str>,
-    /// The output is from before the edits. They may fix any finding that is not an error, so only errors are new.
+    /// The output was rendered without the planned edits. Those edits may fix the warnings, so only errors count.
     has_pending_edits: bool,
 }
 
@@ -270,7 +271,7 @@ impl Judge<'_, '_> {
             renderings.retain(|(variant, _)| !variant.0.is_empty());
         }
         let mut verdict = Verdict { old_after: is_changed.then(Vec::new), ..Verdict::default() };
-        let mut words = Words::default();
+        let mut words = TextSearchCache::default();
         for (variant, rendering) in renderings {
             let with_old_forms = rendering
                 .and_then(|before| Ok((self.old_forms(source, variant, &before, &mut words)?, before)));
@@ -283,6 +284,7 @@ impl Judge<'_, '_> {
             };
             verdict.old_before.extend(old_forms);
             verdict.templates.extend(before.iter().filter_map(|document| document.template.clone()));
+            // Skip the proof if there are no edits, or if an earlier variant has failed it.
             let Some(old_after) = verdict.old_after.as_mut().filter(|_| verdict.failure.is_none()) else {
                 continue;
             };
@@ -321,11 +323,12 @@ impl Judge<'_, '_> {
         variant: &Variant,
         edits: &Edits<'_>,
         before: &[Rendered],
-        words: &mut Words,
+        words: &mut TextSearchCache,
     ) -> Result<Vec<Placed>, String> {
         let broken = |reason: String| format!("Afterwards {reason}.");
         let after = self.render(source, variant, edits).map_err(broken)?;
         let (old, new) = (objects(before).map_err(broken)?, objects(&after).map_err(broken)?);
+        // `first_fault` ignores fields that differ between its two originals. Passing `old` twice ignores none.
         // A difference may be a random value, such as a password. Render the original again to find and ignore those.
         if proof::first_fault(self.context, &old, &old, &new).is_some() {
             let again = self
@@ -346,7 +349,7 @@ impl Judge<'_, '_> {
         source: &Source,
         variant: &Variant,
         documents: &[Rendered],
-        words: &mut Words,
+        words: &mut TextSearchCache,
     ) -> Result<Vec<Placed>, String> {
         let mut placed = Vec::new();
         let default_values = source.anchor.with_file_name("values.yaml");

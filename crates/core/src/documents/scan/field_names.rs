@@ -92,8 +92,11 @@ impl<'a> FieldNames<'a> {
 fn removed_fields<'a>(pack: &'a Pack, kind: &'a Kind) -> impl Iterator<Item = RemovedField<'a>> {
     // Skip rules from earlier releases (`since`). Their fields, such as `providerRef`, exist in every provider.
     pack.rules_for(kind).filter(|rule| rule.since.is_none()).filter_map(move |rule| {
-        let field =
-            rule.fields().next().filter(|change| change.vacates() && is_distinctive(change.old.leaf()))?.old;
+        let field = rule
+            .fields()
+            .next()
+            .filter(|change| change.removes_old_field() && is_distinctive(change.old.leaf()))?
+            .old;
         let finding =
             effect::of(pack, kind, &keys::first_entries(field.segments()))?.refusal(Location::default());
         let stays_in_status = rule.fields().all(|change| change.section != Section::Observed);

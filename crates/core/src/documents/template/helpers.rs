@@ -76,17 +76,21 @@ impl Helpers {
         let reshaped =
             writer.changes().find_map(|change| Some((change, change.reshape()?, field.below(change.old)?)));
         match reshaped {
+            // One key of a reshaped field.
             Some((change, reshape, inner)) if !inner.leaf().is_empty() => {
                 let (name, member) = reshape.shape.member(inner.leaf())?;
                 Some(writer.member(change.old, &reshape.shape, name, member))
             }
+            // The reshaped field itself.
             Some((change, reshape, _)) => {
                 let actions = writer.reshape(change.old, reshape, "value", Form::Object);
                 Some(writer.collection(&field, actions))
             }
+            // A scalar with a rule of its own.
             None if writer.changes().any(|change| *change.old == field && change.reshape().is_none()) => {
                 writer.scalar(&field)
             }
+            // A map or a list that contains changed fields.
             None => {
                 let actions = writer.fields_in(&field)?;
                 Some(writer.collection(&field, actions))
@@ -218,7 +222,8 @@ impl<'a> Writer<'_, 'a> {
         Some(self.define_scalar(self.name(field), actions, false))
     }
 
-    /// Defines the helper for one key of a reshaped field. It applies decisions, maps names, and validates the value.
+    /// Defines the helper for one key of a reshaped field. It replaces a value whose change the user has accepted,
+    /// turns words such as `monday` into numbers, and validates the result.
     fn member(&mut self, parent: &FieldPath, shape: &Shape, name: &str, member: &Member) -> Helper {
         let (field, mut actions) = (parent.key(name), Vec::new());
         for decision in shape.decisions.iter().filter(|decision| decision.member == name) {
@@ -311,7 +316,7 @@ impl<'a> Writer<'_, 'a> {
             ValueConversion::Reshape(reshape) => {
                 return Some(self.reshape(change.old, reshape, key, reshape.becomes));
             }
-            // Input written for the old provider never has this field.
+            // A `Block` is a new field that holds one object. Input written for the old provider never has it.
             ValueConversion::Block(_) => return Some(Vec::new()),
             _ => {}
         }
@@ -319,7 +324,7 @@ impl<'a> Writer<'_, 'a> {
         let (helper, new) = (go_string(&self.scalar(change.old)?.name), go_string(new_path.leaf()));
         let mut actions =
             lines([&format!("if index . {old}"), &format!("$value := include {helper} (index . {old})")]);
-        if change.vacates() {
+        if change.removes_old_field() {
             let condition = format!("ne $value (index . {new} | default $value)");
             let fix = format!("Keep only `{}`, with the right value.", new_path.leaf());
             actions.extend(fail_if(
@@ -330,7 +335,7 @@ impl<'a> Writer<'_, 'a> {
             ));
         }
         actions.extend(lines([&format!("$_ := set . {new} $value"), "end"]));
-        actions.extend(change.vacates().then_some(remove));
+        actions.extend(change.removes_old_field().then_some(remove));
         Some(actions)
     }
 
@@ -372,6 +377,7 @@ impl<'a> Writer<'_, 'a> {
                 "end",
             ]));
         }
+        // A key that is no member is unknown, unless a decision drops it and that decision's member is present.
         let mut is_unknown = "true".to_owned();
         for decision in &shape.decisions {
             let drops: Vec<_> = decision.drops.iter().map(|key| go_string(key)).collect();
@@ -389,6 +395,7 @@ impl<'a> Writer<'_, 'a> {
                 "fail (print {} (quote $key) {fix})",
                 go_string(&format!("{} has the key ", field.leaf()))
             ),
+            // These close the tests of one key, and the loop over the keys. The last `end` closes the test for the field.
             "end",
             "end",
             &format!("$_ := set . {key} {}", if form == Form::List { "(list $new)" } else { "$new" }),
