@@ -15,5 +15,7 @@ pub fn termination() -> io::Result<impl Future<Output = ()>> {
 #[cfg(windows)]
 pub fn termination() -> io::Result<impl Future<Output = ()>> {
     let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move { drop(interrupt.recv().await) })
+    Ok(async move {
+        interrupt.recv().await;
+    })
 }

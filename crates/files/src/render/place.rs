@@ -8,9 +8,9 @@ use super::source::text_of;
 
 /// A cache: for each file searched so far, the byte offset of each word's first occurrence.
 #[derive(Default)]
-pub struct Words(HashMap<PathBuf, HashMap<String, usize>>);
+pub struct TextSearchCache(HashMap<PathBuf, HashMap<String, usize>>);
 
-impl Words {
+impl TextSearchCache {
     /// The first of `files` that has `word` outside a comment.
     pub fn find<'f>(&mut self, word: &str, files: &[&'f Path]) -> Option<(&'f Path, Range<usize>)> {
         files.iter().find_map(|file| {
