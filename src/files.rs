@@ -111,8 +111,12 @@ fn write(input: Input) -> anyhow::Result<Exit> {
     let mut survey = input.survey(Goal::Edits)?;
     finish_despite_signals()?;
     let written = files::write(&mut survey);
-    let exit = print_findings(&survey.into());
+    let report = Report::from(survey);
+    let exit = print_findings(&report);
     eprintln!("Rewrote {}.", count(written, "file"));
+    if written > 0 && exit == Exit::Done && report.is_all_fixable() {
+        eprintln!("Every edit above is made, and nothing is left to do by hand.");
+    }
     if leaves_kinds {
         eprintln!(
             "Objects of a replaced kind stay as they are. Convert those after `migrate`, without --only."

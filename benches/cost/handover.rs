@@ -26,7 +26,7 @@ pub fn run(table: &mut Table) {
     crds::write(&cluster, Side::After);
     provider.restart(Side::After);
     provider.cloud().latency = OBSERVATION;
-    until("the webhook follows", || cluster.tool("plan --kind=MySQL").stdout.contains("bridge is live"));
+    until("the webhook follows", || cluster.tool("plan --kind=MySQL").stdout.contains("Webhook: ready"));
     let rehearsal = rehearse(&cluster, &provider);
     let [first, all, last] = ["db-0", "rest", "db-1"].map(|batch| {
         run_tool(&cluster, &format!("migrate --rate-limit=0 --kind=MySQL --selector=batch={batch}")).seconds

@@ -97,7 +97,7 @@ fn status_leads_through_the_window() {
         commands += command.split("&&").count();
         assert!(commands <= MOST_COMMANDS, "{stages:?}");
 
-        if why.contains("then upgrade the provider") {
+        if why.contains("Then upgrade the provider") {
             story.tell("# You upgrade the provider.");
             assert_eq!(set_package(&cluster, "provider-linode:new").ok().stderr, "");
             provider.stop();

@@ -41,7 +41,7 @@ impl Fault {
                 release.start_pod();
             }
             // Longer than the Lease lasts.
-            Self::FreezeLeader => freeze(release.leader(), seconds(21..29)),
+            Self::FreezeLeader => freeze(release.leader(), seconds(26..34)),
             Self::FreezeOther => freeze(1 - release.leader(), seconds(2..10)),
             Self::RestartApiServer => scene.cluster.restart_server(|| sleep(seconds(0..8))),
             Self::CompactEtcd => scene.cluster.compact_etcd(),

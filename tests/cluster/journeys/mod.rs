@@ -27,7 +27,7 @@ fn take(site: &mut Site, why: &str, command: Option<&str>) -> bool {
         assert!(site.follow_remedy(why), "no remedy to follow in: {why}");
         return true;
     };
-    if why.contains("then upgrade the provider") {
+    if why.contains("Then upgrade the provider") {
         site.switch_to(Side::After);
     }
     if why.contains("in your Git repository") {

@@ -132,12 +132,12 @@ impl Site {
             let edited = fs::read_to_string(&file).unwrap().replace("type: g6-nanode-1", &pair.join(": "));
             fs::write(file, edited).unwrap();
             DELIVER.to_owned()
-        } else if let Some(mut words) = find("This accepts it: `(kubectl [^`]*monthly-window)`") {
+        } else if let Some(mut words) = find("To accept that, run `(kubectl [^`]*monthly-window)`") {
             words.remove(0)
         } else if let Some(words) = find(r#"(\w+) "([\w-]+)": .*take `defer` out of its accepted decisions"#)
         {
             format!("kubectl annotate {} {} linode-migrate/accept-", words[0], words[1])
-        } else if let Some(words) = find(r"--map regions:([\w-]+)=<region>` \(chart value `([\w.]+)`") {
+        } else if let Some(words) = find(r"--map regions:([\w-]+)=<region>.*set the chart value `([\w.]+)`") {
             format!("{UPGRADE_CHART} --set {}.{}=xx-new", words[1], words[0])
         } else if let Some(words) = find(r"`(linode-migrate diff --write .)` adds it") {
             format!("(cd git; {}); {DELIVER}", words[0])

@@ -23,6 +23,8 @@ pub struct Comparison {
     format_version: u32,
     /// One for each manifest, in their order, and then the live resources that have none.
     pub objects: Vec<Compared>,
+    /// How many databases were left out because a composite declares them.
+    composed: usize,
 }
 
 #[derive(Serialize)]
@@ -93,6 +95,7 @@ pub async fn compare(
             ..Compared::of(pack, kind, manifest, &live_objects)
         });
     }
+    let mut composed = 0;
     for succession in pack.successions() {
         let expected = match selector {
             Some(_) => &Live::read(cluster, succession.new, selector).await?,
@@ -104,12 +107,17 @@ pub async fn compare(
                 .iter()
                 .flat_map(Object::owners)
                 .any(|owner| !succession.has_kind_of_owner(owner));
-            if !is_composed && !matched.contains(&(succession.new, name.clone())) {
+            if matched.contains(&(succession.new, name.clone())) {
+                continue;
+            }
+            if is_composed {
+                composed += 1;
+            } else {
                 objects.push(Compared::new(&live_objects[0], State::Undeclared, &succession.replace.noun));
             }
         }
     }
-    Ok(Comparison { format_version: 1, objects })
+    Ok(Comparison { format_version: 1, objects, composed })
 }
 
 impl Live {
@@ -231,6 +239,13 @@ impl Comparison {
         let parts = counts.iter().enumerate().filter(|(position, (count, _))| *position == 0 || *count > 0);
         // Writing to a string cannot fail.
         let _ = writeln!(text, "\n{}.", join(parts.map(|(_, (count, what))| format!("{count} {what}"))));
+        if self.composed > 0 {
+            let _ = writeln!(
+                text,
+                "{} database(s) of composites were not compared: Compositions are not rendered.",
+                self.composed
+            );
+        }
         if count(State::New) > 0 && count(State::Undeclared) > 0 {
             text += "If a chart names its objects after the release, pass --release and --values as you do to Helm.\n";
         } else if count(State::Undeclared) > 0 {

@@ -149,8 +149,9 @@ impl Invocation {
                 self.on_cluster(&format!("plan --backup {backup}")),
             ),
             Stage::Ready => run(
-                "try the new release in a second cluster with `rehearse`, then upgrade the provider: set its \
-                 `spec.package` to that release. This waits until you have.",
+                "if you have a second cluster, try the new release there with `rehearse`. Without one, `migrate` checks \
+                 it before it touches a database. Then upgrade the provider, unless you just have: set its \
+                 `spec.package`. This waits for the new CRDs.",
                 self.on_cluster("status --wait upgraded"),
             ),
             Stage::Upgrading | Stage::Upgraded if report.provider_cannot_manage => run(
@@ -175,15 +176,16 @@ impl Invocation {
                 self.by_hand(situation, |finding| finding.topic == Topic::SourceDiffers)
             }
             Stage::Migrated if report.has_old_sources() => run(
-                "in your Git repository, convert the rest. Then run `linode-migrate diff --write .`, which adds the settings that \
-                 only Linode has, and shows that nothing changes there. Then commit and apply.",
+                "in your Git repository, convert the rest with the command below. After it, `linode-migrate diff --write .` \
+                 adds the settings that are live and missing from your files. Then commit and apply.",
                 self.convert("--write", situation),
             ),
             Stage::Migrated if report.finds(|topic| topic == Topic::Deferred) => {
                 self.by_hand(situation, |finding| finding.topic == Topic::Deferred)
             }
             Stage::Migrated => run(
-                "finish the upgrade. There is no rollback after this.",
+                "finish the upgrade. This deletes no database. After it, neither `rollback` nor a Helm rollback to the old \
+                 kinds works.",
                 self.on_cluster("finish --backup last.json"),
             ),
             Stage::Finishing => run("`finish` was interrupted. Run it again.", self.on_cluster("finish")),
@@ -228,7 +230,10 @@ impl Invocation {
                     key.name,
                     self.cluster("--context")
                 );
-                format!("{key}: {finding} This accepts it: `{annotate}`")
+                format!(
+                    "{key}: {} To accept that, run `{annotate}`. `{TOOL} plan` has the other way.",
+                    finding.message
+                )
             } else {
                 format!("{key}: {finding}")
             }

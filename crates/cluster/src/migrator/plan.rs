@@ -45,7 +45,7 @@ impl Migrator {
             Stage::NeedsDecision | Stage::Ready if report.finds(|topic| topic == Topic::StillSet) => {
                 format!("run `{TOOL} convert --only fields --write` on your manifests and apply them, then upgrade the provider.")
             }
-            Stage::NeedsDecision | Stage::Ready => format!("try the new release with `{TOOL} rehearse`, upgrade the provider, and run `{TOOL} migrate`."),
+            Stage::NeedsDecision | Stage::Ready => format!("if you have a second cluster, `{TOOL} rehearse` there. Then upgrade the provider, and run `{TOOL} migrate`."),
             Stage::Migrated if report.finds(|topic| topic == Topic::SourceDiffers) => {
                 format!("change the sources as shown above, then run `{TOOL} plan` again.")
             }

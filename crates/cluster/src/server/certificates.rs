@@ -42,7 +42,7 @@ async fn reconcile_forever(server: &Server, listener: &SetOnce<RustlsConfig>) {
     let mut changes = stream::select_all(watches.map(StreamExt::boxed));
     let period = self_managed
         .map_or(Duration::MAX, |lifetimes| lifetimes.leaf.min(lifetimes.authority) / 30)
-        .min(Duration::from_mins(1));
+        .min(Duration::from_mins(5));
 
     let mut in_use = None;
     loop {

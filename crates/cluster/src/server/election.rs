@@ -10,7 +10,7 @@ use tokio::sync::{OnceCell, watch};
 use super::{Server, Settings};
 use crate::client::Collection;
 
-const LEASE_SECONDS: u64 = 20;
+const LEASE_SECONDS: u64 = 25;
 const RENEW_BEFORE_SECONDS: u64 = 10;
 const RETRY: Duration = Duration::from_secs(2);
 const LEASES: &str = "coordination.k8s.io/v1";

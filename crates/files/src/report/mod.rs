@@ -70,6 +70,11 @@ impl Report {
         self.findings.iter().any(|(_, found)| found.remark.finding.is_error())
     }
 
+    /// Whether `convert --write` makes every edit that the findings ask for.
+    pub fn is_all_fixable(&self) -> bool {
+        self.findings.iter().all(|(_, found)| found.remark.fixable)
+    }
+
     pub fn has_unreadable(&self) -> bool {
         !self.unreadable.is_empty()
     }

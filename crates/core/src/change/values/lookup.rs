@@ -195,8 +195,8 @@ fn unresolved(pass: &Pass<'_>, lookup: &Lookup, at: Location, old: &Value, probl
         Unresolved::Unknown => (
             format!("{at} was removed, and no {to} is known for {old}."),
             format!(
-                "Look up its {to}. Write `{to}` in place of `{from}` in the manifest, or give `convert` the option \
-                 `--map {table}:{old}=<{to}>` (chart value `tables.{table}`)."
+                "Look up its {to}. Write `{to}` in place of `{from}` in the manifest, or run `convert --only fields \
+                 --write --map {table}:{old}=<{to}> .` on it, and apply that. Or set the chart value `tables.{table}`."
             ),
         ),
         Unresolved::Contradiction { declared, expected } => (
