@@ -118,7 +118,7 @@ fn main() {
     let report = Output::from(cluster.command(binary).args(["migrate", "--format=json"]).output().unwrap())
         .exits(1)
         .json();
-    assert_blocked(&report, "Bucket", "faraway", "storage-cluster", "write `region`");
+    assert_blocked(&report, "Bucket", "faraway", "storage-cluster", "Write `region`");
     assert_eq!(report["summary"]["blocked"], 1, "{}", report["summary"]);
     assert_eq!(soak.promise.check(scene), source::OBJECTS);
     assert_eq!(promise::converted_large_objects(api), source::LARGE_OBJECTS);
