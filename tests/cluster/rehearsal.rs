@@ -49,7 +49,7 @@ fn a_rehearsal_tells_what_the_window_would_bring_and_changes_nothing() {
         match database["label"].as_str().unwrap() {
             "grown" => database["type"] = "g6-standard-2".into(),
             "private" => {
-                database["privateNetwork"] = yaml("[{publicAccess: false, subnetId: 12, vpcId: 34}]")
+                database["privateNetwork"] = yaml("[{publicAccess: false, subnetId: 12, vpcId: 34}]");
             }
             _ => {}
         }

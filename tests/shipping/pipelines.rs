@@ -1,5 +1,7 @@
 //! `check` and `convert` in the tools that run them for a repository.
 
+use std::fs;
+
 use harness::files::{BUCKET, MYSQL, Repo, documents, new_bucket};
 use harness::yaml;
 use serde_json::Value;
@@ -57,6 +59,17 @@ fn pre_commit_installs_and_runs_both_hooks() {
     run("linode-migrate-convert").exits(1).says("files were modified by this hook");
     assert_eq!(repo.read("repo/bucket.yaml"), new_bucket());
     run("linode-migrate-check").ok().says("Passed");
+
+    // Only Helm can show that this value is an old one.
+    fs::create_dir_all(repo.path("repo/chart/templates")).unwrap();
+    for (name, text) in [
+        ("Chart.yaml", "apiVersion: v2\nname: shop\nversion: 1.0.0\n"),
+        ("values.yaml", "region: de-fra-1\n"),
+        ("templates/bucket.yaml", &new_bucket().replace("de-fra-2", "{{ .Values.region }}")),
+    ] {
+        fs::write(repo.path("repo/chart").join(name), text).unwrap();
+    }
+    run("linode-migrate-check").exits(1).says("As chart/Chart.yaml renders").says("the old value de-fra-1");
 }
 
 #[test]
