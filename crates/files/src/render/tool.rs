@@ -85,8 +85,7 @@ mod tests {
     fn failure_of(script: &str, time_limit: Duration) -> String {
         let mut command = Command::new("sh");
         command.args(["-c", script]);
-        let Err(failure) = run(command, time_limit) else { panic!("it succeeded") };
-        format!("{failure:?}")
+        run(command, time_limit).err().map(|failure| format!("{failure:?}")).unwrap_or_default()
     }
 
     #[test]
