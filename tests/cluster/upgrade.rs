@@ -314,7 +314,7 @@ fn removed_fields_are_rejected_or_converted(scene: &Scene) {
     scene.release.upgrade("--set removedFields=convert");
     for (suffix, mode) in modes {
         let all = estate::list(&copies(suffix));
-        cluster.apply(mode, &all).ok().says("Warning: spec.forProvider.cluster: Replace");
+        cluster.apply(mode, &all).ok().says("converted spec.forProvider.cluster. In its manifest: Replace");
         let stored = || {
             copies(suffix).map(|it| {
                 cluster.api.get(it["kind"].as_str().unwrap(), it["metadata"]["name"].as_str().unwrap())

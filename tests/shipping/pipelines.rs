@@ -106,10 +106,12 @@ fn the_actions_steps_take_their_inputs_as_text() {
         ("d.yaml", "tables: {regions: {de-fra-1: xx-abc}}"),
     ]);
     let run = |[path, decisions, exclude]: [&str; 3]| {
-        let inputs = [("CHECKED", path), ("DECISIONS", decisions), ("EXCLUDE", exclude)];
+        let inputs =
+            [("CHECKED", path), ("DECISIONS", decisions), ("EXCLUDE", exclude), ("GITHUB_PATH", "/dev/null")];
         let step = |step: &Value| shell(&repo.path(""), step["run"].as_str().unwrap(), &inputs);
         step(&action["runs"]["steps"][0]).ok();
-        step(&action["runs"]["steps"][1])
+        step(&action["runs"]["steps"][1]).ok();
+        step(&action["runs"]["steps"][2])
     };
     run(["-my $(dir)", "", ""]).exits(1).says("file=-my $(dir)/a b/bucket.yaml").says("de-fra-2");
     run([".", "d.yaml", "other"]).exits(1).says("xx-abc");

@@ -150,7 +150,8 @@ fn an_interrupted_run_is_repeated(scene: &Scene) {
     ] {
         step(&format!("`finish` is interrupted at a CRD's {operation}"));
         forbid(cluster, &format!("{{{crds}, operations: [{operation}]}}"), &condition, &probe);
-        let said = cluster.tool("finish").exits(2).says("an obstacle").says("no longer takes an annotation");
+        let said =
+            cluster.tool("finish").exits(2).says("an obstacle").says("can be deleted without an annotation");
         if operation == "DELETE" {
             said.says("It deletes the CRDs of MySQL, PostgreSQL");
             cluster.kubectl("delete mysqlv2 private --dry-run=server").exits(1).says("is protected");
