@@ -89,7 +89,7 @@ pub fn run(table: &mut Table) {
         let ByteString(pem) = serde_json::from_value(secret["data"][file].clone()).unwrap();
         std::fs::write(cluster.dir().join(file), pem).unwrap();
     }
-    let baseline = SocketAddr::from((cluster.address(4, 1), 10250));
+    let baseline = SocketAddr::from((cluster.address(harness::Role::Helper), 10250));
     let mut command = Command::new(std::env::current_exe().unwrap());
     let _server = Process::spawn(
         command.args([BASELINE_SERVER, &baseline.to_string()]).arg(cluster.dir()),

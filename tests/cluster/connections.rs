@@ -49,14 +49,14 @@ fn the_cluster_is_reached_wherever_kubectl_reaches_it() {
 fn missing_files(cluster: &ControlPlane) {
     let missing = cluster.dir().join("missing").display().to_string();
     assert_reaches(cluster, &[("KUBECONFIG", &format!("{missing}:{}", cluster.api.kubeconfig.display()))]);
-    let host = cluster.address(0, 1).to_string();
+    let host = cluster.address(harness::Role::Server).to_string();
     let in_a_pod =
         [("KUBECONFIG", &*missing), ("KUBERNETES_SERVICE_HOST", &host), ("KUBERNETES_SERVICE_PORT", "1")];
     status(cluster, &in_a_pod).exits(2).says("no file in KUBECONFIG exists");
 }
 
 fn proxies(cluster: &ControlPlane) {
-    let (tunnel, name) = (Tunnel::to(cluster.server_address()), cluster.address(0, 1).to_string());
+    let (tunnel, name) = (Tunnel::to(cluster.server_address()), cluster.address(harness::Role::Server).to_string());
     let began = |text: &str| {
         let greetings = tunnel.greetings();
         assert!(!greetings.is_empty() && greetings.iter().all(|it| it.contains(text)), "{greetings:?}");

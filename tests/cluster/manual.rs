@@ -144,7 +144,7 @@ fn rehearse(reader: &mut Reader, live_provider: &Provider) {
     crds::write(&second, Side::After);
     let provider = Provider::start(&second.api, Side::After);
     provider.cloud().databases.clone_from(&live_provider.cloud().databases);
-    reader.terminal.variables.push(("SECOND", second.api.kubeconfig.clone()));
+    reader.terminal.variables.push(("SECOND", second.api.kubeconfig.clone().into()));
     reader.run(r#"--on-kubeconfig "${SECOND:?}""#).ok().says("would hand it over");
 }
 

@@ -16,7 +16,7 @@ fn assert_stage(cluster: &ControlPlane, stage: &str) {
         "$ status (exit {})\n{}\n$ plan (exit {})\n{}",
         status.code, status.stdout, plan.code, plan.stdout
     );
-    let text = text.replace(&cluster.address(0, 1).to_string(), "127.0.0.1");
+    let text = text.replace(&cluster.address(harness::Role::Server).to_string(), "127.0.0.1");
     insta::with_settings!({prepend_module_to_snapshot => false, omit_expression => true}, {
         insta::assert_snapshot!(stage, text);
     });
@@ -140,7 +140,7 @@ fn one_unreachable_cluster_does_not_stop_a_fleet(cluster: &ControlPlane) {
     // The cluster's own address, on which nothing else listens.
     add(
         "clusters",
-        json!({"name": "gone", "cluster": {"server": format!("https://{}:1", cluster.address(0, 1))}}),
+        json!({"name": "gone", "cluster": {"server": format!("https://{}:1", cluster.address(harness::Role::Server))}}),
     );
     add("contexts", json!({"name": "gone", "context": {"cluster": "gone", "user": "test"}}));
     let path = cluster.dir().join("fleet.kubeconfig");

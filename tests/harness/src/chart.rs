@@ -16,13 +16,14 @@ use serde_json::{Value, json};
 
 use super::nat::Nat;
 use super::service::Service;
-use super::{ControlPlane, Output, Process, binary, crds, eventually, until, url};
+use super::{ControlPlane, Output, Process, Role, binary, crds, eventually, until, url};
 
 pub const NAMESPACE: &str = "linode-migrate";
 pub const CHART: &str = "charts/linode-migrate";
 pub const SERVICE_HOST: &str = "linode-migrate.linode-migrate.svc";
 const NAME: &str = "linode-migrate";
 
+/// Makes the command that runs a container, from the Pod's spec and the path of its kubeconfig.
 type Runtime = Box<dyn Fn(&Value, &Path) -> Command + Send>;
 
 pub struct Pod {
@@ -32,7 +33,7 @@ pub struct Pod {
 }
 
 impl Pod {
-    /// The whole answer from the plain port. Empty if nothing listens.
+    /// Sends a GET to the health port, and returns the raw HTTP response. It is empty if nothing listens.
     pub fn get(&self, path: &str) -> String {
         let mut answer = String::new();
         if let Ok(mut stream) = TcpStream::connect(self.health) {
@@ -51,13 +52,14 @@ impl Pod {
 
 pub struct Release {
     pub pods: Mutex<Vec<Pod>>,
-    /// Pods that start from now on reach the API server through it.
+    /// If set, Pods that start from now on reach the API server through this NAT.
     pub nat: Mutex<Option<Nat>>,
-    /// Makes the command of each container that starts from now on, given the Pod's spec and its kubeconfig.
+    /// If set, containers that start from now on are run by this, and not as our own binary.
     pub runtime: Mutex<Option<Runtime>>,
+    /// The Pod template that the running Pods were started from.
     template: Mutex<Value>,
     service: Service,
-    started: AtomicU8,
+    next_pod_number: AtomicU8,
     cluster: Arc<ControlPlane>,
 }
 
@@ -73,18 +75,18 @@ impl Release {
         Self::of_chart(cluster, CHART, values)
     }
 
-    /// No Pod yet. An upgrade leads to our own chart.
+    /// Installs another chart, such as an earlier release's, and starts no Pod. `upgrade` then moves to ours.
     pub fn of_chart(cluster: &Arc<ControlPlane>, chart: &str, values: &str) -> Self {
-        Self::chart(cluster, chart, values, Service::relayed)
+        Self::install_chart(cluster, chart, values, Service::relayed)
     }
 
-    /// No Pod yet. Its one replica will listen on the Service's own address.
+    /// Installs one replica, which will listen on the Service's own address, and starts no Pod.
     #[allow(dead_code, reason = "the benchmarks use it")]
     pub fn without_relay(cluster: &Arc<ControlPlane>) -> Self {
-        Self::chart(cluster, CHART, "--set replicas=1,port=9443", Service::direct)
+        Self::install_chart(cluster, CHART, "--set replicas=1,port=9443", Service::direct)
     }
 
-    fn chart(
+    fn install_chart(
         cluster: &Arc<ControlPlane>,
         chart: &str,
         values: &str,
@@ -93,15 +95,15 @@ impl Release {
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         cluster.api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": labels}}));
         cluster.helm(&format!("install {NAME} {chart} -n {NAMESPACE} {values}")).ok();
-        Self::behind(cluster, service)
+        Self::with_service(cluster, service)
     }
 
-    /// The release that someone else has installed. No Pod yet.
+    /// Takes over a release that the test has installed by other means, and starts no Pod.
     pub fn installed(cluster: &Arc<ControlPlane>) -> Self {
-        Self::behind(cluster, Service::relayed)
+        Self::with_service(cluster, Service::relayed)
     }
 
-    fn behind(cluster: &Arc<ControlPlane>, service: fn(SocketAddr) -> Service) -> Self {
+    fn with_service(cluster: &Arc<ControlPlane>, service: fn(SocketAddr) -> Service) -> Self {
         let spec = &cluster.api.get("Service", NAME)["spec"];
         let address = format!("{}:{}", spec["clusterIP"].as_str().unwrap(), spec["ports"][0]["port"]);
         let service = service(address.parse().unwrap());
@@ -111,7 +113,7 @@ impl Release {
             runtime: Mutex::default(),
             template: Mutex::default(),
             service,
-            started: AtomicU8::new(1),
+            next_pod_number: AtomicU8::new(1),
             cluster: cluster.clone(),
         }
     }
@@ -133,16 +135,19 @@ impl Release {
     /// Makes the running Pods match the Deployment, and waits until the webhook has taken effect.
     pub fn roll_out(&self) {
         let spec = &self.cluster.api.get("Deployment", NAME)["spec"];
-        let changed = std::mem::replace(&mut *self.template.lock().unwrap(), spec["template"].clone())
-            != spec["template"];
-        let outdated = if changed { self.pods.lock().unwrap().len() } else { 0 };
+        let running_template = std::mem::replace(&mut *self.template.lock().unwrap(), spec["template"].clone());
+        let outdated = if running_template == spec["template"] { 0 } else { self.pods.lock().unwrap().len() };
         while json!(self.pods.lock().unwrap().len() - outdated) != spec["replicas"] {
             self.start_pod();
         }
-        (0..outdated).for_each(|_| self.stop_pod(0));
+        // The outdated Pods are the first in the list.
+        for _ in 0..outdated {
+            self.stop_pod(0);
+        }
         self.await_webhook();
     }
 
+    /// Waits until the API server calls our webhooks. The mutating one answers a probe's dry run with "probe reached".
     pub fn await_webhook(&self) {
         let api = self.cluster.api.as_manager("linode-migrate-probe");
         let crd = crds::affected(crds::Side::After).next().unwrap();
@@ -154,7 +159,7 @@ impl Release {
         until("the webhook answers", || {
             api.send("APPLY", &path, Some(crd)).is_err_and(|error| error.contains("probe reached"))
         });
-        // The validating configuration gets its bundle second. Nothing can be asked of it that mutation would pass.
+        // Mutation refuses the probe before validation sees it, so for validation wait for the CA bundle instead.
         let trusted =
             |configuration: &Value| configuration["webhooks"][0]["clientConfig"]["caBundle"].is_string();
         api.until("ValidatingWebhookConfiguration", NAME, "has a CA bundle", trusted);
@@ -170,11 +175,11 @@ impl Release {
         self.pods.lock().unwrap().push(pod);
     }
 
-    /// A Pod that the Service does not know of.
+    /// Starts a Pod's process, and neither waits for it nor adds it to the Service.
     pub fn spawn_pod(&self) -> Pod {
         let template = &self.cluster.api.get("Deployment", NAME)["spec"]["template"];
-        let number = self.started.fetch_add(1, Ordering::Relaxed);
-        let address = self.service.pod_address().unwrap_or(self.cluster.address(2, number).into());
+        let number = self.next_pod_number.fetch_add(1, Ordering::Relaxed);
+        let address = self.service.pod_address().unwrap_or(self.cluster.address(Role::Pod(number)).into());
         let port = |index: usize| {
             SocketAddr::from((
                 address,
@@ -217,7 +222,7 @@ impl Release {
         self.cluster.api.patch("Lease", NAME, &json!({"spec": held}));
     }
 
-    /// Trusts what the API server trusts.
+    /// A TLS client that trusts the webhook configuration's CA bundle, as the API server does.
     pub fn client_tls(&self) -> Arc<ClientConfig> {
         let mut configuration = self.cluster.api.get("MutatingWebhookConfiguration", NAME);
         let ByteString(bundle) =
@@ -235,6 +240,7 @@ impl Release {
         )
     }
 
+    /// The index in `pods` of the leader, once there is one.
     pub fn leader(&self) -> usize {
         eventually("a Pod leads", || self.pods.lock().unwrap().iter().position(Pod::is_leader))
     }
@@ -250,12 +256,9 @@ impl Release {
     }
 
     pub fn run_job_again(&self) -> Output {
-        let jobs = self.cluster.api.list("Job");
-        let [job] =
-            &jobs.iter().filter(|job| job["metadata"]["deletionTimestamp"].is_null()).collect::<Vec<_>>()[..]
-        else {
-            panic!("{jobs:?}")
-        };
+        let mut jobs = self.cluster.api.list("Job");
+        jobs.retain(|job| job["metadata"]["deletionTimestamp"].is_null());
+        let [job] = &jobs[..] else { panic!("{jobs:?}") };
         self.run_pod_of(job)
     }
 
@@ -265,6 +268,7 @@ impl Release {
             .shown()
     }
 
+    /// The command that runs a Pod template's container, with `address` as the Pod's IP.
     fn container(&self, template: &Value, address: IpAddr) -> Command {
         // The API server judges the Pod against the namespace's Pod Security level.
         let pod = json!({"metadata": {"name": "pod"}, "spec": template["spec"]});
@@ -274,7 +278,9 @@ impl Release {
         let mut args: Vec<String> = serde_json::from_value(container["args"].clone()).unwrap();
         let account = template["spec"]["serviceAccountName"].as_str().unwrap();
         let kubeconfig = self.cluster.kubeconfig_of(NAMESPACE, account);
-        self.nat.lock().unwrap().iter().for_each(|nat| nat.reroute(&kubeconfig));
+        if let Some(nat) = &*self.nat.lock().unwrap() {
+            nat.reroute(&kubeconfig);
+        }
         let mut command = self.cluster.command(binary());
         command.env("KUBECONFIG", &kubeconfig);
         if let Some(runtime) = &*self.runtime.lock().unwrap() {
@@ -295,7 +301,8 @@ impl Release {
 
 impl Drop for Release {
     fn drop(&mut self) {
-        if let (true, Ok(pods)) = (std::thread::panicking(), self.pods.lock()) {
+        if std::thread::panicking()
+ && let Ok(pods) = self.pods.lock() {
             pods.iter().for_each(|pod| println!("--- a Pod's log\n{}", pod.process.log()));
         }
     }

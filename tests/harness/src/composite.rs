@@ -1,5 +1,6 @@
 //! A simulated composite controller, which does to databases what `scripts/neighbours` shows of the real one.
-//! It composes each resource's base, and knows no patches.
+//! A thread reconciles every composite in rounds; a "pass" is one reconcile of one composite. It composes each
+//! resource's base, and knows no patches. A "logical name" is a resource's name in its Composition.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -43,7 +44,7 @@ pub fn settings(composite: &Value) -> &Value {
 
 /// The names under which a composite refers to objects of that kind.
 pub fn references(composite: &Value, kind: &str) -> Vec<String> {
-    let of_kind = items(&settings(composite)["resourceRefs"]).iter().filter(|it| it["kind"] == kind);
+    let of_kind = items(&settings(composite)["resourceRefs"]).iter().filter(|reference| reference["kind"] == kind);
     of_kind.map(|reference| text(&reference["name"]).to_owned()).collect()
 }
 
@@ -76,6 +77,7 @@ pub fn revision_of(composition: &Value) -> String {
     format!("{}-{}", text(&composition["metadata"]["name"]), hash(&spec.to_string()))
 }
 
+/// The result of each composite's latest pass, by its name.
 type Outcomes = Mutex<HashMap<String, Result<(), String>>>;
 
 pub struct Composites {
@@ -91,13 +93,17 @@ impl Composites {
         let role = json!({"metadata": {"name": "crossplane-browse"}, "rules": [reading]});
         cluster.api.send("POST", "/apis/rbac.authorization.k8s.io/v1/clusterroles", Some(&role)).unwrap();
 
-        let (outcomes, ended) = (Arc::<Outcomes>::default(), Arc::<AtomicBool>::default());
-        let (api, recorded, has_ended) =
-            (cluster.api.as_manager("crossplane"), outcomes.clone(), ended.clone());
-        let thread = std::thread::spawn(move || {
-            while !has_ended.load(Ordering::Relaxed) {
-                round(&api, &recorded);
-                std::thread::sleep(BETWEEN_ROUNDS);
+        let outcomes = Arc::<Outcomes>::default();
+        let ended = Arc::<AtomicBool>::default();
+        let api = cluster.api.as_manager("crossplane");
+        let thread = std::thread::spawn({
+            let outcomes = outcomes.clone();
+            let ended = ended.clone();
+            move || {
+                while !ended.load(Ordering::Relaxed) {
+                    round(&api, &outcomes);
+                    std::thread::sleep(BETWEEN_ROUNDS);
+                }
             }
         });
         Self { outcomes, ended, thread: Some(thread) }
@@ -115,14 +121,16 @@ impl Composites {
         self.await_pass(name, &format!("fails with {message:?}"), has_message);
     }
 
-    /// Waits for two in a row. The first may have begun before this call, and may still have used an old name.
+    /// Waits for two passes in a row whose outcome `holds`. One is not enough, since it may have begun before this call.
     #[track_caller]
     fn await_pass(&self, name: &str, what: &str, holds: impl Fn(&Result<(), String>) -> bool) {
-        let next = || self.outcomes.lock().unwrap().remove(name);
-        next();
+        let take_outcome = || self.outcomes.lock().unwrap().remove(name);
+        take_outcome();
         let mut in_a_row = 0;
         until(&format!("a pass of {name} {what}"), || {
-            in_a_row = next().map_or(in_a_row, |outcome| if holds(&outcome) { in_a_row + 1 } else { 0 });
+            if let Some(outcome) = take_outcome() {
+                in_a_row = if holds(&outcome) { in_a_row + 1 } else { 0 };
+            }
             in_a_row == 2
         });
     }
@@ -140,9 +148,11 @@ impl Drop for Composites {
     }
 }
 
+/// Creates a revision for each Composition that lacks one, and then gives each composite a pass.
 fn round(api: &Api, outcomes: &Outcomes) {
     // Composites first, so that none is seen ahead of its Composition.
-    let (composites, compositions) = (api.list(KIND), api.list("Composition"));
+    let composites = api.list(KIND);
+    let compositions = api.list("Composition");
     let mut revisions = api.list("CompositionRevision");
     for composition in &compositions {
         let name = revision_of(composition);
@@ -154,16 +164,14 @@ fn round(api: &Api, outcomes: &Outcomes) {
     }
     for name in composites.iter().map(|composite| text(&composite["metadata"]["name"])) {
         let Some(composite) = api.find(KIND, name) else { continue };
-        let own = settings(&composite);
-        let wanted = if own["compositionUpdatePolicy"] == "Manual" {
-            text(&own["compositionRevisionRef"]["name"]).to_owned()
+        let settings = settings(&composite);
+        let wanted = if settings["compositionUpdatePolicy"] == "Manual" {
+            text(&settings["compositionRevisionRef"]["name"]).to_owned()
         } else {
-            revision_of(
-                compositions
-                    .iter()
-                    .find(|it| it["metadata"]["name"] == own["compositionRef"]["name"])
-                    .unwrap(),
-            )
+            let composition_name = &settings["compositionRef"]["name"];
+            let composition =
+                compositions.iter().find(|composition| composition["metadata"]["name"] == *composition_name);
+            revision_of(composition.unwrap())
         };
         let Some(revision) = revisions.iter().find(|revision| revision["metadata"]["name"] == wanted) else {
             continue;
@@ -200,7 +208,8 @@ impl Pass<'_> {
             Err(_) if is_paused => ("False", "ReconcilePaused"),
             Err(_) => ("False", "ReconcileError"),
         };
-        // This conflicts after each change of a reference, so a composite that keeps making up names looks healthy.
+        // As in Crossplane, this write conflicts if the pass has changed a reference. So a composite that fails under a
+        // new name in every pass never reports its error.
         let patch = json!({
             "metadata": {"resourceVersion": self.composite["metadata"]["resourceVersion"]},
             "status": {"conditions": [{"type": "Synced", "status": status, "reason": reason}]},
@@ -237,17 +246,19 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// The last reference with the logical name gives the object's name, whatever its kind.
+    /// Builds the desired object for one resource of the Composition. Its name is that of the last observed object with the
+    /// same logical name, whatever its kind, or else a new one.
     fn render(&self, resource: &Value, observed: &[Value]) -> Result<Value, String> {
-        let (logical, uid) = (text(&resource["name"]), &self.composite["metadata"]["uid"]);
+        let logical = text(&resource["name"]);
+        let uid = &self.composite["metadata"]["uid"];
         let mut object = resource["base"].clone();
-        let name = match observed.iter().rfind(|it| annotation(it, LOGICAL_NAME) == logical) {
+        let name = match observed.iter().rfind(|object| annotation(object, LOGICAL_NAME) == logical) {
             Some(known) if self.is_in_resources_mode() && known["kind"] != object["kind"] => {
                 return Err("cannot change the kind of a composed resource".to_owned());
             }
             Some(known) => text(&known["metadata"]["name"]).to_owned(),
             None if self.is_version_2() => format!("{}-{}", self.name(), hash(&format!("{uid}{logical}"))),
-            None => format!("{}-{:05x}", self.name(), fastrand::u32(..1 << 20)),
+            None => format!("{}-{:05x}", self.name(), fastrand::u32(..0x10_0000)),
         };
         object["metadata"] = json!({
             "name": name,
@@ -261,12 +272,14 @@ impl Pass<'_> {
         Ok(object)
     }
 
-    /// References come first. A pipeline writes them unconditionally, over whatever was added since it read them.
+    /// Writes the composite's `resourceRefs`, before the objects themselves. A pipeline does so unconditionally, over
+    /// whatever was added since it read them.
     fn record(&self, desired: &[Value]) -> Result<(), String> {
-        let reference = |it: &Value| json!({"apiVersion": it["apiVersion"], "kind": it["kind"], "name": it["metadata"]["name"]});
+        let reference = |object: &Value| json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "name": object["metadata"]["name"]});
         self.set("resourceRefs", &desired.iter().map(reference).collect())
     }
 
+    /// Patches one of Crossplane's fields on the composite, unless it has that value.
     fn set(&self, key: &str, value: &Value) -> Result<(), String> {
         if settings(self.composite)[key] == *value {
             return Ok(());
@@ -281,12 +294,13 @@ impl Pass<'_> {
     }
 
     fn write(&self, object: &Value, observed: &[Value]) -> Result<(), String> {
-        let (collection, name) = (url(text(&object["kind"])), &object["metadata"]["name"]);
+        let collection = url(text(&object["kind"]));
+        let name = &object["metadata"]["name"];
         let own_url = format!("{collection}/{}", text(name));
         let written = if !self.is_in_resources_mode() {
             let manager = format!("apiextensions.crossplane.io/composed/{}", hash(self.name()));
             self.api.as_manager(&manager).send("APPLY", &own_url, Some(object))
-        } else if observed.iter().any(|it| it["metadata"]["name"] == *name) {
+        } else if observed.iter().any(|existing| existing["metadata"]["name"] == *name) {
             self.api.send("PATCH", &own_url, Some(object))
         } else {
             self.api.send("POST", &collection, Some(object))
@@ -294,11 +308,11 @@ impl Pass<'_> {
         written.map(drop).map_err(|failure| failure.to_string())
     }
 
-    /// What the Usage controller does with a selector, once.
+    /// Resolves a Usage's selector to a name, once, as Crossplane's Usage controller does.
     fn resolve(&self, usage: &Value, desired: &[Value]) {
         let name = text(&usage["metadata"]["name"]);
         if self.api.get("Usage", name)["spec"]["of"]["resourceRef"].is_null() {
-            let used = desired.iter().find(|it| it["kind"] == usage["spec"]["of"]["kind"]).unwrap();
+            let used = desired.iter().find(|object| object["kind"] == usage["spec"]["of"]["kind"]).unwrap();
             self.api.patch(
                 "Usage",
                 name,

@@ -1,4 +1,5 @@
-//! etcd, kube-apiserver and the garbage collector, all on loopback.
+//! Starts etcd, kube-apiserver and the garbage collector as child processes. Each control plane claims a 127.N.0.0/16 for
+//! itself, so that tests can run side by side on the same ports.
 
 use std::fs;
 use std::hash::{BuildHasher, RandomState};
@@ -12,12 +13,14 @@ use tempfile::TempDir;
 
 use super::{Api, Output, Process, until};
 
-/// Below the ephemeral range, so that no outgoing connection can take one.
+/// Listening on this port claims a /16. All four ports are below the ephemeral range, so that no outgoing connection can
+/// take one.
 const CLAIM_PORT: u16 = 16440;
 const ETCD_PORT: u16 = 16441;
 const PEER_PORT: u16 = 16442;
 const API_PORT: u16 = 16443;
 
+/// The path of etcd, kubectl, Helm or a Kubernetes server. The first call installs them if they are missing.
 pub fn program(name: &str) -> PathBuf {
     static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/control-plane");
@@ -34,21 +37,54 @@ pub struct ControlPlane {
     host: Host,
 }
 
-/// A /16 of loopback addresses to ourselves, and a folder.
+/// What listens on an address of a control plane's range.
+#[derive(Clone, Copy)]
+pub enum Role {
+    /// The API server and etcd.
+    Server,
+    /// The start of the range from which Services get their ClusterIP.
+    Services,
+    Pod(u8),
+    /// A server of the test's own, such as a proxy or a registry.
+    Helper,
+}
+
+/// The claimed /16 of loopback addresses, and a folder for certificates, data and logs.
 struct Host {
     claim: TcpListener,
     dir: TempDir,
+    /// Further flags for the API server.
     flags: &'static [&'static str],
 }
 
+/// Claims the first /16 that no other control plane has. The claim lasts until the listener is dropped.
+fn claim_range() -> TcpListener {
+    for second_octet in 77..200 {
+        let address = Ipv4Addr::new(127, second_octet, 0, 1);
+        let Ok(claim) = TcpListener::bind((address, CLAIM_PORT)) else { continue };
+        // The servers of a killed test can outlive its claim.
+        if [ETCD_PORT, API_PORT].iter().all(|port| TcpListener::bind((address, *port)).is_ok()) {
+            return claim;
+        }
+    }
+    panic!("every loopback range is taken")
+}
+
 impl Host {
-    fn address(&self, subnet: u8, host: u8) -> Ipv4Addr {
-        let std::net::IpAddr::V4(own) = self.claim.local_addr().unwrap().ip() else { unreachable!() };
-        Ipv4Addr::new(127, own.octets()[1], subnet, host)
+    fn address(&self, role: Role) -> Ipv4Addr {
+        let std::net::IpAddr::V4(claimed) = self.claim.local_addr().unwrap().ip() else { unreachable!() };
+        let (subnet, host) = match role {
+            Role::Server => (0, 1),
+            Role::Services => (1, 0),
+            Role::Pod(number) => (2, number),
+            Role::Helper => (3, 1),
+        };
+        Ipv4Addr::new(127, claimed.octets()[1], subnet, host)
     }
 
     fn start_server(&self) -> Process {
-        let (address, dir) = (self.address(0, 1), self.dir.path());
+        let address = self.address(Role::Server);
+        let dir = self.dir.path();
         let mut command = Command::new(program("kube-apiserver"));
         command.env_clear().current_dir(dir).args([
             &format!("--etcd-servers=http://{address}:{ETCD_PORT}"),
@@ -56,7 +92,7 @@ impl Host {
             &format!("--advertise-address={address}"),
             &format!("--secure-port={API_PORT}"),
             // The API server dials a webhook's ClusterIP, so these must be loopback addresses too.
-            &format!("--service-cluster-ip-range={}/24", self.address(1, 0)),
+            &format!("--service-cluster-ip-range={}/24", self.address(Role::Services)),
             "--tls-cert-file=server.crt",
             "--tls-private-key-file=server.key",
             "--endpoint-reconciler-type=none",
@@ -71,7 +107,7 @@ impl Host {
 
     fn kubeconfig(&self, namespace: &str, name: &str, token: &str) -> PathBuf {
         let dir = self.dir.path();
-        let server = json!({"server": format!("https://{}:{API_PORT}", self.address(0, 1)), "certificate-authority": dir.join("server.crt")});
+        let server = json!({"server": format!("https://{}:{API_PORT}", self.address(Role::Server)), "certificate-authority": dir.join("server.crt")});
         write_kubeconfig(&dir.join(format!("{name}.kubeconfig")), &server, namespace, token)
     }
 }
@@ -96,26 +132,19 @@ impl ControlPlane {
 
     /// With further flags for the API server.
     pub fn start_with(flags: &'static [&'static str]) -> Arc<Self> {
-        let is_free = |second| {
-            [ETCD_PORT, API_PORT]
-                .iter()
-                .all(|port| TcpListener::bind((Ipv4Addr::new(127, second, 0, 1), *port)).is_ok())
-        };
-        let claim = (77..200).find_map(|second| {
-            TcpListener::bind((Ipv4Addr::new(127, second, 0, 1), CLAIM_PORT)).ok().filter(|_| is_free(second))
-        });
-        let host = Host { claim: claim.unwrap(), dir: TempDir::new().unwrap(), flags };
-        let (address, dir) = (host.address(0, 1), host.dir.path());
+        let host = Host { claim: claim_range(), dir: TempDir::new().unwrap(), flags };
+        let address = host.address(Role::Server);
+        let dir = host.dir.path();
 
         let identity = rcgen::generate_simple_self_signed([address.to_string()]).unwrap();
         fs::write(dir.join("server.crt"), identity.cert.pem()).unwrap();
         fs::write(dir.join("server.key"), identity.signing_key.serialize_pem()).unwrap();
-        // Other users of the machine can reach loopback, but cannot list this folder.
+        // The admin's token is random, because other users of the machine can reach loopback.
         let token = format!("{:x}", RandomState::new().hash_one(dir));
         fs::write(dir.join("tokens.csv"), format!("{token},admin,admin,system:masters\n")).unwrap();
 
-        let (client, peer) =
-            (format!("http://{address}:{ETCD_PORT}"), format!("http://{address}:{PEER_PORT}"));
+        let client = format!("http://{address}:{ETCD_PORT}");
+        let peer = format!("http://{address}:{PEER_PORT}");
         let mut etcd = Command::new(program("etcd"));
         etcd.env_clear().current_dir(dir).args([
             format!("--listen-client-urls={client}"),
@@ -158,11 +187,11 @@ impl ControlPlane {
         let revision = self.api.send("GET", "/api/v1/namespaces?limit=1", None).unwrap();
         let revision = revision["metadata"]["resourceVersion"].as_str().unwrap();
         let mut etcdctl = self.command(program("etcd").canonicalize().unwrap().with_file_name("etcdctl"));
-        etcdctl.arg(format!("--endpoints=http://{}:{ETCD_PORT}", self.address(0, 1)));
+        etcdctl.arg(format!("--endpoints=http://{}:{ETCD_PORT}", self.address(Role::Server)));
         Output::from(etcdctl.args(["compact", revision]).output().unwrap()).ok();
     }
 
-    /// Call it once the CRDs are there: it looks for new kinds only twice a minute.
+    /// Starts kube-controller-manager. Create the CRDs first, because it looks for new kinds only twice a minute.
     pub fn start_garbage_collector(&self) {
         let mut command = self.command(program("kube-controller-manager"));
         command.arg("--kubeconfig").arg(self.dir().join("admin.kubeconfig"));
@@ -176,7 +205,7 @@ impl ControlPlane {
             Some(Process::spawn(&mut command, self.dir().join("kube-controller-manager.log")));
     }
 
-    /// Returns once the collector has dealt with a deletion made after everything before this call.
+    /// Waits until the collector has caught up: deletes an owner, and waits for its dependent to go.
     pub fn await_garbage_collection(&self) {
         let config_map = |metadata| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
         let owner = self.api.create(&config_map(json!({"name": "owner"})));
@@ -190,12 +219,12 @@ impl ControlPlane {
         self.host.dir.path()
     }
 
-    pub fn address(&self, subnet: u8, host: u8) -> Ipv4Addr {
-        self.host.address(subnet, host)
+    pub fn address(&self, role: Role) -> Ipv4Addr {
+        self.host.address(role)
     }
 
     pub fn server_address(&self) -> std::net::SocketAddr {
-        (self.address(0, 1), API_PORT).into()
+        (self.address(Role::Server), API_PORT).into()
     }
 
     pub fn kubeconfig_of(&self, namespace: &str, account: &str) -> PathBuf {

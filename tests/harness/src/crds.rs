@@ -1,4 +1,5 @@
 //! The provider's CRDs: its real ones when `PROVIDER_LINODE_DIR` points at them, else small ones of our own.
+//! Those are built from "sketches": a short list of each kind's fields, in `tests/cluster/fixtures/schemas.yaml`.
 
 use std::fs;
 use std::path::PathBuf;
@@ -8,6 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::{ControlPlane, until, url, yaml};
 
+/// Which release of the provider: before or after the upgrade.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
     Before,
@@ -59,24 +61,29 @@ pub fn provider_dir() -> Option<PathBuf> {
 
 /// Every CRD of the provider on that side.
 pub fn all(side: Side) -> &'static [Value] {
-    static LOADED: LazyLock<[Vec<Value>; 2]> = LazyLock::new(|| {
-        [Side::Before, Side::After].map(|side| match provider_dir() {
-            Some(dir) => fs::read_dir(dir.join(side.word()))
-                .unwrap()
-                .map(|file| yaml(&fs::read_to_string(file.unwrap().path()).unwrap()))
-                .collect(),
-            None => SKETCHES
-                .iter()
-                .filter(|it| side == Side::Before || it["dropped"] != true)
-                .map(|it| from_sketch(it, side))
-                .collect(),
-        })
-    });
-    static OBJECTS: LazyLock<Vec<Value>> =
-        LazyLock::new(|| all(Side::After).iter().map(with_objects).collect());
-    if side == Side::Objects { &OBJECTS } else { &LOADED[side as usize] }
+    static BEFORE: LazyLock<Vec<Value>> = LazyLock::new(|| load(Side::Before));
+    static AFTER: LazyLock<Vec<Value>> = LazyLock::new(|| load(Side::After));
+    static OBJECTS: LazyLock<Vec<Value>> = LazyLock::new(|| AFTER.iter().map(with_objects).collect());
+    match side {
+        Side::Before => &BEFORE,
+        Side::After => &AFTER,
+        Side::Objects => &OBJECTS,
+    }
 }
 
+fn load(side: Side) -> Vec<Value> {
+    if let Some(dir) = provider_dir() {
+        let files = fs::read_dir(dir.join(side.word())).unwrap();
+        return files.map(|file| yaml(&fs::read_to_string(file.unwrap().path()).unwrap())).collect();
+    }
+    SKETCHES
+        .iter()
+        .filter(|sketch| side == Side::Before || sketch["dropped"] != true)
+        .map(|sketch| from_sketch(sketch, side))
+        .collect()
+}
+
+/// The CRD with plain objects in place of its lists of one.
 fn with_objects(crd: &Value) -> Value {
     let mut crd = crd.clone();
     if ["MySQLv2", "PostgreSQLv2", "IP"].iter().all(|kind| crd["metadata"]["name"] != name(kind)) {
@@ -101,12 +108,15 @@ pub fn write(cluster: &ControlPlane, side: Side) {
     replace(cluster, affected(side));
 }
 
-/// As Crossplane 1.20 does it: a dry run of each CRD, whose answer then replaces it whole. Dropped ones stay.
+/// Writes CRDs as Crossplane 1.20 does: a dry run of each, whose answer then replaces it whole. It deletes none. Returns
+/// once all are served.
 pub fn replace<'a>(cluster: &ControlPlane, crds: impl IntoIterator<Item = &'a Value>) {
-    let (api, collection) = (cluster.api.as_manager("crossplane"), url("CustomResourceDefinition"));
+    let api = cluster.api.as_manager("crossplane");
+    let collection = url("CustomResourceDefinition");
     let crds: Vec<_> = crds.into_iter().collect();
     for crd in &crds {
-        let (name, mut desired) = (crd["metadata"]["name"].as_str().unwrap(), (*crd).clone());
+        let name = crd["metadata"]["name"].as_str().unwrap();
+        let mut desired = (*crd).clone();
         until("a CRD is written", || {
             let written = match api.find("CustomResourceDefinition", name) {
                 None => api.send("POST", &collection, Some(&desired)),
@@ -124,7 +134,7 @@ pub fn replace<'a>(cluster: &ControlPlane, crds: impl IntoIterator<Item = &'a Va
         let text = |value: &Value| value.as_str().unwrap().to_owned();
         let group = format!("/apis/{}/{}", text(&spec["group"]), text(&spec["versions"][0]["name"]));
         let listed = |found: Value| {
-            found["resources"].as_array().unwrap().iter().any(|it| it["name"] == spec["names"]["plural"])
+            found["resources"].as_array().unwrap().iter().any(|resource| resource["name"] == spec["names"]["plural"])
         };
         until("a CRD is served", || api.send("GET", &group, None).is_ok_and(listed));
     }
@@ -153,6 +163,7 @@ fn definition(kind: &str, schema: &Value) -> Value {
     })
 }
 
+/// Builds a managed resource's CRD from its sketch, with Crossplane's own fields, defaults and "is required" rules.
 fn from_sketch(sketch: &Value, side: Side) -> Value {
     let fields = |sketch: &Value| -> Map<_, _> {
         ["both", side.word()]
@@ -162,7 +173,8 @@ fn from_sketch(sketch: &Value, side: Side) -> Value {
             .map(|(k, v)| (k.clone(), v.clone()))
             .collect()
     };
-    let (declared, mut observed) = (fields(sketch), fields(&sketch["observed"]));
+    let declared = fields(sketch);
+    let mut observed = fields(&sketch["observed"]);
     observed.extend(declared.clone().into_iter().chain([("id".to_owned(), "string".into())]));
     let condition = json!({"type": "string", "status": "string", "reason": "string", "message": "string", "lastTransitionTime": "string", "observedGeneration": "integer"});
     let mut schema = schema_of(&json!({
@@ -179,9 +191,8 @@ fn from_sketch(sketch: &Value, side: Side) -> Value {
                 "set".into();
         }
     }
-    let required = sketch
-        [if side == Side::After && sketch["required"].is_null() { "requiredAfter" } else { "required" }]
-    .as_array();
+    let is_required_only_after = side == Side::After && sketch["required"].is_null();
+    let required = sketch[if is_required_only_after { "requiredAfter" } else { "required" }].as_array();
     let rule = |field: &Value| {
         let field = field.as_str().unwrap();
         let rule = format!("self.managementPolicies == ['Observe'] || has(self.forProvider.{field})");
@@ -201,6 +212,7 @@ fn from_sketch(sketch: &Value, side: Side) -> Value {
     definition(sketch["kind"].as_str().unwrap(), &schema)
 }
 
+/// Expands a sketch's short notation: a list, an object, the word `map` for a map of strings, or a scalar type's name.
 fn schema_of(sketch: &Value) -> Value {
     match sketch {
         Value::Array(entry) => json!({"type": "array", "items": schema_of(&entry[0])}),

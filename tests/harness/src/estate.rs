@@ -29,7 +29,8 @@ pub fn list(objects: &[Value]) -> Value {
 pub fn store(cluster: &ControlPlane) {
     cluster.apply("", &list(&manifests())).ok();
     for object in with_status() {
-        let (kind, name) = (object["kind"].as_str().unwrap(), object["metadata"]["name"].as_str().unwrap());
+        let kind = object["kind"].as_str().unwrap();
+        let name = object["metadata"]["name"].as_str().unwrap();
         match object.get("status") {
             Some(status) => cluster.api.as_manager("provider").patch(
                 kind,
@@ -38,7 +39,7 @@ pub fn store(cluster: &ControlPlane) {
             ),
             None => cluster
                 .api
-                .until(kind, name, "is ready", |it| provider::condition(it, "Ready")["status"] == "True"),
+                .until(kind, name, "is ready", |live| provider::condition(live, "Ready")["status"] == "True"),
         };
     }
 }

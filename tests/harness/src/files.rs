@@ -68,7 +68,8 @@ impl Repo {
         let report = self.run(&["check", "--format", "json", "."]).json();
         assert_eq!(report["unreadable"], Value::Array(Vec::new()));
         let line = |found: &Value| {
-            let (file, rule) = (found["file"].as_str().unwrap(), found["rule"].as_str().unwrap());
+            let file = found["file"].as_str().unwrap();
+            let rule = found["rule"].as_str().unwrap();
             format!("{file}:{}:{} {rule}", found["line"], found["column"])
         };
         report["findings"].as_array().unwrap().iter().map(line).collect()
@@ -132,7 +133,8 @@ impl Repo {
     pub fn run_with_tools(&self, arguments: &[&str], scripts: &[(&str, &str)]) -> Run {
         let tools = TempDir::new().unwrap();
         for (name, script) in scripts {
-            // A file that this process has written may still be open in another test's child, and could then not be run.
+            // A shell writes the script. If this process did, another test's child could inherit the open file, and
+            // running it would fail with "text file busy".
             let write = format!("printf '#!/bin/sh\\n%s\\n' \"$0\" >{name} && chmod +x {name}");
             assert!(
                 Command::new("sh")
@@ -157,7 +159,7 @@ impl Repo {
 /// The objects in a rendering, in an order that does not depend on their kind.
 pub fn sorted_objects(text: &str) -> Vec<Value> {
     let mut objects = documents(text);
-    objects.sort_by_key(|it| (it["metadata"]["name"].to_string(), it["kind"].to_string()));
+    objects.sort_by_key(|object| (object["metadata"]["name"].to_string(), object["kind"].to_string()));
     objects
 }
 

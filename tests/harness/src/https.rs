@@ -12,7 +12,8 @@ use super::RUNTIME;
 pub fn serve(routes: Router, names: &[&str], trust: &Path) -> SocketAddr {
     let names: Vec<_> = names.iter().map(ToString::to_string).collect();
     let identity = rcgen::generate_simple_self_signed(names).unwrap();
-    let (certificate, key) = (identity.cert.pem(), identity.signing_key.serialize_pem());
+    let certificate = identity.cert.pem();
+    let key = identity.signing_key.serialize_pem();
     std::fs::write(trust, &certificate).unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();

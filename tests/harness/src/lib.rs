@@ -29,7 +29,7 @@ use serde_json::Value;
 
 pub use self::api::{Api, RUNTIME, url};
 pub use self::chart::{CHART, NAMESPACE, Release, SERVICE_HOST};
-pub use self::control_plane::{ControlPlane, program};
+pub use self::control_plane::{ControlPlane, Role, program};
 pub use self::crds::Side;
 pub use self::process::{Output, Process};
 pub use self::provider::Provider;

@@ -15,9 +15,9 @@ use super::{ControlPlane, RUNTIME};
 
 pub struct Nat {
     address: SocketAddr,
-    /// Whether new connections get through. Every change silences those that exist.
-    passes: watch::Sender<bool>,
-    /// How long each request is held up.
+    /// Whether new connections get through. Each send, even of the same value, also silences all open connections.
+    passes_new_connections: watch::Sender<bool>,
+    /// How long each chunk of bytes from a client is held back.
     pub delay: watch::Sender<Duration>,
 }
 
@@ -34,54 +34,76 @@ impl Nat {
         let listener = RUNTIME.block_on(TcpListener::bind((upstream.ip(), 0))).unwrap();
         let nat = Self {
             address: listener.local_addr().unwrap(),
-            passes: watch::Sender::new(true),
+            passes_new_connections: watch::Sender::new(true),
             delay: watch::Sender::default(),
         };
-        let (passes, delay) = (nat.passes.clone(), nat.delay.clone());
+        let passes_new_connections = nat.passes_new_connections.clone();
+        let delay = nat.delay.clone();
         RUNTIME.spawn(async move {
-            while let Ok((mut client, _)) = listener.accept().await {
-                let (mut passes, delay) = (passes.subscribe(), delay.subscribe());
-                tokio::spawn(async move {
-                    let mut server = TcpStream::connect(upstream).await?;
-                    client.set_nodelay(true).and(server.set_nodelay(true))?;
-                    if *passes.borrow_and_update() {
-                        tokio::select! {
-                            ended = relay(&mut client, &mut server, &delay) => return ended,
-                            _ = passes.changed() => {}
-                        }
-                    }
-                    tokio::io::copy(&mut client, &mut tokio::io::sink()).await.map(drop)
-                });
+            while let Ok((client, _)) = listener.accept().await {
+                tokio::spawn(serve(client, upstream, passes_new_connections.subscribe(), delay.subscribe()));
             }
         });
         nat
     }
 
+    /// Points a kubeconfig file at this NAT.
     pub fn reroute(&self, kubeconfig: &Path) {
         let mut config = read(kubeconfig);
         *config.pointer_mut(SERVER).unwrap() = format!("https://{}", self.address).into();
         fs::write(kubeconfig, config.to_string()).unwrap();
     }
 
+    /// Silences every open connection without closing it. `passes_new_ones` says whether later connections work.
     pub fn forget_connections(&self, passes_new_ones: bool) {
-        self.passes.send_replace(passes_new_ones);
+        self.passes_new_connections.send_replace(passes_new_ones);
     }
 }
 
-/// The first message opens TLS, and is not held up. So a new connection costs no more than an old one.
+/// Relays one connection until the NAT forgets it.
+async fn serve(
+    mut client: TcpStream,
+    upstream: SocketAddr,
+    mut passes_new_connections: watch::Receiver<bool>,
+    delay: watch::Receiver<Duration>,
+) -> std::io::Result<()> {
+    let mut server = TcpStream::connect(upstream).await?;
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    if !*passes_new_connections.borrow_and_update() {
+        return swallow(&mut client).await;
+    }
+    tokio::select! {
+        result = relay(&mut client, &mut server, &delay) => result,
+        _ = passes_new_connections.changed() => swallow(&mut client).await,
+    }
+}
+
+/// Discards what the client sends and never answers, as a NAT does that has forgotten the connection.
+async fn swallow(client: &mut TcpStream) -> std::io::Result<()> {
+    tokio::io::copy(client, &mut tokio::io::sink()).await?;
+    Ok(())
+}
+
+/// Copies bytes in both directions, and delays those from the client. The first chunk opens TLS and is not delayed,
+/// so that a request on a new connection is no slower than one on an open connection.
 async fn relay(
     client: &mut TcpStream,
     server: &mut TcpStream,
     delay: &watch::Receiver<Duration>,
 ) -> std::io::Result<()> {
-    let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
-        (client.split(), server.split());
+    let (mut from_client, mut to_client) = client.split();
+    let (mut from_server, mut to_server) = server.split();
     let (queue, mut queued) = mpsc::unbounded_channel();
     let receive = async move {
-        let (mut bytes, mut is_first) = (Vec::with_capacity(16_384), true);
-        while from_client.read_buf(&mut bytes).await? > 0 {
-            let held = if std::mem::take(&mut is_first) { Duration::ZERO } else { *delay.borrow() };
-            drop(queue.send((Instant::now() + held, bytes.split_off(0))));
+        let mut chunk = Vec::with_capacity(16_384);
+        let mut is_first = true;
+        while from_client.read_buf(&mut chunk).await? > 0 {
+            let wait = if is_first { Duration::ZERO } else { *delay.borrow() };
+            // The send fails only when the relay is ending anyway.
+            drop(queue.send((Instant::now() + wait, chunk.clone())));
+            chunk.clear();
+            is_first = false;
         }
         Ok(())
     };

@@ -1,4 +1,4 @@
-//! A proxy in front of the test's API server that fails on cue.
+//! A proxy in front of the test's API server that fails on cue. It buffers each answer, so no watch passes it.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
 use super::control_plane::write_kubeconfig;
-use super::{Api, ControlPlane, NAMESPACE, Process, RUNTIME, binary, until};
+use super::{Api, ControlPlane, NAMESPACE, Process, Role, RUNTIME, binary, until};
 
 pub enum Fault {
     None,
@@ -27,7 +27,7 @@ pub enum Fault {
 /// What a script gets to see of a request.
 pub struct Call {
     pub uri: String,
-    /// It changes something other than an Event.
+    /// Whether the request changes something. Dry runs and Events do not count.
     pub is_write: bool,
 }
 
@@ -54,42 +54,35 @@ impl Proxy {
             let fault = shared.lock().unwrap()(&Call { uri, is_write });
             pass(upstream.clone(), request, fault)
         };
-        let listener = RUNTIME.block_on(tokio::net::TcpListener::bind((cluster.address(3, 1), 0))).unwrap();
+        let listener = RUNTIME.block_on(tokio::net::TcpListener::bind((cluster.address(Role::Helper), 0))).unwrap();
         let server = json!({"server": format!("http://{}", listener.local_addr().unwrap())});
         RUNTIME.spawn(async { axum::serve(listener, axum::Router::new().fallback(handler)).await });
-        Self {
-            kubeconfig: write_kubeconfig(
-                &cluster.dir().join("proxy.kubeconfig"),
-                &server,
-                NAMESPACE,
-                "unused",
-            ),
-            script,
-        }
+        // The proxy replaces the client's token with its own.
+        let token = "unused";
+        let kubeconfig = write_kubeconfig(&cluster.dir().join("proxy.kubeconfig"), &server, NAMESPACE, token);
+        Self { kubeconfig, script }
     }
 
-    /// Starts our binary through the proxy. None if it ends before its write of that number, and otherwise the
-    /// process, which is waiting for the answer to that write.
-    pub fn run_until_write(
-        &self,
-        cluster: &ControlPlane,
-        arguments: &str,
-        mut number: usize,
-    ) -> Option<Process> {
-        let (reached, has_reached) = std::sync::mpsc::channel();
+    /// Runs our binary through the proxy until its write of that `number`, counted from 1, is applied but unanswered.
+    /// Returns the waiting process, or None if it exits first.
+    pub fn run_until_write(&self, cluster: &ControlPlane, arguments: &str, number: usize) -> Option<Process> {
+        let (hang_sender, hang_receiver) = std::sync::mpsc::channel();
+        let mut writes_seen = 0;
         self.script(move |call| {
-            number = number.saturating_sub(call.is_write.into());
-            let reached = reached.clone();
-            if call.is_write && number == 0 {
-                Fault::Hang(Box::new(move || _ = reached.send(())))
-            } else {
-                Fault::None
+            if !call.is_write {
+                return Fault::None;
             }
+            writes_seen += 1;
+            if writes_seen < number {
+                return Fault::None;
+            }
+            let hang_sender = hang_sender.clone();
+            Fault::Hang(Box::new(move || _ = hang_sender.send(())))
         });
         let mut command = cluster.command(binary());
         command.args(arguments.split(' ')).env("KUBECONFIG", &self.kubeconfig);
         let mut process = Process::spawn(&mut command, cluster.dir().join("interrupted.log"));
-        until("it writes or ends", || has_reached.try_recv().is_ok() || process.exit_code().is_some());
+        until("it writes or ends", || hang_receiver.try_recv().is_ok() || process.exit_code().is_some());
         process.exit_code().is_none().then_some(process)
     }
 

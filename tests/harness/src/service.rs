@@ -39,10 +39,14 @@ impl Service {
             for turn in 0_usize.. {
                 let (mut client, _) = listener.accept().await.unwrap();
                 let ready: Vec<SocketAddr> = ready.lock().unwrap().clone();
-                let Some(pod) = turn.checked_rem(ready.len()).map(|index| ready[index]) else { continue };
+                if ready.is_empty() {
+ continue;
+ }
+ let pod = ready[turn % ready.len()];
                 tokio::spawn(async move {
                     let mut pod = TcpStream::connect(pod).await?;
-                    client.set_nodelay(true).and(pod.set_nodelay(true))?;
+                    client.set_nodelay(true)?;
+ pod.set_nodelay(true)?;
                     tokio::io::copy_bidirectional(&mut client, &mut pod).await
                 });
             }

@@ -31,7 +31,7 @@ pub enum GitOps {
     Flux,
 }
 
-/// Each manages one database, and has a release, an application or a label of that name.
+/// A tool that applies one database. Its release, application or label has the database's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
     Helm(Apply),
@@ -68,7 +68,7 @@ impl Source {
 }
 
 impl Apply {
-    /// For Helm, whose version 3 knows no other way.
+    /// Whether Helm applies on the client's side. Helm 3 always does.
     pub fn is_client_side(self) -> bool {
         self == Self::ClientSide || *IS_HELM_3
     }
@@ -96,13 +96,12 @@ impl Apply {
 
 fn write_chart(cluster: &ControlPlane, name: &str, manifest: Option<&Value>) -> PathBuf {
     let chart = cluster.dir().join("charts").join(name);
-    let objects =
-        [Some(&config_map(name)), manifest].map(|it| it.map(|it| serde_saphyr::to_string(it).unwrap()));
-    fs::create_dir_all(chart.join("templates")).unwrap();
+    let templates = chart.join("templates");
+    fs::create_dir_all(&templates).unwrap();
     fs::write(chart.join("Chart.yaml"), format!("{{apiVersion: v2, name: {name}, version: 1.0.0}}")).unwrap();
-    for (file, object) in ["settings.yaml", "database.yaml"].into_iter().zip(objects) {
-        fs::write(chart.join("templates").join(file), object.unwrap_or_default()).unwrap();
-    }
+    fs::write(templates.join("settings.yaml"), serde_saphyr::to_string(&config_map(name)).unwrap()).unwrap();
+    let database = manifest.map(|manifest| serde_saphyr::to_string(manifest).unwrap());
+    fs::write(templates.join("database.yaml"), database.unwrap_or_default()).unwrap();
     chart
 }
 

@@ -47,7 +47,8 @@ impl Sync {
 
     /// The manifest as the tool sends it.
     pub fn marked(self, manifest: &Value) -> Value {
-        let (kind, name) = (text(&manifest["kind"]), text(&manifest["metadata"]["name"]));
+        let kind = text(&manifest["kind"]);
+        let name = text(&manifest["metadata"]["name"]);
         let group = text(&manifest["apiVersion"]).split('/').next().unwrap();
         let marks = match self {
             Self::Flux => {
@@ -59,7 +60,8 @@ impl Sync {
     }
 
     pub fn apply(self, cluster: &ControlPlane, manifest: &Value) -> Result<(), String> {
-        let (api, mut sent) = (&cluster.api, self.marked(manifest));
+        let api = &cluster.api;
+        let mut sent = self.marked(manifest);
         let live = api.send("GET", &path(&sent), None).ok();
         let answer = match (self, live) {
             (Self::Flux, live) => {
@@ -67,7 +69,7 @@ impl Sync {
                     api.as_manager("kustomize-controller").send("APPLY", &(path(&sent) + query), Some(&sent))
                 };
                 let compared =
-                    |it: &Value| json!([it["metadata"]["labels"], it["metadata"]["annotations"], it["spec"]]);
+                    |object: &Value| json!([object["metadata"]["labels"], object["metadata"]["annotations"], object["spec"]]);
                 apply("?dryRun=All").and_then(|preview| match live {
                     Some(live) if compared(&live) == compared(&preview) => Ok(live),
                     _ => apply(""),
@@ -90,13 +92,15 @@ impl Sync {
         answer.map(drop).map_err(|failure| failure.to_string())
     }
 
-    /// Of the database under the other kind.
+    /// Prunes the object of the other kind that has the manifest's name, if the tool tracks it and it is not exempt.
     fn prune(self, api: &Api, manifest: &Value) -> Result<(), Failure> {
         let kind = if manifest["kind"] == "MySQL" { "MySQLv2" } else { "MySQL" };
         let name = text(&manifest["metadata"]["name"]);
         let tool = if self == Self::Flux { GitOps::Flux } else { GitOps::ArgoCd };
-        let is_pruned = |live: &Value| is_tracked(live) && !tool.skips(live);
-        api.find(kind, name).filter(is_pruned).map_or(Ok(()), |_| tool.prune(api, kind, name).map(drop))
+        if api.find(kind, name).is_some_and(|live| is_tracked(&live) && !tool.skips(&live)) {
+            tool.prune(api, kind, name)?;
+        }
+        Ok(())
     }
 }
 
@@ -110,14 +114,16 @@ pub fn argo_cd_sees_drift(api: &Api, manifest: &Value) -> bool {
     let sent = Sync::ArgoCd.marked(manifest);
     let preview =
         api.as_manager("argocd-controller").send("APPLY", &(path(&sent) + "?dryRun=All"), Some(&sent));
-    let compared = |it| merged(it, "metadata: {managedFields: null, resourceVersion: null}");
+    let compared = |object| merged(object, "metadata: {managedFields: null, resourceVersion: null}");
     compared(preview.unwrap()) != compared(api.send("GET", &path(&sent), None).unwrap())
 }
 
 /// Creates or changes an Application or a Kustomization, under a CRD that takes anything.
 pub fn store_app(cluster: &ControlPlane, app: &Value) {
-    let (api_version, kind) = (text(&app["apiVersion"]), text(&app["kind"]));
-    let ((group, version), plural) = (api_version.split_once('/').unwrap(), kind.to_lowercase() + "s");
+    let api_version = text(&app["apiVersion"]);
+    let (group, version) = api_version.split_once('/').unwrap();
+    let kind = text(&app["kind"]);
+    let plural = kind.to_lowercase() + "s";
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let crd = json!({
         "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("{plural}.{group}")},

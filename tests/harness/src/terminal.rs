@@ -1,5 +1,7 @@
-//! A user's shell, with the tools on its PATH. While a command runs, the chart's Pods and Jobs come and go.
+//! A user's shell, with the tools on its PATH. The test cluster has no kubelet and no workload controllers, so while a
+//! command runs, `Terminal` plays them: it runs the chart's Deployment and Jobs as processes, and writes their status.
 
+use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
@@ -14,7 +16,8 @@ const NAME: &str = "linode-migrate";
 pub struct Terminal {
     /// The working directory.
     dir: PathBuf,
-    pub variables: Vec<(&'static str, PathBuf)>,
+    /// The shell's environment.
+    pub variables: Vec<(&'static str, OsString)>,
     /// How each Job has ended so far.
     pub jobs: Vec<Output>,
     pub release: Option<Release>,
@@ -23,8 +26,10 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn open(cluster: &Arc<ControlPlane>) -> Self {
-        let (dir, bin) = (cluster.dir().join("work"), cluster.dir().join("bin"));
-        fs::create_dir(&dir).and(fs::create_dir(&bin)).unwrap();
+        let dir = cluster.dir().join("work");
+        let bin = cluster.dir().join("bin");
+        fs::create_dir(&dir).unwrap();
+        fs::create_dir(&bin).unwrap();
         for (name, target) in
             [(NAME, binary().into()), ("kubectl", program("kubectl")), ("helm", program("helm"))]
         {
@@ -37,10 +42,11 @@ impl Terminal {
 
     pub fn write(&self, name: &str, text: &str) {
         let path = self.dir.join(name);
-        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, text)).unwrap();
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
     }
 
-    /// Both of its streams are in `stdout`, in the order that a user sees.
+    /// Runs a line of bash. Its stdout and stderr both come back in `stdout`, in the order that a user sees them.
     pub fn run(&mut self, line: &str) -> Output {
         println!("$ {line}");
         let mut command = self.cluster.command("/bin/bash");
@@ -48,59 +54,69 @@ impl Terminal {
         let mut process = Process::spawn(&mut command, self.cluster.dir().join("terminal.log"));
         let code = eventually("the command ends", || {
             let code = process.exit_code();
-            self.act_as_kubelet();
+            self.run_workloads();
             code
         });
         Output { code, stdout: process.log(), stderr: String::new() }.shown()
     }
 
-    fn act_as_kubelet(&mut self) {
+    /// Makes the running processes match the chart's Deployment and Jobs.
+    fn run_workloads(&mut self) {
         let api = &self.cluster.api;
-        let Some(deployment) = api.find("Deployment", NAME).filter(|_| api.find("Service", NAME).is_some())
-        else {
+        // A `Release` listens on the Service's address, so it needs the Service too.
+        let (Some(deployment), Some(_)) = (api.find("Deployment", NAME), api.find("Service", NAME)) else {
+            // Dropping the release ends its Pods.
             self.release = None;
             return;
         };
         let release = self.release.get_or_insert_with(|| Release::installed(&self.cluster));
-        let (generation, replicas) = (&deployment["metadata"]["generation"], &deployment["spec"]["replicas"]);
-        if deployment["status"]["observedGeneration"] != *generation {
+        if deployment["status"]["observedGeneration"] != deployment["metadata"]["generation"] {
             release.roll_out();
             report_replica_set(api, &deployment);
-            let conditions = json!([
-                {"type": "Available", "status": "True"},
-                {"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"},
-            ]);
-            let status = json!({
-                "observedGeneration": generation, "conditions": conditions,
-                "replicas": replicas, "updatedReplicas": replicas, "readyReplicas": replicas, "availableReplicas": replicas,
-            });
-            api.patch("Deployment", &format!("{NAME}/status"), &json!({"status": status}));
+            report_deployment_ready(api, &deployment);
         }
-        let is_new = |job: &&Value| {
-            job["status"]["startTime"].is_null() && job["metadata"]["deletionTimestamp"].is_null()
-        };
-        for job in api.list("Job").iter().filter(is_new) {
-            let ended = release.run_pod_of(job);
-            let time = "2026-01-01T00:00:00Z";
-            let holding = |types: [&str; 2]| {
-                types.map(|name| json!({"type": name, "status": "True", "lastTransitionTime": time}))
-            };
-            let status = if ended.code == 0 {
-                let conditions = holding(["SuccessCriteriaMet", "Complete"]);
-                json!({"startTime": time, "completionTime": time, "succeeded": 1, "conditions": conditions})
-            } else {
-                json!({"startTime": time, "failed": 1, "conditions": holding(["FailureTarget", "Failed"])})
-            };
-            let status = json!({"status": status});
-            api.patch("Job", &format!("{}/status", job["metadata"]["name"].as_str().unwrap()), &status);
-            self.jobs.push(ended);
+        for job in api.list("Job") {
+            let is_new = job["status"]["startTime"].is_null() && job["metadata"]["deletionTimestamp"].is_null();
+            if is_new {
+                let output = release.run_pod_of(&job);
+                report_job_ended(api, &job, output.code);
+                self.jobs.push(output);
+            }
         }
     }
 }
 
-/// Helm 3's `--wait` counts the ready Pods there, and not on the Deployment.
+fn report_deployment_ready(api: &Api, deployment: &Value) {
+    let replicas = &deployment["spec"]["replicas"];
+    let conditions = json!([
+        {"type": "Available", "status": "True"},
+        {"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"},
+    ]);
+    let status = json!({
+        "observedGeneration": deployment["metadata"]["generation"], "conditions": conditions,
+        "replicas": replicas, "updatedReplicas": replicas, "readyReplicas": replicas, "availableReplicas": replicas,
+    });
+    api.patch("Deployment", &format!("{NAME}/status"), &json!({"status": status}));
+}
+
+fn report_job_ended(api: &Api, job: &Value, exit_code: i32) {
+    let time = "2026-01-01T00:00:00Z";
+    let true_condition = |name: &str| json!({"type": name, "status": "True", "lastTransitionTime": time});
+    let status = if exit_code == 0 {
+        let conditions = ["SuccessCriteriaMet", "Complete"].map(true_condition);
+        json!({"startTime": time, "completionTime": time, "succeeded": 1, "conditions": conditions})
+    } else {
+        let conditions = ["FailureTarget", "Failed"].map(true_condition);
+        json!({"startTime": time, "failed": 1, "conditions": conditions})
+    };
+    let name = job["metadata"]["name"].as_str().unwrap();
+    api.patch("Job", &format!("{name}/status"), &json!({"status": status}));
+}
+
+/// Creates the Deployment's `ReplicaSet`, with all Pods ready. Helm 3's `--wait` reads that, and not the Deployment.
 fn report_replica_set(api: &Api, deployment: &Value) {
-    let (metadata, spec) = (&deployment["metadata"], &deployment["spec"]);
+    let metadata = &deployment["metadata"];
+    let spec = &deployment["spec"];
     let name = format!("{NAME}-{}", metadata["generation"]);
     let owner = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": NAME, "uid": metadata["uid"], "controller": true});
     api.create(&json!({

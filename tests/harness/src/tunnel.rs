@@ -24,7 +24,8 @@ impl Tunnel {
         let greetings = tunnel.greetings.clone();
         RUNTIME.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                let (mut client, greetings) = (BufReader::new(client), greetings.clone());
+                let mut client = BufReader::new(client);
+ let greetings = greetings.clone();
                 tokio::spawn(async move {
                     let greeting = greet(&mut client).await?;
                     greetings.lock().unwrap().push(greeting);
@@ -41,6 +42,7 @@ impl Tunnel {
     }
 }
 
+/// Answers the client's proxy handshake, if it starts one, and returns what `greetings` reports for it.
 async fn greet(client: &mut BufReader<TcpStream>) -> io::Result<String> {
     match client.fill_buf().await?.first() {
         None | Some(&TLS_HANDSHAKE) => Ok("direct".to_owned()),

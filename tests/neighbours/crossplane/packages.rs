@@ -50,7 +50,7 @@ pub fn install_function(cluster: &ControlPlane, registry: &Registry) -> Process 
     let package = Package { kind: "Function", name: FUNCTION };
     let revision = package
         .request(&cluster.api, &registry.push(&format!("contrib/{FUNCTION}"), "v0.1.0", &[yaml(&meta)]));
-    let address = cluster.address(3, 1);
+    let address = cluster.address(harness::Role::Helper);
     sandbox::add_host(&format!("{FUNCTION}.{NAMESPACE}"), address);
     let process = Deployment::awaited(&cluster.api, NAMESPACE, &revision).start(
         cluster,

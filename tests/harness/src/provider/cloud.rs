@@ -1,4 +1,5 @@
-//! The databases that exist, and the ledger of what was done to them.
+//! A simulated Linode, with the Terraform layer in front of it: the databases that exist, and a ledger of each write to
+//! them. The test provider calls `perform` for each observe, create, update and delete. A "look" is an observe.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -23,12 +24,12 @@ pub struct Cloud {
     pub faults: Faults,
     /// How long each call takes.
     pub latency: Duration,
-    /// The new kinds are treated as the old provider treats the old ones. For a database that others are compared with.
+    /// Treats the new kinds as the old provider treats the old ones. The differential test's control cluster sets this.
     pub has_only_the_old_client: bool,
     /// As upjet does, the provider copies every size and allow list into a spec that lacks one. Otherwise only the new
     /// kinds get a size, and only above one node, so that tests can compare a spec with its manifest.
     pub late_initializes_all: bool,
-    /// Of the provider that is calling.
+    /// The release of the provider that is calling.
     pub(super) side: Option<Side>,
     /// The IDs whose engine configuration has been written because of a fraction.
     reconfigured: BTreeSet<String>,
@@ -156,6 +157,8 @@ impl Cloud {
         !self.reconfigured.contains(id) && spec.as_object().unwrap().iter().any(is_fraction)
     }
 
+    /// Answers one call of the provider, with the faults that are set. Plain objects become lists on the way in, and
+    /// objects again on the way out.
     pub(super) fn perform(&mut self, operation: Operation, mut request: Request) -> Answer {
         let side = self.side.unwrap();
         // Without an ID, a look needs no call to Linode.
@@ -164,8 +167,8 @@ impl Cloud {
         {
             return Answer::failing(Some(error));
         }
-        let (error, loses_id) =
-            (self.faults.on_observation(&request, side), self.faults.fails_to_decode(&request));
+        let error = self.faults.on_observation(&request, side);
+        let loses_id = self.faults.fails_to_decode(&request);
         if side == Side::Objects {
             for spec in [&mut request.for_provider, &mut request.init_provider] {
                 reshape_blocks(spec.as_object_mut(), |object| json!([object]));
@@ -265,9 +268,10 @@ fn observed(database: &Value, id: &str, spec: &Value, resource: Resource) -> Val
     };
     json_patch::merge(&mut observed, &own);
     let live = window::of(database);
-    observed["updates"] = match spec.get("updates").filter(|_| resource != Resource::V2(Side::After)) {
-        // Terraform's state keeps the spelling of a value that means the same.
-        Some(updates) if window::laid_over(updates, &live) == live => updates.clone(),
+    // Before the upgrade, Terraform's state keeps the spec's spelling of a window that means the same.
+    let keeps_spelling = resource != Resource::V2(Side::After);
+    observed["updates"] = match spec.get("updates") {
+        Some(updates) if keeps_spelling && window::laid_over(updates, &live) == live => updates.clone(),
         _ => window::spelt_for(resource, &live),
     };
     observed

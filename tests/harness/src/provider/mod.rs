@@ -123,7 +123,7 @@ impl Provider {
 
 impl Drop for Provider {
     fn drop(&mut self) {
-        if let (true, Ok(Some((process, _)))) = (std::thread::panicking(), self.running.get_mut()) {
+        if std::thread::panicking() && let Ok(Some((process, _))) = self.running.get_mut() {
             println!("--- the provider's log\n{}", process.log());
         }
     }

@@ -9,7 +9,7 @@ pub const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "frid
 const NUMBERS: [(&str, &str); 3] =
     [("dayOfWeek", "day_of_week"), ("duration", "duration"), ("hourOfDay", "hour_of_day")];
 
-/// Linode picks one if the create names none.
+/// The database's window. Linode picks one if the create names none.
 pub fn of(database: &Value) -> Value {
     let picked = || json!([{"dayOfWeek": 1, "duration": 1, "frequency": "weekly", "hourOfDay": 3}]);
     database.get("updates").cloned().unwrap_or_else(picked)
@@ -17,11 +17,12 @@ pub fn of(database: &Value) -> Value {
 
 /// `live` with the members that a spec names, in any form.
 pub fn laid_over(updates: &Value, live: &Value) -> Value {
-    let (members, mut window) = (updates.get(0).unwrap_or(updates), live.clone());
+    let members = updates.get(0).unwrap_or(updates);
+    let mut window = live.clone();
     for (key, old_key) in NUMBERS {
         let number = match members.get(key).or(members.get(old_key)) {
             Some(Value::String(text)) => {
-                text.parse().ok().or((1..).zip(DAYS).find(|day| day.1 == text).map(|day| day.0))
+                text.parse().ok().or_else(|| day_number(text))
             }
             other => other.and_then(Value::as_u64),
         };
@@ -32,6 +33,13 @@ pub fn laid_over(updates: &Value, live: &Value) -> Value {
     window
 }
 
+/// Monday is 1.
+fn day_number(name: &str) -> Option<u64> {
+    let index = DAYS.iter().position(|day| *day == name)?;
+    Some(index as u64 + 1)
+}
+
+/// The cloud's window, in the form that this Terraform resource reports.
 pub fn spelt_for(resource: Resource, window: &Value) -> Value {
     let mut window = window.clone();
     match resource {
@@ -41,8 +49,8 @@ pub fn spelt_for(resource: Resource, window: &Value) -> Value {
             numbers.into_iter().chain([("frequency", "weekly".to_owned())]).collect()
         }
         Resource::Replaced => {
-            let day = (1..).zip(DAYS).find(|day| window[0]["dayOfWeek"] == day.0).unwrap();
-            window[0]["dayOfWeek"] = day.1.into();
+            let day = DAYS.into_iter().find(|day| window[0]["dayOfWeek"].as_u64() == day_number(day));
+            window[0]["dayOfWeek"] = day.unwrap().into();
             window
         }
     }
