@@ -23,7 +23,7 @@ impl KindChange {
     /// The id of the decision that lets a rebuilt object convert without its live resource's ID.
     pub fn decision(&self) -> Option<&String> {
         let Self::Rebuild(rebuild) = self else { return None };
-        Some(&rebuild.identity.as_ref()?.decision)
+        rebuild.identity.as_ref().map(|identity| &identity.decision)
     }
 }
 
@@ -73,7 +73,10 @@ pub struct FieldName(String);
 
 impl FieldName {
     pub fn matches(&self, name: &str) -> bool {
-        self.0.strip_suffix('*').map_or(self.0 == name, |prefix| name.starts_with(prefix))
+        match self.0.strip_suffix('*') {
+            Some(prefix) => name.starts_with(prefix),
+            None => self.0 == name,
+        }
     }
 }
 

@@ -45,7 +45,7 @@ pub enum Change {
     Kind(KindChange),
 }
 
-/// Both paths start at the object's root.
+/// A field's old and new path in one section. Both paths start at the object's root.
 #[derive(Clone, Debug)]
 pub struct FieldPaths {
     pub section: Section,
@@ -85,18 +85,20 @@ impl Side {
 impl Rule {
     /// The rule's field change in each of its sections. Empty for a change of kind.
     pub fn fields(&self) -> impl Iterator<Item = FieldChange<'_>> {
-        let Change::Field { paths, conversion, valid_in_both } = &self.change else {
-            return None.into_iter().flatten();
+        let changes = match &self.change {
+            Change::Kind(_) => None,
+            Change::Field { paths, conversion, valid_in_both } => {
+                Some(paths.iter().map(move |FieldPaths { section, old, new }| FieldChange {
+                    rule: self,
+                    section: *section,
+                    old,
+                    new: new.as_ref(),
+                    conversion,
+                    valid_in_both: *valid_in_both,
+                }))
+            }
         };
-        let changes = paths.iter().map(move |FieldPaths { section, old, new }| FieldChange {
-            rule: self,
-            section: *section,
-            old,
-            new: new.as_ref(),
-            conversion,
-            valid_in_both: *valid_in_both,
-        });
-        Some(changes).into_iter().flatten()
+        changes.into_iter().flatten()
     }
 
     pub fn kind_change(&self) -> Option<&KindChange> {
@@ -126,14 +128,15 @@ impl<'a> FieldChange<'a> {
         self.new.filter(|new| *new != self.old)
     }
 
-    /// Whether a downgrade moves the value back, without the help of the `kept` annotation.
+    /// Whether a downgrade moves the value back, without the `kept` annotation, which stores old values.
     pub fn moves_back(self) -> bool {
         self.mapping().is_some() && !self.valid_in_both
     }
 
     /// The old path of the same field in another section.
     pub fn old_in(self, section: Section) -> FieldPath {
-        section.path().join(&self.old.below(&self.section.path()).unwrap_or_default())
+        let relative_path = self.old.below(&self.section.path()).unwrap_or_default();
+        section.path().join(&relative_path)
     }
 
     pub fn schema_effect(self) -> SchemaEffect<'a> {

@@ -8,6 +8,12 @@ use serde::Deserialize;
 #[serde(try_from = "String")]
 pub struct Pattern(pub Regex);
 
+impl Pattern {
+    pub fn is_match(&self, text: &str) -> bool {
+        self.0.is_match(text)
+    }
+}
+
 impl TryFrom<String> for Pattern {
     type Error = regex::Error;
 

@@ -69,12 +69,14 @@ pub struct Warning {
 impl Rebuild {
     /// The paths of the old object that the rule copies or drops.
     pub fn old_paths(&self) -> impl Iterator<Item = &FieldPath> {
-        let read = self.fields.iter().flat_map(|field| field.from.iter().chain(&field.prefix));
-        read.chain(&self.drops).chain(self.identity.iter().map(|identity| &identity.from))
+        let copied_paths = self.fields.iter().flat_map(|field| field.from.iter().chain(&field.prefix));
+        let identity_path = self.identity.as_ref().map(|identity| &identity.from);
+        copied_paths.chain(&self.drops).chain(identity_path)
     }
 
     /// Every path that the rule names, in the old object or the new one.
     pub fn paths(&self) -> impl Iterator<Item = &FieldPath> {
-        self.old_paths().chain(self.fields.iter().flat_map(|field| field.when.iter().chain([&field.to])))
+        let other_paths = self.fields.iter().flat_map(|field| field.when.iter().chain([&field.to]));
+        self.old_paths().chain(other_paths)
     }
 }

@@ -31,10 +31,10 @@ impl Section {
 
     /// The innermost section that holds `path`, and the path relative to it.
     pub fn split(path: &FieldPath) -> Option<(Self, FieldPath)> {
-        Self::EVERY.into_iter().find_map(|section| Some((section, path.below(&section.path())?)))
+        Self::EVERY.into_iter().find_map(|section| path.below(&section.path()).map(|rest| (section, rest)))
     }
 
-    /// The name that a rule's `in` uses.
+    /// The section's name, as a rule's `in` key spells it.
     pub fn name(self) -> String {
         self.path().keys().last().unwrap_or("root").to_owned()
     }

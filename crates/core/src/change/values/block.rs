@@ -41,12 +41,13 @@ impl Converter for Block {
     fn forward(&self, pass: &mut Pass<'_>) {
         let Some((at, old)) = pass.matches().pop() else { return };
         let form = pass.form.unwrap_or(self.becomes);
-        let needs_no_change = old.is_null() || (form.takes(&old) && pass.is_stored(&old));
-        if needs_no_change {
+        let has_right_form = form.takes(&old);
+        // A newly written value of the right form goes on, to have its keys checked.
+        if old.is_null() || (has_right_form && pass.is_stored(&old)) {
             return;
         }
-        let finding = match members::sole_entry(&old).and_then(|entry| with_known_keys(pass, &old, entry)) {
-            Ok(_) if form.takes(&old) => return,
+        let finding = match checked_entry(pass, &old) {
+            Ok(_) if has_right_form => return,
             Ok(entry) => rewrap(pass, at, entry.map(|entry| wrapped(form, entry)), form),
             // Do not remove an invalid stored value: the provider would then change the live resource.
             Err(Problem { what, fix }) => {
@@ -81,25 +82,26 @@ impl Converter for Block {
     }
 }
 
+/// Returns the one object in `value`, or None if `value` is empty.
+///
 /// Fails if a newly written spec value has a key that the CRD does not list. The API server cannot check this,
 /// because we removed the field's type from the CRD so that it accepts both forms.
-fn with_known_keys<'a>(
-    pass: &Pass<'_>,
-    value: &Value,
-    entry: Option<&'a Entry>,
-) -> Result<Option<&'a Entry>, Problem> {
-    let known = pass.schema_members;
-    let is_checked = !known.is_empty() && !pass.path().in_status() && !pass.is_stored(value);
-    match entry.into_iter().flat_map(Entry::keys).find(|key| is_checked && !known.contains(key)) {
-        Some(key) => Err(Problem {
-            what: format!("has the unknown key {}", inline_str(key)),
-            fix: format!("Use only {}.", join(known)),
+fn checked_entry<'a>(pass: &Pass<'_>, value: &'a Value) -> Result<Option<&'a Entry>, Problem> {
+    let Some(entry) = members::sole_entry(value)? else { return Ok(None) };
+    let known_keys = pass.schema_members;
+    if known_keys.is_empty() || pass.path().in_status() || pass.is_stored(value) {
+        return Ok(Some(entry));
+    }
+    match entry.keys().find(|key| !known_keys.contains(key)) {
+        Some(unknown_key) => Err(Problem {
+            what: format!("has the unknown key {}", inline_str(unknown_key)),
+            fix: format!("Use only {}.", join(known_keys)),
         }),
-        None => Ok(entry),
+        None => Ok(Some(entry)),
     }
 }
 
-/// `rewrite`, for a change between a list and an object.
+/// Calls `rewrite`, giving the change between a list and an object as the reason.
 pub(super) fn rewrap(pass: &mut Pass<'_>, at: Location, new: Option<Value>, form: Form) -> Finding {
     rewrite(pass, at, new, why_wrapped(form))
 }

@@ -28,16 +28,20 @@ pub enum Stops {
 impl Converter for Check {
     fn forward(&self, pass: &mut Pass<'_>) {
         for (at, value) in pass.matches() {
-            let is_declared = !at.in_status() && !value.is_null();
-            let shown = match &self.stops {
-                Stops::Any if is_declared => "set".to_owned(),
-                Stops::Outside(limits) if is_declared && !limits.allow(&value) => pass.show(&value),
-                Stops::Matching(pattern) if value.as_str().is_some_and(|text| pattern.0.is_match(text)) => {
-                    pass.show(&value)
-                }
-                _ => continue,
+            let is_set_in_spec = !at.in_status() && !value.is_null();
+            let fails = match &self.stops {
+                Stops::Any => is_set_in_spec,
+                Stops::Outside(limits) => is_set_in_spec && !limits.allow(&value),
+                Stops::Matching(pattern) => value.as_str().is_some_and(|text| pattern.is_match(text)),
             };
-            let message = format!("{at} is {shown}: {}.", pass.change.rule.why);
+            if !fails {
+                continue;
+            }
+            let why = &pass.change.rule.why;
+            let message = match self.stops {
+                Stops::Any => format!("{at} is set: {why}."),
+                Stops::Outside(_) | Stops::Matching(_) => format!("{at} is {}: {why}.", pass.show(&value)),
+            };
             if !self.needs_acceptance() {
                 pass.report(&value, pass.finding(Severity::Error, at, message, &self.instead));
             } else if let Some(question) = pass.ask(at, message, &self.instead, "leave it as it is") {
@@ -85,39 +89,61 @@ impl Limits {
 
     /// Whether `value` is within every limit. A range or a pattern applies only to values of its own type.
     pub fn allow(&self, value: &Value) -> bool {
-        let count = |length: usize| f64::from(u32::try_from(length).unwrap_or(u32::MAX));
-        let length = value.as_str().map(|text| count(text.chars().count()));
-        let sizes = [value.as_f64(), length, value.as_array().map(|entries| count(entries.len()))];
-        let is_within = |(size, [least, most]): (Option<f64>, [Option<f64>; 2])| {
-            size.is_none_or(|size| {
-                least.is_none_or(|least| size >= least) && most.is_none_or(|most| size <= most)
-            })
-        };
-        self.listed.as_ref().is_none_or(|listed| listed.contains(value))
-            && self
-                .pattern
-                .as_ref()
-                .zip(value.as_str())
-                .is_none_or(|(pattern, text)| pattern.0.is_match(text))
-            && sizes.into_iter().zip(self.ranges()).all(is_within)
+        if self.listed.as_ref().is_some_and(|listed| !listed.contains(value)) {
+            return false;
+        }
+        match value {
+            Value::Number(number) => number.as_f64().is_none_or(|number| self.number_bounds().contain(number)),
+            Value::String(text) => {
+                self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(text))
+                    && self.length_bounds().contain_count(text.chars().count())
+            }
+            Value::Array(entries) => self.item_bounds().contain_count(entries.len()),
+            _ => true,
+        }
     }
 
     /// Whether a field's schema has exactly these limits.
     pub fn are_those_of(&self, schema: &Value) -> bool {
-        // After `enum` and `pattern`, the keywords are in the order of `ranges`.
-        let bounds = Self::KEYWORDS[2..].iter().map(|keyword| schema[keyword].as_f64());
+        let pattern = self.pattern.as_ref().map(|Pattern(regex)| regex.as_str());
         self.listed.as_ref() == schema["enum"].as_array()
-            && self.pattern.as_ref().map(|pattern| pattern.0.as_str()) == schema["pattern"].as_str()
-            && self.ranges().into_iter().flatten().eq(bounds)
+            && pattern == schema["pattern"].as_str()
+            && self.number_bounds() == Bounds::in_schema(schema, "minimum", "maximum")
+            && self.length_bounds() == Bounds::in_schema(schema, "minLength", "maxLength")
+            && self.item_bounds() == Bounds::in_schema(schema, "minItems", "maxItems")
     }
 
-    /// The `[min, max]` of a number, of a string's length, and of a list's length.
-    fn ranges(&self) -> [[Option<f64>; 2]; 3] {
-        let wide = |range: [Option<u32>; 2]| range.map(|bound| bound.map(f64::from));
-        [
-            [self.minimum, self.maximum],
-            wide([self.min_length, self.max_length]),
-            wide([self.min_items, self.max_items]),
-        ]
+    fn number_bounds(&self) -> Bounds {
+        Bounds { min: self.minimum, max: self.maximum }
+    }
+
+    fn length_bounds(&self) -> Bounds {
+        Bounds { min: self.min_length.map(f64::from), max: self.max_length.map(f64::from) }
+    }
+
+    fn item_bounds(&self) -> Bounds {
+        Bounds { min: self.min_items.map(f64::from), max: self.max_items.map(f64::from) }
+    }
+}
+
+/// The inclusive range of a number, of a string's length, or of a list's length.
+#[derive(PartialEq)]
+struct Bounds {
+    min: Option<f64>,
+    max: Option<f64>,
+}
+
+impl Bounds {
+    fn in_schema(schema: &Value, min_keyword: &str, max_keyword: &str) -> Self {
+        Self { min: schema[min_keyword].as_f64(), max: schema[max_keyword].as_f64() }
+    }
+
+    fn contain(&self, number: f64) -> bool {
+        self.min.is_none_or(|min| number >= min) && self.max.is_none_or(|max| number <= max)
+    }
+
+    fn contain_count(&self, count: usize) -> bool {
+        let count = u32::try_from(count).unwrap_or(u32::MAX);
+        self.contain(f64::from(count))
     }
 }

@@ -21,6 +21,7 @@ impl Converter for Discard {
             let is_empty = value.is_null() || value == "" || value.as_array().is_some_and(Vec::is_empty);
             let is_harmless = is_empty || at.in_status() || self.harmless.contains(&value);
             let message = pass.removal_message(&at);
+            // `ask` returns None once the user has accepted the loss.
             if self.asks
                 && !is_harmless
                 && let Some(question) = pass.ask(at.clone(), message.clone(), &self.instead, "drop it")

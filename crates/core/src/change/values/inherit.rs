@@ -1,5 +1,7 @@
 //! Copies a field's value from `status.atProvider` into the spec, if neither `forProvider` nor `initProvider` sets it.
 
+use serde_json::Value;
+
 use super::{Converter, Pass};
 use crate::change::Section;
 use crate::findings::Severity;
@@ -9,13 +11,10 @@ pub struct Inherit;
 
 impl Converter for Inherit {
     fn forward(&self, pass: &mut Pass<'_>) {
-        let value_in = |section| {
-            pass.change.old_in(section).anchor().get(pass.object).filter(|value| !value.is_null()).cloned()
-        };
-        if value_in(Section::Desired).is_some() || value_in(Section::Initial).is_some() {
+        if value_in(pass, Section::Desired).is_some() || value_in(pass, Section::Initial).is_some() {
             return;
         }
-        let Some(observed) = value_in(Section::Observed) else { return };
+        let Some(observed) = value_in(pass, Section::Observed) else { return };
         let at = pass.path().anchor();
         let message = format!("{at} is not set: {}.", pass.change.rule.why);
         let fix = format!("Add `{}: {}`, as observed.", pass.path().leaf(), pass.show(&observed));
@@ -26,4 +25,10 @@ impl Converter for Inherit {
     fn reads_value(&self) -> bool {
         false
     }
+}
+
+/// The field's value in `section`. None if it is absent or null.
+fn value_in(pass: &Pass<'_>, section: Section) -> Option<Value> {
+    let at = pass.change.old_in(section).anchor();
+    at.get(pass.object).filter(|value| !value.is_null()).cloned()
 }

@@ -26,6 +26,22 @@ pub struct Lookup {
     pub match_by: Vec<String>,
 }
 
+impl Lookup {
+    /// The table's new value for `old`. If `old` is already one of the new values, it maps to itself.
+    fn translate(&self, old: &str) -> Option<&str> {
+        let new = self.table.get(old).or_else(|| self.table.values().find(|new| *new == old));
+        new.map(String::as_str)
+    }
+}
+
+/// One value of the old field, and what `resolve` chose for its sibling.
+struct Resolution {
+    at: Location,
+    old: Value,
+    outcome: Result<Option<Value>, Unresolved>,
+}
+
+/// Why the sibling field cannot be given a value.
 enum Unresolved {
     /// No table, status or spec gives a new value.
     Unknown,
@@ -46,14 +62,17 @@ impl Converter for Lookup {
             return;
         }
         let peers = Peers::of(pass, self);
-        let resolved: Vec<_> =
-            matches.into_iter().map(|(at, old)| (resolve(pass, self, &peers, &at, &old), at, old)).collect();
+        let mut resolutions = Vec::with_capacity(matches.len());
+        for (at, old) in matches {
+            let outcome = resolve(pass, self, &peers, &at, &old);
+            resolutions.push(Resolution { at, old, outcome });
+        }
         // Convert all entries of a list or none, because the `kept` annotation saves and restores a list as a whole.
-        let blocked = resolved.iter().any(|(outcome, ..)| outcome.is_err());
-        for (outcome, at, old) in resolved {
+        let is_blocked = resolutions.iter().any(|resolution| resolution.outcome.is_err());
+        for Resolution { at, old, outcome } in resolutions {
             let finding = match outcome {
-                Err(problem) => unresolved(pass, self, at, &old, problem),
-                Ok(_) if blocked => continue,
+                Err(problem) => unresolved_error(pass, self, at, &old, problem),
+                Ok(_) if is_blocked => continue,
                 Ok(new) => rename(pass, at, &old, new),
             };
             pass.report(&old, finding);
@@ -61,7 +80,7 @@ impl Converter for Lookup {
     }
 }
 
-/// Chooses the sibling's value from the one already set (`declared`), the table (`listed`) and the entry's peer.
+/// Chooses the sibling's value from the one already set (`declared`), the table and the entry's peer.
 /// None if the old field is empty.
 fn resolve(
     pass: &Pass<'_>,
@@ -74,34 +93,39 @@ fn resolve(
         return Ok(None);
     }
     let entry = at.parent().get(pass.object).unwrap_or(&Value::Null);
-    let declared = filled(&entry[new_key(pass)]);
-    let table = &lookup.table;
-    let listed = old
-        .as_str()
-        .and_then(|old| table.get(old).or_else(|| table.values().find(|already_new| *already_new == old)))
-        .map(String::as_str);
+    let declared = filled(&entry[sibling_key(pass)]);
+    let from_table = old.as_str().and_then(|old| lookup.translate(old));
+    let peer = peers.of_entry(lookup, entry, old);
 
-    if pass.path().in_status() {
-        let spec = peers.of_entry(lookup, entry, old);
-        let known = declared.or(listed).or(spec.exact).or(spec.likely);
-        return known.map(|new| Some(new.into())).ok_or(Unresolved::Unknown);
-    }
-    let observed = peers.of_entry(lookup, entry, old);
-    let new = match (declared, observed.exact.or(listed)) {
-        // For a stored old value, the observed value overrides the declared one. It cannot change the live resource.
-        (Some(_), Some(_)) if pass.is_stored(old) && observed.exact.is_some() => observed.exact,
-        (Some(declared), Some(expected)) if declared != expected => {
-            return Err(Unresolved::Contradiction {
-                declared: pass.show(&declared.into()),
-                expected: pass.show(&expected.into()),
-            });
-        }
-        (Some(declared), _) => Some(declared),
+    let new = if pass.path().in_status() {
+        declared.or(from_table).or(peer.exact).or(peer.likely)
+    } else if declared.is_none() && pass.path().crosses_list() {
         // A newly added list entry may match an observed one by name only, so the table goes before `likely`.
-        (None, expected) if pass.path().crosses_list() => expected.or(observed.likely),
-        (None, _) => observed.exact.or(observed.likely).or(listed),
+        peer.exact.or(from_table).or(peer.likely)
+    } else if declared.is_none() {
+        peer.exact.or(peer.likely).or(from_table)
+    } else if peer.exact.is_some() && pass.is_stored(old) {
+        // For a stored old value, the observed value overrides the declared one. It cannot change the live resource.
+        peer.exact
+    } else {
+        ensure_agreement(pass, declared, peer.exact.or(from_table))?;
+        declared
     };
-    new.map(|new| Some(new.into())).ok_or(Unresolved::Unknown)
+    match new {
+        Some(new) => Ok(Some(new.into())),
+        None => Err(Unresolved::Unknown),
+    }
+}
+
+/// Fails if the sibling's `declared` value differs from the value that the old field is `expected` to mean.
+fn ensure_agreement(pass: &Pass<'_>, declared: Option<&str>, expected: Option<&str>) -> Result<(), Unresolved> {
+    match (declared, expected) {
+        (Some(declared), Some(expected)) if declared != expected => Err(Unresolved::Contradiction {
+            declared: pass.show(&declared.into()),
+            expected: pass.show(&expected.into()),
+        }),
+        _ => Ok(()),
+    }
 }
 
 /// The sibling field's value in an entry's peer.
@@ -115,81 +139,99 @@ struct Peer<'a> {
 /// An entry's values for the `match_by` keys. Peers have equal identities.
 type Identity<'a> = Vec<&'a Value>;
 
-fn identity<'a>(lookup: &Lookup, entry: &'a Value) -> Identity<'a> {
+fn identity_of<'a>(lookup: &Lookup, entry: &'a Value) -> Identity<'a> {
     lookup.match_by.iter().map(|key| &entry[key]).collect()
+}
+
+/// The entries in one section of `object`, grouped by their identity.
+fn entries_by_identity<'a>(
+    pass: &Pass<'_>,
+    lookup: &Lookup,
+    object: &'a Value,
+    section: Section,
+) -> HashMap<Identity<'a>, Vec<&'a Value>> {
+    let mut groups: HashMap<_, Vec<_>> = HashMap::new();
+    for (_, entry) in pass.change.old_in(section).parent().find(object) {
+        groups.entry(identity_of(lookup, entry)).or_default().push(entry);
+    }
+    groups
 }
 
 /// An index of the peers' new values: from status when converting the spec, and from the spec when converting status.
 struct Peers<'a> {
+    /// The values for `Peer::exact`, by the peer's identity and the value of its old field.
     exact: HashMap<(Identity<'a>, &'a Value), &'a str>,
+    /// The values for `Peer::likely`.
     likely: HashMap<Identity<'a>, &'a str>,
 }
 
 impl<'a> Peers<'a> {
     fn of(pass: &'a Pass<'_>, lookup: &Lookup) -> Self {
-        let (old_key, new_key) = (pass.path().leaf(), new_key(pass));
-        let other_section = if pass.path().in_status() { Section::Desired } else { Section::Observed };
-        let entries = |object: &'a Value, section| {
-            let mut by_identity: HashMap<_, Vec<_>> = HashMap::new();
-            for (_, entry) in pass.change.old_in(section).parent().find(object) {
-                by_identity.entry(identity(lookup, entry)).or_default().push(entry);
-            }
-            by_identity
-        };
+        let old_key = pass.path().leaf();
+        let new_key = sibling_key(pass);
+        let peer_section = if pass.path().in_status() { Section::Desired } else { Section::Observed };
+
+        // Exact peers come from the unconverted input, in which they still have the old field.
         let mut exact = HashMap::new();
-        for (identity, entries) in entries(pass.input, other_section) {
-            for (old, new) in
-                entries.iter().filter_map(|entry| Some((&entry[old_key], filled(&entry[new_key])?)))
-            {
-                exact.entry((identity.clone(), old)).or_insert(new);
+        for (identity, peers) in entries_by_identity(pass, lookup, pass.input, peer_section) {
+            for peer in peers {
+                if let Some(new) = filled(&peer[new_key]) {
+                    exact.entry((identity.clone(), &peer[old_key])).or_insert(new);
+                }
             }
         }
-        let own = entries(pass.object, pass.change.section);
-        let likely =
-            entries(pass.object, other_section).into_iter().filter_map(|(identity, entries)| {
-                match (&entries[..], own.get(&identity)?.len()) {
-                    ([only], 1) if filled(&only[old_key]).is_none() => {
-                        Some((identity, filled(&only[new_key])?))
-                    }
-                    _ => None,
-                }
-            });
-        Self { exact, likely: likely.collect() }
+
+        let own_entries = entries_by_identity(pass, lookup, pass.object, pass.change.section);
+        let mut likely = HashMap::new();
+        for (identity, peers) in entries_by_identity(pass, lookup, pass.object, peer_section) {
+            let [peer] = peers[..] else { continue };
+            let has_one_own_entry = own_entries.get(&identity).is_some_and(|entries| entries.len() == 1);
+            let lacks_old_field = filled(&peer[old_key]).is_none();
+            if has_one_own_entry && lacks_old_field && let Some(new) = filled(&peer[new_key]) {
+                likely.insert(identity, new);
+            }
+        }
+        Self { exact, likely }
     }
 
     fn of_entry(&self, lookup: &Lookup, entry: &'a Value, old: &'a Value) -> Peer<'a> {
-        let identity = identity(lookup, entry);
-        Peer { likely: self.likely.get(&identity).copied(), exact: self.exact.get(&(identity, old)).copied() }
+        let identity = identity_of(lookup, entry);
+        let likely = self.likely.get(&identity).copied();
+        let exact = self.exact.get(&(identity, old)).copied();
+        Peer { exact, likely }
     }
 }
 
 /// Removes the old field and sets its sibling to `new`. Returns the finding that describes the edit.
 fn rename(pass: &mut Pass<'_>, at: Location, old: &Value, new: Option<Value>) -> Finding {
-    let (from, to) = (pass.path().leaf(), new_key(pass));
-    let sibling = at.parent().key(to);
+    let old_key = pass.path().leaf();
+    let new_key = sibling_key(pass);
+    let sibling = at.parent().key(new_key);
     let declared = sibling.get(pass.object).filter(|value| !value.is_null() && *value != "").cloned();
-    let old_line = format!("`{from}: {}`", pass.show(old));
-    let line = |value: &Value| format!("`{to}: {}`", pass.show(value));
+    let old_line = format!("`{old_key}: {}`", pass.show(old));
+    let sibling_line = |value: &Value| format!("`{new_key}: {}`", pass.show(value));
     let (severity, fix) = match (&declared, &new) {
         (_, None) => (Severity::Note, format!("Delete {old_line}.")),
-        (None, Some(new)) => (Severity::Note, format!("Replace {old_line} with {}.", line(new))),
+        (None, Some(new)) => (Severity::Note, format!("Replace {old_line} with {}.", sibling_line(new))),
         (Some(declared), Some(new)) if declared == new => {
-            (Severity::Note, format!("Delete {old_line}; {} replaces it.", line(new)))
+            (Severity::Note, format!("Delete {old_line}; {} replaces it.", sibling_line(new)))
         }
         (Some(declared), Some(new)) => {
-            let fix = format!("Replace {old_line} and {} with {}, as observed.", line(declared), line(new));
+            let fix = format!("Replace {old_line} and {} with {}, as observed.", sibling_line(declared), sibling_line(new));
             (Severity::Warning, fix)
         }
     };
     if let Some(entry) = at.parent().get_mut(pass.object).and_then(Value::as_object_mut) {
-        swap_key(entry, from, to, new);
+        swap_key(entry, old_key, new_key, new);
     }
     let message = pass.removal_message(&at);
     pass.finding(severity, at, message, fix)
 }
 
-fn unresolved(pass: &Pass<'_>, lookup: &Lookup, at: Location, old: &Value, problem: Unresolved) -> Finding {
-    let (from, to, old) = (pass.path().leaf(), new_key(pass), pass.show(old));
+fn unresolved_error(pass: &Pass<'_>, lookup: &Lookup, at: Location, old: &Value, problem: Unresolved) -> Finding {
+    let from = pass.path().leaf();
+    let to = sibling_key(pass);
+    let old = pass.show(old);
     let table = &lookup.name;
     let (message, fix) = match problem {
         Unresolved::Unknown => (
@@ -209,6 +251,7 @@ fn unresolved(pass: &Pass<'_>, lookup: &Lookup, at: Location, old: &Value, probl
     pass.finding(Severity::Error, at, message, fix)
 }
 
-fn new_key<'a>(pass: &Pass<'a>) -> &'a str {
+/// The name of the field that replaces the old one.
+fn sibling_key<'a>(pass: &Pass<'a>) -> &'a str {
     pass.change.new.map_or("", FieldPath::leaf)
 }

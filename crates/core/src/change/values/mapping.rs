@@ -50,10 +50,24 @@ impl Mapping {
         if self.pairs.is_empty() {
             return Some(value);
         }
-        let mut pairs = self.pairs.iter().map(|pair| side.start_and_end(&pair.from, &pair.to));
-        pairs.find(|(from, _)| *from == value).map(|(_, to)| to)
+        for pair in &self.pairs {
+            let (from, to) = side.start_and_end(&pair.from, &pair.to);
+            if from == value {
+                return Some(to);
+            }
+        }
+        None
     }
 
+    /// The values that `value_on` can translate to `side`, as a list for a message.
+    fn translatable_values(&self, side: Side) -> String {
+        join(self.pairs.iter().map(|pair| {
+            let (from, _) = side.start_and_end(&pair.from, &pair.to);
+            inline(from)
+        }))
+    }
+
+    /// The old field's default, as it is written on `side`.
     pub fn default_on(&self, side: Side) -> Option<&Value> {
         let old = self.default.as_ref()?;
         if side == Side::Before { Some(old) } else { self.value_on(side, old) }
@@ -63,11 +77,15 @@ impl Mapping {
     /// error in the spec, and is dropped from status.
     fn move_to(&self, pass: &mut Pass<'_>, to: &FieldPath) {
         let from = pass.path();
-        let shared_keys = from.shared_with(to).keys().count();
+        let shared_key_count = from.shared_with(to).keys().count();
         for (at, value) in pass.matches() {
-            let common_parent = above_key(&at, shared_keys);
-            let place = to.keys().skip(shared_keys).fold(common_parent.clone(), |place, key| place.key(key));
-            let (severity, fix) = match self.resolve(pass, &value, (to, &place)) {
+            // The destination keeps the list indices of `at`, and then follows the rest of `to`.
+            let common_parent = above_key(&at, shared_key_count);
+            let mut place = common_parent.clone();
+            for key in to.keys().skip(shared_key_count) {
+                place = place.key(key);
+            }
+            let (severity, fix) = match self.resolve(pass, &value, to, &place) {
                 Err(fix) if !at.in_status() => (Severity::Error, fix),
                 Ok(Some(new)) => {
                     let line = format!("`{}: {}`", to.leaf(), pass.show(&new));
@@ -95,40 +113,34 @@ impl Mapping {
     }
 
     /// The value to write at `place`, or None to leave `place` unchanged. The error is the fix to show the user.
+    /// `place` is the match of the path `to` that `value` moves to.
     fn resolve(
         &self,
         pass: &Pass<'_>,
         value: &Value,
-        (to, place): (&FieldPath, &Location),
+        to: &FieldPath,
+        place: &Location,
     ) -> Result<Option<Value>, String> {
         if value.is_null() {
             return Ok(None);
         }
         let Some(new) = self.value_on(pass.side, value) else {
-            let known =
-                join(self.pairs.iter().map(|pair| inline(pass.side.start_and_end(&pair.from, &pair.to).0)));
+            let known = self.translatable_values(pass.side);
             return Err(format!("Write {place} by hand: {} is none of {known}.", pass.show(value)));
         };
-        let cannot_hold_keys =
-            |at: Location| at.get(pass.object).is_some_and(|parent| !parent.is_object() && !parent.is_null());
-        let keys = place.parts().iter().rev().take_while(|part| matches!(part, Part::Key(_))).count();
-        if std::iter::successors(Some(place.parent()), |at| Some(at.parent()))
-            .take(keys)
-            .any(cannot_hold_keys)
-        {
+        if is_below_non_object(pass.object, place) {
             return Err(format!("Write it at {place} by hand: what should hold it is not an object."));
         }
-        let Some(present) = place.get(pass.object).filter(|present| !present.is_null() && *present != "")
+        let Some(existing) = place.get(pass.object).filter(|existing| !existing.is_null() && *existing != "")
         else {
             return Ok(Some(new.clone()));
         };
-        let has_present =
-            |stored| pass.find(to, stored).iter().any(|(at, value)| at == place && *value == present);
         // Both fields are set. If the destination is as stored and this write brings `value`, then a manifest that
         // still uses the other field has changed since the last conversion, and its value takes precedence.
-        let is_update = !pass.is_stored(value) && pass.stored.is_some_and(has_present);
+        let is_update = !pass.is_stored(value) && is_stored_at(pass, to, place, existing);
+        // Otherwise a default gives way, because the API server may have filled it in.
         let default = self.default_on(pass.side);
-        if present == new || is_update || default == Some(present) {
+        if existing == new || is_update || default == Some(existing) {
             Ok(Some(new.clone()))
         } else if default == Some(new) || new == "" {
             Ok(None)
@@ -137,27 +149,48 @@ impl Mapping {
                 "It means `{0}: {1}`, which contradicts `{0}: {2}`. Delete it, and set {place} to what is right.",
                 to.leaf(),
                 pass.show(new),
-                pass.show(present)
+                pass.show(existing)
             ))
         }
     }
 }
 
-/// The prefix of `at` before its key number `position`, counted from zero. For `a[1].b.c` and 1, that is `a[1]`.
-fn above_key(at: &Location, position: usize) -> Location {
-    let keys = |at: &Location| at.parts().iter().filter(|part| matches!(part, Part::Key(_))).count();
-    let mut below = at.clone();
-    while keys(&below.parent()) > position {
-        below = below.parent();
+/// Whether a parent of `place`, within its list entry, is set to something that cannot hold keys.
+fn is_below_non_object(object: &Value, place: &Location) -> bool {
+    let mut at = place.clone();
+    while matches!(at.parts().last(), Some(Part::Key(_))) {
+        at = at.parent();
+        if at.get(object).is_some_and(|parent| !parent.is_object() && !parent.is_null()) {
+            return true;
+        }
     }
-    below.parent()
+    false
 }
 
+/// Whether the stored object has `value` at `place`, which is a match of `path`.
+fn is_stored_at(pass: &Pass<'_>, path: &FieldPath, place: &Location, value: &Value) -> bool {
+    let Some(stored) = pass.stored else { return false };
+    pass.find(path, stored).iter().any(|(at, stored_value)| at == place && *stored_value == value)
+}
+
+/// The prefix of `at` before its key number `position`, counted from zero. For `a[1].b.c` and 1, that is `a[1]`.
+fn above_key(at: &Location, position: usize) -> Location {
+    let mut prefix = at.parent();
+    while key_count(&prefix) > position {
+        prefix = prefix.parent();
+    }
+    prefix
+}
+
+fn key_count(at: &Location) -> usize {
+    at.parts().iter().filter(|part| matches!(part, Part::Key(_))).count()
+}
+
+/// Writes `new` at `place`. If that is beside the old field at `at`, the new key replaces the old one in its position.
 fn put(object: &mut Value, at: &Location, place: &Location, new: Value) {
-    let (old_path, new_path) = (at.pattern(), place.pattern());
     match at.parent().get_mut(object).and_then(Value::as_object_mut) {
         Some(entry) if at.parent() == place.parent() => {
-            swap_key(entry, old_path.leaf(), new_path.leaf(), Some(new));
+            swap_key(entry, at.pattern().leaf(), place.pattern().leaf(), Some(new));
         }
         _ => place.set(object, new),
     }
@@ -166,9 +199,14 @@ fn put(object: &mut Value, at: &Location, place: &Location, new: Value) {
 /// Removes the value, and those of its parents below `common_parent` that held nothing else.
 fn remove_with_empty_parents(object: &mut Value, at: &Location, common_parent: &Location) {
     at.remove(object);
-    let mut above = at.parent();
-    while above != *common_parent && above.get(object) == Some(&json!({})) && above.remove(object).is_some() {
-        above = above.parent();
+    let mut parent = at.parent();
+    while parent != *common_parent && parent.get(object) == Some(&json!({})) {
+        let removed_value = parent.remove(object);
+        // `remove` takes only map entries, so an empty list entry stays.
+        if removed_value.is_none() {
+            break;
+        }
+        parent = parent.parent();
     }
 }
 
@@ -177,9 +215,10 @@ fn remove_with_empty_parents(object: &mut Value, at: &Location, common_parent: &
 pub(super) fn swap_key(entry: &mut Map<String, Value>, from: &str, to: &str, new: Option<Value>) {
     let position = entry.keys().position(|key| key == from).unwrap_or_default();
     entry.shift_remove(from);
-    match new {
-        Some(new) if entry.contains_key(to) => drop(entry.insert(to.to_owned(), new)),
-        Some(new) => drop(entry.shift_insert(position, to.to_owned(), new)),
-        None => {}
+    let Some(new) = new else { return };
+    if entry.contains_key(to) {
+        entry.insert(to.to_owned(), new);
+    } else {
+        entry.shift_insert(position, to.to_owned(), new);
     }
 }

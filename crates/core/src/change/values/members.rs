@@ -9,12 +9,14 @@ use serde_json::{Map, Value};
 use super::shape::{Decision, Member, MemberType, Shape};
 use crate::base::{inline, inline_or_hidden, inline_str, is_sensitive, join};
 
+/// The object that holds the members.
 pub type Entry = Map<String, Value>;
 /// Members under the keys that the user wrote. A `Vec` is enough, because there are only a few.
-type Written<'a> = Vec<(&'a str, Cow<'a, Value>)>;
+type RawMembers<'a> = Vec<(&'a str, Cow<'a, Value>)>;
 
-/// What is wrong with a value, as the rest of a sentence that starts with the field's path.
+/// What is wrong with a value.
 pub struct Problem {
+    /// The rest of a sentence that starts with the field's path: `spec.forProvider.updates has 2 entries.`
     pub what: String,
     pub fix: String,
 }
@@ -51,56 +53,73 @@ pub fn sole_entry(value: &Value) -> Result<Option<&Entry>, Problem> {
     }
 }
 
-/// Renames, types and checks each member of `written`. The members in `extra`, which the cluster's CRD has and
+/// Renames, types and checks each member of `entry`. The members in `extra_keys`, which the cluster's CRD has and
 /// `shape` lacks, are copied unchanged.
 pub fn read<'a>(
     shape: &'a Shape,
-    written: &Entry,
-    extra: &[String],
+    entry: &Entry,
+    extra_keys: &[String],
     limits: Limits,
 ) -> Result<Members<'a>, Problem> {
-    let given = written.iter().filter(|(_, value)| !value.is_null() && *value != "");
-    let mut written: Written<'_> = given.map(|(key, value)| (key.as_str(), Cow::Borrowed(value))).collect();
+    let mut raw_members: RawMembers<'_> = entry
+        .iter()
+        .filter(|(_, value)| !value.is_null() && *value != "")
+        .map(|(key, value)| (key.as_str(), Cow::Borrowed(value)))
+        .collect();
     let mut members = Members { entry: Entry::new(), decisions: Vec::new(), ignored: Vec::new() };
     for decision in &shape.decisions {
-        apply_decision(decision, &mut written, limits, &mut members);
+        apply_decision(decision, &mut raw_members, limits, &mut members);
     }
-    let mut found: Vec<(&str, Value)> = Vec::new();
-    for (key, value) in written {
+    let mut typed_members: Vec<(&str, Value)> = Vec::new();
+    for (key, raw_value) in raw_members {
         let (name, value) = match shape.member(key) {
-            Some((name, member)) => (name.as_str(), typed(key, member, &value, limits)?),
-            None if extra.iter().any(|name| name == key) => (key, value.into_owned()),
+            Some((name, member)) => (name.as_str(), typed(key, member, &raw_value, limits)?),
+            None if extra_keys.iter().any(|extra_key| extra_key == key) => (key, raw_value.into_owned()),
             None => {
                 let fix = format!("Use only {}.", join(shape.members.keys()));
                 return Err(Problem { what: format!("has the unknown key {}", inline_str(key)), fix });
             }
         };
-        if let Some((_, earlier)) = found.iter().find(|(seen, earlier)| *seen == name && *earlier != value) {
-            let [first, second] = [earlier, &value].map(|value| inline_or_hidden(is_sensitive(name), value));
-            let what = format!("spells {name} twice, as {first} and as {second}");
-            return Err(Problem { what, fix: format!("Keep only `{name}`, with the right value.") });
-        }
-        found.push((name, value));
+        ensure_no_conflict(&typed_members, name, &value)?;
+        typed_members.push((name, value));
     }
-    found.sort_by_key(|(name, _)| shape.members.keys().take_while(|known| known != name).count());
-    members.entry = found.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+    // Sort into the shape's order, with the extra members last.
+    typed_members.sort_by_key(|(name, _)| shape.members.get_index_of(*name).unwrap_or(usize::MAX));
+    members.entry = typed_members.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
     Ok(members)
+}
+
+/// Fails if the member `name` is written under both its old key and its new one, with different values.
+fn ensure_no_conflict(earlier_members: &[(&str, Value)], name: &str, value: &Value) -> Result<(), Problem> {
+    for (earlier_name, earlier_value) in earlier_members {
+        if *earlier_name == name && earlier_value != value {
+            let first = inline_or_hidden(is_sensitive(name), earlier_value);
+            let second = inline_or_hidden(is_sensitive(name), value);
+            return Err(Problem {
+                what: format!("spells {name} twice, as {first} and as {second}"),
+                fix: format!("Keep only `{name}`, with the right value."),
+            });
+        }
+    }
+    Ok(())
 }
 
 /// Removes the keys that `decision` drops. If limits are enforced, also substitutes the decision's new value when
 /// the member has the old value, or when the member is absent and a dropped key was set.
-fn apply_decision<'a: 'w, 'w>(
+fn apply_decision<'a: 'raw, 'raw>(
     decision: &'a Decision,
-    written: &mut Written<'w>,
+    raw_members: &mut RawMembers<'raw>,
     limits: Limits,
     members: &mut Members<'a>,
 ) {
     let mut dropped_keys = Vec::new();
     for key in &decision.drops {
+        let Some(position) = raw_members.iter().position(|(raw_key, _)| *raw_key == key.as_str()) else {
+            continue;
+        };
+        let (_, value) = raw_members.remove(position);
         // Terraform writes zero for a number that is not set.
-        let was_set = written
-            .extract_if(.., |(written_key, _)| written_key == key)
-            .any(|(_, value)| whole_number(&value) != Some(0));
+        let was_set = whole_number(&value) != Some(0);
         if was_set {
             dropped_keys.push(key.clone());
         }
@@ -108,15 +127,13 @@ fn apply_decision<'a: 'w, 'w>(
     if limits == Limits::Ignored {
         return;
     }
-    let applies = match written.iter().find(|(key, _)| *key == decision.member) {
-        Some((_, value)) => {
-            value.as_str().is_some_and(|text| text.trim().eq_ignore_ascii_case(&decision.value))
-        }
+    let applies = match raw_members.iter().find(|(key, _)| *key == decision.member) {
+        Some((_, value)) => is_word(value, &decision.value),
         None => !dropped_keys.is_empty(),
     };
     if applies {
-        written.retain(|(key, _)| *key != decision.member);
-        written.push((&decision.member, Cow::Owned(decision.becomes.clone().into())));
+        raw_members.retain(|(key, _)| *key != decision.member);
+        raw_members.push((&decision.member, Cow::Owned(decision.becomes.clone().into())));
         members.decisions.push(decision);
     } else {
         members.ignored.extend(dropped_keys);
@@ -125,27 +142,43 @@ fn apply_decision<'a: 'w, 'w>(
 
 /// Converts `value` to the member's type, such as `"3"` or `"wednesday"` to `3`.
 fn typed(key: &str, member: &Member, value: &Value, limits: Limits) -> Result<Value, Problem> {
-    let text = value.as_str().map(str::trim);
-    let same_word = |word: &str| text.is_some_and(|text| text.eq_ignore_ascii_case(word));
-    let unchecked = limits == Limits::Ignored;
-    let typed = match member.value_type {
-        MemberType::String if unchecked || member.values.is_empty() => text.map(|_| value.clone()),
-        MemberType::String => member.values.iter().find(|word| same_word(word)).cloned().map(Value::from),
-        MemberType::Number => {
-            let named = member.names.iter().find(|(name, _)| same_word(name)).map(|(_, number)| *number);
-            let range = member.min.unwrap_or(i64::MIN)..=member.max.unwrap_or(i64::MAX);
-            named
-                .or_else(|| whole_number(value))
-                .filter(|number| unchecked || range.contains(number))
-                .map(Value::from)
-        }
+    let converted = match member.value_type {
+        MemberType::String => valid_string(member, value, limits),
+        MemberType::Number => valid_number(member, value, limits).map(Value::from),
     };
-    typed.ok_or_else(|| Problem {
+    converted.ok_or_else(|| Problem {
         what: format!("has `{key}: {}`, which is not allowed", inline_or_hidden(is_sensitive(key), value)),
-        fix: format!("Write {}.", allowed(member)),
+        fix: format!("Write {}.", describe_allowed(member)),
     })
 }
 
+/// `value` as a string that the member allows. A listed word gets the spelling that the list has.
+fn valid_string(member: &Member, value: &Value, limits: Limits) -> Option<Value> {
+    let takes_any_string = limits == Limits::Ignored || member.values.is_empty();
+    if takes_any_string {
+        value.is_string().then(|| value.clone())
+    } else {
+        member.values.iter().find(|word| is_word(value, word)).cloned().map(Value::from)
+    }
+}
+
+/// `value` as a number that the member allows. It may be written in digits, or as one of the member's `names`.
+fn valid_number(member: &Member, value: &Value, limits: Limits) -> Option<i64> {
+    let number = match member.names.iter().find(|(name, _)| is_word(value, name)) {
+        Some((_, number)) => *number,
+        None => whole_number(value)?,
+    };
+    let range = member.min.unwrap_or(i64::MIN)..=member.max.unwrap_or(i64::MAX);
+    let is_allowed = limits == Limits::Ignored || range.contains(&number);
+    is_allowed.then_some(number)
+}
+
+/// Whether `value` is the string `word`, apart from letter case and surrounding spaces.
+fn is_word(value: &Value, word: &str) -> bool {
+    value.as_str().is_some_and(|text| text.trim().eq_ignore_ascii_case(word))
+}
+
+/// Reads an integer from a number or a string, such as `3`, `3.0` or `"3"`.
 fn whole_number(value: &Value) -> Option<i64> {
     let digits = match value {
         Value::String(text) => Cow::Borrowed(text.trim()),
@@ -156,8 +189,8 @@ fn whole_number(value: &Value) -> Option<i64> {
 }
 
 /// Describes the member's valid values, for a message.
-fn allowed(member: &Member) -> String {
-    let plain = match (member.value_type, member.min, member.max) {
+fn describe_allowed(member: &Member) -> String {
+    let description = match (member.value_type, member.min, member.max) {
         (MemberType::String, ..) if member.values.is_empty() => "a string".to_owned(),
         (MemberType::String, ..) => member.values.join(" or "),
         (_, Some(min), Some(max)) => format!("a whole number from {min} to {max}"),
@@ -166,7 +199,7 @@ fn allowed(member: &Member) -> String {
         (_, None, None) => "a whole number".to_owned(),
     };
     match member.names.first() {
-        Some((name, number)) => format!("{plain} ({name} is {number})"),
-        None => plain,
+        Some((name, number)) => format!("{description} ({name} is {number})"),
+        None => description,
     }
 }

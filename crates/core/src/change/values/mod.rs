@@ -96,7 +96,9 @@ pub trait Converter {
 /// The difference between the two releases' schemas that a conversion accounts for, apart from a change of path.
 #[derive(Clone, Copy)]
 pub enum SchemaEffect<'a> {
+    /// The field's schema is the same in both releases.
     Nothing,
+    /// The field has another type.
     Type {
         from: Form,
         to: Form,
@@ -109,6 +111,7 @@ pub enum SchemaEffect<'a> {
     FewerValues,
     /// The new schema has exactly these limits.
     Limits(&'a Limits),
+    /// The new schema requires the field.
     Required,
     /// Any change at or below the field.
     Anything,

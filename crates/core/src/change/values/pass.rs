@@ -18,7 +18,7 @@ pub struct Pass<'a> {
     /// The object as the earlier rules have left it. The pass edits this.
     pub object: &'a mut Value,
     pub findings: &'a mut Vec<Finding>,
-    /// Whether the user has accepted the decision with that id.
+    /// Takes a decision's id, and tells whether the user has accepted that decision.
     pub accepts: &'a dyn Fn(&str) -> bool,
     /// The kind's fields that change between a list of one entry and that entry alone.
     pub rewrapped: &'a [FieldPath],
@@ -36,8 +36,9 @@ pub struct Pass<'a> {
 /// at the first list or `rewrapped` field.
 pub fn stable_ancestor(path: &FieldPath, rewrapped: &[FieldPath]) -> FieldPath {
     let outside_lists = path.before_list();
-    let enclosing = rewrapped.iter().filter(|field| outside_lists.is_within(field));
-    enclosing.min_by_key(|field| field.segments().len()).cloned().unwrap_or(outside_lists)
+    let enclosing_fields = rewrapped.iter().filter(|field| outside_lists.is_within(field));
+    let outermost_field = enclosing_fields.min_by_key(|field| field.segments().len());
+    outermost_field.cloned().unwrap_or(outside_lists)
 }
 
 impl<'a> Pass<'a> {
@@ -64,8 +65,10 @@ impl<'a> Pass<'a> {
         self.find(self.path(), self.object).into_iter().map(|(at, value)| (at, value.clone())).collect()
     }
 
+    /// Whether a key in the field's old or new path names a secret, so that messages must hide the value.
     pub(super) fn is_sensitive(&self) -> bool {
-        self.change.new.into_iter().chain([self.change.old]).flat_map(FieldPath::keys).any(is_sensitive)
+        let has_sensitive_key = |path: &FieldPath| path.keys().any(is_sensitive);
+        self.change.new.is_some_and(has_sensitive_key) || has_sensitive_key(self.change.old)
     }
 
     /// A value of the field, as a message may quote it.
@@ -76,9 +79,13 @@ impl<'a> Pass<'a> {
     /// Whether the stored object has this value already, so that the write under review did not bring it.
     pub(super) fn is_stored(&self, value: &Value) -> bool {
         let Some(stored) = self.stored else { return false };
-        // Earlier rules may have changed the value's contents, so also test whether the write left the field alone.
-        self.find(self.path(), stored).iter().any(|(_, stored_value)| *stored_value == value)
-            || (self.change.reshape().is_none() && self.is_untouched(self.path()))
+        let stored_values = self.find(self.path(), stored);
+        if stored_values.iter().any(|(_, stored_value)| *stored_value == value) {
+            return true;
+        }
+        // Earlier rules may have changed the value's contents, so it also counts as stored if the write left the field
+        // alone. For a `reshape` rule, only an equal value counts.
+        self.change.reshape().is_none() && self.is_untouched(self.path())
     }
 
     /// Whether the write leaves the stable ancestor of `path` as it is stored.
@@ -104,6 +111,7 @@ impl<'a> Pass<'a> {
     }
 
     /// An error that asks the user to accept the rule's id. None if the user has accepted it.
+    /// Its fix reads: `{fix} To {if_accepted}, pass --accept {id} ...`.
     pub(super) fn ask(&self, at: Location, message: String, fix: &str, if_accepted: &str) -> Option<Finding> {
         let id = &self.change.rule.id;
         if (self.accepts)(id) { None } else { Some(Finding::question(id, at, message, fix, if_accepted)) }

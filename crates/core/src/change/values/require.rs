@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use super::{Converter, Pass, SchemaEffect};
-use crate::base::items;
+use crate::base::{FieldPath, Location, items};
 use crate::change::Section;
 use crate::findings::{Finding, Severity};
 
@@ -19,16 +19,13 @@ pub struct Require {
 
 impl Converter for Require {
     fn forward(&self, pass: &mut Pass<'_>) {
-        if pass.path().in_status() || (self.is_parameter && needs_no_parameter(pass)) {
+        let is_excused = pass.path().in_status() || (self.is_parameter && needs_no_parameter(pass));
+        if is_excused {
             return;
         }
-        let (field, parent) = (pass.path().leaf(), pass.path().parent().without_entry());
-        // Another rule may have changed the parent between a list and an object, so look for both forms.
-        let parents = [parent.each(), parent.clone()].map(|path| pass.find(&path, pass.object));
-        let lacking =
-            parents.into_iter().flatten().filter(|(_, parent)| parent.is_object() && parent[field].is_null());
-        let places: Vec<_> = lacking.map(|(at, _)| at.key(field)).collect();
-        for at in places {
+        let field = pass.path().leaf();
+        let parent = pass.path().parent().without_entry();
+        for at in places_lacking(pass, &parent, field) {
             let message = format!("{at} is not set: {}.", pass.change.rule.why);
             let finding = if let Some(default) = &self.default {
                 at.set(pass.object, default.clone());
@@ -38,8 +35,10 @@ impl Converter for Require {
                 let fix = format!("Set `{field}`, to what the live resource has if there is one.");
                 pass.ask(at, message, &fix, "go on without it")
             };
-            let preexisting = pass.is_untouched(&parent);
-            pass.findings.extend(finding.map(|finding| Finding { preexisting, ..finding }));
+            if let Some(finding) = finding {
+                let preexisting = pass.is_untouched(&parent);
+                pass.findings.push(Finding { preexisting, ..finding });
+            }
         }
     }
 
@@ -60,9 +59,28 @@ impl Converter for Require {
     }
 }
 
+/// The location that `field` would have in each object at `parent` that does not set it.
+fn places_lacking(pass: &Pass<'_>, parent: &FieldPath, field: &str) -> Vec<Location> {
+    let mut places = Vec::new();
+    // Another rule may have changed the parent between a list and an object, so look for both forms.
+    for path in [&parent.each(), parent] {
+        for (at, value) in pass.find(path, pass.object) {
+            if value.is_object() && value[field].is_null() {
+                places.push(at.key(field));
+            }
+        }
+    }
+    places
+}
+
+/// Whether the object may omit a required parameter. See `Require::is_parameter`.
 fn needs_no_parameter(pass: &Pass<'_>) -> bool {
     let policies = &pass.object["spec"]["managementPolicies"];
     let allows_writes = |policy: &Value| matches!(policy.as_str(), Some("*" | "Create" | "Update"));
     let never_writes = policies.is_array() && !items(policies).iter().any(allows_writes);
-    never_writes || !pass.change.old_in(Section::Initial).find(pass.object).is_empty()
+    if never_writes {
+        return true;
+    }
+    let values_in_init_provider = pass.change.old_in(Section::Initial).find(pass.object);
+    !values_in_init_provider.is_empty()
 }

@@ -30,19 +30,33 @@ impl Reshape {
         if self.becomes == Form::List { at.index(0) } else { at.clone() }
     }
 
-    /// Handles a stored value whose members are already typed: only adds or removes the list around it, and checks
-    /// no limits. Returns false, and does nothing, for any other value.
-    fn rewrap_stored(&self, pass: &mut Pass<'_>, at: &Location, old: &Value, form: Form) -> bool {
-        if self.was == OldShape::List || !is_typed(&self.shape, old) || !pass.is_stored(old) {
-            return false;
+    /// The reason to give for converting `old` to `form`. That is `rule_reason`, unless a more exact one applies.
+    fn reason<'a>(&self, old: &Value, form: Form, rule_reason: &'a str) -> &'a str {
+        match self.was {
+            OldShape::Map if old.is_array() && form == Form::List => "its members are typed",
+            OldShape::Map if form == Form::Object => why_wrapped(form),
+            _ => rule_reason,
         }
-        if form.takes(old) {
-            return true;
-        }
-        let Ok(entry) = members::sole_entry(old) else { return false };
-        let finding = rewrap(pass, at.clone(), entry.map(|entry| wrapped(form, entry)), form);
-        pass.report(old, finding);
-        true
+    }
+
+    /// Converts `current` to the form that the old release has. None if `current` is empty.
+    fn old_form(&self, pass: &Pass<'_>, current: &Value) -> Result<Option<Value>, Problem> {
+        let Some(entry) = members::sole_entry(current)? else { return Ok(None) };
+        let shape = &*self.shape;
+        let extra_keys: &[String] = &[];
+        let parsed = members::read(shape, &without_overridden(pass, shape, entry), extra_keys, Limits::Ignored);
+        // An object is already the old map if it has only strings, or if it does not parse as the new shape.
+        let is_old_map = current.is_object() && (parsed.is_err() || entry.values().all(Value::is_string));
+        let old = match self.was {
+            // The old schema took any key, so only the values' type matters.
+            OldShape::Map if is_old_map => string_map(entry)?,
+            OldShape::Map => string_map(&with_old_keys(shape, parsed?.entry))?,
+            OldShape::List => {
+                let old_entry = with_names(shape, parsed?.entry);
+                json!([old_entry])
+            }
+        };
+        Ok(Some(old))
     }
 }
 
@@ -59,64 +73,59 @@ pub enum OldShape {
 impl Converter for Reshape {
     fn forward(&self, pass: &mut Pass<'_>) {
         let Some((at, old)) = pass.matches().pop() else { return };
-        let (shape, form) = (&*self.shape, pass.form.unwrap_or(self.becomes));
-        if self.rewrap_stored(pass, &at, &old, form) {
-            return;
-        }
-        // Parse the members. An invalid member, or a lossy substitution that is not accepted, ends the conversion.
-        let limits = if pass.path().in_status() { Limits::Ignored } else { Limits::Enforced };
-        let members = match members::sole_entry(&old) {
-            Ok(None) if old.is_null() || form.takes(&old) => return,
-            Ok(entry) => {
-                let written = entry.map(|entry| as_written(pass, shape, entry)).unwrap_or_default();
-                members::read(shape, &written, pass.schema_members, limits)
+        let shape = &*self.shape;
+        let form = pass.form.unwrap_or(self.becomes);
+
+        // A stored value whose members are already typed only gains or loses its list. Its limits are not checked.
+        if self.was == OldShape::Map && is_typed(shape, &old) && pass.is_stored(&old) {
+            if form.takes(&old) {
+                return;
             }
-            Err(problem) => Err(problem),
+            if let Ok(entry) = members::sole_entry(&old) {
+                let note = rewrap(pass, at, entry.map(|entry| wrapped(form, entry)), form);
+                pass.report(&old, note);
+                return;
+            }
+        }
+
+        // Parse the members. An invalid member, or a lossy substitution that is not accepted, ends the conversion.
+        let entry = match members::sole_entry(&old) {
+            Ok(Some(entry)) => without_overridden(pass, shape, entry),
+            Ok(None) if old.is_null() || form.takes(&old) => return,
+            Ok(None) => Entry::new(),
+            Err(problem) => return report_inconvertible(pass, &old, invalid(pass, at, &problem)),
         };
-        let members = match members {
+        let limits = if pass.path().in_status() { Limits::Ignored } else { Limits::Enforced };
+        let members = match members::read(shape, &entry, pass.schema_members, limits) {
             Ok(members) => members,
             Err(problem) => return report_inconvertible(pass, &old, invalid(pass, at, &problem)),
         };
         if let Some(decision) = members.decisions.iter().find(|decision| !(pass.accepts)(&decision.id)) {
             return report_inconvertible(pass, &old, undecided(at, decision));
         }
+
         // A value without members is removed, unless it is a list and stays one.
-        let is_empty = members.entry.is_empty() && !(old.is_array() && form == Form::List);
-        let new = (!is_empty).then(|| wrapped(form, &members.entry));
+        let stays_a_list = old.is_array() && form == Form::List;
+        let is_removed = members.entry.is_empty() && !stays_a_list;
+        let new = if is_removed { None } else { Some(wrapped(form, &members.entry)) };
         if new.as_ref() == Some(&old) {
             return;
         }
-        let why = match self.was {
-            OldShape::Map if old.is_array() && form == Form::List => "its members are typed",
-            OldShape::Map if form == Form::Object => why_wrapped(form),
-            _ => &pass.change.rule.why,
-        };
         pass.lossy = true;
-        let note = rewrite(pass, at.clone(), new, why);
-        for finding in [note].into_iter().chain(warnings(pass, shape, &at, &members)) {
-            pass.report(&old, finding);
+        let rule = pass.change.rule;
+        let note = rewrite(pass, at.clone(), new, self.reason(&old, form, &rule.why));
+        pass.report(&old, note);
+        for warning in warnings(pass, shape, &at, &members) {
+            pass.report(&old, warning);
         }
     }
 
     fn backward(&self, pass: &mut Pass<'_>) {
         let Some((at, current)) = pass.matches().pop() else { return };
-        let shape = &*self.shape;
-        let earlier = members::sole_entry(&current).and_then(|entry| {
-            let Some(entry) = entry else { return Ok(None) };
-            let read = members::read(shape, &as_written(pass, shape, entry), &[], Limits::Ignored);
-            // An object is already the old map if it has only strings, or if it does not parse as the new shape.
-            let is_old_map = current.is_object() && (read.is_err() || entry.values().all(Value::is_string));
-            match self.was {
-                // The old schema took any key, so only the values' type matters.
-                OldShape::Map if is_old_map => string_map(entry).map(Some),
-                OldShape::Map => string_map(&with_old_keys(shape, read?.entry)).map(Some),
-                OldShape::List => Ok(Some(json!([with_names(shape, read?.entry)]))),
-            }
-        });
-        match earlier {
-            Ok(earlier) if earlier.as_ref() == Some(&current) => {}
-            Ok(earlier) => {
-                let note = rewrite(pass, at, earlier, "the installed provider has the earlier form");
+        match self.old_form(pass, &current) {
+            Ok(Some(old)) if old == current => {}
+            Ok(old) => {
+                let note = rewrite(pass, at, old, "the installed provider has the earlier form");
                 pass.report(&current, note);
             }
             Err(problem) => report_inconvertible(pass, &current, invalid(pass, at, &problem)),
@@ -131,26 +140,34 @@ impl Converter for Reshape {
     }
 
     fn keeps_old_value(&self, pass: &Pass<'_>) -> bool {
-        pass.parked || (pass.side == Side::After && pass.lossy && !pass.path().in_status())
+        // Status needs no copy for a rollback, because the provider observes it again.
+        let is_lossy_upgrade_of_spec = pass.side == Side::After && pass.lossy && !pass.path().in_status();
+        pass.parked || is_lossy_upgrade_of_spec
     }
 }
 
 /// `entry` without the stored members that this write overrides. An apply merges into the stored object, so a new
 /// `day_of_week` arrives beside the stored `dayOfWeek`. The stored key is then left out.
-fn as_written(pass: &Pass<'_>, shape: &Shape, entry: &Entry) -> Entry {
-    let stored = pass.stored.and_then(|stored| pass.path().anchor().get(stored)).map(unwrapped);
-    let is_stored = |key: &String| stored.is_some_and(|stored| stored.get(key) == entry.get(key));
-    let name = |key: &String| shape.member(key).map(|(name, _)| name);
-    let is_superseded = |key: &String| {
-        is_stored(key)
-            && name(key).is_some()
-            && entry.keys().any(|other| name(other) == name(key) && !is_stored(other))
-    };
-    entry
-        .iter()
-        .filter(|(key, _)| !is_superseded(key))
-        .map(|(key, value)| (key.clone(), value.clone()))
-        .collect()
+fn without_overridden(pass: &Pass<'_>, shape: &Shape, entry: &Entry) -> Entry {
+    let stored_entry = pass.stored.and_then(|stored| pass.path().anchor().get(stored)).map(unwrapped);
+    let is_as_stored = |key: &str| stored_entry.is_some_and(|stored| stored.get(key) == entry.get(key));
+    let mut remaining = Entry::new();
+    for (key, value) in entry {
+        let is_overridden = is_as_stored(key)
+            && entry.keys().any(|other| is_same_member(shape, key, other) && !is_as_stored(other));
+        if !is_overridden {
+            remaining.insert(key.clone(), value.clone());
+        }
+    }
+    remaining
+}
+
+/// Whether both keys name the same member of `shape`, by its old key or by its new one.
+fn is_same_member(shape: &Shape, key: &str, other_key: &str) -> bool {
+    match (shape.member(key), shape.member(other_key)) {
+        (Some((name, _)), Some((other_name, _))) => name == other_name,
+        _ => false,
+    }
 }
 
 /// Reports `finding`, and parks the value if it is stored. One object that fails to decode stops the whole provider.
@@ -167,12 +184,14 @@ fn report_inconvertible(pass: &mut Pass<'_>, value: &Value, mut finding: Finding
     pass.report(value, finding);
 }
 
+/// The error for a value that does not parse. A problem may quote the value, so a sensitive field gets no details.
 fn invalid(pass: &Pass<'_>, at: Location, problem: &Problem) -> Finding {
-    let message =
-        format!("{at} {}.", if pass.is_sensitive() { "cannot be converted" } else { &problem.what });
+    let what = if pass.is_sensitive() { "cannot be converted" } else { &problem.what };
+    let message = format!("{at} {what}.");
     pass.finding(Severity::Error, at, message, &problem.fix)
 }
 
+/// The error for a lossy substitution that the user has not accepted.
 fn undecided(at: Location, decision: &Decision) -> Finding {
     let Decision { id, why, member, value, becomes, .. } = decision;
     let message = format!("{at} is {value}: {why}.");
@@ -185,67 +204,71 @@ fn undecided(at: Location, decision: &Decision) -> Finding {
 
 /// Warns of accepted lossy substitutions, of dropped keys, and of missing members.
 fn warnings(pass: &Pass<'_>, shape: &Shape, at: &Location, members: &Members<'_>) -> Vec<Finding> {
-    let warn = |id: &str, message: String, fix: String| {
-        Finding::new(Severity::Warning, id, at.clone(), message, fix)
-    };
-    let accepted = members.decisions.iter().map(|Decision { id, member, value, becomes, .. }| {
-        warn(
-            id,
-            format!("{at} goes from {value} to {becomes}, as accepted."),
-            format!("Write `{member}: {becomes}`."),
-        )
-    });
-    let ignored = members.ignored.iter().map(|key| {
-        warn(
-            &pass.change.rule.id,
-            format!("{at} has {key}, which no longer exists."),
-            format!("Delete `{key}`."),
-        )
-    });
-    let missing = join(shape.members.keys().filter(|name| !members.entry.contains_key(*name)));
-    let partial = !pass.path().in_status() && !members.entry.is_empty() && !missing.is_empty();
-    let risk = if partial { shape.when_incomplete.as_ref() } else { None };
-    let incomplete = risk.map(|risk| {
-        warn(&pass.change.rule.id, format!("{at} is incomplete: {risk}."), format!("Add {missing}."))
-            .on(Topic::Incomplete)
-    });
-    accepted.chain(ignored).chain(incomplete).collect()
+    let rule_id = &pass.change.rule.id;
+    let mut findings = Vec::new();
+    for Decision { id, member, value, becomes, .. } in members.decisions.iter().copied() {
+        let message = format!("{at} goes from {value} to {becomes}, as accepted.");
+        let fix = format!("Write `{member}: {becomes}`.");
+        findings.push(Finding::new(Severity::Warning, id, at.clone(), message, fix));
+    }
+    for key in &members.ignored {
+        let message = format!("{at} has {key}, which no longer exists.");
+        let fix = format!("Delete `{key}`.");
+        findings.push(Finding::new(Severity::Warning, rule_id, at.clone(), message, fix));
+    }
+    let missing_names = join(shape.members.keys().filter(|name| !members.entry.contains_key(*name)));
+    let is_incomplete = !members.entry.is_empty() && !missing_names.is_empty();
+    if is_incomplete && !pass.path().in_status() && let Some(risk) = &shape.when_incomplete {
+        let message = format!("{at} is incomplete: {risk}.");
+        let fix = format!("Add {missing_names}.");
+        findings.push(Finding::new(Severity::Warning, rule_id, at.clone(), message, fix).on(Topic::Incomplete));
+    }
+    findings
 }
 
 /// Whether the members have their new names and types. A plain object must also hold a number, because one with
 /// only strings may be the old map.
 fn is_typed(shape: &Shape, value: &Value) -> bool {
-    let member_decodes =
-        |(key, value): (&String, &Value)| match shape.members.get(key).map(|member| member.value_type) {
-            Some(MemberType::Number) => value.is_number(),
-            Some(MemberType::String) => value.is_string(),
-            None => shape.member(key).is_none(),
-        };
-    let entry_decodes =
-        |entry: &Value| entry.as_object().is_some_and(|entry| entry.iter().all(member_decodes));
     match value {
-        Value::Array(entries) => entries.iter().all(entry_decodes),
-        Value::Object(members) => entry_decodes(value) && members.values().any(Value::is_number),
+        Value::Array(entries) => entries.iter().all(|entry| is_typed_entry(shape, entry)),
+        Value::Object(members) => is_typed_entry(shape, value) && members.values().any(Value::is_number),
         _ => false,
     }
 }
 
-fn string_map(entry: &Entry) -> Result<Value, Problem> {
-    let as_string = |(key, value): (&String, &Value)| match value {
-        Value::String(_) => Ok((key.clone(), value.clone())),
-        Value::Number(_) | Value::Bool(_) => Ok((key.clone(), value.to_string().into())),
-        _ => Err(Problem {
-            what: format!(
-                "has `{}: {}`, which is not a string",
-                inline_str(key),
-                inline_or_hidden(is_sensitive(key), value)
-            ),
-            fix: "Write a map of strings.".to_owned(),
-        }),
-    };
-    entry.iter().filter(|(_, value)| !value.is_null()).map(as_string).collect()
+/// Whether `entry` is an object in which each member that `shape` knows has its new name and type.
+fn is_typed_entry(shape: &Shape, entry: &Value) -> bool {
+    let Some(members) = entry.as_object() else { return false };
+    members.iter().all(|(key, value)| match shape.members.get(key).map(|member| member.value_type) {
+        Some(MemberType::Number) => value.is_number(),
+        Some(MemberType::String) => value.is_string(),
+        // The key is no new name. An unknown key passes, and a member's old key does not.
+        None => shape.member(key).is_none(),
+    })
 }
 
+/// Converts `entry` to a map of strings, without its nulls. Fails if a member is a list or an object.
+fn string_map(entry: &Entry) -> Result<Value, Problem> {
+    let mut map = Entry::new();
+    for (key, value) in entry {
+        let text = match value {
+            Value::Null => continue,
+            Value::String(text) => text.clone(),
+            Value::Number(_) | Value::Bool(_) => value.to_string(),
+            Value::Array(_) | Value::Object(_) => {
+                let shown_value = inline_or_hidden(is_sensitive(key), value);
+                return Err(Problem {
+                    what: format!("has `{}: {shown_value}`, which is not a string", inline_str(key)),
+                    fix: "Write a map of strings.".to_owned(),
+                });
+            }
+        };
+        map.insert(key.clone(), Value::String(text));
+    }
+    Ok(Value::Object(map))
+}
+
+/// Gives each member the key that the old release uses, such as `day_of_week` for `dayOfWeek`.
 fn with_old_keys(shape: &Shape, entry: Entry) -> Entry {
     entry
         .into_iter()

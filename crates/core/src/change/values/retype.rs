@@ -49,21 +49,24 @@ struct Inconvertible;
 fn change_type(pass: &mut Pass<'_>, retype: &Retype) {
     let (from, to) = pass.side.start_and_end(retype.from, retype.to);
     // Iterate in reverse, because removing a list entry shifts the indices after it.
-    for (at, value) in
-        pass.matches().into_iter().rev().filter(|(_, value)| !value.is_null() && !to.takes(value))
-    {
+    for (at, value) in pass.matches().into_iter().rev() {
+        if value.is_null() || to.takes(&value) {
+            continue;
+        }
         let why = if pass.side == Side::After {
             &pass.change.rule.why
         } else {
             "the installed provider has the earlier form"
         };
         let message = format!("{at} is written differently: {why}.");
-        let is_entry = at.parent().get(pass.object).is_some_and(Value::is_array);
+        let is_list_entry = at.parent().get(pass.object).is_some_and(Value::is_array);
         let converted = if retype.instead.is_some() { Err(Inconvertible) } else { convert(&value, from, to) };
         let (severity, fix) = match converted {
             Ok(Some(new)) => {
-                // The conversion is lossy if converting back does not give the original value.
-                pass.lossy |= convert(&new, to, from).ok().flatten().as_ref() != Some(&value);
+                let converts_back = matches!(convert(&new, to, from), Ok(Some(original)) if original == value);
+                if !converts_back {
+                    pass.lossy = true;
+                }
                 let fix = match (from, to) {
                     (Form::List, _) => "Write its one entry without the list.".to_owned(),
                     (_, Form::List) => "Write it as a list of one.".to_owned(),
@@ -72,31 +75,36 @@ fn change_type(pass: &mut Pass<'_>, retype: &Retype) {
                 at.set(pass.object, new);
                 (Severity::Note, fix)
             }
-            Ok(None) if !is_entry => {
+            Ok(None) if !is_list_entry => {
                 drop_value(pass, &at);
                 (Severity::Note, "Delete it: it is empty.".to_owned())
             }
-            _ if at.in_status() => {
+            Ok(None) | Err(Inconvertible) if at.in_status() => {
                 drop_value(pass, &at);
                 (Severity::Note, "Delete it: the provider observes it again.".to_owned())
             }
             // Leave a spec value in place: removing it could make the provider change the live resource.
-            _ => (Severity::Error, refusal(pass, retype, &value, to)),
+            Ok(None) | Err(Inconvertible) => (Severity::Error, manual_fix(pass, retype, &value, to)),
         };
         pass.report(&value, pass.finding(severity, at, message, fix));
     }
 }
 
+/// Removes the value at `at` from its list or its map, and marks the pass as lossy.
 fn drop_value(pass: &mut Pass<'_>, at: &Location) {
     match (at.parent().get_mut(pass.object), at.parts().last()) {
-        (Some(Value::Array(entries)), Some(Part::Index(index))) => drop(entries.remove(*index)),
-        _ => drop(at.remove(pass.object)),
+        (Some(Value::Array(entries)), Some(Part::Index(index))) => {
+            entries.remove(*index);
+        }
+        _ => {
+            at.remove(pass.object);
+        }
     }
     pass.lossy = true;
 }
 
 /// The fix to suggest for a spec value that cannot be converted.
-fn refusal(pass: &Pass<'_>, retype: &Retype, value: &Value, to: Form) -> String {
+fn manual_fix(pass: &Pass<'_>, retype: &Retype, value: &Value, to: Form) -> String {
     let fix = match (&retype.instead, value) {
         (Some(instead), _) => instead.clone(),
         (None, Value::Array(entries)) if entries.len() > 1 => {
@@ -113,32 +121,47 @@ fn refusal(pass: &Pass<'_>, retype: &Retype, value: &Value, to: Form) -> String 
 
 /// Converts `value` to the type `to`. `Ok(None)` means that the value is empty and can be removed.
 fn convert(value: &Value, from: Form, to: Form) -> Result<Option<Value>, Inconvertible> {
-    let converted = match (value, to) {
-        _ if to.takes(value) => Some(value.clone()),
-        (_, Form::List) => from.takes(value).then(|| json!([value])),
-        (Value::Array(entries), _) => match &entries[..] {
-            [] | [Value::Null] if from == Form::List => return Ok(None),
-            [entry] if from == Form::List && to.takes(entry) => Some(entry.clone()),
-            _ => None,
+    if to.takes(value) {
+        return Ok(Some(value.clone()));
+    }
+    if to == Form::List {
+        return if from.takes(value) { Ok(Some(json!([value]))) } else { Err(Inconvertible) };
+    }
+    match value {
+        Value::Array(entries) if from == Form::List => match &entries[..] {
+            [] | [Value::Null] => Ok(None),
+            [entry] if to.takes(entry) => Ok(Some(entry.clone())),
+            _ => Err(Inconvertible),
         },
-        (Value::String(text), _) if text.is_empty() => return Ok(None),
-        (Value::String(text), Form::Boolean) => text.parse::<bool>().ok().map(Value::from),
-        (Value::String(text), Form::Number | Form::Integer) => number(text).filter(|number| to.takes(number)),
-        (Value::Number(exact), Form::Integer) => number(&exact.to_string()).filter(|number| to.takes(number)),
-        (Value::Number(exact), Form::String) => Some(without_trailing_zeros(&exact.to_string()).into()),
-        (Value::Bool(flag), Form::String) => Some(flag.to_string().into()),
-        _ => None,
-    };
-    converted.map(Some).ok_or(Inconvertible)
+        Value::String(text) if text.is_empty() => Ok(None),
+        _ => match convert_scalar(value, to) {
+            Some(converted) => Ok(Some(converted)),
+            None => Err(Inconvertible),
+        },
+    }
 }
 
-/// Parses a number. None if it would not print as the same digits, for example because of rounding.
-fn number(text: &str) -> Option<Value> {
-    without_trailing_zeros(text)
-        .parse::<Number>()
-        .ok()
-        .filter(|number| number.to_string() == without_trailing_zeros(text))
-        .map(Value::from)
+/// Converts a string, number or boolean to the scalar type `to`. None if it has no exact counterpart of that type.
+fn convert_scalar(value: &Value, to: Form) -> Option<Value> {
+    match (value, to) {
+        (Value::String(text), Form::Boolean) => text.parse::<bool>().ok().map(Value::from),
+        (Value::String(text), Form::Number | Form::Integer) => exact_number(text, to),
+        (Value::Number(number), Form::Integer) => exact_number(&number.to_string(), to),
+        (Value::Number(number), Form::String) => Some(without_trailing_zeros(&number.to_string()).into()),
+        (Value::Bool(flag), Form::String) => Some(flag.to_string().into()),
+        _ => None,
+    }
+}
+
+/// Parses a number of the type `to`. None if it would not print as the same digits, for example because of rounding.
+fn exact_number(text: &str, to: Form) -> Option<Value> {
+    let digits = without_trailing_zeros(text);
+    let number = digits.parse::<Number>().ok()?;
+    if number.to_string() != digits {
+        return None;
+    }
+    let value = Value::Number(number);
+    to.takes(&value).then_some(value)
 }
 
 /// Trims the zeros at the end of a fraction: `1.50` becomes `1.5`, and `2.0` becomes `2`.

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::{Converter, Pass, SchemaEffect};
-use crate::base::{Part, Segment};
+use crate::base::{Location, Part, Segment};
 use crate::change::Pattern;
 use crate::findings::Severity;
 
@@ -22,8 +22,11 @@ pub struct Rewrite {
 impl Rewrite {
     /// The new spelling of `old`. None if `old` does not match the pattern.
     pub fn respell(&self, old: &Value) -> Option<Value> {
-        let text = old.as_str().filter(|text| self.pattern.0.is_match(text))?;
-        Some(self.pattern.0.replace(text, &self.to).into())
+        let Pattern(regex) = &self.pattern;
+        match old.as_str() {
+            Some(text) if regex.is_match(text) => Some(regex.replace(text, &self.to).into()),
+            _ => None,
+        }
     }
 }
 
@@ -32,18 +35,14 @@ impl Converter for Rewrite {
         let mut has_rewritten = false;
         // Skip the values for which an earlier rule has reported an error.
         let errors = pass.findings.iter().filter(|finding| finding.is_error());
-        let refused: HashSet<_> = errors.map(|finding| finding.path.clone()).collect();
+        let refused_places: HashSet<_> = errors.map(|finding| finding.path.clone()).collect();
         for (at, old) in pass.matches() {
-            if refused.contains(&at) {
+            if refused_places.contains(&at) {
                 continue;
             }
             let finding = match (self.respell(&old), &self.expected) {
                 (Some(new), _) if new != old => {
-                    let line = |value| match at.parts().last() {
-                        Some(Part::Key(key)) => format!("`{key}: {}`", pass.show(value)),
-                        _ => format!("`{}`", pass.show(value)),
-                    };
-                    let fix = format!("Replace {} with {}.", line(&old), line(&new));
+                    let fix = format!("Replace {} with {}.", yaml_line(pass, &at, &old), yaml_line(pass, &at, &new));
                     at.set(pass.object, new);
                     has_rewritten = true;
                     let message = format!("{at} is written differently: {}.", pass.change.rule.why);
@@ -57,13 +56,22 @@ impl Converter for Rewrite {
             };
             pass.report(&old, finding);
         }
-        if has_rewritten && pass.path().segments().last() == Some(&Segment::Each) {
+        let is_list_entry = pass.path().segments().last() == Some(&Segment::Each);
+        if has_rewritten && is_list_entry {
             drop_repeats(pass);
         }
     }
 
     fn schema_effect(&self) -> SchemaEffect<'_> {
         SchemaEffect::FewerValues
+    }
+}
+
+/// Quotes `value` for a message: as `key: value` in a map, and alone in a list.
+fn yaml_line(pass: &Pass<'_>, at: &Location, value: &Value) -> String {
+    match at.parts().last() {
+        Some(Part::Key(key)) => format!("`{key}: {}`", pass.show(value)),
+        _ => format!("`{}`", pass.show(value)),
     }
 }
 

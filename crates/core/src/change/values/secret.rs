@@ -11,6 +11,7 @@ pub struct Secret {
 }
 
 impl Secret {
+    /// The sentence that tells the user how to replace the plain-text `field`.
     pub fn fix(&self, field: &str) -> String {
         format!(
             "Put the value in a Secret, delete `{field}`, and write `{}` with that Secret's name, namespace and key.",
@@ -21,11 +22,13 @@ impl Secret {
 
 impl Converter for Secret {
     fn forward(&self, pass: &mut Pass<'_>) {
-        let (field, reference) = (pass.path().leaf(), &self.reference);
+        let field = pass.path().leaf();
+        let reference = &self.reference;
         for (at, value) in pass.matches() {
             let has_reference =
                 at.parent().key(reference).get(pass.object).is_some_and(|secret| !secret.is_null());
-            let (severity, fix) = if value.is_null() || value == "" || at.in_status() {
+            let is_empty = value.is_null() || value == "";
+            let (severity, fix) = if is_empty || at.in_status() {
                 (Severity::Note, format!("Delete `{field}`."))
             } else if has_reference {
                 (
