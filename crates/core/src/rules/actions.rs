@@ -30,16 +30,21 @@ pub struct Scope<'a> {
     pub shapes: &'a IndexMap<String, Arc<Shape>>,
 }
 
+/// A change of one field, with paths that are relative to a section. See [`Change::Field`].
+struct RelativeChange<'a> {
+    old: &'a FieldPath,
+    /// None if the field is removed.
+    new: Option<&'a FieldPath>,
+    conversion: ValueConversion,
+    valid_in_both: bool,
+}
+
 impl Scope<'_> {
-    /// Builds a field change for each of the rule's sections. `old` and `new` are relative to a section.
-    fn change(
-        &self,
-        old: &FieldPath,
-        new: Option<&FieldPath>,
-        conversion: ValueConversion,
-        valid_in_both: bool,
-    ) -> Result<Change, String> {
+    /// Builds a `Change` that makes the relative `change` in each of the rule's sections.
+    fn in_each_section(&self, change: RelativeChange<'_>) -> Result<Change, String> {
+        let RelativeChange { old, new, conversion, valid_in_both } = change;
         ensure(!self.sections.is_empty(), "`in` is empty")?;
+        // The sections take the order of `Section::EVERY`, whatever their order in the pack.
         let sections = Section::EVERY.into_iter().filter(|section| self.sections.contains(section));
         let paths = sections.map(|section| FieldPaths {
             section,
@@ -49,8 +54,9 @@ impl Scope<'_> {
         Ok(Change::Field { paths: paths.collect(), conversion, valid_in_both })
     }
 
+    /// Builds a `Change` for a field that keeps its path.
     fn change_of_value(&self, field: &FieldPath, conversion: ValueConversion) -> Result<Change, String> {
-        self.change(field, Some(field), conversion, false)
+        self.in_each_section(RelativeChange { old: field, new: Some(field), conversion, valid_in_both: false })
     }
 
     /// Rejects the action for a kind that changes in place. The action changes only values, so the kind's CRD would
@@ -62,11 +68,12 @@ impl Scope<'_> {
     }
 }
 
-pub fn ensure(holds: bool, otherwise: &str) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(otherwise.to_owned()) }
+/// Fails with `error` unless `condition` is true.
+pub fn ensure(condition: bool, error: &str) -> Result<(), String> {
+    if condition { Ok(()) } else { Err(error.to_owned()) }
 }
 
-/// The entry of that name under the pack's top-level key `list`.
+/// Looks up `name` in `entries`. `list` is the pack's top-level key that holds them, for the error.
 pub fn listed<'a, T>(list: &str, entries: &'a IndexMap<String, T>, name: &str) -> Result<&'a T, String> {
     entries.get(name).ok_or_else(|| format!("{name:?} is not listed under `{list}`"))
 }
@@ -87,18 +94,18 @@ fn sibling(field: &FieldPath, name: &str) -> Result<FieldPath, String> {
     Ok(field.sibling(name))
 }
 
-/// The field is gone.
+/// Deletes a field that the new release no longer has.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Remove {
     field: FieldPath,
-    /// A sentence for the user.
+    /// A sentence that tells the user what to do instead.
     instead: String,
     /// Values whose loss changes nothing.
     #[serde(default)]
     harmless: Vec<Value>,
-    /// Any other value stops the object, until the rule's id is accepted.
+    /// If true, a value that is not `harmless` stops the object until the user accepts the rule's id.
     #[serde(default)]
     ask: bool,
 }
@@ -107,23 +114,24 @@ impl Action for Remove {
     fn lower(self: Box<Self>, scope: &Scope<'_>) -> Result<Change, String> {
         ensure_whole_field(&self.field)?;
         let discard = Discard { instead: self.instead, harmless: self.harmless, asks: self.ask };
-        scope.change(&self.field, None, ValueConversion::Discard(discard), true)
+        let conversion = ValueConversion::Discard(discard);
+        scope.in_each_section(RelativeChange { old: &self.field, new: None, conversion, valid_in_both: true })
     }
 }
 
-/// The field is replaced by a sibling.
+/// Replaces a field by the field `to` beside it.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Rename {
     field: FieldPath,
     to: String,
-    /// Where the sibling's value is looked up. Without a table this is a `move`.
+    /// The entry under `tables` that maps old values to new ones. Without a table the value moves unchanged.
     table: Option<String>,
     /// The members that pair a list entry in the spec with its entry in status.
     #[serde(default)]
     match_by: Vec<String>,
-    /// The old release has the sibling too.
+    /// Set this if the old release also has the field `to`, so that manifests can be converted before the upgrade.
     #[serde(default)]
     in_both: bool,
 }
@@ -137,11 +145,12 @@ impl Action for Rename {
             }
             None => ValueConversion::Mapping(Mapping::default()),
         };
-        scope.change(&self.field, Some(&sibling(&self.field, &self.to)?), conversion, self.in_both)
+        let new = sibling(&self.field, &self.to)?;
+        scope.in_each_section(RelativeChange { old: &self.field, new: Some(&new), conversion, valid_in_both: self.in_both })
     }
 }
 
-/// The field has another name or another parent, within the same list entry.
+/// Moves a field to another name or another parent, within the same list entry.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -151,9 +160,9 @@ pub struct Move {
     /// What each old value becomes. Without this, any value moves as it is.
     #[serde(default)]
     values: Vec<Pair>,
-    /// The old value that the API server fills in.
+    /// The old field's default, which the API server fills in. If both fields are set, the default gives way.
     default: Option<Value>,
-    /// The old release has `to` as well.
+    /// Set this if the old release also has the field `to`, so that manifests can be converted before the upgrade.
     #[serde(default)]
     in_both: bool,
 }
@@ -161,7 +170,7 @@ pub struct Move {
 impl Action for Move {
     fn lower(self: Box<Self>, scope: &Scope<'_>) -> Result<Change, String> {
         let shared = self.field.shared_with(&self.to);
-        let [Some(old_rest), Some(new_rest)] = [&self.field, &self.to].map(|path| path.below(&shared)) else {
+        let (Some(old_rest), Some(new_rest)) = (self.field.below(&shared), self.to.below(&shared)) else {
             return Err("`field` and `to` cannot be the same, or lie inside each other".to_owned());
         };
         ensure(
@@ -173,11 +182,12 @@ impl Action for Move {
             mapping.default.is_none() || mapping.default_on(Side::After).is_some(),
             "`default` is not among the old `values`",
         )?;
-        scope.change(&self.field, Some(&self.to), ValueConversion::Mapping(mapping), self.in_both)
+        let conversion = ValueConversion::Mapping(mapping);
+        scope.in_each_section(RelativeChange { old: &self.field, new: Some(&self.to), conversion, valid_in_both: self.in_both })
     }
 }
 
-/// A plain value is replaced by the Secret reference `to`.
+/// Asks the user to replace a plain-text field by the Secret reference `to` beside it.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -188,12 +198,15 @@ pub struct Secret {
 
 impl Action for Secret {
     fn lower(self: Box<Self>, scope: &Scope<'_>) -> Result<Change, String> {
+        // Only validate `to`. The value does not move there, so the change has no new path.
         sibling(&self.field, &self.to)?;
-        scope.change(&self.field, None, ValueConversion::Secret(values::Secret { reference: self.to }), false)
+        let conversion = ValueConversion::Secret(values::Secret { reference: self.to });
+        scope.in_each_section(RelativeChange { old: &self.field, new: None, conversion, valid_in_both: false })
     }
 }
 
-/// The field becomes one object with typed members, in a list unless the new schema has none.
+/// Converts a field to one object with typed members. The object goes into a list of one, unless the new schema has
+/// a plain object there.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -215,7 +228,8 @@ impl Action for Reshape {
     }
 }
 
-/// A new field holds one object, in a list unless the new schema has none.
+/// Declares a new field that holds one object. The object goes into a list of one, unless the new schema has a plain
+/// object there.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -230,7 +244,7 @@ impl Action for Block {
     }
 }
 
-/// The field has another type: a list of one and its entry, or two scalars.
+/// Converts a field to another type: between a list of one and its entry, or between two scalar types.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -245,14 +259,14 @@ pub struct Retype {
 impl Action for Retype {
     fn lower(self: Box<Self>, scope: &Scope<'_>) -> Result<Change, String> {
         let Self { field, from, to, instead } = *self;
-        let has_members = |form| [Form::Object, Form::Map].contains(&form);
-        let look_alike = from == to || (has_members(from) && has_members(to));
-        ensure(!look_alike, "no value shows whether it is of the type `from` or `to`; use `stop`")?;
+        let has_members = |form: Form| matches!(form, Form::Object | Form::Map);
+        let types_look_alike = from == to || (has_members(from) && has_members(to));
+        ensure(!types_look_alike, "no value shows whether it is of the type `from` or `to`; use `stop`")?;
         let retype = values::Retype { from, to, instead };
-        let converts =
-            (from.is_scalar() && to.is_scalar()) || (retype.rewraps() && ![from, to].contains(&Form::Any));
+        let is_between_scalars = from.is_scalar() && to.is_scalar();
+        let is_between_list_and_entry = retype.rewraps() && from != Form::Any && to != Form::Any;
         ensure(
-            converts || retype.instead.is_some(),
+            is_between_scalars || is_between_list_and_entry || retype.instead.is_some(),
             "only scalars, and a list of one and its entry, convert; say in `instead` what users do",
         )?;
         if retype.rewraps() {
@@ -262,7 +276,7 @@ impl Action for Retype {
     }
 }
 
-/// A string is spelled differently.
+/// Rewrites a string by a regular expression, where the new release spells it differently.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -270,9 +284,9 @@ pub struct Rewrite {
     field: FieldPath,
     pattern: Pattern,
     to: String,
-    /// When given, a value that does not match needs a decision, and this says what would match.
+    /// Describes a valid value, for the error message. When given, a spec value that does not match is an error.
     expected: Option<String>,
-    /// An old value that matches, for `rules verify`.
+    /// An old value that matches `pattern`. `rules verify` puts it into the objects that it generates.
     example: Option<String>,
 }
 
@@ -287,7 +301,7 @@ impl Action for Rewrite {
     }
 }
 
-/// The values that match have no counterpart.
+/// Stops an object whose value matches `pattern`, because the new release has no counterpart for that value.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -305,7 +319,8 @@ impl Action for Refuse {
     }
 }
 
-/// A person has to look at each object that uses the field, or at each object of the kind.
+/// Stops each object that sets `field`, until the user accepts the rule's id. Without `field`, stops every object of
+/// the kind.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -327,7 +342,7 @@ impl Action for Stop {
     }
 }
 
-/// A field that the spec lacks takes the observed value.
+/// Copies a field's observed value from status into the spec, if the spec does not set the field.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -343,15 +358,16 @@ impl Action for Inherit {
     }
 }
 
-/// The field has to be set wherever its parent is.
+/// Requires a field to be set wherever its parent is set.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Require {
     field: FieldPath,
-    /// Without one, an object that lacks the field stops.
+    /// The value to fill in. Without a default, the rule stops an object that lacks the field.
     default: Option<Value>,
-    /// Excuses an object that has the field in `initProvider`, or that neither creates nor updates.
+    /// If true, an object may lack the field if it sets it in `initProvider`, or if its management policies allow
+    /// neither create nor update.
     #[serde(default)]
     parameter: bool,
 }

@@ -35,8 +35,14 @@ pub struct TableEntry {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Acceptance {
     decision: String,
-    /// The kind and the name. None for every object.
-    object: Option<(String, String)>,
+    /// None if the decision is accepted for every object.
+    object: Option<NamedObject>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct NamedObject {
+    kind: String,
+    name: String,
 }
 
 /// The decisions file. It has the same keys as the chart's values, so it can also be passed to Helm.
@@ -51,11 +57,14 @@ impl FromStr for TableEntry {
     type Err = PackError;
 
     fn from_str(text: &str) -> Result<Self, PackError> {
-        let parts = text.split_once(':').and_then(|(table, entry)| Some((table, entry.split_once('=')?)));
-        match parts.map(|(table, (from, to))| [table, from, to].map(|part| part.trim().to_owned())) {
-            Some([table, from, to]) if !from.is_empty() && !to.is_empty() => Ok(Self { table, from, to }),
-            _ => Err(PackError("write it as TABLE:FROM=TO".to_owned())),
+        let malformed = || PackError("write it as TABLE:FROM=TO".to_owned());
+        let (table, pair) = text.split_once(':').ok_or_else(malformed)?;
+        let (from, to) = pair.split_once('=').ok_or_else(malformed)?;
+        let entry = Self { table: table.trim().to_owned(), from: from.trim().to_owned(), to: to.trim().to_owned() };
+        if entry.from.is_empty() || entry.to.is_empty() {
+            return Err(malformed());
         }
+        Ok(entry)
     }
 }
 
@@ -64,11 +73,13 @@ impl FromStr for Acceptance {
 
     fn from_str(text: &str) -> Result<Self, PackError> {
         let (decision, subject) = text.split_once(':').unwrap_or((text, ""));
-        let named = subject.split_once('/').filter(|(kind, name)| !kind.is_empty() && !name.is_empty());
-        if named.is_none() && subject != EVERY_OBJECT {
-            return Err(PackError(format!("write {subject:?} as KIND/NAME, or as \"*\" for every object")));
-        }
-        let object = named.map(|(kind, name)| (kind.to_owned(), name.to_owned()));
+        let object = match subject.split_once('/') {
+            Some((kind, name)) if !kind.is_empty() && !name.is_empty() => {
+                Some(NamedObject { kind: kind.to_owned(), name: name.to_owned() })
+            }
+            None if subject == EVERY_OBJECT => None,
+            _ => return Err(PackError(format!("write {subject:?} as KIND/NAME, or as \"*\" for every object"))),
+        };
         Ok(Self { decision: decision.to_owned(), object })
     }
 }
@@ -82,7 +93,7 @@ impl fmt::Display for TableEntry {
 impl fmt::Display for Acceptance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.object {
-            Some((kind, name)) => write!(f, "{}:{kind}/{name}", self.decision),
+            Some(NamedObject { kind, name }) => write!(f, "{}:{kind}/{name}", self.decision),
             None => write!(f, "{}:{EVERY_OBJECT}", self.decision),
         }
     }
@@ -123,8 +134,13 @@ impl Pack {
         self.index.decisions.iter().map(String::as_str).chain(built_in)
     }
 
+    fn has_decision(&self, id: &str) -> bool {
+        self.decisions().any(|known| known == id)
+    }
+
+    /// Fails unless `id` is one that a user can accept.
     pub fn check_decision(&self, id: &str) -> Result<(), PackError> {
-        if self.decisions().any(|known| known == id) {
+        if self.has_decision(id) {
             return Ok(());
         }
         Err(PackError(format!(
@@ -140,61 +156,73 @@ impl Pack {
 
     /// Adds the user's table entries and acceptances. Fails on an unknown table, decision or kind.
     pub fn add_decisions(&mut self, decisions: &Decisions) -> Result<(), PackError> {
-        for entry @ TableEntry { table, from, to } in &decisions.entries {
-            if !self.table_names.contains(table) {
-                return Err(PackError(format!(
-                    "there is no table {table:?}; the pack has: {}",
-                    join(&self.table_names)
-                )));
-            }
-            for rule in &mut self.rules {
-                if let Change::Field { conversion: ValueConversion::Lookup(lookup), .. } = &mut rule.change
-                    && lookup.name == *table
-                {
-                    lookup.table.insert(from.clone(), to.clone());
-                }
-            }
-            self.decided.entries.push(entry.clone());
+        for entry in &decisions.entries {
+            self.add_table_entry(entry)?;
         }
         for acceptance in &decisions.accepted {
-            self.check_decision(&acceptance.decision)?;
-            if let Some((kind, _)) = &acceptance.object
-                && self.decidable_kinds().all(|known| known != kind)
-            {
-                let known = join(self.decidable_kinds());
-                return Err(PackError(format!("no rule covers the kind {kind:?}; choose from: {known}")));
-            }
-            self.decided.accepted.push(acceptance.clone());
+            self.add_acceptance(acceptance)?;
         }
+        Ok(())
+    }
+
+    fn add_table_entry(&mut self, entry: &TableEntry) -> Result<(), PackError> {
+        let TableEntry { table, from, to } = entry;
+        if !self.table_names.contains(table) {
+            let known = join(&self.table_names);
+            return Err(PackError(format!("there is no table {table:?}; the pack has: {known}")));
+        }
+        // Each rule that uses the table has its own copy.
+        for rule in &mut self.rules {
+            if let Change::Field { conversion: ValueConversion::Lookup(lookup), .. } = &mut rule.change
+                && lookup.name == *table
+            {
+                lookup.table.insert(from.clone(), to.clone());
+            }
+        }
+        self.decided.entries.push(entry.clone());
+        Ok(())
+    }
+
+    fn add_acceptance(&mut self, acceptance: &Acceptance) -> Result<(), PackError> {
+        self.check_decision(&acceptance.decision)?;
+        if let Some(NamedObject { kind, .. }) = &acceptance.object
+            && self.decidable_kinds().all(|known| known != kind)
+        {
+            let known = join(self.decidable_kinds());
+            return Err(PackError(format!("no rule covers the kind {kind:?}; choose from: {known}")));
+        }
+        self.decided.accepted.push(acceptance.clone());
         Ok(())
     }
 
     /// The known decisions in the object's own annotation.
     pub fn acceptances_on(&self, object: &Value) -> impl Iterator<Item = Acceptance> {
-        let is_known = |id: &&str| self.decisions().any(|known| known == *id);
-        accepted_in(object.annotation(ACCEPT).unwrap_or_default()).filter(is_known).map(|id| Acceptance {
+        let ids = accepted_in(object.annotation(ACCEPT).unwrap_or_default());
+        ids.filter(|id| self.has_decision(id)).map(|id| Acceptance {
             decision: id.to_owned(),
-            object: Some((object.kind().to_owned(), object.name().to_owned())),
+            object: Some(NamedObject { kind: object.kind().to_owned(), name: object.name().to_owned() }),
         })
     }
 
     /// Whether the decision is accepted for this object, by its annotation or by the added decisions.
     pub fn accepts(&self, object: &Value, decision: &str) -> bool {
+        let is_in_annotation =
+            object.annotation(ACCEPT).is_some_and(|list| accepted_in(list).any(|id| id == decision));
+        if is_in_annotation {
+            return true;
+        }
+        let mut acceptances = self.decided.accepted.iter();
+        acceptances.any(|acceptance| acceptance.decision == decision && self.is_for_object(acceptance, object))
+    }
+
+    /// Whether `acceptance` is for every object, or names `object`.
+    fn is_for_object(&self, acceptance: &Acceptance, object: &Value) -> bool {
+        let Some(NamedObject { kind, name }) = &acceptance.object else { return true };
+        if name != object.name() {
+            return false;
+        }
         // An acceptance that names a replaced kind also covers the object of the new kind with the same name.
-        let has_kind = |kind: &str| {
-            object.kind() == kind
-                || self
-                    .successions()
-                    .any(|succession| succession.old.name == kind && succession.new.is_kind_of(object))
-        };
-        let covers = |acceptance: &Acceptance| {
-            acceptance.decision == decision
-                && acceptance
-                    .object
-                    .as_ref()
-                    .is_none_or(|(kind, name)| name == object.name() && has_kind(kind))
-        };
-        object.annotation(ACCEPT).is_some_and(|list| accepted_in(list).any(|id| id == decision))
-            || self.decided.accepted.iter().any(covers)
+        object.kind() == kind.as_str()
+            || self.successions().any(|succession| succession.old.name == *kind && succession.new.is_kind_of(object))
     }
 }

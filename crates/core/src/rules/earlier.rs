@@ -1,7 +1,8 @@
 //! Implements a pack's `follows` key: the previous upgrade's rules run first, so that older files convert in one go.
 //!
-//! Clusters do not use those rules. There a field that the CRD lacks is taken as a sign of the upgrade, and the fields
-//! that the previous upgrade removed are missing from the start. So a cluster cannot skip the release in between.
+//! Clusters do not use the previous upgrade's rules. In a cluster, a field that the CRD lacks is taken as a sign that
+//! the provider is upgraded, and the fields that the previous upgrade removed are missing from the start. So a cluster
+//! cannot skip the release in between.
 
 use std::sync::Arc;
 
@@ -22,30 +23,41 @@ pub struct EarlierRelease {
 impl Pack {
     /// Puts the earlier pack's rules before this one's.
     pub(super) fn follow(&mut self, earlier: Self, release: String) {
-        let own_kinds = self.kinds.len();
-        let mut rules = earlier.rules.clone();
-        // Translate the earlier rules' kind keys to this pack's keys, and add the kinds that this pack lacks.
-        for key in rules.iter_mut().flat_map(|rule| &mut rule.kinds) {
-            let kind = &earlier.kinds[&*key];
-            let is_same = |(_, own): &(_, &Kind)| own.shares_crd(kind) && own.version == kind.version;
-            *key = self
-                .kinds
-                .iter()
-                .find(is_same)
-                .map_or_else(|| kind.crd_name(), |(own_key, _)| own_key.clone());
-            self.kinds.entry(key.clone()).or_insert_with(|| kind.clone());
+        let own_kind_count = self.kinds.len();
+        let mut earlier_rules = earlier.rules.clone();
+        // Translate the earlier rules' kind keys to this pack's keys.
+        for rule in &mut earlier_rules {
+            for key in &mut rule.kinds {
+                let kind = &earlier.kinds[key.as_str()];
+                *key = self.find_or_add_kind(kind);
+            }
         }
-        let (added_rules, added_kinds) = (rules.len(), self.kinds.len() - own_kinds);
-        self.rules.splice(..0, rules);
+        let added_rules = earlier_rules.len();
+        let added_kinds = self.kinds.len() - own_kind_count;
+        self.rules.splice(0..0, earlier_rules);
         self.earlier = Some(EarlierRelease { pack: earlier.into(), release, added_rules, added_kinds });
         self.index = Index::of(self);
+    }
+
+    /// Returns this pack's key for `kind`. If the pack lacks the kind, adds it with its CRD's name as the key.
+    fn find_or_add_kind(&mut self, kind: &Kind) -> String {
+        for (key, own_kind) in &self.kinds {
+            if own_kind.shares_crd(kind) && own_kind.version == kind.version {
+                return key.clone();
+            }
+        }
+        let key = kind.crd_name();
+        self.kinds.entry(key.clone()).or_insert_with(|| kind.clone());
+        key
     }
 
     /// Removes the kinds and rules that `follow` added. A second call removes nothing.
     pub fn for_cluster(mut self) -> Self {
         if let Some(earlier) = &mut self.earlier {
-            self.rules.drain(..std::mem::take(&mut earlier.added_rules));
-            self.kinds.truncate(self.kinds.len() - std::mem::take(&mut earlier.added_kinds));
+            self.rules.drain(..earlier.added_rules);
+            self.kinds.truncate(self.kinds.len() - earlier.added_kinds);
+            earlier.added_rules = 0;
+            earlier.added_kinds = 0;
             self.index = Index::of(&self);
         }
         self

@@ -11,35 +11,45 @@ use crate::change::{Change, Form, Rule, ValueConversion};
 impl Pack {
     /// The pack with `block` and `reshape` rules set to write a plain object where `form_in_schema` returns `Object`.
     pub fn with_forms(&self, form_in_schema: impl Fn(&Kind, &FieldPath) -> Option<Form>) -> Cow<'_, Self> {
-        let takes_object = |rule: &Rule| {
-            // The conversion webhook of a kind with a new version always writes lists.
-            let kinds =
-                || rule.kinds.iter().map(|key| &self.kinds[key]).filter(|kind| kind.new_version.is_none());
-            let new_kinds =
-                || kinds().map(|kind| self.succession_from(kind).map_or(kind, |succession| succession.new));
-            let mut blocks = rule.fields().filter(|change| change.wrapping().is_some());
-            blocks
-                .any(|change| new_kinds().any(|kind| form_in_schema(kind, change.old) == Some(Form::Object)))
-        };
         let mut pack = Cow::Borrowed(self);
-        for (position, _) in self.rules.iter().enumerate().filter(|(_, rule)| takes_object(rule)) {
-            let Rule { change: Change::Field { conversion, .. }, why, .. } =
-                &mut pack.to_mut().rules[position]
-            else {
-                continue;
-            };
-            match conversion {
-                ValueConversion::Block(block) => block.becomes = Form::Object,
-                ValueConversion::Reshape(reshape) => reshape.becomes = Form::Object,
-                _ => {}
-            }
-            // Update the reason that messages give. A `was: list` rule's reason is about its members, so it stays.
-            let was_list =
-                matches!(conversion, ValueConversion::Reshape(reshape) if reshape.was == OldShape::List);
-            if !was_list {
-                why_wrapped(Form::Object).clone_into(why);
+        for (position, rule) in self.rules.iter().enumerate() {
+            if self.needs_plain_object(rule, &form_in_schema) {
+                write_plain_object(&mut pack.to_mut().rules[position]);
             }
         }
         pack
+    }
+
+    /// Whether `rule` is a `block` or `reshape` rule whose field is a plain object in the schema of any of its kinds.
+    fn needs_plain_object(&self, rule: &Rule, form_in_schema: &impl Fn(&Kind, &FieldPath) -> Option<Form>) -> bool {
+        for change in rule.fields().filter(|change| change.wrapping().is_some()) {
+            for key in &rule.kinds {
+                let kind = &self.kinds[key];
+                // The conversion webhook of a kind with a new version always writes lists.
+                if kind.new_version.is_some() {
+                    continue;
+                }
+                let kind_after_upgrade = self.succession_from(kind).map_or(kind, |succession| succession.new);
+                if form_in_schema(kind_after_upgrade, change.old) == Some(Form::Object) {
+                    return true;
+                }
+            }
+        }
+        false
+    }
+}
+
+/// Makes a `block` or `reshape` rule write its field as a plain object.
+fn write_plain_object(rule: &mut Rule) {
+    let Change::Field { conversion, .. } = &mut rule.change else { return };
+    match conversion {
+        ValueConversion::Block(block) => block.becomes = Form::Object,
+        ValueConversion::Reshape(reshape) => reshape.becomes = Form::Object,
+        _ => {}
+    }
+    // Update the reason that messages give. A `was: list` rule's reason is about its members, so it stays.
+    let was_list = matches!(conversion, ValueConversion::Reshape(reshape) if reshape.was == OldShape::List);
+    if !was_list {
+        why_wrapped(Form::Object).clone_into(&mut rule.why);
     }
 }

@@ -8,7 +8,7 @@ use super::Pack;
 use crate::base::FieldPath;
 use crate::change::{KindChange, Rule};
 
-/// Each `usize` is the position of a kind or a rule in the pack.
+/// The lookup tables of one pack. Each `usize` is the position of a kind or a rule in the pack.
 #[derive(Clone, Debug, Default)]
 pub struct Index {
     /// The kinds, by their name in lower case.
@@ -37,17 +37,17 @@ impl Index {
             index.kinds.entry(kind.name.to_ascii_lowercase()).or_default().push(position);
             index.groups.entry(kind.api_version()).or_insert(position);
         }
-        index.decisions.extend(decisions(pack).map(str::to_owned));
+        index.decisions.extend(decision_ids(pack).map(str::to_owned));
         for (position, rule) in pack.rules.iter().enumerate() {
             if let Some(KindChange::Replace(_)) = rule.kind_change() {
                 index.replacements.push(position);
             }
-            for kind in rule.kinds.iter().filter_map(|key| pack.kinds.get_index_of(key)) {
-                let entry = &mut index.of_kind[kind];
+            for kind_position in rule.kinds.iter().filter_map(|key| pack.kinds.get_index_of(key)) {
+                let entry = &mut index.of_kind[kind_position];
                 entry.rules.push(position);
-                entry
-                    .rewrapped
-                    .extend(rule.fields().filter(|change| change.rewraps()).map(|change| change.old.clone()));
+                for change in rule.fields().filter(|change| change.rewraps()) {
+                    entry.rewrapped.push(change.old.clone());
+                }
             }
         }
         index
@@ -57,8 +57,8 @@ impl Index {
     /// rules may already have converted an object.
     pub fn of_part(part: &Pack, whole: &Self) -> Self {
         let mut index = Self::of(part);
-        for (entry, whole) in index.of_kind.iter_mut().zip(&whole.of_kind) {
-            entry.rewrapped.clone_from(&whole.rewrapped);
+        for (entry, whole_entry) in index.of_kind.iter_mut().zip(&whole.of_kind) {
+            entry.rewrapped.clone_from(&whole_entry.rewrapped);
         }
         index
     }
@@ -69,10 +69,14 @@ impl Index {
     }
 }
 
-fn decisions(pack: &Pack) -> impl Iterator<Item = &str> {
-    fn of_rule(rule: &Rule) -> Option<&String> {
-        if rule.needs_acceptance() { Some(&rule.id) } else { rule.kind_change()?.decision() }
-    }
-    let of_shapes = pack.shapes.values().flat_map(|shape| &shape.decisions).map(|decision| &decision.id);
-    of_shapes.chain(pack.rules.iter().filter_map(of_rule)).map(String::as_str)
+/// The ids that a user can accept: those of the shapes' decisions, and then those of the rules.
+fn decision_ids(pack: &Pack) -> impl Iterator<Item = &str> {
+    let shape_ids = pack.shapes.values().flat_map(|shape| &shape.decisions).map(|decision| &decision.id);
+    let rule_ids = pack.rules.iter().filter_map(decision_id_of);
+    shape_ids.chain(rule_ids).map(String::as_str)
+}
+
+/// The id that a user accepts for `rule`: the rule's own, or the one that a `rebuild` names.
+fn decision_id_of(rule: &Rule) -> Option<&String> {
+    if rule.needs_acceptance() { Some(&rule.id) } else { rule.kind_change().and_then(KindChange::decision) }
 }

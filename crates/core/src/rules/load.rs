@@ -66,37 +66,46 @@ impl Pack {
     /// # Errors
     /// If the text is no pack of a known format version, or its rules refer to something it lacks.
     pub fn from_yaml(yaml: &str) -> Result<Self, PackError> {
-        let version = parse::<Header>(yaml)?.format_version;
-        if version.value != FORMAT_VERSION {
-            let why = format!("formatVersion is {}; this release reads {FORMAT_VERSION}", version.value);
-            return Err(on_line(version.referenced.line(), &why));
+        check_format_version(yaml)?;
+        check_no_open_choice(yaml)?;
+        match load(parse(yaml)?) {
+            Ok(pack) => Ok(pack),
+            Err(Fault { part, why }) => Err(on_line(line_of(part, yaml)?, &why)),
         }
-        let is_undecided = |line: &str| !line.trim_start().starts_with('#') && line.contains(UNDECIDED);
-        let mut undecided = (1..).zip(yaml.lines()).filter(|(_, line)| is_undecided(line));
-        if let Some((number, line)) = undecided.next() {
-            let why = format!(
-                "this draft has {} choice(s) left to make, first `{}`",
-                undecided.count() + 1,
-                line.trim()
-            );
-            return Err(on_line(number, &why));
-        }
-        let Fault(part, why) = match load(parse(yaml)?) {
-            Ok(pack) => return Ok(pack),
-            Err(fault) => fault,
-        };
-        // The pack is invalid. Parse it again, with positions, to find the line of the faulty part.
-        let outline: Outline = parse(yaml)?;
-        let span = match part {
-            Part::Follows => outline.follows.as_ref(),
-            Part::Kind(key) => outline.kinds.get(&key),
-            Part::Shape(name) => outline.shapes.get(&name),
-            Part::Rule(position) => outline.rules.get(position),
-        };
-        Err(on_line(span.map_or(1, |span| span.referenced.line()), &why))
     }
 }
 
+fn check_format_version(yaml: &str) -> Result<(), PackError> {
+    let version = parse::<Header>(yaml)?.format_version;
+    if version.value != FORMAT_VERSION {
+        let why = format!("formatVersion is {}; this release reads {FORMAT_VERSION}", version.value);
+        return Err(on_line(version.referenced.line(), &why));
+    }
+    Ok(())
+}
+
+/// Fails if a line that is not a comment has the marker `UNDECIDED`.
+fn check_no_open_choice(yaml: &str) -> Result<(), PackError> {
+    let is_undecided = |line: &str| !line.trim_start().starts_with('#') && line.contains(UNDECIDED);
+    let undecided_lines: Vec<(u64, &str)> = (1..).zip(yaml.lines()).filter(|(_, line)| is_undecided(line)).collect();
+    let Some((number, line)) = undecided_lines.first() else { return Ok(()) };
+    let why = format!("this draft has {} choice(s) left to make, first `{}`", undecided_lines.len(), line.trim());
+    Err(on_line(*number, &why))
+}
+
+/// The line on which `part` starts. Parses the pack again, this time with positions.
+fn line_of(part: Part, yaml: &str) -> Result<u64, PackError> {
+    let outline: Outline = parse(yaml)?;
+    let span = match part {
+        Part::Follows => outline.follows.as_ref(),
+        Part::Kind(key) => outline.kinds.get(&key),
+        Part::Shape(name) => outline.shapes.get(&name),
+        Part::Rule(position) => outline.rules.get(position),
+    };
+    Ok(span.map_or(1, |span| span.referenced.line()))
+}
+
+/// Builds the pack, and adds the rules of the pack that it follows.
 fn load(mut written: WrittenPack) -> Result<Pack, Fault> {
     let follows = written.follows.take();
     let mut pack = lower(written)?;
@@ -108,9 +117,9 @@ fn load(mut written: WrittenPack) -> Result<Pack, Fault> {
         // This is the only built-in pack whose rules can all run before another pack's.
         let BuiltIn { name, text } = EARLIER_PACK;
         if follows.pack != name {
-            return Err(Fault(Part::Follows, format!("`follows` takes only: {name}")));
+            return Err(Fault { part: Part::Follows, why: format!("`follows` takes only: {name}") });
         }
-        let earlier = Pack::from_yaml(text).map_err(|error| Fault(Part::Follows, error.to_string()))?;
+        let earlier = Pack::from_yaml(text).map_err(|error| Fault { part: Part::Follows, why: error.to_string() })?;
         pack.follow(earlier, follows.release);
     }
     Ok(pack)

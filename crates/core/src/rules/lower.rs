@@ -9,11 +9,20 @@ use super::actions::{Scope, ensure, listed};
 use super::index::Index;
 use super::written::{WrittenPack, WrittenRule};
 use super::{Decisions, Kind, Pack};
-use crate::change::values::Shape;
-use crate::change::{KindChange, Rule, Section};
+use crate::change::values::{Shape, Table};
+use crate::change::{Change, KindChange, Rule, Section};
 
 /// What is wrong with a pack, and in which part.
-pub struct Fault(pub Part, pub String);
+pub struct Fault {
+    pub part: Part,
+    pub why: String,
+}
+
+impl Fault {
+    fn in_rule(position: usize, id: &str, why: &str) -> Self {
+        Self { part: Part::Rule(position), why: format!("rule {id}: {why}") }
+    }
+}
 
 pub enum Part {
     Follows,
@@ -24,34 +33,31 @@ pub enum Part {
 }
 
 type Kinds = IndexMap<String, Kind>;
+type Shapes = IndexMap<String, Arc<Shape>>;
 
 /// Builds the pack, or returns the first fault in it. The caller handles the `follows` key.
 pub fn lower(written: WrittenPack) -> Result<Pack, Fault> {
-    let WrittenPack { name, kinds, other_kinds, tables, shapes, mut rules, waivers, .. } = written;
-    for rule in &mut rules {
+    let WrittenPack { name, kinds, other_kinds, tables, shapes, rules: mut written_rules, waivers, .. } = written;
+    // The keys of the kinds that a `replace` rule replaces, and of the kinds on either side of such a rule.
+    let mut replaced: HashSet<String> = HashSet::new();
+    let mut in_replace: HashSet<String> = HashSet::new();
+    for rule in &mut written_rules {
         rule.kinds = expand_patterns(&rule.kinds, &kinds);
-    }
-    let replacing = || rules.iter().filter_map(|rule| Some((&rule.kinds, &rule.replace.as_ref()?.with)));
-    let replaced: HashSet<_> = replacing().flat_map(|(old, _)| old.clone()).collect();
-    let successors: HashSet<_> = replacing().map(|(_, new)| new.clone()).collect();
-    check_kinds(&kinds, &(&replaced | &successors))?;
-
-    let shapes = shapes.into_iter().map(|(name, shape)| (name, Arc::new(shape))).collect();
-    let lower_rule = |(position, mut rule): (usize, WrittenRule)| {
-        let fault = |rule: &WrittenRule, why| Fault(Part::Rule(position), format!("rule {}: {why}", rule.id));
-        let action =
-            rule.take_action().ok_or_else(|| fault(&rule, "it needs exactly one action".to_owned()))?;
-        let mut is_in_place = false;
-        for key in &rule.kinds {
-            let kind = listed("kinds", &kinds, key).map_err(|why| fault(&rule, why))?;
-            is_in_place |= kind.new_version.is_none() && !replaced.contains(key);
+        if let Some(successor) = rule.successor() {
+            replaced.extend(rule.kinds.iter().cloned());
+            in_replace.extend(rule.kinds.iter().cloned());
+            in_replace.insert(successor.clone());
         }
-        let sections = rule.sections.as_deref().unwrap_or(&Section::ALL);
-        let scope = Scope { sections, is_in_place, tables: &tables, shapes: &shapes };
-        let change = action.lower(&scope).map_err(|why| fault(&rule, why))?;
-        Ok(Rule { id: rule.id, why: rule.why, since: rule.since, kinds: rule.kinds, change })
-    };
-    let rules = rules.into_iter().enumerate().map(lower_rule).collect::<Result<Vec<_>, _>>()?;
+    }
+    check_kinds(&kinds, &in_replace)?;
+
+    let shapes: Shapes = shapes.into_iter().map(|(name, shape)| (name, Arc::new(shape))).collect();
+    let mut rules = Vec::with_capacity(written_rules.len());
+    for (position, mut rule) in written_rules.into_iter().enumerate() {
+        let change = lower_action(&mut rule, &kinds, &replaced, &tables, &shapes)
+            .map_err(|why| Fault::in_rule(position, &rule.id, &why))?;
+        rules.push(Rule { id: rule.id, why: rule.why, since: rule.since, kinds: rule.kinds, change });
+    }
 
     let mut pack = Pack {
         name,
@@ -68,10 +74,31 @@ pub fn lower(written: WrittenPack) -> Result<Pack, Fault> {
     pack.index = Index::of(&pack);
     check_ids_and_shapes(&pack)?;
     for (position, rule) in pack.rules.iter().enumerate() {
-        check_rule(&pack, rule, &replaced)
-            .map_err(|why| Fault(Part::Rule(position), format!("rule {}: {why}", rule.id)))?;
+        check_rule(&pack, rule, &replaced).map_err(|why| Fault::in_rule(position, &rule.id, &why))?;
     }
     Ok(pack)
+}
+
+/// Takes the action out of `rule`, and converts it to a `Change`. Fails if the rule names an unknown kind.
+fn lower_action(
+    rule: &mut WrittenRule,
+    kinds: &Kinds,
+    replaced: &HashSet<String>,
+    tables: &IndexMap<String, Table>,
+    shapes: &Shapes,
+) -> Result<Change, String> {
+    let Some(action) = rule.take_action() else {
+        return Err("it needs exactly one action".to_owned());
+    };
+    let mut is_in_place = false;
+    for key in &rule.kinds {
+        let kind = listed("kinds", kinds, key)?;
+        if kind.new_version.is_none() && !replaced.contains(key) {
+            is_in_place = true;
+        }
+    }
+    let sections = rule.sections.as_deref().unwrap_or(&Section::ALL);
+    action.lower(&Scope { sections, is_in_place, tables, shapes })
 }
 
 /// Expands a rule's `kinds` to keys of the pack's kinds. `*` is a wildcard, and a leading `!` removes matches.
@@ -84,106 +111,118 @@ fn expand_patterns(entries: &[String], kinds: &Kinds) -> Vec<String> {
             continue;
         }
         let pattern = entry.strip_prefix('!').unwrap_or(entry);
-        let matches = |(key, kind): &(&String, &Kind)| {
-            matches_glob(pattern, key)
-                || (pattern.contains('*') && matches_glob(pattern, &format!("{}.{}", kind.name, kind.group)))
-        };
-        let matching: Vec<_> = kinds.iter().filter(matches).map(|(key, _)| key).collect();
-        if matching.is_empty() {
+        let matching_keys: Vec<_> =
+            kinds.iter().filter(|(key, kind)| matches_kind(pattern, key, kind)).map(|(key, _)| key).collect();
+        if matching_keys.is_empty() {
             keys.insert(entry);
         } else if entry.starts_with('!') {
-            keys.retain(|key| !matching.contains(key));
+            keys.retain(|key| !matching_keys.contains(key));
         } else {
-            keys.extend(matching);
+            keys.extend(matching_keys);
         }
     }
     keys.into_iter().cloned().collect()
 }
 
-/// Whether `text` matches `pattern`, in which `*` matches any text.
-fn matches_glob(pattern: &str, text: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
-    let pieces: Vec<_> = rest.split('*').collect();
-    let (middle, end) = pieces.split_at(pieces.len() - 1);
-    let contains_middle =
-        |text: &'_ str| middle.iter().try_fold(text, |text, piece| Some(text.split_once(piece)?.1)).is_some();
-    text.strip_prefix(start).and_then(|text| text.strip_suffix(end[0])).is_some_and(contains_middle)
+/// Whether `pattern` matches the kind's key. A pattern with a wildcard may also match the kind's `KIND.GROUP`.
+fn matches_kind(pattern: &str, key: &str, kind: &Kind) -> bool {
+    if matches_glob(pattern, key) {
+        return true;
+    }
+    pattern.contains('*') && matches_glob(pattern, &format!("{}.{}", kind.name, kind.group))
 }
 
-/// `in_replace` has the keys of the kinds on either side of a `replace` rule.
-fn check_kinds(kinds: &Kinds, in_replace: &HashSet<String>) -> Result<(), Fault> {
-    // These names end up in URLs, RBAC rules and webhook names.
-    let is_name = |name: &String| {
-        !name.is_empty()
-            && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c))
+/// Whether `text` matches `pattern`, in which `*` matches any text.
+fn matches_glob(pattern: &str, text: &str) -> bool {
+    let Some((prefix, after_prefix)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, suffix) = after_prefix.rsplit_once('*').unwrap_or(("", after_prefix));
+    let Some(mut remaining) = text.strip_prefix(prefix).and_then(|rest| rest.strip_suffix(suffix)) else {
+        return false;
     };
-    let mut seen = HashSet::new();
+    // The pieces between the wildcards have to appear in order.
+    for piece in middle.split('*') {
+        let Some((_, after_piece)) = remaining.split_once(piece) else { return false };
+        remaining = after_piece;
+    }
+    true
+}
+
+/// Checks the entries under `kinds`. `in_replace` has the keys of the kinds on either side of a `replace` rule.
+fn check_kinds(kinds: &Kinds, in_replace: &HashSet<String>) -> Result<(), Fault> {
+    let mut seen_versions = HashSet::new();
     for (key, kind) in kinds {
-        let is_repeated = !seen.insert((kind.crd_name(), &kind.version));
+        let is_repeated = !seen_versions.insert((kind.crd_name(), &kind.version));
+        let is_in_replace = in_replace.contains(key);
         let why = if is_repeated {
             "its CRD is listed twice"
-        } else if ![&kind.group, &kind.version, &kind.plural]
-            .into_iter()
-            .chain(&kind.new_version)
-            .all(is_name)
-        {
+        } else if !has_valid_names(kind) {
             "group, version and plural take only lower-case letters, digits, `-` and `.`"
         } else if kind.new_version.as_ref() == Some(&kind.version) {
             "`newVersion` equals `version`; leave it out for a change in place"
-        } else if in_replace.contains(key) && kind.new_version.is_some() {
+        } else if is_in_replace && kind.new_version.is_some() {
             "a kind in a `replace` rule cannot have a `newVersion`"
-        } else if in_replace.contains(key)
-            && kinds.values().filter(|other| other.shares_crd(kind)).count() > 1
-        {
+        } else if is_in_replace && kinds.values().filter(|other| other.shares_crd(kind)).count() > 1 {
             "a kind in a `replace` rule can be listed in one version only"
         } else {
             continue;
         };
-        return Err(Fault(Part::Kind(key.clone()), format!("kind {key}: {why}")));
+        return Err(Fault { part: Part::Kind(key.clone()), why: format!("kind {key}: {why}") });
     }
     Ok(())
 }
 
-/// Checks each shape, and that ids are unique across rules and decisions, because `--accept` takes either.
-fn check_ids_and_shapes(pack: &Pack) -> Result<(), Fault> {
-    let mut uses: HashMap<&String, usize> = HashMap::new();
-    let of_shapes = pack.shapes.values().flat_map(|shape| &shape.decisions).map(|decision| &decision.id);
-    let of_rebuilds = pack.rules.iter().filter_map(|rule| rule.kind_change()?.decision());
-    for id in pack.rules.iter().map(|rule| &rule.id).chain(of_shapes).chain(of_rebuilds) {
-        *uses.entry(id).or_default() += 1;
-    }
-    let repeated = |id: &String| format!("the id {id:?} is used twice");
-    for (name, shape) in &pack.shapes {
-        let fault = |why| Fault(Part::Shape(name.clone()), why);
-        check_shape(name, shape).map_err(fault)?;
-        if let Some(decision) = shape.decisions.iter().find(|decision| uses[&decision.id] > 1) {
-            return Err(fault(repeated(&decision.id)));
-        }
-    }
-    match pack.rules.iter().enumerate().find(|(_, rule)| uses[&rule.id] > 1) {
-        Some((position, Rule { id, .. })) => {
-            Err(Fault(Part::Rule(position), format!("rule {id}: {}", repeated(id))))
-        }
-        None => Ok(()),
-    }
+/// Whether the kind's group, versions and plural are safe to use in URLs, RBAC rules and webhook names.
+fn has_valid_names(kind: &Kind) -> bool {
+    let is_valid_char = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
+    let mut names = [&kind.group, &kind.version, &kind.plural].into_iter().chain(&kind.new_version);
+    names.all(|name| !name.is_empty() && name.chars().all(is_valid_char))
 }
 
+/// Checks each shape, and that ids are unique across rules and decisions, because `--accept` takes either.
+fn check_ids_and_shapes(pack: &Pack) -> Result<(), Fault> {
+    let rule_ids = pack.rules.iter().map(|rule| &rule.id);
+    let shape_ids = pack.shapes.values().flat_map(|shape| &shape.decisions).map(|decision| &decision.id);
+    let rebuild_ids = pack.rules.iter().filter_map(Rule::kind_change).filter_map(KindChange::decision);
+    let mut use_counts: HashMap<&String, usize> = HashMap::new();
+    for id in rule_ids.chain(shape_ids).chain(rebuild_ids) {
+        *use_counts.entry(id).or_default() += 1;
+    }
+    for (name, shape) in &pack.shapes {
+        let in_shape = |why| Fault { part: Part::Shape(name.clone()), why };
+        check_shape(name, shape).map_err(in_shape)?;
+        if let Some(decision) = shape.decisions.iter().find(|decision| use_counts[&decision.id] > 1) {
+            return Err(in_shape(used_twice(&decision.id)));
+        }
+    }
+    for (position, rule) in pack.rules.iter().enumerate() {
+        if use_counts[&rule.id] > 1 {
+            return Err(Fault::in_rule(position, &rule.id, &used_twice(&rule.id)));
+        }
+    }
+    Ok(())
+}
+
+fn used_twice(id: &str) -> String {
+    format!("the id {id:?} is used twice")
+}
+
+/// Checks that each old or new key names only one member, and that each decision is about a member.
 fn check_shape(name: &str, shape: &Shape) -> Result<(), String> {
     for (new_key, member) in &shape.members {
-        let means_another = |key: &String| shape.member(key).is_some_and(|(found, _)| found != new_key);
-        if member.old_key.iter().chain([new_key]).any(means_another) {
+        let names_another_member = |key: &String| shape.member(key).is_some_and(|(owner, _)| owner != new_key);
+        if member.old_key.iter().chain([new_key]).any(names_another_member) {
             return Err(format!("shape {name}: {new_key} shares a key with another member"));
         }
     }
-    match shape.decisions.iter().find(|decision| !shape.members.contains_key(&decision.member)) {
-        Some(decision) => {
-            Err(format!("decision {}: shape {name} has no member {:?}", decision.id, decision.member))
+    for decision in &shape.decisions {
+        if !shape.members.contains_key(&decision.member) {
+            return Err(format!("decision {}: shape {name} has no member {:?}", decision.id, decision.member));
         }
-        None => Ok(()),
     }
+    Ok(())
 }
 
-/// The checks that depend on the pack's other rules.
+/// Runs the checks of a rule that depend on the pack's other rules.
 fn check_rule(pack: &Pack, rule: &Rule, replaced: &HashSet<String>) -> Result<(), String> {
     ensure(!rule.kinds.is_empty(), "`kinds` is empty")?;
     match rule.kind_change() {

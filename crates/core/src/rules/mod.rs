@@ -43,7 +43,7 @@ pub struct Pack {
     /// The pack for the previous upgrade, whose rules run first on files.
     earlier: Option<EarlierRelease>,
     kinds: IndexMap<String, Kind>,
-    /// By API group, the new release's kinds that are not in `kinds`. An unlisted group may have any kind.
+    /// Maps an API group to the new release's kinds that are not in `kinds`. An unlisted group may have any kind.
     other_kinds: IndexMap<String, Vec<String>>,
     pub table_names: Vec<String>,
     shapes: IndexMap<String, Arc<Shape>>,
@@ -60,23 +60,27 @@ pub struct Pack {
 #[serde(deny_unknown_fields)]
 pub struct Waiver {
     pub crd: String,
-    /// None for a change to the CRD as a whole.
+    /// The changed field, from the object's root. Leave it out for a change to the CRD as a whole.
     pub path: Option<FieldPath>,
     pub why: String,
 }
 
 impl Waiver {
+    /// Whether the waiver covers a change at `path` in `crd`. No path means a change to the CRD as a whole.
     pub fn covers(&self, crd: &str, path: Option<&FieldPath>) -> bool {
-        self.crd == crd
-            && match (path, &self.path) {
-                (Some(path), Some(waived)) => path.is_loosely_within(waived),
-                (path, waived) => path.is_none() && waived.is_none(),
-            }
+        if self.crd != crd {
+            return false;
+        }
+        match (path, &self.path) {
+            (Some(path), Some(waived_path)) => path.is_loosely_within(waived_path),
+            (None, None) => true,
+            _ => false,
+        }
     }
 }
 
 /// A kind of object that the pack has rules for.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Kind {
@@ -85,16 +89,11 @@ pub struct Kind {
     #[serde(rename = "kind")]
     pub name: String,
     pub plural: String,
-    /// Set when the change comes as a new API version instead of in place.
+    /// The API version to convert to. Set it only if the change comes as a new API version instead of in place.
     pub new_version: Option<String>,
 }
 
 impl Kind {
-    pub fn new([group, version, name, plural]: [&str; 4]) -> Self {
-        let [group, version, name, plural] = [group, version, name, plural].map(str::to_owned);
-        Self { group, version, name, plural, new_version: None }
-    }
-
     pub fn api_version(&self) -> String {
         format!("{}/{}", self.group, self.version)
     }
@@ -117,7 +116,7 @@ impl Kind {
         self.plural == other.plural && self.group == other.group
     }
 
-    /// `plural.group`, which kubectl also accepts as an unambiguous name for the kind.
+    /// The CRD's name, `plural.group`, which kubectl also accepts as an unambiguous name for the kind.
     pub fn crd_name(&self) -> String {
         format!("{}.{}", self.plural, self.group)
     }
@@ -161,26 +160,34 @@ impl Pack {
 
     /// Whether an image reference names this provider, as in `provider-linode`, or one of its per-service packages.
     pub fn is_for_package(&self, package: &str) -> bool {
-        let name =
-            package.rsplit('/').next().and_then(|last| last.split([':', '@']).next()).unwrap_or_default();
+        // In `xpkg.upbound.io/upbound/provider-aws-s3:v1`, the name is `provider-aws-s3` and the suffix is `-s3`.
+        let name_and_tag = package.rsplit('/').next().unwrap_or_default();
+        let name = name_and_tag.split([':', '@']).next().unwrap_or_default();
         let prefixes = ["provider-upjet-", "provider-family-", "provider-"];
-        let Some(rest) =
+        let Some(suffix) =
             prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)?.strip_prefix(self.provider()))
         else {
             return false;
         };
-        let is_service =
-            |service: &str| self.groups().any(|kind| kind.group.split('.').next() == Some(service));
-        rest.is_empty() || rest.strip_prefix('-').is_some_and(is_service)
+        suffix.is_empty() || suffix.strip_prefix('-').is_some_and(|service| self.has_service(service))
+    }
+
+    /// Whether `service` is the first label of one of the pack's API groups.
+    fn has_service(&self, service: &str) -> bool {
+        self.groups().any(|kind| kind.group.split('.').next() == Some(service))
     }
 
     /// The pack's entry for the object's kind. The group has to match too, because other groups reuse kind names.
     pub fn kind_of(&self, object: &Value) -> Option<&Kind> {
         let version = object["apiVersion"].as_str()?.rsplit('/').next()?;
-        let listed = || self.kinds_like(object.kind()).filter(|kind| kind.is_kind_of(object));
+        let entries = || self.kinds_like(object.kind()).filter(|kind| kind.is_kind_of(object));
+        if let Some(entry) = entries().find(|kind| kind.version == version) {
+            return Some(entry);
+        }
         // A kind that is listed once, without a `new_version`, matches an object of any API version.
-        let sole = || listed().next().filter(|kind| kind.new_version.is_none() && listed().count() == 1);
-        listed().find(|kind| kind.version == version).or_else(sole)
+        let entry = entries().next()?;
+        let matches_any_version = entry.new_version.is_none() && entries().count() == 1;
+        matches_any_version.then_some(entry)
     }
 
     /// The kinds with this name, in any letter case.
@@ -200,18 +207,25 @@ impl Pack {
 
     /// Whether the kind `name` is known not to exist: the pack lists all kinds of `group`, and `name` is not one.
     pub fn lacks(&self, group: &str, name: &str) -> bool {
-        self.other_kinds.get(group).is_some_and(|others| others.iter().all(|other| other != name))
-            && !self.kinds_like(name).any(|kind| kind.group == group && kind.name == name)
+        let Some(other_kinds) = self.other_kinds.get(group) else { return false };
+        let exists = other_kinds.iter().any(|other| other == name)
+            || self.kinds_like(name).any(|kind| kind.group == group && kind.name == name);
+        !exists
     }
 
     pub fn fate<'a>(&'a self, kind: &'a Kind) -> Fate<'a> {
-        let replaced = || self.succession_from(kind).map_or(Fate::InPlace, Fate::Replaced);
-        kind.new_version.as_deref().map_or_else(replaced, Fate::NewVersion)
+        if let Some(version) = &kind.new_version {
+            Fate::NewVersion(version)
+        } else if let Some(succession) = self.succession_from(kind) {
+            Fate::Replaced(succession)
+        } else {
+            Fate::InPlace
+        }
     }
 
     /// The kinds whose change comes as a new API version, each with that version.
     pub fn versioned(&self) -> impl Iterator<Item = (&Kind, &str)> {
-        self.kinds().filter_map(|kind| Some((kind, kind.new_version.as_deref()?)))
+        self.kinds().filter_map(|kind| kind.new_version.as_deref().map(|version| (kind, version)))
     }
 
     /// The kinds that are neither replaced nor given a new API version.
@@ -236,10 +250,11 @@ impl Pack {
             .filter(move |change| is_in_place && (change.removes_old_field() || change.changes_type()))
     }
 
+    /// The kind's `rebuild` rule and its settings, if the kind has one.
     pub fn rebuild_of<'a>(&'a self, kind: &'a Kind) -> Option<(&'a Rule, &'a Rebuild)> {
-        self.rules_for(kind).find_map(|rule| {
-            let KindChange::Rebuild(rebuild) = rule.kind_change()? else { return None };
-            Some((rule, &**rebuild))
+        self.rules_for(kind).find_map(|rule| match rule.kind_change() {
+            Some(KindChange::Rebuild(rebuild)) => Some((rule, &**rebuild)),
+            _ => None,
         })
     }
 
@@ -248,13 +263,18 @@ impl Pack {
     }
 
     pub fn rules_for<'a>(&'a self, kind: &Kind) -> impl DoubleEndedIterator<Item = &'a Rule> + use<'a> {
-        self.indexed(kind).into_iter().flat_map(|index| &index.rules).map(|position| &self.rules[*position])
+        let positions = self.indexed(kind).into_iter().flat_map(|index| &index.rules);
+        positions.map(|position| &self.rules[*position])
     }
 
+    /// The index's entry for `kind`. None if the pack does not list the kind.
     fn indexed(&self, kind: &Kind) -> Option<&KindIndex> {
-        let position =
-            self.index.named(&kind.name).iter().find(|position| self.kinds[**position] == *kind)?;
-        Some(&self.index.of_kind[*position])
+        for &position in self.index.named(&kind.name) {
+            if self.kinds[position] == *kind {
+                return Some(&self.index.of_kind[position]);
+            }
+        }
+        None
     }
 
     /// The kind's fields that change between a list of one entry and that entry alone.
@@ -275,7 +295,8 @@ impl Pack {
     pub fn successions(&self) -> impl Iterator<Item = Succession<'_>> {
         self.index.replacements.iter().filter_map(|position| {
             let rule = &self.rules[*position];
-            let KindChange::Replace(replace) = rule.kind_change()? else { return None };
+            let Some(KindChange::Replace(replace)) = rule.kind_change() else { return None };
+            // Loading has checked that a `replace` rule has exactly one kind.
             Some(Succession {
                 rule,
                 replace,

@@ -21,7 +21,10 @@ impl Pack {
         }
         pack.rules.retain(|rule| !rule.kinds.is_empty());
         if stage == Stage::Fields {
-            pack.kinds.values_mut().for_each(|kind| kind.new_version = None);
+            // A new API version has to wait for the new release.
+            for kind in pack.kinds.values_mut() {
+                kind.new_version = None;
+            }
         }
         pack.index = Index::of_part(&pack, &self.index);
         pack
@@ -33,9 +36,10 @@ impl Pack {
     }
 
     fn stage_of(&self, rule: &Rule, kind: &Kind) -> Stage {
+        let is_valid_in_both = rule.fields().any(|change| change.valid_in_both);
         // A replaced kind's fields wait for `Kinds`. Removing one earlier would make the old provider change the
         // live resource.
-        if rule.fields().any(|change| change.valid_in_both) && matches!(self.fate(kind), Fate::InPlace) {
+        if is_valid_in_both && matches!(self.fate(kind), Fate::InPlace) {
             Stage::Fields
         } else {
             Stage::Kinds

@@ -19,9 +19,10 @@ pub struct WrittenPack {
     _format_version: u32,
     pub name: String,
     pub follows: Option<Follows>,
-    /// By a key of the author's choice.
+    /// The kinds that the rules apply to. You choose the key of each, and rules name a kind by its key.
     pub kinds: IndexMap<String, Kind>,
-    /// By API group, the kinds that the new release has beside those in `kinds`.
+    /// Maps an API group to the names of the new release's kinds that are not in `kinds`. In a group that is listed
+    /// here, the file commands report any further kind as unknown.
     #[serde(default)]
     pub other_kinds: IndexMap<String, Vec<String>>,
     #[serde(default)]
@@ -33,13 +34,14 @@ pub struct WrittenPack {
     pub waivers: Vec<Waiver>,
 }
 
-/// The built-in pack whose rules run first on files.
+/// Names the built-in pack for the provider's previous upgrade. The file commands apply its rules before this pack's,
+/// so that older manifests convert in one run.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Follows {
     pub pack: String,
-    /// The release that it leads to.
+    /// The provider release that the rules of `pack` convert to.
     pub release: String,
 }
 
@@ -50,14 +52,17 @@ pub struct Follows {
 #[cfg_attr(test, schemars(rename = "Rule", transform = tests::require_one_action))]
 pub struct WrittenRule {
     pub id: String,
-    /// Keys of `kinds`. `*` stands for any text, and a leading `!` takes matches out again.
+    /// The kinds that the rule applies to, by their keys in the pack's `kinds`. `*` matches any text. An entry that
+    /// starts with `!` removes its matches from those of the entries before it.
     pub kinds: Vec<String>,
-    /// The reason, as a clause that follows a colon.
+    /// The reason for the change. Messages print it after a colon, so write it as a clause without a full stop.
     pub why: String,
     #[serde(rename = "in")]
     pub sections: Option<Vec<Section>>,
-    /// The release that made the change, in a pack that starts from several.
+    /// The provider release that made the change. Set it if some users already have that release: `rules verify`
+    /// then does not require the rule to match a difference between the schemas.
     pub since: Option<String>,
+    // The actions. The YAML key selects one, and `take_action` returns it.
     remove: Option<Box<actions::Remove>>,
     rename: Option<Box<actions::Rename>>,
     reshape: Option<Box<actions::Reshape>>,
@@ -65,7 +70,7 @@ pub struct WrittenRule {
     rewrite: Option<Box<actions::Rewrite>>,
     refuse: Option<Box<actions::Refuse>>,
     inherit: Option<Box<actions::Inherit>>,
-    pub replace: Option<Box<Replace>>,
+    replace: Option<Box<Replace>>,
     rebuild: Option<Box<Rebuild>>,
     r#move: Option<Box<actions::Move>>,
     retype: Option<Box<actions::Retype>>,
@@ -75,12 +80,18 @@ pub struct WrittenRule {
 }
 
 impl WrittenRule {
+    /// The key of the kind that replaces this rule's kind, if the action is `replace` and has not been taken.
+    pub fn successor(&self) -> Option<&String> {
+        self.replace.as_ref().map(|replace| &replace.with)
+    }
+
     /// Takes the action out of the rule. None if the rule has no action, or several.
     pub fn take_action(&mut self) -> Option<Box<dyn Action>> {
-        fn take(action: &mut Option<Box<impl Action + 'static>>) -> Option<Box<dyn Action>> {
-            Some(action.take()?)
+        /// Empties `field`, and erases its action's type so that all actions fit into one array.
+        fn take(field: &mut Option<Box<impl Action + 'static>>) -> Option<Box<dyn Action>> {
+            field.take().map(|action| action as Box<dyn Action>)
         }
-        let actions = [
+        let candidates = [
             take(&mut self.remove),
             take(&mut self.rename),
             take(&mut self.reshape),
@@ -96,7 +107,7 @@ impl WrittenRule {
             take(&mut self.require),
             take(&mut self.stop),
         ];
-        let mut actions = actions.into_iter().flatten();
+        let mut actions = candidates.into_iter().flatten();
         let first = actions.next();
         if actions.next().is_some() { None } else { first }
     }
@@ -117,7 +128,7 @@ mod tests {
         rule.insert("oneOf".to_owned(), choices);
     }
 
-    /// A key that is optional is left out, and never null.
+    /// Removes `null` from the types of optional keys: an author leaves such a key out instead.
     fn forbid_null(schema: &mut Schema) {
         if let Some(Value::Array(choices)) = schema.remove("anyOf") {
             schema.ensure_object().extend(choices[0].as_object().unwrap().clone());
