@@ -30,17 +30,15 @@ impl Release {
         // A CRD exported from a cluster may have our widened schema (the bridge). Restore the provider's own.
         let crd = unbridged(document).map_err(|error| format!("the mark {error}"))?;
         let kinds: Vec<_> = served(&crd).collect();
-        if kinds.is_empty() || !kinds.iter().all(|kind| schema(&crd, &kind.version).is_object()) {
+        if kinds.is_empty() || !kinds.iter().all(|kind| version_schema(&crd, &kind.version).is_object()) {
             return Err(format!("the CRD {:?} needs a served version, and a schema for each", crd.name()));
         }
-        let kind = &kinds[0];
-        let duplicate = self.crds.insert(kind.crd_name(), crd);
-        match duplicate {
-            Some(other) if other["spec"] != self.crds[&kind.crd_name()]["spec"] => {
-                Err(format!("the CRD {} is there twice, with different contents", kind.crd_name()))
-            }
-            _ => Ok(()),
+        let name = kinds[0].crd_name();
+        let earlier_crd = self.crds.insert(name.clone(), crd);
+        if earlier_crd.is_some_and(|earlier_crd| earlier_crd["spec"] != self.crds[&name]["spec"]) {
+            return Err(format!("the CRD {name} is there twice, with different contents"));
         }
+        Ok(())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -49,8 +47,10 @@ impl Release {
 
     /// Removes from this release, and from `next`, each CRD of this release for which `is_used` is false.
     pub fn narrow(&mut self, next: &mut Self, is_used: impl Fn(&Kind) -> bool) {
-        let unused = self.crds.extract_if(.., |_, crd| !served(crd).any(|kind| is_used(&kind)));
-        self.left_out.extend(unused.map(|(name, _)| name));
+        let is_unused = |crd: &Value| !served(crd).any(|kind| is_used(&kind));
+        for (name, _) in self.crds.extract_if(.., |_, crd| is_unused(crd)) {
+            self.left_out.insert(name);
+        }
         next.crds.retain(|name, _| !self.left_out.contains(name));
     }
 
@@ -72,10 +72,11 @@ impl Release {
         self.crds.values().flat_map(served)
     }
 
+    /// The schema of `version` in the kind's CRD. None unless this release serves that version.
     pub fn schema(&self, kind: &Kind, version: &str) -> Option<&Value> {
-        let crd =
-            self.crd(kind).filter(|crd| served(crd).any(|served_kind| served_kind.version == version))?;
-        Some(schema(crd, version))
+        let crd = self.crd(kind)?;
+        let is_served = served(crd).any(|served_kind| served_kind.version == version);
+        is_served.then(|| version_schema(crd, version))
     }
 
     /// The pack, adjusted to write each single-object field as this release has it: as a list or as an object.
@@ -85,38 +86,55 @@ impl Release {
 
     /// The version that the users of `kind` have to move to, or can stay on. None if the kind is gone.
     fn version_after(&self, old: &Self, kind: &Kind) -> Option<String> {
-        let (was, now) = (old.crd(kind)?, self.crd(kind)?);
-        let is_deprecated = |crd: &Value| {
-            items(&crd["spec"]["versions"])
-                .iter()
-                .any(|version| version["name"] == kind.version && version["deprecated"] == true)
+        let old_crd = old.crd(kind)?;
+        let new_crd = self.crd(kind)?;
+        let served_versions: Vec<_> = served(new_crd).map(|served_kind| served_kind.version).collect();
+        let stored_version = served_versions.iter().find(|version| *version == storage_version(new_crd));
+        let same_version = served_versions.iter().find(|version| **version == kind.version);
+
+        // Users of the old stored version follow to the new stored one: a version that is no longer stored is being
+        // phased out, even if it is still served. So is a version that this release deprecates.
+        let was_stored = storage_version(old_crd) == kind.version;
+        let is_newly_deprecated = is_deprecated(new_crd, &kind.version) && !is_deprecated(old_crd, &kind.version);
+        let preferred_version = if was_stored || is_newly_deprecated {
+            stored_version.or(same_version)
+        } else {
+            same_version.or(stored_version)
         };
-        let served: Vec<_> = served(now).map(|served_kind| served_kind.version).collect();
-        let stored = served.iter().find(|version| *version == storage_version(now));
-        // A version that is no longer the stored one is being phased out, even if it is still served.
-        let should_move = storage_version(was) == kind.version || (is_deprecated(now) && !is_deprecated(was));
-        let own = served.iter().find(|version| **version == kind.version);
-        if should_move { stored.or(own) } else { own.or(stored) }.or(served.last()).cloned()
+        preferred_version.or(served_versions.last()).cloned()
+    }
+
+    /// Whether the kind is cluster-scoped. None if this release lacks the kind.
+    fn is_cluster_scoped(&self, kind: &Kind) -> Option<bool> {
+        self.crd(kind).map(|crd| crd["spec"]["scope"] == "Cluster")
     }
 }
 
+/// One `Kind` for each version that the CRD serves.
 fn served(crd: &Value) -> impl Iterator<Item = Kind> {
     let spec = &crd["spec"];
     let versions = items(&spec["versions"]).iter().filter(|version| version["served"] != false);
     // A v1beta1 CRD may name its only version outside the list.
     let sole_version = if spec["versions"].is_null() { spec.get("version") } else { None };
-    let names = versions.map(|version| &version["name"]).chain(sole_version);
-    names.map(|version| {
-        Kind::new([&spec["group"], version, &spec["names"]["kind"], &spec["names"]["plural"]].map(text))
+    let version_names = versions.map(|version| &version["name"]).chain(sole_version);
+    version_names.map(move |version| Kind {
+        group: text(&spec["group"]).to_owned(),
+        version: text(version).to_owned(),
+        name: text(&spec["names"]["kind"]).to_owned(),
+        plural: text(&spec["names"]["plural"]).to_owned(),
+        new_version: None,
     })
 }
 
-fn schema<'a>(crd: &'a Value, version: &str) -> &'a Value {
-    let own = items(&crd["spec"]["versions"])
-        .iter()
-        .find(|entry| entry["name"] == version)
-        .and_then(|entry| entry.get("schema"));
-    &own.unwrap_or(&crd["spec"]["validation"])["openAPIV3Schema"]
+fn is_deprecated(crd: &Value, version: &str) -> bool {
+    items(&crd["spec"]["versions"]).iter().any(|entry| entry["name"] == version && entry["deprecated"] == true)
+}
+
+/// The schema of one version of the CRD. A v1beta1 CRD may have one schema for all versions, under `validation`.
+fn version_schema<'a>(crd: &'a Value, version: &str) -> &'a Value {
+    let entry = items(&crd["spec"]["versions"]).iter().find(|entry| entry["name"] == version);
+    let validation = entry.and_then(|entry| entry.get("schema")).unwrap_or(&crd["spec"]["validation"]);
+    &validation["openAPIV3Schema"]
 }
 
 /// Compares each served version in `old` with the version that follows it in `new`. If `pack` lists the kind, the
@@ -124,35 +142,44 @@ fn schema<'a>(crd: &'a Value, version: &str) -> &'a Value {
 pub fn compare(old: &Release, new: &Release, pack: Option<&Pack>) -> Diff {
     let mut diff = Diff::default();
     for mut kind in old.kinds() {
-        let entry = pack.and_then(|pack| listed(pack, &kind));
-        let chosen = entry.map(|entry| entry.new_version.as_ref().unwrap_or(&entry.version).clone());
-        let chosen = chosen.filter(|version| new.schema(&kind, version).is_some());
-        let Some(version) = chosen.or_else(|| new.version_after(old, &kind)) else {
+        let Some(next_version) = version_to_compare(old, new, pack, &kind) else {
             // Report a removed CRD once, not once for each version.
-            if diff.breaks.last().is_none_or(|last| !last.kind.shares_crd(&kind)) {
+            let is_reported = diff.breaks.last().is_some_and(|last| last.kind.shares_crd(&kind));
+            if !is_reported {
                 diff.breaks.push(Break { kind, path: None, change: SchemaChange::RemovedKind });
             }
             continue;
         };
-        kind.new_version = if version == kind.version { None } else { Some(version.clone()) };
-        let whole = |change| Break { kind: kind.clone(), path: None, change };
+        kind.new_version = if next_version == kind.version { None } else { Some(next_version.clone()) };
+        let break_of_whole_crd = |change| Break { kind: kind.clone(), path: None, change };
         if new.schema(&kind, &kind.version).is_none() {
-            diff.breaks.push(whole(SchemaChange::RemovedVersion));
+            diff.breaks.push(break_of_whole_crd(SchemaChange::RemovedVersion));
         }
-        let is_cluster_scoped =
-            |release: &Release| release.crd(&kind).map(|crd| crd["spec"]["scope"] == "Cluster");
-        if is_cluster_scoped(old) != is_cluster_scoped(new) {
-            diff.breaks.push(whole(SchemaChange::ChangedScope));
+        if old.is_cluster_scoped(&kind) != new.is_cluster_scoped(&kind) {
+            diff.breaks.push(break_of_whole_crd(SchemaChange::ChangedScope));
         }
-        if let (Some(old), Some(new)) = (old.schema(&kind, &kind.version), new.schema(&kind, &version)) {
-            let inside = compare_schemas(&kind, old, new);
-            diff.breaks.extend(inside.breaks);
-            diff.added.properties += inside.added.properties;
+        if let Some(old_schema) = old.schema(&kind, &kind.version)
+            && let Some(new_schema) = new.schema(&kind, &next_version)
+        {
+            let schema_diff = compare_schemas(&kind, old_schema, new_schema);
+            diff.breaks.extend(schema_diff.breaks);
+            diff.added.properties += schema_diff.added.properties;
         }
     }
-    let (known, mut unknown): (Vec<_>, Vec<_>) = new.kinds().partition(|kind| old.crd(kind).is_some());
-    unknown.dedup_by_key(|kind| kind.crd_name());
-    diff.added.kinds = unknown.len();
-    diff.added.versions = known.iter().filter(|kind| old.schema(kind, &kind.version).is_none()).count();
+    let (existing_kinds, mut added_kinds): (Vec<_>, Vec<_>) = new.kinds().partition(|kind| old.crd(kind).is_some());
+    added_kinds.dedup_by_key(|kind| kind.crd_name());
+    diff.added.kinds = added_kinds.len();
+    diff.added.versions = existing_kinds.iter().filter(|kind| old.schema(kind, &kind.version).is_none()).count();
     diff
+}
+
+/// The version in `new` to compare `kind` with. It is the pack's choice if `new` serves that. None if the kind is gone.
+fn version_to_compare(old: &Release, new: &Release, pack: Option<&Pack>, kind: &Kind) -> Option<String> {
+    if let Some(entry) = pack.and_then(|pack| listed(pack, kind)) {
+        let version = entry.new_version.as_ref().unwrap_or(&entry.version);
+        if new.schema(kind, version).is_some() {
+            return Some(version.clone());
+        }
+    }
+    new.version_after(old, kind)
 }

@@ -21,15 +21,17 @@ pub struct Sampler<'a> {
     /// The rule that builds an object of another kind from this kind's fields, if there is one.
     rebuild: Option<&'a Rebuild>,
     /// The fields that every sample has.
-    always: Vec<FieldPath>,
+    always_set: Vec<FieldPath>,
     /// The fields that no sample has: those that only a person can convert, and the destinations of moved fields,
     /// where a random value would conflict with the moved value.
-    never: HashSet<FieldPath>,
+    never_set: HashSet<FieldPath>,
 }
 
 impl<'a> Sampler<'a> {
     pub fn new(pack: &'a Pack, kind: &'a Kind, schema: &'a Value) -> Self {
-        let (mut changes, mut always, mut never) = (HashMap::<_, Vec<_>>::new(), Vec::new(), HashSet::new());
+        let mut changes: HashMap<_, Vec<_>> = HashMap::new();
+        let mut always_set = Vec::new();
+        let mut never_set = HashSet::new();
         for change in pack.fields_of(kind) {
             for path in [change.old].into_iter().chain(change.destination()) {
                 changes.entry(path).or_default().push(change);
@@ -37,28 +39,32 @@ impl<'a> Sampler<'a> {
             if schema_at(schema, change.old).is_null() {
                 continue;
             }
-            let is_by_hand =
+            let needs_a_person =
                 change.is_secret() || change.retype().is_some_and(|retype| retype.instead.is_some());
-            if is_by_hand && !change.old.in_status() {
-                never.insert(change.old.without_entry());
+            if needs_a_person && !change.old.in_status() {
+                never_set.insert(change.old.without_entry());
             }
             if let Some(new) = change.destination() {
                 // The new field may be required, and only the old one can fill it.
-                always.push(change.old.clone());
+                always_set.push(change.old.clone());
+                // A lookup's destination may be set too: `known_to_a_rule` makes the two fields agree.
                 if change.lookup().is_none() {
-                    never.insert(new.clone());
+                    never_set.insert(new.clone());
                 }
             }
         }
         let rebuild = pack.rebuild_of(kind).map(|(_, rebuild)| rebuild);
-        always.extend(rebuild.and_then(|rebuild| Some(rebuild.identity.as_ref()?.from.clone())));
-        Self { kind, schema, changes, rebuild, always, never }
+        if let Some(identity) = rebuild.and_then(|rebuild| rebuild.identity.as_ref()) {
+            always_set.push(identity.from.clone());
+        }
+        Self { kind, schema, changes, rebuild, always_set, never_set }
     }
 
-    /// The same seed gives the same object. Seed 0 sets every property, and the others about half.
+    /// Generates one object. The same seed gives the same object. Seed 0 sets every property, and any other seed
+    /// sets about half of them.
     pub fn sample(&self, seed: u64) -> Value {
         let mut generator =
-            Generator { sampler: self, seed, random: Rng::with_seed(seed), required: self.always.clone() };
+            Generator { sampler: self, seed, random: Rng::with_seed(seed), required: self.always_set.clone() };
         let mut object = generator.value(self.schema, &FieldPath::default());
         let metadata = json!({"name": format!("sample-{seed}"), "namespace": "default"});
         let head =
@@ -68,10 +74,12 @@ impl<'a> Sampler<'a> {
     }
 }
 
+/// The state of generating one sample.
 struct Generator<'a> {
     sampler: &'a Sampler<'a>,
     seed: u64,
     random: Rng,
+    /// The fields that must be set: the sampler's own, and those that the enclosing schemas require.
     required: Vec<FieldPath>,
 }
 
@@ -97,19 +105,19 @@ impl Generator<'_> {
     }
 
     fn object(&mut self, schema: &Value, path: &FieldPath) -> Value {
-        let inherited = self.required.len();
+        let outer_requirement_count = self.required.len();
         self.required.extend(requirements(schema, path));
         let mut members = Map::new();
-        for (key, field) in properties(schema) {
-            let path = path.key(key);
+        for (key, field_schema) in properties(schema) {
+            let field_path = path.key(key);
             let is_set = self.seed == 0
                 || self.random.bool()
-                || self.required.iter().any(|required| required.is_within(&path));
-            if is_set && !self.sampler.never.contains(&path) {
-                members.insert(key.clone(), self.value(field, &path));
+                || self.required.iter().any(|required| required.is_within(&field_path));
+            if is_set && !self.sampler.never_set.contains(&field_path) {
+                members.insert(key.clone(), self.value(field_schema, &field_path));
             }
         }
-        self.required.truncate(inherited);
+        self.required.truncate(outer_requirement_count);
         members.into()
     }
 
@@ -120,13 +128,22 @@ impl Generator<'_> {
             let field = rebuild.fields.iter().find(|field| field.from.contains(path))?;
             return self.random.choice(field.values.keys()).map(|value| json!(value));
         }
-        sampler.changes.get(path)?.iter().find_map(|change| match change.conversion {
-            ValueConversion::Lookup(lookup) => {
-                // One choice for the whole object, so that the old and the new field agree.
-                let (old, new) = Rng::with_seed(self.seed).choice(&lookup.table)?;
-                Some(json!(if path == change.old { old } else { new }))
-            }
-            _ if path != change.old => None,
+        let changes = sampler.changes.get(path)?;
+        changes.iter().find_map(|change| self.value_for_change(*change, schema, path))
+    }
+
+    /// A value that `change` can convert, for its old or new `path`. None where any value of the schema will do.
+    fn value_for_change(&mut self, change: FieldChange<'_>, schema: &Value, path: &FieldPath) -> Option<Value> {
+        let is_old_path = path == change.old;
+        if let Some(lookup) = change.lookup() {
+            // A fresh generator makes the same choice for the whole object, so the old and the new field agree.
+            let (old, new) = Rng::with_seed(self.seed).choice(&lookup.table)?;
+            return Some(json!(if is_old_path { old } else { new }));
+        }
+        if !is_old_path {
+            return None;
+        }
+        match change.conversion {
             ValueConversion::Reshape(reshape) => Some(self.old_shape(reshape)),
             ValueConversion::Rewrite(rewrite) => rewrite.example.clone().map(Value::from),
             ValueConversion::Mapping(mapping) => {
@@ -139,39 +156,41 @@ impl Generator<'_> {
                 _ => None,
             },
             _ => None,
-        })
+        }
     }
 
     /// A valid value of a reshaped field in its old form: a list of one object, or a map of strings.
     fn old_shape(&mut self, reshape: &Reshape) -> Value {
-        let members = reshape.shape.members.iter();
-        match reshape.was {
-            OldShape::List => {
-                json!([members.map(|(name, member)| (name, self.member(member))).collect::<Value>()])
+        let mut entry = Map::new();
+        for (name, member) in &reshape.shape.members {
+            let value = self.member(member);
+            match reshape.was {
+                OldShape::List => {
+                    entry.insert(name.clone(), value);
+                }
+                OldShape::Map => {
+                    let old_key = member.old_key.as_ref().unwrap_or(name);
+                    let text = if value.is_string() { value } else { Value::String(value.to_string()) };
+                    entry.insert(old_key.clone(), text);
+                }
             }
-            OldShape::Map => members
-                .map(|(name, member)| {
-                    let value = self.member(member);
-                    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-                    (member.old_key.as_ref().unwrap_or(name), text)
-                })
-                .collect(),
+        }
+        match reshape.was {
+            OldShape::List => json!([entry]),
+            OldShape::Map => Value::Object(entry),
         }
     }
 
+    /// A valid value of one member: one of its words if it has any, and otherwise any text or a bound of its range.
     fn member(&mut self, member: &Member) -> Value {
         let word = self.random.choice(member.names.keys()).or_else(|| self.random.choice(&member.values));
         match (word, member.value_type) {
             (Some(word), _) => json!(word),
             (None, MemberType::String) => "text".into(),
-            (None, MemberType::Number) => self
-                .random
-                .choice([member.min, member.max])
-                .flatten()
-                .or(member.min)
-                .or(member.max)
-                .unwrap_or(1)
-                .into(),
+            (None, MemberType::Number) => {
+                let random_bound = self.random.choice([member.min, member.max]).flatten();
+                random_bound.or(member.min).or(member.max).unwrap_or(1).into()
+            }
         }
     }
 }

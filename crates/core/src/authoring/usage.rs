@@ -8,13 +8,14 @@ use crate::base::Object;
 use crate::rules::Kind;
 
 pub struct Usage {
-    /// The groups of the release.
+    /// The API groups of the provider's release.
     groups: HashSet<String>,
     /// Pairs of a group and a word that may be a kind's name.
     seen: HashSet<(String, String)>,
 }
 
 impl Usage {
+    /// An empty record, which searches text only for the API groups of `kinds`.
     pub fn among(kinds: impl Iterator<Item = Kind>) -> Self {
         Self { groups: kinds.map(|kind| kind.group).collect(), seen: HashSet::new() }
     }
@@ -24,28 +25,40 @@ impl Usage {
         match document {
             Value::Object(members) => {
                 self.seen.insert((document.group().to_owned(), document.kind().to_owned()));
-                members.values().for_each(|member| self.add(member));
+                for member in members.values() {
+                    self.add(member);
+                }
             }
-            Value::Array(entries) => entries.iter().for_each(|entry| self.add(entry)),
+            Value::Array(entries) => {
+                for entry in entries {
+                    self.add(entry);
+                }
+            }
             Value::String(text) => self.add_text(text),
             _ => {}
         }
     }
 
-    /// In a template or in code, a kind counts as used if the text names both it and its group.
+    /// Records the kinds in a template or in code. A kind counts as used if the text names both it and its group.
     pub fn add_text(&mut self, text: &str) {
-        let words =
-            || text.split(|c: char| !c.is_alphanumeric()).filter(|word| word.starts_with(char::is_uppercase));
-        // KCL imports spell a group backwards, so search for its first two labels separately.
-        let is_named = |group: &&String| {
-            text.contains('.') && group.split('.').take(2).all(|label| text.contains(label))
-        };
-        for group in self.groups.iter().filter(is_named) {
-            self.seen.extend(words().map(|word| (group.clone(), word.to_owned())));
+        for group in &self.groups {
+            if !names_group(text, group) {
+                continue;
+            }
+            let words = text.split(|c: char| !c.is_alphanumeric());
+            for word in words.filter(|word| word.starts_with(char::is_uppercase)) {
+                self.seen.insert((group.clone(), word.to_owned()));
+            }
         }
     }
 
     pub fn includes(&self, kind: &Kind) -> bool {
         self.seen.contains(&(kind.group.clone(), kind.name.clone()))
     }
+}
+
+/// Whether `text` may name the API group.
+fn names_group(text: &str, group: &str) -> bool {
+    // KCL imports spell a group backwards, so search for its first two labels separately.
+    text.contains('.') && group.split('.').take(2).all(|label| text.contains(label))
 }

@@ -14,7 +14,6 @@ use super::{Release, compare, waivers};
 use crate::base::{FieldPath, Location, Object, join, one_line};
 use crate::change::{FieldChange, KindChange, Rule, SchemaEffect, ValueConversion};
 use crate::engine::convert;
-use crate::findings::Finding;
 use crate::openapi::{
     Break, Misfit, answers, field_at, is_covered, is_ruled, listed, misfits, outermost, schema_at,
 };
@@ -45,10 +44,24 @@ struct Problem {
 #[serde(rename_all = "camelCase")]
 pub struct Verification {
     problems: IndexSet<Problem>,
+    /// The number of breaks between the two releases.
     changes: usize,
     /// What the pack leaves without a rule, why, and what that leaves broken.
     waived: Vec<String>,
     objects_checked: usize,
+}
+
+/// A pack, the two releases that it is verified against, and the breaks between them.
+struct Upgrade<'a> {
+    pack: &'a Pack,
+    old: &'a Release,
+    new: &'a Release,
+    /// Each served version of each CRD in `new`.
+    new_kinds: Vec<Kind>,
+    /// The breaks of each kind that the pack lists.
+    breaks_by_kind: HashMap<&'a Kind, &'a [Break]>,
+    /// Whether `old` is from before the upgrade of the pack that this one follows.
+    old_predates_earlier_upgrade: bool,
 }
 
 pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
@@ -56,50 +69,24 @@ pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
     let pack = &*new.shape(pack);
     let breaks = compare(old, new, Some(pack)).breaks;
     let mut result = Verification { changes: breaks.len(), ..Verification::default() };
-    let mut of_kind: HashMap<&Kind, &[Break]> = HashMap::new();
-    for group in breaks.chunk_by(|a, b| a.kind == b.kind) {
-        of_kind.extend(listed(pack, &group[0].kind).map(|kind| (kind, group)));
-        for found in group.iter().filter(|found| !is_covered(pack, found)) {
-            result.add(Fault::Uncovered, &found.kind.crd_name(), format!("{found}, and no rule covers that"));
+
+    let mut breaks_by_kind: HashMap<&Kind, &[Break]> = HashMap::new();
+    for kind_breaks in breaks.chunk_by(|a, b| a.kind == b.kind) {
+        if let Some(kind) = listed(pack, &kind_breaks[0].kind) {
+            breaks_by_kind.insert(kind, kind_breaks);
         }
     }
-    // A rule with `since` belongs to an earlier upgrade. If such a rule matches a break, `old` predates that upgrade,
-    // and may lack kinds and fields that the other rules name. Then no rule is required to match.
-    let needs_earlier = |(kind, breaks): (&&Kind, &&[Break])| {
-        pack.rules_for(kind)
-            .any(|rule| rule.since.is_some() && breaks.iter().any(|found| answers(rule, found)))
-    };
-    let is_earlier = pack.earlier().is_some() && of_kind.iter().any(needs_earlier);
-    let targets: Vec<_> = new.kinds().collect();
+    for uncovered in breaks.iter().filter(|breakage| !is_covered(pack, breakage)) {
+        let message = format!("{uncovered}, and no rule covers that");
+        result.add(Fault::Uncovered, &uncovered.kind.crd_name(), message);
+    }
+
+    let old_predates_earlier_upgrade = pack.earlier().is_some()
+        && breaks_by_kind.iter().any(|(kind, kind_breaks)| needs_earlier_rule(pack, kind, kind_breaks));
+    let new_kinds = new.kinds().collect();
+    let upgrade = Upgrade { pack, old, new, new_kinds, breaks_by_kind, old_predates_earlier_upgrade };
     for kind in pack.kinds().filter(|kind| !old.leaves_out(&kind.crd_name())) {
-        let expected_rules: Vec<_> =
-            pack.rules_for(kind).filter(|rule| rule.since.is_none() && !is_earlier).collect();
-        let Some(schema) = old.schema(kind, &kind.version) else {
-            // A kind that replaces another may exist only in the new release.
-            let is_unknown =
-                pack.rules_for(kind).next().is_none() && new.schema(kind, &kind.version).is_none();
-            if is_unknown || !expected_rules.is_empty() {
-                let message = format!("the old CRDs have no {} {}", kind.name, kind.version);
-                result.add(Fault::Unmatched, &kind.crd_name(), message);
-            }
-            continue;
-        };
-        let next =
-            new.schema(kind, kind.new_version.as_ref().unwrap_or(&kind.version)).unwrap_or(&Value::Null);
-        for rule in expected_rules {
-            let fault =
-                mismatch(pack, kind, rule, [schema, next], of_kind.get(kind).copied().unwrap_or_default());
-            if let Some(fault) = fault {
-                result.add(Fault::Unmatched, &kind.crd_name(), format!("the rule {} {fault}", rule.id));
-            }
-        }
-        let is_stopped =
-            pack.rules_for(kind).any(|rule| matches!(rule.kind_change(), Some(KindChange::Stop { .. })));
-        let has_only_earlier_rules =
-            pack.rules_for(kind).all(|rule| rule.since.is_some()) && pack.rules_for(kind).next().is_some();
-        if !is_stopped && (!has_only_earlier_rules || of_kind.contains_key(kind)) {
-            result.try_samples(pack, kind, schema, (new, &targets));
-        }
+        result.check_kind(&upgrade, kind);
     }
     for waiver in pack.waivers.iter().filter(|waiver| !old.leaves_out(&waiver.crd)) {
         result.check_waiver(pack, waiver, &breaks);
@@ -107,55 +94,105 @@ pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
     result
 }
 
-/// How the rule differs from what the schemas show, as the rest of a sentence about it.
-fn mismatch(
-    pack: &Pack,
-    kind: &Kind,
-    rule: &Rule,
-    [old, new]: [&Value; 2],
-    breaks: &[Break],
-) -> Option<String> {
-    if let Some(block) = rule.fields().find(|change| matches!(change.schema_effect(), SchemaEffect::Wrapping))
-    {
-        return schema_at(new, block.old).is_null().then(|| "matches nothing".to_owned());
+/// Whether one of the kind's `breaks` is matched by a rule with `since`, which belongs to an earlier upgrade.
+fn needs_earlier_rule(pack: &Pack, kind: &Kind, breaks: &[Break]) -> bool {
+    pack.rules_for(kind).any(|rule| rule.since.is_some() && matches_a_break(rule, breaks))
+}
+
+fn matches_a_break(rule: &Rule, breaks: &[Break]) -> bool {
+    breaks.iter().any(|breakage| answers(rule, breakage))
+}
+
+impl Upgrade<'_> {
+    fn breaks_of(&self, kind: &Kind) -> &[Break] {
+        self.breaks_by_kind.get(kind).copied().unwrap_or_default()
     }
-    // An earlier rule may have moved the field there.
-    let earlier = pack.fields_of(kind).take_while(|other| other.rule.id != rule.id);
-    let destinations: Vec<_> = earlier.filter_map(FieldChange::destination).collect();
-    let is_destination = |path: &FieldPath| destinations.iter().any(|new| path.is_within(new));
-    let (present, absent): (Vec<_>, Vec<_>) = rule.fields().partition(|change| {
-        !schema_at(old, change.old).is_null()
-            || is_destination(change.old)
-            || matches!(change.schema_effect(), SchemaEffect::Required)
-    });
-    let is_moved_by_another = |path: &FieldPath| {
-        let moves_path = |other: FieldChange<'_>| {
-            other.rule.id != rule.id && other.destination().is_some() && path.is_within(other.old)
-        };
-        is_destination(path) || pack.fields_of(kind).any(moves_path)
-    };
-    // The diff shows no change of a value's spelling, nothing of a replaced kind's fields, and only the removal of a
-    // field that moves. Such a rule matches if the old schema has its field.
-    let is_absent_from_diff = |change: &FieldChange<'_>| {
-        (!change.removes_old_field()
-            && matches!(change.schema_effect(), SchemaEffect::Nothing | SchemaEffect::FewerValues))
-            || pack.succession_from(kind).is_some()
-            || is_moved_by_another(change.old)
-    };
-    if !present.iter().any(is_absent_from_diff) && !breaks.iter().any(|found| answers(rule, found)) {
-        return Some("matches nothing".to_owned());
+
+    /// Whether `rule` has to match the schemas. A rule with `since` need not, as `old` may have its change already.
+    /// No rule has to if `old` predates the earlier upgrade, because it may lack the kinds and fields that they name.
+    fn must_match(&self, rule: &Rule) -> bool {
+        rule.since.is_none() && !self.old_predates_earlier_upgrade
     }
-    // In a cluster, a field that the CRD lacks would be taken as a sign that the provider is already upgraded.
-    if let (Some(missing), Fate::InPlace) = (absent.first(), pack.fate(kind)) {
-        let sections = join(present.iter().map(|change| change.section.name()));
-        return Some(format!("matches nothing at {}; give it `in: [{sections}]`", missing.old));
+
+    /// Whether to convert generated objects of the kind. There is nothing to check if a rule stops every object, or if
+    /// the kind is unchanged and all its rules belong to an earlier upgrade.
+    fn needs_samples(&self, kind: &Kind) -> bool {
+        let rules: Vec<_> = self.pack.rules_for(kind).collect();
+        if rules.iter().any(|rule| matches!(rule.kind_change(), Some(KindChange::Stop { .. }))) {
+            return false;
+        }
+        let has_only_earlier_rules = !rules.is_empty() && rules.iter().all(|rule| rule.since.is_some());
+        let has_breaks = !self.breaks_of(kind).is_empty();
+        has_breaks || !has_only_earlier_rules
     }
-    let has_other_limits = |change: &&FieldChange<'_>| match change.schema_effect() {
-        SchemaEffect::Limits(limits) => !limits.are_those_of(field_at(new, change.old)),
-        _ => false,
-    };
-    let path = present.iter().find(has_other_limits)?.old;
-    Some(format!("has other limits in `unless` than the new schema has at {path}"))
+
+    /// The kind and the schema that the new release has for a converted object.
+    fn target_of(&self, object: &Value) -> Option<(&Kind, &Value)> {
+        let is_target = |kind: &Kind| kind.name == object.kind() && object["apiVersion"] == kind.api_version();
+        let kind = self.new_kinds.iter().find(|kind| is_target(kind))?;
+        let schema = self.new.schema(kind, &kind.version)?;
+        Some((kind, schema))
+    }
+
+    /// A message that says how the rule differs from what the kind's schemas show. None if the rule matches.
+    fn mismatch(&self, kind: &Kind, rule: &Rule, old_schema: &Value, new_schema: &Value) -> Option<String> {
+        let pack = self.pack;
+        let id = &rule.id;
+        let matches_nothing = || format!("the rule {id} matches nothing");
+        // The field of a `block` rule is new, so the rule matches if the new schema has it.
+        if let Some(block) = rule.fields().find(|change| matches!(change.schema_effect(), SchemaEffect::Wrapping)) {
+            return schema_at(new_schema, block.old).is_null().then(matches_nothing);
+        }
+
+        // Split the rule's sections by whether they have its field. A `require` rule's field may be new.
+        let (present, absent): (Vec<_>, Vec<_>) = rule.fields().partition(|change| {
+            !schema_at(old_schema, change.old).is_null()
+                || is_filled_by_earlier_rule(pack, kind, *change)
+                || matches!(change.schema_effect(), SchemaEffect::Required)
+        });
+        let needs_no_break = present.iter().any(|change| is_hidden_from_diff(pack, kind, *change));
+        if !needs_no_break && !matches_a_break(rule, self.breaks_of(kind)) {
+            return Some(matches_nothing());
+        }
+        // In a cluster, a field that the CRD lacks would be taken as a sign that the provider is already upgraded.
+        if let (Some(missing), Fate::InPlace) = (absent.first(), pack.fate(kind)) {
+            let sections = join(present.iter().map(|change| change.section.name()));
+            return Some(format!("the rule {id} matches nothing at {}; give it `in: [{sections}]`", missing.old));
+        }
+        for change in present {
+            let path = change.old;
+            if let SchemaEffect::Limits(limits) = change.schema_effect()
+                && !limits.are_those_of(field_at(new_schema, path))
+            {
+                return Some(format!("the rule {id} has other limits in `unless` than the new schema has at {path}"));
+            }
+        }
+        None
+    }
+}
+
+/// Whether a rule that runs before `change` moves a value to the change's field, or to a parent of that field.
+fn is_filled_by_earlier_rule(pack: &Pack, kind: &Kind, change: FieldChange<'_>) -> bool {
+    let earlier_changes = pack.fields_of(kind).take_while(|other| other.rule.id != change.rule.id);
+    earlier_changes.filter_map(FieldChange::destination).any(|destination| change.old.is_within(destination))
+}
+
+/// Whether another rule moves the change's field away, or a parent of that field.
+fn is_moved_by_another_rule(pack: &Pack, kind: &Kind, change: FieldChange<'_>) -> bool {
+    pack.fields_of(kind).any(|other| {
+        other.rule.id != change.rule.id && other.destination().is_some() && change.old.is_within(other.old)
+    })
+}
+
+/// Whether the comparison of the releases cannot show a break for `change`. It shows no change of a value's spelling,
+/// nothing of a replaced kind's fields, and only the removal of a field that moves.
+fn is_hidden_from_diff(pack: &Pack, kind: &Kind, change: FieldChange<'_>) -> bool {
+    let changes_only_values = !change.removes_old_field()
+        && matches!(change.schema_effect(), SchemaEffect::Nothing | SchemaEffect::FewerValues);
+    changes_only_values
+        || pack.succession_from(kind).is_some()
+        || is_filled_by_earlier_rule(pack, kind, change)
+        || is_moved_by_another_rule(pack, kind, change)
 }
 
 /// Whether a rule stops an object that has this misfit, so that the object needs the user's attention anyway.
@@ -186,86 +223,105 @@ impl Verification {
         self.problems.insert(Problem { fault, crd: crd.to_owned(), message });
     }
 
-    fn check_waiver(&mut self, pack: &Pack, waiver: &Waiver, breaks: &[Break]) {
-        let what = waiver.path.as_ref().map_or_else(|| "the CRD".to_owned(), ToString::to_string);
-        let is_waived = |found: &&Break| {
-            waiver.crd.starts_with(&found.kind.plural)
-                && waiver.covers(&found.kind.crd_name(), found.path.as_ref())
+    /// Checks that the kind's rules match its schemas, and that generated objects of the kind convert.
+    fn check_kind(&mut self, upgrade: &Upgrade<'_>, kind: &Kind) {
+        let pack = upgrade.pack;
+        let crd = kind.crd_name();
+        let rules_to_match: Vec<_> = pack.rules_for(kind).filter(|rule| upgrade.must_match(rule)).collect();
+        let Some(old_schema) = upgrade.old.schema(kind, &kind.version) else {
+            // A kind that replaces another may exist only in the new release.
+            let is_unknown =
+                pack.rules_for(kind).next().is_none() && upgrade.new.schema(kind, &kind.version).is_none();
+            if is_unknown || !rules_to_match.is_empty() {
+                let message = format!("the old CRDs have no {} {}", kind.name, kind.version);
+                self.add(Fault::Unmatched, &crd, message);
+            }
+            return;
         };
-        let waived: Vec<_> = breaks.iter().filter(is_waived).cloned().collect();
-        if waived.is_empty() {
-            return self.add(Fault::Unmatched, &waiver.crd, format!("the waiver for {what} matches nothing"));
+        let next_version = kind.new_version.as_ref().unwrap_or(&kind.version);
+        let new_schema = upgrade.new.schema(kind, next_version).unwrap_or(&Value::Null);
+        for rule in rules_to_match {
+            if let Some(message) = upgrade.mismatch(kind, rule, old_schema, new_schema) {
+                self.add(Fault::Unmatched, &crd, message);
+            }
         }
-        let left: Vec<_> = outermost(&waived).filter(|found| !is_ruled(pack, found)).collect();
-        for found in left.iter().filter(|found| waivers::is_unwaivable(found)) {
-            let message = format!(
-                "{found}, which no waiver can cover: {}. Write a `retype`",
-                waivers::consequence(found)
-            );
-            self.add(Fault::Uncovered, &waiver.crd, message);
+        if upgrade.needs_samples(kind) {
+            self.try_samples(upgrade, kind, old_schema);
         }
-        let broken: Vec<_> = left.into_iter().map(waivers::consequence).collect();
-        let broken =
-            if broken.is_empty() { "nothing, as rules cover it".to_owned() } else { broken.join("; ") };
-        self.waived.push(format!(
-            "{}: {what}: {}. Left broken: {broken}.",
-            waiver.crd,
-            waiver.why.trim_end_matches('.')
-        ));
     }
 
-    /// Converts objects generated from the old `schema`, and checks each result against its schema in `new`.
-    fn try_samples(&mut self, pack: &Pack, kind: &Kind, schema: &Value, (new, targets): (&Release, &[Kind])) {
+    /// Checks that the waiver covers a break that can be waived, and records what it leaves broken.
+    fn check_waiver(&mut self, pack: &Pack, waiver: &Waiver, breaks: &[Break]) {
+        let subject = match &waiver.path {
+            Some(path) => path.to_string(),
+            None => "the CRD".to_owned(),
+        };
+        let waived_breaks: Vec<_> = breaks.iter().filter(|breakage| waives(waiver, breakage)).cloned().collect();
+        if waived_breaks.is_empty() {
+            self.add(Fault::Unmatched, &waiver.crd, format!("the waiver for {subject} matches nothing"));
+            return;
+        }
+        let mut consequences = Vec::new();
+        for breakage in outermost(&waived_breaks).filter(|breakage| !is_ruled(pack, breakage)) {
+            let consequence = waivers::consequence(breakage);
+            if waivers::is_unwaivable(breakage) {
+                let message = format!("{breakage}, which no waiver can cover: {consequence}. Write a `retype`");
+                self.add(Fault::Uncovered, &waiver.crd, message);
+            }
+            consequences.push(consequence);
+        }
+        let left_broken =
+            if consequences.is_empty() { "nothing, as rules cover it".to_owned() } else { consequences.join("; ") };
+        let why = waiver.why.trim_end_matches('.');
+        self.waived.push(format!("{}: {subject}: {why}. Left broken: {left_broken}.", waiver.crd));
+    }
+
+    /// Converts objects generated from `old_schema`, and checks each result against its schema in the new release.
+    fn try_samples(&mut self, upgrade: &Upgrade<'_>, kind: &Kind, old_schema: &Value) {
+        let pack = upgrade.pack;
         let crd = kind.crd_name();
-        let sampler = Sampler::new(pack, kind, schema);
+        let sampler = Sampler::new(pack, kind, old_schema);
         // Accept every rule that would stop an object, so that the object's other fields are checked too.
-        let accepted: Vec<_> =
+        let accepted_ids: Vec<_> =
             pack.rules_for(kind).filter(|rule| rule.needs_acceptance()).map(|rule| rule.id.clone()).collect();
         for seed in 0..SAMPLES_PER_KIND {
-            let conversion = convert(pack, &sampler.sample(seed), &accepted);
-            if let Some(Finding { message, .. }) =
-                conversion.findings.iter().find(|finding| finding.is_error())
-            {
+            let conversion = convert(pack, &sampler.sample(seed), &accepted_ids);
+            if let Some(error) = conversion.findings.iter().find(|finding| finding.is_error()) {
                 // Only seed 0 sets every field. Other samples may lack a field that a rule needs, and rightly fail.
                 if seed == 0 {
-                    self.add(
-                        Fault::Misfit,
-                        &crd,
-                        format!("an object with every field does not convert: {message}"),
-                    );
+                    let message = format!("an object with every field does not convert: {}", error.message);
+                    self.add(Fault::Misfit, &crd, message);
                 }
                 continue;
             }
             let mut object = conversion.object;
-            let target = targets
-                .iter()
-                .find(|target| target.name == object.kind() && object["apiVersion"] == target.api_version());
-            let Some((target, schema)) =
-                target.and_then(|target| Some((target, new.schema(target, &target.version)?)))
-            else {
-                let message = format!(
-                    "it converts to {} {}, which the new CRDs lack",
-                    object.kind(),
-                    object["apiVersion"]
-                );
-                return self.add(Fault::Misfit, &crd, message);
+            let Some((target, new_schema)) = upgrade.target_of(&object) else {
+                let api_version = &object["apiVersion"];
+                let message = format!("it converts to {} {api_version}, which the new CRDs lack", object.kind());
+                self.add(Fault::Misfit, &crd, message);
+                return;
             };
             if target.crd_name() != crd {
                 // The object has a new kind, whose status the provider fills in from scratch.
                 Location::from_keys(&["status"]).remove(&mut object);
             }
             self.objects_checked += 1;
-            for (at, misfit) in misfits(schema, &object) {
+            for (at, misfit) in misfits(new_schema, &object) {
                 let path = at.pattern();
                 let is_waived = pack.waivers.iter().any(|waiver| waiver.covers(&crd, Some(&path)));
                 // A missing status field is harmless, because the provider fills it in.
-                let is_observed = misfit == Misfit::Missing && path.in_status();
-                if !is_waived && !is_observed && !is_stopped(pack, kind, &path, misfit) {
+                let is_missing_status = misfit == Misfit::Missing && path.in_status();
+                if !is_waived && !is_missing_status && !is_stopped(pack, kind, &path, misfit) {
                     self.add(Fault::Misfit, &crd, format!("in a converted {}, {path} {misfit}", target.name));
                 }
             }
         }
     }
+}
+
+fn waives(waiver: &Waiver, breakage: &Break) -> bool {
+    // The first test only saves building the CRD's name for most breaks.
+    waiver.crd.starts_with(&breakage.kind.plural) && waiver.covers(&breakage.kind.crd_name(), breakage.path.as_ref())
 }
 
 impl fmt::Display for Verification {
@@ -276,7 +332,9 @@ impl fmt::Display for Verification {
         for Problem { crd, message, .. } in &self.problems {
             writeln!(f, "error: {}", one_line(&format!("{crd}: {message}")))?;
         }
-        let (changes, objects, problems) = (self.changes, self.objects_checked, self.problems.len());
+        let changes = self.changes;
+        let objects = self.objects_checked;
+        let problems = self.problems.len();
         writeln!(
             f,
             "Checked {changes} breaking change(s) and {objects} generated object(s): {problems} problem(s)."

@@ -2,15 +2,18 @@
 
 use crate::openapi::{Break, SchemaChange};
 
-/// Whether the change needs a rule. After a change of type, one stored object in the old form stops the provider.
-pub fn is_unwaivable(found: &Break) -> bool {
-    matches!(found.change, SchemaChange::Reshaped { .. } | SchemaChange::Retyped { .. })
+/// Whether the change needs a rule, so that no waiver can cover it. That holds for a change of type, after which one
+/// stored object in the old form stops the provider.
+pub fn is_unwaivable(breakage: &Break) -> bool {
+    matches!(breakage.change, SchemaChange::Reshaped { .. } | SchemaChange::Retyped { .. })
 }
 
-pub fn consequence(found: &Break) -> String {
-    let path = found.path.clone().unwrap_or_default();
-    let (kind, version) = (&found.kind.name, &found.kind.version);
-    match &found.change {
+/// What goes wrong if the change has no rule, as a clause for a message.
+pub fn consequence(breakage: &Break) -> String {
+    let path = breakage.path.clone().unwrap_or_default();
+    let kind = &breakage.kind.name;
+    let version = &breakage.kind.version;
+    match &breakage.change {
         SchemaChange::RemovedKind => format!("nothing manages the live resource of a {kind} any more"),
         SchemaChange::RemovedVersion => format!("every {kind} manifest in {version} is refused"),
         SchemaChange::ChangedScope => format!("every {kind} has to be created anew"),

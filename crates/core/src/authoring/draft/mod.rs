@@ -11,51 +11,74 @@ use indexmap::IndexMap;
 use self::changes::propose;
 use self::proposal::{Proposal, Schemas};
 use super::Release;
+use crate::base::FieldPath;
 use crate::change::Section;
-use crate::openapi::{Diff, SchemaChange, outermost};
+use crate::openapi::{Break, Diff, SchemaChange, outermost};
 use crate::rules::Kind;
 
-/// Maps a rule and its sections (such as `forProvider`) to the kinds that need the rule in exactly those sections.
-type Rules = IndexMap<(Proposal, Vec<Section>), Vec<Kind>>;
+/// A proposed rule, with the sections (such as `forProvider`) that it applies to.
+#[derive(PartialEq, Eq, Hash)]
+struct DraftRule {
+    proposal: Proposal,
+    sections: Vec<Section>,
+}
+
+/// Maps each rule to the kinds that need it in exactly its sections.
+type Rules = IndexMap<DraftRule, Vec<Kind>>;
 
 /// The drafted pack, as YAML.
 pub fn draft(diff: &Diff, old: &Release, new: &Release) -> String {
-    let (mut kinds, mut rules) = (Vec::new(), Rules::new());
-    for of_kind in diff.breaks.chunk_by(|a, b| a.kind == b.kind) {
-        let kind = &of_kind[0].kind;
-        let mut breaks: Vec<_> =
-            outermost(of_kind).filter(|found| found.change != SchemaChange::RemovedVersion).collect();
-        breaks.sort_by_key(|found| found.path.as_ref().is_some_and(crate::base::FieldPath::in_status));
-        let schemas = Schemas::of(kind, old, new);
-        let mut proposals: IndexMap<Proposal, Vec<Section>> = IndexMap::new();
-        for found in breaks {
-            let (section, mut proposal) = propose(&schemas, found);
-            // A field that is removed from `forProvider`, `initProvider` and `atProvider` gets one rule for all.
-            // Status is sorted last, so the rule proposed for the spec is the one that is kept.
-            let is_copy = |(earlier, sections): &(&Proposal, &Vec<Section>)| {
-                earlier.drops_the_same_as(&proposal)
-                    && sections.iter().chain(&section).all(|section| Section::ALL.contains(section))
-            };
-            if let Some((earlier, _)) = proposals.iter().find(is_copy) {
-                proposal = earlier.clone();
-            }
-            let sections = proposals.entry(proposal).or_default();
-            sections.extend(section.filter(|section| !sections.contains(section)));
-        }
-        for rule in proposals {
-            rules.entry(rule).or_default().push(kind.clone());
+    let mut kinds = Vec::new();
+    let mut rules = Rules::new();
+    for kind_breaks in diff.breaks.chunk_by(|a, b| a.kind == b.kind) {
+        let kind = &kind_breaks[0].kind;
+        for (proposal, sections) in proposals_for_kind(&Schemas::of(kind, old, new), kind_breaks) {
+            rules.entry(DraftRule { proposal, sections }).or_default().push(kind.clone());
         }
         kinds.push(kind.clone());
     }
-    // List every served version of a kind that changes in place. A single entry would apply to all its versions.
-    let in_place: Vec<_> =
-        kinds.iter().filter(|kind| kind.new_version.is_none() && new.crd(kind).is_some()).collect();
-    let others: Vec<_> = in_place.into_iter().flat_map(|kind| new.versions_of(kind)).collect();
-    for other in others {
-        if !kinds.iter().any(|kind| kind.shares_crd(&other) && kind.version == other.version) {
-            kinds.push(other);
+    add_other_versions(&mut kinds, new);
+    rules.sort_by(|left, _, right, _| left.proposal.order().cmp(&right.proposal.order()));
+    text::pack(&kinds, &rules)
+}
+
+/// Proposes the rules for one kind's breaks, each with the sections that need it.
+fn proposals_for_kind(schemas: &Schemas<'_>, kind_breaks: &[Break]) -> IndexMap<Proposal, Vec<Section>> {
+    let mut breaks: Vec<_> =
+        outermost(kind_breaks).filter(|breakage| breakage.change != SchemaChange::RemovedVersion).collect();
+    // Sort status last. Where the spec and status share one rule, the one proposed for the spec is then kept.
+    breaks.sort_by_key(|breakage| breakage.path.as_ref().is_some_and(FieldPath::in_status));
+
+    let mut proposals: IndexMap<Proposal, Vec<Section>> = IndexMap::new();
+    for breakage in breaks {
+        let (section, mut proposal) = propose(schemas, breakage);
+        // A field that is removed from `forProvider`, `initProvider` and `atProvider` gets one rule for all.
+        let same_removal = proposals.iter().find(|(earlier, earlier_sections)| {
+            earlier.drops_the_same_as(&proposal)
+                && earlier_sections.iter().chain(&section).all(|section| Section::ALL.contains(section))
+        });
+        if let Some((earlier, _)) = same_removal {
+            proposal = earlier.clone();
+        }
+        let sections = proposals.entry(proposal).or_default();
+        if let Some(section) = section
+            && !sections.contains(&section)
+        {
+            sections.push(section);
         }
     }
-    rules.sort_by(|(left, _), _, (right, _), _| left.order().cmp(&right.order()));
-    text::pack(&kinds, &rules)
+    proposals
+}
+
+/// Adds every other served version of each kind that changes in place. If a pack lists only one version of a kind,
+/// that entry's rules apply to all versions.
+fn add_other_versions(kinds: &mut Vec<Kind>, new: &Release) {
+    let in_place_kinds = kinds.iter().filter(|kind| kind.new_version.is_none() && new.crd(kind).is_some());
+    let served_kinds: Vec<_> = in_place_kinds.flat_map(|kind| new.versions_of(kind)).collect();
+    for served in served_kinds {
+        let is_listed = kinds.iter().any(|kind| kind.shares_crd(&served) && kind.version == served.version);
+        if !is_listed {
+            kinds.push(served);
+        }
+    }
 }

@@ -16,10 +16,11 @@ pub struct Schemas<'a> {
 
 impl<'a> Schemas<'a> {
     pub fn of(kind: &Kind, old: &'a Release, new: &'a Release) -> Self {
-        let next = kind.new_version.as_ref().unwrap_or(&kind.version);
-        let [old, new] = [old.schema(kind, &kind.version), new.schema(kind, next)]
-            .map(|schema| schema.unwrap_or(&Value::Null));
-        Self { old, new }
+        let next_version = kind.new_version.as_ref().unwrap_or(&kind.version);
+        Self {
+            old: old.schema(kind, &kind.version).unwrap_or(&Value::Null),
+            new: new.schema(kind, next_version).unwrap_or(&Value::Null),
+        }
     }
 }
 
@@ -42,7 +43,7 @@ pub struct Proposal {
     pub verb: Verb,
     /// Relative to the section, such as `spec.forProvider`. Empty if the rule is for the whole kind.
     pub field: FieldPath,
-    /// The action's other keys.
+    /// The action's YAML keys other than `field` and `shape`, as an object.
     pub keys: Value,
     pub why: String,
     pub remark: Remark,
@@ -50,8 +51,8 @@ pub struct Proposal {
     pub shape: Option<Value>,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
 /// The comment for the pack's author that is printed above the rule.
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Remark {
     None,
     /// The rule converts, on evidence that a person should look at.
@@ -65,17 +66,23 @@ impl Proposal {
         Self { verb, field: field.clone(), keys, why: why.into(), remark: Remark::None, shape: None }
     }
 
+    /// Adds a question that the pack's author has to answer.
     pub fn deciding(self, question: impl Into<String>) -> Self {
         Self { remark: Remark::Decide(question.into()), ..self }
     }
 
+    /// Whether both rules delete the same field.
     pub fn drops_the_same_as(&self, other: &Self) -> bool {
-        self.field == other.field
-            && [self, other].iter().all(|proposal| matches!(proposal.verb, Verb::Secret | Verb::Remove))
+        self.field == other.field && self.drops_field() && other.drops_field()
+    }
+
+    fn drops_field(&self) -> bool {
+        matches!(self.verb, Verb::Secret | Verb::Remove)
     }
 
     /// The sort key: by verb, and among `Rewrap` rules the deepest field first.
     pub fn order(&self) -> impl Ord {
-        (self.verb, Reverse(if self.verb == Verb::Rewrap { self.field.segments().len() } else { 0 }))
+        let depth = if self.verb == Verb::Rewrap { self.field.segments().len() } else { 0 };
+        (self.verb, Reverse(depth))
     }
 }

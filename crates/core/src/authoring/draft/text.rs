@@ -4,55 +4,72 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value, json};
 
-use super::Rules;
 use super::proposal::{Proposal, Remark, Verb};
+use super::{DraftRule, Rules};
 use crate::base::{is_keyword, join, one_line};
 use crate::change::Section;
 use crate::rules::{Kind, UNDECIDED};
 
+/// Prints the whole pack.
 pub fn pack(kinds: &[Kind], rules: &Rules) -> String {
-    let keys = keys(kinds);
-    let (mut ids, mut shapes, mut written) = (HashMap::new(), Vec::new(), Vec::new());
-    for ((proposal, sections), rule_kinds) in rules {
-        let id = id(proposal, &rule_kinds[0], &mut ids);
+    let kind_keys = keys_of(kinds);
+    let mut id_counts = HashMap::new();
+    let mut shape_lines = Vec::new();
+    let mut rule_texts = Vec::new();
+    for (DraftRule { proposal, sections }, rule_kinds) in rules {
+        let id = unique_id(proposal, &rule_kinds[0], &mut id_counts);
         if let Some(members) = &proposal.shape {
-            shapes.push(format!("  {}: {}\n", scalar(&id), flow(&json!({"members": members}))));
+            shape_lines.push(format!("  {}: {}\n", scalar(&id), flow(&json!({"members": members}))));
         }
-        let is_for_all = rule_kinds.len() == kinds.len() && kinds.len() > 1;
-        let named =
-            if is_for_all { json!(["*"]) } else { rule_kinds.iter().map(|kind| &*keys[kind]).collect() };
-        written.push(rule(&id, proposal, sections, &named));
+        let is_for_all_kinds = rule_kinds.len() == kinds.len() && kinds.len() > 1;
+        let kinds_list: Value =
+            if is_for_all_kinds { json!(["*"]) } else { rule_kinds.iter().map(|kind| kind_keys[kind].as_str()).collect() };
+        rule_texts.push(rule_text(&id, proposal, sections, &kinds_list));
     }
-    let kind_line = |kind: &Kind| {
-        let mut entry =
-            json!({"group": kind.group, "version": kind.version, "kind": kind.name, "plural": kind.plural});
-        json_patch::merge(&mut entry, &json!({"newVersion": kind.new_version}));
-        format!("  {}: {}\n", scalar(&keys[kind]), flow(&entry))
-    };
-    let undecided = rules.keys().filter(|(proposal, _)| matches!(proposal.remark, Remark::Decide(_))).count();
-    let provider = kinds.first().and_then(|kind| kind.group.split('.').nth(1)).unwrap_or("provider");
-    [
-        format!("# A draft that works as it is: {} rule(s), of which {undecided} stand under `{UNDECIDED}`.\n", rules.len()),
-        "# Those stop only the objects that they concern. Run `check` with this pack to see whether you have any.\n".to_owned(),
-        format!("formatVersion: 1\nname: {}\n", scalar(&format!("{provider}-draft"))),
-        block("kinds", "{}", &kinds.iter().map(kind_line).collect::<String>()),
-        if shapes.is_empty() { String::new() } else { block("shapes", "", &shapes.concat()) },
-        block("rules", "[]", &written.join("\n")),
-    ]
-    .concat()
+    let kind_lines: Vec<_> = kinds.iter().map(|kind| kind_line(&kind_keys[kind], kind)).collect();
+
+    // A blank line separates the parts. `kinds` and `rules` are required, so they are printed even if they are empty.
+    let mut parts = vec![header(kinds, rules)];
+    parts.push(if kinds.is_empty() { "kinds: {}\n".to_owned() } else { format!("kinds:\n{}", kind_lines.concat()) });
+    if !shape_lines.is_empty() {
+        parts.push(format!("shapes:\n{}", shape_lines.concat()));
+    }
+    parts.push(if rules.is_empty() { "rules: []\n".to_owned() } else { format!("rules:\n{}", rule_texts.join("\n")) });
+    parts.join("\n")
 }
 
-fn block(name: &str, empty: &str, entries: &str) -> String {
-    if entries.is_empty() { format!("\n{name}: {empty}\n") } else { format!("\n{name}:\n{entries}") }
+/// The opening comment, the format version and the pack's name.
+fn header(kinds: &[Kind], rules: &Rules) -> String {
+    let rule_count = rules.len();
+    let undecided_count = rules.keys().filter(|rule| matches!(rule.proposal.remark, Remark::Decide(_))).count();
+    let provider = kinds.first().and_then(|kind| kind.group.split('.').nth(1)).unwrap_or("provider");
+    let name = scalar(&format!("{provider}-draft"));
+    format!(
+        "# A draft that works as it is: {rule_count} rule(s), of which {undecided_count} stand under `{UNDECIDED}`.\n\
+         # Those stop only the objects that they concern. Run `check` with this pack to see whether you have any.\n\
+         formatVersion: 1\n\
+         name: {name}\n"
+    )
+}
+
+fn kind_line(key: &str, kind: &Kind) -> String {
+    let mut entry = json!({"group": kind.group, "version": kind.version, "kind": kind.name, "plural": kind.plural});
+    if let Some(new_version) = &kind.new_version {
+        entry["newVersion"] = json!(new_version);
+    }
+    format!("  {}: {}\n", scalar(key), flow(&entry))
 }
 
 /// Each kind's key under `kinds`: its name, plus its version and group if another entry has the same name.
-fn keys(kinds: &[Kind]) -> HashMap<&Kind, String> {
-    let key = |kind: &Kind| match kinds.iter().filter(|other| other.name == kind.name).count() {
-        1 => kind.name.clone(),
-        _ => format!("{}.{}.{}", kind.name, kind.version, kind.group),
-    };
-    kinds.iter().map(|kind| (kind, key(kind))).collect()
+fn keys_of(kinds: &[Kind]) -> HashMap<&Kind, String> {
+    let mut keys = HashMap::new();
+    for kind in kinds {
+        let has_unique_name = kinds.iter().filter(|other| other.name == kind.name).count() == 1;
+        let key =
+            if has_unique_name { kind.name.clone() } else { format!("{}.{}.{}", kind.name, kind.version, kind.group) };
+        keys.insert(kind, key);
+    }
+    keys
 }
 
 fn action(verb: Verb) -> &'static str {
@@ -68,37 +85,41 @@ fn action(verb: Verb) -> &'static str {
 }
 
 /// A unique id for the rule. Users type it after `--accept`, so it has only the last key of the field's path.
-fn id(proposal: &Proposal, kind: &Kind, taken: &mut HashMap<String, usize>) -> String {
+/// `id_counts` has how often each id was asked for. A repeated id gets that number as a suffix.
+fn unique_id(proposal: &Proposal, kind: &Kind, id_counts: &mut HashMap<String, usize>) -> String {
     let subject = proposal.field.keys().last().unwrap_or(&kind.name);
     let id = format!("{}-{subject}", action(proposal.verb));
-    let uses = taken.entry(id.clone()).and_modify(|uses| *uses += 1).or_insert(1);
-    if *uses == 1 { id } else { format!("{id}.{uses}") }
+    let count = id_counts.entry(id.clone()).or_default();
+    *count += 1;
+    if *count == 1 { id } else { format!("{id}.{count}") }
 }
 
-fn rule(id: &str, proposal: &Proposal, sections: &[Section], kinds: &Value) -> String {
-    let mut keys = Map::new();
+/// Prints one entry of `rules`, with its remark as a comment above it.
+fn rule_text(id: &str, proposal: &Proposal, sections: &[Section], kinds: &Value) -> String {
+    let mut action_keys = Map::new();
     if proposal.field.keys().next().is_some() {
-        keys.insert("field".to_owned(), json!(proposal.field));
+        action_keys.insert("field".to_owned(), json!(proposal.field));
     }
-    keys.extend(proposal.keys.as_object().cloned().unwrap_or_default());
+    action_keys.extend(proposal.keys.as_object().cloned().unwrap_or_default());
     if proposal.shape.is_some() {
-        keys.insert("shape".to_owned(), json!(id));
+        action_keys.insert("shape".to_owned(), json!(id));
     }
-    let remark = match &proposal.remark {
-        Remark::None => None,
-        Remark::Check(evidence) => Some(format!("  # CHECK: {}", one_line(evidence))),
-        Remark::Decide(question) => Some(format!("  # {UNDECIDED} {}", one_line(question))),
-    };
-    let is_implied = sections.is_empty() || sections == Section::ALL;
-    let lines = [
-        remark,
-        Some(format!("  - id: {}", scalar(id))),
-        Some(format!("    kinds: {}", flow(kinds))),
-        (!is_implied).then(|| format!("    in: [{}]", join(sections.iter().map(|section| section.name())))),
-        Some(format!("    why: {}", scalar(&proposal.why))),
-        Some(format!("    {}: {}", action(proposal.verb), flow(&keys.into()))),
-    ];
-    lines.into_iter().flatten().map(|line| line + "\n").collect()
+
+    let mut lines = Vec::new();
+    match &proposal.remark {
+        Remark::None => {}
+        Remark::Check(evidence) => lines.push(format!("  # CHECK: {}\n", one_line(evidence))),
+        Remark::Decide(question) => lines.push(format!("  # {UNDECIDED} {}\n", one_line(question))),
+    }
+    lines.push(format!("  - id: {}\n", scalar(id)));
+    lines.push(format!("    kinds: {}\n", flow(kinds)));
+    let has_default_sections = sections.is_empty() || sections == Section::ALL;
+    if !has_default_sections {
+        lines.push(format!("    in: [{}]\n", join(sections.iter().map(|section| section.name()))));
+    }
+    lines.push(format!("    why: {}\n", scalar(&proposal.why)));
+    lines.push(format!("    {}: {}\n", action(proposal.verb), flow(&Value::Object(action_keys))));
+    lines.concat()
 }
 
 /// Prints a value in YAML's flow style. Unlike values in messages, it is never shortened or hidden.
@@ -107,15 +128,14 @@ fn flow(value: &Value) -> String {
         Value::String(text) => scalar(text),
         Value::Array(entries) => format!("[{}]", join(entries.iter().map(flow))),
         Value::Object(members) => {
-            format!(
-                "{{{}}}",
-                join(members.iter().map(|(key, member)| format!("{}: {}", scalar(key), flow(member))))
-            )
+            let pairs = join(members.iter().map(|(key, member)| format!("{}: {}", scalar(key), flow(member))));
+            format!("{{{pairs}}}")
         }
         other => other.to_string(),
     }
 }
 
+/// Prints a string, in quotes unless YAML is sure to read it back as the same string.
 fn scalar(text: &str) -> String {
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
         && !text.ends_with(' ')
