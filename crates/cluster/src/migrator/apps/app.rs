@@ -30,15 +30,31 @@ pub enum App {
     HelmRelease(FluxApp),
 }
 
+/// How the API server names one kind of app.
+pub struct AppResource {
+    pub api_version: &'static str,
+    pub kind: &'static str,
+    pub plural: &'static str,
+}
+
 impl AppKind {
     pub const ALL: [Self; 3] = [Self::ArgoCd, Self::Kustomization, Self::HelmRelease];
 
-    /// The `apiVersion`, kind and plural.
-    pub fn resource(self) -> [&'static str; 3] {
+    pub fn resource(self) -> AppResource {
         match self {
-            Self::ArgoCd => ["argoproj.io/v1alpha1", "Application", "applications"],
-            Self::Kustomization => ["kustomize.toolkit.fluxcd.io/v1", "Kustomization", "kustomizations"],
-            Self::HelmRelease => ["helm.toolkit.fluxcd.io/v2", "HelmRelease", "helmreleases"],
+            Self::ArgoCd => {
+                AppResource { api_version: "argoproj.io/v1alpha1", kind: "Application", plural: "applications" }
+            }
+            Self::Kustomization => AppResource {
+                api_version: "kustomize.toolkit.fluxcd.io/v1",
+                kind: "Kustomization",
+                plural: "kustomizations",
+            },
+            Self::HelmRelease => AppResource {
+                api_version: "helm.toolkit.fluxcd.io/v2",
+                kind: "HelmRelease",
+                plural: "helmreleases",
+            },
         }
     }
 }
@@ -47,19 +63,19 @@ impl AppName {
     /// The app that has applied `object`, if one has.
     pub fn of(object: &Value) -> Option<Self> {
         AppKind::ALL.into_iter().find_map(|kind| {
-            let group = group_of(kind.resource()[0]);
+            let group = group_of(kind.resource().api_version);
             let name = match kind {
                 AppKind::ArgoCd => argo_cd::app_of(object),
                 AppKind::Kustomization => flux::app_of(object, Tool::FluxKustomize, group),
                 AppKind::HelmRelease => flux::app_of(object, Tool::FluxHelm, group),
             };
-            Some(Self { kind, name: name? })
+            name.map(|name| Self { kind, name })
         })
     }
 
     pub fn key(&self) -> ObjectKey {
-        let [api_version, kind, _] = self.kind.resource().map(str::to_owned);
-        ObjectKey { api_version, kind, name: self.name.clone() }
+        let AppResource { api_version, kind, .. } = self.kind.resource();
+        ObjectKey { api_version: api_version.to_owned(), kind: kind.to_owned(), name: self.name.clone() }
     }
 
     /// Parses `listed` if it is the app with this name. `member` is one of the app's objects, and tells apart Argo CD

@@ -85,7 +85,10 @@ struct Resource {
 pub fn app_of(object: &Value) -> Option<String> {
     let name = match object.annotation(ARGO_CD_TRACKING).and_then(|id| id.split_once(':')) {
         // A composite can copy its own tracking ID to the objects that it composes. Ignore an ID of another kind.
-        Some((app, id)) => id.starts_with(&format!("{}/{}:", object.group(), object.kind())).then_some(app),
+        Some((app, tracked_object)) => {
+            let own_kind = format!("{}/{}:", object.group(), object.kind());
+            tracked_object.starts_with(&own_kind).then_some(app)
+        }
         None if Tool::ArgoCd.has_written(object) => TRACKING_LABELS.iter().find_map(|key| object.label(key)),
         None => None,
     };
@@ -96,38 +99,40 @@ impl Application {
     /// Whether this Application has `name` and lists `member` among its resources. Outside Argo CD's own namespace,
     /// `name` has the form `NAMESPACE_NAME`.
     pub fn is_named(&self, name: &str, member: &ObjectKey) -> bool {
-        let Metadata { name: own, namespace, .. } = &self.metadata;
-        (name == own || name == format!("{namespace}_{own}")) && self.resource(member).is_some()
+        let Metadata { name: own_name, namespace, .. } = &self.metadata;
+        let has_name = name == own_name || name == format!("{namespace}_{own_name}");
+        has_name && self.resource(member).is_some()
     }
 
+    /// Whether Git had the object when the Application was last compared with it.
     pub fn declares(&self, object: &ObjectKey) -> bool {
-        // When Git cannot be read, every resource requires pruning, and has the status `Unknown`.
+        // A resource that requires pruning has left Git. The exception is the status `Unknown`: when Git cannot be
+        // read, every resource has that status and requires pruning.
         self.resource(object)
             .is_some_and(|resource| !resource.requires_pruning || resource.status == "Unknown")
     }
 
     pub fn how_to_suspend(&self) -> Option<&'static str> {
         let automated = self.spec.sync_policy.automated.as_ref()?;
-        (automated.self_heal && automated.enabled != Some(false))
-            .then_some("set its `spec.syncPolicy.automated.enabled` to false")
+        let heals_itself = automated.self_heal && automated.enabled != Some(false);
+        heals_itself.then_some("set its `spec.syncPolicy.automated.enabled` to false")
     }
 
     fn resource(&self, object: &ObjectKey) -> Option<&Resource> {
-        let mut resources = self.status.resources.iter();
-        resources.find(|resource| {
+        self.status.resources.iter().find(|resource| {
             resource.name == object.name && resource.kind == object.kind && resource.group == object.group()
         })
     }
 
     fn compares_with(&self, option: &str) -> bool {
         let options = self.metadata.annotations.get(COMPARE_OPTIONS);
-        options.is_some_and(|options| options.split(',').any(|written| written.trim() == option))
+        options.is_some_and(|options| options.split(',').any(|part| part.trim() == option))
     }
 }
 
 /// The findings for one Application. `app` is None if it is in another cluster, or cannot be read.
 pub fn findings(app: Option<&Application>, holdings: &Holdings) -> Vec<Finding> {
-    let missing_settings = [drift(app, holdings), retries(app, holdings), prune_order(app, holdings)];
+    let missing_settings = [drift_finding(app, holdings), retry_finding(app, holdings), prune_finding(app, holdings)];
     let mut findings: Vec<_> = missing_settings.into_iter().flatten().collect();
     if app.is_none() {
         for finding in &mut findings {
@@ -138,40 +143,55 @@ pub fn findings(app: Option<&Application>, holdings: &Holdings) -> Vec<Finding> 
     findings
 }
 
-fn drift(app: Option<&Application>, holdings: &Holdings) -> Option<Finding> {
+/// Reports an Application whose comparison with Git does not see our webhook's conversion.
+fn drift_finding(app: Option<&Application>, holdings: &Holdings) -> Option<Finding> {
     if app.is_some_and(|app| app.compares_with(SERVER_SIDE_DIFF) && app.compares_with(WITH_WEBHOOKS)) {
+        return None;
+    }
+    if holdings.converted.is_empty() {
         return None;
     }
     let message = format!(
         "It will be OutOfSync, and self-heal will loop, whenever Git and the provider differ in the form of {}.",
-        listed(&holdings.converted)?
+        listed(&holdings.converted)
     );
     let fix = format!("Annotate with `{COMPARE_OPTIONS}: {SERVER_SIDE_DIFF},{WITH_WEBHOOKS}`.");
     Some(APP_DRIFTS.finding(annotation_at(COMPARE_OPTIONS), message, fix))
 }
 
-fn retries(app: Option<&Application>, holdings: &Holdings) -> Option<Finding> {
-    if let Some(SyncPolicy { automated, retry, .. }) = app.map(|app| &app.spec.sync_policy)
-        && (automated.is_none() || (retry.limit < 0 && retry.refresh))
-    {
+/// Reports an Application whose automated sync would give up on a commit that changes a kind too early.
+fn retry_finding(app: Option<&Application>, holdings: &Holdings) -> Option<Finding> {
+    if let Some(app) = app {
+        let SyncPolicy { automated, retry, .. } = &app.spec.sync_policy;
+        let is_synced_by_hand = automated.is_none();
+        let retries_for_ever = retry.limit < 0 && retry.refresh;
+        if is_synced_by_hand || retries_for_ever {
+            return None;
+        }
+    }
+    if holdings.replaced.is_empty() {
         return None;
     }
     let message = format!(
         "If Git switches the kind of {} before `migrate`, the sync fails. Once its retries are used up, that commit is \
          not tried again.",
-        listed(&holdings.replaced)?
+        listed(&holdings.replaced)
     );
     let fix = "Set `spec.syncPolicy.retry` to `{limit: -1, refresh: true}`.";
     Some(APP_GIVES_UP.finding(Location::from_keys(&["spec", "syncPolicy", "retry"]), message, fix))
 }
 
-fn prune_order(app: Option<&Application>, holdings: &Holdings) -> Option<Finding> {
+/// Reports an Application that may prune a protected object before it has applied the others.
+fn prune_finding(app: Option<&Application>, holdings: &Holdings) -> Option<Finding> {
     if app.is_some_and(|app| app.spec.sync_policy.sync_options.iter().any(|option| option == PRUNE_LAST)) {
+        return None;
+    }
+    if holdings.not_exempt.is_empty() {
         return None;
     }
     let message = format!(
         "Git sets `sync-options` on {}, in the place of our prune exemption. A revert of the kind would stop at a refused prune.",
-        listed(&holdings.not_exempt)?
+        listed(&holdings.not_exempt)
     );
     let fix = format!("Add `{PRUNE_LAST}` to `spec.syncPolicy.syncOptions`.");
     Some(APP_PRUNES_FIRST.finding(Location::from_keys(&["spec", "syncPolicy", "syncOptions"]), message, fix))
@@ -193,8 +213,8 @@ fn effect_of_rejection(app: Option<&Application>, holdings: &Holdings) -> String
     let wave = rejected.map(|resource| resource.sync_wave).min().unwrap_or_default();
     match resources.iter().filter(|resource| resource.sync_wave > wave).count() {
         0 => "Each sync then fails.".to_owned(),
-        later => format!(
-            "Each sync then fails in wave {wave}, and never reaches the {later} object(s) of later waves."
+        count => format!(
+            "Each sync then fails in wave {wave}, and never reaches the {count} object(s) of later waves."
         ),
     }
 }

@@ -62,8 +62,8 @@ struct InventoryEntry {
 
 impl FluxApp {
     pub fn inventory_has(&self, object: &ObjectKey) -> bool {
-        let id = format!("_{}_{}_{}", object.name, object.group(), object.kind);
-        self.status.inventory.entries.iter().any(|entry| entry.id.ends_with(&id))
+        let id_suffix = format!("_{}_{}_{}", object.name, object.group(), object.kind);
+        self.status.inventory.entries.iter().any(|entry| entry.id.ends_with(&id_suffix))
     }
 
     pub fn how_to_suspend_kustomization(&self) -> Option<&'static str> {
@@ -77,12 +77,12 @@ impl FluxApp {
 }
 
 pub fn kustomization_finding(app: Option<&FluxApp>, holdings: &Holdings) -> Option<Finding> {
-    let size =
-        app.map(|app| format!(" of {} object(s)", app.status.inventory.entries.len())).unwrap_or_default();
-    blocked_by(
-        &holdings.rejected,
-        &format!("One refused manifest stops the whole Kustomization{size}, and those that depend on it."),
-    )
+    let kustomization = match app {
+        Some(app) => format!("Kustomization of {} object(s)", app.status.inventory.entries.len()),
+        None => "Kustomization".to_owned(),
+    };
+    let effect = format!("One refused manifest stops the whole {kustomization}, and those that depend on it.");
+    blocked_by(&holdings.rejected, &effect)
 }
 
 pub fn release_finding(holdings: &Holdings) -> Option<Finding> {

@@ -19,25 +19,40 @@ pub struct Holdings {
     pub replaced: Vec<ObjectKey>,
     /// Protected objects whose manifest sets Argo CD's `sync-options`, which overwrites our annotation against pruning.
     pub not_exempt: Vec<ObjectKey>,
-    /// Aliases that no longer forward edits, each with the kind of its successor.
-    pub released: Vec<(ObjectKey, String)>,
+    pub released: Vec<ReleasedAlias>,
     pub successors: Vec<ObjectKey>,
+}
+
+/// An alias that no longer forwards edits to its successor.
+pub struct ReleasedAlias {
+    pub key: ObjectKey,
+    pub successor_kind: String,
+}
+
+impl Holdings {
+    pub fn has_successor_of(&self, alias: &ReleasedAlias) -> bool {
+        self.successors
+            .iter()
+            .any(|successor| successor.name == alias.key.name && successor.kind == alias.successor_kind)
+    }
 }
 
 /// The finding for manifests that the new provider's CRDs will not take. `effect` is what that blocks.
 pub fn blocked_by(rejected: &[ObjectKey], effect: &str) -> Option<Finding> {
+    if rejected.is_empty() {
+        return None;
+    }
     let message =
-        format!("It sets removed fields on {}, which the upgrade makes invalid. {effect}", listed(rejected)?);
+        format!("It sets removed fields on {}, which the upgrade makes invalid. {effect}", listed(rejected));
     let fix = "Commit `convert --only fields --write` before the upgrade, or install the chart with `removedFields=convert`.";
     Some(BLOCKS_SYNC.finding(Location::from_keys(&["spec"]), message, fix))
 }
 
-/// Names the first few objects, and counts the rest. None if there are none.
-pub fn listed(objects: &[ObjectKey]) -> Option<String> {
-    let first = join(objects.iter().take(NAMES_SHOWN));
-    match objects.len() {
-        0 => None,
-        1..=NAMES_SHOWN => Some(first),
-        count => Some(format!("{first} and {} more", count - NAMES_SHOWN)),
+/// Names the first few objects, and counts the rest.
+pub fn listed(objects: &[ObjectKey]) -> String {
+    let names = join(objects.iter().take(NAMES_SHOWN));
+    match objects.len().saturating_sub(NAMES_SHOWN) {
+        0 => names,
+        more => format!("{names} and {more} more"),
     }
 }

@@ -23,8 +23,8 @@ use linode_migrate_core::handover::{Actor, Handover, Phase, is_handed_over, over
 use linode_migrate_core::rules::{Kind, Pack};
 use serde_json::{Value, json};
 
-use self::app::{App, AppKind, AppName};
-use self::holdings::{Holdings, listed};
+use self::app::{App, AppKind, AppName, AppResource};
+use self::holdings::{Holdings, ReleasedAlias, listed};
 use super::report::{Entry, Report, State};
 use super::stage::Stage;
 use crate::client::{ApiError, Cluster, Collection};
@@ -55,29 +55,31 @@ impl<'a> Apps<'a> {
 
     /// Adds the object to each list of `holdings` that applies to it.
     fn classify(&self, kind: &Kind, object: &Value, holdings: &mut Holdings) {
-        let (pack, goes_forward) = (self.pack, self.actor == Actor::Migrator);
+        let pack = self.pack;
+        let is_migrating = self.actor == Actor::Migrator;
 
         holdings.member.get_or_insert_with(|| object.key());
         if let Some(succession) = pack.succession_from(kind) {
-            if goes_forward && !is_handed_over(object) {
+            if is_migrating && !is_handed_over(object) {
                 holdings.replaced.push(object.key());
             }
-            if goes_forward && overrides_argo_cd_exemption(object) {
+            if is_migrating && overrides_argo_cd_exemption(object) {
                 holdings.not_exempt.push(object.key());
             }
-            if Handover::on(object).is_ok_and(|mark| mark.is_some_and(|mark| mark.phase == Phase::Released)) {
-                holdings.released.push((object.key(), succession.new.name.clone()));
+            if matches!(Handover::on(object), Ok(Some(mark)) if mark.phase == Phase::Released) {
+                let successor_kind = succession.new.name.clone();
+                holdings.released.push(ReleasedAlias { key: object.key(), successor_kind });
             }
             return;
         }
-        let old_forms = if goes_forward { sources::findings(pack, kind, object) } else { Vec::new() };
-        let is_or_will_be_old = !goes_forward || self.crds.side(pack, kind) == Some(Side::Before);
+        let old_form_findings = if is_migrating { sources::findings(pack, kind, object) } else { Vec::new() };
+        let provider_is_or_will_be_old = !is_migrating || self.crds.side(pack, kind) == Some(Side::Before);
         // The manifest already has the new form, and the provider is old or is about to be downgraded.
-        let is_ahead = is_or_will_be_old && !sources::ahead(pack, kind, object).is_empty();
-        if is_ahead || !old_forms.is_empty() {
+        let is_ahead = provider_is_or_will_be_old && !sources::ahead(pack, kind, object).is_empty();
+        if is_ahead || !old_form_findings.is_empty() {
             holdings.converted.push(object.key());
         }
-        if old_forms.iter().any(|finding| finding.topic == Topic::StillSet) {
+        if old_form_findings.iter().any(|finding| finding.topic == Topic::StillSet) {
             holdings.rejected.push(object.key());
         }
         let is_successor = object.annotation(PREDECESSOR).is_some();
@@ -91,10 +93,15 @@ impl<'a> Apps<'a> {
 
     /// Reads the recorded apps, and adds an entry for each one that has findings.
     pub async fn report(self, cluster: &Cluster, report: &mut Report) -> Result<(), ApiError> {
-        let holdings = self.holdings.into_inner();
-        let members = holdings.iter().filter_map(|(app, held)| Some((app.clone(), held.member.clone()?)));
-        let apps = read(cluster, &members.collect(), report).await?;
-        for (name, holdings) in &holdings {
+        let holdings_by_app = self.holdings.into_inner();
+        let mut members = ByApp::new();
+        for (name, holdings) in &holdings_by_app {
+            if let Some(member) = &holdings.member {
+                members.insert(name.clone(), member.clone());
+            }
+        }
+        let apps = read_apps(cluster, &members, report).await?;
+        for (name, holdings) in &holdings_by_app {
             let app = apps.get(name);
             let mut findings = name.findings(app, holdings);
             findings.extend(declared_aliases(app, holdings));
@@ -112,17 +119,25 @@ pub async fn that_would_recreate(
     objects: &[Value],
     report: &mut Report,
 ) -> Result<Vec<String>, ApiError> {
-    let members = objects.iter().filter_map(|object| Some((AppName::of(object)?, object.key())));
-    let problem = |(name, app): (AppName, App)| {
-        let (title, remedy) = (name.key(), app.how_to_suspend()?);
-        Some(format!("{title} delivers our chart, and would bring the webhooks back. First {remedy}."))
-    };
-    Ok(read(cluster, &members.collect(), report).await?.into_iter().filter_map(problem).collect())
+    let mut members = ByApp::new();
+    for object in objects {
+        if let Some(name) = AppName::of(object) {
+            members.insert(name, object.key());
+        }
+    }
+    let mut problems = Vec::new();
+    for (name, app) in read_apps(cluster, &members, report).await? {
+        if let Some(remedy) = app.how_to_suspend() {
+            let key = name.key();
+            problems.push(format!("{key} delivers our chart, and would bring the webhooks back. First {remedy}."));
+        }
+    }
+    Ok(problems)
 }
 
 /// Reads the apps named in `members`, which gives one object of each. It omits an app that is not in this cluster, or
 /// that these credentials may not list.
-async fn read(
+async fn read_apps(
     cluster: &Cluster,
     members: &ByApp<ObjectKey>,
     report: &mut Report,
@@ -133,20 +148,22 @@ async fn read(
         if wanted.is_empty() {
             continue;
         }
-        let [api_version, kind, plural] = app_kind.resource();
-        let keep = |listed: Value| {
-            apps.extend(
-                wanted
-                    .iter()
-                    .find_map(|(name, member)| Some(((*name).clone(), name.parse(&listed, member)?))),
-            );
+        let AppResource { api_version, kind, plural } = app_kind.resource();
+        let keep_if_wanted = |listed: Value| {
+            for &(name, member) in &wanted {
+                if let Some(app) = name.parse(&listed, member) {
+                    apps.insert(name.clone(), app);
+                    break;
+                }
+            }
             future::ok(())
         };
-        match cluster.list(Collection::new(api_version, None, plural), None).try_for_each(keep).await {
-            Err(ApiError::Refused { code: 403, .. }) => {
-                report.unchecked(&format!("{kind}s"), &format!("list {plural} in all namespaces"));
-            }
-            listed => listed?,
+        let collection = Collection::new(api_version, None, plural);
+        match cluster.list(collection, None).try_for_each(keep_if_wanted).await {
+            Err(ApiError::Refused { code: 403, .. }) => report.note_missing_right(&format!(
+                "{kind}s were not checked: these credentials may not list {plural} in all namespaces."
+            )),
+            result => result?,
         }
     }
     Ok(apps)
@@ -156,37 +173,39 @@ async fn read(
 /// create them again with no link to a successor. If the app cannot be read, an alias counts as still in Git unless
 /// the app has also applied its successor.
 fn declared_aliases(app: Option<&App>, holdings: &Holdings) -> Option<Finding> {
-    let is_declared = |(alias, new_kind): &&(ObjectKey, String)| match app {
-        Some(app) => app.declares(alias),
-        None => !holdings
-            .successors
-            .iter()
-            .any(|successor| successor.name == alias.name && successor.kind == *new_kind),
+    let is_in_git = |alias: &ReleasedAlias| match app {
+        Some(app) => app.declares(&alias.key),
+        None => !holdings.has_successor_of(alias),
     };
     let aliases: Vec<_> =
-        holdings.released.iter().filter(is_declared).map(|(alias, _)| alias.clone()).collect();
-    let (verb, otherwise) = match app {
-        Some(_) => ("still declares", "To go on with the old kind, sync it once."),
-        None => {
-            ("cannot be read here, and may still declare", "If Git has neither kind, delete the old object.")
-        }
+        holdings.released.iter().filter(|alias| is_in_git(alias)).map(|alias| alias.key.clone()).collect();
+    if aliases.is_empty() {
+        return None;
+    }
+    let names = listed(&aliases);
+    let (observation, alternative) = match app {
+        Some(_) => (format!("It still declares {names}."), "To go on with the old kind, sync it once."),
+        None => (
+            format!("It cannot be read here, and may still declare {names}."),
+            "If Git has neither kind, delete the old object.",
+        ),
     };
     let message = format!(
-        "It {verb} {}. Edits of that old object have no effect any more, and `{TOOL} finish` would remove it.",
-        listed(&aliases)?
+        "{observation} Edits of that old object have no effect any more, and `{TOOL} finish` would remove it."
     );
-    let fix = format!("Switch the kind in Git with `convert --write`, or take the manifest out. {otherwise}");
+    let fix = format!("Switch the kind in Git with `convert --write`, or take the manifest out. {alternative}");
     Some(ALIAS_DECLARED.finding(Location::from_keys(&["spec"]), message, fix))
 }
 
 /// Prefixes the `next` step with the settings that apps lack, as they must be changed before it.
 pub fn after_settings(stage: Stage, report: &Report, next: String) -> String {
-    let findings = report.objects.iter().flat_map(|entry| &entry.findings);
-    let fixes: BTreeSet<_> = findings
+    let fixes: BTreeSet<_> = report
+        .findings()
         .filter(|finding| finding.topic == Topic::AppSetting)
         .map(|finding| finding.fix.as_str())
         .collect();
-    if fixes.is_empty() || stage >= Stage::Migrated || stage == Stage::Downgraded {
+    let is_migration_ahead = stage < Stage::Migrated && stage != Stage::Downgraded;
+    if fixes.is_empty() || !is_migration_ahead {
         return next;
     }
     format!("first change the Applications above. {} Then {next}", Vec::from_iter(fixes).join(" "))
