@@ -77,72 +77,92 @@ pub async fn compare(
     selector: Option<&str>,
 ) -> anyhow::Result<Comparison> {
     let pack = &*cluster.pack;
-    let final_kind = |kind| pack.succession_from(kind).map_or(kind, |succession| succession.new);
-    let declared_kinds = manifests.iter().filter_map(|(_, manifest)| pack.kind_of(manifest)).map(final_kind);
+    let declared_kinds = manifests.iter().filter_map(|(_, manifest)| final_kind(pack, manifest));
+    let new_kinds = pack.successions().map(|succession| succession.new);
+    let kinds: HashSet<_> = declared_kinds.chain(new_kinds).collect();
     let mut live: HashMap<&Kind, Live> = HashMap::new();
-    for kind in
-        declared_kinds.chain(pack.successions().map(|succession| succession.new)).collect::<HashSet<_>>()
-    {
+    for kind in kinds {
         live.insert(kind, Live::read(cluster, kind, None).await?);
     }
-    let (mut objects, mut matched) = (Vec::new(), HashSet::new());
+
+    let mut objects = Vec::new();
+    // The kind and name of each live object that has a manifest.
+    let mut declared = HashSet::new();
     for (source, manifest) in manifests {
-        let Some(kind) = pack.kind_of(manifest).map(final_kind) else { continue };
+        let Some(kind) = final_kind(pack, manifest) else { continue };
         let live_objects = live[kind].objects_for(manifest);
-        matched.extend(live_objects.iter().map(|object| (kind, object.name().to_owned())));
+        declared.extend(live_objects.iter().map(|object| (kind, object.name().to_owned())));
         objects.push(Compared {
             source: Some((*source).to_owned()),
             ..Compared::of(pack, kind, manifest, &live_objects)
         });
     }
+
     let mut composed = 0;
     for succession in pack.successions() {
-        let expected = match selector {
+        let selected = match selector {
             Some(_) => &Live::read(cluster, succession.new, selector).await?,
             None => &live[succession.new],
         };
-        for (name, live_objects) in &expected.by_name {
-            // An object that a composite owns needs no manifest.
+        for (name, live_objects) in &selected.by_name {
+            if declared.contains(&(succession.new, name.clone())) {
+                continue;
+            }
+            // An object that a composite owns needs no manifest. Any owner but the old or the new kind counts as one.
             let is_composed = live_objects
                 .iter()
                 .flat_map(Object::owners)
                 .any(|owner| !succession.has_kind_of_owner(owner));
-            if matched.contains(&(succession.new, name.clone())) {
-                continue;
-            }
             if is_composed {
                 composed += 1;
             } else {
-                objects.push(Compared::new(&live_objects[0], State::Undeclared, &succession.replace.noun));
+                let managing_object = &live_objects[0];
+                objects.push(Compared::new(managing_object, State::Undeclared, &succession.replace.noun));
             }
         }
     }
     Ok(Comparison { format_version: 1, objects, composed })
 }
 
+/// The kind that the manifest has after the upgrade. None if the pack has no rules for the manifest's kind.
+fn final_kind<'a>(pack: &'a Pack, manifest: &Value) -> Option<&'a Kind> {
+    let kind = pack.kind_of(manifest)?;
+    Some(pack.succession_from(kind).map_or(kind, |succession| succession.new))
+}
+
 impl Live {
     async fn read(cluster: &Cluster, kind: &Kind, selector: Option<&str>) -> anyhow::Result<Self> {
+        let old_kind = cluster.pack.succession_to(kind).map(|succession| succession.old);
         let mut live = Self::default();
-        for kind in
-            [kind].into_iter().chain(cluster.pack.succession_to(kind).map(|succession| succession.old))
-        {
-            for object in cluster.list(Collection::of(kind), selector).try_collect::<Vec<_>>().await? {
-                if is_trial_copy(&object) {
-                    continue;
-                }
-                live.names_by_id
-                    .extend(object.external_name().map(|id| (id.to_owned(), object.name().to_owned())));
-                let live_objects = live.by_name.entry(object.name().to_owned()).or_default();
-                live_objects.insert(if is_handed_over(&object) { live_objects.len() } else { 0 }, object);
+        for listed_kind in std::iter::once(kind).chain(old_kind) {
+            let objects: Vec<_> = cluster.list(Collection::of(listed_kind), selector).try_collect().await?;
+            for object in objects.into_iter().filter(|object| !is_trial_copy(object)) {
+                live.add(object);
             }
         }
         Ok(live)
     }
 
+    fn add(&mut self, object: Value) {
+        if let Some(id) = object.external_name() {
+            self.names_by_id.insert(id.to_owned(), object.name().to_owned());
+        }
+        let same_name = self.by_name.entry(object.name().to_owned()).or_default();
+        let is_alias = is_handed_over(&object);
+        if is_alias {
+            same_name.push(object);
+        } else {
+            same_name.insert(0, object);
+        }
+    }
+
     /// The objects with the manifest's name, or else those with its external name.
     fn objects_for(&self, manifest: &Value) -> Vec<&Value> {
-        let by_id = || self.by_name.get(self.names_by_id.get(manifest.external_name()?)?);
-        self.by_name.get(manifest.name()).or_else(by_id).into_iter().flatten().collect()
+        let objects = self.by_name.get(manifest.name()).or_else(|| {
+            let name = self.names_by_id.get(manifest.external_name()?)?;
+            self.by_name.get(name)
+        });
+        objects.into_iter().flatten().collect()
     }
 }
 
@@ -160,6 +180,7 @@ impl Compared {
         }
     }
 
+    /// Compares one manifest with its live objects. `kind` is the kind that the manifest has after the upgrade.
     fn of(pack: &Pack, kind: &Kind, manifest: &Value, live_objects: &[&Value]) -> Self {
         let succession = pack.succession_to(kind);
         let noun = succession.map_or("resource", |succession| &succession.replace.noun);
@@ -171,15 +192,18 @@ impl Compared {
         let Some(live) = live_objects.first() else { return Self::new(manifest, State::New, noun) };
         let changes = differences(pack, manifest, live_objects);
         // Only a manifest of the new kind can lack settings: the old kind has no fields for them.
-        let needed =
-            succession.filter(|_| kind.is_kind_of(manifest)).map(|succession| undeclared(succession, live));
-        let lacking = needed.into_iter().flatten().filter(|(at, _)| at.get(manifest).is_none());
-        let state = if changes.is_empty() { State::Unchanged } else { State::Changed };
-        Self {
-            changes,
-            lacking: lacking.map(|(path, value)| Setting { path, value }).collect(),
-            ..Self::new(manifest, state, noun)
+        let mut lacking = Vec::new();
+        if let Some(succession) = succession
+            && kind.is_kind_of(manifest)
+        {
+            for (path, value) in undeclared(succession, live) {
+                if path.get(manifest).is_none() {
+                    lacking.push(Setting { path, value });
+                }
+            }
         }
+        let state = if changes.is_empty() { State::Unchanged } else { State::Changed };
+        Self { changes, lacking, ..Self::new(manifest, state, noun) }
     }
 
     fn has_difference(&self) -> bool {
@@ -187,7 +211,7 @@ impl Compared {
     }
 
     fn lines(&self) -> Vec<String> {
-        let (key, noun) = (&self.key, &self.noun);
+        let noun = &self.noun;
         let verdict = match self.state {
             State::Unchanged => "no change".to_owned(),
             State::Changed => format!("applying it changes the {noun}"),
@@ -195,26 +219,27 @@ impl Compared {
             State::Undeclared => format!("no source here declares this {noun}"),
             State::Blocked => "it cannot be compared".to_owned(),
         };
-        let source = self.source.as_ref().map(|source| format!(" in {source}")).unwrap_or_default();
-        let show = |value: &Value| if value.is_null() { "not set".to_owned() } else { inline(value) };
-        let changes = self
-            .changes
-            .iter()
-            .map(|Difference { path, live, source }| format!("  {path}: {} -> {}", show(live), show(source)));
-        let lacking = self.lacking.iter().map(|Setting { path, value }| {
-            format!("  Add {path}: {}. Only the cluster has it, and a new create would lose it.", show(value))
-        });
-        let added =
-            self.added.iter().map(|Setting { path, value }| format!("  Added {path}: {}", show(value)));
-        let findings = self.findings.iter().map(|finding| format!("  {finding}"));
-        [format!("{key}{source}: {verdict}")]
-            .into_iter()
-            .chain(changes)
-            .chain(lacking)
-            .chain(added)
-            .chain(findings)
-            .collect()
+        let mut lines = vec![match &self.source {
+            Some(source) => format!("{} in {source}: {verdict}", self.key),
+            None => format!("{}: {verdict}", self.key),
+        }];
+        for Difference { path, live, source } in &self.changes {
+            lines.push(format!("  {path}: {} -> {}", value_text(live), value_text(source)));
+        }
+        for Setting { path, value } in &self.lacking {
+            let value = value_text(value);
+            lines.push(format!("  Add {path}: {value}. Only the cluster has it, and a new create would lose it."));
+        }
+        for Setting { path, value } in &self.added {
+            lines.push(format!("  Added {path}: {}", value_text(value)));
+        }
+        lines.extend(self.findings.iter().map(|finding| format!("  {finding}")));
+        lines
     }
+}
+
+fn value_text(value: &Value) -> String {
+    if value.is_null() { "not set".to_owned() } else { inline(value) }
 }
 
 impl Comparison {
@@ -227,18 +252,8 @@ impl Comparison {
         objects.sort_by_key(|compared| (compared.has_difference(), compared.state));
         let mut text: String =
             objects.iter().flat_map(|compared| compared.lines()).map(|line| one_line(&line) + "\n").collect();
-        let count = |state| self.objects.iter().filter(|compared| compared.state == state).count();
-        let counts = [
-            (count(State::Unchanged), "unchanged"),
-            (count(State::Changed), "changed"),
-            (count(State::New), "new"),
-            (count(State::Undeclared), "without a source"),
-            (count(State::Blocked), "not compared"),
-        ];
-        // Always show the first count, and the others only if they are not zero.
-        let parts = counts.iter().enumerate().filter(|(position, (count, _))| *position == 0 || *count > 0);
         // Writing to a string cannot fail.
-        let _ = writeln!(text, "\n{}.", join(parts.map(|(_, (count, what))| format!("{count} {what}"))));
+        let _ = writeln!(text, "\n{}.", self.totals());
         if self.composed > 0 {
             let _ = writeln!(
                 text,
@@ -246,9 +261,9 @@ impl Comparison {
                 self.composed
             );
         }
-        if count(State::New) > 0 && count(State::Undeclared) > 0 {
+        if self.count(State::New) > 0 && self.count(State::Undeclared) > 0 {
             text += "If a chart names its objects after the release, pass --release and --values as you do to Helm.\n";
-        } else if count(State::Undeclared) > 0 {
+        } else if self.count(State::Undeclared) > 0 {
             text += "If other repositories declare those, narrow the comparison with --selector.\n";
         }
         if self.objects.iter().any(|compared| !compared.added.is_empty()) {
@@ -258,5 +273,26 @@ impl Comparison {
             text += "--write adds what is lacking. In a chart or an overlay, add it by hand.\n";
         }
         text
+    }
+
+    fn count(&self, state: State) -> usize {
+        self.objects.iter().filter(|compared| compared.state == state).count()
+    }
+
+    /// The counts by state, as in `0 unchanged, 2 new`. Only the unchanged objects are counted even if there are none.
+    fn totals(&self) -> String {
+        let mut totals = vec![format!("{} unchanged", self.count(State::Unchanged))];
+        for (state, label) in [
+            (State::Changed, "changed"),
+            (State::New, "new"),
+            (State::Undeclared, "without a source"),
+            (State::Blocked, "not compared"),
+        ] {
+            let count = self.count(state);
+            if count > 0 {
+                totals.push(format!("{count} {label}"));
+            }
+        }
+        join(totals)
     }
 }

@@ -2,18 +2,20 @@
 //! kind. A handover is that move. A source is whatever keeps applying an object: a manifest, Helm release or composite.
 
 use std::collections::{BTreeMap, HashMap};
+use std::pin::pin;
 
-use futures::{TryStreamExt, future};
+use futures::TryStreamExt;
 use linode_migrate_core::base::{Managed, Object, ObjectKey, Source, join, one_line};
 use linode_migrate_core::change::Side;
 use linode_migrate_core::findings::{Finding, Topic};
 use linode_migrate_core::handover::{helm_release, is_deferred, is_forwarding, is_handed_over};
+use linode_migrate_core::rules::{Kind, Succession};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::Migrator;
 use super::markdown::escaped;
-use super::report::{Entry, Report};
+use super::report::Report;
 use crate::client::ApiError;
 
 const HEADINGS: [&str; 6] = ["Name", "Kind", "ID", "Declared by", "State", "Waits for"];
@@ -40,55 +42,80 @@ enum Progress {
     Done,
 }
 
+impl Progress {
+    /// The progress of the database of `object`, which has `kind`. None for an old object that no longer forwards its
+    /// edits: the object of the new kind stands for that database.
+    fn of(succession: Succession<'_>, kind: &Kind, object: &Value, findings: &[Finding]) -> Option<Self> {
+        if kind == succession.new {
+            Some(Self::Done)
+        } else if is_forwarding(object) {
+            Some(Self::Moved)
+        } else if is_handed_over(object) {
+            None
+        } else if findings.iter().any(|finding| finding.topic == Topic::Deferred) {
+            Some(Self::Deferred)
+        } else {
+            Some(Self::NotMoved)
+        }
+    }
+}
+
+/// What a database waits for. Findings that the user has to act on take precedence over its next step.
+fn waits_for(progress: Progress, findings: &[Finding], has_old_provider: bool) -> Option<String> {
+    let for_user = findings.iter().filter(|finding| finding.is_error() || finding.topic.is_about_a_source());
+    let rules = join(for_user.map(|finding| &finding.rule));
+    if !rules.is_empty() {
+        return Some(format!("you: {rules}"));
+    }
+    let next_step = match progress {
+        Progress::NotMoved if has_old_provider => "the provider's upgrade",
+        Progress::NotMoved => "migrate",
+        Progress::Deferred => "the end of its deferral",
+        Progress::Moved => "the new kind in its source",
+        Progress::Done => return None,
+    };
+    Some(next_step.to_owned())
+}
+
 /// Names the object's source: its controller, or else its Helm release, or else the field manager that applies it.
-fn declarer(object: &Value) -> Option<String> {
-    let owner = object.controller().map(|owner| ObjectKey::from(owner).to_string());
-    let release = || helm_release(object).map(|(namespace, name)| format!("Helm release {namespace}/{name}"));
-    owner.or_else(release).or_else(|| Some(Source::all(object).next()?.manager().to_owned()))
+fn source_name(object: &Value) -> Option<String> {
+    if let Some(owner) = object.controller() {
+        return Some(ObjectKey::from(owner).to_string());
+    }
+    if let Some((namespace, name)) = helm_release(object) {
+        return Some(format!("Helm release {namespace}/{name}"));
+    }
+    Source::all(object).next().map(|source| source.manager().to_owned())
 }
 
 impl Migrator {
+    /// The table's rows, sorted by name. `report` supplies each object's findings.
     pub(super) async fn databases(&self, report: &Report) -> Result<Vec<Database>, ApiError> {
         let entries: HashMap<_, _> =
             report.objects.iter().map(|entry| ((&*entry.key.kind, &*entry.key.name), entry)).collect();
-        let move_needs = if report.count_on(Side::Before) > 0 { "the provider's upgrade" } else { "migrate" };
+        let has_old_provider = report.count_on(Side::Before) > 0;
         let mut rows = BTreeMap::new();
         for succession in self.cluster.pack.successions() {
             // The old kind comes second, so that its row replaces that of the new-kind object of the same name.
             for kind in [succession.new, succession.old] {
-                let add = |object: Value| {
-                    let findings = entries
-                        .get(&(object.kind(), object.name()))
-                        .map_or(&[][..], |entry: &&Entry| &entry.findings);
-                    let (state, step) = match &object {
-                        _ if kind == succession.new => (Progress::Done, None),
-                        old if is_forwarding(old) => (Progress::Moved, Some("the new kind in its source")),
-                        old if is_handed_over(old) => return future::ok(()),
-                        _ if findings.iter().any(|finding| finding.topic == Topic::Deferred) => {
-                            (Progress::Deferred, Some("the end of its deferral"))
-                        }
-                        _ => (Progress::NotMoved, Some(move_needs)),
+                let mut objects = pin!(self.objects(kind));
+                while let Some(object) = objects.try_next().await? {
+                    let findings: &[Finding] = match entries.get(&(object.kind(), object.name())) {
+                        Some(entry) => &entry.findings,
+                        None => &[],
                     };
-                    let needs_user =
-                        |finding: &&Finding| finding.is_error() || finding.topic.is_about_a_source();
-                    let rules = join(findings.iter().filter(needs_user).map(|finding| &finding.rule));
+                    let Some(progress) = Progress::of(succession, kind, &object, findings) else { continue };
+                    let managing_kind = if progress == Progress::Moved { succession.new } else { kind };
                     let row = Database {
                         name: object.name().to_owned(),
-                        kind: if state == Progress::Moved { &succession.new.name } else { &kind.name }
-                            .clone(),
+                        kind: managing_kind.name.clone(),
                         id: object.external_name().map(str::to_owned),
-                        declared_by: declarer(&object),
-                        state,
-                        waits_for: if rules.is_empty() {
-                            step.map(str::to_owned)
-                        } else {
-                            Some(format!("you: {rules}"))
-                        },
+                        declared_by: source_name(&object),
+                        state: progress,
+                        waits_for: waits_for(progress, findings, has_old_provider),
                     };
                     rows.insert((row.name.clone(), &succession.old.name), row);
-                    future::ok(())
-                };
-                self.objects(kind).try_for_each(add).await?;
+                }
             }
         }
         Ok(rows.into_values().collect())
@@ -96,13 +123,15 @@ impl Migrator {
 
     /// How many of the selected objects still have to be handed over.
     pub async fn count_unmoved(&self) -> Result<usize, ApiError> {
-        let (pack, mut count) = (&*self.cluster.pack, 0);
+        let pack = &*self.cluster.pack;
+        let mut count = 0;
         for kind in self.kinds().filter(|kind| pack.succession_from(kind).is_some()) {
-            let is_unmoved = |old: &Value| !is_handed_over(old) && !is_deferred(pack, old);
-            count = self
-                .objects(kind)
-                .try_fold(count, |count, old| future::ok(count + usize::from(is_unmoved(&old))))
-                .await?;
+            let mut objects = pin!(self.objects(kind));
+            while let Some(old) = objects.try_next().await? {
+                if !is_handed_over(&old) && !is_deferred(pack, &old) {
+                    count += 1;
+                }
+            }
         }
         Ok(count)
     }
@@ -122,9 +151,9 @@ impl Database {
         .map(|cell| one_line(cell.unwrap_or("-")))
     }
 
-    pub fn to_text(rows: &[Self]) -> String {
-        let rows: Vec<_> =
-            [HEADINGS.map(str::to_uppercase)].into_iter().chain(rows.iter().map(Self::cells)).collect();
+    pub fn to_text(databases: &[Self]) -> String {
+        let mut rows = vec![HEADINGS.map(str::to_uppercase)];
+        rows.extend(databases.iter().map(Self::cells));
         let widths: Vec<_> = (0..HEADINGS.len())
             .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0))
             .collect();
@@ -136,9 +165,10 @@ impl Database {
         rows.iter().map(line).collect()
     }
 
-    pub fn to_markdown(rows: &[Self]) -> String {
-        let head = [HEADINGS.map(str::to_owned), HEADINGS.map(|_| "---".to_owned())];
-        let rows = head.into_iter().chain(rows.iter().map(|row| row.cells().map(|cell| escaped(&cell))));
-        rows.flat_map(|cells| ["| ".to_owned(), cells.join(" | "), " |\n".to_owned()]).collect()
+    pub fn to_markdown(databases: &[Self]) -> String {
+        let mut rows = vec![HEADINGS.map(str::to_owned), HEADINGS.map(|_| "---".to_owned())];
+        rows.extend(databases.iter().map(|database| database.cells().map(|cell| escaped(&cell))));
+        let lines: Vec<_> = rows.iter().map(|cells| format!("| {} |\n", cells.join(" | "))).collect();
+        lines.concat()
     }
 }

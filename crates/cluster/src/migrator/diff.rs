@@ -8,27 +8,38 @@ use linode_migrate_core::syntax::yaml;
 use serde_json::{Value, json};
 use similar::TextDiff;
 
-/// None if the object does not change. An object of a replaced kind is compared with its successor, the new-kind
-/// object that `migrate` would create.
+/// The diff of the object's conversion, or None if it does not change. An object of a replaced kind is compared with
+/// its successor, the new-kind object that `migrate` would create.
 pub fn diff(pack: &Pack, kind: &Kind, object: &Value, target: &Target) -> Option<String> {
     let is_replaced = pack.succession_from(kind).is_some();
-    let after = match is_replaced {
-        true if is_handed_over(object) => return None,
-        true => convert(pack, object, &[]),
-        false => convert_stored(pack, object, target),
-    };
-    let shown = |object: &Value| {
-        // Status is not copied to a successor.
-        let observed = match object["status"].get("atProvider") {
-            Some(at_provider) if !is_replaced => Some(json!({"atProvider": at_provider})),
-            _ => None,
-        };
-        let parts = json!({"apiVersion": object["apiVersion"], "kind": object.kind(), "spec": object["spec"], "status": observed});
-        let mut parts = hiding_sensitive(&without_removals(&parts));
-        parts.sort_all_objects();
-        yaml::print(&[parts]).ok()
-    };
-    let (before, after) = (shown(object)?, shown(&after.object)?);
+    if is_replaced && is_handed_over(object) {
+        return None;
+    }
+    let conversion = if is_replaced { convert(pack, object, &[]) } else { convert_stored(pack, object, target) };
+    // Status is not copied to a successor.
+    let shows_status = !is_replaced;
+    let before = compared_yaml(object, shows_status)?;
+    let after = compared_yaml(&conversion.object, shows_status)?;
+    if before == after {
+        return None;
+    }
     let hunks = TextDiff::from_lines(&before, &after).unified_diff().to_string();
-    (before != after).then(|| hunks.lines().map(|line| one_line(line) + "\n").collect())
+    Some(hunks.lines().map(|line| one_line(line) + "\n").collect())
+}
+
+/// Prints the parts of the object that the diff compares, with sorted keys. None if they cannot be printed.
+fn compared_yaml(object: &Value, shows_status: bool) -> Option<String> {
+    let status = match object["status"].get("atProvider") {
+        Some(at_provider) if shows_status => Some(json!({"atProvider": at_provider})),
+        _ => None,
+    };
+    let parts = json!({
+        "apiVersion": object["apiVersion"],
+        "kind": object.kind(),
+        "spec": object["spec"],
+        "status": status,
+    });
+    let mut redacted = hiding_sensitive(&without_removals(&parts));
+    redacted.sort_all_objects();
+    yaml::print(&[redacted]).ok()
 }

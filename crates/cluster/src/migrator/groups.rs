@@ -2,12 +2,14 @@
 
 use indexmap::IndexMap;
 use linode_migrate_core::base::{ObjectKey, inline_str, join};
-use linode_migrate_core::findings::Finding;
+use linode_migrate_core::findings::{Finding, Severity};
 
 use super::report::{Entry, Report, State};
 
 #[derive(Default)]
-pub struct Objects<'a>(pub Vec<&'a ObjectKey>);
+pub struct Objects<'a> {
+    pub keys: Vec<&'a ObjectKey>,
+}
 
 /// One finding, and the objects that have it or one like it.
 pub struct Group<'a> {
@@ -18,27 +20,34 @@ pub struct Group<'a> {
     pub varies: bool,
 }
 
+/// Findings with the same key form one group.
+#[derive(PartialEq, Eq, Hash)]
+struct GroupKey<'a> {
+    severity: Severity,
+    rule: &'a str,
+    text: String,
+}
+
 impl<'a> Objects<'a> {
+    /// Adds an object once. Its findings are added one after another, so only the last key can be the same.
     fn add(&mut self, key: &'a ObjectKey) {
-        if self.0.last() != Some(&key) {
-            self.0.push(key);
+        if self.keys.last() != Some(&key) {
+            self.keys.push(key);
         }
     }
 
     /// Names up to `most` objects, as in `Domain "a", "b", Instance "c" and 57 more`.
     pub fn listed(&self, most: usize) -> String {
-        let shown = &self.0[..self.0.len().min(most)];
-        let of_one_kind = |keys: &[&ObjectKey]| {
-            format!(
-                "{} {}",
-                inline_str(&keys[0].kind),
-                join(keys.iter().map(|key| format!("{:?}", key.name)))
-            )
-        };
-        let first = join(shown.chunk_by(|a, b| a.kind == b.kind).map(of_one_kind));
-        match self.0.len() - shown.len() {
-            0 => first,
-            more => format!("{first} and {more} more"),
+        let shown = &self.keys[..self.keys.len().min(most)];
+        let mut parts = Vec::new();
+        for same_kind in shown.chunk_by(|a, b| a.kind == b.kind) {
+            let kind = inline_str(&same_kind[0].kind);
+            let names = join(same_kind.iter().map(|key| format!("{:?}", key.name)));
+            parts.push(format!("{kind} {names}"));
+        }
+        match self.keys.len() - shown.len() {
+            0 => join(parts),
+            more => format!("{} and {more} more", join(parts)),
         }
     }
 }
@@ -46,32 +55,30 @@ impl<'a> Objects<'a> {
 /// Groups equal findings, and sorts the errors last. Findings for which `merges` returns true are grouped even if they
 /// quote different values.
 pub fn groups(report: &Report, merges: impl Fn(&Finding) -> bool) -> Vec<Group<'_>> {
-    let mut groups: IndexMap<_, Group<'_>> = IndexMap::new();
+    let mut groups: IndexMap<GroupKey<'_>, Group<'_>> = IndexMap::new();
     for entry in &report.objects {
-        // Skip a finding in `status` if the same rule also has one outside `status`.
-        let repeats = |finding: &Finding| {
-            finding.path.in_status()
-                && entry
-                    .findings
-                    .iter()
-                    .any(|sibling| sibling.rule == finding.rule && !sibling.path.in_status())
-        };
-        for finding in entry.findings.iter().filter(|finding| !repeats(finding)) {
-            let grouping_text = if merges(finding) {
-                // The fix without its parts in backticks.
-                finding.fix.split('`').step_by(2).collect()
-            } else {
-                finding.to_string()
-            };
+        for finding in entry.findings.iter().filter(|finding| !is_repeat_in_status(finding, entry)) {
+            let text = if merges(finding) { without_code_spans(&finding.fix) } else { finding.to_string() };
             let group = groups
-                .entry((finding.severity, &finding.rule, grouping_text))
+                .entry(GroupKey { severity: finding.severity, rule: &finding.rule, text })
                 .or_insert_with(|| Group { finding, objects: Objects::default(), varies: false });
-            group.varies |= (&group.finding.message, &group.finding.fix) != (&finding.message, &finding.fix);
+            group.varies |= group.finding.message != finding.message || group.finding.fix != finding.fix;
             group.objects.add(&entry.key);
         }
     }
-    groups.sort_by(|a, _, b, _| (a.0, a.1).cmp(&(b.0, b.1)));
+    groups.sort_by(|a, _, b, _| (a.severity, a.rule).cmp(&(b.severity, b.rule)));
     groups.into_values().collect()
+}
+
+/// Whether the finding is in `status`, and the entry also has one of the same rule outside `status`.
+fn is_repeat_in_status(finding: &Finding, entry: &Entry) -> bool {
+    finding.path.in_status()
+        && entry.findings.iter().any(|sibling| sibling.rule == finding.rule && !sibling.path.in_status())
+}
+
+/// The text without its parts in backticks, which is where a fix quotes values.
+fn without_code_spans(text: &str) -> String {
+    text.split('`').step_by(2).collect()
 }
 
 /// The objects that change, by their state and steps.

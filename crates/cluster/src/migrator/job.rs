@@ -29,16 +29,19 @@ pub async fn unfinished(
     namespace: &str,
     kubectl: impl Fn(&str) -> String,
 ) -> Result<Option<Job>, ApiError> {
-    let ours = format!("app.kubernetes.io/name={TOOL}");
-    let jobs = cluster.list(Collection::new("batch/v1", Some(namespace), "jobs"), Some(&ours));
+    let our_label = format!("app.kubernetes.io/name={TOOL}");
+    let jobs = cluster.list(Collection::new("batch/v1", Some(namespace), "jobs"), Some(&our_label));
     let jobs: Vec<Value> = permitted(jobs.try_collect().await)?;
     let Some(job) = jobs.iter().max_by_key(|job| text(&job["metadata"]["creationTimestamp"])) else {
         return Ok(None);
     };
-    let is = |condition| job.condition(condition).status == ConditionStatus::True;
-    Ok((!is("Complete")).then(|| Job {
+    let has_condition = |name| job.condition(name).status == ConditionStatus::True;
+    if has_condition("Complete") {
+        return Ok(None);
+    }
+    Ok(Some(Job {
         name: job.name().to_owned(),
-        state: if is("Failed") { JobState::Failed } else { JobState::Running },
+        state: if has_condition("Failed") { JobState::Failed } else { JobState::Running },
         log_command: kubectl(&format!("logs job/{}", job.name())),
     }))
 }

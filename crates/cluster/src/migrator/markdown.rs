@@ -1,6 +1,7 @@
 //! Renders a `Report` as Markdown, for a change ticket. Unlike the terminal form, it is never shortened.
 
 use linode_migrate_core::base::one_line;
+use linode_migrate_core::findings::Finding;
 
 use super::Report;
 use super::groups::{Group, by_steps, groups};
@@ -22,7 +23,7 @@ fn verbatim(text: &str) -> String {
     text.lines().map(|line| format!("    {line}")).collect::<Vec<_>>().join("\n")
 }
 
-fn list(lines: impl IntoIterator<Item = String>) -> String {
+fn bullet_list(lines: impl IntoIterator<Item = String>) -> String {
     lines.into_iter().map(|line| format!("- {}", escaped(&line))).collect::<Vec<_>>().join("\n")
 }
 
@@ -30,55 +31,68 @@ impl Report {
     /// `subject` names the cluster or the backup.
     pub fn to_markdown(&self, subject: &str) -> String {
         let mut blocks = vec![format!("# {}: {}", escaped(&self.pack), escaped(subject))];
-        blocks.push(list(self.totals().into_iter().chain(self.notes.clone())));
+        blocks.push(bullet_list(self.totals().into_iter().chain(self.notes.clone())));
         blocks.extend(["Next:".to_owned(), verbatim(&one_line(&self.next))]);
-        let mut section = |title: &str, content: Vec<String>| {
+        let sections = [
+            ("Problems", self.problem_blocks()),
+            ("Objects", self.object_blocks()),
+            ("Findings", self.finding_blocks()),
+            ("Before and after", self.diff_blocks()),
+        ];
+        for (title, content) in sections {
             if !content.is_empty() {
                 blocks.push(format!("## {title}"));
                 blocks.extend(content);
             }
-        };
-
-        let failures =
-            self.objects.iter().filter_map(|entry| Some(format!("{}: {}", entry.key, entry.error.as_ref()?)));
-        let problems = list(self.problems.iter().cloned().chain(failures));
-        if !problems.is_empty() {
-            section("Problems", vec![problems]);
         }
+        blocks.join("\n\n") + "\n"
+    }
 
-        let row = |((state, steps), objects): ((_, &[String]), super::groups::Objects<'_>)| {
-            format!(
-                "\n| {state} | {} | {} |",
-                escaped(&objects.listed(usize::MAX)),
-                escaped(&steps.join("; "))
-            )
-        };
-        let rows: String = by_steps(self).into_iter().map(row).collect();
-        if !rows.is_empty() {
-            section("Objects", vec![format!("| State | Objects | Steps |\n|---|---|---|{rows}")]);
+    fn problem_blocks(&self) -> Vec<String> {
+        let mut problems = self.problems.clone();
+        problems.extend(self.failures().map(|(key, error)| format!("{key}: {error}")));
+        if problems.is_empty() { Vec::new() } else { vec![bullet_list(problems)] }
+    }
+
+    /// A table of the objects that change, if there are any.
+    fn object_blocks(&self) -> Vec<String> {
+        let mut rows = Vec::new();
+        for ((state, steps), objects) in by_steps(self) {
+            let names = escaped(&objects.listed(usize::MAX));
+            rows.push(format!("| {state} | {names} | {} |", escaped(&steps.join("; "))));
         }
+        if rows.is_empty() {
+            return Vec::new();
+        }
+        vec![format!("| State | Objects | Steps |\n|---|---|---|\n{}", rows.join("\n"))]
+    }
 
-        let mut findings = Vec::new();
-        for alike in groups(self, |_| false)
-            .chunk_by(|a, b| (a.finding.severity, &a.finding.rule) == (b.finding.severity, &b.finding.rule))
+    /// A heading for each severity and rule, and below it each distinct finding with its objects.
+    fn finding_blocks(&self) -> Vec<String> {
+        let never_merge = |_: &Finding| false;
+        let finding_groups = groups(self, never_merge);
+        let mut blocks = Vec::new();
+        for same_rule in finding_groups
+            .chunk_by(|a, b| a.finding.severity == b.finding.severity && a.finding.rule == b.finding.rule)
         {
-            findings.push(format!("### {}: {}", alike[0].finding.severity, escaped(&alike[0].finding.rule)));
-            for Group { finding, objects, .. } in alike {
-                findings.push(escaped(&objects.listed(usize::MAX)));
-                findings.push(verbatim(&format!(
-                    "{}\n{}",
-                    one_line(&finding.message),
-                    one_line(&finding.fix)
-                )));
+            let first = same_rule[0].finding;
+            blocks.push(format!("### {}: {}", first.severity, escaped(&first.rule)));
+            for Group { finding, objects, .. } in same_rule {
+                blocks.push(escaped(&objects.listed(usize::MAX)));
+                blocks.push(verbatim(&format!("{}\n{}", one_line(&finding.message), one_line(&finding.fix))));
             }
         }
-        section("Findings", findings);
+        blocks
+    }
 
-        let diffs = self
-            .objects
-            .iter()
-            .filter_map(|entry| Some([escaped(&entry.key.to_string()), verbatim(entry.diff.as_ref()?)]));
-        section("Before and after", diffs.flatten().collect());
-        blocks.join("\n\n") + "\n"
+    fn diff_blocks(&self) -> Vec<String> {
+        let mut blocks = Vec::new();
+        for entry in &self.objects {
+            if let Some(diff) = &entry.diff {
+                blocks.push(escaped(&entry.key.to_string()));
+                blocks.push(verbatim(diff));
+            }
+        }
+        blocks
     }
 }

@@ -87,6 +87,11 @@ impl Entry {
         }
     }
 
+    /// The entry of an object on which the work ended with `error`.
+    pub fn failed(object: &Value, error: String) -> Self {
+        Self { error: Some(error), ..Self::new(object, State::Failed) }
+    }
+
     /// Adds findings without duplicates, and blocks the object if one is an error. A finding in `status` or about a
     /// replaced kind gets a fix that suits a stored object.
     pub fn with(mut self, findings: Vec<Finding>) -> Self {
@@ -156,14 +161,19 @@ impl Report {
         let mut report = Self { format_version: 1, pack: pack.name.clone(), ..Self::default() };
         report.is_bridged = pack.in_place().filter_map(|kind| crds.get(kind)).all(|crd| crd.bridged);
         report.is_widened = pack.in_place().filter_map(|kind| crds.get(kind)).any(|crd| crd.is_widened);
-        let outdated = pack.kinds().find_map(|kind| Some((kind, crds.get(kind)?.outdated.as_ref()?)));
-        if let (Some((kind, path)), Some((earlier, release))) = (outdated, pack.earlier()) {
+        let outdated_field = pack.kinds().find_map(|kind| {
+            let path = crds.get(kind)?.outdated.as_ref()?;
+            Some((kind, path))
+        });
+        if let Some((kind, path)) = outdated_field
+            && let Some((earlier_pack, release)) = pack.earlier()
+        {
             report.is_outdated = true;
             report.problems.push(format!(
                 "The provider must first go through {release}: {} still has {path}. Make that upgrade with the \
                  chart and these commands on the pack {}. Without it, such fields lose their values.",
                 kind.crd_name(),
-                earlier.name
+                earlier_pack.name
             ));
         }
         for kind in pack.kinds() {
@@ -190,12 +200,10 @@ impl Report {
         if findings.is_empty() {
             return;
         }
-        let earlier = self
-            .objects
-            .iter()
-            .position(|listed| listed.key == entry.key)
-            .map(|at| self.objects.swap_remove(at));
-        let entry = earlier.unwrap_or(entry);
+        let entry = match self.objects.iter().position(|listed| listed.key == entry.key) {
+            Some(index) => self.objects.swap_remove(index),
+            None => entry,
+        };
         if let Some(count) = self.summary.get_mut(&entry.state) {
             *count -= 1;
         }
@@ -203,41 +211,57 @@ impl Report {
         self.add(entry.with(findings));
     }
 
-    /// Notes a check that was skipped because these credentials lack `right`. Such a note blocks `finish`.
-    pub(super) fn unchecked(&mut self, what: &str, right: &str) {
-        let note = format!("{what} were not checked: these credentials may not {right}.");
-        if !self.notes.contains(&note) {
-            self.notes.push(note.clone());
-            self.missing_rights.push(note);
+    /// Adds a note, once, about a check that these credentials may not make. Such a note blocks `finish`.
+    pub(super) fn note_missing_right(&mut self, note: &str) {
+        if !self.notes.iter().any(|existing| existing == note) {
+            self.notes.push(note.to_owned());
+            self.missing_rights.push(note.to_owned());
         }
     }
 
-    pub(super) fn probed(&mut self, crd_name: &str, probe: &Probe) {
+    /// Records the result of the probe on one CRD.
+    pub(super) fn record_probe(&mut self, crd_name: &str, probe: &Probe) {
         if let Probe::Obstructed(reason) = probe {
             self.notes.push(format!("The webhook could not be tried on {crd_name}: {reason}"));
         }
-        self.crds.iter_mut().filter(|crd| crd.name == crd_name).for_each(|crd| crd.probe = probe.clone());
+        for crd in self.crds.iter_mut().filter(|crd| crd.name == crd_name) {
+            crd.probe = probe.clone();
+        }
     }
 
     /// Completes the report: sorts the objects, and sets the advice on what to do next.
     pub(super) fn with_next_step(mut self, next: impl Into<String>) -> Self {
-        self.objects
-            .sort_by(|a, b| (a.state, &a.key.kind, &a.key.name).cmp(&(b.state, &b.key.kind, &b.key.name)));
+        self.sort_objects();
         self.next = next.into();
         self
+    }
+
+    pub(super) fn sort_objects(&mut self) {
+        self.objects
+            .sort_by(|a, b| (a.state, &a.key.kind, &a.key.name).cmp(&(b.state, &b.key.kind, &b.key.name)));
     }
 
     pub(super) fn has(&self, state: State) -> bool {
         self.summary.contains_key(&state)
     }
 
-    pub(super) fn finds(&self, topic: impl Fn(Topic) -> bool) -> bool {
-        self.objects.iter().flat_map(|entry| &entry.findings).any(|finding| topic(finding.topic))
+    /// The findings of all objects.
+    pub(super) fn findings(&self) -> impl Iterator<Item = &Finding> {
+        self.objects.iter().flat_map(|entry| &entry.findings)
+    }
+
+    /// Each object on which the work failed, with its error.
+    pub(super) fn failures(&self) -> impl Iterator<Item = (&ObjectKey, &str)> {
+        self.objects.iter().filter_map(|entry| entry.error.as_deref().map(|error| (&entry.key, error)))
+    }
+
+    pub(super) fn has_finding_on(&self, topic: Topic) -> bool {
+        self.findings().any(|finding| finding.topic == topic)
     }
 
     /// Whether some source still has to be converted or corrected.
     pub(super) fn has_old_sources(&self) -> bool {
-        self.has(State::Forwarding) || self.finds(Topic::is_about_a_source)
+        self.has(State::Forwarding) || self.findings().any(|finding| finding.topic.is_about_a_source())
     }
 
     /// The number of installed CRDs on `side`.

@@ -9,6 +9,7 @@ use futures::TryStreamExt;
 use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::base::text;
 use linode_migrate_core::change::Side;
+use linode_migrate_core::rules::Pack;
 use serde::Serialize;
 use serde_json::json;
 
@@ -70,7 +71,8 @@ pub struct ClusterStanding {
 impl Migrator {
     /// Works out the stage. `report` must come from this migrator's own survey, which also sets `saw_migrated_object`.
     pub(super) async fn standing(&self, report: &Report) -> anyhow::Result<ClusterStanding> {
-        let (cluster, pack) = (&self.cluster, &*self.cluster.pack);
+        let cluster = &self.cluster;
+        let pack = &*cluster.pack;
         let releases = cluster.releases().await?;
         let can_list_releases = releases.is_some();
         let release = releases.into_iter().flatten().find(|release| release.runs(pack));
@@ -81,15 +83,17 @@ impl Migrator {
         };
         // `Probe` is ordered from best to worst. A probe without a clear result counts as live.
         let is_live = !is_unregistered && report.is_bridged && probe < Probe::NotBridged;
-        let (before, after) = (report.count_on(Side::Before), report.count_on(Side::After));
-        let is_provider_object = |entry: &&super::Entry| pack.kinds().any(|kind| kind.name == entry.key.kind);
-        let has_work = !report.problems.is_empty()
-            || report.objects.iter().filter(is_provider_object).any(|entry| entry.state >= State::Pending);
+        // If the releases may not be listed, a complete bridge is the evidence that the chart is installed.
+        let is_chart_installed = release.is_some() || (!can_list_releases && report.is_bridged);
+        let has_old_crds = report.count_on(Side::Before) > 0;
+        let has_new_crds = report.count_on(Side::After) > 0;
+        let has_work = has_migration_work(pack, report);
         let has_aliases = report.has(State::Forwarding) || report.has(State::Released);
-        let looks_finished = before == 0 && is_unregistered && !has_work && !has_aliases;
+        // `finish` deletes the aliases and the webhooks first, and the bridge later.
+        let looks_finished = !has_old_crds && is_unregistered && !has_work && !has_aliases;
 
         // `is_bridged` means that the whole bridge is in the CRDs, and `is_widened` that any part of it is.
-        let stage = if before + after == 0 {
+        let stage = if !has_old_crds && !has_new_crds {
             Stage::NoProvider
         } else if is_unregistered && self.has_begun_to_finish().await? {
             Stage::Finishing
@@ -97,15 +101,15 @@ impl Migrator {
             Stage::Finished
         } else if looks_finished && !report.is_bridged {
             Stage::Finishing
-        } else if !is_live && (release.is_some() || (!can_list_releases && report.is_bridged)) {
+        } else if !is_live && is_chart_installed {
             Stage::NotLive
         } else if !is_live {
             Stage::NotInstalled
-        } else if after == 0 && self.saw_migrated_object.get() {
+        } else if !has_new_crds && self.saw_migrated_object.get() {
             Stage::Downgraded
-        } else if after == 0 {
+        } else if !has_new_crds {
             if report.needs_a_person() { Stage::NeedsDecision } else { Stage::Ready }
-        } else if before > 0 {
+        } else if has_old_crds {
             Stage::Upgrading
         } else if has_work {
             Stage::Upgraded
@@ -117,14 +121,22 @@ impl Migrator {
 
     /// Whether both of our webhook configurations exist. None if these credentials may not list them.
     async fn is_registered(&self) -> Result<Option<bool>, ApiError> {
-        let ours = format!("app.kubernetes.io/name={TOOL}");
+        let our_label = format!("app.kubernetes.io/name={TOOL}");
         let mut has_both = true;
         for collection in Collection::webhook_configurations() {
-            match self.cluster.list(collection, Some(&ours)).try_collect::<Vec<_>>().await {
+            match self.cluster.list(collection, Some(&our_label)).try_collect::<Vec<_>>().await {
                 Err(ApiError::Refused { code: 403, .. }) => return Ok(None),
                 listed => has_both &= !listed?.is_empty(),
             }
         }
         Ok(Some(has_both))
     }
+}
+
+/// Whether the report has a problem, or one of the provider's objects is pending, blocked or failed. Other entries,
+/// such as those of Compositions and roles, do not count.
+fn has_migration_work(pack: &Pack, report: &Report) -> bool {
+    let is_provider_kind = |name: &str| pack.kinds().any(|kind| kind.name == name);
+    !report.problems.is_empty()
+        || report.objects.iter().any(|entry| is_provider_kind(&entry.key.kind) && entry.state >= State::Pending)
 }

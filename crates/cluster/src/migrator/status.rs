@@ -25,6 +25,9 @@ use super::report::{Report, State};
 use super::stage::Stage;
 use crate::client::{Collection, Probe};
 
+/// How many objects a warning or a blocker names.
+const NAMES_SHOWN: usize = 2;
+
 #[derive(Serialize)]
 pub struct Status {
     #[serde(flatten)]
@@ -82,8 +85,9 @@ impl Status {
 impl Migrator {
     pub async fn status(&self, request: StatusRequest<'_>) -> anyhow::Result<Status> {
         let StatusRequest { place, invocation, notes, with_databases, new_release } = request;
-        // The survey is the report that `plan` makes. `close` sorts it, and the next step is worked out below.
-        let mut report = self.survey(Actor::Migrator).await?.with_next_step("");
+        // The survey is the report that `plan` makes.
+        let mut report = self.survey(Actor::Migrator).await?;
+        report.sort_objects();
         let providers = self.cluster.our_providers().await?;
         if report.count_on(Side::After) == 0 {
             self.check_before_upgrade(&providers, new_release, &mut report).await?;
@@ -96,19 +100,6 @@ impl Migrator {
             }
             _ => None,
         };
-        let lines = |severity| {
-            let line = |Group { finding, objects, .. }: Group<'_>| {
-                format!("{}: {}. {}", finding.rule, objects.listed(2), one_line(&finding.message))
-            };
-            groups(&report, |finding| !finding.topic.names_another_object())
-                .into_iter()
-                .filter(move |group| group.finding.severity == severity)
-                .map(line)
-        };
-        let failed = report
-            .objects
-            .iter()
-            .filter_map(|entry| Some(format!("{}: {}", entry.key, one_line(entry.error.as_ref()?))));
         let Next { why, command } = invocation.next(&Situation {
             standing: &standing,
             report: &report,
@@ -117,29 +108,17 @@ impl Migrator {
             job: job.as_ref(),
             place: &place,
         });
-        let mut warnings = Vec::new();
-        if report.undecodable > 0 {
-            warnings.push(format!(
-                "The provider cannot start: {} object(s) are left to convert.",
-                report.undecodable
-            ));
-        }
-        if report.probe() == Probe::NotPermitted {
-            warnings.push("The webhook was not tried: these credentials may not make a dry run.".to_owned());
-        }
-        warnings.extend(notes);
-        warnings.extend(report.notes.clone());
-        warnings.extend(lines(Severity::Warning));
+        let packages = providers.iter().map(|provider| one_line(text(&provider["spec"]["package"])));
+        let provider = if providers.is_empty() { None } else { Some(join(packages)) };
         Ok(Status {
             place,
-            provider: (!providers.is_empty())
-                .then(|| join(providers.iter().map(|provider| one_line(text(&provider["spec"]["package"]))))),
+            provider,
             job,
             databases: if with_databases { Some(self.databases(&report).await?) } else { None },
             stage: standing.stage,
             milestones: self.milestones(standing.stage, &report),
-            warnings,
-            blockers: report.problems.iter().cloned().chain(lines(Severity::Error)).chain(failed).collect(),
+            warnings: warnings(&report, notes),
+            blockers: blockers(&report),
             next: Some(Next { why: after_settings(standing.stage, &report, why), command }),
             undecodable: report.undecodable,
             summary: report.summary,
@@ -147,29 +126,32 @@ impl Migrator {
     }
 
     fn milestones(&self, stage: Stage, report: &Report) -> Vec<Milestone> {
-        let count =
-            |states: &[State]| states.iter().filter_map(|state| report.summary.get(state)).sum::<usize>();
-        let (left, all) =
-            (count(&[State::Pending, State::Blocked, State::Failed]), report.summary.values().sum::<usize>());
-        let is_upgraded = report.count_on(Side::Before) == 0 && report.count_on(Side::After) > 0;
-        let and_hand_over =
-            if self.cluster.pack.successions().next().is_some() { ", and move the databases" } else { "" };
-        let migrate = match left {
-            0 => format!("Convert what is stored{and_hand_over}"),
-            _ => format!("Convert what is stored{and_hand_over}: {left} of {all} objects left"),
+        let total: usize = report.summary.values().sum();
+        let left: usize = [State::Pending, State::Blocked, State::Failed]
+            .iter()
+            .filter_map(|state| report.summary.get(state))
+            .sum();
+        let migration = if self.cluster.pack.successions().next().is_some() {
+            "Convert what is stored, and move the databases"
+        } else {
+            "Convert what is stored"
         };
-        let milestones = [
-            ("Install the webhook".to_owned(), stage > Stage::NotLive),
-            ("Take every decision".to_owned(), stage > Stage::NoProvider && !report.needs_a_person()),
-            ("Upgrade the provider".to_owned(), is_upgraded),
-            (migrate, stage >= Stage::Migrated),
-            (
-                "Convert the sources".to_owned(),
-                stage >= Stage::Finishing || (stage == Stage::Migrated && !report.has_old_sources()),
-            ),
-            ("Finish".to_owned(), stage == Stage::Finished),
-        ];
-        milestones.into_iter().map(|(what, done)| Milestone { what, done }).collect()
+        let migration_with_count = match left {
+            0 => migration.to_owned(),
+            _ => format!("{migration}: {left} of {total} objects left"),
+        };
+        let is_decided = stage > Stage::NoProvider && !report.needs_a_person();
+        let is_upgraded = report.count_on(Side::Before) == 0 && report.count_on(Side::After) > 0;
+        let are_sources_converted =
+            stage >= Stage::Finishing || (stage == Stage::Migrated && !report.has_old_sources());
+        vec![
+            Milestone { what: "Install the webhook".to_owned(), done: stage > Stage::NotLive },
+            Milestone { what: "Take every decision".to_owned(), done: is_decided },
+            Milestone { what: "Upgrade the provider".to_owned(), done: is_upgraded },
+            Milestone { what: migration_with_count, done: stage >= Stage::Migrated },
+            Milestone { what: "Convert the sources".to_owned(), done: are_sources_converted },
+            Milestone { what: "Finish".to_owned(), done: stage == Stage::Finished },
+        ]
     }
 
     /// Adds a problem if the Provider has management policies off, or if the rules do not cover every difference
@@ -180,23 +162,36 @@ impl Migrator {
         new_release: Option<&Release>,
         report: &mut Report,
     ) -> anyhow::Result<()> {
-        let (cluster, pack) = (&self.cluster, &*self.cluster.pack);
+        let pack = &*self.cluster.pack;
         // Only moving a database to a new kind needs management policies.
         let replaces_a_kind = pack.successions().next().is_some();
-        for provider in providers.iter().filter(|_| replaces_a_kind) {
-            report.problems.extend(cluster.config_without_policies(provider).await?.map(|name| {
-                format!(
-                    "The DeploymentRuntimeConfig {name:?} turns management policies off, and `migrate` needs them. Take \
-                     that setting out."
-                )
-            }));
+        if replaces_a_kind {
+            for provider in providers {
+                if let Some(name) = self.cluster.config_without_policies(provider).await? {
+                    report.problems.push(format!(
+                        "The DeploymentRuntimeConfig {name:?} turns management policies off, and `migrate` needs \
+                         them. Take that setting out."
+                    ));
+                }
+            }
         }
         let Some(new_release) = new_release else { return Ok(()) };
+        let installed = self.installed_release().await?;
+        if let Some(problem) = verify(pack, &installed, new_release).first_problem() {
+            report.problems.push(format!(
+                "The rules do not cover that release of the provider, so do not upgrade to it. {problem}. `{TOOL} rules \
+                 verify` with the old and the new package lists every problem."
+            ));
+        }
+        Ok(())
+    }
+
+    /// Reads the provider's installed CRDs: those whose API group ends in the same domain as the pack's first group.
+    async fn installed_release(&self) -> anyhow::Result<Release> {
+        let first_group = self.cluster.pack.groups().next().map(|kind| kind.group.as_str()).unwrap_or_default();
+        let (_, domain) = first_group.split_once('.').unwrap_or_default();
         let mut installed = Release::default();
-        let mut crds = pin!(cluster.list(Collection::crds(), None));
-        // The provider's CRDs are those whose API group ends in the same domain as the pack's first group.
-        let domain =
-            pack.groups().next().and_then(|kind| kind.group.split_once('.')).map_or("", |(_, domain)| domain);
+        let mut crds = pin!(self.cluster.list(Collection::crds(), None));
         while let Some(mut crd) = crds.try_next().await? {
             if text(&crd["spec"]["group"]).ends_with(domain) {
                 // The items of a built-in kind's list have no `kind`.
@@ -204,12 +199,43 @@ impl Migrator {
                 installed.add(&crd).map_err(anyhow::Error::msg)?;
             }
         }
-        report.problems.extend(verify(pack, &installed, new_release).first_problem().map(|problem| {
-            format!(
-                "The rules do not cover that release of the provider, so do not upgrade to it. {problem}. `{TOOL} rules \
-                 verify` with the old and the new package lists every problem."
-            )
-        }));
-        Ok(())
+        Ok(installed)
     }
+}
+
+fn warnings(report: &Report, caller_notes: Vec<String>) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if report.undecodable > 0 {
+        warnings.push(format!(
+            "The provider cannot start: {} object(s) are left to convert.",
+            report.undecodable
+        ));
+    }
+    if report.probe() == Probe::NotPermitted {
+        warnings.push("The webhook was not tried: these credentials may not make a dry run.".to_owned());
+    }
+    warnings.extend(caller_notes);
+    warnings.extend(report.notes.clone());
+    warnings.extend(finding_lines(report, Severity::Warning));
+    warnings
+}
+
+fn blockers(report: &Report) -> Vec<String> {
+    let mut blockers = report.problems.clone();
+    blockers.extend(finding_lines(report, Severity::Error));
+    blockers.extend(report.failures().map(|(key, error)| format!("{key}: {}", one_line(error))));
+    blockers
+}
+
+/// One line for each group of similar findings of this severity.
+fn finding_lines(report: &Report, severity: Severity) -> Vec<String> {
+    let mut lines = Vec::new();
+    // A line shows only its group's first message, so do not merge messages that each name another object.
+    for Group { finding, objects, .. } in groups(report, |finding| !finding.topic.names_another_object()) {
+        if finding.severity == severity {
+            let names = objects.listed(NAMES_SHOWN);
+            lines.push(format!("{}: {names}. {}", finding.rule, one_line(&finding.message)));
+        }
+    }
+    lines
 }

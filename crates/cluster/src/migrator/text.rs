@@ -3,7 +3,7 @@
 use anstyle::{AnsiColor, Style};
 use linode_migrate_core::base::{join, one_line};
 use linode_migrate_core::change::Side;
-use linode_migrate_core::findings::{Finding, Severity};
+use linode_migrate_core::findings::Severity;
 
 use super::Report;
 use super::groups::{Group, by_steps, groups};
@@ -48,7 +48,8 @@ pub fn paint(style: Style, text: impl std::fmt::Display) -> String {
 
 /// Wraps `line`, and indents the continuation lines. It never splits a word, which the user may need to copy.
 pub fn wrapped(line: &str, width: Option<usize>) -> Vec<String> {
-    let indent = " ".repeat((line.len() - line.trim_start().len()).max(2));
+    let own_indent = line.len() - line.trim_start().len();
+    let indent = " ".repeat(own_indent.max(2));
     let options = textwrap::Options::new(width.unwrap_or(usize::MAX))
         .subsequent_indent(&indent)
         .break_words(false)
@@ -56,44 +57,59 @@ pub fn wrapped(line: &str, width: Option<usize>) -> Vec<String> {
     textwrap::wrap(line, options).into_iter().map(Into::into).collect()
 }
 
+impl Layout {
+    fn wrap(self, lines: &[String]) -> Vec<String> {
+        lines.iter().flat_map(|line| wrapped(line, self.width)).collect()
+    }
+}
+
+impl Brevity {
+    fn shows_message_of(self, severity: Severity) -> bool {
+        match severity {
+            Severity::Note => self < Self::NotesNamed,
+            Severity::Warning => self < Self::WarningsNamed,
+            Severity::Error => true,
+        }
+    }
+}
+
 impl Report {
     /// Renders the report, with ANSI colours.
     pub fn to_text(&self, layout: Layout) -> String {
-        let wrap = |lines: Vec<String>| {
-            lines.iter().flat_map(|line| wrapped(line, layout.width)).collect::<Vec<_>>()
-        };
-        let ending = wrap(self.ending());
-        let room = if layout.is_plan { PLAN_LINES.saturating_sub(ending.len() + 1) } else { usize::MAX };
-        let mut body = wrap(self.body(Brevity::Whole, layout));
-        if body.len() > room {
-            let hint =
-                wrap(vec!["Shortened to fit. `--format markdown` has every object and finding.".to_owned()]);
-            let room = room.saturating_sub(hint.len());
-            for brevity in
-                [Brevity::NotesNamed, Brevity::ErrorsMerged, Brevity::WarningsNamed, Brevity::NotesCounted]
-            {
-                if body.len() > room {
-                    body = wrap(self.body(brevity, layout));
-                }
-            }
-            // If it is still too long, drop lines from the start, because the errors are at the end. Then drop any
-            // indented lines, so that the output does not begin in the middle of a finding.
-            let cut = body.len().saturating_sub(room);
-            body = hint
-                .into_iter()
-                .chain(body.into_iter().skip(cut).skip_while(|line| line.starts_with(' ')))
-                .collect();
-        }
+        let ending = layout.wrap(&self.ending());
+        let max_body_lines = if layout.is_plan { PLAN_LINES.saturating_sub(ending.len() + 1) } else { usize::MAX };
+        let mut body = self.body_within(max_body_lines, layout);
         if !body.is_empty() {
             body.push(String::new());
         }
         self.diffs().into_iter().chain(body).chain(ending).map(|line| line + "\n").collect()
     }
 
+    /// The wrapped body. If it has more than `max_lines`, it is shortened and starts with a hint that says so.
+    fn body_within(&self, max_lines: usize, layout: Layout) -> Vec<String> {
+        let mut body = layout.wrap(&self.body(Brevity::Whole, layout));
+        if body.len() <= max_lines {
+            return body;
+        }
+        let hint = wrapped("Shortened to fit. `--format markdown` has every object and finding.", layout.width);
+        let room = max_lines.saturating_sub(hint.len());
+        for brevity in [Brevity::NotesNamed, Brevity::ErrorsMerged, Brevity::WarningsNamed, Brevity::NotesCounted] {
+            if body.len() > room {
+                body = layout.wrap(&self.body(brevity, layout));
+            }
+        }
+        // If it is still too long, drop lines from the start, because the errors are at the end. Then drop any
+        // indented lines, so that the output does not begin in the middle of a finding.
+        let excess = body.len().saturating_sub(room);
+        let tail = body.into_iter().skip(excess).skip_while(|line| line.starts_with(' '));
+        hint.into_iter().chain(tail).collect()
+    }
+
     fn diffs(&self) -> Vec<String> {
         let mut lines = Vec::new();
-        for (key, diff) in self.objects.iter().filter_map(|entry| Some((&entry.key, entry.diff.as_ref()?))) {
-            lines.push(paint(BOLD, key));
+        for entry in &self.objects {
+            let Some(diff) = &entry.diff else { continue };
+            lines.push(paint(BOLD, &entry.key));
             lines.extend(diff.lines().map(|line| match line.chars().next() {
                 Some('-') => paint(AnsiColor::Red.on_default(), line),
                 Some('+') => paint(GREEN, line),
@@ -106,26 +122,40 @@ impl Report {
     }
 
     fn body(&self, brevity: Brevity, layout: Layout) -> Vec<String> {
-        let mut lines = Vec::new();
-        // Blocked and failed objects are listed below, with their errors. `rehearse` lists their steps here too.
+        let mut lines = self.step_lines();
+        lines.extend(self.finding_lines(brevity, layout));
+        for (key, error) in self.failures() {
+            lines.push(format!("{}: {key}: {}", paint(RED, "failed"), one_line(error)));
+        }
+        lines
+    }
+
+    /// Lists the objects that change, grouped by their state and steps.
+    fn step_lines(&self) -> Vec<String> {
         let is_rehearsal = self.objects.iter().any(|entry| entry.rehearsal.is_some());
-        for ((state, steps), objects) in
-            by_steps(self).into_iter().filter(|((state, _), _)| *state < State::Blocked || is_rehearsal)
-        {
+        let mut lines = Vec::new();
+        for ((state, steps), objects) in by_steps(self) {
+            // Blocked and failed objects are listed later, with their errors. Only `rehearse` shows their steps too.
+            if state >= State::Blocked && !is_rehearsal {
+                continue;
+            }
             lines.push(format!("{}: {}", paint(BOLD, state), objects.listed(NAMES_SHOWN)));
             if !steps.is_empty() {
                 lines.push(format!("  {}", steps.join("; ")));
             }
-            lines.extend(state.meaning().map(|meaning| format!("  {meaning}")));
+            if let Some(meaning) = state.meaning() {
+                lines.push(format!("  {meaning}"));
+            }
         }
-        let is_named_only = |finding: &Finding| match finding.severity {
-            Severity::Note => brevity >= Brevity::NotesNamed,
-            Severity::Warning => brevity >= Brevity::WarningsNamed,
-            Severity::Error => false,
-        };
-        let mut groups = groups(self, |finding| !finding.is_error() || brevity >= Brevity::ErrorsMerged);
+        lines
+    }
+
+    /// Lists each group of similar findings with its objects, the errors last.
+    fn finding_lines(&self, brevity: Brevity, layout: Layout) -> Vec<String> {
+        let mut lines = Vec::new();
+        let mut finding_groups = groups(self, |finding| !finding.is_error() || brevity >= Brevity::ErrorsMerged);
         if brevity == Brevity::NotesCounted {
-            let mut rules: Vec<_> = groups
+            let mut rules: Vec<_> = finding_groups
                 .extract_if(.., |group| group.finding.severity == Severity::Note)
                 .map(|group| &group.finding.rule)
                 .collect();
@@ -134,38 +164,37 @@ impl Report {
                 lines.push(format!("{}: {}", paint(CYAN, "notes"), join(rules)));
             }
         }
-        for Group { finding, objects, varies } in groups {
-            let (style, most) = match finding.severity {
-                Severity::Note => (CYAN, NAMES_SHOWN),
-                Severity::Warning => (YELLOW, NAMES_SHOWN),
-                Severity::Error => (RED, if layout.is_plan { NAMES_SHOWN } else { usize::MAX }),
+        for Group { finding, objects, varies } in finding_groups {
+            let style = match finding.severity {
+                Severity::Note => CYAN,
+                Severity::Warning => YELLOW,
+                Severity::Error => RED,
             };
+            let names_every_object = finding.severity == Severity::Error && !layout.is_plan;
+            let max_names = if names_every_object { usize::MAX } else { NAMES_SHOWN };
             let title = paint(style, format_args!("{}[{}]", finding.severity, finding.rule));
-            lines.push(format!("{title}: {}", objects.listed(most)));
-            let example = if varies && objects.0.len() > 1 { "For the first of them: " } else { "" };
-            if !is_named_only(finding) {
-                lines.push(format!("  {example}{}", one_line(&finding.to_string())));
+            lines.push(format!("{title}: {}", objects.listed(max_names)));
+            if brevity.shows_message_of(finding.severity) {
+                let prefix = if varies && objects.keys.len() > 1 { "For the first of them: " } else { "" };
+                lines.push(format!("  {prefix}{}", one_line(&finding.to_string())));
             }
         }
-        let failures = self.objects.iter().filter_map(|entry| Some((&entry.key, entry.error.as_ref()?)));
-        lines.extend(
-            failures.map(|(key, error)| format!("{}: {key}: {}", paint(RED, "failed"), one_line(error))),
-        );
         lines
     }
 
+    /// The notes, problems, totals and next step, which are never shortened.
     fn ending(&self) -> Vec<String> {
-        let notes = self.notes.iter().map(|note| format!("{}: {note}", paint(CYAN, "note")));
-        let problems = self.problems.iter().map(|problem| format!("{}: {problem}", paint(RED, "error")));
-        notes
-            .chain(problems)
-            .chain(self.totals())
-            .chain([format!("{} {}", paint(BOLD, "Next:"), self.next)])
-            .collect()
+        let mut lines = Vec::new();
+        lines.extend(self.notes.iter().map(|note| format!("{}: {note}", paint(CYAN, "note"))));
+        lines.extend(self.problems.iter().map(|problem| format!("{}: {problem}", paint(RED, "error"))));
+        lines.extend(self.totals());
+        lines.push(format!("{} {}", paint(BOLD, "Next:"), self.next));
+        lines
     }
 
     pub(super) fn totals(&self) -> Vec<String> {
-        let (before, after) = (self.count_on(Side::Before), self.count_on(Side::After));
+        let before = self.count_on(Side::Before);
+        let after = self.count_on(Side::After);
         let absent = self.crds.len() - before - after;
         let webhook = match self.probe() {
             Probe::Untested => None,
