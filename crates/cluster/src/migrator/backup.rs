@@ -20,13 +20,14 @@ const OPENING: &str = r#"{"apiVersion":"v1","kind":"List","formatVersion":1,"ite
 
 /// `path`, unless a file has that name. Then, for `last.json`, the first free one of `last.2.json`, `last.3.json`, ...
 pub fn unused_name(path: &Path) -> PathBuf {
-    let (mut unused, mut number) = (path.to_owned(), 1);
-    while unused.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
+    let mut candidate = path.to_owned();
+    let mut number = 1;
+    while candidate.symlink_metadata().is_ok_and(|metadata| !metadata.is_dir()) {
         number += 1;
-        unused = path.with_extension("").with_added_extension(number.to_string());
-        unused.add_extension(path.extension().unwrap_or_default());
+        candidate = path.with_extension("").with_added_extension(number.to_string());
+        candidate.add_extension(path.extension().unwrap_or_default());
     }
-    unused
+    candidate
 }
 
 struct Backup {
@@ -40,27 +41,30 @@ impl Backup {
         if let Some(Value::Array(conditions)) = object.pointer_mut("/status/conditions") {
             replace_messages(conditions);
         }
+        let separator = if self.count == 0 { "" } else { "," };
         self.count += 1;
-        write!(self.file, "{}\n{object}", if self.count == 1 { "" } else { "," })
+        write!(self.file, "{separator}\n{object}")
     }
 }
 
 impl Migrator {
     pub(super) async fn back_up(&self) -> anyhow::Result<()> {
         let Some(path) = &self.backup else { return Ok(()) };
-        let failed = || format!("cannot write the backup {}, so nothing was changed", path.display());
+        let failure_message = || format!("cannot write the backup {}, so nothing was changed", path.display());
         // Never overwrite an earlier backup: that may be the only copy from before the first attempt.
-        anyhow::ensure!(path.symlink_metadata().is_err(), "{}: it exists", failed());
-        let count = self.write_backup(path).await.with_context(failed)?;
+        anyhow::ensure!(path.symlink_metadata().is_err(), "{}: it exists", failure_message());
+        let count = self.write_backup(path).await.with_context(failure_message)?;
         // Write to stderr directly, because `plan` and `finish` log nothing. Failing to print does not fail the backup.
         self.progress
             .suspend(|| drop(writeln!(std::io::stderr(), "Saved {count} objects to {}.", path.display())));
         Ok(())
     }
 
+    /// Writes the file, and returns the number of objects in it.
     async fn write_backup(&self, path: &Path) -> anyhow::Result<usize> {
-        let (cluster, absolute) = (&self.cluster, std::path::absolute(path)?);
-        let directory = absolute.parent().unwrap_or(path);
+        let cluster = &self.cluster;
+        let absolute_path = std::path::absolute(path)?;
+        let directory = absolute_path.parent().unwrap_or(path);
         // The temporary file has mode 0600, and is renamed to `path` only once it is complete.
         let mut backup = Backup { file: BufWriter::new(NamedTempFile::new_in(directory)?), count: 0 };
         backup.file.write_all(OPENING.as_bytes())?;
@@ -77,17 +81,17 @@ impl Migrator {
                 // For a replaced kind, also save what moving its database to the new kind changes: the new-kind
                 // object, the connection Secret's metadata, and the Usages.
                 let mut related = Vec::new();
-                if !self.kinds().any(|selected| selected == succession.new) {
+                let is_new_kind_saved_anyway = self.kinds().any(|selected| selected == succession.new);
+                if !is_new_kind_saved_anyway {
                     related.extend(cluster.get(&Collection::of(succession.new), object.name()).await?);
                 }
                 if let Some((namespace, name)) = secret_reference(&object) {
                     related.extend(cluster.secret_metadata(namespace, name).await?);
                 }
-                let is_of_object = |usage: &&Value| is_usage_of(usage, succession, object.name());
-                related
-                    .iter()
-                    .chain(usages.iter().filter(is_of_object))
-                    .try_for_each(|related_object| backup.add(related_object))?;
+                let own_usages = usages.iter().filter(|usage| is_usage_of(usage, succession, object.name()));
+                for related_object in related.iter().chain(own_usages) {
+                    backup.add(related_object)?;
+                }
             }
         }
         backup.file.write_all(b"\n]}\n")?;

@@ -2,8 +2,9 @@
 //! `CompositionRevision` and so would not pick up a converted Composition.
 
 use std::collections::HashMap;
+use std::pin::pin;
 
-use futures::{TryStreamExt, future};
+use futures::TryStreamExt;
 use linode_migrate_core::base::{CompositeSettings, Location, Object, inline_str, text};
 use linode_migrate_core::documents;
 use linode_migrate_core::findings::registry::STILL_DECLARED;
@@ -15,73 +16,98 @@ use super::Migrator;
 use super::report::{Entry, Report, State};
 use crate::client::{ApiError, Collection};
 
+/// The type of composite that a `CompositionRevision` is for.
+#[derive(PartialEq, Eq, Hash)]
+struct CompositeType {
+    api_version: String,
+    kind: String,
+}
+
 impl Migrator {
     pub(super) async fn survey_compositions(&self, pack: &Pack, report: &mut Report) -> anyhow::Result<()> {
-        match self.old_compositions(pack).await {
-            Ok(entries) => entries.into_iter().for_each(|entry| report.add(entry)),
-            Err(ApiError::Refused { code: 403, .. }) => {
-                report.unchecked("Compositions", "list them or their composites");
+        match self.outdated_entries(pack).await {
+            Ok(entries) => {
+                for entry in entries {
+                    report.add(entry);
+                }
             }
+            Err(ApiError::Refused { code: 403, .. }) => report.note_missing_right(
+                "Compositions were not checked: these credentials may not list them or their composites.",
+            ),
             Err(error) => return Err(error.into()),
         }
         Ok(())
     }
 
-    async fn old_compositions(&self, pack: &Pack) -> Result<Vec<Entry>, ApiError> {
-        let with_findings = |plural| {
-            self.cluster.list(Collection::of_crossplane(plural), None).try_filter_map(|object| {
-                let findings = documents::findings(pack, &object);
-                future::ok((!findings.is_empty()).then_some((object, findings)))
-            })
-        };
-        let fields_only = &pack.only(Stage::Fields);
-        let composition = |(object, mut findings): (Value, Vec<Finding>)| {
-            for finding in &mut findings {
-                // Cap it at a warning: the cluster's objects are converted whatever their Composition says.
-                finding.severity = finding.severity.min(Severity::Warning);
+    /// An entry for each Composition with old kinds or fields, and then for each composite that is pinned to one.
+    async fn outdated_entries(&self, pack: &Pack) -> Result<Vec<Entry>, ApiError> {
+        let field_rules = pack.only(Stage::Fields);
+        let mut entries = Vec::new();
+        let mut compositions = pin!(self.cluster.list(Collection::of_crossplane("compositions"), None));
+        while let Some(composition) = compositions.try_next().await? {
+            entries.extend(composition_entry(pack, &field_rules, &composition));
+        }
+        for (CompositeType { api_version, kind }, revisions) in self.old_revisions(pack).await? {
+            let Some(collection) = self.cluster.discover(&api_version, &kind).await? else { continue };
+            let mut composites = pin!(self.cluster.list(collection, None));
+            while let Some(composite) = composites.try_next().await? {
+                entries.extend(pinned_entry(&composite, &revisions));
             }
-            let fix = if documents::findings(fields_only, &object).is_empty() {
-                "Nothing to do until `migrate` has run. Then run `convert --write` on its source."
-            } else {
-                "Run `convert --only fields --write` on its source before the upgrade, and `convert --write` after `migrate`."
-            };
-            findings.push(still_declared("It composes old kinds or fields.".to_owned(), fix));
-            Entry::new(&object, State::Current).with(findings)
-        };
-        let mut entries: Vec<_> = with_findings("compositions").map_ok(composition).try_collect().await?;
-
-        // The names of the revisions with old kinds or fields, by their composite's `apiVersion` and kind.
-        let mut old_revisions: HashMap<(String, String), Vec<String>> = HashMap::new();
-        let note = |(revision, _): (Value, _)| {
-            let [api_version, kind] =
-                ["apiVersion", "kind"].map(|key| text(&revision["spec"]["compositeTypeRef"][key]).to_owned());
-            old_revisions.entry((api_version, kind)).or_default().push(revision.name().into());
-            future::ok(())
-        };
-        with_findings("compositionrevisions").try_for_each(note).await?;
-        for ((api_version, kind), revisions) in old_revisions {
-            let Some(composites) = self.cluster.discover(&api_version, &kind).await? else { continue };
-            let pinned = self
-                .cluster
-                .list(composites, None)
-                .try_filter_map(|composite| future::ok(pinned(&composite, &revisions)));
-            entries.extend(pinned.try_collect::<Vec<_>>().await?);
         }
         Ok(entries)
     }
+
+    /// The names of the `CompositionRevision`s with old kinds or fields.
+    async fn old_revisions(&self, pack: &Pack) -> Result<HashMap<CompositeType, Vec<String>>, ApiError> {
+        let mut names: HashMap<CompositeType, Vec<String>> = HashMap::new();
+        let mut revisions = pin!(self.cluster.list(Collection::of_crossplane("compositionrevisions"), None));
+        while let Some(revision) = revisions.try_next().await? {
+            if documents::findings(pack, &revision).is_empty() {
+                continue;
+            }
+            let type_ref = &revision["spec"]["compositeTypeRef"];
+            let composite_type = CompositeType {
+                api_version: text(&type_ref["apiVersion"]).to_owned(),
+                kind: text(&type_ref["kind"]).to_owned(),
+            };
+            names.entry(composite_type).or_default().push(revision.name().to_owned());
+        }
+        Ok(names)
+    }
 }
 
-fn pinned(composite: &Value, old_revisions: &[String]) -> Option<Entry> {
+/// The entry for a Composition, if it has old kinds or fields. `field_rules` is `pack` without its changes of kind.
+fn composition_entry(pack: &Pack, field_rules: &Pack, composition: &Value) -> Option<Entry> {
+    let mut findings = documents::findings(pack, composition);
+    if findings.is_empty() {
+        return None;
+    }
+    for finding in &mut findings {
+        // Cap each finding at a warning: the cluster's objects are converted whatever their Composition says.
+        finding.severity = finding.severity.min(Severity::Warning);
+    }
+    let fix = if documents::findings(field_rules, composition).is_empty() {
+        "Nothing to do until `migrate` has run. Then run `convert --write` on its source."
+    } else {
+        "Run `convert --only fields --write` on its source before the upgrade, and `convert --write` after `migrate`."
+    };
+    findings.push(still_declared("It composes old kinds or fields.".to_owned(), fix));
+    Some(Entry::new(composition, State::Current).with(findings))
+}
+
+/// The entry for a composite, if it is pinned to one of `old_revisions`.
+fn pinned_entry(composite: &Value, old_revisions: &[String]) -> Option<Entry> {
     let settings = CompositeSettings::of(composite);
     let revision = settings.revision?;
-    (settings.is_pinned && old_revisions.iter().any(|old| old == revision)).then(|| {
-        let message = format!(
-            "It is pinned to the CompositionRevision {}, which composes old kinds or fields.",
-            inline_str(revision)
-        );
-        let fix = "Once the Composition is converted, point `compositionRevisionRef` at its new revision.";
-        Entry::new(composite, State::Current).with(vec![still_declared(message, fix)])
-    })
+    if !settings.is_pinned || !old_revisions.iter().any(|old| old == revision) {
+        return None;
+    }
+    let message = format!(
+        "It is pinned to the CompositionRevision {}, which composes old kinds or fields.",
+        inline_str(revision)
+    );
+    let fix = "Once the Composition is converted, point `compositionRevisionRef` at its new revision.";
+    Some(Entry::new(composite, State::Current).with(vec![still_declared(message, fix)]))
 }
 
 fn still_declared(message: String, fix: &str) -> Finding {

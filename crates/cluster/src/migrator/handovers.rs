@@ -36,47 +36,57 @@ impl<'a> Case<'a> {
 }
 
 /// The entry for an object whose handover the user has deferred. None for any other object, and in a rollback.
-fn deferred(driver: &Driver<'_>, old: &Value) -> Option<Entry> {
+fn deferred_entry(driver: &Driver<'_>, old: &Value) -> Option<Entry> {
+    if driver.actor != Actor::Migrator || !is_deferred(&driver.cluster.pack, old) {
+        return None;
+    }
     let noun = &driver.succession.replace.noun;
     let message =
         format!("It is deferred. After the upgrade its {noun} keeps running, and nothing manages it.");
     let fix = format!("When you are ready, take `{DEFER}` out of its accepted decisions and run `migrate`.");
     let finding = DEFER.finding(Location::from_keys(&["kind"]), message, fix);
-    (driver.actor == Actor::Migrator && is_deferred(&driver.cluster.pack, old))
-        .then(|| Entry::new(old, State::Current).with(vec![finding]))
+    Some(Entry::new(old, State::Current).with(vec![finding]))
 }
 
 /// Reports the handover's next step, without writing anything.
 pub async fn preview(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
-    if let Some(entry) = deferred(driver, &old) {
+    if let Some(entry) = deferred_entry(driver, &old) {
         return Ok(entry);
     }
-    let step = match (driver.preview(old.name()).await?, not_forwarded(&old)) {
-        // Our controller has already tried this step, and recorded its failure in the `Synced` condition.
-        (Some(Step::Do(..)), Some(synced)) if driver.actor == Actor::Migrator && is_handed_over(&old) => {
-            let message = format!("Its edits are not forwarded. {}", one_line(synced.message));
-            let fix = "Until then the new object keeps the values that it has.";
-            Some(Step::Blocked(vec![WRITE_FAILED.finding(Location::from_keys(&["spec"]), message, fix)]))
-        }
-        // The handover would start. If an Event shows that the last attempt was undone, report it as blocked.
-        (Some(step @ Step::Do(Move::Claim, _)), _) => {
-            let fix = "Run `migrate` again. It shows the remedy, or goes on if the cause has gone.";
-            let undone = |message| vec![UNDONE.finding(Location::from_keys(&["spec"]), message, fix)];
-            Some(driver.cluster.undoing_of(&old).await?.map(undone).map_or(step, Step::Blocked))
-        }
-        (step, _) => step,
-    };
-    with_related_findings(
-        driver,
-        &old,
-        entry(Case::of(driver), &old, step.map(|step| DriverOutcome { actions: Vec::new(), step })),
-    )
-    .await
+    let mut next_step = driver.preview(old.name()).await?;
+    if let Some(Step::Do(action, _)) = &next_step
+        && let Some(failure) = earlier_failure(driver, &old, action).await?
+    {
+        next_step = Some(Step::Blocked(vec![failure]));
+    }
+    let outcome = next_step.map(|step| DriverOutcome { actions: Vec::new(), step });
+    with_related_findings(driver, &old, entry(Case::of(driver), &old, outcome)).await
+}
+
+/// A finding if the cluster shows that `action`, the handover's next step, has been tried before and has failed.
+async fn earlier_failure(driver: &Driver<'_>, old: &Value, action: &Move) -> anyhow::Result<Option<Finding>> {
+    // When our controller cannot forward an edit, it records why in the old object's `Synced` condition.
+    if driver.actor == Actor::Migrator
+        && is_handed_over(old)
+        && let Some(synced) = not_forwarded(old)
+    {
+        let message = format!("Its edits are not forwarded. {}", one_line(synced.message));
+        let fix = "Until then the new object keeps the values that it has.";
+        return Ok(Some(WRITE_FAILED.finding(Location::from_keys(&["spec"]), message, fix)));
+    }
+    // `Claim` starts a handover. If the last attempt was undone, an Event says why.
+    if *action == Move::Claim
+        && let Some(message) = driver.cluster.undoing_of(old).await?
+    {
+        let fix = "Run `migrate` again. It shows the remedy, or goes on if the cause has gone.";
+        return Ok(Some(UNDONE.finding(Location::from_keys(&["spec"]), message, fix)));
+    }
+    Ok(None)
 }
 
 /// Runs the handover or its rollback. Records an Event if it was undone, and one for each decision that it needs.
 pub async fn carry_out(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
-    if let Some(entry) = deferred(driver, &old) {
+    if let Some(entry) = deferred_entry(driver, &old) {
         return Ok(entry);
     }
     let outcome = driver.drive(old.name()).await?;
@@ -103,9 +113,14 @@ async fn with_related_findings(driver: &Driver<'_>, old: &Value, mut entry: Entr
         .with(Vec::from_iter(terraform_import(driver, old))))
 }
 
-/// Terraform's `kubernetes_manifest` only creates, so it fails on a successor that exists.
+/// Tells the user to import the successor if Terraform declares the old object. Terraform's `kubernetes_manifest` only
+/// creates, so it fails on a successor that exists.
 fn terraform_import(driver: &Driver<'_>, old: &Value) -> Option<Finding> {
-    let Succession { new, .. } = driver.succession;
+    let source_has_old_kind = is_forwarding(old) || !is_handed_over(old);
+    if driver.actor != Actor::Migrator || !source_has_old_kind || !Tool::Terraform.has_written(old) {
+        return None;
+    }
+    let new = driver.succession.new;
     let message =
         format!("Terraform declares it, and cannot take over the {} that `migrate` makes.", new.name);
     let fix = format!(
@@ -116,9 +131,7 @@ fn terraform_import(driver: &Driver<'_>, old: &Value) -> Option<Finding> {
         new.name,
         old.name()
     );
-    let is_due = driver.actor == Actor::Migrator && (is_forwarding(old) || !is_handed_over(old));
-    (is_due && Tool::Terraform.has_written(old))
-        .then(|| TERRAFORM_IMPORT.finding(Location::from_keys(&["kind"]), message, fix))
+    Some(TERRAFORM_IMPORT.finding(Location::from_keys(&["kind"]), message, fix))
 }
 
 /// A finding for each Usage whose manifest names the old object. It would keep `finish` from removing that object.
@@ -126,17 +139,21 @@ fn declared_usages(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
     if driver.actor != Actor::Migrator {
         return Vec::new();
     }
-    let needs_copy = |usage: &&Value| usage_copy(usage, driver.succession, old.name()).is_some();
-    let finding = |usage: &Value| {
+    let mut findings = Vec::new();
+    for usage in &driver.neighbours.usages {
+        let needs_our_copy = usage_copy(usage, driver.succession, old.name()).is_some();
+        if !needs_our_copy {
+            continue;
+        }
         let message = format!(
             "{} is declared with this kind, so it does not protect the new object by itself.",
             usage.key()
         );
         let fix =
             "Our copy of it does, until `finish`. After `migrate`, run `convert --write` on its source too.";
-        STILL_DECLARED.finding(Location::from_keys(&["kind"]), message, fix)
-    };
-    driver.neighbours.usages.iter().filter(needs_copy).map(finding).collect()
+        findings.push(STILL_DECLARED.finding(Location::from_keys(&["kind"]), message, fix));
+    }
+    findings
 }
 
 /// Builds the entry from the steps taken and the step at which the handover stopped. `outcome` is None if the old
@@ -144,19 +161,21 @@ fn declared_usages(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
 pub fn entry(case: Case<'_>, old: &Value, outcome: Option<DriverOutcome>) -> Entry {
     let Some(DriverOutcome { actions, step }) = outcome else { return Entry::new(old, State::Current) };
     // `Disown` only gives up our field ownership, so it is not shown.
-    let shown = actions.iter().filter(|action| **action != Move::Disown);
-    let mut steps =
-        Vec::from_iter(shown.map(|action| action.describe().1.to_owned()).collect::<IndexSet<_>>());
-    let rolling_back = case.actor == Actor::Rollback;
-    let converts =
-        !rolling_back && (actions.contains(&Move::Activate) || matches!(step, Step::Do(..) | Step::Wait(_)));
-    let mut findings = if converts { changes(case, old) } else { Vec::new() };
+    let shown_actions = actions.iter().filter(|action| **action != Move::Disown);
+    let distinct_steps: IndexSet<_> = shown_actions.map(step_text).collect();
+    let mut steps: Vec<_> = distinct_steps.into_iter().map(str::to_owned).collect();
+    let is_rollback = case.actor == Actor::Rollback;
+    // Show what the conversion changes if this run has activated the successor, or if steps are still to come.
+    let was_activated = actions.contains(&Move::Activate);
+    let is_unfinished = matches!(step, Step::Do(..) | Step::Wait(_));
+    let shows_conversion = !is_rollback && (was_activated || is_unfinished);
+    let mut findings = if shows_conversion { conversion_findings(case, old) } else { Vec::new() };
     let state = match step {
         Step::Done(Rest::Unclaimed) if actions.is_empty() => State::Current,
         Step::Done(Rest::Unclaimed) => State::Restored,
         Step::Done(Rest::Forwarding) => State::Forwarding,
         Step::Done(Rest::Released) => {
-            if rolling_back {
+            if is_rollback {
                 findings.push(stays_released(case));
             }
             State::Released
@@ -170,27 +189,30 @@ pub fn entry(case: Case<'_>, old: &Value, outcome: Option<DriverOutcome>) -> Ent
             State::Blocked
         }
         Step::Do(action, _) => {
-            steps.push(format!("next, {}", action.describe().1));
+            steps.push(format!("next, {}", step_text(&action)));
             State::Pending
         }
         Step::Wait(awaited) => {
-            steps.push(format!(
-                "waits for {}",
-                match awaited {
-                    Awaited::Upgrade => "the provider upgrade",
-                    Awaited::Downgrade => "the provider downgrade",
-                    Awaited::Migrator => "`migrate`",
-                    Awaited::Provider => "the provider",
-                }
-            ));
+            let waiting = match awaited {
+                Awaited::Upgrade => "waits for the provider upgrade",
+                Awaited::Downgrade => "waits for the provider downgrade",
+                Awaited::Migrator => "waits for `migrate`",
+                Awaited::Provider => "waits for the provider",
+            };
+            steps.push(waiting.to_owned());
             State::Pending
         }
     };
     Entry { steps, ..Entry::new(old, state) }.with(findings)
 }
 
+fn step_text(action: &Move) -> &'static str {
+    let (_event_reason, text) = action.describe();
+    text
+}
+
 /// How the successor's spec differs from the old object's.
-fn changes(case: Case<'_>, old: &Value) -> Vec<Finding> {
+fn conversion_findings(case: Case<'_>, old: &Value) -> Vec<Finding> {
     let mut findings = convert(case.pack, old, &[]).findings;
     findings.retain(|finding| {
         !finding.is_error() && !finding.path.in_status() && finding.topic != Topic::NoIdentity
@@ -202,6 +224,7 @@ fn changes(case: Case<'_>, old: &Value) -> Vec<Finding> {
     findings
 }
 
+/// The finding for a released old object, which `rollback` cannot give its database back to.
 fn stays_released(case: Case<'_>) -> Finding {
     let new = &case.succession.new.name;
     let message =

@@ -40,6 +40,7 @@ use linode_migrate_core::rules::Acceptance;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::time::Duration;
 
 use futures::{Stream, TryStreamExt, future};
@@ -113,18 +114,20 @@ impl Migrator {
     /// Lists the selected objects of `kind`, without trial copies. As a side effect, it updates `matched`,
     /// `saw_migrated_object` and `annotated`.
     fn objects(&self, kind: &Kind) -> impl Stream<Item = Result<Value, ApiError>> {
-        let selects = |object: &Value| {
-            let is_in_handover =
-                Handover::on(object).is_ok_and(|mark| mark.is_some_and(|mark| mark.phase != Phase::Released));
-            let is_copy = is_trial_copy(object);
-            self.saw_migrated_object
-                .update(|saw| saw || is_in_handover || is_copy || has_kept_values(object));
-            if object.annotation(PREDECESSOR).is_none() && object.controller().is_none() {
-                self.annotated.borrow_mut().extend(self.cluster.pack.acceptances_on(object));
-            }
-            future::ready(!is_copy && self.selection.selects(object, &mut self.matched.borrow_mut()))
-        };
-        self.cluster.list(Collection::of(kind), self.selection.labels.as_deref()).try_filter(selects)
+        let listed = self.cluster.list(Collection::of(kind), self.selection.labels.as_deref());
+        listed.try_filter(|object| future::ready(self.record_and_select(object)))
+    }
+
+    /// Records what a listed object shows about the cluster, and returns whether the command works on the object.
+    fn record_and_select(&self, object: &Value) -> bool {
+        let is_in_handover = matches!(Handover::on(object), Ok(Some(mark)) if mark.phase != Phase::Released);
+        let is_copy = is_trial_copy(object);
+        self.saw_migrated_object.update(|saw| saw || is_in_handover || is_copy || has_kept_values(object));
+        // An object that `migrate` or a controller created has no manifest to convert.
+        if object.annotation(PREDECESSOR).is_none() && object.controller().is_none() {
+            self.annotated.borrow_mut().extend(self.cluster.pack.acceptances_on(object));
+        }
+        !is_copy && self.selection.select(object, &mut self.matched.borrow_mut())
     }
 
     /// Reports each part of the selection that matched nothing. Call it after the objects have been listed.
@@ -132,15 +135,14 @@ impl Migrator {
         if !report.problems.is_empty() || self.selection.is_met(&self.matched.borrow()) {
             return Ok(());
         }
-        let mut all = Candidates::default();
+        let mut candidates = Candidates::default();
         for kind in self.cluster.pack.kinds() {
-            let add = |object| {
-                all.add(&object);
-                future::ok(())
-            };
-            self.cluster.list(Collection::of(kind), None).try_for_each(add).await?;
+            let mut objects = pin!(self.cluster.list(Collection::of(kind), None));
+            while let Some(object) = objects.try_next().await? {
+                candidates.add(&object);
+            }
         }
-        report.problems.extend(self.selection.misses(&self.matched.borrow(), &all));
+        report.problems.extend(self.selection.misses(&self.matched.borrow(), &candidates));
         Ok(())
     }
 
@@ -158,12 +160,13 @@ impl Migrator {
         self.progress.set_message(kind.name.clone());
         let entries = self.cluster.work_through(self.objects(kind), at_once, |object| {
             self.progress.inc_length(1);
-            let failed = Entry::new(&object, State::Failed);
+            // `work` takes the object, so prepare the entry for a failure first.
+            let failed_entry = Entry::new(&object, State::Failed);
             let outcome = work(object);
             async move {
                 Ok(outcome
                     .await
-                    .unwrap_or_else(|error| Entry { error: Some(format!("{error:#}")), ..failed }))
+                    .unwrap_or_else(|error| Entry { error: Some(format!("{error:#}")), ..failed_entry }))
             }
         });
         let record = |entry: Entry| {

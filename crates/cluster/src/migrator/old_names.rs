@@ -14,23 +14,39 @@ use super::Migrator;
 use super::report::{Entry, Report, State};
 use crate::client::{ApiError, Collection};
 
-/// The API groups to search, each with its kinds that hold rules. None means every kind of the group.
-const ADMISSION: [(&str, Option<&[&str]>); 5] = [
-    ("admissionregistration.k8s.io", None),
-    ("kyverno.io", Some(&["ClusterPolicy"])),
-    ("policies.kyverno.io", Some(&["ValidatingPolicy", "MutatingPolicy"])),
-    ("constraints.gatekeeper.sh", None),
-    ("mutations.gatekeeper.sh", None),
-];
-const ROLES: [(&str, Option<&[&str]>); 1] = [("rbac.authorization.k8s.io", Some(&["ClusterRole", "Role"]))];
+/// An API group to search.
+struct ApiGroup {
+    name: &'static str,
+    /// The kinds that hold rules. None means every kind of the group.
+    kinds: Option<&'static [&'static str]>,
+}
 
-/// Each rule or role that names only the old kind, with that pair of old and new kind.
+const ADMISSION: [ApiGroup; 5] = [
+    ApiGroup { name: "admissionregistration.k8s.io", kinds: None },
+    ApiGroup { name: "kyverno.io", kinds: Some(&["ClusterPolicy"]) },
+    ApiGroup { name: "policies.kyverno.io", kinds: Some(&["ValidatingPolicy", "MutatingPolicy"]) },
+    ApiGroup { name: "constraints.gatekeeper.sh", kinds: None },
+    ApiGroup { name: "mutations.gatekeeper.sh", kinds: None },
+];
+const ROLES: [ApiGroup; 1] = [ApiGroup { name: "rbac.authorization.k8s.io", kinds: Some(&["ClusterRole", "Role"]) }];
+
+/// The rules or roles that name only an old kind.
 #[derive(Default)]
-pub struct OldNames<'a>(Vec<(Succession<'a>, ObjectKey)>);
+pub struct OldNames<'a> {
+    mentions: Vec<Mention<'a>>,
+}
+
+/// The rule or role `key` names the old kind of `succession`, and not the new one.
+struct Mention<'a> {
+    succession: Succession<'a>,
+    key: ObjectKey,
+}
 
 impl OldNames<'_> {
-    pub fn of(&self, old: &Kind) -> Vec<ObjectKey> {
-        self.0.iter().filter(|(succession, _)| succession.old == old).map(|(_, key)| key.clone()).collect()
+    /// The rules or roles that name the kind `old`.
+    pub fn naming(&self, old: &Kind) -> Vec<ObjectKey> {
+        let mentions = self.mentions.iter().filter(|mention| mention.succession.old == old);
+        mentions.map(|mention| mention.key.clone()).collect()
     }
 }
 
@@ -48,8 +64,11 @@ impl Migrator {
         self.old_names(&ADMISSION, "Admission rules", crds, report).await
     }
 
+    /// Adds an entry to `report` for each role that grants rights only on an old kind.
     pub(super) async fn survey_roles(&self, crds: &Crds, report: &mut Report) -> Result<(), ApiError> {
-        for (Succession { old, new, .. }, key) in self.old_names(&ROLES, "Roles", crds, report).await?.0 {
+        let roles = self.old_names(&ROLES, "Roles", crds, report).await?;
+        for Mention { succession, key } in roles.mentions {
+            let Succession { old, new, .. } = succession;
             let message = format!("It grants rights on {}, and none on {}.", old.plural, new.plural);
             let fix = format!(
                 "Add {} beside it, or its holders lose those rights with the change of kind.",
@@ -64,57 +83,62 @@ impl Migrator {
     /// Searches every object of `groups`, except our own. `what` names them in the note about missing list rights.
     async fn old_names(
         &self,
-        groups: &[(&str, Option<&[&str]>)],
+        groups: &[ApiGroup],
         what: &str,
         crds: &Crds,
         report: &mut Report,
     ) -> Result<OldNames<'_>, ApiError> {
         let pack = &self.cluster.pack;
-        let served = self.kinds().filter(|kind| crds.get(kind).is_some());
-        let successions: Vec<_> = served.filter_map(|kind| pack.succession_from(kind)).collect();
+        let installed_kinds = self.kinds().filter(|kind| crds.get(kind).is_some());
+        let successions: Vec<_> = installed_kinds.filter_map(|kind| pack.succession_from(kind)).collect();
         if successions.is_empty() {
             return Ok(OldNames::default());
         }
-        let (mut found, mut unread) = (Vec::new(), Vec::new());
+        let mut mentions = Vec::new();
+        let mut forbidden_groups = Vec::new();
         let not_ours = format!("app.kubernetes.io/name!={TOOL}");
-        for (group, kinds) in groups {
-            for resource in self.cluster.resources_of(group).await? {
-                if kinds.is_some_and(|kinds| !kinds.contains(&resource.kind.as_str())) {
+        for group in groups {
+            for resource in self.cluster.resources_of(group.name).await? {
+                if group.kinds.is_some_and(|kinds| !kinds.contains(&resource.kind.as_str())) {
                     continue;
                 }
-                let check = |object: Value| {
+                let record_mentions = |object: Value| {
                     // An aggregated role only repeats others.
-                    if object.get("aggregationRule").is_none() {
-                        let name = match object.namespace() {
-                            "" => object.name().to_owned(),
-                            namespace => format!("{namespace}/{}", object.name()),
-                        };
-                        let key = ObjectKey {
-                            api_version: resource.api_version.clone(),
-                            kind: resource.kind.clone(),
-                            name,
-                        };
-                        let named = successions
-                            .iter()
-                            .filter(|succession| names_only_old_kind(**succession, &object));
-                        found.extend(named.map(|succession| (*succession, key.clone())));
+                    let is_aggregated = object.get("aggregationRule").is_some();
+                    for &succession in &successions {
+                        if !is_aggregated && names_only_old_kind(succession, &object) {
+                            let key = ObjectKey {
+                                api_version: resource.api_version.clone(),
+                                kind: resource.kind.clone(),
+                                name: qualified_name(&object),
+                            };
+                            mentions.push(Mention { succession, key });
+                        }
                     }
                     future::ok(())
                 };
                 let collection = Collection::new(&resource.api_version, None, &resource.plural);
-                match self.cluster.list(collection, Some(&not_ours)).try_for_each(check).await {
-                    Err(ApiError::Refused { code: 403, .. }) => unread.push(*group),
-                    listed => listed?,
+                match self.cluster.list(collection, Some(&not_ours)).try_for_each(record_mentions).await {
+                    Err(ApiError::Refused { code: 403, .. }) => forbidden_groups.push(group.name),
+                    result => result?,
                 }
             }
         }
-        unread.dedup();
-        if !unread.is_empty() {
-            let groups = unread.join(", ");
+        forbidden_groups.dedup();
+        if !forbidden_groups.is_empty() {
+            let names = forbidden_groups.join(", ");
             report
                 .notes
-                .push(format!("{what} were not checked: these credentials may not list those of {groups}."));
+                .push(format!("{what} were not checked: these credentials may not list those of {names}."));
         }
-        Ok(OldNames(found))
+        Ok(OldNames { mentions })
+    }
+}
+
+/// `NAMESPACE/NAME`, or only the name of a cluster-scoped object.
+fn qualified_name(object: &Value) -> String {
+    match object.namespace() {
+        "" => object.name().to_owned(),
+        namespace => format!("{namespace}/{}", object.name()),
     }
 }

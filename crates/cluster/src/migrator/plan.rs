@@ -14,51 +14,82 @@ use linode_migrate_core::change::Side;
 use linode_migrate_core::engine::{Target, stops_provider};
 use linode_migrate_core::findings::{Severity, Topic};
 use linode_migrate_core::handover::{Actor, way_back};
-use linode_migrate_core::rules::{Fate, Kind, Pack};
+use linode_migrate_core::rules::{Fate, Kind, Pack, Succession};
 use serde_json::Value;
 
 use super::apps::{Apps, after_settings};
 use super::diff::diff;
+use super::old_names::OldNames;
 use super::report::{Entry, Report, State};
 use super::stage::Stage;
 use super::{Migrator, handovers};
 use crate::client::{Direction, Driver, Neighbours};
+
+/// The settings and cluster state that one survey uses for every kind.
+struct Survey<'a> {
+    actor: Actor,
+    pack: &'a Pack,
+    crds: &'a Crds,
+    /// Collects the objects of each Argo CD or Flux app.
+    apps: &'a Apps<'a>,
+    /// The admission rules that name only an old kind, and so block its handovers.
+    old_names: &'a OldNames<'a>,
+    shows_diffs: bool,
+}
+
+impl Survey<'_> {
+    fn diff_if_asked(&self, kind: &Kind, object: &Value) -> Option<String> {
+        if self.shows_diffs { diff(self.pack, kind, object, installed_target(kind, self.crds)) } else { None }
+    }
+}
 
 impl Migrator {
     /// What `migrate` would do.
     pub async fn plan(&self, shows_diffs: bool) -> anyhow::Result<Report> {
         let report = self.survey_with(Actor::Migrator, shows_diffs).await?;
         let stage = self.standing(&report).await?.stage;
-        let next = match stage {
+        let next = after_settings(stage, &report, self.advice_after_plan(stage, &report));
+        Ok(report.with_next_step(next))
+    }
+
+    /// The next step that `plan` prints. The first matching arm wins, so a `_` arm overrides every stage below it.
+    fn advice_after_plan(&self, stage: Stage, report: &Report) -> String {
+        match stage {
             Stage::Unreachable | Stage::NoProvider => {
                 "nothing, as the provider is not installed. Is this the right cluster?".to_owned()
             }
             _ if report.is_outdated => "take the provider through the release named above first.".to_owned(),
             Stage::NotInstalled | Stage::NotLive => {
-                "install the chart, and wait until it is ready. Once the CRDs have changed, any write without it loses values.".to_owned()
+                "install the chart, and wait until it is ready. Once the CRDs have changed, any write without it \
+                 loses values."
+                    .to_owned()
             }
             Stage::Downgraded => format!("run `{TOOL} rollback`."),
             _ if report.provider_cannot_manage => format!("do not migrate on this release. {}", way_back()),
             _ if report.needs_a_person() => format!("decide on each error above, then run `{TOOL} plan` again."),
             Stage::Upgrading | Stage::Upgraded => format!("run `{TOOL} migrate`."),
             _ if !self.selection.is_everything() => format!("run `{TOOL} plan` without a selection, for the other objects."),
-            Stage::NeedsDecision | Stage::Ready if report.finds(|topic| topic == Topic::StillSet) => {
-                format!("run `{TOOL} convert --only fields --write` on your manifests and apply them, then upgrade the provider.")
+            Stage::NeedsDecision | Stage::Ready if report.has_finding_on(Topic::StillSet) => {
+                format!(
+                    "run `{TOOL} convert --only fields --write` on your manifests and apply them, then upgrade the \
+                     provider."
+                )
             }
-            Stage::NeedsDecision | Stage::Ready => format!("if you have a second cluster, `{TOOL} rehearse` there. Then upgrade the provider, and run `{TOOL} migrate`."),
-            Stage::Migrated if report.finds(|topic| topic == Topic::SourceDiffers) => {
+            Stage::NeedsDecision | Stage::Ready => format!(
+                "if you have a second cluster, `{TOOL} rehearse` there. Then upgrade the provider, and run \
+                 `{TOOL} migrate`."
+            ),
+            Stage::Migrated if report.has_finding_on(Topic::SourceDiffers) => {
                 format!("change the sources as shown above, then run `{TOOL} plan` again.")
             }
             Stage::Migrated if report.has_old_sources() => self.after_migration(),
-            Stage::Migrated if report.finds(|topic| topic == Topic::Deferred) => {
+            Stage::Migrated if report.has_finding_on(Topic::Deferred) => {
                 format!("end the deferrals above when you are ready, and run `{TOOL} migrate`.")
             }
             Stage::Migrated => format!("run `{TOOL} finish`."),
             Stage::Finishing => format!("run `{TOOL} finish` again."),
             Stage::Finished => format!("nothing is left to convert. `{TOOL} status` says whether the chart is."),
-        };
-        let next = after_settings(stage, &report, next);
-        Ok(report.with_next_step(next))
+        }
     }
 
     /// What `rollback` would do.
@@ -89,7 +120,8 @@ impl Migrator {
     }
 
     pub(super) async fn survey(&self, actor: Actor) -> anyhow::Result<Report> {
-        self.survey_with(actor, false).await
+        let shows_diffs = false;
+        self.survey_with(actor, shows_diffs).await
     }
 
     /// Previews `migrate` (`Actor::Migrator`) or `rollback` on each selected object. If everything is selected, it also
@@ -98,50 +130,22 @@ impl Migrator {
         let cluster = &self.cluster;
         let crds = &cluster.read_crds().await?;
         // `shape` adapts the pack to whether the installed CRDs have lists or plain objects.
-        let pack = &*if actor == Actor::Migrator {
-            crds.shape(&cluster.pack)
-        } else {
-            Cow::Borrowed(&*cluster.pack)
-        };
+        let shaped_pack =
+            if actor == Actor::Migrator { crds.shape(&cluster.pack) } else { Cow::Borrowed(&*cluster.pack) };
+        let pack = &*shaped_pack;
         self.back_up().await?;
         let mut report = Report::new(&cluster.pack, crds);
         let apps = Apps::new(pack, crds, actor);
         let old_names = self.admission_rules(actor, crds, &mut report).await?;
+        let survey = Survey { actor, pack, crds, apps: &apps, old_names: &old_names, shows_diffs };
         // Skip a view: its objects are stored in another API version, and are handled under that version.
         for kind in self.kinds().filter(|kind| crds.get(kind).is_some_and(|crd| !crd.is_view)) {
-            report.probed(&kind.crd_name(), &cluster.probe(kind).await?);
-            let diff_of = |object: &Value| {
-                if shows_diffs { diff(pack, kind, object, installed_target(kind, crds)) } else { None }
-            };
+            report.record_probe(&kind.crd_name(), &cluster.probe(kind).await?);
             if let Fate::Replaced(succession) = cluster.pack.fate(kind) {
-                let mut neighbours = Neighbours::list(cluster, succession).await?;
-                neighbours.old_kind_rules = old_names.of(kind);
-                if !neighbours.knows_secrets() {
-                    report.unchecked(
-                        "Connection Secrets under earlier names",
-                        "list secrets in all namespaces",
-                    );
-                }
-                let neighbours = &neighbours;
-                let driver =
-                    Driver { cluster, succession, actor, crds, neighbours, provider_timeout: Duration::ZERO };
-                let preview = |old| {
-                    let diff = diff_of(&old);
-                    apps.record(kind, &old);
-                    handovers::preview(&driver, old).map_ok(|entry| Entry { diff, ..entry })
-                };
-                self.each(kind, cluster.concurrency, &mut report, preview).await?;
+                self.survey_handovers(&survey, succession, &mut report).await?;
             } else {
-                let undecodable = Cell::new(0);
-                let preview = |object| {
-                    apps.record(kind, &object);
-                    let stops = crds.get(kind).is_some_and(|crd| stops_provider(pack, &object, &crd.target));
-                    undecodable.set(undecodable.get() + usize::from(stops));
-                    let entry = preview_fields(pack, kind, &object, crds, actor);
-                    std::future::ready(entry.map(|entry| Entry { diff: diff_of(&object), ..entry }))
-                };
-                self.each(kind, 1, &mut report, preview).await?;
-                report.undecodable += undecodable.get();
+                self.survey_fields(&survey, kind, &mut report).await?;
+                // A kind that replaces another has further checks.
                 if let Some(succession) = cluster.pack.succession_to(kind) {
                     self.survey_successors(succession, &mut report).await?;
                     if actor == Actor::Migrator && crds.has_replaced(succession) {
@@ -160,6 +164,59 @@ impl Migrator {
         self.check_selection(&mut report).await?;
         Ok(report)
     }
+
+    /// Previews the handover of each selected object of a replaced kind: the move of its database to the new kind.
+    async fn survey_handovers(
+        &self,
+        survey: &Survey<'_>,
+        succession: Succession<'_>,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
+        let cluster = &self.cluster;
+        let kind = succession.old;
+        let mut neighbours = Neighbours::list(cluster, succession).await?;
+        neighbours.old_kind_rules = survey.old_names.naming(kind);
+        if !neighbours.knows_secrets() {
+            report.note_missing_right(
+                "Connection Secrets under earlier names were not checked: these credentials may not list secrets in \
+                 all namespaces.",
+            );
+        }
+        let driver = Driver {
+            cluster,
+            succession,
+            actor: survey.actor,
+            crds: survey.crds,
+            neighbours: &neighbours,
+            provider_timeout: Duration::ZERO,
+        };
+        let preview = |old: Value| {
+            let diff = survey.diff_if_asked(kind, &old);
+            survey.apps.record(kind, &old);
+            handovers::preview(&driver, old).map_ok(|entry| Entry { diff, ..entry })
+        };
+        self.each(kind, cluster.concurrency, report, preview).await
+    }
+
+    /// Previews the conversion of each selected object that keeps its kind, and counts the objects that keep the
+    /// provider from starting.
+    async fn survey_fields(&self, survey: &Survey<'_>, kind: &Kind, report: &mut Report) -> anyhow::Result<()> {
+        let Survey { actor, pack, crds, apps, .. } = *survey;
+        let undecodable = Cell::new(0);
+        let preview = |object: Value| {
+            apps.record(kind, &object);
+            if crds.get(kind).is_some_and(|crd| stops_provider(pack, &object, &crd.target)) {
+                undecodable.set(undecodable.get() + 1);
+            }
+            let entry = preview_fields(pack, kind, &object, crds, actor);
+            std::future::ready(entry.map(|entry| Entry { diff: survey.diff_if_asked(kind, &object), ..entry }))
+        };
+        // These previews make no request, so running several at once would gain nothing.
+        let at_once = 1;
+        self.each(kind, at_once, report, preview).await?;
+        report.undecodable += undecodable.get();
+        Ok(())
+    }
 }
 
 /// The form to convert to: that of the upgraded CRD, or before the upgrade the one that the pack describes.
@@ -177,12 +234,11 @@ pub fn preview_fields(
     crds: &Crds,
     actor: Actor,
 ) -> anyhow::Result<Entry> {
-    let (direction, declared) = match actor {
+    let (direction, source_findings) = match actor {
         Actor::Rollback => (Direction::Restore, sources::ahead(pack, kind, object)),
         _ => (Direction::Toward(installed_target(kind, crds)), sources::findings(pack, kind, object)),
     };
     let (write, findings) = direction.step(pack, object)?;
-    Ok(Entry::new(object, if write.is_some() { State::Pending } else { State::Current })
-        .with(findings)
-        .with(declared))
+    let state = if write.is_some() { State::Pending } else { State::Current };
+    Ok(Entry::new(object, state).with(findings).with(source_findings))
 }

@@ -18,11 +18,11 @@ use super::report::{Entry, Report, State};
 use super::{Migrator, Timeouts, handovers};
 use crate::client::{ApiError, Collection, Driver, DriverOutcome, Neighbours, UNDONE_WRITE_ADVICE, pauses};
 
-const NOTHING: &str = "nothing, as no selected object has a deletion that hangs.";
+const NOTHING_TO_RECOVER: &str = "nothing, as no selected object has a deletion that hangs.";
 
 impl Migrator {
     pub async fn recover(&self, timeouts: Timeouts) -> anyhow::Result<Report> {
-        let report = self.each_deleted(timeouts.provider, recover).await?;
+        let report = self.each_deleted(timeouts.provider, recover_object).await?;
         let next = if report.has(State::Blocked) || report.has(State::Failed) {
             format!(
                 "deal with what is left above, then run `{TOOL} recover` again. Do not downgrade until then."
@@ -31,20 +31,20 @@ impl Migrator {
             "apply either kind under the same name. It lands on the recovered object, and needs no ID."
                 .to_owned()
         } else {
-            NOTHING.to_owned()
+            NOTHING_TO_RECOVER.to_owned()
         };
         Ok(report.with_next_step(next))
     }
 
     /// Which objects `recover` would work on.
     pub async fn plan_recovery(&self) -> anyhow::Result<Report> {
-        let pending = async |driver: &Driver<'_>, old: Value| {
+        let pending_entry = async |driver: &Driver<'_>, old: Value| {
             let step = format!("next, hand it over to a {}, and let it go", driver.succession.new.name);
             Ok(Entry { steps: vec![step], ..Entry::new(&old, State::Pending) })
         };
-        let report = self.each_deleted(Duration::ZERO, pending).await?;
+        let report = self.each_deleted(Duration::ZERO, pending_entry).await?;
         let next =
-            if report.has(State::Pending) { format!("run `{TOOL} recover`.") } else { NOTHING.to_owned() };
+            if report.has(State::Pending) { format!("run `{TOOL} recover`.") } else { NOTHING_TO_RECOVER.to_owned() };
         Ok(report.with_next_step(next))
     }
 
@@ -54,17 +54,18 @@ impl Migrator {
         provider_timeout: Duration,
         work: impl AsyncFn(&Driver<'_>, Value) -> anyhow::Result<Entry>,
     ) -> anyhow::Result<Report> {
-        let (cluster, work) = (&self.cluster, &work);
+        let cluster = &self.cluster;
+        let work = &work;
         let crds = &cluster.read_crds().await?;
         let mut report = Report::new(&cluster.pack, crds);
-        let successions = || self.kinds().filter_map(|kind| cluster.pack.succession_from(kind));
-        if !successions().all(|succession| crds.has_replaced(succession)) {
+        let successions: Vec<_> = self.kinds().filter_map(|kind| cluster.pack.succession_from(kind)).collect();
+        if !successions.iter().all(|succession| crds.has_replaced(*succession)) {
             let why = "The provider is not upgraded, so it carries a deletion out, and none hangs.";
             report.problems.push(why.to_owned());
             return Ok(report);
         }
         self.back_up().await?;
-        for succession in successions() {
+        for succession in successions {
             let neighbours = &Neighbours::list(cluster, succession).await?;
             let driver =
                 &Driver { cluster, succession, actor: Actor::Migrator, crds, neighbours, provider_timeout };
@@ -83,20 +84,22 @@ impl Migrator {
 }
 
 /// Hands one object over, and waits for its connection Secret.
-async fn recover(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
-    let (cluster, successors) = (driver.cluster, Collection::of(driver.succession.new));
+async fn recover_object(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
+    let cluster = driver.cluster;
     let owners = living_owners(driver, &old).await?;
-    let mut outcome = attempt(driver, &old, &owners).await?;
+    let mut outcome = attempt_handover(driver, &old, &owners).await?;
     // If the deletion interrupted a handover, the first attempt may only have undone that.
-    if Handover::on(&old)?.is_some()
-        && outcome.as_ref().is_some_and(|outcome| matches!(outcome.step, Step::Blocked(_)))
-    {
-        outcome = attempt(driver, &old, &owners).await?;
+    let had_begun_handover = Handover::on(&old)?.is_some();
+    let is_blocked = matches!(outcome, Some(DriverOutcome { step: Step::Blocked(_), .. }));
+    if had_begun_handover && is_blocked {
+        outcome = attempt_handover(driver, &old, &owners).await?;
     }
-    if let Some(outcome) = outcome.filter(|outcome| !matches!(outcome.step, Step::Done(_))) {
+    if let Some(outcome) = outcome
+        && !matches!(outcome.step, Step::Done(_))
+    {
         return Ok(handovers::entry(handovers::Case::of(driver), &old, Some(with_undo_reasons(outcome))));
     }
-    let Some(successor) = cluster.get(&successors, old.name()).await? else {
+    let Some(successor) = cluster.get(&Collection::of(driver.succession.new), old.name()).await? else {
         let id = old.external_name().unwrap_or_default();
         anyhow::bail!(
             "it went before it was handed over. Give its manifest the external name {id:?} at once"
@@ -111,40 +114,49 @@ async fn recover(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
         .await?;
     let mut entry = Entry::new(&old, State::Restored);
     entry.steps.push(format!("hand it over to {}, and let it go", successor.key()));
-    entry = entry.with(await_secret(driver, &successor).await?.into_iter().collect());
+    let missing_secret = await_secret(driver, &successor).await?;
+    entry = entry.with(Vec::from_iter(missing_secret));
 
-    // A composite would replace its deleted object under another name. So create the old object again as an alias,
-    // which is paused and forwards its edits to the successor.
-    let mut old = old.clone();
-    old["metadata"]["ownerReferences"] = json!(owners);
+    let mut deleted = old.clone();
+    deleted["metadata"]["ownerReferences"] = json!(owners);
+    recreate_for_composite(driver, &deleted, &successor, entry).await
+}
+
+/// Creates a composite's deleted object again as an alias, which is paused and forwards its edits to the successor.
+/// Otherwise the composite would replace the object under another name. `deleted` has only its living owners.
+async fn recreate_for_composite(
+    driver: &Driver<'_>,
+    deleted: &Value,
+    successor: &Value,
+    mut entry: Entry,
+) -> anyhow::Result<Entry> {
+    let cluster = driver.cluster;
     let can_create = driver.crds.get(driver.succession.old).is_some_and(|crd| !crd.terminating);
-    if can_create
-        && old.composite().is_some()
-        && let Some(alias) = recreated_alias(&old, &successor)
-    {
-        let is_gone = async || Ok(cluster.refresh(&old).await?.is_none_or(|now| now.uid() != old.uid()));
-        wait(driver.provider_timeout, is_gone).await?;
-        match cluster.write(&Write::Create(alias.clone())).await {
-            // `Outdated`: the composite has created it already.
-            Ok(_) | Err(ApiError::Outdated(_)) => {
-                entry.steps.push("leave the old object for its composite".to_owned());
-            }
-            Err(error) => return Err(error.into()),
-        }
-        entry = entry.with(driver.repair_reference(&alias).await?.findings);
+    if !can_create || deleted.composite().is_none() {
+        return Ok(entry);
     }
-    Ok(entry)
+    let Some(alias) = recreated_alias(deleted, successor) else { return Ok(entry) };
+    let is_gone = async || Ok(cluster.refresh(deleted).await?.is_none_or(|latest| latest.uid() != deleted.uid()));
+    wait_until(driver.provider_timeout, is_gone).await?;
+    match cluster.write(&Write::Create(alias.clone())).await {
+        // `Outdated` means that the composite has created the object already.
+        Ok(_) | Err(ApiError::Outdated(_)) => {
+            entry.steps.push("leave the old object for its composite".to_owned());
+        }
+        Err(error) => return Err(error.into()),
+    }
+    Ok(entry.with(driver.repair_reference(&alias).await?.findings))
 }
 
 /// Records on the old object that its handover may run despite the deletion, drops its deleted owners, and runs the
 /// handover. Returns None if the old object is gone.
-async fn attempt(
+async fn attempt_handover(
     driver: &Driver<'_>,
     old: &Value,
     owners: &[Owner<'_>],
 ) -> anyhow::Result<Option<DriverOutcome>> {
-    let Some(now) = driver.cluster.refresh(old).await? else { return Ok(None) };
-    driver.cluster.settle(now, UNDONE_WRITE_ADVICE, |object| Ok(rescue(object, owners))).await?;
+    let Some(latest) = driver.cluster.refresh(old).await? else { return Ok(None) };
+    driver.cluster.settle(latest, UNDONE_WRITE_ADVICE, |object| Ok(rescue(object, owners))).await?;
     Ok(driver.drive(old.name()).await?)
 }
 
@@ -158,7 +170,7 @@ async fn living_owners<'a>(driver: &Driver<'_>, old: &'a Value) -> Result<Vec<Ow
     Ok(living)
 }
 
-/// After a handover is undone, the only reported obstacle is the deletion. This replaces it with the undo's reasons.
+/// Reports why a handover was undone. Without this, the only obstacle in the outcome would be the deletion itself.
 fn with_undo_reasons(mut outcome: DriverOutcome) -> DriverOutcome {
     if let Step::Blocked(reasons) = &mut outcome.step {
         reasons.retain(|reason| !is_about_deletion(reason));
@@ -175,8 +187,12 @@ fn with_undo_reasons(mut outcome: DriverOutcome) -> DriverOutcome {
 /// once, and the provider writes it again from the database.
 async fn await_secret(driver: &Driver<'_>, successor: &Value) -> Result<Option<Finding>, ApiError> {
     let Some((namespace, name)) = secret_reference(successor) else { return Ok(None) };
+    // The provider writes no Secret for a paused object, so do not wait for one.
     let timeout = if successor.is_paused() { Duration::ZERO } else { driver.provider_timeout };
     let exists = async || Ok(driver.cluster.secret_metadata(namespace, name).await?.is_some());
+    if wait_until(timeout, exists).await? {
+        return Ok(None);
+    }
     let fix = if successor.is_paused() {
         format!("Remove the annotation {PAUSED} from {}.", successor.key())
     } else {
@@ -184,11 +200,11 @@ async fn await_secret(driver: &Driver<'_>, successor: &Value) -> Result<Option<F
     };
     let message = format!("The provider has not written the connection Secret {namespace}/{name} again.");
     let at = Location::from_keys(&["spec", "writeConnectionSecretToRef"]);
-    Ok((!wait(timeout, exists).await?).then(|| SECRET_MISSING.finding(at, message, fix)))
+    Ok(Some(SECRET_MISSING.finding(at, message, fix)))
 }
 
 /// Polls until `condition` is true. Returns false on a timeout.
-async fn wait(
+async fn wait_until(
     timeout: Duration,
     condition: impl AsyncFn() -> Result<bool, ApiError>,
 ) -> Result<bool, ApiError> {

@@ -3,10 +3,11 @@
 //! A handover moves a database to an object of the new kind, its successor. The old object then remains as an alias.
 
 use std::collections::{HashMap, HashSet};
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use futures::{StreamExt, TryStreamExt, future, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use linode_migrate_core::base::names::{PREDECESSOR, TOOL};
 use linode_migrate_core::base::{Location, Managed, Object, inline, join};
 use linode_migrate_core::bridge::Crds;
@@ -51,7 +52,9 @@ impl Migrator {
 impl Rehearsal<'_> {
     /// Rehearses the selected ones among `objects`, which come from the live cluster or from a backup.
     pub async fn run(&self, objects: &[Value]) -> anyhow::Result<Report> {
-        let (pack, crds) = (&*self.target.pack, self.target.read_crds().await?);
+        let pack = &*self.target.pack;
+        let crds = self.target.read_crds().await?;
+        // The report is about the objects, so it leaves out the CRDs of the second cluster.
         let mut report = Report::new(pack, &Crds::default());
         report.crds.clear();
         let originals = self.select(objects, &mut report);
@@ -68,25 +71,12 @@ impl Rehearsal<'_> {
         }
         self.clear_target(originals.iter().map(|(_, original)| *original)).await?;
 
-        // Index the objects by name and by ID: `predict_next_step` needs only those that share one with the original.
-        let mut related: HashMap<&str, Vec<&Value>> = HashMap::new();
-        for object in objects {
-            for key in [Some(object.name()), object.external_name()].into_iter().flatten() {
-                related.entry(key).or_default().push(object);
-            }
-        }
-        let entries = stream::iter(trials).map(|trial| {
-            let Trial { succession, original, .. } = trial;
-            let keys = [Some(original.name()), original.external_name()].into_iter().flatten();
-            let others: Vec<_> = keys.flat_map(|key| &related[key]).map(|other| summary(other)).collect();
-            let is_old = succession.old.is_kind_of(original);
-            self.entry(trial, is_old.then(|| predict_next_step(pack, succession, original, &others)))
-        });
+        let index = index_by_name_and_id(objects);
+        let entries = stream::iter(trials).map(|trial| self.entry(trial, first_handover_step(trial, &index)));
         for entry in entries.buffer_unordered(handovers::AT_ONCE).collect::<Vec<_>>().await {
             report.add(entry);
         }
-        let findings = || report.objects.iter().flat_map(|entry| &entry.findings);
-        let next = if findings().any(|finding| finding.rule == CANNOT_MANAGE.id) {
+        let next = if report.findings().any(|finding| finding.rule == CANNOT_MANAGE.id) {
             "do not upgrade to this release of the provider. Rehearse again with the next one.".to_owned()
         } else if report.needs_a_person() {
             format!("deal with each error above, then run `{TOOL} rehearse` again.")
@@ -100,25 +90,28 @@ impl Rehearsal<'_> {
 
     /// Picks the object that manages each selected database, and reports the parts of the selection that match nothing.
     fn select<'v>(&self, objects: &'v [Value], report: &mut Report) -> Vec<(Succession<'_>, &'v Value)> {
-        let (pack, mut matched, mut all) = (&*self.target.pack, Matched::default(), Candidates::default());
+        let pack = &*self.target.pack;
+        let mut matched = Matched::default();
+        let mut candidates = Candidates::default();
         let mut originals = Vec::new();
         // Skip aliases: their successors have the same databases.
         for object in objects.iter().filter(|object| !is_handed_over(object) && !is_trial_copy(object)) {
             let Some(kind) = pack.kind_of(object) else { continue };
             let Some(succession) = pack.succession_from(kind).or(pack.succession_to(kind)) else { continue };
+            candidates.add(object);
             // Skip a successor whose handover is under way: its old object has the same database.
             let is_inactive_successor =
                 object.annotation(PREDECESSOR).is_some() && !is_active_successor(object);
-            all.add(object);
-            if !is_inactive_successor
-                && self.selection.has_kind(kind)
-                && self.selection.selects(object, &mut matched)
-            {
+            if is_inactive_successor || !self.selection.has_kind(kind) {
+                continue;
+            }
+            let is_selected = self.selection.select(object, &mut matched);
+            if is_selected {
                 originals.push((succession, object));
             }
         }
         if !self.selection.is_met(&matched) {
-            report.problems.extend(self.selection.misses(&matched, &all));
+            report.problems.extend(self.selection.misses(&matched, &candidates));
         }
         originals
     }
@@ -128,9 +121,11 @@ impl Rehearsal<'_> {
     async fn clear_target(&self, originals: impl Iterator<Item = &Value> + Clone) -> anyhow::Result<()> {
         let names: HashSet<_> = originals.clone().map(Object::name).collect();
         let ids: HashSet<_> = originals.filter_map(Managed::external_name).collect();
-        let (mut copies, mut clashes) = (Vec::new(), Vec::new());
+        let mut copies = Vec::new();
+        let mut clashes = Vec::new();
         for kind in self.target.pack.successions().flat_map(|succession| [succession.old, succession.new]) {
-            let sort = |object: Value| {
+            let mut objects = pin!(self.target.list(Collection::of(kind), None));
+            while let Some(object) = objects.try_next().await? {
                 if is_trial_copy(&object) {
                     copies.push(object);
                 } else if names.contains(object.name())
@@ -138,9 +133,7 @@ impl Rehearsal<'_> {
                 {
                     clashes.push(object.key());
                 }
-                future::ok(())
-            };
-            self.target.list(Collection::of(kind), None).try_for_each(sort).await?;
+            }
         }
         if !clashes.is_empty() {
             bail!(
@@ -159,9 +152,7 @@ impl Rehearsal<'_> {
         let original = trial.original;
         let mut look = match self.look(trial).await {
             Ok(look) => look,
-            Err(error) => {
-                return Entry { error: Some(format!("{error:#}")), ..Entry::new(original, State::Failed) };
-            }
+            Err(error) => return Entry::failed(original, format!("{error:#}")),
         };
         for finding in look.findings.iter_mut().filter(|finding| finding.rule == CANNOT_MANAGE.id) {
             "Do not upgrade to it.".clone_into(&mut finding.fix);
@@ -169,13 +160,21 @@ impl Rehearsal<'_> {
         match &step {
             Some(Step::Blocked(obstacles)) => look.findings.extend(obstacles.iter().cloned()),
             Some(_) => {}
-            None => look.findings.extend(std::mem::take(&mut look.carried).iter().map(lacking_setting)),
+            // No handover will add the carried settings to this object, so each becomes a finding.
+            None => {
+                for (name, value) in std::mem::take(&mut look.carried) {
+                    look.findings.push(lacking_setting(&name, &value));
+                }
+            }
         }
-        let migrate = match (&step, original.external_name()) {
-            (None, _) => Prediction::ConvertFields,
-            _ if !look.findings.is_empty() => Prediction::Stop,
-            (_, Some(_)) => Prediction::HandOver,
-            (_, None) => Prediction::Create,
+        let migrate = if step.is_none() {
+            Prediction::ConvertFields
+        } else if !look.findings.is_empty() {
+            Prediction::Stop
+        } else if original.external_name().is_some() {
+            Prediction::HandOver
+        } else {
+            Prediction::Create
         };
         let differences = look.findings.iter().filter(|finding| finding.rule == SPEC_DIFFERS.id);
         let differs = differences.map(|finding| finding.path.clone()).collect();
@@ -198,19 +197,44 @@ impl Rehearsal<'_> {
         if let Some(name) = self.provider_config {
             copy["spec"]["providerConfigRef"] = json!({"name": name});
         }
-        let copy = self.target.show_copy(trial, &copy, self.observe_timeout).await?;
-        let look = trial.look(&copy);
+        let copy_with_status = self.target.show_copy(trial, &copy, self.observe_timeout).await?;
+        let look = trial.look(&copy_with_status);
         self.target
-            .remove_copy(copy)
+            .remove_copy(copy_with_status)
             .await
             .context("its copy is left, and the next rehearsal removes that")?;
         Ok(look)
     }
 }
 
+/// The object's name and, if it has one, its database's ID.
+fn name_and_id(object: &Value) -> impl Iterator<Item = &str> {
+    std::iter::once(object.name()).chain(object.external_name())
+}
+
+fn index_by_name_and_id(objects: &[Value]) -> HashMap<&str, Vec<&Value>> {
+    let mut index: HashMap<&str, Vec<&Value>> = HashMap::new();
+    for object in objects {
+        for key in name_and_id(object) {
+            index.entry(key).or_default().push(object);
+        }
+    }
+    index
+}
+
+/// The first step that `migrate` would take on the trial's original. None if that has the new kind already.
+fn first_handover_step(trial: Trial<'_>, index: &HashMap<&str, Vec<&Value>>) -> Option<Step> {
+    let Trial { pack, succession, original, .. } = trial;
+    if !succession.old.is_kind_of(original) {
+        return None;
+    }
+    // `predict_next_step` needs only the objects that share a name or an ID with the original.
+    let related: Vec<_> = name_and_id(original).flat_map(|key| &index[key]).map(|other| summary(other)).collect();
+    Some(predict_next_step(pack, succession, original, &related))
+}
+
 /// The finding for a setting that the database has and the spec lacks, so that the provider would reset it.
-/// A handover adds such settings itself, but an object that already has the new kind gets no handover.
-fn lacking_setting((name, value): (&String, &Value)) -> Finding {
+fn lacking_setting(name: &str, value: &Value) -> Finding {
     let at = Location::from_keys(&["spec", "forProvider", name]);
     let message = format!("{at} is not set, and the provider would reset the value that it observes.");
     SPEC_DIFFERS.finding(at, message, format!("Write `{name}: {}` under forProvider.", inline(value)))

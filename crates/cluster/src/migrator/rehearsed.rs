@@ -29,8 +29,10 @@ pub enum Prediction {
 }
 
 impl Rehearsed {
+    /// The result in words, for the steps of a report entry.
     pub fn phrases(&self) -> Vec<String> {
-        let mut phrases = vec![if self.observed { "observed" } else { "not observed" }.to_owned()];
+        let observation = if self.observed { "observed" } else { "not observed" };
+        let mut phrases = vec![observation.to_owned()];
         if !self.differs.is_empty() {
             phrases.push(format!("differs at {}", join(&self.differs)));
         }

@@ -3,6 +3,7 @@
 //! widening of the provider's CRDs. A stand-in is our own CRD for an old kind. `side` is `After` if the provider is
 //! upgraded, and `Before` if it is the old one.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use futures::TryStreamExt;
@@ -19,7 +20,7 @@ use serde_json::{Value, json};
 
 use super::Migrator;
 use super::report::{Entry, Report, State};
-use crate::client::{ApiError, Collection, Settled, UNDONE_WRITE_ADVICE, pauses};
+use crate::client::{ApiError, Collection, Release, Settled, UNDONE_WRITE_ADVICE, pauses};
 
 const OUR_ANNOTATIONS: [&str; 5] = [KEPT, PREDECESSOR, HELM_MANIFEST, ACCEPT, ALLOW_DELETION];
 /// The name suffixes of the chart's admission policies. The first protects databases, the second blocks the uninstall.
@@ -27,7 +28,7 @@ const DELETION_POLICY: &str = "-deletion";
 const UNINSTALL_POLICY: &str = "-uninstall";
 /// This policy limits what our accounts may do. It stays until the uninstall removes them.
 const RIGHTS_POLICY: &str = "-rights";
-/// Tries to delete the uninstall guard's `ConfigMap`. The pauses between them add up to about six seconds.
+/// How often to try to delete the `ConfigMap` that the uninstall policy protects. The pauses add up to about 6 s.
 const MAX_TRIES: usize = 9;
 
 /// An annotation on the uninstall policy. It records that `finish` has begun, so `status` can detect an interruption.
@@ -51,7 +52,8 @@ impl Migrator {
         removes_crds: bool,
         report: &mut Report,
     ) -> anyhow::Result<()> {
-        let (pack, at_once) = (&self.cluster.pack, self.cluster.concurrency);
+        let pack = &self.cluster.pack;
+        let at_once = self.cluster.concurrency;
         for succession in pack.successions() {
             self.remove_trial_copy(succession).await?;
             self.each(succession.old, at_once, report, |old| self.remove_alias(old, side)).await?;
@@ -64,22 +66,16 @@ impl Migrator {
             self.crd_expecting(side, kind).await?;
         }
         let admission = self.admission_objects().await?.unwrap_or_default();
-        let policy = |ending| {
-            admission.iter().filter(move |object| is_policy(object) && object.name().ends_with(ending))
-        };
-        for guard in policy(UNINSTALL_POLICY) {
-            let patch = json!({"metadata": {"annotations": {FINISHING: Finishing {}.encode()}}});
-            let set_mark = |guard: &Value| {
-                Ok(guard.annotation(FINISHING).is_none().then(|| Write::patch(guard, patch.clone())))
-            };
-            self.settle(guard.clone(), set_mark).await?;
+        for policy in policies_ending_in(&admission, UNINSTALL_POLICY) {
+            self.mark_as_finishing(policy).await?;
         }
         // Delete the webhook configurations first, or the webhooks would restore what the following steps remove.
         self.delete_each(admission.iter().filter(|object| !is_policy(object))).await?;
         // While a replaced kind is served, rolling a manifest back to that kind deletes the successor and its database.
         // So delete those CRDs before the deletion policy.
-        let is_obsolete = |kind: &&Kind| side == Side::After && pack.succession_from(kind).is_some();
-        for kind in pack.kinds().filter(is_obsolete) {
+        let (obsolete_kinds, remaining_kinds): (Vec<&Kind>, Vec<&Kind>) =
+            pack.kinds().partition(|kind| side == Side::After && pack.succession_from(kind).is_some());
+        for kind in obsolete_kinds {
             let Some(crd) = self.crd_expecting(side, kind).await? else { continue };
             if removes_crds || crd.annotation(STAND_IN).is_some() {
                 report.add(self.remove_crd(kind, crd).await?);
@@ -88,38 +84,53 @@ impl Migrator {
         if report.has_work_left() {
             return Ok(());
         }
-        self.delete_each(policy(DELETION_POLICY)).await?;
+        self.delete_each(policies_ending_in(&admission, DELETION_POLICY)).await?;
         self.remove_usage_copies().await?;
-        for kind in pack.kinds().filter(|kind| !is_obsolete(kind)) {
+        for kind in &remaining_kinds {
             self.each(kind, at_once, report, |object| self.remove_annotations(object)).await?;
         }
         self.remove_traces().await?;
         // On the old provider no kind is obsolete, so a stand-in CRD is kept too: the provider reconciles its objects.
-        for kind in pack.kinds().filter(|kind| !is_obsolete(kind)) {
+        for kind in remaining_kinds {
             if let Some(crd) = self.crd_expecting(side, kind).await? {
                 report.add(self.restore_crd(crd).await?);
             }
         }
         if !report.has_work_left() {
-            self.delete_each(policy(UNINSTALL_POLICY)).await?;
-            self.await_lifted_guard().await?;
+            self.delete_each(policies_ending_in(&admission, UNINSTALL_POLICY)).await?;
+            self.await_uninstall_allowed().await?;
         }
         Ok(())
     }
 
+    /// Puts the `Finishing` annotation on the uninstall policy, unless it has one.
+    async fn mark_as_finishing(&self, policy: &Value) -> anyhow::Result<()> {
+        let patch = json!({"metadata": {"annotations": {FINISHING: Finishing {}.encode()}}});
+        let annotate = |policy: &Value| {
+            Ok(policy.annotation(FINISHING).is_none().then(|| Write::patch(policy, patch.clone())))
+        };
+        self.settle(policy.clone(), annotate).await?;
+        Ok(())
+    }
+
+    /// The installed releases of our chart that use this command's rule pack.
+    async fn our_releases(&self) -> anyhow::Result<Vec<Release>> {
+        let mut releases = self.cluster.releases().await?.unwrap_or_default();
+        releases.retain(|release| release.runs(&self.cluster.pack));
+        Ok(releases)
+    }
+
     /// Waits until `helm uninstall` would be allowed: the API server enforces a deleted policy for a moment longer.
     /// The test is Helm's own first step, which is to delete the `ConfigMap` that the uninstall policy protects.
-    async fn await_lifted_guard(&self) -> anyhow::Result<()> {
+    async fn await_uninstall_allowed(&self) -> anyhow::Result<()> {
         let cluster = &self.cluster;
-        for release in
-            cluster.releases().await?.into_iter().flatten().filter(|release| release.runs(&cluster.pack))
-        {
-            let maps = Collection::new("v1", Some(&release.namespace), "configmaps");
-            let Some(guard) = cluster.get(&maps, &format!("{}-window", release.name)).await? else {
+        for release in self.our_releases().await? {
+            let config_maps = Collection::new("v1", Some(&release.namespace), "configmaps");
+            let Some(config_map) = cluster.get(&config_maps, &format!("{}-window", release.name)).await? else {
                 continue;
             };
             for pause in pauses(Duration::from_secs(1)).take(MAX_TRIES) {
-                match cluster.write(&Write::Delete(guard.clone())).await {
+                match cluster.write(&Write::Delete(config_map.clone())).await {
                     Err(ApiError::Refused { code: 403, .. }) => tokio::time::sleep(pause).await,
                     // Only a 403 means that the policy still applies. The wait is best effort, so ignore other errors.
                     _ => break,
@@ -138,9 +149,9 @@ impl Migrator {
     /// rights policy. None when these credentials may not list them.
     pub(super) async fn admission_objects(&self) -> anyhow::Result<Option<Vec<Value>>> {
         let releases = self.cluster.releases().await?.unwrap_or_default();
-        let is_foreign = |name: &str| {
-            let release = name.trim_end_matches(DELETION_POLICY).trim_end_matches(UNINSTALL_POLICY);
-            releases.iter().any(|installed| installed.name == release && !installed.runs(&self.cluster.pack))
+        let is_of_other_pack = |name: &str| {
+            let release_name = name.trim_end_matches(DELETION_POLICY).trim_end_matches(UNINSTALL_POLICY);
+            releases.iter().any(|release| release.name == release_name && !release.runs(&self.cluster.pack))
         };
         let mut objects = Vec::new();
         for collection in [Collection::webhook_configurations(), Collection::admission_policies()].concat() {
@@ -149,8 +160,8 @@ impl Migrator {
                     Err(ApiError::Refused { code: 403, .. }) => return Ok(None),
                     listed => listed?,
                 };
-            for name in listed.iter().map(Object::name).filter(|name| !is_foreign(name)) {
-                // Items of a built-in kind's list do not say their kind.
+            for name in listed.iter().map(Object::name).filter(|name| !is_of_other_pack(name)) {
+                // Read each object by itself, because the items of a built-in kind's list have no `kind`.
                 objects.extend(self.cluster.get(&collection, name).await?);
             }
         }
@@ -160,7 +171,8 @@ impl Migrator {
 
     async fn delete_each(&self, objects: impl Iterator<Item = &Value>) -> anyhow::Result<()> {
         for object in objects {
-            self.delete(self.cluster.refresh(object).await?.unwrap_or_else(|| object.clone())).await?;
+            let latest = self.cluster.refresh(object).await?.unwrap_or_else(|| object.clone());
+            self.delete(latest).await?;
         }
         Ok(())
     }
@@ -169,27 +181,23 @@ impl Migrator {
     /// deletes.
     async fn remove_traces(&self) -> anyhow::Result<()> {
         let cluster = &self.cluster;
-        let as_object = |api_version: &str, kind: &str, listed: Value| json!({"apiVersion": api_version, "kind": kind, "metadata": listed["metadata"]});
-        let mut secrets = std::pin::pin!(cluster.connection_secrets());
-        while let Some(secret) = secrets.try_next().await? {
+        let mut secrets = pin!(cluster.connection_secrets());
+        while let Some(listed) = secrets.try_next().await? {
+            let secret = metadata_with_kind("v1", "Secret", &listed);
+            let Some(write) = Write::give_up_field_ownership(&secret) else { continue };
             // Ignore a conflict: the provider has just written the Secret, and our `managedFields` entry is harmless.
-            if let Some(write) = Write::give_up_field_ownership(&as_object("v1", "Secret", secret))
-                && let Err(error @ (ApiError::Refused { .. } | ApiError::Unavailable(_))) =
-                    cluster.write(&write).await
-            {
+            if let Err(error @ (ApiError::Refused { .. } | ApiError::Unavailable(_))) = cluster.write(&write).await {
                 return Err(error.into());
             }
         }
-        for ours in [format!("source={TOOL}"), format!("involvedObject.name={}", super::trial::COPY_NAME)] {
-            cluster.delete_all(&Collection::new("v1", Some("default"), "events"), &ours).await?;
+        for selector in [format!("source={TOOL}"), format!("involvedObject.name={}", super::trial::COPY_NAME)] {
+            cluster.delete_all(&Collection::new("v1", Some("default"), "events"), &selector).await?;
         }
-        for release in
-            cluster.releases().await?.into_iter().flatten().filter(|release| release.runs(&cluster.pack))
-        {
+        for release in self.our_releases().await? {
             let selector = format!("{},app.kubernetes.io/instance={}", our_label(), release.instance);
             let jobs =
                 cluster.list(Collection::new("batch/v1", Some(&release.namespace), "jobs"), Some(&selector));
-            let jobs: Vec<_> = jobs.map_ok(|job| as_object("batch/v1", "Job", job)).try_collect().await?;
+            let jobs: Vec<_> = jobs.map_ok(|job| metadata_with_kind("batch/v1", "Job", &job)).try_collect().await?;
             self.delete_each(jobs.iter().filter(|job| job.annotation("helm.sh/hook").is_some())).await?;
         }
         Ok(())
@@ -198,11 +206,15 @@ impl Migrator {
     /// The installed CRD. Fails if it is no longer on `side`: the provider has then changed since `finish` checked the
     /// cluster, and the bridge is needed again.
     async fn crd_expecting(&self, side: Side, kind: &Kind) -> anyhow::Result<Option<Value>> {
-        let (pack, name) = (&self.cluster.pack, kind.crd_name());
+        let pack = &self.cluster.pack;
+        let name = kind.crd_name();
         let Some(crd) = self.cluster.get(&Collection::crds(), &name).await? else { return Ok(None) };
-        let read = Crd::read(pack, kind, &crd)?;
+        let installed = Crd::read(pack, kind, &crd)?;
+        // The CRD of a replaced kind does not show which provider is installed. Nor does one whose schema can be the
+        // same on both sides.
+        let shows_side = pack.succession_from(kind).is_none() && !installed.follows_others;
         anyhow::ensure!(
-            pack.succession_from(kind).is_some() || read.follows_others || read.side == side,
+            !shows_side || installed.side == side,
             "the provider changed {name} while `finish` ran. Run `helm upgrade --reuse-values` at once, which brings \
              the webhooks back, and then `{TOOL} plan`"
         );
@@ -218,7 +230,8 @@ impl Migrator {
             None if side == Side::Before => Ok(None),
             _ => anyhow::bail!("it appeared while `finish` ran, and no source has the new kind for it"),
         };
-        if !self.settle(old, delete).await? {
+        let was_deleted = self.settle(old, delete).await?;
+        if !was_deleted {
             return Ok(Entry { state: State::Current, ..entry });
         }
         let step =
@@ -249,37 +262,26 @@ impl Migrator {
         self.settle(object, |object| Ok((!object.is_deleting()).then(|| Write::Delete(object.clone())))).await
     }
 
+    /// Removes our annotations from the object, and our field ownership from it and from its composite.
     async fn remove_annotations(&self, object: Value) -> anyhow::Result<Entry> {
         let entry = Entry::new(&object, State::Current);
-        let step = |object: &Value| {
-            let mut patch = prune_exemptions_patch(object, false).unwrap_or_default();
-            for key in OUR_ANNOTATIONS.into_iter().filter(|key| object.annotation(key).is_some()) {
-                annotation_at(key).set(&mut patch, Value::Null);
-            }
-            Ok(if patch.is_null() {
-                Write::give_up_field_ownership(object)
-            } else {
-                Some(Write::patch(object, patch))
-            })
-        };
         // We are a field manager of the composite too, if `migrate` repaired its resource reference.
         if let Some(owner) = object.composite()
             && let Some(composite) = self.cluster.get_owner(owner).await?
         {
             self.settle(composite, |composite| Ok(Write::give_up_field_ownership(composite))).await?;
         }
-        self.settle(object, step).await?;
+        self.settle(object, |object| Ok(next_cleanup_write(object))).await?;
         Ok(entry)
     }
 
     /// Deletes a replaced kind's CRD, unless it still has an object that is not being deleted.
     async fn remove_crd(&self, kind: &Kind, crd: Value) -> anyhow::Result<Entry> {
-        let entry = Entry::new(&crd, State::Removed);
-        let mut left = std::pin::pin!(self.cluster.list(Collection::of(kind), None));
-        while let Some(object) = left.try_next().await? {
+        let mut objects = pin!(self.cluster.list(Collection::of(kind), None));
+        while let Some(object) = objects.try_next().await? {
             if !object.is_deleting() {
                 let error = format!("{} appeared while `finish` ran, and would go with it.", object.key());
-                return Ok(Entry { state: State::Failed, error: Some(error), ..entry });
+                return Ok(Entry::failed(&crd, error));
             }
         }
         if let Err(error) = self.remove_definition(&crd).await {
@@ -288,8 +290,9 @@ impl Migrator {
                  {error:#}. Run `kubectl delete managedresourcedefinition {}`.",
                 crd.name()
             );
-            return Ok(Entry { state: State::Failed, error: Some(error), ..entry });
+            return Ok(Entry::failed(&crd, error));
         }
+        let entry = Entry::new(&crd, State::Removed);
         self.delete(crd).await?;
         Ok(entry)
     }
@@ -298,8 +301,9 @@ impl Migrator {
     /// The definition does not come back, because only the active provider package creates definitions.
     async fn remove_definition(&self, crd: &Value) -> anyhow::Result<()> {
         for owner in crd.owners().into_iter().filter(|owner| owner.kind == "ManagedResourceDefinition") {
-            let named = json!({"apiVersion": owner.api_version, "kind": owner.kind, "metadata": {"name": owner.name}});
-            let Some(definition) = self.cluster.refresh(&named).await? else { continue };
+            let reference =
+                json!({"apiVersion": owner.api_version, "kind": owner.kind, "metadata": {"name": owner.name}});
+            let Some(definition) = self.cluster.refresh(&reference).await? else { continue };
             self.delete(definition).await?;
         }
         Ok(())
@@ -308,25 +312,47 @@ impl Migrator {
     /// Removes our stand-in annotation, the bridge, and our field ownership from a CRD, one write at a time.
     async fn restore_crd(&self, crd: Value) -> anyhow::Result<Entry> {
         let entry = Entry::new(&crd, State::Restored);
-        let steps = vec!["take our additions out of the provider's schema".to_owned()];
-        let step = |crd: &Value| {
-            let original = unbridged(crd)?;
-            Ok(if crd.annotation(STAND_IN).is_some() {
-                Some(Write::patch(crd, json!({"metadata": {"annotations": {STAND_IN: null}}})))
-            } else if original != *crd {
-                Some(Write::patch(crd, json!({"spec": {"versions": original["spec"]["versions"]}})))
-            } else {
-                Write::give_up_field_ownership(crd)
-            })
-        };
-        Ok(if self.settle(crd, step).await? {
-            Entry { steps, ..entry }
-        } else {
-            Entry { state: State::Current, ..entry }
-        })
+        let was_written = self.settle(crd, next_restoring_write).await?;
+        if !was_written {
+            return Ok(Entry { state: State::Current, ..entry });
+        }
+        Ok(Entry { steps: vec!["take our additions out of the provider's schema".to_owned()], ..entry })
     }
 }
 
+/// The next write that removes our traces from an object: first our annotations, including those that exempt it from
+/// pruning, and then our field ownership. None once nothing is left.
+fn next_cleanup_write(object: &Value) -> Option<Write> {
+    let wants_exemptions = false;
+    let mut patch = prune_exemptions_patch(object, wants_exemptions).unwrap_or_default();
+    for key in OUR_ANNOTATIONS.into_iter().filter(|key| object.annotation(key).is_some()) {
+        annotation_at(key).set(&mut patch, Value::Null);
+    }
+    if patch.is_null() { Write::give_up_field_ownership(object) } else { Some(Write::patch(object, patch)) }
+}
+
+/// The next write of `restore_crd`. None once the CRD is as the provider made it.
+fn next_restoring_write(crd: &Value) -> anyhow::Result<Option<Write>> {
+    let original = unbridged(crd)?;
+    Ok(if crd.annotation(STAND_IN).is_some() {
+        Some(Write::patch(crd, json!({"metadata": {"annotations": {STAND_IN: null}}})))
+    } else if original != *crd {
+        Some(Write::patch(crd, json!({"spec": {"versions": original["spec"]["versions"]}})))
+    } else {
+        Write::give_up_field_ownership(crd)
+    })
+}
+
+/// The metadata of a listed object, with the `apiVersion` and `kind` that a write needs and the list leaves out.
+fn metadata_with_kind(api_version: &str, kind: &str, listed: &Value) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "metadata": listed["metadata"]})
+}
+
+fn policies_ending_in<'a>(objects: &'a [Value], suffix: &'static str) -> impl Iterator<Item = &'a Value> {
+    objects.iter().filter(move |object| is_policy(object) && object.name().ends_with(suffix))
+}
+
+/// Whether the object is an admission policy, or the binding of one.
 fn is_policy(object: &Value) -> bool {
     object.kind().starts_with("ValidatingAdmissionPolicy")
 }

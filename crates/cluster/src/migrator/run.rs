@@ -38,7 +38,7 @@ impl Migrator {
         let next = if report.provider_cannot_manage {
             format!("do not run `{TOOL} migrate` again on this release. {}", way_back())
         } else if report.has_work_left() {
-            again("migrate")
+            advice_to_repeat("migrate")
         } else {
             self.after_migration()
         };
@@ -47,11 +47,14 @@ impl Migrator {
 
     pub async fn rollback(&self, timeouts: Timeouts) -> anyhow::Result<Report> {
         let report = self.run(Actor::Rollback, Side::Before, timeouts).await?;
-        let done = format!(
-            "nothing. Leave the chart installed for the next attempt, and start that with `{TOOL} plan`. \
-             To give the upgrade up, run `{TOOL} finish`."
-        );
-        let next = if report.has_work_left() { again("rollback") } else { done };
+        let next = if report.has_work_left() {
+            advice_to_repeat("rollback")
+        } else {
+            format!(
+                "nothing. Leave the chart installed for the next attempt, and start that with `{TOOL} plan`. \
+                 To give the upgrade up, run `{TOOL} finish`."
+            )
+        };
         Ok(report.with_next_step(next))
     }
 
@@ -59,7 +62,7 @@ impl Migrator {
     async fn run(&self, actor: Actor, side: Side, timeouts: Timeouts) -> anyhow::Result<Report> {
         let cluster = &self.cluster;
         let deadline = Instant::now() + timeouts.cluster;
-        let (crds, crd_problem) = self.wait(deadline, async || self.crds_toward(side).await).await?;
+        let (crds, crd_problem) = self.wait_while_obstructed(deadline, async || self.read_crds_expecting(side).await).await?;
         let mut report = Report::new(&cluster.pack, &crds);
         report.problems.extend(crd_problem);
         self.back_up().await?;
@@ -72,41 +75,51 @@ impl Migrator {
         kinds.retain(|kind| crds.get(kind).is_some_and(|crd| !crd.is_view));
         // The provider observes nothing until it can decode every object, so changes of type come first and
         // handovers last.
-        let (retyped, mut others): (Vec<_>, Vec<_>) = kinds
+        let (retyped_kinds, mut later_kinds): (Vec<_>, Vec<_>) = kinds
             .into_iter()
             .partition(|kind| pack.changes_a_type(kind) && pack.succession_from(kind).is_none());
-        others.sort_by_key(|kind| pack.succession_from(kind).is_some());
-        for kind in retyped {
+        later_kinds.sort_by_key(|kind| pack.succession_from(kind).is_some());
+        for kind in retyped_kinds {
             self.run_kind(&run, kind, &mut report).await?;
         }
         if actor == Actor::Migrator && report.probe().obstacle().is_none() {
-            let left_alone = self.try_provider(&others, &crds, timeouts.provider, &mut report).await?;
-            others.retain(|kind| !left_alone.contains(kind));
+            let skipped_kinds = self.try_provider(&later_kinds, &crds, timeouts.provider, &mut report).await?;
+            later_kinds.retain(|kind| !skipped_kinds.contains(kind));
         }
-        for kind in &others {
+        for kind in &later_kinds {
             self.run_kind(&run, kind, &mut report).await?;
         }
-        for succession in pack.successions().filter(|succession| !crds.has_replaced(*succession)) {
-            if actor == Actor::Rollback && self.selection.has_kind(succession.new) {
-                self.remove_trial_copy(succession).await?;
-                // Only warn about an object that never had the old kind: the old provider never managed it.
-                self.survey_unmanaged(succession, Severity::Warning, &mut report).await?;
-            }
+        if actor == Actor::Rollback {
+            self.conclude_rollback(&crds, &mut report).await?;
         }
         self.check_selection(&mut report).await?;
         Ok(report)
     }
 
+    /// For each selected new kind that the provider no longer runs: deletes the copy on which `migrate` tested the
+    /// provider, and reports the objects that nothing manages now.
+    async fn conclude_rollback(&self, crds: &Crds, report: &mut Report) -> anyhow::Result<()> {
+        for succession in self.cluster.pack.successions() {
+            if !crds.has_replaced(succession) && self.selection.has_kind(succession.new) {
+                self.remove_trial_copy(succession).await?;
+                // Only warn about an object that never had the old kind: the old provider never managed it.
+                self.survey_unmanaged(succession, Severity::Warning, report).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Processes the selected objects of one kind: rewrites their storage, hands them over, or converts their fields.
     async fn run_kind(&self, run: &Run<'_>, kind: &Kind, report: &mut Report) -> anyhow::Result<()> {
-        let (cluster, actor, crds) = (&self.cluster, run.actor, run.crds);
+        let cluster = &self.cluster;
+        let Run { actor, crds, .. } = *run;
         // Only `migrate` needs the webhook. A rollback writes the fields itself, so it works without the chart.
         let probe = if actor == Actor::Rollback {
             Probe::Untested
         } else {
             self.await_webhook(kind, run.deadline).await?
         };
-        report.probed(&kind.crd_name(), &probe);
+        report.record_probe(&kind.crd_name(), &probe);
         if let Some(obstacle) = probe.obstacle() {
             report.problems.push(format!("{} was left alone: {obstacle}", kind.crd_name()));
             return Ok(());
@@ -115,10 +128,10 @@ impl Migrator {
             (Fate::NewVersion(_), _) => self.rewrite_storage(kind, run.side, report).await,
             (Fate::Replaced(succession), _) => {
                 let mut neighbours = Neighbours::list(cluster, succession).await?;
-                neighbours.old_kind_rules = run.old_names.of(kind);
+                neighbours.old_kind_rules = run.old_names.naming(kind);
                 neighbours.read_helm_revisions(cluster, kind).await?;
-                let (neighbours, provider_timeout) = (&neighbours, run.timeouts.provider);
-                let driver = Driver { cluster, succession, actor, crds, neighbours, provider_timeout };
+                let provider_timeout = run.timeouts.provider;
+                let driver = Driver { cluster, succession, actor, crds, neighbours: &neighbours, provider_timeout };
                 self.each(kind, handovers::AT_ONCE, report, |old| handovers::carry_out(&driver, old)).await
             }
             (Fate::InPlace, Some(crd)) => {
@@ -145,19 +158,19 @@ impl Migrator {
         object: Value,
         direction: Direction<'_>,
     ) -> anyhow::Result<Entry> {
-        let swept = self.cluster.sweep(&object, direction).await?;
-        self.cluster.record_decisions(&object, &swept.findings).await;
-        let (done, declared) = match direction {
+        let outcome = self.cluster.sweep(&object, direction).await?;
+        self.cluster.record_decisions(&object, &outcome.findings).await;
+        let (state_if_changed, source_findings) = match direction {
             Direction::Restore => (State::Restored, Vec::new()),
             Direction::Toward(_) => (State::Converted, sources::findings(pack, kind, &object)),
         };
-        Ok(Entry::new(&object, if swept.changed { done } else { State::Current })
-            .with(swept.findings)
-            .with(declared))
+        let state = if outcome.changed { state_if_changed } else { State::Current };
+        Ok(Entry::new(&object, state).with(outcome.findings).with(source_findings))
     }
 
-    /// Calls `poll` until it returns no obstacle, or the deadline has passed. Returns its last result.
-    async fn wait<T>(
+    /// Calls `poll`, which returns a value and perhaps a reason to wait, until there is no such obstacle or the
+    /// deadline has passed. Returns the last result.
+    async fn wait_while_obstructed<T>(
         &self,
         deadline: Instant,
         poll: impl AsyncFn() -> anyhow::Result<(T, Option<String>)>,
@@ -179,22 +192,27 @@ impl Migrator {
     }
 
     /// Reads the CRDs. Also returns a message if none is installed, or a selected one is not on `side` yet.
-    async fn crds_toward(&self, side: Side) -> anyhow::Result<(Crds, Option<String>)> {
-        let (pack, crds) = (&self.cluster.pack, self.cluster.read_crds().await?);
-        let wanted = if side == Side::After { "upgraded" } else { "downgraded" };
-        // A rollback also waits while a CRD is our own stand-in for an old kind: no provider reconciles its objects.
-        let is_late = |kind: &&Kind| {
-            crds.side(pack, kind).is_some_and(|now| now != side)
-                || (side == Side::Before && crds.get(kind).is_some_and(|crd| crd.stand_in))
-        };
-        let late = join(self.kinds().filter(is_late).map(|kind| &kind.name));
-        let problem = if pack.kinds().all(|kind| crds.get(kind).is_none()) {
-            Some("None of the provider's CRDs is installed.".to_owned())
-        } else {
-            (!late.is_empty())
-                .then(|| format!("The provider is not {wanted} yet, going by the CRDs of {late}."))
-        };
-        Ok((crds, problem))
+    async fn read_crds_expecting(&self, side: Side) -> anyhow::Result<(Crds, Option<String>)> {
+        let pack = &self.cluster.pack;
+        let crds = self.cluster.read_crds().await?;
+        if pack.kinds().all(|kind| crds.get(kind).is_none()) {
+            return Ok((crds, Some("None of the provider's CRDs is installed.".to_owned())));
+        }
+        let mut late_kinds = Vec::new();
+        for kind in self.kinds() {
+            let is_on_other_side = crds.side(pack, kind).is_some_and(|installed| installed != side);
+            // A rollback also waits while a CRD is our stand-in for an old kind: no provider reconciles its objects.
+            let is_stand_in = crds.get(kind).is_some_and(|crd| crd.stand_in);
+            if is_on_other_side || (side == Side::Before && is_stand_in) {
+                late_kinds.push(&kind.name);
+            }
+        }
+        if late_kinds.is_empty() {
+            return Ok((crds, None));
+        }
+        let change = if side == Side::After { "upgraded" } else { "downgraded" };
+        let problem = format!("The provider is not {change} yet, going by the CRDs of {}.", join(late_kinds));
+        Ok((crds, Some(problem)))
     }
 
     /// Repeats a dry run on `kind` until the webhook answers it or the deadline passes. Returns the last result.
@@ -205,10 +223,11 @@ impl Migrator {
             let obstacle = if probe == Probe::NotPermitted { None } else { probe.obstacle() };
             Ok((probe, obstacle.map(|obstacle| format!("{}: {obstacle}", kind.name))))
         };
-        Ok(self.wait(deadline, poll).await?.0)
+        let (probe, _obstacle) = self.wait_while_obstructed(deadline, poll).await?;
+        Ok(probe)
     }
 }
 
-fn again(command: &str) -> String {
+fn advice_to_repeat(command: &str) -> String {
     format!("deal with what is left above, then run `{TOOL} {command}` again. What is done stays done.")
 }

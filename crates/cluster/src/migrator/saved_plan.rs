@@ -7,7 +7,7 @@ use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::base::{Location, Object};
 use linode_migrate_core::bridge::{Crd, Crds};
 use linode_migrate_core::change::Side;
-use linode_migrate_core::engine::{convert, convert_stored};
+use linode_migrate_core::engine::{Target, convert, convert_stored};
 use linode_migrate_core::findings::Finding;
 use linode_migrate_core::findings::registry::DOES_NOT_FIT;
 use linode_migrate_core::handover::{Actor, is_handed_over, predict_next_step};
@@ -32,9 +32,11 @@ pub struct SavedPlan<'a> {
 
 impl SavedPlan<'_> {
     pub fn plan(&self, saved: &[Value]) -> anyhow::Result<Report> {
-        let (pack, mut crds) = (self.pack, Crds::default());
+        let pack = self.pack;
+        let mut crds = Crds::default();
         for kind in pack.kinds() {
-            crds.set(kind, self.release.crd(kind).map(|crd| Crd::read(pack, kind, crd)).transpose()?);
+            let crd = self.release.crd(kind).map(|crd| Crd::read(pack, kind, crd)).transpose()?;
+            crds.set(kind, crd);
         }
         let mut report = Report::new(pack, &crds);
         ensure!(
@@ -42,15 +44,18 @@ impl SavedPlan<'_> {
             "the CRDs are not those of the release that the pack {} leads to",
             pack.name
         );
-        let (mut matched, mut all) = (Matched::default(), Candidates::default());
-        for (kind, object) in saved.iter().filter_map(|object| Some((pack.kind_of(object)?, object))) {
-            all.add(object);
-            if self.selection.has_kind(kind) && self.selection.selects(object, &mut matched) {
+        let mut matched = Matched::default();
+        let mut candidates = Candidates::default();
+        for object in saved {
+            let Some(kind) = pack.kind_of(object) else { continue };
+            candidates.add(object);
+            let is_selected = self.selection.has_kind(kind) && self.selection.select(object, &mut matched);
+            if is_selected {
                 report.add(self.entry(kind, object, saved, &crds));
             }
         }
         if !self.selection.is_met(&matched) {
-            report.problems.extend(self.selection.misses(&matched, &all));
+            report.problems.extend(self.selection.misses(&matched, &candidates));
         }
         report.notes.push(
             "This is a plan from a backup. The webhook, Compositions and live resources were not looked at."
@@ -66,62 +71,60 @@ impl SavedPlan<'_> {
 
     /// Predicts what `migrate` would do with one object, and checks the converted object against the new schema.
     fn entry(&self, kind: &Kind, object: &Value, saved: &[Value], crds: &Crds) -> Entry {
-        let (pack, target) = (self.pack, installed_target(kind, crds));
-        let (entry, converted) = match pack.fate(kind) {
-            Fate::Replaced(succession) => {
-                let ending = DriverOutcome {
-                    actions: Vec::new(),
-                    step: predict_next_step(pack, succession, object, saved),
-                };
-                let entry =
-                    handovers::entry(Case { pack, succession, actor: Actor::Migrator }, object, Some(ending));
-                let mut successor = convert(pack, object, &[]).object;
-                // Status is not copied to a successor.
-                Location::from_keys(&["status"]).remove(&mut successor);
-                (entry, (!is_handed_over(object)).then_some(successor))
-            }
-            fate => {
-                let failed =
-                    |error| Entry { error: Some(format!("{error:#}")), ..Entry::new(object, State::Failed) };
-                let entry = preview_fields(pack, kind, object, crds, Actor::Migrator).unwrap_or_else(failed);
-                let is_in_place = matches!(fate, Fate::InPlace);
-                let converted = if is_in_place {
-                    convert_stored(pack, object, target)
-                } else {
-                    convert(pack, object, &[])
-                };
-                (entry, Some(converted.object))
-            }
+        let pack = self.pack;
+        let target = installed_target(kind, crds);
+        let entry = if let Fate::Replaced(succession) = pack.fate(kind) {
+            let step = predict_next_step(pack, succession, object, saved);
+            let outcome = DriverOutcome { actions: Vec::new(), step };
+            handovers::entry(Case { pack, succession, actor: Actor::Migrator }, object, Some(outcome))
+        } else {
+            preview_fields(pack, kind, object, crds, Actor::Migrator)
+                .unwrap_or_else(|error| Entry::failed(object, format!("{error:#}")))
         };
-        let misfits = match converted {
-            Some(converted) if entry.state != State::Blocked => self.misfits(kind, &converted),
+        let schema_findings = match self.converted(kind, object, target) {
+            Some(converted) if entry.state != State::Blocked => self.schema_findings(kind, &converted),
             _ => Vec::new(),
         };
         let diff = if self.shows_diffs { diff(pack, kind, object, target) } else { None };
-        Entry { diff, ..entry }.with(misfits)
+        Entry { diff, ..entry }.with(schema_findings)
+    }
+
+    /// The object as `migrate` would store it, or the successor that it would create. None if there is one already.
+    fn converted(&self, kind: &Kind, object: &Value, target: &Target) -> Option<Value> {
+        match self.pack.fate(kind) {
+            Fate::InPlace => Some(convert_stored(self.pack, object, target).object),
+            Fate::NewVersion(_) => Some(convert(self.pack, object, &[]).object),
+            Fate::Replaced(_) if is_handed_over(object) => None,
+            Fate::Replaced(_) => {
+                let mut successor = convert(self.pack, object, &[]).object;
+                // Status is not copied to a successor.
+                Location::from_keys(&["status"]).remove(&mut successor);
+                Some(successor)
+            }
+        }
     }
 
     /// A finding for each place where `converted` violates the release's schema, unless the pack waives it.
-    fn misfits(&self, original_kind: &Kind, converted: &Value) -> Vec<Finding> {
+    fn schema_findings(&self, original_kind: &Kind, converted: &Value) -> Vec<Finding> {
         let fix = format!(
             "No rule covers that. Run `{TOOL} rules verify` on the two releases, and do not upgrade yet."
         );
-        let finding = |at, message| DOES_NOT_FIT.finding(at, message, &fix);
         let kind = self.pack.kinds().find(|kind| kind.is_kind_of(converted)).unwrap_or(original_kind);
-        let version = converted.key().api_version;
-        let Some(schema) = self.release.schema(kind, version.rsplit('/').next().unwrap_or_default()) else {
-            return vec![finding(
-                Location::from_keys(&["kind"]),
-                format!("The new CRDs have no {} in this version.", kind.name),
-            )];
+        let api_version = converted.key().api_version;
+        let version = api_version.rsplit('/').next().unwrap_or_default();
+        let Some(schema) = self.release.schema(kind, version) else {
+            let message = format!("The new CRDs have no {} in this version.", kind.name);
+            return vec![DOES_NOT_FIT.finding(Location::from_keys(&["kind"]), message, fix)];
         };
-        let is_waived = |at: &Location| {
-            self.pack
-                .waivers
-                .iter()
-                .any(|waiver| waiver.covers(&original_kind.crd_name(), Some(&at.pattern())))
-        };
-        let unfit = misfits(schema, converted).into_iter().filter(|(at, _)| !is_waived(at));
-        unfit.map(|(at, misfit)| finding(at.clone(), format!("After the upgrade, {at} {misfit}."))).collect()
+        let crd_name = original_kind.crd_name();
+        let mut findings = Vec::new();
+        for (at, misfit) in misfits(schema, converted) {
+            let is_waived = self.pack.waivers.iter().any(|waiver| waiver.covers(&crd_name, Some(&at.pattern())));
+            if !is_waived {
+                let message = format!("After the upgrade, {at} {misfit}.");
+                findings.push(DOES_NOT_FIT.finding(at, message, &fix));
+            }
+        }
+        findings
     }
 }

@@ -17,21 +17,27 @@ pub struct Selection {
 /// What a selection has matched so far.
 #[derive(Default)]
 pub struct Matched {
-    any: bool,
+    has_object: bool,
     names: BTreeSet<String>,
 }
 
 /// The names and labels that exist, for suggestions when nothing matches.
 #[derive(Default)]
 pub struct Candidates {
-    /// Pairs of name and kind.
-    names: BTreeSet<(String, String)>,
+    objects: BTreeSet<NameAndKind>,
+    /// Each as `KEY=VALUE`.
     labels: BTreeSet<String>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct NameAndKind {
+    name: String,
+    kind: String,
 }
 
 impl Candidates {
     pub fn add(&mut self, object: &Value) {
-        self.names.insert((object.name().to_owned(), object.kind().to_owned()));
+        self.objects.insert(NameAndKind { name: object.name().to_owned(), kind: object.kind().to_owned() });
         let labels = object["metadata"]["labels"].as_object().into_iter().flatten();
         self.labels.extend(labels.map(|(key, value)| format!("{key}={}", text(value))));
     }
@@ -46,37 +52,45 @@ impl Selection {
         self.kinds.is_empty() || self.kinds.contains(kind)
     }
 
-    /// Whether the object is selected, which is also noted in `matched`. The caller has checked its kind and labels.
-    pub(super) fn selects(&self, object: &Value, matched: &mut Matched) -> bool {
-        let named = self.names.iter().find(|name| *name == object.name());
-        matched.names.extend(named.cloned());
-        let is_selected = named.is_some() || self.names.is_empty();
-        matched.any |= is_selected;
+    /// Returns whether the object is selected, and records that in `matched`. The caller checks its kind and labels.
+    pub(super) fn select(&self, object: &Value, matched: &mut Matched) -> bool {
+        let matching_name = self.names.iter().find(|name| *name == object.name());
+        matched.names.extend(matching_name.cloned());
+        let is_selected = matching_name.is_some() || self.names.is_empty();
+        matched.has_object |= is_selected;
         is_selected
     }
 
     /// Whether the selection matched some object, and every name in it. An empty selection always passes.
     pub(super) fn is_met(&self, matched: &Matched) -> bool {
-        self.is_everything() || (matched.any && self.names.iter().all(|name| matched.names.contains(name)))
+        self.is_everything() || (matched.has_object && self.names.iter().all(|name| matched.names.contains(name)))
     }
 
     /// A sentence for each part of the selection that matched nothing.
-    pub(super) fn misses(&self, matched: &Matched, all: &Candidates) -> Vec<String> {
-        let near_name = |name: &String| {
-            let near = nearest(name, all.names.iter(), |(name, _)| name);
-            let near = near.map(|(name, kind)| format!(" The nearest is {} {name:?}.", inline_str(kind)));
-            format!("The selection matches no object named {name:?}.{}", near.unwrap_or_default())
-        };
-        if !self.names.is_empty() {
-            return self.names.iter().filter(|name| !matched.names.contains(*name)).map(near_name).collect();
+    pub(super) fn misses(&self, matched: &Matched, candidates: &Candidates) -> Vec<String> {
+        if self.names.is_empty() {
+            let hint = self.nearest_label_or_kind(candidates).unwrap_or_default();
+            return vec![format!("The selection matches no object.{hint}")];
         }
-        let near = match (&self.labels, self.kinds.first()) {
-            (Some(selector), _) => nearest(selector, all.labels.iter(), |label| label)
-                .map(|label| format!(" The nearest label is {label:?}.")),
-            (None, Some(kind)) => nearest(&kind.name, all.names.iter(), |(_, kind)| kind)
-                .map(|(_, kind)| format!(" The nearest kind that has objects is {}.", inline_str(kind))),
-            (None, None) => None,
-        };
-        vec![format!("The selection matches no object.{}", near.unwrap_or_default())]
+        let mut misses = Vec::new();
+        for name in self.names.iter().filter(|name| !matched.names.contains(*name)) {
+            let hint = match nearest(name, candidates.objects.iter(), |object| &object.name) {
+                Some(object) => format!(" The nearest is {} {:?}.", inline_str(&object.kind), object.name),
+                None => String::new(),
+            };
+            misses.push(format!("The selection matches no object named {name:?}.{hint}"));
+        }
+        misses
+    }
+
+    /// A sentence, after a space, that suggests a label or else a kind. None if there is nothing to suggest.
+    fn nearest_label_or_kind(&self, candidates: &Candidates) -> Option<String> {
+        if let Some(selector) = &self.labels {
+            let label = nearest(selector, candidates.labels.iter(), |label| label)?;
+            return Some(format!(" The nearest label is {label:?}."));
+        }
+        let kind = self.kinds.first()?;
+        let object = nearest(&kind.name, candidates.objects.iter(), |object| &object.kind)?;
+        Some(format!(" The nearest kind that has objects is {}.", inline_str(&object.kind)))
     }
 }

@@ -26,59 +26,63 @@ impl Migrator {
         side: Side,
         report: &mut Report,
     ) -> anyhow::Result<()> {
-        let (cluster, name) = (&self.cluster, kind.crd_name());
-        let read = async || {
-            cluster.get(&Collection::crds(), &name).await?.with_context(|| format!("{name} is gone"))
-        };
-        let crd = read().await?;
-        let only_stored = json!([storage_version(&crd)]);
+        let name = kind.crd_name();
+        let crd = self.existing_crd(&name).await?;
+        let has_other_versions = crd["status"]["storedVersions"] != json!([storage_version(&crd)]);
         // Listing a version that is not served returns no objects, which would look as if all were rewritten.
         let is_served = items(&crd["spec"]["versions"])
             .iter()
             .any(|version| version["name"] == kind.version && version["served"] == true);
         if !is_served {
-            if crd["status"]["storedVersions"] != only_stored {
+            if has_other_versions {
                 report
                     .problems
                     .push(format!("{name} was left alone: serve {} until this has run.", kind.version));
             }
             return Ok(());
         }
-        let has_other_versions = crd["status"]["storedVersions"] != only_stored;
         if has_other_versions {
             tokio::time::sleep(STORAGE_SWITCH_DELAY).await;
         }
-        let unfinished = |report: &Report| {
-            [State::Blocked, State::Failed].map(|state| report.summary.get(&state).copied())
-        };
-        let before = unfinished(report);
-        self.each(kind, cluster.concurrency, report, |object| self.store_again(object, side)).await?;
+        let unfinished_before = count_blocked_or_failed(report);
+        self.each(kind, self.cluster.concurrency, report, |object| self.store_again(object, side)).await?;
         // Shrink `storedVersions` only if every object was selected, and none was blocked or failed.
-        let saw_all = self.selection.names.is_empty() && self.selection.labels.is_none();
-        if !saw_all || unfinished(report) != before || !has_other_versions {
-            return Ok(());
+        let selected_all = self.selection.names.is_empty() && self.selection.labels.is_none();
+        let rewrote_all = selected_all && count_blocked_or_failed(report) == unfinished_before;
+        if has_other_versions && rewrote_all {
+            self.shrink_stored_versions(&name, &crd, report).await?;
         }
-        let now = read().await?;
-        if now["spec"]["versions"] == crd["spec"]["versions"] {
-            let patch = json!({"status": {"storedVersions": only_stored}});
-            cluster
-                .write(&Write::PatchStatus(now, patch))
-                .await
-                .with_context(|| format!("cannot update {name}"))?;
-            self.announce(&format!("{name}: storedVersions is now {only_stored}."));
-        } else {
+        Ok(())
+    }
+
+    /// Leaves only the storage version in `storedVersions`, unless the versions have changed since `crd` was read.
+    async fn shrink_stored_versions(&self, name: &str, crd: &Value, report: &mut Report) -> anyhow::Result<()> {
+        let latest_crd = self.existing_crd(name).await?;
+        if latest_crd["spec"]["versions"] != crd["spec"]["versions"] {
             report
                 .problems
                 .push(format!("{name} changed meanwhile, so its storedVersions stay as they are."));
+            return Ok(());
         }
+        let stored_versions = json!([storage_version(crd)]);
+        let patch = json!({"status": {"storedVersions": stored_versions}});
+        self.cluster
+            .write(&Write::PatchStatus(latest_crd, patch))
+            .await
+            .with_context(|| format!("cannot update {name}"))?;
+        self.announce(&format!("{name}: storedVersions is now {stored_versions}."));
         Ok(())
+    }
+
+    async fn existing_crd(&self, name: &str) -> anyhow::Result<Value> {
+        self.cluster.get(&Collection::crds(), name).await?.with_context(|| format!("{name} is gone"))
     }
 
     /// Sends an empty patch, which makes the API server encode the object again and changes no field's owner. The
     /// patch uses the old API version, so that a decision accepted since the last write takes effect.
     async fn store_again(&self, object: Value, side: Side) -> anyhow::Result<Entry> {
         let mut findings = convert(&self.cluster.pack, &object, &[]).findings;
-        // Status needs no decision: the provider observes it again.
+        // Only `migrate` reports findings. Status needs no decision: the provider observes it again.
         findings.retain(|finding| {
             side == Side::After && finding.severity != Severity::Note && !finding.path.in_status()
         });
@@ -86,9 +90,9 @@ impl Migrator {
         if entry.state == State::Blocked {
             return Ok(entry);
         }
-        let version = object["metadata"]["resourceVersion"].clone();
+        let version_before = object["metadata"]["resourceVersion"].clone();
         let state = match self.cluster.write(&Write::Amend(object, Vec::new())).await {
-            Ok(written) if written["metadata"]["resourceVersion"] == version => State::Current,
+            Ok(stored) if stored["metadata"]["resourceVersion"] == version_before => State::Current,
             Ok(_) if side == Side::After => State::Converted,
             Ok(_) => State::Restored,
             // The object has been deleted.
@@ -97,4 +101,8 @@ impl Migrator {
         };
         Ok(Entry { state, ..entry })
     }
+}
+
+fn count_blocked_or_failed(report: &Report) -> usize {
+    [State::Blocked, State::Failed].iter().filter_map(|state| report.summary.get(state)).sum()
 }

@@ -4,8 +4,9 @@
 //! to the successor while the source still has the old kind.
 
 use std::collections::{BTreeSet, HashMap};
+use std::pin::pin;
 
-use futures::{TryStreamExt, future};
+use futures::{Stream, TryStreamExt, future};
 use linode_migrate_core::base::names::{PREDECESSOR, TOOL};
 use linode_migrate_core::base::{EXTERNAL_NAME, Location, Object, annotation_at, inline, inline_str, join};
 use linode_migrate_core::findings::registry::{RELEASE_NOT_SWITCHED, UNAPPLIED_VALUE, UNDECLARED_SETTING};
@@ -22,26 +23,26 @@ use crate::client::{ApiError, Collection};
 
 impl Migrator {
     /// Reports the new-kind objects that `rollback` cannot return to the old kind, so that the old provider would not
-    /// manage them. The finding has `native_severity` if the object never had the old kind.
+    /// manage them. An object that `migrate` did not create is reported with `severity_if_never_migrated`.
     pub(super) async fn survey_unmanaged(
         &self,
         succession: Succession<'_>,
-        native_severity: Severity,
+        severity_if_never_migrated: Severity,
         report: &mut Report,
     ) -> anyhow::Result<()> {
         let aliases = self.cluster.list(Collection::of(succession.old), None);
         let aliases: HashMap<_, _> =
             aliases.map_ok(|alias| (alias.name().to_owned(), summary(&alias))).try_collect().await?;
-        let check = |object: Value| {
-            if let Some(mut finding) = left_unmanaged(succession, &object, aliases.get(object.name())) {
-                if object.annotation(PREDECESSOR).is_none() {
-                    finding.severity = native_severity;
-                }
-                report.add_findings(Entry::new(&object, State::Current), vec![finding]);
+        let mut objects = pin!(self.objects(succession.new));
+        while let Some(object) = objects.try_next().await? {
+            let alias = aliases.get(object.name());
+            let Some(mut finding) = left_unmanaged(succession, &object, alias) else { continue };
+            if object.annotation(PREDECESSOR).is_none() {
+                finding.severity = severity_if_never_migrated;
             }
-            future::ok(())
-        };
-        Ok(self.objects(succession.new).try_for_each(check).await?)
+            report.add_findings(Entry::new(&object, State::Current), vec![finding]);
+        }
+        Ok(())
     }
 
     /// Compares each successor with its source, and reports the differences that matter before `finish`.
@@ -51,47 +52,60 @@ impl Migrator {
         report: &mut Report,
     ) -> anyhow::Result<()> {
         // List the successors twice instead of collecting them: thousands of them would not fit in memory.
-        let successors = || {
-            let is_ours = |object: &Value| {
-                future::ready(object.annotation(PREDECESSOR).is_some() && !object.is_deleting())
-            };
-            self.objects(succession.new).try_filter(is_ours)
-        };
-        let release_name =
-            |successor: Value| future::ok(helm_release(&successor).map(|(_, name)| name.to_owned()));
-        let releases: BTreeSet<_> = successors().try_filter_map(release_name).try_collect().await?;
-        let revisions = match self.cluster.helm_revisions(&releases).await {
-            Err(ApiError::Refused { code: 403, .. }) => {
-                report.unchecked(
-                    &format!("The Helm releases with a {}", succession.new.name),
-                    "list secrets and configmaps in all namespaces",
-                );
-                Vec::new()
-            }
-            revisions => revisions?,
-        };
+        let revisions = self.helm_revisions_of_successors(succession, report).await?;
         let aliases = self.cluster.list(Collection::of(succession.old), None);
-        let forwarding: BTreeSet<_> = aliases
+        let forwarding_aliases: BTreeSet<_> = aliases
             .try_filter_map(|alias| future::ok(is_forwarding(&alias).then(|| alias.name().to_owned())))
             .try_collect()
             .await?;
-        let check = |successor: Value| {
-            let in_release =
-                revisions.iter().filter(|revision| Some(revision.release()) == helm_release(&successor));
-            let successor_check = SuccessorCheck {
+        let mut successors = pin!(self.successors(succession));
+        while let Some(successor) = successors.try_next().await? {
+            let release = helm_release(&successor);
+            let check = SuccessorCheck {
                 pack: &self.cluster.pack,
                 succession,
                 successor: &successor,
-                revisions: in_release.collect(),
-                is_forwarded_to: forwarding.contains(successor.name()),
+                revisions: revisions.iter().filter(|revision| Some(revision.release()) == release).collect(),
+                is_forwarded_to: forwarding_aliases.contains(successor.name()),
             };
-            report.add_findings(Entry::new(&successor, State::Current), successor_check.findings());
-            future::ok(())
-        };
-        Ok(successors().try_for_each(check).await?)
+            report.add_findings(Entry::new(&successor, State::Current), check.findings());
+        }
+        Ok(())
+    }
+
+    /// Lists the selected successors, except those that are being deleted.
+    fn successors(&self, succession: Succession<'_>) -> impl Stream<Item = Result<Value, ApiError>> {
+        self.objects(succession.new).try_filter(|object| {
+            future::ready(object.annotation(PREDECESSOR).is_some() && !object.is_deleting())
+        })
+    }
+
+    /// Reads the revisions of every Helm release that has a successor. If these credentials may not read them, it
+    /// notes that in `report` and returns an empty list.
+    async fn helm_revisions_of_successors(
+        &self,
+        succession: Succession<'_>,
+        report: &mut Report,
+    ) -> Result<Vec<Revision>, ApiError> {
+        let release_name =
+            |successor: Value| future::ok(helm_release(&successor).map(|(_, name)| name.to_owned()));
+        let release_names: BTreeSet<_> =
+            self.successors(succession).try_filter_map(release_name).try_collect().await?;
+        match self.cluster.helm_revisions(&release_names).await {
+            Err(ApiError::Refused { code: 403, .. }) => {
+                report.note_missing_right(&format!(
+                    "The Helm releases with a {} were not checked: these credentials may not list secrets and \
+                     configmaps in all namespaces.",
+                    succession.new.name
+                ));
+                Ok(Vec::new())
+            }
+            result => result,
+        }
     }
 }
 
+/// Compares one successor with its source.
 struct SuccessorCheck<'a> {
     pack: &'a Pack,
     succession: Succession<'a>,
@@ -102,110 +116,136 @@ struct SuccessorCheck<'a> {
     is_forwarded_to: bool,
 }
 
+/// One Helm revision, with the manifest that it has for the database.
+struct HistoryEntry<'a> {
+    revision: &'a Revision,
+    manifest: &'a Value,
+}
+
 impl SuccessorCheck<'_> {
     fn findings(&self) -> Vec<Finding> {
-        let mut findings = self.unapplied();
-        if !self.is_forwarded_to {
-            findings.extend(self.failed_switch().or_else(|| self.undeclared()));
+        let mut findings = self.unapplied_findings();
+        if self.is_forwarded_to {
+            return findings;
+        }
+        // After a failed switch the deployed manifest has the old kind, which has no fields for the settings that
+        // `undeclared_finding` would ask the user to add. The switch has to succeed first.
+        match self.failed_switch_finding() {
+            Some(finding) => findings.push(finding),
+            None => findings.extend(self.undeclared_finding()),
         }
         findings
     }
 
-    /// The database's manifest in the deployed Helm revision and in earlier ones, until a revision lacks it.
-    fn history(&self) -> impl Iterator<Item = (&Revision, &Value)> {
-        let deployed = self.revisions.iter().skip_while(|revision| revision.status != "deployed");
-        deployed.map_while(|revision| {
-            Some((*revision, revision.manifest(self.succession, self.successor.name())?))
+    /// The deployed Helm revision and then the earlier ones, until a revision has no manifest for the database.
+    fn history(&self) -> impl Iterator<Item = HistoryEntry<'_>> {
+        let from_deployed = self.revisions.iter().skip_while(|revision| revision.status != "deployed");
+        from_deployed.map_while(|revision| {
+            let manifest = revision.manifest(self.succession, self.successor.name())?;
+            Some(HistoryEntry { revision, manifest })
         })
     }
 
-    fn release(&self) -> String {
+    /// The successor's Helm release, as `NAMESPACE/NAME`.
+    fn release_name(&self) -> String {
         let (namespace, name) = helm_release(self.successor).unwrap_or_default();
-        format!("Helm release {}/{}", inline_str(namespace), inline_str(name))
+        format!("{}/{}", inline_str(namespace), inline_str(name))
     }
 
     /// Reports the values that a Helm revision changed together with the kind, and that never reached the successor:
     /// client-side Helm sends nothing for an object that it adopts. The webhook refuses such a revision if it can tell.
-    fn unapplied(&self) -> Vec<Finding> {
+    fn unapplied_findings(&self) -> Vec<Finding> {
         let history: Vec<_> = self.history().collect();
-        // The latest client-side revision that changed the kind, paired with the revision before it.
-        let switch =
-            history.windows(2).find(|pair| pair[0].1.kind() != pair[1].1.kind() && pair[0].0.is_client_side);
-        let Some([(revision, after), (_, before)]) = switch else { return Vec::new() };
-        let finding = |(at, value): (Location, Option<Value>)| {
-            let change = match &value {
-                Some(value) => format!("set {at} to {}", inline(value)),
-                None => format!("removed {at}"),
-            };
-            let message = format!(
-                "Revision {} of the {} {change} together with the kind, and client-side Helm did not send that.",
-                revision.number,
-                self.release()
-            );
-            let mut patch = Value::Null;
-            at.set(&mut patch, value.unwrap_or_default());
-            let patch = patch.to_string();
-            let fix = format!(
-                "Give the chart the live value, or apply the chart's: `kubectl patch {} {} --type=merge -p {}`",
-                self.succession.new.crd_name(),
-                self.successor.name(),
-                shlex::try_quote(&patch).unwrap_or_default()
-            );
-            UNAPPLIED_VALUE.finding(at, message, fix)
-        };
-        unapplied_values(self.pack, [before, after, history[0].1], self.successor)
+        let Some(deployed) = history.first() else { return Vec::new() };
+        let latest_switch = history.iter().zip(&history[1..]).find(|(newer, older)| {
+            newer.manifest.kind() != older.manifest.kind() && newer.revision.is_client_side
+        });
+        let Some((after_switch, before_switch)) = latest_switch else { return Vec::new() };
+        let manifests = [before_switch.manifest, after_switch.manifest, deployed.manifest];
+        unapplied_values(self.pack, manifests, self.successor)
             .into_iter()
-            .map(finding)
+            .map(|(at, value)| self.unapplied_finding(after_switch.revision, at, value))
             .collect()
+    }
+
+    /// The finding for one value that `revision` did not send. `value` is None if the revision removed the field.
+    fn unapplied_finding(&self, revision: &Revision, at: Location, value: Option<Value>) -> Finding {
+        let change = match &value {
+            Some(value) => format!("set {at} to {}", inline(value)),
+            None => format!("removed {at}"),
+        };
+        let message = format!(
+            "Revision {} of the Helm release {} {change} together with the kind, and client-side Helm did not send \
+             that.",
+            revision.number,
+            self.release_name()
+        );
+        let mut patch = Value::Null;
+        at.set(&mut patch, value.unwrap_or_default());
+        let patch_text = patch.to_string();
+        let fix = format!(
+            "Give the chart the live value, or apply the chart's: `kubectl patch {} {} --type=merge -p {}`",
+            self.succession.new.crd_name(),
+            self.successor.name(),
+            shlex::try_quote(&patch_text).unwrap_or_default()
+        );
+        UNAPPLIED_VALUE.finding(at, message, fix)
     }
 
     /// Reports a release whose deployed revision still has the old kind, as after a failed upgrade to the new kind.
     /// A Helm rollback would return to that revision, and delete the objects that only the failed revision had.
-    fn failed_switch(&self) -> Option<Finding> {
-        let (revision, _) =
-            self.history().next().filter(|(_, manifest)| self.succession.old.is_kind_of(manifest))?;
-        let (old, new) = (&self.succession.old.name, &self.succession.new.name);
+    fn failed_switch_finding(&self) -> Option<Finding> {
+        let deployed = self.history().next()?;
+        if !self.succession.old.is_kind_of(deployed.manifest) {
+            return None;
+        }
         let message = format!(
-            "The {} has deployed no revision since {}, which still has the kind {old}.",
-            self.release(),
-            revision.number
+            "The Helm release {} has deployed no revision since {}, which still has the kind {}.",
+            self.release_name(),
+            deployed.revision.number,
+            self.succession.old.name
         );
         let fix = format!(
-            "Upgrade the release with the kind {new} until that succeeds. After `{TOOL} finish`, Helm could neither \
-             upgrade it nor roll it back."
+            "Upgrade the release with the kind {} until that succeeds. After `{TOOL} finish`, Helm could neither \
+             upgrade it nor roll it back.",
+            self.succession.new.name
         );
         Some(RELEASE_NOT_SWITCHED.finding(Location::from_keys(&["kind"]), message, fix))
     }
 
     /// Reports the values that the successor has and its source lacks. Replacing or recreating it would lose them.
-    fn undeclared(&self) -> Option<Finding> {
-        let (successor, replace) = (self.successor, self.succession.replace);
-        let in_release = self.history().next().map(|(_, manifest)| manifest);
-        if !is_declared(successor) && in_release.is_none() {
+    fn undeclared_finding(&self) -> Option<Finding> {
+        let helm_manifest = self.history().next().map(|deployed| deployed.manifest);
+        let has_source = is_declared(self.successor) || helm_manifest.is_some();
+        if !has_source {
             return None;
         }
-        let (mut lines, mut names) = (json!({}), Vec::new());
-        for (at, value) in undeclared(self.succession, successor) {
-            if at == annotation_at(EXTERNAL_NAME) {
-                names.push("external name".to_owned());
-            } else if in_release.is_none_or(|manifest| at.get(manifest).is_none()) {
-                names.push(at.pattern().leaf().to_owned());
-            } else {
+        let mut values_to_add = json!({});
+        let mut field_names = Vec::new();
+        for (at, value) in undeclared(self.succession, self.successor) {
+            // Skip a setting that the Helm manifest has. The external name is never skipped: `undeclared` returns it
+            // only if a source replaces the whole object, and is not known to include the name when it does.
+            let is_external_name = at == annotation_at(EXTERNAL_NAME);
+            if !is_external_name && helm_manifest.is_some_and(|manifest| at.get(manifest).is_some()) {
                 continue;
             }
-            at.set(&mut lines, value);
+            let field_name =
+                if is_external_name { "external name".to_owned() } else { at.pattern().leaf().to_owned() };
+            field_names.push(field_name);
+            at.set(&mut values_to_add, value);
         }
-        if names.is_empty() {
+        if field_names.is_empty() {
             return None;
         }
         let message = format!(
             "The live {} has a value that its source does not name: {}. After `{TOOL} finish`, replacing the object or \
              creating it again would lose that.",
-            replace.noun,
-            join(&names),
+            self.succession.replace.noun,
+            join(&field_names),
         );
         let fix = format!(
-            "Add `{lines}` to its manifest, and apply that. Outside charts and overlays, `{TOOL} diff --write .` adds it."
+            "Add `{values_to_add}` to its manifest, and apply that. Outside charts and overlays, \
+             `{TOOL} diff --write .` adds it."
         );
         Some(UNDECLARED_SETTING.finding(Location::from_keys(&["spec"]), message, fix))
     }

@@ -4,6 +4,7 @@
 //! then deletes the copy. A `Succession` pairs a replaced kind with its new kind.
 
 use std::collections::BTreeSet;
+use std::ops::ControlFlow;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -31,6 +32,61 @@ struct Failure {
     complaint: Option<Complaint>,
 }
 
+/// What the copies of one kind have shown so far.
+#[derive(Default)]
+struct Attempts {
+    failure: Option<Failure>,
+    /// The names of the `ProviderConfig`s that have failed. Objects that use one of them are not tried.
+    failed_configs: BTreeSet<String>,
+    /// The names of the `ProviderConfig`s with which a copy has had an error that we do not recognise.
+    configs_with_unknown_error: BTreeSet<String>,
+}
+
+impl Attempts {
+    /// Whether to try the trial's original. It needs a database ID, and a handover that would start now.
+    fn is_candidate(&self, trial: Trial<'_>) -> bool {
+        let Trial { pack, succession, original, .. } = trial;
+        original.external_name().is_some()
+            && !is_deferred(pack, original)
+            && !self.failed_configs.contains(provider_config(original))
+            // `Claim` is the first step of a handover.
+            && matches!(predict_next_step(pack, succession, original, &[]), Step::Do(Move::Claim, _))
+    }
+
+    /// Records what the provider made of one copy, and returns whether to go on with the next object.
+    fn record(&mut self, trial: Trial<'_>, copy: &Value) -> ControlFlow<()> {
+        let look = trial.look(copy);
+        if look.observed {
+            self.failure = None;
+            return ControlFlow::Break(());
+        }
+        let complaint = Complaint::of(copy);
+        // A missing database concerns only this object.
+        if complaint == Some(Complaint::NotFound) {
+            return ControlFlow::Continue(());
+        }
+        // Treat the first unknown error with a ProviderConfig the same way. A second one fails that config.
+        let config = provider_config(trial.original).to_owned();
+        if complaint == Some(Complaint::Other) && !self.configs_with_unknown_error.contains(&config) {
+            self.configs_with_unknown_error.insert(config);
+            return ControlFlow::Continue(());
+        }
+        // Report the first failure, because a reconcile that hangs also makes later copies time out.
+        // Only an error that affects the whole provider replaces it.
+        let is_provider_wide = complaint.is_some_and(Complaint::is_of_provider);
+        if self.failure.is_none() || is_provider_wide {
+            let entry = Entry::new(trial.original, State::Blocked).with(look.findings);
+            self.failure = Some(Failure { entry, complaint });
+        }
+        // Another ProviderConfig cannot help if the provider does not respond, or fails on every object.
+        if complaint.is_none() || is_provider_wide {
+            return ControlFlow::Break(());
+        }
+        self.failed_configs.insert(config);
+        ControlFlow::Continue(())
+    }
+}
+
 impl Migrator {
     /// Runs the trials of the replaced kinds among `kinds` concurrently, and returns the kinds that `migrate` must
     /// skip. If an error affects the whole provider, that is all of `kinds`.
@@ -41,12 +97,17 @@ impl Migrator {
         timeout: Duration,
         report: &mut Report,
     ) -> anyhow::Result<Vec<&'a Kind>> {
-        let replaced: Vec<_> =
-            kinds.iter().filter_map(|kind| Some((*kind, self.cluster.pack.succession_from(kind)?))).collect();
+        let mut replaced = Vec::new();
+        for &kind in kinds {
+            if let Some(succession) = self.cluster.pack.succession_from(kind) {
+                replaced.push((kind, succession));
+            }
+        }
         let trials = replaced.iter().map(|(_, succession)| self.try_kind(*succession, crds, timeout));
+        let failures = try_join_all(trials).await?;
         let mut skipped_kinds = Vec::new();
         let mut is_provider_wide = false;
-        for ((kind, succession), failure) in replaced.iter().zip(try_join_all(trials).await?) {
+        for ((kind, succession), failure) in replaced.iter().zip(failures) {
             let Some(Failure { entry, complaint }) = failure else { continue };
             report.problems.push(format!(
                 "No {} was touched, because the provider could not look at the {} of {}.",
@@ -70,30 +131,20 @@ impl Migrator {
     ) -> anyhow::Result<Option<Failure>> {
         let pack = &*self.cluster.pack;
         let Some(crd) = crds.get(succession.new) else { return Ok(None) };
-        let mut failure = None;
-        // Both sets hold ProviderConfig names. Objects that use a failed one are not tried.
-        let mut failed_configs: BTreeSet<String> = BTreeSet::new();
-        let mut configs_with_unknown_error: BTreeSet<String> = BTreeSet::new();
+        let mut attempts = Attempts::default();
         let mut objects = pin!(self.objects(succession.old));
         while let Some(original) = &objects.try_next().await? {
             let trial = Trial { pack, succession, crd, original };
-            let config = provider_config(original).to_owned();
-            // Try only an object that has a database ID and whose handover would start now (`Claim` is the first step).
-            let is_candidate = original.external_name().is_some()
-                && !is_deferred(pack, original)
-                && !failed_configs.contains(&config)
-                && matches!(predict_next_step(pack, succession, original, &[]), Step::Do(Move::Claim, _));
-            if !is_candidate {
+            if !attempts.is_candidate(trial) {
                 continue;
             }
             // If the object cannot be converted, its own handover reports why.
             let Ok(copy) = trial.copy(COPY_NAME) else { continue };
             // Every copy has the same name, so delete the previous one, which may be from an earlier run.
-            let was_undecodable =
-                self.trial_copy(succession).await?.is_some_and(|copy| is_undecodable(&copy));
+            let was_undecodable = self.has_undecodable_copy(succession).await?;
             self.remove_trial_copy(succession).await?;
             // `show_copy` creates the copy, waits for the provider, and returns the copy with its status.
-            let copy = match self.cluster.show_copy(trial, &copy, timeout).await {
+            let copy_with_status = match self.cluster.show_copy(trial, &copy, timeout).await {
                 Ok(copy) => copy,
                 Err(error) if was_undecodable => {
                     return Err(
@@ -107,40 +158,20 @@ impl Migrator {
                     break;
                 }
             };
-            let outcome = trial.look(&copy);
-            let complaint = Complaint::of(&copy);
-            if outcome.observed {
-                failure = None;
+            if attempts.record(trial, &copy_with_status).is_break() {
                 break;
             }
-            // A missing database concerns only this object.
-            if complaint == Some(Complaint::NotFound) {
-                continue;
-            }
-            // Treat the first unknown error with a ProviderConfig the same way. A second one fails that config.
-            if complaint == Some(Complaint::Other) && !configs_with_unknown_error.contains(&config) {
-                configs_with_unknown_error.insert(config);
-                continue;
-            }
-            // Report the first failure, because a reconcile that hangs also makes later copies time out.
-            // Only an error that affects the whole provider replaces it.
-            let is_provider_wide = complaint.is_some_and(Complaint::is_of_provider);
-            if failure.is_none() || is_provider_wide {
-                let entry = Entry::new(original, State::Blocked).with(outcome.findings);
-                failure = Some(Failure { entry, complaint });
-            }
-            // Another ProviderConfig cannot help if the provider does not respond, or fails on every object.
-            if complaint.is_none() || is_provider_wide {
-                break;
-            }
-            failed_configs.insert(config);
         }
         // Keep a copy that the provider cannot decode. While the copy has that error, the webhook refuses new
         // databases and `status` reports the fault. A provider release that works clears the error by itself.
-        if !self.trial_copy(succession).await?.is_some_and(|copy| is_undecodable(&copy)) {
+        if !self.has_undecodable_copy(succession).await? {
             self.remove_trial_copy(succession).await?;
         }
-        Ok(failure)
+        Ok(attempts.failure)
+    }
+
+    async fn has_undecodable_copy(&self, succession: Succession<'_>) -> anyhow::Result<bool> {
+        Ok(self.trial_copy(succession).await?.is_some_and(|copy| is_undecodable(&copy)))
     }
 
     async fn trial_copy(&self, succession: Succession<'_>) -> anyhow::Result<Option<Value>> {
