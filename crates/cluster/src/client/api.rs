@@ -1,11 +1,13 @@
 //! Reads and writes single Kubernetes objects as plain JSON. Typed structs would drop the fields that they lack.
 
+use axum::http;
 use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::core::request::Error as RequestError;
 use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::base::{Object, Write, text};
 use serde_json::{Value, json};
 
-use super::error::found;
+use super::error::none_if_missing;
 use super::{ApiError, Cluster, Collection};
 
 const CONNECTION_CHECK_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
@@ -13,16 +15,30 @@ const CONNECTION_CHECK_TIMEOUT: std::time::Duration = std::time::Duration::from_
 impl Cluster {
     /// Requests `/version` once. Unlike most requests, it is not retried for a minute if the API server is unreachable.
     pub async fn check_connection(&self) -> Result<(), ApiError> {
-        self.send_unpaced(
-            kube::core::Request::new("").get("version", &GetParams::default())?,
-            CONNECTION_CHECK_TIMEOUT,
-        )
-        .await
-        .map(drop)
+        let request = kube::core::Request::new("").get("version", &GetParams::default())?;
+        self.send_unpaced(request, CONNECTION_CHECK_TIMEOUT).await?;
+        Ok(())
     }
 
     pub async fn get(&self, collection: &Collection, name: &str) -> Result<Option<Value>, ApiError> {
-        found(self.send(collection.0.get(name, &GetParams::default())?).await)
+        let request = collection.requests.get(name, &GetParams::default())?;
+        none_if_missing(self.send_with_retries(request).await)
+    }
+
+    /// Reads an object for a waiting admission review, skipping the limits on concurrency and rate.
+    pub async fn get_urgently(&self, collection: &Collection, name: &str) -> Result<Option<Value>, ApiError> {
+        let request = collection.requests.get(name, &GetParams::default())?;
+        none_if_missing(self.send_urgent(request).await)
+    }
+
+    /// Like [`Self::get_urgently`], but reads only the object's metadata.
+    pub async fn get_metadata_urgently(
+        &self,
+        collection: &Collection,
+        name: &str,
+    ) -> Result<Option<Value>, ApiError> {
+        let request = collection.requests.get_metadata(name, &GetParams::default())?;
+        none_if_missing(self.send_urgent(request).await)
     }
 
     /// Reads the object again. None if it no longer exists.
@@ -30,87 +46,82 @@ impl Cluster {
         self.get(&self.collection_of(object), object.name()).await
     }
 
-    /// Only the metadata, so that a Secret's data never enters this process.
+    /// Reads only a Secret's metadata, so that its data never enters this process.
     pub async fn secret_metadata(&self, namespace: &str, name: &str) -> Result<Option<Value>, ApiError> {
-        let request =
-            Collection::new("v1", Some(namespace), "secrets").0.get_metadata(name, &GetParams::default())?;
-        let secret = |partial: Value| {
-            let metadata = &partial["metadata"];
-            // Omit the annotations too: `last-applied-configuration` repeats the Secret's data.
-            let kept = ["name", "namespace", "uid", "resourceVersion", "labels", "ownerReferences"]
-                .map(|key| (key, metadata[key].clone()));
-            json!({"apiVersion": "v1", "kind": "Secret", "metadata": kept.into_iter().collect::<Value>()})
-        };
-        Ok(found(self.send(request).await)?.map(secret))
+        let secrets = Collection::new("v1", Some(namespace), "secrets");
+        let request = secrets.requests.get_metadata(name, &GetParams::default())?;
+        let Some(answer) = none_if_missing(self.send_with_retries(request).await)? else { return Ok(None) };
+        // Omit the annotations too: `last-applied-configuration` repeats the Secret's data.
+        let keys = ["name", "namespace", "uid", "resourceVersion", "labels", "ownerReferences"];
+        let metadata: Value = keys.into_iter().map(|key| (key, answer["metadata"][key].clone())).collect();
+        Ok(Some(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata})))
     }
 
     /// Sends a write, and returns the API server's response. Fails with `Outdated` if the object was deleted or changed
     /// after it was read. `Write::Amend` tolerates changes: it only tests the UID.
     pub async fn write(&self, write: &Write) -> Result<Value, ApiError> {
+        let request = self.request_for(write)?;
+        let answer = self.send_with_retries(request).await.map_err(|error| error.redacted(write.object()));
+        let is_create = matches!(write, Write::Create(_));
+        match answer {
+            // The object was deleted after it was read.
+            Err(ApiError::Missing(message)) if !is_create => Err(ApiError::Outdated(message)),
+            answer => answer,
+        }
+    }
+
+    /// Builds the request for a write, with the precondition that protects it from a concurrent change.
+    fn request_for(&self, write: &Write) -> Result<http::Request<Vec<u8>>, RequestError> {
         let object = write.object();
-        let (url, name, version) =
-            (self.collection_of(object).0, object.name(), &object["metadata"]["resourceVersion"]);
+        let requests = self.collection_of(object).requests;
+        let name = object.name();
+        let version = &object["metadata"]["resourceVersion"];
         let params = PatchParams { field_manager: Some(TOOL.to_owned()), ..PatchParams::default() };
-        let conditional = |patch: &Value| {
-            let mut patch = patch.clone();
-            patch["metadata"]["resourceVersion"] = version.clone();
-            Patch::Merge(patch)
-        };
-        let request = match write {
-            Write::Create(_) => url.create(
-                &PostParams { dry_run: false, field_manager: params.field_manager },
-                object.to_string().into(),
-            ),
-            Write::Patch(_, patch) if object.kind() == "Secret" => {
-                url.patch_metadata(name, &params, &conditional(patch))
+        match write {
+            Write::Create(_) => {
+                let params = PostParams { dry_run: false, field_manager: params.field_manager };
+                requests.create(&params, object.to_string().into_bytes())
             }
-            Write::Patch(_, patch) => url.patch(name, &params, &conditional(patch)),
+            // The response to `patch_metadata` lacks the Secret's data.
+            Write::Patch(_, patch) if object.kind() == "Secret" => {
+                requests.patch_metadata(name, &params, &conditional_on(version, patch))
+            }
+            Write::Patch(_, patch) => requests.patch(name, &params, &conditional_on(version, patch)),
             Write::PatchStatus(_, patch) => {
-                url.patch_subresource("status", name, &params, &conditional(patch))
+                requests.patch_subresource("status", name, &params, &conditional_on(version, patch))
             }
             Write::Amend(_, operations) => {
-                let same_uid = json!({"op": "test", "path": "/metadata/uid", "value": object.uid()});
-                let patch = serde_json::from_value([&[same_uid], &operations[..]].concat().into());
-                url.patch(
-                    name,
-                    &params,
-                    &Patch::Json::<()>(patch.map_err(kube::core::request::Error::SerializeBody)?),
-                )
+                let mut guarded = vec![json!({"op": "test", "path": "/metadata/uid", "value": object.uid()})];
+                guarded.extend_from_slice(operations);
+                let patch = serde_json::from_value(Value::Array(guarded)).map_err(RequestError::SerializeBody)?;
+                requests.patch(name, &params, &Patch::Json::<()>(patch))
             }
             Write::Delete(_) => {
                 let unchanged = Preconditions {
                     uid: Some(object.uid().to_owned()),
                     resource_version: Some(text(version).to_owned()),
                 };
-                url.delete(name, &DeleteParams::background().preconditions(unchanged))
+                requests.delete(name, &DeleteParams::background().preconditions(unchanged))
             }
-        };
-        match self.send(request?).await.map_err(|error| error.redacted(object)) {
-            Err(ApiError::Missing(message)) if !matches!(write, Write::Create(_)) => {
-                Err(ApiError::Outdated(message))
-            }
-            outcome => outcome,
         }
     }
 
     /// Creates or updates the object by server-side apply. RBAC can limit an apply to certain names, but not a create.
     pub async fn create_by_name(&self, object: &Value) -> Result<Value, ApiError> {
-        self.send(self.collection_of(object).0.patch(
-            object.name(),
-            &PatchParams::apply(TOOL),
-            &Patch::Apply(object),
-        )?)
-        .await
+        let requests = self.collection_of(object).requests;
+        let request = requests.patch(object.name(), &PatchParams::apply(TOOL), &Patch::Apply(object))?;
+        self.send_with_retries(request).await
     }
 
     /// Deletes a binding of our own account: a `ClusterRoleBinding` as `NAME`, or a `RoleBinding` as `NAMESPACE/NAME`.
     pub async fn delete_binding(&self, binding: &str) -> Result<(), ApiError> {
-        let (namespace, plural, name) = match binding.split_once('/') {
-            Some((namespace, name)) => (Some(namespace), "rolebindings", name),
-            None => (None, "clusterrolebindings", binding),
+        let api_version = "rbac.authorization.k8s.io/v1";
+        let (bindings, name) = match binding.split_once('/') {
+            Some((namespace, name)) => (Collection::new(api_version, Some(namespace), "rolebindings"), name),
+            None => (Collection::new(api_version, None, "clusterrolebindings"), binding),
         };
-        let bindings = Collection::new("rbac.authorization.k8s.io/v1", namespace, plural);
-        match self.send(bindings.0.delete(name, &DeleteParams::default())?).await {
+        let request = bindings.requests.delete(name, &DeleteParams::default())?;
+        match self.send_with_retries(request).await {
             // 403: an earlier Pod of the same Job deleted the binding, which granted the right to delete it.
             Ok(_) | Err(ApiError::Missing(_) | ApiError::Refused { code: 403, .. }) => Ok(()),
             Err(error) => Err(error),
@@ -120,20 +131,35 @@ impl Cluster {
     /// Deletes the objects that match a field selector.
     pub async fn delete_all(&self, collection: &Collection, fields: &str) -> Result<(), ApiError> {
         let selected = ListParams::default().fields(fields);
-        self.send(collection.0.delete_collection(&DeleteParams::default(), &selected)?).await.map(drop)
+        let request = collection.requests.delete_collection(&DeleteParams::default(), &selected)?;
+        self.send_with_retries(request).await?;
+        Ok(())
     }
 
     /// The object's collection. The plural comes from the rule pack, else from discovery, else from the kind's name.
     pub(super) fn collection_of(&self, object: &Value) -> Collection {
-        let known = self.pack.kind_of(object).map(|kind| kind.plural.clone());
-        let plural =
-            known.or_else(|| self.discovered_plural(object.group(), object.kind())).unwrap_or_else(|| {
-                // The other kinds that we write all have a regular plural.
-                let singular = object.kind().to_lowercase();
-                singular
-                    .strip_suffix("cy")
-                    .map_or_else(|| format!("{singular}s"), |stem| format!("{stem}cies"))
-            });
+        let plural = match self.pack.kind_of(object) {
+            Some(kind) => kind.plural.clone(),
+            None => self
+                .discovered_plural(object.group(), object.kind())
+                .unwrap_or_else(|| regular_plural(object.kind())),
+        };
         Collection::new(object.api_version(), object["metadata"]["namespace"].as_str(), &plural)
+    }
+}
+
+/// A merge patch that the API server refuses unless the object still has this `resourceVersion`.
+fn conditional_on(version: &Value, patch: &Value) -> Patch<Value> {
+    let mut patch = patch.clone();
+    patch["metadata"]["resourceVersion"] = version.clone();
+    Patch::Merge(patch)
+}
+
+/// Guesses a plural, such as `secrets` or `policies`. Each kind that we write without discovery has such a plural.
+fn regular_plural(kind: &str) -> String {
+    let singular = kind.to_lowercase();
+    match singular.strip_suffix("cy") {
+        Some(stem) => format!("{stem}cies"),
+        None => format!("{singular}s"),
     }
 }

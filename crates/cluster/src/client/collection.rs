@@ -3,13 +3,20 @@
 use linode_migrate_core::rules::Kind;
 
 #[derive(Clone, Debug)]
-pub struct Collection(pub(super) kube::core::Request);
+pub struct Collection {
+    /// Builds the HTTP requests for the collection and its objects. It sends nothing.
+    pub(super) requests: kube::core::Request,
+}
 
 impl Collection {
+    fn at(path: impl Into<String>) -> Self {
+        Self { requests: kube::core::Request::new(path) }
+    }
+
     pub fn new(api_version: &str, namespace: Option<&str>, plural: &str) -> Self {
         let root = if api_version.contains('/') { "apis" } else { "api" };
         let scope = namespace.map(|namespace| format!("namespaces/{namespace}/")).unwrap_or_default();
-        Self(kube::core::Request::new(format!("/{root}/{api_version}/{scope}{plural}")))
+        Self::at(format!("/{root}/{api_version}/{scope}{plural}"))
     }
 
     pub fn of(kind: &Kind) -> Self {
@@ -22,22 +29,21 @@ impl Collection {
 
     /// The `StoreConfig`s of the provider of `kind`. Their API group is that of `kind` without its first label.
     pub fn stores_of(kind: &Kind) -> Self {
-        let group = kind.group.split_once('.').map_or(&*kind.group, |(_, parent)| parent);
+        let group = match kind.group.split_once('.') {
+            Some((_first_label, rest)) => rest,
+            None => kind.group.as_str(),
+        };
         Self::new(&format!("{group}/v1alpha1"), None, "storeconfigs")
     }
 
     /// For discovery: `get` with a version as the name returns that version's resources.
     pub fn versions_of(group: &str) -> Self {
-        Self(kube::core::Request::new(if group.is_empty() {
-            "/api".to_owned()
-        } else {
-            format!("/apis/{group}")
-        }))
+        if group.is_empty() { Self::at("/api") } else { Self::at(format!("/apis/{group}")) }
     }
 
     /// For discovery: `get` with a group as the name returns that group's versions.
     pub fn groups() -> Self {
-        Self(kube::core::Request::new("/apis"))
+        Self::at("/apis")
     }
 
     pub fn crds() -> Self {

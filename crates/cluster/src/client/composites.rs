@@ -27,40 +27,38 @@ pub struct ReferenceCheck {
 
 impl Driver<'_> {
     /// Repairs the reference, repeatedly if needed, until `self.provider_timeout` has passed. A zero timeout
-    /// only checks.
+    /// only checks. `listed` is the old object, as it was listed earlier.
     pub async fn repair_reference(&self, listed: &Value) -> Result<ReferenceCheck, ApiError> {
-        let mut check = ReferenceCheck::default();
         // If another object of the composite has the same logical name, report that and repair nothing.
-        check.findings.extend(second_object(self.succession, listed, &self.neighbours.objects));
-        if !check.findings.is_empty() {
-            return Ok(check);
+        if let Some(finding) = second_object(self.succession, listed, &self.neighbours.objects) {
+            return Ok(ReferenceCheck { repaired: false, findings: vec![finding] });
         }
-        let Some(owner) = listed.composite() else { return Ok(check) };
+        let Some(owner) = listed.composite() else { return Ok(ReferenceCheck::default()) };
         let deadline = Instant::now() + self.provider_timeout;
-        let mut hold_until = Instant::now();
+        let mut repaired = false;
+        // The reference has to stay correct until then. Before any repair, one check is enough.
+        let mut must_last_until = Instant::now();
         loop {
             let fault = match self.reference_fault(listed, owner).await {
-                Err(ApiError::Refused { code: 403, .. }) => Some(unchecked(owner)),
+                Err(ApiError::Refused { code: 403, .. }) => Some(unreadable_composite(owner)),
                 fault => fault?,
             };
-            match fault {
-                None if Instant::now() >= hold_until => return Ok(check),
-                None => {}
-                Some(Fault { finding, repair }) => {
-                    let unrepaired = ReferenceCheck { repaired: false, findings: vec![finding] };
-                    let Some(repair) = repair else { return Ok(unrepaired) };
-                    if Instant::now() >= deadline {
-                        return Ok(unrepaired);
-                    }
-                    match self.cluster.write(&repair).await {
-                        Err(ApiError::Refused { code: 403, .. }) => return Ok(unrepaired),
-                        // The composite has changed, so a `test` operation of the JSON Patch failed. Check again.
-                        Err(ApiError::Outdated(_) | ApiError::Refused { code: 422, .. }) => {}
-                        written => drop(written?),
-                    }
-                    check.repaired = true;
-                    hold_until = Instant::now() + REPAIR_MUST_LAST;
+            if let Some(Fault { finding, repair }) = fault {
+                let unrepaired = ReferenceCheck { repaired: false, findings: vec![finding] };
+                let Some(repair) = repair else { return Ok(unrepaired) };
+                if Instant::now() >= deadline {
+                    return Ok(unrepaired);
                 }
+                match self.cluster.write(&repair).await {
+                    // 409 or 422: the composite has changed, so a `test` of the JSON Patch failed. Check again.
+                    Ok(_) | Err(ApiError::Outdated(_) | ApiError::Refused { code: 422, .. }) => {}
+                    Err(ApiError::Refused { code: 403, .. }) => return Ok(unrepaired),
+                    Err(error) => return Err(error),
+                }
+                repaired = true;
+                must_last_until = Instant::now() + REPAIR_MUST_LAST;
+            } else if Instant::now() >= must_last_until {
+                return Ok(ReferenceCheck { repaired, findings: Vec::new() });
             }
             sleep(RECHECK_INTERVAL).await;
         }
@@ -74,23 +72,29 @@ impl Driver<'_> {
             Some(name) => cluster.get(&Collection::of_crossplane("compositionrevisions"), name).await?,
             None => None,
         };
-        let successor = cluster.get(&Collection::of(self.succession.new), listed.name()).await?;
+        let successor = self.read_successor(listed.name()).await?;
         let Some(old) = cluster.refresh(listed).await? else { return Ok(None) };
-        let (succession, successor, all) = (self.succession, successor.as_ref(), &self.neighbours.objects);
-        let (revision, unserved) = (revision.as_ref(), self.unserved_reference(composite).await?);
-        Ok(Composed { succession, old: &old, successor, composite, revision, all, unserved }.fault())
+        let unserved = self.unserved_reference(composite).await?;
+        let composed = Composed {
+            succession: self.succession,
+            old: &old,
+            successor: successor.as_ref(),
+            composite,
+            revision: revision.as_ref(),
+            all: &self.neighbours.objects,
+            unserved,
+        };
+        Ok(composed.fault())
     }
 
     /// The index of a reference to a kind that is not served. A misspelt kind in a Composition leaves one, which
     /// stays when the Composition is corrected.
     async fn unserved_reference(&self, composite: &Value) -> Result<Option<usize>, ApiError> {
-        let references = CompositeSettings::of(composite).references.iter().enumerate();
-        for (index, reference) in
-            references.filter(|(_, reference)| reference.group() == self.succession.new.group)
-        {
-            if self.cluster.pack.kind_of(reference).is_none()
-                && self.cluster.discover(reference.api_version(), reference.kind()).await?.is_none()
-            {
+        for (index, reference) in CompositeSettings::of(composite).references.iter().enumerate() {
+            // Ask the API server only about a kind that is in the new kind's API group, and that the pack lacks.
+            let is_suspect =
+                reference.group() == self.succession.new.group && self.cluster.pack.kind_of(reference).is_none();
+            if is_suspect && self.cluster.discover(reference.api_version(), reference.kind()).await?.is_none() {
                 return Ok(Some(index));
             }
         }
@@ -98,7 +102,8 @@ impl Driver<'_> {
     }
 }
 
-fn unchecked(owner: Owner<'_>) -> Fault {
+/// The fault to report when these credentials may not read the composite.
+fn unreadable_composite(owner: Owner<'_>) -> Fault {
     let message = format!(
         "These credentials may not read its composite, {}, so its reference was not checked.",
         ObjectKey::from(owner)

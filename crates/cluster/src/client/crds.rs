@@ -3,24 +3,28 @@
 use anyhow::Context;
 use futures::future::try_join_all;
 use linode_migrate_core::bridge::{Crd, Crds};
+use linode_migrate_core::rules::Kind;
 
 use super::{Cluster, Collection};
 
 impl Cluster {
     pub async fn read_crds(&self) -> anyhow::Result<Crds> {
-        let read = |kind| async move {
-            let name = linode_migrate_core::rules::Kind::crd_name(kind);
-            let crd = self
-                .get(&Collection::crds(), &name)
-                .await
-                .with_context(|| format!("cannot read the CRD {name}"))?;
-            let crd = crd.map(|crd| Crd::read(&self.pack, kind, &crd)).transpose().context(name)?;
-            anyhow::Ok((kind, crd))
-        };
+        let installed = try_join_all(self.pack.kinds().map(|kind| self.read_crd(kind))).await?;
         let mut crds = Crds::default();
-        for (kind, crd) in try_join_all(self.pack.kinds().map(read)).await? {
+        for (kind, crd) in self.pack.kinds().zip(installed) {
             crds.set(kind, crd);
         }
         Ok(crds)
+    }
+
+    /// Reads the kind's CRD. None if it is not installed.
+    async fn read_crd(&self, kind: &Kind) -> anyhow::Result<Option<Crd>> {
+        let name = kind.crd_name();
+        let answer = self.get(&Collection::crds(), &name).await;
+        let Some(json) = answer.with_context(|| format!("cannot read the CRD {name}"))? else {
+            return Ok(None);
+        };
+        let crd = Crd::read(&self.pack, kind, &json).context(name)?;
+        Ok(Some(crd))
     }
 }

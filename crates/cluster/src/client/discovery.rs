@@ -35,12 +35,12 @@ impl Cluster {
     /// The cluster-scoped object that an owner reference names, if it still exists.
     pub async fn get_owner(&self, owner: Owner<'_>) -> Result<Option<Value>, ApiError> {
         let Some(collection) = self.discover(owner.api_version, owner.kind).await? else { return Ok(None) };
-        Ok(self.get(&collection, owner.name).await?.filter(|found| found.uid() == owner.uid))
+        Ok(self.get(&collection, owner.name).await?.filter(|object| object.uid() == owner.uid))
     }
 
     /// Whether the owner exists, and is not being deleted.
     pub async fn is_alive(&self, owner: Owner<'_>) -> Result<bool, ApiError> {
-        Ok(self.get_owner(owner).await?.is_some_and(|found| !found.is_deleting()))
+        Ok(self.get_owner(owner).await?.is_some_and(|object| !object.is_deleting()))
     }
 
     pub(super) fn discovered_plural(&self, group: &str, kind: &str) -> Option<String> {
@@ -52,14 +52,16 @@ impl Cluster {
         let served = self.get(&Collection::groups(), group).await?.unwrap_or_default();
         let mut resources: Vec<Resource> = Vec::new();
         for version in items(&served["versions"]) {
-            let mut further = self.resources_in(text(&version["groupVersion"])).await?;
-            further.retain(|resource| !resources.iter().any(|known| known.kind == resource.kind));
-            resources.extend(further);
+            let mut of_version = self.resources_in(text(&version["groupVersion"])).await?;
+            of_version.retain(|resource| !resources.iter().any(|known| known.kind == resource.kind));
+            resources.extend(of_version);
         }
         Ok(resources)
     }
 
+    /// The kinds that one API version serves.
     async fn resources_in(&self, api_version: &str) -> Result<Vec<Resource>, ApiError> {
+        // The core group has no name: its API version is `v1`.
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         let served = self.get(&Collection::versions_of(group), version).await?.unwrap_or_default();
         let resources =

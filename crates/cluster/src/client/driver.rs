@@ -19,6 +19,10 @@ const MAX_STEPS: usize = 100;
 const FIRST_OBSERVE_PAUSE: Duration = Duration::from_secs(2);
 /// The longest such pause. The provider aborts an observation after this long.
 const MAX_OBSERVE_PAUSE: Duration = Duration::from_mins(3);
+/// The longest pause between two reads of the successor, while we wait for the provider.
+const MAX_POLL_PAUSE: Duration = Duration::from_secs(2);
+/// Crossplane also answers 409 to a delete while its cache shows the object as in use, so pause after a conflict.
+const CONFLICT_PAUSE: Duration = Duration::from_millis(50);
 
 /// Runs the handovers of one pair of old and new kind (`succession`).
 pub struct Driver<'a> {
@@ -62,8 +66,16 @@ struct Snapshot {
 struct ProviderWait {
     began: Instant,
     deadline: Instant,
-    /// When to request an observation, and the pause that ends then. None while the successor is not `Synced`.
-    next_request: Option<(Instant, Duration)>,
+    /// None while the successor is not `Synced`.
+    next_request: Option<ScheduledRequest>,
+}
+
+/// A request for an observation that is not sent yet.
+#[derive(Clone, Copy)]
+struct ScheduledRequest {
+    due: Instant,
+    /// The pause that ends at `due`.
+    pause: Duration,
 }
 
 impl ProviderWait {
@@ -74,39 +86,50 @@ impl ProviderWait {
 
     fn schedule_request(&mut self, pause: Duration) {
         let pause = pause.clamp(FIRST_OBSERVE_PAUSE, MAX_OBSERVE_PAUSE);
-        self.next_request = Some((Instant::now() + pause, pause));
+        self.next_request = Some(ScheduledRequest { due: Instant::now() + pause, pause });
+    }
+
+    fn is_overdue(&self) -> bool {
+        Instant::now() >= self.deadline
+    }
+
+    /// When to stop polling: at the next request, or at the deadline if that comes first.
+    fn wake_at(&self) -> Instant {
+        match self.next_request {
+            Some(request) => request.due.min(self.deadline),
+            None => self.deadline,
+        }
     }
 }
 
 impl Driver<'_> {
     /// The next step, without taking it. None if the old object is gone.
     pub async fn preview(&self, name: &str) -> Result<Option<Step>, ApiError> {
-        Ok(self.read_snapshot(name).await?.map(|snapshot| handover::next(&self.world(&snapshot, false))))
+        let Some(snapshot) = self.read_snapshot(name).await? else { return Ok(None) };
+        Ok(Some(handover::next(&self.world(&snapshot))))
     }
 
     /// Takes steps until none is left. None if the old object is gone.
     pub async fn drive(&self, name: &str) -> Result<Option<DriverOutcome>, ApiError> {
         let mut actions = Vec::new();
         // Why this call abandoned the handover, if it did.
-        let mut reasons = Vec::new();
+        let mut abandon_reasons = Vec::new();
         let mut wait: Option<ProviderWait> = None;
         let mut steps_left = MAX_STEPS;
         while steps_left > 0 {
             let Some(snapshot) = self.read_snapshot(name).await? else { return Ok(None) };
-            let overdue = wait.as_ref().is_some_and(|wait| Instant::now() >= wait.deadline);
-            let world = self.world(&snapshot, overdue);
+            let overdue = wait.as_ref().is_some_and(ProviderWait::is_overdue);
+            let world = World { overdue, ..self.world(&snapshot) };
             let (action, write) = match handover::next(&world) {
                 // This call has abandoned and undone the handover. Stop, because a new attempt would fail the same way.
-                Step::Do(Move::Claim, _) | Step::Done(Rest::Unclaimed) if !reasons.is_empty() => {
-                    return Ok(Some(DriverOutcome { actions, step: Step::Blocked(reasons) }));
+                Step::Do(Move::Claim, _) | Step::Done(Rest::Unclaimed) if !abandon_reasons.is_empty() => {
+                    return Ok(Some(DriverOutcome { actions, step: Step::Blocked(abandon_reasons) }));
                 }
                 Step::Do(action, write) => (action, write),
+                // The controller does not wait here: its watch calls `drive` again when the successor changes.
                 Step::Wait(Awaited::Provider) if !overdue && self.actor != Actor::Controller => {
-                    self.await_change(
-                        &snapshot,
-                        wait.get_or_insert_with(|| ProviderWait::begin(self.provider_timeout)),
-                    )
-                    .await?;
+                    let wait = wait.get_or_insert_with(|| ProviderWait::begin(self.provider_timeout));
+                    self.await_provider(&snapshot, wait).await?;
                     continue;
                 }
                 step => {
@@ -114,15 +137,11 @@ impl Driver<'_> {
                     return Ok(Some(DriverOutcome { actions, step }));
                 }
             };
-            // Forwarding needs no Secret, so a missing right to read Secrets does not block it.
-            let forwards = self.actor == Actor::Migrator && handover::is_handed_over(&snapshot.old);
-            if !forwards && let Some(message) = snapshot.secrets_refusal.clone() {
-                return Err(ApiError::Refused { code: 403, message });
-            }
+            self.require_secret_access(&snapshot)?;
             steps_left -= 1;
             // Update this state before the write, which can succeed even if its response is lost.
             match &action {
-                Move::Abandon(why) => reasons.clone_from(why),
+                Move::Abandon(reasons) => abandon_reasons.clone_from(reasons),
                 Move::CreateSuccessor => wait = None,
                 // The successor may have been recreated since it was read. Do not give the Secret to a deleted object.
                 Move::GiveSecret if !self.is_still_successor(&snapshot).await? => continue,
@@ -130,14 +149,14 @@ impl Driver<'_> {
             }
             match self.cluster.write(&write).await {
                 Err(ApiError::Outdated(_)) => {
-                    // Crossplane also answers 409 to a delete while its cache shows the object as in use, so pause.
-                    sleep(Duration::from_millis(50)).await;
+                    sleep(CONFLICT_PAUSE).await;
                     continue;
                 }
                 Err(error) => return Err(self.record_failure(name, error).await),
                 Ok(_) => {}
             }
-            tracing::info!(kind = snapshot.old.kind(), name, step = action.describe().1);
+            let (_event_reason, description) = action.describe();
+            tracing::info!(kind = snapshot.old.kind(), name, step = description);
             self.cluster.record_action(&snapshot.old, &action).await;
             actions.push(action);
         }
@@ -145,19 +164,34 @@ impl Driver<'_> {
         Err(self.record_failure(name, conflict).await)
     }
 
-    /// Returns `error`. The controller first tries to record it in an Event and in the alias's status. A failure to
+    /// Fails if the Secrets could not be read, unless the migrator only has an alias's edits to forward.
+    fn require_secret_access(&self, snapshot: &Snapshot) -> Result<(), ApiError> {
+        // Forwarding needs no Secret, so a missing right to read Secrets does not block it.
+        let only_forwards = self.actor == Actor::Migrator && handover::is_handed_over(&snapshot.old);
+        if !only_forwards && let Some(message) = &snapshot.secrets_refusal {
+            return Err(ApiError::Refused { code: 403, message: message.clone() });
+        }
+        Ok(())
+    }
+
+    /// Records `error` in an Event and in the alias's status, if we are the controller, and returns it. A failure to
     /// record is ignored, so that it does not hide `error`.
     async fn record_failure(&self, name: &str, error: ApiError) -> ApiError {
         if let Ok(Some(snapshot)) = self.read_snapshot(name).await {
             let step = Step::Blocked(vec![handover::write_failed(&error.to_string())]);
-            drop(self.write_alias_status(&self.world(&snapshot, false), &step).await);
+            drop(self.write_alias_status(&self.world(&snapshot), &step).await);
         }
         error
     }
 
+    /// Whether the live successor has the UID of the one in `snapshot`.
     async fn is_still_successor(&self, snapshot: &Snapshot) -> Result<bool, ApiError> {
-        let now = self.cluster.get(&Collection::of(self.succession.new), snapshot.old.name()).await?;
-        Ok(now.as_ref().map(Object::uid) == snapshot.successor.as_ref().map(Object::uid))
+        let live = self.read_successor(snapshot.old.name()).await?;
+        Ok(live.as_ref().map(Object::uid) == snapshot.successor.as_ref().map(Object::uid))
+    }
+
+    pub(super) async fn read_successor(&self, name: &str) -> Result<Option<Value>, ApiError> {
+        self.cluster.get(&Collection::of(self.succession.new), name).await
     }
 
     /// Writes the alias's status. Only the controller does that.
@@ -176,7 +210,7 @@ impl Driver<'_> {
     }
 
     /// Polls until the successor changes, the deadline passes, or the next observation is due, which it then requests.
-    async fn await_change(&self, snapshot: &Snapshot, wait: &mut ProviderWait) -> Result<(), ApiError> {
+    async fn await_provider(&self, snapshot: &Snapshot, wait: &mut ProviderWait) -> Result<(), ApiError> {
         // Unless `Synced` is true, the provider is still observing or will retry by itself, so request nothing.
         let is_idle = |successor: &Value| successor.condition("Synced").status == ConditionStatus::True;
         if !snapshot.successor.as_ref().is_some_and(is_idle) {
@@ -184,37 +218,42 @@ impl Driver<'_> {
         } else if wait.next_request.is_none() {
             wait.schedule_request(wait.began.elapsed());
         }
-        let wake_at =
-            wait.next_request.map_or(wait.deadline, |(request_at, _)| request_at.min(wait.deadline));
-        for pause in pauses(FIRST_OBSERVE_PAUSE).skip(1) {
-            if Instant::now() >= wake_at {
-                break;
-            }
-            sleep(pause).await;
-            if self.cluster.get(&Collection::of(self.succession.new), snapshot.old.name()).await?
-                != snapshot.successor
-            {
-                return Ok(());
-            }
-        }
-        let ask = snapshot.successor.as_ref().and_then(handover::request_observation);
-        let Some((_, pause)) = wait.next_request else { return Ok(()) };
-        if Instant::now() >= wait.deadline {
+        let has_changed = self.poll_successor(snapshot, wait.wake_at()).await?;
+        if has_changed || wait.is_overdue() {
             return Ok(());
         }
-        wait.schedule_request(pause * 2);
-        let Some(ask) = ask else { return Ok(()) };
-        match self.cluster.write(&ask).await {
+        let Some(request) = wait.next_request else { return Ok(()) };
+        wait.schedule_request(request.pause * 2);
+        let Some(write) = snapshot.successor.as_ref().and_then(handover::request_observation) else {
+            return Ok(());
+        };
+        match self.cluster.write(&write).await {
             Ok(_) | Err(ApiError::Outdated(_)) => Ok(()),
             Err(error) => Err(error),
         }
     }
 
+    /// Reads the successor repeatedly until it differs from `snapshot`, or `until` has passed. Returns whether it does.
+    async fn poll_successor(&self, snapshot: &Snapshot, until: Instant) -> Result<bool, ApiError> {
+        for pause in pauses(MAX_POLL_PAUSE).skip(1) {
+            if Instant::now() >= until {
+                break;
+            }
+            sleep(pause).await;
+            if self.read_successor(snapshot.old.name()).await? != snapshot.successor {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Reads the objects of the handover called `name`. None if the old object is gone.
     async fn read_snapshot(&self, name: &str) -> Result<Option<Snapshot>, ApiError> {
-        let (cluster, succession) = (self.cluster, self.succession);
         // Read the successor first, so that a write to it is never based on an older read of the old object.
-        let successor = cluster.get(&Collection::of(succession.new), name).await?;
-        let Some(old) = cluster.get(&Collection::of(succession.old), name).await? else { return Ok(None) };
+        let successor = self.read_successor(name).await?;
+        let Some(old) = self.cluster.get(&Collection::of(self.succession.old), name).await? else {
+            return Ok(None);
+        };
         let rivals = handover::rivals(&old, &self.neighbours.objects);
         let mut snapshot = Snapshot {
             old,
@@ -237,8 +276,10 @@ impl Driver<'_> {
         Ok(Some(snapshot))
     }
 
+    /// Adds the metadata of the old object's Secrets, and its `StoreConfig`, to `snapshot`.
     async fn read_secrets(&self, snapshot: &mut Snapshot) -> Result<(), ApiError> {
-        let (cluster, succession, old) = (self.cluster, self.succession, &snapshot.old);
+        let cluster = self.cluster;
+        let old = &snapshot.old;
         if let Some((namespace, name)) = handover::secret_reference(old) {
             snapshot.secret = cluster.secret_metadata(namespace, name).await?;
         }
@@ -248,24 +289,27 @@ impl Driver<'_> {
             }
         }
         if let Some(name) = handover::store_name(old) {
-            snapshot.store = cluster.get(&Collection::stores_of(succession.old), name).await?;
+            snapshot.store = cluster.get(&Collection::stores_of(self.succession.old), name).await?;
         }
-        if let Some((namespace, name)) =
-            snapshot.store.as_ref().and_then(|store| handover::published_reference(old, store))
+        if let Some(store) = &snapshot.store
+            && let Some((namespace, name)) = handover::published_reference(old, store)
         {
             snapshot.published = cluster.secret_metadata(namespace, name).await?;
         }
         Ok(())
     }
 
+    /// Adds the latest version of each Usage of the old object or its successor, and our copies, to `snapshot`.
     async fn read_usages(&self, snapshot: &mut Snapshot) -> Result<(), ApiError> {
-        let (cluster, succession, old) = (self.cluster, self.succession, &snapshot.old);
-        for listed in
-            self.neighbours.usages.iter().filter(|usage| handover::is_usage_of(usage, succession, old.name()))
-        {
+        let cluster = self.cluster;
+        let name = snapshot.old.name();
+        for listed in &self.neighbours.usages {
+            if !handover::is_usage_of(listed, self.succession, name) {
+                continue;
+            }
             let Some(usage) = cluster.refresh(listed).await? else { continue };
             // The copy may have been created since the Usages were listed.
-            if let Some(copy) = handover::usage_copy(&usage, succession, old.name()) {
+            if let Some(copy) = handover::usage_copy(&usage, self.succession, name) {
                 snapshot.usages.extend(cluster.refresh(&copy).await?);
             }
             snapshot.usages.push(usage);
@@ -273,8 +317,8 @@ impl Driver<'_> {
         Ok(())
     }
 
-    /// Builds the input of `handover::next`. `overdue` says that the wait for the provider has timed out.
-    fn world<'a>(&'a self, snapshot: &'a Snapshot, overdue: bool) -> World<'a> {
+    /// Builds the input of `handover::next`. Only `drive` waits for the provider, so it sets `overdue` itself.
+    fn world<'a>(&'a self, snapshot: &'a Snapshot) -> World<'a> {
         World {
             pack: &self.cluster.pack,
             succession: self.succession,
@@ -293,7 +337,7 @@ impl Driver<'_> {
             helm_revisions: &self.neighbours.helm_revisions,
             upgraded: self.crds.has_replaced(self.succession),
             crd_terminating: self.crds.get(self.succession.old).is_some_and(|crd| crd.terminating),
-            overdue,
+            overdue: false,
         }
     }
 }

@@ -61,9 +61,10 @@ impl From<kube::core::request::Error> for ApiError {
 }
 
 /// Turns a 404 into None.
-pub(super) fn found(answer: Result<Value, ApiError>) -> Result<Option<Value>, ApiError> {
+pub(super) fn none_if_missing(answer: Result<Value, ApiError>) -> Result<Option<Value>, ApiError> {
     match answer {
+        Ok(object) => Ok(Some(object)),
         Err(ApiError::Missing(_)) => Ok(None),
-        other => other.map(Some),
+        Err(error) => Err(error),
     }
 }

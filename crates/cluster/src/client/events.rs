@@ -25,9 +25,9 @@ impl Cluster {
                 | Move::Release
                 | Move::Unclaim
         ) {
-            let (reason, what) = action.describe();
+            let (reason, description) = action.describe();
             let suffix = format!("{reason}-{}", text(&object["metadata"]["resourceVersion"]));
-            self.record(object, &suffix, "Normal", reason, format!("Done: {what}.")).await;
+            self.record(object, &suffix, "Normal", reason, format!("Done: {description}.")).await;
         }
     }
 
@@ -47,7 +47,8 @@ impl Cluster {
         self.record(old, &self.undone_suffix(old), "Warning", "Undone", message).await;
     }
 
-    /// The message of [`Self::record_undoing`], unless the object has changed since. None if Events may not be read.
+    /// Reads the message that [`Self::record_undoing`] left. None if there is none, if the object has changed since, or
+    /// if Events may not be read.
     pub async fn undoing_of(&self, old: &Value) -> Result<Option<String>, ApiError> {
         let events = Collection::new("v1", Some("default"), "events");
         match self.get(&events, &format!("{}.{}", old.uid(), self.undone_suffix(old))).await {
@@ -62,7 +63,9 @@ impl Cluster {
         let accepted = [SPEC_DIFFERS.id, UNKNOWN_SETTING.id].map(|decision| self.pack.accepts(old, decision));
         let inputs = json!([old["metadata"]["generation"], old.external_name(), accepted]).to_string();
         let hash = digest(&SHA256, inputs.as_bytes());
-        format!("undone-{:x}", hash.as_ref()[..8].iter().fold(0, |all, byte| all << 8 | u64::from(*byte)))
+        let mut first_bytes = [0; 8];
+        first_bytes.copy_from_slice(&hash.as_ref()[..8]);
+        format!("undone-{:x}", u64::from_be_bytes(first_bytes))
     }
 
     /// Creates the Event `UID.suffix` unless it exists. A failure is at most logged: it must not stop the work.
@@ -82,12 +85,16 @@ impl Cluster {
             "lastTimestamp": now,
             "count": 1,
         });
-        let recorded = match self.refresh(&event).await {
-            Ok(None) => self.write(&Write::Create(event)).await.map(drop),
-            existing => existing.map(drop),
-        };
-        if let Err(error @ (ApiError::Refused { .. } | ApiError::Unavailable(_))) = recorded {
+        let outcome = self.create_if_missing(event).await;
+        if let Err(error @ (ApiError::Refused { .. } | ApiError::Unavailable(_))) = outcome {
             tracing::warn!(%error, "cannot record an Event");
         }
+    }
+
+    async fn create_if_missing(&self, object: Value) -> Result<(), ApiError> {
+        if self.refresh(&object).await?.is_none() {
+            self.write(&Write::Create(object)).await?;
+        }
+        Ok(())
     }
 }

@@ -6,22 +6,63 @@ use kube::api::ListParams;
 use linode_migrate_core::base::{Object, filled, json_bytes};
 use serde_json::Value;
 
-use super::pace::{WORK_BYTES, parse};
+use super::cluster::{WHOLE_BODY, WORK_BYTES, parse};
 use super::{ApiError, Cluster, Collection};
 
 const FIRST_PAGE_OBJECTS: u32 = 10;
 const MAX_PAGE_OBJECTS: u32 = 200;
 /// The target size of a page. The next page's limit is estimated from the previous page.
-const PAGE_BYTES: u64 = 2 << 20;
+const PAGE_BYTES: u64 = 2 * 1024 * 1024;
 /// A response of this size is discarded, and requested again in smaller pages.
 const MAX_PAGE_BYTES: u64 = 2 * PAGE_BYTES;
+/// The page's limit is divided by this after a discarded response.
+const PAGE_SHRINK_FACTOR: u32 = 10;
 
+/// One response to a list request.
+struct Page {
+    json: Value,
+    bytes: u64,
+}
+
+/// The position in a list, and the request for its next page.
 struct Cursor {
     collection: Collection,
     params: ListParams,
     /// The key of the last object that was returned.
     last_key: String,
     metadata_only: bool,
+}
+
+impl Cursor {
+    /// The most objects that the next page may have.
+    fn limit(&self) -> u32 {
+        self.params.limit.unwrap_or(FIRST_PAGE_OBJECTS)
+    }
+
+    /// Moves past `page`, and sizes the next page from it. Returns the page's objects that were not returned before.
+    fn advance(&mut self, mut page: Page) -> Vec<Value> {
+        let mut objects = match page.json["items"].take() {
+            Value::Array(objects) => objects,
+            _ => Vec::new(),
+        };
+        if !objects.is_empty() {
+            let objects_that_fit = PAGE_BYTES * objects.len() as u64 / page.bytes;
+            let limit = u32::try_from(objects_that_fit).unwrap_or(u32::MAX);
+            self.params.limit = Some(limit.clamp(1, MAX_PAGE_OBJECTS));
+        }
+        // Lists are sorted by key, so this skips the objects that were returned before a restart.
+        objects.retain(|object| list_key(object) > self.last_key);
+        if let Some(last) = objects.last() {
+            self.last_key = list_key(last);
+        }
+        self.params.continue_token = filled(&page.json["metadata"]["continue"]).map(str::to_owned);
+        objects
+    }
+}
+
+/// The key by which the API server sorts a list.
+fn list_key(object: &Value) -> String {
+    format!("{}/{}", object.namespace(), object.name())
 }
 
 impl Cluster {
@@ -39,22 +80,24 @@ impl Cluster {
         std::pin::pin!(self.list_starting_with(1, collection, None)).try_next().await
     }
 
+    /// Counts the objects with one request: a page of one object says how many follow it.
     pub async fn count(&self, collection: &Collection) -> Result<i64, ApiError> {
-        let first = self.send(collection.0.list_metadata(&ListParams::default().limit(1))?).await?;
-        let rest = first["metadata"]["remainingItemCount"].as_i64().unwrap_or(0);
-        Ok(i64::from(first["items"][0].is_object()) + rest)
+        let request = collection.requests.list_metadata(&ListParams::default().limit(1))?;
+        let page = self.send_with_retries(request).await?;
+        let remaining = page["metadata"]["remainingItemCount"].as_i64().unwrap_or(0);
+        Ok(if page["items"][0].is_object() { remaining + 1 } else { remaining })
     }
 
-    /// Like `list`, with `count` objects in the first page.
+    /// Like `list`, with `first_page_objects` objects in the first page.
     pub(super) fn list_starting_with<'a>(
         &'a self,
-        count: u32,
+        first_page_objects: u32,
         collection: Collection,
         labels: Option<&str>,
     ) -> impl Stream<Item = Result<Value, ApiError>> + use<'a> {
         let params = ListParams {
             label_selector: labels.map(str::to_owned),
-            limit: Some(count),
+            limit: Some(first_page_objects),
             ..ListParams::default()
         };
         self.objects_from(Cursor { collection, params, last_key: String::new(), metadata_only: false })
@@ -73,7 +116,7 @@ impl Cluster {
     fn objects_from(&self, start: Cursor) -> impl Stream<Item = Result<Value, ApiError>> + use<'_> {
         let pages = stream::try_unfold(Some(start), move |cursor| async move {
             match cursor {
-                Some(cursor) => self.page(cursor).await.map(Some),
+                Some(cursor) => self.next_objects(cursor).await.map(Some),
                 None => Ok(None),
             }
         });
@@ -81,69 +124,73 @@ impl Cluster {
     }
 
     /// Reads one page. Returns its objects, and the cursor for the next request unless the list is complete.
-    async fn page(&self, mut cursor: Cursor) -> Result<(Vec<Value>, Option<Cursor>), ApiError> {
-        let count = cursor.params.limit.unwrap_or(FIRST_PAGE_OBJECTS);
-        let max_bytes = if count == 1 { u64::MAX } else { MAX_PAGE_BYTES };
-        let url = &cursor.collection.0;
-        let request =
-            if cursor.metadata_only { url.list_metadata(&cursor.params) } else { url.list(&cursor.params) }?;
+    async fn next_objects(&self, mut cursor: Cursor) -> Result<(Vec<Value>, Option<Cursor>), ApiError> {
+        let answer = self.request_page(&cursor).await;
+        match answer {
+            Ok(Some(page)) => {
+                let objects = cursor.advance(page);
+                let has_more = cursor.params.continue_token.is_some();
+                Ok((objects, has_more.then_some(cursor)))
+            }
+            // The page was too large. Request it again with fewer objects.
+            Ok(None) => {
+                cursor.params.limit = Some(cursor.limit().div_ceil(PAGE_SHRINK_FACTOR));
+                Ok((Vec::new(), Some(cursor)))
+            }
+            // The kind is not installed.
+            Err(ApiError::Missing(_)) => Ok((Vec::new(), None)),
+            // The continue token has expired. Restart the list from its beginning.
+            Err(ApiError::Expired(_)) if cursor.params.continue_token.is_some() => {
+                cursor.params.continue_token = None;
+                Ok((Vec::new(), Some(cursor)))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Requests the page at `cursor`, with retries. None if the response was too large, and was discarded.
+    async fn request_page(&self, cursor: &Cursor) -> Result<Option<Page>, ApiError> {
+        // A page of one object cannot be made smaller.
+        let max_bytes = if cursor.limit() == 1 { WHOLE_BODY } else { MAX_PAGE_BYTES };
+        let requests = &cursor.collection.requests;
+        let request = if cursor.metadata_only {
+            requests.list_metadata(&cursor.params)?
+        } else {
+            requests.list(&cursor.params)?
+        };
         let attempt = || async {
-            let body = self.fetch(request.clone(), max_bytes).await?;
+            let body = self.send_paced_raw(request.clone(), max_bytes).await?;
             let bytes = body.len() as u64;
             if bytes >= max_bytes {
                 return Ok(None);
             }
-            Ok(Some((parse(&body)?, bytes)))
+            Ok(Some(Page { json: parse(&body)?, bytes }))
         };
-        let (mut page, bytes) = match self.with_retries(attempt).await {
-            Ok(Some(whole)) => whole,
-            Ok(None) => {
-                // The page was too large. Request it again with a tenth of the objects.
-                cursor.params.limit = Some(count.div_ceil(FIRST_PAGE_OBJECTS));
-                return Ok((Vec::new(), Some(cursor)));
-            }
-            Err(ApiError::Missing(_)) => return Ok((Vec::new(), None)),
-            // The continue token has expired. Restart the list from its beginning.
-            Err(ApiError::Expired(_)) if cursor.params.continue_token.is_some() => {
-                cursor.params.continue_token = None;
-                return Ok((Vec::new(), Some(cursor)));
-            }
-            Err(error) => return Err(error),
-        };
-        let mut objects = if let Value::Array(objects) = page["items"].take() { objects } else { Vec::new() };
-        if !objects.is_empty() {
-            let fitting = u32::try_from(PAGE_BYTES * objects.len() as u64 / bytes).unwrap_or(u32::MAX);
-            cursor.params.limit = Some(fitting.clamp(1, MAX_PAGE_OBJECTS));
-        }
-        // Lists are sorted by key, so this skips the objects that were returned before a restart.
-        let key = |object: &Value| format!("{}/{}", object.namespace(), object.name());
-        objects.retain(|object| key(object) > cursor.last_key);
-        cursor.last_key = objects.last().map_or(cursor.last_key, key);
-        cursor.params.continue_token = filled(&page["metadata"]["continue"]).map(str::to_owned);
-        Ok((objects, cursor.params.continue_token.is_some().then_some(cursor)))
+        self.with_retries(attempt).await
     }
 
-    /// Runs `work` on up to `at_once` objects at a time, and on fewer where they are large.
+    /// Runs `work` on up to `concurrency` objects at a time, and on fewer where they are large.
     /// All callers share one budget, so `work` must not call this again.
     pub fn work_through<T, F: Future<Output = Result<T, ApiError>>>(
         &self,
         objects: impl Stream<Item = Result<Value, ApiError>>,
-        at_once: usize,
+        concurrency: usize,
         mut work: impl FnMut(Value) -> F,
     ) -> impl Stream<Item = Result<T, ApiError>> {
         let reserve_bytes = |object: Value| {
+            // An object that exceeds the budget takes all of it, and so is worked on alone.
             let bytes = u32::try_from(json_bytes(&object)).unwrap_or(u32::MAX).min(WORK_BYTES);
             let permit = self.work_bytes.clone().acquire_many_owned(bytes);
             async move { Ok((object, permit.await)) }
         };
-        let start = move |(object, permit)| {
+        let work_holding_permit = move |(object, permit)| {
             let outcome = work(object);
             async move {
                 let _permit = permit;
                 outcome.await
             }
         };
-        objects.and_then(reserve_bytes).map_ok(start).try_buffer_unordered(at_once)
+        objects.and_then(reserve_bytes).map_ok(work_holding_permit).try_buffer_unordered(concurrency)
     }
 }
 
@@ -170,7 +217,8 @@ mod tests {
         let answer = move |uri: Uri| {
             let number =
                 |key| uri.query()?.split('&').find_map(|pair| pair.strip_prefix(key)?.parse::<usize>().ok());
-            let (first, limit) = (number("continue=").unwrap_or(0), number("limit=").unwrap());
+            let first = number("continue=").unwrap_or(0);
+            let limit = number("limit=").unwrap();
             asked.lock().unwrap().push(limit);
             let end = sizes.len().min(first + limit);
             let object = |at: usize| {
@@ -193,7 +241,7 @@ mod tests {
             (vec![5_000; 400], vec![10, 200, 200]),
             (vec![LARGE; 30], vec![10, 10, 10]),
             ([vec![10; 10], vec![LARGE; 35]].concat(), vec![10, 200, 20, 10, 10]),
-            (vec![5 << 20; 2], vec![10, 1, 1]),
+            (vec![5 * 1024 * 1024; 2], vec![10, 1, 1]),
         ] {
             let (cluster, limits) = cluster_with(sizes.clone()).await;
             let listed = cluster.list(Collection::crds(), None).map_ok(|object| text(&object["spec"]).len());
@@ -204,8 +252,10 @@ mod tests {
 
     #[tokio::test]
     async fn fewer_large_objects_are_worked_on_at_once() {
-        for (size, expected) in [(5_000, 16), (LARGE, 7), (2 << 20, 1)] {
-            let (cluster, busy, most) = (cluster_with(Vec::new()).await.0, &Cell::new(0), &Cell::new(0));
+        for (size, expected) in [(5_000, 16), (LARGE, 7), (2 * 1024 * 1024, 1)] {
+            let (cluster, _limits) = cluster_with(Vec::new()).await;
+            let busy = &Cell::new(0);
+            let most = &Cell::new(0);
             let work = |_| async move {
                 busy.set(busy.get() + 1);
                 most.set(most.get().max(busy.get()));

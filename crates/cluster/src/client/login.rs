@@ -42,7 +42,8 @@ impl Login {
         let user = &mut config.auth_info;
         let has_credentials = user.token.is_some() || user.token_file.is_some() || user.username.is_some();
         // Credentials in the kubeconfig itself take precedence over the plugin.
-        let plugin = user.exec.take().filter(|_| !has_credentials);
+        let exec = user.exec.take();
+        let plugin = if has_credentials { None } else { exec };
         Self { config, plugin, credentials: Mutex::default() }
     }
 
@@ -61,8 +62,9 @@ impl Login {
         // `has_expired` locks the credentials too, so call it before taking the lock.
         let has_expired = self.has_expired();
         let mut credentials = self.credentials();
-        if let Some(plugin) = self.plugin.as_ref().filter(|_| has_expired || credentials.is_none()) {
-            *credentials = Some(run(plugin)?);
+        let needs_login = has_expired || credentials.is_none();
+        if needs_login && let Some(plugin) = &self.plugin {
+            *credentials = Some(run_plugin(plugin)?);
         }
         if let Some(Credentials { token, client_certificate_data, client_key_data, .. }) = &*credentials {
             let user = &mut config.auth_info;
@@ -76,18 +78,19 @@ impl Login {
     }
 }
 
-fn run(plugin: &ExecConfig) -> anyhow::Result<Credentials> {
+/// Runs the plugin as kubectl does, and parses the credentials that it prints.
+fn run_plugin(plugin: &ExecConfig) -> anyhow::Result<Credentials> {
     let program = plugin.command.as_deref().context("the kubeconfig's exec plugin has no command")?;
     let is_interactive =
         plugin.interactive_mode != Some(ExecInteractiveMode::Never) && io::stdin().is_terminal();
-    let cluster = plugin.cluster.as_ref().filter(|_| plugin.provide_cluster_info);
+    let cluster = if plugin.provide_cluster_info { plugin.cluster.as_ref() } else { None };
     let request = json!({
         "apiVersion": plugin.api_version,
         "kind": "ExecCredential",
         "spec": {"interactive": is_interactive, "cluster": cluster},
     });
     let variables =
-        plugin.env.iter().flatten().filter_map(|pair| Some((pair.get("name")?, pair.get("value")?)));
+        plugin.env.iter().flatten().filter_map(|variable| variable.get("name").zip(variable.get("value")));
     let output = Command::new(program)
         .args(plugin.args.iter().flatten())
         .envs(variables)

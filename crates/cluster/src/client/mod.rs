@@ -3,6 +3,7 @@
 //! Start at [`Cluster`], which sends requests. [`Driver`] uses it to move a database from its old kind to the new one.
 
 mod api;
+mod cluster;
 mod collection;
 mod composites;
 mod crds;
@@ -14,7 +15,6 @@ mod helm;
 mod lists;
 mod login;
 mod neighbours;
-mod pace;
 mod probe;
 mod providers;
 mod releases;
@@ -24,11 +24,11 @@ mod sweep;
 mod trial;
 mod watch;
 
+pub use self::cluster::{Cluster, Pace};
 pub use self::collection::Collection;
 pub use self::driver::{Driver, DriverOutcome};
 pub use self::error::ApiError;
 pub use self::neighbours::Neighbours;
-pub use self::pace::{Cluster, Pace};
 pub use self::probe::Probe;
 pub use self::providers::permitted;
 pub use self::releases::Release;

@@ -2,8 +2,9 @@
 //! A handover moves a live database from an object of the old kind to one of the new kind.
 
 use std::collections::HashMap;
+use std::pin::pin;
 
-use futures::{Stream, TryStreamExt, future};
+use futures::{Stream, TryStreamExt};
 use linode_migrate_core::base::{Object, ObjectKey, items, text};
 use linode_migrate_core::handover::{Revision, USAGE_CRDS, helm_release, is_handed_over, summary};
 use linode_migrate_core::rules::{Kind, Succession};
@@ -20,9 +21,14 @@ pub struct Neighbours {
     pub old_kind_rules: Vec<ObjectKey>,
     /// The revisions of the Helm releases whose objects are not handed over yet.
     pub helm_revisions: Vec<Revision>,
-    /// The namespace and name of each connection Secret, by the name of the old or new object that owns it.
+    /// The connection Secrets, by the name of the old or new object that owns them.
     /// None when these credentials may not list Secrets.
-    secrets: Option<HashMap<String, Vec<(String, String)>>>,
+    secrets: Option<HashMap<String, Vec<SecretName>>>,
+}
+
+struct SecretName {
+    namespace: String,
+    name: String,
 }
 
 impl Neighbours {
@@ -39,10 +45,10 @@ impl Neighbours {
         Ok(Self { usages: cluster.usages().await?, objects, secrets, ..Self::default() })
     }
 
-    /// Leaves `helm_revisions` empty if these credentials may not list Helm's records.
+    /// Fills `helm_revisions` for the kind `old`. Leaves it empty if these credentials may not list Helm's records.
     pub async fn read_helm_revisions(&mut self, cluster: &Cluster, old: &Kind) -> Result<(), ApiError> {
-        let waiting = self.objects.iter().filter(|object| old.is_kind_of(object) && !is_handed_over(object));
-        let releases = waiting.filter_map(helm_release).map(|(_, name)| name.to_owned()).collect();
+        let not_handed_over = self.objects.iter().filter(|object| old.is_kind_of(object) && !is_handed_over(object));
+        let releases = not_handed_over.filter_map(helm_release).map(|(_namespace, name)| name.to_owned()).collect();
         self.helm_revisions = match cluster.helm_revisions(&releases).await {
             Err(ApiError::Refused { code: 403, .. }) => Vec::new(),
             revisions => revisions?,
@@ -57,24 +63,24 @@ impl Neighbours {
     /// The namespace and name of each connection Secret that the old or new object called `name` owns.
     pub(super) fn secrets_of(&self, name: &str) -> impl Iterator<Item = (&str, &str)> {
         let secrets = self.secrets.as_ref().and_then(|secrets| secrets.get(name));
-        secrets.into_iter().flatten().map(|(namespace, name)| (namespace.as_str(), name.as_str()))
+        secrets.into_iter().flatten().map(|secret| (secret.namespace.as_str(), secret.name.as_str()))
     }
 }
 
+/// The connection Secrets that objects of the old or the new kind own, by the name of their owner.
 async fn owned_secrets(
     cluster: &Cluster,
     succession: Succession<'_>,
-) -> Result<HashMap<String, Vec<(String, String)>>, ApiError> {
-    let mut owned: HashMap<_, Vec<_>> = HashMap::new();
-    let note = |secret: Value| {
+) -> Result<HashMap<String, Vec<SecretName>>, ApiError> {
+    let mut by_owner: HashMap<String, Vec<SecretName>> = HashMap::new();
+    let mut secrets = pin!(cluster.connection_secrets());
+    while let Some(secret) = secrets.try_next().await? {
         if let Some(owner) = secret.owners().into_iter().find(|owner| succession.has_kind_of_owner(*owner)) {
-            let place = (secret.namespace().to_owned(), secret.name().to_owned());
-            owned.entry(owner.name.to_owned()).or_default().push(place);
+            let name = SecretName { namespace: secret.namespace().to_owned(), name: secret.name().to_owned() };
+            by_owner.entry(owner.name.to_owned()).or_default().push(name);
         }
-        future::ok(())
-    };
-    cluster.connection_secrets().try_for_each(note).await?;
-    Ok(owned)
+    }
+    Ok(by_owner)
 }
 
 impl Cluster {

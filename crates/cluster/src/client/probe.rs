@@ -38,29 +38,40 @@ pub enum Probe {
 impl Probe {
     /// Why the kind must not be written. None if the probe found no reason.
     pub fn obstacle(&self) -> Option<String> {
-        let chart = "Is the chart installed and ready?";
-        Some(match self {
+        let obstacle = match self {
             Self::Untested | Self::Live => return None,
-            Self::NotPermitted => "these credentials may not patch it, even as a dry run.".to_owned(),
-            Self::Obstructed(reason) => format!("a dry run fails for a reason that is not ours: {reason}"),
-            Self::NotBridged => format!("its CRD does not take both forms yet. {chart}"),
-            Self::WebhookSilent => format!("the webhook does not answer. {chart}"),
-        })
+            Self::NotPermitted => "these credentials may not patch it, even as a dry run.",
+            Self::Obstructed(reason) => {
+                return Some(format!("a dry run fails for a reason that is not ours: {reason}"));
+            }
+            Self::NotBridged => "its CRD does not take both forms yet. Is the chart installed and ready?",
+            Self::WebhookSilent => "the webhook does not answer. Is the chart installed and ready?",
+        };
+        Some(obstacle.to_owned())
     }
 
-    /// Our webhook refuses every probe. So if one succeeds or reaches schema validation, the webhook was not called.
+    /// Classifies the answer to a probe. Our webhook refuses every probe. So if one succeeds or reaches schema
+    /// validation (422), the webhook was not called.
     fn from_answer(answer: Result<Value, ApiError>) -> Self {
         let Err(error) = answer else { return Self::WebhookSilent };
         let message = error.to_string();
-        let says = |text: &str| message.contains(text);
+        if message.contains(PROBE_ANSWER) {
+            return Self::Live;
+        }
+        // The error names our webhook but lacks the webhook's answer, so the call to it failed.
+        if message.contains(&format!(".{TOOL}\"")) {
+            return Self::WebhookSilent;
+        }
+        // The error names another webhook.
+        if message.contains("webhook \"") {
+            return Self::Obstructed(message);
+        }
+        if message.contains("unknown field") {
+            return Self::NotBridged;
+        }
         match error {
-            _ if says(PROBE_ANSWER) => Self::Live,
-            // The error names our webhook but lacks the webhook's answer, so the call to it failed.
-            _ if says(&format!(".{TOOL}\"")) => Self::WebhookSilent,
-            _ if says("webhook \"") => Self::Obstructed(message),
-            _ if says("unknown field") => Self::NotBridged,
             ApiError::Refused { code: 401, .. } => Self::NotPermitted,
-            ApiError::Refused { code: 403, .. } if says("cannot patch resource") => Self::NotPermitted,
+            ApiError::Refused { code: 403, .. } if message.contains("cannot patch resource") => Self::NotPermitted,
             ApiError::Refused { code: 422, .. } => Self::WebhookSilent,
             _ => Self::Obstructed(message),
         }
@@ -97,7 +108,7 @@ impl Cluster {
             let value = if change.changes_type() { json!([{PROBE: ""}]) } else { json!("") };
             json_patch::merge(&mut patch, &nested(path, value));
         }
-        self.try_patch(&self.collection_of(object), object, patch).await
+        self.send_probe(&self.collection_of(object), object, patch).await
     }
 
     /// Probes only the webhook, with a dry run on a CRD. For a cluster with no object to probe. The bridge is not
@@ -105,13 +116,14 @@ impl Cluster {
     pub async fn probe_webhook(&self) -> Result<Probe, ApiError> {
         for kind in self.pack.in_place() {
             if let Some(crd) = self.get(&Collection::crds(), &kind.crd_name()).await? {
-                return self.try_patch(&Collection::crds(), &crd, json!({})).await;
+                return self.send_probe(&Collection::crds(), &crd, json!({})).await;
             }
         }
         Ok(Probe::Untested)
     }
 
-    async fn try_patch(
+    /// Sends `patch` as a dry run, under the field manager by which our webhook recognises a probe.
+    async fn send_probe(
         &self,
         collection: &Collection,
         object: &Value,
@@ -123,14 +135,15 @@ impl Cluster {
             field_validation: Some(ValidationDirective::Strict),
             ..PatchParams::default()
         };
-        let request = collection.0.patch(object.name(), &params, &Patch::Merge(patch))?;
-        Ok(Probe::from_answer(self.send_once(request).await.map_err(|error| error.redacted(object))))
+        let request = collection.requests.patch(object.name(), &params, &Patch::Merge(patch))?;
+        let answer = self.send_paced(request).await.map_err(|error| error.redacted(object));
+        Ok(Probe::from_answer(answer))
     }
 }
 
 /// Builds the JSON that has `value` at `path`.
 fn nested(path: &FieldPath, value: Value) -> Value {
-    path.segments().iter().rev().fold(value, |inner, step| match step {
+    path.segments().iter().rev().fold(value, |inner, segment| match segment {
         Segment::Key(key) => json!({key: inner}),
         Segment::Each => json!([inner]),
     })

@@ -29,8 +29,8 @@ impl Cluster {
         let providers = self.list(Collection::new("pkg.crossplane.io/v1", None, "providers"), None);
         let mut ours = Vec::new();
         for provider in permitted(providers.try_collect::<Vec<_>>().await)? {
-            if text(&provider["spec"]["package"]).contains(self.pack.provider())
-                && self.is_our_provider(&provider).await?
+            let names_our_provider = text(&provider["spec"]["package"]).contains(self.pack.provider());
+            if names_our_provider && self.is_our_provider(&provider).await?
             {
                 ours.push(provider);
             }
@@ -43,19 +43,21 @@ impl Cluster {
         let name = provider["spec"]["runtimeConfigRef"]["name"].as_str().unwrap_or("default");
         let configs = Collection::new("pkg.crossplane.io/v1beta1", None, "deploymentruntimeconfigs");
         let config = permitted(self.get(&configs, name).await)?.unwrap_or_default();
-        let turns_off = |container: &Value| {
-            let is_flag = |argument: &Value| {
-                ["--no-enable-management-policies", "--enable-management-policies=false"]
-                    .contains(&text(argument))
-            };
-            let is_variable =
-                |pair: &Value| pair["name"] == "ENABLE_MANAGEMENT_POLICIES" && pair["value"] == "false";
-            items(&container["args"]).iter().any(is_flag) || items(&container["env"]).iter().any(is_variable)
-        };
         let containers =
             items(&config["spec"]["deploymentTemplate"]["spec"]["template"]["spec"]["containers"]);
-        Ok(containers.iter().any(turns_off).then(|| name.to_owned()))
+        Ok(containers.iter().any(turns_policies_off).then(|| name.to_owned()))
     }
+}
+
+/// Whether a container turns management policies off, by a flag or by an environment variable.
+fn turns_policies_off(container: &Value) -> bool {
+    let flags = ["--no-enable-management-policies", "--enable-management-policies=false"];
+    if items(&container["args"]).iter().any(|argument| flags.contains(&text(argument))) {
+        return true;
+    }
+    items(&container["env"])
+        .iter()
+        .any(|variable| variable["name"] == "ENABLE_MANAGEMENT_POLICIES" && variable["value"] == "false")
 }
 
 /// Turns a 403 into the default value, such as an empty list or None.

@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use futures::TryStreamExt;
 use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::base::{FieldPath, Object};
-use linode_migrate_core::rules::{Decisions, Pack, unpack};
+use linode_migrate_core::rules::{Acceptance, Decisions, Pack, TableEntry, unpack};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -33,30 +33,45 @@ struct Container {
     args: Vec<String>,
 }
 
+impl PodSpec {
+    /// The rest of each argument that starts with `prefix`.
+    fn flag_values(&self, prefix: &str) -> Vec<String> {
+        let arguments = self.containers.iter().flat_map(|container| &container.args);
+        let values = arguments.filter_map(|argument| argument.strip_prefix(prefix));
+        // The chart doubles each `$`, as Kubernetes would expand it.
+        values.map(|value| value.replace("$$", "$")).collect()
+    }
+
+    /// The pack that the server runs with these arguments, including its decisions.
+    fn pack(&self) -> anyhow::Result<Pack> {
+        let pieces = self.flag_values("--pack-piece=");
+        let mut pack = if !pieces.is_empty() {
+            Pack::from_yaml(&unpack(&pieces)?)?
+        } else if let Some(yaml) = self.flag_values("--pack-text=").first() {
+            Pack::from_yaml(yaml)?
+        } else {
+            Pack::built_in()?
+        };
+        let mut decisions = Decisions { entries: Vec::new(), accepted: Vec::new() };
+        for entry in self.flag_values("--map=") {
+            decisions.entries.push(entry.parse::<TableEntry>()?);
+        }
+        for acceptance in self.flag_values("--decision=") {
+            decisions.accepted.push(acceptance.parse::<Acceptance>()?);
+        }
+        pack.add_decisions(&decisions)?;
+        Ok(pack.for_cluster())
+    }
+}
+
 impl Release {
     fn read(deployment: &Value) -> anyhow::Result<Self> {
+        let name = deployment.name().to_owned();
+        let instance = deployment.label("app.kubernetes.io/instance").unwrap_or_default().to_owned();
+        let namespace = deployment.namespace().to_owned();
         let pod = PodSpec::deserialize(&deployment["spec"]["template"]["spec"]).unwrap_or_default();
-        let arguments = pod.containers.iter().flat_map(|container| &container.args);
-        // The chart doubles each `$`, as Kubernetes would expand it.
-        let values = |flag| {
-            arguments
-                .clone()
-                .filter_map(move |argument| Some(argument.strip_prefix(flag)?.replace("$$", "$")))
-        };
-        let pack = || {
-            let pieces: Vec<_> = values("--pack-piece=").collect();
-            let yaml = if pieces.is_empty() { values("--pack-text=").next() } else { Some(unpack(&pieces)?) };
-            let mut pack = yaml.map_or_else(Pack::built_in, |yaml| Pack::from_yaml(&yaml))?;
-            let entries = values("--map=").map(|entry| entry.parse()).collect::<Result<_, _>>()?;
-            let accepted =
-                values("--decision=").map(|decision| decision.parse()).collect::<Result<_, _>>()?;
-            pack.add_decisions(&Decisions { entries, accepted }).map(|()| pack.for_cluster())
-        };
-        let instance = deployment.label("app.kubernetes.io/instance").unwrap_or_default();
-        let [name, instance, namespace] =
-            [deployment.name(), instance, deployment.namespace()].map(str::to_owned);
         let pack =
-            pack().with_context(|| format!("cannot read the pack of the Deployment {namespace}/{name}"))?;
+            pod.pack().with_context(|| format!("cannot read the pack of the Deployment {namespace}/{name}"))?;
         Ok(Self { name, instance, namespace, pack })
     }
 
@@ -66,64 +81,79 @@ impl Release {
     }
 }
 
+/// A kind of a pack, or one rule of that kind.
+#[derive(PartialEq)]
+struct Covered<'a> {
+    crd: String,
+    /// None in the entry for the kind itself, which may have no rules.
+    rule: Option<&'a str>,
+    fields: Vec<&'a FieldPath>,
+}
+
 /// Each kind's rules and their fields, for comparing packs. Lookup tables, waivers and wording are left out, because
 /// they may change during a migration.
-fn coverage(pack: &Pack) -> Vec<(String, &str, Vec<&FieldPath>)> {
+fn coverage(pack: &Pack) -> Vec<Covered<'_>> {
     let mut covered = Vec::new();
     for kind in pack.kinds() {
-        covered.push((kind.crd_name(), "", Vec::new()));
+        covered.push(Covered { crd: kind.crd_name(), rule: None, fields: Vec::new() });
         for rule in pack.rules_for(kind) {
-            covered.push((kind.crd_name(), &rule.id, rule.fields().map(|change| change.old).collect()));
+            let fields = rule.fields().map(|change| change.old).collect();
+            covered.push(Covered { crd: kind.crd_name(), rule: Some(rule.id.as_str()), fields });
         }
     }
-    covered.sort_by(|a, b| (&a.0, a.1).cmp(&(&b.0, b.1)));
+    covered.sort_by(|a, b| (&a.crd, a.rule).cmp(&(&b.crd, b.rule)));
     covered
 }
 
 impl Cluster {
     /// The installed releases. None if these credentials may not list all Deployments, and their namespace shows none.
     pub async fn releases(&self) -> anyhow::Result<Option<Vec<Release>>> {
-        let ours = format!("app.kubernetes.io/name={TOOL}");
-        // The chart's Job may look in its own namespace only.
         let client = self.client();
-        for namespace in [None, Some(client.default_namespace())] {
-            let deployments = Collection::new("apps/v1", namespace, "deployments");
-            match self.list(deployments, Some(&ours)).try_collect::<Vec<_>>().await {
-                Ok(found) if namespace.is_none() || !found.is_empty() => {
-                    return found.iter().map(Release::read).collect::<Result<_, _>>().map(Some);
-                }
-                Ok(_) | Err(ApiError::Refused { code: 403, .. }) => {}
-                Err(error) => return Err(error).context("cannot look for the installed chart"),
-            }
+        let mut deployments = self.our_deployments(None).await?;
+        if deployments.is_none() {
+            // The chart's Job may look in its own namespace only. An empty list there says nothing about the others.
+            let in_own_namespace = self.our_deployments(Some(client.default_namespace())).await?;
+            deployments = in_own_namespace.filter(|listed| !listed.is_empty());
         }
-        Ok(None)
+        let Some(deployments) = deployments else { return Ok(None) };
+        let releases = deployments.iter().map(Release::read).collect::<anyhow::Result<Vec<_>>>()?;
+        Ok(Some(releases))
     }
 
-    /// Switches to the installed chart's pack and decisions, and adds the user's decisions. `is_named` says that the
-    /// user chose a pack, which must then match the chart's. Returns notes on what was not checked or does not match.
+    /// The chart's Deployments in one namespace, or in all. None if these credentials may not list them.
+    async fn our_deployments(&self, namespace: Option<&str>) -> anyhow::Result<Option<Vec<Value>>> {
+        let selector = format!("app.kubernetes.io/name={TOOL}");
+        let collection = Collection::new("apps/v1", namespace, "deployments");
+        match self.list(collection, Some(&selector)).try_collect::<Vec<_>>().await {
+            Ok(deployments) => Ok(Some(deployments)),
+            Err(ApiError::Refused { code: 403, .. }) => Ok(None),
+            Err(error) => Err(error).context("cannot look for the installed chart"),
+        }
+    }
+
+    /// Switches to the installed chart's pack and decisions, and adds the user's decisions. If the user chose a
+    /// pack, it must match the chart's. Returns notes on what was not checked or does not match.
     pub async fn use_installed_pack(
         &mut self,
-        is_named: bool,
+        user_chose_pack: bool,
         decisions: &Decisions,
     ) -> anyhow::Result<Vec<String>> {
         let releases = self.releases().await?;
         let mut notes = Vec::new();
         let mut pack = (*self.pack).clone();
-        match releases.as_deref().map(|releases| self.choose_release(releases, is_named)).transpose()? {
-            None => notes.push(
-                "The installed chart's pack was not checked: these credentials may not list Deployments.",
-            ),
-            // The chart is not installed.
-            Some(None) => {}
-            Some(Some(release)) => {
-                let named = std::mem::replace(&mut pack, release.pack.clone());
-                // A waiver changes no conversion, so the chart need not have it.
-                if is_named {
-                    pack.waivers.extend(named.waivers);
-                }
-                if !pack.decided.includes(decisions) {
-                    notes.push("The chart lacks some of these decisions, and its webhook does the converting. Give them to `helm upgrade` too.");
-                }
+        if releases.is_none() {
+            notes.push("The installed chart's pack was not checked: these credentials may not list Deployments.");
+        }
+        if let Some(releases) = &releases
+            && let Some(release) = self.choose_release(releases, user_chose_pack)?
+        {
+            let users_pack = std::mem::replace(&mut pack, release.pack.clone());
+            // A waiver changes no conversion, so the chart need not have it.
+            if user_chose_pack {
+                pack.waivers.extend(users_pack.waivers);
+            }
+            if !pack.decided.includes(decisions) {
+                notes.push("The chart lacks some of these decisions, and its webhook does the converting. Give them to `helm upgrade` too.");
             }
         }
         pack.add_decisions(decisions)?;
@@ -135,12 +165,12 @@ impl Cluster {
     fn choose_release<'a>(
         &self,
         releases: &'a [Release],
-        is_named: bool,
+        user_chose_pack: bool,
     ) -> anyhow::Result<Option<&'a Release>> {
         if let Some(same) = releases.iter().find(|release| release.runs(&self.pack)) {
             return Ok(Some(same));
         }
-        if !is_named && releases.len() == 1 {
+        if !user_chose_pack && releases.len() == 1 {
             return Ok(releases.first());
         }
         let Some(Release { name, namespace, pack, .. }) = releases.first() else { return Ok(None) };

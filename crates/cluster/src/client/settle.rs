@@ -12,6 +12,7 @@ use super::{ApiError, Cluster, pauses};
 const MAX_WRITES: usize = 50;
 /// How many writes may leave the object unchanged. The pauses after them total about six seconds.
 const MAX_IDLE_WRITES: usize = 9;
+const MAX_IDLE_PAUSE: Duration = Duration::from_secs(1);
 
 pub const UNDONE_WRITE_ADVICE: &str = "Look for a webhook that undoes the write";
 
@@ -31,20 +32,23 @@ impl Cluster {
         advice: &str,
         mut step: impl FnMut(&Value) -> anyhow::Result<Option<Write>>,
     ) -> anyhow::Result<Settled> {
-        let mut pauses = pauses(Duration::from_secs(1)).take(MAX_IDLE_WRITES);
+        let mut idle_pauses = pauses(MAX_IDLE_PAUSE).take(MAX_IDLE_WRITES);
         for writes in 0..MAX_WRITES {
             let Some(write) = step(&object)? else {
                 return Ok(if writes == 0 { Settled::AsItWas } else { Settled::Changed });
             };
-            let latest = match (self.write(&write).await, write) {
-                (Ok(_), Write::Delete(_)) | (Err(ApiError::Outdated(_)), _) => self.refresh(&object).await?,
-                (written, _) => Some(written?),
+            let is_delete = matches!(write, Write::Delete(_));
+            let latest = match self.write(&write).await {
+                Ok(updated) if !is_delete => Some(updated),
+                // Neither a delete nor a conflict tells us what is stored now.
+                Ok(_) | Err(ApiError::Outdated(_)) => self.refresh(&object).await?,
+                Err(error) => return Err(error.into()),
             };
             let Some(latest) = latest else { return Ok(Settled::Gone) };
             if latest == object {
                 // A webhook replica or the API server may not have seen a new CRD or webhook configuration yet.
                 let pause =
-                    pauses.next().with_context(|| format!("it was written and did not change. {advice}"))?;
+                    idle_pauses.next().with_context(|| format!("it was written and did not change. {advice}"))?;
                 tokio::time::sleep(pause).await;
             }
             object = latest;

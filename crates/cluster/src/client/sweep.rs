@@ -29,6 +29,7 @@ impl Direction<'_> {
         self.step_after(None, pack, object)
     }
 
+    /// Like `step`. `last_write` is the write that this sweep has just sent to the object, if any.
     fn step_after(
         self,
         last_write: Option<&Write>,
@@ -40,6 +41,7 @@ impl Direction<'_> {
             Direction::Restore => engine::restore(pack, object)?,
         };
         let wanted = &conversion.object;
+        // The main object is everything but the status, which is written through its own subresource.
         let main_differs =
             wanted["spec"] != object["spec"] || wanted.annotation(KEPT) != object.annotation(KEPT);
         let status_differs = wanted["status"] != object["status"];
@@ -47,22 +49,32 @@ impl Direction<'_> {
         // `KEPT` also holds values from status, but a write to the status subresource cannot change an annotation.
         // So the main object is written first when converting, and last when restoring.
         let write = match self {
-            // An empty patch lets the webhook convert. Writing the fields would make them ours, and the
-            // user's next server-side apply would conflict.
-            Direction::Toward(_) if main_differs => Some(Write::patch(object, json!({}))),
-            // The provider cannot decode this status, so write the converted one directly and save a webhook call. That
-            // is safe: the webhook has just converted the spec as we would, so `target` is current, and no user applies
-            // status, so owning its fields causes no conflict.
-            Direction::Toward(target)
-                if matches!(last_write, Some(Write::Patch(..)))
-                    && engine::stops_provider(pack, object, target) =>
-            {
-                Some(Write::PatchStatus(object.clone(), status_patch()))
+            Direction::Toward(target) => {
+                let main_was_just_patched = matches!(last_write, Some(Write::Patch(..)));
+                if main_differs {
+                    // An empty patch lets the webhook convert. Writing the fields would make them ours, and the
+                    // user's next server-side apply would conflict.
+                    Some(Write::patch(object, json!({})))
+                } else if main_was_just_patched && engine::stops_provider(pack, object, target) {
+                    // The provider cannot decode this status, so write the converted one directly and save a webhook
+                    // call. That is safe: the webhook has just converted the spec as we would, so `target` is current,
+                    // and no user applies status, so owning its fields causes no conflict.
+                    Some(Write::PatchStatus(object.clone(), status_patch()))
+                } else if status_differs {
+                    Some(Write::PatchStatus(object.clone(), json!({})))
+                } else {
+                    None
+                }
             }
-            Direction::Toward(_) => status_differs.then(|| Write::PatchStatus(object.clone(), json!({}))),
-            Direction::Restore if status_differs => Some(Write::PatchStatus(object.clone(), status_patch())),
-            Direction::Restore if main_differs => Some(Write::patch(object, merge_patch(object, wanted))),
-            Direction::Restore => Write::give_up_field_ownership(object),
+            Direction::Restore => {
+                if status_differs {
+                    Some(Write::PatchStatus(object.clone(), status_patch()))
+                } else if main_differs {
+                    Some(Write::patch(object, merge_patch(object, wanted)))
+                } else {
+                    Write::give_up_field_ownership(object)
+                }
+            }
         };
         Ok((write, conversion.findings))
     }
@@ -72,25 +84,25 @@ impl Cluster {
     /// Writes the object until it is fully converted or restored. Call `probe` first: unless the API server already
     /// serves the widened CRD, a write prunes the old values.
     pub async fn sweep(&self, object: &Value, direction: Direction<'_>) -> anyhow::Result<SweepOutcome> {
-        let mut findings: Option<Vec<Finding>> = None;
+        // Report the notes and warnings of the first pass, which say what was converted, and the errors of the last.
+        let mut first_notes: Option<Vec<Finding>> = None;
+        let mut last_errors = Vec::new();
         let mut last_write = None;
         let step = |object: &Value| {
-            let (write, found) = direction.step_after(last_write.as_ref(), &self.pack, object)?;
+            let (write, findings) = direction.step_after(last_write.as_ref(), &self.pack, object)?;
             last_write.clone_from(&write);
-            // Keep the notes and warnings of the first pass, which says what was converted, and the errors of the last.
-            let collected = findings.get_or_insert_with(|| found.clone());
-            collected.retain(|finding| !finding.is_error());
-            collected.extend(found.into_iter().filter(Finding::is_error));
+            let (errors, notes): (Vec<_>, Vec<_>) = findings.into_iter().partition(Finding::is_error);
+            first_notes.get_or_insert(notes);
+            last_errors = errors;
             Ok(write)
         };
-        let settled = self
-            .settle(
-                object.clone(),
-                "Check that the webhook runs, with the same decisions and `--map` options",
-                step,
-            )
-            .await?;
-        let findings = if settled == Settled::Gone { Vec::new() } else { findings.unwrap_or_default() };
+        let advice = "Check that the webhook runs, with the same decisions and `--map` options";
+        let settled = self.settle(object.clone(), advice, step).await?;
+        if settled == Settled::Gone {
+            return Ok(SweepOutcome { changed: false, findings: Vec::new() });
+        }
+        let mut findings = first_notes.unwrap_or_default();
+        findings.extend(last_errors);
         Ok(SweepOutcome { changed: settled == Settled::Changed, findings })
     }
 }

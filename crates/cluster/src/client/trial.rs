@@ -13,6 +13,7 @@ use super::{ApiError, Cluster, UNDONE_WRITE_ADVICE, pauses};
 
 /// How long the provider may keep retrying after an error that we do not know.
 const UNKNOWN_ERROR_PATIENCE: Duration = Duration::from_secs(10);
+const MAX_POLL_PAUSE: Duration = Duration::from_secs(2);
 
 impl Cluster {
     /// Creates the paused copy, and unpauses it once the provider has responded. Returns the latest copy when the
@@ -30,9 +31,9 @@ impl Cluster {
             Ok(_) | Err(ApiError::Outdated(_)) => {}
             Err(error) => return Err(error.into()),
         }
-        let mut pauses = pauses(Duration::from_secs(2));
+        let mut poll_pauses = pauses(MAX_POLL_PAUSE);
         loop {
-            sleep(pauses.next().unwrap_or_default()).await;
+            sleep(poll_pauses.next().unwrap_or_default()).await;
             let latest =
                 self.refresh(copy).await?.with_context(|| format!("someone has deleted {}", copy.key()))?;
             // The class of the provider's error, if it reports one. `may_pass` says that a retry can fix it.
@@ -40,13 +41,13 @@ impl Cluster {
             if complaint == Some(Complaint::Other) {
                 deadline = deadline.min(Instant::now() + UNKNOWN_ERROR_PATIENCE);
             }
-            let is_final = complaint.is_some_and(|complaint| !complaint.may_pass());
-            if trial.has_observed(&latest) || is_final || Instant::now() >= deadline {
+            let has_failed_for_good = complaint.is_some_and(|complaint| !complaint.may_pass());
+            if trial.has_observed(&latest) || has_failed_for_good || Instant::now() >= deadline {
                 return Ok(latest);
             }
             if let Some(write) = unpause_copy(&latest) {
                 match self.write(&write).await {
-                    Ok(_) | Err(ApiError::Outdated(_)) => pauses = super::pauses(Duration::from_secs(2)),
+                    Ok(_) | Err(ApiError::Outdated(_)) => poll_pauses = pauses(MAX_POLL_PAUSE),
                     Err(error) => return Err(error.into()),
                 }
             }

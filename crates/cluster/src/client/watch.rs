@@ -6,15 +6,14 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use futures::{AsyncBufReadExt, TryStreamExt};
-use kube::api::{GetParams, ListParams, WatchParams};
+use kube::api::{ListParams, WatchParams};
 use linode_migrate_core::base::text;
 use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::error::found;
 use super::{ApiError, Cluster, Collection, pauses};
 
 /// The timeout of a short watch that follows an interruption. An admission review may be waiting for its end.
@@ -30,6 +29,7 @@ const REQUEST_ACTIVE_FOR: Duration = Duration::from_mins(1);
 const LONG_SILENCE: Duration = Duration::from_secs(90);
 /// How late the API server may end a short watch. After that the connection counts as dead.
 const GRACE_SECONDS: u32 = 2;
+const MAX_RETRY_PAUSE: Duration = Duration::from_secs(2);
 /// If a watch ran this long before it failed, the retry backoff is reset.
 const RECOVERED_AFTER: Duration = Duration::from_secs(30);
 /// The longest time between two `WatchEvent::Current` of a healthy watch, while a `FreshnessRequest` is active.
@@ -38,9 +38,12 @@ pub const MAX_SILENCE: Duration = Duration::from_secs((SHORT_WATCH_SECONDS + GRA
 pub const MAX_HEARTBEAT_SILENCE: Duration =
     Duration::from_secs(HEARTBEAT_WATCH_SECONDS as u64).saturating_add(MAX_SILENCE);
 
-/// Lets a reader request short watches, and so fresh data. Holds the time of the last request.
+/// Lets a reader request short watches, and so fresh data.
 #[derive(Default)]
-pub struct FreshnessRequest(watch::Sender<Option<Instant>>);
+pub struct FreshnessRequest {
+    /// The time of the last renewal. Its subscribers are the running watches, and are woken only by an activation.
+    requested_at: watch::Sender<Option<Instant>>,
+}
 
 impl FreshnessRequest {
     fn is_active(requested_at: Option<Instant>) -> bool {
@@ -49,7 +52,7 @@ impl FreshnessRequest {
 
     /// Activates or extends the request. Only an activation interrupts the running watches, which are long until then.
     pub fn renew(&self) {
-        self.0.send_if_modified(|requested_at| {
+        self.requested_at.send_if_modified(|requested_at| {
             let was_active = Self::is_active(*requested_at);
             *requested_at = Some(Instant::now());
             !was_active
@@ -73,7 +76,7 @@ impl FreshnessPolicy<'_> {
     /// The timeout of the next watch. `was_interrupted`: a new request or a reconnect cut the previous watch short.
     fn watch_seconds(self, was_interrupted: bool) -> u32 {
         match self {
-            Self::OnDemand(request) if FreshnessRequest::is_active(*request.0.borrow()) => {
+            Self::OnDemand(request) if FreshnessRequest::is_active(*request.requested_at.borrow()) => {
                 if was_interrupted { SHORTEST_WATCH_SECONDS } else { SHORT_WATCH_SECONDS }
             }
             Self::AsHeartbeat if was_interrupted => SHORTEST_WATCH_SECONDS,
@@ -85,7 +88,7 @@ impl FreshnessPolicy<'_> {
     /// Completes when the `FreshnessRequest` becomes active. Never completes under the other policies.
     async fn await_new_request(self) {
         match self {
-            Self::OnDemand(request) => drop(request.0.subscribe().changed().await),
+            Self::OnDemand(request) => drop(request.requested_at.subscribe().changed().await),
             Self::Rarely | Self::AsHeartbeat => std::future::pending().await,
         }
     }
@@ -112,19 +115,19 @@ impl Cluster {
         policy: FreshnessPolicy<'_>,
         mut on_event: impl FnMut(WatchEvent),
     ) {
-        let mut retries = pauses(Duration::from_secs(2));
+        let mut retry_pauses = pauses(MAX_RETRY_PAUSE);
         loop {
             let started = Instant::now();
             let Err(error) = self.list_and_watch(collection, name, policy, &mut on_event).await;
             on_event(WatchEvent::Lost);
             if started.elapsed() > RECOVERED_AFTER {
-                retries = pauses(Duration::from_secs(2));
+                retry_pauses = pauses(MAX_RETRY_PAUSE);
             }
-            let pause = retries.next().unwrap_or_default();
-            // The first failure is usually a changed CRD, which ends every watch on its kind.
+            let pause = retry_pauses.next().unwrap_or_default();
+            // Log only repeated failures. The first is usually a changed CRD, which ends every watch on its kind.
             if pause >= Duration::from_secs(1) {
                 tracing::warn!(
-                    url = collection.0.url_path,
+                    url = collection.requests.url_path,
                     name,
                     error = format!("{error:#}"),
                     "cannot watch"
@@ -142,26 +145,9 @@ impl Cluster {
         policy: FreshnessPolicy<'_>,
         on_event: &mut impl FnMut(WatchEvent),
     ) -> anyhow::Result<std::convert::Infallible> {
-        let field_selector = name.map(|name| format!("metadata.name={name}"));
-        // This request gets the `resourceVersion` to watch from, so one item is enough. With `name` it also gets the
-        // object, and has no limit, because a limited list with a selector may return an empty page.
-        let limit = name.is_none().then_some(1);
-        let first = ListParams { field_selector: field_selector.clone(), limit, ..ListParams::default() };
-        // With the usual timeout, a request that was sent during an outage would delay the recovery by 40 s.
-        let mut first = self.send_unpaced(collection.0.list(&first)?, MAX_SILENCE).await?;
-        let mut version = text(&first["metadata"]["resourceVersion"]).to_owned();
-        if name.is_some() {
-            if let Some(object) = first["items"].get_mut(0) {
-                on_event(WatchEvent::Listed(object.take()));
-            }
-        } else {
-            let mut objects = pin!(self.list(collection.clone(), None));
-            while let Some(object) = objects.try_next().await? {
-                on_event(WatchEvent::Listed(object));
-            }
-        }
-        on_event(WatchEvent::ListEnd);
-        let mut clients = self.client.subscribe();
+        let mut version = self.list_before_watch(collection, name, on_event).await?;
+        let field_selector = name.map(name_selector);
+        let mut connection = self.connection.subscribe();
         let mut was_interrupted = false;
         loop {
             // `biased` polls this first, so it subscribes before `watching` chooses a timeout, and misses no request.
@@ -178,10 +164,43 @@ impl Cluster {
                 biased;
                 () = new_request => true,
                 // The client was replaced, usually after a timeout. This watch's connection may be dead too.
-                _ = clients.changed() => true,
-                ended = watching => ended.map(|()| false)?,
+                _ = connection.changed() => true,
+                outcome = watching => {
+                    outcome?;
+                    false
+                }
             };
         }
+    }
+
+    /// Reports each object as `Listed`, and then `ListEnd`. Returns the `resourceVersion` to watch from.
+    async fn list_before_watch(
+        &self,
+        collection: &Collection,
+        name: Option<&str>,
+        on_event: &mut impl FnMut(WatchEvent),
+    ) -> anyhow::Result<String> {
+        // This request gets the `resourceVersion` to watch from, so one item is enough. With `name` it also gets the
+        // object, and has no limit, because a limited list with a selector may return an empty page.
+        let params = match name {
+            Some(name) => ListParams::default().fields(&name_selector(name)),
+            None => ListParams::default().limit(1),
+        };
+        // With the usual timeout, a request that was sent during an outage would delay the recovery by 40 s.
+        let mut first_page = self.send_unpaced(collection.requests.list(&params)?, MAX_SILENCE).await?;
+        let version = text(&first_page["metadata"]["resourceVersion"]).to_owned();
+        if name.is_some() {
+            if let Some(object) = first_page["items"].get_mut(0) {
+                on_event(WatchEvent::Listed(object.take()));
+            }
+        } else {
+            let mut objects = pin!(self.list(collection.clone(), None));
+            while let Some(object) = objects.try_next().await? {
+                on_event(WatchEvent::Listed(object));
+            }
+        }
+        on_event(WatchEvent::ListEnd);
+        Ok(version)
     }
 
     /// Runs one watch from `version` until it ends, and advances `version` with each event.
@@ -192,15 +211,17 @@ impl Cluster {
         version: &mut String,
         on_event: &mut impl FnMut(WatchEvent),
     ) -> anyhow::Result<()> {
-        let (started, client) = (Instant::now(), self.client());
-        let opened =
-            self.with_timeout(MAX_SILENCE, client.request_stream(collection.0.watch(params, version)?));
-        let mut lines = pin!(opened.await?.map_err(ApiError::from)?.lines());
+        let started = Instant::now();
+        let client = self.client();
+        let request = collection.requests.watch(params, version)?;
+        let response = self.with_timeout(MAX_SILENCE, client.request_stream(request)).await?;
+        let mut lines = pin!(response.map_err(ApiError::from)?.lines());
         let seconds = params.timeout.unwrap_or(0);
         loop {
             let line = if seconds < LONG_WATCH_SECONDS {
-                self.with_timeout(Duration::from_secs((seconds + GRACE_SECONDS).into()), lines.try_next())
-                    .await?
+                // The API server has to end a short watch on time, so a longer silence means a dead connection.
+                let max_silence = Duration::from_secs((seconds + GRACE_SECONDS).into());
+                self.with_timeout(max_silence, lines.try_next()).await?
             } else if let Ok(line) = timeout(LONG_SILENCE, lines.try_next()).await {
                 line
             } else {
@@ -208,16 +229,7 @@ impl Cluster {
                 return Ok(());
             };
             let Some(line) = line? else { break };
-            let mut event: Value = serde_json::from_str(&line).ok().context("an event is not JSON")?;
-            let object = event["object"].take();
-            text(&object["metadata"]["resourceVersion"]).clone_into(version);
-            match text(&event["type"]) {
-                "ADDED" | "MODIFIED" => on_event(WatchEvent::Changed(object)),
-                "DELETED" => on_event(WatchEvent::Deleted(object)),
-                "BOOKMARK" => {}
-                _ => bail!("the watch failed: {}", text(&object["reason"])),
-            }
-            on_event(WatchEvent::Current);
+            report_event(&line, version, on_event)?;
         }
         // Only an end near the requested timeout confirms freshness. An earlier end may be a broken connection.
         let requested = Duration::from_secs(seconds.into());
@@ -225,18 +237,23 @@ impl Cluster {
         on_event(WatchEvent::Current);
         Ok(())
     }
+}
 
-    /// Reads an object's metadata for a waiting admission review, skipping the limits on concurrency and rate.
-    pub async fn get_metadata_at_once(
-        &self,
-        collection: &Collection,
-        name: &str,
-    ) -> Result<Option<Value>, ApiError> {
-        found(self.send_urgent(collection.0.get_metadata(name, &GetParams::default())?).await)
-    }
+fn name_selector(name: &str) -> String {
+    format!("metadata.name={name}")
+}
 
-    /// As [`Self::get_metadata_at_once`], for the whole object.
-    pub async fn get_at_once(&self, collection: &Collection, name: &str) -> Result<Option<Value>, ApiError> {
-        found(self.send_urgent(collection.0.get(name, &GetParams::default())?).await)
+/// Reports one line of a watch's response, followed by `Current`. Advances `version` to that of the event.
+fn report_event(line: &str, version: &mut String, on_event: &mut impl FnMut(WatchEvent)) -> anyhow::Result<()> {
+    let Ok(mut event) = serde_json::from_str::<Value>(line) else { bail!("an event is not JSON") };
+    let object = event["object"].take();
+    text(&object["metadata"]["resourceVersion"]).clone_into(version);
+    match text(&event["type"]) {
+        "ADDED" | "MODIFIED" => on_event(WatchEvent::Changed(object)),
+        "DELETED" => on_event(WatchEvent::Deleted(object)),
+        "BOOKMARK" => {}
+        _ => bail!("the watch failed: {}", text(&object["reason"])),
     }
+    on_event(WatchEvent::Current);
+    Ok(())
 }
