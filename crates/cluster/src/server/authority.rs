@@ -35,6 +35,12 @@ pub struct Material {
     pub key: String,
 }
 
+/// A new certificate and its private key, as PEM.
+struct CertificateAndKey {
+    certificate: String,
+    key: String,
+}
+
 struct Certificate {
     pem: String,
     der: Pem,
@@ -75,61 +81,69 @@ impl Certificate {
 }
 
 /// Parses the certificates in a PEM text, and skips any that are malformed.
-fn read(pems: &str) -> Vec<Certificate> {
-    let parse = |pem: &str| {
-        let der = Pem::iter_from_buffer(pem.as_bytes()).next()?.ok()?;
-        let certificate = der.parse_x509().ok()?;
-        let names =
-            certificate.subject_alternative_name().ok()?.map(|names| names.value.general_names.clone());
-        let dns_name =
-            |name| if let GeneralName::DNSName(name) = name { Some(name.to_owned()) } else { None };
-        Some(Certificate {
-            pem: format!("{}\n", pem.trim()),
-            subject: certificate.subject().to_string(),
-            issuer: certificate.issuer().to_string(),
-            dns_names: names.into_iter().flatten().filter_map(dns_name).collect(),
-            issued: certificate.validity().not_before.to_datetime() + BACKDATING,
-            expires: certificate.validity().not_after.to_datetime(),
-            is_authority: certificate.is_ca(),
-            der: der.clone(),
-        })
-    };
-    pems.split_inclusive("-----END CERTIFICATE-----").filter_map(parse).collect()
+fn parse_all(pems: &str) -> Vec<Certificate> {
+    pems.split_inclusive("-----END CERTIFICATE-----").filter_map(parse_one).collect()
+}
+
+fn parse_one(pem: &str) -> Option<Certificate> {
+    let der = Pem::iter_from_buffer(pem.as_bytes()).next()?.ok()?;
+    let certificate = der.parse_x509().ok()?;
+    let mut dns_names = Vec::new();
+    if let Some(alternative_names) = certificate.subject_alternative_name().ok()? {
+        for name in &alternative_names.value.general_names {
+            if let GeneralName::DNSName(dns_name) = *name {
+                dns_names.push(dns_name.to_owned());
+            }
+        }
+    }
+    Some(Certificate {
+        pem: format!("{}\n", pem.trim()),
+        subject: certificate.subject().to_string(),
+        issuer: certificate.issuer().to_string(),
+        dns_names,
+        issued: certificate.validity().not_before.to_datetime() + BACKDATING,
+        expires: certificate.validity().not_after.to_datetime(),
+        is_authority: certificate.is_ca(),
+        der: der.clone(),
+    })
 }
 
 /// When the first certificate in `pems` expires.
 pub fn expiry(pems: &str) -> Option<OffsetDateTime> {
-    read(pems).first().map(|certificate| certificate.expires)
+    parse_all(pems).first().map(|certificate| certificate.expires)
 }
 
 /// Whether a client with `bundle` accepts `chain`, which is a certificate and then its intermediates.
 pub fn trusts(bundle: &str, chain: &str, now: OffsetDateTime) -> bool {
-    let mut trusted = read(bundle);
+    let mut trusted = parse_all(bundle);
     let mut accepted = false;
     // Walk from the last intermediate to the leaf. Each accepted certificate may sign the following ones.
-    for link in read(chain).into_iter().rev() {
+    for link in parse_all(chain).into_iter().rev() {
         let validates_link = |ca: &Certificate| {
-            ca.is_valid(now) && (ca.der.contents == link.der.contents || link.is_signed_by(ca))
+            // A bundle may hold the certificate itself, and not only its signer.
+            let is_same = ca.der.contents == link.der.contents;
+            ca.is_valid(now) && (is_same || link.is_signed_by(ca))
         };
         accepted = link.is_valid(now) && trusted.iter().any(validates_link);
         if accepted {
             trusted.push(link);
         }
     }
+    // The leaf came last.
     accepted
 }
 
-/// Returns `current` with the CA and the leaf replaced where they are unusable or due for renewal. `published` says
+/// Returns `current` with the CA and the leaf replaced where they are unusable or due for renewal. `is_published` says
 /// that the webhook configurations already have the bundle of `current`.
 pub fn renewed(
     current: &Material,
     host: &str,
     lifetimes: Lifetimes,
-    published: bool,
+    is_published: bool,
     now: OffsetDateTime,
 ) -> Result<Material, rcgen::Error> {
     let mut next = current.clone();
-    let mut authorities = read(&current.bundle);
+    let mut authorities = parse_all(&current.bundle);
     authorities.retain(|ca| ca.is_authority && ca.is_valid(now));
     // Put the CA whose key we hold first. Create a new one if there is none, or if under a third of its lifetime is
     // left.
@@ -138,54 +152,74 @@ pub fn renewed(
         ca.can_sign_with(&current.authority_key) && ca.expires > now + lifetimes.authority / 3
     };
     if !authorities.first().is_some_and(is_usable) {
-        let key = KeyPair::generate()?;
-        let mut params = valid_for(lifetimes.authority, now, Vec::new())?;
-        params
-            .distinguished_name
-            .push(DnType::CommonName, format!("{TOOL} CA {}", now.unix_timestamp_nanos()));
-        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        authorities.splice(..0, read(&params.self_signed(&key)?.pem()));
-        next.authority_key = key.serialize_pem();
+        let authority = issue_authority(lifetimes.authority, now)?;
+        authorities.splice(..0, parse_all(&authority.certificate));
+        next.authority_key = authority.key;
     }
     next.bundle = authorities.iter().map(|ca| ca.pem.as_str()).collect();
-    let Some(newest) = authorities.first() else { return Ok(next) };
+    let Some(signing_ca) = authorities.first() else { return Ok(next) };
 
-    let is_usable_leaf = |leaf: &Certificate| {
-        // Require exactly the PEM text that we would write. The TLS library might fail to load anything else.
-        let is_intact = leaf.pem == current.certificate
-            && KeyPair::from_pem(&current.key).is_ok_and(|key| key.serialize_pem() == current.key);
-        is_intact
-            && leaf.has_key(&current.key)
-            && leaf.dns_names.iter().any(|name| name == host)
-            && trusts(&next.bundle, &leaf.pem, now)
-    };
-    let trusted = published && now >= newest.issued + MAX_TRUST_DELAY.min(lifetimes.authority / 8);
-    let due = match read(&current.certificate).into_iter().next().filter(is_usable_leaf) {
+    let trust_delay = MAX_TRUST_DELAY.min(lifetimes.authority / 8);
+    let signing_ca_is_trusted = is_published && now >= signing_ca.issued + trust_delay;
+    let needs_new_leaf = match usable_leaf(&next, host, now) {
         None => true,
-        Some(leaf) if !leaf.is_signed_by(newest) => trusted,
+        // An earlier CA signed this leaf. It works, so keep it until the API server has had time to trust the new CA.
+        Some(leaf) if !leaf.is_signed_by(signing_ca) => signing_ca_is_trusted,
         // Renew after a third of the lifetime, so that the leaf stays valid while a new CA waits to be trusted.
         Some(leaf) => leaf.expires <= now + lifetimes.leaf * 2 / 3,
     };
-    if due {
-        let key = KeyPair::generate()?;
-        let mut params = valid_for(lifetimes.leaf, now, vec![host.to_owned()])?;
-        params.distinguished_name.push(DnType::CommonName, TOOL);
-        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        params.use_authority_key_identifier_extension = true;
-        let issuer = Issuer::from_ca_cert_pem(&newest.pem, KeyPair::from_pem(&next.authority_key)?)?;
-        next.certificate = params.signed_by(&key, &issuer)?.pem();
-        next.key = key.serialize_pem();
+    if needs_new_leaf {
+        let leaf = issue_leaf(signing_ca, &next.authority_key, host, lifetimes.leaf, now)?;
+        next.certificate = leaf.certificate;
+        next.key = leaf.key;
     }
     Ok(next)
+}
+
+/// The leaf of `material`, if it is intact, has the stored key, is for `host`, and is trusted by the bundle.
+fn usable_leaf(material: &Material, host: &str, now: OffsetDateTime) -> Option<Certificate> {
+    let leaf = parse_all(&material.certificate).into_iter().next()?;
+    // Require exactly the PEM text that we would write. The TLS library might fail to load anything else.
+    let is_intact = leaf.pem == material.certificate
+        && KeyPair::from_pem(&material.key).is_ok_and(|key| key.serialize_pem() == material.key);
+    let is_usable = is_intact
+        && leaf.has_key(&material.key)
+        && leaf.dns_names.iter().any(|name| name == host)
+        && trusts(&material.bundle, &leaf.pem, now);
+    is_usable.then_some(leaf)
+}
+
+fn issue_authority(lifetime: Duration, now: OffsetDateTime) -> Result<CertificateAndKey, rcgen::Error> {
+    let key = KeyPair::generate()?;
+    let mut params = valid_for(lifetime, now, Vec::new())?;
+    params.distinguished_name.push(DnType::CommonName, format!("{TOOL} CA {}", now.unix_timestamp_nanos()));
+    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+    Ok(CertificateAndKey { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
+}
+
+fn issue_leaf(
+    authority: &Certificate,
+    authority_key: &str,
+    host: &str,
+    lifetime: Duration,
+    now: OffsetDateTime,
+) -> Result<CertificateAndKey, rcgen::Error> {
+    let key = KeyPair::generate()?;
+    let mut params = valid_for(lifetime, now, vec![host.to_owned()])?;
+    params.distinguished_name.push(DnType::CommonName, TOOL);
+    params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    params.use_authority_key_identifier_extension = true;
+    let issuer = Issuer::from_ca_cert_pem(&authority.pem, KeyPair::from_pem(authority_key)?)?;
+    Ok(CertificateAndKey { certificate: params.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
 }
 
 fn valid_for(
     lifetime: Duration,
     now: OffsetDateTime,
-    names: Vec<String>,
+    dns_names: Vec<String>,
 ) -> Result<CertificateParams, rcgen::Error> {
-    let mut params = CertificateParams::new(names)?;
+    let mut params = CertificateParams::new(dns_names)?;
     params.not_before = now - BACKDATING;
     params.not_after = now + lifetime;
     Ok(params)
@@ -208,15 +242,15 @@ mod tests {
         for day in 1..730 {
             let now = start + DAY * day;
             let next = renewed(&material, HOST, LIFETIMES, true, now).unwrap();
-            let leaf = read(&next.certificate).remove(0);
+            let leaf = parse_all(&next.certificate).remove(0);
             assert!(leaf.expires > now + DAY);
             for bundle in [&material.bundle, &next.bundle] {
                 assert!(
-                    read(bundle).iter().any(|ca| ca.subject == leaf.issuer && ca.expires > now),
+                    parse_all(bundle).iter().any(|ca| ca.subject == leaf.issuer && ca.expires > now),
                     "day {day}"
                 );
             }
-            assert!(read(&next.bundle).len() <= 2);
+            assert!(parse_all(&next.bundle).len() <= 2);
             assert_eq!(renewed(&next, HOST, LIFETIMES, true, now).unwrap(), next);
             issuers.insert(leaf.issuer);
             material = next;
@@ -230,7 +264,7 @@ mod tests {
         let other = renewed(&Material::default(), "other.tools.svc", LIFETIMES, true, now).unwrap();
         for material in [Material { certificate: "junk".to_owned(), ..other.clone() }, other] {
             let next = renewed(&material, HOST, LIFETIMES, true, now).unwrap();
-            assert_eq!(read(&next.certificate)[0].dns_names, [HOST]);
+            assert_eq!(parse_all(&next.certificate)[0].dns_names, [HOST]);
             assert_eq!(next.bundle, material.bundle);
         }
     }
@@ -239,8 +273,8 @@ mod tests {
     fn any_mixture_of_own_foreign_and_damaged_parts_heals_in_one_step() {
         let now = OffsetDateTime::UNIX_EPOCH + DAY * 20_000;
         // Made at one instant, so the two CAs have the same name.
-        let [own, foreign] =
-            [(); 2].map(|()| renewed(&Material::default(), HOST, LIFETIMES, true, now).unwrap());
+        let own = renewed(&Material::default(), HOST, LIFETIMES, true, now).unwrap();
+        let foreign = renewed(&Material::default(), HOST, LIFETIMES, true, now).unwrap();
         assert!(!trusts(&foreign.bundle, &own.certificate, now) && !trusts("", &own.certificate, now));
         assert!(!trusts(&own.bundle, &own.certificate, now + LIFETIMES.leaf));
         for mixture in 0..4_usize.pow(4) {
@@ -258,8 +292,8 @@ mod tests {
             };
             let next = renewed(&damaged, HOST, LIFETIMES, false, now).unwrap();
             assert!(trusts(&next.bundle, &next.certificate, now), "{mixture}");
-            assert!(read(&next.certificate)[0].has_key(&next.key), "{mixture}");
-            assert!(read(&next.bundle)[0].has_key(&next.authority_key), "{mixture}");
+            assert!(parse_all(&next.certificate)[0].has_key(&next.key), "{mixture}");
+            assert!(parse_all(&next.bundle)[0].has_key(&next.authority_key), "{mixture}");
             assert_eq!(renewed(&next, HOST, LIFETIMES, false, now).unwrap(), next);
         }
     }

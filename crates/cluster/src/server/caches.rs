@@ -19,36 +19,43 @@ use super::supervisor::keep_running;
 use super::views::View;
 use crate::client::{Cluster, Collection, FreshnessPolicy, WatchEvent};
 
-pub const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
-
 /// Starts the watches, and returns once each has completed its first list.
 pub async fn start(server: &Arc<Server>) {
     let pack = &server.cluster.pack;
     for kind in pack.kinds() {
-        let (server, kind) = (server.clone(), kind.clone());
+        let server = server.clone();
+        let kind = kind.clone();
         tokio::spawn(async move { keep_running("CRD watch", || follow_crd(&server, &kind)).await });
     }
     server.views.await_crds().await;
-    let kinds = || pack.successions().flat_map(|succession| [succession.old, succession.new]);
-    for kind in kinds() {
-        let (server, kind) = (server.clone(), kind.clone());
+    let watched_kinds = || pack.successions().flat_map(|succession| [succession.old, succession.new]);
+    for kind in watched_kinds() {
+        let server = server.clone();
+        let kind = kind.clone();
         tokio::spawn(async move { keep_running("object watch", || follow_objects(&server, &kind)).await });
     }
-    let cached = |known: &ClusterCache| {
-        kinds().all(|kind| known.crds.get(kind).is_none() || known.objects.contains_key(kind))
+    // A kind without a CRD has nothing to list.
+    let are_all_listed = |cache: &ClusterCache| {
+        watched_kinds().all(|kind| cache.crds.get(kind).is_none() || cache.objects.contains_key(kind))
     };
-    drop(server.known.subscribe().wait_for(cached).await);
+    drop(server.cache.subscribe().wait_for(are_all_listed).await);
 }
 
-/// A watch's events, filtered and mapped by `pick`. The queue is unbounded, so `pick` should return little.
-pub fn changes<T, P: Fn(WatchEvent) -> Option<T>>(
+/// Watches the collection, or its object `name`, and streams the events, filtered and mapped by `pick`. The queue is
+/// unbounded, so `pick` should return little.
+pub fn watch_events<T, P: Fn(WatchEvent) -> Option<T>>(
     cluster: &Cluster,
     collection: Collection,
     name: Option<String>,
     pick: P,
 ) -> impl Stream<Item = T> + use<T, P> {
-    let (cluster, (sender, picked)) = (cluster.clone(), mpsc::unbounded());
-    let send = move |seen| drop(pick(seen).map(|item| sender.unbounded_send(item)));
+    let cluster = cluster.clone();
+    let (sender, picked) = mpsc::unbounded();
+    let send = move |event: WatchEvent| {
+        if let Some(item) = pick(event) {
+            drop(sender.unbounded_send(item));
+        }
+    };
     let watching =
         async move { cluster.follow(&collection, name.as_deref(), FreshnessPolicy::Rarely, send).await };
     // `watching` yields no item. It is part of the stream so that polling the stream runs the watch.
@@ -56,26 +63,23 @@ pub fn changes<T, P: Fn(WatchEvent) -> Option<T>>(
 }
 
 /// Yields whenever the named object may have changed.
-pub fn follow(server: &Server, (group, kind): (&str, &str), name: &str) -> impl Stream<Item = ()> + use<> {
-    let plural = format!("{}s", kind.to_lowercase());
-    let collection = match group {
-        "" => Collection::new("v1", Some(&server.settings.namespace), &plural),
-        _ => Collection::new(&format!("{group}/v1"), None, &plural),
+pub fn changes_of(cluster: &Cluster, collection: Collection, name: &str) -> impl Stream<Item = ()> + use<> {
+    let pick = |event: WatchEvent| match event {
+        WatchEvent::ListEnd | WatchEvent::Changed(_) | WatchEvent::Deleted(_) => Some(()),
+        WatchEvent::Lost | WatchEvent::Listed(_) | WatchEvent::Current => None,
     };
-    let pick = |seen| {
-        matches!(seen, WatchEvent::ListEnd | WatchEvent::Changed(_) | WatchEvent::Deleted(_)).then_some(())
-    };
-    changes(&server.cluster, collection, Some(name.to_owned()), pick)
+    watch_events(cluster, collection, Some(name.to_owned()), pick)
 }
 
+/// Keeps the kind's CRD in the cache. Never returns.
 async fn follow_crd(server: &Server, kind: &Kind) {
     let view = View::Crd(kind.clone());
-    let mut listed = None;
-    let on_event = |seen| match seen {
-        WatchEvent::Lost => listed = None,
-        WatchEvent::Listed(crd) => listed = Some(crd),
+    let mut listed_crd = None;
+    let on_event = |event| match event {
+        WatchEvent::Lost => listed_crd = None,
+        WatchEvent::Listed(crd) => listed_crd = Some(crd),
         WatchEvent::ListEnd => {
-            server.cache_crd(kind, listed.take().as_ref());
+            server.cache_crd(kind, listed_crd.take().as_ref());
             server.views.set_current(&view);
         }
         WatchEvent::Changed(crd) => server.cache_crd(kind, Some(&crd)),
@@ -95,78 +99,84 @@ pub async fn restart_on<K: PartialEq + Clone, F: Future<Output = ()>>(
     key: impl Fn(&ClusterCache) -> K,
     task: impl Fn(K) -> F,
 ) {
-    let mut known = server.known.subscribe();
+    let mut cache_updates = server.cache.subscribe();
     loop {
-        let current = key(&known.borrow_and_update());
-        let running = async {
-            task(current.clone()).await;
+        let current_key = key(&cache_updates.borrow_and_update());
+        let run_task = async {
+            task(current_key.clone()).await;
+            // A task that has ended is not started again until the key changes.
             std::future::pending::<()>().await;
         };
-        let changed = async { drop(known.wait_for(|known| key(known) != current).await) };
-        tokio::select! { () = running => {}, () = changed => {} }
+        let key_changed = async { drop(cache_updates.wait_for(|cache| key(cache) != current_key).await) };
+        tokio::select! { () = run_task => {}, () = key_changed => {} }
     }
 }
 
 /// Caches the kind's objects while its CRD exists, and starts over if the CRD is recreated.
 async fn follow_objects(server: &Server, kind: &Kind) {
-    let installed = |known: &ClusterCache| known.crds.get(kind).map(|crd| crd.uid.clone());
-    let task = |installed: Option<String>| async move {
+    let crd_uid = |cache: &ClusterCache| cache.crds.get(kind).map(|crd| crd.uid.clone());
+    let task = |uid: Option<String>| async move {
         server.views.set_lost(&View::Objects(kind.clone()));
-        server.known.send_modify(|known| drop(known.objects.remove(kind)));
-        if installed.is_some() {
+        server.cache.send_modify(|cache| drop(cache.objects.remove(kind)));
+        if uid.is_some() {
             cache_objects(server, kind).await;
         }
     };
-    restart_on(server, installed, task).await;
+    restart_on(server, crd_uid, task).await;
 }
 
+/// Watches the kind's objects, and keeps their summaries in the cache. Never returns.
 async fn cache_objects(server: &Server, kind: &Kind) {
-    let is_replaced = server.cluster.pack.succession_from(kind).is_some();
-    // Cache every object of a replaced kind. Of the new kind, cache only those that we created, that a composite
-    // composed, or that the provider cannot decode.
-    let entry = |object: Value| {
-        let is_wanted = is_replaced
-            || [PREDECESSOR, LOGICAL_NAME].iter().any(|key| object.annotation(key).is_some())
-            || Complaint::of(&object) == Some(Complaint::CannotDecode);
-        (object.name().to_owned(), is_wanted.then(|| summary(&object)))
-    };
+    let is_replaced_kind = server.cluster.pack.succession_from(kind).is_some();
     let view = View::Objects(kind.clone());
+    // A list is collected here, and replaces the cached objects only once it is complete.
     let mut relisted = HashMap::new();
-    let on_event = |seen| match seen {
+    let on_event = |event| match event {
         WatchEvent::Lost => {
             relisted.clear();
             server.views.set_lost(&view);
         }
-        WatchEvent::Listed(object) => drop(assign(&mut relisted, entry(object))),
+        WatchEvent::Listed(object) => {
+            store_summary(&mut relisted, &object, is_replaced_kind);
+        }
         WatchEvent::ListEnd => {
-            update(server, kind, |objects| {
+            edit_cached_objects(server, kind, |objects| {
                 *objects = std::mem::take(&mut relisted);
                 true
             });
             server.views.set_current(&view);
         }
-        WatchEvent::Changed(object) => update(server, kind, |objects| assign(objects, entry(object))),
+        WatchEvent::Changed(object) => {
+            edit_cached_objects(server, kind, |objects| store_summary(objects, &object, is_replaced_kind));
+        }
         WatchEvent::Deleted(object) => {
-            update(server, kind, |objects| assign(objects, (object.name().to_owned(), None)));
+            edit_cached_objects(server, kind, |objects| objects.remove(object.name()).is_some());
         }
         WatchEvent::Current => server.views.set_current(&view),
     };
-    let policy = FreshnessPolicy::OnDemand(&server.views.demand);
+    let policy = FreshnessPolicy::OnDemand(&server.views.short_watches);
     server.cluster.follow(&Collection::of(kind), None, policy, on_event).await;
 }
 
-/// Inserts the summary, or removes the entry if there is none. Returns whether that changed anything.
-fn assign(objects: &mut HashMap<String, Value>, (name, summary): (String, Option<Value>)) -> bool {
-    let changed = objects.get(&name) != summary.as_ref();
-    match summary {
-        Some(summary) => objects.insert(name, summary),
-        None => objects.remove(&name),
-    };
+/// Stores the object's summary, or removes its entry if it is not to be cached. Returns whether that changed anything.
+fn store_summary(objects: &mut HashMap<String, Value>, object: &Value, is_replaced_kind: bool) -> bool {
+    // Cache every object of a replaced kind. Of the new kind, cache only those that we created, that a composite
+    // composed, or that the provider cannot decode.
+    let is_wanted = is_replaced_kind
+        || object.annotation(PREDECESSOR).is_some()
+        || object.annotation(LOGICAL_NAME).is_some()
+        || Complaint::of(object) == Some(Complaint::CannotDecode);
+    if !is_wanted {
+        return objects.remove(object.name()).is_some();
+    }
+    let new_summary = summary(object);
+    let changed = objects.get(object.name()) != Some(&new_summary);
+    objects.insert(object.name().to_owned(), new_summary);
     changed
 }
 
 /// Edits the kind's cached objects. `change` returns whether it changed any: only then are the controller's tasks
 /// woken.
-fn update(server: &Server, kind: &Kind, change: impl FnOnce(&mut HashMap<String, Value>) -> bool) {
-    server.known.send_if_modified(|known| change(known.objects.entry(kind.clone()).or_default()));
+fn edit_cached_objects(server: &Server, kind: &Kind, change: impl FnOnce(&mut HashMap<String, Value>) -> bool) {
+    server.cache.send_if_modified(|cache| change(cache.objects.entry(kind.clone()).or_default()));
 }

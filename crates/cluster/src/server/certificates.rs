@@ -8,7 +8,8 @@ use std::time::Duration;
 use anyhow::Context;
 use axum_server::tls_rustls::RustlsConfig;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use futures::{StreamExt, stream};
+use futures::StreamExt;
+use futures::stream::{self, BoxStream, SelectAll};
 use linode_migrate_core::base::{Write, items, text};
 use linode_migrate_core::openapi::Endpoint;
 use serde_json::{Value, json};
@@ -16,87 +17,119 @@ use time::OffsetDateTime;
 use tokio::sync::SetOnce;
 
 use super::authority::{self, Material};
-use super::caches::{CRD, follow};
+use super::caches::changes_of;
 use super::supervisor::keep_running;
 use super::{Server, Settings};
 use crate::client::{ApiError, Collection};
 
-const KEYS: [&str; 4] = ["ca.crt", "ca.key", "tls.crt", "tls.key"];
+/// The longest time between two reconciles, if nothing changes.
+const MAX_PERIOD: Duration = Duration::from_mins(5);
+const RETRY_AFTER_CONFLICT: Duration = Duration::from_millis(50);
+const RETRY_AFTER_ERROR: Duration = Duration::from_secs(5);
 
 /// Starts the background task, and returns the TLS config once it has a certificate. The task reloads it on renewal.
 pub async fn start(server: &Arc<Server>) -> RustlsConfig {
-    let listener = Arc::new(SetOnce::new());
-    let (server, shared_listener) = (server.clone(), listener.clone());
+    let tls_config = Arc::new(SetOnce::new());
+    let server = server.clone();
+    let shared_tls_config = tls_config.clone();
     tokio::spawn(async move {
-        keep_running("certificates", || Box::pin(reconcile_forever(&server, &shared_listener))).await;
+        keep_running("certificates", || Box::pin(reconcile_forever(&server, &shared_tls_config))).await;
     });
-    listener.wait().await.clone()
+    tls_config.wait().await.clone()
 }
 
-async fn reconcile_forever(server: &Server, listener: &SetOnce<RustlsConfig>) {
-    let Settings { name, tls_secret, self_managed, .. } = &server.settings;
-    let configurations = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"]
-        .map(|kind| follow(server, ("admissionregistration.k8s.io", kind), name));
-    let crds = server.cluster.pack.versioned().map(|(kind, _)| follow(server, CRD, &kind.crd_name()));
-    let watches = crds.chain(configurations).chain([follow(server, ("", "Secret"), tls_secret)]);
-    let mut changes = stream::select_all(watches.map(StreamExt::boxed));
-    let period = self_managed
-        .map_or(Duration::MAX, |lifetimes| lifetimes.leaf.min(lifetimes.authority) / 30)
-        .min(Duration::from_mins(5));
+/// Reconciles after each change of an input, and on a timer. `tls_config` is what the webhook port serves with.
+async fn reconcile_forever(server: &Server, tls_config: &SetOnce<RustlsConfig>) {
+    let mut changes = watch_inputs(server);
+    let period = match server.settings.self_managed {
+        // Check many times in a certificate's life, so that no renewal is late.
+        Some(lifetimes) => (lifetimes.leaf.min(lifetimes.authority) / 30).min(MAX_PERIOD),
+        None => MAX_PERIOD,
+    };
 
     let mut in_use = None;
     loop {
-        let pause = match reconcile(server, listener, &mut in_use).await {
+        let pause = match reconcile(server, tls_config, &mut in_use).await {
             Ok(()) => period,
-            Err(error) if is_lost_race(&error) => Duration::from_millis(50),
+            Err(error) if is_lost_race(&error) => RETRY_AFTER_CONFLICT,
             Err(error) => {
                 tracing::warn!(error = format!("{error:#}"), "the certificate is not up to date");
-                period.min(Duration::from_secs(5))
+                period.min(RETRY_AFTER_ERROR)
             }
         };
         drop(tokio::time::timeout(pause, changes.next()).await);
     }
 }
 
+/// Yields whenever a CRD with two versions, a webhook configuration or the TLS Secret may have changed.
+fn watch_inputs(server: &Server) -> SelectAll<BoxStream<'static, ()>> {
+    let cluster = &server.cluster;
+    let Settings { name, namespace, tls_secret, .. } = &server.settings;
+    let mut watches = Vec::new();
+    for (kind, _new_version) in cluster.pack.versioned() {
+        watches.push(changes_of(cluster, Collection::crds(), &kind.crd_name()).boxed());
+    }
+    for collection in Collection::webhook_configurations() {
+        watches.push(changes_of(cluster, collection, name).boxed());
+    }
+    watches.push(changes_of(cluster, Collection::new("v1", Some(namespace), "secrets"), tls_secret).boxed());
+    stream::select_all(watches)
+}
+
 /// Renews the Secret if needed, publishes its CA bundle and serves its certificate. `in_use` is what is being served.
 async fn reconcile(
     server: &Server,
-    listener: &SetOnce<RustlsConfig>,
+    tls_config: &SetOnce<RustlsConfig>,
     in_use: &mut Option<Material>,
 ) -> anyhow::Result<()> {
-    let (cluster, Settings { name, namespace, .. }) = (&server.cluster, &server.settings);
     // Read before the Secret, so that a bundle is never written over a newer one.
-    let (mut configurations, mut crds) = (Vec::new(), Vec::new());
-    for collection in Collection::webhook_configurations() {
-        configurations.extend(cluster.get(&collection, name).await?);
-    }
-    for (kind, _) in cluster.pack.versioned() {
-        let crd = cluster.get(&Collection::crds(), &kind.crd_name()).await?;
-        crds.extend(crd.filter(|crd| Endpoint { name, namespace }.converts(crd)));
-    }
-    let adopted = async {
-        let material = ensure_material(server, &[&configurations[..], &crds].concat()).await?;
-        publish_and_serve(server, listener, &material, in_use, &mut configurations).await?;
+    let mut configurations = read_webhook_configurations(server).await?;
+    let mut crds = read_crds_that_we_convert(server).await?;
+    // The block catches a failure, so that readiness is still updated below.
+    let outcome = async {
+        let clients = [configurations.as_slice(), crds.as_slice()].concat();
+        let material = ensure_material(server, &clients).await?;
+        publish_and_serve(server, tls_config, &material, in_use, &mut configurations).await?;
         anyhow::Ok(material.bundle)
     }
     .await;
-    // Update readiness even after a failure, except after a write conflict: our copy of the configurations is then
-    // stale.
-    if let Some(served) = in_use.as_ref()
-        && !adopted.as_ref().is_err_and(is_lost_race)
-    {
-        let now = OffsetDateTime::now_utc();
-        let trusts = |hook: &Value| {
-            authority::trusts(&decode(&hook["clientConfig"]["caBundle"]), &served.certificate, now)
-        };
-        let trusted =
-            configurations.iter().flat_map(|configuration| items(&configuration["webhooks"])).all(trusts);
-        server.trusted.store(trusted, Ordering::Relaxed);
+    // After a write conflict our copy of the configurations is stale, and says nothing about readiness.
+    let configurations_are_stale = outcome.as_ref().is_err_and(is_lost_race);
+    if !configurations_are_stale && let Some(served) = in_use.as_ref() {
+        server.trusted.store(all_webhooks_trust(&configurations, &served.certificate), Ordering::Relaxed);
     }
+    let bundle = outcome?;
     // The CRDs come last, and readiness does not depend on them: a write to a CRD needs a ready replica.
-    publish(server, &adopted?, &mut crds).await
+    publish(server, &bundle, &mut crds).await
 }
 
+async fn read_webhook_configurations(server: &Server) -> Result<Vec<Value>, ApiError> {
+    let mut configurations = Vec::new();
+    for collection in Collection::webhook_configurations() {
+        configurations.extend(server.cluster.get(&collection, &server.settings.name).await?);
+    }
+    Ok(configurations)
+}
+
+/// The CRDs whose conversion webhook is our Service.
+async fn read_crds_that_we_convert(server: &Server) -> Result<Vec<Value>, ApiError> {
+    let Settings { name, namespace, .. } = &server.settings;
+    let mut crds = Vec::new();
+    for (kind, _new_version) in server.cluster.pack.versioned() {
+        let crd = server.cluster.get(&Collection::crds(), &kind.crd_name()).await?;
+        crds.extend(crd.filter(|crd| Endpoint { name, namespace }.converts(crd)));
+    }
+    Ok(crds)
+}
+
+/// Whether the `caBundle` of every webhook in these configurations accepts `certificate`.
+fn all_webhooks_trust(configurations: &[Value], certificate: &str) -> bool {
+    let now = OffsetDateTime::now_utc();
+    let mut webhooks = configurations.iter().flat_map(|configuration| items(&configuration["webhooks"]));
+    webhooks.all(|webhook| authority::trusts(&decode(&webhook["clientConfig"]["caBundle"]), certificate, now))
+}
+
+/// Whether a write failed because another writer, usually another replica, came first.
 fn is_lost_race(error: &anyhow::Error) -> bool {
     matches!(error.downcast_ref(), Some(ApiError::Outdated(_)))
 }
@@ -104,8 +137,8 @@ fn is_lost_race(error: &anyhow::Error) -> bool {
 /// Reads the TLS Secret. If it is self-managed, first creates, repairs or renews it. `clients` are the webhook
 /// configurations and CRDs that have a `caBundle`.
 async fn ensure_material(server: &Server, clients: &[Value]) -> anyhow::Result<Material> {
-    let (cluster, Settings { name, namespace, tls_secret, self_managed, .. }) =
-        (&server.cluster, &server.settings);
+    let cluster = &server.cluster;
+    let Settings { name, namespace, tls_secret, self_managed, .. } = &server.settings;
     let secrets = Collection::new("v1", Some(namespace), "secrets");
     let mut secret = cluster.get(&secrets, tls_secret).await?;
     if secret.is_none() && self_managed.is_some() {
@@ -115,33 +148,41 @@ async fn ensure_material(server: &Server, clients: &[Value]) -> anyhow::Result<M
         secret = cluster.get(&secrets, tls_secret).await?;
     }
     let secret = secret.with_context(|| format!("the Secret {namespace}/{tls_secret} does not exist"))?;
-    let [bundle, authority_key, certificate, key] = KEYS.map(|key| decode(&secret["data"][key]));
-    let mut material = Material { bundle, authority_key, certificate, key };
+    let stored = from_secret_data(&secret["data"]);
+    let Some(lifetimes) = *self_managed else { return Ok(stored) };
 
-    if let Some(lifetimes) = self_managed {
-        let published = clients.iter().all(|client| ca_bundle_write(client, &material.bundle).is_none());
-        let host = format!("{name}.{namespace}.svc");
-        let next = authority::renewed(&material, &host, *lifetimes, published, OffsetDateTime::now_utc())?;
-        if next != material {
-            let values =
-                [&next.bundle, &next.authority_key, &next.certificate, &next.key].map(|pem| encode(pem));
-            cluster
-                .write(&Write::patch(
-                    &secret,
-                    json!({"data": KEYS.into_iter().zip(values).collect::<Value>()}),
-                ))
-                .await?;
-            tracing::info!(new_ca = next.authority_key != material.authority_key, "renewed the certificates");
-            material = next;
-        }
+    let is_published = clients.iter().all(|client| ca_bundle_write(client, &stored.bundle).is_none());
+    let host = format!("{name}.{namespace}.svc");
+    let wanted = authority::renewed(&stored, &host, lifetimes, is_published, OffsetDateTime::now_utc())?;
+    if wanted != stored {
+        cluster.write(&Write::patch(&secret, json!({"data": to_secret_data(&wanted)}))).await?;
+        tracing::info!(new_ca = wanted.authority_key != stored.authority_key, "renewed the certificates");
     }
-    Ok(material)
+    Ok(wanted)
+}
+
+fn from_secret_data(data: &Value) -> Material {
+    Material {
+        bundle: decode(&data["ca.crt"]),
+        authority_key: decode(&data["ca.key"]),
+        certificate: decode(&data["tls.crt"]),
+        key: decode(&data["tls.key"]),
+    }
+}
+
+fn to_secret_data(material: &Material) -> Value {
+    json!({
+        "ca.crt": encode(&material.bundle),
+        "ca.key": encode(&material.authority_key),
+        "tls.crt": encode(&material.certificate),
+        "tls.key": encode(&material.key),
+    })
 }
 
 /// Publishes the bundle of `material` in the webhook configurations, and serves its certificate.
 async fn publish_and_serve(
     server: &Server,
-    listener: &SetOnce<RustlsConfig>,
+    tls_config: &SetOnce<RustlsConfig>,
     material: &Material,
     in_use: &mut Option<Material>,
     configurations: &mut [Value],
@@ -154,27 +195,27 @@ async fn publish_and_serve(
         unusable("tls.crt: it must be valid now, and signed by a CA in ca.crt")
     );
     // Load, publish, then serve: a Secret that fails to load changes nothing, and a good one is trusted when served.
-    let loaded = match in_use {
-        Some(current) if current == material => None,
-        _ => {
-            let tls =
-                RustlsConfig::from_pem(material.certificate.clone().into(), material.key.clone().into())
-                    .await;
-            Some(http1_only(&tls.with_context(|| unusable("tls.crt and tls.key"))?))
-        }
+    let new_config = if in_use.as_ref() == Some(material) {
+        None
+    } else {
+        let certificate = material.certificate.clone().into_bytes();
+        let key = material.key.clone().into_bytes();
+        let tls = RustlsConfig::from_pem(certificate, key).await.with_context(|| unusable("tls.crt and tls.key"))?;
+        Some(http1_only(&tls))
     };
     publish(server, &material.bundle, configurations).await?;
-    if let Some(config) = loaded {
-        match listener.get() {
+    if let Some(config) = new_config {
+        match tls_config.get() {
             Some(tls) => tls.reload_from_config(config),
-            None => drop(listener.set(RustlsConfig::from_config(config))),
+            None => drop(tls_config.set(RustlsConfig::from_config(config))),
         }
-        server.metrics.certificates_expire(authority::expiry(&material.certificate), authority_expiry);
+        server.metrics.set_certificate_expiry(authority::expiry(&material.certificate), authority_expiry);
         *in_use = Some(material.clone());
     }
     Ok(())
 }
 
+/// Writes `bundle` to each of `clients` that lacks it, and replaces that client with the API server's response.
 async fn publish(server: &Server, bundle: &str, clients: &mut [Value]) -> anyhow::Result<()> {
     for client in clients {
         if let Some(write) = ca_bundle_write(client, bundle) {
@@ -191,18 +232,20 @@ fn http1_only(tls: &RustlsConfig) -> Arc<rustls::ServerConfig> {
 }
 
 /// The write that sets `caBundle` in a CRD or a webhook configuration. None if it is set already.
-fn ca_bundle_write(configuration: &Value, bundle: &str) -> Option<Write> {
-    if let Some(client) = configuration.pointer("/spec/conversion/webhook/clientConfig") {
+fn ca_bundle_write(client: &Value, bundle: &str) -> Option<Write> {
+    // A CRD has one `clientConfig`.
+    if let Some(client_config) = client.pointer("/spec/conversion/webhook/clientConfig") {
         let patch =
             json!({"spec": {"conversion": {"webhook": {"clientConfig": {"caBundle": encode(bundle)}}}}});
-        return (client["caBundle"] != encode(bundle)).then(|| Write::patch(configuration, patch));
+        return (client_config["caBundle"] != encode(bundle)).then(|| Write::patch(client, patch));
     }
-    let mut webhooks = items(&configuration["webhooks"]).to_vec();
-    for webhook in &mut webhooks {
+    // A webhook configuration has one in each webhook, and a merge patch has to replace the whole list.
+    let stored = items(&client["webhooks"]);
+    let mut wanted = stored.to_vec();
+    for webhook in &mut wanted {
         webhook["clientConfig"]["caBundle"] = encode(bundle);
     }
-    (webhooks != items(&configuration["webhooks"]))
-        .then(|| Write::patch(configuration, json!({"webhooks": webhooks})))
+    (wanted != stored).then(|| Write::patch(client, json!({"webhooks": wanted})))
 }
 
 fn encode(pem: &str) -> Value {

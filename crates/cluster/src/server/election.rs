@@ -13,7 +13,7 @@ use crate::client::Collection;
 const LEASE_SECONDS: u64 = 25;
 const RENEW_BEFORE_SECONDS: u64 = 10;
 const RETRY: Duration = Duration::from_secs(2);
-const LEASES: &str = "coordination.k8s.io/v1";
+const LEASE_API_VERSION: &str = "coordination.k8s.io/v1";
 
 #[derive(Default)]
 pub struct Election {
@@ -44,9 +44,10 @@ impl Election {
         }
     }
 
+    /// Waits until this replica gains or loses the Lease. Returns whether it leads now.
     async fn next_change(&self, server: &Server) -> anyhow::Result<bool> {
         create_missing_lease(server).await?;
-        let join = || {
+        let build_manager = || {
             LeaseManagerBuilder::new(server.cluster.client(), &server.settings.name)
                 .with_namespace(&server.settings.namespace)
                 .with_create_mode(LeaseCreateMode::UseExistent)
@@ -54,15 +55,17 @@ impl Election {
                 .with_grace(RENEW_BEFORE_SECONDS)
                 .build()
         };
-        Ok(self.lease.get_or_try_init(join).await?.changed().await?)
+        let lease = self.lease.get_or_try_init(build_manager).await?;
+        Ok(lease.changed().await?)
     }
 }
 
 /// Creates the Lease if it is missing. The chart has one, but Argo CD 3 does not apply it.
 async fn create_missing_lease(server: &Server) -> anyhow::Result<()> {
-    let (cluster, Settings { name, namespace, .. }) = (&server.cluster, &server.settings);
-    if cluster.get(&Collection::new(LEASES, Some(namespace), "leases"), name).await?.is_none() {
-        server.apply_own(json!({"apiVersion": LEASES, "kind": "Lease"}), name).await?;
+    let Settings { name, namespace, .. } = &server.settings;
+    let leases = Collection::new(LEASE_API_VERSION, Some(namespace), "leases");
+    if server.cluster.get(&leases, name).await?.is_none() {
+        server.apply_own(json!({"apiVersion": LEASE_API_VERSION, "kind": "Lease"}), name).await?;
         tracing::info!("created the Lease");
     }
     Ok(())

@@ -1,12 +1,15 @@
 //! Reviews a change of the Provider's package. Lists the stored objects to find reasons against the upgrade or
 //! downgrade, and warns or refuses as `settings.gate` says. Such a change is rare, so nothing is cached.
 
+use std::pin::pin;
 use std::time::Duration;
 
-use futures::{TryStreamExt, future};
+use futures::TryStreamExt;
 use linode_migrate_core::admission::{Request, Verdict, against_downgrade, against_upgrade};
 use linode_migrate_core::change::Side;
 use linode_migrate_core::handover::summary;
+use linode_migrate_core::rules::Kind;
+use serde_json::Value;
 use tokio::time::timeout;
 
 use super::Server;
@@ -17,59 +20,73 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(8);
 
 pub async fn review(server: &Server, request: &Request) -> Verdict {
     let mut reasons = Vec::new();
-    let unfinished = match timeout(CHECK_TIMEOUT, collect_reasons(server, request, &mut reasons)).await {
-        Ok(Ok(())) => None,
-        Ok(Err(error)) => Some(format!("Not every object could be checked: {error:#}")),
-        Err(_) => Some("Not every object could be checked in time".to_owned()),
-    };
-    reasons.splice(..0, unfinished);
+    let outcome = timeout(CHECK_TIMEOUT, collect_reasons(server, request, &mut reasons)).await;
+    match outcome {
+        Ok(Ok(())) => {}
+        Ok(Err(error)) => reasons.insert(0, format!("Not every object could be checked: {error:#}")),
+        Err(_) => reasons.insert(0, "Not every object could be checked in time".to_owned()),
+    }
     server.settings.gate.verdict(reasons)
 }
 
-/// Appends to `reasons`, so that a timeout keeps what was found. The change counts as a downgrade if the CRDs are
-/// already the upgraded ones, and as an upgrade otherwise.
+/// Finds the reasons against the change. They are appended to `reasons`, so that a timeout keeps what was found.
 async fn collect_reasons(
     server: &Server,
     request: &Request,
     reasons: &mut Vec<String>,
 ) -> anyhow::Result<()> {
-    let (cluster, pack) = (&server.cluster, &*server.cluster.pack);
-    if !cluster.is_our_provider(&request.old_object).await?
-        && !cluster.is_our_provider(&request.object).await?
-    {
+    let cluster = &server.cluster;
+    let pack = &*cluster.pack;
+    let is_ours =
+        cluster.is_our_provider(&request.old_object).await? || cluster.is_our_provider(&request.object).await?;
+    if !is_ours {
         return Ok(());
     }
+    // The change counts as a downgrade if the CRDs are already the upgraded ones, and as an upgrade otherwise.
     let crds = cluster.read_crds().await?;
     let is_upgraded = pack.kinds().any(|kind| crds.side(pack, kind) == Some(Side::After));
-    let list = |kind| cluster.list(Collection::of(kind), None);
-    // Check the replaced kinds first, in case time runs out: their objects hold the databases that could be lost.
-    for succession in pack.successions() {
-        let mut others = Vec::new();
-        if !is_upgraded {
-            for kind in [succession.old, succession.new] {
-                others.extend(list(kind).map_ok(|object| summary(&object)).try_collect::<Vec<_>>().await?);
-            }
+    if is_upgraded { check_downgrade(server, reasons).await } else { check_upgrade(server, reasons).await }
+}
+
+async fn check_downgrade(server: &Server, reasons: &mut Vec<String>) -> anyhow::Result<()> {
+    let cluster = &server.cluster;
+    for succession in cluster.pack.successions() {
+        let mut objects = pin!(cluster.list(Collection::of(succession.old), None));
+        while let Some(object) = objects.try_next().await? {
+            reasons.extend(against_downgrade(&cluster.pack, succession.old, &object));
         }
-        let kind = succession.old;
-        let check = |old| {
-            if is_upgraded {
-                reasons.extend(against_downgrade(pack, kind, &old));
-            } else {
-                reasons.extend(against_upgrade(pack, server.settings.removed_fields, kind, &old, &others));
-            }
-            future::ok(())
-        };
-        list(kind).try_for_each(check).await?;
     }
-    if is_upgraded {
-        return Ok(());
+    Ok(())
+}
+
+async fn check_upgrade(server: &Server, reasons: &mut Vec<String>) -> anyhow::Result<()> {
+    let cluster = &server.cluster;
+    // Check the replaced kinds first, in case time runs out: their objects hold the databases that could be lost.
+    for succession in cluster.pack.successions() {
+        let mut neighbours = Vec::new();
+        for kind in [succession.old, succession.new] {
+            let summaries = cluster.list(Collection::of(kind), None).map_ok(|object| summary(&object));
+            neighbours.extend(summaries.try_collect::<Vec<_>>().await?);
+        }
+        check_upgrade_of(server, succession.old, &neighbours, reasons).await?;
     }
-    for kind in pack.in_place() {
-        let check = |object| {
-            reasons.extend(against_upgrade(pack, server.settings.removed_fields, kind, &object, &[]));
-            future::ok(())
-        };
-        list(kind).try_for_each(check).await?;
+    for kind in cluster.pack.in_place() {
+        check_upgrade_of(server, kind, &[], reasons).await?;
+    }
+    Ok(())
+}
+
+/// Checks each object of one kind. For a replaced kind, `neighbours` summarises the objects of the old and new kind.
+async fn check_upgrade_of(
+    server: &Server,
+    kind: &Kind,
+    neighbours: &[Value],
+    reasons: &mut Vec<String>,
+) -> anyhow::Result<()> {
+    let cluster = &server.cluster;
+    let mut objects = pin!(cluster.list(Collection::of(kind), None));
+    while let Some(object) = objects.try_next().await? {
+        reasons.extend(against_upgrade(&cluster.pack, server.settings.removed_fields, kind, &object, neighbours));
     }
     Ok(())
 }

@@ -69,42 +69,59 @@ pub async fn webhooks(
     }
 }
 
+/// Answers an AdmissionReview, and records the outcome in the metrics.
 async fn review(server: Arc<Server>, hook: Hook, request: Request) -> Response {
     let started = Instant::now();
     let (outcome, mut response) = match intake::read::<Review>(request).await {
-        Ok((review, _memory)) => answer(&server, hook, &review).await,
+        Ok((review, _memory_permit)) => answer(&server, hook, &review).await,
         Err((status, reason)) => {
             tracing::warn!(%status, reason, "refused a request");
             (Outcome::Invalid, (status, reason).into_response())
         }
     };
-    server.metrics.reviewed(hook, outcome, started.elapsed());
+    server.metrics.record_review(hook, outcome, started.elapsed());
     if outcome == Outcome::Invalid || server.draining.load(Ordering::Relaxed) {
-        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        close_connection_after(&mut response);
     }
     response
 }
 
 /// Answers a ConversionReview. A large one is streamed, and a small one is read into memory.
 async fn convert(State(server): State<Arc<Server>>, request: Request) -> Response {
-    let convert_buffered = async |request| {
-        let (review, _memory) =
-            intake::read::<ConversionReview>(request).await.map_err(|(status, reason)| {
-                tracing::warn!(%status, reason, "refused a conversion");
-                (status, reason).into_response()
-            })?;
-        let answer = server.admission(&server.known.borrow()).convert(&review);
-        answer.map(Json).map_err(|failure| Json(failure).into_response())
-    };
     let mut response = if intake::is_long(request.headers()) {
         long_lists::convert(server.clone(), request.into_body())
     } else {
-        server.metrics.observe(Task::Conversion, "review", convert_buffered(request)).await.into_response()
+        convert_in_memory(&server, request).await
     };
     if !response.status().is_success() || server.draining.load(Ordering::Relaxed) {
-        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        close_connection_after(&mut response);
     }
     response
+}
+
+async fn convert_in_memory(server: &Server, request: Request) -> Response {
+    // `Ok` and `Err` both hold a response. The difference only matters to the metrics.
+    let conversion = async {
+        let (review, _memory_permit) = match intake::read::<ConversionReview>(request).await {
+            Ok(parsed) => parsed,
+            Err((status, reason)) => {
+                tracing::warn!(%status, reason, "refused a conversion");
+                return Err((status, reason).into_response());
+            }
+        };
+        let answer = server.admission(&server.cache.borrow()).convert(&review);
+        match answer {
+            Ok(success) => Ok(Json(success)),
+            Err(failure) => Err(Json(failure).into_response()),
+        }
+    };
+    server.metrics.observe(Task::Conversion, "review", conversion).await.into_response()
+}
+
+/// Tells the client not to reuse the connection. A refused request may have left its body unread, and a draining
+/// replica wants its clients to move to another one.
+fn close_connection_after(response: &mut Response) {
+    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
 }
 
 /// Computes the verdict on an admission request, after making sure that the cached data that it needs is current.
@@ -113,7 +130,7 @@ async fn decide(server: &Server, hook: Hook, request: &admission::Request) -> Ve
     if let Subject::Provider = subject {
         return Box::pin(gate::review(server, request)).await;
     }
-    let needs = Needs::of(&server.admission(&server.known.borrow()), hook, subject, request);
+    let needs = Needs::of(&server.admission(&server.cache.borrow()), hook, subject, request);
     let Some(fresh) = server.read_fresh(needs, request.object.name()).await else {
         tracing::warn!(
             kind = request.subject().kind(),
@@ -121,18 +138,21 @@ async fn decide(server: &Server, hook: Hook, request: &admission::Request) -> Ve
         );
         return Verdict::for_stale_view(hook, request);
     };
-    admission::decide(&server.admission(&server.known.borrow()), &fresh, hook, subject, request)
+    admission::decide(&server.admission(&server.cache.borrow()), &fresh, hook, subject, request)
 }
 
+/// Decides a parsed review, logs it if it is denied or patched, and builds the response.
 async fn answer(server: &Server, hook: Hook, Review { request }: &Review) -> (Outcome, Response) {
     let verdict = decide(server, hook, request).await;
-    let review = verdict.to_review(request);
-    let outcome = match (&verdict.refusal, review.patches()) {
-        (Some(_), _) => Outcome::Denied,
-        (None, true) => Outcome::Patched,
-        (None, false) => Outcome::Allowed,
+    let reply = verdict.to_review(request);
+    let outcome = if verdict.refusal.is_some() {
+        Outcome::Denied
+    } else if reply.patches() {
+        Outcome::Patched
+    } else {
+        Outcome::Allowed
     };
-    server.metrics.found(&verdict.findings);
+    server.metrics.count_findings(&verdict.findings);
     if outcome != Outcome::Allowed && !request.dry_run {
         // Rule ids only: messages quote values.
         let rules = linode_migrate_core::base::join(verdict.findings.iter().map(|finding| &finding.rule));
@@ -144,25 +164,34 @@ async fn answer(server: &Server, hook: Hook, Review { request }: &Review) -> (Ou
             "reviewed"
         );
     }
-    (outcome, Json(review).into_response())
+    (outcome, Json(reply).into_response())
 }
 
+/// Why this replica should get no requests. None if it is ready.
+fn why_not_ready(server: &Server) -> Option<&'static str> {
+    if server.draining.load(Ordering::Relaxed) {
+        Some("draining")
+    } else if !server.serving.load(Ordering::Relaxed) {
+        Some("waiting for the caches and the certificate")
+    } else if !server.views.follows_crds() {
+        Some("the CRDs cannot be watched")
+    } else if !server.trusted.load(Ordering::Relaxed) {
+        Some("the webhooks' CA bundle does not trust this certificate")
+    } else {
+        None
+    }
+}
+
+/// Serves the liveness and readiness probes and the metrics, without TLS.
 pub async fn health(server: &Arc<Server>, address: SocketAddr) -> io::Result<()> {
     let ready = |State(server): State<Arc<Server>>| async move {
-        match (server.serving.load(Ordering::Relaxed), server.draining.load(Ordering::Relaxed)) {
-            (_, true) => (StatusCode::SERVICE_UNAVAILABLE, "draining"),
-            (false, _) => (StatusCode::SERVICE_UNAVAILABLE, "waiting for the caches and the certificate"),
-            _ if !server.views.follows_crds() => {
-                (StatusCode::SERVICE_UNAVAILABLE, "the CRDs cannot be watched")
-            }
-            _ if !server.trusted.load(Ordering::Relaxed) => {
-                (StatusCode::SERVICE_UNAVAILABLE, "the webhooks' CA bundle does not trust this certificate")
-            }
-            (true, _) => (StatusCode::OK, "ready"),
+        match why_not_ready(&server) {
+            Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, reason),
+            None => (StatusCode::OK, "ready"),
         }
     };
     let metrics = |State(server): State<Arc<Server>>| async move {
-        let text = server.metrics.render(&server.cluster.pack, &server.known.borrow());
+        let text = server.metrics.render(&server.cluster.pack, &server.cache.borrow());
         ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
     };
     let routes = Router::new()

@@ -34,27 +34,32 @@ pub async fn read<T: DeserializeOwned>(
         let permit = if size > SMALL_BODY_BYTES { LARGE_BODIES.acquire_many(size).await.ok() } else { None };
         (to_bytes(request.into_body(), size as usize).await, permit)
     };
-    let too_slow = |_| {
-        (
-            StatusCode::REQUEST_TIMEOUT,
-            format!("the body did not arrive within {} s", SLOWEST_CLIENT.as_secs()),
-        )
+    let Ok((received, permit)) = timeout(SLOWEST_CLIENT, receive).await else {
+        let reason = format!("the body did not arrive within {} s", SLOWEST_CLIENT.as_secs());
+        return Err((StatusCode::REQUEST_TIMEOUT, reason));
     };
-    let (body, permit) = timeout(SLOWEST_CLIENT, receive).await.map_err(too_slow)?;
-    Ok((parse(&body.map_err(|_| too_large())?)?, permit))
+    let Ok(body) = received else { return Err(too_large()) };
+    Ok((parse(&body)?, permit))
 }
 
+/// Parses JSON that is within the limits on nesting and on the number of values.
 pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
     check_complexity(body)?;
-    // The parser's own message can quote a value, and this one may reach a log.
-    let malformed = |error: serde_json::Error| {
-        let place = format!("line {}, column {}", error.line(), error.column());
-        let what = if error.is_data() { "is not a review with a request" } else { "is not JSON" };
-        (StatusCode::BAD_REQUEST, format!("the body {what} ({place})"))
+    let Ok(text) = str::from_utf8(body) else {
+        return Err((StatusCode::BAD_REQUEST, "the body is not UTF-8".to_owned()));
     };
-    let text =
-        str::from_utf8(body).map_err(|_| (StatusCode::BAD_REQUEST, "the body is not UTF-8".to_owned()))?;
-    serde_json::from_str(text).map_err(malformed)
+    serde_json::from_str(text).map_err(|error| malformed(&error))
+}
+
+/// The refusal of a body that does not parse. The parser's own message can quote a value, and ours may reach a log.
+fn malformed(error: &serde_json::Error) -> Refusal {
+    let place = format!("line {}, column {}", error.line(), error.column());
+    let reason = if error.is_data() {
+        format!("the body is not a review with a request ({place})")
+    } else {
+        format!("the body is not JSON ({place})")
+    };
+    (StatusCode::BAD_REQUEST, reason)
 }
 
 fn is_json(headers: &HeaderMap) -> bool {
@@ -62,15 +67,16 @@ fn is_json(headers: &HeaderMap) -> bool {
     content_type.and_then(|value| value.split(';').next()).map(str::trim) == Some("application/json")
 }
 
-fn length(headers: &HeaderMap) -> Option<u64> {
+fn content_length(headers: &HeaderMap) -> Option<u64> {
     headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
 }
 
 /// Whether the body is JSON of large or unknown length, and so may exceed the limits of `read`.
 pub fn is_long(headers: &HeaderMap) -> bool {
-    is_json(headers) && length(headers).is_none_or(|length| length > SMALL_BODY_BYTES.into())
+    is_json(headers) && content_length(headers).is_none_or(|length| length > SMALL_BODY_BYTES.into())
 }
 
+/// The most bytes to read: the content length, or `MAX_BODY` if there is none. Refuses a longer or non-JSON body.
 fn announced_size(headers: &HeaderMap) -> Result<u32, Refusal> {
     if !is_json(headers) {
         return Err((
@@ -78,8 +84,11 @@ fn announced_size(headers: &HeaderMap) -> Result<u32, Refusal> {
             "the content type must be application/json".to_owned(),
         ));
     }
-    let size = length(headers).map_or(Some(MAX_BODY), |length| length.try_into().ok());
-    size.filter(|size| *size <= MAX_BODY).ok_or_else(too_large)
+    let Some(length) = content_length(headers) else { return Ok(MAX_BODY) };
+    match u32::try_from(length) {
+        Ok(size) if size <= MAX_BODY => Ok(size),
+        _ => Err(too_large()),
+    }
 }
 
 pub fn too_large() -> Refusal {
@@ -96,20 +105,20 @@ pub struct Nesting {
 #[derive(Clone, Copy, Default)]
 enum Place {
     #[default]
-    Structure,
-    Text,
-    Escape,
+    OutsideString,
+    InString,
+    AfterBackslash,
 }
 
 impl Nesting {
     /// Consumes the next byte. Returns it, unless it is part of a JSON string.
-    pub fn read(&mut self, byte: u8) -> Option<u8> {
+    pub fn consume(&mut self, byte: u8) -> Option<u8> {
         match (self.place, byte) {
-            (Place::Structure, b'"') | (Place::Escape, _) => self.place = Place::Text,
-            (Place::Text, b'"') => self.place = Place::Structure,
-            (Place::Text, b'\\') => self.place = Place::Escape,
-            (Place::Text, _) => {}
-            (Place::Structure, _) => {
+            (Place::OutsideString, b'"') | (Place::AfterBackslash, _) => self.place = Place::InString,
+            (Place::InString, b'"') => self.place = Place::OutsideString,
+            (Place::InString, b'\\') => self.place = Place::AfterBackslash,
+            (Place::InString, _) => {}
+            (Place::OutsideString, _) => {
                 match byte {
                     b'[' | b'{' => self.depth += 1,
                     b']' | b'}' => self.depth = self.depth.saturating_sub(1),
@@ -125,13 +134,18 @@ impl Nesting {
 /// Refuses JSON that nests too deeply or has too many values, before it is parsed.
 fn check_complexity(json: &[u8]) -> Result<(), Refusal> {
     // Skip the scan if there are too few brackets and bytes to exceed either limit.
-    let could_nest = memchr::memchr2_iter(b'[', b'{', json).nth(DEEPEST_NESTING).is_some();
-    if !could_nest && json.len() <= MAX_VALUES {
+    let could_nest_too_deeply = memchr::memchr2_iter(b'[', b'{', json).nth(DEEPEST_NESTING).is_some();
+    if !could_nest_too_deeply && json.len() <= MAX_VALUES {
         return Ok(());
     }
-    let (mut values, mut nesting) = (0, Nesting::default());
+    let mut values = 0;
+    let mut nesting = Nesting::default();
     for &byte in json {
-        values += usize::from(matches!(nesting.read(byte), Some(b'[' | b'{' | b',')));
+        let token = nesting.consume(byte);
+        // One of these comes before each value in a list or an object.
+        if matches!(token, Some(b'[' | b'{' | b',')) {
+            values += 1;
+        }
         if nesting.depth > DEEPEST_NESTING {
             return Err((
                 StatusCode::BAD_REQUEST,

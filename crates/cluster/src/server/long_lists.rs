@@ -22,80 +22,97 @@ use super::metrics::Task;
 
 /// The API server gives up after 30 s.
 const MAX_CONVERSION: Duration = Duration::from_secs(35);
-static LISTS_AT_ONCE: Semaphore = Semaphore::const_new(4);
+static CONCURRENT_LISTS: Semaphore = Semaphore::const_new(4);
 /// The JSON nesting depth of the list `request.objects`.
 const LIST_DEPTH: usize = 3;
 
+/// Starts the conversion in a task of its own, and returns a response whose body that task fills.
 pub fn convert(server: Arc<Server>, body: Body) -> Response {
-    let (answer, chunks) = mpsc::channel(0);
+    let (sender, chunks) = mpsc::channel(0);
     tokio::spawn(async move {
-        let work =
-            async { timeout(MAX_CONVERSION, respond(&server, body, answer)).await.ok().flatten().ok_or(()) };
+        let work = async {
+            let succeeded = timeout(MAX_CONVERSION, respond(&server, body, sender)).await.unwrap_or(false);
+            if succeeded { Ok(()) } else { Err(()) }
+        };
         server.metrics.observe(Task::Conversion, "long list", work).await
     });
-    let body = Body::from_stream(chunks.map(Ok::<_, Infallible>));
-    ([(CONTENT_TYPE, "application/json")], body).into_response()
+    let response_body = Body::from_stream(chunks.map(Ok::<_, Infallible>));
+    ([(CONTENT_TYPE, "application/json")], response_body).into_response()
 }
 
-/// Reads the request, and sends the response to `answer` in chunks. None unless every object was converted and sent.
-async fn respond(server: &Server, body: Body, mut answer: mpsc::Sender<String>) -> Option<()> {
-    let _permit = LISTS_AT_ONCE.acquire().await;
+/// Reads the request, and sends the response in chunks. Returns whether every object was converted and sent.
+async fn respond(server: &Server, body: Body, mut sender: mpsc::Sender<String>) -> bool {
+    let _permit = CONCURRENT_LISTS.acquire().await;
+    // The whole response is `{..., "response": {"convertedObjects": [...], "uid": ..., "result": ...}}`.
     let opening = r#"{"apiVersion":"apiextensions.k8s.io/v1","kind":"ConversionReview","response":{"convertedObjects":["#;
-    let mut list = List { text: opening.to_owned(), ..List::default() };
-    let (mut chunks, mut splitter, mut failure) = (body.into_data_stream(), Splitter::default(), None);
+    let mut converter = Converter { unsent: opening.to_owned(), ..Converter::default() };
+    let mut chunks = body.into_data_stream();
+    let mut splitter = Splitter::default();
+    let mut failure = None;
     // Keep reading after a failure: a client that cannot finish sending may discard our error message.
     while let Ok(Some(Ok(chunk))) = timeout(SLOWEST_CLIENT, chunks.next()).await {
         if failure.is_none() {
-            failure = splitter.feed(&chunk, |piece| list.take(server, piece)).err();
+            failure = splitter.feed(&chunk, |piece| converter.handle(server, piece)).err();
         }
-        if !list.text.is_empty() && answer.send(std::mem::take(&mut list.text)).await.is_err() {
-            return None;
+        if converter.unsent.is_empty() {
+            continue;
+        }
+        let text = std::mem::take(&mut converter.unsent);
+        if sender.send(text).await.is_err() {
+            // The client has gone.
+            return false;
         }
     }
     if failure.is_none() && !splitter.is_complete() {
         failure = Some("the review is cut short".into());
     }
+    let is_converted = failure.is_none();
     let result = match failure {
         None => json!({"status": "Success"}),
         Some(message) => json!({"status": "Failure", "message": message}),
     };
-    let uid = json!(list.review.as_ref().map(|review| &review.request.uid));
-    answer.send(format!(r#"{}],"uid":{uid},"result":{result}}}}}"#, list.text)).await.ok()?;
-    (result["status"] == "Success").then_some(())
+    let uid = json!(converter.review.as_ref().map(|review| &review.request.uid));
+    let closing = format!(r#"{}],"uid":{uid},"result":{result}}}}}"#, converter.unsent);
+    let is_sent = sender.send(closing).await.is_ok();
+    is_converted && is_sent
 }
 
+/// Turns the pieces of the request into the text of the response.
 #[derive(Default)]
-struct List {
+struct Converter {
     /// The review without its objects.
     review: Option<ConversionReview>,
+    /// Whether an object has been written, so that the next one needs a comma.
     has_objects: bool,
     /// The part of the answer that is not sent yet.
-    text: String,
+    unsent: String,
 }
 
-impl List {
+impl Converter {
     /// Handles one piece from `Splitter`. The first is the text before the list. Each later one is an object to
     /// convert.
-    fn take(&mut self, server: &Server, piece: &[u8]) -> Result<(), String> {
+    fn handle(&mut self, server: &Server, piece: &[u8]) -> Result<(), String> {
         let Some(review) = &self.review else {
             // Append an empty list and the closing braces, to make the piece valid JSON.
-            let review = intake::parse(&[piece, b"[]}}"].concat());
-            let order = "a long review must give its uid and desiredAPIVersion before its objects";
-            self.review = Some(review.map_err(|_| order)?);
+            let Ok(review) = intake::parse::<ConversionReview>(&[piece, b"[]}}"].concat()) else {
+                return Err("a long review must give its uid and desiredAPIVersion before its objects".to_owned());
+            };
+            self.review = Some(review);
             return Ok(());
         };
-        let object: Value = intake::parse(piece).map_err(|(_, reason)| reason)?;
+        let object: Value = intake::parse(piece).map_err(|(_status, reason)| reason)?;
         let converted =
-            server.admission(&server.known.borrow()).convert_one(&object, &review.request.desired)?;
+            server.admission(&server.cache.borrow()).convert_one(&object, &review.request.desired)?;
         if self.has_objects {
-            self.text.push(',');
+            self.unsent.push(',');
         }
         self.has_objects = true;
-        self.text.push_str(&converted.to_string());
+        self.unsent.push_str(&converted.to_string());
         Ok(())
     }
 }
 
+/// A part of the request: before its list of objects, inside the list, or after it.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Part {
     #[default]
@@ -113,32 +130,42 @@ struct Splitter {
 }
 
 impl Splitter {
-    /// Consumes the next chunk of the request, and calls `take` with each piece that the chunk completes.
+    /// Consumes the next chunk of the request, and calls `on_piece` with each piece that the chunk completes.
     fn feed(
         &mut self,
         chunk: &[u8],
-        mut take: impl FnMut(&[u8]) -> Result<(), String>,
+        mut on_piece: impl FnMut(&[u8]) -> Result<(), String>,
     ) -> Result<(), String> {
         for &byte in chunk {
-            let next = match (self.part, self.nesting.read(byte), self.nesting.depth) {
-                (Part::Head, Some(b'['), LIST_DEPTH) | (Part::Objects, Some(b','), LIST_DEPTH) => {
-                    Part::Objects
-                }
-                (Part::Objects, Some(b']'), ..LIST_DEPTH) => Part::Tail,
-                (Part::Tail, ..) => continue,
-                _ if self.piece.len() >= MAX_BODY as usize => return Err(intake::too_large().1),
-                _ => {
-                    self.piece.push(byte);
-                    continue;
-                }
-            };
-            if !self.piece.trim_ascii().is_empty() {
-                take(&self.piece)?;
+            let token = self.nesting.consume(byte);
+            if self.part == Part::Tail {
+                continue;
             }
-            self.piece.clear();
-            self.part = next;
+            if let Some(next_part) = self.part_after_cut(token) {
+                if !self.piece.trim_ascii().is_empty() {
+                    on_piece(&self.piece)?;
+                }
+                self.piece.clear();
+                self.part = next_part;
+            } else if self.piece.len() < MAX_BODY as usize {
+                self.piece.push(byte);
+            } else {
+                let (_status, reason) = intake::too_large();
+                return Err(reason);
+            }
         }
         Ok(())
+    }
+
+    /// The part that follows `token`, if that ends a piece. The list's own brackets and commas do. The depth already
+    /// counts `token`, which is None inside a string.
+    fn part_after_cut(&self, token: Option<u8>) -> Option<Part> {
+        let depth = self.nesting.depth;
+        match (self.part, token) {
+            (Part::Head, Some(b'[')) | (Part::Objects, Some(b',')) if depth == LIST_DEPTH => Some(Part::Objects),
+            (Part::Objects, Some(b']')) if depth < LIST_DEPTH => Some(Part::Tail),
+            _ => None,
+        }
     }
 
     fn is_complete(&self) -> bool {
@@ -155,7 +182,8 @@ mod tests {
         let pieces = [r#"{"request":{"uid":"[","objects":"#, r#"{"a":[1,{"b":"],\"\\"}]}"#, " {}"];
         let review = format!(r#"{}[{},{}]}},"response":{{"c":[1]}}}}"#, pieces[0], pieces[1], pieces[2]);
         for size in 1..review.len() {
-            let (mut splitter, mut seen) = (Splitter::default(), Vec::new());
+            let mut splitter = Splitter::default();
+            let mut seen = Vec::new();
             for chunk in review.as_bytes().chunks(size) {
                 assert!(!splitter.is_complete());
                 let keep = |piece: &[u8]| {

@@ -16,7 +16,8 @@ use prometheus_client::registry::Registry;
 use time::OffsetDateTime;
 use tracing::Instrument;
 
-type Labels<const N: usize, Word = String> = [(&'static str, Word); N];
+/// The names and values of a metric's `N` labels.
+type Labels<const N: usize, LabelValue = String> = [(&'static str, LabelValue); N];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -37,9 +38,9 @@ pub enum Task {
 pub struct Metrics {
     registry: Registry,
     reviews: Family<Labels<2, &'static str>, Counter>,
-    latency: Family<Labels<1, &'static str>, Histogram>,
+    review_durations: Family<Labels<1, &'static str>, Histogram>,
     tasks: Family<Labels<2, &'static str>, Counter>,
-    durations: Family<Labels<1, &'static str>, Histogram>,
+    task_durations: Family<Labels<1, &'static str>, Histogram>,
     findings: Family<Labels<2>, Counter>,
     objects_left: Family<Labels<1>, Gauge>,
     sweep_remaining: Family<Labels<1>, Gauge>,
@@ -52,9 +53,9 @@ impl Metrics {
         let mut metrics = Self {
             registry: Registry::with_prefix(linode_migrate_core::base::names::TOOL.replace('-', "_")),
             reviews: Family::default(),
-            latency: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.0001, 4.0, 9))),
+            review_durations: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.0001, 4.0, 9))),
             tasks: Family::default(),
-            durations: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 10))),
+            task_durations: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 10))),
             findings: Family::default(),
             objects_left: Family::default(),
             sweep_remaining: Family::default(),
@@ -63,9 +64,9 @@ impl Metrics {
         };
         let registry = &mut metrics.registry;
         registry.register("reviews", "Admission reviews answered", metrics.reviews.clone());
-        registry.register("review_duration_seconds", "Time to answer a review", metrics.latency.clone());
+        registry.register("review_duration_seconds", "Time to answer a review", metrics.review_durations.clone());
         registry.register("tasks", "Reconciles, sweeps and conversion reviews", metrics.tasks.clone());
-        registry.register("task_duration_seconds", "Time that each took", metrics.durations.clone());
+        registry.register("task_duration_seconds", "Time that each took", metrics.task_durations.clone());
         registry.register("findings", "Findings in admission", metrics.findings.clone());
         registry.register(
             "objects_left",
@@ -86,7 +87,7 @@ impl Metrics {
         metrics
     }
 
-    pub fn reviewed(&self, hook: Hook, outcome: Outcome, took: Duration) {
+    pub fn record_review(&self, hook: Hook, outcome: Outcome, took: Duration) {
         let webhook = match hook {
             Hook::Mutate => ("webhook", "mutate"),
             Hook::Validate => ("webhook", "validate"),
@@ -98,7 +99,7 @@ impl Metrics {
             Outcome::Invalid => "invalid",
         };
         self.reviews.get_or_create(&[webhook, ("outcome", outcome)]).inc();
-        self.latency.get_or_create(&[webhook]).observe(took.as_secs_f64());
+        self.review_durations.get_or_create(&[webhook]).observe(took.as_secs_f64());
     }
 
     /// Runs `work` in a span, and records its duration and its result.
@@ -115,14 +116,13 @@ impl Metrics {
         };
         let started = Instant::now();
         let outcome = work.instrument(tracing::info_span!("task", task, of = subject)).await;
-        self.durations.get_or_create(&[("task", task)]).observe(started.elapsed().as_secs_f64());
-        self.tasks
-            .get_or_create(&[("task", task), ("result", if outcome.is_ok() { "ok" } else { "error" })])
-            .inc();
+        self.task_durations.get_or_create(&[("task", task)]).observe(started.elapsed().as_secs_f64());
+        let result = if outcome.is_ok() { "ok" } else { "error" };
+        self.tasks.get_or_create(&[("task", task), ("result", result)]).inc();
         outcome
     }
 
-    pub fn found(&self, findings: &[Finding]) {
+    pub fn count_findings(&self, findings: &[Finding]) {
         // Skip non-errors about values that were already stored. For a value that was moved into our annotation, the
         // rule name comes from that annotation, which anyone can write, so the label would be unbounded.
         for finding in findings.iter().filter(|finding| finding.is_error() || !finding.preexisting) {
@@ -132,15 +132,15 @@ impl Metrics {
         }
     }
 
-    pub fn objects_left(&self, kind: &Kind, count: i64) {
+    pub fn set_objects_left(&self, kind: &Kind, count: i64) {
         self.objects_left.get_or_create(&[("resource", kind.crd_name())]).set(count);
     }
 
-    pub fn sweep_remaining(&self, kind: &Kind, count: i64) {
+    pub fn set_sweep_remaining(&self, kind: &Kind, count: i64) {
         self.sweep_remaining.get_or_create(&[("resource", kind.crd_name())]).set(count.max(0));
     }
 
-    pub fn certificates_expire(&self, leaf: Option<OffsetDateTime>, authority: OffsetDateTime) {
+    pub fn set_certificate_expiry(&self, leaf: Option<OffsetDateTime>, authority: OffsetDateTime) {
         for (name, expiry) in [("leaf", leaf.unwrap_or(OffsetDateTime::UNIX_EPOCH)), ("ca", authority)] {
             self.expiry.get_or_create(&[("certificate", name.to_owned())]).set(expiry.unix_timestamp());
         }
@@ -154,20 +154,24 @@ impl Metrics {
     }
 
     /// Encodes the metrics. The leader first counts the old-kind objects that are not handed over or not forwarded.
-    pub fn render(&self, pack: &Pack, known: &ClusterCache) -> String {
-        if self.leader.get() == 1 {
-            let replaced = known.objects.iter().filter(|(kind, _)| pack.succession_from(kind).is_some());
-            for (kind, aliases) in replaced {
-                let left = aliases
-                    .values()
-                    .filter(|alias| !is_handed_over(alias) || not_forwarded(alias).is_some())
-                    .count();
-                self.objects_left(kind, left.try_into().unwrap_or(i64::MAX));
-            }
+    pub fn render(&self, pack: &Pack, cache: &ClusterCache) -> String {
+        let is_leader = self.leader.get() == 1;
+        if is_leader {
+            self.count_old_objects_left(pack, cache);
         }
         let mut text = String::new();
         // Writing to a string cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
         text
+    }
+
+    fn count_old_objects_left(&self, pack: &Pack, cache: &ClusterCache) {
+        for (kind, objects) in &cache.objects {
+            let is_replaced_kind = pack.succession_from(kind).is_some();
+            if is_replaced_kind {
+                let left = objects.values().filter(|old| !is_handed_over(old) || not_forwarded(old).is_some());
+                self.set_objects_left(kind, left.count().try_into().unwrap_or(i64::MAX));
+            }
+        }
     }
 }

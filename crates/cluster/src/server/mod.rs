@@ -64,38 +64,39 @@ struct Server {
     cluster: Cluster,
     settings: Settings,
     /// The cached CRDs and objects. `views` records how fresh they are.
-    known: watch::Sender<ClusterCache>,
+    cache: watch::Sender<ClusterCache>,
     views: Views,
     metrics: Metrics,
+    /// The webhook port is listening.
     serving: AtomicBool,
     /// The published bundle trusts the certificate that this replica serves.
     trusted: AtomicBool,
+    /// A termination signal has arrived.
     draining: AtomicBool,
 }
 
 impl Server {
-    fn admission<'a>(&'a self, known: &'a ClusterCache) -> Admission<'a> {
+    fn admission<'a>(&'a self, cache: &'a ClusterCache) -> Admission<'a> {
         let Settings { removed_fields, deletion_protection, .. } = self.settings;
-        Admission { pack: &self.cluster.pack, known, removed_fields, deletion_protection }
+        Admission { pack: &self.cluster.pack, known: cache, removed_fields, deletion_protection }
     }
 
     /// Creates or updates an object in our namespace. The Service owns it, so that uninstalling removes it.
     async fn apply_own(&self, mut object: Value, name: &str) -> anyhow::Result<()> {
         let namespace = &self.settings.namespace;
-        let service = self
-            .cluster
-            .get(&Collection::new("v1", Some(namespace), "services"), &self.settings.name)
-            .await?;
-        let service = service.context("the chart's Service does not exist")?;
+        let services = Collection::new("v1", Some(namespace), "services");
+        let service =
+            self.cluster.get(&services, &self.settings.name).await?.context("the chart's Service does not exist")?;
         let labels = json!({"app.kubernetes.io/name": TOOL});
         let metadata = json!({"name": name, "namespace": namespace, "labels": labels, "ownerReferences": [service.as_owner()]});
         json_patch::merge(&mut object["metadata"], &metadata);
-        Ok(self.cluster.create_by_name(&object).await.map(drop)?)
+        self.cluster.create_by_name(&object).await?;
+        Ok(())
     }
 
     /// Whether our `MutatingWebhookConfiguration` exists.
     async fn is_registered(&self) -> Result<bool, ApiError> {
-        let [mutating, _] = Collection::webhook_configurations();
+        let [mutating, _validating] = Collection::webhook_configurations();
         Ok(self.cluster.get(&mutating, &self.settings.name).await?.is_some())
     }
 }
@@ -108,7 +109,7 @@ pub async fn serve(cluster: Cluster, settings: Settings) -> anyhow::Result<()> {
         views: Views::new(&cluster.pack),
         cluster,
         settings,
-        known: watch::Sender::default(),
+        cache: watch::Sender::default(),
         metrics: Metrics::new(),
         serving: AtomicBool::new(false),
         trusted: AtomicBool::new(true),
@@ -131,7 +132,8 @@ pub async fn serve(cluster: Cluster, settings: Settings) -> anyhow::Result<()> {
     }
 }
 
-/// mimalloc frees unused pages only during allocations. An idle server would keep what a burst of CRD writes took.
+/// Returns unused memory to the system every few seconds. mimalloc does that only during allocations, so an idle server
+/// would keep what a burst of CRD writes took.
 async fn give_memory_back() -> anyhow::Result<()> {
     loop {
         tokio::time::sleep(Duration::from_secs(5)).await;
@@ -141,19 +143,24 @@ async fn give_memory_back() -> anyhow::Result<()> {
 
 /// Waits for the caches and the certificate, then serves the webhooks and takes part in the leader election.
 async fn serve_and_lead(server: &Arc<Server>, stopping: watch::Receiver<bool>) -> anyhow::Result<()> {
-    let started = async { tokio::join!(caches::start(server), certificates::start(server)).1 };
+    let startup = async {
+        let ((), tls) = tokio::join!(caches::start(server), certificates::start(server));
+        tls
+    };
     let tls = tokio::select! {
-        tls = started => tls,
+        tls = startup => tls,
         () = stopped(stopping.clone()) => return Ok(()),
     };
     let webhooks = async {
         http::webhooks(server, tls, stopped(stopping.clone())).await.context("cannot serve the webhook port")
     };
-    tokio::try_join!(webhooks, run_controller_when_leading(server, stopping.clone()).map(Ok)).map(drop)
+    let controller = run_controller_when_leading(server, stopping.clone()).map(Ok);
+    tokio::try_join!(webhooks, controller).map(drop)
 }
 
+/// Completes once a termination signal has arrived.
 async fn stopped(mut stopping: watch::Receiver<bool>) {
-    drop(stopping.wait_for(|stopping| *stopping).await);
+    drop(stopping.wait_for(|is_stopping| *is_stopping).await);
 }
 
 /// Runs the controller while this replica holds the Lease.
@@ -161,12 +168,12 @@ async fn run_controller_when_leading(server: &Server, stopping: watch::Receiver<
     let election = Election::default();
     let lead_when_elected = async {
         let mut leading = election.leading.subscribe();
-        while leading.wait_for(|leading| *leading).await.is_ok() {
+        while leading.wait_for(|is_leader| *is_leader).await.is_ok() {
             tracing::info!("leading");
             server.metrics.leader.set(1);
             tokio::select! {
                 () = run_controller(server) => {}
-                _ = leading.wait_for(|leading| !*leading) => {}
+                _ = leading.wait_for(|is_leader| !*is_leader) => {}
             }
             server.metrics.resign();
         }

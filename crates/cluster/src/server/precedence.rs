@@ -1,6 +1,6 @@
 //! Orders the sweeps. A sweep converts all stored objects of one kind.
 //! A sweep is urgent if a field of its kind changes type, because the provider cannot start until those objects are
-//! converted. Urgent sweeps run at once. The others run one at a time, and pause while any urgent sweep runs.
+//! converted. Urgent sweeps never wait. The others run one at a time, and pause while any urgent sweep runs.
 
 use tokio::sync::{Mutex, MutexGuard, watch};
 
@@ -29,7 +29,7 @@ impl Precedence {
 }
 
 impl Turn<'_> {
-    /// In a queued sweep, waits until no urgent sweep is running. In an urgent sweep, returns at once.
+    /// In a queued sweep, waits until no urgent sweep is running. In an urgent sweep, returns immediately.
     pub async fn wait_for_urgent(&self) {
         if let Self::Queued { urgent, .. } = self {
             urgent.closed().await;
@@ -49,7 +49,8 @@ mod tests {
         let queued = precedence.queued().await;
         let may_go = |turn: &Turn<'_>| turn.wait_for_urgent().now_or_never().is_some();
         assert!(may_go(&queued) && precedence.queued().now_or_never().is_none());
-        let (first, second) = (precedence.urgent(), precedence.urgent());
+        let first = precedence.urgent();
+        let second = precedence.urgent();
         assert!(may_go(&first) && may_go(&second) && !may_go(&queued));
         drop(first);
         assert!(!may_go(&queued));

@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 use super::caches::restart_on;
 use super::supervisor::until_done;
 use super::{Server, Settings};
-use crate::client::{Collection, Settled, UNDONE_WRITE_ADVICE};
+use crate::client::{Collection, UNDONE_WRITE_ADVICE};
 
 /// A pass checks every object, so this pause lets one pass cover a burst of changes.
 const BETWEEN_PASSES: Duration = Duration::from_millis(100);
@@ -25,18 +25,20 @@ const RETRY: Duration = Duration::from_secs(5);
 
 /// Adds and removes prune exemptions whenever the cached objects change. Never returns.
 pub async fn sync_prune_exemptions(server: &Server) {
-    let mut known = server.known.subscribe();
+    let mut cache_updates = server.cache.subscribe();
     loop {
-        let outdated = with_outdated_exemptions(server, &known.borrow_and_update());
+        let outdated = with_outdated_exemptions(server, &cache_updates.borrow_and_update());
         let is_idle = outdated.is_empty();
         // The `finish` command removes the webhooks and then the exemptions, so write only while the webhooks exist.
         // If that check fails, the next pass repeats it.
         if !is_idle && server.is_registered().await.unwrap_or(false) {
-            let update = |(kind, object)| async move { update_exemptions(server, kind, object).await };
+            let update = |(kind, object)| async move { update_exemptions_or_warn(server, kind, object).await };
             stream::iter(outdated).for_each_concurrent(server.cluster.concurrency, update).await;
         }
         sleep(BETWEEN_PASSES).await;
-        drop(timeout(if is_idle { Duration::MAX } else { RETRY }, known.changed()).await);
+        // A pass that had work may have failed, so it is repeated even if the cache does not change.
+        let max_wait = if is_idle { Duration::MAX } else { RETRY };
+        drop(timeout(max_wait, cache_updates.changed()).await);
     }
 }
 
@@ -45,29 +47,38 @@ fn exemptions_patch(server: &Server, kind: &Kind, object: &Value) -> Option<Valu
     if object.is_deleting() {
         return None;
     }
-    let wanted = server.settings.deletion_protection && is_protected(&server.cluster.pack, kind, object);
-    prune_exemptions_patch(object, wanted)
+    let needs_exemptions = server.settings.deletion_protection && is_protected(&server.cluster.pack, kind, object);
+    prune_exemptions_patch(object, needs_exemptions)
 }
 
-fn with_outdated_exemptions<'a>(server: &'a Server, known: &ClusterCache) -> Vec<(&'a Kind, Value)> {
-    let kinds = server.cluster.pack.successions().flat_map(|succession| [succession.old, succession.new]);
-    let objects = kinds.flat_map(|kind| known.of(kind).map(move |object| (kind, object)));
-    let outdated = objects.filter(|(kind, object)| exemptions_patch(server, kind, object).is_some());
-    outdated.map(|(kind, object)| (kind, object.clone())).collect()
+/// The cached objects whose exemptions have to change, each with its kind.
+fn with_outdated_exemptions<'a>(server: &'a Server, cache: &ClusterCache) -> Vec<(&'a Kind, Value)> {
+    let mut outdated = Vec::new();
+    for succession in server.cluster.pack.successions() {
+        for kind in [succession.old, succession.new] {
+            for object in cache.of(kind) {
+                if exemptions_patch(server, kind, object).is_some() {
+                    outdated.push((kind, object.clone()));
+                }
+            }
+        }
+    }
+    outdated
 }
 
-async fn update_exemptions(server: &Server, kind: &Kind, cached: Value) {
-    let step = |object: &Value| {
-        Ok(match exemptions_patch(server, kind, object) {
-            Some(patch) => Some(Write::patch(object, patch)),
-            None => Write::give_up_field_ownership(object),
-        })
+/// Reads the object again, corrects its exemptions, and then gives up our ownership of its fields.
+async fn update_exemptions(server: &Server, kind: &Kind, cached: &Value) -> anyhow::Result<()> {
+    let Some(object) = server.cluster.refresh(cached).await? else { return Ok(()) };
+    let next_write = |object: &Value| match exemptions_patch(server, kind, object) {
+        Some(patch) => Ok(Some(Write::patch(object, patch))),
+        None => Ok(Write::give_up_field_ownership(object)),
     };
-    let updating = async {
-        let Some(object) = server.cluster.refresh(&cached).await? else { return Ok(Settled::Gone) };
-        server.cluster.settle(object, UNDONE_WRITE_ADVICE, step).await
-    };
-    if let Err(error) = updating.await {
+    server.cluster.settle(object, UNDONE_WRITE_ADVICE, next_write).await?;
+    Ok(())
+}
+
+async fn update_exemptions_or_warn(server: &Server, kind: &Kind, cached: Value) {
+    if let Err(error) = update_exemptions(server, kind, &cached).await {
         tracing::warn!(
             kind = kind.name,
             name = cached.name(),
@@ -78,13 +89,13 @@ async fn update_exemptions(server: &Server, kind: &Kind, cached: Value) {
 }
 
 /// Why the chart is still needed, or "". The chart's policy shows this text when it refuses an uninstall.
-fn why_chart_is_needed(pack: &Pack, known: &ClusterCache) -> &'static str {
-    let mut old_objects = pack.successions().flat_map(|succession| known.of(succession.old));
-    if pack.kinds().any(|kind| known.crds.side(pack, kind) == Some(Side::After)) {
+fn why_chart_is_needed(pack: &Pack, cache: &ClusterCache) -> &'static str {
+    let mut old_objects = pack.successions().flat_map(|succession| cache.of(succession.old));
+    if pack.kinds().any(|kind| cache.crds.side(pack, kind) == Some(Side::After)) {
         "the provider is upgraded"
     } else if old_objects.any(|old| old.annotation(HANDOVER).is_some()) {
         "there are handovers that `rollback` has not taken back"
-    } else if pack.kinds().filter_map(|kind| known.crds.get(kind)).any(|crd| crd.is_widened) {
+    } else if pack.kinds().filter_map(|kind| cache.crds.get(kind)).any(|crd| crd.is_widened) {
         "the provider's CRDs accept both forms, which only the webhook makes safe"
     } else {
         ""
@@ -93,27 +104,29 @@ fn why_chart_is_needed(pack: &Pack, known: &ClusterCache) -> &'static str {
 
 /// Keeps the key `open` of the ConfigMap `NAME-window` equal to `why_chart_is_needed`. Never returns.
 pub async fn guard_uninstall(server: &Server) {
-    let (cluster, Settings { name, namespace, .. }) = (&server.cluster, &server.settings);
-    let record = async |reason: &'static str| {
-        let (config_maps, config_map) =
-            (Collection::new("v1", Some(namespace), "configmaps"), format!("{name}-window"));
-        let stored = cluster.get(&config_maps, &config_map).await?.unwrap_or_default();
-        if stored["data"]["open"].as_str().unwrap_or("") == reason {
-            return Ok(());
-        }
-        // The ConfigMap shares its name with a Helm hook, so Argo CD would try to prune it, and fail.
-        let annotations = json!({
-            "argocd.argoproj.io/compare-options": "IgnoreExtraneous",
-            "argocd.argoproj.io/sync-options": "Prune=false",
-        });
-        let (metadata, data) = (json!({"annotations": annotations}), json!({"open": reason}));
-        server
-            .apply_own(
-                json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}),
-                &config_map,
-            )
-            .await
-    };
-    let task = |reason| until_done("uninstall guard", move || record(reason));
-    restart_on(server, |known| why_chart_is_needed(&cluster.pack, known), task).await;
+    let task = |reason: &'static str| until_done("uninstall guard", move || record_reason(server, reason));
+    restart_on(server, |cache| why_chart_is_needed(&server.cluster.pack, cache), task).await;
+}
+
+/// Writes `reason` to the ConfigMap, unless it is there already.
+async fn record_reason(server: &Server, reason: &str) -> anyhow::Result<()> {
+    let Settings { name, namespace, .. } = &server.settings;
+    let config_maps = Collection::new("v1", Some(namespace), "configmaps");
+    let config_map_name = format!("{name}-window");
+    let stored = server.cluster.get(&config_maps, &config_map_name).await?.unwrap_or_default();
+    if stored["data"]["open"].as_str().unwrap_or("") == reason {
+        return Ok(());
+    }
+    // The ConfigMap shares its name with a Helm hook, so Argo CD would try to prune it, and fail.
+    let annotations = json!({
+        "argocd.argoproj.io/compare-options": "IgnoreExtraneous",
+        "argocd.argoproj.io/sync-options": "Prune=false",
+    });
+    let config_map = json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"annotations": annotations},
+        "data": {"open": reason},
+    });
+    server.apply_own(config_map, &config_map_name).await
 }

@@ -1,6 +1,11 @@
 //! Tracks how fresh the caches are, and brings them up to date before an admission review uses them.
-//! A view is one watched part of the cache: a kind's CRD, or a kind's objects. It is current at a moment at which its
-//! watch is known to have missed no event.
+//! A view is one watched part of the cache: a kind's CRD, or a kind's objects.
+//!
+//! - A view is *current* at a moment at which its watch is known to have missed no event.
+//! - A view is *fresh* if it was current less than `MAX_SILENCE` ago, on the connection that is now in use. A review
+//!   waits until the views of the objects that it needs are fresh.
+//! - A cached CRD is *confirmed* when a direct read has shown that the API server has the same one. A review needs
+//!   that of a CRD, whatever the CRD's watch says.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -23,8 +28,10 @@ use crate::client::{ApiError, Collection, FreshnessRequest, MAX_HEARTBEAT_SILENC
 const CRD_CONFIRMED_FOR: Duration = Duration::from_millis(250);
 /// Shorter than the webhook's timeout, so that the user gets our reason.
 const READ_TIMEOUT: Duration = Duration::from_millis(8500);
+/// How long the review of a Composition waits for its composites. It outlasts the 1.5 s after which a slow read is sent
+/// again. That review needs no other read, so this time is never added to `READ_TIMEOUT`.
 const COMPOSITES_TIMEOUT: Duration = Duration::from_millis(2300);
-const READS_AT_ONCE: usize = 16;
+const CONCURRENT_READS: usize = 16;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum View {
@@ -35,24 +42,29 @@ pub enum View {
 pub struct Views {
     /// When each view was last current. A view has no entry until its first list, or after `set_lost`.
     current_at: watch::Sender<HashMap<View, Instant>>,
-    /// When each cached CRD was last compared with the API server's. The lock lets concurrent reviews share one read.
+    /// When each cached CRD was last confirmed. The lock lets concurrent reviews share one read.
     confirmed_at: HashMap<Kind, Mutex<Option<Instant>>>,
-    /// Renewing this shortens the watches of the objects, so that their views are confirmed every few seconds.
-    pub demand: FreshnessRequest,
+    /// An idle watch becomes current when the API server ends it, which normally takes minutes. A review renews this
+    /// request, and for the next minute the watches of the objects ask to be ended every few seconds.
+    pub short_watches: FreshnessRequest,
 }
 
 impl Views {
     pub fn new(pack: &Pack) -> Self {
         let confirmed_at = pack.kinds().map(|kind| (kind.clone(), Mutex::default())).collect();
-        Self { current_at: watch::Sender::default(), confirmed_at, demand: FreshnessRequest::default() }
+        Self { current_at: watch::Sender::default(), confirmed_at, short_watches: FreshnessRequest::default() }
     }
 
     pub fn set_current(&self, view: &View) {
-        self.current_at.send_modify(|current_at| _ = current_at.insert(view.clone(), Instant::now()));
+        self.current_at.send_modify(|current_at| {
+            current_at.insert(view.clone(), Instant::now());
+        });
     }
 
     pub fn set_lost(&self, view: &View) {
-        self.current_at.send_modify(|current_at| _ = current_at.remove(view));
+        self.current_at.send_modify(|current_at| {
+            current_at.remove(view);
+        });
     }
 
     /// Whether any CRD watch was current recently, for the readiness probe. A watch that restarts promptly still
@@ -72,110 +84,137 @@ impl Views {
         }
     }
 
-    /// Waits until the view was last current less than `MAX_SILENCE` ago, and not before `since`.
-    async fn await_fresh(&self, view: &View, since: Instant) {
-        let is_fresh = |at: &Instant| at.elapsed() < MAX_SILENCE && *at >= since;
-        drop(
-            self.current_at
-                .subscribe()
-                .wait_for(|current_at| current_at.get(view).is_some_and(is_fresh))
-                .await,
-        );
+    /// Waits until the view is fresh. `connected_since` is when the connection that is now in use was made.
+    async fn await_fresh(&self, view: &View, connected_since: Instant) {
+        let is_fresh = |at: &Instant| at.elapsed() < MAX_SILENCE && *at >= connected_since;
+        let mut updates = self.current_at.subscribe();
+        drop(updates.wait_for(|current_at| current_at.get(view).is_some_and(is_fresh)).await);
     }
 }
 
 impl Server {
     /// Stores a CRD in the cache, unless the cache has a later generation. None, or an unreadable CRD, removes the
     /// entry.
-    pub(super) fn cache_crd(&self, kind: &Kind, crd: Option<&Value>) {
-        let schemas = match (self.cluster.pack.fate(kind), crd) {
-            (Fate::NewVersion(new), Some(crd)) => Versions::read(kind, new, crd),
+    pub(super) fn cache_crd(&self, kind: &Kind, json: Option<&Value>) {
+        let pack = &self.cluster.pack;
+        let versions = match (pack.fate(kind), json) {
+            (Fate::NewVersion(new_version), Some(json)) => Versions::read(kind, new_version, json),
             _ => None,
         };
-        let read = crd.map(|crd| Crd::read(&self.cluster.pack, kind, crd)).transpose();
-        let read = read.inspect_err(|error| tracing::error!(crd = kind.crd_name(), %error)).ok().flatten();
-        self.known.send_if_modified(|known| {
-            let earlier = known.crds.get(kind);
-            if let (Some(earlier), Some(read)) = (earlier, &read)
-                && earlier.uid == read.uid
-                && earlier.generation > read.generation
+        let crd = json.and_then(|json| {
+            Crd::read(pack, kind, json).inspect_err(|error| tracing::error!(crd = kind.crd_name(), %error)).ok()
+        });
+        self.cache.send_if_modified(|cache| {
+            let cached = cache.crds.get(kind);
+            // Both the watch and the reviews store CRDs, so an older generation can arrive after a newer one.
+            if let (Some(cached), Some(crd)) = (cached, &crd)
+                && cached.uid == crd.uid
+                && cached.generation > crd.generation
             {
                 return false;
             }
-            let changed = earlier != read.as_ref();
-            known.crds.set(kind, read);
-            known.crds.set_versions(kind, schemas);
+            let changed = cached != crd.as_ref();
+            cache.crds.set(kind, crd);
+            cache.crds.set_versions(kind, versions);
             changed
         });
     }
 
-    /// Waits until the views that a review needs are current, and reads the objects that it needs. None if a read fails
-    /// or time runs out: the review then knows only that its data may be stale. `name` names the object under review.
+    /// Prepares a review: confirms its CRDs, reads its objects, and waits until its views are fresh. None if a read
+    /// fails or time runs out: the review then knows only that its data may be stale. `name` names the object under
+    /// review.
     pub(super) async fn read_fresh(&self, needs: Needs<'_>, name: &str) -> Option<FreshReads> {
         if !needs.cached_objects.is_empty() {
-            self.views.demand.renew();
+            self.views.short_watches.renew();
         }
-        let confirm = async {
-            let read = |(kind, name): (Kind, String)| async move {
-                self.cluster.get_at_once(&Collection::of(&kind), &name).await
-            };
-            let objects = stream::iter(needs.objects).map(read).buffer_unordered(READS_AT_ONCE);
-            let objects =
-                objects.try_filter_map(|object| std::future::ready(Ok(object))).try_collect::<Vec<_>>();
+        let reads = async {
             // Read concurrently, or a slow API server's delays would add up.
-            let (_, objects) =
-                try_join(try_join_all(needs.crds.iter().map(|kind| self.confirm_crd(kind))), objects).await?;
-            for kind in &needs.cached_objects {
-                if self.known.borrow().crds.get(kind).is_some() {
-                    self.views
-                        .await_fresh(&View::Objects((*kind).clone()), self.cluster.connected_since())
-                        .await;
-                }
-            }
+            let ((), objects) = try_join(self.confirm_crds(&needs.crds), self.read_objects(needs.objects)).await?;
+            self.await_fresh_objects(&needs.cached_objects).await;
             Ok::<_, ApiError>(objects)
         };
-        let objects = timeout(READ_TIMEOUT, confirm).await.ok()?.ok()?;
+        let Ok(Ok(objects)) = timeout(READ_TIMEOUT, reads).await else { return None };
         let mut fresh = FreshReads { objects, ..FreshReads::default() };
         if !needs.composites.is_empty() {
-            fresh.unaffected_composites = Box::pin(self.unaffected(name, needs.composites)).await;
+            fresh.unaffected_composites = Box::pin(self.unaffected_composites(name, needs.composites)).await;
         }
         Some(fresh)
+    }
+
+    /// Reads objects by their kind and name, and returns those that exist.
+    async fn read_objects(&self, wanted: Vec<(Kind, String)>) -> Result<Vec<Value>, ApiError> {
+        let read = |(kind, name): (Kind, String)| async move {
+            self.cluster.get_urgently(&Collection::of(&kind), &name).await
+        };
+        let mut answers = stream::iter(wanted).map(read).buffer_unordered(CONCURRENT_READS);
+        let mut objects = Vec::new();
+        while let Some(answer) = answers.try_next().await? {
+            if let Some(object) = answer {
+                objects.push(object);
+            }
+        }
+        Ok(objects)
+    }
+
+    /// Waits until the view of each kind's objects is fresh. A kind without a CRD has no watch, and is skipped.
+    async fn await_fresh_objects(&self, kinds: &[&Kind]) {
+        for &kind in kinds {
+            let is_installed = self.cache.borrow().crds.get(kind).is_some();
+            if is_installed {
+                self.views.await_fresh(&View::Objects(kind.clone()), self.cluster.connected_since()).await;
+            }
+        }
+    }
+
+    async fn confirm_crds(&self, kinds: &[&Kind]) -> Result<(), ApiError> {
+        try_join_all(kinds.iter().map(|kind| self.confirm_crd(kind))).await?;
+        Ok(())
     }
 
     /// Compares the cached CRD's UID and generation with the API server's, and reads the whole CRD if they differ.
     async fn confirm_crd(&self, kind: &Kind) -> Result<(), ApiError> {
         // Take the time before waiting for the lock, so that a read made during the wait counts as recent.
-        let arrived = Instant::now();
+        let arrived_at = Instant::now();
         let mut confirmed_at = self.views.confirmed_at[kind].lock().await;
-        if confirmed_at.is_some_and(|at| at + CRD_CONFIRMED_FOR > arrived) {
+        if confirmed_at.is_some_and(|at| at + CRD_CONFIRMED_FOR > arrived_at) {
             return Ok(());
         }
-        let (asked, crds, name) = (Instant::now(), Collection::crds(), kind.crd_name());
-        let live = self.cluster.get_metadata_at_once(&crds, &name).await?;
-        let live = live.map(|crd| (crd.uid().to_owned(), crd["metadata"]["generation"].as_u64()));
-        let cached = self.known.borrow().crds.get(kind).map(|crd| (crd.uid.clone(), crd.generation));
-        if live != cached {
-            self.cache_crd(kind, self.cluster.get_at_once(&crds, &name).await?.as_ref());
+        let asked_at = Instant::now();
+        let crds = Collection::crds();
+        let name = kind.crd_name();
+        let metadata = self.cluster.get_metadata_urgently(&crds, &name).await?;
+        let live_version = metadata.map(|crd| (crd.uid().to_owned(), crd["metadata"]["generation"].as_u64()));
+        let cached_version = self.cache.borrow().crds.get(kind).map(|crd| (crd.uid.clone(), crd.generation));
+        if live_version != cached_version {
+            let crd = self.cluster.get_urgently(&crds, &name).await?;
+            self.cache_crd(kind, crd.as_ref());
         }
-        *confirmed_at = Some(asked);
+        *confirmed_at = Some(asked_at);
         Ok(())
     }
 
-    /// The composites that an edit of `composition` cannot affect, because they use another Composition or a pinned
-    /// revision. A composite that cannot be read in time is left out, and so counts as affected.
-    async fn unaffected(&self, composition: &str, composites: Vec<ObjectKey>) -> Vec<ObjectKey> {
-        let if_unaffected = |key: ObjectKey| async move {
-            let collection = self.cluster.discover(&key.api_version, &key.kind).await.ok()??;
-            let composite = self.cluster.get_at_once(&collection, &key.name).await.ok()??;
-            let settings = CompositeSettings::of(&composite);
-            (settings.is_pinned || settings.composition.is_some_and(|name| name != composition))
-                .then_some(key)
+    /// The composites that an edit of `composition` cannot affect. A composite that cannot be read in time is left out,
+    /// and so counts as affected.
+    async fn unaffected_composites(&self, composition: &str, composites: Vec<ObjectKey>) -> Vec<ObjectKey> {
+        let key_if_unaffected = |key: ObjectKey| async move {
+            let is_unaffected = self.is_unaffected(composition, &key).await;
+            is_unaffected.then_some(key)
         };
-        let answers = stream::iter(composites).map(if_unaffected).buffer_unordered(READS_AT_ONCE);
-        answers
-            .take_until(tokio::time::sleep(COMPOSITES_TIMEOUT))
-            .filter_map(std::future::ready)
-            .collect()
-            .await
+        let answers = stream::iter(composites).map(key_if_unaffected).buffer_unordered(CONCURRENT_READS);
+        let answers_in_time: Vec<Option<ObjectKey>> =
+            answers.take_until(tokio::time::sleep(COMPOSITES_TIMEOUT)).collect().await;
+        answers_in_time.into_iter().flatten().collect()
+    }
+
+    /// Whether the composite has a pinned revision, or uses another Composition. False if it cannot be read.
+    async fn is_unaffected(&self, composition: &str, key: &ObjectKey) -> bool {
+        let Ok(Some(collection)) = self.cluster.discover(&key.api_version, &key.kind).await else {
+            return false;
+        };
+        let Ok(Some(composite)) = self.cluster.get_urgently(&collection, &key.name).await else {
+            return false;
+        };
+        let settings = CompositeSettings::of(&composite);
+        settings.is_pinned || settings.composition.is_some_and(|name| name != composition)
     }
 }
