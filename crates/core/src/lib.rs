@@ -41,12 +41,14 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// For the tests that keep generated files current.
 #[cfg(test)]
 mod generated {
-    /// `generate` gets the file's text, and returns what it should be. With `UPDATE=1` the file is written instead.
+    /// Asserts that the file is up to date, or with `UPDATE=1` rewrites it. `generate` gets the file's text, and
+    /// returns what the text should be.
     pub fn assert_current(file: &str, generate: impl Fn(&str) -> String) {
         let path = format!("{}/../../{file}", env!("CARGO_MANIFEST_DIR"));
         let text = std::fs::read_to_string(&path).unwrap();
         if std::env::var_os("UPDATE").is_some() {
-            return std::fs::write(path, generate(&text)).unwrap();
+            std::fs::write(path, generate(&text)).unwrap();
+            return;
         }
         assert!(text == generate(&text), "{file} is out of date. Run `UPDATE=1 scripts/quick-test`");
     }

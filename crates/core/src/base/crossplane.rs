@@ -88,15 +88,19 @@ pub trait Managed: Object {
 
     /// Whether the provider began a create and recorded no outcome since. A missing time (`None`) compares as earliest.
     fn has_unfinished_create(&self) -> bool {
-        let time = |key| self.annotation(key).and_then(|time| time.parse::<Timestamp>().ok());
-        time(CREATE_PENDING) > CREATE_OUTCOMES.into_iter().filter_map(time).max()
+        let time_in = |key| self.annotation(key).and_then(|text| text.parse::<Timestamp>().ok());
+        let began = time_in(CREATE_PENDING);
+        let last_ended = CREATE_OUTCOMES.into_iter().filter_map(time_in).max();
+        began > last_ended
     }
 
     /// The condition of that type. A missing one has the status `Unknown`.
     fn condition(&self, name: &str) -> Condition<'_> {
-        let conditions = items(&self.json()["status"]["conditions"]).iter();
-        let mut conditions = conditions.filter_map(|condition| Condition::deserialize(condition).ok());
-        conditions.find(|condition| condition.name == name).unwrap_or_default()
+        items(&self.json()["status"]["conditions"])
+            .iter()
+            .filter_map(|condition| Condition::deserialize(condition).ok())
+            .find(|condition| condition.name == name)
+            .unwrap_or_default()
     }
 }
 
@@ -110,10 +114,13 @@ pub fn finalizers_without_provider(object: &Value) -> Vec<Value> {
         .collect()
 }
 
-/// Crossplane 2 moved a composite's own settings under `spec.crossplane`.
+/// Where a composite keeps its own settings: under `spec`, or since Crossplane 2 under `spec.crossplane`.
 pub fn composite_settings_at(composite: &Value) -> Location {
-    let moved = composite["spec"].get("crossplane").is_some();
-    Location::from_keys(if moved { &["spec", "crossplane"] } else { &["spec"] })
+    if composite["spec"].get("crossplane").is_some() {
+        Location::from_keys(&["spec", "crossplane"])
+    } else {
+        Location::from_keys(&["spec"])
+    }
 }
 
 /// Which Composition a composite uses, and what it has composed.

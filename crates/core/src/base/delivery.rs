@@ -52,7 +52,7 @@ struct ToolProfile {
     is_recurring: bool,
     /// Prefixes of the labels and annotations by which the tool finds objects to prune.
     tracking_keys: &'static [&'static str],
-    /// The annotation that makes it skip an object when it prunes.
+    /// The key and value of the annotation that makes the tool skip an object when it prunes.
     prune_exemption: Option<(&'static str, &'static str)>,
 }
 
@@ -168,25 +168,28 @@ pub struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
+    /// The sources among the object's `managedFields` entries.
     pub fn all(object: &'a Value) -> impl Iterator<Item = Self> {
         let last_applied = FieldPath::from_keys(&["metadata", "annotations", LAST_APPLIED]);
-        object.managed_fields().filter_map(move |entry| {
-            let manager = entry.manager;
-            // The provider applies too, when it resolves references.
-            if manager == TOOL || manager.starts_with("managed.crossplane.io/") || entry.subresource.is_some()
-            {
-                return None;
-            }
-            let is_argo_cd_apply = Tool::ArgoCd.wrote(entry) && object.annotation(LAST_APPLIED).is_some();
-            let method = if entry.is_apply {
-                Method::ServerSide
-            } else if is_argo_cd_apply || entry.owns(&last_applied) {
-                Method::ClientSide
-            } else {
-                Method::of_manager(manager)?
-            };
-            Some(Self { entry, method })
-        })
+        object.managed_fields().filter_map(move |entry| Self::of_entry(object, entry, &last_applied))
+    }
+
+    /// The source that wrote `entry`. None if no delivery tool did. `last_applied` is the path of that annotation.
+    fn of_entry(object: &Value, entry: ManagedFields<'a>, last_applied: &FieldPath) -> Option<Self> {
+        // The provider applies too, when it resolves references.
+        let is_provider = entry.manager.starts_with("managed.crossplane.io/");
+        if entry.manager == TOOL || is_provider || entry.subresource.is_some() {
+            return None;
+        }
+        let is_argo_cd_apply = Tool::ArgoCd.wrote(entry) && object.annotation(LAST_APPLIED).is_some();
+        if entry.is_apply {
+            Some(Self { entry, method: Method::ServerSide })
+        } else if is_argo_cd_apply || entry.owns(last_applied) {
+            Some(Self { entry, method: Method::ClientSide })
+        } else {
+            // A manager for which the table has no method made a one-off edit.
+            Method::of_manager(entry.manager).map(|method| Self { entry, method })
+        }
     }
 
     pub fn manager(self) -> &'a str {

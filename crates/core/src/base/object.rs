@@ -127,8 +127,11 @@ pub trait Object {
     /// Also works on an object reference, whose `name` is not under `metadata`.
     fn key(&self) -> ObjectKey {
         let name = self.json()["metadata"].get("name").unwrap_or(&self.json()["name"]);
-        let [api_version, kind, name] = [self.api_version(), self.kind(), text(name)].map(str::to_owned);
-        ObjectKey { api_version, kind, name }
+        ObjectKey {
+            api_version: self.api_version().to_owned(),
+            kind: self.kind().to_owned(),
+            name: text(name).to_owned(),
+        }
     }
 }
 

@@ -48,7 +48,8 @@ impl FieldPath {
 
     /// The rest of this path after `prefix`. None unless this path is strictly below `prefix`.
     pub fn below(&self, prefix: &Self) -> Option<Self> {
-        self.0.strip_prefix(prefix.segments()).filter(|rest| !rest.is_empty()).map(|rest| Self(rest.to_vec()))
+        let rest = self.segments().strip_prefix(prefix.segments())?;
+        if rest.is_empty() { None } else { Some(Self(rest.to_vec())) }
     }
 
     pub fn parent(&self) -> Self {
@@ -57,7 +58,7 @@ impl FieldPath {
 
     /// The path without any trailing `[]`.
     pub fn without_entry(&self) -> Self {
-        self.ancestors().find(|at| at.0.last() != Some(&Segment::Each)).unwrap_or_default()
+        self.ancestors().find(|path| path.segments().last() != Some(&Segment::Each)).unwrap_or_default()
     }
 
     pub fn sibling(&self, key: &str) -> Self {
@@ -79,18 +80,22 @@ impl FieldPath {
 
     /// [`Self::is_within`], ignoring `[]` segments.
     pub fn is_loosely_within(&self, other: &Self) -> bool {
-        let mut own = self.keys();
-        other.keys().all(|key| own.next() == Some(key))
+        let mut own_keys = self.keys();
+        other.keys().all(|key| own_keys.next() == Some(key))
     }
 
     /// The longest common prefix.
     pub fn shared_with(&self, other: &Self) -> Self {
-        Self(self.0.iter().zip(&other.0).take_while(|(a, b)| a == b).map(|(step, _)| step.clone()).collect())
+        let pairs = self.segments().iter().zip(other.segments());
+        let shared_length = pairs.take_while(|(ours, theirs)| ours == theirs).count();
+        Self(self.segments()[..shared_length].to_vec())
     }
 
     /// This path, then its parent, and so on up to the root.
     pub fn ancestors(&self) -> impl Iterator<Item = Self> + use<> {
-        std::iter::successors(Some(self.clone()), |at| (!at.0.is_empty()).then(|| at.parent()))
+        std::iter::successors(Some(self.clone()), |path| {
+            if path.segments().is_empty() { None } else { Some(path.parent()) }
+        })
     }
 
     pub fn in_status(&self) -> bool {
@@ -113,61 +118,18 @@ impl FieldPath {
 
     /// Every place in `root` that this pattern matches, in document order.
     pub fn find<'a>(&self, root: &'a Value) -> Vec<(Location, &'a Value)> {
-        fn walk<'a>(
-            steps: &[Segment],
-            value: &'a Value,
-            indices: &mut Vec<usize>,
-            found: &mut impl FnMut(&[usize], &'a Value),
-        ) {
-            match steps.split_first() {
-                None => found(indices, value),
-                Some((Segment::Key(key), rest)) => {
-                    if let Some(child) = value.get(key) {
-                        walk(rest, child, indices, found);
-                    }
-                }
-                Some((Segment::Each, rest)) => {
-                    for (index, child) in value.as_array().into_iter().flatten().enumerate() {
-                        indices.push(index);
-                        walk(rest, child, indices, found);
-                        indices.pop();
-                    }
-                }
-            }
-        }
-        let mut found = Vec::new();
-        walk(&self.0, root, &mut Vec::new(), &mut |indices, value| found.push((self.at(indices), value)));
-        found
+        let mut matches = Vec::new();
+        let mut indices = Vec::new();
+        visit_matches(self.segments(), root, &mut indices, &mut |indices, value| {
+            matches.push((self.at(indices), value));
+        });
+        matches
     }
 
     /// Like [`Self::find`], but also matches where `root` has a list in place of an object, or an object in place of a
     /// list.
     pub fn find_loosely<'a>(&self, root: &'a Value) -> Vec<(Location, &'a Value)> {
-        /// Locations are built as the recursion returns, so a path that matches nothing allocates nothing.
-        fn walk<'a>(steps: &[Segment], value: &'a Value) -> Vec<(Location, &'a Value)> {
-            let prefixed = |part: &dyn Fn() -> Part, mut found: Vec<(Location, &'a Value)>| {
-                for (at, _) in &mut found {
-                    at.0.insert(0, part());
-                }
-                found
-            };
-            match (steps, value) {
-                ([], _) => vec![(Location::default(), value)],
-                (_, Value::Array(entries)) => {
-                    let rest = steps.strip_prefix(&[Segment::Each]).unwrap_or(steps);
-                    let entries = entries.iter().enumerate();
-                    entries
-                        .flat_map(|(index, entry)| prefixed(&|| Part::Index(index), walk(rest, entry)))
-                        .collect()
-                }
-                ([Segment::Each], _) => Vec::new(),
-                ([Segment::Each, rest @ ..], _) => walk(rest, value),
-                ([Segment::Key(key), rest @ ..], _) => value
-                    .get(key)
-                    .map_or_else(Vec::new, |child| prefixed(&|| Part::Key(key.clone()), walk(rest, child))),
-            }
-        }
-        walk(&self.0, root)
+        loose_matches(self.segments(), root)
     }
 
     /// The location with `indices` filled in for the `[]` segments. It ends before the first `[]` that has no index.
@@ -178,6 +140,62 @@ impl FieldPath {
             Segment::Each => indices.next().copied().map(Part::Index),
         });
         Location(parts.collect())
+    }
+}
+
+/// Calls `visit` with each value below `value` that `segments` matches. `indices` holds the index of each list entry on
+/// the way to that value.
+fn visit_matches<'a>(
+    segments: &[Segment],
+    value: &'a Value,
+    indices: &mut Vec<usize>,
+    visit: &mut impl FnMut(&[usize], &'a Value),
+) {
+    match segments.split_first() {
+        None => visit(indices, value),
+        Some((Segment::Key(key), rest)) => {
+            if let Some(child) = value.get(key) {
+                visit_matches(rest, child, indices, visit);
+            }
+        }
+        Some((Segment::Each, rest)) => {
+            for (index, child) in value.as_array().into_iter().flatten().enumerate() {
+                indices.push(index);
+                visit_matches(rest, child, indices, visit);
+                indices.pop();
+            }
+        }
+    }
+}
+
+/// The matches of [`FieldPath::find_loosely`], with locations relative to `value`. The locations are built as the
+/// recursion returns, so a path that matches nothing allocates nothing.
+fn loose_matches<'a>(segments: &[Segment], value: &'a Value) -> Vec<(Location, &'a Value)> {
+    match (segments, value) {
+        ([], _) => vec![(Location::default(), value)],
+        // Search a list's entries, whether or not the pattern has `[]` here.
+        (_, Value::Array(entries)) => {
+            let rest = segments.strip_prefix(&[Segment::Each]).unwrap_or(segments);
+            let mut matches = Vec::new();
+            for (index, entry) in entries.iter().enumerate() {
+                for (mut location, matched_value) in loose_matches(rest, entry) {
+                    location.prepend(Part::Index(index));
+                    matches.push((location, matched_value));
+                }
+            }
+            matches
+        }
+        // The pattern has `[]`, and the value is no list. A final `[]` matches nothing, and any other is skipped.
+        ([Segment::Each], _) => Vec::new(),
+        ([Segment::Each, rest @ ..], _) => loose_matches(rest, value),
+        ([Segment::Key(key), rest @ ..], _) => {
+            let Some(child) = value.get(key) else { return Vec::new() };
+            let mut matches = loose_matches(rest, child);
+            for (location, _) in &mut matches {
+                location.prepend(Part::Key(key.clone()));
+            }
+            matches
+        }
     }
 }
 
@@ -193,7 +211,7 @@ impl FromStr for FieldPath {
                 return Err(format!("{text:?} is not a field path such as `a.b` or `a[].b`"));
             }
             steps.push(Segment::Key(key.to_owned()));
-            if key != segment {
+            if segment.ends_with("[]") {
                 steps.push(Segment::Each);
             }
         }
@@ -257,6 +275,10 @@ impl Location {
         Self(self.0[..self.0.len().saturating_sub(1)].to_vec())
     }
 
+    fn prepend(&mut self, part: Part) {
+        self.0.insert(0, part);
+    }
+
     /// The pattern that matches this place in any list entry.
     pub fn pattern(&self) -> FieldPath {
         let step = |part: &Part| match part {
@@ -306,7 +328,9 @@ impl Location {
     pub fn assign(&self, root: &mut Value, new: Option<Value>) {
         match new {
             Some(value) => self.set(root, value),
-            None => drop(self.remove(root)),
+            None => {
+                self.remove(root);
+            }
         }
     }
 }

@@ -56,68 +56,96 @@ pub fn is_sensitive_at(at: &Location) -> bool {
 pub fn without_quoted_values(message: &str) -> String {
     const LEAD_INS: [&str; 5] =
         ["Invalid value: ", "Unsupported value: ", "Duplicate value: ", "Not found: ", ", got "];
-    let starts = LEAD_INS
-        .iter()
-        .flat_map(|lead_in| message.match_indices(lead_in))
-        .map(|(at, lead_in)| at + lead_in.len());
-    let mut values: Vec<_> =
-        starts.map(|start| start..start + value_length(&message[start..], b":,")).collect();
+    let mut values = Vec::new();
+    for lead_in in LEAD_INS {
+        for (at, _) in message.match_indices(lead_in) {
+            let start = at + lead_in.len();
+            values.push(start..start + value_length(&message[start..], b":,"));
+        }
+    }
     values.sort_by_key(|value| value.start);
     hide(message, 0..message.len(), &values)
 }
 
 /// The byte ranges of the values of sensitive fields in one line of YAML, JSON, HCL or code.
 pub fn values_in(line: &str) -> Vec<Range<usize>> {
-    let is_in_name = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
     let mut values: Vec<Range<usize>> = Vec::new();
     let first_bracket = line.find(['{', '[', '(']).unwrap_or(line.len());
-    // A JSON patch names the field in its path.
-    let mut segments = line.split('/').skip(1).filter_map(|rest| rest.split(|c: char| !is_in_name(c)).next());
-    let patches_sensitive_field = line.contains("path") && segments.any(is_sensitive);
-    for (at, _) in line.match_indices([':', '=']) {
-        let before = line[..at].trim_end_matches([' ', '"', '\'', '\\']);
-        let name = &before[before.trim_end_matches(is_in_name).len()..];
-        // A Secret's own keys can have any name.
+    let patches_sensitive_field = has_sensitive_patch_path(line);
+    for (separator, _) in line.match_indices([':', '=']) {
+        let name = trailing_name(&line[..separator]);
+        // The keys under a Secret's `data` can have any name, so the whole map is hidden.
         let has_sensitive_value = is_sensitive(name)
             || ["data", "stringData"].contains(&name)
             || (patches_sensitive_field && name == "value");
-        if has_sensitive_value && values.last().is_none_or(|last| last.end <= at) {
-            let rest = line[at + 1..].trim_start();
-            // After an opening bracket, a comma ends the value. Otherwise the value is the rest of the line.
-            let length = if first_bracket < at { value_length(rest, b",") } else { rest.len() };
-            let start = line.len() - rest.len();
-            if length > 0 {
-                values.push(start..start + length);
-            }
+        let is_inside_earlier_value = values.last().is_some_and(|earlier| separator < earlier.end);
+        if !has_sensitive_value || is_inside_earlier_value {
+            continue;
+        }
+        let rest = line[separator + 1..].trim_start();
+        // After an opening bracket, a comma ends the value. Otherwise the value is the rest of the line.
+        let length = if first_bracket < separator { value_length(rest, b",") } else { rest.len() };
+        let start = line.len() - rest.len();
+        if length > 0 {
+            values.push(start..start + length);
         }
     }
     values
 }
 
+fn is_name_character(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "_-".contains(c)
+}
+
+/// The field name at the end of `text`, without the quotes and spaces that follow the name.
+fn trailing_name(text: &str) -> &str {
+    let trimmed = text.trim_end_matches([' ', '"', '\'', '\\']);
+    let name_start = trimmed.trim_end_matches(is_name_character).len();
+    &trimmed[name_start..]
+}
+
+/// Whether the line looks like a JSON Patch operation on a sensitive field, such as `path: /spec/password`.
+fn has_sensitive_patch_path(line: &str) -> bool {
+    let after_slashes = line.split('/').skip(1);
+    let mut names = after_slashes.filter_map(|rest| rest.split(|c: char| !is_name_character(c)).next());
+    line.contains("path") && names.any(is_sensitive)
+}
+
 /// The byte range `shown` of `text`, with [`HIDDEN`] in place of each range in `values`, which must be sorted.
 pub fn hide(text: &str, shown: Range<usize>, values: &[Range<usize>]) -> String {
-    let (mut result, mut at) = (String::new(), shown.start);
+    let mut result = String::new();
+    // The text before this position has been copied or hidden.
+    let mut position = shown.start;
     for value in values.iter().take_while(|value| value.start < shown.end) {
-        if value.end > at && at < shown.end {
-            result.extend([&text[at..value.start.max(at)], HIDDEN]);
-            at = value.end.min(shown.end);
+        if position < value.end && position < shown.end {
+            result.push_str(&text[position..value.start.max(position)]);
+            result.push_str(HIDDEN);
+            position = value.end.min(shown.end);
         }
     }
-    result + &text[at..shown.end]
+    result + &text[position..shown.end]
 }
 
 /// The length in bytes of the value that starts `text`. The value ends at the first byte of `ends`, or closing bracket,
 /// that is outside its own quotes and brackets.
 fn value_length(text: &str, ends: &[u8]) -> usize {
-    let (mut depth, mut quote) = (0_usize, None);
+    let mut depth = 0_usize;
+    let mut open_quote = None;
     let mut bytes = text.bytes().enumerate();
     while let Some((at, byte)) = bytes.next() {
-        match (quote, byte) {
+        match (open_quote, byte) {
             // This is JSON inside a string, with escaped quotes. Its end is uncertain, so take the rest of the text.
             (None, b'\\') => break,
-            (Some(b'"'), b'\\') => drop(bytes.next()),
-            (Some(open), _) => quote = (byte != open).then_some(open),
-            (None, b'"' | b'\'') => quote = Some(byte),
+            // Skip the escaped byte.
+            (Some(b'"'), b'\\') => {
+                bytes.next();
+            }
+            (Some(quote), _) => {
+                if byte == quote {
+                    open_quote = None;
+                }
+            }
+            (None, b'"' | b'\'') => open_quote = Some(byte),
             (None, b'{' | b'[') => depth += 1,
             (None, b'}' | b']') if depth > 0 => depth -= 1,
             (None, _) if depth == 0 && (ends.contains(&byte) || b"}]".contains(&byte)) => return at,

@@ -7,21 +7,31 @@ use super::object::text;
 /// The API server's limit on the annotations of one object, keys included.
 const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
 
-/// About the length of the value as JSON text.
+/// Two quotes or brackets, and the comma or colon after them.
+const PUNCTUATION_BYTES: usize = 3;
+/// The assumed length of a number, a boolean or null.
+const SCALAR_BYTES: usize = 5;
+
+/// Estimates the length of the value as JSON text.
 pub fn json_bytes(value: &Value) -> usize {
     match value {
-        Value::String(text) => text.len() + 3,
-        Value::Array(entries) => 3 + entries.iter().map(json_bytes).sum::<usize>(),
+        Value::String(text) => PUNCTUATION_BYTES + text.len(),
+        Value::Array(entries) => PUNCTUATION_BYTES + entries.iter().map(json_bytes).sum::<usize>(),
         Value::Object(members) => {
-            3 + members.iter().map(|(key, member)| key.len() + 3 + json_bytes(member)).sum::<usize>()
+            let mut bytes = PUNCTUATION_BYTES;
+            for (key, member) in members {
+                bytes += PUNCTUATION_BYTES + key.len() + json_bytes(member);
+            }
+            bytes
         }
-        Value::Null | Value::Bool(_) | Value::Number(_) => 5,
+        Value::Null | Value::Bool(_) | Value::Number(_) => SCALAR_BYTES,
     }
 }
 
-/// By how many bytes the object's annotations, plus `more` bytes, would be over the limit. None if they fit.
-pub fn annotation_excess(object: &Value, more: usize) -> Option<usize> {
+/// By how many bytes the object's annotations, plus `extra_bytes`, would be over the limit. None if they fit.
+pub fn annotation_excess(object: &Value, extra_bytes: usize) -> Option<usize> {
     let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
-    let bytes: usize = annotations.map(|(key, value)| key.len() + text(value).len()).sum();
-    (bytes + more).checked_sub(MAX_ANNOTATION_BYTES).filter(|excess| *excess > 0)
+    let stored_bytes: usize = annotations.map(|(key, value)| key.len() + text(value).len()).sum();
+    let total_bytes = stored_bytes + extra_bytes;
+    if total_bytes > MAX_ANNOTATION_BYTES { Some(total_bytes - MAX_ANNOTATION_BYTES) } else { None }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::sensitive::{HIDDEN, is_sensitive};
 
@@ -52,10 +52,15 @@ fn write_flow(line: &mut String, value: &Value) {
 }
 
 fn write_scalar(line: &mut String, text: &str) {
-    let plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
+    let needs_no_quotes = text.starts_with(|c: char| c.is_ascii_alphabetic())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
         && !is_keyword(text);
-    if plain { line.push_str(text) } else { line.push_str(&one_line(&Value::from(text).to_string())) }
+    if needs_no_quotes {
+        line.push_str(text);
+    } else {
+        let quoted = Value::from(text).to_string();
+        line.push_str(&one_line(&quoted));
+    }
 }
 
 /// Whether YAML 1.1, which kubectl reads, takes this unquoted word for a boolean or null.
@@ -82,44 +87,54 @@ pub fn one_line(text: &str) -> String {
     line
 }
 
-/// Hides in `message`, which another program wrote, each sensitive string of `object`, plain or JSON-escaped.
+/// Hides each sensitive string of `object` that appears in `message`, plain or JSON-escaped. This is for messages that
+/// another program wrote.
 pub fn without_values_of(object: &Value, message: &str) -> String {
-    fn collect<'a>(value: &'a Value, in_sensitive_field: bool, found: &mut Vec<&'a str>) {
-        match value {
-            Value::String(text) if in_sensitive_field && text.len() >= MIN_HIDDEN_BYTES => {
-                found.push(text);
-            }
-            Value::Array(entries) => {
-                for entry in entries {
-                    collect(entry, in_sensitive_field, found);
-                }
-            }
-            Value::Object(members) => {
-                for (key, member) in members {
-                    collect(member, in_sensitive_field || is_sensitive(key), found);
-                }
-            }
-            _ => {}
-        }
-    }
-    let mut values = Vec::new();
-    collect(object, false, &mut values);
+    let mut secrets = Vec::new();
+    let in_sensitive_field = false;
+    collect_sensitive_strings(object, in_sensitive_field, &mut secrets);
     // Replace the longest first, so that a value which contains another is hidden whole.
-    values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-    let spellings = values.into_iter().flat_map(|value| {
-        let quoted = Value::from(value).to_string();
-        [one_line(value), quoted[1..quoted.len() - 1].to_owned()]
-    });
-    spellings.fold(message.to_owned(), |message, spelling| message.replace(&spelling, HIDDEN))
+    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+
+    let mut redacted = message.to_owned();
+    for secret in secrets {
+        let quoted = Value::from(secret).to_string();
+        let json_escaped = &quoted[1..quoted.len() - 1];
+        redacted = redacted.replace(&one_line(secret), HIDDEN).replace(json_escaped, HIDDEN);
+    }
+    redacted
+}
+
+fn collect_sensitive_strings<'a>(value: &'a Value, in_sensitive_field: bool, secrets: &mut Vec<&'a str>) {
+    match value {
+        Value::String(text) if in_sensitive_field && text.len() >= MIN_HIDDEN_BYTES => {
+            secrets.push(text);
+        }
+        Value::Array(entries) => {
+            for entry in entries {
+                collect_sensitive_strings(entry, in_sensitive_field, secrets);
+            }
+        }
+        Value::Object(members) => {
+            for (key, member) in members {
+                collect_sensitive_strings(member, in_sensitive_field || is_sensitive(key), secrets);
+            }
+        }
+        _ => {}
+    }
 }
 
 /// The value with [`HIDDEN`] in place of each sensitive member.
 pub fn hiding_sensitive(value: &Value) -> Value {
-    let hide_member = |(key, member): (&String, _)| {
-        (key.clone(), if is_sensitive(key) { HIDDEN.into() } else { hiding_sensitive(member) })
-    };
     match value {
-        Value::Object(members) => members.iter().map(hide_member).collect(),
+        Value::Object(members) => {
+            let mut redacted = Map::new();
+            for (key, member) in members {
+                let shown = if is_sensitive(key) { Value::from(HIDDEN) } else { hiding_sensitive(member) };
+                redacted.insert(key.clone(), shown);
+            }
+            Value::Object(redacted)
+        }
         Value::Array(entries) => entries.iter().map(hiding_sensitive).collect(),
         _ => value.clone(),
     }
@@ -144,7 +159,9 @@ pub fn join<T: std::fmt::Display>(parts: impl IntoIterator<Item = T>) -> String 
 
 fn write_separated<T>(line: &mut String, parts: impl IntoIterator<Item = T>, write: impl Fn(&mut String, T)) {
     for (position, part) in parts.into_iter().enumerate() {
-        line.push_str(if position == 0 { "" } else { ", " });
+        if position > 0 {
+            line.push_str(", ");
+        }
         write(line, part);
     }
 }

@@ -23,9 +23,9 @@ pub trait Versioned: Serialize + DeserializeOwned {
         let unreadable = |cause: String| Unreadable { name: Self::NAME, cause };
         let record: Value = serde_json::from_str(text).map_err(|error| unreadable(error.to_string()))?;
         if record["version"] != Self::VERSION {
-            let found = &record["version"];
+            let stored_version = &record["version"];
             return Err(unreadable(format!(
-                "its format version is {found}, and this release reads {}",
+                "its format version is {stored_version}, and this release reads {}",
                 Self::VERSION
             )));
         }

@@ -1,6 +1,6 @@
 //! A write to one object, described as data. Code without I/O returns these, and the `cluster` crate sends them.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::metadata::ManagedFields;
 use super::names::{HANDOVER, TOOL};
@@ -24,26 +24,24 @@ impl Write {
     }
 
     pub fn object(&self) -> &Value {
-        let (Self::Create(object)
-        | Self::Patch(object, _)
-        | Self::PatchStatus(object, _)
-        | Self::Amend(object, _)
-        | Self::Delete(object)) = self;
-        object
+        match self {
+            Self::Create(object)
+            | Self::Patch(object, _)
+            | Self::PatchStatus(object, _)
+            | Self::Amend(object, _)
+            | Self::Delete(object) => object,
+        }
     }
 
     /// The patch that removes our `managedFields` entries, so that no later apply conflicts with us. None if there is
     /// nothing to remove.
     pub fn give_up_field_ownership(object: &Value) -> Option<Self> {
-        // Keep our status entry on an old-kind object, to which we copy the new object's status. The next status write
-        // would add the entry again.
-        let is_mirror = |entry: &ManagedFields<'_>| {
-            entry.subresource == Some("status") && object.annotation(HANDOVER).is_some()
-        };
-        let is_ours = |entry: &ManagedFields<'_>| entry.manager == TOOL && !is_mirror(entry);
-        let own_entry = object.managed_fields().find(is_ours)?.json;
-        let mut entries: Vec<_> =
-            object.managed_fields().filter(|entry| !is_ours(entry)).map(|entry| entry.json.clone()).collect();
+        let own_entry = object.managed_fields().find(|entry| is_ours_to_remove(object, entry))?.json;
+        let mut entries: Vec<_> = object
+            .managed_fields()
+            .filter(|entry| !is_ours_to_remove(object, entry))
+            .map(|entry| entry.json.clone())
+            .collect();
         if entries.is_empty() {
             // Keep one entry, which owns only an unused annotation. With no entry at all, the first apply would find
             // every field owned by `before-first-apply`.
@@ -52,24 +50,44 @@ impl Write {
                 json!({"f:metadata": {"f:annotations": {".": {}, format!("f:{TOOL}/token"): {}}}});
             entries.push(placeholder);
         }
-        if entries.iter().eq(object.managed_fields().map(|entry| entry.json)) {
+        // The object's only entry may be the placeholder already.
+        let is_unchanged = entries.iter().eq(object.managed_fields().map(|entry| entry.json));
+        if is_unchanged {
             return None;
         }
         Some(Self::patch(object, json!({"metadata": {"managedFields": entries}})))
     }
 }
 
-/// The JSON merge patch that turns `from` into `to`.
-pub fn merge_patch(from: &Value, to: &Value) -> Value {
-    let (Value::Object(from), Value::Object(to)) = (from, to) else { return to.clone() };
-    let removed = from.keys().filter(|key| !to.contains_key(*key)).map(|key| (key.clone(), Value::Null));
-    let changed = to.iter().filter(|(key, value)| from.get(*key) != Some(value));
-    let changed =
-        changed.map(|(key, value)| (key.clone(), merge_patch(from.get(key).unwrap_or(&Value::Null), value)));
-    removed.chain(changed).collect()
+/// Whether the `managedFields` entry is ours and should be removed. Our status entry on an old-kind object stays: we
+/// keep copying the new object's status to that object, so the next status write would add the entry again.
+fn is_ours_to_remove(object: &Value, entry: &ManagedFields<'_>) -> bool {
+    if entry.manager != TOOL {
+        return false;
+    }
+    let is_for_copied_status = entry.subresource == Some("status") && object.annotation(HANDOVER).is_some();
+    !is_for_copied_status
 }
 
-/// A merge patch that only adds and changes.
+/// The JSON merge patch that turns `from` into `to`.
+pub fn merge_patch(from: &Value, to: &Value) -> Value {
+    let (Some(old_members), Some(new_members)) = (from.as_object(), to.as_object()) else { return to.clone() };
+    let mut patch = Map::new();
+    for key in old_members.keys() {
+        if !new_members.contains_key(key) {
+            patch.insert(key.clone(), Value::Null);
+        }
+    }
+    for (key, new_value) in new_members {
+        let old_value = old_members.get(key);
+        if old_value != Some(new_value) {
+            patch.insert(key.clone(), merge_patch(old_value.unwrap_or(&Value::Null), new_value));
+        }
+    }
+    Value::Object(patch)
+}
+
+/// The merge patch without its null members, so that it only adds and changes.
 pub fn without_removals(patch: &Value) -> Value {
     let mut additions = json!({});
     json_patch::merge(&mut additions, patch);
