@@ -42,7 +42,8 @@ fn before_the_upgrade(old: &Value) -> World<'_> {
 #[test]
 fn a_long_annotation_is_copied_once_and_sent_again_only_when_it_changes() {
     let old = database("notes", 135_000);
-    let (world, mark) = (before_the_upgrade(&old), Handover::of_unclaimed(&old));
+    let world = before_the_upgrade(&old);
+    let mark = Handover::of_unclaimed(&old);
     let desired = successor::desired(&world, &mark).unwrap();
     let created = successor::create(&world, desired.clone()).object().clone();
     assert_eq!(created.annotation("notes"), old.annotation("notes"));

@@ -25,8 +25,8 @@ pub fn can_create_another(model: &Model, knows_logical_names: bool) -> bool {
         let mut attempt = object(kind, "spec: {forProvider: {type: small}}");
         attempt["metadata"]["name"] = name.into();
         let attempt: Value = if knows_logical_names { composed(attempt) } else { attempt };
-        let request = json!({"uid": "1", "operation": "CREATE", "object": attempt}).to_string();
-        let request = serde_json::from_str(&request).unwrap();
+        let request_text = json!({"uid": "1", "operation": "CREATE", "object": attempt}).to_string();
+        let request = serde_json::from_str(&request_text).unwrap();
         decide(&admission, &FreshReads::default(), Hook::Validate, Subject::of(&PACK, &request), &request)
             .refusal
             .is_none()

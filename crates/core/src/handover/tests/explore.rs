@@ -5,7 +5,6 @@
 //! runs keep no state, so it is a run that never acts again.
 
 use std::collections::HashMap;
-use std::hash::Hash;
 use std::rc::Rc;
 
 use indexmap::{IndexMap, IndexSet};
@@ -51,73 +50,105 @@ enum Stalled {
     HasDecided(usize),
 }
 
+/// A node of the search: a model's position, and how far the slow run has got.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct State {
+    model: usize,
+    stalled: Stalled,
+}
+
+/// How the search first reached a state.
+struct Arrival {
+    /// The position of the state before.
+    from: usize,
+    what: &'static str,
+}
+
+/// Everything that a run's decision depends on.
+#[derive(PartialEq, Eq, Hash)]
+struct View {
+    old: Option<Stored>,
+    secret: Option<Stored>,
+    successor: usize,
+    upgraded: bool,
+}
+
+/// Each move's description, with the position of the model that it leads to or of the write that it makes.
 type Moves = Rc<Vec<(&'static str, usize)>>;
 
+/// Tables that give each distinct model, successor and write a position, and caches of what follows from them.
 #[derive(Default)]
 struct Search {
     without: Option<Safeguard>,
-    /// Each with its successor's position.
+    /// Each model, with its successor's position.
     models: IndexMap<Rc<Model>, usize>,
     successors: IndexSet<Option<Stored>>,
     writes: IndexMap<String, Write>,
-    external_moves: HashMap<usize, Moves>,
+    external_moves_by_model: HashMap<usize, Moves>,
+    /// By model and successor.
     decisions: HashMap<(usize, usize), Moves>,
-    decisions_by_view: HashMap<(Vec<Option<Stored>>, usize, bool), Moves>,
+    decisions_by_view: HashMap<View, Moves>,
+    /// The resulting model, by model and write.
     outcomes: HashMap<(usize, usize), usize>,
 }
 
-/// The error is the violation, and the shortest sequence of moves that causes it.
+/// Visits every state that can follow from `start`. The error is a violation, and the shortest sequence of moves that
+/// causes it.
 pub fn explore(start: Start, without: Option<Safeguard>) -> Result<Explored, String> {
     let mut search = Search { without, ..Search::default() };
-    let first = search.first_model(start);
-    let mut reached = IndexMap::from([((search.intern(first), Stalled::No), (0, ""))]);
-    let (mut explored, mut checked) =
-        (Explored { states: 0, hands_over: false, gives_back: false, returns: false }, 0);
-    while let Some((&(model, stalled), _)) = reached.get_index(explored.states) {
-        let from = explored.states;
-        for (what, state) in search.moves(model, stalled) {
-            explored.gives_back |= what == Move::Unclaim.describe().1;
-            reached.entry(state).or_insert((from, what));
+    let first_model = search.first_model(start);
+    let first_state = State { model: search.intern(first_model), stalled: Stalled::No };
+    // This is also the queue: `explored.states` is the position of the next state to expand.
+    let mut reached = IndexMap::from([(first_state, Arrival { from: 0, what: "" })]);
+    let mut explored = Explored { states: 0, hands_over: false, gives_back: false, returns: false };
+    let mut checked_models = 0;
+    while let Some((&state, _)) = reached.get_index(explored.states) {
+        for (what, next_state) in search.moves(state) {
+            explored.gives_back |= what == description(&Move::Unclaim);
+            reached.entry(next_state).or_insert(Arrival { from: explored.states, what });
         }
-        while let Some((model, _)) = search.models.get_index(checked) {
+        while let Some((model, _)) = search.models.get_index(checked_models) {
             explored.hands_over |=
                 model.user_actions == 0 && model.old.as_deref().is_some_and(is_handed_over);
             explored.returns |= model.has_returned();
-            let is_managed = || {
-                !model.asked.deletion
-                    && model.objects().any(|object| !object.is_deleting() && object.external_name().is_some())
-            };
-            let duplicates = start == Start::Composed
-                && is_managed()
-                && can_create_another(model, without != Some(Safeguard::LogicalNames));
-            if let Some(violation) =
-                model.find_violation().or(duplicates.then_some("a composite can create a second database"))
-            {
-                let last = reached.keys().position(|(model, _)| *model == checked).unwrap();
-                let trail = std::iter::successors(Some(last), |at| (*at > 0).then(|| reached[*at].0));
-                let mut steps: Vec<_> = trail.map(|at| reached[at].1).collect();
-                steps.reverse();
+            if let Some(violation) = violation_in(model, without) {
+                let steps = steps_to(checked_models, &reached);
                 return Err(format!("{violation} after:{}", steps.join("\n  ")));
             }
-            checked += 1;
+            checked_models += 1;
         }
         explored.states += 1;
     }
     Ok(explored)
 }
 
-fn memoize<K: Hash + Eq, V: Clone>(
-    search: &mut Search,
-    table: fn(&mut Search) -> &mut HashMap<K, V>,
-    key: K,
-    compute: impl FnOnce(&mut Search) -> V,
-) -> V {
-    if let Some(known) = table(search).get(&key) {
-        return known.clone();
+fn description(action: &Move) -> &'static str {
+    let (_reason, sentence) = action.describe();
+    sentence
+}
+
+fn violation_in(model: &Model, without: Option<Safeguard>) -> Option<&'static str> {
+    if let Some(violation) = model.find_violation() {
+        return Some(violation);
     }
-    let value = compute(search);
-    table(search).insert(key, value.clone());
-    value
+    if model.start != Start::Composed || model.asked.deletion {
+        return None;
+    }
+    let is_managed = model.objects().any(|object| !object.is_deleting() && object.external_name().is_some());
+    let knows_logical_names = without != Some(Safeguard::LogicalNames);
+    (is_managed && can_create_another(model, knows_logical_names)).then_some("a composite can create a second database")
+}
+
+/// The moves from the start to the first state that has this model.
+fn steps_to(model: usize, reached: &IndexMap<State, Arrival>) -> Vec<&'static str> {
+    let mut position = reached.keys().position(|state| state.model == model).unwrap();
+    let mut steps = vec![reached[position].what];
+    while position > 0 {
+        position = reached[position].from;
+        steps.push(reached[position].what);
+    }
+    steps.reverse();
+    steps
 }
 
 impl Search {
@@ -125,121 +156,125 @@ impl Search {
         let mut model = Model::new(start);
         while start == Start::Switched && !model.old.as_deref().is_some_and(is_handed_over) {
             provider::reconcile(&mut model, "MySQLv2");
-            let successor = self.successors.insert_full(model.successor.clone()).0;
-            if let Some((_, write)) = self.step(&model, successor, Actor::Migrator, false) {
-                model.write(&write, true);
+            let (successor, _) = self.successors.insert_full(model.successor.clone());
+            let overdue = false;
+            if let Some((_, write)) = self.step(&model, successor, Actor::Migrator, overdue) {
+                let conditional = true;
+                model.write(&write, conditional);
             }
         }
         model.switch_source();
         model
     }
 
+    /// The model's position, after adding the model to the table if it is new.
     fn intern(&mut self, model: Model) -> usize {
-        let successor = self.successors.insert_full(model.successor.clone()).0;
-        self.models.insert_full(Rc::new(model), successor).0
+        let (successor, _) = self.successors.insert_full(model.successor.clone());
+        let (position, _) = self.models.insert_full(Rc::new(model), successor);
+        position
     }
 
-    fn model(&self, at: usize) -> Rc<Model> {
-        self.models.get_index(at).unwrap().0.clone()
+    fn model(&self, position: usize) -> Rc<Model> {
+        let (model, _) = self.models.get_index(position).unwrap();
+        Rc::clone(model)
     }
 
-    fn moves(&mut self, model: usize, stalled: Stalled) -> Vec<(&'static str, (usize, Stalled))> {
-        let others = memoize(
-            self,
-            |search| &mut search.external_moves,
-            model,
-            |search| {
-                Rc::new(
-                    search
-                        .model(model)
-                        .external_moves(search.without)
-                        .into_iter()
-                        .map(|(what, next)| (what, search.intern(next)))
-                        .collect(),
-                )
-            },
-        );
-        let mut moves: Vec<_> = others.iter().map(|&(what, next)| (what, (next, stalled))).collect();
+    /// Every move from this state, with the state that it leads to.
+    fn moves(&mut self, State { model, stalled }: State) -> Vec<(&'static str, State)> {
+        let mut moves = Vec::new();
+        for &(what, next_model) in self.external_moves(model).iter() {
+            moves.push((what, State { model: next_model, stalled }));
+        }
         let successor = self.models[model];
         for &(what, write) in self.decide(model, successor).iter() {
-            moves.push((what, (self.apply(model, write), stalled)));
+            moves.push((what, State { model: self.apply(model, write), stalled }));
         }
         match stalled {
             Stalled::No => {
-                moves.push(("a slow run reads the successor", (model, Stalled::HasReadSuccessor(successor))));
+                let stalled = Stalled::HasReadSuccessor(successor);
+                moves.push(("a slow run reads the successor", State { model, stalled }));
             }
             Stalled::HasReadSuccessor(earlier) => {
-                let decisions = self.decide(model, earlier);
-                // The driver looks again before it moves the Secret.
-                let uid = |at: usize| self.successors[at].as_deref().map(Object::uid);
-                let moves_secret = |what| what == Move::GiveSecret.describe().1;
-                let kept = decisions
-                    .iter()
-                    .filter(|(what, _)| !moves_secret(*what) || uid(earlier) == uid(successor));
-                moves.extend(
-                    kept.map(|&(_, write)| {
-                        ("the slow run reads the rest", (model, Stalled::HasDecided(write)))
-                    }),
-                );
+                for &(what, write) in self.decide(model, earlier).iter() {
+                    // The driver reads the successor again before it moves the Secret, and so notices a new UID.
+                    if what == description(&Move::GiveSecret)
+                        && self.successor_uid(earlier) != self.successor_uid(successor)
+                    {
+                        continue;
+                    }
+                    moves.push(("the slow run reads the rest", State { model, stalled: Stalled::HasDecided(write) }));
+                }
             }
             Stalled::HasDecided(write) => {
-                moves.push(("the slow run writes", (self.apply(model, write), Stalled::No)));
+                moves.push(("the slow run writes", State { model: self.apply(model, write), stalled: Stalled::No }));
             }
         }
         moves
     }
 
+    fn successor_uid(&self, position: usize) -> Option<&str> {
+        self.successors[position].as_deref().map(Object::uid)
+    }
+
+    /// The moves of the providers, the garbage collector and the users.
+    fn external_moves(&mut self, model: usize) -> Moves {
+        if let Some(moves) = self.external_moves_by_model.get(&model) {
+            return Rc::clone(moves);
+        }
+        let mut moves = Vec::new();
+        for (what, next_model) in self.model(model).external_moves(self.without) {
+            moves.push((what, self.intern(next_model)));
+        }
+        let moves = Rc::new(moves);
+        self.external_moves_by_model.insert(model, Rc::clone(&moves));
+        moves
+    }
+
+    /// The position of the model that results from the write.
     fn apply(&mut self, model: usize, write: usize) -> usize {
-        memoize(
-            self,
-            |search| &mut search.outcomes,
-            (model, write),
-            |search| {
-                let mut next = Model::clone(&search.model(model));
-                next.write(&search.writes[write], search.without != Some(Safeguard::ConditionalWrites));
-                search.intern(next)
-            },
-        )
+        if let Some(&outcome) = self.outcomes.get(&(model, write)) {
+            return outcome;
+        }
+        let mut next_model = Model::clone(&self.model(model));
+        let conditional = self.without != Some(Safeguard::ConditionalWrites);
+        next_model.write(&self.writes[write], conditional);
+        let outcome = self.intern(next_model);
+        self.outcomes.insert((model, write), outcome);
+        outcome
     }
 
     /// The writes that any actor, overdue or not, would make on seeing the model with that successor.
     fn decide(&mut self, model: usize, successor: usize) -> Moves {
-        memoize(
-            self,
-            |search| &mut search.decisions,
-            (model, successor),
-            |search| {
-                let model = search.model(model);
-                let view = (vec![model.old.clone(), model.secret.clone()], successor, model.upgraded);
-                memoize(
-                    search,
-                    |search| &mut search.decisions_by_view,
-                    view,
-                    |search| {
-                        let runs = [
-                            (Actor::Controller, false),
-                            (Actor::Migrator, false),
-                            (Actor::Migrator, true),
-                            (Actor::Rollback, false),
-                        ];
-                        let steps: Vec<_> = runs
-                            .into_iter()
-                            .filter_map(|(actor, overdue)| search.step(&model, successor, actor, overdue))
-                            .collect();
-                        let mut moves: Vec<_> = steps
-                            .into_iter()
-                            .map(|(what, write)| {
-                                (what, search.writes.insert_full(format!("{write:?}"), write).0)
-                            })
-                            .collect();
-                        moves.dedup();
-                        Rc::new(moves)
-                    },
-                )
-            },
-        )
+        if let Some(moves) = self.decisions.get(&(model, successor)) {
+            return Rc::clone(moves);
+        }
+        let moves = self.decide_by_view(&self.model(model), successor);
+        self.decisions.insert((model, successor), Rc::clone(&moves));
+        moves
     }
 
+    /// Does the work of `decide`, once for all models that look the same to a run.
+    fn decide_by_view(&mut self, model: &Model, successor: usize) -> Moves {
+        let view = View { old: model.old.clone(), secret: model.secret.clone(), successor, upgraded: model.upgraded };
+        if let Some(moves) = self.decisions_by_view.get(&view) {
+            return Rc::clone(moves);
+        }
+        let mut moves = Vec::new();
+        for (actor, overdue) in
+            [(Actor::Controller, false), (Actor::Migrator, false), (Actor::Migrator, true), (Actor::Rollback, false)]
+        {
+            if let Some((what, write)) = self.step(model, successor, actor, overdue) {
+                let (position, _) = self.writes.insert_full(format!("{write:?}"), write);
+                moves.push((what, position));
+            }
+        }
+        moves.dedup();
+        let moves = Rc::new(moves);
+        self.decisions_by_view.insert(view, Rc::clone(&moves));
+        moves
+    }
+
+    /// The actor's next write and its description, with the safeguard `without` taken out. None if it would not write.
     fn step(
         &self,
         model: &Model,
@@ -289,6 +324,6 @@ impl Search {
             }
             _ => {}
         }
-        Some((action.describe().1, write))
+        Some((description(&action), write))
     }
 }

@@ -82,8 +82,9 @@ pub fn composed(mut object: Value) -> Value {
 
 impl Model {
     pub fn new(start: Start) -> Self {
-        let (mut old, fresh) = (manifest("old"), start == Start::Fresh);
-        if !fresh {
+        let mut old = manifest("old");
+        let is_fresh = start == Start::Fresh;
+        if !is_fresh {
             json_patch::merge(
                 &mut old,
                 &json!({"metadata": {"finalizers": [FINALIZER], "annotations": {"crossplane.io/external-name": provider::ID}}}),
@@ -94,7 +95,7 @@ impl Model {
         }
         Self {
             start,
-            secret: (!fresh).then(|| provider::secret_of(&old).into()),
+            secret: (!is_fresh).then(|| provider::secret_of(&old).into()),
             old: Some(old.into()),
             successor: None,
             database: match start {
@@ -103,7 +104,7 @@ impl Model {
                 Start::Stale | Start::Fresh => None,
             },
             upgraded: true,
-            asked: Asked { creation: fresh, ..Asked::default() },
+            asked: Asked { creation: is_fresh, ..Asked::default() },
             violation: None,
             user_actions: 0,
             source_has_switched: false,
@@ -120,7 +121,8 @@ impl Model {
         }
     }
 
-    /// As the API server does it. Comparing contents instead of versions only lets more stale writes through.
+    /// Applies the write as the API server would. A conditional write compares contents instead of versions, which only
+    /// lets more stale writes through.
     pub fn write(&mut self, write: &Write, conditional: bool) {
         let read = write.object();
         let current = self.slot(read.kind()).clone();
@@ -147,15 +149,18 @@ impl Model {
         if let Some(earlier) = self.successor.as_deref()
             && read.kind() == "MySQLv2"
         {
-            let changed = |part| earlier.pointer(part) != written.pointer(part);
-            self.provider_sleeps &=
-                !["/spec", "/metadata/annotations", "/metadata/deletionTimestamp"].into_iter().any(changed);
+            let wakes_provider = ["/spec", "/metadata/annotations", "/metadata/deletionTimestamp"]
+                .into_iter()
+                .any(|part| earlier.pointer(part) != written.pointer(part));
+            if wakes_provider {
+                self.provider_sleeps = false;
+            }
             if self.source_has_switched && is_declared(earlier) && !is_declared(&written) {
                 self.violation = Some("an alias took the successor from its source");
             }
         }
-        let gone = written.is_deleting() && items(&written["metadata"]["finalizers"]).is_empty();
-        *self.slot(read.kind()) = (!gone).then(|| written.into());
+        let is_gone = written.is_deleting() && items(&written["metadata"]["finalizers"]).is_empty();
+        *self.slot(read.kind()) = if is_gone { None } else { Some(written.into()) };
     }
 
     /// Every next state that a provider, the garbage collector or a user can cause.
@@ -169,25 +174,34 @@ impl Model {
             }
         };
         act("the provider reconciles the successor", &|model| provider::reconcile(model, "MySQLv2"));
-        // At any time, as its Pod can outlive its CRDs. With a stale ID it would create a database all by itself.
+        // The old provider can act at any time, as its Pod can outlive its CRDs. It is left out for a stale ID, with
+        // which it would create a database all by itself.
         if self.start != Start::Stale {
             act("the old provider reconciles", &|model| provider::reconcile(model, "MySQL"));
         }
         act("garbage is collected", &Self::collect_garbage);
         act("the provider is downgraded", &|model| model.upgraded = false);
-        let user_actions = match self.start {
+        let max_user_actions = match self.start {
             Start::Unpolled => 0,
             Start::Composed => 1,
             _ => USER_ACTIONS,
         };
-        if self.user_actions < user_actions {
+        if self.user_actions < max_user_actions {
             for (what, kind) in
                 [("a tool prunes the old object", "MySQL"), ("a tool prunes the successor", "MySQLv2")]
             {
-                act(what, &|model| model.user_actions += u8::from(model.prune(kind, without).is_some()));
+                act(what, &|model| {
+                    if model.prune(kind, without).is_some() {
+                        model.user_actions += 1;
+                    }
+                });
             }
             for (what, change) in USERS {
-                act(what, &|model| model.user_actions += u8::from(change(model).is_some()));
+                act(what, &|model| {
+                    if change(model).is_some() {
+                        model.user_actions += 1;
+                    }
+                });
             }
         }
         next
@@ -197,8 +211,11 @@ impl Model {
     fn prune(&mut self, kind: &str, without: Option<Safeguard>) -> Option<()> {
         let object = self.slot(kind).clone().filter(|object| !object.is_deleting())?;
         let is_refused = is_protected(&PACK, PACK.kind_of(&object)?, &object);
-        (!is_refused || without == Some(Safeguard::DeletionProtection))
-            .then(|| self.write(&Write::Delete(Value::clone(&object)), true))
+        if is_refused && without != Some(Safeguard::DeletionProtection) {
+            return None;
+        }
+        self.write(&Write::Delete(Value::clone(&object)), true);
+        Some(())
     }
 
     pub fn switch_source(&mut self) -> Option<()> {
@@ -248,7 +265,7 @@ impl Model {
     }
 
     pub fn find_violation(&self) -> Option<&'static str> {
-        let is_active = |object: &&Value| {
+        let is_active = |object: &Value| {
             !object.is_paused() && !object.is_observe_only() && object.external_name().is_some()
         };
         let old_spec_is_whole = |old: &Value| {
@@ -257,7 +274,7 @@ impl Model {
         };
         if self.violation.is_some() {
             self.violation
-        } else if self.objects().filter(is_active).count() > 1 {
+        } else if self.objects().filter(|object| is_active(object)).count() > 1 {
             Some("two active managers")
         } else if !self.old.as_deref().is_none_or(old_spec_is_whole) {
             Some("a stored value is lost")
@@ -310,8 +327,8 @@ const USERS: [(&str, UserAction); 6] = [
     // Admission refuses this while the successor is held.
     ("a user declares the successor", Model::switch_source),
     ("the source goes back to the alias", |model| {
-        let (old, successor) =
-            model.old.clone().filter(|old| !old.is_deleting()).zip(model.successor.clone())?;
+        let old = model.old.clone().filter(|old| !old.is_deleting())?;
+        let successor = model.successor.clone()?;
         let mark = Handover::on(&old).unwrap()?.returning(&successor)?;
         model.write(&Write::patch(&old, mark.enter(mark.phase)), true);
         model.source_has_switched = false;

@@ -16,9 +16,10 @@ pub fn reconcile(model: &mut Model, kind: &str) {
     let Some(object) = model.slot(kind).clone() else { return };
     let patch = if object.has_unfinished_create() {
         // A call to the API that is under way ends whether or not the object has been paused since.
-        if !std::mem::take(&mut model.asked.creation) {
+        if !model.asked.creation {
             model.violation = Some("a database was created unasked");
         }
+        model.asked.creation = false;
         model.database = Some(text(&object["spec"]["forProvider"]["type"]).to_owned());
         json!({"metadata": {"annotations": {EXTERNAL_NAME: ID, CREATE_PENDING: null}}})
     } else if object.is_paused() || (kind == "MySQLv2" && model.provider_sleeps) {
