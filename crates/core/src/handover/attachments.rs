@@ -17,10 +17,18 @@ pub fn to_successor(world: &World<'_>, successor: &Value, co_owner: Option<&Valu
         .or_else(|| usages::follow_successor(world))
 }
 
+/// The next step that moves a Secret or a Usage back to the old object. None once all have moved.
 pub fn to_old(world: &World<'_>) -> Option<Step> {
-    give_secret(world, world.old, None)
-        .or_else(|| give_published(world, world.successor?, world.old))
-        .or_else(|| usages::follow_old(world))
+    let co_owner = None;
+    if let Some(step) = give_secret(world, world.old, co_owner) {
+        return Some(step);
+    }
+    if let Some(successor) = world.successor
+        && let Some(step) = give_published(world, successor, world.old)
+    {
+        return Some(step);
+    }
+    usages::follow_old(world)
 }
 
 /// The connection Secret's namespace and name.
@@ -54,42 +62,56 @@ pub fn foreign_controller<'a>(world: &World<'a>) -> Option<Owner<'a>> {
 /// Makes `controller` the controller of each Secret that either object owns. A Secret with no owner is left alone: a
 /// spec can name any Secret, and the garbage collector would delete that Secret together with its new owner.
 pub fn give_secret(world: &World<'_>, controller: &Value, co_owner: Option<&Value>) -> Option<Step> {
-    let is_ours = |secret: &&Value| {
-        secret.owners().into_iter().any(|owner| is_old_or_successor(world, owner))
-            && secret.controller().is_none_or(|owner| is_old_or_successor(world, owner))
-    };
-    let mut secrets = world.secret.into_iter().chain(world.earlier_secrets).filter(is_ours);
-    secrets.find_map(|secret| change_owners(world, secret, controller, co_owner))
+    let secrets = world.secret.into_iter().chain(world.earlier_secrets);
+    secrets
+        .filter(|secret| is_ours_to_move(world, secret))
+        .find_map(|secret| change_owners(world, secret, controller, co_owner))
 }
 
+/// Whether one of the two objects owns the Secret, and nothing else controls it.
+fn is_ours_to_move(world: &World<'_>, secret: &Value) -> bool {
+    secret.owners().into_iter().any(|owner| is_old_or_successor(world, owner))
+        && secret.controller().is_none_or(|owner| is_old_or_successor(world, owner))
+}
+
+/// The step that makes `controller` and `co_owner` the Secret's owners, beside any unrelated owners that it has. None
+/// if the Secret has exactly these owners already.
 fn change_owners(
     world: &World<'_>,
     secret: &Value,
     controller: &Value,
     co_owner: Option<&Value>,
 ) -> Option<Step> {
-    let controlling =
-        Owner { controller: Some(true), block_owner_deletion: Some(true), ..controller.as_owner() };
-    let present = secret.owners();
-    let others = present.iter().copied().filter(|owner| !is_old_or_successor(world, *owner));
-    let wanted: Vec<_> =
-        [controlling].into_iter().chain(co_owner.map(Object::as_owner)).chain(others).collect();
-    let is_present = |owner: &Owner<'_>| {
-        present.iter().any(|other| other.uid == owner.uid && other.is_controller() == owner.is_controller())
+    let stored_owners = secret.owners();
+    let mut wanted_owners =
+        vec![Owner { controller: Some(true), block_owner_deletion: Some(true), ..controller.as_owner() }];
+    if let Some(co_owner) = co_owner {
+        wanted_owners.push(co_owner.as_owner());
+    }
+    wanted_owners.extend(stored_owners.iter().copied().filter(|owner| !is_old_or_successor(world, *owner)));
+
+    let is_stored = |wanted: &Owner<'_>| {
+        stored_owners.iter().any(|stored| stored.uid == wanted.uid && stored.is_controller() == wanted.is_controller())
     };
-    let is_settled = wanted.len() == present.len() && wanted.iter().all(is_present);
-    (!is_settled).then(|| {
-        Step::Do(Move::GiveSecret, Write::patch(secret, json!({"metadata": {"ownerReferences": wanted}})))
-    })
+    if wanted_owners.len() == stored_owners.len() && wanted_owners.iter().all(is_stored) {
+        return None;
+    }
+    let patch = json!({"metadata": {"ownerReferences": wanted_owners}});
+    Some(Step::Do(Move::GiveSecret, Write::patch(secret, patch)))
 }
 
+/// The step that gives a store's Secret to `to`. None if there is no such Secret, or if it does not belong to `from`.
 fn give_published(world: &World<'_>, from: &Value, to: &Value) -> Option<Step> {
-    let secret = world.published.filter(|secret| secret.label(STORE_OWNER_LABEL) == Some(from.uid()))?;
+    let secret = world.published?;
+    if secret.label(STORE_OWNER_LABEL) != Some(from.uid()) {
+        return None;
+    }
     let patch = json!({"metadata": {"labels": {STORE_OWNER_LABEL: to.uid()}}});
     Some(Step::Do(Move::GiveSecret, Write::patch(secret, patch)))
 }
 
-/// Compares by name and not by UID, so that a reference to the successor of an earlier attempt also matches.
+/// Whether the owner is the old object or its successor. This compares by name and not by UID, so that a reference to
+/// the successor of an earlier attempt also matches.
 fn is_old_or_successor(world: &World<'_>, owner: Owner<'_>) -> bool {
     owner.name == world.old.name() && world.succession.has_kind_of_owner(owner)
 }

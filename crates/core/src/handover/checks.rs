@@ -39,9 +39,9 @@ fn too_full(kind: &str, excess: usize) -> Finding {
 /// A finding if the successor's annotations, with our mark added, would exceed the API server's size limit.
 pub fn successor_too_full(world: &World<'_>, desired: &Value) -> Option<Finding> {
     // The successor's mark stores `desired`, with long values as digests, and the spec of the user's manifest.
-    let forwarded = with_digests(desired).to_string().len() + desired["spec"].to_string().len();
-    let excess = annotation_excess(desired, forwarded + MARK_BYTES + PROVIDER_BYTES)?;
-    Some(too_full(&world.succession.new.name, excess))
+    let recorded_bytes = with_digests(desired).to_string().len() + desired["spec"].to_string().len();
+    annotation_excess(desired, recorded_bytes + MARK_BYTES + PROVIDER_BYTES)
+        .map(|excess| too_full(&world.succession.new.name, excess))
 }
 
 fn about_id(entry: &Entry, message: String, fix: impl Into<String>) -> Finding {
@@ -54,11 +54,18 @@ fn about_name(entry: &Entry, message: String, fix: impl Into<String>) -> Finding
 
 /// The objects in `all` that manage the same live resource as `old` under another name.
 pub fn rivals<'a>(old: &Value, all: impl IntoIterator<Item = &'a Value>) -> Vec<ObjectKey> {
-    let manages = |object: &Value| object.external_name().is_some() && !object.is_observe_only();
-    let has_same_id =
-        |other: &&Value| other.name() != old.name() && other.external_name() == old.external_name();
-    let competes = |other: &&Value| manages(old) && manages(other) && !is_handed_over(other);
-    all.into_iter().filter(has_same_id).filter(competes).map(Object::key).collect()
+    let mut rival_keys = Vec::new();
+    for other in all {
+        let has_same_id = other.name() != old.name() && other.external_name() == old.external_name();
+        if has_same_id && manages_resource(old) && manages_resource(other) && !is_handed_over(other) {
+            rival_keys.push(other.key());
+        }
+    }
+    rival_keys
+}
+
+fn manages_resource(object: &Value) -> bool {
+    object.external_name().is_some() && !object.is_observe_only()
 }
 
 /// How to keep the live resource of an old object that is being deleted.
@@ -72,22 +79,19 @@ pub fn recovery_advice(world: &World<'_>) -> String {
 }
 
 fn pending_deletions(world: &World<'_>) -> Vec<Finding> {
-    let mut found = Vec::new();
+    let mut findings = Vec::new();
     if world.crd_terminating {
         let message =
             format!("The CRD {} is being deleted, and its objects with it.", world.succession.old.crd_name());
-        found.push(about_name(
-            &CRD_TERMINATING,
-            message,
-            format!("Do not downgrade. {}", recovery_advice(world)),
-        ));
+        let fix = format!("Do not downgrade. {}", recovery_advice(world));
+        findings.push(about_name(&CRD_TERMINATING, message, fix));
     }
     if world.old.is_deleting() {
         let noun = &world.succession.replace.noun;
         let message = format!("It is being deleted, and only the old provider would delete the {noun}.");
-        found.push(about_name(&BEING_DELETED, message, recovery_advice(world)));
+        findings.push(about_name(&BEING_DELETED, message, recovery_advice(world)));
     }
-    found
+    findings
 }
 
 /// Whether the finding only says that a deletion is pending.
@@ -97,82 +101,108 @@ pub fn is_about_deletion(finding: &Finding) -> bool {
 
 /// The reasons why the old object cannot be handed over.
 pub fn obstacles(world: &World<'_>) -> Vec<Finding> {
-    let (old, noun) = (world.old, &world.succession.replace.noun);
-    let mut found = Vec::new();
+    let old = world.old;
+    let mut findings = Vec::new();
     if old.annotation(HANDOVER).is_none()
         && let Some(excess) = annotation_excess(old, MARK_BYTES)
     {
-        found.push(too_full(old.kind(), excess));
+        findings.push(too_full(old.kind(), excess));
     }
     // `recover` sets `rescued` in order to hand over an object that is being deleted.
-    if !Handover::on(old).is_ok_and(|mark| mark.is_some_and(|mark| mark.rescued)) {
-        found.extend(pending_deletions(world));
+    let is_rescued = matches!(Handover::on(old), Ok(Some(mark)) if mark.rescued);
+    if !is_rescued {
+        findings.extend(pending_deletions(world));
     }
+    findings.extend(check_id_is_known(world));
+    findings.extend(check_rivals(world));
+    findings.extend(check_admission_rules(world));
+    findings.extend(check_secret_controller(world));
+    findings.extend(check_store(world));
+    findings
+}
+
+/// A finding if the provider may have created a live resource whose ID the old object does not have.
+fn check_id_is_known(world: &World<'_>) -> Option<Finding> {
+    let old = world.old;
+    let noun = &world.succession.replace.noun;
     if old.has_unfinished_create() {
         let message = format!("The provider began to create the {noun} and did not record how that ended.");
         let fix = format!(
             "If the {noun} exists, set {EXTERNAL_NAME} to its ID. Then remove the annotation {CREATE_PENDING}."
         );
-        found.push(UNFINISHED_CREATE.finding(annotation_at(CREATE_PENDING), message, fix));
-    } else if old.external_name().is_none() && old.was_reconciled() {
+        return Some(UNFINISHED_CREATE.finding(annotation_at(CREATE_PENDING), message, fix));
+    }
+    if old.external_name().is_none() && old.was_reconciled() {
         let message = format!("It has no external name, but the provider may have created a {noun} for it.");
         let fix = format!(
             "If the {noun} exists, set {EXTERNAL_NAME} to its ID. If not, remove the provider's finalizer and the \
              annotation {CREATE_PENDING}, and one is created."
         );
-        found.push(about_id(&NO_EXTERNAL_NAME, message, fix));
+        return Some(about_id(&NO_EXTERNAL_NAME, message, fix));
     }
-    if !world.rivals.is_empty() {
-        let message = format!("The same {noun} is also managed by {}.", join(world.rivals));
-        found.push(about_id(
-            &ID_TAKEN,
-            message,
-            "Set `managementPolicies: [Observe]` on all but one of them.",
-        ));
+    None
+}
+
+/// A finding if other objects manage the same live resource.
+fn check_rivals(world: &World<'_>) -> Option<Finding> {
+    if world.rivals.is_empty() {
+        return None;
     }
-    if !world.old_kind_rules.is_empty() && !world.pack.accepts(old, OLD_KIND_RULE.id) {
-        let Succession { old: old_kind, new, .. } = world.succession;
-        let message = format!(
-            "These admission rules name {} and not {}, and would stop applying to the {noun}: {}.",
-            old_kind.name,
-            new.name,
-            join(world.old_kind_rules)
-        );
-        let fix = format!(
-            "Add {} ({}) to each. If they need not apply, annotate this object `{ACCEPT}: {OLD_KIND_RULE}`.",
-            new.name, new.plural
-        );
-        found.push(OLD_KIND_RULE.finding(Location::from_keys(&["kind"]), message, fix));
+    let noun = &world.succession.replace.noun;
+    let message = format!("The same {noun} is also managed by {}.", join(world.rivals));
+    Some(about_id(&ID_TAKEN, message, "Set `managementPolicies: [Observe]` on all but one of them."))
+}
+
+/// A finding if admission rules name only the old kind, unless the user has accepted that.
+fn check_admission_rules(world: &World<'_>) -> Option<Finding> {
+    if world.old_kind_rules.is_empty() || world.pack.accepts(world.old, OLD_KIND_RULE.id) {
+        return None;
     }
-    if let Some(owner) = foreign_controller(world) {
-        let message = format!(
-            "Its connection Secret is controlled by {} {}.",
-            inline_str(owner.kind),
-            inline_str(owner.name)
-        );
-        let at = Location::from_keys(&["spec", "writeConnectionSecretToRef"]);
-        found.push(SECRET_TAKEN.finding(at, message, "Name a Secret of its own."));
+    let Succession { old: old_kind, new: new_kind, .. } = world.succession;
+    let noun = &world.succession.replace.noun;
+    let message = format!(
+        "These admission rules name {} and not {}, and would stop applying to the {noun}: {}.",
+        old_kind.name,
+        new_kind.name,
+        join(world.old_kind_rules)
+    );
+    let fix = format!(
+        "Add {} ({}) to each. If they need not apply, annotate this object `{ACCEPT}: {OLD_KIND_RULE}`.",
+        new_kind.name, new_kind.plural
+    );
+    Some(OLD_KIND_RULE.finding(Location::from_keys(&["kind"]), message, fix))
+}
+
+/// A finding if an unrelated object controls the connection Secret.
+fn check_secret_controller(world: &World<'_>) -> Option<Finding> {
+    let owner = foreign_controller(world)?;
+    let message = format!(
+        "Its connection Secret is controlled by {} {}.",
+        inline_str(owner.kind),
+        inline_str(owner.name)
+    );
+    let at = Location::from_keys(&["spec", "writeConnectionSecretToRef"]);
+    Some(SECRET_TAKEN.finding(at, message, "Name a Secret of its own."))
+}
+
+/// A finding if the connection details are published outside this cluster, unless the user has accepted that.
+fn check_store(world: &World<'_>) -> Option<Finding> {
+    let store = world.store?;
+    let is_in_this_cluster = published_reference(world.old, store).is_some();
+    if is_in_this_cluster || world.pack.accepts(world.old, EXTERNAL_STORE.id) {
+        return None;
     }
-    if let Some(store) = world.store
-        && published_reference(old, store).is_none()
-        && !world.pack.accepts(old, EXTERNAL_STORE.id)
-    {
-        let message = format!(
-            "It publishes its connection details through {}, outside this cluster. Only this object's UID may write them there.",
-            store.key()
-        );
-        let fix = format!(
-            "Annotate this object `{ACCEPT}: {EXTERNAL_STORE}` and run `migrate`. Then set secret.crossplane.io/owner-uid \
-             in the store to the {}'s UID; until then it is not Synced.",
-            world.succession.new.name
-        );
-        found.push(EXTERNAL_STORE.finding(
-            Location::from_keys(&["spec", "publishConnectionDetailsTo"]),
-            message,
-            fix,
-        ));
-    }
-    found
+    let message = format!(
+        "It publishes its connection details through {}, outside this cluster. Only this object's UID may write them there.",
+        store.key()
+    );
+    let fix = format!(
+        "Annotate this object `{ACCEPT}: {EXTERNAL_STORE}` and run `migrate`. Then set secret.crossplane.io/owner-uid \
+         in the store to the {}'s UID; until then it is not Synced.",
+        world.succession.new.name
+    );
+    let at = Location::from_keys(&["spec", "publishConnectionDetailsTo"]);
+    Some(EXTERNAL_STORE.finding(at, message, fix))
 }
 
 pub fn name_taken(world: &World<'_>, successor: &Value) -> Finding {
@@ -195,14 +225,20 @@ pub fn successor_deleted(world: &World<'_>) -> Finding {
 }
 
 pub fn id_differs(world: &World<'_>, successor: &Value) -> Finding {
-    let id = |object: &Value| object.external_name().map_or_else(|| "none".to_owned(), inline_str);
     let message = format!(
         "Its external name is {}, but that of {} is {}.",
-        id(world.old),
+        id_for_message(world.old),
         successor.key(),
-        id(successor)
+        id_for_message(successor)
     );
     about_id(&ID_DIFFERS, message, "Give both the ID of the one that is meant.")
+}
+
+fn id_for_message(object: &Value) -> String {
+    match object.external_name() {
+        Some(id) => inline_str(id),
+        None => "none".to_owned(),
+    }
 }
 
 /// The result of checking the observe-only successor: go on, wait for the provider, or undo for these reasons.
@@ -215,7 +251,8 @@ pub enum Observation {
 /// Checks that the provider has observed the live resource, that no operation on the resource is in progress, and that
 /// it matches `desired`. A failure that may be temporary is `Pending` until the timeout expires.
 pub fn observation(world: &World<'_>, successor: &Value, desired: &Value) -> Observation {
-    let (noun, id) = (&world.succession.replace.noun, world.old.external_name().unwrap_or_default());
+    let noun = &world.succession.replace.noun;
+    let id = world.old.external_name().unwrap_or_default();
     let wait_or_refute = |finding| {
         if world.overdue { Observation::Refuted(vec![finding]) } else { Observation::Pending }
     };
@@ -250,53 +287,66 @@ pub fn observation(world: &World<'_>, successor: &Value, desired: &Value) -> Obs
     if successor.condition("Ready").status != ConditionStatus::True {
         return wait_or_refute(about_id(&NOT_OBSERVED, format!("The {noun} is not Ready."), wait_for_rest));
     }
-    let mut differences = differences(world, successor, desired);
+    let mut findings = differences(world, successor, desired);
     if !world.old.is_observe_only() {
-        differences.extend(settings::unknown(world, successor, desired));
+        findings.extend(settings::unknown(world, successor, desired));
     }
-    if differences.is_empty() { Observation::Confirmed } else { Observation::Refuted(differences) }
+    if findings.is_empty() { Observation::Confirmed } else { Observation::Refuted(findings) }
 }
 
-/// The fields of the live resource that the provider would change as soon as the successor is activated.
+/// A finding for each field of the live resource that the provider would change as soon as the successor is activated.
 pub fn differences(world: &World<'_>, successor: &Value, desired: &Value) -> Vec<Finding> {
     if world.old.is_observe_only() || world.pack.accepts(world.old, SPEC_DIFFERS.id) {
         return Vec::new();
     }
-    let mut converted = desired.clone();
-    converted["apiVersion"] = successor["apiVersion"].clone();
-    converted["kind"] = successor["kind"].clone();
-    let request = EffectiveRequest::of(world.pack, &converted);
+    let mut desired_object = desired.clone();
+    desired_object["apiVersion"] = successor["apiVersion"].clone();
+    desired_object["kind"] = successor["kind"].clone();
+    let request = EffectiveRequest::of(world.pack, &desired_object);
     // After a downgrade, status has the old form of each field, so convert it.
-    let observations = convert_part(world.pack, successor, &[]).object;
-    let differs = |field: &FieldPath| {
-        let wanted = field.anchor().get(&request.settings)?;
-        let observed =
-            Section::Observed.path().join(field).anchor().get(&observations).unwrap_or(&Value::Null);
+    let converted_successor = convert_part(world.pack, successor, &[]).object;
+    let noun = &world.succession.replace.noun;
+
+    let mut findings = Vec::new();
+    for field in &world.succession.replace.must_match {
+        let Some(wanted) = field.anchor().get(&request.settings) else { continue };
+        let observed = Section::Observed.path().join(field).anchor().get(&converted_successor).unwrap_or(&Value::Null);
         if is_met(wanted, observed) {
-            return None;
+            continue;
         }
-        let places = [Section::Desired, Section::Initial].map(|section| section.path().join(field).anchor());
-        let at = places.into_iter().find(|at| at.get(desired).is_some())?;
-        let noun = &world.succession.replace.noun;
+        let Some(at) = location_in_spec(desired, field) else { continue };
         let message = format!(
             "{at} is {}, but the {noun} has {}, and the provider would change it.",
             inline(wanted),
             inline(observed)
         );
-        // For the fix, show the observed value in the form that the user's kind has.
-        let place = Section::Desired.path().join(field).anchor();
-        let mut example = json!({"apiVersion": successor["apiVersion"], "kind": successor["kind"]});
-        place.set(&mut example, observed.clone());
-        if world.succession.old.is_kind_of(world.old) {
-            example = to_predecessor(world.pack, world.succession, &example);
-        }
         let fix = format!(
             "Write `{field}: {}` under forProvider, or ask for the change with the annotation `{ACCEPT}: {SPEC_DIFFERS}`.",
-            inline(place.get(&example).unwrap_or(observed))
+            inline_for_users_kind(world, successor, field, observed)
         );
-        Some(SPEC_DIFFERS.finding(at, message, fix))
-    };
-    world.succession.replace.must_match.iter().filter_map(differs).collect()
+        findings.push(SPEC_DIFFERS.finding(at, message, fix));
+    }
+    findings
+}
+
+/// Where `desired` sets the field: under `forProvider`, or else under `initProvider`.
+fn location_in_spec(desired: &Value, field: &FieldPath) -> Option<Location> {
+    [Section::Desired, Section::Initial]
+        .into_iter()
+        .map(|section| section.path().join(field).anchor())
+        .find(|at| at.get(desired).is_some())
+}
+
+/// Formats the field's `observed` value in the form that the kind of the user's own object has.
+fn inline_for_users_kind(world: &World<'_>, successor: &Value, field: &FieldPath, observed: &Value) -> String {
+    let at = Section::Desired.path().join(field).anchor();
+    let mut example = json!({"apiVersion": successor["apiVersion"], "kind": successor["kind"]});
+    at.set(&mut example, observed.clone());
+    // In a trial, `world.old` can have the new kind.
+    if world.succession.old.is_kind_of(world.old) {
+        example = to_predecessor(world.pack, world.succession, &example);
+    }
+    inline(at.get(&example).unwrap_or(observed))
 }
 
 /// Whether `observed` matches `wanted`. Keys that only `observed` has are ignored.

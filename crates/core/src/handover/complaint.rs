@@ -57,25 +57,26 @@ pub fn way_back() -> String {
 }
 
 impl Complaint {
-    /// None if the object is in sync, is paused, or has not been reconciled yet.
+    /// Classifies the object's error. None if the object is in sync, is paused, or has not been reconciled yet.
     pub fn of(object: &Value) -> Option<Self> {
         let synced = object.condition("Synced");
         if synced.status != ConditionStatus::False || object.is_paused() {
             return None;
         }
         // The object is unpaused but still has the paused reason, so the provider's observation has not ended.
-        Some(if synced.reason == RECONCILE_PAUSED {
-            Self::RateLimited
-        } else {
-            Self::in_message(synced.message)
-        })
+        if synced.reason == RECONCILE_PAUSED {
+            return Some(Self::RateLimited);
+        }
+        Some(Self::in_message(synced.message))
     }
 
     fn in_message(message: &str) -> Self {
-        PHRASES
-            .iter()
-            .find(|(phrase, _)| message.contains(phrase))
-            .map_or(Self::Other, |(_, complaint)| *complaint)
+        for (phrase, complaint) in PHRASES {
+            if message.contains(phrase) {
+                return complaint;
+            }
+        }
+        Self::Other
     }
 
     /// Whether the error may be temporary, so that the provider's own retries can clear it.
@@ -102,9 +103,10 @@ impl Complaint {
 
     /// The finding to report. `object` is the new-kind object that has the error.
     pub fn finding(self, succession: Succession<'_>, object: &Value) -> Finding {
-        let (noun, new) = (&succession.replace.noun, &succession.new.name);
-        let (id, config) =
-            (inline_str(object.external_name().unwrap_or_default()), inline_str(provider_config(object)));
+        let noun = &succession.replace.noun;
+        let new = &succession.new.name;
+        let id = inline_str(object.external_name().unwrap_or_default());
+        let config = inline_str(provider_config(object));
         let at_config = || Location::from_keys(&["spec", "providerConfigRef"]);
         match self {
             Self::CannotDecode => CANNOT_MANAGE.finding(

@@ -38,6 +38,27 @@ pub struct Fault {
     pub repair: Option<Write>,
 }
 
+/// What the composite's reference should be.
+struct Expected<'a> {
+    /// The kind that the Composition has under the old object's logical name.
+    composes: Composes,
+    /// The successor, if the handover is complete and the successor manages the live resource.
+    active_successor: Option<&'a Value>,
+    /// The object that the composite should refer to.
+    target: &'a Value,
+}
+
+impl Expected<'_> {
+    /// Whether the Composition has the new kind already, while the handover is still to be done.
+    fn awaits_handover(&self) -> bool {
+        self.composes == Composes::New && self.active_successor.is_none()
+    }
+}
+
+fn fault_without_repair(message: String, fix: String) -> Fault {
+    Fault { finding: about_owner(&LOST_REFERENCE, message, fix), repair: None }
+}
+
 fn about_owner(entry: &Entry, message: String, fix: String) -> Finding {
     entry.finding(Location::from_keys(&["metadata", "ownerReferences"]), message, fix)
 }
@@ -46,11 +67,17 @@ fn about_owner(entry: &Entry, message: String, fix: String) -> Finding {
 pub fn second_object(succession: Succession<'_>, old: &Value, all: &[Value]) -> Option<Finding> {
     // The slot is the composite's UID together with the logical name.
     let slot = old.slot()?;
-    let is_other = |other: &&Value| {
-        let is_counterpart = other.kind() == old.kind() || other.annotation(PREDECESSOR).is_some();
-        other.slot() == Some(slot) && !other.is_deleting() && !(other.name() == old.name() && is_counterpart)
-    };
-    let others: Vec<_> = all.iter().filter(is_other).map(Object::key).collect();
+    let mut others = Vec::new();
+    for other in all {
+        let is_itself_or_successor =
+            other.name() == old.name() && (other.kind() == old.kind() || other.annotation(PREDECESSOR).is_some());
+        if other.slot() == Some(slot) && !other.is_deleting() && !is_itself_or_successor {
+            others.push(other.key());
+        }
+    }
+    if others.is_empty() {
+        return None;
+    }
     let noun = &succession.replace.noun;
     let message = format!(
         "Its composite has another {noun} under the logical name {}: {}.",
@@ -61,83 +88,110 @@ pub fn second_object(succession: Succession<'_>, old: &Value, all: &[Value]) -> 
         "See which one holds the data. Delete the other's object, with the annotation `{ALLOW_DELETION}=true` if \
          that is refused, and run `{TOOL} migrate`. Nothing is deleted for you."
     );
-    (!others.is_empty()).then(|| about_owner(&TWO_DATABASES, message, fix))
+    Some(about_owner(&TWO_DATABASES, message, fix))
 }
 
 impl Composed<'_> {
     /// Finds the first of three faults: a reference to an unserved kind, a reference with the wrong one of the two
     /// kinds, or no reference to this resource at all.
     pub fn fault(&self) -> Option<Fault> {
-        let Succession { old: old_kind, new: new_kind, replace, .. } = self.succession;
         let is_alias = is_handed_over(self.old);
-        let active_successor = self.successor.filter(|successor| is_alias && is_active_successor(successor));
-        if self.composite.is_deleting() || self.old.is_deleting() || (is_alias && active_successor.is_none())
-        {
+        let active_successor =
+            if is_alias { self.successor.filter(|successor| is_active_successor(successor)) } else { None };
+        let has_lost_successor = is_alias && active_successor.is_none();
+        if self.composite.is_deleting() || self.old.is_deleting() || has_lost_successor {
             return None;
         }
         let composition = self.revision.map(|revision| Composition::read(self.succession, revision));
-        let wanted = composition
-            .as_ref()
-            .map_or(Composes::Either, |composition| composition.composes(self.old.logical_name()));
-        // The object that the composite should refer to.
-        let target = if wanted == Composes::Old { self.old } else { active_successor.unwrap_or(self.old) };
-        let position =
-            |object: &Value| self.references().iter().position(|reference| reference.key() == object.key());
-        let (composite, noun) = (self.composite.key(), &replace.noun);
-        let without_repair =
-            |message, fix| Some(Fault { finding: about_owner(&LOST_REFERENCE, message, fix), repair: None });
+        let composes = match &composition {
+            Some(composition) => composition.composes(self.old.logical_name()),
+            None => Composes::Either,
+        };
+        let target = if composes == Composes::Old { self.old } else { active_successor.unwrap_or(self.old) };
+        let expected = Expected { composes, active_successor, target };
 
         if let Some(index) = self.unserved {
-            let kind = inline(&self.references()[index]["kind"]);
-            let message = format!(
-                "{composite} refers to the kind {kind}, which does not exist. It does nothing until that reference goes."
-            );
-            if wanted == Composes::Neither || (wanted == Composes::New && active_successor.is_none()) {
-                let kind = if active_successor.is_some() { &new_kind.name } else { &old_kind.name };
-                return without_repair(
-                    message,
-                    format!("Write `kind: {kind}` in its Composition, then run `{TOOL} migrate`."),
-                );
-            }
-            return Some(self.repair(message, target, Some(index)));
+            return Some(self.unserved_kind_fault(index, &expected));
         }
-        let same_name_index = self
-            .references()
-            .iter()
-            .position(|reference| self.has_either_kind(reference) && reference["name"] == self.old.name());
         // In `Resources` mode, Crossplane stops at a change of kind until the reference has changed too.
-        if composition.is_some_and(|composition| composition.resources_mode)
-            && position(target).is_none()
-            && same_name_index.is_some()
+        let is_resources_mode = composition.is_some_and(|composition| composition.resources_mode);
+        if is_resources_mode
+            && !self.refers_to(target)
+            && let Some(index) = self.index_of_reference_by_name()
         {
-            let message =
-                format!("{composite} refers to its {noun} by another kind than its Composition has.");
-            let is_unambiguous = matches!(wanted, Composes::Old | Composes::New);
-            return is_unambiguous.then(|| self.repair(message, target, same_name_index));
+            return self.wrong_kind_fault(index, &expected);
         }
-        if position(self.old).or(active_successor.and_then(position)).is_some() {
+        if self.refers_to(self.old) || active_successor.is_some_and(|successor| self.refers_to(successor)) {
             return None;
         }
+        Some(self.missing_reference_fault(&expected))
+    }
+
+    /// The fault for the reference at `index`, whose kind the API server does not serve.
+    fn unserved_kind_fault(&self, index: usize, expected: &Expected<'_>) -> Fault {
+        let composite = self.composite.key();
+        let kind = inline(&self.references()[index]["kind"]);
+        let message = format!(
+            "{composite} refers to the kind {kind}, which does not exist. It does nothing until that reference goes."
+        );
+        // The Composition has to change first, or the repaired reference would name an object that it does not compose.
+        if expected.composes == Composes::Neither || expected.awaits_handover() {
+            let managing_kind =
+                if expected.active_successor.is_some() { self.succession.new } else { self.succession.old };
+            let kind = &managing_kind.name;
+            let fix = format!("Write `kind: {kind}` in its Composition, then run `{TOOL} migrate`.");
+            return fault_without_repair(message, fix);
+        }
+        self.replace_reference(message, expected.target, index)
+    }
+
+    /// The fault for the reference at `index`, which has the right name and the other kind. None if the Composition
+    /// does not show which kind is right.
+    fn wrong_kind_fault(&self, index: usize, expected: &Expected<'_>) -> Option<Fault> {
+        if !matches!(expected.composes, Composes::Old | Composes::New) {
+            return None;
+        }
+        let composite = self.composite.key();
+        let noun = &self.succession.replace.noun;
+        let message = format!("{composite} refers to its {noun} by another kind than its Composition has.");
+        Some(self.replace_reference(message, expected.target, index))
+    }
+
+    /// The fault for a composite that refers to neither the old object nor its successor.
+    fn missing_reference_fault(&self, expected: &Expected<'_>) -> Fault {
+        let composite = self.composite.key();
+        let noun = &self.succession.replace.noun;
         let message =
             format!("{composite} no longer refers to it, and only that composite's Events show it.");
-        if wanted == Composes::New && active_successor.is_none() {
+        if expected.awaits_handover() {
             let fix = format!(
                 "Its Composition has {} already. Run `{TOOL} migrate`: it hands the {noun} over, and then puts the \
                  reference back. Until that is possible, go back to {} in the Composition.",
-                new_kind.name, old_kind.name
+                self.succession.new.name, self.succession.old.name
             );
-            return without_repair(message, fix);
+            return fault_without_repair(message, fix);
         }
         // Crossplane deletes a resource that it finds among its references and does not compose.
-        if wanted == Composes::Neither || !self.has_dangling_reference_per_lost_object() {
+        if expected.composes == Composes::Neither || !self.has_dangling_reference_per_lost_object() {
             let fix = format!(
                 "The composite does not ask for it, and would delete the {noun} if it got the reference back. Compose \
                  {} again and run `{TOOL} migrate`, or take the composite out of its ownerReferences.",
                 inline_str(self.old.logical_name())
             );
-            return without_repair(message, fix);
+            return fault_without_repair(message, fix);
         }
-        Some(self.repair(message, target, None))
+        self.append_reference(message, expected.target)
+    }
+
+    fn refers_to(&self, object: &Value) -> bool {
+        self.references().iter().any(|reference| reference.key() == object.key())
+    }
+
+    /// The index of the first reference that has the old object's name, under either kind.
+    fn index_of_reference_by_name(&self) -> Option<usize> {
+        self.references()
+            .iter()
+            .position(|reference| self.has_either_kind(reference) && reference["name"] == self.old.name())
     }
 
     fn references(&self) -> &[Value] {
@@ -148,60 +202,84 @@ impl Composed<'_> {
         self.succession.old.is_kind_of(reference) || self.succession.new.is_kind_of(reference)
     }
 
-    /// Whether the composite has at least as many dangling references (which name no object) as lost old objects (where
-    /// no reference names the object or its successor). A refused apply leaves one of each, so fewer dangling
-    /// references suggest that the composite no longer composes one of the objects.
+    /// Whether the composite has at least as many dangling references as lost old objects. A refused apply leaves one
+    /// of each, so fewer dangling references suggest that the composite no longer composes one of the objects.
     fn has_dangling_reference_per_lost_object(&self) -> bool {
-        let is_dangling = |reference: &&Value| {
-            self.has_either_kind(reference) && !self.all.iter().any(|object| reference.key() == object.key())
-        };
-        let is_found = |old: &Value| {
-            let namesakes = || self.all.iter().filter(|object| object.name() == old.name());
-            self.references()
-                .iter()
-                .any(|reference| namesakes().any(|object| reference.key() == object.key()))
-        };
-        let is_lost = |object: &&Value| {
-            let is_own = object.composite().is_some_and(|owner| owner.uid == self.composite.uid());
-            is_own && object.kind() == self.old.kind() && !is_found(object)
-        };
-        self.references().iter().filter(is_dangling).count() >= self.all.iter().filter(is_lost).count()
+        let dangling_count = self.references().iter().filter(|reference| self.is_dangling(reference)).count();
+        let lost_count = self.all.iter().filter(|object| self.is_lost(object)).count();
+        dangling_count >= lost_count
     }
 
-    /// Puts a reference to `target` at `index`, or appends it. Of two references for one logical name, Crossplane
-    /// uses the last whose object exists.
-    fn repair(&self, message: String, target: &Value, index: Option<usize>) -> Fault {
-        let reference = json!(target.key());
-        let list =
-            format!("/{}/resourceRefs", composite_settings_at(self.composite).to_string().replace('.', "/"));
-        let mut operations = match index.map(|index| (format!("{list}/{index}"), &self.references()[index])) {
-            Some((path, earlier)) => vec![
-                json!({"op": "test", "path": path, "value": earlier}),
-                json!({"op": "replace", "path": path, "value": reference}),
-            ],
-            None => vec![json!({"op": "add", "path": format!("{list}/-"), "value": reference})],
-        };
-        let repair = Some(Write::Amend(self.composite.clone(), operations.clone()));
-        let kubectl_name = format!(
-            "{}.{}/{}",
-            self.composite.kind().to_lowercase(),
-            self.composite.group(),
-            self.composite.name()
-        );
-        let mut command = String::new();
-        // Pause the composite, or its retries overwrite the patch.
-        if index.is_none() && !self.composite.is_paused() {
-            let paused = r#"jsonpath={.status.conditions[?(@.type=="Synced")].reason}=ReconcilePaused"#;
-            command = format!(
-                "kubectl annotate {kubectl_name} {PAUSED}=true && kubectl wait {kubectl_name} --for='{paused}' && "
-            );
-            operations.push(json!({"op": "remove", "path": format!("/metadata/annotations/{}", PAUSED.replace('/', "~1"))}));
+    /// Whether the reference has one of the two kinds, and names no object that exists.
+    fn is_dangling(&self, reference: &Value) -> bool {
+        self.has_either_kind(reference) && !self.all.iter().any(|object| reference.key() == object.key())
+    }
+
+    /// Whether `object` is an old object of this composite, and no reference names it or its successor.
+    fn is_lost(&self, object: &Value) -> bool {
+        let is_of_this_composite = object.composite().is_some_and(|owner| owner.uid == self.composite.uid());
+        if !is_of_this_composite || object.kind() != self.old.kind() {
+            return false;
         }
-        let fix = format!(
-            "Run {TOOL} migrate with the right to patch the composite, or this: \
-             `{command}kubectl patch {kubectl_name} --type=json -p '{}'`",
-            Value::from(operations)
-        );
-        Fault { finding: about_owner(&LOST_REFERENCE, message, fix), repair }
+        // A successor has the same name as its old object.
+        !self.all.iter().any(|other| other.name() == object.name() && self.refers_to(other))
+    }
+
+    /// The fault whose repair replaces the reference at `index` with one to `target`.
+    fn replace_reference(&self, message: String, target: &Value, index: usize) -> Fault {
+        let path = format!("{}/{index}", self.references_pointer());
+        let operations = vec![
+            json!({"op": "test", "path": path, "value": self.references()[index]}),
+            json!({"op": "replace", "path": path, "value": target.key()}),
+        ];
+        let command = self.patch_command(operations.clone());
+        self.fault_with_repair(message, operations, &command)
+    }
+
+    /// The fault whose repair appends a reference to `target`. Of two references for one logical name, Crossplane uses
+    /// the last whose object exists.
+    fn append_reference(&self, message: String, target: &Value) -> Fault {
+        let path = format!("{}/-", self.references_pointer());
+        let operations = vec![json!({"op": "add", "path": path, "value": target.key()})];
+        let command = if self.composite.is_paused() {
+            self.patch_command(operations.clone())
+        } else {
+            self.pausing_patch_command(operations.clone())
+        };
+        self.fault_with_repair(message, operations, &command)
+    }
+
+    /// `operations` are the repair as a JSON Patch of the composite, and `command` makes the same repair by hand.
+    fn fault_with_repair(&self, message: String, operations: Vec<Value>, command: &str) -> Fault {
+        let fix = format!("Run {TOOL} migrate with the right to patch the composite, or this: `{command}`");
+        Fault {
+            finding: about_owner(&LOST_REFERENCE, message, fix),
+            repair: Some(Write::Amend(self.composite.clone(), operations)),
+        }
+    }
+
+    /// The JSON pointer to the composite's `resourceRefs`.
+    fn references_pointer(&self) -> String {
+        format!("/{}/resourceRefs", composite_settings_at(self.composite).to_string().replace('.', "/"))
+    }
+
+    fn patch_command(&self, operations: Vec<Value>) -> String {
+        format!("kubectl patch {} --type=json -p '{}'", self.kubectl_name(), Value::from(operations))
+    }
+
+    /// Like `patch_command`, but pauses the composite first, or its retries would overwrite the patch. The patch itself
+    /// removes the pause again.
+    fn pausing_patch_command(&self, mut operations: Vec<Value>) -> String {
+        let pause_pointer = format!("/metadata/annotations/{}", PAUSED.replace('/', "~1"));
+        operations.push(json!({"op": "remove", "path": pause_pointer}));
+        let name = self.kubectl_name();
+        let condition = r#"jsonpath={.status.conditions[?(@.type=="Synced")].reason}=ReconcilePaused"#;
+        let patch_command = self.patch_command(operations);
+        format!("kubectl annotate {name} {PAUSED}=true && kubectl wait {name} --for='{condition}' && {patch_command}")
+    }
+
+    /// The composite as `kind.group/name`.
+    fn kubectl_name(&self) -> String {
+        format!("{}.{}/{}", self.composite.kind().to_lowercase(), self.composite.group(), self.composite.name())
     }
 }

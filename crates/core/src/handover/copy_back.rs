@@ -1,6 +1,10 @@
 //! Copies direct edits of a *successor* (the new-kind object) to its *alias* (the paused old object). Delivery tools
 //! compare their manifests with the alias, and the old provider acts on the alias after a rollback. So the alias must
-//! hold the successor's current values. `mark` and `link` are our annotations on the alias and on the successor.
+//! hold the successor's current values.
+//!
+//! `mark` and `link` are our annotations on the alias and on the successor. An object's *inputs* are the fields that a
+//! user sets (the spec and the pause annotation), converted to the new kind. To *forward* is to copy in the usual
+//! direction, from the alias to the successor.
 
 use serde_json::{Value, json};
 
@@ -18,79 +22,128 @@ use crate::base::{
 use crate::change::Section;
 use crate::engine::to_predecessor;
 
-/// The write to the alias, if the successor has been edited. `desired` is the alias converted to the new kind. Call
-/// this only after all edits of the alias have been forwarded, so that each difference is an edit of the successor.
+/// The write that copies the successor's edits to the alias. None if there are no edits, or if the old kind cannot
+/// express them. `desired` is the alias converted to the new kind.
+///
+/// Call this only after all edits of the alias have been forwarded, so that each remaining difference between the two
+/// objects is an edit of the successor.
 pub fn copy_back(
     world: &World<'_>,
     mark: &Handover,
     (successor, link): (&Value, &Link),
     desired: &Value,
 ) -> Option<Write> {
-    let as_old = to_predecessor(world.pack, world.succession, successor);
-    // Inputs are the fields that a user sets. Both sides here are in the new kind's form.
-    // Compare after converting to the old kind and back. Otherwise a value that the round trip changes would be copied
-    // again at every step.
-    let successor_inputs = inputs(world.pack, &as_old);
+    // Take the successor's inputs after a round trip through the old kind, which is the way that a copied value takes.
+    // Otherwise a value that the round trip changes would always differ, and be copied again at every step.
+    let successor_as_old_kind = to_predecessor(world.pack, world.succession, successor);
+    let successor_inputs = inputs(world.pack, &successor_as_old_kind);
     let alias_inputs = inputs_of_converted(desired);
-    // Skip settings that we added only to keep the provider from resetting them, and fields that the old kind lacks.
-    let carried = settings::carried(world.succession, successor, link);
-    let is_successor_only = |at: &Location| {
-        let name_in = |section: Section| Some(at.pattern().below(&section.path())?.keys().next()?.to_owned());
-        let is_unknown = |name: String| !world.old_settable.is_empty() && !world.old_settable.contains(&name);
-        name_in(Section::Desired).is_some_and(|name| carried.contains(&name))
-            || name_in(Section::Desired).or_else(|| name_in(Section::Initial)).is_some_and(is_unknown)
+
+    let carried_settings = settings::carried(world.succession, successor, link);
+    let mut edited_fields = leaves(&[&successor_inputs, &alias_inputs]);
+    edited_fields.retain(|at| {
+        let differs = !is_same(at.get(&successor_inputs), at.get(&alias_inputs));
+        differs && !stays_on_successor(world, &carried_settings, at)
+    });
+    if edited_fields.is_empty() {
+        return None;
+    }
+
+    // Copy nothing unless the edited alias converts back to the successor's values.
+    let edited_alias = with_fields_from(world.old, &successor_as_old_kind, &edited_fields);
+    let edited_alias_inputs = inputs(world.pack, &edited_alias);
+    let is_faithful_copy =
+        edited_fields.iter().all(|at| is_same(at.get(&edited_alias_inputs), at.get(&successor_inputs)));
+    if !is_faithful_copy {
+        return None;
+    }
+
+    let new_mark = Handover {
+        // The alias itself is always paused, so the successor's pause is copied into the mark.
+        user_paused: successor.is_paused(),
+        copied: Some(record_of_copy(link, desired, &successor_inputs, &edited_fields)),
+        ..mark.clone()
     };
-    let mut edited = leaves(&[&successor_inputs, &alias_inputs]);
-    edited.retain(|at| !is_same(at.get(&successor_inputs), at.get(&alias_inputs)) && !is_successor_only(at));
-    if edited.is_empty() {
-        return None;
-    }
-    let (mut alias, mut forwarded) = (world.old.clone(), desired.clone());
-    for at in &edited {
-        assign(&mut alias, at, at.get(&as_old).cloned());
-        assign(&mut forwarded, at, at.get(&successor_inputs).cloned());
-    }
-    // Copy nothing if the edited alias does not convert back to the successor's values.
-    let converted = inputs(world.pack, &alias);
-    if edited.iter().any(|at| !is_same(at.get(&converted), at.get(&successor_inputs))) {
-        return None;
-    }
-    // `link.forwarded` has the values last sent to the successor. The alias's mark gets a numbered patch for them, so
-    // that this copy is not sent back as an edit. They always have an annotations map, which `assign` may have removed.
-    json_patch::merge(&mut forwarded, &json!({"metadata": {"annotations": {}}}));
-    let copied = CopiedPatch { number: link.copied.wrapping_add(1), patch: merge_patch(desired, &forwarded) };
-    let mark = Handover { user_paused: successor.is_paused(), copied: Some(copied), ..mark.clone() };
-    // A patch that writes the updated mark, and keeps the phase.
-    let mut patch = mark.enter(mark.phase);
-    patch["spec"] = merge_patch(&world.old["spec"], &alias["spec"]);
-    // Our write takes over Helm's fields in `managedFields`, so save the manifest that is derived from them.
-    if let Some(helm) = Manifest::of_helm(world.pack, world.old) {
-        annotate(&mut patch, HELM_MANIFEST, Some(&helm.encode()));
+    // One patch writes both the new mark, in the same phase, and the new spec.
+    let mut patch = new_mark.enter(mark.phase);
+    patch["spec"] = merge_patch(&world.old["spec"], &edited_alias["spec"]);
+    // We derive Helm's manifest from the fields that Helm owns in `managedFields`. This write takes the edited fields
+    // away from Helm, so save the manifest in an annotation.
+    if let Some(helm_manifest) = Manifest::of_helm(world.pack, world.old) {
+        annotate(&mut patch, HELM_MANIFEST, Some(&helm_manifest.encode()));
     }
     Some(Write::patch(world.old, patch))
 }
 
-/// An alias keeps its pause annotation even when the user has unpaused it. This removes every manager's ownership of
-/// the annotation, so that we can see when a later apply sets or drops it.
+/// Whether the field at `at` is never copied to the alias. That holds for a setting that the old kind lacks, and for
+/// the `carried_settings`, which the successor has only to keep the provider from resetting them.
+fn stays_on_successor(world: &World<'_>, carried_settings: &[String], at: &Location) -> bool {
+    if let Some(name) = setting_name(at, Section::Desired) {
+        carried_settings.contains(&name) || old_kind_lacks(world, &name)
+    } else if let Some(name) = setting_name(at, Section::Initial) {
+        old_kind_lacks(world, &name)
+    } else {
+        false
+    }
+}
+
+/// The first key of `at` below `section`, such as `updates` for `spec.forProvider.updates.duration`. None if `at` is
+/// outside the section.
+fn setting_name(at: &Location, section: Section) -> Option<String> {
+    let path_in_section = at.pattern().below(&section.path())?;
+    path_in_section.keys().next().map(str::to_owned)
+}
+
+fn old_kind_lacks(world: &World<'_>, setting: &str) -> bool {
+    let allows_any_setting = world.old_settable.is_empty();
+    !allows_any_setting && !world.old_settable.iter().any(|name| name == setting)
+}
+
+/// A copy of `object` in which each of `fields` is as in `donor`. A field that `donor` lacks is removed.
+fn with_fields_from(object: &Value, donor: &Value, fields: &[Location]) -> Value {
+    let mut copy = object.clone();
+    for at in fields {
+        assign(&mut copy, at, at.get(donor).cloned());
+    }
+    copy
+}
+
+/// Records for the alias's mark how this copy changes `desired`. Forwarding sends whatever has changed in `desired`, so
+/// without the record it would take the copied values for an edit of the alias, and send them back to the successor.
+fn record_of_copy(link: &Link, desired: &Value, successor_inputs: &Value, edited_fields: &[Location]) -> CopiedPatch {
+    let mut desired_after_copy = with_fields_from(desired, successor_inputs, edited_fields);
+    // `desired` always has an annotations map. Put the map back if it went with the removal of the pause annotation.
+    json_patch::merge(&mut desired_after_copy, &json!({"metadata": {"annotations": {}}}));
+    CopiedPatch { number: link.copied.wrapping_add(1), patch: merge_patch(desired, &desired_after_copy) }
+}
+
+/// The write that removes every field manager's ownership of the alias's pause annotation. None if the user wants the
+/// pause, or if there is nothing to change.
+///
+/// An alias keeps the annotation even when the user has unpaused it, so the value does not show what the user wants.
+/// Once nobody owns the annotation, we can see when a later apply sets or drops it.
 pub fn disown_pause(alias: &Value, mark: &Handover) -> Option<Write> {
     if mark.user_paused {
         return None;
     }
-    let pause = annotation_at(PAUSED).pattern();
+    let pause_path = annotation_at(PAUSED).pattern();
     let mut patch = Value::Null;
-    // If the last client-side apply had the user's pause, make the next one send it again.
+    // If the last client-side apply had the user's pause, make the next apply send that pause again.
     if without_handover_pause(&alias.last_applied()).is_paused() {
         force_next_apply(alias, &mut patch);
     }
-    if alias.managers_of(&pause).next().is_some() {
+    let pause_has_owner = alias.managers_of(&pause_path).next().is_some();
+    if pause_has_owner {
         patch["metadata"]["managedFields"] =
-            alias.managed_fields().map(|entry| without_annotation(entry, &pause)).collect();
+            alias.managed_fields().map(|entry| without_annotation(entry, &pause_path)).collect();
     }
-    (!patch.is_null()).then(|| Write::patch(alias, patch))
+    if patch.is_null() { None } else { Some(Write::patch(alias, patch)) }
 }
 
+/// The `managedFields` entry as JSON, without its ownership of the annotation.
 fn without_annotation(entry: ManagedFields<'_>, annotation: &FieldPath) -> Value {
-    let (mut json, key) = (entry.json.clone(), format!("f:{}", annotation.leaf()));
+    let mut json = entry.json.clone();
+    let key = format!("f:{}", annotation.leaf());
     Location::from_keys(&["fieldsV1", "f:metadata", "f:annotations", &key]).remove(&mut json);
     json
 }

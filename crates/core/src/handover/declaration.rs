@@ -15,18 +15,25 @@ pub fn is_declared(object: &Value) -> bool {
     object.annotation(LAST_APPLIED).is_some()
         || object.controller().is_some()
         || Source::all(object).any(Source::is_recurring)
-        || Link::on(object).is_ok_and(|link| link.is_some_and(|link| link.declared))
+        || matches!(Link::on(object), Ok(Some(link)) if link.declared)
 }
 
 impl Handover {
     /// The alias's new mark when a source switches back to it: forwarding again, with the next `turn`. None unless an
     /// active successor was in charge until now.
     pub fn returning(&self, successor: &Value) -> Option<Self> {
-        let link = Link::on(successor).ok()??;
+        let Ok(Some(link)) = Link::on(successor) else { return None };
+        if !self.is_complete() || !link.active || successor.is_deleting() {
+            return None;
+        }
+        // A declared successor is in charge even before the alias is released. But if the turns differ, a source has
+        // switched back to the alias since.
         let is_successor_in_charge =
             self.phase == Phase::Released || (is_declared(successor) && link.turn == self.turn);
-        (self.is_complete() && is_successor_in_charge && link.active && !successor.is_deleting())
-            .then(|| Self { phase: Phase::Forwarding, turn: self.turn.wrapping_add(1), ..self.clone() })
+        if !is_successor_in_charge {
+            return None;
+        }
+        Some(Self { phase: Phase::Forwarding, turn: self.turn.wrapping_add(1), ..self.clone() })
     }
 }
 
@@ -39,33 +46,38 @@ pub fn replaces(stored: &Value, sent: &Value) -> bool {
 
 /// The method of the source whose write turns `stored` into `sent`. None for a one-off edit.
 pub fn declaring_method(stored: &Value, sent: &Value, manager: &str) -> Option<Method> {
-    let applies = |source: Source<'_>| {
+    let is_server_side_apply = Source::all(sent).any(|source| {
         source.method == Method::ServerSide && source.manager() == manager && source.is_recurring()
-    };
+    });
+    if is_server_side_apply {
+        return Some(Method::ServerSide);
+    }
     let manager_method = Method::of_manager(manager);
+    if manager_method == Some(Method::ManifestDiff) {
+        return Some(Method::ManifestDiff);
+    }
+    let sent_manifest = sent.annotation(LAST_APPLIED);
+    if sent_manifest.is_some() && sent_manifest != stored.annotation(LAST_APPLIED) {
+        return Some(Method::ClientSide);
+    }
     // Argo CD's replace names no field manager in the request, so look for Argo CD in `managedFields`.
     let is_argo_cd = Tool::ArgoCd.has_written(sent);
-    if Source::all(sent).any(applies) {
-        Some(Method::ServerSide)
-    } else if manager_method == Some(Method::ManifestDiff) {
-        manager_method
-    } else if sent.annotation(LAST_APPLIED).is_some_and(|now| Some(now) != stored.annotation(LAST_APPLIED)) {
-        Some(Method::ClientSide)
-    } else if (replaces(stored, sent) && (is_argo_cd || manager_method == Some(Method::Replace)))
-        || (is_argo_cd && !Tool::ArgoCd.has_written(stored))
-    {
-        Some(Method::Replace)
-    } else {
-        // A composite shows itself by becoming the object's controller.
-        (sent.controller().is_some() && stored.controller().is_none()).then_some(Method::Merge)
+    let is_replacing_tool = is_argo_cd || manager_method == Some(Method::Replace);
+    let is_first_write_of_argo_cd = is_argo_cd && !Tool::ArgoCd.has_written(stored);
+    if (is_replacing_tool && replaces(stored, sent)) || is_first_write_of_argo_cd {
+        return Some(Method::Replace);
     }
+    // A composite shows itself by becoming the object's controller.
+    let gains_controller = sent.controller().is_some() && stored.controller().is_none();
+    gains_controller.then_some(Method::Merge)
 }
 
 /// Whether a source names the field. What the provider has filled in since does not count.
 pub fn names_field(object: &Value, path: &FieldPath) -> bool {
-    let names =
-        |source: Source<'_>| source.owns(path) && (source.is_recurring() || source.method == Method::Merge);
-    path.anchor().get(&object.last_applied()).is_some() || Source::all(object).any(names)
+    let is_in_last_applied = path.anchor().get(&object.last_applied()).is_some();
+    // A composite in `Resources` mode writes by `Merge`. Its fields count, though its entry is not a recurring one.
+    let keeps_writing = |source: Source<'_>| source.is_recurring() || source.method == Method::Merge;
+    is_in_last_applied || Source::all(object).any(|source| source.owns(path) && keeps_writing(source))
 }
 
 /// Adds to `patch` what makes a successor look as if no source had ever declared it.
@@ -76,13 +88,13 @@ pub fn undeclare(successor: &Value, patch: &mut Value) {
             patch["metadata"][map][key] = Value::Null;
         }
     }
-    let is_of_source =
-        |entry: &ManagedFields<'_>| Source::all(successor).any(|source| source.entry == *entry);
-    let others: Vec<_> =
+    let is_of_source = |entry: &ManagedFields<'_>| Source::all(successor).any(|source| source.entry == *entry);
+    let other_entries: Vec<_> =
         successor.managed_fields().filter(|entry| !is_of_source(entry)).map(|entry| entry.json).collect();
-    if others.len() < successor.managed_fields().count() {
+    let has_source_entries = other_entries.len() < successor.managed_fields().count();
+    if has_source_entries {
         // The API server reads `[]` as "no change". `[{}]` clears `managedFields`.
-        patch["metadata"]["managedFields"] = if others.is_empty() { json!([{}]) } else { json!(others) };
+        patch["metadata"]["managedFields"] = if other_entries.is_empty() { json!([{}]) } else { json!(other_entries) };
     }
     give_up_control(successor, patch);
 }
@@ -91,7 +103,9 @@ pub fn undeclare(successor: &Value, patch: &mut Value) {
 pub fn force_next_apply(alias: &Value, patch: &mut Value) {
     // A trailing space makes the annotation differ from the manifest. Removing the annotation would too, but
     // client-side apply prunes only objects that have it.
-    if let Some(manifest) = alias.annotation(LAST_APPLIED).filter(|manifest| !manifest.ends_with(' ')) {
+    if let Some(manifest) = alias.annotation(LAST_APPLIED)
+        && !manifest.ends_with(' ')
+    {
         patch["metadata"]["annotations"][LAST_APPLIED] = format!("{manifest} ").into();
     }
 }

@@ -11,7 +11,7 @@ use crate::base::{json_bytes, text};
 const MAX_VERBATIM_BYTES: usize = 128;
 const PREFIX: &str = "sha256:";
 
-/// These digests are stored in clusters, so the algorithm must never change.
+/// The value's SHA-256, as a JSON string. These digests are stored in clusters, so the algorithm must never change.
 fn digest_of(value: &Value) -> Value {
     let mut sorted = value.clone();
     sorted.sort_all_objects();
@@ -19,24 +19,19 @@ fn digest_of(value: &Value) -> Value {
     format!("{PREFIX}{}", BASE64_STANDARD.encode(hash)).into()
 }
 
+/// The value with a digest in place of each long string or list.
 pub fn with_digests(value: &Value) -> Value {
-    match value {
-        Value::Object(members) => {
-            members.iter().map(|(key, member)| (key.clone(), with_digests(member))).collect()
-        }
-        _ if json_bytes(value) > MAX_VERBATIM_BYTES => digest_of(value),
-        _ => value.clone(),
+    if let Value::Object(members) = value {
+        return members.iter().map(|(key, member)| (key.clone(), with_digests(member))).collect();
     }
+    if json_bytes(value) > MAX_VERBATIM_BYTES { digest_of(value) } else { value.clone() }
 }
 
 /// Replaces each digest in `recorded` with the value in `current`, if it is the digest of that value.
 pub fn resolve_digests(recorded: &Value, current: &Value) -> Value {
-    match recorded {
-        Value::Object(members) => members
-            .iter()
-            .map(|(key, member)| (key.clone(), resolve_digests(member, &current[key])))
-            .collect(),
-        _ if text(recorded).starts_with(PREFIX) && *recorded == digest_of(current) => current.clone(),
-        _ => recorded.clone(),
+    if let Value::Object(members) = recorded {
+        return members.iter().map(|(key, member)| (key.clone(), resolve_digests(member, &current[key]))).collect();
     }
+    let is_digest_of_current = text(recorded).starts_with(PREFIX) && *recorded == digest_of(current);
+    if is_digest_of_current { current.clone() } else { recorded.clone() }
 }

@@ -15,10 +15,10 @@ use super::{Handover, Link, World, settings};
 use crate::base::{
     EXTERNAL_NAME, Location, Managed, Method, Object, PAUSED, Versioned, annotation_at, items,
 };
-use crate::rules::{Pack, Succession};
+use crate::rules::{Kind, Pack, Succession};
 
 /// The limit on a decompressed record. A Secret holds 1 MiB, and manifests compress about tenfold.
-const MAX_RECORD_BYTES: u64 = 32 << 20;
+const MAX_RECORD_BYTES: u64 = 32 * 1024 * 1024;
 
 /// The limit on the total length of the paths from `unknown_chart_paths`, which are stored in an annotation. A real
 /// chart stays far below it.
@@ -55,23 +55,15 @@ pub fn helm_release(object: &Value) -> Option<(&str, &str)> {
 impl Revision {
     /// Decodes the record in a Secret or a `ConfigMap`. None if it holds no readable record.
     pub fn read(pack: &Pack, holder: &Value) -> Option<Self> {
-        let mut packed = BASE64_STANDARD.decode(holder["data"]["release"].as_str()?).ok()?;
+        let mut compressed = BASE64_STANDARD.decode(holder["data"]["release"].as_str()?).ok()?;
         // Only a Secret has a `type`, and its data has a second layer of base64.
         if holder["type"].is_string() {
-            packed = BASE64_STANDARD.decode(packed).ok()?;
+            compressed = BASE64_STANDARD.decode(compressed).ok()?;
         }
-        let unpacked = std::io::BufReader::new(GzDecoder::new(&packed[..]).take(MAX_RECORD_BYTES));
-        let record: Record = serde_json::from_reader(unpacked).ok()?;
-        let kinds = || pack.successions().flat_map(|succession| [succession.old, succession.new]);
-        let texts =
-            record.manifest.split("\n---\n").filter(|text| kinds().any(|kind| text.contains(&kind.group)));
-        let documents = texts.filter_map(|text| crate::syntax::yaml::parse_as_helm(text).ok()).flatten();
-        let objects = documents.flat_map(|document| match document.get("items") {
-            Some(list) => items(list).to_vec(),
-            None => vec![document],
-        });
+        let reader = std::io::BufReader::new(GzDecoder::new(&compressed[..]).take(MAX_RECORD_BYTES));
+        let record: Record = serde_json::from_reader(reader).ok()?;
         Some(Self {
-            objects: objects.filter(|object| kinds().any(|kind| kind.is_kind_of(object))).collect(),
+            objects: objects_of_old_and_new_kinds(pack, &record.manifest),
             namespace: record.namespace,
             name: record.name,
             number: record.version,
@@ -85,37 +77,64 @@ impl Revision {
         (&self.namespace, &self.name)
     }
 
-    /// The manifest of that name, under either kind.
+    /// The manifest of that name, under the new kind or else under the old.
     pub fn manifest(&self, succession: Succession<'_>, name: &str) -> Option<&Value> {
-        let of_kind = |kind: &crate::rules::Kind| {
-            self.objects.iter().find(|object| object.name() == name && kind.is_kind_of(object))
-        };
+        let of_kind = |kind: &Kind| self.objects.iter().find(|object| object.name() == name && kind.is_kind_of(object));
         of_kind(succession.new).or_else(|| of_kind(succession.old))
     }
+}
+
+/// The objects in a release's rendered YAML that have a replaced kind, or a kind that replaces one.
+fn objects_of_old_and_new_kinds(pack: &Pack, rendered: &str) -> Vec<Value> {
+    let kinds = || pack.successions().flat_map(|succession| [succession.old, succession.new]);
+    let mut objects = Vec::new();
+    for text in rendered.split("\n---\n") {
+        // Parse only the documents that mention one of the API groups.
+        if !kinds().any(|kind| text.contains(&kind.group)) {
+            continue;
+        }
+        let Ok(documents) = crate::syntax::yaml::parse_as_helm(text) else { continue };
+        for document in documents {
+            let candidates = match document.get("items") {
+                Some(list) => items(list).to_vec(),
+                None => vec![document],
+            };
+            objects.extend(candidates.into_iter().filter(|object| kinds().any(|kind| kind.is_kind_of(object))));
+        }
+    }
+    objects
 }
 
 /// The paths at which the deployed chart differs from the manifest that we derive from the old object's
 /// `managedFields`, because of an edit by hand. The webhook may not read the deployed record. Without this list it
 /// would treat each difference as a change that the next release makes.
 pub fn unknown_chart_paths(world: &World<'_>) -> Vec<String> {
-    let is_deployed = |revision: &&Revision| {
-        revision.status == "deployed" && Some(revision.release()) == helm_release(world.old)
-    };
-    let deployed = world.helm_revisions.iter().find(is_deployed).filter(|revision| revision.is_client_side);
-    let Some(manifest) = deployed.and_then(|revision| revision.manifest(world.succession, world.old.name()))
-    else {
-        return Vec::new();
-    };
-    let in_chart = inputs(world.pack, manifest);
-    let shown = Manifest::of_helm(world.pack, world.old).map(|shown| shown.inputs).unwrap_or_default();
-    let mut paths = leaves(&[&in_chart]);
-    paths.retain(|at| !is_same(at.get(&in_chart), at.get(&shown)));
-    let mut bytes = 0;
-    let fits = |path: &String| {
-        bytes += path.len();
-        bytes <= MAX_NOTED_BYTES
-    };
-    paths.iter().map(ToString::to_string).take_while(fits).collect()
+    let Some(manifest) = deployed_client_side_manifest(world) else { return Vec::new() };
+    let chart_inputs = inputs(world.pack, manifest);
+    let derived_inputs = Manifest::of_helm(world.pack, world.old).map(|derived| derived.inputs).unwrap_or_default();
+    let mut paths = Vec::new();
+    let mut total_bytes = 0;
+    for at in leaves(&[&chart_inputs]) {
+        if is_same(at.get(&chart_inputs), at.get(&derived_inputs)) {
+            continue;
+        }
+        let path = at.to_string();
+        total_bytes += path.len();
+        if total_bytes > MAX_NOTED_BYTES {
+            break;
+        }
+        paths.push(path);
+    }
+    paths
+}
+
+/// The old object's manifest in the deployed revision of its release. None if that revision used server-side apply.
+fn deployed_client_side_manifest<'a>(world: &World<'a>) -> Option<&'a Value> {
+    let deployed = world
+        .helm_revisions
+        .iter()
+        .find(|revision| revision.status == "deployed" && Some(revision.release()) == helm_release(world.old))?;
+    if deployed.is_client_side { deployed.manifest(world.succession, world.old.name()) } else { None }
 }
 
 /// The changes in the next release's `manifest` that client-side Helm would fail to make, while the deployed revision
@@ -131,16 +150,17 @@ pub fn unsent_changes(
     if succession.old.is_kind_of(manifest) {
         // The kind stays, so only a new pause is lost: the alias is always paused, and Helm's patch changes nothing.
         let pause = annotation_at(PAUSED);
-        let is_lost = manifest.is_paused()
-            && !successor.is_paused()
-            && !earlier.is_some_and(|earlier| earlier.names(&pause));
-        let certain = if is_lost { vec![pause] } else { Vec::new() };
+        let was_paused_earlier = earlier.is_some_and(|earlier| earlier.names(&pause));
+        let adds_pause = manifest.is_paused() && !was_paused_earlier;
+        let certain = if adds_pause && !successor.is_paused() { vec![pause] } else { Vec::new() };
         return HelmChanges { certain, possible: Vec::new() };
     }
     // The kind changes. Helm adopts the existing successor, and sends it no values.
-    let next_manifest = Manifest::new(Method::ManifestDiff, "", inputs(pack, manifest));
+    let unknown_manager = "";
+    let next_manifest = Manifest::new(Method::ManifestDiff, unknown_manager, inputs(pack, manifest));
     let unasked = settings::unasked(successor, link);
     let mut changes = next_manifest.helm_changes(earlier, &inputs(pack, successor), &unasked);
+    // Where we do not know the deployed chart's value, a change is only possible.
     if let Ok(Some(mark)) = Handover::on(alias) {
         let is_unknown = |at: &mut Location| mark.unknown_chart_paths.contains(&at.to_string());
         changes.possible.extend(changes.certain.extract_if(.., is_unknown));
@@ -151,21 +171,24 @@ pub fn unsent_changes(
     changes
 }
 
-/// Each value that changed from the manifest `before` to `after`, is the same in `deployed`, and differs on the
-/// successor. A value of None means that `after` removed the field.
+/// The values that a release changed and that never reached the successor: each changed from the manifest `before` to
+/// `after`, is still the same in `deployed`, and differs on the successor. None means that `after` removed the field.
 pub fn unapplied_values(
     pack: &Pack,
     [before, after, deployed]: [&Value; 3],
     successor: &Value,
 ) -> Vec<(Location, Option<Value>)> {
-    let [before, after, deployed, live] =
-        [before, after, deployed, successor].map(|object| with_defaults(inputs(pack, object)));
-    let mut changed = leaves(&[&before, &after]);
-    changed.retain(|at| {
-        let wanted = at.get(&after);
-        !is_same(wanted, at.get(&before))
-            && is_same(wanted, at.get(&deployed))
-            && !is_same(wanted, at.get(&live))
-    });
-    changed.into_iter().map(|at| (at.clone(), at.get(&after).cloned())).collect()
+    let inputs_before = with_defaults(inputs(pack, before));
+    let inputs_after = with_defaults(inputs(pack, after));
+    let deployed_inputs = with_defaults(inputs(pack, deployed));
+    let live_inputs = with_defaults(inputs(pack, successor));
+    let mut unapplied = Vec::new();
+    for at in leaves(&[&inputs_before, &inputs_after]) {
+        let new_value = at.get(&inputs_after);
+        let has_changed = !is_same(new_value, at.get(&inputs_before));
+        if has_changed && is_same(new_value, at.get(&deployed_inputs)) && !is_same(new_value, at.get(&live_inputs)) {
+            unapplied.push((at, new_value.cloned()));
+        }
+    }
+    unapplied
 }

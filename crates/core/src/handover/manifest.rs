@@ -16,8 +16,9 @@ pub struct Manifest {
     pub manager: String,
     /// The spec fields and the pause annotation that the source sets, converted to the new kind.
     pub inputs: Value,
-    /// The paths of the lists of which we know only the members that the source owns. For a server-side apply those are
-    /// all members. Another tool's manifest may have had more, which someone has since removed by hand.
+    /// The paths of the *sets*: lists whose members have separate owners. `inputs` has only the members that the source
+    /// owns. A server-side apply owns every member of its manifest. Another tool's manifest may have had more members,
+    /// which someone has since removed by hand.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) sets: Vec<String>,
 }
@@ -25,9 +26,9 @@ pub struct Manifest {
 /// The fields on which a manifest of client-side Helm differs from the live object.
 #[derive(Default)]
 pub struct HelmChanges {
-    /// The manifest has changed here since the earlier one.
+    /// The fields that have changed since the earlier manifest.
     pub certain: Vec<Location>,
-    /// The field was edited by hand before we recorded the earlier manifest, so the manifest may be unchanged here.
+    /// The fields that may not have changed, as someone edited them by hand before we recorded the earlier manifest.
     pub possible: Vec<Location>,
 }
 
@@ -54,6 +55,10 @@ impl Manifest {
         at.get(&self.inputs).is_some()
     }
 
+    fn is_set(&self, at: &Location) -> bool {
+        self.sets.contains(&at.to_string())
+    }
+
     /// Removes from `live` the fields that `earlier` set and this manifest omits, as a client-side or server-side apply
     /// would. Does nothing for other methods.
     pub fn remove_dropped(&self, earlier: &Self, live: &mut Value) {
@@ -61,28 +66,25 @@ impl Manifest {
             return;
         }
         for at in leaves(&[&earlier.inputs]) {
-            let (before, after) = (at.get(&earlier.inputs), at.get(&self.inputs));
-            if earlier.sets.contains(&at.to_string()) {
-                let has =
-                    |list: Option<&Value>, member| list.is_some_and(|list| items(list).contains(member));
-                let members = at.get(live).map(items).unwrap_or_default();
-                let remaining: Vec<_> = members
-                    .iter()
-                    .filter(|member| has(after, member) || !has(before, member))
-                    .cloned()
-                    .collect();
-                assign(live, &at, (after.is_some() || !remaining.is_empty()).then(|| remaining.into()));
-            } else if after.is_none() && (self.method == Method::ClientSide || is_same(before, at.get(live)))
-            {
+            let before = at.get(&earlier.inputs);
+            let after = at.get(&self.inputs);
+            if earlier.is_set(&at) {
+                let remaining = without_dropped_members(members(at.get(live)), members(before), members(after));
+                let is_whole_set_dropped = after.is_none() && remaining.is_empty();
+                assign(live, &at, if is_whole_set_dropped { None } else { Some(Value::Array(remaining)) });
+            } else if after.is_none() {
                 // A server-side apply removes only an unchanged value: a changed one has another owner.
-                assign(live, &at, None);
+                let is_removed = self.method == Method::ClientSide || is_same(before, at.get(live));
+                if is_removed {
+                    assign(live, &at, None);
+                }
             }
         }
     }
 
     /// Changes `live` as the tool's request would have. `unasked` names the settings that we or the provider filled in.
     pub fn apply(&self, earlier: Option<&Self>, live: &mut Value, unasked: &[String]) {
-        let changed = match self.method {
+        let written_fields = match self.method {
             Method::ManifestDiff => self.helm_changes(earlier, live, unasked).certain,
             Method::Replace => leaves(&[&self.inputs, live]),
             Method::ServerSide | Method::ClientSide | Method::Merge => leaves(&[&self.inputs]),
@@ -90,41 +92,46 @@ impl Manifest {
         if let Some(earlier) = earlier {
             self.remove_dropped(earlier, live);
         }
-        for at in changed {
-            let mut value = at.get(&self.inputs).cloned();
-            let merges = self.method == Method::ServerSide && self.sets.contains(&at.to_string());
-            if merges && let Some(Value::Array(members)) = &mut value {
-                let others = at.get(live).map(items).unwrap_or_default().iter();
-                members
-                    .extend(others.filter(|member| !members.contains(member)).cloned().collect::<Vec<_>>());
+        for at in written_fields {
+            let mut new_value = at.get(&self.inputs).cloned();
+            // A server-side apply adds its members to a set, and keeps the members of other owners.
+            let merges_members = self.method == Method::ServerSide && self.is_set(&at);
+            if merges_members && let Some(Value::Array(new_members)) = &mut new_value {
+                let other_members: Vec<Value> =
+                    members(at.get(live)).iter().filter(|member| !new_members.contains(member)).cloned().collect();
+                new_members.extend(other_members);
             }
-            if !is_same(value.as_ref(), at.get(live)) {
-                assign(live, &at, value);
+            if !is_same(new_value.as_ref(), at.get(live)) {
+                assign(live, &at, new_value);
             }
         }
     }
 
-    /// The fields on which this manifest differs from both `live` and `earlier`. A difference is certain if `earlier`
-    /// is known to have had another value or a member that is now dropped, or if no user has set the field in `live`.
+    /// The fields on which this manifest differs from both `live` and `earlier`. `unasked` names the settings that we
+    /// or the provider filled in.
     pub fn helm_changes(&self, earlier: Option<&Self>, live: &Value, unasked: &[String]) -> HelmChanges {
-        let partly_known = earlier.map_or(&[][..], |earlier| &earlier.sets);
-        let earlier = earlier.map_or(&Value::Null, |earlier| &earlier.inputs);
-        let (current, live) = (with_defaults(self.inputs.clone()), with_defaults(live.clone()));
-        let is_unasked = |at: &Location| {
-            unasked.iter().any(|name| at.pattern().is_within(&Section::Desired.path().key(name)))
-        };
+        let earlier_inputs = earlier.map_or(&Value::Null, |earlier| &earlier.inputs);
+        let new_inputs = with_defaults(self.inputs.clone());
+        let live_inputs = with_defaults(live.clone());
         let mut changes = HelmChanges::default();
-        for at in leaves(&[&current, earlier]) {
-            let (before, after, stored) = (at.get(earlier), at.get(&current), at.get(&live));
+        for at in leaves(&[&new_inputs, earlier_inputs]) {
+            let before = at.get(earlier_inputs);
+            let after = at.get(&new_inputs);
+            let stored = at.get(&live_inputs);
             if is_same(after, stored) || is_same(after, before) {
                 continue;
             }
-            let is_certain = match before {
-                Some(before) if partly_known.contains(&at.to_string()) => {
-                    items(before).iter().any(|member| !after.map(items).unwrap_or_default().contains(member))
-                }
-                Some(_) => true,
-                None => stored.is_none() || is_unasked(&at),
+            let is_certain = if before.is_none() {
+                // The earlier manifest may have had the field, if an edit by hand has since taken it over. That is
+                // ruled out only if no user has set the field in `live`.
+                stored.is_none() || is_in_any_setting(&at, unasked)
+            } else if earlier.is_some_and(|earlier| earlier.is_set(&at)) {
+                // We know only some members of the earlier set. A dropped member proves a change, and an added member
+                // does not.
+                members(before).iter().any(|member| !members(after).contains(member))
+            } else {
+                // The earlier manifest is known to have had another value.
+                true
             };
             if is_certain {
                 changes.certain.push(at);
@@ -137,10 +144,29 @@ impl Manifest {
 
     /// Updates our record of Helm's manifest with a patch from Helm, which changed the inputs from `stored` to `sent`.
     pub fn patched(mut self, stored: &Value, sent: &Value) -> Self {
-        for at in leaves(&[stored, sent]).iter().filter(|at| at.get(stored) != at.get(sent)) {
-            assign(&mut self.inputs, at, at.get(sent).cloned());
-            self.sets.retain(|set| *set != at.to_string());
+        for at in leaves(&[stored, sent]) {
+            if at.get(stored) != at.get(sent) {
+                assign(&mut self.inputs, &at, at.get(sent).cloned());
+                // Helm sends a list whole, so all its members are known now.
+                self.sets.retain(|set| *set != at.to_string());
+            }
         }
         self
     }
+}
+
+/// The list's members. Empty if the value is missing or is no list.
+fn members(list: Option<&Value>) -> &[Value] {
+    list.map(items).unwrap_or_default()
+}
+
+/// The members of `live`, except those that the manifest `before` had and the manifest `after` lacks.
+fn without_dropped_members(live: &[Value], before: &[Value], after: &[Value]) -> Vec<Value> {
+    let is_dropped = |member: &Value| before.contains(member) && !after.contains(member);
+    live.iter().filter(|member| !is_dropped(member)).cloned().collect()
+}
+
+/// Whether `at` is one of the named settings under `forProvider`, or is inside one.
+fn is_in_any_setting(at: &Location, names: &[String]) -> bool {
+    names.iter().any(|name| at.pattern().is_within(&Section::Desired.path().key(name)))
 }

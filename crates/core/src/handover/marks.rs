@@ -75,16 +75,21 @@ impl Handover {
     /// The mark for an old object that is created again while its successor exists. Without the mark and its pause, a
     /// downgraded provider would create the resource a second time.
     pub fn relinking(old: &Value, successor: &Value) -> Option<Self> {
-        let is_new = !old.was_reconciled() && old.annotation(HANDOVER).is_none();
-        let link = Link::on(successor).ok()??;
-        let id = old.external_name();
-        if !is_new || link.retired || successor.is_deleting() {
+        let Ok(Some(link)) = Link::on(successor) else { return None };
+        let is_newly_created = !old.was_reconciled() && old.annotation(HANDOVER).is_none();
+        if !is_newly_created || link.retired || successor.is_deleting() {
             return None;
         }
-        let phase = match (link.active, id == successor.external_name()) {
-            (true, has_same_id) if has_same_id || id.is_none() => Phase::Forwarding,
-            (false, true) => Phase::Adopting,
-            _ => return None,
+        let id = old.external_name();
+        let has_same_id = id == successor.external_name();
+        // A manifest usually has no ID, and the alias of an active successor gets the ID later. A successor that is
+        // still observe-only continues its handover, which needs the same ID on both objects.
+        let phase = if link.active && (has_same_id || id.is_none()) {
+            Phase::Forwarding
+        } else if !link.active && has_same_id {
+            Phase::Adopting
+        } else {
+            return None;
         };
         Some(Self { phase, turn: link.turn.wrapping_add(1), ..Self::of_unclaimed(old) })
     }
@@ -112,12 +117,14 @@ impl Handover {
         self.successor_uid.as_deref() == Some(successor.uid())
     }
 
-    /// The mark with the successor's new UID, if both objects were restored from a backup. Then neither mark has the
-    /// other object's UID. A successor that a run with outdated reads created has the alias's current UID in its link.
+    /// The mark with the successor's new UID, if both objects were restored from a backup. None otherwise.
+    ///
+    /// After a restore, neither mark has the other object's UID. If only this mark is wrong, a run with outdated reads
+    /// has created another successor, which must not pass for the confirmed one.
     pub(super) fn after_restore(&self, alias: &Value, (successor, link): (&Value, &Link)) -> Option<Self> {
-        let are_both_new =
-            self.successor_uid.is_some() && !self.refers_to(successor) && link.alias_uid != alias.uid();
-        are_both_new.then(|| self.with_successor_uid(successor))
+        let successor_has_new_uid = self.successor_uid.is_some() && !self.refers_to(successor);
+        let alias_has_new_uid = link.alias_uid != alias.uid();
+        (successor_has_new_uid && alias_has_new_uid).then(|| self.with_successor_uid(successor))
     }
 
     pub fn is_complete(&self) -> bool {
@@ -128,22 +135,23 @@ impl Handover {
     pub(super) fn enter(&self, phase: Phase) -> Value {
         let needs_uid = matches!(phase, Phase::Confirmed | Phase::Retiring);
         let successor_uid = if needs_uid { self.successor_uid.clone() } else { None };
-        json!({"metadata": {"annotations": {HANDOVER: Self { phase, successor_uid, ..self.clone() }.encode(), PAUSED: "true"}}})
+        let mark = Self { phase, successor_uid, ..self.clone() };
+        json!({"metadata": {"annotations": {HANDOVER: mark.encode(), PAUSED: "true"}}})
     }
 }
 
 /// Whether the old object is an alias now, and manages nothing itself.
 pub fn is_handed_over(old: &Value) -> bool {
-    Handover::on(old).ok().flatten().is_some_and(|mark| mark.is_complete())
+    matches!(Handover::on(old), Ok(Some(mark)) if mark.is_complete())
 }
 
 pub fn is_forwarding(old: &Value) -> bool {
-    Handover::on(old).ok().flatten().is_some_and(|mark| mark.phase == Phase::Forwarding)
+    matches!(Handover::on(old), Ok(Some(mark)) if mark.phase == Phase::Forwarding)
 }
 
 /// Whether the object is a successor that we have activated, and is not being deleted.
 pub fn is_active_successor(object: &Value) -> bool {
-    Link::on(object).ok().flatten().is_some_and(|link| link.active) && !object.is_deleting()
+    matches!(Link::on(object), Ok(Some(link)) if link.active) && !object.is_deleting()
 }
 
 /// The mark on a successor that we created. The old object is the one of the same name.
@@ -193,7 +201,8 @@ impl Link {
         merge_patch(&resolve_digests(&self.forwarded, desired), desired)
     }
 
-    /// False if the alias was recreated, or a source has switched back to it, since this link was written.
+    /// Whether this link has the alias's present UID and `turn`. It does not if the alias was recreated, or a source
+    /// has switched back to the alias, since the link was written.
     pub(super) fn is_current(&self, alias: &Value, mark: &Handover) -> bool {
         self.alias_uid == alias.uid() && self.turn == mark.turn
     }
@@ -201,10 +210,12 @@ impl Link {
     /// Records that a source has declared the successor. Copying the alias's UID and `turn` records that this happened
     /// after the alias was last declared.
     pub fn mark_declared(self, alias: Option<&Value>) -> Self {
-        match alias.and_then(|alias| Some((alias.uid(), Handover::on(alias).ok()??))) {
-            Some((uid, mark)) => Self { alias_uid: uid.to_owned(), turn: mark.turn, declared: true, ..self },
-            None => Self { declared: true, ..self },
+        if let Some(alias) = alias
+            && let Ok(Some(mark)) = Handover::on(alias)
+        {
+            return Self { alias_uid: alias.uid().to_owned(), turn: mark.turn, declared: true, ..self };
         }
+        Self { declared: true, ..self }
     }
 }
 

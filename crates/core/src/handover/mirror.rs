@@ -33,78 +33,110 @@ pub fn mirror(world: &World<'_>, step: &Step, properties: &[String], now: Timest
     if !is_alias && (old.was_reconciled() || !world.upgraded) {
         return None;
     }
-    let successor =
-        world.successor.filter(|successor| is_alias && successor.external_name() == old.external_name());
+    // Copy status only to an alias, and only from a successor of the same live resource.
+    let successor = if is_alias {
+        world.successor.filter(|successor| successor.external_name() == old.external_name())
+    } else {
+        None
+    };
+    let failure = match step {
+        Step::Blocked(findings) => Some(Failure {
+            condition_type: "Synced",
+            reason: NOT_FORWARDED,
+            message: findings.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "),
+        }),
+        Step::Wait(Awaited::Migrator) => Some(Failure {
+            condition_type: "Synced",
+            reason: "AwaitingMigration",
+            message: "Run `migrate` to hand it over.".to_owned(),
+        }),
+        Step::Done(Rest::Released) if successor.is_none() => Some(Failure {
+            condition_type: "Ready",
+            reason: "SuccessorDeleted",
+            message: format!("Its {} is gone, and is not created again.", world.succession.new.name),
+        }),
+        Step::Done(_) => None,
+        Step::Do(..) | Step::Wait(_) => return None,
+    };
+
+    let mut status_patch = Map::new();
+    let conditions = new_conditions(old, successor, failure, now);
+    if conditions != items(&old["status"]["conditions"]) {
+        status_patch.insert("conditions".into(), conditions.into());
+    }
+    if let Some(successor) = successor {
+        let changed_fields = changed_observations(world, successor, properties);
+        if !changed_fields.is_empty() {
+            status_patch.insert("atProvider".into(), changed_fields.into());
+        }
+    }
+    let generation = &old["metadata"]["generation"];
+    let observed_generation = &old["status"]["observedGeneration"];
+    if !observed_generation.is_null() && observed_generation != generation {
+        status_patch.insert("observedGeneration".into(), generation.clone());
+    }
+    if status_patch.is_empty() || old.is_deleting() {
+        return None;
+    }
+    Some(Write::PatchStatus(old.clone(), json!({"status": status_patch})))
+}
+
+/// A condition that we set to `False` on the old object.
+struct Failure {
+    condition_type: &'static str,
+    reason: &'static str,
+    message: String,
+}
+
+/// The conditions that the old object should have: the successor's, or else its own, with `failure` in place of the
+/// condition of the same type.
+fn new_conditions(old: &Value, successor: Option<&Value>, failure: Option<Failure>, now: Timestamp) -> Vec<Value> {
     let mut conditions = items(&successor.unwrap_or(old)["status"]["conditions"]).to_vec();
     // The provider's messages can quote the root password.
     if successor.is_some() {
         replace_messages(&mut conditions);
     }
-    let mut set_false = |condition_type: &str, reason: &str, message: String| {
-        let earlier = old.condition(condition_type);
-        let since = if earlier.reason == reason {
-            earlier.last_transition_time.to_owned()
+    if let Some(Failure { condition_type, reason, message }) = failure {
+        let stored_condition = old.condition(condition_type);
+        let transition_time = if stored_condition.reason == reason {
+            stored_condition.last_transition_time.to_owned()
         } else {
             format!("{now:.0}")
         };
         conditions.retain(|condition| condition["type"] != condition_type);
-        conditions.push(json!({"type": condition_type, "status": "False", "reason": reason, "message": message, "lastTransitionTime": since}));
-    };
-    match step {
-        Step::Blocked(findings) => {
-            set_false(
-                "Synced",
-                NOT_FORWARDED,
-                findings.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "),
-            );
-        }
-        Step::Wait(Awaited::Migrator) => {
-            set_false("Synced", "AwaitingMigration", "Run `migrate` to hand it over.".to_owned());
-        }
-        Step::Done(Rest::Released) if successor.is_none() => {
-            set_false(
-                "Ready",
-                "SuccessorDeleted",
-                format!("Its {} is gone, and is not created again.", world.succession.new.name),
-            );
-        }
-        Step::Done(_) => {}
-        Step::Do(..) | Step::Wait(_) => return None,
+        conditions.push(json!({
+            "type": condition_type,
+            "status": "False",
+            "reason": reason,
+            "message": message,
+            "lastTransitionTime": transition_time,
+        }));
     }
     // `observedGeneration` refers to the successor's generation, and `kubectl wait` would compare it with the alias's.
     for condition in conditions.iter_mut().filter_map(Value::as_object_mut) {
         condition.shift_remove("observedGeneration");
     }
-
-    let mut status = Map::new();
-    if conditions != items(&old["status"]["conditions"]) {
-        status.insert("conditions".into(), conditions.into());
-    }
-    let observed =
-        successor.map(|successor| changed_observations(world, successor, properties)).unwrap_or_default();
-    if !observed.is_empty() {
-        status.insert("atProvider".into(), observed.into());
-    }
-    if !old["status"]["observedGeneration"].is_null()
-        && old["status"]["observedGeneration"] != old["metadata"]["generation"]
-    {
-        status.insert("observedGeneration".into(), old["metadata"]["generation"].clone());
-    }
-    (!status.is_empty() && !old.is_deleting())
-        .then(|| Write::PatchStatus(old.clone(), json!({"status": status})))
+    conditions
 }
 
 /// The `atProvider` fields to update on the alias. An equivalent value keeps its old form, which a rollback needs.
 fn changed_observations(world: &World<'_>, successor: &Value, properties: &[String]) -> Map<String, Value> {
-    let status_only = |object: &Value| json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "status": object["status"]});
-    let alias_converted = convert(world.pack, &status_only(world.old), &[]).object;
-    let translated = to_predecessor(world.pack, world.succession, &status_only(successor));
-    let observed = |object: &Value, key: &str| object["status"]["atProvider"][key].clone();
-    let mut changed = translated["status"]["atProvider"].as_object().cloned().unwrap_or_default();
-    changed.retain(|key, value| {
-        let allowed = properties.is_empty() || properties.contains(key);
-        let is_current = is_same(Some(&observed(&alias_converted, key)), Some(&observed(successor, key)));
-        allowed && !is_current && observed(world.old, key) != *value
+    let alias_as_new_kind = convert(world.pack, &status_only(world.old), &[]).object;
+    let successor_as_old_kind = to_predecessor(world.pack, world.succession, &status_only(successor));
+    let mut fields = successor_as_old_kind["status"]["atProvider"].as_object().cloned().unwrap_or_default();
+    fields.retain(|key, new_value| {
+        let is_allowed = properties.is_empty() || properties.contains(key);
+        let is_equivalent = is_same(Some(observed(&alias_as_new_kind, key)), Some(observed(successor, key)));
+        is_allowed && !is_equivalent && *observed(world.old, key) != *new_value
     });
-    changed
+    fields
+}
+
+/// The object with only its kind and its status.
+fn status_only(object: &Value) -> Value {
+    json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "status": object["status"]})
+}
+
+fn observed<'a>(object: &'a Value, key: &str) -> &'a Value {
+    &object["status"]["atProvider"][key]
 }

@@ -11,8 +11,10 @@ const RULE_LISTS: [&str; 2] = ["/webhooks", "/spec/rules"];
 
 /// Whether some rule in a policy, a webhook configuration, a constraint or a role applies to the old kind alone.
 pub fn names_only_old_kind(succession: Succession<'_>, object: &Value) -> bool {
-    let listed = RULE_LISTS.iter().find_map(|list| object.pointer(list)).map(items);
-    let rules = listed.unwrap_or(std::slice::from_ref(object));
+    let rules = match RULE_LISTS.iter().find_map(|pointer| object.pointer(pointer)) {
+        Some(list) => items(list),
+        None => std::slice::from_ref(object),
+    };
     rules.iter().any(|rule| selects(rule, succession.old) && !selects(rule, succession.new))
 }
 
@@ -31,25 +33,43 @@ fn selects(value: &Value, kind: &Kind) -> bool {
     }
 }
 
+/// Whether `selector` lists the kind under `resources` or `kinds`. If it lists API groups, one has to be the kind's.
 fn is_selector_of(selector: &Value, kind: &Kind) -> bool {
     let strings_at = |key: &str| items(&selector[key]).iter().map(text);
     let mut groups = strings_at("apiGroups").chain(strings_at("groups")).peekable();
-    let has_group = groups.peek().is_none() || groups.any(|group| matches(group, &kind.group));
-    let is_resource =
-        |resource: &str| resource.split('/').next().is_some_and(|plural| matches(plural, &kind.plural));
-    // Kyverno writes KIND, VERSION/KIND or GROUP/VERSION/KIND, each perhaps with a subresource.
-    let is_kind = |name: &str| match name.split('/').collect::<Vec<_>>()[..] {
-        [group, _, name, ..] if group.contains('.') || group == "*" => {
-            matches(group, &kind.group) && matches(name, &kind.name)
-        }
-        [name] => matches(name, &kind.name),
-        ref parts => parts.iter().any(|part| *part != "*" && matches(part, &kind.name)),
-    };
-    has_group && (strings_at("resources").any(is_resource) || strings_at("kinds").any(is_kind))
+    let allows_group = groups.peek().is_none() || groups.any(|group| matches_pattern(group, &kind.group));
+    if !allows_group {
+        return false;
+    }
+    strings_at("resources").any(|entry| resource_entry_selects(entry, kind))
+        || strings_at("kinds").any(|entry| kind_entry_selects(entry, kind))
 }
 
-fn matches(pattern: &str, name: &str) -> bool {
-    pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix))
+/// Whether an entry of `resources`, which is `PLURAL` or `PLURAL/SUBRESOURCE`, selects the kind.
+fn resource_entry_selects(entry: &str, kind: &Kind) -> bool {
+    entry.split('/').next().is_some_and(|plural| matches_pattern(plural, &kind.plural))
+}
+
+/// Whether an entry of `kinds` selects the kind. Kyverno writes `KIND`, `VERSION/KIND` or `GROUP/VERSION/KIND`, each
+/// perhaps with a subresource.
+fn kind_entry_selects(entry: &str, kind: &Kind) -> bool {
+    let parts: Vec<&str> = entry.split('/').collect();
+    match parts[..] {
+        [group, _version, name, ..] if group.contains('.') || group == "*" => {
+            matches_pattern(group, &kind.group) && matches_pattern(name, &kind.name)
+        }
+        [name] => matches_pattern(name, &kind.name),
+        // Any part may be the kind. A lone `*` does not count, as it may stand for the version or the subresource.
+        _ => parts.iter().any(|part| *part != "*" && matches_pattern(part, &kind.name)),
+    }
+}
+
+/// Whether `name` matches `pattern`, in which a trailing `*` stands for any ending.
+fn matches_pattern(pattern: &str, name: &str) -> bool {
+    match pattern.strip_suffix('*') {
+        Some(prefix) => name.starts_with(prefix),
+        None => pattern == name,
+    }
 }
 
 #[cfg(test)]

@@ -25,15 +25,15 @@ impl Manifest {
             sources.into_iter().map(|source| Self::of(pack, object, source)).collect();
         // Our annotation with client-side Helm's manifest, if readable, is more exact than `managedFields`.
         if let Ok(Some(recorded)) = Self::on(object) {
-            match manifests.iter_mut().find(|shown| shown.manager == recorded.manager) {
-                Some(shown) if shown.method == recorded.method => *shown = recorded,
+            match manifests.iter_mut().find(|derived| derived.manager == recorded.manager) {
+                Some(derived) if derived.method == recorded.method => *derived = recorded,
                 // The release has moved to server-side apply.
                 Some(_) => {}
                 None => manifests.insert(0, recorded),
             }
         }
-        // After a restore, or a write of ours to it, no source owns the last-applied annotation. It is still a
-        // manifest.
+        // The last-applied annotation is a source's manifest even if no source owns the annotation. That happens after
+        // a restore, and after we have written to the annotation.
         if object.annotation(LAST_APPLIED).is_some()
             && !manifests.iter().any(|manifest| manifest.method == Method::ClientSide)
         {
@@ -45,56 +45,70 @@ impl Manifest {
 
     /// The manifest of client-side Helm, if that is a source of the object.
     pub fn of_helm(pack: &Pack, object: &Value) -> Option<Self> {
-        let has_written = Source::all(object).any(|source| source.method == Method::ManifestDiff);
-        if !has_written && object.annotation(HELM_MANIFEST).is_none() {
+        let helm_has_written = Source::all(object).any(|source| source.method == Method::ManifestDiff);
+        if !helm_has_written && object.annotation(HELM_MANIFEST).is_none() {
             return None;
         }
         Self::all_on(pack, object).into_iter().find(|manifest| manifest.method == Method::ManifestDiff)
     }
 
+    /// The manifest in the last-applied annotation. The annotation does not say which field manager wrote it.
     pub fn last_applied(pack: &Pack, object: &Value) -> Self {
-        Self::new(Method::ClientSide, "", inputs(pack, &without_handover_pause(&object.last_applied())))
+        let unknown_manager = "";
+        let manifest = without_handover_pause(&object.last_applied());
+        Self::new(Method::ClientSide, unknown_manager, inputs(pack, &manifest))
     }
 
     /// Reconstructs one source's manifest: from the last-applied annotation, from the whole object after a replace, or
     /// else from the fields that the source owns.
     pub fn of(pack: &Pack, object: &Value, source: Source<'_>) -> Self {
-        let (method, mut sets) = (source.method, Vec::new());
-        let mut named = match method {
+        let mut sets = Vec::new();
+        let mut manifest = match source.method {
             Method::ClientSide => return Self::last_applied(pack, object),
-            Method::Replace => {
-                let mut whole = without_handover_pause(object);
-                for name in filled_by_provider(object) {
-                    Section::Desired.path().key(&name).anchor().remove(&mut whole);
-                }
-                whole
-            }
+            Method::Replace => without_filled_settings(object),
             Method::ServerSide | Method::ManifestDiff | Method::Merge => {
-                // `fieldsV1` lists a set's members as `v:` keys. A manager that has lost all its members to an edit by
-                // hand has none, like the owner of an atomic list. So check every manager's entry.
-                let is_set = |at: &Location, members: &[Value]| {
-                    let mut owned = object.managed_fields().filter_map(|entry| entry.below(&at.pattern()));
-                    owned.any(has_member_keys) || (members.is_empty() && method == Method::ManifestDiff)
-                };
-                owned_part(object, source.entry.fields, &Location::from_keys(&[]), &is_set, &mut sets)
+                let is_set = |at: &Location, members: &[Value]| is_set_at(object, source.method, at, members);
+                owned_part(object, source.entry.fields, &Location::default(), &is_set, &mut sets)
             }
         };
+        // Converting the manifest needs the kind, the name and the accepted decisions, whoever owns them.
         for key in ["apiVersion", "kind"] {
-            named[key] = object[key].clone();
+            manifest[key] = object[key].clone();
         }
-        // The conversion depends on the name and the accepted decisions.
-        let mut metadata = json!({"name": object.name(), "annotations": {}});
-        metadata["annotations"][ACCEPT] = json!(object.annotation(ACCEPT));
-        json_patch::merge(&mut named, &json!({"metadata": metadata}));
-        let sets = sets.iter().map(ToString::to_string).collect();
-        Self { sets, ..Self::new(method, source.manager(), inputs(pack, &named)) }
+        let metadata = json!({"name": object.name(), "annotations": {ACCEPT: object.annotation(ACCEPT)}});
+        json_patch::merge(&mut manifest, &json!({"metadata": metadata}));
+        Self {
+            sets: sets.iter().map(ToString::to_string).collect(),
+            ..Self::new(source.method, source.manager(), inputs(pack, &manifest))
+        }
     }
+}
+
+/// The object without what no source wrote: our pause, and the settings that the provider filled in.
+fn without_filled_settings(object: &Value) -> Value {
+    let mut copy = without_handover_pause(object);
+    for name in filled_by_provider(object) {
+        Section::Desired.path().key(&name).anchor().remove(&mut copy);
+    }
+    copy
+}
+
+/// Whether the list at `at`, which has these `members`, counts as a set for a source that writes by `method`.
+fn is_set_at(object: &Value, method: Method, at: &Location, members: &[Value]) -> bool {
+    // `fieldsV1` lists a set's members as `v:` keys. A manager that has lost all its members to an edit by hand has no
+    // such keys, like the owner of an atomic list. So check every manager's entry.
+    let has_owned_member = object.managed_fields().filter_map(|entry| entry.below(&at.pattern())).any(has_member_keys);
+    // An empty list has no `v:` keys in any entry. Helm's manifest may have had members that were removed by hand.
+    let may_be_emptied_by_hand = members.is_empty() && method == Method::ManifestDiff;
+    has_owned_member || may_be_emptied_by_hand
 }
 
 /// The object without its pause annotation, if we added that for the move to the new kind and the user did not.
 pub fn without_handover_pause(object: &Value) -> Value {
     let mut copy = object.clone();
-    if Handover::on(object).is_ok_and(|mark| mark.is_some_and(|mark| !mark.user_paused)) {
+    if let Ok(Some(mark)) = Handover::on(object)
+        && !mark.user_paused
+    {
         annotate(&mut copy, PAUSED, None);
     }
     copy
@@ -104,7 +118,8 @@ fn has_member_keys(fields: &Value) -> bool {
     fields.as_object().is_some_and(|fields| fields.keys().any(|key| key.starts_with("v:")))
 }
 
-/// The part of `value` that a `fieldsV1` tree covers. Adds to `sets` each list that is owned member by member.
+/// The part of `value`, which is at `at`, that the `fieldsV1` tree `fields` covers. Adds to `sets` the location of each
+/// list that is owned member by member.
 fn owned_part(
     value: &Value,
     fields: &Value,
@@ -114,13 +129,13 @@ fn owned_part(
 ) -> Value {
     match value {
         Value::Object(members) => {
-            let owned = members.iter().filter_map(|(key, member)| {
-                Some((
-                    key.clone(),
-                    owned_part(member, fields.get(format!("f:{key}"))?, &at.key(key), is_set, sets),
-                ))
-            });
-            owned.collect::<Map<_, _>>().into()
+            let mut owned_members = Map::new();
+            for (key, member) in members {
+                if let Some(member_fields) = fields.get(format!("f:{key}")) {
+                    owned_members.insert(key.clone(), owned_part(member, member_fields, &at.key(key), is_set, sets));
+                }
+            }
+            Value::Object(owned_members)
         }
         Value::Array(members)
             if at.pattern().is_within(&FieldPath::from_keys(&["spec"])) && is_set(at, members) =>
@@ -140,14 +155,18 @@ pub fn is_provider(object: &Value, entry: ManagedFields<'_>) -> bool {
 
 /// The settings under `forProvider` that the provider copied from the live resource, and that nobody has asked for.
 pub fn filled_by_provider(object: &Value) -> Vec<String> {
-    let (settings, last_applied) = (Section::Desired.path(), object.last_applied());
-    let is_filled = |name: &&String| {
-        let path = settings.key(name);
+    let settings_path = Section::Desired.path();
+    let Some(Value::Object(settings)) = settings_path.anchor().get(object) else { return Vec::new() };
+    let last_applied = object.last_applied();
+    let mut names = Vec::new();
+    for name in settings.keys() {
+        let path = settings_path.key(name);
         let mut owners = object.managers_of(&path).peekable();
-        owners.peek().is_some()
-            && owners.all(|entry| is_provider(object, entry))
-            && path.anchor().get(&last_applied).is_none()
-    };
-    let names = settings.anchor().get(object).and_then(Value::as_object).into_iter().flat_map(Map::keys);
-    names.filter(is_filled).cloned().collect()
+        let is_owned_only_by_provider = owners.peek().is_some() && owners.all(|entry| is_provider(object, entry));
+        // A client-side apply can name a field without owning it.
+        if is_owned_only_by_provider && path.anchor().get(&last_applied).is_none() {
+            names.push(name.clone());
+        }
+    }
+    names
 }

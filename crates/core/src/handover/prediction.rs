@@ -11,20 +11,19 @@ use crate::rules::{Pack, Succession};
 
 /// What `migrate` would do after the upgrade. `others` holds what is known: old and new objects, Secrets, Usages.
 pub fn predict_next_step(pack: &Pack, succession: Succession<'_>, old: &Value, others: &[Value]) -> Step {
-    let has_either_kind =
-        |object: &&Value| succession.old.is_kind_of(object) || succession.new.is_kind_of(object);
-    let is_connection_secret = |object: &&Value| {
+    let successor = others.iter().find(|object| object.name() == old.name() && succession.new.is_kind_of(object));
+    let secret = others.iter().find(|object| {
         object.kind() == "Secret" && secret_reference(old) == Some((object.namespace(), object.name()))
-    };
+    });
     let usages: Vec<_> =
         others.iter().filter(|object| is_usage_of(object, succession, old.name())).cloned().collect();
+    let objects_of_either_kind =
+        others.iter().filter(|object| succession.old.is_kind_of(object) || succession.new.is_kind_of(object));
     next(&World {
-        successor: others
-            .iter()
-            .find(|object| object.name() == old.name() && succession.new.is_kind_of(object)),
-        secret: others.iter().find(is_connection_secret),
+        successor,
+        secret,
         usages: &usages,
-        rivals: &rivals(old, others.iter().filter(has_either_kind)),
+        rivals: &rivals(old, objects_of_either_kind),
         ..World::of_one(pack, succession, old)
     })
 }

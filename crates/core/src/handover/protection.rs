@@ -28,11 +28,13 @@ impl Versioned for Protected {
 /// retired (made observe-only for removal). The user's `ALLOW_DELETION` annotation lifts the protection.
 pub fn is_protected(pack: &Pack, kind: &Kind, object: &Value) -> bool {
     let needs_protection = if pack.succession_from(kind).is_some() {
-        let exists = object.external_name().is_some() || object.annotation(CREATE_PENDING).is_some();
-        exists && !object.is_observe_only() && !is_handed_over(object)
+        let may_have_resource = object.external_name().is_some() || object.annotation(CREATE_PENDING).is_some();
+        may_have_resource && !object.is_observe_only() && !is_handed_over(object)
     } else {
-        let is_retired = Link::on(object).is_ok_and(|link| link.is_some_and(|link| link.retired));
-        object.annotation(PREDECESSOR).is_some() && !(is_retired && object.is_observe_only())
+        let is_our_successor = object.annotation(PREDECESSOR).is_some();
+        // The annotation alone is not enough: deleting the object is harmless only while it is observe-only.
+        let is_retired = matches!(Link::on(object), Ok(Some(link)) if link.retired) && object.is_observe_only();
+        is_our_successor && !is_retired
     };
     needs_protection && object.annotation(ALLOW_DELETION) != Some("true")
 }
@@ -47,8 +49,8 @@ pub fn overrides_argo_cd_exemption(object: &Value) -> bool {
 /// Adds the missing prune exemptions. An existing value is not overwritten, because its source would restore it. Does
 /// nothing if our record of the added keys is unreadable.
 pub fn add_prune_exemptions(object: &mut Value) {
-    let Ok(mark) = Protected::on(object) else { return };
-    let mut mark = mark.unwrap_or_default();
+    let Ok(stored_mark) = Protected::on(object) else { return };
+    let mut mark = stored_mark.unwrap_or_default();
     let original_metadata = object["metadata"].clone();
     for (key, value) in prune_exemptions() {
         if object.annotation(key).is_none() {
@@ -60,7 +62,8 @@ pub fn add_prune_exemptions(object: &mut Value) {
     mark.added.sort();
     annotate(object, PROTECTED, Some(&mark.encode()));
     // Revert if the annotations are now too large. The policy still refuses a deletion, and `plan` reports the size.
-    if annotation_excess(object, 0).is_some() {
+    let extra_bytes = 0;
+    if annotation_excess(object, extra_bytes).is_some() {
         object["metadata"] = original_metadata;
     }
 }
@@ -79,14 +82,14 @@ pub fn remove_prune_exemptions(object: &mut Value) {
     annotate(object, PROTECTED, None);
 }
 
-/// The merge patch that adds or removes our prune exemptions, if that changes anything.
-pub fn prune_exemptions_patch(object: &Value, wanted: bool) -> Option<Value> {
-    let mut changed = object.clone();
-    if wanted {
-        add_prune_exemptions(&mut changed);
+/// The merge patch that adds our prune exemptions if they are wanted, and else removes them. None if nothing changes.
+pub fn prune_exemptions_patch(object: &Value, wants_exemptions: bool) -> Option<Value> {
+    let mut edited_object = object.clone();
+    if wants_exemptions {
+        add_prune_exemptions(&mut edited_object);
     } else {
-        remove_prune_exemptions(&mut changed);
+        remove_prune_exemptions(&mut edited_object);
     }
-    let patch = merge_patch(object, &changed);
-    (patch != json!({})).then_some(patch)
+    let patch = merge_patch(object, &edited_object);
+    if patch == json!({}) { None } else { Some(patch) }
 }

@@ -79,11 +79,14 @@ pub fn inputs(pack: &Pack, object: &Value) -> Value {
     inputs_of_converted(&converted)
 }
 
+/// Like [`inputs`], for an object whose fields have the new kind's form already.
 pub fn inputs_of_converted(object: &Value) -> Value {
-    let spec: Map<_, _> = SPEC_KEYS
-        .iter()
-        .filter_map(|key| Some(((*key).to_owned(), object["spec"].get(key)?.clone())))
-        .collect();
+    let mut spec = Map::new();
+    for key in SPEC_KEYS {
+        if let Some(value) = object["spec"].get(key) {
+            spec.insert(key.to_owned(), value.clone());
+        }
+    }
     let mut inputs = json!({"spec": spec});
     annotate(&mut inputs, PAUSED, object.is_paused().then_some("true"));
     inputs
@@ -99,37 +102,38 @@ pub fn with_defaults(mut inputs: Value) -> Value {
     inputs
 }
 
-/// The locations of the scalars and lists in any of `trees`.
+/// The locations of the scalars and lists in any of `trees`, each location once.
 pub fn leaves(trees: &[&Value]) -> Vec<Location> {
-    fn walk(value: &Value, at: Location, found: &mut Vec<Location>) {
-        match value {
-            Value::Object(members) => {
-                members.iter().for_each(|(key, member)| walk(member, at.key(key), found));
-            }
-            Value::Null => {}
-            _ if found.contains(&at) => {}
-            _ => found.push(at),
-        }
-    }
-    let mut found = Vec::new();
+    let mut locations = Vec::new();
     for tree in trees {
-        walk(tree, Location::from_keys(&[]), &mut found);
+        collect_leaves(tree, Location::default(), &mut locations);
     }
-    found
+    locations
+}
+
+fn collect_leaves(value: &Value, at: Location, locations: &mut Vec<Location>) {
+    if let Value::Object(members) = value {
+        for (key, member) in members {
+            collect_leaves(member, at.key(key), locations);
+        }
+    } else if !value.is_null() && !locations.contains(&at) {
+        locations.push(at);
+    }
 }
 
 /// Whether two values are equivalent. The provider ignores the order of a list, and a list of one object
 /// stands for that object.
 pub fn is_same(left: Option<&Value>, right: Option<&Value>) -> bool {
-    let as_set = |list: &Value| {
-        let mut list = list.clone();
-        list.sort_all_objects();
-        items(&list).iter().map(Value::to_string).collect::<BTreeSet<_>>()
-    };
-    match (left.map_or(&Value::Null, unwrapped), right.map_or(&Value::Null, unwrapped)) {
-        (left @ Value::Array(_), right @ Value::Array(_)) => as_set(left) == as_set(right),
-        (left, right) => left == right,
-    }
+    let left = left.map_or(&Value::Null, unwrapped);
+    let right = right.map_or(&Value::Null, unwrapped);
+    if left.is_array() && right.is_array() { entries_as_set(left) == entries_as_set(right) } else { left == right }
+}
+
+/// The list's entries as JSON text with sorted keys.
+fn entries_as_set(list: &Value) -> BTreeSet<String> {
+    let mut sorted = list.clone();
+    sorted.sort_all_objects();
+    items(&sorted).iter().map(Value::to_string).collect()
 }
 
 /// Sets or removes a leaf. Also removes parent maps that become empty, because the schema refuses an empty reference

@@ -10,6 +10,7 @@ use super::{Handover, Link, is_handed_over};
 use crate::base::names::{ALLOW_DELETION, HANDOVER, TOOL};
 use crate::base::{FieldPath, Managed, Object, Owner, PAUSED, Versioned, Write, annotate};
 
+/// Whether the old object is being deleted while it may still manage a live resource.
 pub fn needs_rescue(old: &Value) -> bool {
     old.is_deleting() && !is_handed_over(old) && (old.external_name().is_some() || old.was_reconciled())
 }
@@ -18,15 +19,29 @@ pub fn needs_rescue(old: &Value) -> bool {
 /// which still exist: the garbage collector would delete a successor whose owner is gone. None if that is written
 /// already. Also None if the ID is missing or the mark is unreadable, which the handover reports.
 pub fn rescue(old: &Value, owners: &[Owner<'_>]) -> Option<Write> {
-    let has_id = old.external_name().is_some();
-    let pause = FieldPath::from_keys(&["metadata", "annotations", PAUSED]);
-    // An undone handover leaves a deleting object paused. That pause is ours, not the user's.
-    let user_paused = old.is_paused() && old.managers_of(&pause).any(|entry| entry.manager != TOOL);
-    let mark = Handover::on(old).ok()?.unwrap_or(Handover { user_paused, ..Handover::of_unclaimed(old) });
-    let is_due = has_id && needs_rescue(old) && (!mark.rescued || old.owners() != owners);
-    let mut patch = Handover { rescued: true, ..mark.clone() }.enter(mark.phase);
+    if old.external_name().is_none() || !needs_rescue(old) {
+        return None;
+    }
+    let mark = match Handover::on(old) {
+        Ok(Some(mark)) => mark,
+        Ok(None) => Handover { user_paused: is_paused_by_user(old), ..Handover::of_unclaimed(old) },
+        Err(_) => return None,
+    };
+    let is_written_already = mark.rescued && old.owners() == owners;
+    if is_written_already {
+        return None;
+    }
+    let rescued_mark = Handover { rescued: true, ..mark };
+    let mut patch = rescued_mark.enter(rescued_mark.phase);
     patch["metadata"]["ownerReferences"] = json!(owners);
-    is_due.then(|| Write::patch(old, patch))
+    Some(Write::patch(old, patch))
+}
+
+/// Whether someone other than us has paused the object. Undoing a handover leaves our own pause on an object that is
+/// being deleted.
+fn is_paused_by_user(old: &Value) -> bool {
+    let pause = FieldPath::from_keys(&["metadata", "annotations", PAUSED]);
+    old.is_paused() && old.managers_of(&pause).any(|entry| entry.manager != TOOL)
 }
 
 /// Whether `foreign`, which is not our successor, manages the old object's live resource already.
@@ -34,7 +49,8 @@ pub(super) fn manages_same_resource(old: &Value, foreign: &Value) -> bool {
     foreign.external_name() == old.external_name() && !foreign.is_observe_only() && !foreign.is_deleting()
 }
 
-/// An alias to replace the deleted old object. Otherwise its composite would create one under another name.
+/// Builds an alias to replace the deleted old object, whose composite would otherwise create an object under another
+/// name. None if the successor is not ours, or cannot be linked to an alias.
 pub fn recreated_alias(deleted: &Value, successor: &Value) -> Option<Value> {
     let mut template = deleted.clone();
     remove_prune_exemptions(&mut template);
@@ -45,13 +61,20 @@ pub fn recreated_alias(deleted: &Value, successor: &Value) -> Option<Value> {
     let mut alias = json!({
         "apiVersion": deleted["apiVersion"],
         "kind": deleted["kind"],
-        "metadata": {"name": deleted.name(), "labels": deleted["metadata"]["labels"], "annotations": annotations, "ownerReferences": deleted.owners()},
+        "metadata": {
+            "name": deleted.name(),
+            "labels": deleted["metadata"]["labels"],
+            "annotations": annotations,
+            "ownerReferences": deleted.owners(),
+        },
         "spec": deleted["spec"],
     });
     annotate(&mut alias, PAUSED, successor.is_paused().then_some("true"));
+    let Ok(Some(link)) = Link::on(successor) else { return None };
+    let mut mark = Handover::relinking(&alias, successor)?;
     // Keep the successor's `turn`. A higher one would mean that the user has switched back to the old kind, and their
     // manifest would be applied to the successor again.
-    let mark = Handover { turn: Link::on(successor).ok()??.turn, ..Handover::relinking(&alias, successor)? };
+    mark.turn = link.turn;
     json_patch::merge(&mut alias, &mark.enter(mark.phase));
     Some(alias)
 }

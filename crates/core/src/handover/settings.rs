@@ -25,108 +25,158 @@ enum Treatment {
     Unknown,
 }
 
-fn at(section: Section, field: &FieldPath) -> Location {
+fn location_in(section: Section, field: &FieldPath) -> Location {
     section.path().join(field).anchor()
+}
+
+/// The location of the setting of that name under `spec.forProvider`.
+fn setting_at(name: &str) -> Location {
+    Section::Desired.path().key(name).anchor()
 }
 
 /// The `forProvider` fields that `desired` does not set, each with its treatment according to the pack.
 fn unset_fields(world: &World<'_>, desired: &Value) -> Vec<(FieldPath, Treatment)> {
-    let changes = || world.pack.fields_of(world.succession.old);
-    let replace = world.succession.replace;
-    let inherited = changes()
-        .filter(|change| matches!(change.conversion, ValueConversion::Inherit(_)))
-        .map(|change| (change.old_in(Section::Root), Treatment::Carry));
-    let settable = world.settable.iter().map(|name| {
+    let mut fields = Vec::new();
+    for change in world.pack.fields_of(world.succession.old) {
+        if matches!(change.conversion, ValueConversion::Inherit(_)) {
+            fields.push((change.old_in(Section::Root), Treatment::Carry));
+        }
+    }
+    for name in world.settable {
         let field = FieldPath::from_keys(&[name]);
-        let has_rule = changes().any(|change| change.old_in(Section::Root).is_within(&field));
-        let treatment = if replace.carries(name) {
-            Treatment::Carry
-        } else if has_rule || replace.leaves_alone(name) {
-            Treatment::Omit
-        } else if world.pack.accepts(world.old, UNKNOWN_SETTING.id) {
-            Treatment::Carry
-        } else {
-            Treatment::Unknown
-        };
-        (field, treatment)
-    });
-    inherited
-        .chain(settable)
-        .filter(|(field, _)| at(Section::Desired, field).get(desired).is_none())
-        .collect()
+        let treatment = treatment_of(world, name, &field);
+        fields.push((field, treatment));
+    }
+    fields.retain(|(field, _)| location_in(Section::Desired, field).get(desired).is_none());
+    fields
+}
+
+/// What the pack says to do with the setting `name` when the spec lacks it. `field` is the same name as a path.
+fn treatment_of(world: &World<'_>, name: &str, field: &FieldPath) -> Treatment {
+    let replace = world.succession.replace;
+    let has_rule =
+        world.pack.fields_of(world.succession.old).any(|change| change.old_in(Section::Root).is_within(field));
+    if replace.carries(name) {
+        Treatment::Carry
+    } else if has_rule || replace.leaves_alone(name) {
+        Treatment::Omit
+    } else if world.pack.accepts(world.old, UNKNOWN_SETTING.id) {
+        Treatment::Carry
+    } else {
+        Treatment::Unknown
+    }
 }
 
 /// The field's value in `status.atProvider`. None if it is empty, or if `initProvider` sets the field.
-fn observed<'a>(successor: &'a Value, desired: &Value, field: &FieldPath) -> Option<&'a Value> {
-    let is_set = |value: &&Value| match value {
-        Value::Null => false,
-        Value::Bool(_) | Value::Number(_) => true,
-        Value::String(text) => !text.is_empty(),
-        Value::Array(entries) => !entries.is_empty(),
-        Value::Object(members) => !members.is_empty(),
-    };
-    if at(Section::Initial, field).get(desired).is_some() {
+fn observed_value<'a>(successor: &'a Value, desired: &Value, field: &FieldPath) -> Option<&'a Value> {
+    if location_in(Section::Initial, field).get(desired).is_some() {
         return None;
     }
-    at(Section::Observed, field).get(successor).filter(is_set)
+    location_in(Section::Observed, field).get(successor).filter(|value| !is_empty(value))
 }
 
-/// Writes the carried settings into the patch that activates a successor.
-pub fn carry(world: &World<'_>, successor: &Value, desired: &Value, patch: &mut Value) {
-    for (field, _) in
-        unset_fields(world, desired).iter().filter(|(_, treatment)| *treatment == Treatment::Carry)
-    {
-        let is_default = |value: &&Value| world.succession.replace.defaults.get(field.leaf()) == Some(value);
-        let value = observed(successor, desired, field).filter(|value| !is_default(value));
-        at(Section::Desired, field).assign(patch, value.cloned());
+fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Bool(_) | Value::Number(_) => false,
+        Value::String(text) => text.is_empty(),
+        Value::Array(entries) => entries.is_empty(),
+        Value::Object(members) => members.is_empty(),
     }
 }
 
-/// The successor's settings that we or a provider filled in, and that no source or person has set.
+/// Writes the carried settings into the patch that activates a successor. A setting that has its default is left out.
+pub fn carry(world: &World<'_>, successor: &Value, desired: &Value, patch: &mut Value) {
+    for (field, treatment) in unset_fields(world, desired) {
+        if treatment != Treatment::Carry {
+            continue;
+        }
+        let observed = observed_value(successor, desired, &field);
+        let default = world.succession.replace.defaults.get(field.leaf());
+        let value_to_carry = if observed == default { None } else { observed.cloned() };
+        location_in(Section::Desired, &field).assign(patch, value_to_carry);
+    }
+}
+
+/// The names of the successor's settings that we or a provider filled in, and that no source or person has set.
 pub fn unasked(successor: &Value, link: &Link) -> Vec<String> {
-    let filled_here = filled_by_provider(successor);
-    let is_unasked = |name: &&String| {
-        let path = Section::Desired.path().key(name);
-        let is_forwarded = path.anchor().get(&link.forwarded).is_some() && !link.filled.contains(name);
-        (!is_forwarded || filled_here.contains(name))
-            && !names_field(successor, &path)
-            && !link.manifests.iter().any(|manifest| manifest.names(&path.anchor()))
-            && successor
-                .managers_of(&path)
-                .all(|entry| entry.manager == TOOL || is_provider(successor, entry))
+    let Some(Value::Object(settings)) = Section::Desired.path().anchor().get(successor) else {
+        return Vec::new();
     };
-    let settings = Section::Desired.path().anchor().get(successor).and_then(Value::as_object);
-    settings.into_iter().flat_map(|settings| settings.keys()).filter(is_unasked).cloned().collect()
+    let filled_on_successor = filled_by_provider(successor);
+    let mut names = Vec::new();
+    for name in settings.keys() {
+        let path = Section::Desired.path().key(name);
+        // Someone asked for a setting that was forwarded from the old object, unless a provider filled it in on either
+        // of the two objects.
+        let is_forwarded = path.anchor().get(&link.forwarded).is_some();
+        let is_filled_by_provider = link.filled.contains(name) || filled_on_successor.contains(name);
+        let was_asked_on_old_object = is_forwarded && !is_filled_by_provider;
+        if !was_asked_on_old_object && !is_set_by_source_or_person(successor, link, &path) {
+            names.push(name.clone());
+        }
+    }
+    names
+}
+
+/// Whether a source's manifest names the field, or a field manager other than us and the provider owns it.
+fn is_set_by_source_or_person(successor: &Value, link: &Link, path: &FieldPath) -> bool {
+    names_field(successor, path)
+        || link.manifests.iter().any(|manifest| manifest.names(&path.anchor()))
+        || successor.managers_of(path).any(|entry| entry.manager != TOOL && !is_provider(successor, entry))
 }
 
 /// The [`unasked`] settings without which the provider would change the live resource. Such a setting is removed only
 /// by an edit that names it.
 pub fn carried(succession: Succession<'_>, successor: &Value, link: &Link) -> Vec<String> {
-    let (replace, mut names) = (succession.replace, unasked(successor, link));
-    let value = |name: &str| Section::Desired.path().key(name).anchor().get(successor);
-    names.retain(|name| !replace.leaves_alone(name) && replace.defaults.get(name) != value(name));
+    let replace = succession.replace;
+    let mut names = unasked(successor, link);
+    names.retain(|name| !replace.leaves_alone(name) && replace.defaults.get(name) != setting_at(name).get(successor));
     names
 }
 
 /// The values of an active successor that its manifest lacks, and that a replace or a re-creation would lose: its
 /// carried settings, and its ID if its source replaces objects.
 pub fn undeclared(succession: Succession<'_>, successor: &Value) -> Vec<(Location, Value)> {
-    let Some(link) = Link::on(successor).ok().flatten().filter(|link| link.active) else { return Vec::new() };
+    let Ok(Some(link)) = Link::on(successor) else { return Vec::new() };
+    if !link.active {
+        return Vec::new();
+    }
+    let mut locations = Vec::new();
+    if replace_loses_id(successor, &link) {
+        locations.push(annotation_at(EXTERNAL_NAME));
+    }
+    for name in carried(succession, successor, &link) {
+        locations.push(setting_at(&name));
+    }
+    let mut values = Vec::new();
+    for at in locations {
+        if let Some(value) = at.get(successor) {
+            values.push((at, value.clone()));
+        }
+    }
+    values
+}
+
+/// Whether the source's next write would drop the successor's ID. The link says whether the last replace had the ID. If
+/// no replace is on record, we assume the loss when the successor has sources and all of them replace.
+fn replace_loses_id(successor: &Value, link: &Link) -> bool {
+    if let Some(had_id) = link.replace_had_id {
+        return !had_id;
+    }
     let mut sources = Source::all(successor).filter(|source| source.is_recurring()).peekable();
-    let is_replaced = sources.peek().is_some() && sources.all(|source| source.method == Method::Replace);
-    let keeps_id = link.replace_had_id.unwrap_or(!is_replaced);
-    let id = (!keeps_id).then(|| annotation_at(EXTERNAL_NAME));
-    let settings = carried(succession, successor, &link).into_iter();
-    let places = id.into_iter().chain(settings.map(|name| Section::Desired.path().key(&name).anchor()));
-    places.filter_map(|at| at.get(successor).cloned().map(|value| (at, value))).collect()
+    let has_source = sources.peek().is_some();
+    has_source && sources.all(|source| source.method == Method::Replace)
 }
 
 /// A finding for each observed setting that the spec lacks and the pack does not cover. It never quotes the value.
 pub fn unknown(world: &World<'_>, successor: &Value, desired: &Value) -> Vec<Finding> {
-    let (noun, new) = (&world.succession.replace.noun, &world.succession.new.name);
-    let finding = |(field, treatment): (FieldPath, Treatment)| {
-        if treatment != Treatment::Unknown || observed(successor, desired, &field).is_none() {
-            return None;
+    let noun = &world.succession.replace.noun;
+    let new = &world.succession.new.name;
+    let mut findings = Vec::new();
+    for (field, treatment) in unset_fields(world, desired) {
+        if treatment != Treatment::Unknown || observed_value(successor, desired, &field).is_none() {
+            continue;
         }
         let message = format!(
             "The {noun} has the setting {field}, which the spec lacks and the rules do not know. \
@@ -136,7 +186,7 @@ pub fn unknown(world: &World<'_>, successor: &Value, desired: &Value) -> Vec<Fin
             "To write the observed value into the {new}, annotate this object `{ACCEPT}: {UNKNOWN_SETTING}`. \
              Or list the field under `carried` or `computed` in the pack."
         );
-        Some(UNKNOWN_SETTING.finding(at(Section::Desired, &field), message, fix))
-    };
-    unset_fields(world, desired).into_iter().filter_map(finding).collect()
+        findings.push(UNKNOWN_SETTING.finding(location_in(Section::Desired, &field), message, fix));
+    }
+    findings
 }

@@ -5,14 +5,14 @@
 //! | Phase | What happens | Then |
 //! |---|---|---|
 //! | no mark | The old object is checked, and paused | `Adopting` |
-//! | `Adopting` | The successor is created observe-only, and compared with the live resource | `Confirmed` or `Undoing` |
+//! | `Adopting` | An observe-only successor is made, and compared with the live resource | `Confirmed` or `Undoing` |
 //! | `Confirmed` | The Secret and the Usages move, and the successor starts to manage | `Forwarding` or `Retiring` |
-//! | `Forwarding` | The old object is an *alias*: paused, with its edits copied to the successor | `Released` or `Retiring` |
+//! | `Forwarding` | The old object is a paused *alias*, whose edits go to the successor | `Released` or `Retiring` |
 //! | `Released` | The user applies the successor directly, so nothing is copied | `Forwarding` |
 //! | `Retiring` | The successor may be managing, so it is made observe-only first | `Undoing` |
 //! | `Undoing` | The successor is deleted, and the old object is unpaused | no mark |
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::attachments::to_successor;
 use super::checks::{self, Observation};
@@ -29,37 +29,53 @@ use crate::findings::registry::UNREADABLE_MARK;
 
 /// Reads both annotations, and picks the step for the current phase. It does no I/O.
 pub fn next(world: &World<'_>) -> Step {
-    let marks = Handover::on(world.old)
-        .and_then(|mark| Ok((mark, world.successor.map(Link::on).transpose()?.flatten())));
-    let (mark, link) = match marks {
+    let (mark, link) = match read_marks(world) {
         Ok(marks) => marks,
         Err(unreadable) => return Step::Blocked(vec![unreadable_mark(&unreadable)]),
     };
     let linked = world.successor.zip(link.as_ref());
     // A restore from a backup gives both objects new UIDs. Correct the mark first.
-    if let Some(mark) =
-        mark.as_ref().zip(linked).and_then(|(mark, linked)| mark.after_restore(world.old, linked))
+    if let Some(mark) = &mark
+        && let Some(linked) = linked
+        && let Some(corrected_mark) = mark.after_restore(world.old, linked)
     {
-        return enter(world, Move::Relink, &mark, mark.phase);
+        return enter(world, Move::Relink, &corrected_mark, corrected_mark.phase);
     }
     if world.actor == Actor::Rollback {
         return undo::roll_back(world, mark.as_ref(), linked);
     }
     let Some(mark) = &mark else { return begin(world, linked) };
     // Moving a Secret, in either direction, needs rights that the controller lacks.
-    let needs_migrator = mark.had_id || matches!(mark.phase, Phase::Retiring | Phase::Undoing);
+    let needs_migrator = match mark.phase {
+        Phase::Adopting | Phase::Confirmed => mark.had_id,
+        Phase::Forwarding | Phase::Released => false,
+        Phase::Retiring | Phase::Undoing => true,
+    };
+    if world.actor == Actor::Controller && needs_migrator {
+        return Step::Wait(Awaited::Migrator);
+    }
     match mark.phase {
-        Phase::Forwarding => forward::forwarding(world, mark, linked),
-        Phase::Released => forward::released(world, mark, linked),
-        _ if world.actor == Actor::Controller && needs_migrator => Step::Wait(Awaited::Migrator),
         Phase::Adopting => adopt(world, mark, linked),
         Phase::Confirmed => complete(world, mark, linked),
+        Phase::Forwarding => forward::forwarding(world, mark, linked),
+        Phase::Released => forward::released(world, mark, linked),
         Phase::Retiring => undo::retire(world, mark, linked),
         Phase::Undoing => undo::undo(world, mark, linked),
     }
 }
 
+/// The old object's mark and the successor's link.
+fn read_marks(world: &World<'_>) -> Result<(Option<Handover>, Option<Link>), Unreadable> {
+    let mark = Handover::on(world.old)?;
+    let link = match world.successor {
+        Some(successor) => Link::on(successor)?,
+        None => None,
+    };
+    Ok((mark, link))
+}
+
 fn unreadable_mark(unreadable: &Unreadable) -> Finding {
+    // Reads: "The annotation NAME cannot be read: CAUSE."
     let message = format!("The annotation {unreadable}.");
     UNREADABLE_MARK.finding(annotation_at(unreadable.name), message, "Use the release that wrote it.")
 }
@@ -74,24 +90,27 @@ fn begin(world: &World<'_>, linked: LinkedSuccessor<'_>) -> Step {
     if let Err(reasons) = successor::desired(world, mark) {
         obstacles.extend(reasons);
     }
-    match (world.successor, linked) {
-        (Some(foreign), None) => obstacles.push(checks::name_taken(world, foreign)),
-        (_, Some((successor, link))) if link.active && id.is_some() && id != successor.external_name() => {
+    if let Some((successor, link)) = linked {
+        let names_another_resource = id.is_some() && id != successor.external_name();
+        if link.active && names_another_resource {
             obstacles.push(checks::id_differs(world, successor));
         }
-        _ => {}
+    } else if let Some(foreign_object) = world.successor {
+        obstacles.push(checks::name_taken(world, foreign_object));
     }
     if !obstacles.is_empty() {
         return Step::Blocked(obstacles);
     }
     // The old object was recreated while its successor exists. The webhook adds this mark, unless its cache is stale.
-    if let Some(mark) = world.successor.and_then(|successor| Handover::relinking(old, successor)) {
-        return enter(world, Move::Relink, &mark, mark.phase);
+    if let Some(successor) = world.successor
+        && let Some(relinking_mark) = Handover::relinking(old, successor)
+    {
+        return enter(world, Move::Relink, &relinking_mark, relinking_mark.phase);
     }
     if !world.upgraded {
         return Step::Wait(Awaited::Upgrade);
     }
-    // The live resource may be deleted together with this successor.
+    // Wait for the deletion of an active successor to end, because it may delete the live resource too.
     if linked.is_some_and(|(successor, link)| link.active && successor.is_deleting()) {
         return Step::Wait(Awaited::Provider);
     }
@@ -104,59 +123,77 @@ fn begin(world: &World<'_>, linked: LinkedSuccessor<'_>) -> Step {
 
 /// The `Adopting` phase: create the successor observe-only, then confirm it or start to undo.
 fn adopt(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
-    let abandon = |reasons| enter(world, Move::Abandon(reasons), mark, Phase::Undoing);
-    let confirm =
-        |successor| enter(world, Move::Confirm, &mark.with_successor_uid(successor), Phase::Confirmed);
     if let Some((successor, Link { active: true, .. })) = linked {
-        return confirm(successor);
+        return confirm(world, mark, successor);
     }
     let obstacles = checks::obstacles(world);
     let desired = match successor::desired(world, mark) {
-        Ok(desired) if obstacles.is_empty() => desired,
-        Ok(_) => return abandon(obstacles),
-        Err(reasons) => return abandon(reasons),
+        Ok(desired) => desired,
+        Err(reasons) => return abandon_adoption(world, mark, reasons),
     };
-    let id = world.old.external_name();
+    if !obstacles.is_empty() {
+        return abandon_adoption(world, mark, obstacles);
+    }
     if !world.upgraded {
         return Step::Wait(Awaited::Upgrade);
     }
-    // With no finding to report, the handover is undone and then begins again.
-    let restart = || abandon(Vec::new());
+    let id = world.old.external_name();
     let is_id_added_or_removed = id.is_some() != mark.had_id;
     if is_id_added_or_removed {
-        return restart();
+        return restart_adoption(world, mark);
     }
     let Some(successor) = world.successor else {
         return Step::Do(Move::CreateSuccessor, successor::create(world, desired));
     };
     let Some((_, link)) = linked else {
-        // We did not create this successor. While the old object's deletion is pending, the user may apply one with the
-        // same ID, and it then takes over.
-        if mark.rescued && rescue::manages_same_resource(world.old, successor) {
-            return to_successor(world, successor, None)
-                .unwrap_or_else(|| become_alias(world, Move::Complete, mark, Phase::Released));
-        }
-        return abandon(vec![checks::name_taken(world, successor)]);
+        return adopt_foreign_object(world, mark, successor);
     };
     if successor.is_deleting() || link.retired || successor.external_name() != id {
-        return restart();
+        return restart_adoption(world, mark);
     }
     // No live resource exists yet, so the provider has nothing to observe.
     if !mark.had_id {
-        return confirm(successor);
+        return confirm(world, mark, successor);
     }
     match checks::observation(world, successor, &desired) {
-        Observation::Confirmed => confirm(successor),
+        Observation::Confirmed => confirm(world, mark, successor),
         Observation::Pending => Step::Wait(Awaited::Provider),
-        Observation::Refuted(reasons) => abandon(reasons),
+        Observation::Refuted(reasons) => abandon_adoption(world, mark, reasons),
     }
+}
+
+/// The `Adopting` step when an object that we did not create has the successor's name. That ends the handover, with one
+/// exception: while the old object's deletion is pending, the user may apply a new-kind object with the same ID, which
+/// then takes over.
+fn adopt_foreign_object(world: &World<'_>, mark: &Handover, foreign_object: &Value) -> Step {
+    let takes_over = mark.rescued && rescue::manages_same_resource(world.old, foreign_object);
+    if !takes_over {
+        return abandon_adoption(world, mark, vec![checks::name_taken(world, foreign_object)]);
+    }
+    let co_owner = None;
+    if let Some(step) = to_successor(world, foreign_object, co_owner) {
+        return step;
+    }
+    become_alias(world, Move::Complete, mark, Phase::Released)
+}
+
+fn confirm(world: &World<'_>, mark: &Handover, successor: &Value) -> Step {
+    enter(world, Move::Confirm, &mark.with_successor_uid(successor), Phase::Confirmed)
+}
+
+fn abandon_adoption(world: &World<'_>, mark: &Handover, reasons: Vec<Finding>) -> Step {
+    enter(world, Move::Abandon(reasons), mark, Phase::Undoing)
+}
+
+/// Abandons the handover with no finding to report, so that it is undone and then begins again.
+fn restart_adoption(world: &World<'_>, mark: &Handover) -> Step {
+    abandon_adoption(world, mark, Vec::new())
 }
 
 /// The `Confirmed` phase: move the Secret and the Usages, activate the successor, then make the old object an alias.
 fn complete(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
-    let Some((successor, link)) =
-        linked.filter(|(successor, _)| mark.refers_to(successor) && !successor.is_deleting())
-    else {
+    let confirmed_successor = linked.filter(|(successor, _)| mark.refers_to(successor) && !successor.is_deleting());
+    let Some((successor, link)) = confirmed_successor else {
         // The confirmed successor was deleted. Starting over is safe only with an ID to observe. Without an ID, a new
         // successor would create the resource again.
         return if mark.had_id {
@@ -165,18 +202,25 @@ fn complete(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> 
             become_alias(world, Move::Release, mark, Phase::Released)
         };
     };
-    let move_attachment = || to_successor(world, successor, Some(world.old));
-    if link.active {
-        return move_attachment()
-            .unwrap_or_else(|| become_alias(world, Move::Complete, mark, Phase::Forwarding));
+    if !link.active {
+        return activate(world, mark, (successor, link));
     }
-    // Time may have passed since the confirmation, so check again before the successor starts to manage.
+    if let Some(step) = to_successor(world, successor, Some(world.old)) {
+        return step;
+    }
+    become_alias(world, Move::Complete, mark, Phase::Forwarding)
+}
+
+/// The next step toward letting a confirmed successor manage the live resource. Time may have passed since the
+/// confirmation, so this checks the successor again, and only then moves the Secret and the Usages.
+fn activate(world: &World<'_>, mark: &Handover, (successor, link): (&Value, &Link)) -> Step {
     let abandon = |reasons| enter(world, Move::Abandon(reasons), mark, Phase::Retiring);
     let desired = match successor::desired(world, mark) {
         Ok(desired) => desired,
         Err(reasons) => return Step::Blocked(reasons),
     };
     if link.retired || successor.external_name() != world.old.external_name() {
+        // With no finding to report, the handover is undone and then begins again.
         return abandon(Vec::new());
     }
     if mark.had_id {
@@ -186,7 +230,7 @@ fn complete(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> 
             Observation::Confirmed => {}
         }
     }
-    if let Some(step) = move_attachment() {
+    if let Some(step) = to_successor(world, successor, Some(world.old)) {
         return step;
     }
     match successor::update(world, mark, (successor, link), &desired) {
@@ -198,7 +242,8 @@ fn complete(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> 
 /// Enters `phase` and removes the provider's finalizer. No provider reconciles an alias, so its deletion would hang.
 fn become_alias(world: &World<'_>, action: Move, mark: &Handover, phase: Phase) -> Step {
     // Deleting an alias deletes no live resource, so a source that switches kind may prune it.
-    let mut patch = prune_exemptions_patch(world.old, false).unwrap_or_default();
+    let wants_exemptions = false;
+    let mut patch = prune_exemptions_patch(world.old, wants_exemptions).unwrap_or_default();
     json_patch::merge(&mut patch, &mark.enter(phase));
     patch["metadata"]["finalizers"] = json!(finalizers_without_provider(world.old));
     Step::Do(action, Write::patch(world.old, patch))

@@ -70,6 +70,7 @@ fn copyable_entries(map: &Value) -> Map<String, Value> {
 }
 
 /// Makes the object observe-only: the provider then creates, changes and deletes nothing, and writes no Secret.
+/// Also sets or removes the pause annotation.
 pub(super) fn observe_only(mut object: Value, paused: bool) -> Value {
     let spec = json!({
         "managementPolicies": ["Observe"],
@@ -82,10 +83,12 @@ pub(super) fn observe_only(mut object: Value, paused: bool) -> Value {
     object
 }
 
+/// The write that creates the successor, observe-only and with the old object's name and ID.
 pub fn create(world: &World<'_>, desired: Value) -> Write {
     let id = world.old.external_name();
     // Pause a successor with no ID: there is nothing to observe, and the provider would only report errors.
-    let object = observe_only(desired, id.is_none());
+    let paused = id.is_none();
+    let object = observe_only(desired, paused);
     let new = world.succession.new;
     let mut successor =
         json!({"apiVersion": new.api_version(), "kind": new.name, "metadata": {"name": world.old.name()}});
@@ -107,31 +110,29 @@ pub fn create(world: &World<'_>, desired: Value) -> Write {
 /// Increments a counter in our annotation, so that the provider observes now and not at its ten-minute poll. The write
 /// makes the provider lose an observation that is in progress.
 pub fn request_observation(successor: &Value) -> Option<Write> {
-    let link = Link::on(successor).ok()??;
-    let link = Link { asked: link.asked.wrapping_add(1), ..link };
+    let Ok(Some(mut link)) = Link::on(successor) else { return None };
+    link.asked = link.asked.wrapping_add(1);
     Some(Write::patch(successor, json!({"metadata": {"annotations": {PREDECESSOR: link.encode()}}})))
 }
 
 /// Pauses the successor and makes it permanently observe-only, so that it can be deleted safely.
-pub fn retire(successor: &Value, earlier: &Link) -> Write {
-    let mut patch = merge_patch(successor, &observe_only(successor.clone(), true));
-    annotate(
-        &mut patch,
-        PREDECESSOR,
-        Some(&Link { active: false, retired: true, ..earlier.clone() }.encode()),
-    );
+pub fn retire(successor: &Value, stored_link: &Link) -> Write {
+    let paused = true;
+    let mut patch = merge_patch(successor, &observe_only(successor.clone(), paused));
+    let new_link = Link { active: false, retired: true, ..stored_link.clone() };
+    annotate(&mut patch, PREDECESSOR, Some(&new_link.encode()));
     Write::patch(successor, patch)
 }
 
-/// Forwards what has changed on the alias since `earlier`, the successor's stored link. None if nothing has. For an
+/// The write that forwards what has changed on the alias since `stored_link` was written. None if nothing has. For an
 /// observe-only successor the changes include the user's policies, so this write activates it.
 pub fn update(
     world: &World<'_>,
     mark: &Handover,
-    (successor, earlier): (&Value, &Link),
+    (successor, stored_link): (&Value, &Link),
     desired: &Value,
 ) -> Option<Write> {
-    let link = Link {
+    let new_link = Link {
         alias_uid: world.old.uid().to_owned(),
         active: true,
         forwarded: with_digests(desired),
@@ -141,69 +142,93 @@ pub fn update(
         copied: mark.copied.as_ref().map_or(0, |copied| copied.number),
         ..Link::default()
     };
-    if link == *earlier {
+    if new_link == *stored_link {
         return None;
     }
-    let mut patch = if !earlier.active {
-        let mut patch = earlier.changes_to(desired);
-        settings::carry(world, successor, desired, &mut patch);
-        patch
-    } else if earlier.is_current(world.old, mark) {
-        edits(mark, earlier, desired)
+    let mut patch;
+    if stored_link.active {
+        patch = if stored_link.is_current(world.old, mark) {
+            alias_edits(mark, stored_link, desired)
+        } else {
+            patch_after_return(world, (successor, stored_link), &new_link, desired)
+        };
+        keep_carried_settings(world, (successor, stored_link), desired, &mut patch);
     } else {
-        // The alias was recreated, or a source has switched back to it. A recreated alias lacks the fields that others
-        // had added, so forward no removals.
-        let mut patch = without_removals(&earlier.changes_to(desired));
-        if earlier.turn != mark.turn {
-            reclaim(world, (successor, earlier), &link.manifests, &mut patch);
-            undeclare(successor, &mut patch);
-        } else if is_declared(successor) {
-            // No source has switched. The successor only looks declared because it was applied from a backup.
-            undeclare(successor, &mut patch);
-        }
-        patch
-    };
-    // Do not forward the removal of a carried setting, unless the alias now sets it in `initProvider`.
-    if earlier.active {
-        for name in settings::carried(world.succession, successor, earlier) {
-            let at = Section::Desired.path().key(&name).anchor();
-            let is_initial = Section::Initial.path().key(&name).anchor().get(desired).is_some();
-            if at.get(&patch) == Some(&Value::Null) && !is_initial {
-                at.remove(&mut patch);
-            }
-        }
+        patch = stored_link.changes_to(desired);
+        settings::carry(world, successor, desired, &mut patch);
     }
-    annotate(&mut patch, PREDECESSOR, Some(&link.encode()));
+    annotate(&mut patch, PREDECESSOR, Some(&new_link.encode()));
     Some(Write::patch(successor, patch))
 }
 
-/// What has changed on the alias, apart from what was copied there from the successor.
-fn edits(mark: &Handover, earlier: &Link, desired: &Value) -> Value {
-    let mut agreed = earlier.clone();
-    if let Some(copied) = mark.copied.as_ref().filter(|copied| copied.number != earlier.copied) {
-        json_patch::merge(&mut agreed.forwarded, &copied.patch);
+/// The merge patch of what has changed on the alias, apart from the values that were copied back from the successor.
+fn alias_edits(mark: &Handover, stored_link: &Link, desired: &Value) -> Value {
+    let mut baseline = stored_link.clone();
+    // If the link does not include the last copy yet, count the copied values as forwarded.
+    if let Some(copied) = &mark.copied
+        && copied.number != stored_link.copied
+    {
+        json_patch::merge(&mut baseline.forwarded, &copied.patch);
     }
-    agreed.changes_to(desired)
+    baseline.changes_to(desired)
 }
 
-/// Handles a source that switches back to the alias. The alias's other values may be older than the successor's last
-/// edit, so they are not forwarded. Instead `patch` gets what the source's request would have done to the successor.
-fn reclaim(world: &World<'_>, (successor, link): (&Value, &Link), manifests: &[Manifest], patch: &mut Value) {
-    let live = inputs(world.pack, successor);
-    let mut wanted = live.clone();
-    if let Some(mut manifest) = manifests.last().cloned() {
-        if manifest.method == Method::Replace {
-            // A replace writes every field, but `managedFields` does not show unchanged ones. Use the whole object.
-            manifest.inputs = inputs(world.pack, &without_handover_pause(world.old));
+/// The successor's merge patch after the alias was recreated, or a source has switched back to the alias.
+fn patch_after_return(
+    world: &World<'_>,
+    (successor, stored_link): (&Value, &Link),
+    new_link: &Link,
+    desired: &Value,
+) -> Value {
+    // A recreated alias lacks the fields that others had added, so forward no removals.
+    let mut patch = without_removals(&stored_link.changes_to(desired));
+    let source_has_switched_back = stored_link.turn != new_link.turn;
+    if source_has_switched_back {
+        reclaim(world, (successor, stored_link), &new_link.manifests, &mut patch);
+        undeclare(successor, &mut patch);
+    } else if is_declared(successor) {
+        // The successor only looks declared because it was applied from a backup.
+        undeclare(successor, &mut patch);
+    }
+    patch
+}
+
+/// Takes the removal of any carried setting out of `patch`, unless the alias now has that setting in `initProvider`.
+fn keep_carried_settings(world: &World<'_>, (successor, link): (&Value, &Link), desired: &Value, patch: &mut Value) {
+    for name in settings::carried(world.succession, successor, link) {
+        let at = Section::Desired.path().key(&name).anchor();
+        let is_removed = at.get(patch) == Some(&Value::Null);
+        let is_in_init_provider = Section::Initial.path().key(&name).anchor().get(desired).is_some();
+        if is_removed && !is_in_init_provider {
+            at.remove(patch);
         }
-        // Find the same tool's previous manifest, on the successor or in its link, to remove what the tool has dropped.
-        let shown = Manifest::all_on(world.pack, successor).into_iter().filter(Manifest::shows_on_object);
-        let earlier = shown.chain(link.manifests.clone()).find(|earlier| manifest.follows(earlier));
-        manifest.apply(earlier.as_ref(), &mut wanted, &settings::unasked(successor, link));
-        patch["spec"] = merge_patch(&live["spec"], &wanted["spec"]);
-        annotate(patch, PAUSED, None);
-        if wanted.is_paused() != live.is_paused() {
-            patch["metadata"]["annotations"][PAUSED] = json!(wanted.annotation(PAUSED));
-        }
+    }
+}
+
+/// Rewrites the spec and the pause in `patch` to what the returning source's request would have done to the successor.
+/// The alias's other values may be older than the successor's last edit, so they are not forwarded. The returning
+/// source's manifest is the last of `alias_manifests`.
+fn reclaim(world: &World<'_>, (successor, link): (&Value, &Link), alias_manifests: &[Manifest], patch: &mut Value) {
+    let Some(mut manifest) = alias_manifests.last().cloned() else { return };
+    if manifest.method == Method::Replace {
+        // A replace writes every field, but `managedFields` does not show unchanged ones. Use the whole object.
+        manifest.inputs = inputs(world.pack, &without_handover_pause(world.old));
+    }
+    // Find the same tool's previous manifest, on the successor or in its link, to remove what the tool has dropped.
+    let previous_manifest = Manifest::all_on(world.pack, successor)
+        .into_iter()
+        .filter(Manifest::shows_on_object)
+        .chain(link.manifests.clone())
+        .find(|candidate| manifest.follows(candidate));
+
+    let live_inputs = inputs(world.pack, successor);
+    let mut new_inputs = live_inputs.clone();
+    manifest.apply(previous_manifest.as_ref(), &mut new_inputs, &settings::unasked(successor, link));
+
+    patch["spec"] = merge_patch(&live_inputs["spec"], &new_inputs["spec"]);
+    // Drop the pause that `patch` had, and set or remove the pause only if this request changes it.
+    annotate(patch, PAUSED, None);
+    if new_inputs.is_paused() != live_inputs.is_paused() {
+        patch["metadata"]["annotations"][PAUSED] = json!(new_inputs.annotation(PAUSED));
     }
 }

@@ -1,6 +1,6 @@
 //! Makes a small copy of an old-kind or new-kind object, so that thousands fit in a cache.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::complaint::CANNOT_DECODE;
 use super::{Complaint, Handover, Link, is_declared, not_forwarded};
@@ -10,15 +10,22 @@ use crate::base::{LAST_APPLIED, Versioned, annotate, text};
 /// A longer annotation is emptied, unless it is ours.
 const MAX_ANNOTATION_BYTES: usize = 1024;
 
+const KEPT_METADATA: [&str; 7] =
+    ["name", "uid", "labels", "annotations", "finalizers", "ownerReferences", "deletionTimestamp"];
+
 /// The object without its settings, its status and the annotations that repeat them. It keeps its identity, its
 /// owners, whether a delivery tool keeps applying it, and whether the provider fails to decode it.
 pub fn summary(object: &Value) -> Value {
-    let keys = ["name", "uid", "labels", "annotations", "finalizers", "ownerReferences", "deletionTimestamp"];
-    let metadata = keys.into_iter().filter_map(|key| Some((key, object["metadata"].get(key)?.clone())));
+    let mut metadata = Map::new();
+    for key in KEPT_METADATA {
+        if let Some(value) = object["metadata"].get(key) {
+            metadata.insert(key.to_owned(), value.clone());
+        }
+    }
     let mut summary = json!({
         "apiVersion": object["apiVersion"],
         "kind": object["kind"],
-        "metadata": metadata.collect::<Value>(),
+        "metadata": Value::Object(metadata),
         "spec": {"managementPolicies": object["spec"]["managementPolicies"]},
     });
     // Keep only two `Synced` failures: edits are not forwarded to the new object, or the provider cannot decode.
@@ -28,21 +35,28 @@ pub fn summary(object: &Value) -> Value {
         summary["status"] =
             json!({"conditions": [{"type": "Synced", "status": "False", "message": CANNOT_DECODE}]});
     }
-    let annotations = summary.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
-    for (_, value) in annotations.into_iter().flatten().filter(|(key, _)| !key.starts_with(TOOL)) {
-        if text(value).len() > MAX_ANNOTATION_BYTES {
-            *value = "".into();
-        }
-    }
+    empty_long_annotations(&mut summary);
     // An empty last-applied annotation keeps `is_declared` true for the summary, which has no `managedFields`.
     annotate(&mut summary, LAST_APPLIED, is_declared(object).then_some(""));
+    // Keep our own annotations without their copies of the settings.
     if let Ok(Some(link)) = Link::on(object) {
-        let link = Link { forwarded: Value::Null, asked: 0, manifests: Vec::new(), copied: 0, ..link };
-        annotate(&mut summary, PREDECESSOR, Some(&link.encode()));
+        let short_link = Link { forwarded: Value::Null, asked: 0, manifests: Vec::new(), copied: 0, ..link };
+        annotate(&mut summary, PREDECESSOR, Some(&short_link.encode()));
     }
     annotate(&mut summary, HELM_MANIFEST, None);
     if let Ok(Some(mark)) = Handover::on(object) {
-        annotate(&mut summary, HANDOVER, Some(&Handover { copied: None, ..mark }.encode()));
+        let short_mark = Handover { copied: None, ..mark };
+        annotate(&mut summary, HANDOVER, Some(&short_mark.encode()));
     }
     summary
+}
+
+fn empty_long_annotations(object: &mut Value) {
+    let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") else { return };
+    for (key, value) in annotations {
+        let is_ours = key.starts_with(TOOL);
+        if !is_ours && text(value).len() > MAX_ANNOTATION_BYTES {
+            *value = "".into();
+        }
+    }
 }

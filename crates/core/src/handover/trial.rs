@@ -48,13 +48,13 @@ pub struct Look {
 /// Whether the object has our trial annotation and is still observe-only. If someone has changed its policies, it may
 /// manage the resource, and we must not delete it.
 pub fn is_trial_copy(object: &Value) -> bool {
-    Mark::on(object).is_ok_and(|mark| mark.is_some()) && object.is_observe_only()
+    matches!(Mark::on(object), Ok(Some(_))) && object.is_observe_only()
 }
 
 /// Unpauses the copy once the provider has reported it as paused, which proves that the provider is running.
 pub fn unpause_copy(copy: &Value) -> Option<Write> {
-    (copy.is_paused() && copy.condition("Synced").reason == RECONCILE_PAUSED)
-        .then(|| Write::patch(copy, json!({"metadata": {"annotations": {PAUSED: null}}})))
+    let is_reported_paused = copy.is_paused() && copy.condition("Synced").reason == RECONCILE_PAUSED;
+    is_reported_paused.then(|| Write::patch(copy, json!({"metadata": {"annotations": {PAUSED: null}}})))
 }
 
 /// The next write that removes a copy: the deletion, then the removal of its finalizer. An observe-only object needs no
@@ -82,19 +82,22 @@ impl<'a> Trial<'a> {
     /// The copy, paused. It has none of the original's labels and owners, so that nothing selects or deletes it.
     pub fn copy(&self, name: &str) -> Result<Value, Vec<Finding>> {
         let new = self.succession.new;
-        let copy = json!({
+        let object = json!({
             "apiVersion": new.api_version(),
             "kind": new.name,
             // A provider that has to add its finalizer loses its first observation.
             "metadata": {"name": name, "finalizers": [FINALIZER], "annotations": {TRIAL: Mark {}.encode()}},
             "spec": self.desired()?["spec"],
         });
-        let mut copy = successor::observe_only(copy, true);
+        let paused = true;
+        let mut copy = successor::observe_only(object, paused);
         annotate(&mut copy, EXTERNAL_NAME, self.original.external_name());
         // Convert the fields to the form that this CRD has, because the cluster may lack our webhook.
-        Ok(convert_write(self.pack, &copy, None, &self.crd.target).object)
+        let stored = None;
+        Ok(convert_write(self.pack, &copy, stored, &self.crd.target).object)
     }
 
+    /// Whether the provider has written the live resource's ID into the copy's status.
     pub fn has_observed(&self, copy: &Value) -> bool {
         copy["status"]["atProvider"]["id"].as_str().is_some_and(|id| Some(id) == copy.external_name())
     }

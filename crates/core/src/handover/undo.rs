@@ -25,46 +25,65 @@ pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, linked: LinkedSucce
     if world.upgraded && world.old.is_deleting() && world.old.has_finalizer() {
         return Step::Blocked(vec![pending_deletion(world)]);
     }
-    let begin = |mark: &Handover| enter(world, Move::BeginRollback, mark, Phase::Retiring);
     let Some(mark) = mark else {
-        return match linked {
-            // A run with outdated reads created this successor after the handover was undone.
-            Some((successor, link)) if !link.active => {
-                give_secret(world, world.old, None).unwrap_or_else(|| remove(successor, link))
-            }
-            _ => disown(world),
-        };
+        return clean_up(world, linked);
     };
-    match (mark.phase, linked) {
-        _ if world.upgraded => Step::Wait(Awaited::Downgrade),
-        (Phase::Retiring, _) => retire(world, mark, linked),
-        (Phase::Undoing, _) => undo(world, mark, linked),
-        // Do not delete a successor that a source applies: the source would create it again.
-        (Phase::Released, _) => forward::released(world, mark, linked),
-        // Finish forwarding first, so that both objects hold the same values.
-        (Phase::Forwarding, _) => match (forward::forwarding(world, mark, linked), linked) {
-            (Step::Done(_), Some((successor, _))) => check_before_rollback(world, mark, successor)
-                .unwrap_or_else(|| begin(&mark.with_successor_uid(successor))),
-            (step, _) => step,
-        },
-        (Phase::Confirmed, None) if !mark.had_id => enter(world, Move::Release, mark, Phase::Released),
-        (Phase::Confirmed, _) => begin(mark),
-        (Phase::Adopting, _) => enter(world, Move::BeginRollback, mark, Phase::Undoing),
+    if world.upgraded {
+        return Step::Wait(Awaited::Downgrade);
     }
+    match mark.phase {
+        Phase::Adopting => enter(world, Move::BeginRollback, mark, Phase::Undoing),
+        // The successor is gone, and may have created the resource. The old object has no ID, so it would create
+        // another if it got control back.
+        Phase::Confirmed if linked.is_none() && !mark.had_id => enter(world, Move::Release, mark, Phase::Released),
+        Phase::Confirmed => enter(world, Move::BeginRollback, mark, Phase::Retiring),
+        Phase::Forwarding => roll_back_alias(world, mark, linked),
+        // Do not delete a successor that a source applies: the source would create it again.
+        Phase::Released => forward::released(world, mark, linked),
+        Phase::Retiring => retire(world, mark, linked),
+        Phase::Undoing => undo(world, mark, linked),
+    }
+}
+
+/// The rollback step for an old object with no mark, which has control already. Removes what we have left behind.
+fn clean_up(world: &World<'_>, linked: LinkedSuccessor<'_>) -> Step {
+    if let Some((successor, link)) = linked
+        && !link.active
+    {
+        // A run with outdated reads created this successor after the handover was undone.
+        let co_owner = None;
+        return give_secret(world, world.old, co_owner).unwrap_or_else(|| remove(successor, link));
+    }
+    disown(world)
+}
+
+/// The rollback step in the `Forwarding` phase. Forwarding has to finish first, so that both objects hold the same
+/// values.
+fn roll_back_alias(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
+    let forwarding_step = forward::forwarding(world, mark, linked);
+    if !matches!(forwarding_step, Step::Done(_)) {
+        return forwarding_step;
+    }
+    let Some((successor, _)) = linked else { return forwarding_step };
+    if let Some(step) = check_before_rollback(world, mark, successor) {
+        return step;
+    }
+    enter(world, Move::BeginRollback, &mark.with_successor_uid(successor), Phase::Retiring)
 }
 
 /// The finding for an object of the new kind that `rollback` does not give back. `alias` is the old object of its name.
 pub fn left_unmanaged(succession: Succession<'_>, object: &Value, alias: Option<&Value>) -> Option<Finding> {
-    let mark = alias.and_then(|alias| Handover::on(alias).ok()?);
-    if object.is_observe_only()
-        || object.is_deleting()
-        || mark.is_some_and(|mark| mark.phase != Phase::Released)
-    {
+    let is_given_back =
+        alias.is_some_and(|alias| matches!(Handover::on(alias), Ok(Some(mark)) if mark.phase != Phase::Released));
+    if object.is_observe_only() || object.is_deleting() || is_given_back {
         return None;
     }
-    let (old, new, noun) = (&succession.old.name, &succession.new.name, &succession.replace.noun);
+    let old = &succession.old.name;
+    let new = &succession.new.name;
+    let noun = &succession.replace.noun;
     let message = format!("The old provider cannot run a {new}, so under it nothing manages this {noun}.");
-    let fix = if Link::on(object).is_ok_and(|link| link.is_some()) {
+    let is_our_successor = matches!(Link::on(object), Ok(Some(_)));
+    let fix = if is_our_successor {
         format!(
             "Go back to `kind: {old}` in its source, under the same name, and apply that. `{TOOL} rollback` then gives \
              the {noun} back."
@@ -87,8 +106,8 @@ fn pending_deletion(world: &World<'_>) -> Finding {
     BEING_DELETED.finding(Location::from_keys(&["metadata", "deletionTimestamp"]), message, fix)
 }
 
-/// The old provider will act on the alias's spec, so the spec has to match the live resource. None if it does, and
-/// otherwise the step that waits or blocks.
+/// Checks that the alias's spec matches the live resource, because the old provider will act on that spec. Returns the
+/// step that waits or blocks, or None if the rollback may begin.
 fn check_before_rollback(world: &World<'_>, mark: &Handover, successor: &Value) -> Option<Step> {
     if is_creating(successor) {
         return Some(Step::Wait(Awaited::Provider));
@@ -98,19 +117,26 @@ fn check_before_rollback(world: &World<'_>, mark: &Handover, successor: &Value) 
         Err(reasons) => return Some(Step::Blocked(reasons)),
     };
     let is_observed = !successor["status"]["atProvider"]["id"].is_null();
-    let reasons = if is_observed { checks::differences(world, successor, &desired) } else { Vec::new() };
-    // If the successor asks for the same value, the change is in progress or has ended since the last observation.
-    let asked = inputs(world.pack, successor);
-    let is_under_way = reasons.iter().all(|reason| reason.path.get(&desired) == reason.path.get(&asked));
-    if reasons.is_empty() {
-        None
-    } else if is_under_way && !successor.is_paused() && !world.overdue {
+    if !is_observed {
+        return None;
+    }
+    let differences = checks::differences(world, successor, &desired);
+    if differences.is_empty() {
+        return None;
+    }
+    // If the successor asks for the same values as the alias, the change is in progress or has ended since the last
+    // observation. Waiting resolves that, unless the successor is paused.
+    let successor_inputs = inputs(world.pack, successor);
+    let is_under_way =
+        differences.iter().all(|difference| difference.path.get(&desired) == difference.path.get(&successor_inputs));
+    if is_under_way && !successor.is_paused() && !world.overdue {
         Some(Step::Wait(Awaited::Provider))
     } else {
-        Some(Step::Blocked(reasons))
+        Some(Step::Blocked(differences))
     }
 }
 
+/// Whether the provider may be creating the live resource, and has yet to record its ID.
 fn is_creating(successor: &Value) -> bool {
     successor.has_unfinished_create() || (successor.external_name().is_none() && successor.was_reconciled())
 }
@@ -128,6 +154,7 @@ pub fn retire(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -
     let Some((successor, link)) = linked.filter(|(successor, _)| mark.refers_to(successor)) else {
         return after_deletion(world, mark);
     };
+    // Let the provider end a deletion or a creation first. A creation ends with the ID that the old object needs.
     if link.active && (successor.is_deleting() || is_creating(successor)) {
         return Step::Wait(Awaited::Provider);
     }
@@ -141,10 +168,9 @@ pub fn retire(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -
 
 /// The `Undoing` phase: move the Secrets and Usages back, delete the successor, then remove the mark and our pause.
 pub fn undo(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
-    let old = world.old;
     // A successor that can still manage the resource has to be retired first.
-    if let Some((successor, _)) =
-        linked.filter(|(successor, link)| link.active || !successor.is_observe_only())
+    if let Some((successor, link)) = linked
+        && (link.active || !successor.is_observe_only())
     {
         return enter(world, Move::UpdateAlias, &mark.with_successor_uid(successor), Phase::Retiring);
     }
@@ -156,14 +182,21 @@ pub fn undo(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> 
     if let Some((successor, link)) = linked {
         return remove(successor, link);
     }
+    unclaim(world, mark)
+}
+
+/// The last step of undoing: remove the mark and our pause, so that the old object manages the live resource again.
+fn unclaim(world: &World<'_>, mark: &Handover) -> Step {
+    let old = world.old;
     let mut finalizers = finalizers_without_provider(old);
-    // Keep the provider's finalizer, or restore it after a downgrade if the object has a live resource.
-    if old.has_finalizer() || (old.external_name().is_some() && !world.upgraded && !old.is_deleting()) {
+    // An alias has lost the provider's finalizer. After a downgrade it needs that back, if it has a live resource.
+    let needs_finalizer_back = old.external_name().is_some() && !world.upgraded && !old.is_deleting();
+    if old.has_finalizer() || needs_finalizer_back {
         finalizers.push(FINALIZER.into());
     }
     // An object that is being deleted stays paused, or the old provider would delete its live resource.
-    let paused = mark.user_paused || old.is_deleting();
-    let annotations = json!({HANDOVER: null, PAUSED: paused.then_some("true")});
+    let stays_paused = mark.user_paused || old.is_deleting();
+    let annotations = json!({HANDOVER: null, PAUSED: stays_paused.then_some("true")});
     Step::Do(
         Move::Unclaim,
         Write::patch(old, json!({"metadata": {"annotations": annotations, "finalizers": finalizers}})),
@@ -177,19 +210,21 @@ fn remove(successor: &Value, link: &Link) -> Step {
     if !link.retired && !successor.is_deleting() {
         return Step::Do(Move::Deactivate, successor::retire(successor, link));
     }
-    let write = match (successor.is_deleting(), successor.has_finalizer()) {
-        (false, _) => Write::Delete(successor.clone()),
-        (true, true) => Write::patch(
-            successor,
-            json!({"metadata": {"finalizers": finalizers_without_provider(successor)}}),
-        ),
-        (true, false) => return Step::Wait(Awaited::Provider),
-    };
-    Step::Do(Move::RemoveSuccessor, write)
+    if !successor.is_deleting() {
+        return Step::Do(Move::RemoveSuccessor, Write::Delete(successor.clone()));
+    }
+    if successor.has_finalizer() {
+        let patch = json!({"metadata": {"finalizers": finalizers_without_provider(successor)}});
+        return Step::Do(Move::RemoveSuccessor, Write::patch(successor, patch));
+    }
+    Step::Wait(Awaited::Provider)
 }
 
 /// Removes our `managedFields` entries from the old object and its Usages, so that no later apply conflicts with us.
 fn disown(world: &World<'_>) -> Step {
-    let write = [world.old].into_iter().chain(world.usages).find_map(Write::give_up_field_ownership);
-    write.map_or(Step::Done(Rest::Unclaimed), |write| Step::Do(Move::Disown, write))
+    let mut objects = [world.old].into_iter().chain(world.usages);
+    match objects.find_map(Write::give_up_field_ownership) {
+        Some(write) => Step::Do(Move::Disown, write),
+        None => Step::Done(Rest::Unclaimed),
+    }
 }

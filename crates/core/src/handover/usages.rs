@@ -33,8 +33,8 @@ pub fn is_usage_copy(usage: &Value) -> bool {
 /// Which of the Usage's two references, `of` and `by`, name the object with this kind and name.
 fn sides<'a>(usage: &'a Value, kind: &'a Kind, name: &'a str) -> impl Iterator<Item = &'static str> + 'a {
     ["of", "by"].into_iter().filter(move |side| {
-        let named = &usage["spec"][side];
-        kind.is_kind_of(named) && text(&named["resourceRef"]["name"]) == name
+        let reference = &usage["spec"][side];
+        kind.is_kind_of(reference) && text(&reference["resourceRef"]["name"]) == name
     })
 }
 
@@ -45,8 +45,11 @@ pub fn is_usage_of(usage: &Value, succession: Succession<'_>, name: &str) -> boo
 
 /// The copy that a Usage of the old object needs, if it needs one.
 pub fn usage_copy(usage: &Value, succession: Succession<'_>, name: &str) -> Option<Value> {
-    let protects_old = || sides(usage, succession.old, name).any(|side| side == "of");
-    if !is_declared(usage) || usage.is_deleting() || !protects_old() {
+    if !is_declared(usage) || usage.is_deleting() {
+        return None;
+    }
+    let protects_old_object = sides(usage, succession.old, name).any(|side| side == "of");
+    if !protects_old_object {
         return None;
     }
     let new = succession.new;
@@ -65,6 +68,7 @@ pub fn usage_copy(usage: &Value, succession: Succession<'_>, name: &str) -> Opti
             "replayDeletion": usage["spec"]["replayDeletion"],
         },
     });
+    // Merging leaves out the fields that are null, such as the namespace of a cluster-scoped Usage.
     json_patch::merge(&mut copy, &body);
     Some(copy)
 }
@@ -73,25 +77,35 @@ pub fn usage_copy(usage: &Value, succession: Succession<'_>, name: &str) -> Opti
 pub fn follow_successor(world: &World<'_>) -> Option<Step> {
     let Succession { old, new, .. } = world.succession;
     world.usages.iter().find_map(|usage| {
-        if !is_declared(usage) {
-            return retarget(world, usage, old, new);
-        }
-        let copy = usage_copy(usage, world.succession, world.old.name())?;
-        let exists = world.usages.iter().any(|other| other.key() == copy.key());
-        (!exists).then(|| Step::Do(Move::CopyUsage, Write::Create(copy)))
+        if is_declared(usage) { create_copy(world, usage) } else { retarget(world, usage, old, new) }
     })
+}
+
+/// The step that creates our copy of a declared Usage. None if the Usage needs no copy, or has one.
+fn create_copy(world: &World<'_>, usage: &Value) -> Option<Step> {
+    let copy = usage_copy(usage, world.succession, world.old.name())?;
+    let copy_exists = world.usages.iter().any(|other| other.key() == copy.key());
+    if copy_exists { None } else { Some(Step::Do(Move::CopyUsage, Write::Create(copy))) }
 }
 
 /// The next step that retargets a Usage to the old object, or deletes a copy of ours. None once all are done.
 pub fn follow_old(world: &World<'_>) -> Option<Step> {
-    world.usages.iter().find_map(|usage| match (is_usage_copy(usage), usage.is_deleting()) {
-        (false, _) => retarget(world, usage, world.succession.new, world.succession.old),
-        (true, false) => Some(Step::Do(Move::RemoveUsageCopy, Write::Delete(usage.clone()))),
-        // Until Crossplane removes its finalizer, the copy keeps the successor from being deleted.
-        (true, true) => Some(Step::Wait(Awaited::Provider)),
+    let Succession { old, new, .. } = world.succession;
+    world.usages.iter().find_map(|usage| {
+        if is_usage_copy(usage) { Some(delete_copy(usage)) } else { retarget(world, usage, new, old) }
     })
 }
 
+fn delete_copy(copy: &Value) -> Step {
+    if copy.is_deleting() {
+        // Until Crossplane removes its finalizer, the copy keeps the successor from being deleted.
+        return Step::Wait(Awaited::Provider);
+    }
+    Step::Do(Move::RemoveUsageCopy, Write::Delete(copy.clone()))
+}
+
+/// The step that changes one of the Usage's references from the kind `from` to the kind `to`. None if no reference
+/// names our object under `from`.
 fn retarget(world: &World<'_>, usage: &Value, from: &Kind, to: &Kind) -> Option<Step> {
     let side = sides(usage, from, world.old.name()).next()?;
     let patch = json!({"spec": {side: {"apiVersion": to.api_version(), "kind": to.name}}});
