@@ -4,10 +4,9 @@
 
 use serde_json::Value;
 
-use super::fields::UPCOMING;
 use super::known::Admission;
 use super::marks;
-use super::review::{Hook, Operation, Request, Verdict, warning};
+use super::review::{Hook, Operation, Request, UPCOMING, Verdict, upcoming_warning, warning};
 use crate::base::names::{HANDOVER, TOOL};
 use crate::base::{
     EXTERNAL_NAME, Managed, Method, Object, PAUSED, Source, Versioned, annotate, annotation_at,
@@ -15,7 +14,7 @@ use crate::base::{
 use crate::engine;
 use crate::findings::{Finding, Severity, Topic};
 use crate::handover::{Handover, Phase, inputs, replaces};
-use crate::rules::Succession;
+use crate::rules::{Pack, Succession};
 
 /// Denies a write that cannot be converted to the new kind, or that would have no effect. Otherwise the mutating hook
 /// keeps the object's mark, pause and ID, and warns about what becomes of the edit. Admission cannot change the kind.
@@ -29,91 +28,131 @@ pub fn convert(
     if request.writes_status() || (hook == Hook::Mutate && request.field_manager() == TOOL) {
         return Verdict::default();
     }
-    let upgraded = admission.known.crds.has_replaced(succession);
-    let mark = Handover::on(&request.old_object).ok().flatten();
-    let (old_kind, new_kind, noun) = (&succession.old.name, &succession.new.name, &succession.replace.noun);
+    let is_upgraded = admission.known.crds.has_replaced(succession);
+    let stored_mark = Handover::on(&request.old_object).ok().flatten();
+    let stored_phase = stored_mark.as_ref().map(|mark| mark.phase);
     if request.operation == Operation::Delete {
-        let warning = match mark.as_ref().map(|mark| mark.phase) {
-            Some(Phase::Forwarding) => Some(format!(
-                "only the old {} is deleted. The {noun} stays, and so does the {new_kind} of that name",
-                request.old_object.key()
-            )),
-            None if upgraded && request.old_object.has_finalizer() => Some(format!(
-                "no provider runs {old_kind} any more: this deletion will hang, and a downgrade would delete the {noun}; `{TOOL} recover` keeps it"
-            )),
-            _ => None,
-        };
-        return Verdict { warnings: warning.into_iter().collect(), ..Verdict::default() };
+        let notice = deletion_warning(succession, &request.old_object, stored_phase, is_upgraded);
+        return Verdict { warnings: notice.into_iter().collect(), ..Verdict::default() };
     }
 
     let mut findings = spec_findings(admission, &request.object);
     // Deny only new errors. An object that is stored with an error must still accept label and finalizer edits.
     let preexisting = request.stored().map(|stored| spec_findings(admission, stored)).unwrap_or_default();
-    let is_refused = |finding: &Finding| upgraded && finding.is_error() && !preexisting.contains(finding);
-    if findings.iter().any(is_refused) {
-        findings.retain(is_refused);
+    let is_new_error = |finding: &Finding| finding.is_error() && !preexisting.contains(finding);
+    if is_upgraded && findings.iter().any(is_new_error) {
+        findings.retain(is_new_error);
         return Verdict::deny_for(&request.object, findings);
     }
+
+    let new_kind = &succession.new.name;
     let successor = admission.known.get(succession.new, request.object.name());
     // An old object that is created while its successor exists needs a mark that links the two.
-    let relinked = match successor {
+    let linking_mark = match successor {
         Some(successor) if request.stored().is_none() => Handover::relinking(&request.object, successor),
         _ => None,
     };
-    match (hook, &relinked) {
-        (Hook::Mutate, _) => {}
-        (Hook::Validate, None) => return Verdict::default(),
-        // The mark is still missing, so the mutating hook was skipped (failurePolicy: Ignore).
-        (Hook::Validate, Some(_)) => {
-            let title = request.object.key();
-            return Verdict::deny(format!(
-                "{title}: it could not be linked to its {new_kind}. Apply it again."
-            ));
+    if hook == Hook::Validate {
+        if linking_mark.is_none() {
+            return Verdict::default();
         }
+        // The mark is still missing, so the mutating hook was skipped (failurePolicy: Ignore).
+        let title = request.object.key();
+        return Verdict::deny(format!("{title}: it could not be linked to its {new_kind}. Apply it again."));
     }
+
     // If a source applies the alias again after the successor was in charge, forwarding resumes under a new mark.
-    let returned = match (&mark, successor) {
-        (Some(mark), Some(successor))
-            if !request.object.is_deleting() && marks::source_method(request).is_some() =>
-        {
+    let resuming_mark = match (&stored_mark, successor) {
+        (Some(mark), Some(successor)) if !request.object.is_deleting() && is_from_source(request) => {
             mark.returning(successor)
         }
         _ => None,
     };
-    let has_returned = returned.is_some();
-    let is_released = !has_returned && mark.as_ref().is_some_and(|mark| mark.phase == Phase::Released);
-    let spec = |object| inputs(admission.pack, object)["spec"].take();
+    let resumes_forwarding = resuming_mark.is_some();
+    let stays_released = stored_phase == Some(Phase::Released) && !resumes_forwarding;
     // A released alias forwards nothing, so deny a one-off edit (one that no source made) of its spec.
-    if is_released
-        && marks::source_method(request).is_none()
-        && spec(&request.object) != spec(&request.old_object)
-    {
+    if stays_released && !is_from_source(request) && changes_spec(admission.pack, request) {
         let title = request.object.key();
+        let noun = &succession.replace.noun;
         return Verdict::deny(format!(
             "{title}: it no longer manages a {noun}, so this would have no effect. Edit its {new_kind}."
         ));
     }
-    let mark = returned.or(mark).or(relinked);
 
-    let prefix = if upgraded { "" } else { UPCOMING };
-    let mut warnings: Vec<_> = findings.iter().map(|finding| warning(prefix, finding)).collect();
-    warnings.push(match mark.as_ref().map(|mark| mark.phase) {
-        Some(Phase::Released) => format!("edits of this {old_kind} have no effect any more, so edit its {new_kind}"),
-        _ if has_returned => format!("this {old_kind} is forwarded to its {new_kind} again; declare only one of the two"),
-        Some(Phase::Forwarding) if request.object == request.old_object && marks::source_method(request).is_none() => {
-            format!("nothing changed. This {old_kind} is always paused: to pause the {noun}, annotate its {new_kind}")
-        }
-        Some(Phase::Forwarding) => format!("{old_kind} is replaced by {new_kind}; your edit is passed on to it"),
-        _ if !upgraded => format!("{UPCOMING}{old_kind} is replaced by {new_kind}"),
-        _ if request.object.external_name().is_some() => {
-            format!("{old_kind} is replaced by {new_kind}; nothing manages this {noun} until `migrate` hands it over")
-        }
-        _ => format!("{old_kind} is replaced by {new_kind}; this object is forwarded to one of the same name"),
-    });
-    let mut object = mark.map_or_else(|| request.object.clone(), |mark| with_marks(request, mark));
+    let mark = resuming_mark.or(stored_mark).or(linking_mark);
+    let phase = mark.as_ref().map(|mark| mark.phase);
+    let warning_for = if is_upgraded { warning } else { upcoming_warning };
+    let mut warnings: Vec<_> = findings.iter().map(warning_for).collect();
+    warnings.push(effect_of_edit(succession, request, phase, resumes_forwarding, is_upgraded));
+
+    let mut object = match mark {
+        Some(mark) => with_marks(request, mark),
+        None => request.object.clone(),
+    };
     marks::keep_identity(request, &mut object);
     marks::record_helm_manifest(admission.pack, request, &mut object);
     Verdict { object: Some(object), warnings, findings, ..Verdict::default() }
+}
+
+fn is_from_source(request: &Request) -> bool {
+    marks::source_method(request).is_some()
+}
+
+fn changes_spec(pack: &Pack, request: &Request) -> bool {
+    inputs(pack, &request.object)["spec"] != inputs(pack, &request.old_object)["spec"]
+}
+
+/// A warning for a deletion that will not delete the live resource, as the user may expect it to.
+fn deletion_warning(
+    succession: Succession<'_>,
+    stored: &Value,
+    phase: Option<Phase>,
+    is_upgraded: bool,
+) -> Option<String> {
+    let old_kind = &succession.old.name;
+    let new_kind = &succession.new.name;
+    let noun = &succession.replace.noun;
+    match phase {
+        Some(Phase::Forwarding) => Some(format!(
+            "only the old {} is deleted. The {noun} stays, and so does the {new_kind} of that name",
+            stored.key()
+        )),
+        None if is_upgraded && stored.has_finalizer() => Some(format!(
+            "no provider runs {old_kind} any more: this deletion will hang, and a downgrade would delete the {noun}; \
+             `{TOOL} recover` keeps it"
+        )),
+        _ => None,
+    }
+}
+
+/// The warning that tells the user what becomes of an accepted edit. `phase` is that of the mark after this write.
+fn effect_of_edit(
+    succession: Succession<'_>,
+    request: &Request,
+    phase: Option<Phase>,
+    resumes_forwarding: bool,
+    is_upgraded: bool,
+) -> String {
+    let old_kind = &succession.old.name;
+    let new_kind = &succession.new.name;
+    let noun = &succession.replace.noun;
+    let is_forwarding = phase == Some(Phase::Forwarding);
+    if phase == Some(Phase::Released) {
+        format!("edits of this {old_kind} have no effect any more, so edit its {new_kind}")
+    } else if resumes_forwarding {
+        format!("this {old_kind} is forwarded to its {new_kind} again; declare only one of the two")
+    } else if is_forwarding && request.object == request.old_object && !is_from_source(request) {
+        // This is what `kubectl annotate` sends when it tries to pause an alias.
+        format!("nothing changed. This {old_kind} is always paused: to pause the {noun}, annotate its {new_kind}")
+    } else if is_forwarding {
+        format!("{old_kind} is replaced by {new_kind}; your edit is passed on to it")
+    } else if !is_upgraded {
+        format!("{UPCOMING}{old_kind} is replaced by {new_kind}")
+    } else if request.object.external_name().is_some() {
+        format!("{old_kind} is replaced by {new_kind}; nothing manages this {noun} until `migrate` hands it over")
+    } else {
+        format!("{old_kind} is replaced by {new_kind}; this object is forwarded to one of the same name")
+    }
 }
 
 /// The warnings and errors from converting the object to the new kind, except about status or a missing ID.
@@ -127,25 +166,33 @@ fn spec_findings(admission: &Admission<'_>, object: &Value) -> Vec<Finding> {
 
 /// Keeps an alias's pause, mark and ID through a replace or an apply, and records whether the user wants it paused.
 fn with_marks(request: &Request, mut mark: Handover) -> Value {
-    let (mut object, method) = (request.object.clone(), marks::source_method(request));
-    let pause = annotation_at(PAUSED);
-    let is_replaced = request.stored().is_some_and(|stored| replaces(stored, &object));
-    // An alias is always paused. Decide whether the source's own manifest also asks for the pause.
-    let applies_pause = match method {
-        // A manifest that has our mark is a backup of the alias, so its pause was set by us and not by the user.
-        Some(Method::ClientSide) => {
-            let manifest = object.last_applied();
-            manifest.is_paused() && manifest.annotation(HANDOVER).is_none()
-        }
-        Some(Method::ServerSide) => Source::all(&object)
-            .any(|source| source.manager() == request.field_manager() && source.owns(&pause.pattern())),
-        Some(Method::ManifestDiff | Method::Merge | Method::Replace) | None => is_replaced,
-    };
-    mark.user_paused = object.is_paused() && (mark.user_paused || applies_pause);
+    let mut object = request.object.clone();
+    // An alias is always paused, so the annotation alone does not show that the user wants the pause.
+    mark.user_paused = object.is_paused() && (mark.user_paused || manifest_asks_for_pause(request));
     annotate(&mut object, HANDOVER, Some(&mark.encode()));
     annotate(&mut object, PAUSED, Some("true"));
     if object.external_name().is_none() && mark.is_complete() {
         annotate(&mut object, EXTERNAL_NAME, request.old_object.external_name());
     }
     object
+}
+
+/// For a request whose object is paused: whether that pause comes from the writer's own manifest.
+fn manifest_asks_for_pause(request: &Request) -> bool {
+    let object = &request.object;
+    match marks::source_method(request) {
+        // A manifest that has our mark is a backup of the alias, so its pause was set by us and not by the user.
+        Some(Method::ClientSide) => {
+            let manifest = object.last_applied();
+            manifest.is_paused() && manifest.annotation(HANDOVER).is_none()
+        }
+        Some(Method::ServerSide) => {
+            let pause = annotation_at(PAUSED).pattern();
+            Source::all(object).any(|source| source.manager() == request.field_manager() && source.owns(&pause))
+        }
+        // A replace takes nothing from the stored object, so any pause in it is the writer's.
+        Some(Method::ManifestDiff | Method::Merge | Method::Replace) | None => {
+            request.stored().is_some_and(|stored| replaces(stored, object))
+        }
+    }
 }

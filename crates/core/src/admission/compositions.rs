@@ -1,10 +1,13 @@
 //! Reviews writes to a Composition. Denies an update that would make its composites lose a live resource and create
 //! another. That happens if it switches a resource to the new kind before the handover (our move of the live resource
-//! to a new-kind object), or changes the resource's logical name along with its kind.
+//! to a new-kind object), or changes the resource's logical name (its name in the Composition) along with its kind.
+//!
+//! After its handover, an old-kind object is an alias. An alias is *forwarding* while its edits are passed on to the
+//! new-kind object. It is *released* once the new-kind object is applied directly, or is gone.
 
 use serde_json::Value;
 
-use super::guards::{count_and_names, migrate_first};
+use super::guards::{first_names, migrate_first};
 use super::known::{Admission, FreshReads};
 use super::review::{Request, Verdict, warning};
 use crate::base::names::ACCEPT;
@@ -14,62 +17,75 @@ use crate::findings::registry::EARLY_SWITCH;
 use crate::handover::{Composition, is_forwarding, is_handed_over};
 use crate::rules::{Pack, Succession};
 
-/// These are only warnings: each composed object is converted or refused when it is written.
+/// Warns about the old fields and kinds in a Composition. It denies nothing, because each composed object is converted
+/// or refused when it is written.
 pub fn warn_of_old_forms(pack: &Pack, composition: &Value) -> Verdict {
     let findings = documents::findings(pack, composition);
-    let warnings = findings.iter().map(|finding| warning("", finding)).collect();
+    let warnings = findings.iter().map(warning).collect();
     Verdict { warnings, findings, ..Verdict::default() }
 }
 
-/// Old-kind objects that their composites would lose, all for the reason `why`, if the composites use this Composition.
+/// Why a composite would lose one of its objects.
+#[derive(Clone, Copy)]
+enum Cause {
+    /// The resource gets another logical name together with its new kind.
+    Renamed,
+    /// The resource gets its new kind before its handover.
+    SwitchedEarly,
+}
+
+/// Old-kind objects that their composites would lose, if the composites use this Composition.
 struct Loss<'a> {
     succession: Succession<'a>,
+    cause: Cause,
     objects: Vec<&'a Value>,
-    why: &'static str,
-    fix: String,
 }
 
 /// What the update puts at risk. Empty for a create, or if the Composition's annotation accepts `EARLY_SWITCH`.
 fn losses<'a>(admission: &Admission<'a>, request: &Request) -> Vec<Loss<'a>> {
     let Admission { pack, known, .. } = *admission;
-    if request.stored().is_none() || pack.accepts(&request.object, EARLY_SWITCH.id) {
+    let Some(stored) = request.stored() else { return Vec::new() };
+    if pack.accepts(&request.object, EARLY_SWITCH.id) {
         return Vec::new();
     }
     let composite_type = &request.object["spec"]["compositeTypeRef"];
-    let is_composed = |old: &&Value| {
-        let is_of_type = old.composite().is_some_and(|owner| {
-            owner.kind == composite_type.kind() && group_of(owner.api_version) == composite_type.group()
-        });
-        is_of_type && !old.is_deleting()
-    };
     let mut losses = Vec::new();
     for succession in pack.successions() {
-        let [now, earlier] = [&request.object, &request.old_object]
-            .map(|composition| Composition::read(succession, composition));
-        let composed = || known.of(succession.old).filter(is_composed);
-        let is_renamed = |old: &&Value| {
-            now.renames(&earlier, old.logical_name()) && (is_forwarding(old) || !is_handed_over(old))
-        };
-        let is_switched_early =
-            |old: &&Value| now.switches(&earlier, old.logical_name()) && !is_handed_over(old);
-        losses.push(Loss {
-            succession,
-            objects: composed().filter(is_renamed).collect(),
-            why: "get another logical name with it",
-            fix: "Keep each resource's name, by which a composite knows it.".to_owned(),
-        });
-        losses.push(Loss {
-            succession,
-            objects: composed().filter(is_switched_early).collect(),
-            why: "are not handed over yet",
-            fix: migrate_first(),
-        });
+        let proposed = Composition::read(succession, &request.object);
+        let current = Composition::read(succession, stored);
+        let mut renamed = Vec::new();
+        let mut switched_early = Vec::new();
+        for object in known.of(succession.old) {
+            if !has_composite_of_type(object, composite_type) || object.is_deleting() {
+                continue;
+            }
+            // A rename also matters after the handover, because a composite knows its live resource through the
+            // forwarding alias. Only a released alias no longer stands for a live resource.
+            if proposed.renames(&current, object.logical_name()) && !is_released(object) {
+                renamed.push(object);
+            }
+            if proposed.switches(&current, object.logical_name()) && !is_handed_over(object) {
+                switched_early.push(object);
+            }
+        }
+        losses.push(Loss { succession, cause: Cause::Renamed, objects: renamed });
+        losses.push(Loss { succession, cause: Cause::SwitchedEarly, objects: switched_early });
     }
     losses
 }
 
-fn composite_of(old: &Value) -> Option<ObjectKey> {
-    old.composite().map(ObjectKey::from)
+fn has_composite_of_type(object: &Value, composite_type: &Value) -> bool {
+    object.composite().is_some_and(|owner| {
+        owner.kind == composite_type.kind() && group_of(owner.api_version) == composite_type.group()
+    })
+}
+
+fn is_released(object: &Value) -> bool {
+    is_handed_over(object) && !is_forwarding(object)
+}
+
+fn composite_of(object: &Value) -> Option<ObjectKey> {
+    object.composite().map(ObjectKey::from)
 }
 
 /// The composites that the server must read before `guard` runs, to see whether they use this Composition.
@@ -77,19 +93,37 @@ pub fn composites_at_risk(admission: &Admission<'_>, request: &Request) -> Vec<O
     losses(admission, request).into_iter().flat_map(|loss| loss.objects).filter_map(composite_of).collect()
 }
 
-/// Why the update is refused, if it is.
+/// Why the update is refused, if it is: the first loss that hits a composite which uses this Composition.
 pub fn guard(admission: &Admission<'_>, fresh: &FreshReads, request: &Request) -> Option<String> {
-    let is_affected = |old: &&Value| {
-        composite_of(old).is_some_and(|composite| !fresh.unaffected_composites.contains(&composite))
+    for mut loss in losses(admission, request) {
+        loss.objects.retain(|object| {
+            composite_of(object).is_some_and(|composite| !fresh.unaffected_composites.contains(&composite))
+        });
+        if !loss.objects.is_empty() {
+            return Some(refusal(&request.object, &loss));
+        }
+    }
+    None
+}
+
+fn refusal(composition: &Value, loss: &Loss<'_>) -> String {
+    let old_kind = &loss.succession.old.name;
+    let new_kind = &loss.succession.new.name;
+    let count = loss.objects.len();
+    let names = first_names(&loss.objects);
+    let explanation = match loss.cause {
+        Cause::Renamed => format!(
+            "it switches {old_kind} to {new_kind}, and {count} object(s) get another logical name with it: {names}. \
+             Their composites would lose them. Keep each resource's name, by which a composite knows it."
+        ),
+        Cause::SwitchedEarly => format!(
+            "it switches {old_kind} to {new_kind}, and {count} object(s) are not handed over yet: {names}. \
+             Their composites would lose them. {}",
+            migrate_first()
+        ),
     };
-    losses(admission, request).into_iter().find_map(|Loss { succession, objects, why, fix }| {
-        let (count, names) = count_and_names(objects.into_iter().filter(is_affected))?;
-        Some(format!(
-            "{}: it switches {} to {}, and {count} object(s) {why}: {names}. Their composites would lose them. {fix} \
-             If none of them follows this Composition, annotate it `{ACCEPT}: {EARLY_SWITCH}`.",
-            request.object.key(),
-            succession.old.name,
-            succession.new.name,
-        ))
-    })
+    format!(
+        "{}: {explanation} If none of them follows this Composition, annotate it `{ACCEPT}: {EARLY_SWITCH}`.",
+        composition.key()
+    )
 }

@@ -26,15 +26,15 @@ pub struct ConversionRequest {
 impl Admission<'_> {
     /// Converts the review's objects. Both `Ok` and `Err` hold the `ConversionReview` to send back.
     pub fn convert(&self, ConversionReview { request }: &ConversionReview) -> Result<Value, Value> {
-        let review = |response| json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview", "response": response});
-        let convert = |object| self.convert_one(object, &request.desired);
-        match request.objects.iter().map(convert).collect::<Result<Vec<_>, _>>() {
-            Ok(objects) => Ok(review(
+        let converted: Result<Vec<_>, _> =
+            request.objects.iter().map(|object| self.convert_one(object, &request.desired)).collect();
+        match converted {
+            Ok(objects) => Ok(review_with(
                 json!({"uid": request.uid, "result": {"status": "Success"}, "convertedObjects": objects}),
             )),
-            Err(message) => {
-                Err(review(json!({"uid": request.uid, "result": {"status": "Failure", "message": message}})))
-            }
+            Err(message) => Err(review_with(
+                json!({"uid": request.uid, "result": {"status": "Failure", "message": message}}),
+            )),
         }
     }
 
@@ -43,14 +43,12 @@ impl Admission<'_> {
     }
 
     fn in_version(&self, object: &Value, desired: &str) -> Result<Value, String> {
-        let kind = self.pack.versioned().map(|(kind, _)| kind).find(|kind| kind.is_kind_of(object));
-        let kind = kind.ok_or("the pack gives this kind no `newVersion`")?;
-        let side = |version: &str| match version {
-            _ if version == kind.api_version() => Ok(Side::Before),
-            _ if kind.new_api_version().is_some_and(|new| new == version) => Ok(Side::After),
-            _ => Err(format!("the pack does not know {version:?}")),
-        };
-        let (from, to) = (side(text(&object["apiVersion"]))?, side(desired)?);
+        let mut versioned_kinds = self.pack.versioned().map(|(kind, _)| kind);
+        let kind = versioned_kinds
+            .find(|kind| kind.is_kind_of(object))
+            .ok_or("the pack gives this kind no `newVersion`")?;
+        let from = side_of_version(kind, text(&object["apiVersion"]))?;
+        let to = side_of_version(kind, desired)?;
         if from == to {
             return Ok(object.clone());
         }
@@ -62,7 +60,7 @@ impl Admission<'_> {
 
     /// After the upgrade, denies a write to the old version that adds a value that cannot be converted. The new
     /// provider would never see that value, and a conversion webhook cannot deny a write.
-    pub(super) fn old_version(&self, hook: Hook, kind: &Kind, request: &Request) -> Verdict {
+    pub(super) fn review_old_version(&self, hook: Hook, kind: &Kind, request: &Request) -> Verdict {
         if hook == Hook::Mutate || self.known.crds.side(self.pack, kind) != Some(Side::After) {
             return Verdict::default();
         }
@@ -70,5 +68,22 @@ impl Admission<'_> {
         let mut findings = convert_write(self.pack, &request.object, request.stored(), &target).findings;
         findings.retain(|finding| finding.is_error() && !finding.preexisting && !finding.path.in_status());
         if findings.is_empty() { Verdict::default() } else { Verdict::deny_for(&request.object, findings) }
+    }
+}
+
+fn review_with(response: Value) -> Value {
+    let mut review = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview"});
+    review["response"] = response;
+    review
+}
+
+/// `Before` for the kind's old API version, and `After` for its new one.
+fn side_of_version(kind: &Kind, api_version: &str) -> Result<Side, String> {
+    if api_version == kind.api_version() {
+        Ok(Side::Before)
+    } else if kind.new_api_version().is_some_and(|new| new == api_version) {
+        Ok(Side::After)
+    } else {
+        Err(format!("the pack does not know {api_version:?}"))
     }
 }

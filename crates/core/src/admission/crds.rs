@@ -2,7 +2,7 @@
 //! server keeps both the old and the new form of a field. A deletion is denied while the CRD has objects that are
 //! protected, or not yet handed over (moved to the new kind).
 
-use super::guards::count_and_names;
+use super::guards::first_names;
 use super::known::Admission;
 use super::review::{Request, Verdict};
 use crate::base::names::{ALLOW_DELETION, TOOL};
@@ -19,24 +19,35 @@ pub fn bridge(pack: &Pack, kind: &Kind, request: &Request) -> Verdict {
     }
 }
 
-/// Why the deletion of a CRD is refused, if it is. Its objects would be deleted without admission.
+/// Why the deletion of a CRD is refused, if it is. The API server deletes a CRD's objects without admission, so this
+/// is the only chance to protect them.
 pub fn guard_deletion(admission: &Admission<'_>, kind: &Kind) -> Option<String> {
-    let (objects, crd) = (admission.known.of(kind), kind.crd_name());
-    if admission.pack.succession_from(kind).is_some() {
-        let (count, names) = count_and_names(objects.filter(|old| !is_handed_over(old)))?;
-        Some(format!(
-            "deleting {crd} would delete {count} object(s) that are not handed over, and their connection Secrets: \
-             {names}. Run `{TOOL} migrate`, then `{TOOL} finish --remove-crds`."
-        ))
-    } else if admission.deletion_protection {
-        let noun = &admission.pack.succession_to(kind)?.replace.noun;
-        let (count, names) =
-            count_and_names(objects.filter(|object| is_protected(admission.pack, kind, object)))?;
-        Some(format!(
-            "deleting {crd} would delete {count} protected object(s), each with its {noun} and its connection Secret: \
-             {names}. If you mean that, first annotate each `{ALLOW_DELETION}=true`."
-        ))
-    } else {
-        None
+    let pack = admission.pack;
+    let objects = admission.known.of(kind);
+    let crd = kind.crd_name();
+    if pack.succession_from(kind).is_some() {
+        let not_handed_over: Vec<_> = objects.filter(|object| !is_handed_over(object)).collect();
+        if !not_handed_over.is_empty() {
+            let count = not_handed_over.len();
+            let names = first_names(&not_handed_over);
+            return Some(format!(
+                "deleting {crd} would delete {count} object(s) that are not handed over, and their connection \
+                 Secrets: {names}. Run `{TOOL} migrate`, then `{TOOL} finish --remove-crds`."
+            ));
+        }
+    } else if admission.deletion_protection
+        && let Some(succession) = pack.succession_to(kind)
+    {
+        let protected: Vec<_> = objects.filter(|object| is_protected(pack, kind, object)).collect();
+        if !protected.is_empty() {
+            let noun = &succession.replace.noun;
+            let count = protected.len();
+            let names = first_names(&protected);
+            return Some(format!(
+                "deleting {crd} would delete {count} protected object(s), each with its {noun} and its connection \
+                 Secret: {names}. If you mean that, first annotate each `{ALLOW_DELETION}=true`."
+            ));
+        }
     }
+    None
 }

@@ -18,7 +18,10 @@ pub fn decide(
     request: &Request,
 ) -> Verdict {
     let converted = convert(admission, fresh, hook, subject, request);
-    guard(admission, fresh, hook, subject, request).map_or(converted, Verdict::deny)
+    match guard(admission, fresh, hook, subject, request) {
+        Some(refusal) => Verdict::deny(refusal),
+        None => converted,
+    }
 }
 
 fn convert(
@@ -34,7 +37,7 @@ fn convert(
         }
         Subject::Probe | Subject::Provider | Subject::Crd(_) => Verdict::default(),
         Subject::HelmRecord => releases::review(admission, fresh, request),
-        Subject::OldVersion(kind) => admission.old_version(hook, kind, request),
+        Subject::OldVersion(kind) => admission.review_old_version(hook, kind, request),
         Subject::Alias(succession) => aliases::convert(admission, hook, succession, request),
         Subject::Successor(succession) => {
             let mut verdict = fields::convert(admission, hook, succession.new, request);

@@ -8,15 +8,13 @@ use serde_json::Value;
 
 use super::known::{Admission, RemovedFields};
 use super::previews;
-use super::review::{Hook, Operation, Request, Verdict, warning};
+use super::review::{Hook, Operation, Request, Verdict, upcoming_warning, warning};
 use crate::base::{FieldPath, Location, Object, appliers_of, items};
+use crate::bridge::Crd;
 use crate::change::Side;
-use crate::engine::{self, Target, convert_write, note_sent};
+use crate::engine::{self, convert_write, note_sent};
 use crate::findings::{Finding, Severity, Topic};
 use crate::rules::{Kind, Pack};
-
-/// The prefix of a warning about a change that has not taken effect yet.
-pub const UPCOMING: &str = "after the provider upgrade, ";
 
 /// Both hooks deny a write that adds an error, or a removed field under `RemovedFields::Reject`. Otherwise the mutating
 /// hook returns the converted object with warnings, and the validating hook checks that nothing is left to convert.
@@ -31,17 +29,9 @@ pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Req
     let mut conversion = convert_write(admission.pack, &input, request.stored(), &crd.target);
     conversion.findings.retain(|finding| finding.path.in_status() == request.writes_status());
 
-    let is_refused = |finding: &Finding| {
-        // A removed field in status is not rejected: the provider writes it, and the user cannot change that.
-        let rejected = finding.topic == Topic::RemovedField
-            && admission.removed_fields == RemovedFields::Reject
-            && !finding.path.in_status();
-        // If the validating hook still finds something new, the mutating hook was skipped (failurePolicy: Ignore). Deny
-        // the write. A finding that the stored object already had never causes a denial.
-        !finding.preexisting && (finding.is_error() || rejected || hook == Hook::Validate)
-    };
     // The mutating hook denies too. Otherwise the CRD's "required parameter" rule would deny the write before the
     // validating hook runs, with a message that lacks the fix.
+    let is_refused = |finding: &Finding| causes_denial(finding, hook, admission.removed_fields);
     if conversion.findings.iter().any(is_refused) {
         conversion.findings.retain(is_refused);
         return Verdict::deny_for(&input, conversion.findings);
@@ -54,28 +44,35 @@ pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Req
     let mut object = if request.writes_status() {
         with_status_of(&conversion.object, Cow::Borrowed(&request.object)).into_owned()
     } else {
-        with_status_of(&request.object, Cow::Owned(conversion.object)).into_owned()
-    };
-    if !request.writes_status() {
+        let mut object = with_status_of(&request.object, Cow::Owned(conversion.object)).into_owned();
         record_old_fields_sent_in_lists(admission.pack, kind, request, &mut object);
-    }
+        object
+    };
     previews::show_change_of_form(admission.pack, kind, request, &mut object);
     if let Some(managed_fields) = stored_managed_fields(request, &object) {
         object["metadata"]["managedFields"] = managed_fields;
     }
     let mut warnings: Vec<_> =
         conversion.findings.iter().map(|finding| conversion_warning(&input, finding)).collect();
-    // `Side::Before`: the CRD is still that of the old provider.
-    if crd.side == Side::Before && !request.writes_status() {
-        warnings.extend(
-            upcoming(admission, &input, &crd.target).iter().map(|finding| warning(UPCOMING, finding)),
-        );
-    }
     if !request.writes_status() {
-        warnings
-            .extend(engine::stale_values(admission.pack, &object).iter().map(|finding| warning("", finding)));
+        warnings.extend(upcoming_findings(admission.pack, &input, crd).iter().map(upcoming_warning));
+        warnings.extend(engine::stale_values(admission.pack, &object).iter().map(warning));
     }
     Verdict { object: Some(object), warnings, findings: conversion.findings, ..Verdict::default() }
+}
+
+/// Whether a finding of the conversion denies the write. One that the stored object already had never does.
+fn causes_denial(finding: &Finding, hook: Hook, removed_fields: RemovedFields) -> bool {
+    if finding.preexisting {
+        return false;
+    }
+    // A removed field in status is not rejected: the provider writes it, and the user cannot change that.
+    let is_rejected_field = finding.topic == Topic::RemovedField
+        && removed_fields == RemovedFields::Reject
+        && !finding.path.in_status();
+    // If the validating hook still finds something to convert, the mutating hook was skipped (failurePolicy: Ignore).
+    let missed_mutation = hook == Hook::Validate;
+    finding.is_error() || is_rejected_field || missed_mutation
 }
 
 /// For each removed or moved field inside a list, records whether the source's apply still had the old field.
@@ -97,7 +94,7 @@ fn record_old_fields_sent_in_lists(pack: &Pack, kind: &Kind, request: &Request, 
 /// The warning text for a finding. A finding of severity `Note` means that the webhook converted the field.
 fn conversion_warning(object: &Value, finding: &Finding) -> String {
     if finding.severity != Severity::Note {
-        return warning("", finding);
+        return warning(finding);
     }
     format!("{}: converted {}. In its manifest: {}", object.key(), finding.path, finding.fix)
 }
@@ -105,41 +102,51 @@ fn conversion_warning(object: &Value, finding: &Finding) -> String {
 /// Whether `list` in the request comes from a source's manifest. A patch of another field by the same field manager
 /// also contains the list, but that is the stored, converted list, which says nothing about the manifest.
 fn applies_list(request: &Request, list: &FieldPath) -> bool {
-    let (sent, stored) = (&request.object, &request.old_object);
+    let sent = &request.object;
+    let stored = &request.old_object;
     let manager = request.field_manager();
     // The manager must own the list through a server-side apply or as client-side Helm.
     if !appliers_of(sent, list).any(|entry| entry.manager == manager) {
         return false;
     }
-    let update_entries = |object: &Value| {
-        let updates = object.managed_fields().filter(|entry| entry.manager == manager && !entry.is_apply);
-        updates.map(|entry| entry.json.clone()).collect::<Vec<_>>()
-    };
     let changes_list = list.anchor().get(sent) != list.anchor().get(stored);
     // The request does not say whether it is an apply. A patch shows as a change in the manager's `Update` entries.
-    changes_list || update_entries(sent) == update_entries(stored)
+    changes_list || update_entries(sent, manager) == update_entries(stored, manager)
+}
+
+/// The `managedFields` entries of `manager` whose operation is `Update`.
+fn update_entries<'a>(object: &'a Value, manager: &str) -> Vec<&'a Value> {
+    let updates = object.managed_fields().filter(|entry| entry.manager == manager && !entry.is_apply);
+    updates.map(|entry| entry.json).collect()
 }
 
 /// The stored `managedFields`, if nothing but their times would change. The API server updates the time of a
 /// client-side apply before we convert it. Without this, every apply of an unchanged old manifest would be a write, and
 /// would trigger a reconcile.
 fn stored_managed_fields(request: &Request, converted: &Value) -> Option<Value> {
-    let [sent, stored] = [converted, request.stored()?].map(|object| &object["metadata"]["managedFields"]);
-    let without_times = |entries: &Value| {
-        let mut entries = items(entries).to_vec();
-        entries.iter_mut().filter_map(Value::as_object_mut).for_each(|entry| drop(entry.remove("time")));
-        entries
-            .sort_by_key(|entry| ["manager", "operation", "subresource"].map(|key| entry[key].to_string()));
-        entries
-    };
-    let only_times_differ =
-        stored.is_array() && sent != stored && without_times(sent) == without_times(stored);
+    let stored = request.stored()?;
+    let stored_entries = &stored["metadata"]["managedFields"];
+    let sent_entries = &converted["metadata"]["managedFields"];
+    let only_times_differ = stored_entries.is_array()
+        && sent_entries != stored_entries
+        && sorted_without_times(sent_entries) == sorted_without_times(stored_entries);
     if !only_times_differ {
         return None;
     }
+    // If anything else in the object changes, this is a real write, and it keeps its new times.
     let mut with_stored_times = converted.clone();
-    with_stored_times["metadata"]["managedFields"] = stored.clone();
-    (with_stored_times == request.old_object).then(|| stored.clone())
+    with_stored_times["metadata"]["managedFields"] = stored_entries.clone();
+    (with_stored_times == *stored).then(|| stored_entries.clone())
+}
+
+/// The entries of `managedFields` in a form that can be compared.
+fn sorted_without_times(managed_fields: &Value) -> Vec<Value> {
+    let mut entries = items(managed_fields).to_vec();
+    for entry in entries.iter_mut().filter_map(Value::as_object_mut) {
+        entry.remove("time");
+    }
+    entries.sort_by_key(|entry| ["manager", "operation", "subresource"].map(|key| entry[key].to_string()));
+    entries
 }
 
 /// The object that the API server would store. A write to the status subresource changes only the status, and any other
@@ -160,11 +167,15 @@ fn with_status_of<'a>(status_from: &Value, mut object: Cow<'a, Value>) -> Cow<'a
     object
 }
 
-/// The findings that the upgrade will bring, for the fields whose schema has not changed yet.
-fn upcoming(admission: &Admission<'_>, object: &Value, target: &Target) -> Vec<Finding> {
-    let mut findings = engine::convert(admission.pack, object, &[]).findings;
+/// The findings that the upgrade will bring, for the fields whose schema has not changed yet. Empty once the CRD is
+/// that of the new provider.
+fn upcoming_findings(pack: &Pack, object: &Value, crd: &Crd) -> Vec<Finding> {
+    if crd.side == Side::After {
+        return Vec::new();
+    }
+    let mut findings = engine::convert(pack, object, &[]).findings;
     findings.retain(|finding| {
-        !finding.path.in_status() && target.side(&finding.path.pattern()) == Some(Side::Before)
+        !finding.path.in_status() && crd.target.side(&finding.path.pattern()) == Some(Side::Before)
     });
     findings
 }

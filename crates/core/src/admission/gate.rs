@@ -29,13 +29,13 @@ pub enum Gate {
 
 impl Gate {
     pub fn verdict(self, mut reasons: Vec<String>) -> Verdict {
-        let more = reasons.len().saturating_sub(MAX_REASONS);
-        reasons.truncate(MAX_REASONS);
-        if more > 0 {
-            reasons.push(format!("There are {more} more"));
-        }
         if reasons.is_empty() {
             return Verdict::default();
+        }
+        if reasons.len() > MAX_REASONS {
+            let omitted = reasons.len() - MAX_REASONS;
+            reasons.truncate(MAX_REASONS);
+            reasons.push(format!("There are {omitted} more"));
         }
         reasons.push(format!(
             "Run `{TOOL} plan` before an upgrade, and `{TOOL} rollback --dry-run` before a downgrade"
@@ -59,32 +59,41 @@ pub fn against_upgrade(
     object: &Value,
     others: &[Value],
 ) -> Vec<String> {
-    let findings = match pack
-        .succession_from(kind)
-        .map(|succession| predict_next_step(pack, succession, object, others))
-    {
-        Some(Step::Blocked(findings)) if !is_deferred(pack, object) => findings,
-        Some(_) => Vec::new(),
-        None => convert_stored(pack, object, &Target::All(Side::After)).findings,
-    };
-    let mut open: Vec<_> =
-        findings.iter().filter(|finding| finding.is_error()).map(|finding| &finding.rule).collect();
-    open.dedup();
     let mut reasons = Vec::new();
-    if !open.is_empty() {
-        reasons.push(format!("{} needs a decision: {}", object.key(), join(open)));
+
+    let findings = upgrade_findings(pack, kind, object, others);
+    let mut undecided_rules: Vec<_> =
+        findings.iter().filter(|finding| finding.is_error()).map(|finding| &finding.rule).collect();
+    undecided_rules.dedup();
+    if !undecided_rules.is_empty() {
+        reasons.push(format!("{} needs a decision: {}", object.key(), join(undecided_rules)));
     }
-    let is_rejected =
-        |finding: &&Finding| finding.topic == Topic::StillSet && removed_fields == RemovedFields::Reject;
-    let declared = sources::findings(pack, kind, object);
-    let rejected = join(declared.iter().filter(is_rejected).map(|finding| &finding.path));
-    if !rejected.is_empty() {
-        reasons.push(format!("{}: its source still sets {rejected}, and will be rejected", object.key()));
+
+    if removed_fields == RemovedFields::Reject {
+        let source_findings = sources::findings(pack, kind, object);
+        let still_set = source_findings.iter().filter(|finding| finding.topic == Topic::StillSet);
+        let paths = join(still_set.map(|finding| &finding.path));
+        if !paths.is_empty() {
+            reasons.push(format!("{}: its source still sets {paths}, and will be rejected", object.key()));
+        }
     }
     reasons
 }
 
-/// The reason that one object gives against a downgrade: its deletion is pending, and the old provider would finish it.
+/// The findings from converting the object. For a kind that is replaced, the findings that block the object's handover
+/// (its move to the new kind), unless the user has deferred that handover.
+fn upgrade_findings(pack: &Pack, kind: &Kind, object: &Value, others: &[Value]) -> Vec<Finding> {
+    let Some(succession) = pack.succession_from(kind) else {
+        return convert_stored(pack, object, &Target::All(Side::After)).findings;
+    };
+    match predict_next_step(pack, succession, object, others) {
+        Step::Blocked(findings) if !is_deferred(pack, object) => findings,
+        _ => Vec::new(),
+    }
+}
+
+/// The reason that one object of a replaced kind gives against a downgrade: its deletion is pending, and the old
+/// provider would finish it. None for an object of any other kind.
 pub fn against_downgrade(pack: &Pack, kind: &Kind, object: &Value) -> Option<String> {
     let noun = &pack.succession_from(kind)?.replace.noun;
     (object.is_deleting() && object.has_finalizer())

@@ -9,7 +9,7 @@ use super::known::{Admission, ClusterCache, FreshReads};
 use super::marks;
 use super::review::Request;
 use crate::base::names::{HANDOVER, PREDECESSOR, TOOL};
-use crate::base::{EXTERNAL_NAME, FieldPath, Managed, Object, Versioned, inline_str, join};
+use crate::base::{EXTERNAL_NAME, Managed, Object, Versioned, inline_str, join};
 use crate::handover::{
     Complaint, EffectiveRequest, Handover, Link, Phase, is_active_successor, is_declared, is_handed_over,
 };
@@ -24,12 +24,10 @@ fn is_inactive(successor: &Value) -> bool {
 
 /// Whether the write could give a live resource, or a composite's logical name, one more manager.
 pub fn claims_resource(request: &Request) -> bool {
-    request.stored().is_none_or(|stored| {
-        let object = &request.object;
-        (stored.is_observe_only() && !object.is_observe_only())
-            || stored.external_name() != object.external_name()
-            || stored.slot() != object.slot()
-    })
+    let Some(stored) = request.stored() else { return true };
+    let object = &request.object;
+    let starts_managing = stored.is_observe_only() && !object.is_observe_only();
+    starts_managing || stored.external_name() != object.external_name() || stored.slot() != object.slot()
 }
 
 /// Whether the answer depends on the object of the same name and the other kind, as it is at this moment.
@@ -39,12 +37,17 @@ pub fn needs_counterpart(known: &ClusterCache, succession: Succession<'_>, reque
         None if succession.old.is_kind_of(object) => known.get(succession.new, object.name()).is_some(),
         // The cache can be seconds old, and an old object that it lacks would be duplicated.
         None => known.get(succession.old, object.name()).is_none(),
-        Some(stored) => (is_inactive(stored) && !is_inactive(object)) || drops_mark_or_pause(stored, object),
+        // A successor is activated only if its alias agrees, and an alias is unpaused only if no successor is active.
+        Some(stored) => {
+            let activates_successor = is_inactive(stored) && !is_inactive(object);
+            activates_successor || drops_mark_or_pause(stored, object)
+        }
     }
 }
 
+/// Whether the write removes the mark or the pause from an old object that has the mark.
 fn drops_mark_or_pause(stored: &Value, object: &Value) -> bool {
-    stored.annotation(HANDOVER).is_some() && !(object.annotation(HANDOVER).is_some() && object.is_paused())
+    stored.annotation(HANDOVER).is_some() && (object.annotation(HANDOVER).is_none() || !object.is_paused())
 }
 
 /// Why a write to an object of either kind is denied, if it is. Our own writes have to pass these checks too.
@@ -55,13 +58,14 @@ pub fn check_write(
     request: &Request,
 ) -> Option<String> {
     let object = &request.object;
-    let is_old = succession.old.is_kind_of(object);
-    let counterpart = fresh.object(if is_old { succession.new } else { succession.old }, object.name());
+    let is_old_kind = succession.old.is_kind_of(object);
+    let other_kind = if is_old_kind { succession.new } else { succession.old };
+    let counterpart = fresh.object(other_kind, object.name());
     let guard = Guard { pack: admission.pack, known: admission.known, succession, object, counterpart };
     let refusal = match request.stored() {
         // A handover creates the successor inactive and observe-only, so it cannot change anything.
         None if is_inactive(object) && object.is_observe_only() => None,
-        None if is_old => guard.other_resource().or_else(|| guard.same_slot()),
+        None if is_old_kind => guard.other_resource().or_else(|| guard.same_slot()),
         None => guard.same_name().or_else(|| guard.same_id()).or_else(|| guard.same_slot()),
         Some(stored) => guard
             .missed_mutation(request)
@@ -83,6 +87,7 @@ struct Guard<'a> {
     counterpart: Option<&'a Value>,
 }
 
+/// The remedy for switching to the new kind before the handover.
 pub fn migrate_first() -> String {
     format!("Upgrade the provider and run `{TOOL} migrate`, then apply again.")
 }
@@ -91,34 +96,43 @@ impl Guard<'_> {
     /// Denies what the mutating hook would have corrected. That hook was skipped if any of it is still there.
     fn missed_mutation(&self, request: &Request) -> Option<String> {
         let noun = &self.succession.replace.noun;
-        let lost = marks::lost_settings(self.succession, request);
-        let records_source = |link: Link| link.declared || !link.active;
-        let is_first_apply = marks::source_method(request).is_some() && !is_declared(&request.old_object);
         if marks::loses_id(request) {
-            Some(format!(
+            return Some(format!(
                 "this drops its external name, so the provider would create a second {noun}. Try again."
-            ))
-        } else if !lost.is_empty() {
-            Some(format!("this drops {}, so the provider would change the {noun}. Try again.", join(&lost)))
-        } else if is_first_apply && !Link::on(self.object).ok().flatten().is_none_or(records_source) {
-            Some(format!(
-                "it was not compared with the manifest of its {}. Try again.",
-                self.succession.old.name
-            ))
-        } else {
-            None
+            ));
         }
+        let lost_settings = marks::lost_settings(self.succession, request);
+        if !lost_settings.is_empty() {
+            let settings = join(&lost_settings);
+            return Some(format!("this drops {settings}, so the provider would change the {noun}. Try again."));
+        }
+        // When a source first applies an active successor, mutation removes the fields that the source has dropped
+        // since it applied the alias, and sets `declared` in the link.
+        let is_first_apply = marks::source_method(request).is_some() && !is_declared(&request.old_object);
+        if is_first_apply
+            && let Ok(Some(link)) = Link::on(self.object)
+            && link.active
+            && !link.declared
+        {
+            let old_kind = &self.succession.old.name;
+            return Some(format!("it was not compared with the manifest of its {old_kind}. Try again."));
+        }
+        None
     }
 
     /// Denies changing what an inactive successor asks of the provider, and a source's first apply to it, until the
     /// alias's mark is `Confirmed` for this successor's UID.
     fn early_takeover(&self, stored: &Value) -> Option<String> {
-        let confirms = |mark: Handover| mark.phase == Phase::Confirmed && mark.refers_to(stored);
-        let is_confirmed = self.counterpart.and_then(|alias| Handover::on(alias).ok()?).is_some_and(confirms);
-        let request = |object| EffectiveRequest { paused: false, ..EffectiveRequest::of(self.pack, object) };
-        let takes_over =
-            || request(self.object) != request(stored) || (is_declared(self.object) && !is_declared(stored));
-        (is_inactive(stored) && !is_confirmed && takes_over()).then(|| {
+        let alias_mark = self.counterpart.and_then(|alias| Handover::on(alias).ok().flatten());
+        let is_confirmed =
+            alias_mark.is_some_and(|mark| mark.phase == Phase::Confirmed && mark.refers_to(stored));
+        if !is_inactive(stored) || is_confirmed {
+            return None;
+        }
+        let unpaused = |object| EffectiveRequest { paused: false, ..EffectiveRequest::of(self.pack, object) };
+        let changes_request = unpaused(self.object) != unpaused(stored);
+        let takes_over = changes_request || (is_declared(self.object) && !is_declared(stored));
+        takes_over.then(|| {
             format!(
                 "its {} is still being handed over. Run `{TOOL} migrate` to the end, then apply again.",
                 self.succession.replace.noun
@@ -140,24 +154,25 @@ impl Guard<'_> {
         ))
     }
 
-    /// Denies creating a live resource while the provider fails to decode an existing one. It would never record the
-    /// new resource's ID.
+    /// Denies creating a live resource while the provider fails to decode an existing one. That provider would never
+    /// record the new resource's ID.
     fn unrecorded_create(&self, stored: Option<&Value>) -> Option<String> {
         let Succession { new, replace, .. } = self.succession;
+        // After the upgrade, an old object that has no successor gets one, and that creates the live resource.
         let reaches_new_kind = new.is_kind_of(self.object)
             || (self.known.crds.has_replaced(self.succession) && self.counterpart.is_none());
-        let creates = self.object.external_name().is_none()
+        let creates_resource = self.object.external_name().is_none()
             && !self.object.is_observe_only()
             && stored.is_none_or(Managed::is_observe_only);
-        if !reaches_new_kind || !creates {
+        if !reaches_new_kind || !creates_resource {
             return None;
         }
-        let mut objects = self.pack.successions().flat_map(|succession| self.known.of(succession.new));
-        let failing = objects.find(|object| Complaint::of(object) == Some(Complaint::CannotDecode))?;
+        let mut new_kind_objects = self.pack.successions().flat_map(|succession| self.known.of(succession.new));
+        let undecodable = new_kind_objects.find(|object| Complaint::of(object) == Some(Complaint::CannotDecode))?;
         Some(format!(
             "the installed provider fails to decode {}. So it would create this {} without recording the ID, and again \
              at each restart. Apply it under a release that passes `{TOOL} rehearse`.",
-            failing.key(),
+            undecodable.key(),
             replace.noun
         ))
     }
@@ -182,66 +197,77 @@ impl Guard<'_> {
             return None;
         }
         let successor = self.counterpart?;
-        let link = Link::on(successor).ok()?.filter(|link| link.active)?;
-        let [requested, live] =
-            [self.object, successor].map(|object| EffectiveRequest::of(self.pack, object).settings);
-        let forwarded = &link.forwarded["spec"]["forProvider"];
-        let differs = |field: &&FieldPath| {
-            [&live, forwarded]
-                .iter()
-                .all(|settings| field.anchor().get(settings) != field.anchor().get(&requested))
-        };
-        let differing: Vec<_> = self.succession.replace.identified_by.iter().filter(differs).collect();
-        let (noun, id) = (&self.succession.replace.noun, successor.external_name()?);
-        (!differing.is_empty()).then(|| {
-            format!(
-                "{} manages the {noun} {} under this name, with another {}. For a new {noun}, choose another name. \
-                 To change that one, add the annotation `{EXTERNAL_NAME}: {id:?}`.",
-                successor.key(),
-                inline_str(id),
-                join(differing)
-            )
-        })
+        let Ok(Some(link)) = Link::on(successor) else { return None };
+        if !link.active {
+            return None;
+        }
+        let requested = EffectiveRequest::of(self.pack, self.object).settings;
+        let current = EffectiveRequest::of(self.pack, successor).settings;
+        let last_forwarded = &link.forwarded["spec"]["forProvider"];
+        let mut differing_fields = Vec::new();
+        for field in &self.succession.replace.identified_by {
+            let at = field.anchor();
+            let value = at.get(&requested);
+            if value != at.get(&current) && value != at.get(last_forwarded) {
+                differing_fields.push(field);
+            }
+        }
+        if differing_fields.is_empty() {
+            return None;
+        }
+        // A successor without an ID has no live resource yet that the object could be mistaken for.
+        let id = successor.external_name()?;
+        let noun = &self.succession.replace.noun;
+        Some(format!(
+            "{} manages the {noun} {} under this name, with another {}. For a new {noun}, choose another name. \
+             To change that one, add the annotation `{EXTERNAL_NAME}: {id:?}`.",
+            successor.key(),
+            inline_str(id),
+            join(differing_fields)
+        ))
     }
 
-    /// The objects of both kinds, without this one and without its own alias or successor.
+    /// The objects of both kinds, except this one, its own alias or successor, and those that are being deleted.
     fn others(&self) -> impl Iterator<Item = &Value> {
-        let is_same_resource = |other: &Value| {
-            let is_linked =
-                [other, self.object].iter().any(|object| object.annotation(PREDECESSOR).is_some());
-            other.name() == self.object.name() && (other.kind() == self.object.kind() || is_linked)
-        };
-        let all = [self.succession.old, self.succession.new].map(|kind| self.known.of(kind));
-        all.into_iter().flatten().filter(move |other| !is_same_resource(other) && !other.is_deleting())
+        let objects = self.known.of(self.succession.old).chain(self.known.of(self.succession.new));
+        objects.filter(move |other| !self.is_self_or_linked(other) && !other.is_deleting())
+    }
+
+    /// Whether `other` is this object, or its alias or successor.
+    fn is_self_or_linked(&self, other: &Value) -> bool {
+        let has_link = other.annotation(PREDECESSOR).is_some() || self.object.annotation(PREDECESSOR).is_some();
+        other.name() == self.object.name() && (other.kind() == self.object.kind() || has_link)
     }
 
     /// Denies creating a new-kind object that conflicts with the old object of the same name.
     fn same_name(&self) -> Option<String> {
         let namesake =
             self.counterpart.or_else(|| self.known.get(self.succession.old, self.object.name()))?;
-        let (title, noun) = (namesake.key(), &self.succession.replace.noun);
-        let next = if is_handed_over(namesake) {
+        let title = namesake.key();
+        let noun = &self.succession.replace.noun;
+        let remedy = if is_handed_over(namesake) {
             format!("To create a new one, delete {title} first.")
         } else {
             migrate_first()
         };
-        match namesake.external_name() {
-            Some(held) if self.object.external_name() != Some(held) => Some(format!(
-                "{title} holds the external name {}, which this lacks, so it would create a second {noun}. {next}",
-                inline_str(held)
-            )),
-            // Both objects have our marks, so they are being restored from a backup.
-            Some(_) if namesake.annotation(HANDOVER).and(self.object.annotation(PREDECESSOR)).is_some() => {
-                None
-            }
-            // Even an observe-only object would take the name that the successor needs.
-            Some(_) => {
-                (!is_handed_over(namesake) && !namesake.is_deleting()).then(|| self.managed_by(namesake))
-            }
-            None => namesake.was_reconciled().then(|| {
-                format!("{title} may have created a {noun} already, so this would create a second. {next}")
-            }),
+        let Some(id) = namesake.external_name() else {
+            return namesake.was_reconciled().then(|| {
+                format!("{title} may have created a {noun} already, so this would create a second. {remedy}")
+            });
+        };
+        if self.object.external_name() != Some(id) {
+            return Some(format!(
+                "{title} holds the external name {}, which this lacks, so it would create a second {noun}. {remedy}",
+                inline_str(id)
+            ));
         }
+        // If both objects have our marks, they are being restored from a backup.
+        let is_restore = namesake.annotation(HANDOVER).is_some() && self.object.annotation(PREDECESSOR).is_some();
+        if is_restore || is_handed_over(namesake) || namesake.is_deleting() {
+            return None;
+        }
+        // The handover is still to come. Even an observe-only object would take the name that the successor needs.
+        Some(self.managed_by(namesake))
     }
 
     /// Denies managing an ID that another object manages.
@@ -250,14 +276,16 @@ impl Guard<'_> {
             return None;
         }
         let id = self.object.external_name()?;
-        let manages = |other: &&Value| {
+        let holder = self.others().find(|other| {
             other.external_name() == Some(id) && !other.is_observe_only() && !is_handed_over(other)
-        };
-        self.others().find(manages).map(|holder| self.managed_by(holder))
+        })?;
+        Some(self.managed_by(holder))
     }
 
+    /// The refusal for a live resource that `holder` manages already.
     fn managed_by(&self, holder: &Value) -> String {
-        let (title, noun) = (holder.key(), &self.succession.replace.noun);
+        let title = holder.key();
+        let noun = &self.succession.replace.noun;
         if self.succession.old.is_kind_of(holder) && self.succession.new.is_kind_of(self.object) {
             format!("{title} still manages this {noun} and owns its connection Secret. {}", migrate_first())
         } else {
@@ -283,9 +311,9 @@ impl Guard<'_> {
     }
 }
 
-/// The number of objects, and the first `NAMES_SHOWN` names in sorted order. None if there are no objects.
-pub fn count_and_names<'a>(objects: impl Iterator<Item = &'a Value>) -> Option<(usize, String)> {
-    let mut names: Vec<_> = objects.map(Object::name).collect();
+/// The first `NAMES_SHOWN` names in sorted order, for a message.
+pub fn first_names(objects: &[&Value]) -> String {
+    let mut names: Vec<_> = objects.iter().copied().map(Object::name).collect();
     names.sort_unstable();
-    (!names.is_empty()).then(|| (names.len(), join(names.iter().take(NAMES_SHOWN))))
+    join(names.iter().take(NAMES_SHOWN))
 }

@@ -18,7 +18,7 @@ use crate::rules::{Pack, Succession};
 /// An object with one of these marks must keep its ID, or the provider would create its live resource again.
 pub const IDENTIFIED_BY: [&str; 3] = [HANDOVER, PREDECESSOR, PROTECTED];
 
-fn drops(request: &Request, mark: &str) -> bool {
+fn drops_mark(request: &Request, mark: &str) -> bool {
     request.old_object.annotation(mark).is_some() && request.object.annotation(mark).is_none()
 }
 
@@ -26,23 +26,32 @@ fn drops(request: &Request, mark: &str) -> bool {
 /// from the stored object), or if it comes from a source (a manifest without the ID still means the same resource).
 pub fn loses_id(request: &Request) -> bool {
     let stored = &request.old_object;
-    let is_ours = IDENTIFIED_BY.iter().any(|mark| stored.annotation(mark).is_some());
-    let is_unintended =
-        || source_method(request).is_some() || IDENTIFIED_BY.iter().any(|mark| drops(request, mark));
-    is_ours && stored.external_name().is_some() && request.object.external_name().is_none() && is_unintended()
+    let is_marked = IDENTIFIED_BY.iter().any(|mark| stored.annotation(mark).is_some());
+    let drops_id = stored.external_name().is_some() && request.object.external_name().is_none();
+    if !is_marked || !drops_id {
+        return false;
+    }
+    source_method(request).is_some() || IDENTIFIED_BY.iter().any(|mark| drops_mark(request, mark))
 }
 
 /// The carried settings that a replace leaves out. The source's manifest never had them, so that is not deliberate.
 pub fn lost_settings(succession: Succession<'_>, request: &Request) -> Vec<String> {
-    let (stored, sent) = (&request.old_object, &request.object);
+    let stored = &request.old_object;
+    let sent = &request.object;
     let Ok(Some(link)) = Link::on(stored) else { return Vec::new() };
-    let mut lost = if replaces(stored, sent) { carried(succession, stored, &link) } else { Vec::new() };
-    lost.retain(|name| {
-        [Section::Desired, Section::Initial]
-            .iter()
-            .all(|section| section.path().key(name).anchor().get(sent).is_none())
-    });
-    lost
+    if !replaces(stored, sent) {
+        return Vec::new();
+    }
+    let mut settings = carried(succession, stored, &link);
+    settings.retain(|name| !has_setting(sent, name));
+    settings
+}
+
+/// Whether the object has the setting under `forProvider` or `initProvider`.
+fn has_setting(object: &Value, name: &str) -> bool {
+    [Section::Desired, Section::Initial]
+        .iter()
+        .any(|section| section.path().key(name).anchor().get(object).is_some())
 }
 
 /// Restores in `object` the ID, the successor's mark and the never-prune annotations, where the write drops them.
@@ -52,10 +61,10 @@ pub fn keep_identity(request: &Request, object: &mut Value) {
     if loses_id(request) {
         annotate(object, EXTERNAL_NAME, stored.external_name());
     }
-    if drops(request, PREDECESSOR) {
+    if drops_mark(request, PREDECESSOR) {
         annotate(object, PREDECESSOR, stored.annotation(PREDECESSOR));
     }
-    if drops(request, PROTECTED) {
+    if drops_mark(request, PROTECTED) {
         add_prune_exemptions(object);
     }
 }
@@ -65,17 +74,21 @@ pub fn source_method(request: &Request) -> Option<Method> {
     declaring_method(request.stored()?, &request.object, request.field_manager())
 }
 
-/// Reconstructs the source's manifest from its request. `earlier` has the manifests recorded in the successor's mark.
-fn sent_manifest(pack: &Pack, request: &Request, method: Method, earlier: &[Manifest]) -> Manifest {
-    let (sent, manager) = (&request.object, request.field_manager());
+/// Reconstructs the source's manifest from its request. `recorded` has the manifests in the successor's mark.
+fn sent_manifest(pack: &Pack, request: &Request, method: Method, recorded: &[Manifest]) -> Manifest {
+    let sent = &request.object;
+    let manager = request.field_manager();
     let applier = Source::all(sent).find(|source| source.method == method && source.manager() == manager);
     match (method, applier) {
         (Method::ClientSide, _) => Manifest::last_applied(pack, sent),
         (Method::ServerSide, Some(source)) => Manifest::of(pack, sent, source),
+        // Client-side Helm sends only a difference, so apply that to the manifest that we recorded last.
         (Method::ManifestDiff, _) => {
-            let known = earlier.iter().find(|manifest| manifest.method == method).cloned();
-            let known = known.unwrap_or_else(|| Manifest::new(method, manager, Value::Null));
-            known.patched(&inputs(pack, &request.old_object), &inputs(pack, sent))
+            let previous = match recorded.iter().find(|manifest| manifest.method == method) {
+                Some(manifest) => manifest.clone(),
+                None => Manifest::new(method, manager, Value::Null),
+            };
+            previous.patched(&inputs(pack, &request.old_object), &inputs(pack, sent))
         }
         (Method::ServerSide | Method::Merge | Method::Replace, _) => {
             Manifest::new(method, manager, inputs(pack, sent))
@@ -87,7 +100,8 @@ fn sent_manifest(pack: &Pack, request: &Request, method: Method, earlier: &[Mani
 /// owners, and a later edit by hand would change those.
 pub fn record_helm_manifest(pack: &Pack, request: &Request, object: &mut Value) {
     let Some(stored) = request.stored() else { return };
-    let [before, after] = [stored, &*object].map(|object| inputs(pack, &without_handover_pause(object)));
+    let before = inputs(pack, &without_handover_pause(stored));
+    let after = inputs(pack, &without_handover_pause(object));
     if before == after {
         return;
     }
@@ -117,12 +131,20 @@ pub fn maintain_successor(
         let at = Section::Desired.path().key(&name).anchor();
         at.assign(object, at.get(&request.old_object).cloned());
     }
-    let Some(link) = Link::on(object).ok().flatten().filter(|link| link.active) else { return };
-    let Some(method) = source_method(request) else { return };
-    let mut link = link.mark_declared(admission.known.get(succession.old, object.name()));
-    let manifest = sent_manifest(admission.pack, request, method, &link.manifests);
-    // This is the first write of a source to the successor. Its tool does not remember the alias's manifest, so remove
-    // here the fields that the manifest has dropped since.
+    if let Ok(Some(link)) = Link::on(object)
+        && link.active
+        && let Some(method) = source_method(request)
+    {
+        let alias = admission.known.get(succession.old, object.name());
+        record_declaration(admission.pack, request, method, link.mark_declared(alias), object);
+    }
+}
+
+/// Handles a source's write to an active successor, and stores the updated `link` (the successor's mark) in `object`.
+fn record_declaration(pack: &Pack, request: &Request, method: Method, mut link: Link, object: &mut Value) {
+    let manifest = sent_manifest(pack, request, method, &link.manifests);
+    // At a source's first write to the successor, its tool does not remember the manifest that it applied to the alias.
+    // So the tool does not remove the fields that the manifest has dropped since, and we do.
     if !is_declared(&request.old_object) {
         for earlier in link.manifests.iter().filter(|earlier| manifest.follows(earlier)) {
             manifest.remove_dropped(earlier, object);

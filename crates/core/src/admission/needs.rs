@@ -1,4 +1,5 @@
-//! Lists what the server has to read from the cluster before it can decide an admission request.
+//! Lists what the server has to read from the cluster before it can decide an admission request. An alias is an object
+//! of a replaced kind, and its successor is the object of the same name and the new kind.
 
 use super::known::Admission;
 use super::review::{Hook, Request};

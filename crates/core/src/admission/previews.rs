@@ -12,7 +12,7 @@ use crate::base::names::{CHANGED_FORM, KEPT};
 use crate::base::{FieldPath, ManagedFields, Object, Tool, annotate, annotation_excess, join};
 use crate::rules::{Kind, Pack};
 
-/// The field managers of those dry runs.
+/// The field managers under which Argo CD and Flux make their dry runs.
 pub fn previewers() -> [&'static str; 2] {
     [Tool::ArgoCd, Tool::FluxKustomize].map(|tool| tool.managers()[0])
 }
@@ -51,34 +51,51 @@ pub fn show_change_of_form(pack: &Pack, kind: &Kind, request: &Request, answer: 
     }
     let Some(stored) = request.stored() else { return };
     let Some(sent_entry) = apply_entry(&request.object, manager) else { return };
-    let sent = |path| Form::of(sent_entry.below(path));
-    let fields = pack.bridged_fields(kind).map(|change| change.old).filter(|path| !path.in_status());
-    let is_client_side = |entry: ManagedFields<'_>| Tool::ArgoCd.wrote(entry) && !entry.is_apply;
+    let stored_entry = apply_entry(stored, manager);
+    let paths = pack.bridged_fields(kind).map(|change| change.old).filter(|path| !path.in_status());
 
-    let changed: Vec<&FieldPath> = match apply_entry(stored, manager) {
+    let changed_paths: Vec<&FieldPath> = if let Some(stored_entry) = stored_entry
+        && !has_client_side_argo_cd_entry(stored)
+    {
         // The tool applies server-side: compare its stored `managedFields` entry with the one in this request.
-        Some(earlier) if !stored.managed_fields().any(is_client_side) => {
-            fields.filter(|path| Form::of(earlier.below(path)) != sent(path)).collect()
+        paths.filter(|path| Form::of(stored_entry.below(path)) != Form::of(sent_entry.below(path))).collect()
+    } else {
+        // Argo CD's dry run is server-side even if it applies client-side. Such an apply does not change our `kept`
+        // annotation, so the dry run must not either. Compare with the last-applied manifest instead.
+        annotate(answer, KEPT, stored.annotation(KEPT));
+        // With entries of both methods it is unknown which one the real write will use, so no difference counts.
+        if stored_entry.is_some() {
+            return;
         }
-        earlier => {
-            // Argo CD's dry run is server-side even if it applies client-side. Such an apply does not change our `kept`
-            // annotation, so the dry run must not either. Compare with the last-applied manifest instead.
-            annotate(answer, KEPT, stored.annotation(KEPT));
-            let manifest = if earlier.is_none() { stored.last_applied() } else { Value::Null };
-            let has_changed = |path| match FieldPath::find(path, &manifest).first() {
-                None | Some((_, Value::Null)) => false,
-                Some(_) if path.crosses_list() => path.find(&request.object).is_empty(),
-                Some((_, value)) => Form::of(Some(value)) != sent(path),
-            };
-            fields.filter(|path| has_changed(path)).collect()
-        }
+        let manifest = stored.last_applied();
+        paths.filter(|path| differs_from_manifest(path, &manifest, &request.object, sent_entry)).collect()
     };
-    let note = join(changed);
+    let note = join(changed_paths);
     if !note.is_empty() && annotation_excess(answer, CHANGED_FORM.len() + note.len()).is_none() {
         annotate(answer, CHANGED_FORM, Some(&note));
     }
 }
 
+/// Whether the last-applied `manifest` has the field at `path`, and the dry run sends it in another form or not at all.
+fn differs_from_manifest(
+    path: &FieldPath,
+    manifest: &Value,
+    sent: &Value,
+    sent_entry: ManagedFields<'_>,
+) -> bool {
+    match path.find(manifest).first() {
+        None | Some((_, Value::Null)) => false,
+        // `managedFields` does not show what is inside a list, so look at the object.
+        Some(_) if path.crosses_list() => path.find(sent).is_empty(),
+        Some((_, value)) => Form::of(Some(value)) != Form::of(sent_entry.below(path)),
+    }
+}
+
+fn has_client_side_argo_cd_entry(object: &Value) -> bool {
+    object.managed_fields().any(|entry| Tool::ArgoCd.wrote(entry) && !entry.is_apply)
+}
+
+/// The `managedFields` entry of the server-side applies of `manager`.
 fn apply_entry<'a>(object: &'a Value, manager: &str) -> Option<ManagedFields<'a>> {
     object.managed_fields().find(|entry| entry.manager == manager && entry.is_apply)
 }

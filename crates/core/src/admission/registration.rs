@@ -1,7 +1,8 @@
 //! Generates the chart's webhook configurations from the rule pack. Their CEL match conditions keep ordinary writes
 //! away from the webhook, so those work while it is down. A condition cannot know whether the provider is upgraded. A
 //! successor is the new-kind object that takes over from an old one. A mark is a JSON annotation of ours, and the link
-//! is the successor's mark. The sweep converts stored objects. Most functions here return CEL source text.
+//! is the successor's mark. The sweep converts stored objects. Most functions here return CEL source text,
+//! and their comments say when that expression is true. A `root` is the CEL variable that a path starts from.
 
 use indexmap::IndexSet;
 use serde_json::{Value, json};
@@ -27,89 +28,123 @@ const WRITES: [&str; 2] = ["CREATE", "UPDATE"];
 
 /// The webhooks, and the resources that the chart's roles name.
 pub fn for_chart(pack: &Pack) -> Value {
-    let (replaced, in_place): (Vec<_>, Vec<_>) =
+    let (replaced, not_replaced): (Vec<_>, Vec<_>) =
         pack.kinds().partition(|kind| pack.succession_from(kind).is_some());
     let successors: Vec<_> = pack.successions().map(|succession| succession.new).collect();
     let versioned: Vec<_> = pack.versioned().map(|(kind, _)| kind).collect();
     let bridged: Vec<_> = pack.in_place().collect();
-    let mut mutating = crd_webhooks("bridge", &bridged, &WRITES);
-    let mut validating = crd_webhooks("guard", &[&replaced[..], &successors].concat(), &["DELETE"]);
-    let (mut mutations, mut validations) = (Vec::new(), Vec::new());
+
+    let mut mutating_by_kind = Vec::new();
+    let mut validating_by_kind = Vec::new();
     for kind in versioned.iter().chain(&bridged).chain(&replaced) {
-        let (mutated, validated) = match pack.fate(kind) {
-            Fate::NewVersion(_) => (field_manager_in(&[PROBE]), WRITES_SPEC.to_owned()),
-            Fate::InPlace => (needs_mutation(pack, kind), needs_validation(pack, kind)),
-            Fate::Replaced(_) => (
-                format!("!({})", field_manager_in(&[TOOL])),
-                or([WRITES_SPEC.to_owned(), changes_identity(), drops_mark_or_pause()]),
-            ),
-        };
-        // A successor's condition guards databases, so it has no shorter fallback.
-        let has_fallback = matches!(pack.fate(kind), Fate::InPlace) && pack.succession_to(kind).is_none();
-        mutations.push(Webhook {
-            config: webhook(pack, kind, Hook::Mutate, &mutated),
-            fallback_condition: has_fallback.then(|| "true".to_owned()),
-        });
-        validations.push(Webhook {
-            config: webhook(pack, kind, Hook::Validate, &validated),
-            fallback_condition: has_fallback.then(|| format!("!({IS_STATUS}) && ({WRITES_SPEC})")),
-        });
+        mutating_by_kind.push(mutating_webhook(pack, kind));
+        validating_by_kind.push(validating_webhook(pack, kind));
     }
-    mutating.extend(size_limits::fit(mutations));
-    validating.extend(size_limits::fit(validations));
-    mutating.push(json!({
-        "name": format!("compositions.crossplane.{TOOL}"),
-        "failurePolicy": "Ignore",
-        "rules": [{"apiGroups": ["apiextensions.crossplane.io"], "apiVersions": ["v1"], "resources": ["compositions"], "operations": WRITES}],
-        "matchConditions": [{"name": "spec-is-written", "expression": WRITES_SPEC}],
-    }));
-    mutating.push(json!({
-        "name": format!("providers.crossplane.{TOOL}"),
-        "failurePolicy": "Ignore",
-        "rules": [{"apiGroups": ["pkg.crossplane.io"], "apiVersions": ["v1"], "resources": ["providers"], "operations": ["UPDATE"]}],
-        "matchConditions": [{"name": "package-changes", "expression": changes_package(pack)}],
-    }));
-    let resources = |kinds: &[&Kind]| {
-        let resource = |kind: &&Kind| {
-            let noun = pack.succession_from(kind).map(|succession| &succession.replace.noun);
-            without_removals(&json!({"group": kind.group, "plural": kind.plural, "noun": noun}))
-        };
-        kinds.iter().map(resource).collect::<IndexSet<_>>().into_iter().collect::<Value>()
-    };
+
+    let mut mutating = crd_webhooks("bridge", &bridged, &WRITES);
+    mutating.extend(size_limits::fit(mutating_by_kind));
+    mutating.push(composition_webhook());
+    mutating.push(provider_webhook(pack));
+
+    let mut validating = crd_webhooks("guard", &[&replaced[..], &successors].concat(), &["DELETE"]);
+    validating.extend(size_limits::fit(validating_by_kind));
+
     json!({
-        "inPlace": resources(&in_place),
-        "replaced": resources(&replaced),
-        "successors": resources(&successors),
-        "versioned": resources(&versioned),
+        "inPlace": resources(pack, &not_replaced),
+        "replaced": resources(pack, &replaced),
+        "successors": resources(pack, &successors),
+        "versioned": resources(pack, &versioned),
         "mutating": mutating,
         "validating": validating,
     })
 }
 
+/// The group and plural of each kind, without duplicates. A replaced kind also gets the noun for its live resource.
+fn resources(pack: &Pack, kinds: &[&Kind]) -> Value {
+    let mut entries = IndexSet::new();
+    for kind in kinds {
+        let noun = pack.succession_from(kind).map(|succession| &succession.replace.noun);
+        entries.insert(without_removals(&json!({"group": kind.group, "plural": kind.plural, "noun": noun})));
+    }
+    entries.into_iter().collect()
+}
+
+fn mutating_webhook(pack: &Pack, kind: &Kind) -> Webhook {
+    let condition = match pack.fate(kind) {
+        Fate::NewVersion(_) => field_manager_in(&[PROBE]),
+        Fate::InPlace => needs_mutation(pack, kind),
+        Fate::Replaced(_) => format!("!({})", field_manager_in(&[TOOL])),
+    };
+    Webhook {
+        config: webhook(pack, kind, Hook::Mutate, &condition),
+        fallback_condition: has_fallback(pack, kind).then(|| "true".to_owned()),
+    }
+}
+
+fn validating_webhook(pack: &Pack, kind: &Kind) -> Webhook {
+    let condition = match pack.fate(kind) {
+        Fate::NewVersion(_) => WRITES_SPEC.to_owned(),
+        Fate::InPlace => needs_validation(pack, kind),
+        Fate::Replaced(_) => or([WRITES_SPEC.to_owned(), changes_identity(), drops_mark_or_pause()]),
+    };
+    Webhook {
+        config: webhook(pack, kind, Hook::Validate, &condition),
+        fallback_condition: has_fallback(pack, kind).then(|| format!("!({IS_STATUS}) && ({WRITES_SPEC})")),
+    }
+}
+
+/// Whether a short, general condition may replace the kind's own if the configuration gets too large. A successor's
+/// condition guards databases, so it has no such fallback.
+fn has_fallback(pack: &Pack, kind: &Kind) -> bool {
+    matches!(pack.fate(kind), Fate::InPlace) && pack.succession_to(kind).is_none()
+}
+
+fn composition_webhook() -> Value {
+    json!({
+        "name": format!("compositions.crossplane.{TOOL}"),
+        "failurePolicy": "Ignore",
+        "rules": [{"apiGroups": ["apiextensions.crossplane.io"], "apiVersions": ["v1"], "resources": ["compositions"], "operations": WRITES}],
+        "matchConditions": [{"name": "spec-is-written", "expression": WRITES_SPEC}],
+    })
+}
+
+fn provider_webhook(pack: &Pack) -> Value {
+    json!({
+        "name": format!("providers.crossplane.{TOOL}"),
+        "failurePolicy": "Ignore",
+        "rules": [{"apiGroups": ["pkg.crossplane.io"], "apiVersions": ["v1"], "resources": ["providers"], "operations": ["UPDATE"]}],
+        "matchConditions": [{"name": "package-changes", "expression": changes_package(pack)}],
+    })
+}
+
+/// The request changes the package of the provider that the pack is for.
 fn changes_package(pack: &Pack) -> String {
-    let [new, old] = ["object", "oldObject"].map(|root| format!("{root}.spec[?'package'].orValue('')"));
+    let new = "object.spec[?'package'].orValue('')";
+    let old = "oldObject.spec[?'package'].orValue('')";
     let provider = json!(pack.provider());
     format!("{new} != {old} && ({new}.contains({provider}) || {old}.contains({provider}))")
 }
 
 /// The webhooks on the CRDs of `kinds`: one for each `NAMES_IN_A_CONDITION` names, and always at least one.
 fn crd_webhooks(name: &str, kinds: &[&Kind], operations: &[&str]) -> Vec<Value> {
-    let names: Vec<_> =
-        kinds.iter().map(|kind| kind.crd_name()).collect::<IndexSet<_>>().into_iter().collect();
-    let (first, rest) = names.split_at(names.len().min(NAMES_IN_A_CONDITION));
-    let further =
-        rest.chunks(NAMES_IN_A_CONDITION).zip(2..).map(|(names, number)| (format!("{name}-{number}"), names));
-    let all = std::iter::once((name.to_owned(), first)).chain(further);
-    all.map(|(name, names)| crd_webhook(&name, names, operations)).collect()
+    let unique_names: IndexSet<_> = kinds.iter().map(|kind| kind.crd_name()).collect();
+    let crd_names: Vec<_> = unique_names.into_iter().collect();
+    let mut chunks = crd_names.chunks(NAMES_IN_A_CONDITION);
+    let first_chunk = chunks.next().unwrap_or_default();
+    let mut webhooks = vec![crd_webhook(name, first_chunk, operations)];
+    for (chunk, number) in chunks.zip(2..) {
+        webhooks.push(crd_webhook(&format!("{name}-{number}"), chunk, operations));
+    }
+    webhooks
 }
 
-fn crd_webhook(name: &str, names: &[String], operations: &[&str]) -> Value {
+fn crd_webhook(name: &str, crd_names: &[String], operations: &[&str]) -> Value {
     json!({
         "name": format!("{name}.crds.{TOOL}"),
         "failurePolicy": "Fail",
         "rules": [{"apiGroups": [CRD_GROUP], "apiVersions": ["v1"], "resources": ["customresourcedefinitions"], "operations": operations}],
         // A deletion of a collection has no name in its request.
-        "matchConditions": [{"name": "affected", "expression": format!("(object == null ? oldObject : object).metadata.name in {}", json!(names))}],
+        "matchConditions": [{"name": "affected", "expression": format!("(object == null ? oldObject : object).metadata.name in {}", json!(crd_names))}],
     })
 }
 
@@ -126,7 +161,7 @@ fn webhook(pack: &Pack, kind: &Kind, hook: Hook, expression: &str) -> Value {
         webhook["matchPolicy"] = "Exact".into();
     }
     match (pack.fate(kind), hook) {
-        // So that writes to the new version never depend on us.
+        // Match the old version only, so that writes to the new version never depend on us.
         (Fate::NewVersion(_), _) => webhook["matchPolicy"] = "Exact".into(),
         (Fate::InPlace, _) => {
             webhook["rules"][0]["resources"] = json!([kind.plural, format!("{}/status", kind.plural)]);
@@ -142,61 +177,80 @@ fn webhook(pack: &Pack, kind: &Kind, hook: Hook, expression: &str) -> Value {
 /// The mutating hook's condition for a kind whose fields change in place: the request may have something to convert,
 /// restore or warn about.
 fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
-    let per_field = |change: FieldChange<'_>| {
-        let path = change.old;
-        if has_no_simple_test(pack, kind, change) {
-            is_new(&pack.stable_ancestor(kind, path))
-        } else if change.reshape().is_some() {
-            let is_written = or([is_old_map("object", path), is_new(path)]);
-            format!("{is_written} || (oldObject != null && {})", is_old_map("oldObject", path))
-        } else {
-            format!(
-                "{} || (oldObject != null && {})",
-                has("object", path.segments()),
-                has("oldObject", path.segments())
-            )
-        }
-    };
-    let accept = FieldPath::from_keys(&["metadata", "annotations", ACCEPT]);
-    let marked =
-        |mark| format!("!({IS_STATUS}) && oldObject != null && {}.hasValue()", annotation("oldObject", mark));
-    let mut terms =
-        vec![by_section(pack, kind, per_field), field_manager_in(&[TOOL, PROBE]), is_new(&accept)];
+    let accept_annotation = FieldPath::from_keys(&["metadata", "annotations", ACCEPT]);
+    let mut terms = vec![
+        by_section(pack, kind, |change| field_needs_mutation(pack, kind, change)),
+        field_manager_in(&[TOOL, PROBE]),
+        sets_or_changes(&accept_annotation),
+    ];
     if pack.succession_to(kind).is_some() {
-        terms.push(marked(PREDECESSOR));
+        terms.push(updates_marked_object(PREDECESSOR));
     }
-    terms.extend(
-        unbridged_fields(pack, kind).iter().map(|path| format!("!({IS_STATUS}) && {}", is_new(path))),
-    );
-    // Skip the checks of removed fields: the API server prunes those before it calls a webhook.
-    let checks = stale_value_checks(pack, kind).into_iter().filter(|check| !check.is_removed());
-    let mut stale: Vec<_> = checks.map(|check| may_be_stale(&check)).collect();
-    stale.sort();
-    stale.dedup();
-    terms.extend(stale);
-    // Match the dry runs of Argo CD and Flux that change the field owners: `previews` may annotate the answer.
-    if pack.bridged_fields(kind).any(|change| !change.old.in_status()) {
-        terms.push(format!(
-            "has(request.dryRun) && request.dryRun && {} && oldObject != null \
-             && object.metadata.?managedFields != oldObject.metadata.?managedFields",
-            field_manager_in(&previewers())
-        ));
+    for path in unbridged_fields(pack, kind) {
+        terms.push(format!("!({IS_STATUS}) && {}", sets_or_changes(&path)));
+    }
+    terms.extend(stale_value_terms(pack, kind));
+
+    let spec_changes: Vec<_> = pack.bridged_fields(kind).filter(|change| !change.old.in_status()).collect();
+    if !spec_changes.is_empty() {
+        terms.push(is_preview_with_other_owners());
     }
     // Only the webhook can see that a source has stopped sending an old field inside a list.
-    if pack
-        .bridged_fields(kind)
-        .any(|change| change.removes_old_field() && change.old.crosses_list() && !change.old.in_status())
-    {
-        terms.push(marked(KEPT));
+    if spec_changes.iter().any(|change| change.removes_old_field() && change.old.crosses_list()) {
+        terms.push(updates_marked_object(KEPT));
     }
-    let reshaped =
-        pack.bridged_fields(kind).filter(|change| change.reshape().is_some() && change.old.in_status());
-    let swept: Vec<_> = reshaped.map(|change| is_converted(change.old)).collect();
-    if swept.is_empty() {
+
+    let status_conversions: Vec<_> = pack
+        .bridged_fields(kind)
+        .filter(|change| change.reshape().is_some() && change.old.in_status())
+        .map(|change| is_converted(change.old))
+        .collect();
+    if status_conversions.is_empty() {
         return or(terms);
     }
     // Exclude the sweep's status write that replaces an old map: the sweep has converted that status itself.
-    format!("!({IS_STATUS} && {} && ({})) && ({})", field_manager_in(&[TOOL]), or(swept), or(terms))
+    let is_swept_status = format!("{IS_STATUS} && {} && ({})", field_manager_in(&[TOOL]), or(status_conversions));
+    format!("!({is_swept_status}) && ({})", or(terms))
+}
+
+/// The request or the stored object may have this field in a form that has to be converted.
+fn field_needs_mutation(pack: &Pack, kind: &Kind, change: FieldChange<'_>) -> String {
+    let path = change.old;
+    if has_no_simple_test(pack, kind, change) {
+        sets_or_changes(&pack.stable_ancestor(kind, path))
+    } else if change.reshape().is_some() {
+        let in_request = or([is_old_map("object", path), sets_or_changes(path)]);
+        let in_stored = is_old_map("oldObject", path);
+        format!("{in_request} || (oldObject != null && {in_stored})")
+    } else {
+        let in_request = has("object", path.segments());
+        let in_stored = has("oldObject", path.segments());
+        format!("{in_request} || (oldObject != null && {in_stored})")
+    }
+}
+
+/// The request updates an object that has the annotation `mark`, and is not a status write.
+fn updates_marked_object(mark: &str) -> String {
+    format!("!({IS_STATUS}) && oldObject != null && {}.hasValue()", annotation("oldObject", mark))
+}
+
+/// The request is a dry run of Argo CD or Flux that changes the field owners. `previews` may annotate the answer.
+fn is_preview_with_other_owners() -> String {
+    format!(
+        "has(request.dryRun) && request.dryRun && {} && oldObject != null \
+         && object.metadata.?managedFields != oldObject.metadata.?managedFields",
+        field_manager_in(&previewers())
+    )
+}
+
+/// One term for each field in which a conversion by hand can leave an old value.
+fn stale_value_terms(pack: &Pack, kind: &Kind) -> Vec<String> {
+    // Skip the checks of removed fields: the API server prunes those before it calls a webhook.
+    let checks = stale_value_checks(pack, kind).into_iter().filter(|check| !check.is_removed());
+    let mut terms: Vec<_> = checks.map(|check| may_be_stale(&check)).collect();
+    terms.sort();
+    terms.dedup();
+    terms
 }
 
 /// The stored object has the field as an old map, and the request does not.
@@ -212,20 +266,29 @@ fn has_no_simple_test(pack: &Pack, kind: &Kind, change: FieldChange<'_>) -> bool
 /// The paths that need mutation although their CRD schema is not widened: a write there may need a default, a value
 /// moved back to its old path, or a clearer error than the schema's own.
 fn unbridged_fields(pack: &Pack, kind: &Kind) -> IndexSet<FieldPath> {
-    let places = pack.fields_of(kind).filter_map(|change| match change.schema_effect() {
-        _ if change.moves_back() => change.new.cloned(),
-        SchemaEffect::Required => Some(change.old.parent()),
-        _ => change.only_stops().then(|| change.old.clone()),
-    });
-    places
+    pack.fields_of(kind)
+        .filter_map(unbridged_path)
         .filter(|path| !path.in_status() && !path.segments().is_empty())
         .map(|path| pack.stable_ancestor(kind, &path))
         .collect()
 }
 
+/// The path that `unbridged_fields` has to watch for this change, if any.
+fn unbridged_path(change: FieldChange<'_>) -> Option<FieldPath> {
+    if change.moves_back() {
+        change.new.cloned()
+    } else if matches!(change.schema_effect(), SchemaEffect::Required) {
+        Some(change.old.parent())
+    } else if change.only_stops() {
+        Some(change.old.clone())
+    } else {
+        None
+    }
+}
+
 /// The request writes what may be an old value into a new field.
 fn may_be_stale(check: &StaleValueCheck<'_>) -> String {
-    let is_written = format!("!({IS_STATUS}) && {}", is_new(&check.path.before_list()));
+    let is_written = format!("!({IS_STATUS}) && {}", sets_or_changes(&check.path.before_list()));
     match check.old_values() {
         Some(values) => {
             format!("{is_written} && {}", holds_one_of("object", check.path.segments(), &json!(values)))
@@ -234,10 +297,11 @@ fn may_be_stale(check: &StaleValueCheck<'_>) -> String {
     }
 }
 
+/// The field has one of `values`. Inside a list, any entry counts.
 fn holds_one_of(root: &str, segments: &[Segment], values: &Value) -> String {
     match segments.iter().position(|segment| *segment == Segment::Each) {
-        Some(list) => {
-            let inner = holds_one_of("entry", &segments[list + 1..], values);
+        Some(list_index) => {
+            let inner = holds_one_of("entry", &segments[list_index + 1..], values);
             format!("{}.orValue([]).exists(entry, {inner})", access(root, segments))
         }
         None => format!("{}.orValue('') in {values}", access(root, segments)),
@@ -247,101 +311,112 @@ fn holds_one_of(root: &str, segments: &[Segment], values: &Value) -> String {
 /// The validating hook's condition for a kind whose fields change in place. That hook fails closed, so the condition
 /// matches only writes that mutation may have missed and, for a successor, writes that `guards` has to check.
 fn needs_validation(pack: &Pack, kind: &Kind) -> String {
-    let per_field = |change: FieldChange<'_>| {
-        let (path, is_reshaped) = (change.old, change.reshape().is_some());
-        if has_no_simple_test(pack, kind, change) {
-            if path.in_status() { "false".to_owned() } else { is_new(&pack.stable_ancestor(kind, path)) }
-        } else if is_reshaped && path.in_status() {
-            // The new provider's own status writes must not depend on us.
-            format!("{} && {}", is_old_map("object", path), is_new(path))
-        } else if path.crosses_list() {
-            format!("{} && {}", has("object", path.segments()), is_new(&path.before_list()))
-        } else if is_reshaped {
-            // A sweep's patch is empty, so a change of the `kept` annotation shows that mutation ran.
-            format!(
-                "{} && !(oldObject != null && {} && {} != {} && {})",
-                is_new(path),
-                field_manager_in(&[TOOL]),
-                annotation("object", KEPT),
-                annotation("oldObject", KEPT),
-                is_converted(path)
-            )
-        } else {
-            is_new(path)
-        }
-    };
-    let fields = by_section(pack, kind, per_field);
+    let missed_mutation = by_section(pack, kind, |change| field_needs_validation(pack, kind, change));
     if pack.succession_to(kind).is_none() {
-        return fields;
+        return missed_mutation;
     }
-    // While a successor is inactive, and so observe-only, its labels and the provider's annotations may change without
-    // a review. A change of its spec or owners, or an apply, is reviewed.
-    let is_held =
-        format!("{}.orValue('').contains('\"active\":false')", annotation("oldObject", PREDECESSOR));
+    let is_guarded_update = or([
+        takes_over_inactive_successor(),
+        leaves_observe_only(),
+        changes_identity(),
+        drops_link(),
+        is_unrecorded_apply(),
+    ]);
+    or(["oldObject == null".to_owned(), format!("!({IS_STATUS}) && ({is_guarded_update})"), missed_mutation])
+}
+
+/// The request writes this field in what may be a form that mutation should have converted.
+fn field_needs_validation(pack: &Pack, kind: &Kind, change: FieldChange<'_>) -> String {
+    let path = change.old;
+    let is_reshaped = change.reshape().is_some();
+    if has_no_simple_test(pack, kind, change) {
+        if path.in_status() { "false".to_owned() } else { sets_or_changes(&pack.stable_ancestor(kind, path)) }
+    } else if is_reshaped && path.in_status() {
+        // Match only the old form: the new provider's own status writes must not depend on us.
+        format!("{} && {}", is_old_map("object", path), sets_or_changes(path))
+    } else if path.crosses_list() {
+        format!("{} && {}", has("object", path.segments()), sets_or_changes(&path.before_list()))
+    } else if is_reshaped {
+        // A sweep's patch is empty, so a change of the `kept` annotation shows that mutation ran.
+        let changes_kept = changes_annotation(KEPT);
+        let is_ours = field_manager_in(&[TOOL]);
+        let is_mutated_sweep = format!("oldObject != null && {is_ours} && {changes_kept} && {}", is_converted(path));
+        format!("{} && !({is_mutated_sweep})", sets_or_changes(path))
+    } else {
+        sets_or_changes(path)
+    }
+}
+
+/// The request applies an inactive (and so observe-only) successor, or changes its spec or owners. Its labels and the
+/// provider's annotations may change without a review.
+fn takes_over_inactive_successor() -> String {
+    let is_inactive = format!("{}.contains('\"active\":false')", link("oldObject"));
     let takes_over = or([
         "object.spec != oldObject.spec".to_owned(),
         format!("{}.hasValue()", annotation("object", LAST_APPLIED)),
         "object.metadata.?managedFields.orValue([]).exists(entry, entry.operation == 'Apply')".to_owned(),
         "object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences".to_owned(),
     ]);
-    let policies = |root| access(root, FieldPath::from_keys(&["spec", "managementPolicies"]).segments());
-    let leaves_observe_only =
-        format!("{0}.orValue([]) == ['Observe'] && {0} != {1}", policies("oldObject"), policies("object"));
-    let link = |root| format!("{}.orValue('')", annotation(root, PREDECESSOR));
-    // Mutation restores the link after a replace, and records the first apply in it. `drops_link` and
-    // `is_unrecorded_apply` match the writes for which that did not happen.
-    let drops_link =
-        format!("{} != '' && {} == '' && object.spec != oldObject.spec", link("oldObject"), link("object"));
-    let is_applied = |root| {
-        format!(
-            "({}.hasValue() || {root}.metadata.?managedFields.orValue([]).exists(entry, entry.operation == 'Apply' \
-             && !entry.manager.startsWith('managed.crossplane.io/')))",
-            annotation(root, LAST_APPLIED)
-        )
-    };
-    let is_unrecorded_apply = format!(
-        "{0} != '' && !{0}.contains('\"declared\":true') && {1} && !{2}",
-        link("object"),
-        is_applied("object"),
-        is_applied("oldObject")
-    );
-    let guarded = or([
-        format!("{is_held} && ({takes_over})"),
-        leaves_observe_only,
-        changes_identity(),
-        drops_link,
-        is_unrecorded_apply,
-    ]);
-    or(["oldObject == null".to_owned(), format!("!({IS_STATUS}) && ({guarded})"), fields])
+    format!("{is_inactive} && ({takes_over})")
+}
+
+fn leaves_observe_only() -> String {
+    let policies = FieldPath::from_keys(&["spec", "managementPolicies"]);
+    let old = access("oldObject", policies.segments());
+    let new = access("object", policies.segments());
+    format!("{old}.orValue([]) == ['Observe'] && {old} != {new}")
+}
+
+/// The request changes the spec and drops the link. Mutation would have restored the link after such a replace.
+fn drops_link() -> String {
+    format!("{} != '' && {} == '' && object.spec != oldObject.spec", link("oldObject"), link("object"))
+}
+
+/// The request is the first apply to a successor, and the link does not record it. Mutation would have done that.
+fn is_unrecorded_apply() -> String {
+    let new_link = link("object");
+    let is_first_apply = format!("{} && !{}", is_applied("object"), is_applied("oldObject"));
+    format!("{new_link} != '' && !{new_link}.contains('\"declared\":true') && {is_first_apply}")
+}
+
+/// Someone other than the provider has applied the object, client-side or server-side.
+fn is_applied(root: &str) -> String {
+    format!(
+        "({}.hasValue() || {root}.metadata.?managedFields.orValue([]).exists(entry, entry.operation == 'Apply' \
+         && !entry.manager.startsWith('managed.crossplane.io/')))",
+        annotation(root, LAST_APPLIED)
+    )
+}
+
+/// The text of the link, or the empty string.
+fn link(root: &str) -> String {
+    format!("{}.orValue('')", annotation(root, PREDECESSOR))
 }
 
 /// The request removes our mark or the pause from an old object that has the mark.
 fn drops_mark_or_pause() -> String {
-    let [had, has] = ["oldObject", "object"].map(|root| annotation(root, HANDOVER));
-    format!(
-        "{had}.hasValue() && !({has}.hasValue() && {}.orValue('') == 'true')",
-        annotation("object", PAUSED)
-    )
+    let old_mark = annotation("oldObject", HANDOVER);
+    let new_mark = annotation("object", HANDOVER);
+    let pause = annotation("object", PAUSED);
+    format!("{old_mark}.hasValue() && !({new_mark}.hasValue() && {pause}.orValue('') == 'true')")
 }
 
 /// The request sets or changes the external name, removes it from a marked object, or changes the logical name. The
 /// provider's write of an ID that it has just created is excluded, because it must work while the webhook is down.
 fn changes_identity() -> String {
-    let changes = |key| format!("{} != {}", annotation("object", key), annotation("oldObject", key));
-    let takes_id = format!(
-        "{}.hasValue() && {} && !({})",
-        annotation("object", EXTERNAL_NAME),
-        changes(EXTERNAL_NAME),
-        format_args!(
-            "{}.hasValue() && !{}.hasValue()",
-            annotation("oldObject", CREATE_PENDING),
-            annotation("oldObject", EXTERNAL_NAME)
-        ),
-    );
-    let has_id = |root| format!("{}.orValue('') != ''", annotation(root, EXTERNAL_NAME));
-    let is_ours = or(IDENTIFIED_BY.map(|mark| format!("{}.hasValue()", annotation("oldObject", mark))));
-    let drops_id = format!("{} && !({}) && ({is_ours})", has_id("oldObject"), has_id("object"));
-    or([takes_id, drops_id, changes(LOGICAL_NAME)])
+    let old_id = annotation("oldObject", EXTERNAL_NAME);
+    let new_id = annotation("object", EXTERNAL_NAME);
+    let create_pending = annotation("oldObject", CREATE_PENDING);
+    let ends_create = format!("{create_pending}.hasValue() && !{old_id}.hasValue()");
+    let takes_id = format!("{new_id}.hasValue() && {new_id} != {old_id} && !({ends_create})");
+
+    let is_marked = or(IDENTIFIED_BY.map(|mark| format!("{}.hasValue()", annotation("oldObject", mark))));
+    let drops_id = format!("{old_id}.orValue('') != '' && !({new_id}.orValue('') != '') && ({is_marked})");
+    or([takes_id, drops_id, changes_annotation(LOGICAL_NAME)])
+}
+
+fn changes_annotation(key: &str) -> String {
+    format!("{} != {}", annotation("object", key), annotation("oldObject", key))
 }
 
 fn annotation(root: &str, key: &str) -> String {
@@ -350,11 +425,13 @@ fn annotation(root: &str, key: &str) -> String {
 
 /// ORs `per_field` over the changed status fields for a status write, and over the other changed fields otherwise.
 fn by_section(pack: &Pack, kind: &Kind, per_field: impl Fn(FieldChange<'_>) -> String) -> String {
-    let any_in = |status: bool| {
-        let fields = pack.bridged_fields(kind).filter(|change| change.old.in_status() == status);
-        or(fields.map(&per_field).collect::<IndexSet<_>>())
-    };
-    format!("({IS_STATUS}) ? ({}) : ({})", any_in(true), any_in(false))
+    let mut status_terms = IndexSet::new();
+    let mut other_terms = IndexSet::new();
+    for change in pack.bridged_fields(kind) {
+        let terms = if change.old.in_status() { &mut status_terms } else { &mut other_terms };
+        terms.insert(per_field(change));
+    }
+    format!("({IS_STATUS}) ? ({}) : ({})", or(status_terms), or(other_terms))
 }
 
 fn or(terms: impl IntoIterator<Item = String>) -> String {
@@ -378,13 +455,14 @@ fn access(root: &str, segments: &[Segment]) -> String {
     format!("{root}{}", keys.collect::<String>())
 }
 
+/// The field is set. Inside a list, any entry counts.
 fn has(root: &str, segments: &[Segment]) -> String {
     match segments.iter().position(|segment| *segment == Segment::Each) {
-        Some(list) => {
+        Some(list_index) => {
             format!(
                 "{}.orValue([]).exists(entry, {})",
                 access(root, segments),
-                has("entry", &segments[list + 1..])
+                has("entry", &segments[list_index + 1..])
             )
         }
         None => format!("{}.hasValue()", access(root, segments)),
@@ -400,7 +478,8 @@ fn is_old_map(root: &str, path: &FieldPath) -> String {
 }
 
 /// The request sets the field, or changes it.
-fn is_new(path: &FieldPath) -> String {
-    let (new, old) = (access("object", path.segments()), access("oldObject", path.segments()));
+fn sets_or_changes(path: &FieldPath) -> String {
+    let new = access("object", path.segments());
+    let old = access("oldObject", path.segments());
     format!("{new}.hasValue() && (oldObject == null || {new} != {old})")
 }

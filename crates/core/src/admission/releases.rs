@@ -17,49 +17,67 @@ pub fn aliases<'a>(
     request: &'a Request,
 ) -> impl Iterator<Item = (Succession<'a>, &'a Value)> {
     let release = request.object.label("name").unwrap_or_default();
-    let is_in_release = move |alias: &&Value| {
-        helm_release(alias).is_some_and(|(_, name)| name == release) && is_forwarding(alias)
-    };
     pack.successions().flat_map(move |succession| {
-        known.of(succession.old).filter(is_in_release).map(move |alias| (succession, alias))
+        known
+            .of(succession.old)
+            .filter(move |alias| is_in_release(alias, release) && is_forwarding(alias))
+            .map(move |alias| (succession, alias))
     })
+}
+
+fn is_in_release(object: &Value, release: &str) -> bool {
+    helm_release(object).is_some_and(|(_namespace, name)| name == release)
 }
 
 /// Denies the record if it changes a value that client-side Helm would never send, as Helm sends nothing for a
 /// successor that it adopts. The answer names fields but no values, because anyone who may write a Secret can get it.
 pub fn review(admission: &Admission<'_>, fresh: &FreshReads, request: &Request) -> Verdict {
     let pack = admission.pack;
-    let mut verdict = Verdict::default();
-    let mut refusals = Vec::new();
-    let mut aliases = aliases(pack, admission.known, request).peekable();
-    if aliases.peek().is_none() {
-        return verdict;
+    // Decoding the record is costly, and most releases have no alias.
+    let mut candidates = aliases(pack, admission.known, request).peekable();
+    if candidates.peek().is_none() {
+        return Verdict::default();
     }
-    let revision = Revision::read(pack, &request.object);
-    let Some(revision) = revision.filter(|revision| revision.is_client_side) else { return verdict };
-    for (succession, alias) in aliases.filter(|(_, alias)| helm_release(alias) == Some(revision.release())) {
-        let manifest = revision.manifest(succession, alias.name());
-        let Some((manifest, successor)) = manifest.zip(fresh.object(succession.new, alias.name())) else {
+    let Some(revision) = Revision::read(pack, &request.object) else { return Verdict::default() };
+    if !revision.is_client_side {
+        return Verdict::default();
+    }
+
+    let mut refusals = Vec::new();
+    let mut warnings = Vec::new();
+    for (succession, alias) in candidates {
+        // The candidates match by the release's name alone. This also compares its namespace.
+        if helm_release(alias) != Some(revision.release()) {
             continue;
-        };
+        }
+        let Some(manifest) = revision.manifest(succession, alias.name()) else { continue };
+        let Some(successor) = fresh.object(succession.new, alias.name()) else { continue };
         let Ok(Some(link)) = Link::on(successor) else { continue };
         let changes = unsent_changes(pack, succession, manifest, alias, (successor, &link));
         if !changes.certain.is_empty() {
             refusals.push(refusal(succession, manifest, &changes.certain));
         }
         if !changes.possible.is_empty() {
-            verdict.warnings.push(format!(
+            warnings.push(format!(
                 "{} keeps its {}, which was edited by hand and differs from the chart",
                 successor.key(),
                 join(&changes.possible)
             ));
         }
     }
-    if refusals.is_empty() { verdict } else { Verdict::deny(refusals.join(" ")) }
+    if refusals.is_empty() {
+        Verdict { warnings, ..Verdict::default() }
+    } else {
+        Verdict::deny(refusals.join(" "))
+    }
 }
 
+/// Why the release is refused, given the `fields` of `manifest` that Helm would not send. For a manifest of the old
+/// kind, that can only be the pause.
 fn refusal(succession: Succession<'_>, manifest: &Value, fields: &[Location]) -> String {
-    let (title, name, Succession { old, new, .. }) = (manifest.key(), manifest.name(), succession);
+    let Succession { old, new, .. } = succession;
+    let title = manifest.key();
+    let name = manifest.name();
     if old.is_kind_of(manifest) {
         return format!(
             "{title}: client-side Helm cannot pause it, as this old object is always paused. First run `kubectl \

@@ -4,13 +4,16 @@
 //! round trip would drop or add fields.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use json_patch::PatchOperation;
+use json_patch::{Patch, PatchOperation};
 use serde::ser::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 use crate::base::{Object, one_line, text};
 use crate::findings::{Finding, Severity};
+
+/// The prefix of a warning about a change that has not taken effect yet.
+pub const UPCOMING: &str = "after the provider upgrade, ";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hook {
@@ -34,8 +37,10 @@ pub struct Request {
     pub dry_run: bool,
     #[serde(default)]
     options: Value,
+    /// The object as the write proposes it. Null for a deletion.
     #[serde(default, deserialize_with = "object_or_null")]
     pub object: Value,
+    /// The stored object, before this write. Null for a create.
     #[serde(default, deserialize_with = "object_or_null")]
     pub old_object: Value,
 }
@@ -54,12 +59,12 @@ pub enum Operation {
 }
 
 impl Request {
-    /// The object that the request is about. A deletion has only the old one.
+    /// The object that the request is about. A deletion has only the stored one.
     pub fn subject(&self) -> &Value {
         if self.operation == Operation::Delete { &self.old_object } else { &self.object }
     }
 
-    /// The object before this write. None for a create.
+    /// `old_object`, or None for a create.
     pub fn stored(&self) -> Option<&Value> {
         self.old_object.is_object().then_some(&self.old_object)
     }
@@ -91,13 +96,14 @@ impl Verdict {
     /// The answer when the caches may be stale. As if the server were down, mutation changes nothing and validation
     /// refuses.
     pub fn for_stale_view(hook: Hook, request: &Request) -> Self {
-        let why = "the webhook cannot reach the API server to confirm its view of the cluster. Try again.";
         // An object of the core group is a Helm release record, whose webhook also fails open.
         if hook == Hook::Mutate || request.subject().group().is_empty() {
-            Self::default()
-        } else {
-            Self::deny(format!("{}: {why}", request.subject().key()))
+            return Self::default();
         }
+        Self::deny(format!(
+            "{}: the webhook cannot reach the API server to confirm its view of the cluster. Try again.",
+            request.subject().key()
+        ))
     }
 
     pub fn deny_for(object: &Value, findings: Vec<Finding>) -> Self {
@@ -106,8 +112,7 @@ impl Verdict {
     }
 
     pub fn to_review<'a>(&self, request: &'a Request) -> Answer<'a> {
-        let patch = self.object.as_ref().map(|object| json_patch::diff(&request.object, object).0);
-        let patch = patch.filter(|operations| !operations.is_empty());
+        let patch = self.patch(request);
         let response = Response {
             uid: &request.uid,
             allowed: self.refusal.is_none(),
@@ -118,6 +123,12 @@ impl Verdict {
             patch,
         };
         Answer { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response }
+    }
+
+    /// The JSON patch from the request's object to the verdict's. None if nothing changes.
+    fn patch(&self, request: &Request) -> Option<Vec<PatchOperation>> {
+        let Patch(operations) = json_patch::diff(&request.object, self.object.as_ref()?);
+        if operations.is_empty() { None } else { Some(operations) }
     }
 }
 
@@ -155,9 +166,14 @@ fn as_base64<S: Serializer>(patch: impl Serialize, serializer: S) -> Result<S::O
 }
 
 /// The text of an admission warning, which has to be short. A `Note` gives only its path and its fix.
-pub fn warning(prefix: &str, finding: &Finding) -> String {
+pub fn warning(finding: &Finding) -> String {
     match finding.severity {
-        Severity::Note => format!("{prefix}{}: {}", finding.path, finding.fix),
-        _ => format!("{prefix}{finding}"),
+        Severity::Note => format!("{}: {}", finding.path, finding.fix),
+        _ => finding.to_string(),
     }
+}
+
+/// The warning for a finding that applies only once the provider is upgraded.
+pub fn upcoming_warning(finding: &Finding) -> String {
+    format!("{UPCOMING}{}", warning(finding))
 }

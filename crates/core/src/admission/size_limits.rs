@@ -11,11 +11,11 @@ use crate::base::{items, json_bytes, text};
 
 /// Up to this many kinds, each has a webhook in its own name.
 const MAX_SEPARATE_WEBHOOKS: usize = 32;
-const MAX_TOTAL_BYTES: usize = 160 << 10;
+const MAX_TOTAL_BYTES: usize = 160 * 1024;
 /// The bytes that the chart adds to each webhook, and a share of those that the server adds.
 const BYTES_ADDED: usize = 512;
 /// Far below CEL's limit of 100,000 characters, and within the API server's cost budget for match conditions.
-const MAX_CONDITION_BYTES: usize = 16 << 10;
+const MAX_CONDITION_BYTES: usize = 16 * 1024;
 
 pub struct Webhook {
     pub config: Value,
@@ -38,45 +38,50 @@ impl Webhook {
 /// The webhooks' configurations. Conditions over a length limit are replaced by their fallbacks, and that limit is
 /// halved until the total fits `MAX_TOTAL_BYTES` or the limit is 0.
 pub fn fit(mut webhooks: Vec<Webhook>) -> Vec<Value> {
-    let mut max_bytes = MAX_CONDITION_BYTES;
+    let mut condition_limit = MAX_CONDITION_BYTES;
     loop {
-        let too_long = webhooks.iter_mut().filter(|webhook| webhook.condition().len() > max_bytes);
-        too_long.for_each(Webhook::use_fallback);
-        let configs = webhooks.iter().map(|webhook| webhook.config.clone());
-        let fitted: Vec<_> =
-            if webhooks.len() > MAX_SEPARATE_WEBHOOKS { merged(configs) } else { configs.collect() };
-        if max_bytes == 0
-            || fitted.iter().map(|config| json_bytes(config) + BYTES_ADDED).sum::<usize>() <= MAX_TOTAL_BYTES
-        {
-            return fitted;
+        for webhook in &mut webhooks {
+            if webhook.condition().len() > condition_limit {
+                webhook.use_fallback();
+            }
         }
-        max_bytes /= 2;
+        let separate = webhooks.iter().map(|webhook| webhook.config.clone());
+        let configs: Vec<_> =
+            if webhooks.len() > MAX_SEPARATE_WEBHOOKS { merged(separate) } else { separate.collect() };
+        if condition_limit == 0 || total_bytes(&configs) <= MAX_TOTAL_BYTES {
+            return configs;
+        }
+        condition_limit /= 2;
     }
+}
+
+fn total_bytes(configs: &[Value]) -> usize {
+    configs.iter().map(|config| json_bytes(config) + BYTES_ADDED).sum()
 }
 
 /// Merges the webhooks that differ only in name and rule. Within each, merges the rules that differ only in resources.
 fn merged(webhooks: impl Iterator<Item = Value>) -> Vec<Value> {
     // Webhook without name and rules -> rule without resources -> resources.
-    let mut alike: IndexMap<Value, IndexMap<Value, Vec<Value>>> = IndexMap::new();
+    let mut groups: IndexMap<Value, IndexMap<Value, Vec<Value>>> = IndexMap::new();
     for mut webhook in webhooks {
         webhook["name"] = Value::Null;
-        let mut rules = webhook["rules"].take();
-        let resources = rules[0]["resources"].take();
-        alike
-            .entry(webhook)
-            .or_default()
-            .entry(rules[0].take())
-            .or_default()
-            .extend_from_slice(items(&resources));
+        // A kind's webhook has exactly one rule.
+        let mut rule = webhook["rules"].take()[0].take();
+        let resources = rule["resources"].take();
+        let resources_by_rule = groups.entry(webhook).or_default();
+        resources_by_rule.entry(rule).or_default().extend_from_slice(items(&resources));
     }
-    let rule = |(mut rule, resources): (Value, Vec<Value>)| {
-        rule["resources"] = resources.into();
-        rule
-    };
-    let webhook = |((mut webhook, rules), number): ((Value, IndexMap<_, _>), usize)| {
-        webhook["name"] = format!("{number}.kinds.{TOOL}").into();
-        webhook["rules"] = rules.into_iter().map(rule).collect();
-        webhook
-    };
-    alike.into_iter().zip(1..).map(webhook).collect()
+
+    let mut configs = Vec::new();
+    for (index, (mut webhook, resources_by_rule)) in groups.into_iter().enumerate() {
+        let mut rules = Vec::new();
+        for (mut rule, resources) in resources_by_rule {
+            rule["resources"] = resources.into();
+            rules.push(rule);
+        }
+        webhook["name"] = format!("{}.kinds.{TOOL}", index + 1).into();
+        webhook["rules"] = rules.into();
+        configs.push(webhook);
+    }
+    configs
 }

@@ -32,18 +32,25 @@ impl<'a> Subject<'a> {
             return Self::Probe;
         }
         let object = request.subject();
-        let of_pack = |kind| match pack.fate(kind) {
-            Fate::NewVersion(_) => Self::OldVersion(kind),
-            Fate::Replaced(succession) => Self::Alias(succession),
-            Fate::InPlace => pack.succession_to(kind).map_or(Self::InPlace(kind), Self::Successor),
-        };
         match (object.group(), object.kind()) {
             ("pkg.crossplane.io", "Provider") => Self::Provider,
             ("apiextensions.k8s.io", "CustomResourceDefinition") => {
                 pack.kind_of_crd(object.name()).map_or(Self::MaybeComposition, Self::Crd)
             }
             ("", "Secret" | "ConfigMap") => Self::HelmRecord,
-            _ => pack.kind_of(object).map_or(Self::MaybeComposition, of_pack),
+            _ => match pack.kind_of(object) {
+                Some(kind) => Self::of_kind(pack, kind),
+                None => Self::MaybeComposition,
+            },
+        }
+    }
+
+    /// The subject for an object of a kind that the pack lists.
+    fn of_kind(pack: &'a Pack, kind: &'a Kind) -> Self {
+        match pack.fate(kind) {
+            Fate::NewVersion(_) => Self::OldVersion(kind),
+            Fate::Replaced(succession) => Self::Alias(succession),
+            Fate::InPlace => pack.succession_to(kind).map_or(Self::InPlace(kind), Self::Successor),
         }
     }
 }

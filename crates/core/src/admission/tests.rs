@@ -63,7 +63,8 @@ fn written_at(updates: &Value, time: &str) -> Value {
 
 #[test]
 fn managed_fields_stay_as_sent_unless_only_their_times_would_change() {
-    let (map, list) = (|hour: &str| json!({"hour_of_day": hour}), |hour: u8| json!([{"hourOfDay": hour}]));
+    let map = |hour: &str| json!({"hour_of_day": hour});
+    let list = |hour: u8| json!([{"hourOfDay": hour}]);
     let stored = written_at(&list(1), "then");
     let update = |object: Value| {
         admit(&json!({"uid": "1", "operation": "UPDATE", "object": object, "oldObject": stored})).unwrap()
