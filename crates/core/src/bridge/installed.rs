@@ -7,12 +7,12 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::mark::{held, is_carried, unbridged};
+use super::mark::{held_fields, is_carried, unbridged};
 use super::side::side_of;
 use super::widen::bridged;
 use crate::base::names::STAND_IN;
 use crate::base::{FieldPath, Object, Unreadable};
-use crate::change::{Form, SchemaEffect, Section, Side};
+use crate::change::{FieldChange, Form, SchemaEffect, Section, Side};
 use crate::engine::{FieldSchema, Target};
 use crate::openapi::{Versions, field_at, listed, property_names, root, schema_at, storage_version};
 use crate::rules::{Fate, Kind, Pack, Succession};
@@ -52,89 +52,145 @@ impl Crd {
     /// the CRD has a bridge record that this release cannot read.
     pub fn read(pack: &Pack, kind: &Kind, crd: &Value) -> Result<Self, Unreadable> {
         let original = unbridged(crd)?;
-        let root = root(&original, kind);
-        let mut fields = HashMap::new();
-        let mut unexpected = Vec::new();
-        // The fields whose schema shows no side. They get the side of the whole CRD below.
-        let mut sideless = Vec::new();
-        // Whether some field proves that the provider is not upgraded. A field that the pack removes usually proves
-        // nothing, because the new provider may keep it.
-        let mut awaits_upgrade = false;
-        let is_in_place = matches!(pack.fate(kind), Fate::InPlace);
-        let changes: Vec<_> = if is_in_place { pack.fields_of(kind).collect() } else { Vec::new() };
-        for change in changes {
-            let (rule, path, side) = (change.rule, change.old, side_of(pack, kind, change, root));
-            // `since` is the release that made the change, in a pack that spans several releases.
-            awaits_upgrade |= match rule.since {
-                Some(_) => side == Some(Side::Before),
-                // The rule is for an added field, which the new release may lack too. Its absence proves nothing.
-                None if matches!(change.schema_effect(), SchemaEffect::Wrapping) => false,
-                None => change.changes_type() && side != Some(Side::After),
-            };
-            match side {
-                Some(side) => {
-                    let schema = schema_at(root, path);
-                    let members = property_names(schema.get("items").unwrap_or(schema));
-                    let is_block = side == Side::After && change.wrapping().is_some();
-                    let form = if is_block { Form::of(schema) } else { None };
-                    fields.entry(path.clone()).or_insert(FieldSchema { side, members, form });
-                }
-                None if change.only_stops() => sideless.push(path.clone()),
-                // A release before the rule's may not have had the field yet.
-                None if rule.since.is_some() => {}
-                None => unexpected.push(path.clone()),
-            }
-        }
-        let outdated = outdated(pack, kind, root);
-        let shows_nothing = fields.is_empty() && unexpected.is_empty();
-        let is_in_succession = pack.succession_from(kind).or(pack.succession_to(kind)).is_some();
-        let changed =
-            fields.values().any(|field| field.side == Side::After) || (shows_nothing && is_in_succession);
-        let (after, follows_others) = match pack.fate(kind) {
-            Fate::NewVersion(new) => (storage_version(crd) == new, false),
-            _ if awaits_upgrade || outdated.is_some() => (false, false),
-            _ => (
-                changed,
-                !is_in_succession && (shows_nothing || pack.rules_for(kind).all(|rule| rule.since.is_some())),
-            ),
-        };
-        let side = if after { Side::After } else { Side::Before };
+        let schema = root(&original, kind);
+        let fields = FieldSides::read(pack, kind, schema);
+        let outdated = outdated_field(pack, kind, schema);
+        let CrdSide { side, follows_others } = CrdSide::read(pack, kind, crd, &fields, outdated.is_some());
+
+        let FieldSides { mut by_path, mut unexpected, sideless, .. } = fields;
         for path in sideless {
-            fields.entry(path).or_insert(FieldSchema { side, members: Vec::new(), form: None });
+            by_path.entry(path).or_insert(FieldSchema { side, members: Vec::new(), form: None });
         }
         // Fields that the bridge keeps although no rule covers them are unexpected too. The exception is a successor's
         // setting that is kept through a downgrade.
-        let held_open = held(pack, kind, crd).into_iter().map(|held| held.path);
-        unexpected.extend(held_open.filter(|path| side == Side::After || !is_carried(pack, kind, path)));
+        for field in held_fields(pack, kind, crd) {
+            let is_kept_through_downgrade = side == Side::Before && is_carried(pack, kind, &field.path);
+            if !is_kept_through_downgrade {
+                unexpected.push(field.path);
+            }
+        }
+        // This pack does not describe so old a release, so its fields cannot be expected to match.
         if outdated.is_some() {
             unexpected.clear();
         }
-        let stores_objects = |other: &Kind| {
-            other != kind
-                && other.version == storage_version(crd)
-                && pack.bridged_fields(other).next().is_some()
-        };
         Ok(Self {
             uid: crd.uid().to_owned(),
             generation: crd["metadata"]["generation"].as_u64(),
             side,
             follows_others,
-            is_view: kind.new_version.is_none() && pack.versions_of(kind).any(stores_objects),
+            is_view: is_stored_in_another_version(pack, kind, crd),
             outdated,
-            target: Target::Fields(fields),
+            target: Target::Fields(by_path),
             unexpected,
             bridged: bridged(pack, kind, crd)? == *crd,
             is_widened: original != *crd,
             terminating: crd.is_deleting(),
             stand_in: crd.annotation(STAND_IN).is_some(),
-            observed: property_names(schema_at(root, &Section::Observed.path())),
-            settable: property_names(schema_at(root, &Section::Desired.path())),
+            observed: property_names(schema_at(schema, &Section::Observed.path())),
+            settable: property_names(schema_at(schema, &Section::Desired.path())),
         })
     }
 }
 
+/// What a schema shows about the fields that the pack changes.
+#[derive(Default)]
+struct FieldSides {
+    /// The fields whose schema shows a side, by their old path.
+    by_path: HashMap<FieldPath, FieldSchema>,
+    /// The fields whose schema is neither the old nor the new form.
+    unexpected: Vec<FieldPath>,
+    /// The fields whose schema cannot show a side. They get the side of the whole CRD.
+    sideless: Vec<FieldPath>,
+    /// Some field proves that the provider is not upgraded.
+    awaits_upgrade: bool,
+}
+
+impl FieldSides {
+    /// Empty for a kind that is replaced or gets a new version, because its own schema does not change.
+    fn read(pack: &Pack, kind: &Kind, root: &Value) -> Self {
+        let mut fields = Self::default();
+        if !matches!(pack.fate(kind), Fate::InPlace) {
+            return fields;
+        }
+        for change in pack.fields_of(kind) {
+            let path = change.old;
+            let side = side_of(pack, kind, change, root);
+            fields.awaits_upgrade |= proves_old_provider(change, side);
+            match side {
+                Some(side) => {
+                    fields.by_path.entry(path.clone()).or_insert(field_schema(change, side, root));
+                }
+                None if change.only_stops() => fields.sideless.push(path.clone()),
+                // The rule names the release that made the change, and an earlier one may not have had the field yet.
+                None if change.rule.since.is_some() => {}
+                None => fields.unexpected.push(path.clone()),
+            }
+        }
+        fields
+    }
+}
+
+/// Whether a field whose schema shows `side` proves that the provider is not upgraded.
+fn proves_old_provider(change: FieldChange<'_>, side: Option<Side>) -> bool {
+    if change.rule.since.is_some() {
+        // The rule names the release that made the change, so that change is certain.
+        side == Some(Side::Before)
+    } else if matches!(change.schema_effect(), SchemaEffect::Wrapping) {
+        // The rule is for an added field, which the new release may lack too. Its absence proves nothing.
+        false
+    } else {
+        // Only a change of type counts. The new provider may keep a field that the pack removes.
+        change.changes_type() && side != Some(Side::After)
+    }
+}
+
+fn field_schema(change: FieldChange<'_>, side: Side, root: &Value) -> FieldSchema {
+    let schema = schema_at(root, change.old);
+    let members = property_names(schema.get("items").unwrap_or(schema));
+    let may_be_list_or_object = side == Side::After && change.wrapping().is_some();
+    let form = if may_be_list_or_object { Form::of(schema) } else { None };
+    FieldSchema { side, members, form }
+}
+
+/// The side of a whole CRD. See the fields of the same names in [`Crd`].
+struct CrdSide {
+    side: Side,
+    follows_others: bool,
+}
+
+impl CrdSide {
+    fn read(pack: &Pack, kind: &Kind, crd: &Value, fields: &FieldSides, is_outdated: bool) -> Self {
+        if let Fate::NewVersion(new_version) = pack.fate(kind) {
+            let side = if storage_version(crd) == new_version { Side::After } else { Side::Before };
+            return Self { side, follows_others: false };
+        }
+        if fields.awaits_upgrade || is_outdated {
+            return Self { side: Side::Before, follows_others: false };
+        }
+        let has_changed_field = fields.by_path.values().any(|field| field.side == Side::After);
+        let has_no_evidence = fields.by_path.is_empty() && fields.unexpected.is_empty();
+        if pack.succession_from(kind).is_some() || pack.succession_to(kind).is_some() {
+            // With no field to judge by, the existence of the new kind's CRD is the only sign of the upgrade.
+            let side = if has_changed_field || has_no_evidence { Side::After } else { Side::Before };
+            return Self { side, follows_others: false };
+        }
+        let side = if has_changed_field { Side::After } else { Side::Before };
+        // The user's old release may already have a change that has a `since`, so such changes prove no upgrade.
+        let follows_others = has_no_evidence || pack.rules_for(kind).all(|rule| rule.since.is_some());
+        Self { side, follows_others }
+    }
+}
+
+/// Whether the CRD stores its objects in another API version than that of `kind`, and that version has its own rules.
+fn is_stored_in_another_version(pack: &Pack, kind: &Kind, crd: &Value) -> bool {
+    kind.new_version.is_none()
+        && pack.versions_of(kind).any(|other| {
+            other != kind && other.version == storage_version(crd) && pack.bridged_fields(other).next().is_some()
+        })
+}
+
 /// A field that the earlier pack removes or moves, and that the schema `root` still has.
-fn outdated(pack: &Pack, kind: &Kind, root: &Value) -> Option<FieldPath> {
+fn outdated_field(pack: &Pack, kind: &Kind, root: &Value) -> Option<FieldPath> {
     let (earlier, _) = pack.earlier()?;
     let mut changes = earlier.bridged_fields(listed(earlier, kind)?);
     changes
@@ -145,19 +201,19 @@ fn outdated(pack: &Pack, kind: &Kind, root: &Value) -> Option<FieldPath> {
 /// The pack's CRDs that a cluster has.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Crds {
-    read: HashMap<Kind, Crd>,
+    by_kind: HashMap<Kind, Crd>,
     versions: HashMap<Kind, Versions>,
 }
 
 impl Crds {
     pub fn get(&self, kind: &Kind) -> Option<&Crd> {
-        self.read.get(kind)
+        self.by_kind.get(kind)
     }
 
     pub fn set(&mut self, kind: &Kind, crd: Option<Crd>) {
         match crd {
-            Some(crd) => self.read.insert(kind.clone(), crd),
-            None => self.read.remove(kind),
+            Some(crd) => self.by_kind.insert(kind.clone(), crd),
+            None => self.by_kind.remove(kind),
         };
     }
 
@@ -187,12 +243,12 @@ impl Crds {
     /// Whether the old or the new provider is installed for this kind. None if the kind's CRD is missing.
     pub fn side(&self, pack: &Pack, kind: &Kind) -> Option<Side> {
         let own = self.get(kind)?;
-        let is_old = |crd: &Crd| !crd.follows_others && crd.side == Side::Before;
+        let proves_old = |crd: &Crd| !crd.follows_others && crd.side == Side::Before;
         Some(match pack.succession_from(kind) {
             Some(succession) if self.has_replaced(succession) => Side::After,
             Some(_) => Side::Before,
             None if !own.follows_others => own.side,
-            None if self.read.values().any(is_old) => Side::Before,
+            None if self.by_kind.values().any(proves_old) => Side::Before,
             None => Side::After,
         })
     }

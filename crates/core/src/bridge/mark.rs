@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::base::names::BRIDGE;
-use crate::base::{FieldPath, Unreadable, Versioned};
+use crate::base::{FieldPath, Unreadable, Versioned, text};
 use crate::change::{FieldChange, Form, Section};
 use crate::openapi::node::{PRESERVE, properties};
 use crate::openapi::root;
@@ -28,7 +28,10 @@ impl Versioned for Mark {
 
 impl Mark {
     pub fn read(field: &Value) -> Result<Option<Self>, Unreadable> {
-        field["title"].as_str().and_then(|title| title.strip_prefix(BRIDGE)).map(Self::decode).transpose()
+        match text(&field["title"]).strip_prefix(BRIDGE) {
+            Some(record) => Self::decode(record).map(Some),
+            None => Ok(None),
+        }
     }
 
     pub fn title(&self) -> Value {
@@ -49,28 +52,37 @@ pub struct HeldField {
 }
 
 /// The fields that the CRD marks as `uncovered`, and for which the pack still has no rule or waiver.
-pub(super) fn held(pack: &Pack, kind: &Kind, crd: &Value) -> Vec<HeldField> {
-    fn walk(schema: &Value, path: &FieldPath, found: &mut Vec<HeldField>) {
-        if let Ok(Some(Mark { uncovered: Some(was), .. })) = Mark::read(schema) {
-            found.push(HeldField { path: path.clone(), was });
-        }
-        properties(schema).for_each(|(key, field)| walk(field, &path.key(key), found));
-        if let Some(entries) = schema.get("items") {
-            walk(entries, &path.each(), found);
-        }
-    }
-    let mut found = Vec::new();
-    walk(root(crd, kind), &FieldPath::default(), &mut found);
-    found.retain(|HeldField { path, .. }| {
-        // A rule covers its field and all fields inside it, except that a `retype` covers only the field itself.
-        let covers = |change: FieldChange<'_>| {
-            path.is_loosely_within(change.old)
-                && (change.retype().is_none() || change.old.is_loosely_within(path))
-        };
-        !pack.bridged_fields(kind).any(covers)
+pub(super) fn held_fields(pack: &Pack, kind: &Kind, crd: &Value) -> Vec<HeldField> {
+    let mut fields = Vec::new();
+    collect_uncovered(root(crd, kind), &FieldPath::default(), &mut fields);
+    fields.retain(|HeldField { path, .. }| {
+        !pack.bridged_fields(kind).any(|change| covers(change, path))
             && !pack.waivers.iter().any(|waiver| waiver.covers(&kind.crd_name(), Some(path)))
     });
-    found
+    fields
+}
+
+/// Adds to `fields` each field at or below `path` whose mark says `uncovered`.
+fn collect_uncovered(schema: &Value, path: &FieldPath, fields: &mut Vec<HeldField>) {
+    if let Ok(Some(Mark { uncovered: Some(was), .. })) = Mark::read(schema) {
+        fields.push(HeldField { path: path.clone(), was });
+    }
+    for (key, field) in properties(schema) {
+        collect_uncovered(field, &path.key(key), fields);
+    }
+    if let Some(entries) = schema.get("items") {
+        collect_uncovered(entries, &path.each(), fields);
+    }
+}
+
+/// A rule covers its field and all fields inside it, except that a `retype` covers only the field itself.
+fn covers(change: FieldChange<'_>, path: &FieldPath) -> bool {
+    let is_at_or_inside = path.is_loosely_within(change.old);
+    if change.retype().is_some() {
+        is_at_or_inside && change.old.is_loosely_within(path)
+    } else {
+        is_at_or_inside
+    }
 }
 
 /// Whether the field is a setting of a replacing kind that the provider resets on the live resource if the spec lacks
@@ -93,8 +105,8 @@ pub fn unbridged(crd: &Value) -> Result<Value, Unreadable> {
 
 /// Puts the removed keywords back and deletes the fields that the bridge added, in `schema` and below.
 fn unbridge(schema: &mut Value) -> Result<(), Unreadable> {
-    if let (Some(Mark { took: Some(took), .. }), Some(keywords)) =
-        (Mark::read(schema)?, schema.as_object_mut())
+    if let Some(Mark { took: Some(took), .. }) = Mark::read(schema)?
+        && let Some(keywords) = schema.as_object_mut()
     {
         keywords.retain(|keyword, _| keyword != "title" && keyword != PRESERVE);
         keywords.extend(took);
@@ -103,13 +115,13 @@ fn unbridge(schema: &mut Value) -> Result<(), Unreadable> {
         unbridge(items)?;
     }
     let Some(properties) = schema.get_mut("properties").and_then(Value::as_object_mut) else { return Ok(()) };
-    let mut added = Vec::new();
+    let mut added_by_bridge = Vec::new();
     for (name, field) in properties.iter_mut() {
         match Mark::read(field)? {
-            Some(Mark { took: None, .. }) => added.push(name.clone()),
+            Some(Mark { took: None, .. }) => added_by_bridge.push(name.clone()),
             _ => unbridge(field)?,
         }
     }
-    properties.retain(|name, _| !added.contains(name));
+    properties.retain(|name, _| !added_by_bridge.contains(name));
     Ok(())
 }

@@ -11,8 +11,11 @@ pub fn side_of(pack: &Pack, kind: &Kind, change: FieldChange<'_>, root: &Value) 
     let field = field_at(root, change.old);
     // The field is removed or moved.
     if change.removes_old_field() {
-        let has_new_field = change.new.is_none_or(|new| !field_at(root, new).is_null());
-        return if field.is_null() { has_new_field.then_some(Side::After) } else { Some(Side::Before) };
+        if !field.is_null() {
+            return Some(Side::Before);
+        }
+        let lacks_new_field = change.new.is_some_and(|new| field_at(root, new).is_null());
+        return if lacks_new_field { None } else { Some(Side::After) };
     }
     // The new field holds one object, and a release may ship it as a list of one or as a plain object.
     if change.wrapping().is_some() && matches!(Form::of(field), Some(Form::List | Form::Object)) {
@@ -20,7 +23,8 @@ pub fn side_of(pack: &Pack, kind: &Kind, change: FieldChange<'_>, root: &Value) 
     }
     let is_after = match change.schema_effect() {
         SchemaEffect::Type { from, to } => match Form::of(field) {
-            Some(form) if form == from || form == to => form == to,
+            Some(form) if form == to => true,
+            Some(form) if form == from => false,
             Some(_) => return None,
             None => return side_of_enclosing_move(pack, kind, change, root),
         },

@@ -21,15 +21,19 @@ impl Versioned for Mark {
 /// still refused. None if `successor_crd` lacks the successor's API version.
 pub fn stand_in(pack: &Pack, succession: Succession<'_>, successor_crd: &Value) -> Option<Value> {
     let Succession { old, new, .. } = succession;
-    let mut version = root_of(successor_crd, new)?.parent().parent().get(successor_crd)?.clone();
+    // The schema is at `schema.openAPIV3Schema` in its entry of `spec.versions`.
+    let version_at = root_of(successor_crd, new)?.parent().parent();
+    let mut version = version_at.get(successor_crd)?.clone();
     version["name"] = old.version.clone().into();
     version["storage"] = true.into();
     let root = Location::from_keys(&["schema", "openAPIV3Schema"]);
     root.key("description").set(&mut version, format!("An alias that is forwarded to {}.", new.name).into());
 
-    let differing = pack.fields_of(old).filter(|change| change.changes_type() || change.removes_old_field());
-    for path in differing.map(|change| change.old).filter(|path| !path.crosses_list()) {
-        descend(&root, path).set(&mut version, json!({"x-kubernetes-preserve-unknown-fields": true}));
+    for change in pack.fields_of(old) {
+        let differs = change.changes_type() || change.removes_old_field();
+        if differs && !change.old.crosses_list() {
+            descend(&root, change.old).set(&mut version, json!({"x-kubernetes-preserve-unknown-fields": true}));
+        }
     }
     descend(&root, &Section::Observed.path())
         .set(&mut version, json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}));

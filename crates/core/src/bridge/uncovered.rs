@@ -5,7 +5,7 @@
 use serde_json::Value;
 
 use super::installed::Crd;
-use super::mark::{HeldField, held, is_carried, unbridged};
+use super::mark::{HeldField, held_fields, is_carried, unbridged};
 use super::widen::bridged_with_held;
 use crate::base::Unreadable;
 use crate::change::{Form, Section, Side};
@@ -19,56 +19,76 @@ pub fn bridged_over(
     crd: &Value,
     stored: Option<&Value>,
 ) -> Result<(Value, Vec<String>), Unreadable> {
-    let (mut bridged, mut warnings) = (crd.clone(), Vec::new());
+    let mut bridged = crd.clone();
+    let mut warnings = Vec::new();
     for version in pack.versions_of(kind) {
-        let open = uncovered(pack, version, crd, stored, &mut warnings)?;
-        bridged = bridged_with_held(pack, version, &bridged, &open)?;
+        let held = fields_to_hold(pack, version, crd, stored, &mut warnings)?;
+        bridged = bridged_with_held(pack, version, &bridged, &held)?;
     }
     Ok((bridged, warnings))
 }
 
 /// The fields to hold open in one API version. Adds a warning for each change that no rule or waiver covers.
-fn uncovered(
+fn fields_to_hold(
     pack: &Pack,
     kind: &Kind,
     crd: &Value,
     stored: Option<&Value>,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<HeldField>, Unreadable> {
-    let mut open = held(pack, kind, crd);
-    let side = |crd| Crd::read(pack, kind, crd).map(|read| read.side);
-    let Some(stored) = stored else { return Ok(open) };
-    if (side(stored), side(crd)) == (Ok(Side::After), Ok(Side::Before)) {
-        // A downgrade removes what the upgrade added, which needs no warning. But hold open the settings that the new
-        // provider resets when the spec lacks them: if one is pruned now, the next upgrade resets the live resource.
-        let (upgraded, settings) = (unbridged(stored)?, Section::Desired.path());
-        let schema = root(&upgraded, kind);
-        let downgraded = unbridged(crd)?;
-        for path in property_names(schema_at(schema, &settings)).iter().map(|name| settings.key(name)) {
-            if is_carried(pack, kind, &path) && schema_at(root(&downgraded, kind), &path).is_null() {
-                open.extend(Form::of(schema_at(schema, &path)).map(|was| HeldField { path, was }));
-            }
+    let mut held = held_fields(pack, kind, crd);
+    let Some(stored) = stored else { return Ok(held) };
+    let is_downgrade = is_on_side(pack, kind, stored, Side::After) && is_on_side(pack, kind, crd, Side::Before);
+    let stored_unbridged = unbridged(stored)?;
+    let proposed_unbridged = unbridged(crd)?;
+    let stored_schema = root(&stored_unbridged, kind);
+    let proposed_schema = root(&proposed_unbridged, kind);
+    if is_downgrade {
+        // A downgrade removes what the upgrade added, which needs no warning.
+        held.extend(settings_lost_by_downgrade(pack, kind, stored_schema, proposed_schema));
+        return Ok(held);
+    }
+
+    held.extend(held_fields(pack, kind, stored));
+    let breaks = openapi::compare_schemas(kind, stored_schema, proposed_schema).breaks;
+    for schema_break in openapi::outermost(&breaks) {
+        if openapi::is_held_by_a_rule(pack, schema_break) {
+            continue;
         }
-    } else {
-        open.extend(held(pack, kind, stored));
-        let (old, new) = (unbridged(stored)?, unbridged(crd)?);
-        let (old, new) = (root(&old, kind), root(&new, kind));
-        let breaks = openapi::compare_schemas(kind, old, new).breaks;
-        for found in openapi::outermost(&breaks).filter(|found| !openapi::is_held_by_a_rule(pack, found)) {
-            let Break { path: Some(path), change, .. } = found else { continue };
-            let prunes =
-                matches!(change, SchemaChange::RemovedProperty { .. } | SchemaChange::Reshaped { .. });
-            // The entries of a list cannot be opened apart from it.
-            let path = path.without_entry();
-            if prunes && let Some(was) = Form::of(schema_at(old, &path)) {
-                open.push(HeldField { path, was });
-            }
-            if !openapi::is_covered(pack, found) {
-                warnings.push(format!("no rule covers this: {found}"));
-            }
+        let Break { path: Some(path), change, .. } = schema_break else { continue };
+        let prunes_values = matches!(change, SchemaChange::RemovedProperty { .. } | SchemaChange::Reshaped { .. });
+        // A list's entries cannot be opened on their own, so hold the whole list.
+        let path = path.without_entry();
+        if prunes_values && let Some(was) = Form::of(schema_at(stored_schema, &path)) {
+            held.push(HeldField { path, was });
+        }
+        if !openapi::is_covered(pack, schema_break) {
+            warnings.push(format!("no rule covers this: {schema_break}"));
         }
     }
-    Ok(open)
+    Ok(held)
+}
+
+/// Whether the CRD can be read, and is from that side of the provider upgrade.
+fn is_on_side(pack: &Pack, kind: &Kind, crd: &Value, side: Side) -> bool {
+    Crd::read(pack, kind, crd).is_ok_and(|summary| summary.side == side)
+}
+
+/// The settings that the `downgraded` schema lacks, and that the new provider resets when the spec lacks them. If one
+/// were pruned now, the next upgrade would reset it on the live resource.
+fn settings_lost_by_downgrade(pack: &Pack, kind: &Kind, upgraded: &Value, downgraded: &Value) -> Vec<HeldField> {
+    let settings = Section::Desired.path();
+    let mut lost = Vec::new();
+    for name in property_names(schema_at(upgraded, &settings)) {
+        let path = settings.key(&name);
+        if is_carried(pack, kind, &path)
+            && schema_at(downgraded, &path).is_null()
+            && let Some(was) = Form::of(schema_at(upgraded, &path))
+        {
+            lost.push(HeldField { path, was });
+        }
+    }
+    lost
 }
 
 #[cfg(test)]
@@ -91,7 +111,7 @@ mod tests {
         let kind = PACK.kinds().find(|kind| kind.name == "Instance").unwrap();
         let write = |crd: &Value, stored: &Value| bridged_over(&PACK, kind, crd, Some(stored)).unwrap();
         let paths = |crd: &Value| {
-            held(&PACK, kind, crd).iter().map(|field| field.path.to_string()).collect::<Vec<_>>()
+            held_fields(&PACK, kind, crd).iter().map(|field| field.path.to_string()).collect::<Vec<_>>()
         };
         let old = crd(&json!({"group": {"type": "string"}, "alerts": {"type": "array"}}));
         let new = crd(&json!({"alerts": {"type": "object"}, "added": {"type": "string"}}));

@@ -2,14 +2,14 @@
 //! open a field is to remove its type, or to add it untyped if it is missing. A mark in its `title` records how to undo
 //! that. A held field changed with no rule for it. A side is before or after the provider upgrade.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::mark::{HeldField, Mark, held, unbridged};
+use super::mark::{HeldField, Mark, held_fields, unbridged};
 use super::side::side_of;
 use crate::base::names::TOOL;
 use crate::base::{FieldPath, Location, Part, Unreadable, text};
 use crate::change::values::MemberType;
-use crate::change::{Form, Side};
+use crate::change::{FieldChange, Form, Side};
 use crate::openapi::node::{PRESERVE, validations};
 use crate::openapi::{field_at, locate, root, root_of};
 use crate::rules::{Kind, Pack};
@@ -30,7 +30,7 @@ const REMOVED_KEYWORDS: [&str; 8] = [
 
 /// The CRD with the bridge in it. Bridging its own output changes nothing.
 pub fn bridged(pack: &Pack, kind: &Kind, crd: &Value) -> Result<Value, Unreadable> {
-    bridged_with_held(pack, kind, crd, &held(pack, kind, crd))
+    bridged_with_held(pack, kind, crd, &held_fields(pack, kind, crd))
 }
 
 /// The CRD with the bridge in each API version that the pack lists. In the version of `kind`, also opens the `held`
@@ -47,8 +47,8 @@ pub(super) fn bridged_with_held(
         let Some(schema) = root_of(&original, version).and_then(|at| at.get_mut(&mut widened)) else {
             continue;
         };
-        let held = if version == kind { held } else { &super::mark::held(pack, version, crd) };
-        widen(pack, version, root(&original, version), held, schema)?;
+        let held_in_version = if version == kind { held } else { &held_fields(pack, version, crd) };
+        widen(pack, version, root(&original, version), held_in_version, schema)?;
     }
     Ok(widened)
 }
@@ -62,37 +62,48 @@ fn widen(
     widened: &mut Value,
 ) -> Result<(), Unreadable> {
     for change in pack.bridged_fields(kind) {
-        let opened = match (side_of(pack, kind, change, root), change.destination()) {
-            (Some(Side::After), _) => change.old.clone(),
-            (Some(Side::Before), _) if change.changes_type() => change.old.clone(),
-            // Open the new path, so that a downgrade prunes nothing before it is moved back.
-            (Some(Side::Before), Some(new)) if change.moves_back() => {
-                let missing = new.ancestors().take_while(|at| field_at(root, at).is_null());
-                let Some(outermost) = missing.last() else { continue };
-                outermost
-            }
-            (Some(Side::Before) | None, _) => continue,
-        };
+        let Some(path) = path_to_open(pack, kind, change, root) else { continue };
         if change.retype().is_some() {
-            suspend_readers(root, &opened, widened)?;
+            suspend_readers(root, &path, widened)?;
         }
-        open(root, &opened, None, widened)?;
+        // A rule covers this change, so the marks need not record the field's earlier form.
+        let uncovered = None;
+        open(root, &path, uncovered, widened)?;
         // An old map has numbers as strings. A server-side apply checks the type of each known member before any
         // webhook is called, so open the numeric members whose key is the same in both forms.
-        for (name, member) in change.reshape().into_iter().flat_map(|reshape| &reshape.shape.members) {
-            let is_text_in_old_map = member.old_key.is_none() && member.value_type == MemberType::Number;
-            if is_text_in_old_map && field_at(root, &opened)["properties"].get(name).is_some() {
-                open(root, &opened.key(name), None, widened)?;
+        let Some(reshape) = change.reshape() else { continue };
+        for (name, member) in &reshape.shape.members {
+            let is_number_with_same_key = member.old_key.is_none() && member.value_type == MemberType::Number;
+            if is_number_with_same_key && field_at(root, &path)["properties"].get(name).is_some() {
+                open(root, &path.key(name), uncovered, widened)?;
             }
         }
     }
-    for held in held.iter().filter(|held| Form::of(field_at(root, &held.path)) != Some(held.was)) {
-        open(root, &held.path, Some(held.was), widened)?;
+    for field in held {
+        let has_earlier_form_again = Form::of(field_at(root, &field.path)) == Some(field.was);
+        if !has_earlier_form_again {
+            open(root, &field.path, Some(field.was), widened)?;
+        }
     }
     Ok(())
 }
 
-/// Opens the field at `path`, unless a CEL rule reads it, it is open already, or its parent is missing.
+/// The field that has to be open so that the schema `root` also keeps the other side's form of `change`, if any.
+fn path_to_open(pack: &Pack, kind: &Kind, change: FieldChange<'_>, root: &Value) -> Option<FieldPath> {
+    match (side_of(pack, kind, change, root), change.destination()) {
+        (Some(Side::After), _) => Some(change.old.clone()),
+        (Some(Side::Before), _) if change.changes_type() => Some(change.old.clone()),
+        // Open the new path, so that a downgrade prunes nothing before it is moved back. If the parents of that path
+        // are missing too, open the outermost of them.
+        (Some(Side::Before), Some(new)) if change.moves_back() => {
+            new.ancestors().take_while(|ancestor| field_at(root, ancestor).is_null()).last()
+        }
+        (Some(Side::Before) | None, _) => None,
+    }
+}
+
+/// Opens the field at `path`, unless a CEL rule reads it, it is open already, or its parent is missing. `uncovered` is
+/// the earlier form of a held field, for its mark.
 fn open(
     root: &Value,
     path: &FieldPath,
@@ -100,42 +111,58 @@ fn open(
     widened: &mut Value,
 ) -> Result<(), Unreadable> {
     let at = locate(root, path);
-    let is_read = enclosing_schemas(root, path)
+    let is_read_by_cel = enclosing_schemas(root, path)
         .any(|above| validations_at(&above, widened).iter().any(|validation| reads(validation, path)));
-    let has_parent = at.parent().get(root).is_some_and(Value::is_object);
-    match at.get_mut(widened) {
-        Some(field) if is_read || field[PRESERVE] == true && Mark::read(field)?.is_some() => {}
-        Some(field) => {
-            // `suspend_readers` may have marked this field. Restore the keywords from that mark first, so that the new
-            // mark records the provider's originals.
-            let earlier = Mark::read(field)?.and_then(|mark| mark.took);
-            if let (Some(took), Some(keywords)) = (earlier, field.as_object_mut()) {
-                keywords.shift_remove("title");
-                keywords.extend(took);
-            }
-            let take = |key: &str| Some((key.to_owned(), field.as_object_mut()?.shift_remove(key)?));
-            Mark { took: Some(REMOVED_KEYWORDS.into_iter().filter_map(take).collect()), uncovered }
-                .put_on(field);
+    let Some(field) = at.get_mut(widened) else {
+        let has_parent = at.parent().get(root).is_some_and(Value::is_object);
+        if has_parent {
+            let description = format!("Removed from the provider. {TOOL} keeps it visible during the upgrade.");
+            let mut added_field = json!({"description": description});
+            Mark { took: None, uncovered }.put_on(&mut added_field);
+            at.set(widened, added_field);
         }
-        None if has_parent => {
-            let description =
-                format!("Removed from the provider. {TOOL} keeps it visible during the upgrade.");
-            let mut field = json!({"description": description});
-            Mark { took: None, uncovered }.put_on(&mut field);
-            at.set(widened, field);
-        }
-        None => {}
+        return Ok(());
+    };
+    if is_read_by_cel {
+        return Ok(());
     }
+    let earlier_mark = Mark::read(field)?;
+    let is_open = earlier_mark.is_some() && field[PRESERVE] == true;
+    if is_open {
+        return Ok(());
+    }
+
+    let mut took = Map::new();
+    if let Some(keywords) = field.as_object_mut() {
+        // `suspend_readers` may have marked this field. Restore the keywords from that mark first, so that the new
+        // mark records the provider's originals.
+        if let Some(originals) = earlier_mark.and_then(|mark| mark.took) {
+            keywords.shift_remove("title");
+            keywords.extend(originals);
+        }
+        for keyword in REMOVED_KEYWORDS {
+            if let Some(value) = keywords.shift_remove(keyword) {
+                took.insert(keyword.to_owned(), value);
+            }
+        }
+    }
+    Mark { took: Some(took), uncovered }.put_on(field);
     Ok(())
 }
 
 /// The places of the schemas above a field, whose CEL rules can read it.
 fn enclosing_schemas(root: &Value, path: &FieldPath) -> impl Iterator<Item = Location> + use<> {
-    let above = |at: &Location| {
-        let is_property = at.parent().parts().last() == Some(&Part::Key("properties".to_owned()));
-        (!at.parts().is_empty()).then(|| if is_property { at.parent().parent() } else { at.parent() })
-    };
-    std::iter::successors(above(&locate(root, path)), above)
+    std::iter::successors(enclosing_schema(&locate(root, path)), enclosing_schema)
+}
+
+/// The place of the schema that has the one at `at` as a property, or as its `items`. None for the root.
+fn enclosing_schema(at: &Location) -> Option<Location> {
+    if at.parts().is_empty() {
+        return None;
+    }
+    let parent = at.parent();
+    let is_property = parent.parts().last() == Some(&Part::Key("properties".to_owned()));
+    Some(if is_property { parent.parent() } else { parent })
 }
 
 fn validations_at<'a>(at: &Location, root: &'a Value) -> &'a [Value] {
@@ -145,8 +172,13 @@ fn validations_at<'a>(at: &Location, root: &'a Value) -> &'a [Value] {
 /// Whether the CEL rule mentions the field's name. The API server refuses a CRD whose rule reads an untyped field, and
 /// that would stop the upgrade.
 fn reads(validation: &Value, path: &FieldPath) -> bool {
-    let (rule, access) = (text(&validation["rule"]), format!(".{}", path.leaf()));
-    rule.match_indices(&access).any(|(at, _)| !rule[at + access.len()..].starts_with(char::is_alphanumeric))
+    let rule = text(&validation["rule"]);
+    let access = format!(".{}", path.leaf());
+    rule.match_indices(&access).any(|(start, _)| {
+        // `.size` must not match `.sizeLimit`.
+        let rest = &rule[start + access.len()..];
+        !rest.starts_with(char::is_alphanumeric)
+    })
 }
 
 /// Moves the CEL rules that read the field into a mark, so that the field can be opened. If the field kept its type,
@@ -154,18 +186,24 @@ fn reads(validation: &Value, path: &FieldPath) -> bool {
 fn suspend_readers(root: &Value, path: &FieldPath, widened: &mut Value) -> Result<(), Unreadable> {
     // The root is not a field, so it cannot have a mark.
     for at in enclosing_schemas(root, path).filter(|at| !at.parts().is_empty()) {
-        let (suspended, left): (Vec<_>, Vec<_>) =
+        let (suspended, remaining): (Vec<_>, Vec<_>) =
             validations_at(&at, widened).iter().cloned().partition(|validation| reads(validation, path));
         if suspended.is_empty() {
             continue;
         }
         let Some(schema) = at.get_mut(widened) else { continue };
         if Mark::read(schema)?.is_none() {
-            let copy = |key: &str| Some((key.to_owned(), schema.get(key)?.clone()));
-            let took = [VALIDATIONS, "title", PRESERVE].into_iter().filter_map(copy).collect();
+            // `unbridged` removes `title` and `PRESERVE` from every marked schema, so the mark has to save them too.
+            let mut took = Map::new();
+            for keyword in [VALIDATIONS, "title", PRESERVE] {
+                if let Some(value) = schema.get(keyword) {
+                    took.insert(keyword.to_owned(), value.clone());
+                }
+            }
             schema["title"] = Mark { took: Some(took), uncovered: None }.title();
         }
-        Location::from_keys(&[VALIDATIONS]).assign(schema, (!left.is_empty()).then(|| left.into()));
+        let rules = if remaining.is_empty() { None } else { Some(Value::Array(remaining)) };
+        Location::from_keys(&[VALIDATIONS]).assign(schema, rules);
     }
     Ok(())
 }
@@ -209,7 +247,8 @@ mod tests {
             ),
             ("Instance", "group", json!({"tags": list}), Side::After, r#"{"version":1}"#),
         ] {
-            let (original, path) = (crd(&original), format!("spec.forProvider.{key}").parse().unwrap());
+            let original = crd(&original);
+            let path = format!("spec.forProvider.{key}").parse().unwrap();
             let once = bridged(&PACK, kind(name), &original).unwrap();
             let mut field =
                 schema_at(&once["spec"]["versions"][0]["schema"]["openAPIV3Schema"], &path).clone();
