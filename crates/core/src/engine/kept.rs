@@ -46,7 +46,7 @@ pub struct KeptValue {
     pub parked: bool,
 }
 
-/// A field that a rule has changed or failed to convert. `changes` turns it into a `KeptValue`.
+/// A field that a rule has changed or failed to convert. `records` turns it into a `KeptValue`.
 pub struct TouchedField {
     rule: String,
     path: FieldPath,
@@ -76,34 +76,35 @@ impl TouchedField {
 }
 
 /// Records each touched field's value in the input and after all rules. Leaves out secrets and unchanged fields.
-pub(super) fn changes(
+pub(super) fn records(
     run: &Run<'_>,
     kind: &Kind,
     touched: Vec<TouchedField>,
     converted: &Value,
 ) -> Vec<KeptValue> {
     let has_secrets = !touched.is_empty() && run.pack.fields_of(kind).any(FieldChange::is_secret);
-    let [input, converted] = [run.input, converted].map(|object| {
-        let mut object = Cow::Borrowed(object);
-        if has_secrets {
-            secrets::remove(run.pack, kind, object.to_mut());
-        }
-        object
-    });
-    let mut changes: Vec<KeptValue> = Vec::new();
+    let mut input = Cow::Borrowed(run.input);
+    let mut converted = Cow::Borrowed(converted);
+    if has_secrets {
+        secrets::remove(run.pack, kind, input.to_mut());
+        secrets::remove(run.pack, kind, converted.to_mut());
+    }
+    let mut records: Vec<KeptValue> = Vec::new();
     for TouchedField { rule, path, parked, stuck } in touched {
         let was = path.anchor().get(&input).cloned();
         // Record a stuck value as if it were removed, because the provider's next write will drop it.
         let now = if stuck { None } else { path.anchor().get(&converted).cloned() };
-        if was != now
-            && !changes
-                .iter()
-                .any(|change| change.path == path && change.now == now && change.parked == parked)
-        {
-            changes.push(KeptValue { rule, path, was, now, parked });
+        if was == now {
+            continue;
+        }
+        // Several rules can touch the same field, and one record is enough.
+        let is_recorded =
+            records.iter().any(|record| record.path == path && record.now == now && record.parked == parked);
+        if !is_recorded {
+            records.push(KeptValue { rule, path, was, now, parked });
         }
     }
-    changes
+    records
 }
 
 impl KeptValue {
@@ -130,9 +131,11 @@ impl KeptValue {
 
     /// Whether both records are of the same rule and section, such as `forProvider`. They are restored together.
     pub(super) fn goes_with(&self, other: &Self) -> bool {
-        let section =
-            |change: &Self| Section::ALL.into_iter().find(|section| change.path.is_within(&section.path()));
-        self.rule == other.rule && section(self) == section(other)
+        self.rule == other.rule && self.section() == other.section()
+    }
+
+    fn section(&self) -> Option<Section> {
+        Section::ALL.into_iter().find(|section| self.path.is_within(&section.path()))
     }
 }
 
@@ -147,23 +150,30 @@ impl Kept {
         annotate(object, KEPT, encoded.as_deref());
     }
 
-    /// Merges in the `changes` that produced `converted`. Each replaces the record with the same rule and path.
-    pub fn add(&mut self, pack: &Pack, converted: &Value, changes: Vec<KeptValue>) {
+    /// Merges in the `new_records` of the conversion that produced `converted`. Each replaces the record with the same
+    /// rule and path.
+    pub fn add(&mut self, pack: &Pack, converted: &Value, new_records: Vec<KeptValue>) {
         // Drop an earlier record of the same rule and section if its field was edited since. Otherwise `restore`
         // would see that edit, and refuse to undo the new changes too.
-        self.changes.retain(|kept| {
-            !changes.iter().any(|change| change.goes_with(kept))
-                || changes.iter().any(|change| change.path == kept.path)
-                || kept.is_now(kept.path.anchor().get(converted))
+        self.changes.retain(|earlier| {
+            let is_restored_with_new = new_records.iter().any(|new| new.goes_with(earlier));
+            let is_recorded_again = new_records.iter().any(|new| new.path == earlier.path);
+            if !is_restored_with_new || is_recorded_again {
+                return true;
+            }
+            earlier.is_now(earlier.path.anchor().get(converted))
         });
-        for change in changes {
-            match self.changes.iter_mut().find(|kept| kept.path == change.path && kept.rule == change.rule) {
-                // This change only reverses our own downgrade. Keep the record, which has the user's original value.
-                Some(kept)
-                    if kept.is_now(change.now.as_ref()) && kept.downgraded(pack, converted) == change.was => {
-                }
-                Some(kept) => *kept = change,
-                None => self.changes.push(change),
+        for new in new_records {
+            let same_field = self.changes.iter_mut().find(|earlier| earlier.path == new.path && earlier.rule == new.rule);
+            let Some(earlier) = same_field else {
+                self.changes.push(new);
+                continue;
+            };
+            // If the change only reverses our own downgrade, keep the earlier record: it has the user's original value.
+            let reverses_downgrade =
+                earlier.is_now(new.now.as_ref()) && earlier.downgraded(pack, converted) == new.was;
+            if !reverses_downgrade {
+                *earlier = new;
             }
         }
     }

@@ -55,20 +55,21 @@ impl Conversion {
 /// `accepted` has the ids of the lossy changes to allow, beside those in the object's own accept annotation.
 #[must_use]
 pub fn convert(pack: &Pack, object: &Value, accepted: &[String]) -> Conversion {
-    Run { pack, input: object, stored: None, target: &Target::All(Side::After), accepted }.apply().0
+    let run = Run { pack, input: object, stored: None, target: &Target::All(Side::After), accepted };
+    run.apply().conversion
 }
 
 /// [`convert`] for a partial object, such as a patch. Skips `require` rules: the field may be set elsewhere.
 pub fn convert_part(pack: &Pack, part: &Value, accepted: &[String]) -> Conversion {
     let run = Run { pack, input: part, stored: None, target: &Target::All(Side::After), accepted };
-    run.apply_where(|change| !matches!(change.schema_effect(), SchemaEffect::Required)).0
+    run.apply_where(|change| !matches!(change.schema_effect(), SchemaEffect::Required)).conversion
 }
 
 /// Converts `input` to `side` as if it were stored. Errors then count as preexisting, so an inconvertible value
 /// does not discard the conversion of the other fields.
 fn apply_as_stored(pack: &Pack, input: &Value, side: Side) -> Value {
     let run = Run { pack, input, stored: Some(input), target: &Target::All(side), accepted: &[] };
-    run.apply().0.object
+    run.apply().conversion.object
 }
 
 /// The inputs of one conversion.
@@ -81,25 +82,35 @@ struct Run<'a> {
     accepted: &'a [String],
 }
 
+/// The result of a `Run`.
+struct Outcome {
+    conversion: Conversion,
+    /// The records for the `kept` annotation.
+    records: Vec<KeptValue>,
+}
+
 impl Run<'_> {
-    /// Applies all rules. Also returns the records for the `kept` annotation.
-    fn apply(&self) -> (Conversion, Vec<KeptValue>) {
+    /// Applies all rules.
+    fn apply(&self) -> Outcome {
         self.apply_where(|_| true)
     }
 
-    fn apply_where(&self, is_wanted: impl Fn(FieldChange<'_>) -> bool) -> (Conversion, Vec<KeptValue>) {
-        let mut result = Conversion { object: self.input.clone(), findings: Vec::new() };
-        let Some(kind) = self.pack.kind_of(self.input) else { return (result, Vec::new()) };
-        let touched = self.convert_fields(kind, is_wanted, &mut result);
-        let kept = kept::changes(self, kind, touched, &result.object);
+    /// Applies the field changes that `is_wanted` selects, and then the changes to the kind.
+    fn apply_where(&self, is_wanted: impl Fn(FieldChange<'_>) -> bool) -> Outcome {
+        let mut conversion = Conversion { object: self.input.clone(), findings: Vec::new() };
+        let Some(kind) = self.pack.kind_of(self.input) else {
+            return Outcome { conversion, records: Vec::new() };
+        };
+        let touched = self.convert_fields(kind, is_wanted, &mut conversion);
+        let records = kept::records(self, kind, touched, &conversion.object);
         if let Target::All(Side::After) = self.target {
-            self.convert_kind(kind, &mut result);
+            self.convert_kind(kind, &mut conversion);
         }
         // A new error discards the whole conversion. An error about an already stored value does not.
-        if result.findings.iter().any(|finding| finding.is_error() && !finding.preexisting) {
-            result.object = self.input.clone();
+        if conversion.findings.iter().any(|finding| finding.is_error() && !finding.preexisting) {
+            conversion.object = self.input.clone();
         }
-        (result, kept)
+        Outcome { conversion, records }
     }
 
     /// Converts each field to its target side: downgrades first, in reverse rule order, and then upgrades.
@@ -112,18 +123,17 @@ impl Run<'_> {
     ) -> Vec<TouchedField> {
         // Reverse a rule with `since` only if the cluster's CRD asks for it. The user's old release may already
         // include that change.
-        let can_go_back = |rule: &&Rule| rule.since.is_none() || matches!(self.target, Target::Fields(_));
-        let backward = self.pack.rules_for(kind).rev().filter(can_go_back).flat_map(Rule::fields);
-        let forward = self.pack.fields_of(kind);
+        let follows_cluster = matches!(self.target, Target::Fields(_));
+        let reversible_rules = self.pack.rules_for(kind).rev().filter(|rule| rule.since.is_none() || follows_cluster);
+        let downgrades = reversible_rules.flat_map(Rule::fields).map(|change| (change, Side::Before));
+        let upgrades = self.pack.fields_of(kind).map(|change| (change, Side::After));
         let rewrapped = self.pack.rewrapped(kind);
         let mut touched = Vec::new();
-        for (change, side) in
-            backward.map(|change| (change, Side::Before)).chain(forward.map(|change| (change, Side::After)))
-        {
+        for (change, side) in downgrades.chain(upgrades) {
             if self.target.side(change.old) != Some(side) || !is_wanted(change) {
                 continue;
             }
-            let earlier_findings = result.findings.len();
+            let first_new_finding = result.findings.len();
             let mut pass = Pass {
                 change,
                 side,
@@ -142,11 +152,12 @@ impl Run<'_> {
                 Side::After => change.conversion.converter().forward(&mut pass),
                 Side::Before => change.conversion.converter().backward(&mut pass),
             }
-            if self.stored.is_some() && pass.findings.len() > earlier_findings {
+            let has_new_finding = pass.findings.len() > first_new_finding;
+            if self.stored.is_some() && has_new_finding {
                 touched.extend(TouchedField::made_by(&pass));
             }
             if side == Side::After && change.removes_old_field() {
-                for finding in &mut result.findings[earlier_findings..] {
+                for finding in &mut result.findings[first_new_finding..] {
                     finding.topic = Topic::RemovedField;
                 }
             }

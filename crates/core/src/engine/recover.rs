@@ -15,20 +15,21 @@ use crate::rules::Pack;
 /// What to write back into an object, and what cannot be recovered.
 #[derive(Default)]
 pub struct Recovery {
+    /// Each recovered value, with the place to write it to.
     pub values: Vec<(Location, Value)>,
     pub lost: Vec<Finding>,
 }
 
 /// Looks for a pruned value in each field outside status whose CRD already has the new schema.
 pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Recovery {
-    let mut search = Search { object, applied: object.last_applied(), kept, found: Recovery::default() };
-    let Some(kind) = pack.kind_of(object) else { return search.found };
+    let mut search = Search { object, last_applied: object.last_applied(), kept, recovery: Recovery::default() };
+    let Some(kind) = pack.kind_of(object) else { return search.recovery };
     for change in pack.fields_of(kind) {
+        if change.old.in_status() || target.side(change.old) != Some(Side::After) {
+            continue;
+        }
         // Skip a field whose parent changes between list and object: its path differs between manifest and object.
-        if change.old.in_status()
-            || pack.is_inside_rewrapped(kind, change.old)
-            || target.side(change.old) != Some(Side::After)
-        {
+        if pack.is_inside_rewrapped(kind, change.old) {
             continue;
         }
         match (change.lookup(), change.schema_effect()) {
@@ -43,87 +44,89 @@ pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Rec
             _ => {}
         }
     }
-    search.found
+    search.recovery
 }
 
 struct Search<'a> {
     object: &'a Value,
     /// The manifest in the `last-applied-configuration` annotation.
-    applied: Value,
+    last_applied: Value,
     kept: &'a Kept,
-    found: Recovery,
+    recovery: Recovery,
 }
 
 impl Search<'_> {
     /// Recovers a map that became a typed object. Pruning leaves it empty or partial, and a later write may drop it.
     fn emptied_map(&mut self, change: FieldChange<'_>, new_form: Option<Form>) {
         let path = change.old;
-        let (at, empty) = (path.anchor(), json!({}));
-        let is_filled = |value: &&Value| !(value.is_null() || **value == empty || **value == json!([]));
-        let applied = at.get(&self.applied);
+        let at = path.anchor();
+        let applied = at.get(&self.last_applied);
+        // If the manifest itself has an empty value, nothing was lost.
+        if applied.is_some_and(is_empty) {
+            return;
+        }
         let observed = match change.section {
             Section::Desired => change.old_in(Section::Observed).anchor().get(self.object),
             _ => None,
         };
-        let known = applied.or(observed).filter(is_filled);
-        let record = self.kept.changes.iter().find(|record| record.path == *path);
-        let was_emptied = record.is_some_and(|record| record.was.as_ref() == Some(&empty));
-        let owns_members =
-            |entry: ManagedFields<'_>| entry.below(path).is_some_and(|members| *members != empty);
-        let is_declared = applied.is_some() || self.object.managers_of(path).any(owns_members);
-        // If the new schema has a plain object, pruning removes only the renamed keys. Test for that remainder.
-        let is_remainder = |stored: &Value, known: &Value| match (stored.as_object(), known.as_object()) {
-            (Some(rest), Some(all)) => {
-                let is_renamed = |key: &String| {
-                    let member = change.reshape().and_then(|reshape| reshape.shape.member(key));
-                    member.is_some_and(|(name, _)| name != key)
-                };
-                new_form == Some(Form::Object)
-                    && rest.len() < all.len()
-                    && rest.keys().all(|key| all.contains_key(key))
-                    && rest.values().all(Value::is_string)
-                    && all
-                        .iter()
-                        .all(|(key, value)| rest.get(key).map_or(is_renamed(key), |left| left == value))
+        // A full copy of the map, from the manifest or else from status.
+        let copy = applied.or(observed).filter(|value| !is_empty(value));
+
+        let may_have_lost_members = if let Some(stored) = at.get(self.object) {
+            let is_emptied = *stored == json!({});
+            if let Some(copy) = copy
+                && (is_emptied || is_pruned_remainder(change, new_form, stored, copy))
+            {
+                self.recovery.values.push((at, copy.clone()));
+                return;
             }
-            _ => false,
+            is_emptied
+        } else {
+            // The field is gone, but the user may have removed it on purpose. So warn, and do not restore it.
+            self.had_pruned_map(path)
         };
-        match (at.get(self.object), known) {
-            // The manifest itself has an empty value, so nothing was lost.
-            (_, None) if applied.is_some() => return,
-            (Some(stored), Some(known)) if *stored == empty || is_remainder(stored, known) => {
-                return self.found.values.push((at, known.clone()));
-            }
-            // The map is empty and no copy of it is left. Warn below.
-            (Some(stored), None) if *stored == empty => {}
-            // The field is gone, but the user may have removed it on purpose. Warn below instead of restoring it.
-            (None, _) if was_emptied || (record.is_none() && is_declared) => {}
-            _ => return,
+        if !may_have_lost_members {
+            return;
         }
+
         let message = format!(
             "{at} is empty. Any members that it had were pruned before the chart was installed, or removed since."
         );
-        let fix = match known {
-            Some(known) => {
-                let origin =
-                    if applied.is_some() { "Its last applied manifest has" } else { "The provider observes" };
-                let known = inline_or_hidden(is_sensitive_at(&at), known);
-                format!("{origin} `{}: {known}`. If that is wanted, apply it.", path.leaf())
+        let fix = match copy {
+            Some(copy) => {
+                let key = path.leaf();
+                let value = inline_or_hidden(is_sensitive_at(&at), copy);
+                if applied.is_some() {
+                    format!("Its last applied manifest has `{key}: {value}`. If that is wanted, apply it.")
+                } else {
+                    format!("The provider observes `{key}: {value}`. If that is wanted, apply it.")
+                }
             }
             None => "If it had any, apply its manifest again.".to_owned(),
         };
         self.report_lost(Severity::Warning, at, message, &fix);
     }
 
+    /// For a map that the object lacks: whether `kept` shows that it was empty when it was converted. If it was never
+    /// converted, whether the last applied manifest or `managedFields` shows that it was set.
+    fn had_pruned_map(&self, path: &FieldPath) -> bool {
+        let empty = json!({});
+        if let Some(record) = self.kept.changes.iter().find(|record| record.path == *path) {
+            return record.was.as_ref() == Some(&empty);
+        }
+        let owns_members = |entry: ManagedFields<'_>| entry.below(path).is_some_and(|members| *members != empty);
+        path.anchor().get(&self.last_applied).is_some() || self.object.managers_of(path).any(owns_members)
+    }
+
     /// Recovers a field that changed between list and object. Pruning leaves its old form as `[{}]` or `{}`.
-    fn emptied_block(&mut self, path: &FieldPath, was: Form) {
-        let emptied = if was == Form::List { json!([{}]) } else { json!({}) };
+    fn emptied_block(&mut self, path: &FieldPath, old_form: Form) {
+        let emptied = if old_form == Form::List { json!([{}]) } else { json!({}) };
         for (at, _) in path.find(self.object).into_iter().filter(|(_, value)| **value == emptied) {
-            if let Some(applied) = at.get(&self.applied)
-                && was.takes(applied)
+            if let Some(applied) = at.get(&self.last_applied)
+                && old_form.takes(applied)
                 && *applied != emptied
             {
-                self.found.values.push((at, applied.clone()));
+                self.recovery.values.push((at, applied.clone()));
             }
         }
     }
@@ -134,15 +137,19 @@ impl Search<'_> {
         let path = change.old;
         let default = change.mapping().and_then(|mapping| mapping.default_on(Side::After));
         let at_new_path = change.new.map(|new| new.find(self.object)).unwrap_or_default();
-        let is_replaced = at_new_path.iter().any(|(_, value)| Some(*value) != default);
+        let is_set_at_new_path = at_new_path.iter().any(|(_, value)| Some(*value) != default);
         let is_kept = self.kept.changes.iter().any(|record| record.path == path.before_list());
-        if is_replaced || is_kept || !path.find(self.object).is_empty() {
+        if is_set_at_new_path || is_kept || !path.find(self.object).is_empty() {
             return;
         }
-        let applied =
-            path.find(&self.applied).into_iter().filter(|(at, _)| at.parent().get(self.object).is_some());
-        let applied: Vec<_> = applied.map(|(at, value)| (at, value.clone())).collect();
-        if applied.is_empty() && self.object.managers_of(path).next().is_some() {
+        let mut recovered = Vec::new();
+        for (at, value) in path.find(&self.last_applied) {
+            // Do not bring back a parent, such as a list entry, that the object no longer has.
+            if at.parent().get(self.object).is_some() {
+                recovered.push((at, value.clone()));
+            }
+        }
+        if recovered.is_empty() && self.object.managers_of(path).next().is_some() {
             let message = format!("{path} was set once, and the cluster no longer has its value.");
             let (severity, fix) = match change.new {
                 Some(new) if at_new_path.is_empty() => {
@@ -153,49 +160,79 @@ impl Search<'_> {
             };
             self.report_lost(severity, path.anchor(), message, &fix);
         }
-        self.found.values.extend(applied);
+        self.recovery.values.extend(recovered);
     }
 
     /// Recovers a field that a sibling replaces, such as `cluster`, in each entry that has neither of the two.
     fn looked_up_field(&mut self, change: FieldChange<'_>, lookup: &Lookup) {
         let path = change.old;
-        let (from, to) = (path.leaf(), change.new.map_or("", FieldPath::leaf));
-        let in_section = |section| change.old_in(section).parent();
-        for (at, entry) in path.parent().find(self.object) {
-            // The entry under `root` with the same `match_by` values as `entry`. Null unless there is exactly one.
-            let only_match = |root, entries: FieldPath| {
-                let mut matching = entries.find(root);
-                matching.retain(|(_, other)| lookup.match_by.iter().all(|key| other[key] == entry[key]));
-                if let [(_, only)] = matching[..] { only } else { &Value::Null }
-            };
-            let initial = only_match(self.object, in_section(Section::Initial));
-            let has_either_field = |entry: &Value| !entry[from].is_null() || !entry[to].is_null();
-            if has_either_field(entry) || has_either_field(initial) || self.object.is_observe_only() {
+        let old_key = path.leaf();
+        let new_key = change.new.map_or("", FieldPath::leaf);
+        let has_either_key = |entry: &Value| !entry[old_key].is_null() || !entry[new_key].is_null();
+        let entries = path.parent();
+        let initial_entries = change.old_in(Section::Initial).parent();
+        let observed_entries = change.old_in(Section::Observed).parent();
+        for (at, entry) in entries.find(self.object) {
+            let initial = matching_entry(self.object, &initial_entries, entry, lookup);
+            if has_either_key(entry) || has_either_key(initial) || self.object.is_observe_only() {
                 continue;
             }
-            let observed = only_match(self.object, in_section(Section::Observed));
-            let applied = only_match(&self.applied, path.parent());
+            let observed = matching_entry(self.object, &observed_entries, entry, lookup);
+            let applied = matching_entry(&self.last_applied, &entries, entry, lookup);
             // An observed new value goes under the new name, so that a rollback never writes it as an old one.
-            if let Some((key, value)) = [(from, &applied[from]), (from, &observed[from]), (to, &observed[to])]
-                .into_iter()
-                .find(|(_, value)| value.is_string() && *value != "")
-            {
-                self.found.values.push((at.key(key), value.clone()));
+            let candidates =
+                [(old_key, &applied[old_key]), (old_key, &observed[old_key]), (new_key, &observed[new_key])];
+            let first_set = candidates.into_iter().find(|(_, value)| value.is_string() && *value != "");
+            if let Some((key, value)) = first_set {
+                self.recovery.values.push((at.key(key), value.clone()));
             } else {
                 let message =
-                    format!("{at} has neither `{from}` nor `{to}`, and the cluster has no record of them.");
-                self.report_lost(
-                    Severity::Error,
-                    at.key(to),
-                    message,
-                    &format!("Set `{to}` to where the resource is."),
-                );
+                    format!("{at} has neither `{old_key}` nor `{new_key}`, and the cluster has no record of them.");
+                let fix = format!("Set `{new_key}` to where the resource is.");
+                self.report_lost(Severity::Error, at.key(new_key), message, &fix);
             }
         }
     }
 
     fn report_lost(&mut self, severity: Severity, at: Location, message: String, fix: &str) {
         let finding = NOT_RECOVERABLE.finding(at, message, fix).with_severity(severity);
-        self.found.lost.push(Finding { preexisting: true, ..finding });
+        self.recovery.lost.push(Finding { preexisting: true, ..finding });
     }
+}
+
+fn is_empty(value: &Value) -> bool {
+    value.is_null() || *value == json!({}) || *value == json!([])
+}
+
+/// Whether `stored` is what pruning leaves of the map `original`. If the new schema has a plain object, pruning removes
+/// only the members whose key is renamed, and the others keep their string values.
+fn is_pruned_remainder(
+    change: FieldChange<'_>,
+    new_form: Option<Form>,
+    stored: &Value,
+    original: &Value,
+) -> bool {
+    let (Some(stored), Some(original)) = (stored.as_object(), original.as_object()) else { return false };
+    let is_smaller_old_map = stored.len() < original.len()
+        && stored.iter().all(|(key, value)| original.contains_key(key) && value.is_string());
+    if new_form != Some(Form::Object) || !is_smaller_old_map {
+        return false;
+    }
+    original.iter().all(|(key, value)| match stored.get(key) {
+        Some(stored_value) => stored_value == value,
+        None => is_renamed(change, key),
+    })
+}
+
+/// Whether `key` is a member of the old map that has another name in the new form.
+fn is_renamed(change: FieldChange<'_>, key: &str) -> bool {
+    let member = change.reshape().and_then(|reshape| reshape.shape.member(key));
+    member.is_some_and(|(new_name, _)| new_name != key)
+}
+
+/// Of the `entries` in `root`, the one with the same `match_by` values as `entry`. Null unless there is exactly one.
+fn matching_entry<'a>(root: &'a Value, entries: &FieldPath, entry: &Value, lookup: &Lookup) -> &'a Value {
+    let mut matching = entries.find(root);
+    matching.retain(|(_, other)| lookup.match_by.iter().all(|key| other[key] == entry[key]));
+    if let [(_, only)] = matching[..] { only } else { &Value::Null }
 }

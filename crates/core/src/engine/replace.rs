@@ -13,9 +13,11 @@ use crate::rules::{Kind, Pack, Succession};
 /// Changes the kind of `object`, whose fields are already converted. Warns if it has no external name.
 pub fn forward(succession: Succession<'_>, object: &mut Value, findings: &mut Vec<Finding>) {
     let Succession { replace, new, .. } = succession;
-    let (at, new_name, noun) = (Location::from_keys(&["kind"]), &new.name, &replace.noun);
     findings.push(replaced_kind(succession));
     if object.external_name().is_none() && !findings.iter().any(Finding::is_error) {
+        let at = Location::from_keys(&["kind"]);
+        let new_name = &new.name;
+        let noun = &replace.noun;
         let message = format!(
             "Without an external name, this {new_name} is safe to apply only where `migrate` has finished. Elsewhere \
              it would create another {noun}."

@@ -11,43 +11,52 @@ use crate::base::{FieldPath, Versioned, annotation_excess};
 
 /// Whether `manager`, which owns the list, last sent it with the old field at `path`.
 pub fn sends_old_field(object: &Value, manager: &str, path: &FieldPath) -> bool {
+    if has_field(object, path) {
+        return true;
+    }
     // An unreadable annotation counts as empty.
     let kept = Kept::on(object).ok().flatten().unwrap_or_default();
-    let noted = kept.sent.iter().find(|sent| sent.manager == manager && sent.path == *path);
-    is_in(object, path) || noted.map_or_else(|| was_in(&kept, path), |sent| sent.old)
+    match kept.sent.iter().find(|note| note.manager == manager && note.path == *path) {
+        Some(note) => note.old,
+        None => saved_list_has_field(&kept, path),
+    }
 }
 
 /// Records which form `request` sent, if [`sends_old_field`] would get it wrong from `converted` alone.
 pub fn note_sent(converted: &mut Value, request: &Value, manager: &str, path: &FieldPath) {
     // Do not overwrite an unreadable annotation: another release may have written it.
-    let Ok(earlier) = Kept::on(converted).map(Option::unwrap_or_default) else { return };
-    let mut kept = earlier.clone();
-    let old = is_in(request, path);
-    let note = Sent { manager: manager.to_owned(), path: path.clone(), old };
-    let is_needed = old != (is_in(converted, path) || was_in(&kept, path));
+    let Ok(kept_before) = Kept::on(converted).map(Option::unwrap_or_default) else { return };
+    let mut kept = kept_before.clone();
+    let sent_old_field = has_field(request, path);
+    let inferred_without_note = has_field(converted, path) || saved_list_has_field(&kept, path);
+    let needs_note = sent_old_field != inferred_without_note;
+    let note = Sent { manager: manager.to_owned(), path: path.clone(), old: sent_old_field };
     // Remove this manager's earlier note for the path, unless it is still needed and unchanged.
-    kept.sent.retain(|sent| sent.manager != manager || sent.path != *path || (is_needed && *sent == note));
-    if is_needed && !kept.sent.contains(&note) {
+    kept.sent.retain(|earlier| {
+        let is_unrelated = earlier.manager != manager || earlier.path != *path;
+        is_unrelated || (needs_note && *earlier == note)
+    });
+    if needs_note && !kept.sent.contains(&note) {
         kept.sent.push(note);
     }
-    if kept != earlier {
+    if kept != kept_before {
         kept.write_to(converted);
-        // Drop the note if it exceeds the annotation limit, or the API server refuses the write.
+        // Drop the note if it exceeds the annotation limit. The API server would refuse the write.
         if annotation_excess(converted, 0).is_some() {
-            earlier.write_to(converted);
+            kept_before.write_to(converted);
         }
     }
 }
 
-fn is_in(object: &Value, path: &FieldPath) -> bool {
+fn has_field(object: &Value, path: &FieldPath) -> bool {
     !path.find(object).is_empty()
 }
 
 /// Whether a list that `kept` saved from before its conversion has the field at `path`.
-fn was_in(kept: &Kept, path: &FieldPath) -> bool {
-    kept.changes.iter().filter(|change| change.path == path.before_list()).any(|change| {
-        let mut earlier = json!({});
-        change.path.anchor().assign(&mut earlier, change.was.clone());
-        is_in(&earlier, path)
+fn saved_list_has_field(kept: &Kept, path: &FieldPath) -> bool {
+    kept.changes.iter().filter(|record| record.path == path.before_list()).any(|record| {
+        let mut unconverted = json!({});
+        record.path.anchor().assign(&mut unconverted, record.was.clone());
+        has_field(&unconverted, path)
     })
 }

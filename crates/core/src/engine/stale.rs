@@ -21,30 +21,45 @@ pub struct StaleValueCheck<'a> {
 
 /// The fields to check: the kind's own table lookups, and the fields changed by rules of the kind that it replaces.
 pub fn stale_value_checks<'a>(pack: &'a Pack, kind: &'a Kind) -> Vec<StaleValueCheck<'a>> {
-    let own = pack.fields_of(kind).filter(|change| change.lookup().is_some());
-    let of_predecessor =
-        pack.succession_to(kind).into_iter().flat_map(|succession| pack.fields_of(succession.old));
-    let can_be_stale = |change: &FieldChange<'_>| match change.conversion {
+    let mut changes: Vec<_> = pack.fields_of(kind).filter(|change| change.lookup().is_some()).collect();
+    if let Some(succession) = pack.succession_to(kind) {
+        let changes_of_old_kind = pack.fields_of(succession.old);
+        changes.extend(changes_of_old_kind.filter(|change| change.rule.since.is_none() && can_be_stale(*change)));
+    }
+    changes
+        .into_iter()
+        .filter(|change| !change.old.in_status())
+        .map(|change| StaleValueCheck { path: change.new.unwrap_or(change.old), change })
+        .collect()
+}
+
+/// Whether a value that was copied by hand from the old kind to the new one can be told to be wrong there.
+fn can_be_stale(change: FieldChange<'_>) -> bool {
+    match change.conversion {
         // Without `expected`, the old spelling still works.
         ValueConversion::Rewrite(rewrite) => rewrite.expected.is_some(),
         ValueConversion::Lookup(_)
         | ValueConversion::Discard(_)
         | ValueConversion::Check(Check { stops: Stops::Matching(_), .. }) => true,
         _ => false,
-    };
-    let changes = own.chain(of_predecessor.filter(|change| change.rule.since.is_none()).filter(can_be_stale));
-    let in_spec = changes.filter(|change| !change.old.in_status());
-    in_spec.map(|change| StaleValueCheck { path: change.new.unwrap_or(change.old), change }).collect()
+    }
 }
 
 /// Reports the stale values in `object`, with at most one finding for each location.
 pub fn stale_values(pack: &Pack, object: &Value) -> Vec<Finding> {
-    let checks = pack.kind_of(object).into_iter().flat_map(|kind| stale_value_checks(pack, kind));
-    let judge_all = |check: StaleValueCheck<'_>| -> Vec<_> {
-        check.path.find(object).into_iter().filter_map(|(at, value)| check.judge(at, value)).collect()
-    };
+    let Some(kind) = pack.kind_of(object) else { return Vec::new() };
+    let mut findings = Vec::new();
     let mut reported = HashSet::new();
-    checks.flat_map(judge_all).filter(|finding| reported.insert(finding.path.clone())).collect()
+    for check in stale_value_checks(pack, kind) {
+        for (at, value) in check.path.find(object) {
+            let Some(finding) = check.judge(at, value) else { continue };
+            let is_first_at_location = reported.insert(finding.path.clone());
+            if is_first_at_location {
+                findings.push(finding);
+            }
+        }
+    }
+    findings
 }
 
 impl<'a> StaleValueCheck<'a> {
@@ -62,22 +77,19 @@ impl<'a> StaleValueCheck<'a> {
     /// An error if `value` is stale, and otherwise None.
     pub fn judge(&self, at: Location, value: &Value) -> Option<Finding> {
         let show = |value: &Value| inline_or_hidden(is_sensitive_at(&at), value);
-        let (field, why) = (self.path.leaf(), &self.change.rule.why);
-        let replace_with = |new: Value| {
-            (
-                format!("{at} holds the old value {}: {why}.", show(value)),
-                format!("Write `{field}: {}`.", show(&new)),
-            )
-        };
+        let field = self.path.leaf();
+        let why = &self.change.rule.why;
         let (message, fix) = match self.change.conversion {
-            ValueConversion::Lookup(lookup) if is_only_old(&lookup.table, value.as_str()?) => {
-                replace_with(lookup.table.get(value.as_str()?)?.as_str().into())
-            }
-            ValueConversion::Rewrite(rewrite) => {
-                replace_with(rewrite.respell(value).filter(|new| new != value)?)
+            ValueConversion::Lookup(_) | ValueConversion::Rewrite(_) => {
+                // A value that needs no replacement is not stale.
+                let replacement = self.replacement_for(value)?;
+                (
+                    format!("{at} holds the old value {}: {why}.", show(value)),
+                    format!("Write `{field}: {}`.", show(&replacement)),
+                )
             }
             ValueConversion::Check(Check { stops: Stops::Matching(pattern), instead })
-                if pattern.0.is_match(value.as_str()?) =>
+                if value.as_str().is_some_and(|text| pattern.is_match(text)) =>
             {
                 (format!("{at} is {}: {why}.", show(value)), instead.clone())
             }
@@ -88,6 +100,17 @@ impl<'a> StaleValueCheck<'a> {
             _ => return None,
         };
         Some(Finding::error(&self.change.rule.id, at, message, fix))
+    }
+
+    /// What to write in place of `value`, if the rule's table or rewrite shows it to be an old value.
+    fn replacement_for(&self, value: &Value) -> Option<Value> {
+        match (self.change.conversion, value) {
+            (ValueConversion::Lookup(lookup), Value::String(name)) if is_only_old(&lookup.table, name) => {
+                lookup.table.get(name).map(|new| Value::from(new.as_str()))
+            }
+            (ValueConversion::Rewrite(rewrite), _) => rewrite.respell(value).filter(|new| new != value),
+            _ => None,
+        }
     }
 }
 

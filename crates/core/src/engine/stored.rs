@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::kept::{Kept, KeptValue};
 use super::recover::{Recovery, recover};
-use super::{Conversion, Run, Target, apply_as_stored};
+use super::{Conversion, Outcome, Run, Target, apply_as_stored};
 use crate::base::names::KEPT;
 use crate::base::{
     FieldPath, Unreadable, Versioned, annotate, annotation_at, annotation_excess, inline_or_hidden,
@@ -22,63 +22,84 @@ use crate::rules::Pack;
 /// Converts `object`, which is being written over `stored` (None for a create). Saves the stored values that
 /// conversion changes in the `kept` annotation. If they cannot be saved, returns `object` unchanged, with a finding.
 pub fn convert_write(pack: &Pack, object: &Value, stored: Option<&Value>, target: &Target) -> Conversion {
-    let run = |input, stored| Run { pack, input, stored, target, accepted: &[] }.apply();
-    let Some(stored) = stored else { return run(object, None).0 };
+    let Some(stored) = stored else {
+        let run = Run { pack, input: object, stored: None, target, accepted: &[] };
+        return run.apply().conversion;
+    };
+    let annotation = Kept::on(object).map(Option::unwrap_or_default);
+    let kept_before = annotation.clone().unwrap_or_default();
+    let mut kept = kept_before.clone();
 
-    let readable = Kept::on(object).map(Option::unwrap_or_default);
-    let earlier = readable.clone().unwrap_or_default();
     let mut input = Cow::Borrowed(object);
     let mut stored = Cow::Borrowed(stored);
-    let mut kept = earlier.clone();
     // Give `stored` the write's metadata, so that the write's accept annotation also covers the stored values.
     if !same(&stored["metadata"], &object["metadata"]) {
         stored.to_mut()["metadata"] = object["metadata"].clone();
     }
-    let superseded = retry_parked(&mut kept, &mut input, &mut stored);
+    let parked_warnings = retry_parked(&mut kept, &mut input, &mut stored);
     // Recover pruned values only if the write leaves the spec unchanged. Otherwise its spec takes precedence.
-    let untouched = same(&input["spec"], &stored["spec"]);
-    let recovery = if untouched { recover(pack, &stored, &earlier, target) } else { Recovery::default() };
+    let keeps_spec = same(&input["spec"], &stored["spec"]);
+    let recovery = if keeps_spec { recover(pack, &stored, &kept_before, target) } else { Recovery::default() };
     for (at, value) in recovery.values {
         at.set(input.to_mut(), value.clone());
         at.set(stored.to_mut(), value);
     }
-    let (mut conversion, mut changes) = run(&input, Some(&stored));
+
+    let Outcome { mut conversion, records } = apply_over(pack, &input, &stored, target);
+    conversion.findings.extend(parked_warnings);
+    conversion.findings.extend(recovery.lost);
     // The annotation records only stored values. If the write differs from them, convert `stored` separately.
-    let mut stored_result = None;
-    if !same(&input, &stored) {
-        let (conversion, stored_changes) = run(&stored, Some(&stored));
-        (stored_result, changes) = (Some(conversion.object), stored_changes);
+    if same(&input, &stored) {
+        kept.add(pack, &conversion.object, records);
+    } else {
+        let stored_outcome = apply_over(pack, &stored, &stored, target);
+        kept.add(pack, &stored_outcome.conversion.object, stored_outcome.records);
     }
-    conversion.findings.extend(superseded.into_iter().chain(recovery.lost));
-    kept.add(pack, stored_result.as_ref().unwrap_or(&conversion.object), changes);
-    // If the records are unchanged, the annotation needs no update.
-    if kept.changes.len() == earlier.changes.len()
-        && kept.changes.iter().all(|change| earlier.changes.contains(change))
-    {
+    let has_same_records = kept.changes.len() == kept_before.changes.len()
+        && kept.changes.iter().all(|record| kept_before.changes.contains(record));
+    if has_same_records {
         return conversion;
     }
 
     kept.write_to(&mut conversion.object);
-    // Give up the conversion if it would overwrite an unreadable annotation, or exceed the size limit.
-    let (mut message, fix) = match (readable, annotation_excess(&conversion.object, 0)) {
-        (Err(unreadable), _) => (
+    // Give up the conversion if its old values cannot be saved, or a rollback could not restore them.
+    if let Some(finding) = cannot_keep(pack, object, &conversion.object, annotation.err()) {
+        conversion.findings.push(finding);
+        conversion.object = object.clone();
+    }
+    conversion
+}
+
+/// Applies all rules to `input`, which is being written over `stored`.
+fn apply_over(pack: &Pack, input: &Value, stored: &Value, target: &Target) -> Outcome {
+    Run { pack, input, stored: Some(stored), target, accepted: &[] }.apply()
+}
+
+/// The finding if the `kept` annotation in `converted` would overwrite an `unreadable` one, or exceed the size limit.
+fn cannot_keep(
+    pack: &Pack,
+    object: &Value,
+    converted: &Value,
+    unreadable: Option<Unreadable>,
+) -> Option<Finding> {
+    let (mut message, fix) = match (unreadable, annotation_excess(converted, 0)) {
+        (Some(unreadable), _) => (
             format!("The annotation {unreadable}."),
             "Use the release that wrote it, or save and remove it.".to_owned(),
         ),
-        (Ok(_), Some(excess)) => (
+        (None, Some(excess)) => (
             format!("The old values do not fit into {KEPT}: annotations are limited to 256 KiB."),
             format!("Shorten the object's other annotations by {excess} bytes or more."),
         ),
-        (Ok(_), None) => return conversion,
+        (None, None) => return None,
     };
-    if let Some(path) = reshaped_between(pack, object, &conversion.object) {
+    if let Some(path) = reshaped_between(pack, object, converted) {
         message = format!(
             "{message} So {path} keeps a shape that the provider cannot decode, and one such object stops the whole provider."
         );
     }
     let finding = CANNOT_KEEP.finding(annotation_at(KEPT), message, fix);
-    conversion.findings.push(Finding { preexisting: true, ..finding });
-    Conversion { object: object.clone(), ..conversion }
+    Some(Finding { preexisting: true, ..finding })
 }
 
 /// The first field whose type the upgrade changes, and whose value differs between `object` and `converted`.
@@ -112,84 +133,92 @@ fn same(left: &Value, right: &Value) -> bool {
 /// Moves parked spec values back into both objects, so that their conversion is retried. If a field has been set
 /// again since, its value stays parked and a warning is returned.
 fn retry_parked(kept: &mut Kept, input: &mut Cow<'_, Value>, stored: &mut Cow<'_, Value>) -> Vec<Finding> {
-    let mut superseded = Vec::new();
-    kept.changes.retain(|change| {
-        let at = change.path.anchor();
-        if !change.parked || at.in_status() {
-            return true;
+    let mut warnings = Vec::new();
+    for record in std::mem::take(&mut kept.changes) {
+        let at = record.path.anchor();
+        if record.parked
+            && !at.in_status()
+            && let Some(was) = &record.was
+        {
+            if at.get(input).is_none() && at.get(stored).is_none() {
+                at.set(input.to_mut(), was.clone());
+                at.set(stored.to_mut(), was.clone());
+                // The value is back in the object, so its record is dropped.
+                continue;
+            }
+            let message = format!(
+                "{at} was {}, which could not be converted, and has been set anew.",
+                inline_or_hidden(is_sensitive_at(&at), was)
+            );
+            let finding = Finding::new(Severity::Warning, &record.rule, at, message, "Check its value.");
+            warnings.push(Finding { preexisting: true, ..finding });
         }
-        let Some(was) = &change.was else { return true };
-        if at.get(input).is_none() && at.get(stored).is_none() {
-            at.set(input.to_mut(), was.clone());
-            at.set(stored.to_mut(), was.clone());
-            return false;
-        }
-        let message = format!(
-            "{at} was {}, which could not be converted, and has been set anew.",
-            inline_or_hidden(is_sensitive_at(&at), was)
-        );
-        let finding = Finding::new(Severity::Warning, &change.rule, at, message, "Check its value.");
-        superseded.push(Finding { preexisting: true, ..finding });
-        true
-    });
-    superseded
+        kept.changes.push(record);
+    }
+    warnings
 }
 
 /// Undoes [`convert_write`] for a rollback: restores the old forms and the kept values, and removes the annotation.
 /// A field that was edited since stays as it is, with a finding that shows the kept value.
 pub fn restore(pack: &Pack, object: &Value) -> Result<Conversion, Unreadable> {
     let kept = Kept::on(object)?.unwrap_or_default();
-
     // The object may be partly downgraded already, so detect edits on its upgraded form.
-    let forward = apply_as_stored(pack, object, Side::After);
-    let edited = |change: &KeptValue| {
-        let (at, downgraded) = (change.path.anchor(), change.downgraded(pack, object));
-        // Whether the current value is the original, or the result of our own upgrade or downgrade.
-        let is_ours = change.is_now(at.get(object))
-            || [&change.was, &downgraded].iter().any(|value| value.as_ref() == at.get(object));
-        // Two old-form values can upgrade to the same value, so the first test alone would miss some edits.
-        !change.is_now(at.get(&forward)) || (downgraded != change.now && !is_ours)
-    };
-    let (mut restored, mut findings) = (object.clone(), Vec::new());
-    for change in &kept.changes {
-        let at = change.path.anchor();
+    let upgraded = apply_as_stored(pack, object, Side::After);
+    let mut restored = object.clone();
+    let mut findings = Vec::new();
+    for record in &kept.changes {
+        let at = record.path.anchor();
+        let current = at.get(object);
         if let Some(FieldChange {
             old, new: Some(new), conversion: ValueConversion::Mapping(mapping), ..
-        }) = change.reversible_move(pack, object)
+        }) = record.reversible_move(pack, object)
         {
             // `convert_stored` below moves the value back from the new path. Use the record only if the API server
             // has pruned that path, which happens when the old CRD was installed without our widening.
-            let is_unset = at.get(object).is_none_or(|value| mapping.default.as_ref() == Some(value));
-            if *old == change.path && is_unset && new.anchor().get(object).is_none() {
-                at.assign(&mut restored, change.was.clone());
+            let is_unset = current.is_none_or(|value| mapping.default.as_ref() == Some(value));
+            if *old == record.path && is_unset && new.anchor().get(object).is_none() {
+                at.assign(&mut restored, record.was.clone());
             }
             continue;
         }
-        let declared_again = change.now.is_none() && at.get(object).is_some();
-        if declared_again || at.get(object) == change.was.as_ref() {
+        let is_removed_and_set_again = record.now.is_none() && current.is_some();
+        let has_original_value = current == record.was.as_ref();
+        if is_removed_and_set_again || has_original_value {
             continue;
         }
         // Restore the records of one rule and section together, and only if none of their fields was edited.
-        if !kept.changes.iter().filter(|other| other.goes_with(change)).any(edited) {
-            at.assign(&mut restored, change.was.clone());
-        } else if let Some(was) = &change.was
+        let mut group = kept.changes.iter().filter(|other| other.goes_with(record));
+        if !group.any(|member| was_edited(pack, member, object, &upgraded)) {
+            at.assign(&mut restored, record.was.clone());
+        } else if let Some(was) = &record.was
             && !at.in_status()
         {
             let message = format!(
                 "{at} was {} before the upgrade, and the object was edited since.",
                 inline_or_hidden(is_sensitive_at(&at), was)
             );
-            findings.push(Finding::new(
-                Severity::Warning,
-                &change.rule,
-                at,
-                message,
-                "The edit stays; check it.",
-            ));
+            let fix = "The edit stays; check it.";
+            findings.push(Finding::new(Severity::Warning, &record.rule, at, message, fix));
         }
     }
     annotate(&mut restored, KEPT, None);
     let mut conversion = convert_stored(pack, &restored, &Target::All(Side::Before));
     conversion.findings.extend(findings);
     Ok(conversion)
+}
+
+/// Whether someone has edited the field since `record` was made. `upgraded` is `object` converted to the new form.
+fn was_edited(pack: &Pack, record: &KeptValue, object: &Value, upgraded: &Value) -> bool {
+    let at = record.path.anchor();
+    if !record.is_now(at.get(upgraded)) {
+        return true;
+    }
+    // Two old-form values can upgrade to the same value, so the test above misses some edits. If the field has an old
+    // form of its own, its value has to be the original, or the result of our own upgrade or downgrade.
+    let downgraded = record.downgraded(pack, object);
+    let has_old_form = downgraded != record.now;
+    let current = at.get(object);
+    let is_known_value =
+        current == record.was.as_ref() || record.is_now(current) || current == downgraded.as_ref();
+    has_old_form && !is_known_value
 }

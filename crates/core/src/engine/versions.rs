@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{apply_as_stored, secrets};
 use crate::base::{Location, Unreadable, Versioned, annotate};
+use crate::change::values::Table;
 use crate::change::{FieldChange, Side};
 use crate::findings::Finding;
 use crate::findings::registry::NEW_VERSION;
@@ -68,15 +69,17 @@ pub fn convert_version(
 
     let mut converted = converter.apply_rules(&original, to);
     // Restore the values that the last conversion in the opposite direction saved.
-    for field in
-        remainder.into_iter().filter(|remainder| remainder.of == to).flat_map(|remainder| remainder.fields)
+    if let Some(remainder) = remainder
+        && remainder.of == to
     {
-        converter.restore(field, &original, &mut converted);
+        for field in remainder.fields {
+            converter.restore(field, &original, &mut converted);
+        }
     }
     // Convert back as a test, and save each field that does not survive the round trip.
-    let back = converter.apply_rules(&converted, from);
+    let round_trip = converter.apply_rules(&converted, from);
     let mut fields = Vec::new();
-    converter.differences(&[], Some(&original), Some(&back), &mut |path, was| {
+    converter.differences(&[], Some(&original), Some(&round_trip), &mut |path, was| {
         fields.push(Field { now: converter.values_with_partners(&path, &converted), path, was });
     });
     if !fields.is_empty() {
@@ -115,83 +118,107 @@ impl VersionConverter<'_> {
         if !schema_at(self.schemas.of(Side::Before), new_path).is_null() {
             return;
         }
-        let earlier = |value: &Value| {
-            let old_values: Vec<_> = lookup.table.iter().filter(|(_, new)| value == *new).collect();
-            if let [(only, _)] = old_values[..] { Some(only.clone().into()) } else { None }
-        };
-        let found: Vec<_> =
-            new_path.find(object).into_iter().map(|(at, value)| (at, earlier(value))).collect();
-        for (at, value) in found {
-            at.parent().key(change.old.leaf()).assign(object, value);
+        let old_values: Vec<_> =
+            new_path.find(object).into_iter().map(|(at, value)| (at, only_old_value(&lookup.table, value))).collect();
+        for (at, old_value) in old_values {
+            at.parent().key(change.old.leaf()).assign(object, old_value);
         }
     }
 
-    /// Reports each field of `original` that `back` does not match. A list, or a field with a rule, counts as one.
+    /// Reports each field of `original`, at or below `path`, that differs in `round_trip`. A list, or a field with a
+    /// rule, is reported as a whole.
     fn differences(
         &self,
         path: &[String],
         original: Option<&Value>,
-        back: Option<&Value>,
+        round_trip: Option<&Value>,
         report: &mut dyn FnMut(Vec<String>, Option<Value>),
     ) {
-        let has_rule = || self.pack.fields_of(self.kind).any(|change| change.old.anchor() == location(path));
-        match (original, back) {
-            _ if original == back => {}
-            (Some(Value::Object(original)), Some(Value::Object(back))) if !has_rule() => {
-                for key in original.keys().chain(back.keys().filter(|key| !original.contains_key(*key))) {
-                    let below = [path, std::slice::from_ref(key)].concat();
-                    self.differences(&below, original.get(key), back.get(key), report);
+        if original == round_trip {
+            return;
+        }
+        match (original, round_trip) {
+            (Some(Value::Object(original)), Some(Value::Object(round_trip))) if !self.has_rule_at(path) => {
+                let added_keys = round_trip.keys().filter(|key| !original.contains_key(*key));
+                for key in original.keys().chain(added_keys) {
+                    let member_path = [path, std::slice::from_ref(key)].concat();
+                    self.differences(&member_path, original.get(key), round_trip.get(key), report);
                 }
             }
             _ => report(path.to_vec(), original.cloned()),
         }
     }
 
+    fn has_rule_at(&self, path: &[String]) -> bool {
+        self.pack.fields_of(self.kind).any(|change| change.old.anchor() == location(path))
+    }
+
     /// The value at `path`, then the value of each field that a rule moves it to or from.
     fn values_with_partners(&self, path: &[String], object: &Value) -> Vec<Value> {
         let at = location(path);
-        let pairs =
-            self.pack.fields_of(self.kind).filter_map(|change| Some((change.old, change.destination()?)));
-        let partners = pairs.filter(|(old, _)| !old.crosses_list()).filter_map(|(old, new)| {
-            let (old, new) = (old.anchor(), new.anchor());
-            if at == old { Some(new) } else { (at == new).then_some(old) }
-        });
-        std::iter::once(at.clone())
-            .chain(partners)
-            .map(|at| at.get(object).cloned().unwrap_or_default())
-            .collect()
+        let value_at = |place: &Location| place.get(object).cloned().unwrap_or_default();
+        let mut values = vec![value_at(&at)];
+        for change in self.pack.fields_of(self.kind) {
+            let Some(destination) = change.destination() else { continue };
+            if change.old.crosses_list() {
+                continue;
+            }
+            let old_at = change.old.anchor();
+            let new_at = destination.anchor();
+            if at == old_at {
+                values.push(value_at(&new_at));
+            } else if at == new_at {
+                values.push(value_at(&old_at));
+            }
+        }
+        values
     }
 
     /// Writes a saved value into `converted`, unless the field was edited after the value was saved.
     fn restore(&self, field: Field, original: &Value, converted: &mut Value) {
-        let (at, current) = (location(&field.path), self.values_with_partners(&field.path, original));
-        // The API server lets a conversion change only these parts.
+        let at = location(&field.path);
+        // The API server lets a conversion change only what is outside these parts.
         let may_change =
-            field.path.first().is_some_and(|key| !["apiVersion", "kind", "metadata"].contains(&&**key));
+            field.path.first().is_some_and(|key| !["apiVersion", "kind", "metadata"].contains(&key.as_str()));
         if !may_change || at.parent().get(converted).is_none() {
             return;
         }
+        let current = self.values_with_partners(&field.path, original);
         if current == field.now {
-            return at.assign(converted, field.was);
+            at.assign(converted, field.was);
+            return;
         }
         // The field was edited. If it is a list, still restore each entry that is unchanged.
-        if let (
-            Some(Value::Array(was)),
-            [Value::Array(now)],
-            [Value::Array(current)],
-            Some(Value::Array(entries)),
-        ) = (&field.was, &field.now[..], &current[..], at.get_mut(converted))
-            && was.len() == now.len()
-            && entries.len() == current.len()
+        if let Some(Value::Array(saved)) = &field.was
+            && let [Value::Array(unedited)] = &field.now[..]
+            && let [Value::Array(edited)] = &current[..]
+            && let Some(Value::Array(entries)) = at.get_mut(converted)
         {
-            let mut earlier: Vec<_> = now.iter().zip(was).collect();
-            for (entry, current) in entries.iter_mut().zip(current) {
-                if let Some(index) = earlier.iter().position(|(now, _)| *now == current) {
-                    entry.clone_from(earlier.remove(index).1);
-                }
-            }
+            restore_unedited_entries(saved, unedited, edited, entries);
         }
     }
+}
+
+/// Puts `saved` entries back into the list `converted`, where the user has not edited them. `unedited` is the list that
+/// `saved` was converted to, and `edited` is that list today, from which `converted` was made. Entries are paired by
+/// position within each conversion, and by value across the edit, which may have reordered them.
+fn restore_unedited_entries(saved: &[Value], unedited: &[Value], edited: &[Value], converted: &mut [Value]) {
+    if saved.len() != unedited.len() || converted.len() != edited.len() {
+        return;
+    }
+    let mut unused: Vec<_> = unedited.iter().zip(saved).collect();
+    for (entry, edited_entry) in converted.iter_mut().zip(edited) {
+        if let Some(index) = unused.iter().position(|(unedited_entry, _)| *unedited_entry == edited_entry) {
+            let (_, saved_entry) = unused.remove(index);
+            entry.clone_from(saved_entry);
+        }
+    }
+}
+
+/// The old value that the table maps to `new_value`. None unless there is exactly one.
+fn only_old_value(table: &Table, new_value: &Value) -> Option<Value> {
+    let pairs: Vec<_> = table.iter().filter(|(_, new)| new_value == *new).collect();
+    if let [(old, _)] = pairs[..] { Some(old.clone().into()) } else { None }
 }
 
 fn location(keys: &[String]) -> Location {

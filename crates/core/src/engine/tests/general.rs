@@ -83,7 +83,8 @@ fn old_object(has_secrets: bool) -> impl Strategy<Value = Value> {
     };
     (section(), section(), select(vec!["", "asked"])).prop_map(|(desired, observed, accepted)| {
         let metadata = json!({"name": "q", "annotations": {"linode-migrate/accept": accepted}});
-        let (spec, status) = (json!({"forProvider": desired}), json!({"atProvider": observed}));
+        let spec = json!({"forProvider": desired});
+        let status = json!({"atProvider": observed});
         json!({"apiVersion": "g/v1", "kind": "Q", "metadata": metadata, "spec": spec, "status": status})
     })
 }
@@ -161,7 +162,8 @@ fn with_parameters(parameters: &Value) -> Value {
 
 #[test]
 fn a_rename_without_a_table_is_a_move() {
-    let (rename, r#move) = (moving_ttl("rename"), moving_ttl("move"));
+    let with_rename = moving_ttl("rename");
+    let with_move = moving_ttl("move");
     for parameters in [
         json!({"ttl": 5}),
         json!({"ttl": ""}),
@@ -171,8 +173,9 @@ fn a_rename_without_a_table_is_a_move() {
         json!({"ttl": 5, "seconds": 6}),
     ] {
         for target in [AFTER, BEFORE] {
-            let [renamed, moved] =
-                [&rename, &r#move].map(|pack| convert_stored(pack, &with_parameters(&parameters), &target));
+            let object = with_parameters(&parameters);
+            let renamed = convert_stored(&with_rename, &object, &target);
+            let moved = convert_stored(&with_move, &object, &target);
             assert_eq!((renamed.object, renamed.findings), (moved.object, moved.findings));
         }
     }

@@ -64,8 +64,9 @@ proptest! {
                 stored = convert_stored(&PACK, &stored, &Target::All(side)).object;
                 continue;
             };
-            let (settings, mut sent) = (settings(&stored), stored.clone());
-            let keys = field.get(&settings);
+            let editable = settings(&stored);
+            let keys = field.get(&editable);
+            let mut sent = stored.clone();
             for key in keys {
                 at("forProvider", key).assign(&mut sent, values.get(key).filter(|value| is_set(value)).cloned());
             }
@@ -73,8 +74,9 @@ proptest! {
             if sent == stored || written.findings.iter().any(|finding| finding.is_error() && !finding.preexisting) {
                 continue;
             }
-            let [before, after] =
-                [&stored, &written.object].map(|object| at("forProvider", &keys[0]).get(object).cloned());
+            let edited_at = at("forProvider", &keys[0]);
+            let before = edited_at.get(&stored).cloned();
+            let after = edited_at.get(&written.object).cloned();
             expected.retain(|(section, key), _| *section != "forProvider" || !keys.contains(key));
             // What is written under the old provider must be restored too.
             if let Some(value) = after.filter(|value| side == Side::Before && before.as_ref() != Some(value)) {
