@@ -101,8 +101,15 @@ impl Finding {
         message: impl Into<String>,
         fix: impl Into<String>,
     ) -> Self {
-        let (message, fix) = (message.into(), fix.into());
-        Self { rule: rule.to_owned(), path, severity, message, fix, topic: Topic::Other, preexisting: false }
+        Self {
+            rule: rule.to_owned(),
+            path,
+            severity,
+            message: message.into(),
+            fix: fix.into(),
+            topic: Topic::Other,
+            preexisting: false,
+        }
     }
 
     /// How much attention it needs.

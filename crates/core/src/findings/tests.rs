@@ -10,7 +10,8 @@ use crate::generated::assert_current;
 /// Replaces what stands between the first `start` in `text` and the next `end`.
 fn replace_between(text: &str, [start, end]: [&str; 2], new: &str) -> String {
     let (before, rest) = text.split_once(start).unwrap();
-    [before, start, new, end, rest.split_once(end).unwrap().1].concat()
+    let (_, after) = rest.split_once(end).unwrap();
+    [before, start, new, end, after].concat()
 }
 
 #[test]

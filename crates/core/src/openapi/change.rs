@@ -7,7 +7,7 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::base::{FieldPath, one_line, text};
+use crate::base::{FieldPath, join, one_line, text};
 use crate::change::Form;
 use crate::rules::Kind;
 
@@ -75,17 +75,23 @@ pub struct Diff {
 
 /// The breaks, without those inside a property that is removed itself.
 pub fn outermost(breaks: &[Break]) -> impl Iterator<Item = &Break> {
-    breaks.chunk_by(|a, b| a.kind == b.kind).flat_map(|of_kind| {
-        let removed =
-            of_kind.iter().filter(|found| matches!(found.change, SchemaChange::RemovedProperty { .. }));
-        let removed: HashSet<_> = removed.filter_map(|found| found.path.as_ref()).collect();
-        of_kind.iter().filter(move |inner| {
-            !inner.path.iter().flat_map(|path| path.ancestors().skip(1)).any(|above| removed.contains(&above))
-        })
+    breaks.chunk_by(|a, b| a.kind == b.kind).flat_map(|breaks_of_kind| {
+        let removed_paths: HashSet<_> = breaks_of_kind.iter().filter_map(Break::removed_path).collect();
+        breaks_of_kind.iter().filter(move |schema_break| !schema_break.is_inside_one_of(&removed_paths))
     })
 }
 
 impl Break {
+    /// The path, if this break is the removal of a property.
+    fn removed_path(&self) -> Option<&FieldPath> {
+        if matches!(self.change, SchemaChange::RemovedProperty { .. }) { self.path.as_ref() } else { None }
+    }
+
+    fn is_inside_one_of(&self, paths: &HashSet<&FieldPath>) -> bool {
+        let Some(path) = &self.path else { return false };
+        path.ancestors().skip(1).any(|ancestor| paths.contains(&ancestor))
+    }
+
     pub fn to_json(&self) -> Value {
         let Kind { name, version, .. } = &self.kind;
         let mut entry =
@@ -98,8 +104,9 @@ impl Break {
 
 impl fmt::Display for Break {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (path, version) = (self.path.clone().unwrap_or_default(), &self.kind.version);
-        f.write_str(&one_line(&match &self.change {
+        let path = self.path.clone().unwrap_or_default();
+        let version = &self.kind.version;
+        let description = match &self.change {
             SchemaChange::RemovedKind => format!("the kind {} was removed", self.kind.name),
             SchemaChange::RemovedVersion => format!("the version {version} was removed"),
             SchemaChange::ChangedScope => "the scope changed".to_owned(),
@@ -112,13 +119,15 @@ impl fmt::Display for Break {
             }
             SchemaChange::NewlyRequired => format!("{path} is now required"),
             SchemaChange::Restricted { by } => format!("{path} is restricted by {by}"),
-        }))
+        };
+        f.write_str(&one_line(&description))
     }
 }
 
 impl Diff {
+    /// The number of breaks whose change has this `name` in JSON.
     fn count(&self, name: &str) -> usize {
-        self.breaks.iter().filter(|found| text(&json!(found.change)["change"]) == name).count()
+        self.breaks.iter().filter(|schema_break| text(&json!(schema_break.change)["change"]) == name).count()
     }
 
     pub fn to_json(&self) -> Value {
@@ -130,16 +139,29 @@ impl Diff {
 
 impl fmt::Display for Diff {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for group in self.breaks.chunk_by(|a, b| a.kind == b.kind) {
-            let kind = &group[0].kind;
-            let next = kind.new_version.as_ref().map(|next| format!(" to {next}")).unwrap_or_default();
-            writeln!(f, "{}", one_line(&format!("{} {}{next}", kind.crd_name(), kind.version)))?;
-            group.iter().try_for_each(|found| writeln!(f, "  {found}"))?;
+        for breaks_of_kind in self.breaks.chunk_by(|a, b| a.kind == b.kind) {
+            let kind = &breaks_of_kind[0].kind;
+            let heading = match &kind.new_version {
+                Some(new_version) => format!("{} {} to {new_version}", kind.crd_name(), kind.version),
+                None => format!("{} {}", kind.crd_name(), kind.version),
+            };
+            writeln!(f, "{}", one_line(&heading))?;
+            for schema_break in breaks_of_kind {
+                writeln!(f, "  {schema_break}")?;
+            }
         }
-        let counts =
-            COUNTED.iter().map(|(name, words)| (self.count(name), words)).filter(|(count, _)| *count > 0);
-        let counts = crate::base::join(counts.map(|(count, words)| format!("{words} {count}")));
-        writeln!(f, "Breaking: {}.", if counts.is_empty() { "nothing" } else { &counts })?;
+        let mut totals = Vec::new();
+        for (name, label) in COUNTED {
+            let count = self.count(name);
+            if count > 0 {
+                totals.push(format!("{label} {count}"));
+            }
+        }
+        if totals.is_empty() {
+            writeln!(f, "Breaking: nothing.")?;
+        } else {
+            writeln!(f, "Breaking: {}.", join(totals))?;
+        }
         let Added { kinds, versions, properties } = self.added;
         writeln!(f, "Added: kinds {kinds}, versions {versions}, properties {properties}.")
     }

@@ -12,7 +12,7 @@ use crate::rules::Kind;
 
 pub fn compare_schemas(kind: &Kind, old: &Value, new: &Value) -> Diff {
     let mut walk = Walk { kind, old_root: old, new_root: new, diff: Diff::default() };
-    walk.node(old, new, &FieldPath::default());
+    walk.compare(old, new, &FieldPath::default());
     walk.diff
 }
 
@@ -25,115 +25,147 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn record(&mut self, path: &FieldPath, change: SchemaChange) {
-        let found = Break { kind: self.kind.clone(), path: Some(path.clone()), change };
-        if !self.diff.breaks.contains(&found) {
-            self.diff.breaks.push(found);
+        let schema_break = Break { kind: self.kind.clone(), path: Some(path.clone()), change };
+        if !self.diff.breaks.contains(&schema_break) {
+            self.diff.breaks.push(schema_break);
         }
     }
 
     /// Compares the two schemas of the field at `path`, and recursively those of the fields inside it.
-    fn node(&mut self, old: &Value, new: &Value, path: &FieldPath) {
+    fn compare(&mut self, old: &Value, new: &Value, path: &FieldPath) {
         let (Some(from), Some(to)) = (Form::of(old), Form::of(new)) else { return };
-        // A new type that accepts every value of the old type breaks nothing.
-        let is_wider = match to {
-            Form::Any if new["x-kubernetes-int-or-string"] == true => {
-                [Form::Integer, Form::String].contains(&from)
-            }
-            _ => to == Form::Any || (from, to) == (Form::Integer, Form::Number),
-        };
-        if from != to && !is_wider {
-            let scalar = from.is_scalar() && to.is_scalar();
-            self.record(
-                path,
-                if scalar { SchemaChange::Retyped { from, to } } else { SchemaChange::Reshaped { from, to } },
-            );
-            // If a list became its single entry, or the reverse, compare the entries. Report them under the old paths.
-            return match (from, to) {
-                (Form::List, _) if Form::of(&old["items"]) == Some(to) => {
-                    self.node(&old["items"], new, &path.each());
-                }
-                (_, Form::List) if Form::of(&new["items"]) == Some(from) => {
-                    self.node(old, &new["items"], path);
-                }
-                _ if scalar => self.restrict(old, new, path),
-                _ => {}
-            };
+        if from != to && !is_wider(from, to, new) {
+            self.record_new_type(old, new, from, to, path);
+            return;
         }
-        for (key, field) in properties(old) {
+        for (key, old_field) in properties(old) {
             match new["properties"].get(key) {
-                Some(kept) => self.node(field, kept, &path.key(key)),
-                None => self.removed(field, &path.key(key)),
+                Some(new_field) => self.compare(old_field, new_field, &path.key(key)),
+                None => self.record_removal(old_field, &path.key(key)),
             }
         }
-        let added = properties(new).filter(|(key, _)| old["properties"].get(key).is_none());
-        self.diff.added.properties +=
-            added.map(|(_, field)| 1 + descendants(field, path).len()).sum::<usize>();
-        self.node(&old["items"], &new["items"], &path.each());
-        self.node(&old["additionalProperties"], &new["additionalProperties"], &path.key("*"));
+        for (key, new_field) in properties(new) {
+            if old["properties"].get(key).is_none() {
+                self.diff.added.properties += 1 + descendants(new_field, path).len();
+            }
+        }
+        self.compare(&old["items"], &new["items"], &path.each());
+        self.compare(&old["additionalProperties"], &new["additionalProperties"], &path.key("*"));
 
-        let before = requirements(old, path);
+        let old_requirements = requirements(old, path);
         for field in requirements(new, path) {
-            if !before.contains(&field) && !is_required(self.old_root, &field) {
+            if !old_requirements.contains(&field) && !is_required(self.old_root, &field) {
                 self.record(&field, SchemaChange::NewlyRequired);
             }
         }
-        self.restrict(old, new, path);
+        self.record_restrictions(old, new, path);
     }
 
-    fn restrict(&mut self, old: &Value, new: &Value, path: &FieldPath) {
+    /// Records that a field's type changed `from` one form `to` another, and compares what is still comparable.
+    fn record_new_type(&mut self, old: &Value, new: &Value, from: Form, to: Form, path: &FieldPath) {
+        if from.is_scalar() && to.is_scalar() {
+            self.record(path, SchemaChange::Retyped { from, to });
+            self.record_restrictions(old, new, path);
+            return;
+        }
+        self.record(path, SchemaChange::Reshaped { from, to });
+        // If a list became its single entry, or the reverse, compare the entries. Report them under the old paths.
+        if from == Form::List && Form::of(&old["items"]) == Some(to) {
+            self.compare(&old["items"], new, &path.each());
+        } else if to == Form::List && Form::of(&new["items"]) == Some(from) {
+            self.compare(old, &new["items"], path);
+        }
+    }
+
+    fn record_restrictions(&mut self, old: &Value, new: &Value, path: &FieldPath) {
         for by in restrictions(old, new) {
             self.record(path, SchemaChange::Restricted { by });
         }
     }
 
     /// Records a removed field and each field inside it, and whether `status.atProvider` still has that field.
-    fn removed(&mut self, field: &Value, path: &FieldPath) {
-        for path in std::iter::once(path.clone()).chain(descendants(field, path)) {
-            let in_spec =
-                [Section::Desired, Section::Initial].iter().find_map(|section| path.below(&section.path()));
-            let observed = in_spec.map(|field| Section::Observed.path().join(&field));
-            let moved_to_status = observed.is_some_and(|at| !field_at(self.new_root, &at).is_null());
-            self.record(&path, SchemaChange::RemovedProperty { moved_to_status });
+    fn record_removal(&mut self, field: &Value, path: &FieldPath) {
+        for removed_path in std::iter::once(path.clone()).chain(descendants(field, path)) {
+            let moved_to_status =
+                path_in_status(&removed_path).is_some_and(|observed| !field_at(self.new_root, &observed).is_null());
+            self.record(&removed_path, SchemaChange::RemovedProperty { moved_to_status });
         }
     }
 }
 
-fn descendants(schema: &Value, path: &FieldPath) -> Vec<FieldPath> {
-    let own =
-        properties(schema).flat_map(|(key, field)| [vec![path.key(key)], descendants(field, &path.key(key))]);
-    own.chain(schema.get("items").map(|entries| descendants(entries, &path.each()))).flatten().collect()
+/// Whether the new type `to`, with the schema `new`, accepts every value of the type `from`. That breaks nothing.
+fn is_wider(from: Form, to: Form, new: &Value) -> bool {
+    match to {
+        Form::Any if new["x-kubernetes-int-or-string"] == true => matches!(from, Form::Integer | Form::String),
+        Form::Any => true,
+        Form::Number => from == Form::Integer,
+        _ => false,
+    }
 }
 
-/// The keywords of `new` that may refuse a value which `old` took.
+/// The path under `status.atProvider` of a field under `forProvider` or `initProvider`. None for any other field.
+fn path_in_status(path: &FieldPath) -> Option<FieldPath> {
+    let field = [Section::Desired, Section::Initial].iter().find_map(|section| path.below(&section.path()))?;
+    Some(Section::Observed.path().join(&field))
+}
+
+/// The paths of all properties inside the field at `path`, at any depth.
+fn descendants(schema: &Value, path: &FieldPath) -> Vec<FieldPath> {
+    let mut paths = Vec::new();
+    for (key, field) in properties(schema) {
+        paths.push(path.key(key));
+        paths.extend(descendants(field, &path.key(key)));
+    }
+    if let Some(entries) = schema.get("items") {
+        paths.extend(descendants(entries, &path.each()));
+    }
+    paths
+}
+
+/// The keywords and CEL rules of `new` that may refuse a value which `old` took, as text for a message.
 fn restrictions(old: &Value, new: &Value) -> Vec<String> {
-    let tighter = |keyword: &&str| {
-        let (was, now) = (&old[keyword], &new[keyword]);
-        match (*keyword, was.as_f64().zip(now.as_f64())) {
-            _ if now.is_null() || was == now => false,
-            ("enum", _) => was.is_null() || items(was).iter().any(|value| !items(now).contains(value)),
-            // A minimum that rose, or a maximum that fell.
-            (_, Some((was, now))) => keyword.starts_with("min") == (now > was),
-            _ => true,
+    let mut restrictions = Vec::new();
+    for keyword in Limits::KEYWORDS {
+        if is_tighter(keyword, &old[keyword], &new[keyword]) {
+            restrictions.push(format!("`{keyword}: {}`", inline(&new[keyword])));
         }
-    };
-    let mut restrictions: Vec<_> = Limits::KEYWORDS
-        .into_iter()
-        .filter(tighter)
-        .map(|keyword| format!("`{keyword}: {}`", inline(&new[keyword])))
-        .collect();
-    let rule =
-        |validation: &Value| text(&validation["rule"]).split_whitespace().collect::<Vec<_>>().join(" ");
-    let is_new = |validation: &&Value| {
-        // A transition rule, which reads `oldSelf`, restricts updates and not values.
-        required_parameter(validation).is_none()
-            && !rule(validation).contains("oldSelf")
-            && !validations(old).iter().any(|known| rule(known) == rule(validation))
-    };
-    let rules = join(
-        validations(new).iter().filter(is_new).map(|validation| format!("{BY_CEL} `{}`", rule(validation))),
-    );
+    }
+    let new_rules = validations(new).iter().filter(|validation| is_new_restriction(validation, old));
+    let rules = join(new_rules.map(|validation| format!("{BY_CEL} `{}`", rule_text(validation))));
     if !rules.is_empty() {
         restrictions.push(rules);
     }
     restrictions
+}
+
+/// Whether the keyword's `new` value may refuse something that its `old` value took. Null means that it is absent.
+fn is_tighter(keyword: &str, old: &Value, new: &Value) -> bool {
+    if new.is_null() || old == new {
+        return false;
+    }
+    if keyword == "enum" {
+        return old.is_null() || items(old).iter().any(|value| !items(new).contains(value));
+    }
+    match (old.as_f64(), new.as_f64()) {
+        (Some(old_minimum), Some(new_minimum)) if keyword.starts_with("min") => new_minimum > old_minimum,
+        (Some(old_maximum), Some(new_maximum)) => new_maximum <= old_maximum,
+        // A bound that is new, or a pattern that is new or changed.
+        _ => true,
+    }
+}
+
+/// Whether the CEL rule restricts values, and the schema `old` lacks it.
+fn is_new_restriction(validation: &Value, old: &Value) -> bool {
+    // A rule that requires a field is reported as `NewlyRequired`.
+    if required_parameter(validation).is_some() {
+        return false;
+    }
+    let rule = rule_text(validation);
+    // A transition rule, which reads `oldSelf`, restricts updates and not values.
+    !rule.contains("oldSelf") && !validations(old).iter().any(|known| rule_text(known) == rule)
+}
+
+/// The CEL rule's expression, with each run of whitespace as one space.
+fn rule_text(validation: &Value) -> String {
+    text(&validation["rule"]).split_whitespace().collect::<Vec<_>>().join(" ")
 }

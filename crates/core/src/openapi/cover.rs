@@ -12,50 +12,53 @@ pub fn listed<'a>(pack: &'a Pack, kind: &'a Kind) -> Option<&'a Kind> {
 }
 
 /// Whether a rule, a new version or a waiver in the pack deals with the change.
-pub fn is_covered(pack: &Pack, found: &Break) -> bool {
-    is_ruled(pack, found) || is_waived(pack, found)
+pub fn is_covered(pack: &Pack, schema_break: &Break) -> bool {
+    is_ruled(pack, schema_break) || is_waived(pack, schema_break)
 }
 
 /// Whether a rule or a new version in the pack deals with the change. Waivers do not count.
-pub fn is_ruled(pack: &Pack, found: &Break) -> bool {
-    listed(pack, &found.kind).is_some_and(|kind| {
-        (found.change == SchemaChange::RemovedVersion && matches!(pack.fate(kind), Fate::NewVersion(_)))
-            || pack.rules_for(kind).any(|rule| answers(rule, found))
-    })
+pub fn is_ruled(pack: &Pack, schema_break: &Break) -> bool {
+    let Some(kind) = listed(pack, &schema_break.kind) else { return false };
+    let moves_to_new_version =
+        schema_break.change == SchemaChange::RemovedVersion && matches!(pack.fate(kind), Fate::NewVersion(_));
+    moves_to_new_version || pack.rules_for(kind).any(|rule| answers(rule, schema_break))
 }
 
 /// Whether a rule or a waiver says what becomes of a value that the change would prune. A rule that only stops the
 /// object for the user's decision does not count.
-pub fn is_held_by_a_rule(pack: &Pack, found: &Break) -> bool {
-    let mut rules = listed(pack, &found.kind).into_iter().flat_map(|kind| pack.rules_for(kind));
-    let only_stops = |rule: &Rule| {
-        rule.fields().any(FieldChange::only_stops)
-            || matches!(rule.kind_change(), Some(KindChange::Stop { .. }))
-    };
-    rules.any(|rule| !only_stops(rule) && answers(rule, found)) || is_waived(pack, found)
+pub fn is_held_by_a_rule(pack: &Pack, schema_break: &Break) -> bool {
+    let has_rule = listed(pack, &schema_break.kind)
+        .is_some_and(|kind| pack.rules_for(kind).any(|rule| !only_stops(rule) && answers(rule, schema_break)));
+    has_rule || is_waived(pack, schema_break)
 }
 
-fn is_waived(pack: &Pack, found: &Break) -> bool {
-    pack.waivers.iter().any(|waiver| waiver.covers(&found.kind.crd_name(), found.path.as_ref()))
+fn only_stops(rule: &Rule) -> bool {
+    rule.fields().any(FieldChange::only_stops) || matches!(rule.kind_change(), Some(KindChange::Stop { .. }))
 }
 
-pub fn answers(rule: &Rule, found: &Break) -> bool {
-    match (rule.kind_change(), &found.path) {
+fn is_waived(pack: &Pack, schema_break: &Break) -> bool {
+    pack.waivers.iter().any(|waiver| waiver.covers(&schema_break.kind.crd_name(), schema_break.path.as_ref()))
+}
+
+/// Whether the rule describes the break. A rule that stops a whole kind answers every break of that kind.
+pub fn answers(rule: &Rule, schema_break: &Break) -> bool {
+    match (rule.kind_change(), &schema_break.path) {
         (Some(KindChange::Stop { .. }), _) => true,
         (Some(KindChange::Replace(_) | KindChange::Rebuild(_)), _) => {
-            found.change == SchemaChange::RemovedKind
+            schema_break.change == SchemaChange::RemovedKind
         }
-        (None, Some(path)) => rule.fields().any(|field| answers_at(field, path, &found.change)),
+        (None, Some(path)) => rule.fields().any(|field| answers_at(field, path, &schema_break.change)),
         (None, None) => false,
     }
 }
 
-/// Whether a rule's change of `field` describes the schema change `found` at `path`. A block is a field that holds one
+/// Whether a rule's change of `field` describes the schema `change` at `path`. A block is a field that holds one
 /// object, as a list of one or as a plain object.
-fn answers_at(field: FieldChange<'_>, path: &FieldPath, found: &SchemaChange) -> bool {
+fn answers_at(field: FieldChange<'_>, path: &FieldPath, change: &SchemaChange) -> bool {
     let is_the_field = path == field.old;
     let is_block = |form: &Form| matches!(form, Form::List | Form::Object);
-    match (field.schema_effect(), found) {
+    match (field.schema_effect(), change) {
+        // The field becomes a block. It may have been the other form of a block, or the type that the rule expects.
         (_, SchemaChange::Reshaped { from, to })
             if field.wrapping().is_some() && is_the_field && is_block(to) =>
         {
@@ -63,10 +66,11 @@ fn answers_at(field: FieldChange<'_>, path: &FieldPath, found: &SchemaChange) ->
                 || matches!(field.schema_effect(), SchemaEffect::Type { from: was, .. } if was == *from)
         }
         (_, SchemaChange::RemovedProperty { .. }) if field.removes_old_field() => path.is_within(field.old),
+        // A field that moves may be required at its new path.
         (_, SchemaChange::NewlyRequired) if field.removes_old_field() => Some(path) == field.new,
         (SchemaEffect::Type { from, to }, _) => {
             is_the_field
-                && [SchemaChange::Reshaped { from, to }, SchemaChange::Retyped { from, to }].contains(found)
+                && [SchemaChange::Reshaped { from, to }, SchemaChange::Retyped { from, to }].contains(change)
         }
         (SchemaEffect::Members, _) => path.below(field.old).is_some(),
         (SchemaEffect::Required, SchemaChange::NewlyRequired)

@@ -29,9 +29,9 @@ impl fmt::Display for Misfit {
 }
 
 pub fn misfits(schema: &Value, object: &Value) -> Vec<(Location, Misfit)> {
-    let mut found = Vec::new();
-    walk(schema, object, &Location::default(), &mut found);
-    found
+    let mut violations = Vec::new();
+    walk(schema, object, &Location::default(), &mut violations);
+    violations
 }
 
 /// Removes unknown fields and values of the wrong type.
@@ -47,30 +47,40 @@ pub fn prune(schema: &Value, object: &mut Value) {
     }
 }
 
-fn walk(schema: &Value, value: &Value, at: &Location, found: &mut Vec<(Location, Misfit)>) {
+/// Adds the misfits of `value`, which is at `at` in the object, and of everything inside it.
+fn walk(schema: &Value, value: &Value, at: &Location, violations: &mut Vec<(Location, Misfit)>) {
     if value.is_null() {
         return;
     }
     let Some(form) = Form::of(schema) else { return };
     if !form.takes(value) {
-        return found.push((at.clone(), Misfit::NotA(form)));
+        violations.push((at.clone(), Misfit::NotA(form)));
+        return;
     }
     if schema["enum"].is_array() && !items(&schema["enum"]).contains(value) {
-        found.push((at.clone(), Misfit::NotListed));
+        violations.push((at.clone(), Misfit::NotListed));
     }
     for (index, entry) in items(value).iter().enumerate() {
-        walk(&schema["items"], entry, &at.index(index), found);
+        walk(&schema["items"], entry, &at.index(index), violations);
     }
     let Some(members) = value.as_object() else { return };
     let is_resource = at.parts().is_empty() || schema["x-kubernetes-embedded-resource"] == true;
     for (key, member) in members {
+        // The API server handles these itself, whatever the schema says.
+        if is_resource && ["apiVersion", "kind", "metadata"].contains(&key.as_str()) {
+            continue;
+        }
         match schema["properties"].get(key).or_else(|| schema.get("additionalProperties")) {
-            _ if is_resource && ["apiVersion", "kind", "metadata"].contains(&key.as_str()) => {}
-            Some(schema) => walk(schema, member, &at.key(key), found),
+            Some(member_schema) => walk(member_schema, member, &at.key(key), violations),
             None if schema[PRESERVE] == true => {}
-            None => found.push((at.key(key), Misfit::Unknown)),
+            None => violations.push((at.key(key), Misfit::Unknown)),
         }
     }
+    add_missing(schema, value, at, violations);
+}
+
+/// Adds a misfit for each field that `schema` requires and `value` lacks.
+fn add_missing(schema: &Value, value: &Value, at: &Location, violations: &mut Vec<(Location, Misfit)>) {
     let here = at.pattern();
     let is_set = |path: &FieldPath| path.below(&here).is_some_and(|rest| !rest.find(value).is_empty());
     for path in requirements(schema, &here) {
@@ -78,7 +88,7 @@ fn walk(schema: &Value, value: &Value, at: &Location, found: &mut Vec<(Location,
         let initial = path.below(&Section::Desired.path()).map(|field| Section::Initial.path().join(&field));
         if !is_set(&path) && !initial.as_ref().is_some_and(is_set) {
             let place = if path.parent() == here { at.key(path.leaf()) } else { path.anchor() };
-            found.push((place, Misfit::Missing));
+            violations.push((place, Misfit::Missing));
         }
     }
 }

@@ -10,7 +10,10 @@ pub const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 impl Form {
     /// None where there is no schema.
     pub fn of(schema: &Value) -> Option<Self> {
-        Some(match text(schema.as_object()?.get("type").unwrap_or(&Value::Null)) {
+        if !schema.is_object() {
+            return None;
+        }
+        Some(match text(&schema["type"]) {
             "object" if schema["additionalProperties"].is_object() => Self::Map,
             "object" => Self::Object,
             "array" => Self::List,
@@ -29,9 +32,10 @@ pub fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
 
 /// The fields that the node at `at` requires, as paths from the root. A `required` field with a default is left out.
 pub fn requirements(schema: &Value, at: &FieldPath) -> Vec<FieldPath> {
-    let listed = items(&schema["required"]).iter().map(text);
-    let listed = listed.filter(|key| schema["properties"][key]["default"].is_null()).map(|key| at.key(key));
-    listed.chain(validations(schema).iter().filter_map(required_parameter)).collect()
+    let required_keys = items(&schema["required"]).iter().map(text);
+    let without_default = required_keys.filter(|key| schema["properties"][key]["default"].is_null());
+    let required_by_cel = validations(schema).iter().filter_map(required_parameter);
+    without_default.map(|key| at.key(key)).chain(required_by_cel).collect()
 }
 
 pub fn validations(schema: &Value) -> &[Value] {
@@ -41,7 +45,7 @@ pub fn validations(schema: &Value) -> &[Value] {
 /// The field that an Upjet "is a required parameter" CEL rule requires, read from the rule's message. Early releases
 /// give only the field's name, without `spec.forProvider`.
 pub fn required_parameter(validation: &Value) -> Option<FieldPath> {
-    let named: FieldPath =
-        text(&validation["message"]).strip_suffix(" is a required parameter")?.parse().ok()?;
-    Some(if named.segments().len() == 1 { Section::Desired.path().join(&named) } else { named })
+    let name = text(&validation["message"]).strip_suffix(" is a required parameter")?;
+    let path: FieldPath = name.parse().ok()?;
+    Some(if path.segments().len() == 1 { Section::Desired.path().join(&path) } else { path })
 }

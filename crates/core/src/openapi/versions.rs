@@ -8,17 +8,24 @@ use crate::rules::Kind;
 
 /// The schemas of a kind's old and new version.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Versions([Value; 2]);
+pub struct Versions {
+    old: Value,
+    new: Value,
+}
 
 impl Versions {
     /// None unless the CRD has both.
     pub fn read(kind: &Kind, new_version: &str, crd: &Value) -> Option<Self> {
-        let schema = |name| Some(version(crd, name)?["schema"]["openAPIV3Schema"].clone());
-        Some(Self([schema(&kind.version)?, schema(new_version)?]))
+        let old = version(crd, &kind.version)?["schema"]["openAPIV3Schema"].clone();
+        let new = version(crd, new_version)?["schema"]["openAPIV3Schema"].clone();
+        Some(Self { old, new })
     }
 
     pub fn of(&self, side: Side) -> &Value {
-        &self.0[usize::from(side == Side::After)]
+        match side {
+            Side::Before => &self.old,
+            Side::After => &self.new,
+        }
     }
 }
 
@@ -51,12 +58,10 @@ pub fn two_versions(
     new: &Value,
     endpoint: &Endpoint<'_>,
 ) -> Option<Value> {
-    let served = |version: &Value, storage: bool| {
-        let mut version = version.clone();
-        json_patch::merge(&mut version, &json!({"served": true, "storage": storage}));
-        version
-    };
-    let versions = [served(version(old, &kind.version)?, false), served(version(new, new_version)?, true)];
+    let mut old_entry = version(old, &kind.version)?.clone();
+    let mut new_entry = version(new, new_version)?.clone();
+    json_patch::merge(&mut old_entry, &json!({"served": true, "storage": false}));
+    json_patch::merge(&mut new_entry, &json!({"served": true, "storage": true}));
     let service = json!({"name": endpoint.name, "namespace": endpoint.namespace, "port": Endpoint::PORT, "path": "/convert"});
     let mut crd = json!({
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -64,7 +69,7 @@ pub fn two_versions(
         "metadata": {"name": kind.crd_name()},
         "spec": new["spec"],
     });
-    crd["spec"]["versions"] = json!(versions);
+    crd["spec"]["versions"] = json!([old_entry, new_entry]);
     // No caBundle: the server writes it.
     crd["spec"]["conversion"] = json!({
         "strategy": "Webhook",

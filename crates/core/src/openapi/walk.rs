@@ -27,19 +27,26 @@ pub fn schema_at<'a>(root: &'a Value, path: &FieldPath) -> &'a Value {
 /// Where the schema `root` describes `path`, or would if it had the field. Unlike `descend`, it enters the lists that
 /// the schema has and not those in `path`, so it still works if an enclosing field became or stopped being a list.
 pub fn locate(root: &Value, path: &FieldPath) -> Location {
-    fn enter_lists(mut at: Location, mut node: &Value) -> (Location, &Value) {
-        while let Some(entries) = node.get("items") {
-            (at, node) = (at.key("items"), entries);
-        }
-        (at, node)
-    }
-    let (mut at, mut node) = (Location::default(), root);
+    let mut at = Location::default();
+    let mut node = root;
     for key in path.keys() {
-        (at, node) = enter_lists(at, node);
-        (at, node) = (at.key("properties").key(key), &node["properties"][key]);
+        enter_lists(&mut at, &mut node);
+        at = at.key("properties").key(key);
+        node = &node["properties"][key];
     }
     let ends_in_entry = path.segments().last() == Some(&Segment::Each);
-    if ends_in_entry { enter_lists(at, node).0 } else { at }
+    if ends_in_entry {
+        enter_lists(&mut at, &mut node);
+    }
+    at
+}
+
+/// While the schema `node`, which is at `at`, is that of a list, moves both on to the schema of the list's entries.
+fn enter_lists(at: &mut Location, node: &mut &Value) {
+    while let Some(entries) = node.get("items") {
+        *at = at.key("items");
+        *node = entries;
+    }
 }
 
 /// The schema that [`locate`] finds.
@@ -49,11 +56,11 @@ pub fn field_at<'a>(root: &'a Value, path: &FieldPath) -> &'a Value {
 
 /// Whether the field is required, by its parent's `required` list or by a CEL rule of any ancestor.
 pub fn is_required(root: &Value, path: &FieldPath) -> bool {
-    path.ancestors().skip(1).any(|at| {
-        let node = field_at(root, &at);
-        requirements(node.get("items").unwrap_or(node), &at)
-            .iter()
-            .any(|required| required.keys().eq(path.keys()))
+    path.ancestors().skip(1).any(|ancestor| {
+        let schema = field_at(root, &ancestor);
+        let object_schema = schema.get("items").unwrap_or(schema);
+        // Compare only the keys, because an enclosing field may have become or stopped being a list.
+        requirements(object_schema, &ancestor).iter().any(|required| required.keys().eq(path.keys()))
     })
 }
 
