@@ -7,6 +7,7 @@ use regex::Regex;
 
 use crate::syntax::pattern;
 
+/// An action. Group 1 is its body, in which a comment or a string may contain `}}`.
 static ACTION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"(?s)\{\{(?:-\s)?\s*(/\*.*?\*/|(?:"(?:[^"\\\n]|\\.)*"|`[^`]*`|[^"`])*?)\s*(?:\s-)?\}\}"#)
 });
@@ -27,6 +28,28 @@ pub enum Role {
     Pipeline,
     /// `template` prints too, but its result cannot be piped.
     Call,
+}
+
+impl Role {
+    fn of(body: &str) -> Self {
+        let first_word = body.split([' ', '\t', '\r', '\n', '(']).next().unwrap_or_default();
+        match first_word {
+            "if" | "with" => Self::Condition,
+            "range" | "define" | "block" => Self::OtherBlock,
+            "else" => Self::Else,
+            "end" => Self::End,
+            "template" => Self::Call,
+            "break" | "continue" => Self::Statement,
+            word if word.starts_with("/*") => Self::Comment,
+            _ => {
+                if ASSIGNMENT.is_match(body) {
+                    Self::Statement
+                } else {
+                    Self::Pipeline
+                }
+            }
+        }
+    }
 }
 
 pub struct Action {
@@ -50,32 +73,24 @@ pub struct Actions<'t> {
 
 impl<'t> Actions<'t> {
     pub fn read(text: &'t str) -> Self {
-        let action = |found: regex::Captures<'_>| {
-            let body = found.get(1)?;
-            let role = match body.as_str().split([' ', '\t', '\r', '\n', '(']).next()? {
-                "if" | "with" => Role::Condition,
-                "range" | "define" | "block" => Role::OtherBlock,
-                "else" => Role::Else,
-                "end" => Role::End,
-                "template" => Role::Call,
-                "break" | "continue" => Role::Statement,
-                word if word.starts_with("/*") => Role::Comment,
-                _ if ASSIGNMENT.is_match(body.as_str()) => Role::Statement,
-                _ => Role::Pipeline,
-            };
-            Some(Action { range: found.get_match().range(), body: body.range(), role })
-        };
-        Self { text, all: ACTION.captures_iter(text).filter_map(action).collect() }
+        let mut all = Vec::new();
+        for captures in ACTION.captures_iter(text) {
+            let Some(body) = captures.get(1) else { continue };
+            let range = captures.get_match().range();
+            all.push(Action { range, body: body.range(), role: Role::of(body.as_str()) });
+        }
+        Self { text, all }
     }
 
     /// The actions that start in `range`.
     pub fn within(&self, range: &Range<usize>) -> &[Action] {
-        let index = |offset| self.all.partition_point(|action| action.range.start < offset);
-        &self.all[index(range.start)..index(range.end)]
+        let first_from = |offset| self.all.partition_point(|action| action.range.start < offset);
+        &self.all[first_from(range.start)..first_from(range.end)]
     }
 
-    /// Extends `lines`, which are to be deleted, over the directly following action-only lines that close the blocks
-    /// opened in them. `None` if the blocks do not balance, or an `else` or a statement affects other lines.
+    /// The range to delete so that deleting `lines` leaves no block half open. If `lines` open a block, that is `lines`
+    /// and the directly following lines that close it, each of which must hold only one action. `None` if the blocks
+    /// do not balance, or if an `else` or a statement in `lines` affects other lines.
     pub fn whole_blocks(&self, mut lines: Range<usize>) -> Option<Range<usize>> {
         let mut depth = 0_usize;
         for action in self.within(&(lines.start..self.text.len())) {
@@ -83,7 +98,10 @@ impl<'t> Actions<'t> {
                 if depth == 0 {
                     break;
                 }
-                lines.end = self.own_line(action).filter(|line| line.start == lines.end)?.end;
+                match self.own_line(action) {
+                    Some(line) if line.start == lines.end => lines.end = line.end,
+                    _ => return None,
+                }
             }
             match action.role {
                 Role::Condition | Role::OtherBlock => depth += 1,
@@ -97,18 +115,24 @@ impl<'t> Actions<'t> {
 
     /// Extends `lines` over an `if` or `with` line directly before and an `end` line directly after, if both exist.
     pub fn with_condition_around(&self, lines: &Range<usize>) -> Option<Range<usize>> {
-        let line_of =
-            |action: Option<&Action>, role| self.own_line(action.filter(|action| action.role == role)?);
-        let before = line_of(self.within(&(0..lines.start)).last(), Role::Condition)?;
-        let after = line_of(self.within(&(lines.end..self.text.len())).first(), Role::End)?;
-        (before.end == lines.start && after.start == lines.end).then_some(before.start..after.end)
+        let opening = self.within(&(0..lines.start)).last()?;
+        let closing = self.within(&(lines.end..self.text.len())).first()?;
+        if opening.role != Role::Condition || closing.role != Role::End {
+            return None;
+        }
+        let opening_line = self.own_line(opening)?;
+        let closing_line = self.own_line(closing)?;
+        let are_adjacent = opening_line.end == lines.start && closing_line.start == lines.end;
+        are_adjacent.then_some(opening_line.start..closing_line.end)
     }
 
-    /// The line of an action that stands alone on it, with the line break.
+    /// The action's line, with the line break. `None` unless the action stands alone on that line.
     fn own_line(&self, action: &Action) -> Option<Range<usize>> {
         let before = self.text[..action.range.start].trim_end_matches([' ', '\t']);
         let after = self.text[action.range.end..].trim_start_matches([' ', '\t', '\r']);
-        let after = if after.is_empty() { after } else { after.strip_prefix('\n')? };
-        (before.is_empty() || before.ends_with('\n')).then(|| before.len()..self.text.len() - after.len())
+        let starts_line = before.is_empty() || before.ends_with('\n');
+        let ends_line = after.is_empty() || after.starts_with('\n');
+        let later_lines = after.strip_prefix('\n').unwrap_or(after);
+        (starts_line && ends_line).then_some(before.len()..self.text.len() - later_lines.len())
     }
 }

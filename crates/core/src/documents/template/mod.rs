@@ -3,6 +3,7 @@
 //! callers can keep passing the old form. The scanner, a text search, reports the old forms that remain.
 
 mod actions;
+mod convertible;
 mod helpers;
 mod object;
 mod outline;
@@ -31,11 +32,13 @@ pub struct ConvertedTemplate {
 pub fn convert(context: &Context<'_>, text: &str) -> ConvertedTemplate {
     let actions = Actions::read(text);
     // Adds the decisions that annotations in the template accept.
-    let accepting = context.for_text(text);
+    let context_with_decisions = context.for_text(text);
     let outline = Outline::read(text, &actions);
-    let (mut splices, mut helpers, mut remarks, mut obstacles) =
-        (Vec::new(), Helpers::default(), Vec::new(), Vec::new());
-    for editor in ObjectEditor::all_in(&accepting, &outline, &actions) {
+    let mut splices = Vec::new();
+    let mut helpers = Helpers::default();
+    let mut remarks = Vec::new();
+    let mut obstacles = Vec::new();
+    for editor in ObjectEditor::all_in(&context_with_decisions, &outline, &actions) {
         match editor.convert() {
             Ok(edit) => {
                 splices.extend(edit.splices);
@@ -46,51 +49,76 @@ pub fn convert(context: &Context<'_>, text: &str) -> ConvertedTemplate {
         }
     }
     splices.sort_by_key(|splice| splice.range.start);
-    let (edited, remaining) = if splices.is_empty() {
+    let (new_text, scan_remarks) = if splices.is_empty() {
         (None, scan::in_code(context, text))
     } else {
-        let (edited, remaining) = apply_and_scan(context, text, splices);
-        (Some(edited), remaining)
+        let (new_text, scan_remarks) = apply_and_scan(context, text, splices);
+        (Some(new_text), scan_remarks)
     };
 
     // Report the error that stopped an object's edit, unless the scanner reports the same rule on the same line.
     let lines = Lines::of(text);
-    let identity = |remark: &Remark| (lines.number_at(start_of(remark)), remark.finding.rule.clone());
-    let mut by_place: HashMap<_, _> =
-        obstacles.into_iter().map(|remark| (identity(&remark), remark)).collect();
-    for remark in &remaining {
-        by_place.remove(&identity(remark));
+    let line_and_rule = |remark: &Remark| (lines.number_at(start_of(remark)), remark.finding.rule.clone());
+    let mut unreported_obstacles: HashMap<_, _> =
+        obstacles.into_iter().map(|remark| (line_and_rule(&remark), remark)).collect();
+    for remark in &scan_remarks {
+        unreported_obstacles.remove(&line_and_rule(remark));
     }
-    remarks.extend(remaining.into_iter().chain(by_place.into_values()));
+    remarks.extend(scan_remarks);
+    remarks.extend(unreported_obstacles.into_values());
     remarks.sort_by_key(start_of);
-    ConvertedTemplate { text: edited, helpers, remarks }
+    ConvertedTemplate { text: new_text, helpers, remarks }
 }
 
 fn start_of(remark: &Remark) -> usize {
     remark.within.as_ref().map_or(0, |range| range.start)
 }
 
-/// Applies the splices, and scans the result. The remarks' ranges are mapped back to the old text.
-fn apply_and_scan(context: &Context<'_>, text: &str, splices: Vec<Splice>) -> (String, Vec<Remark>) {
-    // For each splice, where it ends in the new text and in the old.
-    let mut ends = vec![(0, 0)];
-    for Splice { range, text } in &splices {
-        let (new_end, old_end) = ends[ends.len() - 1];
-        ends.push((new_end + range.start - old_end + text.len(), range.end));
-    }
-    let old_offset = |offset: usize| {
-        let next = ends.partition_point(|(new_end, _)| *new_end <= offset);
-        let (new_end, old_end) = ends[next - 1];
-        (old_end + offset - new_end).min(ends.get(next).map_or(text.len(), |(_, old_end)| *old_end))
-    };
-    let edited = edit::apply(text, splices);
+/// Applies the sorted splices, and scans the result. The remarks' ranges are mapped back to the old text.
+fn apply_and_scan(context: &Context<'_>, old_text: &str, splices: Vec<Splice>) -> (String, Vec<Remark>) {
+    let offsets = OffsetMap::new(old_text, &splices);
+    let new_text = edit::apply(old_text, splices);
     // Messages contain line numbers, which the edit may shift. Prefer the same remark from a scan of the old text.
-    let mut earlier: HashMap<_, _> =
-        scan::in_code(context, text).into_iter().map(|remark| (start_of(&remark), remark)).collect();
-    let place = |remark: Remark| {
-        let start = old_offset(start_of(&remark));
-        earlier.remove(&start).unwrap_or_else(|| remark.in_code(start..start))
-    };
-    let left = scan::in_code(context, &edited).into_iter().map(place).collect();
-    (edited, left)
+    let mut old_remarks: HashMap<_, _> =
+        scan::in_code(context, old_text).into_iter().map(|remark| (start_of(&remark), remark)).collect();
+    let mut remarks = Vec::new();
+    for remark in scan::in_code(context, &new_text) {
+        let start = offsets.old_offset(start_of(&remark));
+        remarks.push(old_remarks.remove(&start).unwrap_or_else(|| remark.in_code(start..start)));
+    }
+    (new_text, remarks)
+}
+
+/// Maps byte offsets in an edited text back to the old text.
+struct OffsetMap {
+    /// The start of the text, and then the end of each splice.
+    anchors: Vec<Anchor>,
+    old_length: usize,
+}
+
+/// The offsets of one place in both texts.
+#[derive(Clone, Copy)]
+struct Anchor {
+    old: usize,
+    new: usize,
+}
+
+impl OffsetMap {
+    fn new(old_text: &str, sorted_splices: &[Splice]) -> Self {
+        let mut last = Anchor { old: 0, new: 0 };
+        let mut anchors = vec![last];
+        for Splice { range, text } in sorted_splices {
+            last = Anchor { old: range.end, new: last.new + range.start - last.old + text.len() };
+            anchors.push(last);
+        }
+        Self { anchors, old_length: old_text.len() }
+    }
+
+    fn old_offset(&self, new_offset: usize) -> usize {
+        let next_index = self.anchors.partition_point(|anchor| anchor.new <= new_offset);
+        let previous = self.anchors[next_index - 1];
+        // An offset inside a splice's new text must not map past the text that the splice replaced.
+        let limit = self.anchors.get(next_index).map_or(self.old_length, |next| next.old);
+        (previous.old + new_offset - previous.new).min(limit)
+    }
 }

@@ -15,6 +15,7 @@ const PRINTING: &str = "\u{1}";
 const SILENT: &str = "\u{2}";
 const BLANK: [char; 5] = [' ', '\t', '\r', '\n', '\u{2}'];
 
+/// A key and its colon. The name is group 1 in double quotes, group 2 in single quotes, and otherwise group 3.
 static KEY: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"^(?:"([^"]*)"|'([^']*)'|([^\s"'\[{][^:]*)):(?:[\s\x01\x02]|$)"#));
 static BEFORE_COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:"[^"]*"|'[^']*'|[^#]|\S#)*"#));
@@ -45,6 +46,13 @@ pub struct Node {
     pub children: Vec<NodeId>,
 }
 
+impl Node {
+    /// A node without children. `Outline::add` sets its parent.
+    fn new(role: Role, start: usize, column: usize, value: Range<usize>, line: &Range<usize>) -> Self {
+        Self { role, start, column, value, line: line.clone(), parent: 0, children: Vec::new() }
+    }
+}
+
 pub struct Outline<'t> {
     pub text: &'t str,
     pub nodes: Vec<Node>,
@@ -57,12 +65,14 @@ impl<'t> Outline<'t> {
         let mut masked = String::with_capacity(text.len());
         for action in &actions.all {
             masked.push_str(&text[masked.len()..action.range.start]);
-            masked.push_str(&if action.prints() { PRINTING } else { SILENT }.repeat(action.range.len()));
+            let mask = if action.prints() { PRINTING } else { SILENT };
+            masked.push_str(&mask.repeat(action.range.len()));
         }
         masked.push_str(&text[masked.len()..]);
 
-        let (mut outline, mut offset) = (Self { text, nodes: Vec::new(), open: Vec::new() }, 0);
+        let mut outline = Self { text, nodes: Vec::new(), open: Vec::new() };
         outline.start_document();
+        let mut offset = 0;
         for line in masked.split_inclusive('\n') {
             outline.read_line(line, offset, actions);
             offset += line.len();
@@ -71,9 +81,9 @@ impl<'t> Outline<'t> {
     }
 
     fn start_document(&mut self) {
-        let (id, role) = (self.nodes.len(), Role::Document);
+        let id = self.nodes.len();
         self.nodes.push(Node {
-            role,
+            role: Role::Document,
             start: 0,
             column: 0,
             value: 0..0,
@@ -84,63 +94,59 @@ impl<'t> Outline<'t> {
         self.open = vec![id];
     }
 
-    /// Adds the nodes of one masked line: an entry for each dash, and then a member or text.
+    /// Adds the nodes of one masked line: an entry for each dash, and then a member or text. So `- name: a` gives an
+    /// entry that holds the member `name`, while `- a` gives only an entry, with the value `a`.
     fn read_line(&mut self, masked: &str, offset: usize, actions: &Actions<'_>) {
         let line = offset..offset + masked.len();
-        let mut code = BEFORE_COMMENT.find(masked).map_or("", |found| found.as_str()).trim_end_matches(BLANK);
-        let end = offset + code.len();
-        code = code.trim_start_matches(BLANK);
+        let code = BEFORE_COMMENT.find(masked).map_or("", |code| code.as_str()).trim_end_matches(BLANK);
+        let code_end = offset + code.len();
+        // All parts below are suffixes of `code`, so a part's length gives its place in the template.
+        let start_of = |suffix: &str| code_end - suffix.len();
+        let mut unread = code.trim_start_matches(BLANK);
+
         let is_definition = |action: &Action| self.text[action.body.clone()].starts_with("define ");
-        if code.starts_with("---") || actions.within(&line).iter().any(is_definition) {
+        if unread.starts_with("---") || actions.within(&line).iter().any(is_definition) {
             self.start_document();
-            code = code.trim_start_matches("---");
+            unread = unread.trim_start_matches("---");
         }
+
         let mut column = masked.len() - masked.trim_start_matches(' ').len();
-        let node = |role, code: &str, value: &str, column| {
-            let (start, value) = (end - code.len(), end - value.len()..end);
-            Node { role, start, column, value, line: line.clone(), parent: 0, children: Vec::new() }
-        };
-        while code == "-" || code.starts_with("- ") {
-            let rest = code[1..].trim_start_matches(BLANK);
-            let has_value = !KEY.is_match(rest) && !rest.starts_with("- ");
-            self.add(node(Role::Entry, code, if has_value { rest } else { "" }, column));
-            if has_value {
+        while unread == "-" || unread.starts_with("- ") {
+            let after_dash = unread[1..].trim_start_matches(BLANK);
+            let opens_map_or_list = KEY.is_match(after_dash) || after_dash.starts_with("- ");
+            let value_start = if opens_map_or_list { code_end } else { start_of(after_dash) };
+            self.add(Node::new(Role::Entry, start_of(unread), column, value_start..code_end, &line));
+            if !opens_map_or_list {
                 return;
             }
-            (column, code) = (column + code.len() - rest.len(), rest);
+            column += unread.len() - after_dash.len();
+            unread = after_dash;
         }
-        let key = KEY.captures(code).and_then(|found| found.iter().skip(1).flatten().next());
-        if let Some(key) = key {
-            let start = end - code.len();
-            let value =
-                code[key.end()..].split_once(':').map_or("", |(_, value)| value.trim_start_matches(BLANK));
-            self.add(node(Role::Member(start + key.start()..start + key.end()), code, value, column));
-        } else if !code.is_empty() {
-            let first = actions.within(&(end - code.len()..end)).first();
-            let printed_column =
-                first.and_then(|action| pipeline::indentation(&self.text[action.body.clone()]));
-            self.add(node(Role::Text, code, code, printed_column.map_or(column, |(_, column)| column)));
+
+        let start = start_of(unread);
+        if let Some(name) = key_name(unread) {
+            let after_colon = unread[name.end..].split_once(':').map_or("", |(_, value)| value);
+            let value = start_of(after_colon.trim_start_matches(BLANK))..code_end;
+            let role = Role::Member(start + name.start..start + name.end);
+            self.add(Node::new(role, start, column, value, &line));
+        } else if !unread.is_empty() {
+            // An action that ends in `nindent 6` prints at column 6, wherever it is written.
+            if let Some(action) = actions.within(&(start..code_end)).first()
+                && let Some(indent) = pipeline::final_indent(&self.text[action.body.clone()])
+            {
+                column = indent.column;
+            }
+            self.add(Node::new(Role::Text, start, column, start..code_end, &line));
         }
     }
 
-    /// Adds `node` as a child of the innermost open node that can contain it, judging by their columns.
+    /// Adds `node` as a child of the innermost open node that can contain it.
     fn add(&mut self, mut node: Node) {
-        let holds = |outer: &Node| {
-            // A list may stand at the column of its key.
-            let takes_list = || {
-                let is_list =
-                    |first: &NodeId| self.nodes[*first].role == Role::Entry && node.role == Role::Entry;
-                let is_member = |node: &Node| matches!(node.role, Role::Member(_));
-                is_member(outer)
-                    && !is_member(&node)
-                    && outer.value.is_empty()
-                    && outer.children.first().is_none_or(is_list)
-            };
-            outer.role == Role::Document
-                || outer.column < node.column
-                || (outer.column == node.column && takes_list())
-        };
-        let depth = self.open.iter().rposition(|outer| holds(&self.nodes[*outer])).unwrap_or_default();
+        let depth = self
+            .open
+            .iter()
+            .rposition(|outer| self.can_contain(&self.nodes[*outer], &node))
+            .unwrap_or_default();
         let id = self.nodes.len();
         node.parent = self.open[depth];
         self.nodes[node.parent].children.push(id);
@@ -150,6 +156,22 @@ impl<'t> Outline<'t> {
             self.open.push(id);
         }
         self.nodes.push(node);
+    }
+
+    /// Whether `node` can be a child of `outer`, judging by their columns.
+    fn can_contain(&self, outer: &Node, node: &Node) -> bool {
+        if outer.role == Role::Document || outer.column < node.column {
+            return true;
+        }
+        // YAML lets a list stand at the column of its key. An action at that column may print such a list.
+        let is_key_without_value = matches!(outer.role, Role::Member(_)) && outer.value.is_empty();
+        if outer.column != node.column || !is_key_without_value {
+            return false;
+        }
+        match self.children(outer).next() {
+            None => !matches!(node.role, Role::Member(_)),
+            Some(first_child) => first_child.role == Role::Entry && node.role == Role::Entry,
+        }
     }
 
     pub fn key(&self, node: &Node) -> Option<&'t str> {
@@ -166,13 +188,23 @@ impl<'t> Outline<'t> {
         self.children(node).filter(move |child| self.key(child) == Some(key))
     }
 
+    pub fn has_member(&self, node: &Node, key: &str) -> bool {
+        self.members(node, key).next().is_some()
+    }
+
     /// The node's last descendant, or the node itself if it has no children.
     pub fn last_in<'o>(&'o self, node: &'o Node) -> &'o Node {
         node.children.last().map_or(node, |last| self.last_in(&self.nodes[*last]))
     }
 
-    /// From its key or dash to the end of its last value.
+    /// The range from the node's key or dash to the end of its last value.
     pub fn extent(&self, node: &Node) -> Range<usize> {
         node.start..self.last_in(node).value.end
     }
+}
+
+/// The range of the key's name, without its quotes, if `code` starts with a key.
+fn key_name(code: &str) -> Option<Range<usize>> {
+    let captures = KEY.captures(code)?;
+    captures.iter().skip(1).flatten().next().map(|name| name.range())
 }

@@ -1,0 +1,173 @@
+//! Generates helpers: named Go templates that apply a conversion rule during rendering. Each takes what an action
+//! (`{{ ... }}`) would have printed, and prints the converted form, or fails the rendering if it cannot convert it:
+//!
+//! ```text
+//! {{ "us-east-1" | include "linode-migrate.bucket.cluster" }}    prints    us-east
+//! ```
+//!
+//! Helpers use only functions that both Helm and function-go-templating have. Their bodies are built as lists of
+//! actions without the braces, by `scalar` for a single value and by `collection` for a map or a list.
+
+mod collection;
+mod scalar;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use crate::base::names::HELPER_PREFIX;
+use crate::base::{FieldPath, Part, is_sensitive_at};
+use crate::change::{FieldChange, Section};
+use crate::documents::{Context, paths};
+use crate::rules::Kind;
+
+const HEADER: &str =
+    "{{/* Written by linode-migrate. These convert the values that the old provider took. */}}\n";
+/// A Go template expression for a helper's input as a string. Null becomes the empty string.
+const INPUT_AS_TEXT: &str = r#"ternary "" (toString .) (kindIs "invalid" .)"#;
+
+#[derive(Clone, Default)]
+pub struct Helpers {
+    /// The actions of each helper, by the helper's name.
+    bodies: IndexMap<String, Vec<String>>,
+}
+
+pub struct Helper {
+    pub name: String,
+    pub prints_number: bool,
+}
+
+impl Helpers {
+    pub fn is_called_in(text: &str) -> bool {
+        text.contains(&format!("include \"{HELPER_PREFIX}"))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.bodies.is_empty()
+    }
+
+    pub fn extend(&mut self, other: Self) {
+        self.bodies.extend(other.bodies);
+    }
+
+    /// Returns `text` followed by the helper definitions that it does not contain yet.
+    pub fn appended_to(&self, text: &str) -> String {
+        let mut text = text.to_owned();
+        for (name, actions) in &self.bodies {
+            let opening = ["{{- define ", &go_string(name), " }}"].concat();
+            if text.contains(&opening) {
+                continue;
+            }
+            if !text.contains(HEADER.trim_end()) {
+                if !text.is_empty() && !text.ends_with('\n') {
+                    text.push('\n');
+                }
+                text.push_str(HEADER);
+            }
+            text.extend(["\n", &opening, "\n", &body_text(actions), "{{- end }}\n"]);
+        }
+        text
+    }
+
+    /// Defines the helper for the value at `path`, and the helpers that it calls. `None` if a rule for that value
+    /// cannot be written as a template.
+    pub(super) fn add(&mut self, context: &Context<'_>, kind: &Kind, path: &[Part]) -> Option<Helper> {
+        let field = paths::location(path).pattern();
+        Writer { context, kind, helpers: self }.define(&field)
+    }
+}
+
+/// Puts each action in braces on a line of its own, indented by its nesting:
+///
+/// ```text
+/// ["if $a", "$a", "end"]    gives    {{- if $a }}
+///                                      {{- $a }}
+///                                    {{- end }}
+/// ```
+fn body_text(actions: &[String]) -> String {
+    let mut text = String::new();
+    let mut depth = 1;
+    for action in actions {
+        let keyword = action.split(' ').next().unwrap_or_default();
+        if matches!(keyword, "else" | "end") {
+            depth -= 1;
+        }
+        let margin = "  ".repeat(depth);
+        let indented_action = action.replace('\n', &format!("\n{margin}  "));
+        text.extend([margin.as_str(), "{{- ", &indented_action, " }}\n"]);
+        if matches!(keyword, "if" | "else" | "with" | "range") {
+            depth += 1;
+        }
+    }
+    text
+}
+
+/// Adds helpers for the fields of one kind to `helpers`.
+struct Writer<'w, 'a> {
+    context: &'w Context<'a>,
+    kind: &'w Kind,
+    helpers: &'w mut Helpers,
+}
+
+impl<'a> Writer<'_, 'a> {
+    /// Defines the sort of helper that `field` needs.
+    fn define(&mut self, field: &FieldPath) -> Option<Helper> {
+        // A reshaped field, such as `updates`, becomes one object with typed members. `field` may lie inside one.
+        for change in self.changes() {
+            if let Some(reshape) = change.reshape()
+                && let Some(inner_path) = field.below(change.old)
+            {
+                // Either the entry of its list, `updates[]`, or one member, `updates[].dayOfWeek`.
+                if inner_path.leaf().is_empty() {
+                    return Some(self.define_reshaped_entry(field, change.old, &reshape.shape));
+                }
+                let (name, member) = reshape.shape.member(inner_path.leaf())?;
+                return Some(self.define_member(change.old, &reshape.shape, name, member));
+            }
+        }
+        let has_scalar_rule = self.changes().any(|change| change.old == field && change.reshape().is_none());
+        if has_scalar_rule { self.define_scalar(field) } else { self.define_collection(field) }
+    }
+
+    /// The field changes that helpers apply: those outside `status` that convert an existing value.
+    fn changes(&self) -> impl Iterator<Item = FieldChange<'a>> + use<'a> {
+        // Skip rules from earlier releases (`since`): most users never had those forms.
+        self.context.pack.fields_of(self.kind).filter(|change| {
+            !change.old.in_status()
+                && change.rule.since.is_none()
+                && change.conversion.converter().reads_value()
+        })
+    }
+
+    /// A helper's name, such as `linode-migrate.mysql.updates`. `forProvider` and `initProvider` share their helpers.
+    fn helper_name(&self, field: &FieldPath) -> String {
+        let below_section =
+            [Section::Desired, Section::Initial].iter().find_map(|section| field.below(&section.path()));
+        let path = below_section.as_ref().unwrap_or(field).to_string().replace("[]", ".entry");
+        format!("{HELPER_PREFIX}{}.{path}", self.kind.name.to_lowercase())
+    }
+
+    /// Stores `body` as the helper for `field`, and returns the helper's name.
+    fn store(&mut self, field: &FieldPath, body: Vec<String>) -> String {
+        let name = self.helper_name(field);
+        self.helpers.bodies.insert(name.clone(), body);
+        name
+    }
+}
+
+/// Quotes `text` as a Go string literal. Go accepts JSON's escapes.
+pub fn go_string(text: &str) -> String {
+    Value::from(text).to_string()
+}
+
+fn to_actions<const N: usize>(texts: [&str; N]) -> Vec<String> {
+    texts.map(str::to_owned).into()
+}
+
+/// The actions that fail the rendering if `condition` holds. The message is `FIELD: "VALUE" PROBLEM. FIX`, with the
+/// value taken from `$value`. A sensitive field's value is not shown.
+fn fail_if(condition: &str, field: &FieldPath, problem: &str, fix: &str) -> Vec<String> {
+    let start = go_string(&format!("{}: ", field.leaf()));
+    let value = if is_sensitive_at(&field.anchor()) { r#""its value""# } else { "(quote $value)" };
+    let end = go_string(&format!(" {problem}. {fix}"));
+    to_actions([&format!("if {condition}"), &format!("fail (print {start} {value} {end})"), "end"])
+}
