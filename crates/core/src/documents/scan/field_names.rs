@@ -4,8 +4,8 @@
 use std::ops::Range;
 
 use super::keys::{self, is_distinctive, same_name, words};
-use super::lines::{ancestors, has_other_kind, is_foreign};
-use super::text::{Found, Text};
+use super::lines::{Line, ancestors, has_other_kind, is_foreign};
+use super::text::{PlacedFinding, Text};
 use crate::base::Location;
 use crate::change::Section;
 use crate::documents::effect;
@@ -17,8 +17,8 @@ use crate::rules::{Kind, Pack};
 const DEEPEST_FIELD: usize = 4;
 
 pub struct FieldNames<'a> {
-    distinctive: Vec<RemovedField<'a>>,
-    pub found: Vec<Found>,
+    removed_fields: Vec<RemovedField<'a>>,
+    pub findings: Vec<PlacedFinding>,
 }
 
 /// A removed field whose name is unlikely to belong to another kind.
@@ -31,81 +31,104 @@ struct RemovedField<'a> {
 
 impl<'a> FieldNames<'a> {
     pub fn in_text(text: &Text<'_, 'a>) -> Self {
-        let with_group = text.kinds.iter().filter(|kind| names_group(text.content, kind));
-        Self {
-            distinctive: with_group.flat_map(|kind| removed_fields(text.context.pack, kind)).collect(),
-            found: Vec::new(),
+        let mut removed_fields = Vec::new();
+        for kind in text.kinds.iter().copied().filter(|kind| names_group(text.content, kind)) {
+            removed_fields.extend(removed_fields_of(text.context.pack, kind));
+        }
+        Self { removed_fields, findings: Vec::new() }
+    }
+
+    /// Searches a line for old fields as keys, as paths and as bare words. Call this for each line in order.
+    pub fn read_line(&mut self, text: &Text<'_, 'a>, index: usize) {
+        let line = &text.lines[index];
+        let is_understood = |range: &Range<usize>| text.hints.fields.touches(&line.place(range));
+        let length = line.code.len();
+        let has_understood_ends = is_understood(&(0..1)) && is_understood(&(length - 1..length));
+        // A line with inline maps or lists can be understood at both ends and not in between.
+        if has_understood_ends && !line.code.contains(['{', '[']) {
+            return;
+        }
+
+        let mut candidates = self.search_keys(text, index);
+        candidates.extend(text.paths.judge(&text.context, &text.readable_kinds, &text.lines, index));
+        candidates.extend(self.search_words(&text.lines, index));
+        // The three searches, and several kinds, can match the same text. Keep only the first finding for each range.
+        for (range, finding) in candidates {
+            let place = line.place(&range);
+            if !is_understood(&range) && !self.has_finding_at(line, &place) {
+                self.findings.push((place, finding));
+            }
         }
     }
 
-    /// Searches a line for old fields as keys, as paths and as bare words. Call it for each line in order.
-    pub fn read_line(&mut self, text: &Text<'_, 'a>, index: usize) {
-        let (lines, line) = (&text.lines, &text.lines[index]);
-        let is_understood = |range: &Range<usize>| text.known.fields.touches(&line.place(range));
-        let is_all_understood =
-            is_understood(&(0..1)) && is_understood(&(line.code.len() - 1..line.code.len()));
-        // A line with inline maps or lists can be understood at both ends and not in between.
-        if is_all_understood && !line.code.contains(['{', '[']) {
-            return;
-        }
-        let spec = ancestors(lines, index).take(DEEPEST_FIELD).find(|at| has_word(lines[*at].code, "spec"));
-        let is_owned_by_other = |kind: &Kind| {
-            spec.is_some_and(|spec| is_foreign(lines, spec, kind) || has_other_kind(lines, spec, kind))
-        };
-        let parent_is_reported = line.parent.is_some_and(|parent| {
+    /// The findings for the keys on line `index`, with their ranges in that line.
+    fn search_keys(&self, text: &Text<'_, 'a>, index: usize) -> Vec<(Range<usize>, Finding)> {
+        let lines = &text.lines;
+        let parent_is_reported = lines[index].parent.is_some_and(|parent| {
             text.is_reported[parent]
-                || self.found.last().is_some_and(|(range, _)| range.start >= lines[parent].offset)
+                || self.findings.last().is_some_and(|(range, _)| range.start >= lines[parent].offset)
         });
-
-        let mut on_line = Vec::new();
+        let options = keys::Options { parent_is_reported, reports_holders: false };
+        let mut findings = Vec::new();
         for kind in &text.kinds {
-            let as_keys = keys::judge(&text.context, kind, lines, index, parent_is_reported, false);
-            if !as_keys.is_empty() && !is_owned_by_other(kind) {
-                on_line.extend(as_keys);
+            let findings_for_kind = keys::judge(&text.context, kind, lines, index, options);
+            if !findings_for_kind.is_empty() && !is_in_spec_of_other_kind(lines, index, kind) {
+                findings.extend(findings_for_kind);
             }
         }
-        on_line.extend(text.paths.judge(&text.context, &text.readable_kinds, lines, index));
+        findings
+    }
+
+    /// The findings for the words on line `index` that name a removed field, with their ranges in that line.
+    fn search_words(&self, lines: &[Line<'_>], index: usize) -> Vec<(Range<usize>, Finding)> {
+        let line = &lines[index];
+        let mut findings = Vec::new();
         for (range, word) in words(line.code) {
-            let Some(field) = self.distinctive.iter().find(|field| same_name(field.name, word)) else {
+            let Some(field) = self.removed_fields.iter().find(|field| same_name(field.name, word)) else {
                 continue;
             };
-            let in_status = has_word(&line.code[..range.start], Section::Observed.path().leaf());
-            let is_setting = line.parent.is_some_and(|parent| lines[parent].code.contains("Provider"));
-            let is_harmless =
-                (in_status && field.stays_in_status) || (is_setting && is_owned_by_other(field.kind));
-            if !is_harmless {
-                on_line.push((range, field.finding.clone()));
+            let is_read_from_status = has_word(&line.code[..range.start], Section::Observed.path().leaf());
+            if is_read_from_status && field.stays_in_status {
+                continue;
             }
+            // A key under `forProvider` or the like may be another kind's own field.
+            let is_in_section = line.parent.is_some_and(|parent| lines[parent].code.contains("Provider"));
+            if is_in_section && is_in_spec_of_other_kind(lines, index, field.kind) {
+                continue;
+            }
+            findings.push((range, field.finding.clone()));
         }
+        findings
+    }
 
-        // The three searches, and several kinds, can match the same text. Keep only the first finding for each range.
-        for (range, finding) in on_line.into_iter().filter(|(range, _)| !is_understood(range)) {
-            let place = line.place(&range);
-            let mut earlier = self.found.iter().rev().take_while(|(other, _)| other.start >= line.offset);
-            if !earlier.any(|(other, _)| other.start < place.end && place.start < other.end) {
-                self.found.push((place, finding));
-            }
-        }
+    /// Whether a finding on `line`, which is the line read last, overlaps `place`.
+    fn has_finding_at(&self, line: &Line<'_>, place: &Range<usize>) -> bool {
+        let mut on_line = self.findings.iter().rev().take_while(|(other, _)| other.start >= line.offset);
+        on_line.any(|(other, _)| other.start < place.end && place.start < other.end)
     }
 }
 
-fn removed_fields<'a>(pack: &'a Pack, kind: &'a Kind) -> impl Iterator<Item = RemovedField<'a>> {
+/// Whether line `index` is in the `spec` of an object that names another API group or another kind than `kind`.
+fn is_in_spec_of_other_kind(lines: &[Line<'_>], index: usize, kind: &Kind) -> bool {
+    let spec = ancestors(lines, index).take(DEEPEST_FIELD).find(|at| has_word(lines[*at].code, "spec"));
+    spec.is_some_and(|spec| is_foreign(lines, spec, kind) || has_other_kind(lines, spec, kind))
+}
+
+fn removed_fields_of<'a>(pack: &'a Pack, kind: &'a Kind) -> Vec<RemovedField<'a>> {
+    let mut removed_fields = Vec::new();
     // Skip rules from earlier releases (`since`). Their fields, such as `providerRef`, exist in every provider.
-    pack.rules_for(kind).filter(|rule| rule.since.is_none()).filter_map(move |rule| {
-        let field = rule
-            .fields()
-            .next()
-            .filter(|change| change.removes_old_field() && is_distinctive(change.old.leaf()))?
-            .old;
-        let finding =
-            effect::of(pack, kind, &keys::first_entries(field.segments()))?.refusal(Location::default());
+    for rule in pack.rules_for(kind).filter(|rule| rule.since.is_none()) {
+        let Some(change) = rule.fields().next() else { continue };
+        let name = change.old.leaf();
+        if !change.removes_old_field() || !is_distinctive(name) {
+            continue;
+        }
+        let path = keys::first_entries(change.old.segments());
+        let Some(effect) = effect::of(pack, kind, &path) else { continue };
+        let mut finding = effect.refusal(Location::default());
+        finding.message = format!("This may be a {}'s field, and {}", kind.name, finding.message);
         let stays_in_status = rule.fields().all(|change| change.section != Section::Observed);
-        let message = format!("This may be a {}'s field, and {}", kind.name, finding.message);
-        Some(RemovedField {
-            kind,
-            name: field.leaf(),
-            stays_in_status,
-            finding: Finding { message, ..finding },
-        })
-    })
+        removed_fields.push(RemovedField { kind, name, stays_in_status, finding });
+    }
+    removed_fields
 }

@@ -10,7 +10,7 @@ use super::keys::is_distinctive;
 use super::lines::{Line, is_foreign};
 use crate::base::{Location, Part};
 use crate::change::Section;
-use crate::documents::effect::{self, Impact};
+use crate::documents::effect::{self, Effect, Impact};
 use crate::documents::mentions::has_word;
 use crate::documents::{Context, paths};
 use crate::findings::Finding;
@@ -22,6 +22,7 @@ static STEPS: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"^(?:\??\.\??\w+|\??\[[\w*"']+\]|/\w+|"\s+"\w+)+"#));
 static SECTION: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\b((?:for|init|at)Provider)\b(?:["']\])?"#));
 /// An assignment of a whole section to a variable, or a Go template's `with`, which binds the section to `.`.
+/// Group 1 is the variable, and group 2 the section.
 static ALIAS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?:(\$?\w+)\s*:?=[^=]|\bwith\s).*\b((?:for|init|at)Provider)\b[^\w.\[/{]*(?:$|\|)")
 });
@@ -37,42 +38,36 @@ pub enum Certainty {
 }
 
 pub struct FieldPaths<'t> {
-    /// Each variable's name and section. The name is empty for `with`.
-    aliases: Vec<(&'t str, Section)>,
+    aliases: Vec<Alias<'t>>,
     certainty: Certainty,
-    /// Whether to report a path to a whole map or list in which something changed.
-    with_holders: bool,
+    /// Whether to report a path to a holder: a whole map or list in which something changed.
+    reports_holders: bool,
 }
 
-fn section(name: &str) -> Option<Section> {
-    Section::ALL.into_iter().find(|section| name == section.path().leaf())
+#[derive(PartialEq)]
+struct Alias<'t> {
+    /// Empty for `with`.
+    variable: &'t str,
+    section: Section,
+}
+
+/// A path that a line of code spells out.
+struct PathInCode {
+    /// Its place in the line.
+    range: Range<usize>,
+    /// The path from the object's root.
+    parts: Vec<Part>,
+    /// Whether it is taken to be in one of the rule pack's kinds. See [`Certainty`].
+    is_certain: bool,
 }
 
 impl<'t> FieldPaths<'t> {
-    pub fn in_lines(lines: &[Line<'t>], certainty: Certainty, with_holders: bool) -> Self {
-        let alias = |line: &Line<'t>| {
-            let found = ALIAS.captures(line.code)?;
-            Some((found.get(1).map_or("", |name| name.as_str()), section(&found[2])?))
-        };
+    pub fn in_lines(lines: &[Line<'t>], certainty: Certainty, reports_holders: bool) -> Self {
         let mut aliases: Vec<_> =
-            lines.iter().filter(|line| line.code.contains("Provider")).filter_map(alias).collect();
-        aliases.sort_by_key(|(name, _)| *name);
+            lines.iter().filter(|line| line.code.contains("Provider")).filter_map(alias_in).collect();
+        aliases.sort_by_key(|alias| alias.variable);
         aliases.dedup();
-        Self { aliases, certainty, with_holders }
-    }
-
-    /// Each range of `code` that names a section, directly or through an alias.
-    fn starts(&self, code: &str) -> Vec<(Range<usize>, Section)> {
-        let written = SECTION
-            .captures_iter(code)
-            .filter_map(|captures| Some((captures.get_match().range(), section(&captures[1])?)));
-        let through_aliases = self.aliases.iter().flat_map(|(name, section)| {
-            let starts = code.match_indices('.').filter_map(move |(at, _)| code[..at].strip_suffix(name));
-            let alone = starts
-                .filter(|before| !before.ends_with(|c: char| c.is_alphanumeric() || "_.)]$".contains(c)));
-            alone.map(|before| (before.len()..before.len() + name.len(), *section))
-        });
-        written.chain(through_aliases).collect()
+        Self { aliases, certainty, reports_holders }
     }
 
     /// The findings for the paths on line `index`. Each path is reported for the first of `kinds` that gives a finding.
@@ -84,40 +79,98 @@ impl<'t> FieldPaths<'t> {
         index: usize,
     ) -> Vec<(Range<usize>, Finding)> {
         let code = lines[index].code;
-        let judge = |(start, section): (Range<usize>, Section)| {
-            let steps = STEPS.find(&code[start.end..])?;
-            let inner = paths::from_segments(
-                steps.as_str().split(|c: char| !(c.is_alphanumeric() || "_*".contains(c))),
-            );
-            let path = [section.path().anchor().parts(), &inner].concat();
-            let (end, at) = (start.end + steps.end(), Location::default());
-            let rest = code[end..].trim_start();
-            let is_certain = (rest.starts_with(['=', ':']) && !rest.starts_with("=="))
-                || (self.certainty == Certainty::OfSpec && section != Section::Observed)
-                || matches!(inner.last(), Some(Part::Key(name)) if is_distinctive(name));
-            let finding = kinds.iter().find_map(|kind| {
-                let effect = effect::of(context.pack, kind, &path).filter(|effect| !effect.is_cosmetic())?;
-                // `(index .updates 0)` is how a template reads the new form.
-                let is_harmless =
-                    matches!(effect.impact, Impact::Holds) && (!self.with_holders || has_word(code, "index"));
+        let mut findings = Vec::new();
+        for (section_range, section) in self.sections_in(code) {
+            let Some(path) = self.path_from(code, &section_range, section) else { continue };
+            for kind in kinds {
                 // `is_foreign`: the enclosing map names another API group.
-                if is_harmless || is_foreign(lines, index, kind) {
-                    return None;
-                }
-                if is_certain
-                    && (effect.moves() || matches!(effect.impact, Impact::Removed(_) | Impact::Dropped(_)))
+                if let Some(effect) = effect::of(context.pack, kind, &path.parts)
+                    && !self.is_harmless(&effect, code)
+                    && !is_foreign(lines, index, kind)
+                    && let Some(finding) = finding_for(context, kind, &path, &effect)
                 {
-                    return Some(effect.refusal(at.clone()));
+                    findings.push((path.range, finding));
+                    break;
                 }
-                let fix = format!(
-                    "If this is a {}'s field: {} Otherwise nothing changes.",
-                    kind.name,
-                    effect.advice()
-                );
-                context.unchecked(at.clone(), effect.message(), &fix)
-            })?;
-            Some((start.start..end, finding))
-        };
-        self.starts(code).into_iter().filter_map(judge).collect()
+            }
+        }
+        findings
     }
+
+    /// Each range of `code` that names a section, directly or through an alias.
+    fn sections_in(&self, code: &str) -> Vec<(Range<usize>, Section)> {
+        let mut sections = Vec::new();
+        for captures in SECTION.captures_iter(code) {
+            if let Some(section) = section_named(&captures[1]) {
+                sections.push((captures.get_match().range(), section));
+            }
+        }
+        for alias in &self.aliases {
+            for (dot, _) in code.match_indices('.') {
+                let Some(before) = code[..dot].strip_suffix(alias.variable) else { continue };
+                // The variable has to start the expression: `spec` is not in `myspec.a` or in `other.spec.a`.
+                let continues_expression =
+                    before.ends_with(|c: char| c.is_alphanumeric() || "_.)]$".contains(c));
+                if !continues_expression {
+                    sections.push((before.len()..dot, alias.section));
+                }
+            }
+        }
+        sections
+    }
+
+    /// The path that starts with the section at `section_range`. `None` if no step follows the section.
+    fn path_from(&self, code: &str, section_range: &Range<usize>, section: Section) -> Option<PathInCode> {
+        let steps = STEPS.find(&code[section_range.end..])?;
+        let is_separator = |c: char| !(c.is_alphanumeric() || "_*".contains(c));
+        let inner_parts = paths::from_segments(steps.as_str().split(is_separator));
+        let end = section_range.end + steps.end();
+
+        let after_path = code[end..].trim_start();
+        let is_assigned = after_path.starts_with(['=', ':']) && !after_path.starts_with("==");
+        let is_certain_section = self.certainty == Certainty::OfSpec && section != Section::Observed;
+        // A name such as `sslConnection` is unlikely to be another kind's field, however the path is used.
+        let has_distinctive_name =
+            matches!(inner_parts.last(), Some(Part::Key(name)) if is_distinctive(name));
+        Some(PathInCode {
+            range: section_range.start..end,
+            parts: [section.path().anchor().parts(), &inner_parts].concat(),
+            is_certain: is_assigned || is_certain_section || has_distinctive_name,
+        })
+    }
+
+    /// Whether a path in `code` needs no finding, despite this effect.
+    fn is_harmless(&self, effect: &Effect<'_>, code: &str) -> bool {
+        match effect.impact {
+            // `(index .updates 0)` is how a template reads the new form of a holder.
+            Impact::Holds => !self.reports_holders || has_word(code, "index"),
+            _ => effect.is_cosmetic(),
+        }
+    }
+}
+
+/// The error for a changed path. If the path may belong to another kind, or only its value changes, the user can accept
+/// the error. The result is then `None`.
+fn finding_for(
+    context: &Context<'_>,
+    kind: &Kind,
+    path: &PathInCode,
+    effect: &Effect<'_>,
+) -> Option<Finding> {
+    let is_gone = effect.moves() || matches!(effect.impact, Impact::Removed(_) | Impact::Dropped(_));
+    if path.is_certain && is_gone {
+        return Some(effect.refusal(Location::default()));
+    }
+    let fix = format!("If this is a {}'s field: {} Otherwise nothing changes.", kind.name, effect.advice());
+    context.unchecked(Location::default(), effect.message(), &fix)
+}
+
+fn alias_in<'t>(line: &Line<'t>) -> Option<Alias<'t>> {
+    let captures = ALIAS.captures(line.code)?;
+    let variable = captures.get(1).map_or("", |variable| variable.as_str());
+    section_named(&captures[2]).map(|section| Alias { variable, section })
+}
+
+fn section_named(name: &str) -> Option<Section> {
+    Section::ALL.into_iter().find(|section| name == section.path().leaf())
 }

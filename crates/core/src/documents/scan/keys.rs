@@ -11,27 +11,57 @@ use serde_json::Value;
 use super::lines::Line;
 use super::value_text::ValueText;
 use crate::base::{FieldPath, Location, Part, Segment, join};
-use crate::change::values::OldShape;
+use crate::change::values::{OldShape, Reshape};
 use crate::change::{FieldChange, Form, Section};
 use crate::documents::context::CHECK_RENDERED;
-use crate::documents::effect::{self, Impact, without_transform};
+use crate::documents::effect::{self, Effect, Impact, without_transform};
 use crate::documents::{Context, managed, paths};
 use crate::engine::{StaleValueCheck, stale_value_checks};
 use crate::findings::Finding;
 use crate::rules::Kind;
 use crate::syntax::pattern;
 
+/// A key with its `:` or `=`. Group 1 is the name, and group 2 its closing quote.
 static KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|[\s{},(]|\bspec\.)["']?(\w+)(["'])?\s*[:=]"#));
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern("[A-Za-z0-9_]+"));
 
 /// How far back on a key's line to search for the name of its parent map. A minified file can be one line.
 const LOOKBEHIND_BYTES: usize = 2000;
 
+#[derive(Clone, Copy)]
+pub struct Options {
+    /// Whether the line around this one has a finding. The members of a reshaped field are then skipped.
+    pub parent_is_reported: bool,
+    /// Whether to report a holder whose value is computed.
+    pub reports_holders: bool,
+}
+
+/// A key in the code, with the text that can name the map that it is in.
+struct Key<'c> {
+    name: &'c str,
+    /// The code before the key on its own line.
+    code_before: &'c str,
+    /// The code of the line that the key's line is nested in.
+    parent_code: &'c str,
+}
+
+impl Key<'_> {
+    /// Whether the code around the key names `holder`.
+    fn is_in(&self, holder: &FieldPath) -> bool {
+        words(self.parent_code).chain(words(self.code_before)).any(|(_, word)| same_name(word, holder.leaf()))
+    }
+
+    /// Whether the key has the name of `field`, and stands in that field's map.
+    fn is_field(&self, field: &FieldPath) -> bool {
+        same_name(field.leaf(), self.name) && self.is_in(&field.parent())
+    }
+}
+
 pub fn words(code: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
     WORD.find_iter(code).map(|word| (word.range(), word.as_str()))
 }
 
-/// Go writes `forProvider` as `ForProvider`, and Python as `for_provider`.
+/// Compares names without case and underscores: Go writes `forProvider` as `ForProvider`, and Python as `for_provider`.
 pub fn same_name(left: &str, right: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = u8> {
         name.bytes().filter(|byte| *byte != b'_').map(|byte| byte.to_ascii_lowercase())
@@ -44,121 +74,148 @@ pub fn is_distinctive(name: &str) -> bool {
     name.contains(|c: char| c.is_ascii_uppercase() || c == '_')
 }
 
-/// The findings for the keys on line `index`, assuming that they are fields of `kind`. `holder_is_reported` skips
-/// the members of a field that already has a finding. `with_holders` also reports holders whose value is computed.
+/// The findings for the keys on line `index`, assuming that they are fields of `kind`.
 pub fn judge(
     context: &Context<'_>,
     kind: &Kind,
     lines: &[Line<'_>],
     index: usize,
-    holder_is_reported: bool,
-    with_holders: bool,
+    options: Options,
 ) -> Vec<(Range<usize>, Finding)> {
     let line = &lines[index];
-    let parent = line.parent.map_or("", |parent| lines[parent].code);
+    let parent_code = line.parent.map_or("", |parent| lines[parent].code);
     let changes: Vec<_> = context.pack.fields_of(kind).collect();
     let stale_checks = stale_value_checks(context.pack, kind);
-    let mut found: Vec<(Range<usize>, Finding)> = Vec::new();
-    for key in KEY.captures_iter(line.code) {
-        let Some(name) = key.get(1) else { continue };
-        let before = &line.code
-            [line.code.floor_char_boundary(name.start().saturating_sub(LOOKBEHIND_BYTES))..name.start()];
+    let mut findings: Vec<(Range<usize>, Finding)> = Vec::new();
+    for captures in KEY.captures_iter(line.code) {
+        let Some(name) = captures.get(1) else { continue };
         let value = ValueText {
-            rest: line.code[key.get_match().end()..].trim_start(),
+            after_key: line.code[captures.get_match().end()..].trim_start(),
             line,
-            next: &lines[index + 1..],
-            has_quoted_key: key.get(2).is_some(),
+            later_lines: &lines[index + 1..],
+            has_quoted_key: captures.get(2).is_some(),
         };
         if value.is_converted() {
             continue;
         }
-        let is_in = |holder: &FieldPath| {
-            words(parent).chain(words(before)).any(|(_, word)| same_name(word, holder.leaf()))
+        let lookbehind_start = line.code.floor_char_boundary(name.start().saturating_sub(LOOKBEHIND_BYTES));
+        let key =
+            Key { name: name.as_str(), code_before: &line.code[lookbehind_start..name.start()], parent_code };
+        let key_checks: Vec<_> = stale_checks.iter().filter(|check| key.is_field(check.path)).collect();
+        // A finding for a reshaped field covers its members. In an inline map, that finding is on this same line.
+        let skips_members = options.parent_is_reported || !findings.is_empty();
+
+        let key_findings = if let Some(change) = changes.iter().find(|change| key.is_field(change.old)) {
+            judge_field(context, kind, *change, &value)
+        } else if !key_checks.is_empty() {
+            key_checks.iter().find_map(|check| judge_stale_value(check, &value)).into_iter().collect()
+        } else if !skips_members
+            && let Some(change) =
+                changes.iter().find(|change| change.reshape().is_some() && key.is_in(change.old))
+        {
+            judge_member(context, kind, *change, key.name, &value)
+        } else if options.reports_holders {
+            judge_holder(context, kind, key.name, &value).into_iter().collect()
+        } else {
+            Vec::new()
         };
-        let is_here = |field: &FieldPath| same_name(field.leaf(), name.as_str()) && is_in(&field.parent());
-        let list = changes.iter().find(|change| change.reshape().is_some() && is_in(change.old));
-        let checks_here: Vec<_> = stale_checks.iter().filter(|check| is_here(check.path)).collect();
-        let findings = match (changes.iter().find(|change| is_here(change.old)), list) {
-            (Some(change), _) => field(context, kind, *change, &value),
-            _ if !checks_here.is_empty() => {
-                checks_here.iter().find_map(|check| stale_value(check, &value)).into_iter().collect()
-            }
-            (None, Some(list)) if !holder_is_reported && found.is_empty() => {
-                member(context, kind, *list, name.as_str(), &value)
-            }
-            _ if with_holders => computed_holder(context, kind, name.as_str(), &value).into_iter().collect(),
-            _ => Vec::new(),
-        };
-        found.extend(findings.into_iter().map(|finding| (name.range(), finding)));
+        findings.extend(key_findings.into_iter().map(|finding| (name.range(), finding)));
     }
-    found
+    findings
 }
 
 /// Checks whether the key still has an old value. Tries each value that the text may have, and then null.
-fn stale_value(check: &StaleValueCheck<'_>, value: &ValueText<'_>) -> Option<Finding> {
+fn judge_stale_value(check: &StaleValueCheck<'_>, value: &ValueText<'_>) -> Option<Finding> {
     let at = paths::location(&first_entries(check.path.segments()));
-    let mut values = value.possible_values().into_iter().chain([Value::Null]);
-    values.find_map(|value| check.judge(at.clone(), &value))
+    let mut candidates = value.possible_values().into_iter().chain([Value::Null]);
+    candidates.find_map(|candidate| check.judge(at.clone(), &candidate))
 }
 
 /// The findings from converting an object that has only `literal` at `path`.
 fn probe(context: &Context<'_>, kind: &Kind, path: &[Part], literal: Value) -> Vec<Finding> {
-    managed::probe(context, kind, path, literal).1.into_iter().map(|remark| remark.finding).collect()
+    let (_, remarks) = managed::probe(context, kind, path, literal);
+    remarks.into_iter().map(|remark| remark.finding).collect()
 }
 
 /// The findings for a key that names the changed field itself.
-fn field(context: &Context<'_>, kind: &Kind, change: FieldChange<'_>, value: &ValueText<'_>) -> Vec<Finding> {
-    let field = change.old;
-    let path = first_entries(field.segments());
+fn judge_field(
+    context: &Context<'_>,
+    kind: &Kind,
+    change: FieldChange<'_>,
+    value: &ValueText<'_>,
+) -> Vec<Finding> {
+    let path = first_entries(change.old.segments());
     let Some(effect) = effect::of(context.pack, kind, &path) else { return Vec::new() };
-    match (change.reshape(), value.literal()) {
-        _ if effect.is_cosmetic() => Vec::new(),
-        // The value already has the new structure. `member` checks its keys separately.
-        (Some(reshape), _) if reshape.was == OldShape::Map && value.has_form(reshape.becomes) => Vec::new(),
-        (Some(reshape), _) if reshape.was == OldShape::List || !value.is_computed() => {
-            let members = reshape
-                .shape
-                .members
-                .iter()
-                .map(|(name, member)| format!("{name}: <{}>", effect::describe(member)));
-            let (open, close) = if reshape.becomes == Form::List { ("[{", "}]") } else { ("{", "}") };
-            let fix = format!("Write `{}: {open}{}{close}`.", field.leaf(), join(members));
-            let message = format!("{field} is written differently: {}.", change.rule.why);
-            vec![Finding { message, fix, ..effect.refusal(Location::default()) }]
+    if effect.is_cosmetic() {
+        return Vec::new();
+    }
+    if let Some(reshape) = change.reshape() {
+        // The value already has the new structure. `judge_member` checks its keys separately.
+        if reshape.was == OldShape::Map && value.has_form(reshape.becomes) {
+            return Vec::new();
         }
-        (_, Some(literal)) => probe(context, kind, &path, literal),
-        (_, None) => without_transform(context, &effect, Location::default()).into_iter().collect(),
+        // A computed value in place of a map may have either form, so that case is judged below, like any other value.
+        if reshape.was == OldShape::List || !value.is_computed() {
+            return vec![old_shape_finding(change, reshape, &effect)];
+        }
+    }
+    match value.literal() {
+        Some(literal) => probe(context, kind, &path, literal),
+        None => without_transform(context, &effect, Location::default()).into_iter().collect(),
     }
 }
 
+/// The error for a reshaped field in its old form. The fix shows the new form, such as
+/// `updates: [{duration: <a number>, frequency: <weekly>}]`.
+fn old_shape_finding(change: FieldChange<'_>, reshape: &Reshape, effect: &Effect<'_>) -> Finding {
+    let members =
+        reshape.shape.members.iter().map(|(name, member)| format!("{name}: <{}>", effect::describe(member)));
+    let object = ["{", &join(members), "}"].concat();
+    let new_value = if reshape.becomes == Form::List { format!("[{object}]") } else { object };
+    let message = format!("{} is written differently: {}.", change.old, change.rule.why);
+    let fix = format!("Write `{}: {new_value}`.", change.old.leaf());
+    Finding { message, fix, ..effect.refusal(Location::default()) }
+}
+
 /// Reports a holder whose value is computed, because that value may contain any old form.
-fn computed_holder(context: &Context<'_>, kind: &Kind, name: &str, value: &ValueText<'_>) -> Option<Finding> {
-    let in_spec = context.pack.fields_of(kind).filter(|change| change.section != Section::Observed);
-    let steps = in_spec.map(|change| change.old.segments()).find_map(|steps| {
-        Some(&steps[..=steps.iter().position(|step| *step == Segment::Key(name.to_owned()))?])
-    })?;
-    let effect = effect::of(context.pack, kind, &first_entries(steps))?;
+fn judge_holder(context: &Context<'_>, kind: &Kind, name: &str, value: &ValueText<'_>) -> Option<Finding> {
+    let path = path_to_key(context, kind, name)?;
+    let effect = effect::of(context.pack, kind, &path)?;
     if !matches!(effect.impact, Impact::Holds) || !value.is_computed() {
         return None;
     }
     context.unchecked(Location::default(), effect.message(), CHECK_RENDERED)
 }
 
-/// The findings for a member of a reshaped field. The member may still have its old name or type.
-fn member(
+/// The path to the key `name`, taken from the first changed field of the spec whose path has that key.
+fn path_to_key(context: &Context<'_>, kind: &Kind, name: &str) -> Option<Vec<Part>> {
+    for change in context.pack.fields_of(kind).filter(|change| change.section != Section::Observed) {
+        let steps = change.old.segments();
+        if let Some(position) = steps.iter().position(|step| matches!(step, Segment::Key(key) if key == name))
+        {
+            return Some(first_entries(&steps[..=position]));
+        }
+    }
+    None
+}
+
+/// The findings for a member of the field that `change` reshapes. The member may still have its old name or type.
+fn judge_member(
     context: &Context<'_>,
     kind: &Kind,
-    list: FieldChange<'_>,
+    change: FieldChange<'_>,
     name: &str,
     value: &ValueText<'_>,
 ) -> Vec<Finding> {
-    let Some(reshape) = list.reshape() else { return Vec::new() };
-    let at = reshape.entry_at(&list.old.anchor()).key(name);
-    match (effect::of(context.pack, kind, at.parts()), value.literal()) {
-        (Some(effect), _) if effect.moves() => vec![effect.refusal(at)],
-        (_, Some(literal)) => probe(context, kind, at.parts(), literal),
-        (_, None) => Vec::new(),
+    let Some(reshape) = change.reshape() else { return Vec::new() };
+    let at = reshape.entry_at(&change.old.anchor()).key(name);
+    if let Some(effect) = effect::of(context.pack, kind, at.parts())
+        && effect.moves()
+    {
+        return vec![effect.refusal(at)];
     }
+    let Some(literal) = value.literal() else { return Vec::new() };
+    probe(context, kind, at.parts(), literal)
 }
 
 /// Turns a field pattern into a concrete path, with index 0 for each list.

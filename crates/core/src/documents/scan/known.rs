@@ -24,9 +24,9 @@ impl ScanHints {
         understood: Vec<(Range<usize>, Extent)>,
         reported: impl Iterator<Item = Range<usize>>,
     ) -> Self {
-        let whole = understood.iter().filter(|(_, extent)| *extent == Extent::Whole);
+        let wholly_understood = understood.iter().filter(|(_, extent)| *extent == Extent::Whole);
         Self {
-            whole: whole.map(|(range, _)| range.clone()).collect(),
+            whole: wholly_understood.map(|(range, _)| range.clone()).collect(),
             fields: understood.into_iter().map(|(range, _)| range).collect(),
             reported: reported.collect(),
         }
@@ -39,22 +39,24 @@ pub struct Ranges(Vec<Range<usize>>);
 
 impl FromIterator<Range<usize>> for Ranges {
     fn from_iter<I: IntoIterator<Item = Range<usize>>>(ranges: I) -> Self {
-        let mut ranges: Vec<_> = ranges.into_iter().collect();
-        ranges.sort_by_key(|range| range.start);
-        ranges.dedup_by(|later, earlier| {
-            let joins = later.start <= earlier.end;
-            if joins {
-                earlier.end = earlier.end.max(later.end);
+        let mut sorted: Vec<_> = ranges.into_iter().collect();
+        sorted.sort_by_key(|range| range.start);
+        let mut merged: Vec<Range<usize>> = Vec::new();
+        for range in sorted {
+            match merged.last_mut() {
+                Some(last) if range.start <= last.end => last.end = last.end.max(range.end),
+                _ => merged.push(range),
             }
-            joins
-        });
-        Self(ranges)
+        }
+        Self(merged)
     }
 }
 
 impl Ranges {
+    /// Whether any of the ranges overlaps `range`.
     pub fn touches(&self, range: &Range<usize>) -> bool {
-        let next = self.0.get(self.0.partition_point(|known| known.end <= range.start));
-        next.is_some_and(|known| known.start < range.end)
+        let Self(ranges) = self;
+        let first_not_before = ranges.partition_point(|other| other.end <= range.start);
+        ranges.get(first_not_before).is_some_and(|other| other.start < range.end)
     }
 }

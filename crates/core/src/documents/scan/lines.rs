@@ -14,6 +14,7 @@ use crate::syntax::pattern;
 /// How many lines to search in each direction for other keys of the same map.
 const MAX_SIBLING_DISTANCE: usize = 40;
 
+/// An `apiVersion` key. Group 1 is its API group, and group 2 the start of its version.
 static API_VERSION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"\bapiVersion["']?\s*[:=]\s*["']?(?:([\w.-]+)/)?(v\d)?"#));
 
@@ -44,7 +45,7 @@ impl Line<'_> {
         self.code.starts_with("{{") || self.code.starts_with("{%") || self.code.starts_with("<%")
     }
 
-    /// Whether it pipes a value through one of our helpers, which gives it the new form.
+    /// Whether the line pipes a value through one of our helpers, which gives the value its new form.
     pub fn calls_helper(&self) -> bool {
         self.code.split("include \"").skip(1).any(|name| name.starts_with(HELPER_PREFIX))
     }
@@ -66,15 +67,21 @@ impl Line<'_> {
 
 /// Reads the lines of `text`, except blank lines, comments and the definitions of our helpers.
 pub fn read(text: &str) -> Vec<Line<'_>> {
-    let (mut lines, mut open): (Vec<Line<'_>>, Vec<usize>) = Default::default();
+    let mut lines: Vec<Line<'_>> = Vec::new();
+    // The indices of the lines that the next line can be nested in, outermost first.
+    let mut open_lines: Vec<usize> = Vec::new();
+    // While inside one of our helpers, the indentation of its `define`.
+    let mut helper_indent = None;
+    let mut line_start = 0;
     let line_end = if text.contains('\n') { '\n' } else { '\r' };
-    let (mut start, mut helper_indent) = (0, None);
-    for (whole, number) in text.split_inclusive(line_end).zip(1..) {
-        let starts_entry = whole.trim_start().starts_with("- ");
-        let rest = whole.trim_start().trim_start_matches("- ").trim_start();
-        let (indent, code) = (whole.len() - rest.len(), without_comment(rest).trim_end());
-        let mut line = Line { number, offset: start + indent, indent, starts_entry, code, parent: None };
-        start += whole.len();
+    for (raw_line, number) in text.split_inclusive(line_end).zip(1..) {
+        let starts_entry = raw_line.trim_start().starts_with("- ");
+        let unindented = raw_line.trim_start().trim_start_matches("- ").trim_start();
+        let indent = raw_line.len() - unindented.len();
+        let code = without_comment(unindented).trim_end();
+        let mut line = Line { number, offset: line_start + indent, indent, starts_entry, code, parent: None };
+        line_start += raw_line.len();
+
         // Our helpers name the old fields on purpose.
         if code.strip_prefix("{{- define \"").is_some_and(|name| name.starts_with(HELPER_PREFIX)) {
             helper_indent = Some(indent);
@@ -83,15 +90,18 @@ pub fn read(text: &str) -> Vec<Line<'_>> {
         if helper_indent == Some(indent) && code == "{{- end }}" {
             helper_indent = None;
         }
-        if is_in_helper || code.is_empty() || code.starts_with('#') || code.starts_with("//") {
+        let is_comment = code.starts_with('#') || code.starts_with("//");
+        if is_in_helper || code.is_empty() || is_comment {
             continue;
         }
+
         if !line.is_action() {
-            open.retain(|at| lines[*at].indent < indent);
+            open_lines.retain(|open| lines[*open].indent < indent);
         }
-        line.parent = open.last().copied();
+        line.parent = open_lines.last().copied();
+        // A line of only punctuation, such as `{`, names nothing. Its content belongs to the line around it.
         if !line.is_action() && code.contains(char::is_alphabetic) {
-            open.push(lines.len());
+            open_lines.push(lines.len());
         }
         lines.push(line);
     }
@@ -102,41 +112,50 @@ pub fn read(text: &str) -> Vec<Line<'_>> {
 fn without_comment(code: &str) -> &str {
     let mut in_quotes = false;
     for (at, symbol) in code.match_indices(['"', '#']) {
-        in_quotes ^= symbol == "\"";
-        if symbol == "#" && !in_quotes && code[..at].ends_with(' ') && !code[at..].starts_with("#@") {
+        if symbol == "\"" {
+            in_quotes = !in_quotes;
+        } else if !in_quotes && code[..at].ends_with(' ') && !code[at..].starts_with("#@") {
             return &code[..at];
         }
     }
     code
 }
 
-/// The line at `index`, and then those that it is nested in.
+/// `index`, and then the indices of the lines that its line is nested in, innermost first.
 pub fn ancestors(lines: &[Line<'_>], index: usize) -> impl Iterator<Item = usize> {
     std::iter::successors(Some(index), |at| lines[*at].parent)
 }
 
-/// The line at `index`, and then the others of the same map.
+/// `index`, and then the indices of the other lines of the same map: first upwards, then downwards.
 fn siblings(lines: &[Line<'_>], index: usize) -> impl Iterator<Item = usize> {
     let own = &lines[index];
-    let is_written = |at: &usize| !lines[*at].is_action();
-    let mut entry_started = own.starts_entry;
-    let earlier = (0..index).rev().take(MAX_SIBLING_DISTANCE).filter(is_written).take_while(move |at| {
+    let is_no_action = |at: &usize| !lines[*at].is_action();
+    // A map in a list starts at the line with its dash. That line is a sibling, and no line above it is.
+    let mut has_passed_dash = own.starts_entry;
+    let earlier = (0..index).rev().take(MAX_SIBLING_DISTANCE).filter(is_no_action).take_while(move |at| {
         let line = &lines[*at];
-        let is_inside = !entry_started && !line.ends_document() && line.indent >= own.indent;
-        entry_started |= line.indent == own.indent && line.starts_entry;
-        is_inside
+        if has_passed_dash || line.ends_document() || line.indent < own.indent {
+            return false;
+        }
+        has_passed_dash = line.indent == own.indent && line.starts_entry;
+        true
     });
     let later = (index + 1..lines.len())
         .take(MAX_SIBLING_DISTANCE)
-        .filter(is_written)
+        .filter(is_no_action)
         .take_while(|at| !lines[*at].closes(own.indent));
     [index].into_iter().chain(earlier).chain(later).filter(|at| lines[*at].indent == own.indent)
 }
 
 /// The group in the `apiVersion` of the same map as line `index`. Empty for the core group, `None` if none is written.
 pub fn group_beside<'t>(lines: &[Line<'t>], index: usize) -> Option<&'t str> {
-    let found = siblings(lines, index).find_map(|at| API_VERSION.captures(lines[at].code))?;
-    found.get(1).map(|group| group.as_str()).or(found.get(2).map(|_| ""))
+    let captures = siblings(lines, index).find_map(|at| API_VERSION.captures(lines[at].code))?;
+    let has_version = captures.get(2).is_some();
+    match captures.get(1) {
+        Some(group) => Some(group.as_str()),
+        None if has_version => Some(""),
+        None => None,
+    }
 }
 
 /// Whether the map that the line belongs to spells out another kind.
@@ -156,10 +175,17 @@ pub fn is_foreign(lines: &[Line<'_>], index: usize, kind: &Kind) -> bool {
         !own.code.contains([':', '=']) && (own.starts_entry || own.code.starts_with(['"', '\'']));
     // A plain list entry, such as one under `kinds:`, belongs to the map that holds the list.
     let member = if is_bare_entry { own.parent.unwrap_or(index) } else { index };
-    let keys = siblings(lines, member).filter(|at| GROUP_KEY.is_match(lines[*at].code));
-    let with_entries =
-        |at: usize| (at..lines.len()).take_while(move |next| *next == at || lines[*next].parent == Some(at));
-    let written: Vec<_> = keys.flat_map(with_entries).map(|at| lines[at].code).collect();
-    written.iter().any(|code| has_domain(code))
-        && !written.iter().chain([&own.code]).any(|code| names_group(code, kind))
+    // The lines that can name a group: each key such as `apiVersion` or `apiGroups`, and the list entries below it.
+    let mut group_lines = Vec::new();
+    for key in siblings(lines, member).filter(|at| GROUP_KEY.is_match(lines[*at].code)) {
+        group_lines.push(lines[key].code);
+        let entries = lines[key + 1..].iter().take_while(|line| line.parent == Some(key));
+        group_lines.extend(entries.map(|line| line.code));
+    }
+    if !group_lines.iter().any(|code| has_domain(code)) {
+        return false;
+    }
+    let names_own_group =
+        group_lines.iter().any(|code| names_group(code, kind)) || names_group(own.code, kind);
+    !names_own_group
 }

@@ -36,41 +36,50 @@ pub fn in_snippet(context: &Context<'_>, text: &str) -> Vec<Remark> {
     scan(context, text, 0..text.len(), &ScanHints::default(), Language::Snippet)
 }
 
-pub fn in_hcl(context: &Context<'_>, text: &str, known: &ScanHints) -> Vec<Remark> {
-    scan(context, text, 0..text.len(), known, Language::Hcl)
+pub fn in_hcl(context: &Context<'_>, text: &str, hints: &ScanHints) -> Vec<Remark> {
+    scan(context, text, 0..text.len(), hints, Language::Hcl)
 }
 
 /// Scans each document of a YAML stream separately.
-pub fn in_manifests(context: &Context<'_>, text: &str, known: &ScanHints) -> Vec<Remark> {
-    let breaks = text.match_indices("\n---").map(|(at, _)| at + 1);
-    let bounds: Vec<_> = [0].into_iter().chain(breaks).chain([text.len()]).collect();
-    bounds.windows(2).flat_map(|pair| scan(context, text, pair[0]..pair[1], known, Language::Yaml)).collect()
+pub fn in_manifests(context: &Context<'_>, text: &str, hints: &ScanHints) -> Vec<Remark> {
+    let mut remarks = Vec::new();
+    let mut start = 0;
+    for (line_break, _) in text.match_indices("\n---") {
+        let end = line_break + 1;
+        remarks.extend(scan(context, text, start..end, hints, Language::Yaml));
+        start = end;
+    }
+    remarks.extend(scan(context, text, start..text.len(), hints, Language::Yaml));
+    remarks
 }
 
-/// Scans `range` of `whole`. `known` has the parts that conversion has already read or reported.
+/// Scans `range` of `whole`. `hints` has the parts that conversion has already read or reported.
 fn scan(
     context: &Context<'_>,
     whole: &str,
     range: Range<usize>,
-    known: &ScanHints,
+    hints: &ScanHints,
     language: Language,
 ) -> Vec<Remark> {
     if !context.is_concerned_by(&whole[range.clone()]) {
         return Vec::new();
     }
-    let mut text = Text::read(context, whole, range, known, language);
-    let (mut objects, mut field_names) = (Objects::default(), FieldNames::in_text(&text));
+    let mut text = Text::read(context, whole, range, hints, language);
+    let searches_names = language != Language::Snippet;
+    let mut objects = Objects::default();
+    let mut field_names = FieldNames::in_text(&text);
     for index in 0..text.lines.len() {
         if language.is_unparsed() {
-            text.is_reported[index] |= objects.read_line(&text, index);
+            let has_finding = objects.read_line(&text, index);
+            text.is_reported[index] |= has_finding;
         }
-        if language != Language::Snippet && !text.is_reported[index] {
+        if searches_names && !text.is_reported[index] {
             field_names.read_line(&text, index);
         }
     }
     let mut remarks = objects.remarks;
-    if language != Language::Snippet {
-        for (range, mut finding) in kind_names::search(&text).into_iter().chain(field_names.found) {
+    if searches_names {
+        for (range, mut finding) in kind_names::search(&text).into_iter().chain(field_names.findings) {
             finding.fix = format!(
                 "{} If it is right as it is, add the comment `{IGNORE}: {}`.",
                 finding.fix, finding.rule

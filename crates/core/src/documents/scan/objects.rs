@@ -15,7 +15,7 @@ use crate::findings::Finding;
 use crate::rules::Kind;
 use crate::syntax::pattern;
 
-/// `kind: X`, `kind = "X"`, or KCL's typed `module.X {`.
+/// `kind: X` or `kind = "X"`, with the name as group 1. Or KCL's typed `module.X {`, with the name as group 2.
 static KIND: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"\bkind["']?\s*[:=]\s*["']?([A-Z]\w*)?|\w\.([A-Z]\w*)\s*\{"#));
 
@@ -23,44 +23,56 @@ static KEY_AFTER_ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"[}%]\}\s*\
 
 #[derive(Default)]
 pub struct Objects<'a> {
-    /// The indentation and kind of each object around the current line. The kind is `None` if it has no rules.
-    owners: Vec<(usize, Option<&'a Kind>)>,
+    /// The objects around the current line, outermost first.
+    open_objects: Vec<OpenObject<'a>>,
     pub remarks: Vec<Remark>,
 }
 
+struct OpenObject<'a> {
+    /// The indentation of its keys.
+    indent: usize,
+    /// `None` if the kind has no rules.
+    kind: Option<&'a Kind>,
+}
+
 impl<'a> Objects<'a> {
-    /// Call it for each line in turn. Returns whether the line has a finding.
+    /// Checks one line, and returns whether it has a finding. Call this for each line in turn.
     pub fn read_line(&mut self, text: &Text<'_, 'a>, index: usize) -> bool {
-        let (line, earlier_remarks) = (&text.lines[index], self.remarks.len());
+        let line = &text.lines[index];
+        let earlier_count = self.remarks.len();
         self.report(line, text.paths.judge(&text.context, &text.readable_kinds, &text.lines, index));
         if !line.is_action() {
-            self.owners.retain(|(indent, _)| !line.closes(*indent));
-            self.kind(text, index);
+            self.open_objects.retain(|object| !line.closes(object.indent));
+            self.check_kind(text, index);
         }
         if !line.is_action() || KEY_AFTER_ACTION.is_match(line.code) {
-            self.fields(text, index);
+            self.check_fields(text, index);
         }
-        self.remarks.len() > earlier_remarks
+        self.remarks.len() > earlier_count
     }
 
     fn report(&mut self, line: &Line<'_>, findings: impl IntoIterator<Item = (Range<usize>, Finding)>) {
-        self.remarks.extend(findings.into_iter().map(|(range, finding)| {
+        for (range, finding) in findings {
             let remark = Remark::from(finding).by_hand().in_code(line.place(&range));
-            remark.about(&format!("In code, line {}", line.number))
-        }));
+            self.remarks.push(remark.about(&format!("In code, line {}", line.number)));
+        }
     }
 
     /// If the line declares a kind, records the start of an object, and reports a replaced, unknown or computed kind.
-    fn kind(&mut self, text: &Text<'_, 'a>, index: usize) {
+    fn check_kind(&mut self, text: &Text<'_, 'a>, index: usize) {
         let line = &text.lines[index];
-        let Some(found) = KIND.captures(line.code) else { return };
-        let (name, is_typed) =
-            (found.get(1).or(found.get(2)).map(|name| name.as_str()), found.get(2).is_some());
+        let Some(captures) = KIND.captures(line.code) else { return };
+        let declaration = captures.get_match().range();
+        let type_name = captures.get(2);
+        let is_typed = type_name.is_some();
+        let name = captures.get(1).or(type_name).map(|name| name.as_str());
         let group = if is_typed { None } else { group_beside(&text.lines, index) };
-        let is_meant =
-            |kind: &&Kind| Some(kind.name.as_str()) == name && group.is_none_or(|group| group == kind.group);
-        let kind = text.kinds.iter().copied().find(is_meant);
-        let is_literal_name = !line.code[found.get_match().end()..].starts_with(['{', '$']);
+        let kind =
+            text.kinds.iter().copied().find(|kind| {
+                Some(kind.name.as_str()) == name && group.is_none_or(|group| group == kind.group)
+            });
+        // A template may complete the name, as in `kind: MySQL{{ .suffix }}`.
+        let is_literal_name = !line.code[declaration.end..].starts_with(['{', '$']);
         // A `kind` without an `apiVersion` may be only a reference. `kind_names` checks those.
         let finding = match (kind, name, group) {
             (Some(kind), ..) if is_typed || group.is_some() => {
@@ -70,17 +82,17 @@ impl<'a> Objects<'a> {
             (None, _, Some(group)) => text.context.computed_kind(group),
             _ => None,
         };
-        self.report(line, finding.map(|finding| (found.get_match().range(), finding)));
+        self.report(line, finding.map(|finding| (declaration, finding)));
         // A typed sub-object, such as the spec, is still part of the object around it.
         if kind.is_some() || !is_typed {
-            self.owners.retain(|(indent, _)| *indent < line.indent);
-            self.owners.push((line.indent, kind));
+            self.open_objects.retain(|object| object.indent < line.indent);
+            self.open_objects.push(OpenObject { indent: line.indent, kind });
         }
     }
 
     /// Checks the line's keys as fields of the innermost enclosing object.
-    fn fields(&mut self, text: &Text<'_, 'a>, index: usize) {
-        let Some((_, Some(kind))) = self.owners.last().copied() else { return };
+    fn check_fields(&mut self, text: &Text<'_, 'a>, index: usize) {
+        let Some(kind) = self.open_objects.last().and_then(|object| object.kind) else { return };
         let line = &text.lines[index];
         let parent_offset = line.parent.map_or(line.offset, |parent| text.lines[parent].offset);
         let last_reported = self.remarks.last().and_then(|remark| remark.within.as_ref());
@@ -88,9 +100,7 @@ impl<'a> Objects<'a> {
         // In KCL's `schema`, what follows a colon is a type.
         let declares_type = !line.code.contains('=')
             && ancestors(&text.lines, index).any(|at| text.lines[at].code.starts_with("schema "));
-        self.report(
-            line,
-            keys::judge(&text.context, kind, &text.lines, index, parent_is_reported, !declares_type),
-        );
+        let options = keys::Options { parent_is_reported, reports_holders: !declares_type };
+        self.report(line, keys::judge(&text.context, kind, &text.lines, index, options));
     }
 }

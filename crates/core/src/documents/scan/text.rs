@@ -10,7 +10,7 @@ use crate::findings::Finding;
 use crate::rules::Kind;
 
 /// A finding, with its range in the whole file or string.
-pub type Found = (Range<usize>, Finding);
+pub type PlacedFinding = (Range<usize>, Finding);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Language {
@@ -41,7 +41,7 @@ pub struct Text<'t, 'a> {
     /// The kinds whose fields the code may read: `kinds`, and those that the enclosing Composition composes.
     pub readable_kinds: Vec<&'a Kind>,
     pub paths: FieldPaths<'t>,
-    pub known: &'t ScanHints,
+    pub hints: &'t ScanHints,
 }
 
 impl<'t, 'a> Text<'t, 'a> {
@@ -49,7 +49,7 @@ impl<'t, 'a> Text<'t, 'a> {
         context: &Context<'a>,
         whole: &'t str,
         range: Range<usize>,
-        known: &'t ScanHints,
+        hints: &'t ScanHints,
         language: Language,
     ) -> Self {
         let content = &whole[range.clone()];
@@ -59,18 +59,18 @@ impl<'t, 'a> Text<'t, 'a> {
         }
         let certainty = if language == Language::Yaml { Certainty::OfSpec } else { Certainty::OfWrites };
         let kinds = context.kinds_named_in(content);
+        let is_reported =
+            lines.iter().map(|line| hints.reported.touches(&line.place(&(0..line.code.len())))).collect();
+        let reports_holders = language.is_unparsed();
         Self {
             context: context.for_text(content),
             content,
-            is_reported: lines
-                .iter()
-                .map(|line| known.reported.touches(&line.place(&(0..line.code.len()))))
-                .collect(),
+            is_reported,
             readable_kinds: [&kinds[..], &context.composed_kinds].concat(),
             kinds,
-            paths: FieldPaths::in_lines(&lines, certainty, language.is_unparsed()),
+            paths: FieldPaths::in_lines(&lines, certainty, reports_holders),
             lines,
-            known,
+            hints,
         }
     }
 }

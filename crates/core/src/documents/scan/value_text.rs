@@ -11,46 +11,56 @@ use crate::change::Form;
 use crate::documents::mentions::has_word;
 use crate::syntax::pattern;
 
+/// A literal scalar. Its text is group 1 in double quotes, group 2 in single quotes, and group 3 without quotes.
 static LITERAL: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"^(?:"([^"{$\\]*)"|'([^'{$]*)'|([\w./-]+))\s*(?:$|[,})])"#));
 
+/// The template functions that can print a whole map or list.
+const COLLECTION_PRINTERS: [&str; 5] = ["toYaml", "toJson", "include", "template", "tpl"];
+
 pub struct ValueText<'s> {
     /// The text after the key's `:` or `=`, on the same line.
-    pub rest: &'s str,
+    pub after_key: &'s str,
     pub line: &'s Line<'s>,
-    /// All lines after `line`.
-    pub next: &'s [Line<'s>],
+    pub later_lines: &'s [Line<'s>],
     pub has_quoted_key: bool,
 }
 
 impl ValueText<'_> {
+    /// The value, if it is a literal scalar.
     pub fn literal(&self) -> Option<Value> {
-        let found = LITERAL.captures(self.rest)?;
-        let Some(bare) = found.get(3) else {
-            return found.get(1).or(found.get(2)).map(|text| text.as_str().into());
-        };
-        // After `=` or a quoted key, a bare word is a variable.
+        let captures = LITERAL.captures(self.after_key)?;
+        if let Some(quoted) = captures.get(1).or(captures.get(2)) {
+            return Some(quoted.as_str().into());
+        }
+        let bare_word = captures.get(3)?.as_str();
+        // A number, a boolean or null.
+        if let Ok(value) = serde_json::from_str::<Value>(bare_word) {
+            return Some(value);
+        }
+        // In YAML any other bare word is a string. After `=` or a quoted key, it is a variable.
         let is_yaml = !self.has_quoted_key && !self.line.code.contains('=');
-        serde_json::from_str(bare.as_str()).ok().or_else(|| is_yaml.then(|| bare.as_str().into()))
+        is_yaml.then(|| bare_word.into())
     }
 
     /// Whether the value is piped through one of our helper templates, which convert it during rendering.
     pub fn is_converted(&self) -> bool {
-        let is_printed_below =
-            |line: &Line<'_>| line.is_action() && !line.starts_entry && line.calls_helper();
-        let mut below = self.next.iter().take_while(|line| line.is_action());
-        if self.rest.is_empty() { below.any(is_printed_below) } else { self.line.calls_helper() }
+        if !self.after_key.is_empty() {
+            return self.line.calls_helper();
+        }
+        let mut actions_below = self.later_lines.iter().take_while(|line| line.is_action());
+        actions_below.any(|line| !line.starts_entry && line.calls_helper())
     }
 
-    /// The literal, or the strings in an action, such as the one after `default`.
+    /// The literal, or the strings in an action: `"weekly"` for `{{ .frequency | default "weekly" }}`.
     pub fn possible_values(&self) -> Vec<Value> {
-        let action = self
-            .rest
-            .trim_start_matches(['"', '\''])
-            .strip_prefix("{{")
-            .and_then(|rest| rest.split("}}").next());
-        let quoted = action.into_iter().flat_map(|action| action.split('"').skip(1).step_by(2));
-        self.literal().into_iter().chain(quoted.map(Value::from)).collect()
+        let mut values: Vec<Value> = self.literal().into_iter().collect();
+        if let Some(after_braces) = self.after_key.trim_start_matches(['"', '\'']).strip_prefix("{{") {
+            let action = after_braces.split("}}").next().unwrap_or_default();
+            // Every second piece lies between two quotes.
+            values.extend(action.split('"').skip(1).step_by(2).map(Value::from));
+        }
+        values
     }
 
     /// Whether the value is written out in `form`: as a list, or else as an object.
@@ -59,32 +69,38 @@ impl ValueText<'_> {
     }
 
     fn is_list(&self) -> bool {
-        let first = self.next.iter().find(|line| !line.is_action());
-        self.rest.starts_with('[')
-            || (self.rest.is_empty()
-                && first.is_some_and(|line| line.starts_entry && line.indent > self.line.indent))
+        if !self.after_key.is_empty() {
+            return self.after_key.starts_with('[');
+        }
+        let next_line = self.later_lines.iter().find(|line| !line.is_action());
+        next_line.is_some_and(|line| line.starts_entry && line.indent > self.line.indent)
     }
 
     /// For a field that takes a map or a list: whether an expression or an action produces its content.
     pub fn is_computed(&self) -> bool {
-        if !self.rest.is_empty() {
-            return self.rest.starts_with("{{") || !self.rest.contains(['{', '[']);
+        if !self.after_key.is_empty() {
+            return self.after_key.starts_with("{{") || !self.after_key.contains(['{', '[']);
         }
-        let mut inside =
-            self.next.iter().take_while(|line| line.is_action() || line.indent > self.line.indent);
-        let depth = self.next.iter().find(|line| !line.is_action()).map_or(0, |line| line.indent);
+        let member_indent =
+            self.later_lines.iter().find(|line| !line.is_action()).map_or(0, |line| line.indent);
         // An action below a nested key supplies that nested key's value, so it does not count.
-        let mut fills_other = false;
-        inside.any(|line| {
-            if !line.is_action() {
-                fills_other = line.indent > depth || line.code.ends_with(':');
+        let mut is_below_nested_key = false;
+        for line in self.later_lines {
+            if line.is_action() {
+                if !is_below_nested_key && prints_unconverted_collection(line) {
+                    return true;
+                }
+            } else if line.indent > self.line.indent {
+                is_below_nested_key = line.indent > member_indent || line.code.ends_with(':');
+            } else {
+                break;
             }
-            !fills_other
-                && line.is_action()
-                && !line.calls_helper()
-                && ["toYaml", "toJson", "include", "template", "tpl"]
-                    .iter()
-                    .any(|word| has_word(line.code, word))
-        })
+        }
+        false
     }
+}
+
+/// Whether an action may print a map or a list that none of our helpers converts.
+fn prints_unconverted_collection(action: &Line<'_>) -> bool {
+    !action.calls_helper() && COLLECTION_PRINTERS.iter().any(|function| has_word(action.code, function))
 }
