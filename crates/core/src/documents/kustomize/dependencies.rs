@@ -11,7 +11,9 @@ use serde_json::Value;
 
 use super::file_location::FileLocation;
 use super::resource::Resource;
+use super::selector::Selector;
 use super::step::{Change, Edit, ParsedFiles};
+use crate::base::Location;
 use crate::documents::remark::under;
 use crate::documents::{Context, Draft, Remark, nested, silence};
 use crate::findings::registry::{HELD_BACK, KUSTOMIZE};
@@ -23,14 +25,44 @@ pub struct PlannedFile {
     pub draft: Draft,
 }
 
+impl PlannedFile {
+    /// Whether the file's text is unchanged, or can be edited in place to give the draft.
+    fn is_editable(&self) -> bool {
+        self.draft.documents == self.parsed.documents || self.parsed.edited(&self.draft.documents).is_some()
+    }
+}
+
 /// One value in a file that converts as a unit: a resource, a target, a patch or a replacement.
 struct Part {
-    new: Value,
+    new_value: Value,
     is_changed: bool,
     /// The first remark that blocks its conversion.
     blocker: Option<Remark>,
     /// None for a resource, which its file's own draft converts.
     edit: Option<Edit>,
+}
+
+impl Part {
+    /// Whether the part has an old form: one that is converted, or one that blocks the conversion.
+    fn needs_change(&self) -> bool {
+        self.is_changed || self.blocker.is_some()
+    }
+}
+
+/// What holds a part back. The user reads "This is left unchanged: Kustomize ties it to {description}. {fix}".
+#[derive(Clone)]
+struct Obstacle {
+    /// Such as `base/db.yaml:7, which needs a person`.
+    description: String,
+    fix: &'static str,
+}
+
+/// A group whose edits are parts already, and whose resources are not yet.
+struct PendingGroup {
+    /// Indices into `Parts::all`.
+    members: Vec<usize>,
+    resources: Vec<FileLocation>,
+    unresolved: Vec<Selector>,
 }
 
 struct Parts<'p> {
@@ -52,41 +84,38 @@ pub fn plan(
     let mut parts = Parts { parsed_files, all: IndexMap::new(), drafts: IndexMap::new(), groups: Vec::new() };
     let mut pending_groups = Vec::new();
     for Change { edits, resources, unresolved } in changes {
-        pending_groups.push((
-            edits.into_iter().map(|edit| parts.add_edit(edit)).collect::<Vec<_>>(),
-            resources,
-            unresolved,
-        ));
+        let members = edits.into_iter().map(|edit| parts.add_edit(edit)).collect();
+        pending_groups.push(PendingGroup { members, resources, unresolved });
     }
+    // Read only if a selector needs them.
     let mut unconverted_resources = None;
-    for (mut members, mut resources, unresolved) in pending_groups {
-        if !members.iter().any(|at| parts.all[*at].is_changed || parts.all[*at].blocker.is_some()) {
+    for PendingGroup { mut members, mut resources, unresolved } in pending_groups {
+        // A step that works with the old and the new form alike ties nothing together.
+        if !members.iter().any(|index| parts.all[*index].needs_change()) {
             continue;
         }
         // A selector with no match in its own tree may select any matching resource in the unconverted files.
         for selector in unresolved {
-            let all = unconverted_resources
-                .get_or_insert_with(|| managed_in(context, parsed_files, unconverted))
-                .iter();
-            resources.extend(
-                all.filter(|resource| selector.selects(&resource.value, &resource.names))
-                    .map(|resource| resource.origin.clone()),
-            );
+            let candidates =
+                unconverted_resources.get_or_insert_with(|| managed_in(context, parsed_files, unconverted));
+            let selected =
+                candidates.iter().filter(|resource| selector.selects(&resource.value, &resource.names));
+            resources.extend(selected.map(|resource| resource.origin.clone()));
         }
-        members.extend(resources.into_iter().filter_map(|location| parts.add_resource(location)));
+        for location in resources {
+            members.extend(parts.add_resource(location));
+        }
         parts.groups.push(members);
     }
     // Holding a part back changes its file's edit, which may then fail. Repeat until no further file fails.
-    let mut uneditable = HashSet::new();
+    let mut uneditable_files = HashSet::new();
     loop {
-        let planned = parts.plan(&parts.held(&uneditable));
-        let fails = |PlannedFile { parsed, draft, .. }: &&PlannedFile| {
-            draft.documents != parsed.documents && parsed.edited(&draft.documents).is_none()
-        };
-        let known = uneditable.len();
-        uneditable.extend(planned.iter().filter(fails).map(|failed| failed.file.clone()));
-        if uneditable.len() == known {
-            return planned;
+        let planned_files = parts.plan(&parts.held(&uneditable_files));
+        let earlier_count = uneditable_files.len();
+        let failed_files = planned_files.iter().filter(|planned| !planned.is_editable());
+        uneditable_files.extend(failed_files.map(|planned| planned.file.clone()));
+        if uneditable_files.len() == earlier_count {
+            return planned_files;
         }
     }
 }
@@ -94,7 +123,8 @@ pub fn plan(
 /// The managed resources in `files`. The origin of an embedded resource is the outermost object around it.
 fn managed_in(context: &Context<'_>, parsed_files: &ParsedFiles<'_>, files: &[&Path]) -> Vec<Rc<Resource>> {
     let mut resources = Vec::new();
-    for (file, parsed) in files.iter().filter_map(|file| Some((file, parsed_files.get(file)?))) {
+    for file in files {
+        let Some(parsed) = parsed_files.get(file) else { continue };
         for (index, document) in parsed.documents.iter().enumerate() {
             for (at, _) in nested::managed(context, document) {
                 let origin = FileLocation::root(file, index).inner(&nested::object_around(document, &at));
@@ -105,8 +135,13 @@ fn managed_in(context: &Context<'_>, parsed_files: &ParsedFiles<'_>, files: &[&P
     resources
 }
 
+fn first_blocker(remarks: &[Remark]) -> Option<Remark> {
+    remarks.iter().find(|remark| remark.blocks()).cloned()
+}
+
 impl Parts<'_> {
-    fn file(&mut self, file: &Path) -> Option<&PlannedFile> {
+    /// The file's own draft, which is made on first use. `None` if the file cannot be parsed.
+    fn load_draft(&mut self, file: &Path) -> Option<&PlannedFile> {
         let parsed = self.parsed_files.get(file)?;
         let plan =
             || PlannedFile { file: file.to_owned(), draft: self.parsed_files.disk.draft(&parsed), parsed };
@@ -117,7 +152,7 @@ impl Parts<'_> {
     fn add_edit(&mut self, mut edit: Edit) -> usize {
         let FileLocation { file, document, at } = edit.location.clone();
         let mut is_changed = false;
-        if let Some(PlannedFile { parsed, .. }) = self.file(&file) {
+        if let Some(PlannedFile { parsed, .. }) = self.load_draft(&file) {
             let old = at.get(&parsed.documents[document]).unwrap_or(&Value::Null);
             let mut remarks = under(&at, std::mem::take(&mut edit.remarks));
             let silenced = silence::take(&mut remarks, parsed, document);
@@ -129,20 +164,24 @@ impl Parts<'_> {
             is_changed = edit.value != *old;
             edit.remarks = remarks;
         }
-        let blocker = edit.remarks.iter().find(|remark| remark.blocks()).cloned();
         let Some((index, _, earlier)) = self.all.get_full_mut(&edit.location) else {
-            let part = Part { new: edit.value.clone(), is_changed, blocker, edit: None };
-            return self.all.insert_full(edit.location.clone(), Part { edit: Some(edit), ..part }).0;
+            let location = edit.location.clone();
+            let new_value = edit.value.clone();
+            let blocker = first_blocker(&edit.remarks);
+            let (index, _) =
+                self.all.insert_full(location, Part { new_value, is_changed, blocker, edit: Some(edit) });
+            return index;
         };
-        if earlier.new != edit.value {
+        if earlier.new_value != edit.value {
             let message = "This patch serves several targets, which need different changes.";
             edit.remarks.push(KUSTOMIZE.finding(at, message, "Give each target a copy of its own.").into());
         }
-        earlier.blocker =
-            earlier.blocker.take().or_else(|| edit.remarks.iter().find(|remark| remark.blocks()).cloned());
-        if let Some(first) = &mut earlier.edit {
-            first.remarks.extend(edit.remarks);
-            first.is_understood |= edit.is_understood;
+        if earlier.blocker.is_none() {
+            earlier.blocker = first_blocker(&edit.remarks);
+        }
+        if let Some(earlier_edit) = &mut earlier.edit {
+            earlier_edit.remarks.extend(edit.remarks);
+            earlier_edit.is_understood |= edit.is_understood;
         }
         index
     }
@@ -152,109 +191,113 @@ impl Parts<'_> {
         if let Some(index) = self.all.get_index_of(&location) {
             return Some(index);
         }
-        let PlannedFile { parsed, draft, .. } = self.file(&location.file)?;
-        let new = location.at.get(&draft.documents[location.document])?.clone();
-        let is_changed = location.at.get(&parsed.documents[location.document]) != Some(&new);
-        let silenced = draft
+        let PlannedFile { parsed, draft, .. } = self.load_draft(&location.file)?;
+        let new_value = location.at.get(&draft.documents[location.document])?.clone();
+        let is_changed = location.at.get(&parsed.documents[location.document]) != Some(&new_value);
+        let errors = draft.remarks[location.document].iter().filter(|remark| remark.blocks());
+        // A change that an ignore comment silences keeps the resource unconverted, just as an error does.
+        let silenced_changes = draft
             .silenced_changes
             .iter()
             .filter(|(document, _)| *document == location.document)
             .map(|(_, remark)| remark);
-        let blocker = draft.remarks[location.document]
-            .iter()
-            .filter(|remark| remark.blocks())
-            .chain(silenced)
-            .find(|remark| remark.is_under(&location.at));
-        let blocker = blocker.cloned();
-        if !is_changed && blocker.is_none() {
+        let blocker = errors.chain(silenced_changes).find(|remark| remark.is_under(&location.at)).cloned();
+        let part = Part { new_value, is_changed, blocker, edit: None };
+        if !part.needs_change() {
             return None;
         }
-        Some(self.all.insert_full(location, Part { new, is_changed, blocker, edit: None }).0)
+        let (index, _) = self.all.insert_full(location, part);
+        Some(index)
     }
 
-    /// Why a part cannot change, as the end of a sentence, and what to do about it.
-    fn obstacle(&self, index: usize, uneditable: &HashSet<PathBuf>) -> Option<(String, &'static str)> {
-        let (disk, (location, part)) = (self.parsed_files.disk, self.all.get_index(index)?);
-        let (why, fix) = match &part.blocker {
-            _ if part.blocker.is_none() && !part.is_changed => return None,
-            _ if !disk.is_input(&location.file) => {
-                ("is not among the inputs", "Run the command on a directory that holds both.")
-            }
-            Some(_) => ("needs a person", "Settle that, and run again."),
-            None if uneditable.contains(&location.file) => {
-                ("cannot be edited in place", "Make the listed changes by hand.")
-            }
-            None => return None,
+    /// Why the part itself cannot change. `None` if it can, or need not.
+    fn obstacle(
+        &self,
+        location: &FileLocation,
+        part: &Part,
+        uneditable_files: &HashSet<PathBuf>,
+    ) -> Option<Obstacle> {
+        if !part.needs_change() {
+            return None;
+        }
+        let (why, fix) = if !self.parsed_files.disk.is_input(&location.file) {
+            ("is not among the inputs", "Run the command on a directory that holds both.")
+        } else if part.blocker.is_some() {
+            ("needs a person", "Settle that, and run again.")
+        } else if uneditable_files.contains(&location.file) {
+            ("cannot be edited in place", "Make the listed changes by hand.")
+        } else {
+            return None;
         };
-        let line = self.parsed_files.get(&location.file).map(|parsed| {
-            let (at, within) = part
-                .blocker
-                .as_ref()
-                .map_or((&location.at, None), |remark| (&remark.finding.path, remark.within.as_ref()));
-            format!(
-                ":{}",
-                Lines::of(&parsed.text).number_at(parsed.place(location.document, at, within).start)
-            )
-        });
-        Some((format!("{}{}, which {why}", disk.name(&location.file), line.unwrap_or_default()), fix))
+        Some(Obstacle { description: format!("{}, which {why}", self.file_and_line(location, part)), fix })
+    }
+
+    /// `FILE:LINE` for the part's blocker, or else for the part itself. Only `FILE` if the file cannot be parsed.
+    fn file_and_line(&self, location: &FileLocation, part: &Part) -> String {
+        let file_name = self.parsed_files.disk.name(&location.file);
+        let Some(parsed) = self.parsed_files.get(&location.file) else { return file_name };
+        let range = match &part.blocker {
+            Some(blocker) => parsed.place(location.document, &blocker.finding.path, blocker.within.as_ref()),
+            None => parsed.place(location.document, &location.at, None),
+        };
+        let line = Lines::of(&parsed.text).number_at(range.start);
+        format!("{file_name}:{line}")
     }
 
     /// The index and obstacle of each held part. An obstacle spreads to every part that is connected through groups.
-    fn held(&self, uneditable: &HashSet<PathBuf>) -> HashMap<usize, (String, &'static str)> {
-        let mut groups_of: HashMap<usize, Vec<usize>> = HashMap::new();
+    fn held(&self, uneditable_files: &HashSet<PathBuf>) -> HashMap<usize, Obstacle> {
+        let mut groups_by_part: HashMap<usize, Vec<usize>> = HashMap::new();
         for (group, members) in self.groups.iter().enumerate() {
             for member in members {
-                groups_of.entry(*member).or_default().push(group);
+                groups_by_part.entry(*member).or_default().push(group);
             }
         }
-        let obstacles =
-            (0..self.all.len()).filter_map(|index| Some((index, self.obstacle(index, uneditable)?)));
-        let mut waiting: Vec<_> = obstacles.rev().collect();
-        let (mut held, mut visited) = (waiting.iter().cloned().collect::<HashMap<_, _>>(), HashSet::new());
-        while let Some((index, obstacle)) = waiting.pop() {
-            let groups = groups_of.get(&index).into_iter().flatten().filter(|group| visited.insert(**group));
-            for member in groups.flat_map(|group| &self.groups[*group]) {
-                waiting.push((*member, held.entry(*member).or_insert_with(|| obstacle.clone()).clone()));
+        let mut held = HashMap::new();
+        // A stack of the held parts whose obstacle has yet to spread. The first part starts on top.
+        let mut to_spread = Vec::new();
+        for (index, (location, part)) in self.all.iter().enumerate().rev() {
+            if let Some(obstacle) = self.obstacle(location, part, uneditable_files) {
+                held.insert(index, obstacle);
+                to_spread.push(index);
+            }
+        }
+        let mut visited_groups = HashSet::new();
+        while let Some(index) = to_spread.pop() {
+            let obstacle = held[&index].clone();
+            for group in groups_by_part.get(&index).into_iter().flatten() {
+                let is_first_visit = visited_groups.insert(*group);
+                if !is_first_visit {
+                    continue;
+                }
+                for member in &self.groups[*group] {
+                    // A part that is held already keeps its obstacle.
+                    held.entry(*member).or_insert_with(|| obstacle.clone());
+                    to_spread.push(*member);
+                }
             }
         }
         held
     }
 
     /// Applies the edits to copies of the drafts, and reverts the `held` parts. Returns only the input files.
-    fn plan(&self, held: &HashMap<usize, (String, &'static str)>) -> Vec<PlannedFile> {
+    fn plan(&self, held: &HashMap<usize, Obstacle>) -> Vec<PlannedFile> {
         let mut drafts: IndexMap<_, _> =
             self.drafts.iter().map(|(file, planned)| (file, planned.draft.clone())).collect();
-        for (index, (FileLocation { file, document, at }, part)) in self.all.iter().enumerate() {
-            let (Some(draft), Some(parsed)) = (drafts.get_mut(file), self.parsed_files.get(file)) else {
-                continue;
-            };
-            let (value, remarks) = (&mut draft.documents[*document], &mut draft.remarks[*document]);
-            if let Some(edit) = &part.edit {
-                remarks.retain(|remark| !remark.is_under(at));
-                remarks.extend(
-                    edit.remarks.iter().map(|remark| Remark { fixable: !remark.is_aside, ..remark.clone() }),
-                );
-                if edit.is_understood {
-                    draft.understood.push((*document, at.clone()));
+        for (index, (location, part)) in self.all.iter().enumerate() {
+            let Some(draft) = drafts.get_mut(&location.file) else { continue };
+            let Some(parsed) = self.parsed_files.get(&location.file) else { continue };
+            apply_edit(draft, location, part);
+            if let Some(obstacle) = held.get(&index) {
+                revert(draft, location, &parsed);
+                // A blocked part has an error of its own, which says why it stays.
+                if part.blocker.is_none() {
+                    report_obstacle(&mut draft.remarks[location.document], &location.at, obstacle);
                 }
-                at.set(value, part.new.clone());
-            }
-            let Some((obstacle, fix)) = held.get(&index) else { continue };
-            at.set(value, at.get(&parsed.documents[*document]).cloned().unwrap_or_default());
-            for remark in remarks.iter_mut().filter(|remark| remark.is_under(at)) {
-                remark.fixable = false;
-            }
-            let first = remarks.iter().find(|remark| remark.is_under(at) && !remark.is_aside);
-            if part.blocker.is_none()
-                && let Some(first) = first
-            {
-                let message = format!("This is left unchanged: Kustomize ties it to {obstacle}.");
-                let finding = HELD_BACK.finding(first.finding.path.clone(), message, *fix);
-                remarks.push(Remark { finding, ..first.clone() });
             }
         }
-        let planned = drafts.into_iter().filter(|(file, _)| self.parsed_files.disk.is_input(file));
-        planned
+        drafts
+            .into_iter()
+            .filter(|(file, _)| self.parsed_files.disk.is_input(file))
             .map(|(file, draft)| PlannedFile {
                 file: file.clone(),
                 parsed: self.drafts[file].parsed.clone(),
@@ -262,4 +305,38 @@ impl Parts<'_> {
             })
             .collect()
     }
+}
+
+/// Puts the part's edit, if it has one, in place of the value and the remarks that the draft has at `location`.
+fn apply_edit(draft: &mut Draft, location: &FileLocation, part: &Part) {
+    let Some(edit) = &part.edit else { return };
+    let remarks = &mut draft.remarks[location.document];
+    remarks.retain(|remark| !remark.is_under(&location.at));
+    remarks.extend(edit.remarks.iter().map(|remark| Remark { fixable: !remark.is_aside, ..remark.clone() }));
+    if edit.is_understood {
+        draft.understood.push((location.document, location.at.clone()));
+    }
+    location.at.set(&mut draft.documents[location.document], part.new_value.clone());
+}
+
+/// Restores the file's own value at `location`. The remarks about that value are then no longer fixable.
+fn revert(draft: &mut Draft, location: &FileLocation, parsed: &ParsedYaml) {
+    let old_value = location.at.get(&parsed.documents[location.document]).cloned().unwrap_or_default();
+    location.at.set(&mut draft.documents[location.document], old_value);
+    for remark in &mut draft.remarks[location.document] {
+        if remark.is_under(&location.at) {
+            remark.fixable = false;
+        }
+    }
+}
+
+/// Adds a remark that names the obstacle, in the place of the first change under `at`.
+fn report_obstacle(remarks: &mut Vec<Remark>, at: &Location, obstacle: &Obstacle) {
+    let Some(first_change) = remarks.iter().find(|remark| remark.is_under(at) && !remark.is_aside) else {
+        return;
+    };
+    let message = format!("This is left unchanged: Kustomize ties it to {}.", obstacle.description);
+    let finding = HELD_BACK.finding(first_change.finding.path.clone(), message, obstacle.fix);
+    let remark = Remark { finding, ..first_change.clone() };
+    remarks.push(remark);
 }

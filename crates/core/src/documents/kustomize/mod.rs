@@ -4,11 +4,13 @@
 //! Kustomize itself verifies the result, by rendering it; see [`super::proof`].
 
 mod dependencies;
+mod embedded;
 mod file_location;
 mod operations;
 mod patch;
 mod replacement;
 mod resource;
+mod scope;
 mod selection;
 mod selector;
 mod step;
@@ -17,10 +19,10 @@ mod tree;
 use std::path::{Path, PathBuf};
 
 pub use self::dependencies::PlannedFile;
+pub use self::embedded::{EmbeddedOverlay, embedded_overlays};
 pub use self::step::Disk;
 use self::step::{Form, ParsedFiles};
 use self::tree::Trees;
-pub use self::tree::{EmbeddedOverlay, embedded_overlays};
 use super::context::Context;
 
 /// Plans the new content of the files that the overlays in `roots` affect. `unconverted` are the files with old forms.

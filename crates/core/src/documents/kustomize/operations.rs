@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::selection::Selection;
+use super::selection::{Owner, Selection};
 use crate::base::{Location, Part, inline_or_hidden, is_sensitive_at, text};
 use crate::documents::effect::{self, Impact};
 use crate::documents::remark::under;
@@ -10,7 +10,6 @@ use crate::documents::walk::convert_object;
 use crate::documents::{Context, Remark, managed, paths};
 use crate::engine::replaced_kind;
 use crate::findings::Severity;
-use crate::rules::Kind;
 
 /// Converts each operation for every managed resource that its path leads into, and deletes those on removed fields.
 pub fn convert<'a>(
@@ -19,17 +18,20 @@ pub fn convert<'a>(
     operations: &mut Vec<Value>,
 ) -> Vec<Remark> {
     let mut remarks = Vec::new();
-    for (index, operation) in operations.iter_mut().enumerate().filter(|(_, operation)| operation.is_object())
-    {
-        let (at, owners) =
-            (Location::default().index(index), selection.owners(context, &path(operation, "path")));
+    for (index, operation) in operations.iter_mut().enumerate() {
+        if !operation.is_object() {
+            continue;
+        }
+        let at = Location::default().index(index);
+        let owners = selection.owners(context, &path_under(operation, "path"));
+        // Outside any managed resource, the value may itself hold one.
         if owners.is_empty()
             && let Some(value) = operation.get_mut("value")
         {
             remarks.extend(under(&at.key("value"), convert_object(context, value)));
         }
-        for (depth, kind) in owners {
-            remarks.extend(under(&at, convert_operation(context, kind, depth, operation)));
+        for owner in owners {
+            remarks.extend(under(&at, convert_operation(context, owner, operation)));
         }
     }
     operations.retain(|operation| !operation.is_null());
@@ -43,57 +45,80 @@ pub fn convert<'a>(
     remarks
 }
 
-fn path(operation: &Value, key: &str) -> Vec<Part> {
+/// The JSON pointer under `key`, as a path.
+fn path_under(operation: &Value, key: &str) -> Vec<Part> {
     paths::from_segments(text(&operation[key]).split('/'))
 }
 
-/// Converts one operation. The first `depth` segments of its path lead to the managed resource, and are 0 unless that
-/// is embedded in another object. Sets the operation to null if it is to be deleted.
-fn convert_operation(context: &Context<'_>, kind: &Kind, depth: usize, operation: &mut Value) -> Vec<Remark> {
-    let (whole, at) = (path(operation, "path"), Location::from_keys(&["path"]));
-    let Some(inner) = whole.get(depth..).filter(|inner| !inner.is_empty()) else { return Vec::new() };
+/// Converts one operation whose path leads into `owner`. Sets the operation to null if it is to be deleted.
+fn convert_operation(context: &Context<'_>, owner: Owner<'_>, operation: &mut Value) -> Vec<Remark> {
+    let Owner { kind, depth } = owner;
+    let full_path = path_under(operation, "path");
+    if full_path.len() <= depth {
+        return Vec::new();
+    }
+    let field_path = &full_path[depth..];
+    let path_at = Location::from_keys(&["path"]);
     if let Some(succession) = context.pack.succession_from(kind)
-        && inner == [paths::key("kind")]
+        && field_path == [paths::key("kind")]
         && operation["value"] == kind.name
     {
         operation["value"] = succession.new.name.clone().into();
-        return vec![Remark::from(replaced_kind(succession)).at(at)];
+        return vec![Remark::from(replaced_kind(succession)).at(path_at)];
     }
-    let effect = effect::of(context.pack, kind, inner);
+    let effect = effect::of(context.pack, kind, field_path);
     if let Some(effect) = &effect
         && matches!(effect.impact, Impact::Removed(_) | Impact::Dropped(_))
     {
         *operation = Value::Null;
-        return vec![effect.finding(Severity::Warning, at, effect.advice()).into()];
+        return vec![effect.finding(Severity::Warning, path_at, effect.advice()).into()];
     }
+
     let mut remarks = Vec::new();
     if let Some(value) = operation.get_mut("value") {
         // Convert an object that has only this value, and read the result from the new path.
-        let (object, found) = managed::probe(context, kind, inner, value.clone());
-        let new = paths::unnest(effect.as_ref().map_or(inner, |effect| &effect.new_path), &object);
-        remarks.extend(found.into_iter().map(|remark| remark.at(at.clone())));
+        let (new_object, probe_remarks) = managed::probe(context, kind, field_path, value.clone());
+        let new_path = effect.as_ref().map_or(field_path, |effect| &effect.new_path);
+        let new_value = paths::unnest(new_path, &new_object);
+        remarks.extend(probe_remarks.into_iter().map(|remark| remark.at(path_at.clone())));
         if remarks.iter().any(Remark::blocks) {
             return remarks;
         }
-        if !remarks.is_empty() && !new.is_null() {
-            value.clone_from(new);
+        if !remarks.is_empty() && !new_value.is_null() {
+            value.clone_from(new_value);
         }
     }
-    for key in ["path", "from"] {
-        let whole = path(operation, key);
-        let Some((prefix, inner)) = whole.split_at_checked(depth) else { continue };
-        let Some(effect) = effect::of(context.pack, kind, inner).filter(effect::Effect::moves) else {
-            continue;
-        };
-        let effect = effect.inside(prefix);
-        let pointer = format!("/{}", paths::respell(text(&operation[key]), '/', &whole, &effect.new_path));
-        let shown = |value| inline_or_hidden(is_sensitive_at(&paths::location(&effect.new_path)), value);
-        let value = operation.get("value").map(|value| format!(" and `value: {}`", shown(value)));
-        let fix = format!("Write `{key}: {pointer}`{}.", value.unwrap_or_default());
-        // The note for `path` includes the new value, so it replaces the earlier notes about the value.
-        remarks.retain(|remark| remark.finding.severity != Severity::Note || key == "from");
-        remarks.push(effect.finding(Severity::Note, Location::from_keys(&[key]), fix).into());
-        operation[key] = pointer.into();
+    if let Some(note) = convert_pointer(context, owner, operation, "path") {
+        // This note includes the new value, so it replaces the earlier notes about the value.
+        remarks.retain(|remark| remark.finding.severity != Severity::Note);
+        remarks.push(note);
     }
+    remarks.extend(convert_pointer(context, owner, operation, "from"));
     remarks
+}
+
+/// Rewrites the JSON pointer under `key` if its field moves, such as `/spec/forProvider/cluster` to
+/// `/spec/forProvider/region`. Returns the note that says so.
+fn convert_pointer(
+    context: &Context<'_>,
+    owner: Owner<'_>,
+    operation: &mut Value,
+    key: &str,
+) -> Option<Remark> {
+    let full_path = path_under(operation, key);
+    let (owner_path, field_path) = full_path.split_at_checked(owner.depth)?;
+    let effect = effect::of(context.pack, owner.kind, field_path)?.inside(owner_path);
+    if !effect.moves() {
+        return None;
+    }
+    let pointer = format!("/{}", paths::respell(text(&operation[key]), '/', &full_path, &effect.new_path));
+    let fix = match operation.get("value") {
+        Some(value) => {
+            let is_sensitive = is_sensitive_at(&paths::location(&effect.new_path));
+            format!("Write `{key}: {pointer}` and `value: {}`.", inline_or_hidden(is_sensitive, value))
+        }
+        None => format!("Write `{key}: {pointer}`."),
+    };
+    operation[key] = pointer.into();
+    Some(effect.finding(Severity::Note, Location::from_keys(&[key]), fix).into())
 }

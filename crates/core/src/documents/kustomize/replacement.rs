@@ -5,9 +5,9 @@ use std::ptr;
 
 use serde_json::Value;
 
-use super::selection::Selection;
+use super::selection::{Owner, Selection};
 use super::step::{Change, Edit, Step};
-use crate::base::{FieldPath, Location, text};
+use crate::base::{Location, Part, text};
 use crate::documents::effect::{self, Effect, Impact, without_transform};
 use crate::documents::remark::under;
 use crate::documents::{Context, Remark, paths};
@@ -15,16 +15,38 @@ use crate::findings::Severity;
 
 /// A path in a step, and what conversion does to the field that it leads to.
 struct Field<'a> {
+    /// Where the step has the path.
     at: Location,
     effect: Option<Effect<'a>>,
     /// The path can be rewritten: the field moves in every selected resource, and its whole value is copied.
     can_rewrite: bool,
 }
 
+impl Field<'_> {
+    fn is_removed(&self) -> bool {
+        self.effect.as_ref().is_some_and(|effect| matches!(effect.impact, Impact::Removed(_)))
+    }
+}
+
+/// How much of a field's value a step reads or writes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Copies {
+    Whole,
+    /// One piece between two delimiters.
+    Piece,
+}
+
+impl Copies {
+    fn of(source_or_target: &Value) -> Self {
+        if source_or_target["options"]["delimiter"].is_null() { Self::Whole } else { Self::Piece }
+    }
+}
+
 struct StepConversion<'s, 'a> {
     context: &'s Context<'a>,
     step: &'s Step,
-    value: Value,
+    /// The step's value, as far as it is converted.
+    new_value: Value,
     remarks: Vec<Remark>,
     change: Change,
     selections: Vec<Selection<'s, 'a>>,
@@ -34,42 +56,42 @@ struct StepConversion<'s, 'a> {
 /// targets change in the same way. Target paths to removed fields are deleted where that is safe.
 pub fn convert(context: &Context<'_>, step: &Step) -> Change {
     let mut conversion = StepConversion::new(context, step);
-    let source = Location::from_keys(&["source"]);
-    let mut fields = conversion.select(&source, vec![source.key("fieldPath")], &step.written["source"]);
-    let mut to_delete = Vec::new();
-    for (at, target) in paths::entries(&step.written, "targets") {
-        for (place, _) in paths::entries(target, "reject") {
-            conversion.select(&paths::joined(&at, &place), Vec::new(), &Value::Null);
+    let source_at = Location::from_keys(&["source"]);
+    let source_paths = vec![source_at.key("fieldPath")];
+    let mut fields = conversion.select(&source_at, source_paths, Copies::of(&step.old_value["source"]));
+    let mut fields_to_delete = Vec::new();
+    for (target_at, target) in paths::entries(&step.old_value, "targets") {
+        for (reject_at, _) in paths::entries(target, "reject") {
+            // A `reject` is a selector without paths.
+            conversion.select(&paths::joined(&target_at, &reject_at), Vec::new(), Copies::Whole);
         }
-        let places = paths::entries(target, "fieldPaths").map(|(place, _)| paths::joined(&at, &place));
-        let is_removed = |field: &Field<'_>| {
-            field.effect.as_ref().is_some_and(|effect| matches!(effect.impact, Impact::Removed(_)))
-        };
-        let (removed, kept): (Vec<_>, Vec<_>) =
-            conversion.select(&at.key("select"), places.collect(), target).into_iter().partition(is_removed);
+        let target_paths = paths::entries(target, "fieldPaths")
+            .map(|(path_at, _)| paths::joined(&target_at, &path_at))
+            .collect();
+        let target_fields = conversion.select(&target_at.key("select"), target_paths, Copies::of(target));
+        let (removed_fields, other_fields): (Vec<_>, Vec<_>) =
+            target_fields.into_iter().partition(Field::is_removed);
         // Never delete a target's last path: Kustomize takes a target without paths to mean `metadata.name`.
-        let can_delete = !kept.is_empty() && removed.iter().all(|field| field.can_rewrite);
+        let can_delete = !other_fields.is_empty() && removed_fields.iter().all(|field| field.can_rewrite);
         if can_delete {
-            to_delete.extend(removed);
+            fields_to_delete.extend(removed_fields);
         } else {
-            fields.extend(removed);
+            fields.extend(removed_fields);
         }
-        fields.extend(kept);
+        fields.extend(other_fields);
     }
     let all_agree = fields
         .iter()
         .all(|field| field.can_rewrite && changes_alike(fields[0].effect.as_ref(), field.effect.as_ref()));
     for field in fields {
-        conversion.rewrite_path(field, all_agree);
-    }
-    for Field { at, effect, .. } in to_delete.into_iter().rev() {
-        let path = at.get(&step.written);
-        if let Some(Value::Array(list)) = at.parent().get_mut(&mut conversion.value) {
-            list.retain(|entry| Some(entry) != path);
+        if all_agree {
+            conversion.rewrite_path(field);
+        } else {
+            conversion.report_path(field);
         }
-        conversion
-            .remarks
-            .extend(effect.map(|effect| effect.finding(Severity::Warning, at, effect.advice()).into()));
+    }
+    for field in fields_to_delete.into_iter().rev() {
+        conversion.delete_path(field);
     }
     conversion.finish("In a Kustomize replacement")
 }
@@ -77,93 +99,141 @@ pub fn convert(context: &Context<'_>, step: &Step) -> Change {
 /// Converts the selector of a field spec or a variable. An affected field path is only reported, never rewritten.
 pub fn convert_selector(context: &Context<'_>, step: &Step) -> Change {
     let mut conversion = StepConversion::new(context, step);
-    let whole = if step.written["objref"].is_object() {
-        Location::from_keys(&["objref"])
-    } else {
-        Location::default()
-    };
-    let places = [&["path"][..], &["fieldref", "fieldpath"], &["fieldref", "fieldPath"]];
-    let places = places.iter().map(|keys| FieldPath::from_keys(keys).anchor());
-    for field in conversion.select(&whole, places.collect(), &Value::Null) {
-        conversion.rewrite_path(field, false);
+    let is_variable = step.old_value["objref"].is_object();
+    let selector_at = if is_variable { Location::from_keys(&["objref"]) } else { Location::default() };
+    let path_locations = vec![
+        Location::from_keys(&["path"]),
+        Location::from_keys(&["fieldref", "fieldpath"]),
+        Location::from_keys(&["fieldref", "fieldPath"]),
+    ];
+    for field in conversion.select(&selector_at, path_locations, Copies::Whole) {
+        conversion.report_path(field);
     }
     conversion.finish("In a Kustomize setting")
 }
 
 /// Whether both fields' values change in the same way, or not at all, so that copying between them still works.
 fn changes_alike(left: Option<&Effect<'_>>, right: Option<&Effect<'_>>) -> bool {
-    let keeps_value = |effect: Option<&Effect<'_>>| {
-        effect.is_none_or(|effect| effect.is_cosmetic() || matches!(effect.impact, Impact::Moved))
-    };
-    let is_same = |(left, right): (&Effect<'_>, &Effect<'_>)| match (&left.impact, &right.impact) {
-        (Impact::Renamed(left), Impact::Renamed(right)) => left == right,
-        (Impact::Member { member, was, .. }, Impact::Member { member: right, was: right_was, .. }) => {
-            ptr::eq(*member, *right) && was == right_was
-        }
-        (Impact::Rewritten(_), Impact::Rewritten(_)) => ptr::eq(left.change.rule, right.change.rule),
-        (Impact::Holds, Impact::Holds) => {
-            ptr::eq(left.change.rule, right.change.rule) && left.old_path.last() == right.old_path.last()
-        }
+    if keeps_value(left) && keeps_value(right) {
+        return true;
+    }
+    let (Some(left), Some(right)) = (left, right) else { return false };
+    let is_same_rule = ptr::eq(left.change.rule, right.change.rule);
+    match (&left.impact, &right.impact) {
+        (Impact::Renamed(left_table), Impact::Renamed(right_table)) => left_table == right_table,
+        (
+            Impact::Member { member: left_member, was: left_shape, .. },
+            Impact::Member { member: right_member, was: right_shape, .. },
+        ) => ptr::eq(*left_member, *right_member) && left_shape == right_shape,
+        (Impact::Rewritten(_), Impact::Rewritten(_)) => is_same_rule,
+        (Impact::Holds, Impact::Holds) => is_same_rule && left.old_path.last() == right.old_path.last(),
         _ => false,
-    };
-    (keeps_value(left) && keeps_value(right)) || left.zip(right).is_some_and(is_same)
+    }
+}
+
+/// Whether the field's old value still works, though perhaps at another path.
+fn keeps_value(effect: Option<&Effect<'_>>) -> bool {
+    effect.is_none_or(|effect| effect.is_cosmetic() || matches!(effect.impact, Impact::Moved))
+}
+
+/// The effect on `path`, in the first managed resource that the path leads into and changes in.
+fn effect_on<'a>(context: &Context<'a>, selection: &Selection<'_, 'a>, path: &[Part]) -> Option<Effect<'a>> {
+    for Owner { kind, depth } in selection.owners(context, path) {
+        if depth < path.len()
+            && let Some(effect) = effect::of(context.pack, kind, &path[depth..])
+        {
+            return Some(effect.inside(&path[..depth]));
+        }
+    }
+    None
+}
+
+/// Whether the new path matches, in every selected resource, at least as many fields as the old path did. A resource
+/// that cannot be converted does not count.
+fn moves_everywhere(context: &Context<'_>, selection: &Selection<'_, '_>, effect: &Effect<'_>) -> bool {
+    if !effect.moves() || matches!(effect.impact, Impact::Removed(_)) {
+        return true;
+    }
+    selection.selected.iter().all(|resource| {
+        let Some(converted) = resource.converted(context) else { return true };
+        paths::count(&effect.old_path, &resource.value) <= paths::count(&effect.new_path, converted)
+    })
 }
 
 impl<'s, 'a> StepConversion<'s, 'a> {
     fn new(context: &'s Context<'a>, step: &'s Step) -> Self {
-        let (value, change) = (step.written.clone(), Change::default());
-        Self { context, step, value, remarks: Vec::new(), change, selections: Vec::new() }
+        Self {
+            context,
+            step,
+            new_value: step.old_value.clone(),
+            remarks: Vec::new(),
+            change: Change::default(),
+            selections: Vec::new(),
+        }
     }
 
-    /// Converts the selector at `at`, and looks up the effect on the path stored at each of `places`. `holder` is the
-    /// source or target whose `options` apply to those paths.
-    fn select(&mut self, at: &Location, places: Vec<Location>, holder: &Value) -> Vec<Field<'a>> {
-        let (context, step) = (self.context, self.step);
+    /// Converts the selector at `selector_at`, and looks up the effect on the path at each of `path_locations`.
+    fn select(
+        &mut self,
+        selector_at: &Location,
+        path_locations: Vec<Location>,
+        copies: Copies,
+    ) -> Vec<Field<'a>> {
+        let context = self.context;
+        let step = self.step;
         let resources: Vec<_> = step.applications.iter().map(|application| &*application.before).collect();
-        let Some(selector) = at.get_mut(&mut self.value) else { return Vec::new() };
+        let Some(selector) = selector_at.get_mut(&mut self.new_value) else { return Vec::new() };
         let (selection, remarks) =
             Selection::resolve(context, step.visibility, &resources, selector, &mut self.change);
-        self.remarks.extend(under(at, remarks));
-        let field = |at: Location| {
-            let path =
-                paths::from_segments(at.get(&step.written).map_or("", text).split(['.', '/', '[', ']']));
-            let mut owners =
-                selection.owners(context, &path).into_iter().filter(|(depth, _)| *depth < path.len());
-            let effect = owners.find_map(|(depth, kind)| {
-                Some(effect::of(context.pack, kind, &path[depth..])?.inside(&path[..depth]))
-            });
-            // In every selected resource, the new path must match at least as many fields as the old path did.
-            let moves_everywhere = effect.as_ref().filter(|effect| effect.moves()).is_none_or(|effect| {
-                selection.selected.iter().all(|resource| {
-                    let is_gone = matches!(effect.impact, Impact::Removed(_));
-                    let follows = |new| {
-                        is_gone || paths::count(&path, &resource.value) <= paths::count(&effect.new_path, new)
-                    };
-                    resource.converted(context).is_none_or(follows)
-                })
-            });
-            let can_rewrite =
-                effect.is_none() || (moves_everywhere && holder["options"]["delimiter"].is_null());
-            Field { at, effect, can_rewrite }
-        };
-        let fields = places.into_iter().map(field).collect();
+        self.remarks.extend(under(selector_at, remarks));
+
+        let mut fields = Vec::new();
+        for at in path_locations {
+            let path_text = at.get(&step.old_value).map_or("", text);
+            let path = paths::from_segments(path_text.split(['.', '/', '[', ']']));
+            let effect = effect_on(context, &selection, &path);
+            let can_rewrite = match &effect {
+                Some(effect) => moves_everywhere(context, &selection, effect) && copies == Copies::Whole,
+                None => true,
+            };
+            fields.push(Field { at, effect, can_rewrite });
+        }
         self.selections.push(selection);
         fields
     }
 
-    /// Writes the field's new path if `all_agree`. Otherwise reports the path for the user to handle.
-    fn rewrite_path(&mut self, Field { at, effect, .. }: Field<'_>, all_agree: bool) {
-        let Some(effect) = effect else { return };
-        if !all_agree {
-            self.remarks.extend(without_transform(self.context, &effect, at).map(Remark::from));
-        } else if effect.moves() {
-            let written = at.get(&self.value).map_or("", text);
-            let path = paths::respell(written, '.', &effect.old_path, &effect.new_path);
-            self.remarks.push(effect.finding(Severity::Note, at.clone(), format!("Write `{path}`.")).into());
-            at.set(&mut self.value, path.into());
+    /// Writes the field's new path, if the field moves.
+    fn rewrite_path(&mut self, Field { at, effect, .. }: Field<'_>) {
+        if let Some(effect) = effect
+            && effect.moves()
+        {
+            let old_text = at.get(&self.new_value).map_or("", text);
+            let new_text = paths::respell(old_text, '.', &effect.old_path, &effect.new_path);
+            self.remarks
+                .push(effect.finding(Severity::Note, at.clone(), format!("Write `{new_text}`.")).into());
+            at.set(&mut self.new_value, new_text.into());
         }
     }
 
+    /// Reports the path of a changed field, for the user to handle.
+    fn report_path(&mut self, Field { at, effect, .. }: Field<'_>) {
+        if let Some(effect) = effect {
+            self.remarks.extend(without_transform(self.context, &effect, at).map(Remark::from));
+        }
+    }
+
+    /// Deletes the path of a removed field from its target's `fieldPaths`.
+    fn delete_path(&mut self, Field { at, effect, .. }: Field<'_>) {
+        let old_path = at.get(&self.step.old_value);
+        if let Some(Value::Array(field_paths)) = at.parent().get_mut(&mut self.new_value) {
+            field_paths.retain(|entry| Some(entry) != old_path);
+        }
+        if let Some(effect) = effect {
+            self.remarks.push(effect.finding(Severity::Warning, at, effect.advice()).into());
+        }
+    }
+
+    /// Makes the step's edit. `title` goes before each message.
     fn finish(mut self, title: &str) -> Change {
         for selection in &self.selections {
             selection.block_unverifiable(self.context, &mut self.remarks);
@@ -172,7 +242,7 @@ impl<'s, 'a> StepConversion<'s, 'a> {
         let is_understood = self.selections.iter().any(|selection| !selection.kinds.is_empty());
         self.change.edits.push(Edit {
             location: self.step.location.clone(),
-            value: self.value,
+            value: self.new_value,
             remarks,
             is_understood,
         });

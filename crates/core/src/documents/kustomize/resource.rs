@@ -6,7 +6,7 @@ use std::rc::Rc;
 use serde_json::{Map, Value};
 
 use super::file_location::FileLocation;
-use crate::base::{Object, items, text};
+use crate::base::{Object, text};
 use crate::documents::{Context, Remark, walk};
 
 const DIRECTIVE: &str = "$patch";
@@ -25,7 +25,8 @@ impl Resource {
         Rc::new(Self { origin, names: vec![value.name().to_owned()], value, converted: OnceCell::new() })
     }
 
-    pub fn with(&self, value: Value) -> Rc<Self> {
+    /// The same resource after a step has changed it to `value`.
+    pub fn with_value(&self, value: Value) -> Rc<Self> {
         let mut names = self.names.clone();
         names.push(value.name().to_owned());
         names.dedup();
@@ -36,7 +37,8 @@ impl Resource {
     pub fn converted(&self, context: &Context<'_>) -> Option<&Value> {
         let convert = || {
             let mut value = self.value.clone();
-            (!walk::convert(context, &mut value).iter().any(Remark::blocks)).then_some(value)
+            let remarks = walk::convert(context, &mut value);
+            if remarks.iter().any(Remark::blocks) { None } else { Some(value) }
         };
         self.converted.get_or_init(convert).as_ref()
     }
@@ -44,26 +46,33 @@ impl Resource {
 
 /// Applies a JSON patch (an array) or a strategic merge patch. `None` where Kustomize would stop with an error.
 pub fn patched(object: &Value, patch: &Value) -> Option<Value> {
-    let mut result = object.clone();
-    if patch.is_array() {
-        for operation in items(patch) {
-            let mut operation = operation.clone();
-            // Kustomize lets `replace` make a key that is missing.
-            if operation["op"] == "replace" && object_lacks(&result, text(&operation["path"])) {
-                operation["op"] = "add".into();
-            }
-            json_patch::patch(&mut result, &[serde_json::from_value(operation).ok()?]).ok()?;
-        }
-        return Some(result);
+    match patch {
+        Value::Array(operations) => apply_json_patch(object.clone(), operations),
+        Value::Object(members) => Some(apply_merge_patch(object.clone(), members.clone())),
+        _ => None,
     }
+}
+
+fn apply_json_patch(mut object: Value, operations: &[Value]) -> Option<Value> {
+    for mut operation in operations.iter().cloned() {
+        // Kustomize lets `replace` make a key that is missing.
+        if operation["op"] == "replace" && object_lacks(&object, text(&operation["path"])) {
+            operation["op"] = "add".into();
+        }
+        let parsed_operation = serde_json::from_value(operation).ok()?;
+        json_patch::patch(&mut object, &[parsed_operation]).ok()?;
+    }
+    Some(object)
+}
+
+fn apply_merge_patch(mut object: Value, mut patch: Map<String, Value>) -> Value {
     // The type, name and namespace only select the target, and are not merged.
-    let mut patch = patch.as_object()?.clone();
     patch.retain(|key, _| key != "apiVersion" && key != "kind");
     if let Some(Value::Object(metadata)) = patch.get_mut("metadata") {
         metadata.retain(|key, _| key != "name" && key != "namespace");
     }
-    merge(&mut result, &patch.into());
-    Some(result)
+    merge(&mut object, &patch.into());
+    object
 }
 
 /// Whether the parent of `pointer` is a map that lacks the pointer's last key.
@@ -74,14 +83,17 @@ fn object_lacks(object: &Value, pointer: &str) -> bool {
 
 /// A strategic merge for a kind whose schema Kustomize lacks: maps merge, and lists are replaced.
 fn merge(value: &mut Value, patch: &Value) {
-    let Some(members) = patch.as_object() else { return value.clone_from(patch) };
-    match text(&patch[DIRECTIVE]) {
-        "delete" => {
-            *value = Value::Null;
-            return;
-        }
-        directive if directive == "replace" || !value.is_object() => *value = Map::new().into(),
-        _ => {}
+    let Some(members) = patch.as_object() else {
+        value.clone_from(patch);
+        return;
+    };
+    let directive = text(&patch[DIRECTIVE]);
+    if directive == "delete" {
+        *value = Value::Null;
+        return;
+    }
+    if directive == "replace" || !value.is_object() {
+        *value = Map::new().into();
     }
     for (key, member) in members.iter().filter(|(key, _)| *key != DIRECTIVE) {
         merge(&mut value[key], member);

@@ -22,63 +22,71 @@ pub struct Selection<'s, 'a> {
     may_select_unknown: bool,
 }
 
+/// A managed resource that a path leads into.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Owner<'a> {
+    pub kind: &'a Kind,
+    /// How many parts of the path lead to the resource. 0 unless it is embedded in another object.
+    pub depth: usize,
+}
+
 impl<'s, 'a> Selection<'s, 'a> {
-    /// Converts the selector `written`, and adds to `change` the resources that it selects.
+    /// Converts `selector` in place, and adds to `change` the resources that it selects.
     pub fn resolve(
         context: &Context<'a>,
         visibility: Visibility,
         resources: &[&'s Resource],
-        written: &mut Value,
+        selector: &mut Value,
         change: &mut Change,
     ) -> (Self, Vec<Remark>) {
-        let (old, mut converted) = (Selector::of(written), written.clone());
+        let old_selector = Selector::of(selector);
+        let mut converted = selector.clone();
         let mut remarks = retarget(context, &mut converted);
-        let new = Selector::of(&converted);
         let selected: Vec<_> = resources
             .iter()
             .copied()
-            .filter(|resource| old.selects(&resource.value, &resource.names))
+            .filter(|resource| old_selector.selects(&resource.value, &resource.names))
             .collect();
-        let is_pack_kind = |resource: &Resource| context.pack.kind_of(&resource.value).is_some();
-        let matches_new_selector = |resource: &Resource| new.selects(&resource.value, &resource.names);
+        let has_group = old_selector.has_group();
         let selects_only_unknown = selected.is_empty() && visibility != Visibility::All;
-        // A selector that matches nothing may still name the old kind of a resource that is already converted.
-        let is_meant = || {
-            selects_only_unknown
-                || old.has_group()
-                || resources.iter().any(|resource| is_pack_kind(resource) && matches_new_selector(resource))
+        let may_select_unknown = visibility == Visibility::Partial && old_selector.one_name().is_none();
+
+        let mut kinds: Vec<&'a Kind> = if !selected.is_empty() {
+            let pack_kinds = context.pack.kinds();
+            pack_kinds
+                .filter(|kind| selected.iter().any(|resource| kind.is_kind_of(&resource.value)))
+                .collect()
+        } else if selects_only_unknown || has_group || selects_pack_kind(context, &converted, resources) {
+            // A selector that matches nothing may still mean our kinds: for a resource that cannot be read, by its
+            // group, or because its resource is converted already.
+            old_selector.kinds(context.pack)
+        } else {
+            Vec::new()
         };
-        let mut kinds = if selected.is_empty() && is_meant() { old.kinds(context.pack) } else { Vec::new() };
-        kinds.extend(
-            context
-                .pack
-                .kinds()
-                .filter(|kind| selected.iter().any(|resource| kind.is_kind_of(&resource.value))),
-        );
         // Sort replaced kinds first, so that the new kind's checks see the values that the old kind's rules produce.
         kinds.sort_by_key(|kind| context.pack.succession_from(kind).is_none());
-        change.resources.extend(selected.iter().map(|resource| resource.origin.clone()));
         if kinds.is_empty() {
             remarks.clear();
         } else {
-            *written = converted;
+            *selector = converted;
         }
-        let (has_group, may_select_unknown) =
-            (old.has_group(), visibility == Visibility::Partial && old.one_name().is_none());
+
+        change.resources.extend(selected.iter().map(|resource| resource.origin.clone()));
         if selects_only_unknown {
-            change.unresolved.push(old);
+            change.unresolved.push(old_selector);
         }
         (Self { selected, kinds, selects_only_unknown, has_group, may_select_unknown }, remarks)
     }
 
-    /// The managed resources that `path` leads into, each as its kind and its depth in the path.
-    pub fn owners(&self, context: &Context<'a>, path: &[Part]) -> Vec<(usize, &'a Kind)> {
-        let mut owners: Vec<_> = self.kinds.iter().map(|kind| (0, *kind)).collect();
+    /// The managed resources that `path` leads into: the selected ones themselves, and any that are embedded in them.
+    pub fn owners(&self, context: &Context<'a>, path: &[Part]) -> Vec<Owner<'a>> {
+        let mut owners: Vec<_> = self.kinds.iter().copied().map(|kind| Owner { kind, depth: 0 }).collect();
         for resource in &self.selected {
-            let owner = (1..path.len()).find_map(|length| {
-                Some((length, context.pack.kind_of(paths::location(&path[..length]).get(&resource.value)?)?))
-            });
-            owners.extend(owner.filter(|owner| !owners.contains(owner)));
+            if let Some(owner) = embedded_owner(context, &resource.value, path)
+                && !owners.contains(&owner)
+            {
+                owners.push(owner);
+            }
         }
         owners
     }
@@ -101,18 +109,35 @@ impl<'s, 'a> Selection<'s, 'a> {
             && let Some(first) = changes.next()
         {
             let message = "This may also select resources from a URL, a chart or a generator.".to_owned();
-            let finding = context.unchecked(
-                first.finding.path.clone(),
-                message,
-                "Make sure that those change with it.",
-            );
+            let fix = "Make sure that those change with it.";
+            let finding = context.unchecked(first.finding.path.clone(), message, fix);
             remarks.extend(finding.map(Remark::from));
         }
     }
 }
 
+/// Whether `selector` selects one of `resources` whose kind is in the rule pack.
+fn selects_pack_kind(context: &Context<'_>, selector: &Value, resources: &[&Resource]) -> bool {
+    let selector = Selector::of(selector);
+    resources.iter().any(|resource| {
+        context.pack.kind_of(&resource.value).is_some() && selector.selects(&resource.value, &resource.names)
+    })
+}
+
+/// The outermost managed resource inside `object` that `path` leads into.
+fn embedded_owner<'a>(context: &Context<'a>, object: &Value, path: &[Part]) -> Option<Owner<'a>> {
+    for depth in 1..path.len() {
+        if let Some(inner_value) = paths::location(&path[..depth]).get(object)
+            && let Some(kind) = context.pack.kind_of(inner_value)
+        {
+            return Some(Owner { kind, depth });
+        }
+    }
+    None
+}
+
 /// The change for a kustomization that cannot be parsed. It blocks the conversion of every resource of the kinds that
-/// the file names, which `step.written` lists.
+/// the file names, which `step.old_value` lists.
 pub fn of_unreadable(step: &Step) -> Change {
     let finding = KUSTOMIZE.finding(Location::default(), "It cannot be read.", "Correct it.");
     let edit = Edit {
@@ -121,6 +146,6 @@ pub fn of_unreadable(step: &Step) -> Change {
         remarks: vec![finding.into()],
         is_understood: false,
     };
-    let unresolved = items(&step.written).iter().map(|kind| Selector::of(&json!({"kind": kind})));
+    let unresolved = items(&step.old_value).iter().map(|kind| Selector::of(&json!({"kind": kind})));
     Change { edits: vec![edit], resources: Vec::new(), unresolved: unresolved.collect() }
 }

@@ -14,9 +14,13 @@ use crate::findings::{Finding, Severity};
 use crate::rules::{Kind, Pack};
 use crate::syntax::pattern;
 
-/// One requirement of a label selector. Groups: 1 `!`, 2 key, 3 operator, 4 value, 5 `in` or `notin`, 6 set of values.
-static REQUIREMENT: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(!)?\s*([\w./-]+)(?:\s*(!=|==?)\s*([\w./-]*)|\s+(in|notin)\s*\(([^)]*)\))?"));
+/// One requirement of a label selector, such as `!a`, `a=b` or `a notin (b,c)`.
+static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"(?<not>!)?\s*(?<key>[\w./-]+)",
+        r"(?:\s*(?<operator>!=|==?)\s*(?<value>[\w./-]*)|\s+(?<set_operator>in|notin)\s*\((?<set>[^)]*)\))?",
+    ))
+});
 
 enum Pattern {
     Any,
@@ -25,13 +29,16 @@ enum Pattern {
 }
 
 impl Pattern {
-    fn of(written: Option<&str>) -> Self {
-        let Some(written) = written.filter(|text| !text.is_empty()) else { return Self::Any };
-        let is_plain = written.chars().all(|c| c.is_alphanumeric() || "-./".contains(c));
-        if !is_plain && let Ok(regex) = Regex::new(&format!("^(?:{written})$")) {
+    /// An empty text allows everything.
+    fn of(text: &str) -> Self {
+        if text.is_empty() {
+            return Self::Any;
+        }
+        let is_plain = text.chars().all(|c| c.is_alphanumeric() || "-./".contains(c));
+        if !is_plain && let Ok(regex) = Regex::new(&format!("^(?:{text})$")) {
             return Self::Regex(regex);
         }
-        Self::Exact(written.to_owned())
+        Self::Exact(text.to_owned())
     }
 
     fn allows(&self, text: &str) -> bool {
@@ -56,18 +63,19 @@ pub struct Selector {
 
 impl Selector {
     /// Reads a target, a reference, or a patch that names its own object.
-    pub fn of(written: &Value) -> Self {
-        let (group, version) = match filled(&written["apiVersion"]) {
-            Some(_) => (Pattern::Exact(written.group().to_owned()), Pattern::of(Some(version_of(written)))),
-            None => (Pattern::of(written["group"].as_str()), Pattern::of(written["version"].as_str())),
+    pub fn of(map: &Value) -> Self {
+        let (group, version) = if filled(&map["apiVersion"]).is_some() {
+            (Pattern::Exact(map.group().to_owned()), Pattern::of(version_of(map)))
+        } else {
+            (Pattern::of(text(&map["group"])), Pattern::of(text(&map["version"])))
         };
         Self {
             group,
             version,
-            kind: Pattern::of(written["kind"].as_str()),
-            name: Pattern::of(Some(&written.key().name)),
-            labels: text(&written["labelSelector"]).to_owned(),
-            annotations: text(&written["annotationSelector"]).to_owned(),
+            kind: Pattern::of(text(&map["kind"])),
+            name: Pattern::of(&map.key().name),
+            labels: text(&map["labelSelector"]).to_owned(),
+            annotations: text(&map["annotationSelector"]).to_owned(),
         }
     }
 
@@ -85,6 +93,7 @@ impl Selector {
         !matches!(self.group, Pattern::Any)
     }
 
+    /// The selected name, unless the selector has a pattern of names or none.
     pub fn one_name(&self) -> Option<&str> {
         if let Pattern::Exact(name) = &self.name { Some(name) } else { None }
     }
@@ -94,12 +103,11 @@ impl Selector {
         if !self.has_group() && matches!(self.kind, Pattern::Any) {
             return Vec::new();
         }
-        let is_meant = |kind: &&Kind| {
-            self.group.allows(&kind.group)
-                && self.version.allows(&kind.version)
-                && self.kind.allows(&kind.name)
-        };
-        pack.kinds().filter(is_meant).collect()
+        pack.kinds().filter(|kind| self.allows_kind(kind)).collect()
+    }
+
+    fn allows_kind(&self, kind: &Kind) -> bool {
+        self.group.allows(&kind.group) && self.version.allows(&kind.version) && self.kind.allows(&kind.name)
     }
 }
 
@@ -109,14 +117,15 @@ fn version_of(object: &Value) -> &str {
 
 fn matches_labels(selector: &str, labels: &Value) -> bool {
     REQUIREMENT.captures_iter(selector).all(|requirement| {
-        let part = |index| requirement.get(index).map(|capture| capture.as_str());
-        let value = labels[&requirement[2]].as_str();
-        let holds = match part(4).or(part(6)) {
-            Some(wanted) => wanted.split(',').any(|wanted| Some(wanted.trim()) == value),
-            None => value.is_some(),
+        let part = |name: &str| requirement.name(name).map(|capture| capture.as_str());
+        let label_value = labels[&requirement["key"]].as_str();
+        let has_wanted_value = match part("value").or(part("set")) {
+            Some(wanted_values) => wanted_values.split(',').any(|wanted| Some(wanted.trim()) == label_value),
+            None => label_value.is_some(),
         };
-        let is_negated = part(1).is_some() || part(3) == Some("!=") || part(5) == Some("notin");
-        holds != is_negated
+        let is_negated =
+            part("not").is_some() || part("operator") == Some("!=") || part("set_operator") == Some("notin");
+        if is_negated { !has_wanted_value } else { has_wanted_value }
     })
 }
 
@@ -130,34 +139,48 @@ fn new_type<'a>(pack: &'a Pack, kind: &'a Kind) -> (String, &'a str) {
 }
 
 /// Replaces each old `apiVersion`, group, version or kind in a selector, unless its pattern also matches the new one.
-pub fn retarget(context: &Context<'_>, written: &mut Value) -> Vec<Remark> {
+/// So `kind: MySQL|Bucket` becomes `kind: MySQLv2|Bucket`, and `kind: MySQL.*` stays.
+pub fn retarget(context: &Context<'_>, selector: &mut Value) -> Vec<Remark> {
     let mut remarks = Vec::new();
-    for kind in Selector::of(written).kinds(context.pack) {
-        let (old_api_version, (api_version, name)) = (kind.api_version(), new_type(context.pack, kind));
-        let (group, version) = api_version.rsplit_once('/').unwrap_or_default();
-        let keys = [
-            ("apiVersion", &old_api_version, api_version.as_str()),
-            ("group", &kind.group, group),
-            ("version", &kind.version, version),
-            ("kind", &kind.name, name),
+    for kind in Selector::of(selector).kinds(context.pack) {
+        let old_api_version = kind.api_version();
+        let (new_api_version, new_name) = new_type(context.pack, kind);
+        let (new_group, new_version) = new_api_version.rsplit_once('/').unwrap_or_default();
+        let renames = [
+            Rename { key: "apiVersion", old: &old_api_version, new: &new_api_version },
+            Rename { key: "group", old: &kind.group, new: new_group },
+            Rename { key: "version", old: &kind.version, new: new_version },
+            Rename { key: "kind", old: &kind.name, new: new_name },
         ];
-        for (key, old, new) in keys {
-            let mut pattern = text(&written[key]).to_owned();
-            let Some(start) = find_word(&pattern, old).next() else { continue };
-            if Pattern::of(Some(&pattern)).allows(new) {
-                continue;
-            }
-            pattern.replace_range(start..start + old.len(), new);
-            let (path, fix) =
-                (Location::from_keys(&[key]), format!("Write `{key}: {}`.", inline_str(&pattern)));
-            remarks.push(Remark::from(match context.pack.succession_from(kind) {
+        for Rename { key, old, new } in renames {
+            let Some(new_pattern) = renamed_pattern(text(&selector[key]), old, new) else { continue };
+            let path = Location::from_keys(&[key]);
+            let fix = format!("Write `{key}: {}`.", inline_str(&new_pattern));
+            let finding = match context.pack.succession_from(kind) {
                 Some(succession) => Finding { path, fix, ..replaced_kind(succession) },
                 None => KUSTOMIZE
                     .finding(path, format!("{old} becomes {new}."), fix)
                     .with_severity(Severity::Note),
-            }));
-            written[key] = pattern.into();
+            };
+            remarks.push(Remark::from(finding));
+            selector[key] = new_pattern.into();
         }
     }
     remarks
+}
+
+/// The old and the new value of one key of a selector.
+struct Rename<'r> {
+    key: &'r str,
+    old: &'r str,
+    new: &'r str,
+}
+
+/// `old_pattern` with `new` in place of the word `old`. `None` if it lacks that word, or matches `new` as it is.
+fn renamed_pattern(old_pattern: &str, old: &str, new: &str) -> Option<String> {
+    let start = find_word(old_pattern, old).next()?;
+    if Pattern::of(old_pattern).allows(new) {
+        return None;
+    }
+    Some([&old_pattern[..start], new, &old_pattern[start + old.len()..]].concat())
 }

@@ -23,6 +23,7 @@ pub trait Disk {
     fn root_of(&self, file: &Path) -> PathBuf;
     /// Whether the command may change the file.
     fn is_input(&self, file: &Path) -> bool;
+    /// The file's name as messages show it.
     fn name(&self, file: &Path) -> String;
     /// The result of converting the file alone, without regard to Kustomize.
     fn draft(&self, parsed: &ParsedYaml) -> Draft;
@@ -60,7 +61,7 @@ pub enum Visibility {
 pub struct Step {
     pub location: FileLocation,
     /// The step's value in the file, before conversion.
-    pub written: Value,
+    pub old_value: Value,
     pub form: Form,
     pub visibility: Visibility,
     /// The resources that the step may select, from every tree that includes the step.
@@ -85,6 +86,7 @@ pub enum Body {
 }
 
 impl Body {
+    /// The body's documents. An unreadable body counts as one null patch, so that its target is still resolved.
     pub fn patches(&self) -> &[Value] {
         match self {
             Self::Inline(_, parsed) | Self::File(_, parsed) => &parsed.documents,
@@ -93,9 +95,10 @@ impl Body {
     }
 }
 
+/// One resource that a step may select, as it is before and after that step.
 pub struct PatchApplication {
-    /// The index of the patch among the body's documents.
-    pub patch: usize,
+    /// The index of the patch among the body's documents. 0 for a step that is no patch.
+    pub patch_index: usize,
     pub before: Rc<Resource>,
     /// None unless a patch selects the resource and applies to it.
     pub after: Option<Rc<Resource>>,

@@ -1,109 +1,36 @@
 //! Simulates `kustomize build`, and records each step (a patch, replacement or other selector) with the resources that
 //! it applies to. Manifests that are irrelevant to the rule pack are skipped.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use super::embedded::{EmbeddedOverlay, embedded_overlays};
 use super::file_location::FileLocation;
 use super::patch;
 use super::resource::{Resource, patched};
-use super::step::{Body, Disk, Form, ParsedFiles, PatchApplication, Step, Visibility};
-use crate::base::{Location, Object, annotation_at, items, text};
+use super::scope::Scope;
+use super::step::{Body, Form, ParsedFiles, PatchApplication, Step, Visibility};
+use crate::base::{Location, Object, items};
 use crate::documents::overlay::{self, FILE_NAMES, JSON_PATCHES, MERGE_PATCHES, PATCHES};
 use crate::documents::paths::entries;
 use crate::documents::{Context, mentions, nested};
 use crate::syntax::ParsedYaml;
 
+/// The settings that add resources which cannot be read here.
 const GENERATORS: [&str; 3] = ["generators", "helmCharts", "helmChartInflationGenerator"];
-
-/// The resources that a build has collected so far, and whether it could read all of them.
-#[derive(Clone, Default)]
-struct Scope {
-    resources: Vec<Rc<Resource>>,
-    /// The indices of the resources that have or had each name.
-    by_name: HashMap<String, BTreeSet<usize>>,
-    visibility: Visibility,
-}
-
-impl Scope {
-    /// The scope of an input that cannot be read, such as a URL.
-    fn unknown() -> Self {
-        Self { visibility: Visibility::Partial, ..Self::default() }
-    }
-
-    fn add(&mut self, other: Self) {
-        for resource in other.resources {
-            self.push(resource);
-        }
-        self.visibility = self.visibility.max(other.visibility);
-    }
-
-    fn push(&mut self, resource: Rc<Resource>) {
-        self.resources.push(resource.clone());
-        self.set(self.resources.len() - 1, resource);
-    }
-
-    fn set(&mut self, index: usize, resource: Rc<Resource>) {
-        for name in &resource.names {
-            self.by_name.entry(name.clone()).or_default().insert(index);
-        }
-        self.resources[index] = resource;
-    }
-
-    /// The indices of the resources that are not deleted. With a `name`, only those that have or had that name.
-    fn candidates(&self, name: Option<&str>) -> Vec<usize> {
-        let mut indices: Vec<_> = match name {
-            Some(name) => self.by_name.get(name).into_iter().flatten().copied().collect(),
-            None => (0..self.resources.len()).collect(),
-        };
-        indices.retain(|index| self.resources[*index].value.is_object());
-        indices
-    }
-}
-
-/// Kustomize's settings inside another object, such as a Flux Kustomization or an Argo CD Application.
-pub struct EmbeddedOverlay<'v> {
-    pub document: usize,
-    pub at: Location,
-    pub settings: &'v Value,
-    /// The directory that the settings apply to, if this repository has it.
-    pub directory: Option<PathBuf>,
-}
-
-/// Finds the Kustomize settings in `documents`. Flux and Argo CD give the directory as a `path` in the settings or in
-/// their parent. It is tried from the repository's root first, and then from each directory down to the file's.
-pub fn embedded_overlays<'v>(
-    disk: &dyn Disk,
-    file: &Path,
-    documents: &'v [Value],
-) -> Vec<EmbeddedOverlay<'v>> {
-    let root = disk.root_of(file);
-    let tops: Vec<_> = file.ancestors().skip(1).take_while(|top| top.starts_with(&root)).collect();
-    let mut overlays = Vec::new();
-    for (index, document) in documents.iter().enumerate() {
-        let maps = nested::maps(document, &Location::default());
-        for (at, settings) in maps.into_iter().filter(|(_, map)| overlay::is_overlay(map)) {
-            let path = settings["path"].as_str().or_else(|| at.parent().get(document)?["path"].as_str());
-            let directory = path.and_then(|path| {
-                tops.iter().rev().find_map(|top| disk.directory(&top.join(path.trim_start_matches('/'))))
-            });
-            overlays.push(EmbeddedOverlay { document: index, at, settings, directory });
-        }
-    }
-    overlays
-}
 
 pub struct Trees<'t, 'a> {
     context: &'t Context<'a>,
     parsed_files: &'t ParsedFiles<'t>,
     /// The resources of each directory and file. An entry is empty while it is being built, which ends a cycle.
-    built: HashMap<PathBuf, Scope>,
+    scopes: HashMap<PathBuf, Scope>,
     /// The directories of the components being applied, to detect a cycle.
     components_open: Vec<PathBuf>,
+    /// The kustomization files of the components that have been applied.
     components_used: HashSet<PathBuf>,
     steps: IndexMap<FileLocation, Step>,
 }
@@ -115,53 +42,67 @@ impl<'t, 'a> Trees<'t, 'a> {
         parsed_files: &'t ParsedFiles<'t>,
         roots: &[PathBuf],
     ) -> Vec<Step> {
-        let (built, components_open, components_used, steps) = Default::default();
-        let mut trees = Self { context, parsed_files, built, components_open, components_used, steps };
-        let is_component = |file: &&PathBuf| {
-            parsed_files.get(file).is_some_and(|parsed| {
-                parsed.documents.first().is_some_and(|document| document.kind() == "Component")
-            })
+        let mut trees = Self {
+            context,
+            parsed_files,
+            scopes: HashMap::new(),
+            components_open: Vec::new(),
+            components_used: HashSet::new(),
+            steps: IndexMap::new(),
         };
         // Components go last. One is built by itself only if no other root has used it.
-        let (components, others): (Vec<_>, Vec<_>) = roots.iter().partition(is_component);
-        for file in others.iter().chain(&components) {
-            match (parsed_files.get(file), file.parent()) {
-                _ if trees.components_used.contains(*file) => {}
-                (None, _) => trees.unreadable(file),
-                (Some(_), Some(directory))
-                    if overlay::has_kustomization_name(file) && !is_component(file) =>
-                {
-                    trees.load(directory);
-                }
-                (Some(parsed), _) => trees.embedded(file, &parsed),
+        let (components, others): (Vec<&PathBuf>, Vec<&PathBuf>) =
+            roots.iter().partition(|file| trees.is_component(file));
+        for file in others.into_iter().chain(components) {
+            if !trees.components_used.contains(file) {
+                trees.build_root(file);
             }
         }
         trees.steps.into_values().collect()
     }
 
-    /// Records a kustomization that cannot be parsed as one step, whose value lists the kinds that its text names.
-    fn unreadable(&mut self, file: &Path) {
-        let text = self.parsed_files.disk.read(file).unwrap_or_default();
-        if overlay::has_kustomization_name(file) && overlay::may_concern(self.context.pack, &text) {
-            let kinds = self.context.pack.kinds().filter(|kind| mentions::has_word(&text, &kind.name));
-            let names = kinds.map(|kind| kind.name.as_str()).collect();
-            self.step(FileLocation::root(file, 0), &names, || Form::Unreadable, &Scope::unknown());
+    fn is_component(&self, file: &Path) -> bool {
+        let Some(parsed) = self.parsed_files.get(file) else { return false };
+        parsed.documents.first().is_some_and(|document| document.kind() == "Component")
+    }
+
+    fn build_root(&mut self, file: &Path) {
+        let Some(parsed) = self.parsed_files.get(file) else {
+            self.record_unreadable(file);
+            return;
+        };
+        if let Some(directory) = file.parent()
+            && overlay::has_kustomization_name(file)
+            && !self.is_component(file)
+        {
+            self.load(directory);
+        } else {
+            self.build_embedded(file, &parsed);
         }
     }
 
-    fn embedded(&mut self, file: &Path, parsed: &ParsedYaml) {
-        for EmbeddedOverlay { document, at, settings, directory } in
-            embedded_overlays(self.parsed_files.disk, file, &parsed.documents)
-        {
-            let mut scope = directory.as_ref().map_or_else(Scope::unknown, |directory| self.load(directory));
+    /// Records a kustomization that cannot be parsed as one step, whose value lists the kinds that its text names.
+    fn record_unreadable(&mut self, file: &Path) {
+        let text = self.parsed_files.disk.read(file).unwrap_or_default();
+        if overlay::has_kustomization_name(file) && overlay::may_concern(self.context.pack, &text) {
+            let kinds = self.context.pack.kinds().filter(|kind| mentions::has_word(&text, &kind.name));
+            let kind_names: Value = kinds.map(|kind| kind.name.as_str()).collect();
+            self.step_at(FileLocation::root(file, 0), &kind_names, || Form::Unreadable, &Scope::unknown());
+        }
+    }
+
+    /// Builds the overlays in a file that is no directory's own kustomization, such as a Flux Kustomization.
+    fn build_embedded(&mut self, file: &Path, parsed: &ParsedYaml) {
+        let overlays = embedded_overlays(self.parsed_files.disk, file, &parsed.documents);
+        for EmbeddedOverlay { document, at, settings, directory } in overlays {
+            let mut scope = match &directory {
+                Some(directory) => self.load(directory),
+                None => Scope::unknown(),
+            };
             scope.visibility = scope.visibility.max(Visibility::Presumed);
+            let base_directory = directory.as_deref().or(file.parent()).unwrap_or(file);
             let location = FileLocation::root(file, document).inner(&at);
-            self.apply(
-                directory.as_deref().or(file.parent()).unwrap_or(file),
-                &location,
-                settings,
-                &mut scope,
-            );
+            self.apply(base_directory, &location, settings, &mut scope);
         }
     }
 
@@ -173,36 +114,39 @@ impl<'t, 'a> Trees<'t, 'a> {
     fn load(&mut self, path: &Path) -> Scope {
         let disk = self.parsed_files.disk;
         let file = disk.file(path);
-        let Some(real) = file.clone().or_else(|| disk.directory(path)) else { return Scope::unknown() };
-        if let Some(scope) = self.built.get(&real) {
+        let Some(canonical) = file.clone().or_else(|| disk.directory(path)) else { return Scope::unknown() };
+        if let Some(scope) = self.scopes.get(&canonical) {
             return scope.clone();
         }
-        self.built.insert(real.clone(), Scope::default());
+        self.scopes.insert(canonical.clone(), Scope::default());
         let mut scope = Scope::default();
-        match (file, self.kustomization_in(&real)) {
-            (Some(file), _) => scope = self.manifests(&file),
-            (None, Some(kustomization)) => self.apply_file(&real, &kustomization, &mut scope),
+        match (file, self.kustomization_in(&canonical)) {
+            (Some(file), _) => scope = self.load_manifests(&file),
+            (None, Some(kustomization)) => self.apply_file(&canonical, &kustomization, &mut scope),
             // Without a kustomization file, Flux applies every manifest in the directory.
-            (None, None) => disk.list(&real).iter().for_each(|inner| scope.add(self.load(inner))),
+            (None, None) => {
+                for entry in disk.list(&canonical) {
+                    scope.add(self.load(&entry));
+                }
+            }
         }
-        self.built.insert(real, scope.clone());
+        self.scopes.insert(canonical, scope.clone());
         scope
     }
 
-    fn manifests(&self, file: &Path) -> Scope {
-        let (pack, text) = (self.context.pack, self.parsed_files.disk.read(file).unwrap_or_default());
+    fn load_manifests(&self, file: &Path) -> Scope {
+        let pack = self.context.pack;
+        let text = self.parsed_files.disk.read(file).unwrap_or_default();
         if !mentions::is_relevant(pack, &text) && !mentions::declares_namesake(pack, &text) {
             return Scope::default();
         }
         let Some(parsed) = self.parsed_files.get(file) else { return Scope::unknown() };
-        let objects = parsed.documents.iter().enumerate().flat_map(|(index, document)| {
-            let objects = nested::outermost(document).into_iter();
-            objects.map(move |(at, object)| {
-                Resource::new(FileLocation::root(file, index).inner(&at), object.clone())
-            })
-        });
         let mut scope = Scope::default();
-        objects.for_each(|resource| scope.push(resource));
+        for (index, document) in parsed.documents.iter().enumerate() {
+            for (at, object) in nested::outermost(document) {
+                scope.push(Resource::new(FileLocation::root(file, index).inner(&at), object.clone()));
+            }
+        }
         scope
     }
 
@@ -215,59 +159,69 @@ impl<'t, 'a> Trees<'t, 'a> {
 
     /// Applies one kustomization's `settings` to `scope`, in Kustomize's order. Paths are relative to `directory`.
     fn apply(&mut self, directory: &Path, location: &FileLocation, settings: &Value, scope: &mut Scope) {
-        let named =
+        let paths_under =
             |key| items(&settings[key]).iter().filter_map(|entry| Some(directory.join(entry.as_str()?)));
-        for path in named("resources").chain(named("bases")) {
+        for path in paths_under("resources").chain(paths_under("bases")) {
             scope.add(self.load(&path));
         }
         if GENERATORS.iter().any(|key| !items(&settings[key]).is_empty()) {
             scope.visibility = Visibility::Partial;
         }
-        for path in named("components") {
-            self.component(&path, scope);
+        for path in paths_under("components") {
+            self.apply_component(&path, scope);
         }
-        self.patches(directory, location, settings, &[MERGE_PATCHES, PATCHES], scope);
-        rename_and_label(settings, scope);
-        self.patches(directory, location, settings, &[JSON_PATCHES], scope);
-        self.replacements(directory, location, settings, scope);
-        self.selectors(location, settings, scope);
-        for path in named("configurations").chain(named("transformers")) {
-            for (location, document) in self.documents(&path) {
-                if document.get("patch").or(document.get("path")).is_some() {
-                    self.patch(directory, &location, &document, scope);
-                }
-                self.patches(directory, &location, &document, &["paths"], scope);
-                self.replacements(directory, &location, &document, scope);
-                self.selectors(&location, &document, scope);
+        self.apply_patches(directory, location, settings, &[MERGE_PATCHES, PATCHES], scope);
+        scope.rename_and_label(settings);
+        self.apply_patches(directory, location, settings, &[JSON_PATCHES], scope);
+        self.record_replacements(directory, location, settings, scope);
+        self.record_selectors(location, settings, scope);
+        for path in paths_under("configurations").chain(paths_under("transformers")) {
+            for (document_location, document) in self.documents_in(&path) {
+                self.apply_transformer(directory, &document_location, &document, scope);
             }
         }
     }
 
-    fn component(&mut self, path: &Path, scope: &mut Scope) {
-        let found = self
-            .parsed_files
-            .disk
-            .directory(path)
-            .filter(|directory| !self.components_open.contains(directory));
-        let Some((file, directory)) =
-            found.and_then(|directory| Some((self.kustomization_in(&directory)?, directory)))
-        else {
-            scope.visibility = Visibility::Partial;
-            return;
-        };
-        self.components_open.push(directory.clone());
-        self.apply_file(&directory, &file, scope);
-        self.components_open.pop();
-        self.components_used.insert(file);
+    /// Applies one document of a `transformers` or `configurations` file. Its keys tell what it does.
+    fn apply_transformer(
+        &mut self,
+        directory: &Path,
+        location: &FileLocation,
+        document: &Value,
+        scope: &mut Scope,
+    ) {
+        let is_patch = document.get("patch").is_some() || document.get("path").is_some();
+        if is_patch {
+            self.apply_patch(directory, location, document, scope);
+        }
+        self.apply_patches(directory, location, document, &["paths"], scope);
+        self.record_replacements(directory, location, document, scope);
+        self.record_selectors(location, document, scope);
     }
 
-    fn file(&self, path: &Path) -> Option<(PathBuf, Rc<ParsedYaml>)> {
+    fn apply_component(&mut self, path: &Path, scope: &mut Scope) {
+        if let Some(directory) = self.parsed_files.disk.directory(path)
+            && !self.components_open.contains(&directory)
+            && let Some(file) = self.kustomization_in(&directory)
+        {
+            self.components_open.push(directory.clone());
+            self.apply_file(&directory, &file, scope);
+            self.components_open.pop();
+            self.components_used.insert(file);
+        } else {
+            // The component is remote, missing, or part of a cycle.
+            scope.visibility = Visibility::Partial;
+        }
+    }
+
+    /// The file's canonical path and its content. `None` if it cannot be read or parsed.
+    fn read_file(&self, path: &Path) -> Option<(PathBuf, Rc<ParsedYaml>)> {
         let file = self.parsed_files.disk.file(path)?;
         self.parsed_files.get(&file).map(|parsed| (file, parsed))
     }
 
-    fn documents(&self, path: &Path) -> Vec<(FileLocation, Value)> {
-        let Some((file, parsed)) = self.file(path) else { return Vec::new() };
+    fn documents_in(&self, path: &Path) -> Vec<(FileLocation, Value)> {
+        let Some((file, parsed)) = self.read_file(path) else { return Vec::new() };
         parsed
             .documents
             .iter()
@@ -277,16 +231,16 @@ impl<'t, 'a> Trees<'t, 'a> {
     }
 
     /// Gets or creates the step at `location`. Its visibility is the worst among the scopes that it is applied to.
-    fn step(
+    fn step_at(
         &mut self,
         location: FileLocation,
-        written: &Value,
+        old_value: &Value,
         form: impl FnOnce() -> Form,
         scope: &Scope,
     ) -> &mut Step {
         let step = self.steps.entry(location.clone()).or_insert_with(|| Step {
             location,
-            written: written.clone(),
+            old_value: old_value.clone(),
             form: form(),
             visibility: Visibility::All,
             applications: Vec::new(),
@@ -296,106 +250,105 @@ impl<'t, 'a> Trees<'t, 'a> {
     }
 
     /// Records a step without applying it to the resources.
-    fn record(&mut self, location: FileLocation, written: &Value, form: Form, scope: &Scope) {
-        let applications = scope.candidates(None).into_iter().map(|index| PatchApplication {
-            patch: 0,
+    fn record(&mut self, location: FileLocation, old_value: &Value, form: Form, scope: &Scope) {
+        let applications = scope.live_indices().into_iter().map(|index| PatchApplication {
+            patch_index: 0,
             before: scope.resources[index].clone(),
             after: None,
         });
-        self.step(location, written, || form, scope).applications.extend(applications);
+        self.step_at(location, old_value, || form, scope).applications.extend(applications);
     }
 
-    fn patches(
+    /// Applies each entry of the lists that `settings` has under `list_keys`.
+    fn apply_patches(
         &mut self,
         directory: &Path,
         location: &FileLocation,
         settings: &Value,
-        lists: &[&str],
+        list_keys: &[&str],
         scope: &mut Scope,
     ) {
-        for (at, entry) in lists.iter().flat_map(|list| entries(settings, list)) {
-            self.patch(directory, &location.inner(&at), entry, scope);
+        for (at, entry) in list_keys.iter().flat_map(|key| entries(settings, key)) {
+            self.apply_patch(directory, &location.inner(&at), entry, scope);
         }
     }
 
     /// Applies one patch entry to `scope`, and records each candidate resource before and after the patch.
-    fn patch(&mut self, directory: &Path, location: &FileLocation, entry: &Value, scope: &mut Scope) {
-        let file =
-            entry.as_str().or(entry["path"].as_str()).and_then(|path| self.file(&directory.join(path)));
-        let (at, inline) =
-            entry.get("patch").map_or((location.clone(), entry), |patch| (location.key("patch"), patch));
-        let body = match (file, inline) {
-            (Some((file, parsed)), _) => Body::File(file, parsed),
-            (None, Value::String(text)) => {
-                ParsedYaml::parse(text).map_or(Body::Unreadable, |parsed| Body::Inline(at, parsed.into()))
-            }
-            (None, _) => Body::Unreadable,
-        };
-        let step = self.step(location.clone(), entry, || Form::Patch(body.clone()), scope);
-        for (index, patch) in body.patches().iter().enumerate() {
+    fn apply_patch(&mut self, directory: &Path, location: &FileLocation, entry: &Value, scope: &mut Scope) {
+        let body = self.patch_body(directory, location, entry);
+        let step = self.step_at(location.clone(), entry, || Form::Patch(body.clone()), scope);
+        for (patch_index, patch) in body.patches().iter().enumerate() {
             let selector = patch::selector(entry, patch);
-            for candidate in scope.candidates(selector.one_name()) {
+            let candidates = match selector.one_name() {
+                Some(name) => scope.live_indices_named(name),
+                None => scope.live_indices(),
+            };
+            for candidate in candidates {
                 let before = scope.resources[candidate].clone();
                 let is_selected = selector.selects(&before.value, &before.names);
-                let value = if is_selected { patched(&before.value, patch) } else { None };
-                let after = value.map(|value| before.with(value));
+                let new_value = if is_selected { patched(&before.value, patch) } else { None };
+                let after = new_value.map(|value| before.with_value(value));
                 if let Some(after) = &after {
                     scope.set(candidate, after.clone());
                 }
-                step.applications.push(PatchApplication { patch: index, before, after });
+                step.applications.push(PatchApplication { patch_index, before, after });
             }
         }
     }
 
-    fn replacements(&mut self, directory: &Path, location: &FileLocation, settings: &Value, scope: &Scope) {
+    /// Reads the patch of an entry. The entry is a map with a `path` or a `patch`, or else a string. That string is a
+    /// file's name if such a file can be read, and otherwise the patch itself.
+    fn patch_body(&self, directory: &Path, location: &FileLocation, entry: &Value) -> Body {
+        if let Some(path) = entry.as_str().or(entry["path"].as_str())
+            && let Some((file, parsed)) = self.read_file(&directory.join(path))
+        {
+            return Body::File(file, parsed);
+        }
+        let (text_location, inline_patch) = match entry.get("patch") {
+            Some(patch) => (location.key("patch"), patch),
+            None => (location.clone(), entry),
+        };
+        let Value::String(text) = inline_patch else { return Body::Unreadable };
+        match ParsedYaml::parse(text) {
+            Ok(parsed) => Body::Inline(text_location, Rc::new(parsed)),
+            Err(_) => Body::Unreadable,
+        }
+    }
+
+    /// Records the `replacements` in `settings`. An entry is a replacement, or the `path` of a file of them.
+    fn record_replacements(
+        &mut self,
+        directory: &Path,
+        location: &FileLocation,
+        settings: &Value,
+        scope: &Scope,
+    ) {
         for (at, entry) in entries(settings, "replacements") {
-            let own = || vec![(location.inner(&at), entry.clone())];
-            let written =
-                entry["path"].as_str().map_or_else(own, |path| self.documents(&directory.join(path)));
-            for (location, written) in written {
-                let maps = nested::maps(&written, &Location::default());
-                for (at, replacement) in maps.into_iter().filter(|(_, map)| map["targets"].is_array()) {
-                    self.record(location.inner(&at), replacement, Form::Replacement, scope);
+            let documents = match entry["path"].as_str() {
+                Some(path) => self.documents_in(&directory.join(path)),
+                None => vec![(location.inner(&at), entry.clone())],
+            };
+            for (document_location, document) in documents {
+                for (map_at, map) in nested::maps(&document, &Location::default()) {
+                    if map["targets"].is_array() {
+                        self.record(document_location.inner(&map_at), map, Form::Replacement, scope);
+                    }
                 }
             }
         }
     }
 
     /// Records the field specs and `vars` in `settings`.
-    fn selectors(&mut self, location: &FileLocation, settings: &Value, scope: &Scope) {
+    fn record_selectors(&mut self, location: &FileLocation, settings: &Value, scope: &Scope) {
         for (at, map) in nested::maps(settings, &Location::default()) {
-            let is_field_spec =
-                map["kind"].is_string() && (map["path"].is_string() || map["fieldSpecs"].is_array());
-            if (is_field_spec && !at.parts().is_empty()) || map["objref"].is_object() {
+            // The root's `kind` is that of the settings themselves, and selects nothing.
+            let selects_kind = map["kind"].is_string() && !at.parts().is_empty();
+            let names_fields = map["path"].is_string() || map["fieldSpecs"].is_array();
+            let is_field_spec = selects_kind && names_fields;
+            let is_variable = map["objref"].is_object();
+            if is_field_spec || is_variable {
                 self.record(location.inner(&at), map, Form::Selector, scope);
             }
         }
-    }
-}
-
-/// Applies the name prefix and suffix, labels and annotations, because later targets can select by them.
-fn rename_and_label(settings: &Value, scope: &mut Scope) {
-    let pairs = |map: &Value| map.as_object().cloned().unwrap_or_default();
-    let labels =
-        items(&settings["labels"]).iter().map(|entry| &entry["pairs"]).chain([&settings["commonLabels"]]);
-    let labels = labels
-        .flat_map(pairs)
-        .map(|(key, value)| (Location::from_keys(&["metadata", "labels", &key]), value));
-    let annotations =
-        pairs(&settings["commonAnnotations"]).into_iter().map(|(key, value)| (annotation_at(&key), value));
-    let added: Vec<_> = labels.chain(annotations).collect();
-    let (prefix, suffix) = (text(&settings["namePrefix"]), text(&settings["nameSuffix"]));
-    if added.is_empty() && prefix.is_empty() && suffix.is_empty() {
-        return;
-    }
-    for index in scope.candidates(None) {
-        let resource = &scope.resources[index];
-        let (mut value, name) =
-            (resource.value.clone(), format!("{prefix}{}{suffix}", resource.value.name()));
-        Location::from_keys(&["metadata", "name"]).set(&mut value, name.into());
-        for (at, new) in &added {
-            at.set(&mut value, new.clone());
-        }
-        scope.set(index, resource.with(value));
     }
 }
