@@ -6,8 +6,8 @@ pub const CHART_FILE: &str = "Chart.yaml";
 
 /// The directory of the chart that has the file among its templates.
 pub fn chart_around(file: &Path) -> Option<&Path> {
-    let templates = file.ancestors().filter(|directory| directory.ends_with("templates"));
-    templates.filter_map(Path::parent).find(|chart| chart.join(CHART_FILE).is_file())
+    let template_directories = file.ancestors().filter(|directory| directory.ends_with("templates"));
+    template_directories.filter_map(Path::parent).find(|chart| chart.join(CHART_FILE).is_file())
 }
 
 /// The file for the named templates that `convert` adds to a chart, and that its rewritten templates call.

@@ -2,16 +2,17 @@
 
 use std::path::Path;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use linode_migrate_core::authoring::Release;
 use linode_migrate_core::syntax::{Unreadable, yaml};
 use serde_json::Value;
 
 use super::{InputFile, discover, oci, package};
 
-/// `place` is a file, a directory, an `.xpkg` file, or a package's name in an OCI registry.
+/// Reads a release from `place`, which is a file, a directory, an `.xpkg` file, or a package's name in an OCI registry.
 pub fn read_crds(place: &Path) -> anyhow::Result<Release> {
-    let (mut release, name) = (Release::default(), place.display().to_string());
+    let name = place.display().to_string();
+    let mut release = Release::default();
     let mut add = |document: Value| release.add(&document).map_err(|why| anyhow!(why));
     if let Some(image) = oci::reference(&name)
         && !place.exists()
@@ -27,13 +28,15 @@ pub fn read_crds(place: &Path) -> anyhow::Result<Release> {
 }
 
 fn read_files(place: &Path, on_document: &mut dyn FnMut(Value) -> anyhow::Result<()>) -> anyhow::Result<()> {
-    for input_file in discover(&[place.to_owned()]).into_iter().filter(InputFile::is_expected) {
-        let located = |Unreadable { position, cause }| {
-            let line = position.map(|at| format!(":{}", at.line)).unwrap_or_default();
-            let hint = if place.exists() { "" } else { ". A package is named REGISTRY/REPOSITORY:TAG" };
-            anyhow!("{}{line}: {cause}{hint}", input_file.name())
+    for input_file in discover(&[place.to_owned()]).into_iter().filter(InputFile::should_be_manifest) {
+        let documents = match input_file.read().and_then(|text| yaml::parse(&text)) {
+            Ok(documents) => documents,
+            Err(Unreadable { position, cause }) => {
+                let line = position.map(|at| format!(":{}", at.line)).unwrap_or_default();
+                let hint = if place.exists() { "" } else { ". A package is named REGISTRY/REPOSITORY:TAG" };
+                bail!("{}{line}: {cause}{hint}", input_file.name());
+            }
         };
-        let documents = input_file.read().and_then(|text| yaml::parse(&text)).map_err(located)?;
         documents.into_iter().try_for_each(&mut *on_document).with_context(|| input_file.name())?;
     }
     Ok(())

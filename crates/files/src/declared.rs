@@ -3,17 +3,17 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use linode_migrate_core::base::{Location, Object};
 use linode_migrate_core::documents::kustomize::Disk;
 use linode_migrate_core::documents::{Context, mentions, outermost, overlay};
+use linode_migrate_core::rules::Pack;
 use linode_migrate_core::syntax::{ParsedYaml, Unreadable};
 use serde_json::Value;
 
 use super::examine::BYTE_ORDER_MARK;
 use super::input_file::{Content, InputFile, Language};
-use super::inputs::{Inputs, OnSkip};
+use super::inputs::{Inputs, ignore_skips};
 use super::kustomize_disk::Repository;
 use super::output;
 use super::render::{self, Edits, HelmOptions, Request, Source, Variant};
@@ -29,81 +29,117 @@ pub struct Declared {
 /// Where an object is written out in a file that no chart or kustomization uses.
 pub struct Manifest {
     file: PathBuf,
-    document: usize,
+    document_index: usize,
     at: Location,
 }
 
-/// The declared objects of the rule pack's kinds. Fails with one message for each input that cannot be read or
-/// rendered, because `diff` would otherwise report that input's objects as having no manifest.
+/// The declared objects of the rule pack's kinds. Fails with one message for each file or source that cannot be read or
+/// rendered, because `diff` would otherwise report its objects as having no manifest.
 pub fn declared(
     context: &Context<'_>,
     inputs: &Inputs,
     helm: &HelmOptions,
 ) -> Result<Vec<Declared>, Vec<String>> {
-    let (pack, ignore_skips): (_, OnSkip) = (context.pack, Arc::new(|_, _| ()));
-    let (mut texts, mut anchors, mut problems) = (Vec::new(), Vec::new(), Vec::new());
-    for file in inputs.files(&ignore_skips).filter(InputFile::is_expected) {
-        match file.content(true, |text| mentions::is_relevant(pack, text)) {
-            Ok(Content::Text(text)) => {
-                let path = file.real_path();
-                if file.path().is_some() && (render::is_anchor(path) || overlay::may_be_in(path, &text)) {
-                    anchors.push(path.to_owned());
-                }
-                if file.language() == Language::Yaml && mentions::is_relevant(pack, &text) {
-                    texts.push((file, text));
-                }
-            }
-            Ok(_) => {}
-            Err(problem) => problems.push(format!("{}: {}", file.name(), problem.cause)),
-        }
-    }
+    let pack = context.pack;
+    let Scan { mut manifest_files, anchors, mut problems } = scan(pack, inputs);
     let repository = Repository { context, inputs, stdin: None };
-    let sources = render::find(&repository, anchors);
-    let in_sources: HashSet<_> = sources.iter().flat_map(Source::files).collect();
-    let mut declared = Vec::new();
+    let sources = render::find_sources(&repository, anchors);
+
+    let mut objects = Vec::new();
     for source in sources.iter().filter(|source| !source.is_part_of_another && source.concerns(pack)) {
         let origin = repository.name(&source.anchor);
-        let (variant, edits) = (&Variant(helm.values.clone()), &Edits::new());
-        let request = Request {
-            pack,
-            edits,
-            variant,
-            release: helm.release.as_deref(),
-            namespace: helm.namespace.as_deref(),
-        };
-        let objects = source.render(&request).and_then(|documents| {
-            documents.iter().map(render::Rendered::objects).collect::<Result<Vec<_>, _>>()
-        });
-        match objects {
-            Ok(objects) => declared.extend(objects.into_iter().flatten().map(|object| Declared {
-                object,
-                origin: origin.clone(),
-                manifest: None,
-            })),
+        match rendered_objects(source, pack, helm) {
+            Ok(rendered) => {
+                for object in rendered {
+                    objects.push(Declared { object, origin: origin.clone(), manifest: None });
+                }
+            }
             Err(reason) => problems.push(format!("{origin} cannot be rendered: {reason}")),
         }
     }
-    texts.sort_by(|(left, _), (right, _)| left.real_path().cmp(right.real_path()));
+
     // The files that belong to no source are plain manifests.
-    for (file, text) in texts.iter().filter(|(file, _)| !in_sources.contains(file.real_path())) {
+    let files_of_sources: HashSet<_> = sources.iter().flat_map(Source::files).collect();
+    manifest_files.sort_by(|left, right| left.file.real_path().cmp(right.file.real_path()));
+    for FileText { file, text } in &manifest_files {
+        if files_of_sources.contains(file.real_path()) {
+            continue;
+        }
         match ParsedYaml::parse(text.trim_start_matches(BYTE_ORDER_MARK)) {
-            Ok(parsed) => declared.extend(written_in(file, &parsed)),
+            Ok(parsed) => objects.extend(objects_written_in(file, &parsed)),
             Err(problem) => problems.push(format!("{}: {}", file.name(), problem.cause)),
         }
     }
-    declared.retain(|Declared { object, .. }| pack.kind_of(object).is_some() && !object.name().is_empty());
-    if problems.is_empty() { Ok(declared) } else { Err(problems) }
+
+    objects.retain(|Declared { object, .. }| pack.kind_of(object).is_some() && !object.name().is_empty());
+    if problems.is_empty() { Ok(objects) } else { Err(problems) }
+}
+
+/// What reading each input file once has shown.
+#[derive(Default)]
+struct Scan {
+    /// The YAML files that mention the pack's kinds.
+    manifest_files: Vec<FileText>,
+    anchors: Vec<PathBuf>,
+    /// A message for each file that cannot be read.
+    problems: Vec<String>,
+}
+
+struct FileText {
+    file: InputFile,
+    text: String,
+}
+
+fn scan(pack: &Pack, inputs: &Inputs) -> Scan {
+    let mut result = Scan::default();
+    let on_skip = ignore_skips();
+    let skips_backups = true;
+    for file in inputs.files(&on_skip).filter(InputFile::should_be_manifest) {
+        let text = match file.content(skips_backups, |text| mentions::is_relevant(pack, text)) {
+            Ok(Content::Text(text)) => text,
+            Ok(Content::Skipped(_) | Content::Unrelated(_)) => continue,
+            Err(problem) => {
+                result.problems.push(format!("{}: {}", file.name(), problem.cause));
+                continue;
+            }
+        };
+        let path = file.real_path();
+        if !file.is_stdin() && (render::is_anchor(path) || overlay::may_be_in(path, &text)) {
+            result.anchors.push(path.to_owned());
+        }
+        if file.language() == Language::Yaml && mentions::is_relevant(pack, &text) {
+            result.manifest_files.push(FileText { file, text });
+        }
+    }
+    result
+}
+
+/// Renders the source as it is on disk, with all the `--values` files together.
+fn rendered_objects(source: &Source, pack: &Pack, helm: &HelmOptions) -> Result<Vec<Value>, String> {
+    let documents = source.render(&Request {
+        pack,
+        edits: &Edits::new(),
+        variant: &Variant { values_files: helm.values.clone() },
+        release: helm.release.as_deref(),
+        namespace: helm.namespace.as_deref(),
+    })?;
+    render::objects_in(&documents)
 }
 
 /// The objects in a plain manifest file, including the items of a `List`.
-fn written_in<'p>(file: &'p InputFile, parsed: &'p ParsedYaml) -> impl Iterator<Item = Declared> {
-    parsed.documents.iter().enumerate().flat_map(move |(document, value)| {
-        outermost(value).into_iter().map(move |(at, object)| Declared {
-            object: object.clone(),
-            origin: file.name(),
-            manifest: file.path().map(|_| Manifest { file: file.real_path().to_owned(), document, at }),
-        })
-    })
+fn objects_written_in(file: &InputFile, parsed: &ParsedYaml) -> Vec<Declared> {
+    let mut objects = Vec::new();
+    for (document_index, document) in parsed.documents.iter().enumerate() {
+        for (at, object) in outermost(document) {
+            let manifest = if file.is_stdin() {
+                None
+            } else {
+                Some(Manifest { file: file.real_path().to_owned(), document_index, at })
+            };
+            objects.push(Declared { object: object.clone(), origin: file.name(), manifest });
+        }
+    }
+    objects
 }
 
 impl Manifest {
@@ -115,12 +151,13 @@ impl Manifest {
         let mut documents = parsed.documents.clone();
         let cannot_edit =
             || Unreadable::because("it cannot be edited in place. Add the values by hand".to_owned());
-        let object = documents.get_mut(self.document).and_then(|document| self.at.get_mut(document));
-        let object = object.ok_or_else(cannot_edit)?;
+        let document = documents.get_mut(self.document_index).ok_or_else(cannot_edit)?;
+        let object = self.at.get_mut(document).ok_or_else(cannot_edit)?;
         for (at, value) in fields {
             at.set(object, value.clone());
         }
         let edited = parsed.edited(&documents).ok_or_else(cannot_edit)?;
-        Ok(output::replace(&self.file, &[&raw_text[..raw_text.len() - text.len()], &edited].concat())?)
+        let byte_order_mark = &raw_text[..raw_text.len() - text.len()];
+        Ok(output::replace(&self.file, &format!("{byte_order_mark}{edited}"))?)
     }
 }

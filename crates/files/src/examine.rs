@@ -26,11 +26,13 @@ pub enum Goal {
     Stream,
 }
 
+/// A remark with the line of the file that it is about.
 pub struct LocatedRemark {
     pub remark: Remark,
     pub excerpt: Excerpt,
 }
 
+/// One file, and what examining it gave.
 pub struct Outcome {
     pub input_file: InputFile,
     pub result: Result<ExaminedFile, Unreadable>,
@@ -52,7 +54,7 @@ pub struct Rewrite {
 #[derive(Default)]
 pub struct ExaminedFile {
     /// In the order of their lines.
-    pub findings: Vec<LocatedRemark>,
+    pub remarks: Vec<LocatedRemark>,
     /// For [`Goal::Edits`].
     pub rewrite: Option<Rewrite>,
     /// For [`Goal::Stream`].
@@ -60,17 +62,23 @@ pub struct ExaminedFile {
     pub skipped: Option<Reason>,
     /// The file was parsed as YAML, not just searched or converted as text.
     pub is_parsed: bool,
-    /// The file belongs to a chart or a Kustomize tree, so it is written only together with the other such files.
-    pub belongs_to_source: bool,
+    /// The file belongs to a chart or a Kustomize tree, so it is written only together with the other tied files.
+    pub is_tied: bool,
     /// The named Helm templates that this file calls once it is rewritten.
     pub helpers: Helpers,
 }
 
+impl ExaminedFile {
+    pub fn has_fixable_remark(&self) -> bool {
+        self.remarks.iter().any(|located| located.remark.fixable)
+    }
+}
+
 /// A text under examination.
-pub struct File<'f, 'later> {
-    pub context: &'f Context<'later>,
+pub struct File<'f, 'pack> {
+    pub context: &'f Context<'pack>,
     pub goal: Goal,
-    pub input: &'f InputFile,
+    pub input_file: &'f InputFile,
     /// Includes the byte order mark.
     pub raw_text: &'f str,
 }
@@ -82,19 +90,24 @@ pub fn draft(context: &Context<'_>, parsed: &ParsedYaml) -> Draft {
             return documents::convert(context, document);
         }
         // Ignore an unknown decision id here: `examine_as_written` reports it.
-        let accepting = context.accepting(krm::accepted(document));
-        let remarks = documents::convert(accepting.as_ref().unwrap_or(context), document);
+        let list_context = context.accepting(krm::accepted(document));
+        let remarks = documents::convert(list_context.as_ref().unwrap_or(context), document);
         krm::add_results(document, &remarks);
         remarks
     })
 }
 
-/// Whether to skip this tool's own files. They are skipped unless one is named to plain `convert`, which changes no file.
+/// Whether to skip the file if it turns out to be one of this tool's own, such as a backup. Such a file is taken only
+/// from standard input, or if it is named to plain `convert`, which changes no file.
 pub fn skips_own(goal: Goal, input_file: &InputFile) -> bool {
-    input_file.is_found() || (goal != Goal::Stream && input_file.path().is_some())
+    match input_file {
+        InputFile::Stdin => false,
+        InputFile::Found(_) => true,
+        InputFile::Named(_) | InputFile::Unlisted(..) => goal != Goal::Stream,
+    }
 }
 
-/// A backup, a rule pack or a report. Each contains the old names on purpose.
+/// Whether the document is a backup, a rule pack or a report. Each contains the old names on purpose.
 fn is_own(document: &Value) -> bool {
     document["formatVersion"].is_u64()
         && matches!(document.kind(), "" | "List")
@@ -115,75 +128,98 @@ impl File<'_, '_> {
     pub fn examine(&self) -> Result<ExaminedFile, Unreadable> {
         let as_written = self.examine_as_written();
         let is_convertible_as_yaml = as_written.as_ref().is_ok_and(|examined| {
-            examined.is_parsed && examined.findings.iter().all(|found| !found.remark.blocks())
+            examined.is_parsed && examined.remarks.iter().all(|located| !located.remark.blocks())
         });
         // Plain `convert` rewrites no template, because its stream has no place for the helpers file.
-        let is_template = || self.text().contains("{{") && chart_around(self.input.real_path()).is_some();
-        if is_convertible_as_yaml || self.goal == Goal::Stream || !is_template() {
+        if is_convertible_as_yaml || self.goal == Goal::Stream || !self.is_chart_template() {
             return as_written;
         }
-        let ConvertedTemplate { text, helpers, remarks } =
+        let ConvertedTemplate { text: edited, helpers, remarks } =
             documents::template::convert(self.context, self.text());
-        if text.is_none() && as_written.as_ref().is_ok_and(|examined| examined.is_parsed) {
+        // If treating it as a template gives no edit either, prefer the findings from its parsed YAML.
+        if edited.is_none() && as_written.as_ref().is_ok_and(|examined| examined.is_parsed) {
             return as_written;
         }
-        Ok(ExaminedFile { helpers, belongs_to_source: true, ..self.examine_as_text(text, remarks) })
+        Ok(ExaminedFile { helpers, is_tied: true, ..self.examine_as_text(edited, remarks) })
+    }
+
+    fn is_chart_template(&self) -> bool {
+        self.text().contains("{{") && chart_around(self.input_file.real_path()).is_some()
     }
 
     /// Converts the file as HCL or YAML, without interpreting template actions. Other files, and YAML that fails to
     /// parse because of template actions, are only searched for old forms.
     fn examine_as_written(&self) -> Result<ExaminedFile, Unreadable> {
-        let (context, text, language) = (self.context, self.text(), self.input.language());
-        let search = || self.examine_as_text(None, documents::search(context, text));
+        let text = self.text();
+        let language = self.input_file.language();
         if language == Language::Hcl {
-            let (edited, remarks) = documents::convert_hcl_file(context, text);
+            let (edited, remarks) = documents::convert_hcl_file(self.context, text);
             return Ok(self.examine_as_text(edited, remarks));
         }
-        if language == Language::Other && self.input.is_found() {
-            return Ok(search());
+        if language == Language::Other && self.input_file.is_found() {
+            return Ok(self.search_only());
         }
-        match ParsedYaml::parse(text) {
-            Ok(parsed)
-                if skips_own(self.goal, self.input) && parsed.documents.first().is_some_and(is_own) =>
-            {
-                Ok(ExaminedFile { skipped: Some(Reason::Own), ..ExaminedFile::default() })
+
+        // What remains is YAML, or a file with another extension that the user named, which may hold manifests too.
+        let parsed = match ParsedYaml::parse(text) {
+            Ok(parsed) => parsed,
+            Err(problem) => {
+                let is_broken_yaml = language == Language::Yaml && !template::explains(text, &problem);
+                return if is_broken_yaml { Err(problem) } else { Ok(self.search_only()) };
             }
-            Ok(parsed) if language == Language::Yaml || has_objects(&parsed.documents) => {
-                // Fail if a `ResourceList` accepts a decision that the pack does not know.
-                for list in parsed.documents.iter().filter(|document| krm::is_resource_list(document)) {
-                    context
-                        .accepting(krm::accepted(list))
-                        .map_err(|error| Unreadable::because(error.to_string()))?;
-                }
-                self.examine_draft(&parsed, &draft(context, &parsed))
-            }
-            Err(problem) if language == Language::Yaml && !template::explains(text, &problem) => Err(problem),
-            _ => Ok(search()),
+        };
+        if skips_own(self.goal, self.input_file) && parsed.documents.first().is_some_and(is_own) {
+            return Ok(ExaminedFile { skipped: Some(Reason::Own), ..ExaminedFile::default() });
         }
+        if language != Language::Yaml && !has_objects(&parsed.documents) {
+            return Ok(self.search_only());
+        }
+        // Fail if a `ResourceList` accepts a decision that the pack does not know.
+        for list in parsed.documents.iter().filter(|document| krm::is_resource_list(document)) {
+            self.context.accepting(krm::accepted(list)).map_err(|error| Unreadable::because(error.to_string()))?;
+        }
+        self.examine_draft(&parsed, &draft(self.context, &parsed))
+    }
+
+    /// Searches the text for old forms, and edits nothing.
+    fn search_only(&self) -> ExaminedFile {
+        let edited = None;
+        self.examine_as_text(edited, documents::search(self.context, self.text()))
     }
 
     /// Handles a file that does not mention the pack's kinds. Plain `convert` prints anything that may be a manifest,
     /// even if it does not parse. Otherwise `kubectl apply --prune` would delete that file's objects.
     pub fn pass_through(&self) -> Result<ExaminedFile, Unreadable> {
-        let (text, is_found) = (self.text(), self.input.is_found());
-        if self.goal != Goal::Stream
-            || (is_found && (self.input.language() != Language::Yaml || !text.contains("kind")))
-        {
-            return Ok(ExaminedFile::default());
+        let printed = if self.goal == Goal::Stream { self.text_to_pass_through()? } else { None };
+        Ok(ExaminedFile { printed, ..ExaminedFile::default() })
+    }
+
+    /// The text for the stream. A file that the user named is always printed. One that was found in a directory is
+    /// printed only if it looks like a manifest.
+    fn text_to_pass_through(&self) -> Result<Option<String>, Unreadable> {
+        let text = self.text();
+        let is_found = self.input_file.is_found();
+        if is_found {
+            let may_be_manifest = self.input_file.language() == Language::Yaml && text.contains("kind");
+            if !may_be_manifest {
+                return Ok(None);
+            }
         }
-        let printed = match yaml::parse(text) {
+        Ok(match yaml::parse(text) {
             Ok(documents) if is_found && !has_objects(&documents) => None,
             Ok(documents) if is_json(text) => Some(yaml::print(&documents)?),
             Err(_) if is_found && !text.contains("apiVersion") => None,
             _ => Some(text.to_owned()),
-        };
-        Ok(ExaminedFile { printed, ..ExaminedFile::default() })
+        })
     }
 
+    /// Builds the result for a file that was converted or searched as text, and not as parsed YAML.
     fn examine_as_text(&self, edited: Option<String>, remarks: Vec<Remark>) -> ExaminedFile {
         let mut examined = self.to_examined(remarks.into_iter().map(PlacedRemark::from).collect(), edited);
-        if self.goal == Goal::Stream && self.input.is_found() && self.input.language() != Language::Yaml {
-            (examined.printed, examined.skipped) = (None, Some(Reason::NotYaml));
+        // A file in another language would break the YAML stream, so it is printed only if the user named it.
+        if self.goal == Goal::Stream && self.input_file.is_found() && self.input_file.language() != Language::Yaml {
+            examined.printed = None;
+            examined.skipped = Some(Reason::NotYaml);
         }
         examined
     }
@@ -191,54 +227,35 @@ impl File<'_, '_> {
     /// Applies `draft` to the file's text, keeping its layout. If that fails, plain `convert` serialises the documents
     /// again where that is safe. Otherwise the findings become unfixable, and one more finding says why.
     pub fn examine_draft(&self, parsed: &ParsedYaml, draft: &Draft) -> Result<ExaminedFile, Unreadable> {
-        let mut placed = draft.placed(self.context, parsed);
+        let mut remarks = draft.placed(self.context, parsed);
         // `check` needs no new text. It tries the edit only if that may fail, to know whether findings are fixable.
-        let must_attempt_edit =
-            (self.goal != Goal::Findings || parsed.may_resist_edits()) && draft.documents != parsed.documents;
+        let needs_edit_result = self.goal != Goal::Findings || parsed.may_resist_edits();
+        let must_attempt_edit = needs_edit_result && draft.documents != parsed.documents;
         let edited = if must_attempt_edit { parsed.edited(&draft.documents) } else { None };
-        let has_failed = must_attempt_edit && edited.is_none();
-        let loses_signature = parsed.loses_signature(&draft.documents);
+        let edit_has_failed = must_attempt_edit && edited.is_none();
+
         // Serialising drops comments, so avoid it if the file has markers (comments that a tool reads), or if it would
         // break a sops signature.
-        let is_printed_anew = self.goal == Goal::Stream
-            && !parsed.has_markers
-            && !loses_signature
-            && (has_failed || (is_json(&parsed.text) && draft.documents.iter().any(is_collection)));
-        if has_failed && !is_printed_anew {
-            let range =
-                placed.iter().find(|entry| entry.remark.fixable).map_or(0..0, |entry| entry.range.clone());
-            for entry in &mut placed {
-                entry.remark.fixable = false;
-            }
-            let remark = if loses_signature { Remark::signed_file() } else { Remark::unsafe_edit("file") };
-            placed.push(PlacedRemark { remark, range });
+        let loses_signature = parsed.loses_signature(&draft.documents);
+        let may_serialise = self.goal == Goal::Stream && !parsed.has_markers && !loses_signature;
+        let is_json_document = || is_json(&parsed.text) && draft.documents.iter().any(is_collection);
+        let is_serialised = may_serialise && (edit_has_failed || is_json_document());
+
+        if edit_has_failed && !is_serialised {
+            let reason = if loses_signature { Remark::signed_file() } else { Remark::unsafe_edit("file") };
+            mark_unfixable(&mut remarks, reason);
         }
-        let mut examined = ExaminedFile { is_parsed: true, ..self.to_examined(placed, edited) };
-        if is_printed_anew {
+        let mut examined = ExaminedFile { is_parsed: true, ..self.to_examined(remarks, edited) };
+        if is_serialised {
             examined.printed = Some(yaml::print(&draft.documents)?);
         }
         Ok(examined)
     }
 
-    /// Adds an excerpt to each remark, sorts and deduplicates them, and stores the text that the goal needs.
-    fn to_examined(&self, placed: Vec<PlacedRemark>, edited: Option<String>) -> ExaminedFile {
-        let (text, mut examined) = (self.text(), ExaminedFile::default());
-        if !placed.is_empty() {
-            let lines = Lines::of(text);
-            examined.findings.extend(placed.into_iter().map(|PlacedRemark { remark, range }| {
-                let (excerpt, is_in_sensitive_field) =
-                    (lines.excerpt(&range), is_sensitive_at(&remark.finding.path.parent()));
-                LocatedRemark {
-                    remark,
-                    excerpt: if is_in_sensitive_field { excerpt.hidden() } else { excerpt },
-                }
-            }));
-            examined.findings.sort_by_key(|found| found.excerpt.position);
-            examined.findings.dedup_by(|later, earlier| {
-                later.excerpt.position == earlier.excerpt.position
-                    && later.remark.finding == earlier.remark.finding
-            });
-        }
+    /// Builds the result from the remarks, and from the text that the goal needs. `edited` is None if nothing changes.
+    fn to_examined(&self, remarks: Vec<PlacedRemark>, edited: Option<String>) -> ExaminedFile {
+        let text = self.text();
+        let mut examined = ExaminedFile { remarks: with_excerpts(remarks, text), ..ExaminedFile::default() };
         match self.goal {
             Goal::Findings => {}
             Goal::Edits => {
@@ -254,7 +271,39 @@ impl File<'_, '_> {
     }
 }
 
-/// JSON must be printed as YAML: if a stream starts with a brace, kubectl parses all of it as JSON.
+/// Marks every remark as unfixable, and adds `reason` at the place of the first one that was fixable.
+fn mark_unfixable(remarks: &mut Vec<PlacedRemark>, reason: Remark) {
+    let first_fixable = remarks.iter().find(|placed| placed.remark.fixable);
+    let range = first_fixable.map_or(0..0, |placed| placed.range.clone());
+    for placed in &mut *remarks {
+        placed.remark.fixable = false;
+    }
+    remarks.push(PlacedRemark { remark: reason, range });
+}
+
+/// Adds an excerpt of `text` to each remark, sorts them by position, and drops duplicates.
+fn with_excerpts(remarks: Vec<PlacedRemark>, text: &str) -> Vec<LocatedRemark> {
+    if remarks.is_empty() {
+        return Vec::new();
+    }
+    let lines = Lines::of(text);
+    let mut located_remarks = Vec::with_capacity(remarks.len());
+    for PlacedRemark { remark, range } in remarks {
+        let mut excerpt = lines.excerpt(&range);
+        if is_sensitive_at(&remark.finding.path.parent()) {
+            excerpt = excerpt.hidden();
+        }
+        located_remarks.push(LocatedRemark { remark, excerpt });
+    }
+    located_remarks.sort_by_key(|located| located.excerpt.position);
+    located_remarks.dedup_by(|later, earlier| {
+        later.excerpt.position == earlier.excerpt.position && later.remark.finding == earlier.remark.finding
+    });
+    located_remarks
+}
+
+/// Whether the text looks like JSON, which must be printed as YAML: if a stream starts with a brace, kubectl parses all
+/// of it as JSON.
 fn is_json(text: &str) -> bool {
     text.trim_start().starts_with(['{', '['])
 }

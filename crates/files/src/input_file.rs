@@ -11,7 +11,11 @@ use linode_migrate_core::syntax::{Lines, Unreadable};
 
 use super::skipped::Reason;
 
+/// Standard input has no path. Where files are known by their real paths, it goes by the empty one.
+pub const STDIN_REAL_PATH: &str = "";
+
 const MAX_MIB: usize = 16;
+const MAX_BYTES: usize = MAX_MIB * 1024 * 1024;
 /// The size of the first read. It is enough to recognise a binary file or a backup, and holds most manifests whole.
 const HEAD_BYTES: usize = 8192;
 const ARCHIVE_ENDINGS: [&str; 8] = ["tgz", "gz", "tar", "zip", "xpkg", "bz2", "xz", "zst"];
@@ -22,7 +26,8 @@ pub enum InputFile {
     Stdin,
     /// Named on the command line.
     Named(FilePath),
-    /// Found by walking a directory, so it may not be a manifest.
+    /// A file that the user did not name, so it may not be a manifest. It was found by walking a directory, or a chart
+    /// or kustomization uses it.
     Found(FilePath),
     /// A part of a directory that could not be listed.
     Unlisted(FilePath, ignore::Error),
@@ -41,6 +46,23 @@ impl<P: AsRef<Path>> From<P> for FilePath {
         let given = path.as_ref().to_owned();
         Self { real: given.canonicalize().unwrap_or_else(|_| given.clone()), given }
     }
+}
+
+impl FilePath {
+    /// The part of the path `given` that lies below this directory.
+    pub(super) fn relative<'p>(&self, given: &'p Path) -> &'p Path {
+        given.strip_prefix(&self.given).unwrap_or(given)
+    }
+
+    /// The `FilePath` of a path under this directory, without a system call. No part in between may be a symlink.
+    pub(super) fn descendant(&self, given: PathBuf) -> Self {
+        Self { real: self.real.join(self.relative(&given)), given }
+    }
+}
+
+/// A path as reports show it: without a leading `./`.
+pub fn shown_name(given: &Path) -> String {
+    given.strip_prefix(".").unwrap_or(given).display().to_string()
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,25 +87,35 @@ impl InputFile {
         Self::Found(FilePath { given: name.into(), real: real.to_owned() })
     }
 
-    fn file(&self) -> Option<&FilePath> {
+    fn file_path(&self) -> Option<&FilePath> {
         match self {
             Self::Stdin => None,
-            Self::Named(file) | Self::Found(file) | Self::Unlisted(file, _) => Some(file),
+            Self::Named(path) | Self::Found(path) | Self::Unlisted(path, _) => Some(path),
         }
     }
 
-    pub fn path(&self) -> Option<&Path> {
-        Some(&self.file()?.given)
+    /// The path as the user wrote it. None for standard input.
+    pub fn given_path(&self) -> Option<&Path> {
+        self.file_path().map(|path| path.given.as_path())
     }
 
     /// The canonical path. It is empty for standard input.
     pub fn real_path(&self) -> &Path {
-        self.file().map_or(Path::new(""), |file| &file.real)
+        match self.file_path() {
+            Some(path) => &path.real,
+            None => Path::new(STDIN_REAL_PATH),
+        }
     }
 
     pub fn name(&self) -> String {
-        let shown = |path: &Path| path.strip_prefix(".").unwrap_or(path).display().to_string();
-        self.path().map_or_else(|| "<stdin>".to_owned(), shown)
+        match self.given_path() {
+            Some(given) => shown_name(given),
+            None => "<stdin>".to_owned(),
+        }
+    }
+
+    pub fn is_stdin(&self) -> bool {
+        matches!(self, Self::Stdin)
     }
 
     pub fn is_found(&self) -> bool {
@@ -91,14 +123,16 @@ impl InputFile {
     }
 
     /// Whether the file should be a manifest: the user named it, or it is a YAML or JSON file.
-    pub fn is_expected(&self) -> bool {
+    pub fn should_be_manifest(&self) -> bool {
         !self.is_found() || self.language() == Language::Yaml
     }
 
     pub fn language(&self) -> Language {
-        let Some(path) = self.path() else { return Language::Yaml };
-        if path.extension().is_none() && (!self.is_found() || overlay::has_kustomization_name(path)) {
-            return Language::Yaml;
+        let Some(path) = self.given_path() else { return Language::Yaml };
+        if path.extension().is_none() {
+            // Most files without an extension are not YAML. One that the user named is, and so is `Kustomization`.
+            let is_yaml = !self.is_found() || overlay::has_kustomization_name(path);
+            return if is_yaml { Language::Yaml } else { Language::Other };
         }
         if self.has_ending(&["yaml", "yml", "json"]) {
             Language::Yaml
@@ -110,7 +144,7 @@ impl InputFile {
     }
 
     fn has_ending(&self, endings: &[&str]) -> bool {
-        let ending = self.path().and_then(Path::extension);
+        let ending = self.given_path().and_then(Path::extension);
         ending.is_some_and(|ending| endings.iter().any(|known| ending.eq_ignore_ascii_case(known)))
     }
 
@@ -124,8 +158,8 @@ impl InputFile {
 
     pub fn read(&self) -> Result<String, Unreadable> {
         let mut bytes = Vec::new();
-        fill(&mut self.open()?, &mut bytes, MAX_MIB << 20)?;
-        text(bytes).map_err(|(problem, _)| problem)
+        read_past(&mut self.open()?, &mut bytes, MAX_BYTES)?;
+        decode(bytes).map_err(|undecoded| undecoded.problem)
     }
 
     /// Reads the file, unless it is binary or a backup to skip. A file that is too large or wrongly encoded is scanned
@@ -135,19 +169,17 @@ impl InputFile {
         skips_backups: bool,
         is_relevant: impl Fn(&str) -> bool,
     ) -> Result<Content, Unreadable> {
-        let (mut input, mut bytes) = (self.open()?, Vec::with_capacity(HEAD_BYTES + 1));
-        let has_more = fill(&mut input, &mut bytes, HEAD_BYTES)?;
-        if memchr::memchr(0, &bytes).is_some()
-            && Encoding::for_bom(&bytes).is_none()
-            && self.language() == Language::Other
-        {
+        let mut reader = self.open()?;
+        let mut bytes = Vec::with_capacity(HEAD_BYTES + 1);
+        let has_more = read_past(&mut reader, &mut bytes, HEAD_BYTES)?;
+        if self.is_binary(&bytes) {
             if !self.is_found() && self.has_ending(&ARCHIVE_ENDINGS) {
                 let cause = "it is an archive, which is not read. Unpack it, or pipe `helm template` of it into `check`";
                 return Err(Unreadable::because(cause.to_owned()));
             }
             return Ok(Content::Skipped(Reason::Binary));
         }
-        if matches!(self, Self::Stdin) && !has_more && bytes.trim_ascii().is_empty() {
+        if self.is_stdin() && !has_more && bytes.trim_ascii().is_empty() {
             return Err(Unreadable::because(
                 "it is empty. Has the command before the pipe failed?".to_owned(),
             ));
@@ -156,49 +188,83 @@ impl InputFile {
             return Ok(Content::Skipped(Reason::Own));
         }
         if has_more {
-            fill(&mut input, &mut bytes, MAX_MIB << 20)?;
+            read_past(&mut reader, &mut bytes, MAX_BYTES)?;
         }
-        let (problem, mut piece) = match text(bytes) {
+        let Undecoded { problem, bytes } = match decode(bytes) {
             Ok(text) => return Ok(Content::Text(text)),
-            Err(failure) => failure,
+            Err(undecoded) => undecoded,
         };
-        // A pipe may never end, so do not read on.
-        if piece.len() > MAX_MIB << 20 && !self.real_path().is_file() {
+        // A pipe may never end, so one that is past the limit is not scanned.
+        let is_oversized_pipe = bytes.len() > MAX_BYTES && !self.real_path().is_file();
+        if is_oversized_pipe || has_relevant_piece(&mut reader, bytes, is_relevant)? {
             return Err(problem);
         }
-        loop {
-            // Dropping the NUL bytes makes ASCII names in UTF-16 text searchable.
-            if is_relevant(&String::from_utf8_lossy(&piece).replace('\0', "")) {
-                return Err(problem);
-            }
-            if piece.len() <= MAX_MIB << 20 {
-                return Ok(Content::Unrelated(problem));
-            }
-            // Keep an overlap, so that a name that spans two pieces is found.
-            piece.drain(..piece.len() - HEAD_BYTES);
-            fill(&mut input, &mut piece, MAX_MIB << 20)?;
+        Ok(Content::Unrelated(problem))
+    }
+
+    /// The file's text, with its byte order mark. None if it is skipped, or cannot be read as text.
+    pub(super) fn text_if_readable(&self, skips_backups: bool) -> Option<String> {
+        let nothing_is_relevant = |_: &str| false;
+        match self.content(skips_backups, nothing_is_relevant) {
+            Ok(Content::Text(text)) => Some(text),
+            _ => None,
         }
+    }
+
+    /// Whether a file that starts with `head` is binary. A NUL byte shows that, unless the file has a byte order mark,
+    /// as UTF-16 text does, or counts as YAML or HCL.
+    fn is_binary(&self, head: &[u8]) -> bool {
+        memchr::memchr(0, head).is_some() && Encoding::for_bom(head).is_none() && self.language() == Language::Other
     }
 }
 
-/// Reads until the input ends or `bytes` is longer than `limit`. Returns true in the second case.
-fn fill(input: &mut dyn Read, bytes: &mut Vec<u8>, limit: usize) -> io::Result<bool> {
-    input.take((limit + 1 - bytes.len()) as u64).read_to_end(bytes)?;
+/// Scans `piece`, and then the rest of `reader` in further pieces, until `is_relevant` accepts one.
+fn has_relevant_piece(
+    reader: &mut dyn Read,
+    mut piece: Vec<u8>,
+    is_relevant: impl Fn(&str) -> bool,
+) -> io::Result<bool> {
+    loop {
+        // Dropping the NUL bytes makes ASCII names in UTF-16 text searchable.
+        if is_relevant(&String::from_utf8_lossy(&piece).replace('\0', "")) {
+            return Ok(true);
+        }
+        let is_last_piece = piece.len() <= MAX_BYTES;
+        if is_last_piece {
+            return Ok(false);
+        }
+        // Keep an overlap, so that a name that spans two pieces is found.
+        piece.drain(..piece.len() - HEAD_BYTES);
+        read_past(reader, &mut piece, MAX_BYTES)?;
+    }
+}
+
+/// Appends to `bytes` until the reader ends or `bytes` is longer than `limit`. Returns true in the second case.
+fn read_past(reader: &mut dyn Read, bytes: &mut Vec<u8>, limit: usize) -> io::Result<bool> {
+    reader.take((limit + 1 - bytes.len()) as u64).read_to_end(bytes)?;
     Ok(bytes.len() > limit)
 }
 
-/// Decodes UTF-8, or UTF-16 with a byte order mark. An error returns the bytes too, so the caller can scan them.
-fn text(bytes: Vec<u8>) -> Result<String, (Unreadable, Vec<u8>)> {
-    if bytes.len() > MAX_MIB << 20 {
+/// Bytes that are too many or wrongly encoded. They are handed back, so that the caller can scan them.
+struct Undecoded {
+    problem: Unreadable,
+    bytes: Vec<u8>,
+}
+
+/// Decodes UTF-8, or UTF-16 with a byte order mark.
+fn decode(bytes: Vec<u8>) -> Result<String, Undecoded> {
+    if bytes.len() > MAX_BYTES {
         let cause =
             format!("it is larger than the limit of {MAX_MIB} MiB. Split it, or leave it out with --exclude");
-        return Err((Unreadable::because(cause), bytes));
+        return Err(Undecoded { problem: Unreadable::because(cause), bytes });
     }
     // The byte order mark stays in the text, so that an edited file keeps it.
     let encoding = Encoding::for_bom(&bytes).map_or(UTF_8, |(encoding, _)| encoding);
     let (text, is_malformed) = encoding.decode_without_bom_handling(&bytes);
-    let fault = if is_malformed { text.find(['\u{fffd}', '\0']) } else { text.find('\0') };
-    let Some(fault) = fault else { return Ok(text.into_owned()) };
-    let position = Some(Lines::of(&text).excerpt(&(fault..fault)).position);
-    Err((Unreadable { position, cause: "it is not UTF-8. Save it as UTF-8".to_owned() }, bytes))
+    // The decoder has replaced each malformed sequence with U+FFFD. A NUL is a fault even in well-formed text.
+    let first_fault = if is_malformed { text.find(['\u{fffd}', '\0']) } else { text.find('\0') };
+    let Some(offset) = first_fault else { return Ok(text.into_owned()) };
+    let position = Some(Lines::of(&text).excerpt(&(offset..offset)).position);
+    let problem = Unreadable { position, cause: "it is not UTF-8. Save it as UTF-8".to_owned() };
+    Err(Undecoded { problem, bytes })
 }

@@ -1,7 +1,7 @@
 //! Implements `Disk`, through which the core crate's Kustomize planner reads files. A kustomization can refer to any
 //! file in the repository, not only to the inputs (the paths given on the command line).
 
-use std::fs;
+use std::fs::{self, DirEntry};
 use std::path::{Path, PathBuf};
 
 use linode_migrate_core::documents::kustomize::Disk;
@@ -9,7 +9,7 @@ use linode_migrate_core::documents::{Context, Draft};
 use linode_migrate_core::syntax::ParsedYaml;
 
 use super::examine::{self, BYTE_ORDER_MARK};
-use super::input_file::{Content, InputFile, Language};
+use super::input_file::{InputFile, Language, STDIN_REAL_PATH};
 use super::inputs::Inputs;
 
 pub struct Repository<'r, 'a> {
@@ -22,15 +22,20 @@ pub struct Repository<'r, 'a> {
 impl Repository<'_, '_> {
     /// The file's text, with its byte order mark. None for a backup, or a file that cannot be read as text.
     pub fn text(&self, file: &Path) -> Option<String> {
-        if file == InputFile::Stdin.real_path() {
+        if file == Path::new(STDIN_REAL_PATH) {
             return self.stdin.clone();
         }
-        let (skips_backups, is_relevant_if_unreadable) = (true, |_: &str| false);
-        match InputFile::Found(file.into()).content(skips_backups, is_relevant_if_unreadable) {
-            Ok(Content::Text(text)) => Some(text),
-            _ => None,
-        }
+        let skips_backups = true;
+        InputFile::Found(file.into()).text_if_readable(skips_backups)
     }
+}
+
+/// Whether the entry is a YAML file, or a directory other than `.git`. A link to a directory is neither.
+fn may_hold_manifests(entry: &DirEntry) -> bool {
+    if entry.file_type().is_ok_and(|file_type| file_type.is_dir()) {
+        return entry.file_name() != ".git";
+    }
+    InputFile::Found(entry.path().into()).language() == Language::Yaml && !entry.path().is_dir()
 }
 
 impl Disk for Repository<'_, '_> {
@@ -43,12 +48,8 @@ impl Disk for Repository<'_, '_> {
     }
 
     fn list(&self, directory: &Path) -> Vec<PathBuf> {
-        let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-        let wanted = entries.filter(|entry| match entry.file_type() {
-            Ok(kind) if kind.is_dir() => entry.file_name() != ".git",
-            _ => InputFile::Found(entry.path().into()).language() == Language::Yaml && !entry.path().is_dir(),
-        });
-        let mut paths: Vec<_> = wanted.map(|entry| entry.path()).collect();
+        let Ok(entries) = fs::read_dir(directory) else { return Vec::new() };
+        let mut paths: Vec<_> = entries.flatten().filter(may_hold_manifests).map(|entry| entry.path()).collect();
         paths.sort();
         paths
     }
@@ -58,7 +59,7 @@ impl Disk for Repository<'_, '_> {
     }
 
     fn root_of(&self, file: &Path) -> PathBuf {
-        self.inputs.root_of(file).unwrap_or_else(|| file.parent().unwrap_or(file).to_owned())
+        self.inputs.repository_root_around(file).unwrap_or_else(|| file.parent().unwrap_or(file).to_owned())
     }
 
     fn is_input(&self, file: &Path) -> bool {
@@ -66,8 +67,10 @@ impl Disk for Repository<'_, '_> {
     }
 
     fn name(&self, file: &Path) -> String {
-        let from_root = || file.strip_prefix(self.root_of(file)).unwrap_or(file).display().to_string();
-        self.inputs.input_file_of(file).map_or_else(from_root, |input_file| input_file.name())
+        match self.inputs.input_file_of(file) {
+            Some(input_file) => input_file.name(),
+            None => file.strip_prefix(self.root_of(file)).unwrap_or(file).display().to_string(),
+        }
     }
 
     fn draft(&self, parsed: &ParsedYaml) -> Draft {

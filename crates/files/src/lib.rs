@@ -1,6 +1,7 @@
 //! Finds manifest files, converts their text, and reports findings with their line numbers.
 //!
-//! Start at [`survey()`].
+//! Start at [`survey()`]. Throughout the crate, an *input* is a path on the command line, an *input file* is a file
+//! that an input is or contains, and a *source* is a chart or a kustomization.
 
 mod chart_layout;
 mod crds;

@@ -16,7 +16,7 @@ use reqwest::header::WWW_AUTHENTICATE;
 use reqwest::redirect::Policy;
 use serde_json::Value;
 
-use super::package::{MAX_LAYER_MIB, NO_STREAM, read_layer};
+use super::package::{MAX_LAYER_MIB, MIB, NO_STREAM, read_layer};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -28,26 +28,25 @@ const DOCKER_HUB_LOGIN: &str = "https://index.docker.io/v1/";
 /// Parses `name` as an image reference. Requires a slash and a tag or digest, so that an ordinary mistyped path is not
 /// sent to a registry.
 pub fn reference(name: &str) -> Option<Reference> {
-    let (first, repository) = name.split_once('/')?;
-    if !first.starts_with(char::is_alphanumeric) || !repository.contains(':') {
+    let (first_part, rest) = name.split_once('/')?;
+    if !first_part.starts_with(char::is_alphanumeric) || !rest.contains(':') {
         return None;
     }
-    let is_host = first.contains(['.', ':']) || first == "localhost";
-    if is_host { name.parse() } else { format!("{DEFAULT_REGISTRY}/{name}").parse() }.ok()
+    let names_registry = first_part.contains(['.', ':']) || first_part == "localhost";
+    if names_registry { name.parse().ok() } else { format!("{DEFAULT_REGISTRY}/{name}").parse().ok() }
 }
 
 /// The login that Docker has for the image's registry.
-async fn login(image: &Reference, scheme: &str) -> anyhow::Result<RegistryAuth> {
+async fn docker_login(image: &Reference, scheme: &str) -> anyhow::Result<RegistryAuth> {
     let registry = image.resolve_registry();
-    match docker_credential::get_credential(if registry == "index.docker.io" {
-        DOCKER_HUB_LOGIN
-    } else {
-        registry
-    }) {
+    let login_name = if registry == "index.docker.io" { DOCKER_HUB_LOGIN } else { registry };
+    match docker_credential::get_credential(login_name) {
         Ok(DockerCredential::UsernamePassword(user, password)) => Ok(RegistryAuth::Basic(user, password)),
         Ok(DockerCredential::IdentityToken(token)) => {
-            let exchanged = exchange(image, &format!("{scheme}://{registry}/v2/"), &token).await;
-            Ok(RegistryAuth::Bearer(exchanged.context("cannot log in with Docker's identity token")?))
+            let access_token = exchange(image, &format!("{scheme}://{registry}/v2/"), &token)
+                .await
+                .context("cannot log in with Docker's identity token")?;
+            Ok(RegistryAuth::Bearer(access_token))
         }
         // A public package needs no login.
         Err(_) => Ok(RegistryAuth::Anonymous),
@@ -61,19 +60,24 @@ async fn exchange(image: &Reference, url: &str, identity_token: &str) -> anyhow:
     let refusal = client.get(url).send().await?;
     let challenge =
         refusal.headers().get(WWW_AUTHENTICATE).context("the registry asks for no login")?.to_str()?;
-    let parameter = |name: &str| challenge.split_once(&format!("{name}=\""))?.1.split('"').next();
-    let realm = parameter("realm").context("the registry names no token server")?;
+    let realm = challenge_parameter(challenge, "realm").context("the registry names no token server")?;
     let is_registry_itself = realm.starts_with(url.trim_end_matches("v2/"));
     ensure!(realm.starts_with("https://") || is_registry_itself, "the registry's token server has no TLS");
     let form = [
         ("grant_type", "refresh_token"),
         ("refresh_token", identity_token),
-        ("service", parameter("service").unwrap_or_default()),
+        ("service", challenge_parameter(challenge, "service").unwrap_or_default()),
         ("scope", &format!("repository:{}:pull", image.repository())),
         ("client_id", TOOL),
     ];
     let answer: Value = client.post(realm).form(&form).send().await?.error_for_status()?.json().await?;
     Ok(answer["access_token"].as_str().context("the token server gives no token")?.to_owned())
+}
+
+/// The value of `name="value"` in a `WWW-Authenticate` header.
+fn challenge_parameter<'c>(challenge: &'c str, name: &str) -> Option<&'c str> {
+    let (_, from_value_on) = challenge.split_once(&format!("{name}=\""))?;
+    from_value_on.split('"').next()
 }
 
 /// Pulls the package, and calls `on_document` for each document in its `package.yaml`.
@@ -90,37 +94,39 @@ pub fn pull(
     let config = ClientConfig {
         protocol: if is_local { ClientProtocol::Http } else { ClientProtocol::Https },
         // The CRDs are the same on every platform.
-        platform_resolver: Some(Box::new(|all| {
-            linux_amd64_resolver(all).or_else(|| Some(all.first()?.digest.clone()))
+        platform_resolver: Some(Box::new(|platforms| {
+            linux_amd64_resolver(platforms).or_else(|| platforms.first().map(|first| first.digest.clone()))
         })),
         connect_timeout: Some(TIMEOUT),
         read_timeout: Some(TIMEOUT),
         ..ClientConfig::default()
     };
+    let scheme = if is_local { "http" } else { "https" };
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let (client, login) =
-            (Client::try_from(config)?, login(image, if is_local { "http" } else { "https" }).await?);
+        let client = Client::try_from(config)?;
+        let login = docker_login(image, scheme).await?;
         let (manifest, _) = client.pull_image_manifest(image, &login).await.context("cannot pull it")?;
-        let is_base = |layer: &&OciDescriptor| {
-            layer
-                .annotations
-                .as_ref()
-                .and_then(|annotations| annotations.get("io.crossplane.xpkg"))
-                .is_some_and(|value| value == "base")
-        };
         // Use the layer that is annotated as `base`. Without one, try the layers from last to first.
-        let base = manifest.layers.iter().find(is_base);
-        for layer in base.map_or(&manifest.layers[..], std::slice::from_ref).iter().rev() {
-            if read_layer(
-                download(&client, image, layer).await?,
-                layer.media_type.ends_with("gzip"),
-                on_document,
-            )? {
+        let candidates = match manifest.layers.iter().find(|layer| is_base(layer)) {
+            Some(base) => std::slice::from_ref(base),
+            None => manifest.layers.as_slice(),
+        };
+        for layer in candidates.iter().rev() {
+            let file = download(&client, image, layer).await?;
+            let is_gzip = layer.media_type.ends_with("gzip");
+            let has_stream = read_layer(file, is_gzip, on_document)?;
+            if has_stream {
                 return Ok(());
             }
         }
         Err(anyhow!(NO_STREAM))
     })
+}
+
+/// Whether the layer is annotated as the one that holds `package.yaml`.
+fn is_base(layer: &OciDescriptor) -> bool {
+    let role = layer.annotations.as_ref().and_then(|annotations| annotations.get("io.crossplane.xpkg"));
+    role.is_some_and(|role| role == "base")
 }
 
 /// Downloads to a temporary file, so that the digest is checked before any of the layer is parsed.
@@ -130,10 +136,10 @@ async fn download(
     layer: &OciDescriptor,
 ) -> anyhow::Result<std::fs::File> {
     let size = layer.size.unsigned_abs();
-    ensure!(size <= MAX_LAYER_MIB << 20, "a layer is larger than the limit of {MAX_LAYER_MIB} MiB");
+    ensure!(size <= MAX_LAYER_MIB * MIB, "a layer is larger than the limit of {MAX_LAYER_MIB} MiB");
     let failed = || format!("cannot pull its layer {:?}", layer.digest);
-    let (mut file, mut chunks) =
-        (tempfile::tempfile()?, client.pull_blob_stream(image, layer).await.with_context(failed)?);
+    let mut file = tempfile::tempfile()?;
+    let mut chunks = client.pull_blob_stream(image, layer).await.with_context(failed)?;
     while let Some(chunk) = chunks.try_next().await.with_context(failed)? {
         file.write_all(&chunk)?;
         ensure!(file.stream_position()? <= size, "a layer is larger than its manifest says");

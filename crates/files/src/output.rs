@@ -1,23 +1,27 @@
 //! Outputs the converted files: as one YAML stream, as a patch, or written in place. Files are "tied" if they belong to
 //! a chart or a Kustomize tree, and so must be written together.
 
+use std::borrow::Cow;
 use std::fs;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use encoding_rs::{Encoding, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use linode_migrate_core::syntax::Unreadable;
 use similar::TextDiff;
 use tempfile::{NamedTempFile, TempPath};
 
 use super::chart_layout::CHART_FILE;
-use super::examine::{Outcome, Rewrite};
+use super::examine::{ExaminedFile, Outcome, Rewrite};
 use super::survey::Survey;
+
+const UTF_16_MARK_BYTES: u64 = 2;
 
 /// One stream of YAML documents.
 pub fn stream(survey: &Survey) -> String {
     let mut stream = String::new();
-    for text in survey.outcomes.iter().filter_map(|outcome| outcome.result.as_ref().ok()?.printed.as_ref()) {
+    for outcome in &survey.outcomes {
+        let Ok(ExaminedFile { printed: Some(text), .. }) = &outcome.result else { continue };
         if !stream.is_empty() && !text.starts_with("---") {
             // A directive may only follow the explicit end of a document.
             stream.push_str(if text.starts_with('%') { "...\n" } else { "---\n" });
@@ -32,87 +36,135 @@ pub fn stream(survey: &Survey) -> String {
 
 /// A patch that `git apply` takes.
 pub fn diff(survey: &Survey) -> String {
-    let of_file = |outcome: &Outcome| {
-        let Rewrite { old, new } = outcome.rewrite()?;
-        let [from, to] = ["a", "b"].map(|side| {
-            let name = format!("{side}/{}", outcome.input_file.name().trim_start_matches('/'));
-            if name.contains(char::is_control) { serde_json::Value::from(name).to_string() } else { name }
-        });
-        let from = if old.is_some() { &from } else { "/dev/null" };
-        Some(
-            TextDiff::from_lines(old.as_deref().unwrap_or_default(), new)
-                .unified_diff()
-                .header(from, &to)
-                .to_string(),
-        )
-    };
-    survey.outcomes.iter().filter_map(of_file).collect()
+    let mut patch = String::new();
+    for outcome in &survey.outcomes {
+        if let Some(rewrite) = outcome.rewrite() {
+            patch.push_str(&diff_of_file(&outcome.input_file.name(), rewrite));
+        }
+    }
+    patch
 }
 
-/// Writes the changed files in place, and returns how many were written. All tied files form one group.
+fn diff_of_file(name: &str, Rewrite { old, new }: &Rewrite) -> String {
+    let old_name = if old.is_some() { name_in_header("a", name) } else { "/dev/null".to_owned() };
+    let new_name = name_in_header("b", name);
+    let old_text = old.as_deref().unwrap_or_default();
+    TextDiff::from_lines(old_text, new.as_str()).unified_diff().header(&old_name, &new_name).to_string()
+}
+
+/// A file's name as a patch's header has it, such as `a/db.yaml`.
+fn name_in_header(side: &str, name: &str) -> String {
+    let path = format!("{side}/{}", name.trim_start_matches('/'));
+    if !path.contains(char::is_control) {
+        return path;
+    }
+    // A tab or a line break would end the name. Git takes a name in C's quoting, and JSON escapes those two as C does.
+    serde_json::Value::from(path).to_string()
+}
+
+/// Writes the changed files in place, and returns how many were written. All tied files are written as one group.
 pub fn write(survey: &mut Survey) -> usize {
-    let changed = survey.outcomes.iter_mut().filter(|outcome| outcome.rewrite().is_some());
-    let (tied, independent): (Vec<_>, Vec<_>) =
-        changed.partition(|outcome| outcome.result.as_ref().is_ok_and(|examined| examined.belongs_to_source));
-    independent.into_iter().map(|outcome| vec![outcome]).chain([tied]).map(write_together).sum()
+    let mut written_count = 0;
+    let mut tied_outcomes = Vec::new();
+    for outcome in &mut survey.outcomes {
+        if outcome.result.as_ref().is_ok_and(|examined| examined.is_tied) {
+            tied_outcomes.push(outcome);
+        } else {
+            written_count += write_together([outcome]);
+        }
+    }
+    written_count += write_together(tied_outcomes);
+    written_count
 }
 
-/// Writes a temporary file for each outcome, then renames them over the originals. If any temporary file cannot be
-/// written, nothing is renamed. Returns how many files were replaced; the other outcomes become errors.
-fn write_together(outcomes: Vec<&mut Outcome>) -> usize {
-    let prepare = |outcome: &&mut Outcome| {
-        prepare(outcome.input_file.real_path(), outcome.rewrite().map_or("", |rewrite| &rewrite.new))
-    };
-    let prepared: Vec<_> = outcomes.iter().map(prepare).collect();
-    let failed = prepared.iter().position(Result::is_err).map(|index| outcomes[index].input_file.name());
-    let mut written = 0;
-    for (outcome, prepared) in outcomes.into_iter().zip(prepared) {
-        let result = prepared.and_then(|(copy, path)| match &failed {
-            Some(other) => Err(io::Error::other(format!("it is tied to {other}"))),
-            None => Ok(copy.persist(path)?),
-        });
+/// Writes a temporary file for each outcome that has a rewrite, then renames them over the originals. If any temporary
+/// file cannot be written, nothing is renamed. Returns how many files were replaced. The outcome of each file that was
+/// not replaced becomes an error.
+fn write_together<'o>(outcomes: impl IntoIterator<Item = &'o mut Outcome>) -> usize {
+    let mut attempts = Vec::new();
+    let mut first_failed_name = None;
+    for outcome in outcomes {
+        let Some(rewrite) = outcome.rewrite() else { continue };
+        let attempt = Replacement::prepare(outcome.input_file.real_path(), &rewrite.new);
+        if attempt.is_err() && first_failed_name.is_none() {
+            first_failed_name = Some(outcome.input_file.name());
+        }
+        attempts.push((outcome, attempt));
+    }
+
+    let mut written_count = 0;
+    for (outcome, attempt) in attempts {
+        let result = match (attempt, &first_failed_name) {
+            (Err(error), _) => Err(error),
+            (Ok(_), Some(failed_name)) => Err(io::Error::other(format!("it is tied to {failed_name}"))),
+            (Ok(replacement), None) => replacement.commit(),
+        };
         match result {
-            Ok(()) => written += 1,
+            Ok(()) => written_count += 1,
             Err(error) => {
                 outcome.result =
                     Err(Unreadable::because(format!("it could not be written, and is unchanged: {error}")));
             }
         }
     }
-    written
+    written_count
 }
 
 /// Replaces a file's text atomically.
 pub fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let (copy, path) = prepare(path, text)?;
-    Ok(copy.persist(path)?)
+    Replacement::prepare(path, text)?.commit()
 }
 
-/// Writes `text` to a temporary file beside `path`, with the encoding, owner and mode of the file at `path`. Returns
-/// the temporary file and the path to rename it to.
-fn prepare(path: &Path, text: &str) -> io::Result<(TempPath, PathBuf)> {
-    let directory = path.parent().unwrap_or(path);
-    let mut file = NamedTempFile::new_in(directory)?;
-    // The only new file is a chart's `_linode-migrate.tpl`. It takes the owner and mode of `Chart.yaml`.
-    let model = if path.exists() { path.to_owned() } else { directory.with_file_name(CHART_FILE) };
-    let (metadata, mut head) = (fs::metadata(&model)?, Vec::new());
-    fs::File::open(&model)?.take(2).read_to_end(&mut head)?;
-    let units = text.encode_utf16();
-    // Two bytes can only match a UTF-16 byte order mark. `text` already starts with the mark, if any.
-    match Encoding::for_bom(&head).filter(|_| model == path) {
-        Some((encoding, _)) if encoding == UTF_16LE => {
-            file.write_all(&units.flat_map(u16::to_le_bytes).collect::<Vec<_>>())
+/// A file's new text, in a temporary file beside it. Dropping this deletes the temporary file.
+struct Replacement {
+    temporary: TempPath,
+    destination: PathBuf,
+}
+
+impl Replacement {
+    /// Writes `text` to a temporary file, with the encoding, owner and mode of the file at `destination`.
+    fn prepare(destination: &Path, text: &str) -> io::Result<Self> {
+        let directory = destination.parent().unwrap_or(destination);
+        let mut file = NamedTempFile::new_in(directory)?;
+        // The only new file is a chart's `templates/_linode-migrate.tpl`. It takes the owner and mode of `Chart.yaml`,
+        // and is always UTF-8.
+        let is_new = !destination.exists();
+        let model = if is_new { directory.with_file_name(CHART_FILE) } else { destination.to_owned() };
+        let metadata = fs::metadata(&model)?;
+        let model_encoding = encoding_of(&model)?;
+        let encoding = if is_new { UTF_8 } else { model_encoding };
+        file.write_all(&encode(text, encoding))?;
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::{MetadataExt, fchown};
+            // Keeps the owner when run as root, as in a container. Other users may not chown, so ignore a failure.
+            fchown(&file, Some(metadata.uid()), Some(metadata.gid())).ok();
         }
-        Some(_) => file.write_all(&units.flat_map(u16::to_be_bytes).collect::<Vec<_>>()),
-        None => file.write_all(text.as_bytes()),
-    }?;
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::{MetadataExt, fchown};
-        // Keeps the owner when run as root, as in a container. Other users may not chown, so ignore a failure.
-        fchown(&file, Some(metadata.uid()), Some(metadata.gid())).ok();
+        file.as_file().set_permissions(metadata.permissions())?;
+        file.as_file().sync_all()?;
+        Ok(Self { temporary: file.into_temp_path(), destination: destination.to_owned() })
     }
-    file.as_file().set_permissions(metadata.permissions())?;
-    file.as_file().sync_all()?;
-    Ok((file.into_temp_path(), path.to_owned()))
+
+    /// Renames the temporary file over the destination.
+    fn commit(self) -> io::Result<()> {
+        Ok(self.temporary.persist(self.destination)?)
+    }
+}
+
+/// UTF-16 if the file starts with such a byte order mark, and otherwise UTF-8.
+fn encoding_of(path: &Path) -> io::Result<&'static Encoding> {
+    let mut head = Vec::new();
+    fs::File::open(path)?.take(UTF_16_MARK_BYTES).read_to_end(&mut head)?;
+    Ok(Encoding::for_bom(&head).map_or(UTF_8, |(encoding, _)| encoding))
+}
+
+/// Adds no byte order mark: `text` already starts with one if its file did.
+fn encode<'t>(text: &'t str, encoding: &'static Encoding) -> Cow<'t, [u8]> {
+    if encoding == UTF_16LE {
+        Cow::Owned(text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>())
+    } else if encoding == UTF_16BE {
+        Cow::Owned(text.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<u8>>())
+    } else {
+        Cow::Borrowed(text.as_bytes())
+    }
 }

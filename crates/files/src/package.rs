@@ -10,12 +10,14 @@ use linode_migrate_core::base::{items, text};
 use linode_migrate_core::syntax::yaml;
 use serde_json::Value;
 
+pub const MIB: u64 = 1024 * 1024;
+
 const STREAM_FILE: &str = "package.yaml";
 /// The `package.yaml` of the largest providers is a few tens of MiB.
 const MAX_STREAM_MIB: u64 = 256;
 /// Larger, because a layer may also hold the provider's executable.
 pub const MAX_LAYER_MIB: u64 = 2048;
-const MAX_MANIFEST_BYTES: u64 = 1 << 20;
+const MAX_MANIFEST_BYTES: u64 = MIB;
 
 pub const NO_STREAM: &str = "it is no Crossplane package: none of its layers has a package.yaml";
 
@@ -24,15 +26,18 @@ pub fn read_xpkg(
     path: &Path,
     on_document: &mut dyn FnMut(Value) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
-    let manifest = with_member(File::open(path)?, "manifest.json", |member, _| {
+    let archive = File::open(path)?;
+    let manifest = with_member(archive, "manifest.json", |member, _| {
         Ok(serde_json::from_reader::<_, Value>(member.take(MAX_MANIFEST_BYTES))?)
-    });
-    let manifest = manifest.context("it is no image archive")?.context("it has no manifest.json")?;
+    })
+    .context("it is no image archive")?
+    .context("it has no manifest.json")?;
     // A later layer overrides an earlier one.
     for name in items(&manifest[0]["Layers"]).iter().rev().map(text) {
         let is_gzip = Path::new(name).extension().is_some_and(|ending| ending == "gz");
-        let found = with_member(File::open(path)?, name, |layer, _| read_layer(layer, is_gzip, on_document))?;
-        if found.with_context(|| format!("it lacks its layer {name:?}"))? {
+        let has_stream = with_member(File::open(path)?, name, |layer, _| read_layer(layer, is_gzip, on_document))?
+            .with_context(|| format!("it lacks its layer {name:?}"))?;
+        if has_stream {
             return Ok(());
         }
     }
@@ -46,17 +51,17 @@ pub fn read_layer(
     on_document: &mut dyn FnMut(Value) -> anyhow::Result<()>,
 ) -> anyhow::Result<bool> {
     let unpacked: Box<dyn Read> = if is_gzip { Box::new(GzDecoder::new(layer)) } else { Box::new(layer) };
-    let mut unpacked = unpacked.take(MAX_LAYER_MIB << 20);
-    let read = with_member(&mut unpacked, STREAM_FILE, |stream, size| {
+    let mut unpacked = unpacked.take(MAX_LAYER_MIB * MIB);
+    let stream_result = with_member(&mut unpacked, STREAM_FILE, |stream, size| {
         ensure!(
-            size <= MAX_STREAM_MIB << 20,
+            size <= MAX_STREAM_MIB * MIB,
             "its {STREAM_FILE} is larger than the limit of {MAX_STREAM_MIB} MiB"
         );
         read_stream(stream, size, on_document)
     });
     // Check the limit first: reaching it would otherwise be reported as a damaged archive.
     ensure!(unpacked.limit() > 0, "a layer unpacks to more than the limit of {MAX_LAYER_MIB} MiB");
-    Ok(read?.is_some())
+    Ok(stream_result?.is_some())
 }
 
 /// Parses one document at a time, as Crossplane does, so that only what `on_document` keeps stays in memory.
@@ -66,29 +71,29 @@ fn read_stream(
     on_document: &mut dyn FnMut(Value) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let mut stream = BufReader::new(stream.take(size));
-    let (mut document, mut first_line) = (String::new(), 1);
+    let mut document = String::new();
+    let mut first_line = 1;
     // The added `---` ends the last document.
-    for (number, line) in (1..).zip((&mut stream).lines().chain([Ok("---".to_owned())])) {
+    let lines = (&mut stream).lines().chain([Ok("---".to_owned())]);
+    for (line_number, line) in (1..).zip(lines) {
         let line = line.with_context(|| format!("cannot read its {STREAM_FILE}"))?;
         if line.trim_end() != "---" {
             document.extend([&line, "\n"]);
             continue;
         }
         let parsed = yaml::parse(&std::mem::take(&mut document)).map_err(|problem| {
-            anyhow!(
-                "{STREAM_FILE}:{}: {}",
-                first_line + problem.position.map_or(0, |at| at.line - 1),
-                problem.cause
-            )
-        });
-        parsed?.into_iter().try_for_each(&mut *on_document)?;
-        first_line = number + 1;
+            let lines_before_problem = problem.position.map_or(0, |at| at.line - 1);
+            anyhow!("{STREAM_FILE}:{}: {}", first_line + lines_before_problem, problem.cause)
+        })?;
+        parsed.into_iter().try_for_each(&mut *on_document)?;
+        first_line = line_number + 1;
     }
     ensure!(stream.into_inner().limit() == 0, "its {STREAM_FILE} is cut off");
     Ok(())
 }
 
-/// Calls `read` with one file of a tar archive, and its size. Nothing is unpacked to disk.
+/// Calls `read` with one file of a tar archive, and its size. Returns None if the archive has no such file. Nothing is
+/// unpacked to disk.
 fn with_member<T>(
     archive: impl Read,
     name: &str,
@@ -99,6 +104,7 @@ fn with_member<T>(
     let mut archive = tar::Archive::new(archive);
     for member in archive.entries().map_err(damaged)? {
         let mut member = member.map_err(damaged)?;
+        // Joining each name to `.` makes `x` and `./x` equal.
         if Path::new(".").join(member.path()?) == Path::new(".").join(name) {
             let size = member.size();
             return read(&mut member, size).map(Some);

@@ -29,13 +29,16 @@ pub struct Tally {
 }
 
 #[derive(Default)]
-pub struct Skipped(pub BTreeMap<Reason, Tally>);
+pub struct Skipped {
+    pub by_reason: BTreeMap<Reason, Tally>,
+}
 
 impl Skipped {
     pub fn add(&mut self, reason: Reason, name: String) {
-        let tally = self.0.entry(reason).or_default();
+        let tally = self.by_reason.entry(reason).or_default();
         tally.count += 1;
-        tally.examples.insert(tally.examples.partition_point(|earlier| *earlier < name), name);
+        let sorted_position = tally.examples.partition_point(|example| *example < name);
+        tally.examples.insert(sorted_position, name);
         tally.examples.truncate(EXAMPLES);
     }
 }

@@ -18,7 +18,7 @@ static PACK: LazyLock<Pack> = LazyLock::new(|| Pack::built_in().unwrap().for_clu
 const RESOURCES: &str = include_str!("../../../tests/files/fixtures/resources.yaml");
 
 fn examined(text: &str) -> Result<ExaminedFile, Unreadable> {
-    File { context: &Context::new(&PACK), goal: Goal::Edits, input: &InputFile::Stdin, raw_text: text }
+    File { context: &Context::new(&PACK), goal: Goal::Edits, input_file: &InputFile::Stdin, raw_text: text }
         .examine()
 }
 
@@ -40,10 +40,10 @@ proptest! {
         *line = if tail.is_empty() { String::new() } else { format!("{}{tail}", line.split(':').next().unwrap()) };
         let outcome = examined(&lines.join("\n"));
         if let Ok(ExaminedFile { rewrite: Some(Rewrite { new: edited, .. }), .. }) = &outcome {
-            prop_assert!(examined(edited).unwrap().findings.iter().all(|found| found.remark.is_aside));
+            prop_assert!(examined(edited).unwrap().remarks.iter().all(|located| located.remark.is_aside));
         }
         let outcomes = vec![Outcome { input_file: InputFile::Stdin, result: outcome }];
-        let report = Report::from(Survey { files: 1, skipped: Skipped::default(), outcomes });
+        let report = Report::from(Survey { file_count: 1, skipped: Skipped::default(), outcomes });
         prop_assert!(report.render(Format::Text, false).contains("Checked 1 file"));
     }
 }

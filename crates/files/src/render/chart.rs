@@ -13,12 +13,13 @@ use linode_migrate_core::base::inline_str;
 use linode_migrate_core::syntax::yaml;
 use serde::Deserialize;
 
-use super::source::{Entry, Renderer, Request, Source, text_of};
+use super::source::{Entry, FILES_DIRECTORY, Renderer, Request, Source, text_of};
 use crate::chart_layout::{CHART_FILE, helpers_of};
 
 /// A schema can refer to a URL, which Helm would fetch. So it is left out of the copy.
 const SCHEMA_FILE: &str = "values.schema.json";
 const MAX_UNPACKED_MIB: u64 = 64;
+const MAX_UNPACKED_BYTES: u64 = MAX_UNPACKED_MIB * 1024 * 1024;
 const MAX_DEPTH: usize = 10;
 /// Passed as `--kube-version`, because Helm's default is older than many charts allow.
 const KUBERNETES_VERSION: &str = "1.34.0";
@@ -60,31 +61,38 @@ pub fn source(anchor: &Path) -> Option<Source> {
     if Metadata::read(&text_of(anchor)?).r#type == "library" {
         return None;
     }
-    let mut files = ChartFiles { entries: BTreeMap::new(), unpack_budget: MAX_UNPACKED_MIB << 20 };
-    let obstacle = files.add_chart(directory, Path::new("files"), 0).err().map(|error| error.to_string());
-    // Any other YAML file beside `values.yaml` counts, if it is a single map without `apiVersion`.
-    let is_values_file = |file: &PathBuf| {
-        let has_no_type =
-            |document: &serde_json::Value| document.is_object() && document["apiVersion"].is_null();
-        file.extension().is_some_and(|ending| ending == "yaml" || ending == "yml")
-            && file
-                .file_name()
-                .is_some_and(|name| name != "values.yaml" && !name.as_encoded_bytes().starts_with(b"."))
-            && text_of(file).is_some_and(
-                |text| matches!(yaml::parse_as_helm(&text).as_deref(), Ok([one]) if has_no_type(one)),
-            )
-    };
-    let beside = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut values_files: Vec<_> = beside.filter(is_values_file).collect();
-    values_files.sort();
-    let renderer = Box::new(Helm { values_files });
+    let mut files = ChartFiles { entries: BTreeMap::new(), unpack_budget: MAX_UNPACKED_BYTES };
+    let depth = 0;
+    let obstacle = files.add_chart(directory, Path::new(FILES_DIRECTORY), depth).err().map(|error| error.to_string());
     Some(Source {
         anchor: anchor.to_owned(),
         entries: files.entries,
-        renderer,
+        renderer: Box::new(Helm { values_files: values_files_in(directory) }),
         obstacle,
         is_part_of_another: false,
     })
+}
+
+/// The values files beside a chart's `values.yaml`, sorted.
+fn values_files_in(directory: &Path) -> Vec<PathBuf> {
+    let Ok(entries) = fs::read_dir(directory) else { return Vec::new() };
+    let mut files: Vec<_> = entries.flatten().map(|entry| entry.path()).filter(|file| is_values_file(file)).collect();
+    files.sort();
+    files
+}
+
+/// Whether the file is a values file other than `values.yaml`: visible YAML that is a single map without `apiVersion`.
+fn is_values_file(file: &Path) -> bool {
+    let Some(name) = file.file_name() else { return false };
+    let is_yaml = file.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
+    let is_hidden = name.as_encoded_bytes().starts_with(b".");
+    if !is_yaml || is_hidden || name == "values.yaml" {
+        return false;
+    }
+    let Some(text) = text_of(file) else { return false };
+    let documents = yaml::parse_as_helm(&text).unwrap_or_default();
+    let [document] = documents.as_slice() else { return false };
+    document.is_object() && document["apiVersion"].is_null()
 }
 
 struct ChartFiles {
@@ -93,7 +101,7 @@ struct ChartFiles {
     unpack_budget: u64,
 }
 
-fn is_packed_subchart(path: &Path) -> bool {
+fn is_subchart_archive(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending == "tgz")
         && path.parent().is_some_and(|parent| parent.ends_with("charts"))
 }
@@ -106,57 +114,79 @@ impl ChartFiles {
                 "its dependencies nest deeper than the limit of {MAX_DEPTH}"
             )));
         }
+        self.add_files(directory, target, depth)?;
+        self.add_local_dependencies(directory, target, depth)
+    }
+
+    /// Adds every file under `directory` that `.helmignore` does not name, and unpacks the subchart archives.
+    fn add_files(&mut self, directory: &Path, target: &Path, depth: usize) -> io::Result<()> {
         let mut walk = WalkBuilder::new(directory);
         walk.standard_filters(false).follow_links(true).add_custom_ignore_filename(".helmignore");
-        for found in walk.filter_entry(|entry| entry.file_name() != ".git").build() {
-            let found = found.map_err(io::Error::other)?;
-            let path = target.join(found.path().strip_prefix(directory).unwrap_or(found.path()));
-            if !found.file_type().is_some_and(|kind| kind.is_file()) || path.ends_with(SCHEMA_FILE) {
+        for listed in walk.filter_entry(|entry| entry.file_name() != ".git").build() {
+            let entry = listed.map_err(io::Error::other)?;
+            let original = entry.path();
+            let copy = target.join(original.strip_prefix(directory).unwrap_or(original));
+            let is_file = entry.file_type().is_some_and(|file_type| file_type.is_file());
+            if !is_file || copy.ends_with(SCHEMA_FILE) {
                 continue;
             }
-            if is_packed_subchart(&path) {
-                self.unpack(&mut File::open(found.path())?, &path, depth)?;
+            if is_subchart_archive(&copy) {
+                self.unpack(&mut File::open(original)?, &copy, depth)?;
                 continue;
             }
             // Always list our helpers file, because an edit may create it.
-            if path.ends_with(CHART_FILE)
-                && let Some(chart) = found.path().parent()
-                && let Some(copy) = path.parent()
+            if copy.ends_with(CHART_FILE)
+                && let Some(original_chart) = original.parent()
+                && let Some(copied_chart) = copy.parent()
             {
-                self.entries.insert(helpers_of(copy), Entry::Copy(helpers_of(&chart.canonicalize()?)));
+                let helpers_file = helpers_of(&original_chart.canonicalize()?);
+                self.entries.insert(helpers_of(copied_chart), Entry::Copy(helpers_file));
             }
-            self.entries.insert(path, Entry::Copy(found.path().canonicalize()?));
+            self.entries.insert(copy, Entry::Copy(original.canonicalize()?));
         }
+        Ok(())
+    }
+
+    /// Adds each dependency that `charts/` lacks from its `file://` path. Fails for one that would have to be fetched.
+    fn add_local_dependencies(&mut self, directory: &Path, target: &Path, depth: usize) -> io::Result<()> {
         let metadata = Metadata::read(&text_of(&directory.join(CHART_FILE)).unwrap_or_default());
         for Dependency { name, repository } in metadata.dependencies.unwrap_or_default() {
             if self.has_subchart(target, &name) {
                 continue;
             }
-            let local = repository.strip_prefix("file://").map(|path| directory.join(path));
-            let Some(local) = local.filter(|local| local.join(CHART_FILE).is_file()) else {
-                let advice = "Nothing is fetched, so run `helm dependency build` first";
+            let local_path = repository.strip_prefix("file://").map(|path| directory.join(path));
+            let Some(local_chart) = local_path.filter(|path| path.join(CHART_FILE).is_file()) else {
                 return Err(io::Error::other(format!(
-                    "its dependency {} is not in charts/. {advice}",
+                    "its dependency {} is not in charts/. Nothing is fetched, so run `helm dependency build` first",
                     inline_str(&name)
                 )));
             };
-            self.add_chart(&local, &target.join(format!("charts/local-{}", self.entries.len())), depth + 1)?;
+            // The number only makes the directory's name unique.
+            let subchart_target = target.join(format!("charts/local-{}", self.entries.len()));
+            self.add_chart(&local_chart, &subchart_target, depth + 1)?;
         }
         Ok(())
     }
 
+    /// Whether the copy of `chart` has a subchart of this name, in any directory of its `charts/`.
     fn has_subchart(&self, chart: &Path, name: &str) -> bool {
         let subcharts = chart.join("charts");
-        let is_metadata =
-            |path: &Path| path.ends_with(CHART_FILE) && path.ancestors().nth(2) == Some(&subcharts);
-        self.entries.iter().filter(|(path, _)| is_metadata(path)).any(|(_, entry)| {
+        for (path, entry) in &self.entries {
+            let is_subchart_metadata =
+                path.ends_with(CHART_FILE) && path.parent().and_then(Path::parent) == Some(subcharts.as_path());
+            if !is_subchart_metadata {
+                continue;
+            }
             let text = match entry {
                 Entry::Copy(file) => text_of(file).unwrap_or_default(),
                 Entry::Unpacked(bytes) => String::from_utf8_lossy(bytes).into_owned(),
                 Entry::Link(_) => String::new(),
             };
-            Metadata::read(&text).name == name
-        })
+            if Metadata::read(&text).name == name {
+                return true;
+            }
+        }
+        false
     }
 
     /// Unpacks a subchart archive into `entries`, under `path` without its extension.
@@ -166,19 +196,19 @@ impl ChartFiles {
             |error: io::Error| io::Error::other(format!("its subchart {name} cannot be read: {error}"));
         for member in tar::Archive::new(GzDecoder::new(archive)).entries().map_err(unreadable)? {
             let mut member = member.map_err(unreadable)?;
-            let Some(left) =
-                self.unpack_budget.checked_sub(member.size().max(1)).filter(|_| depth <= MAX_DEPTH)
-            else {
+            // An empty member costs one byte, so that the budget limits their number too.
+            let cost = member.size().max(1);
+            if cost > self.unpack_budget || depth > MAX_DEPTH {
                 return Err(io::Error::other(format!(
                     "its subcharts unpack past the limit of {MAX_UNPACKED_MIB} MiB"
                 )));
-            };
-            self.unpack_budget = left;
-            let inner = member.path().map_err(unreadable)?;
+            }
+            self.unpack_budget -= cost;
+            let member_path = member.path().map_err(unreadable)?;
             // Drop the archive's top directory, and any `..`, so that no file lands outside the copy.
-            let parts = inner.components().skip(1).filter(|part| matches!(part, Component::Normal(_)));
+            let parts = member_path.components().skip(1).filter(|part| matches!(part, Component::Normal(_)));
             let target = path.with_extension("").join(parts.collect::<PathBuf>());
-            if is_packed_subchart(&target) {
+            if is_subchart_archive(&target) {
                 self.unpack(&mut member, &target, depth + 1)?;
             } else if member.header().entry_type().is_file() && !target.ends_with(SCHEMA_FILE) {
                 let mut bytes = Vec::new();
@@ -211,9 +241,9 @@ impl Renderer for Helm {
             helm.args(["--api-versions", &kind.api_version()]);
         }
         // Copy each values file to a plain name: Helm would read a comma as a separator, and a colon as a URL.
-        for (index, file) in request.variant.0.iter().enumerate() {
+        for (index, file) in request.variant.values_files.iter().enumerate() {
             let copy = root.join(format!("values-{index}.yaml"));
-            match request.edits.get(&**file) {
+            match request.edits.get(file.as_path()) {
                 Some(text) => fs::write(&copy, text)?,
                 None => fs::write(&copy, fs::read(file)?)?,
             }
@@ -225,7 +255,7 @@ impl Renderer for Helm {
             "--",
             request.release.unwrap_or("release-name"),
         ]);
-        helm.arg(root.join("files"));
+        helm.arg(root.join(FILES_DIRECTORY));
         Ok(vec![helm])
     }
 }

@@ -12,13 +12,14 @@ use linode_migrate_core::documents::overlay::{self, FILE_NAMES};
 use linode_migrate_core::syntax::yaml;
 use serde_json::{Value, json};
 
-use super::source::{Entry, Renderer, Request, Source, text_of};
+use super::source::{Entry, FILES_DIRECTORY, Renderer, Request, Source, text_of};
 use crate::examine::BYTE_ORDER_MARK;
 use crate::kustomize_disk::Repository;
 
-/// The keys that list files or directories. The first three list resources. The last three list plugin settings, which
-/// may also be inline YAML.
-const LISTS: [&str; 6] = ["resources", "bases", "components", "transformers", "generators", "validators"];
+/// The keys that list the files or directories of resources.
+const RESOURCE_LISTS: [&str; 3] = ["resources", "bases", "components"];
+/// The keys that list plugin settings: files, directories or inline YAML.
+const PLUGIN_LISTS: [&str; 3] = ["transformers", "generators", "validators"];
 /// The other keys under which a kustomization or a built-in plugin names a file.
 const FILE_KEYS: [&str; 9] = [
     "path",
@@ -37,32 +38,33 @@ const FILE_KEYS: [&str; 9] = [
 pub fn sources(repository: &Repository<'_, '_>, anchor: &Path) -> Vec<Source> {
     let documents =
         repository.read(anchor).and_then(|text| yaml::parse_as_helm(&text).ok()).unwrap_or_default();
-    let source = |files: TreeFiles, renderer| Source {
-        anchor: anchor.to_owned(),
-        entries: files.entries,
-        renderer: Box::new(renderer),
-        obstacle: files.obstacle,
-        is_part_of_another: false,
-    };
-    if overlay::has_kustomization_name(anchor) {
-        let is_component = documents.first().is_some_and(|document| document.kind() == "Component");
-        let Some(directory) = anchor.parent().filter(|_| !is_component) else { return Vec::new() };
-        let mut files = TreeFiles::default();
-        files.add_directory(directory);
-        return vec![source(files, Kustomize { directory: directory.to_owned(), overlay: None })];
+    if !overlay::has_kustomization_name(anchor) {
+        let overlays = embedded_overlays(repository, anchor, &documents);
+        return overlays.into_iter().filter_map(|embedded| source_of_overlay(repository, anchor, embedded)).collect();
     }
-    let of_overlay = |EmbeddedOverlay { document, at, settings, directory }| {
-        let (directory, mut files): (PathBuf, _) = (directory?, TreeFiles::default());
-        files.add_file(anchor);
-        files.add_settings(&directory, &json!({"components": settings["components"]}));
-        let resources = resources_in(repository, &directory);
-        for resource in &resources {
-            files.add_resource(resource);
-        }
-        let overlay = Some(Overlay { file: anchor.to_owned(), document, at, resources });
-        Some(source(files, Kustomize { directory, overlay }))
-    };
-    embedded_overlays(repository, anchor, &documents).into_iter().filter_map(of_overlay).collect()
+    let is_component = documents.first().is_some_and(|document| document.kind() == "Component");
+    if is_component {
+        return Vec::new();
+    }
+    let Some(directory) = anchor.parent() else { return Vec::new() };
+    let mut files = TreeFiles::default();
+    files.add_directory(directory);
+    vec![files.into_source(anchor, Kustomize { directory: directory.to_owned(), overlay: None })]
+}
+
+/// The source for an overlay that is embedded in the file `anchor`. None if its directory is not in the repository.
+fn source_of_overlay(repository: &Repository<'_, '_>, anchor: &Path, embedded: EmbeddedOverlay<'_>) -> Option<Source> {
+    let EmbeddedOverlay { document, at, settings, directory } = embedded;
+    let directory = directory?;
+    let mut files = TreeFiles::default();
+    files.add_file(anchor);
+    files.add_settings(&directory, &json!({"components": settings["components"]}));
+    let resources = resources_in(repository, &directory);
+    for resource in &resources {
+        files.add_resource(resource);
+    }
+    let overlay = Overlay { file: anchor.to_owned(), document_index: document, at, resources };
+    Some(files.into_source(anchor, Kustomize { directory, overlay: Some(overlay) }))
 }
 
 fn kustomization_in(directory: &Path) -> Option<PathBuf> {
@@ -85,22 +87,36 @@ fn copy_of(path: &Path) -> PathBuf {
     for part in path.components() {
         match part {
             Component::Normal(name) => copy.push(name),
-            Component::ParentDir => drop(copy.pop()),
+            Component::ParentDir => {
+                copy.pop();
+            }
             _ => {}
         }
     }
-    Path::new("files").join(copy)
+    Path::new(FILES_DIRECTORY).join(copy)
 }
 
 /// Every file that Kustomize would read for a directory.
 #[derive(Default)]
 struct TreeFiles {
     entries: BTreeMap<PathBuf, Entry>,
+    /// The kustomization files that have been added.
     visited: HashSet<PathBuf>,
+    /// Why the tree cannot be rendered.
     obstacle: Option<String>,
 }
 
 impl TreeFiles {
+    fn into_source(self, anchor: &Path, renderer: Kustomize) -> Source {
+        Source {
+            anchor: anchor.to_owned(),
+            entries: self.entries,
+            renderer: Box::new(renderer),
+            obstacle: self.obstacle,
+            is_part_of_another: false,
+        }
+    }
+
     /// Records why the tree cannot be rendered. The first reason is kept.
     fn refuse(&mut self, obstacle: String) {
         self.obstacle.get_or_insert(obstacle);
@@ -108,6 +124,7 @@ impl TreeFiles {
 
     fn add_directory(&mut self, directory: &Path) {
         let Ok(real) = directory.canonicalize() else { return };
+        // A directory that is reached through a symlink gets the same link in the copy.
         if copy_of(directory) != copy_of(&real) {
             self.entries.insert(copy_of(directory), Entry::Link(copy_of(&real)));
         }
@@ -140,22 +157,25 @@ impl TreeFiles {
         if ["helmCharts", "helmChartInflationGenerator"].iter().any(|key| !items(&settings[key]).is_empty()) {
             self.refuse("it has `helmCharts`, and no plugin is run".to_owned());
         }
-        for (key, entry) in
-            LISTS.iter().flat_map(|key| items(&settings[key]).iter().map(move |entry| (*key, entry)))
-        {
-            let Some(name) = entry.as_str() else { continue };
-            let (path, holds_settings) = (directory.join(name), !LISTS[..3].contains(&key));
-            if holds_settings && name.contains('\n') {
-                self.add_settings_in(directory, name);
-            } else if !path.exists() {
-                self.refuse(missing(name));
-            } else if holds_settings {
-                self.add_plugins(directory, &path);
-            } else {
+        for name in names_under(settings, &RESOURCE_LISTS) {
+            let path = directory.join(name);
+            if path.exists() {
                 self.add_resource(&path);
+            } else {
+                self.refuse(not_on_disk(name));
             }
         }
-        self.add_named_files(directory, settings, false);
+        for name_or_yaml in names_under(settings, &PLUGIN_LISTS) {
+            let path = directory.join(name_or_yaml);
+            if name_or_yaml.contains('\n') {
+                self.add_settings_in(directory, name_or_yaml);
+            } else if path.exists() {
+                self.add_plugins(directory, &path);
+            } else {
+                self.refuse(not_on_disk(name_or_yaml));
+            }
+        }
+        self.add_files_named_in(directory, settings);
     }
 
     /// Adds the plugin configurations at `path`, and the files that they name. Those names are relative to `directory`,
@@ -166,45 +186,72 @@ impl TreeFiles {
         for entry in plugins.entries.values() {
             let Entry::Copy(file) = entry else { continue };
             for settings in yaml::parse_as_helm(&text_of(file).unwrap_or_default()).unwrap_or_default() {
-                self.add_named_files(directory, &settings, false);
+                self.add_files_named_in(directory, &settings);
             }
         }
         self.entries.extend(plugins.entries);
-        self.obstacle = self.obstacle.take().or(plugins.obstacle);
+        if let Some(obstacle) = plugins.obstacle {
+            self.refuse(obstacle);
+        }
     }
 
-    /// Adds the files named under `FILE_KEYS`, at any depth. A name that matches no file is skipped, because `path` can
-    /// also be a field path. Kustomize reports a file that is really missing.
-    fn add_named_files(&mut self, directory: &Path, value: &Value, is_file_name: bool) {
+    /// Searches `value` for `FILE_KEYS`, at any depth, and adds the files that they name.
+    fn add_files_named_in(&mut self, directory: &Path, value: &Value) {
         match value {
             Value::Object(members) => {
                 for (key, member) in members {
-                    self.add_named_files(directory, member, FILE_KEYS.contains(&key.as_str()));
+                    if FILE_KEYS.contains(&key.as_str()) {
+                        self.add_value_of_file_key(directory, member);
+                    } else {
+                        self.add_files_named_in(directory, member);
+                    }
                 }
             }
             Value::Array(entries) => {
                 for entry in entries {
-                    self.add_named_files(directory, entry, is_file_name);
-                }
-            }
-            Value::String(name) if is_file_name && !name.contains('\n') => {
-                // A generator's entry can be `KEY=FILE`.
-                let path = directory.join(name.split_once('=').map_or(&**name, |(_, path)| path));
-                if name.contains("://") && !name.starts_with('{') {
-                    self.refuse(missing(name));
-                } else if path.is_file() {
-                    self.add_file(&path);
+                    self.add_files_named_in(directory, entry);
                 }
             }
             _ => {}
         }
     }
+
+    /// Adds the file, or list of files, under one of `FILE_KEYS`. A string of several lines is inline YAML. A name that
+    /// matches no file is skipped, because `path` can also be a field path. Kustomize reports a really missing one.
+    fn add_value_of_file_key(&mut self, directory: &Path, value: &Value) {
+        match value {
+            Value::String(name) if !name.contains('\n') => {
+                // A generator's entry can be `KEY=FILE`.
+                let path = directory.join(name.split_once('=').map_or(name.as_str(), |(_, file)| file));
+                // A string that starts with a brace is an inline patch, which may well hold a URL.
+                let is_url = name.contains("://") && !name.starts_with('{');
+                if is_url {
+                    self.refuse(not_on_disk(name));
+                } else if path.is_file() {
+                    self.add_file(&path);
+                }
+            }
+            Value::Array(entries) => {
+                for entry in entries {
+                    self.add_value_of_file_key(directory, entry);
+                }
+            }
+            _ => self.add_files_named_in(directory, value),
+        }
+    }
 }
 
-fn missing(name: &str) -> String {
+/// The strings in the lists that `settings` has under `keys`.
+fn names_under<'v>(settings: &'v Value, keys: &[&str]) -> Vec<&'v str> {
+    keys.iter().flat_map(|key| items(&settings[*key])).filter_map(Value::as_str).collect()
+}
+
+/// The obstacle for a name that is remote or missing.
+fn not_on_disk(name: &str) -> String {
     // Drop a URL's login and query, which can hold a token.
-    let shown = name.rsplit('@').next().and_then(|rest| rest.split('?').next()).unwrap_or_default();
-    format!("it uses {}, which is not on this disk, and nothing is fetched", inline_str(shown))
+    let without_login = name.rsplit('@').next().unwrap_or_default();
+    let without_query = without_login.split('?').next().unwrap_or_default();
+    format!("it uses {}, which is not on this disk, and nothing is fetched", inline_str(without_query))
 }
 
 struct Kustomize {
@@ -215,9 +262,33 @@ struct Kustomize {
 /// The location of an embedded overlay, and the resources that it applies to.
 struct Overlay {
     file: PathBuf,
-    document: usize,
+    document_index: usize,
     at: Location,
     resources: Vec<PathBuf>,
+}
+
+impl Overlay {
+    /// Writes a kustomization that does what the overlay does to `directory`, and returns the new directory that holds
+    /// it. The overlay's settings are read from the copy under `root`, which has the edits.
+    fn write_kustomization(&self, root: &Path, directory: &Path) -> io::Result<PathBuf> {
+        let text = text_of(&root.join(copy_of(&self.file))).unwrap_or_default();
+        let documents = yaml::parse_as_helm(text.trim_start_matches(BYTE_ORDER_MARK)).unwrap_or_default();
+        let settings =
+            documents.get(self.document_index).and_then(|document| self.at.get(document)).unwrap_or(&Value::Null);
+
+        // The new directory is directly under `root`, so `..` leads from it to the copies.
+        let reference_to = |path: &Path| Path::new("..").join(copy_of(path)).display().to_string();
+        let resources: Vec<_> = self.resources.iter().map(|path| reference_to(path)).collect();
+        let component_names = items(&settings["components"]).iter().filter_map(Value::as_str);
+        let components: Vec<_> = component_names.map(|name| reference_to(&directory.join(name))).collect();
+        let inline_patches: Vec<_> = items(&settings["patches"]).iter().filter(|patch| patch["path"].is_null()).collect();
+        let kustomization = json!({"resources": resources, "components": components, "patches": inline_patches});
+
+        let overlay_directory = root.join("overlay");
+        fs::create_dir(&overlay_directory)?;
+        fs::write(overlay_directory.join(FILE_NAMES[0]), kustomization.to_string())?;
+        Ok(overlay_directory)
+    }
 }
 
 impl Renderer for Kustomize {
@@ -230,30 +301,17 @@ impl Renderer for Kustomize {
     }
 
     fn commands(&self, root: &Path, _: &Request<'_>) -> io::Result<Vec<Command>> {
-        let mut directory = root.join(copy_of(&self.directory));
-        // Write an equivalent kustomization for an embedded overlay. Read it from the copy, which has the edits.
-        if let Some(Overlay { file, document, at, resources }) = &self.overlay {
-            let text = text_of(&root.join(copy_of(file))).unwrap_or_default();
-            let documents = yaml::parse_as_helm(text.trim_start_matches(BYTE_ORDER_MARK)).unwrap_or_default();
-            let settings =
-                documents.get(*document).and_then(|document| at.get(document)).unwrap_or(&Value::Null);
-            let relative = |path: &Path| Path::new("..").join(copy_of(path)).display().to_string();
-            let components = items(&settings["components"]).iter().filter_map(Value::as_str);
-            let kustomization = json!({
-                "resources": resources.iter().map(|path| relative(path)).collect::<Vec<_>>(),
-                "components": components.map(|name| relative(&self.directory.join(name))).collect::<Vec<_>>(),
-                "patches": items(&settings["patches"]).iter().filter(|entry| entry["path"].is_null()).collect::<Vec<_>>(),
-            });
-            directory = root.join("overlay");
-            fs::create_dir(&directory)?;
-            fs::write(directory.join(FILE_NAMES[0]), kustomization.to_string())?;
-        }
-        let command = |[program, verb]: [&str; 2]| {
-            let mut command = Command::new(program);
-            // Allow files outside the directory, as Flux does. The copy holds only the files that the tree names.
-            command.args([verb, "--load-restrictor", "LoadRestrictionsNone"]).arg(&directory);
-            command
+        let directory = match &self.overlay {
+            Some(overlay) => overlay.write_kustomization(root, &self.directory)?,
+            None => root.join(copy_of(&self.directory)),
         };
-        Ok([["kustomize", "build"], ["kubectl", "kustomize"]].map(command).into())
+        Ok(vec![build_command("kustomize", "build", &directory), build_command("kubectl", "kustomize", &directory)])
     }
+}
+
+fn build_command(program: &str, subcommand: &str, directory: &Path) -> Command {
+    let mut command = Command::new(program);
+    // Allow files outside the directory, as Flux does. The copy holds only the files that the tree names.
+    command.args([subcommand, "--load-restrictor", "LoadRestrictionsNone"]).arg(directory);
+    command
 }

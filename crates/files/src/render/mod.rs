@@ -1,10 +1,14 @@
 //! Rendering charts and kustomizations with the user's own tools, in a temporary copy.
 //!
-//! A [`Source`] is one chart or kustomization. [`find`] lists the sources and their files. [`judge`] renders each,
-//! reports old forms in the output, and verifies that the edits change the output only as the conversion should.
+//! A [`Source`] is one chart or kustomization. [`find_sources`] lists the sources and their files. [`judge()`] renders
+//! each, reports old forms in the output, and verifies that the edits change the output only as the conversion should.
 
 mod chart;
+mod held_back;
+mod judge;
 mod kustomization;
+mod new_remarks;
+mod old_forms;
 mod place;
 mod source;
 mod tool;
@@ -17,8 +21,8 @@ use linode_migrate_core::documents::overlay;
 use rayon::prelude::*;
 
 pub use self::chart::HelmOptions;
-pub use self::source::{Edits, Rendered, Request, Source, Variant};
-pub use self::verdict::judge;
+pub use self::judge::judge;
+pub use self::source::{Edits, Request, Source, Variant, objects_in};
 use crate::chart_layout::CHART_FILE;
 use crate::kustomize_disk::Repository;
 
@@ -28,24 +32,27 @@ pub fn is_anchor(file: &Path) -> bool {
 }
 
 /// The sources that `anchors` define. An anchor is a `Chart.yaml`, or a file with Kustomize's settings.
-pub fn find(repository: &Repository<'_, '_>, mut anchors: Vec<PathBuf>) -> Vec<Source> {
+pub fn find_sources(repository: &Repository<'_, '_>, mut anchors: Vec<PathBuf>) -> Vec<Source> {
     anchors.sort();
     anchors.dedup();
-    let of_anchor = |anchor: &PathBuf| {
-        if anchor.ends_with(CHART_FILE) {
-            chart::source(anchor).into_iter().collect()
-        } else {
-            kustomization::sources(repository, anchor)
-        }
-    };
-    let mut sources: Vec<Source> = anchors.par_iter().flat_map(of_anchor).collect();
+    let mut sources: Vec<Source> = anchors.par_iter().flat_map(|anchor| sources_of(repository, anchor)).collect();
+
     // A source whose anchor is among another source's files is a base or a subchart.
-    let parts_of = |source: &Source| -> Vec<_> {
-        source.files().filter(|file| is_anchor(file) && *file != source.anchor).map(Path::to_owned).collect()
-    };
-    let parts: HashSet<_> = sources.iter().flat_map(parts_of).collect();
+    let mut anchors_of_parts: HashSet<PathBuf> = HashSet::new();
+    for source in &sources {
+        let other_anchors = source.files().filter(|file| is_anchor(file) && *file != source.anchor);
+        anchors_of_parts.extend(other_anchors.map(Path::to_owned));
+    }
     for source in &mut sources {
-        source.is_part_of_another = parts.contains(&source.anchor);
+        source.is_part_of_another = anchors_of_parts.contains(&source.anchor);
     }
     sources
+}
+
+fn sources_of(repository: &Repository<'_, '_>, anchor: &Path) -> Vec<Source> {
+    if anchor.ends_with(CHART_FILE) {
+        chart::source(anchor).into_iter().collect()
+    } else {
+        kustomization::sources(repository, anchor)
+    }
 }

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, io};
 
+use linode_migrate_core::base::join;
+use linode_migrate_core::documents::kustomize::Disk;
 use linode_migrate_core::documents::{mentions, outermost};
 use linode_migrate_core::rules::Pack;
 use linode_migrate_core::syntax::yaml;
@@ -13,9 +15,13 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::tool::{self, Failure, TIME_LIMIT};
-use crate::input_file::{Content, InputFile};
+use crate::input_file::InputFile;
+use crate::kustomize_disk::Repository;
 
+/// The directory, inside the temporary one, that holds the copies of a source's files.
+pub const FILES_DIRECTORY: &str = "files";
 const MAX_COPY_MIB: u64 = 256;
+const MAX_COPY_BYTES: u64 = MAX_COPY_MIB * 1024 * 1024;
 
 /// The new text of each changed file, by its real path.
 pub type Edits<'e> = HashMap<&'e Path, &'e str>;
@@ -43,7 +49,23 @@ pub enum Entry {
 
 /// The values files of one rendering, beside the chart's own `values.yaml`.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Variant(pub Vec<PathBuf>);
+pub struct Variant {
+    pub values_files: Vec<PathBuf>,
+}
+
+impl Variant {
+    pub fn has_only_defaults(&self) -> bool {
+        self.values_files.is_empty()
+    }
+
+    /// Names the variant in a message, such as ` with values-prod.yaml`. Empty for the default values.
+    pub fn with_clause(&self, repository: &Repository<'_, '_>) -> String {
+        if self.has_only_defaults() {
+            return String::new();
+        }
+        format!(" with {}", join(self.values_files.iter().map(|file| repository.name(file))))
+    }
+}
 
 pub trait Renderer: Send + Sync {
     /// The tools, as a message names them.
@@ -73,40 +95,50 @@ pub struct Rendered {
 
 impl Rendered {
     pub fn objects(&self) -> Result<Vec<Value>, String> {
-        let documents = yaml::parse_as_helm(&self.text);
-        let documents =
-            documents.map_err(|problem| format!("its output cannot be read: {}", problem.cause))?;
+        let documents = yaml::parse_as_helm(&self.text)
+            .map_err(|problem| format!("its output cannot be read: {}", problem.cause))?;
         Ok(documents.iter().flat_map(outermost).map(|(_, object)| object.clone()).collect())
     }
 }
 
-/// None for a binary file, or one that cannot be read.
-pub fn text_of(file: &Path) -> Option<String> {
-    match InputFile::Found(file.into()).content(false, |_| false) {
-        Ok(Content::Text(text)) => Some(text),
-        _ => None,
+/// The objects of all the documents, in order.
+pub fn objects_in(documents: &[Rendered]) -> Result<Vec<Value>, String> {
+    let mut objects = Vec::new();
+    for document in documents {
+        objects.extend(document.objects()?);
     }
+    Ok(objects)
+}
+
+/// The file's text. None for a binary file, or one that cannot be read.
+pub fn text_of(file: &Path) -> Option<String> {
+    let skips_backups = false;
+    InputFile::Found(file.into()).text_if_readable(skips_backups)
 }
 
 impl Source {
     /// The canonical paths of the files that are copied.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.entries
-            .values()
-            .filter_map(|entry| if let Entry::Copy(file) = entry { Some(&**file) } else { None })
+        self.entries.values().filter_map(|entry| match entry {
+            Entry::Copy(file) => Some(file.as_path()),
+            Entry::Unpacked(_) | Entry::Link(_) => None,
+        })
     }
 
     pub fn takes_values(&self) -> bool {
         self.renderer.values_files().is_some()
     }
 
-    /// The sets of values files to render with: none, each file alone, and all the `named` files together.
-    pub fn variants(&self, named: &[PathBuf]) -> Vec<Variant> {
+    /// The sets of values files to render with: none, each file alone, and all the `--values` files together.
+    pub fn variants(&self, named_files: &[PathBuf]) -> Vec<Variant> {
         let mut variants = vec![Variant::default()];
-        if let Some(beside) = self.renderer.values_files() {
-            let others = named.iter().filter(|file| !beside.contains(file));
-            variants.extend(beside.iter().chain(others).map(|file| Variant(vec![file.clone()])));
-            variants.extend((named.len() > 1).then(|| Variant(named.to_vec())));
+        let Some(files_beside_chart) = self.renderer.values_files() else { return variants };
+        let other_files = named_files.iter().filter(|file| !files_beside_chart.contains(file));
+        for file in files_beside_chart.iter().chain(other_files) {
+            variants.push(Variant { values_files: vec![file.clone()] });
+        }
+        if named_files.len() > 1 {
+            variants.push(Variant { values_files: named_files.to_vec() });
         }
         variants
     }
@@ -134,7 +166,9 @@ impl Source {
             match tool::run(command, TIME_LIMIT) {
                 Ok(output) => return Ok(output.split("\n---\n").map(|text| self.document(text)).collect()),
                 Err(Failure::Because(reason)) => {
-                    return Err(reason.replace(&root.join("files").display().to_string(), ""));
+                    // The temporary directory means nothing to the user, so cut it from the paths in the message.
+                    let copy_prefix = root.join(FILES_DIRECTORY).display().to_string();
+                    return Err(reason.replace(&copy_prefix, ""));
                 }
                 Err(Failure::NotInstalled) => {}
             }
@@ -143,20 +177,20 @@ impl Source {
     }
 
     fn copy_to(&self, root: &Path, edits: &Edits<'_>) -> io::Result<()> {
-        let sizes = self.files().filter_map(|file| Some(fs::metadata(file).ok()?.len()));
-        if sizes.sum::<u64>() > MAX_COPY_MIB << 20 {
+        let sizes = self.files().filter_map(|file| fs::metadata(file).ok()).map(|metadata| metadata.len());
+        if sizes.sum::<u64>() > MAX_COPY_BYTES {
             return Err(io::Error::other(format!(
                 "its files are larger than the limit of {MAX_COPY_MIB} MiB"
             )));
         }
-        let is_link = |(_, entry): &(_, &Entry)| matches!(entry, Entry::Link(_));
-        let (links, files): (Vec<_>, Vec<_>) = self.entries.iter().partition(is_link);
+        let (links, files): (Vec<_>, Vec<_>) =
+            self.entries.iter().partition(|(_, entry)| matches!(entry, Entry::Link(_)));
         // Links come last, so that no file is written through one.
-        for (path, entry) in files.into_iter().chain(links) {
-            let path = root.join(path);
+        for (path_in_copy, entry) in files.into_iter().chain(links) {
+            let path = root.join(path_in_copy);
             fs::create_dir_all(path.parent().unwrap_or(root))?;
             match entry {
-                Entry::Copy(file) => match edits.get(&**file) {
+                Entry::Copy(file) => match edits.get(file.as_path()) {
                     Some(text) => fs::write(path, text)?,
                     None if file.exists() => fs::write(path, fs::read(file)?)?,
                     None => {}
@@ -169,23 +203,32 @@ impl Source {
         Ok(())
     }
 
-    /// Wraps one output document, and finds its template from Helm's `# Source: CHART/PATH` comment.
+    /// Wraps the text of one output document.
     fn document(&self, text: &str) -> Rendered {
-        let named = text.lines().take(2).find_map(|line| line.strip_prefix("# Source: ")?.split_once('/'));
-        let template = named.and_then(|(_, path)| {
-            // Helm prints a subchart's name, which may differ from its directory. So match from `templates/` on.
-            let in_subchart = || {
-                let inner = &path[path.rfind("templates/")?..];
-                let mut entries = self.entries.iter().filter(|(other, _)| other.starts_with("files/charts"));
-                Some(entries.find(|(other, _)| other.ends_with(inner))?.1)
-            };
-            let Entry::Copy(file) = self.entries.get(&Path::new("files").join(path)).or_else(in_subchart)?
-            else {
-                return None;
-            };
-            Some(file.clone())
-        });
-        Rendered { text: format!("{}\n", text.trim_end_matches('\n')), template }
+        Rendered { text: format!("{}\n", text.trim_end_matches('\n')), template: self.template_of(text) }
+    }
+
+    /// The real path of a document's template, from Helm's `# Source: CHART/PATH` comment. None if there is no such
+    /// comment, or the template is not a file on disk.
+    fn template_of(&self, text: &str) -> Option<PathBuf> {
+        let (_chart_name, path) =
+            text.lines().take(2).find_map(|line| line.strip_prefix("# Source: ")?.split_once('/'))?;
+        let entry = self.entries.get(&Path::new(FILES_DIRECTORY).join(path)).or_else(|| self.subchart_entry(path));
+        match entry {
+            Some(Entry::Copy(file)) => Some(file.clone()),
+            _ => None,
+        }
+    }
+
+    /// The entry for a subchart's template. In `path`, Helm prints the subchart's name, which may differ from its
+    /// directory. So only the part from `templates/` on is compared.
+    fn subchart_entry(&self, path: &str) -> Option<&Entry> {
+        let path_in_subchart = &path[path.rfind("templates/")?..];
+        let subcharts = Path::new(FILES_DIRECTORY).join("charts");
+        self.entries
+            .iter()
+            .find(|(copy, _)| copy.starts_with(&subcharts) && copy.ends_with(path_in_subchart))
+            .map(|(_, entry)| entry)
     }
 }
 

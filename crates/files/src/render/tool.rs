@@ -10,6 +10,7 @@ use linode_migrate_core::base::sensitive;
 
 pub const TIME_LIMIT: Duration = Duration::from_mins(1);
 const MAX_OUTPUT_MIB: usize = 64;
+const MAX_OUTPUT_BYTES: usize = MAX_OUTPUT_MIB * 1024 * 1024;
 const MAX_ERROR_BYTES: usize = 400;
 /// Nothing can listen on port 0, so any HTTP request that the tool makes through this proxy fails locally.
 const UNREACHABLE_PROXY: &str = "http://127.0.0.1:0";
@@ -25,41 +26,48 @@ pub enum Failure {
 pub fn run(mut command: Command, time_limit: Duration) -> Result<String, Failure> {
     let name = command.get_program().display().to_string();
     let failure = |what: String| Failure::Because(format!("`{name}` {what}"));
-    command
-        .envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|variable| (variable, UNREACHABLE_PROXY)))
-        .envs([("NO_PROXY", ""), ("no_proxy", ""), ("GIT_ALLOW_PROTOCOL", "none")])
-        // kubectl's own settings can add flags, such as the one that allows plugins.
-        .envs([("KUBERC", "off"), ("KUBECTL_KUBERC", "false"), ("HELM_NO_PLUGINS", "1"), ("HELM_DEBUG", "")]);
+    isolate(&mut command);
     let mut child = match command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn() {
+        Ok(child) => child,
         Err(error) if error.kind() == ErrorKind::NotFound => return Err(Failure::NotInstalled),
-        started => started.map_err(|error| failure(format!("does not start: {error}")))?,
+        Err(error) => return Err(failure(format!("does not start: {error}"))),
     };
-    let (output, errors) = (collect(child.stdout.take()), collect(child.stderr.take()));
-    let output = match output.recv_timeout(time_limit) {
-        Ok(output) if output.len() <= MAX_OUTPUT_MIB << 20 => Ok(output),
+    let stdout = read_in_background(child.stdout.take());
+    let stderr = read_in_background(child.stderr.take());
+    let output_within_limits = match stdout.recv_timeout(time_limit) {
+        Ok(output) if output.len() <= MAX_OUTPUT_BYTES => Ok(output),
         Ok(_) => Err(format!("prints more than the limit of {MAX_OUTPUT_MIB} MiB")),
         Err(_) => Err(format!("runs for longer than the limit of {} s", time_limit.as_secs())),
     };
-    if output.is_err() {
+    if output_within_limits.is_err() {
         // The process may have exited already.
         child.kill().ok();
     }
     let status = child.wait().map_err(|error| failure(format!("is lost: {error}")))?;
-    let output = output.map_err(failure)?;
+    let output = output_within_limits.map_err(failure)?;
     if !status.success() {
-        let errors = errors.recv_timeout(time_limit).unwrap_or_default();
-        return Err(failure(format!("fails: {}", reason(&String::from_utf8_lossy(&errors)))));
+        let errors = stderr.recv_timeout(time_limit).unwrap_or_default();
+        return Err(failure(format!("fails: {}", short_message(&String::from_utf8_lossy(&errors)))));
     }
     String::from_utf8(output).map_err(|_| failure("prints something that is not UTF-8".to_owned()))
 }
 
+/// Sets the environment that keeps the tool off the network, and from running plugins.
+fn isolate(command: &mut Command) {
+    command
+        .envs([("HTTP_PROXY", UNREACHABLE_PROXY), ("HTTPS_PROXY", UNREACHABLE_PROXY)])
+        .envs([("NO_PROXY", ""), ("no_proxy", ""), ("GIT_ALLOW_PROTOCOL", "none")])
+        // kubectl's own settings can add flags, such as the one that allows plugins.
+        .envs([("KUBERC", "off"), ("KUBECTL_KUBERC", "false"), ("HELM_NO_PLUGINS", "1"), ("HELM_DEBUG", "")]);
+}
+
 /// Reads a stream on a thread of its own, until it ends or is past the limit.
-fn collect(stream: Option<impl Read + Send + 'static>) -> Receiver<Vec<u8>> {
+fn read_in_background(stream: Option<impl Read + Send + 'static>) -> Receiver<Vec<u8>> {
     let (sender, receiver) = mpsc::channel();
     thread::spawn(move || {
         let mut bytes = Vec::new();
         if let Some(stream) = stream {
-            io::copy(&mut stream.take((MAX_OUTPUT_MIB << 20) as u64 + 1), &mut bytes).ok();
+            io::copy(&mut stream.take(MAX_OUTPUT_BYTES as u64 + 1), &mut bytes).ok();
         }
         sender.send(bytes).ok();
     });
@@ -68,14 +76,16 @@ fn collect(stream: Option<impl Read + Send + 'static>) -> Receiver<Vec<u8>> {
 
 /// Extracts a short message from standard error. Skips leading warnings, and hides sensitive values, because the error
 /// can quote a whole object.
-fn reason(errors: &str) -> String {
-    let start = errors.find("Error: ").or(errors.find("error: ")).map_or(0, |at| at + "Error: ".len());
+fn short_message(errors: &str) -> String {
+    let label_offset = errors.find("Error: ").or(errors.find("error: "));
+    let start = label_offset.map_or(0, |at| at + "Error: ".len());
     let paragraph = errors[start..].split("\n\n").next().unwrap_or_default();
     let hide = |line: &str| sensitive::hide(line, 0..line.len(), &sensitive::values_in(line));
     let text = paragraph.lines().map(|line| hide(line.trim())).collect::<Vec<_>>().join(" ");
     // Keep the end: the tools print the root cause last.
     let cut = text.ceil_char_boundary(text.len().saturating_sub(MAX_ERROR_BYTES));
-    format!("{}{}", if cut > 0 { "…" } else { "" }, text[cut..].trim_end_matches('.'))
+    let ellipsis = if cut > 0 { "…" } else { "" };
+    format!("{ellipsis}{}", text[cut..].trim_end_matches('.'))
 }
 
 #[cfg(all(test, unix))]

@@ -10,21 +10,24 @@ use super::{Item, Report};
 const SHOWN_PER_LEVEL: usize = 10;
 
 pub fn annotations(report: &Report) -> String {
-    let (items, mut text, mut hidden) = (report.errors_first(), String::new(), 0);
-    for of_level in items.chunk_by(|left, right| left.severity == right.severity) {
-        hidden += of_level.len().saturating_sub(SHOWN_PER_LEVEL);
-        text.extend(of_level.iter().map(command));
+    let items = report.errors_first();
+    let mut text = String::new();
+    let mut hidden_count = 0;
+    for items_of_level in items.chunk_by(|left, right| left.severity == right.severity) {
+        hidden_count += items_of_level.len().saturating_sub(SHOWN_PER_LEVEL);
+        text.extend(items_of_level.iter().map(command));
     }
-    if hidden == 0 {
+    if hidden_count == 0 {
         return text;
     }
     format!(
-        "{text}GitHub shows {SHOWN_PER_LEVEL} annotations of each level, so {hidden} of these {} are only in this log.\n",
+        "{text}GitHub shows {SHOWN_PER_LEVEL} annotations of each level, so {hidden_count} of these {} are only in this log.\n",
         items.len()
     )
 }
 
-fn command(Item { severity, rule: title, message, file, position }: &Item<'_>) -> String {
+/// One annotation, such as `::error file=db.yaml,line=3,col=5,title=RULE::MESSAGE`.
+fn command(Item { severity, rule, message, file, position }: &Item<'_>) -> String {
     let level = match severity {
         Severity::Note => "notice",
         Severity::Warning => "warning",
@@ -32,15 +35,15 @@ fn command(Item { severity, rule: title, message, file, position }: &Item<'_>) -
     };
     let place =
         position.map(|Position { line, column }| format!(",line={line},col={column}")).unwrap_or_default();
-    format!("::{level} file={}{place},title={}::{}\n", property(file), property(title), data(message))
+    format!("::{level} file={}{place},title={}::{}\n", escape_property(file), escape_property(rule), escape_message(message))
 }
 
 /// Escapes a workflow command's message.
-fn data(text: &str) -> String {
+fn escape_message(text: &str) -> String {
     one_line(&text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A"))
 }
 
 /// Escapes the value of a workflow command's `key=value` parameter.
-fn property(text: &str) -> String {
-    data(text).replace(':', "%3A").replace(',', "%2C")
+fn escape_property(text: &str) -> String {
+    escape_message(text).replace(':', "%3A").replace(',', "%2C")
 }

@@ -2,13 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::Report;
-use crate::examine::LocatedRemark;
+use super::{FileFinding, Report, UnreadableFile};
 
 const FORMAT_VERSION: u32 = 1;
 
 pub fn document(report: &Report) -> Value {
-    let findings = report.findings.iter().map(|(file, LocatedRemark { remark, excerpt })| {
+    let findings = report.findings.iter().map(|FileFinding { file, remark, excerpt }| {
         json!({
             "file": file,
             "line": excerpt.position.line,
@@ -22,16 +21,16 @@ pub fn document(report: &Report) -> Value {
             "fixable": remark.fixable,
         })
     });
-    let unreadable = report.unreadable.iter().map(|(file, problem)| {
-        let (line, column) = problem.position.map(|at| (at.line, at.column)).unzip();
+    let unreadable = report.unreadable.iter().map(|UnreadableFile { file, problem }| {
+        let line = problem.position.map(|at| at.line);
+        let column = problem.position.map(|at| at.column);
         json!({"file": file, "line": line, "column": column, "message": problem.cause})
     });
-    let skipped = report.skipped.0.iter();
-    let skipped = skipped
+    let skipped = report.skipped.by_reason.iter()
         .map(|(reason, tally)| json!({"reason": reason, "count": tally.count, "examples": tally.examples}));
     json!({
         "formatVersion": FORMAT_VERSION,
-        "files": report.files,
+        "files": report.file_count,
         "findings": findings.collect::<Value>(),
         "unreadable": unreadable.collect::<Value>(),
         "skipped": skipped.collect::<Value>(),

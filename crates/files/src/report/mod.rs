@@ -8,8 +8,9 @@ mod text;
 use std::cmp::Reverse;
 
 use clap::ValueEnum;
-use linode_migrate_core::findings::Severity;
-use linode_migrate_core::syntax::{Position, Unreadable};
+use linode_migrate_core::documents::Remark;
+use linode_migrate_core::findings::{Finding, Severity};
+use linode_migrate_core::syntax::{Excerpt, Position, Unreadable};
 
 use super::examine::{LocatedRemark, Outcome};
 use super::skipped::Skipped;
@@ -30,10 +31,37 @@ pub enum Format {
 const UNREADABLE: &str = "unreadable";
 
 pub struct Report {
-    files: usize,
+    file_count: usize,
     skipped: Skipped,
-    findings: Vec<(String, LocatedRemark)>,
-    unreadable: Vec<(String, Unreadable)>,
+    findings: Vec<FileFinding>,
+    unreadable: Vec<UnreadableFile>,
+}
+
+/// A finding, with the name of its file and the line that it is about.
+struct FileFinding {
+    file: String,
+    remark: Remark,
+    excerpt: Excerpt,
+}
+
+impl FileFinding {
+    /// The rule, the severity, the message and the fix.
+    fn details(&self) -> &Finding {
+        &self.remark.finding
+    }
+
+    fn headline(&self) -> String {
+        self.remark.headline()
+    }
+
+    fn is_fixable(&self) -> bool {
+        self.remark.fixable
+    }
+}
+
+struct UnreadableFile {
+    file: String,
+    problem: Unreadable,
 }
 
 /// A finding or an unreadable file, as the formats for CI list it.
@@ -46,18 +74,21 @@ struct Item<'r> {
 }
 
 impl From<Survey> for Report {
-    fn from(Survey { files, skipped, outcomes }: Survey) -> Self {
-        let mut report = Self { files, skipped, findings: Vec::new(), unreadable: Vec::new() };
+    fn from(Survey { file_count, skipped, outcomes }: Survey) -> Self {
+        let mut findings = Vec::new();
+        let mut unreadable = Vec::new();
         for Outcome { input_file, result } in outcomes {
-            let name = input_file.name();
+            let file = input_file.name();
             match result {
-                Ok(file) => {
-                    report.findings.extend(file.findings.into_iter().map(|found| (name.clone(), found)));
+                Ok(examined) => {
+                    for LocatedRemark { remark, excerpt } in examined.remarks {
+                        findings.push(FileFinding { file: file.clone(), remark, excerpt });
+                    }
                 }
-                Err(problem) => report.unreadable.push((name, problem)),
+                Err(problem) => unreadable.push(UnreadableFile { file, problem }),
             }
         }
-        report
+        Self { file_count, skipped, findings, unreadable }
     }
 }
 
@@ -67,12 +98,12 @@ impl Report {
     }
 
     pub fn needs_decision(&self) -> bool {
-        self.findings.iter().any(|(_, found)| found.remark.finding.is_error())
+        self.findings.iter().any(|finding| finding.details().is_error())
     }
 
     /// Whether `convert --write` makes every edit that the findings ask for.
     pub fn is_all_fixable(&self) -> bool {
-        self.findings.iter().all(|(_, found)| found.remark.fixable)
+        self.findings.iter().all(FileFinding::is_fixable)
     }
 
     pub fn has_unreadable(&self) -> bool {
@@ -81,19 +112,19 @@ impl Report {
 
     /// All items, most severe first, because CI systems show only a limited number.
     fn errors_first(&self) -> Vec<Item<'_>> {
-        let unreadable = self.unreadable.iter().map(|(file, Unreadable { position, cause })| Item {
+        let unreadable = self.unreadable.iter().map(|UnreadableFile { file, problem }| Item {
             severity: Severity::Error,
             rule: UNREADABLE,
-            message: cause.clone(),
+            message: problem.cause.clone(),
             file,
-            position: *position,
+            position: problem.position,
         });
-        let findings = self.findings.iter().map(|(file, LocatedRemark { remark, excerpt })| Item {
-            severity: remark.finding.severity,
-            rule: &remark.finding.rule,
-            message: format!("{} {}", remark.headline(), remark.finding.fix),
-            file,
-            position: Some(excerpt.position),
+        let findings = self.findings.iter().map(|finding| Item {
+            severity: finding.details().severity,
+            rule: &finding.details().rule,
+            message: format!("{} {}", finding.headline(), finding.details().fix),
+            file: &finding.file,
+            position: Some(finding.excerpt.position),
         });
         let mut items: Vec<_> = unreadable.chain(findings).collect();
         items.sort_by_key(|item| Reverse(item.severity));

@@ -19,9 +19,9 @@ const SHOWN_RESULTS: usize = 5_000;
 
 pub fn log(report: &Report) -> Value {
     let items = report.errors_first();
-    let results: Vec<_> = items.iter().take(MAX_RESULTS).map(result).collect();
-    let ids: BTreeSet<_> = results.iter().map(|result| text(&result["ruleId"])).collect();
-    let rules: Vec<_> = ids.into_iter().map(|id| json!({"id": id})).collect();
+    let results: Vec<_> = items.iter().take(MAX_RESULTS).map(result_of).collect();
+    let rule_ids: BTreeSet<_> = results.iter().map(|result| text(&result["ruleId"])).collect();
+    let rules: Vec<_> = rule_ids.into_iter().map(|id| json!({"id": id})).collect();
     let mut log = json!({
         "version": "2.1.0",
         "runs": [{
@@ -31,24 +31,25 @@ pub fn log(report: &Report) -> Value {
         }],
     });
     if items.len() > SHOWN_RESULTS {
-        let (all, left_out) = (items.len(), items.len().saturating_sub(MAX_RESULTS));
-        let text = format!(
-            "There are {all} findings, with the errors first. GitHub does not show {} of them, and {left_out} are not in \
-             this log.",
-            all - SHOWN_RESULTS
+        let total = items.len();
+        let not_shown = total - SHOWN_RESULTS;
+        let left_out = total.saturating_sub(MAX_RESULTS);
+        let warning = format!(
+            "There are {total} findings, with the errors first. GitHub does not show {not_shown} of them, and \
+             {left_out} are not in this log."
         );
-        let notifications = json!([{"level": "warning", "message": {"text": text}}]);
+        let notifications = json!([{"level": "warning", "message": {"text": warning}}]);
         log["runs"][0]["invocations"] =
             json!([{"executionSuccessful": true, "toolExecutionNotifications": notifications}]);
     }
     log
 }
 
-fn result(Item { severity: level, rule, message, file, position }: &Item<'_>) -> Value {
+fn result_of(Item { severity, rule, message, file, position }: &Item<'_>) -> Value {
     let Position { line, column } = position.unwrap_or(Position { line: 1, column: 1 });
     json!({
         "ruleId": rule,
-        "level": level,
+        "level": severity,
         // Unescaped, `[text](target)` in a user's value would be shown as a link, and `{0}` as a placeholder.
         "message": {"text": message.replace("](", "\\](").replace('{', "{{").replace('}', "}}")},
         "locations": [{"physicalLocation": {

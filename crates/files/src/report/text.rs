@@ -2,96 +2,106 @@
 
 use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
 use linode_migrate_core::base::one_line;
-use linode_migrate_core::findings::Severity;
+use linode_migrate_core::findings::{Finding, Severity};
 use linode_migrate_core::syntax::Position;
 use rayon::prelude::*;
 
-use super::{Report, count};
-use crate::examine::LocatedRemark;
+use super::{FileFinding, Report, UnreadableFile, count};
 use crate::skipped::{Reason, Tally};
 
+/// One line for each finding, each unreadable file, and each reason for skipping.
 pub fn brief(report: &Report) -> String {
-    let findings = report.findings.iter().map(|(file, LocatedRemark { remark, excerpt })| {
-        let (finding, place) = (&remark.finding, place(file, Some(excerpt.position)));
-        format!("{place}: {}[{}]: {} {}", finding.severity, finding.rule, remark.headline(), finding.fix)
-    });
-    findings.map(|line| one_line(&line) + "\n").chain(unreadable(report)).chain(skipped(report)).collect()
-}
-
-pub fn with_excerpts(report: &Report, colour: bool) -> String {
-    let findings = report.findings.par_iter().map(|(file, found)| snippet(colour, file, found) + "\n\n");
-    let mut text: String = findings.collect();
-    text.extend(unreadable(report).chain(skipped(report)).chain([summary(report)]));
+    let mut text: String = report.findings.iter().map(finding_line).collect();
+    text.extend(unreadable_and_skipped_lines(report));
     text
 }
 
-fn snippet(colour: bool, file: &str, LocatedRemark { remark, excerpt }: &LocatedRemark) -> String {
-    let level = match remark.finding.severity {
+/// Each finding with its line of the file, then what was unreadable or skipped, and then a summary.
+pub fn with_excerpts(report: &Report, colour: bool) -> String {
+    let mut text: String = report.findings.par_iter().map(|finding| snippet(finding, colour) + "\n\n").collect();
+    text.extend(unreadable_and_skipped_lines(report));
+    text.push_str(&summary(report));
+    text
+}
+
+fn finding_line(finding: &FileFinding) -> String {
+    let Finding { severity, rule, fix, .. } = finding.details();
+    let place = file_and_position(&finding.file, Some(finding.excerpt.position));
+    one_line(&format!("{place}: {severity}[{rule}]: {} {fix}", finding.headline())) + "\n"
+}
+
+/// Renders a finding as a compiler would: its headline, its line with the place marked, and its fix.
+fn snippet(finding: &FileFinding, colour: bool) -> String {
+    let FileFinding { file, excerpt, .. } = finding;
+    let Finding { severity, rule, fix, .. } = finding.details();
+    let level = match severity {
         Severity::Note => Level::NOTE,
         Severity::Warning => Level::WARNING,
         Severity::Error => Level::ERROR,
     };
+    let headline = one_line(&finding.headline());
+    // The headline is a primary title, which the renderer makes bold and scans for special characters. That takes a
+    // quarter of the rendering time. Without colour, and for ASCII text, the cheaper secondary title prints the same.
+    let needs_primary_title = colour || !headline.is_ascii();
+    let title = if needs_primary_title { level.primary_title(headline) } else { level.secondary_title(headline) };
+    let title = title.id(rule);
+
     let Position { line, column } = excerpt.position;
-    let marked = AnnotationKind::Primary.span(excerpt.marked.clone());
-    let code = Snippet::source(&excerpt.line).line_start(line).annotation(marked);
-    let headline = one_line(&remark.headline());
-    // Avoid a primary title where it looks the same: making it bold and scanning it for special characters takes a
-    // quarter of the rendering time.
-    let title = if colour || !headline.is_ascii() {
-        level.primary_title(headline)
-    } else {
-        level.secondary_title(headline)
-    };
-    let (group, renderer) =
-        (title.id(&remark.finding.rule), if colour { Renderer::styled() } else { Renderer::plain() });
-    let starts_at_line_start = excerpt.line[..excerpt.marked.start].chars().count() + 1 == column;
+    let marker = AnnotationKind::Primary.span(excerpt.marked.clone());
+    let code = Snippet::source(&excerpt.line).line_start(line).annotation(marker);
     // The renderer computes the column from the excerpt. If the start of the line was cut off, give it explicitly.
-    let group = if starts_at_line_start {
-        group.element(code.path(one_line(file)))
+    let column_in_excerpt = excerpt.line[..excerpt.marked.start].chars().count() + 1;
+    let group = if column_in_excerpt == column {
+        title.element(code.path(one_line(file)))
     } else {
-        group.element(Origin::path(one_line(file)).line(line).char_column(column)).element(code)
+        title.element(Origin::path(one_line(file)).line(line).char_column(column)).element(code)
     };
-    renderer.render(&[group.element(Level::HELP.message(one_line(&remark.finding.fix)))])
+    let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
+    renderer.render(&[group.element(Level::HELP.message(one_line(fix)))])
 }
 
-fn unreadable(report: &Report) -> impl Iterator<Item = String> {
-    let lines = report.unreadable.iter();
-    lines.map(|(file, problem)| {
-        one_line(&format!("{}: error: {}", place(file, problem.position), problem.cause)) + "\n"
-    })
+fn unreadable_and_skipped_lines(report: &Report) -> impl Iterator<Item = String> {
+    let skipped_lines = report.skipped.by_reason.iter().map(|(reason, tally)| skipped_line(*reason, tally));
+    report.unreadable.iter().map(unreadable_line).chain(skipped_lines)
 }
 
-fn skipped(report: &Report) -> impl Iterator<Item = String> {
-    report.skipped.0.iter().map(|(reason, Tally { count: number, examples })| {
-        let what = match reason {
-            Reason::Excluded => format!("{} that --exclude names", count(*number, "path")),
-            Reason::Ignored => format!("what is listed in {}", count(*number, "ignore file")),
-            Reason::Binary => count(*number, "binary file"),
-            Reason::Link => count(*number, "symbolic link"),
-            Reason::Own => format!("{} of this tool, such as a backup", count(*number, "path")),
-            Reason::NotYaml => format!("printing {} in another language than YAML", count(*number, "file")),
-        };
-        let more = if *number > examples.len() { ", …" } else { "" };
-        one_line(&format!("Skipped {what}: {}{more}", examples.join(", "))) + "\n"
-    })
+fn unreadable_line(UnreadableFile { file, problem }: &UnreadableFile) -> String {
+    one_line(&format!("{}: error: {}", file_and_position(file, problem.position), problem.cause)) + "\n"
 }
 
-fn place(file: &str, position: Option<Position>) -> String {
-    position.map_or_else(|| file.to_owned(), |Position { line, column }| format!("{file}:{line}:{column}"))
+/// A line such as `Skipped 2 binary files: a.png, b.png`.
+fn skipped_line(reason: Reason, tally: &Tally) -> String {
+    let what = match reason {
+        Reason::Excluded => format!("{} that --exclude names", count(tally.count, "path")),
+        Reason::Ignored => format!("what is listed in {}", count(tally.count, "ignore file")),
+        Reason::Binary => count(tally.count, "binary file"),
+        Reason::Link => count(tally.count, "symbolic link"),
+        Reason::Own => format!("{} of this tool, such as a backup", count(tally.count, "path")),
+        Reason::NotYaml => format!("printing {} in another language than YAML", count(tally.count, "file")),
+    };
+    let ellipsis = if tally.count > tally.examples.len() { ", …" } else { "" };
+    one_line(&format!("Skipped {what}: {}{ellipsis}", tally.examples.join(", "))) + "\n"
+}
+
+fn file_and_position(file: &str, position: Option<Position>) -> String {
+    match position {
+        Some(Position { line, column }) => format!("{file}:{line}:{column}"),
+        None => file.to_owned(),
+    }
 }
 
 fn summary(report: &Report) -> String {
-    let fixable = report.findings.iter().filter(|(_, found)| found.remark.fixable).count();
-    let mut parts = vec![format!(
+    let fixable_count = report.findings.iter().filter(|finding| finding.is_fixable()).count();
+    let mut sentences = vec![format!(
         "Checked {}: {}.",
-        count(report.files, "file"),
+        count(report.file_count, "file"),
         count(report.findings.len(), "finding")
     )];
-    if fixable > 0 {
-        parts.push(format!("`convert --write` fixes {fixable}."));
+    if fixable_count > 0 {
+        sentences.push(format!("`convert --write` fixes {fixable_count}."));
     }
     if report.has_unreadable() {
-        parts.push(format!("{} could not be read.", count(report.unreadable.len(), "file")));
+        sentences.push(format!("{} could not be read.", count(report.unreadable.len(), "file")));
     }
-    parts.join(" ") + "\n"
+    sentences.join(" ") + "\n"
 }

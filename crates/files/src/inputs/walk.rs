@@ -1,0 +1,178 @@
+//! Lists the files under one directory. First come the files that no ignore file hides. Then come the hidden ones that
+//! Git tracks, because a tracked file is deployed even if an ignore file names it.
+//!
+//! An input is a path on the command line. Inputs inside the directory are left out, since each is listed separately.
+
+use std::collections::HashSet;
+use std::iter::Fuse;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::{fs, vec};
+
+use ignore::{DirEntry, WalkBuilder};
+use linode_migrate_core::base::names::TOOL;
+
+use super::{Inputs, OnSkip};
+use crate::chart_layout::CHART_FILE;
+use crate::input_file::{FilePath, InputFile};
+use crate::skipped::Reason;
+
+const IGNORE_FILES: [&str; 2] = [".gitignore", ".ignore"];
+
+/// An iterator over the files under one directory.
+pub struct DirectoryWalk {
+    /// Shared with the filter of `entries`.
+    scope: Arc<Scope>,
+    entries: Fuse<ignore::Walk>,
+    /// The files that Git tracks and that `entries` has not reached, relative to the directory.
+    unvisited: HashSet<PathBuf>,
+    /// The wanted files among `unvisited`. None until `entries` has ended.
+    ignored_but_tracked: Option<vec::IntoIter<FilePath>>,
+}
+
+impl DirectoryWalk {
+    pub fn new(inputs: Inputs, directory: FilePath, on_skip: OnSkip) -> Self {
+        let repository_root = git_root(&directory.real);
+        let is_in_repository = repository_root.is_some();
+        let is_below_repository_root = repository_root.is_some_and(|root| root != directory.real);
+        let unvisited = if is_in_repository { tracked_in(&directory.real) } else { HashSet::new() };
+
+        let scope = Arc::new(Scope::new(inputs, directory, on_skip));
+        let entries = WalkBuilder::new(&scope.directory.given)
+            .hidden(false)
+            .require_git(is_in_repository)
+            // The ignore files of parent directories count only inside a Git repository.
+            .parents(is_below_repository_root)
+            .filter_entry({
+                let scope = Arc::clone(&scope);
+                move |entry| scope.admit(entry)
+            })
+            .build();
+        Self { scope, entries: entries.fuse(), unvisited, ignored_but_tracked: None }
+    }
+
+    /// Notes that the walk has reached the entry, and returns it if it is a file to read. Reports links and ignore
+    /// files as skipped.
+    fn visit(&mut self, entry: DirEntry) -> Option<InputFile> {
+        let directory = &self.scope.directory;
+        let file_type = entry.file_type()?;
+        self.unvisited.remove(directory.relative(entry.path()));
+
+        // The directory itself, at depth 0, is followed even if it is a link.
+        if file_type.is_symlink() && entry.depth() > 0 {
+            self.scope.report_skip(Reason::Link, entry.path());
+            return None;
+        }
+        if IGNORE_FILES.iter().any(|name| entry.file_name() == *name) {
+            self.scope.report_skip(Reason::Ignored, entry.path());
+            return None;
+        }
+        if file_type.is_file() { Some(InputFile::Found(directory.descendant(entry.into_path()))) } else { None }
+    }
+}
+
+impl Iterator for DirectoryWalk {
+    type Item = InputFile;
+
+    fn next(&mut self) -> Option<InputFile> {
+        while let Some(listed) = self.entries.next() {
+            let entry = match listed {
+                Ok(entry) => entry,
+                Err(error) => return Some(InputFile::Unlisted(self.scope.directory.clone(), error)),
+            };
+            if let Some(file) = self.visit(entry) {
+                return Some(file);
+            }
+        }
+        let remaining_files =
+            self.ignored_but_tracked.get_or_insert_with(|| self.scope.wanted_among(&self.unvisited).into_iter());
+        remaining_files.next().map(InputFile::Found)
+    }
+}
+
+/// Decides which paths under the directory belong to its walk, apart from what ignore files say.
+struct Scope {
+    inputs: Inputs,
+    directory: FilePath,
+    on_skip: OnSkip,
+    /// The directory is the only input, and there is no `--exclude`.
+    has_no_other_input_or_pattern: bool,
+}
+
+impl Scope {
+    fn new(inputs: Inputs, directory: FilePath, on_skip: OnSkip) -> Self {
+        let is_only_input = inputs.list.len() == 1 && inputs.has_input_at(&directory.real);
+        let has_no_other_input_or_pattern = is_only_input && inputs.exclusions.is_empty();
+        Self { inputs, directory, on_skip, has_no_other_input_or_pattern }
+    }
+
+    fn report_skip(&self, reason: Reason, given: &Path) {
+        (self.on_skip)(reason, given);
+    }
+
+    /// Returns whether the walk takes the entry, and enters it if it is a directory. Reports this tool's chart and
+    /// excluded paths as skipped.
+    fn admit(&self, entry: &DirEntry) -> bool {
+        let is_directory = entry.file_type().is_some_and(|file_type| file_type.is_dir());
+        if is_directory && is_own_chart(entry.path()) {
+            self.report_skip(Reason::Own, entry.path());
+            return false;
+        }
+        if entry.file_name() == ".git" {
+            return false;
+        }
+        // Only a fast path: neither test below could reject the entry, so its paths need not be built.
+        if self.has_no_other_input_or_pattern {
+            return true;
+        }
+        let path = self.directory.descendant(entry.path().to_owned());
+        if self.inputs.has_input_at(&path.real) {
+            return false;
+        }
+        if self.inputs.exclusions.excludes_entry(&self.directory, &path, is_directory) {
+            self.report_skip(Reason::Excluded, &path.given);
+            return false;
+        }
+        true
+    }
+
+    /// Of the tracked files that the walk has not reached, those that only an ignore file kept from it.
+    fn wanted_among(&self, unvisited: &HashSet<PathBuf>) -> Vec<FilePath> {
+        unvisited
+            .iter()
+            .map(|relative| self.directory.descendant(self.directory.given.join(relative)))
+            .filter(|file| self.is_wanted(&file.real))
+            .collect()
+    }
+
+    /// Whether the path is a regular file that is not in another input, not excluded, and not in this tool's chart.
+    fn is_wanted(&self, real: &Path) -> bool {
+        let is_in_same_input = self.inputs.input_index(real) == self.inputs.input_index(&self.directory.real);
+        let mut directories_between = real.ancestors().skip(1).take_while(|parent| *parent != self.directory.real);
+        is_in_same_input
+            && !self.inputs.excludes_file(real)
+            && real.symlink_metadata().is_ok_and(|metadata| metadata.is_file())
+            && !directories_between.any(is_own_chart)
+    }
+}
+
+/// The top directory of the Git repository that contains the path.
+pub fn git_root(real: &Path) -> Option<&Path> {
+    real.ancestors().find(|directory| directory.join(".git").exists())
+}
+
+/// The files that Git tracks under `directory`, relative to it. Empty if Git fails.
+fn tracked_in(directory: &Path) -> HashSet<PathBuf> {
+    let mut git = Command::new("git");
+    // Turn off `core.fsmonitor`, with which a repository's config could make Git run a program.
+    git.args(["-c", "core.fsmonitor=false", "ls-files", "-z"]).current_dir(directory);
+    let Ok(output) = git.output() else { return HashSet::new() };
+    String::from_utf8_lossy(&output.stdout).split_terminator('\0').map(PathBuf::from).collect()
+}
+
+/// Whether the directory is this tool's chart, which is skipped because it names the old kinds on purpose.
+fn is_own_chart(directory: &Path) -> bool {
+    let chart = fs::read_to_string(directory.join(CHART_FILE)).unwrap_or_default();
+    chart.lines().any(|line| line.strip_prefix("name: ") == Some(TOOL))
+}
