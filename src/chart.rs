@@ -21,26 +21,32 @@ pub struct Chart {
 
 impl Chart {
     pub fn run(self) -> anyhow::Result<Exit> {
-        let (directory, shown) = (&self.directory, self.directory.display());
-        let is_empty = directory.read_dir().map_or(true, |mut entries| entries.next().is_none());
-        let is_ours = |file: &&File<'_>| {
-            fs::read(directory.join(file.path())).is_ok_and(|contents| contents == file.contents())
-        };
-        if !is_empty && let Some(differing) = files(&CHART).iter().find(|file| !is_ours(file)) {
+        let directory = &self.directory;
+        let name = directory.display();
+        let has_entries = directory.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+        if has_entries && let Some(differing) = first_differing_file(directory) {
             anyhow::bail!(
-                "{shown} holds something else: its {} is missing or differs. Nothing was written. Name a new directory",
+                "{name} holds something else: its {} is missing or differs. Nothing was written. Name a new directory",
                 differing.path().display()
             );
         }
-        ensure!(!directory.is_file(), "{shown} is a file. Name a new directory");
-        write(directory).with_context(|| format!("cannot write to {shown}"))?;
-        print(&format!("Wrote the chart to {shown}.\n"))?;
+        ensure!(!directory.is_file(), "{name} is a file. Name a new directory");
+        write(directory).with_context(|| format!("cannot write to {name}"))?;
+        print(&format!("Wrote the chart to {name}.\n"))?;
         Ok(Exit::Done)
     }
 }
 
-fn files(dir: &'static Dir<'static>) -> Vec<&'static File<'static>> {
-    dir.files().chain(dir.dirs().flat_map(files)).collect()
+/// The first of the chart's files that `directory` lacks, or has with other contents.
+fn first_differing_file(directory: &Path) -> Option<&'static File<'static>> {
+    files_under(&CHART).into_iter().find(|file| {
+        let is_same = fs::read(directory.join(file.path())).is_ok_and(|contents| contents == file.contents());
+        !is_same
+    })
+}
+
+fn files_under(dir: &'static Dir<'static>) -> Vec<&'static File<'static>> {
+    dir.files().chain(dir.dirs().flat_map(files_under)).collect()
 }
 
 fn write(directory: &Path) -> std::io::Result<()> {

@@ -3,11 +3,11 @@
 
 use std::io::IsTerminal;
 use std::num::{NonZeroU32, NonZeroUsize};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anstream::eprintln;
-use anyhow::Context;
+use anyhow::bail;
 use clap::{Args, Subcommand};
 use linode_migrate_cluster::client::Pace;
 use linode_migrate_cluster::migrator::{
@@ -20,9 +20,9 @@ use linode_migrate_files::read_crds;
 use tracing_subscriber::filter::LevelFilter;
 
 use crate::Exit;
+use crate::confirm_and_report::{Purpose, Question, ask};
 use crate::connection::{self, Connection, LogFormat};
-use crate::output::terminal_width;
-use crate::purpose::{Format, Purpose, Question, ask};
+use crate::output::{ReportFormat, terminal_width};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -110,8 +110,8 @@ pub struct Select {
 #[command(next_help_heading = "Options")]
 pub struct CommonOptions {
     /// How to print the report
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
+    #[arg(long, value_enum, default_value_t = ReportFormat::Text)]
+    format: ReportFormat,
     /// First save the objects to this new file. `finish` numbers the name if it is taken
     #[arg(long, value_name = "FILE")]
     backup: Option<PathBuf>,
@@ -132,18 +132,14 @@ impl Command {
     pub fn run(self) -> anyhow::Result<Exit> {
         match self {
             Self::Plan { diff, from: Some(backup), crds: Some(crds), select, common } => {
-                let (pack, release) =
-                    (common.connection.pack.clone().load()?.for_cluster(), &read_crds(&crds)?);
-                let pack = &*release.shape(&pack);
-                let saved = SavedPlan { pack, release, selection: &select.resolve(pack)?, shows_diffs: diff };
-                let report = saved.plan(&crate::backup::read(&backup)?)?;
-                Purpose::Plan.print_report(&report, common.format, &backup.display().to_string())
+                plan_from_backup(&backup, &crds, &select, &common, diff)
             }
             Self::Plan { diff, select, common, .. } => {
                 common.run(&select, Purpose::Plan, async |migrator| migrator.plan(diff).await)
             }
             Self::Migrate(RunOptions { dry_run: true, select, common, .. }) => {
-                common.run(&select, Purpose::Plan, async |migrator| migrator.plan(false).await)
+                let shows_diffs = false;
+                common.run(&select, Purpose::Plan, async |migrator| migrator.plan(shows_diffs).await)
             }
             Self::Rollback(RunOptions { dry_run: true, select, common, .. }) => {
                 common.run(&select, Purpose::Plan, async |migrator| migrator.plan_rollback().await)
@@ -160,26 +156,46 @@ impl Command {
             Self::Rollback(options) => {
                 options.run(Question::RollBack, async |migrator, timeouts| migrator.rollback(timeouts).await)
             }
-            Self::Finish { remove_crds, ignore_sources, ignored, dry_run, yes, mut common } => {
-                // Users repeat `finish` until it passes. Each run saves different objects, so it needs a new file.
-                if let Some(path) = &mut common.backup {
-                    let unused = unused_name(path);
-                    if unused != *path {
-                        eprintln!("{} exists, so this backup goes to {}.", path.display(), unused.display());
-                    }
-                    *path = unused;
-                }
-                let options = Finish { remove_crds, ignore_sources, ignored, dry_run };
-                let confirm = |consequences: &str| {
-                    eprintln!("{}", textwrap::fill(consequences, terminal_width().unwrap_or(usize::MAX)));
-                    if yes { Ok(true) } else { ask("Finish? There is no rollback after it.") }
-                };
-                common.run(&Select::default(), Purpose::Change { question: None }, async |migrator| {
-                    migrator.finish(options, confirm).await
-                })
+            Self::Finish { remove_crds, ignore_sources, ignored, dry_run, yes, common } => {
+                finish(Finish { remove_crds, ignore_sources, ignored, dry_run }, yes, common)
             }
         }
     }
+}
+
+/// Plans for the objects in a backup, against the new CRDs, with no cluster.
+fn plan_from_backup(
+    backup: &Path,
+    crds: &Path,
+    select: &Select,
+    common: &CommonOptions,
+    shows_diffs: bool,
+) -> anyhow::Result<Exit> {
+    let pack = common.connection.pack.clone().load()?.for_cluster();
+    let release = read_crds(crds)?;
+    let shaped_pack = release.shape(&pack);
+    let selection = select.resolve(&shaped_pack)?;
+    let objects = crate::backup::read(backup)?;
+    let report = SavedPlan { pack: &shaped_pack, release: &release, selection: &selection, shows_diffs }.plan(&objects)?;
+    Purpose::Plan.print_report(&report, common.format, &backup.display().to_string())
+}
+
+fn finish(options: Finish, skips_question: bool, mut common: CommonOptions) -> anyhow::Result<Exit> {
+    // Users repeat `finish` until it passes. Each run saves different objects, so it needs a new file.
+    if let Some(path) = &mut common.backup {
+        let unused_path = unused_name(path);
+        if unused_path != *path {
+            eprintln!("{} exists, so this backup goes to {}.", path.display(), unused_path.display());
+        }
+        *path = unused_path;
+    }
+    // Nothing is asked at the start. The migrator calls `confirm` once it knows the consequences.
+    let purpose = Purpose::Change { question: None };
+    let confirm = |consequences: &str| {
+        eprintln!("{}", textwrap::fill(consequences, terminal_width().unwrap_or(usize::MAX)));
+        if skips_question { Ok(true) } else { ask("Finish? There is no rollback after it.") }
+    };
+    common.run(&Select::default(), purpose, async |migrator| migrator.finish(options, confirm).await)
 }
 
 impl RunOptions {
@@ -189,12 +205,10 @@ impl RunOptions {
         work: impl AsyncFnOnce(&Migrator, Timeouts) -> anyhow::Result<Report>,
     ) -> anyhow::Result<Exit> {
         // On a terminal, the progress bar replaces the INFO lines.
-        connection::log(
-            LogFormat::Text,
-            if std::io::stderr().is_terminal() { LevelFilter::WARN } else { LevelFilter::INFO },
-        );
+        let level = if std::io::stderr().is_terminal() { LevelFilter::WARN } else { LevelFilter::INFO };
+        connection::log(LogFormat::Text, level);
         let timeouts = Timeouts { cluster: self.timeout, provider: self.observe_timeout };
-        let purpose = Purpose::Change { question: (!self.yes).then_some(question) };
+        let purpose = Purpose::Change { question: if self.yes { None } else { Some(question) } };
         self.common.run(&self.select, purpose, async |migrator| work(migrator, timeouts).await)
     }
 }
@@ -209,28 +223,21 @@ impl CommonOptions {
     ) -> anyhow::Result<Exit> {
         let pace = Pace { concurrency: self.concurrency, per_second: NonZeroU32::new(self.rate_limit) };
         connection::block_on(async {
-            let (config, target) = self.connection.locate(None).await?;
-            purpose.announce_cluster(&target);
+            let (config, place) = self.connection.locate().await?;
+            purpose.announce_cluster(&place);
             let (cluster, notes) = self.connection.open(config, pace).await?;
             let selection = select.resolve(&cluster.pack)?;
             let migrator = Migrator::new(cluster.clone(), selection, self.backup);
-            if !purpose.is_confirmed(&migrator, &target).await? {
+            if !purpose.confirm(&migrator, &place).await? {
                 eprintln!("Nothing was changed.");
                 return Ok(Exit::WorkLeft);
             }
             // A signal may cancel the work between any two writes, because the next run resumes from there.
-            let stopped = async {
-                // On a terminal, install no handler: Ctrl-C must also end `finish` while it blocks on its prompt.
-                if std::io::stdin().is_terminal() {
-                    std::future::pending::<()>().await;
-                }
-                signals::termination()?.await;
-                Err(anyhow::anyhow!(
-                    "stopped by a signal. What is done stays done: run the command again for the rest"
-                ))
-            };
-            let mut report =
-                tokio::select! { biased; stopped = stopped => stopped, report = work(&migrator) => report }?;
+            let mut report = tokio::select! {
+                biased;
+                failure = fail_on_signal() => failure,
+                result = work(&migrator) => result,
+            }?;
             report.notes.extend(notes);
             // The chart's Job deletes its own role bindings, so that its rights end with the run.
             for binding in &self.bindings {
@@ -238,27 +245,37 @@ impl CommonOptions {
                     report.notes.push(format!("The Job keeps the rights of the binding {binding}: {error}"));
                 }
             }
-            purpose.print_report(&report, self.format, &target.to_string())
+            purpose.print_report(&report, self.format, &place.to_string())
         })?
     }
 }
 
+/// Waits for a termination signal, and then fails. It never succeeds.
+async fn fail_on_signal() -> anyhow::Result<Report> {
+    // On a terminal, install no handler: Ctrl-C must also end `finish` while it blocks on its prompt.
+    if std::io::stdin().is_terminal() {
+        std::future::pending::<()>().await;
+    }
+    signals::termination()?.await;
+    bail!("stopped by a signal. What is done stays done: run the command again for the rest")
+}
+
 impl Select {
-    /// Resolves each `--kind` among the rule pack's kinds, by name, plural or CRD name, ignoring case.
+    /// Builds the selection. Fails on a `--kind` that the rule pack does not have.
     pub fn resolve(&self, pack: &Pack) -> anyhow::Result<Selection> {
-        let find = |word: &String| {
-            let is_named = |kind: &&Kind| {
-                [&kind.name, &kind.plural, &kind.crd_name()]
-                    .iter()
-                    .any(|name| name.eq_ignore_ascii_case(word))
-            };
-            pack.kinds().find(is_named).cloned().with_context(|| {
-                let near = nearest(word, pack.kinds(), |kind| &kind.name).map_or("", |kind| &kind.name);
-                let known = join(pack.kinds().map(|kind| &kind.name));
-                format!("no rule covers the kind {word:?}. The nearest is {near}; choose from {known}")
-            })
-        };
-        let kinds = self.kinds.iter().map(find).collect::<Result<_, _>>()?;
+        let kinds = self.kinds.iter().map(|word| kind_named(pack, word)).collect::<Result<_, _>>()?;
         Ok(Selection { kinds, names: self.names.clone(), labels: self.selector.clone() })
     }
+}
+
+/// Finds one of the pack's kinds by its name, plural or CRD name, ignoring case.
+fn kind_named(pack: &Pack, word: &str) -> anyhow::Result<Kind> {
+    for kind in pack.kinds() {
+        if [&kind.name, &kind.plural, &kind.crd_name()].iter().any(|name| name.eq_ignore_ascii_case(word)) {
+            return Ok(kind.clone());
+        }
+    }
+    let nearest_name = nearest(word, pack.kinds(), |kind| &kind.name).map_or("", |kind| &kind.name);
+    let all_names = join(pack.kinds().map(|kind| &kind.name));
+    bail!("no rule covers the kind {word:?}. The nearest is {nearest_name}; choose from {all_names}")
 }

@@ -41,19 +41,27 @@ impl Connection {
         Ok(contexts.into_iter().map(|context| context.name).collect())
     }
 
-    /// Finds the cluster of `context`, or else of `--context`, or else of the current context. Without a kubeconfig,
-    /// uses the Pod's in-cluster config.
-    pub async fn locate(&self, context: Option<&str>) -> anyhow::Result<(Config, Place)> {
-        let context = context.map(str::to_owned).or_else(|| self.context.clone());
-        let (config, context) = if let Some(kubeconfig) = kubeconfig::read(self.kubeconfig.as_deref())? {
-            let context = context.or_else(|| kubeconfig.current_context.clone());
-            (kubeconfig::config(kubeconfig, context.clone()).await?, context)
-        } else {
-            let own_cluster = Config::incluster().ok().filter(|_| context.is_none());
-            (own_cluster.context("no cluster is configured; set KUBECONFIG or pass --kubeconfig")?, None)
+    /// Finds the cluster of `--context`, or else of the current context. Without a kubeconfig, uses the Pod's
+    /// in-cluster config.
+    pub async fn locate(&self) -> anyhow::Result<(Config, Place)> {
+        let other_context = None;
+        self.locate_context(other_context).await
+    }
+
+    /// Like [`Self::locate`], but `context`, if there is one, takes the place of `--context`.
+    pub async fn locate_context(&self, context: Option<&str>) -> anyhow::Result<(Config, Place)> {
+        let named_context = context.map(str::to_owned).or_else(|| self.context.clone());
+        let Some(kubeconfig) = kubeconfig::read(self.kubeconfig.as_deref())? else {
+            // A user who names a context does not mean the Pod's own cluster.
+            let in_cluster = if named_context.is_none() { Config::incluster().ok() } else { None };
+            let config = in_cluster.context("no cluster is configured; set KUBECONFIG or pass --kubeconfig")?;
+            let place = Place { context: None, server: Some(server_of(&config)) };
+            return Ok((config, place));
         };
-        let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        Ok((config, Place { context, server: Some(server) }))
+        let chosen_context = named_context.or_else(|| kubeconfig.current_context.clone());
+        let config = kubeconfig::config(kubeconfig, chosen_context.clone()).await?;
+        let place = Place { context: chosen_context, server: Some(server_of(&config)) };
+        Ok((config, place))
     }
 
     /// Connects, and adopts the rule pack and the accepted decisions of the installed chart. Also returns notes for the
@@ -78,6 +86,10 @@ impl Connection {
     }
 }
 
+fn server_of(config: &Config) -> String {
+    config.cluster_url.to_string().trim_end_matches('/').to_owned()
+}
+
 /// Runs `work` on a single-threaded runtime. It is one task, so more threads would only add overhead.
 pub fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
     Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work))
@@ -93,9 +105,9 @@ pub enum LogFormat {
 pub fn log(format: LogFormat, level: LevelFilter) {
     // Drop all log lines of libraries: they may include request and response bodies, which can hold keys.
     let only_ours = filter_fn(|line| line.target().starts_with(env!("CARGO_CRATE_NAME")));
-    let asked_for = std::env::var("RUST_LOG").ok().and_then(|directives| directives.parse().ok());
+    let levels_from_environment = std::env::var("RUST_LOG").ok().and_then(|directives| directives.parse().ok());
     let registry = tracing_subscriber::registry()
-        .with(asked_for.unwrap_or_else(|| Targets::new().with_default(level)))
+        .with(levels_from_environment.unwrap_or_else(|| Targets::new().with_default(level)))
         .with(only_ours);
     let output = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
     match format {
@@ -104,6 +116,7 @@ pub fn log(format: LogFormat, level: LevelFilter) {
     }
 }
 
+/// Parses an option's value, such as `90s` or `10m`.
 pub fn duration(text: &str) -> Result<Duration, String> {
     let parsed =
         humantime::parse_duration(text).map_err(|error| format!("{error}; write it as 90s, 10m or 30d"))?;

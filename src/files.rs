@@ -12,9 +12,9 @@ use linode_migrate_files::report::{Format, Report, count};
 use linode_migrate_files::{self as files, Goal, Survey};
 
 use crate::Exit;
+use crate::input_options::{InputOptions, finish_despite_signals};
 use crate::options::PackOptions;
 use crate::output::print;
-use crate::sources::{SourceOptions, finish_despite_signals};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -24,7 +24,7 @@ pub enum Command {
     )]
     Convert {
         #[command(flatten)]
-        input: Input,
+        options: SurveyOptions,
         /// Edit the files in place, changing only the lines that must change
         #[arg(long, short, conflicts_with = "diff")]
         write: bool,
@@ -36,7 +36,7 @@ pub enum Command {
     #[command(after_help = "Exits 0 when clean, 1 with findings, 2 on unreadable input.")]
     Check {
         #[command(flatten)]
-        input: Input,
+        options: SurveyOptions,
         /// How to print the findings
         #[arg(long, value_enum, default_value = "text")]
         format: Format,
@@ -44,9 +44,9 @@ pub enum Command {
 }
 
 #[derive(Args)]
-pub struct Input {
+pub struct SurveyOptions {
     #[command(flatten)]
-    sources: SourceOptions,
+    inputs: InputOptions,
     /// Accept a change that needs your decision, such as monthly-window
     #[arg(long = "accept", value_name = "RULE", value_delimiter = ',')]
     accepted: Vec<String>,
@@ -80,17 +80,18 @@ impl From<Only> for Stage {
 impl Command {
     pub fn run(self) -> anyhow::Result<Exit> {
         match self {
-            Self::Convert { input, write: true, .. } => write(input),
-            Self::Convert { input, diff: true, .. } => diff(input),
-            Self::Convert { input, .. } => convert(input),
-            Self::Check { input, format } => check(input, format),
+            Self::Convert { options, write: true, .. } => write(options),
+            Self::Convert { options, diff: true, .. } => diff(options),
+            Self::Convert { options, .. } => convert(options),
+            Self::Check { options, format } => check(options, format),
         }
     }
 }
 
-fn convert(input: Input) -> anyhow::Result<Exit> {
-    let survey = input.survey(Goal::Stream)?;
-    let (stream, report) = (files::stream(&survey), Report::from(survey));
+fn convert(options: SurveyOptions) -> anyhow::Result<Exit> {
+    let survey = options.survey(Goal::Stream)?;
+    let stream = files::stream(&survey);
+    let report = Report::from(survey);
     // Print nothing if a file is unreadable: `kubectl apply --prune` would delete the missing objects.
     if !report.has_unreadable() {
         print(&stream)?;
@@ -98,26 +99,26 @@ fn convert(input: Input) -> anyhow::Result<Exit> {
     Ok(print_findings(&report))
 }
 
-fn diff(input: Input) -> anyhow::Result<Exit> {
-    let survey = input.survey(Goal::Edits)?;
+fn diff(options: SurveyOptions) -> anyhow::Result<Exit> {
+    let survey = options.survey(Goal::Edits)?;
     print(&files::diff(&survey))?;
-    Ok(print_findings(&survey.into()))
+    Ok(print_findings(&Report::from(survey)))
 }
 
-fn write(input: Input) -> anyhow::Result<Exit> {
-    let reads_stdin = input.sources.reads_stdin();
+fn write(options: SurveyOptions) -> anyhow::Result<Exit> {
+    let reads_stdin = options.inputs.reads_stdin();
     ensure!(!reads_stdin, "--write cannot edit standard input. Name files or directories, such as `.`");
-    let leaves_kinds = matches!(input.only, Some(Only::Fields));
-    let mut survey = input.survey(Goal::Edits)?;
+    let converts_only_fields = matches!(options.only, Some(Only::Fields));
+    let mut survey = options.survey(Goal::Edits)?;
     finish_despite_signals()?;
-    let written = files::write(&mut survey);
+    let written_count = files::write(&mut survey);
     let report = Report::from(survey);
     let exit = print_findings(&report);
-    eprintln!("Rewrote {}.", count(written, "file"));
-    if written > 0 && exit == Exit::Done && report.is_all_fixable() {
+    eprintln!("Rewrote {}.", count(written_count, "file"));
+    if written_count > 0 && exit == Exit::Done && report.is_all_fixable() {
         eprintln!("Every edit above is made, and nothing is left to do by hand.");
     }
-    if leaves_kinds {
+    if converts_only_fields {
         eprintln!(
             "Objects of a replaced kind stay as they are. Convert those after `migrate`, without --only."
         );
@@ -125,39 +126,42 @@ fn write(input: Input) -> anyhow::Result<Exit> {
     Ok(exit)
 }
 
-fn check(input: Input, format: Format) -> anyhow::Result<Exit> {
-    let report = Report::from(input.survey(Goal::Findings)?);
+fn check(options: SurveyOptions, format: Format) -> anyhow::Result<Exit> {
+    let report = Report::from(options.survey(Goal::Findings)?);
     let colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     print(&report.render(format, colour))?;
-    Ok(exit(&report, report.has_findings()))
+    Ok(exit_for(&report, report.has_findings()))
 }
 
-impl Input {
+impl SurveyOptions {
     /// Loads the rule pack and examines all inputs. An unreadable file is recorded in the survey, and is no error here.
     fn survey(self, goal: Goal) -> anyhow::Result<Survey> {
         let mut pack = self.pack.load()?;
         if let Some(crds) = &self.crds {
             pack = files::read_crds(crds)?.shape(&pack).into_owned();
         }
-        let staged = self.only.map(|only| pack.only(only.into()));
+        let pack_of_stage = self.only.map(|only| pack.only(only.into()));
         // Check `--accept` against the whole pack, before `--only` removes rules.
         let mut context = Context::new(&pack).accepting(self.accepted)?;
-        context.pack = staged.as_ref().unwrap_or(&pack);
-        let (inputs, helm) = self.sources.open()?;
+        context.pack = pack_of_stage.as_ref().unwrap_or(&pack);
+        let (inputs, helm) = self.inputs.open()?;
         Ok(files::survey(&context, &inputs, &helm, goal))
     }
 }
 
+/// Prints the findings of `convert` to standard error, and returns its exit code.
 fn print_findings(report: &Report) -> Exit {
     // Ignore a failed write, so that the exit code still reports the result.
     io::stderr().write_all(report.brief().as_bytes()).ok();
-    exit(report, report.needs_decision())
+    exit_for(report, report.needs_decision())
 }
 
-fn exit(report: &Report, work_left: bool) -> Exit {
-    match (report.has_unreadable(), work_left) {
-        (true, _) => Exit::Failed,
-        (false, true) => Exit::WorkLeft,
-        (false, false) => Exit::Done,
+fn exit_for(report: &Report, has_work_left: bool) -> Exit {
+    if report.has_unreadable() {
+        Exit::Failed
+    } else if has_work_left {
+        Exit::WorkLeft
+    } else {
+        Exit::Done
     }
 }

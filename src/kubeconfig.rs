@@ -2,7 +2,7 @@
 
 use std::env;
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
@@ -14,41 +14,60 @@ pub fn read(named: Option<&Path>) -> anyhow::Result<Option<Kubeconfig>> {
         return Ok(Some(Kubeconfig::read_from(file)?));
     }
     let variable = env::var_os("KUBECONFIG").unwrap_or_default();
-    let listed: Vec<_> = env::split_paths(&variable).filter(|file| *file != PathBuf::new()).collect();
-    if listed.is_empty() {
-        let default = env::home_dir().map(|home| home.join(".kube").join("config"));
-        return Ok(default.filter(|file| file.exists()).map(Kubeconfig::read_from).transpose()?);
+    let listed_files: Vec<_> = env::split_paths(&variable).filter(|file| !file.as_os_str().is_empty()).collect();
+    if listed_files.is_empty() {
+        let Some(home) = env::home_dir() else { return Ok(None) };
+        let default_file = home.join(".kube").join("config");
+        if !default_file.exists() {
+            return Ok(None);
+        }
+        return Ok(Some(Kubeconfig::read_from(default_file)?));
     }
-    ensure!(listed.iter().any(|file| file.exists()), "no file in KUBECONFIG exists: {}", variable.display());
-    let mut existing = listed.iter().filter(|file| file.exists());
-    Ok(Some(existing.try_fold(Kubeconfig::default(), |all, file| all.merge(Kubeconfig::read_from(file)?))?))
+    ensure!(listed_files.iter().any(|file| file.exists()), "no file in KUBECONFIG exists: {}", variable.display());
+    let mut merged = Kubeconfig::default();
+    for file in listed_files.iter().filter(|file| file.exists()) {
+        merged = merged.merge(Kubeconfig::read_from(file)?)?;
+    }
+    Ok(Some(merged))
 }
 
 /// The client config for `context`, which the caller has set to the current one if the user named none.
 /// The cluster's `proxy-url` takes precedence over a proxy from the environment.
 pub async fn config(kubeconfig: Kubeconfig, context: Option<String>) -> anyhow::Result<Config> {
-    let chosen = kubeconfig.contexts.iter().find(|named| Some(&named.name) == context.as_ref());
-    let cluster = chosen.and_then(|named| named.context.as_ref()).map(|context| &context.cluster);
-    let cluster = kubeconfig.clusters.iter().find(|named| Some(&named.name) == cluster);
-    let own_proxy =
-        cluster.and_then(|named| named.cluster.as_ref()?.proxy_url.clone()).filter(|url| !url.is_empty());
+    let cluster_proxy = proxy_url_of(&kubeconfig, context.as_deref());
     let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
     let mut config = Config::from_custom_kubeconfig(kubeconfig, &options).await?;
 
     // `NO_PROXY` does not apply to `proxy-url`. A proxy from the environment is never used for a loopback host.
     let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
     let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-    let from_environment = config.proxy_url.take().filter(|_| !is_local).map(|url| url.to_string());
-    let Some(proxy) = own_proxy.or(from_environment) else { return Ok(config) };
+    let environment_proxy = config.proxy_url.take();
+    let proxy = match (cluster_proxy, environment_proxy) {
+        (Some(url), _) => url,
+        (None, Some(url)) if !is_local => url.to_string(),
+        (None, _) => return Ok(config),
+    };
+    config.proxy_url = Some(with_supported_scheme(proxy)?.parse().context("the proxy's URL is not valid")?);
+    Ok(config)
+}
+
+/// The `proxy-url` of the context's cluster, unless it is empty.
+fn proxy_url_of(kubeconfig: &Kubeconfig, context_name: Option<&str>) -> Option<String> {
+    let context_name = context_name?;
+    let context = kubeconfig.contexts.iter().find(|entry| entry.name == context_name)?.context.as_ref()?;
+    let cluster = kubeconfig.clusters.iter().find(|entry| entry.name == context.cluster)?.cluster.as_ref()?;
+    cluster.proxy_url.clone().filter(|url| !url.is_empty())
+}
+
+/// Adds `http://` to a proxy's URL that has no scheme. Fails for a proxy that the client cannot use.
+fn with_supported_scheme(url: String) -> anyhow::Result<String> {
     // No message may quote the URL, which can have a password.
-    let proxy = match proxy.split_once("://") {
-        None => format!("http://{proxy}"),
+    match url.split_once("://") {
+        None => Ok(format!("http://{url}")),
         Some(("socks5" | "socks5h", rest)) if rest.contains('@') => {
             bail!("a SOCKS5 proxy with a login is not supported")
         }
-        Some(("http" | "https" | "socks5" | "socks5h", _)) => proxy,
+        Some(("http" | "https" | "socks5" | "socks5h", _)) => Ok(url),
         Some(_) => bail!("the proxy's URL must start with http://, https:// or socks5://"),
-    };
-    config.proxy_url = Some(proxy.parse().context("the proxy's URL is not valid")?);
-    Ok(config)
+    }
 }

@@ -9,7 +9,10 @@
 //!     "kind": "Bucket",
 //!     "spec": {"forProvider": {"cluster": "de-fra-1"}},
 //! });
-//! let converted = linode_migrate::convert(&pack, &bucket, &[]);
+//! // The ids of the lossy changes to allow. This conversion loses nothing.
+//! let accepted_decisions: [String; 0] = [];
+//! let converted = linode_migrate::convert(&pack, &bucket, &accepted_decisions);
+//! // `region` replaces `cluster`. The pack's table says that the cluster `de-fra-1` is in the region `de-fra-2`.
 //! assert_eq!(converted.object["spec"]["forProvider"]["region"], "de-fra-2");
 //! # Ok::<(), linode_migrate::PackError>(())
 //! ```
@@ -19,19 +22,19 @@
 mod backup;
 mod chart;
 mod cluster;
+mod confirm_and_report;
 mod connection;
 mod diff;
 mod files;
+mod input_options;
+mod kinds_in_use;
 mod kubeconfig;
 mod options;
 mod output;
-mod purpose;
 mod rehearse;
 mod rules;
 mod serve;
-mod sources;
 mod status;
-mod used;
 
 use std::process::ExitCode;
 
@@ -82,7 +85,8 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-/// How a command ended. The numbers are the exit codes.
+/// How a command ended. The numbers are the exit codes. They are ordered from best to worst, and where a command has
+/// several results, such as one for each cluster, the worst wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Exit {
     Done = 0,
@@ -104,15 +108,18 @@ pub fn run() -> ExitCode {
         Command::Cluster(command) => command.run(),
         Command::Rules(command) => command.run(),
         Command::Serve(command) => command.run(),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), TOOL, &mut script);
-            output::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Done).map_err(Into::into)
-        }
+        Command::Completions { shell } => print_completions(shell),
     };
     let exit = outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         Exit::Failed
     });
     ExitCode::from(exit as u8)
+}
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<Exit> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), TOOL, &mut script);
+    output::print(&String::from_utf8_lossy(&script))?;
+    Ok(Exit::Done)
 }

@@ -48,25 +48,30 @@ impl PackOptions {
 
     /// The pack without the user's decisions, and its YAML text.
     pub fn load_without_decisions(&self) -> anyhow::Result<(Pack, String)> {
-        let named = self.pack.as_deref().unwrap_or(DEFAULT_PACK.name);
-        let (name, text) = match (&self.pack_text, BUILT_IN.iter().find(|pack| pack.name == named)) {
-            (Some(text), _) => ("in the chart's values", text.clone()),
-            _ if !self.pack_piece.is_empty() => ("in the chart's values", unpack(&self.pack_piece)?),
-            (None, Some(pack)) => (pack.name, pack.text.to_owned()),
-            (None, None) => (named, read(named)?),
+        let name_or_file = self.pack.as_deref().unwrap_or(DEFAULT_PACK.name);
+        let (origin, text) = if let Some(text) = &self.pack_text {
+            ("in the chart's values", text.clone())
+        } else if !self.pack_piece.is_empty() {
+            ("in the chart's values", unpack(&self.pack_piece)?)
+        } else if let Some(built_in) = BUILT_IN.iter().find(|pack| pack.name == name_or_file) {
+            (built_in.name, built_in.text.to_owned())
+        } else {
+            (name_or_file, read_pack_file(name_or_file)?)
         };
-        Ok((Pack::from_yaml(&text).with_context(|| format!("the pack {name}"))?, text))
+        let pack = Pack::from_yaml(&text).with_context(|| format!("the pack {origin}"))?;
+        Ok((pack, text))
     }
 
+    /// The decisions in the `--decisions` file, followed by those of `--map` and `--decision`.
     pub fn read_decisions(&self) -> anyhow::Result<Decisions> {
         let mut decisions = Decisions::default();
         if let Some(path) = &self.decisions {
-            let failed = || format!("the decisions {}", path.display());
+            let which_file = || format!("the decisions {}", path.display());
             let text = InputFile::Named(path.into())
                 .read()
                 .map_err(|problem| anyhow!(problem.cause))
-                .with_context(failed)?;
-            decisions = Decisions::from_yaml(&text).with_context(failed)?;
+                .with_context(which_file)?;
+            decisions = Decisions::from_yaml(&text).with_context(which_file)?;
         }
         decisions.entries.extend(self.entries.iter().cloned());
         decisions.accepted.extend(self.acceptances.iter().cloned());
@@ -74,7 +79,7 @@ impl PackOptions {
     }
 }
 
-fn read(path: &str) -> anyhow::Result<String> {
+fn read_pack_file(path: &str) -> anyhow::Result<String> {
     InputFile::Named(path.into()).read().map_err(|unreadable| {
         let names = join(BUILT_IN.map(|pack| pack.name));
         anyhow!("cannot read the pack {path}: {}. The built-in packs are: {names}", unreadable.cause)

@@ -4,10 +4,20 @@ use std::io::{self, ErrorKind, Write};
 
 use clap::ValueEnum;
 
+// The `--format` of `diff` and of the `rules` commands.
 #[derive(Clone, Copy, ValueEnum)]
-pub enum Format {
+pub enum TextOrJson {
     Text,
     Json,
+}
+
+// The `--format` of the commands that report on a cluster.
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ReportFormat {
+    Text,
+    Json,
+    /// For a change ticket, with every object and finding
+    Markdown,
 }
 
 /// Writes to standard output. Ignores a broken pipe, such as from `| head`.
@@ -18,7 +28,7 @@ pub fn print(text: &str) -> io::Result<()> {
     }
 }
 
-/// Text with colours, which are left out where standard output is no terminal, or `NO_COLOR` is set.
+/// Prints text with colours, which are left out where standard output is no terminal, or `NO_COLOR` is set.
 pub fn print_styled(text: &str) -> io::Result<()> {
     match anstream::AutoStream::choice(&io::stdout()) {
         anstream::ColorChoice::Never => print(&anstream::adapter::strip_str(text).to_string()),
@@ -26,7 +36,7 @@ pub fn print_styled(text: &str) -> io::Result<()> {
     }
 }
 
-/// None where standard output is no terminal.
+/// The terminal's width in columns. None where standard output is no terminal.
 pub fn terminal_width() -> Option<usize> {
     console::Term::stdout().size_checked().map(|(_, columns)| columns.into())
 }

@@ -9,12 +9,15 @@ use anyhow::Context;
 use clap::{ArgGroup, Args};
 use linode_migrate_cluster::client::{Cluster, Pace};
 use linode_migrate_cluster::migrator::{Migrator, Rehearsal};
+use linode_migrate_core::rules::Pack;
+use serde_json::Value;
 
 use crate::Exit;
 use crate::backup;
 use crate::cluster::Select;
+use crate::confirm_and_report::Purpose;
 use crate::connection::{self, Connection};
-use crate::purpose::{Format, Purpose};
+use crate::output::ReportFormat;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("second").required(true).multiple(true))]
@@ -35,12 +38,20 @@ pub struct Rehearse {
     #[arg(long, default_value = "5m", value_parser = connection::duration)]
     observe_timeout: Duration,
     /// How to print the report
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
+    #[arg(long, value_enum, default_value_t = ReportFormat::Text)]
+    format: ReportFormat,
     #[command(flatten)]
     connection: Connection,
     #[command(flatten)]
     select: Select,
+}
+
+/// The objects to make copies of, and the rule pack that applies to them.
+struct Originals {
+    pack: Pack,
+    objects: Vec<Value>,
+    /// Notes for the report, from connecting to the live cluster.
+    notes: Vec<String>,
 }
 
 impl Rehearse {
@@ -49,16 +60,9 @@ impl Rehearse {
     }
 
     async fn rehearse(self) -> anyhow::Result<Exit> {
-        let (pack, objects, notes) = if let Some(path) = &self.from {
-            (self.connection.pack.clone().load()?, backup::read(path)?, Vec::new())
-        } else {
-            let (config, _) = self.connection.locate(None).await?;
-            let (live, notes) = self.connection.open(config, Pace::DEFAULT).await?;
-            let (pack, selection) = ((*live.pack).clone(), self.select.resolve(&live.pack)?);
-            (pack, Migrator::new(live, selection, None).live_resources().await?, notes)
-        };
+        let Originals { pack, objects, notes } = self.read_originals().await?;
         let (config, place) =
-            Connection::to(self.on_kubeconfig, self.on).locate(None).await.context("the second cluster")?;
+            Connection::to(self.on_kubeconfig, self.on).locate().await.context("the second cluster")?;
         let target = &Cluster::new(config, pack, Pace::DEFAULT)?;
         target.check_connection().await.context("the second cluster")?;
         eprintln!("Rehearsing on {place}. Nothing is written to the live cluster.");
@@ -71,5 +75,20 @@ impl Rehearse {
         let mut report = rehearsal.run(&objects).await?;
         report.notes.extend(notes);
         Purpose::Plan.print_report(&report, self.format, &format!("rehearsal on {place}"))
+    }
+
+    /// Reads the objects from the backup that `--from` names, or else from the live cluster.
+    async fn read_originals(&self) -> anyhow::Result<Originals> {
+        if let Some(path) = &self.from {
+            let pack = self.connection.pack.clone().load()?;
+            return Ok(Originals { pack, objects: backup::read(path)?, notes: Vec::new() });
+        }
+        let (config, _) = self.connection.locate().await?;
+        let (live_cluster, notes) = self.connection.open(config, Pace::DEFAULT).await?;
+        let pack = Pack::clone(&live_cluster.pack);
+        let selection = self.select.resolve(&live_cluster.pack)?;
+        let backup_file = None;
+        let objects = Migrator::new(live_cluster, selection, backup_file).live_resources().await?;
+        Ok(Originals { pack, objects, notes })
     }
 }

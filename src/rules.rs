@@ -4,28 +4,28 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{anyhow, bail, ensure};
 use clap::{Args, Subcommand};
 use linode_migrate_core::admission::registration;
 use linode_migrate_core::authoring::{self, Release};
 use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::openapi::{Endpoint, two_versions};
-use linode_migrate_core::rules::{DEFAULT_PACK, Kind, compress_pack};
+use linode_migrate_core::rules::{DEFAULT_PACK, compress_pack};
 use linode_migrate_core::syntax::yaml;
 use linode_migrate_files::read_crds;
 use serde_json::json;
 
 use crate::Exit;
+use crate::kinds_in_use::KindsInUse;
 use crate::options::PackOptions;
-use crate::output::{Format, print};
-use crate::used::Used;
+use crate::output::{TextOrJson, print};
 
 const PACK_SCHEMA: &str = include_str!("../conversions/pack.schema.json");
 /// The chart passes a small pack as one command-line argument, which Linux limits to 128 KiB.
 const MAX_PLAIN_PACK_KIB: usize = 120;
 /// The limit for a compressed pack. Helm's release Secret holds 1 MiB, and has the pack three times: in the values, the
 /// Deployment and the Job.
-const MAX_PACKED_KIB: usize = 256;
+const MAX_COMPRESSED_PACK_KIB: usize = 256;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -36,12 +36,12 @@ pub enum Command {
         releases: Releases,
         /// How to print the changes
         #[arg(long, value_enum, default_value = "text")]
-        format: Format,
+        format: TextOrJson,
         /// Print a pack instead, with a rule for every change
         #[arg(long, conflicts_with = "format")]
         draft: bool,
         #[command(flatten)]
-        used: Used,
+        kinds_in_use: KindsInUse,
     },
     /// Check that a pack covers the changes between two sets of CRDs, and that what it converts fits
     #[command(after_help = "Exits 0 when the pack holds, 1 with problems, 2 on unreadable input.")]
@@ -50,11 +50,11 @@ pub enum Command {
         releases: Releases,
         /// How to print the result
         #[arg(long, value_enum, default_value = "text")]
-        format: Format,
+        format: TextOrJson,
         #[command(flatten)]
         pack: PackOptions,
         #[command(flatten)]
-        used: Used,
+        kinds_in_use: KindsInUse,
     },
     /// Print CRDs that serve both versions of each kind with a `newVersion`, through the conversion webhook
     Crds {
@@ -87,66 +87,86 @@ pub struct Releases {
 
 impl Command {
     pub fn run(self) -> anyhow::Result<Exit> {
-        let mut exit = Exit::Done;
         let output = match self {
-            Self::Diff { releases, format, draft, used } => {
-                let (mut old, mut new) = releases.read()?;
-                used.narrow(&mut old, &mut new)?;
-                let found = authoring::compare(&old, &new, None);
-                match format {
-                    _ if draft => authoring::draft(&found, &old, &new),
-                    Format::Text => found.to_string(),
-                    Format::Json => format!("{:#}\n", found.to_json()),
-                }
-            }
-            Self::Verify { releases, format, pack, used } => {
-                let (pack, (mut old, mut new)) = (pack.load()?, releases.read()?);
-                used.narrow(&mut old, &mut new)?;
-                let result = authoring::verify(&pack, &old, &new);
-                exit = if result.passes() { Exit::Done } else { Exit::WorkLeft };
-                match format {
-                    Format::Text => result.to_string(),
-                    Format::Json => format!("{:#}\n", json!(result)),
-                }
+            Self::Diff { releases, format, draft, kinds_in_use } => diff(&releases, kinds_in_use, format, draft)?,
+            // Only `verify` can end with work left, so it prints its own output.
+            Self::Verify { releases, format, pack, kinds_in_use } => {
+                return verify(&releases, kinds_in_use, pack, format);
             }
             Self::Crds { releases, service, namespace, pack } => {
                 crds(&releases, pack, &Endpoint { name: &service, namespace: &namespace })?
             }
             Self::Chart(pack) => chart(pack)?,
-            Self::Show(pack) => pack.load_with_text()?.1,
+            Self::Show(pack) => {
+                let (_checked_pack, text) = pack.load_with_text()?;
+                text
+            }
             Self::Schema => PACK_SCHEMA.to_owned(),
         };
         print(&output)?;
-        Ok(exit)
+        Ok(Exit::Done)
     }
 }
 
-fn crds(releases: &Releases, pack: PackOptions, endpoint: &Endpoint<'_>) -> anyhow::Result<String> {
-    let (pack, (old, new)) = (pack.load()?, releases.read()?);
+/// Lists the breaking changes between the releases, or drafts a pack with a rule for each.
+fn diff(releases: &Releases, kinds_in_use: KindsInUse, format: TextOrJson, drafts_pack: bool) -> anyhow::Result<String> {
+    let (mut old, mut new) = releases.read()?;
+    kinds_in_use.narrow(&mut old, &mut new)?;
+    // A pack could choose which versions of a kind to compare, but this command has none.
+    let pack = None;
+    let changes = authoring::compare(&old, &new, pack);
+    if drafts_pack {
+        return Ok(authoring::draft(&changes, &old, &new));
+    }
+    Ok(match format {
+        TextOrJson::Text => changes.to_string(),
+        TextOrJson::Json => format!("{:#}\n", changes.to_json()),
+    })
+}
+
+/// Checks the pack against the releases, and prints the result.
+fn verify(releases: &Releases, kinds_in_use: KindsInUse, options: PackOptions, format: TextOrJson) -> anyhow::Result<Exit> {
+    let pack = options.load()?;
+    let (mut old, mut new) = releases.read()?;
+    kinds_in_use.narrow(&mut old, &mut new)?;
+    let verification = authoring::verify(&pack, &old, &new);
+    match format {
+        TextOrJson::Text => print(&verification.to_string())?,
+        TextOrJson::Json => print(&format!("{:#}\n", json!(verification)))?,
+    }
+    Ok(if verification.passes() { Exit::Done } else { Exit::WorkLeft })
+}
+
+/// Builds, as YAML, a CRD that serves both versions of each kind that has a `newVersion`.
+fn crds(releases: &Releases, options: PackOptions, endpoint: &Endpoint<'_>) -> anyhow::Result<String> {
+    let pack = options.load()?;
+    let (old, new) = releases.read()?;
     ensure!(
         pack.versioned().next().is_some(),
         "no kind in the pack {} has a `newVersion`. A conversion webhook runs only between two API versions; \
          a change in place goes through the chart's admission webhooks",
         pack.name
     );
-    let crd_with_both_versions = |(kind, next): (&Kind, &str)| {
-        let crd = old
-            .crd(kind)
-            .zip(new.crd(kind))
-            .and_then(|(old, new)| two_versions((kind, next), old, new, endpoint));
-        crd.with_context(|| format!("{} needs {} in OLD and {next} in NEW", kind.crd_name(), kind.version))
-    };
-    yaml::print(&pack.versioned().map(crd_with_both_versions).collect::<Result<Vec<_>, _>>()?)
-        .map_err(|problem| anyhow!(problem.cause))
+    let mut merged_crds = Vec::new();
+    for (kind, new_version) in pack.versioned() {
+        if let Some(old_crd) = old.crd(kind)
+            && let Some(new_crd) = new.crd(kind)
+            && let Some(merged_crd) = two_versions((kind, new_version), old_crd, new_crd, endpoint)
+        {
+            merged_crds.push(merged_crd);
+        } else {
+            bail!("{} needs {} in OLD and {new_version} in NEW", kind.crd_name(), kind.version);
+        }
+    }
+    yaml::print(&merged_crds).map_err(|problem| anyhow!(problem.cause))
 }
 
 /// Builds the chart's `pack` value. It holds both the pack and the webhook rules derived from it, so that the two
 /// cannot drift apart. A large pack is compressed and split into pieces.
 fn chart(options: PackOptions) -> anyhow::Result<String> {
     let (pack, text) = options.load_with_text()?;
-    let for_files = pack.kinds().find_map(|kind| pack.rebuild_of(kind));
-    if let Some((rule, _)) = for_files {
-        anyhow::bail!("the rule {} is a `rebuild`, which works on files only. Use `convert`", rule.id);
+    if let Some((rule, _)) = pack.kinds().find_map(|kind| pack.rebuild_of(kind)) {
+        bail!("the rule {} is a `rebuild`, which works on files only. Use `convert`", rule.id);
     }
     let names = json!({
         "decisions": pack.decisions().collect::<Vec<_>>(),
@@ -157,11 +177,12 @@ fn chart(options: PackOptions) -> anyhow::Result<String> {
     value["names"] = names;
     value["formatVersion"] = 1.into();
     // The chart escapes each `$` as `$$`, so count it twice.
-    if text.len() + text.matches('$').count() > MAX_PLAIN_PACK_KIB << 10 {
+    let escaped_length = text.len() + text.matches('$').count();
+    if escaped_length > MAX_PLAIN_PACK_KIB * 1024 {
         let pieces = compress_pack(&text)?;
         ensure!(
-            pieces.concat().len() <= MAX_PACKED_KIB << 10,
-            "compressed, the pack is larger than the chart's limit of {MAX_PACKED_KIB} KiB. Draft it for the \
+            pieces.concat().len() <= MAX_COMPRESSED_PACK_KIB * 1024,
+            "compressed, the pack is larger than the chart's limit of {MAX_COMPRESSED_PACK_KIB} KiB. Draft it for the \
              kinds in use, with `--used-in-cluster`"
         );
         // Version 2 makes a chart without `packPieces` support fail, instead of running the default pack.

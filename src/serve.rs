@@ -105,10 +105,10 @@ impl Serve {
         // A thread for every core of a large node would only cost memory.
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         runtime.worker_threads(2);
-        let rules = self.connection.pack.clone().load()?;
+        let pack = self.connection.pack.clone().load()?;
         runtime.enable_all().build()?.block_on(async {
-            let (config, _) = self.connection.locate(None).await?;
-            Box::pin(server::serve(Cluster::new(config, rules, pace)?, settings)).await
+            let (config, _) = self.connection.locate().await?;
+            Box::pin(server::serve(Cluster::new(config, pack, pace)?, settings)).await
         })?;
         Ok(Exit::Done)
     }

@@ -1,5 +1,6 @@
 //! The `status` command, which shows the migration stage of one or more clusters, and can wait for a stage.
 
+use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -16,10 +17,10 @@ use tokio::time::{Instant, sleep};
 
 use crate::Exit;
 use crate::connection::{self, Connection};
-use crate::output::{print, print_styled};
-use crate::purpose::Format;
+use crate::output::{ReportFormat, print, print_styled};
 
 const CLUSTERS_AT_ONCE: usize = 16;
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
 pub struct Status {
@@ -39,8 +40,8 @@ pub struct Status {
     #[arg(long, value_name = "PACKAGE")]
     package: Option<PathBuf>,
     /// How to print it. Markdown is for the table of the databases
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
+    #[arg(long, value_enum, default_value_t = ReportFormat::Text)]
+    format: ReportFormat,
     #[command(flatten)]
     connection: Connection,
 }
@@ -49,11 +50,7 @@ impl Status {
     pub fn run(self) -> anyhow::Result<Exit> {
         // Fail early on a bad decisions file. Otherwise each cluster would be reported as unreachable.
         self.connection.pack.read_decisions()?;
-        let contexts = match &self.contexts {
-            None => vec![None],
-            Some(named) if named.is_empty() => self.connection.contexts()?.into_iter().map(Some).collect(),
-            Some(named) => named.iter().cloned().map(Some).collect(),
-        };
+        let contexts = self.contexts_to_poll()?;
         ensure!(
             !self.shows_table() || self.contexts.is_none(),
             "the table of the databases is for one cluster"
@@ -63,41 +60,62 @@ impl Status {
         let statuses =
             stream::iter(contexts).map(|context| self.poll(context, new_release.as_ref(), deadline));
         let clusters: Vec<_> = connection::block_on(statuses.buffered(CLUSTERS_AT_ONCE).collect())?;
-        match (self.format, &clusters[..]) {
-            (Format::Json, _) => {
-                print(&format!("{:#}\n", json!({"formatVersion": 1, "clusters": clusters})))?;
-            }
-            (Format::Text, _) if self.contexts.is_some() => {
-                print_styled(&migrator::Status::to_lines(&clusters))?;
-            }
-            (Format::Text, [migrator::Status { databases: Some(rows), .. }]) => {
-                print(&Database::to_text(rows))?;
-            }
-            (Format::Markdown, [migrator::Status { databases: Some(rows), .. }]) => {
-                print(&Database::to_markdown(rows))?;
-            }
-            (Format::Text, [only]) if only.stage != Stage::Unreachable => print_styled(&only.to_screen())?,
-            (Format::Text | Format::Markdown, _) => {
-                for migrator::Status { place, blockers, .. } in &clusters {
-                    let at = if place.server.is_some() { format!("{place}: ") } else { String::new() };
-                    eprintln!("error: {at}{}", blockers.join(" "));
-                }
-            }
+        self.print_statuses(&clusters)?;
+        let worst_exit = clusters.iter().map(|cluster| self.exit_for(cluster)).max();
+        Ok(worst_exit.unwrap_or(Exit::Done))
+    }
+
+    /// The contexts of `--contexts`. Without that option, a single None, which stands for the usual cluster.
+    fn contexts_to_poll(&self) -> anyhow::Result<Vec<Option<String>>> {
+        let Some(listed) = &self.contexts else { return Ok(vec![None]) };
+        let names = if listed.is_empty() { self.connection.contexts()? } else { listed.clone() };
+        Ok(names.into_iter().map(Some).collect())
+    }
+
+    fn print_statuses(&self, clusters: &[migrator::Status]) -> io::Result<()> {
+        if matches!(self.format, ReportFormat::Json) {
+            return print(&format!("{:#}\n", json!({"formatVersion": 1, "clusters": clusters})));
         }
-        Ok(clusters.iter().map(|cluster| self.exit(cluster)).max().unwrap_or(Exit::Done))
+        match clusters {
+            [cluster] if self.contexts.is_none() => self.print_single_cluster(cluster),
+            _ => print_styled(&migrator::Status::to_lines(clusters)),
+        }
+    }
+
+    /// Prints the table of the databases, or the status screen, or why the cluster could not be used.
+    fn print_single_cluster(&self, cluster: &migrator::Status) -> io::Result<()> {
+        let is_markdown = matches!(self.format, ReportFormat::Markdown);
+        if let Some(rows) = &cluster.databases {
+            let table = if is_markdown { Database::to_markdown(rows) } else { Database::to_text(rows) };
+            return print(&table);
+        }
+        // Markdown always asks for the table, so getting none is a failure too.
+        let has_failed = cluster.stage == Stage::Unreachable || is_markdown;
+        if !has_failed {
+            return print_styled(&cluster.to_screen());
+        }
+        let reason = cluster.blockers.join(" ");
+        if cluster.place.server.is_some() {
+            eprintln!("error: {}: {reason}", cluster.place);
+        } else {
+            eprintln!("error: {reason}");
+        }
+        Ok(())
     }
 
     fn shows_table(&self) -> bool {
-        self.databases || matches!(self.format, Format::Markdown)
+        self.databases || matches!(self.format, ReportFormat::Markdown)
     }
 
-    fn exit(&self, cluster: &migrator::Status) -> Exit {
-        match self.wait {
-            _ if cluster.stage == Stage::Unreachable => Exit::Failed,
-            Some(wanted) if cluster.stage.satisfies(wanted) => Exit::Done,
-            None if cluster.blockers.is_empty() => Exit::Done,
-            Some(_) | None => Exit::WorkLeft,
+    fn exit_for(&self, cluster: &migrator::Status) -> Exit {
+        if cluster.stage == Stage::Unreachable {
+            return Exit::Failed;
         }
+        let is_done = match self.wait {
+            Some(wanted) => cluster.stage.satisfies(wanted),
+            None => cluster.blockers.is_empty(),
+        };
+        if is_done { Exit::Done } else { Exit::WorkLeft }
     }
 
     /// Fetches one cluster's status. With `--wait`, repeats until that stage is reached or `deadline` has passed.
@@ -107,31 +125,34 @@ impl Status {
         new_release: Option<&Release>,
         deadline: Instant,
     ) -> migrator::Status {
-        let (mut pauses, mut printed_stage) = (pauses(Duration::from_secs(10)), None);
+        let mut growing_pauses = pauses(LONGEST_PAUSE);
+        let mut printed_stage = None;
         loop {
             let status = self.fetch(context.as_deref(), new_release).await;
+            let Some(wanted) = self.wait else { return status };
+
+            let has_arrived = status.stage.satisfies(wanted);
             // Without a server's address, the kubeconfig is at fault, and waiting cannot help.
-            let must_wait =
-                |wanted: &Stage| !status.stage.satisfies(*wanted) && status.place.server.is_some();
+            let has_bad_kubeconfig = status.place.server.is_none();
             let time_left = deadline.saturating_duration_since(Instant::now());
-            let Some(wanted) = self.wait.filter(must_wait) else { return status };
-            if time_left.is_zero() {
+            if has_arrived || has_bad_kubeconfig || time_left.is_zero() {
                 return status;
             }
             if printed_stage != Some(status.stage) {
                 printed_stage = Some(status.stage);
                 eprintln!("{} is {}. Waiting for {wanted}.", status.place, status.stage);
             }
-            sleep(pauses.next().unwrap_or_default().min(time_left)).await;
+            sleep(growing_pauses.next().unwrap_or_default().min(time_left)).await;
         }
     }
 
     /// Fetches the status once. Any error becomes a status with the stage `Unreachable`.
     async fn fetch(&self, context: Option<&str>, new_release: Option<&Release>) -> migrator::Status {
+        // Replaced once the cluster is located, so that a later error names the server too.
         let mut place = Place { context: context.map(str::to_owned), server: None };
         let fetching = async {
-            let (config, located) = self.connection.locate(context).await?;
-            place = located;
+            let (config, located_place) = self.connection.locate_context(context).await?;
+            place = located_place;
             let (cluster, notes) = self.connection.open(config, Pace::DEFAULT).await?;
             let invocation = self.connection.invocation(context);
             let request = StatusRequest {
@@ -141,7 +162,8 @@ impl Status {
                 with_databases: self.shows_table(),
                 new_release,
             };
-            Migrator::new(cluster, Selection::default(), None).status(request).await
+            let backup = None;
+            Migrator::new(cluster, Selection::default(), backup).status(request).await
         };
         Box::pin(fetching).await.unwrap_or_else(|error| migrator::Status::unreachable(place, &error))
     }

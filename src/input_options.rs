@@ -1,4 +1,4 @@
-//! The options that name the files of a command, and say how to render them.
+//! The options that name the files of a command, and say how to render the charts among them.
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -11,7 +11,7 @@ use linode_migrate_files::{HelmOptions, Inputs};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 #[derive(Args)]
-pub struct SourceOptions {
+pub struct InputOptions {
     /// Files and directories; `-` or none reads standard input
     #[arg(value_name = "PATH", default_value = "-", hide_default_value = true)]
     paths: Vec<PathBuf>,
@@ -29,7 +29,7 @@ pub struct SourceOptions {
     namespace: Option<String>,
 }
 
-impl SourceOptions {
+impl InputOptions {
     pub fn reads_stdin(&self) -> bool {
         self.paths.iter().any(|path| path.as_os_str() == "-")
     }
@@ -39,9 +39,10 @@ impl SourceOptions {
         if inputs.has_stdin() && io::stdin().is_terminal() {
             eprintln!("Reading standard input. For the files in this directory, add `.` to the command.");
         }
-        let real =
-            |file: &PathBuf| file.canonicalize().with_context(|| format!("--values {}", file.display()));
-        let values = self.values.iter().map(real).collect::<Result<_, _>>()?;
+        let mut values = Vec::new();
+        for file in &self.values {
+            values.push(file.canonicalize().with_context(|| format!("--values {}", file.display()))?);
+        }
         Ok((inputs, HelmOptions { values, release: self.release, namespace: self.namespace }))
     }
 }
@@ -49,7 +50,10 @@ impl SourceOptions {
 /// Ignores SIGINT and SIGTERM from now on. Call it before writing files: they are replaced one by one, and a signal
 /// could leave a chart or Kustomize tree half converted.
 pub fn finish_despite_signals() -> io::Result<()> {
-    [SIGINT, SIGTERM]
-        .into_iter()
-        .try_for_each(|signal| signal_hook::flag::register(signal, Arc::default()).map(drop))
+    for signal in [SIGINT, SIGTERM] {
+        // A handler replaces the default action, which would end the process.
+        let unread_flag = Arc::default();
+        signal_hook::flag::register(signal, unread_flag)?;
+    }
+    Ok(())
 }

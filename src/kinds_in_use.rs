@@ -1,6 +1,7 @@
 //! The `--used-in` and `--used-in-cluster` options of `rules diff` and `rules verify`. They limit the old and new
 //! release (the CRDs of two provider versions) to the kinds that are in use.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
@@ -14,11 +15,11 @@ use linode_migrate_files::discover;
 
 use crate::connection::{Connection, block_on};
 
-/// 8 requests at once.
-const CONCURRENCY: std::num::NonZeroUsize = std::num::NonZeroUsize::MIN.saturating_add(7);
+/// 8 requests at once, as `MIN` is 1.
+const CONCURRENCY: NonZeroUsize = NonZeroUsize::MIN.saturating_add(7);
 
 #[derive(Args)]
-pub struct Used {
+pub struct KindsInUse {
     /// Only the kinds that the files in this directory name; can be repeated
     #[arg(long = "used-in", value_name = "PATH")]
     folders: Vec<PathBuf>,
@@ -33,30 +34,14 @@ pub struct Used {
     context: Option<String>,
 }
 
-impl Used {
+impl KindsInUse {
     /// Removes the CRDs of unused kinds from both releases. Does nothing if neither option is given.
     pub fn narrow(self, old: &mut Release, new: &mut Release) -> anyhow::Result<()> {
         if self.folders.is_empty() && !self.in_cluster {
             return Ok(());
         }
         let mut usage = Usage::among(old.kinds());
-        for file in discover(&self.folders) {
-            let text = match file.read() {
-                Ok(text) => text,
-                Err(problem) if file.is_expected() => bail!("{}: {}", file.name(), problem.cause),
-                // A directory can also hold files that are not manifests, such as images.
-                Err(_) => continue,
-            };
-            match yaml::parse(&text) {
-                Ok(documents) if !text.contains("{{") => {
-                    for document in &documents {
-                        usage.add(document);
-                    }
-                }
-                // A template or a file that is not YAML is searched as text.
-                _ => usage.add_text(&text),
-            }
-        }
+        add_files(&self.folders, &mut usage)?;
         if self.in_cluster {
             let connection = Connection::to(self.kubeconfig, self.context);
             block_on(add_cluster(&connection, old.kinds().collect(), &mut usage))??;
@@ -67,20 +52,44 @@ impl Used {
     }
 }
 
+/// Records the kinds that the files in `folders` name.
+fn add_files(folders: &[PathBuf], usage: &mut Usage) -> anyhow::Result<()> {
+    for file in discover(folders) {
+        let text = match file.read() {
+            Ok(text) => text,
+            Err(problem) if file.should_be_manifest() => bail!("{}: {}", file.name(), problem.cause),
+            // A directory can also hold files that are not manifests, such as images.
+            Err(_) => continue,
+        };
+        match yaml::parse(&text) {
+            Ok(documents) if !text.contains("{{") => {
+                for document in &documents {
+                    usage.add(document);
+                }
+            }
+            // A template or a file that is not YAML is searched as text.
+            _ => usage.add_text(&text),
+        }
+    }
+    Ok(())
+}
+
 /// Records each of `kinds` that has an object in the cluster, and the kinds that Compositions name.
 async fn add_cluster(connection: &Connection, kinds: Vec<Kind>, usage: &mut Usage) -> anyhow::Result<()> {
-    let (config, _) = connection.locate(None).await?;
+    let (config, _) = connection.locate().await?;
     let cluster =
         &Cluster::new(config, Pack::built_in()?, Pace { concurrency: CONCURRENCY, per_second: None })?;
     cluster.check_connection().await?;
-    let first_of = |kind: Kind| async move {
+    let any_object_of = |kind: Kind| async move {
         cluster.first(Collection::of(&kind)).await.with_context(|| format!("cannot list {}", kind.crd_name()))
     };
-    for object in futures::future::try_join_all(kinds.into_iter().map(first_of)).await?.iter().flatten() {
+    let samples = futures::future::try_join_all(kinds.into_iter().map(any_object_of)).await?;
+    for object in samples.iter().flatten() {
         usage.add(object);
     }
+    let label_selector = None;
     let compositions: Vec<_> = cluster
-        .list(Collection::of_crossplane("compositions"), None)
+        .list(Collection::of_crossplane("compositions"), label_selector)
         .try_collect()
         .await
         .context("cannot list the Compositions")?;

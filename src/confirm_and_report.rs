@@ -4,21 +4,12 @@
 use std::io::{self, IsTerminal};
 
 use anstream::{eprint, eprintln};
-use clap::ValueEnum;
 use linode_migrate_cluster::migrator::{Layout, Migrator, Place, Report};
 use linode_migrate_core::base::one_line;
 use linode_migrate_files::report::count;
 
 use crate::Exit;
-use crate::output::{print, print_styled, terminal_width};
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-    /// For a change ticket, with every object and finding
-    Markdown,
-}
+use crate::output::{ReportFormat, print, print_styled, terminal_width};
 
 #[derive(Clone, Copy)]
 pub enum Purpose {
@@ -48,7 +39,7 @@ pub fn ask(question: &str) -> io::Result<bool> {
     eprint!("{question} [y/N] ");
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
-    Ok(["y", "yes"].contains(&&*answer.trim().to_lowercase()))
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
 impl Purpose {
@@ -58,29 +49,32 @@ impl Purpose {
         }
     }
 
-    pub async fn is_confirmed(self, migrator: &Migrator, place: &Place) -> anyhow::Result<bool> {
+    /// Asks the command's question, if it has one and there is a terminal. Returns whether to go on.
+    pub async fn confirm(self, migrator: &Migrator, place: &Place) -> anyhow::Result<bool> {
         let Self::Change { question: Some(question) } = self else { return Ok(true) };
+        // `ask` tests this too, but only after the databases would have been counted.
         if !has_terminal() {
             return Ok(true);
         }
-        let cluster = one_line(place.context.as_ref().or(place.server.as_ref()).map_or("", String::as_str));
-        Ok(ask(&match question {
+        let cluster = one_line(place.context.as_deref().or(place.server.as_deref()).unwrap_or_default());
+        let prompt = match question {
             Question::Migrate => {
                 let databases = count(migrator.count_unmoved().await?, "database");
                 format!("Convert the stored objects, and move {databases} to the new kinds, on {cluster}?")
             }
             Question::Recover => format!("Keep the databases whose objects are being deleted on {cluster}?"),
             Question::RollBack => format!("Give the objects on {cluster} their old forms and kinds back?"),
-        })?)
+        };
+        Ok(ask(&prompt)?)
     }
 
     /// Prints the report, and returns the exit code. `subject` names the cluster or the backup, for Markdown.
-    pub fn print_report(self, report: &Report, format: Format, subject: &str) -> anyhow::Result<Exit> {
+    pub fn print_report(self, report: &Report, format: ReportFormat, subject: &str) -> anyhow::Result<Exit> {
         let is_plan = matches!(self, Self::Plan);
         match format {
-            Format::Text => print_styled(&report.to_text(Layout { width: terminal_width(), is_plan }))?,
-            Format::Json => print(&format!("{:#}\n", serde_json::to_value(report)?))?,
-            Format::Markdown => print(&report.to_markdown(subject))?,
+            ReportFormat::Text => print_styled(&report.to_text(Layout { width: terminal_width(), is_plan }))?,
+            ReportFormat::Json => print(&format!("{:#}\n", serde_json::to_value(report)?))?,
+            ReportFormat::Markdown => print(&report.to_markdown(subject))?,
         }
         let is_unfinished = if is_plan { report.needs_a_person() } else { report.has_work_left() };
         Ok(if is_unfinished { Exit::WorkLeft } else { Exit::Done })
