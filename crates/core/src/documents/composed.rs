@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use super::effect::{self, Effect};
-use super::references::{MANIFESTS, is_wrapper};
+use super::references::{DESIRED_MANIFEST, OBSERVED_MANIFEST, is_wrapper};
 use super::{Context, nested, paths};
 use crate::base::{Location, Part};
 use crate::rules::Kind;
@@ -25,6 +25,7 @@ pub struct Composed<'a> {
 }
 
 impl<'a> Composed<'a> {
+    /// Describes a resource that code composes, and that may have any of these kinds.
     pub fn one_of(candidates: Vec<&'a Kind>) -> Self {
         Self { candidates, ..Self::default() }
     }
@@ -32,21 +33,27 @@ impl<'a> Composed<'a> {
     pub fn of(context: &Context<'a>, old_base: Value, new_base: Value) -> Self {
         let wrapped = is_wrapper(&old_base);
         let object =
-            if wrapped { Location::from_keys(&MANIFESTS[0]).get(&old_base) } else { Some(&old_base) };
+            if wrapped { Location::from_keys(&DESIRED_MANIFEST).get(&old_base) } else { Some(&old_base) };
         let kind = object.and_then(|object| context.pack.kind_of(object));
         let nested = if kind.is_some() { Vec::new() } else { nested::managed(context, &old_base) };
         Self { kind, candidates: Vec::new(), nested, wrapped, old_base, new_base }
     }
 
-    /// Splits a path into the prefix that leads to the managed resource, and the rest.
+    /// Splits a path into the prefix that leads to the managed resource, and the rest. None if the resource is
+    /// `wrapped`, and the path does not lead into its manifest.
     pub fn split<'p>(&self, path: &'p [Part]) -> Option<(&'p [Part], &'p [Part])> {
         if !self.wrapped {
             return Some((&[], path));
         }
-        let leads_in = MANIFESTS.iter().any(|keys| path.starts_with(Location::from_keys(keys).parts()));
-        leads_in.then(|| path.split_at(MANIFESTS[0].len()))
+        for keys in [DESIRED_MANIFEST, OBSERVED_MANIFEST] {
+            if path.starts_with(Location::from_keys(&keys).parts()) {
+                return Some(path.split_at(keys.len()));
+            }
+        }
+        None
     }
 
+    /// [`Self::effect_at`] for the text of a field path.
     pub fn effect(&self, context: &Context<'a>, path: &str) -> Option<Effect<'a>> {
         self.effect_at(context, &paths::parse(path)?)
     }

@@ -40,6 +40,7 @@ impl<'a> Context<'a> {
 
     /// A copy that also has the decisions accepted for `object`. They also apply to the objects embedded in it.
     pub(super) fn for_object(&self, object: &Value) -> Self {
+        // A shortcut: only the object's annotation or the decisions file can accept anything for it.
         if object.annotation(ACCEPT).is_none() && self.pack.decided.accepted.is_empty() {
             return self.clone();
         }
@@ -48,14 +49,20 @@ impl<'a> Context<'a> {
 
     /// A copy that also has the decisions listed by an accept annotation on any line of the text.
     pub fn for_text(&self, text: &str) -> Self {
-        let lists = text.lines().filter_map(|line| Some(line.split_once(ACCEPT)?.1));
         let is_separator = |c: char| c.is_whitespace() || ",:=;\"'`\\()[]{}".contains(c);
-        let mut listed: Vec<_> = lists.flat_map(|list| list.split(is_separator)).collect();
+        let mut listed_ids = Vec::new();
+        for line in text.lines() {
+            if let Some((_, list)) = line.split_once(ACCEPT) {
+                listed_ids.extend(list.split(is_separator));
+            }
+        }
         // Skip `unchecked-value` if the text never names the API group.
         if !mentions::names_any_group(self.pack, text) {
-            listed.push(UNCHECKED_VALUE.id);
+            listed_ids.push(UNCHECKED_VALUE.id);
         }
-        self.with_accepted(|id| listed.contains(&id) || self.pack.accepts(&Value::Null, id))
+        // A text is no object, so of the decisions file only the entries for every object apply.
+        let no_object = Value::Null;
+        self.with_accepted(|id| listed_ids.contains(&id) || self.pack.accepts(&no_object, id))
     }
 
     fn with_accepted(&self, is_accepted: impl Fn(&str) -> bool) -> Self {
@@ -75,8 +82,11 @@ impl<'a> Context<'a> {
 
     /// An error for a value that cannot be checked. None once the user accepts `unchecked-value`.
     pub(super) fn unchecked(&self, at: Location, message: String, fix: &str) -> Option<Finding> {
+        if self.accepts(UNCHECKED_VALUE.id) {
+            return None;
+        }
         let fix = format!("{fix} Then confirm that with `--accept {UNCHECKED_VALUE}`.");
-        (!self.accepts(UNCHECKED_VALUE.id)).then(|| UNCHECKED_VALUE.finding(at, message, fix))
+        Some(UNCHECKED_VALUE.finding(at, message, fix))
     }
 
     /// The finding for an object whose kind a template fills in. None if the pack has no kinds in `group`.
@@ -90,7 +100,8 @@ impl<'a> Context<'a> {
 
     /// The finding for a kind that the new provider does not serve, and that no rule replaces.
     pub(super) fn unknown_kind(&self, group: &str, name: &str) -> Option<Finding> {
-        if name.is_empty() || !self.pack.lacks(group, name.strip_suffix("List").unwrap_or(name)) {
+        let item_kind = name.strip_suffix("List").unwrap_or(name);
+        if name.is_empty() || !self.pack.lacks(group, item_kind) {
             return None;
         }
         let message = format!("The new provider has no kind {} in {group}.", inline_str(name));
@@ -101,8 +112,8 @@ impl<'a> Context<'a> {
 
     /// A quick filter: false if the text can have no finding. In a Composition, `atProvider` and the like count too.
     pub(super) fn is_concerned_by(&self, text: &str) -> bool {
-        mentions::is_relevant(self.pack, text)
-            || (!self.composed_kinds.is_empty() && text.contains("Provider"))
+        let in_composition = !self.composed_kinds.is_empty();
+        mentions::is_relevant(self.pack, text) || (in_composition && text.contains("Provider"))
     }
 
     /// The kinds that a piece of code names together with their group.

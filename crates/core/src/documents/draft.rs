@@ -31,24 +31,35 @@ pub struct PlacedRemark {
 impl Draft {
     /// Runs `convert` on a copy of each document, and then applies the `linode-migrate/ignore` comments.
     pub fn of(parsed: &ParsedYaml, mut convert: impl FnMut(&mut Value) -> Vec<Remark>) -> Self {
-        let mut documents = parsed.documents.clone();
-        let remarks = documents
-            .iter_mut()
-            .map(|document| if is_collection(document) { convert(document) } else { Vec::new() });
-        let mut draft = Self { remarks: remarks.collect(), documents, ..Self::default() };
-        for (index, written) in parsed.documents.iter().enumerate() {
-            let remarks = &mut draft.remarks[index];
-            for silenced in
-                silence::take(remarks, parsed, index).into_iter().filter(|remark| !remark.is_aside)
-            {
-                // An object is converted whole or not at all. Restore it, and leave its other changes to the user.
-                let at = nested::object_around(written, &silenced.finding.path);
-                at.set(&mut draft.documents[index], at.get(written).cloned().unwrap_or_default());
-                remarks.iter_mut().filter(|remark| remark.is_under(&at)).for_each(silence::make_manual);
-                draft.silenced_changes.push((index, silenced));
-            }
+        let mut draft = Self { documents: parsed.documents.clone(), ..Self::default() };
+        for document in &mut draft.documents {
+            let remarks = if is_collection(document) { convert(document) } else { Vec::new() };
+            draft.remarks.push(remarks);
+        }
+        for index in 0..parsed.documents.len() {
+            draft.apply_ignore_comments(parsed, index);
         }
         draft
+    }
+
+    /// Removes the remarks that comments silence in the document at `index`, and undoes the changes behind them.
+    fn apply_ignore_comments(&mut self, parsed: &ParsedYaml, index: usize) {
+        let original = &parsed.documents[index];
+        let remarks = &mut self.remarks[index];
+        for silenced in silence::take(remarks, parsed, index) {
+            // Conversion made no change for an aside, so there is nothing to undo.
+            if silenced.is_aside {
+                continue;
+            }
+            // An object is converted whole or not at all. Restore it, and leave its other changes to the user.
+            let object_at = nested::object_around(original, &silenced.finding.path);
+            let original_object = object_at.get(original).cloned().unwrap_or_default();
+            object_at.set(&mut self.documents[index], original_object);
+            for remark in remarks.iter_mut().filter(|remark| remark.is_under(&object_at)) {
+                silence::make_manual(remark);
+            }
+            self.silenced_changes.push((index, silenced));
+        }
     }
 
     /// Edits `text`, a string that `parsed` was read from, and places the remarks inside it.
@@ -73,31 +84,48 @@ impl Draft {
     pub fn placed(&self, context: &Context<'_>, parsed: &ParsedYaml) -> Vec<PlacedRemark> {
         let mut placed = Vec::new();
         for (index, remarks) in self.remarks.iter().enumerate() {
-            placed.extend(remarks.iter().map(|remark| {
+            for remark in remarks {
                 let range = parsed.place(index, &remark.finding.path, remark.within.as_ref());
-                PlacedRemark { remark: remark.clone(), range }
-            }));
+                placed.push(PlacedRemark { remark: remark.clone(), range });
+            }
         }
-        let parts: Vec<_> =
+        let parts_by_document: Vec<_> =
             parsed.documents.iter().map(|document| understood::parts(context, document)).collect();
+        let whole_document = [(Location::default(), Extent::Whole)];
         // Conversion has read every document in full, so there is nothing to scan.
-        if parts.iter().all(|parts| parts[..] == [(Location::default(), Extent::Whole)]) {
+        if parts_by_document.iter().all(|parts| parts[..] == whole_document) {
             return placed;
         }
-        let converted_parts = parts
-            .iter()
-            .enumerate()
-            .flat_map(|(index, parts)| parts.iter().map(move |(at, extent)| (index, at, *extent)));
-        let parts =
-            converted_parts.chain(self.understood.iter().map(|(index, at)| (*index, at, Extent::Whole)));
-        let ranges = parts.filter_map(|(index, at, extent)| Some((parsed.range(index, at)?, extent)));
-        let in_strings =
+        let understood_ranges = self.understood_ranges(parsed, &parts_by_document);
+        let reported_in_strings =
             placed.iter().filter(|placed| placed.remark.within.is_some()).map(|placed| placed.range.clone());
-        let mut found =
-            scan::in_manifests(context, &parsed.text, &ScanHints::new(ranges.collect(), in_strings));
-        silence::take_from_code(&mut found, &parsed.text);
-        placed.extend(found.into_iter().map(PlacedRemark::from));
+        let hints = ScanHints::new(understood_ranges, reported_in_strings);
+        let mut scanner_remarks = scan::in_manifests(context, &parsed.text, &hints);
+        silence::take_from_code(&mut scanner_remarks, &parsed.text);
+        placed.extend(scanner_remarks.into_iter().map(PlacedRemark::from));
         placed
+    }
+
+    /// The byte ranges that the scanner can skip: those of `parts_by_document`, and those of `self.understood`.
+    fn understood_ranges(
+        &self,
+        parsed: &ParsedYaml,
+        parts_by_document: &[understood::Parts],
+    ) -> Vec<(Range<usize>, Extent)> {
+        let mut ranges = Vec::new();
+        for (index, parts) in parts_by_document.iter().enumerate() {
+            for (at, extent) in parts {
+                if let Some(range) = parsed.range(index, at) {
+                    ranges.push((range, *extent));
+                }
+            }
+        }
+        for (index, at) in &self.understood {
+            if let Some(range) = parsed.range(*index, at) {
+                ranges.push((range, Extent::Whole));
+            }
+        }
+        ranges
     }
 }
 

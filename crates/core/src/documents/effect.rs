@@ -9,7 +9,7 @@ use crate::base::{FieldPath, Location, Part, Segment, inline, join};
 use crate::change::values::{
     Check, Decision, Discard, Mapping, Member, MemberType, OldShape, Reshape, Retype, Rewrite, Shape, Table,
 };
-use crate::change::{FieldChange, Form, Section, ValueConversion};
+use crate::change::{FieldChange, Form, Rule, Section, ValueConversion};
 use crate::findings::{Finding, Severity};
 use crate::rules::{Kind, Pack};
 
@@ -49,53 +49,69 @@ pub enum Impact<'a> {
 
 /// The effect of the rules on `path` in an object of `kind`. None if neither the path nor its value changes.
 pub fn of<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Effect<'a>> {
-    // After a change of kind by hand, a path can still lead to a field that only the old kind had.
-    let removed_from_old_kind = || {
-        let effect = of_own_rules(pack, pack.succession_to(kind)?.old, path)?;
-        (matches!(effect.impact, Impact::Removed(_)) && effect.change.rule.since.is_none()).then_some(effect)
-    };
-    of_own_rules(pack, kind, path).or_else(removed_from_old_kind)
+    of_own_rules(pack, kind, path).or_else(|| removal_from_old_kind(pack, kind, path))
+}
+
+/// The effect on a path that leads to a field that only the predecessor of `kind` had. Such a path can be left over
+/// from a change of kind by hand.
+fn removal_from_old_kind<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Effect<'a>> {
+    let old_kind = pack.succession_to(kind)?.old;
+    let effect = of_own_rules(pack, old_kind, path)?;
+    let is_removed_by_this_upgrade =
+        matches!(effect.impact, Impact::Removed(_)) && effect.change.rule.since.is_none();
+    is_removed_by_this_upgrade.then_some(effect)
 }
 
 /// Follows `path` through each rule of `kind`, in order.
 fn of_own_rules<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Effect<'a>> {
-    let written = Spellings::of(pack, kind, path);
-    let effect = |change, impact, new_path| Effect { change, impact, old_path: path.to_vec(), new_path };
-    if let Some(change) = written.surplus {
-        return Some(effect(change, Impact::Stopped, path.to_vec()));
+    let spellings = Spellings::of(pack, kind, path);
+    if let Some(change) = spellings.drops_entry {
+        return Some(Effect {
+            change,
+            impact: Impact::Stopped,
+            old_path: path.to_vec(),
+            new_path: path.to_vec(),
+        });
     }
     // Each rule applies to the previous rule's result. The first that does more than move the path is reported.
-    let mut place = written.old.clone();
-    let mut found = None;
+    let mut current_path = spellings.old.clone();
+    let mut reported: Option<Effect<'a>> = None;
     for rule in pack.rules_for(kind) {
-        let mut changes = rule.fields().filter(|change| overlaps(change.old, &place));
-        let Some((change, (impact, next))) =
-            changes.find_map(|change| Some((change, impact(change, &place)?)))
-        else {
-            continue;
-        };
+        let Some(mut effect) = of_rule(rule, &current_path) else { continue };
         // `since` marks a change in an earlier release. Most users never had the form before it, so do not ask them.
-        if rule.since.is_some() && matches!(impact, Impact::Holds) {
+        if rule.since.is_some() && matches!(effect.impact, Impact::Holds) {
             continue;
         }
-        let later = effect(change, impact, Vec::new());
-        let is_overridden = |earlier: &Effect<'_>| {
-            !later.is_cosmetic() && (earlier.is_cosmetic() || matches!(earlier.impact, Impact::Moved))
-        };
-        let is_gone = matches!(later.impact, Impact::Removed(_) | Impact::Stopped);
-        found = Some(found.filter(|earlier| !is_overridden(earlier)).unwrap_or(later));
-        place = next;
-        if is_gone {
+        current_path = std::mem::take(&mut effect.new_path);
+        let ends_field = effect.impact.ends_field();
+        if reported.as_ref().is_none_or(|earlier| effect.outranks(earlier)) {
+            reported = Some(effect);
+        }
+        if ends_field {
             break;
         }
     }
-    // If no rule matched, the path can still change because a field along it gains or loses a list.
-    let found = found.or_else(|| Some(effect(written.respelled_by?, Impact::Moved, Vec::new())))?;
-    let is_gone = matches!(found.impact, Impact::Removed(_) | Impact::Stopped) && place == written.old;
-    Some(Effect {
-        new_path: if is_gone { path.to_vec() } else { Spellings::of(pack, kind, &place).new },
-        ..found
-    })
+    let (change, impact) = match reported {
+        Some(effect) => (effect.change, effect.impact),
+        // If no rule matched, the path can still change because a field along it gains or loses a list.
+        None => (spellings.respelled_by?, Impact::Moved),
+    };
+    let has_no_destination = impact.ends_field() && current_path == spellings.old;
+    let new_path =
+        if has_no_destination { path.to_vec() } else { Spellings::of(pack, kind, &current_path).new };
+    Some(Effect { change, impact, old_path: path.to_vec(), new_path })
+}
+
+/// The effect of the first of the rule's changes that affects `path`.
+fn of_rule<'a>(rule: &'a Rule, path: &[Part]) -> Option<Effect<'a>> {
+    for change in rule.fields() {
+        if overlaps(change.old, path)
+            && let Some((impact, new_path)) = impact_of(change, path)
+        {
+            return Some(Effect { change, impact, old_path: path.to_vec(), new_path });
+        }
+    }
+    None
 }
 
 /// Whether either path is a prefix of the other.
@@ -107,24 +123,33 @@ pub fn overlaps(field: &FieldPath, path: &[Part]) -> bool {
 }
 
 /// What one change does to a path that overlaps its field, and where the path leads afterwards.
-fn impact<'a>(change: FieldChange<'a>, path: &[Part]) -> Option<(Impact<'a>, Vec<Part>)> {
-    // None if the path ends above the field.
+fn impact_of<'a>(change: FieldChange<'a>, path: &[Part]) -> Option<(Impact<'a>, Vec<Part>)> {
+    // A check changes no value, so it counts only in the spec. One that stops just the values that match a pattern
+    // does not count either: `transforms::forward_risk` warns about those.
+    let asks_about_spec = change.only_stops() && !change.old.in_status();
+    if matches!(change.conversion, ValueConversion::Check(_)) && !asks_about_spec {
+        return None;
+    }
+    // The conversion only fills in a field that is absent.
+    if !change.conversion.converter().reads_value() {
+        return None;
+    }
+    // The path up to the field, and the rest of the path inside the field. None if the path ends above the field.
     let split = path.split_at_checked(change.old.segments().len());
     let impact = match (change.conversion, split) {
-        (ValueConversion::Check(_), _) if !change.only_stops() || change.old.in_status() => return None,
-        (conversion, _) if !conversion.converter().reads_value() => return None,
         (ValueConversion::Rewrite(rewrite), _) if split.is_some() || rewrite.expected.is_none() => {
             Impact::Rewritten(rewrite)
         }
-        (ValueConversion::Block(block), _) => {
-            let (field, rest) = split?;
-            let new_path = [field, &inside(block.becomes, rest)].concat();
-            return (!rest.is_empty() && new_path != path).then_some((Impact::Moved, new_path));
+        (ValueConversion::Block(_), None | Some((_, []))) => return None,
+        (ValueConversion::Block(block), Some((field, rest))) => {
+            let new_path = [field, &spelled_for(block.becomes, rest)].concat();
+            return (new_path != path).then_some((Impact::Moved, new_path));
         }
         (_, None) => Impact::Holds,
-        (ValueConversion::Reshape(reshape), Some((list, rest))) => {
-            return impact_inside(reshape, list, rest, path);
+        (ValueConversion::Reshape(reshape), Some((field, rest))) => {
+            return impact_of_reshape(reshape, field, rest, path);
         }
+        // `Spellings` handles a path that leads through a field that gains or loses a list.
         (ValueConversion::Retype(retype), Some((_, [_, ..]))) if retype.rewraps() => return None,
         (ValueConversion::Retype(retype), Some((_, []))) if !retype.rewraps() && retype.instead.is_none() => {
             Impact::Retyped(retype)
@@ -136,29 +161,41 @@ fn impact<'a>(change: FieldChange<'a>, path: &[Part]) -> Option<(Impact<'a>, Vec
             Impact::Removed(discard)
         }
         // No patch can do what any other conversion does, so it is left to a person.
-        _ if change.removes_old_field() => Impact::Stopped,
-        _ => Impact::Holds,
-    };
-    let leaves_only_spec =
-        || change.rule.fields().all(|other| [Section::Desired, Section::Initial].contains(&other.section));
-    let new_path = match (change.destination(), split) {
-        (Some(new), Some((prefix, rest))) => {
-            let shared = new.shared_with(change.old);
-            let new_keys = new.keys().skip(shared.keys().count()).map(key);
-            prefix[..shared.segments().len()].iter().cloned().chain(new_keys).chain(rest.to_vec()).collect()
+        _ => {
+            if change.removes_old_field() {
+                Impact::Stopped
+            } else {
+                Impact::Holds
+            }
         }
-        // The field is removed only from the spec, so it can still be read under `status.atProvider`.
-        _ if matches!(impact, Impact::Removed(_)) && leaves_only_spec() => {
-            let observed = Section::Observed.path().anchor();
-            [observed.parts(), &path[observed.parts().len()..]].concat()
-        }
-        _ => path.to_vec(),
     };
+    let new_path = path_after(change, &impact, path);
     Some((impact, new_path))
 }
 
-/// The rest of a path into a field that holds one object, as it is spelled where that field has `form`.
-fn inside(form: Form, rest: &[Part]) -> Vec<Part> {
+/// Where `path` leads once `change` has moved or removed its field.
+fn path_after(change: FieldChange<'_>, impact: &Impact<'_>, path: &[Part]) -> Vec<Part> {
+    if let Some(destination) = change.destination()
+        && let Some((field, rest)) = path.split_at_checked(change.old.segments().len())
+    {
+        // Copy the prefix that both fields share from `path`, which has the list indices.
+        let shared = destination.shared_with(change.old);
+        let mut new_path = field[..shared.segments().len()].to_vec();
+        new_path.extend(destination.keys().skip(shared.keys().count()).map(key));
+        new_path.extend_from_slice(rest);
+        return new_path;
+    }
+    // A field that is removed only from the spec can still be read under `status.atProvider`.
+    let is_in_spec = |other: FieldChange<'_>| matches!(other.section, Section::Desired | Section::Initial);
+    if matches!(impact, Impact::Removed(_)) && change.rule.fields().all(is_in_spec) {
+        let observed = Section::Observed.path().anchor();
+        return [observed.parts(), &path[observed.parts().len()..]].concat();
+    }
+    path.to_vec()
+}
+
+/// Spells `rest`, a path inside a field that holds one object, for the field's `form`: with a list index or without.
+fn spelled_for(form: Form, rest: &[Part]) -> Vec<Part> {
     match (form, rest) {
         (Form::Object, [entry, members @ ..]) if is_list_entry(entry) => members.to_vec(),
         (Form::List, [first, ..]) if !is_list_entry(first) => [&[Part::Index(0)], rest].concat(),
@@ -170,43 +207,64 @@ fn inside(form: Form, rest: &[Part]) -> Vec<Part> {
 /// transforms show whether the patch is already converted.
 static TO_NUMBER: Retype = Retype { from: Form::String, to: Form::Integer, instead: None };
 
-/// `impact` for a reshaped field. `path` is `field` followed by `rest`.
-fn impact_inside<'a>(
-    Reshape { was, shape, becomes }: &'a Reshape,
+/// [`impact_of`] for a reshaped field. `path` is `field` followed by `rest`.
+fn impact_of_reshape<'a>(
+    reshape: &'a Reshape,
     field: &[Part],
     rest: &[Part],
     path: &[Part],
 ) -> Option<(Impact<'a>, Vec<Part>)> {
-    let mut new_path = [field, &inside(*becomes, rest)].concat();
-    let moved = (new_path != path).then(|| (Impact::Moved, new_path.clone()));
-    let (is_in_list, written) = match rest {
-        [entry] if is_list_entry(entry) && *was == OldShape::Map => return moved,
-        [entry, Part::Key(name)] if is_list_entry(entry) => (true, name),
-        [part @ Part::Key(name)] if !is_list_entry(part) => (false, name),
+    let Reshape { was, shape, becomes } = reshape;
+    let was_map = *was == OldShape::Map;
+    let mut new_path = [field, &spelled_for(*becomes, rest)].concat();
+    let has_list_index = rest.first().is_some_and(is_list_entry);
+    let member_key = match rest {
+        [_] if has_list_index && was_map => return (new_path != path).then_some((Impact::Moved, new_path)),
+        [_, Part::Key(name)] if has_list_index => name,
+        [Part::Key(name)] if !has_list_index => name,
         _ => return Some((Impact::Holds, path.to_vec())),
     };
-    let known = shape.member(written);
-    let has_new_name = *was == OldShape::Map && known.is_none_or(|(name, _)| name == written);
-    if has_new_name && is_in_list {
-        return moved;
+    let known_member = shape.member(member_key);
+    let needs_no_rename = was_map && known_member.is_none_or(|(name, _)| name == member_key);
+    // The old map had no list index, so this path was written for the new form. At most its index has to go.
+    if needs_no_rename && has_list_index {
+        return (new_path != path).then_some((Impact::Moved, new_path));
     }
-    let Some((name, member)) = known else {
-        let decision = shape.decisions.iter().find(|decision| decision.drops.contains(written));
+    let Some((name, member)) = known_member else {
+        let decision = shape.decisions.iter().find(|decision| decision.drops.contains(member_key));
         return Some((decision.map_or(Impact::Unknown(shape), Impact::Dropped), path.to_vec()));
     };
-    if has_new_name && *becomes == Form::Object {
-        let is_written_as_text = member.old_key.is_none()
+    // The path is right for the new form. But if the old map had the same key, its number may still be a string.
+    if needs_no_rename && *becomes == Form::Object {
+        let may_be_text = member.old_key.is_none()
             && member.value_type == MemberType::Number
             && !paths::location(path).in_status();
-        return is_written_as_text.then_some((Impact::Retyped(&TO_NUMBER), new_path));
+        return may_be_text.then_some((Impact::Retyped(&TO_NUMBER), new_path));
     }
+    // Replace the member's key with its new name.
     new_path.pop();
     new_path.push(key(name));
-    let stays = new_path == path && member.names.is_empty() && member.values.is_empty();
-    (!stays).then_some((Impact::Member { name, member, shape, was: *was }, new_path))
+    let is_unchanged = new_path == path && member.names.is_empty() && member.values.is_empty();
+    if is_unchanged {
+        return None;
+    }
+    Some((Impact::Member { name, member, shape, was: *was }, new_path))
+}
+
+impl Impact<'_> {
+    /// Whether the field is gone, so that no later rule applies to it.
+    fn ends_field(&self) -> bool {
+        matches!(self, Self::Removed(_) | Self::Stopped)
+    }
 }
 
 impl Effect<'_> {
+    /// Whether this effect is reported in place of an `earlier` rule's effect on the same path.
+    fn outranks(&self, earlier: &Effect<'_>) -> bool {
+        let is_earlier_minor = earlier.is_cosmetic() || matches!(earlier.impact, Impact::Moved);
+        is_earlier_minor && !self.is_cosmetic()
+    }
+
     pub fn moves(&self) -> bool {
         self.new_path != self.old_path
     }
@@ -224,7 +282,8 @@ impl Effect<'_> {
     }
 
     pub fn message(&self) -> String {
-        let (path, why) = (paths::show(&self.old_path), &self.change.rule.why);
+        let path = paths::show(&self.old_path);
+        let why = &self.change.rule.why;
         let leaf = self.change.old.leaf();
         match self.impact {
             Impact::Moved | Impact::Stopped if self.change.changes_type() => {
@@ -251,7 +310,7 @@ impl Effect<'_> {
     pub fn advice(&self) -> String {
         let path = paths::show(&self.new_path);
         match (&self.impact, self.change.reshape()) {
-            (Impact::Removed(remove), _) => format!("Delete it. {}", remove.instead),
+            (Impact::Removed(discard), _) => format!("Delete it. {}", discard.instead),
             (Impact::Dropped(Decision { member, becomes, .. }), _) => {
                 format!("Delete it, and make `{member}` {becomes}.")
             }
@@ -266,10 +325,12 @@ impl Effect<'_> {
             }
             (Impact::Retyped(retype), _) => format!("Give {path} a value of type {}.", retype.to),
             (Impact::Renamed(table), _) => {
-                let irregular = table.iter().find(|(old, new)| !old.starts_with(*new)).or(table.first());
-                let example =
-                    irregular.map(|(old, new)| format!(" ({old} becomes {new})")).unwrap_or_default();
-                format!("Use {path}, whose values differ{example}.")
+                // The best example is a value whose new form is not just the start of the old one.
+                let example = table.iter().find(|(old, new)| !old.starts_with(*new)).or(table.first());
+                match example {
+                    Some((old, new)) => format!("Use {path}, whose values differ ({old} becomes {new})."),
+                    None => format!("Use {path}, whose values differ."),
+                }
             }
             (Impact::Rewritten(Rewrite { expected: Some(expected), .. }), _) => {
                 format!("Make it {expected}.")
@@ -298,8 +359,11 @@ impl Effect<'_> {
         match self.change.conversion {
             ValueConversion::Discard(discard) if is_stopped => format!("{} Then delete it.", discard.instead),
             ValueConversion::Secret(secret) if is_stopped => secret.fix(self.change.old.leaf()),
-            ValueConversion::Retype(_) if is_stopped => "Only one entry is left: choose it, and drop the index.".to_owned(),
-            ValueConversion::Retype(Retype { instead: Some(instead), .. }) | ValueConversion::Check(Check { instead, .. }) => instead.clone(),
+            ValueConversion::Retype(_) if is_stopped => {
+                "Only one entry is left: choose it, and drop the index.".to_owned()
+            }
+            ValueConversion::Retype(Retype { instead: Some(instead), .. })
+            | ValueConversion::Check(Check { instead, .. }) => instead.clone(),
             ValueConversion::Retype(Retype { from: Form::List, .. }) if self.ends_at_field() => {
                 "Make sure that the other side is the entry and no list, as with `[0]` at the end of its path.".to_owned()
             }
@@ -314,12 +378,21 @@ impl Effect<'_> {
         Finding::new(severity, &self.change.rule.id, at, self.message(), fix)
     }
 
+    /// The finding for a change that is made automatically: a note, or a warning if the change has a `risk`.
+    pub fn change_finding(&self, at: Location, fix: String, risk: Option<String>) -> Finding {
+        match risk {
+            Some(risk) => self.finding(Severity::Warning, at, format!("{fix} {risk}")),
+            None => self.finding(Severity::Note, at, fix),
+        }
+    }
+
     /// The finding for a change that cannot be made automatically.
     pub fn refusal(&self, at: Location) -> Finding {
         self.finding(Severity::Error, at, self.advice())
     }
 }
 
+/// Says which values a member takes, such as "a number" or "weekly or monthly".
 pub fn describe(member: &Member) -> String {
     match (member.value_type, member.names.first()) {
         (MemberType::Number, Some((name, number))) => format!("a number ({name} is {number})"),
@@ -331,12 +404,16 @@ pub fn describe(member: &Member) -> String {
 
 /// The finding for a path that is used where no transform can convert its value.
 pub fn without_transform(context: &Context<'_>, effect: &Effect<'_>, at: Location) -> Option<Finding> {
-    match effect.impact {
-        _ if effect.is_cosmetic() => None,
-        Impact::Removed(_) | Impact::Dropped(_) | Impact::Unknown(_) | Impact::Stopped => {
-            Some(effect.refusal(at))
-        }
-        _ if effect.moves() => Some(effect.refusal(at)),
-        _ => context.unchecked(at, effect.message(), &effect.advice()),
+    if effect.is_cosmetic() {
+        return None;
     }
+    let is_gone = matches!(
+        effect.impact,
+        Impact::Removed(_) | Impact::Dropped(_) | Impact::Unknown(_) | Impact::Stopped
+    );
+    if is_gone || effect.moves() {
+        return Some(effect.refusal(at));
+    }
+    // The path still works, and its value may already have the new form. So the user can accept this finding.
+    context.unchecked(at, effect.message(), &effect.advice())
 }

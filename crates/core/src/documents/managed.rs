@@ -3,9 +3,11 @@
 use serde_json::Value;
 
 use super::paths::{self, key};
-use super::{Context, Remark, effect, variables};
+use super::variables::{self, SetAside};
+use super::{Context, Remark, effect};
 use crate::base::{Location, Object, Part, inline_str};
-use crate::change::SchemaEffect;
+use crate::change::values::Reshape;
+use crate::change::{FieldChange, SchemaEffect};
 use crate::engine::{self, Conversion};
 use crate::findings::registry::MISSPELLED_KIND;
 use crate::findings::{Finding, Topic};
@@ -17,39 +19,43 @@ pub fn convert(context: &Context<'_>, kind: &Kind, object: &mut Value) -> Vec<Re
 
 type EngineCall = fn(&Pack, &Value, &[String]) -> Conversion;
 
-/// Takes the variables out of `object`, converts it with `convert`, and puts the variables back.
-fn convert_by(convert: EngineCall, context: &Context<'_>, kind: &Kind, object: &mut Value) -> Vec<Remark> {
-    let aside = variables::set_aside(context, kind, object);
+/// Takes the variables out of `object`, converts it with `run_engine`, and puts the variables back.
+fn convert_by(run_engine: EngineCall, context: &Context<'_>, kind: &Kind, object: &mut Value) -> Vec<Remark> {
+    let SetAside { findings: variable_findings, values: variable_values, with_defaults } =
+        variables::set_aside(context, kind, object);
     // Mistakes of an earlier conversion by hand, such as an old value in a new field. They are only reported.
-    let stale = engine::stale_values(context.pack, aside.with_defaults.as_ref().unwrap_or(object));
-    let conversion = convert(context.pack, object, &context.accepted);
+    let stale_findings = engine::stale_values(context.pack, with_defaults.as_ref().unwrap_or(object));
+    let conversion = run_engine(context.pack, object, &context.accepted);
     *object = conversion.object;
     let mut remarks: Vec<_> =
-        aside.findings.into_iter().chain(conversion.findings).map(Remark::from).collect();
-    if !aside.values.is_empty() {
-        let supplied: Vec<_> = aside.values.iter().map(|(at, _)| at.parts().to_vec()).collect();
+        variable_findings.into_iter().chain(conversion.findings).map(Remark::from).collect();
+    if !variable_values.is_empty() {
+        let supplied: Vec<_> = variable_values.iter().map(|(at, _)| at.parts().to_vec()).collect();
         drop_findings_for_supplied(context, kind, object, &supplied, &mut remarks);
     }
-    for (at, value) in aside.values {
+    for (at, value) in variable_values {
         at.set(object, value);
     }
-    remarks.extend(stale.into_iter().map(|finding| Remark::from(finding).aside()));
+    remarks.extend(stale_findings.into_iter().map(|finding| Remark::from(finding).aside()));
     remarks
 }
 
 /// Reports a misspelled or unknown kind. No rule matches a kind such as `Mysql`, so nothing else would report it.
 pub fn misspelled_kind(context: &Context<'_>, object: &Value) -> Option<Finding> {
-    let written = object.kind().trim_matches(|c: char| !c.is_alphanumeric());
-    let is_meant = |kind: &&Kind| kind.group == object.group() && kind.name.eq_ignore_ascii_case(written);
-    let Some(meant) = context.pack.kinds_like(written).find(is_meant) else {
+    let name = object.kind().trim_matches(|c: char| !c.is_alphanumeric());
+    let intended_kind = context
+        .pack
+        .kinds_like(name)
+        .find(|kind| kind.group == object.group() && kind.name.eq_ignore_ascii_case(name));
+    let Some(intended_kind) = intended_kind else {
         return context.unknown_kind(object.group(), object.kind());
     };
     // The kind is spelled correctly, and the object is in an API version that needs no rules.
-    if context.pack.kinds_like(written).any(|kind| kind.is_kind_of(object)) {
+    if context.pack.kinds_like(name).any(|kind| kind.is_kind_of(object)) {
         return None;
     }
-    let message = format!("{} has no kind {}.", meant.group, inline_str(object.kind()));
-    let fix = format!("Write `kind: {}`, and run again.", meant.name);
+    let message = format!("{} has no kind {}.", intended_kind.group, inline_str(object.kind()));
+    let fix = format!("Write `kind: {}`, and run again.", intended_kind.name);
     Some(MISSPELLED_KIND.finding(Location::from_keys(&["kind"]), message, fix))
 }
 
@@ -61,36 +67,53 @@ pub fn drop_findings_for_supplied(
     supplied: &[Vec<Part>],
     remarks: &mut Vec<Remark>,
 ) {
-    let names = |path: &[Part]| paths::location(path).pattern().keys().map(str::to_owned).collect::<Vec<_>>();
     for change in context.pack.fields_of(kind) {
         if matches!(change.schema_effect(), SchemaEffect::Required) {
-            let field = change.old.keys().map(str::to_owned).collect::<Vec<_>>();
-            if supplied.iter().any(|path| names(path).ends_with(&field)) {
+            drop_required_if_supplied(change, supplied, remarks);
+        }
+        if let Some(reshape) = change.reshape() {
+            let field = change.old.anchor();
+            if has_all_members(reshape, &field, converted, supplied) {
                 remarks.retain(|Remark { finding, .. }| {
-                    finding.rule != change.rule.id
-                        || !finding.is_error()
-                        || !names(finding.path.parts()).ends_with(&field)
+                    let is_about_field = finding.path.parts().ends_with(field.parts());
+                    !(is_about_field && finding.topic == Topic::Incomplete)
                 });
             }
         }
-        let Some(reshape) = change.reshape() else { continue };
-        let list = change.old.anchor();
-        let has_member = |name: &String| {
-            let at = reshape.entry_at(&list).key(name);
-            at.get(converted).is_some() || supplied.iter().any(|path| path.ends_with(at.parts()))
-        };
-        if reshape.shape.members.keys().all(has_member) {
-            remarks.retain(|Remark { finding, .. }| {
-                finding.topic != Topic::Incomplete || !finding.path.parts().ends_with(list.parts())
-            });
-        }
     }
+}
+
+/// Drops the error about the field that `change` requires, if one of the `supplied` paths leads to that field.
+fn drop_required_if_supplied(change: FieldChange<'_>, supplied: &[Vec<Part>], remarks: &mut Vec<Remark>) {
+    let field_keys: Vec<_> = change.old.keys().collect();
+    if !supplied.iter().any(|path| ends_with_keys(path, &field_keys)) {
+        return;
+    }
+    remarks.retain(|Remark { finding, .. }| {
+        let is_rule_error = finding.rule == change.rule.id && finding.is_error();
+        !(is_rule_error && ends_with_keys(finding.path.parts(), &field_keys))
+    });
+}
+
+/// Whether `path`, without its list indices, ends with `keys`.
+fn ends_with_keys(path: &[Part], keys: &[&str]) -> bool {
+    let pattern = paths::location(path).pattern();
+    let path_keys: Vec<_> = pattern.keys().collect();
+    path_keys.ends_with(keys)
+}
+
+/// Whether each member of the reshaped `field` is in the `converted` object, or at one of the `supplied` paths.
+fn has_all_members(reshape: &Reshape, field: &Location, converted: &Value, supplied: &[Vec<Part>]) -> bool {
+    reshape.shape.members.keys().all(|name| {
+        let at = reshape.entry_at(field).key(name);
+        at.get(converted).is_some() || supplied.iter().any(|path| path.ends_with(at.parts()))
+    })
 }
 
 /// Converts an object that holds nothing but `value` at `path`. Findings about the kind are left out,
 /// as are those about what such an object lacks.
 pub fn probe(context: &Context<'_>, kind: &Kind, path: &[Part], value: Value) -> (Value, Vec<Remark>) {
-    let mut object = paths::of_kind(kind, path, value);
+    let mut object = paths::minimal_object(kind, path, value);
     let mut remarks = convert_by(engine::convert_part, context, kind, &mut object);
     remarks.retain(|Remark { finding, .. }| {
         finding.path.parts() != [key("kind")]
@@ -112,8 +135,10 @@ pub fn convert_value(
     if let Some(error) = remarks.into_iter().find(Remark::blocks) {
         return Err(error.finding);
     }
-    let new_path =
-        effect::of(context.pack, kind, path).map_or_else(|| path.to_vec(), |effect| effect.new_path);
-    let converted = paths::unnest(&new_path, &object);
-    Ok(if converted.is_null() { value } else { converted }.clone())
+    let converted = match effect::of(context.pack, kind, path) {
+        Some(effect) => paths::unnest(&effect.new_path, &object),
+        None => paths::unnest(path, &object),
+    };
+    // If the rules remove the field, there is no new form, and the value stays as it is.
+    if converted.is_null() { Ok(value.clone()) } else { Ok(converted.clone()) }
 }

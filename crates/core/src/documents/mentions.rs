@@ -1,5 +1,6 @@
 //! Tests whether a text, in any language, mentions the rule pack's kinds or API groups. It searches without parsing.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use memchr::memmem;
@@ -38,9 +39,13 @@ fn vendor(kind: &Kind) -> &str {
 
 /// The kind's group in the other scope. In Crossplane 2, the namespaced group has an extra label `m`.
 fn other_scope_group(kind: &Kind) -> String {
-    let (plain, namespaced) = (format!(".{}.", vendor(kind)), format!(".{}.m.", vendor(kind)));
-    let (from, to) = if kind.group.contains(&namespaced) { (namespaced, plain) } else { (plain, namespaced) };
-    kind.group.replacen(&from, &to, 1)
+    let cluster_scoped = format!(".{}.", vendor(kind));
+    let namespaced = format!(".{}.m.", vendor(kind));
+    if kind.group.contains(&namespaced) {
+        kind.group.replacen(&namespaced, &cluster_scoped, 1)
+    } else {
+        kind.group.replacen(&cluster_scoped, &namespaced, 1)
+    }
 }
 
 /// Whether the text names the kind's group: literally, by a wildcard, or as separate labels in a KCL or Go import.
@@ -49,42 +54,58 @@ pub fn names_group(text: &str, kind: &Kind) -> bool {
         return true;
     }
     let mut labels = kind.group.split('.');
-    let (Some(first), Some(second), third) = (labels.next(), labels.next(), labels.next()) else {
-        return false;
-    };
-    let in_pieces = |word: &str| {
-        has_word(word, first)
-            && has_word(word, second)
-            && (has_word(word, &kind.version) || third.is_some_and(|third| has_word(word, third)))
-            && !word.contains(&other_scope_group(kind))
-    };
-    // Skip matches inside the word that was just checked. One word can be the whole text, which would be quadratic.
-    let mut searched = 0;
-    let word_at = |at: usize| {
-        if at < searched {
-            return None;
+    let (Some(service), Some(vendor_label)) = (labels.next(), labels.next()) else { return false };
+    let third_label = labels.next();
+    let parent_domain = &kind.group[service.len()..];
+    let mut checked_to = 0;
+    for offset in memmem::find_iter(text.as_bytes(), vendor_label) {
+        // Skip matches inside the token that was just checked. A token can be the whole text, which would be quadratic.
+        if offset < checked_to {
+            continue;
         }
-        let is_end = |c: char| c.is_whitespace() || "\"',".contains(c);
-        let start = text[..at].trim_end_matches(|c| !is_end(c)).len();
-        searched = text[at..].find(is_end).map_or(text.len(), |length| at + length);
-        Some(&text[start..searched])
-    };
-    let parent = &kind.group[first.len()..];
-    let is_wildcard = |word: &str| word.split_once(parent).is_some_and(|(before, _)| before.ends_with('*'));
-    let mut words = memmem::find_iter(text.as_bytes(), second).filter_map(word_at);
-    words.any(|word| in_pieces(word) || is_wildcard(word))
+        let range = token_around(text, offset);
+        checked_to = range.end;
+        let token = &text[range];
+        // Two labels could meet by chance, so an import must also have the version or the third label.
+        let is_import = has_word(token, service)
+            && has_word(token, vendor_label)
+            && (has_word(token, &kind.version) || third_label.is_some_and(|label| has_word(token, label)));
+        // The group of the other scope has all of those labels too.
+        if is_import && !token.contains(&other_scope_group(kind)) {
+            return true;
+        }
+        let is_wildcard = token.split_once(parent_domain).is_some_and(|(before, _)| before.ends_with('*'));
+        if is_wildcard {
+            return true;
+        }
+    }
+    false
 }
 
-pub fn names_any_group<'p>(pack: &'p Pack, text: &str) -> bool {
-    // A cheap check that rules out most texts. Consecutive groups usually share a vendor, so its result is cached.
-    let mut cached = ("", false);
-    let has_vendor = |kind: &&'p Kind| {
-        if cached.0 != vendor(kind) {
-            cached = (vendor(kind), contains(text, vendor(kind)));
+/// The range around `offset` that has no whitespace, quote or comma.
+fn token_around(text: &str, offset: usize) -> Range<usize> {
+    let is_delimiter = |c: char| c.is_whitespace() || "\"',".contains(c);
+    let start = text[..offset].trim_end_matches(|c| !is_delimiter(c)).len();
+    let end = text[offset..].find(is_delimiter).map_or(text.len(), |length| offset + length);
+    start..end
+}
+
+pub fn names_any_group(pack: &Pack, text: &str) -> bool {
+    // Searching for the vendor is cheap, and rules out most texts. Consecutive groups usually share a vendor, so the
+    // last result is reused.
+    let mut last_vendor = "";
+    let mut has_vendor = false;
+    let mut candidates = Vec::new();
+    for kind in pack.groups() {
+        if vendor(kind) != last_vendor {
+            last_vendor = vendor(kind);
+            has_vendor = contains(text, last_vendor);
         }
-        cached.1
-    };
-    let candidates: Vec<_> = pack.groups().filter(has_vendor).collect();
+        if has_vendor {
+            candidates.push(kind);
+        }
+    }
+    // Try the literal names of all groups before the slower search of `names_group`.
     candidates.iter().any(|kind| contains(text, &kind.group))
         || candidates.iter().any(|kind| names_group(text, kind))
 }
@@ -92,27 +113,33 @@ pub fn names_any_group<'p>(pack: &'p Pack, text: &str) -> bool {
 /// The kinds that a text names together with their group, or with a computed `apiVersion`.
 pub fn kinds_in<'a>(pack: &'a Pack, text: &str) -> Vec<&'a Kind> {
     let has_computed_group = may_have_resource_section(text)
-        && API_VERSION.find_iter(text).any(|found| is_variable(found.as_str()));
+        && API_VERSION.find_iter(text).any(|api_version| is_variable(api_version.as_str()));
     if !has_computed_group && !names_any_group(pack, text) {
         return Vec::new();
     }
-    let is_named = |kind: &&Kind| {
-        (has_computed_group && declares(text, kind))
-            || ((has_word(text, &kind.name) || has_word(text, &kind.plural)) && names_group(text, kind))
-    };
-    pack.kinds().filter(is_named).collect()
+    pack.kinds()
+        .filter(|kind| (has_computed_group && declares(text, kind)) || names_with_group(text, kind))
+        .collect()
+}
+
+/// Whether the text has the kind's name or its plural, and also names its group.
+fn names_with_group(text: &str, kind: &Kind) -> bool {
+    let has_name = has_word(text, &kind.name) || has_word(text, &kind.plural);
+    has_name && names_group(text, kind)
 }
 
 /// A quick filter: false if the text, read without other files, can have no finding.
 pub fn is_relevant(pack: &Pack, text: &str) -> bool {
-    let grants_all_groups = || {
-        contains(text, "apiGroups")
-            && pack.successions().any(|succession| has_word(text, &succession.old.plural))
-            && ANY_GROUP.is_match(text)
-    };
     names_any_group(pack, text)
         || (may_have_resource_section(text) && !kinds_in(pack, text).is_empty())
-        || grants_all_groups()
+        || may_grant_old_kind_in_any_group(pack, text)
+}
+
+/// Whether the text may hold an RBAC rule that grants a replaced kind with `apiGroups: ["*"]`.
+fn may_grant_old_kind_in_any_group(pack: &Pack, text: &str) -> bool {
+    contains(text, "apiGroups")
+        && pack.successions().any(|succession| has_word(text, &succession.old.plural))
+        && ANY_GROUP.is_match(text)
 }
 
 /// Whether the text has `kind: NAME` with this kind's name, with or without quotes.

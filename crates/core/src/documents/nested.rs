@@ -8,6 +8,7 @@ use super::{overlay, paths};
 use crate::base::names::TOOL;
 use crate::base::{LAST_APPLIED, Location, Object, items};
 use crate::rules::Kind;
+use crate::syntax::is_collection;
 
 /// Converts an embedded object or string in place. `walk` passes this down to each container.
 pub type Convert = fn(&Context<'_>, &mut Value) -> Vec<Remark>;
@@ -27,12 +28,14 @@ pub fn has_type(value: &Value) -> bool {
 
 /// Whether `value` is an object. In the rule pack's groups, a map without `spec` or `status` is only a reference.
 pub fn is_object(context: &Context<'_>, value: &Value) -> bool {
-    has_type(value)
-        && (["spec", "status"].iter().any(|key| value.get(key).is_some())
-            || context.pack.groups().all(|kind| kind.group != value.group()))
+    if !has_type(value) {
+        return false;
+    }
+    let has_content = value.get("spec").is_some() || value.get("status").is_some();
+    has_content || context.pack.groups().all(|kind| kind.group != value.group())
 }
 
-/// A CRD or a JSON Schema describes kinds, and uses none.
+/// Whether `value` is a CRD or a JSON Schema. Those describe kinds, and hold no objects to convert.
 pub fn is_schema(value: &Value) -> bool {
     let is_json_schema =
         value["properties"].is_object() && (value["$schema"].is_string() || value["type"] == "object");
@@ -54,31 +57,25 @@ pub fn convert_inside(context: &Context<'_>, value: &mut Value, convert: Convert
     if is_schema(value) {
         return remarks;
     }
-    let mut visit = |at: &dyn Fn() -> Location, member: &mut Value| {
-        let found = if member.is_string() {
-            convert(context, member)
-        } else if is_object(context, member) {
-            let key = context.pack.kind_of(member).map(|_| member.key());
-            let named = |remark: Remark| Remark { object: remark.object.clone().or(key.clone()), ..remark };
-            convert(context, member).into_iter().map(named).collect()
-        } else {
-            convert_inside(context, member, convert)
-        };
-        if !found.is_empty() {
-            remarks.extend(under(&at(), found));
-        }
-    };
+    // Most members have no remarks, so a location is built only for those that do.
     match value {
         Value::Array(items) => {
             for (index, item) in items.iter_mut().enumerate() {
-                visit(&|| Location::default().index(index), item);
+                let item_remarks = convert_member(context, item, convert);
+                if !item_remarks.is_empty() {
+                    remarks.extend(under(&Location::default().index(index), item_remarks));
+                }
             }
         }
         Value::Object(members) => {
             for (key, member) in members {
                 // Skip Kustomize patches. A patch is a partial object, which `kustomize` converts with its target.
-                if !is_bookkeeping(key) && !overlay::is_patch_list(key, member) {
-                    visit(&|| Location::default().key(key), member);
+                if is_bookkeeping(key) || overlay::is_patch_list(key, member) {
+                    continue;
+                }
+                let member_remarks = convert_member(context, member, convert);
+                if !member_remarks.is_empty() {
+                    remarks.extend(under(&Location::default().key(key), member_remarks));
                 }
             }
         }
@@ -87,22 +84,58 @@ pub fn convert_inside(context: &Context<'_>, value: &mut Value, convert: Convert
     remarks
 }
 
+/// Converts `member` if it is a string or an object, and otherwise the strings and objects inside it.
+fn convert_member(context: &Context<'_>, member: &mut Value, convert: Convert) -> Vec<Remark> {
+    if member.is_string() {
+        return convert(context, member);
+    }
+    if !is_object(context, member) {
+        return convert_inside(context, member, convert);
+    }
+    // Remarks name a managed resource by the kind that it had before conversion.
+    let managed_key = context.pack.kind_of(member).is_some().then(|| member.key());
+    let mut remarks = convert(context, member);
+    for remark in &mut remarks {
+        if remark.object.is_none() {
+            remark.object.clone_from(&managed_key);
+        }
+    }
+    remarks
+}
+
 /// Every map in `value`, outer ones first, each with its place.
 pub fn maps<'v>(value: &'v Value, at: &Location) -> Vec<(Location, &'v Value)> {
-    let members = value.as_object().into_iter().flatten().filter(|(key, _)| !is_bookkeeping(key));
-    let members = members.filter(|(_, member)| member.is_object() || member.is_array());
-    let items = value.as_array().into_iter().flatten().enumerate();
-    let inner = members
-        .map(|(key, member)| (at.key(key), member))
-        .chain(items.map(|(index, item)| (at.index(index), item)));
-    let own = value.is_object().then(|| (at.clone(), value));
-    own.into_iter().chain(inner.flat_map(|(at, inner)| maps(inner, &at))).collect()
+    let mut all_maps = Vec::new();
+    match value {
+        Value::Object(members) => {
+            all_maps.push((at.clone(), value));
+            for (key, member) in members {
+                if !is_bookkeeping(key) && is_collection(member) {
+                    all_maps.extend(maps(member, &at.key(key)));
+                }
+            }
+        }
+        Value::Array(items) => {
+            for (index, item) in items.iter().enumerate() {
+                all_maps.extend(maps(item, &at.index(index)));
+            }
+        }
+        _ => {}
+    }
+    all_maps
 }
 
 /// The objects of the pack's kinds below `value`.
 pub fn managed<'a>(context: &Context<'a>, value: &Value) -> Vec<(Location, &'a Kind)> {
-    let objects = maps(value, &Location::default()).into_iter().filter(|(_, map)| is_object(context, map));
-    objects.filter_map(|(at, object)| Some((at, context.pack.kind_of(object)?))).collect()
+    let mut resources = Vec::new();
+    for (at, map) in maps(value, &Location::default()) {
+        if is_object(context, map)
+            && let Some(kind) = context.pack.kind_of(map)
+        {
+            resources.push((at, kind));
+        }
+    }
+    resources
 }
 
 /// The document itself if it is an object, or else the objects in its list.
@@ -110,13 +143,18 @@ pub fn outermost(document: &Value) -> Vec<(Location, &Value)> {
     let Some(list) = list_in(document) else {
         return if has_type(document) { vec![(Location::default(), document)] } else { Vec::new() };
     };
-    let listed = list.get(document).map_or(&[][..], items).iter().enumerate();
-    listed.filter(|(_, item)| has_type(item)).map(|(index, item)| (list.index(index), item)).collect()
+    let entries = list.get(document).map(items).unwrap_or_default().iter().enumerate();
+    entries.filter(|(_, item)| has_type(item)).map(|(index, item)| (list.index(index), item)).collect()
 }
 
 /// The outermost object or string that contains `at`. It is the unit that is converted whole or not at all.
 pub fn object_around(document: &Value, at: &Location) -> Location {
-    let mut places = (0..=at.parts().len()).map(|length| paths::location(&at.parts()[..length]));
-    let is_whole = |value: &Value| value.is_string() || (has_type(value) && list_in(value).is_none());
-    places.find(|place| place.get(document).is_some_and(is_whole)).unwrap_or_default()
+    let is_unit = |value: &Value| value.is_string() || (has_type(value) && list_in(value).is_none());
+    for length in 0..=at.parts().len() {
+        let ancestor = paths::location(&at.parts()[..length]);
+        if ancestor.get(document).is_some_and(is_unit) {
+            return ancestor;
+        }
+    }
+    Location::default()
 }

@@ -1,8 +1,10 @@
 //! Parses, prints and follows Crossplane's field paths: `a.b[0].c`, `a[key.with.dots]` and `a[*].b`.
+//! A path is a slice of `Part`s, which is easy to cut and may hold the wildcard `*`. A `Location` owns such parts. It
+//! names one place in a document, where a value is read or written, or a finding is reported.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use crate::base::{Location, Part};
+use crate::base::{Location, Part, items};
 use crate::rules::Kind;
 
 pub const WILDCARD: &str = "*";
@@ -10,37 +12,58 @@ pub const WILDCARD: &str = "*";
 /// No rule reaches this deep, so a longer path is of no interest.
 const MAX_PARTS: usize = 64;
 
-/// None for a path that Crossplane would refuse too.
+/// Parses a field path. None if Crossplane would refuse the path too, or if it has more than `MAX_PARTS` parts.
 pub fn parse(text: &str) -> Option<Vec<Part>> {
-    let (mut parts, mut rest) = (Vec::new(), text);
-    while !rest.is_empty() && parts.len() < MAX_PARTS {
-        if let Some(bracketed) = rest.strip_prefix('[') {
-            let (inner, after) = bracketed.split_once(']')?;
-            parts.push(inner.parse().map_or_else(|_| key(inner.trim_matches(['\'', '"'])), Part::Index));
-            rest = after;
-        } else {
-            let (name, after) = rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len()));
-            if name.is_empty() {
-                return None;
-            }
-            parts.push(key(name));
-            rest = after;
+    let mut parts = Vec::new();
+    let mut rest = text;
+    while !rest.is_empty() {
+        if parts.len() == MAX_PARTS {
+            return None;
         }
-        rest = rest.strip_prefix('.').unwrap_or(rest);
+        let (part, after) = split_first_part(rest)?;
+        parts.push(part);
+        rest = after.strip_prefix('.').unwrap_or(after);
     }
-    (rest.is_empty() && !parts.is_empty()).then_some(parts)
+    if parts.is_empty() { None } else { Some(parts) }
 }
 
-/// Builds a path from its segments. A number is a list index. `-` and a selector such as `name=x` count as index 0.
+/// The first part of a field path, and the text after it. None for an unclosed bracket or an empty name.
+fn split_first_part(text: &str) -> Option<(Part, &str)> {
+    if let Some(bracketed) = text.strip_prefix('[') {
+        let (inner, after) = bracketed.split_once(']')?;
+        let part = match inner.parse() {
+            Ok(index) => Part::Index(index),
+            Err(_) => key(inner.trim_matches(['\'', '"'])),
+        };
+        return Some((part, after));
+    }
+    let name_end = text.find(['.', '[']).unwrap_or(text.len());
+    let (name, after) = text.split_at(name_end);
+    if name.is_empty() { None } else { Some((key(name), after)) }
+}
+
+/// Builds a path from the segments of another syntax, such as a JSON pointer. Unlike [`parse`] it never fails: it
+/// skips empty segments, and ignores those after the first `MAX_PARTS`.
 pub fn from_segments<'a>(segments: impl Iterator<Item = &'a str>) -> Vec<Part> {
-    let part = |segment: &str| match segment.parse() {
-        Ok(index) => Part::Index(index),
-        Err(_) if segment == "-" || segment.contains('=') => Part::Index(0),
-        Err(_) => key(segment),
-    };
-    segments.filter(|segment| !segment.is_empty()).take(MAX_PARTS).map(part).collect()
+    segments.filter(|segment| !segment.is_empty()).take(MAX_PARTS).map(segment_as_part).collect()
 }
 
+/// A number is a list index, and a name is a key.
+///
+/// JSON Patch's `-` (the end of a list) and Kustomize's selector `[name=x]` mean an entry whose index is unknown.
+/// Index 0 stands in for it, since a rule for a field in a list applies to every entry alike. Where the path is
+/// rewritten, [`respell`] puts the original segment back.
+fn segment_as_part(segment: &str) -> Part {
+    if let Ok(index) = segment.parse() {
+        Part::Index(index)
+    } else if segment == "-" || segment.contains('=') {
+        Part::Index(0)
+    } else {
+        key(segment)
+    }
+}
+
+/// Prints a path in Crossplane's syntax.
 pub fn show(path: &[Part]) -> String {
     location(path).to_string().replace(".*", "[*]")
 }
@@ -66,14 +89,18 @@ pub fn is_list_entry(part: &Part) -> bool {
 
 /// The smallest value that holds `value` at `path`. Every list in it has one entry.
 pub fn nest(path: &[Part], value: Value) -> Value {
-    path.iter().rev().fold(value, |inner, part| match part {
-        Part::Key(name) if name != WILDCARD => [(name.clone(), inner)].into_iter().collect(),
-        _ => vec![inner].into(),
-    })
+    let mut nested = value;
+    for part in path.iter().rev() {
+        nested = match part {
+            Part::Key(name) if name != WILDCARD => Value::Object(Map::from_iter([(name.clone(), nested)])),
+            _ => Value::Array(vec![nested]),
+        };
+    }
+    nested
 }
 
-/// An object that holds nothing but `value` at `path`.
-pub fn of_kind(kind: &Kind, path: &[Part], value: Value) -> Value {
+/// Builds an object of `kind` that holds nothing but `value` at `path`.
+pub fn minimal_object(kind: &Kind, path: &[Part], value: Value) -> Value {
     let mut object = nest(path, value);
     if object.is_object() {
         object["apiVersion"] = kind.api_version().into();
@@ -94,8 +121,8 @@ pub fn unnest<'a>(path: &[Part], value: &'a Value) -> &'a Value {
 pub fn count(path: &[Part], value: &Value) -> usize {
     match path.split_first() {
         None => 1,
-        Some((part, rest)) if *part == key(WILDCARD) => {
-            value.as_array().into_iter().flatten().map(|entry| count(rest, entry)).sum()
+        Some((Part::Key(name), rest)) if name == WILDCARD => {
+            items(value).iter().map(|entry| count(rest, entry)).sum()
         }
         Some((Part::Key(name), rest)) => value.get(name).map_or(0, |inner| count(rest, inner)),
         Some((Part::Index(index), rest)) => value.get(index).map_or(0, |inner| count(rest, inner)),
@@ -106,8 +133,8 @@ pub fn count(path: &[Part], value: &Value) -> usize {
 pub fn strings<'a>(value: &'a Value, at: &Location) -> Vec<(Location, &'a str)> {
     match value {
         Value::String(text) => vec![(at.clone(), text)],
-        Value::Array(items) => {
-            items.iter().enumerate().flat_map(|(index, item)| strings(item, &at.index(index))).collect()
+        Value::Array(list) => {
+            list.iter().enumerate().flat_map(|(index, entry)| strings(entry, &at.index(index))).collect()
         }
         Value::Object(members) => {
             members.iter().flat_map(|(name, member)| strings(member, &at.key(name))).collect()
@@ -119,15 +146,15 @@ pub fn strings<'a>(value: &'a Value, at: &Location) -> Vec<(Location, &'a str)> 
 /// The entries of the list under `name`, each with its place.
 pub fn entries<'a>(parent: &'a Value, name: &str) -> impl Iterator<Item = (Location, &'a Value)> {
     let at = Location::from_keys(&[name]);
-    parent[name]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .enumerate()
-        .map(move |(index, entry)| (at.index(index), entry))
+    items(&parent[name]).iter().enumerate().map(move |(index, entry)| (at.index(index), entry))
 }
 
-pub fn entries_mut<'a>(parent: &'a mut Value, name: &str) -> impl Iterator<Item = (Location, &'a mut Value)> {
+/// The entries of the list under `name` that are maps, each with its place. The other entries are left out because
+/// callers assign to an entry's keys, which would panic on a string or a number.
+pub fn maps_in_list_mut<'a>(
+    parent: &'a mut Value,
+    name: &str,
+) -> impl Iterator<Item = (Location, &'a mut Value)> {
     let at = Location::from_keys(&[name]);
     let entries = parent.get_mut(name).and_then(Value::as_array_mut).into_iter().flatten();
     entries
@@ -136,14 +163,22 @@ pub fn entries_mut<'a>(parent: &'a mut Value, name: &str) -> impl Iterator<Item 
         .map(move |(index, entry)| (at.index(index), entry))
 }
 
-/// Turns `written`, the text of the path `old`, into text for `new`. Unchanged segments keep their spelling.
-pub fn respell(written: &str, separator: char, old: &[Part], new: &[Part]) -> String {
-    let kept = written.split(separator).filter(|segment| !segment.is_empty());
-    let kept = kept.map(Some).chain(std::iter::repeat(None));
-    let segment = |(index, (part, written)): (usize, (&Part, Option<&str>))| match (part, written) {
-        (_, Some(written)) if old.get(index) == Some(part) => written.to_owned(),
-        (Part::Key(name), _) => name.clone(),
-        (Part::Index(index), _) => index.to_string(),
-    };
-    new.iter().zip(kept).enumerate().map(segment).collect::<Vec<_>>().join(&separator.to_string())
+/// Turns `old_text`, which spells the path `old`, into text for the path `new`. Where both paths have the same part
+/// at the same position, the segment is copied from `old_text`, so that a `-` or a selector does not become `0`.
+pub fn respell(old_text: &str, separator: char, old: &[Part], new: &[Part]) -> String {
+    let old_segments: Vec<_> = old_text.split(separator).filter(|segment| !segment.is_empty()).collect();
+    let mut new_segments = Vec::new();
+    for (position, part) in new.iter().enumerate() {
+        if old.get(position) == Some(part)
+            && let Some(&segment) = old_segments.get(position)
+        {
+            new_segments.push(segment.to_owned());
+        } else {
+            new_segments.push(match part {
+                Part::Key(name) => name.clone(),
+                Part::Index(index) => index.to_string(),
+            });
+        }
+    }
+    new_segments.join(&separator.to_string())
 }

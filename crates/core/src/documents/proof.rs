@@ -17,8 +17,8 @@ pub fn remarks(context: &Context<'_>, object: &Value) -> Vec<Remark> {
     remarks
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
 /// How `differences` compares two lists.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Lists {
     Whole,
     /// Entry by entry, if both lists have the same length.
@@ -27,40 +27,52 @@ pub enum Lists {
 
 /// Each place at which two values differ. A member that is null counts as absent.
 pub fn differences(left: &Value, right: &Value, lists: Lists) -> Vec<Location> {
-    fn compare(left: &Value, right: &Value, lists: Lists, at: &Location) -> Vec<Location> {
-        match (left, right) {
-            _ if left == right => Vec::new(),
-            (Value::Object(left_members), Value::Object(right_members)) => {
-                let only_left = left_members.keys().filter(|key| !right_members.contains_key(*key));
-                let keys = right_members.keys().chain(only_left);
-                keys.flat_map(|key| compare(&left[key], &right[key], lists, &at.key(key))).collect()
-            }
-            (Value::Array(left), Value::Array(right))
-                if lists == Lists::ByEntry && left.len() == right.len() =>
-            {
-                let pairs = left.iter().zip(right).enumerate();
-                pairs
-                    .flat_map(|(index, (left, right))| compare(left, right, lists, &at.index(index)))
-                    .collect()
-            }
-            _ => vec![at.clone()],
-        }
+    differences_at(left, right, lists, &Location::default())
+}
+
+fn differences_at(left: &Value, right: &Value, lists: Lists, at: &Location) -> Vec<Location> {
+    let mut places = Vec::new();
+    if left == right {
+        return places;
     }
-    compare(left, right, lists, &Location::default())
+    match (left, right) {
+        (Value::Object(left_members), Value::Object(right_members)) => {
+            let only_left = left_members.keys().filter(|key| !right_members.contains_key(*key));
+            for key in right_members.keys().chain(only_left) {
+                places.extend(differences_at(&left[key], &right[key], lists, &at.key(key)));
+            }
+        }
+        (Value::Array(left_items), Value::Array(right_items))
+            if lists == Lists::ByEntry && left_items.len() == right_items.len() =>
+        {
+            for (index, (left_item, right_item)) in left_items.iter().zip(right_items).enumerate() {
+                places.extend(differences_at(left_item, right_item, lists, &at.index(index)));
+            }
+        }
+        _ => places.push(at.clone()),
+    }
+    places
 }
 
 /// Sorts by the kind after conversion, then namespace and name, so that two renderings can be paired by index.
 fn in_order<'v>(context: &Context<'_>, objects: &'v [Value]) -> Vec<&'v Value> {
     let mut sorted: Vec<_> = objects.iter().collect();
     sorted.sort_by_cached_key(|object| {
-        let kind = context.pack.kind_of(object);
-        let successor =
-            kind.and_then(|kind| context.pack.succession_from(kind)).map(|succession| &succession.new.name);
-        let rebuilt = kind.and_then(|kind| context.pack.rebuild_of(kind)).map(|(_, rebuild)| &rebuild.kind);
-        [successor.or(rebuilt).map_or(object.kind(), String::as_str), object.namespace(), object.name()]
-            .map(str::to_owned)
+        [kind_after_conversion(context, object), object.namespace().to_owned(), object.name().to_owned()]
     });
     sorted
+}
+
+fn kind_after_conversion(context: &Context<'_>, object: &Value) -> String {
+    if let Some(kind) = context.pack.kind_of(object) {
+        if let Some(succession) = context.pack.succession_from(kind) {
+            return succession.new.name.clone();
+        }
+        if let Some((_, rebuild)) = context.pack.rebuild_of(kind) {
+            return rebuild.kind.clone();
+        }
+    }
+    object.kind().to_owned()
 }
 
 /// Describes the first wrong value in `after`, if there is one. `again` is a second rendering of the unedited
@@ -74,27 +86,48 @@ pub fn first_fault(
     if before.len() != after.len() {
         return Some(format!("It would render {} objects in place of {}.", after.len(), before.len()));
     }
-    let [before, again, after] = [before, again, after].map(|objects| in_order(context, objects));
-    before.iter().zip(after).enumerate().find_map(|(index, (before, after))| {
-        let random = again.get(index).map(|again| differences(before, again, Lists::ByEntry));
-        let random: HashSet<_> = random.into_iter().flatten().collect();
-        let first_difference =
-            |wanted| differences(after, wanted, Lists::ByEntry).into_iter().find(|at| !random.contains(at));
-        let mut converted = (*before).clone();
-        walk::convert(context, &mut converted);
-        let is_unchanged = first_difference(before).is_none();
-        if is_unchanged {
-            return None;
+    let before = in_order(context, before);
+    let again = in_order(context, again);
+    let after = in_order(context, after);
+    for (index, (old, new)) in before.into_iter().zip(after).enumerate() {
+        let random_places: HashSet<_> = match again.get(index) {
+            Some(old_again) => differences(old, old_again, Lists::ByEntry).into_iter().collect(),
+            None => HashSet::new(),
+        };
+        if let Some(fault) = fault_in_object(context, old, new, &random_places) {
+            return Some(fault);
         }
-        let at = first_difference(&converted)?;
-        let [got, wanted] =
-            [after, &converted].map(|object| match at.get(object).filter(|value| !value.is_null()) {
-                // Hide all values of kinds outside the pack: there, a secret can be under any key.
-                Some(value) => {
-                    inline_or_hidden(is_sensitive_at(&at) || context.pack.kind_of(before).is_none(), value)
-                }
-                None => "nothing".to_owned(),
-            });
-        Some(format!("{} would have {got} at {at}, in place of {wanted}.", before.key()))
-    })
+    }
+    None
+}
+
+/// Describes the first wrong value in `after`. None if `after` equals `before`, or the conversion of `before`.
+fn fault_in_object(
+    context: &Context<'_>,
+    before: &Value,
+    after: &Value,
+    random_places: &HashSet<Location>,
+) -> Option<String> {
+    let first_difference_from = |expected: &Value| {
+        differences(after, expected, Lists::ByEntry).into_iter().find(|at| !random_places.contains(at))
+    };
+    let mut converted = before.clone();
+    walk::convert(context, &mut converted);
+    let is_unchanged = first_difference_from(before).is_none();
+    if is_unchanged {
+        return None;
+    }
+    let at = first_difference_from(&converted)?;
+    // Hide all values of kinds outside the pack, since such a kind can have a secret under any key.
+    let is_hidden = is_sensitive_at(&at) || context.pack.kind_of(before).is_none();
+    let actual = show_value(after, &at, is_hidden);
+    let expected = show_value(&converted, &at, is_hidden);
+    Some(format!("{} would have {actual} at {at}, in place of {expected}.", before.key()))
+}
+
+fn show_value(object: &Value, at: &Location, is_hidden: bool) -> String {
+    match at.get(object) {
+        None | Some(Value::Null) => "nothing".to_owned(),
+        Some(value) => inline_or_hidden(is_hidden, value),
+    }
 }

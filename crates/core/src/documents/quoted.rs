@@ -13,14 +13,17 @@ pub fn manifests(context: &Context<'_>, text: &str) -> Option<ParsedYaml> {
     if !text.contains("apiVersion") || !mentions::names_any_group(context.pack, text) {
         return None;
     }
-    let has_objects = |document: &Value| {
-        let root = Location::default();
-        nested::maps(document, &root).iter().any(|(_, map)| nested::has_type(map))
-            || paths::strings(document, &root).iter().any(|(_, inner)| manifests(context, inner).is_some())
-    };
-    ParsedYaml::parse(text)
-        .ok()
-        .filter(|parsed| parsed.documents.iter().filter(|document| is_collection(document)).any(has_objects))
+    let parsed = ParsedYaml::parse(text).ok()?;
+    let has_manifests =
+        parsed.documents.iter().any(|document| is_collection(document) && has_objects(context, document));
+    has_manifests.then_some(parsed)
+}
+
+/// Whether the document contains a Kubernetes object, either as a map or inside one of its strings.
+fn has_objects(context: &Context<'_>, document: &Value) -> bool {
+    let root = Location::default();
+    nested::maps(document, &root).iter().any(|(_, map)| nested::has_type(map))
+        || paths::strings(document, &root).iter().any(|(_, text)| manifests(context, text).is_some())
 }
 
 /// Whether to scan `text` as code. A single line is left to the scan of the enclosing text, which has more context.

@@ -19,31 +19,35 @@ pub fn remarks(context: &Context<'_>, role: &Value) -> Vec<Remark> {
     for succession in context.pack.successions() {
         let granted: Vec<_> = resources(role, succession.new).map(|(_, name)| name).collect();
         for (at, name) in resources(role, succession.old) {
+            // Only the old kind's plural counts, alone or with a subresource such as `/status`.
             let Some(subresource) = name.strip_prefix(&succession.old.plural) else { continue };
             if !subresource.is_empty() && !subresource.starts_with('/') {
                 continue;
             }
-            let wanted = format!("{}{subresource}", succession.new.plural);
-            if !granted.iter().any(|name| *name == wanted || *name == "*") {
-                remarks.push(missing_grant(succession, at, &wanted).into());
+            let new_resource = format!("{}{subresource}", succession.new.plural);
+            if !granted.iter().any(|name| *name == new_resource || *name == "*") {
+                remarks.push(missing_grant(succession, at, &new_resource).into());
             }
         }
     }
     remarks
 }
 
-fn missing_grant(Succession { rule, old, new, .. }: Succession<'_>, at: Location, wanted: &str) -> Finding {
+fn missing_grant(succession: Succession<'_>, at: Location, new_resource: &str) -> Finding {
+    let Succession { rule, old, new, .. } = succession;
     let message = format!("This rule covers {}, but not {}, which replaces it.", old.name, new.name);
-    let fix = format!("Add `{wanted}`. Remove `{}` once no {} is left.", old.plural, old.name);
+    let fix = format!("Add `{new_resource}`. Remove `{}` once no {} is left.", old.plural, old.name);
     Finding::error(&rule.id, at, message, fix)
 }
 
 /// The resources that the role names in the kind's group.
 fn resources<'a>(role: &'a Value, kind: &'a Kind) -> impl Iterator<Item = (Location, &'a str)> {
-    let covers =
-        |rule: &Value| items(&rule["apiGroups"]).iter().any(|group| *group == kind.group || group == "*");
-    entries(role, "rules").filter(move |(_, rule)| covers(rule)).flat_map(|(at, rule)| {
+    entries(role, "rules").filter(move |(_, rule)| covers_group(rule, kind)).flat_map(|(at, rule)| {
         let names = items(&rule["resources"]).iter().enumerate();
         names.map(move |(index, name)| (at.key("resources").index(index), text(name)))
     })
+}
+
+fn covers_group(rule: &Value, kind: &Kind) -> bool {
+    items(&rule["apiGroups"]).iter().any(|group| *group == kind.group || group == "*")
 }

@@ -5,15 +5,18 @@ use serde_json::Value;
 
 use super::effect::without_transform;
 use super::nested::Convert;
-use super::paths::{self, entries_mut};
+use super::paths::{self, maps_in_list_mut};
 use super::remark::under;
 use super::{Context, Remark, effect};
 use crate::base::{Location, Object, text};
 use crate::engine::replaced_kind;
+use crate::findings::Finding;
+use crate::rules::Kind;
 
-/// Where a provider-kubernetes Object holds the object that it manages, and its observed state.
-pub const MANIFESTS: [[&str; 3]; 2] =
-    [["spec", "forProvider", "manifest"], ["status", "atProvider", "manifest"]];
+/// Where a wrapper holds the object that it manages.
+pub const DESIRED_MANIFEST: [&str; 3] = ["spec", "forProvider", "manifest"];
+/// Where a wrapper holds the observed state of that object.
+pub const OBSERVED_MANIFEST: [&str; 3] = ["status", "atProvider", "manifest"];
 
 pub fn is_usage(object: &Value) -> bool {
     matches!(object.kind(), "Usage" | "ClusterUsage")
@@ -27,49 +30,57 @@ pub fn is_wrapper(object: &Value) -> bool {
 
 /// Converts the references in a Usage's `spec.of` and `spec.by`.
 pub fn usage(context: &Context<'_>, usage: &mut Value) -> Vec<Remark> {
-    let ends = ["of", "by"].map(|end| Location::from_keys(&["spec", end]));
-    ends.iter().flat_map(|at| reference(context, usage, at)).collect()
+    let mut remarks = convert_reference(context, usage, &Location::from_keys(&["spec", "of"]));
+    remarks.extend(convert_reference(context, usage, &Location::from_keys(&["spec", "by"])));
+    remarks
 }
 
 /// Converts a wrapper's manifest and its references to other objects. Field paths are only checked, not rewritten.
 pub fn wrapper(context: &Context<'_>, wrapper: &mut Value, convert_object: Convert) -> Vec<Remark> {
-    let at = Location::from_keys(&MANIFESTS[0]);
-    let kind = at.get(wrapper).and_then(|manifest| context.pack.kind_of(manifest));
-    let converted = at.get_mut(wrapper).map(|manifest| convert_object(context, manifest));
-    let mut remarks = under(&at, converted.unwrap_or_default());
+    let manifest_at = Location::from_keys(&DESIRED_MANIFEST);
+    let manifest_kind = manifest_at.get(wrapper).and_then(|manifest| context.pack.kind_of(manifest));
+    let mut remarks = match manifest_at.get_mut(wrapper) {
+        Some(manifest) => under(&manifest_at, convert_object(context, manifest)),
+        None => Vec::new(),
+    };
     let Some(spec) = wrapper.get_mut("spec") else { return remarks };
-    let mut in_spec = Vec::new();
-    for (at, entry) in entries_mut(spec, "references") {
-        let target = entry.get("toFieldPath").unwrap_or(&entry["patchesFrom"]["fieldPath"]);
-        if let Some(kind) = kind
-            && let Some(path) = paths::parse(text(target))
-            && let Some(effect) = effect::of(context.pack, kind, &path)
-        {
-            in_spec.extend(without_transform(context, &effect, at.key("toFieldPath")).map(Remark::from));
+    let mut spec_remarks = Vec::new();
+    for (at, entry) in maps_in_list_mut(spec, "references") {
+        if let Some(kind) = manifest_kind {
+            // Without `toFieldPath`, a value is written to the same path that it is read from.
+            let target = entry.get("toFieldPath").unwrap_or(&entry["patchesFrom"]["fieldPath"]);
+            let finding = check_path(context, kind, text(target), at.key("toFieldPath"));
+            spec_remarks.extend(finding.map(Remark::from));
         }
         for key in ["dependsOn", "patchesFrom"] {
-            in_spec.extend(under(&at, reference(context, entry, &Location::from_keys(&[key]))));
+            spec_remarks.extend(under(&at, convert_reference(context, entry, &Location::from_keys(&[key]))));
         }
     }
-    for (at, entry) in entries_mut(spec, "connectionDetails") {
-        in_spec.extend(under(&at, reference(context, entry, &Location::default())));
+    for (at, entry) in maps_in_list_mut(spec, "connectionDetails") {
+        spec_remarks.extend(under(&at, convert_reference(context, entry, &Location::default())));
     }
-    remarks.extend(under(&Location::from_keys(&["spec"]), in_spec));
+    remarks.extend(under(&Location::from_keys(&["spec"]), spec_remarks));
     remarks
 }
 
 /// Converts the `apiVersion` and `kind` at `at`, and checks the `fieldPath` beside them.
-fn reference(context: &Context<'_>, parent: &mut Value, at: &Location) -> Vec<Remark> {
+fn convert_reference(context: &Context<'_>, parent: &mut Value, at: &Location) -> Vec<Remark> {
     let Some(reference) = at.get_mut(parent) else { return Vec::new() };
     let Some(kind) = context.pack.kind_of(reference) else { return Vec::new() };
-    let effect =
-        paths::parse(text(&reference["fieldPath"])).and_then(|path| effect::of(context.pack, kind, &path));
-    let field =
-        effect.and_then(|effect| without_transform(context, &effect, Location::from_keys(&["fieldPath"])));
-    let replaced = context.pack.succession_from(kind).map(|succession| {
+    let mut findings = Vec::new();
+    if let Some(succession) = context.pack.succession_from(kind) {
         reference["apiVersion"] = succession.new.api_version().into();
         reference["kind"] = succession.new.name.clone().into();
-        replaced_kind(succession)
-    });
-    under(at, replaced.into_iter().chain(field))
+        findings.push(replaced_kind(succession));
+    }
+    let field_path = text(&reference["fieldPath"]);
+    findings.extend(check_path(context, kind, field_path, Location::from_keys(&["fieldPath"])));
+    under(at, findings)
+}
+
+/// The finding for a field path into an object of `kind`, if the rules affect that path.
+fn check_path(context: &Context<'_>, kind: &Kind, field_path: &str, at: Location) -> Option<Finding> {
+    let path = paths::parse(field_path)?;
+    let effect = effect::of(context.pack, kind, &path)?;
+    without_transform(context, &effect, at)
 }

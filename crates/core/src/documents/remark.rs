@@ -30,10 +30,13 @@ impl From<Finding> for Remark {
 impl Remark {
     pub fn headline(&self) -> String {
         let message = &self.finding.message;
-        self.object.as_ref().map_or_else(|| message.clone(), |object| format!("{object}: {message}"))
+        match &self.object {
+            Some(object) => format!("{object}: {message}"),
+            None => message.clone(),
+        }
     }
 
-    /// Whether it stops the conversion of its object.
+    /// Whether the remark stops the conversion of its object.
     pub fn blocks(&self) -> bool {
         self.finding.is_error() && !self.is_aside
     }
@@ -44,7 +47,8 @@ impl Remark {
 
     /// Turns an automatic change into an error that the user has to fix, and appends `why` to its fix.
     pub(super) fn make_manual(&mut self, why: &str) {
-        (self.finding.severity, self.fixable) = (Severity::Error, false);
+        self.finding.severity = Severity::Error;
+        self.fixable = false;
         self.finding.fix = format!("{} {why}", self.finding.fix);
     }
 
@@ -52,7 +56,7 @@ impl Remark {
         Self { is_aside: true, ..self }
     }
 
-    /// For a file or a string whose edited text would not read as the converted objects.
+    /// The remark for a file or a string whose edited text would not read as the converted objects.
     pub fn unsafe_edit(what: &str) -> Self {
         let message = format!(
             "This {what} cannot be edited in place: the result would not read as the converted objects. The usual \
@@ -68,7 +72,7 @@ impl Remark {
         SIGNED_FILE.finding(Location::default(), message, fix).into()
     }
 
-    /// For a change that only a person can make.
+    /// Makes the remark an error, for a change that only a person can make.
     pub(super) fn by_hand(mut self) -> Self {
         self.finding.severity = Severity::Error;
         self
@@ -93,11 +97,11 @@ impl Remark {
 
 /// Prefixes the paths of remarks about an embedded value with that value's location.
 pub fn under(place: &Location, remarks: impl IntoIterator<Item = impl Into<Remark>>) -> Vec<Remark> {
-    let moved = |remark: Remark| {
-        let path = joined(place, &remark.finding.path);
-        remark.at(path)
-    };
-    remarks.into_iter().map(Into::into).map(moved).collect()
+    let mut remarks: Vec<Remark> = remarks.into_iter().map(Into::into).collect();
+    for Remark { finding, .. } in &mut remarks {
+        finding.path = joined(place, &finding.path);
+    }
+    remarks
 }
 
 /// Sets `fixable` on each remark. Returns whether the conversion may be kept, which is when none blocks it.

@@ -6,17 +6,27 @@ use crate::syntax::ParsedYaml;
 
 pub const IGNORE: &str = "linode-migrate/ignore";
 
-/// Whether the comment names `rule` on the line of `offset`, or by itself on the line above.
+/// Whether an ignore comment silences `rule` at `offset`. The comment is on the same line, or alone on the line above.
 fn covers(text: &str, offset: usize, rule: &str) -> bool {
-    let start = text[..text.floor_char_boundary(offset)].rfind('\n').map_or(0, |at| at + 1);
-    let names_rule = |line: &str, must_be_alone: bool| {
-        let Some((code, rest)) = line.split_once(IGNORE) else { return false };
-        let ids = rest.trim_start_matches(':').split(',').map(|part| part.split_whitespace().next());
-        let mut ids = ids.flatten().map(|id| id.trim_end_matches(|c: char| !c.is_alphanumeric()));
-        !(must_be_alone && code.contains(char::is_alphanumeric)) && ids.any(|id| id == rule)
-    };
-    text[start..].lines().next().is_some_and(|line| names_rule(line, false))
-        || text[..start].lines().next_back().is_some_and(|line| names_rule(line, true))
+    let line_start = text[..text.floor_char_boundary(offset)].rfind('\n').map_or(0, |at| at + 1);
+    let own_line = text[line_start..].lines().next().unwrap_or_default();
+    if lists_rule(own_line, rule) {
+        return true;
+    }
+    let line_above = text[..line_start].lines().next_back().unwrap_or_default();
+    is_only_ignore_comment(line_above) && lists_rule(line_above, rule)
+}
+
+/// Whether the line has an ignore comment whose comma-separated list includes `rule`.
+fn lists_rule(line: &str, rule: &str) -> bool {
+    let Some((_, list)) = line.split_once(IGNORE) else { return false };
+    // An id may be followed by a reason, or by the end of the comment, such as `*/`.
+    let mut ids = list.trim_start_matches(':').split(',').filter_map(|entry| entry.split_whitespace().next());
+    ids.any(|id| id.trim_end_matches(|c: char| !c.is_alphanumeric()) == rule)
+}
+
+fn is_only_ignore_comment(line: &str) -> bool {
+    line.split_once(IGNORE).is_some_and(|(before, _)| !before.contains(char::is_alphanumeric))
 }
 
 /// Removes and returns the silenced remarks. Each remark is located by its byte range in `text`.
@@ -38,7 +48,8 @@ fn take_by(remarks: &mut Vec<Remark>, text: &str, offset: impl Fn(&Remark) -> us
     remarks.extract_if(.., |remark| covers(text, offset(remark), &remark.finding.rule)).collect()
 }
 
-/// An object converts whole or not at all, so silencing one change makes its other changes manual.
+/// Leaves the remark's change to the user. An object converts whole or not at all, so this is needed for its other
+/// changes once a comment silences one.
 pub fn make_manual(remark: &mut Remark) {
     if !remark.finding.is_error() {
         remark.make_manual("A comment silences another change here, so `convert` makes none.");

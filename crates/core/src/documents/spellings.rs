@@ -12,11 +12,11 @@ pub struct Spellings<'a> {
     /// The first change that makes the new spelling differ from the given path.
     pub respelled_by: Option<FieldChange<'a>>,
     /// A change that keeps only the first entry of a list, while the path leads to a later entry.
-    pub surplus: Option<FieldChange<'a>>,
+    pub drops_entry: Option<FieldChange<'a>>,
 }
 
 impl<'a> Spellings<'a> {
-    /// `path` may use either spelling at each field.
+    /// Computes both spellings of `path`, which may use either spelling at each field.
     pub fn of(pack: &'a Pack, kind: &Kind, path: &[Part]) -> Self {
         let mut spellings = Self::default();
         let mut keys = Vec::new();
@@ -33,22 +33,26 @@ impl<'a> Spellings<'a> {
             if parts.peek().is_none() {
                 break;
             }
-            let is_here =
-                |change: &FieldChange<'_>| change.rewraps() && change.old.keys().eq(keys.iter().copied());
-            let Some(change) = pack.fields_of(kind).find(is_here) else { continue };
+            let Some(change) = rewrap_of(pack, kind, &keys) else { continue };
             // Consume the list index, if the path has one. Only the spelling with the list gets an index.
             let entry = parts.next_if(|part| is_list_entry(part));
             let was_list = change.retype().is_some_and(|retype| retype.from == Form::List);
             let with_list = if was_list { &mut spellings.old } else { &mut spellings.new };
             with_list.push(entry.cloned().unwrap_or(Part::Index(0)));
-            // The given path uses the old spelling at this field.
-            if entry.is_some() == was_list {
+            let uses_old_spelling = entry.is_some() == was_list;
+            if uses_old_spelling {
                 spellings.respelled_by.get_or_insert(change);
             }
-            if was_list && matches!(entry, Some(Part::Index(1..))) {
-                spellings.surplus.get_or_insert(change);
+            let leads_to_later_entry = matches!(entry, Some(Part::Index(1..)));
+            if was_list && leads_to_later_entry {
+                spellings.drops_entry.get_or_insert(change);
             }
         }
         spellings
     }
+}
+
+/// The change by which the field at `keys` gains or loses a list.
+fn rewrap_of<'a>(pack: &'a Pack, kind: &Kind, keys: &[&str]) -> Option<FieldChange<'a>> {
+    pack.fields_of(kind).find(|change| change.rewraps() && change.old.keys().eq(keys.iter().copied()))
 }

@@ -1,74 +1,98 @@
 //! Builds the Crossplane patch transforms that convert a value at run time, as the engine converts a literal.
 //! `forward` is for a patch that writes a changed field, and `backward` is for a patch that reads one.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value, json};
 
 use super::Context;
 use super::effect::{Effect, Impact};
 use crate::base::{join, text};
-use crate::change::values::{Check, MemberType, OldShape, Stops, Table};
+use crate::change::values::{Check, Mapping, Member, MemberType, OldShape, Rewrite, Shape, Stops, Table};
 use crate::change::{Form, Section, ValueConversion};
 use crate::rules::Kind;
 
-/// From the old form to the new. None where no transform can do that.
+/// The transforms that turn the old form of a value into the new. None where no transform can do that.
 ///
 /// A `map` transform fails on a value that it does not list. That is intended: the engine rejects such values too.
 pub fn forward(context: &Context<'_>, effect: &Effect<'_>) -> Option<Vec<Value>> {
+    match effect.impact {
+        Impact::Moved => Some(Vec::new()),
+        Impact::Retyped(retype) => Some(vec![convert_to(retype.to)]),
+        Impact::Mapped(mapping) => forward_mapping(mapping),
+        Impact::Renamed(table) => Some(vec![forward_table(table)]),
+        Impact::Rewritten(rewrite) => forward_rewrite(rewrite).map(|transform| vec![transform]),
+        Impact::Member { name, member, shape, .. } => Some(forward_member(context, name, member, shape)),
+        _ => None,
+    }
+}
+
+/// A `map` transform only takes strings. So other scalars are converted first, and a list or an object gives None.
+fn forward_mapping(mapping: &Mapping) -> Option<Vec<Value>> {
+    if mapping.pairs.iter().any(|pair| pair.from.is_array() || pair.from.is_object()) {
+        return None;
+    }
+    let mut transforms = Vec::new();
+    if mapping.pairs.iter().any(|pair| !pair.from.is_string()) {
+        transforms.push(convert("string"));
+    }
+    transforms.push(map(mapping.pairs.iter().map(|pair| (as_map_key(&pair.from), pair.to.clone()))));
+    Some(transforms)
+}
+
+fn as_map_key(scalar: &Value) -> String {
+    match scalar {
+        Value::String(key) => key.clone(),
+        other => other.to_string(),
+    }
+}
+
+fn forward_table(table: &Table) -> Value {
+    let mut pairs: Vec<_> = table.iter().map(|(old, new)| (old.clone(), json!(new))).collect();
+    // Also map each new value to itself, so that a composite that already has it still renders.
+    for new in table.values() {
+        if !table.contains_key(new) {
+            pairs.push((new.clone(), json!(new)));
+        }
+    }
+    map(pairs)
+}
+
+/// A `Regexp` transform can only extract one group. So this is None unless the replacement is exactly `${N}`.
+fn forward_rewrite(rewrite: &Rewrite) -> Option<Value> {
+    let group: u8 = rewrite.to.strip_prefix("${")?.strip_suffix('}')?.parse().ok()?;
+    let regexp = json!({"match": rewrite.pattern.0.as_str(), "group": group});
+    Some(json!({"type": "string", "string": {"type": "Regexp", "regexp": regexp}}))
+}
+
+/// The transforms for `member`, which is called `name` in the reshaped field `shape`.
+fn forward_member(context: &Context<'_>, name: &str, member: &Member, shape: &Shape) -> Vec<Value> {
     // This transform also turns a number into the string that a `map` transform needs.
     let lower_case = json!({"type": "string", "string": {"type": "Convert", "convert": "ToLower"}});
-    Some(match effect.impact {
-        Impact::Moved => Vec::new(),
-        Impact::Retyped(retype) => vec![convert_to(retype.to)],
-        Impact::Mapped(mapping) => {
-            let as_key = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-            if mapping.pairs.iter().any(|pair| pair.from.is_array() || pair.from.is_object()) {
-                return None;
-            }
-            let mut transforms = Vec::new();
-            if mapping.pairs.iter().any(|pair| !pair.from.is_string()) {
-                transforms.push(convert("string"));
-            }
-            transforms.push(map(mapping.pairs.iter().map(|pair| (as_key(&pair.from), pair.to.clone()))));
-            transforms
+    // The member is a number, which a composite may give as a word or as digits.
+    if !member.names.is_empty() {
+        let words = member.names.iter().map(|(word, number)| (word.clone(), json!(number)));
+        let digits = member.names.values().map(|number| (number.to_string(), json!(number)));
+        return vec![lower_case, map(words.chain(digits))];
+    }
+    if member.value_type == MemberType::Number {
+        return vec![convert("int64")];
+    }
+    // The member takes any string.
+    if member.values.is_empty() {
+        return Vec::new();
+    }
+    // The member takes only some strings. An accepted decision replaces a string that it no longer takes.
+    let mut pairs = Vec::new();
+    for decision in &shape.decisions {
+        if decision.member == name && context.accepts(&decision.id) {
+            pairs.push((decision.value.clone(), json!(decision.becomes)));
         }
-        Impact::Renamed(table) => {
-            // Also map each new value to itself, so that a composite that already has it still renders.
-            let pairs = table
-                .iter()
-                .chain(table.values().filter(|new| !table.contains_key(*new)).map(|new| (new, new)));
-            vec![map(pairs.map(|(old, new)| (old.clone(), json!(new))))]
-        }
-        Impact::Rewritten(rewrite) => {
-            // A `Regexp` transform can only extract one group, so the replacement must be exactly `${N}`.
-            let group: u8 = rewrite.to.strip_prefix("${")?.strip_suffix('}')?.parse().ok()?;
-            let regexp = json!({"match": rewrite.pattern.0.as_str(), "group": group});
-            vec![json!({"type": "string", "string": {"type": "Regexp", "regexp": regexp}})]
-        }
-        Impact::Member { member, .. } if !member.names.is_empty() => {
-            let digits = member.names.values().map(|number| (number.to_string(), json!(number)));
-            vec![
-                lower_case,
-                map(member.names.iter().map(|(name, number)| (name.clone(), json!(number))).chain(digits)),
-            ]
-        }
-        Impact::Member { member, .. } if member.value_type == MemberType::Number => vec![convert("int64")],
-        Impact::Member { member, .. } if member.values.is_empty() => Vec::new(),
-        Impact::Member { name, member, shape, .. } => {
-            let accepted = shape
-                .decisions
-                .iter()
-                .filter(|decision| decision.member == name && context.accepts(&decision.id));
-            let mut pairs: Vec<_> =
-                accepted.map(|decision| (decision.value.clone(), json!(decision.becomes))).collect();
-            if pairs.is_empty() {
-                return Some(vec![lower_case]);
-            }
-            pairs.extend(member.values.iter().map(|value| (value.clone(), json!(value))));
-            vec![lower_case, map(pairs)]
-        }
-        _ => return None,
-    })
+    }
+    if pairs.is_empty() {
+        return vec![lower_case];
+    }
+    pairs.extend(member.values.iter().map(|value| (value.clone(), json!(value))));
+    vec![lower_case, map(pairs)]
 }
 
 /// A warning about composite values that the `forward` transforms may not handle.
@@ -78,24 +102,33 @@ pub fn forward_risk(context: &Context<'_>, kind: &Kind, effect: &Effect<'_>) -> 
             Some("A composite whose value the map lacks fails to render.".to_owned())
         }
         Impact::Member { name, shape, .. } => {
-            let undecided = shape
+            let open_decision = shape
                 .decisions
                 .iter()
-                .find(|decision| decision.member == name && !context.accepts(&decision.id))?;
-            Some(format!("Check that no composite says {}: {}.", undecided.value, undecided.why))
+                .find(|decision| decision.member == name && !context.accepts(&decision.id));
+            open_decision
+                .map(|decision| format!("Check that no composite says {}: {}.", decision.value, decision.why))
         }
-        _ => context.pack.fields_of(kind).find_map(|other| match other.conversion {
-            ValueConversion::Check(Check { stops: Stops::Matching(pattern), .. })
-                if other.old_in(Section::Root) == effect.change.old_in(Section::Root) =>
-            {
-                Some(format!("Check that no composite's value matches `{}`: {}.", pattern.0, other.rule.why))
-            }
-            _ => None,
-        }),
+        _ => risk_of_stopped_value(context, kind, effect),
     }
 }
 
-/// From the new form to the old, so that a composite's status keeps its schema and its values.
+/// A warning if another rule stops at some values of the same field. No transform makes that check at run time.
+fn risk_of_stopped_value(context: &Context<'_>, kind: &Kind, effect: &Effect<'_>) -> Option<String> {
+    for other in context.pack.fields_of(kind) {
+        if let ValueConversion::Check(Check { stops: Stops::Matching(pattern), .. }) = other.conversion
+            && other.old_in(Section::Root) == effect.change.old_in(Section::Root)
+        {
+            return Some(format!(
+                "Check that no composite's value matches `{}`: {}.",
+                pattern.0, other.rule.why
+            ));
+        }
+    }
+    None
+}
+
+/// The transforms that turn the new form back into the old, so that a composite's status keeps its schema and values.
 pub fn backward(effect: &Effect<'_>) -> Vec<Value> {
     match effect.impact {
         Impact::Renamed(table) => {
@@ -121,11 +154,15 @@ pub fn backward(effect: &Effect<'_>) -> Vec<Value> {
 pub fn backward_risk(effect: &Effect<'_>) -> Option<String> {
     match effect.impact {
         Impact::Renamed(table) => {
-            let inverse = inverse(table);
-            let shared = table.iter().filter(|(old, new)| old != new && !inverse.contains_key(new.as_str()));
-            let shared: IndexMap<_, _> = shared.map(|(_, new)| (new, ())).collect();
+            let sole_old_names = inverse(table);
+            let mut ambiguous = IndexSet::new();
+            for (old, new) in table {
+                if old != new && !sole_old_names.contains_key(new.as_str()) {
+                    ambiguous.insert(new);
+                }
+            }
             let examples =
-                if shared.is_empty() { String::new() } else { format!(" ({})", join(shared.keys())) };
+                if ambiguous.is_empty() { String::new() } else { format!(" ({})", join(ambiguous)) };
             Some(format!("A value without exactly one old name{examples} is passed on as it is."))
         }
         Impact::Rewritten(_) => {
@@ -145,7 +182,8 @@ pub fn inverse(table: &Table) -> IndexMap<&str, &str> {
         .collect()
 }
 
-/// The rest of a sentence that tells where the added transforms go.
+/// The clause of a fix that names the added transforms, or nothing if there are none. `position` is "first" or "last":
+/// "Patch PATH, with `map` as the last of its transforms (`convert --diff` shows them)."
 pub fn describe(added: &[Value], position: &str) -> String {
     if added.is_empty() {
         return String::new();
@@ -164,19 +202,24 @@ fn map(pairs: impl IntoIterator<Item = (String, Value)>) -> Value {
 /// Whether a transform already gives values of this type. Where the path does not change, this is the only
 /// sign that a patch is converted.
 pub fn outputs_type(transform: Option<&Value>, form: Form) -> bool {
-    transform.is_some_and(|transform| {
-        transform["convert"]["toType"] == convert_to(form)["convert"]["toType"]
-            || transform["map"].as_object().is_some_and(|pairs| pairs.values().all(|value| form.takes(value)))
-    })
+    let Some(transform) = transform else { return false };
+    let converts_to_type = transform["convert"]["toType"] == type_name(form);
+    converts_to_type
+        || transform["map"].as_object().is_some_and(|pairs| pairs.values().all(|value| form.takes(value)))
 }
 
 fn convert_to(form: Form) -> Value {
-    convert(match form {
+    convert(type_name(form))
+}
+
+/// The name that a `convert` transform has for the type.
+fn type_name(form: Form) -> &'static str {
+    match form {
         Form::Number => "float64",
         Form::Integer => "int64",
         Form::Boolean => "bool",
         _ => "string",
-    })
+    }
 }
 
 fn convert(to_type: &str) -> Value {

@@ -10,7 +10,6 @@ use super::context::Context;
 use super::effect::{self, Effect, Impact, overlaps};
 use super::paths::{self, is_list_entry};
 use crate::base::{Location, inline_or_hidden, is_sensitive_at};
-use crate::change::FieldChange;
 use crate::engine;
 use crate::findings::{Finding, Severity};
 use crate::rules::Kind;
@@ -24,6 +23,7 @@ pub fn expression(code: &str) -> Value {
     format!("${{{code}}}").into()
 }
 
+/// The code inside a placeholder that [`expression`] made.
 pub fn as_expression(text: &str) -> Option<&str> {
     text.strip_prefix("${")?.strip_suffix('}')
 }
@@ -37,11 +37,14 @@ fn has_variables(value: &Value) -> bool {
     }
 }
 
-/// The value of the text when no variable is set.
+/// The value of the text when no variable is set. None if that is empty, or if a variable has no default.
 fn default_of(text: &str) -> Option<Value> {
-    let written = MARKER.replace(text, "");
-    let filled = WITH_DEFAULT.replace_all(&written, "$1");
-    (!filled.is_empty() && !is_variable(&filled)).then(|| filled.as_ref().into())
+    let without_marker = MARKER.replace(text, "");
+    let default = WITH_DEFAULT.replace_all(&without_marker, "$1");
+    if default.is_empty() || is_variable(&default) {
+        return None;
+    }
+    Some(Value::String(default.into_owned()))
 }
 
 /// The variables that are taken out of an object while the engine runs, and the findings about them.
@@ -58,10 +61,13 @@ pub fn set_aside(context: &Context<'_>, kind: &Kind, object: &mut Value) -> SetA
     if !has_variables(object) {
         return SetAside::default();
     }
-    let (written, mut with_defaults) = (object.clone(), object.clone());
+    let original = object.clone();
+    let mut with_defaults = object.clone();
     let mut aside = SetAside::default();
-    let strings = paths::strings(&written, &Location::default());
-    for (at, text) in strings.into_iter().filter(|(_, text)| is_variable(text)) {
+    for (at, text) in paths::strings(&original, &Location::default()) {
+        if !is_variable(text) {
+            continue;
+        }
         if let Some(default) = default_of(text) {
             at.set(&mut with_defaults, default);
         }
@@ -77,17 +83,23 @@ pub fn set_aside(context: &Context<'_>, kind: &Kind, object: &mut Value) -> SetA
             Some(effect) => aside.findings.extend(finding_for_variable(context, kind, &effect, &at, text)),
             None => {}
         }
-        let reads_value = |change: FieldChange<'_>| {
-            let is_inside =
-                change.old.segments().len() <= at.parts().len() && overlaps(change.old, at.parts());
-            is_inside && change.conversion.converter().reads_value()
-        };
-        if context.pack.fields_of(kind).any(reads_value) {
+        if is_read_by_rule(context, kind, &at) {
+            // Only a member of a map can be taken out and put back, so a list entry takes its whole list with it.
             let to_remove = if at.parts().last().is_some_and(is_list_entry) { at.parent() } else { at };
-            aside.values.extend(to_remove.remove(object).map(|value| (to_remove, value)));
+            if let Some(value) = to_remove.remove(object) {
+                aside.values.push((to_remove, value));
+            }
         }
     }
     SetAside { with_defaults: Some(with_defaults), ..aside }
+}
+
+/// Whether a rule reads the value of a field that is at `at`, or that contains `at`.
+fn is_read_by_rule(context: &Context<'_>, kind: &Kind, at: &Location) -> bool {
+    context.pack.fields_of(kind).any(|change| {
+        let is_in_field = change.old.segments().len() <= at.parts().len() && overlaps(change.old, at.parts());
+        is_in_field && change.conversion.converter().reads_value()
+    })
 }
 
 /// The finding for a variable in a field that a rule changes. If the field is removed or moved, or the variable's
@@ -99,27 +111,34 @@ fn finding_for_variable(
     at: &Location,
     text: &str,
 ) -> Option<Finding> {
-    let shown = |text: &str| inline_or_hidden(is_sensitive_at(at), &text.into());
-    let origin = match as_expression(text) {
-        Some(code) if context.in_hcl => format!("computed by {}", shown(code)),
-        _ => format!("a variable, {}", shown(text)),
+    let show = |text: &str| inline_or_hidden(is_sensitive_at(at), &text.into());
+    let message = match as_expression(text) {
+        Some(code) if context.in_hcl => {
+            format!("{} Its value is computed by {}.", effect.message(), show(code))
+        }
+        _ => format!("{} Its value is a variable, {}.", effect.message(), show(text)),
     };
-    let message = format!("{} Its value is {origin}.", effect.message());
     let is_gone = matches!(effect.impact, Impact::Removed(_) | Impact::Dropped(_) | Impact::Unknown(_));
-    let fix = match effect.impact {
-        _ if context.in_hcl || is_gone => effect.advice(),
-        Impact::Moved | Impact::Holds => effect.advice(),
-        _ => format!("{} From now on the variable must hold that form, wherever it is set.", effect.advice()),
+    let needs_new_form = !is_gone && !matches!(effect.impact, Impact::Moved | Impact::Holds);
+    // An HCL expression is edited where it stands. Any other variable gets its value somewhere else.
+    let fix = if needs_new_form && !context.in_hcl {
+        format!("{} From now on the variable must hold that form, wherever it is set.", effect.advice())
+    } else {
+        effect.advice()
     };
-    let is_old = |default: Value| {
-        let object = paths::of_kind(kind, at.parts(), default);
-        let findings = engine::convert(context.pack, &object, &context.accepted).findings;
-        findings
-            .iter()
-            .any(|finding| !finding.path.parts().is_empty() && at.parts().starts_with(finding.path.parts()))
-    };
-    if is_gone || effect.moves() || default_of(text).is_some_and(is_old) {
+    if is_gone || effect.moves() || has_old_default(context, kind, at, text) {
         return Some(Finding { message, fix, ..effect.refusal(at.clone()) });
     }
     context.unchecked(at.clone(), message, &fix)
+}
+
+/// Whether the variable in `text` has a default that the engine would report as the value at `at`.
+fn has_old_default(context: &Context<'_>, kind: &Kind, at: &Location, text: &str) -> bool {
+    let Some(default) = default_of(text) else { return false };
+    let object = paths::minimal_object(kind, at.parts(), default);
+    let findings = engine::convert(context.pack, &object, &context.accepted).findings;
+    findings.iter().any(|finding| {
+        let is_about_whole_object = finding.path.parts().is_empty();
+        !is_about_whole_object && at.parts().starts_with(finding.path.parts())
+    })
 }

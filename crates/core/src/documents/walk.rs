@@ -19,11 +19,16 @@ pub fn findings(pack: &Pack, object: &Value) -> Vec<Finding> {
         return Vec::new();
     }
     let remarks = composition::convert(&Context::new(pack), &mut object.clone(), convert_object);
-    let found =
-        remarks.into_iter().map(|remark| remark.finding).filter(|finding| finding.topic != Topic::NoIdentity);
-    found
-        .map(|finding| if finding.topic == Topic::Replaced { finding } else { finding.on(Topic::Other) })
-        .collect()
+    let mut old_forms = Vec::new();
+    for Remark { finding, .. } in remarks {
+        match finding.topic {
+            // This topic only accompanies a change of kind, which has its own finding.
+            Topic::NoIdentity => {}
+            Topic::Replaced => old_forms.push(finding),
+            _ => old_forms.push(finding.on(Topic::Other)),
+        }
+    }
+    old_forms
 }
 
 /// Converts a document in place. An object in it changes whole, with all that it embeds, or not at all.
@@ -31,8 +36,11 @@ pub fn convert(context: &Context<'_>, document: &mut Value) -> Vec<Remark> {
     if let Some(at) = nested::list_in(document)
         && let Some(Value::Array(items)) = at.get_mut(document)
     {
-        let convert_item = |(index, item)| under(&at.index(index), convert(context, item));
-        return items.iter_mut().enumerate().flat_map(convert_item).collect();
+        let mut remarks = Vec::new();
+        for (index, item) in items.iter_mut().enumerate() {
+            remarks.extend(under(&at.index(index), convert(context, item)));
+        }
+        return remarks;
     }
     if !nested::has_type(document) && !document.is_string() {
         return nested::convert_inside(context, document, convert);
@@ -45,7 +53,8 @@ pub fn convert(context: &Context<'_>, document: &mut Value) -> Vec<Remark> {
         }
     }
     // Keep the converted copy only if no remark blocks the conversion.
-    if settle(&mut remarks) {
+    let is_convertible = settle(&mut remarks);
+    if is_convertible {
         *document = converted;
     }
     remarks
@@ -57,31 +66,37 @@ pub(super) fn convert_object(context: &Context<'_>, object: &mut Value) -> Vec<R
         return convert_string(context, text);
     }
     let context = &context.for_object(object);
-    match context.pack.kind_of(object) {
-        Some(kind) if context.defers(kind) => Vec::new(),
-        Some(kind) => managed::convert(context, kind, object),
-        None if composition::is_composition(object) => composition::convert(context, object, convert_object),
-        None if references::is_usage(object) => references::usage(context, object),
-        None if references::is_wrapper(object) => references::wrapper(context, object, convert_object),
-        None if rbac::is_role(object) => rbac::remarks(context, object),
-        None => {
-            let kind_finding = if is_variable(object.kind()) {
-                context.computed_kind(object.group())
-            } else {
-                managed::misspelled_kind(context, object)
-            };
-            kind_finding
-                .map(Remark::from)
-                .into_iter()
-                .chain(nested::convert_inside(context, object, convert_object))
-                .collect()
-        }
+    if let Some(kind) = context.pack.kind_of(object) {
+        if context.defers(kind) { Vec::new() } else { managed::convert(context, kind, object) }
+    } else if composition::is_composition(object) {
+        composition::convert(context, object, convert_object)
+    } else if references::is_usage(object) {
+        references::usage(context, object)
+    } else if references::is_wrapper(object) {
+        references::wrapper(context, object, convert_object)
+    } else if rbac::is_role(object) {
+        rbac::remarks(context, object)
+    } else {
+        convert_other_object(context, object)
     }
 }
 
-/// A string can hold manifests, which are converted, or code, which is searched.
+/// Checks the kind of an object that no module knows, and converts the objects and strings that it embeds.
+fn convert_other_object(context: &Context<'_>, object: &mut Value) -> Vec<Remark> {
+    let kind_finding = if is_variable(object.kind()) {
+        context.computed_kind(object.group())
+    } else {
+        managed::misspelled_kind(context, object)
+    };
+    let mut remarks = Vec::new();
+    remarks.extend(kind_finding.map(Remark::from));
+    remarks.extend(nested::convert_inside(context, object, convert_object));
+    remarks
+}
+
+/// Converts the manifests in a string. If the string holds code instead, it is only searched.
 fn convert_string(context: &Context<'_>, text: &mut String) -> Vec<Remark> {
-    // This string is the placeholder for an HCL expression. The `hcl` module visits the objects in that.
+    // This string is the placeholder for an HCL expression. The `hcl` module visits the objects in expressions.
     if context.in_hcl && variables::as_expression(text).is_some() {
         return Vec::new();
     }
