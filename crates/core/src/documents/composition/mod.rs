@@ -13,7 +13,7 @@ use serde_json::Value;
 use self::resources::EarlierSteps;
 use crate::base::{Location, Object, inline_str, text};
 use crate::documents::nested::Convert;
-use crate::documents::paths::{self, entries_mut};
+use crate::documents::paths::{self, maps_in_list_mut};
 use crate::documents::remark::under;
 use crate::documents::template::{self, ConvertedTemplate};
 use crate::documents::{Context, Remark, hcl, nested};
@@ -36,65 +36,88 @@ pub fn convert(context: &Context<'_>, composition: &mut Value, convert_object: C
     let mut remarks = kind_changes_in_resources_mode(context, spec);
     remarks.extend(resources::convert(context, spec, &mut EarlierSteps::default(), convert_object));
     let has_old_resources = remarks.iter().any(|remark| !remark.is_aside);
-    let mut earlier = EarlierSteps::default();
-    let in_steps = &Context { composed_kinds: kinds_in(context, &spec["pipeline"]), ..context.clone() };
-    for (at, step) in entries_mut(spec, "pipeline") {
-        let name = format!("Step {}", inline_str(text(&step["step"])));
-        let Some(input) = step.get_mut("input") else { continue };
-        let found = if is_patch_and_transform(input) {
-            resources::convert(context, input, &mut earlier, convert_object)
-        } else {
-            convert_function_input(in_steps, input, &name, &mut earlier, convert_object)
-        };
-        remarks.extend(under(&at.key("input"), found));
-    }
+    remarks.extend(convert_pipeline(context, spec, convert_object));
     let mut remarks = under(&Location::from_keys(&["spec"]), remarks);
-    // A converted Composition has no findings, or `check` and `finish` would never pass.
+    // Report validation only together with a conversion. A Composition that is already converted must have no
+    // findings, or `check` and `finish` would never pass.
     if has_old_resources {
         remarks.extend(validation::remark(context, composition));
     }
     remarks
 }
 
+/// Converts the input of each step in `spec.pipeline`.
+fn convert_pipeline(context: &Context<'_>, spec: &mut Value, convert_object: Convert) -> Vec<Remark> {
+    let code_context = &Context { composed_kinds: kinds_in(context, &spec["pipeline"]), ..context.clone() };
+    let mut earlier = EarlierSteps::default();
+    let mut remarks = Vec::new();
+    for (at, step) in maps_in_list_mut(spec, "pipeline") {
+        let title = format!("Step {}", inline_str(text(&step["step"])));
+        let Some(input) = step.get_mut("input") else { continue };
+        let input_remarks = if is_patch_and_transform(input) {
+            resources::convert(context, input, &mut earlier, convert_object)
+        } else {
+            convert_function_input(code_context, input, &title, &mut earlier, convert_object)
+        };
+        remarks.extend(under(&at.key("input"), input_remarks));
+    }
+    remarks
+}
+
 /// The rule pack's kinds that `value` contains, either as embedded objects or as names in strings of code.
 fn kinds_in<'a>(context: &Context<'a>, value: &Value) -> Vec<&'a Kind> {
-    let in_code = paths::strings(value, &Location::default()).into_iter();
-    let in_code = in_code.flat_map(|(_, code)| context.kinds_named_in(code));
-    let written = nested::managed(context, value).into_iter().map(|(_, kind)| kind);
-    in_code.chain(written).collect::<IndexSet<_>>().into_iter().collect()
+    let mut kinds: IndexSet<&'a Kind> = IndexSet::new();
+    for (_, code) in paths::strings(value, &Location::default()) {
+        kinds.extend(context.kinds_named_in(code));
+    }
+    for (_, kind) in nested::managed(context, value) {
+        kinds.insert(kind);
+    }
+    kinds.into_iter().collect()
 }
 
 /// Rewrites HCL, Go templates, and the objects in any other function's input. Other code is only scanned.
 fn convert_function_input<'a>(
     context: &Context<'a>,
     input: &mut Value,
-    step: &str,
+    step_title: &str,
     earlier: &mut EarlierSteps<'a>,
     convert_object: Convert,
 ) -> Vec<Remark> {
-    earlier.in_code.extend(kinds_in(context, input));
-    let hcl_at = match input {
-        Value::String(text) if text.lines().any(|line| hcl::file_header(line).is_some()) => {
-            Some(Location::default())
-        }
-        _ => (input.kind() == "HclInput").then(|| Location::from_keys(&["hcl"])),
-    };
-    if let Some(at) = hcl_at
+    earlier.kinds_in_code.extend(kinds_in(context, input));
+    if let Some(at) = hcl_location(input)
         && let Some(Value::String(code)) = at.get_mut(input)
     {
-        let remarks;
         // `hcl` parses the code to find reads of composed resources, so the scanner need not search for them.
         let context = &Context { composed_kinds: Vec::new(), ..context.clone() };
-        (*code, remarks) = hcl::convert(context, code, convert_object);
+        let (new_code, remarks) = hcl::convert(context, code, convert_object);
+        *code = new_code;
         return under(&at, remarks);
     }
-    // Code may compose any kind that it mentions. So a finding inside code (`within`) is never an aside, and an
-    // error there blocks the whole Composition.
-    let in_step = |remark: Remark| {
-        Remark { is_aside: remark.is_aside && remark.within.is_none(), ..remark }.about(step)
+    let mut remarks = match convert_go_template(context, input) {
+        Some(remarks) => remarks,
+        None => convert_object(context, input),
     };
-    let remarks = convert_go_template(context, input).unwrap_or_else(|| convert_object(context, input));
-    remarks.into_iter().map(in_step).collect()
+    for remark in &mut remarks {
+        // Code may compose any kind that it mentions. So a finding inside code (`within`) is never an aside, and an
+        // error in code blocks the whole Composition.
+        if remark.within.is_some() {
+            remark.is_aside = false;
+        }
+    }
+    remarks.into_iter().map(|remark| remark.about(step_title)).collect()
+}
+
+/// Where a function's input has its HCL, if it has any: the input is either an archive of files, or an `HclInput`.
+fn hcl_location(input: &Value) -> Option<Location> {
+    let is_archive = text(input).lines().any(|line| hcl::file_header(line).is_some());
+    if is_archive {
+        Some(Location::default())
+    } else if input.kind() == "HclInput" {
+        Some(Location::from_keys(&["hcl"]))
+    } else {
+        None
+    }
 }
 
 /// Converts a function-go-templating input. Returns `None` unless it has an inline template with the default
@@ -104,11 +127,15 @@ fn convert_go_template(context: &Context<'_>, input: &mut Value) -> Option<Vec<R
         return None;
     }
     let at = Location::from_keys(&["inline", "template"]);
-    let Value::String(code) = at.get_mut(input).filter(|code| text(code).contains("{{"))? else {
+    let Some(Value::String(code)) = at.get_mut(input) else { return None };
+    if !code.contains("{{") {
+        return None;
+    }
+    let ConvertedTemplate { text: Some(new_code), helpers, mut remarks } = template::convert(context, code)
+    else {
         return None;
     };
-    let ConvertedTemplate { text, helpers, mut remarks } = template::convert(context, code);
-    *code = helpers.appended_to(&text?);
+    *code = helpers.appended_to(&new_code);
     if !remarks.iter().any(Remark::blocks) {
         let message = "The edit of this template is not proved, as only a running function can render it.";
         let fix = "Run `crossplane render` on the old and the new Composition, and compare the results.";
@@ -119,15 +146,17 @@ fn convert_go_template(context: &Context<'_>, input: &mut Value) -> Option<Vec<R
 
 /// Reports each legacy resource whose kind is replaced, because existing composites still refer to the old kind.
 fn kind_changes_in_resources_mode(context: &Context<'_>, spec: &Value) -> Vec<Remark> {
-    let warning = |(at, resource): (Location, &Value)| {
-        let succession = context.pack.succession_from(context.pack.kind_of(&resource["base"])?)?;
+    let mut remarks = Vec::new();
+    for (at, resource) in paths::entries(spec, "resources") {
+        let Some(kind) = context.pack.kind_of(&resource["base"]) else { continue };
+        let Some(succession) = context.pack.succession_from(kind) else { continue };
         let message = format!(
             "In Resources mode, Crossplane reports an error when a composite's {} becomes a {}.",
             succession.old.name, succession.new.name
         );
         let fix = "Run `linode-migrate migrate` before you apply this Composition, and again after it: \
                    the second run moves each composite's reference to the new kind.";
-        Some(RESOURCES_MODE.finding(at.key("base").key("kind"), message, fix).into())
-    };
-    paths::entries(spec, "resources").filter_map(warning).collect()
+        remarks.push(Remark::from(RESOURCES_MODE.finding(at.key("base").key("kind"), message, fix)));
+    }
+    remarks
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::patches;
 use crate::base::{Location, inline_str, items, text};
 use crate::documents::composed::Composed;
-use crate::documents::paths::entries_mut;
+use crate::documents::paths::maps_in_list_mut;
 use crate::documents::remark::under;
 use crate::documents::{Context, Remark};
 use crate::rules::Stage;
@@ -38,30 +38,33 @@ pub fn name_in(patch: &Value) -> Option<&str> {
 pub fn expanded<'a>(resource: &'a Value, sets: &'a Value) -> impl Iterator<Item = &'a Value> {
     items(&resource["patches"]).iter().flat_map(|patch| {
         let set = name_in(patch).and_then(|name| items(sets).iter().find(|set| set["name"] == name));
-        set.map_or(std::slice::from_ref(patch), |set| items(&set["patches"]))
+        match set {
+            Some(set) => items(&set["patches"]),
+            None => std::slice::from_ref(patch),
+        }
     })
 }
 
-/// Converts `input.patchSets`, appends the copies that are needed, and points their `users` at them.
-pub fn convert<'a>(context: &Context<'a>, input: &mut Value, users: &[Resource<'a>]) -> Vec<Remark> {
-    let Value::Array(written) = input["patchSets"].clone() else { return Vec::new() };
-    let mut names: HashSet<_> = written.iter().map(|set| text(&set["name"]).to_owned()).collect();
-    let (mut sets, mut copies, mut remarks) = (Vec::new(), Vec::new(), Vec::new());
-    for (index, set) in written.iter().enumerate() {
-        let name = text(&set["name"]);
-        let uses_set = |user: &&Resource<'a>| {
-            user.at.get(input).is_some_and(|resource| {
-                items(&resource["patches"]).iter().any(|patch| name_in(patch) == Some(name))
-            })
-        };
-        let mut variants = variants(context, set, users.iter().filter(uses_set).collect());
-        // The unchanged variant keeps the name. If there is none, the variant of the latest stage does.
-        variants.sort_by_key(|variant| (variant.set != *set, Reverse(variant.stage(context))));
-        sets.push(variants.first().map_or(set, |variant| &variant.set).clone());
+/// Converts `input.patchSets`, appends the copies that are needed, and points those of the `resources` that need a
+/// copy at it.
+pub fn convert<'a>(context: &Context<'a>, input: &mut Value, resources: &[Resource<'a>]) -> Vec<Remark> {
+    let Value::Array(old_sets) = input["patchSets"].clone() else { return Vec::new() };
+    let mut taken_names: HashSet<_> = old_sets.iter().map(|set| text(&set["name"]).to_owned()).collect();
+    let mut new_sets = Vec::new();
+    let mut copies = Vec::new();
+    let mut remarks = Vec::new();
+    for (index, old_set) in old_sets.iter().enumerate() {
+        let name = text(&old_set["name"]);
+        let users = resources.iter().filter(|resource| resource.uses_set(input, name)).collect();
+        let mut variants = convert_for_each_user(context, old_set, users);
+        // The first variant keeps the name: the unchanged one, or else the one of the latest stage.
+        variants.sort_by_key(|variant| (variant.set != *old_set, Reverse(variant.stage(context))));
+        new_sets.push(variants.first().map_or(old_set, |variant| &variant.set).clone());
         for (position, mut variant) in variants.into_iter().enumerate() {
             if position > 0 {
-                let copy = unused_name(name, &variant, &mut names);
-                variant.move_to(input, name, &copy);
+                let copy_name = unused_name(name, &variant, &taken_names);
+                variant.move_to(input, name, &copy_name);
+                taken_names.insert(copy_name);
                 copies.push((variant.stage(context), variant.set));
             }
             let title = format!("Patch set {}", inline_str(name));
@@ -71,12 +74,13 @@ pub fn convert<'a>(context: &Context<'a>, input: &mut Value, users: &[Resource<'
     }
     // Sort the copies so that converting stage by stage gives the same result.
     copies.sort_by_key(|(stage, _)| *stage);
-    input["patchSets"] = sets.into_iter().chain(copies.into_iter().map(|(_, copy)| copy)).collect();
+    new_sets.extend(copies.into_iter().map(|(_, copy)| copy));
+    input["patchSets"] = Value::Array(new_sets);
     remarks
 }
 
 /// Converts `set` once for each resource that uses it, and groups the resources by the result.
-fn variants<'u, 'a>(
+fn convert_for_each_user<'u, 'a>(
     context: &Context<'a>,
     set: &Value,
     users: Vec<&'u Resource<'a>>,
@@ -101,13 +105,25 @@ fn variants<'u, 'a>(
     variants
 }
 
-/// Picks a free name for a copy, `NAME-KIND` or else `NAME-KIND-2` and so on, and adds it to `names`.
-fn unused_name(name: &str, variant: &Variant<'_, '_>, names: &mut HashSet<String>) -> String {
+/// Picks a free name for a copy of the set `name`: `NAME-KIND`, or else `NAME-KIND-2` and so on.
+fn unused_name(name: &str, variant: &Variant<'_, '_>, taken_names: &HashSet<String>) -> String {
     let kind = variant.users.iter().find_map(|user| user.composed.kind).map_or("copy", |kind| &kind.name);
     let stem = format!("{name}-{}", kind.to_lowercase());
-    let mut candidates =
-        [stem.clone()].into_iter().chain((2..usize::MAX).map(|number| format!("{stem}-{number}")));
-    candidates.find(|candidate| names.insert(candidate.clone())).unwrap_or_default()
+    let mut candidate = stem.clone();
+    let mut number: usize = 2;
+    while taken_names.contains(&candidate) {
+        candidate = format!("{stem}-{number}");
+        number += 1;
+    }
+    candidate
+}
+
+impl Resource<'_> {
+    /// Whether this resource of `input` has a patch that refers to the set `name`.
+    fn uses_set(&self, input: &Value, name: &str) -> bool {
+        let Some(resource) = self.at.get(input) else { return false };
+        items(&resource["patches"]).iter().any(|patch| name_in(patch) == Some(name))
+    }
 }
 
 impl Variant<'_, '_> {
@@ -116,20 +132,22 @@ impl Variant<'_, '_> {
         self.users.iter().filter_map(|user| context.pack.first_stage(user.composed.kind?)).min()
     }
 
-    /// Renames this variant from `name` to `copy`, updates its users' references, and names the copy in each fix.
-    fn move_to(&mut self, input: &mut Value, name: &str, copy: &str) {
-        self.set["name"] = copy.into();
-        for Resource { at, .. } in &self.users {
-            let patches = at.get_mut(input).into_iter().flat_map(|resource| entries_mut(resource, "patches"));
-            for (_, patch) in patches.filter(|(_, patch)| name_in(patch) == Some(name)) {
-                patch["patchSetName"] = copy.into();
+    /// Renames this variant from `name` to `copy_name`, updates its users' references, and names the copy in each fix.
+    fn move_to(&mut self, input: &mut Value, name: &str, copy_name: &str) {
+        self.set["name"] = copy_name.into();
+        for user in &self.users {
+            let Some(resource) = user.at.get_mut(input) else { continue };
+            for (_, patch) in maps_in_list_mut(resource, "patches") {
+                if name_in(patch) == Some(name) {
+                    patch["patchSetName"] = copy_name.into();
+                }
             }
         }
         for Remark { finding, .. } in &mut self.remarks {
             finding.fix = format!(
                 "{} Other kinds use this set, so do that in a copy, {}.",
                 finding.fix,
-                inline_str(copy)
+                inline_str(copy_name)
             );
         }
     }

@@ -3,12 +3,12 @@
 
 use std::collections::HashSet;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::base::{Location, inline_str, items, text};
 use crate::documents::composed::Composed;
 use crate::documents::effect::{Effect, Impact, without_transform};
-use crate::documents::paths::{self, WILDCARD, entries_mut, key};
+use crate::documents::paths::{self, WILDCARD, key, maps_in_list_mut};
 use crate::documents::remark::under;
 use crate::documents::{Context, Remark, managed, transforms};
 use crate::findings::{Finding, Severity};
@@ -16,22 +16,27 @@ use crate::findings::{Finding, Severity};
 const FROM: &str = "fromFieldPath";
 const TO: &str = "toFieldPath";
 
-/// Whether a patch, connection detail or readiness check stays in its list. `None.into()` keeps it with no finding.
+/// Whether a patch, connection detail or readiness check stays in its list, and the findings about it.
 pub enum Outcome {
     Kept(Vec<Finding>),
     Dropped(Finding),
 }
 
-impl<T: IntoIterator<Item = Finding>> From<T> for Outcome {
-    fn from(findings: T) -> Self {
-        Self::Kept(findings.into_iter().collect())
+impl Outcome {
+    pub const UNCHANGED: Self = Self::Kept(Vec::new());
+
+    /// The entry stays, with one finding or with none.
+    pub fn kept(finding: impl Into<Option<Finding>>) -> Self {
+        let finding: Option<Finding> = finding.into();
+        Self::Kept(finding.into_iter().collect())
     }
 }
 
 /// Converts the list under `name`. The list is removed if all its entries are dropped.
 pub fn convert_list(parent: &mut Value, name: &str, convert: impl Fn(&mut Value) -> Outcome) -> Vec<Remark> {
-    let (mut remarks, mut dropped) = (Vec::new(), HashSet::new());
-    for (at, entry) in entries_mut(parent, name) {
+    let mut remarks = Vec::new();
+    let mut dropped = HashSet::new();
+    for (at, entry) in maps_in_list_mut(parent, name) {
         match convert(entry) {
             Outcome::Kept(findings) => remarks.extend(under(&at, findings)),
             Outcome::Dropped(finding) => {
@@ -41,9 +46,10 @@ pub fn convert_list(parent: &mut Value, name: &str, convert: impl Fn(&mut Value)
         }
     }
     if !dropped.is_empty() {
-        let kept: Vec<_> =
+        let remaining: Vec<_> =
             items(&parent[name]).iter().filter(|entry| !dropped.contains(*entry)).cloned().collect();
-        Location::from_keys(&[name]).assign(parent, (!kept.is_empty()).then(|| kept.into()));
+        let new_list = if remaining.is_empty() { None } else { Some(Value::Array(remaining)) };
+        Location::from_keys(&[name]).assign(parent, new_list);
     }
     remarks
 }
@@ -52,12 +58,12 @@ pub fn convert_list(parent: &mut Value, name: &str, convert: impl Fn(&mut Value)
 pub fn convert_all<'a>(context: &Context<'a>, composed: &Composed<'a>, parent: &mut Value) -> Vec<Remark> {
     convert_list(parent, "patches", |patch| match text(&patch["type"]) {
         "ToCompositeFieldPath" | "ToEnvironmentFieldPath" => convert_read(context, composed, patch),
-        "CombineToComposite" | "CombineToEnvironment" => combine(context, composed, patch),
+        "CombineToComposite" | "CombineToEnvironment" => convert_combine(context, composed, patch),
         _ => convert_write(context, composed, patch),
     })
 }
 
-/// The path that a patch sets in the composed resource.
+/// The path that a patch sets in the composed resource. In Crossplane, `toFieldPath` defaults to `fromFieldPath`.
 pub fn written_path(patch: &Value) -> Option<&str> {
     match text(&patch["type"]) {
         ""
@@ -72,170 +78,184 @@ pub fn written_path(patch: &Value) -> Option<&str> {
 /// Converts a patch that writes to the composed resource.
 fn convert_write<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
     let at = Location::from_keys(&[if patch[TO].is_string() { TO } else { FROM }]);
-    let Some(target) = written_path(patch) else { return None.into() };
+    let Some(target) = written_path(patch) else { return Outcome::UNCHANGED };
     let Some(effect) = composed.effect(context, target) else {
-        return patched_kind(context, composed, target, at).into();
+        return Outcome::kept(patched_kind(context, composed, target, at));
     };
     if composed.kind.is_none() {
-        return unknown_kind(context, composed, &effect, at).into();
+        return Outcome::kept(unknown_kind(context, composed, &effect, at));
     }
     match effect.impact {
-        Impact::Removed(remove) => Outcome::Dropped(effect.finding(
-            Severity::Warning,
-            at,
-            format!("Delete this patch. {}", remove.instead),
-        )),
+        Impact::Removed(discard) => {
+            let fix = format!("Delete this patch. {}", discard.instead);
+            Outcome::Dropped(effect.finding(Severity::Warning, at, fix))
+        }
         Impact::Dropped(decision) if context.accepts(&decision.id) => {
             Outcome::Dropped(effect.finding(Severity::Warning, at, "Delete this patch."))
         }
         Impact::Dropped(decision) => {
             let fix = format!("{} Or accept that change with `--accept {}`.", effect.advice(), decision.id);
-            [Finding::error(&decision.id, at, effect.message(), fix)].into()
+            Outcome::kept(Finding::error(&decision.id, at, effect.message(), fix))
         }
         Impact::Unknown(_) | Impact::Holds | Impact::Stopped => {
-            without_transform(context, &effect, at).into()
+            Outcome::kept(without_transform(context, &effect, at))
         }
         // The last transform already outputs the new type, so the patch needs no change.
         Impact::Retyped(retype)
             if !effect.moves() && transforms::outputs_type(items(&patch["transforms"]).last(), retype.to) =>
         {
-            None.into()
+            Outcome::UNCHANGED
         }
-        _ if effect.is_cosmetic() => [effect.finding(Severity::Warning, at, effect.advice())].into(),
-        _ if wildcard_reach_differs(composed, &effect) => {
-            let fix = "`[*]` only reaches fields that the base has. Give the old field a real value in every entry of \
-                       the base, and run again.";
-            [effect.finding(Severity::Error, at, fix)].into()
-        }
-        _ => [convert_written_value(context, composed, &effect, patch, at).unwrap_or_else(|error| error)]
-            .into(),
+        _ => Outcome::kept(write_new_form(context, composed, &effect, patch, at)),
     }
 }
 
-/// Makes a patch write the new form at the new path. Returns the change's finding, or the error that prevents it.
-fn convert_written_value<'a>(
+/// Makes a patch write the new form at the new path. Returns the finding for that change, or the finding that says
+/// why the patch is left as it is.
+fn write_new_form<'a>(
     context: &Context<'a>,
     composed: &Composed<'a>,
     effect: &Effect<'a>,
     patch: &mut Value,
     at: Location,
-) -> Result<Finding, Finding> {
+) -> Finding {
+    if effect.is_cosmetic() {
+        return effect.finding(Severity::Warning, at, effect.advice());
+    }
+    if wildcard_reach_differs(composed, effect) {
+        let fix = "`[*]` only reaches fields that the base has. Give the old field a real value in every entry of \
+                   the base, and run again.";
+        return effect.finding(Severity::Error, at, fix);
+    }
+    let new_path = paths::show(&effect.new_path);
     let mut transform_list = items(&patch["transforms"]).to_vec();
-    let last_map = transform_list
-        .last_mut()
-        .filter(|last| last["type"] == "map")
-        .and_then(|last| last.get_mut("map")?.as_object_mut());
-    let (how, risk) = if let (Some(pairs), Some(kind), Some((_, path))) =
-        (last_map, composed.kind, composed.split(&effect.old_path))
+    let finding = if let Some(pairs) = final_map(&mut transform_list)
+        && let Some(kind) = composed.kind
+        && let Some((_, path)) = composed.split(&effect.old_path)
     {
         // A final `map` transform lists every value that the patch can output, so convert those values directly.
         for value in pairs.values_mut() {
-            *value = managed::convert_value(context, kind, path, value)
-                .map_err(|error| Finding { path: at.clone(), ..error })?;
+            match managed::convert_value(context, kind, path, value) {
+                Ok(new_value) => *value = new_value,
+                Err(error) => return Finding { path: at, ..error },
+            }
         }
-        (" and convert the values of its map".to_owned(), None)
+        effect.finding(Severity::Note, at, format!("Patch {new_path} and convert the values of its map."))
     } else {
-        let added = transforms::forward(context, effect).ok_or_else(|| effect.refusal(at.clone()))?;
-        let how = transforms::describe(&added, "last");
+        let Some(added) = transforms::forward(context, effect) else { return effect.refusal(at) };
+        let fix = format!("Patch {new_path}{}.", transforms::describe(&added, "last"));
+        let risk = composed.kind.and_then(|kind| transforms::forward_risk(context, kind, effect));
         transform_list.extend(added);
-        (how, composed.kind.and_then(|kind| transforms::forward_risk(context, kind, effect)))
+        effect.change_finding(at, fix, risk)
     };
     if effect.moves() {
-        set_after(patch, FROM, TO, paths::show(&effect.new_path).into());
+        set_target(patch, new_path.into());
     }
-    Ok(set_transforms_and_report(
-        effect,
-        patch,
-        transform_list,
-        at,
-        &format!("Patch {}{how}.", paths::show(&effect.new_path)),
-        risk,
-    ))
+    set_transforms(patch, transform_list);
+    finding
 }
 
-/// Converts a patch that reads from the composed resource. Prepends transforms that turn the new value back into
-/// the old form, so that the composite or the environment receives the same values as before.
+/// The pairs of the last transform, if that is a `map` transform.
+fn final_map(transform_list: &mut [Value]) -> Option<&mut Map<String, Value>> {
+    let last = transform_list.last_mut()?;
+    if last["type"] != "map" {
+        return None;
+    }
+    last.get_mut("map")?.as_object_mut()
+}
+
+/// Converts a patch that reads from the composed resource.
 fn convert_read<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
     let at = Location::from_keys(&[FROM]);
-    let Some(effect) = composed.effect(context, text(&patch[FROM])) else { return None.into() };
+    let Some(effect) = composed.effect(context, text(&patch[FROM])) else { return Outcome::UNCHANGED };
+    if composed.kind.is_none() {
+        return Outcome::kept(unknown_kind(context, composed, &effect, at));
+    }
+    if effect.is_cosmetic() {
+        return Outcome::UNCHANGED;
+    }
     match effect.impact {
-        _ if composed.kind.is_none() => return unknown_kind(context, composed, &effect, at).into(),
-        _ if effect.is_cosmetic() => return None.into(),
         Impact::Removed(_) | Impact::Dropped(_) if !effect.moves() => {
-            return Outcome::Dropped(effect.finding(
-                Severity::Warning,
-                at,
-                "Delete this patch: it has nothing to read.",
-            ));
+            let fix = "Delete this patch: it has nothing to read.";
+            Outcome::Dropped(effect.finding(Severity::Warning, at, fix))
         }
         // No transform can restore the old format, and the patch's own transforms may fail on the new one.
         Impact::Rewritten(_) if !items(&patch["transforms"]).is_empty() => {
-            return context
-                .unchecked(at, effect.message(), "Make sure that its transforms take the new form.")
-                .into();
+            let fix = "Make sure that its transforms take the new form.";
+            Outcome::kept(context.unchecked(at, effect.message(), fix))
         }
         Impact::Unknown(_) | Impact::Holds | Impact::Stopped | Impact::Mapped(_) => {
-            return without_transform(context, &effect, at).into();
+            Outcome::kept(without_transform(context, &effect, at))
         }
-        // The first transform already outputs the old type, so the patch needs no change.
+        // The first transform already converts to the old type, so the patch needs no change. A `map` does not
+        // count, since it needs the old type as its input.
         Impact::Retyped(retype)
             if !effect.moves()
                 && patch["transforms"][0]["map"].is_null()
                 && transforms::outputs_type(patch["transforms"].get(0), retype.from) =>
         {
-            return None.into();
+            Outcome::UNCHANGED
         }
-        _ => {}
+        _ => Outcome::kept(read_new_form(&effect, patch, at)),
     }
-    let added = transforms::backward(&effect);
-    let fix = format!("Read {}{}.", paths::show(&effect.new_path), transforms::describe(&added, "first"));
-    if effect.moves() {
-        if !patch[TO].is_string() {
-            set_after(patch, FROM, TO, patch[FROM].clone());
-        }
-        patch[FROM] = paths::show(&effect.new_path).into();
-    }
-    let transform_list = [&added, items(&patch["transforms"])].concat();
-    [set_transforms_and_report(&effect, patch, transform_list, at, &fix, transforms::backward_risk(&effect))]
-        .into()
 }
 
-fn set_transforms_and_report(
-    effect: &Effect<'_>,
-    patch: &mut Value,
-    transform_list: Vec<Value>,
-    at: Location,
-    fix: &str,
-    risk: Option<String>,
-) -> Finding {
+/// Makes a patch read the new path. Prepends transforms that turn the new value back into the old form, so that the
+/// composite or the environment receives the same values as before.
+fn read_new_form(effect: &Effect<'_>, patch: &mut Value, at: Location) -> Finding {
+    let new_path = paths::show(&effect.new_path);
+    let added = transforms::backward(effect);
+    let fix = format!("Read {new_path}{}.", transforms::describe(&added, "first"));
+    if effect.moves() {
+        // The target defaults to the source. Write it out, so that it does not move with the source.
+        if !patch[TO].is_string() {
+            let old_path = patch[FROM].clone();
+            set_target(patch, old_path);
+        }
+        patch[FROM] = new_path.into();
+    }
+    let transform_list = [&added, items(&patch["transforms"])].concat();
+    set_transforms(patch, transform_list);
+    effect.change_finding(at, fix, transforms::backward_risk(effect))
+}
+
+fn set_transforms(patch: &mut Value, transform_list: Vec<Value>) {
     if !transform_list.is_empty() {
         patch["transforms"] = transform_list.into();
     }
-    match risk {
-        Some(risk) => effect.finding(Severity::Warning, at, format!("{fix} {risk}")),
-        None => effect.finding(Severity::Note, at, fix),
-    }
 }
 
-/// Converts a combine patch. Its variables have no transforms, so a path is rewritten only if the value is unchanged.
-fn combine<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
-    let variables =
-        patch.get_mut("combine").into_iter().flat_map(|combine| entries_mut(combine, "variables"));
-    let convert = |(at, variable): (Location, &mut Value)| {
-        let at = paths::location(&[&[key("combine")], at.key(FROM).parts()].concat());
-        let effect = composed.effect(context, text(&variable[FROM]))?;
-        if composed.kind.is_none() {
-            return unknown_kind(context, composed, &effect, at);
-        }
-        let is_plain =
-            !matches!(effect.impact, Impact::Mapped(_)) && transforms::backward(&effect).is_empty();
-        if !(effect.moves() && is_plain) {
-            return without_transform(context, &effect, at);
-        }
-        variable[FROM] = paths::show(&effect.new_path).into();
-        Some(effect.finding(Severity::Note, at, format!("Read {}.", paths::show(&effect.new_path))))
-    };
-    variables.filter_map(convert).into()
+/// Converts a patch that combines several fields of the composed resource.
+fn convert_combine<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
+    let Some(combine) = patch.get_mut("combine") else { return Outcome::UNCHANGED };
+    let mut findings = Vec::new();
+    for (variable_at, variable) in maps_in_list_mut(combine, "variables") {
+        let at = paths::joined(&Location::from_keys(&["combine"]), &variable_at.key(FROM));
+        findings.extend(convert_variable(context, composed, variable, at));
+    }
+    Outcome::Kept(findings)
+}
+
+/// Converts one variable of a combine patch. It has no transforms, so its path is rewritten only if the value is
+/// unchanged.
+fn convert_variable<'a>(
+    context: &Context<'a>,
+    composed: &Composed<'a>,
+    variable: &mut Value,
+    at: Location,
+) -> Option<Finding> {
+    let effect = composed.effect(context, text(&variable[FROM]))?;
+    if composed.kind.is_none() {
+        return unknown_kind(context, composed, &effect, at);
+    }
+    let value_changes =
+        matches!(effect.impact, Impact::Mapped(_)) || !transforms::backward(&effect).is_empty();
+    if value_changes || !effect.moves() {
+        return without_transform(context, &effect, at);
+    }
+    let new_path = paths::show(&effect.new_path);
+    variable[FROM] = new_path.as_str().into();
+    Some(effect.finding(Severity::Note, at, format!("Read {new_path}.")))
 }
 
 /// The finding for an affected path when `composed.kind` is `None`: either the resource only embeds a managed
@@ -265,27 +285,26 @@ fn patched_kind(context: &Context<'_>, composed: &Composed<'_>, path: &str, at: 
         return None;
     }
     let message = format!("A patch sets the kind, and {} is replaced.", succession.old.name);
-    context.unchecked(
-        at,
-        message,
-        &format!("Make it give new kinds only, such as {}.", inline_str(&succession.new.name)),
-    )
+    let fix = format!("Make it give new kinds only, such as {}.", inline_str(&succession.new.name));
+    context.unchecked(at, message, &fix)
 }
 
 /// Whether a `[*]` path matches a different number of fields in the base after conversion.
 fn wildcard_reach_differs(composed: &Composed<'_>, effect: &Effect<'_>) -> bool {
-    let [old, new] = [&composed.old_base, &composed.new_base];
     effect.old_path.contains(&key(WILDCARD))
-        && paths::count(&effect.old_path, old) != paths::count(&effect.new_path, new)
+        && paths::count(&effect.old_path, &composed.old_base)
+            != paths::count(&effect.new_path, &composed.new_base)
 }
 
-/// Sets the key `name`. A new key is inserted directly after `neighbour`, if that exists.
-fn set_after(patch: &mut Value, neighbour: &str, name: &str, value: Value) {
+/// Sets the patch's `toFieldPath`. If that key is new, it is inserted directly after `fromFieldPath`.
+fn set_target(patch: &mut Value, path: Value) {
     let Some(members) = patch.as_object_mut() else { return };
-    match members.keys().position(|key| key == neighbour) {
-        Some(position) if !members.contains_key(name) => {
-            members.shift_insert(position + 1, name.to_owned(), value)
-        }
-        _ => members.insert(name.to_owned(), value),
-    };
+    let source_position = members.keys().position(|key| key == FROM);
+    if let Some(position) = source_position
+        && !members.contains_key(TO)
+    {
+        members.shift_insert(position + 1, TO.to_owned(), path);
+    } else {
+        members.insert(TO.to_owned(), path);
+    }
 }

@@ -12,37 +12,26 @@ use crate::documents::{Context, Remark, managed, paths};
 use crate::findings::{Finding, Severity};
 
 pub fn convert<'a>(context: &Context<'a>, composed: &Composed<'a>, resource: &mut Value) -> Vec<Remark> {
-    // Calls `convert` if the rules affect the path under `key`, and the resource's kind is known.
-    let with_effect = |entry: &mut Value,
-                       key: &str,
-                       convert: &dyn Fn(&Effect<'a>, &mut Value, Location) -> Outcome| {
-        let at = Location::from_keys(&[key]);
-        match composed.effect(context, text(&entry[key])) {
-            Some(effect) if composed.kind.is_none() => unknown_kind(context, composed, &effect, at).into(),
-            Some(effect) if !effect.is_cosmetic() => convert(&effect, entry, at),
-            _ => None.into(),
-        }
-    };
-    let mut remarks = convert_list(resource, "connectionDetails", |entry| {
-        with_effect(entry, "fromFieldPath", &|effect, detail, at| {
-            connection_detail(context, effect, detail, at)
-        })
-    });
-    remarks.extend(convert_list(resource, "readinessChecks", |entry| {
-        with_effect(entry, "fieldPath", &|effect, check, at| {
-            readiness_check(context, composed, effect, check, at).into()
-        })
+    let mut remarks =
+        convert_list(resource, "connectionDetails", |detail| connection_detail(context, composed, detail));
+    remarks.extend(convert_list(resource, "readinessChecks", |check| {
+        Outcome::kept(readiness_check(context, composed, check))
     }));
     remarks
 }
 
 /// Rewrites or drops a connection detail. Warns if the value in the Secret will change.
-fn connection_detail(
-    context: &Context<'_>,
-    effect: &Effect<'_>,
-    detail: &mut Value,
-    at: Location,
-) -> Outcome {
+fn connection_detail<'a>(context: &Context<'a>, composed: &Composed<'a>, detail: &mut Value) -> Outcome {
+    let at = Location::from_keys(&["fromFieldPath"]);
+    let Some(effect) = composed.effect(context, text(&detail["fromFieldPath"])) else {
+        return Outcome::UNCHANGED;
+    };
+    if composed.kind.is_none() {
+        return Outcome::kept(unknown_kind(context, composed, &effect, at));
+    }
+    if effect.is_cosmetic() {
+        return Outcome::UNCHANGED;
+    }
     // A Secret holds text, in which the number 7 and the string "7" are the same.
     let value_differs = match effect.impact {
         Impact::Removed(_) | Impact::Dropped(_) if !effect.moves() => {
@@ -50,29 +39,29 @@ fn connection_detail(
             return Outcome::Dropped(effect.finding(Severity::Warning, at, fix));
         }
         Impact::Unknown(_) | Impact::Holds | Impact::Stopped => {
-            return without_transform(context, effect, at).into();
+            return Outcome::kept(without_transform(context, &effect, at));
         }
-        Impact::Retyped(_) if !effect.moves() => return None.into(),
+        Impact::Retyped(_) if !effect.moves() => return Outcome::UNCHANGED,
         Impact::Member { member, was, .. } => was == OldShape::List && !member.names.is_empty(),
         Impact::Renamed(_) | Impact::Rewritten(_) | Impact::Mapped(_) => true,
         Impact::Removed(_) | Impact::Dropped(_) | Impact::Moved | Impact::Retyped(_) => false,
     };
-    let fix = update_path(effect, detail, &at);
+    let fix = update_path(&effect, detail, &at);
     if value_differs {
         let fix = format!("{fix} The Secret then holds the new form, so check its readers.");
-        return [effect.finding(Severity::Warning, at, fix)].into();
+        return Outcome::kept(effect.finding(Severity::Warning, at, fix));
     }
-    [effect.finding(Severity::Note, at, fix)].into()
+    Outcome::kept(effect.finding(Severity::Note, at, fix))
 }
 
 /// Rewrites a check's path and its `matchString`. Returns `None` if the check needs no change.
-fn readiness_check(
-    context: &Context<'_>,
-    composed: &Composed<'_>,
-    effect: &Effect<'_>,
-    check: &mut Value,
-    at: Location,
-) -> Option<Finding> {
+fn readiness_check<'a>(context: &Context<'a>, composed: &Composed<'a>, check: &mut Value) -> Option<Finding> {
+    let at = Location::from_keys(&["fieldPath"]);
+    let effect = composed.effect(context, text(&check["fieldPath"]))?;
+    let Some(kind) = composed.kind else { return unknown_kind(context, composed, &effect, at) };
+    if effect.is_cosmetic() {
+        return None;
+    }
     match effect.impact {
         Impact::Removed(_) | Impact::Dropped(_) | Impact::Unknown(_) | Impact::Stopped if !effect.moves() => {
             let fix = "The resource would never be ready. Check another field, or delete this check.";
@@ -87,37 +76,40 @@ fn readiness_check(
         }
         _ => {}
     }
-    let mut fix = update_path(effect, check, &at);
-    let compares = check["type"] == "MatchString" && !matches!(effect.impact, Impact::Removed(_));
-    if compares
-        && let Some(kind) = composed.kind
-        && let Some((_, path)) = composed.split(&effect.old_path)
-    {
-        match managed::convert_value(context, kind, path, &check["matchString"]) {
-            Ok(new)
-                if new == check["matchString"]
-                    && matches!(effect.impact, Impact::Retyped(_))
-                    && !effect.moves() =>
-            {
-                return None;
-            }
-            Ok(new) if new.is_string() => {
-                let shown = inline_or_hidden(is_sensitive_at(&paths::location(&effect.new_path)), &new);
-                fix = format!("{fix} Compare it with {shown}.");
-                check["matchString"] = new;
-            }
-            // A function gets every number as a float, which `MatchInteger` may refuse.
-            Ok(new) => {
-                let fix =
-                    format!("{fix} It is the number {new} now, so use `NonEmpty`, or try `MatchInteger`.");
-                return Some(effect.finding(Severity::Error, at, fix));
-            }
-            Err(error) => return Some(Finding { path: at, ..error }),
-        }
-    } else if !effect.moves() {
+    let fix = update_path(&effect, check, &at);
+    // A removed field that is now read from status has the same value there.
+    let may_match_old_value = check["type"] == "MatchString" && !matches!(effect.impact, Impact::Removed(_));
+    if may_match_old_value && let Some((_, path)) = composed.split(&effect.old_path) {
+        return match managed::convert_value(context, kind, path, &check["matchString"]) {
+            Ok(new_value) => update_match_string(&effect, check, new_value, at, &fix),
+            Err(error) => Some(Finding { path: at, ..error }),
+        };
+    }
+    effect.moves().then(|| effect.finding(Severity::Note, at, fix))
+}
+
+/// Makes a `MatchString` check compare with `new_value`. `path_fix` is the start of the fix, such as "Read a.b.".
+/// Returns `None` if the check needs no change.
+fn update_match_string(
+    effect: &Effect<'_>,
+    check: &mut Value,
+    new_value: Value,
+    at: Location,
+    path_fix: &str,
+) -> Option<Finding> {
+    let only_type_changes = matches!(effect.impact, Impact::Retyped(_)) && !effect.moves();
+    if only_type_changes && new_value == check["matchString"] {
         return None;
     }
-    Some(effect.finding(Severity::Note, at, fix))
+    if !new_value.is_string() {
+        // A function gets every number as a float, which `MatchInteger` may refuse.
+        let fix =
+            format!("{path_fix} It is the number {new_value} now, so use `NonEmpty`, or try `MatchInteger`.");
+        return Some(effect.finding(Severity::Error, at, fix));
+    }
+    let shown_value = inline_or_hidden(is_sensitive_at(&paths::location(&effect.new_path)), &new_value);
+    check["matchString"] = new_value;
+    Some(effect.finding(Severity::Note, at, format!("{path_fix} Compare it with {shown_value}.")))
 }
 
 /// Replaces the path stored at `at` in `entry` with the field's new path. Returns the text of the fix.

@@ -8,8 +8,8 @@ use super::{patch_sets, patches, reads};
 use crate::base::{EXTERNAL_NAME, Location, inline_str, text};
 use crate::documents::composed::Composed;
 use crate::documents::nested::Convert;
-use crate::documents::paths::{self, entries_mut};
-use crate::documents::references::MANIFESTS;
+use crate::documents::paths::{self, maps_in_list_mut};
+use crate::documents::references::DESIRED_MANIFEST;
 use crate::documents::remark::under;
 use crate::documents::{Context, Remark, managed};
 use crate::findings::Topic;
@@ -20,7 +20,7 @@ use crate::rules::Kind;
 pub struct EarlierSteps<'a> {
     by_name: HashMap<String, Composed<'a>>,
     /// Kinds that code composes, under names that cannot be known.
-    pub in_code: Vec<&'a Kind>,
+    pub kinds_in_code: Vec<&'a Kind>,
 }
 
 /// Converts `input.resources`: first each base, connection detail and readiness check, then patch sets, then patches.
@@ -31,22 +31,25 @@ pub fn convert<'a>(
     convert_object: Convert,
 ) -> Vec<Remark> {
     let sets = input["patchSets"].clone();
-    let (mut remarks, mut resources) = (Vec::new(), Vec::new());
-    for (at, resource) in entries_mut(input, "resources") {
+    let mut remarks = Vec::new();
+    let mut resources = Vec::new();
+    for (at, resource) in maps_in_list_mut(input, "resources") {
         let name = text(&resource["name"]).to_owned();
-        let (composed, mut found) = convert_base(context, resource, &name, earlier, convert_object);
-        drop_findings_for_patched(context, &composed, resource, &sets, &mut found);
-        found.extend(reads::convert(context, &composed, resource));
+        let (composed, mut resource_remarks) =
+            convert_base(context, resource, &name, earlier, convert_object);
+        drop_findings_for_patched(context, &composed, resource, &sets, &mut resource_remarks);
+        resource_remarks.extend(reads::convert(context, &composed, resource));
         earlier.by_name.insert(name.clone(), composed.clone());
         let title = if name.is_empty() { at.to_string() } else { format!("Resource {}", inline_str(&name)) };
-        remarks.extend(under(&at, found).into_iter().map(|remark| remark.about(&title)));
+        remarks.extend(under(&at, resource_remarks).into_iter().map(|remark| remark.about(&title)));
         resources.push(patch_sets::Resource { at, title, composed });
     }
     // Convert the sets before the resources' own patches: dropping a patch shifts the indices of `PatchSet` entries.
     remarks.extend(patch_sets::convert(context, input, &resources));
     for patch_sets::Resource { at, title, composed } in &resources {
-        let found = at.get_mut(input).map(|resource| patches::convert_all(context, composed, resource));
-        remarks.extend(under(at, found.unwrap_or_default()).into_iter().map(|remark| remark.about(title)));
+        let Some(resource) = at.get_mut(input) else { continue };
+        let patch_remarks = patches::convert_all(context, composed, resource);
+        remarks.extend(under(at, patch_remarks).into_iter().map(|remark| remark.about(title)));
     }
     remarks
 }
@@ -60,8 +63,11 @@ fn convert_base<'a>(
     convert_object: Convert,
 ) -> (Composed<'a>, Vec<Remark>) {
     let Some(base) = resource.get_mut("base").filter(|base| base.is_object()) else {
-        let from_code = || Composed::one_of(earlier.in_code.clone());
-        return (earlier.by_name.get(name).cloned().unwrap_or_else(from_code), Vec::new());
+        let composed = match earlier.by_name.get(name) {
+            Some(composed) => composed.clone(),
+            None => Composed::one_of(earlier.kinds_in_code.clone()),
+        };
+        return (composed, Vec::new());
     };
     let old_base = base.clone();
     let remarks = under(&Location::from_keys(&["base"]), convert_object(context, base));
@@ -77,18 +83,19 @@ fn drop_findings_for_patched<'a>(
     remarks: &mut Vec<Remark>,
 ) {
     let Some(kind) = composed.kind else { return };
-    let expanded = patch_sets::expanded(resource, sets);
-    let new_path =
-        |path| composed.effect(context, path).map(|effect| effect.new_path).or_else(|| paths::parse(path));
-    let supplied: Vec<_> = expanded.filter_map(patches::written_path).filter_map(new_path).collect();
-    let manifest = Location::from_keys(if composed.wrapped { &MANIFESTS[0] } else { &[] });
-    managed::drop_findings_for_supplied(
-        context,
-        kind,
-        manifest.get(&composed.new_base).unwrap_or(&Value::Null),
-        &supplied,
-        remarks,
-    );
+    // The paths that the patches will set once they are converted.
+    let mut supplied = Vec::new();
+    for target in patch_sets::expanded(resource, sets).filter_map(patches::written_path) {
+        let Some(path) = paths::parse(target) else { continue };
+        match composed.effect_at(context, &path) {
+            Some(effect) => supplied.push(effect.new_path),
+            None => supplied.push(path),
+        }
+    }
+    let object_at =
+        if composed.wrapped { Location::from_keys(&DESIRED_MANIFEST) } else { Location::default() };
+    let converted = object_at.get(&composed.new_base).unwrap_or(&Value::Null);
+    managed::drop_findings_for_supplied(context, kind, converted, &supplied, remarks);
     // A patch sets the external name, so the resource does have an ID.
     if supplied.iter().any(|path| path.last() == Some(&paths::key(EXTERNAL_NAME))) {
         remarks.retain(|remark| remark.finding.topic != Topic::NoIdentity);

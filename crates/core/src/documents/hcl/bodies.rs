@@ -13,7 +13,7 @@ use crate::base::{Location, Object};
 use crate::documents::context::CHECK_RENDERED;
 use crate::documents::nested::Convert;
 use crate::documents::{Context, Remark, scan};
-use crate::syntax::edit::{self, Style, Syntax};
+use crate::syntax::edit::{self, Node, Style, Syntax};
 
 pub(super) fn convert(context: &Context<'_>, file_text: &str, body: &Body, convert_object: Convert) -> Pass {
     let mut bodies = Bodies {
@@ -28,6 +28,7 @@ pub(super) fn convert(context: &Context<'_>, file_text: &str, body: &Body, conve
     bodies.pass
 }
 
+/// Visits every expression of one file, and collects the edits and remarks in `pass`.
 struct Bodies<'s, 'a> {
     context: &'s Context<'a>,
     file_text: &'s str,
@@ -41,35 +42,44 @@ struct Bodies<'s, 'a> {
 
 impl Visit for Bodies<'_, '_> {
     fn visit_expr(&mut self, expression: &Expression) {
-        let outer = (self.in_literal, self.in_merge);
+        let was_in_literal = self.in_literal;
+        let was_in_merge = self.in_merge;
         match expression {
             Expression::Object(object) => {
                 if !self.in_literal
                     && let Some(object_type) = literal::type_of(object)
                 {
                     self.check_type(&object_type, expression);
-                    self.in_literal = self.convert(expression);
+                    // Without remarks nothing was converted, so the objects inside still get their own turn.
+                    let has_remarks = self.convert(expression);
+                    self.in_literal = has_remarks;
                 }
                 self.in_merge = false;
             }
             Expression::Array(_) => {}
-            Expression::HeredocTemplate(_) => self.search(expression),
+            Expression::HeredocTemplate(_) => {
+                self.in_literal = false;
+                self.scan_heredoc(expression);
+            }
             _ => self.in_literal = false,
         }
         visit::visit_expr(self, expression);
-        (self.in_literal, self.in_merge) = outer;
+        self.in_literal = was_in_literal;
+        self.in_merge = was_in_merge;
     }
 
     fn visit_func_call(&mut self, call: &FuncCall) {
-        self.in_merge |= call.name.name.as_str() == "merge";
+        // `visit_expr` resets the flag once it has visited this call.
+        if call.name.name.as_str() == "merge" {
+            self.in_merge = true;
+        }
         visit::visit_func_call(self, call);
     }
 }
 
 impl Bodies<'_, '_> {
     /// Scans a heredoc as template text. Its old forms are reported, and not rewritten.
-    fn search(&mut self, heredoc: &Expression) {
-        self.in_literal = false;
+    fn scan_heredoc(&mut self, heredoc: &Expression) {
         let whole = heredoc.span().unwrap_or_default();
         for remark in scan::in_snippet(self.context, &self.file_text[whole.clone()]) {
             let inner = remark.within.clone().unwrap_or_default();
@@ -80,26 +90,27 @@ impl Bodies<'_, '_> {
     /// Reports an object that cannot be fully checked: its `apiVersion` or `kind` is computed, or it is in a `merge`.
     fn check_type(&mut self, object_type: &Value, expression: &Expression) {
         let pack = self.context.pack;
-        let message = match (object_type["apiVersion"].is_null(), object_type["kind"].is_null()) {
-            (false, true) if pack.kinds().any(|kind| kind.group == object_type.group()) => {
+        let has_api_version = !object_type["apiVersion"].is_null();
+        let has_kind = !object_type["kind"].is_null();
+        let message =
+            if has_api_version && !has_kind && pack.kinds().any(|kind| kind.group == object_type.group()) {
                 "This object's kind is computed."
-            }
-            (true, false) if pack.kinds().any(|kind| kind.name == object_type.kind()) => {
+            } else if has_kind && !has_api_version && pack.kinds().any(|kind| kind.name == object_type.kind())
+            {
                 "This object's apiVersion is computed."
-            }
-            _ if self.in_merge && pack.kind_of(object_type).is_some() => {
+            } else if self.in_merge && pack.kind_of(object_type).is_some() {
                 "This object is merged with others, which may hold old forms."
-            }
-            _ => return,
-        };
-        let finding = self.context.unchecked(Location::default(), message.to_owned(), CHECK_RENDERED);
-        self.pass.remarks.extend(
-            finding.map(|finding| Remark::from(finding).in_code(expression.span().unwrap_or_default())),
-        );
+            } else {
+                return;
+            };
+        if let Some(finding) = self.context.unchecked(Location::default(), message.to_owned(), CHECK_RENDERED)
+        {
+            let range = expression.span().unwrap_or_default();
+            self.pass.remarks.push(Remark::from(finding).in_code(range));
+        }
     }
 
-    /// Converts one object literal, and keeps the edit only if it parses back to the converted value. Returns whether
-    /// the object had any remarks.
+    /// Converts one object literal. Returns whether the object had any remarks.
     fn convert(&mut self, expression: &Expression) -> bool {
         let (old, node) = literal::read(self.file_text, expression);
         let mut new = old.clone();
@@ -108,24 +119,32 @@ impl Bodies<'_, '_> {
             return false;
         }
         let is_blocked = remarks.iter().any(Remark::blocks);
-        self.pass.remarks.extend(remarks.into_iter().map(|remark| {
+        for remark in remarks {
             let (range, _) = node.locate(remark.finding.path.parts());
-            remark.in_code(range)
-        }));
+            self.pass.remarks.push(remark.in_code(range));
+        }
         if !is_blocked && new != old {
-            let splice =
-                edit::splice(self.file_text, Style::new(Syntax::Hcl, self.file_text), &node, &old, &new);
-            if parse_expr(&splice.text).is_ok_and(|edited| literal::read(&splice.text, &edited).0 == new) {
-                self.pass.splices.push(splice);
-            } else {
-                let message = "The rewritten object would not read as the converted one.".to_owned();
-                self.pass.remarks.push(unreadable(
-                    node.range.start,
-                    message,
-                    "Make the listed changes by hand.",
-                ));
-            }
+            self.add_splice(&node, &old, &new);
         }
         true
     }
+
+    /// Adds the edit of `node` from `old` to `new`, if its text parses back to `new`. Otherwise adds a remark.
+    fn add_splice(&mut self, node: &Node, old: &Value, new: &Value) {
+        let style = Style::new(Syntax::Hcl, self.file_text);
+        let splice = edit::splice(self.file_text, style, node, old, new);
+        if reads_as(&splice.text, new) {
+            self.pass.splices.push(splice);
+        } else {
+            let message = "The rewritten object would not read as the converted one.".to_owned();
+            self.pass.remarks.push(unreadable(node.range.start, message, "Make the listed changes by hand."));
+        }
+    }
+}
+
+/// Whether `code` is an HCL expression with the value `expected`.
+fn reads_as(code: &str, expected: &Value) -> bool {
+    let Ok(expression) = parse_expr(code) else { return false };
+    let (value, _) = literal::read(code, &expression);
+    value == *expected
 }

@@ -22,6 +22,7 @@ use crate::syntax::edit::{self, Splice};
 /// The limit on rewrite rounds, one for each level of nesting. The parser refuses deeper nesting.
 const MAX_NESTING: usize = 64;
 
+/// One file of an archive, with the range of its content in the archive's text.
 struct File<'t> {
     /// None for text outside an archive.
     name: Option<&'t str>,
@@ -39,39 +40,46 @@ pub fn convert(context: &Context<'_>, text: &str, convert_object: Convert) -> (S
         return (text.to_owned(), Vec::new());
     }
     let context = &Context { in_hcl: true, ..context.clone() };
-    let files = files(text);
-    let parsed: Vec<_> = files.iter().map(|file| parse_body(&text[file.range.clone()])).collect();
-    let readable = files
-        .iter()
-        .zip(&parsed)
-        .filter_map(|(file, body)| Some((&text[file.range.clone()], body.as_ref().ok()?)));
-    let program = reads::Program::of(context, text, readable);
-    let (mut splices, mut remarks) = (Vec::new(), Vec::new());
-    for (file, body) in files.iter().zip(&parsed) {
+    let files = split_into_files(text);
+    let parse_results: Vec<_> = files.iter().map(|file| parse_body(&text[file.range.clone()])).collect();
+    let mut readable_files = Vec::new();
+    for (file, parse_result) in files.iter().zip(&parse_results) {
+        if let Ok(body) = parse_result {
+            readable_files.push((&text[file.range.clone()], body));
+        }
+    }
+    let program = reads::Program::of(context, text, readable_files.into_iter());
+    let mut splices = Vec::new();
+    let mut remarks = Vec::new();
+    for (file, parse_result) in files.iter().zip(&parse_results) {
         let file_text = &text[file.range.clone()];
-        let (rewritten, found) = match body {
-            Ok(body) => rewrite(context, &program, file_text, body, convert_object),
+        let file_remarks = match parse_result {
+            Ok(body) => {
+                let (new_text, file_remarks) = rewrite(context, &program, file_text, body, convert_object);
+                splices.push(Splice { range: file.range.clone(), text: new_text });
+                file_remarks
+            }
             Err(error) => {
                 let message =
                     format!("This HCL cannot be parsed, so it was not checked: {}.", error.message());
-                (
-                    file_text.to_owned(),
-                    vec![unreadable(error.location().offset(), message, "Correct it, and run again.")],
-                )
+                vec![unreadable(error.location().offset(), message, "Correct it, and run again.")]
             }
         };
-        splices.push(Splice { range: file.range.clone(), text: rewritten });
         let lines = Lines::of(file_text);
-        remarks.extend(found.into_iter().map(|remark| {
-            let Range { start, end } = remark.within.clone().unwrap_or_default();
-            let remark = remark.in_code(file.range.start + start..file.range.start + end);
-            match file.name {
-                Some(name) => remark.about(&format!("{name}:{}", lines.number_at(start))),
-                None => remark,
-            }
-        }));
+        remarks.extend(file_remarks.into_iter().map(|remark| place_in_archive(remark, file, &lines)));
     }
     (edit::apply(text, splices), remarks)
+}
+
+/// Makes the range of a remark about `file` relative to the whole text. If the file has a name, the message gets that
+/// name and the line number as its prefix.
+fn place_in_archive(remark: Remark, file: &File<'_>, file_lines: &Lines<'_>) -> Remark {
+    let Range { start, end } = remark.within.clone().unwrap_or_default();
+    let remark = remark.in_code(file.range.start + start..file.range.start + end);
+    match file.name {
+        Some(name) => remark.about(&format!("{name}:{}", file_lines.number_at(start))),
+        None => remark,
+    }
 }
 
 /// The new text of an HCL file, if it converts, and its remarks, including the scanner's.
@@ -82,15 +90,17 @@ pub fn convert_file(
 ) -> (Option<String>, Vec<Remark>) {
     let (edited, mut remarks) = convert(context, text, convert_object);
     let reported = remarks.iter().filter_map(|remark| remark.within.clone());
-    let known = ScanHints::new(vec![(0..text.len(), Extent::Fields)], reported);
-    remarks.extend(scan::in_hcl(context, text, &known));
-    let mut converts = settle(&mut remarks);
+    let hints = ScanHints::new(vec![(0..text.len(), Extent::Fields)], reported);
+    remarks.extend(scan::in_hcl(context, text, &hints));
+    let is_convertible = settle(&mut remarks);
     // If an ignore comment silences one change, leave the file unchanged and make the other changes manual.
-    if silence::take_from_code(&mut remarks, text).iter().any(|remark| !remark.is_aside) {
+    let silenced = silence::take_from_code(&mut remarks, text);
+    if silenced.iter().any(|remark| !remark.is_aside) {
         remarks.iter_mut().for_each(silence::make_manual);
-        converts = false;
+        return (None, remarks);
     }
-    ((converts && edited != text).then_some(edited), remarks)
+    let new_text = (is_convertible && edited != text).then_some(edited);
+    (new_text, remarks)
 }
 
 /// Rewrites one file: first the reads, which depend on the objects' old kinds, and then the objects.
@@ -111,11 +121,9 @@ fn rewrite<'a>(
     // An object inside an expression inside another object needs a further round. Repeat until nothing changes.
     for _ in 0..MAX_NESTING {
         let Ok(body) = parse_body(&text) else {
-            remarks.push(unreadable(
-                0,
-                "The rewritten HCL would not parse.".to_owned(),
-                "Make the listed changes by hand.",
-            ));
+            let file_start = 0;
+            let message = "The rewritten HCL would not parse.".to_owned();
+            remarks.push(unreadable(file_start, message, "Make the listed changes by hand."));
             break;
         };
         let edited = edit::apply(&text, bodies::convert(context, &text, &body, convert_object).splices);
@@ -128,15 +136,15 @@ fn rewrite<'a>(
 }
 
 /// Splits an archive into files, ignoring the text before the first marker. Text without markers is one file.
-fn files(text: &str) -> Vec<File<'_>> {
+fn split_into_files(text: &str) -> Vec<File<'_>> {
     let mut files: Vec<File<'_>> = Vec::new();
     let mut end = 0;
     for line in text.split_inclusive('\n') {
         end += line.len();
-        match (file_header(line), files.last_mut()) {
-            (name @ Some(_), _) => files.push(File { name, range: end..end }),
-            (None, Some(file)) => file.range.end = end,
-            (None, None) => {}
+        if let Some(name) = file_header(line) {
+            files.push(File { name: Some(name), range: end..end });
+        } else if let Some(file) = files.last_mut() {
+            file.range.end = end;
         }
     }
     if files.is_empty() { vec![File { name: None, range: 0..text.len() }] } else { files }

@@ -12,6 +12,7 @@ pub struct Pass {
     pub remarks: Vec<Remark>,
 }
 
+/// The remark for HCL that cannot be parsed or edited, at a byte offset in its file.
 pub fn unreadable(offset: usize, message: String, fix: &str) -> Remark {
     Remark::from(UNREADABLE_HCL.finding(Location::default(), message, fix)).in_code(offset..offset)
 }

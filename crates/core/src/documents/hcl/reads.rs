@@ -22,10 +22,29 @@ use crate::findings::{Finding, Severity};
 use crate::rules::Kind;
 use crate::syntax::edit::{Splice, Style, Syntax};
 
+/// Identifies a block that declares one resource, or a collection of them.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct BlockId {
+    /// `resource` or `resources`.
+    block_type: String,
+    name: String,
+}
+
+impl BlockId {
+    /// None for a block of any other type, or without a name.
+    fn of(block: &Block) -> Option<Self> {
+        if !block.has_ident("resource") && !block.has_ident("resources") {
+            return None;
+        }
+        let label = block.labels.first()?;
+        Some(Self { block_type: block.ident.as_str().to_owned(), name: label.as_str().to_owned() })
+    }
+}
+
 /// Facts collected from all files of an archive, because an expression can refer to a resource in another file.
 pub struct Program<'a> {
-    /// The declared resources, by block type (`resource` or `resources`) and name.
-    resources: HashMap<(String, String), Composed<'a>>,
+    /// The declared resources.
+    resources: HashMap<BlockId, Composed<'a>>,
     /// The attributes that are read from locals, which may hold a part of a resource.
     read_from_locals: HashSet<String>,
 }
@@ -37,9 +56,11 @@ impl<'a> Program<'a> {
         files: impl Iterator<Item = (&'b str, &'b Body)>,
     ) -> Self {
         let mut program = Self { resources: HashMap::new(), read_from_locals: HashSet::new() };
-        let named = context.kinds_named_in(text);
+        let named_kinds = context.kinds_named_in(text);
         for (file_text, body) in files {
-            ProgramBuilder { context, file_text, named: &named, program: &mut program }.visit_body(body);
+            let mut builder =
+                ProgramBuilder { context, file_text, named_kinds: &named_kinds, program: &mut program };
+            builder.visit_body(body);
         }
         program
     }
@@ -48,34 +69,43 @@ impl<'a> Program<'a> {
 struct ProgramBuilder<'s, 'a> {
     context: &'s Context<'a>,
     file_text: &'s str,
-    named: &'s [&'a Kind],
+    /// The kinds that the archive names anywhere. A resource with a computed body may have any of them.
+    named_kinds: &'s [&'a Kind],
     program: &'s mut Program<'a>,
+}
+
+impl<'a> ProgramBuilder<'_, 'a> {
+    /// Describes the resource that `block` declares. A collection has its `body` inside a `template` block.
+    fn describe(&self, block: &Block) -> Composed<'a> {
+        let declaration = block.body.get_blocks("template").next().unwrap_or(block);
+        match declaration.body.get_attribute("body").map(|attribute| &attribute.value) {
+            Some(object @ Expression::Object(_)) => {
+                let (old_base, _) = literal::read(self.file_text, object);
+                // Only patches need the converted base, and HCL has none.
+                let new_base = Value::Null;
+                Composed::of(self.context, old_base, new_base)
+            }
+            _ => Composed::one_of(self.named_kinds.to_vec()),
+        }
+    }
 }
 
 impl Visit for ProgramBuilder<'_, '_> {
     fn visit_block(&mut self, block: &Block) {
-        if let Some(name) = resource_name(block) {
-            let body =
-                block.body.get_blocks("template").next().map_or(&block.body, |template| &template.body);
-            let composed = match body.get_attribute("body").map(|body| &body.value) {
-                Some(body @ Expression::Object(_)) => {
-                    Composed::of(self.context, literal::read(self.file_text, body).0, Value::Null)
-                }
-                _ => Composed::one_of(self.named.to_vec()),
-            };
-            self.program.resources.insert(name, composed);
+        if let Some(id) = BlockId::of(block) {
+            let composed = self.describe(block);
+            self.program.resources.insert(id, composed);
         }
         visit::visit_block(self, block);
     }
 
     fn visit_traversal(&mut self, traversal: &Traversal) {
         if !matches!(root(traversal), "self" | "req") {
-            self.program.read_from_locals.extend(steps(traversal).into_iter().filter_map(|(part, _)| {
-                match part {
-                    Part::Key(name) => Some(name),
-                    Part::Index(_) => None,
+            for (part, _) in steps(traversal) {
+                if let Part::Key(name) = part {
+                    self.program.read_from_locals.insert(name);
                 }
-            }));
+            }
         }
         visit::visit_traversal(self, traversal);
     }
@@ -92,90 +122,122 @@ pub(super) fn convert<'a>(
     reads.pass
 }
 
+/// Visits every traversal (an expression such as `a.b[0].c`) of one file, and collects the edits and remarks in `pass`.
 struct Reads<'s, 'a> {
     context: &'s Context<'a>,
     program: &'s Program<'a>,
     file_text: &'s str,
-    /// The type and name of the enclosing resource block, which `self` refers to.
-    block: Option<(String, String)>,
+    /// The enclosing resource block, which HCL's `self` refers to.
+    block: Option<BlockId>,
     pass: Pass,
 }
 
 impl Visit for Reads<'_, '_> {
     fn visit_block(&mut self, block: &Block) {
         let outer = self.block.clone();
-        self.block = resource_name(block).or(outer.clone());
+        if let Some(id) = BlockId::of(block) {
+            self.block = Some(id);
+        }
         visit::visit_block(self, block);
         self.block = outer;
     }
 
     fn visit_traversal(&mut self, traversal: &Traversal) {
         let range = traversal.span().unwrap_or_default();
-        let finding = self.read(traversal, &range);
-        self.pass.remarks.extend(finding.map(|finding| Remark::from(finding).in_code(range)));
+        if let Some(finding) = self.convert_read(traversal, &range) {
+            self.pass.remarks.push(Remark::from(finding).in_code(range));
+        }
         visit::visit_traversal(self, traversal);
     }
 }
 
 impl<'a> Reads<'_, 'a> {
     /// Rewrites or reports one traversal, if it reads a changed field of a declared resource.
-    fn read(&mut self, traversal: &Traversal, range: &Range<usize>) -> Option<Finding> {
-        let (parts, ends): (Vec<_>, Vec<_>) = steps(traversal).into_iter().unzip();
-        // `start` is the number of steps before the path inside the resource. The plural forms add an index.
-        let (name, start) = match (root(traversal), &parts[..]) {
-            ("self", [Part::Key(block_type), ..]) if block_type == "resource" => (self.block.clone()?, 1),
-            ("self", [Part::Key(block_type), ..]) if block_type == "resources" => (self.block.clone()?, 2),
-            ("req", [Part::Key(block_type), Part::Key(name), ..]) if block_type == "resource" => {
-                ((block_type.clone(), name.clone()), 2)
-            }
-            ("req", [Part::Key(block_type), Part::Key(name), ..]) if block_type == "resources" => {
-                ((block_type.clone(), name.clone()), 3)
-            }
-            _ => return None,
-        };
-        let composed = self.program.resources.get(&name)?;
-        let path = parts.get(start..).unwrap_or_default();
-        let effect = composed.effect_at(self.context, path).filter(|effect| !effect.is_cosmetic())?;
+    fn convert_read(&mut self, traversal: &Traversal, range: &Range<usize>) -> Option<Finding> {
+        let (parts, step_ends): (Vec<_>, Vec<_>) = steps(traversal).into_iter().unzip();
+        let (block, prefix_steps) = self.block_read_by(root(traversal), &parts)?;
+        let composed = self.program.resources.get(&block)?;
+        let path = parts.get(prefix_steps..).unwrap_or_default();
+        let effect = composed.effect_at(self.context, path)?;
+        if effect.is_cosmetic() {
+            return None;
+        }
+        if matches!(effect.impact, Impact::Holds) && !self.reads_changed_field(composed, &effect) {
+            return None;
+        }
         let at = Location::default();
-        match effect.impact {
-            Impact::Holds if !self.reads_changed_field(composed, &effect) => return None,
-            _ if composed.kind.is_none() => {
-                let fix = format!("The kind is computed. If it has this field: {}", effect.advice());
-                return self.context.unchecked(at, effect.message(), &fix);
-            }
-            Impact::Rewritten(_) => {
-                return Some(effect.finding(Severity::Warning, at, transforms::backward_risk(&effect)?));
-            }
+        if composed.kind.is_none() {
+            let fix = format!("The kind is computed. If it has this field: {}", effect.advice());
+            return self.context.unchecked(at, effect.message(), &fix);
+        }
+        if matches!(effect.impact, Impact::Rewritten(_)) {
+            return transforms::backward_risk(&effect)
+                .map(|risk| effect.finding(Severity::Warning, at, risk));
+        }
+        // `in_old_form` restores one value, and a splat yields a list of them.
+        let has_splat = parts.contains(&key(WILDCARD));
+        let has_rewrite = matches!(
+            effect.impact,
             Impact::Member { .. } | Impact::Renamed(_) | Impact::Moved | Impact::Removed(_)
-                if !parts.contains(&key(WILDCARD)) => {}
-            _ => return without_transform(self.context, &effect, at),
+        );
+        if has_splat || !has_rewrite {
+            return without_transform(self.context, &effect, at);
         }
         // Keep the source text of the steps that both paths share, and append the rest of the new path.
-        let kept = effect.old_path.iter().zip(&effect.new_path).take_while(|(old, new)| old == new).count();
-        let rest: String = effect.new_path[kept..].iter().map(operator).collect();
-        let moved = format!("{}{rest}", self.file_text.get(range.start..ends[start + kept - 1])?);
-        let text = self.in_old_form(&effect, &moved);
-        if text == self.file_text[range.clone()] {
-            return matches!(effect.impact, Impact::Removed(_)).then(|| effect.refusal(at));
-        }
-        let fix =
-            format!("Read `{moved}`{}.", if text == moved { "" } else { ", and turn it into the old form" });
-        self.pass.splices.push(Splice { range: range.clone(), text });
-        Some(match transforms::backward_risk(&effect) {
-            Some(risk) => effect.finding(Severity::Warning, at, format!("{fix} {risk}")),
-            None => effect.finding(Severity::Note, at, fix),
-        })
+        let shared_steps =
+            effect.old_path.iter().zip(&effect.new_path).take_while(|(old, new)| old == new).count();
+        let shared_code = self.file_text.get(range.start..step_ends[prefix_steps + shared_steps - 1])?;
+        let new_steps: String = effect.new_path[shared_steps..].iter().map(step_code).collect();
+        let new_read = format!("{shared_code}{new_steps}");
+        self.replace_read(&effect, range, &new_read)
     }
 
-    /// For a read of a whole map or list: whether it is a changed field, or contains one whose name is also read from
-    /// a local. Other such reads, as of a whole resource or its status, are common and harmless.
+    /// The block whose resource a traversal reads, and the number of steps before the path inside that resource.
+    fn block_read_by(&self, root_name: &str, parts: &[Part]) -> Option<(BlockId, usize)> {
+        let [Part::Key(block_type), rest @ ..] = parts else { return None };
+        // In a collection, one more step picks the resource.
+        let steps_after_self = match block_type.as_str() {
+            "resource" => 1,
+            "resources" => 2,
+            _ => return None,
+        };
+        match (root_name, rest) {
+            ("self", _) => self.block.clone().map(|block| (block, steps_after_self)),
+            // After `req`, the block's name is a step too.
+            ("req", [Part::Key(name), ..]) => {
+                Some((BlockId { block_type: block_type.clone(), name: name.clone() }, steps_after_self + 1))
+            }
+            _ => None,
+        }
+    }
+
+    /// Replaces the traversal at `range` with code that reads `new_read` and yields the old form.
+    fn replace_read(&mut self, effect: &Effect<'_>, range: &Range<usize>, new_read: &str) -> Option<Finding> {
+        let at = Location::default();
+        let new_code = self.in_old_form(effect, new_read);
+        if new_code == self.file_text[range.clone()] {
+            // An unchanged read is fine, unless its field is removed and can be read nowhere else.
+            return matches!(effect.impact, Impact::Removed(_)).then(|| effect.refusal(at));
+        }
+        let fix = if new_code == new_read {
+            format!("Read `{new_read}`.")
+        } else {
+            format!("Read `{new_read}`, and turn it into the old form.")
+        };
+        self.pass.splices.push(Splice { range: range.clone(), text: new_code });
+        Some(effect.change_finding(at, fix, transforms::backward_risk(effect)))
+    }
+
+    /// Whether a read of a whole map or list needs a finding. It does if that value is a changed field, or contains one
+    /// whose name is also read from a local. Other such reads, as of a whole resource, are common and harmless.
     fn reads_changed_field(&self, composed: &Composed<'a>, effect: &Effect<'a>) -> bool {
         let Some((_, path)) = composed.split(&effect.old_path) else { return false };
         let kinds = composed.kind.iter().chain(&composed.candidates);
         let changes = kinds.flat_map(|kind| self.context.pack.fields_of(kind));
         let mut fields = changes.map(|change| change.old).filter(|field| effect::overlaps(field, path));
         fields.any(|field| {
-            field.segments().len() <= path.len() || self.program.read_from_locals.contains(field.leaf())
+            let reaches_field = field.segments().len() <= path.len();
+            reaches_field || self.program.read_from_locals.contains(field.leaf())
         })
     }
 
@@ -198,34 +260,29 @@ impl<'a> Reads<'_, 'a> {
     }
 }
 
-fn resource_name(block: &Block) -> Option<(String, String)> {
-    if !block.has_ident("resource") && !block.has_ident("resources") {
-        return None;
-    }
-    let label = block.labels.first()?;
-    Some((block.ident.as_str().to_owned(), label.as_str().to_owned()))
-}
-
+/// The variable that a traversal starts at. Empty if it starts at any other expression.
 fn root(traversal: &Traversal) -> &str {
     traversal.expr.as_variable().map_or("", |name| name.as_str())
 }
 
-/// Each step with the offset where its text ends. Any list index counts as index 0, and a splat as the wildcard.
+/// Each step with the offset where its text ends. An index can be computed, so every list index counts as index 0.
+/// A splat (`[*]` or `.*`) counts as the wildcard.
 fn steps(traversal: &Traversal) -> Vec<(Part, usize)> {
-    let part = |operator: &TraversalOperator| match operator {
+    let operators = traversal.operators.iter();
+    operators.map(|operator| (as_part(operator), operator.span().unwrap_or_default().end)).collect()
+}
+
+fn as_part(operator: &TraversalOperator) -> Part {
+    match operator {
         TraversalOperator::GetAttr(name) => key(name.as_str()),
         TraversalOperator::Index(Expression::String(name)) => key(name.as_str()),
         TraversalOperator::Index(_) | TraversalOperator::LegacyIndex(_) => Part::Index(0),
         TraversalOperator::AttrSplat(_) | TraversalOperator::FullSplat(_) => key(WILDCARD),
-    };
-    traversal
-        .operators
-        .iter()
-        .map(|operator| (part(operator), operator.span().unwrap_or_default().end))
-        .collect()
+    }
 }
 
-fn operator(part: &Part) -> String {
+/// The HCL for one step.
+fn step_code(part: &Part) -> String {
     match part {
         Part::Key(name) => format!(".{name}"),
         Part::Index(index) => format!("[{index}]"),
