@@ -18,54 +18,70 @@ static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$[{(]|\$[A-Z_]{2}
 /// stay as written. A null is replaced by its marker under any key.
 const SETTINGS_KEYS: [&str; 3] = ["forProvider", "initProvider", "value"];
 
+/// What a marker applies to on a line without a key, or at the end of the text.
+const NO_KEY: &str = "";
+
+/// Whether another tool fills in all or part of the text.
 pub fn is_variable(text: &str) -> bool {
-    (text.contains(['$', '{', '<', '@']) && VARIABLE.is_match(text)) || are_in(text)
+    // Searching for the characters is faster than the pattern, and rules out most texts.
+    let has_variable = text.contains(['$', '{', '<', '@']) && VARIABLE.is_match(text);
+    has_variable || has_marker(text)
 }
 
-/// Whether the text has any marker.
-pub fn are_in(text: &str) -> bool {
+pub fn has_marker(text: &str) -> bool {
     text.contains('#') && MARKER.is_match(text)
 }
 
 /// Appends each marker comment to its scalar's value, so that later code treats the value as a variable.
-pub fn include_in_values(text: &str, node: &Node, value: &mut Value, is_setting: bool) {
+/// `in_settings` tells whether `value` is below one of the `SETTINGS_KEYS`.
+pub fn include_in_values(text: &str, node: &Node, value: &mut Value, in_settings: bool) {
     for (index, entry) in node.entries().iter().enumerate() {
         let member = match entry.name() {
             Some(name) => value.get_mut(name),
             None => value.get_mut(index),
         };
         let Some(member) = member else { continue };
-        let is_setting = is_setting || entry.name().is_some_and(|name| SETTINGS_KEYS.contains(&name));
+        let is_setting = in_settings || entry.name().is_some_and(|name| SETTINGS_KEYS.contains(&name));
         if !matches!(entry.value.form, Form::Scalar) {
             include_in_values(text, &entry.value, member, is_setting);
             continue;
         }
-        let rest = text[entry.value.range.end..].trim_start_matches([' ', '\t', ',']);
-        if !rest.starts_with('#') {
-            continue;
-        }
-        let Some(marker) = MARKER.find(rest) else { continue };
-        match member {
-            // The marker is not the comment directly after this value.
-            _ if marker.start() > 0 => {}
-            Value::Null => *member = marker.as_str().into(),
-            Value::String(written) if is_setting => *member = format!("{written} {}", marker.as_str()).into(),
-            _ if is_setting => *member = format!("{member} {}", marker.as_str()).into(),
-            _ => {}
+        let Some(marker) = marker_after(text, entry.value.range.end) else { continue };
+        if member.is_null() {
+            *member = marker.into();
+        } else if is_setting {
+            let with_marker = match member.as_str() {
+                Some(string) => format!("{string} {marker}"),
+                None => format!("{member} {marker}"),
+            };
+            *member = with_marker.into();
         }
     }
 }
 
+/// The comment directly after the value that ends at `offset`, if that comment is a marker.
+fn marker_after(text: &str, offset: usize) -> Option<&str> {
+    let rest = text[offset..].trim_start_matches([' ', '\t', ',']);
+    if !rest.starts_with('#') {
+        return None;
+    }
+    let marker = MARKER.find(rest)?;
+    (marker.start() == 0).then_some(marker.as_str())
+}
+
 /// Each marker with the key that it applies to: the key on its own line, or on the next line that is not a comment.
 pub fn bindings(text: &str) -> Vec<(&str, &str)> {
-    let (mut bindings, mut waiting) = (Vec::new(), Vec::new());
+    let mut pairs = Vec::new();
+    let mut unbound_markers = Vec::new();
     for line in text.lines().map(str::trim) {
-        waiting.extend(MARKER.find(line).map(|marker| marker.as_str().trim()));
+        if let Some(marker) = MARKER.find(line) {
+            unbound_markers.push(marker.as_str().trim());
+        }
         if !line.is_empty() && !line.starts_with('#') {
-            let key = line.split_once(':').map_or("", |(key, _)| key);
-            bindings.extend(waiting.drain(..).map(|marker| (marker, key)));
+            let key = line.split_once(':').map_or(NO_KEY, |(key, _)| key);
+            pairs.extend(unbound_markers.drain(..).map(|marker| (marker, key)));
         }
     }
-    bindings.extend(waiting.into_iter().map(|marker| (marker, "")));
-    bindings
+    pairs.extend(unbound_markers.into_iter().map(|marker| (marker, NO_KEY)));
+    pairs
 }

@@ -12,14 +12,21 @@ pub fn roots(text: &str) -> Vec<Node> {
     let mut options = Options::default();
     options.emit_comments = false;
     let events = Parser::new_from_str_with_options(text, options).map_while(Result::ok);
-    let wanted = |(event, _): &(Event<'_>, Span)| {
-        event.is_node()
-            || event.is_alias()
-            || matches!(event, Event::MappingEnd { .. } | Event::SequenceEnd { .. })
-    };
-    let mut reader = Reader { text, events: events.filter(wanted), read_to: 0 };
-    let nodes = std::iter::from_fn(|| reader.node());
-    nodes.filter(|node| matches!(node.form, Form::Map(..) | Form::List(..))).collect()
+    let mut reader =
+        Reader { text, events: events.filter(|(event, _)| starts_or_ends_node(event)), read_to: 0 };
+    let mut collections = Vec::new();
+    while let Some(root) = reader.node() {
+        if matches!(root.form, Form::Map(..) | Form::List(..)) {
+            collections.push(root);
+        }
+    }
+    collections
+}
+
+fn starts_or_ends_node(event: &Event<'_>) -> bool {
+    event.is_node()
+        || event.is_alias()
+        || matches!(event, Event::MappingEnd { .. } | Event::SequenceEnd { .. })
 }
 
 /// The style of one document. `file` is the style of the whole text.
@@ -40,6 +47,12 @@ fn first_list_is_indented(text: &str, node: &Node) -> Option<bool> {
     node.entries()
         .iter()
         .find_map(|entry| entry.indents_list(text).or_else(|| first_list_is_indented(text, &entry.value)))
+}
+
+#[derive(Clone, Copy)]
+enum Collection {
+    Map,
+    List,
 }
 
 struct Reader<'t, E> {
@@ -63,8 +76,9 @@ impl<'t, E: Iterator<Item = (Event<'t>, Span)>> Reader<'t, E> {
         let (range, form) = match event {
             Event::Scalar { style, .. } => self.scalar(span, style),
             Event::Alias { anchor_id, .. } => (span, Form::Alias(anchor_id)),
-            Event::MappingStart { style, .. } => self.collection(span, style, true),
-            Event::SequenceStart { style, .. } => self.collection(span, style, false),
+            Event::MappingStart { style, .. } => self.collection(span, style, Collection::Map),
+            Event::SequenceStart { style, .. } => self.collection(span, style, Collection::List),
+            // A collection ends. Consume its closing bracket, if it has one.
             _ => {
                 if self.text[span.clone()].starts_with(['}', ']']) {
                     self.read_to = span.start + 1;
@@ -81,7 +95,7 @@ impl<'t, E: Iterator<Item = (Event<'t>, Span)>> Reader<'t, E> {
         let end = self.text[..span.end].trim_end().len();
         match style {
             ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. } => {
-                let start = self.word(|word| word.starts_with(['|', '>'])).unwrap_or(span.start);
+                let start = self.next_word_if(|word| word.starts_with(['|', '>'])).unwrap_or(span.start);
                 let form = if self.text[start..].starts_with('|') { Form::Literal } else { Form::Scalar };
                 (start..end.max(start), form)
             }
@@ -96,29 +110,41 @@ impl<'t, E: Iterator<Item = (Event<'t>, Span)>> Reader<'t, E> {
         }
     }
 
+    /// Reads the entries of the collection whose start event has `span`, and returns its range and its form.
     fn collection(
         &mut self,
         span: Range<usize>,
         style: StructureStyle,
-        is_map: bool,
+        collection: Collection,
     ) -> (Range<usize>, Form) {
         let layout = if style == StructureStyle::Block { Layout::Block } else { Layout::Bracketed };
         let mut entries = Vec::new();
-        while let Some(entry) = if is_map { self.member(layout) } else { self.item(layout) } {
+        while let Some(entry) = self.next_entry(collection, layout) {
             entries.push(entry);
         }
-        let written =
+        let entries_range =
             entries.first().zip(entries.last()).map(|(first, last)| first.range.start..last.range.end);
-        let opens = self.text[span.start..].starts_with(if is_map { '{' } else { '[' });
-        let range = match (layout, written) {
-            (Layout::Block, Some(written)) => written,
-            (Layout::Bracketed, _) if opens => span.start..self.read_to,
-            // A pair without braces, as in `[a: b]`, can only be replaced whole.
-            (_, written) => return (written.unwrap_or(span), Form::Scalar),
+        let (opening_bracket, form) = match collection {
+            Collection::Map => ('{', Form::Map(layout, entries)),
+            Collection::List => ('[', Form::List(layout, entries)),
         };
-        (range, if is_map { Form::Map(layout, entries) } else { Form::List(layout, entries) })
+        let has_brackets = self.text[span.start..].starts_with(opening_bracket);
+        match (layout, entries_range) {
+            (Layout::Block, Some(range)) => (range, form),
+            (Layout::Bracketed, _) if has_brackets => (span.start..self.read_to, form),
+            // A pair without braces, as in `[a: b]`, can only be replaced whole.
+            (_, range) => (range.unwrap_or(span), Form::Scalar),
+        }
     }
 
+    fn next_entry(&mut self, collection: Collection, layout: Layout) -> Option<Entry> {
+        match collection {
+            Collection::Map => self.member(layout),
+            Collection::List => self.item(layout),
+        }
+    }
+
+    /// The next map entry. None at the end of the map.
     fn member(&mut self, layout: Layout) -> Option<Entry> {
         let (name, Node { range, .. }) = self.named_node()?;
         let value = self.node()?;
@@ -127,17 +153,23 @@ impl<'t, E: Iterator<Item = (Event<'t>, Span)>> Reader<'t, E> {
 
     /// The next list entry, including its dash. None at the end of the list.
     fn item(&mut self, layout: Layout) -> Option<Entry> {
-        let before = self.read_to;
-        let dash = if layout == Layout::Block { self.word(|word| word == "-") } else { None };
-        self.read_to = dash.map_or(before, |dash| dash + 1);
+        let read_to_before_dash = self.read_to;
+        let dash = if layout == Layout::Block { self.next_word_if(|word| word == "-") } else { None };
+        if let Some(dash) = dash {
+            self.read_to = dash + 1;
+        }
         let Some(value) = self.node() else {
-            // The block list has ended, so any dash found above belongs to an outer list.
-            self.read_to = if layout == Layout::Block { before } else { self.read_to };
+            // The list has ended. If it is a block, any dash found above belongs to an outer list.
+            if layout == Layout::Block {
+                self.read_to = read_to_before_dash;
+            }
             return None;
         };
-        Some(self.entry(dash.unwrap_or(value.range.start).min(value.range.start), None, value, layout))
+        let start = dash.map_or(value.range.start, |dash| dash.min(value.range.start));
+        Some(self.entry(start, None, value, layout))
     }
 
+    /// Builds an entry, and consumes its text. In a block, that text runs to the end of the value's last line.
     fn entry(&mut self, start: usize, key: Option<Key>, value: Node, layout: Layout) -> Entry {
         let rest = &self.text[value.range.end..];
         let tail = if layout == Layout::Block { rest.find(['\r', '\n']).unwrap_or(rest.len()) } else { 0 };
@@ -145,16 +177,17 @@ impl<'t, E: Iterator<Item = (Event<'t>, Span)>> Reader<'t, E> {
         Entry { range: start..self.read_to, key, value }
     }
 
-    /// The offset of the next word, if it is `wanted`. Skips comments, anchors, tags, `:`, `---` and `...`.
-    fn word(&self, wanted: impl Fn(&str) -> bool) -> Option<usize> {
+    /// The offset of the next word, if `is_wanted` takes it. Skips comments, anchors, tags, `:`, `---` and `...`.
+    fn next_word_if(&self, is_wanted: impl Fn(&str) -> bool) -> Option<usize> {
         let mut rest = &self.text[self.read_to..];
         loop {
             rest = rest.trim_start();
             let length =
                 if rest.starts_with('#') { rest.find(['\r', '\n']) } else { rest.find(char::is_whitespace) };
             let word = &rest[..length.unwrap_or(rest.len())];
-            if !(word.starts_with(['#', '&', '!']) || [":", "---", "..."].contains(&word)) {
-                return wanted(word).then_some(self.text.len() - rest.len());
+            let is_skipped = word.starts_with(['#', '&', '!']) || [":", "---", "..."].contains(&word);
+            if !is_skipped {
+                return is_wanted(word).then_some(self.text.len() - rest.len());
             }
             rest = &rest[word.len()..];
         }

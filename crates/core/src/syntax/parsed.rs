@@ -27,13 +27,15 @@ pub fn is_collection(document: &Value) -> bool {
 
 impl ParsedYaml {
     pub fn parse(text: &str) -> Result<Self, Unreadable> {
-        let (documents, has_markers) = (yaml::parse(text)?, markers::are_in(text));
+        let documents = yaml::parse(text)?;
+        let has_markers = markers::has_marker(text);
         let mut parsed = Self { text: text.to_owned(), documents, has_markers, roots: OnceCell::new() };
         if has_markers {
             let mut documents = parsed.documents.clone();
             for (root, document) in parsed.roots().iter().zip(&mut documents) {
                 if let Some(root) = root {
-                    markers::include_in_values(text, root, document, false);
+                    let in_settings = false;
+                    markers::include_in_values(text, root, document, in_settings);
                 }
             }
             parsed.documents = documents;
@@ -66,20 +68,28 @@ impl ParsedYaml {
     pub fn place(&self, document: usize, at: &Location, within: Option<&Range<usize>>) -> Range<usize> {
         let Some(root) = &self.roots()[document] else { return 0..0 };
         let (range, node) = root.locate(at.parts());
-        if !matches!(node.form, Form::Literal) {
-            return range;
+        if matches!(node.form, Form::Literal)
+            && let Some(within) = within
+            && let Some(Value::String(string)) = at.get(&self.documents[document])
+        {
+            return self.range_in_literal(node, string, within).unwrap_or(range);
         }
-        let range_in_literal = || {
-            let (inner, within) = (at.get(&self.documents[document])?.as_str()?, within?);
-            let (before, after) = inner.split_at_checked(within.start)?;
-            // The string lacks the block's indentation. So find the same line in the text, and count from its end.
-            let mut lines = self.text[node.range.start..].split_inclusive('\n');
-            let skipped: usize = lines.by_ref().take(1 + before.matches('\n').count()).map(str::len).sum();
-            let end = node.range.start + skipped + lines.next()?.trim_end_matches(['\r', '\n']).len();
-            let start = end.saturating_sub(after.find('\n').unwrap_or(after.len()));
-            Some(start..start + within.len())
-        };
-        range_in_literal().unwrap_or(range)
+        range
+    }
+
+    /// Turns `within`, a range in `string`, into a range in the text. `block` is the `|` block that holds the string.
+    fn range_in_literal(&self, block: &Node, string: &str, within: &Range<usize>) -> Option<Range<usize>> {
+        let (before, after) = string.split_at_checked(within.start)?;
+        // The string lacks the block's indentation. So find the same line in the text, and count from its end.
+        // The block's first line has only the `|`.
+        let lines_before = 1 + before.matches('\n').count();
+        let mut lines = self.text[block.range.start..].split_inclusive('\n');
+        let bytes_before: usize = lines.by_ref().take(lines_before).map(str::len).sum();
+        let line = lines.next()?.trim_end_matches(['\r', '\n']);
+        let line_end = block.range.start + bytes_before + line.len();
+        let bytes_to_line_end = after.find('\n').unwrap_or(after.len());
+        let start = line_end.saturating_sub(bytes_to_line_end);
+        Some(start..start + within.len())
     }
 
     /// Whether the text may have markers, YAML anchors or a sops signature. Each can make `edited` fail.
@@ -98,21 +108,31 @@ impl ParsedYaml {
         if self.loses_signature(documents) {
             return None;
         }
-        let (text, roots) = (&self.text, self.roots());
-        let style = outline::file_style(text, roots.iter().flatten());
-        let splices = self.documents.iter().zip(documents).zip(roots).filter_map(|((old, new), root)| {
-            let root = root.as_ref()?;
-            Some(edit::splice(text, outline::style(text, root, style), root, old, new))
-        });
-        let edited = edit::apply(text, splices.collect());
-        let is_faithful = Self::parse(&edited).ok()?.documents == documents
-            && (!self.has_markers || markers::bindings(&edited) == markers::bindings(text))
-            && (is_bracketed_but_not_json(text) || !is_bracketed_but_not_json(&edited));
-        is_faithful.then_some(edited)
+        let text = &self.text;
+        let roots = self.roots();
+        let file_style = outline::file_style(text, roots.iter().flatten());
+        let mut splices = Vec::new();
+        for ((old, new), root) in self.documents.iter().zip(documents).zip(roots) {
+            if let Some(root) = root {
+                let style = outline::style(text, root, file_style);
+                splices.push(edit::splice(text, style, root, old, new));
+            }
+        }
+        let new_text = edit::apply(text, splices);
+        let parses_to_documents = Self::parse(&new_text).is_ok_and(|parsed| parsed.documents == documents);
+        if !parses_to_documents {
+            return None;
+        }
+        let moves_marker = self.has_markers && markers::bindings(&new_text) != markers::bindings(text);
+        if moves_marker {
+            return None;
+        }
+        let breaks_json = !is_bracketed_but_not_json(text) && is_bracketed_but_not_json(&new_text);
+        if breaks_json { None } else { Some(new_text) }
     }
 }
 
-/// Kustomize takes a patch that starts with a bracket for strict JSON.
+/// Whether the text starts with `[` and is not valid JSON. Kustomize reads a patch that starts so as strict JSON.
 fn is_bracketed_but_not_json(text: &str) -> bool {
     text.starts_with('[') && serde_json::from_str::<IgnoredAny>(text).is_err()
 }

@@ -56,20 +56,28 @@ pub struct Lines<'t> {
     text: &'t str,
     /// The byte offset at which each line starts.
     starts: Vec<usize>,
-    /// The number of the last excerpted line, and the ranges of its sensitive values. Cached, as one line
-    /// may be the whole file.
-    sensitive: RefCell<(usize, Vec<Range<usize>>)>,
+    /// The sensitive values of the last excerpted line. Cached, as one line may be the whole file.
+    cache: RefCell<SensitiveValues>,
+}
+
+#[derive(Default)]
+struct SensitiveValues {
+    /// Zero until a line is excerpted.
+    line_number: usize,
+    /// The byte ranges of the values within that line.
+    ranges: Vec<Range<usize>>,
 }
 
 impl<'t> Lines<'t> {
     pub fn of(text: &'t str) -> Self {
-        let breaks =
-            memchr::memchr2_iter(b'\r', b'\n', text.as_bytes()).filter(|at| !text[*at..].starts_with("\r\n"));
-        Self {
-            text,
-            starts: [0].into_iter().chain(breaks.map(|at| at + 1)).collect(),
-            sensitive: RefCell::default(),
+        let mut starts = vec![0];
+        for offset in memchr::memchr2_iter(b'\r', b'\n', text.as_bytes()) {
+            // `\r\n` is one line break, which is counted at its `\n`.
+            if !text[offset..].starts_with("\r\n") {
+                starts.push(offset + 1);
+            }
         }
+        Self { text, starts, cache: RefCell::default() }
     }
 
     /// The number of the line that contains `offset`, counted from 1.
@@ -80,29 +88,36 @@ impl<'t> Lines<'t> {
     /// The range of a line, without its line break. It is empty past the end.
     pub fn range(&self, number: usize) -> Range<usize> {
         let start = |index: usize| self.starts.get(index).copied().unwrap_or(self.text.len());
-        let (from, to) = (start(number.saturating_sub(1)), start(number));
+        let from = start(number.saturating_sub(1));
+        let to = start(number);
         from..from + self.text[from..to].trim_end_matches(['\r', '\n']).len()
     }
 
     /// The line on which `range` starts, cut to `CONTEXT_BYTES` on each side of that start.
     pub fn excerpt(&self, range: &Range<usize>) -> Excerpt {
-        let start = self.text.floor_char_boundary(range.start);
-        let number = self.number_at(start);
-        let line = self.range(number);
-        let start = start.min(line.end);
-        let from = self.text.floor_char_boundary(start.saturating_sub(CONTEXT_BYTES).max(line.start));
-        let to = self.text.floor_char_boundary((start + CONTEXT_BYTES).min(line.end));
-        let end = self.text.floor_char_boundary(range.end.clamp(start, to));
-        let text = &self.text[line.clone()];
-        let mut sensitive = self.sensitive.borrow_mut();
-        if sensitive.0 != number {
-            *sensitive = (number, sensitive::values_in(text));
+        let range_start = self.text.floor_char_boundary(range.start);
+        let line_number = self.number_at(range_start);
+        let line = self.range(line_number);
+        // These four are offsets in the whole text. The marked part lies within the shown part of the line.
+        let marked_start = range_start.min(line.end);
+        let shown_start =
+            self.text.floor_char_boundary(marked_start.saturating_sub(CONTEXT_BYTES).max(line.start));
+        let shown_end = self.text.floor_char_boundary((marked_start + CONTEXT_BYTES).min(line.end));
+        let marked_end = self.text.floor_char_boundary(range.end.clamp(marked_start, shown_end));
+        let line_text = &self.text[line.clone()];
+        let mut cache = self.cache.borrow_mut();
+        if cache.line_number != line_number {
+            *cache = SensitiveValues { line_number, ranges: sensitive::values_in(line_text) };
         }
-        let up_to = |end: usize| sensitive::hide(text, from - line.start..end - line.start, &sensitive.1);
+        // Hiding a value changes the length, so the marked range is measured in the text as it is shown.
+        let shown_up_to = |end: usize| {
+            sensitive::hide(line_text, shown_start - line.start..end - line.start, &cache.ranges)
+        };
+        let column = self.text[line.start..marked_start].chars().count() + 1;
         Excerpt {
-            position: Position { line: number, column: self.text[line.start..start].chars().count() + 1 },
-            line: up_to(to),
-            marked: up_to(start).len()..up_to(end).len(),
+            position: Position { line: line_number, column },
+            line: shown_up_to(shown_end),
+            marked: shown_up_to(marked_start).len()..shown_up_to(marked_end).len(),
         }
     }
 }

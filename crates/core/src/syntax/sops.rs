@@ -9,7 +9,11 @@ pub fn is_signed(document: &Value) -> bool {
 /// Whether changing `old` to `new` breaks decryption. The MAC covers the plain values too, unless
 /// `mac_only_encrypted` is set. Even then, an encrypted value can only be decrypted at its original path.
 pub fn breaks(old: &Value, new: &Value) -> bool {
-    is_signed(old) && old != new && (old["sops"]["mac_only_encrypted"] != true || !keeps_encrypted(old, new))
+    if !is_signed(old) || old == new {
+        return false;
+    }
+    let mac_covers_plain_values = old["sops"]["mac_only_encrypted"] != true;
+    mac_covers_plain_values || !keeps_encrypted(old, new)
 }
 
 /// Whether each encrypted value of `old` is in `new`, at the same path.
@@ -19,6 +23,7 @@ fn keeps_encrypted(old: &Value, new: &Value) -> bool {
         Value::Array(entries) => {
             entries.iter().enumerate().all(|(index, entry)| keeps_encrypted(entry, &new[index]))
         }
-        _ => old == new || !old.as_str().is_some_and(|text| text.starts_with("ENC[")),
+        Value::String(text) if text.starts_with("ENC[") => old == new,
+        _ => true,
     }
 }

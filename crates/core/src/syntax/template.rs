@@ -17,17 +17,22 @@ pub fn explains(text: &str, problem: &Unreadable) -> bool {
     let masked = ACTION.replace_all(text, |action: &Captures<'_>| {
         format!("\0{}", "\n".repeat(action[0].matches('\n').count()))
     });
-    // A line with only actions becomes blank. On other lines, each action becomes the scalar `x`.
-    let plain = |line: &str| {
-        let is_only_actions = line.chars().all(|c| c == '\0' || c.is_whitespace());
-        line.replace('\0', if is_only_actions { "" } else { "x" })
-    };
-    let line = |problem: &Unreadable| problem.position.map(|position| position.line);
     if masked == text {
         return false;
     }
-    match yaml::parse(&masked.split_inclusive('\n').map(plain).collect::<String>()) {
+    let without_actions: String = masked.split_inclusive('\n').map(fill_masks).collect();
+    match yaml::parse(&without_actions) {
         Ok(_) => true,
-        Err(remaining) => line(&remaining) != line(problem) || remaining.cause != problem.cause,
+        Err(remaining) => line_of(&remaining) != line_of(problem) || remaining.cause != problem.cause,
     }
+}
+
+/// Makes a line blank if it has only masked actions. On any other line, each action becomes the scalar `x`.
+fn fill_masks(line: &str) -> String {
+    let is_only_actions = line.chars().all(|c| c == '\0' || c.is_whitespace());
+    line.replace('\0', if is_only_actions { "" } else { "x" })
+}
+
+fn line_of(problem: &Unreadable) -> Option<usize> {
+    problem.position.map(|position| position.line)
 }

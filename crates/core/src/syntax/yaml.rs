@@ -32,24 +32,30 @@ fn parse_with(text: &str, duplicate_keys: DuplicateKeyPolicy) -> Result<Vec<Valu
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
             max_nodes: MAX_NODES,
-            max_total_scalar_bytes: MAX_EXPANDED_MIB << 20,
+            max_total_scalar_bytes: MAX_EXPANDED_MIB * 1024 * 1024,
             max_events: usize::MAX,
             max_documents: usize::MAX,
             enforce_alias_anchor_ratio: false,
         },
     };
-    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
-        let number = |number| usize::try_from(number).unwrap_or(1).max(1);
-        let position =
-            error.location().map(|at| Position { line: number(at.line()), column: number(at.column()) });
-        Unreadable {
-            position,
-            cause: cause(&error) + position.and_then(|at| hint(text, at)).unwrap_or_default(),
-        }
-    })
+    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| unreadable(text, &error))
 }
 
-fn cause(error: &Error) -> String {
+/// Describes a parse error in `text`. The cause ends with a hint, if there is one.
+fn unreadable(text: &str, error: &Error) -> Unreadable {
+    let at_least_one = |number| usize::try_from(number).unwrap_or(1).max(1);
+    let position = error
+        .location()
+        .map(|at| Position { line: at_least_one(at.line()), column: at_least_one(at.column()) });
+    let mut cause = describe(error);
+    if let Some(hint) = position.and_then(|at| hint_near(text, at)) {
+        cause.push_str(". ");
+        cause.push_str(hint);
+    }
+    Unreadable { position, cause }
+}
+
+fn describe(error: &Error) -> String {
     match (error.original_error(), error.budget_breach()) {
         (Error::AliasReplayLimitExceeded { .. }, _) => {
             format!("its aliases expand past the limit of {MAX_ALIASED_NODES} nodes")
@@ -68,25 +74,33 @@ fn cause(error: &Error) -> String {
     }
 }
 
-/// A hint for common copy-and-paste mistakes on or just above the line of the parse error.
-fn hint(text: &str, at: Position) -> Option<&'static str> {
-    text.lines().take(at.line).skip(at.line.saturating_sub(3)).find_map(|line| {
-        match line.trim_start_matches(' ') {
-            line if line.contains('\u{a0}') => {
-                Some(". There is a no-break space here or just above: type a plain one")
-            }
-            line if line.starts_with("```") => Some(". Delete the Markdown fence"),
-            line if line.starts_with("//") => Some(". Neither YAML nor JSON has `//` comments"),
-            line if line.trim_end().ends_with('}') && text.trim_start().starts_with('{') => {
-                Some(". If the file holds several JSON objects, put `---` between them")
-            }
-            _ => None,
-        }
-    })
+/// A hint for a common copy-and-paste mistake on the line of the parse error, or on the two lines above it.
+fn hint_near(text: &str, at: Position) -> Option<&'static str> {
+    let mut nearby_lines = text.lines().take(at.line).skip(at.line.saturating_sub(3));
+    nearby_lines.find_map(|line| hint_for_line(text, line.trim_start_matches(' ')))
+}
+
+fn hint_for_line(text: &str, line: &str) -> Option<&'static str> {
+    if line.contains('\u{a0}') {
+        Some("There is a no-break space here or just above: type a plain one")
+    } else if line.starts_with("```") {
+        Some("Delete the Markdown fence")
+    } else if line.starts_with("//") {
+        Some("Neither YAML nor JSON has `//` comments")
+    } else if line.trim_end().ends_with('}') && text.trim_start().starts_with('{') {
+        Some("If the file holds several JSON objects, put `---` between them")
+    } else {
+        None
+    }
 }
 
 /// The documents as block YAML, without the comments and layout that they had.
 pub fn print(documents: &[Value]) -> Result<String, Unreadable> {
-    let printed: Result<Vec<_>, _> = documents.iter().map(serde_saphyr::to_string).collect();
-    Ok(printed.map_err(|error| Unreadable::because(error.to_string()))?.join("---\n"))
+    let mut texts = Vec::new();
+    for document in documents {
+        let text =
+            serde_saphyr::to_string(document).map_err(|error| Unreadable::because(error.to_string()))?;
+        texts.push(text);
+    }
+    Ok(texts.join("---\n"))
 }

@@ -19,6 +19,9 @@ use self::plan::Pairing;
 pub use self::print::{Style, Syntax};
 use self::punctuation::Punctuation;
 
+/// What an entry of a block list starts with.
+const DASH: &str = "- ";
+
 /// Replacement text for a byte range of the original text.
 pub struct Splice {
     pub range: Range<usize>,
@@ -28,14 +31,17 @@ pub struct Splice {
 /// Applies splices in the order of their ranges. A splice that starts inside an earlier one is skipped.
 pub fn apply(text: &str, mut splices: Vec<Splice>) -> String {
     splices.sort_by_key(|splice| splice.range.start);
-    let (mut result, mut done) = (String::new(), 0);
+    let mut result = String::new();
+    let mut copied_to = 0;
     for splice in splices {
-        if let Some(kept) = text.get(done..splice.range.start) {
-            result.extend([kept, &splice.text]);
-            done = splice.range.end;
+        if let Some(unchanged) = text.get(copied_to..splice.range.start) {
+            result.push_str(unchanged);
+            result.push_str(&splice.text);
+            copied_to = splice.range.end;
         }
     }
-    result + &text[done..]
+    result.push_str(&text[copied_to..]);
+    result
 }
 
 /// The splice that changes the text of `node` from the value `old` to the value `new`.
@@ -56,164 +62,212 @@ struct Editor<'t> {
     changed_anchors: HashMap<AnchorId, Value>,
 }
 
+/// The text of one entry, in pieces. For `a: 1` they are `a`, `: ` and `1`. In a list, the key is empty.
+struct EntryText {
+    key: String,
+    separator: String,
+    value: String,
+}
+
 impl Editor<'_> {
     /// The new text for `node`. `within` is the layout of the collection around the node.
     fn value(&mut self, node: &Node, old: &Value, new: &Value, within: Layout) -> String {
-        let written = &self.text[node.range.clone()];
+        let old_text = &self.text[node.range.clone()];
         if old == new {
-            return written.to_owned();
+            return old_text.to_owned();
         }
-        let text = match (&node.form, old, new) {
+        let new_text = match (&node.form, old, new) {
             // Keep an alias if its anchor got the same new value. Otherwise only a scalar is written in its place.
-            (Form::Alias(id), ..) if self.changed_anchors.get(id) == Some(new) => written.to_owned(),
-            (Form::Alias(_), _, Value::Array(_) | Value::Object(_)) => written.to_owned(),
+            (Form::Alias(id), ..) if self.changed_anchors.get(id) == Some(new) => old_text.to_owned(),
+            (Form::Alias(_), _, Value::Array(_) | Value::Object(_)) => old_text.to_owned(),
             (Form::Map(layout, entries), Value::Object(old), Value::Object(new)) => {
-                let steps =
+                let pairings =
                     plan::for_map(entries, old, new, |key, value| self.is_merged_in(entries, key, value));
-                self.collection(node, *layout, steps)
+                self.collection(node, *layout, pairings)
             }
             (Form::List(layout, entries), Value::Array(old), Value::Array(new))
                 if entries.len() == old.len() =>
             {
                 self.collection(node, *layout, plan::for_list(old, new))
             }
+            // A map becomes a list of one.
             (Form::Map(layout, _), _, Value::Array(items)) if items.len() == 1 => {
                 let map = self.value(node, old, &items[0], within);
                 if *layout == Layout::Block { format!("- {map}") } else { format!("[{map}]") }
             }
+            // A list of one becomes its entry. A block list's range includes the comment on its last line.
             (Form::List(layout, entries), Value::Array(items), _)
-                if (items.len(), entries.len()) == (1, 1) && !new.is_array() =>
+                if items.len() == 1 && entries.len() == 1 && !new.is_array() =>
             {
                 let sole = &entries[0].value;
                 let comment = if *layout == Layout::Block { sole.range.end..node.range.end } else { 0..0 };
                 self.value(sole, &items[0], new, within) + &self.text[comment]
             }
-            (Form::Literal, Value::String(old), Value::String(new)) => self.literal(written, old, new),
-            (_, _, Value::String(new)) => self.style.string_like(written, new, within),
+            (Form::Literal, Value::String(old), Value::String(new)) => self.literal(old_text, old, new),
+            (_, _, Value::String(new)) => self.style.string_like(old_text, new, within),
             _ => self.style.inline(new),
         };
         if let Some(id) = node.anchor {
             self.changed_anchors.insert(id, new.clone());
         }
-        if written.is_empty() { format!(" {text}") } else { text }
+        // An omitted value, as in `key:`, has no space before it yet.
+        if old_text.is_empty() { format!(" {new_text}") } else { new_text }
     }
 
     /// Whether a `<<` merge key supplies this member, from an anchor that was already edited.
     fn is_merged_in(&self, entries: &[Entry], key: &str, value: &Value) -> bool {
-        let merges = entries.iter().filter(|entry| entry.name() == Some("<<")).map(|entry| &entry.value);
-        let mut merged =
-            merges.flat_map(|merge| merge.entries().iter().map(|entry| &entry.value).chain([merge]));
-        merged.any(|node| match node.form {
+        let supplies_member = |node: &Node| match node.form {
             Form::Alias(id) => self.changed_anchors.get(&id).is_some_and(|map| map.get(key) == Some(value)),
             _ => false,
+        };
+        // The value of `<<` is one alias, or a list of aliases.
+        entries.iter().filter(|entry| entry.name() == Some("<<")).any(|merge| {
+            supplies_member(&merge.value)
+                || merge.value.entries().iter().any(|item| supplies_member(&item.value))
         })
     }
 
-    /// The new text for a map or a list. `steps` says which entries to keep, drop and add.
-    fn collection(&mut self, node: &Node, layout: Layout, steps: Vec<Pairing<'_>>) -> String {
-        let column = if layout == Layout::Block { column(self.text, node.range.start) } else { 0 };
-        let emptied = steps.iter().all(|step| matches!(step, Pairing::Drop { .. }));
-        let with_text = |step| {
-            let text = match step {
+    /// The new text for a map or a list. `pairings` says which entries to keep, drop and add.
+    fn collection(&mut self, node: &Node, layout: Layout, pairings: Vec<Pairing<'_>>) -> String {
+        let indent = if layout == Layout::Block { column(self.text, node.range.start) } else { 0 };
+        let is_emptied = pairings.iter().all(|pairing| matches!(pairing, Pairing::Drop { .. }));
+        let mut entries = Vec::with_capacity(pairings.len());
+        for pairing in pairings {
+            let entry_text = match pairing {
                 Pairing::Keep { index, key, old, new } => self.entry(node, index, key, old, new),
-                Pairing::Add { key, value } => self.style.entry(key, value, layout, column),
+                Pairing::Add { key, value } => self.style.entry(key, value, layout, indent),
                 Pairing::Drop { .. } => String::new(),
             };
-            (step, text)
-        };
-        let steps: Vec<_> = steps.into_iter().map(with_text).collect();
-        let text = Punctuation::of(self.text, node, layout, self.style, column).join(&steps);
+            entries.push((pairing, entry_text));
+        }
+        let text = Punctuation::of(self.text, node, layout, self.style, indent).join(&entries);
+        // A block without entries would read as null, so it needs brackets.
         match node.form {
-            Form::Map(Layout::Block, _) if emptied => format!("{{}}{text}"),
-            Form::List(Layout::Block, _) if emptied => format!("[]{text}"),
+            Form::Map(Layout::Block, _) if is_emptied => format!("{{}}{text}"),
+            Form::List(Layout::Block, _) if is_emptied => format!("[]{text}"),
             _ => text,
         }
     }
 
     /// The new text for an existing entry of `parent`, with its key renamed to `name` if that differs.
     fn entry(&mut self, parent: &Node, index: usize, name: Option<&str>, old: &Value, new: &Value) -> String {
-        let Entry { range, key, value: node } = &parent.entries()[index];
+        let entry = &parent.entries()[index];
+        let node = &entry.value;
         let layout = if parent.is_block() { Layout::Block } else { Layout::Bracketed };
         let outer_style = self.style;
-        // In a file that mixes both styles, the nearest list decides.
-        self.style.indents_lists =
-            parent.entries()[index].indents_list(self.text).unwrap_or(outer_style.indents_lists);
-        let mut value = self.value(node, old, new, layout);
+        // A file may indent some of its lists and not others. New lists follow the nearest list around them.
+        self.style.indents_lists = entry.indents_list(self.text).unwrap_or(outer_style.indents_lists);
+        let value = self.value(node, old, new, layout);
         self.style = outer_style;
-        let key_end = key.as_ref().map_or(range.start, |key| key.range.end);
-        let mut head = self.text[range.start..key_end].to_owned();
-        let mut between = self.text[key_end..node.range.start].to_owned();
-        if let Some(name) = name.filter(|name| parent.entries()[index].name() != Some(name)) {
-            head = self.style.key_like(&head, name);
-            between = self.realigned(parent, index, &head).unwrap_or(between);
-        }
-        if node.is_block() && old != new {
-            // A block became a scalar or got brackets. Move it to the key's line, unless more than `:` is between.
-            if value.starts_with(['{', '[']) || !(new.is_object() || new.is_array()) {
-                between = if between.trim() == ":" { ": ".to_owned() } else { between + "  " };
-            } else if old.is_object() && new.is_array() {
-                // A map became a list of one. Fit the dash into the existing indentation, or else indent the map.
-                let has_room = column(self.text, node.range.start) >= column(self.text, range.start) + 2;
-                if has_room && !self.style.indents_lists {
-                    between.truncate(between.len() - 2);
-                } else {
-                    value = self.indented(&value);
-                }
-            } else if old.is_array()
-                && new.is_object()
-                && let [sole] = node.entries()
-            {
-                // A list of one became a map. Move it to the dash's column, if that is to the right of the key.
-                let [own, dash, inner] =
-                    [range, &node.range, &sole.value.range].map(|range| column(self.text, range.start));
-                if dash > own {
-                    value = self.outdented(&value, inner.saturating_sub(dash));
-                } else {
-                    between += &" ".repeat(inner.saturating_sub(dash));
-                }
+        let key_end = entry.key.as_ref().map_or(entry.range.start, |key| key.range.end);
+        let mut pieces = EntryText {
+            key: self.text[entry.range.start..key_end].to_owned(),
+            separator: self.text[key_end..node.range.start].to_owned(),
+            value,
+        };
+        if let Some(name) = name
+            && entry.name() != Some(name)
+        {
+            pieces.key = self.style.key_like(&pieces.key, name);
+            if let Some(separator) = self.realigned(parent, entry, &pieces.key) {
+                pieces.separator = separator;
             }
         }
-        [&head, &between, &value, &self.text[node.range.end..range.end]].concat()
+        if node.is_block() && old != new {
+            self.reindent_block(entry, old, new, &mut pieces);
+        }
+        let line_rest = &self.text[node.range.end..entry.range.end];
+        [pieces.key.as_str(), pieces.separator.as_str(), pieces.value.as_str(), line_rest].concat()
+    }
+
+    /// Adjusts the whitespace in `pieces`, for an entry whose value was a block and may have another shape now.
+    fn reindent_block(&self, entry: &Entry, old: &Value, new: &Value, pieces: &mut EntryText) {
+        let block = &entry.value;
+        let is_still_block = (new.is_object() || new.is_array()) && !pieces.value.starts_with(['{', '[']);
+        if !is_still_block {
+            // Move the value to the key's line, unless a comment or the like follows the `:`.
+            if pieces.separator.trim() == ":" {
+                ": ".clone_into(&mut pieces.separator);
+            } else {
+                pieces.separator.push_str("  ");
+            }
+        } else if old.is_object() && new.is_array() {
+            // A map became a list of one. Fit the dash into the existing indentation, or else indent the map.
+            let key_column = column(self.text, entry.range.start);
+            let has_room = column(self.text, block.range.start) >= key_column + DASH.len();
+            if has_room && !self.style.indents_lists {
+                let shorter = pieces.separator.len() - DASH.len();
+                pieces.separator.truncate(shorter);
+            } else {
+                pieces.value = self.indented(&pieces.value);
+            }
+        } else if old.is_array()
+            && new.is_object()
+            && let [sole] = block.entries()
+        {
+            // A list of one became a map. Move the map to the dash's column, if that is to the right of the key.
+            let key_column = column(self.text, entry.range.start);
+            let dash_column = column(self.text, block.range.start);
+            let dash_width = column(self.text, sole.value.range.start).saturating_sub(dash_column);
+            if dash_column > key_column {
+                pieces.value = self.outdented(&pieces.value, dash_width);
+            } else {
+                pieces.separator.push_str(&" ".repeat(dash_width));
+            }
+        }
     }
 
     /// The padding and `=` after a renamed HCL key. None unless the `=` was aligned with another entry's.
-    fn realigned(&self, parent: &Node, index: usize, key: &str) -> Option<String> {
-        let width = |entry: &Entry| entry.value.range.start - entry.range.start;
-        let entry = &parent.entries()[index];
-        let sign = self.text[entry.key.as_ref()?.range.end..entry.value.range.start].trim_start();
-        let aligned = parent.entries().iter().filter(|other| width(other) == width(entry)).count() > 1;
-        let padding = width(entry).saturating_sub(key.len() + sign.len()).max(1);
-        (aligned && sign.starts_with('=')).then(|| " ".repeat(padding) + sign)
+    fn realigned(&self, parent: &Node, entry: &Entry, new_key: &str) -> Option<String> {
+        let old_key = entry.key.as_ref()?;
+        let sign = self.text[old_key.range.end..entry.value.range.start].trim_start();
+        let value_offset = |entry: &Entry| entry.value.range.start - entry.range.start;
+        // The count includes `entry` itself.
+        let aligned_count =
+            parent.entries().iter().filter(|other| value_offset(other) == value_offset(entry)).count();
+        if aligned_count < 2 || !sign.starts_with('=') {
+            return None;
+        }
+        let padding = value_offset(entry).saturating_sub(new_key.len() + sign.len()).max(1);
+        Some(" ".repeat(padding) + sign)
     }
 
-    /// Moves every line but the first two columns to the right.
+    /// Indents every line after the first by two columns. Empty lines stay empty.
     fn indented(&self, text: &str) -> String {
-        let indent = |(index, line): (usize, &str)| {
-            if index == 0 || line.is_empty() { line.to_owned() } else { format!("  {line}") }
-        };
-        text.split(self.style.line_end).enumerate().map(indent).collect::<Vec<_>>().join(self.style.line_end)
+        let mut lines = Vec::new();
+        for (index, line) in text.split(self.style.line_end).enumerate() {
+            lines.push(if index == 0 || line.is_empty() { line.to_owned() } else { format!("  {line}") });
+        }
+        lines.join(self.style.line_end)
     }
 
-    /// Moves every line but the first to the left.
+    /// Moves every line after the first to the left.
     fn outdented(&self, text: &str, columns: usize) -> String {
         text.replace(&self.style.new_line(columns), self.style.line_end)
     }
 
     /// The new text for a `|` block. Unchanged lines are copied, and new lines get the block's indentation.
-    fn literal(&self, written: &str, old: &str, new: &str) -> String {
-        let mut written = written.split(self.style.line_end);
-        let mut lines = vec![written.next().unwrap_or_default().to_owned()];
-        let written: Vec<_> = written.collect();
-        let [old, new] = [old, new].map(|text| text.trim_end().lines().collect::<Vec<_>>());
-        let filled = written.iter().zip(&old).find(|(_, line)| !line.trim().is_empty());
-        let indent = " ".repeat(filled.map_or(0, |(written, line)| written.len().saturating_sub(line.len())));
-        for change in capture_diff_slices(Algorithm::Myers, &old, &new) {
-            let (tag, from, to) = change.as_tag_tuple();
-            match written.get(from) {
-                Some(same) if tag == DiffTag::Equal => {
-                    lines.extend(same.iter().map(|line| (*line).to_owned()));
-                }
-                _ => lines.extend(new[to].iter().map(|line| format!("{indent}{line}"))),
+    fn literal(&self, block_text: &str, old: &str, new: &str) -> String {
+        let mut block_lines = block_text.split(self.style.line_end);
+        let header = block_lines.next().unwrap_or_default();
+        // These are the lines of `old`, each with the block's indentation before it.
+        let indented_lines: Vec<_> = block_lines.collect();
+        let old_lines: Vec<_> = old.trim_end().lines().collect();
+        let new_lines: Vec<_> = new.trim_end().lines().collect();
+        let first_nonblank = indented_lines.iter().zip(&old_lines).find(|(_, line)| !line.trim().is_empty());
+        let indent = match first_nonblank {
+            Some((indented_line, line)) => " ".repeat(indented_line.len().saturating_sub(line.len())),
+            None => String::new(),
+        };
+        let mut lines = vec![header.to_owned()];
+        for change in capture_diff_slices(Algorithm::Myers, &old_lines, &new_lines) {
+            let (tag, old_range, new_range) = change.as_tag_tuple();
+            if tag == DiffTag::Equal
+                && let Some(unchanged) = indented_lines.get(old_range)
+            {
+                lines.extend(unchanged.iter().map(|line| (*line).to_owned()));
+            } else {
+                lines.extend(new_lines[new_range].iter().map(|line| format!("{indent}{line}")));
             }
         }
         lines.join(self.style.line_end)

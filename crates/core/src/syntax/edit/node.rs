@@ -51,6 +51,12 @@ impl Entry {
         Some(column(text, self.value.range.start) > column(text, key.range.start))
     }
 
+    /// The range from the key, if there is one, to the end of the value. It leaves out a list entry's dash.
+    fn key_and_value_range(&self) -> Range<usize> {
+        let start = self.key.as_ref().map_or(self.value.range.start, |key| key.range.start);
+        start..self.value.range.end
+    }
+
     pub fn name(&self) -> Option<&str> {
         self.key.as_ref().map(|key| key.name.as_str())
     }
@@ -70,23 +76,32 @@ impl Node {
 
     /// The range, key included, and the node at `path`. If `path` is not in the text, those of its nearest ancestor.
     pub fn locate(&self, path: &[Part]) -> (Range<usize>, &Self) {
-        self.descend(path).last().unwrap_or((self.range.clone(), self))
+        let mut range = self.range.clone();
+        let mut node = self;
+        for part in path {
+            let Some(entry) = node.entry_at(part) else { break };
+            range = entry.key_and_value_range();
+            node = &entry.value;
+        }
+        (range, node)
     }
 
     /// The range, key included, of the value at `path`. None if `path` is not in the text.
     pub fn find(&self, path: &[Part]) -> Option<Range<usize>> {
-        self.descend(path).nth(path.len()).map(|(range, _)| range)
+        let mut range = self.range.clone();
+        let mut node = self;
+        for part in path {
+            let entry = node.entry_at(part)?;
+            range = entry.key_and_value_range();
+            node = &entry.value;
+        }
+        Some(range)
     }
 
-    /// This node, and then each node along `path`.
-    fn descend(&self, path: &[Part]) -> impl Iterator<Item = (Range<usize>, &Self)> {
-        let mut parts = path.iter();
-        std::iter::successors(Some((self.range.clone(), self)), move |(_, node)| {
-            let Entry { key, value, .. } = match parts.next()? {
-                Part::Key(key) => node.entries().iter().find(|entry| entry.name() == Some(key)),
-                Part::Index(index) => node.entries().get(*index),
-            }?;
-            Some((key.as_ref().map_or(value.range.start, |key| key.range.start)..value.range.end, value))
-        })
+    fn entry_at(&self, part: &Part) -> Option<&Entry> {
+        match part {
+            Part::Key(key) => self.entries().iter().find(|entry| entry.name() == Some(key.as_str())),
+            Part::Index(index) => self.entries().get(*index),
+        }
     }
 }

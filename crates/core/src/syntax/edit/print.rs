@@ -38,7 +38,7 @@ impl Style {
         format!("{}{}", self.line_end, " ".repeat(column))
     }
 
-    /// A map's or a list's entry that starts at `column`.
+    /// Prints an entry that starts at `column`. It is a map's entry if it has a `key`, and otherwise a list's.
     pub fn entry(self, key: Option<&str>, value: &Value, layout: Layout, column: usize) -> String {
         match (key, layout) {
             (None, Layout::Bracketed) => self.inline(value),
@@ -55,21 +55,25 @@ impl Style {
         }
     }
 
+    /// Prints `value` as block YAML, with every line after the first at `column`.
     fn block(self, value: &Value, column: usize) -> String {
-        let entry = |key, value| self.entry(key, value, Layout::Block, column);
-        let is_flat = |item: &Value| item.as_object().is_some_and(|map| !map.values().any(has_entries));
         let lines: Vec<_> = match value {
             Value::String(text) => return self.string(text, Layout::Block),
-            _ if !has_entries(value) => return self.inline(value),
-            Value::Array(items) if items.len() >= LONG_LIST_ENTRIES && items.iter().all(is_flat) => {
+            Value::Array(items) if items.len() >= LONG_LIST_ENTRIES && items.iter().all(is_flat_map) => {
                 items.iter().map(|item| format!("- {}", self.inline(item))).collect()
             }
-            Value::Array(items) => items.iter().map(|item| entry(None, item)).collect(),
-            _ => value.as_object().into_iter().flatten().map(|(key, item)| entry(Some(key), item)).collect(),
+            Value::Array(items) if !items.is_empty() => {
+                items.iter().map(|item| self.entry(None, item, Layout::Block, column)).collect()
+            }
+            Value::Object(members) if !members.is_empty() => {
+                members.iter().map(|(key, item)| self.entry(Some(key), item, Layout::Block, column)).collect()
+            }
+            _ => return self.inline(value),
         };
         lines.join(&self.new_line(column))
     }
 
+    /// Prints `value` on one line.
     pub fn inline(self, value: &Value) -> String {
         match value {
             Value::String(text) => self.string(text, Layout::Bracketed),
@@ -83,18 +87,20 @@ impl Style {
         }
     }
 
-    /// Prints `text` with the same kind of quotes as `written`, the text that it replaces.
-    pub fn string_like(self, written: &str, text: &str, layout: Layout) -> String {
-        match written.chars().next() {
+    /// Prints `text` with the same kind of quotes as `replaced`, the text whose place it takes.
+    pub fn string_like(self, replaced: &str, text: &str, layout: Layout) -> String {
+        match replaced.chars().next() {
+            // Single quotes have no escapes for line breaks and the like.
             Some('\'') if one_line(text) == text => format!("'{}'", text.replace('\'', "''")),
             Some('\'' | '"') => self.quoted(text),
             _ => self.string(text, layout),
         }
     }
 
-    pub fn key_like(self, written: &str, key: &str) -> String {
-        if written.starts_with(['\'', '"']) {
-            self.string_like(written, key, Layout::Bracketed)
+    /// [`Self::string_like`] for a key.
+    pub fn key_like(self, replaced: &str, key: &str) -> String {
+        if replaced.starts_with(['\'', '"']) {
+            self.string_like(replaced, key, Layout::Bracketed)
         } else {
             self.key(key)
         }
@@ -129,9 +135,17 @@ fn has_entries(value: &Value) -> bool {
         || value.as_object().is_some_and(|map| !map.is_empty())
 }
 
+fn is_flat_map(value: &Value) -> bool {
+    value.as_object().is_some_and(|map| !map.values().any(has_entries))
+}
+
+/// Whether YAML surely reads `text` as a string without quotes.
 fn needs_no_quotes(text: &str, layout: Layout) -> bool {
-    let punctuation = if layout == Layout::Block { "-_./[]*" } else { "-_./" };
-    text.starts_with(|c: char| c.is_ascii_alphabetic() || (c.is_ascii_digit() && text.contains('/')))
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+    // A leading digit could start a number or a date, but not if the text has a slash, as `10.0.0.0/8` does.
+    let has_safe_start =
+        text.starts_with(|c: char| c.is_ascii_alphabetic() || (c.is_ascii_digit() && text.contains('/')));
+    let safe_punctuation = if layout == Layout::Block { "-_./[]*" } else { "-_./" };
+    has_safe_start
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || safe_punctuation.contains(c))
         && !is_keyword(text)
 }
