@@ -176,7 +176,8 @@ fn plan_from_backup(
     let shaped_pack = release.shape(&pack);
     let selection = select.resolve(&shaped_pack)?;
     let objects = crate::backup::read(backup)?;
-    let report = SavedPlan { pack: &shaped_pack, release: &release, selection: &selection, shows_diffs }.plan(&objects)?;
+    let report = SavedPlan { pack: &shaped_pack, release: &release, selection: &selection, shows_diffs }
+        .plan(&objects)?;
     Purpose::Plan.print_report(&report, common.format, &backup.display().to_string())
 }
 

@@ -54,7 +54,8 @@ impl Connection {
         let Some(kubeconfig) = kubeconfig::read(self.kubeconfig.as_deref())? else {
             // A user who names a context does not mean the Pod's own cluster.
             let in_cluster = if named_context.is_none() { Config::incluster().ok() } else { None };
-            let config = in_cluster.context("no cluster is configured; set KUBECONFIG or pass --kubeconfig")?;
+            let config =
+                in_cluster.context("no cluster is configured; set KUBECONFIG or pass --kubeconfig")?;
             let place = Place { context: None, server: Some(server_of(&config)) };
             return Ok((config, place));
         };
@@ -105,7 +106,8 @@ pub enum LogFormat {
 pub fn log(format: LogFormat, level: LevelFilter) {
     // Drop all log lines of libraries: they may include request and response bodies, which can hold keys.
     let only_ours = filter_fn(|line| line.target().starts_with(env!("CARGO_CRATE_NAME")));
-    let levels_from_environment = std::env::var("RUST_LOG").ok().and_then(|directives| directives.parse().ok());
+    let levels_from_environment =
+        std::env::var("RUST_LOG").ok().and_then(|directives| directives.parse().ok());
     let registry = tracing_subscriber::registry()
         .with(levels_from_environment.unwrap_or_else(|| Targets::new().with_default(level)))
         .with(only_ours);

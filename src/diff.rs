@@ -34,10 +34,7 @@ pub struct Diff {
 impl Diff {
     pub fn run(self) -> anyhow::Result<Exit> {
         let writes_stdin = self.write && self.inputs.reads_stdin();
-        ensure!(
-            !writes_stdin,
-            "--write cannot edit standard input. Name files or directories"
-        );
+        ensure!(!writes_stdin, "--write cannot edit standard input. Name files or directories");
         let (inputs, helm) = self.inputs.open()?;
         let (declarations, mut comparison) = connection::block_on(async {
             let (config, _) = self.connection.locate().await?;
@@ -45,16 +42,20 @@ impl Diff {
             for note in notes {
                 eprintln!("note: {note}");
             }
-            let declarations = declared(&Context::new(&cluster.pack), &inputs, &helm).map_err(|problems| {
-                let lines: Vec<_> = problems.iter().map(|problem| one_line(problem)).collect();
-                anyhow!("nothing was compared.\n{}", lines.join("\n"))
-            })?;
-            let objects_with_origins: Vec<_> =
-                declarations.iter().map(|Declared { origin, object, .. }| (origin.as_str(), object)).collect();
+            let declarations =
+                declared(&Context::new(&cluster.pack), &inputs, &helm).map_err(|problems| {
+                    let lines: Vec<_> = problems.iter().map(|problem| one_line(problem)).collect();
+                    anyhow!("nothing was compared.\n{}", lines.join("\n"))
+                })?;
+            let objects_with_origins: Vec<_> = declarations
+                .iter()
+                .map(|Declared { origin, object, .. }| (origin.as_str(), object))
+                .collect();
             let comparison = compare(&cluster, &objects_with_origins, self.selector.as_deref()).await?;
             anyhow::Ok((declarations, comparison))
         })??;
-        let failure_count = if self.write { add_lacking_settings(&declarations, &mut comparison)? } else { 0 };
+        let failure_count =
+            if self.write { add_lacking_settings(&declarations, &mut comparison)? } else { 0 };
         match self.format {
             TextOrJson::Text => print(&comparison.to_text())?,
             TextOrJson::Json => print(&format!("{:#}\n", serde_json::to_value(&comparison)?))?,

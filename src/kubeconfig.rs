@@ -14,7 +14,8 @@ pub fn read(named: Option<&Path>) -> anyhow::Result<Option<Kubeconfig>> {
         return Ok(Some(Kubeconfig::read_from(file)?));
     }
     let variable = env::var_os("KUBECONFIG").unwrap_or_default();
-    let listed_files: Vec<_> = env::split_paths(&variable).filter(|file| !file.as_os_str().is_empty()).collect();
+    let listed_files: Vec<_> =
+        env::split_paths(&variable).filter(|file| !file.as_os_str().is_empty()).collect();
     if listed_files.is_empty() {
         let Some(home) = env::home_dir() else { return Ok(None) };
         let default_file = home.join(".kube").join("config");
@@ -23,7 +24,11 @@ pub fn read(named: Option<&Path>) -> anyhow::Result<Option<Kubeconfig>> {
         }
         return Ok(Some(Kubeconfig::read_from(default_file)?));
     }
-    ensure!(listed_files.iter().any(|file| file.exists()), "no file in KUBECONFIG exists: {}", variable.display());
+    ensure!(
+        listed_files.iter().any(|file| file.exists()),
+        "no file in KUBECONFIG exists: {}",
+        variable.display()
+    );
     let mut merged = Kubeconfig::default();
     for file in listed_files.iter().filter(|file| file.exists()) {
         merged = merged.merge(Kubeconfig::read_from(file)?)?;

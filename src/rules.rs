@@ -88,7 +88,9 @@ pub struct Releases {
 impl Command {
     pub fn run(self) -> anyhow::Result<Exit> {
         let output = match self {
-            Self::Diff { releases, format, draft, kinds_in_use } => diff(&releases, kinds_in_use, format, draft)?,
+            Self::Diff { releases, format, draft, kinds_in_use } => {
+                diff(&releases, kinds_in_use, format, draft)?
+            }
             // Only `verify` can end with work left, so it prints its own output.
             Self::Verify { releases, format, pack, kinds_in_use } => {
                 return verify(&releases, kinds_in_use, pack, format);
@@ -109,7 +111,12 @@ impl Command {
 }
 
 /// Lists the breaking changes between the releases, or drafts a pack with a rule for each.
-fn diff(releases: &Releases, kinds_in_use: KindsInUse, format: TextOrJson, drafts_pack: bool) -> anyhow::Result<String> {
+fn diff(
+    releases: &Releases,
+    kinds_in_use: KindsInUse,
+    format: TextOrJson,
+    drafts_pack: bool,
+) -> anyhow::Result<String> {
     let (mut old, mut new) = releases.read()?;
     kinds_in_use.narrow(&mut old, &mut new)?;
     // A pack could choose which versions of a kind to compare, but this command has none.
@@ -125,7 +132,12 @@ fn diff(releases: &Releases, kinds_in_use: KindsInUse, format: TextOrJson, draft
 }
 
 /// Checks the pack against the releases, and prints the result.
-fn verify(releases: &Releases, kinds_in_use: KindsInUse, options: PackOptions, format: TextOrJson) -> anyhow::Result<Exit> {
+fn verify(
+    releases: &Releases,
+    kinds_in_use: KindsInUse,
+    options: PackOptions,
+    format: TextOrJson,
+) -> anyhow::Result<Exit> {
     let pack = options.load()?;
     let (mut old, mut new) = releases.read()?;
     kinds_in_use.narrow(&mut old, &mut new)?;

@@ -56,7 +56,8 @@ fn missing_files(cluster: &ControlPlane) {
 }
 
 fn proxies(cluster: &ControlPlane) {
-    let (tunnel, name) = (Tunnel::to(cluster.server_address()), cluster.address(harness::Role::Server).to_string());
+    let (tunnel, name) =
+        (Tunnel::to(cluster.server_address()), cluster.address(harness::Role::Server).to_string());
     let began = |text: &str| {
         let greetings = tunnel.greetings();
         assert!(!greetings.is_empty() && greetings.iter().all(|it| it.contains(text)), "{greetings:?}");

@@ -176,7 +176,9 @@ impl File<'_, '_> {
         }
         // Fail if a `ResourceList` accepts a decision that the pack does not know.
         for list in parsed.documents.iter().filter(|document| krm::is_resource_list(document)) {
-            self.context.accepting(krm::accepted(list)).map_err(|error| Unreadable::because(error.to_string()))?;
+            self.context
+                .accepting(krm::accepted(list))
+                .map_err(|error| Unreadable::because(error.to_string()))?;
         }
         self.examine_draft(&parsed, &draft(self.context, &parsed))
     }
@@ -217,7 +219,10 @@ impl File<'_, '_> {
     fn examine_as_text(&self, edited: Option<String>, remarks: Vec<Remark>) -> ExaminedFile {
         let mut examined = self.to_examined(remarks.into_iter().map(PlacedRemark::from).collect(), edited);
         // A file in another language would break the YAML stream, so it is printed only if the user named it.
-        if self.goal == Goal::Stream && self.input_file.is_found() && self.input_file.language() != Language::Yaml {
+        if self.goal == Goal::Stream
+            && self.input_file.is_found()
+            && self.input_file.language() != Language::Yaml
+        {
             examined.printed = None;
             examined.skipped = Some(Reason::NotYaml);
         }

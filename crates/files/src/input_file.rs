@@ -214,7 +214,9 @@ impl InputFile {
     /// Whether a file that starts with `head` is binary. A NUL byte shows that, unless the file has a byte order mark,
     /// as UTF-16 text does, or counts as YAML or HCL.
     fn is_binary(&self, head: &[u8]) -> bool {
-        memchr::memchr(0, head).is_some() && Encoding::for_bom(head).is_none() && self.language() == Language::Other
+        memchr::memchr(0, head).is_some()
+            && Encoding::for_bom(head).is_none()
+            && self.language() == Language::Other
     }
 }
 

@@ -49,7 +49,8 @@ impl Disk for Repository<'_, '_> {
 
     fn list(&self, directory: &Path) -> Vec<PathBuf> {
         let Ok(entries) = fs::read_dir(directory) else { return Vec::new() };
-        let mut paths: Vec<_> = entries.flatten().filter(may_hold_manifests).map(|entry| entry.path()).collect();
+        let mut paths: Vec<_> =
+            entries.flatten().filter(may_hold_manifests).map(|entry| entry.path()).collect();
         paths.sort();
         paths
     }

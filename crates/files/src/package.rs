@@ -35,8 +35,9 @@ pub fn read_xpkg(
     // A later layer overrides an earlier one.
     for name in items(&manifest[0]["Layers"]).iter().rev().map(text) {
         let is_gzip = Path::new(name).extension().is_some_and(|ending| ending == "gz");
-        let has_stream = with_member(File::open(path)?, name, |layer, _| read_layer(layer, is_gzip, on_document))?
-            .with_context(|| format!("it lacks its layer {name:?}"))?;
+        let has_stream =
+            with_member(File::open(path)?, name, |layer, _| read_layer(layer, is_gzip, on_document))?
+                .with_context(|| format!("it lacks its layer {name:?}"))?;
         if has_stream {
             return Ok(());
         }

@@ -145,7 +145,11 @@ impl<'n, 'a> SharedState<'n, 'a> {
     fn examine_each(&self, inputs: &Inputs) -> Vec<Outcome> {
         let skipped = Arc::clone(&self.skipped);
         let on_skip: OnSkip = Arc::new(move |reason, given| locked(&skipped).add(reason, shown_name(given)));
-        inputs.files(&on_skip).par_bridge().filter_map(|input_file| self.examine_and_count(input_file)).collect()
+        inputs
+            .files(&on_skip)
+            .par_bridge()
+            .filter_map(|input_file| self.examine_and_count(input_file))
+            .collect()
     }
 
     /// Examines one file, and counts it as examined or skipped. Returns None if there is nothing to report or print.
@@ -245,10 +249,12 @@ impl<'n, 'a> SharedState<'n, 'a> {
         for PlannedFile { file: path, parsed, draft } in planned_files {
             let Some(input_file) = repository.inputs.input_file_of(&path) else { continue };
             let Some(raw_text) = repository.text(&path) else { continue };
-            let file = File { context: self.context, goal: self.goal, input_file: &input_file, raw_text: &raw_text };
+            let file =
+                File { context: self.context, goal: self.goal, input_file: &input_file, raw_text: &raw_text };
             let is_unrelated = draft.remarks.iter().all(Vec::is_empty)
                 && !mentions::is_relevant(self.context.pack, &raw_text);
-            let mut result = if is_unrelated { file.pass_through() } else { file.examine_draft(&parsed, &draft) };
+            let mut result =
+                if is_unrelated { file.pass_through() } else { file.examine_draft(&parsed, &draft) };
             if let Ok(examined) = &mut result {
                 examined.is_tied = true;
             }

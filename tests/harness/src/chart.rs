@@ -135,7 +135,8 @@ impl Release {
     /// Makes the running Pods match the Deployment, and waits until the webhook has taken effect.
     pub fn roll_out(&self) {
         let spec = &self.cluster.api.get("Deployment", NAME)["spec"];
-        let running_template = std::mem::replace(&mut *self.template.lock().unwrap(), spec["template"].clone());
+        let running_template =
+            std::mem::replace(&mut *self.template.lock().unwrap(), spec["template"].clone());
         let outdated = if running_template == spec["template"] { 0 } else { self.pods.lock().unwrap().len() };
         while json!(self.pods.lock().unwrap().len() - outdated) != spec["replicas"] {
             self.start_pod();
@@ -302,7 +303,8 @@ impl Release {
 impl Drop for Release {
     fn drop(&mut self) {
         if std::thread::panicking()
- && let Ok(pods) = self.pods.lock() {
+            && let Ok(pods) = self.pods.lock()
+        {
             pods.iter().for_each(|pod| println!("--- a Pod's log\n{}", pod.process.log()));
         }
     }

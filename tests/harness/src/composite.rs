@@ -44,7 +44,8 @@ pub fn settings(composite: &Value) -> &Value {
 
 /// The names under which a composite refers to objects of that kind.
 pub fn references(composite: &Value, kind: &str) -> Vec<String> {
-    let of_kind = items(&settings(composite)["resourceRefs"]).iter().filter(|reference| reference["kind"] == kind);
+    let of_kind =
+        items(&settings(composite)["resourceRefs"]).iter().filter(|reference| reference["kind"] == kind);
     of_kind.map(|reference| text(&reference["name"]).to_owned()).collect()
 }
 

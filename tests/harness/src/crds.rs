@@ -134,7 +134,11 @@ pub fn replace<'a>(cluster: &ControlPlane, crds: impl IntoIterator<Item = &'a Va
         let text = |value: &Value| value.as_str().unwrap().to_owned();
         let group = format!("/apis/{}/{}", text(&spec["group"]), text(&spec["versions"][0]["name"]));
         let listed = |found: Value| {
-            found["resources"].as_array().unwrap().iter().any(|resource| resource["name"] == spec["names"]["plural"])
+            found["resources"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .any(|resource| resource["name"] == spec["names"]["plural"])
         };
         until("a CRD is served", || api.send("GET", &group, None).is_ok_and(listed));
     }

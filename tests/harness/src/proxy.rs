@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
 use super::control_plane::write_kubeconfig;
-use super::{Api, ControlPlane, NAMESPACE, Process, Role, RUNTIME, binary, until};
+use super::{Api, ControlPlane, NAMESPACE, Process, RUNTIME, Role, binary, until};
 
 pub enum Fault {
     None,
@@ -54,7 +54,8 @@ impl Proxy {
             let fault = shared.lock().unwrap()(&Call { uri, is_write });
             pass(upstream.clone(), request, fault)
         };
-        let listener = RUNTIME.block_on(tokio::net::TcpListener::bind((cluster.address(Role::Helper), 0))).unwrap();
+        let listener =
+            RUNTIME.block_on(tokio::net::TcpListener::bind((cluster.address(Role::Helper), 0))).unwrap();
         let server = json!({"server": format!("http://{}", listener.local_addr().unwrap())});
         RUNTIME.spawn(async { axum::serve(listener, axum::Router::new().fallback(handler)).await });
         // The proxy replaces the client's token with its own.

@@ -40,13 +40,13 @@ impl Service {
                 let (mut client, _) = listener.accept().await.unwrap();
                 let ready: Vec<SocketAddr> = ready.lock().unwrap().clone();
                 if ready.is_empty() {
- continue;
- }
- let pod = ready[turn % ready.len()];
+                    continue;
+                }
+                let pod = ready[turn % ready.len()];
                 tokio::spawn(async move {
                     let mut pod = TcpStream::connect(pod).await?;
                     client.set_nodelay(true)?;
- pod.set_nodelay(true)?;
+                    pod.set_nodelay(true)?;
                     tokio::io::copy_bidirectional(&mut client, &mut pod).await
                 });
             }

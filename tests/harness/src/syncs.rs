@@ -68,8 +68,9 @@ impl Sync {
                 let apply = |query| {
                     api.as_manager("kustomize-controller").send("APPLY", &(path(&sent) + query), Some(&sent))
                 };
-                let compared =
-                    |object: &Value| json!([object["metadata"]["labels"], object["metadata"]["annotations"], object["spec"]]);
+                let compared = |object: &Value| {
+                    json!([object["metadata"]["labels"], object["metadata"]["annotations"], object["spec"]])
+                };
                 apply("?dryRun=All").and_then(|preview| match live {
                     Some(live) if compared(&live) == compared(&preview) => Ok(live),
                     _ => apply(""),

@@ -76,7 +76,8 @@ impl Terminal {
             report_deployment_ready(api, &deployment);
         }
         for job in api.list("Job") {
-            let is_new = job["status"]["startTime"].is_null() && job["metadata"]["deletionTimestamp"].is_null();
+            let is_new =
+                job["status"]["startTime"].is_null() && job["metadata"]["deletionTimestamp"].is_null();
             if is_new {
                 let output = release.run_pod_of(&job);
                 report_job_ended(api, &job, output.code);

@@ -25,7 +25,7 @@ impl Tunnel {
         RUNTIME.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 let mut client = BufReader::new(client);
- let greetings = greetings.clone();
+                let greetings = greetings.clone();
                 tokio::spawn(async move {
                     let greeting = greet(&mut client).await?;
                     greetings.lock().unwrap().push(greeting);

@@ -93,7 +93,8 @@ impl Cluster {
             Write::Amend(_, operations) => {
                 let mut guarded = vec![json!({"op": "test", "path": "/metadata/uid", "value": object.uid()})];
                 guarded.extend_from_slice(operations);
-                let patch = serde_json::from_value(Value::Array(guarded)).map_err(RequestError::SerializeBody)?;
+                let patch =
+                    serde_json::from_value(Value::Array(guarded)).map_err(RequestError::SerializeBody)?;
                 requests.patch(name, &params, &Patch::Json::<()>(patch))
             }
             Write::Delete(_) => {

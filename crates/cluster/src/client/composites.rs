@@ -92,9 +92,10 @@ impl Driver<'_> {
     async fn unserved_reference(&self, composite: &Value) -> Result<Option<usize>, ApiError> {
         for (index, reference) in CompositeSettings::of(composite).references.iter().enumerate() {
             // Ask the API server only about a kind that is in the new kind's API group, and that the pack lacks.
-            let is_suspect =
-                reference.group() == self.succession.new.group && self.cluster.pack.kind_of(reference).is_none();
-            if is_suspect && self.cluster.discover(reference.api_version(), reference.kind()).await?.is_none() {
+            let is_suspect = reference.group() == self.succession.new.group
+                && self.cluster.pack.kind_of(reference).is_none();
+            if is_suspect && self.cluster.discover(reference.api_version(), reference.kind()).await?.is_none()
+            {
                 return Ok(Some(index));
             }
         }

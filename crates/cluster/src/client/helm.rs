@@ -16,7 +16,8 @@ impl Cluster {
     /// keep a record in any namespace, so this needs the right to list Secrets and `ConfigMap`s in all of them.
     pub async fn helm_revisions(&self, names: &BTreeSet<String>) -> Result<Vec<Revision>, ApiError> {
         // A name comes from an annotation that anyone can write. Skip names that could inject selector syntax.
-        let safe_names: Vec<_> = names.iter().map(String::as_str).filter(|name| is_plain_name(name)).collect();
+        let safe_names: Vec<_> =
+            names.iter().map(String::as_str).filter(|name| is_plain_name(name)).collect();
         let mut revisions = Vec::new();
         for batch in safe_names.chunks(NAMES_IN_A_SELECTOR) {
             let selector =

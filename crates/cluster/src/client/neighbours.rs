@@ -47,8 +47,10 @@ impl Neighbours {
 
     /// Fills `helm_revisions` for the kind `old`. Leaves it empty if these credentials may not list Helm's records.
     pub async fn read_helm_revisions(&mut self, cluster: &Cluster, old: &Kind) -> Result<(), ApiError> {
-        let not_handed_over = self.objects.iter().filter(|object| old.is_kind_of(object) && !is_handed_over(object));
-        let releases = not_handed_over.filter_map(helm_release).map(|(_namespace, name)| name.to_owned()).collect();
+        let not_handed_over =
+            self.objects.iter().filter(|object| old.is_kind_of(object) && !is_handed_over(object));
+        let releases =
+            not_handed_over.filter_map(helm_release).map(|(_namespace, name)| name.to_owned()).collect();
         self.helm_revisions = match cluster.helm_revisions(&releases).await {
             Err(ApiError::Refused { code: 403, .. }) => Vec::new(),
             revisions => revisions?,
@@ -76,7 +78,8 @@ async fn owned_secrets(
     let mut secrets = pin!(cluster.connection_secrets());
     while let Some(secret) = secrets.try_next().await? {
         if let Some(owner) = secret.owners().into_iter().find(|owner| succession.has_kind_of_owner(*owner)) {
-            let name = SecretName { namespace: secret.namespace().to_owned(), name: secret.name().to_owned() };
+            let name =
+                SecretName { namespace: secret.namespace().to_owned(), name: secret.name().to_owned() };
             by_owner.entry(owner.name.to_owned()).or_default().push(name);
         }
     }

@@ -71,7 +71,9 @@ impl Probe {
         }
         match error {
             ApiError::Refused { code: 401, .. } => Self::NotPermitted,
-            ApiError::Refused { code: 403, .. } if message.contains("cannot patch resource") => Self::NotPermitted,
+            ApiError::Refused { code: 403, .. } if message.contains("cannot patch resource") => {
+                Self::NotPermitted
+            }
             ApiError::Refused { code: 422, .. } => Self::WebhookSilent,
             _ => Self::Obstructed(message),
         }

@@ -30,8 +30,7 @@ impl Cluster {
         let mut ours = Vec::new();
         for provider in permitted(providers.try_collect::<Vec<_>>().await)? {
             let names_our_provider = text(&provider["spec"]["package"]).contains(self.pack.provider());
-            if names_our_provider && self.is_our_provider(&provider).await?
-            {
+            if names_our_provider && self.is_our_provider(&provider).await? {
                 ours.push(provider);
             }
         }

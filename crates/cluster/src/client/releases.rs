@@ -70,8 +70,9 @@ impl Release {
         let instance = deployment.label("app.kubernetes.io/instance").unwrap_or_default().to_owned();
         let namespace = deployment.namespace().to_owned();
         let pod = PodSpec::deserialize(&deployment["spec"]["template"]["spec"]).unwrap_or_default();
-        let pack =
-            pod.pack().with_context(|| format!("cannot read the pack of the Deployment {namespace}/{name}"))?;
+        let pack = pod
+            .pack()
+            .with_context(|| format!("cannot read the pack of the Deployment {namespace}/{name}"))?;
         Ok(Self { name, instance, namespace, pack })
     }
 
@@ -142,7 +143,9 @@ impl Cluster {
         let mut notes = Vec::new();
         let mut pack = (*self.pack).clone();
         if releases.is_none() {
-            notes.push("The installed chart's pack was not checked: these credentials may not list Deployments.");
+            notes.push(
+                "The installed chart's pack was not checked: these credentials may not list Deployments.",
+            );
         }
         if let Some(releases) = &releases
             && let Some(release) = self.choose_release(releases, user_chose_pack)?

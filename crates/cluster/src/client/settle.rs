@@ -47,8 +47,9 @@ impl Cluster {
             let Some(latest) = latest else { return Ok(Settled::Gone) };
             if latest == object {
                 // A webhook replica or the API server may not have seen a new CRD or webhook configuration yet.
-                let pause =
-                    idle_pauses.next().with_context(|| format!("it was written and did not change. {advice}"))?;
+                let pause = idle_pauses
+                    .next()
+                    .with_context(|| format!("it was written and did not change. {advice}"))?;
                 tokio::time::sleep(pause).await;
             }
             object = latest;

@@ -77,7 +77,11 @@ impl FreshnessPolicy<'_> {
     fn watch_seconds(self, was_interrupted: bool) -> u32 {
         match self {
             Self::OnDemand(request) if FreshnessRequest::is_active(*request.requested_at.borrow()) => {
-                if was_interrupted { SHORTEST_WATCH_SECONDS } else { SHORT_WATCH_SECONDS }
+                if was_interrupted {
+                    SHORTEST_WATCH_SECONDS
+                } else {
+                    SHORT_WATCH_SECONDS
+                }
             }
             Self::AsHeartbeat if was_interrupted => SHORTEST_WATCH_SECONDS,
             Self::AsHeartbeat => HEARTBEAT_WATCH_SECONDS,
@@ -244,7 +248,11 @@ fn name_selector(name: &str) -> String {
 }
 
 /// Reports one line of a watch's response, followed by `Current`. Advances `version` to that of the event.
-fn report_event(line: &str, version: &mut String, on_event: &mut impl FnMut(WatchEvent)) -> anyhow::Result<()> {
+fn report_event(
+    line: &str,
+    version: &mut String,
+    on_event: &mut impl FnMut(WatchEvent),
+) -> anyhow::Result<()> {
     let Ok(mut event) = serde_json::from_str::<Value>(line) else { bail!("an event is not JSON") };
     let object = event["object"].take();
     text(&object["metadata"]["resourceVersion"]).clone_into(version);

@@ -50,7 +50,8 @@ impl Backup {
 impl Migrator {
     pub(super) async fn back_up(&self) -> anyhow::Result<()> {
         let Some(path) = &self.backup else { return Ok(()) };
-        let failure_message = || format!("cannot write the backup {}, so nothing was changed", path.display());
+        let failure_message =
+            || format!("cannot write the backup {}, so nothing was changed", path.display());
         // Never overwrite an earlier backup: that may be the only copy from before the first attempt.
         anyhow::ensure!(path.symlink_metadata().is_err(), "{}: it exists", failure_message());
         let count = self.write_backup(path).await.with_context(failure_message)?;

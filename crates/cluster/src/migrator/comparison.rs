@@ -228,7 +228,9 @@ impl Compared {
         }
         for Setting { path, value } in &self.lacking {
             let value = value_text(value);
-            lines.push(format!("  Add {path}: {value}. Only the cluster has it, and a new create would lose it."));
+            lines.push(format!(
+                "  Add {path}: {value}. Only the cluster has it, and a new create would lose it."
+            ));
         }
         for Setting { path, value } in &self.added {
             lines.push(format!("  Added {path}: {}", value_text(value)));

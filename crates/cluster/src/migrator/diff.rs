@@ -15,7 +15,8 @@ pub fn diff(pack: &Pack, kind: &Kind, object: &Value, target: &Target) -> Option
     if is_replaced && is_handed_over(object) {
         return None;
     }
-    let conversion = if is_replaced { convert(pack, object, &[]) } else { convert_stored(pack, object, target) };
+    let conversion =
+        if is_replaced { convert(pack, object, &[]) } else { convert_stored(pack, object, target) };
     // Status is not copied to a successor.
     let shows_status = !is_replaced;
     let before = compared_yaml(object, shows_status)?;

@@ -105,7 +105,9 @@ impl Migrator {
     async fn uninstall_command(&self) -> anyhow::Result<String> {
         let releases = self.cluster.releases().await?.unwrap_or_default();
         Ok(match releases.iter().find(|release| release.runs(&self.cluster.pack)) {
-            Some(release) => one_line(&format!("helm uninstall {} -n {}", release.instance, release.namespace)),
+            Some(release) => {
+                one_line(&format!("helm uninstall {} -n {}", release.instance, release.namespace))
+            }
             None => "helm uninstall".to_owned(),
         })
     }

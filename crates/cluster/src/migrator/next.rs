@@ -186,7 +186,9 @@ impl Invocation {
             }
             Stage::Upgraded => self.next_when_upgraded(situation),
             Stage::Migrated => self.next_when_migrated(situation),
-            Stage::Finishing => Next::run("`finish` was interrupted. Run it again.", self.on_cluster("finish")),
+            Stage::Finishing => {
+                Next::run("`finish` was interrupted. Run it again.", self.on_cluster("finish"))
+            }
             Stage::Finished => match &standing.release {
                 Some(release) => Next::run("remove the chart.", self.helm_uninstall(release)),
                 None => Next::without_command("nothing. The upgrade is complete."),
@@ -293,7 +295,9 @@ impl Invocation {
 /// The file name for the backup. It includes the context, so that one directory can hold several clusters' backups.
 fn backup_name(place: &Place) -> String {
     match &place.context {
-        Some(context) => format!("before-{}.json", context.replace(|c: char| !c.is_ascii_alphanumeric(), "-")),
+        Some(context) => {
+            format!("before-{}.json", context.replace(|c: char| !c.is_ascii_alphanumeric(), "-"))
+        }
         None => "before.json".to_owned(),
     }
 }

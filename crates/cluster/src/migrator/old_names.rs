@@ -28,7 +28,8 @@ const ADMISSION: [ApiGroup; 5] = [
     ApiGroup { name: "constraints.gatekeeper.sh", kinds: None },
     ApiGroup { name: "mutations.gatekeeper.sh", kinds: None },
 ];
-const ROLES: [ApiGroup; 1] = [ApiGroup { name: "rbac.authorization.k8s.io", kinds: Some(&["ClusterRole", "Role"]) }];
+const ROLES: [ApiGroup; 1] =
+    [ApiGroup { name: "rbac.authorization.k8s.io", kinds: Some(&["ClusterRole", "Role"]) }];
 
 /// The rules or roles that name only an old kind.
 #[derive(Default)]

@@ -200,7 +200,12 @@ impl Migrator {
 
     /// Previews the conversion of each selected object that keeps its kind, and counts the objects that keep the
     /// provider from starting.
-    async fn survey_fields(&self, survey: &Survey<'_>, kind: &Kind, report: &mut Report) -> anyhow::Result<()> {
+    async fn survey_fields(
+        &self,
+        survey: &Survey<'_>,
+        kind: &Kind,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
         let Survey { actor, pack, crds, apps, .. } = *survey;
         let undecodable = Cell::new(0);
         let preview = |object: Value| {
@@ -209,7 +214,9 @@ impl Migrator {
                 undecodable.set(undecodable.get() + 1);
             }
             let entry = preview_fields(pack, kind, &object, crds, actor);
-            std::future::ready(entry.map(|entry| Entry { diff: survey.diff_if_asked(kind, &object), ..entry }))
+            std::future::ready(
+                entry.map(|entry| Entry { diff: survey.diff_if_asked(kind, &object), ..entry }),
+            )
         };
         // These previews make no request, so running several at once would gain nothing.
         let at_once = 1;

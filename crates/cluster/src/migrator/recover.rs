@@ -43,8 +43,11 @@ impl Migrator {
             Ok(Entry { steps: vec![step], ..Entry::new(&old, State::Pending) })
         };
         let report = self.each_deleted(Duration::ZERO, pending_entry).await?;
-        let next =
-            if report.has(State::Pending) { format!("run `{TOOL} recover`.") } else { NOTHING_TO_RECOVER.to_owned() };
+        let next = if report.has(State::Pending) {
+            format!("run `{TOOL} recover`.")
+        } else {
+            NOTHING_TO_RECOVER.to_owned()
+        };
         Ok(report.with_next_step(next))
     }
 
@@ -58,7 +61,8 @@ impl Migrator {
         let work = &work;
         let crds = &cluster.read_crds().await?;
         let mut report = Report::new(&cluster.pack, crds);
-        let successions: Vec<_> = self.kinds().filter_map(|kind| cluster.pack.succession_from(kind)).collect();
+        let successions: Vec<_> =
+            self.kinds().filter_map(|kind| cluster.pack.succession_from(kind)).collect();
         if !successions.iter().all(|succession| crds.has_replaced(*succession)) {
             let why = "The provider is not upgraded, so it carries a deletion out, and none hangs.";
             report.problems.push(why.to_owned());
@@ -136,7 +140,8 @@ async fn recreate_for_composite(
         return Ok(entry);
     }
     let Some(alias) = recreated_alias(deleted, successor) else { return Ok(entry) };
-    let is_gone = async || Ok(cluster.refresh(deleted).await?.is_none_or(|latest| latest.uid() != deleted.uid()));
+    let is_gone =
+        async || Ok(cluster.refresh(deleted).await?.is_none_or(|latest| latest.uid() != deleted.uid()));
     wait_until(driver.provider_timeout, is_gone).await?;
     match cluster.write(&Write::Create(alias.clone())).await {
         // `Outdated` means that the composite has created the object already.

@@ -229,7 +229,8 @@ fn first_handover_step(trial: Trial<'_>, index: &HashMap<&str, Vec<&Value>>) -> 
         return None;
     }
     // `predict_next_step` needs only the objects that share a name or an ID with the original.
-    let related: Vec<_> = name_and_id(original).flat_map(|key| &index[key]).map(|other| summary(other)).collect();
+    let related: Vec<_> =
+        name_and_id(original).flat_map(|key| &index[key]).map(|other| summary(other)).collect();
     Some(predict_next_step(pack, succession, original, &related))
 }
 

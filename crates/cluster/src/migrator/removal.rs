@@ -126,7 +126,8 @@ impl Migrator {
         let cluster = &self.cluster;
         for release in self.our_releases().await? {
             let config_maps = Collection::new("v1", Some(&release.namespace), "configmaps");
-            let Some(config_map) = cluster.get(&config_maps, &format!("{}-window", release.name)).await? else {
+            let Some(config_map) = cluster.get(&config_maps, &format!("{}-window", release.name)).await?
+            else {
                 continue;
             };
             for pause in pauses(Duration::from_secs(1)).take(MAX_TRIES) {
@@ -186,18 +187,22 @@ impl Migrator {
             let secret = metadata_with_kind("v1", "Secret", &listed);
             let Some(write) = Write::give_up_field_ownership(&secret) else { continue };
             // Ignore a conflict: the provider has just written the Secret, and our `managedFields` entry is harmless.
-            if let Err(error @ (ApiError::Refused { .. } | ApiError::Unavailable(_))) = cluster.write(&write).await {
+            if let Err(error @ (ApiError::Refused { .. } | ApiError::Unavailable(_))) =
+                cluster.write(&write).await
+            {
                 return Err(error.into());
             }
         }
-        for selector in [format!("source={TOOL}"), format!("involvedObject.name={}", super::trial::COPY_NAME)] {
+        for selector in [format!("source={TOOL}"), format!("involvedObject.name={}", super::trial::COPY_NAME)]
+        {
             cluster.delete_all(&Collection::new("v1", Some("default"), "events"), &selector).await?;
         }
         for release in self.our_releases().await? {
             let selector = format!("{},app.kubernetes.io/instance={}", our_label(), release.instance);
             let jobs =
                 cluster.list(Collection::new("batch/v1", Some(&release.namespace), "jobs"), Some(&selector));
-            let jobs: Vec<_> = jobs.map_ok(|job| metadata_with_kind("batch/v1", "Job", &job)).try_collect().await?;
+            let jobs: Vec<_> =
+                jobs.map_ok(|job| metadata_with_kind("batch/v1", "Job", &job)).try_collect().await?;
             self.delete_each(jobs.iter().filter(|job| job.annotation("helm.sh/hook").is_some())).await?;
         }
         Ok(())
@@ -301,8 +306,7 @@ impl Migrator {
     /// The definition does not come back, because only the active provider package creates definitions.
     async fn remove_definition(&self, crd: &Value) -> anyhow::Result<()> {
         for owner in crd.owners().into_iter().filter(|owner| owner.kind == "ManagedResourceDefinition") {
-            let reference =
-                json!({"apiVersion": owner.api_version, "kind": owner.kind, "metadata": {"name": owner.name}});
+            let reference = json!({"apiVersion": owner.api_version, "kind": owner.kind, "metadata": {"name": owner.name}});
             let Some(definition) = self.cluster.refresh(&reference).await? else { continue };
             self.delete(definition).await?;
         }

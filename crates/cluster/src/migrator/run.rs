@@ -62,7 +62,8 @@ impl Migrator {
     async fn run(&self, actor: Actor, side: Side, timeouts: Timeouts) -> anyhow::Result<Report> {
         let cluster = &self.cluster;
         let deadline = Instant::now() + timeouts.cluster;
-        let (crds, crd_problem) = self.wait_while_obstructed(deadline, async || self.read_crds_expecting(side).await).await?;
+        let (crds, crd_problem) =
+            self.wait_while_obstructed(deadline, async || self.read_crds_expecting(side).await).await?;
         let mut report = Report::new(&cluster.pack, &crds);
         report.problems.extend(crd_problem);
         self.back_up().await?;
@@ -83,7 +84,8 @@ impl Migrator {
             self.run_kind(&run, kind, &mut report).await?;
         }
         if actor == Actor::Migrator && report.probe().obstacle().is_none() {
-            let skipped_kinds = self.try_provider(&later_kinds, &crds, timeouts.provider, &mut report).await?;
+            let skipped_kinds =
+                self.try_provider(&later_kinds, &crds, timeouts.provider, &mut report).await?;
             later_kinds.retain(|kind| !skipped_kinds.contains(kind));
         }
         for kind in &later_kinds {
@@ -131,7 +133,8 @@ impl Migrator {
                 neighbours.old_kind_rules = run.old_names.naming(kind);
                 neighbours.read_helm_revisions(cluster, kind).await?;
                 let provider_timeout = run.timeouts.provider;
-                let driver = Driver { cluster, succession, actor, crds, neighbours: &neighbours, provider_timeout };
+                let driver =
+                    Driver { cluster, succession, actor, crds, neighbours: &neighbours, provider_timeout };
                 self.each(kind, handovers::AT_ONCE, report, |old| handovers::carry_out(&driver, old)).await
             }
             (Fate::InPlace, Some(crd)) => {

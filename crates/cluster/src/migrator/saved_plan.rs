@@ -119,7 +119,8 @@ impl SavedPlan<'_> {
         let crd_name = original_kind.crd_name();
         let mut findings = Vec::new();
         for (at, misfit) in misfits(schema, converted) {
-            let is_waived = self.pack.waivers.iter().any(|waiver| waiver.covers(&crd_name, Some(&at.pattern())));
+            let is_waived =
+                self.pack.waivers.iter().any(|waiver| waiver.covers(&crd_name, Some(&at.pattern())));
             if !is_waived {
                 let message = format!("After the upgrade, {at} {misfit}.");
                 findings.push(DOES_NOT_FIT.finding(at, message, &fix));

@@ -63,7 +63,8 @@ impl Selection {
 
     /// Whether the selection matched some object, and every name in it. An empty selection always passes.
     pub(super) fn is_met(&self, matched: &Matched) -> bool {
-        self.is_everything() || (matched.has_object && self.names.iter().all(|name| matched.names.contains(name)))
+        self.is_everything()
+            || (matched.has_object && self.names.iter().all(|name| matched.names.contains(name)))
     }
 
     /// A sentence for each part of the selection that matched nothing.

@@ -138,5 +138,8 @@ impl Migrator {
 fn has_migration_work(pack: &Pack, report: &Report) -> bool {
     let is_provider_kind = |name: &str| pack.kinds().any(|kind| kind.name == name);
     !report.problems.is_empty()
-        || report.objects.iter().any(|entry| is_provider_kind(&entry.key.kind) && entry.state >= State::Pending)
+        || report
+            .objects
+            .iter()
+            .any(|entry| is_provider_kind(&entry.key.kind) && entry.state >= State::Pending)
 }

@@ -188,7 +188,8 @@ impl Migrator {
 
     /// Reads the provider's installed CRDs: those whose API group ends in the same domain as the pack's first group.
     async fn installed_release(&self) -> anyhow::Result<Release> {
-        let first_group = self.cluster.pack.groups().next().map(|kind| kind.group.as_str()).unwrap_or_default();
+        let first_group =
+            self.cluster.pack.groups().next().map(|kind| kind.group.as_str()).unwrap_or_default();
         let (_, domain) = first_group.split_once('.').unwrap_or_default();
         let mut installed = Release::default();
         let mut crds = pin!(self.cluster.list(Collection::crds(), None));

@@ -56,7 +56,12 @@ impl Migrator {
     }
 
     /// Leaves only the storage version in `storedVersions`, unless the versions have changed since `crd` was read.
-    async fn shrink_stored_versions(&self, name: &str, crd: &Value, report: &mut Report) -> anyhow::Result<()> {
+    async fn shrink_stored_versions(
+        &self,
+        name: &str,
+        crd: &Value,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
         let latest_crd = self.existing_crd(name).await?;
         if latest_crd["spec"]["versions"] != crd["spec"]["versions"] {
             report

@@ -77,7 +77,8 @@ impl Report {
     /// Renders the report, with ANSI colours.
     pub fn to_text(&self, layout: Layout) -> String {
         let ending = layout.wrap(&self.ending());
-        let max_body_lines = if layout.is_plan { PLAN_LINES.saturating_sub(ending.len() + 1) } else { usize::MAX };
+        let max_body_lines =
+            if layout.is_plan { PLAN_LINES.saturating_sub(ending.len() + 1) } else { usize::MAX };
         let mut body = self.body_within(max_body_lines, layout);
         if !body.is_empty() {
             body.push(String::new());
@@ -91,9 +92,12 @@ impl Report {
         if body.len() <= max_lines {
             return body;
         }
-        let hint = wrapped("Shortened to fit. `--format markdown` has every object and finding.", layout.width);
+        let hint =
+            wrapped("Shortened to fit. `--format markdown` has every object and finding.", layout.width);
         let room = max_lines.saturating_sub(hint.len());
-        for brevity in [Brevity::NotesNamed, Brevity::ErrorsMerged, Brevity::WarningsNamed, Brevity::NotesCounted] {
+        for brevity in
+            [Brevity::NotesNamed, Brevity::ErrorsMerged, Brevity::WarningsNamed, Brevity::NotesCounted]
+        {
             if body.len() > room {
                 body = layout.wrap(&self.body(brevity, layout));
             }
@@ -153,7 +157,8 @@ impl Report {
     /// Lists each group of similar findings with its objects, the errors last.
     fn finding_lines(&self, brevity: Brevity, layout: Layout) -> Vec<String> {
         let mut lines = Vec::new();
-        let mut finding_groups = groups(self, |finding| !finding.is_error() || brevity >= Brevity::ErrorsMerged);
+        let mut finding_groups =
+            groups(self, |finding| !finding.is_error() || brevity >= Brevity::ErrorsMerged);
         if brevity == Brevity::NotesCounted {
             let mut rules: Vec<_> = finding_groups
                 .extract_if(.., |group| group.finding.severity == Severity::Note)

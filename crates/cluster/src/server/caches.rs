@@ -177,6 +177,10 @@ fn store_summary(objects: &mut HashMap<String, Value>, object: &Value, is_replac
 
 /// Edits the kind's cached objects. `change` returns whether it changed any: only then are the controller's tasks
 /// woken.
-fn edit_cached_objects(server: &Server, kind: &Kind, change: impl FnOnce(&mut HashMap<String, Value>) -> bool) {
+fn edit_cached_objects(
+    server: &Server,
+    kind: &Kind,
+    change: impl FnOnce(&mut HashMap<String, Value>) -> bool,
+) {
     server.cache.send_if_modified(|cache| change(cache.objects.entry(kind.clone()).or_default()));
 }

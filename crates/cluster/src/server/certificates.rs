@@ -200,7 +200,9 @@ async fn publish_and_serve(
     } else {
         let certificate = material.certificate.clone().into_bytes();
         let key = material.key.clone().into_bytes();
-        let tls = RustlsConfig::from_pem(certificate, key).await.with_context(|| unusable("tls.crt and tls.key"))?;
+        let tls = RustlsConfig::from_pem(certificate, key)
+            .await
+            .with_context(|| unusable("tls.crt and tls.key"))?;
         Some(http1_only(&tls))
     };
     publish(server, &material.bundle, configurations).await?;

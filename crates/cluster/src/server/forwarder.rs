@@ -61,7 +61,8 @@ fn restart_key(cache: &ClusterCache, succession: Succession<'_>) -> Option<Resta
     if cache.objects.get(succession.old).is_none_or(HashMap::is_empty) {
         return None;
     }
-    let (Some(old_crd), Some(new_crd)) = (cache.crds.get(succession.old), cache.crds.get(succession.new)) else {
+    let (Some(old_crd), Some(new_crd)) = (cache.crds.get(succession.old), cache.crds.get(succession.new))
+    else {
         return None;
     };
     Some(RestartKey {

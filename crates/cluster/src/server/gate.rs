@@ -37,8 +37,8 @@ async fn collect_reasons(
 ) -> anyhow::Result<()> {
     let cluster = &server.cluster;
     let pack = &*cluster.pack;
-    let is_ours =
-        cluster.is_our_provider(&request.old_object).await? || cluster.is_our_provider(&request.object).await?;
+    let is_ours = cluster.is_our_provider(&request.old_object).await?
+        || cluster.is_our_provider(&request.object).await?;
     if !is_ours {
         return Ok(());
     }
@@ -86,7 +86,13 @@ async fn check_upgrade_of(
     let cluster = &server.cluster;
     let mut objects = pin!(cluster.list(Collection::of(kind), None));
     while let Some(object) = objects.try_next().await? {
-        reasons.extend(against_upgrade(&cluster.pack, server.settings.removed_fields, kind, &object, neighbours));
+        reasons.extend(against_upgrade(
+            &cluster.pack,
+            server.settings.removed_fields,
+            kind,
+            &object,
+            neighbours,
+        ));
     }
     Ok(())
 }

@@ -95,7 +95,9 @@ impl Converter {
         let Some(review) = &self.review else {
             // Append an empty list and the closing braces, to make the piece valid JSON.
             let Ok(review) = intake::parse::<ConversionReview>(&[piece, b"[]}}"].concat()) else {
-                return Err("a long review must give its uid and desiredAPIVersion before its objects".to_owned());
+                return Err(
+                    "a long review must give its uid and desiredAPIVersion before its objects".to_owned()
+                );
             };
             self.review = Some(review);
             return Ok(());
@@ -162,7 +164,9 @@ impl Splitter {
     fn part_after_cut(&self, token: Option<u8>) -> Option<Part> {
         let depth = self.nesting.depth;
         match (self.part, token) {
-            (Part::Head, Some(b'[')) | (Part::Objects, Some(b',')) if depth == LIST_DEPTH => Some(Part::Objects),
+            (Part::Head, Some(b'[')) | (Part::Objects, Some(b',')) if depth == LIST_DEPTH => {
+                Some(Part::Objects)
+            }
             (Part::Objects, Some(b']')) if depth < LIST_DEPTH => Some(Part::Tail),
             _ => None,
         }

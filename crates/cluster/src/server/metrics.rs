@@ -53,9 +53,13 @@ impl Metrics {
         let mut metrics = Self {
             registry: Registry::with_prefix(linode_migrate_core::base::names::TOOL.replace('-', "_")),
             reviews: Family::default(),
-            review_durations: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.0001, 4.0, 9))),
+            review_durations: Family::new_with_constructor(|| {
+                Histogram::new(exponential_buckets(0.0001, 4.0, 9))
+            }),
             tasks: Family::default(),
-            task_durations: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 10))),
+            task_durations: Family::new_with_constructor(|| {
+                Histogram::new(exponential_buckets(0.001, 4.0, 10))
+            }),
             findings: Family::default(),
             objects_left: Family::default(),
             sweep_remaining: Family::default(),
@@ -64,7 +68,11 @@ impl Metrics {
         };
         let registry = &mut metrics.registry;
         registry.register("reviews", "Admission reviews answered", metrics.reviews.clone());
-        registry.register("review_duration_seconds", "Time to answer a review", metrics.review_durations.clone());
+        registry.register(
+            "review_duration_seconds",
+            "Time to answer a review",
+            metrics.review_durations.clone(),
+        );
         registry.register("tasks", "Reconciles, sweeps and conversion reviews", metrics.tasks.clone());
         registry.register("task_duration_seconds", "Time that each took", metrics.task_durations.clone());
         registry.register("findings", "Findings in admission", metrics.findings.clone());
@@ -169,7 +177,8 @@ impl Metrics {
         for (kind, objects) in &cache.objects {
             let is_replaced_kind = pack.succession_from(kind).is_some();
             if is_replaced_kind {
-                let left = objects.values().filter(|old| !is_handed_over(old) || not_forwarded(old).is_some());
+                let left =
+                    objects.values().filter(|old| !is_handed_over(old) || not_forwarded(old).is_some());
                 self.set_objects_left(kind, left.count().try_into().unwrap_or(i64::MAX));
             }
         }

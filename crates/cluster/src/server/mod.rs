@@ -85,8 +85,11 @@ impl Server {
     async fn apply_own(&self, mut object: Value, name: &str) -> anyhow::Result<()> {
         let namespace = &self.settings.namespace;
         let services = Collection::new("v1", Some(namespace), "services");
-        let service =
-            self.cluster.get(&services, &self.settings.name).await?.context("the chart's Service does not exist")?;
+        let service = self
+            .cluster
+            .get(&services, &self.settings.name)
+            .await?
+            .context("the chart's Service does not exist")?;
         let labels = json!({"app.kubernetes.io/name": TOOL});
         let metadata = json!({"name": name, "namespace": namespace, "labels": labels, "ownerReferences": [service.as_owner()]});
         json_patch::merge(&mut object["metadata"], &metadata);

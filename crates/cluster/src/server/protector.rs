@@ -32,7 +32,8 @@ pub async fn sync_prune_exemptions(server: &Server) {
         // The `finish` command removes the webhooks and then the exemptions, so write only while the webhooks exist.
         // If that check fails, the next pass repeats it.
         if !is_idle && server.is_registered().await.unwrap_or(false) {
-            let update = |(kind, object)| async move { update_exemptions_or_warn(server, kind, object).await };
+            let update =
+                |(kind, object)| async move { update_exemptions_or_warn(server, kind, object).await };
             stream::iter(outdated).for_each_concurrent(server.cluster.concurrency, update).await;
         }
         sleep(BETWEEN_PASSES).await;
@@ -47,7 +48,8 @@ fn exemptions_patch(server: &Server, kind: &Kind, object: &Value) -> Option<Valu
     if object.is_deleting() {
         return None;
     }
-    let needs_exemptions = server.settings.deletion_protection && is_protected(&server.cluster.pack, kind, object);
+    let needs_exemptions =
+        server.settings.deletion_protection && is_protected(&server.cluster.pack, kind, object);
     prune_exemptions_patch(object, needs_exemptions)
 }
 

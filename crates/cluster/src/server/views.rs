@@ -52,7 +52,11 @@ pub struct Views {
 impl Views {
     pub fn new(pack: &Pack) -> Self {
         let confirmed_at = pack.kinds().map(|kind| (kind.clone(), Mutex::default())).collect();
-        Self { current_at: watch::Sender::default(), confirmed_at, short_watches: FreshnessRequest::default() }
+        Self {
+            current_at: watch::Sender::default(),
+            confirmed_at,
+            short_watches: FreshnessRequest::default(),
+        }
     }
 
     pub fn set_current(&self, view: &View) {
@@ -102,7 +106,9 @@ impl Server {
             _ => None,
         };
         let crd = json.and_then(|json| {
-            Crd::read(pack, kind, json).inspect_err(|error| tracing::error!(crd = kind.crd_name(), %error)).ok()
+            Crd::read(pack, kind, json)
+                .inspect_err(|error| tracing::error!(crd = kind.crd_name(), %error))
+                .ok()
         });
         self.cache.send_if_modified(|cache| {
             let cached = cache.crds.get(kind);
@@ -129,7 +135,8 @@ impl Server {
         }
         let reads = async {
             // Read concurrently, or a slow API server's delays would add up.
-            let ((), objects) = try_join(self.confirm_crds(&needs.crds), self.read_objects(needs.objects)).await?;
+            let ((), objects) =
+                try_join(self.confirm_crds(&needs.crds), self.read_objects(needs.objects)).await?;
             self.await_fresh_objects(&needs.cached_objects).await;
             Ok::<_, ApiError>(objects)
         };

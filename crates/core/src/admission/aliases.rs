@@ -143,13 +143,17 @@ fn effect_of_edit(
         format!("this {old_kind} is forwarded to its {new_kind} again; declare only one of the two")
     } else if is_forwarding && request.object == request.old_object && !is_from_source(request) {
         // This is what `kubectl annotate` sends when it tries to pause an alias.
-        format!("nothing changed. This {old_kind} is always paused: to pause the {noun}, annotate its {new_kind}")
+        format!(
+            "nothing changed. This {old_kind} is always paused: to pause the {noun}, annotate its {new_kind}"
+        )
     } else if is_forwarding {
         format!("{old_kind} is replaced by {new_kind}; your edit is passed on to it")
     } else if !is_upgraded {
         format!("{UPCOMING}{old_kind} is replaced by {new_kind}")
     } else if request.object.external_name().is_some() {
-        format!("{old_kind} is replaced by {new_kind}; nothing manages this {noun} until `migrate` hands it over")
+        format!(
+            "{old_kind} is replaced by {new_kind}; nothing manages this {noun} until `migrate` hands it over"
+        )
     } else {
         format!("{old_kind} is replaced by {new_kind}; this object is forwarded to one of the same name")
     }
@@ -188,7 +192,8 @@ fn manifest_asks_for_pause(request: &Request) -> bool {
         }
         Some(Method::ServerSide) => {
             let pause = annotation_at(PAUSED).pattern();
-            Source::all(object).any(|source| source.manager() == request.field_manager() && source.owns(&pause))
+            Source::all(object)
+                .any(|source| source.manager() == request.field_manager() && source.owns(&pause))
         }
         // A replace takes nothing from the stored object, so any pause in it is the writer's.
         Some(Method::ManifestDiff | Method::Merge | Method::Replace) | None => {

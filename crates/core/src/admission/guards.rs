@@ -104,7 +104,9 @@ impl Guard<'_> {
         let lost_settings = marks::lost_settings(self.succession, request);
         if !lost_settings.is_empty() {
             let settings = join(&lost_settings);
-            return Some(format!("this drops {settings}, so the provider would change the {noun}. Try again."));
+            return Some(format!(
+                "this drops {settings}, so the provider would change the {noun}. Try again."
+            ));
         }
         // When a source first applies an active successor, mutation removes the fields that the source has dropped
         // since it applied the alias, and sets `declared` in the link.
@@ -167,8 +169,10 @@ impl Guard<'_> {
         if !reaches_new_kind || !creates_resource {
             return None;
         }
-        let mut new_kind_objects = self.pack.successions().flat_map(|succession| self.known.of(succession.new));
-        let undecodable = new_kind_objects.find(|object| Complaint::of(object) == Some(Complaint::CannotDecode))?;
+        let mut new_kind_objects =
+            self.pack.successions().flat_map(|succession| self.known.of(succession.new));
+        let undecodable =
+            new_kind_objects.find(|object| Complaint::of(object) == Some(Complaint::CannotDecode))?;
         Some(format!(
             "the installed provider fails to decode {}. So it would create this {} without recording the ID, and again \
              at each restart. Apply it under a release that passes `{TOOL} rehearse`.",
@@ -235,7 +239,8 @@ impl Guard<'_> {
 
     /// Whether `other` is this object, or its alias or successor.
     fn is_self_or_linked(&self, other: &Value) -> bool {
-        let has_link = other.annotation(PREDECESSOR).is_some() || self.object.annotation(PREDECESSOR).is_some();
+        let has_link =
+            other.annotation(PREDECESSOR).is_some() || self.object.annotation(PREDECESSOR).is_some();
         other.name() == self.object.name() && (other.kind() == self.object.kind() || has_link)
     }
 
@@ -262,7 +267,8 @@ impl Guard<'_> {
             ));
         }
         // If both objects have our marks, they are being restored from a backup.
-        let is_restore = namesake.annotation(HANDOVER).is_some() && self.object.annotation(PREDECESSOR).is_some();
+        let is_restore =
+            namesake.annotation(HANDOVER).is_some() && self.object.annotation(PREDECESSOR).is_some();
         if is_restore || is_handed_over(namesake) || namesake.is_deleting() {
             return None;
         }

@@ -209,7 +209,8 @@ fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
         return or(terms);
     }
     // Exclude the sweep's status write that replaces an old map: the sweep has converted that status itself.
-    let is_swept_status = format!("{IS_STATUS} && {} && ({})", field_manager_in(&[TOOL]), or(status_conversions));
+    let is_swept_status =
+        format!("{IS_STATUS} && {} && ({})", field_manager_in(&[TOOL]), or(status_conversions));
     format!("!({is_swept_status}) && ({})", or(terms))
 }
 
@@ -340,7 +341,8 @@ fn field_needs_validation(pack: &Pack, kind: &Kind, change: FieldChange<'_>) -> 
         // A sweep's patch is empty, so a change of the `kept` annotation shows that mutation ran.
         let changes_kept = changes_annotation(KEPT);
         let is_ours = field_manager_in(&[TOOL]);
-        let is_mutated_sweep = format!("oldObject != null && {is_ours} && {changes_kept} && {}", is_converted(path));
+        let is_mutated_sweep =
+            format!("oldObject != null && {is_ours} && {changes_kept} && {}", is_converted(path));
         format!("{} && !({is_mutated_sweep})", sets_or_changes(path))
     } else {
         sets_or_changes(path)

@@ -62,7 +62,8 @@ pub fn ahead(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
     let mut findings = Vec::new();
     for change in changes_in_spec(pack, kind).filter(|change| change.changes_type()) {
         let path = change.old;
-        let senders = writers(object, path).filter(|entry| sends_form_of(Side::After, change, object, *entry));
+        let senders =
+            writers(object, path).filter(|entry| sends_form_of(Side::After, change, object, *entry));
         let declarers = declarer_names(path, senders, &last_applied_findings);
         if declarers.is_empty() {
             continue;
@@ -117,7 +118,9 @@ fn sends_form_of(side: Side, change: FieldChange<'_>, object: &Value, entry: Man
     let owns_whole = is_filled && !owns_members;
     match (side, change.wrapping(), change.schema_effect()) {
         // The new form is an object. So a list is an old form, and so is a map with a key in its old spelling.
-        (Side::Before, Some(Form::Object), _) => owns_whole || owned_keys.any(|key| is_old_spelling(change, key)),
+        (Side::Before, Some(Form::Object), _) => {
+            owns_whole || owned_keys.any(|key| is_old_spelling(change, key))
+        }
         // The new form is a list, so anything that is owned key by key is an old form.
         (Side::Before, Some(_), _) => owns_members,
         (_, _, SchemaEffect::Type { from: old, to: new }) => {

@@ -95,7 +95,8 @@ impl Release {
         // Users of the old stored version follow to the new stored one: a version that is no longer stored is being
         // phased out, even if it is still served. So is a version that this release deprecates.
         let was_stored = storage_version(old_crd) == kind.version;
-        let is_newly_deprecated = is_deprecated(new_crd, &kind.version) && !is_deprecated(old_crd, &kind.version);
+        let is_newly_deprecated =
+            is_deprecated(new_crd, &kind.version) && !is_deprecated(old_crd, &kind.version);
         let preferred_version = if was_stored || is_newly_deprecated {
             stored_version.or(same_version)
         } else {
@@ -127,7 +128,9 @@ fn served(crd: &Value) -> impl Iterator<Item = Kind> {
 }
 
 fn is_deprecated(crd: &Value, version: &str) -> bool {
-    items(&crd["spec"]["versions"]).iter().any(|entry| entry["name"] == version && entry["deprecated"] == true)
+    items(&crd["spec"]["versions"])
+        .iter()
+        .any(|entry| entry["name"] == version && entry["deprecated"] == true)
 }
 
 /// The schema of one version of the CRD. A v1beta1 CRD may have one schema for all versions, under `validation`.
@@ -166,10 +169,12 @@ pub fn compare(old: &Release, new: &Release, pack: Option<&Pack>) -> Diff {
             diff.added.properties += schema_diff.added.properties;
         }
     }
-    let (existing_kinds, mut added_kinds): (Vec<_>, Vec<_>) = new.kinds().partition(|kind| old.crd(kind).is_some());
+    let (existing_kinds, mut added_kinds): (Vec<_>, Vec<_>) =
+        new.kinds().partition(|kind| old.crd(kind).is_some());
     added_kinds.dedup_by_key(|kind| kind.crd_name());
     diff.added.kinds = added_kinds.len();
-    diff.added.versions = existing_kinds.iter().filter(|kind| old.schema(kind, &kind.version).is_none()).count();
+    diff.added.versions =
+        existing_kinds.iter().filter(|kind| old.schema(kind, &kind.version).is_none()).count();
     diff
 }
 

@@ -63,8 +63,12 @@ impl<'a> Sampler<'a> {
     /// Generates one object. The same seed gives the same object. Seed 0 sets every property, and any other seed
     /// sets about half of them.
     pub fn sample(&self, seed: u64) -> Value {
-        let mut generator =
-            Generator { sampler: self, seed, random: Rng::with_seed(seed), required: self.always_set.clone() };
+        let mut generator = Generator {
+            sampler: self,
+            seed,
+            random: Rng::with_seed(seed),
+            required: self.always_set.clone(),
+        };
         let mut object = generator.value(self.schema, &FieldPath::default());
         let metadata = json!({"name": format!("sample-{seed}"), "namespace": "default"});
         let head =
@@ -133,7 +137,12 @@ impl Generator<'_> {
     }
 
     /// A value that `change` can convert, for its old or new `path`. None where any value of the schema will do.
-    fn value_for_change(&mut self, change: FieldChange<'_>, schema: &Value, path: &FieldPath) -> Option<Value> {
+    fn value_for_change(
+        &mut self,
+        change: FieldChange<'_>,
+        schema: &Value,
+        path: &FieldPath,
+    ) -> Option<Value> {
         let is_old_path = path == change.old;
         if let Some(lookup) = change.lookup() {
             // A fresh generator makes the same choice for the whole object, so the old and the new field agree.

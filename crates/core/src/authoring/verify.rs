@@ -128,7 +128,8 @@ impl Upgrade<'_> {
 
     /// The kind and the schema that the new release has for a converted object.
     fn target_of(&self, object: &Value) -> Option<(&Kind, &Value)> {
-        let is_target = |kind: &Kind| kind.name == object.kind() && object["apiVersion"] == kind.api_version();
+        let is_target =
+            |kind: &Kind| kind.name == object.kind() && object["apiVersion"] == kind.api_version();
         let kind = self.new_kinds.iter().find(|kind| is_target(kind))?;
         let schema = self.new.schema(kind, &kind.version)?;
         Some((kind, schema))
@@ -140,7 +141,9 @@ impl Upgrade<'_> {
         let id = &rule.id;
         let matches_nothing = || format!("the rule {id} matches nothing");
         // The field of a `block` rule is new, so the rule matches if the new schema has it.
-        if let Some(block) = rule.fields().find(|change| matches!(change.schema_effect(), SchemaEffect::Wrapping)) {
+        if let Some(block) =
+            rule.fields().find(|change| matches!(change.schema_effect(), SchemaEffect::Wrapping))
+        {
             return schema_at(new_schema, block.old).is_null().then(matches_nothing);
         }
 
@@ -157,14 +160,19 @@ impl Upgrade<'_> {
         // In a cluster, a field that the CRD lacks would be taken as a sign that the provider is already upgraded.
         if let (Some(missing), Fate::InPlace) = (absent.first(), pack.fate(kind)) {
             let sections = join(present.iter().map(|change| change.section.name()));
-            return Some(format!("the rule {id} matches nothing at {}; give it `in: [{sections}]`", missing.old));
+            return Some(format!(
+                "the rule {id} matches nothing at {}; give it `in: [{sections}]`",
+                missing.old
+            ));
         }
         for change in present {
             let path = change.old;
             if let SchemaEffect::Limits(limits) = change.schema_effect()
                 && !limits.are_those_of(field_at(new_schema, path))
             {
-                return Some(format!("the rule {id} has other limits in `unless` than the new schema has at {path}"));
+                return Some(format!(
+                    "the rule {id} has other limits in `unless` than the new schema has at {path}"
+                ));
             }
         }
         None
@@ -256,7 +264,8 @@ impl Verification {
             Some(path) => path.to_string(),
             None => "the CRD".to_owned(),
         };
-        let waived_breaks: Vec<_> = breaks.iter().filter(|breakage| waives(waiver, breakage)).cloned().collect();
+        let waived_breaks: Vec<_> =
+            breaks.iter().filter(|breakage| waives(waiver, breakage)).cloned().collect();
         if waived_breaks.is_empty() {
             self.add(Fault::Unmatched, &waiver.crd, format!("the waiver for {subject} matches nothing"));
             return;
@@ -265,13 +274,17 @@ impl Verification {
         for breakage in outermost(&waived_breaks).filter(|breakage| !is_ruled(pack, breakage)) {
             let consequence = waivers::consequence(breakage);
             if waivers::is_unwaivable(breakage) {
-                let message = format!("{breakage}, which no waiver can cover: {consequence}. Write a `retype`");
+                let message =
+                    format!("{breakage}, which no waiver can cover: {consequence}. Write a `retype`");
                 self.add(Fault::Uncovered, &waiver.crd, message);
             }
             consequences.push(consequence);
         }
-        let left_broken =
-            if consequences.is_empty() { "nothing, as rules cover it".to_owned() } else { consequences.join("; ") };
+        let left_broken = if consequences.is_empty() {
+            "nothing, as rules cover it".to_owned()
+        } else {
+            consequences.join("; ")
+        };
         let why = waiver.why.trim_end_matches('.');
         self.waived.push(format!("{}: {subject}: {why}. Left broken: {left_broken}.", waiver.crd));
     }
@@ -297,7 +310,8 @@ impl Verification {
             let mut object = conversion.object;
             let Some((target, new_schema)) = upgrade.target_of(&object) else {
                 let api_version = &object["apiVersion"];
-                let message = format!("it converts to {} {api_version}, which the new CRDs lack", object.kind());
+                let message =
+                    format!("it converts to {} {api_version}, which the new CRDs lack", object.kind());
                 self.add(Fault::Misfit, &crd, message);
                 return;
             };
@@ -321,7 +335,8 @@ impl Verification {
 
 fn waives(waiver: &Waiver, breakage: &Break) -> bool {
     // The first test only saves building the CRD's name for most breaks.
-    waiver.crd.starts_with(&breakage.kind.plural) && waiver.covers(&breakage.kind.crd_name(), breakage.path.as_ref())
+    waiver.crd.starts_with(&breakage.kind.plural)
+        && waiver.covers(&breakage.kind.crd_name(), breakage.path.as_ref())
 }
 
 impl fmt::Display for Verification {

@@ -71,7 +71,9 @@ fn is_ours_to_remove(object: &Value, entry: &ManagedFields<'_>) -> bool {
 
 /// The JSON merge patch that turns `from` into `to`.
 pub fn merge_patch(from: &Value, to: &Value) -> Value {
-    let (Some(old_members), Some(new_members)) = (from.as_object(), to.as_object()) else { return to.clone() };
+    let (Some(old_members), Some(new_members)) = (from.as_object(), to.as_object()) else {
+        return to.clone();
+    };
     let mut patch = Map::new();
     for key in old_members.keys() {
         if !new_members.contains_key(key) {

@@ -185,7 +185,9 @@ impl CrdSide {
 fn is_stored_in_another_version(pack: &Pack, kind: &Kind, crd: &Value) -> bool {
     kind.new_version.is_none()
         && pack.versions_of(kind).any(|other| {
-            other != kind && other.version == storage_version(crd) && pack.bridged_fields(other).next().is_some()
+            other != kind
+                && other.version == storage_version(crd)
+                && pack.bridged_fields(other).next().is_some()
         })
 }
 

@@ -32,7 +32,8 @@ pub fn stand_in(pack: &Pack, succession: Succession<'_>, successor_crd: &Value) 
     for change in pack.fields_of(old) {
         let differs = change.changes_type() || change.removes_old_field();
         if differs && !change.old.crosses_list() {
-            descend(&root, change.old).set(&mut version, json!({"x-kubernetes-preserve-unknown-fields": true}));
+            descend(&root, change.old)
+                .set(&mut version, json!({"x-kubernetes-preserve-unknown-fields": true}));
         }
     }
     descend(&root, &Section::Observed.path())

@@ -38,7 +38,8 @@ fn fields_to_hold(
 ) -> Result<Vec<HeldField>, Unreadable> {
     let mut held = held_fields(pack, kind, crd);
     let Some(stored) = stored else { return Ok(held) };
-    let is_downgrade = is_on_side(pack, kind, stored, Side::After) && is_on_side(pack, kind, crd, Side::Before);
+    let is_downgrade =
+        is_on_side(pack, kind, stored, Side::After) && is_on_side(pack, kind, crd, Side::Before);
     let stored_unbridged = unbridged(stored)?;
     let proposed_unbridged = unbridged(crd)?;
     let stored_schema = root(&stored_unbridged, kind);
@@ -56,7 +57,8 @@ fn fields_to_hold(
             continue;
         }
         let Break { path: Some(path), change, .. } = schema_break else { continue };
-        let prunes_values = matches!(change, SchemaChange::RemovedProperty { .. } | SchemaChange::Reshaped { .. });
+        let prunes_values =
+            matches!(change, SchemaChange::RemovedProperty { .. } | SchemaChange::Reshaped { .. });
         // A list's entries cannot be opened on their own, so hold the whole list.
         let path = path.without_entry();
         if prunes_values && let Some(was) = Form::of(schema_at(stored_schema, &path)) {
@@ -76,7 +78,12 @@ fn is_on_side(pack: &Pack, kind: &Kind, crd: &Value, side: Side) -> bool {
 
 /// The settings that the `downgraded` schema lacks, and that the new provider resets when the spec lacks them. If one
 /// were pruned now, the next upgrade would reset it on the live resource.
-fn settings_lost_by_downgrade(pack: &Pack, kind: &Kind, upgraded: &Value, downgraded: &Value) -> Vec<HeldField> {
+fn settings_lost_by_downgrade(
+    pack: &Pack,
+    kind: &Kind,
+    upgraded: &Value,
+    downgraded: &Value,
+) -> Vec<HeldField> {
     let settings = Section::Desired.path();
     let mut lost = Vec::new();
     for name in property_names(schema_at(upgraded, &settings)) {

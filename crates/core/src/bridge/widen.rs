@@ -116,7 +116,8 @@ fn open(
     let Some(field) = at.get_mut(widened) else {
         let has_parent = at.parent().get(root).is_some_and(Value::is_object);
         if has_parent {
-            let description = format!("Removed from the provider. {TOOL} keeps it visible during the upgrade.");
+            let description =
+                format!("Removed from the provider. {TOOL} keeps it visible during the upgrade.");
             let mut added_field = json!({"description": description});
             Mark { took: None, uncovered }.put_on(&mut added_field);
             at.set(widened, added_field);

@@ -164,7 +164,8 @@ impl Kept {
             earlier.is_now(earlier.path.anchor().get(converted))
         });
         for new in new_records {
-            let same_field = self.changes.iter_mut().find(|earlier| earlier.path == new.path && earlier.rule == new.rule);
+            let same_field =
+                self.changes.iter_mut().find(|earlier| earlier.path == new.path && earlier.rule == new.rule);
             let Some(earlier) = same_field else {
                 self.changes.push(new);
                 continue;

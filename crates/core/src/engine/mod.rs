@@ -124,7 +124,8 @@ impl Run<'_> {
         // Reverse a rule with `since` only if the cluster's CRD asks for it. The user's old release may already
         // include that change.
         let follows_cluster = matches!(self.target, Target::Fields(_));
-        let reversible_rules = self.pack.rules_for(kind).rev().filter(|rule| rule.since.is_none() || follows_cluster);
+        let reversible_rules =
+            self.pack.rules_for(kind).rev().filter(|rule| rule.since.is_none() || follows_cluster);
         let downgrades = reversible_rules.flat_map(Rule::fields).map(|change| (change, Side::Before));
         let upgrades = self.pack.fields_of(kind).map(|change| (change, Side::After));
         let rewrapped = self.pack.rewrapped(kind);

@@ -22,7 +22,8 @@ pub struct Recovery {
 
 /// Looks for a pruned value in each field outside status whose CRD already has the new schema.
 pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Recovery {
-    let mut search = Search { object, last_applied: object.last_applied(), kept, recovery: Recovery::default() };
+    let mut search =
+        Search { object, last_applied: object.last_applied(), kept, recovery: Recovery::default() };
     let Some(kind) = pack.kind_of(object) else { return search.recovery };
     for change in pack.fields_of(kind) {
         if change.old.in_status() || target.side(change.old) != Some(Side::After) {
@@ -114,7 +115,8 @@ impl Search<'_> {
         if let Some(record) = self.kept.changes.iter().find(|record| record.path == *path) {
             return record.was.as_ref() == Some(&empty);
         }
-        let owns_members = |entry: ManagedFields<'_>| entry.below(path).is_some_and(|members| *members != empty);
+        let owns_members =
+            |entry: ManagedFields<'_>| entry.below(path).is_some_and(|members| *members != empty);
         path.anchor().get(&self.last_applied).is_some() || self.object.managers_of(path).any(owns_members)
     }
 
@@ -186,8 +188,9 @@ impl Search<'_> {
             if let Some((key, value)) = first_set {
                 self.recovery.values.push((at.key(key), value.clone()));
             } else {
-                let message =
-                    format!("{at} has neither `{old_key}` nor `{new_key}`, and the cluster has no record of them.");
+                let message = format!(
+                    "{at} has neither `{old_key}` nor `{new_key}`, and the cluster has no record of them."
+                );
                 let fix = format!("Set `{new_key}` to where the resource is.");
                 self.report_lost(Severity::Error, at.key(new_key), message, &fix);
             }

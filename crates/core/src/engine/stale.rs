@@ -24,7 +24,9 @@ pub fn stale_value_checks<'a>(pack: &'a Pack, kind: &'a Kind) -> Vec<StaleValueC
     let mut changes: Vec<_> = pack.fields_of(kind).filter(|change| change.lookup().is_some()).collect();
     if let Some(succession) = pack.succession_to(kind) {
         let changes_of_old_kind = pack.fields_of(succession.old);
-        changes.extend(changes_of_old_kind.filter(|change| change.rule.since.is_none() && can_be_stale(*change)));
+        changes.extend(
+            changes_of_old_kind.filter(|change| change.rule.since.is_none() && can_be_stale(*change)),
+        );
     }
     changes
         .into_iter()

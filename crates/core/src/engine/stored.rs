@@ -39,7 +39,8 @@ pub fn convert_write(pack: &Pack, object: &Value, stored: Option<&Value>, target
     let parked_warnings = retry_parked(&mut kept, &mut input, &mut stored);
     // Recover pruned values only if the write leaves the spec unchanged. Otherwise its spec takes precedence.
     let keeps_spec = same(&input["spec"], &stored["spec"]);
-    let recovery = if keeps_spec { recover(pack, &stored, &kept_before, target) } else { Recovery::default() };
+    let recovery =
+        if keeps_spec { recover(pack, &stored, &kept_before, target) } else { Recovery::default() };
     for (at, value) in recovery.values {
         at.set(input.to_mut(), value.clone());
         at.set(stored.to_mut(), value);

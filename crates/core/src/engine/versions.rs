@@ -118,8 +118,11 @@ impl VersionConverter<'_> {
         if !schema_at(self.schemas.of(Side::Before), new_path).is_null() {
             return;
         }
-        let old_values: Vec<_> =
-            new_path.find(object).into_iter().map(|(at, value)| (at, only_old_value(&lookup.table, value))).collect();
+        let old_values: Vec<_> = new_path
+            .find(object)
+            .into_iter()
+            .map(|(at, value)| (at, only_old_value(&lookup.table, value)))
+            .collect();
         for (at, old_value) in old_values {
             at.parent().key(change.old.leaf()).assign(object, old_value);
         }

@@ -91,7 +91,9 @@ fn change_owners(
     wanted_owners.extend(stored_owners.iter().copied().filter(|owner| !is_old_or_successor(world, *owner)));
 
     let is_stored = |wanted: &Owner<'_>| {
-        stored_owners.iter().any(|stored| stored.uid == wanted.uid && stored.is_controller() == wanted.is_controller())
+        stored_owners
+            .iter()
+            .any(|stored| stored.uid == wanted.uid && stored.is_controller() == wanted.is_controller())
     };
     if wanted_owners.len() == stored_owners.len() && wanted_owners.iter().all(is_stored) {
         return None;

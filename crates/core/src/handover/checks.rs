@@ -310,7 +310,8 @@ pub fn differences(world: &World<'_>, successor: &Value, desired: &Value) -> Vec
     let mut findings = Vec::new();
     for field in &world.succession.replace.must_match {
         let Some(wanted) = field.anchor().get(&request.settings) else { continue };
-        let observed = Section::Observed.path().join(field).anchor().get(&converted_successor).unwrap_or(&Value::Null);
+        let observed =
+            Section::Observed.path().join(field).anchor().get(&converted_successor).unwrap_or(&Value::Null);
         if is_met(wanted, observed) {
             continue;
         }
@@ -338,7 +339,12 @@ fn location_in_spec(desired: &Value, field: &FieldPath) -> Option<Location> {
 }
 
 /// Formats the field's `observed` value in the form that the kind of the user's own object has.
-fn inline_for_users_kind(world: &World<'_>, successor: &Value, field: &FieldPath, observed: &Value) -> String {
+fn inline_for_users_kind(
+    world: &World<'_>,
+    successor: &Value,
+    field: &FieldPath,
+    observed: &Value,
+) -> String {
     let at = Section::Desired.path().join(field).anchor();
     let mut example = json!({"apiVersion": successor["apiVersion"], "kind": successor["kind"]});
     at.set(&mut example, observed.clone());

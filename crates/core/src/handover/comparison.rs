@@ -32,7 +32,8 @@ pub fn differences(pack: &Pack, manifest: &Value, holders: &[&Value]) -> Vec<Dif
     let source = request_as_object(pack, manifest);
     let live = with_defaults(request_as_object(pack, live_object));
     let observed = json!({"spec": {"forProvider": Section::Observed.path().anchor().get(&converted)}});
-    let mut comparison = Comparison { pack, holders, live_object, converted: &converted, differences: Vec::new() };
+    let mut comparison =
+        Comparison { pack, holders, live_object, converted: &converted, differences: Vec::new() };
     comparison.compare(&Location::default(), &source, &live, &observed);
     comparison.differences
 }
@@ -84,7 +85,8 @@ impl Comparison<'_> {
             (Value::Null, _) => self.compare_omitted(at, live),
             _ => {
                 // Asking for the value that the resource has already changes nothing, whatever the stored spec says.
-                let is_unchanged = is_same(Some(source), Some(current)) || is_same(Some(source), Some(observed));
+                let is_unchanged =
+                    is_same(Some(source), Some(current)) || is_same(Some(source), Some(observed));
                 if !is_unchanged {
                     self.add(at, current, source);
                 }
@@ -154,7 +156,11 @@ impl Comparison<'_> {
     }
 
     fn add(&mut self, at: &Location, live: &Value, source: &Value) {
-        self.differences.push(Difference { path: at.clone(), live: redacted(at, live), source: redacted(at, source) });
+        self.differences.push(Difference {
+            path: at.clone(),
+            live: redacted(at, live),
+            source: redacted(at, source),
+        });
     }
 }
 

@@ -69,8 +69,8 @@ pub fn second_object(succession: Succession<'_>, old: &Value, all: &[Value]) -> 
     let slot = old.slot()?;
     let mut others = Vec::new();
     for other in all {
-        let is_itself_or_successor =
-            other.name() == old.name() && (other.kind() == old.kind() || other.annotation(PREDECESSOR).is_some());
+        let is_itself_or_successor = other.name() == old.name()
+            && (other.kind() == old.kind() || other.annotation(PREDECESSOR).is_some());
         if other.slot() == Some(slot) && !other.is_deleting() && !is_itself_or_successor {
             others.push(other.key());
         }
@@ -275,11 +275,18 @@ impl Composed<'_> {
         let name = self.kubectl_name();
         let condition = r#"jsonpath={.status.conditions[?(@.type=="Synced")].reason}=ReconcilePaused"#;
         let patch_command = self.patch_command(operations);
-        format!("kubectl annotate {name} {PAUSED}=true && kubectl wait {name} --for='{condition}' && {patch_command}")
+        format!(
+            "kubectl annotate {name} {PAUSED}=true && kubectl wait {name} --for='{condition}' && {patch_command}"
+        )
     }
 
     /// The composite as `kind.group/name`.
     fn kubectl_name(&self) -> String {
-        format!("{}.{}/{}", self.composite.kind().to_lowercase(), self.composite.group(), self.composite.name())
+        format!(
+            "{}.{}/{}",
+            self.composite.kind().to_lowercase(),
+            self.composite.group(),
+            self.composite.name()
+        )
     }
 }

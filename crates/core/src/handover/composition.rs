@@ -109,8 +109,8 @@ impl Composition {
     /// Whether the resource of that name may have the old kind in `earlier`, and the new kind in this Composition. Code
     /// does not show logical names, so for code a change in the number of mentions counts.
     pub fn switches(&self, earlier: &Self, logical_name: &str) -> bool {
-        let may_have_had_old_kind =
-            earlier.old.has_template(logical_name) || self.old.mentions_in_code < earlier.old.mentions_in_code;
+        let may_have_had_old_kind = earlier.old.has_template(logical_name)
+            || self.old.mentions_in_code < earlier.old.mentions_in_code;
         let may_have_new_kind =
             self.new.has_template(logical_name) || self.new.mentions_in_code > earlier.new.mentions_in_code;
         may_have_had_old_kind && may_have_new_kind && !self.old.has_template(logical_name)

@@ -110,7 +110,12 @@ fn with_fields_from(object: &Value, donor: &Value, fields: &[Location]) -> Value
 
 /// Records for the alias's mark how this copy changes `desired`. Forwarding sends whatever has changed in `desired`, so
 /// without the record it would take the copied values for an edit of the alias, and send them back to the successor.
-fn record_of_copy(link: &Link, desired: &Value, successor_inputs: &Value, edited_fields: &[Location]) -> CopiedPatch {
+fn record_of_copy(
+    link: &Link,
+    desired: &Value,
+    successor_inputs: &Value,
+    edited_fields: &[Location],
+) -> CopiedPatch {
     let mut desired_after_copy = with_fields_from(desired, successor_inputs, edited_fields);
     // `desired` always has an annotations map. Put the map back if it went with the removal of the pause annotation.
     json_patch::merge(&mut desired_after_copy, &json!({"metadata": {"annotations": {}}}));

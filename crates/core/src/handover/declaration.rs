@@ -88,13 +88,15 @@ pub fn undeclare(successor: &Value, patch: &mut Value) {
             patch["metadata"][map][key] = Value::Null;
         }
     }
-    let is_of_source = |entry: &ManagedFields<'_>| Source::all(successor).any(|source| source.entry == *entry);
+    let is_of_source =
+        |entry: &ManagedFields<'_>| Source::all(successor).any(|source| source.entry == *entry);
     let other_entries: Vec<_> =
         successor.managed_fields().filter(|entry| !is_of_source(entry)).map(|entry| entry.json).collect();
     let has_source_entries = other_entries.len() < successor.managed_fields().count();
     if has_source_entries {
         // The API server reads `[]` as "no change". `[{}]` clears `managedFields`.
-        patch["metadata"]["managedFields"] = if other_entries.is_empty() { json!([{}]) } else { json!(other_entries) };
+        patch["metadata"]["managedFields"] =
+            if other_entries.is_empty() { json!([{}]) } else { json!(other_entries) };
     }
     give_up_control(successor, patch);
 }

@@ -30,7 +30,10 @@ pub fn with_digests(value: &Value) -> Value {
 /// Replaces each digest in `recorded` with the value in `current`, if it is the digest of that value.
 pub fn resolve_digests(recorded: &Value, current: &Value) -> Value {
     if let Value::Object(members) = recorded {
-        return members.iter().map(|(key, member)| (key.clone(), resolve_digests(member, &current[key]))).collect();
+        return members
+            .iter()
+            .map(|(key, member)| (key.clone(), resolve_digests(member, &current[key])))
+            .collect();
     }
     let is_digest_of_current = text(recorded).starts_with(PREFIX) && *recorded == digest_of(current);
     if is_digest_of_current { current.clone() } else { recorded.clone() }

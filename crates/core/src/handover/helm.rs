@@ -79,7 +79,8 @@ impl Revision {
 
     /// The manifest of that name, under the new kind or else under the old.
     pub fn manifest(&self, succession: Succession<'_>, name: &str) -> Option<&Value> {
-        let of_kind = |kind: &Kind| self.objects.iter().find(|object| object.name() == name && kind.is_kind_of(object));
+        let of_kind =
+            |kind: &Kind| self.objects.iter().find(|object| object.name() == name && kind.is_kind_of(object));
         of_kind(succession.new).or_else(|| of_kind(succession.old))
     }
 }
@@ -99,7 +100,8 @@ fn objects_of_old_and_new_kinds(pack: &Pack, rendered: &str) -> Vec<Value> {
                 Some(list) => items(list).to_vec(),
                 None => vec![document],
             };
-            objects.extend(candidates.into_iter().filter(|object| kinds().any(|kind| kind.is_kind_of(object))));
+            objects
+                .extend(candidates.into_iter().filter(|object| kinds().any(|kind| kind.is_kind_of(object))));
         }
     }
     objects
@@ -111,7 +113,8 @@ fn objects_of_old_and_new_kinds(pack: &Pack, rendered: &str) -> Vec<Value> {
 pub fn unknown_chart_paths(world: &World<'_>) -> Vec<String> {
     let Some(manifest) = deployed_client_side_manifest(world) else { return Vec::new() };
     let chart_inputs = inputs(world.pack, manifest);
-    let derived_inputs = Manifest::of_helm(world.pack, world.old).map(|derived| derived.inputs).unwrap_or_default();
+    let derived_inputs =
+        Manifest::of_helm(world.pack, world.old).map(|derived| derived.inputs).unwrap_or_default();
     let mut paths = Vec::new();
     let mut total_bytes = 0;
     for at in leaves(&[&chart_inputs]) {
@@ -130,10 +133,9 @@ pub fn unknown_chart_paths(world: &World<'_>) -> Vec<String> {
 
 /// The old object's manifest in the deployed revision of its release. None if that revision used server-side apply.
 fn deployed_client_side_manifest<'a>(world: &World<'a>) -> Option<&'a Value> {
-    let deployed = world
-        .helm_revisions
-        .iter()
-        .find(|revision| revision.status == "deployed" && Some(revision.release()) == helm_release(world.old))?;
+    let deployed = world.helm_revisions.iter().find(|revision| {
+        revision.status == "deployed" && Some(revision.release()) == helm_release(world.old)
+    })?;
     if deployed.is_client_side { deployed.manifest(world.succession, world.old.name()) } else { None }
 }
 
@@ -186,7 +188,10 @@ pub fn unapplied_values(
     for at in leaves(&[&inputs_before, &inputs_after]) {
         let new_value = at.get(&inputs_after);
         let has_changed = !is_same(new_value, at.get(&inputs_before));
-        if has_changed && is_same(new_value, at.get(&deployed_inputs)) && !is_same(new_value, at.get(&live_inputs)) {
+        if has_changed
+            && is_same(new_value, at.get(&deployed_inputs))
+            && !is_same(new_value, at.get(&live_inputs))
+        {
             unapplied.push((at, new_value.cloned()));
         }
     }

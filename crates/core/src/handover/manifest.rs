@@ -69,7 +69,8 @@ impl Manifest {
             let before = at.get(&earlier.inputs);
             let after = at.get(&self.inputs);
             if earlier.is_set(&at) {
-                let remaining = without_dropped_members(members(at.get(live)), members(before), members(after));
+                let remaining =
+                    without_dropped_members(members(at.get(live)), members(before), members(after));
                 let is_whole_set_dropped = after.is_none() && remaining.is_empty();
                 assign(live, &at, if is_whole_set_dropped { None } else { Some(Value::Array(remaining)) });
             } else if after.is_none() {
@@ -97,8 +98,11 @@ impl Manifest {
             // A server-side apply adds its members to a set, and keeps the members of other owners.
             let merges_members = self.method == Method::ServerSide && self.is_set(&at);
             if merges_members && let Some(Value::Array(new_members)) = &mut new_value {
-                let other_members: Vec<Value> =
-                    members(at.get(live)).iter().filter(|member| !new_members.contains(member)).cloned().collect();
+                let other_members: Vec<Value> = members(at.get(live))
+                    .iter()
+                    .filter(|member| !new_members.contains(member))
+                    .cloned()
+                    .collect();
                 new_members.extend(other_members);
             }
             if !is_same(new_value.as_ref(), at.get(live)) {

@@ -90,7 +90,12 @@ struct Failure {
 
 /// The conditions that the old object should have: the successor's, or else its own, with `failure` in place of the
 /// condition of the same type.
-fn new_conditions(old: &Value, successor: Option<&Value>, failure: Option<Failure>, now: Timestamp) -> Vec<Value> {
+fn new_conditions(
+    old: &Value,
+    successor: Option<&Value>,
+    failure: Option<Failure>,
+    now: Timestamp,
+) -> Vec<Value> {
     let mut conditions = items(&successor.unwrap_or(old)["status"]["conditions"]).to_vec();
     // The provider's messages can quote the root password.
     if successor.is_some() {

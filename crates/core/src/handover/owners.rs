@@ -97,7 +97,8 @@ fn without_filled_settings(object: &Value) -> Value {
 fn is_set_at(object: &Value, method: Method, at: &Location, members: &[Value]) -> bool {
     // `fieldsV1` lists a set's members as `v:` keys. A manager that has lost all its members to an edit by hand has no
     // such keys, like the owner of an atomic list. So check every manager's entry.
-    let has_owned_member = object.managed_fields().filter_map(|entry| entry.below(&at.pattern())).any(has_member_keys);
+    let has_owned_member =
+        object.managed_fields().filter_map(|entry| entry.below(&at.pattern())).any(has_member_keys);
     // An empty list has no `v:` keys in any entry. Helm's manifest may have had members that were removed by hand.
     let may_be_emptied_by_hand = members.is_empty() && method == Method::ManifestDiff;
     has_owned_member || may_be_emptied_by_hand
@@ -132,7 +133,8 @@ fn owned_part(
             let mut owned_members = Map::new();
             for (key, member) in members {
                 if let Some(member_fields) = fields.get(format!("f:{key}")) {
-                    owned_members.insert(key.clone(), owned_part(member, member_fields, &at.key(key), is_set, sets));
+                    owned_members
+                        .insert(key.clone(), owned_part(member, member_fields, &at.key(key), is_set, sets));
                 }
             }
             Value::Object(owned_members)
@@ -162,7 +164,8 @@ pub fn filled_by_provider(object: &Value) -> Vec<String> {
     for name in settings.keys() {
         let path = settings_path.key(name);
         let mut owners = object.managers_of(&path).peekable();
-        let is_owned_only_by_provider = owners.peek().is_some() && owners.all(|entry| is_provider(object, entry));
+        let is_owned_only_by_provider =
+            owners.peek().is_some() && owners.all(|entry| is_provider(object, entry));
         // A client-side apply can name a field without owning it.
         if is_owned_only_by_provider && path.anchor().get(&last_applied).is_none() {
             names.push(name.clone());

@@ -11,7 +11,8 @@ use crate::rules::{Pack, Succession};
 
 /// What `migrate` would do after the upgrade. `others` holds what is known: old and new objects, Secrets, Usages.
 pub fn predict_next_step(pack: &Pack, succession: Succession<'_>, old: &Value, others: &[Value]) -> Step {
-    let successor = others.iter().find(|object| object.name() == old.name() && succession.new.is_kind_of(object));
+    let successor =
+        others.iter().find(|object| object.name() == old.name() && succession.new.is_kind_of(object));
     let secret = others.iter().find(|object| {
         object.kind() == "Secret" && secret_reference(old) == Some((object.namespace(), object.name()))
     });

@@ -28,12 +28,14 @@ impl Versioned for Protected {
 /// retired (made observe-only for removal). The user's `ALLOW_DELETION` annotation lifts the protection.
 pub fn is_protected(pack: &Pack, kind: &Kind, object: &Value) -> bool {
     let needs_protection = if pack.succession_from(kind).is_some() {
-        let may_have_resource = object.external_name().is_some() || object.annotation(CREATE_PENDING).is_some();
+        let may_have_resource =
+            object.external_name().is_some() || object.annotation(CREATE_PENDING).is_some();
         may_have_resource && !object.is_observe_only() && !is_handed_over(object)
     } else {
         let is_our_successor = object.annotation(PREDECESSOR).is_some();
         // The annotation alone is not enough: deleting the object is harmless only while it is observe-only.
-        let is_retired = matches!(Link::on(object), Ok(Some(link)) if link.retired) && object.is_observe_only();
+        let is_retired =
+            matches!(Link::on(object), Ok(Some(link)) if link.retired) && object.is_observe_only();
         is_our_successor && !is_retired
     };
     needs_protection && object.annotation(ALLOW_DELETION) != Some("true")

@@ -126,7 +126,11 @@ fn collect_leaves(value: &Value, at: Location, locations: &mut Vec<Location>) {
 pub fn is_same(left: Option<&Value>, right: Option<&Value>) -> bool {
     let left = left.map_or(&Value::Null, unwrapped);
     let right = right.map_or(&Value::Null, unwrapped);
-    if left.is_array() && right.is_array() { entries_as_set(left) == entries_as_set(right) } else { left == right }
+    if left.is_array() && right.is_array() {
+        entries_as_set(left) == entries_as_set(right)
+    } else {
+        left == right
+    }
 }
 
 /// The list's entries as JSON text with sorted keys.

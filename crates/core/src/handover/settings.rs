@@ -54,8 +54,10 @@ fn unset_fields(world: &World<'_>, desired: &Value) -> Vec<(FieldPath, Treatment
 /// What the pack says to do with the setting `name` when the spec lacks it. `field` is the same name as a path.
 fn treatment_of(world: &World<'_>, name: &str, field: &FieldPath) -> Treatment {
     let replace = world.succession.replace;
-    let has_rule =
-        world.pack.fields_of(world.succession.old).any(|change| change.old_in(Section::Root).is_within(field));
+    let has_rule = world
+        .pack
+        .fields_of(world.succession.old)
+        .any(|change| change.old_in(Section::Root).is_within(field));
     if replace.carries(name) {
         Treatment::Carry
     } else if has_rule || replace.leaves_alone(name) {
@@ -131,7 +133,9 @@ fn is_set_by_source_or_person(successor: &Value, link: &Link, path: &FieldPath) 
 pub fn carried(succession: Succession<'_>, successor: &Value, link: &Link) -> Vec<String> {
     let replace = succession.replace;
     let mut names = unasked(successor, link);
-    names.retain(|name| !replace.leaves_alone(name) && replace.defaults.get(name) != setting_at(name).get(successor));
+    names.retain(|name| {
+        !replace.leaves_alone(name) && replace.defaults.get(name) != setting_at(name).get(successor)
+    });
     names
 }
 

@@ -192,7 +192,8 @@ fn restart_adoption(world: &World<'_>, mark: &Handover) -> Step {
 
 /// The `Confirmed` phase: move the Secret and the Usages, activate the successor, then make the old object an alias.
 fn complete(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
-    let confirmed_successor = linked.filter(|(successor, _)| mark.refers_to(successor) && !successor.is_deleting());
+    let confirmed_successor =
+        linked.filter(|(successor, _)| mark.refers_to(successor) && !successor.is_deleting());
     let Some((successor, link)) = confirmed_successor else {
         // The confirmed successor was deleted. Starting over is safe only with an ID to observe. Without an ID, a new
         // successor would create the resource again.

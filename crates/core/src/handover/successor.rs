@@ -194,7 +194,12 @@ fn patch_after_return(
 }
 
 /// Takes the removal of any carried setting out of `patch`, unless the alias now has that setting in `initProvider`.
-fn keep_carried_settings(world: &World<'_>, (successor, link): (&Value, &Link), desired: &Value, patch: &mut Value) {
+fn keep_carried_settings(
+    world: &World<'_>,
+    (successor, link): (&Value, &Link),
+    desired: &Value,
+    patch: &mut Value,
+) {
     for name in settings::carried(world.succession, successor, link) {
         let at = Section::Desired.path().key(&name).anchor();
         let is_removed = at.get(patch) == Some(&Value::Null);
@@ -208,7 +213,12 @@ fn keep_carried_settings(world: &World<'_>, (successor, link): (&Value, &Link), 
 /// Rewrites the spec and the pause in `patch` to what the returning source's request would have done to the successor.
 /// The alias's other values may be older than the successor's last edit, so they are not forwarded. The returning
 /// source's manifest is the last of `alias_manifests`.
-fn reclaim(world: &World<'_>, (successor, link): (&Value, &Link), alias_manifests: &[Manifest], patch: &mut Value) {
+fn reclaim(
+    world: &World<'_>,
+    (successor, link): (&Value, &Link),
+    alias_manifests: &[Manifest],
+    patch: &mut Value,
+) {
     let Some(mut manifest) = alias_manifests.last().cloned() else { return };
     if manifest.method == Method::Replace {
         // A replace writes every field, but `managedFields` does not show unchanged ones. Use the whole object.

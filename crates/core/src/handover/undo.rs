@@ -35,7 +35,9 @@ pub fn roll_back(world: &World<'_>, mark: Option<&Handover>, linked: LinkedSucce
         Phase::Adopting => enter(world, Move::BeginRollback, mark, Phase::Undoing),
         // The successor is gone, and may have created the resource. The old object has no ID, so it would create
         // another if it got control back.
-        Phase::Confirmed if linked.is_none() && !mark.had_id => enter(world, Move::Release, mark, Phase::Released),
+        Phase::Confirmed if linked.is_none() && !mark.had_id => {
+            enter(world, Move::Release, mark, Phase::Released)
+        }
         Phase::Confirmed => enter(world, Move::BeginRollback, mark, Phase::Retiring),
         Phase::Forwarding => roll_back_alias(world, mark, linked),
         // Do not delete a successor that a source applies: the source would create it again.
@@ -73,8 +75,8 @@ fn roll_back_alias(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'
 
 /// The finding for an object of the new kind that `rollback` does not give back. `alias` is the old object of its name.
 pub fn left_unmanaged(succession: Succession<'_>, object: &Value, alias: Option<&Value>) -> Option<Finding> {
-    let is_given_back =
-        alias.is_some_and(|alias| matches!(Handover::on(alias), Ok(Some(mark)) if mark.phase != Phase::Released));
+    let is_given_back = alias
+        .is_some_and(|alias| matches!(Handover::on(alias), Ok(Some(mark)) if mark.phase != Phase::Released));
     if object.is_observe_only() || object.is_deleting() || is_given_back {
         return None;
     }
@@ -127,8 +129,9 @@ fn check_before_rollback(world: &World<'_>, mark: &Handover, successor: &Value) 
     // If the successor asks for the same values as the alias, the change is in progress or has ended since the last
     // observation. Waiting resolves that, unless the successor is paused.
     let successor_inputs = inputs(world.pack, successor);
-    let is_under_way =
-        differences.iter().all(|difference| difference.path.get(&desired) == difference.path.get(&successor_inputs));
+    let is_under_way = differences
+        .iter()
+        .all(|difference| difference.path.get(&desired) == difference.path.get(&successor_inputs));
     if is_under_way && !successor.is_paused() && !world.overdue {
         Some(Step::Wait(Awaited::Provider))
     } else {

@@ -86,8 +86,8 @@ impl Walk<'_> {
     /// Records a removed field and each field inside it, and whether `status.atProvider` still has that field.
     fn record_removal(&mut self, field: &Value, path: &FieldPath) {
         for removed_path in std::iter::once(path.clone()).chain(descendants(field, path)) {
-            let moved_to_status =
-                path_in_status(&removed_path).is_some_and(|observed| !field_at(self.new_root, &observed).is_null());
+            let moved_to_status = path_in_status(&removed_path)
+                .is_some_and(|observed| !field_at(self.new_root, &observed).is_null());
             self.record(&removed_path, SchemaChange::RemovedProperty { moved_to_status });
         }
     }
@@ -96,7 +96,9 @@ impl Walk<'_> {
 /// Whether the new type `to`, with the schema `new`, accepts every value of the type `from`. That breaks nothing.
 fn is_wider(from: Form, to: Form, new: &Value) -> bool {
     match to {
-        Form::Any if new["x-kubernetes-int-or-string"] == true => matches!(from, Form::Integer | Form::String),
+        Form::Any if new["x-kubernetes-int-or-string"] == true => {
+            matches!(from, Form::Integer | Form::String)
+        }
         Form::Any => true,
         Form::Number => from == Form::Integer,
         _ => false,
@@ -105,7 +107,8 @@ fn is_wider(from: Form, to: Form, new: &Value) -> bool {
 
 /// The path under `status.atProvider` of a field under `forProvider` or `initProvider`. None for any other field.
 fn path_in_status(path: &FieldPath) -> Option<FieldPath> {
-    let field = [Section::Desired, Section::Initial].iter().find_map(|section| path.below(&section.path()))?;
+    let field =
+        [Section::Desired, Section::Initial].iter().find_map(|section| path.below(&section.path()))?;
     Some(Section::Observed.path().join(&field))
 }
 

@@ -27,8 +27,9 @@ pub fn is_ruled(pack: &Pack, schema_break: &Break) -> bool {
 /// Whether a rule or a waiver says what becomes of a value that the change would prune. A rule that only stops the
 /// object for the user's decision does not count.
 pub fn is_held_by_a_rule(pack: &Pack, schema_break: &Break) -> bool {
-    let has_rule = listed(pack, &schema_break.kind)
-        .is_some_and(|kind| pack.rules_for(kind).any(|rule| !only_stops(rule) && answers(rule, schema_break)));
+    let has_rule = listed(pack, &schema_break.kind).is_some_and(|kind| {
+        pack.rules_for(kind).any(|rule| !only_stops(rule) && answers(rule, schema_break))
+    });
     has_rule || is_waived(pack, schema_break)
 }
 

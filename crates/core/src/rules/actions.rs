@@ -56,7 +56,12 @@ impl Scope<'_> {
 
     /// Builds a `Change` for a field that keeps its path.
     fn change_of_value(&self, field: &FieldPath, conversion: ValueConversion) -> Result<Change, String> {
-        self.in_each_section(RelativeChange { old: field, new: Some(field), conversion, valid_in_both: false })
+        self.in_each_section(RelativeChange {
+            old: field,
+            new: Some(field),
+            conversion,
+            valid_in_both: false,
+        })
     }
 
     /// Rejects the action for a kind that changes in place. The action changes only values, so the kind's CRD would
@@ -146,7 +151,12 @@ impl Action for Rename {
             None => ValueConversion::Mapping(Mapping::default()),
         };
         let new = sibling(&self.field, &self.to)?;
-        scope.in_each_section(RelativeChange { old: &self.field, new: Some(&new), conversion, valid_in_both: self.in_both })
+        scope.in_each_section(RelativeChange {
+            old: &self.field,
+            new: Some(&new),
+            conversion,
+            valid_in_both: self.in_both,
+        })
     }
 }
 
@@ -183,7 +193,12 @@ impl Action for Move {
             "`default` is not among the old `values`",
         )?;
         let conversion = ValueConversion::Mapping(mapping);
-        scope.in_each_section(RelativeChange { old: &self.field, new: Some(&self.to), conversion, valid_in_both: self.in_both })
+        scope.in_each_section(RelativeChange {
+            old: &self.field,
+            new: Some(&self.to),
+            conversion,
+            valid_in_both: self.in_both,
+        })
     }
 }
 
@@ -201,7 +216,12 @@ impl Action for Secret {
         // Only validate `to`. The value does not move there, so the change has no new path.
         sibling(&self.field, &self.to)?;
         let conversion = ValueConversion::Secret(values::Secret { reference: self.to });
-        scope.in_each_section(RelativeChange { old: &self.field, new: None, conversion, valid_in_both: false })
+        scope.in_each_section(RelativeChange {
+            old: &self.field,
+            new: None,
+            conversion,
+            valid_in_both: false,
+        })
     }
 }
 

@@ -60,7 +60,8 @@ impl FromStr for TableEntry {
         let malformed = || PackError("write it as TABLE:FROM=TO".to_owned());
         let (table, pair) = text.split_once(':').ok_or_else(malformed)?;
         let (from, to) = pair.split_once('=').ok_or_else(malformed)?;
-        let entry = Self { table: table.trim().to_owned(), from: from.trim().to_owned(), to: to.trim().to_owned() };
+        let entry =
+            Self { table: table.trim().to_owned(), from: from.trim().to_owned(), to: to.trim().to_owned() };
         if entry.from.is_empty() || entry.to.is_empty() {
             return Err(malformed());
         }
@@ -78,7 +79,11 @@ impl FromStr for Acceptance {
                 Some(NamedObject { kind: kind.to_owned(), name: name.to_owned() })
             }
             None if subject == EVERY_OBJECT => None,
-            _ => return Err(PackError(format!("write {subject:?} as KIND/NAME, or as \"*\" for every object"))),
+            _ => {
+                return Err(PackError(format!(
+                    "write {subject:?} as KIND/NAME, or as \"*\" for every object"
+                )));
+            }
         };
         Ok(Self { decision: decision.to_owned(), object })
     }
@@ -212,7 +217,8 @@ impl Pack {
             return true;
         }
         let mut acceptances = self.decided.accepted.iter();
-        acceptances.any(|acceptance| acceptance.decision == decision && self.is_for_object(acceptance, object))
+        acceptances
+            .any(|acceptance| acceptance.decision == decision && self.is_for_object(acceptance, object))
     }
 
     /// Whether `acceptance` is for every object, or names `object`.
@@ -223,6 +229,8 @@ impl Pack {
         }
         // An acceptance that names a replaced kind also covers the object of the new kind with the same name.
         object.kind() == kind.as_str()
-            || self.successions().any(|succession| succession.old.name == *kind && succession.new.is_kind_of(object))
+            || self
+                .successions()
+                .any(|succession| succession.old.name == *kind && succession.new.is_kind_of(object))
     }
 }

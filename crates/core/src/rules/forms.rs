@@ -21,7 +21,11 @@ impl Pack {
     }
 
     /// Whether `rule` is a `block` or `reshape` rule whose field is a plain object in the schema of any of its kinds.
-    fn needs_plain_object(&self, rule: &Rule, form_in_schema: &impl Fn(&Kind, &FieldPath) -> Option<Form>) -> bool {
+    fn needs_plain_object(
+        &self,
+        rule: &Rule,
+        form_in_schema: &impl Fn(&Kind, &FieldPath) -> Option<Form>,
+    ) -> bool {
         for change in rule.fields().filter(|change| change.wrapping().is_some()) {
             for key in &rule.kinds {
                 let kind = &self.kinds[key];

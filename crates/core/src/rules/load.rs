@@ -87,9 +87,11 @@ fn check_format_version(yaml: &str) -> Result<(), PackError> {
 /// Fails if a line that is not a comment has the marker `UNDECIDED`.
 fn check_no_open_choice(yaml: &str) -> Result<(), PackError> {
     let is_undecided = |line: &str| !line.trim_start().starts_with('#') && line.contains(UNDECIDED);
-    let undecided_lines: Vec<(u64, &str)> = (1..).zip(yaml.lines()).filter(|(_, line)| is_undecided(line)).collect();
+    let undecided_lines: Vec<(u64, &str)> =
+        (1..).zip(yaml.lines()).filter(|(_, line)| is_undecided(line)).collect();
     let Some((number, line)) = undecided_lines.first() else { return Ok(()) };
-    let why = format!("this draft has {} choice(s) left to make, first `{}`", undecided_lines.len(), line.trim());
+    let why =
+        format!("this draft has {} choice(s) left to make, first `{}`", undecided_lines.len(), line.trim());
     Err(on_line(*number, &why))
 }
 
@@ -119,7 +121,8 @@ fn load(mut written: WrittenPack) -> Result<Pack, Fault> {
         if follows.pack != name {
             return Err(Fault { part: Part::Follows, why: format!("`follows` takes only: {name}") });
         }
-        let earlier = Pack::from_yaml(text).map_err(|error| Fault { part: Part::Follows, why: error.to_string() })?;
+        let earlier =
+            Pack::from_yaml(text).map_err(|error| Fault { part: Part::Follows, why: error.to_string() })?;
         pack.follow(earlier, follows.release);
     }
     Ok(pack)

@@ -37,7 +37,8 @@ type Shapes = IndexMap<String, Arc<Shape>>;
 
 /// Builds the pack, or returns the first fault in it. The caller handles the `follows` key.
 pub fn lower(written: WrittenPack) -> Result<Pack, Fault> {
-    let WrittenPack { name, kinds, other_kinds, tables, shapes, rules: mut written_rules, waivers, .. } = written;
+    let WrittenPack { name, kinds, other_kinds, tables, shapes, rules: mut written_rules, waivers, .. } =
+        written;
     // The keys of the kinds that a `replace` rule replaces, and of the kinds on either side of such a rule.
     let mut replaced: HashSet<String> = HashSet::new();
     let mut in_replace: HashSet<String> = HashSet::new();
@@ -209,14 +210,18 @@ fn used_twice(id: &str) -> String {
 /// Checks that each old or new key names only one member, and that each decision is about a member.
 fn check_shape(name: &str, shape: &Shape) -> Result<(), String> {
     for (new_key, member) in &shape.members {
-        let names_another_member = |key: &String| shape.member(key).is_some_and(|(owner, _)| owner != new_key);
+        let names_another_member =
+            |key: &String| shape.member(key).is_some_and(|(owner, _)| owner != new_key);
         if member.old_key.iter().chain([new_key]).any(names_another_member) {
             return Err(format!("shape {name}: {new_key} shares a key with another member"));
         }
     }
     for decision in &shape.decisions {
         if !shape.members.contains_key(&decision.member) {
-            return Err(format!("decision {}: shape {name} has no member {:?}", decision.id, decision.member));
+            return Err(format!(
+                "decision {}: shape {name} has no member {:?}",
+                decision.id, decision.member
+            ));
         }
     }
     Ok(())

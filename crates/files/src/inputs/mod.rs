@@ -89,7 +89,11 @@ impl Inputs {
                 list.push(input);
             }
         }
-        Self { list: list.into(), index_by_real_path: index_by_real_path.into(), exclusions: exclusions.into() }
+        Self {
+            list: list.into(),
+            index_by_real_path: index_by_real_path.into(),
+            exclusions: exclusions.into(),
+        }
     }
 
     pub fn has_stdin(&self) -> bool {
@@ -163,7 +167,11 @@ impl Inputs {
             Input::Directory(directory) => {
                 let relative = real.strip_prefix(&directory.real).ok()?;
                 let file = FilePath { given: directory.given.join(relative), real: real.to_owned() };
-                if self.exclusions.excludes_file(directory, &file) { None } else { Some(InputFile::Found(file)) }
+                if self.exclusions.excludes_file(directory, &file) {
+                    None
+                } else {
+                    Some(InputFile::Found(file))
+                }
             }
         }
     }

@@ -68,7 +68,11 @@ impl DirectoryWalk {
             self.scope.report_skip(Reason::Ignored, entry.path());
             return None;
         }
-        if file_type.is_file() { Some(InputFile::Found(directory.descendant(entry.into_path()))) } else { None }
+        if file_type.is_file() {
+            Some(InputFile::Found(directory.descendant(entry.into_path())))
+        } else {
+            None
+        }
     }
 }
 
@@ -85,8 +89,9 @@ impl Iterator for DirectoryWalk {
                 return Some(file);
             }
         }
-        let remaining_files =
-            self.ignored_but_tracked.get_or_insert_with(|| self.scope.wanted_among(&self.unvisited).into_iter());
+        let remaining_files = self
+            .ignored_but_tracked
+            .get_or_insert_with(|| self.scope.wanted_among(&self.unvisited).into_iter());
         remaining_files.next().map(InputFile::Found)
     }
 }
@@ -149,7 +154,8 @@ impl Scope {
     /// Whether the path is a regular file that is not in another input, not excluded, and not in this tool's chart.
     fn is_wanted(&self, real: &Path) -> bool {
         let is_in_same_input = self.inputs.input_index(real) == self.inputs.input_index(&self.directory.real);
-        let mut directories_between = real.ancestors().skip(1).take_while(|parent| *parent != self.directory.real);
+        let mut directories_between =
+            real.ancestors().skip(1).take_while(|parent| *parent != self.directory.real);
         is_in_same_input
             && !self.inputs.excludes_file(real)
             && real.symlink_metadata().is_ok_and(|metadata| metadata.is_file())

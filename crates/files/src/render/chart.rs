@@ -63,7 +63,8 @@ pub fn source(anchor: &Path) -> Option<Source> {
     }
     let mut files = ChartFiles { entries: BTreeMap::new(), unpack_budget: MAX_UNPACKED_BYTES };
     let depth = 0;
-    let obstacle = files.add_chart(directory, Path::new(FILES_DIRECTORY), depth).err().map(|error| error.to_string());
+    let obstacle =
+        files.add_chart(directory, Path::new(FILES_DIRECTORY), depth).err().map(|error| error.to_string());
     Some(Source {
         anchor: anchor.to_owned(),
         entries: files.entries,
@@ -76,7 +77,8 @@ pub fn source(anchor: &Path) -> Option<Source> {
 /// The values files beside a chart's `values.yaml`, sorted.
 fn values_files_in(directory: &Path) -> Vec<PathBuf> {
     let Ok(entries) = fs::read_dir(directory) else { return Vec::new() };
-    let mut files: Vec<_> = entries.flatten().map(|entry| entry.path()).filter(|file| is_values_file(file)).collect();
+    let mut files: Vec<_> =
+        entries.flatten().map(|entry| entry.path()).filter(|file| is_values_file(file)).collect();
     files.sort();
     files
 }
@@ -172,8 +174,8 @@ impl ChartFiles {
     fn has_subchart(&self, chart: &Path, name: &str) -> bool {
         let subcharts = chart.join("charts");
         for (path, entry) in &self.entries {
-            let is_subchart_metadata =
-                path.ends_with(CHART_FILE) && path.parent().and_then(Path::parent) == Some(subcharts.as_path());
+            let is_subchart_metadata = path.ends_with(CHART_FILE)
+                && path.parent().and_then(Path::parent) == Some(subcharts.as_path());
             if !is_subchart_metadata {
                 continue;
             }

@@ -40,7 +40,10 @@ pub fn sources(repository: &Repository<'_, '_>, anchor: &Path) -> Vec<Source> {
         repository.read(anchor).and_then(|text| yaml::parse_as_helm(&text).ok()).unwrap_or_default();
     if !overlay::has_kustomization_name(anchor) {
         let overlays = embedded_overlays(repository, anchor, &documents);
-        return overlays.into_iter().filter_map(|embedded| source_of_overlay(repository, anchor, embedded)).collect();
+        return overlays
+            .into_iter()
+            .filter_map(|embedded| source_of_overlay(repository, anchor, embedded))
+            .collect();
     }
     let is_component = documents.first().is_some_and(|document| document.kind() == "Component");
     if is_component {
@@ -53,7 +56,11 @@ pub fn sources(repository: &Repository<'_, '_>, anchor: &Path) -> Vec<Source> {
 }
 
 /// The source for an overlay that is embedded in the file `anchor`. None if its directory is not in the repository.
-fn source_of_overlay(repository: &Repository<'_, '_>, anchor: &Path, embedded: EmbeddedOverlay<'_>) -> Option<Source> {
+fn source_of_overlay(
+    repository: &Repository<'_, '_>,
+    anchor: &Path,
+    embedded: EmbeddedOverlay<'_>,
+) -> Option<Source> {
     let EmbeddedOverlay { document, at, settings, directory } = embedded;
     let directory = directory?;
     let mut files = TreeFiles::default();
@@ -273,16 +280,20 @@ impl Overlay {
     fn write_kustomization(&self, root: &Path, directory: &Path) -> io::Result<PathBuf> {
         let text = text_of(&root.join(copy_of(&self.file))).unwrap_or_default();
         let documents = yaml::parse_as_helm(text.trim_start_matches(BYTE_ORDER_MARK)).unwrap_or_default();
-        let settings =
-            documents.get(self.document_index).and_then(|document| self.at.get(document)).unwrap_or(&Value::Null);
+        let settings = documents
+            .get(self.document_index)
+            .and_then(|document| self.at.get(document))
+            .unwrap_or(&Value::Null);
 
         // The new directory is directly under `root`, so `..` leads from it to the copies.
         let reference_to = |path: &Path| Path::new("..").join(copy_of(path)).display().to_string();
         let resources: Vec<_> = self.resources.iter().map(|path| reference_to(path)).collect();
         let component_names = items(&settings["components"]).iter().filter_map(Value::as_str);
         let components: Vec<_> = component_names.map(|name| reference_to(&directory.join(name))).collect();
-        let inline_patches: Vec<_> = items(&settings["patches"]).iter().filter(|patch| patch["path"].is_null()).collect();
-        let kustomization = json!({"resources": resources, "components": components, "patches": inline_patches});
+        let inline_patches: Vec<_> =
+            items(&settings["patches"]).iter().filter(|patch| patch["path"].is_null()).collect();
+        let kustomization =
+            json!({"resources": resources, "components": components, "patches": inline_patches});
 
         let overlay_directory = root.join("overlay");
         fs::create_dir(&overlay_directory)?;
@@ -305,7 +316,10 @@ impl Renderer for Kustomize {
             Some(overlay) => overlay.write_kustomization(root, &self.directory)?,
             None => root.join(copy_of(&self.directory)),
         };
-        Ok(vec![build_command("kustomize", "build", &directory), build_command("kubectl", "kustomize", &directory)])
+        Ok(vec![
+            build_command("kustomize", "build", &directory),
+            build_command("kubectl", "kustomize", &directory),
+        ])
     }
 }
 

@@ -35,7 +35,8 @@ pub fn is_anchor(file: &Path) -> bool {
 pub fn find_sources(repository: &Repository<'_, '_>, mut anchors: Vec<PathBuf>) -> Vec<Source> {
     anchors.sort();
     anchors.dedup();
-    let mut sources: Vec<Source> = anchors.par_iter().flat_map(|anchor| sources_of(repository, anchor)).collect();
+    let mut sources: Vec<Source> =
+        anchors.par_iter().flat_map(|anchor| sources_of(repository, anchor)).collect();
 
     // A source whose anchor is among another source's files is a base or a subchart.
     let mut anchors_of_parts: HashSet<PathBuf> = HashSet::new();

@@ -54,7 +54,11 @@ pub fn new_remarks(
 
 /// The old forms that are neither known nor silenced, as unfixable errors: `convert` cannot fix an old form that only
 /// shows in the output, so the user has to.
-fn unreported_old_forms(source: &Source, old_forms: &[FileRemark], known_rules: &KnownRules<'_>) -> Vec<FileRemark> {
+fn unreported_old_forms(
+    source: &Source,
+    old_forms: &[FileRemark],
+    known_rules: &KnownRules<'_>,
+) -> Vec<FileRemark> {
     // Rendering drops the ignore comments, so look for them in the source's files.
     let texts = LazyCell::new(|| source.files().filter_map(text_of).collect::<Vec<_>>());
     let mut is_silenced_by_rule: HashMap<&str, bool> = HashMap::new();
@@ -161,7 +165,10 @@ pub fn outcomes_of(repository: &Repository<'_, '_>, remarks: Vec<FileRemark>) ->
 
     let mut outcomes = Vec::new();
     for (file, remarks_in_file) in remarks_by_file {
-        let examined = ExaminedFile { remarks: distinct_with_excerpts(&file, remarks_in_file), ..ExaminedFile::default() };
+        let examined = ExaminedFile {
+            remarks: distinct_with_excerpts(&file, remarks_in_file),
+            ..ExaminedFile::default()
+        };
         let input_file = repository
             .inputs
             .input_file_of(&file)

@@ -16,7 +16,8 @@ impl TextSearchCache {
     /// The first of `files` that has `word` outside a comment, and the word's range in it.
     pub fn find<'f>(&mut self, word: &str, files: &[&'f Path]) -> Option<(&'f Path, Range<usize>)> {
         for &file in files {
-            let offsets = self.offsets_by_file.entry(file.to_owned()).or_insert_with(|| word_offsets_in(file));
+            let offsets =
+                self.offsets_by_file.entry(file.to_owned()).or_insert_with(|| word_offsets_in(file));
             if let Some(&start) = offsets.get(word) {
                 return Some((file, start..start + word.len()));
             }

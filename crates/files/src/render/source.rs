@@ -213,7 +213,8 @@ impl Source {
     fn template_of(&self, text: &str) -> Option<PathBuf> {
         let (_chart_name, path) =
             text.lines().take(2).find_map(|line| line.strip_prefix("# Source: ")?.split_once('/'))?;
-        let entry = self.entries.get(&Path::new(FILES_DIRECTORY).join(path)).or_else(|| self.subchart_entry(path));
+        let entry =
+            self.entries.get(&Path::new(FILES_DIRECTORY).join(path)).or_else(|| self.subchart_entry(path));
         match entry {
             Some(Entry::Copy(file)) => Some(file.clone()),
             _ => None,

@@ -191,7 +191,9 @@ impl Prover<'_, '_> {
         if strict_fault.is_some() {
             let before_again = self.render(source, variant, &Edits::new()).map_err(as_fault)?;
             let objects_before_again = objects_in(&before_again).map_err(as_fault)?;
-            if let Some(fault) = proof::first_fault(context, &objects_before, &objects_before_again, &objects_after) {
+            if let Some(fault) =
+                proof::first_fault(context, &objects_before, &objects_before_again, &objects_after)
+            {
                 return Err(fault);
             }
         }

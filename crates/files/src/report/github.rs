@@ -35,7 +35,12 @@ fn command(Item { severity, rule, message, file, position }: &Item<'_>) -> Strin
     };
     let place =
         position.map(|Position { line, column }| format!(",line={line},col={column}")).unwrap_or_default();
-    format!("::{level} file={}{place},title={}::{}\n", escape_property(file), escape_property(rule), escape_message(message))
+    format!(
+        "::{level} file={}{place},title={}::{}\n",
+        escape_property(file),
+        escape_property(rule),
+        escape_message(message)
+    )
 }
 
 /// Escapes a workflow command's message.

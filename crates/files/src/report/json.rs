@@ -26,8 +26,10 @@ pub fn document(report: &Report) -> Value {
         let column = problem.position.map(|at| at.column);
         json!({"file": file, "line": line, "column": column, "message": problem.cause})
     });
-    let skipped = report.skipped.by_reason.iter()
-        .map(|(reason, tally)| json!({"reason": reason, "count": tally.count, "examples": tally.examples}));
+    let skipped =
+        report.skipped.by_reason.iter().map(
+            |(reason, tally)| json!({"reason": reason, "count": tally.count, "examples": tally.examples}),
+        );
     json!({
         "formatVersion": FORMAT_VERSION,
         "files": report.file_count,

@@ -18,7 +18,8 @@ pub fn brief(report: &Report) -> String {
 
 /// Each finding with its line of the file, then what was unreadable or skipped, and then a summary.
 pub fn with_excerpts(report: &Report, colour: bool) -> String {
-    let mut text: String = report.findings.par_iter().map(|finding| snippet(finding, colour) + "\n\n").collect();
+    let mut text: String =
+        report.findings.par_iter().map(|finding| snippet(finding, colour) + "\n\n").collect();
     text.extend(unreadable_and_skipped_lines(report));
     text.push_str(&summary(report));
     text
@@ -43,7 +44,8 @@ fn snippet(finding: &FileFinding, colour: bool) -> String {
     // The headline is a primary title, which the renderer makes bold and scans for special characters. That takes a
     // quarter of the rendering time. Without colour, and for ASCII text, the cheaper secondary title prints the same.
     let needs_primary_title = colour || !headline.is_ascii();
-    let title = if needs_primary_title { level.primary_title(headline) } else { level.secondary_title(headline) };
+    let title =
+        if needs_primary_title { level.primary_title(headline) } else { level.secondary_title(headline) };
     let title = title.id(rule);
 
     let Position { line, column } = excerpt.position;

@@ -123,7 +123,9 @@ impl Provider {
 
 impl Drop for Provider {
     fn drop(&mut self) {
-        if std::thread::panicking() && let Ok(Some((process, _))) = self.running.get_mut() {
+        if std::thread::panicking()
+            && let Ok(Some((process, _))) = self.running.get_mut()
+        {
             println!("--- the provider's log\n{}", process.log());
         }
     }

@@ -21,9 +21,7 @@ pub fn laid_over(updates: &Value, live: &Value) -> Value {
     let mut window = live.clone();
     for (key, old_key) in NUMBERS {
         let number = match members.get(key).or(members.get(old_key)) {
-            Some(Value::String(text)) => {
-                text.parse().ok().or_else(|| day_number(text))
-            }
+            Some(Value::String(text)) => text.parse().ok().or_else(|| day_number(text)),
             other => other.and_then(Value::as_u64),
         };
         if let Some(number) = number {

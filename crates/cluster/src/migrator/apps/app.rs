@@ -42,9 +42,11 @@ impl AppKind {
 
     pub fn resource(self) -> AppResource {
         match self {
-            Self::ArgoCd => {
-                AppResource { api_version: "argoproj.io/v1alpha1", kind: "Application", plural: "applications" }
-            }
+            Self::ArgoCd => AppResource {
+                api_version: "argoproj.io/v1alpha1",
+                kind: "Application",
+                plural: "applications",
+            },
             Self::Kustomization => AppResource {
                 api_version: "kustomize.toolkit.fluxcd.io/v1",
                 kind: "Kustomization",

@@ -132,7 +132,8 @@ impl Application {
 
 /// The findings for one Application. `app` is None if it is in another cluster, or cannot be read.
 pub fn findings(app: Option<&Application>, holdings: &Holdings) -> Vec<Finding> {
-    let missing_settings = [drift_finding(app, holdings), retry_finding(app, holdings), prune_finding(app, holdings)];
+    let missing_settings =
+        [drift_finding(app, holdings), retry_finding(app, holdings), prune_finding(app, holdings)];
     let mut findings: Vec<_> = missing_settings.into_iter().flatten().collect();
     if app.is_none() {
         for finding in &mut findings {

@@ -81,7 +81,8 @@ pub fn kustomization_finding(app: Option<&FluxApp>, holdings: &Holdings) -> Opti
         Some(app) => format!("Kustomization of {} object(s)", app.status.inventory.entries.len()),
         None => "Kustomization".to_owned(),
     };
-    let effect = format!("One refused manifest stops the whole {kustomization}, and those that depend on it.");
+    let effect =
+        format!("One refused manifest stops the whole {kustomization}, and those that depend on it.");
     blocked_by(&holdings.rejected, &effect)
 }
 

@@ -129,7 +129,9 @@ pub async fn that_would_recreate(
     for (name, app) in read_apps(cluster, &members, report).await? {
         if let Some(remedy) = app.how_to_suspend() {
             let key = name.key();
-            problems.push(format!("{key} delivers our chart, and would bring the webhooks back. First {remedy}."));
+            problems.push(format!(
+                "{key} delivers our chart, and would bring the webhooks back. First {remedy}."
+            ));
         }
     }
     Ok(problems)
@@ -193,7 +195,8 @@ fn declared_aliases(app: Option<&App>, holdings: &Holdings) -> Option<Finding> {
     let message = format!(
         "{observation} Edits of that old object have no effect any more, and `{TOOL} finish` would remove it."
     );
-    let fix = format!("Switch the kind in Git with `convert --write`, or take the manifest out. {alternative}");
+    let fix =
+        format!("Switch the kind in Git with `convert --write`, or take the manifest out. {alternative}");
     Some(ALIAS_DECLARED.finding(Location::from_keys(&["spec"]), message, fix))
 }
 

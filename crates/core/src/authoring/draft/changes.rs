@@ -15,11 +15,16 @@ use crate::openapi::{BY_CEL, Break, SchemaChange, field_at};
 pub fn propose(schemas: &Schemas<'_>, breakage: &Break) -> (Option<Section>, Proposal) {
     let path = breakage.path.clone().unwrap_or_default();
     let nameable_ancestor = path.ancestors().find(is_nameable).unwrap_or_default();
-    let Some((section, field)) = Section::split(&nameable_ancestor).filter(|(_, field)| is_nameable(field)) else {
+    let Some((section, field)) = Section::split(&nameable_ancestor).filter(|(_, field)| is_nameable(field))
+    else {
         return (None, whole_kind(breakage));
     };
     // If a pack cannot name the changed field, all it can do is stop the objects that set the field's ancestor.
-    let specific = if nameable_ancestor == path { specific_rule(schemas, &breakage.change, &path, &field) } else { None };
+    let specific = if nameable_ancestor == path {
+        specific_rule(schemas, &breakage.change, &path, &field)
+    } else {
+        None
+    };
     let mut proposal = specific.unwrap_or_else(|| manual_check(&field, breakage));
     // A change in status needs no decision, because the provider fills status in again.
     if path.in_status() && matches!(proposal.remark, Remark::Decide(_)) {
@@ -35,7 +40,12 @@ fn is_nameable(path: &FieldPath) -> bool {
 
 /// The rule that is made for this sort of change, if there is one. `path` starts at the object's root, and `field` at
 /// its section.
-fn specific_rule(schemas: &Schemas<'_>, change: &SchemaChange, path: &FieldPath, field: &FieldPath) -> Option<Proposal> {
+fn specific_rule(
+    schemas: &Schemas<'_>,
+    change: &SchemaChange,
+    path: &FieldPath,
+    field: &FieldPath,
+) -> Option<Proposal> {
     match change {
         SchemaChange::RemovedProperty { moved_to_status } => {
             Some(removals::propose(schemas, path, field, *moved_to_status))
@@ -44,7 +54,9 @@ fn specific_rule(schemas: &Schemas<'_>, change: &SchemaChange, path: &FieldPath,
             retype(schemas, path, field, *from, *to)
         }
         SchemaChange::NewlyRequired => Some(require(schemas, path, field)),
-        SchemaChange::Restricted { by } if !by.starts_with(BY_CEL) => limit(field_at(schemas.new, path), field),
+        SchemaChange::Restricted { by } if !by.starts_with(BY_CEL) => {
+            limit(field_at(schemas.new, path), field)
+        }
         SchemaChange::Restricted { .. }
         | SchemaChange::RemovedKind
         | SchemaChange::RemovedVersion
@@ -87,7 +99,13 @@ fn manual_check(field: &FieldPath, breakage: &Break) -> Proposal {
 }
 
 /// The rule for a field whose type changed. None if no rule could tell an old value from a new one.
-fn retype(schemas: &Schemas<'_>, path: &FieldPath, field: &FieldPath, from: Form, to: Form) -> Option<Proposal> {
+fn retype(
+    schemas: &Schemas<'_>,
+    path: &FieldPath,
+    field: &FieldPath,
+    from: Form,
+    to: Form,
+) -> Option<Proposal> {
     let has_members = |form: Form| matches!(form, Form::Object | Form::Map);
     let types_look_alike = to == Form::Any || (has_members(from) && has_members(to));
     if types_look_alike {
@@ -112,7 +130,10 @@ fn retype(schemas: &Schemas<'_>, path: &FieldPath, field: &FieldPath, from: Form
         return Some(Proposal::new(Verb::Retype, field, why, keys));
     }
     let is_string_map = from == Form::Map && old_schema["additionalProperties"]["type"] == "string";
-    if is_string_map && !path.crosses_list() && let Some(members) = shape_members(&new_schema["items"]) {
+    if is_string_map
+        && !path.crosses_list()
+        && let Some(members) = shape_members(&new_schema["items"])
+    {
         let reshape =
             Proposal::new(Verb::Reshape, field, "it is now a list of one object", json!({"was": "map"}));
         return Some(Proposal { shape: Some(members), ..reshape });

@@ -50,8 +50,11 @@ pub fn propose(schemas: &Schemas<'_>, path: &FieldPath, field: &FieldPath, now_i
         let proposal = removed.move_rule(to, "another field takes the same reference");
         return Proposal { remark: Remark::Check(evidence), ..proposal };
     }
-    if path.keys().eq(["spec", "managementPolicy"]) && removed.new_properties.get("managementPolicies").is_some() {
-        let mut proposal = removed.move_rule("managementPolicies", "Crossplane lists the allowed actions now");
+    if path.keys().eq(["spec", "managementPolicy"])
+        && removed.new_properties.get("managementPolicies").is_some()
+    {
+        let mut proposal =
+            removed.move_rule("managementPolicies", "Crossplane lists the allowed actions now");
         proposal.keys["default"] = "FullControl".into();
         proposal.keys["values"] = json!([
             {"from": "FullControl", "to": ["*"]},
@@ -152,8 +155,10 @@ impl<'a> RemovedProperty<'a> {
         let target = reference_target(self.old_schema())?;
         let candidates = self.siblings().filter(|(name, schema)| {
             let Some(new_filled_field) = name.strip_suffix(suffix) else { return false };
-            descriptions_end_alike(&self.old_properties[old_filled_field], &self.new_properties[new_filled_field])
-                && reference_target(schema) == Some(target)
+            descriptions_end_alike(
+                &self.old_properties[old_filled_field],
+                &self.new_properties[new_filled_field],
+            ) && reference_target(schema) == Some(target)
                 && self.fits(schema)
         });
         sole_name(candidates)

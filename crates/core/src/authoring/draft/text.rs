@@ -22,26 +22,38 @@ pub fn pack(kinds: &[Kind], rules: &Rules) -> String {
             shape_lines.push(format!("  {}: {}\n", scalar(&id), flow(&json!({"members": members}))));
         }
         let is_for_all_kinds = rule_kinds.len() == kinds.len() && kinds.len() > 1;
-        let kinds_list: Value =
-            if is_for_all_kinds { json!(["*"]) } else { rule_kinds.iter().map(|kind| kind_keys[kind].as_str()).collect() };
+        let kinds_list: Value = if is_for_all_kinds {
+            json!(["*"])
+        } else {
+            rule_kinds.iter().map(|kind| kind_keys[kind].as_str()).collect()
+        };
         rule_texts.push(rule_text(&id, proposal, sections, &kinds_list));
     }
     let kind_lines: Vec<_> = kinds.iter().map(|kind| kind_line(&kind_keys[kind], kind)).collect();
 
     // A blank line separates the parts. `kinds` and `rules` are required, so they are printed even if they are empty.
     let mut parts = vec![header(kinds, rules)];
-    parts.push(if kinds.is_empty() { "kinds: {}\n".to_owned() } else { format!("kinds:\n{}", kind_lines.concat()) });
+    parts.push(if kinds.is_empty() {
+        "kinds: {}\n".to_owned()
+    } else {
+        format!("kinds:\n{}", kind_lines.concat())
+    });
     if !shape_lines.is_empty() {
         parts.push(format!("shapes:\n{}", shape_lines.concat()));
     }
-    parts.push(if rules.is_empty() { "rules: []\n".to_owned() } else { format!("rules:\n{}", rule_texts.join("\n")) });
+    parts.push(if rules.is_empty() {
+        "rules: []\n".to_owned()
+    } else {
+        format!("rules:\n{}", rule_texts.join("\n"))
+    });
     parts.join("\n")
 }
 
 /// The opening comment, the format version and the pack's name.
 fn header(kinds: &[Kind], rules: &Rules) -> String {
     let rule_count = rules.len();
-    let undecided_count = rules.keys().filter(|rule| matches!(rule.proposal.remark, Remark::Decide(_))).count();
+    let undecided_count =
+        rules.keys().filter(|rule| matches!(rule.proposal.remark, Remark::Decide(_))).count();
     let provider = kinds.first().and_then(|kind| kind.group.split('.').nth(1)).unwrap_or("provider");
     let name = scalar(&format!("{provider}-draft"));
     format!(
@@ -53,7 +65,8 @@ fn header(kinds: &[Kind], rules: &Rules) -> String {
 }
 
 fn kind_line(key: &str, kind: &Kind) -> String {
-    let mut entry = json!({"group": kind.group, "version": kind.version, "kind": kind.name, "plural": kind.plural});
+    let mut entry =
+        json!({"group": kind.group, "version": kind.version, "kind": kind.name, "plural": kind.plural});
     if let Some(new_version) = &kind.new_version {
         entry["newVersion"] = json!(new_version);
     }
@@ -65,8 +78,11 @@ fn keys_of(kinds: &[Kind]) -> HashMap<&Kind, String> {
     let mut keys = HashMap::new();
     for kind in kinds {
         let has_unique_name = kinds.iter().filter(|other| other.name == kind.name).count() == 1;
-        let key =
-            if has_unique_name { kind.name.clone() } else { format!("{}.{}.{}", kind.name, kind.version, kind.group) };
+        let key = if has_unique_name {
+            kind.name.clone()
+        } else {
+            format!("{}.{}.{}", kind.name, kind.version, kind.group)
+        };
         keys.insert(kind, key);
     }
     keys
@@ -128,7 +144,8 @@ fn flow(value: &Value) -> String {
         Value::String(text) => scalar(text),
         Value::Array(entries) => format!("[{}]", join(entries.iter().map(flow))),
         Value::Object(members) => {
-            let pairs = join(members.iter().map(|(key, member)| format!("{}: {}", scalar(key), flow(member))));
+            let pairs =
+                join(members.iter().map(|(key, member)| format!("{}: {}", scalar(key), flow(member))));
             format!("{{{pairs}}}")
         }
         other => other.to_string(),

@@ -93,7 +93,9 @@ impl Limits {
             return false;
         }
         match value {
-            Value::Number(number) => number.as_f64().is_none_or(|number| self.number_bounds().contain(number)),
+            Value::Number(number) => {
+                number.as_f64().is_none_or(|number| self.number_bounds().contain(number))
+            }
             Value::String(text) => {
                 self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(text))
                     && self.length_bounds().contain_count(text.chars().count())

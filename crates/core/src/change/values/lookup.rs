@@ -118,7 +118,11 @@ fn resolve(
 }
 
 /// Fails if the sibling's `declared` value differs from the value that the old field is `expected` to mean.
-fn ensure_agreement(pass: &Pass<'_>, declared: Option<&str>, expected: Option<&str>) -> Result<(), Unresolved> {
+fn ensure_agreement(
+    pass: &Pass<'_>,
+    declared: Option<&str>,
+    expected: Option<&str>,
+) -> Result<(), Unresolved> {
     match (declared, expected) {
         (Some(declared), Some(expected)) if declared != expected => Err(Unresolved::Contradiction {
             declared: pass.show(&declared.into()),
@@ -187,7 +191,10 @@ impl<'a> Peers<'a> {
             let [peer] = peers[..] else { continue };
             let has_one_own_entry = own_entries.get(&identity).is_some_and(|entries| entries.len() == 1);
             let lacks_old_field = filled(&peer[old_key]).is_none();
-            if has_one_own_entry && lacks_old_field && let Some(new) = filled(&peer[new_key]) {
+            if has_one_own_entry
+                && lacks_old_field
+                && let Some(new) = filled(&peer[new_key])
+            {
                 likely.insert(identity, new);
             }
         }
@@ -217,7 +224,11 @@ fn rename(pass: &mut Pass<'_>, at: Location, old: &Value, new: Option<Value>) ->
             (Severity::Note, format!("Delete {old_line}; {} replaces it.", sibling_line(new)))
         }
         (Some(declared), Some(new)) => {
-            let fix = format!("Replace {old_line} and {} with {}, as observed.", sibling_line(declared), sibling_line(new));
+            let fix = format!(
+                "Replace {old_line} and {} with {}, as observed.",
+                sibling_line(declared),
+                sibling_line(new)
+            );
             (Severity::Warning, fix)
         }
     };
@@ -228,7 +239,13 @@ fn rename(pass: &mut Pass<'_>, at: Location, old: &Value, new: Option<Value>) ->
     pass.finding(severity, at, message, fix)
 }
 
-fn unresolved_error(pass: &Pass<'_>, lookup: &Lookup, at: Location, old: &Value, problem: Unresolved) -> Finding {
+fn unresolved_error(
+    pass: &Pass<'_>,
+    lookup: &Lookup,
+    at: Location,
+    old: &Value,
+    problem: Unresolved,
+) -> Finding {
     let from = pass.path().leaf();
     let to = sibling_key(pass);
     let old = pass.show(old);

@@ -99,10 +99,7 @@ pub enum SchemaEffect<'a> {
     /// The field's schema is the same in both releases.
     Nothing,
     /// The field has another type.
-    Type {
-        from: Form,
-        to: Form,
-    },
+    Type { from: Form, to: Form },
     /// The field keeps its type, and its members change theirs.
     Members,
     /// The field is new, and holds one object, in a list or not.

@@ -44,7 +44,8 @@ impl Reshape {
         let Some(entry) = members::sole_entry(current)? else { return Ok(None) };
         let shape = &*self.shape;
         let extra_keys: &[String] = &[];
-        let parsed = members::read(shape, &without_overridden(pass, shape, entry), extra_keys, Limits::Ignored);
+        let parsed =
+            members::read(shape, &without_overridden(pass, shape, entry), extra_keys, Limits::Ignored);
         // An object is already the old map if it has only strings, or if it does not parse as the new shape.
         let is_old_map = current.is_object() && (parsed.is_err() || entry.values().all(Value::is_string));
         let old = match self.was {
@@ -218,10 +219,14 @@ fn warnings(pass: &Pass<'_>, shape: &Shape, at: &Location, members: &Members<'_>
     }
     let missing_names = join(shape.members.keys().filter(|name| !members.entry.contains_key(*name)));
     let is_incomplete = !members.entry.is_empty() && !missing_names.is_empty();
-    if is_incomplete && !pass.path().in_status() && let Some(risk) = &shape.when_incomplete {
+    if is_incomplete
+        && !pass.path().in_status()
+        && let Some(risk) = &shape.when_incomplete
+    {
         let message = format!("{at} is incomplete: {risk}.");
         let fix = format!("Add {missing_names}.");
-        findings.push(Finding::new(Severity::Warning, rule_id, at.clone(), message, fix).on(Topic::Incomplete));
+        findings
+            .push(Finding::new(Severity::Warning, rule_id, at.clone(), message, fix).on(Topic::Incomplete));
     }
     findings
 }

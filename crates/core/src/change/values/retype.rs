@@ -63,7 +63,8 @@ fn change_type(pass: &mut Pass<'_>, retype: &Retype) {
         let converted = if retype.instead.is_some() { Err(Inconvertible) } else { convert(&value, from, to) };
         let (severity, fix) = match converted {
             Ok(Some(new)) => {
-                let converts_back = matches!(convert(&new, to, from), Ok(Some(original)) if original == value);
+                let converts_back =
+                    matches!(convert(&new, to, from), Ok(Some(original)) if original == value);
                 if !converts_back {
                     pass.lossy = true;
                 }

@@ -42,7 +42,11 @@ impl Converter for Rewrite {
             }
             let finding = match (self.respell(&old), &self.expected) {
                 (Some(new), _) if new != old => {
-                    let fix = format!("Replace {} with {}.", yaml_line(pass, &at, &old), yaml_line(pass, &at, &new));
+                    let fix = format!(
+                        "Replace {} with {}.",
+                        yaml_line(pass, &at, &old),
+                        yaml_line(pass, &at, &new)
+                    );
                     at.set(pass.object, new);
                     has_rewritten = true;
                     let message = format!("{at} is written differently: {}.", pass.change.rule.why);

@@ -136,7 +136,8 @@ fn violation_in(model: &Model, without: Option<Safeguard>) -> Option<&'static st
     }
     let is_managed = model.objects().any(|object| !object.is_deleting() && object.external_name().is_some());
     let knows_logical_names = without != Some(Safeguard::LogicalNames);
-    (is_managed && can_create_another(model, knows_logical_names)).then_some("a composite can create a second database")
+    (is_managed && can_create_another(model, knows_logical_names))
+        .then_some("a composite can create a second database")
 }
 
 /// The moves from the start to the first state that has this model.
@@ -202,11 +203,17 @@ impl Search {
                     {
                         continue;
                     }
-                    moves.push(("the slow run reads the rest", State { model, stalled: Stalled::HasDecided(write) }));
+                    moves.push((
+                        "the slow run reads the rest",
+                        State { model, stalled: Stalled::HasDecided(write) },
+                    ));
                 }
             }
             Stalled::HasDecided(write) => {
-                moves.push(("the slow run writes", State { model: self.apply(model, write), stalled: Stalled::No }));
+                moves.push((
+                    "the slow run writes",
+                    State { model: self.apply(model, write), stalled: Stalled::No },
+                ));
             }
         }
         moves
@@ -255,14 +262,22 @@ impl Search {
 
     /// Does the work of `decide`, once for all models that look the same to a run.
     fn decide_by_view(&mut self, model: &Model, successor: usize) -> Moves {
-        let view = View { old: model.old.clone(), secret: model.secret.clone(), successor, upgraded: model.upgraded };
+        let view = View {
+            old: model.old.clone(),
+            secret: model.secret.clone(),
+            successor,
+            upgraded: model.upgraded,
+        };
         if let Some(moves) = self.decisions_by_view.get(&view) {
             return Rc::clone(moves);
         }
         let mut moves = Vec::new();
-        for (actor, overdue) in
-            [(Actor::Controller, false), (Actor::Migrator, false), (Actor::Migrator, true), (Actor::Rollback, false)]
-        {
+        for (actor, overdue) in [
+            (Actor::Controller, false),
+            (Actor::Migrator, false),
+            (Actor::Migrator, true),
+            (Actor::Rollback, false),
+        ] {
             if let Some((what, write)) = self.step(model, successor, actor, overdue) {
                 let (position, _) = self.writes.insert_full(format!("{write:?}"), write);
                 moves.push((what, position));
