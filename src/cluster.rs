@@ -11,7 +11,7 @@ use anyhow::bail;
 use clap::{Args, Subcommand};
 use linode_migrate_cluster::client::Pace;
 use linode_migrate_cluster::migrator::{
-    Finish, KindAndName, Migrator, Report, SavedPlan, Selection, Timeouts, unused_name,
+    FinishOptions, KindAndName, Migrator, Report, SavedPlan, Selection, Timeouts, unused_name,
 };
 use linode_migrate_cluster::signals;
 use linode_migrate_core::base::{join, nearest};
@@ -156,9 +156,11 @@ impl Command {
             Self::Rollback(options) => {
                 options.run(Question::RollBack, async |migrator, timeouts| migrator.rollback(timeouts).await)
             }
-            Self::Finish { remove_crds, ignore_sources, ignored, dry_run, yes, common } => {
-                finish(Finish { remove_crds, ignore_sources, ignored, dry_run }, yes, common)
-            }
+            Self::Finish { remove_crds, ignore_sources, ignored, dry_run, yes, common } => finish(
+                FinishOptions { remove_crds, ignore_sources, ignored_sources: ignored, dry_run },
+                yes,
+                common,
+            ),
         }
     }
 }
@@ -173,7 +175,7 @@ fn plan_from_backup(
 ) -> anyhow::Result<Exit> {
     let pack = common.connection.pack.clone().load()?.for_cluster();
     let release = read_crds(crds)?;
-    let shaped_pack = release.shape(&pack);
+    let shaped_pack = release.pack_with_its_forms(&pack);
     let selection = select.resolve(&shaped_pack)?;
     let objects = crate::backup::read(backup)?;
     let report = SavedPlan { pack: &shaped_pack, release: &release, selection: &selection, shows_diffs }
@@ -181,7 +183,7 @@ fn plan_from_backup(
     Purpose::Plan.print_report(&report, common.format, &backup.display().to_string())
 }
 
-fn finish(options: Finish, skips_question: bool, mut common: CommonOptions) -> anyhow::Result<Exit> {
+fn finish(options: FinishOptions, skips_question: bool, mut common: CommonOptions) -> anyhow::Result<Exit> {
     // Users repeat `finish` until it passes. Each run saves different objects, so it needs a new file.
     if let Some(path) = &mut common.backup {
         let unused_path = unused_name(path);

@@ -138,9 +138,9 @@ impl SurveyOptions {
     fn survey(self, goal: Goal) -> anyhow::Result<Survey> {
         let mut pack = self.pack.load()?;
         if let Some(crds) = &self.crds {
-            pack = files::read_crds(crds)?.shape(&pack).into_owned();
+            pack = files::read_crds(crds)?.pack_with_its_forms(&pack).into_owned();
         }
-        let pack_of_stage = self.only.map(|only| pack.only(only.into()));
+        let pack_of_stage = self.only.map(|only| pack.for_stage(only.into()));
         // Check `--accept` against the whole pack, before `--only` removes rules.
         let mut context = Context::new(&pack).accepting(self.accepted)?;
         context.pack = pack_of_stage.as_ref().unwrap_or(&pack);

@@ -15,8 +15,7 @@ use linode_migrate_files::discover;
 
 use crate::connection::{Connection, block_on};
 
-/// 8 requests at once, as `MIN` is 1.
-const CONCURRENCY: NonZeroUsize = NonZeroUsize::MIN.saturating_add(7);
+const CONCURRENCY: NonZeroUsize = NonZeroUsize::new(8).unwrap();
 
 #[derive(Args)]
 pub struct KindsInUse {

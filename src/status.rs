@@ -8,7 +8,7 @@ use anstream::eprintln;
 use anyhow::ensure;
 use clap::Args;
 use futures::{StreamExt, stream};
-use linode_migrate_cluster::client::{Pace, pauses};
+use linode_migrate_cluster::client::{Pace, pauses_up_to};
 use linode_migrate_cluster::migrator::{self, Database, Migrator, Place, Selection, Stage, StatusRequest};
 use linode_migrate_core::authoring::Release;
 use linode_migrate_files::read_crds;
@@ -125,7 +125,7 @@ impl Status {
         new_release: Option<&Release>,
         deadline: Instant,
     ) -> migrator::Status {
-        let mut growing_pauses = pauses(LONGEST_PAUSE);
+        let mut growing_pauses = pauses_up_to(LONGEST_PAUSE);
         let mut printed_stage = None;
         loop {
             let status = self.fetch(context.as_deref(), new_release).await;

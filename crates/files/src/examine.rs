@@ -75,7 +75,7 @@ impl ExaminedFile {
 }
 
 /// A text under examination.
-pub struct File<'f, 'pack> {
+pub struct FileText<'f, 'pack> {
     pub context: &'f Context<'pack>,
     pub goal: Goal,
     pub input_file: &'f InputFile,
@@ -118,7 +118,7 @@ fn has_objects(documents: &[Value]) -> bool {
     documents.iter().any(|document| !document.kind().is_empty())
 }
 
-impl File<'_, '_> {
+impl FileText<'_, '_> {
     fn text(&self) -> &str {
         self.raw_text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(self.raw_text)
     }
@@ -164,7 +164,8 @@ impl File<'_, '_> {
         let parsed = match ParsedYaml::parse(text) {
             Ok(parsed) => parsed,
             Err(problem) => {
-                let is_broken_yaml = language == Language::Yaml && !template::explains(text, &problem);
+                let is_broken_yaml =
+                    language == Language::Yaml && !template::action_caused_error(text, &problem);
                 return if is_broken_yaml { Err(problem) } else { Ok(self.search_only()) };
             }
         };

@@ -15,7 +15,7 @@ use linode_migrate_core::syntax::Unreadable;
 use rayon::prelude::*;
 
 use super::chart_layout::{CHART_FILE, chart_around, helpers_of};
-use super::examine::{self, ExaminedFile, File, Goal, Outcome, Rewrite};
+use super::examine::{self, ExaminedFile, FileText, Goal, Outcome, Rewrite};
 use super::input_file::{Content, InputFile, Language, shown_name};
 use super::inputs::{Inputs, OnSkip};
 use super::kustomize_disk::Repository;
@@ -209,7 +209,7 @@ impl<'n, 'a> SharedState<'n, 'a> {
             self.needs_trees.store(true, Relaxed);
         }
 
-        let file = File { context: self.context, goal: self.goal, input_file, raw_text };
+        let file = FileText { context: self.context, goal: self.goal, input_file, raw_text };
         if is_relevant { file.examine() } else { file.pass_through() }
     }
 
@@ -249,8 +249,12 @@ impl<'n, 'a> SharedState<'n, 'a> {
         for PlannedFile { file: path, parsed, draft } in planned_files {
             let Some(input_file) = repository.inputs.input_file_of(&path) else { continue };
             let Some(raw_text) = repository.text(&path) else { continue };
-            let file =
-                File { context: self.context, goal: self.goal, input_file: &input_file, raw_text: &raw_text };
+            let file = FileText {
+                context: self.context,
+                goal: self.goal,
+                input_file: &input_file,
+                raw_text: &raw_text,
+            };
             let is_unrelated = draft.remarks.iter().all(Vec::is_empty)
                 && !mentions::is_relevant(self.context.pack, &raw_text);
             let mut result =

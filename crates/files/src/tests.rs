@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
-use super::examine::{ExaminedFile, File, Goal, Outcome, Rewrite};
+use super::examine::{ExaminedFile, FileText, Goal, Outcome, Rewrite};
 use super::report::{Format, Report};
 use super::skipped::Skipped;
 use super::{InputFile, Survey};
@@ -18,8 +18,13 @@ static PACK: LazyLock<Pack> = LazyLock::new(|| Pack::built_in().unwrap().for_clu
 const RESOURCES: &str = include_str!("../../../tests/files/fixtures/resources.yaml");
 
 fn examined(text: &str) -> Result<ExaminedFile, Unreadable> {
-    File { context: &Context::new(&PACK), goal: Goal::Edits, input_file: &InputFile::Stdin, raw_text: text }
-        .examine()
+    FileText {
+        context: &Context::new(&PACK),
+        goal: Goal::Edits,
+        input_file: &InputFile::Stdin,
+        raw_text: text,
+    }
+    .examine()
 }
 
 fn composition() -> String {

@@ -26,7 +26,7 @@ use tokio::sync::{Mutex, Semaphore, watch};
 use tokio::time::{Instant, Interval, MissedTickBehavior, timeout};
 
 use super::login::Login;
-use super::{ApiError, pauses};
+use super::{ApiError, pauses_up_to};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(40);
 const RESEND_URGENT_AFTER: Duration = Duration::from_millis(1500);
@@ -204,7 +204,7 @@ impl Cluster {
     {
         let deadline = Instant::now() + RETRY_FOR;
         attempt
-            .retry(pauses(MAX_RETRY_PAUSE))
+            .retry(pauses_up_to(MAX_RETRY_PAUSE))
             .when(|error: &ApiError| self.should_retry(error, deadline))
             .notify(|error: &ApiError, _pause: Duration| self.record_outage(error))
             .await

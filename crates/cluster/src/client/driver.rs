@@ -11,7 +11,7 @@ use linode_migrate_core::rules::Succession;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::{ApiError, Cluster, Collection, Neighbours, pauses};
+use super::{ApiError, Cluster, Collection, Neighbours, pauses_up_to};
 
 /// Far more than a handover takes. Stops the loop if another writer keeps undoing our steps.
 const MAX_STEPS: usize = 100;
@@ -155,7 +155,7 @@ impl Driver<'_> {
                 Err(error) => return Err(self.record_failure(name, error).await),
                 Ok(_) => {}
             }
-            let (_event_reason, description) = action.describe();
+            let description = action.description();
             tracing::info!(kind = snapshot.old.kind(), name, step = description);
             self.cluster.record_action(&snapshot.old, &action).await;
             actions.push(action);
@@ -235,7 +235,7 @@ impl Driver<'_> {
 
     /// Reads the successor repeatedly until it differs from `snapshot`, or `until` has passed. Returns whether it does.
     async fn poll_successor(&self, snapshot: &Snapshot, until: Instant) -> Result<bool, ApiError> {
-        for pause in pauses(MAX_POLL_PAUSE).skip(1) {
+        for pause in pauses_up_to(MAX_POLL_PAUSE).skip(1) {
             if Instant::now() >= until {
                 break;
             }
@@ -336,7 +336,7 @@ impl Driver<'_> {
             old_kind_rules: &self.neighbours.old_kind_rules,
             helm_revisions: &self.neighbours.helm_revisions,
             upgraded: self.crds.has_replaced(self.succession),
-            crd_terminating: self.crds.get(self.succession.old).is_some_and(|crd| crd.terminating),
+            crd_terminating: self.crds.get(self.succession.old).is_some_and(|crd| crd.is_terminating),
             overdue: false,
         }
     }

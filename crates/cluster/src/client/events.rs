@@ -25,7 +25,8 @@ impl Cluster {
                 | Move::Release
                 | Move::Unclaim
         ) {
-            let (reason, description) = action.describe();
+            let reason = action.event_reason();
+            let description = action.description();
             let suffix = format!("{reason}-{}", text(&object["metadata"]["resourceVersion"]));
             self.record(object, &suffix, "Normal", reason, format!("Done: {description}.")).await;
         }
@@ -49,7 +50,7 @@ impl Cluster {
 
     /// Reads the message that [`Self::record_undoing`] left. None if there is none, if the object has changed since, or
     /// if Events may not be read.
-    pub async fn undoing_of(&self, old: &Value) -> Result<Option<String>, ApiError> {
+    pub async fn last_undo_message(&self, old: &Value) -> Result<Option<String>, ApiError> {
         let events = Collection::new("v1", Some("default"), "events");
         match self.get(&events, &format!("{}.{}", old.uid(), self.undone_suffix(old))).await {
             Err(ApiError::Refused { code: 403, .. }) => Ok(None),

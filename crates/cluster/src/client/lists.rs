@@ -3,7 +3,7 @@
 
 use futures::{Stream, TryStreamExt, stream};
 use kube::api::ListParams;
-use linode_migrate_core::base::{Object, filled, json_bytes};
+use linode_migrate_core::base::{Object, json_bytes, non_empty_text};
 use serde_json::Value;
 
 use super::cluster::{WHOLE_BODY, WORK_BYTES, parse};
@@ -55,7 +55,7 @@ impl Cursor {
         if let Some(last) = objects.last() {
             self.last_key = list_key(last);
         }
-        self.params.continue_token = filled(&page.json["metadata"]["continue"]).map(str::to_owned);
+        self.params.continue_token = non_empty_text(&page.json["metadata"]["continue"]).map(str::to_owned);
         objects
     }
 }

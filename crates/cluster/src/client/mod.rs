@@ -32,7 +32,7 @@ pub use self::neighbours::Neighbours;
 pub use self::probe::Probe;
 pub use self::providers::permitted;
 pub use self::releases::Release;
-pub use self::retry::pauses;
+pub use self::retry::pauses_up_to;
 pub use self::settle::{Settled, UNDONE_WRITE_ADVICE};
 pub use self::sweep::Direction;
 pub use self::watch::{FreshnessPolicy, FreshnessRequest, MAX_HEARTBEAT_SILENCE, MAX_SILENCE, WatchEvent};

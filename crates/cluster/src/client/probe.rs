@@ -102,7 +102,7 @@ impl Cluster {
             let path = change.old;
             // An old release may lack the parent of a field that a later release both added and removed.
             let may_lack_parent = change.rule.since.is_some()
-                && !path.parent().anchor().get(object).is_some_and(Value::is_object);
+                && !path.parent().fixed_prefix().get(object).is_some_and(Value::is_object);
             if may_lack_parent || self.pack.is_inside_rewrapped(kind, path) {
                 continue;
             }

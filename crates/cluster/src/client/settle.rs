@@ -6,7 +6,7 @@ use anyhow::Context;
 use linode_migrate_core::base::{Object, Write};
 use serde_json::Value;
 
-use super::{ApiError, Cluster, pauses};
+use super::{ApiError, Cluster, pauses_up_to};
 
 /// Stops the loop if another writer keeps undoing our writes.
 const MAX_WRITES: usize = 50;
@@ -32,7 +32,7 @@ impl Cluster {
         advice: &str,
         mut step: impl FnMut(&Value) -> anyhow::Result<Option<Write>>,
     ) -> anyhow::Result<Settled> {
-        let mut idle_pauses = pauses(MAX_IDLE_PAUSE).take(MAX_IDLE_WRITES);
+        let mut idle_pauses = pauses_up_to(MAX_IDLE_PAUSE).take(MAX_IDLE_WRITES);
         for writes in 0..MAX_WRITES {
             let Some(write) = step(&object)? else {
                 return Ok(if writes == 0 { Settled::AsItWas } else { Settled::Changed });

@@ -9,7 +9,7 @@ use linode_migrate_core::handover::{Complaint, Trial, remove_copy, unpause_copy}
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::{ApiError, Cluster, UNDONE_WRITE_ADVICE, pauses};
+use super::{ApiError, Cluster, UNDONE_WRITE_ADVICE, pauses_up_to};
 
 /// How long the provider may keep retrying after an error that we do not know.
 const UNKNOWN_ERROR_PATIENCE: Duration = Duration::from_secs(10);
@@ -19,7 +19,7 @@ impl Cluster {
     /// Creates the paused copy, and unpauses it once the provider has responded. Returns the latest copy when the
     /// provider has observed it, has failed for good, or has timed out. A write would discard a running observation,
     /// so nothing is written after the unpause.
-    pub async fn show_copy(
+    pub async fn create_copy_and_await_status(
         &self,
         trial: Trial<'_>,
         copy: &Value,
@@ -31,23 +31,23 @@ impl Cluster {
             Ok(_) | Err(ApiError::Outdated(_)) => {}
             Err(error) => return Err(error.into()),
         }
-        let mut poll_pauses = pauses(MAX_POLL_PAUSE);
+        let mut poll_pauses = pauses_up_to(MAX_POLL_PAUSE);
         loop {
             sleep(poll_pauses.next().unwrap_or_default()).await;
             let latest =
                 self.refresh(copy).await?.with_context(|| format!("someone has deleted {}", copy.key()))?;
-            // The class of the provider's error, if it reports one. `may_pass` says that a retry can fix it.
+            // The class of the provider's error, if it reports one.
             let complaint = Complaint::of(&latest);
             if complaint == Some(Complaint::Other) {
                 deadline = deadline.min(Instant::now() + UNKNOWN_ERROR_PATIENCE);
             }
-            let has_failed_for_good = complaint.is_some_and(|complaint| !complaint.may_pass());
+            let has_failed_for_good = complaint.is_some_and(|complaint| !complaint.may_be_temporary());
             if trial.has_observed(&latest) || has_failed_for_good || Instant::now() >= deadline {
                 return Ok(latest);
             }
             if let Some(write) = unpause_copy(&latest) {
                 match self.write(&write).await {
-                    Ok(_) | Err(ApiError::Outdated(_)) => poll_pauses = pauses(MAX_POLL_PAUSE),
+                    Ok(_) | Err(ApiError::Outdated(_)) => poll_pauses = pauses_up_to(MAX_POLL_PAUSE),
                     Err(error) => return Err(error.into()),
                 }
             }

@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{ApiError, Cluster, Collection, pauses};
+use super::{ApiError, Cluster, Collection, pauses_up_to};
 
 /// The timeout of a short watch that follows an interruption. An admission review may be waiting for its end.
 const SHORTEST_WATCH_SECONDS: u32 = 1;
@@ -119,13 +119,13 @@ impl Cluster {
         policy: FreshnessPolicy<'_>,
         mut on_event: impl FnMut(WatchEvent),
     ) {
-        let mut retry_pauses = pauses(MAX_RETRY_PAUSE);
+        let mut retry_pauses = pauses_up_to(MAX_RETRY_PAUSE);
         loop {
             let started = Instant::now();
             let Err(error) = self.list_and_watch(collection, name, policy, &mut on_event).await;
             on_event(WatchEvent::Lost);
             if started.elapsed() > RECOVERED_AFTER {
-                retry_pauses = pauses(MAX_RETRY_PAUSE);
+                retry_pauses = pauses_up_to(MAX_RETRY_PAUSE);
             }
             let pause = retry_pauses.next().unwrap_or_default();
             // Log only repeated failures. The first is usually a changed CRD, which ends every watch on its kind.

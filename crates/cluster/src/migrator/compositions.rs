@@ -41,7 +41,7 @@ impl Migrator {
 
     /// An entry for each Composition with old kinds or fields, and then for each composite that is pinned to one.
     async fn outdated_entries(&self, pack: &Pack) -> Result<Vec<Entry>, ApiError> {
-        let field_rules = pack.only(Stage::Fields);
+        let field_rules = pack.for_stage(Stage::Fields);
         let mut entries = Vec::new();
         let mut compositions = pin!(self.cluster.list(Collection::of_crossplane("compositions"), None));
         while let Some(composition) = compositions.try_next().await? {

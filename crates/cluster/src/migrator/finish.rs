@@ -25,14 +25,14 @@ const NOT_UPGRADED_WARNING: &str = "The provider is not upgraded, and without th
                                     leaves databases unmanaged. Install the chart again before you upgrade.";
 
 /// The options of `finish`.
-pub struct Finish {
+pub struct FinishOptions {
     /// Whether to delete the CRDs of the replaced kinds. None means yes if the provider is upgraded, as it then no
     /// longer reconciles those kinds.
     pub remove_crds: Option<bool>,
     /// The user confirms that no source declares an old kind or field any more.
     pub ignore_sources: bool,
     /// The same as `ignore_sources`, for these objects only.
-    pub ignored: Vec<KindAndName>,
+    pub ignored_sources: Vec<KindAndName>,
     pub dry_run: bool,
 }
 
@@ -66,7 +66,7 @@ impl Migrator {
     /// Runs `finish`. If nothing blocks the removal, `confirm` is called with a description of what will be deleted.
     pub async fn finish(
         &self,
-        options: Finish,
+        options: FinishOptions,
         confirm: impl FnOnce(&str) -> std::io::Result<bool>,
     ) -> anyhow::Result<Report> {
         let mut report = Report::new(&self.cluster.pack, &self.cluster.read_crds().await?);
@@ -149,7 +149,7 @@ impl Migrator {
     }
 
     /// Surveys the cluster for everything that blocks `finish`. `side` is `After` if the provider is upgraded.
-    async fn survey_obstacles(&self, side: Side, options: &Finish) -> anyhow::Result<Report> {
+    async fn survey_obstacles(&self, side: Side, options: &FinishOptions) -> anyhow::Result<Report> {
         // Look for the work that `migrate` has left or, on the old provider, the work that `rollback` has left.
         let actor = if side == Side::After { Actor::Migrator } else { Actor::Rollback };
         let mut survey = self.survey(actor).await?;
@@ -166,12 +166,12 @@ impl Migrator {
         self.check_owners(&mut survey).await?;
         self.check_apps_that_reinstall_chart(&mut survey).await?;
 
-        // A check that these credentials may not make is only a note in `plan`, but blocks `finish`.
+        // A check of the sources that these credentials may not make is only a note in `plan`, but blocks `finish`.
         let missing_rights = std::mem::take(&mut survey.missing_rights);
         survey.notes.retain(|note| !missing_rights.contains(note));
         survey.problems.extend(missing_rights);
 
-        note_unused_ignores(&mut survey, &options.ignored);
+        note_unused_ignores(&mut survey, &options.ignored_sources);
         escalate_entries(&mut survey, options);
         // A webhook that does not answer is no obstacle to removing it.
         for crd in &mut survey.crds {
@@ -284,7 +284,7 @@ fn note_unused_ignores(survey: &mut Report, ignored: &[KindAndName]) {
 }
 
 /// Applies `escalate` to every entry, and counts the states in `summary` again.
-fn escalate_entries(survey: &mut Report, options: &Finish) {
+fn escalate_entries(survey: &mut Report, options: &FinishOptions) {
     let entries = std::mem::take(&mut survey.objects);
     // `add` counts each entry under its new state, so its old count has to go. Only `Current` also counts objects
     // that have no entry, so that count is lowered and the others are dropped.
@@ -298,12 +298,12 @@ fn escalate_entries(survey: &mut Report, options: &Finish) {
 }
 
 /// Turns the warnings of `plan` that must block `finish` into errors.
-fn escalate(mut entry: Entry, options: &Finish) -> Entry {
+fn escalate(mut entry: Entry, options: &FinishOptions) -> Entry {
     if entry.state == State::Forwarding {
         entry = entry.with(vec![still_forwarding()]);
     }
     let is_source_ignored =
-        options.ignore_sources || options.ignored.iter().any(|object| object.matches(&entry.key));
+        options.ignore_sources || options.ignored_sources.iter().any(|object| object.matches(&entry.key));
     let ignore_flags = format!(
         "`--ignore-source-of {}/{}`, or `--ignore-sources` for every object",
         entry.key.kind, entry.key.name

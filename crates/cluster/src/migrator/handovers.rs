@@ -76,7 +76,7 @@ async fn earlier_failure(driver: &Driver<'_>, old: &Value, action: &Move) -> any
     }
     // `Claim` starts a handover. If the last attempt was undone, an Event says why.
     if *action == Move::Claim
-        && let Some(message) = driver.cluster.undoing_of(old).await?
+        && let Some(message) = driver.cluster.last_undo_message(old).await?
     {
         let fix = "Run `migrate` again. It shows the remedy, or goes on if the cause has gone.";
         return Ok(Some(UNDONE.finding(Location::from_keys(&["spec"]), message, fix)));
@@ -207,7 +207,7 @@ pub fn entry(case: Case<'_>, old: &Value, outcome: Option<DriverOutcome>) -> Ent
 }
 
 fn step_text(action: &Move) -> &'static str {
-    let (_event_reason, text) = action.describe();
+    let text = action.description();
     text
 }
 

@@ -54,7 +54,7 @@ use serde_json::Value;
 pub use self::backup::unused_name;
 pub use self::comparison::{Comparison, compare};
 pub use self::databases::Database;
-pub use self::finish::{Finish, KindAndName};
+pub use self::finish::{FinishOptions, KindAndName};
 pub use self::next::Invocation;
 pub use self::place::Place;
 pub use self::rehearsal::Rehearsal;

@@ -127,6 +127,7 @@ impl Migrator {
         }
         forbidden_groups.dedup();
         if !forbidden_groups.is_empty() {
+            // This is not one of the `missing_rights` that block `finish`: no rule or role can lose a database there.
             let names = forbidden_groups.join(", ");
             report
                 .notes

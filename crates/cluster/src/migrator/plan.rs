@@ -129,9 +129,11 @@ impl Migrator {
     async fn survey_with(&self, actor: Actor, shows_diffs: bool) -> anyhow::Result<Report> {
         let cluster = &self.cluster;
         let crds = &cluster.read_crds().await?;
-        // `shape` adapts the pack to whether the installed CRDs have lists or plain objects.
-        let shaped_pack =
-            if actor == Actor::Migrator { crds.shape(&cluster.pack) } else { Cow::Borrowed(&*cluster.pack) };
+        let shaped_pack = if actor == Actor::Migrator {
+            crds.pack_with_installed_forms(&cluster.pack)
+        } else {
+            Cow::Borrowed(&*cluster.pack)
+        };
         let pack = &*shaped_pack;
         self.back_up().await?;
         let mut report = Report::new(&cluster.pack, crds);
@@ -242,7 +244,7 @@ pub fn preview_fields(
     actor: Actor,
 ) -> anyhow::Result<Entry> {
     let (direction, source_findings) = match actor {
-        Actor::Rollback => (Direction::Restore, sources::ahead(pack, kind, object)),
+        Actor::Rollback => (Direction::Restore, sources::new_form_findings(pack, kind, object)),
         _ => (Direction::Toward(installed_target(kind, crds)), sources::findings(pack, kind, object)),
     };
     let (write, findings) = direction.step(pack, object)?;

@@ -16,7 +16,9 @@ use tokio::time::{Instant, sleep};
 
 use super::report::{Entry, Report, State};
 use super::{Migrator, Timeouts, handovers};
-use crate::client::{ApiError, Collection, Driver, DriverOutcome, Neighbours, UNDONE_WRITE_ADVICE, pauses};
+use crate::client::{
+    ApiError, Collection, Driver, DriverOutcome, Neighbours, UNDONE_WRITE_ADVICE, pauses_up_to,
+};
 
 const NOTHING_TO_RECOVER: &str = "nothing, as no selected object has a deletion that hangs.";
 
@@ -135,7 +137,7 @@ async fn recreate_for_composite(
     mut entry: Entry,
 ) -> anyhow::Result<Entry> {
     let cluster = driver.cluster;
-    let can_create = driver.crds.get(driver.succession.old).is_some_and(|crd| !crd.terminating);
+    let can_create = driver.crds.get(driver.succession.old).is_some_and(|crd| !crd.is_terminating);
     if !can_create || deleted.composite().is_none() {
         return Ok(entry);
     }
@@ -214,7 +216,7 @@ async fn wait_until(
     condition: impl AsyncFn() -> Result<bool, ApiError>,
 ) -> Result<bool, ApiError> {
     let deadline = Instant::now() + timeout;
-    for pause in pauses(Duration::from_secs(1)) {
+    for pause in pauses_up_to(Duration::from_secs(1)) {
         if condition().await? {
             return Ok(true);
         }

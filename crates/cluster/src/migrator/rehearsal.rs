@@ -197,7 +197,8 @@ impl Rehearsal<'_> {
         if let Some(name) = self.provider_config {
             copy["spec"]["providerConfigRef"] = json!({"name": name});
         }
-        let copy_with_status = self.target.show_copy(trial, &copy, self.observe_timeout).await?;
+        let copy_with_status =
+            self.target.create_copy_and_await_status(trial, &copy, self.observe_timeout).await?;
         let look = trial.look(&copy_with_status);
         self.target
             .remove_copy(copy_with_status)

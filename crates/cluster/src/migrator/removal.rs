@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 
 use super::Migrator;
 use super::report::{Entry, Report, State};
-use crate::client::{ApiError, Collection, Release, Settled, UNDONE_WRITE_ADVICE, pauses};
+use crate::client::{ApiError, Collection, Release, Settled, UNDONE_WRITE_ADVICE, pauses_up_to};
 
 const OUR_ANNOTATIONS: [&str; 5] = [KEPT, PREDECESSOR, HELM_MANIFEST, ACCEPT, ALLOW_DELETION];
 /// The name suffixes of the chart's admission policies. The first protects databases, the second blocks the uninstall.
@@ -130,7 +130,7 @@ impl Migrator {
             else {
                 continue;
             };
-            for pause in pauses(Duration::from_secs(1)).take(MAX_TRIES) {
+            for pause in pauses_up_to(Duration::from_secs(1)).take(MAX_TRIES) {
                 match cluster.write(&Write::Delete(config_map.clone())).await {
                     Err(ApiError::Refused { code: 403, .. }) => tokio::time::sleep(pause).await,
                     // Only a 403 means that the policy still applies. The wait is best effort, so ignore other errors.

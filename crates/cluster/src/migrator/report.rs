@@ -159,10 +159,10 @@ pub struct Report {
 impl Report {
     pub(super) fn new(pack: &Pack, crds: &Crds) -> Self {
         let mut report = Self { format_version: 1, pack: pack.name.clone(), ..Self::default() };
-        report.is_bridged = pack.in_place().filter_map(|kind| crds.get(kind)).all(|crd| crd.bridged);
+        report.is_bridged = pack.in_place().filter_map(|kind| crds.get(kind)).all(|crd| crd.is_fully_bridged);
         report.is_widened = pack.in_place().filter_map(|kind| crds.get(kind)).any(|crd| crd.is_widened);
         let outdated_field = pack.kinds().find_map(|kind| {
-            let path = crds.get(kind)?.outdated.as_ref()?;
+            let path = crds.get(kind)?.outdated_field.as_ref()?;
             Some((kind, path))
         });
         if let Some((kind, path)) = outdated_field

@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep};
 use super::old_names::OldNames;
 use super::report::{Entry, Report, State};
 use super::{Migrator, Timeouts, handovers};
-use crate::client::{Direction, Driver, Neighbours, Probe, pauses};
+use crate::client::{Direction, Driver, Neighbours, Probe, pauses_up_to};
 
 /// The settings and cluster state that one run uses for every kind.
 struct Run<'a> {
@@ -143,7 +143,7 @@ impl Migrator {
                 } else {
                     Direction::Toward(&crd.target)
                 };
-                let pack = &*crds.shape(&cluster.pack);
+                let pack = &*crds.pack_with_installed_forms(&cluster.pack);
                 self.each(kind, cluster.concurrency, report, |object| {
                     self.sweep(pack, kind, object, direction)
                 })
@@ -184,7 +184,7 @@ impl Migrator {
         {
             self.announce(&format!("{why} Waiting."));
         }
-        for pause in pauses(Duration::from_secs(1)) {
+        for pause in pauses_up_to(Duration::from_secs(1)) {
             if obstacle.is_none() || Instant::now() >= deadline {
                 break;
             }
@@ -205,7 +205,7 @@ impl Migrator {
         for kind in self.kinds() {
             let is_on_other_side = crds.side(pack, kind).is_some_and(|installed| installed != side);
             // A rollback also waits while a CRD is our stand-in for an old kind: no provider reconciles its objects.
-            let is_stand_in = crds.get(kind).is_some_and(|crd| crd.stand_in);
+            let is_stand_in = crds.get(kind).is_some_and(|crd| crd.is_stand_in);
             if is_on_other_side || (side == Side::Before && is_stand_in) {
                 late_kinds.push(&kind.name);
             }

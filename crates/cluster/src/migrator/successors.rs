@@ -161,11 +161,16 @@ impl SuccessorCheck<'_> {
             newer.manifest.kind() != older.manifest.kind() && newer.revision.is_client_side
         });
         let Some((after_switch, before_switch)) = latest_switch else { return Vec::new() };
-        let manifests = [before_switch.manifest, after_switch.manifest, deployed.manifest];
-        unapplied_values(self.pack, manifests, self.successor)
-            .into_iter()
-            .map(|(at, value)| self.unapplied_finding(after_switch.revision, at, value))
-            .collect()
+        unapplied_values(
+            self.pack,
+            before_switch.manifest,
+            after_switch.manifest,
+            deployed.manifest,
+            self.successor,
+        )
+        .into_iter()
+        .map(|(at, value)| self.unapplied_finding(after_switch.revision, at, value))
+        .collect()
     }
 
     /// The finding for one value that `revision` did not send. `value` is None if the revision removed the field.

@@ -73,7 +73,7 @@ impl Attempts {
         }
         // Report the first failure, because a reconcile that hangs also makes later copies time out.
         // Only an error that affects the whole provider replaces it.
-        let is_provider_wide = complaint.is_some_and(Complaint::is_of_provider);
+        let is_provider_wide = complaint.is_some_and(Complaint::is_provider_wide);
         if self.failure.is_none() || is_provider_wide {
             let entry = Entry::new(trial.original, State::Blocked).with(look.findings);
             self.failure = Some(Failure { entry, complaint });
@@ -115,7 +115,7 @@ impl Migrator {
             ));
             report.add(entry);
             report.provider_cannot_manage |= complaint == Some(Complaint::CannotDecode);
-            is_provider_wide |= complaint.is_some_and(Complaint::is_of_provider);
+            is_provider_wide |= complaint.is_some_and(Complaint::is_provider_wide);
             skipped_kinds.push(*kind);
         }
         Ok(if is_provider_wide { kinds.to_vec() } else { skipped_kinds })
@@ -143,21 +143,21 @@ impl Migrator {
             // Every copy has the same name, so delete the previous one, which may be from an earlier run.
             let was_undecodable = self.has_undecodable_copy(succession).await?;
             self.remove_trial_copy(succession).await?;
-            // `show_copy` creates the copy, waits for the provider, and returns the copy with its status.
-            let copy_with_status = match self.cluster.show_copy(trial, &copy, timeout).await {
-                Ok(copy) => copy,
-                Err(error) if was_undecodable => {
-                    return Err(
-                        error.context("the provider failed its last trial, and cannot be tried again")
-                    );
-                }
-                Err(error) => {
-                    // An admission policy may refuse the copy. Ending the trial is safe, because each handover
-                    // also waits for the provider to observe its database.
-                    tracing::warn!("cannot try the provider on {}: {error:#}", original.key());
-                    break;
-                }
-            };
+            let copy_with_status =
+                match self.cluster.create_copy_and_await_status(trial, &copy, timeout).await {
+                    Ok(copy) => copy,
+                    Err(error) if was_undecodable => {
+                        return Err(
+                            error.context("the provider failed its last trial, and cannot be tried again")
+                        );
+                    }
+                    Err(error) => {
+                        // An admission policy may refuse the copy. Ending the trial is safe, because each handover
+                        // also waits for the provider to observe its database.
+                        tracing::warn!("cannot try the provider on {}: {error:#}", original.key());
+                        break;
+                    }
+                };
             if attempts.record(trial, &copy_with_status).is_break() {
                 break;
             }

@@ -6,13 +6,13 @@ use std::time::Duration;
 use backon::Retryable;
 use futures::FutureExt;
 
-use crate::client::pauses;
+use crate::client::pauses_up_to;
 
 const MAX_PAUSE: Duration = Duration::from_secs(30);
 
 /// Runs `task` again whenever it ends or panics.
 pub async fn keep_running<F: Future<Output = ()>>(name: &str, task: impl Fn() -> F) {
-    for pause in pauses(MAX_PAUSE) {
+    for pause in pauses_up_to(MAX_PAUSE) {
         drop(AssertUnwindSafe(task()).catch_unwind().await);
         tracing::error!(task = name, "a background task ended, and starts again");
         tokio::time::sleep(pause).await;
@@ -27,7 +27,7 @@ pub async fn until_done<F: Future<Output = anyhow::Result<()>>>(task: &str, atte
             tracing::warn!(task, error = format!("{error:#}"), "will retry");
         }
     };
-    drop(attempt.retry(pauses(MAX_PAUSE)).notify(log).await);
+    drop(attempt.retry(pauses_up_to(MAX_PAUSE)).notify(log).await);
 }
 
 /// Logs only where a panic happened: its message can quote the text that was being worked on.

@@ -61,7 +61,7 @@ async fn keep_swept(server: &Server, kind: &Kind, precedence: &Precedence) {
         server.metrics.set_objects_left(kind, 0);
         server.metrics.set_sweep_remaining(kind, 0);
         if let Some(crd) = crd
-            && !crd.terminating
+            && !crd.is_terminating
         {
             bridge_and_sweep(server, kind, &crd, precedence).await;
         }
@@ -84,7 +84,7 @@ async fn keep_stand_in(server: &Server, succession: Succession<'_>) {
 
 /// Bridges the CRD if it is not bridged yet. Otherwise sweeps the kind immediately, and keeps repeating the sweep.
 async fn bridge_and_sweep(server: &Server, kind: &Kind, crd: &Crd, precedence: &Precedence) {
-    if !crd.bridged {
+    if !crd.is_fully_bridged {
         // Bridging changes the CRD, so `keep_swept` calls this function again, and that call sweeps.
         return until_done(&kind.name, || bridge(server, kind)).await;
     }
@@ -134,7 +134,7 @@ async fn bridge(server: &Server, kind: &Kind) -> anyhow::Result<()> {
     let cluster = &server.cluster;
     let Some(crd) = cluster.get(&Collection::crds(), &kind.crd_name()).await? else { return Ok(()) };
     let patched = cluster.write(&Write::patch(&crd, json!({}))).await?;
-    if !Crd::read(&cluster.pack, kind, &patched)?.bridged {
+    if !Crd::read(&cluster.pack, kind, &patched)?.is_fully_bridged {
         bail!("the CRD was written and not bridged: the webhook is not registered");
     }
     tracing::info!(crd = kind.crd_name(), "bridged");

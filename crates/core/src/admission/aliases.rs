@@ -28,7 +28,7 @@ pub fn convert(
     if request.writes_status() || (hook == Hook::Mutate && request.field_manager() == TOOL) {
         return Verdict::default();
     }
-    let is_upgraded = admission.known.crds.has_replaced(succession);
+    let is_upgraded = admission.cache.crds.has_replaced(succession);
     let stored_mark = Handover::on(&request.old_object).ok().flatten();
     let stored_phase = stored_mark.as_ref().map(|mark| mark.phase);
     if request.operation == Operation::Delete {
@@ -46,7 +46,7 @@ pub fn convert(
     }
 
     let new_kind = &succession.new.name;
-    let successor = admission.known.get(succession.new, request.object.name());
+    let successor = admission.cache.get(succession.new, request.object.name());
     // An old object that is created while its successor exists needs a mark that links the two.
     let linking_mark = match successor {
         Some(successor) if request.stored().is_none() => Handover::relinking(&request.object, successor),

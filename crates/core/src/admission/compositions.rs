@@ -43,7 +43,7 @@ struct Loss<'a> {
 
 /// What the update puts at risk. Empty for a create, or if the Composition's annotation accepts `EARLY_SWITCH`.
 fn losses<'a>(admission: &Admission<'a>, request: &Request) -> Vec<Loss<'a>> {
-    let Admission { pack, known, .. } = *admission;
+    let Admission { pack, cache: known, .. } = *admission;
     let Some(stored) = request.stored() else { return Vec::new() };
     if pack.accepts(&request.object, EARLY_SWITCH.id) {
         return Vec::new();

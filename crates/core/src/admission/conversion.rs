@@ -53,7 +53,7 @@ impl Admission<'_> {
             return Ok(object.clone());
         }
         let schemas =
-            self.known.crds.versions(kind).ok_or("no CRD with both versions was seen yet; try again")?;
+            self.cache.crds.versions(kind).ok_or("no CRD with both versions was seen yet; try again")?;
         convert_version(self.pack, kind, schemas, object, to)
             .map_err(|error| format!("the annotation {error}"))
     }
@@ -61,7 +61,7 @@ impl Admission<'_> {
     /// After the upgrade, denies a write to the old version that adds a value that cannot be converted. The new
     /// provider would never see that value, and a conversion webhook cannot deny a write.
     pub(super) fn review_old_version(&self, hook: Hook, kind: &Kind, request: &Request) -> Verdict {
-        if hook == Hook::Mutate || self.known.crds.side(self.pack, kind) != Some(Side::After) {
+        if hook == Hook::Mutate || self.cache.crds.side(self.pack, kind) != Some(Side::After) {
             return Verdict::default();
         }
         let target = Target::All(Side::After);

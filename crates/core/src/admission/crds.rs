@@ -23,7 +23,7 @@ pub fn bridge(pack: &Pack, kind: &Kind, request: &Request) -> Verdict {
 /// is the only chance to protect them.
 pub fn guard_deletion(admission: &Admission<'_>, kind: &Kind) -> Option<String> {
     let pack = admission.pack;
-    let objects = admission.known.of(kind);
+    let objects = admission.cache.of(kind);
     let crd = kind.crd_name();
     if pack.succession_from(kind).is_some() {
         let not_handed_over: Vec<_> = objects.filter(|object| !is_handed_over(object)).collect();

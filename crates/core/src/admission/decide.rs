@@ -47,9 +47,10 @@ fn convert(
             verdict
         }
         Subject::InPlace(kind) => fields::convert(admission, hook, kind, request),
-        Subject::MaybeComposition => {
-            compositions::warn_of_old_forms(&admission.known.crds.shape(admission.pack), &request.object)
-        }
+        Subject::MaybeComposition => compositions::warn_of_old_forms(
+            &admission.cache.crds.pack_with_installed_forms(admission.pack),
+            &request.object,
+        ),
     }
 }
 

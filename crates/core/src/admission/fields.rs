@@ -22,7 +22,7 @@ pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Req
     if request.operation == Operation::Delete {
         return Verdict::default();
     }
-    let Some(crd) = admission.known.crds.get(kind) else {
+    let Some(crd) = admission.cache.crds.get(kind) else {
         return Verdict::default();
     };
     let input = as_it_would_be_stored(request);
@@ -109,7 +109,7 @@ fn applies_list(request: &Request, list: &FieldPath) -> bool {
     if !appliers_of(sent, list).any(|entry| entry.manager == manager) {
         return false;
     }
-    let changes_list = list.anchor().get(sent) != list.anchor().get(stored);
+    let changes_list = list.fixed_prefix().get(sent) != list.fixed_prefix().get(stored);
     // The request does not say whether it is an apply. A patch shows as a change in the manager's `Update` entries.
     changes_list || update_entries(sent, manager) == update_entries(stored, manager)
 }

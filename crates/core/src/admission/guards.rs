@@ -61,7 +61,7 @@ pub fn check_write(
     let is_old_kind = succession.old.is_kind_of(object);
     let other_kind = if is_old_kind { succession.new } else { succession.old };
     let counterpart = fresh.object(other_kind, object.name());
-    let guard = Guard { pack: admission.pack, known: admission.known, succession, object, counterpart };
+    let guard = Guard { pack: admission.pack, known: admission.cache, succession, object, counterpart };
     let refusal = match request.stored() {
         // A handover creates the successor inactive and observe-only, so it cannot change anything.
         None if is_inactive(object) && object.is_observe_only() => None,
@@ -210,7 +210,7 @@ impl Guard<'_> {
         let last_forwarded = &link.forwarded["spec"]["forProvider"];
         let mut differing_fields = Vec::new();
         for field in &self.succession.replace.identified_by {
-            let at = field.anchor();
+            let at = field.fixed_prefix();
             let value = at.get(&requested);
             if value != at.get(&current) && value != at.get(last_forwarded) {
                 differing_fields.push(field);

@@ -11,7 +11,7 @@ use crate::rules::{Kind, Pack};
 
 pub struct Admission<'a> {
     pub pack: &'a Pack,
-    pub known: &'a ClusterCache,
+    pub cache: &'a ClusterCache,
     pub removed_fields: RemovedFields,
     pub deletion_protection: bool,
 }

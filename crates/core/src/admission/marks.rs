@@ -51,7 +51,7 @@ pub fn lost_settings(succession: Succession<'_>, request: &Request) -> Vec<Strin
 fn has_setting(object: &Value, name: &str) -> bool {
     [Section::Desired, Section::Initial]
         .iter()
-        .any(|section| section.path().key(name).anchor().get(object).is_some())
+        .any(|section| section.path().key(name).fixed_prefix().get(object).is_some())
 }
 
 /// Restores in `object` the ID, the successor's mark and the never-prune annotations, where the write drops them.
@@ -128,14 +128,14 @@ pub fn maintain_successor(
     }
     keep_identity(request, object);
     for name in lost_settings(succession, request) {
-        let at = Section::Desired.path().key(&name).anchor();
+        let at = Section::Desired.path().key(&name).fixed_prefix();
         at.assign(object, at.get(&request.old_object).cloned());
     }
     if let Ok(Some(link)) = Link::on(object)
         && link.active
         && let Some(method) = source_method(request)
     {
-        let alias = admission.known.get(succession.old, object.name());
+        let alias = admission.cache.get(succession.old, object.name());
         record_declaration(admission.pack, request, method, link.mark_declared(alias), object);
     }
 }
@@ -146,7 +146,7 @@ fn record_declaration(pack: &Pack, request: &Request, method: Method, mut link: 
     // At a source's first write to the successor, its tool does not remember the manifest that it applied to the alias.
     // So the tool does not remove the fields that the manifest has dropped since, and we do.
     if !is_declared(&request.old_object) {
-        for earlier in link.manifests.iter().filter(|earlier| manifest.follows(earlier)) {
+        for earlier in link.manifests.iter().filter(|earlier| manifest.has_same_manager(earlier)) {
             manifest.remove_dropped(earlier, object);
         }
     }

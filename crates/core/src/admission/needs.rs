@@ -27,7 +27,7 @@ impl<'a> Needs<'a> {
             Subject::Alias(succession) | Subject::Successor(succession) if is_guarded => {
                 let Succession { old, new, .. } = succession;
                 let mut needs = Self { crds: vec![new, old], ..Self::default() };
-                if guards::needs_counterpart(admission.known, succession, request) {
+                if guards::needs_counterpart(admission.cache, succession, request) {
                     let other_kind = if matches!(subject, Subject::Alias(_)) { new } else { old };
                     needs.objects.push((other_kind.clone(), request.object.name().to_owned()));
                 }
@@ -45,7 +45,7 @@ impl<'a> Needs<'a> {
             | Subject::InPlace(kind)
             | Subject::OldVersion(kind) => Self { crds: vec![kind], ..Self::default() },
             Subject::HelmRecord => {
-                let aliases = releases::aliases(admission.pack, admission.known, request);
+                let aliases = releases::aliases(admission.pack, admission.cache, request);
                 let successors =
                     aliases.map(|(succession, alias)| (succession.new.clone(), alias.name().to_owned()));
                 Self { objects: successors.collect(), ..Self::default() }

@@ -34,7 +34,7 @@ fn is_in_release(object: &Value, release: &str) -> bool {
 pub fn review(admission: &Admission<'_>, fresh: &FreshReads, request: &Request) -> Verdict {
     let pack = admission.pack;
     // Decoding the record is costly, and most releases have no alias.
-    let mut candidates = aliases(pack, admission.known, request).peekable();
+    let mut candidates = aliases(pack, admission.cache, request).peekable();
     if candidates.peek().is_none() {
         return Verdict::default();
     }

@@ -25,7 +25,9 @@ pub fn findings(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
         }
         let message = format!("{path} is still declared in its old form by {}.", join(&declarers));
         let topic = if change.changes_type() { Topic::StillDeclared } else { Topic::StillSet };
-        findings.push(STILL_DECLARED.finding(path.anchor(), message, fix_for_old_form(change)).on(topic));
+        findings.push(
+            STILL_DECLARED.finding(path.fixed_prefix(), message, fix_for_old_form(change)).with_topic(topic),
+        );
     }
     findings
 }
@@ -56,7 +58,7 @@ fn fix_for_old_form(change: FieldChange<'_>) -> &'static str {
 }
 
 /// One finding for each field that a source already sends in its new form, which the old provider cannot decode.
-pub fn ahead(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
+pub fn new_form_findings(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
     let last_applied_findings =
         convert_stored(pack, &object.last_applied(), &Target::All(Side::Before)).findings;
     let mut findings = Vec::new();
@@ -70,7 +72,7 @@ pub fn ahead(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
         }
         let message = format!("{path} is still declared in its new form by {}.", join(&declarers));
         let fix = "It is converted back while the webhook runs. Revert the source before `finish`.";
-        findings.push(STILL_DECLARED.finding(path.anchor(), message, fix));
+        findings.push(STILL_DECLARED.finding(path.fixed_prefix(), message, fix));
     }
     findings
 }
@@ -113,10 +115,13 @@ fn sends_form_of(side: Side, change: FieldChange<'_>, object: &Value, entry: Man
     let mut owned_keys = owned_fields.keys().filter_map(|key| key.strip_prefix("f:")).peekable();
     let owns_members = owned_keys.peek().is_some();
     // An empty map has no members to own either, so only a filled value shows that it was sent as a whole.
-    let is_filled =
-        change.old.anchor().get(object).is_some_and(|value| *value != json!({}) && *value != json!([{}]));
+    let is_filled = change
+        .old
+        .fixed_prefix()
+        .get(object)
+        .is_some_and(|value| *value != json!({}) && *value != json!([{}]));
     let owns_whole = is_filled && !owns_members;
-    match (side, change.wrapping(), change.schema_effect()) {
+    match (side, change.block_form(), change.schema_effect()) {
         // The new form is an object. So a list is an old form, and so is a map with a key in its old spelling.
         (Side::Before, Some(Form::Object), _) => {
             owns_whole || owned_keys.any(|key| is_old_spelling(change, key))
@@ -124,7 +129,7 @@ fn sends_form_of(side: Side, change: FieldChange<'_>, object: &Value, entry: Man
         // The new form is a list, so anything that is owned key by key is an old form.
         (Side::Before, Some(_), _) => owns_members,
         (_, _, SchemaEffect::Type { from: old, to: new }) => {
-            let (other_form, form) = side.start_and_end(old, new);
+            let (other_form, form) = side.from_and_to(old, new);
             // If neither form has members, both are owned as a whole and look the same.
             if has_members(form) { owns_members } else { has_members(other_form) && owns_whole }
         }

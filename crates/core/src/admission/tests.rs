@@ -19,12 +19,12 @@ fn admit(request: &Value) -> Result<Value, String> {
         side: Side::After,
         follows_others: false,
         is_view: false,
-        outdated: None,
+        outdated_field: None,
         unexpected: Vec::new(),
-        bridged: true,
+        is_fully_bridged: true,
         is_widened: true,
-        terminating: false,
-        stand_in: false,
+        is_terminating: false,
+        is_stand_in: false,
         observed: Vec::new(),
         settable: Vec::new(),
     };
@@ -33,7 +33,7 @@ fn admit(request: &Value) -> Result<Value, String> {
     let request: Request = serde_json::from_str(&request.to_string()).unwrap();
     let admission = Admission {
         pack: &PACK,
-        known: &known,
+        cache: &known,
         removed_fields: RemovedFields::Convert,
         deletion_protection: true,
     };

@@ -8,7 +8,9 @@ use serde_json::Value;
 use crate::base::{Object, items, text};
 use crate::bridge::unbridged;
 use crate::change::Form;
-use crate::openapi::{Break, Diff, SchemaChange, compare_schemas, listed, schema_at, storage_version};
+use crate::openapi::{
+    Break, Diff, SchemaChange, compare_schemas, pack_entry_for, schema_at, storage_version,
+};
 use crate::rules::{Kind, Pack};
 
 #[derive(Default)]
@@ -80,7 +82,7 @@ impl Release {
     }
 
     /// The pack, adjusted to write each single-object field as this release has it: as a list or as an object.
-    pub fn shape<'a>(&self, pack: &'a Pack) -> Cow<'a, Pack> {
+    pub fn pack_with_its_forms<'a>(&self, pack: &'a Pack) -> Cow<'a, Pack> {
         pack.with_forms(|kind, path| Form::of(schema_at(self.schema(kind, &kind.version)?, path)))
     }
 
@@ -180,7 +182,7 @@ pub fn compare(old: &Release, new: &Release, pack: Option<&Pack>) -> Diff {
 
 /// The version in `new` to compare `kind` with. It is the pack's choice if `new` serves that. None if the kind is gone.
 fn version_to_compare(old: &Release, new: &Release, pack: Option<&Pack>, kind: &Kind) -> Option<String> {
-    if let Some(entry) = pack.and_then(|pack| listed(pack, kind)) {
+    if let Some(entry) = pack.and_then(|pack| pack_entry_for(pack, kind)) {
         let version = entry.new_version.as_ref().unwrap_or(&entry.version);
         if new.schema(kind, version).is_some() {
             return Some(version.clone());

@@ -15,7 +15,8 @@ use crate::base::{FieldPath, Location, Object, join, one_line};
 use crate::change::{FieldChange, KindChange, Rule, SchemaEffect, ValueConversion};
 use crate::engine::convert;
 use crate::openapi::{
-    Break, Misfit, answers, field_at, is_covered, is_ruled, listed, misfits, outermost, schema_at,
+    Break, Misfit, answers, field_at, is_covered, is_covered_by_rule, misfits, outermost, pack_entry_for,
+    schema_at,
 };
 use crate::rules::{Fate, Kind, Pack, Waiver};
 
@@ -61,18 +62,18 @@ struct Upgrade<'a> {
     /// The breaks of each kind that the pack lists.
     breaks_by_kind: HashMap<&'a Kind, &'a [Break]>,
     /// Whether `old` is from before the upgrade of the pack that this one follows.
-    old_predates_earlier_upgrade: bool,
+    old_is_two_releases_behind: bool,
 }
 
 pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
     // Make the pack write each single-object field as the new release has it: as a list or as an object.
-    let pack = &*new.shape(pack);
+    let pack = &*new.pack_with_its_forms(pack);
     let breaks = compare(old, new, Some(pack)).breaks;
     let mut result = Verification { changes: breaks.len(), ..Verification::default() };
 
     let mut breaks_by_kind: HashMap<&Kind, &[Break]> = HashMap::new();
     for kind_breaks in breaks.chunk_by(|a, b| a.kind == b.kind) {
-        if let Some(kind) = listed(pack, &kind_breaks[0].kind) {
+        if let Some(kind) = pack_entry_for(pack, &kind_breaks[0].kind) {
             breaks_by_kind.insert(kind, kind_breaks);
         }
     }
@@ -84,7 +85,14 @@ pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
     let old_predates_earlier_upgrade = pack.earlier().is_some()
         && breaks_by_kind.iter().any(|(kind, kind_breaks)| needs_earlier_rule(pack, kind, kind_breaks));
     let new_kinds = new.kinds().collect();
-    let upgrade = Upgrade { pack, old, new, new_kinds, breaks_by_kind, old_predates_earlier_upgrade };
+    let upgrade = Upgrade {
+        pack,
+        old,
+        new,
+        new_kinds,
+        breaks_by_kind,
+        old_is_two_releases_behind: old_predates_earlier_upgrade,
+    };
     for kind in pack.kinds().filter(|kind| !old.leaves_out(&kind.crd_name())) {
         result.check_kind(&upgrade, kind);
     }
@@ -111,7 +119,7 @@ impl Upgrade<'_> {
     /// Whether `rule` has to match the schemas. A rule with `since` need not, as `old` may have its change already.
     /// No rule has to if `old` predates the earlier upgrade, because it may lack the kinds and fields that they name.
     fn must_match(&self, rule: &Rule) -> bool {
-        rule.since.is_none() && !self.old_predates_earlier_upgrade
+        rule.since.is_none() && !self.old_is_two_releases_behind
     }
 
     /// Whether to convert generated objects of the kind. There is nothing to check if a rule stops every object, or if
@@ -271,7 +279,7 @@ impl Verification {
             return;
         }
         let mut consequences = Vec::new();
-        for breakage in outermost(&waived_breaks).filter(|breakage| !is_ruled(pack, breakage)) {
+        for breakage in outermost(&waived_breaks).filter(|breakage| !is_covered_by_rule(pack, breakage)) {
             let consequence = waivers::consequence(breakage);
             if waivers::is_unwaivable(breakage) {
                 let message =

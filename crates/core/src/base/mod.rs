@@ -22,7 +22,7 @@ pub use self::delivery::{
 };
 pub use self::metadata::{ManagedFields, Owner};
 pub use self::object::{
-    LAST_APPLIED, Object, ObjectKey, annotate, annotation_at, filled, group_of, items, text,
+    LAST_APPLIED, Object, ObjectKey, annotate, annotation_at, group_of, items, non_empty_text, text,
 };
 pub use self::path::{FieldPath, Location, Part, Segment};
 pub use self::sensitive::{is_sensitive, is_sensitive_at, without_quoted_values};

@@ -147,7 +147,7 @@ pub fn text(value: &Value) -> &str {
 }
 
 /// The string, unless it is empty.
-pub fn filled(value: &Value) -> Option<&str> {
+pub fn non_empty_text(value: &Value) -> Option<&str> {
     value.as_str().filter(|text| !text.is_empty())
 }
 

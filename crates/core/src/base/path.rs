@@ -111,8 +111,8 @@ impl FieldPath {
         Self(self.0.iter().take_while(|step| **step != Segment::Each).cloned().collect())
     }
 
-    /// [`Self::before_list`] as a location.
-    pub fn anchor(&self) -> Location {
+    /// The part of the path before its first list, which names one place in any object.
+    pub fn fixed_prefix(&self) -> Location {
         self.at(&[])
     }
 
@@ -256,7 +256,7 @@ pub struct Location(Vec<Part>);
 
 impl Location {
     pub fn from_keys(keys: &[&str]) -> Self {
-        FieldPath::from_keys(keys).anchor()
+        FieldPath::from_keys(keys).fixed_prefix()
     }
 
     pub fn parts(&self) -> &[Part] {

@@ -14,7 +14,7 @@ use crate::base::names::STAND_IN;
 use crate::base::{FieldPath, Object, Unreadable};
 use crate::change::{FieldChange, Form, SchemaEffect, Section, Side};
 use crate::engine::{FieldSchema, Target};
-use crate::openapi::{Versions, field_at, listed, property_names, root, schema_at, storage_version};
+use crate::openapi::{Versions, field_at, pack_entry_for, property_names, root, schema_at, storage_version};
 use crate::rules::{Fate, Kind, Pack, Succession};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,16 +31,16 @@ pub struct Crd {
     /// The CRD stores its objects in another API version that has its own rules, so they are converted there.
     pub is_view: bool,
     /// A field that shows that the installed release is so old that it needs the earlier pack.
-    pub outdated: Option<FieldPath>,
+    pub outdated_field: Option<FieldPath>,
     /// Fields whose schema is neither the old nor the new form. No rule touches them.
     pub unexpected: Vec<FieldPath>,
     /// The CRD has the whole bridge, or needs none.
-    pub bridged: bool,
+    pub is_fully_bridged: bool,
     /// The CRD has at least a part of the bridge.
     pub is_widened: bool,
-    pub terminating: bool,
+    pub is_terminating: bool,
     /// We created this CRD for a replaced kind, because the cluster never had the provider's own.
-    pub stand_in: bool,
+    pub is_stand_in: bool,
     /// The properties under `status.atProvider`. Empty when any is allowed.
     pub observed: Vec<String>,
     /// The properties under `spec.forProvider`.
@@ -79,13 +79,13 @@ impl Crd {
             side,
             follows_others,
             is_view: is_stored_in_another_version(pack, kind, crd),
-            outdated,
+            outdated_field: outdated,
             target: Target::Fields(by_path),
             unexpected,
-            bridged: bridged(pack, kind, crd)? == *crd,
+            is_fully_bridged: bridged(pack, kind, crd)? == *crd,
             is_widened: original != *crd,
-            terminating: crd.is_deleting(),
-            stand_in: crd.annotation(STAND_IN).is_some(),
+            is_terminating: crd.is_deleting(),
+            is_stand_in: crd.annotation(STAND_IN).is_some(),
             observed: property_names(schema_at(schema, &Section::Observed.path())),
             settable: property_names(schema_at(schema, &Section::Desired.path())),
         })
@@ -147,7 +147,7 @@ fn proves_old_provider(change: FieldChange<'_>, side: Option<Side>) -> bool {
 fn field_schema(change: FieldChange<'_>, side: Side, root: &Value) -> FieldSchema {
     let schema = schema_at(root, change.old);
     let members = property_names(schema.get("items").unwrap_or(schema));
-    let may_be_list_or_object = side == Side::After && change.wrapping().is_some();
+    let may_be_list_or_object = side == Side::After && change.block_form().is_some();
     let form = if may_be_list_or_object { Form::of(schema) } else { None };
     FieldSchema { side, members, form }
 }
@@ -194,7 +194,7 @@ fn is_stored_in_another_version(pack: &Pack, kind: &Kind, crd: &Value) -> bool {
 /// A field that the earlier pack removes or moves, and that the schema `root` still has.
 fn outdated_field(pack: &Pack, kind: &Kind, root: &Value) -> Option<FieldPath> {
     let (earlier, _) = pack.earlier()?;
-    let mut changes = earlier.bridged_fields(listed(earlier, kind)?);
+    let mut changes = earlier.bridged_fields(pack_entry_for(earlier, kind)?);
     changes
         .find(|change| change.removes_old_field() && !field_at(root, change.old).is_null())
         .map(|change| change.old.clone())
@@ -232,7 +232,7 @@ impl Crds {
     }
 
     /// The pack, adjusted to write each single-object field as a list of one or as an object, as these CRDs have it.
-    pub fn shape<'a>(&self, pack: &'a Pack) -> Cow<'a, Pack> {
+    pub fn pack_with_installed_forms<'a>(&self, pack: &'a Pack) -> Cow<'a, Pack> {
         pack.with_forms(|kind, path| self.get(kind)?.target.form(path))
     }
 

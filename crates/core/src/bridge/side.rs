@@ -18,7 +18,7 @@ pub fn side_of(pack: &Pack, kind: &Kind, change: FieldChange<'_>, root: &Value) 
         return if lacks_new_field { None } else { Some(Side::After) };
     }
     // The new field holds one object, and a release may ship it as a list of one or as a plain object.
-    if change.wrapping().is_some() && matches!(Form::of(field), Some(Form::List | Form::Object)) {
+    if change.block_form().is_some() && matches!(Form::of(field), Some(Form::List | Form::Object)) {
         return Some(Side::After);
     }
     let is_after = match change.schema_effect() {

@@ -77,7 +77,7 @@ pub enum Side {
 
 impl Side {
     /// Returns `(from, to)` for a conversion to this side: `(old, new)` for `After`, `(new, old)` for `Before`.
-    pub fn start_and_end<T>(self, old: T, new: T) -> (T, T) {
+    pub fn from_and_to<T>(self, old: T, new: T) -> (T, T) {
         if self == Self::After { (old, new) } else { (new, old) }
     }
 }
@@ -152,7 +152,7 @@ impl<'a> FieldChange<'a> {
     }
 
     /// `List` or `Object`, if the new field holds one object and a release may have it in either form.
-    pub fn wrapping(self) -> Option<Form> {
+    pub fn block_form(self) -> Option<Form> {
         match self.conversion {
             ValueConversion::Block(block) => Some(block.becomes),
             ValueConversion::Reshape(reshape) => Some(reshape.becomes),

@@ -24,14 +24,14 @@ pub enum Section {
 impl Section {
     /// The three sections in which a managed resource repeats its fields. Status comes last, because converting the
     /// spec reads the unconverted status.
-    pub const ALL: [Self; 3] = [Self::Desired, Self::Initial, Self::Observed];
+    pub const MANAGED: [Self; 3] = [Self::Desired, Self::Initial, Self::Observed];
     /// Every section, innermost first.
-    pub const EVERY: [Self; 6] =
+    pub const ALL: [Self; 6] =
         [Self::Desired, Self::Initial, Self::Observed, Self::Spec, Self::Status, Self::Root];
 
     /// The innermost section that holds `path`, and the path relative to it.
     pub fn split(path: &FieldPath) -> Option<(Self, FieldPath)> {
-        Self::EVERY.into_iter().find_map(|section| path.below(&section.path()).map(|rest| (section, rest)))
+        Self::ALL.into_iter().find_map(|section| path.below(&section.path()).map(|rest| (section, rest)))
     }
 
     /// The section's name, as a rule's `in` key spells it.

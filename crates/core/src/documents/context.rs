@@ -101,7 +101,7 @@ impl<'a> Context<'a> {
     /// The finding for a kind that the new provider does not serve, and that no rule replaces.
     pub(super) fn unknown_kind(&self, group: &str, name: &str) -> Option<Finding> {
         let item_kind = name.strip_suffix("List").unwrap_or(name);
-        if name.is_empty() || !self.pack.lacks(group, item_kind) {
+        if name.is_empty() || !self.pack.is_unknown_kind(group, item_kind) {
             return None;
         }
         let message = format!("The new provider has no kind {} in {group}.", inline_str(name));

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::context::Context;
 use super::remark::Remark;
-use super::scan::{self, Extent, ScanHints};
+use super::scan::{self, Coverage, ScanHints};
 use super::{nested, silence, understood};
 use crate::base::Location;
 use crate::syntax::{ParsedYaml, is_collection};
@@ -91,7 +91,7 @@ impl Draft {
         }
         let parts_by_document: Vec<_> =
             parsed.documents.iter().map(|document| understood::parts(context, document)).collect();
-        let whole_document = [(Location::default(), Extent::Whole)];
+        let whole_document = [(Location::default(), Coverage::Whole)];
         // Conversion has read every document in full, so there is nothing to scan.
         if parts_by_document.iter().all(|parts| parts[..] == whole_document) {
             return placed;
@@ -111,7 +111,7 @@ impl Draft {
         &self,
         parsed: &ParsedYaml,
         parts_by_document: &[understood::Parts],
-    ) -> Vec<(Range<usize>, Extent)> {
+    ) -> Vec<(Range<usize>, Coverage)> {
         let mut ranges = Vec::new();
         for (index, parts) in parts_by_document.iter().enumerate() {
             for (at, extent) in parts {
@@ -122,7 +122,7 @@ impl Draft {
         }
         for (index, at) in &self.understood {
             if let Some(range) = parsed.range(*index, at) {
-                ranges.push((range, Extent::Whole));
+                ranges.push((range, Coverage::Whole));
             }
         }
         ranges

@@ -44,7 +44,7 @@ pub enum Impact<'a> {
     /// A key that the reshaped field does not have.
     Unknown(&'a Shape),
     /// The path leads to a map or a list in which something changed.
-    Holds,
+    ContainsChange,
 }
 
 /// The effect of the rules on `path` in an object of `kind`. None if neither the path nor its value changes.
@@ -79,7 +79,7 @@ fn of_own_rules<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Eff
     for rule in pack.rules_for(kind) {
         let Some(mut effect) = of_rule(rule, &current_path) else { continue };
         // `since` marks a change in an earlier release. Most users never had the form before it, so do not ask them.
-        if rule.since.is_some() && matches!(effect.impact, Impact::Holds) {
+        if rule.since.is_some() && matches!(effect.impact, Impact::ContainsChange) {
             continue;
         }
         current_path = std::mem::take(&mut effect.new_path);
@@ -145,7 +145,7 @@ fn impact_of<'a>(change: FieldChange<'a>, path: &[Part]) -> Option<(Impact<'a>, 
             let new_path = [field, &spelled_for(block.becomes, rest)].concat();
             return (new_path != path).then_some((Impact::Moved, new_path));
         }
-        (_, None) => Impact::Holds,
+        (_, None) => Impact::ContainsChange,
         (ValueConversion::Reshape(reshape), Some((field, rest))) => {
             return impact_of_reshape(reshape, field, rest, path);
         }
@@ -165,7 +165,7 @@ fn impact_of<'a>(change: FieldChange<'a>, path: &[Part]) -> Option<(Impact<'a>, 
             if change.removes_old_field() {
                 Impact::Stopped
             } else {
-                Impact::Holds
+                Impact::ContainsChange
             }
         }
     };
@@ -188,7 +188,7 @@ fn path_after(change: FieldChange<'_>, impact: &Impact<'_>, path: &[Part]) -> Ve
     // A field that is removed only from the spec can still be read under `status.atProvider`.
     let is_in_spec = |other: FieldChange<'_>| matches!(other.section, Section::Desired | Section::Initial);
     if matches!(impact, Impact::Removed(_)) && change.rule.fields().all(is_in_spec) {
-        let observed = Section::Observed.path().anchor();
+        let observed = Section::Observed.path().fixed_prefix();
         return [observed.parts(), &path[observed.parts().len()..]].concat();
     }
     path.to_vec()
@@ -222,7 +222,7 @@ fn impact_of_reshape<'a>(
         [_] if has_list_index && was_map => return (new_path != path).then_some((Impact::Moved, new_path)),
         [_, Part::Key(name)] if has_list_index => name,
         [Part::Key(name)] if !has_list_index => name,
-        _ => return Some((Impact::Holds, path.to_vec())),
+        _ => return Some((Impact::ContainsChange, path.to_vec())),
     };
     let known_member = shape.member(member_key);
     let needs_no_rename = was_map && known_member.is_none_or(|(name, _)| name == member_key);
@@ -292,14 +292,16 @@ impl Effect<'_> {
             Impact::Removed(_) | Impact::Renamed(_) | Impact::Moved | Impact::Mapped(_) | Impact::Stopped => {
                 format!("{path} was removed: {why}.")
             }
-            Impact::Holds if self.change.only_stops() => format!("{path} needs a look: {why}."),
+            Impact::ContainsChange if self.change.only_stops() => format!("{path} needs a look: {why}."),
             Impact::Dropped(decision) => format!("{path} was removed: {}.", decision.why),
             Impact::Unknown(_) => format!("{path} does not exist."),
             Impact::Member { was: OldShape::List, member, .. } if member.names.is_empty() => {
                 format!("{path} takes fewer values now.")
             }
-            Impact::Holds if self.ends_at_field() => format!("{path} is used whole, and it changed: {why}."),
-            Impact::Holds => format!("{path} is used whole, and its `{leaf}` changed: {why}."),
+            Impact::ContainsChange if self.ends_at_field() => {
+                format!("{path} is used whole, and it changed: {why}.")
+            }
+            Impact::ContainsChange => format!("{path} is used whole, and its `{leaf}` changed: {why}."),
             Impact::Rewritten(_) | Impact::Retyped(_) | Impact::Member { .. } => {
                 format!("{path} is written differently: {why}.")
             }
@@ -339,14 +341,14 @@ impl Effect<'_> {
                 format!("Write values that match `{}` as `{to}`.", pattern.0)
             }
             (Impact::Member { member, .. }, _) => format!("Use {path}, which is {}.", describe(member)),
-            (Impact::Holds, Some(reshape)) if reshape.was == OldShape::Map => {
+            (Impact::ContainsChange, Some(reshape)) if reshape.was == OldShape::Map => {
                 format!(
                     "Make sure that `{}` is treated as {}, with camelCase keys and numbers as numbers.",
                     self.change.old.leaf(),
                     if reshape.becomes == Form::List { "a list of one object" } else { "one object" }
                 )
             }
-            (Impact::Stopped | Impact::Holds, _) => self.advice_by_hand(),
+            (Impact::Stopped | Impact::ContainsChange, _) => self.advice_by_hand(),
         }
     }
 
@@ -403,7 +405,11 @@ pub fn describe(member: &Member) -> String {
 }
 
 /// The finding for a path that is used where no transform can convert its value.
-pub fn without_transform(context: &Context<'_>, effect: &Effect<'_>, at: Location) -> Option<Finding> {
+pub fn finding_without_transform(
+    context: &Context<'_>,
+    effect: &Effect<'_>,
+    at: Location,
+) -> Option<Finding> {
     if effect.is_cosmetic() {
         return None;
     }

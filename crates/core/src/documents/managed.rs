@@ -72,7 +72,7 @@ pub fn drop_findings_for_supplied(
             drop_required_if_supplied(change, supplied, remarks);
         }
         if let Some(reshape) = change.reshape() {
-            let field = change.old.anchor();
+            let field = change.old.fixed_prefix();
             if has_all_members(reshape, &field, converted, supplied) {
                 remarks.retain(|Remark { finding, .. }| {
                     let is_about_field = finding.path.parts().ends_with(field.parts());

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::context::Context;
-use super::remark::{Remark, under};
+use super::remark::{Remark, prefix_paths};
 use super::{overlay, paths};
 use crate::base::names::TOOL;
 use crate::base::{LAST_APPLIED, Location, Object, items};
@@ -63,7 +63,7 @@ pub fn convert_inside(context: &Context<'_>, value: &mut Value, convert: Convert
             for (index, item) in items.iter_mut().enumerate() {
                 let item_remarks = convert_member(context, item, convert);
                 if !item_remarks.is_empty() {
-                    remarks.extend(under(&Location::default().index(index), item_remarks));
+                    remarks.extend(prefix_paths(&Location::default().index(index), item_remarks));
                 }
             }
         }
@@ -75,7 +75,7 @@ pub fn convert_inside(context: &Context<'_>, value: &mut Value, convert: Convert
                 }
                 let member_remarks = convert_member(context, member, convert);
                 if !member_remarks.is_empty() {
-                    remarks.extend(under(&Location::default().key(key), member_remarks));
+                    remarks.extend(prefix_paths(&Location::default().key(key), member_remarks));
                 }
             }
         }

@@ -118,14 +118,14 @@ pub fn unnest<'a>(path: &[Part], value: &'a Value) -> &'a Value {
 }
 
 /// How many places in `value` a path with wildcards reaches.
-pub fn count(path: &[Part], value: &Value) -> usize {
+pub fn count_matches(path: &[Part], value: &Value) -> usize {
     match path.split_first() {
         None => 1,
         Some((Part::Key(name), rest)) if name == WILDCARD => {
-            items(value).iter().map(|entry| count(rest, entry)).sum()
+            items(value).iter().map(|entry| count_matches(rest, entry)).sum()
         }
-        Some((Part::Key(name), rest)) => value.get(name).map_or(0, |inner| count(rest, inner)),
-        Some((Part::Index(index), rest)) => value.get(index).map_or(0, |inner| count(rest, inner)),
+        Some((Part::Key(name), rest)) => value.get(name).map_or(0, |inner| count_matches(rest, inner)),
+        Some((Part::Index(index), rest)) => value.get(index).map_or(0, |inner| count_matches(rest, inner)),
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::context::Context;
-use super::scan::Extent;
+use super::scan::Coverage;
 use super::{mentions, nested, paths};
 use crate::base::Location;
 use crate::syntax::{ParsedYaml, is_collection};
@@ -32,9 +32,9 @@ pub fn is_code(context: &Context<'_>, text: &str) -> bool {
 }
 
 /// How much of the string conversion reads, so that the scan of the enclosing text can skip that much.
-pub fn extent(context: &Context<'_>, text: &str) -> Option<Extent> {
+pub fn extent(context: &Context<'_>, text: &str) -> Option<Coverage> {
     if manifests(context, text).is_some() {
-        return Some(Extent::Whole);
+        return Some(Coverage::Whole);
     }
-    (is_code(context, text) && !context.kinds_named_in(text).is_empty()).then_some(Extent::Fields)
+    (is_code(context, text) && !context.kinds_named_in(text).is_empty()).then_some(Coverage::Fields)
 }

@@ -3,10 +3,10 @@
 
 use serde_json::Value;
 
-use super::effect::without_transform;
+use super::effect::finding_without_transform;
 use super::nested::Convert;
 use super::paths::{self, maps_in_list_mut};
-use super::remark::under;
+use super::remark::prefix_paths;
 use super::{Context, Remark, effect};
 use crate::base::{Location, Object, text};
 use crate::engine::replaced_kind;
@@ -40,7 +40,7 @@ pub fn wrapper(context: &Context<'_>, wrapper: &mut Value, convert_object: Conve
     let manifest_at = Location::from_keys(&DESIRED_MANIFEST);
     let manifest_kind = manifest_at.get(wrapper).and_then(|manifest| context.pack.kind_of(manifest));
     let mut remarks = match manifest_at.get_mut(wrapper) {
-        Some(manifest) => under(&manifest_at, convert_object(context, manifest)),
+        Some(manifest) => prefix_paths(&manifest_at, convert_object(context, manifest)),
         None => Vec::new(),
     };
     let Some(spec) = wrapper.get_mut("spec") else { return remarks };
@@ -53,13 +53,14 @@ pub fn wrapper(context: &Context<'_>, wrapper: &mut Value, convert_object: Conve
             spec_remarks.extend(finding.map(Remark::from));
         }
         for key in ["dependsOn", "patchesFrom"] {
-            spec_remarks.extend(under(&at, convert_reference(context, entry, &Location::from_keys(&[key]))));
+            spec_remarks
+                .extend(prefix_paths(&at, convert_reference(context, entry, &Location::from_keys(&[key]))));
         }
     }
     for (at, entry) in maps_in_list_mut(spec, "connectionDetails") {
-        spec_remarks.extend(under(&at, convert_reference(context, entry, &Location::default())));
+        spec_remarks.extend(prefix_paths(&at, convert_reference(context, entry, &Location::default())));
     }
-    remarks.extend(under(&Location::from_keys(&["spec"]), spec_remarks));
+    remarks.extend(prefix_paths(&Location::from_keys(&["spec"]), spec_remarks));
     remarks
 }
 
@@ -75,12 +76,12 @@ fn convert_reference(context: &Context<'_>, parent: &mut Value, at: &Location) -
     }
     let field_path = text(&reference["fieldPath"]);
     findings.extend(check_path(context, kind, field_path, Location::from_keys(&["fieldPath"])));
-    under(at, findings)
+    prefix_paths(at, findings)
 }
 
 /// The finding for a field path into an object of `kind`, if the rules affect that path.
 fn check_path(context: &Context<'_>, kind: &Kind, field_path: &str, at: Location) -> Option<Finding> {
     let path = paths::parse(field_path)?;
     let effect = effect::of(context.pack, kind, &path)?;
-    without_transform(context, &effect, at)
+    finding_without_transform(context, &effect, at)
 }

@@ -96,7 +96,7 @@ impl Remark {
 }
 
 /// Prefixes the paths of remarks about an embedded value with that value's location.
-pub fn under(place: &Location, remarks: impl IntoIterator<Item = impl Into<Remark>>) -> Vec<Remark> {
+pub fn prefix_paths(place: &Location, remarks: impl IntoIterator<Item = impl Into<Remark>>) -> Vec<Remark> {
     let mut remarks: Vec<Remark> = remarks.into_iter().map(Into::into).collect();
     for Remark { finding, .. } in &mut remarks {
         finding.path = joined(place, &finding.path);
@@ -105,7 +105,7 @@ pub fn under(place: &Location, remarks: impl IntoIterator<Item = impl Into<Remar
 }
 
 /// Sets `fixable` on each remark. Returns whether the conversion may be kept, which is when none blocks it.
-pub fn settle(remarks: &mut [Remark]) -> bool {
+pub fn mark_fixable(remarks: &mut [Remark]) -> bool {
     let converts = !remarks.iter().any(Remark::blocks);
     for remark in remarks {
         remark.fixable = converts && !remark.is_aside;

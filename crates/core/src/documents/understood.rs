@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use super::context::Context;
-use super::scan::Extent;
+use super::scan::Coverage;
 use super::{composition, mentions, nested, paths, quoted, rbac, references};
 use crate::base::{FieldPath, Location, Object, items, text};
 use crate::syntax::is_variable;
@@ -51,7 +51,7 @@ impl ReadPaths {
     }
 }
 
-pub type Parts = Vec<(Location, Extent)>;
+pub type Parts = Vec<(Location, Coverage)>;
 
 pub fn parts(context: &Context<'_>, document: &Value) -> Parts {
     let mut parts = Parts::new();
@@ -102,7 +102,7 @@ impl Walk<'_, '_> {
             return;
         }
         if nested::is_schema(map) {
-            self.parts.push((at.clone(), Extent::Whole));
+            self.parts.push((at.clone(), Coverage::Whole));
             return;
         }
         if nested::has_type(map) {
@@ -110,7 +110,7 @@ impl Walk<'_, '_> {
         }
         for (key, member) in members(map) {
             if nested::is_bookkeeping(key) {
-                self.parts.push((at.key(key), Extent::Whole));
+                self.parts.push((at.key(key), Coverage::Whole));
             } else {
                 self.value(member, &at.key(key));
             }
@@ -123,13 +123,13 @@ impl Walk<'_, '_> {
         let metadata = &object["metadata"];
         let annotations = &metadata["annotations"];
         if !members(annotations).any(|(key, value)| self.may_be_reference(key, value)) {
-            self.parts.push((at.clone(), Extent::Whole));
+            self.parts.push((at.clone(), Coverage::Whole));
             return;
         }
         let metadata_at = at.key("metadata");
         for (key, value) in members(annotations) {
             if !self.may_be_reference(key, value) {
-                self.parts.push((metadata_at.key("annotations").key(key), Extent::Whole));
+                self.parts.push((metadata_at.key("annotations").key(key), Coverage::Whole));
             }
         }
         self.all_members_except("metadata", object, at);
@@ -145,7 +145,7 @@ impl Walk<'_, '_> {
     fn all_members_except(&mut self, skipped_key: &str, map: &Value, at: &Location) {
         for (key, _) in members(map) {
             if key != skipped_key {
-                self.parts.push((at.key(key), Extent::Whole));
+                self.parts.push((at.key(key), Coverage::Whole));
             }
         }
     }
@@ -174,7 +174,7 @@ impl Walk<'_, '_> {
 
     fn all_matches(&mut self, path: &str, object: &Value, at: &Location) {
         for (place, _) in find(object, path) {
-            self.parts.push((paths::joined(at, &place), Extent::Whole));
+            self.parts.push((paths::joined(at, &place), Coverage::Whole));
         }
     }
 
@@ -187,7 +187,7 @@ impl Walk<'_, '_> {
                 let names_group =
                     self.context.pack.groups().any(|kind| mentions::contains(&json, &kind.group));
                 if !names_group {
-                    self.parts.push((paths::joined(at, &place).key(key), Extent::Fields));
+                    self.parts.push((paths::joined(at, &place).key(key), Coverage::Fields));
                 }
             }
         }

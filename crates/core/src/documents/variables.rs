@@ -119,7 +119,7 @@ fn finding_for_variable(
         _ => format!("{} Its value is a variable, {}.", effect.message(), show(text)),
     };
     let is_gone = matches!(effect.impact, Impact::Removed(_) | Impact::Dropped(_) | Impact::Unknown(_));
-    let needs_new_form = !is_gone && !matches!(effect.impact, Impact::Moved | Impact::Holds);
+    let needs_new_form = !is_gone && !matches!(effect.impact, Impact::Moved | Impact::ContainsChange);
     // An HCL expression is edited where it stands. Any other variable gets its value somewhere else.
     let fix = if needs_new_form && !context.in_hcl {
         format!("{} From now on the variable must hold that form, wherever it is set.", effect.advice())

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::context::Context;
 use super::draft::Draft;
-use super::remark::{Remark, settle, under};
+use super::remark::{Remark, mark_fixable, prefix_paths};
 use super::{composition, hcl, managed, nested, quoted, rbac, references, scan, variables};
 use crate::base::Object;
 use crate::findings::{Finding, Topic};
@@ -25,7 +25,7 @@ pub fn findings(pack: &Pack, object: &Value) -> Vec<Finding> {
             // This topic only accompanies a change of kind, which has its own finding.
             Topic::NoIdentity => {}
             Topic::Replaced => old_forms.push(finding),
-            _ => old_forms.push(finding.on(Topic::Other)),
+            _ => old_forms.push(finding.with_topic(Topic::Other)),
         }
     }
     old_forms
@@ -38,7 +38,7 @@ pub fn convert(context: &Context<'_>, document: &mut Value) -> Vec<Remark> {
     {
         let mut remarks = Vec::new();
         for (index, item) in items.iter_mut().enumerate() {
-            remarks.extend(under(&at.index(index), convert(context, item)));
+            remarks.extend(prefix_paths(&at.index(index), convert(context, item)));
         }
         return remarks;
     }
@@ -53,7 +53,7 @@ pub fn convert(context: &Context<'_>, document: &mut Value) -> Vec<Remark> {
         }
     }
     // Keep the converted copy only if no remark blocks the conversion.
-    let is_convertible = settle(&mut remarks);
+    let is_convertible = mark_fixable(&mut remarks);
     if is_convertible {
         *document = converted;
     }

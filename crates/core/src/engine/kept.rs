@@ -91,9 +91,9 @@ pub(super) fn records(
     }
     let mut records: Vec<KeptValue> = Vec::new();
     for TouchedField { rule, path, parked, stuck } in touched {
-        let was = path.anchor().get(&input).cloned();
+        let was = path.fixed_prefix().get(&input).cloned();
         // Record a stuck value as if it were removed, because the provider's next write will drop it.
-        let now = if stuck { None } else { path.anchor().get(&converted).cloned() };
+        let now = if stuck { None } else { path.fixed_prefix().get(&converted).cloned() };
         if was == now {
             continue;
         }
@@ -125,8 +125,8 @@ impl KeptValue {
     /// `now` converted to the old release's form. `object` supplies only the kind.
     pub(super) fn downgraded(&self, pack: &Pack, object: &Value) -> Option<Value> {
         let mut input = json!({"apiVersion": object["apiVersion"], "kind": object["kind"]});
-        self.path.anchor().assign(&mut input, self.now.clone());
-        self.path.anchor().get(&apply_as_stored(pack, &input, Side::Before)).cloned()
+        self.path.fixed_prefix().assign(&mut input, self.now.clone());
+        self.path.fixed_prefix().get(&apply_as_stored(pack, &input, Side::Before)).cloned()
     }
 
     /// Whether both records are of the same rule and section, such as `forProvider`. They are restored together.
@@ -135,7 +135,7 @@ impl KeptValue {
     }
 
     fn section(&self) -> Option<Section> {
-        Section::ALL.into_iter().find(|section| self.path.is_within(&section.path()))
+        Section::MANAGED.into_iter().find(|section| self.path.is_within(&section.path()))
     }
 }
 
@@ -161,7 +161,7 @@ impl Kept {
             if !is_restored_with_new || is_recorded_again {
                 return true;
             }
-            earlier.is_now(earlier.path.anchor().get(converted))
+            earlier.is_now(earlier.path.fixed_prefix().get(converted))
         });
         for new in new_records {
             let same_field =

@@ -34,7 +34,7 @@ pub fn forward(run: &Run<'_>, rule: &Rule, rebuild: &Rebuild, findings: &mut Vec
         && id.is_none()
         && !run.accepts(&identity.decision)
     {
-        let at = identity.from.anchor();
+        let at = identity.from.fixed_prefix();
         let decision = &identity.decision;
         let message = format!("{at} is not set, so the new object would create another {}.", identity.noun);
         let fix = format!("{EXPORT}, or accept that with `--accept {decision}`.");
@@ -49,7 +49,7 @@ pub fn forward(run: &Run<'_>, rule: &Rule, rebuild: &Rebuild, findings: &mut Vec
             continue;
         }
         match value_of(field, old) {
-            Ok(value) => field.to.anchor().assign(&mut new, value),
+            Ok(value) => field.to.fixed_prefix().assign(&mut new, value),
             // Report each location only once.
             Err(fault) if faults.iter().any(|reported| reported.at == fault.at) => {}
             Err(fault) => faults.push(fault),
@@ -122,7 +122,7 @@ fn value_of(field: &Carried, old: &Value) -> Result<Option<Value>, Fault> {
 }
 
 fn not_set(path: &FieldPath) -> Fault {
-    let at = path.anchor();
+    let at = path.fixed_prefix();
     let message = format!("{at} is not set.");
     Fault { at, message, fix: format!("{EXPORT}, or set it.") }
 }
@@ -150,7 +150,7 @@ fn left_over(rebuild: &Rebuild, value: &Value, path: &FieldPath) -> Vec<Fault> {
     if let Value::Object(members) = value {
         return members.iter().flat_map(|(key, member)| left_over(rebuild, member, &path.key(key))).collect();
     }
-    let at = path.anchor();
+    let at = path.fixed_prefix();
     let message = format!("{at} has no place in {}.", rebuild.kind);
     vec![Fault { at, message, fix: "Correct or delete it.".to_owned() }]
 }

@@ -60,14 +60,14 @@ impl Search<'_> {
     /// Recovers a map that became a typed object. Pruning leaves it empty or partial, and a later write may drop it.
     fn emptied_map(&mut self, change: FieldChange<'_>, new_form: Option<Form>) {
         let path = change.old;
-        let at = path.anchor();
+        let at = path.fixed_prefix();
         let applied = at.get(&self.last_applied);
         // If the manifest itself has an empty value, nothing was lost.
         if applied.is_some_and(is_empty) {
             return;
         }
         let observed = match change.section {
-            Section::Desired => change.old_in(Section::Observed).anchor().get(self.object),
+            Section::Desired => change.old_in(Section::Observed).fixed_prefix().get(self.object),
             _ => None,
         };
         // A full copy of the map, from the manifest or else from status.
@@ -117,7 +117,8 @@ impl Search<'_> {
         }
         let owns_members =
             |entry: ManagedFields<'_>| entry.below(path).is_some_and(|members| *members != empty);
-        path.anchor().get(&self.last_applied).is_some() || self.object.managers_of(path).any(owns_members)
+        path.fixed_prefix().get(&self.last_applied).is_some()
+            || self.object.managers_of(path).any(owns_members)
     }
 
     /// Recovers a field that changed between list and object. Pruning leaves its old form as `[{}]` or `{}`.
@@ -160,7 +161,7 @@ impl Search<'_> {
                 Some(new) => (Severity::Warning, format!("Check {new}: it has its default.")),
                 None => (Severity::Note, "Nothing to do: the new provider does not read it.".to_owned()),
             };
-            self.report_lost(severity, path.anchor(), message, &fix);
+            self.report_lost(severity, path.fixed_prefix(), message, &fix);
         }
         self.recovery.values.extend(recovered);
     }

@@ -26,7 +26,10 @@ pub fn forward(succession: Succession<'_>, object: &mut Value, findings: &mut Ve
             "Nothing to do after `migrate`. Before it, set the annotation {EXTERNAL_NAME} to the {noun}'s ID."
         );
         findings.push(
-            NO_EXTERNAL_NAME.finding(at, message, fix).with_severity(Severity::Warning).on(Topic::NoIdentity),
+            NO_EXTERNAL_NAME
+                .finding(at, message, fix)
+                .with_severity(Severity::Warning)
+                .with_topic(Topic::NoIdentity),
         );
     }
     set_kind(object, new);
@@ -54,5 +57,5 @@ pub fn replaced_kind(Succession { rule, old, new, .. }: Succession<'_>) -> Findi
         message,
         format!("Write `kind: {}`.", new.name),
     )
-    .on(Topic::Replaced)
+    .with_topic(Topic::Replaced)
 }

@@ -56,7 +56,7 @@ fn has_field(object: &Value, path: &FieldPath) -> bool {
 fn saved_list_has_field(kept: &Kept, path: &FieldPath) -> bool {
     kept.changes.iter().filter(|record| record.path == path.before_list()).any(|record| {
         let mut unconverted = json!({});
-        record.path.anchor().assign(&mut unconverted, record.was.clone());
+        record.path.fixed_prefix().assign(&mut unconverted, record.was.clone());
         has_field(&unconverted, path)
     })
 }

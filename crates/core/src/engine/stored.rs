@@ -107,7 +107,7 @@ fn cannot_keep(
 fn reshaped_between<'a>(pack: &'a Pack, object: &Value, converted: &Value) -> Option<&'a FieldPath> {
     let mut paths =
         pack.fields_of(pack.kind_of(object)?).filter(|change| change.changes_type()).map(|change| change.old);
-    paths.find(|path| path.anchor().get(object) != path.anchor().get(converted))
+    paths.find(|path| path.fixed_prefix().get(object) != path.fixed_prefix().get(converted))
 }
 
 /// Whether a provider with the schema `target` cannot decode the object. One such object keeps it from starting.
@@ -136,7 +136,7 @@ fn same(left: &Value, right: &Value) -> bool {
 fn retry_parked(kept: &mut Kept, input: &mut Cow<'_, Value>, stored: &mut Cow<'_, Value>) -> Vec<Finding> {
     let mut warnings = Vec::new();
     for record in std::mem::take(&mut kept.changes) {
-        let at = record.path.anchor();
+        let at = record.path.fixed_prefix();
         if record.parked
             && !at.in_status()
             && let Some(was) = &record.was
@@ -168,7 +168,7 @@ pub fn restore(pack: &Pack, object: &Value) -> Result<Conversion, Unreadable> {
     let mut restored = object.clone();
     let mut findings = Vec::new();
     for record in &kept.changes {
-        let at = record.path.anchor();
+        let at = record.path.fixed_prefix();
         let current = at.get(object);
         if let Some(FieldChange {
             old, new: Some(new), conversion: ValueConversion::Mapping(mapping), ..
@@ -177,7 +177,7 @@ pub fn restore(pack: &Pack, object: &Value) -> Result<Conversion, Unreadable> {
             // `convert_stored` below moves the value back from the new path. Use the record only if the API server
             // has pruned that path, which happens when the old CRD was installed without our widening.
             let is_unset = current.is_none_or(|value| mapping.default.as_ref() == Some(value));
-            if *old == record.path && is_unset && new.anchor().get(object).is_none() {
+            if *old == record.path && is_unset && new.fixed_prefix().get(object).is_none() {
                 at.assign(&mut restored, record.was.clone());
             }
             continue;
@@ -210,7 +210,7 @@ pub fn restore(pack: &Pack, object: &Value) -> Result<Conversion, Unreadable> {
 
 /// Whether someone has edited the field since `record` was made. `upgraded` is `object` converted to the new form.
 fn was_edited(pack: &Pack, record: &KeptValue, object: &Value, upgraded: &Value) -> bool {
-    let at = record.path.anchor();
+    let at = record.path.fixed_prefix();
     if !record.is_now(at.get(upgraded)) {
         return true;
     }

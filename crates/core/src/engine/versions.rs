@@ -153,7 +153,7 @@ impl VersionConverter<'_> {
     }
 
     fn has_rule_at(&self, path: &[String]) -> bool {
-        self.pack.fields_of(self.kind).any(|change| change.old.anchor() == location(path))
+        self.pack.fields_of(self.kind).any(|change| change.old.fixed_prefix() == location(path))
     }
 
     /// The value at `path`, then the value of each field that a rule moves it to or from.
@@ -166,8 +166,8 @@ impl VersionConverter<'_> {
             if change.old.crosses_list() {
                 continue;
             }
-            let old_at = change.old.anchor();
-            let new_at = destination.anchor();
+            let old_at = change.old.fixed_prefix();
+            let new_at = destination.fixed_prefix();
             if at == old_at {
                 values.push(value_at(&new_at));
             } else if at == new_at {

@@ -134,7 +134,7 @@ impl Finding {
         Self { severity, ..self }
     }
 
-    pub fn on(self, topic: Topic) -> Self {
+    pub fn with_topic(self, topic: Topic) -> Self {
         Self { topic, ..self }
     }
 

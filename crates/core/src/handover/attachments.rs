@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 
 use super::{Move, Step, World, usages};
-use crate::base::{Object, Owner, Write, filled, text};
+use crate::base::{Object, Owner, Write, non_empty_text, text};
 
 /// A store's Secret has no owner reference, and is writable only by the UID in this label.
 const STORE_OWNER_LABEL: &str = "secret.crossplane.io/owner-uid";
@@ -34,13 +34,13 @@ pub fn to_old(world: &World<'_>) -> Option<Step> {
 /// The connection Secret's namespace and name.
 pub fn secret_reference(object: &Value) -> Option<(&str, &str)> {
     let reference = &object["spec"]["writeConnectionSecretToRef"];
-    filled(&reference["namespace"]).zip(filled(&reference["name"]))
+    non_empty_text(&reference["namespace"]).zip(non_empty_text(&reference["name"]))
 }
 
 /// The name of the `StoreConfig` that `publishConnectionDetailsTo` goes through.
 pub fn store_name(object: &Value) -> Option<&str> {
     let target = object["spec"].get("publishConnectionDetailsTo")?;
-    Some(filled(&target["configRef"]["name"]).unwrap_or("default"))
+    Some(non_empty_text(&target["configRef"]["name"]).unwrap_or("default"))
 }
 
 /// The namespace and name of the published Secret, if the store is this cluster.
@@ -51,7 +51,8 @@ pub fn published_reference<'a>(object: &'a Value, store: &'a Value) -> Option<(&
     if !is_this_cluster {
         return None;
     }
-    filled(&config["defaultScope"]).zip(filled(&object["spec"]["publishConnectionDetailsTo"]["name"]))
+    non_empty_text(&config["defaultScope"])
+        .zip(non_empty_text(&object["spec"]["publishConnectionDetailsTo"]["name"]))
 }
 
 /// The Secret's controller, unless that is the old object or a successor of it.

@@ -259,7 +259,7 @@ pub fn observation(world: &World<'_>, successor: &Value, desired: &Value) -> Obs
     // A `Complaint` is the classified error from the `Synced` condition.
     if let Some(complaint) = Complaint::of(successor) {
         let finding = complaint.finding(world.succession, successor);
-        return if complaint.may_pass() {
+        return if complaint.may_be_temporary() {
             wait_or_refute(finding)
         } else {
             Observation::Refuted(vec![finding])
@@ -275,7 +275,7 @@ pub fn observation(world: &World<'_>, successor: &Value, desired: &Value) -> Obs
     let wait_for_rest = "Wait until it is at rest, then run the command again.";
     // `settled` names the resource's state field, and the values that mean no operation is in progress.
     if let Some(settled) = &world.succession.replace.settled {
-        let state = settled.field.anchor().get(observed).unwrap_or(&Value::Null);
+        let state = settled.field.fixed_prefix().get(observed).unwrap_or(&Value::Null);
         let message = format!("The {noun}'s {} is {}.", settled.field, inline(state));
         if let Some(fix) = settled.suspended.get(text(state)) {
             return Observation::Refuted(vec![about_id(&SUSPENDED, message, fix)]);
@@ -309,9 +309,13 @@ pub fn differences(world: &World<'_>, successor: &Value, desired: &Value) -> Vec
 
     let mut findings = Vec::new();
     for field in &world.succession.replace.must_match {
-        let Some(wanted) = field.anchor().get(&request.settings) else { continue };
-        let observed =
-            Section::Observed.path().join(field).anchor().get(&converted_successor).unwrap_or(&Value::Null);
+        let Some(wanted) = field.fixed_prefix().get(&request.settings) else { continue };
+        let observed = Section::Observed
+            .path()
+            .join(field)
+            .fixed_prefix()
+            .get(&converted_successor)
+            .unwrap_or(&Value::Null);
         if is_met(wanted, observed) {
             continue;
         }
@@ -334,7 +338,7 @@ pub fn differences(world: &World<'_>, successor: &Value, desired: &Value) -> Vec
 fn location_in_spec(desired: &Value, field: &FieldPath) -> Option<Location> {
     [Section::Desired, Section::Initial]
         .into_iter()
-        .map(|section| section.path().join(field).anchor())
+        .map(|section| section.path().join(field).fixed_prefix())
         .find(|at| at.get(desired).is_some())
 }
 
@@ -345,7 +349,7 @@ fn inline_for_users_kind(
     field: &FieldPath,
     observed: &Value,
 ) -> String {
-    let at = Section::Desired.path().join(field).anchor();
+    let at = Section::Desired.path().join(field).fixed_prefix();
     let mut example = json!({"apiVersion": successor["apiVersion"], "kind": successor["kind"]});
     at.set(&mut example, observed.clone());
     // In a trial, `world.old` can have the new kind.

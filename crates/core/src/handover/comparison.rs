@@ -31,7 +31,7 @@ pub fn differences(pack: &Pack, manifest: &Value, holders: &[&Value]) -> Vec<Dif
     // All three trees get the same layout, so that one location finds a field in each.
     let source = request_as_object(pack, manifest);
     let live = with_defaults(request_as_object(pack, live_object));
-    let observed = json!({"spec": {"forProvider": Section::Observed.path().anchor().get(&converted)}});
+    let observed = json!({"spec": {"forProvider": Section::Observed.path().fixed_prefix().get(&converted)}});
     let mut comparison =
         Comparison { pack, holders, live_object, converted: &converted, differences: Vec::new() };
     comparison.compare(&Location::default(), &source, &live, &observed);
@@ -42,8 +42,8 @@ pub fn differences(pack: &Pack, manifest: &Value, holders: &[&Value]) -> Vec<Dif
 /// `forProvider`, its pause and its ID.
 fn request_as_object(pack: &Pack, object: &Value) -> Value {
     let mut request = inputs(pack, object);
-    Section::Initial.path().anchor().remove(&mut request);
-    Section::Desired.path().anchor().set(&mut request, EffectiveRequest::of(pack, object).settings);
+    Section::Initial.path().fixed_prefix().remove(&mut request);
+    Section::Desired.path().fixed_prefix().set(&mut request, EffectiveRequest::of(pack, object).settings);
     annotate(&mut request, EXTERNAL_NAME, object.external_name());
     request
 }

@@ -80,12 +80,12 @@ impl Complaint {
     }
 
     /// Whether the error may be temporary, so that the provider's own retries can clear it.
-    pub fn may_pass(self) -> bool {
+    pub fn may_be_temporary(self) -> bool {
         matches!(self, Self::RateLimited | Self::Other)
     }
 
     /// Whether the error affects every object of this provider.
-    pub fn is_of_provider(self) -> bool {
+    pub fn is_provider_wide(self) -> bool {
         matches!(self, Self::CannotDecode | Self::PoliciesOff)
     }
 

@@ -74,7 +74,7 @@ pub fn declaring_method(stored: &Value, sent: &Value, manager: &str) -> Option<M
 
 /// Whether a source names the field. What the provider has filled in since does not count.
 pub fn names_field(object: &Value, path: &FieldPath) -> bool {
-    let is_in_last_applied = path.anchor().get(&object.last_applied()).is_some();
+    let is_in_last_applied = path.fixed_prefix().get(&object.last_applied()).is_some();
     // A composite in `Resources` mode writes by `Merge`. Its fields count, though its entry is not a recurring one.
     let keeps_writing = |source: Source<'_>| source.is_recurring() || source.method == Method::Merge;
     is_in_last_applied || Source::all(object).any(|source| source.owns(path) && keeps_writing(source))

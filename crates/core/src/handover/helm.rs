@@ -177,7 +177,9 @@ pub fn unsent_changes(
 /// `after`, is still the same in `deployed`, and differs on the successor. None means that `after` removed the field.
 pub fn unapplied_values(
     pack: &Pack,
-    [before, after, deployed]: [&Value; 3],
+    before: &Value,
+    after: &Value,
+    deployed: &Value,
     successor: &Value,
 ) -> Vec<(Location, Option<Value>)> {
     let inputs_before = with_defaults(inputs(pack, before));

@@ -42,7 +42,7 @@ impl Manifest {
     }
 
     /// Whether `earlier` is a previous manifest of the same field manager.
-    pub fn follows(&self, earlier: &Self) -> bool {
+    pub fn has_same_manager(&self, earlier: &Self) -> bool {
         self.manager == earlier.manager
     }
 

@@ -148,8 +148,19 @@ pub enum Move {
 }
 
 impl Move {
-    /// An Event's reason, and a sentence for logs and plans.
-    pub fn describe(&self) -> (&'static str, &'static str) {
+    /// The `reason` of the Event that records the move.
+    pub fn event_reason(&self) -> &'static str {
+        let (reason, _) = self.reason_and_description();
+        reason
+    }
+
+    /// What the move does, for logs and plans.
+    pub fn description(&self) -> &'static str {
+        let (_, description) = self.reason_and_description();
+        description
+    }
+
+    fn reason_and_description(&self) -> (&'static str, &'static str) {
         match self {
             Self::Claim => ("Claimed", "pause the old object"),
             Self::Relink => ("Relinked", "link the old object to the existing new one"),

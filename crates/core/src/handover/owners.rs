@@ -88,7 +88,7 @@ impl Manifest {
 fn without_filled_settings(object: &Value) -> Value {
     let mut copy = without_handover_pause(object);
     for name in filled_by_provider(object) {
-        Section::Desired.path().key(&name).anchor().remove(&mut copy);
+        Section::Desired.path().key(&name).fixed_prefix().remove(&mut copy);
     }
     copy
 }
@@ -158,7 +158,7 @@ pub fn is_provider(object: &Value, entry: ManagedFields<'_>) -> bool {
 /// The settings under `forProvider` that the provider copied from the live resource, and that nobody has asked for.
 pub fn filled_by_provider(object: &Value) -> Vec<String> {
     let settings_path = Section::Desired.path();
-    let Some(Value::Object(settings)) = settings_path.anchor().get(object) else { return Vec::new() };
+    let Some(Value::Object(settings)) = settings_path.fixed_prefix().get(object) else { return Vec::new() };
     let last_applied = object.last_applied();
     let mut names = Vec::new();
     for name in settings.keys() {
@@ -167,7 +167,7 @@ pub fn filled_by_provider(object: &Value) -> Vec<String> {
         let is_owned_only_by_provider =
             owners.peek().is_some() && owners.all(|entry| is_provider(object, entry));
         // A client-side apply can name a field without owning it.
-        if is_owned_only_by_provider && path.anchor().get(&last_applied).is_none() {
+        if is_owned_only_by_provider && path.fixed_prefix().get(&last_applied).is_none() {
             names.push(name.clone());
         }
     }

@@ -26,12 +26,12 @@ enum Treatment {
 }
 
 fn location_in(section: Section, field: &FieldPath) -> Location {
-    section.path().join(field).anchor()
+    section.path().join(field).fixed_prefix()
 }
 
 /// The location of the setting of that name under `spec.forProvider`.
 fn setting_at(name: &str) -> Location {
-    Section::Desired.path().key(name).anchor()
+    Section::Desired.path().key(name).fixed_prefix()
 }
 
 /// The `forProvider` fields that `desired` does not set, each with its treatment according to the pack.
@@ -102,7 +102,7 @@ pub fn carry(world: &World<'_>, successor: &Value, desired: &Value, patch: &mut 
 
 /// The names of the successor's settings that we or a provider filled in, and that no source or person has set.
 pub fn unasked(successor: &Value, link: &Link) -> Vec<String> {
-    let Some(Value::Object(settings)) = Section::Desired.path().anchor().get(successor) else {
+    let Some(Value::Object(settings)) = Section::Desired.path().fixed_prefix().get(successor) else {
         return Vec::new();
     };
     let filled_on_successor = filled_by_provider(successor);
@@ -111,7 +111,7 @@ pub fn unasked(successor: &Value, link: &Link) -> Vec<String> {
         let path = Section::Desired.path().key(name);
         // Someone asked for a setting that was forwarded from the old object, unless a provider filled it in on either
         // of the two objects.
-        let is_forwarded = path.anchor().get(&link.forwarded).is_some();
+        let is_forwarded = path.fixed_prefix().get(&link.forwarded).is_some();
         let is_filled_by_provider = link.filled.contains(name) || filled_on_successor.contains(name);
         let was_asked_on_old_object = is_forwarded && !is_filled_by_provider;
         if !was_asked_on_old_object && !is_set_by_source_or_person(successor, link, &path) {
@@ -124,7 +124,7 @@ pub fn unasked(successor: &Value, link: &Link) -> Vec<String> {
 /// Whether a source's manifest names the field, or a field manager other than us and the provider owns it.
 fn is_set_by_source_or_person(successor: &Value, link: &Link, path: &FieldPath) -> bool {
     names_field(successor, path)
-        || link.manifests.iter().any(|manifest| manifest.names(&path.anchor()))
+        || link.manifests.iter().any(|manifest| manifest.names(&path.fixed_prefix()))
         || successor.managers_of(path).any(|entry| entry.manager != TOOL && !is_provider(successor, entry))
 }
 

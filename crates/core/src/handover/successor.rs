@@ -201,9 +201,9 @@ fn keep_carried_settings(
     patch: &mut Value,
 ) {
     for name in settings::carried(world.succession, successor, link) {
-        let at = Section::Desired.path().key(&name).anchor();
+        let at = Section::Desired.path().key(&name).fixed_prefix();
         let is_removed = at.get(patch) == Some(&Value::Null);
-        let is_in_init_provider = Section::Initial.path().key(&name).anchor().get(desired).is_some();
+        let is_in_init_provider = Section::Initial.path().key(&name).fixed_prefix().get(desired).is_some();
         if is_removed && !is_in_init_provider {
             at.remove(patch);
         }
@@ -229,7 +229,7 @@ fn reclaim(
         .into_iter()
         .filter(Manifest::shows_on_object)
         .chain(link.manifests.clone())
-        .find(|candidate| manifest.follows(candidate));
+        .find(|candidate| manifest.has_same_manager(candidate));
 
     let live_inputs = inputs(world.pack, successor);
     let mut new_inputs = live_inputs.clone();

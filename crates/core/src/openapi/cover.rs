@@ -7,18 +7,18 @@ use crate::change::{FieldChange, Form, KindChange, Rule, SchemaEffect};
 use crate::rules::{Fate, Kind, Pack};
 
 /// The pack's entry for this version of this CRD.
-pub fn listed<'a>(pack: &'a Pack, kind: &'a Kind) -> Option<&'a Kind> {
+pub fn pack_entry_for<'a>(pack: &'a Pack, kind: &'a Kind) -> Option<&'a Kind> {
     pack.versions_of(kind).find(|entry| entry.version == kind.version)
 }
 
 /// Whether a rule, a new version or a waiver in the pack deals with the change.
 pub fn is_covered(pack: &Pack, schema_break: &Break) -> bool {
-    is_ruled(pack, schema_break) || is_waived(pack, schema_break)
+    is_covered_by_rule(pack, schema_break) || is_waived(pack, schema_break)
 }
 
 /// Whether a rule or a new version in the pack deals with the change. Waivers do not count.
-pub fn is_ruled(pack: &Pack, schema_break: &Break) -> bool {
-    let Some(kind) = listed(pack, &schema_break.kind) else { return false };
+pub fn is_covered_by_rule(pack: &Pack, schema_break: &Break) -> bool {
+    let Some(kind) = pack_entry_for(pack, &schema_break.kind) else { return false };
     let moves_to_new_version =
         schema_break.change == SchemaChange::RemovedVersion && matches!(pack.fate(kind), Fate::NewVersion(_));
     moves_to_new_version || pack.rules_for(kind).any(|rule| answers(rule, schema_break))
@@ -27,7 +27,7 @@ pub fn is_ruled(pack: &Pack, schema_break: &Break) -> bool {
 /// Whether a rule or a waiver says what becomes of a value that the change would prune. A rule that only stops the
 /// object for the user's decision does not count.
 pub fn is_held_by_a_rule(pack: &Pack, schema_break: &Break) -> bool {
-    let has_rule = listed(pack, &schema_break.kind).is_some_and(|kind| {
+    let has_rule = pack_entry_for(pack, &schema_break.kind).is_some_and(|kind| {
         pack.rules_for(kind).any(|rule| !only_stops(rule) && answers(rule, schema_break))
     });
     has_rule || is_waived(pack, schema_break)
@@ -61,7 +61,7 @@ fn answers_at(field: FieldChange<'_>, path: &FieldPath, change: &SchemaChange) -
     match (field.schema_effect(), change) {
         // The field becomes a block. It may have been the other form of a block, or the type that the rule expects.
         (_, SchemaChange::Reshaped { from, to })
-            if field.wrapping().is_some() && is_the_field && is_block(to) =>
+            if field.block_form().is_some() && is_the_field && is_block(to) =>
         {
             is_block(from)
                 || matches!(field.schema_effect(), SchemaEffect::Type { from: was, .. } if was == *from)

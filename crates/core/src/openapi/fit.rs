@@ -87,7 +87,7 @@ fn add_missing(schema: &Value, value: &Value, at: &Location, violations: &mut Ve
         // A required `forProvider` field may be set in `initProvider` instead.
         let initial = path.below(&Section::Desired.path()).map(|field| Section::Initial.path().join(&field));
         if !is_set(&path) && !initial.as_ref().is_some_and(is_set) {
-            let place = if path.parent() == here { at.key(path.leaf()) } else { path.anchor() };
+            let place = if path.parent() == here { at.key(path.leaf()) } else { path.fixed_prefix() };
             violations.push((place, Misfit::Missing));
         }
     }

@@ -44,8 +44,8 @@ impl Scope<'_> {
     fn in_each_section(&self, change: RelativeChange<'_>) -> Result<Change, String> {
         let RelativeChange { old, new, conversion, valid_in_both } = change;
         ensure(!self.sections.is_empty(), "`in` is empty")?;
-        // The sections take the order of `Section::EVERY`, whatever their order in the pack.
-        let sections = Section::EVERY.into_iter().filter(|section| self.sections.contains(section));
+        // The sections take the order of `Section::ALL`, whatever their order in the pack.
+        let sections = Section::ALL.into_iter().filter(|section| self.sections.contains(section));
         let paths = sections.map(|section| FieldPaths {
             section,
             old: section.path().join(old),

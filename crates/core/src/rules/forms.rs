@@ -26,7 +26,7 @@ impl Pack {
         rule: &Rule,
         form_in_schema: &impl Fn(&Kind, &FieldPath) -> Option<Form>,
     ) -> bool {
-        for change in rule.fields().filter(|change| change.wrapping().is_some()) {
+        for change in rule.fields().filter(|change| change.block_form().is_some()) {
             for key in &rule.kinds {
                 let kind = &self.kinds[key];
                 // The conversion webhook of a kind with a new version always writes lists.

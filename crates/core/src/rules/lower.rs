@@ -98,7 +98,7 @@ fn lower_action(
             is_in_place = true;
         }
     }
-    let sections = rule.sections.as_deref().unwrap_or(&Section::ALL);
+    let sections = rule.sections.as_deref().unwrap_or(&Section::MANAGED);
     action.lower(&Scope { sections, is_in_place, tables, shapes })
 }
 

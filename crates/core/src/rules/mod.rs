@@ -206,7 +206,7 @@ impl Pack {
     }
 
     /// Whether the kind `name` is known not to exist: the pack lists all kinds of `group`, and `name` is not one.
-    pub fn lacks(&self, group: &str, name: &str) -> bool {
+    pub fn is_unknown_kind(&self, group: &str, name: &str) -> bool {
         let Some(other_kinds) = self.other_kinds.get(group) else { return false };
         let exists = other_kinds.iter().any(|other| other == name)
             || self.kinds_like(name).any(|kind| kind.group == group && kind.name == name);

@@ -14,7 +14,7 @@ pub enum Stage {
 
 impl Pack {
     /// A copy of the pack with all its kinds, but only the rules of `stage`.
-    pub fn only(&self, stage: Stage) -> Self {
+    pub fn for_stage(&self, stage: Stage) -> Self {
         let mut pack = self.clone();
         for (rule, original) in pack.rules.iter_mut().zip(&self.rules) {
             rule.kinds.retain(|key| self.stage_of(original, &self.kinds[key]) == stage);

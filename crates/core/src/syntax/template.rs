@@ -12,7 +12,7 @@ static ACTION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?s)\$?\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}|<%.*?%>|[$%]\{[^}\n]*\}"));
 
 /// Whether a template action caused the parse error: false if the same error remains with the actions masked.
-pub fn explains(text: &str, problem: &Unreadable) -> bool {
+pub fn action_caused_error(text: &str, problem: &Unreadable) -> bool {
     // Replace each action with a NUL. Keep its line breaks, so that line numbers stay comparable.
     let masked = ACTION.replace_all(text, |action: &Captures<'_>| {
         format!("\0{}", "\n".repeat(action[0].matches('\n').count()))

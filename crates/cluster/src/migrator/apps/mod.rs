@@ -75,7 +75,8 @@ impl<'a> Apps<'a> {
         let old_form_findings = if is_migrating { sources::findings(pack, kind, object) } else { Vec::new() };
         let provider_is_or_will_be_old = !is_migrating || self.crds.side(pack, kind) == Some(Side::Before);
         // The manifest already has the new form, and the provider is old or is about to be downgraded.
-        let is_ahead = provider_is_or_will_be_old && !sources::ahead(pack, kind, object).is_empty();
+        let is_ahead =
+            provider_is_or_will_be_old && !sources::new_form_findings(pack, kind, object).is_empty();
         if is_ahead || !old_form_findings.is_empty() {
             holdings.converted.push(object.key());
         }

@@ -87,7 +87,7 @@ fn whole_kind(breakage: &Break) -> Proposal {
 fn manual_check(field: &FieldPath, breakage: &Break) -> Proposal {
     // The reason is the break's description without the section's path, so that sections can share the rule.
     let mut why = breakage.to_string();
-    for section in Section::ALL {
+    for section in Section::MANAGED {
         why = why.replacen(&format!("{}.", section.path()), "", 1);
     }
     // A description starts with the path, which is empty for a change at the object's root.

@@ -55,7 +55,7 @@ fn proposals_for_kind(schemas: &Schemas<'_>, kind_breaks: &[Break]) -> IndexMap<
         // A field that is removed from `forProvider`, `initProvider` and `atProvider` gets one rule for all.
         let same_removal = proposals.iter().find(|(earlier, earlier_sections)| {
             earlier.drops_the_same_as(&proposal)
-                && earlier_sections.iter().chain(&section).all(|section| Section::ALL.contains(section))
+                && earlier_sections.iter().chain(&section).all(|section| Section::MANAGED.contains(section))
         });
         if let Some((earlier, _)) = same_removal {
             proposal = earlier.clone();

@@ -129,7 +129,7 @@ fn rule_text(id: &str, proposal: &Proposal, sections: &[Section], kinds: &Value)
     }
     lines.push(format!("  - id: {}\n", scalar(id)));
     lines.push(format!("    kinds: {}\n", flow(kinds)));
-    let has_default_sections = sections.is_empty() || sections == Section::ALL;
+    let has_default_sections = sections.is_empty() || sections == Section::MANAGED;
     if !has_default_sections {
         lines.push(format!("    in: [{}]\n", join(sections.iter().map(|section| section.name()))));
     }

@@ -15,7 +15,7 @@ impl Converter for Inherit {
             return;
         }
         let Some(observed) = value_in(pass, Section::Observed) else { return };
-        let at = pass.path().anchor();
+        let at = pass.path().fixed_prefix();
         let message = format!("{at} is not set: {}.", pass.change.rule.why);
         let fix = format!("Add `{}: {}`, as observed.", pass.path().leaf(), pass.show(&observed));
         at.set(pass.object, observed.clone());
@@ -29,6 +29,6 @@ impl Converter for Inherit {
 
 /// The field's value in `section`. None if it is absent or null.
 fn value_in(pass: &Pass<'_>, section: Section) -> Option<Value> {
-    let at = pass.change.old_in(section).anchor();
+    let at = pass.change.old_in(section).fixed_prefix();
     at.get(pass.object).filter(|value| !value.is_null()).cloned()
 }

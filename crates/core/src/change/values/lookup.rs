@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::mapping::swap_key;
 use super::{Converter, Pass};
-use crate::base::{FieldPath, Location, filled};
+use crate::base::{FieldPath, Location, non_empty_text};
 use crate::change::Section;
 use crate::findings::{Finding, Severity};
 
@@ -93,7 +93,7 @@ fn resolve(
         return Ok(None);
     }
     let entry = at.parent().get(pass.object).unwrap_or(&Value::Null);
-    let declared = filled(&entry[sibling_key(pass)]);
+    let declared = non_empty_text(&entry[sibling_key(pass)]);
     let from_table = old.as_str().and_then(|old| lookup.translate(old));
     let peer = peers.of_entry(lookup, entry, old);
 
@@ -179,7 +179,7 @@ impl<'a> Peers<'a> {
         let mut exact = HashMap::new();
         for (identity, peers) in entries_by_identity(pass, lookup, pass.input, peer_section) {
             for peer in peers {
-                if let Some(new) = filled(&peer[new_key]) {
+                if let Some(new) = non_empty_text(&peer[new_key]) {
                     exact.entry((identity.clone(), &peer[old_key])).or_insert(new);
                 }
             }
@@ -190,10 +190,10 @@ impl<'a> Peers<'a> {
         for (identity, peers) in entries_by_identity(pass, lookup, pass.object, peer_section) {
             let [peer] = peers[..] else { continue };
             let has_one_own_entry = own_entries.get(&identity).is_some_and(|entries| entries.len() == 1);
-            let lacks_old_field = filled(&peer[old_key]).is_none();
+            let lacks_old_field = non_empty_text(&peer[old_key]).is_none();
             if has_one_own_entry
                 && lacks_old_field
-                && let Some(new) = filled(&peer[new_key])
+                && let Some(new) = non_empty_text(&peer[new_key])
             {
                 likely.insert(identity, new);
             }

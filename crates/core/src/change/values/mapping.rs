@@ -51,7 +51,7 @@ impl Mapping {
             return Some(value);
         }
         for pair in &self.pairs {
-            let (from, to) = side.start_and_end(&pair.from, &pair.to);
+            let (from, to) = side.from_and_to(&pair.from, &pair.to);
             if from == value {
                 return Some(to);
             }
@@ -62,7 +62,7 @@ impl Mapping {
     /// The values that `value_on` can translate to `side`, as a list for a message.
     fn translatable_values(&self, side: Side) -> String {
         join(self.pairs.iter().map(|pair| {
-            let (from, _) = side.start_and_end(&pair.from, &pair.to);
+            let (from, _) = side.from_and_to(&pair.from, &pair.to);
             inline(from)
         }))
     }

@@ -90,7 +90,7 @@ impl<'a> Pass<'a> {
 
     /// Whether the write leaves the stable ancestor of `path` as it is stored.
     pub(super) fn is_untouched(&self, path: &FieldPath) -> bool {
-        let ancestor = stable_ancestor(path, self.rewrapped).anchor();
+        let ancestor = stable_ancestor(path, self.rewrapped).fixed_prefix();
         let stored_value = self.stored.and_then(|stored| ancestor.get(stored));
         stored_value.is_some() && stored_value == ancestor.get(self.input)
     }

@@ -150,7 +150,7 @@ impl Converter for Reshape {
 /// `entry` without the stored members that this write overrides. An apply merges into the stored object, so a new
 /// `day_of_week` arrives beside the stored `dayOfWeek`. The stored key is then left out.
 fn without_overridden(pass: &Pass<'_>, shape: &Shape, entry: &Entry) -> Entry {
-    let stored_entry = pass.stored.and_then(|stored| pass.path().anchor().get(stored)).map(unwrapped);
+    let stored_entry = pass.stored.and_then(|stored| pass.path().fixed_prefix().get(stored)).map(unwrapped);
     let is_as_stored = |key: &str| stored_entry.is_some_and(|stored| stored.get(key) == entry.get(key));
     let mut remaining = Entry::new();
     for (key, value) in entry {
@@ -225,8 +225,9 @@ fn warnings(pass: &Pass<'_>, shape: &Shape, at: &Location, members: &Members<'_>
     {
         let message = format!("{at} is incomplete: {risk}.");
         let fix = format!("Add {missing_names}.");
-        findings
-            .push(Finding::new(Severity::Warning, rule_id, at.clone(), message, fix).on(Topic::Incomplete));
+        findings.push(
+            Finding::new(Severity::Warning, rule_id, at.clone(), message, fix).with_topic(Topic::Incomplete),
+        );
     }
     findings
 }

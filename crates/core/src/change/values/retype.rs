@@ -47,7 +47,7 @@ struct Inconvertible;
 /// Converts each matched value that has the wrong type. An inconvertible value is dropped from status, and is an
 /// error in the spec.
 fn change_type(pass: &mut Pass<'_>, retype: &Retype) {
-    let (from, to) = pass.side.start_and_end(retype.from, retype.to);
+    let (from, to) = pass.side.from_and_to(retype.from, retype.to);
     // Iterate in reverse, because removing a list entry shifts the indices after it.
     for (at, value) in pass.matches().into_iter().rev() {
         if value.is_null() || to.takes(&value) {

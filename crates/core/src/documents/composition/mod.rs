@@ -14,7 +14,7 @@ use self::resources::EarlierSteps;
 use crate::base::{Location, Object, inline_str, text};
 use crate::documents::nested::Convert;
 use crate::documents::paths::{self, maps_in_list_mut};
-use crate::documents::remark::under;
+use crate::documents::remark::prefix_paths;
 use crate::documents::template::{self, ConvertedTemplate};
 use crate::documents::{Context, Remark, hcl, nested};
 use crate::findings::registry::{NOT_PROVED, RESOURCES_MODE};
@@ -37,7 +37,7 @@ pub fn convert(context: &Context<'_>, composition: &mut Value, convert_object: C
     remarks.extend(resources::convert(context, spec, &mut EarlierSteps::default(), convert_object));
     let has_old_resources = remarks.iter().any(|remark| !remark.is_aside);
     remarks.extend(convert_pipeline(context, spec, convert_object));
-    let mut remarks = under(&Location::from_keys(&["spec"]), remarks);
+    let mut remarks = prefix_paths(&Location::from_keys(&["spec"]), remarks);
     // Report validation only together with a conversion. A Composition that is already converted must have no
     // findings, or `check` and `finish` would never pass.
     if has_old_resources {
@@ -59,7 +59,7 @@ fn convert_pipeline(context: &Context<'_>, spec: &mut Value, convert_object: Con
         } else {
             convert_function_input(code_context, input, &title, &mut earlier, convert_object)
         };
-        remarks.extend(under(&at.key("input"), input_remarks));
+        remarks.extend(prefix_paths(&at.key("input"), input_remarks));
     }
     remarks
 }
@@ -92,7 +92,7 @@ fn convert_function_input<'a>(
         let context = &Context { composed_kinds: Vec::new(), ..context.clone() };
         let (new_code, remarks) = hcl::convert(context, code, convert_object);
         *code = new_code;
-        return under(&at, remarks);
+        return prefix_paths(&at, remarks);
     }
     let mut remarks = match convert_go_template(context, input) {
         Some(remarks) => remarks,
@@ -141,7 +141,7 @@ fn convert_go_template(context: &Context<'_>, input: &mut Value) -> Option<Vec<R
         let fix = "Run `crossplane render` on the old and the new Composition, and compare the results.";
         remarks.push(NOT_PROVED.finding(Location::default(), message, fix).into());
     }
-    Some(under(&at, remarks))
+    Some(prefix_paths(&at, remarks))
 }
 
 /// Reports each legacy resource whose kind is replaced, because existing composites still refer to the old kind.

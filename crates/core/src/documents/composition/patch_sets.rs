@@ -10,7 +10,7 @@ use super::patches;
 use crate::base::{Location, inline_str, items, text};
 use crate::documents::composed::Composed;
 use crate::documents::paths::maps_in_list_mut;
-use crate::documents::remark::under;
+use crate::documents::remark::prefix_paths;
 use crate::documents::{Context, Remark};
 use crate::rules::Stage;
 
@@ -69,7 +69,7 @@ pub fn convert<'a>(context: &Context<'a>, input: &mut Value, resources: &[Resour
             }
             let title = format!("Patch set {}", inline_str(name));
             let at = Location::from_keys(&["patchSets"]).index(index);
-            remarks.extend(under(&at, variant.remarks).into_iter().map(|remark| remark.about(&title)));
+            remarks.extend(prefix_paths(&at, variant.remarks).into_iter().map(|remark| remark.about(&title)));
         }
     }
     // Sort the copies so that converting stage by stage gives the same result.

@@ -7,9 +7,9 @@ use serde_json::{Map, Value};
 
 use crate::base::{Location, inline_str, items, text};
 use crate::documents::composed::Composed;
-use crate::documents::effect::{Effect, Impact, without_transform};
+use crate::documents::effect::{Effect, Impact, finding_without_transform};
 use crate::documents::paths::{self, WILDCARD, key, maps_in_list_mut};
-use crate::documents::remark::under;
+use crate::documents::remark::prefix_paths;
 use crate::documents::{Context, Remark, managed, transforms};
 use crate::findings::{Finding, Severity};
 
@@ -38,9 +38,9 @@ pub fn convert_list(parent: &mut Value, name: &str, convert: impl Fn(&mut Value)
     let mut dropped = HashSet::new();
     for (at, entry) in maps_in_list_mut(parent, name) {
         match convert(entry) {
-            Outcome::Kept(findings) => remarks.extend(under(&at, findings)),
+            Outcome::Kept(findings) => remarks.extend(prefix_paths(&at, findings)),
             Outcome::Dropped(finding) => {
-                remarks.extend(under(&at, [finding]));
+                remarks.extend(prefix_paths(&at, [finding]));
                 dropped.insert(entry.clone());
             }
         }
@@ -97,8 +97,8 @@ fn convert_write<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut
             let fix = format!("{} Or accept that change with `--accept {}`.", effect.advice(), decision.id);
             Outcome::kept(Finding::error(&decision.id, at, effect.message(), fix))
         }
-        Impact::Unknown(_) | Impact::Holds | Impact::Stopped => {
-            Outcome::kept(without_transform(context, &effect, at))
+        Impact::Unknown(_) | Impact::ContainsChange | Impact::Stopped => {
+            Outcome::kept(finding_without_transform(context, &effect, at))
         }
         // The last transform already outputs the new type, so the patch needs no change.
         Impact::Retyped(retype)
@@ -184,8 +184,8 @@ fn convert_read<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut 
             let fix = "Make sure that its transforms take the new form.";
             Outcome::kept(context.unchecked(at, effect.message(), fix))
         }
-        Impact::Unknown(_) | Impact::Holds | Impact::Stopped | Impact::Mapped(_) => {
-            Outcome::kept(without_transform(context, &effect, at))
+        Impact::Unknown(_) | Impact::ContainsChange | Impact::Stopped | Impact::Mapped(_) => {
+            Outcome::kept(finding_without_transform(context, &effect, at))
         }
         // The first transform already converts to the old type, so the patch needs no change. A `map` does not
         // count, since it needs the old type as its input.
@@ -251,7 +251,7 @@ fn convert_variable<'a>(
     let value_changes =
         matches!(effect.impact, Impact::Mapped(_)) || !transforms::backward(&effect).is_empty();
     if value_changes || !effect.moves() {
-        return without_transform(context, &effect, at);
+        return finding_without_transform(context, &effect, at);
     }
     let new_path = paths::show(&effect.new_path);
     variable[FROM] = new_path.as_str().into();
@@ -267,7 +267,7 @@ pub fn unknown_kind(
     at: Location,
 ) -> Option<Finding> {
     if !composed.nested.is_empty() {
-        return without_transform(context, effect, at);
+        return finding_without_transform(context, effect, at);
     }
     let message = format!(
         "An earlier step decides this resource's kind, and for one of its kinds {}",
@@ -292,8 +292,8 @@ fn patched_kind(context: &Context<'_>, composed: &Composed<'_>, path: &str, at: 
 /// Whether a `[*]` path matches a different number of fields in the base after conversion.
 fn wildcard_reach_differs(composed: &Composed<'_>, effect: &Effect<'_>) -> bool {
     effect.old_path.contains(&key(WILDCARD))
-        && paths::count(&effect.old_path, &composed.old_base)
-            != paths::count(&effect.new_path, &composed.new_base)
+        && paths::count_matches(&effect.old_path, &composed.old_base)
+            != paths::count_matches(&effect.new_path, &composed.new_base)
 }
 
 /// Sets the patch's `toFieldPath`. If that key is new, it is inserted directly after `fromFieldPath`.

@@ -7,7 +7,7 @@ use super::patches::{Outcome, convert_list, unknown_kind};
 use crate::base::{Location, inline_or_hidden, is_sensitive_at, text};
 use crate::change::values::OldShape;
 use crate::documents::composed::Composed;
-use crate::documents::effect::{Effect, Impact, without_transform};
+use crate::documents::effect::{Effect, Impact, finding_without_transform};
 use crate::documents::{Context, Remark, managed, paths};
 use crate::findings::{Finding, Severity};
 
@@ -38,8 +38,8 @@ fn connection_detail<'a>(context: &Context<'a>, composed: &Composed<'a>, detail:
             let fix = "Delete this connection detail: it has nothing to read.";
             return Outcome::Dropped(effect.finding(Severity::Warning, at, fix));
         }
-        Impact::Unknown(_) | Impact::Holds | Impact::Stopped => {
-            return Outcome::kept(without_transform(context, &effect, at));
+        Impact::Unknown(_) | Impact::ContainsChange | Impact::Stopped => {
+            return Outcome::kept(finding_without_transform(context, &effect, at));
         }
         Impact::Retyped(_) if !effect.moves() => return Outcome::UNCHANGED,
         Impact::Member { member, was, .. } => was == OldShape::List && !member.names.is_empty(),
@@ -68,7 +68,7 @@ fn readiness_check<'a>(context: &Context<'a>, composed: &Composed<'a>, check: &m
             return Some(effect.finding(Severity::Error, at, fix));
         }
         // The path ends at a map or a list. Only `NonEmpty` can check those, and it passes for either form.
-        Impact::Holds if !effect.moves() => return None,
+        Impact::ContainsChange if !effect.moves() => return None,
         Impact::Retyped(_) | Impact::Mapped(_)
             if !["MatchString", "NonEmpty"].contains(&text(&check["type"])) =>
         {

@@ -10,7 +10,7 @@ use crate::documents::composed::Composed;
 use crate::documents::nested::Convert;
 use crate::documents::paths::{self, maps_in_list_mut};
 use crate::documents::references::DESIRED_MANIFEST;
-use crate::documents::remark::under;
+use crate::documents::remark::prefix_paths;
 use crate::documents::{Context, Remark, managed};
 use crate::findings::Topic;
 use crate::rules::Kind;
@@ -41,7 +41,7 @@ pub fn convert<'a>(
         resource_remarks.extend(reads::convert(context, &composed, resource));
         earlier.by_name.insert(name.clone(), composed.clone());
         let title = if name.is_empty() { at.to_string() } else { format!("Resource {}", inline_str(&name)) };
-        remarks.extend(under(&at, resource_remarks).into_iter().map(|remark| remark.about(&title)));
+        remarks.extend(prefix_paths(&at, resource_remarks).into_iter().map(|remark| remark.about(&title)));
         resources.push(patch_sets::Resource { at, title, composed });
     }
     // Convert the sets before the resources' own patches: dropping a patch shifts the indices of `PatchSet` entries.
@@ -49,7 +49,7 @@ pub fn convert<'a>(
     for patch_sets::Resource { at, title, composed } in &resources {
         let Some(resource) = at.get_mut(input) else { continue };
         let patch_remarks = patches::convert_all(context, composed, resource);
-        remarks.extend(under(at, patch_remarks).into_iter().map(|remark| remark.about(title)));
+        remarks.extend(prefix_paths(at, patch_remarks).into_iter().map(|remark| remark.about(title)));
     }
     remarks
 }
@@ -70,7 +70,7 @@ fn convert_base<'a>(
         return (composed, Vec::new());
     };
     let old_base = base.clone();
-    let remarks = under(&Location::from_keys(&["base"]), convert_object(context, base));
+    let remarks = prefix_paths(&Location::from_keys(&["base"]), convert_object(context, base));
     (Composed::of(context, old_base, base.clone()), remarks)
 }
 

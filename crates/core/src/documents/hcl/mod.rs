@@ -13,8 +13,8 @@ use hcl_edit::structure::Body;
 
 use self::pass::{Pass, unreadable};
 use super::nested::Convert;
-use super::remark::settle;
-use super::scan::{self, Extent, ScanHints};
+use super::remark::mark_fixable;
+use super::scan::{self, Coverage, ScanHints};
 use super::{Context, Remark, mentions, silence};
 use crate::syntax::Lines;
 use crate::syntax::edit::{self, Splice};
@@ -90,9 +90,9 @@ pub fn convert_file(
 ) -> (Option<String>, Vec<Remark>) {
     let (edited, mut remarks) = convert(context, text, convert_object);
     let reported = remarks.iter().filter_map(|remark| remark.within.clone());
-    let hints = ScanHints::new(vec![(0..text.len(), Extent::Fields)], reported);
+    let hints = ScanHints::new(vec![(0..text.len(), Coverage::Fields)], reported);
     remarks.extend(scan::in_hcl(context, text, &hints));
-    let is_convertible = settle(&mut remarks);
+    let is_convertible = mark_fixable(&mut remarks);
     // If an ignore comment silences one change, leave the file unchanged and make the other changes manual.
     let silenced = silence::take_from_code(&mut remarks, text);
     if silenced.iter().any(|remark| !remark.is_aside) {

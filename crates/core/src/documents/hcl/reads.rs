@@ -15,7 +15,7 @@ use super::pass::Pass;
 use crate::base::{Location, Part};
 use crate::change::values::{MemberType, OldShape};
 use crate::documents::composed::Composed;
-use crate::documents::effect::{self, Effect, Impact, without_transform};
+use crate::documents::effect::{self, Effect, Impact, finding_without_transform};
 use crate::documents::paths::{WILDCARD, key};
 use crate::documents::{Context, Remark, transforms};
 use crate::findings::{Finding, Severity};
@@ -162,7 +162,7 @@ impl<'a> Reads<'_, 'a> {
         if effect.is_cosmetic() {
             return None;
         }
-        if matches!(effect.impact, Impact::Holds) && !self.reads_changed_field(composed, &effect) {
+        if matches!(effect.impact, Impact::ContainsChange) && !self.reads_changed_field(composed, &effect) {
             return None;
         }
         let at = Location::default();
@@ -181,7 +181,7 @@ impl<'a> Reads<'_, 'a> {
             Impact::Member { .. } | Impact::Renamed(_) | Impact::Moved | Impact::Removed(_)
         );
         if has_splat || !has_rewrite {
-            return without_transform(self.context, &effect, at);
+            return finding_without_transform(self.context, &effect, at);
         }
         // Keep the source text of the steps that both paths share, and append the rest of the new path.
         let shared_steps =

@@ -14,7 +14,7 @@ use super::resource::Resource;
 use super::selector::Selector;
 use super::step::{Change, Edit, ParsedFiles};
 use crate::base::Location;
-use crate::documents::remark::under;
+use crate::documents::remark::prefix_paths;
 use crate::documents::{Context, Draft, Remark, nested, silence};
 use crate::findings::registry::{HELD_BACK, KUSTOMIZE};
 use crate::syntax::{Lines, ParsedYaml};
@@ -154,7 +154,7 @@ impl Parts<'_> {
         let mut is_changed = false;
         if let Some(PlannedFile { parsed, .. }) = self.load_draft(&file) {
             let old = at.get(&parsed.documents[document]).unwrap_or(&Value::Null);
-            let mut remarks = under(&at, std::mem::take(&mut edit.remarks));
+            let mut remarks = prefix_paths(&at, std::mem::take(&mut edit.remarks));
             let silenced = silence::take(&mut remarks, parsed, document);
             // An ignore comment silences an automatic change. Keep the old value, and make the other changes manual.
             if silenced.iter().any(|remark| !remark.is_aside && !remark.blocks()) {

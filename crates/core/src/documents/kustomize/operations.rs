@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::selection::{Owner, Selection};
 use crate::base::{Location, Part, inline_or_hidden, is_sensitive_at, text};
 use crate::documents::effect::{self, Impact};
-use crate::documents::remark::under;
+use crate::documents::remark::prefix_paths;
 use crate::documents::walk::convert_object;
 use crate::documents::{Context, Remark, managed, paths};
 use crate::engine::replaced_kind;
@@ -28,10 +28,10 @@ pub fn convert<'a>(
         if owners.is_empty()
             && let Some(value) = operation.get_mut("value")
         {
-            remarks.extend(under(&at.key("value"), convert_object(context, value)));
+            remarks.extend(prefix_paths(&at.key("value"), convert_object(context, value)));
         }
         for owner in owners {
-            remarks.extend(under(&at, convert_operation(context, owner, operation)));
+            remarks.extend(prefix_paths(&at, convert_operation(context, owner, operation)));
         }
     }
     operations.retain(|operation| !operation.is_null());

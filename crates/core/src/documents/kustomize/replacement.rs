@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::selection::{Owner, Selection};
 use super::step::{Change, Edit, Step};
 use crate::base::{Location, Part, text};
-use crate::documents::effect::{self, Effect, Impact, without_transform};
-use crate::documents::remark::under;
+use crate::documents::effect::{self, Effect, Impact, finding_without_transform};
+use crate::documents::remark::prefix_paths;
 use crate::documents::{Context, Remark, paths};
 use crate::findings::Severity;
 
@@ -126,7 +126,9 @@ fn changes_alike(left: Option<&Effect<'_>>, right: Option<&Effect<'_>>) -> bool 
             Impact::Member { member: right_member, was: right_shape, .. },
         ) => ptr::eq(*left_member, *right_member) && left_shape == right_shape,
         (Impact::Rewritten(_), Impact::Rewritten(_)) => is_same_rule,
-        (Impact::Holds, Impact::Holds) => is_same_rule && left.old_path.last() == right.old_path.last(),
+        (Impact::ContainsChange, Impact::ContainsChange) => {
+            is_same_rule && left.old_path.last() == right.old_path.last()
+        }
         _ => false,
     }
 }
@@ -156,7 +158,8 @@ fn moves_everywhere(context: &Context<'_>, selection: &Selection<'_, '_>, effect
     }
     selection.selected.iter().all(|resource| {
         let Some(converted) = resource.converted(context) else { return true };
-        paths::count(&effect.old_path, &resource.value) <= paths::count(&effect.new_path, converted)
+        paths::count_matches(&effect.old_path, &resource.value)
+            <= paths::count_matches(&effect.new_path, converted)
     })
 }
 
@@ -185,7 +188,7 @@ impl<'s, 'a> StepConversion<'s, 'a> {
         let Some(selector) = selector_at.get_mut(&mut self.new_value) else { return Vec::new() };
         let (selection, remarks) =
             Selection::resolve(context, step.visibility, &resources, selector, &mut self.change);
-        self.remarks.extend(under(selector_at, remarks));
+        self.remarks.extend(prefix_paths(selector_at, remarks));
 
         let mut fields = Vec::new();
         for at in path_locations {
@@ -218,7 +221,7 @@ impl<'s, 'a> StepConversion<'s, 'a> {
     /// Reports the path of a changed field, for the user to handle.
     fn report_path(&mut self, Field { at, effect, .. }: Field<'_>) {
         if let Some(effect) = effect {
-            self.remarks.extend(without_transform(self.context, &effect, at).map(Remark::from));
+            self.remarks.extend(finding_without_transform(self.context, &effect, at).map(Remark::from));
         }
     }
 

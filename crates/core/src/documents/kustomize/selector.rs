@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::base::{Location, Object, filled, inline_str, text};
+use crate::base::{Location, Object, inline_str, non_empty_text, text};
 use crate::documents::mentions::find_word;
 use crate::documents::{Context, Remark};
 use crate::engine::replaced_kind;
@@ -64,7 +64,7 @@ pub struct Selector {
 impl Selector {
     /// Reads a target, a reference, or a patch that names its own object.
     pub fn of(map: &Value) -> Self {
-        let (group, version) = if filled(&map["apiVersion"]).is_some() {
+        let (group, version) = if non_empty_text(&map["apiVersion"]).is_some() {
             (Pattern::Exact(map.group().to_owned()), Pattern::of(version_of(map)))
         } else {
             (Pattern::of(text(&map["group"])), Pattern::of(text(&map["version"])))

@@ -134,7 +134,7 @@ impl<'t> FieldPaths<'t> {
             matches!(inner_parts.last(), Some(Part::Key(name)) if is_distinctive(name));
         Some(PathInCode {
             range: section_range.start..end,
-            parts: [section.path().anchor().parts(), &inner_parts].concat(),
+            parts: [section.path().fixed_prefix().parts(), &inner_parts].concat(),
             is_certain: is_assigned || is_certain_section || has_distinctive_name,
         })
     }
@@ -143,7 +143,7 @@ impl<'t> FieldPaths<'t> {
     fn is_harmless(&self, effect: &Effect<'_>, code: &str) -> bool {
         match effect.impact {
             // `(index .updates 0)` is how a template reads the new form of a holder.
-            Impact::Holds => !self.reports_holders || has_word(code, "index"),
+            Impact::ContainsChange => !self.reports_holders || has_word(code, "index"),
             _ => effect.is_cosmetic(),
         }
     }
@@ -172,5 +172,5 @@ fn alias_in<'t>(line: &Line<'t>) -> Option<Alias<'t>> {
 }
 
 fn section_named(name: &str) -> Option<Section> {
-    Section::ALL.into_iter().find(|section| name == section.path().leaf())
+    Section::MANAGED.into_iter().find(|section| name == section.path().leaf())
 }

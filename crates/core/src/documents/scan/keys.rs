@@ -14,7 +14,7 @@ use crate::base::{FieldPath, Location, Part, Segment, join};
 use crate::change::values::{OldShape, Reshape};
 use crate::change::{FieldChange, Form, Section};
 use crate::documents::context::CHECK_RENDERED;
-use crate::documents::effect::{self, Effect, Impact, without_transform};
+use crate::documents::effect::{self, Effect, Impact, finding_without_transform};
 use crate::documents::{Context, managed, paths};
 use crate::engine::{StaleValueCheck, stale_value_checks};
 use crate::findings::Finding;
@@ -161,7 +161,7 @@ fn judge_field(
     }
     match value.literal() {
         Some(literal) => probe(context, kind, &path, literal),
-        None => without_transform(context, &effect, Location::default()).into_iter().collect(),
+        None => finding_without_transform(context, &effect, Location::default()).into_iter().collect(),
     }
 }
 
@@ -181,7 +181,7 @@ fn old_shape_finding(change: FieldChange<'_>, reshape: &Reshape, effect: &Effect
 fn judge_holder(context: &Context<'_>, kind: &Kind, name: &str, value: &ValueText<'_>) -> Option<Finding> {
     let path = path_to_key(context, kind, name)?;
     let effect = effect::of(context.pack, kind, &path)?;
-    if !matches!(effect.impact, Impact::Holds) || !value.is_computed() {
+    if !matches!(effect.impact, Impact::ContainsChange) || !value.is_computed() {
         return None;
     }
     context.unchecked(Location::default(), effect.message(), CHECK_RENDERED)
@@ -208,7 +208,7 @@ fn judge_member(
     value: &ValueText<'_>,
 ) -> Vec<Finding> {
     let Some(reshape) = change.reshape() else { return Vec::new() };
-    let at = reshape.entry_at(&change.old.anchor()).key(name);
+    let at = reshape.entry_at(&change.old.fixed_prefix()).key(name);
     if let Some(effect) = effect::of(context.pack, kind, at.parts())
         && effect.moves()
     {

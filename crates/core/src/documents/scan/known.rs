@@ -4,7 +4,7 @@ use std::ops::Range;
 
 /// How completely conversion has checked a range.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Extent {
+pub enum Coverage {
     Whole,
     /// Only its fields were checked. The scanner still searches it for the names of replaced kinds.
     Fields,
@@ -21,10 +21,10 @@ pub struct ScanHints {
 
 impl ScanHints {
     pub fn new(
-        understood: Vec<(Range<usize>, Extent)>,
+        understood: Vec<(Range<usize>, Coverage)>,
         reported: impl Iterator<Item = Range<usize>>,
     ) -> Self {
-        let wholly_understood = understood.iter().filter(|(_, extent)| *extent == Extent::Whole);
+        let wholly_understood = understood.iter().filter(|(_, extent)| *extent == Coverage::Whole);
         Self {
             whole: wholly_understood.map(|(range, _)| range.clone()).collect(),
             fields: understood.into_iter().map(|(range, _)| range).collect(),

@@ -16,7 +16,7 @@ mod value_text;
 use std::ops::Range;
 
 use self::field_names::FieldNames;
-pub use self::known::{Extent, ScanHints};
+pub use self::known::{Coverage, ScanHints};
 use self::objects::Objects;
 use self::text::{Language, Text};
 use super::context::Context;

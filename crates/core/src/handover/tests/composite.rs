@@ -17,7 +17,7 @@ pub fn can_create_another(model: &Model, knows_logical_names: bool) -> bool {
     }
     let admission = Admission {
         pack: &PACK,
-        known: &known,
+        cache: &known,
         removed_fields: RemovedFields::Reject,
         deletion_protection: true,
     };

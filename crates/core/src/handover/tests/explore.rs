@@ -123,7 +123,7 @@ pub fn explore(start: Start, without: Option<Safeguard>) -> Result<Explored, Str
 }
 
 fn description(action: &Move) -> &'static str {
-    let (_reason, sentence) = action.describe();
+    let sentence = action.description();
     sentence
 }
 

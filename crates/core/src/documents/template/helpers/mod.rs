@@ -167,7 +167,7 @@ fn to_actions<const N: usize>(texts: [&str; N]) -> Vec<String> {
 /// value taken from `$value`. A sensitive field's value is not shown.
 fn fail_if(condition: &str, field: &FieldPath, problem: &str, fix: &str) -> Vec<String> {
     let start = go_string(&format!("{}: ", field.leaf()));
-    let value = if is_sensitive_at(&field.anchor()) { r#""its value""# } else { "(quote $value)" };
+    let value = if is_sensitive_at(&field.fixed_prefix()) { r#""its value""# } else { "(quote $value)" };
     let end = go_string(&format!(" {problem}. {fix}"));
     to_actions([&format!("if {condition}"), &format!("fail (print {start} {value} {end})"), "end"])
 }
