@@ -57,6 +57,13 @@ fn an_excluded_overlay_counts() {
 }
 
 #[test]
+fn an_excluded_file_stays_as_it_is_even_if_it_is_also_named() {
+    let patch = "patches:\n- target: {kind: MySQL}\n  patch: '[{\"op\": \"add\", \"path\": \"/spec/x\", \"value\": 1}]'\n";
+    let file = "prod/kustomization.yaml";
+    assert_unchanged(&tree(MYSQL, patch, &[]), &[file, "--exclude", file], "is not among the inputs");
+}
+
+#[test]
 fn without_the_tool_a_source_is_named_and_left_alone() {
     for (repo, tool) in
         [(tree(BUCKET, "", &[]), "`kustomize` or `kubectl`"), (chart(charts::BUCKET, "", &[]), "`helm`")]

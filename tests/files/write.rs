@@ -82,6 +82,16 @@ fn the_diff_changes_no_file_and_git_applies_it() {
 }
 
 #[test]
+fn git_applies_the_diff_of_a_file_with_control_characters_in_its_name() {
+    let name = "a\t\u{1b}\n\"é\\.yaml";
+    let repo = Repo::with(&[(name, BUCKET)]);
+    fs::write(repo.path("patch"), repo.run(&["convert", "--diff", "."]).exits(0).stdout).unwrap();
+    let git = Command::new("git").args(["apply", "patch"]).current_dir(repo.path("")).output().unwrap();
+    assert!(git.status.success(), "{git:?}");
+    assert_eq!(repo.read(name), new_bucket());
+}
+
+#[test]
 fn standard_input_cannot_be_written() {
     pipe(&["convert", "--write"], BUCKET).exits(2).says("--write cannot edit standard input");
 }

@@ -2,8 +2,9 @@ use std::path::{Path, PathBuf};
 
 use harness::files::{Repo, documents, pipe, rewritten};
 use harness::packs::{STACK_EXPORT, STACK_NEW};
+use serde_json::json;
 
-use crate::edited;
+use crate::{edited, run};
 
 const CONVERT: [&str; 3] = ["convert", "--pack", "stack-linode"];
 
@@ -35,6 +36,17 @@ spec: {credentials: {source: Secret, secretRef: {namespace: infra, name: linode,
     let run = pipe(&CONVERT, STACK_EXPORT).exits(0).says("The Secret holds a bare token");
     assert_eq!(documents(&run.stdout), documents(expected));
     assert_eq!(documents(&rewritten(STACK_EXPORT, &CONVERT[1..])), documents(expected));
+}
+
+#[test]
+fn a_label_that_a_rule_writes_stands_beside_the_copied_ones() {
+    let field = "        - {to: spec.forProvider.region,";
+    let with_label = format!("        - {{to: metadata.labels.site, from: [spec.region]}}\n{field}");
+    let pack = edited(include_str!("../../conversions/stack-linode.yaml"), field, &with_label);
+    let converted =
+        documents(&run("convert --pack pack.yaml old.yaml", [STACK_EXPORT, "", &pack]).exits(0).stdout);
+    assert_eq!(converted[0]["metadata"]["labels"], json!({"site": "us-east", "tier": "front"}));
+    assert_eq!(converted[1]["metadata"]["labels"], json!({"site": "eu-west"}));
 }
 
 #[test]

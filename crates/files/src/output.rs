@@ -58,8 +58,15 @@ fn name_in_header(side: &str, name: &str) -> String {
     if !path.contains(char::is_control) {
         return path;
     }
-    // A tab or a line break would end the name. Git takes a name in C's quoting, and JSON escapes those two as C does.
-    serde_json::Value::from(path).to_string()
+    // A tab or a line break would end the name. Git takes a name in double quotes, with octal escapes as in C.
+    let escape = |character: char| {
+        if character.is_ascii_control() || character == '"' || character == '\\' {
+            format!("\\{:03o}", u32::from(character))
+        } else {
+            character.to_string()
+        }
+    };
+    format!("\"{}\"", path.chars().map(escape).collect::<String>())
 }
 
 /// Writes the changed files in place, and returns how many were written. All tied files are written as one group.

@@ -176,9 +176,9 @@ fn reads(validation: &Value, path: &FieldPath) -> bool {
     let rule = text(&validation["rule"]);
     let access = format!(".{}", path.leaf());
     rule.match_indices(&access).any(|(start, _)| {
-        // `.size` must not match `.sizeLimit`.
+        // `.size` must not match `.sizeLimit` or `.size_limit`.
         let rest = &rule[start + access.len()..];
-        !rest.starts_with(char::is_alphanumeric)
+        !rest.starts_with(|next: char| next.is_alphanumeric() || next == '_')
     })
 }
 
@@ -258,6 +258,16 @@ mod tests {
             assert_eq!(bridged(&PACK, kind(name), &once).unwrap(), once);
             assert_eq!(unbridged(&once).unwrap(), original);
             assert_eq!(Crd::read(&PACK, kind(name), &once).unwrap().target.side(&path), Some(side));
+        }
+    }
+
+    #[test]
+    fn a_rule_reads_a_field_only_by_its_whole_name() {
+        let path = "spec.size".parse().unwrap();
+        for (rule, expected) in
+            [("self.size > 1", true), ("self.sizeLimit > 1", false), ("self.size_limit > 1", false)]
+        {
+            assert_eq!(reads(&json!({"rule": rule}), &path), expected, "{rule}");
         }
     }
 

@@ -82,14 +82,19 @@ fn live_id<'a>(rebuild: &Rebuild, old: &'a Value) -> Option<&'a Value> {
     if *id == 0 { None } else { Some(id) }
 }
 
-/// Leaves out kubectl's last-applied annotation, which describes the old object.
+/// Adds the old object's labels and annotations, except where the rule has written the same key. Leaves out kubectl's
+/// last-applied annotation, which describes the old object.
 fn copy_labels_and_annotations(old: &Value, new: &mut Value) {
     let mut without_last_applied = old.clone();
     annotate(&mut without_last_applied, LAST_APPLIED, None);
-    for key in ["labels", "annotations"] {
-        let entries = &without_last_applied["metadata"][key];
-        let has_entries = entries.as_object().is_some_and(|members| !members.is_empty());
-        Location::from_keys(&["metadata", key]).assign(new, has_entries.then(|| entries.clone()));
+    for section in ["labels", "annotations"] {
+        let Some(entries) = without_last_applied["metadata"][section].as_object() else { continue };
+        for (key, value) in entries {
+            let at = Location::from_keys(&["metadata", section, key]);
+            if at.get(new).is_none() {
+                at.assign(new, Some(value.clone()));
+            }
+        }
     }
 }
 

@@ -158,12 +158,16 @@ impl Inputs {
     }
 
     /// The file, named by the path that the user gave. None if it is outside the inputs, or if `--exclude` leaves it
-    /// out of an input directory.
+    /// out.
     pub fn input_file_of(&self, real: &Path) -> Option<InputFile> {
         let index = self.input_index(real)?;
         match &self.list[index] {
             Input::Stdin => Some(InputFile::Stdin),
-            Input::File(file) => Some(InputFile::Named(file.clone())),
+            Input::File(file) => {
+                let is_directory = false;
+                let is_excluded = self.exclusions.matches_path_or_parent(&file.given, is_directory);
+                if is_excluded { None } else { Some(InputFile::Named(file.clone())) }
+            }
             Input::Directory(directory) => {
                 let relative = real.strip_prefix(&directory.real).ok()?;
                 let file = FilePath { given: directory.given.join(relative), real: real.to_owned() };
