@@ -207,8 +207,7 @@ pub fn entry(case: Case<'_>, old: &Value, outcome: Option<DriverOutcome>) -> Ent
 }
 
 fn step_text(action: &Move) -> &'static str {
-    let text = action.description();
-    text
+    (action.description()) as _
 }
 
 /// How the successor's spec differs from the old object's.

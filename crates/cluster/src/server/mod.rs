@@ -78,7 +78,7 @@ struct Server {
 impl Server {
     fn admission<'a>(&'a self, cache: &'a ClusterCache) -> Admission<'a> {
         let Settings { removed_fields, deletion_protection, .. } = self.settings;
-        Admission { pack: &self.cluster.pack, cache: cache, removed_fields, deletion_protection }
+        Admission { pack: &self.cluster.pack, cache, removed_fields, deletion_protection }
     }
 
     /// Creates or updates an object in our namespace. The Service owns it, so that uninstalling removes it.

@@ -123,8 +123,7 @@ pub fn explore(start: Start, without: Option<Safeguard>) -> Result<Explored, Str
 }
 
 fn description(action: &Move) -> &'static str {
-    let sentence = action.description();
-    sentence
+    (action.description()) as _
 }
 
 fn violation_in(model: &Model, without: Option<Safeguard>) -> Option<&'static str> {
