@@ -136,7 +136,8 @@ impl Generator {
 
 #[test]
 fn generated_trees_render_as_their_converted_output_and_convert_alike_in_stages() {
-    for seed in 0..TREES {
+    let trees = std::env::var("TREES").map_or(TREES, |count| count.parse().unwrap());
+    for seed in 0..trees {
         println!("seed {seed}");
         let tree = Generator::tree(seed);
         let files: Vec<_> = tree.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect();
