@@ -4,12 +4,12 @@
 //! There are four ways to send a request. A *paced* one waits for the limits on concurrency and rate. A method whose
 //! name ends in `_raw` returns the body as bytes, and the others parse it as JSON.
 //!
-//! | Method              | Paced | Sent again                                        |
+//! | Method              | Paced | Sent again by us                                  |
 //! |---------------------|-------|---------------------------------------------------|
 //! | `send_with_retries` | yes   | while the API server is unavailable               |
 //! | `send_paced`        | yes   | no                                                |
 //! | `send_unpaced`      | no    | no                                                |
-//! | `send_urgent`       | no    | once, on a new connection, if it is slow or fails |
+//! | `send_urgent`       | no    | once, if its connection is slow or broken         |
 
 use std::collections::HashMap;
 use std::num::{NonZeroU32, NonZeroUsize};

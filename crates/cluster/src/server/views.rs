@@ -44,7 +44,7 @@ pub struct Views {
     current_at: watch::Sender<HashMap<View, Instant>>,
     /// When each cached CRD was last confirmed. The lock lets concurrent reviews share one read.
     confirmed_at: HashMap<Kind, Mutex<Option<Instant>>>,
-    /// An idle watch becomes current when the API server ends it, which normally takes minutes. A review renews this
+    /// An idle watch becomes current with a bookmark or with its end, so about once a minute. A review renews this
     /// request, and for the next minute the watches of the objects ask to be ended every few seconds.
     pub short_watches: FreshnessRequest,
 }

@@ -74,7 +74,7 @@ pub fn values_in(line: &str) -> Vec<Range<usize>> {
     let patches_sensitive_field = has_sensitive_patch_path(line);
     for (separator, _) in line.match_indices([':', '=']) {
         let name = trailing_name(&line[..separator]);
-        // The keys under a Secret's `data` can have any name, so the whole map is hidden.
+        // The keys under a Secret's `data` can have any name, so a map on this line is hidden whole.
         let has_sensitive_value = is_sensitive(name)
             || ["data", "stringData"].contains(&name)
             || (patches_sensitive_field && name == "value");

@@ -170,7 +170,8 @@ impl CrdSide {
         let has_changed_field = fields.by_path.values().any(|field| field.side == Side::After);
         let has_no_evidence = fields.by_path.is_empty() && fields.unexpected.is_empty();
         if pack.succession_from(kind).is_some() || pack.succession_to(kind).is_some() {
-            // With no field to judge by, the existence of the new kind's CRD is the only sign of the upgrade.
+            // With no field to judge by, a new kind's CRD shows the upgrade by existing. For a replaced kind,
+            // `Crds::side` does not use this value.
             let side = if has_changed_field || has_no_evidence { Side::After } else { Side::Before };
             return Self { side, follows_others: false };
         }

@@ -163,14 +163,17 @@ pub fn maps_in_list_mut<'a>(
         .map(move |(index, entry)| (at.index(index), entry))
 }
 
-/// Turns `old_text`, which spells the path `old`, into text for the path `new`. Where both paths have the same part
-/// at the same position, the segment is copied from `old_text`, so that a `-` or a selector does not become `0`.
+/// Turns `old_text`, which spells the path `old`, into text for the path `new`. A part that both paths have is copied
+/// from `old_text`, so that a `-` or a selector does not become `0`.
 pub fn respell(old_text: &str, separator: char, old: &[Part], new: &[Part]) -> String {
     let old_segments: Vec<_> = old_text.split(separator).filter(|segment| !segment.is_empty()).collect();
     let mut new_segments = Vec::new();
     for (position, part) in new.iter().enumerate() {
-        if old.get(position) == Some(part)
-            && let Some(&segment) = old_segments.get(position)
+        // A rule can make the path longer or shorter, so count a shared ending from the end.
+        let ending = &new[position..];
+        let old_position = if old.ends_with(ending) { old.len() - ending.len() } else { position };
+        if old.get(old_position) == Some(part)
+            && let Some(&segment) = old_segments.get(old_position)
         {
             new_segments.push(segment.to_owned());
         } else {
@@ -181,4 +184,22 @@ pub fn respell(old_text: &str, separator: char, old: &[Part], new: &[Part]) -> S
         }
     }
     new_segments.join(&separator.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{from_segments, respell};
+
+    #[test]
+    fn an_append_and_a_selector_survive_a_change_of_the_paths_length() {
+        for (old_text, new_text) in [
+            ("a/0/items/-", "a/items/-"),
+            ("a/items/[name=x]/size", "a/0/items/[name=x]/size"),
+            ("disks/[name=x]/old", "disks/[name=x]/new"),
+        ] {
+            let old = from_segments(old_text.split('/'));
+            let new = from_segments(new_text.split('/'));
+            assert_eq!(respell(old_text, '/', &old, &new), new_text);
+        }
+    }
 }

@@ -1,5 +1,5 @@
 //! Lists the parts of a document that conversion has read, so that the scanner (the text search in `scan`) skips them.
-//! `Extent::Whole` skips a part entirely. With `Extent::Fields`, the scanner still looks for references to kinds.
+//! `Coverage::Whole` skips a part entirely. With `Coverage::Fields`, the scanner still looks for references to kinds.
 
 use serde_json::Value;
 

@@ -63,7 +63,7 @@ pub fn convert_write(pack: &Pack, object: &Value, stored: Option<&Value>, target
     }
 
     kept.write_to(&mut conversion.object);
-    // Give up the conversion if its old values cannot be saved, or a rollback could not restore them.
+    // Give up the conversion if its old values cannot be saved, because a rollback could not restore them.
     if let Some(finding) = cannot_keep(pack, object, &conversion.object, annotation.err()) {
         conversion.findings.push(finding);
         conversion.object = object.clone();

@@ -339,8 +339,8 @@ impl Action for Refuse {
     }
 }
 
-/// Stops each object that sets `field`, until the user accepts the rule's id. Without `field`, stops every object of
-/// the kind.
+/// Stops each object that sets `field` to a value that `unless` does not allow, until the user accepts the rule's id.
+/// Without `field`, stops every object of the kind.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

@@ -142,7 +142,7 @@ impl Inputs {
             .filter(|file| self.input_file_of(file.real_path()).is_none())
     }
 
-    /// Whether `--exclude` leaves out a file that lies in an input directory.
+    /// Whether `--exclude` leaves out a file that would be an input.
     pub fn excludes_file(&self, real: &Path) -> bool {
         self.input_index(real).is_some() && self.input_file_of(real).is_none()
     }

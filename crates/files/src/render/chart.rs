@@ -120,7 +120,8 @@ impl ChartFiles {
         self.add_local_dependencies(directory, target, depth)
     }
 
-    /// Adds every file under `directory` that `.helmignore` does not name, and unpacks the subchart archives.
+    /// Adds every file under `directory` that `.helmignore` does not name, and unpacks the subchart archives. Leaves
+    /// out `.git` and `values.schema.json`.
     fn add_files(&mut self, directory: &Path, target: &Path, depth: usize) -> io::Result<()> {
         let mut walk = WalkBuilder::new(directory);
         walk.standard_filters(false).follow_links(true).add_custom_ignore_filename(".helmignore");

@@ -96,7 +96,7 @@ pub trait Converter {
 /// The difference between the two releases' schemas that a conversion accounts for, apart from a change of path.
 #[derive(Clone, Copy)]
 pub enum SchemaEffect<'a> {
-    /// The field's schema is the same in both releases.
+    /// The conversion accounts for no difference other than the field's path.
     Nothing,
     /// The field has another type.
     Type { from: Form, to: Form },
