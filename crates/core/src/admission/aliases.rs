@@ -1,6 +1,12 @@
-//! Reviews writes to a replaced kind. A handover moves an old object's live resource to a successor (an object of the
-//! new kind), and is recorded in the old object's mark (a JSON annotation). The old object is then a paused alias: the
-//! controller forwards its edits to the successor until it is released. A source is whatever keeps applying an object.
+//! Reviews writes to objects of a replaced kind.
+//!
+//! A handover moves an old object's live resource to a successor, the new-kind object of the same name. The old object
+//! stays as a paused alias. Its mark (the JSON annotation `Handover`) is then in one of two phases:
+//! - `Forwarding`: our controller passes the alias's edits on to the successor.
+//! - `Released`: the successor is applied directly, or is gone, so edits of the alias have no effect.
+//!
+//! A source is whatever keeps applying an object, such as a Helm release, unlike a one-off `kubectl edit`. A finding is
+//! one problem in an object. The ID is Crossplane's external name.
 
 use serde_json::Value;
 
@@ -16,9 +22,13 @@ use crate::findings::{Finding, Severity, Topic};
 use crate::handover::{Handover, Phase, inputs, replaces};
 use crate::rules::{Pack, Succession};
 
-/// Denies a write that cannot be converted to the new kind, or that would have no effect. Otherwise the mutating hook
-/// keeps the object's mark, pause and ID, and warns about what becomes of the edit. Admission cannot change the kind.
-pub fn convert(
+/// Admission cannot change an object's kind, so this converts nothing. In order, it:
+/// 1. answers a deletion, with at most a warning;
+/// 2. denies a write that adds an error which would block the conversion to the new kind;
+/// 3. in the validating webhook, denies a create that lacks the mark that it needs, and stops;
+/// 4. resumes forwarding if a source has returned to the alias, and denies a one-off spec edit of a released alias;
+/// 5. warns about what becomes of the edit, and restores the object's mark, pause and ID.
+pub fn review(
     admission: &Admission<'_>,
     hook: Hook,
     succession: Succession<'_>,
@@ -36,18 +46,20 @@ pub fn convert(
         return Verdict { warnings: notice.into_iter().collect(), ..Verdict::default() };
     }
 
-    let mut findings = spec_findings(admission, &request.object);
+    let mut findings = conversion_findings(admission, &request.object);
     // Deny only new errors. An object that is stored with an error must still accept label and finalizer edits.
-    let preexisting = request.stored().map(|stored| spec_findings(admission, stored)).unwrap_or_default();
+    let preexisting =
+        request.stored().map(|stored| conversion_findings(admission, stored)).unwrap_or_default();
     let is_new_error = |finding: &Finding| finding.is_error() && !preexisting.contains(finding);
     if is_upgraded && findings.iter().any(is_new_error) {
         findings.retain(is_new_error);
-        return Verdict::deny_for(&request.object, findings);
+        return Verdict::deny_with_findings(&request.object, findings);
     }
 
     let new_kind = &succession.new.name;
     let successor = admission.cache.get(succession.new, request.object.name());
-    // An old object that is created while its successor exists needs a mark that links the two.
+    // An old object that is created while its successor exists needs a mark that links the two. This is None if the
+    // object has a mark already.
     let linking_mark = match successor {
         Some(successor) if request.stored().is_none() => Handover::relinking(&request.object, successor),
         _ => None,
@@ -79,6 +91,7 @@ pub fn convert(
         ));
     }
 
+    // The mark that the object has after this write.
     let mark = resuming_mark.or(stored_mark).or(linking_mark);
     let phase = mark.as_ref().map(|mark| mark.phase);
     let warning_for = if is_upgraded { warning } else { upcoming_warning };
@@ -86,16 +99,16 @@ pub fn convert(
     warnings.push(effect_of_edit(succession, request, phase, resumes_forwarding, is_upgraded));
 
     let mut object = match mark {
-        Some(mark) => with_marks(request, mark),
+        Some(mark) => with_mark_pause_and_id(request, mark),
         None => request.object.clone(),
     };
-    marks::keep_identity(request, &mut object);
+    marks::restore_id_and_marks(request, &mut object);
     marks::record_helm_manifest(admission.pack, request, &mut object);
     Verdict { object: Some(object), warnings, findings, ..Verdict::default() }
 }
 
 fn is_from_source(request: &Request) -> bool {
-    marks::source_method(request).is_some()
+    marks::source_write_method(request).is_some()
 }
 
 fn changes_spec(pack: &Pack, request: &Request) -> bool {
@@ -117,6 +130,7 @@ fn deletion_warning(
             "only the old {} is deleted. The {noun} stays, and so does the {new_kind} of that name",
             stored.key()
         )),
+        // Not handed over, and the new provider will never remove the finalizer.
         None if is_upgraded && stored.has_finalizer() => Some(format!(
             "no provider runs {old_kind} any more: this deletion will hang, and a downgrade would delete the {noun}; \
              `{TOOL} recover` keeps it"
@@ -160,7 +174,7 @@ fn effect_of_edit(
 }
 
 /// The warnings and errors from converting the object to the new kind, except about status or a missing ID.
-fn spec_findings(admission: &Admission<'_>, object: &Value) -> Vec<Finding> {
+fn conversion_findings(admission: &Admission<'_>, object: &Value) -> Vec<Finding> {
     let mut findings = engine::convert(admission.pack, object, &[]).findings;
     findings.retain(|finding| {
         finding.severity > Severity::Note && !finding.path.in_status() && finding.topic != Topic::NoIdentity
@@ -169,7 +183,7 @@ fn spec_findings(admission: &Admission<'_>, object: &Value) -> Vec<Finding> {
 }
 
 /// Keeps an alias's pause, mark and ID through a replace or an apply, and records whether the user wants it paused.
-fn with_marks(request: &Request, mut mark: Handover) -> Value {
+fn with_mark_pause_and_id(request: &Request, mut mark: Handover) -> Value {
     let mut object = request.object.clone();
     // An alias is always paused, so the annotation alone does not show that the user wants the pause.
     mark.user_paused = object.is_paused() && (mark.user_paused || manifest_asks_for_pause(request));
@@ -184,7 +198,7 @@ fn with_marks(request: &Request, mut mark: Handover) -> Value {
 /// For a request whose object is paused: whether that pause comes from the writer's own manifest.
 fn manifest_asks_for_pause(request: &Request) -> bool {
     let object = &request.object;
-    match marks::source_method(request) {
+    match marks::source_write_method(request) {
         // A manifest that has our mark is a backup of the alias, so its pause was set by us and not by the user.
         Some(Method::ClientSide) => {
             let manifest = object.last_applied();

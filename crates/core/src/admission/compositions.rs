@@ -7,7 +7,7 @@
 
 use serde_json::Value;
 
-use super::guards::{first_names, migrate_first};
+use super::guards::{list_some_names, migrate_first_advice};
 use super::known::{Admission, FreshReads};
 use super::review::{Request, Verdict, warning};
 use crate::base::names::ACCEPT;
@@ -41,9 +41,10 @@ struct Loss<'a> {
     objects: Vec<&'a Value>,
 }
 
-/// What the update puts at risk. Empty for a create, or if the Composition's annotation accepts `EARLY_SWITCH`.
-fn losses<'a>(admission: &Admission<'a>, request: &Request) -> Vec<Loss<'a>> {
-    let Admission { pack, cache: known, .. } = *admission;
+/// The objects that the update puts at risk, by replaced kind and cause. Empty for a create, or if the user has
+/// accepted the risk (`EARLY_SWITCH`) in an annotation on the Composition.
+fn possible_losses<'a>(admission: &Admission<'a>, request: &Request) -> Vec<Loss<'a>> {
+    let Admission { pack, cache, .. } = *admission;
     let Some(stored) = request.stored() else { return Vec::new() };
     if pack.accepts(&request.object, EARLY_SWITCH.id) {
         return Vec::new();
@@ -55,7 +56,7 @@ fn losses<'a>(admission: &Admission<'a>, request: &Request) -> Vec<Loss<'a>> {
         let current = Composition::read(succession, stored);
         let mut renamed = Vec::new();
         let mut switched_early = Vec::new();
-        for object in known.of(succession.old) {
+        for object in cache.of(succession.old) {
             if !has_composite_of_type(object, composite_type) || object.is_deleting() {
                 continue;
             }
@@ -90,12 +91,16 @@ fn composite_of(object: &Value) -> Option<ObjectKey> {
 
 /// The composites that the server must read before `guard` runs, to see whether they use this Composition.
 pub fn composites_at_risk(admission: &Admission<'_>, request: &Request) -> Vec<ObjectKey> {
-    losses(admission, request).into_iter().flat_map(|loss| loss.objects).filter_map(composite_of).collect()
+    possible_losses(admission, request)
+        .into_iter()
+        .flat_map(|loss| loss.objects)
+        .filter_map(composite_of)
+        .collect()
 }
 
 /// Why the update is refused, if it is: the first loss that hits a composite which uses this Composition.
 pub fn guard(admission: &Admission<'_>, fresh: &FreshReads, request: &Request) -> Option<String> {
-    for mut loss in losses(admission, request) {
+    for mut loss in possible_losses(admission, request) {
         loss.objects.retain(|object| {
             composite_of(object).is_some_and(|composite| !fresh.unaffected_composites.contains(&composite))
         });
@@ -110,7 +115,7 @@ fn refusal(composition: &Value, loss: &Loss<'_>) -> String {
     let old_kind = &loss.succession.old.name;
     let new_kind = &loss.succession.new.name;
     let count = loss.objects.len();
-    let names = first_names(&loss.objects);
+    let names = list_some_names(&loss.objects);
     let explanation = match loss.cause {
         Cause::Renamed => format!(
             "it switches {old_kind} to {new_kind}, and {count} object(s) get another logical name with it: {names}. \
@@ -119,7 +124,7 @@ fn refusal(composition: &Value, loss: &Loss<'_>) -> String {
         Cause::SwitchedEarly => format!(
             "it switches {old_kind} to {new_kind}, and {count} object(s) are not handed over yet: {names}. \
              Their composites would lose them. {}",
-            migrate_first()
+            migrate_first_advice()
         ),
     };
     format!(

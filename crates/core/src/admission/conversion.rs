@@ -29,20 +29,20 @@ impl Admission<'_> {
         let converted: Result<Vec<_>, _> =
             request.objects.iter().map(|object| self.convert_one(object, &request.desired)).collect();
         match converted {
-            Ok(objects) => Ok(review_with(
+            Ok(objects) => Ok(wrap_in_review(
                 json!({"uid": request.uid, "result": {"status": "Success"}, "convertedObjects": objects}),
             )),
-            Err(message) => Err(review_with(
+            Err(message) => Err(wrap_in_review(
                 json!({"uid": request.uid, "result": {"status": "Failure", "message": message}}),
             )),
         }
     }
 
     pub fn convert_one(&self, object: &Value, desired: &str) -> Result<Value, String> {
-        self.in_version(object, desired).map_err(|why| format!("{}: {why}", object.key()))
+        self.convert_to_version(object, desired).map_err(|why| format!("{}: {why}", object.key()))
     }
 
-    fn in_version(&self, object: &Value, desired: &str) -> Result<Value, String> {
+    fn convert_to_version(&self, object: &Value, desired: &str) -> Result<Value, String> {
         let mut versioned_kinds = self.pack.versioned().map(|(kind, _)| kind);
         let kind = versioned_kinds
             .find(|kind| kind.is_kind_of(object))
@@ -67,11 +67,15 @@ impl Admission<'_> {
         let target = Target::All(Side::After);
         let mut findings = convert_write(self.pack, &request.object, request.stored(), &target).findings;
         findings.retain(|finding| finding.is_error() && !finding.preexisting && !finding.path.in_status());
-        if findings.is_empty() { Verdict::default() } else { Verdict::deny_for(&request.object, findings) }
+        if findings.is_empty() {
+            Verdict::default()
+        } else {
+            Verdict::deny_with_findings(&request.object, findings)
+        }
     }
 }
 
-fn review_with(response: Value) -> Value {
+fn wrap_in_review(response: Value) -> Value {
     let mut review = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview"});
     review["response"] = response;
     review

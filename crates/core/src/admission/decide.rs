@@ -9,7 +9,7 @@ use super::{aliases, compositions, crds, fields, guards, marks, releases};
 /// The denial message for a probe, our own dry run. Receiving this message proves that the webhook was called.
 pub const PROBE_ANSWER: &str = "the probe reached the webhook";
 
-/// Answers one admission request. If a guard denies the request, the result of the conversion is discarded.
+/// Answers one admission request. A guard's denial overrides the result of `review_object`.
 pub fn decide(
     admission: &Admission<'_>,
     fresh: &FreshReads,
@@ -17,14 +17,15 @@ pub fn decide(
     subject: Subject<'_>,
     request: &Request,
 ) -> Verdict {
-    let converted = convert(admission, fresh, hook, subject, request);
-    match guard(admission, fresh, hook, subject, request) {
+    let verdict = review_object(admission, fresh, hook, subject, request);
+    match check_guards(admission, fresh, hook, subject, request) {
         Some(refusal) => Verdict::deny(refusal),
-        None => converted,
+        None => verdict,
     }
 }
 
-fn convert(
+/// Converts or repairs the object and adds warnings. Denies an object that cannot be converted.
+fn review_object(
     admission: &Admission<'_>,
     fresh: &FreshReads,
     hook: Hook,
@@ -35,14 +36,15 @@ fn convert(
         Subject::Crd(kind) if hook == Hook::Mutate && request.operation != Operation::Delete => {
             crds::bridge(admission.pack, kind, request)
         }
+        // The server reviews a `Provider` itself, with `gate.rs`. The other two are left to `check_guards`.
         Subject::Probe | Subject::Provider | Subject::Crd(_) => Verdict::default(),
         Subject::HelmRecord => releases::review(admission, fresh, request),
         Subject::OldVersion(kind) => admission.review_old_version(hook, kind, request),
-        Subject::Alias(succession) => aliases::convert(admission, hook, succession, request),
+        Subject::Alias(succession) => aliases::review(admission, hook, succession, request),
         Subject::Successor(succession) => {
             let mut verdict = fields::convert(admission, hook, succession.new, request);
             if let Some(object) = &mut verdict.object {
-                marks::maintain_successor(admission, succession, request, object);
+                marks::mutate_successor(admission, succession, request, object);
             }
             verdict
         }
@@ -55,7 +57,7 @@ fn convert(
 }
 
 /// Why the request is refused, if it is.
-fn guard(
+fn check_guards(
     admission: &Admission<'_>,
     fresh: &FreshReads,
     hook: Hook,

@@ -12,12 +12,14 @@ use super::review::{Hook, Operation, Request, Verdict, upcoming_warning, warning
 use crate::base::{FieldPath, Location, Object, appliers_of, items};
 use crate::bridge::Crd;
 use crate::change::Side;
-use crate::engine::{self, convert_write, note_sent};
+use crate::engine::{self, convert_write, record_sent_form};
 use crate::findings::{Finding, Severity, Topic};
 use crate::rules::{Kind, Pack};
 
-/// Both hooks deny a write that adds an error, or a removed field under `RemovedFields::Reject`. Otherwise the mutating
-/// hook returns the converted object with warnings, and the validating hook checks that nothing is left to convert.
+/// 1. Converts the object, and keeps the findings about the part that the request writes (the status, or the rest).
+/// 2. Denies the write if a finding [`causes_denial`]. The validating webhook stops here.
+/// 3. Builds the mutated object from the converted part.
+/// 4. Adds warnings: about what was converted, what the upgrade will change, and old values left in new fields.
 pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Request) -> Verdict {
     if request.operation == Operation::Delete {
         return Verdict::default();
@@ -34,7 +36,7 @@ pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Req
     let is_refused = |finding: &Finding| causes_denial(finding, hook, admission.removed_fields);
     if conversion.findings.iter().any(is_refused) {
         conversion.findings.retain(is_refused);
-        return Verdict::deny_for(&input, conversion.findings);
+        return Verdict::deny_with_findings(&input, conversion.findings);
     }
     if hook == Hook::Validate {
         return Verdict::default();
@@ -42,14 +44,14 @@ pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Req
 
     // Patch only the part that this request writes: the status, or everything but the status.
     let mut object = if request.writes_status() {
-        with_status_of(&conversion.object, Cow::Borrowed(&request.object)).into_owned()
+        with_status_of(Cow::Borrowed(&request.object), &conversion.object).into_owned()
     } else {
-        let mut object = with_status_of(&request.object, Cow::Owned(conversion.object)).into_owned();
+        let mut object = with_status_of(Cow::Owned(conversion.object), &request.object).into_owned();
         record_old_fields_sent_in_lists(admission.pack, kind, request, &mut object);
         object
     };
-    previews::show_change_of_form(admission.pack, kind, request, &mut object);
-    if let Some(managed_fields) = stored_managed_fields(request, &object) {
+    previews::annotate_changed_forms(admission.pack, kind, request, &mut object);
+    if let Some(managed_fields) = stored_managed_fields_if_no_op(request, &object) {
         object["metadata"]["managedFields"] = managed_fields;
     }
     let mut warnings: Vec<_> =
@@ -77,16 +79,16 @@ fn causes_denial(finding: &Finding, hook: Hook, removed_fields: RemovedFields) -
 
 /// For each removed or moved field inside a list, records whether the source's apply still had the old field.
 ///
-/// `sources::findings` later reports the sources that still send an old field. It cannot see that from the object: the
-/// stored list is converted, and `managedFields` names only the owner of the whole list. So `note_sent` writes the
+/// `sources.rs` later reports the sources that still send an old field. It cannot see that from the object: the stored
+/// list is converted, and `managedFields` names only the owner of the whole list. So `record_sent_form` writes the
 /// answer into our `kept` annotation, unless the old values saved in that annotation already imply it.
 fn record_old_fields_sent_in_lists(pack: &Pack, kind: &Kind, request: &Request, converted: &mut Value) {
     for change in pack.bridged_fields(kind) {
         let path = change.old;
         let is_removed_or_moved = change.removes_old_field();
         let is_inside_spec_list = path.crosses_list() && !path.in_status();
-        if is_removed_or_moved && is_inside_spec_list && applies_list(request, &path.before_list()) {
-            note_sent(converted, &request.object, request.field_manager(), path);
+        if is_removed_or_moved && is_inside_spec_list && is_list_from_manifest(request, &path.before_list()) {
+            record_sent_form(converted, &request.object, request.field_manager(), path);
         }
     }
 }
@@ -101,7 +103,7 @@ fn conversion_warning(object: &Value, finding: &Finding) -> String {
 
 /// Whether `list` in the request comes from a source's manifest. A patch of another field by the same field manager
 /// also contains the list, but that is the stored, converted list, which says nothing about the manifest.
-fn applies_list(request: &Request, list: &FieldPath) -> bool {
+fn is_list_from_manifest(request: &Request, list: &FieldPath) -> bool {
     let sent = &request.object;
     let stored = &request.old_object;
     let manager = request.field_manager();
@@ -110,7 +112,8 @@ fn applies_list(request: &Request, list: &FieldPath) -> bool {
         return false;
     }
     let changes_list = list.fixed_prefix().get(sent) != list.fixed_prefix().get(stored);
-    // The request does not say whether it is an apply. A patch shows as a change in the manager's `Update` entries.
+    // An unchanged list may come from an apply or a patch, and the request does not say which. A patch changes the
+    // manager's `Update` entries in `managedFields`.
     changes_list || update_entries(sent, manager) == update_entries(stored, manager)
 }
 
@@ -120,10 +123,10 @@ fn update_entries<'a>(object: &'a Value, manager: &str) -> Vec<&'a Value> {
     updates.map(|entry| entry.json).collect()
 }
 
-/// The stored `managedFields`, if nothing but their times would change. The API server updates the time of a
-/// client-side apply before we convert it. Without this, every apply of an unchanged old manifest would be a write, and
-/// would trigger a reconcile.
-fn stored_managed_fields(request: &Request, converted: &Value) -> Option<Value> {
+/// The stored `managedFields`, if the converted write changes nothing but their timestamps. An unchanged old-form
+/// manifest differs from the stored object until we convert it, so the API server has already updated the timestamp.
+/// Without putting it back, every such apply would be a real write, and would trigger a reconcile.
+fn stored_managed_fields_if_no_op(request: &Request, converted: &Value) -> Option<Value> {
     let stored = request.stored()?;
     let stored_entries = &stored["metadata"]["managedFields"];
     let sent_entries = &converted["metadata"]["managedFields"];
@@ -153,13 +156,13 @@ fn sorted_without_times(managed_fields: &Value) -> Vec<Value> {
 /// write keeps the stored status.
 fn as_it_would_be_stored(request: &Request) -> Cow<'_, Value> {
     match request.stored() {
-        Some(stored) if request.writes_status() => with_status_of(&request.object, Cow::Borrowed(stored)),
-        _ => with_status_of(&request.old_object, Cow::Borrowed(&request.object)),
+        Some(stored) if request.writes_status() => with_status_of(Cow::Borrowed(stored), &request.object),
+        _ => with_status_of(Cow::Borrowed(&request.object), &request.old_object),
     }
 }
 
 /// `object`, with its status replaced by the status of `status_from`.
-fn with_status_of<'a>(status_from: &Value, mut object: Cow<'a, Value>) -> Cow<'a, Value> {
+fn with_status_of<'a>(mut object: Cow<'a, Value>, status_from: &Value) -> Cow<'a, Value> {
     let status = status_from.get("status");
     if object.get("status") != status {
         Location::from_keys(&["status"]).assign(object.to_mut(), status.cloned());

@@ -1,5 +1,8 @@
 //! Warns about, or denies, a change of the `Provider` object's package while some object is not ready for it. That
 //! change stops or starts the old provider, so a later warning would be too late.
+//!
+//! The server calls [`against_upgrade`] or [`against_downgrade`] for each object, and passes the collected reasons to
+//! [`Gate::verdict`]. A finding is one problem in an object.
 
 use clap::ValueEnum;
 use serde_json::Value;
@@ -51,17 +54,17 @@ impl Gate {
 }
 
 /// The reasons that one object gives against an upgrade: errors that need the user's decision, and removed fields that
-/// its source (whatever keeps applying it) still sets. `others` has summaries of the old-kind and new-kind objects.
+/// its source (whatever keeps applying it) still sets. `summaries` has summaries of the old-kind and new-kind objects.
 pub fn against_upgrade(
     pack: &Pack,
     removed_fields: RemovedFields,
     kind: &Kind,
     object: &Value,
-    others: &[Value],
+    summaries: &[Value],
 ) -> Vec<String> {
     let mut reasons = Vec::new();
 
-    let findings = upgrade_findings(pack, kind, object, others);
+    let findings = upgrade_findings(pack, kind, object, summaries);
     let mut undecided_rules: Vec<_> =
         findings.iter().filter(|finding| finding.is_error()).map(|finding| &finding.rule).collect();
     undecided_rules.dedup();
@@ -82,11 +85,11 @@ pub fn against_upgrade(
 
 /// The findings from converting the object. For a kind that is replaced, the findings that block the object's handover
 /// (its move to the new kind), unless the user has deferred that handover.
-fn upgrade_findings(pack: &Pack, kind: &Kind, object: &Value, others: &[Value]) -> Vec<Finding> {
+fn upgrade_findings(pack: &Pack, kind: &Kind, object: &Value, summaries: &[Value]) -> Vec<Finding> {
     let Some(succession) = pack.succession_from(kind) else {
         return convert_stored(pack, object, &Target::All(Side::After)).findings;
     };
-    match predict_next_step(pack, succession, object, others) {
+    match predict_next_step(pack, succession, object, summaries) {
         Step::Blocked(findings) if !is_deferred(pack, object) => findings,
         _ => Vec::new(),
     }

@@ -1,7 +1,13 @@
-//! Denies writes that would duplicate a live resource, or give it a second manager. A handover moves a live resource
-//! from an old object (afterwards its alias) to a successor, the new-kind object of the same name. Each has a mark, our
-//! JSON annotation; the successor's is a `Link`. A slot is a composite's UID plus a resource's logical name in it. The
-//! ID is the external name. A source is whatever keeps applying an object.
+//! Denies writes that would duplicate a live resource (a database), or make two objects manage it.
+//!
+//! A handover moves a live resource from an old-kind object to a successor: the new-kind object of the same name. We
+//! create the successor inactive (observe-only), check it, and then activate it. The old object stays as a paused
+//! alias, whose edits we forward. Each has a mark, a JSON annotation: `Handover` on the alias, `Link` on the successor.
+//!
+//! - The ID is Crossplane's external name.
+//! - A slot is a composite's UID plus a resource's logical name in its Composition. It may hold only one object.
+//! - An object's counterpart is the object of the same name and the other kind.
+//! - A source is whatever keeps applying an object, such as a Helm release. Such an object is "declared".
 
 use serde_json::Value;
 
@@ -17,40 +23,8 @@ use crate::rules::{Pack, Succession};
 
 const NAMES_SHOWN: usize = 10;
 
-/// Whether the successor's mark says that it is not active yet, so that it has to stay observe-only.
-fn is_inactive(successor: &Value) -> bool {
-    Link::on(successor).ok().flatten().is_some_and(|link| !link.active)
-}
-
-/// Whether the write could give a live resource, or a composite's logical name, one more manager.
-pub fn claims_resource(request: &Request) -> bool {
-    let Some(stored) = request.stored() else { return true };
-    let object = &request.object;
-    let starts_managing = stored.is_observe_only() && !object.is_observe_only();
-    starts_managing || stored.external_name() != object.external_name() || stored.slot() != object.slot()
-}
-
-/// Whether the answer depends on the object of the same name and the other kind, as it is at this moment.
-pub fn needs_counterpart(known: &ClusterCache, succession: Succession<'_>, request: &Request) -> bool {
-    let object = &request.object;
-    match request.stored() {
-        None if succession.old.is_kind_of(object) => known.get(succession.new, object.name()).is_some(),
-        // The cache can be seconds old, and an old object that it lacks would be duplicated.
-        None => known.get(succession.old, object.name()).is_none(),
-        // A successor is activated only if its alias agrees, and an alias is unpaused only if no successor is active.
-        Some(stored) => {
-            let activates_successor = is_inactive(stored) && !is_inactive(object);
-            activates_successor || drops_mark_or_pause(stored, object)
-        }
-    }
-}
-
-/// Whether the write removes the mark or the pause from an old object that has the mark.
-fn drops_mark_or_pause(stored: &Value, object: &Value) -> bool {
-    stored.annotation(HANDOVER).is_some() && (object.annotation(HANDOVER).is_none() || !object.is_paused())
-}
-
-/// Why a write to an object of either kind is denied, if it is. Our own writes have to pass these checks too.
+/// Returns the reason to deny a write to an object of either kind, if any. The first check that fails gives the reason.
+/// Our own writes have to pass too.
 pub fn check_write(
     admission: &Admission<'_>,
     fresh: &FreshReads,
@@ -61,47 +35,83 @@ pub fn check_write(
     let is_old_kind = succession.old.is_kind_of(object);
     let other_kind = if is_old_kind { succession.new } else { succession.old };
     let counterpart = fresh.object(other_kind, object.name());
-    let guard = Guard { pack: admission.pack, known: admission.cache, succession, object, counterpart };
+    let guard = Guard { pack: admission.pack, cache: admission.cache, succession, object, counterpart };
     let refusal = match request.stored() {
         // A handover creates the successor inactive and observe-only, so it cannot change anything.
-        None if is_inactive(object) && object.is_observe_only() => None,
-        None if is_old_kind => guard.other_resource().or_else(|| guard.same_slot()),
-        None => guard.same_name().or_else(|| guard.same_id()).or_else(|| guard.same_slot()),
+        None if is_inactive_successor(object) && object.is_observe_only() => None,
+        // A create of the old kind.
+        None if is_old_kind => guard.deny_alias_of_other_resource().or_else(|| guard.deny_duplicate_slot()),
+        // A create of the new kind.
+        None => guard
+            .deny_name_of_old_object()
+            .or_else(|| guard.deny_duplicate_id())
+            .or_else(|| guard.deny_duplicate_slot()),
+        // An update of either kind.
         Some(stored) => guard
-            .missed_mutation(request)
-            .or_else(|| guard.early_takeover(stored))
-            .or_else(|| guard.unpaused_alias(stored))
-            .or_else(|| guard.new_claim(stored)),
+            .deny_skipped_mutation(request)
+            .or_else(|| guard.deny_early_takeover(stored))
+            .or_else(|| guard.deny_unpausing_alias(stored))
+            .or_else(|| guard.deny_taking_id_or_slot(stored)),
     };
-    let refusal = refusal.or_else(|| guard.unrecorded_create(request.stored()));
+    let refusal = refusal.or_else(|| guard.deny_create_under_broken_provider(request.stored()));
     refusal.map(|why| format!("{}: {why}", object.key()))
+}
+
+/// Whether the successor's mark says that it is not active yet, so that it has to stay observe-only.
+fn is_inactive_successor(successor: &Value) -> bool {
+    Link::on(successor).ok().flatten().is_some_and(|link| !link.active)
+}
+
+/// Whether the write could give a live resource, or a composite's logical name, one more manager.
+pub fn may_add_manager(request: &Request) -> bool {
+    let Some(stored) = request.stored() else { return true };
+    let object = &request.object;
+    let starts_managing = stored.is_observe_only() && !object.is_observe_only();
+    starts_managing || stored.external_name() != object.external_name() || stored.slot() != object.slot()
+}
+
+/// Whether the server must read the counterpart from the API server before it calls [`check_write`].
+pub fn needs_counterpart(cache: &ClusterCache, succession: Succession<'_>, request: &Request) -> bool {
+    let object = &request.object;
+    match request.stored() {
+        // A new old-kind object is compared with its successor, if there is one.
+        None if succession.old.is_kind_of(object) => cache.get(succession.new, object.name()).is_some(),
+        // A new-kind create. The cache can be seconds old, so confirm that there really is no old object of this name.
+        None => cache.get(succession.old, object.name()).is_none(),
+        // A successor is activated only if its alias agrees, and an alias is unpaused only if no successor is active.
+        Some(stored) => {
+            let activates_successor = is_inactive_successor(stored) && !is_inactive_successor(object);
+            activates_successor || drops_mark_or_pause(stored, object)
+        }
+    }
+}
+
+/// Whether the write removes the mark or the pause from an old object that has the mark.
+fn drops_mark_or_pause(stored: &Value, object: &Value) -> bool {
+    stored.annotation(HANDOVER).is_some() && (object.annotation(HANDOVER).is_none() || !object.is_paused())
 }
 
 /// Each check returns the reason for a refusal, or None.
 struct Guard<'a> {
     pack: &'a Pack,
-    known: &'a ClusterCache,
+    cache: &'a ClusterCache,
     succession: Succession<'a>,
     object: &'a Value,
     /// The object of the same name and the other kind. It is fetched only if [`needs_counterpart`] says so.
     counterpart: Option<&'a Value>,
 }
 
-/// The remedy for switching to the new kind before the handover.
-pub fn migrate_first() -> String {
-    format!("Upgrade the provider and run `{TOOL} migrate`, then apply again.")
-}
-
 impl Guard<'_> {
-    /// Denies what the mutating hook would have corrected. That hook was skipped if any of it is still there.
-    fn missed_mutation(&self, request: &Request) -> Option<String> {
+    /// Denies a write that still has a fault which the mutating webhook corrects. That webhook fails open, so it must
+    /// have been skipped.
+    fn deny_skipped_mutation(&self, request: &Request) -> Option<String> {
         let noun = &self.succession.replace.noun;
-        if marks::loses_id(request) {
+        if marks::drops_id_by_accident(request) {
             return Some(format!(
                 "this drops its external name, so the provider would create a second {noun}. Try again."
             ));
         }
-        let lost_settings = marks::lost_settings(self.succession, request);
+        let lost_settings = marks::dropped_carried_settings(self.succession, request);
         if !lost_settings.is_empty() {
             let settings = join(&lost_settings);
             return Some(format!(
@@ -110,7 +120,8 @@ impl Guard<'_> {
         }
         // When a source first applies an active successor, mutation removes the fields that the source has dropped
         // since it applied the alias, and sets `declared` in the link.
-        let is_first_apply = marks::source_method(request).is_some() && !is_declared(&request.old_object);
+        let is_first_apply =
+            marks::source_write_method(request).is_some() && !is_declared(&request.old_object);
         if is_first_apply
             && let Ok(Some(link)) = Link::on(self.object)
             && link.active
@@ -122,17 +133,19 @@ impl Guard<'_> {
         None
     }
 
-    /// Denies changing what an inactive successor asks of the provider, and a source's first apply to it, until the
-    /// alias's mark is `Confirmed` for this successor's UID.
-    fn early_takeover(&self, stored: &Value) -> Option<String> {
+    /// Denies two writes to an inactive successor: a change of what it asks of the provider (its `EffectiveRequest`),
+    /// and a source's first apply. Both are allowed once the alias's mark confirms that this successor passed our
+    /// checks.
+    fn deny_early_takeover(&self, stored: &Value) -> Option<String> {
         let alias_mark = self.counterpart.and_then(|alias| Handover::on(alias).ok().flatten());
         let is_confirmed =
             alias_mark.is_some_and(|mark| mark.phase == Phase::Confirmed && mark.refers_to(stored));
-        if !is_inactive(stored) || is_confirmed {
+        if !is_inactive_successor(stored) || is_confirmed {
             return None;
         }
-        let unpaused = |object| EffectiveRequest { paused: false, ..EffectiveRequest::of(self.pack, object) };
-        let changes_request = unpaused(self.object) != unpaused(stored);
+        let ignoring_pause =
+            |object| EffectiveRequest { paused: false, ..EffectiveRequest::of(self.pack, object) };
+        let changes_request = ignoring_pause(self.object) != ignoring_pause(stored);
         let takes_over = changes_request || (is_declared(self.object) && !is_declared(stored));
         takes_over.then(|| {
             format!(
@@ -144,7 +157,7 @@ impl Guard<'_> {
 
     /// Denies removing an alias's pause or mark while its successor is active. After a downgrade, the old provider
     /// would manage the live resource through the alias.
-    fn unpaused_alias(&self, stored: &Value) -> Option<String> {
+    fn deny_unpausing_alias(&self, stored: &Value) -> Option<String> {
         let successor = self.counterpart?;
         if !is_active_successor(successor) || !drops_mark_or_pause(stored, self.object) {
             return None;
@@ -156,13 +169,13 @@ impl Guard<'_> {
         ))
     }
 
-    /// Denies creating a live resource while the provider fails to decode an existing one. That provider would never
-    /// record the new resource's ID.
-    fn unrecorded_create(&self, stored: Option<&Value>) -> Option<String> {
+    /// Denies a write that creates a live resource while the provider reports that it cannot decode an existing one.
+    /// That provider would never record the new resource's ID.
+    fn deny_create_under_broken_provider(&self, stored: Option<&Value>) -> Option<String> {
         let Succession { new, replace, .. } = self.succession;
         // After the upgrade, an old object that has no successor gets one, and that creates the live resource.
         let reaches_new_kind = new.is_kind_of(self.object)
-            || (self.known.crds.has_replaced(self.succession) && self.counterpart.is_none());
+            || (self.cache.crds.has_replaced(self.succession) && self.counterpart.is_none());
         let creates_resource = self.object.external_name().is_none()
             && !self.object.is_observe_only()
             && stored.is_none_or(Managed::is_observe_only);
@@ -170,7 +183,7 @@ impl Guard<'_> {
             return None;
         }
         let mut new_kind_objects =
-            self.pack.successions().flat_map(|succession| self.known.of(succession.new));
+            self.pack.successions().flat_map(|succession| self.cache.of(succession.new));
         let undecodable =
             new_kind_objects.find(|object| Complaint::of(object) == Some(Complaint::CannotDecode))?;
         Some(format!(
@@ -182,21 +195,21 @@ impl Guard<'_> {
     }
 
     /// Denies an update that takes an ID or a slot that another object manages.
-    fn new_claim(&self, stored: &Value) -> Option<String> {
+    fn deny_taking_id_or_slot(&self, stored: &Value) -> Option<String> {
         let was_observe_only = stored.is_observe_only();
         // The provider's write of a newly created ID must pass, and does: no other object has that ID.
         let takes_id = was_observe_only || stored.external_name() != self.object.external_name();
         let takes_slot = was_observe_only || stored.slot() != self.object.slot();
-        if takes_id && let Some(refusal) = self.same_id() {
+        if takes_id && let Some(refusal) = self.deny_duplicate_id() {
             return Some(refusal);
         }
-        if takes_slot { self.same_slot() } else { None }
+        if takes_slot { self.deny_duplicate_slot() } else { None }
     }
 
-    /// Denies creating an old object that means another live resource than the successor of the same name, whose alias
-    /// it would become. Without an ID, its identifying fields must match the successor's current or last forwarded
-    /// ones.
-    fn other_resource(&self) -> Option<String> {
+    /// An old-kind object that is created under the name of an active successor becomes its alias, and would edit its
+    /// live resource. Denies that if the object seems to mean another resource: it has no ID, and an identifying field
+    /// (such as `label`) matches neither the successor's current value nor the one that we last forwarded to it.
+    fn deny_alias_of_other_resource(&self) -> Option<String> {
         if self.object.external_name().is_some() {
             return None;
         }
@@ -232,8 +245,8 @@ impl Guard<'_> {
     }
 
     /// The objects of both kinds, except this one, its own alias or successor, and those that are being deleted.
-    fn others(&self) -> impl Iterator<Item = &Value> {
-        let objects = self.known.of(self.succession.old).chain(self.known.of(self.succession.new));
+    fn unrelated_objects(&self) -> impl Iterator<Item = &Value> {
+        let objects = self.cache.of(self.succession.old).chain(self.cache.of(self.succession.new));
         objects.filter(move |other| !self.is_self_or_linked(other) && !other.is_deleting())
     }
 
@@ -245,18 +258,18 @@ impl Guard<'_> {
     }
 
     /// Denies creating a new-kind object that conflicts with the old object of the same name.
-    fn same_name(&self) -> Option<String> {
-        let namesake =
-            self.counterpart.or_else(|| self.known.get(self.succession.old, self.object.name()))?;
-        let title = namesake.key();
+    fn deny_name_of_old_object(&self) -> Option<String> {
+        let old_object =
+            self.counterpart.or_else(|| self.cache.get(self.succession.old, self.object.name()))?;
+        let title = old_object.key();
         let noun = &self.succession.replace.noun;
-        let remedy = if is_handed_over(namesake) {
+        let remedy = if is_handed_over(old_object) {
             format!("To create a new one, delete {title} first.")
         } else {
-            migrate_first()
+            migrate_first_advice()
         };
-        let Some(id) = namesake.external_name() else {
-            return namesake.was_reconciled().then(|| {
+        let Some(id) = old_object.external_name() else {
+            return old_object.was_reconciled().then(|| {
                 format!("{title} may have created a {noun} already, so this would create a second. {remedy}")
             });
         };
@@ -268,32 +281,35 @@ impl Guard<'_> {
         }
         // If both objects have our marks, they are being restored from a backup.
         let is_restore =
-            namesake.annotation(HANDOVER).is_some() && self.object.annotation(PREDECESSOR).is_some();
-        if is_restore || is_handed_over(namesake) || namesake.is_deleting() {
+            old_object.annotation(HANDOVER).is_some() && self.object.annotation(PREDECESSOR).is_some();
+        if is_restore || is_handed_over(old_object) || old_object.is_deleting() {
             return None;
         }
         // The handover is still to come. Even an observe-only object would take the name that the successor needs.
-        Some(self.managed_by(namesake))
+        Some(self.already_managed_message(old_object))
     }
 
     /// Denies managing an ID that another object manages.
-    fn same_id(&self) -> Option<String> {
+    fn deny_duplicate_id(&self) -> Option<String> {
         if self.object.is_observe_only() {
             return None;
         }
         let id = self.object.external_name()?;
-        let holder = self.others().find(|other| {
+        let holder = self.unrelated_objects().find(|other| {
             other.external_name() == Some(id) && !other.is_observe_only() && !is_handed_over(other)
         })?;
-        Some(self.managed_by(holder))
+        Some(self.already_managed_message(holder))
     }
 
     /// The refusal for a live resource that `holder` manages already.
-    fn managed_by(&self, holder: &Value) -> String {
+    fn already_managed_message(&self, holder: &Value) -> String {
         let title = holder.key();
         let noun = &self.succession.replace.noun;
         if self.succession.old.is_kind_of(holder) && self.succession.new.is_kind_of(self.object) {
-            format!("{title} still manages this {noun} and owns its connection Secret. {}", migrate_first())
+            format!(
+                "{title} still manages this {noun} and owns its connection Secret. {}",
+                migrate_first_advice()
+            )
         } else {
             format!("{title} manages this {noun}. Set `managementPolicies: [Observe]` on one of the two.")
         }
@@ -301,12 +317,13 @@ impl Guard<'_> {
 
     /// Denies a second object in one slot. A composite that has lost its reference to a resource creates it again under
     /// another name.
-    fn same_slot(&self) -> Option<String> {
+    fn deny_duplicate_slot(&self) -> Option<String> {
         if self.object.is_observe_only() {
             return None;
         }
         let slot = self.object.slot()?;
-        let holder = self.others().find(|other| other.slot() == Some(slot) && !other.is_observe_only())?;
+        let holder =
+            self.unrelated_objects().find(|other| other.slot() == Some(slot) && !other.is_observe_only())?;
         Some(format!(
             "its composite has {} under the logical name {} already, so this would create a second {}. \
              `{TOOL} migrate` gives the composite its reference back, and `{TOOL} plan` says what that takes.",
@@ -318,8 +335,13 @@ impl Guard<'_> {
 }
 
 /// The first `NAMES_SHOWN` names in sorted order, for a message.
-pub fn first_names(objects: &[&Value]) -> String {
+pub fn list_some_names(objects: &[&Value]) -> String {
     let mut names: Vec<_> = objects.iter().copied().map(Object::name).collect();
     names.sort_unstable();
     join(names.iter().take(NAMES_SHOWN))
+}
+
+/// The remedy for switching to the new kind before the handover.
+pub fn migrate_first_advice() -> String {
+    format!("Upgrade the provider and run `{TOOL} migrate`, then apply again.")
 }

@@ -9,10 +9,12 @@ use crate::base::{Object, ObjectKey};
 use crate::bridge::Crds;
 use crate::rules::{Kind, Pack};
 
+/// What every review uses: the pack (the rules for one provider upgrade), the caches and the server's settings.
 pub struct Admission<'a> {
     pub pack: &'a Pack,
     pub cache: &'a ClusterCache,
     pub removed_fields: RemovedFields,
+    /// Whether to deny deleting a new kind's CRD while it has protected objects.
     pub deletion_protection: bool,
 }
 
@@ -30,7 +32,7 @@ pub enum RemovedFields {
 pub struct FreshReads {
     /// The requested objects that exist.
     pub objects: Vec<Value>,
-    /// The requested composites that use another Composition, or a pinned revision.
+    /// For an update of a Composition: the requested composites that use another Composition, or a pinned revision.
     pub unaffected_composites: Vec<ObjectKey>,
 }
 

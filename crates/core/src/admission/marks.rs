@@ -1,6 +1,13 @@
-//! Restores what a write would drop by accident: the external name (ID), our marks (JSON annotations), and carried
-//! settings, which we put on a successor so that the provider does not reset them. A successor is the new-kind object
-//! that took over from an old object, its alias. A source is whatever keeps applying an object.
+//! The mutating webhook's repairs for a replaced kind and its replacement. A successor is the new-kind object that took
+//! over a live resource from an old object, its alias.
+//!
+//! A write that is not based on the stored object, such as `kubectl replace`, drops things by accident. This restores:
+//! - the ID (Crossplane's external name);
+//! - our marks, which are JSON annotations. The successor's is a `Link`;
+//! - carried settings: `forProvider` fields that we set on a successor because the provider would otherwise reset them.
+//!
+//! It also records the manifests of sources. A source is whatever keeps applying an object, such as a Helm release. A
+//! manifest's `inputs` are the spec fields that the provider acts on, and the pause annotation.
 
 use serde_json::Value;
 
@@ -16,26 +23,70 @@ use crate::handover::{
 use crate::rules::{Pack, Succession};
 
 /// An object with one of these marks must keep its ID, or the provider would create its live resource again.
-pub const IDENTIFIED_BY: [&str; 3] = [HANDOVER, PREDECESSOR, PROTECTED];
+pub const MARKS_THAT_REQUIRE_ID: [&str; 3] = [HANDOVER, PREDECESSOR, PROTECTED];
+
+/// Edits `object`, the successor that the webhook will answer with: restores its ID, marks and carried settings, and
+/// records the write if a source made it.
+pub fn mutate_successor(
+    admission: &Admission<'_>,
+    succession: Succession<'_>,
+    request: &Request,
+    object: &mut Value,
+) {
+    // Our own writes set the marks themselves. Validation still checks them.
+    if request.writes_status() || request.field_manager() == TOOL {
+        return;
+    }
+    restore_id_and_marks(request, object);
+    for name in dropped_carried_settings(succession, request) {
+        let at = Section::Desired.path().key(&name).fixed_prefix();
+        at.assign(object, at.get(&request.old_object).cloned());
+    }
+    if let Ok(Some(link)) = Link::on(object)
+        && link.active
+        && let Some(method) = source_write_method(request)
+    {
+        let alias = admission.cache.get(succession.old, object.name());
+        record_source_write(admission.pack, request, method, link.mark_declared(alias), object);
+    }
+}
+
+/// Restores in `object` what the write drops: the ID, the successor's mark, and a protected object's annotations that
+/// tell delivery tools never to prune it.
+pub fn restore_id_and_marks(request: &Request, object: &mut Value) {
+    let stored = &request.old_object;
+
+    if drops_id_by_accident(request) {
+        annotate(object, EXTERNAL_NAME, stored.external_name());
+    }
+    if drops_mark(request, PREDECESSOR) {
+        annotate(object, PREDECESSOR, stored.annotation(PREDECESSOR));
+    }
+    if drops_mark(request, PROTECTED) {
+        add_prune_exemptions(object);
+    }
+}
+
+/// Whether the write drops the ID of a marked object by accident. That is so if it also drops a mark (it was not made
+/// from the stored object), or if it comes from a source (a manifest without the ID still means the same resource).
+pub fn drops_id_by_accident(request: &Request) -> bool {
+    let stored = &request.old_object;
+    let is_marked = MARKS_THAT_REQUIRE_ID.iter().any(|mark| stored.annotation(mark).is_some());
+    let drops_id = stored.external_name().is_some() && request.object.external_name().is_none();
+    if !is_marked || !drops_id {
+        return false;
+    }
+    source_write_method(request).is_some()
+        || MARKS_THAT_REQUIRE_ID.iter().any(|mark| drops_mark(request, mark))
+}
 
 fn drops_mark(request: &Request, mark: &str) -> bool {
     request.old_object.annotation(mark).is_some() && request.object.annotation(mark).is_none()
 }
 
-/// Whether the write drops the ID of a marked object by accident. That is so if it also drops a mark (it was not made
-/// from the stored object), or if it comes from a source (a manifest without the ID still means the same resource).
-pub fn loses_id(request: &Request) -> bool {
-    let stored = &request.old_object;
-    let is_marked = IDENTIFIED_BY.iter().any(|mark| stored.annotation(mark).is_some());
-    let drops_id = stored.external_name().is_some() && request.object.external_name().is_none();
-    if !is_marked || !drops_id {
-        return false;
-    }
-    source_method(request).is_some() || IDENTIFIED_BY.iter().any(|mark| drops_mark(request, mark))
-}
-
-/// The carried settings that a replace leaves out. The source's manifest never had them, so that is not deliberate.
-pub fn lost_settings(succession: Succession<'_>, request: &Request) -> Vec<String> {
+/// The names of the carried settings that a write of the whole object leaves out. The writer's manifest never had them,
+/// so that is not deliberate.
+pub fn dropped_carried_settings(succession: Succession<'_>, request: &Request) -> Vec<String> {
     let stored = &request.old_object;
     let sent = &request.object;
     let Ok(Some(link)) = Link::on(stored) else { return Vec::new() };
@@ -54,24 +105,31 @@ fn has_setting(object: &Value, name: &str) -> bool {
         .any(|section| section.path().key(name).fixed_prefix().get(object).is_some())
 }
 
-/// Restores in `object` the ID, the successor's mark and the never-prune annotations, where the write drops them.
-pub fn keep_identity(request: &Request, object: &mut Value) {
-    let stored = &request.old_object;
-
-    if loses_id(request) {
-        annotate(object, EXTERNAL_NAME, stored.external_name());
-    }
-    if drops_mark(request, PREDECESSOR) {
-        annotate(object, PREDECESSOR, stored.annotation(PREDECESSOR));
-    }
-    if drops_mark(request, PROTECTED) {
-        add_prune_exemptions(object);
-    }
+/// How a source made this write. None for a create, and for a one-off edit such as `kubectl edit`.
+pub fn source_write_method(request: &Request) -> Option<Method> {
+    declaring_method(request.stored()?, &request.object, request.field_manager())
 }
 
-/// How a source made this write. None for a create, and for a one-off edit such as `kubectl edit`.
-pub fn source_method(request: &Request) -> Option<Method> {
-    declaring_method(request.stored()?, &request.object, request.field_manager())
+/// For a source's write to an active successor: removes from `object` the fields that the source no longer sets, and
+/// then updates `link` and stores it in `object`.
+fn record_source_write(pack: &Pack, request: &Request, method: Method, mut link: Link, object: &mut Value) {
+    let manifest = sent_manifest(pack, request, method, &link.manifests);
+    // An apply removes the fields that the previous manifest had and this one lacks. But at a source's first write to
+    // the successor, its previous manifest went to the alias, so its tool cannot do that. We do it instead.
+    if !is_declared(&request.old_object) {
+        for earlier in link.manifests.iter().filter(|earlier| manifest.has_same_manager(earlier)) {
+            manifest.remove_dropped(earlier, object);
+        }
+    }
+    // Remember whether the source's own manifest has the ID, or we had to restore it.
+    if method == Method::Replace {
+        link.replace_had_id = Some(!drops_id_by_accident(request));
+    }
+    // Record a manifest that cannot be read back from `managedFields` or the last-applied annotation.
+    if !manifest.shows_on_object() {
+        link.manifests = vec![manifest];
+    }
+    annotate(object, PREDECESSOR, Some(&link.encode()));
 }
 
 /// Reconstructs the source's manifest from its request. `recorded` has the manifests in the successor's mark.
@@ -96,66 +154,23 @@ fn sent_manifest(pack: &Pack, request: &Request, method: Method, recorded: &[Man
     }
 }
 
-/// Records client-side Helm's manifest in an annotation of the old object. The manifest is inferred from the field
-/// owners, and a later edit by hand would change those.
+/// Saves client-side Helm's manifest in an annotation of an old-kind `object`, when a write changes its inputs.
+/// Otherwise we could only infer that manifest from `managedFields`, and an edit by hand takes fields away from Helm
+/// there.
 pub fn record_helm_manifest(pack: &Pack, request: &Request, object: &mut Value) {
     let Some(stored) = request.stored() else { return };
+    // Leave out the pause that we put on an alias: it is not part of any manifest.
     let before = inputs(pack, &without_handover_pause(stored));
     let after = inputs(pack, &without_handover_pause(object));
     if before == after {
         return;
     }
     let Some(mut manifest) = Manifest::of_helm(pack, stored) else { return };
-    if source_method(request) == Some(Method::ManifestDiff) {
+    // Helm's own write updates the manifest. Anyone else's write only causes it to be saved.
+    if source_write_method(request) == Some(Method::ManifestDiff) {
         manifest = manifest.patched(&before, &after);
     }
     let record = manifest.encode();
     let has_room = annotation_excess(object, record.len()).is_none();
     annotate(object, HELM_MANIFEST, has_room.then_some(&record));
-}
-
-/// Keeps a successor's marks and carried settings. When a source declares it, records that, and removes the
-/// fields that the source named on the alias and no longer names.
-pub fn maintain_successor(
-    admission: &Admission<'_>,
-    succession: Succession<'_>,
-    request: &Request,
-    object: &mut Value,
-) {
-    // Our own writes set the marks themselves. Validation still checks them.
-    if request.writes_status() || request.field_manager() == TOOL {
-        return;
-    }
-    keep_identity(request, object);
-    for name in lost_settings(succession, request) {
-        let at = Section::Desired.path().key(&name).fixed_prefix();
-        at.assign(object, at.get(&request.old_object).cloned());
-    }
-    if let Ok(Some(link)) = Link::on(object)
-        && link.active
-        && let Some(method) = source_method(request)
-    {
-        let alias = admission.cache.get(succession.old, object.name());
-        record_declaration(admission.pack, request, method, link.mark_declared(alias), object);
-    }
-}
-
-/// Handles a source's write to an active successor, and stores the updated `link` (the successor's mark) in `object`.
-fn record_declaration(pack: &Pack, request: &Request, method: Method, mut link: Link, object: &mut Value) {
-    let manifest = sent_manifest(pack, request, method, &link.manifests);
-    // At a source's first write to the successor, its tool does not remember the manifest that it applied to the alias.
-    // So the tool does not remove the fields that the manifest has dropped since, and we do.
-    if !is_declared(&request.old_object) {
-        for earlier in link.manifests.iter().filter(|earlier| manifest.has_same_manager(earlier)) {
-            manifest.remove_dropped(earlier, object);
-        }
-    }
-    if method == Method::Replace {
-        link.replace_had_id = Some(!loses_id(request));
-    }
-    // Record a manifest that cannot be read back from `managedFields` or the last-applied annotation.
-    if !manifest.shows_on_object() {
-        link.manifests = vec![manifest];
-    }
-    annotate(object, PREDECESSOR, Some(&link.encode()));
 }

@@ -4,12 +4,15 @@
 //! for it. Then [`decide`] converts the object, runs the checks that can deny the request, and returns the answer.
 
 mod aliases;
+mod cel;
 mod compositions;
 mod conversion;
 mod crds;
 mod decide;
+mod field_conditions;
 mod fields;
 mod gate;
+mod guard_conditions;
 mod guards;
 mod known;
 mod marks;

@@ -22,30 +22,34 @@ pub struct Needs<'a> {
 
 impl<'a> Needs<'a> {
     pub fn of(admission: &Admission<'_>, hook: Hook, subject: Subject<'a>, request: &Request) -> Self {
-        let is_guarded = hook == Hook::Validate && !request.writes_status();
+        // The guards are the checks that protect live resources from being duplicated or deleted.
+        let runs_guards = hook == Hook::Validate && !request.writes_status();
         match subject {
-            Subject::Alias(succession) | Subject::Successor(succession) if is_guarded => {
+            Subject::Alias(succession) | Subject::Successor(succession) if runs_guards => {
                 let Succession { old, new, .. } = succession;
                 let mut needs = Self { crds: vec![new, old], ..Self::default() };
                 if guards::needs_counterpart(admission.cache, succession, request) {
                     let other_kind = if matches!(subject, Subject::Alias(_)) { new } else { old };
                     needs.objects.push((other_kind.clone(), request.object.name().to_owned()));
                 }
-                // Only a write that could add a manager to a live resource needs the other objects. The writes of a
-                // sweep (our conversion of all stored objects) must not wait for a list request queued behind them.
-                if guards::claims_resource(request) {
+                // Only a write that could give a live resource a second managing object needs the other objects. Other
+                // writes, such as our conversion of all stored objects, must not wait for a list request that is queued
+                // behind them.
+                if guards::may_add_manager(request) {
                     needs.cached_objects = vec![old, new];
                 }
                 needs
             }
-            Subject::Crd(kind) if is_guarded => {
+            // A CRD's deletion is checked against its objects.
+            Subject::Crd(kind) if runs_guards => {
                 Self { crds: vec![kind], cached_objects: vec![kind], ..Self::default() }
             }
             Subject::Successor(Succession { new: kind, .. })
             | Subject::InPlace(kind)
             | Subject::OldVersion(kind) => Self { crds: vec![kind], ..Self::default() },
+            // The values in a Helm release are compared with the successors of its aliases.
             Subject::HelmRecord => {
-                let aliases = releases::aliases(admission.pack, admission.cache, request);
+                let aliases = releases::aliases_in_release(admission.pack, admission.cache, request);
                 let successors =
                     aliases.map(|(succession, alias)| (succession.new.clone(), alias.name().to_owned()));
                 Self { objects: successors.collect(), ..Self::default() }

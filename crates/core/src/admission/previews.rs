@@ -1,7 +1,9 @@
-//! Makes Argo CD and Flux apply a manifest that changed only from a field's old form to its new form, or back. They
-//! apply only if a dry run differs from the live object, and the webhook converts both forms to the same value. Without
-//! an apply, `managedFields` or the last-applied annotation would show the earlier form for ever. So we add an
-//! annotation to the dry run's answer, which is never stored.
+//! Makes Argo CD and Flux apply a manifest whose only change is a field's switch from its old form (such as a map) to
+//! its new form (a list), or back.
+//!
+//! They apply only if a dry run differs from the live object, and the webhook converts both forms to the same value.
+//! Without an apply, `managedFields` or the last-applied annotation would show the earlier form for ever, and we would
+//! keep reporting the manifest as unconverted. So we add an annotation to the dry run's answer, which is never stored.
 
 use std::collections::BTreeSet;
 
@@ -13,13 +15,13 @@ use crate::base::{FieldPath, ManagedFields, Object, Tool, annotate, annotation_e
 use crate::rules::{Kind, Pack};
 
 /// The field managers under which Argo CD and Flux make their dry runs.
-pub fn previewers() -> [&'static str; 2] {
+pub fn dry_run_managers() -> [&'static str; 2] {
     [Tool::ArgoCd, Tool::FluxKustomize].map(|tool| tool.managers()[0])
 }
 
 /// As much of a value's shape as `managedFields` can show.
 #[derive(PartialEq)]
-enum Form {
+enum Shape {
     Absent,
     /// A list, a scalar or an empty object.
     Whole,
@@ -27,7 +29,7 @@ enum Form {
     Members(BTreeSet<String>),
 }
 
-impl Form {
+impl Shape {
     /// The form of a value, or of the part of a `managedFields` entry that describes the value.
     fn of(value: Option<&Value>) -> Self {
         match value {
@@ -43,9 +45,9 @@ impl Form {
 
 /// Annotates `answer` with the fields whose form in this dry run differs from the form that was last applied. Only a
 /// difference that the tool's real write removes may count, or the tool would apply again and again.
-pub fn show_change_of_form(pack: &Pack, kind: &Kind, request: &Request, answer: &mut Value) {
+pub fn annotate_changed_forms(pack: &Pack, kind: &Kind, request: &Request, answer: &mut Value) {
     let manager = request.field_manager();
-    let is_preview = request.dry_run && previewers().contains(&manager) && !request.writes_status();
+    let is_preview = request.dry_run && dry_run_managers().contains(&manager) && !request.writes_status();
     if !is_preview {
         return;
     }
@@ -58,15 +60,19 @@ pub fn show_change_of_form(pack: &Pack, kind: &Kind, request: &Request, answer: 
         && !has_client_side_argo_cd_entry(stored)
     {
         // The tool applies server-side: compare its stored `managedFields` entry with the one in this request.
-        paths.filter(|path| Form::of(stored_entry.below(path)) != Form::of(sent_entry.below(path))).collect()
+        paths
+            .filter(|path| Shape::of(stored_entry.below(path)) != Shape::of(sent_entry.below(path)))
+            .collect()
     } else {
-        // Argo CD's dry run is server-side even if it applies client-side. Such an apply does not change our `kept`
-        // annotation, so the dry run must not either. Compare with the last-applied manifest instead.
+        // The real write may be a client-side apply, although the dry run is always server-side. Such an apply leaves
+        // our `kept` annotation (the values saved by conversion) unchanged. Undo the dry run's change to it, or the
+        // tool would see a difference that never goes away.
         annotate(answer, KEPT, stored.annotation(KEPT));
         // With entries of both methods it is unknown which one the real write will use, so no difference counts.
         if stored_entry.is_some() {
             return;
         }
+        // The tool applies client-side: compare with the last-applied manifest.
         let manifest = stored.last_applied();
         paths.filter(|path| differs_from_manifest(path, &manifest, &request.object, sent_entry)).collect()
     };
@@ -87,7 +93,7 @@ fn differs_from_manifest(
         None | Some((_, Value::Null)) => false,
         // `managedFields` does not show what is inside a list, so look at the object.
         Some(_) if path.crosses_list() => path.find(sent).is_empty(),
-        Some((_, value)) => Form::of(Some(value)) != Form::of(sent_entry.below(path)),
+        Some((_, value)) => Shape::of(Some(value)) != Shape::of(sent_entry.below(path)),
     }
 }
 

@@ -1,6 +1,10 @@
 //! Reviews the release record (a Secret or ConfigMap) that Helm creates before an upgrade. Denying it stops the upgrade
-//! before anything has changed. An alias is an old-kind object whose edits are forwarded to its successor, the new-kind
-//! object that now manages the live resource.
+//! before anything has changed.
+//!
+//! An alias is an old-kind object whose edits we forward to its successor, the new-kind object that now manages the
+//! live resource. When a chart switches to the new kind, Helm adopts the existing successor. Client-side Helm sends
+//! only the difference between two manifests of one object, and so nothing for an adopted one. A value that changes in
+//! that same release would silently never be applied.
 
 use serde_json::Value;
 
@@ -10,31 +14,12 @@ use crate::base::{Location, Object, Versioned, join};
 use crate::handover::{Link, Revision, helm_release, is_forwarding, unsent_changes};
 use crate::rules::{Pack, Succession};
 
-/// The forwarding aliases that belong to a release with the record's release name, in any namespace.
-pub fn aliases<'a>(
-    pack: &'a Pack,
-    known: &'a ClusterCache,
-    request: &'a Request,
-) -> impl Iterator<Item = (Succession<'a>, &'a Value)> {
-    let release = request.object.label("name").unwrap_or_default();
-    pack.successions().flat_map(move |succession| {
-        known
-            .of(succession.old)
-            .filter(move |alias| is_in_release(alias, release) && is_forwarding(alias))
-            .map(move |alias| (succession, alias))
-    })
-}
-
-fn is_in_release(object: &Value, release: &str) -> bool {
-    helm_release(object).is_some_and(|(_namespace, name)| name == release)
-}
-
-/// Denies the record if it changes a value that client-side Helm would never send, as Helm sends nothing for a
-/// successor that it adopts. The answer names fields but no values, because anyone who may write a Secret can get it.
+/// Denies the record if it certainly changes a value that Helm would not send, and warns if it possibly does. The
+/// answer names fields but no values, because anyone who may write a Secret can get it.
 pub fn review(admission: &Admission<'_>, fresh: &FreshReads, request: &Request) -> Verdict {
     let pack = admission.pack;
     // Decoding the record is costly, and most releases have no alias.
-    let mut candidates = aliases(pack, admission.cache, request).peekable();
+    let mut candidates = aliases_in_release(pack, admission.cache, request).peekable();
     if candidates.peek().is_none() {
         return Verdict::default();
     }
@@ -70,6 +55,25 @@ pub fn review(admission: &Admission<'_>, fresh: &FreshReads, request: &Request) 
     } else {
         Verdict::deny(refusals.join(" "))
     }
+}
+
+/// The forwarding aliases that belong to a release with the record's release name, in any namespace.
+pub fn aliases_in_release<'a>(
+    pack: &'a Pack,
+    cache: &'a ClusterCache,
+    request: &'a Request,
+) -> impl Iterator<Item = (Succession<'a>, &'a Value)> {
+    let release = request.object.label("name").unwrap_or_default();
+    pack.successions().flat_map(move |succession| {
+        cache
+            .of(succession.old)
+            .filter(move |alias| is_in_release(alias, release) && is_forwarding(alias))
+            .map(move |alias| (succession, alias))
+    })
+}
+
+fn is_in_release(object: &Value, release: &str) -> bool {
+    helm_release(object).is_some_and(|(_namespace, name)| name == release)
 }
 
 /// Why the release is refused, given the `fields` of `manifest` that Helm would not send. For a manifest of the old

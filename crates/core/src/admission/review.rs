@@ -15,6 +15,7 @@ use crate::findings::{Finding, Severity};
 /// The prefix of a warning about a change that has not taken effect yet.
 pub const UPCOMING: &str = "after the provider upgrade, ";
 
+/// Which of our two admission webhooks was called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hook {
     Mutate,
@@ -78,6 +79,7 @@ impl Request {
     }
 }
 
+/// The outcome of a review. The default allows the request unchanged.
 #[derive(Debug, Default)]
 pub struct Verdict {
     pub refusal: Option<String>,
@@ -106,7 +108,7 @@ impl Verdict {
         ))
     }
 
-    pub fn deny_for(object: &Value, findings: Vec<Finding>) -> Self {
+    pub fn deny_with_findings(object: &Value, findings: Vec<Finding>) -> Self {
         let reasons = findings.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
         Self { findings, ..Self::deny(format!("{}: {reasons}", object.key())) }
     }
@@ -165,7 +167,8 @@ fn as_base64<S: Serializer>(patch: impl Serialize, serializer: S) -> Result<S::O
     serializer.serialize_str(&BASE64_STANDARD.encode(serde_json::to_vec(&patch).map_err(S::Error::custom)?))
 }
 
-/// The text of an admission warning, which has to be short. A `Note` gives only its path and its fix.
+/// The text of an admission warning, which has to be short. A finding (one problem in an object) of severity `Note`
+/// gives only its path and its fix.
 pub fn warning(finding: &Finding) -> String {
     match finding.severity {
         Severity::Note => format!("{}: {}", finding.path, finding.fix),

@@ -9,10 +9,10 @@ use serde_json::Value;
 use crate::base::names::TOOL;
 use crate::base::{items, json_bytes, text};
 
-/// Up to this many kinds, each has a webhook in its own name.
+/// Up to this many kinds, each has a webhook of its own. Above it, webhooks with equal settings are merged.
 const MAX_SEPARATE_WEBHOOKS: usize = 32;
 const MAX_TOTAL_BYTES: usize = 160 * 1024;
-/// The bytes that the chart adds to each webhook, and a share of those that the server adds.
+/// An allowance for what is added to each webhook later, by the chart and by our server.
 const BYTES_ADDED: usize = 512;
 /// Far below CEL's limit of 100,000 characters, and within the API server's cost budget for match conditions.
 const MAX_CONDITION_BYTES: usize = 16 * 1024;
@@ -37,7 +37,7 @@ impl Webhook {
 
 /// The webhooks' configurations. Conditions over a length limit are replaced by their fallbacks, and that limit is
 /// halved until the total fits `MAX_TOTAL_BYTES` or the limit is 0.
-pub fn fit(mut webhooks: Vec<Webhook>) -> Vec<Value> {
+pub fn shrink_to_fit(mut webhooks: Vec<Webhook>) -> Vec<Value> {
     let mut condition_limit = MAX_CONDITION_BYTES;
     loop {
         for webhook in &mut webhooks {

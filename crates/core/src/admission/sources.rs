@@ -1,6 +1,10 @@
 //! Finds the sources (whatever keeps applying an object, such as a Helm release) that send a field in a form that the
-//! provider does not accept. Converting the stored object does not change its source, so the user has to. The evidence
-//! is `managedFields` and kubectl's last-applied annotation.
+//! provider does not accept. Converting the stored object does not change its source, so each one is reported as a
+//! finding (a problem with its fix) for the user.
+//!
+//! A form is the field's shape before or after the upgrade, such as the map `{day_of_week: "7"}` or the list
+//! `[{dayOfWeek: 7}]`. The stored value is already converted, so the evidence of what was sent is `managedFields` and
+//! kubectl's last-applied annotation.
 
 use serde_json::{Value, json};
 
@@ -13,17 +17,19 @@ use crate::rules::{Kind, Pack};
 
 /// One finding for each field that a source still sends in its old form, which the new provider does not accept.
 pub fn findings(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
+    // If converting the last applied manifest gives a finding at a field, the manifest has that field's old form.
     let last_applied_findings = convert(pack, &object.last_applied(), &[]).findings;
     let mut findings = Vec::new();
     for change in changes_in_spec(pack, kind) {
         let path = change.old;
         let owned_path = path.before_list();
-        let senders = writers(object, &owned_path).filter(|entry| sends_old_form(change, object, *entry));
-        let declarers = declarer_names(path, senders, &last_applied_findings);
-        if declarers.is_empty() {
+        let senders =
+            owning_sources(object, &owned_path).filter(|entry| sends_old_form(change, object, *entry));
+        let names = sender_names(path, senders, &last_applied_findings);
+        if names.is_empty() {
             continue;
         }
-        let message = format!("{path} is still declared in its old form by {}.", join(&declarers));
+        let message = format!("{path} is still declared in its old form by {}.", join(&names));
         let topic = if change.changes_type() { Topic::StillDeclared } else { Topic::StillSet };
         findings.push(
             STILL_DECLARED.finding(path.fixed_prefix(), message, fix_for_old_form(change)).with_topic(topic),
@@ -65,20 +71,21 @@ pub fn new_form_findings(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Findin
     for change in changes_in_spec(pack, kind).filter(|change| change.changes_type()) {
         let path = change.old;
         let senders =
-            writers(object, path).filter(|entry| sends_form_of(Side::After, change, object, *entry));
-        let declarers = declarer_names(path, senders, &last_applied_findings);
-        if declarers.is_empty() {
+            owning_sources(object, path).filter(|entry| sends_form_of(Side::After, change, object, *entry));
+        let names = sender_names(path, senders, &last_applied_findings);
+        if names.is_empty() {
             continue;
         }
-        let message = format!("{path} is still declared in its new form by {}.", join(&declarers));
+        let message = format!("{path} is still declared in its new form by {}.", join(&names));
         let fix = "It is converted back while the webhook runs. Revert the source before `finish`.";
         findings.push(STILL_DECLARED.finding(path.fixed_prefix(), message, fix));
     }
     findings
 }
 
-/// The sources that own `path`, apart from a client-side apply, whose manifest is in the last-applied annotation.
-fn writers<'a>(object: &'a Value, path: &'a FieldPath) -> impl Iterator<Item = ManagedFields<'a>> {
+/// The `managedFields` entries of the sources that own `path` and will write it again. A client-side apply is left out,
+/// because the callers read its manifest from the last-applied annotation.
+fn owning_sources<'a>(object: &'a Value, path: &'a FieldPath) -> impl Iterator<Item = ManagedFields<'a>> {
     // An earlier replace is ignored once a source applies server-side.
     let is_applied_server_side = Source::all(object).any(|source| source.method == Method::ServerSide);
     let is_current = move |source: &Source<'_>| match source.method {
@@ -95,7 +102,7 @@ fn changes_in_spec<'a>(pack: &'a Pack, kind: &'a Kind) -> impl Iterator<Item = F
 
 /// How a message names those who send `path`: the managers of `senders`, and kubectl's last applied manifest if
 /// converting that manifest gave a finding at `path`.
-fn declarer_names<'a>(
+fn sender_names<'a>(
     path: &FieldPath,
     senders: impl Iterator<Item = ManagedFields<'a>>,
     last_applied_findings: &[Finding],
@@ -107,9 +114,11 @@ fn declarer_names<'a>(
     names
 }
 
-/// Whether the manager of `entry` sends a field whose type changes in the form of `side` (before or after the upgrade).
-/// `managedFields` shows the form: a list is owned as a whole, and a map key by key. It cannot tell two scalar types
-/// apart, or show what is inside a list.
+/// For a field whose type changes: whether the manager of `entry` sends the form of `side` (before or after the
+/// upgrade).
+///
+/// `managedFields` shows the form. A list is owned as a whole, `"f:updates": {}`, and a map key by key, `"f:updates":
+/// {"f:day_of_week": {}}`. It cannot tell two scalar types apart, or show what is inside a list.
 fn sends_form_of(side: Side, change: FieldChange<'_>, object: &Value, entry: ManagedFields<'_>) -> bool {
     let Some(owned_fields) = entry.below(change.old).and_then(Value::as_object) else { return false };
     let mut owned_keys = owned_fields.keys().filter_map(|key| key.strip_prefix("f:")).peekable();
@@ -121,13 +130,16 @@ fn sends_form_of(side: Side, change: FieldChange<'_>, object: &Value, entry: Man
         .get(object)
         .is_some_and(|value| *value != json!({}) && *value != json!([{}]));
     let owns_whole = is_filled && !owns_members;
-    match (side, change.block_form(), change.schema_effect()) {
+    // Set if the new field holds one object: whether as a plain object or as a list of one.
+    let new_single_object_form = change.block_form();
+    match (side, new_single_object_form, change.schema_effect()) {
         // The new form is an object. So a list is an old form, and so is a map with a key in its old spelling.
         (Side::Before, Some(Form::Object), _) => {
             owns_whole || owned_keys.any(|key| is_old_spelling(change, key))
         }
         // The new form is a list, so anything that is owned key by key is an old form.
         (Side::Before, Some(_), _) => owns_members,
+        // Otherwise compare the ownership with that of the type which `side` has.
         (_, _, SchemaEffect::Type { from: old, to: new }) => {
             let (other_form, form) = side.from_and_to(old, new);
             // If neither form has members, both are owned as a whole and look the same.

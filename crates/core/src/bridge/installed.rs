@@ -1,13 +1,19 @@
-//! Summarizes the CRDs that a cluster has. A side is before or after the provider upgrade. The bridge is our widening
-//! of a CRD, under which the API server keeps both forms of a field. A succession is a kind and the kind that replaces
-//! it.
+//! Summarizes the CRDs that a cluster has. Above all, it works out their side: whether they come from the provider
+//! before or after the upgrade that the pack (our rules) describes. That takes three steps:
+//! 1. `FieldSides` reads the side of each changed field from the schema.
+//! 2. `CrdSide` combines those into the side of one CRD.
+//! 3. `Crds::side` consults the other CRDs where one CRD alone is inconclusive.
+//!
+//! The bridge is our widening of a CRD, under which the API server keeps both forms of a field. A succession is a kind
+//! and the kind that replaces it. A rule with `since` describes a change from an intermediate release, which the user's
+//! old provider may or may not include.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::mark::{held_fields, is_carried, unbridged};
+use super::mark::{is_reset_when_omitted, unbridged, uncovered_fields};
 use super::side::side_of;
 use super::widen::bridged;
 use crate::base::names::STAND_IN;
@@ -17,6 +23,7 @@ use crate::engine::{FieldSchema, Target};
 use crate::openapi::{Versions, field_at, pack_entry_for, property_names, root, schema_at, storage_version};
 use crate::rules::{Fate, Kind, Pack, Succession};
 
+/// A summary of one CRD, for one API version.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts, not one state")]
 pub struct Crd {
@@ -26,11 +33,11 @@ pub struct Crd {
     pub target: Target,
     /// `After` once the fields have changed, even if the provider has kept a field that the pack removes.
     pub side: Side,
-    /// The schema can be the same on both sides, so `Crds::side` decides from the other CRDs.
+    /// The schema can be the same before and after the upgrade, so `Crds::side` decides from the other CRDs.
     pub follows_others: bool,
     /// The CRD stores its objects in another API version that has its own rules, so they are converted there.
     pub is_view: bool,
-    /// A field that shows that the installed release is so old that it needs the earlier pack.
+    /// A field that the previous upgrade removes. It shows that the installed release is too old for this pack.
     pub outdated_field: Option<FieldPath>,
     /// Fields whose schema is neither the old nor the new form. No rule touches them.
     pub unexpected: Vec<FieldPath>,
@@ -57,14 +64,15 @@ impl Crd {
         let outdated = outdated_field(pack, kind, schema);
         let CrdSide { side, follows_others } = CrdSide::read(pack, kind, crd, &fields, outdated.is_some());
 
-        let FieldSides { mut by_path, mut unexpected, sideless, .. } = fields;
-        for path in sideless {
+        let FieldSides { mut by_path, mut unexpected, side_not_visible, .. } = fields;
+        for path in side_not_visible {
             by_path.entry(path).or_insert(FieldSchema { side, members: Vec::new(), form: None });
         }
-        // Fields that the bridge keeps although no rule covers them are unexpected too. The exception is a successor's
-        // setting that is kept through a downgrade.
-        for field in held_fields(pack, kind, crd) {
-            let is_kept_through_downgrade = side == Side::Before && is_carried(pack, kind, &field.path);
+        // Fields that the bridge keeps although no rule covers them are unexpected too. The exception is a setting that
+        // it keeps on purpose after a downgrade, so that the next upgrade does not reset it.
+        for field in uncovered_fields(pack, kind, crd) {
+            let is_kept_through_downgrade =
+                side == Side::Before && is_reset_when_omitted(pack, kind, &field.path);
             if !is_kept_through_downgrade {
                 unexpected.push(field.path);
             }
@@ -100,28 +108,29 @@ struct FieldSides {
     /// The fields whose schema is neither the old nor the new form.
     unexpected: Vec<FieldPath>,
     /// The fields whose schema cannot show a side. They get the side of the whole CRD.
-    sideless: Vec<FieldPath>,
+    side_not_visible: Vec<FieldPath>,
     /// Some field proves that the provider is not upgraded.
-    awaits_upgrade: bool,
+    shows_old_provider: bool,
 }
 
 impl FieldSides {
     /// Empty for a kind that is replaced or gets a new version, because its own schema does not change.
-    fn read(pack: &Pack, kind: &Kind, root: &Value) -> Self {
+    fn read(pack: &Pack, kind: &Kind, provider_schema: &Value) -> Self {
         let mut fields = Self::default();
         if !matches!(pack.fate(kind), Fate::InPlace) {
             return fields;
         }
         for change in pack.fields_of(kind) {
             let path = change.old;
-            let side = side_of(pack, kind, change, root);
-            fields.awaits_upgrade |= proves_old_provider(change, side);
+            let side = side_of(pack, kind, change, provider_schema);
+            fields.shows_old_provider |= proves_old_provider(change, side);
             match side {
                 Some(side) => {
-                    fields.by_path.entry(path.clone()).or_insert(field_schema(change, side, root));
+                    fields.by_path.entry(path.clone()).or_insert(field_schema(change, side, provider_schema));
                 }
-                None if change.only_stops() => fields.sideless.push(path.clone()),
-                // The rule names the release that made the change, and an earlier one may not have had the field yet.
+                // The rule only asks the user to accept a value, so the schema need not show a change.
+                None if change.only_stops() => fields.side_not_visible.push(path.clone()),
+                // A release before the rule's `since` may not have had the field yet.
                 None if change.rule.since.is_some() => {}
                 None => fields.unexpected.push(path.clone()),
             }
@@ -133,7 +142,7 @@ impl FieldSides {
 /// Whether a field whose schema shows `side` proves that the provider is not upgraded.
 fn proves_old_provider(change: FieldChange<'_>, side: Option<Side>) -> bool {
     if change.rule.since.is_some() {
-        // The rule names the release that made the change, so that change is certain.
+        // The new provider is known to include this change, so the old form rules it out.
         side == Some(Side::Before)
     } else if matches!(change.schema_effect(), SchemaEffect::Wrapping) {
         // The rule is for an added field, which the new release may lack too. Its absence proves nothing.
@@ -144,8 +153,8 @@ fn proves_old_provider(change: FieldChange<'_>, side: Option<Side>) -> bool {
     }
 }
 
-fn field_schema(change: FieldChange<'_>, side: Side, root: &Value) -> FieldSchema {
-    let schema = schema_at(root, change.old);
+fn field_schema(change: FieldChange<'_>, side: Side, provider_schema: &Value) -> FieldSchema {
+    let schema = schema_at(provider_schema, change.old);
     let members = property_names(schema.get("items").unwrap_or(schema));
     let may_be_list_or_object = side == Side::After && change.block_form().is_some();
     let form = if may_be_list_or_object { Form::of(schema) } else { None };
@@ -164,7 +173,7 @@ impl CrdSide {
             let side = if storage_version(crd) == new_version { Side::After } else { Side::Before };
             return Self { side, follows_others: false };
         }
-        if fields.awaits_upgrade || is_outdated {
+        if fields.shows_old_provider || is_outdated {
             return Self { side: Side::Before, follows_others: false };
         }
         let has_changed_field = fields.by_path.values().any(|field| field.side == Side::After);
@@ -176,7 +185,7 @@ impl CrdSide {
             return Self { side, follows_others: false };
         }
         let side = if has_changed_field { Side::After } else { Side::Before };
-        // The user's old release may already have a change that has a `since`, so such changes prove no upgrade.
+        // The user's old release may already include the rules with `since`, so those alone prove no upgrade.
         let follows_others = has_no_evidence || pack.rules_for(kind).all(|rule| rule.since.is_some());
         Self { side, follows_others }
     }
@@ -192,12 +201,12 @@ fn is_stored_in_another_version(pack: &Pack, kind: &Kind, crd: &Value) -> bool {
         })
 }
 
-/// A field that the earlier pack removes or moves, and that the schema `root` still has.
-fn outdated_field(pack: &Pack, kind: &Kind, root: &Value) -> Option<FieldPath> {
+/// A field that the earlier pack removes or moves, and that the schema `provider_schema` still has.
+fn outdated_field(pack: &Pack, kind: &Kind, provider_schema: &Value) -> Option<FieldPath> {
     let (earlier, _) = pack.earlier()?;
     let mut changes = earlier.bridged_fields(pack_entry_for(earlier, kind)?);
     changes
-        .find(|change| change.removes_old_field() && !field_at(root, change.old).is_null())
+        .find(|change| change.removes_old_field() && !field_at(provider_schema, change.old).is_null())
         .map(|change| change.old.clone())
 }
 
@@ -250,6 +259,8 @@ impl Crds {
         Some(match pack.succession_from(kind) {
             Some(succession) if self.has_replaced(succession) => Side::After,
             Some(_) => Side::Before,
+            // The kind is not replaced. Use its own CRD if that is conclusive, or else any CRD that proves the old
+            // provider.
             None if !own.follows_others => own.side,
             None if self.by_kind.values().any(proves_old) => Side::Before,
             None => Side::After,

@@ -11,15 +11,16 @@ use crate::openapi::node::{PRESERVE, properties};
 use crate::openapi::root;
 use crate::rules::{Kind, Pack};
 
-/// Stored in the field's `title`, and not in an annotation: Crossplane drops those or leaves them stale.
+/// Stored in the field's `title`, as in `linode-migrate/bridge {"took":{"type":"array"},"version":1}`. An annotation
+/// would not do: Crossplane drops those or leaves them stale.
 #[derive(Deserialize, Serialize)]
 pub(super) struct Mark {
     /// The schema keywords that the bridge removed from the field. None if the bridge added the whole field.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub took: Option<Map<String, Value>>,
+    #[serde(rename = "took", default, skip_serializing_if = "Option::is_none")]
+    pub original_keywords: Option<Map<String, Value>>,
     /// The field's earlier form, when it changed and no rule covers that.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub uncovered: Option<Form>,
+    #[serde(rename = "uncovered", default, skip_serializing_if = "Option::is_none")]
+    pub uncovered_form: Option<Form>,
 }
 
 impl Versioned for Mark {
@@ -39,33 +40,34 @@ impl Mark {
     }
 
     /// Writes the mark, and makes the API server keep any value in the field.
-    pub fn put_on(&self, field: &mut Value) {
+    pub fn write_and_preserve_unknown(&self, field: &mut Value) {
         field["title"] = self.title();
         field[PRESERVE] = true.into();
     }
 }
 
-/// A field that changed with no rule for it. The bridge widens it so that stored values in the form `was` are kept.
-pub struct HeldField {
+/// A field that the provider changed with no rule for it in the pack. The bridge widens it to keep its stored values.
+pub struct UncoveredField {
     pub path: FieldPath,
-    pub was: Form,
+    pub earlier_form: Form,
 }
 
-/// The fields that the CRD marks as `uncovered`, and for which the pack still has no rule or waiver.
-pub(super) fn held_fields(pack: &Pack, kind: &Kind, crd: &Value) -> Vec<HeldField> {
+/// The fields that the CRD marks as uncovered, and for which the pack still has no rule or waiver (a statement that the
+/// change needs no rule).
+pub(super) fn uncovered_fields(pack: &Pack, kind: &Kind, crd: &Value) -> Vec<UncoveredField> {
     let mut fields = Vec::new();
     collect_uncovered(root(crd, kind), &FieldPath::default(), &mut fields);
-    fields.retain(|HeldField { path, .. }| {
-        !pack.bridged_fields(kind).any(|change| covers(change, path))
+    fields.retain(|UncoveredField { path, .. }| {
+        !pack.bridged_fields(kind).any(|change| rule_covers(change, path))
             && !pack.waivers.iter().any(|waiver| waiver.covers(&kind.crd_name(), Some(path)))
     });
     fields
 }
 
-/// Adds to `fields` each field at or below `path` whose mark says `uncovered`.
-fn collect_uncovered(schema: &Value, path: &FieldPath, fields: &mut Vec<HeldField>) {
-    if let Ok(Some(Mark { uncovered: Some(was), .. })) = Mark::read(schema) {
-        fields.push(HeldField { path: path.clone(), was });
+/// Adds to `fields` each field at or below `path` that is marked as uncovered.
+fn collect_uncovered(schema: &Value, path: &FieldPath, fields: &mut Vec<UncoveredField>) {
+    if let Ok(Some(Mark { uncovered_form: Some(earlier_form), .. })) = Mark::read(schema) {
+        fields.push(UncoveredField { path: path.clone(), earlier_form });
     }
     for (key, field) in properties(schema) {
         collect_uncovered(field, &path.key(key), fields);
@@ -75,8 +77,9 @@ fn collect_uncovered(schema: &Value, path: &FieldPath, fields: &mut Vec<HeldFiel
     }
 }
 
-/// A rule covers its field and all fields inside it, except that a `retype` covers only the field itself.
-fn covers(change: FieldChange<'_>, path: &FieldPath) -> bool {
+/// A rule covers its field and all fields inside it, except that a `retype` covers only the field itself. Paths are
+/// compared "loosely", which ignores their `[]` segments.
+fn rule_covers(change: FieldChange<'_>, path: &FieldPath) -> bool {
     let is_at_or_inside = path.is_loosely_within(change.old);
     if change.retype().is_some() {
         is_at_or_inside && change.old.is_loosely_within(path)
@@ -85,9 +88,9 @@ fn covers(change: FieldChange<'_>, path: &FieldPath) -> bool {
     }
 }
 
-/// Whether the field is a setting of a replacing kind that the provider resets on the live resource if the spec lacks
-/// it.
-pub(super) fn is_carried(pack: &Pack, kind: &Kind, path: &FieldPath) -> bool {
+/// Whether `kind` replaces another kind, and `path` is a `forProvider` field of it that the provider resets on the live
+/// resource if the spec lacks it.
+pub(super) fn is_reset_when_omitted(pack: &Pack, kind: &Kind, path: &FieldPath) -> bool {
     path.parent() == Section::Desired.path()
         && pack.succession_to(kind).is_some_and(|succession| !succession.replace.leaves_alone(path.leaf()))
 }
@@ -105,11 +108,11 @@ pub fn unbridged(crd: &Value) -> Result<Value, Unreadable> {
 
 /// Puts the removed keywords back and deletes the fields that the bridge added, in `schema` and below.
 fn unbridge(schema: &mut Value) -> Result<(), Unreadable> {
-    if let Some(Mark { took: Some(took), .. }) = Mark::read(schema)?
+    if let Some(Mark { original_keywords: Some(original_keywords), .. }) = Mark::read(schema)?
         && let Some(keywords) = schema.as_object_mut()
     {
         keywords.retain(|keyword, _| keyword != "title" && keyword != PRESERVE);
-        keywords.extend(took);
+        keywords.extend(original_keywords);
     }
     if let Some(items) = schema.get_mut("items") {
         unbridge(items)?;
@@ -118,7 +121,7 @@ fn unbridge(schema: &mut Value) -> Result<(), Unreadable> {
     let mut added_by_bridge = Vec::new();
     for (name, field) in properties.iter_mut() {
         match Mark::read(field)? {
-            Some(Mark { took: None, .. }) => added_by_bridge.push(name.clone()),
+            Some(Mark { original_keywords: None, .. }) => added_by_bridge.push(name.clone()),
             _ => unbridge(field)?,
         }
     }

@@ -13,4 +13,4 @@ mod widen;
 pub use self::installed::{Crd, Crds};
 pub use self::mark::unbridged;
 pub use self::stand_in::stand_in;
-pub use self::uncovered::bridged_over;
+pub use self::uncovered::bridge_crd_write;

@@ -1,4 +1,5 @@
-//! Reads from a CRD's schema which side of one field's change it is on: before or after the provider upgrade.
+//! Reads from a CRD's schema which side of one field's change it is on: before or after the provider upgrade. A form is
+//! a field's type, such as list, map or string.
 
 use serde_json::Value;
 
@@ -28,9 +29,12 @@ pub fn side_of(pack: &Pack, kind: &Kind, change: FieldChange<'_>, root: &Value) 
             Some(_) => return None,
             None => return side_of_enclosing_move(pack, kind, change, root),
         },
+        // The new schema requires the field, or has new limits such as `maxLength`.
         SchemaEffect::Required => is_required(root, change.old),
         SchemaEffect::Limits(limits) => limits.are_those_of(field),
+        // The upgrade adds the field, and it is not there yet.
         SchemaEffect::Wrapping if field.is_null() => false,
+        // These changes leave no reliable trace in the schema.
         SchemaEffect::Nothing
         | SchemaEffect::Wrapping
         | SchemaEffect::Members

@@ -10,6 +10,7 @@ use crate::change::Section;
 use crate::openapi::{descend, root_of};
 use crate::rules::{Pack, Succession};
 
+/// The annotation that identifies a CRD as our stand-in. It holds only a format version.
 #[derive(Deserialize, Serialize)]
 struct Mark {}
 

@@ -1,19 +1,20 @@
-//! Bridges a CRD on a write: widens it so that the API server keeps both forms of each changed field. Compares the CRD
-//! with the stored one to find uncovered fields, which the provider removes or reshapes with no rule for it. Those are
-//! held open (left untyped) too, so that their stored values are not pruned.
+//! Adds the bridge to a CRD that is being written: widens it so that the API server keeps both the old and the new form
+//! of each changed field. The pack's rules name most of those fields. This file finds the uncovered ones, which the
+//! provider removes or reshapes with no rule for it, by comparing the CRD with the stored one. They are left untyped
+//! too, so that their stored values are not pruned.
 
 use serde_json::Value;
 
 use super::installed::Crd;
-use super::mark::{HeldField, held_fields, is_carried, unbridged};
-use super::widen::bridged_with_held;
+use super::mark::{UncoveredField, is_reset_when_omitted, unbridged, uncovered_fields};
+use super::widen::bridged_with_uncovered;
 use crate::base::Unreadable;
 use crate::change::{Form, Section, Side};
 use crate::openapi::{self, Break, SchemaChange, property_names, root, schema_at};
 use crate::rules::{Kind, Pack};
 
 /// The bridged form of `crd` as it replaces `stored`, and a warning for each change that no rule covers.
-pub fn bridged_over(
+pub fn bridge_crd_write(
     pack: &Pack,
     kind: &Kind,
     crd: &Value,
@@ -22,22 +23,23 @@ pub fn bridged_over(
     let mut bridged = crd.clone();
     let mut warnings = Vec::new();
     for version in pack.versions_of(kind) {
-        let held = fields_to_hold(pack, version, crd, stored, &mut warnings)?;
-        bridged = bridged_with_held(pack, version, &bridged, &held)?;
+        let uncovered = find_uncovered_fields(pack, version, crd, stored, &mut warnings)?;
+        bridged = bridged_with_uncovered(pack, version, &bridged, &uncovered)?;
     }
     Ok((bridged, warnings))
 }
 
-/// The fields to hold open in one API version. Adds a warning for each change that no rule or waiver covers.
-fn fields_to_hold(
+/// The uncovered fields of one API version: those that either CRD already marks, and those that this write removes or
+/// reshapes. Adds a warning for each breaking change that the pack neither has a rule for nor waives.
+fn find_uncovered_fields(
     pack: &Pack,
     kind: &Kind,
     crd: &Value,
     stored: Option<&Value>,
     warnings: &mut Vec<String>,
-) -> Result<Vec<HeldField>, Unreadable> {
-    let mut held = held_fields(pack, kind, crd);
-    let Some(stored) = stored else { return Ok(held) };
+) -> Result<Vec<UncoveredField>, Unreadable> {
+    let mut uncovered = uncovered_fields(pack, kind, crd);
+    let Some(stored) = stored else { return Ok(uncovered) };
     let is_downgrade =
         is_on_side(pack, kind, stored, Side::After) && is_on_side(pack, kind, crd, Side::Before);
     let stored_unbridged = unbridged(stored)?;
@@ -46,29 +48,30 @@ fn fields_to_hold(
     let proposed_schema = root(&proposed_unbridged, kind);
     if is_downgrade {
         // A downgrade removes what the upgrade added, which needs no warning.
-        held.extend(settings_lost_by_downgrade(pack, kind, stored_schema, proposed_schema));
-        return Ok(held);
+        uncovered.extend(settings_lost_by_downgrade(pack, kind, stored_schema, proposed_schema));
+        return Ok(uncovered);
     }
 
-    held.extend(held_fields(pack, kind, stored));
+    uncovered.extend(uncovered_fields(pack, kind, stored));
     let breaks = openapi::compare_schemas(kind, stored_schema, proposed_schema).breaks;
     for schema_break in openapi::outermost(&breaks) {
-        if openapi::is_held_by_a_rule(pack, schema_break) {
+        if openapi::is_converted_or_waived(pack, schema_break) {
             continue;
         }
         let Break { path: Some(path), change, .. } = schema_break else { continue };
         let prunes_values =
             matches!(change, SchemaChange::RemovedProperty { .. } | SchemaChange::Reshaped { .. });
-        // A list's entries cannot be opened on their own, so hold the whole list.
+        // A list's entries cannot be left untyped on their own, so take the whole list.
         let path = path.without_entry();
-        if prunes_values && let Some(was) = Form::of(schema_at(stored_schema, &path)) {
-            held.push(HeldField { path, was });
+        if prunes_values && let Some(earlier_form) = Form::of(schema_at(stored_schema, &path)) {
+            uncovered.push(UncoveredField { path, earlier_form });
         }
+        // A rule that only asks the user for a decision converts nothing, but it does make the warning unnecessary.
         if !openapi::is_covered(pack, schema_break) {
             warnings.push(format!("no rule covers this: {schema_break}"));
         }
     }
-    Ok(held)
+    Ok(uncovered)
 }
 
 /// Whether the CRD can be read, and is from that side of the provider upgrade.
@@ -76,23 +79,23 @@ fn is_on_side(pack: &Pack, kind: &Kind, crd: &Value, side: Side) -> bool {
     Crd::read(pack, kind, crd).is_ok_and(|summary| summary.side == side)
 }
 
-/// The settings that the `downgraded` schema lacks, and that the new provider resets when the spec lacks them. If one
-/// were pruned now, the next upgrade would reset it on the live resource.
+/// The `forProvider` fields that the `downgraded` schema lacks, and that the new provider resets when the spec lacks
+/// them. If one were pruned now, the next upgrade would reset it on the live resource.
 fn settings_lost_by_downgrade(
     pack: &Pack,
     kind: &Kind,
     upgraded: &Value,
     downgraded: &Value,
-) -> Vec<HeldField> {
+) -> Vec<UncoveredField> {
     let settings = Section::Desired.path();
     let mut lost = Vec::new();
     for name in property_names(schema_at(upgraded, &settings)) {
         let path = settings.key(&name);
-        if is_carried(pack, kind, &path)
+        if is_reset_when_omitted(pack, kind, &path)
             && schema_at(downgraded, &path).is_null()
-            && let Some(was) = Form::of(schema_at(upgraded, &path))
+            && let Some(earlier_form) = Form::of(schema_at(upgraded, &path))
         {
-            lost.push(HeldField { path, was });
+            lost.push(UncoveredField { path, earlier_form });
         }
     }
     lost
@@ -116,9 +119,9 @@ mod tests {
     #[test]
     fn a_reshaped_field_is_held_until_it_has_its_earlier_form_again() {
         let kind = PACK.kinds().find(|kind| kind.name == "Instance").unwrap();
-        let write = |crd: &Value, stored: &Value| bridged_over(&PACK, kind, crd, Some(stored)).unwrap();
+        let write = |crd: &Value, stored: &Value| bridge_crd_write(&PACK, kind, crd, Some(stored)).unwrap();
         let paths = |crd: &Value| {
-            held_fields(&PACK, kind, crd).iter().map(|field| field.path.to_string()).collect::<Vec<_>>()
+            uncovered_fields(&PACK, kind, crd).iter().map(|field| field.path.to_string()).collect::<Vec<_>>()
         };
         let old = crd(&json!({"group": {"type": "string"}, "alerts": {"type": "array"}}));
         let new = crd(&json!({"alerts": {"type": "object"}, "added": {"type": "string"}}));

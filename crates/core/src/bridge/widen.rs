@@ -1,10 +1,19 @@
-//! Adds the bridge to a CRD: widens it so that the API server prunes neither the old nor the new form of a field. To
-//! open a field is to remove its type, or to add it untyped if it is missing. A mark in its `title` records how to undo
-//! that. A held field changed with no rule for it. A side is before or after the provider upgrade.
+//! Adds the bridge to a CRD: widens it so that the API server prunes neither the old nor the new form of a field.
+//!
+//! It does so by opening each changed field: it removes the field's type, or adds the field untyped if it is missing. A
+//! mark (a JSON record) in the field's `title` says how to undo that:
+//!
+//! ```text
+//! before: type: array
+//! after:  x-kubernetes-preserve-unknown-fields: true
+//!         title: 'linode-migrate/bridge {"took":{"type":"array"},"version":1}'
+//! ```
+//!
+//! The pack's rules say which fields change. An uncovered field changed with no rule for it, and is opened too.
 
 use serde_json::{Map, Value, json};
 
-use super::mark::{HeldField, Mark, held_fields, unbridged};
+use super::mark::{Mark, UncoveredField, unbridged, uncovered_fields};
 use super::side::side_of;
 use crate::base::names::TOOL;
 use crate::base::{FieldPath, Location, Part, Unreadable, text};
@@ -30,16 +39,16 @@ const REMOVED_KEYWORDS: [&str; 8] = [
 
 /// The CRD with the bridge in it. Bridging its own output changes nothing.
 pub fn bridged(pack: &Pack, kind: &Kind, crd: &Value) -> Result<Value, Unreadable> {
-    bridged_with_held(pack, kind, crd, &held_fields(pack, kind, crd))
+    bridged_with_uncovered(pack, kind, crd, &uncovered_fields(pack, kind, crd))
 }
 
-/// The CRD with the bridge in each API version that the pack lists. In the version of `kind`, also opens the `held`
-/// fields that still differ from their earlier form.
-pub(super) fn bridged_with_held(
+/// Removes any earlier bridge, and then bridges each API version that the pack lists. `uncovered` is for the version of
+/// `kind`. The other versions keep the uncovered fields that their marks in `crd` name.
+pub(super) fn bridged_with_uncovered(
     pack: &Pack,
     kind: &Kind,
     crd: &Value,
-    held: &[HeldField],
+    uncovered: &[UncoveredField],
 ) -> Result<Value, Unreadable> {
     let original = unbridged(crd)?;
     let mut widened = original.clone();
@@ -47,113 +56,123 @@ pub(super) fn bridged_with_held(
         let Some(schema) = root_of(&original, version).and_then(|at| at.get_mut(&mut widened)) else {
             continue;
         };
-        let held_in_version = if version == kind { held } else { &held_fields(pack, version, crd) };
-        widen(pack, version, root(&original, version), held_in_version, schema)?;
+        let uncovered_in_version =
+            if version == kind { uncovered } else { &uncovered_fields(pack, version, crd) };
+        widen_version(pack, version, root(&original, version), uncovered_in_version, schema)?;
     }
     Ok(widened)
 }
 
-/// Opens the changed fields of one API version in `widened`. `root` is the provider's own schema of that version.
-fn widen(
+/// Opens the changed fields of one API version in `widened`, which starts as a copy of `provider_schema`.
+fn widen_version(
     pack: &Pack,
     kind: &Kind,
-    root: &Value,
-    held: &[HeldField],
+    provider_schema: &Value,
+    uncovered: &[UncoveredField],
     widened: &mut Value,
 ) -> Result<(), Unreadable> {
     for change in pack.bridged_fields(kind) {
-        let Some(path) = path_to_open(pack, kind, change, root) else { continue };
+        let Some(path) = path_to_open(pack, kind, change, provider_schema) else { continue };
         if change.retype().is_some() {
-            suspend_readers(root, &path, widened)?;
+            suspend_cel_rules(provider_schema, &path, widened)?;
         }
         // A rule covers this change, so the marks need not record the field's earlier form.
-        let uncovered = None;
-        open(root, &path, uncovered, widened)?;
+        let uncovered_form = None;
+        open_field(provider_schema, &path, uncovered_form, widened)?;
         // An old map has numbers as strings. A server-side apply checks the type of each known member before any
         // webhook is called, so open the numeric members whose key is the same in both forms.
         let Some(reshape) = change.reshape() else { continue };
         for (name, member) in &reshape.shape.members {
             let is_number_with_same_key = member.old_key.is_none() && member.value_type == MemberType::Number;
-            if is_number_with_same_key && field_at(root, &path)["properties"].get(name).is_some() {
-                open(root, &path.key(name), uncovered, widened)?;
+            if is_number_with_same_key && field_at(provider_schema, &path)["properties"].get(name).is_some() {
+                open_field(provider_schema, &path.key(name), uncovered_form, widened)?;
             }
         }
     }
-    for field in held {
-        let has_earlier_form_again = Form::of(field_at(root, &field.path)) == Some(field.was);
+    for field in uncovered {
+        let has_earlier_form_again =
+            Form::of(field_at(provider_schema, &field.path)) == Some(field.earlier_form);
         if !has_earlier_form_again {
-            open(root, &field.path, Some(field.was), widened)?;
+            open_field(provider_schema, &field.path, Some(field.earlier_form), widened)?;
         }
     }
     Ok(())
 }
 
-/// The field that has to be open so that the schema `root` also keeps the other side's form of `change`, if any.
-fn path_to_open(pack: &Pack, kind: &Kind, change: FieldChange<'_>, root: &Value) -> Option<FieldPath> {
-    match (side_of(pack, kind, change, root), change.destination()) {
+/// The field to open, if any, so that the schema also keeps the form of `change` that it does not have itself.
+fn path_to_open(
+    pack: &Pack,
+    kind: &Kind,
+    change: FieldChange<'_>,
+    provider_schema: &Value,
+) -> Option<FieldPath> {
+    match (side_of(pack, kind, change, provider_schema), change.destination()) {
+        // The new provider's schema: keep the old field.
         (Some(Side::After), _) => Some(change.old.clone()),
+        // The old provider's schema: accept the new type too.
         (Some(Side::Before), _) if change.changes_type() => Some(change.old.clone()),
-        // Open the new path, so that a downgrade prunes nothing before it is moved back. If the parents of that path
-        // are missing too, open the outermost of them.
+        // The old provider's schema, and a moved field. Open the new path, so that a downgrade prunes nothing before
+        // the value is moved back. If the parents of that path are missing too, open the outermost of them.
         (Some(Side::Before), Some(new)) if change.moves_back() => {
-            new.ancestors().take_while(|ancestor| field_at(root, ancestor).is_null()).last()
+            new.ancestors().take_while(|ancestor| field_at(provider_schema, ancestor).is_null()).last()
         }
         (Some(Side::Before) | None, _) => None,
     }
 }
 
-/// Opens the field at `path`, unless a CEL rule reads it, it is open already, or its parent is missing. `uncovered` is
-/// the earlier form of a held field, for its mark.
-fn open(
-    root: &Value,
+/// Opens the field at `path` in `widened`. `uncovered_form` is an uncovered field's earlier form, for its mark.
+fn open_field(
+    provider_schema: &Value,
     path: &FieldPath,
-    uncovered: Option<Form>,
+    uncovered_form: Option<Form>,
     widened: &mut Value,
 ) -> Result<(), Unreadable> {
-    let at = locate(root, path);
-    let is_read_by_cel = enclosing_schemas(root, path)
+    let at = locate(provider_schema, path);
+    let is_read_by_cel = enclosing_schemas(provider_schema, path)
         .any(|above| validations_at(&above, widened).iter().any(|validation| reads(validation, path)));
-    let Some(field) = at.get_mut(widened) else {
-        let has_parent = at.parent().get(root).is_some_and(Value::is_object);
-        if has_parent {
-            let description =
-                format!("Removed from the provider. {TOOL} keeps it visible during the upgrade.");
-            let mut added_field = json!({"description": description});
-            Mark { took: None, uncovered }.put_on(&mut added_field);
-            at.set(widened, added_field);
-        }
-        return Ok(());
-    };
-    if is_read_by_cel {
-        return Ok(());
+    if let Some(field) = at.get_mut(widened) {
+        // The API server refuses a CRD whose CEL rule reads an untyped field, and that would stop the upgrade.
+        return if is_read_by_cel { Ok(()) } else { remove_type(field, uncovered_form) };
     }
+    let has_parent = at.parent().get(provider_schema).is_some_and(Value::is_object);
+    if has_parent {
+        let description = format!("Removed from the provider. {TOOL} keeps it visible during the upgrade.");
+        let mut added_field = json!({"description": description});
+        Mark { original_keywords: None, uncovered_form }.write_and_preserve_unknown(&mut added_field);
+        at.set(widened, added_field);
+    }
+    Ok(())
+}
+
+/// Moves the `REMOVED_KEYWORDS` of the schema `field` into a mark, unless the field is open already.
+fn remove_type(field: &mut Value, uncovered_form: Option<Form>) -> Result<(), Unreadable> {
     let earlier_mark = Mark::read(field)?;
     let is_open = earlier_mark.is_some() && field[PRESERVE] == true;
     if is_open {
         return Ok(());
     }
 
-    let mut took = Map::new();
+    let mut original_keywords = Map::new();
     if let Some(keywords) = field.as_object_mut() {
-        // `suspend_readers` may have marked this field. Restore the keywords from that mark first, so that the new
+        // `suspend_cel_rules` may have marked this field. Restore the keywords from that mark first, so that the new
         // mark records the provider's originals.
-        if let Some(originals) = earlier_mark.and_then(|mark| mark.took) {
+        if let Some(originals) = earlier_mark.and_then(|mark| mark.original_keywords) {
             keywords.shift_remove("title");
             keywords.extend(originals);
         }
         for keyword in REMOVED_KEYWORDS {
             if let Some(value) = keywords.shift_remove(keyword) {
-                took.insert(keyword.to_owned(), value);
+                original_keywords.insert(keyword.to_owned(), value);
             }
         }
     }
-    Mark { took: Some(took), uncovered }.put_on(field);
+    Mark { original_keywords: Some(original_keywords), uncovered_form }.write_and_preserve_unknown(field);
     Ok(())
 }
 
 /// The places of the schemas above a field, whose CEL rules can read it.
-fn enclosing_schemas(root: &Value, path: &FieldPath) -> impl Iterator<Item = Location> + use<> {
-    std::iter::successors(enclosing_schema(&locate(root, path)), enclosing_schema)
+fn enclosing_schemas(provider_schema: &Value, path: &FieldPath) -> impl Iterator<Item = Location> + use<> {
+    std::iter::successors(enclosing_schema(&locate(provider_schema, path)), enclosing_schema)
 }
 
 /// The place of the schema that has the one at `at` as a property, or as its `items`. None for the root.
@@ -166,12 +185,11 @@ fn enclosing_schema(at: &Location) -> Option<Location> {
     Some(if is_property { parent.parent() } else { parent })
 }
 
-fn validations_at<'a>(at: &Location, root: &'a Value) -> &'a [Value] {
-    at.get(root).map_or(&[], validations)
+fn validations_at<'a>(at: &Location, schema: &'a Value) -> &'a [Value] {
+    at.get(schema).map_or(&[], validations)
 }
 
-/// Whether the CEL rule mentions the field's name. The API server refuses a CRD whose rule reads an untyped field, and
-/// that would stop the upgrade.
+/// Whether the CEL rule mentions the field's name.
 fn reads(validation: &Value, path: &FieldPath) -> bool {
     let rule = text(&validation["rule"]);
     let access = format!(".{}", path.leaf());
@@ -182,11 +200,15 @@ fn reads(validation: &Value, path: &FieldPath) -> bool {
     })
 }
 
-/// Moves the CEL rules that read the field into a mark, so that the field can be opened. If the field kept its type,
-/// its stored values would be lost.
-fn suspend_readers(root: &Value, path: &FieldPath, widened: &mut Value) -> Result<(), Unreadable> {
+/// Moves the CEL rules that read the field out of the enclosing schemas and into marks, so that the field can be
+/// opened. If the field kept its new type, its stored values would be lost.
+fn suspend_cel_rules(
+    provider_schema: &Value,
+    path: &FieldPath,
+    widened: &mut Value,
+) -> Result<(), Unreadable> {
     // The root is not a field, so it cannot have a mark.
-    for at in enclosing_schemas(root, path).filter(|at| !at.parts().is_empty()) {
+    for at in enclosing_schemas(provider_schema, path).filter(|at| !at.parts().is_empty()) {
         let (suspended, remaining): (Vec<_>, Vec<_>) =
             validations_at(&at, widened).iter().cloned().partition(|validation| reads(validation, path));
         if suspended.is_empty() {
@@ -195,13 +217,14 @@ fn suspend_readers(root: &Value, path: &FieldPath, widened: &mut Value) -> Resul
         let Some(schema) = at.get_mut(widened) else { continue };
         if Mark::read(schema)?.is_none() {
             // `unbridged` removes `title` and `PRESERVE` from every marked schema, so the mark has to save them too.
-            let mut took = Map::new();
+            let mut original_keywords = Map::new();
             for keyword in [VALIDATIONS, "title", PRESERVE] {
                 if let Some(value) = schema.get(keyword) {
-                    took.insert(keyword.to_owned(), value.clone());
+                    original_keywords.insert(keyword.to_owned(), value.clone());
                 }
             }
-            schema["title"] = Mark { took: Some(took), uncovered: None }.title();
+            schema["title"] =
+                Mark { original_keywords: Some(original_keywords), uncovered_form: None }.title();
         }
         let rules = if remaining.is_empty() { None } else { Some(Value::Array(remaining)) };
         Location::from_keys(&[VALIDATIONS]).assign(schema, rules);

@@ -1,12 +1,21 @@
-//! The `kept` annotation. It records each field of a stored object before and after conversion, so that a rollback
-//! can restore it. An inconvertible value is either parked (moved into the annotation) or stuck (left in the object).
+//! The `kept` annotation. It records each field of a stored object before and after conversion, so that a rollback can
+//! restore it. Converting `cluster: us-east-1` to `region: us-east` gives two records:
+//!
+//! ```text
+//! {"rule": "storage-cluster", "path": "spec.forProvider.cluster", "was": "us-east-1"}
+//! {"rule": "storage-cluster", "path": "spec.forProvider.region", "now": "us-east"}
+//! ```
+//!
+//! The engine lists a `TouchedField` for each field that a rule acts on. After all rules, `records_for` adds the
+//! values, and `Kept::merge` combines the records with those already in the annotation. An inconvertible value is
+//! either parked (moved into the annotation) or stuck (left in the object).
 
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Run, apply_as_stored, secrets};
+use super::{ConversionJob, convert_best_effort, secrets};
 use crate::base::names::KEPT;
 use crate::base::{FieldPath, Versioned, annotate};
 use crate::change::values::{Pass, stable_ancestor, unwrapped};
@@ -29,7 +38,8 @@ impl Versioned for Kept {
 pub struct Sent {
     pub manager: String,
     pub path: FieldPath,
-    pub old: bool,
+    #[serde(rename = "old")]
+    pub is_old_form: bool,
 }
 
 /// One field before and after a rule. A change inside a list records the whole list.
@@ -37,8 +47,10 @@ pub struct Sent {
 pub struct KeptValue {
     pub rule: String,
     pub path: FieldPath,
+    /// The value before conversion. None if the field was absent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub was: Option<Value>,
+    /// The value right after conversion. If the object has another one later, someone has edited it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub now: Option<Value>,
     /// `was` could not be converted and was removed from the object. Later writes retry it.
@@ -46,7 +58,7 @@ pub struct KeptValue {
     pub parked: bool,
 }
 
-/// A field that a rule has changed or failed to convert. `records` turns it into a `KeptValue`.
+/// A field that a rule has changed or failed to convert. `records_for` turns it into a `KeptValue`.
 pub struct TouchedField {
     rule: String,
     path: FieldPath,
@@ -55,14 +67,16 @@ pub struct TouchedField {
 }
 
 impl TouchedField {
-    /// The fields to record for `pass`, which applied one rule in one section and added a finding.
-    pub(super) fn made_by(pass: &Pass<'_>) -> Vec<Self> {
+    /// The fields to record after `pass` (one rule applied to one field) has changed a value or failed to convert it.
+    pub(super) fn from_pass(pass: &Pass<'_>) -> Vec<Self> {
         let change = pass.change;
         if !change.conversion.converter().keeps_old_value(pass) {
             return Vec::new();
         }
-        // A lossy `retype` is not stuck: it has converted some values, even if it failed on another.
+        // A lossy change of type is not stuck: it has converted some values, even if it failed on another.
         let stuck = pass.is_stuck() && !pass.lossy;
+        // Record the old path and, for a move that a downgrade cannot reverse by itself, the new one. `stable_ancestor`
+        // cuts a path at its first list, because entries can be reordered.
         let mut paths = vec![stable_ancestor(change.old, pass.rewrapped)];
         if !stuck && !change.moves_back() {
             paths.extend(change.destination().map(|new| stable_ancestor(new, pass.rewrapped)));
@@ -76,18 +90,18 @@ impl TouchedField {
 }
 
 /// Records each touched field's value in the input and after all rules. Leaves out secrets and unchanged fields.
-pub(super) fn records(
-    run: &Run<'_>,
+pub(super) fn records_for(
+    job: &ConversionJob<'_>,
     kind: &Kind,
     touched: Vec<TouchedField>,
     converted: &Value,
 ) -> Vec<KeptValue> {
-    let has_secrets = !touched.is_empty() && run.pack.fields_of(kind).any(FieldChange::is_secret);
-    let mut input = Cow::Borrowed(run.input);
+    let has_secrets = !touched.is_empty() && job.pack.fields_of(kind).any(FieldChange::is_secret);
+    let mut input = Cow::Borrowed(job.input);
     let mut converted = Cow::Borrowed(converted);
     if has_secrets {
-        secrets::remove(run.pack, kind, input.to_mut());
-        secrets::remove(run.pack, kind, converted.to_mut());
+        secrets::remove(job.pack, kind, input.to_mut());
+        secrets::remove(job.pack, kind, converted.to_mut());
     }
     let mut records: Vec<KeptValue> = Vec::new();
     for TouchedField { rule, path, parked, stuck } in touched {
@@ -108,12 +122,13 @@ pub(super) fn records(
 }
 
 impl KeptValue {
-    /// Whether `value` equals `now`. A list of one object equals that object, because releases differ in this.
-    pub(super) fn is_now(&self, value: Option<&Value>) -> bool {
+    /// Whether `value` equals `now`. `[{..}]` equals `{..}`, because a provider release may use either for one object.
+    pub(super) fn equals_now(&self, value: Option<&Value>) -> bool {
         value.map(unwrapped) == self.now.as_ref().map(unwrapped)
     }
 
-    /// The move that this record belongs to, if a downgrade reverses that move without needing the record.
+    /// The field move that this record belongs to, if converting to the old form moves the value back without the
+    /// record.
     pub(super) fn reversible_move<'a>(&self, pack: &'a Pack, object: &Value) -> Option<FieldChange<'a>> {
         pack.fields_of(pack.kind_of(object)?).find(|change| {
             change.rule.id == self.rule
@@ -123,14 +138,14 @@ impl KeptValue {
     }
 
     /// `now` converted to the old release's form. `object` supplies only the kind.
-    pub(super) fn downgraded(&self, pack: &Pack, object: &Value) -> Option<Value> {
+    pub(super) fn now_in_old_form(&self, pack: &Pack, object: &Value) -> Option<Value> {
         let mut input = json!({"apiVersion": object["apiVersion"], "kind": object["kind"]});
         self.path.fixed_prefix().assign(&mut input, self.now.clone());
-        self.path.fixed_prefix().get(&apply_as_stored(pack, &input, Side::Before)).cloned()
+        self.path.fixed_prefix().get(&convert_best_effort(pack, &input, Side::Before)).cloned()
     }
 
     /// Whether both records are of the same rule and section, such as `forProvider`. They are restored together.
-    pub(super) fn goes_with(&self, other: &Self) -> bool {
+    pub(super) fn has_same_rule_and_section(&self, other: &Self) -> bool {
         self.rule == other.rule && self.section() == other.section()
     }
 
@@ -152,16 +167,16 @@ impl Kept {
 
     /// Merges in the `new_records` of the conversion that produced `converted`. Each replaces the record with the same
     /// rule and path.
-    pub fn add(&mut self, pack: &Pack, converted: &Value, new_records: Vec<KeptValue>) {
-        // Drop an earlier record of the same rule and section if its field was edited since. Otherwise `restore`
-        // would see that edit, and refuse to undo the new changes too.
+    pub fn merge(&mut self, pack: &Pack, converted: &Value, new_records: Vec<KeptValue>) {
+        // A rollback restores the records of one rule and section together, and only if none of their fields was
+        // edited. So drop an earlier record whose field was edited since: it would block the rollback of the new ones.
         self.changes.retain(|earlier| {
-            let is_restored_with_new = new_records.iter().any(|new| new.goes_with(earlier));
+            let is_restored_with_new = new_records.iter().any(|new| new.has_same_rule_and_section(earlier));
             let is_recorded_again = new_records.iter().any(|new| new.path == earlier.path);
             if !is_restored_with_new || is_recorded_again {
                 return true;
             }
-            earlier.is_now(earlier.path.fixed_prefix().get(converted))
+            earlier.equals_now(earlier.path.fixed_prefix().get(converted))
         });
         for new in new_records {
             let same_field =
@@ -170,9 +185,10 @@ impl Kept {
                 self.changes.push(new);
                 continue;
             };
-            // If the change only reverses our own downgrade, keep the earlier record: it has the user's original value.
+            // After an upgrade, a downgrade and a second upgrade, the new record's `was` is only what our downgrade
+            // wrote. Keep the earlier record then: it has the user's original value.
             let reverses_downgrade =
-                earlier.is_now(new.now.as_ref()) && earlier.downgraded(pack, converted) == new.was;
+                earlier.equals_now(new.now.as_ref()) && earlier.now_in_old_form(pack, converted) == new.was;
             if !reverses_downgrade {
                 *earlier = new;
             }

@@ -1,7 +1,10 @@
 //! Applies a pack (the rules for one provider upgrade) to one JSON object. Every command and the webhook use this.
-//! A side is the release before or after the upgrade. The `kept` annotation stores old values for a rollback.
 //!
-//! Start at [`convert`] for manifests, and at [`convert_write`] for objects in a cluster.
+//! Start at [`convert`] for manifests, and at [`convert_write`] for objects in a cluster. Both run a `ConversionJob`:
+//! 1. Convert each field to its target side: the provider release before or after the upgrade.
+//! 2. Collect the changed values for our `kept` annotation, from which a rollback restores them.
+//! 3. If the whole object is being upgraded, apply the rules that change its kind or API version.
+//! 4. If a finding (a problem to report) is a new error, return the input unchanged.
 
 mod kept;
 mod rebuild;
@@ -21,7 +24,7 @@ use serde_json::Value;
 
 use self::kept::{KeptValue, TouchedField};
 pub use self::replace::{replaced_kind, to_predecessor};
-pub use self::sent::{note_sent, sends_old_field};
+pub use self::sent::{record_sent_form, sends_old_field};
 pub use self::stale::{StaleValueCheck, stale_value_checks, stale_values};
 pub use self::stored::{convert_stored, convert_write, has_kept_values, restore, stops_provider};
 pub use self::target::{FieldSchema, Target};
@@ -55,41 +58,43 @@ impl Conversion {
 /// `accepted` has the ids of the lossy changes to allow, beside those in the object's own accept annotation.
 #[must_use]
 pub fn convert(pack: &Pack, object: &Value, accepted: &[String]) -> Conversion {
-    let run = Run { pack, input: object, stored: None, target: &Target::All(Side::After), accepted };
-    run.apply().conversion
+    let job =
+        ConversionJob { pack, input: object, stored: None, target: &Target::All(Side::After), accepted };
+    job.apply().conversion
 }
 
 /// [`convert`] for a partial object, such as a patch. Skips `require` rules: the field may be set elsewhere.
 pub fn convert_part(pack: &Pack, part: &Value, accepted: &[String]) -> Conversion {
-    let run = Run { pack, input: part, stored: None, target: &Target::All(Side::After), accepted };
-    run.apply_where(|change| !matches!(change.schema_effect(), SchemaEffect::Required)).conversion
+    let job = ConversionJob { pack, input: part, stored: None, target: &Target::All(Side::After), accepted };
+    job.apply_where(|change| !matches!(change.schema_effect(), SchemaEffect::Required)).conversion
 }
 
-/// Converts `input` to `side` as if it were stored. Errors then count as preexisting, so an inconvertible value
-/// does not discard the conversion of the other fields.
-fn apply_as_stored(pack: &Pack, input: &Value, side: Side) -> Value {
-    let run = Run { pack, input, stored: Some(input), target: &Target::All(side), accepted: &[] };
-    run.apply().conversion.object
+/// Converts the fields of `input` that can be converted to `side`, and drops the findings. Passing `input` as the
+/// stored object too makes each error count as preexisting, so that it does not discard the other fields' conversion.
+fn convert_best_effort(pack: &Pack, input: &Value, side: Side) -> Value {
+    let job = ConversionJob { pack, input, stored: Some(input), target: &Target::All(side), accepted: &[] };
+    job.apply().conversion.object
 }
 
 /// The inputs of one conversion.
-struct Run<'a> {
+struct ConversionJob<'a> {
     pack: &'a Pack,
     input: &'a Value,
     /// The object as the cluster holds it, when `input` is a write to it.
     stored: Option<&'a Value>,
     target: &'a Target,
+    /// The ids of the lossy changes that the user allows.
     accepted: &'a [String],
 }
 
-/// The result of a `Run`.
+/// The result of a `ConversionJob`.
 struct Outcome {
     conversion: Conversion,
     /// The records for the `kept` annotation.
     records: Vec<KeptValue>,
 }
 
-impl Run<'_> {
+impl ConversionJob<'_> {
     /// Applies all rules.
     fn apply(&self) -> Outcome {
         self.apply_where(|_| true)
@@ -102,7 +107,7 @@ impl Run<'_> {
             return Outcome { conversion, records: Vec::new() };
         };
         let touched = self.convert_fields(kind, is_wanted, &mut conversion);
-        let records = kept::records(self, kind, touched, &conversion.object);
+        let records = kept::records_for(self, kind, touched, &conversion.object);
         if let Target::All(Side::After) = self.target {
             self.convert_kind(kind, &mut conversion);
         }
@@ -121,13 +126,14 @@ impl Run<'_> {
         is_wanted: impl Fn(FieldChange<'_>) -> bool,
         result: &mut Conversion,
     ) -> Vec<TouchedField> {
-        // Reverse a rule with `since` only if the cluster's CRD asks for it. The user's old release may already
-        // include that change.
+        // A rule with `since` names the intermediate release that made its change, and the user's old release may
+        // already include it. So reverse such a rule only if the target comes from the cluster's CRD, which shows that.
         let follows_cluster = matches!(self.target, Target::Fields(_));
         let reversible_rules =
             self.pack.rules_for(kind).rev().filter(|rule| rule.since.is_none() || follows_cluster);
         let downgrades = reversible_rules.flat_map(Rule::fields).map(|change| (change, Side::Before));
         let upgrades = self.pack.fields_of(kind).map(|change| (change, Side::After));
+        // The fields that change between a list of one entry and that entry alone.
         let rewrapped = self.pack.rewrapped(kind);
         let mut touched = Vec::new();
         for (change, side) in downgrades.chain(upgrades) {
@@ -135,6 +141,7 @@ impl Run<'_> {
                 continue;
             }
             let first_new_finding = result.findings.len();
+            // A pass applies one rule to one field. It edits `result`, and sets its own `parked` and `lossy` flags.
             let mut pass = Pass {
                 change,
                 side,
@@ -153,9 +160,10 @@ impl Run<'_> {
                 Side::After => change.conversion.converter().forward(&mut pass),
                 Side::Before => change.conversion.converter().backward(&mut pass),
             }
+            // A pass adds a finding for each value that it changes or cannot convert.
             let has_new_finding = pass.findings.len() > first_new_finding;
             if self.stored.is_some() && has_new_finding {
-                touched.extend(TouchedField::made_by(&pass));
+                touched.extend(TouchedField::from_pass(&pass));
             }
             if side == Side::After && change.removes_old_field() {
                 for finding in &mut result.findings[first_new_finding..] {
@@ -169,6 +177,7 @@ impl Run<'_> {
     /// Applies the changes to the kind as a whole: `stop`, `replace`, a new API version and `rebuild`.
     fn convert_kind(&self, kind: &Kind, Conversion { object, findings }: &mut Conversion) {
         for rule in self.pack.rules_for(kind) {
+            // A `stop` rule blocks each object of the kind until the user accepts leaving it unconverted.
             if let Some(KindChange::Stop { instead }) = rule.kind_change()
                 && !self.accepts(&rule.id)
             {
@@ -184,13 +193,13 @@ impl Run<'_> {
             }
         }
         if let Some(succession) = self.pack.succession_from(kind) {
-            replace::forward(succession, object, findings);
+            replace::change_kind(succession, object, findings);
         }
         // A write cannot change a stored object's API version or rebuild the object.
         if self.stored.is_none() {
-            findings.extend(versions::advance(kind, object));
+            findings.extend(versions::set_new_api_version(kind, object));
             if let Some((rule, rebuild)) = self.pack.rebuild_of(kind) {
-                *object = rebuild::forward(self, rule, rebuild, findings);
+                *object = rebuild::build_new_object(self, rule, rebuild, findings);
             }
         }
     }

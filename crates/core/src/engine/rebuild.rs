@@ -1,8 +1,10 @@
-//! Applies a `rebuild` rule: builds an object of a new kind, field by field, from the old object.
+//! Applies a `rebuild` rule: builds an object of a new kind, field by field, from the old object. The rule lists each
+//! new field with the old paths that it comes from. Problems are reported as findings, and an error among them makes
+//! the caller discard the new object.
 
 use serde_json::{Value, json};
 
-use super::Run;
+use super::ConversionJob;
 use crate::base::{
     EXTERNAL_NAME, FieldPath, LAST_APPLIED, Location, Object, annotate, inline_or_hidden, is_sensitive_at,
     join,
@@ -21,18 +23,24 @@ struct Fault {
 
 /// Returns the new object, with the old one's labels and annotations. The live resource's ID becomes its external
 /// name, so that the provider adopts the resource instead of creating another.
-pub fn forward(run: &Run<'_>, rule: &Rule, rebuild: &Rebuild, findings: &mut Vec<Finding>) -> Value {
-    let old = run.input;
+pub fn build_new_object(
+    job: &ConversionJob<'_>,
+    rule: &Rule,
+    rebuild: &Rebuild,
+    findings: &mut Vec<Finding>,
+) -> Value {
+    let old = job.input;
     let kind_at = Location::from_keys(&["kind"]);
     let message =
         format!("{} is replaced by {} of {}: {}.", old.kind(), rebuild.kind, rebuild.api_version, rule.why);
     let fix = "Run `convert` to write it anew.";
     findings.push(Finding::new(Severity::Note, &rule.id, kind_at.clone(), message, fix));
 
+    // Without the ID, the provider would create a second resource. That is an error unless the user accepts it.
     let id = live_id(rebuild, old);
     if let Some(identity) = &rebuild.identity
         && id.is_none()
-        && !run.accepts(&identity.decision)
+        && !job.accepts(&identity.decision)
     {
         let at = identity.from.fixed_prefix();
         let decision = &identity.decision;
@@ -42,13 +50,13 @@ pub fn forward(run: &Run<'_>, rule: &Rule, rebuild: &Rebuild, findings: &mut Vec
     }
 
     let mut new = json!({"apiVersion": rebuild.api_version, "kind": rebuild.kind, "metadata": {}});
-    let mut faults = left_over(rebuild, &old["spec"], &FieldPath::from_keys(&["spec"]));
+    let mut faults = unmapped_fields(rebuild, &old["spec"], &FieldPath::from_keys(&["spec"]));
     for field in &rebuild.fields {
         // With an ID, the new object adopts the live resource and creates nothing.
         if field.create_only && id.is_some() {
             continue;
         }
-        match value_of(field, old) {
+        match new_value_for(field, old) {
             Ok(value) => field.to.fixed_prefix().assign(&mut new, value),
             // Report each location only once.
             Err(fault) if faults.iter().any(|reported| reported.at == fault.at) => {}
@@ -99,13 +107,17 @@ fn copy_labels_and_annotations(old: &Value, new: &mut Value) {
 }
 
 /// The value of one field of the new object. None leaves the field out.
-fn value_of(field: &Carried, old: &Value) -> Result<Option<Value>, Fault> {
+/// 1. Skips the field if its `when` path is not set.
+/// 2. Takes the first `from` path that is set. Without one, returns the `default`.
+/// 3. Translates the value by the `values` table, if there is one.
+/// 4. Puts the value at the first `prefix` path that is set before it: `a` and `b` -> `a.b`.
+fn new_value_for(field: &Carried, old: &Value) -> Result<Option<Value>, Fault> {
     if field.when.is_some() && first_set(old, &field.when).is_none() {
         return Ok(None);
     }
     let Some((at, old_value)) = first_set(old, &field.from) else {
         return match field.from.first() {
-            Some(path) if field.required && field.default.is_none() => Err(not_set(path)),
+            Some(path) if field.required && field.default.is_none() => Err(not_set_fault(path)),
             _ => Ok(field.default.clone()),
         };
     };
@@ -121,12 +133,12 @@ fn value_of(field: &Carried, old: &Value) -> Result<Option<Value>, Fault> {
     };
     match (first_set(old, &field.prefix), field.prefix.last()) {
         (Some((_, prefix)), _) => Ok(Some(format!("{}.{}", as_text(prefix), as_text(value)).into())),
-        (None, Some(path)) => Err(not_set(path)),
+        (None, Some(path)) => Err(not_set_fault(path)),
         (None, None) => Ok(Some(value.clone())),
     }
 }
 
-fn not_set(path: &FieldPath) -> Fault {
+fn not_set_fault(path: &FieldPath) -> Fault {
     let at = path.fixed_prefix();
     let message = format!("{at} is not set.");
     Fault { at, message, fix: format!("{EXPORT}, or set it.") }
@@ -148,12 +160,15 @@ fn as_text(value: &Value) -> String {
 }
 
 /// A fault for each value at or below `path` that the rule neither copies nor drops.
-fn left_over(rebuild: &Rebuild, value: &Value, path: &FieldPath) -> Vec<Fault> {
+fn unmapped_fields(rebuild: &Rebuild, value: &Value, path: &FieldPath) -> Vec<Fault> {
     if value.is_null() || rebuild.old_paths().any(|old_path| path.is_within(old_path)) {
         return Vec::new();
     }
     if let Value::Object(members) = value {
-        return members.iter().flat_map(|(key, member)| left_over(rebuild, member, &path.key(key))).collect();
+        return members
+            .iter()
+            .flat_map(|(key, member)| unmapped_fields(rebuild, member, &path.key(key)))
+            .collect();
     }
     let at = path.fixed_prefix();
     let message = format!("{at} has no place in {}.", rebuild.kind);

@@ -1,5 +1,9 @@
 //! Recovers values that the API server pruned because the provider's CRDs changed before our webhook could widen them.
-//! The values come from the `last-applied-configuration` annotation or from status. The caller then converts them.
+//! The caller writes the values back and converts them. A value that is lost for good gets a finding (a report to the
+//! user).
+//!
+//! Copies are looked for in kubectl's `last-applied-configuration` annotation ("applied"), and in `status.atProvider`
+//! ("observed"). `kept` is our annotation with the values that earlier conversions changed.
 
 use serde_json::{Value, json};
 
@@ -22,9 +26,9 @@ pub struct Recovery {
 
 /// Looks for a pruned value in each field outside status whose CRD already has the new schema.
 pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Recovery {
-    let mut search =
-        Search { object, last_applied: object.last_applied(), kept, recovery: Recovery::default() };
-    let Some(kind) = pack.kind_of(object) else { return search.recovery };
+    let mut recoverer =
+        Recoverer { object, last_applied: object.last_applied(), kept, recovery: Recovery::default() };
+    let Some(kind) = pack.kind_of(object) else { return recoverer.recovery };
     for change in pack.fields_of(kind) {
         if change.old.in_status() || target.side(change.old) != Some(Side::After) {
             continue;
@@ -33,22 +37,30 @@ pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Rec
         if pack.is_inside_rewrapped(kind, change.old) {
             continue;
         }
-        match (change.lookup(), change.schema_effect()) {
-            (Some(lookup), _) if change.section == Section::Desired => search.looked_up_field(change, lookup),
-            (None, SchemaEffect::Type { from, .. }) if change.rewraps() => {
-                search.emptied_block(change.old, from);
+        if let Some(lookup) = change.lookup() {
+            // Renamed, with its value translated by a table. Only `spec.forProvider` is recovered.
+            if change.section == Section::Desired {
+                recoverer.recover_renamed_field(change, lookup);
             }
-            (None, SchemaEffect::Type { .. }) if change.reshape().is_some() => {
-                search.emptied_map(change, target.form(change.old));
+            continue;
+        }
+        match change.schema_effect() {
+            // A list of one object became that object, or the reverse.
+            SchemaEffect::Type { from, .. } if change.rewraps() => {
+                recoverer.recover_list_or_object(change.old, from);
             }
-            (None, _) if change.removes_old_field() && !change.is_secret() => search.removed_field(change),
+            // A map of strings became a typed object, or a list of one.
+            SchemaEffect::Type { .. } if change.reshape().is_some() => {
+                recoverer.recover_map(change, target.form(change.old));
+            }
+            _ if change.removes_old_field() && !change.is_secret() => recoverer.recover_removed_field(change),
             _ => {}
         }
     }
-    search.recovery
+    recoverer.recovery
 }
 
-struct Search<'a> {
+struct Recoverer<'a> {
     object: &'a Value,
     /// The manifest in the `last-applied-configuration` annotation.
     last_applied: Value,
@@ -56,9 +68,9 @@ struct Search<'a> {
     recovery: Recovery,
 }
 
-impl Search<'_> {
-    /// Recovers a map that became a typed object. Pruning leaves it empty or partial, and a later write may drop it.
-    fn emptied_map(&mut self, change: FieldChange<'_>, new_form: Option<Form>) {
+impl Recoverer<'_> {
+    /// Restores a map that pruning left empty or partial. Only warns if there is no copy, or if the field is gone.
+    fn recover_map(&mut self, change: FieldChange<'_>, new_form: Option<Form>) {
         let path = change.old;
         let at = path.fixed_prefix();
         let applied = at.get(&self.last_applied);
@@ -84,7 +96,7 @@ impl Search<'_> {
             is_emptied
         } else {
             // The field is gone, but the user may have removed it on purpose. So warn, and do not restore it.
-            self.had_pruned_map(path)
+            self.was_map_set_earlier(path)
         };
         if !may_have_lost_members {
             return;
@@ -108,9 +120,9 @@ impl Search<'_> {
         self.report_lost(Severity::Warning, at, message, &fix);
     }
 
-    /// For a map that the object lacks: whether `kept` shows that it was empty when it was converted. If it was never
-    /// converted, whether the last applied manifest or `managedFields` shows that it was set.
-    fn had_pruned_map(&self, path: &FieldPath) -> bool {
+    /// Whether a map that the object now lacks may have been lost to pruning. If it was converted, its record in `kept`
+    /// shows whether it was already emptied then. Otherwise any sign that it was once set counts.
+    fn was_map_set_earlier(&self, path: &FieldPath) -> bool {
         let empty = json!({});
         if let Some(record) = self.kept.changes.iter().find(|record| record.path == *path) {
             return record.was.as_ref() == Some(&empty);
@@ -122,7 +134,7 @@ impl Search<'_> {
     }
 
     /// Recovers a field that changed between list and object. Pruning leaves its old form as `[{}]` or `{}`.
-    fn emptied_block(&mut self, path: &FieldPath, old_form: Form) {
+    fn recover_list_or_object(&mut self, path: &FieldPath, old_form: Form) {
         let emptied = if old_form == Form::List { json!([{}]) } else { json!({}) };
         for (at, _) in path.find(self.object).into_iter().filter(|(_, value)| **value == emptied) {
             if let Some(applied) = at.get(&self.last_applied)
@@ -136,12 +148,13 @@ impl Search<'_> {
 
     /// Recovers a removed or moved field from the last applied manifest. If the manifest lacks it but
     /// `managedFields` shows that it was set, reports the loss.
-    fn removed_field(&mut self, change: FieldChange<'_>) {
+    fn recover_removed_field(&mut self, change: FieldChange<'_>) {
         let path = change.old;
         let default = change.mapping().and_then(|mapping| mapping.default_on(Side::After));
         let at_new_path = change.new.map(|new| new.find(self.object)).unwrap_or_default();
         let is_set_at_new_path = at_new_path.iter().any(|(_, value)| Some(*value) != default);
         let is_kept = self.kept.changes.iter().any(|record| record.path == path.before_list());
+        // Nothing is lost if the value was moved, was saved in `kept`, or is still there.
         if is_set_at_new_path || is_kept || !path.find(self.object).is_empty() {
             return;
         }
@@ -166,8 +179,9 @@ impl Search<'_> {
         self.recovery.values.extend(recovered);
     }
 
-    /// Recovers a field that a sibling replaces, such as `cluster`, in each entry that has neither of the two.
-    fn looked_up_field(&mut self, change: FieldChange<'_>, lookup: &Lookup) {
+    /// Recovers a field that a sibling replaces, as `region` replaces `cluster`, wherever its parent has neither. An
+    /// entry is that parent: `forProvider` itself, or each item of a list such as `bucketAccess`.
+    fn recover_renamed_field(&mut self, change: FieldChange<'_>, lookup: &Lookup) {
         let path = change.old;
         let old_key = path.leaf();
         let new_key = change.new.map_or("", FieldPath::leaf);
@@ -177,6 +191,7 @@ impl Search<'_> {
         let observed_entries = change.old_in(Section::Observed).parent();
         for (at, entry) in entries.find(self.object) {
             let initial = matching_entry(self.object, &initial_entries, entry, lookup);
+            // A value under `initProvider` is enough, and an observe-only object needs none.
             if has_either_key(entry) || has_either_key(initial) || self.object.is_observe_only() {
                 continue;
             }
@@ -209,7 +224,7 @@ fn is_empty(value: &Value) -> bool {
 }
 
 /// Whether `stored` is what pruning leaves of the map `original`. If the new schema has a plain object, pruning removes
-/// only the members whose key is renamed, and the others keep their string values.
+/// only the members whose key is renamed: `{day_of_week: "7", frequency: weekly}` -> `{frequency: weekly}`.
 fn is_pruned_remainder(
     change: FieldChange<'_>,
     new_form: Option<Form>,
@@ -234,7 +249,8 @@ fn is_renamed(change: FieldChange<'_>, key: &str) -> bool {
     member.is_some_and(|(new_name, _)| new_name != key)
 }
 
-/// Of the `entries` in `root`, the one with the same `match_by` values as `entry`. Null unless there is exactly one.
+/// Of the `entries` in `root`, the one that has the same identifying values as `entry` (the rule's `match_by` keys,
+/// such as `bucketName`). Null unless there is exactly one.
 fn matching_entry<'a>(root: &'a Value, entries: &FieldPath, entry: &Value, lookup: &Lookup) -> &'a Value {
     let mut matching = entries.find(root);
     matching.retain(|(_, other)| lookup.match_by.iter().all(|key| other[key] == entry[key]));

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::apply_as_stored;
+use super::convert_best_effort;
 use crate::base::{EXTERNAL_NAME, Location, Managed};
 use crate::change::Side;
 use crate::findings::registry::NO_EXTERNAL_NAME;
@@ -11,7 +11,7 @@ use crate::findings::{Finding, Severity, Topic};
 use crate::rules::{Kind, Pack, Succession};
 
 /// Changes the kind of `object`, whose fields are already converted. Warns if it has no external name.
-pub fn forward(succession: Succession<'_>, object: &mut Value, findings: &mut Vec<Finding>) {
+pub fn change_kind(succession: Succession<'_>, object: &mut Value, findings: &mut Vec<Finding>) {
     let Succession { replace, new, .. } = succession;
     findings.push(replaced_kind(succession));
     if object.external_name().is_none() && !findings.iter().any(Finding::is_error) {
@@ -37,9 +37,10 @@ pub fn forward(succession: Succession<'_>, object: &mut Value, findings: &mut Ve
 
 /// Converts a successor object to the old kind. Fields that only the old kind has are not restored.
 pub fn to_predecessor(pack: &Pack, succession: Succession<'_>, successor: &Value) -> Value {
-    let mut input = apply_as_stored(pack, successor, Side::After);
+    // The old kind's rules expect the new form, and the successor's own fields may still be in their old one.
+    let mut input = convert_best_effort(pack, successor, Side::After);
     set_kind(&mut input, succession.old);
-    apply_as_stored(pack, &input, Side::Before)
+    convert_best_effort(pack, &input, Side::Before)
 }
 
 fn set_kind(object: &mut Value, kind: &Kind) {

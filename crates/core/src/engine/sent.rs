@@ -1,7 +1,8 @@
-//! Tracks whether a field manager still sends the old form of a field inside a list.
+//! Tracks whether a field manager still sends a removed or moved field inside a list, such as `bucketAccess[].cluster`.
 //!
-//! `managedFields` names only the owner of the whole list, and the stored list is already converted. So the answer is
-//! inferred from the old values in the `kept` annotation. Where that would be wrong, the webhook adds a `Sent` note.
+//! `managedFields` names only the owner of the whole list, and the stored list is already converted. So we assume that
+//! the manager sends the old field if the unconverted list, which our `kept` annotation saves, has it. Where that is
+//! wrong, as after the manifest was fixed, the webhook adds a `Sent` note to the annotation, which overrides it.
 
 use serde_json::{Value, json};
 
@@ -17,20 +18,20 @@ pub fn sends_old_field(object: &Value, manager: &str, path: &FieldPath) -> bool 
     // An unreadable annotation counts as empty.
     let kept = Kept::on(object).ok().flatten().unwrap_or_default();
     match kept.sent.iter().find(|note| note.manager == manager && note.path == *path) {
-        Some(note) => note.old,
+        Some(note) => note.is_old_form,
         None => saved_list_has_field(&kept, path),
     }
 }
 
 /// Records which form `request` sent, if [`sends_old_field`] would get it wrong from `converted` alone.
-pub fn note_sent(converted: &mut Value, request: &Value, manager: &str, path: &FieldPath) {
+pub fn record_sent_form(converted: &mut Value, request: &Value, manager: &str, path: &FieldPath) {
     // Do not overwrite an unreadable annotation: another release may have written it.
     let Ok(kept_before) = Kept::on(converted).map(Option::unwrap_or_default) else { return };
     let mut kept = kept_before.clone();
     let sent_old_field = has_field(request, path);
     let inferred_without_note = has_field(converted, path) || saved_list_has_field(&kept, path);
     let needs_note = sent_old_field != inferred_without_note;
-    let note = Sent { manager: manager.to_owned(), path: path.clone(), old: sent_old_field };
+    let note = Sent { manager: manager.to_owned(), path: path.clone(), is_old_form: sent_old_field };
     // Remove this manager's earlier note for the path, unless it is still needed and unchanged.
     kept.sent.retain(|earlier| {
         let is_unrelated = earlier.manager != manager || earlier.path != *path;

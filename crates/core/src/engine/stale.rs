@@ -1,7 +1,7 @@
-//! Finds stale values, which a conversion by hand leaves behind: an old value in a new field, or a removed field on
-//! the kind that replaces the old kind.
+//! Finds stale values, which a conversion by hand leaves behind: an old value in a new field (`region: us-east-1`, a
+//! cluster's name, for `us-east`), or a removed field on the kind that replaces the old kind.
 //!
-//! They are reported and never corrected, because the live resource may already match what the user wrote.
+//! They are reported as findings and never corrected, because the live resource may already match what the user wrote.
 
 use std::collections::HashSet;
 
@@ -19,7 +19,8 @@ pub struct StaleValueCheck<'a> {
     change: FieldChange<'a>,
 }
 
-/// The fields to check: the kind's own table lookups, and the fields changed by rules of the kind that it replaces.
+/// The fields to check: those whose value a rule of this kind translates by a table (a lookup), and those that a rule
+/// changes on the kind that this one replaces.
 pub fn stale_value_checks<'a>(pack: &'a Pack, kind: &'a Kind) -> Vec<StaleValueCheck<'a>> {
     let mut changes: Vec<_> = pack.fields_of(kind).filter(|change| change.lookup().is_some()).collect();
     if let Some(succession) = pack.succession_to(kind) {
@@ -38,8 +39,9 @@ pub fn stale_value_checks<'a>(pack: &'a Pack, kind: &'a Kind) -> Vec<StaleValueC
 /// Whether a value that was copied by hand from the old kind to the new one can be told to be wrong there.
 fn can_be_stale(change: FieldChange<'_>) -> bool {
     match change.conversion {
-        // Without `expected`, the old spelling still works.
+        // A regex replacement. `expected` is set only if the new kind requires the new spelling.
         ValueConversion::Rewrite(rewrite) => rewrite.expected.is_some(),
+        // A table lookup, a removed field, or values that a pattern refuses.
         ValueConversion::Lookup(_)
         | ValueConversion::Discard(_)
         | ValueConversion::Check(Check { stops: Stops::Matching(_), .. }) => true,
@@ -68,11 +70,11 @@ impl<'a> StaleValueCheck<'a> {
     /// Every stale value, if the rule is a table lookup. Other rules have no finite list.
     pub fn old_values(&self) -> Option<Vec<&'a String>> {
         let table = &self.change.lookup()?.table;
-        Some(table.keys().filter(|name| is_only_old(table, name)).collect())
+        Some(table.keys().filter(|name| is_not_a_new_value(table, name)).collect())
     }
 
     /// Whether the field is wrong whatever it holds.
-    pub fn is_removed(&self) -> bool {
+    pub fn is_removed_field(&self) -> bool {
         self.change.new.is_none()
     }
 
@@ -107,7 +109,9 @@ impl<'a> StaleValueCheck<'a> {
     /// What to write in place of `value`, if the rule's table or rewrite shows it to be an old value.
     fn replacement_for(&self, value: &Value) -> Option<Value> {
         match (self.change.conversion, value) {
-            (ValueConversion::Lookup(lookup), Value::String(name)) if is_only_old(&lookup.table, name) => {
+            (ValueConversion::Lookup(lookup), Value::String(name))
+                if is_not_a_new_value(&lookup.table, name) =>
+            {
                 lookup.table.get(name).map(|new| Value::from(new.as_str()))
             }
             (ValueConversion::Rewrite(rewrite), _) => rewrite.respell(value).filter(|new| new != value),
@@ -117,6 +121,6 @@ impl<'a> StaleValueCheck<'a> {
 }
 
 /// Whether `name` is not among the table's new values.
-fn is_only_old(table: &Table, name: &str) -> bool {
+fn is_not_a_new_value(table: &Table, name: &str) -> bool {
     table.values().all(|new| new != name)
 }

@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{apply_as_stored, secrets};
+use super::{convert_best_effort, secrets};
 use crate::base::{Location, Unreadable, Versioned, annotate};
 use crate::change::values::Table;
 use crate::change::{FieldChange, Side};
@@ -14,38 +14,11 @@ use crate::findings::registry::NEW_VERSION;
 use crate::openapi::{Versions, prune, schema_at};
 use crate::rules::{Kind, Pack};
 
-/// The annotation: the fields that the rules alone would not restore when converting back.
-#[derive(Deserialize, Serialize)]
-struct Remainder {
-    /// The side that the values belong to.
-    of: Side,
-    fields: Vec<Field>,
-}
-
-impl Versioned for Remainder {
-    const NAME: &'static str = "linode-migrate/other-version";
-}
-
-#[derive(Deserialize, Serialize)]
-struct Field {
-    path: Vec<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    was: Option<Value>,
-    /// The field's value after conversion, then those of the fields that a rule moves it to or from. If any of them
-    /// differs later, the user has edited the object, and the edit takes precedence over `was`.
-    now: Vec<Value>,
-}
-
-/// Moves a manifest to the kind's new version, if it has one.
-pub(super) fn advance(kind: &Kind, object: &mut Value) -> Option<Finding> {
-    let new = kind.new_api_version()?;
-    let message = format!("{} has a new API version.", kind.name);
-    let fix = format!("Write `apiVersion: {new}`.");
-    object["apiVersion"] = new.into();
-    Some(NEW_VERSION.finding(Location::from_keys(&["apiVersion"]), message, fix))
-}
-
-/// Converts `object` from the other API version to the version of side `to`.
+/// Converts `object` from the other API version to the version of side `to`:
+/// 1. Takes the annotation (a `Remainder`) off the object.
+/// 2. Applies the rules.
+/// 3. Restores the values that the annotation had saved for this version.
+/// 4. Converts the result back as a test, and saves each field that does not survive in a new annotation.
 pub fn convert_version(
     pack: &Pack,
     kind: &Kind,
@@ -58,6 +31,7 @@ pub fn convert_version(
     let remainder = Remainder::on(object)?;
     let mut original = object.clone();
     annotate(&mut original, Remainder::NAME, None);
+    // If that was the only annotation, leave no empty map behind.
     if original["metadata"]["annotations"] == json!({}) {
         Location::from_keys(&["metadata", "annotations"]).remove(&mut original);
     }
@@ -68,24 +42,46 @@ pub fn convert_version(
     }
 
     let mut converted = converter.apply_rules(&original, to);
-    // Restore the values that the last conversion in the opposite direction saved.
     if let Some(remainder) = remainder
-        && remainder.of == to
+        && remainder.side == to
     {
         for field in remainder.fields {
-            converter.restore(field, &original, &mut converted);
+            converter.restore_saved_field(field, &original, &mut converted);
         }
     }
-    // Convert back as a test, and save each field that does not survive the round trip.
     let round_trip = converter.apply_rules(&converted, from);
     let mut fields = Vec::new();
-    converter.differences(&[], Some(&original), Some(&round_trip), &mut |path, was| {
-        fields.push(Field { now: converter.values_with_partners(&path, &converted), path, was });
+    converter.report_differences(&[], Some(&original), Some(&round_trip), &mut |path, was| {
+        fields.push(Field { now: converter.values_at_and_moved(&path, &converted), path, was });
     });
     if !fields.is_empty() {
-        annotate(&mut converted, Remainder::NAME, Some(&Remainder { of: from, fields }.encode()));
+        annotate(&mut converted, Remainder::NAME, Some(&Remainder { side: from, fields }.encode()));
     }
     Ok(converted)
+}
+
+/// The annotation: the fields that the rules alone would not restore when converting back.
+#[derive(Deserialize, Serialize)]
+struct Remainder {
+    /// The side that the values belong to.
+    #[serde(rename = "of")]
+    side: Side,
+    fields: Vec<Field>,
+}
+
+impl Versioned for Remainder {
+    const NAME: &'static str = "linode-migrate/other-version";
+}
+
+#[derive(Deserialize, Serialize)]
+struct Field {
+    path: Vec<String>,
+    /// The saved value. None if the field was absent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    was: Option<Value>,
+    /// What `values_at_and_moved` gave right after the conversion. If it gives something else later, the user has
+    /// edited the object, and the edit takes precedence over `was`.
+    now: Vec<Value>,
 }
 
 struct VersionConverter<'a> {
@@ -98,22 +94,23 @@ impl VersionConverter<'_> {
     /// Applies the rules, and prunes unknown fields as the API server would. Ignores the annotation.
     fn apply_rules(&self, object: &Value, to: Side) -> Value {
         let mut input = object.clone();
+        // The pack lists the kind under its old API version, so the rules match only that, in either direction.
         input["apiVersion"] = self.kind.api_version().into();
-        let mut converted = apply_as_stored(self.pack, &input, to);
+        let mut converted = convert_best_effort(self.pack, &input, to);
         if to == Side::After {
-            advance(self.kind, &mut converted);
+            set_new_api_version(self.kind, &mut converted);
         } else {
             for change in self.pack.fields_of(self.kind) {
-                self.look_up_backward(change, &mut converted);
+                self.reverse_table_lookup(change, &mut converted);
             }
         }
         prune(self.schemas.of(to), &mut converted);
         converted
     }
 
-    /// Reverses a table lookup if the old version lacks the new field. Sets the old field only where exactly one
-    /// old value maps to the new value.
-    fn look_up_backward(&self, change: FieldChange<'_>, object: &mut Value) {
+    /// Undoes a rename whose value a table translates (`region: us-east` -> `cluster: us-east-1`), if the old version
+    /// lacks the new field. Sets the old field only where exactly one old value maps to the new value.
+    fn reverse_table_lookup(&self, change: FieldChange<'_>, object: &mut Value) {
         let (Some(lookup), Some(new_path)) = (change.lookup(), change.new) else { return };
         if !schema_at(self.schemas.of(Side::Before), new_path).is_null() {
             return;
@@ -130,7 +127,7 @@ impl VersionConverter<'_> {
 
     /// Reports each field of `original`, at or below `path`, that differs in `round_trip`. A list, or a field with a
     /// rule, is reported as a whole.
-    fn differences(
+    fn report_differences(
         &self,
         path: &[String],
         original: Option<&Value>,
@@ -145,7 +142,7 @@ impl VersionConverter<'_> {
                 let added_keys = round_trip.keys().filter(|key| !original.contains_key(*key));
                 for key in original.keys().chain(added_keys) {
                     let member_path = [path, std::slice::from_ref(key)].concat();
-                    self.differences(&member_path, original.get(key), round_trip.get(key), report);
+                    self.report_differences(&member_path, original.get(key), round_trip.get(key), report);
                 }
             }
             _ => report(path.to_vec(), original.cloned()),
@@ -157,7 +154,7 @@ impl VersionConverter<'_> {
     }
 
     /// The value at `path`, then the value of each field that a rule moves it to or from.
-    fn values_with_partners(&self, path: &[String], object: &Value) -> Vec<Value> {
+    fn values_at_and_moved(&self, path: &[String], object: &Value) -> Vec<Value> {
         let at = location(path);
         let value_at = |place: &Location| place.get(object).cloned().unwrap_or_default();
         let mut values = vec![value_at(&at)];
@@ -178,15 +175,15 @@ impl VersionConverter<'_> {
     }
 
     /// Writes a saved value into `converted`, unless the field was edited after the value was saved.
-    fn restore(&self, field: Field, original: &Value, converted: &mut Value) {
+    fn restore_saved_field(&self, field: Field, original: &Value, converted: &mut Value) {
         let at = location(&field.path);
-        // The API server lets a conversion change only what is outside these parts.
+        // Never restore `apiVersion`, `kind` or `metadata`: the API server restricts what a conversion may do to them.
         let may_change =
             field.path.first().is_some_and(|key| !["apiVersion", "kind", "metadata"].contains(&key.as_str()));
         if !may_change || at.parent().get(converted).is_none() {
             return;
         }
-        let current = self.values_with_partners(&field.path, original);
+        let current = self.values_at_and_moved(&field.path, original);
         if current == field.now {
             at.assign(converted, field.was);
             return;
@@ -226,4 +223,13 @@ fn only_old_value(table: &Table, new_value: &Value) -> Option<Value> {
 
 fn location(keys: &[String]) -> Location {
     keys.iter().fold(Location::default(), |at, key| at.key(key))
+}
+
+/// Moves a manifest to the kind's new version, if it has one.
+pub(super) fn set_new_api_version(kind: &Kind, object: &mut Value) -> Option<Finding> {
+    let new = kind.new_api_version()?;
+    let message = format!("{} has a new API version.", kind.name);
+    let fix = format!("Write `apiVersion: {new}`.");
+    object["apiVersion"] = new.into();
+    Some(NEW_VERSION.finding(Location::from_keys(&["apiVersion"]), message, fix))
 }

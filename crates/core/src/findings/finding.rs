@@ -36,13 +36,13 @@ pub enum Topic {
     Other,
     /// The field no longer exists, as opposed to having changed its form.
     RemovedField,
-    /// A reshaped value lacks members.
+    /// An old map that was converted to a typed object lacks some of that object's members.
     Incomplete,
-    /// A manifest does not say which live resource it stands for.
+    /// A manifest has no external name, so it does not say which live resource it stands for.
     NoIdentity,
-    /// A source applies an old form that the webhook converts.
+    /// A source still applies a field with its old type, such as a map for a list. The webhook converts it.
     StillDeclared,
-    /// A source sets a field that the upgrade removes.
+    /// A source still sets a field that the upgrade removes or moves.
     StillSet,
     /// A source and the stored object differ in a way that no conversion fixes.
     SourceDiffers,
@@ -52,7 +52,7 @@ pub enum Topic {
     OldKindNamed,
     /// The caller's credentials lack the permission for a check.
     Unchecked,
-    /// A delivery tool's app lacks a setting that it needs during the upgrade.
+    /// An Argo CD or Flux application lacks a setting that it needs during the upgrade.
     AppSetting,
     /// The user has put off the handover of this object.
     Deferred,

@@ -7,6 +7,7 @@ use std::fmt;
 use super::{Finding, Severity, Topic};
 use crate::base::Location;
 
+/// One type of finding.
 #[derive(Clone, Copy)]
 pub struct Entry {
     pub id: &'static str,
@@ -17,11 +18,13 @@ pub struct Entry {
     pub is_acceptable: bool,
     /// The table of the docs that lists it.
     pub table: Table,
-    /// In Markdown. A finding's own message and fix say the same for one object.
+    /// `cause` and `remedy` are Markdown for the docs. A finding's own message and fix say the same for one object.
     pub cause: &'static str,
     pub remedy: &'static str,
 }
 
+/// What a table of the docs is about: objects stored in a cluster, the handover of a database to its new kind, Argo CD
+/// and Flux applications, or manifest files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Table {
     Stored,
@@ -53,7 +56,8 @@ const DEFAULTS: Entry = Entry {
     remedy: "",
 };
 
-/// Declares a constant for each entry, and lists them in `ALL`.
+/// Declares a constant for each entry, and lists them in `ALL`. An entry reads `NAME: "id", Severity, Table, field:
+/// value, ..;`, and its other fields come from `DEFAULTS`.
 macro_rules! entries {
     ($($name:ident: $id:literal, $severity:ident, $table:ident, $($field:ident: $value:expr),+;)+) => {
         $(#[allow(clippy::needless_update, reason = "an entry may set every field")]

@@ -18,12 +18,15 @@ pub enum SchemaChange {
     RemovedVersion,
     ChangedScope,
     RemovedProperty {
+        /// The new schema has the field under `status.atProvider`.
         moved_to_status: bool,
     },
+    /// The type changed, and at least one of the two types is not a scalar.
     Reshaped {
         from: Form,
         to: Form,
     },
+    /// One scalar type became another.
     Retyped {
         from: Form,
         to: Form,
@@ -31,6 +34,7 @@ pub enum SchemaChange {
     NewlyRequired,
     /// Fewer values are allowed.
     Restricted {
+        /// The keyword or CEL rule, as text for a message.
         by: String,
     },
 }
@@ -39,7 +43,7 @@ pub enum SchemaChange {
 pub const BY_CEL: &str = "the CEL rule";
 
 /// Each change's name in JSON, and its label in the text summary.
-const COUNTED: [(&str, &str); 8] = [
+const JSON_NAMES_AND_LABELS: [(&str, &str); 8] = [
     ("removedKind", "removed kinds"),
     ("removedVersion", "removed versions"),
     ("changedScope", "changed scopes"),
@@ -97,6 +101,7 @@ impl Break {
         let mut entry =
             json!({"crd": self.kind.crd_name(), "kind": name, "version": version, "path": self.path});
         json_patch::merge(&mut entry, &json!(self.change));
+        // A merge patch skips null, so the key is absent if there is no new version.
         json_patch::merge(&mut entry, &json!({"newVersion": self.kind.new_version}));
         entry
     }
@@ -131,7 +136,8 @@ impl Diff {
     }
 
     pub fn to_json(&self) -> Value {
-        let summary: BTreeMap<_, _> = COUNTED.iter().map(|(name, _)| (name, self.count(name))).collect();
+        let summary: BTreeMap<_, _> =
+            JSON_NAMES_AND_LABELS.iter().map(|(name, _)| (name, self.count(name))).collect();
         let changes: Vec<_> = self.breaks.iter().map(Break::to_json).collect();
         json!({"changes": changes, "summary": summary, "added": self.added})
     }
@@ -151,7 +157,7 @@ impl fmt::Display for Diff {
             }
         }
         let mut totals = Vec::new();
-        for (name, label) in COUNTED {
+        for (name, label) in JSON_NAMES_AND_LABELS {
             let count = self.count(name);
             if count > 0 {
                 totals.push(format!("{label} {count}"));

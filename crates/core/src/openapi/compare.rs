@@ -11,19 +11,19 @@ use crate::change::values::Limits;
 use crate::rules::Kind;
 
 pub fn compare_schemas(kind: &Kind, old: &Value, new: &Value) -> Diff {
-    let mut walk = Walk { kind, old_root: old, new_root: new, diff: Diff::default() };
-    walk.compare(old, new, &FieldPath::default());
-    walk.diff
+    let mut comparison = SchemaComparison { kind, old_root: old, new_root: new, diff: Diff::default() };
+    comparison.compare(old, new, &FieldPath::default());
+    comparison.diff
 }
 
-struct Walk<'a> {
+struct SchemaComparison<'a> {
     kind: &'a Kind,
     old_root: &'a Value,
     new_root: &'a Value,
     diff: Diff,
 }
 
-impl Walk<'_> {
+impl SchemaComparison<'_> {
     fn record(&mut self, path: &FieldPath, change: SchemaChange) {
         let schema_break = Break { kind: self.kind.clone(), path: Some(path.clone()), change };
         if !self.diff.breaks.contains(&schema_break) {
@@ -33,6 +33,7 @@ impl Walk<'_> {
 
     /// Compares the two schemas of the field at `path`, and recursively those of the fields inside it.
     fn compare(&mut self, old: &Value, new: &Value, path: &FieldPath) {
+        // `Form` is the field's type. It is None where there is no schema, which ends the recursion.
         let (Some(from), Some(to)) = (Form::of(old), Form::of(new)) else { return };
         if from != to && !is_wider(from, to, new) {
             self.record_new_type(old, new, from, to, path);

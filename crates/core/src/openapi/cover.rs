@@ -1,5 +1,5 @@
-//! Decides whether the rule pack covers a breaking schema change (a `Break`). A rule answers a change if it describes
-//! that change. A waiver is a pack's statement that a change needs no rule.
+//! Decides whether the pack (the rules for one provider upgrade) covers a breaking schema change, a `Break`. It does if
+//! a rule describes that change, or if it has a waiver: a statement that the change needs no rule.
 
 use super::{BY_CEL, Break, SchemaChange};
 use crate::base::FieldPath;
@@ -24,16 +24,16 @@ pub fn is_covered_by_rule(pack: &Pack, schema_break: &Break) -> bool {
     moves_to_new_version || pack.rules_for(kind).any(|rule| answers(rule, schema_break))
 }
 
-/// Whether a rule or a waiver says what becomes of a value that the change would prune. A rule that only stops the
-/// object for the user's decision does not count.
-pub fn is_held_by_a_rule(pack: &Pack, schema_break: &Break) -> bool {
+/// Whether a rule or a waiver says what becomes of a value that the change would prune. A rule that only blocks the
+/// object until the user decides does not count.
+pub fn is_converted_or_waived(pack: &Pack, schema_break: &Break) -> bool {
     let has_rule = pack_entry_for(pack, &schema_break.kind).is_some_and(|kind| {
-        pack.rules_for(kind).any(|rule| !only_stops(rule) && answers(rule, schema_break))
+        pack.rules_for(kind).any(|rule| !only_asks_user(rule) && answers(rule, schema_break))
     });
     has_rule || is_waived(pack, schema_break)
 }
 
-fn only_stops(rule: &Rule) -> bool {
+fn only_asks_user(rule: &Rule) -> bool {
     rule.fields().any(FieldChange::only_stops) || matches!(rule.kind_change(), Some(KindChange::Stop { .. }))
 }
 
@@ -41,21 +41,23 @@ fn is_waived(pack: &Pack, schema_break: &Break) -> bool {
     pack.waivers.iter().any(|waiver| waiver.covers(&schema_break.kind.crd_name(), schema_break.path.as_ref()))
 }
 
-/// Whether the rule describes the break. A rule that stops a whole kind answers every break of that kind.
+/// Whether the rule describes the break. A `stop` rule leaves a whole kind to the user, so it covers all of its breaks.
 pub fn answers(rule: &Rule, schema_break: &Break) -> bool {
     match (rule.kind_change(), &schema_break.path) {
         (Some(KindChange::Stop { .. }), _) => true,
         (Some(KindChange::Replace(_) | KindChange::Rebuild(_)), _) => {
             schema_break.change == SchemaChange::RemovedKind
         }
-        (None, Some(path)) => rule.fields().any(|field| answers_at(field, path, &schema_break.change)),
+        (None, Some(path)) => {
+            rule.fields().any(|field| field_rule_describes(field, path, &schema_break.change))
+        }
         (None, None) => false,
     }
 }
 
 /// Whether a rule's change of `field` describes the schema `change` at `path`. A block is a field that holds one
 /// object, as a list of one or as a plain object.
-fn answers_at(field: FieldChange<'_>, path: &FieldPath, change: &SchemaChange) -> bool {
+fn field_rule_describes(field: FieldChange<'_>, path: &FieldPath, change: &SchemaChange) -> bool {
     let is_the_field = path == field.old;
     let is_block = |form: &Form| matches!(form, Form::List | Form::Object);
     match (field.schema_effect(), change) {
@@ -69,14 +71,18 @@ fn answers_at(field: FieldChange<'_>, path: &FieldPath, change: &SchemaChange) -
         (_, SchemaChange::RemovedProperty { .. }) if field.removes_old_field() => path.is_within(field.old),
         // A field that moves may be required at its new path.
         (_, SchemaChange::NewlyRequired) if field.removes_old_field() => Some(path) == field.new,
+        // The rule expects exactly this change of type.
         (SchemaEffect::Type { from, to }, _) => {
             is_the_field
                 && [SchemaChange::Reshaped { from, to }, SchemaChange::Retyped { from, to }].contains(change)
         }
+        // The rule converts the field's members, so it covers any change inside the field.
         (SchemaEffect::Members, _) => path.below(field.old).is_some(),
         (SchemaEffect::Required, SchemaChange::NewlyRequired)
         | (SchemaEffect::FewerValues, SchemaChange::Restricted { .. }) => is_the_field,
+        // The rule names schema keywords such as `maxLength`, which do not account for a new CEL rule.
         (SchemaEffect::Limits(_), SchemaChange::Restricted { by }) => is_the_field && !by.starts_with(BY_CEL),
+        // The rule has the user check the field, whatever changed in it.
         (SchemaEffect::Anything, _) => path.is_within(field.old),
         _ => false,
     }

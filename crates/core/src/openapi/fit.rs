@@ -12,7 +12,9 @@ use crate::change::Section;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Misfit {
     Unknown,
+    /// The value does not have this type.
     NotA(Form),
+    /// The value is not in the schema's `enum`.
     NotListed,
     Missing,
 }
@@ -30,7 +32,7 @@ impl fmt::Display for Misfit {
 
 pub fn misfits(schema: &Value, object: &Value) -> Vec<(Location, Misfit)> {
     let mut violations = Vec::new();
-    walk(schema, object, &Location::default(), &mut violations);
+    collect_misfits(schema, object, &Location::default(), &mut violations);
     violations
 }
 
@@ -48,7 +50,7 @@ pub fn prune(schema: &Value, object: &mut Value) {
 }
 
 /// Adds the misfits of `value`, which is at `at` in the object, and of everything inside it.
-fn walk(schema: &Value, value: &Value, at: &Location, violations: &mut Vec<(Location, Misfit)>) {
+fn collect_misfits(schema: &Value, value: &Value, at: &Location, violations: &mut Vec<(Location, Misfit)>) {
     if value.is_null() {
         return;
     }
@@ -61,7 +63,7 @@ fn walk(schema: &Value, value: &Value, at: &Location, violations: &mut Vec<(Loca
         violations.push((at.clone(), Misfit::NotListed));
     }
     for (index, entry) in items(value).iter().enumerate() {
-        walk(&schema["items"], entry, &at.index(index), violations);
+        collect_misfits(&schema["items"], entry, &at.index(index), violations);
     }
     let Some(members) = value.as_object() else { return };
     let is_resource = at.parts().is_empty() || schema["x-kubernetes-embedded-resource"] == true;
@@ -71,7 +73,7 @@ fn walk(schema: &Value, value: &Value, at: &Location, violations: &mut Vec<(Loca
             continue;
         }
         match schema["properties"].get(key).or_else(|| schema.get("additionalProperties")) {
-            Some(member_schema) => walk(member_schema, member, &at.key(key), violations),
+            Some(member_schema) => collect_misfits(member_schema, member, &at.key(key), violations),
             None if schema[PRESERVE] == true => {}
             None => violations.push((at.key(key), Misfit::Unknown)),
         }
@@ -87,6 +89,7 @@ fn add_missing(schema: &Value, value: &Value, at: &Location, violations: &mut Ve
         // A required `forProvider` field may be set in `initProvider` instead.
         let initial = path.below(&Section::Desired.path()).map(|field| Section::Initial.path().join(&field));
         if !is_set(&path) && !initial.as_ref().is_some_and(is_set) {
+            // `path` has no list indices, so build a direct member's location from `at`, which does.
             let place = if path.parent() == here { at.key(path.leaf()) } else { path.fixed_prefix() };
             violations.push((place, Misfit::Missing));
         }

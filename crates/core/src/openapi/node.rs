@@ -8,7 +8,7 @@ use crate::change::{Form, Section};
 pub const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 
 impl Form {
-    /// None where there is no schema.
+    /// The type that the schema gives its field. None where there is no schema.
     pub fn of(schema: &Value) -> Option<Self> {
         if !schema.is_object() {
             return None;

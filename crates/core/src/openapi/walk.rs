@@ -1,4 +1,5 @@
-//! Finding a field's schema in a CRD.
+//! Finds a field's schema in a CRD. A `FieldPath` names a field of an object, with `[]` for any list entry. A
+//! `Location` is one exact place in a JSON value, here in the CRD. `root` is the `openAPIV3Schema` of one API version.
 
 use serde_json::Value;
 
@@ -12,7 +13,7 @@ pub fn root_of(crd: &Value, kind: &Kind) -> Option<Location> {
     Some(Location::from_keys(&["spec", "versions"]).index(index).key("schema").key("openAPIV3Schema"))
 }
 
-/// Where the schema at `root` describes `path`.
+/// Where the schema at `root` describes `path`: `a[].b` -> `<root>.properties.a.items.properties.b`.
 pub fn descend(root: &Location, path: &FieldPath) -> Location {
     path.segments().iter().fold(root.clone(), |at, step| match step {
         Segment::Key(key) => at.key("properties").key(key),
@@ -20,6 +21,7 @@ pub fn descend(root: &Location, path: &FieldPath) -> Location {
     })
 }
 
+/// The schema at exactly `path`, or null.
 pub fn schema_at<'a>(root: &'a Value, path: &FieldPath) -> &'a Value {
     descend(&Location::default(), path).get(root).unwrap_or(&Value::Null)
 }
@@ -49,7 +51,7 @@ fn enter_lists(at: &mut Location, node: &mut &Value) {
     }
 }
 
-/// The schema that [`locate`] finds.
+/// The schema at `path`, or null, even if an enclosing field became or stopped being a list. See [`locate`].
 pub fn field_at<'a>(root: &'a Value, path: &FieldPath) -> &'a Value {
     locate(root, path).get(root).unwrap_or(&Value::Null)
 }
