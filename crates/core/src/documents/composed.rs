@@ -1,5 +1,8 @@
-//! Describes one resource of a Composition, so that the field paths in its patches can be matched against the rule
-//! pack. The result is an `Effect`: what the rules do to that path.
+//! Describes one resource of a Composition, so that the field paths in its patches can be matched against the pack (the
+//! conversion rules). The result is an `Effect`: what the rules do to that path.
+//!
+//! The resource can be a managed resource itself (`kind`), hold one as its manifest (`wrapped`), embed some anywhere
+//! (`nested`), or come from code that does not show its kind (`candidates`).
 
 use serde_json::Value;
 
@@ -35,13 +38,13 @@ impl<'a> Composed<'a> {
         let object =
             if wrapped { Location::from_keys(&DESIRED_MANIFEST).get(&old_base) } else { Some(&old_base) };
         let kind = object.and_then(|object| context.pack.kind_of(object));
-        let nested = if kind.is_some() { Vec::new() } else { nested::managed(context, &old_base) };
+        let nested = if kind.is_some() { Vec::new() } else { nested::managed_resources(context, &old_base) };
         Self { kind, candidates: Vec::new(), nested, wrapped, old_base, new_base }
     }
 
     /// Splits a path into the prefix that leads to the managed resource, and the rest. None if the resource is
     /// `wrapped`, and the path does not lead into its manifest.
-    pub fn split<'p>(&self, path: &'p [Part]) -> Option<(&'p [Part], &'p [Part])> {
+    pub fn split_at_managed<'p>(&self, path: &'p [Part]) -> Option<(&'p [Part], &'p [Part])> {
         if !self.wrapped {
             return Some((&[], path));
         }
@@ -64,7 +67,7 @@ impl<'a> Composed<'a> {
             let effect = effect::of(context.pack, kind, &path[at.parts().len()..]);
             return effect.map(|effect| effect.inside(at.parts()));
         }
-        let (prefix, inner) = self.split(path)?;
+        let (prefix, inner) = self.split_at_managed(path)?;
         let mut kinds = self.kind.iter().chain(&self.candidates);
         kinds.find_map(|kind| effect::of(context.pack, kind, inner)).map(|effect| effect.inside(prefix))
     }

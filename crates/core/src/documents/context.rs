@@ -1,5 +1,6 @@
-//! The settings of one conversion: the rule pack, and the decisions that the user has accepted.
-//! A decision is the id of a rule or finding that stops a conversion until accepted, by `--accept` or an annotation.
+//! The settings of one conversion: the pack (the conversion rules), and the decisions that the user has accepted.
+//! A decision is the id of a rule or finding that stops a conversion until the user accepts it: with `--accept`, with
+//! an annotation, or in the decisions file, whose entries are in `pack.decided`.
 
 use serde_json::Value;
 
@@ -56,7 +57,8 @@ impl<'a> Context<'a> {
                 listed_ids.extend(list.split(is_separator));
             }
         }
-        // Skip `unchecked-value` if the text never names the API group.
+        // A text that names none of the pack's API groups is unlikely to be about its kinds. Accept `unchecked-value`
+        // for it, so that a value that cannot be checked there is not reported.
         if !mentions::names_any_group(self.pack, text) {
             listed_ids.push(UNCHECKED_VALUE.id);
         }
@@ -110,7 +112,8 @@ impl<'a> Context<'a> {
         Some(UNKNOWN_KIND.finding(Location::from_keys(&["kind"]), message, fix))
     }
 
-    /// A quick filter: false if the text can have no finding. In a Composition, `atProvider` and the like count too.
+    /// A quick filter: false if the text can have no finding. In a Composition, code can read a composed resource
+    /// without naming its kind, so any `atProvider`, `forProvider` or `initProvider` counts too.
     pub(super) fn is_concerned_by(&self, text: &str) -> bool {
         let in_composition = !self.composed_kinds.is_empty();
         mentions::is_relevant(self.pack, text) || (in_composition && text.contains("Provider"))

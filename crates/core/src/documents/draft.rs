@@ -1,5 +1,8 @@
-//! Converts the parsed documents of one YAML text in memory, and finds the byte range of each remark in that text.
-//! A remark is a finding with its location. The scanner (`scan`) searches the text that conversion did not read.
+//! Converts the parsed documents of one YAML text in memory, and finds the byte range of each remark (a finding with
+//! its location) in that text. There are three steps:
+//! 1. `Draft::of` converts the documents, and undoes the changes that `linode-migrate/ignore` comments silence.
+//! 2. The scanner (`scan`) searches the raw text that conversion did not check, and adds its own remarks.
+//! 3. The caller writes the documents back as text. `edit_string` does steps 2 and 3 for YAML inside a string.
 
 use std::ops::Range;
 
@@ -46,8 +49,8 @@ impl Draft {
     fn apply_ignore_comments(&mut self, parsed: &ParsedYaml, index: usize) {
         let original = &parsed.documents[index];
         let remarks = &mut self.remarks[index];
-        for silenced in silence::take(remarks, parsed, index) {
-            // Conversion made no change for an aside, so there is nothing to undo.
+        for silenced in silence::take_silenced(remarks, parsed, index) {
+            // Conversion made no change for a remark that is only reported, so there is nothing to undo.
             if silenced.is_aside {
                 continue;
             }
@@ -62,7 +65,7 @@ impl Draft {
         }
     }
 
-    /// Edits `text`, a string that `parsed` was read from, and places the remarks inside it.
+    /// Writes the converted documents into `text`, which `parsed` was read from. Returns the remarks, with byte ranges.
     pub(super) fn edit_string(
         &self,
         context: &Context<'_>,
@@ -97,6 +100,7 @@ impl Draft {
             return placed;
         }
         let understood_ranges = self.understood_ranges(parsed, &parts_by_document);
+        // Strings of code were scanned during conversion. Their findings must not be reported again.
         let reported_in_strings =
             placed.iter().filter(|placed| placed.remark.within.is_some()).map(|placed| placed.range.clone());
         let hints = ScanHints::new(understood_ranges, reported_in_strings);
@@ -114,9 +118,9 @@ impl Draft {
     ) -> Vec<(Range<usize>, Coverage)> {
         let mut ranges = Vec::new();
         for (index, parts) in parts_by_document.iter().enumerate() {
-            for (at, extent) in parts {
+            for (at, coverage) in parts {
                 if let Some(range) = parsed.range(index, at) {
-                    ranges.push((range, *extent));
+                    ranges.push((range, *coverage));
                 }
             }
         }

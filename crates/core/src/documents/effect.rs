@@ -1,6 +1,11 @@
-//! Works out what the rule pack does to a field path when the value is unknown, as in a patch or a variable.
-//! Also words the message and the advice for that. A member is a key inside a reshaped field, which is a field that
-//! changes from a map or a list to one typed object.
+//! Works out what the conversion rules do to a field path whose value is unknown, as in a patch or a variable, and
+//! words the finding about it. For example, `spec.forProvider.cluster` becomes `spec.forProvider.region`, and its
+//! values must be translated by a table.
+//!
+//! A "reshaped" field changes from a string map or a list to a typed object, which may be inside a one-entry list.
+//! Its keys are its "members". So `updates: {day_of_week: "7"}` becomes `updates: [{dayOfWeek: 7}]`.
+
+use std::cmp::Ordering;
 
 use super::context::Context;
 use super::paths::{self, is_list_entry, key};
@@ -25,21 +30,21 @@ pub struct Effect<'a> {
 pub enum Impact<'a> {
     /// The field is removed. If status still has the field, `new_path` leads there.
     Removed(&'a Discard),
-    /// The field is renamed, and its values are translated by the table.
+    /// The field is renamed, and a table translates its values: `cluster: us-east-1` becomes `region: us-east`.
     Renamed(&'a Table),
-    /// Renamed, with the same value.
+    /// Only the path changes. The value stays the same.
     Moved,
-    /// Moved, with other values.
+    /// The field moves, and the rule lists its new values: `isStrict: true` becomes `placementGroupPolicy: strict`.
     Mapped(&'a Mapping),
-    /// From one scalar type to another.
+    /// The value changes from one scalar type to another.
     Retyped(&'a Retype),
     /// The field is gone, and the user has to decide what to do with its value.
     Stopped,
-    /// The value is rewritten with a regular expression.
+    /// A regular expression rewrites the value: `mysql/8.0.30` becomes `mysql/8`.
     Rewritten(&'a Rewrite),
     /// The path leads to a member whose name, position or values change.
     Member { name: &'a str, member: &'a Member, shape: &'a Shape, was: OldShape },
-    /// A member that is removed once the user accepts the decision.
+    /// The path leads to a member that is removed once the user accepts this decision with `--accept`.
     Dropped(&'a Decision),
     /// A key that the reshaped field does not have.
     Unknown(&'a Shape),
@@ -49,23 +54,28 @@ pub enum Impact<'a> {
 
 /// The effect of the rules on `path` in an object of `kind`. None if neither the path nor its value changes.
 pub fn of<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Effect<'a>> {
-    of_own_rules(pack, kind, path).or_else(|| removal_from_old_kind(pack, kind, path))
+    effect_of_kind_rules(pack, kind, path).or_else(|| removal_from_old_kind(pack, kind, path))
 }
 
 /// The effect on a path that leads to a field that only the predecessor of `kind` had. Such a path can be left over
 /// from a change of kind by hand.
 fn removal_from_old_kind<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Effect<'a>> {
     let old_kind = pack.succession_to(kind)?.old;
-    let effect = of_own_rules(pack, old_kind, path)?;
+    let effect = effect_of_kind_rules(pack, old_kind, path)?;
     let is_removed_by_this_upgrade =
         matches!(effect.impact, Impact::Removed(_)) && effect.change.rule.since.is_none();
     is_removed_by_this_upgrade.then_some(effect)
 }
 
-/// Follows `path` through each rule of `kind`, in order.
-fn of_own_rules<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Effect<'a>> {
+/// Follows `path` through the rules of `kind`:
+/// 1. Adds or removes list indices to match the old schema, in which the rules name their fields.
+/// 2. Applies each rule to the previous rule's result, until one removes the field.
+/// 3. Adds or removes list indices in the result to match the new schema.
+///
+/// The effect has the final path, and the impact of one rule: the first that needs more than a new path, if any does.
+fn effect_of_kind_rules<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Effect<'a>> {
     let spellings = Spellings::of(pack, kind, path);
-    if let Some(change) = spellings.drops_entry {
+    if let Some(change) = spellings.entry_dropped_by {
         return Some(Effect {
             change,
             impact: Impact::Stopped,
@@ -73,21 +83,21 @@ fn of_own_rules<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Eff
             new_path: path.to_vec(),
         });
     }
-    // Each rule applies to the previous rule's result. The first that does more than move the path is reported.
     let mut current_path = spellings.old.clone();
     let mut reported: Option<Effect<'a>> = None;
     for rule in pack.rules_for(kind) {
-        let Some(mut effect) = of_rule(rule, &current_path) else { continue };
-        // `since` marks a change in an earlier release. Most users never had the form before it, so do not ask them.
+        let Some(mut effect) = effect_of_rule(rule, &current_path) else { continue };
+        // A rule with `since` is about an earlier release, which most users already have. Do not make them check
+        // every map or list that merely contains its field.
         if rule.since.is_some() && matches!(effect.impact, Impact::ContainsChange) {
             continue;
         }
         current_path = std::mem::take(&mut effect.new_path);
-        let ends_field = effect.impact.ends_field();
-        if reported.as_ref().is_none_or(|earlier| effect.outranks(earlier)) {
+        let is_field_gone = effect.impact.is_field_gone();
+        if reported.as_ref().is_none_or(|earlier| effect.is_reported_instead_of(earlier)) {
             reported = Some(effect);
         }
-        if ends_field {
+        if is_field_gone {
             break;
         }
     }
@@ -96,14 +106,15 @@ fn of_own_rules<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Eff
         // If no rule matched, the path can still change because a field along it gains or loses a list.
         None => (spellings.respelled_by?, Impact::Moved),
     };
-    let has_no_destination = impact.ends_field() && current_path == spellings.old;
+    // A field that is gone and can be read nowhere else has no new path, so the given path stays.
+    let has_no_destination = impact.is_field_gone() && current_path == spellings.old;
     let new_path =
         if has_no_destination { path.to_vec() } else { Spellings::of(pack, kind, &current_path).new };
     Some(Effect { change, impact, old_path: path.to_vec(), new_path })
 }
 
 /// The effect of the first of the rule's changes that affects `path`.
-fn of_rule<'a>(rule: &'a Rule, path: &[Part]) -> Option<Effect<'a>> {
+fn effect_of_rule<'a>(rule: &'a Rule, path: &[Part]) -> Option<Effect<'a>> {
     for change in rule.fields() {
         if overlaps(change.old, path)
             && let Some((impact, new_path)) = impact_of(change, path)
@@ -122,41 +133,59 @@ pub fn overlaps(field: &FieldPath, path: &[Part]) -> bool {
     })
 }
 
+/// Where a path ends, relative to a changed field. The examples are for the field `a.b`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum PathEnds {
+    /// `a`
+    Above,
+    /// `a.b`
+    AtField,
+    /// `a.b.c` or `a.b[0]`
+    Inside,
+}
+
 /// What one change does to a path that overlaps its field, and where the path leads afterwards.
 fn impact_of<'a>(change: FieldChange<'a>, path: &[Part]) -> Option<(Impact<'a>, Vec<Part>)> {
-    // A check changes no value, so it counts only in the spec. One that stops just the values that match a pattern
-    // does not count either: `transforms::forward_risk` warns about those.
-    let asks_about_spec = change.only_stops() && !change.old.in_status();
-    if matches!(change.conversion, ValueConversion::Check(_)) && !asks_about_spec {
+    // A `Check` rule changes no value. It matters here only if it needs the user's acceptance for a field in the spec.
+    // If it rejects the values that match a pattern instead, `transforms::forward_risk` warns about those.
+    let needs_acceptance_in_spec = change.only_stops() && !change.old.in_status();
+    if matches!(change.conversion, ValueConversion::Check(_)) && !needs_acceptance_in_spec {
         return None;
     }
-    // The conversion only fills in a field that is absent.
+    // A rule that only fills in an absent field does nothing to a path that has a value.
     if !change.conversion.converter().reads_value() {
         return None;
     }
-    // The path up to the field, and the rest of the path inside the field. None if the path ends above the field.
-    let split = path.split_at_checked(change.old.segments().len());
-    let impact = match (change.conversion, split) {
-        (ValueConversion::Rewrite(rewrite), _) if split.is_some() || rewrite.expected.is_none() => {
+    let field_length = change.old.segments().len();
+    let path_ends = match path.len().cmp(&field_length) {
+        Ordering::Less => PathEnds::Above,
+        Ordering::Equal => PathEnds::AtField,
+        Ordering::Greater => PathEnds::Inside,
+    };
+    let (field, rest) = path.split_at(field_length.min(path.len()));
+    let impact = match (change.conversion, path_ends) {
+        // Without `expected`, the old value still works. Then a path above the field gets this mild impact too.
+        (ValueConversion::Rewrite(rewrite), _) if path_ends != PathEnds::Above || rewrite.expected.is_none() => {
             Impact::Rewritten(rewrite)
         }
-        (ValueConversion::Block(_), None | Some((_, []))) => return None,
-        (ValueConversion::Block(block), Some((field, rest))) => {
-            let new_path = [field, &spelled_for(block.becomes, rest)].concat();
+        // A block is a new field that holds one object, in a list or not. Only a path into it can need another index.
+        (ValueConversion::Block(_), PathEnds::Above | PathEnds::AtField) => return None,
+        (ValueConversion::Block(block), PathEnds::Inside) => {
+            let new_path = [field, &with_index_for(block.becomes, rest)].concat();
             return (new_path != path).then_some((Impact::Moved, new_path));
         }
-        (_, None) => Impact::ContainsChange,
-        (ValueConversion::Reshape(reshape), Some((field, rest))) => {
-            return impact_of_reshape(reshape, field, rest, path);
-        }
-        // `Spellings` handles a path that leads through a field that gains or loses a list.
-        (ValueConversion::Retype(retype), Some((_, [_, ..]))) if retype.rewraps() => return None,
-        (ValueConversion::Retype(retype), Some((_, []))) if !retype.rewraps() && retype.instead.is_none() => {
+        (_, PathEnds::Above) => Impact::ContainsChange,
+        (ValueConversion::Reshape(reshape), _) => return impact_of_reshape(reshape, field, rest, path),
+        // The field gains or loses a list. The caller `effect_of_kind_rules` adjusts the index in a path through it.
+        (ValueConversion::Retype(retype), PathEnds::Inside) if retype.rewraps() => return None,
+        // A retype with `instead` converts nothing and only has advice, so it goes to the last arm.
+        (ValueConversion::Retype(retype), PathEnds::AtField) if !retype.rewraps() && retype.instead.is_none() => {
             Impact::Retyped(retype)
         }
         (ValueConversion::Mapping(mapping), _) if mapping.pairs.is_empty() => Impact::Moved,
         (ValueConversion::Mapping(mapping), _) => Impact::Mapped(mapping),
         (ValueConversion::Lookup(lookup), _) => Impact::Renamed(&lookup.table),
+        // A removal needs no consent if the rule does not ask for it, or if the field is in status.
         (ValueConversion::Discard(discard), _) if !discard.asks || change.old.in_status() => {
             Impact::Removed(discard)
         }
@@ -194,8 +223,9 @@ fn path_after(change: FieldChange<'_>, impact: &Impact<'_>, path: &[Part]) -> Ve
     path.to_vec()
 }
 
-/// Spells `rest`, a path inside a field that holds one object, for the field's `form`: with a list index or without.
-fn spelled_for(form: Form, rest: &[Part]) -> Vec<Part> {
+/// Adds or removes the list index at the start of `rest`, a path inside a field that holds one object.
+/// `[0].a` becomes `a` if the field's `form` is an object, and `a` becomes `[0].a` if it is a list.
+fn with_index_for(form: Form, rest: &[Part]) -> Vec<Part> {
     match (form, rest) {
         (Form::Object, [entry, members @ ..]) if is_list_entry(entry) => members.to_vec(),
         (Form::List, [first, ..]) if !is_list_entry(first) => [&[Part::Index(0)], rest].concat(),
@@ -216,14 +246,18 @@ fn impact_of_reshape<'a>(
 ) -> Option<(Impact<'a>, Vec<Part>)> {
     let Reshape { was, shape, becomes } = reshape;
     let was_map = *was == OldShape::Map;
-    let mut new_path = [field, &spelled_for(*becomes, rest)].concat();
+    let mut new_path = [field, &with_index_for(*becomes, rest)].concat();
     let has_list_index = rest.first().is_some_and(is_list_entry);
     let member_key = match rest {
+        // `updates[0]`: the old map had no entries, so the path is already about the new object.
         [_] if has_list_index && was_map => return (new_path != path).then_some((Impact::Moved, new_path)),
+        // `updates[0].KEY` or `updates.KEY`
         [_, Part::Key(name)] if has_list_index => name,
         [Part::Key(name)] if !has_list_index => name,
+        // The whole field, a whole entry of the old list, or a path below a member.
         _ => return Some((Impact::ContainsChange, path.to_vec())),
     };
+    // The lookup takes a member's old or new key, and returns the new one as `name`.
     let known_member = shape.member(member_key);
     let needs_no_rename = was_map && known_member.is_none_or(|(name, _)| name == member_key);
     // The old map had no list index, so this path was written for the new form. At most its index has to go.
@@ -234,7 +268,8 @@ fn impact_of_reshape<'a>(
         let decision = shape.decisions.iter().find(|decision| decision.drops.contains(member_key));
         return Some((decision.map_or(Impact::Unknown(shape), Impact::Dropped), path.to_vec()));
     };
-    // The path is right for the new form. But if the old map had the same key, its number may still be a string.
+    // A map becomes an object, and the key stays, so the path is right. But the old map held its numbers as strings.
+    // If it had this very key, the value that is written here may still be such a string.
     if needs_no_rename && *becomes == Form::Object {
         let may_be_text = member.old_key.is_none()
             && member.value_type == MemberType::Number
@@ -253,14 +288,14 @@ fn impact_of_reshape<'a>(
 
 impl Impact<'_> {
     /// Whether the field is gone, so that no later rule applies to it.
-    fn ends_field(&self) -> bool {
+    fn is_field_gone(&self) -> bool {
         matches!(self, Self::Removed(_) | Self::Stopped)
     }
 }
 
 impl Effect<'_> {
-    /// Whether this effect is reported in place of an `earlier` rule's effect on the same path.
-    fn outranks(&self, earlier: &Effect<'_>) -> bool {
+    /// Whether this effect matters more than an `earlier` rule's effect on the same path.
+    fn is_reported_instead_of(&self, earlier: &Effect<'_>) -> bool {
         let is_earlier_minor = earlier.is_cosmetic() || matches!(earlier.impact, Impact::Moved);
         is_earlier_minor && !self.is_cosmetic()
     }
@@ -298,7 +333,7 @@ impl Effect<'_> {
             Impact::Member { was: OldShape::List, member, .. } if member.names.is_empty() => {
                 format!("{path} takes fewer values now.")
             }
-            Impact::ContainsChange if self.ends_at_field() => {
+            Impact::ContainsChange if self.old_path_ends_at_field() => {
                 format!("{path} is used whole, and it changed: {why}.")
             }
             Impact::ContainsChange => format!("{path} is used whole, and its `{leaf}` changed: {why}."),
@@ -352,10 +387,11 @@ impl Effect<'_> {
         }
     }
 
-    fn ends_at_field(&self) -> bool {
+    fn old_path_ends_at_field(&self) -> bool {
         self.old_path.last() == Some(&key(self.change.old.leaf()))
     }
 
+    /// The advice for a change that no transform can make. "The other side" is where the value is copied from or to.
     fn advice_by_hand(&self) -> String {
         let is_stopped = matches!(self.impact, Impact::Stopped);
         match self.change.conversion {
@@ -366,10 +402,10 @@ impl Effect<'_> {
             }
             ValueConversion::Retype(Retype { instead: Some(instead), .. })
             | ValueConversion::Check(Check { instead, .. }) => instead.clone(),
-            ValueConversion::Retype(Retype { from: Form::List, .. }) if self.ends_at_field() => {
+            ValueConversion::Retype(Retype { from: Form::List, .. }) if self.old_path_ends_at_field() => {
                 "Make sure that the other side is the entry and no list, as with `[0]` at the end of its path.".to_owned()
             }
-            ValueConversion::Retype(Retype { to: Form::List, .. }) if self.ends_at_field() => {
+            ValueConversion::Retype(Retype { to: Form::List, .. }) if self.old_path_ends_at_field() => {
                 "Make sure that the other side is a list, or put `[0]` at the end of this path.".to_owned()
             }
             _ => "Handle its fields one by one, or make sure that the other side has the new form.".to_owned(),
@@ -404,7 +440,8 @@ pub fn describe(member: &Member) -> String {
     }
 }
 
-/// The finding for a path that is used where no transform can convert its value.
+/// The finding for a path that is used where no Crossplane patch transform can convert its value. It is an error,
+/// which the user can accept only if the path is still valid. None if accepted, or if the old value still works.
 pub fn finding_without_transform(
     context: &Context<'_>,
     effect: &Effect<'_>,
@@ -420,6 +457,6 @@ pub fn finding_without_transform(
     if is_gone || effect.moves() {
         return Some(effect.refusal(at));
     }
-    // The path still works, and its value may already have the new form. So the user can accept this finding.
+    // The path still works, and its value may already have the new form.
     context.unchecked(at, effect.message(), &effect.advice())
 }

@@ -1,4 +1,6 @@
-//! Runs the conversion engine on a managed resource from a file, where variables or patches may supply some values.
+//! Runs the conversion engine on a managed resource from a file. Unlike one in a cluster, it may be incomplete: it can
+//! have variables such as `${NAME}`, or lack fields that patches fill in. Such fields are called "supplied" here.
+//! Also converts partial objects and single values, for patches. A `Remark` is a finding with its location.
 
 use serde_json::Value;
 
@@ -13,14 +15,16 @@ use crate::findings::registry::MISSPELLED_KIND;
 use crate::findings::{Finding, Topic};
 use crate::rules::{Kind, Pack};
 
+/// Converts `object` in place. The caller must discard the result if a remark blocks the conversion.
 pub fn convert(context: &Context<'_>, kind: &Kind, object: &mut Value) -> Vec<Remark> {
-    convert_by(engine::convert, context, kind, object)
+    convert_without_variables(engine::convert, context, kind, object)
 }
 
 type EngineCall = fn(&Pack, &Value, &[String]) -> Conversion;
 
-/// Takes the variables out of `object`, converts it with `run_engine`, and puts the variables back.
-fn convert_by(run_engine: EngineCall, context: &Context<'_>, kind: &Kind, object: &mut Value) -> Vec<Remark> {
+/// Takes the variables out of `object`, because the engine would reject them as invalid values. Then converts it with
+/// `run_engine`, drops the findings that say that those fields are missing, and puts the variables back.
+fn convert_without_variables(run_engine: EngineCall, context: &Context<'_>, kind: &Kind, object: &mut Value) -> Vec<Remark> {
     let SetAside { findings: variable_findings, values: variable_values, with_defaults } =
         variables::set_aside(context, kind, object);
     // Mistakes of an earlier conversion by hand, such as an old value in a new field. They are only reported.
@@ -71,6 +75,7 @@ pub fn drop_findings_for_supplied(
         if matches!(change.schema_effect(), SchemaEffect::Required) {
             drop_required_if_supplied(change, supplied, remarks);
         }
+        // A reshaped field becomes a typed object. The engine reports it as `Incomplete` if it lacks members.
         if let Some(reshape) = change.reshape() {
             let field = change.old.fixed_prefix();
             if has_all_members(reshape, &field, converted, supplied) {
@@ -110,11 +115,11 @@ fn has_all_members(reshape: &Reshape, field: &Location, converted: &Value, suppl
     })
 }
 
-/// Converts an object that holds nothing but `value` at `path`. Findings about the kind are left out,
-/// as are those about what such an object lacks.
+/// Builds an object of `kind` that holds nothing but `value` at `path`, converts it, and returns it with its remarks.
+/// Leaves out the remarks about a change of kind or version, and those about a missing ID or missing members.
 pub fn probe(context: &Context<'_>, kind: &Kind, path: &[Part], value: Value) -> (Value, Vec<Remark>) {
     let mut object = paths::minimal_object(kind, path, value);
-    let mut remarks = convert_by(engine::convert_part, context, kind, &mut object);
+    let mut remarks = convert_without_variables(engine::convert_part, context, kind, &mut object);
     remarks.retain(|Remark { finding, .. }| {
         finding.path.parts() != [key("kind")]
             && finding.path.parts() != [key("apiVersion")]

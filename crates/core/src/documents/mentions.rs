@@ -1,4 +1,5 @@
-//! Tests whether a text, in any language, mentions the rule pack's kinds or API groups. It searches without parsing.
+//! Tests whether a text, in any language, mentions the kinds or API groups that the pack (the conversion rules) covers.
+//! It searches without parsing.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -48,7 +49,10 @@ fn other_scope_group(kind: &Kind) -> String {
     }
 }
 
-/// Whether the text names the kind's group: literally, by a wildcard, or as separate labels in a KCL or Go import.
+/// Whether the text names the kind's group. For `database.linode.upbound.io`, any of these counts:
+/// - the literal name;
+/// - a wildcard, `*.linode.upbound.io`;
+/// - its labels in one token, as in the KCL or Go import `provider-linode/apis/database/v1alpha1`.
 pub fn names_group(text: &str, kind: &Kind) -> bool {
     if contains(text, &kind.group) {
         return true;
@@ -70,7 +74,7 @@ pub fn names_group(text: &str, kind: &Kind) -> bool {
         let is_import = has_word(token, service)
             && has_word(token, vendor_label)
             && (has_word(token, &kind.version) || third_label.is_some_and(|label| has_word(token, label)));
-        // The group of the other scope has all of those labels too.
+        // `database.linode.m.upbound.io` has all of those labels too, and is a different group.
         if is_import && !token.contains(&other_scope_group(kind)) {
             return true;
         }
@@ -112,13 +116,14 @@ pub fn names_any_group(pack: &Pack, text: &str) -> bool {
 
 /// The kinds that a text names together with their group, or with a computed `apiVersion`.
 pub fn kinds_in<'a>(pack: &'a Pack, text: &str) -> Vec<&'a Kind> {
+    // With `apiVersion: {{ .Values.api }}`, the group is unknown, so `kind: NAME` alone has to count.
     let has_computed_group = may_have_resource_section(text)
         && API_VERSION.find_iter(text).any(|api_version| is_variable(api_version.as_str()));
     if !has_computed_group && !names_any_group(pack, text) {
         return Vec::new();
     }
     pack.kinds()
-        .filter(|kind| (has_computed_group && declares(text, kind)) || names_with_group(text, kind))
+        .filter(|kind| (has_computed_group && has_kind_line(text, kind)) || names_with_group(text, kind))
         .collect()
 }
 
@@ -143,12 +148,12 @@ fn may_grant_old_kind_in_any_group(pack: &Pack, text: &str) -> bool {
 }
 
 /// Whether the text has `kind: NAME` with this kind's name, with or without quotes.
-fn declares(text: &str, kind: &Kind) -> bool {
+fn has_kind_line(text: &str, kind: &Kind) -> bool {
     let follows_key = |at| text[..at].trim_end_matches([' ', '"', '\'', ':']).ends_with("kind");
     find_word(text, &kind.name).any(follows_key)
 }
 
 /// Whether the text declares a kind with the same name as one of the pack's kinds, in any group.
 pub fn declares_namesake(pack: &Pack, text: &str) -> bool {
-    pack.kinds().any(|kind| declares(text, kind))
+    pack.kinds().any(|kind| has_kind_line(text, kind))
 }

@@ -1,4 +1,5 @@
-//! Finds Kubernetes objects that are embedded in other values, at any depth.
+//! Finds Kubernetes objects that are embedded in other values, at any depth, as in a Helm release's `values`.
+//! "Object" means a Kubernetes object here, and "map" any JSON object. The pack is the set of conversion rules.
 
 use serde_json::Value;
 
@@ -10,7 +11,7 @@ use crate::base::{LAST_APPLIED, Location, Object, items};
 use crate::rules::Kind;
 use crate::syntax::is_collection;
 
-/// Converts an embedded object or string in place. `walk` passes this down to each container.
+/// Converts an embedded object or string in place. `walk` passes it to each module for a kind that embeds objects.
 pub type Convert = fn(&Context<'_>, &mut Value) -> Vec<Remark>;
 
 /// Whether the key holds a record of earlier writes. Such content is never applied, so it is not converted.
@@ -22,6 +23,7 @@ pub fn is_bookkeeping(key: &str) -> bool {
         || key.strip_prefix(TOOL).is_some_and(|rest| rest.starts_with('/'))
 }
 
+/// Whether `value` has an `apiVersion` and a `kind`.
 pub fn has_type(value: &Value) -> bool {
     value["apiVersion"].is_string() && !value.kind().is_empty()
 }
@@ -126,7 +128,7 @@ pub fn maps<'v>(value: &'v Value, at: &Location) -> Vec<(Location, &'v Value)> {
 }
 
 /// The objects of the pack's kinds below `value`.
-pub fn managed<'a>(context: &Context<'a>, value: &Value) -> Vec<(Location, &'a Kind)> {
+pub fn managed_resources<'a>(context: &Context<'a>, value: &Value) -> Vec<(Location, &'a Kind)> {
     let mut resources = Vec::new();
     for (at, map) in maps(value, &Location::default()) {
         if is_object(context, map)

@@ -1,4 +1,5 @@
-//! Recognises an overlay: a map of Kustomize settings, in a kustomization file or embedded in another object.
+//! Recognises Kustomize settings, both in a kustomization file and embedded in another object, such as the `spec` of
+//! a Flux Kustomization.
 
 use std::path::Path;
 
@@ -24,7 +25,8 @@ pub fn is_patch_list(key: &str, list: &Value) -> bool {
     }
 }
 
-pub fn is_overlay(map: &Value) -> bool {
+/// Whether the map has Kustomize's API group, a list of `components`, or a list of Kustomize patches.
+pub fn is_kustomize_settings(map: &Value) -> bool {
     map.group() == GROUP
         || items(&map["components"]).first().is_some_and(Value::is_string)
         || map.as_object().is_some_and(|members| members.iter().any(|(key, list)| is_patch_list(key, list)))
@@ -54,8 +56,8 @@ fn contains_any(text: &str, parts: &[&str]) -> bool {
     parts.iter().any(|part| contains(text, part))
 }
 
-/// Whether an overlay may affect the rule pack's kinds. It does not test for the API group, because a patch's target
-/// can omit the group, and a patch can omit the kind too.
+/// Whether the settings in `text` may affect the kinds that the conversion rules (`pack`) cover. It does not test for
+/// the API group, because a patch's target can omit the group, and a patch can omit the kind too.
 pub fn may_concern(pack: &Pack, text: &str) -> bool {
     // `contains` is faster than `has_word`, and rules out most texts.
     let names_kind = |kind: &str| contains(text, kind) && has_word(text, kind);

@@ -9,7 +9,7 @@ use crate::rules::Kind;
 
 pub const WILDCARD: &str = "*";
 
-/// No rule reaches this deep, so a longer path is of no interest.
+/// No conversion rule reaches this deep, so a longer path is of no interest.
 const MAX_PARTS: usize = 64;
 
 /// Parses a field path. None if Crossplane would refuse the path too, or if it has more than `MAX_PARTS` parts.
@@ -87,7 +87,7 @@ pub fn is_list_entry(part: &Part) -> bool {
     matches!(part, Part::Index(_)) || *part == key(WILDCARD)
 }
 
-/// The smallest value that holds `value` at `path`. Every list in it has one entry.
+/// The smallest value that holds `value` at `path`. Every list has one entry: `a[3].b` gives `{a: [{b: value}]}`.
 pub fn nest(path: &[Part], value: Value) -> Value {
     let mut nested = value;
     for part in path.iter().rev() {
@@ -164,7 +164,8 @@ pub fn maps_in_list_mut<'a>(
 }
 
 /// Turns `old_text`, which spells the path `old`, into text for the path `new`. A part that both paths have is copied
-/// from `old_text`, so that a `-` or a selector does not become `0`.
+/// from `old_text`, so that a `-` or a selector does not become `0`. For example, if `disks[0].old` becomes
+/// `disks[0].new`, then `disks/[name=x]/old` becomes `disks/[name=x]/new`.
 pub fn respell(old_text: &str, separator: char, old: &[Part], new: &[Part]) -> String {
     let old_segments: Vec<_> = old_text.split(separator).filter(|segment| !segment.is_empty()).collect();
     let mut new_segments = Vec::new();

@@ -1,5 +1,6 @@
 //! Checks an edit of a Helm chart, a Kustomization or the like by comparing what it renders before and after.
 //! Each object rendered afterwards must equal either the converted earlier object, or the earlier object unchanged.
+//! The pack is the set of conversion rules.
 
 use std::collections::HashSet;
 
@@ -20,6 +21,7 @@ pub fn remarks(context: &Context<'_>, object: &Value) -> Vec<Remark> {
 /// How `differences` compares two lists.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Lists {
+    /// A list that differs anywhere is one difference.
     Whole,
     /// Entry by entry, if both lists have the same length.
     ByEntry,
@@ -55,7 +57,7 @@ fn differences_at(left: &Value, right: &Value, lists: Lists, at: &Location) -> V
 }
 
 /// Sorts by the kind after conversion, then namespace and name, so that two renderings can be paired by index.
-fn in_order<'v>(context: &Context<'_>, objects: &'v [Value]) -> Vec<&'v Value> {
+fn sorted_for_pairing<'v>(context: &Context<'_>, objects: &'v [Value]) -> Vec<&'v Value> {
     let mut sorted: Vec<_> = objects.iter().collect();
     sorted.sort_by_cached_key(|object| {
         [kind_after_conversion(context, object), object.namespace().to_owned(), object.name().to_owned()]
@@ -75,8 +77,8 @@ fn kind_after_conversion(context: &Context<'_>, object: &Value) -> String {
     object.kind().to_owned()
 }
 
-/// Describes the first wrong value in `after`, if there is one. `again` is a second rendering of the unedited
-/// files. Values that differ between `before` and `again` are random, and are not compared.
+/// Describes the first wrong value in `after`, the rendering of the edited files. `before` and `again` are two
+/// renderings of the unedited files. Values that differ between those two are random, and are not compared.
 pub fn first_fault(
     context: &Context<'_>,
     before: &[Value],
@@ -86,15 +88,15 @@ pub fn first_fault(
     if before.len() != after.len() {
         return Some(format!("It would render {} objects in place of {}.", after.len(), before.len()));
     }
-    let before = in_order(context, before);
-    let again = in_order(context, again);
-    let after = in_order(context, after);
+    let before = sorted_for_pairing(context, before);
+    let again = sorted_for_pairing(context, again);
+    let after = sorted_for_pairing(context, after);
     for (index, (old, new)) in before.into_iter().zip(after).enumerate() {
         let random_places: HashSet<_> = match again.get(index) {
             Some(old_again) => differences(old, old_again, Lists::ByEntry).into_iter().collect(),
             None => HashSet::new(),
         };
-        if let Some(fault) = fault_in_object(context, old, new, &random_places) {
+        if let Some(fault) = wrong_value_in_object(context, old, new, &random_places) {
             return Some(fault);
         }
     }
@@ -102,7 +104,7 @@ pub fn first_fault(
 }
 
 /// Describes the first wrong value in `after`. None if `after` equals `before`, or the conversion of `before`.
-fn fault_in_object(
+fn wrong_value_in_object(
     context: &Context<'_>,
     before: &Value,
     after: &Value,
@@ -117,6 +119,7 @@ fn fault_in_object(
     if is_unchanged {
         return None;
     }
+    // No difference from the converted object means that the edit is right.
     let at = first_difference_from(&converted)?;
     // Hide all values of kinds outside the pack, since such a kind can have a secret under any key.
     let is_hidden = is_sensitive_at(&at) || context.pack.kind_of(before).is_none();

@@ -1,4 +1,5 @@
-//! Decides whether a string value inside a document holds manifests, code, or neither.
+//! Decides whether a string value inside a document, such as a ConfigMap entry, holds manifests, code, or neither.
+//! Manifests are parsed and converted. Code is only scanned, which means searched as text for old kinds and fields.
 
 use serde_json::Value;
 
@@ -9,7 +10,7 @@ use crate::base::Location;
 use crate::syntax::{ParsedYaml, is_collection};
 
 /// Parses `text` if it holds manifests. Much code is also valid YAML, so the text must contain a Kubernetes object.
-pub fn manifests(context: &Context<'_>, text: &str) -> Option<ParsedYaml> {
+pub fn parse_manifests(context: &Context<'_>, text: &str) -> Option<ParsedYaml> {
     if !text.contains("apiVersion") || !mentions::names_any_group(context.pack, text) {
         return None;
     }
@@ -23,7 +24,7 @@ pub fn manifests(context: &Context<'_>, text: &str) -> Option<ParsedYaml> {
 fn has_objects(context: &Context<'_>, document: &Value) -> bool {
     let root = Location::default();
     nested::maps(document, &root).iter().any(|(_, map)| nested::has_type(map))
-        || paths::strings(document, &root).iter().any(|(_, text)| manifests(context, text).is_some())
+        || paths::strings(document, &root).iter().any(|(_, text)| parse_manifests(context, text).is_some())
 }
 
 /// Whether to scan `text` as code. A single line is left to the scan of the enclosing text, which has more context.
@@ -32,8 +33,8 @@ pub fn is_code(context: &Context<'_>, text: &str) -> bool {
 }
 
 /// How much of the string conversion reads, so that the scan of the enclosing text can skip that much.
-pub fn extent(context: &Context<'_>, text: &str) -> Option<Coverage> {
-    if manifests(context, text).is_some() {
+pub fn coverage(context: &Context<'_>, text: &str) -> Option<Coverage> {
+    if parse_manifests(context, text).is_some() {
         return Some(Coverage::Whole);
     }
     (is_code(context, text) && !context.kinds_named_in(text).is_empty()).then_some(Coverage::Fields)

@@ -14,11 +14,12 @@ pub fn is_role(object: &Value) -> bool {
 }
 
 /// One error for each resource or subresource that `role` grants for an old kind and not for its new kind.
-pub fn remarks(context: &Context<'_>, role: &Value) -> Vec<Remark> {
+pub fn missing_grants(context: &Context<'_>, role: &Value) -> Vec<Remark> {
     let mut remarks = Vec::new();
+    // A succession pairs an old kind with the kind that replaces it.
     for succession in context.pack.successions() {
-        let granted: Vec<_> = resources(role, succession.new).map(|(_, name)| name).collect();
-        for (at, name) in resources(role, succession.old) {
+        let granted: Vec<_> = granted_resources(role, succession.new).map(|(_, name)| name).collect();
+        for (at, name) in granted_resources(role, succession.old) {
             // Only the old kind's plural counts, alone or with a subresource such as `/status`.
             let Some(subresource) = name.strip_prefix(&succession.old.plural) else { continue };
             if !subresource.is_empty() && !subresource.starts_with('/') {
@@ -41,7 +42,7 @@ fn missing_grant(succession: Succession<'_>, at: Location, new_resource: &str) -
 }
 
 /// The resources that the role names in the kind's group.
-fn resources<'a>(role: &'a Value, kind: &'a Kind) -> impl Iterator<Item = (Location, &'a str)> {
+fn granted_resources<'a>(role: &'a Value, kind: &'a Kind) -> impl Iterator<Item = (Location, &'a str)> {
     entries(role, "rules").filter(move |(_, rule)| covers_group(rule, kind)).flat_map(|(at, rule)| {
         let names = items(&rule["resources"]).iter().enumerate();
         names.map(move |(index, name)| (at.key("resources").index(index), text(name)))

@@ -1,5 +1,5 @@
-//! Converts objects that refer to a managed resource or embed one: Crossplane's Usages, and "wrappers", which are
-//! provider-kubernetes Objects.
+//! Converts objects that refer to a managed resource or embed one: Crossplane's Usages, and provider-kubernetes
+//! `Object`s, which are called "wrappers" here. A reference to a replaced kind gets the new `apiVersion` and `kind`.
 
 use serde_json::Value;
 
@@ -29,15 +29,16 @@ pub fn is_wrapper(object: &Value) -> bool {
 }
 
 /// Converts the references in a Usage's `spec.of` and `spec.by`.
-pub fn usage(context: &Context<'_>, usage: &mut Value) -> Vec<Remark> {
+pub fn convert_usage(context: &Context<'_>, usage: &mut Value) -> Vec<Remark> {
     let mut remarks = convert_reference(context, usage, &Location::from_keys(&["spec", "of"]));
     remarks.extend(convert_reference(context, usage, &Location::from_keys(&["spec", "by"])));
     remarks
 }
 
 /// Converts a wrapper's manifest and its references to other objects. Field paths are only checked, not rewritten.
-pub fn wrapper(context: &Context<'_>, wrapper: &mut Value, convert_object: Convert) -> Vec<Remark> {
+pub fn convert_wrapper(context: &Context<'_>, wrapper: &mut Value, convert_object: Convert) -> Vec<Remark> {
     let manifest_at = Location::from_keys(&DESIRED_MANIFEST);
+    // Look up the kind before conversion changes it: the field paths below are written for the old kind.
     let manifest_kind = manifest_at.get(wrapper).and_then(|manifest| context.pack.kind_of(manifest));
     let mut remarks = match manifest_at.get_mut(wrapper) {
         Some(manifest) => prefix_paths(&manifest_at, convert_object(context, manifest)),

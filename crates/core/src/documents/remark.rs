@@ -1,4 +1,5 @@
-//! Defines `Remark`: a finding, plus the object and the place in a document that it is about.
+//! Defines `Remark`: a finding (one problem or change that is reported to the user), plus the object and the place in
+//! a document that it is about, and whether `convert` fixes it.
 
 use std::ops::Range;
 
@@ -13,11 +14,12 @@ pub struct Remark {
     pub finding: Finding,
     /// None where the text has no objects.
     pub object: Option<ObjectKey>,
-    /// The place inside the string at that path, for code such as HCL.
+    /// If the finding's path leads to a string of code or YAML, the byte range in that string.
     pub within: Option<Range<usize>>,
     /// Whether `convert` fixes the finding automatically.
     pub fixable: bool,
-    /// Whether the finding is independent of the conversion, which neither fixes it nor is blocked by it.
+    /// Whether the remark is only reported: conversion neither fixes it nor is blocked by it, even if it is an error.
+    /// An example is an old value that someone has put into a new field by hand.
     pub is_aside: bool,
 }
 

@@ -1,4 +1,5 @@
-//! Applies `linode-migrate/ignore: RULE` comments, which silence the named rules on one line.
+//! Applies `linode-migrate/ignore: RULE` comments, which silence the named rules on one line. A `Remark` is a finding
+//! with its location.
 
 use super::mentions::contains;
 use super::remark::Remark;
@@ -7,7 +8,7 @@ use crate::syntax::ParsedYaml;
 pub const IGNORE: &str = "linode-migrate/ignore";
 
 /// Whether an ignore comment silences `rule` at `offset`. The comment is on the same line, or alone on the line above.
-fn covers(text: &str, offset: usize, rule: &str) -> bool {
+fn is_silenced_at(text: &str, offset: usize, rule: &str) -> bool {
     let line_start = text[..text.floor_char_boundary(offset)].rfind('\n').map_or(0, |at| at + 1);
     let own_line = text[line_start..].lines().next().unwrap_or_default();
     if lists_rule(own_line, rule) {
@@ -31,21 +32,21 @@ fn is_only_ignore_comment(line: &str) -> bool {
 
 /// Removes and returns the silenced remarks. Each remark is located by its byte range in `text`.
 pub fn take_from_code(remarks: &mut Vec<Remark>, text: &str) -> Vec<Remark> {
-    take_by(remarks, text, |remark| remark.within.as_ref().map_or(0, |range| range.start))
+    take_silenced_by_offset(remarks, text, |remark| remark.within.as_ref().map_or(0, |range| range.start))
 }
 
 /// Removes and returns the silenced remarks. Each remark is located by its path in the document of that index.
-pub fn take(remarks: &mut Vec<Remark>, parsed: &ParsedYaml, document: usize) -> Vec<Remark> {
-    take_by(remarks, &parsed.text, |remark| {
+pub fn take_silenced(remarks: &mut Vec<Remark>, parsed: &ParsedYaml, document: usize) -> Vec<Remark> {
+    take_silenced_by_offset(remarks, &parsed.text, |remark| {
         parsed.place(document, &remark.finding.path, remark.within.as_ref()).start
     })
 }
 
-fn take_by(remarks: &mut Vec<Remark>, text: &str, offset: impl Fn(&Remark) -> usize) -> Vec<Remark> {
+fn take_silenced_by_offset(remarks: &mut Vec<Remark>, text: &str, offset: impl Fn(&Remark) -> usize) -> Vec<Remark> {
     if remarks.is_empty() || !contains(text, IGNORE) {
         return Vec::new();
     }
-    remarks.extract_if(.., |remark| covers(text, offset(remark), &remark.finding.rule)).collect()
+    remarks.extract_if(.., |remark| is_silenced_at(text, offset(remark), &remark.finding.rule)).collect()
 }
 
 /// Leaves the remark's change to the user. An object converts whole or not at all, so this is needed for its other
@@ -58,5 +59,5 @@ pub fn make_manual(remark: &mut Remark) {
 
 /// Whether a comment anywhere in the text silences `rule`.
 pub fn names_rule(text: &str, rule: &str) -> bool {
-    text.match_indices(IGNORE).any(|(offset, _)| covers(text, offset, rule))
+    text.match_indices(IGNORE).any(|(offset, _)| is_silenced_at(text, offset, rule))
 }

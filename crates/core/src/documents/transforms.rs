@@ -1,5 +1,8 @@
-//! Builds the Crossplane patch transforms that convert a value at run time, as the engine converts a literal.
-//! `forward` is for a patch that writes a changed field, and `backward` is for a patch that reads one.
+//! Builds the Crossplane patch transforms that convert a changed field's value at run time. `forward` (old to new) is
+//! for a patch that writes the field, and `backward` (new to old) is for a patch that reads it.
+//!
+//! An `Effect` says what the conversion rules do to the field. A "member" is a key of a field that becomes a typed
+//! object, such as `dayOfWeek` in `updates`. Its `names` map words to numbers, as `monday` to 1.
 
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value, json};
@@ -33,9 +36,9 @@ fn forward_mapping(mapping: &Mapping) -> Option<Vec<Value>> {
     }
     let mut transforms = Vec::new();
     if mapping.pairs.iter().any(|pair| !pair.from.is_string()) {
-        transforms.push(convert("string"));
+        transforms.push(convert_transform("string"));
     }
-    transforms.push(map(mapping.pairs.iter().map(|pair| (as_map_key(&pair.from), pair.to.clone()))));
+    transforms.push(map_transform(mapping.pairs.iter().map(|pair| (as_map_key(&pair.from), pair.to.clone()))));
     Some(transforms)
 }
 
@@ -46,6 +49,7 @@ fn as_map_key(scalar: &Value) -> String {
     }
 }
 
+/// A `map` transform from each old value in `table` to its new value.
 fn forward_table(table: &Table) -> Value {
     let mut pairs: Vec<_> = table.iter().map(|(old, new)| (old.clone(), json!(new))).collect();
     // Also map each new value to itself, so that a composite that already has it still renders.
@@ -54,7 +58,7 @@ fn forward_table(table: &Table) -> Value {
             pairs.push((new.clone(), json!(new)));
         }
     }
-    map(pairs)
+    map_transform(pairs)
 }
 
 /// A `Regexp` transform can only extract one group. So this is None unless the replacement is exactly `${N}`.
@@ -72,10 +76,10 @@ fn forward_member(context: &Context<'_>, name: &str, member: &Member, shape: &Sh
     if !member.names.is_empty() {
         let words = member.names.iter().map(|(word, number)| (word.clone(), json!(number)));
         let digits = member.names.values().map(|number| (number.to_string(), json!(number)));
-        return vec![lower_case, map(words.chain(digits))];
+        return vec![lower_case, map_transform(words.chain(digits))];
     }
     if member.value_type == MemberType::Number {
-        return vec![convert("int64")];
+        return vec![convert_transform("int64")];
     }
     // The member takes any string.
     if member.values.is_empty() {
@@ -92,7 +96,7 @@ fn forward_member(context: &Context<'_>, name: &str, member: &Member, shape: &Sh
         return vec![lower_case];
     }
     pairs.extend(member.values.iter().map(|value| (value.clone(), json!(value))));
-    vec![lower_case, map(pairs)]
+    vec![lower_case, map_transform(pairs)]
 }
 
 /// A warning about composite values that the `forward` transforms may not handle.
@@ -109,12 +113,12 @@ pub fn forward_risk(context: &Context<'_>, kind: &Kind, effect: &Effect<'_>) -> 
             open_decision
                 .map(|decision| format!("Check that no composite says {}: {}.", decision.value, decision.why))
         }
-        _ => risk_of_stopped_value(context, kind, effect),
+        _ => risk_of_rejected_value(context, kind, effect),
     }
 }
 
-/// A warning if another rule stops at some values of the same field. No transform makes that check at run time.
-fn risk_of_stopped_value(context: &Context<'_>, kind: &Kind, effect: &Effect<'_>) -> Option<String> {
+/// A warning if another rule rejects some values of the same field. No transform makes that check at run time.
+fn risk_of_rejected_value(context: &Context<'_>, kind: &Kind, effect: &Effect<'_>) -> Option<String> {
     for other in context.pack.fields_of(kind) {
         if let ValueConversion::Check(Check { stops: Stops::Matching(pattern), .. }) = other.conversion
             && other.old_in(Section::Root) == effect.change.old_in(Section::Root)
@@ -132,19 +136,22 @@ fn risk_of_stopped_value(context: &Context<'_>, kind: &Kind, effect: &Effect<'_>
 pub fn backward(effect: &Effect<'_>) -> Vec<Value> {
     match effect.impact {
         Impact::Renamed(table) => {
+            // Unlike `map`, a `match` can pass on a value that it does not list.
             let pattern = |(new, old)| json!({"type": "literal", "literal": new, "result": old});
             let patterns: Vec<_> = inverse(table).into_iter().map(pattern).collect();
             vec![json!({"type": "match", "match": {"patterns": patterns, "fallbackTo": "Input"}})]
         }
         Impact::Retyped(retype) => vec![convert_to(retype.from)],
+        // The old list had words where the new field has numbers: 1 becomes `monday`.
         Impact::Member { member, was: OldShape::List, .. } if !member.names.is_empty() => {
             vec![
-                convert("string"),
-                map(member.names.iter().map(|(name, number)| (number.to_string(), json!(name)))),
+                convert_transform("string"),
+                map_transform(member.names.iter().map(|(name, number)| (number.to_string(), json!(name)))),
             ]
         }
+        // The old map held its numbers as strings.
         Impact::Member { member, was: OldShape::Map, .. } if member.value_type == MemberType::Number => {
-            vec![convert("string")]
+            vec![convert_transform("string")]
         }
         _ => Vec::new(),
     }
@@ -184,7 +191,7 @@ pub fn inverse(table: &Table) -> IndexMap<&str, &str> {
 
 /// The clause of a fix that names the added transforms, or nothing if there are none. `position` is "first" or "last":
 /// "Patch PATH, with `map` as the last of its transforms (`convert --diff` shows them)."
-pub fn describe(added: &[Value], position: &str) -> String {
+pub fn describe_added(added: &[Value], position: &str) -> String {
     if added.is_empty() {
         return String::new();
     }
@@ -195,7 +202,7 @@ pub fn describe(added: &[Value], position: &str) -> String {
     )
 }
 
-fn map(pairs: impl IntoIterator<Item = (String, Value)>) -> Value {
+fn map_transform(pairs: impl IntoIterator<Item = (String, Value)>) -> Value {
     json!({"type": "map", "map": pairs.into_iter().collect::<Map<_, _>>()})
 }
 
@@ -209,7 +216,7 @@ pub fn outputs_type(transform: Option<&Value>, form: Form) -> bool {
 }
 
 fn convert_to(form: Form) -> Value {
-    convert(type_name(form))
+    convert_transform(type_name(form))
 }
 
 /// The name that a `convert` transform has for the type.
@@ -222,6 +229,6 @@ fn type_name(form: Form) -> &'static str {
     }
 }
 
-fn convert(to_type: &str) -> Value {
+fn convert_transform(to_type: &str) -> Value {
     json!({"type": "convert", "convert": {"toType": to_type}})
 }

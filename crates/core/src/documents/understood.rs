@@ -1,5 +1,8 @@
-//! Lists the parts of a document that conversion has read, so that the scanner (the text search in `scan`) skips them.
-//! `Coverage::Whole` skips a part entirely. With `Coverage::Fields`, the scanner still looks for references to kinds.
+//! Lists the parts of a document that conversion has already checked. Afterwards the scanner (`scan`) searches the
+//! file's raw text for old kinds and fields, and uses this list so that it does not report them a second time.
+//! It skips a part with `Coverage::Whole`. In one with `Coverage::Fields`, it still looks for the names of old kinds.
+//!
+//! The traversal here mirrors that of `walk`. The pack is the set of conversion rules, with the kinds they cover.
 
 use serde_json::Value;
 
@@ -10,7 +13,7 @@ use crate::base::{FieldPath, Location, Object, items, text};
 use crate::syntax::is_variable;
 
 /// The paths that conversion reads in a `Resources`-mode Composition, and in function-patch-and-transform's input.
-const RESOURCES: [&str; 5] = [
+const PATCH_AND_TRANSFORM_PATHS: [&str; 5] = [
     "patchSets",
     "resources[].name",
     "resources[].patches",
@@ -18,7 +21,7 @@ const RESOURCES: [&str; 5] = [
     "resources[].readinessChecks",
 ];
 
-/// The field paths that conversion reads in an object whose kind is not in the rule pack.
+/// The field paths that conversion reads in an object that refers to or embeds managed resources, such as a Usage.
 #[derive(Default)]
 struct ReadPaths {
     /// The start of each of the other paths.
@@ -42,9 +45,9 @@ impl ReadPaths {
         } else if rbac::is_role(object) {
             Self { prefix: "rules[].", whole: &["apiGroups", "resources"], embedded: None }
         } else if composition::is_composition(object) {
-            Self { prefix: "spec.", whole: &RESOURCES, embedded: Some("resources[].base") }
+            Self { prefix: "spec.", whole: &PATCH_AND_TRANSFORM_PATHS, embedded: Some("resources[].base") }
         } else if composition::is_patch_and_transform(object) {
-            Self { prefix: "", whole: &RESOURCES, embedded: Some("resources[].base") }
+            Self { prefix: "", whole: &PATCH_AND_TRANSFORM_PATHS, embedded: Some("resources[].base") }
         } else {
             Self::default()
         }
@@ -53,9 +56,10 @@ impl ReadPaths {
 
 pub type Parts = Vec<(Location, Coverage)>;
 
+/// Each place in `document` that conversion has checked, and how fully.
 pub fn parts(context: &Context<'_>, document: &Value) -> Parts {
     let mut parts = Parts::new();
-    Walk { context, parts: &mut parts }.document(document, &Location::default());
+    Walk { context, parts: &mut parts }.visit_document(document, &Location::default());
     parts
 }
 
@@ -66,39 +70,41 @@ struct Walk<'w, 'a> {
 }
 
 impl Walk<'_, '_> {
-    fn document(&mut self, document: &Value, at: &Location) {
+    fn visit_document(&mut self, document: &Value, at: &Location) {
         if let Some(list) = nested::list_in(document) {
             for (index, item) in list.get(document).map(items).unwrap_or_default().iter().enumerate() {
-                self.document(item, &paths::joined(at, &list).index(index));
+                self.visit_document(item, &paths::joined(at, &list).index(index));
             }
         } else if self.context.pack.kind_of(document).is_some() {
             // A document is never a mere reference, so it is converted even without `spec` or `status`.
-            self.managed(document, at);
+            self.record_managed_resource(document, at);
         } else {
-            self.value(document, at);
+            self.visit_value(document, at);
         }
     }
 
-    fn value(&mut self, value: &Value, at: &Location) {
+    fn visit_value(&mut self, value: &Value, at: &Location) {
         match value {
             Value::String(text) => {
-                if let Some(extent) = quoted::extent(self.context, text) {
-                    self.parts.push((at.clone(), extent));
+                // A string counts if it holds manifests or code.
+                if let Some(coverage) = quoted::coverage(self.context, text) {
+                    self.parts.push((at.clone(), coverage));
                 }
             }
             Value::Array(entries) => {
                 for (index, entry) in entries.iter().enumerate() {
-                    self.value(entry, &at.index(index));
+                    self.visit_value(entry, &at.index(index));
                 }
             }
-            Value::Object(_) => self.map(value, at),
+            Value::Object(_) => self.visit_map(value, at),
             _ => {}
         }
     }
 
-    fn map(&mut self, map: &Value, at: &Location) {
+    /// Visits a map, which may be a managed resource, a schema, another Kubernetes object, or plain data.
+    fn visit_map(&mut self, map: &Value, at: &Location) {
         if self.context.pack.kind_of(map).is_some() && nested::is_object(self.context, map) {
-            self.managed(map, at);
+            self.record_managed_resource(map, at);
             return;
         }
         if nested::is_schema(map) {
@@ -106,20 +112,20 @@ impl Walk<'_, '_> {
             return;
         }
         if nested::has_type(map) {
-            self.other_object(map, at);
+            self.record_other_object(map, at);
         }
         for (key, member) in members(map) {
             if nested::is_bookkeeping(key) {
                 self.parts.push((at.key(key), Coverage::Whole));
             } else {
-                self.value(member, &at.key(key));
+                self.visit_value(member, &at.key(key));
             }
         }
     }
 
     /// Records a managed resource as read, except for annotations that name one of the rule pack's groups. Those can
     /// refer to another object, as `depends-on` does.
-    fn managed(&mut self, object: &Value, at: &Location) {
+    fn record_managed_resource(&mut self, object: &Value, at: &Location) {
         let metadata = &object["metadata"];
         let annotations = &metadata["annotations"];
         if !members(annotations).any(|(key, value)| self.may_be_reference(key, value)) {
@@ -132,17 +138,17 @@ impl Walk<'_, '_> {
                 self.parts.push((metadata_at.key("annotations").key(key), Coverage::Whole));
             }
         }
-        self.all_members_except("metadata", object, at);
-        self.all_members_except("annotations", metadata, &metadata_at);
+        self.record_members_except("metadata", object, at);
+        self.record_members_except("annotations", metadata, &metadata_at);
     }
 
-    /// Whether an annotation names one of the rule pack's groups, and is no record of earlier writes.
+    /// Whether an annotation names one of the pack's groups. Records such as `last-applied-configuration` do not count.
     fn may_be_reference(&self, key: &str, value: &Value) -> bool {
         !nested::is_bookkeeping(key)
             && value.as_str().is_some_and(|text| mentions::names_any_group(self.context.pack, text))
     }
 
-    fn all_members_except(&mut self, skipped_key: &str, map: &Value, at: &Location) {
+    fn record_members_except(&mut self, skipped_key: &str, map: &Value, at: &Location) {
         for (key, _) in members(map) {
             if key != skipped_key {
                 self.parts.push((at.key(key), Coverage::Whole));
@@ -151,36 +157,37 @@ impl Walk<'_, '_> {
     }
 
     /// Records the parts that conversion reads in an object whose kind is not in the rule pack.
-    fn other_object(&mut self, object: &Value, at: &Location) {
+    fn record_other_object(&mut self, object: &Value, at: &Location) {
         let ReadPaths { prefix, whole, embedded } = ReadPaths::of(object);
         for path in whole {
-            self.all_matches(&format!("{prefix}{path}"), object, at);
+            self.record_matches(&format!("{prefix}{path}"), object, at);
         }
-        self.all_matches("metadata.name", object, at);
-        self.all_matches("metadata.labels", object, at);
+        self.record_matches("metadata.name", object, at);
+        self.record_matches("metadata.labels", object, at);
         // An object with a computed type may turn out to be of one of the pack's kinds.
         let has_computed_type = is_variable(object.kind()) || is_variable(text(&object["apiVersion"]));
         if !has_computed_type {
-            self.settings_of_other_kind("spec.forProvider", object, at);
-            self.settings_of_other_kind("spec.initProvider", object, at);
+            self.record_settings_of_other_kind("spec.forProvider", object, at);
+            self.record_settings_of_other_kind("spec.initProvider", object, at);
         }
         let Some(path) = embedded else { return };
         for (place, inner_object) in find(object, &format!("{prefix}{path}")) {
             if !inner_object.kind().is_empty() && self.context.pack.kind_of(inner_object).is_some() {
-                self.managed(inner_object, &paths::joined(at, &place));
+                self.record_managed_resource(inner_object, &paths::joined(at, &place));
             }
         }
     }
 
-    fn all_matches(&mut self, path: &str, object: &Value, at: &Location) {
+    fn record_matches(&mut self, path: &str, object: &Value, at: &Location) {
         for (place, _) in find(object, path) {
             self.parts.push((paths::joined(at, &place), Coverage::Whole));
         }
     }
 
-    /// Records the settings in the object's `section`, except those that contain the full name of one of the pack's
-    /// groups. A partial match does not count, because people name their resources after the provider.
-    fn settings_of_other_kind(&mut self, section: &str, object: &Value, at: &Location) {
+    /// Records the members of `section`, such as `spec.forProvider`, in a kind that the pack does not cover. A field
+    /// there that is named like a changed one is a coincidence. A member that contains the full name of one of the
+    /// pack's API groups is left to the scanner. Part of the name does not count: people name resources after it.
+    fn record_settings_of_other_kind(&mut self, section: &str, object: &Value, at: &Location) {
         for (place, settings) in find(object, section) {
             for (key, value) in members(settings) {
                 let json = value.to_string();

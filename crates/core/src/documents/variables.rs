@@ -1,5 +1,6 @@
 //! Handles variables: values that another tool fills in later, such as `${NAME}` or an HCL expression.
-//! The engine cannot convert a variable, so each is checked by its path and hidden from the engine.
+//! The conversion engine cannot convert a variable, so each is checked by its path alone, and hidden from the engine.
+//! An `Effect` says what the conversion rules do to the field at one path.
 
 use std::sync::LazyLock;
 
@@ -37,8 +38,10 @@ fn has_variables(value: &Value) -> bool {
     }
 }
 
-/// The value of the text when no variable is set. None if that is empty, or if a variable has no default.
+/// The value of the text when no variable is set: `${REGION:=us-east}-1` gives `us-east-1`. None if that is empty, or
+/// if a variable has no default.
 fn default_of(text: &str) -> Option<Value> {
+    // The parser appends a marker comment, such as `# kpt-set: ${x}`, to the value that a tool will overwrite.
     let without_marker = MARKER.replace(text, "");
     let default = WITH_DEFAULT.replace_all(&without_marker, "$1");
     if default.is_empty() || is_variable(&default) {
@@ -51,6 +54,7 @@ fn default_of(text: &str) -> Option<Value> {
 #[derive(Default)]
 pub struct SetAside {
     pub findings: Vec<Finding>,
+    /// The removed values, for the caller to put back.
     pub values: Vec<(Location, Value)>,
     /// The object with each variable replaced by its default, where it has one. None if there are no variables.
     pub with_defaults: Option<Value>,
@@ -71,11 +75,14 @@ pub fn set_aside(context: &Context<'_>, kind: &Kind, object: &mut Value) -> SetA
         if let Some(default) = default_of(text) {
             at.set(&mut with_defaults, default);
         }
+        // An arm that ends in `continue` leaves the variable in the object.
         match effect::of(context.pack, kind, at.parts()) {
-            // Let the engine delete an HCL expression with its field. Other variables are also defined elsewhere.
+            // Let the engine delete an HCL expression with its removed field. Any other variable is reported instead,
+            // because the user also has to remove its definition.
             Some(effect) if context.in_hcl && matches!(effect.impact, Impact::Removed(_)) => continue,
             // Only a parent field gains or loses a list, and the engine moves the value with that parent.
             Some(Effect { impact: Impact::Moved, change, .. }) if change.changes_type() => continue,
+            // The old form of the value still works, so a warning is enough.
             Some(effect) if effect.is_cosmetic() => {
                 aside.findings.push(effect.finding(Severity::Warning, at, effect.advice()));
                 continue;

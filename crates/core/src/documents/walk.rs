@@ -1,4 +1,5 @@
-//! Traverses a document, and passes each object or string to the module that converts it.
+//! Traverses a document, and passes each Kubernetes object or string to the module that converts it.
+//! Start at `convert`. A `Remark` is a finding with its location.
 
 use serde_json::Value;
 
@@ -11,7 +12,7 @@ use crate::findings::{Finding, Topic};
 use crate::rules::Pack;
 use crate::syntax::is_variable;
 
-/// The old forms in a Composition or a `CompositionRevision`. Other objects have none.
+/// The findings about old kinds and fields in a Composition or a `CompositionRevision`. Other objects give none.
 ///
 /// A finding is an error if `convert` cannot fix it. That is no reason to reject the object.
 pub fn findings(pack: &Pack, object: &Value) -> Vec<Finding> {
@@ -22,8 +23,9 @@ pub fn findings(pack: &Pack, object: &Value) -> Vec<Finding> {
     let mut old_forms = Vec::new();
     for Remark { finding, .. } in remarks {
         match finding.topic {
-            // This topic only accompanies a change of kind, which has its own finding.
+            // "This does not say which live resource it is" only accompanies a change of kind, which is reported too.
             Topic::NoIdentity => {}
+            // A replaced kind keeps its topic. All other findings are reported without a special one.
             Topic::Replaced => old_forms.push(finding),
             _ => old_forms.push(finding.with_topic(Topic::Other)),
         }
@@ -42,6 +44,7 @@ pub fn convert(context: &Context<'_>, document: &mut Value) -> Vec<Remark> {
         }
         return remarks;
     }
+    // Plain data, such as Helm values. Each object or string in it is converted independently of the others.
     if !nested::has_type(document) && !document.is_string() {
         return nested::convert_inside(context, document, convert);
     }
@@ -71,11 +74,11 @@ pub(super) fn convert_object(context: &Context<'_>, object: &mut Value) -> Vec<R
     } else if composition::is_composition(object) {
         composition::convert(context, object, convert_object)
     } else if references::is_usage(object) {
-        references::usage(context, object)
+        references::convert_usage(context, object)
     } else if references::is_wrapper(object) {
-        references::wrapper(context, object, convert_object)
+        references::convert_wrapper(context, object, convert_object)
     } else if rbac::is_role(object) {
-        rbac::remarks(context, object)
+        rbac::missing_grants(context, object)
     } else {
         convert_other_object(context, object)
     }
@@ -100,7 +103,7 @@ fn convert_string(context: &Context<'_>, text: &mut String) -> Vec<Remark> {
     if context.in_hcl && variables::as_expression(text).is_some() {
         return Vec::new();
     }
-    if let Some(yaml) = quoted::manifests(context, text) {
+    if let Some(yaml) = quoted::parse_manifests(context, text) {
         Draft::of(&yaml, |document| convert(context, document)).edit_string(context, &yaml, text)
     } else if quoted::is_code(context, text) {
         scan::in_code(context, text)

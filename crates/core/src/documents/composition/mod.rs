@@ -1,5 +1,6 @@
 //! Converts a Crossplane Composition: its legacy `resources`, and the input of each function in its pipeline.
-//! A `Remark` is a finding with its location. An aside remark (`is_aside`) neither needs nor blocks the conversion.
+//! A `Remark` is a finding with its location. The pack is the set of conversion rules. "Scanned" code is only searched
+//! as text for old kinds and fields, and is not rewritten.
 
 mod patch_sets;
 mod patches;
@@ -29,7 +30,8 @@ pub fn is_patch_and_transform(input: &Value) -> bool {
     input.kind() == "Resources" && input.group() == "pt.fn.crossplane.io"
 }
 
-/// Converts `composition` in place. The caller must discard the result if a remark blocks it.
+/// Converts `composition` in place. The caller must discard the result if a remark blocks it. `convert_object` converts
+/// each embedded object, such as a resource's `base`.
 pub fn convert(context: &Context<'_>, composition: &mut Value, convert_object: Convert) -> Vec<Remark> {
     let context = &context.for_object(composition);
     let Some(spec) = composition.get_mut("spec") else { return Vec::new() };
@@ -38,16 +40,17 @@ pub fn convert(context: &Context<'_>, composition: &mut Value, convert_object: C
     let has_old_resources = remarks.iter().any(|remark| !remark.is_aside);
     remarks.extend(convert_pipeline(context, spec, convert_object));
     let mut remarks = prefix_paths(&Location::from_keys(&["spec"]), remarks);
-    // Report validation only together with a conversion. A Composition that is already converted must have no
-    // findings, or `check` and `finish` would never pass.
+    // Warn about Crossplane's schema validation only if the legacy resources needed a change. A Composition that is
+    // already converted must have no findings, or the `check` and `finish` commands would never pass.
     if has_old_resources {
-        remarks.extend(validation::remark(context, composition));
+        remarks.extend(validation::find_uncheckable_path(context, composition));
     }
     remarks
 }
 
 /// Converts the input of each step in `spec.pipeline`.
 fn convert_pipeline(context: &Context<'_>, spec: &mut Value, convert_object: Convert) -> Vec<Remark> {
+    // Code in any step can read the resources of any other, so it is checked against the kinds of the whole pipeline.
     let code_context = &Context { composed_kinds: kinds_in(context, &spec["pipeline"]), ..context.clone() };
     let mut earlier = EarlierSteps::default();
     let mut remarks = Vec::new();
@@ -70,7 +73,7 @@ fn kinds_in<'a>(context: &Context<'a>, value: &Value) -> Vec<&'a Kind> {
     for (_, code) in paths::strings(value, &Location::default()) {
         kinds.extend(context.kinds_named_in(code));
     }
-    for (_, kind) in nested::managed(context, value) {
+    for (_, kind) in nested::managed_resources(context, value) {
         kinds.insert(kind);
     }
     kinds.into_iter().collect()
@@ -84,6 +87,7 @@ fn convert_function_input<'a>(
     earlier: &mut EarlierSteps<'a>,
     convert_object: Convert,
 ) -> Vec<Remark> {
+    // A later patch-and-transform step may patch the resources that this step composes.
     earlier.kinds_in_code.extend(kinds_in(context, input));
     if let Some(at) = hcl_location(input)
         && let Some(Value::String(code)) = at.get_mut(input)
@@ -99,8 +103,8 @@ fn convert_function_input<'a>(
         None => convert_object(context, input),
     };
     for remark in &mut remarks {
-        // Code may compose any kind that it mentions. So a finding inside code (`within`) is never an aside, and an
-        // error in code blocks the whole Composition.
+        // Elsewhere, a finding inside a string of code may be only reported. But this code may compose any kind that it
+        // mentions, so here an error in it blocks the whole Composition.
         if remark.within.is_some() {
             remark.is_aside = false;
         }

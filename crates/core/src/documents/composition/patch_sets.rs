@@ -1,5 +1,11 @@
-//! Converts a Composition's patch sets. If the resources that share a set need different conversions of it, the set
-//! is copied. A `Stage` is a part of the conversion: `Fields` can be applied before the upgrade, `Kinds` only after.
+//! Converts a Composition's patch sets. The same patch can need a different conversion for each resource that uses the
+//! set. Each distinct result is a "variant": one keeps the set's name, and the others become copies.
+//!
+//! For example, a Bucket and an unaffected resource share the set `common`, which patches `cluster`. Then `common`
+//! stays, and the Bucket is pointed at a new `common-bucket`, which patches `region`.
+//!
+//! A user can convert in two `Stage`s: `Fields` before the provider's upgrade, and `Kinds` after it. Variants are
+//! ordered by stage, so that two runs give the same names and order as a single run.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -30,14 +36,14 @@ struct Variant<'u, 'a> {
 }
 
 /// The name of the set that a patch refers to.
-pub fn name_in(patch: &Value) -> Option<&str> {
+pub fn referenced_set_name(patch: &Value) -> Option<&str> {
     if patch["type"] == "PatchSet" { patch["patchSetName"].as_str() } else { None }
 }
 
 /// A resource's patches, with each reference to a patch set replaced by that set's patches.
-pub fn expanded<'a>(resource: &'a Value, sets: &'a Value) -> impl Iterator<Item = &'a Value> {
+pub fn expanded_patches<'a>(resource: &'a Value, sets: &'a Value) -> impl Iterator<Item = &'a Value> {
     items(&resource["patches"]).iter().flat_map(|patch| {
-        let set = name_in(patch).and_then(|name| items(sets).iter().find(|set| set["name"] == name));
+        let set = referenced_set_name(patch).and_then(|name| items(sets).iter().find(|set| set["name"] == name));
         match set {
             Some(set) => items(&set["patches"]),
             None => std::slice::from_ref(patch),
@@ -57,13 +63,14 @@ pub fn convert<'a>(context: &Context<'a>, input: &mut Value, resources: &[Resour
         let name = text(&old_set["name"]);
         let users = resources.iter().filter(|resource| resource.uses_set(input, name)).collect();
         let mut variants = convert_for_each_user(context, old_set, users);
-        // The first variant keeps the name: the unchanged one, or else the one of the latest stage.
+        // The first variant keeps the name. That is the unchanged one, or else the one of the latest stage, since
+        // that one is still unchanged after a run of the earlier stage.
         variants.sort_by_key(|variant| (variant.set != *old_set, Reverse(variant.stage(context))));
         new_sets.push(variants.first().map_or(old_set, |variant| &variant.set).clone());
         for (position, mut variant) in variants.into_iter().enumerate() {
             if position > 0 {
                 let copy_name = unused_name(name, &variant, &taken_names);
-                variant.move_to(input, name, &copy_name);
+                variant.rename_as_copy(input, name, &copy_name);
                 taken_names.insert(copy_name);
                 copies.push((variant.stage(context), variant.set));
             }
@@ -72,7 +79,7 @@ pub fn convert<'a>(context: &Context<'a>, input: &mut Value, resources: &[Resour
             remarks.extend(prefix_paths(&at, variant.remarks).into_iter().map(|remark| remark.about(&title)));
         }
     }
-    // Sort the copies so that converting stage by stage gives the same result.
+    // A run for each stage would append the copies of the earlier stage first.
     copies.sort_by_key(|(stage, _)| *stage);
     new_sets.extend(copies.into_iter().map(|(_, copy)| copy));
     input["patchSets"] = Value::Array(new_sets);
@@ -122,7 +129,7 @@ impl Resource<'_> {
     /// Whether this resource of `input` has a patch that refers to the set `name`.
     fn uses_set(&self, input: &Value, name: &str) -> bool {
         let Some(resource) = self.at.get(input) else { return false };
-        items(&resource["patches"]).iter().any(|patch| name_in(patch) == Some(name))
+        items(&resource["patches"]).iter().any(|patch| referenced_set_name(patch) == Some(name))
     }
 }
 
@@ -133,12 +140,12 @@ impl Variant<'_, '_> {
     }
 
     /// Renames this variant from `name` to `copy_name`, updates its users' references, and names the copy in each fix.
-    fn move_to(&mut self, input: &mut Value, name: &str, copy_name: &str) {
+    fn rename_as_copy(&mut self, input: &mut Value, name: &str, copy_name: &str) {
         self.set["name"] = copy_name.into();
         for user in &self.users {
             let Some(resource) = user.at.get_mut(input) else { continue };
             for (_, patch) in maps_in_list_mut(resource, "patches") {
-                if name_in(patch) == Some(name) {
+                if referenced_set_name(patch) == Some(name) {
                     patch["patchSetName"] = copy_name.into();
                 }
             }

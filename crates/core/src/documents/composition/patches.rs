@@ -1,5 +1,9 @@
-//! Converts the patches of one composed resource: rewrites their field paths, and adds transforms for changed values.
-//! An `Effect` says what the conversion rules do to one path. Its `Impact` is the type of change.
+//! Converts the patches of one composed resource: rewrites their field paths, and adds transforms for changed values,
+//! so that the composite's own schema and values can stay as they are. Start at `convert_all`.
+//!
+//! For example, a patch to `spec.forProvider.cluster` becomes a patch to `spec.forProvider.region`, with a `map`
+//! transform from clusters to regions. An `Effect` says what the conversion rules do to one path, and its `Impact` is
+//! the type of change. An effect is "cosmetic" if the old value still works.
 
 use std::collections::HashSet;
 
@@ -32,7 +36,8 @@ impl Outcome {
     }
 }
 
-/// Converts the list under `name`. The list is removed if all its entries are dropped.
+/// Runs `convert` on each entry of the list under `name`, and deletes the entries that it drops. The list is removed if
+/// none is left.
 pub fn convert_list(parent: &mut Value, name: &str, convert: impl Fn(&mut Value) -> Outcome) -> Vec<Remark> {
     let mut remarks = Vec::new();
     let mut dropped = HashSet::new();
@@ -57,9 +62,9 @@ pub fn convert_list(parent: &mut Value, name: &str, convert: impl Fn(&mut Value)
 /// Converts the `patches` of `parent`, which is a resource or a patch set.
 pub fn convert_all<'a>(context: &Context<'a>, composed: &Composed<'a>, parent: &mut Value) -> Vec<Remark> {
     convert_list(parent, "patches", |patch| match text(&patch["type"]) {
-        "ToCompositeFieldPath" | "ToEnvironmentFieldPath" => convert_read(context, composed, patch),
+        "ToCompositeFieldPath" | "ToEnvironmentFieldPath" => convert_reading_patch(context, composed, patch),
         "CombineToComposite" | "CombineToEnvironment" => convert_combine(context, composed, patch),
-        _ => convert_write(context, composed, patch),
+        _ => convert_writing_patch(context, composed, patch),
     })
 }
 
@@ -76,20 +81,22 @@ pub fn written_path(patch: &Value) -> Option<&str> {
 }
 
 /// Converts a patch that writes to the composed resource.
-fn convert_write<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
+fn convert_writing_patch<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
     let at = Location::from_keys(&[if patch[TO].is_string() { TO } else { FROM }]);
     let Some(target) = written_path(patch) else { return Outcome::UNCHANGED };
     let Some(effect) = composed.effect(context, target) else {
-        return Outcome::kept(patched_kind(context, composed, target, at));
+        return Outcome::kept(check_patch_of_kind(context, composed, target, at));
     };
     if composed.kind.is_none() {
-        return Outcome::kept(unknown_kind(context, composed, &effect, at));
+        return Outcome::kept(finding_for_uncertain_kind(context, composed, &effect, at));
     }
     match effect.impact {
+        // The field no longer exists.
         Impact::Removed(discard) => {
             let fix = format!("Delete this patch. {}", discard.instead);
             Outcome::Dropped(effect.finding(Severity::Warning, at, fix))
         }
+        // The field goes away only if the user accepts a decision, such as giving up monthly maintenance.
         Impact::Dropped(decision) if context.accepts(&decision.id) => {
             Outcome::Dropped(effect.finding(Severity::Warning, at, "Delete this patch."))
         }
@@ -97,6 +104,7 @@ fn convert_write<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut
             let fix = format!("{} Or accept that change with `--accept {}`.", effect.advice(), decision.id);
             Outcome::kept(Finding::error(&decision.id, at, effect.message(), fix))
         }
+        // No transform can help: the key does not exist, a whole map or list is copied, or a person has to decide.
         Impact::Unknown(_) | Impact::ContainsChange | Impact::Stopped => {
             Outcome::kept(finding_without_transform(context, &effect, at))
         }
@@ -106,13 +114,13 @@ fn convert_write<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut
         {
             Outcome::UNCHANGED
         }
-        _ => Outcome::kept(write_new_form(context, composed, &effect, patch, at)),
+        _ => Outcome::kept(make_patch_write_new_form(context, composed, &effect, patch, at)),
     }
 }
 
 /// Makes a patch write the new form at the new path. Returns the finding for that change, or the finding that says
 /// why the patch is left as it is.
-fn write_new_form<'a>(
+fn make_patch_write_new_form<'a>(
     context: &Context<'a>,
     composed: &Composed<'a>,
     effect: &Effect<'a>,
@@ -122,7 +130,8 @@ fn write_new_form<'a>(
     if effect.is_cosmetic() {
         return effect.finding(Severity::Warning, at, effect.advice());
     }
-    if wildcard_reach_differs(composed, effect) {
+    if wildcard_match_count_differs(composed, effect) {
+        // Crossplane expands `[*]` against the base, so the new path would patch more or fewer list entries.
         let fix = "`[*]` only reaches fields that the base has. Give the old field a real value in every entry of \
                    the base, and run again.";
         return effect.finding(Severity::Error, at, fix);
@@ -131,7 +140,7 @@ fn write_new_form<'a>(
     let mut transform_list = items(&patch["transforms"]).to_vec();
     let finding = if let Some(pairs) = final_map(&mut transform_list)
         && let Some(kind) = composed.kind
-        && let Some((_, path)) = composed.split(&effect.old_path)
+        && let Some((_, path)) = composed.split_at_managed(&effect.old_path)
     {
         // A final `map` transform lists every value that the patch can output, so convert those values directly.
         for value in pairs.values_mut() {
@@ -143,13 +152,13 @@ fn write_new_form<'a>(
         effect.finding(Severity::Note, at, format!("Patch {new_path} and convert the values of its map."))
     } else {
         let Some(added) = transforms::forward(context, effect) else { return effect.refusal(at) };
-        let fix = format!("Patch {new_path}{}.", transforms::describe(&added, "last"));
+        let fix = format!("Patch {new_path}{}.", transforms::describe_added(&added, "last"));
         let risk = composed.kind.and_then(|kind| transforms::forward_risk(context, kind, effect));
         transform_list.extend(added);
         effect.change_finding(at, fix, risk)
     };
     if effect.moves() {
-        set_target(patch, new_path.into());
+        set_to_field_path(patch, new_path.into());
     }
     set_transforms(patch, transform_list);
     finding
@@ -165,16 +174,17 @@ fn final_map(transform_list: &mut [Value]) -> Option<&mut Map<String, Value>> {
 }
 
 /// Converts a patch that reads from the composed resource.
-fn convert_read<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
+fn convert_reading_patch<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
     let at = Location::from_keys(&[FROM]);
     let Some(effect) = composed.effect(context, text(&patch[FROM])) else { return Outcome::UNCHANGED };
     if composed.kind.is_none() {
-        return Outcome::kept(unknown_kind(context, composed, &effect, at));
+        return Outcome::kept(finding_for_uncertain_kind(context, composed, &effect, at));
     }
     if effect.is_cosmetic() {
         return Outcome::UNCHANGED;
     }
     match effect.impact {
+        // A removed field that status still has counts as moved there, and is handled by the last arm.
         Impact::Removed(_) | Impact::Dropped(_) if !effect.moves() => {
             let fix = "Delete this patch: it has nothing to read.";
             Outcome::Dropped(effect.finding(Severity::Warning, at, fix))
@@ -184,6 +194,7 @@ fn convert_read<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut 
             let fix = "Make sure that its transforms take the new form.";
             Outcome::kept(context.unchecked(at, effect.message(), fix))
         }
+        // There is no transform that turns these values back into their old form.
         Impact::Unknown(_) | Impact::ContainsChange | Impact::Stopped | Impact::Mapped(_) => {
             Outcome::kept(finding_without_transform(context, &effect, at))
         }
@@ -196,21 +207,21 @@ fn convert_read<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut 
         {
             Outcome::UNCHANGED
         }
-        _ => Outcome::kept(read_new_form(&effect, patch, at)),
+        _ => Outcome::kept(make_patch_read_new_form(&effect, patch, at)),
     }
 }
 
 /// Makes a patch read the new path. Prepends transforms that turn the new value back into the old form, so that the
 /// composite or the environment receives the same values as before.
-fn read_new_form(effect: &Effect<'_>, patch: &mut Value, at: Location) -> Finding {
+fn make_patch_read_new_form(effect: &Effect<'_>, patch: &mut Value, at: Location) -> Finding {
     let new_path = paths::show(&effect.new_path);
     let added = transforms::backward(effect);
-    let fix = format!("Read {new_path}{}.", transforms::describe(&added, "first"));
+    let fix = format!("Read {new_path}{}.", transforms::describe_added(&added, "first"));
     if effect.moves() {
-        // The target defaults to the source. Write it out, so that it does not move with the source.
+        // `toFieldPath` defaults to `fromFieldPath`. Write it out first, so that the destination stays the same.
         if !patch[TO].is_string() {
             let old_path = patch[FROM].clone();
-            set_target(patch, old_path);
+            set_to_field_path(patch, old_path);
         }
         patch[FROM] = new_path.into();
     }
@@ -246,7 +257,7 @@ fn convert_variable<'a>(
 ) -> Option<Finding> {
     let effect = composed.effect(context, text(&variable[FROM]))?;
     if composed.kind.is_none() {
-        return unknown_kind(context, composed, &effect, at);
+        return finding_for_uncertain_kind(context, composed, &effect, at);
     }
     let value_changes =
         matches!(effect.impact, Impact::Mapped(_)) || !transforms::backward(&effect).is_empty();
@@ -260,7 +271,7 @@ fn convert_variable<'a>(
 
 /// The finding for an affected path when `composed.kind` is `None`: either the resource only embeds a managed
 /// resource, or code in an earlier pipeline step decides its kind.
-pub fn unknown_kind(
+pub fn finding_for_uncertain_kind(
     context: &Context<'_>,
     composed: &Composed<'_>,
     effect: &Effect<'_>,
@@ -277,10 +288,10 @@ pub fn unknown_kind(
 }
 
 /// Reports a patch that sets `kind` on a resource whose kind is replaced: it may write the old kind back.
-fn patched_kind(context: &Context<'_>, composed: &Composed<'_>, path: &str, at: Location) -> Option<Finding> {
+fn check_patch_of_kind(context: &Context<'_>, composed: &Composed<'_>, path: &str, at: Location) -> Option<Finding> {
     let succession = context.pack.succession_from(composed.kind?)?;
     let path = paths::parse(path)?;
-    let (_, in_resource) = composed.split(&path)?;
+    let (_, in_resource) = composed.split_at_managed(&path)?;
     if in_resource != [key("kind")] {
         return None;
     }
@@ -290,14 +301,14 @@ fn patched_kind(context: &Context<'_>, composed: &Composed<'_>, path: &str, at: 
 }
 
 /// Whether a `[*]` path matches a different number of fields in the base after conversion.
-fn wildcard_reach_differs(composed: &Composed<'_>, effect: &Effect<'_>) -> bool {
+fn wildcard_match_count_differs(composed: &Composed<'_>, effect: &Effect<'_>) -> bool {
     effect.old_path.contains(&key(WILDCARD))
         && paths::count_matches(&effect.old_path, &composed.old_base)
             != paths::count_matches(&effect.new_path, &composed.new_base)
 }
 
 /// Sets the patch's `toFieldPath`. If that key is new, it is inserted directly after `fromFieldPath`.
-fn set_target(patch: &mut Value, path: Value) {
+fn set_to_field_path(patch: &mut Value, path: Value) {
     let Some(members) = patch.as_object_mut() else { return };
     let source_position = members.keys().position(|key| key == FROM);
     if let Some(position) = source_position

@@ -1,9 +1,10 @@
 //! Converts the field paths in a composed resource's connection details and readiness checks. Unlike patches, these
-//! have no transforms to convert a value. An `Effect` says what the conversion rules do to one path.
+//! have no transforms to convert a value. An `Effect` says what the conversion rules do to one path, and its `Impact`
+//! is the type of change. An effect is "cosmetic" if the old value still works.
 
 use serde_json::Value;
 
-use super::patches::{Outcome, convert_list, unknown_kind};
+use super::patches::{Outcome, convert_list, finding_for_uncertain_kind};
 use crate::base::{Location, inline_or_hidden, is_sensitive_at, text};
 use crate::change::values::OldShape;
 use crate::documents::composed::Composed;
@@ -13,35 +14,38 @@ use crate::findings::{Finding, Severity};
 
 pub fn convert<'a>(context: &Context<'a>, composed: &Composed<'a>, resource: &mut Value) -> Vec<Remark> {
     let mut remarks =
-        convert_list(resource, "connectionDetails", |detail| connection_detail(context, composed, detail));
+        convert_list(resource, "connectionDetails", |detail| convert_connection_detail(context, composed, detail));
     remarks.extend(convert_list(resource, "readinessChecks", |check| {
-        Outcome::kept(readiness_check(context, composed, check))
+        Outcome::kept(convert_readiness_check(context, composed, check))
     }));
     remarks
 }
 
 /// Rewrites or drops a connection detail. Warns if the value in the Secret will change.
-fn connection_detail<'a>(context: &Context<'a>, composed: &Composed<'a>, detail: &mut Value) -> Outcome {
+fn convert_connection_detail<'a>(context: &Context<'a>, composed: &Composed<'a>, detail: &mut Value) -> Outcome {
     let at = Location::from_keys(&["fromFieldPath"]);
     let Some(effect) = composed.effect(context, text(&detail["fromFieldPath"])) else {
         return Outcome::UNCHANGED;
     };
     if composed.kind.is_none() {
-        return Outcome::kept(unknown_kind(context, composed, &effect, at));
+        return Outcome::kept(finding_for_uncertain_kind(context, composed, &effect, at));
     }
     if effect.is_cosmetic() {
         return Outcome::UNCHANGED;
     }
-    // A Secret holds text, in which the number 7 and the string "7" are the same.
+    // Whether the Secret's text changes. A change of type alone does not count: 7 and "7" give the same text.
     let value_differs = match effect.impact {
+        // The field is gone. If status still had it, the path would have moved there.
         Impact::Removed(_) | Impact::Dropped(_) if !effect.moves() => {
             let fix = "Delete this connection detail: it has nothing to read.";
             return Outcome::Dropped(effect.finding(Severity::Warning, at, fix));
         }
+        // The key does not exist, a whole map or list is read, or a person has to decide.
         Impact::Unknown(_) | Impact::ContainsChange | Impact::Stopped => {
             return Outcome::kept(finding_without_transform(context, &effect, at));
         }
         Impact::Retyped(_) if !effect.moves() => return Outcome::UNCHANGED,
+        // The text changes where a word became a number, as `monday` became 1.
         Impact::Member { member, was, .. } => was == OldShape::List && !member.names.is_empty(),
         Impact::Renamed(_) | Impact::Rewritten(_) | Impact::Mapped(_) => true,
         Impact::Removed(_) | Impact::Dropped(_) | Impact::Moved | Impact::Retyped(_) => false,
@@ -55,10 +59,10 @@ fn connection_detail<'a>(context: &Context<'a>, composed: &Composed<'a>, detail:
 }
 
 /// Rewrites a check's path and its `matchString`. Returns `None` if the check needs no change.
-fn readiness_check<'a>(context: &Context<'a>, composed: &Composed<'a>, check: &mut Value) -> Option<Finding> {
+fn convert_readiness_check<'a>(context: &Context<'a>, composed: &Composed<'a>, check: &mut Value) -> Option<Finding> {
     let at = Location::from_keys(&["fieldPath"]);
     let effect = composed.effect(context, text(&check["fieldPath"]))?;
-    let Some(kind) = composed.kind else { return unknown_kind(context, composed, &effect, at) };
+    let Some(kind) = composed.kind else { return finding_for_uncertain_kind(context, composed, &effect, at) };
     if effect.is_cosmetic() {
         return None;
     }
@@ -69,6 +73,7 @@ fn readiness_check<'a>(context: &Context<'a>, composed: &Composed<'a>, check: &m
         }
         // The path ends at a map or a list. Only `NonEmpty` can check those, and it passes for either form.
         Impact::ContainsChange if !effect.moves() => return None,
+        // The value changes, and only the operand of `MatchString` can be converted. `NonEmpty` has none.
         Impact::Retyped(_) | Impact::Mapped(_)
             if !["MatchString", "NonEmpty"].contains(&text(&check["type"])) =>
         {
@@ -79,7 +84,7 @@ fn readiness_check<'a>(context: &Context<'a>, composed: &Composed<'a>, check: &m
     let fix = update_path(&effect, check, &at);
     // A removed field that is now read from status has the same value there.
     let may_match_old_value = check["type"] == "MatchString" && !matches!(effect.impact, Impact::Removed(_));
-    if may_match_old_value && let Some((_, path)) = composed.split(&effect.old_path) {
+    if may_match_old_value && let Some((_, path)) = composed.split_at_managed(&effect.old_path) {
         return match managed::convert_value(context, kind, path, &check["matchString"]) {
             Ok(new_value) => update_match_string(&effect, check, new_value, at, &fix),
             Err(error) => Some(Finding { path: at, ..error }),
@@ -102,7 +107,7 @@ fn update_match_string(
         return None;
     }
     if !new_value.is_string() {
-        // A function gets every number as a float, which `MatchInteger` may refuse.
+        // A composition function gets every number as a float, which `MatchInteger` may refuse.
         let fix =
             format!("{path_fix} It is the number {new_value} now, so use `NonEmpty`, or try `MatchInteger`.");
         return Some(effect.finding(Severity::Error, at, fix));

@@ -1,4 +1,5 @@
-//! Converts a list of patch-and-transform resources, in a function's input or in a legacy Composition.
+//! Converts a list of patch-and-transform resources, in a function's input or in a legacy Composition. A `Composed`
+//! describes one resource's kind, so that its field paths can be converted. A `Remark` is a finding with its location.
 
 use std::collections::HashMap;
 
@@ -23,7 +24,10 @@ pub struct EarlierSteps<'a> {
     pub kinds_in_code: Vec<&'a Kind>,
 }
 
-/// Converts `input.resources`: first each base, connection detail and readiness check, then patch sets, then patches.
+/// Converts `input.resources`, and adds them to `earlier` for later pipeline steps. The order is:
+/// 1. Each resource's base, connection details and readiness checks.
+/// 2. The patch sets.
+/// 3. Each resource's own patches.
 pub fn convert<'a>(
     context: &Context<'a>,
     input: &mut Value,
@@ -85,7 +89,7 @@ fn drop_findings_for_patched<'a>(
     let Some(kind) = composed.kind else { return };
     // The paths that the patches will set once they are converted.
     let mut supplied = Vec::new();
-    for target in patch_sets::expanded(resource, sets).filter_map(patches::written_path) {
+    for target in patch_sets::expanded_patches(resource, sets).filter_map(patches::written_path) {
         let Some(path) = paths::parse(target) else { continue };
         match composed.effect_at(context, &path) {
             Some(effect) => supplied.push(effect.new_path),
@@ -96,7 +100,7 @@ fn drop_findings_for_patched<'a>(
         if composed.wrapped { Location::from_keys(&DESIRED_MANIFEST) } else { Location::default() };
     let converted = object_at.get(&composed.new_base).unwrap_or(&Value::Null);
     managed::drop_findings_for_supplied(context, kind, converted, &supplied, remarks);
-    // A patch sets the external name, so the resource does have an ID.
+    // `NoIdentity` says that the base names no live resource. A patch that sets the external name does name one.
     if supplied.iter().any(|path| path.last() == Some(&paths::key(EXTERNAL_NAME))) {
         remarks.retain(|remark| remark.finding.topic != Topic::NoIdentity);
     }

@@ -1,5 +1,8 @@
-//! Reports when Crossplane 1 will warn about or refuse a converted `Resources`-mode Composition. It checks paths
-//! against the CRDs, and fails at a field whose type the bridge (our widening of a CRD for both forms) has removed.
+//! Reports when Crossplane 1 will warn about or refuse a converted `Resources`-mode Composition.
+//!
+//! During the upgrade, our chart installs the bridge: it widens each CRD to accept a field's old and new form. If the
+//! two forms have different types, the bridge removes the field's `type`. Crossplane 1 checks a Composition's field
+//! paths against the CRDs, and that check fails where it needs such a `type`.
 
 use serde_json::Value;
 
@@ -14,14 +17,14 @@ use crate::rules::Kind;
 
 const MODE: &str = "crossplane.io/composition-schema-aware-validation-mode";
 
-/// The finding for a converted Composition that has such a path. It applies only while our chart is installed.
+/// The finding for the first path in `composition` that Crossplane cannot check.
 ///
-/// No schema avoids the problem safely. With `type: array`, a server-side apply of the old map fails before
-/// admission. Letting the parent keep unknown fields would also admit every misspelt sibling field.
-pub fn remark(context: &Context<'_>, composition: &Value) -> Option<Remark> {
+/// The bridge cannot avoid this. If it kept `type: array`, a server-side apply of the old map would fail before our
+/// webhook could convert it. If it let the parent keep unknown fields, every misspelt sibling would be admitted too.
+pub fn find_uncheckable_path(context: &Context<'_>, composition: &Value) -> Option<Remark> {
     let spec = &composition["spec"];
     entries(spec, "resources").find_map(|(at, resource)| {
-        let path = uncheckable_path(context, spec, resource)?;
+        let path = uncheckable_path_in_resource(context, spec, resource)?;
         Some(remark_for_path(composition, &at, path))
     })
 }
@@ -41,9 +44,9 @@ fn remark_for_path(composition: &Value, resource_at: &Location, path: &str) -> R
 }
 
 /// The first path in the resource's patches, connection details or readiness checks that needs a removed type.
-fn uncheckable_path<'a>(context: &Context<'_>, spec: &'a Value, resource: &'a Value) -> Option<&'a str> {
+fn uncheckable_path_in_resource<'a>(context: &Context<'_>, spec: &'a Value, resource: &'a Value) -> Option<&'a str> {
     let kind = context.pack.kind_of(&resource["base"])?;
-    let patches = patch_sets::expanded(resource, &spec["patchSets"]).flat_map(composed_paths);
+    let patches = patch_sets::expanded_patches(resource, &spec["patchSets"]).flat_map(composed_paths);
     let details = items(&resource["connectionDetails"]).iter().map(|detail| text(&detail["fromFieldPath"]));
     let checks = items(&resource["readinessChecks"]).iter().map(|check| text(&check["fieldPath"]));
     patches.chain(details).chain(checks).find(|path| needs_removed_type(context, kind, path))

@@ -1,4 +1,6 @@
-//! Finds the Kubernetes objects written as HCL object literals, at any depth, and converts them by text edits.
+//! Finds the Kubernetes objects written as HCL object literals, at any depth, and converts them. Each literal is read
+//! as JSON, with placeholders for its computed parts, and goes through `convert_object`. The difference becomes a
+//! splice (a replacement of a byte range). A remark is a finding with its location.
 
 use hcl_edit::Span;
 use hcl_edit::expr::{Expression, FuncCall};
@@ -16,12 +18,12 @@ use crate::documents::{Context, Remark, scan};
 use crate::syntax::edit::{self, Node, Style, Syntax};
 
 pub(super) fn convert(context: &Context<'_>, file_text: &str, body: &Body, convert_object: Convert) -> Pass {
-    let mut bodies = Bodies {
+    let mut bodies = ObjectVisitor {
         context,
         file_text,
         convert_object,
         pass: Pass::default(),
-        in_literal: false,
+        in_converted_literal: false,
         in_merge: false,
     };
     bodies.visit_body(body);
@@ -29,42 +31,45 @@ pub(super) fn convert(context: &Context<'_>, file_text: &str, body: &Body, conve
 }
 
 /// Visits every expression of one file, and collects the edits and remarks in `pass`.
-struct Bodies<'s, 'a> {
+struct ObjectVisitor<'s, 'a> {
     context: &'s Context<'a>,
     file_text: &'s str,
     convert_object: Convert,
     pass: Pass,
-    /// Inside an object that was converted whole, with no expression between it and here.
-    in_literal: bool,
-    /// Inside the arguments of `merge`, which may add any field.
+    /// Whether the visitor is in the literal part of an object that is already converted, with all that it embeds.
+    /// A computed expression ends that part: conversion saw only its placeholder, and none of the objects inside.
+    in_converted_literal: bool,
+    /// Whether the visitor is in an argument of `merge`, whose other arguments may add any field.
     in_merge: bool,
 }
 
-impl Visit for Bodies<'_, '_> {
+impl Visit for ObjectVisitor<'_, '_> {
     fn visit_expr(&mut self, expression: &Expression) {
-        let was_in_literal = self.in_literal;
+        let was_in_converted_literal = self.in_converted_literal;
         let was_in_merge = self.in_merge;
         match expression {
             Expression::Object(object) => {
-                if !self.in_literal
+                if !self.in_converted_literal
                     && let Some(object_type) = literal::type_of(object)
                 {
-                    self.check_type(&object_type, expression);
+                    self.report_if_uncheckable(&object_type, expression);
                     // Without remarks nothing was converted, so the objects inside still get their own turn.
-                    let has_remarks = self.convert(expression);
-                    self.in_literal = has_remarks;
+                    let has_remarks = self.convert_literal(expression);
+                    self.in_converted_literal = has_remarks;
                 }
+                // `merge` is shallow, so it adds nothing to the objects inside this one.
                 self.in_merge = false;
             }
+            // A list literal is part of the enclosing literal.
             Expression::Array(_) => {}
             Expression::HeredocTemplate(_) => {
-                self.in_literal = false;
+                self.in_converted_literal = false;
                 self.scan_heredoc(expression);
             }
-            _ => self.in_literal = false,
+            _ => self.in_converted_literal = false,
         }
         visit::visit_expr(self, expression);
-        self.in_literal = was_in_literal;
+        self.in_converted_literal = was_in_converted_literal;
         self.in_merge = was_in_merge;
     }
 
@@ -77,7 +82,7 @@ impl Visit for Bodies<'_, '_> {
     }
 }
 
-impl Bodies<'_, '_> {
+impl ObjectVisitor<'_, '_> {
     /// Scans a heredoc as template text. Its old forms are reported, and not rewritten.
     fn scan_heredoc(&mut self, heredoc: &Expression) {
         let whole = heredoc.span().unwrap_or_default();
@@ -88,7 +93,7 @@ impl Bodies<'_, '_> {
     }
 
     /// Reports an object that cannot be fully checked: its `apiVersion` or `kind` is computed, or it is in a `merge`.
-    fn check_type(&mut self, object_type: &Value, expression: &Expression) {
+    fn report_if_uncheckable(&mut self, object_type: &Value, expression: &Expression) {
         let pack = self.context.pack;
         let has_api_version = !object_type["apiVersion"].is_null();
         let has_kind = !object_type["kind"].is_null();
@@ -111,7 +116,7 @@ impl Bodies<'_, '_> {
     }
 
     /// Converts one object literal. Returns whether the object had any remarks.
-    fn convert(&mut self, expression: &Expression) -> bool {
+    fn convert_literal(&mut self, expression: &Expression) -> bool {
         let (old, node) = literal::read(self.file_text, expression);
         let mut new = old.clone();
         let remarks = (self.convert_object)(self.context, &mut new);

@@ -1,5 +1,6 @@
 //! Converts HCL for function-hcl: one file, or a txtar archive, in which each file follows a `-- name --` line.
 //! `bodies` converts the objects that the code writes, and `reads` the expressions that read observed resources.
+//! Both return splices (replacements of a byte range) and remarks (findings with their location).
 
 mod bodies;
 mod literal;
@@ -34,7 +35,9 @@ pub fn file_header(line: &str) -> Option<&str> {
     Some(line.trim_end().strip_prefix("-- ")?.strip_suffix(" --")?.trim())
 }
 
-/// Returns the rewritten text and its remarks (located findings). Use the text only if no remark is an error.
+/// Returns the rewritten text and its remarks. Use the text only if no remark is an error.
+///
+/// Parses every file first, since one file can read a resource that another declares. Then rewrites each file.
 pub fn convert(context: &Context<'_>, text: &str, convert_object: Convert) -> (String, Vec<Remark>) {
     if !mentions::names_any_group(context.pack, text) {
         return (text.to_owned(), Vec::new());
@@ -55,7 +58,7 @@ pub fn convert(context: &Context<'_>, text: &str, convert_object: Convert) -> (S
         let file_text = &text[file.range.clone()];
         let file_remarks = match parse_result {
             Ok(body) => {
-                let (new_text, file_remarks) = rewrite(context, &program, file_text, body, convert_object);
+                let (new_text, file_remarks) = rewrite_file(context, &program, file_text, body, convert_object);
                 splices.push(Splice { range: file.range.clone(), text: new_text });
                 file_remarks
             }
@@ -82,7 +85,8 @@ fn place_in_archive(remark: Remark, file: &File<'_>, file_lines: &Lines<'_>) -> 
     }
 }
 
-/// The new text of an HCL file, if it converts, and its remarks, including the scanner's.
+/// [`convert`] for a file on disk, which is also searched as text for old kinds and obeys ignore comments.
+/// The new text is None if nothing changes, or if an error or an ignore comment prevents the change.
 pub fn convert_file(
     context: &Context<'_>,
     text: &str,
@@ -90,6 +94,7 @@ pub fn convert_file(
 ) -> (Option<String>, Vec<Remark>) {
     let (edited, mut remarks) = convert(context, text, convert_object);
     let reported = remarks.iter().filter_map(|remark| remark.within.clone());
+    // `convert` has checked all fields, so the search looks only for kind names that are not yet reported.
     let hints = ScanHints::new(vec![(0..text.len(), Coverage::Fields)], reported);
     remarks.extend(scan::in_hcl(context, text, &hints));
     let is_convertible = mark_fixable(&mut remarks);
@@ -104,7 +109,7 @@ pub fn convert_file(
 }
 
 /// Rewrites one file: first the reads, which depend on the objects' old kinds, and then the objects.
-fn rewrite<'a>(
+fn rewrite_file<'a>(
     context: &Context<'a>,
     program: &reads::Program<'a>,
     file_text: &str,
@@ -112,7 +117,8 @@ fn rewrite<'a>(
     convert_object: Convert,
 ) -> (String, Vec<Remark>) {
     let Pass { splices, mut remarks } = reads::convert(context, program, file_text, body);
-    // Take the objects' remarks from the original text, so that their ranges are right. The loop makes the edits.
+    // Run `bodies` on the original text only for its remarks, whose ranges must refer to that text. Its edits could
+    // overlap those of the reads, so the loop below computes them again on the edited text.
     remarks.extend(bodies::convert(context, file_text, body, convert_object).remarks);
     let mut text = edit::apply(file_text, splices);
     if remarks.iter().any(Remark::blocks) {

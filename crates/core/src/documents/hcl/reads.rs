@@ -1,5 +1,12 @@
-//! Rewrites function-hcl expressions that read observed resources (`self.resource…`, `req.resource.NAME…` and their
-//! plural forms) to read the new field and yield the old value. An `Effect` says what the rules do to one path.
+//! Rewrites function-hcl expressions that read observed resources, so that they read the new field and still yield the
+//! old value. For example, `self.resource.status.atProvider.cluster` becomes a `lookup` that maps
+//! `self.resource.status.atProvider.region` back to a cluster.
+//!
+//! 1. `Program::of` finds the kind of each `resource` and `resources` block, in all files.
+//! 2. `convert` visits each traversal in one file. A traversal is an expression such as `a.b[0].c`, and each `.b` or
+//!    `[0]` in it is a "step".
+//!
+//! An `Effect` says what the conversion rules do to one field path. It is "cosmetic" if the old value still works.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -45,7 +52,8 @@ impl BlockId {
 pub struct Program<'a> {
     /// The declared resources.
     resources: HashMap<BlockId, Composed<'a>>,
-    /// The attributes that are read from locals, which may hold a part of a resource.
+    /// Every attribute name in a traversal that starts at neither `self` nor `req`, such as `b` in `my_local.b`.
+    /// A local may hold a part of a resource, so these may be fields of one.
     read_from_locals: HashSet<String>,
 }
 
@@ -76,7 +84,7 @@ struct ProgramBuilder<'s, 'a> {
 
 impl<'a> ProgramBuilder<'_, 'a> {
     /// Describes the resource that `block` declares. A collection has its `body` inside a `template` block.
-    fn describe(&self, block: &Block) -> Composed<'a> {
+    fn describe_resource(&self, block: &Block) -> Composed<'a> {
         let declaration = block.body.get_blocks("template").next().unwrap_or(block);
         match declaration.body.get_attribute("body").map(|attribute| &attribute.value) {
             Some(object @ Expression::Object(_)) => {
@@ -93,14 +101,14 @@ impl<'a> ProgramBuilder<'_, 'a> {
 impl Visit for ProgramBuilder<'_, '_> {
     fn visit_block(&mut self, block: &Block) {
         if let Some(id) = BlockId::of(block) {
-            let composed = self.describe(block);
+            let composed = self.describe_resource(block);
             self.program.resources.insert(id, composed);
         }
         visit::visit_block(self, block);
     }
 
     fn visit_traversal(&mut self, traversal: &Traversal) {
-        if !matches!(root(traversal), "self" | "req") {
+        if !matches!(root_variable(traversal), "self" | "req") {
             for (part, _) in steps(traversal) {
                 if let Part::Key(name) = part {
                     self.program.read_from_locals.insert(name);
@@ -111,19 +119,20 @@ impl Visit for ProgramBuilder<'_, '_> {
     }
 }
 
+/// The text edits and the findings for the reads in one file.
 pub(super) fn convert<'a>(
     context: &Context<'a>,
     program: &Program<'a>,
     file_text: &str,
     body: &Body,
 ) -> Pass {
-    let mut reads = Reads { context, program, file_text, block: None, pass: Pass::default() };
+    let mut reads = ReadVisitor { context, program, file_text, block: None, pass: Pass::default() };
     reads.visit_body(body);
     reads.pass
 }
 
-/// Visits every traversal (an expression such as `a.b[0].c`) of one file, and collects the edits and remarks in `pass`.
-struct Reads<'s, 'a> {
+/// Visits every traversal of one file, and collects the edits and findings in `pass`.
+struct ReadVisitor<'s, 'a> {
     context: &'s Context<'a>,
     program: &'s Program<'a>,
     file_text: &'s str,
@@ -132,7 +141,7 @@ struct Reads<'s, 'a> {
     pass: Pass,
 }
 
-impl Visit for Reads<'_, '_> {
+impl Visit for ReadVisitor<'_, '_> {
     fn visit_block(&mut self, block: &Block) {
         let outer = self.block.clone();
         if let Some(id) = BlockId::of(block) {
@@ -151,11 +160,11 @@ impl Visit for Reads<'_, '_> {
     }
 }
 
-impl<'a> Reads<'_, 'a> {
+impl<'a> ReadVisitor<'_, 'a> {
     /// Rewrites or reports one traversal, if it reads a changed field of a declared resource.
     fn convert_read(&mut self, traversal: &Traversal, range: &Range<usize>) -> Option<Finding> {
         let (parts, step_ends): (Vec<_>, Vec<_>) = steps(traversal).into_iter().unzip();
-        let (block, prefix_steps) = self.block_read_by(root(traversal), &parts)?;
+        let (block, prefix_steps) = self.block_read_by(root_variable(traversal), &parts)?;
         let composed = self.program.resources.get(&block)?;
         let path = parts.get(prefix_steps..).unwrap_or_default();
         let effect = composed.effect_at(self.context, path)?;
@@ -170,17 +179,18 @@ impl<'a> Reads<'_, 'a> {
             let fix = format!("The kind is computed. If it has this field: {}", effect.advice());
             return self.context.unchecked(at, effect.message(), &fix);
         }
+        // A regular expression changed the value's format. That cannot be undone, so only warn.
         if matches!(effect.impact, Impact::Rewritten(_)) {
             return transforms::backward_risk(&effect)
                 .map(|risk| effect.finding(Severity::Warning, at, risk));
         }
-        // `in_old_form` restores one value, and a splat yields a list of them.
+        // A splat (`[*]`) yields a list of values, and `code_for_old_value` can restore only a single one.
         let has_splat = parts.contains(&key(WILDCARD));
-        let has_rewrite = matches!(
+        let can_rewrite = matches!(
             effect.impact,
             Impact::Member { .. } | Impact::Renamed(_) | Impact::Moved | Impact::Removed(_)
         );
-        if has_splat || !has_rewrite {
+        if has_splat || !can_rewrite {
             return finding_without_transform(self.context, &effect, at);
         }
         // Keep the source text of the steps that both paths share, and append the rest of the new path.
@@ -192,7 +202,8 @@ impl<'a> Reads<'_, 'a> {
         self.replace_read(&effect, range, &new_read)
     }
 
-    /// The block whose resource a traversal reads, and the number of steps before the path inside that resource.
+    /// The block whose resource a traversal reads, and the number of steps before the path inside that resource:
+    /// 1 for `self.resource`, 2 for `self.resources[i]` and `req.resource.NAME`, and 3 for `req.resources.NAME[i]`.
     fn block_read_by(&self, root_name: &str, parts: &[Part]) -> Option<(BlockId, usize)> {
         let [Part::Key(block_type), rest @ ..] = parts else { return None };
         // In a collection, one more step picks the resource.
@@ -214,7 +225,7 @@ impl<'a> Reads<'_, 'a> {
     /// Replaces the traversal at `range` with code that reads `new_read` and yields the old form.
     fn replace_read(&mut self, effect: &Effect<'_>, range: &Range<usize>, new_read: &str) -> Option<Finding> {
         let at = Location::default();
-        let new_code = self.in_old_form(effect, new_read);
+        let new_code = self.code_for_old_value(effect, new_read);
         if new_code == self.file_text[range.clone()] {
             // An unchanged read is fine, unless its field is removed and can be read nowhere else.
             return matches!(effect.impact, Impact::Removed(_)).then(|| effect.refusal(at));
@@ -231,7 +242,7 @@ impl<'a> Reads<'_, 'a> {
     /// Whether a read of a whole map or list needs a finding. It does if that value is a changed field, or contains one
     /// whose name is also read from a local. Other such reads, as of a whole resource, are common and harmless.
     fn reads_changed_field(&self, composed: &Composed<'a>, effect: &Effect<'a>) -> bool {
-        let Some((_, path)) = composed.split(&effect.old_path) else { return false };
+        let Some((_, path)) = composed.split_at_managed(&effect.old_path) else { return false };
         let kinds = composed.kind.iter().chain(&composed.candidates);
         let changes = kinds.flat_map(|kind| self.context.pack.fields_of(kind));
         let mut fields = changes.map(|change| change.old).filter(|field| effect::overlaps(field, path));
@@ -242,7 +253,7 @@ impl<'a> Reads<'_, 'a> {
     }
 
     /// Wraps `read` in HCL that converts the new value to the old, as [`transforms::backward`] does for patches.
-    fn in_old_form(&self, effect: &Effect<'_>, read: &str) -> String {
+    fn code_for_old_value(&self, effect: &Effect<'_>, read: &str) -> String {
         let table = |pairs: Value| Style::new(Syntax::Hcl, self.file_text).inline(&pairs);
         match effect.impact {
             Impact::Renamed(pairs) => {
@@ -261,7 +272,7 @@ impl<'a> Reads<'_, 'a> {
 }
 
 /// The variable that a traversal starts at. Empty if it starts at any other expression.
-fn root(traversal: &Traversal) -> &str {
+fn root_variable(traversal: &Traversal) -> &str {
     traversal.expr.as_variable().map_or("", |name| name.as_str())
 }
 

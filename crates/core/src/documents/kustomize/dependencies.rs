@@ -1,6 +1,10 @@
-//! Decides which Kustomize edits are made. A patch or replacement and the resources that it selects form a group, whose
-//! parts all change or all stay unchanged. A part is "held" if it must stay unchanged. A draft is a file's converted
-//! documents with their remarks (located findings).
+//! Decides which Kustomize edits are made. If a resource were converted and its patch were not, or the reverse, the
+//! patch would stop matching or would write an old field. So they must change together or not at all.
+//!
+//! - A "part" is a value that converts as a unit: a resource, a patch, a patch's `target`, or a replacement.
+//! - A "group" is the parts of one patch or replacement, and the resources that it selects. Groups can share parts.
+//! - A part is "held" if it must stay unchanged. That holds every group that it is in, and so on through shared parts.
+//! - A "draft" is a file's converted documents in memory, with their remarks (findings with their location).
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -12,7 +16,7 @@ use serde_json::Value;
 use super::file_location::FileLocation;
 use super::resource::Resource;
 use super::selector::Selector;
-use super::step::{Change, Edit, ParsedFiles};
+use super::step::{StepEdits, Edit, ParsedFiles};
 use crate::base::Location;
 use crate::documents::remark::prefix_paths;
 use crate::documents::{Context, Draft, Remark, nested, silence};
@@ -32,13 +36,13 @@ impl PlannedFile {
     }
 }
 
-/// One value in a file that converts as a unit: a resource, a target, a patch or a replacement.
+/// One value in a file that converts as a unit.
 struct Part {
     new_value: Value,
     is_changed: bool,
     /// The first remark that blocks its conversion.
     blocker: Option<Remark>,
-    /// None for a resource, which its file's own draft converts.
+    /// None for a resource, whose new value is already in its file's draft.
     edit: Option<Edit>,
 }
 
@@ -57,47 +61,51 @@ struct Obstacle {
     fix: &'static str,
 }
 
-/// A group whose edits are parts already, and whose resources are not yet.
+/// A group whose edits have been added as parts, and whose resources have not yet.
 struct PendingGroup {
-    /// Indices into `Parts::all`.
+    /// Indices into `Parts::by_location`.
     members: Vec<usize>,
     resources: Vec<FileLocation>,
-    unresolved: Vec<Selector>,
+    unmatched_selectors: Vec<Selector>,
 }
 
 struct Parts<'p> {
     parsed_files: &'p ParsedFiles<'p>,
-    all: IndexMap<FileLocation, Part>,
+    by_location: IndexMap<FileLocation, Part>,
     /// The result of converting each file alone, without regard to Kustomize.
     drafts: IndexMap<PathBuf, PlannedFile>,
-    /// The groups of parts that must change together, as indices into `all`.
+    /// The groups of parts that must change together, as indices into `by_location`.
     groups: Vec<Vec<usize>>,
 }
 
-/// Groups the edits in `changes` with their resources, and returns the input files' drafts with held parts reverted.
+/// Returns the final draft of each affected input file.
+/// 1. Adds the edits in `all_step_edits` as parts.
+/// 2. Groups them with the resources that they select.
+/// 3. Applies the edits to the drafts, and reverts the held parts.
 pub fn plan(
     context: &Context<'_>,
     parsed_files: &ParsedFiles<'_>,
-    changes: Vec<Change>,
+    all_step_edits: Vec<StepEdits>,
     unconverted: &[&Path],
 ) -> Vec<PlannedFile> {
-    let mut parts = Parts { parsed_files, all: IndexMap::new(), drafts: IndexMap::new(), groups: Vec::new() };
+    let mut parts = Parts { parsed_files, by_location: IndexMap::new(), drafts: IndexMap::new(), groups: Vec::new() };
     let mut pending_groups = Vec::new();
-    for Change { edits, resources, unresolved } in changes {
+    for StepEdits { edits, resources, unmatched_selectors } in all_step_edits {
         let members = edits.into_iter().map(|edit| parts.add_edit(edit)).collect();
-        pending_groups.push(PendingGroup { members, resources, unresolved });
+        pending_groups.push(PendingGroup { members, resources, unmatched_selectors });
     }
-    // Read only if a selector needs them.
+    // Loaded on first use, since few selectors need them.
     let mut unconverted_resources = None;
-    for PendingGroup { mut members, mut resources, unresolved } in pending_groups {
-        // A step that works with the old and the new form alike ties nothing together.
-        if !members.iter().any(|index| parts.all[*index].needs_change()) {
+    for PendingGroup { mut members, mut resources, unmatched_selectors } in pending_groups {
+        // A patch or replacement that needs no change works whether or not its resources are converted.
+        if !members.iter().any(|index| parts.by_location[*index].needs_change()) {
             continue;
         }
-        // A selector with no match in its own tree may select any matching resource in the unconverted files.
-        for selector in unresolved {
+        // The selector matched nothing in its own build, which has resources that cannot be read. Those may be in this
+        // repository after all, so add every unconverted resource that it matches.
+        for selector in unmatched_selectors {
             let candidates =
-                unconverted_resources.get_or_insert_with(|| managed_in(context, parsed_files, unconverted));
+                unconverted_resources.get_or_insert_with(|| managed_resources_in(context, parsed_files, unconverted));
             let selected =
                 candidates.iter().filter(|resource| selector.selects(&resource.value, &resource.names));
             resources.extend(selected.map(|resource| resource.origin.clone()));
@@ -107,10 +115,11 @@ pub fn plan(
         }
         parts.groups.push(members);
     }
-    // Holding a part back changes its file's edit, which may then fail. Repeat until no further file fails.
+    // If a file's text cannot be edited to match its draft, its parts are held. That reverts parts of other files,
+    // whose drafts may then be impossible to write too. Repeat until no further file fails.
     let mut uneditable_files = HashSet::new();
     loop {
-        let planned_files = parts.plan(&parts.held(&uneditable_files));
+        let planned_files = parts.drafts_with_edits(&parts.held_parts(&uneditable_files));
         let earlier_count = uneditable_files.len();
         let failed_files = planned_files.iter().filter(|planned| !planned.is_editable());
         uneditable_files.extend(failed_files.map(|planned| planned.file.clone()));
@@ -121,12 +130,12 @@ pub fn plan(
 }
 
 /// The managed resources in `files`. The origin of an embedded resource is the outermost object around it.
-fn managed_in(context: &Context<'_>, parsed_files: &ParsedFiles<'_>, files: &[&Path]) -> Vec<Rc<Resource>> {
+fn managed_resources_in(context: &Context<'_>, parsed_files: &ParsedFiles<'_>, files: &[&Path]) -> Vec<Rc<Resource>> {
     let mut resources = Vec::new();
     for file in files {
         let Some(parsed) = parsed_files.get(file) else { continue };
         for (index, document) in parsed.documents.iter().enumerate() {
-            for (at, _) in nested::managed(context, document) {
+            for (at, _) in nested::managed_resources(context, document) {
                 let origin = FileLocation::root(file, index).inner(&nested::object_around(document, &at));
                 resources.extend(at.get(document).map(|object| Resource::new(origin, object.clone())));
             }
@@ -154,8 +163,9 @@ impl Parts<'_> {
         let mut is_changed = false;
         if let Some(PlannedFile { parsed, .. }) = self.load_draft(&file) {
             let old = at.get(&parsed.documents[document]).unwrap_or(&Value::Null);
+            // From here on, the paths of the remarks start at the root of the document.
             let mut remarks = prefix_paths(&at, std::mem::take(&mut edit.remarks));
-            let silenced = silence::take(&mut remarks, parsed, document);
+            let silenced = silence::take_silenced(&mut remarks, parsed, document);
             // An ignore comment silences an automatic change. Keep the old value, and make the other changes manual.
             if silenced.iter().any(|remark| !remark.is_aside && !remark.blocks()) {
                 edit.value = old.clone();
@@ -164,14 +174,15 @@ impl Parts<'_> {
             is_changed = edit.value != *old;
             edit.remarks = remarks;
         }
-        let Some((index, _, earlier)) = self.all.get_full_mut(&edit.location) else {
+        let Some((index, _, earlier)) = self.by_location.get_full_mut(&edit.location) else {
             let location = edit.location.clone();
             let new_value = edit.value.clone();
             let blocker = first_blocker(&edit.remarks);
             let (index, _) =
-                self.all.insert_full(location, Part { new_value, is_changed, blocker, edit: Some(edit) });
+                self.by_location.insert_full(location, Part { new_value, is_changed, blocker, edit: Some(edit) });
             return index;
         };
+        // The location has a part already, as when two entries use one patch file. Merge this edit into that part.
         if earlier.new_value != edit.value {
             let message = "This patch serves several targets, which need different changes.";
             edit.remarks.push(KUSTOMIZE.finding(at, message, "Give each target a copy of its own.").into());
@@ -188,7 +199,7 @@ impl Parts<'_> {
 
     /// Adds a resource as a part, and returns its index. `None` if it has nothing to convert, and so blocks nothing.
     fn add_resource(&mut self, location: FileLocation) -> Option<usize> {
-        if let Some(index) = self.all.get_index_of(&location) {
+        if let Some(index) = self.by_location.get_index_of(&location) {
             return Some(index);
         }
         let PlannedFile { parsed, draft, .. } = self.load_draft(&location.file)?;
@@ -206,12 +217,12 @@ impl Parts<'_> {
         if !part.needs_change() {
             return None;
         }
-        let (index, _) = self.all.insert_full(location, part);
+        let (index, _) = self.by_location.insert_full(location, part);
         Some(index)
     }
 
     /// Why the part itself cannot change. `None` if it can, or need not.
-    fn obstacle(
+    fn own_obstacle(
         &self,
         location: &FileLocation,
         part: &Part,
@@ -245,7 +256,7 @@ impl Parts<'_> {
     }
 
     /// The index and obstacle of each held part. An obstacle spreads to every part that is connected through groups.
-    fn held(&self, uneditable_files: &HashSet<PathBuf>) -> HashMap<usize, Obstacle> {
+    fn held_parts(&self, uneditable_files: &HashSet<PathBuf>) -> HashMap<usize, Obstacle> {
         let mut groups_by_part: HashMap<usize, Vec<usize>> = HashMap::new();
         for (group, members) in self.groups.iter().enumerate() {
             for member in members {
@@ -253,10 +264,11 @@ impl Parts<'_> {
             }
         }
         let mut held = HashMap::new();
-        // A stack of the held parts whose obstacle has yet to spread. The first part starts on top.
+        // A stack of the held parts whose obstacle has yet to spread. It is filled in reverse, so that the first
+        // part spreads first, and its obstacle is the one that the user sees.
         let mut to_spread = Vec::new();
-        for (index, (location, part)) in self.all.iter().enumerate().rev() {
-            if let Some(obstacle) = self.obstacle(location, part, uneditable_files) {
+        for (index, (location, part)) in self.by_location.iter().enumerate().rev() {
+            if let Some(obstacle) = self.own_obstacle(location, part, uneditable_files) {
                 held.insert(index, obstacle);
                 to_spread.push(index);
             }
@@ -280,16 +292,16 @@ impl Parts<'_> {
     }
 
     /// Applies the edits to copies of the drafts, and reverts the `held` parts. Returns only the input files.
-    fn plan(&self, held: &HashMap<usize, Obstacle>) -> Vec<PlannedFile> {
+    fn drafts_with_edits(&self, held: &HashMap<usize, Obstacle>) -> Vec<PlannedFile> {
         let mut drafts: IndexMap<_, _> =
             self.drafts.iter().map(|(file, planned)| (file, planned.draft.clone())).collect();
-        for (index, (location, part)) in self.all.iter().enumerate() {
+        for (index, (location, part)) in self.by_location.iter().enumerate() {
             let Some(draft) = drafts.get_mut(&location.file) else { continue };
             let Some(parsed) = self.parsed_files.get(&location.file) else { continue };
             apply_edit(draft, location, part);
             if let Some(obstacle) = held.get(&index) {
                 revert(draft, location, &parsed);
-                // A blocked part has an error of its own, which says why it stays.
+                // A part with a blocker has an error of its own, which says why it is unchanged.
                 if part.blocker.is_none() {
                     report_obstacle(&mut draft.remarks[location.document], &location.at, obstacle);
                 }

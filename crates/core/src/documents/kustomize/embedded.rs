@@ -18,7 +18,7 @@ pub struct EmbeddedOverlay<'v> {
 }
 
 /// Finds the Kustomize settings in `documents`. Flux and Argo CD give the directory as a `path` in the settings or in
-/// their parent. It is tried from the repository's root first, and then from each directory down to the file's.
+/// their parent. That path is tried from the repository's root first, then from each directory on the way to `file`.
 pub fn embedded_overlays<'v>(
     disk: &dyn Disk,
     file: &Path,
@@ -31,7 +31,7 @@ pub fn embedded_overlays<'v>(
     let mut overlays = Vec::new();
     for (index, document) in documents.iter().enumerate() {
         let maps = nested::maps(document, &Location::default());
-        for (at, settings) in maps.into_iter().filter(|(_, map)| overlay::is_overlay(map)) {
+        for (at, settings) in maps.into_iter().filter(|(_, map)| overlay::is_kustomize_settings(map)) {
             let path = settings["path"].as_str().or_else(|| at.parent().get(document)?["path"].as_str());
             let directory = path.and_then(|path| find_directory(disk, &enclosing_directories, path));
             overlays.push(EmbeddedOverlay { document: index, at, settings, directory });

@@ -1,7 +1,11 @@
-//! Converts Kustomize trees as a whole. A step is one patch, replacement or other setting that selects resources.
-//! [`tree`] builds each tree as Kustomize would, and records the resources at each step. [`patch`] and [`replacement`]
-//! convert the steps. [`dependencies`] keeps an edit only if everything that depends on it can be edited too.
-//! Kustomize itself verifies the result, by rendering it; see [`super::proof`].
+//! Converts Kustomize trees as a whole, since a patch and the resources that it selects must change together.
+//! A "step" is one patch, replacement or other setting that selects resources.
+//!
+//! 1. [`tree`] simulates `kustomize build`, and records the resources that each step sees.
+//! 2. [`patch`] and [`replacement`] convert each step.
+//! 3. [`dependencies`] keeps an edit only if everything that depends on it can be edited too.
+//!
+//! The caller then verifies the result by rendering it with Kustomize itself; see [`super::proof`].
 
 mod dependencies;
 mod embedded;
@@ -21,11 +25,12 @@ use std::path::{Path, PathBuf};
 pub use self::dependencies::PlannedFile;
 pub use self::embedded::{EmbeddedOverlay, embedded_overlays};
 pub use self::step::Disk;
-use self::step::{Form, ParsedFiles};
-use self::tree::Trees;
+use self::step::{StepType, ParsedFiles};
+use self::tree::Simulation;
 use super::context::Context;
 
-/// Plans the new content of the files that the overlays in `roots` affect. `unconverted` are the files with old forms.
+/// Plans the new content of the files that Kustomize settings affect. `roots` are the files that have such settings,
+/// and `unconverted` are the files that still have old kinds or fields.
 pub fn plan(
     context: &Context<'_>,
     disk: &dyn Disk,
@@ -33,12 +38,12 @@ pub fn plan(
     unconverted: &[&Path],
 ) -> Vec<PlannedFile> {
     let parsed_files = ParsedFiles::on(disk);
-    let steps = Trees::build(context, &parsed_files, roots);
-    let changes = steps.iter().map(|step| match &step.form {
-        Form::Patch(body) => patch::convert(context, step, body),
-        Form::Replacement => replacement::convert(context, step),
-        Form::Selector => replacement::convert_selector(context, step),
-        Form::Unreadable => selection::of_unreadable(step),
+    let steps = Simulation::build(context, &parsed_files, roots);
+    let all_step_edits = steps.iter().map(|step| match &step.step_type {
+        StepType::Patch(body) => patch::convert(context, step, body),
+        StepType::Replacement => replacement::convert(context, step),
+        StepType::FieldSpecOrVar => replacement::convert_field_spec_or_var(context, step),
+        StepType::Unreadable => selection::block_kinds_of_unreadable_file(step),
     });
-    dependencies::plan(context, &parsed_files, changes.collect(), unconverted)
+    dependencies::plan(context, &parsed_files, all_step_edits.collect(), unconverted)
 }

@@ -1,8 +1,12 @@
-//! Converts the operations of a JSON patch in a Kustomization: their `path`, `from` and `value`.
+//! Converts the operations of a JSON patch in a Kustomization: their `path`, `from` and `value`. For example,
+//! `{path: /spec/forProvider/cluster, value: us-east-1}` becomes `{path: /spec/forProvider/region, value: us-east}`.
+//!
+//! The `Selection` holds the resources that the patch applies to. An effect says what the conversion rules do to one
+//! field path, and a remark is a finding with its location.
 
 use serde_json::{Value, json};
 
-use super::selection::{Owner, Selection};
+use super::selection::{ManagedOnPath, Selection};
 use crate::base::{Location, Part, inline_or_hidden, is_sensitive_at, text};
 use crate::documents::effect::{self, Impact};
 use crate::documents::remark::prefix_paths;
@@ -23,17 +27,18 @@ pub fn convert<'a>(
             continue;
         }
         let at = Location::default().index(index);
-        let owners = selection.owners(context, &path_under(operation, "path"));
+        let managed_on_path = selection.managed_on_path(context, &parse_pointer(operation, "path"));
         // Outside any managed resource, the value may itself hold one.
-        if owners.is_empty()
+        if managed_on_path.is_empty()
             && let Some(value) = operation.get_mut("value")
         {
             remarks.extend(prefix_paths(&at.key("value"), convert_object(context, value)));
         }
-        for owner in owners {
-            remarks.extend(prefix_paths(&at, convert_operation(context, owner, operation)));
+        for resource in managed_on_path {
+            remarks.extend(prefix_paths(&at, convert_operation(context, resource, operation)));
         }
     }
+    // `convert_operation` has set the operations on removed fields to null.
     operations.retain(|operation| !operation.is_null());
     // Kustomize refuses a JSON patch without operations in some places, so add one that does nothing.
     if operations.is_empty()
@@ -46,19 +51,20 @@ pub fn convert<'a>(
 }
 
 /// The JSON pointer under `key`, as a path.
-fn path_under(operation: &Value, key: &str) -> Vec<Part> {
+fn parse_pointer(operation: &Value, key: &str) -> Vec<Part> {
     paths::from_segments(text(&operation[key]).split('/'))
 }
 
-/// Converts one operation whose path leads into `owner`. Sets the operation to null if it is to be deleted.
-fn convert_operation(context: &Context<'_>, owner: Owner<'_>, operation: &mut Value) -> Vec<Remark> {
-    let Owner { kind, depth } = owner;
-    let full_path = path_under(operation, "path");
+/// Converts one operation whose path leads into `resource`. Sets the operation to null if it is to be deleted.
+fn convert_operation(context: &Context<'_>, resource: ManagedOnPath<'_>, operation: &mut Value) -> Vec<Remark> {
+    let ManagedOnPath { kind, depth } = resource;
+    let full_path = parse_pointer(operation, "path");
     if full_path.len() <= depth {
         return Vec::new();
     }
     let field_path = &full_path[depth..];
     let path_at = Location::from_keys(&["path"]);
+    // The operation sets `/kind` to a kind that is replaced.
     if let Some(succession) = context.pack.succession_from(kind)
         && field_path == [paths::key("kind")]
         && operation["value"] == kind.name
@@ -77,23 +83,24 @@ fn convert_operation(context: &Context<'_>, owner: Owner<'_>, operation: &mut Va
     let mut remarks = Vec::new();
     if let Some(value) = operation.get_mut("value") {
         // Convert an object that has only this value, and read the result from the new path.
-        let (new_object, probe_remarks) = managed::probe(context, kind, field_path, value.clone());
+        let (new_object, value_remarks) = managed::probe(context, kind, field_path, value.clone());
         let new_path = effect.as_ref().map_or(field_path, |effect| &effect.new_path);
         let new_value = paths::unnest(new_path, &new_object);
-        remarks.extend(probe_remarks.into_iter().map(|remark| remark.at(path_at.clone())));
+        remarks.extend(value_remarks.into_iter().map(|remark| remark.at(path_at.clone())));
         if remarks.iter().any(Remark::blocks) {
             return remarks;
         }
+        // Without a remark, no rule changed the value. Null means that the result has nothing at the new path.
         if !remarks.is_empty() && !new_value.is_null() {
             value.clone_from(new_value);
         }
     }
-    if let Some(note) = convert_pointer(context, owner, operation, "path") {
+    if let Some(note) = convert_pointer(context, resource, operation, "path") {
         // This note includes the new value, so it replaces the earlier notes about the value.
         remarks.retain(|remark| remark.finding.severity != Severity::Note);
         remarks.push(note);
     }
-    remarks.extend(convert_pointer(context, owner, operation, "from"));
+    remarks.extend(convert_pointer(context, resource, operation, "from"));
     remarks
 }
 
@@ -101,13 +108,13 @@ fn convert_operation(context: &Context<'_>, owner: Owner<'_>, operation: &mut Va
 /// `/spec/forProvider/region`. Returns the note that says so.
 fn convert_pointer(
     context: &Context<'_>,
-    owner: Owner<'_>,
+    resource: ManagedOnPath<'_>,
     operation: &mut Value,
     key: &str,
 ) -> Option<Remark> {
-    let full_path = path_under(operation, key);
-    let (owner_path, field_path) = full_path.split_at_checked(owner.depth)?;
-    let effect = effect::of(context.pack, owner.kind, field_path)?.inside(owner_path);
+    let full_path = parse_pointer(operation, key);
+    let (resource_path, field_path) = full_path.split_at_checked(resource.depth)?;
+    let effect = effect::of(context.pack, resource.kind, field_path)?.inside(resource_path);
     if !effect.moves() {
         return None;
     }

@@ -1,12 +1,14 @@
 //! Converts Kustomize `replacements`, and other settings that name a kind and a field path (field specs and `vars`).
-//! A `Step` is one such setting. An `Effect` says what the conversion rules do to one path.
+//!
+//! A `Step` is one such setting, with the resources that it may select. An `Effect` says what the conversion rules do
+//! to one field path. A remark is a finding with its location.
 
 use std::ptr;
 
 use serde_json::Value;
 
-use super::selection::{Owner, Selection};
-use super::step::{Change, Edit, Step};
+use super::selection::{ManagedOnPath, Selection};
+use super::step::{StepEdits, Edit, Step};
 use crate::base::{Location, Part, text};
 use crate::documents::effect::{self, Effect, Impact, finding_without_transform};
 use crate::documents::remark::prefix_paths;
@@ -18,7 +20,8 @@ struct Field<'a> {
     /// Where the step has the path.
     at: Location,
     effect: Option<Effect<'a>>,
-    /// The path can be rewritten: the field moves in every selected resource, and its whole value is copied.
+    /// Whether the path can be rewritten safely: it is unaffected, or else its whole value is copied and the new path
+    /// finds the field in every selected resource.
     can_rewrite: bool,
 }
 
@@ -42,37 +45,45 @@ impl Copies {
     }
 }
 
+/// The state while one step is converted. `finish` turns it into the result.
 struct StepConversion<'s, 'a> {
     context: &'s Context<'a>,
     step: &'s Step,
     /// The step's value, as far as it is converted.
     new_value: Value,
     remarks: Vec<Remark>,
-    change: Change,
+    /// Collects the selected resources, which must be converted together with this step.
+    step_edits: StepEdits,
+    /// What each of the step's selectors matches.
     selections: Vec<Selection<'s, 'a>>,
 }
 
-/// Converts one replacement. It copies a value unchanged, so its paths are rewritten only if the source and all
-/// targets change in the same way. Target paths to removed fields are deleted where that is safe.
-pub fn convert(context: &Context<'_>, step: &Step) -> Change {
+/// Converts one replacement, which copies a value from its source to its targets and cannot transform it.
+/// 1. Rewrites each selector for the new kinds, and looks up the effect on each field path.
+/// 2. Rewrites the paths if the values at all of them change in the same way. Otherwise only reports them.
+///    So a copy from one Bucket's `cluster` to another's becomes a copy from `region` to `region`. But a copy from a
+///    `ConfigMap` is only reported, since the `ConfigMap` would still hold a cluster name.
+/// 3. Deletes the target paths that lead to removed fields, where that is safe.
+pub fn convert(context: &Context<'_>, step: &Step) -> StepEdits {
     let mut conversion = StepConversion::new(context, step);
     let source_at = Location::from_keys(&["source"]);
     let source_paths = vec![source_at.key("fieldPath")];
-    let mut fields = conversion.select(&source_at, source_paths, Copies::of(&step.old_value["source"]));
+    let mut fields = conversion.resolve_selector(&source_at, source_paths, Copies::of(&step.old_value["source"]));
     let mut fields_to_delete = Vec::new();
     for (target_at, target) in paths::entries(&step.old_value, "targets") {
         for (reject_at, _) in paths::entries(target, "reject") {
-            // A `reject` is a selector without paths.
-            conversion.select(&paths::joined(&target_at, &reject_at), Vec::new(), Copies::Whole);
+            // A `reject` has no paths, but its selector needs the new kinds too.
+            conversion.resolve_selector(&paths::joined(&target_at, &reject_at), Vec::new(), Copies::Whole);
         }
         let target_paths = paths::entries(target, "fieldPaths")
             .map(|(path_at, _)| paths::joined(&target_at, &path_at))
             .collect();
-        let target_fields = conversion.select(&target_at.key("select"), target_paths, Copies::of(target));
+        let target_fields = conversion.resolve_selector(&target_at.key("select"), target_paths, Copies::of(target));
         let (removed_fields, other_fields): (Vec<_>, Vec<_>) =
             target_fields.into_iter().partition(Field::is_removed);
         // Never delete a target's last path: Kustomize takes a target without paths to mean `metadata.name`.
         let can_delete = !other_fields.is_empty() && removed_fields.iter().all(|field| field.can_rewrite);
+        // A removed field that stays among `fields` makes `all_change_alike` false, so every path is reported.
         if can_delete {
             fields_to_delete.extend(removed_fields);
         } else {
@@ -80,11 +91,11 @@ pub fn convert(context: &Context<'_>, step: &Step) -> Change {
         }
         fields.extend(other_fields);
     }
-    let all_agree = fields
+    let all_change_alike = fields
         .iter()
         .all(|field| field.can_rewrite && changes_alike(fields[0].effect.as_ref(), field.effect.as_ref()));
     for field in fields {
-        if all_agree {
+        if all_change_alike {
             conversion.rewrite_path(field);
         } else {
             conversion.report_path(field);
@@ -97,7 +108,7 @@ pub fn convert(context: &Context<'_>, step: &Step) -> Change {
 }
 
 /// Converts the selector of a field spec or a variable. An affected field path is only reported, never rewritten.
-pub fn convert_selector(context: &Context<'_>, step: &Step) -> Change {
+pub fn convert_field_spec_or_var(context: &Context<'_>, step: &Step) -> StepEdits {
     let mut conversion = StepConversion::new(context, step);
     let is_variable = step.old_value["objref"].is_object();
     let selector_at = if is_variable { Location::from_keys(&["objref"]) } else { Location::default() };
@@ -106,7 +117,7 @@ pub fn convert_selector(context: &Context<'_>, step: &Step) -> Change {
         Location::from_keys(&["fieldref", "fieldpath"]),
         Location::from_keys(&["fieldref", "fieldPath"]),
     ];
-    for field in conversion.select(&selector_at, path_locations, Copies::Whole) {
+    for field in conversion.resolve_selector(&selector_at, path_locations, Copies::Whole) {
         conversion.report_path(field);
     }
     conversion.finish("In a Kustomize setting")
@@ -120,12 +131,15 @@ fn changes_alike(left: Option<&Effect<'_>>, right: Option<&Effect<'_>>) -> bool 
     let (Some(left), Some(right)) = (left, right) else { return false };
     let is_same_rule = ptr::eq(left.change.rule, right.change.rule);
     match (&left.impact, &right.impact) {
+        // Both values are translated by the same table.
         (Impact::Renamed(left_table), Impact::Renamed(right_table)) => left_table == right_table,
+        // Both are the same key of a map or list that becomes a typed object, and had the same old form.
         (
             Impact::Member { member: left_member, was: left_shape, .. },
             Impact::Member { member: right_member, was: right_shape, .. },
         ) => ptr::eq(*left_member, *right_member) && left_shape == right_shape,
         (Impact::Rewritten(_), Impact::Rewritten(_)) => is_same_rule,
+        // Both are whole maps or lists under the same key, in which the same rule changes something.
         (Impact::ContainsChange, Impact::ContainsChange) => {
             is_same_rule && left.old_path.last() == right.old_path.last()
         }
@@ -140,7 +154,7 @@ fn keeps_value(effect: Option<&Effect<'_>>) -> bool {
 
 /// The effect on `path`, in the first managed resource that the path leads into and changes in.
 fn effect_on<'a>(context: &Context<'a>, selection: &Selection<'_, 'a>, path: &[Part]) -> Option<Effect<'a>> {
-    for Owner { kind, depth } in selection.owners(context, path) {
+    for ManagedOnPath { kind, depth } in selection.managed_on_path(context, path) {
         if depth < path.len()
             && let Some(effect) = effect::of(context.pack, kind, &path[depth..])
         {
@@ -150,9 +164,9 @@ fn effect_on<'a>(context: &Context<'a>, selection: &Selection<'_, 'a>, path: &[P
     None
 }
 
-/// Whether the new path matches, in every selected resource, at least as many fields as the old path did. A resource
-/// that cannot be converted does not count.
-fn moves_everywhere(context: &Context<'_>, selection: &Selection<'_, '_>, effect: &Effect<'_>) -> bool {
+/// Whether the new path matches, in every selected resource, at least as many fields as the old path did. If not, the
+/// rewritten replacement would miss a field. A resource that cannot be converted does not count.
+fn new_path_matches_everywhere(context: &Context<'_>, selection: &Selection<'_, '_>, effect: &Effect<'_>) -> bool {
     if !effect.moves() || matches!(effect.impact, Impact::Removed(_)) {
         return true;
     }
@@ -170,13 +184,14 @@ impl<'s, 'a> StepConversion<'s, 'a> {
             step,
             new_value: step.old_value.clone(),
             remarks: Vec::new(),
-            change: Change::default(),
+            step_edits: StepEdits::default(),
             selections: Vec::new(),
         }
     }
 
-    /// Converts the selector at `selector_at`, and looks up the effect on the path at each of `path_locations`.
-    fn select(
+    /// Rewrites the selector at `selector_at` in `new_value`, and records what it selects. Returns a `Field` for the
+    /// field path at each of `path_locations`.
+    fn resolve_selector(
         &mut self,
         selector_at: &Location,
         path_locations: Vec<Location>,
@@ -184,10 +199,10 @@ impl<'s, 'a> StepConversion<'s, 'a> {
     ) -> Vec<Field<'a>> {
         let context = self.context;
         let step = self.step;
-        let resources: Vec<_> = step.applications.iter().map(|application| &*application.before).collect();
+        let resources: Vec<_> = step.candidates.iter().map(|candidate| &*candidate.before).collect();
         let Some(selector) = selector_at.get_mut(&mut self.new_value) else { return Vec::new() };
         let (selection, remarks) =
-            Selection::resolve(context, step.visibility, &resources, selector, &mut self.change);
+            Selection::resolve(context, step.visibility, &resources, selector, &mut self.step_edits);
         self.remarks.extend(prefix_paths(selector_at, remarks));
 
         let mut fields = Vec::new();
@@ -196,7 +211,7 @@ impl<'s, 'a> StepConversion<'s, 'a> {
             let path = paths::from_segments(path_text.split(['.', '/', '[', ']']));
             let effect = effect_on(context, &selection, &path);
             let can_rewrite = match &effect {
-                Some(effect) => moves_everywhere(context, &selection, effect) && copies == Copies::Whole,
+                Some(effect) => new_path_matches_everywhere(context, &selection, effect) && copies == Copies::Whole,
                 None => true,
             };
             fields.push(Field { at, effect, can_rewrite });
@@ -236,19 +251,21 @@ impl<'s, 'a> StepConversion<'s, 'a> {
         }
     }
 
-    /// Makes the step's edit. `title` goes before each message.
-    fn finish(mut self, title: &str) -> Change {
+    /// Makes the step's edit. `title` goes before each message. If a selector may match resources that cannot be read
+    /// here, the edit gets an error.
+    fn finish(mut self, title: &str) -> StepEdits {
         for selection in &self.selections {
-            selection.block_unverifiable(self.context, &mut self.remarks);
+            selection.block_if_unknown_may_match(self.context, &mut self.remarks);
         }
         let remarks = self.remarks.into_iter().map(|remark| remark.about(title)).collect();
+        // A step that selects one of our kinds is fully checked, so the later text search can skip it.
         let is_understood = self.selections.iter().any(|selection| !selection.kinds.is_empty());
-        self.change.edits.push(Edit {
+        self.step_edits.edits.push(Edit {
             location: self.step.location.clone(),
             value: self.new_value,
             remarks,
             is_understood,
         });
-        self.change
+        self.step_edits
     }
 }

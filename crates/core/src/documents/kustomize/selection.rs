@@ -1,11 +1,13 @@
 //! Resolves a Kustomize selector, such as a patch's `target`, to the resources and kinds that it selects.
-//! "Unknown" resources are those that cannot be read here, such as those from a URL, a chart or a generator.
+//! "Unknown" resources are those that cannot be read here, such as those from a URL, a chart or a generator. They are
+//! not converted with the selector, so a change to a selector that may match them is not made without the user.
+//! The pack is the set of conversion rules, and a remark is a finding with its location.
 
 use serde_json::{Value, json};
 
 use super::resource::Resource;
-use super::selector::{Selector, retarget};
-use super::step::{Change, Edit, Step, Visibility};
+use super::selector::{Selector, rewrite_for_new_kinds};
+use super::step::{StepEdits, Edit, Step, Visibility};
 use crate::base::{Location, Part, items};
 use crate::documents::{Context, Remark, paths};
 use crate::findings::registry::KUSTOMIZE;
@@ -15,41 +17,58 @@ pub struct Selection<'s, 'a> {
     pub selected: Vec<&'s Resource>,
     /// The rule pack's kinds among `selected`. If nothing is selected, the kinds that the selector seems to mean.
     pub kinds: Vec<&'a Kind>,
-    /// The selector matches no readable resource but may match unknown ones, so a change to it cannot be verified.
-    selects_only_unknown: bool,
+    unknown_matches: UnknownMatches,
+    /// Whether the selector names an API group.
     has_group: bool,
-    /// The tree has unknown resources, and the selector is not limited to one name.
-    may_select_unknown: bool,
+}
+
+/// Whether a selector may match unknown resources.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum UnknownMatches {
+    No,
+    /// It matches readable resources, and is not limited to one name, so it may match unknown ones as well.
+    Also,
+    /// It matches no readable resource, so anything that it matches is unknown.
+    Only,
 }
 
 /// A managed resource that a path leads into.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Owner<'a> {
+pub struct ManagedOnPath<'a> {
     pub kind: &'a Kind,
     /// How many parts of the path lead to the resource. 0 unless it is embedded in another object.
     pub depth: usize,
 }
 
 impl<'s, 'a> Selection<'s, 'a> {
-    /// Converts `selector` in place, and adds to `change` the resources that it selects.
+    /// Matches `selector` against `resources`. `visibility` says whether the build also has unknown ones.
+    ///
+    /// If the selector means one of the pack's kinds, it is rewritten in place for the new kinds, and the remarks say
+    /// how. What it selects is added to `step_edits`, since those resources must be converted together with it.
     pub fn resolve(
         context: &Context<'a>,
         visibility: Visibility,
         resources: &[&'s Resource],
         selector: &mut Value,
-        change: &mut Change,
+        step_edits: &mut StepEdits,
     ) -> (Self, Vec<Remark>) {
         let old_selector = Selector::of(selector);
         let mut converted = selector.clone();
-        let mut remarks = retarget(context, &mut converted);
+        let mut remarks = rewrite_for_new_kinds(context, &mut converted);
         let selected: Vec<_> = resources
             .iter()
             .copied()
             .filter(|resource| old_selector.selects(&resource.value, &resource.names))
             .collect();
         let has_group = old_selector.has_group();
-        let selects_only_unknown = selected.is_empty() && visibility != Visibility::All;
-        let may_select_unknown = visibility == Visibility::Partial && old_selector.one_name().is_none();
+        let unknown_matches = if selected.is_empty() && visibility != Visibility::All {
+            UnknownMatches::Only
+        } else if visibility == Visibility::Partial && old_selector.one_name().is_none() {
+            UnknownMatches::Also
+        } else {
+            UnknownMatches::No
+        };
+        let selects_only_unknown = unknown_matches == UnknownMatches::Only;
 
         let mut kinds: Vec<&'a Kind> = if !selected.is_empty() {
             let pack_kinds = context.pack.kinds();
@@ -57,8 +76,8 @@ impl<'s, 'a> Selection<'s, 'a> {
                 .filter(|kind| selected.iter().any(|resource| kind.is_kind_of(&resource.value)))
                 .collect()
         } else if selects_only_unknown || has_group || selects_pack_kind(context, &converted, resources) {
-            // A selector that matches nothing may still mean our kinds: for a resource that cannot be read, by its
-            // group, or because its resource is converted already.
+            // The selector matches nothing, but there is a sign that it means the pack's kinds: its resource may be
+            // unknown, or it names a group, or its rewritten form matches a resource that is converted already.
             old_selector.kinds(context.pack)
         } else {
             Vec::new()
@@ -66,46 +85,47 @@ impl<'s, 'a> Selection<'s, 'a> {
         // Sort replaced kinds first, so that the new kind's checks see the values that the old kind's rules produce.
         kinds.sort_by_key(|kind| context.pack.succession_from(kind).is_none());
         if kinds.is_empty() {
+            // The selector is not about the pack's kinds, even if it has the name of one. Leave it as it is.
             remarks.clear();
         } else {
             *selector = converted;
         }
 
-        change.resources.extend(selected.iter().map(|resource| resource.origin.clone()));
+        step_edits.resources.extend(selected.iter().map(|resource| resource.origin.clone()));
         if selects_only_unknown {
-            change.unresolved.push(old_selector);
+            step_edits.unmatched_selectors.push(old_selector);
         }
-        (Self { selected, kinds, selects_only_unknown, has_group, may_select_unknown }, remarks)
+        (Self { selected, kinds, unknown_matches, has_group }, remarks)
     }
 
     /// The managed resources that `path` leads into: the selected ones themselves, and any that are embedded in them.
-    pub fn owners(&self, context: &Context<'a>, path: &[Part]) -> Vec<Owner<'a>> {
-        let mut owners: Vec<_> = self.kinds.iter().copied().map(|kind| Owner { kind, depth: 0 }).collect();
+    pub fn managed_on_path(&self, context: &Context<'a>, path: &[Part]) -> Vec<ManagedOnPath<'a>> {
+        let mut managed_on_path: Vec<_> = self.kinds.iter().copied().map(|kind| ManagedOnPath { kind, depth: 0 }).collect();
         for resource in &self.selected {
-            if let Some(owner) = embedded_owner(context, &resource.value, path)
-                && !owners.contains(&owner)
+            if let Some(embedded) = embedded_on_path(context, &resource.value, path)
+                && !managed_on_path.contains(&embedded)
             {
-                owners.push(owner);
+                managed_on_path.push(embedded);
             }
         }
-        owners
+        managed_on_path
     }
 
     /// Makes automatic changes manual if only unknown resources can match. If they may match as well, adds an
     /// `unchecked-value` error instead.
-    pub fn block_unverifiable(&self, context: &Context<'_>, remarks: &mut Vec<Remark>) {
+    pub fn block_if_unknown_may_match(&self, context: &Context<'_>, remarks: &mut Vec<Remark>) {
         if self.kinds.is_empty() {
             return;
         }
         let mut changes = remarks.iter_mut().filter(|remark| !remark.is_aside && !remark.blocks());
-        if self.selects_only_unknown {
+        if self.unknown_matches == UnknownMatches::Only {
             let hint =
                 if self.has_group { "" } else { " If it means another API group's kind, add `group`." };
             for remark in changes {
                 remark
                     .make_manual(&format!("Its resource is not in sight, so change the two together.{hint}"));
             }
-        } else if self.may_select_unknown
+        } else if self.unknown_matches == UnknownMatches::Also
             && let Some(first) = changes.next()
         {
             let message = "This may also select resources from a URL, a chart or a generator.".to_owned();
@@ -125,12 +145,12 @@ fn selects_pack_kind(context: &Context<'_>, selector: &Value, resources: &[&Reso
 }
 
 /// The outermost managed resource inside `object` that `path` leads into.
-fn embedded_owner<'a>(context: &Context<'a>, object: &Value, path: &[Part]) -> Option<Owner<'a>> {
+fn embedded_on_path<'a>(context: &Context<'a>, object: &Value, path: &[Part]) -> Option<ManagedOnPath<'a>> {
     for depth in 1..path.len() {
         if let Some(inner_value) = paths::location(&path[..depth]).get(object)
             && let Some(kind) = context.pack.kind_of(inner_value)
         {
-            return Some(Owner { kind, depth });
+            return Some(ManagedOnPath { kind, depth });
         }
     }
     None
@@ -138,7 +158,7 @@ fn embedded_owner<'a>(context: &Context<'a>, object: &Value, path: &[Part]) -> O
 
 /// The change for a kustomization that cannot be parsed. It blocks the conversion of every resource of the kinds that
 /// the file names, which `step.old_value` lists.
-pub fn of_unreadable(step: &Step) -> Change {
+pub fn block_kinds_of_unreadable_file(step: &Step) -> StepEdits {
     let finding = KUSTOMIZE.finding(Location::default(), "It cannot be read.", "Correct it.");
     let edit = Edit {
         location: step.location.clone(),
@@ -146,6 +166,6 @@ pub fn of_unreadable(step: &Step) -> Change {
         remarks: vec![finding.into()],
         is_understood: false,
     };
-    let unresolved = items(&step.old_value).iter().map(|kind| Selector::of(&json!({"kind": kind})));
-    Change { edits: vec![edit], resources: Vec::new(), unresolved: unresolved.collect() }
+    let unmatched_selectors = items(&step.old_value).iter().map(|kind| Selector::of(&json!({"kind": kind})));
+    StepEdits { edits: vec![edit], resources: Vec::new(), unmatched_selectors: unmatched_selectors.collect() }
 }

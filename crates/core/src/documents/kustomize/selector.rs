@@ -22,6 +22,7 @@ static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
+/// One field of a selector. Kustomize reads it as a regular expression that must match the whole value.
 enum Pattern {
     Any,
     Exact(String),
@@ -115,6 +116,7 @@ fn version_of(object: &Value) -> &str {
     text(&object["apiVersion"]).rsplit('/').next().unwrap_or_default()
 }
 
+/// Whether `labels` meet every requirement of a label selector, such as `a=b,!c`.
 fn matches_labels(selector: &str, labels: &Value) -> bool {
     REQUIREMENT.captures_iter(selector).all(|requirement| {
         let part = |name: &str| requirement.name(name).map(|capture| capture.as_str());
@@ -131,6 +133,7 @@ fn matches_labels(selector: &str, labels: &Value) -> bool {
 
 /// The `apiVersion` and `kind` that objects of `kind` have after conversion.
 fn new_type<'a>(pack: &'a Pack, kind: &'a Kind) -> (String, &'a str) {
+    // A succession and a rebuild both replace the kind with another. Otherwise only its version can change.
     match (pack.succession_from(kind), pack.rebuild_of(kind)) {
         (Some(succession), _) => (succession.new.api_version(), &succession.new.name),
         (None, Some((_, rebuild))) => (rebuild.api_version.clone(), &rebuild.kind),
@@ -140,7 +143,7 @@ fn new_type<'a>(pack: &'a Pack, kind: &'a Kind) -> (String, &'a str) {
 
 /// Replaces each old `apiVersion`, group, version or kind in a selector, unless its pattern also matches the new one.
 /// So `kind: MySQL|Bucket` becomes `kind: MySQLv2|Bucket`, and `kind: MySQL.*` stays.
-pub fn retarget(context: &Context<'_>, selector: &mut Value) -> Vec<Remark> {
+pub fn rewrite_for_new_kinds(context: &Context<'_>, selector: &mut Value) -> Vec<Remark> {
     let mut remarks = Vec::new();
     for kind in Selector::of(selector).kinds(context.pack) {
         let old_api_version = kind.api_version();

@@ -1,4 +1,5 @@
-//! Types for steps and their edits. A step is one patch, replacement or other Kustomize setting that selects resources.
+//! The types that the phases of a Kustomize conversion pass on. The simulated build produces a `Step` for each patch,
+//! replacement or other setting that selects resources. Converting a step produces its `StepEdits`.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -15,6 +16,7 @@ use crate::syntax::ParsedYaml;
 
 /// Access to the repository's files. Every path that it returns is canonical.
 pub trait Disk {
+    /// `None` unless `path` is a file.
     fn file(&self, path: &Path) -> Option<PathBuf>;
     fn directory(&self, path: &Path) -> Option<PathBuf>;
     fn list(&self, directory: &Path) -> Vec<PathBuf>;
@@ -47,14 +49,14 @@ impl<'d> ParsedFiles<'d> {
     }
 }
 
-/// How many of the resources that a step applies to can be read.
+/// Whether all the resources that a step applies to can be read here. Ordered from best to worst.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Visibility {
     #[default]
     All,
-    /// A Flux or Argo CD path exists in this repository, but may refer to another repository.
+    /// They were read from a directory that Flux or Argo CD names, but that path may mean another repository.
     Presumed,
-    /// Some come from a URL, a chart or a generator.
+    /// Some cannot be read: they come from a URL, a chart or a generator.
     Partial,
 }
 
@@ -62,30 +64,31 @@ pub struct Step {
     pub location: FileLocation,
     /// The step's value in the file, before conversion.
     pub old_value: Value,
-    pub form: Form,
+    pub step_type: StepType,
     pub visibility: Visibility,
     /// The resources that the step may select, from every tree that includes the step.
-    pub applications: Vec<PatchApplication>,
+    pub candidates: Vec<Candidate>,
 }
 
-pub enum Form {
-    Patch(Body),
+pub enum StepType {
+    Patch(PatchBody),
     Replacement,
-    /// Anything else that picks resources by kind, such as a field spec or a variable.
-    Selector,
-    /// An overlay that cannot be parsed. It may do anything to the kinds that it names.
+    /// A field spec of a transformer, or an entry of `vars`.
+    FieldSpecOrVar,
+    /// A kustomization file that cannot be parsed. It may do anything to the kinds that it names.
     Unreadable,
 }
 
 /// The content of a patch.
 #[derive(Clone)]
-pub enum Body {
+pub enum PatchBody {
+    /// A string in the kustomization, at this location.
     Inline(FileLocation, Rc<ParsedYaml>),
     File(PathBuf, Rc<ParsedYaml>),
     Unreadable,
 }
 
-impl Body {
+impl PatchBody {
     /// The body's documents. An unreadable body counts as one null patch, so that its target is still resolved.
     pub fn patches(&self) -> &[Value] {
         match self {
@@ -96,7 +99,7 @@ impl Body {
 }
 
 /// One resource that a step may select, as it is before and after that step.
-pub struct PatchApplication {
+pub struct Candidate {
     /// The index of the patch among the body's documents. 0 for a step that is no patch.
     pub patch_index: usize,
     pub before: Rc<Resource>,
@@ -106,12 +109,12 @@ pub struct PatchApplication {
 
 /// The edits that convert a step, and the resources that they depend on.
 #[derive(Default)]
-pub struct Change {
+pub struct StepEdits {
     pub edits: Vec<Edit>,
     /// The selected resources. They and the edits must be converted together.
     pub resources: Vec<FileLocation>,
     /// Selectors that matched nothing in their tree, and may match resources in other files.
-    pub unresolved: Vec<Selector>,
+    pub unmatched_selectors: Vec<Selector>,
 }
 
 pub struct Edit {

@@ -1,5 +1,10 @@
-//! Simulates `kustomize build`, and records each step (a patch, replacement or other selector) with the resources that
-//! it applies to. Manifests that are irrelevant to the rule pack are skipped.
+//! Simulates `kustomize build`, to learn which resources each "step" can select. A step is a patch, a replacement, a
+//! field spec or a variable. Nothing is converted here.
+//!
+//! A `Scope` is the list of resources that a build has collected so far. `load_resources` builds that of a file or a
+//! directory, and `apply_settings` runs one kustomization on it. Patches, name prefixes and labels change the scope,
+//! since later steps select by the result. Other steps are only recorded. Manifests that have nothing to do with the
+//! conversion rules (the pack) are skipped.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -13,7 +18,7 @@ use super::file_location::FileLocation;
 use super::patch;
 use super::resource::{Resource, patched};
 use super::scope::Scope;
-use super::step::{Body, Form, ParsedFiles, PatchApplication, Step, Visibility};
+use super::step::{PatchBody, StepType, ParsedFiles, Candidate, Step, Visibility};
 use crate::base::{Location, Object, items};
 use crate::documents::overlay::{self, FILE_NAMES, JSON_PATCHES, MERGE_PATCHES, PATCHES};
 use crate::documents::paths::entries;
@@ -23,7 +28,7 @@ use crate::syntax::ParsedYaml;
 /// The settings that add resources which cannot be read here.
 const GENERATORS: [&str; 3] = ["generators", "helmCharts", "helmChartInflationGenerator"];
 
-pub struct Trees<'t, 'a> {
+pub struct Simulation<'t, 'a> {
     context: &'t Context<'a>,
     parsed_files: &'t ParsedFiles<'t>,
     /// The resources of each directory and file. An entry is empty while it is being built, which ends a cycle.
@@ -32,17 +37,18 @@ pub struct Trees<'t, 'a> {
     components_open: Vec<PathBuf>,
     /// The kustomization files of the components that have been applied.
     components_used: HashSet<PathBuf>,
+    /// The result. A step that several builds share, as in a component, is recorded once, with the resources of all.
     steps: IndexMap<FileLocation, Step>,
 }
 
-impl<'t, 'a> Trees<'t, 'a> {
-    /// Builds every overlay in `roots`, and returns the steps of all of them.
+impl<'t, 'a> Simulation<'t, 'a> {
+    /// Builds each of `roots`, which are files with Kustomize settings, and returns the steps of all builds.
     pub fn build(
         context: &'t Context<'a>,
         parsed_files: &'t ParsedFiles<'t>,
         roots: &[PathBuf],
     ) -> Vec<Step> {
-        let mut trees = Self {
+        let mut simulation = Self {
             context,
             parsed_files,
             scopes: HashMap::new(),
@@ -52,13 +58,13 @@ impl<'t, 'a> Trees<'t, 'a> {
         };
         // Components go last. One is built by itself only if no other root has used it.
         let (components, others): (Vec<&PathBuf>, Vec<&PathBuf>) =
-            roots.iter().partition(|file| trees.is_component(file));
+            roots.iter().partition(|file| simulation.is_component(file));
         for file in others.into_iter().chain(components) {
-            if !trees.components_used.contains(file) {
-                trees.build_root(file);
+            if !simulation.components_used.contains(file) {
+                simulation.build_root(file);
             }
         }
-        trees.steps.into_values().collect()
+        simulation.steps.into_values().collect()
     }
 
     fn is_component(&self, file: &Path) -> bool {
@@ -75,7 +81,7 @@ impl<'t, 'a> Trees<'t, 'a> {
             && overlay::has_kustomization_name(file)
             && !self.is_component(file)
         {
-            self.load(directory);
+            self.load_resources(directory);
         } else {
             self.build_embedded(file, &parsed);
         }
@@ -87,22 +93,23 @@ impl<'t, 'a> Trees<'t, 'a> {
         if overlay::has_kustomization_name(file) && overlay::may_concern(self.context.pack, &text) {
             let kinds = self.context.pack.kinds().filter(|kind| mentions::has_word(&text, &kind.name));
             let kind_names: Value = kinds.map(|kind| kind.name.as_str()).collect();
-            self.step_at(FileLocation::root(file, 0), &kind_names, || Form::Unreadable, &Scope::unknown());
+            self.get_or_create_step(FileLocation::root(file, 0), &kind_names, || StepType::Unreadable, &Scope::unknown());
         }
     }
 
-    /// Builds the overlays in a file that is no directory's own kustomization, such as a Flux Kustomization.
+    /// Builds the settings in a Flux Kustomization, an Argo CD Application, or a component that no build has used.
     fn build_embedded(&mut self, file: &Path, parsed: &ParsedYaml) {
         let overlays = embedded_overlays(self.parsed_files.disk, file, &parsed.documents);
         for EmbeddedOverlay { document, at, settings, directory } in overlays {
             let mut scope = match &directory {
-                Some(directory) => self.load(directory),
+                Some(directory) => self.load_resources(directory),
                 None => Scope::unknown(),
             };
+            // The directory was found in this repository, but the settings may mean the same path in another one.
             scope.visibility = scope.visibility.max(Visibility::Presumed);
             let base_directory = directory.as_deref().or(file.parent()).unwrap_or(file);
             let location = FileLocation::root(file, document).inner(&at);
-            self.apply(base_directory, &location, settings, &mut scope);
+            self.apply_settings(base_directory, &location, settings, &mut scope);
         }
     }
 
@@ -111,7 +118,7 @@ impl<'t, 'a> Trees<'t, 'a> {
     }
 
     /// The resources of a file or a directory.
-    fn load(&mut self, path: &Path) -> Scope {
+    fn load_resources(&mut self, path: &Path) -> Scope {
         let disk = self.parsed_files.disk;
         let file = disk.file(path);
         let Some(canonical) = file.clone().or_else(|| disk.directory(path)) else { return Scope::unknown() };
@@ -122,11 +129,11 @@ impl<'t, 'a> Trees<'t, 'a> {
         let mut scope = Scope::default();
         match (file, self.kustomization_in(&canonical)) {
             (Some(file), _) => scope = self.load_manifests(&file),
-            (None, Some(kustomization)) => self.apply_file(&canonical, &kustomization, &mut scope),
+            (None, Some(kustomization)) => self.apply_kustomization_file(&canonical, &kustomization, &mut scope),
             // Without a kustomization file, Flux applies every manifest in the directory.
             (None, None) => {
                 for entry in disk.list(&canonical) {
-                    scope.add(self.load(&entry));
+                    scope.add(self.load_resources(&entry));
                 }
             }
         }
@@ -137,6 +144,7 @@ impl<'t, 'a> Trees<'t, 'a> {
     fn load_manifests(&self, file: &Path) -> Scope {
         let pack = self.context.pack;
         let text = self.parsed_files.disk.read(file).unwrap_or_default();
+        // Also load another group's kind of the same name, which a selector without a group may be meant for.
         if !mentions::is_relevant(pack, &text) && !mentions::declares_namesake(pack, &text) {
             return Scope::default();
         }
@@ -150,19 +158,20 @@ impl<'t, 'a> Trees<'t, 'a> {
         scope
     }
 
-    fn apply_file(&mut self, directory: &Path, file: &Path, scope: &mut Scope) {
+    /// Applies the kustomization `file` to `scope`. If it cannot be parsed, the scope may lack resources.
+    fn apply_kustomization_file(&mut self, directory: &Path, file: &Path, scope: &mut Scope) {
         match self.parsed_files.get(file).as_ref().and_then(|parsed| parsed.documents.first()) {
-            Some(settings) => self.apply(directory, &FileLocation::root(file, 0), settings, scope),
+            Some(settings) => self.apply_settings(directory, &FileLocation::root(file, 0), settings, scope),
             None => scope.visibility = Visibility::Partial,
         }
     }
 
     /// Applies one kustomization's `settings` to `scope`, in Kustomize's order. Paths are relative to `directory`.
-    fn apply(&mut self, directory: &Path, location: &FileLocation, settings: &Value, scope: &mut Scope) {
+    fn apply_settings(&mut self, directory: &Path, location: &FileLocation, settings: &Value, scope: &mut Scope) {
         let paths_under =
             |key| items(&settings[key]).iter().filter_map(|entry| Some(directory.join(entry.as_str()?)));
         for path in paths_under("resources").chain(paths_under("bases")) {
-            scope.add(self.load(&path));
+            scope.add(self.load_resources(&path));
         }
         if GENERATORS.iter().any(|key| !items(&settings[key]).is_empty()) {
             scope.visibility = Visibility::Partial;
@@ -174,7 +183,7 @@ impl<'t, 'a> Trees<'t, 'a> {
         scope.rename_and_label(settings);
         self.apply_patches(directory, location, settings, &[JSON_PATCHES], scope);
         self.record_replacements(directory, location, settings, scope);
-        self.record_selectors(location, settings, scope);
+        self.record_field_specs_and_vars(location, settings, scope);
         for path in paths_under("configurations").chain(paths_under("transformers")) {
             for (document_location, document) in self.documents_in(&path) {
                 self.apply_transformer(directory, &document_location, &document, scope);
@@ -194,9 +203,10 @@ impl<'t, 'a> Trees<'t, 'a> {
         if is_patch {
             self.apply_patch(directory, location, document, scope);
         }
+        // A `PatchStrategicMergeTransformer` lists its patches under `paths`.
         self.apply_patches(directory, location, document, &["paths"], scope);
         self.record_replacements(directory, location, document, scope);
-        self.record_selectors(location, document, scope);
+        self.record_field_specs_and_vars(location, document, scope);
     }
 
     fn apply_component(&mut self, path: &Path, scope: &mut Scope) {
@@ -205,7 +215,7 @@ impl<'t, 'a> Trees<'t, 'a> {
             && let Some(file) = self.kustomization_in(&directory)
         {
             self.components_open.push(directory.clone());
-            self.apply_file(&directory, &file, scope);
+            self.apply_kustomization_file(&directory, &file, scope);
             self.components_open.pop();
             self.components_used.insert(file);
         } else {
@@ -231,32 +241,32 @@ impl<'t, 'a> Trees<'t, 'a> {
     }
 
     /// Gets or creates the step at `location`. Its visibility is the worst among the scopes that it is applied to.
-    fn step_at(
+    fn get_or_create_step(
         &mut self,
         location: FileLocation,
         old_value: &Value,
-        form: impl FnOnce() -> Form,
+        make_type: impl FnOnce() -> StepType,
         scope: &Scope,
     ) -> &mut Step {
         let step = self.steps.entry(location.clone()).or_insert_with(|| Step {
             location,
             old_value: old_value.clone(),
-            form: form(),
+            step_type: make_type(),
             visibility: Visibility::All,
-            applications: Vec::new(),
+            candidates: Vec::new(),
         });
         step.visibility = step.visibility.max(scope.visibility);
         step
     }
 
-    /// Records a step without applying it to the resources.
-    fn record(&mut self, location: FileLocation, old_value: &Value, form: Form, scope: &Scope) {
-        let applications = scope.live_indices().into_iter().map(|index| PatchApplication {
+    /// Records a step that is no patch, with every resource in `scope` as a candidate. The resources stay unchanged.
+    fn record_unapplied_step(&mut self, location: FileLocation, old_value: &Value, step_type: StepType, scope: &Scope) {
+        let candidates = scope.live_indices().into_iter().map(|index| Candidate {
             patch_index: 0,
             before: scope.resources[index].clone(),
             after: None,
         });
-        self.step_at(location, old_value, || form, scope).applications.extend(applications);
+        self.get_or_create_step(location, old_value, || step_type, scope).candidates.extend(candidates);
     }
 
     /// Applies each entry of the lists that `settings` has under `list_keys`.
@@ -276,42 +286,42 @@ impl<'t, 'a> Trees<'t, 'a> {
     /// Applies one patch entry to `scope`, and records each candidate resource before and after the patch.
     fn apply_patch(&mut self, directory: &Path, location: &FileLocation, entry: &Value, scope: &mut Scope) {
         let body = self.patch_body(directory, location, entry);
-        let step = self.step_at(location.clone(), entry, || Form::Patch(body.clone()), scope);
+        let step = self.get_or_create_step(location.clone(), entry, || StepType::Patch(body.clone()), scope);
         for (patch_index, patch) in body.patches().iter().enumerate() {
             let selector = patch::selector(entry, patch);
-            let candidates = match selector.one_name() {
+            let indices = match selector.one_name() {
                 Some(name) => scope.live_indices_named(name),
                 None => scope.live_indices(),
             };
-            for candidate in candidates {
-                let before = scope.resources[candidate].clone();
+            for index in indices {
+                let before = scope.resources[index].clone();
                 let is_selected = selector.selects(&before.value, &before.names);
                 let new_value = if is_selected { patched(&before.value, patch) } else { None };
                 let after = new_value.map(|value| before.with_value(value));
                 if let Some(after) = &after {
-                    scope.set(candidate, after.clone());
+                    scope.set(index, after.clone());
                 }
-                step.applications.push(PatchApplication { patch_index, before, after });
+                step.candidates.push(Candidate { patch_index, before, after });
             }
         }
     }
 
     /// Reads the patch of an entry. The entry is a map with a `path` or a `patch`, or else a string. That string is a
     /// file's name if such a file can be read, and otherwise the patch itself.
-    fn patch_body(&self, directory: &Path, location: &FileLocation, entry: &Value) -> Body {
+    fn patch_body(&self, directory: &Path, location: &FileLocation, entry: &Value) -> PatchBody {
         if let Some(path) = entry.as_str().or(entry["path"].as_str())
             && let Some((file, parsed)) = self.read_file(&directory.join(path))
         {
-            return Body::File(file, parsed);
+            return PatchBody::File(file, parsed);
         }
         let (text_location, inline_patch) = match entry.get("patch") {
             Some(patch) => (location.key("patch"), patch),
             None => (location.clone(), entry),
         };
-        let Value::String(text) = inline_patch else { return Body::Unreadable };
+        let Value::String(text) = inline_patch else { return PatchBody::Unreadable };
         match ParsedYaml::parse(text) {
-            Ok(parsed) => Body::Inline(text_location, Rc::new(parsed)),
-            Err(_) => Body::Unreadable,
+            Ok(parsed) => PatchBody::Inline(text_location, Rc::new(parsed)),
+            Err(_) => PatchBody::Unreadable,
         }
     }
 
@@ -331,15 +341,15 @@ impl<'t, 'a> Trees<'t, 'a> {
             for (document_location, document) in documents {
                 for (map_at, map) in nested::maps(&document, &Location::default()) {
                     if map["targets"].is_array() {
-                        self.record(document_location.inner(&map_at), map, Form::Replacement, scope);
+                        self.record_unapplied_step(document_location.inner(&map_at), map, StepType::Replacement, scope);
                     }
                 }
             }
         }
     }
 
-    /// Records the field specs and `vars` in `settings`.
-    fn record_selectors(&mut self, location: &FileLocation, settings: &Value, scope: &Scope) {
+    /// Records the field specs (a `kind` with a field `path`, which tells a transformer where to act) and `vars`.
+    fn record_field_specs_and_vars(&mut self, location: &FileLocation, settings: &Value, scope: &Scope) {
         for (at, map) in nested::maps(settings, &Location::default()) {
             // The root's `kind` is that of the settings themselves, and selects nothing.
             let selects_kind = map["kind"].is_string() && !at.parts().is_empty();
@@ -347,7 +357,7 @@ impl<'t, 'a> Trees<'t, 'a> {
             let is_field_spec = selects_kind && names_fields;
             let is_variable = map["objref"].is_object();
             if is_field_spec || is_variable {
-                self.record(location.inner(&at), map, Form::Selector, scope);
+                self.record_unapplied_step(location.inner(&at), map, StepType::FieldSpecOrVar, scope);
             }
         }
     }
