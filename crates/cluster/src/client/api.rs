@@ -107,8 +107,8 @@ impl Cluster {
         }
     }
 
-    /// Creates or updates the object by server-side apply. RBAC can limit an apply to certain names, but not a create.
-    pub async fn create_by_name(&self, object: &Value) -> Result<Value, ApiError> {
+    /// Creates or updates the object by server-side apply. Unlike a create, RBAC can limit that to `resourceNames`.
+    pub async fn server_side_apply(&self, object: &Value) -> Result<Value, ApiError> {
         let requests = self.collection_of(object).requests;
         let request = requests.patch(object.name(), &PatchParams::apply(TOOL), &Patch::Apply(object))?;
         self.send_with_retries(request).await
@@ -123,7 +123,7 @@ impl Cluster {
         };
         let request = bindings.requests.delete(name, &DeleteParams::default())?;
         match self.send_with_retries(request).await {
-            // 403: an earlier Pod of the same Job deleted the binding, which granted the right to delete it.
+            // The binding itself grants the right to delete it. So 403 means that an earlier Pod of this Job did so.
             Ok(_) | Err(ApiError::Missing(_) | ApiError::Refused { code: 403, .. }) => Ok(()),
             Err(error) => Err(error),
         }

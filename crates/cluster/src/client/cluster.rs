@@ -34,7 +34,7 @@ const RESEND_URGENT_AFTER: Duration = Duration::from_millis(1500);
 const RETRY_FOR: Duration = Duration::from_mins(1);
 const MAX_RETRY_PAUSE: Duration = Duration::from_secs(3);
 /// After an outage, 401 and 403 are retried for this long: a restarted API server denies requests until RBAC is loaded.
-const WARM_UP: Duration = Duration::from_secs(20);
+const RETRY_DENIALS_FOR: Duration = Duration::from_secs(20);
 /// The most bytes of objects to process at once (1.5 MiB). Processing copies an object several times,
 /// here and in the webhook that reviews the write.
 pub(super) const WORK_BYTES: u32 = 1536 * 1024;
@@ -73,7 +73,7 @@ pub struct Cluster {
     /// The rule pack: the description of what the provider's release changes.
     pub pack: Arc<Pack>,
     pub concurrency: usize,
-    /// The plurals discovered so far, by `Kind.group`.
+    /// The plural resource names that API discovery has found so far, by `Kind.group`.
     pub(super) plurals: Arc<std::sync::Mutex<HashMap<String, String>>>,
     /// One permit for each byte of the listed objects that may be worked on at once.
     pub(super) work_bytes: Arc<Semaphore>,
@@ -82,7 +82,7 @@ pub struct Cluster {
     /// The rate limit: each request waits for one tick.
     ticks: Option<Arc<Mutex<Interval>>>,
     /// Until then, a 401 or 403 may come from an API server that has just restarted.
-    warming_up_until: Arc<std::sync::Mutex<Instant>>,
+    retry_denials_until: Arc<std::sync::Mutex<Instant>>,
 }
 
 impl Cluster {
@@ -99,10 +99,11 @@ impl Cluster {
             work_bytes: Arc::new(Semaphore::new(WORK_BYTES as usize)),
             in_flight: Arc::new(Semaphore::new(concurrency)),
             ticks,
-            warming_up_until: Arc::new(Instant::now().into()),
+            retry_denials_until: Arc::new(Instant::now().into()),
         })
     }
 
+    /// The current kube client. It is replaced first if its credentials have expired.
     pub fn client(&self) -> kube::Client {
         if self.login.has_expired() {
             self.reconnect();
@@ -181,6 +182,7 @@ impl Cluster {
     /// used.
     pub(super) async fn send_urgent(&self, request: http::Request<Vec<u8>>) -> Result<Value, ApiError> {
         let mut first_attempt = pin!(round_trip(self.client(), request.clone(), WHOLE_BODY));
+        // An answer in time is returned. After a broken connection or a timeout, go on to the second attempt.
         let first_is_pending = match timeout(RESEND_URGENT_AFTER, &mut first_attempt).await {
             Ok(Err(ApiError::Unavailable(_))) => false,
             Ok(answer) => return parse(&answer?),
@@ -190,6 +192,7 @@ impl Cluster {
         let answer = tokio::select! {
             answer = first_attempt, if first_is_pending => answer,
             answer = round_trip(new_client.clone(), request, WHOLE_BODY) => {
+                // The old connection has failed or is slower, so later requests use the new one.
                 self.connection.send_replace(Connection::new(new_client));
                 answer
             }
@@ -197,7 +200,7 @@ impl Cluster {
         parse(&answer?)
     }
 
-    /// Retries `attempt` on `Unavailable` for up to `RETRY_FOR`, and on 401 or 403 within `WARM_UP` of such an error.
+    /// Retries `attempt` on `Unavailable` for up to `RETRY_FOR`, and on a 401 or 403 shortly after such an error.
     pub(super) async fn with_retries<T, F>(&self, attempt: impl FnMut() -> F) -> Result<T, ApiError>
     where
         F: Future<Output = Result<T, ApiError>>,
@@ -213,21 +216,21 @@ impl Cluster {
     fn should_retry(&self, error: &ApiError, deadline: Instant) -> bool {
         match error {
             ApiError::Unavailable(_) => Instant::now() < deadline,
-            ApiError::Refused { code: 401 | 403, .. } => Instant::now() < *self.lock_warming_up_until(),
+            ApiError::Refused { code: 401 | 403, .. } => Instant::now() < *self.lock_retry_denials_until(),
             _ => false,
         }
     }
 
-    /// Starts the warm-up period again, if the error that is being retried shows an outage.
+    /// If the error that is being retried shows an outage, lets 401 and 403 be retried for a while from now.
     fn record_outage(&self, error: &ApiError) {
         if let ApiError::Unavailable(cause) = error {
             tracing::debug!(cause, "retrying");
-            *self.lock_warming_up_until() = Instant::now() + WARM_UP;
+            *self.lock_retry_denials_until() = Instant::now() + RETRY_DENIALS_FOR;
         }
     }
 
-    fn lock_warming_up_until(&self) -> MutexGuard<'_, Instant> {
-        self.warming_up_until.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock_retry_denials_until(&self) -> MutexGuard<'_, Instant> {
+        self.retry_denials_until.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

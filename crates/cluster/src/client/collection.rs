@@ -27,8 +27,9 @@ impl Collection {
         Self::new("apiextensions.crossplane.io/v1", None, plural)
     }
 
-    /// The `StoreConfig`s of the provider of `kind`. Their API group is that of `kind` without its first label.
-    pub fn stores_of(kind: &Kind) -> Self {
+    /// The `StoreConfig`s of the provider of `kind`. Their API group is that of `kind` without its first label:
+    /// `database.linode.upbound.io` gives `linode.upbound.io`.
+    pub fn store_configs_of(kind: &Kind) -> Self {
         let group = match kind.group.split_once('.') {
             Some((_first_label, rest)) => rest,
             None => kind.group.as_str(),

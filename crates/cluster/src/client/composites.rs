@@ -1,6 +1,9 @@
-//! Checks and repairs a Crossplane composite's reference to an old object (an object of a kind that is being replaced).
-//! A composite that has lost the reference composes a second object. The successor is the new-kind object that takes
-//! over the old object's database.
+//! Checks and repairs the entry in a Crossplane composite's `resourceRefs` that points at an old object, which is an
+//! object of a kind that is being replaced. Its successor is the new-kind object that takes over its database.
+//!
+//! A composite records a resource's new kind in the entry before it applies the resource. If that apply is refused, the
+//! entry names no object, and the composite then composes a second object under another name.
+//! `Composed::fault` finds such a fault and the patch that repairs it. This file reads its inputs and sends the patch.
 
 use std::time::Duration;
 
@@ -26,10 +29,10 @@ pub struct ReferenceCheck {
 }
 
 impl Driver<'_> {
-    /// Repairs the reference, repeatedly if needed, until `self.provider_timeout` has passed. A zero timeout
-    /// only checks. `listed` is the old object, as it was listed earlier.
+    /// Repairs the reference until it has stayed correct for `REPAIR_MUST_LAST`, or `self.provider_timeout` has passed.
+    /// A zero timeout only checks. `listed` is the old object, as it was listed earlier.
     pub async fn repair_reference(&self, listed: &Value) -> Result<ReferenceCheck, ApiError> {
-        // If another object of the composite has the same logical name, report that and repair nothing.
+        // If there already is a second object with the same `composition-resource-name`, only report that.
         if let Some(finding) = second_object(self.succession, listed, &self.neighbours.objects) {
             return Ok(ReferenceCheck { repaired: false, findings: vec![finding] });
         }
@@ -39,7 +42,7 @@ impl Driver<'_> {
         // The reference has to stay correct until then. Before any repair, one check is enough.
         let mut must_last_until = Instant::now();
         loop {
-            let fault = match self.reference_fault(listed, owner).await {
+            let fault = match self.find_reference_fault(listed, owner).await {
                 Err(ApiError::Refused { code: 403, .. }) => Some(unreadable_composite(owner)),
                 fault => fault?,
             };
@@ -65,7 +68,11 @@ impl Driver<'_> {
     }
 
     /// What is wrong with the composite's reference. None if nothing is, or if the composite or the old object is gone.
-    async fn reference_fault(&self, listed: &Value, owner: Owner<'_>) -> Result<Option<Fault>, ApiError> {
+    async fn find_reference_fault(
+        &self,
+        listed: &Value,
+        owner: Owner<'_>,
+    ) -> Result<Option<Fault>, ApiError> {
         let cluster = self.cluster;
         let Some(composite) = &cluster.get_owner(owner).await? else { return Ok(None) };
         let revision = match CompositeSettings::of(composite).revision {
@@ -74,7 +81,7 @@ impl Driver<'_> {
         };
         let successor = self.read_successor(listed.name()).await?;
         let Some(old) = cluster.refresh(listed).await? else { return Ok(None) };
-        let unserved = self.unserved_reference(composite).await?;
+        let unserved = self.index_of_unserved_reference(composite).await?;
         let composed = Composed {
             succession: self.succession,
             old: &old,
@@ -87,9 +94,9 @@ impl Driver<'_> {
         Ok(composed.fault())
     }
 
-    /// The index of a reference to a kind that is not served. A misspelt kind in a Composition leaves one, which
-    /// stays when the Composition is corrected.
-    async fn unserved_reference(&self, composite: &Value) -> Result<Option<usize>, ApiError> {
+    /// The index in `resourceRefs` of a reference to a kind that the API server does not serve. A misspelt kind in a
+    /// Composition leaves one, which stays when the Composition is corrected.
+    async fn index_of_unserved_reference(&self, composite: &Value) -> Result<Option<usize>, ApiError> {
         for (index, reference) in CompositeSettings::of(composite).references.iter().enumerate() {
             // Ask the API server only about a kind that is in the new kind's API group, and that the pack lacks.
             let is_suspect = reference.group() == self.succession.new.group

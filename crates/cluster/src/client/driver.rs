@@ -1,6 +1,12 @@
-//! Runs one handover, which moves a live database from an old-kind object to its successor of the new kind. The loop
-//! reads the objects, asks `handover::next` for a step, and writes it. Afterwards the old object is an alias: its edits
-//! are forwarded to the successor. An observation is the provider's reading of the database from the cloud's API.
+//! Runs one handover, which moves a live database from an object of the old kind to its successor: an object of the new
+//! kind with the same name. Afterwards the old object is an alias, whose edits are forwarded to the successor.
+//!
+//! `drive` repeats these steps. What to write is decided by the pure function `handover::next`, not here.
+//! 1. Read the objects into a `Snapshot`.
+//! 2. Ask `handover::next` for the next `Step`.
+//! 3. If that is a write, send it. If it is to wait for the provider, poll the successor. Otherwise stop.
+//!
+//! An observation is the provider's reading of the database from the cloud's API into the successor's status.
 
 use std::time::Duration;
 
@@ -28,8 +34,10 @@ const CONFLICT_PAUSE: Duration = Duration::from_millis(50);
 pub struct Driver<'a> {
     pub cluster: &'a Cluster,
     pub succession: Succession<'a>,
+    /// Who is driving: the server's controller, which only forwards edits and copies status, or a CLI command.
     pub actor: Actor,
     pub crds: &'a Crds,
+    /// The related objects, such as Usages and Secrets, as they were listed at the start of the run.
     pub neighbours: &'a Neighbours,
     /// How long to wait for the provider.
     pub provider_timeout: Duration,
@@ -45,61 +53,19 @@ pub struct DriverOutcome {
 struct Snapshot {
     old: Value,
     successor: Option<Value>,
-    secret: Option<Value>,
+    /// The Secret that the old object's `writeConnectionSecretToRef` names. Of any Secret we read only the metadata.
+    connection_secret: Option<Value>,
     /// The connection Secrets that either object wrote under an earlier Secret name.
     earlier_secrets: Vec<Value>,
     /// The 403 message, if the Secrets could not be read. `preview` works without them. `drive` needs them to write.
-    secrets_refusal: Option<String>,
-    /// The `StoreConfig` that `publishConnectionDetailsTo` names. `published` is the Secret written through it.
-    store: Option<Value>,
-    published: Option<Value>,
+    secrets_forbidden_message: Option<String>,
+    /// The `StoreConfig` that `publishConnectionDetailsTo` names.
+    store_config: Option<Value>,
+    /// The Secret that was written through `store_config`.
+    published_secret: Option<Value>,
     usages: Vec<Value>,
     /// Other objects that manage the same database.
     rivals: Vec<ObjectKey>,
-}
-
-/// The timers of one wait for the provider.
-///
-/// Requesting an observation is a write to the successor, which discards any running observation. So we request one
-/// only after the first has ended, and pause at least as long as that took. The pauses double, in case a later
-/// observation takes longer.
-struct ProviderWait {
-    began: Instant,
-    deadline: Instant,
-    /// None while the successor is not `Synced`.
-    next_request: Option<ScheduledRequest>,
-}
-
-/// A request for an observation that is not sent yet.
-#[derive(Clone, Copy)]
-struct ScheduledRequest {
-    due: Instant,
-    /// The pause that ends at `due`.
-    pause: Duration,
-}
-
-impl ProviderWait {
-    fn begin(provider_timeout: Duration) -> Self {
-        let began = Instant::now();
-        Self { began, deadline: began + provider_timeout, next_request: None }
-    }
-
-    fn schedule_request(&mut self, pause: Duration) {
-        let pause = pause.clamp(FIRST_OBSERVE_PAUSE, MAX_OBSERVE_PAUSE);
-        self.next_request = Some(ScheduledRequest { due: Instant::now() + pause, pause });
-    }
-
-    fn is_overdue(&self) -> bool {
-        Instant::now() >= self.deadline
-    }
-
-    /// When to stop polling: at the next request, or at the deadline if that comes first.
-    fn wake_at(&self) -> Instant {
-        match self.next_request {
-            Some(request) => request.due.min(self.deadline),
-            None => self.deadline,
-        }
-    }
 }
 
 impl Driver<'_> {
@@ -109,7 +75,7 @@ impl Driver<'_> {
         Ok(Some(handover::next(&self.world(&snapshot))))
     }
 
-    /// Takes steps until none is left. None if the old object is gone.
+    /// Takes steps until the handover is done, is blocked, or has to wait. None if the old object is gone.
     pub async fn drive(&self, name: &str) -> Result<Option<DriverOutcome>, ApiError> {
         let mut actions = Vec::new();
         // Why this call abandoned the handover, if it did.
@@ -121,7 +87,8 @@ impl Driver<'_> {
             let overdue = wait.as_ref().is_some_and(ProviderWait::is_overdue);
             let world = World { overdue, ..self.world(&snapshot) };
             let (action, write) = match handover::next(&world) {
-                // This call has abandoned and undone the handover. Stop, because a new attempt would fail the same way.
+                // This call has abandoned the handover, and has now undone it: `Claim` would start it again, and
+                // `Unclaimed` is the state before it. Stop, because a new attempt would fail the same way.
                 Step::Do(Move::Claim, _) | Step::Done(Rest::Unclaimed) if !abandon_reasons.is_empty() => {
                     return Ok(Some(DriverOutcome { actions, step: Step::Blocked(abandon_reasons) }));
                 }
@@ -129,7 +96,7 @@ impl Driver<'_> {
                 // The controller does not wait here: its watch calls `drive` again when the successor changes.
                 Step::Wait(Awaited::Provider) if !overdue && self.actor != Actor::Controller => {
                     let wait = wait.get_or_insert_with(|| ProviderWait::begin(self.provider_timeout));
-                    self.await_provider(&snapshot, wait).await?;
+                    self.poll_or_request_observation(&snapshot, wait).await?;
                     continue;
                 }
                 step => {
@@ -139,12 +106,13 @@ impl Driver<'_> {
             };
             self.require_secret_access(&snapshot)?;
             steps_left -= 1;
-            // Update this state before the write, which can succeed even if its response is lost.
             match &action {
+                // Note this before the write, which can succeed even if its response is lost.
                 Move::Abandon(reasons) => abandon_reasons.clone_from(reasons),
+                // A new successor gets the whole `provider_timeout`.
                 Move::CreateSuccessor => wait = None,
                 // The successor may have been recreated since it was read. Do not give the Secret to a deleted object.
-                Move::GiveSecret if !self.is_still_successor(&snapshot).await? => continue,
+                Move::GiveSecret if !self.is_successor_uid_unchanged(&snapshot).await? => continue,
                 _ => {}
             }
             match self.cluster.write(&write).await {
@@ -157,7 +125,7 @@ impl Driver<'_> {
             }
             let description = action.description();
             tracing::info!(kind = snapshot.old.kind(), name, step = description);
-            self.cluster.record_action(&snapshot.old, &action).await;
+            self.cluster.record_step_event(&snapshot.old, &action).await;
             actions.push(action);
         }
         let conflict = ApiError::Refused { code: 409, message: "another writer undoes each step".to_owned() };
@@ -168,7 +136,7 @@ impl Driver<'_> {
     fn require_secret_access(&self, snapshot: &Snapshot) -> Result<(), ApiError> {
         // Forwarding needs no Secret, so a missing right to read Secrets does not block it.
         let only_forwards = self.actor == Actor::Migrator && handover::is_handed_over(&snapshot.old);
-        if !only_forwards && let Some(message) = &snapshot.secrets_refusal {
+        if !only_forwards && let Some(message) = &snapshot.secrets_forbidden_message {
             return Err(ApiError::Refused { code: 403, message: message.clone() });
         }
         Ok(())
@@ -185,7 +153,7 @@ impl Driver<'_> {
     }
 
     /// Whether the live successor has the UID of the one in `snapshot`.
-    async fn is_still_successor(&self, snapshot: &Snapshot) -> Result<bool, ApiError> {
+    async fn is_successor_uid_unchanged(&self, snapshot: &Snapshot) -> Result<bool, ApiError> {
         let live = self.read_successor(snapshot.old.name()).await?;
         Ok(live.as_ref().map(Object::uid) == snapshot.successor.as_ref().map(Object::uid))
     }
@@ -194,7 +162,8 @@ impl Driver<'_> {
         self.cluster.get(&Collection::of(self.succession.new), name).await
     }
 
-    /// Writes the alias's status. Only the controller does that.
+    /// Copies the successor's status to the alias, and reports a blocked `step` there and in an Event. Does nothing
+    /// unless we are the controller.
     async fn write_alias_status(&self, world: &World<'_>, step: &Step) -> Result<(), ApiError> {
         if self.actor != Actor::Controller {
             return Ok(());
@@ -210,12 +179,17 @@ impl Driver<'_> {
     }
 
     /// Polls until the successor changes, the deadline passes, or the next observation is due, which it then requests.
-    async fn await_provider(&self, snapshot: &Snapshot, wait: &mut ProviderWait) -> Result<(), ApiError> {
+    async fn poll_or_request_observation(
+        &self,
+        snapshot: &Snapshot,
+        wait: &mut ProviderWait,
+    ) -> Result<(), ApiError> {
         // Unless `Synced` is true, the provider is still observing or will retry by itself, so request nothing.
-        let is_idle = |successor: &Value| successor.condition("Synced").status == ConditionStatus::True;
-        if !snapshot.successor.as_ref().is_some_and(is_idle) {
+        let is_synced = |successor: &Value| successor.condition("Synced").status == ConditionStatus::True;
+        if !snapshot.successor.as_ref().is_some_and(is_synced) {
             wait.next_request = None;
         } else if wait.next_request.is_none() {
+            // The first observation has ended. Pause for as long as we have waited for it.
             wait.schedule_request(wait.began.elapsed());
         }
         let has_changed = self.poll_successor(snapshot, wait.wake_at()).await?;
@@ -258,17 +232,20 @@ impl Driver<'_> {
         let mut snapshot = Snapshot {
             old,
             successor,
-            secret: None,
+            connection_secret: None,
             earlier_secrets: Vec::new(),
-            secrets_refusal: None,
-            store: None,
-            published: None,
+            secrets_forbidden_message: None,
+            store_config: None,
+            published_secret: None,
             usages: Vec::new(),
             rivals,
         };
+        // The controller has no right to read Secrets or Usages.
         if self.actor != Actor::Controller {
             match self.read_secrets(&mut snapshot).await {
-                Err(ApiError::Refused { code: 403, message }) => snapshot.secrets_refusal = Some(message),
+                Err(ApiError::Refused { code: 403, message }) => {
+                    snapshot.secrets_forbidden_message = Some(message);
+                }
                 result => result?,
             }
             self.read_usages(&mut snapshot).await?;
@@ -281,7 +258,7 @@ impl Driver<'_> {
         let cluster = self.cluster;
         let old = &snapshot.old;
         if let Some((namespace, name)) = handover::secret_reference(old) {
-            snapshot.secret = cluster.secret_metadata(namespace, name).await?;
+            snapshot.connection_secret = cluster.secret_metadata(namespace, name).await?;
         }
         for (namespace, name) in self.neighbours.secrets_of(old.name()) {
             if handover::secret_reference(old) != Some((namespace, name)) {
@@ -289,17 +266,19 @@ impl Driver<'_> {
             }
         }
         if let Some(name) = handover::store_name(old) {
-            snapshot.store = cluster.get(&Collection::stores_of(self.succession.old), name).await?;
+            snapshot.store_config =
+                cluster.get(&Collection::store_configs_of(self.succession.old), name).await?;
         }
-        if let Some(store) = &snapshot.store
+        if let Some(store) = &snapshot.store_config
             && let Some((namespace, name)) = handover::published_reference(old, store)
         {
-            snapshot.published = cluster.secret_metadata(namespace, name).await?;
+            snapshot.published_secret = cluster.secret_metadata(namespace, name).await?;
         }
         Ok(())
     }
 
-    /// Adds the latest version of each Usage of the old object or its successor, and our copies, to `snapshot`.
+    /// Adds the latest version of each Usage of the old object or its successor to `snapshot`. Also adds our copies: a
+    /// Usage that a manifest declares cannot be pointed at the successor, so the handover creates a copy that is.
     async fn read_usages(&self, snapshot: &mut Snapshot) -> Result<(), ApiError> {
         let cluster = self.cluster;
         let name = snapshot.old.name();
@@ -325,11 +304,11 @@ impl Driver<'_> {
             actor: self.actor,
             old: &snapshot.old,
             successor: snapshot.successor.as_ref(),
-            secret: snapshot.secret.as_ref(),
+            secret: snapshot.connection_secret.as_ref(),
             earlier_secrets: &snapshot.earlier_secrets,
             old_settable: self.crds.get(self.succession.old).map_or(&[], |crd| &crd.settable),
-            store: snapshot.store.as_ref(),
-            published: snapshot.published.as_ref(),
+            store: snapshot.store_config.as_ref(),
+            published: snapshot.published_secret.as_ref(),
             settable: self.crds.get(self.succession.new).map_or(&[], |crd| &crd.settable),
             usages: &snapshot.usages,
             rivals: &snapshot.rivals,
@@ -338,6 +317,50 @@ impl Driver<'_> {
             upgraded: self.crds.has_replaced(self.succession),
             crd_terminating: self.crds.get(self.succession.old).is_some_and(|crd| crd.is_terminating),
             overdue: false,
+        }
+    }
+}
+
+/// The timers of one wait for the provider.
+///
+/// The provider observes when the successor changes, and otherwise only every ten minutes. So we request an observation
+/// by writing to the successor. But a write also makes the provider discard a running observation. So we wait until the
+/// first has ended, and then pause as long as it took. The pauses double, in case a later observation takes longer.
+struct ProviderWait {
+    began: Instant,
+    deadline: Instant,
+    /// None while the successor is not `Synced`.
+    next_request: Option<ScheduledRequest>,
+}
+
+/// A request for an observation that is not sent yet.
+#[derive(Clone, Copy)]
+struct ScheduledRequest {
+    due: Instant,
+    /// The pause that ends at `due`.
+    pause: Duration,
+}
+
+impl ProviderWait {
+    fn begin(provider_timeout: Duration) -> Self {
+        let began = Instant::now();
+        Self { began, deadline: began + provider_timeout, next_request: None }
+    }
+
+    fn schedule_request(&mut self, pause: Duration) {
+        let pause = pause.clamp(FIRST_OBSERVE_PAUSE, MAX_OBSERVE_PAUSE);
+        self.next_request = Some(ScheduledRequest { due: Instant::now() + pause, pause });
+    }
+
+    fn is_overdue(&self) -> bool {
+        Instant::now() >= self.deadline
+    }
+
+    /// When to stop polling: at the next request, or at the deadline if that comes first.
+    fn wake_at(&self) -> Instant {
+        match self.next_request {
+            Some(request) => request.due.min(self.deadline),
+            None => self.deadline,
         }
     }
 }

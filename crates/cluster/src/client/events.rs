@@ -14,7 +14,7 @@ use super::{ApiError, Cluster, Collection};
 
 impl Cluster {
     /// Records an Event for the main steps of a handover, and none for the others.
-    pub(super) async fn record_action(&self, object: &Value, action: &Move) {
+    pub(super) async fn record_step_event(&self, object: &Value, action: &Move) {
         if matches!(
             action,
             Move::Claim
@@ -28,7 +28,7 @@ impl Cluster {
             let reason = action.event_reason();
             let description = action.description();
             let suffix = format!("{reason}-{}", text(&object["metadata"]["resourceVersion"]));
-            self.record(object, &suffix, "Normal", reason, format!("Done: {description}.")).await;
+            self.create_event(object, &suffix, "Normal", reason, format!("Done: {description}.")).await;
         }
     }
 
@@ -36,7 +36,7 @@ impl Cluster {
     pub async fn record_decisions(&self, object: &Value, findings: &[Finding]) {
         for Finding { rule, path, .. } in findings.iter().filter(|finding| finding.is_error()) {
             let message = format!("{rule} at {path}. Run `{TOOL} plan` for the remedy.");
-            self.record(object, rule, "Warning", "NeedsDecision", message).await;
+            self.create_event(object, rule, "Warning", "NeedsDecision", message).await;
         }
     }
 
@@ -45,7 +45,7 @@ impl Cluster {
     pub async fn record_undoing(&self, old: &Value, reasons: &[Finding]) {
         let reasons = join(reasons.iter().map(|Finding { rule, path, .. }| format!("{rule} at {path}")));
         let message = format!("The last `migrate` undid its handover: {reasons}.");
-        self.record(old, &self.undone_suffix(old), "Warning", "Undone", message).await;
+        self.create_event(old, &self.undone_suffix(old), "Warning", "Undone", message).await;
     }
 
     /// Reads the message that [`Self::record_undoing`] left. None if there is none, if the object has changed since, or
@@ -61,6 +61,7 @@ impl Cluster {
     /// The suffix of the `Undone` Event's name. It hashes everything that a user can change to make the handover
     /// succeed, so the Event is no longer found after such a change.
     fn undone_suffix(&self, old: &Value) -> String {
+        // Whether the user has accepted each of these findings for this object.
         let accepted = [SPEC_DIFFERS.id, UNKNOWN_SETTING.id].map(|decision| self.pack.accepts(old, decision));
         let inputs = json!([old["metadata"]["generation"], old.external_name(), accepted]).to_string();
         let hash = digest(&SHA256, inputs.as_bytes());
@@ -70,14 +71,27 @@ impl Cluster {
     }
 
     /// Creates the Event `UID.suffix` unless it exists. A failure is at most logged: it must not stop the work.
-    async fn record(&self, object: &Value, suffix: &str, event_type: &str, reason: &str, message: String) {
+    async fn create_event(
+        &self,
+        object: &Value,
+        suffix: &str,
+        event_type: &str,
+        reason: &str,
+        message: String,
+    ) {
         let now = format!("{:.0}", Timestamp::now());
+        let event_name = format!("{}.{}", object.uid(), suffix.to_lowercase());
         let event = json!({
             "apiVersion": "v1",
             "kind": "Event",
             // Events about cluster-scoped objects live in the default namespace.
-            "metadata": {"name": format!("{}.{}", object.uid(), suffix.to_lowercase()), "namespace": "default"},
-            "involvedObject": {"apiVersion": object["apiVersion"], "kind": object.kind(), "name": object.name(), "uid": object.uid()},
+            "metadata": {"name": event_name, "namespace": "default"},
+            "involvedObject": {
+                "apiVersion": object["apiVersion"],
+                "kind": object.kind(),
+                "name": object.name(),
+                "uid": object.uid(),
+            },
             "type": event_type,
             "reason": reason,
             "message": message,

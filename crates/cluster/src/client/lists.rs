@@ -28,7 +28,7 @@ struct Page {
 struct Cursor {
     collection: Collection,
     params: ListParams,
-    /// The key of the last object that was returned.
+    /// The key of the last object that was returned. If the list has to restart, objects up to this one are skipped.
     last_key: String,
     metadata_only: bool,
 }
@@ -50,7 +50,7 @@ impl Cursor {
             let limit = u32::try_from(objects_that_fit).unwrap_or(u32::MAX);
             self.params.limit = Some(limit.clamp(1, MAX_PAGE_OBJECTS));
         }
-        // Lists are sorted by key, so this skips the objects that were returned before a restart.
+        // A list restarts when its continue token expires. It is sorted by key, so this skips what was returned before.
         objects.retain(|object| list_key(object) > self.last_key);
         if let Some(last) = objects.last() {
             self.last_key = list_key(last);
@@ -100,7 +100,7 @@ impl Cluster {
             limit: Some(first_page_objects),
             ..ListParams::default()
         };
-        self.objects_from(Cursor { collection, params, last_key: String::new(), metadata_only: false })
+        self.stream_objects(Cursor { collection, params, last_key: String::new(), metadata_only: false })
     }
 
     /// The metadata of the objects that match a field selector.
@@ -110,13 +110,14 @@ impl Cluster {
         fields: &str,
     ) -> impl Stream<Item = Result<Value, ApiError>> + use<'a> {
         let params = ListParams::default().fields(fields).limit(MAX_PAGE_OBJECTS);
-        self.objects_from(Cursor { collection, params, last_key: String::new(), metadata_only: true })
+        self.stream_objects(Cursor { collection, params, last_key: String::new(), metadata_only: true })
     }
 
-    fn objects_from(&self, start: Cursor) -> impl Stream<Item = Result<Value, ApiError>> + use<'_> {
+    /// Streams the objects of every page from `start` on. The stream's state is the next cursor, or None at the end.
+    fn stream_objects(&self, start: Cursor) -> impl Stream<Item = Result<Value, ApiError>> + use<'_> {
         let pages = stream::try_unfold(Some(start), move |cursor| async move {
             match cursor {
-                Some(cursor) => self.next_objects(cursor).await.map(Some),
+                Some(cursor) => self.read_next_page(cursor).await.map(Some),
                 None => Ok(None),
             }
         });
@@ -124,7 +125,7 @@ impl Cluster {
     }
 
     /// Reads one page. Returns its objects, and the cursor for the next request unless the list is complete.
-    async fn next_objects(&self, mut cursor: Cursor) -> Result<(Vec<Value>, Option<Cursor>), ApiError> {
+    async fn read_next_page(&self, mut cursor: Cursor) -> Result<(Vec<Value>, Option<Cursor>), ApiError> {
         let answer = self.request_page(&cursor).await;
         match answer {
             Ok(Some(page)) => {
@@ -169,8 +170,8 @@ impl Cluster {
         self.with_retries(attempt).await
     }
 
-    /// Runs `work` on up to `concurrency` objects at a time, and on fewer where they are large.
-    /// All callers share one budget, so `work` must not call this again.
+    /// Runs `work` on up to `concurrency` objects at a time, and on fewer if together they exceed `WORK_BYTES`.
+    /// All callers share that budget, so `work` must not call this again: it could wait for bytes that it holds itself.
     pub fn work_through<T, F: Future<Output = Result<T, ApiError>>>(
         &self,
         objects: impl Stream<Item = Result<Value, ApiError>>,

@@ -35,4 +35,4 @@ pub use self::releases::Release;
 pub use self::retry::pauses_up_to;
 pub use self::settle::{Settled, UNDONE_WRITE_ADVICE};
 pub use self::sweep::Direction;
-pub use self::watch::{FreshnessPolicy, FreshnessRequest, MAX_HEARTBEAT_SILENCE, MAX_SILENCE, WatchEvent};
+pub use self::watch::{MAX_HEARTBEAT_SYNC_GAP, MAX_SYNC_GAP, ShortWatchDemand, WatchEvent, WatchTimeouts};

@@ -1,5 +1,5 @@
 //! Lists, once per run, the other objects that a handover depends on: Usages, databases, Secrets and Helm revisions.
-//! A handover moves a live database from an object of the old kind to one of the new kind.
+//! A handover moves a live database from an object of the old kind to one of the new. A `Succession` names both kinds.
 
 use std::collections::HashMap;
 use std::pin::pin;
@@ -14,12 +14,13 @@ use super::{ApiError, Cluster, Collection};
 
 #[derive(Default)]
 pub struct Neighbours {
+    /// Every Crossplane Usage in the cluster.
     pub usages: Vec<Value>,
     /// Every object of the old and the new kind, reduced by `summary` to little more than its metadata.
     pub objects: Vec<Value>,
-    /// The admission rules that name the old kind and not the new.
+    /// The admission rules that name the old kind and not the new. `list` leaves this empty, for its caller to fill.
     pub old_kind_rules: Vec<ObjectKey>,
-    /// The revisions of the Helm releases whose objects are not handed over yet.
+    /// The revisions of the Helm releases whose objects are not handed over yet. `read_helm_revisions` fills this.
     pub helm_revisions: Vec<Revision>,
     /// The connection Secrets, by the name of the old or new object that owns them.
     /// None when these credentials may not list Secrets.

@@ -18,6 +18,7 @@ use super::{ApiError, Cluster, Collection};
 /// How many objects are tried while other webhooks or policies refuse the dry run.
 const MAX_OBJECTS: usize = 20;
 
+/// The result of a probe. Callers compare and take the maximum, so the order of the variants matters.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Probe {
@@ -50,15 +51,16 @@ impl Probe {
         Some(obstacle.to_owned())
     }
 
-    /// Classifies the answer to a probe. Our webhook refuses every probe. So if one succeeds or reaches schema
-    /// validation (422), the webhook was not called.
+    /// Classifies the answer to a probe. The API server first rejects unknown fields, then calls the mutating webhooks,
+    /// and then validates the schema. Our webhook refuses every probe, with `PROBE_ANSWER`. So if a probe succeeds, or
+    /// fails schema validation (422), our webhook was not called.
     fn from_answer(answer: Result<Value, ApiError>) -> Self {
         let Err(error) = answer else { return Self::WebhookSilent };
         let message = error.to_string();
         if message.contains(PROBE_ANSWER) {
             return Self::Live;
         }
-        // The error names our webhook but lacks the webhook's answer, so the call to it failed.
+        // The error quotes the name of a webhook of ours, which ends in `.TOOL`, but lacks its answer. The call failed.
         if message.contains(&format!(".{TOOL}\"")) {
             return Self::WebhookSilent;
         }
@@ -100,13 +102,16 @@ impl Cluster {
         let mut patch = json!({});
         for change in self.pack.bridged_fields(kind) {
             let path = change.old;
-            // An old release may lack the parent of a field that a later release both added and removed.
+            // Skip a field whose parent the schema may reject even with the bridge. A rule with `since` is about an
+            // intermediate provider release, and an older release may lack the parent. So see if the object has it.
             let may_lack_parent = change.rule.since.is_some()
                 && !path.parent().fixed_prefix().get(object).is_some_and(Value::is_object);
+            // "Rewrapped": a parent changes between a list of one and a plain object, so `path` may not fit the schema.
             if may_lack_parent || self.pack.is_inside_rewrapped(kind, path) {
                 continue;
             }
-            // No unbridged schema has a member named `PROBE`, in either shape.
+            // A field that changes type exists without the bridge too. So give it a made-up member, which only the
+            // bridged schema accepts. For a removed field, any value will do.
             let value = if change.changes_type() { json!([{PROBE: ""}]) } else { json!("") };
             json_patch::merge(&mut patch, &nested(path, value));
         }
@@ -143,7 +148,7 @@ impl Cluster {
     }
 }
 
-/// Builds the JSON that has `value` at `path`.
+/// Builds the JSON that has `value` at `path`. For the key `b` in each entry of the list `a`: `{"a": [{"b": value}]}`.
 fn nested(path: &FieldPath, value: Value) -> Value {
     path.segments().iter().rev().fold(value, |inner, segment| match segment {
         Segment::Key(key) => json!({key: inner}),

@@ -15,6 +15,7 @@ impl Cluster {
             return Ok(true);
         }
         let Some(revision) = provider["status"]["currentRevision"].as_str() else { return Ok(false) };
+        // One CRD of each API group is enough.
         for kind in self.pack.groups() {
             let crd = self.get(&Collection::crds(), &kind.crd_name()).await?.unwrap_or_default();
             if crd.owners().iter().any(|owner| owner.name == revision) {

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::{ApiError, Cluster, Collection};
 
+/// One installation of our chart, as its Deployment shows it.
 pub struct Release {
     /// The Deployment's name, which its webhook configurations have too.
     pub name: String,
@@ -34,7 +35,7 @@ struct Container {
 }
 
 impl PodSpec {
-    /// The rest of each argument that starts with `prefix`.
+    /// The value of each argument with this prefix: `--map=` and the argument `--map=x` give `x`.
     fn flag_values(&self, prefix: &str) -> Vec<String> {
         let arguments = self.containers.iter().flat_map(|container| &container.args);
         let values = arguments.filter_map(|argument| argument.strip_prefix(prefix));
@@ -44,6 +45,7 @@ impl PodSpec {
 
     /// The pack that the server runs with these arguments, including its decisions.
     fn pack(&self) -> anyhow::Result<Pack> {
+        // The chart passes a custom pack either compressed and split over several arguments, or as plain YAML.
         let pieces = self.flag_values("--pack-piece=");
         let mut pack = if !pieces.is_empty() {
             Pack::from_yaml(&unpack(&pieces)?)?
@@ -78,32 +80,32 @@ impl Release {
 
     /// Whether this release's pack has the same name, kinds and rules as `pack`.
     pub fn runs(&self, pack: &Pack) -> bool {
-        self.pack.name == pack.name && coverage(&self.pack) == coverage(pack)
+        self.pack.name == pack.name && rule_outline(&self.pack) == rule_outline(pack)
     }
 }
 
 /// A kind of a pack, or one rule of that kind.
 #[derive(PartialEq)]
-struct Covered<'a> {
+struct OutlineEntry<'a> {
     crd: String,
     /// None in the entry for the kind itself, which may have no rules.
     rule: Option<&'a str>,
     fields: Vec<&'a FieldPath>,
 }
 
-/// Each kind's rules and their fields, for comparing packs. Lookup tables, waivers and wording are left out, because
-/// they may change during a migration.
-fn coverage(pack: &Pack) -> Vec<Covered<'_>> {
-    let mut covered = Vec::new();
+/// Each kind's rules and their fields, for comparing packs. The rest of a pack, such as its value mappings and its
+/// wording, is left out, because it may change during a migration.
+fn rule_outline(pack: &Pack) -> Vec<OutlineEntry<'_>> {
+    let mut outline = Vec::new();
     for kind in pack.kinds() {
-        covered.push(Covered { crd: kind.crd_name(), rule: None, fields: Vec::new() });
+        outline.push(OutlineEntry { crd: kind.crd_name(), rule: None, fields: Vec::new() });
         for rule in pack.rules_for(kind) {
             let fields = rule.fields().map(|change| change.old).collect();
-            covered.push(Covered { crd: kind.crd_name(), rule: Some(rule.id.as_str()), fields });
+            outline.push(OutlineEntry { crd: kind.crd_name(), rule: Some(rule.id.as_str()), fields });
         }
     }
-    covered.sort_by(|a, b| (&a.crd, a.rule).cmp(&(&b.crd, b.rule)));
-    covered
+    outline.sort_by(|a, b| (&a.crd, a.rule).cmp(&(&b.crd, b.rule)));
+    outline
 }
 
 impl Cluster {
@@ -112,7 +114,7 @@ impl Cluster {
         let client = self.client();
         let mut deployments = self.our_deployments(None).await?;
         if deployments.is_none() {
-            // The chart's Job may look in its own namespace only. An empty list there says nothing about the others.
+            // When we run as the chart's Job, RBAC allows only our own namespace. No Deployment there proves nothing.
             let in_own_namespace = self.our_deployments(Some(client.default_namespace())).await?;
             deployments = in_own_namespace.filter(|listed| !listed.is_empty());
         }
@@ -151,7 +153,7 @@ impl Cluster {
             && let Some(release) = self.choose_release(releases, user_chose_pack)?
         {
             let users_pack = std::mem::replace(&mut pack, release.pack.clone());
-            // A waiver changes no conversion, so the chart need not have it.
+            // A waiver only says that a schema change needs no rule. It changes no conversion, so keep the user's.
             if user_chose_pack {
                 pack.waivers.extend(users_pack.waivers);
             }
@@ -164,7 +166,8 @@ impl Cluster {
         Ok(notes.into_iter().map(str::to_owned).collect())
     }
 
-    /// The release that runs our pack, or else the only release if the user chose no pack. None if there is no release.
+    /// The release that runs `self.pack`, or else the only release if the user chose no pack. None if there is no
+    /// release. Fails if there are releases and none qualifies.
     fn choose_release<'a>(
         &self,
         releases: &'a [Release],

@@ -11,11 +11,12 @@ use super::{ApiError, Cluster, pauses_up_to};
 /// Stops the loop if another writer keeps undoing our writes.
 const MAX_WRITES: usize = 50;
 /// How many writes may leave the object unchanged. The pauses after them total about six seconds.
-const MAX_IDLE_WRITES: usize = 9;
-const MAX_IDLE_PAUSE: Duration = Duration::from_secs(1);
+const MAX_NO_OP_WRITES: usize = 9;
+const MAX_NO_OP_PAUSE: Duration = Duration::from_secs(1);
 
 pub const UNDONE_WRITE_ADVICE: &str = "Look for a webhook that undoes the write";
 
+/// What the writes did to the object.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Settled {
     AsItWas,
@@ -24,17 +25,17 @@ pub enum Settled {
 }
 
 impl Cluster {
-    /// Calls `step` on the latest version of the object and sends the write that it returns, until it returns None.
+    /// Calls `next_write` on the latest version of the object and sends the write, until it returns None.
     /// `advice` is appended to the error if the writes keep leaving the object unchanged.
     pub async fn settle(
         &self,
         mut object: Value,
         advice: &str,
-        mut step: impl FnMut(&Value) -> anyhow::Result<Option<Write>>,
+        mut next_write: impl FnMut(&Value) -> anyhow::Result<Option<Write>>,
     ) -> anyhow::Result<Settled> {
-        let mut idle_pauses = pauses_up_to(MAX_IDLE_PAUSE).take(MAX_IDLE_WRITES);
+        let mut no_op_pauses = pauses_up_to(MAX_NO_OP_PAUSE).take(MAX_NO_OP_WRITES);
         for writes in 0..MAX_WRITES {
-            let Some(write) = step(&object)? else {
+            let Some(write) = next_write(&object)? else {
                 return Ok(if writes == 0 { Settled::AsItWas } else { Settled::Changed });
             };
             let is_delete = matches!(write, Write::Delete(_));
@@ -47,7 +48,7 @@ impl Cluster {
             let Some(latest) = latest else { return Ok(Settled::Gone) };
             if latest == object {
                 // A webhook replica or the API server may not have seen a new CRD or webhook configuration yet.
-                let pause = idle_pauses
+                let pause = no_op_pauses
                     .next()
                     .with_context(|| format!("it was written and did not change. {advice}"))?;
                 tokio::time::sleep(pause).await;

@@ -1,5 +1,8 @@
 //! Sweeps one stored object: rewrites it into the form that its CRD expects, or restores its form from before the
-//! upgrade. The `KEPT` annotation holds the values that a conversion dropped, so that they can be restored.
+//! provider's upgrade. The `KEPT` annotation holds the values that a conversion dropped, so that they can be restored.
+//!
+//! The object is first converted in memory, which shows whether a write is needed. To convert, that write is usually an
+//! empty patch, which our mutating webhook turns into the conversion. To restore, we write the fields ourselves.
 
 use linode_migrate_core::base::names::KEPT;
 use linode_migrate_core::base::{Object, Write, merge_patch};
@@ -20,17 +23,18 @@ pub enum Direction<'a> {
 
 pub struct SweepOutcome {
     pub changed: bool,
+    /// The notes, warnings and errors about the conversion. An error means that the user has to decide something.
     pub findings: Vec<Finding>,
 }
 
 impl Direction<'_> {
     /// The next write, or None if the object needs none, and the findings of the object's conversion.
     pub fn step(self, pack: &Pack, object: &Value) -> anyhow::Result<(Option<Write>, Vec<Finding>)> {
-        self.step_after(None, pack, object)
+        self.next_write_after(None, pack, object)
     }
 
-    /// Like `step`. `last_write` is the write that this sweep has just sent to the object, if any.
-    fn step_after(
+    /// Chooses the next write. `last_write` is the write that this sweep has just sent to the object, if any.
+    fn next_write_after(
         self,
         last_write: Option<&Write>,
         pack: &Pack,
@@ -56,11 +60,12 @@ impl Direction<'_> {
                     // user's next server-side apply would conflict.
                     Some(Write::patch(object, json!({})))
                 } else if main_was_just_patched && engine::stops_provider(pack, object, target) {
-                    // The provider cannot decode this status, so write the converted one directly and save a webhook
-                    // call. That is safe: the webhook has just converted the spec as we would, so `target` is current,
-                    // and no user applies status, so owning its fields causes no conflict.
+                    // The provider cannot start until this status is converted, so write it directly, which saves a
+                    // webhook call. That needs `target` to match the live CRD, and it does: the webhook has just
+                    // converted the spec to what we computed. No user applies status, so owning it causes no conflict.
                     Some(Write::PatchStatus(object.clone(), status_patch()))
                 } else if status_differs {
+                    // An empty patch again, for the webhook to convert.
                     Some(Write::PatchStatus(object.clone(), json!({})))
                 } else {
                     None
@@ -72,6 +77,7 @@ impl Direction<'_> {
                 } else if main_differs {
                     Some(Write::patch(object, merge_patch(object, wanted)))
                 } else {
+                    // Last, drop our `managedFields` entry, so that the user's next apply does not conflict with us.
                     Write::give_up_field_ownership(object)
                 }
             }
@@ -84,12 +90,13 @@ impl Cluster {
     /// Writes the object until it is fully converted or restored. Call `probe` first: unless the API server already
     /// serves the widened CRD, a write prunes the old values.
     pub async fn sweep(&self, object: &Value, direction: Direction<'_>) -> anyhow::Result<SweepOutcome> {
-        // Report the notes and warnings of the first pass, which say what was converted, and the errors of the last.
+        // The closure below runs again after each write. Only the first call's notes and warnings say what was
+        // converted, and only the last call's errors still apply.
         let mut first_notes: Option<Vec<Finding>> = None;
         let mut last_errors = Vec::new();
         let mut last_write = None;
         let step = |object: &Value| {
-            let (write, findings) = direction.step_after(last_write.as_ref(), &self.pack, object)?;
+            let (write, findings) = direction.next_write_after(last_write.as_ref(), &self.pack, object)?;
             last_write.clone_from(&write);
             let (errors, notes): (Vec<_>, Vec<_>) = findings.into_iter().partition(Finding::is_error);
             first_notes.get_or_insert(notes);

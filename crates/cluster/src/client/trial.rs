@@ -16,9 +16,10 @@ const UNKNOWN_ERROR_PATIENCE: Duration = Duration::from_secs(10);
 const MAX_POLL_PAUSE: Duration = Duration::from_secs(2);
 
 impl Cluster {
-    /// Creates the paused copy, and unpauses it once the provider has responded. Returns the latest copy when the
-    /// provider has observed it, has failed for good, or has timed out. A write would discard a running observation,
-    /// so nothing is written after the unpause.
+    /// Returns the copy once the provider has observed it, has failed for good, or has run out of time.
+    /// 1. Create `copy`, which is paused.
+    /// 2. Unpause it once the provider reports it as paused, which proves that the provider is running.
+    /// 3. Poll without writing, because a write would make the provider discard a running observation.
     pub async fn create_copy_and_await_status(
         &self,
         trial: Trial<'_>,
@@ -36,12 +37,11 @@ impl Cluster {
             sleep(poll_pauses.next().unwrap_or_default()).await;
             let latest =
                 self.refresh(copy).await?.with_context(|| format!("someone has deleted {}", copy.key()))?;
-            // The class of the provider's error, if it reports one.
-            let complaint = Complaint::of(&latest);
-            if complaint == Some(Complaint::Other) {
+            let provider_error = Complaint::of(&latest);
+            if provider_error == Some(Complaint::Other) {
                 deadline = deadline.min(Instant::now() + UNKNOWN_ERROR_PATIENCE);
             }
-            let has_failed_for_good = complaint.is_some_and(|complaint| !complaint.may_be_temporary());
+            let has_failed_for_good = provider_error.is_some_and(|error| !error.may_be_temporary());
             if trial.has_observed(&latest) || has_failed_for_good || Instant::now() >= deadline {
                 return Ok(latest);
             }

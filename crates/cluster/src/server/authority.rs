@@ -21,16 +21,18 @@ const MAX_TRUST_DELAY: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Lifetimes {
+    /// The lifetime of the CA.
     pub authority: Duration,
     pub leaf: Duration,
 }
 
 /// The contents of the TLS Secret, as PEM.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Material {
+pub struct TlsSecretData {
     /// The CA that `authority_key` belongs to, then any earlier one.
     pub bundle: String,
     pub authority_key: String,
+    /// The leaf. `key` is its private key.
     pub certificate: String,
     pub key: String,
 }
@@ -48,6 +50,7 @@ struct Certificate {
     issuer: String,
     is_authority: bool,
     dns_names: Vec<String>,
+    /// When we created it, which is `BACKDATING` after its `notBefore`.
     issued: OffsetDateTime,
     expires: OffsetDateTime,
 }
@@ -133,32 +136,37 @@ pub fn trusts(bundle: &str, chain: &str, now: OffsetDateTime) -> bool {
     accepted
 }
 
-/// Returns `current` with the CA and the leaf replaced where they are unusable or due for renewal. `is_published` says
-/// that the webhook configurations already have the bundle of `current`.
+/// Returns `current` with whatever is unusable or due for renewal replaced:
+/// 1. Drop the expired CAs from the bundle, and add a new CA if none can keep signing.
+/// 2. Issue a new leaf for `host` if needed.
+///
+/// `is_published` says that every `caBundle` in the cluster already equals the bundle of `current`.
 pub fn renewed(
-    current: &Material,
+    current: &TlsSecretData,
     host: &str,
     lifetimes: Lifetimes,
     is_published: bool,
     now: OffsetDateTime,
-) -> Result<Material, rcgen::Error> {
+) -> Result<TlsSecretData, rcgen::Error> {
     let mut next = current.clone();
     let mut authorities = parse_all(&current.bundle);
     authorities.retain(|ca| ca.is_authority && ca.is_valid(now));
-    // Put the CA whose key we hold first. Create a new one if there is none, or if under a third of its lifetime is
-    // left.
+    // Put the CA whose key we hold first (`false` sorts before `true`).
     authorities.sort_by_cached_key(|ca| !ca.can_sign_with(&current.authority_key));
+    // Replace that CA once under a third of its lifetime is left.
     let is_usable = |ca: &Certificate| {
         ca.can_sign_with(&current.authority_key) && ca.expires > now + lifetimes.authority / 3
     };
     if !authorities.first().is_some_and(is_usable) {
         let authority = issue_authority(lifetimes.authority, now)?;
+        // Insert it at the front.
         authorities.splice(..0, parse_all(&authority.certificate));
         next.authority_key = authority.key;
     }
     next.bundle = authorities.iter().map(|ca| ca.pem.as_str()).collect();
     let Some(signing_ca) = authorities.first() else { return Ok(next) };
 
+    // The division only matters for a CA whose lifetime is a few minutes.
     let trust_delay = MAX_TRUST_DELAY.min(lifetimes.authority / 8);
     let signing_ca_is_trusted = is_published && now >= signing_ca.issued + trust_delay;
     let needs_new_leaf = match usable_leaf(&next, host, now) {
@@ -176,22 +184,22 @@ pub fn renewed(
     Ok(next)
 }
 
-/// The leaf of `material`, if it is intact, has the stored key, is for `host`, and is trusted by the bundle.
-fn usable_leaf(material: &Material, host: &str, now: OffsetDateTime) -> Option<Certificate> {
-    let leaf = parse_all(&material.certificate).into_iter().next()?;
+/// The leaf of `secret`, if it is intact, has the stored key, is for `host`, and is trusted by the bundle.
+fn usable_leaf(secret: &TlsSecretData, host: &str, now: OffsetDateTime) -> Option<Certificate> {
+    let leaf = parse_all(&secret.certificate).into_iter().next()?;
     // Require exactly the PEM text that we would write. The TLS library might fail to load anything else.
-    let is_intact = leaf.pem == material.certificate
-        && KeyPair::from_pem(&material.key).is_ok_and(|key| key.serialize_pem() == material.key);
+    let is_intact = leaf.pem == secret.certificate
+        && KeyPair::from_pem(&secret.key).is_ok_and(|key| key.serialize_pem() == secret.key);
     let is_usable = is_intact
-        && leaf.has_key(&material.key)
+        && leaf.has_key(&secret.key)
         && leaf.dns_names.iter().any(|name| name == host)
-        && trusts(&material.bundle, &leaf.pem, now);
+        && trusts(&secret.bundle, &leaf.pem, now);
     is_usable.then_some(leaf)
 }
 
 fn issue_authority(lifetime: Duration, now: OffsetDateTime) -> Result<CertificateAndKey, rcgen::Error> {
     let key = KeyPair::generate()?;
-    let mut params = valid_for(lifetime, now, Vec::new())?;
+    let mut params = params_valid_for(lifetime, now, Vec::new())?;
     params.distinguished_name.push(DnType::CommonName, format!("{TOOL} CA {}", now.unix_timestamp_nanos()));
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
@@ -206,7 +214,7 @@ fn issue_leaf(
     now: OffsetDateTime,
 ) -> Result<CertificateAndKey, rcgen::Error> {
     let key = KeyPair::generate()?;
-    let mut params = valid_for(lifetime, now, vec![host.to_owned()])?;
+    let mut params = params_valid_for(lifetime, now, vec![host.to_owned()])?;
     params.distinguished_name.push(DnType::CommonName, TOOL);
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     params.use_authority_key_identifier_extension = true;
@@ -214,7 +222,7 @@ fn issue_leaf(
     Ok(CertificateAndKey { certificate: params.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
 }
 
-fn valid_for(
+fn params_valid_for(
     lifetime: Duration,
     now: OffsetDateTime,
     dns_names: Vec<String>,
@@ -237,7 +245,7 @@ mod tests {
     #[test]
     fn over_two_years_each_leaf_is_valid_and_trusted_by_the_bundle_published_before_it() {
         let start = OffsetDateTime::UNIX_EPOCH + DAY * 20_000;
-        let mut material = renewed(&Material::default(), HOST, LIFETIMES, false, start).unwrap();
+        let mut material = renewed(&TlsSecretData::default(), HOST, LIFETIMES, false, start).unwrap();
         let mut issuers = std::collections::HashSet::new();
         for day in 1..730 {
             let now = start + DAY * day;
@@ -261,8 +269,8 @@ mod tests {
     #[test]
     fn a_leaf_for_another_name_or_a_damaged_one_is_replaced_under_the_same_ca() {
         let now = OffsetDateTime::UNIX_EPOCH + DAY * 20_000;
-        let other = renewed(&Material::default(), "other.tools.svc", LIFETIMES, true, now).unwrap();
-        for material in [Material { certificate: "junk".to_owned(), ..other.clone() }, other] {
+        let other = renewed(&TlsSecretData::default(), "other.tools.svc", LIFETIMES, true, now).unwrap();
+        for material in [TlsSecretData { certificate: "junk".to_owned(), ..other.clone() }, other] {
             let next = renewed(&material, HOST, LIFETIMES, true, now).unwrap();
             assert_eq!(parse_all(&next.certificate)[0].dns_names, [HOST]);
             assert_eq!(next.bundle, material.bundle);
@@ -273,18 +281,18 @@ mod tests {
     fn any_mixture_of_own_foreign_and_damaged_parts_heals_in_one_step() {
         let now = OffsetDateTime::UNIX_EPOCH + DAY * 20_000;
         // Made at one instant, so the two CAs have the same name.
-        let own = renewed(&Material::default(), HOST, LIFETIMES, true, now).unwrap();
-        let foreign = renewed(&Material::default(), HOST, LIFETIMES, true, now).unwrap();
+        let own = renewed(&TlsSecretData::default(), HOST, LIFETIMES, true, now).unwrap();
+        let foreign = renewed(&TlsSecretData::default(), HOST, LIFETIMES, true, now).unwrap();
         assert!(!trusts(&foreign.bundle, &own.certificate, now) && !trusts("", &own.certificate, now));
         assert!(!trusts(&own.bundle, &own.certificate, now + LIFETIMES.leaf));
         for mixture in 0..4_usize.pow(4) {
-            let part = |place: usize, field: fn(&Material) -> &String| match mixture >> (2 * place) & 3 {
+            let part = |place: usize, field: fn(&TlsSecretData) -> &String| match mixture >> (2 * place) & 3 {
                 0 => field(&own).clone(),
                 1 => field(&foreign).clone(),
                 2 => format!("{}{}", field(&foreign), field(&own)),
                 _ => String::new(),
             };
-            let damaged = Material {
+            let damaged = TlsSecretData {
                 bundle: part(0, |material| &material.bundle),
                 authority_key: part(1, |material| &material.authority_key),
                 certificate: part(2, |material| &material.certificate),

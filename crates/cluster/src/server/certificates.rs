@@ -1,4 +1,7 @@
-//! Keeps the TLS Secret, the served certificate, and the `caBundle` of our webhooks and CRDs consistent.
+//! Keeps three things consistent: the TLS Secret, the certificate that this replica serves, and the `caBundle` with
+//! which the API server verifies that certificate. Our webhook configurations have a `caBundle`, and so does each CRD
+//! that uses our conversion webhook. `reconcile` lists the steps.
+//!
 //! Every replica does this. Updates are conditional on `resourceVersion`, so the replicas agree without a leader.
 
 use std::sync::Arc;
@@ -16,7 +19,7 @@ use serde_json::{Value, json};
 use time::OffsetDateTime;
 use tokio::sync::SetOnce;
 
-use super::authority::{self, Material};
+use super::authority::{self, TlsSecretData};
 use super::caches::changes_of;
 use super::supervisor::keep_running;
 use super::{Server, Settings};
@@ -26,6 +29,14 @@ use crate::client::{ApiError, Collection};
 const MAX_PERIOD: Duration = Duration::from_mins(5);
 const RETRY_AFTER_CONFLICT: Duration = Duration::from_millis(50);
 const RETRY_AFTER_ERROR: Duration = Duration::from_secs(5);
+
+/// The contents of the TLS Secret, checked and ready to be served.
+struct LoadedSecret {
+    secret_data: TlsSecretData,
+    authority_expiry: OffsetDateTime,
+    /// None if this replica already serves `secret_data`.
+    new_tls_config: Option<Arc<rustls::ServerConfig>>,
+}
 
 /// Starts the background task, and returns the TLS config once it has a certificate. The task reloads it on renewal.
 pub async fn start(server: &Arc<Server>) -> RustlsConfig {
@@ -47,18 +58,74 @@ async fn reconcile_forever(server: &Server, tls_config: &SetOnce<RustlsConfig>) 
         None => MAX_PERIOD,
     };
 
-    let mut in_use = None;
+    let mut served = None;
     loop {
-        let pause = match reconcile(server, tls_config, &mut in_use).await {
+        let pause = match reconcile(server, tls_config, &mut served).await {
             Ok(()) => period,
-            Err(error) if is_lost_race(&error) => RETRY_AFTER_CONFLICT,
+            Err(error) if is_write_conflict(&error) => RETRY_AFTER_CONFLICT,
             Err(error) => {
                 tracing::warn!(error = format!("{error:#}"), "the certificate is not up to date");
                 period.min(RETRY_AFTER_ERROR)
             }
         };
+        // Wait for the pause to end, or for an input to change.
         drop(tokio::time::timeout(pause, changes.next()).await);
     }
+}
+
+/// One pass. `served` is what `tls_config` holds now, and None until the first certificate is loaded.
+/// 1. Read the webhook configurations and the CRDs.
+/// 2. Renew the Secret if needed, load it, and write its CA bundle to the webhook configurations.
+/// 3. Serve its certificate. That comes after step 2, so that the API server can verify the certificate.
+/// 4. Tell the readiness probe whether the webhook configurations trust the served certificate.
+/// 5. Write the CA bundle to the CRDs.
+async fn reconcile(
+    server: &Server,
+    tls_config: &SetOnce<RustlsConfig>,
+    served: &mut Option<TlsSecretData>,
+) -> anyhow::Result<()> {
+    // Read these before the Secret. If another replica publishes a newer bundle after we have read the Secret, our
+    // patch then has an outdated `resourceVersion` and fails, instead of putting the older bundle back.
+    let mut configurations = read_webhook_configurations(server).await?;
+    let mut crds = read_crds_that_we_convert(server).await?;
+
+    let outcome = load_secret_and_update_webhooks(server, served.as_ref(), &mut configurations, &crds).await;
+    let LoadedSecret { secret_data, authority_expiry, new_tls_config } = match outcome {
+        Ok(loaded) => loaded,
+        // After a write conflict our copy of the configurations is stale, and says nothing about readiness.
+        Err(error) if is_write_conflict(&error) => return Err(error),
+        Err(error) => {
+            update_readiness(server, &configurations, served.as_ref());
+            return Err(error);
+        }
+    };
+    if let Some(config) = new_tls_config {
+        match tls_config.get() {
+            Some(tls) => tls.reload_from_config(config),
+            None => drop(tls_config.set(RustlsConfig::from_config(config))),
+        }
+        server.metrics.set_certificate_expiry(authority::expiry(&secret_data.certificate), authority_expiry);
+        *served = Some(secret_data.clone());
+    }
+    update_readiness(server, &configurations, served.as_ref());
+    // Our own admission webhook reviews each write to these CRDs, so the write fails until a replica is ready.
+    // If readiness waited for this step, no replica would ever become ready.
+    publish_bundle(server, &secret_data.bundle, &mut crds).await
+}
+
+/// Step 2 of `reconcile`. Keeps `configurations` up to date with its writes, even if a later write fails.
+async fn load_secret_and_update_webhooks(
+    server: &Server,
+    served: Option<&TlsSecretData>,
+    configurations: &mut [Value],
+    crds: &[Value],
+) -> anyhow::Result<LoadedSecret> {
+    let bundle_holders = [&*configurations, crds].concat();
+    let secret_data = read_and_renew_secret(server, &bundle_holders).await?;
+    // Load before publishing, so that the bundle of an unusable Secret is never published.
+    let loaded = check_and_load(server, secret_data, served).await?;
+    publish_bundle(server, &loaded.secret_data.bundle, configurations).await?;
+    Ok(loaded)
 }
 
 /// Yields whenever a CRD with two versions, a webhook configuration or the TLS Secret may have changed.
@@ -74,33 +141,6 @@ fn watch_inputs(server: &Server) -> SelectAll<BoxStream<'static, ()>> {
     }
     watches.push(changes_of(cluster, Collection::new("v1", Some(namespace), "secrets"), tls_secret).boxed());
     stream::select_all(watches)
-}
-
-/// Renews the Secret if needed, publishes its CA bundle and serves its certificate. `in_use` is what is being served.
-async fn reconcile(
-    server: &Server,
-    tls_config: &SetOnce<RustlsConfig>,
-    in_use: &mut Option<Material>,
-) -> anyhow::Result<()> {
-    // Read before the Secret, so that a bundle is never written over a newer one.
-    let mut configurations = read_webhook_configurations(server).await?;
-    let mut crds = read_crds_that_we_convert(server).await?;
-    // The block catches a failure, so that readiness is still updated below.
-    let outcome = async {
-        let clients = [configurations.as_slice(), crds.as_slice()].concat();
-        let material = ensure_material(server, &clients).await?;
-        publish_and_serve(server, tls_config, &material, in_use, &mut configurations).await?;
-        anyhow::Ok(material.bundle)
-    }
-    .await;
-    // After a write conflict our copy of the configurations is stale, and says nothing about readiness.
-    let configurations_are_stale = outcome.as_ref().is_err_and(is_lost_race);
-    if !configurations_are_stale && let Some(served) = in_use.as_ref() {
-        server.trusted.store(all_webhooks_trust(&configurations, &served.certificate), Ordering::Relaxed);
-    }
-    let bundle = outcome?;
-    // The CRDs come last, and readiness does not depend on them: a write to a CRD needs a ready replica.
-    publish(server, &bundle, &mut crds).await
 }
 
 async fn read_webhook_configurations(server: &Server) -> Result<Vec<Value>, ApiError> {
@@ -122,47 +162,50 @@ async fn read_crds_that_we_convert(server: &Server) -> Result<Vec<Value>, ApiErr
     Ok(crds)
 }
 
-/// Whether the `caBundle` of every webhook in these configurations accepts `certificate`.
-fn all_webhooks_trust(configurations: &[Value], certificate: &str) -> bool {
+/// Records whether the `caBundle` of every webhook accepts the served certificate. If not, `/readyz` fails.
+fn update_readiness(server: &Server, configurations: &[Value], served: Option<&TlsSecretData>) {
+    let Some(TlsSecretData { certificate, .. }) = served else { return };
     let now = OffsetDateTime::now_utc();
     let mut webhooks = configurations.iter().flat_map(|configuration| items(&configuration["webhooks"]));
-    webhooks.all(|webhook| authority::trusts(&decode(&webhook["clientConfig"]["caBundle"]), certificate, now))
+    let is_trusted = webhooks
+        .all(|webhook| authority::trusts(&decode(&webhook["clientConfig"]["caBundle"]), certificate, now));
+    server.is_certificate_trusted.store(is_trusted, Ordering::Relaxed);
 }
 
 /// Whether a write failed because another writer, usually another replica, came first.
-fn is_lost_race(error: &anyhow::Error) -> bool {
+fn is_write_conflict(error: &anyhow::Error) -> bool {
     matches!(error.downcast_ref(), Some(ApiError::Outdated(_)))
 }
 
-/// Reads the TLS Secret. If it is self-managed, first creates, repairs or renews it. `clients` are the webhook
-/// configurations and CRDs that have a `caBundle`.
-async fn ensure_material(server: &Server, clients: &[Value]) -> anyhow::Result<Material> {
+/// Returns the contents of the TLS Secret. If we issue the certificates, first creates, repairs or renews it.
+/// `bundle_holders` are the webhook configurations and the CRDs.
+async fn read_and_renew_secret(server: &Server, bundle_holders: &[Value]) -> anyhow::Result<TlsSecretData> {
     let cluster = &server.cluster;
     let Settings { name, namespace, tls_secret, self_managed, .. } = &server.settings;
     let secrets = Collection::new("v1", Some(namespace), "secrets");
     let mut secret = cluster.get(&secrets, tls_secret).await?;
     if secret.is_none() && self_managed.is_some() {
         // Create it without data: this write is unconditional, and could overwrite another replica's certificates.
-        server.apply_own(json!({"apiVersion": "v1", "kind": "Secret"}), tls_secret).await?;
+        server.apply_in_our_namespace(json!({"apiVersion": "v1", "kind": "Secret"}), tls_secret).await?;
         tracing::info!("created the TLS Secret");
         secret = cluster.get(&secrets, tls_secret).await?;
     }
     let secret = secret.with_context(|| format!("the Secret {namespace}/{tls_secret} does not exist"))?;
-    let stored = from_secret_data(&secret["data"]);
+    let stored = decode_secret_data(&secret["data"]);
     let Some(lifetimes) = *self_managed else { return Ok(stored) };
 
-    let is_published = clients.iter().all(|client| ca_bundle_write(client, &stored.bundle).is_none());
+    let is_published = bundle_holders.iter().all(|holder| ca_bundle_write(holder, &stored.bundle).is_none());
     let host = format!("{name}.{namespace}.svc");
     let wanted = authority::renewed(&stored, &host, lifetimes, is_published, OffsetDateTime::now_utc())?;
     if wanted != stored {
-        cluster.write(&Write::patch(&secret, json!({"data": to_secret_data(&wanted)}))).await?;
+        cluster.write(&Write::patch(&secret, json!({"data": encode_secret_data(&wanted)}))).await?;
         tracing::info!(new_ca = wanted.authority_key != stored.authority_key, "renewed the certificates");
     }
     Ok(wanted)
 }
 
-fn from_secret_data(data: &Value) -> Material {
-    Material {
+fn decode_secret_data(data: &Value) -> TlsSecretData {
+    TlsSecretData {
         bundle: decode(&data["ca.crt"]),
         authority_key: decode(&data["ca.key"]),
         certificate: decode(&data["tls.crt"]),
@@ -170,63 +213,52 @@ fn from_secret_data(data: &Value) -> Material {
     }
 }
 
-fn to_secret_data(material: &Material) -> Value {
+fn encode_secret_data(secret_data: &TlsSecretData) -> Value {
     json!({
-        "ca.crt": encode(&material.bundle),
-        "ca.key": encode(&material.authority_key),
-        "tls.crt": encode(&material.certificate),
-        "tls.key": encode(&material.key),
+        "ca.crt": encode(&secret_data.bundle),
+        "ca.key": encode(&secret_data.authority_key),
+        "tls.crt": encode(&secret_data.certificate),
+        "tls.key": encode(&secret_data.key),
     })
 }
 
-/// Publishes the bundle of `material` in the webhook configurations, and serves its certificate.
-async fn publish_and_serve(
+/// Checks that the Secret's bundle trusts its certificate. Builds a TLS config, unless we already serve this data.
+async fn check_and_load(
     server: &Server,
-    tls_config: &SetOnce<RustlsConfig>,
-    material: &Material,
-    in_use: &mut Option<Material>,
-    configurations: &mut [Value],
-) -> anyhow::Result<()> {
+    secret_data: TlsSecretData,
+    served: Option<&TlsSecretData>,
+) -> anyhow::Result<LoadedSecret> {
     let Settings { namespace, tls_secret, .. } = &server.settings;
     let unusable = |what: &str| format!("the Secret {namespace}/{tls_secret} has no usable {what}");
-    let authority_expiry = authority::expiry(&material.bundle).with_context(|| unusable("ca.crt"))?;
+    let authority_expiry = authority::expiry(&secret_data.bundle).with_context(|| unusable("ca.crt"))?;
     anyhow::ensure!(
-        authority::trusts(&material.bundle, &material.certificate, OffsetDateTime::now_utc()),
+        authority::trusts(&secret_data.bundle, &secret_data.certificate, OffsetDateTime::now_utc()),
         unusable("tls.crt: it must be valid now, and signed by a CA in ca.crt")
     );
-    // Load, publish, then serve: a Secret that fails to load changes nothing, and a good one is trusted when served.
-    let new_config = if in_use.as_ref() == Some(material) {
+    let new_tls_config = if served == Some(&secret_data) {
         None
     } else {
-        let certificate = material.certificate.clone().into_bytes();
-        let key = material.key.clone().into_bytes();
+        let certificate = secret_data.certificate.clone().into_bytes();
+        let key = secret_data.key.clone().into_bytes();
         let tls = RustlsConfig::from_pem(certificate, key)
             .await
             .with_context(|| unusable("tls.crt and tls.key"))?;
         Some(http1_only(&tls))
     };
-    publish(server, &material.bundle, configurations).await?;
-    if let Some(config) = new_config {
-        match tls_config.get() {
-            Some(tls) => tls.reload_from_config(config),
-            None => drop(tls_config.set(RustlsConfig::from_config(config))),
-        }
-        server.metrics.set_certificate_expiry(authority::expiry(&material.certificate), authority_expiry);
-        *in_use = Some(material.clone());
-    }
-    Ok(())
+    Ok(LoadedSecret { secret_data, authority_expiry, new_tls_config })
 }
 
-/// Writes `bundle` to each of `clients` that lacks it, and replaces that client with the API server's response.
-async fn publish(server: &Server, bundle: &str, clients: &mut [Value]) -> anyhow::Result<()> {
-    for client in clients {
-        if let Some(write) = ca_bundle_write(client, bundle) {
-            *client = server.cluster.write(&write).await?;
+/// Writes `bundle` to each webhook configuration or CRD that lacks it. Replaces its entry with the updated object.
+async fn publish_bundle(server: &Server, bundle: &str, holders: &mut [Value]) -> anyhow::Result<()> {
+    for holder in holders {
+        if let Some(write) = ca_bundle_write(holder, bundle) {
+            *holder = server.cluster.write(&write).await?;
         }
     }
     Ok(())
 }
 
+/// Offers no HTTP/2. The webhook port's header timeout, buffer limit and `Connection: close` apply only to HTTP/1.1.
 fn http1_only(tls: &RustlsConfig) -> Arc<rustls::ServerConfig> {
     let mut config = rustls::ServerConfig::clone(&tls.get_inner());
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
@@ -234,20 +266,20 @@ fn http1_only(tls: &RustlsConfig) -> Arc<rustls::ServerConfig> {
 }
 
 /// The write that sets `caBundle` in a CRD or a webhook configuration. None if it is set already.
-fn ca_bundle_write(client: &Value, bundle: &str) -> Option<Write> {
+fn ca_bundle_write(holder: &Value, bundle: &str) -> Option<Write> {
     // A CRD has one `clientConfig`.
-    if let Some(client_config) = client.pointer("/spec/conversion/webhook/clientConfig") {
+    if let Some(client_config) = holder.pointer("/spec/conversion/webhook/clientConfig") {
         let patch =
             json!({"spec": {"conversion": {"webhook": {"clientConfig": {"caBundle": encode(bundle)}}}}});
-        return (client_config["caBundle"] != encode(bundle)).then(|| Write::patch(client, patch));
+        return (client_config["caBundle"] != encode(bundle)).then(|| Write::patch(holder, patch));
     }
     // A webhook configuration has one in each webhook, and a merge patch has to replace the whole list.
-    let stored = items(&client["webhooks"]);
+    let stored = items(&holder["webhooks"]);
     let mut wanted = stored.to_vec();
     for webhook in &mut wanted {
         webhook["clientConfig"]["caBundle"] = encode(bundle);
     }
-    (wanted != stored).then(|| Write::patch(client, json!({"webhooks": wanted})))
+    (wanted != stored).then(|| Write::patch(holder, json!({"webhooks": wanted})))
 }
 
 fn encode(pem: &str) -> Value {

@@ -27,7 +27,7 @@ impl Election {
     /// Takes part in the election forever, and keeps `leading` up to date.
     pub async fn campaign(&self, server: &Server) {
         loop {
-            match self.next_change(server).await {
+            match self.await_leadership_change(server).await {
                 Ok(leading) => drop(self.leading.send_replace(leading)),
                 Err(error) => {
                     tracing::warn!(error = format!("{error:#}"), "cannot use the Lease, and will retry");
@@ -45,7 +45,7 @@ impl Election {
     }
 
     /// Waits until this replica gains or loses the Lease. Returns whether it leads now.
-    async fn next_change(&self, server: &Server) -> anyhow::Result<bool> {
+    async fn await_leadership_change(&self, server: &Server) -> anyhow::Result<bool> {
         create_missing_lease(server).await?;
         let build_manager = || {
             LeaseManagerBuilder::new(server.cluster.client(), &server.settings.name)
@@ -65,7 +65,9 @@ async fn create_missing_lease(server: &Server) -> anyhow::Result<()> {
     let Settings { name, namespace, .. } = &server.settings;
     let leases = Collection::new(LEASE_API_VERSION, Some(namespace), "leases");
     if server.cluster.get(&leases, name).await?.is_none() {
-        server.apply_own(json!({"apiVersion": LEASE_API_VERSION, "kind": "Lease"}), name).await?;
+        server
+            .apply_in_our_namespace(json!({"apiVersion": LEASE_API_VERSION, "kind": "Lease"}), name)
+            .await?;
         tracing::info!("created the Lease");
     }
     Ok(())

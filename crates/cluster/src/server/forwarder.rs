@@ -1,6 +1,8 @@
 //! The controller task that copies each alias's edits to its successor, and the successor's status back to the alias.
 //! An alias is a paused object of a replaced kind. Its successor is the object of the new kind, with the same name,
-//! that now manages the database.
+//! that now manages the database. A `Succession` is such a pair of kinds.
+//!
+//! This file only decides when to reconcile an alias. `Driver::drive` does the copying.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -23,7 +25,7 @@ use linode_migrate_core::rules::{Kind, Succession};
 use serde_json::Value;
 
 use super::Server;
-use super::caches::{restart_on, watch_events};
+use super::caches::{restart_on_change, watch_events};
 use super::metrics::Task;
 use crate::client::{ApiError, Collection, Driver, Neighbours, WatchEvent};
 
@@ -52,7 +54,7 @@ pub async fn run(server: &Server, old: &Kind) {
             reconcile_on_changes(server, succession).await;
         }
     };
-    restart_on(server, |cache| restart_key(cache, succession), task).await;
+    restart_on_change(server, |cache| restart_key(cache, succession), task).await;
 }
 
 /// The key under which the task runs. None if there is nothing to forward.
@@ -72,18 +74,20 @@ fn restart_key(cache: &ClusterCache, succession: Succession<'_>) -> Option<Resta
     })
 }
 
-/// Reconciles each alias whenever it or its successor changes.
+/// Reconciles each alias whenever it or its successor changes. `applier` is kube's controller loop: it takes a stream
+/// of names, looks each up in `store`, and runs `reconcile` on those that it finds, with requeues.
 async fn reconcile_on_changes(server: &Server, succession: Succession<'_>) {
     let Succession { old, new, .. } = succession;
     let alias_type = ApiResource::from_gvk(&GroupVersionKind::gvk(&old.group, &old.version, &old.name));
     let mut store_writer = Writer::new(alias_type.clone());
-    // The store only has to hold the names that have been seen, so it is ready from the start.
+    // `applier` waits until the store has had a full list. Ours need only hold the names seen so far, so say it has.
     store_writer.apply_watcher_event(&Event::InitDone);
     let store = store_writer.as_reader();
 
     let watch = |kind| {
         watch_events(&server.cluster, Collection::of(kind), None, to_trigger).map(Ok::<_, watcher::Error>)
     };
+    // `reflect` adds each alias to the store, and removes a deleted one. A deleted successor triggers a reconcile too.
     let changed_aliases = watch(old).reflect(store_writer).applied_objects();
     let changed_successors = watch(new).touched_objects();
     // A successor has the name of its alias.
@@ -120,7 +124,7 @@ fn to_trigger(event: WatchEvent) -> Option<Event<Trigger>> {
     match event {
         WatchEvent::Listed(object) | WatchEvent::Changed(object) => Some(Event::Apply(name_only(object))),
         WatchEvent::Deleted(object) => Some(Event::Delete(name_only(object))),
-        WatchEvent::Lost | WatchEvent::ListEnd | WatchEvent::Current => None,
+        WatchEvent::Lost | WatchEvent::ListEnd | WatchEvent::InSync => None,
     }
 }
 
@@ -135,9 +139,10 @@ async fn reconcile(
         succession,
         actor: Actor::Controller,
         crds,
+        // The controller reads no Secrets or Usages, and never waits for the provider.
         neighbours: &Neighbours::default(),
         provider_timeout: Duration::ZERO,
     };
-    server.metrics.observe(Task::Reconcile, &succession.old.name, driver.drive(&alias.name_any())).await?;
+    server.metrics.measure(Task::Reconcile, &succession.old.name, driver.drive(&alias.name_any())).await?;
     Ok(Action::requeue(RESYNC))
 }

@@ -1,5 +1,6 @@
-//! Reviews a change of the Provider's package. Lists the stored objects to find reasons against the upgrade or
-//! downgrade, and warns or refuses as `settings.gate` says. Such a change is rare, so nothing is cached.
+//! Reviews a change of the Crossplane Provider's package. Lists the stored objects to find reasons against the upgrade
+//! or downgrade, and warns or refuses as `settings.gate` says. Such a change is rare, so nothing is cached.
+//! The rule pack says which kinds change: a kind keeps its name and changes fields, or is replaced (a `Succession`).
 
 use std::pin::pin;
 use std::time::Duration;
@@ -37,9 +38,9 @@ async fn collect_reasons(
 ) -> anyhow::Result<()> {
     let cluster = &server.cluster;
     let pack = &*cluster.pack;
-    let is_ours = cluster.is_our_provider(&request.old_object).await?
+    let is_our_provider = cluster.is_our_provider(&request.old_object).await?
         || cluster.is_our_provider(&request.object).await?;
-    if !is_ours {
+    if !is_our_provider {
         return Ok(());
     }
     // The change counts as a downgrade if the CRDs are already the upgraded ones, and as an upgrade otherwise.
@@ -63,12 +64,12 @@ async fn check_upgrade(server: &Server, reasons: &mut Vec<String>) -> anyhow::Re
     let cluster = &server.cluster;
     // Check the replaced kinds first, in case time runs out: their objects hold the databases that could be lost.
     for succession in cluster.pack.successions() {
-        let mut neighbours = Vec::new();
+        let mut summaries_of_both_kinds = Vec::new();
         for kind in [succession.old, succession.new] {
             let summaries = cluster.list(Collection::of(kind), None).map_ok(|object| summary(&object));
-            neighbours.extend(summaries.try_collect::<Vec<_>>().await?);
+            summaries_of_both_kinds.extend(summaries.try_collect::<Vec<_>>().await?);
         }
-        check_upgrade_of(server, succession.old, &neighbours, reasons).await?;
+        check_upgrade_of(server, succession.old, &summaries_of_both_kinds, reasons).await?;
     }
     for kind in cluster.pack.in_place() {
         check_upgrade_of(server, kind, &[], reasons).await?;
@@ -76,11 +77,12 @@ async fn check_upgrade(server: &Server, reasons: &mut Vec<String>) -> anyhow::Re
     Ok(())
 }
 
-/// Checks each object of one kind. For a replaced kind, `neighbours` summarises the objects of the old and new kind.
+/// Checks each object of one kind. For a replaced kind, `summaries_of_both_kinds` has the objects of the old and the
+/// new kind to compare it with. For any other kind it is empty.
 async fn check_upgrade_of(
     server: &Server,
     kind: &Kind,
-    neighbours: &[Value],
+    summaries_of_both_kinds: &[Value],
     reasons: &mut Vec<String>,
 ) -> anyhow::Result<()> {
     let cluster = &server.cluster;
@@ -91,7 +93,7 @@ async fn check_upgrade_of(
             server.settings.removed_fields,
             kind,
             &object,
-            neighbours,
+            summaries_of_both_kinds,
         ));
     }
     Ok(())

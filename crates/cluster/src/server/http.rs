@@ -19,7 +19,7 @@ use hyper_util::rt::TokioTimer;
 use linode_migrate_core::admission::{self, ConversionReview, Hook, Needs, Review, Subject, Verdict};
 use linode_migrate_core::base::Object;
 
-use super::intake::{self, SLOWEST_CLIENT};
+use super::intake::{self, CLIENT_TIMEOUT};
 use super::metrics::{Outcome, Task};
 use super::{Server, gate, long_lists};
 
@@ -27,19 +27,19 @@ use super::{Server, gate, long_lists};
 const IDLE_CONNECTION: Duration = Duration::from_mins(2);
 
 /// Serves the webhooks. After `stopped` completes, serves for `settings.drain` longer and then shuts down.
-pub async fn webhooks(
+pub async fn serve_webhooks(
     server: &Arc<Server>,
     tls: RustlsConfig,
     stopped: impl Future<Output = ()>,
 ) -> io::Result<()> {
     let routes = Router::new()
-        .route("/mutate", post(|State(server), request| review(server, Hook::Mutate, request)))
-        .route("/validate", post(|State(server), request| review(server, Hook::Validate, request)))
-        .route("/convert", post(convert))
+        .route("/mutate", post(|State(server), request| handle_admission(server, Hook::Mutate, request)))
+        .route("/validate", post(|State(server), request| handle_admission(server, Hook::Validate, request)))
+        .route("/convert", post(handle_conversion))
         .with_state(server.clone());
     let handle = Handle::new();
     let acceptor =
-        RustlsAcceptor::new(tls).handshake_timeout(SLOWEST_CLIENT).acceptor(NoDelayAcceptor::new());
+        RustlsAcceptor::new(tls).handshake_timeout(CLIENT_TIMEOUT).acceptor(NoDelayAcceptor::new());
     let address = SocketAddr::new(server.settings.address, server.settings.port);
     // The API server opens connections in advance, and may leave a new connection unused for a while.
     let mut listener = axum_server::bind(address)
@@ -52,6 +52,7 @@ pub async fn webhooks(
         .timer(TokioTimer::new())
         .header_read_timeout(IDLE_CONNECTION)
         .max_buf_size(64 * 1024);
+    // Runs beside the listener. It never completes, so `select!` below waits for the listener to finish shutting down.
     let lifecycle = async {
         if handle.listening().await.is_some() {
             tracing::info!(%address, "serving");
@@ -60,7 +61,7 @@ pub async fn webhooks(
         stopped.await;
         // Requests keep coming until every node has removed this Pod from the Service's endpoints.
         tokio::time::sleep(server.settings.drain).await;
-        handle.graceful_shutdown(Some(SLOWEST_CLIENT));
+        handle.graceful_shutdown(Some(CLIENT_TIMEOUT));
         std::future::pending().await
     };
     tokio::select! {
@@ -70,10 +71,10 @@ pub async fn webhooks(
 }
 
 /// Answers an AdmissionReview, and records the outcome in the metrics.
-async fn review(server: Arc<Server>, hook: Hook, request: Request) -> Response {
+async fn handle_admission(server: Arc<Server>, hook: Hook, request: Request) -> Response {
     let started = Instant::now();
     let (outcome, mut response) = match intake::read::<Review>(request).await {
-        Ok((review, _memory_permit)) => answer(&server, hook, &review).await,
+        Ok((review, _memory_permit)) => decide_and_respond(&server, hook, &review).await,
         Err((status, reason)) => {
             tracing::warn!(%status, reason, "refused a request");
             (Outcome::Invalid, (status, reason).into_response())
@@ -87,8 +88,8 @@ async fn review(server: Arc<Server>, hook: Hook, request: Request) -> Response {
 }
 
 /// Answers a ConversionReview. A large one is streamed, and a small one is read into memory.
-async fn convert(State(server): State<Arc<Server>>, request: Request) -> Response {
-    let mut response = if intake::is_long(request.headers()) {
+async fn handle_conversion(State(server): State<Arc<Server>>, request: Request) -> Response {
+    let mut response = if intake::needs_streaming(request.headers()) {
         long_lists::convert(server.clone(), request.into_body())
     } else {
         convert_in_memory(&server, request).await
@@ -100,7 +101,7 @@ async fn convert(State(server): State<Arc<Server>>, request: Request) -> Respons
 }
 
 async fn convert_in_memory(server: &Server, request: Request) -> Response {
-    // `Ok` and `Err` both hold a response. The difference only matters to the metrics.
+    // `Ok` and `Err` both become the response. The metrics count `Err` as a failed conversion.
     let conversion = async {
         let (review, _memory_permit) = match intake::read::<ConversionReview>(request).await {
             Ok(parsed) => parsed,
@@ -109,13 +110,13 @@ async fn convert_in_memory(server: &Server, request: Request) -> Response {
                 return Err((status, reason).into_response());
             }
         };
-        let answer = server.admission(&server.cache.borrow()).convert(&review);
+        let answer = server.admission_context(&server.cache.borrow()).convert(&review);
         match answer {
             Ok(success) => Ok(Json(success)),
             Err(failure) => Err(Json(failure).into_response()),
         }
     };
-    server.metrics.observe(Task::Conversion, "review", conversion).await.into_response()
+    server.metrics.measure(Task::Conversion, "review", conversion).await.into_response()
 }
 
 /// Tells the client not to reuse the connection. A refused request may have left its body unread, and a draining
@@ -128,9 +129,10 @@ fn close_connection_after(response: &mut Response) {
 async fn decide(server: &Server, hook: Hook, request: &admission::Request) -> Verdict {
     let subject = Subject::of(&server.cluster.pack, request);
     if let Subject::Provider = subject {
+        // A change of the Crossplane Provider's package is checked against the stored objects, without the cache.
         return Box::pin(gate::review(server, request)).await;
     }
-    let needs = Needs::of(&server.admission(&server.cache.borrow()), hook, subject, request);
+    let needs = Needs::of(&server.admission_context(&server.cache.borrow()), hook, subject, request);
     let Some(fresh) = server.read_fresh(needs, request.object.name()).await else {
         tracing::warn!(
             kind = request.subject().kind(),
@@ -138,11 +140,11 @@ async fn decide(server: &Server, hook: Hook, request: &admission::Request) -> Ve
         );
         return Verdict::for_stale_view(hook, request);
     };
-    admission::decide(&server.admission(&server.cache.borrow()), &fresh, hook, subject, request)
+    admission::decide(&server.admission_context(&server.cache.borrow()), &fresh, hook, subject, request)
 }
 
 /// Decides a parsed review, logs it if it is denied or patched, and builds the response.
-async fn answer(server: &Server, hook: Hook, Review { request }: &Review) -> (Outcome, Response) {
+async fn decide_and_respond(server: &Server, hook: Hook, Review { request }: &Review) -> (Outcome, Response) {
     let verdict = decide(server, hook, request).await;
     let reply = verdict.to_review(request);
     let outcome = if verdict.refusal.is_some() {
@@ -154,7 +156,7 @@ async fn answer(server: &Server, hook: Hook, Review { request }: &Review) -> (Ou
     };
     server.metrics.count_findings(&verdict.findings);
     if outcome != Outcome::Allowed && !request.dry_run {
-        // Rule ids only: messages quote values.
+        // Log only the rule ids. A finding's message can quote the object's values, which may be secret.
         let rules = linode_migrate_core::base::join(verdict.findings.iter().map(|finding| &finding.rule));
         tracing::info!(
             kind = request.subject().kind(),
@@ -173,9 +175,9 @@ fn why_not_ready(server: &Server) -> Option<&'static str> {
         Some("draining")
     } else if !server.serving.load(Ordering::Relaxed) {
         Some("waiting for the caches and the certificate")
-    } else if !server.views.follows_crds() {
+    } else if !server.freshness.is_watching_crds() {
         Some("the CRDs cannot be watched")
-    } else if !server.trusted.load(Ordering::Relaxed) {
+    } else if !server.is_certificate_trusted.load(Ordering::Relaxed) {
         Some("the webhooks' CA bundle does not trust this certificate")
     } else {
         None
@@ -183,7 +185,7 @@ fn why_not_ready(server: &Server) -> Option<&'static str> {
 }
 
 /// Serves the liveness and readiness probes and the metrics, without TLS.
-pub async fn health(server: &Arc<Server>, address: SocketAddr) -> io::Result<()> {
+pub async fn serve_health(server: &Arc<Server>, address: SocketAddr) -> io::Result<()> {
     let ready = |State(server): State<Arc<Server>>| async move {
         match why_not_ready(&server) {
             Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, reason),
@@ -198,7 +200,7 @@ pub async fn health(server: &Arc<Server>, address: SocketAddr) -> io::Result<()>
         .route("/healthz", get("ok"))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics));
-    let mut listener = axum_server::bind(address).first_request_timeout(SLOWEST_CLIENT);
+    let mut listener = axum_server::bind(address).first_request_timeout(CLIENT_TIMEOUT);
     listener.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(IDLE_CONNECTION);
     listener.serve(routes.with_state(server.clone()).into_make_service()).await
 }

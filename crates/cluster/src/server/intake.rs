@@ -17,10 +17,11 @@ pub const MAX_BODY: u32 = 8 * MIB;
 const MAX_VALUES: usize = 250_000;
 const DEEPEST_NESTING: usize = 100;
 /// How long a client may take to send a request body or to finish a TLS handshake.
-pub const SLOWEST_CLIENT: Duration = Duration::from_secs(5);
+pub const CLIENT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// A larger body takes one permit per byte from `LARGE_BODIES`. Smaller ones take none, and so never wait.
+/// A body larger than this takes one permit per byte from `LARGE_BODIES`. Smaller ones take none, and so never wait.
 const SMALL_BODY_BYTES: u32 = MIB / 4;
+/// Limits the total bytes of the large bodies that are in memory.
 static LARGE_BODIES: Semaphore = Semaphore::const_new(2 * MAX_BODY as usize);
 
 pub type Refusal = (StatusCode, String);
@@ -29,13 +30,13 @@ pub type Refusal = (StatusCode, String);
 pub async fn read<T: DeserializeOwned>(
     request: Request,
 ) -> Result<(T, Option<SemaphorePermit<'static>>), Refusal> {
-    let size = announced_size(request.headers())?;
+    let size = max_bytes_to_read(request.headers())?;
     let receive = async {
         let permit = if size > SMALL_BODY_BYTES { LARGE_BODIES.acquire_many(size).await.ok() } else { None };
         (to_bytes(request.into_body(), size as usize).await, permit)
     };
-    let Ok((received, permit)) = timeout(SLOWEST_CLIENT, receive).await else {
-        let reason = format!("the body did not arrive within {} s", SLOWEST_CLIENT.as_secs());
+    let Ok((received, permit)) = timeout(CLIENT_TIMEOUT, receive).await else {
+        let reason = format!("the body did not arrive within {} s", CLIENT_TIMEOUT.as_secs());
         return Err((StatusCode::REQUEST_TIMEOUT, reason));
     };
     let Ok(body) = received else { return Err(too_large()) };
@@ -72,12 +73,12 @@ fn content_length(headers: &HeaderMap) -> Option<u64> {
 }
 
 /// Whether the body is JSON of large or unknown length, and so may exceed the limits of `read`.
-pub fn is_long(headers: &HeaderMap) -> bool {
+pub fn needs_streaming(headers: &HeaderMap) -> bool {
     is_json(headers) && content_length(headers).is_none_or(|length| length > SMALL_BODY_BYTES.into())
 }
 
 /// The most bytes to read: the content length, or `MAX_BODY` if there is none. Refuses a longer or non-JSON body.
-fn announced_size(headers: &HeaderMap) -> Result<u32, Refusal> {
+fn max_bytes_to_read(headers: &HeaderMap) -> Result<u32, Refusal> {
     if !is_json(headers) {
         return Err((
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
@@ -99,11 +100,11 @@ pub fn too_large() -> Refusal {
 #[derive(Default)]
 pub struct Nesting {
     pub depth: usize,
-    place: Place,
+    string_state: StringState,
 }
 
 #[derive(Clone, Copy, Default)]
-enum Place {
+enum StringState {
     #[default]
     OutsideString,
     InString,
@@ -113,12 +114,14 @@ enum Place {
 impl Nesting {
     /// Consumes the next byte. Returns it, unless it is part of a JSON string.
     pub fn consume(&mut self, byte: u8) -> Option<u8> {
-        match (self.place, byte) {
-            (Place::OutsideString, b'"') | (Place::AfterBackslash, _) => self.place = Place::InString,
-            (Place::InString, b'"') => self.place = Place::OutsideString,
-            (Place::InString, b'\\') => self.place = Place::AfterBackslash,
-            (Place::InString, _) => {}
-            (Place::OutsideString, _) => {
+        match (self.string_state, byte) {
+            (StringState::OutsideString, b'"') | (StringState::AfterBackslash, _) => {
+                self.string_state = StringState::InString;
+            }
+            (StringState::InString, b'"') => self.string_state = StringState::OutsideString,
+            (StringState::InString, b'\\') => self.string_state = StringState::AfterBackslash,
+            (StringState::InString, _) => {}
+            (StringState::OutsideString, _) => {
                 match byte {
                     b'[' | b'{' => self.depth += 1,
                     b']' | b'}' => self.depth = self.depth.saturating_sub(1),

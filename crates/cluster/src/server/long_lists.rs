@@ -1,6 +1,9 @@
 //! Answers a large ConversionReview as a stream, with one object in memory at a time. Kubernetes limits only the
 //! duration of a conversion, not its size. So the response is sent while the request is still arriving, and its success
 //! or failure is written last.
+//!
+//! `Splitter` cuts the request into pieces without parsing it, and `Converter` turns each piece into response text.
+//! The request `{"request":{"uid":"1","objects":[A,B]}}` has the pieces `{"request":{"uid":"1","objects":`, `A`, `B`.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -17,24 +20,25 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::Server;
-use super::intake::{self, MAX_BODY, Nesting, SLOWEST_CLIENT};
+use super::intake::{self, CLIENT_TIMEOUT, MAX_BODY, Nesting};
 use super::metrics::Task;
 
 /// The API server gives up after 30 s.
 const MAX_CONVERSION: Duration = Duration::from_secs(35);
 static CONCURRENT_LISTS: Semaphore = Semaphore::const_new(4);
-/// The JSON nesting depth of the list `request.objects`.
+/// The JSON nesting depth inside the list `request.objects`: two open braces, and the list's bracket.
 const LIST_DEPTH: usize = 3;
 
 /// Starts the conversion in a task of its own, and returns a response whose body that task fills.
 pub fn convert(server: Arc<Server>, body: Body) -> Response {
     let (sender, chunks) = mpsc::channel(0);
     tokio::spawn(async move {
+        // The metrics need a `Result`.
         let work = async {
             let succeeded = timeout(MAX_CONVERSION, respond(&server, body, sender)).await.unwrap_or(false);
             if succeeded { Ok(()) } else { Err(()) }
         };
-        server.metrics.observe(Task::Conversion, "long list", work).await
+        server.metrics.measure(Task::Conversion, "long list", work).await
     });
     let response_body = Body::from_stream(chunks.map(Ok::<_, Infallible>));
     ([(CONTENT_TYPE, "application/json")], response_body).into_response()
@@ -50,9 +54,9 @@ async fn respond(server: &Server, body: Body, mut sender: mpsc::Sender<String>) 
     let mut splitter = Splitter::default();
     let mut failure = None;
     // Keep reading after a failure: a client that cannot finish sending may discard our error message.
-    while let Ok(Some(Ok(chunk))) = timeout(SLOWEST_CLIENT, chunks.next()).await {
+    while let Ok(Some(Ok(chunk))) = timeout(CLIENT_TIMEOUT, chunks.next()).await {
         if failure.is_none() {
-            failure = splitter.feed(&chunk, |piece| converter.handle(server, piece)).err();
+            failure = splitter.feed(&chunk, |piece| converter.convert_piece(server, piece)).err();
         }
         if converter.unsent.is_empty() {
             continue;
@@ -72,6 +76,7 @@ async fn respond(server: &Server, body: Body, mut sender: mpsc::Sender<String>) 
         Some(message) => json!({"status": "Failure", "message": message}),
     };
     let uid = json!(converter.review.as_ref().map(|review| &review.request.uid));
+    // Close the list and the two objects that `opening` began.
     let closing = format!(r#"{}],"uid":{uid},"result":{result}}}}}"#, converter.unsent);
     let is_sent = sender.send(closing).await.is_ok();
     is_converted && is_sent
@@ -89,9 +94,8 @@ struct Converter {
 }
 
 impl Converter {
-    /// Handles one piece from `Splitter`. The first is the text before the list. Each later one is an object to
-    /// convert.
-    fn handle(&mut self, server: &Server, piece: &[u8]) -> Result<(), String> {
+    /// Handles one piece from `Splitter`. The first is the text before the list. Each later one is an object.
+    fn convert_piece(&mut self, server: &Server, piece: &[u8]) -> Result<(), String> {
         let Some(review) = &self.review else {
             // Append an empty list and the closing braces, to make the piece valid JSON.
             let Ok(review) = intake::parse::<ConversionReview>(&[piece, b"[]}}"].concat()) else {
@@ -104,7 +108,7 @@ impl Converter {
         };
         let object: Value = intake::parse(piece).map_err(|(_status, reason)| reason)?;
         let converted =
-            server.admission(&server.cache.borrow()).convert_one(&object, &review.request.desired)?;
+            server.admission_context(&server.cache.borrow()).convert_one(&object, &review.request.desired)?;
         if self.has_objects {
             self.unsent.push(',');
         }
@@ -114,20 +118,20 @@ impl Converter {
     }
 }
 
-/// A part of the request: before its list of objects, inside the list, or after it.
+/// Where in the request the splitter is, relative to the list `request.objects`.
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Part {
+enum ListPosition {
     #[default]
-    Head,
-    Objects,
-    Tail,
+    Before,
+    Inside,
+    After,
 }
 
 /// Cuts a review into the text before its list, and then each entry of the list.
 #[derive(Default)]
 struct Splitter {
     nesting: Nesting,
-    part: Part,
+    position: ListPosition,
     piece: Vec<u8>,
 }
 
@@ -140,15 +144,15 @@ impl Splitter {
     ) -> Result<(), String> {
         for &byte in chunk {
             let token = self.nesting.consume(byte);
-            if self.part == Part::Tail {
+            if self.position == ListPosition::After {
                 continue;
             }
-            if let Some(next_part) = self.part_after_cut(token) {
+            if let Some(next_position) = self.position_after_delimiter(token) {
                 if !self.piece.trim_ascii().is_empty() {
                     on_piece(&self.piece)?;
                 }
                 self.piece.clear();
-                self.part = next_part;
+                self.position = next_position;
             } else if self.piece.len() < MAX_BODY as usize {
                 self.piece.push(byte);
             } else {
@@ -159,21 +163,23 @@ impl Splitter {
         Ok(())
     }
 
-    /// The part that follows `token`, if that ends a piece. The list's own brackets and commas do. The depth already
-    /// counts `token`, which is None inside a string.
-    fn part_after_cut(&self, token: Option<u8>) -> Option<Part> {
+    /// If `token` ends a piece, returns the position after it. Only the list's own brackets and commas end a piece.
+    /// `token` is None inside a string. The depth has already been updated for it.
+    fn position_after_delimiter(&self, token: Option<u8>) -> Option<ListPosition> {
         let depth = self.nesting.depth;
-        match (self.part, token) {
-            (Part::Head, Some(b'[')) | (Part::Objects, Some(b',')) if depth == LIST_DEPTH => {
-                Some(Part::Objects)
+        match (self.position, token) {
+            (ListPosition::Before, Some(b'[')) | (ListPosition::Inside, Some(b','))
+                if depth == LIST_DEPTH =>
+            {
+                Some(ListPosition::Inside)
             }
-            (Part::Objects, Some(b']')) if depth < LIST_DEPTH => Some(Part::Tail),
+            (ListPosition::Inside, Some(b']')) if depth < LIST_DEPTH => Some(ListPosition::After),
             _ => None,
         }
     }
 
     fn is_complete(&self) -> bool {
-        self.part == Part::Tail && self.nesting.depth == 0
+        self.position == ListPosition::After && self.nesting.depth == 0
     }
 }
 

@@ -110,8 +110,8 @@ impl Metrics {
         self.review_durations.get_or_create(&[webhook]).observe(took.as_secs_f64());
     }
 
-    /// Runs `work` in a span, and records its duration and its result.
-    pub async fn observe<T, E>(
+    /// Runs `work` in a tracing span that names `subject`, and records its duration and whether it failed.
+    pub async fn measure<T, E>(
         &self,
         task: Task,
         subject: &str,
@@ -131,8 +131,8 @@ impl Metrics {
     }
 
     pub fn count_findings(&self, findings: &[Finding]) {
-        // Skip non-errors about values that were already stored. For a value that was moved into our annotation, the
-        // rule name comes from that annotation, which anyone can write, so the label would be unbounded.
+        // Skip warnings and notes about values that were stored before this request. Such a finding can take its rule
+        // name from our annotation on the object. Anyone can write that, so the label's values would be unbounded.
         for finding in findings.iter().filter(|finding| finding.is_error() || !finding.preexisting) {
             self.findings
                 .get_or_create(&[("rule", finding.rule.clone()), ("severity", finding.severity.to_string())])
@@ -155,7 +155,7 @@ impl Metrics {
     }
 
     /// Call when this replica stops leading. Clears the counts that only the leader keeps current.
-    pub fn resign(&self) {
+    pub fn clear_leader_gauges(&self) {
         self.leader.set(0);
         self.objects_left.clear();
         self.sweep_remaining.clear();

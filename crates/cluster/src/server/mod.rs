@@ -1,22 +1,25 @@
 //! The `serve` command: runs the webhooks on every replica, and the controller on the elected leader.
 //!
-//! Start at [`serve`]. `run_controller` lists the controller's tasks.
+//! [`serve`] runs these steps:
+//! 1. Serve the health port, and wait for the caches and the TLS certificate.
+//! 2. Serve the webhooks, and run the controller while this replica holds the Lease. `run_controller` lists its tasks.
+//! 3. On a termination signal, report as not ready, release the Lease, and serve for `Settings::drain` longer.
 
 mod authority;
 mod caches;
 mod certificates;
 mod election;
 mod forwarder;
+mod freshness;
 mod gate;
 mod http;
 mod intake;
 mod long_lists;
 mod metrics;
-mod precedence;
 mod protector;
 mod supervisor;
+mod sweep_lock;
 mod sweeper;
-mod views;
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -34,9 +37,9 @@ use tokio::sync::watch;
 
 pub use self::authority::Lifetimes;
 use self::election::Election;
+use self::freshness::Freshness;
 use self::metrics::Metrics;
 use self::supervisor::keep_running;
-use self::views::Views;
 use crate::client::{ApiError, Cluster, Collection};
 
 pub struct Settings {
@@ -49,11 +52,13 @@ pub struct Settings {
     pub address: IpAddr,
     pub port: u16,
     pub health_port: u16,
+    /// Whether a request that sets a field that the upgrade removes is rejected or converted.
     pub removed_fields: RemovedFields,
     /// Whether a risky change of the Provider's package gets a warning or is refused.
     pub gate: Gate,
     /// Whether to install our own CRD for a replaced kind, in a cluster that lacks the provider's.
     pub stand_ins: bool,
+    /// Whether to protect the objects that hold databases from deletion.
     pub deletion_protection: bool,
     /// How long to keep serving after a termination signal.
     pub drain: Duration,
@@ -63,26 +68,26 @@ pub struct Settings {
 struct Server {
     cluster: Cluster,
     settings: Settings,
-    /// The cached CRDs and objects. `views` records how fresh they are.
+    /// The cached CRDs and objects. `freshness` records how fresh they are.
     cache: watch::Sender<ClusterCache>,
-    views: Views,
+    freshness: Freshness,
     metrics: Metrics,
     /// The webhook port is listening.
     serving: AtomicBool,
-    /// The published bundle trusts the certificate that this replica serves.
-    trusted: AtomicBool,
+    /// The `caBundle` of our webhook configurations accepts the certificate that this replica serves.
+    is_certificate_trusted: AtomicBool,
     /// A termination signal has arrived.
     draining: AtomicBool,
 }
 
 impl Server {
-    fn admission<'a>(&'a self, cache: &'a ClusterCache) -> Admission<'a> {
+    fn admission_context<'a>(&'a self, cache: &'a ClusterCache) -> Admission<'a> {
         let Settings { removed_fields, deletion_protection, .. } = self.settings;
         Admission { pack: &self.cluster.pack, cache, removed_fields, deletion_protection }
     }
 
-    /// Creates or updates an object in our namespace. The Service owns it, so that uninstalling removes it.
-    async fn apply_own(&self, mut object: Value, name: &str) -> anyhow::Result<()> {
+    /// Creates or updates `object` as `name` in our namespace. Our Service is its owner, so an uninstall deletes it.
+    async fn apply_in_our_namespace(&self, mut object: Value, name: &str) -> anyhow::Result<()> {
         let namespace = &self.settings.namespace;
         let services = Collection::new("v1", Some(namespace), "services");
         let service = self
@@ -91,14 +96,19 @@ impl Server {
             .await?
             .context("the chart's Service does not exist")?;
         let labels = json!({"app.kubernetes.io/name": TOOL});
-        let metadata = json!({"name": name, "namespace": namespace, "labels": labels, "ownerReferences": [service.as_owner()]});
+        let metadata = json!({
+            "name": name,
+            "namespace": namespace,
+            "labels": labels,
+            "ownerReferences": [service.as_owner()],
+        });
         json_patch::merge(&mut object["metadata"], &metadata);
-        self.cluster.create_by_name(&object).await?;
+        self.cluster.server_side_apply(&object).await?;
         Ok(())
     }
 
     /// Whether our `MutatingWebhookConfiguration` exists.
-    async fn is_registered(&self) -> Result<bool, ApiError> {
+    async fn is_webhook_registered(&self) -> Result<bool, ApiError> {
         let [mutating, _validating] = Collection::webhook_configurations();
         Ok(self.cluster.get(&mutating, &self.settings.name).await?.is_some())
     }
@@ -109,13 +119,13 @@ pub async fn serve(cluster: Cluster, settings: Settings) -> anyhow::Result<()> {
     supervisor::log_panics();
     let terminated = crate::signals::termination()?;
     let server = Arc::new(Server {
-        views: Views::new(&cluster.pack),
+        freshness: Freshness::new(&cluster.pack),
         cluster,
         settings,
         cache: watch::Sender::default(),
         metrics: Metrics::new(),
         serving: AtomicBool::new(false),
-        trusted: AtomicBool::new(true),
+        is_certificate_trusted: AtomicBool::new(true),
         draining: AtomicBool::new(false),
     });
     let (stop, stopping) = watch::channel(false);
@@ -126,18 +136,20 @@ pub async fn serve(cluster: Cluster, settings: Settings) -> anyhow::Result<()> {
         stop.send_replace(true);
         std::future::pending().await
     };
-    let health = http::health(&server, SocketAddr::new(server.settings.address, server.settings.health_port));
+    let health =
+        http::serve_health(&server, SocketAddr::new(server.settings.address, server.settings.health_port));
+    // `on_signal` and `release_unused_memory` never complete. They are here only to be polled.
     tokio::select! {
         outcome = serve_and_lead(&server, stopping) => outcome,
         outcome = health => outcome.context("cannot serve the health port"),
         outcome = on_signal => outcome,
-        outcome = give_memory_back() => outcome,
+        outcome = release_unused_memory() => outcome,
     }
 }
 
 /// Returns unused memory to the system every few seconds. mimalloc does that only during allocations, so an idle server
 /// would keep what a burst of CRD writes took.
-async fn give_memory_back() -> anyhow::Result<()> {
+async fn release_unused_memory() -> anyhow::Result<()> {
     loop {
         tokio::time::sleep(Duration::from_secs(5)).await;
         mimalloc::collect(true);
@@ -155,7 +167,9 @@ async fn serve_and_lead(server: &Arc<Server>, stopping: watch::Receiver<bool>) -
         () = stopped(stopping.clone()) => return Ok(()),
     };
     let webhooks = async {
-        http::webhooks(server, tls, stopped(stopping.clone())).await.context("cannot serve the webhook port")
+        http::serve_webhooks(server, tls, stopped(stopping.clone()))
+            .await
+            .context("cannot serve the webhook port")
     };
     let controller = run_controller_when_leading(server, stopping.clone()).map(Ok);
     tokio::try_join!(webhooks, controller).map(drop)
@@ -178,7 +192,7 @@ async fn run_controller_when_leading(server: &Server, stopping: watch::Receiver<
                 () = run_controller(server) => {}
                 _ = leading.wait_for(|is_leader| !*is_leader) => {}
             }
-            server.metrics.resign();
+            server.metrics.clear_leader_gauges();
         }
     };
     tokio::select! {

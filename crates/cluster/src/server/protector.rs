@@ -1,6 +1,8 @@
-//! Two controller tasks that prevent deletions. `sync_prune_exemptions` adds prune exemptions to each object that holds
-//! a database: annotations that tell Argo CD, Flux and Helm not to delete it. `guard_uninstall` records why our chart
-//! is still needed, in a ConfigMap that the chart's admission policy reads to refuse an uninstall.
+//! Two controller tasks that prevent deletions:
+//! - `sync_prune_exemptions` adds prune exemptions to each object that holds a database. Those are annotations that
+//!   tell Argo CD, Flux and Helm not to delete it.
+//! - `guard_uninstall` records in a ConfigMap why our Helm chart is still needed. The chart's admission policy refuses
+//!   an uninstall while the ConfigMap has a reason.
 
 use std::time::Duration;
 
@@ -14,8 +16,8 @@ use linode_migrate_core::rules::{Kind, Pack};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use super::caches::restart_on;
-use super::supervisor::until_done;
+use super::caches::restart_on_change;
+use super::supervisor::retry_until_ok;
 use super::{Server, Settings};
 use crate::client::{Collection, UNDONE_WRITE_ADVICE};
 
@@ -27,11 +29,11 @@ const RETRY: Duration = Duration::from_secs(5);
 pub async fn sync_prune_exemptions(server: &Server) {
     let mut cache_updates = server.cache.subscribe();
     loop {
-        let outdated = with_outdated_exemptions(server, &cache_updates.borrow_and_update());
+        let outdated = objects_with_outdated_exemptions(server, &cache_updates.borrow_and_update());
         let is_idle = outdated.is_empty();
-        // The `finish` command removes the webhooks and then the exemptions, so write only while the webhooks exist.
-        // If that check fails, the next pass repeats it.
-        if !is_idle && server.is_registered().await.unwrap_or(false) {
+        // The `finish` command removes the webhooks and then the exemptions, so write only while the webhooks exist,
+        // or we would put the exemptions back. If that check fails, the next pass repeats it.
+        if !is_idle && server.is_webhook_registered().await.unwrap_or(false) {
             let update =
                 |(kind, object)| async move { update_exemptions_or_warn(server, kind, object).await };
             stream::iter(outdated).for_each_concurrent(server.cluster.concurrency, update).await;
@@ -54,7 +56,7 @@ fn exemptions_patch(server: &Server, kind: &Kind, object: &Value) -> Option<Valu
 }
 
 /// The cached objects whose exemptions have to change, each with its kind.
-fn with_outdated_exemptions<'a>(server: &'a Server, cache: &ClusterCache) -> Vec<(&'a Kind, Value)> {
+fn objects_with_outdated_exemptions<'a>(server: &'a Server, cache: &ClusterCache) -> Vec<(&'a Kind, Value)> {
     let mut outdated = Vec::new();
     for succession in server.cluster.pack.successions() {
         for kind in [succession.old, succession.new] {
@@ -68,7 +70,8 @@ fn with_outdated_exemptions<'a>(server: &'a Server, cache: &ClusterCache) -> Vec
     outdated
 }
 
-/// Reads the object again, corrects its exemptions, and then gives up our ownership of its fields.
+/// Reads the object again and corrects its exemptions. Then removes our `managedFields` entry, so that the user's next
+/// server-side apply does not conflict with us.
 async fn update_exemptions(server: &Server, kind: &Kind, cached: &Value) -> anyhow::Result<()> {
     let Some(object) = server.cluster.refresh(cached).await? else { return Ok(()) };
     let next_write = |object: &Value| match exemptions_patch(server, kind, object) {
@@ -96,18 +99,22 @@ fn why_chart_is_needed(pack: &Pack, cache: &ClusterCache) -> &'static str {
     if pack.kinds().any(|kind| cache.crds.side(pack, kind) == Some(Side::After)) {
         "the provider is upgraded"
     } else if old_objects.any(|old| old.annotation(HANDOVER).is_some()) {
+        // A handover has moved, or is moving, a database from an object of the old kind to one of the new kind.
         "there are handovers that `rollback` has not taken back"
     } else if pack.kinds().filter_map(|kind| cache.crds.get(kind)).any(|crd| crd.is_widened) {
+        // We have widened a CRD's schema to accept a field's form from both before and after the upgrade.
         "the provider's CRDs accept both forms, which only the webhook makes safe"
     } else {
         ""
     }
 }
 
-/// Keeps the key `open` of the ConfigMap `NAME-window` equal to `why_chart_is_needed`. Never returns.
+/// Keeps `data.open` of the ConfigMap `NAME-window` equal to `why_chart_is_needed`, which says why the migration window
+/// is still open. Never returns.
 pub async fn guard_uninstall(server: &Server) {
-    let task = |reason: &'static str| until_done("uninstall guard", move || record_reason(server, reason));
-    restart_on(server, |cache| why_chart_is_needed(&server.cluster.pack, cache), task).await;
+    let task =
+        |reason: &'static str| retry_until_ok("uninstall guard", move || record_reason(server, reason));
+    restart_on_change(server, |cache| why_chart_is_needed(&server.cluster.pack, cache), task).await;
 }
 
 /// Writes `reason` to the ConfigMap, unless it is there already.
@@ -130,5 +137,5 @@ async fn record_reason(server: &Server, reason: &str) -> anyhow::Result<()> {
         "metadata": {"annotations": annotations},
         "data": {"open": reason},
     });
-    server.apply_own(config_map, &config_map_name).await
+    server.apply_in_our_namespace(config_map, &config_map_name).await
 }

@@ -20,7 +20,7 @@ pub async fn keep_running<F: Future<Output = ()>>(name: &str, task: impl Fn() ->
 }
 
 /// Retries `attempt` with backoff until it succeeds. `task` names it in the log.
-pub async fn until_done<F: Future<Output = anyhow::Result<()>>>(task: &str, attempt: impl Fn() -> F) {
+pub async fn retry_until_ok<F: Future<Output = anyhow::Result<()>>>(task: &str, attempt: impl Fn() -> F) {
     // Do not log the first failures: a CRD or a certificate usually takes a moment to be served.
     let log = |error: &anyhow::Error, pause: Duration| {
         if pause >= Duration::from_secs(2) {

@@ -1,7 +1,10 @@
-//! The controller task that keeps CRDs and stored objects in step with the installed provider. It does three things:
-//! - Bridges a CRD: has our webhook widen the schema, so that the API server keeps a field's old and new form.
-//! - Sweeps a kind: rewrites each stored object into the form that its CRD now expects.
-//! - Installs a stand-in: our own CRD for a replaced kind whose CRD is missing, so that old manifests still apply.
+//! The controller task that keeps CRDs and stored objects in step with the installed provider. The rule pack (`pack`)
+//! lists the kinds that the provider's upgrade changes.
+//! - A kind whose fields change is first *bridged*: our webhook widens its CRD's schema, so that the API server keeps
+//!   each field's old and new form. Then it is *swept*: each stored object is rewritten into the form that the
+//!   installed provider expects.
+//! - A kind that is replaced by another (a `Succession`) gets a *stand-in* if its CRD is missing: a CRD of ours, so
+//!   that old manifests still apply.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -19,10 +22,10 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::Server;
-use super::caches::{restart_on, watch_events};
+use super::caches::{restart_on_change, watch_events};
 use super::metrics::Task;
-use super::precedence::{Precedence, Turn};
-use super::supervisor::until_done;
+use super::supervisor::retry_until_ok;
+use super::sweep_lock::{SweepGuard, SweepLock};
 use crate::client::{Collection, Direction, WatchEvent};
 
 /// A second sweep converts the objects that a webhook replica admitted just before it saw the CRD change.
@@ -41,11 +44,11 @@ enum ObjectOutcome {
 }
 
 /// Runs one task for each kind whose schema changes within its API version, and one for each possible stand-in.
-/// `restart_on` cancels and restarts a task whenever the cached CRD state that it depends on changes. Never returns.
+/// Never returns.
 pub async fn run(server: &Server) {
     let pack = &server.cluster.pack;
-    let precedence = Precedence::default();
-    let sweep_tasks = pack.in_place().map(|kind| keep_swept(server, kind, &precedence));
+    let sweep_lock = SweepLock::default();
+    let sweep_tasks = pack.in_place().map(|kind| keep_swept(server, kind, &sweep_lock));
     let mut stand_in_tasks = Vec::new();
     if server.settings.stand_ins {
         stand_in_tasks.extend(pack.successions().map(|succession| keep_stand_in(server, succession)));
@@ -56,17 +59,18 @@ pub async fn run(server: &Server) {
 }
 
 /// Bridges and sweeps the kind while its CRD exists, and starts over whenever the CRD changes.
-async fn keep_swept(server: &Server, kind: &Kind, precedence: &Precedence) {
+async fn keep_swept(server: &Server, kind: &Kind, sweep_lock: &SweepLock) {
     let task = move |crd: Option<Crd>| async move {
+        // The counts of an earlier sweep were for the CRD as it was then.
         server.metrics.set_objects_left(kind, 0);
         server.metrics.set_sweep_remaining(kind, 0);
         if let Some(crd) = crd
             && !crd.is_terminating
         {
-            bridge_and_sweep(server, kind, &crd, precedence).await;
+            bridge_and_sweep(server, kind, &crd, sweep_lock).await;
         }
     };
-    restart_on(server, move |cache| cache.crds.get(kind).cloned(), task).await;
+    restart_on_change(server, move |cache| cache.crds.get(kind).cloned(), task).await;
 }
 
 /// Installs a stand-in whenever the provider is upgraded and the old kind has no CRD.
@@ -76,17 +80,17 @@ async fn keep_stand_in(server: &Server, succession: Succession<'_>) {
     };
     let task = move |is_needed: bool| async move {
         if is_needed {
-            until_done(&succession.old.name, || install_stand_in(server, succession)).await;
+            retry_until_ok(&succession.old.name, || install_stand_in(server, succession)).await;
         }
     };
-    restart_on(server, needs_stand_in, task).await;
+    restart_on_change(server, needs_stand_in, task).await;
 }
 
 /// Bridges the CRD if it is not bridged yet. Otherwise sweeps the kind immediately, and keeps repeating the sweep.
-async fn bridge_and_sweep(server: &Server, kind: &Kind, crd: &Crd, precedence: &Precedence) {
+async fn bridge_and_sweep(server: &Server, kind: &Kind, crd: &Crd, sweep_lock: &SweepLock) {
     if !crd.is_fully_bridged {
         // Bridging changes the CRD, so `keep_swept` calls this function again, and that call sweeps.
-        return until_done(&kind.name, || bridge(server, kind)).await;
+        return retry_until_ok(&kind.name, || bridge(server, kind)).await;
     }
     for path in &crd.unexpected {
         tracing::warn!(crd = kind.crd_name(), %path, "changed in a way that no rule covers");
@@ -95,24 +99,48 @@ async fn bridge_and_sweep(server: &Server, kind: &Kind, crd: &Crd, precedence: &
         // The objects are stored in another API version of this CRD, and are converted under that version.
         return;
     }
-    // The provider cannot start while a stored field has the wrong type. So a kind with a type change is swept before
-    // the others, and again as soon as an unconverted object appears. Other kinds are swept on a timer.
-    let can_stop_provider = server.cluster.pack.changes_a_type(kind);
-    let mut pause = SECOND_SWEEP_DELAY;
+    if server.cluster.pack.changes_a_type(kind) {
+        sweep_on_demand(server, kind, crd, sweep_lock).await;
+    } else {
+        sweep_on_timer(server, kind, crd, sweep_lock).await;
+    }
+}
+
+/// For a kind in which a field changes type. The provider cannot start while one stored object has the wrong type. So
+/// this sweeps ahead of the other kinds, and again as soon as an unconverted object appears. Never returns.
+async fn sweep_on_demand(server: &Server, kind: &Kind, crd: &Crd, sweep_lock: &SweepLock) {
     loop {
-        until_done(&kind.name, || async {
-            let turn = if can_stop_provider { precedence.urgent() } else { precedence.queued().await };
-            server.metrics.observe(Task::Sweep, &kind.name, Box::pin(sweep(server, kind, crd, &turn))).await
+        retry_until_ok(&kind.name, || async {
+            let guard = sweep_lock.urgent();
+            sweep_with_metrics(server, kind, crd, &guard).await
         })
         .await;
-        if can_stop_provider {
-            drop(timeout(RESYNC_INTERVAL, await_unconverted_object(server, kind, crd)).await);
-            sleep(BURST_PAUSE).await;
-        } else {
-            sleep(pause).await;
-            pause = RESYNC_INTERVAL;
-        }
+        drop(timeout(RESYNC_INTERVAL, await_unconverted_object(server, kind, crd)).await);
+        sleep(BURST_PAUSE).await;
     }
+}
+
+/// For any other kind. Sweeps now, after `SECOND_SWEEP_DELAY`, and then every `RESYNC_INTERVAL`. Never returns.
+async fn sweep_on_timer(server: &Server, kind: &Kind, crd: &Crd, sweep_lock: &SweepLock) {
+    let mut pause = SECOND_SWEEP_DELAY;
+    loop {
+        retry_until_ok(&kind.name, || async {
+            let guard = sweep_lock.queued().await;
+            sweep_with_metrics(server, kind, crd, &guard).await
+        })
+        .await;
+        sleep(pause).await;
+        pause = RESYNC_INTERVAL;
+    }
+}
+
+async fn sweep_with_metrics(
+    server: &Server,
+    kind: &Kind,
+    crd: &Crd,
+    guard: &SweepGuard<'_>,
+) -> anyhow::Result<()> {
+    server.metrics.measure(Task::Sweep, &kind.name, Box::pin(sweep_kind(server, kind, crd, guard))).await
 }
 
 /// Watches the kind, and returns once a stored object needs converting, such as one written while the webhook was down.
@@ -122,6 +150,7 @@ async fn await_unconverted_object(server: &Server, kind: &Kind, crd: &Crd) {
         let (WatchEvent::Listed(object) | WatchEvent::Changed(object)) = event else { return None };
         match Direction::Toward(&crd.target).step(&cluster.pack, &object) {
             Ok((Some(_next_write), _findings)) => Some(()),
+            // Only `Direction::Restore` can fail.
             Ok((None, _)) | Err(_) => None,
         }
     };
@@ -143,7 +172,7 @@ async fn bridge(server: &Server, kind: &Kind) -> anyhow::Result<()> {
 
 /// Converts every stored object of the kind. Fails if any object failed, so that the caller retries. An object that is
 /// `blocked`, because its conversion needs the user's decision, gets a warning Event and is not a failure.
-async fn sweep(server: &Server, kind: &Kind, crd: &Crd, turn: &Turn<'_>) -> anyhow::Result<()> {
+async fn sweep_kind(server: &Server, kind: &Kind, crd: &Crd, guard: &SweepGuard<'_>) -> anyhow::Result<()> {
     let cluster = &server.cluster;
     let mut remaining = cluster.count(&Collection::of(kind)).await?;
     server.metrics.set_sweep_remaining(kind, remaining);
@@ -156,9 +185,10 @@ async fn sweep(server: &Server, kind: &Kind, crd: &Crd, turn: &Turn<'_>) -> anyh
     let mut converted: i64 = 0;
     let mut blocked: i64 = 0;
     let mut failed: i64 = 0;
+    // Before each object, pause while an urgent sweep of another kind runs.
     let objects = cluster
         .list(Collection::of(kind), None)
-        .and_then(|object| turn.wait_for_urgent().map(|()| Ok(object)));
+        .and_then(|object| guard.wait_for_urgent().map(|()| Ok(object)));
     let mut outcomes = cluster.work_through(objects, cluster.concurrency, sweep_one).boxed();
     while let Some(outcome) = outcomes.try_next().await? {
         remaining -= 1;
@@ -206,14 +236,14 @@ async fn sweep_object(server: &Server, kind: &Kind, crd: &Crd, object: &Value) -
 /// Creates the stand-in CRD for the old kind, with a schema derived from the new kind's CRD.
 async fn install_stand_in(server: &Server, succession: Succession<'_>) -> anyhow::Result<()> {
     let cluster = &server.cluster;
-    if !server.is_registered().await? {
+    if !server.is_webhook_registered().await? {
         bail!("no stand-in is installed while the webhook is not registered");
     }
     let Some(new_crd) = cluster.get(&Collection::crds(), &succession.new.crd_name()).await? else {
         return Ok(());
     };
     let Some(stand_in_crd) = stand_in(&cluster.pack, succession, &new_crd) else { return Ok(()) };
-    cluster.create_by_name(&stand_in_crd).await?;
+    cluster.server_side_apply(&stand_in_crd).await?;
     tracing::info!(crd = stand_in_crd.name(), "installed a stand-in");
     Ok(())
 }
