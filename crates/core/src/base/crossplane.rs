@@ -46,6 +46,7 @@ pub enum ConditionStatus {
     Unknown,
 }
 
+/// Accessors for a Crossplane managed resource.
 pub trait Managed: Object {
     /// The resource's name in its Composition. Empty if its template has no name.
     fn logical_name(&self) -> &str {
@@ -77,6 +78,7 @@ pub trait Managed: Object {
         self.json()["spec"]["managementPolicies"] == json!(["Observe"])
     }
 
+    /// Whether the object has the provider's finalizer.
     fn has_finalizer(&self) -> bool {
         items(&self.json()["metadata"]["finalizers"]).iter().any(|finalizer| finalizer == FINALIZER)
     }

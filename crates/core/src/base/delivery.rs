@@ -17,11 +17,13 @@ pub const ARGO_CD_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Method {
-    /// Sets the manifest's fields. Removes dropped fields and set members that no other manager owns.
+    /// Server-side apply. Sets the manifest's fields, and removes the fields and list members that the manifest has
+    /// dropped and no other manager owns.
     ServerSide,
-    /// Sets the manifest's fields. Removes those that only the last-applied annotation has.
+    /// `kubectl apply`. Sets the manifest's fields, and removes those that only the last-applied annotation has.
     ClientSide,
-    /// Client-side Helm sends the difference between two manifests, and so nothing for an object that it adopts.
+    /// Helm without server-side apply (*client-side Helm*). Sends the difference between the last release's manifest
+    /// and the new one, and so nothing for an existing object that it adopts.
     ManifestDiff,
     /// Sets the manifest's fields, and removes nothing.
     Merge,
@@ -56,6 +58,7 @@ struct ToolProfile {
     prune_exemption: Option<(&'static str, &'static str)>,
 }
 
+/// The defaults for a row of [`TOOLS`].
 const fn profile(tool: Tool) -> ToolProfile {
     ToolProfile {
         tool,
@@ -181,6 +184,7 @@ impl<'a> Source<'a> {
         if entry.manager == TOOL || is_provider || entry.subresource.is_some() {
             return None;
         }
+        // Argo CD can apply or replace. If the object has the last-applied annotation, it counts as applying.
         let is_argo_cd_apply = Tool::ArgoCd.wrote(entry) && object.annotation(LAST_APPLIED).is_some();
         if entry.is_apply {
             Some(Self { entry, method: Method::ServerSide })
@@ -203,6 +207,7 @@ impl<'a> Source<'a> {
     /// Whether the entry shows that its tool will write the object again.
     pub fn is_recurring(self) -> bool {
         match self.method {
+            // An apply that sets only metadata does not deliver the object.
             Method::ServerSide => self.owns(&FieldPath::from_keys(&["spec"])),
             Method::ClientSide => true,
             Method::ManifestDiff | Method::Merge | Method::Replace => {

@@ -1,4 +1,6 @@
-//! Reading the metadata of a Kubernetes object held as JSON.
+//! Reads the metadata of a Kubernetes object held as JSON, and writes its annotations. Also has helpers that read any
+//! JSON value as a string or a list. A [`Location`] is one place in an object, and a [`FieldPath`] is a pattern that
+//! can match every entry of a list.
 
 use std::fmt;
 
@@ -11,7 +13,8 @@ use super::text::inline_str;
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-/// Identifies an object. Messages show it as `Bucket "logs"`.
+/// Identifies a cluster-scoped object, as managed resources and composites are. It serializes as an object reference,
+/// and messages show it as `Bucket "logs"`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectKey {

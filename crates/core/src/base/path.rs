@@ -56,7 +56,7 @@ impl FieldPath {
         Self(self.0[..self.0.len().saturating_sub(1)].to_vec())
     }
 
-    /// The path without any trailing `[]`.
+    /// The path without any trailing `[]`: `a[].b[]` gives `a[].b`.
     pub fn without_entry(&self) -> Self {
         self.ancestors().find(|path| path.segments().last() != Some(&Segment::Each)).unwrap_or_default()
     }
@@ -72,13 +72,13 @@ impl FieldPath {
 
     /// The property names. They identify the field even if a parent gains or loses a list.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter_map(|step| match step {
+        self.0.iter().filter_map(|segment| match segment {
             Segment::Key(key) => Some(key.as_str()),
             Segment::Each => None,
         })
     }
 
-    /// [`Self::is_within`], ignoring `[]` segments.
+    /// [`Self::is_within`], ignoring `[]` segments: `a[].b.c` is loosely within `a.b`.
     pub fn is_loosely_within(&self, other: &Self) -> bool {
         let mut own_keys = self.keys();
         other.keys().all(|key| own_keys.next() == Some(key))
@@ -108,12 +108,13 @@ impl FieldPath {
 
     /// The part before the first list. List entries can be reordered, so nothing deeper has a stable location.
     pub fn before_list(&self) -> Self {
-        Self(self.0.iter().take_while(|step| **step != Segment::Each).cloned().collect())
+        Self(self.0.iter().take_while(|segment| **segment != Segment::Each).cloned().collect())
     }
 
-    /// The part of the path before its first list, which names one place in any object.
+    /// This path as a [`Location`], cut before its first list: `a.b[].c` gives `a.b`. A path with no list is kept
+    /// whole.
     pub fn fixed_prefix(&self) -> Location {
-        self.at(&[])
+        self.with_indices(&[])
     }
 
     /// Every place in `root` that this pattern matches, in document order.
@@ -121,7 +122,7 @@ impl FieldPath {
         let mut matches = Vec::new();
         let mut indices = Vec::new();
         visit_matches(self.segments(), root, &mut indices, &mut |indices, value| {
-            matches.push((self.at(indices), value));
+            matches.push((self.with_indices(indices), value));
         });
         matches
     }
@@ -133,9 +134,9 @@ impl FieldPath {
     }
 
     /// The location with `indices` filled in for the `[]` segments. It ends before the first `[]` that has no index.
-    fn at(&self, indices: &[usize]) -> Location {
+    fn with_indices(&self, indices: &[usize]) -> Location {
         let mut indices = indices.iter();
-        let parts = self.0.iter().map_while(|step| match step {
+        let parts = self.0.iter().map_while(|segment| match segment {
             Segment::Key(key) => Some(Part::Key(key.clone())),
             Segment::Each => indices.next().copied().map(Part::Index),
         });
@@ -203,19 +204,19 @@ impl FromStr for FieldPath {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut steps = Vec::new();
-        for segment in text.split('.') {
-            let key = segment.strip_suffix("[]").unwrap_or(segment);
+        let mut segments = Vec::new();
+        for piece in text.split('.') {
+            let key = piece.strip_suffix("[]").unwrap_or(piece);
             // Keys end up in CEL expressions, so they are kept to characters that need no escaping.
             if key.is_empty() || !key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
                 return Err(format!("{text:?} is not a field path such as `a.b` or `a[].b`"));
             }
-            steps.push(Segment::Key(key.to_owned()));
-            if segment.ends_with("[]") {
-                steps.push(Segment::Each);
+            segments.push(Segment::Key(key.to_owned()));
+            if piece.ends_with("[]") {
+                segments.push(Segment::Each);
             }
         }
-        Ok(Self(steps))
+        Ok(Self(segments))
     }
 }
 
@@ -235,7 +236,7 @@ impl From<FieldPath> for String {
 
 impl fmt::Display for FieldPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().enumerate().try_for_each(|(position, step)| match step {
+        self.0.iter().enumerate().try_for_each(|(position, segment)| match segment {
             Segment::Key(key) if position == 0 => f.write_str(key),
             Segment::Key(key) => write!(f, ".{key}"),
             Segment::Each => f.write_str("[]"),
@@ -279,13 +280,13 @@ impl Location {
         self.0.insert(0, part);
     }
 
-    /// The pattern that matches this place in any list entry.
+    /// The pattern that matches this place in any list entry: `a[1].b` gives `a[].b`.
     pub fn pattern(&self) -> FieldPath {
-        let step = |part: &Part| match part {
+        let segment = |part: &Part| match part {
             Part::Key(key) => Segment::Key(key.clone()),
             Part::Index(_) => Segment::Each,
         };
-        FieldPath(self.0.iter().map(step).collect())
+        FieldPath(self.0.iter().map(segment).collect())
     }
 
     pub fn in_status(&self) -> bool {

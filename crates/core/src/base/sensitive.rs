@@ -1,4 +1,5 @@
-//! Keeping sensitive values out of messages. Sensitive fields are recognized by name.
+//! Hides passwords and other sensitive values in messages and in quoted lines of files. A field is sensitive if its
+//! name has one of the endings below, or if a rule *pack* (the migration rules) has registered the name.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -8,7 +9,8 @@ use super::path::{Location, Part};
 
 pub const HIDDEN: &str = "<hidden>";
 
-/// Compared without case and punctuation. Only the end counts, so `passwordSecretRef` is not sensitive.
+/// The endings that make a field name sensitive, compared without case and punctuation. So `root_pass` and
+/// `rootPassword` are sensitive, and `passwordSecretRef` is not.
 const SENSITIVE_SUFFIXES: [&str; 20] = [
     "accesskey",
     "apikey",
@@ -34,17 +36,17 @@ const SENSITIVE_SUFFIXES: [&str; 20] = [
 
 /// The field names that rule packs declare sensitive. The set is global, so that code which formats a message or a log
 /// line needs no access to the pack.
-static DECLARED: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
+static REGISTERED_NAMES: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
 
 pub fn declare(name: &str) {
-    DECLARED.write().unwrap_or_else(PoisonError::into_inner).insert(name.to_owned());
+    REGISTERED_NAMES.write().unwrap_or_else(PoisonError::into_inner).insert(name.to_owned());
 }
 
 pub fn is_sensitive(name: &str) -> bool {
     let mut letters = name.to_ascii_lowercase();
     letters.retain(|c| c.is_ascii_alphanumeric());
     SENSITIVE_SUFFIXES.iter().any(|ending| letters.ends_with(ending))
-        || DECLARED.read().unwrap_or_else(PoisonError::into_inner).contains(name)
+        || REGISTERED_NAMES.read().unwrap_or_else(PoisonError::into_inner).contains(name)
 }
 
 /// Whether the location is a sensitive field, or is inside one.
@@ -52,7 +54,8 @@ pub fn is_sensitive_at(at: &Location) -> bool {
     at.parts().iter().any(|part| matches!(part, Part::Key(key) if is_sensitive(key)))
 }
 
-/// Hides the values that an API server's error message quotes. Such a value can be the whole object.
+/// Hides the values that an API server's error message quotes, each of which can be the whole object: `Invalid value:
+/// 7: too low` becomes `Invalid value: <hidden>: too low`.
 pub fn without_quoted_values(message: &str) -> String {
     const LEAD_INS: [&str; 5] =
         ["Invalid value: ", "Unsupported value: ", "Duplicate value: ", "Not found: ", ", got "];
@@ -111,19 +114,21 @@ fn has_sensitive_patch_path(line: &str) -> bool {
     line.contains("path") && names.any(is_sensitive)
 }
 
-/// The byte range `shown` of `text`, with [`HIDDEN`] in place of each range in `values`, which must be sorted.
-pub fn hide(text: &str, shown: Range<usize>, values: &[Range<usize>]) -> String {
+/// The byte range `excerpt` of `text`, with [`HIDDEN`] in place of each range in `values`. The ranges must be sorted by
+/// their start. They may overlap, and may start before the excerpt or end after it.
+pub fn hide(text: &str, excerpt: Range<usize>, values: &[Range<usize>]) -> String {
     let mut result = String::new();
     // The text before this position has been copied or hidden.
-    let mut position = shown.start;
-    for value in values.iter().take_while(|value| value.start < shown.end) {
-        if position < value.end && position < shown.end {
+    let mut position = excerpt.start;
+    for value in values.iter().take_while(|value| value.start < excerpt.end) {
+        // Skip a range that is covered already. `max` and `min` cut a range to what is left of the excerpt.
+        if position < value.end && position < excerpt.end {
             result.push_str(&text[position..value.start.max(position)]);
             result.push_str(HIDDEN);
-            position = value.end.min(shown.end);
+            position = value.end.min(excerpt.end);
         }
     }
-    result + &text[position..shown.end]
+    result + &text[position..excerpt.end]
 }
 
 /// The length in bytes of the value that starts `text`. The value ends at the first byte of `ends`, or closing bracket,

@@ -26,10 +26,13 @@ pub fn inline_or_hidden(is_sensitive: bool, value: &Value) -> String {
     if is_sensitive { HIDDEN.to_owned() } else { inline(value) }
 }
 
+/// The string as a YAML scalar for a message: quoted if it needs that, with control characters escaped, and cut if
+/// long.
 pub fn inline_str(text: &str) -> String {
     inline(&Value::from(text))
 }
 
+/// Appends the value in YAML's flow style, such as `{a: [1, x]}`.
 fn write_flow(line: &mut String, value: &Value) {
     match value {
         Value::String(text) => write_scalar(line, text),

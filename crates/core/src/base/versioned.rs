@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::object::Object;
 
+/// A mark that is malformed, or has another format version.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{name} cannot be read: {cause}")]
 pub struct Unreadable {

@@ -43,8 +43,9 @@ impl Write {
             .map(|entry| entry.json.clone())
             .collect();
         if entries.is_empty() {
-            // Keep one entry, which owns only an unused annotation. With no entry at all, the first apply would find
-            // every field owned by `before-first-apply`.
+            // Keep one entry, which owns only an unused annotation. With no entry at all, the API server would at the
+            // next apply assign every field to the manager `before-first-apply`, and the apply could conflict with
+            // that.
             let mut placeholder = own_entry.clone();
             placeholder["fieldsV1"] =
                 json!({"f:metadata": {"f:annotations": {".": {}, format!("f:{TOOL}/token"): {}}}});

@@ -11,24 +11,28 @@ const STORE_OWNER_LABEL: &str = "secret.crossplane.io/owner-uid";
 
 /// The next step that moves a Secret or a Usage to the successor. None once all have moved. `co_owner` stays an owner
 /// of the Secret, so that the Secret survives the deletion of either object.
-pub fn to_successor(world: &World<'_>, successor: &Value, co_owner: Option<&Value>) -> Option<Step> {
-    give_secret(world, successor, co_owner)
-        .or_else(|| give_published(world, world.old, successor))
-        .or_else(|| usages::follow_successor(world))
+pub fn move_attachments_to_successor(
+    world: &World<'_>,
+    successor: &Value,
+    co_owner: Option<&Value>,
+) -> Option<Step> {
+    move_secrets_to(world, successor, co_owner)
+        .or_else(|| move_published_secret(world, world.old, successor))
+        .or_else(|| usages::move_to_successor(world))
 }
 
 /// The next step that moves a Secret or a Usage back to the old object. None once all have moved.
-pub fn to_old(world: &World<'_>) -> Option<Step> {
+pub fn move_attachments_to_old(world: &World<'_>) -> Option<Step> {
     let co_owner = None;
-    if let Some(step) = give_secret(world, world.old, co_owner) {
+    if let Some(step) = move_secrets_to(world, world.old, co_owner) {
         return Some(step);
     }
     if let Some(successor) = world.successor
-        && let Some(step) = give_published(world, successor, world.old)
+        && let Some(step) = move_published_secret(world, successor, world.old)
     {
         return Some(step);
     }
-    usages::follow_old(world)
+    usages::move_to_old(world)
 }
 
 /// The connection Secret's namespace and name.
@@ -62,7 +66,7 @@ pub fn foreign_controller<'a>(world: &World<'a>) -> Option<Owner<'a>> {
 
 /// Makes `controller` the controller of each Secret that either object owns. A Secret with no owner is left alone: a
 /// spec can name any Secret, and the garbage collector would delete that Secret together with its new owner.
-pub fn give_secret(world: &World<'_>, controller: &Value, co_owner: Option<&Value>) -> Option<Step> {
+pub fn move_secrets_to(world: &World<'_>, controller: &Value, co_owner: Option<&Value>) -> Option<Step> {
     let secrets = world.secret.into_iter().chain(world.earlier_secrets);
     secrets
         .filter(|secret| is_ours_to_move(world, secret))
@@ -104,7 +108,7 @@ fn change_owners(
 }
 
 /// The step that gives a store's Secret to `to`. None if there is no such Secret, or if it does not belong to `from`.
-fn give_published(world: &World<'_>, from: &Value, to: &Value) -> Option<Step> {
+fn move_published_secret(world: &World<'_>, from: &Value, to: &Value) -> Option<Step> {
     let secret = world.published?;
     if secret.label(STORE_OWNER_LABEL) != Some(from.uid()) {
         return None;

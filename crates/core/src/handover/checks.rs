@@ -1,13 +1,18 @@
-//! The checks that block or undo a *handover*: moving a live resource from its old object to the *successor*, the
-//! object of the new kind. `obstacles` checks the old object, and `observation` checks what the provider reports for
-//! the successor. `desired` is the old object converted to the new kind. A *mark* is a JSON annotation of ours.
+//! The checks that block or undo a *handover*: moving a live cloud resource from its old object to the *successor*, the
+//! object of the new kind. They report *findings*: problems for the user, each with a fix. They run in this order:
+//!
+//! 1. [`obstacles`] checks the old object, before the successor is created.
+//! 2. [`check_observation`] checks what the provider reports for the successor, while that is still observe-only.
+//!
+//! `desired` is the old object's metadata and spec, converted to the new kind. A *mark* is a JSON annotation of ours.
+//! The *pack* holds the migration rules, and `pack.accepts` says whether the user has waived a finding.
 
 use serde_json::{Value, json};
 
 use super::attachments::{foreign_controller, published_reference};
 use super::complaint::Complaint;
 use super::digests::with_digests;
-use super::request::{EffectiveRequest, is_same};
+use super::request::{EffectiveRequest, is_equivalent};
 use super::{Handover, World, is_handed_over, settings};
 use crate::base::names::{ACCEPT, HANDOVER, TOOL};
 use crate::base::{
@@ -29,76 +34,6 @@ const MARK_BYTES: usize = 1024;
 /// Space reserved for the annotations that a provider adds to the successor.
 const PROVIDER_BYTES: usize = 1024;
 
-fn too_full(kind: &str, excess: usize) -> Finding {
-    let message =
-        format!("The handover's records would not fit on the {kind}: annotations are limited to 256 KiB.");
-    let fix = format!("Shorten this object's annotations by {excess} bytes or more.");
-    ANNOTATIONS_FULL.finding(Location::from_keys(&["metadata", "annotations"]), message, fix)
-}
-
-/// A finding if the successor's annotations, with our mark added, would exceed the API server's size limit.
-pub fn successor_too_full(world: &World<'_>, desired: &Value) -> Option<Finding> {
-    // The successor's mark stores `desired`, with long values as digests, and the spec of the user's manifest.
-    let recorded_bytes = with_digests(desired).to_string().len() + desired["spec"].to_string().len();
-    annotation_excess(desired, recorded_bytes + MARK_BYTES + PROVIDER_BYTES)
-        .map(|excess| too_full(&world.succession.new.name, excess))
-}
-
-fn about_id(entry: &Entry, message: String, fix: impl Into<String>) -> Finding {
-    entry.finding(annotation_at(EXTERNAL_NAME), message, fix)
-}
-
-fn about_name(entry: &Entry, message: String, fix: impl Into<String>) -> Finding {
-    entry.finding(Location::from_keys(&["metadata", "name"]), message, fix)
-}
-
-/// The objects in `all` that manage the same live resource as `old` under another name.
-pub fn rivals<'a>(old: &Value, all: impl IntoIterator<Item = &'a Value>) -> Vec<ObjectKey> {
-    let mut rival_keys = Vec::new();
-    for other in all {
-        let has_same_id = other.name() != old.name() && other.external_name() == old.external_name();
-        if has_same_id && manages_resource(old) && manages_resource(other) && !is_handed_over(other) {
-            rival_keys.push(other.key());
-        }
-    }
-    rival_keys
-}
-
-fn manages_resource(object: &Value) -> bool {
-    object.external_name().is_some() && !object.is_observe_only()
-}
-
-/// How to keep the live resource of an old object that is being deleted.
-pub fn recovery_advice(world: &World<'_>) -> String {
-    format!(
-        "To keep the {}, run `{TOOL} recover --kind {} --name {}`. See \"An object is being deleted\" in the runbook.",
-        world.succession.replace.noun,
-        world.succession.old.name,
-        world.old.name()
-    )
-}
-
-fn pending_deletions(world: &World<'_>) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    if world.crd_terminating {
-        let message =
-            format!("The CRD {} is being deleted, and its objects with it.", world.succession.old.crd_name());
-        let fix = format!("Do not downgrade. {}", recovery_advice(world));
-        findings.push(about_name(&CRD_TERMINATING, message, fix));
-    }
-    if world.old.is_deleting() {
-        let noun = &world.succession.replace.noun;
-        let message = format!("It is being deleted, and only the old provider would delete the {noun}.");
-        findings.push(about_name(&BEING_DELETED, message, recovery_advice(world)));
-    }
-    findings
-}
-
-/// Whether the finding only says that a deletion is pending.
-pub fn is_about_deletion(finding: &Finding) -> bool {
-    [BEING_DELETED.id, CRD_TERMINATING.id].contains(&finding.rule.as_str())
-}
-
 /// The reasons why the old object cannot be handed over.
 pub fn obstacles(world: &World<'_>) -> Vec<Finding> {
     let old = world.old;
@@ -106,9 +41,9 @@ pub fn obstacles(world: &World<'_>) -> Vec<Finding> {
     if old.annotation(HANDOVER).is_none()
         && let Some(excess) = annotation_excess(old, MARK_BYTES)
     {
-        findings.push(too_full(old.kind(), excess));
+        findings.push(annotations_full(old.kind(), excess));
     }
-    // `recover` sets `rescued` in order to hand over an object that is being deleted.
+    // A pending deletion is no obstacle if the `recover` command asks for the handover, to save the live resource.
     let is_rescued = matches!(Handover::on(old), Ok(Some(mark)) if mark.rescued);
     if !is_rescued {
         findings.extend(pending_deletions(world));
@@ -138,7 +73,7 @@ fn check_id_is_known(world: &World<'_>) -> Option<Finding> {
             "If the {noun} exists, set {EXTERNAL_NAME} to its ID. If not, remove the provider's finalizer and the \
              annotation {CREATE_PENDING}, and one is created."
         );
-        return Some(about_id(&NO_EXTERNAL_NAME, message, fix));
+        return Some(finding_at_external_name(&NO_EXTERNAL_NAME, message, fix));
     }
     None
 }
@@ -150,7 +85,11 @@ fn check_rivals(world: &World<'_>) -> Option<Finding> {
     }
     let noun = &world.succession.replace.noun;
     let message = format!("The same {noun} is also managed by {}.", join(world.rivals));
-    Some(about_id(&ID_TAKEN, message, "Set `managementPolicies: [Observe]` on all but one of them."))
+    Some(finding_at_external_name(
+        &ID_TAKEN,
+        message,
+        "Set `managementPolicies: [Observe]` on all but one of them.",
+    ))
 }
 
 /// A finding if admission rules name only the old kind, unless the user has accepted that.
@@ -205,6 +144,79 @@ fn check_store(world: &World<'_>) -> Option<Finding> {
     Some(EXTERNAL_STORE.finding(at, message, fix))
 }
 
+/// The objects in `all` that manage the same live resource as `old` under another name.
+pub fn rivals<'a>(old: &Value, all: impl IntoIterator<Item = &'a Value>) -> Vec<ObjectKey> {
+    let mut rival_keys = Vec::new();
+    for other in all {
+        let has_same_id = other.name() != old.name() && other.external_name() == old.external_name();
+        if has_same_id && manages_resource(old) && manages_resource(other) && !is_handed_over(other) {
+            rival_keys.push(other.key());
+        }
+    }
+    rival_keys
+}
+
+/// Whether the object has the ID of a live resource, and may change that resource.
+fn manages_resource(object: &Value) -> bool {
+    object.external_name().is_some() && !object.is_observe_only()
+}
+
+/// How to keep the live resource of an old object that is being deleted.
+pub fn recovery_advice(world: &World<'_>) -> String {
+    format!(
+        "To keep the {}, run `{TOOL} recover --kind {} --name {}`. See \"An object is being deleted\" in the runbook.",
+        world.succession.replace.noun,
+        world.succession.old.name,
+        world.old.name()
+    )
+}
+
+/// A finding if the old object is being deleted, and one if its CRD is.
+fn pending_deletions(world: &World<'_>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if world.crd_terminating {
+        let message =
+            format!("The CRD {} is being deleted, and its objects with it.", world.succession.old.crd_name());
+        let fix = format!("Do not downgrade. {}", recovery_advice(world));
+        findings.push(finding_at_name(&CRD_TERMINATING, message, fix));
+    }
+    if world.old.is_deleting() {
+        let noun = &world.succession.replace.noun;
+        let message = format!("It is being deleted, and only the old provider would delete the {noun}.");
+        findings.push(finding_at_name(&BEING_DELETED, message, recovery_advice(world)));
+    }
+    findings
+}
+
+/// Whether the finding only says that a deletion is pending.
+pub fn is_about_deletion(finding: &Finding) -> bool {
+    [BEING_DELETED.id, CRD_TERMINATING.id].contains(&finding.rule.as_str())
+}
+
+fn annotations_full(kind: &str, excess: usize) -> Finding {
+    let message =
+        format!("The handover's records would not fit on the {kind}: annotations are limited to 256 KiB.");
+    let fix = format!("Shorten this object's annotations by {excess} bytes or more.");
+    ANNOTATIONS_FULL.finding(Location::from_keys(&["metadata", "annotations"]), message, fix)
+}
+
+/// A finding if the successor's annotations, with our mark added, would exceed the API server's size limit.
+pub fn check_successor_annotation_size(world: &World<'_>, desired: &Value) -> Option<Finding> {
+    // The successor's mark stores `desired`, with long values as digests, and the spec of the user's manifest.
+    let recorded_bytes = with_digests(desired).to_string().len() + desired["spec"].to_string().len();
+    annotation_excess(desired, recorded_bytes + MARK_BYTES + PROVIDER_BYTES)
+        .map(|excess| annotations_full(&world.succession.new.name, excess))
+}
+
+fn finding_at_external_name(entry: &Entry, message: String, fix: impl Into<String>) -> Finding {
+    entry.finding(annotation_at(EXTERNAL_NAME), message, fix)
+}
+
+fn finding_at_name(entry: &Entry, message: String, fix: impl Into<String>) -> Finding {
+    entry.finding(Location::from_keys(&["metadata", "name"]), message, fix)
+}
+
+/// The finding for a new-kind object that has the old object's name, and that we did not create.
 pub fn name_taken(world: &World<'_>, successor: &Value) -> Finding {
     let message =
         format!("{} exists already, and `migrate` has not made it for this object.", successor.key());
@@ -212,7 +224,7 @@ pub fn name_taken(world: &World<'_>, successor: &Value) -> Finding {
         "Set `managementPolicies: [Observe]` on that object, so that its {} stays, and delete it or apply it under another name.",
         world.succession.replace.noun
     );
-    about_name(&NAME_TAKEN, message, fix)
+    finding_at_name(&NAME_TAKEN, message, fix)
 }
 
 pub fn successor_deleted(world: &World<'_>) -> Finding {
@@ -221,7 +233,7 @@ pub fn successor_deleted(world: &World<'_>) -> Finding {
         "It stays paused. If the {} still exists, remove the annotation {PAUSED} and run the command again.",
         world.succession.replace.noun
     );
-    about_name(&SUCCESSOR_DELETED, message, fix)
+    finding_at_name(&SUCCESSOR_DELETED, message, fix)
 }
 
 pub fn id_differs(world: &World<'_>, successor: &Value) -> Finding {
@@ -231,7 +243,7 @@ pub fn id_differs(world: &World<'_>, successor: &Value) -> Finding {
         successor.key(),
         id_for_message(successor)
     );
-    about_id(&ID_DIFFERS, message, "Give both the ID of the one that is meant.")
+    finding_at_external_name(&ID_DIFFERS, message, "Give both the ID of the one that is meant.")
 }
 
 fn id_for_message(object: &Value) -> String {
@@ -241,26 +253,34 @@ fn id_for_message(object: &Value) -> String {
     }
 }
 
-/// The result of checking the observe-only successor: go on, wait for the provider, or undo for these reasons.
+/// The result of checking the observe-only successor.
 pub enum Observation {
+    /// The handover may go on.
     Confirmed,
+    /// Wait for the provider, and check again.
     Pending,
+    /// Undo the handover, for these reasons.
     Refuted(Vec<Finding>),
 }
 
-/// Checks that the provider has observed the live resource, that no operation on the resource is in progress, and that
-/// it matches `desired`. A failure that may be temporary is `Pending` until the timeout expires.
-pub fn observation(world: &World<'_>, successor: &Value, desired: &Value) -> Observation {
+/// Checks the provider's report on the successor, in this order:
+///
+/// 1. The provider has no error, and has observed the live resource with the old object's ID.
+/// 2. No operation on the resource is in progress, and the successor is Ready.
+/// 3. The provider would change nothing on the resource if it managed it with the spec of `desired`.
+///
+/// A failure that may be temporary is `Pending` until the timeout expires.
+pub fn check_observation(world: &World<'_>, successor: &Value, desired: &Value) -> Observation {
     let noun = &world.succession.replace.noun;
     let id = world.old.external_name().unwrap_or_default();
-    let wait_or_refute = |finding| {
+    let pending_until_timeout = |finding| {
         if world.overdue { Observation::Refuted(vec![finding]) } else { Observation::Pending }
     };
     // A `Complaint` is the classified error from the `Synced` condition.
     if let Some(complaint) = Complaint::of(successor) {
         let finding = complaint.finding(world.succession, successor);
         return if complaint.may_be_temporary() {
-            wait_or_refute(finding)
+            pending_until_timeout(finding)
         } else {
             Observation::Refuted(vec![finding])
         };
@@ -270,40 +290,47 @@ pub fn observation(world: &World<'_>, successor: &Value, desired: &Value) -> Obs
         let message = format!("The provider has not reported on the {noun} in time.");
         let fix = "Check that the new provider is running, and that its token is not rate-limited. Then run the \
                    command again.";
-        return wait_or_refute(about_id(&NOT_OBSERVED, message, fix));
+        return pending_until_timeout(finding_at_external_name(&NOT_OBSERVED, message, fix));
     }
     let wait_for_rest = "Wait until it is at rest, then run the command again.";
     // `settled` names the resource's state field, and the values that mean no operation is in progress.
     if let Some(settled) = &world.succession.replace.settled {
         let state = settled.field.fixed_prefix().get(observed).unwrap_or(&Value::Null);
         let message = format!("The {noun}'s {} is {}.", settled.field, inline(state));
+        // A suspended resource stays so until a person acts, so waiting is pointless.
         if let Some(fix) = settled.suspended.get(text(state)) {
-            return Observation::Refuted(vec![about_id(&SUSPENDED, message, fix)]);
+            return Observation::Refuted(vec![finding_at_external_name(&SUSPENDED, message, fix)]);
         }
         if !settled.values.contains(state) {
-            return wait_or_refute(about_id(&NOT_OBSERVED, message, wait_for_rest));
+            return pending_until_timeout(finding_at_external_name(&NOT_OBSERVED, message, wait_for_rest));
         }
     }
     if successor.condition("Ready").status != ConditionStatus::True {
-        return wait_or_refute(about_id(&NOT_OBSERVED, format!("The {noun} is not Ready."), wait_for_rest));
+        return pending_until_timeout(finding_at_external_name(
+            &NOT_OBSERVED,
+            format!("The {noun} is not Ready."),
+            wait_for_rest,
+        ));
     }
-    let mut findings = differences(world, successor, desired);
+    let mut findings = unwanted_changes(world, successor, desired);
     if !world.old.is_observe_only() {
-        findings.extend(settings::unknown(world, successor, desired));
+        findings.extend(settings::unknown_setting_findings(world, successor, desired));
     }
     if findings.is_empty() { Observation::Confirmed } else { Observation::Refuted(findings) }
 }
 
-/// A finding for each field of the live resource that the provider would change as soon as the successor is activated.
-pub fn differences(world: &World<'_>, successor: &Value, desired: &Value) -> Vec<Finding> {
+/// A finding for each of the pack's `must_match` fields on which `desired` differs from the live resource. The provider
+/// would change such a field as soon as it manages the resource with that spec.
+pub fn unwanted_changes(world: &World<'_>, successor: &Value, desired: &Value) -> Vec<Finding> {
     if world.old.is_observe_only() || world.pack.accepts(world.old, SPEC_DIFFERS.id) {
         return Vec::new();
     }
+    // `desired` has no kind, and the effective request (`forProvider` merged over `initProvider`) needs one.
     let mut desired_object = desired.clone();
     desired_object["apiVersion"] = successor["apiVersion"].clone();
     desired_object["kind"] = successor["kind"].clone();
     let request = EffectiveRequest::of(world.pack, &desired_object);
-    // After a downgrade, status has the old form of each field, so convert it.
+    // After a provider downgrade, fields in status can have their old type, such as a list in place of an object.
     let converted_successor = convert_part(world.pack, successor, &[]).object;
     let noun = &world.succession.replace.noun;
 
@@ -316,7 +343,7 @@ pub fn differences(world: &World<'_>, successor: &Value, desired: &Value) -> Vec
             .fixed_prefix()
             .get(&converted_successor)
             .unwrap_or(&Value::Null);
-        if is_met(wanted, observed) {
+        if observed_matches(wanted, observed) {
             continue;
         }
         let Some(at) = location_in_spec(desired, field) else { continue };
@@ -342,7 +369,8 @@ fn location_in_spec(desired: &Value, field: &FieldPath) -> Option<Location> {
         .find(|at| at.get(desired).is_some())
 }
 
-/// Formats the field's `observed` value in the form that the kind of the user's own object has.
+/// Formats `observed`, a value in the new kind's form, as YAML that the user can paste into their own object. For an
+/// old-kind object, it puts the value into an empty new-kind object, converts that back, and reads the field again.
 fn inline_for_users_kind(
     world: &World<'_>,
     successor: &Value,
@@ -352,7 +380,7 @@ fn inline_for_users_kind(
     let at = Section::Desired.path().join(field).fixed_prefix();
     let mut example = json!({"apiVersion": successor["apiVersion"], "kind": successor["kind"]});
     at.set(&mut example, observed.clone());
-    // In a trial, `world.old` can have the new kind.
+    // When we only test the provider on a temporary copy, the user's object can have the new kind already.
     if world.succession.old.is_kind_of(world.old) {
         example = to_predecessor(world.pack, world.succession, &example);
     }
@@ -360,14 +388,16 @@ fn inline_for_users_kind(
 }
 
 /// Whether `observed` matches `wanted`. Keys that only `observed` has are ignored.
-fn is_met(wanted: &Value, observed: &Value) -> bool {
+fn observed_matches(wanted: &Value, observed: &Value) -> bool {
     match wanted {
-        Value::Object(members) => members.iter().all(|(key, member)| is_met(member, &observed[key])),
+        Value::Object(members) => {
+            members.iter().all(|(key, member)| observed_matches(member, &observed[key]))
+        }
         Value::Array(entries) if entries.iter().any(Value::is_object) => {
-            entries.iter().enumerate().all(|(index, entry)| is_met(entry, &observed[index]))
+            entries.iter().enumerate().all(|(index, entry)| observed_matches(entry, &observed[index]))
         }
         // The provider leaves an empty list out of status.
         Value::Array(entries) if observed.is_null() => entries.is_empty(),
-        _ => is_same(Some(wanted), Some(observed)),
+        _ => is_equivalent(Some(wanted), Some(observed)),
     }
 }

@@ -1,13 +1,16 @@
-//! Lists what applying a manifest would change in the request that the provider sends for a live resource. Here
-//! `source` is a value in the manifest, `live` the value in the stored spec, and `observed` the value in
-//! `status.atProvider`.
+//! Lists what applying a manifest would change in the request that the provider sends for a live resource. It walks
+//! three trees in parallel, all converted to the new kind:
+//!
+//! - `wanted`: the manifest.
+//! - `live`: the spec that is stored in the cluster.
+//! - `observed`: `status.atProvider`, which is what the cloud has.
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::Link;
-use super::declaration::names_field;
-use super::request::{EffectiveRequest, inputs, is_same, with_defaults};
+use super::declaration::is_set_by_source;
+use super::request::{EffectiveRequest, inputs, is_equivalent, with_defaults};
 use crate::base::sensitive::HIDDEN;
 use crate::base::{EXTERNAL_NAME, Location, Managed, Versioned, annotate, hiding_sensitive, is_sensitive_at};
 use crate::change::Section;
@@ -19,22 +22,24 @@ use crate::rules::{Pack, Succession};
 #[derive(Debug, Serialize)]
 pub struct Difference {
     pub path: Location,
+    /// The current value.
     pub live: Value,
+    /// The value after the manifest is applied.
     pub source: Value,
 }
 
-/// Lists what applying `manifest` would change. `holders` are the object that manages the resource, then its alias (the
-/// paused old-kind object) if it has one. A delivery tool may have written to either.
-pub fn differences(pack: &Pack, manifest: &Value, holders: &[&Value]) -> Vec<Difference> {
-    let Some(&live_object) = holders.first() else { return Vec::new() };
+/// Lists what applying `manifest` would change. `stored_objects` are the object that manages the resource, then its
+/// alias (the paused old-kind object) if it has one. A delivery tool may have written to either.
+pub fn differences(pack: &Pack, manifest: &Value, stored_objects: &[&Value]) -> Vec<Difference> {
+    let Some(&live_object) = stored_objects.first() else { return Vec::new() };
     let converted = convert_part(pack, live_object, &[]).object;
     // All three trees get the same layout, so that one location finds a field in each.
-    let source = request_as_object(pack, manifest);
+    let wanted = request_as_object(pack, manifest);
     let live = with_defaults(request_as_object(pack, live_object));
     let observed = json!({"spec": {"forProvider": Section::Observed.path().fixed_prefix().get(&converted)}});
     let mut comparison =
-        Comparison { pack, holders, live_object, converted: &converted, differences: Vec::new() };
-    comparison.compare(&Location::default(), &source, &live, &observed);
+        Comparison { pack, stored_objects, live_object, converted: &converted, differences: Vec::new() };
+    comparison.compare(&Location::default(), &wanted, &live, &observed);
     comparison.differences
 }
 
@@ -50,8 +55,8 @@ fn request_as_object(pack: &Pack, object: &Value) -> Value {
 
 struct Comparison<'c> {
     pack: &'c Pack,
-    holders: &'c [&'c Value],
-    /// The object that manages the resource, which is the first of `holders`.
+    stored_objects: &'c [&'c Value],
+    /// The object that manages the resource, which is the first of `stored_objects`.
     live_object: &'c Value,
     /// `live_object`, converted to the new kind.
     converted: &'c Value,
@@ -60,20 +65,21 @@ struct Comparison<'c> {
 
 impl Comparison<'_> {
     /// Compares the values at `at` recursively, and records each difference.
-    fn compare(&mut self, at: &Location, source: &Value, live: &Value, observed: &Value) {
+    fn compare(&mut self, at: &Location, wanted: &Value, live: &Value, observed: &Value) {
         // A list of one object stands for that object.
-        let source = unwrapped(source);
+        let wanted = unwrapped(wanted);
         let live = unwrapped(live);
         let observed = unwrapped(observed);
         // If the spec has no value, the provider keeps the observed one.
         let current = if live.is_null() { observed } else { live };
-        // Always descend into the root, `spec`, `metadata` and the annotations, even if the manifest lacks them.
+        // Always descend into the root, `spec`, `metadata` and the annotations, even if the manifest lacks them. The
+        // first three are the only paths shorter than `spec.forProvider`.
         let is_section = at.parts().len() < Section::Desired.path().segments().len()
             || *at == Location::from_keys(&["metadata", "annotations"]);
-        match (source, current) {
-            (Value::Object(_), Value::Object(_)) => self.compare_members(at, source, live, observed),
+        match (wanted, current) {
+            (Value::Object(_), Value::Object(_)) => self.compare_members(at, wanted, live, observed),
             (Value::Object(_) | Value::Null, _) if is_section => {
-                self.compare_members(at, source, live, observed);
+                self.compare_members(at, wanted, live, observed);
             }
             (Value::Array(entries), Value::Array(others))
                 if entries.len() == others.len() && entries.iter().all(Value::is_object) =>
@@ -82,25 +88,26 @@ impl Comparison<'_> {
                     self.compare(&at.index(index), entry, &live[index], &observed[index]);
                 }
             }
+            // The manifest lacks the field.
             (Value::Null, _) => self.compare_omitted(at, live),
             _ => {
                 // Asking for the value that the resource has already changes nothing, whatever the stored spec says.
                 let is_unchanged =
-                    is_same(Some(source), Some(current)) || is_same(Some(source), Some(observed));
+                    is_equivalent(Some(wanted), Some(current)) || is_equivalent(Some(wanted), Some(observed));
                 if !is_unchanged {
-                    self.add(at, current, source);
+                    self.add(at, current, wanted);
                 }
             }
         }
     }
 
-    /// Compares each member of `source`, and then each member that only `live` has.
-    fn compare_members(&mut self, at: &Location, source: &Value, live: &Value, observed: &Value) {
-        let source_keys = source.as_object().into_iter().flat_map(Map::keys);
+    /// Compares each member of `wanted`, and then each member that only `live` has.
+    fn compare_members(&mut self, at: &Location, wanted: &Value, live: &Value, observed: &Value) {
+        let wanted_keys = wanted.as_object().into_iter().flat_map(Map::keys);
         let live_keys = live.as_object().into_iter().flat_map(Map::keys);
-        let keys_only_in_live = live_keys.filter(|key| source.get(key.as_str()).is_none());
-        for key in source_keys.chain(keys_only_in_live) {
-            self.compare(&at.key(key), &source[key], &live[key], &observed[key]);
+        let keys_only_in_live = live_keys.filter(|key| wanted.get(key.as_str()).is_none());
+        for key in wanted_keys.chain(keys_only_in_live) {
+            self.compare(&at.key(key), &wanted[key], &live[key], &observed[key]);
         }
     }
 
@@ -126,6 +133,7 @@ impl Comparison<'_> {
             if setting.segments().len() > 1 {
                 return true;
             }
+            // The migration rules list the settings whose live value the provider keeps.
             if succession.replace.leaves_alone(setting.leaf()) {
                 return false;
             }
@@ -134,12 +142,13 @@ impl Comparison<'_> {
         if at.pattern().crosses_list() {
             return false;
         }
-        // An earlier manifest that set the field shows on one of the objects, or is recorded in our annotation.
-        if self.holders.iter().any(|holder| names_field(holder, &field)) {
+        // The tool removes the field only if its earlier manifest had it. That manifest shows in the `managedFields` or
+        // the last-applied annotation of either object, or is recorded in `Link`, our annotation.
+        if self.stored_objects.iter().any(|holder| is_set_by_source(holder, &field)) {
             return true;
         }
         let Ok(Some(link)) = Link::on(self.live_object) else { return false };
-        link.manifests.iter().any(|manifest| manifest.names(at))
+        link.manifests.iter().any(|manifest| manifest.has_field(at))
     }
 
     /// The change of kind that leads to the live object's kind, if the pack has one.
@@ -155,11 +164,11 @@ impl Comparison<'_> {
         at.get(&defaults).cloned().unwrap_or_default()
     }
 
-    fn add(&mut self, at: &Location, live: &Value, source: &Value) {
+    fn add(&mut self, at: &Location, live: &Value, wanted: &Value) {
         self.differences.push(Difference {
             path: at.clone(),
             live: redacted(at, live),
-            source: redacted(at, source),
+            source: redacted(at, wanted),
         });
     }
 }

@@ -17,12 +17,14 @@ use crate::rules::Succession;
 pub enum Complaint {
     /// The provider's types do not fit Terraform's, so it can observe nothing and records no ID that it creates.
     CannotDecode,
+    /// The provider runs without `--enable-management-policies`, so it cannot just observe.
     PoliciesOff,
     NoProviderConfig,
     BadToken,
     /// Also covers an observation that has begun and not ended, because the provider retries a 429 without reporting
     /// it.
     RateLimited,
+    /// The cloud has no resource with the object's external name.
     NotFound,
     Other,
 }

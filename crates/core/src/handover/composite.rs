@@ -1,7 +1,13 @@
-//! Checks and repairs a composite's `resourceRefs` entry for an old object or its *successor* (the new-kind object that
-//! takes over). An *alias* is the old object after that. A *logical name* is a resource's name in the Composition. A
-//! composite records a resource's new kind before it applies it. If that apply is refused, the reference names no
-//! object, and the composite retries under other names.
+//! Checks a Crossplane composite's `resourceRefs` entry for a resource whose kind changes, and builds the repair. Start
+//! at [`Composed::fault`].
+//!
+//! In a *handover*, the live resource moves from the old object to its *successor*, a new-kind object of the same name.
+//! The old object is then an *alias*. A *logical name* is a resource's name in the Composition. A *finding* is a
+//! problem for the user, with a fix.
+//!
+//! When the Composition changes the kind, the composite first writes the new kind into `resourceRefs`, and then applies
+//! the object. If that apply is refused, the reference names no object (it is *dangling*), no reference names the old
+//! object (it is *lost*), and the composite retries under other object names.
 
 use serde_json::{Value, json};
 
@@ -55,42 +61,6 @@ impl Expected<'_> {
     }
 }
 
-fn fault_without_repair(message: String, fix: String) -> Fault {
-    Fault { finding: about_owner(&LOST_REFERENCE, message, fix), repair: None }
-}
-
-fn about_owner(entry: &Entry, message: String, fix: String) -> Finding {
-    entry.finding(Location::from_keys(&["metadata", "ownerReferences"]), message, fix)
-}
-
-/// The finding for an old object whose logical name is also another object's, in the same composite.
-pub fn second_object(succession: Succession<'_>, old: &Value, all: &[Value]) -> Option<Finding> {
-    // The slot is the composite's UID together with the logical name.
-    let slot = old.slot()?;
-    let mut others = Vec::new();
-    for other in all {
-        let is_itself_or_successor = other.name() == old.name()
-            && (other.kind() == old.kind() || other.annotation(PREDECESSOR).is_some());
-        if other.slot() == Some(slot) && !other.is_deleting() && !is_itself_or_successor {
-            others.push(other.key());
-        }
-    }
-    if others.is_empty() {
-        return None;
-    }
-    let noun = &succession.replace.noun;
-    let message = format!(
-        "Its composite has another {noun} under the logical name {}: {}.",
-        inline_str(slot.logical_name),
-        join(&others)
-    );
-    let fix = format!(
-        "See which one holds the data. Delete the other's object, with the annotation `{ALLOW_DELETION}=true` if \
-         that is refused, and run `{TOOL} migrate`. Nothing is deleted for you."
-    );
-    Some(about_owner(&TWO_DATABASES, message, fix))
-}
-
 impl Composed<'_> {
     /// Finds the first of three faults: a reference to an unserved kind, a reference with the wrong one of the two
     /// kinds, or no reference to this resource at all.
@@ -105,15 +75,19 @@ impl Composed<'_> {
         let composition = self.revision.map(|revision| Composition::read(self.succession, revision));
         let composes = match &composition {
             Some(composition) => composition.composes(self.old.logical_name()),
+            // Without the revision, the kind is unknown.
             None => Composes::Either,
         };
+        // The reference should name the object that manages the resource, unless the Composition still has the old
+        // kind.
         let target = if composes == Composes::Old { self.old } else { active_successor.unwrap_or(self.old) };
         let expected = Expected { composes, active_successor, target };
 
         if let Some(index) = self.unserved {
             return Some(self.unserved_kind_fault(index, &expected));
         }
-        // In `Resources` mode, Crossplane stops at a change of kind until the reference has changed too.
+        // In `Resources` mode (no function pipeline), Crossplane stops reconciling a composite whose reference has
+        // another kind than its template.
         let is_resources_mode = composition.is_some_and(|composition| composition.resources_mode);
         if is_resources_mode
             && !self.refers_to(target)
@@ -171,7 +145,8 @@ impl Composed<'_> {
             );
             return fault_without_repair(message, fix);
         }
-        // Crossplane deletes a resource that it finds among its references and does not compose.
+        // If the Composition no longer has this resource, do not put the reference back: Crossplane deletes an object
+        // that the composite refers to and does not compose.
         if expected.composes == Composes::Neither || !self.has_dangling_reference_per_lost_object() {
             let fix = format!(
                 "The composite does not ask for it, and would delete the {noun} if it got the reference back. Compose \
@@ -253,12 +228,12 @@ impl Composed<'_> {
     fn fault_with_repair(&self, message: String, operations: Vec<Value>, command: &str) -> Fault {
         let fix = format!("Run {TOOL} migrate with the right to patch the composite, or this: `{command}`");
         Fault {
-            finding: about_owner(&LOST_REFERENCE, message, fix),
+            finding: finding_at_owners(&LOST_REFERENCE, message, fix),
             repair: Some(Write::Amend(self.composite.clone(), operations)),
         }
     }
 
-    /// The JSON pointer to the composite's `resourceRefs`.
+    /// `/spec/resourceRefs`, or since Crossplane 2 `/spec/crossplane/resourceRefs`.
     fn references_pointer(&self) -> String {
         format!("/{}/resourceRefs", composite_settings_at(self.composite).to_string().replace('.', "/"))
     }
@@ -289,4 +264,40 @@ impl Composed<'_> {
             self.composite.name()
         )
     }
+}
+
+fn fault_without_repair(message: String, fix: String) -> Fault {
+    Fault { finding: finding_at_owners(&LOST_REFERENCE, message, fix), repair: None }
+}
+
+fn finding_at_owners(entry: &Entry, message: String, fix: String) -> Finding {
+    entry.finding(Location::from_keys(&["metadata", "ownerReferences"]), message, fix)
+}
+
+/// The finding for an old object whose logical name is also another object's, in the same composite.
+pub fn second_object(succession: Succession<'_>, old: &Value, all: &[Value]) -> Option<Finding> {
+    // A composite identifies a resource by this pair: its own UID and the logical name.
+    let slot = old.slot()?;
+    let mut others = Vec::new();
+    for other in all {
+        let is_itself_or_successor = other.name() == old.name()
+            && (other.kind() == old.kind() || other.annotation(PREDECESSOR).is_some());
+        if other.slot() == Some(slot) && !other.is_deleting() && !is_itself_or_successor {
+            others.push(other.key());
+        }
+    }
+    if others.is_empty() {
+        return None;
+    }
+    let noun = &succession.replace.noun;
+    let message = format!(
+        "Its composite has another {noun} under the logical name {}: {}.",
+        inline_str(slot.logical_name),
+        join(&others)
+    );
+    let fix = format!(
+        "See which one holds the data. Delete the other's object, with the annotation `{ALLOW_DELETION}=true` if \
+         that is refused, and run `{TOOL} migrate`. Nothing is deleted for you."
+    );
+    Some(finding_at_owners(&TWO_DATABASES, message, fix))
 }

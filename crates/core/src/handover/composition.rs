@@ -23,6 +23,8 @@ impl Uses {
         uses
     }
 
+    /// Searches recursively for templates (objects with a `base`) and for strings, which may be a function's inline
+    /// code.
     fn collect(&mut self, kind: &Kind, value: &Value) {
         match value {
             Value::Object(_) if kind.is_kind_of(&value["base"]) => {
@@ -43,8 +45,8 @@ impl Uses {
     }
 }
 
-/// Whether the code has the first two labels of the kind's API group. KCL spells a group backwards, so the labels are
-/// searched for separately.
+/// Whether the code has the first two labels of the kind's API group, such as `database` and `linode`. KCL spells a
+/// group backwards, so the labels are searched for separately.
 fn mentions_group(code: &str, kind: &Kind) -> bool {
     kind.group.split('.').take(2).all(|label| code.contains(label))
 }
@@ -73,7 +75,7 @@ impl Composes {
 pub struct Composition {
     old: Uses,
     new: Uses,
-    /// In this mode Crossplane stops at a change of kind, until the composite's reference has changed too.
+    /// The Composition lists templates under `spec.resources`, and runs no function pipeline.
     pub resources_mode: bool,
 }
 

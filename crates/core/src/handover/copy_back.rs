@@ -12,7 +12,7 @@ use super::declaration::force_next_apply;
 use super::manifest::Manifest;
 use super::marks::CopiedPatch;
 use super::owners::without_handover_pause;
-use super::request::{assign, inputs, inputs_of_converted, is_same, leaves};
+use super::request::{assign_and_prune, inputs, inputs_of_converted, is_equivalent, leaf_locations};
 use super::{Handover, Link, World, settings};
 use crate::base::names::HELM_MANIFEST;
 use crate::base::{
@@ -33,16 +33,16 @@ pub fn copy_back(
     (successor, link): (&Value, &Link),
     desired: &Value,
 ) -> Option<Write> {
-    // Take the successor's inputs after a round trip through the old kind, which is the way that a copied value takes.
-    // Otherwise a value that the round trip changes would always differ, and be copied again at every step.
+    // Convert the successor to the old kind and back, as happens to any value that we copy. Otherwise a value that this
+    // round trip changes would always differ, and be copied again at every step.
     let successor_as_old_kind = to_predecessor(world.pack, world.succession, successor);
     let successor_inputs = inputs(world.pack, &successor_as_old_kind);
     let alias_inputs = inputs_of_converted(desired);
 
     let carried_settings = settings::carried(world.succession, successor, link);
-    let mut edited_fields = leaves(&[&successor_inputs, &alias_inputs]);
+    let mut edited_fields = leaf_locations(&[&successor_inputs, &alias_inputs]);
     edited_fields.retain(|at| {
-        let differs = !is_same(at.get(&successor_inputs), at.get(&alias_inputs));
+        let differs = !is_equivalent(at.get(&successor_inputs), at.get(&alias_inputs));
         differs && !stays_on_successor(world, &carried_settings, at)
     });
     if edited_fields.is_empty() {
@@ -53,7 +53,7 @@ pub fn copy_back(
     let edited_alias = with_fields_from(world.old, &successor_as_old_kind, &edited_fields);
     let edited_alias_inputs = inputs(world.pack, &edited_alias);
     let is_faithful_copy =
-        edited_fields.iter().all(|at| is_same(at.get(&edited_alias_inputs), at.get(&successor_inputs)));
+        edited_fields.iter().all(|at| is_equivalent(at.get(&edited_alias_inputs), at.get(&successor_inputs)));
     if !is_faithful_copy {
         return None;
     }
@@ -65,7 +65,7 @@ pub fn copy_back(
         ..mark.clone()
     };
     // One patch writes both the new mark, in the same phase, and the new spec.
-    let mut patch = new_mark.enter(mark.phase);
+    let mut patch = new_mark.patch_for_phase(mark.phase);
     patch["spec"] = merge_patch(&world.old["spec"], &edited_alias["spec"]);
     // We derive Helm's manifest from the fields that Helm owns in `managedFields`. This write takes the edited fields
     // away from Helm, so save the manifest in an annotation.
@@ -103,7 +103,7 @@ fn old_kind_lacks(world: &World<'_>, setting: &str) -> bool {
 fn with_fields_from(object: &Value, donor: &Value, fields: &[Location]) -> Value {
     let mut copy = object.clone();
     for at in fields {
-        assign(&mut copy, at, at.get(donor).cloned());
+        assign_and_prune(&mut copy, at, at.get(donor).cloned());
     }
     copy
 }
@@ -119,21 +119,26 @@ fn record_of_copy(
     let mut desired_after_copy = with_fields_from(desired, successor_inputs, edited_fields);
     // `desired` always has an annotations map. Put the map back if it went with the removal of the pause annotation.
     json_patch::merge(&mut desired_after_copy, &json!({"metadata": {"annotations": {}}}));
-    CopiedPatch { number: link.copied.wrapping_add(1), patch: merge_patch(desired, &desired_after_copy) }
+    CopiedPatch {
+        number: link.last_copy_number.wrapping_add(1),
+        patch: merge_patch(desired, &desired_after_copy),
+    }
 }
 
 /// The write that removes every field manager's ownership of the alias's pause annotation. None if the user wants the
 /// pause, or if there is nothing to change.
 ///
-/// An alias keeps the annotation even when the user has unpaused it, so the value does not show what the user wants.
-/// Once nobody owns the annotation, we can see when a later apply sets or drops it.
-pub fn disown_pause(alias: &Value, mark: &Handover) -> Option<Write> {
+/// We keep an alias paused even when the user wants the resource to run. So an apply that adds the user's own pause
+/// would not change the value, and we would miss it. If nobody owns the annotation, that apply does change
+/// `managedFields`.
+pub fn clear_pause_ownership(alias: &Value, mark: &Handover) -> Option<Write> {
     if mark.user_paused {
         return None;
     }
     let pause_path = annotation_at(PAUSED).pattern();
     let mut patch = Value::Null;
-    // If the last client-side apply had the user's pause, make the next apply send that pause again.
+    // A client-side apply of an unchanged manifest sends nothing. If that manifest has the user's pause, force a
+    // request.
     if without_handover_pause(&alias.last_applied()).is_paused() {
         force_next_apply(alias, &mut patch);
     }

@@ -19,15 +19,15 @@ pub fn is_declared(object: &Value) -> bool {
 }
 
 impl Handover {
-    /// The alias's new mark when a source switches back to it: forwarding again, with the next `turn`. None unless an
-    /// active successor was in charge until now.
+    /// The alias's new mark when a source that applied the successor switches back to the alias: edits are forwarded
+    /// again, and `turn`, which counts these switches, goes up. None unless an active successor was in charge.
     pub fn returning(&self, successor: &Value) -> Option<Self> {
         let Ok(Some(link)) = Link::on(successor) else { return None };
         if !self.is_complete() || !link.active || successor.is_deleting() {
             return None;
         }
-        // A declared successor is in charge even before the alias is released. But if the turns differ, a source has
-        // switched back to the alias since.
+        // `Released` says that forwarding has stopped. A declared successor is in charge even before we write that
+        // phase, unless the counts differ: then a source has switched back to the alias since.
         let is_successor_in_charge =
             self.phase == Phase::Released || (is_declared(successor) && link.turn == self.turn);
         if !is_successor_in_charge {
@@ -44,7 +44,8 @@ pub fn replaces(stored: &Value, sent: &Value) -> bool {
         .any(|mark| stored.annotation(mark).is_some() && sent.annotation(mark).is_none())
 }
 
-/// The method of the source whose write turns `stored` into `sent`. None for a one-off edit.
+/// How the source writes whose request, under the field manager `manager`, turns `stored` into `sent`. None for a
+/// one-off edit. `ManifestDiff` is Helm without server-side apply.
 pub fn declaring_method(stored: &Value, sent: &Value, manager: &str) -> Option<Method> {
     let is_server_side_apply = Source::all(sent).any(|source| {
         source.method == Method::ServerSide && source.manager() == manager && source.is_recurring()
@@ -72,16 +73,18 @@ pub fn declaring_method(stored: &Value, sent: &Value, manager: &str) -> Option<M
     gains_controller.then_some(Method::Merge)
 }
 
-/// Whether a source names the field. What the provider has filled in since does not count.
-pub fn names_field(object: &Value, path: &FieldPath) -> bool {
+/// Whether a source's manifest has the field. What the provider has filled in since does not count.
+pub fn is_set_by_source(object: &Value, path: &FieldPath) -> bool {
     let is_in_last_applied = path.fixed_prefix().get(&object.last_applied()).is_some();
-    // A composite in `Resources` mode writes by `Merge`. Its fields count, though its entry is not a recurring one.
+    // A composite in `Resources` mode writes by `Merge`. `is_recurring` is false for it, because other Crossplane
+    // controllers share its field manager, but its fields count here.
     let keeps_writing = |source: Source<'_>| source.is_recurring() || source.method == Method::Merge;
     is_in_last_applied || Source::all(object).any(|source| source.owns(path) && keeps_writing(source))
 }
 
-/// Adds to `patch` what makes a successor look as if no source had ever declared it.
-pub fn undeclare(successor: &Value, patch: &mut Value) {
+/// Adds to `patch` what makes a successor look as if no source had ever declared it. That removes the labels and
+/// annotations by which tools track it, the sources' `managedFields` entries, and the owner's controller flag.
+pub fn erase_source_traces(successor: &Value, patch: &mut Value) {
     for map in ["labels", "annotations"] {
         let keys = successor["metadata"][map].as_object().into_iter().flat_map(Map::keys);
         for key in keys.filter(|key| is_tracking_key(key)) {
@@ -98,7 +101,7 @@ pub fn undeclare(successor: &Value, patch: &mut Value) {
         patch["metadata"]["managedFields"] =
             if other_entries.is_empty() { json!([{}]) } else { json!(other_entries) };
     }
-    give_up_control(successor, patch);
+    clear_controller_flag(successor, patch);
 }
 
 /// Adds to `patch` what makes the next client-side apply of this alias send a request, even with an unchanged manifest.
@@ -113,15 +116,15 @@ pub fn force_next_apply(alias: &Value, patch: &mut Value) {
 }
 
 /// Adds to `patch` the removal of the controller flag. A composite's next write sets it again, which the webhook sees.
-pub fn give_up_control(object: &Value, patch: &mut Value) {
+pub fn clear_controller_flag(object: &Value, patch: &mut Value) {
     if object.controller().is_some() {
-        patch["metadata"]["ownerReferences"] = uncontrolled_owners(object);
+        patch["metadata"]["ownerReferences"] = owners_without_controller_flag(object);
     }
 }
 
 /// The owner references without the controller flag. A composite can then adopt the object, and it is still
 /// garbage-collected with its owner.
-pub fn uncontrolled_owners(object: &Value) -> Value {
+pub fn owners_without_controller_flag(object: &Value) -> Value {
     let mut owners = object.owners();
     // Put the controller first: without the flag, `Managed::composite` takes the first owner for the composite.
     owners.sort_by_key(|owner| !owner.is_controller());

@@ -5,15 +5,20 @@
 
 use serde_json::{Value, json};
 
-use super::attachments::to_successor;
-use super::copy_back::{copy_back, disown_pause};
-use super::declaration::{force_next_apply, give_up_control, is_declared};
-use super::{Handover, Link, LinkedSuccessor, Move, Phase, Rest, Step, World, checks, enter, successor};
+use super::attachments::move_attachments_to_successor;
+use super::copy_back::{clear_pause_ownership, copy_back};
+use super::declaration::{clear_controller_flag, force_next_apply, is_declared};
+use super::{Handover, Link, LinkedSuccessor, Move, Phase, Rest, Step, World, checks, successor, write_mark};
 use crate::base::{EXTERNAL_NAME, Managed, Object, Write};
 
-/// Keeps both objects' values equal: forwards the alias's edits, copies the successor's edits back, and then gives up
-/// our field ownership. Releases the alias if it is no longer in charge.
-pub fn forwarding(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
+/// The next step that keeps both objects' values equal. It returns the first of these that has something to do:
+///
+/// 1. Keep the alias paused and give it the ID.
+/// 2. Release the alias, if the successor is gone or is now the one in charge.
+/// 3. Forward the alias's edits to the successor.
+/// 4. Copy direct edits of the successor back to the alias.
+/// 5. Give up the field ownership that those writes gave us.
+pub fn forwarding_step(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
     if let Some(step) = maintain_alias(world, mark, linked) {
         return step;
     }
@@ -30,21 +35,22 @@ pub fn forwarding(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_
     if world.old.is_deleting() {
         return Step::Done(Rest::Forwarding);
     }
-    let desired = match successor::desired(world, mark) {
+    let desired = match successor::desired_state(world, mark) {
         Ok(desired) => desired,
         Err(reasons) => return Step::Blocked(reasons),
     };
-    if let Some(write) = successor::update(world, mark, (successor, link), &desired) {
+    if let Some(write) = successor::activate_or_forward(world, mark, (successor, link), &desired) {
+        // If the successor still looks declared here, its source has switched back to the alias.
         let action = if is_declared(successor) { Move::Reclaim } else { Move::Forward };
         return Step::Do(action, write);
     }
     if let Some(write) = copy_back(world, mark, (successor, link), &desired) {
         return Step::Do(Move::CopyBack, write);
     }
-    if let Some(step) = disown(world) {
+    if let Some(step) = give_up_field_ownership(world) {
         return step;
     }
-    if let Some(write) = disown_pause(world.old, mark) {
+    if let Some(write) = clear_pause_ownership(world.old, mark) {
         return Step::Do(Move::Disown, write);
     }
     Step::Done(Rest::Forwarding)
@@ -57,35 +63,38 @@ fn is_alias_in_charge(alias: &Value, mark: &Handover, (successor, link): (&Value
         return false;
     }
     // The alias was recreated, or a source has switched back to it, since the link was written.
-    let alias_has_returned = !link.is_current(alias, mark);
+    let alias_has_returned = !link.is_up_to_date_with(alias, mark);
     alias_has_returned || !is_declared(successor)
 }
 
 /// The step that stops forwarding.
 fn release(world: &World<'_>, mark: &Handover) -> Step {
-    let mut patch = mark.enter(Phase::Released);
-    // These two calls ensure that a source which switches back to the alias sends a write that the webhook detects.
+    let mut patch = mark.patch_for_phase(Phase::Released);
+    // If a source later switches back to the alias with an unchanged manifest, it might send no request, and our
+    // webhook would miss the switch. These two changes make kubectl and a composite, respectively, write again.
     force_next_apply(world.old, &mut patch);
-    give_up_control(world.old, &mut patch);
+    clear_controller_flag(world.old, &mut patch);
     Step::Do(Move::Release, Write::patch(world.old, patch))
 }
 
-/// The step for a released alias: keep it paused and identified, then give up our field ownership.
-pub fn released(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
-    maintain_alias(world, mark, linked).or_else(|| disown(world)).unwrap_or(Step::Done(Rest::Released))
+/// The step for a released alias: keep it paused and give it the ID, then give up our field ownership.
+pub fn released_step(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
+    maintain_alias(world, mark, linked)
+        .or_else(|| give_up_field_ownership(world))
+        .unwrap_or(Step::Done(Rest::Released))
 }
 
 /// Keeps an alias paused, gives it the ID, and moves remaining Secrets and Usages to the successor. After a downgrade,
 /// the old provider would act on an unpaused alias, and would create a second resource for an alias without the ID.
 fn maintain_alias(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Option<Step> {
     if !world.old.is_paused() {
-        // Someone has removed the pause, so the user does not want one. `enter` puts our own pause back.
+        // Someone has removed the pause, so the user does not want one. `write_mark` puts our own pause back.
         let new_mark = Handover { user_paused: false, ..mark.clone() };
-        return Some(enter(world, Move::UpdateAlias, &new_mark, mark.phase));
+        return Some(write_mark(world, Move::UpdateAlias, &new_mark, mark.phase));
     }
     // The remaining steps need a successor.
     let successor = world.successor?;
-    // Ignore an inactive successor: a run with outdated reads created it after the handover.
+    // Ignore a successor that we never activated: a concurrent run, working from outdated reads, created it late.
     let is_stray = linked.is_some_and(|(_, link)| !link.active);
     if successor.is_deleting() || is_stray {
         return None;
@@ -101,13 +110,13 @@ fn maintain_alias(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_
     if alias_id != successor_id {
         return None;
     }
-    // An alias keeps no share of the Secret.
+    // The alias does not stay an owner of the Secret.
     let co_owner = None;
-    to_successor(world, successor, co_owner)
+    move_attachments_to_successor(world, successor, co_owner)
 }
 
 /// Removes our `managedFields` entries from one of the objects, so that no later apply conflicts with us.
-fn disown(world: &World<'_>) -> Option<Step> {
+fn give_up_field_ownership(world: &World<'_>) -> Option<Step> {
     let objects = world.successor.into_iter().chain([world.old]).chain(world.usages);
     objects
         .filter(|object| !object.is_deleting())

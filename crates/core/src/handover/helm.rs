@@ -1,6 +1,15 @@
-//! Reads Helm's release records, to find chart values that client-side Helm does not send when a chart switches from
-//! the old object (the *alias*) to its new-kind *successor*. Anyone who may write Secrets can forge a record. So a
-//! record only leads to a refusal or a finding, and no value is ever taken from it.
+//! Reads Helm's release records, to find chart values that get lost when a chart switches from the old object (the
+//! *alias*) to its new-kind *successor*. The successor exists already, so Helm adopts it. Without server-side apply
+//! (*client-side* Helm), it sends nothing for an object that it adopts, and so drops any value that the same release
+//! changes.
+//!
+//! 1. [`unknown_chart_paths`] runs when the resource moves to the successor, and notes chart values that we cannot
+//!    know.
+//! 2. [`unsent_changes`] runs in our webhook before a Helm upgrade, and predicts the losses.
+//! 3. [`unapplied_values`] runs afterwards, and finds the losses that have happened.
+//!
+//! An object's `inputs` are its spec and its pause annotation, converted to the new kind. Anyone who may write Secrets
+//! can forge a record, so a record only leads to a refusal or a report, and no value is ever taken from it.
 
 use std::io::Read;
 
@@ -10,7 +19,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::manifest::{HelmChanges, Manifest};
-use super::request::{inputs, is_same, leaves, with_defaults};
+use super::request::{inputs, is_equivalent, leaf_locations, with_defaults};
 use super::{Handover, Link, World, settings};
 use crate::base::{
     EXTERNAL_NAME, Location, Managed, Method, Object, PAUSED, Versioned, annotation_at, items,
@@ -24,6 +33,7 @@ const MAX_RECORD_BYTES: u64 = 32 * 1024 * 1024;
 /// chart stays far below it.
 const MAX_NOTED_BYTES: usize = 512;
 
+/// The fields that we need of Helm's gzipped JSON record.
 #[derive(Deserialize)]
 struct Record {
     name: String,
@@ -54,10 +64,11 @@ pub fn helm_release(object: &Value) -> Option<(&str, &str)> {
 
 impl Revision {
     /// Decodes the record in a Secret or a `ConfigMap`. None if it holds no readable record.
-    pub fn read(pack: &Pack, holder: &Value) -> Option<Self> {
-        let mut compressed = BASE64_STANDARD.decode(holder["data"]["release"].as_str()?).ok()?;
+    pub fn read(pack: &Pack, secret_or_config_map: &Value) -> Option<Self> {
+        let mut compressed =
+            BASE64_STANDARD.decode(secret_or_config_map["data"]["release"].as_str()?).ok()?;
         // Only a Secret has a `type`, and its data has a second layer of base64.
-        if holder["type"].is_string() {
+        if secret_or_config_map["type"].is_string() {
             compressed = BASE64_STANDARD.decode(compressed).ok()?;
         }
         let reader = std::io::BufReader::new(GzDecoder::new(&compressed[..]).take(MAX_RECORD_BYTES));
@@ -67,7 +78,7 @@ impl Revision {
             namespace: record.namespace,
             name: record.name,
             number: record.version,
-            status: holder.label("status").unwrap_or_default().to_owned(),
+            status: secret_or_config_map.label("status").unwrap_or_default().to_owned(),
             is_client_side: record.apply_method != "ssa",
         })
     }
@@ -107,9 +118,9 @@ fn objects_of_old_and_new_kinds(pack: &Pack, rendered: &str) -> Vec<Value> {
     objects
 }
 
-/// The paths at which the deployed chart differs from the manifest that we derive from the old object's
-/// `managedFields`, because of an edit by hand. The webhook may not read the deployed record. Without this list it
-/// would treat each difference as a change that the next release makes.
+/// The paths at which the deployed chart differs from our reconstruction of it from the old object's `managedFields`.
+/// That happens where someone has edited a field by hand. Our webhook has only the reconstruction, as it has no right
+/// to read the deployed record. Without this list it would blame each such difference on the next release.
 pub fn unknown_chart_paths(world: &World<'_>) -> Vec<String> {
     let Some(manifest) = deployed_client_side_manifest(world) else { return Vec::new() };
     let chart_inputs = inputs(world.pack, manifest);
@@ -117,8 +128,8 @@ pub fn unknown_chart_paths(world: &World<'_>) -> Vec<String> {
         Manifest::of_helm(world.pack, world.old).map(|derived| derived.inputs).unwrap_or_default();
     let mut paths = Vec::new();
     let mut total_bytes = 0;
-    for at in leaves(&[&chart_inputs]) {
-        if is_same(at.get(&chart_inputs), at.get(&derived_inputs)) {
+    for at in leaf_locations(&[&chart_inputs]) {
+        if is_equivalent(at.get(&chart_inputs), at.get(&derived_inputs)) {
             continue;
         }
         let path = at.to_string();
@@ -140,7 +151,7 @@ fn deployed_client_side_manifest<'a>(world: &World<'a>) -> Option<&'a Value> {
 }
 
 /// The changes in the next release's `manifest` that client-side Helm would fail to make, while the deployed revision
-/// has the old kind.
+/// has the old kind. `link`, our annotation on the successor, holds the reconstruction of Helm's earlier manifest.
 pub fn unsent_changes(
     pack: &Pack,
     succession: Succession<'_>,
@@ -150,9 +161,10 @@ pub fn unsent_changes(
 ) -> HelmChanges {
     let earlier = link.manifests.iter().find(|earlier| earlier.method == Method::ManifestDiff);
     if succession.old.is_kind_of(manifest) {
-        // The kind stays, so only a new pause is lost: the alias is always paused, and Helm's patch changes nothing.
+        // The chart keeps the old kind, so Helm patches the alias as usual. Only a new pause is lost: we keep the alias
+        // paused, so that patch changes nothing, and nothing is forwarded to the successor.
         let pause = annotation_at(PAUSED);
-        let was_paused_earlier = earlier.is_some_and(|earlier| earlier.names(&pause));
+        let was_paused_earlier = earlier.is_some_and(|earlier| earlier.has_field(&pause));
         let adds_pause = manifest.is_paused() && !was_paused_earlier;
         let certain = if adds_pause && !successor.is_paused() { vec![pause] } else { Vec::new() };
         return HelmChanges { certain, possible: Vec::new() };
@@ -160,8 +172,8 @@ pub fn unsent_changes(
     // The kind changes. Helm adopts the existing successor, and sends it no values.
     let unknown_manager = "";
     let next_manifest = Manifest::new(Method::ManifestDiff, unknown_manager, inputs(pack, manifest));
-    let unasked = settings::unasked(successor, link);
-    let mut changes = next_manifest.helm_changes(earlier, &inputs(pack, successor), &unasked);
+    let auto_filled = settings::auto_filled_settings(successor, link);
+    let mut changes = next_manifest.helm_changes(earlier, &inputs(pack, successor), &auto_filled);
     // Where we do not know the deployed chart's value, a change is only possible.
     if let Ok(Some(mark)) = Handover::on(alias) {
         let is_unknown = |at: &mut Location| mark.unknown_chart_paths.contains(&at.to_string());
@@ -187,12 +199,12 @@ pub fn unapplied_values(
     let deployed_inputs = with_defaults(inputs(pack, deployed));
     let live_inputs = with_defaults(inputs(pack, successor));
     let mut unapplied = Vec::new();
-    for at in leaves(&[&inputs_before, &inputs_after]) {
+    for at in leaf_locations(&[&inputs_before, &inputs_after]) {
         let new_value = at.get(&inputs_after);
-        let has_changed = !is_same(new_value, at.get(&inputs_before));
+        let has_changed = !is_equivalent(new_value, at.get(&inputs_before));
         if has_changed
-            && is_same(new_value, at.get(&deployed_inputs))
-            && !is_same(new_value, at.get(&live_inputs))
+            && is_equivalent(new_value, at.get(&deployed_inputs))
+            && !is_equivalent(new_value, at.get(&live_inputs))
         {
             unapplied.push((at, new_value.cloned()));
         }

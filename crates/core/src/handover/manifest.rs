@@ -1,34 +1,43 @@
-//! Models the last manifest of a *source* (whatever keeps applying an object), and what its next manifest changes. A
-//! delivery tool remembers its previous manifest per object. After a change of kind it writes to another object, so it
-//! cannot tell which fields it has dropped or changed. We therefore record the previous manifest for it.
+//! Models the last manifest of a *source* (a tool that keeps applying an object), and simulates what its next one
+//! changes.
+//!
+//! A tool remembers its previous manifest per object. When the manifest changes to the new kind, the tool writes to
+//! another object, and cannot tell what it has dropped or changed. For example, a manifest that loses `allowList`
+//! together with the change of kind would leave the live `allowList` in place. So we record the previous manifest, and
+//! work out the difference ourselves.
+//!
+//! `earlier` is that previous manifest, and `live` the stored object's spec and pause. A *set* is a list with
+//! `x-kubernetes-list-type: set`, whose members have separate owners in `managedFields`.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::request::{assign, is_same, leaves, with_defaults};
+use super::request::{assign_and_prune, is_equivalent, leaf_locations, with_defaults};
 use crate::base::names::HELM_MANIFEST;
 use crate::base::{Location, Method, Versioned, items};
 use crate::change::Section;
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Manifest {
+    /// How the source writes. `ClientSide` is `kubectl apply`, and `ManifestDiff` is Helm without server-side apply.
     pub method: Method,
+    /// The field manager's name. Empty if it is unknown.
     pub manager: String,
     /// The spec fields and the pause annotation that the source sets, converted to the new kind.
     pub inputs: Value,
-    /// The paths of the *sets*: lists whose members have separate owners. `inputs` has only the members that the source
-    /// owns. A server-side apply owns every member of its manifest. Another tool's manifest may have had more members,
-    /// which someone has since removed by hand.
+    /// The paths of the sets. `inputs` has only the members that the source owns. For a server-side apply, these are
+    /// all the members of its manifest. Another tool's manifest may have had more, which someone has since removed by
+    /// hand.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) sets: Vec<String>,
 }
 
-/// The fields on which a manifest of client-side Helm differs from the live object.
+/// The fields on which a new manifest of Helm differs from the live object, by whether the chart has changed them.
 #[derive(Default)]
 pub struct HelmChanges {
     /// The fields that have changed since the earlier manifest.
     pub certain: Vec<Location>,
-    /// The fields that may not have changed, as someone edited them by hand before we recorded the earlier manifest.
+    /// The chart may have had this value all along, and someone edited the object by hand before we recorded it.
     pub possible: Vec<Location>,
 }
 
@@ -46,49 +55,57 @@ impl Manifest {
         self.manager == earlier.manager
     }
 
-    /// Whether the whole manifest can be read from the object. If it cannot, we record it in an annotation.
+    /// Whether this is a server-side or client-side apply, whose whole manifest can be read from `managedFields` or the
+    /// last-applied annotation. Any other manifest we record in an annotation of ours.
     pub fn shows_on_object(&self) -> bool {
         matches!(self.method, Method::ServerSide | Method::ClientSide)
     }
 
-    pub fn names(&self, at: &Location) -> bool {
+    pub fn has_field(&self, at: &Location) -> bool {
         at.get(&self.inputs).is_some()
     }
 
-    fn is_set(&self, at: &Location) -> bool {
+    fn is_set_typed_list(&self, at: &Location) -> bool {
         self.sets.contains(&at.to_string())
     }
 
     /// Removes from `live` the fields that `earlier` set and this manifest omits, as a client-side or server-side apply
     /// would. Does nothing for other methods.
     pub fn remove_dropped(&self, earlier: &Self, live: &mut Value) {
-        if !self.shows_on_object() {
+        let removes_dropped_fields = matches!(self.method, Method::ServerSide | Method::ClientSide);
+        if !removes_dropped_fields {
             return;
         }
-        for at in leaves(&[&earlier.inputs]) {
+        for at in leaf_locations(&[&earlier.inputs]) {
             let before = at.get(&earlier.inputs);
             let after = at.get(&self.inputs);
-            if earlier.is_set(&at) {
+            if earlier.is_set_typed_list(&at) {
                 let remaining =
                     without_dropped_members(members(at.get(live)), members(before), members(after));
                 let is_whole_set_dropped = after.is_none() && remaining.is_empty();
-                assign(live, &at, if is_whole_set_dropped { None } else { Some(Value::Array(remaining)) });
+                assign_and_prune(
+                    live,
+                    &at,
+                    if is_whole_set_dropped { None } else { Some(Value::Array(remaining)) },
+                );
             } else if after.is_none() {
                 // A server-side apply removes only an unchanged value: a changed one has another owner.
-                let is_removed = self.method == Method::ClientSide || is_same(before, at.get(live));
+                let is_removed = self.method == Method::ClientSide || is_equivalent(before, at.get(live));
                 if is_removed {
-                    assign(live, &at, None);
+                    assign_and_prune(live, &at, None);
                 }
             }
         }
     }
 
-    /// Changes `live` as the tool's request would have. `unasked` names the settings that we or the provider filled in.
-    pub fn apply(&self, earlier: Option<&Self>, live: &mut Value, unasked: &[String]) {
+    /// Changes `live` as the tool's request with this manifest would have, had the tool remembered `earlier`.
+    /// `auto_filled` names the settings that we or the provider filled in.
+    pub fn apply(&self, earlier: Option<&Self>, live: &mut Value, auto_filled: &[String]) {
         let written_fields = match self.method {
-            Method::ManifestDiff => self.helm_changes(earlier, live, unasked).certain,
-            Method::Replace => leaves(&[&self.inputs, live]),
-            Method::ServerSide | Method::ClientSide | Method::Merge => leaves(&[&self.inputs]),
+            Method::ManifestDiff => self.helm_changes(earlier, live, auto_filled).certain,
+            // A replace also removes each field that only `live` has.
+            Method::Replace => leaf_locations(&[&self.inputs, live]),
+            Method::ServerSide | Method::ClientSide | Method::Merge => leaf_locations(&[&self.inputs]),
         };
         if let Some(earlier) = earlier {
             self.remove_dropped(earlier, live);
@@ -96,7 +113,7 @@ impl Manifest {
         for at in written_fields {
             let mut new_value = at.get(&self.inputs).cloned();
             // A server-side apply adds its members to a set, and keeps the members of other owners.
-            let merges_members = self.method == Method::ServerSide && self.is_set(&at);
+            let merges_members = self.method == Method::ServerSide && self.is_set_typed_list(&at);
             if merges_members && let Some(Value::Array(new_members)) = &mut new_value {
                 let other_members: Vec<Value> = members(at.get(live))
                     .iter()
@@ -105,31 +122,31 @@ impl Manifest {
                     .collect();
                 new_members.extend(other_members);
             }
-            if !is_same(new_value.as_ref(), at.get(live)) {
-                assign(live, &at, new_value);
+            if !is_equivalent(new_value.as_ref(), at.get(live)) {
+                assign_and_prune(live, &at, new_value);
             }
         }
     }
 
-    /// The fields on which this manifest differs from both `live` and `earlier`. `unasked` names the settings that we
-    /// or the provider filled in.
-    pub fn helm_changes(&self, earlier: Option<&Self>, live: &Value, unasked: &[String]) -> HelmChanges {
+    /// The fields on which this manifest differs from both `live` and `earlier`. `auto_filled` names the settings that
+    /// we or the provider filled in.
+    pub fn helm_changes(&self, earlier: Option<&Self>, live: &Value, auto_filled: &[String]) -> HelmChanges {
         let earlier_inputs = earlier.map_or(&Value::Null, |earlier| &earlier.inputs);
         let new_inputs = with_defaults(self.inputs.clone());
         let live_inputs = with_defaults(live.clone());
         let mut changes = HelmChanges::default();
-        for at in leaves(&[&new_inputs, earlier_inputs]) {
+        for at in leaf_locations(&[&new_inputs, earlier_inputs]) {
             let before = at.get(earlier_inputs);
             let after = at.get(&new_inputs);
             let stored = at.get(&live_inputs);
-            if is_same(after, stored) || is_same(after, before) {
+            if is_equivalent(after, stored) || is_equivalent(after, before) {
                 continue;
             }
             let is_certain = if before.is_none() {
-                // The earlier manifest may have had the field, if an edit by hand has since taken it over. That is
-                // ruled out only if no user has set the field in `live`.
-                stored.is_none() || is_in_any_setting(&at, unasked)
-            } else if earlier.is_some_and(|earlier| earlier.is_set(&at)) {
+                // `earlier` has only the fields that Helm still owned. The chart may have had this one too, until an
+                // edit by hand took it over. That is ruled out only if no user has set the field in `live`.
+                stored.is_none() || is_in_any_setting(&at, auto_filled)
+            } else if earlier.is_some_and(|earlier| earlier.is_set_typed_list(&at)) {
                 // We know only some members of the earlier set. A dropped member proves a change, and an added member
                 // does not.
                 members(before).iter().any(|member| !members(after).contains(member))
@@ -148,9 +165,9 @@ impl Manifest {
 
     /// Updates our record of Helm's manifest with a patch from Helm, which changed the inputs from `stored` to `sent`.
     pub fn patched(mut self, stored: &Value, sent: &Value) -> Self {
-        for at in leaves(&[stored, sent]) {
+        for at in leaf_locations(&[stored, sent]) {
             if at.get(stored) != at.get(sent) {
-                assign(&mut self.inputs, &at, at.get(sent).cloned());
+                assign_and_prune(&mut self.inputs, &at, at.get(sent).cloned());
                 // Helm sends a list whole, so all its members are known now.
                 self.sets.retain(|set| *set != at.to_string());
             }

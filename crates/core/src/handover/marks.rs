@@ -1,7 +1,11 @@
-//! The two *marks* (JSON annotations) that hold the state of a handover, which moves a live resource to a new kind.
-//! `Handover` is on the old object, which becomes a paused *alias* whose edits are forwarded. `Link` is on the
-//! *successor*, the object of the new kind. A *source* (manifest, Helm release or composite) *declares* an object by
-//! applying it repeatedly.
+//! The two *marks* (JSON annotations) that hold the state of a *handover*, which moves a live resource to a new kind.
+//!
+//! - [`Handover`] is on the old object. That becomes a paused *alias*, whose edits are forwarded to the successor.
+//! - [`Link`] is on the *successor*, the object of the new kind.
+//!
+//! A *source* (manifest, Helm release or composite) *declares* an object by applying it repeatedly. It can switch from
+//! the alias to the successor, which stops the forwarding, and back. Both marks count the switches back in `turn`. If
+//! the counts differ, the last switch has not reached the successor yet.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -21,8 +25,8 @@ pub struct Handover {
     pub had_id: bool,
     /// The user has paused the object too, so the successor must be paused.
     pub user_paused: bool,
-    /// The UID of the successor that was confirmed or is being retired. A run with outdated reads can create another
-    /// successor with the same name.
+    /// The UID of the successor that was confirmed or is being retired. The name is not enough: a concurrent run,
+    /// working from outdated reads, can create another successor with the same name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub successor_uid: Option<String>,
     /// How often a source has switched back from the successor to this alias.
@@ -31,8 +35,8 @@ pub struct Handover {
     /// The object is being deleted, and the user wants its live resource kept.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rescued: bool,
-    /// The paths at which the Helm chart's value could not be derived from `managedFields` at the handover, because
-    /// someone had edited the field by hand.
+    /// The fields that someone had edited by hand before the handover, so that `managedFields` does not show which
+    /// value the object's Helm chart has for them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unknown_chart_paths: Vec<String>,
     /// The successor's edits that were last copied to this alias.
@@ -40,11 +44,11 @@ pub struct Handover {
     pub copied: Option<CopiedPatch>,
 }
 
-/// Edits that were copied from the successor to the alias. They are recorded in the same write as the values, so that
-/// they are not forwarded again, which could undo a later edit of the successor.
+/// Direct edits of the successor that we copied to the alias. They are recorded in the same write as the values.
+/// Otherwise they would look like edits of the alias and be forwarded, which could undo a later edit of the successor.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct CopiedPatch {
-    /// Written to [`Link::copied`] once [`Link::forwarded`] includes these values.
+    /// Counts the copies. Written to [`Link::last_copy_number`] once [`Link::forwarded`] includes these values.
     pub number: u32,
     /// A merge patch, with the new kind's fields.
     pub patch: Value,
@@ -73,7 +77,7 @@ impl Versioned for Handover {
 
 impl Handover {
     /// The mark for an old object that is created again while its successor exists. Without the mark and its pause, a
-    /// downgraded provider would create the resource a second time.
+    /// downgraded provider would create the resource a second time. None if the two objects cannot be linked.
     pub fn relinking(old: &Value, successor: &Value) -> Option<Self> {
         let Ok(Some(link)) = Link::on(successor) else { return None };
         let is_newly_created = !old.was_reconciled() && old.annotation(HANDOVER).is_none();
@@ -82,8 +86,8 @@ impl Handover {
         }
         let id = old.external_name();
         let has_same_id = id == successor.external_name();
-        // A manifest usually has no ID, and the alias of an active successor gets the ID later. A successor that is
-        // still observe-only continues its handover, which needs the same ID on both objects.
+        // An active successor also accepts an alias with no ID: a manifest usually has none, and we copy it in later.
+        // An observe-only successor continues its handover, which needs the same ID on both objects.
         let phase = if link.active && (has_same_id || id.is_none()) {
             Phase::Forwarding
         } else if !link.active && has_same_id {
@@ -91,11 +95,11 @@ impl Handover {
         } else {
             return None;
         };
-        Some(Self { phase, turn: link.turn.wrapping_add(1), ..Self::of_unclaimed(old) })
+        Some(Self { phase, turn: link.turn.wrapping_add(1), ..Self::initial(old) })
     }
 
     /// The first mark for an old object whose handover has not begun.
-    pub(super) fn of_unclaimed(old: &Value) -> Self {
+    pub(super) fn initial(old: &Value) -> Self {
         let had_id = old.external_name().is_some();
         Self {
             phase: Phase::Adopting,
@@ -127,12 +131,13 @@ impl Handover {
         (successor_has_new_uid && alias_has_new_uid).then(|| self.with_successor_uid(successor))
     }
 
+    /// Whether the old object has become an alias.
     pub fn is_complete(&self) -> bool {
         matches!(self.phase, Phase::Forwarding | Phase::Released)
     }
 
     /// The merge patch that pauses the old object and writes this mark with its phase set to `phase`.
-    pub(super) fn enter(&self, phase: Phase) -> Value {
+    pub(super) fn patch_for_phase(&self, phase: Phase) -> Value {
         let needs_uid = matches!(phase, Phase::Confirmed | Phase::Retiring);
         let successor_uid = if needs_uid { self.successor_uid.clone() } else { None };
         let mark = Self { phase, successor_uid, ..self.clone() };
@@ -170,24 +175,25 @@ pub struct Link {
     /// `Handover::turn` at the last forwarding, or when a source last declared the successor.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub turn: u32,
-    /// A source has declared the successor, though the object may not show it.
+    /// A source has declared the successor, in a way that `managedFields` may not show.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub declared: bool,
-    /// How often the provider was asked to observe again.
-    #[serde(default, skip_serializing_if = "is_zero")]
-    pub asked: u32,
-    /// The sources' last manifests, where they cannot be read from the successor itself.
+    /// A counter that we increment only to change the object, which makes the provider observe again.
+    #[serde(rename = "asked", default, skip_serializing_if = "is_zero")]
+    pub observation_requests: u32,
+    /// The sources' last manifests, where they cannot be read from the successor itself. They show which fields a
+    /// source's next manifest drops.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub manifests: Vec<Manifest>,
-    /// The forwarded settings that the old provider had filled in.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub filled: Vec<String>,
-    /// Whether the last replace included the external name. False if the webhook had to restore it.
+    /// The names of the forwarded settings that the old provider had filled in (late initialization).
+    #[serde(rename = "filled", default, skip_serializing_if = "Vec::is_empty")]
+    pub filled_by_old_provider: Vec<String>,
+    /// Whether a source's last whole-object replace had the external name. False if our webhook had to restore it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replace_had_id: Option<bool>,
     /// The `number` of the last `CopiedPatch` that `forwarded` includes.
-    #[serde(default, skip_serializing_if = "is_zero")]
-    pub copied: u32,
+    #[serde(rename = "copied", default, skip_serializing_if = "is_zero")]
+    pub last_copy_number: u32,
 }
 
 #[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
@@ -203,12 +209,12 @@ impl Link {
 
     /// Whether this link has the alias's present UID and `turn`. It does not if the alias was recreated, or a source
     /// has switched back to the alias, since the link was written.
-    pub(super) fn is_current(&self, alias: &Value, mark: &Handover) -> bool {
+    pub(super) fn is_up_to_date_with(&self, alias: &Value, mark: &Handover) -> bool {
         self.alias_uid == alias.uid() && self.turn == mark.turn
     }
 
-    /// Records that a source has declared the successor. Copying the alias's UID and `turn` records that this happened
-    /// after the alias was last declared.
+    /// Records that a source has declared the successor. It also takes the alias's UID and `turn`, or else an earlier
+    /// switch back to the alias would look newer than this declaration.
     pub fn mark_declared(self, alias: Option<&Value>) -> Self {
         if let Some(alias) = alias
             && let Ok(Some(mark)) = Handover::on(alias)

@@ -4,7 +4,7 @@
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use super::request::is_same;
+use super::request::is_equivalent;
 use super::{Awaited, Rest, Step, World, is_handed_over, replace_messages};
 use crate::base::{Condition, Location, Managed, Object, Write, items};
 use crate::engine::{convert, to_predecessor};
@@ -24,12 +24,15 @@ pub fn not_forwarded(alias: &Value) -> Option<Condition<'_>> {
     Some(alias.condition("Synced")).filter(|synced| synced.reason == NOT_FORWARDED)
 }
 
-/// The patch to the old object's status. None if the status is current, or if `step` is a write or waits for anything
-/// but `migrate`. `properties` are the `atProvider` fields that the old kind allows, or empty for any.
-pub fn mirror(world: &World<'_>, step: &Step, properties: &[String], now: Timestamp) -> Option<Write> {
+/// The patch to the old object's status: the successor's conditions and `atProvider`, and a failure condition if
+/// `step`, the migration's next step, cannot be taken. None if the status is current, or if `step` is a write or waits
+/// for anything but `migrate`. `old_status_fields` are the `atProvider` fields that the old kind allows, or empty for
+/// any.
+pub fn mirror(world: &World<'_>, step: &Step, old_status_fields: &[String], now: Timestamp) -> Option<Write> {
     let old = world.old;
     let is_alias = is_handed_over(old);
-    // A stored object that is not handed over keeps the last status that its provider wrote.
+    // An old object that is no alias keeps the status that its provider wrote. We write one only if no provider ever
+    // will: the object is new, and the upgraded provider ignores its kind.
     if !is_alias && (old.was_reconciled() || !world.upgraded) {
         return None;
     }
@@ -50,6 +53,7 @@ pub fn mirror(world: &World<'_>, step: &Step, properties: &[String], now: Timest
             reason: "AwaitingMigration",
             message: "Run `migrate` to hand it over.".to_owned(),
         }),
+        // The alias has stopped forwarding, and no successor manages its resource.
         Step::Done(Rest::Released) if successor.is_none() => Some(Failure {
             condition_type: "Ready",
             reason: "SuccessorDeleted",
@@ -65,11 +69,12 @@ pub fn mirror(world: &World<'_>, step: &Step, properties: &[String], now: Timest
         status_patch.insert("conditions".into(), conditions.into());
     }
     if let Some(successor) = successor {
-        let changed_fields = changed_observations(world, successor, properties);
+        let changed_fields = changed_observations(world, successor, old_status_fields);
         if !changed_fields.is_empty() {
             status_patch.insert("atProvider".into(), changed_fields.into());
         }
     }
+    // No provider reconciles the old object, so keep `observedGeneration` current for tools that wait on it.
     let generation = &old["metadata"]["generation"];
     let observed_generation = &old["status"]["observedGeneration"];
     if !observed_generation.is_null() && observed_generation != generation {
@@ -124,15 +129,21 @@ fn new_conditions(
     conditions
 }
 
-/// The `atProvider` fields to update on the alias. An equivalent value keeps its old form, which a rollback needs.
-fn changed_observations(world: &World<'_>, successor: &Value, properties: &[String]) -> Map<String, Value> {
+/// The successor's `atProvider` fields that differ on the alias, converted to the old kind. A value that differs only
+/// in form is left as the old provider wrote it, which a rollback needs.
+fn changed_observations(
+    world: &World<'_>,
+    successor: &Value,
+    old_status_fields: &[String],
+) -> Map<String, Value> {
     let alias_as_new_kind = convert(world.pack, &status_only(world.old), &[]).object;
     let successor_as_old_kind = to_predecessor(world.pack, world.succession, &status_only(successor));
     let mut fields = successor_as_old_kind["status"]["atProvider"].as_object().cloned().unwrap_or_default();
     fields.retain(|key, new_value| {
-        let is_allowed = properties.is_empty() || properties.contains(key);
-        let is_equivalent = is_same(Some(observed(&alias_as_new_kind, key)), Some(observed(successor, key)));
-        is_allowed && !is_equivalent && *observed(world.old, key) != *new_value
+        let is_allowed = old_status_fields.is_empty() || old_status_fields.contains(key);
+        let is_unchanged =
+            is_equivalent(Some(observed(&alias_as_new_kind, key)), Some(observed(successor, key)));
+        is_allowed && !is_unchanged && *observed(world.old, key) != *new_value
     });
     fields
 }

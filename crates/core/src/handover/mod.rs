@@ -1,7 +1,11 @@
 //! The *handover*: moving a live resource from its old object to a *successor* of the new kind, and back. The old
-//! object then stays as a paused *alias*, whose edits are forwarded. A *source* is whatever keeps applying an object.
-//! Each step follows from the current objects, and each write is conditional on the version read. So a killed run
-//! resumes without a journal, and two runs cannot choose differently. Uses `engine` and below. Start at [`next`].
+//! object then stays as a paused *alias*, whose edits are forwarded. A *source* is a tool that keeps applying an
+//! object. A *mark* is our annotation that holds the state, the *pack* holds the migration rules, and a *finding* is a
+//! problem for the user.
+//!
+//! The caller reads the objects into a [`World`], gets one [`Step`] from [`next`], makes its write, and repeats. Each
+//! write is conditional on the version read. So a killed run resumes without a journal, and two runs cannot choose
+//! differently. Uses `engine` and below.
 
 mod attachments;
 mod checks;
@@ -69,9 +73,12 @@ use crate::rules::{Pack, Succession};
 /// Who asks for the next step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Actor {
-    /// Forwards the edits of aliases. It cannot read Secrets or Usages, so it never hands over an existing resource.
+    /// Our in-cluster server, which forwards the edits of aliases. It cannot read Secrets or Usages, so it never hands
+    /// over an existing resource.
     Controller,
+    /// The `migrate` command.
     Migrator,
+    /// The `rollback` command.
     Rollback,
 }
 
@@ -79,9 +86,11 @@ pub enum Actor {
 #[derive(Clone, Copy)]
 pub struct World<'a> {
     pub pack: &'a Pack,
+    /// The old kind, the new kind, and the pack's rules for replacing one with the other.
     pub succession: Succession<'a>,
     pub actor: Actor,
     pub old: &'a Value,
+    /// The new-kind object with the old object's name. It may be someone else's.
     pub successor: Option<&'a Value>,
     /// The connection Secret's metadata.
     pub secret: Option<&'a Value>,
@@ -91,10 +100,11 @@ pub struct World<'a> {
     pub store: Option<&'a Value>,
     /// The metadata of the Secret that is published through `store`, if the store is this cluster.
     pub published: Option<&'a Value>,
+    /// The Crossplane Usages that name either object.
     pub usages: &'a [Value],
-    /// The fields that the successor's spec can have.
+    /// The `forProvider` fields that the new kind has.
     pub settable: &'a [String],
-    /// The fields that the old kind's spec can have. Empty when any is allowed.
+    /// The `forProvider` fields that the old kind has. Empty when any is allowed.
     pub old_settable: &'a [String],
     /// Other objects that manage the same live resource.
     pub rivals: &'a [ObjectKey],
@@ -104,6 +114,7 @@ pub struct World<'a> {
     pub helm_revisions: &'a [Revision],
     /// The new provider's CRDs are in place.
     pub upgraded: bool,
+    /// The old kind's CRD is being deleted.
     pub crd_terminating: bool,
     /// The timeout for the provider to observe the successor has expired.
     pub overdue: bool,
@@ -118,7 +129,7 @@ pub enum Step {
     Done(Rest),
 }
 
-/// What a step's write is for. `describe` has a sentence for each variant.
+/// What a step's write is for. `reason_and_description` has a sentence for each variant.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Move {
     Claim,
@@ -187,6 +198,8 @@ impl Move {
     }
 }
 
+/// What has to happen before the next step: an upgrade or downgrade of the provider, a run of `migrate`, or a
+/// reconcile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Awaited {
     Upgrade,
@@ -210,6 +223,6 @@ pub enum Rest {
 type LinkedSuccessor<'a> = Option<(&'a Value, &'a Link)>;
 
 /// The step that pauses the old object and writes `mark`, with its phase set to `phase`, to its annotation.
-fn enter(world: &World<'_>, action: Move, mark: &Handover, phase: Phase) -> Step {
-    Step::Do(action, Write::patch(world.old, mark.enter(phase)))
+fn write_mark(world: &World<'_>, action: Move, mark: &Handover, phase: Phase) -> Step {
+    Step::Do(action, Write::patch(world.old, mark.patch_for_phase(phase)))
 }

@@ -1,5 +1,9 @@
-//! Derives from an object's `managedFields` which fields each *source* (manifest, Helm release or composite) has set,
-//! and which fields only the provider has set. A *set* is a list whose members have separate owners.
+//! Reconstructs from an object the manifest that each *source* (a tool that keeps applying it) last sent, and finds the
+//! settings that only the provider has set. The evidence is `managedFields` and the last-applied annotation.
+//!
+//! `Method::ClientSide` is `kubectl apply`, and `Method::ManifestDiff` is *client-side Helm*: Helm without server-side
+//! apply. A *set* is a list whose members have separate owners. `inputs` reduces a manifest to its spec and its pause,
+//! converted to the new kind.
 
 use serde_json::{Map, Value, json};
 
@@ -15,7 +19,7 @@ use crate::rules::Pack;
 
 impl Manifest {
     /// Each source's manifest, as far as it can be derived from the object, oldest first.
-    pub fn all_on(pack: &Pack, object: &Value) -> Vec<Self> {
+    pub fn of_all_sources(pack: &Pack, object: &Value) -> Vec<Self> {
         let spec = FieldPath::from_keys(&["spec"]);
         let mut sources: Vec<_> = Source::all(object)
             .filter(|source| source.method == Method::ClientSide || source.owns(&spec))
@@ -23,11 +27,11 @@ impl Manifest {
         sources.sort_by_key(|source| source.entry.time);
         let mut manifests: Vec<_> =
             sources.into_iter().map(|source| Self::of(pack, object, source)).collect();
-        // Our annotation with client-side Helm's manifest, if readable, is more exact than `managedFields`.
+        // We may have saved client-side Helm's manifest in an annotation. That is more exact than `managedFields`.
         if let Ok(Some(recorded)) = Self::on(object) {
             match manifests.iter_mut().find(|derived| derived.manager == recorded.manager) {
                 Some(derived) if derived.method == recorded.method => *derived = recorded,
-                // The release has moved to server-side apply.
+                // The release has moved to server-side apply, so the saved manifest is outdated.
                 Some(_) => {}
                 None => manifests.insert(0, recorded),
             }
@@ -37,6 +41,7 @@ impl Manifest {
         if object.annotation(LAST_APPLIED).is_some()
             && !manifests.iter().any(|manifest| manifest.method == Method::ClientSide)
         {
+            // Prefer the annotation to the manifest of a replace, which is just the whole object.
             manifests.retain(|manifest| manifest.method != Method::Replace);
             manifests.insert(0, Self::last_applied(pack, object));
         }
@@ -49,7 +54,9 @@ impl Manifest {
         if !helm_has_written && object.annotation(HELM_MANIFEST).is_none() {
             return None;
         }
-        Self::all_on(pack, object).into_iter().find(|manifest| manifest.method == Method::ManifestDiff)
+        Self::of_all_sources(pack, object)
+            .into_iter()
+            .find(|manifest| manifest.method == Method::ManifestDiff)
     }
 
     /// The manifest in the last-applied annotation. The annotation does not say which field manager wrote it.
@@ -115,12 +122,15 @@ pub fn without_handover_pause(object: &Value) -> Value {
     copy
 }
 
+/// Whether this `fieldsV1` node owns members of a set.
 fn has_member_keys(fields: &Value) -> bool {
     fields.as_object().is_some_and(|fields| fields.keys().any(|key| key.starts_with("v:")))
 }
 
 /// The part of `value`, which is at `at`, that the `fieldsV1` tree `fields` covers. Adds to `sets` the location of each
 /// list that is owned member by member.
+///
+/// For the value `{a: 1, b: 2, c: [x, y]}` and the tree `{f:a: {}, f:c: {v:"x": {}}}`, the part is `{a: 1, c: [x]}`.
 fn owned_part(
     value: &Value,
     fields: &Value,

@@ -25,13 +25,13 @@ pub fn predict_next_step(pack: &Pack, succession: Succession<'_>, old: &Value, o
         secret,
         usages: &usages,
         rivals: &rivals(old, objects_of_either_kind),
-        ..World::of_one(pack, succession, old)
+        ..World::with_only_old_object(pack, succession, old)
     })
 }
 
 impl<'a> World<'a> {
     /// The state that `migrate` sees after the upgrade, for an old object with no related objects.
-    pub(super) fn of_one(pack: &'a Pack, succession: Succession<'a>, old: &'a Value) -> Self {
+    pub(super) fn with_only_old_object(pack: &'a Pack, succession: Succession<'a>, old: &'a Value) -> Self {
         Self {
             pack,
             succession,
@@ -55,8 +55,8 @@ impl<'a> World<'a> {
     }
 }
 
-/// Whether the user has deferred the object's handover. A deferral is ignored once the handover has begun, and while
-/// the object is being deleted.
+/// Whether the user has asked, by accepting `DEFER`, to leave this object for later. That is ignored once the handover
+/// has begun, and while the object is being deleted.
 pub fn is_deferred(pack: &Pack, old: &Value) -> bool {
     pack.accepts(old, DEFER.id) && old.annotation(HANDOVER).is_none() && !old.is_deleting()
 }

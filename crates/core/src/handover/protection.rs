@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::declaration::names_field;
+use super::declaration::is_set_by_source;
 use super::{Link, is_handed_over};
 use crate::base::names::{ALLOW_DELETION, PREDECESSOR, PROTECTED};
 use crate::base::{
@@ -27,7 +27,8 @@ impl Versioned for Protected {
 /// True for an old-kind object that manages a live resource, and for a new-kind object that we created and have not
 /// retired (made observe-only for removal). The user's `ALLOW_DELETION` annotation lifts the protection.
 pub fn is_protected(pack: &Pack, kind: &Kind, object: &Value) -> bool {
-    let needs_protection = if pack.succession_from(kind).is_some() {
+    let is_old_kind = pack.succession_from(kind).is_some();
+    let needs_protection = if is_old_kind {
         let may_have_resource =
             object.external_name().is_some() || object.annotation(CREATE_PENDING).is_some();
         may_have_resource && !object.is_observe_only() && !is_handed_over(object)
@@ -76,7 +77,7 @@ pub fn remove_prune_exemptions(object: &mut Value) {
     for (key, value) in prune_exemptions() {
         let is_ours = mark.added.iter().any(|added| added == key)
             && object.annotation(key) == Some(value)
-            && !names_field(object, &FieldPath::from_keys(&["metadata", "annotations", key]));
+            && !is_set_by_source(object, &FieldPath::from_keys(&["metadata", "annotations", key]));
         if is_ours {
             annotate(object, key, None);
         }

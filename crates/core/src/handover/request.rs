@@ -1,5 +1,7 @@
-//! Computes an object's *effective request*: what the provider would ask of the cloud for it. None of our steps may
-//! change that. The request's *inputs* are the spec fields in `SPEC_KEYS` and the pause annotation.
+//! Computes an object's *effective request*: what the provider would ask of the cloud for it. No step of a migration
+//! may change that. The request is made from the object's *inputs*: the spec fields in `SPEC_KEYS` and the pause
+//! annotation. Also has the helpers that walk, compare and edit inputs. The *pack* holds the rules that convert them to
+//! the new kind.
 
 use std::collections::BTreeSet;
 
@@ -41,7 +43,7 @@ impl EffectiveRequest {
         let spec = &inputs["spec"];
         Self {
             id: object.external_name().map(str::to_owned),
-            settings: overlay(&spec["forProvider"], &spec["initProvider"]),
+            settings: merge_over(&spec["forProvider"], &spec["initProvider"]),
             management_policies: spec["managementPolicies"].clone(),
             deletion_policy: spec["deletionPolicy"].clone(),
             paused: object.is_paused(),
@@ -53,17 +55,17 @@ impl EffectiveRequest {
 }
 
 /// Merges `upper` over `lower`: maps by key, and lists by index. Null or an empty list in `upper` yields to `lower`.
-fn overlay(upper: &Value, lower: &Value) -> Value {
+fn merge_over(upper: &Value, lower: &Value) -> Value {
     match (upper, lower) {
         (Value::Object(upper), Value::Object(lower)) => {
             let mut members = lower.clone();
             for (key, value) in upper {
-                members.insert(key.clone(), overlay(value, lower.get(key).unwrap_or(&Value::Null)));
+                members.insert(key.clone(), merge_over(value, lower.get(key).unwrap_or(&Value::Null)));
             }
             members.into()
         }
         (Value::Array(entries), Value::Array(_)) if !entries.is_empty() => {
-            entries.iter().enumerate().map(|(index, entry)| overlay(entry, &lower[index])).collect()
+            entries.iter().enumerate().map(|(index, entry)| merge_over(entry, &lower[index])).collect()
         }
         (Value::Null, _) | (Value::Array(_), Value::Array(_)) => lower.clone(),
         _ => upper.clone(),
@@ -98,12 +100,13 @@ pub fn with_defaults(mut inputs: Value) -> Value {
     if inputs["spec"]["publishConnectionDetailsTo"].is_object() {
         defaults["publishConnectionDetailsTo"] = json!({"configRef": {"name": "default"}});
     }
-    inputs["spec"] = overlay(&inputs["spec"], &defaults);
+    inputs["spec"] = merge_over(&inputs["spec"], &defaults);
     inputs
 }
 
-/// The locations of the scalars and lists in any of `trees`, each location once.
-pub fn leaves(trees: &[&Value]) -> Vec<Location> {
+/// The locations of the scalars and lists in any of `trees`, each once. For `{a: {b: 1}, c: [2]}` these are `a.b` and
+/// `c`.
+pub fn leaf_locations(trees: &[&Value]) -> Vec<Location> {
     let mut locations = Vec::new();
     for tree in trees {
         collect_leaves(tree, Location::default(), &mut locations);
@@ -123,7 +126,7 @@ fn collect_leaves(value: &Value, at: Location, locations: &mut Vec<Location>) {
 
 /// Whether two values are equivalent. The provider ignores the order of a list, and a list of one object
 /// stands for that object.
-pub fn is_same(left: Option<&Value>, right: Option<&Value>) -> bool {
+pub fn is_equivalent(left: Option<&Value>, right: Option<&Value>) -> bool {
     let left = left.map_or(&Value::Null, unwrapped);
     let right = right.map_or(&Value::Null, unwrapped);
     if left.is_array() && right.is_array() {
@@ -142,7 +145,7 @@ fn entries_as_set(list: &Value) -> BTreeSet<String> {
 
 /// Sets or removes a leaf. Also removes parent maps that become empty, because the schema refuses an empty reference
 /// such as `providerConfigRef: {}`. Top-level maps and `spec.forProvider` are kept.
-pub fn assign(object: &mut Value, at: &Location, value: Option<Value>) {
+pub fn assign_and_prune(object: &mut Value, at: &Location, value: Option<Value>) {
     at.assign(object, value);
     let mut parent = at.parent();
     while parent.parts().len() > 1 && parent != Location::from_keys(&["spec", "forProvider"]) {

@@ -1,7 +1,11 @@
-//! Keeps the live resource of an old object whose deletion is stuck on the provider's finalizer. This is an ordinary
-//! *handover* to a *successor* (an object of the new kind), whose last step removes the finalizer. So the successor has
-//! the ID before the old object is gone. An old object that is applied again becomes an *alias*: it is paused, and its
-//! edits are forwarded to the successor. The *mark* is our annotation on the old object.
+//! Keeps the live resource of an old object whose deletion is stuck on the provider's finalizer, for the `recover`
+//! command.
+//!
+//! 1. [`rescue`] sets a flag in the *mark*, our annotation on the old object.
+//! 2. An ordinary *handover* then moves the resource to a *successor*, an object of the new kind. Its last step removes
+//!    the finalizer, so the successor has the ID before the old object is gone.
+//! 3. For a composed object, [`recreated_alias`] builds the old object again as an *alias*: it is paused, and its edits
+//!    are forwarded to the successor.
 
 use serde_json::{Value, json};
 
@@ -24,7 +28,7 @@ pub fn rescue(old: &Value, owners: &[Owner<'_>]) -> Option<Write> {
     }
     let mark = match Handover::on(old) {
         Ok(Some(mark)) => mark,
-        Ok(None) => Handover { user_paused: is_paused_by_user(old), ..Handover::of_unclaimed(old) },
+        Ok(None) => Handover { user_paused: is_paused_by_user(old), ..Handover::initial(old) },
         Err(_) => return None,
     };
     let is_written_already = mark.rescued && old.owners() == owners;
@@ -32,7 +36,7 @@ pub fn rescue(old: &Value, owners: &[Owner<'_>]) -> Option<Write> {
         return None;
     }
     let rescued_mark = Handover { rescued: true, ..mark };
-    let mut patch = rescued_mark.enter(rescued_mark.phase);
+    let mut patch = rescued_mark.patch_for_phase(rescued_mark.phase);
     patch["metadata"]["ownerReferences"] = json!(owners);
     Some(Write::patch(old, patch))
 }
@@ -55,9 +59,9 @@ pub fn recreated_alias(deleted: &Value, successor: &Value) -> Option<Value> {
     let mut template = deleted.clone();
     remove_prune_exemptions(&mut template);
     let mut annotations = template["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
-    let is_state =
+    let is_state_of_deleted_object =
         |key: &str| [HANDOVER, ALLOW_DELETION, PAUSED].contains(&key) || key.contains("/external-create-");
-    annotations.retain(|key, _| !is_state(key));
+    annotations.retain(|key, _| !is_state_of_deleted_object(key));
     let mut alias = json!({
         "apiVersion": deleted["apiVersion"],
         "kind": deleted["kind"],
@@ -72,9 +76,9 @@ pub fn recreated_alias(deleted: &Value, successor: &Value) -> Option<Value> {
     annotate(&mut alias, PAUSED, successor.is_paused().then_some("true"));
     let Ok(Some(link)) = Link::on(successor) else { return None };
     let mut mark = Handover::relinking(&alias, successor)?;
-    // Keep the successor's `turn`. A higher one would mean that the user has switched back to the old kind, and their
-    // manifest would be applied to the successor again.
+    // `turn` counts how often the user has switched back to the old kind, and the new mark has counted this as one.
+    // Undo that, or the old manifest would be applied to the successor again.
     mark.turn = link.turn;
-    json_patch::merge(&mut alias, &mark.enter(mark.phase));
+    json_patch::merge(&mut alias, &mark.patch_for_phase(mark.phase));
     Some(alias)
 }

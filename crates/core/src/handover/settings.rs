@@ -1,11 +1,18 @@
-//! Handles settings that the live resource has and the old spec lacks. The provider may reset such a setting, so it is
-//! *carried*: its observed value is written into the spec of the *successor*, the object of the new kind. `desired` is
-//! the old object converted to the new kind. The *pack* holds the migration rules. A *source* is whatever keeps
-//! applying an object.
+//! Handles settings that the live resource has and the old object's spec lacks, when the resource moves to its
+//! *successor*, the object of the new kind. The provider may reset such a setting, so it is *carried*: its value from
+//! `status.atProvider` is written into the successor's `spec.forProvider`.
+//!
+//! 1. Before the successor is activated, [`unknown_setting_findings`] reports settings that the *pack* (the migration
+//!    rules) does not cover.
+//! 2. At the activation, [`add_carried_settings`] writes the values.
+//! 3. Afterwards, the other functions work out from the successor which of its settings nobody has asked for.
+//!
+//! `desired` is the old object converted to the new kind. `link` is our annotation on the successor. A *source* is a
+//! tool that keeps applying an object.
 
 use serde_json::Value;
 
-use super::declaration::names_field;
+use super::declaration::is_set_by_source;
 use super::owners::{filled_by_provider, is_provider};
 use super::{Link, World};
 use crate::base::names::{ACCEPT, TOOL};
@@ -38,6 +45,7 @@ fn setting_at(name: &str) -> Location {
 fn unset_fields(world: &World<'_>, desired: &Value) -> Vec<(FieldPath, Treatment)> {
     let mut fields = Vec::new();
     for change in world.pack.fields_of(world.succession.old) {
+        // An `inherit` rule says that a field which the spec lacks keeps its live value.
         if matches!(change.conversion, ValueConversion::Inherit(_)) {
             fields.push((change.old_in(Section::Root), Treatment::Carry));
         }
@@ -54,6 +62,7 @@ fn unset_fields(world: &World<'_>, desired: &Value) -> Vec<(FieldPath, Treatment
 /// What the pack says to do with the setting `name` when the spec lacks it. `field` is the same name as a path.
 fn treatment_of(world: &World<'_>, name: &str, field: &FieldPath) -> Treatment {
     let replace = world.succession.replace;
+    // A field with a conversion rule exists in the old kind too, where the user has left it out.
     let has_rule = world
         .pack
         .fields_of(world.succession.old)
@@ -63,6 +72,7 @@ fn treatment_of(world: &World<'_>, name: &str, field: &FieldPath) -> Treatment {
     } else if has_rule || replace.leaves_alone(name) {
         Treatment::Omit
     } else if world.pack.accepts(world.old, UNKNOWN_SETTING.id) {
+        // The user has answered our finding with the annotation that asks to carry unknown settings.
         Treatment::Carry
     } else {
         Treatment::Unknown
@@ -74,10 +84,10 @@ fn observed_value<'a>(successor: &'a Value, desired: &Value, field: &FieldPath) 
     if location_in(Section::Initial, field).get(desired).is_some() {
         return None;
     }
-    location_in(Section::Observed, field).get(successor).filter(|value| !is_empty(value))
+    location_in(Section::Observed, field).get(successor).filter(|value| !is_empty_value(value))
 }
 
-fn is_empty(value: &Value) -> bool {
+fn is_empty_value(value: &Value) -> bool {
     match value {
         Value::Null => true,
         Value::Bool(_) | Value::Number(_) => false,
@@ -87,8 +97,30 @@ fn is_empty(value: &Value) -> bool {
     }
 }
 
+/// A finding for each observed setting that the spec lacks and the pack does not cover. It never quotes the value.
+pub fn unknown_setting_findings(world: &World<'_>, successor: &Value, desired: &Value) -> Vec<Finding> {
+    let noun = &world.succession.replace.noun;
+    let new = &world.succession.new.name;
+    let mut findings = Vec::new();
+    for (field, treatment) in unset_fields(world, desired) {
+        if treatment != Treatment::Unknown || observed_value(successor, desired, &field).is_none() {
+            continue;
+        }
+        let message = format!(
+            "The {noun} has the setting {field}, which the spec lacks and the rules do not know. \
+             The provider might remove it."
+        );
+        let fix = format!(
+            "To write the observed value into the {new}, annotate this object `{ACCEPT}: {UNKNOWN_SETTING}`. \
+             Or list the field under `carried` or `computed` in the pack."
+        );
+        findings.push(UNKNOWN_SETTING.finding(location_in(Section::Desired, &field), message, fix));
+    }
+    findings
+}
+
 /// Writes the carried settings into the patch that activates a successor. A setting that has its default is left out.
-pub fn carry(world: &World<'_>, successor: &Value, desired: &Value, patch: &mut Value) {
+pub fn add_carried_settings(world: &World<'_>, successor: &Value, desired: &Value, patch: &mut Value) {
     for (field, treatment) in unset_fields(world, desired) {
         if treatment != Treatment::Carry {
             continue;
@@ -101,7 +133,7 @@ pub fn carry(world: &World<'_>, successor: &Value, desired: &Value, patch: &mut 
 }
 
 /// The names of the successor's settings that we or a provider filled in, and that no source or person has set.
-pub fn unasked(successor: &Value, link: &Link) -> Vec<String> {
+pub fn auto_filled_settings(successor: &Value, link: &Link) -> Vec<String> {
     let Some(Value::Object(settings)) = Section::Desired.path().fixed_prefix().get(successor) else {
         return Vec::new();
     };
@@ -112,7 +144,8 @@ pub fn unasked(successor: &Value, link: &Link) -> Vec<String> {
         // Someone asked for a setting that was forwarded from the old object, unless a provider filled it in on either
         // of the two objects.
         let is_forwarded = path.fixed_prefix().get(&link.forwarded).is_some();
-        let is_filled_by_provider = link.filled.contains(name) || filled_on_successor.contains(name);
+        let is_filled_by_provider =
+            link.filled_by_old_provider.contains(name) || filled_on_successor.contains(name);
         let was_asked_on_old_object = is_forwarded && !is_filled_by_provider;
         if !was_asked_on_old_object && !is_set_by_source_or_person(successor, link, &path) {
             names.push(name.clone());
@@ -123,24 +156,24 @@ pub fn unasked(successor: &Value, link: &Link) -> Vec<String> {
 
 /// Whether a source's manifest names the field, or a field manager other than us and the provider owns it.
 fn is_set_by_source_or_person(successor: &Value, link: &Link, path: &FieldPath) -> bool {
-    names_field(successor, path)
-        || link.manifests.iter().any(|manifest| manifest.names(&path.fixed_prefix()))
+    is_set_by_source(successor, path)
+        || link.manifests.iter().any(|manifest| manifest.has_field(&path.fixed_prefix()))
         || successor.managers_of(path).any(|entry| entry.manager != TOOL && !is_provider(successor, entry))
 }
 
-/// The [`unasked`] settings without which the provider would change the live resource. Such a setting is removed only
-/// by an edit that names it.
+/// The [`auto_filled_settings`] without which the provider would change the live resource: it resets them, and their
+/// value is not the default.
 pub fn carried(succession: Succession<'_>, successor: &Value, link: &Link) -> Vec<String> {
     let replace = succession.replace;
-    let mut names = unasked(successor, link);
+    let mut names = auto_filled_settings(successor, link);
     names.retain(|name| {
         !replace.leaves_alone(name) && replace.defaults.get(name) != setting_at(name).get(successor)
     });
     names
 }
 
-/// The values of an active successor that its manifest lacks, and that a replace or a re-creation would lose: its
-/// carried settings, and its ID if its source replaces objects.
+/// The values of an active successor that its manifest lacks, and that replacing or recreating the object from that
+/// manifest would lose: its carried settings, and its ID if its source writes by replacing the whole object.
 pub fn undeclared(succession: Succession<'_>, successor: &Value) -> Vec<(Location, Value)> {
     let Ok(Some(link)) = Link::on(successor) else { return Vec::new() };
     if !link.active {
@@ -171,26 +204,4 @@ fn replace_loses_id(successor: &Value, link: &Link) -> bool {
     let mut sources = Source::all(successor).filter(|source| source.is_recurring()).peekable();
     let has_source = sources.peek().is_some();
     has_source && sources.all(|source| source.method == Method::Replace)
-}
-
-/// A finding for each observed setting that the spec lacks and the pack does not cover. It never quotes the value.
-pub fn unknown(world: &World<'_>, successor: &Value, desired: &Value) -> Vec<Finding> {
-    let noun = &world.succession.replace.noun;
-    let new = &world.succession.new.name;
-    let mut findings = Vec::new();
-    for (field, treatment) in unset_fields(world, desired) {
-        if treatment != Treatment::Unknown || observed_value(successor, desired, &field).is_none() {
-            continue;
-        }
-        let message = format!(
-            "The {noun} has the setting {field}, which the spec lacks and the rules do not know. \
-             The provider might remove it."
-        );
-        let fix = format!(
-            "To write the observed value into the {new}, annotate this object `{ACCEPT}: {UNKNOWN_SETTING}`. \
-             Or list the field under `carried` or `computed` in the pack."
-        );
-        findings.push(UNKNOWN_SETTING.finding(location_in(Section::Desired, &field), message, fix));
-    }
-    findings
 }

@@ -1,6 +1,9 @@
-//! Picks the next step in moving a live resource from its old object to the *successor*, the object of the new kind.
+//! Picks the next step of a *handover*: moving a live cloud resource from its old object to the *successor*, the object
+//! of the new kind. The caller makes the step's one write, reads the objects again, and asks for the next step.
 //!
-//! The old object's `mark` is our annotation on it, and holds the phase. The successor's `link` annotation points back.
+//! The *mark* is our annotation on the old object, and holds the phase. `link` is our annotation on the successor, and
+//! `link.active` says that we have let the successor manage the resource. `linked` is the successor with its link, or
+//! None if the successor is missing or is not ours. An object's *ID* is its external name.
 //!
 //! | Phase | What happens | Then |
 //! |---|---|---|
@@ -14,12 +17,12 @@
 
 use serde_json::{Value, json};
 
-use super::attachments::to_successor;
+use super::attachments::move_attachments_to_successor;
 use super::checks::{self, Observation};
 use super::protection::prune_exemptions_patch;
 use super::{
-    Actor, Awaited, Handover, Link, LinkedSuccessor, Move, Phase, Step, World, enter, forward, helm, rescue,
-    successor, undo,
+    Actor, Awaited, Handover, Link, LinkedSuccessor, Move, Phase, Step, World, forward, helm, rescue,
+    successor, undo, write_mark,
 };
 use crate::base::{
     Managed, Object, Unreadable, Versioned, Write, annotation_at, finalizers_without_provider,
@@ -39,13 +42,14 @@ pub fn next(world: &World<'_>) -> Step {
         && let Some(linked) = linked
         && let Some(corrected_mark) = mark.after_restore(world.old, linked)
     {
-        return enter(world, Move::Relink, &corrected_mark, corrected_mark.phase);
+        return write_mark(world, Move::Relink, &corrected_mark, corrected_mark.phase);
     }
     if world.actor == Actor::Rollback {
-        return undo::roll_back(world, mark.as_ref(), linked);
+        return undo::rollback_step(world, mark.as_ref(), linked);
     }
-    let Some(mark) = &mark else { return begin(world, linked) };
-    // Moving a Secret, in either direction, needs rights that the controller lacks.
+    let Some(mark) = &mark else { return first_step(world, linked) };
+    // Our in-cluster controller may not move Secrets, so it leaves that to the `migrate` command. Undoing may move one
+    // back. Going forward moves one only if the live resource existed already (`had_id`).
     let needs_migrator = match mark.phase {
         Phase::Adopting | Phase::Confirmed => mark.had_id,
         Phase::Forwarding | Phase::Released => false,
@@ -55,12 +59,12 @@ pub fn next(world: &World<'_>) -> Step {
         return Step::Wait(Awaited::Migrator);
     }
     match mark.phase {
-        Phase::Adopting => adopt(world, mark, linked),
-        Phase::Confirmed => complete(world, mark, linked),
-        Phase::Forwarding => forward::forwarding(world, mark, linked),
-        Phase::Released => forward::released(world, mark, linked),
-        Phase::Retiring => undo::retire(world, mark, linked),
-        Phase::Undoing => undo::undo(world, mark, linked),
+        Phase::Adopting => adopting_step(world, mark, linked),
+        Phase::Confirmed => confirmed_step(world, mark, linked),
+        Phase::Forwarding => forward::forwarding_step(world, mark, linked),
+        Phase::Released => forward::released_step(world, mark, linked),
+        Phase::Retiring => undo::retiring_step(world, mark, linked),
+        Phase::Undoing => undo::undoing_step(world, mark, linked),
     }
 }
 
@@ -81,13 +85,14 @@ fn unreadable_mark(unreadable: &Unreadable) -> Finding {
 }
 
 /// The step for an old object with no mark: check it, then pause it and enter `Adopting`.
-fn begin(world: &World<'_>, linked: LinkedSuccessor<'_>) -> Step {
+fn first_step(world: &World<'_>, linked: LinkedSuccessor<'_>) -> Step {
     let old = world.old;
     let id = old.external_name();
-    let mark =
-        &Handover { unknown_chart_paths: helm::unknown_chart_paths(world), ..Handover::of_unclaimed(old) };
+    let unknown_chart_paths = helm::unknown_chart_paths(world);
+    let mark = &Handover { unknown_chart_paths, ..Handover::initial(old) };
     let mut obstacles = checks::obstacles(world);
-    if let Err(reasons) = successor::desired(world, mark) {
+    // An old object that cannot be converted to the new kind is blocked too.
+    if let Err(reasons) = successor::desired_state(world, mark) {
         obstacles.extend(reasons);
     }
     if let Some((successor, link)) = linked {
@@ -101,11 +106,12 @@ fn begin(world: &World<'_>, linked: LinkedSuccessor<'_>) -> Step {
     if !obstacles.is_empty() {
         return Step::Blocked(obstacles);
     }
-    // The old object was recreated while its successor exists. The webhook adds this mark, unless its cache is stale.
+    // If the old object was recreated while its successor exists, link the two again. Our admission webhook normally
+    // adds this mark at the creation, but misses it if its cache is stale.
     if let Some(successor) = world.successor
         && let Some(relinking_mark) = Handover::relinking(old, successor)
     {
-        return enter(world, Move::Relink, &relinking_mark, relinking_mark.phase);
+        return write_mark(world, Move::Relink, &relinking_mark, relinking_mark.phase);
     }
     if !world.upgraded {
         return Step::Wait(Awaited::Upgrade);
@@ -118,16 +124,17 @@ fn begin(world: &World<'_>, linked: LinkedSuccessor<'_>) -> Step {
     if world.actor == Actor::Controller && mark.had_id {
         return Step::Wait(Awaited::Migrator);
     }
-    enter(world, Move::Claim, mark, Phase::Adopting)
+    write_mark(world, Move::Claim, mark, Phase::Adopting)
 }
 
 /// The `Adopting` phase: create the successor observe-only, then confirm it or start to undo.
-fn adopt(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
+fn adopting_step(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
+    // An earlier handover has activated this successor, so it needs no check.
     if let Some((successor, Link { active: true, .. })) = linked {
         return confirm(world, mark, successor);
     }
     let obstacles = checks::obstacles(world);
-    let desired = match successor::desired(world, mark) {
+    let desired = match successor::desired_state(world, mark) {
         Ok(desired) => desired,
         Err(reasons) => return abandon_adoption(world, mark, reasons),
     };
@@ -148,6 +155,7 @@ fn adopt(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Ste
     let Some((_, link)) = linked else {
         return adopt_foreign_object(world, mark, successor);
     };
+    // Start over if this successor can never take over. A retired one is observe-only for good.
     if successor.is_deleting() || link.retired || successor.external_name() != id {
         return restart_adoption(world, mark);
     }
@@ -155,7 +163,7 @@ fn adopt(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Ste
     if !mark.had_id {
         return confirm(world, mark, successor);
     }
-    match checks::observation(world, successor, &desired) {
+    match checks::check_observation(world, successor, &desired) {
         Observation::Confirmed => confirm(world, mark, successor),
         Observation::Pending => Step::Wait(Awaited::Provider),
         Observation::Refuted(reasons) => abandon_adoption(world, mark, reasons),
@@ -163,26 +171,26 @@ fn adopt(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Ste
 }
 
 /// The `Adopting` step when an object that we did not create has the successor's name. That ends the handover, with one
-/// exception: while the old object's deletion is pending, the user may apply a new-kind object with the same ID, which
-/// then takes over.
+/// exception: if the `recover` command is saving the resource of a deleted old object (`mark.rescued`), and that other
+/// object manages the same resource already, it takes the successor's place.
 fn adopt_foreign_object(world: &World<'_>, mark: &Handover, foreign_object: &Value) -> Step {
     let takes_over = mark.rescued && rescue::manages_same_resource(world.old, foreign_object);
     if !takes_over {
         return abandon_adoption(world, mark, vec![checks::name_taken(world, foreign_object)]);
     }
     let co_owner = None;
-    if let Some(step) = to_successor(world, foreign_object, co_owner) {
+    if let Some(step) = move_attachments_to_successor(world, foreign_object, co_owner) {
         return step;
     }
     become_alias(world, Move::Complete, mark, Phase::Released)
 }
 
 fn confirm(world: &World<'_>, mark: &Handover, successor: &Value) -> Step {
-    enter(world, Move::Confirm, &mark.with_successor_uid(successor), Phase::Confirmed)
+    write_mark(world, Move::Confirm, &mark.with_successor_uid(successor), Phase::Confirmed)
 }
 
 fn abandon_adoption(world: &World<'_>, mark: &Handover, reasons: Vec<Finding>) -> Step {
-    enter(world, Move::Abandon(reasons), mark, Phase::Undoing)
+    write_mark(world, Move::Abandon(reasons), mark, Phase::Undoing)
 }
 
 /// Abandons the handover with no finding to report, so that it is undone and then begins again.
@@ -191,14 +199,14 @@ fn restart_adoption(world: &World<'_>, mark: &Handover) -> Step {
 }
 
 /// The `Confirmed` phase: move the Secret and the Usages, activate the successor, then make the old object an alias.
-fn complete(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
+fn confirmed_step(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
     let confirmed_successor =
         linked.filter(|(successor, _)| mark.refers_to(successor) && !successor.is_deleting());
     let Some((successor, link)) = confirmed_successor else {
         // The confirmed successor was deleted. Starting over is safe only with an ID to observe. Without an ID, a new
         // successor would create the resource again.
         return if mark.had_id {
-            undo::after_deletion(world, mark)
+            undo::undo_after_successor_deleted(world, mark)
         } else {
             become_alias(world, Move::Release, mark, Phase::Released)
         };
@@ -206,7 +214,8 @@ fn complete(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> 
     if !link.active {
         return activate(world, mark, (successor, link));
     }
-    if let Some(step) = to_successor(world, successor, Some(world.old)) {
+    let co_owner = Some(world.old);
+    if let Some(step) = move_attachments_to_successor(world, successor, co_owner) {
         return step;
     }
     become_alias(world, Move::Complete, mark, Phase::Forwarding)
@@ -215,8 +224,9 @@ fn complete(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> 
 /// The next step toward letting a confirmed successor manage the live resource. Time may have passed since the
 /// confirmation, so this checks the successor again, and only then moves the Secret and the Usages.
 fn activate(world: &World<'_>, mark: &Handover, (successor, link): (&Value, &Link)) -> Step {
-    let abandon = |reasons| enter(world, Move::Abandon(reasons), mark, Phase::Retiring);
-    let desired = match successor::desired(world, mark) {
+    // Another run may be activating the successor right now, so undo through `Retiring`, which makes that fail.
+    let abandon = |reasons| write_mark(world, Move::Abandon(reasons), mark, Phase::Retiring);
+    let desired = match successor::desired_state(world, mark) {
         Ok(desired) => desired,
         Err(reasons) => return Step::Blocked(reasons),
     };
@@ -225,16 +235,18 @@ fn activate(world: &World<'_>, mark: &Handover, (successor, link): (&Value, &Lin
         return abandon(Vec::new());
     }
     if mark.had_id {
-        match checks::observation(world, successor, &desired) {
+        match checks::check_observation(world, successor, &desired) {
             Observation::Pending => return Step::Wait(Awaited::Provider),
             Observation::Refuted(reasons) => return abandon(reasons),
             Observation::Confirmed => {}
         }
     }
-    if let Some(step) = to_successor(world, successor, Some(world.old)) {
+    // The old object stays an owner of the Secret, so that the Secret survives the deletion of either object.
+    let co_owner = Some(world.old);
+    if let Some(step) = move_attachments_to_successor(world, successor, co_owner) {
         return step;
     }
-    match successor::update(world, mark, (successor, link), &desired) {
+    match successor::activate_or_forward(world, mark, (successor, link), &desired) {
         Some(write) => Step::Do(Move::Activate, write),
         None => Step::Wait(Awaited::Provider),
     }
@@ -242,10 +254,11 @@ fn activate(world: &World<'_>, mark: &Handover, (successor, link): (&Value, &Lin
 
 /// Enters `phase` and removes the provider's finalizer. No provider reconciles an alias, so its deletion would hang.
 fn become_alias(world: &World<'_>, action: Move, mark: &Handover, phase: Phase) -> Step {
-    // Deleting an alias deletes no live resource, so a source that switches kind may prune it.
+    // Remove our do-not-prune annotations: deleting an alias deletes no live resource, so Helm, Flux or Argo CD may
+    // prune it when the manifest switches to the new kind.
     let wants_exemptions = false;
     let mut patch = prune_exemptions_patch(world.old, wants_exemptions).unwrap_or_default();
-    json_patch::merge(&mut patch, &mark.enter(phase));
+    json_patch::merge(&mut patch, &mark.patch_for_phase(phase));
     patch["metadata"]["finalizers"] = json!(finalizers_without_provider(world.old));
     Step::Do(action, Write::patch(world.old, patch))
 }

@@ -1,11 +1,19 @@
-//! Builds the *successor* (the new-kind object that takes over a live resource), and the writes that create, update and
-//! retire it. The old object becomes a paused *alias*, whose edits are forwarded. `mark` is our annotation on the old
-//! object, and `Link` ours on the successor. A *source* is whatever keeps applying (*declares*) an object. A *carried*
-//! setting is one that only the successor has, because the provider would otherwise reset it.
+//! Builds the writes to the *successor*, the new-kind object that takes over a live resource from an old object. In
+//! order:
+//!
+//! 1. [`desired_state`] converts the old object to what the successor should be.
+//! 2. [`create`] makes the successor, observe-only.
+//! 3. [`activate_or_forward`] lets it manage the resource. The old object becomes a paused *alias*, and each later call
+//!    forwards the alias's edits.
+//! 4. [`retire`] makes it observe-only again, if the move is undone.
+//!
+//! `mark` is our annotation on the old object. `Link` is ours on the successor, and records what was last forwarded. A
+//! *source* is a tool that keeps applying (*declares*) an object. A *carried* setting is a live value that we wrote
+//! into the successor's spec alone, because the provider would otherwise reset it.
 
 use serde_json::{Map, Value, json};
 
-use super::declaration::{is_declared, uncontrolled_owners, undeclare};
+use super::declaration::{erase_source_traces, is_declared, owners_without_controller_flag};
 use super::digests::with_digests;
 use super::manifest::Manifest;
 use super::owners::{filled_by_provider, without_handover_pause};
@@ -32,13 +40,13 @@ const UNCOPIED_PREFIXES: [&str; 6] = [
 ];
 
 /// The labels, annotations, owners and converted spec that the successor should get from the old object.
-pub fn desired(world: &World<'_>, mark: &Handover) -> Result<Value, Vec<Finding>> {
+pub fn desired_state(world: &World<'_>, mark: &Handover) -> Result<Value, Vec<Finding>> {
     // Without status, the result depends on nothing but what the user declared.
-    let mut declared = world.old.clone();
-    Location::from_keys(&["status"]).remove(&mut declared);
-    remove_prune_exemptions(&mut declared);
-    let metadata = &declared["metadata"];
-    let mut conversion = engine::convert(world.pack, &declared, &[]);
+    let mut as_user_wrote = world.old.clone();
+    Location::from_keys(&["status"]).remove(&mut as_user_wrote);
+    remove_prune_exemptions(&mut as_user_wrote);
+    let metadata = &as_user_wrote["metadata"];
+    let mut conversion = engine::convert(world.pack, &as_user_wrote, &[]);
     if conversion.needs_decision() {
         conversion.findings.retain(Finding::is_error);
         return Err(conversion.findings);
@@ -47,12 +55,13 @@ pub fn desired(world: &World<'_>, mark: &Handover) -> Result<Value, Vec<Finding>
         "metadata": {
             "labels": copyable_entries(&metadata["labels"]),
             "annotations": copyable_entries(&metadata["annotations"]),
-            "ownerReferences": uncontrolled_owners(world.old),
+            "ownerReferences": owners_without_controller_flag(world.old),
         },
         "spec": conversion.object["spec"],
     });
+    // We always pause the old object, so only the mark says whether the user wants a pause.
     annotate(&mut desired, PAUSED, mark.user_paused.then_some("true"));
-    if let Some(finding) = checks::successor_too_full(world, &desired) {
+    if let Some(finding) = checks::check_successor_annotation_size(world, &desired) {
         return Err(vec![finding]);
     }
     Ok(desired)
@@ -61,8 +70,8 @@ pub fn desired(world: &World<'_>, mark: &Handover) -> Result<Value, Vec<Finding>
 /// The labels or annotations that the successor gets too.
 fn copyable_entries(map: &Value) -> Map<String, Value> {
     let mut entries = map.as_object().cloned().unwrap_or_default();
-    // A delivery tool prunes objects that have its tracking key and are not in its manifests. Pruning the successor
-    // would delete the live resource.
+    // Argo CD, Flux and others prune an object that has their tracking label or annotation and is not in their
+    // manifests. Pruning the successor would delete the live resource.
     entries.retain(|key, _| {
         !is_tracking_key(key) && !UNCOPIED_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
     });
@@ -107,11 +116,11 @@ pub fn create(world: &World<'_>, desired: Value) -> Write {
     Write::Create(successor)
 }
 
-/// Increments a counter in our annotation, so that the provider observes now and not at its ten-minute poll. The write
-/// makes the provider lose an observation that is in progress.
+/// Increments a counter in our annotation, because any change makes the provider observe now and not at its ten-minute
+/// poll. If an observation is in progress, this write makes the provider lose its result.
 pub fn request_observation(successor: &Value) -> Option<Write> {
     let Ok(Some(mut link)) = Link::on(successor) else { return None };
-    link.asked = link.asked.wrapping_add(1);
+    link.observation_requests = link.observation_requests.wrapping_add(1);
     Some(Write::patch(successor, json!({"metadata": {"annotations": {PREDECESSOR: link.encode()}}})))
 }
 
@@ -124,9 +133,10 @@ pub fn retire(successor: &Value, stored_link: &Link) -> Write {
     Write::patch(successor, patch)
 }
 
-/// The write that forwards what has changed on the alias since `stored_link` was written. None if nothing has. For an
-/// observe-only successor the changes include the user's policies, so this write activates it.
-pub fn update(
+/// The write that forwards what has changed on the alias since `stored_link` was written. None if nothing has. An
+/// observe-only successor was created without the user's management policies and Secret, so these count as changes, and
+/// the first write activates it.
+pub fn activate_or_forward(
     world: &World<'_>,
     mark: &Handover,
     (successor, stored_link): (&Value, &Link),
@@ -137,44 +147,47 @@ pub fn update(
         active: true,
         forwarded: with_digests(desired),
         turn: mark.turn,
-        manifests: Manifest::all_on(world.pack, world.old),
-        filled: filled_by_provider(world.old),
-        copied: mark.copied.as_ref().map_or(0, |copied| copied.number),
+        manifests: Manifest::of_all_sources(world.pack, world.old),
+        filled_by_old_provider: filled_by_provider(world.old),
+        last_copy_number: mark.copied.as_ref().map_or(0, |copied| copied.number),
         ..Link::default()
     };
     if new_link == *stored_link {
         return None;
     }
-    let mut patch;
-    if stored_link.active {
-        patch = if stored_link.is_current(world.old, mark) {
+    let mut patch = if stored_link.active {
+        let mut edits = if stored_link.is_up_to_date_with(world.old, mark) {
             alias_edits(mark, stored_link, desired)
         } else {
-            patch_after_return(world, (successor, stored_link), &new_link, desired)
+            patch_after_alias_returns(world, (successor, stored_link), &new_link, desired)
         };
-        keep_carried_settings(world, (successor, stored_link), desired, &mut patch);
+        keep_carried_settings(world, (successor, stored_link), desired, &mut edits);
+        edits
     } else {
-        patch = stored_link.changes_to(desired);
-        settings::carry(world, successor, desired, &mut patch);
-    }
+        let mut activation = stored_link.changes_to(desired);
+        settings::add_carried_settings(world, successor, desired, &mut activation);
+        activation
+    };
     annotate(&mut patch, PREDECESSOR, Some(&new_link.encode()));
     Some(Write::patch(successor, patch))
 }
 
-/// The merge patch of what has changed on the alias, apart from the values that were copied back from the successor.
+/// The merge patch of the user's edits to the alias. We also write to the alias ourselves, to copy direct edits of the
+/// successor to it. Those values (`mark.copied`) must not be sent back.
 fn alias_edits(mark: &Handover, stored_link: &Link, desired: &Value) -> Value {
     let mut baseline = stored_link.clone();
-    // If the link does not include the last copy yet, count the copied values as forwarded.
+    // If `forwarded` does not include our last copy yet, add it, so that it does not show as a change.
     if let Some(copied) = &mark.copied
-        && copied.number != stored_link.copied
+        && copied.number != stored_link.last_copy_number
     {
         json_patch::merge(&mut baseline.forwarded, &copied.patch);
     }
     baseline.changes_to(desired)
 }
 
-/// The successor's merge patch after the alias was recreated, or a source has switched back to the alias.
-fn patch_after_return(
+/// The successor's merge patch after the alias was recreated, or after a source that applied the successor has switched
+/// back to the old kind. It also erases the signs that a source applies the successor, so that forwarding goes on.
+fn patch_after_alias_returns(
     world: &World<'_>,
     (successor, stored_link): (&Value, &Link),
     new_link: &Link,
@@ -184,11 +197,11 @@ fn patch_after_return(
     let mut patch = without_removals(&stored_link.changes_to(desired));
     let source_has_switched_back = stored_link.turn != new_link.turn;
     if source_has_switched_back {
-        reclaim(world, (successor, stored_link), &new_link.manifests, &mut patch);
-        undeclare(successor, &mut patch);
+        replay_source_request(world, (successor, stored_link), &new_link.manifests, &mut patch);
+        erase_source_traces(successor, &mut patch);
     } else if is_declared(successor) {
         // The successor only looks declared because it was applied from a backup.
-        undeclare(successor, &mut patch);
+        erase_source_traces(successor, &mut patch);
     }
     patch
 }
@@ -210,10 +223,12 @@ fn keep_carried_settings(
     }
 }
 
-/// Rewrites the spec and the pause in `patch` to what the returning source's request would have done to the successor.
-/// The alias's other values may be older than the successor's last edit, so they are not forwarded. The returning
-/// source's manifest is the last of `alias_manifests`.
-fn reclaim(
+/// For a source that has switched back to the alias: replaces the spec and the pause in `patch` with what that source's
+/// request would have done, had it gone to the successor. The alias's other values may be older than the successor's
+/// last edit, so they are not forwarded. The source's manifest is the newest, and so the last, of `alias_manifests`.
+///
+/// An object's `inputs` are its spec and its pause annotation, converted to the new kind.
+fn replay_source_request(
     world: &World<'_>,
     (successor, link): (&Value, &Link),
     alias_manifests: &[Manifest],
@@ -225,7 +240,7 @@ fn reclaim(
         manifest.inputs = inputs(world.pack, &without_handover_pause(world.old));
     }
     // Find the same tool's previous manifest, on the successor or in its link, to remove what the tool has dropped.
-    let previous_manifest = Manifest::all_on(world.pack, successor)
+    let previous_manifest = Manifest::of_all_sources(world.pack, successor)
         .into_iter()
         .filter(Manifest::shows_on_object)
         .chain(link.manifests.clone())
@@ -233,10 +248,14 @@ fn reclaim(
 
     let live_inputs = inputs(world.pack, successor);
     let mut new_inputs = live_inputs.clone();
-    manifest.apply(previous_manifest.as_ref(), &mut new_inputs, &settings::unasked(successor, link));
+    manifest.apply(
+        previous_manifest.as_ref(),
+        &mut new_inputs,
+        &settings::auto_filled_settings(successor, link),
+    );
 
     patch["spec"] = merge_patch(&live_inputs["spec"], &new_inputs["spec"]);
-    // Drop the pause that `patch` had, and set or remove the pause only if this request changes it.
+    // Take the pause out of `patch`. Put it back (as null, to unpause) only if this request changes it.
     annotate(patch, PAUSED, None);
     if new_inputs.is_paused() != live_inputs.is_paused() {
         patch["metadata"]["annotations"][PAUSED] = json!(new_inputs.annotation(PAUSED));

@@ -38,9 +38,16 @@ pub fn summary(object: &Value) -> Value {
     empty_long_annotations(&mut summary);
     // An empty last-applied annotation keeps `is_declared` true for the summary, which has no `managedFields`.
     annotate(&mut summary, LAST_APPLIED, is_declared(object).then_some(""));
-    // Keep our own annotations without their copies of the settings.
+    // Keep our own annotations (`Link` on a new-kind object, `Handover` on an old one) without their copies of the
+    // spec.
     if let Ok(Some(link)) = Link::on(object) {
-        let short_link = Link { forwarded: Value::Null, asked: 0, manifests: Vec::new(), copied: 0, ..link };
+        let short_link = Link {
+            forwarded: Value::Null,
+            observation_requests: 0,
+            manifests: Vec::new(),
+            last_copy_number: 0,
+            ..link
+        };
         annotate(&mut summary, PREDECESSOR, Some(&short_link.encode()));
     }
     annotate(&mut summary, HELM_MANIFEST, None);

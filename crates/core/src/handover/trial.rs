@@ -1,5 +1,8 @@
 //! Builds and evaluates a *trial copy*: a temporary, observe-only object of the new kind with a live resource's ID. It
 //! shows whether the provider can observe that resource, before the *handover* moves the resource to the new kind.
+//!
+//! The caller creates the copy paused, unpauses it once the provider has answered, waits for an observation, evaluates
+//! that, and removes the copy.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -17,6 +20,7 @@ use crate::engine::convert_write;
 use crate::findings::Finding;
 use crate::rules::{Pack, Succession};
 
+/// Our annotation on a trial copy. It has no content but its format version.
 #[derive(Deserialize, Serialize)]
 struct Mark {}
 
@@ -38,6 +42,7 @@ pub struct Trial<'a> {
 /// The result of the provider's observation of a copy.
 #[derive(Default)]
 pub struct Look {
+    /// The provider has found the live resource.
     pub observed: bool,
     /// The settings that the spec lacks, and that the provider would otherwise reset.
     pub carried: Map<String, Value>,
@@ -71,12 +76,17 @@ pub fn remove_copy(copy: &Value) -> Option<Write> {
 }
 
 impl<'a> Trial<'a> {
+    /// The input for the handover's own checks, with `original` in the place of the old object.
     fn world(&self) -> World<'a> {
-        World { settable: &self.crd.settable, ..World::of_one(self.pack, self.succession, self.original) }
+        World {
+            settable: &self.crd.settable,
+            ..World::with_only_old_object(self.pack, self.succession, self.original)
+        }
     }
 
+    /// The original's metadata and spec, converted to the new kind.
     fn desired(&self) -> Result<Value, Vec<Finding>> {
-        successor::desired(&self.world(), &Handover::of_unclaimed(self.original))
+        successor::desired_state(&self.world(), &Handover::initial(self.original))
     }
 
     /// The copy, paused. It has none of the original's labels and owners, so that nothing selects or deletes it.
@@ -92,7 +102,7 @@ impl<'a> Trial<'a> {
         let paused = true;
         let mut copy = successor::observe_only(object, paused);
         annotate(&mut copy, EXTERNAL_NAME, self.original.external_name());
-        // Convert the fields to the form that this CRD has, because the cluster may lack our webhook.
+        // Give each field the type that this CRD has. Our webhook would do that, but may not be installed here.
         let stored = None;
         Ok(convert_write(self.pack, &copy, stored, &self.crd.target).object)
     }
@@ -104,17 +114,19 @@ impl<'a> Trial<'a> {
 
     /// Evaluates the copy's current status. An observation that is still pending is reported as a finding.
     pub fn look(&self, copy: &Value) -> Look {
+        // With the timeout expired, the check never answers `Pending`.
         let world = World { overdue: true, ..self.world() };
         let desired = match self.desired() {
             Ok(desired) => desired,
             Err(findings) => return Look { findings, ..Look::default() },
         };
-        let findings = match checks::observation(&world, copy, &desired) {
+        let findings = match checks::check_observation(&world, copy, &desired) {
             Observation::Refuted(findings) => findings,
             Observation::Confirmed | Observation::Pending => Vec::new(),
         };
+        // Collect the settings that a handover would add to the spec.
         let mut patch = json!({"spec": {"forProvider": {}}});
-        settings::carry(&world, copy, &desired, &mut patch);
+        settings::add_carried_settings(&world, copy, &desired, &mut patch);
         let carried = patch["spec"]["forProvider"].as_object().cloned().unwrap_or_default();
         Look { observed: self.has_observed(copy), carried, findings }
     }

@@ -17,6 +17,7 @@ pub const USAGE_CRDS: [&str; 3] = [
     "clusterusages.protection.crossplane.io",
 ];
 
+/// Our annotation on a copy. `of` is the original Usage's name.
 #[derive(Deserialize, Serialize)]
 struct CopyMark {
     of: String,
@@ -31,7 +32,11 @@ pub fn is_usage_copy(usage: &Value) -> bool {
 }
 
 /// Which of the Usage's two references, `of` and `by`, name the object with this kind and name.
-fn sides<'a>(usage: &'a Value, kind: &'a Kind, name: &'a str) -> impl Iterator<Item = &'static str> + 'a {
+fn references_naming<'a>(
+    usage: &'a Value,
+    kind: &'a Kind,
+    name: &'a str,
+) -> impl Iterator<Item = &'static str> + 'a {
     ["of", "by"].into_iter().filter(move |side| {
         let reference = &usage["spec"][side];
         kind.is_kind_of(reference) && text(&reference["resourceRef"]["name"]) == name
@@ -40,15 +45,16 @@ fn sides<'a>(usage: &'a Value, kind: &'a Kind, name: &'a str) -> impl Iterator<I
 
 /// Whether the Usage names the old object of that name, or its successor.
 pub fn is_usage_of(usage: &Value, succession: Succession<'_>, name: &str) -> bool {
-    [succession.old, succession.new].iter().any(|kind| sides(usage, kind, name).next().is_some())
+    [succession.old, succession.new].iter().any(|kind| references_naming(usage, kind, name).next().is_some())
 }
 
-/// The copy that a Usage of the old object needs, if it needs one.
+/// Builds our copy of `usage`, which names the successor in place of the old object `name`. None unless the Usage is
+/// declared, is not being deleted, and protects that old object.
 pub fn usage_copy(usage: &Value, succession: Succession<'_>, name: &str) -> Option<Value> {
     if !is_declared(usage) || usage.is_deleting() {
         return None;
     }
-    let protects_old_object = sides(usage, succession.old, name).any(|side| side == "of");
+    let protects_old_object = references_naming(usage, succession.old, name).any(|side| side == "of");
     if !protects_old_object {
         return None;
     }
@@ -74,7 +80,7 @@ pub fn usage_copy(usage: &Value, succession: Succession<'_>, name: &str) -> Opti
 }
 
 /// The next step that retargets or copies a Usage for the successor. None once all are done.
-pub fn follow_successor(world: &World<'_>) -> Option<Step> {
+pub fn move_to_successor(world: &World<'_>) -> Option<Step> {
     let Succession { old, new, .. } = world.succession;
     world.usages.iter().find_map(|usage| {
         if is_declared(usage) { create_copy(world, usage) } else { retarget(world, usage, old, new) }
@@ -89,7 +95,7 @@ fn create_copy(world: &World<'_>, usage: &Value) -> Option<Step> {
 }
 
 /// The next step that retargets a Usage to the old object, or deletes a copy of ours. None once all are done.
-pub fn follow_old(world: &World<'_>) -> Option<Step> {
+pub fn move_to_old(world: &World<'_>) -> Option<Step> {
     let Succession { old, new, .. } = world.succession;
     world.usages.iter().find_map(|usage| {
         if is_usage_copy(usage) { Some(delete_copy(usage)) } else { retarget(world, usage, new, old) }
@@ -107,7 +113,7 @@ fn delete_copy(copy: &Value) -> Step {
 /// The step that changes one of the Usage's references from the kind `from` to the kind `to`. None if no reference
 /// names our object under `from`.
 fn retarget(world: &World<'_>, usage: &Value, from: &Kind, to: &Kind) -> Option<Step> {
-    let side = sides(usage, from, world.old.name()).next()?;
+    let side = references_naming(usage, from, world.old.name()).next()?;
     let patch = json!({"spec": {side: {"apiVersion": to.api_version(), "kind": to.name}}});
     Some(Step::Do(Move::RetargetUsage, Write::patch(usage, patch)))
 }

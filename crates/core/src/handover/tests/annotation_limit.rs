@@ -43,14 +43,16 @@ fn before_the_upgrade(old: &Value) -> World<'_> {
 fn a_long_annotation_is_copied_once_and_sent_again_only_when_it_changes() {
     let old = database("notes", 135_000);
     let world = before_the_upgrade(&old);
-    let mark = Handover::of_unclaimed(&old);
-    let desired = successor::desired(&world, &mark).unwrap();
+    let mark = Handover::initial(&old);
+    let desired = successor::desired_state(&world, &mark).unwrap();
     let created = successor::create(&world, desired.clone()).object().clone();
     assert_eq!(created.annotation("notes"), old.annotation("notes"));
     assert_eq!(annotation_excess(&created, 0), None);
 
     let link = Link::on(&created).unwrap().unwrap();
-    let Some(Write::Patch(_, patch)) = successor::update(&world, &mark, (&created, &link), &desired) else {
+    let Some(Write::Patch(_, patch)) =
+        successor::activate_or_forward(&world, &mark, (&created, &link), &desired)
+    else {
         unreachable!()
     };
     assert_eq!(patch.annotation("notes"), None);

@@ -312,7 +312,7 @@ const USERS: [(&str, UserAction); 6] = [
         if let Some(mark) =
             model.successor.as_ref().and_then(|successor| Handover::relinking(&old, successor))
         {
-            json_patch::merge(&mut old, &mark.enter(mark.phase));
+            json_patch::merge(&mut old, &mark.patch_for_phase(mark.phase));
         }
         model.old = Some(if model.start == Start::Composed { composed(old) } else { old }.into());
         model.source_has_switched = false;
@@ -330,7 +330,7 @@ const USERS: [(&str, UserAction); 6] = [
         let old = model.old.clone().filter(|old| !old.is_deleting())?;
         let successor = model.successor.clone()?;
         let mark = Handover::on(&old).unwrap()?.returning(&successor)?;
-        model.write(&Write::patch(&old, mark.enter(mark.phase)), true);
+        model.write(&Write::patch(&old, mark.patch_for_phase(mark.phase)), true);
         model.source_has_switched = false;
         Some(())
     }),
