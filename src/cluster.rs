@@ -1,5 +1,7 @@
 //! The `plan`, `migrate`, `recover`, `rollback` and `finish` commands: their options, and the code that runs the
-//! `Migrator` for them. A handover moves a live database from its old kind to the new one.
+//! `Migrator` for them. All but `plan --from` go through [`CommonOptions::with_migrator`].
+//!
+//! A handover moves a live database from its old kind to the new one. The pack is the set of conversion rules.
 
 use std::io::IsTerminal;
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -55,10 +57,11 @@ pub enum Command {
         /// provider is upgraded: while they are served, a rollback to such a kind deletes the database
         #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
         remove_crds: Option<bool>,
-        /// Go on although an object's source uses an old form, or lacks a setting
+        /// Go on even if whatever applies an object (a manifest, Helm release or composite) still uses an old field or
+        /// kind, or lacks a setting
         #[arg(long)]
         ignore_sources: bool,
-        /// The same for one object. May be repeated
+        /// Like --ignore-sources, for one object. May be repeated
         #[arg(long = "ignore-source-of", value_name = "KIND/NAME", value_delimiter = ',')]
         ignored: Vec<KindAndName>,
         /// Only say whether anything is left
@@ -81,10 +84,10 @@ pub struct RunOptions {
     #[arg(long, short)]
     yes: bool,
     /// How long to wait for the CRDs and the webhook
-    #[arg(long, default_value = "10m", value_parser = connection::duration)]
+    #[arg(long, default_value = "10m", value_parser = connection::parse_duration)]
     timeout: Duration,
     /// How long the provider may take to observe one database before its handover is undone
-    #[arg(long, default_value = "5m", value_parser = connection::duration)]
+    #[arg(long, default_value = "5m", value_parser = connection::parse_duration)]
     observe_timeout: Duration,
     #[command(flatten)]
     select: Select,
@@ -135,17 +138,18 @@ impl Command {
                 plan_from_backup(&backup, &crds, &select, &common, diff)
             }
             Self::Plan { diff, select, common, .. } => {
-                common.run(&select, Purpose::Plan, async |migrator| migrator.plan(diff).await)
+                common.with_migrator(&select, Purpose::Plan, async |migrator| migrator.plan(diff).await)
             }
             Self::Migrate(RunOptions { dry_run: true, select, common, .. }) => {
                 let shows_diffs = false;
-                common.run(&select, Purpose::Plan, async |migrator| migrator.plan(shows_diffs).await)
+                common
+                    .with_migrator(&select, Purpose::Plan, async |migrator| migrator.plan(shows_diffs).await)
             }
             Self::Rollback(RunOptions { dry_run: true, select, common, .. }) => {
-                common.run(&select, Purpose::Plan, async |migrator| migrator.plan_rollback().await)
+                common.with_migrator(&select, Purpose::Plan, async |migrator| migrator.plan_rollback().await)
             }
             Self::Recover(RunOptions { dry_run: true, select, common, .. }) => {
-                common.run(&select, Purpose::Plan, async |migrator| migrator.plan_recovery().await)
+                common.with_migrator(&select, Purpose::Plan, async |migrator| migrator.plan_recovery().await)
             }
             Self::Recover(options) => {
                 options.run(Question::Recover, async |migrator, timeouts| migrator.recover(timeouts).await)
@@ -175,10 +179,11 @@ fn plan_from_backup(
 ) -> anyhow::Result<Exit> {
     let pack = common.connection.pack.clone().load()?.for_cluster();
     let release = read_crds(crds)?;
-    let shaped_pack = release.pack_with_its_forms(&pack);
-    let selection = select.resolve(&shaped_pack)?;
+    // Some fields are a one-item list in one provider release, and an object in another. Follow the new CRDs.
+    let pack_for_release = release.pack_with_its_forms(&pack);
+    let selection = select.resolve(&pack_for_release)?;
     let objects = crate::backup::read(backup)?;
-    let report = SavedPlan { pack: &shaped_pack, release: &release, selection: &selection, shows_diffs }
+    let report = SavedPlan { pack: &pack_for_release, release: &release, selection: &selection, shows_diffs }
         .plan(&objects)?;
     Purpose::Plan.print_report(&report, common.format, &backup.display().to_string())
 }
@@ -198,10 +203,12 @@ fn finish(options: FinishOptions, skips_question: bool, mut common: CommonOption
         eprintln!("{}", textwrap::fill(consequences, terminal_width().unwrap_or(usize::MAX)));
         if skips_question { Ok(true) } else { ask("Finish? There is no rollback after it.") }
     };
-    common.run(&Select::default(), purpose, async |migrator| migrator.finish(options, confirm).await)
+    common
+        .with_migrator(&Select::default(), purpose, async |migrator| migrator.finish(options, confirm).await)
 }
 
 impl RunOptions {
+    /// Runs a command that writes to the cluster. On a terminal, asks `question` first, unless `--yes` is given.
     fn run(
         self,
         question: Question,
@@ -209,16 +216,16 @@ impl RunOptions {
     ) -> anyhow::Result<Exit> {
         // On a terminal, the progress bar replaces the INFO lines.
         let level = if std::io::stderr().is_terminal() { LevelFilter::WARN } else { LevelFilter::INFO };
-        connection::log(LogFormat::Text, level);
+        connection::init_logging(LogFormat::Text, level);
         let timeouts = Timeouts { cluster: self.timeout, provider: self.observe_timeout };
         let purpose = Purpose::Change { question: if self.yes { None } else { Some(question) } };
-        self.common.run(&self.select, purpose, async |migrator| work(migrator, timeouts).await)
+        self.common.with_migrator(&self.select, purpose, async |migrator| work(migrator, timeouts).await)
     }
 }
 
 impl CommonOptions {
     /// Connects, asks for confirmation if needed, runs `work`, and prints its report.
-    fn run(
+    fn with_migrator(
         self,
         select: &Select,
         purpose: Purpose,
@@ -226,36 +233,38 @@ impl CommonOptions {
     ) -> anyhow::Result<Exit> {
         let pace = Pace { concurrency: self.concurrency, per_second: NonZeroU32::new(self.rate_limit) };
         connection::block_on(async {
-            let (config, place) = self.connection.locate().await?;
+            let (config, place) = self.connection.load_config().await?;
             purpose.announce_cluster(&place);
-            let (cluster, notes) = self.connection.open(config, pace).await?;
+            let (cluster, notes) = self.connection.connect(config, pace).await?;
             let selection = select.resolve(&cluster.pack)?;
             let migrator = Migrator::new(cluster.clone(), selection, self.backup);
             if !purpose.confirm(&migrator, &place).await? {
                 eprintln!("Nothing was changed.");
                 return Ok(Exit::WorkLeft);
             }
-            // A signal may cancel the work between any two writes, because the next run resumes from there.
+            // A signal drops `work` wherever it is. That is safe, because the next run resumes after any write.
             let mut report = tokio::select! {
                 biased;
                 failure = fail_on_signal() => failure,
                 result = work(&migrator) => result,
             }?;
             report.notes.extend(notes);
-            // The chart's Job deletes its own role bindings, so that its rights end with the run.
+            // When this runs as the Helm chart's Job, it deletes its own role bindings, so that its rights end with the
+            // run.
             for binding in &self.bindings {
                 if let Err(error) = cluster.delete_binding(binding).await {
                     report.notes.push(format!("The Job keeps the rights of the binding {binding}: {error}"));
                 }
             }
             purpose.print_report(&report, self.format, &place.to_string())
-        })?
+        })
     }
 }
 
 /// Waits for a termination signal, and then fails. It never succeeds.
 async fn fail_on_signal() -> anyhow::Result<Report> {
-    // On a terminal, install no handler: Ctrl-C must also end `finish` while it blocks on its prompt.
+    // On a terminal, keep the default action of Ctrl-C. The prompt of `finish` blocks the runtime's only thread, so a
+    // handled signal would go unnoticed there.
     if std::io::stdin().is_terminal() {
         std::future::pending::<()>().await;
     }

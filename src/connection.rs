@@ -31,7 +31,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn to(kubeconfig: Option<PathBuf>, context: Option<String>) -> Self {
+    pub fn new(kubeconfig: Option<PathBuf>, context: Option<String>) -> Self {
         Self { kubeconfig, context, pack: PackOptions::default() }
     }
 
@@ -41,15 +41,15 @@ impl Connection {
         Ok(contexts.into_iter().map(|context| context.name).collect())
     }
 
-    /// Finds the cluster of `--context`, or else of the current context. Without a kubeconfig, uses the Pod's
-    /// in-cluster config.
-    pub async fn locate(&self) -> anyhow::Result<(Config, Place)> {
+    /// Loads the client config for `--context`, or else for the current context. Without a kubeconfig, uses the Pod's
+    /// in-cluster config. Also returns the context's name and the server's URL, for messages.
+    pub async fn load_config(&self) -> anyhow::Result<(Config, Place)> {
         let other_context = None;
-        self.locate_context(other_context).await
+        self.load_config_for_context(other_context).await
     }
 
-    /// Like [`Self::locate`], but `context`, if there is one, takes the place of `--context`.
-    pub async fn locate_context(&self, context: Option<&str>) -> anyhow::Result<(Config, Place)> {
+    /// Like [`Self::load_config`], but `context`, if there is one, takes the place of `--context`.
+    pub async fn load_config_for_context(&self, context: Option<&str>) -> anyhow::Result<(Config, Place)> {
         let named_context = context.map(str::to_owned).or_else(|| self.context.clone());
         let Some(kubeconfig) = kubeconfig::read(self.kubeconfig.as_deref())? else {
             // A user who names a context does not mean the Pod's own cluster.
@@ -65,14 +65,15 @@ impl Connection {
         Ok((config, place))
     }
 
-    /// Connects, and adopts the rule pack and the accepted decisions of the installed chart. Also returns notes for the
-    /// user on what could not be checked or does not match.
-    pub async fn open(&self, config: Config, pace: Pace) -> anyhow::Result<(Cluster, Vec<String>)> {
+    /// Connects, and adopts the conversion rules (the pack) and the user's decisions from this tool's Helm release in
+    /// the cluster, so that the command and the webhooks agree. Also returns notes for the user on what could not be
+    /// checked or does not match.
+    pub async fn connect(&self, config: Config, pace: Pace) -> anyhow::Result<(Cluster, Vec<String>)> {
         let decisions = self.pack.read_decisions()?;
         let (pack, _) = self.pack.load_without_decisions()?;
         let mut cluster = Cluster::new(config, pack, pace)?;
         cluster.check_connection().await?;
-        let notes = cluster.use_installed_pack(self.pack.names_a_pack(), &decisions).await?;
+        let notes = cluster.use_installed_pack(self.pack.is_pack_chosen(), &decisions).await?;
         Ok((cluster, notes))
     }
 
@@ -92,8 +93,8 @@ fn server_of(config: &Config) -> String {
 }
 
 /// Runs `work` on a single-threaded runtime. It is one task, so more threads would only add overhead.
-pub fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
-    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work))
+pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -103,7 +104,7 @@ pub enum LogFormat {
 }
 
 /// Logs to standard error at `level`, or at the level that `RUST_LOG` gives.
-pub fn log(format: LogFormat, level: LevelFilter) {
+pub fn init_logging(format: LogFormat, level: LevelFilter) {
     // Drop all log lines of libraries: they may include request and response bodies, which can hold keys.
     let only_ours = filter_fn(|line| line.target().starts_with(env!("CARGO_CRATE_NAME")));
     let levels_from_environment =
@@ -119,7 +120,7 @@ pub fn log(format: LogFormat, level: LevelFilter) {
 }
 
 /// Parses an option's value, such as `90s` or `10m`.
-pub fn duration(text: &str) -> Result<Duration, String> {
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let parsed =
         humantime::parse_duration(text).map_err(|error| format!("{error}; write it as 90s, 10m or 30d"))?;
     if parsed > MAX_DURATION { Err("that is more than 100 years".to_owned()) } else { Ok(parsed) }

@@ -9,10 +9,12 @@ use clap::{Args, Subcommand, ValueEnum};
 use linode_migrate_core::documents::Context;
 use linode_migrate_core::rules::Stage;
 use linode_migrate_files::report::{Format, Report, count};
-use linode_migrate_files::{self as files, Goal, Survey};
+use linode_migrate_files::{
+    ExaminedInputs, Goal, examine_inputs, read_crds, to_patch, to_yaml_stream, write_in_place,
+};
 
 use crate::Exit;
-use crate::input_options::{InputOptions, finish_despite_signals};
+use crate::input_options::{InputOptions, ignore_termination_signals};
 use crate::options::PackOptions;
 use crate::output::print;
 
@@ -24,7 +26,7 @@ pub enum Command {
     )]
     Convert {
         #[command(flatten)]
-        options: SurveyOptions,
+        options: ConversionOptions,
         /// Edit the files in place, changing only the lines that must change
         #[arg(long, short, conflicts_with = "diff")]
         write: bool,
@@ -32,11 +34,11 @@ pub enum Command {
         #[arg(long)]
         diff: bool,
     },
-    /// Report old forms in manifests, charts, kustomizations and Compositions, changing nothing
+    /// Report outdated fields and kinds in manifests, charts, kustomizations and Compositions, changing nothing
     #[command(after_help = "Exits 0 when clean, 1 with findings, 2 on unreadable input.")]
     Check {
         #[command(flatten)]
-        options: SurveyOptions,
+        options: ConversionOptions,
         /// How to print the findings
         #[arg(long, value_enum, default_value = "text")]
         format: Format,
@@ -44,16 +46,18 @@ pub enum Command {
 }
 
 #[derive(Args)]
-pub struct SurveyOptions {
+pub struct ConversionOptions {
     #[command(flatten)]
     inputs: InputOptions,
-    /// Accept a change that needs your decision, such as monthly-window
+    /// Allow a change that needs your consent, by the rule id in its finding. For example, monthly-window lets monthly
+    /// maintenance windows become weekly
     #[arg(long = "accept", value_name = "RULE", value_delimiter = ',')]
     accepted: Vec<String>,
     /// Run only one stage of the conversion
     #[arg(long, value_enum, value_name = "STAGE")]
     only: Option<Only>,
-    /// Write lists or objects as these new CRDs have them: a file, a directory, an .xpkg file, or REGISTRY/REPOSITORY:TAG
+    /// The new provider's CRDs, which decide whether a field such as `updates` is written as a one-item list or as an
+    /// object: a file, a directory, an .xpkg file, or REGISTRY/REPOSITORY:TAG
     #[arg(long, value_name = "CRDS")]
     crds: Option<PathBuf>,
     #[command(flatten)]
@@ -80,18 +84,18 @@ impl From<Only> for Stage {
 impl Command {
     pub fn run(self) -> anyhow::Result<Exit> {
         match self {
-            Self::Convert { options, write: true, .. } => write(options),
-            Self::Convert { options, diff: true, .. } => diff(options),
-            Self::Convert { options, .. } => convert(options),
+            Self::Convert { options, write: true, .. } => convert_in_place(options),
+            Self::Convert { options, diff: true, .. } => convert_to_patch(options),
+            Self::Convert { options, .. } => convert_to_stdout(options),
             Self::Check { options, format } => check(options, format),
         }
     }
 }
 
-fn convert(options: SurveyOptions) -> anyhow::Result<Exit> {
-    let survey = options.survey(Goal::Stream)?;
-    let stream = files::stream(&survey);
-    let report = Report::from(survey);
+fn convert_to_stdout(options: ConversionOptions) -> anyhow::Result<Exit> {
+    let examined_inputs = options.examine(Goal::PrintYaml)?;
+    let stream = to_yaml_stream(&examined_inputs);
+    let report = Report::from(examined_inputs);
     // Print nothing if a file is unreadable: `kubectl apply --prune` would delete the missing objects.
     if !report.has_unreadable() {
         print(&stream)?;
@@ -99,20 +103,20 @@ fn convert(options: SurveyOptions) -> anyhow::Result<Exit> {
     Ok(print_findings(&report))
 }
 
-fn diff(options: SurveyOptions) -> anyhow::Result<Exit> {
-    let survey = options.survey(Goal::Edits)?;
-    print(&files::diff(&survey))?;
-    Ok(print_findings(&Report::from(survey)))
+fn convert_to_patch(options: ConversionOptions) -> anyhow::Result<Exit> {
+    let examined_inputs = options.examine(Goal::EditFiles)?;
+    print(&to_patch(&examined_inputs))?;
+    Ok(print_findings(&Report::from(examined_inputs)))
 }
 
-fn write(options: SurveyOptions) -> anyhow::Result<Exit> {
+fn convert_in_place(options: ConversionOptions) -> anyhow::Result<Exit> {
     let reads_stdin = options.inputs.reads_stdin();
     ensure!(!reads_stdin, "--write cannot edit standard input. Name files or directories, such as `.`");
     let converts_only_fields = matches!(options.only, Some(Only::Fields));
-    let mut survey = options.survey(Goal::Edits)?;
-    finish_despite_signals()?;
-    let written_count = files::write(&mut survey);
-    let report = Report::from(survey);
+    let mut examined_inputs = options.examine(Goal::EditFiles)?;
+    ignore_termination_signals()?;
+    let written_count = write_in_place(&mut examined_inputs);
+    let report = Report::from(examined_inputs);
     let exit = print_findings(&report);
     eprintln!("Rewrote {}.", count(written_count, "file"));
     if written_count > 0 && exit == Exit::Done && report.is_all_fixable() {
@@ -126,26 +130,28 @@ fn write(options: SurveyOptions) -> anyhow::Result<Exit> {
     Ok(exit)
 }
 
-fn check(options: SurveyOptions, format: Format) -> anyhow::Result<Exit> {
-    let report = Report::from(options.survey(Goal::Findings)?);
+fn check(options: ConversionOptions, format: Format) -> anyhow::Result<Exit> {
+    let report = Report::from(options.examine(Goal::ReportOnly)?);
     let colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     print(&report.render(format, colour))?;
     Ok(exit_for(&report, report.has_findings()))
 }
 
-impl SurveyOptions {
-    /// Loads the rule pack and examines all inputs. An unreadable file is recorded in the survey, and is no error here.
-    fn survey(self, goal: Goal) -> anyhow::Result<Survey> {
+impl ConversionOptions {
+    /// Loads the conversion rules (the pack) and examines all inputs. An unreadable file is recorded in the result, and
+    /// is no error here.
+    fn examine(self, goal: Goal) -> anyhow::Result<ExaminedInputs> {
         let mut pack = self.pack.load()?;
         if let Some(crds) = &self.crds {
-            pack = files::read_crds(crds)?.pack_with_its_forms(&pack).into_owned();
+            pack = read_crds(crds)?.pack_with_its_forms(&pack).into_owned();
         }
         let pack_of_stage = self.only.map(|only| pack.for_stage(only.into()));
-        // Check `--accept` against the whole pack, before `--only` removes rules.
+        // `accepting` fails on an id that its pack lacks, and `--accept` may name a rule that `--only` leaves out. So
+        // validate against the whole pack, and only then switch to the rules of the chosen stage.
         let mut context = Context::new(&pack).accepting(self.accepted)?;
         context.pack = pack_of_stage.as_ref().unwrap_or(&pack);
-        let (inputs, helm) = self.inputs.open()?;
-        Ok(files::survey(&context, &inputs, &helm, goal))
+        let (inputs, helm) = self.inputs.resolve()?;
+        Ok(examine_inputs(&context, &inputs, &helm, goal))
     }
 }
 

@@ -34,7 +34,7 @@ impl InputOptions {
         self.paths.iter().any(|path| path.as_os_str() == "-")
     }
 
-    pub fn open(self) -> anyhow::Result<(Inputs, HelmOptions)> {
+    pub fn resolve(self) -> anyhow::Result<(Inputs, HelmOptions)> {
         let inputs = Inputs::new(&self.paths, &self.excluded).context("--exclude")?;
         if inputs.has_stdin() && io::stdin().is_terminal() {
             eprintln!("Reading standard input. For the files in this directory, add `.` to the command.");
@@ -49,7 +49,7 @@ impl InputOptions {
 
 /// Ignores SIGINT and SIGTERM from now on. Call it before writing files: they are replaced one by one, and a signal
 /// could leave a chart or Kustomize tree half converted.
-pub fn finish_despite_signals() -> io::Result<()> {
+pub fn ignore_termination_signals() -> io::Result<()> {
     for signal in [SIGINT, SIGTERM] {
         // A handler replaces the default action, which would end the process.
         let unread_flag = Arc::default();

@@ -11,7 +11,7 @@ use linode_migrate_cluster::client::{Cluster, Collection, Pace};
 use linode_migrate_core::authoring::{Release, Usage};
 use linode_migrate_core::rules::{Kind, Pack};
 use linode_migrate_core::syntax::yaml;
-use linode_migrate_files::discover;
+use linode_migrate_files::list_files;
 
 use crate::connection::{Connection, block_on};
 
@@ -35,15 +35,15 @@ pub struct KindsInUse {
 
 impl KindsInUse {
     /// Removes the CRDs of unused kinds from both releases. Does nothing if neither option is given.
-    pub fn narrow(self, old: &mut Release, new: &mut Release) -> anyhow::Result<()> {
+    pub fn drop_unused_crds(self, old: &mut Release, new: &mut Release) -> anyhow::Result<()> {
         if self.folders.is_empty() && !self.in_cluster {
             return Ok(());
         }
         let mut usage = Usage::among(old.kinds());
         add_files(&self.folders, &mut usage)?;
         if self.in_cluster {
-            let connection = Connection::to(self.kubeconfig, self.context);
-            block_on(add_cluster(&connection, old.kinds().collect(), &mut usage))??;
+            let connection = Connection::new(self.kubeconfig, self.context);
+            block_on(add_cluster(&connection, old.kinds().collect(), &mut usage))?;
         }
         old.narrow(new, |kind| usage.includes(kind));
         ensure!(!old.is_empty(), "none of the old release's kinds is used there. Is it the right place?");
@@ -53,7 +53,7 @@ impl KindsInUse {
 
 /// Records the kinds that the files in `folders` name.
 fn add_files(folders: &[PathBuf], usage: &mut Usage) -> anyhow::Result<()> {
-    for file in discover(folders) {
+    for file in list_files(folders) {
         let text = match file.read() {
             Ok(text) => text,
             Err(problem) if file.should_be_manifest() => bail!("{}: {}", file.name(), problem.cause),
@@ -75,7 +75,8 @@ fn add_files(folders: &[PathBuf], usage: &mut Usage) -> anyhow::Result<()> {
 
 /// Records each of `kinds` that has an object in the cluster, and the kinds that Compositions name.
 async fn add_cluster(connection: &Connection, kinds: Vec<Kind>, usage: &mut Usage) -> anyhow::Result<()> {
-    let (config, _) = connection.locate().await?;
+    let (config, _) = connection.load_config().await?;
+    // `Cluster` needs a rule pack, but listing objects does not use it.
     let cluster =
         &Cluster::new(config, Pack::built_in()?, Pace { concurrency: CONCURRENCY, per_second: None })?;
     cluster.check_connection().await?;

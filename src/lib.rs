@@ -71,7 +71,8 @@ enum Command {
     Cluster(cluster::Command),
     #[command(flatten)]
     Files(files::Command),
-    /// Render the sources, and show what applying them would change at Linode. Changes nothing in the cluster
+    /// Render manifests, charts and kustomizations, and show what applying them would change at Linode. Changes nothing
+    /// in the cluster
     #[command(
         after_help = "Exits 0 without a difference, 1 with one, or 2 when a source or the cluster cannot be read."
     )]

@@ -42,7 +42,7 @@ impl PackOptions {
         Ok((pack, text))
     }
 
-    pub fn names_a_pack(&self) -> bool {
+    pub fn is_pack_chosen(&self) -> bool {
         self.pack.is_some() || self.pack_text.is_some() || !self.pack_piece.is_empty()
     }
 

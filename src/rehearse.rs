@@ -1,5 +1,5 @@
 //! The `rehearse` command. It reads the databases from the live cluster or a backup, and has the new provider, in a
-//! second cluster, look at observe-only copies of them.
+//! second cluster, reconcile observe-only copies of them. That shows how it will treat each database, and changes none.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -35,7 +35,7 @@ pub struct Rehearse {
     #[arg(long, value_name = "NAME")]
     provider_config: Option<String>,
     /// How long the provider may take to observe one database
-    #[arg(long, default_value = "5m", value_parser = connection::duration)]
+    #[arg(long, default_value = "5m", value_parser = connection::parse_duration)]
     observe_timeout: Duration,
     /// How to print the report
     #[arg(long, value_enum, default_value_t = ReportFormat::Text)]
@@ -56,13 +56,13 @@ struct Originals {
 
 impl Rehearse {
     pub fn run(self) -> anyhow::Result<Exit> {
-        connection::block_on(self.rehearse())?
+        connection::block_on(self.rehearse())
     }
 
     async fn rehearse(self) -> anyhow::Result<Exit> {
         let Originals { pack, objects, notes } = self.read_originals().await?;
         let (config, place) =
-            Connection::to(self.on_kubeconfig, self.on).locate().await.context("the second cluster")?;
+            Connection::new(self.on_kubeconfig, self.on).load_config().await.context("the second cluster")?;
         let target = &Cluster::new(config, pack, Pace::DEFAULT)?;
         target.check_connection().await.context("the second cluster")?;
         eprintln!("Rehearsing on {place}. Nothing is written to the live cluster.");
@@ -83,8 +83,8 @@ impl Rehearse {
             let pack = self.connection.pack.clone().load()?;
             return Ok(Originals { pack, objects: backup::read(path)?, notes: Vec::new() });
         }
-        let (config, _) = self.connection.locate().await?;
-        let (live_cluster, notes) = self.connection.open(config, Pace::DEFAULT).await?;
+        let (config, _) = self.connection.load_config().await?;
+        let (live_cluster, notes) = self.connection.connect(config, Pace::DEFAULT).await?;
         let pack = Pack::clone(&live_cluster.pack);
         let selection = self.select.resolve(&live_cluster.pack)?;
         let backup_file = None;

@@ -89,16 +89,16 @@ impl Command {
     pub fn run(self) -> anyhow::Result<Exit> {
         let output = match self {
             Self::Diff { releases, format, draft, kinds_in_use } => {
-                diff(&releases, kinds_in_use, format, draft)?
+                list_changes_or_draft_pack(&releases, kinds_in_use, format, draft)?
             }
             // Only `verify` can end with work left, so it prints its own output.
             Self::Verify { releases, format, pack, kinds_in_use } => {
                 return verify(&releases, kinds_in_use, pack, format);
             }
             Self::Crds { releases, service, namespace, pack } => {
-                crds(&releases, pack, &Endpoint { name: &service, namespace: &namespace })?
+                two_version_crds(&releases, pack, &Endpoint { name: &service, namespace: &namespace })?
             }
-            Self::Chart(pack) => chart(pack)?,
+            Self::Chart(pack) => chart_pack_value(pack)?,
             Self::Show(pack) => {
                 let (_checked_pack, text) = pack.load_with_text()?;
                 text
@@ -111,14 +111,14 @@ impl Command {
 }
 
 /// Lists the breaking changes between the releases, or drafts a pack with a rule for each.
-fn diff(
+fn list_changes_or_draft_pack(
     releases: &Releases,
     kinds_in_use: KindsInUse,
     format: TextOrJson,
     drafts_pack: bool,
 ) -> anyhow::Result<String> {
     let (mut old, mut new) = releases.read()?;
-    kinds_in_use.narrow(&mut old, &mut new)?;
+    kinds_in_use.drop_unused_crds(&mut old, &mut new)?;
     // A pack could choose which versions of a kind to compare, but this command has none.
     let pack = None;
     let changes = authoring::compare(&old, &new, pack);
@@ -140,7 +140,7 @@ fn verify(
 ) -> anyhow::Result<Exit> {
     let pack = options.load()?;
     let (mut old, mut new) = releases.read()?;
-    kinds_in_use.narrow(&mut old, &mut new)?;
+    kinds_in_use.drop_unused_crds(&mut old, &mut new)?;
     let verification = authoring::verify(&pack, &old, &new);
     match format {
         TextOrJson::Text => print(&verification.to_string())?,
@@ -150,7 +150,11 @@ fn verify(
 }
 
 /// Builds, as YAML, a CRD that serves both versions of each kind that has a `newVersion`.
-fn crds(releases: &Releases, options: PackOptions, endpoint: &Endpoint<'_>) -> anyhow::Result<String> {
+fn two_version_crds(
+    releases: &Releases,
+    options: PackOptions,
+    endpoint: &Endpoint<'_>,
+) -> anyhow::Result<String> {
     let pack = options.load()?;
     let (old, new) = releases.read()?;
     ensure!(
@@ -173,10 +177,11 @@ fn crds(releases: &Releases, options: PackOptions, endpoint: &Endpoint<'_>) -> a
     yaml::print(&merged_crds).map_err(|problem| anyhow!(problem.cause))
 }
 
-/// Builds the chart's `pack` value. It holds both the pack and the webhook rules derived from it, so that the two
-/// cannot drift apart. A large pack is compressed and split into pieces.
-fn chart(options: PackOptions) -> anyhow::Result<String> {
+/// Builds the JSON that users pass to this tool's Helm chart as its `pack` value. It holds both the pack and the
+/// webhook rules derived from it, so that the two cannot drift apart. A large pack is compressed and split into pieces.
+fn chart_pack_value(options: PackOptions) -> anyhow::Result<String> {
     let (pack, text) = options.load_with_text()?;
+    // The chart's webhooks and controller cannot apply a `rebuild` rule.
     if let Some((rule, _)) = pack.kinds().find_map(|kind| pack.rebuild_of(kind)) {
         bail!("the rule {} is a `rebuild`, which works on files only. Use `convert`", rule.id);
     }
@@ -201,6 +206,7 @@ fn chart(options: PackOptions) -> anyhow::Result<String> {
         value["formatVersion"] = 2.into();
         value["packPieces"] = pieces.into();
     } else if text != DEFAULT_PACK.text {
+        // The default pack is built into the binary, so only another one has to be passed.
         value["pack"] = text.into();
     }
     Ok(format!("{value:#}\n"))

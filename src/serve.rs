@@ -12,7 +12,7 @@ use linode_migrate_core::base::names::TOOL;
 use tracing_subscriber::filter::LevelFilter;
 
 use crate::Exit;
-use crate::connection::{self, Connection, LogFormat, duration};
+use crate::connection::{self, Connection, LogFormat, parse_duration};
 
 const SHORTEST_LIFETIME: Duration = Duration::from_secs(10);
 
@@ -24,29 +24,30 @@ pub struct Serve {
     /// The namespace of the Service, the Lease and the TLS Secret
     #[arg(long)]
     namespace: String,
-    /// What to do with a removed field that a request sets
+    /// What to do when a request sets a field that the new provider has removed
     #[arg(long, value_enum, default_value_t = RemovedFields::Reject)]
     removed_fields: RemovedFields,
-    /// What to do with a change of the provider's package that something stands against
+    /// What to do when the Provider's package is upgraded or downgraded while objects are not ready for that
     #[arg(long, value_enum, default_value_t = Gate::Warn)]
     provider_gate: Gate,
-    /// Install a CRD for each replaced kind that the cluster lacks
+    /// Install a stand-in CRD for each old kind that the new provider replaces, if the cluster lacks the provider's own
     #[arg(long, default_value_t = true, action = clap::ArgAction::Set)]
     stand_ins: bool,
-    /// Mark protected objects for delivery tools to keep, and guard their CRDs
+    /// Annotate the database objects under migration so that Argo CD, Flux and Helm do not prune them, and refuse to
+    /// delete their CRDs
     #[arg(long, default_value_t = true, action = clap::ArgAction::Set)]
     deletion_protection: bool,
     /// The Secret with tls.crt, tls.key and ca.crt [default: NAME-tls]
     #[arg(long)]
     tls_secret: Option<String>,
-    /// Who fills that Secret
+    /// Who puts the certificates into the TLS Secret
     #[arg(long, value_enum, default_value_t = Certificates::SelfManaged)]
     certificates: Certificates,
     /// How long a self-managed CA is valid
-    #[arg(long, default_value = "365d", value_parser = duration)]
+    #[arg(long, default_value = "365d", value_parser = parse_duration)]
     ca_lifetime: Duration,
     /// How long a self-managed certificate is valid
-    #[arg(long, default_value = "30d", value_parser = duration)]
+    #[arg(long, default_value = "30d", value_parser = parse_duration)]
     certificate_lifetime: Duration,
     /// The address to listen on
     #[arg(long, default_value = "127.0.0.1")]
@@ -58,7 +59,7 @@ pub struct Serve {
     #[arg(long, default_value_t = 9402)]
     health_port: u16,
     /// How long to keep answering after SIGTERM
-    #[arg(long, default_value = "5s", value_parser = duration)]
+    #[arg(long, default_value = "5s", value_parser = parse_duration)]
     drain: Duration,
     /// Maximum requests at once, for the controller
     #[arg(long, default_value = "16")]
@@ -74,7 +75,7 @@ pub struct Serve {
 enum Certificates {
     /// The server makes and renews them
     SelfManaged,
-    /// cert-manager or you
+    /// You supply them, for instance through cert-manager
     Provided,
 }
 
@@ -85,7 +86,7 @@ impl Serve {
             lifetimes.leaf.min(lifetimes.authority) >= SHORTEST_LIFETIME,
             "a lifetime must be 10s or more"
         );
-        connection::log(self.log_format, LevelFilter::INFO);
+        connection::init_logging(self.log_format, LevelFilter::INFO);
         let settings = Settings {
             tls_secret: self.tls_secret.unwrap_or_else(|| format!("{}-tls", self.name)),
             name: self.name,
@@ -107,7 +108,7 @@ impl Serve {
         runtime.worker_threads(2);
         let pack = self.connection.pack.clone().load()?;
         runtime.enable_all().build()?.block_on(async {
-            let (config, _) = self.connection.locate().await?;
+            let (config, _) = self.connection.load_config().await?;
             Box::pin(server::serve(Cluster::new(config, pack, pace)?, settings)).await
         })?;
         Ok(Exit::Done)

@@ -24,11 +24,11 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
 pub struct Status {
-    /// Look again until every cluster is at this stage. From `ready` on, a later stage counts too
+    /// Poll until every cluster is at this stage. From `ready` on, a later stage counts too
     #[arg(long, value_enum, value_name = "STAGE")]
     wait: Option<Stage>,
     /// How long to wait
-    #[arg(long, default_value = "10m", value_parser = connection::duration)]
+    #[arg(long, default_value = "10m", value_parser = connection::parse_duration)]
     timeout: Duration,
     /// Print one line for each of these contexts. With no value, use every context in the kubeconfig
     #[arg(long, value_name = "CONTEXT", value_delimiter = ',', num_args = 0.., conflicts_with = "context")]
@@ -39,7 +39,7 @@ pub struct Status {
     /// Before the upgrade, also check the rules against this release: a package, an .xpkg file, or its CRDs
     #[arg(long, value_name = "PACKAGE")]
     package: Option<PathBuf>,
-    /// How to print it. Markdown is for the table of the databases
+    /// How to print the status. Markdown is for the table of the databases
     #[arg(long, value_enum, default_value_t = ReportFormat::Text)]
     format: ReportFormat,
     #[command(flatten)]
@@ -48,7 +48,7 @@ pub struct Status {
 
 impl Status {
     pub fn run(self) -> anyhow::Result<Exit> {
-        // Fail early on a bad decisions file. Otherwise each cluster would be reported as unreachable.
+        // Fail early on a bad `--decisions` file. Otherwise each cluster would be reported as unreachable.
         self.connection.pack.read_decisions()?;
         let contexts = self.contexts_to_poll()?;
         ensure!(
@@ -59,13 +59,15 @@ impl Status {
         let deadline = Instant::now() + self.timeout;
         let statuses =
             stream::iter(contexts).map(|context| self.poll(context, new_release.as_ref(), deadline));
-        let clusters: Vec<_> = connection::block_on(statuses.buffered(CLUSTERS_AT_ONCE).collect())?;
+        let all_statuses = statuses.buffered(CLUSTERS_AT_ONCE).collect::<Vec<_>>();
+        let clusters = connection::block_on(async { Ok(all_statuses.await) })?;
         self.print_statuses(&clusters)?;
         let worst_exit = clusters.iter().map(|cluster| self.exit_for(cluster)).max();
         Ok(worst_exit.unwrap_or(Exit::Done))
     }
 
-    /// The contexts of `--contexts`. Without that option, a single None, which stands for the usual cluster.
+    /// The contexts of `--contexts`. Without that option, a single None, which stands for `--context` or the current
+    /// context.
     fn contexts_to_poll(&self) -> anyhow::Result<Vec<Option<String>>> {
         let Some(listed) = &self.contexts else { return Ok(vec![None]) };
         let names = if listed.is_empty() { self.connection.contexts()? } else { listed.clone() };
@@ -148,23 +150,29 @@ impl Status {
 
     /// Fetches the status once. Any error becomes a status with the stage `Unreachable`.
     async fn fetch(&self, context: Option<&str>, new_release: Option<&Release>) -> migrator::Status {
-        // Replaced once the cluster is located, so that a later error names the server too.
-        let mut place = Place { context: context.map(str::to_owned), server: None };
-        let fetching = async {
-            let (config, located_place) = self.connection.locate_context(context).await?;
-            place = located_place;
-            let (cluster, notes) = self.connection.open(config, Pace::DEFAULT).await?;
-            let invocation = self.connection.invocation(context);
-            let request = StatusRequest {
-                place: place.clone(),
-                invocation,
-                notes,
-                with_databases: self.shows_table(),
-                new_release,
-            };
-            let backup = None;
-            Migrator::new(cluster, Selection::default(), backup).status(request).await
+        let (config, place) = match self.connection.load_config_for_context(context).await {
+            Ok(loaded) => loaded,
+            Err(error) => {
+                let place = Place { context: context.map(str::to_owned), server: None };
+                return migrator::Status::unreachable(place, &error);
+            }
         };
-        Box::pin(fetching).await.unwrap_or_else(|error| migrator::Status::unreachable(place, &error))
+        let result = Box::pin(self.connect_and_read(config, place.clone(), context, new_release)).await;
+        result.unwrap_or_else(|error| migrator::Status::unreachable(place, &error))
+    }
+
+    async fn connect_and_read(
+        &self,
+        config: kube::Config,
+        place: Place,
+        context: Option<&str>,
+        new_release: Option<&Release>,
+    ) -> anyhow::Result<migrator::Status> {
+        let (cluster, notes) = self.connection.connect(config, Pace::DEFAULT).await?;
+        let invocation = self.connection.invocation(context);
+        let request =
+            StatusRequest { place, invocation, notes, with_databases: self.shows_table(), new_release };
+        let backup = None;
+        Migrator::new(cluster, Selection::default(), backup).status(request).await
     }
 }

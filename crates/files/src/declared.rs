@@ -1,5 +1,6 @@
-//! Collects the objects that the user's manifests, charts and kustomizations declare, which `diff` compares with the
-//! cluster. Here a source is a chart or a kustomization, and its anchor is the file that defines it.
+//! Collects the objects that the user's manifests, charts and kustomizations declare, which the `diff` command compares
+//! with the cluster. Charts and kustomizations (renderables) are rendered, and the remaining manifests are parsed.
+//! `diff --write` then adds fields to those plain manifests, through [`Manifest::add_fields`].
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -16,9 +17,9 @@ use super::input_file::{Content, InputFile, Language};
 use super::inputs::{Inputs, ignore_skips};
 use super::kustomize_disk::Repository;
 use super::output;
-use super::render::{self, Edits, HelmOptions, Request, Source, Variant};
+use super::render::{self, Edits, HelmOptions, RenderRequest, Renderable, ValuesSet};
 
-pub struct Declared {
+pub struct DeclaredObject {
     pub object: Value,
     /// The name of its file, or of the file that defines its chart or kustomization.
     pub origin: String,
@@ -30,39 +31,44 @@ pub struct Declared {
 pub struct Manifest {
     file: PathBuf,
     document_index: usize,
+    /// The object's path within that YAML document. Empty unless the document is a list of objects.
     at: Location,
 }
 
-/// The declared objects of the rule pack's kinds. Fails with one message for each file or source that cannot be read or
-/// rendered, because `diff` would otherwise report its objects as having no manifest.
-pub fn declared(
+/// The declared objects of the rule pack's kinds. Fails with one message for each file or renderable that cannot be
+/// read or rendered, because `diff` would otherwise report its objects as having no manifest.
+pub fn declared_objects(
     context: &Context<'_>,
     inputs: &Inputs,
     helm: &HelmOptions,
-) -> Result<Vec<Declared>, Vec<String>> {
+) -> Result<Vec<DeclaredObject>, Vec<String>> {
     let pack = context.pack;
-    let Scan { mut manifest_files, anchors, mut problems } = scan(pack, inputs);
+    let Scan { mut manifest_files, root_files, mut problems } = scan(pack, inputs);
     let repository = Repository { context, inputs, stdin: None };
-    let sources = render::find_sources(&repository, anchors);
+    let renderables = render::find_renderables(&repository, root_files);
 
     let mut objects = Vec::new();
-    for source in sources.iter().filter(|source| !source.is_part_of_another && source.concerns(pack)) {
-        let origin = repository.name(&source.anchor);
-        match rendered_objects(source, pack, helm) {
+    // A base or subchart is rendered as part of whatever uses it.
+    for renderable in renderables
+        .iter()
+        .filter(|renderable| !renderable.is_base_or_subchart && renderable.mentions_pack_kinds(pack))
+    {
+        let origin = repository.name(&renderable.root_file);
+        match rendered_objects(renderable, pack, helm) {
             Ok(rendered) => {
                 for object in rendered {
-                    objects.push(Declared { object, origin: origin.clone(), manifest: None });
+                    objects.push(DeclaredObject { object, origin: origin.clone(), manifest: None });
                 }
             }
             Err(reason) => problems.push(format!("{origin} cannot be rendered: {reason}")),
         }
     }
 
-    // The files that belong to no source are plain manifests.
-    let files_of_sources: HashSet<_> = sources.iter().flat_map(Source::files).collect();
+    // The files that belong to no renderable are plain manifests.
+    let rendered_files: HashSet<_> = renderables.iter().flat_map(Renderable::files).collect();
     manifest_files.sort_by(|left, right| left.file.real_path().cmp(right.file.real_path()));
     for FileText { file, text } in &manifest_files {
-        if files_of_sources.contains(file.real_path()) {
+        if rendered_files.contains(file.real_path()) {
             continue;
         }
         match ParsedYaml::parse(text.trim_start_matches(BYTE_ORDER_MARK)) {
@@ -71,7 +77,8 @@ pub fn declared(
         }
     }
 
-    objects.retain(|Declared { object, .. }| pack.kind_of(object).is_some() && !object.name().is_empty());
+    objects
+        .retain(|DeclaredObject { object, .. }| pack.kind_of(object).is_some() && !object.name().is_empty());
     if problems.is_empty() { Ok(objects) } else { Err(problems) }
 }
 
@@ -80,7 +87,8 @@ pub fn declared(
 struct Scan {
     /// The YAML files that mention the pack's kinds.
     manifest_files: Vec<FileText>,
-    anchors: Vec<PathBuf>,
+    /// The files that may define something to render, such as `Chart.yaml` or `kustomization.yaml`.
+    root_files: Vec<PathBuf>,
     /// A message for each file that cannot be read.
     problems: Vec<String>,
 }
@@ -97,15 +105,15 @@ fn scan(pack: &Pack, inputs: &Inputs) -> Scan {
     for file in inputs.files(&on_skip).filter(InputFile::should_be_manifest) {
         let text = match file.content(skips_backups, |text| mentions::is_relevant(pack, text)) {
             Ok(Content::Text(text)) => text,
-            Ok(Content::Skipped(_) | Content::Unrelated(_)) => continue,
+            Ok(Content::Skipped(_) | Content::UnreadableButIrrelevant(_)) => continue,
             Err(problem) => {
                 result.problems.push(format!("{}: {}", file.name(), problem.cause));
                 continue;
             }
         };
         let path = file.real_path();
-        if !file.is_stdin() && (render::is_anchor(path) || overlay::may_be_in(path, &text)) {
-            result.anchors.push(path.to_owned());
+        if !file.is_stdin() && (render::is_root_file(path) || overlay::may_be_in(path, &text)) {
+            result.root_files.push(path.to_owned());
         }
         if file.language() == Language::Yaml && mentions::is_relevant(pack, &text) {
             result.manifest_files.push(FileText { file, text });
@@ -114,12 +122,12 @@ fn scan(pack: &Pack, inputs: &Inputs) -> Scan {
     result
 }
 
-/// Renders the source as it is on disk, with all the `--values` files together.
-fn rendered_objects(source: &Source, pack: &Pack, helm: &HelmOptions) -> Result<Vec<Value>, String> {
-    let documents = source.render(&Request {
+/// Renders the renderable as it is on disk, with all the `--values` files together.
+fn rendered_objects(renderable: &Renderable, pack: &Pack, helm: &HelmOptions) -> Result<Vec<Value>, String> {
+    let documents = renderable.render(&RenderRequest {
         pack,
         edits: &Edits::new(),
-        variant: &Variant { values_files: helm.values.clone() },
+        values_set: &ValuesSet { values_files: helm.values.clone() },
         release: helm.release.as_deref(),
         namespace: helm.namespace.as_deref(),
     })?;
@@ -127,7 +135,7 @@ fn rendered_objects(source: &Source, pack: &Pack, helm: &HelmOptions) -> Result<
 }
 
 /// The objects in a plain manifest file, including the items of a `List`.
-fn objects_written_in(file: &InputFile, parsed: &ParsedYaml) -> Vec<Declared> {
+fn objects_written_in(file: &InputFile, parsed: &ParsedYaml) -> Vec<DeclaredObject> {
     let mut objects = Vec::new();
     for (document_index, document) in parsed.documents.iter().enumerate() {
         for (at, object) in outermost(document) {
@@ -136,15 +144,18 @@ fn objects_written_in(file: &InputFile, parsed: &ParsedYaml) -> Vec<Declared> {
             } else {
                 Some(Manifest { file: file.real_path().to_owned(), document_index, at })
             };
-            objects.push(Declared { object: object.clone(), origin: file.name(), manifest });
+            objects.push(DeclaredObject { object: object.clone(), origin: file.name(), manifest });
         }
     }
     objects
 }
 
 impl Manifest {
-    /// Sets fields of the object, and keeps the file's layout.
-    pub fn add<'v>(&self, fields: impl Iterator<Item = (&'v Location, &'v Value)>) -> Result<(), Unreadable> {
+    /// Sets fields of the object and rewrites the file, keeping the file's layout.
+    pub fn add_fields<'v>(
+        &self,
+        fields: impl Iterator<Item = (&'v Location, &'v Value)>,
+    ) -> Result<(), Unreadable> {
         let raw_text = InputFile::Named(self.file.as_path().into()).read()?;
         let text = raw_text.trim_start_matches(BYTE_ORDER_MARK);
         let parsed = ParsedYaml::parse(text)?;

@@ -1,5 +1,5 @@
-//! Reads one input file as text: detects its language and encoding, skips binary files and backups, and limits its
-//! size.
+//! Reads one input file as text: detects its language and encoding, and limits its size. Skips binary files, and the
+//! backups of cluster objects that this tool writes.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -19,6 +19,7 @@ const MAX_BYTES: usize = MAX_MIB * 1024 * 1024;
 /// The size of the first read. It is enough to recognise a binary file or a backup, and holds most manifests whole.
 const HEAD_BYTES: usize = 8192;
 const ARCHIVE_ENDINGS: [&str; 8] = ["tgz", "gz", "tar", "zip", "xpkg", "bz2", "xz", "zst"];
+/// How a file that `--backup` has written starts.
 const BACKUP_OPENING: &[u8] = br#"{"apiVersion":"v1","kind":"List","formatVersion":"#;
 
 #[derive(Clone)]
@@ -28,7 +29,7 @@ pub enum InputFile {
     Named(FilePath),
     /// A file that the user did not name, so it may not be a manifest. It was found by walking a directory, or a chart
     /// or kustomization uses it.
-    Found(FilePath),
+    Discovered(FilePath),
     /// A part of a directory that could not be listed.
     Unlisted(FilePath, ignore::Error),
 }
@@ -77,20 +78,21 @@ pub enum Language {
 pub enum Content {
     Text(String),
     Skipped(Reason),
-    /// The file is too large or wrongly encoded, but does not mention the kinds that are being converted.
-    Unrelated(Unreadable),
+    /// The file is too large or wrongly encoded, but does not mention the kinds that are being converted. So the caller
+    /// may ignore the problem.
+    UnreadableButIrrelevant(Unreadable),
 }
 
 impl InputFile {
     /// A file outside the inputs. Reports show it as `name`.
-    pub(super) fn outside(name: impl Into<PathBuf>, real: &Path) -> Self {
-        Self::Found(FilePath { given: name.into(), real: real.to_owned() })
+    pub(super) fn outside_inputs(name: impl Into<PathBuf>, real: &Path) -> Self {
+        Self::Discovered(FilePath { given: name.into(), real: real.to_owned() })
     }
 
     fn file_path(&self) -> Option<&FilePath> {
         match self {
             Self::Stdin => None,
-            Self::Named(path) | Self::Found(path) | Self::Unlisted(path, _) => Some(path),
+            Self::Named(path) | Self::Discovered(path) | Self::Unlisted(path, _) => Some(path),
         }
     }
 
@@ -118,20 +120,20 @@ impl InputFile {
         matches!(self, Self::Stdin)
     }
 
-    pub fn is_found(&self) -> bool {
-        matches!(self, Self::Found(_))
+    pub fn is_discovered(&self) -> bool {
+        matches!(self, Self::Discovered(_))
     }
 
     /// Whether the file should be a manifest: the user named it, or it is a YAML or JSON file.
     pub fn should_be_manifest(&self) -> bool {
-        !self.is_found() || self.language() == Language::Yaml
+        !self.is_discovered() || self.language() == Language::Yaml
     }
 
     pub fn language(&self) -> Language {
         let Some(path) = self.given_path() else { return Language::Yaml };
         if path.extension().is_none() {
             // Most files without an extension are not YAML. One that the user named is, and so is `Kustomization`.
-            let is_yaml = !self.is_found() || overlay::has_kustomization_name(path);
+            let is_yaml = !self.is_discovered() || overlay::has_kustomization_name(path);
             return if is_yaml { Language::Yaml } else { Language::Other };
         }
         if self.has_ending(&["yaml", "yml", "json"]) {
@@ -151,19 +153,23 @@ impl InputFile {
     fn open(&self) -> io::Result<Box<dyn Read>> {
         match self {
             Self::Stdin => Ok(Box::new(io::stdin())),
-            Self::Named(path) | Self::Found(path) => Ok(Box::new(File::open(&path.real)?)),
+            Self::Named(path) | Self::Discovered(path) => Ok(Box::new(File::open(&path.real)?)),
             Self::Unlisted(_, error) => Err(io::Error::other(error.clone())),
         }
     }
 
+    /// Reads the whole file as text. Unlike [`Self::content`], it skips nothing.
     pub fn read(&self) -> Result<String, Unreadable> {
         let mut bytes = Vec::new();
-        read_past(&mut self.open()?, &mut bytes, MAX_BYTES)?;
+        read_until_over_limit(&mut self.open()?, &mut bytes, MAX_BYTES)?;
         decode(bytes).map_err(|undecoded| undecoded.problem)
     }
 
-    /// Reads the file, unless it is binary or a backup to skip. A file that is too large or wrongly encoded is scanned
-    /// in pieces: it is an error if `is_relevant` accepts a piece, and `Content::Unrelated` otherwise.
+    /// Reads the file, unless it is binary or a backup to skip.
+    ///
+    /// A repository can hold huge or wrongly encoded files that have nothing to do with the conversion, and those
+    /// should not fail the run. So such a file is scanned in pieces, and is an error only if `is_relevant` accepts a
+    /// piece.
     pub fn content(
         &self,
         skips_backups: bool,
@@ -171,9 +177,9 @@ impl InputFile {
     ) -> Result<Content, Unreadable> {
         let mut reader = self.open()?;
         let mut bytes = Vec::with_capacity(HEAD_BYTES + 1);
-        let has_more = read_past(&mut reader, &mut bytes, HEAD_BYTES)?;
+        let has_more = read_until_over_limit(&mut reader, &mut bytes, HEAD_BYTES)?;
         if self.is_binary(&bytes) {
-            if !self.is_found() && self.has_ending(&ARCHIVE_ENDINGS) {
+            if !self.is_discovered() && self.has_ending(&ARCHIVE_ENDINGS) {
                 let cause = "it is an archive, which is not read. Unpack it, or pipe `helm template` of it into `check`";
                 return Err(Unreadable::because(cause.to_owned()));
             }
@@ -188,7 +194,7 @@ impl InputFile {
             return Ok(Content::Skipped(Reason::Own));
         }
         if has_more {
-            read_past(&mut reader, &mut bytes, MAX_BYTES)?;
+            read_until_over_limit(&mut reader, &mut bytes, MAX_BYTES)?;
         }
         let Undecoded { problem, bytes } = match decode(bytes) {
             Ok(text) => return Ok(Content::Text(text)),
@@ -199,7 +205,7 @@ impl InputFile {
         if is_oversized_pipe || has_relevant_piece(&mut reader, bytes, is_relevant)? {
             return Err(problem);
         }
-        Ok(Content::Unrelated(problem))
+        Ok(Content::UnreadableButIrrelevant(problem))
     }
 
     /// The file's text, with its byte order mark. None if it is skipped, or cannot be read as text.
@@ -237,12 +243,12 @@ fn has_relevant_piece(
         }
         // Keep an overlap, so that a name that spans two pieces is found.
         piece.drain(..piece.len() - HEAD_BYTES);
-        read_past(reader, &mut piece, MAX_BYTES)?;
+        read_until_over_limit(reader, &mut piece, MAX_BYTES)?;
     }
 }
 
 /// Appends to `bytes` until the reader ends or `bytes` is longer than `limit`. Returns true in the second case.
-fn read_past(reader: &mut dyn Read, bytes: &mut Vec<u8>, limit: usize) -> io::Result<bool> {
+fn read_until_over_limit(reader: &mut dyn Read, bytes: &mut Vec<u8>, limit: usize) -> io::Result<bool> {
     reader.take((limit + 1 - bytes.len()) as u64).read_to_end(bytes)?;
     Ok(bytes.len() > limit)
 }

@@ -11,7 +11,8 @@ pub fn is_resource_list(document: &Value) -> bool {
     document.kind() == "ResourceList" && document.group() == "config.kubernetes.io"
 }
 
-/// The decision ids in `data.accept` of the function's `ConfigMap`, which works like `--accept`.
+/// The ids of the lossy changes to allow, from `data.accept` of the function's `ConfigMap`, which works like
+/// `--accept`.
 pub fn accepted(list: &Value) -> impl Iterator<Item = String> {
     accepted_in(text(&list["functionConfig"]["data"]["accept"])).map(str::to_owned)
 }

@@ -12,6 +12,7 @@ use super::examine::{self, BYTE_ORDER_MARK};
 use super::input_file::{InputFile, Language, STDIN_REAL_PATH};
 use super::inputs::Inputs;
 
+/// Read access to the files of the repositories that contain the inputs.
 pub struct Repository<'r, 'a> {
     pub context: &'r Context<'a>,
     pub inputs: &'r Inputs,
@@ -26,7 +27,7 @@ impl Repository<'_, '_> {
             return self.stdin.clone();
         }
         let skips_backups = true;
-        InputFile::Found(file.into()).text_if_readable(skips_backups)
+        InputFile::Discovered(file.into()).text_if_readable(skips_backups)
     }
 }
 
@@ -35,7 +36,7 @@ fn may_hold_manifests(entry: &DirEntry) -> bool {
     if entry.file_type().is_ok_and(|file_type| file_type.is_dir()) {
         return entry.file_name() != ".git";
     }
-    InputFile::Found(entry.path().into()).language() == Language::Yaml && !entry.path().is_dir()
+    InputFile::Discovered(entry.path().into()).language() == Language::Yaml && !entry.path().is_dir()
 }
 
 impl Disk for Repository<'_, '_> {
@@ -75,6 +76,6 @@ impl Disk for Repository<'_, '_> {
     }
 
     fn draft(&self, parsed: &ParsedYaml) -> Draft {
-        examine::draft(self.context, parsed)
+        examine::convert_documents(self.context, parsed)
     }
 }

@@ -1,7 +1,7 @@
 //! Finds manifest files, converts their text, and reports findings with their line numbers.
 //!
-//! Start at [`survey()`]. Throughout the crate, an *input* is a path on the command line, an *input file* is a file
-//! that an input is or contains, and a *source* is a chart or a kustomization.
+//! Start at [`examine_inputs()`]. Throughout the crate, an *input* is a path on the command line, an *input file* is a
+//! file that an input is or contains, and a *renderable* is a Helm chart or a kustomization.
 
 mod chart_layout;
 mod crds;
@@ -14,18 +14,18 @@ mod kustomize_disk;
 mod oci;
 mod output;
 mod package;
+mod pipeline;
 mod render;
 pub mod report;
 mod skipped;
-mod survey;
 #[cfg(test)]
 mod tests;
 
 pub use self::crds::read_crds;
-pub use self::declared::{Declared, declared};
+pub use self::declared::{DeclaredObject, declared_objects};
 pub use self::examine::Goal;
 pub use self::input_file::InputFile;
-pub use self::inputs::{Inputs, discover};
-pub use self::output::{diff, stream, write};
+pub use self::inputs::{Inputs, list_files};
+pub use self::output::{to_patch, to_yaml_stream, write_in_place};
+pub use self::pipeline::{ExaminedInputs, examine_inputs};
 pub use self::render::HelmOptions;
-pub use self::survey::{Survey, survey};

@@ -1,4 +1,5 @@
-//! Pulling a Crossplane package from an OCI registry.
+//! Pulls a Crossplane package from an OCI registry, with Docker's login for that registry if there is one. The package
+//! is an image, one layer of which has the CRDs in a file `package.yaml`. Start at [`pull`].
 
 use std::io::{Seek, Write};
 use std::net::IpAddr;
@@ -16,7 +17,7 @@ use reqwest::header::WWW_AUTHENTICATE;
 use reqwest::redirect::Policy;
 use serde_json::Value;
 
-use super::package::{MAX_LAYER_MIB, MIB, NO_STREAM, read_layer};
+use super::package::{MAX_LAYER_MIB, MIB, NO_PACKAGE_YAML, read_layer};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -27,7 +28,7 @@ const DOCKER_HUB_LOGIN: &str = "https://index.docker.io/v1/";
 
 /// Parses `name` as an image reference. Requires a slash and a tag or digest, so that an ordinary mistyped path is not
 /// sent to a registry.
-pub fn reference(name: &str) -> Option<Reference> {
+pub fn parse_image_reference(name: &str) -> Option<Reference> {
     let (first_part, rest) = name.split_once('/')?;
     if !first_part.starts_with(char::is_alphanumeric) || !rest.contains(':') {
         return None;
@@ -43,7 +44,7 @@ async fn docker_login(image: &Reference, scheme: &str) -> anyhow::Result<Registr
     match docker_credential::get_credential(login_name) {
         Ok(DockerCredential::UsernamePassword(user, password)) => Ok(RegistryAuth::Basic(user, password)),
         Ok(DockerCredential::IdentityToken(token)) => {
-            let access_token = exchange(image, &format!("{scheme}://{registry}/v2/"), &token)
+            let access_token = fetch_access_token(image, &format!("{scheme}://{registry}/"), &token)
                 .await
                 .context("cannot log in with Docker's identity token")?;
             Ok(RegistryAuth::Bearer(access_token))
@@ -54,14 +55,20 @@ async fn docker_login(image: &Reference, scheme: &str) -> anyhow::Result<Registr
 }
 
 /// Exchanges Docker's identity token, an OAuth refresh token, for an access token to pull the image. The registry's
-/// `WWW-Authenticate` header names the token server.
-async fn exchange(image: &Reference, url: &str, identity_token: &str) -> anyhow::Result<String> {
+/// `WWW-Authenticate` header names the token server. `registry_url` ends with a slash.
+async fn fetch_access_token(
+    image: &Reference,
+    registry_url: &str,
+    identity_token: &str,
+) -> anyhow::Result<String> {
     let client = reqwest::Client::builder().timeout(TIMEOUT).redirect(Policy::none()).build()?;
-    let refusal = client.get(url).send().await?;
+    // A request without a login is refused, with that header.
+    let refusal = client.get(format!("{registry_url}v2/")).send().await?;
     let challenge =
         refusal.headers().get(WWW_AUTHENTICATE).context("the registry asks for no login")?.to_str()?;
     let realm = challenge_parameter(challenge, "realm").context("the registry names no token server")?;
-    let is_registry_itself = realm.starts_with(url.trim_end_matches("v2/"));
+    // The token is a secret. Only a local registry, which is itself reached over plain HTTP, may get it without TLS.
+    let is_registry_itself = realm.starts_with(registry_url);
     ensure!(realm.starts_with("https://") || is_registry_itself, "the registry's token server has no TLS");
     let form = [
         ("grant_type", "refresh_token"),
@@ -86,7 +93,10 @@ pub fn pull(
     on_document: &mut dyn FnMut(Value) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     // `install_default` fails only if a TLS provider is installed already.
-    #[expect(deprecated, reason = "ring is the one provider that is built in")]
+    #[expect(
+        deprecated,
+        reason = "rustls deprecates ring for lacking post-quantum TLS, but no other is built in"
+    )]
     drop(rustls::crypto::ring::default_provider().install_default());
     let registry = image.registry();
     let host = registry.rsplit_once(':').map_or(registry, |(host, _)| host);
@@ -114,12 +124,12 @@ pub fn pull(
         for layer in candidates.iter().rev() {
             let file = download(&client, image, layer).await?;
             let is_gzip = layer.media_type.ends_with("gzip");
-            let has_stream = read_layer(file, is_gzip, on_document)?;
-            if has_stream {
+            let has_package_yaml = read_layer(file, is_gzip, on_document)?;
+            if has_package_yaml {
                 return Ok(());
             }
         }
-        Err(anyhow!(NO_STREAM))
+        Err(anyhow!(NO_PACKAGE_YAML))
     })
 }
 
@@ -129,7 +139,8 @@ fn is_base(layer: &OciDescriptor) -> bool {
     role.is_some_and(|role| role == "base")
 }
 
-/// Downloads to a temporary file, so that the digest is checked before any of the layer is parsed.
+/// Downloads a layer to a temporary file. `pull_blob_stream` checks the digest only when the download ends, so nothing
+/// may be parsed before that.
 async fn download(
     client: &Client,
     image: &Reference,

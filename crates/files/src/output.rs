@@ -1,5 +1,4 @@
-//! Outputs the converted files: as one YAML stream, as a patch, or written in place. Files are "tied" if they belong to
-//! a chart or a Kustomize tree, and so must be written together.
+//! Outputs the converted files: as one multi-document YAML text, as a patch, or written in place.
 
 use std::borrow::Cow;
 use std::fs;
@@ -13,17 +12,17 @@ use tempfile::{NamedTempFile, TempPath};
 
 use super::chart_layout::CHART_FILE;
 use super::examine::{ExaminedFile, Outcome, Rewrite};
-use super::survey::Survey;
+use super::pipeline::ExaminedInputs;
 
 const UTF_16_MARK_BYTES: u64 = 2;
 
-/// One stream of YAML documents.
-pub fn stream(survey: &Survey) -> String {
+/// Joins the files' texts, with `---` between them.
+pub fn to_yaml_stream(examined_inputs: &ExaminedInputs) -> String {
     let mut stream = String::new();
-    for outcome in &survey.outcomes {
-        let Ok(ExaminedFile { printed: Some(text), .. }) = &outcome.result else { continue };
+    for outcome in &examined_inputs.outcomes {
+        let Ok(ExaminedFile { stdout_text: Some(text), .. }) = &outcome.result else { continue };
         if !stream.is_empty() && !text.starts_with("---") {
-            // A directive may only follow the explicit end of a document.
+            // A directive, such as `%YAML 1.2`, may only follow `...`, the explicit end of a document.
             stream.push_str(if text.starts_with('%') { "...\n" } else { "---\n" });
         }
         stream.push_str(text);
@@ -35,9 +34,9 @@ pub fn stream(survey: &Survey) -> String {
 }
 
 /// A patch that `git apply` takes.
-pub fn diff(survey: &Survey) -> String {
+pub fn to_patch(examined_inputs: &ExaminedInputs) -> String {
     let mut patch = String::new();
-    for outcome in &survey.outcomes {
+    for outcome in &examined_inputs.outcomes {
         if let Some(rewrite) = outcome.rewrite() {
             patch.push_str(&diff_of_file(&outcome.input_file.name(), rewrite));
         }
@@ -69,18 +68,19 @@ fn name_in_header(side: &str, name: &str) -> String {
     format!("\"{}\"", path.chars().map(escape).collect::<String>())
 }
 
-/// Writes the changed files in place, and returns how many were written. All tied files are written as one group.
-pub fn write(survey: &mut Survey) -> usize {
+/// Writes the changed files in place, and returns how many were written. The files of all charts and Kustomize trees
+/// are written as one group, so that none of those ends up half converted.
+pub fn write_in_place(examined_inputs: &mut ExaminedInputs) -> usize {
     let mut written_count = 0;
-    let mut tied_outcomes = Vec::new();
-    for outcome in &mut survey.outcomes {
-        if outcome.result.as_ref().is_ok_and(|examined| examined.is_tied) {
-            tied_outcomes.push(outcome);
+    let mut group = Vec::new();
+    for outcome in &mut examined_inputs.outcomes {
+        if outcome.result.as_ref().is_ok_and(|examined| examined.is_written_in_group) {
+            group.push(outcome);
         } else {
             written_count += write_together([outcome]);
         }
     }
-    written_count += write_together(tied_outcomes);
+    written_count += write_together(group);
     written_count
 }
 

@@ -1,4 +1,4 @@
-//! Reads the YAML documents in a Crossplane package: an image with the CRDs in `package.yaml` (the "stream").
+//! Reads the YAML documents in a Crossplane package, which is an OCI image with the CRDs in a file `package.yaml`.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -12,14 +12,14 @@ use serde_json::Value;
 
 pub const MIB: u64 = 1024 * 1024;
 
-const STREAM_FILE: &str = "package.yaml";
+const PACKAGE_YAML: &str = "package.yaml";
 /// The `package.yaml` of the largest providers is a few tens of MiB.
-const MAX_STREAM_MIB: u64 = 256;
+const MAX_PACKAGE_YAML_MIB: u64 = 256;
 /// Larger, because a layer may also hold the provider's executable.
 pub const MAX_LAYER_MIB: u64 = 2048;
 const MAX_MANIFEST_BYTES: u64 = MIB;
 
-pub const NO_STREAM: &str = "it is no Crossplane package: none of its layers has a package.yaml";
+pub const NO_PACKAGE_YAML: &str = "it is no Crossplane package: none of its layers has a package.yaml";
 
 /// Reads an `.xpkg` file, which is an image as `docker save` writes one.
 pub fn read_xpkg(
@@ -27,7 +27,7 @@ pub fn read_xpkg(
     on_document: &mut dyn FnMut(Value) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let archive = File::open(path)?;
-    let manifest = with_member(archive, "manifest.json", |member, _| {
+    let manifest = read_tar_member(archive, "manifest.json", |member, _| {
         Ok(serde_json::from_reader::<_, Value>(member.take(MAX_MANIFEST_BYTES))?)
     })
     .context("it is no image archive")?
@@ -35,14 +35,14 @@ pub fn read_xpkg(
     // A later layer overrides an earlier one.
     for name in items(&manifest[0]["Layers"]).iter().rev().map(text) {
         let is_gzip = Path::new(name).extension().is_some_and(|ending| ending == "gz");
-        let has_stream =
-            with_member(File::open(path)?, name, |layer, _| read_layer(layer, is_gzip, on_document))?
+        let has_package_yaml =
+            read_tar_member(File::open(path)?, name, |layer, _| read_layer(layer, is_gzip, on_document))?
                 .with_context(|| format!("it lacks its layer {name:?}"))?;
-        if has_stream {
+        if has_package_yaml {
             return Ok(());
         }
     }
-    Err(anyhow!(NO_STREAM))
+    Err(anyhow!(NO_PACKAGE_YAML))
 }
 
 /// Calls `on_document` for each document in the layer's `package.yaml`. Returns false if there is no such file.
@@ -53,49 +53,49 @@ pub fn read_layer(
 ) -> anyhow::Result<bool> {
     let unpacked: Box<dyn Read> = if is_gzip { Box::new(GzDecoder::new(layer)) } else { Box::new(layer) };
     let mut unpacked = unpacked.take(MAX_LAYER_MIB * MIB);
-    let stream_result = with_member(&mut unpacked, STREAM_FILE, |stream, size| {
+    let read_result = read_tar_member(&mut unpacked, PACKAGE_YAML, |reader, size| {
         ensure!(
-            size <= MAX_STREAM_MIB * MIB,
-            "its {STREAM_FILE} is larger than the limit of {MAX_STREAM_MIB} MiB"
+            size <= MAX_PACKAGE_YAML_MIB * MIB,
+            "its {PACKAGE_YAML} is larger than the limit of {MAX_PACKAGE_YAML_MIB} MiB"
         );
-        read_stream(stream, size, on_document)
+        read_documents(reader, size, on_document)
     });
     // Check the limit first: reaching it would otherwise be reported as a damaged archive.
     ensure!(unpacked.limit() > 0, "a layer unpacks to more than the limit of {MAX_LAYER_MIB} MiB");
-    Ok(stream_result?.is_some())
+    Ok(read_result?.is_some())
 }
 
 /// Parses one document at a time, as Crossplane does, so that only what `on_document` keeps stays in memory.
-fn read_stream(
-    stream: &mut dyn Read,
+fn read_documents(
+    reader: &mut dyn Read,
     size: u64,
     on_document: &mut dyn FnMut(Value) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
-    let mut stream = BufReader::new(stream.take(size));
+    let mut reader = BufReader::new(reader.take(size));
     let mut document = String::new();
     let mut first_line = 1;
     // The added `---` ends the last document.
-    let lines = (&mut stream).lines().chain([Ok("---".to_owned())]);
+    let lines = (&mut reader).lines().chain([Ok("---".to_owned())]);
     for (line_number, line) in (1..).zip(lines) {
-        let line = line.with_context(|| format!("cannot read its {STREAM_FILE}"))?;
+        let line = line.with_context(|| format!("cannot read its {PACKAGE_YAML}"))?;
         if line.trim_end() != "---" {
             document.extend([&line, "\n"]);
             continue;
         }
         let parsed = yaml::parse(&std::mem::take(&mut document)).map_err(|problem| {
             let lines_before_problem = problem.position.map_or(0, |at| at.line - 1);
-            anyhow!("{STREAM_FILE}:{}: {}", first_line + lines_before_problem, problem.cause)
+            anyhow!("{PACKAGE_YAML}:{}: {}", first_line + lines_before_problem, problem.cause)
         })?;
         parsed.into_iter().try_for_each(&mut *on_document)?;
         first_line = line_number + 1;
     }
-    ensure!(stream.into_inner().limit() == 0, "its {STREAM_FILE} is cut off");
+    ensure!(reader.into_inner().limit() == 0, "its {PACKAGE_YAML} is cut off");
     Ok(())
 }
 
 /// Calls `read` with one file of a tar archive, and its size. Returns None if the archive has no such file. Nothing is
 /// unpacked to disk.
-fn with_member<T>(
+fn read_tar_member<T>(
     archive: impl Read,
     name: &str,
     read: impl FnOnce(&mut dyn Read, u64) -> anyhow::Result<T>,

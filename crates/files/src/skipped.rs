@@ -10,6 +10,7 @@ const EXAMPLES: usize = 3;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Reason {
+    /// Matched by `--exclude`.
     Excluded,
     /// Counts the ignore files, since the paths that they hide are never listed.
     Ignored,

@@ -12,7 +12,7 @@ use proptest::test_runner::RngSeed;
 use super::examine::{ExaminedFile, FileText, Goal, Outcome, Rewrite};
 use super::report::{Format, Report};
 use super::skipped::Skipped;
-use super::{InputFile, Survey};
+use super::{ExaminedInputs, InputFile};
 
 static PACK: LazyLock<Pack> = LazyLock::new(|| Pack::built_in().unwrap().for_cluster());
 const RESOURCES: &str = include_str!("../../../tests/files/fixtures/resources.yaml");
@@ -20,11 +20,11 @@ const RESOURCES: &str = include_str!("../../../tests/files/fixtures/resources.ya
 fn examined(text: &str) -> Result<ExaminedFile, Unreadable> {
     FileText {
         context: &Context::new(&PACK),
-        goal: Goal::Edits,
+        goal: Goal::EditFiles,
         input_file: &InputFile::Stdin,
         raw_text: text,
     }
-    .examine()
+    .convert()
 }
 
 fn composition() -> String {
@@ -48,7 +48,7 @@ proptest! {
             prop_assert!(examined(edited).unwrap().remarks.iter().all(|located| located.remark.is_aside));
         }
         let outcomes = vec![Outcome { input_file: InputFile::Stdin, result: outcome }];
-        let report = Report::from(Survey { file_count: 1, skipped: Skipped::default(), outcomes });
+        let report = Report::from(ExaminedInputs { file_count: 1, skipped: Skipped::default(), outcomes });
         prop_assert!(report.render(Format::Text, false).contains("Checked 1 file"));
     }
 }

@@ -126,14 +126,16 @@ impl Inputs {
     pub fn files_outside_inputs(&self) -> impl Iterator<Item = InputFile> + Send {
         let mut roots: Vec<_> = self.list.iter().filter_map(Input::repository_root).collect();
         roots.sort();
+        // Drop each root that lies inside another.
         roots.dedup_by(|inner, outer| inner.starts_with(outer));
 
+        // A `DirectoryWalk` skips the inputs and the `--exclude` patterns of the `Inputs` that it is given.
         let inputs_to_skip = if self.exclusions.is_empty() {
-            // Every file under an input belongs to that input, so no input needs to be walked.
+            // Without `--exclude`, nothing under an input is outside the inputs, so the walk can skip them all.
             roots.retain(|root| !self.has_input_at(root));
             self.clone()
         } else {
-            // An input can hold excluded files, so the walk must skip neither inputs nor patterns.
+            // Excluded files are wanted, and lie under inputs. So skip nothing, and leave it to the filter below.
             Self::with_exclusions(&[], Exclusions::none())
         };
         roots
@@ -174,7 +176,7 @@ impl Inputs {
                 if self.exclusions.excludes_file(directory, &file) {
                     None
                 } else {
-                    Some(InputFile::Found(file))
+                    Some(InputFile::Discovered(file))
                 }
             }
         }
@@ -187,7 +189,7 @@ impl Inputs {
 }
 
 /// All files in or under `paths`, sorted by real path.
-pub fn discover(paths: &[PathBuf]) -> Vec<InputFile> {
+pub fn list_files(paths: &[PathBuf]) -> Vec<InputFile> {
     let inputs = Inputs::with_exclusions(paths, Exclusions::none());
     let mut files: Vec<_> = inputs.files(&ignore_skips()).collect();
     files.sort_by(|left, right| left.real_path().cmp(right.real_path()));

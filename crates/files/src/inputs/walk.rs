@@ -1,7 +1,8 @@
 //! Lists the files under one directory. First come the files that no ignore file hides. Then come the hidden ones that
 //! Git tracks, because a tracked file is deployed even if an ignore file names it.
 //!
-//! An input is a path on the command line. Inputs inside the directory are left out, since each is listed separately.
+//! An input is a path on the command line. Inputs inside the directory are left out, since each is listed separately. A
+//! `real` path is canonical, and a `given` path is as the user wrote it.
 
 use std::collections::HashSet;
 use std::iter::Fuse;
@@ -69,7 +70,7 @@ impl DirectoryWalk {
             return None;
         }
         if file_type.is_file() {
-            Some(InputFile::Found(directory.descendant(entry.into_path())))
+            Some(InputFile::Discovered(directory.descendant(entry.into_path())))
         } else {
             None
         }
@@ -92,7 +93,7 @@ impl Iterator for DirectoryWalk {
         let remaining_files = self
             .ignored_but_tracked
             .get_or_insert_with(|| self.scope.wanted_among(&self.unvisited).into_iter());
-        remaining_files.next().map(InputFile::Found)
+        remaining_files.next().map(InputFile::Discovered)
     }
 }
 
@@ -120,7 +121,7 @@ impl Scope {
     /// excluded paths as skipped.
     fn admit(&self, entry: &DirEntry) -> bool {
         let is_directory = entry.file_type().is_some_and(|file_type| file_type.is_dir());
-        if is_directory && is_own_chart(entry.path()) {
+        if is_directory && is_this_tools_chart(entry.path()) {
             self.report_skip(Reason::Own, entry.path());
             return false;
         }
@@ -159,7 +160,7 @@ impl Scope {
         is_in_same_input
             && !self.inputs.excludes_file(real)
             && real.symlink_metadata().is_ok_and(|metadata| metadata.is_file())
-            && !directories_between.any(is_own_chart)
+            && !directories_between.any(is_this_tools_chart)
     }
 }
 
@@ -177,8 +178,9 @@ fn tracked_in(directory: &Path) -> HashSet<PathBuf> {
     String::from_utf8_lossy(&output.stdout).split_terminator('\0').map(PathBuf::from).collect()
 }
 
-/// Whether the directory is this tool's chart, which is skipped because it names the old kinds on purpose.
-fn is_own_chart(directory: &Path) -> bool {
+/// Whether the directory is the Helm chart that installs this tool. It names the kinds to be converted on purpose, so
+/// it must not be checked or converted.
+fn is_this_tools_chart(directory: &Path) -> bool {
     let chart = fs::read_to_string(directory.join(CHART_FILE)).unwrap_or_default();
     chart.lines().any(|line| line.strip_prefix("name: ") == Some(TOOL))
 }

@@ -13,13 +13,14 @@ use linode_migrate_core::base::inline_str;
 use linode_migrate_core::syntax::yaml;
 use serde::Deserialize;
 
-use super::source::{Entry, FILES_DIRECTORY, Renderer, Request, Source, text_of};
-use crate::chart_layout::{CHART_FILE, helpers_of};
+use super::renderable::{Entry, FILES_DIRECTORY, RenderRequest, Renderable, Renderer, text_of};
+use crate::chart_layout::{CHART_FILE, helpers_path};
 
 /// A schema can refer to a URL, which Helm would fetch. So it is left out of the copy.
 const SCHEMA_FILE: &str = "values.schema.json";
 const MAX_UNPACKED_MIB: u64 = 64;
 const MAX_UNPACKED_BYTES: u64 = MAX_UNPACKED_MIB * 1024 * 1024;
+/// How deeply subcharts may nest.
 const MAX_DEPTH: usize = 10;
 /// Passed as `--kube-version`, because Helm's default is older than many charts allow.
 const KUBERNETES_VERSION: &str = "1.34.0";
@@ -33,6 +34,7 @@ pub struct HelmOptions {
     pub namespace: Option<String>,
 }
 
+/// The fields of `Chart.yaml` that matter here.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Metadata {
@@ -55,22 +57,23 @@ impl Metadata {
     }
 }
 
-/// The chart whose `Chart.yaml` is `anchor`. None if that is unreadable, or for a library, which cannot render alone.
-pub fn source(anchor: &Path) -> Option<Source> {
-    let directory = anchor.parent()?;
-    if Metadata::read(&text_of(anchor)?).r#type == "library" {
+/// The chart whose `Chart.yaml` is `root_file`. None if that is unreadable, or for a library, which cannot render
+/// alone.
+pub fn renderable(root_file: &Path) -> Option<Renderable> {
+    let directory = root_file.parent()?;
+    if Metadata::read(&text_of(root_file)?).r#type == "library" {
         return None;
     }
     let mut files = ChartFiles { entries: BTreeMap::new(), unpack_budget: MAX_UNPACKED_BYTES };
     let depth = 0;
-    let obstacle =
+    let unrenderable_reason =
         files.add_chart(directory, Path::new(FILES_DIRECTORY), depth).err().map(|error| error.to_string());
-    Some(Source {
-        anchor: anchor.to_owned(),
+    Some(Renderable {
+        root_file: root_file.to_owned(),
         entries: files.entries,
         renderer: Box::new(Helm { values_files: values_files_in(directory) }),
-        obstacle,
-        is_part_of_another: false,
+        unrenderable_reason,
+        is_base_or_subchart: false,
     })
 }
 
@@ -98,6 +101,7 @@ fn is_values_file(file: &Path) -> bool {
 }
 
 struct ChartFiles {
+    /// What to create in the temporary copy, by its path there.
     entries: BTreeMap<PathBuf, Entry>,
     /// How many more bytes may be unpacked from subchart archives.
     unpack_budget: u64,
@@ -137,13 +141,14 @@ impl ChartFiles {
                 self.unpack(&mut File::open(original)?, &copy, depth)?;
                 continue;
             }
-            // Always list our helpers file, because an edit may create it.
+            // Beside each `Chart.yaml`, list `templates/_linode-migrate.tpl` even if it does not exist: the conversion
+            // may create it, for the named templates that converted templates call.
             if copy.ends_with(CHART_FILE)
                 && let Some(original_chart) = original.parent()
                 && let Some(copied_chart) = copy.parent()
             {
-                let helpers_file = helpers_of(&original_chart.canonicalize()?);
-                self.entries.insert(helpers_of(copied_chart), Entry::Copy(helpers_file));
+                let helpers_file = helpers_path(&original_chart.canonicalize()?);
+                self.entries.insert(helpers_path(copied_chart), Entry::Copy(helpers_file));
             }
             self.entries.insert(copy, Entry::Copy(original.canonicalize()?));
         }
@@ -192,7 +197,8 @@ impl ChartFiles {
         false
     }
 
-    /// Unpacks a subchart archive into `entries`, under `path` without its extension.
+    /// Unpacks a subchart archive into `entries`. For the `path` `charts/db-1.0.tgz`, the member `db/values.yaml`
+    /// becomes `charts/db-1.0/values.yaml`.
     fn unpack(&mut self, archive: &mut dyn Read, path: &Path, depth: usize) -> io::Result<()> {
         let name = path.file_name().unwrap_or_default().display();
         let unreadable =
@@ -236,15 +242,16 @@ impl Renderer for Helm {
         Some(&self.values_files)
     }
 
-    fn commands(&self, root: &Path, request: &Request<'_>) -> io::Result<Vec<Command>> {
+    fn commands(&self, root: &Path, request: &RenderRequest<'_>) -> io::Result<Vec<Command>> {
         let mut helm = Command::new("helm");
         helm.args(["template", "--kube-version", KUBERNETES_VERSION]);
-        // A chart may leave its objects out unless the cluster has their API.
+        // A chart may leave its objects out unless the cluster has their API. So claim the APIs that are being
+        // converted.
         for kind in request.pack.groups() {
             helm.args(["--api-versions", &kind.api_version()]);
         }
         // Copy each values file to a plain name: Helm would read a comma as a separator, and a colon as a URL.
-        for (index, file) in request.variant.values_files.iter().enumerate() {
+        for (index, file) in request.values_set.values_files.iter().enumerate() {
             let copy = root.join(format!("values-{index}.yaml"));
             match request.edits.get(file.as_path()) {
                 Some(text) => fs::write(&copy, text)?,

@@ -1,5 +1,8 @@
-//! Collects the files that a kustomization needs, and builds the command that renders a temporary copy of them. Also
-//! handles embedded overlays: the patches and components in a Flux Kustomization or an Argo CD Application.
+//! Collects the files that a kustomization needs, and builds the command that renders a temporary copy of them.
+//!
+//! A Flux Kustomization or an Argo CD Application can list `patches` and `components` to apply to a directory of the
+//! repository. That is called an embedded overlay here. `kustomize` cannot read one, so an equivalent
+//! `kustomization.yaml` is generated in the copy.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Component, Path, PathBuf};
@@ -12,7 +15,7 @@ use linode_migrate_core::documents::overlay::{self, FILE_NAMES};
 use linode_migrate_core::syntax::yaml;
 use serde_json::{Value, json};
 
-use super::source::{Entry, FILES_DIRECTORY, Renderer, Request, Source, text_of};
+use super::renderable::{Entry, FILES_DIRECTORY, RenderRequest, Renderable, Renderer, text_of};
 use crate::examine::BYTE_ORDER_MARK;
 use crate::kustomize_disk::Repository;
 
@@ -33,45 +36,48 @@ const FILE_KEYS: [&str; 9] = [
     "targetFilePath",
 ];
 
-/// What the file `anchor` defines to render: one source for a kustomization, none for a `Component`, which cannot
-/// render alone, and otherwise one for each embedded overlay whose directory is in the repository.
-pub fn sources(repository: &Repository<'_, '_>, anchor: &Path) -> Vec<Source> {
+/// What there is to render for the file `root_file`:
+/// - a kustomization file gives one renderable, unless it is a `Component`, which cannot render alone;
+/// - any other file gives one for each embedded overlay whose directory is in the repository.
+pub fn renderables(repository: &Repository<'_, '_>, root_file: &Path) -> Vec<Renderable> {
     let documents =
-        repository.read(anchor).and_then(|text| yaml::parse_as_helm(&text).ok()).unwrap_or_default();
-    if !overlay::has_kustomization_name(anchor) {
-        let overlays = embedded_overlays(repository, anchor, &documents);
+        repository.read(root_file).and_then(|text| yaml::parse_as_helm(&text).ok()).unwrap_or_default();
+    if !overlay::has_kustomization_name(root_file) {
+        let overlays = embedded_overlays(repository, root_file, &documents);
         return overlays
             .into_iter()
-            .filter_map(|embedded| source_of_overlay(repository, anchor, embedded))
+            .filter_map(|embedded| renderable_of_overlay(repository, root_file, embedded))
             .collect();
     }
     let is_component = documents.first().is_some_and(|document| document.kind() == "Component");
     if is_component {
         return Vec::new();
     }
-    let Some(directory) = anchor.parent() else { return Vec::new() };
+    let Some(directory) = root_file.parent() else { return Vec::new() };
     let mut files = TreeFiles::default();
     files.add_directory(directory);
-    vec![files.into_source(anchor, Kustomize { directory: directory.to_owned(), overlay: None })]
+    vec![files.into_renderable(root_file, Kustomize { directory: directory.to_owned(), overlay: None })]
 }
 
-/// The source for an overlay that is embedded in the file `anchor`. None if its directory is not in the repository.
-fn source_of_overlay(
+/// The renderable for an overlay that is embedded in the file `root_file`. None if its directory is not in the
+/// repository.
+fn renderable_of_overlay(
     repository: &Repository<'_, '_>,
-    anchor: &Path,
+    root_file: &Path,
     embedded: EmbeddedOverlay<'_>,
-) -> Option<Source> {
+) -> Option<Renderable> {
     let EmbeddedOverlay { document, at, settings, directory } = embedded;
     let directory = directory?;
     let mut files = TreeFiles::default();
-    files.add_file(anchor);
-    files.add_settings(&directory, &json!({"components": settings["components"]}));
+    files.add_file(root_file);
+    // Of the overlay's settings, only `components` needs files. Only its inline patches are rendered.
+    files.add_files_used_by(&directory, &json!({"components": settings["components"]}));
     let resources = resources_in(repository, &directory);
     for resource in &resources {
         files.add_resource(resource);
     }
-    let overlay = Overlay { file: anchor.to_owned(), document_index: document, at, resources };
-    Some(files.into_source(anchor, Kustomize { directory, overlay: Some(overlay) }))
+    let overlay = Overlay { file: root_file.to_owned(), document_index: document, at, resources };
+    Some(files.into_renderable(root_file, Kustomize { directory, overlay: Some(overlay) }))
 }
 
 fn kustomization_in(directory: &Path) -> Option<PathBuf> {
@@ -88,8 +94,9 @@ fn resources_in(disk: &dyn Disk, path: &Path) -> Vec<PathBuf> {
     if path.is_dir() || is_manifest() { vec![path.to_owned()] } else { Vec::new() }
 }
 
-/// Maps an absolute path into the temporary copy. Relative paths between files stay valid there.
-fn copy_of(path: &Path) -> PathBuf {
+/// Maps an absolute path into the temporary copy: `/repo/prod/../base/db.yaml` gives `files/repo/base/db.yaml`. The
+/// whole path is kept, so relative references between files stay valid.
+fn path_in_copy(path: &Path) -> PathBuf {
     let mut copy = PathBuf::new();
     for part in path.components() {
         match part {
@@ -110,42 +117,42 @@ struct TreeFiles {
     /// The kustomization files that have been added.
     visited: HashSet<PathBuf>,
     /// Why the tree cannot be rendered.
-    obstacle: Option<String>,
+    unrenderable_reason: Option<String>,
 }
 
 impl TreeFiles {
-    fn into_source(self, anchor: &Path, renderer: Kustomize) -> Source {
-        Source {
-            anchor: anchor.to_owned(),
+    fn into_renderable(self, root_file: &Path, renderer: Kustomize) -> Renderable {
+        Renderable {
+            root_file: root_file.to_owned(),
             entries: self.entries,
             renderer: Box::new(renderer),
-            obstacle: self.obstacle,
-            is_part_of_another: false,
+            unrenderable_reason: self.unrenderable_reason,
+            is_base_or_subchart: false,
         }
     }
 
     /// Records why the tree cannot be rendered. The first reason is kept.
-    fn refuse(&mut self, obstacle: String) {
-        self.obstacle.get_or_insert(obstacle);
+    fn mark_unrenderable(&mut self, unrenderable_reason: String) {
+        self.unrenderable_reason.get_or_insert(unrenderable_reason);
     }
 
     fn add_directory(&mut self, directory: &Path) {
         let Ok(real) = directory.canonicalize() else { return };
         // A directory that is reached through a symlink gets the same link in the copy.
-        if copy_of(directory) != copy_of(&real) {
-            self.entries.insert(copy_of(directory), Entry::Link(copy_of(&real)));
+        if path_in_copy(directory) != path_in_copy(&real) {
+            self.entries.insert(path_in_copy(directory), Entry::Link(path_in_copy(&real)));
         }
         let Some(file) = kustomization_in(&real) else { return };
         let is_first_visit = self.visited.insert(file.clone());
         if is_first_visit {
             self.add_file(&file);
-            self.add_settings_in(&real, &text_of(&file).unwrap_or_default());
+            self.add_files_used_by_yaml(&real, &text_of(&file).unwrap_or_default());
         }
     }
 
     fn add_file(&mut self, file: &Path) {
         if let Ok(real) = file.canonicalize() {
-            self.entries.insert(copy_of(file), Entry::Copy(real));
+            self.entries.insert(path_in_copy(file), Entry::Copy(real));
         }
     }
 
@@ -153,33 +160,33 @@ impl TreeFiles {
         if path.is_dir() { self.add_directory(path) } else { self.add_file(path) }
     }
 
-    fn add_settings_in(&mut self, directory: &Path, text: &str) {
+    fn add_files_used_by_yaml(&mut self, directory: &Path, text: &str) {
         for settings in yaml::parse_as_helm(text.trim_start_matches(BYTE_ORDER_MARK)).unwrap_or_default() {
-            self.add_settings(directory, &settings);
+            self.add_files_used_by(directory, &settings);
         }
     }
 
     /// Adds the files that `settings` refer to. `settings` is a kustomization, or a built-in plugin's configuration.
-    fn add_settings(&mut self, directory: &Path, settings: &Value) {
+    fn add_files_used_by(&mut self, directory: &Path, settings: &Value) {
         if ["helmCharts", "helmChartInflationGenerator"].iter().any(|key| !items(&settings[key]).is_empty()) {
-            self.refuse("it has `helmCharts`, and no plugin is run".to_owned());
+            self.mark_unrenderable("it has `helmCharts`, and no plugin is run".to_owned());
         }
         for name in names_under(settings, &RESOURCE_LISTS) {
             let path = directory.join(name);
             if path.exists() {
                 self.add_resource(&path);
             } else {
-                self.refuse(not_on_disk(name));
+                self.mark_unrenderable(not_on_disk(name));
             }
         }
         for name_or_yaml in names_under(settings, &PLUGIN_LISTS) {
             let path = directory.join(name_or_yaml);
             if name_or_yaml.contains('\n') {
-                self.add_settings_in(directory, name_or_yaml);
+                self.add_files_used_by_yaml(directory, name_or_yaml);
             } else if path.exists() {
                 self.add_plugins(directory, &path);
             } else {
-                self.refuse(not_on_disk(name_or_yaml));
+                self.mark_unrenderable(not_on_disk(name_or_yaml));
             }
         }
         self.add_files_named_in(directory, settings);
@@ -188,6 +195,7 @@ impl TreeFiles {
     /// Adds the plugin configurations at `path`, and the files that they name. Those names are relative to `directory`,
     /// where the kustomization that uses the plugin is.
     fn add_plugins(&mut self, directory: &Path, path: &Path) {
+        // Collect into a separate list, to know which files are plugin configurations.
         let mut plugins = Self { visited: self.visited.clone(), ..Self::default() };
         plugins.add_resource(path);
         for entry in plugins.entries.values() {
@@ -197,8 +205,8 @@ impl TreeFiles {
             }
         }
         self.entries.extend(plugins.entries);
-        if let Some(obstacle) = plugins.obstacle {
-            self.refuse(obstacle);
+        if let Some(unrenderable_reason) = plugins.unrenderable_reason {
+            self.mark_unrenderable(unrenderable_reason);
         }
     }
 
@@ -233,7 +241,7 @@ impl TreeFiles {
                 // A string that starts with a brace is an inline patch, which may well hold a URL.
                 let is_url = name.contains("://") && !name.starts_with('{');
                 if is_url {
-                    self.refuse(not_on_disk(name));
+                    self.mark_unrenderable(not_on_disk(name));
                 } else if path.is_file() {
                     self.add_file(&path);
                 }
@@ -253,7 +261,7 @@ fn names_under<'v>(settings: &'v Value, keys: &[&str]) -> Vec<&'v str> {
     keys.iter().flat_map(|key| items(&settings[*key])).filter_map(Value::as_str).collect()
 }
 
-/// The obstacle for a name that is remote or missing.
+/// Why a tree cannot be rendered if it uses `name`, which is remote or missing.
 fn not_on_disk(name: &str) -> String {
     // Drop a URL's login and query, which can hold a token.
     let without_login = name.rsplit('@').next().unwrap_or_default();
@@ -261,6 +269,7 @@ fn not_on_disk(name: &str) -> String {
     format!("it uses {}, which is not on this disk, and nothing is fetched", inline_str(without_query))
 }
 
+/// Renders `directory`, with the embedded overlay applied if there is one.
 struct Kustomize {
     directory: PathBuf,
     overlay: Option<Overlay>,
@@ -270,15 +279,17 @@ struct Kustomize {
 struct Overlay {
     file: PathBuf,
     document_index: usize,
+    /// The path to the Kustomize settings within that YAML document.
     at: Location,
     resources: Vec<PathBuf>,
 }
 
 impl Overlay {
-    /// Writes a kustomization that does what the overlay does to `directory`, and returns the new directory that holds
-    /// it. The overlay's settings are read from the copy under `root`, which has the edits.
+    /// Generates `root/overlay/kustomization.yaml`, which has the effect of this overlay, and returns its directory.
+    /// `root` is the temporary directory, and `directory` is the one in the repository that the overlay applies to. The
+    /// overlay's settings are read from its copy under `root`, because that has the planned edits.
     fn write_kustomization(&self, root: &Path, directory: &Path) -> io::Result<PathBuf> {
-        let text = text_of(&root.join(copy_of(&self.file))).unwrap_or_default();
+        let text = text_of(&root.join(path_in_copy(&self.file))).unwrap_or_default();
         let documents = yaml::parse_as_helm(text.trim_start_matches(BYTE_ORDER_MARK)).unwrap_or_default();
         let settings = documents
             .get(self.document_index)
@@ -286,7 +297,7 @@ impl Overlay {
             .unwrap_or(&Value::Null);
 
         // The new directory is directly under `root`, so `..` leads from it to the copies.
-        let reference_to = |path: &Path| Path::new("..").join(copy_of(path)).display().to_string();
+        let reference_to = |path: &Path| Path::new("..").join(path_in_copy(path)).display().to_string();
         let resources: Vec<_> = self.resources.iter().map(|path| reference_to(path)).collect();
         let component_names = items(&settings["components"]).iter().filter_map(Value::as_str);
         let components: Vec<_> = component_names.map(|name| reference_to(&directory.join(name))).collect();
@@ -311,10 +322,10 @@ impl Renderer for Kustomize {
         None
     }
 
-    fn commands(&self, root: &Path, _: &Request<'_>) -> io::Result<Vec<Command>> {
+    fn commands(&self, root: &Path, _: &RenderRequest<'_>) -> io::Result<Vec<Command>> {
         let directory = match &self.overlay {
             Some(overlay) => overlay.write_kustomization(root, &self.directory)?,
-            None => root.join(copy_of(&self.directory)),
+            None => root.join(path_in_copy(&self.directory)),
         };
         Ok(vec![
             build_command("kustomize", "build", &directory),

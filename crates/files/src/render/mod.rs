@@ -1,18 +1,19 @@
-//! Rendering charts and kustomizations with the user's own tools, in a temporary copy.
+//! Renders Helm charts and kustomizations with the user's own tools, in a temporary copy.
 //!
-//! A [`Source`] is one chart or kustomization. [`find_sources`] lists the sources and their files. [`judge()`] renders
-//! each, reports old forms in the output, and verifies that the edits change the output only as the conversion should.
+//! A [`Renderable`] is one chart or kustomization. [`find_renderables`] lists them with their files.
+//! [`verify_and_drop_failed_edits`] renders each, reports the fields and kinds in the output that need conversion, and
+//! verifies that the planned edits change the output only as the conversion should.
 
 mod chart;
 mod held_back;
-mod judge;
 mod kustomization;
 mod new_remarks;
 mod old_forms;
-mod place;
-mod source;
+mod renderable;
 mod tool;
-mod verdict;
+mod verify_all;
+mod verify_one;
+mod word_search;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -21,39 +22,41 @@ use linode_migrate_core::documents::overlay;
 use rayon::prelude::*;
 
 pub use self::chart::HelmOptions;
-pub use self::judge::judge;
-pub use self::source::{Edits, Request, Source, Variant, objects_in};
+pub use self::renderable::{Edits, RenderRequest, Renderable, ValuesSet, objects_in};
+pub use self::verify_all::verify_and_drop_failed_edits;
 use crate::chart_layout::CHART_FILE;
 use crate::kustomize_disk::Repository;
 
 /// Whether the file is a `Chart.yaml` or a kustomization file, judged by its name.
-pub fn is_anchor(file: &Path) -> bool {
+pub fn is_root_file(file: &Path) -> bool {
     file.ends_with(CHART_FILE) || overlay::has_kustomization_name(file)
 }
 
-/// The sources that `anchors` define. An anchor is a `Chart.yaml`, or a file with Kustomize's settings.
-pub fn find_sources(repository: &Repository<'_, '_>, mut anchors: Vec<PathBuf>) -> Vec<Source> {
-    anchors.sort();
-    anchors.dedup();
-    let mut sources: Vec<Source> =
-        anchors.par_iter().flat_map(|anchor| sources_of(repository, anchor)).collect();
+/// The charts and kustomizations that `root_files` define. Each file is a `Chart.yaml`, a kustomization file, or a
+/// manifest with embedded Kustomize settings, such as a Flux Kustomization.
+pub fn find_renderables(repository: &Repository<'_, '_>, mut root_files: Vec<PathBuf>) -> Vec<Renderable> {
+    root_files.sort();
+    root_files.dedup();
+    let mut renderables: Vec<Renderable> =
+        root_files.par_iter().flat_map(|root_file| renderables_of(repository, root_file)).collect();
 
-    // A source whose anchor is among another source's files is a base or a subchart.
-    let mut anchors_of_parts: HashSet<PathBuf> = HashSet::new();
-    for source in &sources {
-        let other_anchors = source.files().filter(|file| is_anchor(file) && *file != source.anchor);
-        anchors_of_parts.extend(other_anchors.map(Path::to_owned));
+    // A renderable whose root file is among another renderable's files is a base or a subchart.
+    let mut nested_root_files: HashSet<PathBuf> = HashSet::new();
+    for renderable in &renderables {
+        let other_root_files =
+            renderable.files().filter(|file| is_root_file(file) && *file != renderable.root_file);
+        nested_root_files.extend(other_root_files.map(Path::to_owned));
     }
-    for source in &mut sources {
-        source.is_part_of_another = anchors_of_parts.contains(&source.anchor);
+    for renderable in &mut renderables {
+        renderable.is_base_or_subchart = nested_root_files.contains(&renderable.root_file);
     }
-    sources
+    renderables
 }
 
-fn sources_of(repository: &Repository<'_, '_>, anchor: &Path) -> Vec<Source> {
-    if anchor.ends_with(CHART_FILE) {
-        chart::source(anchor).into_iter().collect()
+fn renderables_of(repository: &Repository<'_, '_>, root_file: &Path) -> Vec<Renderable> {
+    if root_file.ends_with(CHART_FILE) {
+        chart::renderable(root_file).into_iter().collect()
     } else {
-        kustomization::sources(repository, anchor)
+        kustomization::renderables(repository, root_file)
     }
 }

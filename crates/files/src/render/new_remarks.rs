@@ -1,5 +1,9 @@
-//! Chooses what to report after a source (a chart or kustomization) has been rendered, beyond what its files showed by
-//! themselves. An old form is a field or kind that needs conversion. A remark is a finding in a document.
+//! Chooses which findings to add after a renderable (a Helm chart or a kustomization) has been rendered. Its files have
+//! already been checked one by one, and what that reported must not be repeated.
+//!
+//! An old form is a field or kind that needs conversion. A `Remark` wraps a finding, which has a rule id and a
+//! severity. It is "fixable" if `convert --write` makes the change. An edit is "proved" if rendering has shown it to be
+//! correct.
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -13,41 +17,43 @@ use linode_migrate_core::findings::{Finding, Severity};
 use linode_migrate_core::syntax::Lines;
 
 use super::old_forms::FileRemark;
-use super::source::{Source, text_of};
-use super::verdict::Verdict;
-use crate::chart_layout::chart_around;
+use super::renderable::{Renderable, text_of};
+use super::verify_one::Verification;
+use crate::chart_layout::chart_of_template;
 use crate::examine::{ExaminedFile, Goal, LocatedRemark, Outcome};
 use crate::input_file::InputFile;
 use crate::kustomize_disk::Repository;
 
-/// What becomes of the edits to a source's files.
+/// What becomes of the edits to a renderable's files.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum EditStatus {
     NoEdits,
-    /// They are not written, because this source has failed, or one that it is tied to.
+    /// They are not written, because this renderable has failed, or one that shares an edited file with it.
     HeldBack,
     ToBeWritten,
 }
 
-/// The remarks to add for one source: the old forms that only its output shows, its failure, and warnings for edits
-/// without proof. `known_remarks` are those that its files have already.
+/// The remarks to add for one renderable: the old forms that only its output shows, its failure, and warnings for edits
+/// without proof. `reported_remarks` are those that its files have already.
 pub fn new_remarks(
-    verdict: &Verdict<'_>,
+    verification: &Verification<'_>,
     edit_status: EditStatus,
     goal: Goal,
-    known_remarks: &[&Remark],
+    reported_remarks: &[&Remark],
 ) -> Vec<FileRemark> {
-    let source = verdict.source;
-    let is_written = edit_status == EditStatus::ToBeWritten;
-    let old_forms = if is_written { &verdict.old_forms_after } else { &verdict.old_forms_before };
-    let known_rules = KnownRules::new(known_remarks, goal, edit_status);
+    let renderable = verification.renderable;
+    let will_be_written = edit_status == EditStatus::ToBeWritten;
+    // Report on the output of the files as they will be on disk after this run.
+    let old_forms =
+        if will_be_written { &verification.old_forms_after } else { &verification.old_forms_before };
+    let reported_rules = ReportedRules::new(reported_remarks, goal, edit_status);
 
-    let mut remarks = unreported_old_forms(source, old_forms, &known_rules);
-    if let Some(failure) = &verdict.failure {
-        remarks.push(FileRemark::at_top(&source.anchor, failure.clone()));
+    let mut remarks = unreported_old_forms(renderable, old_forms, &reported_rules);
+    if let Some(failure) = &verification.failure {
+        remarks.push(FileRemark::at_top(&renderable.root_file, failure.clone()));
     }
-    if is_written && !source.is_part_of_another {
-        remarks.extend(unproved_edit_warnings(verdict));
+    if will_be_written && !renderable.is_base_or_subchart {
+        remarks.extend(unproved_edit_warnings(verification));
     }
     remarks
 }
@@ -55,18 +61,19 @@ pub fn new_remarks(
 /// The old forms that are neither known nor silenced, as unfixable errors: `convert` cannot fix an old form that only
 /// shows in the output, so the user has to.
 fn unreported_old_forms(
-    source: &Source,
+    renderable: &Renderable,
     old_forms: &[FileRemark],
-    known_rules: &KnownRules<'_>,
+    reported_rules: &ReportedRules<'_>,
 ) -> Vec<FileRemark> {
-    // Rendering drops the ignore comments, so look for them in the source's files.
-    let texts = LazyCell::new(|| source.files().filter_map(text_of).collect::<Vec<_>>());
+    // A `# linode-migrate/ignore` comment silences a rule. Rendering can drop comments, so look for them in the
+    // renderable's files.
+    let texts = LazyCell::new(|| renderable.files().filter_map(text_of).collect::<Vec<_>>());
     let mut is_silenced_by_rule: HashMap<&str, bool> = HashMap::new();
 
     let mut errors = Vec::new();
     for old_form in old_forms {
         let finding = &old_form.remark.finding;
-        if !known_rules.is_new(finding) {
+        if !reported_rules.should_report(finding) {
             continue;
         }
         let is_silenced = *is_silenced_by_rule
@@ -83,8 +90,9 @@ fn unreported_old_forms(
     errors
 }
 
-/// The rules with an unfixable finding in a source's own files. Their findings in the output are not repeated.
-struct KnownRules<'r> {
+/// The ids of the rules that already have an unfixable finding in the renderable's own files. The user has to act on
+/// those anyway, so the same rule's findings in the output are not repeated.
+struct ReportedRules<'r> {
     of_any_severity: HashSet<&'r str>,
     of_errors: HashSet<&'r str>,
     /// The output was rendered without edits that `convert` would make. Those may fix the warnings, so only errors
@@ -92,11 +100,11 @@ struct KnownRules<'r> {
     has_pending_edits: bool,
 }
 
-impl<'r> KnownRules<'r> {
-    fn new(known_remarks: &[&'r Remark], goal: Goal, edit_status: EditStatus) -> Self {
+impl<'r> ReportedRules<'r> {
+    fn new(reported_remarks: &[&'r Remark], goal: Goal, edit_status: EditStatus) -> Self {
         let mut of_any_severity = HashSet::new();
         let mut of_errors = HashSet::new();
-        for &remark in known_remarks {
+        for &remark in reported_remarks {
             if remark.fixable {
                 continue;
             }
@@ -106,12 +114,14 @@ impl<'r> KnownRules<'r> {
             }
         }
         // `check` plans no edits, so there each fixable remark stands for an edit that is not made.
-        let is_check_with_fixes = goal == Goal::Findings && known_remarks.iter().any(|remark| remark.fixable);
+        let is_check_with_fixes =
+            goal == Goal::ReportOnly && reported_remarks.iter().any(|remark| remark.fixable);
         let has_pending_edits = edit_status == EditStatus::HeldBack || is_check_with_fixes;
         Self { of_any_severity, of_errors, has_pending_edits }
     }
 
-    fn is_new(&self, finding: &Finding) -> bool {
+    /// Whether to report a finding from the rendered output. An earlier warning does not suppress an error.
+    fn should_report(&self, finding: &Finding) -> bool {
         let rule = finding.rule.as_str();
         if finding.is_error() {
             !self.of_errors.contains(rule)
@@ -121,24 +131,24 @@ impl<'r> KnownRules<'r> {
     }
 }
 
-/// Warnings for edits that are written without proof: in a source that cannot be rendered, which the user has accepted,
-/// or in a template that no values file turns on.
-fn unproved_edit_warnings(verdict: &Verdict<'_>) -> Vec<FileRemark> {
-    let source = verdict.source;
-    if verdict.is_waived {
+/// Warnings for edits that are written without proof: in a renderable that cannot be rendered, which the user has
+/// accepted, or in a template that no values file turns on.
+fn unproved_edit_warnings(verification: &Verification<'_>) -> Vec<FileRemark> {
+    let renderable = verification.renderable;
+    if verification.is_render_failure_accepted {
         let finding = NOT_PROVED.finding(
             Location::default(),
             "This source cannot be rendered here, so its edits are not proved.",
             "Render it yourself, and compare the result with the earlier one.",
         );
-        return vec![FileRemark::at_top(&source.anchor, finding)];
+        return vec![FileRemark::at_top(&renderable.root_file, finding)];
     }
-    if !source.takes_values() {
+    if !renderable.is_helm_chart() {
         return Vec::new();
     }
     let mut warnings = Vec::new();
-    for file in &verdict.changed_files {
-        if is_output_template(file) && !verdict.rendered_templates.contains(file) {
+    for file in &verification.changed_files {
+        if is_output_template(file) && !verification.rendered_templates.contains(file) {
             let finding = NOT_PROVED.finding(
                 Location::default(),
                 "No values file renders this template, so its edit is not proved.",
@@ -153,7 +163,7 @@ fn unproved_edit_warnings(verdict: &Verdict<'_>) -> Vec<FileRemark> {
 /// Whether the file is a chart's template with output of its own. A partial, whose name starts with `_`, has none.
 fn is_output_template(file: &Path) -> bool {
     let is_partial = file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_"));
-    chart_around(file).is_some() && !is_partial
+    chart_of_template(file).is_some() && !is_partial
 }
 
 /// Groups the remarks into one outcome for each file.
@@ -172,7 +182,7 @@ pub fn outcomes_of(repository: &Repository<'_, '_>, remarks: Vec<FileRemark>) ->
         let input_file = repository
             .inputs
             .input_file_of(&file)
-            .unwrap_or_else(|| InputFile::outside(repository.name(&file), &file));
+            .unwrap_or_else(|| InputFile::outside_inputs(repository.name(&file), &file));
         outcomes.push(Outcome { input_file, result: Ok(examined) });
     }
     outcomes

@@ -1,5 +1,6 @@
-//! Finds the old forms (fields and kinds that need conversion) in the rendered output of a source, which is a chart or
-//! kustomization. Each is placed in one of the source's own files. A variant is one choice of Helm values files.
+//! Finds old forms (fields and kinds that need conversion) in the rendered output of a renderable, which is a Helm
+//! chart or a kustomization. The user cannot edit that output, so each finding points at the line of the chart's or
+//! kustomization's own files that the value probably came from.
 
 use std::iter;
 use std::ops::Range;
@@ -11,17 +12,18 @@ use linode_migrate_core::documents::{Remark, mentions, proof};
 use linode_migrate_core::findings::Finding;
 use serde_json::Value;
 
-use super::place::TextSearchCache;
-use super::source::{Rendered, Source, Variant};
+use super::renderable::{Renderable, RenderedDocument, ValuesSet};
+use super::word_search::TextSearchCache;
 use crate::kustomize_disk::Repository;
 
 const TOP_OF_FILE: Range<usize> = 0..0;
 
-/// A remark about a place in a file, by its real path.
+/// A finding with its position: a byte range in the file with this canonical path.
 #[derive(Clone)]
 pub struct FileRemark {
     pub file: PathBuf,
     pub range: Range<usize>,
+    /// The finding, with the object that it is about and whether `convert` can fix it.
     pub remark: Remark,
 }
 
@@ -31,24 +33,28 @@ impl FileRemark {
     }
 }
 
-/// Searches the renderings of one source.
+/// Searches the renderings of one renderable.
 pub struct OldFormFinder<'f, 'a> {
     repository: &'f Repository<'f, 'a>,
-    source: &'f Source,
-    words: TextSearchCache,
+    renderable: &'f Renderable,
+    word_search: TextSearchCache,
 }
 
 impl<'f, 'a> OldFormFinder<'f, 'a> {
-    pub fn new(repository: &'f Repository<'f, 'a>, source: &'f Source) -> Self {
-        Self { repository, source, words: TextSearchCache::default() }
+    pub fn new(repository: &'f Repository<'f, 'a>, renderable: &'f Renderable) -> Self {
+        Self { repository, renderable, word_search: TextSearchCache::default() }
     }
 
-    /// Finds the old forms in rendered documents. Each is reported at the first place in the source's files that has
-    /// its value, or else its key, or else at the top of the template or of the file that defines the source.
-    pub fn find(&mut self, variant: &Variant, documents: &[Rendered]) -> Result<Vec<FileRemark>, String> {
+    /// Finds the old forms in rendered documents. Each is reported at the first place in the renderable's files that
+    /// has its value, or else its key, or else at the top of the template or of the file that defines the renderable.
+    pub fn find(
+        &mut self,
+        values_set: &ValuesSet,
+        documents: &[RenderedDocument],
+    ) -> Result<Vec<FileRemark>, String> {
         let repository = self.repository;
-        let source = self.source;
-        let default_values = source.anchor.with_file_name("values.yaml");
+        let renderable = self.renderable;
+        let default_values = renderable.root_file.with_file_name("values.yaml");
 
         let mut old_forms = Vec::new();
         for document in documents {
@@ -56,21 +62,22 @@ impl<'f, 'a> OldFormFinder<'f, 'a> {
                 continue;
             }
             let template = document.template.as_deref();
-            let files_to_search: Vec<&Path> = if source.takes_values() {
-                // A chart's values files in Helm's order of precedence, and then the template.
-                let values_files = variant.values_files.iter().rev().chain([&default_values]);
+            let files_to_search: Vec<&Path> = if renderable.is_helm_chart() {
+                // Helm lets a later values file override an earlier one, so search from the last. Then the template.
+                let values_files = values_set.values_files.iter().rev().chain([&default_values]);
                 values_files.map(PathBuf::as_path).chain(template).collect()
             } else {
-                iter::once(source.anchor.as_path()).chain(source.files()).collect()
+                iter::once(renderable.root_file.as_path()).chain(renderable.files()).collect()
             };
-            let fallback_file = template.unwrap_or(source.anchor.as_path());
-            // A template can accept a decision in a comment.
+            let fallback_file = template.unwrap_or(renderable.root_file.as_path());
+            // A comment such as `# linode-migrate/accept: monthly-window` allows that lossy change in this document.
             let context = repository.context.for_text(&document.text);
 
             for object in document.objects()? {
                 for mut remark in proof::remarks(&context, &object) {
-                    let place = self.place_of(&remark.finding.path, &object, &files_to_search);
+                    let place = self.guess_position(&remark.finding.path, &object, &files_to_search);
                     let (file, range) = place.unwrap_or((fallback_file, TOP_OF_FILE));
+                    // Report nothing for a file that `--exclude` matches.
                     let is_excluded = repository.inputs.excludes_file(file)
                         || template.is_some_and(|template| repository.inputs.excludes_file(template));
                     if is_excluded {
@@ -79,8 +86,8 @@ impl<'f, 'a> OldFormFinder<'f, 'a> {
                     // Such as "As chart/Chart.yaml renders with values-prod.yaml, MESSAGE".
                     remark.finding.message = format!(
                         "As {} renders{}, {}",
-                        repository.name(&source.anchor),
-                        variant.with_clause(repository),
+                        repository.name(&renderable.root_file),
+                        values_set.message_suffix(repository),
                         remark.finding.message
                     );
                     old_forms.push(FileRemark { file: file.to_owned(), range, remark });
@@ -92,7 +99,7 @@ impl<'f, 'a> OldFormFinder<'f, 'a> {
 
     /// The first place in `files` that has the field's value, or else its key. A sensitive value is not searched for,
     /// because the report would show the line that has it.
-    fn place_of<'p>(
+    fn guess_position<'p>(
         &mut self,
         field: &Location,
         object: &Value,
@@ -100,10 +107,10 @@ impl<'f, 'a> OldFormFinder<'f, 'a> {
     ) -> Option<(&'p Path, Range<usize>)> {
         if let Some(value) = field.get(object).and_then(Value::as_str)
             && !is_sensitive_at(field)
-            && let Some(place) = self.words.find(value, files)
+            && let Some(place) = self.word_search.find(value, files)
         {
             return Some(place);
         }
-        self.words.find(field.pattern().leaf(), files)
+        self.word_search.find(field.pattern().leaf(), files)
     }
 }

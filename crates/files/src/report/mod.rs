@@ -13,8 +13,8 @@ use linode_migrate_core::findings::{Finding, Severity};
 use linode_migrate_core::syntax::{Excerpt, Position, Unreadable};
 
 use super::examine::{LocatedRemark, Outcome};
+use super::pipeline::ExaminedInputs;
 use super::skipped::Skipped;
-use super::survey::Survey;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Format {
@@ -73,8 +73,8 @@ struct Item<'r> {
     position: Option<Position>,
 }
 
-impl From<Survey> for Report {
-    fn from(Survey { file_count, skipped, outcomes }: Survey) -> Self {
+impl From<ExaminedInputs> for Report {
+    fn from(ExaminedInputs { file_count, skipped, outcomes }: ExaminedInputs) -> Self {
         let mut findings = Vec::new();
         let mut unreadable = Vec::new();
         for Outcome { input_file, result } in outcomes {

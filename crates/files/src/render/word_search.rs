@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use super::source::text_of;
+use super::renderable::text_of;
 
 #[derive(Default)]
 pub struct TextSearchCache {

@@ -1,0 +1,217 @@
+//! Verifies the planned edits of one renderable (a Helm chart or a kustomization). For each set of Helm values files:
+//!
+//! 1. Render without the edits, and collect the old forms in the output: the fields and kinds that need conversion.
+//! 2. Render with the edits. Each object must now be either converted correctly or unchanged.
+//! 3. Collect the old forms that remain.
+//!
+//! A failure is recorded as a finding, which is a problem to report. The caller then drops the edits.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use linode_migrate_core::base::Location;
+use linode_migrate_core::documents::kustomize::Disk;
+use linode_migrate_core::documents::proof;
+use linode_migrate_core::findings::Finding;
+use linode_migrate_core::findings::registry::{NOT_RENDERED, RENDERS_DIFFERENTLY};
+use rayon::prelude::*;
+
+use super::chart::HelmOptions;
+use super::old_forms::{FileRemark, OldFormFinder};
+use super::renderable::{Edits, RenderRequest, Renderable, RenderedDocument, ValuesSet, objects_in, text_of};
+use crate::kustomize_disk::Repository;
+
+/// The result of rendering one renderable with each of its sets of values files.
+pub struct Verification<'s> {
+    pub renderable: &'s Renderable,
+    /// The files with a planned edit that the renderable is rendered from.
+    pub changed_files: HashSet<PathBuf>,
+    /// Why the renderable's edits may not be written, or why it was not checked.
+    pub failure: Option<Finding>,
+    /// Rendering has failed, and the user has allowed that, as with `--accept not-rendered`.
+    pub is_render_failure_accepted: bool,
+    /// The templates that produce output with at least one set of values files.
+    pub rendered_templates: HashSet<PathBuf>,
+    /// The old forms in the output before the edits.
+    pub old_forms_before: Vec<FileRemark>,
+    /// The old forms in the output after the edits. Empty if the renderable has no edits.
+    pub old_forms_after: Vec<FileRemark>,
+}
+
+impl<'s> Verification<'s> {
+    fn new(renderable: &'s Renderable, changed_files: HashSet<PathBuf>) -> Self {
+        Self {
+            renderable,
+            changed_files,
+            failure: None,
+            is_render_failure_accepted: false,
+            rendered_templates: HashSet::new(),
+            old_forms_before: Vec::new(),
+            old_forms_after: Vec::new(),
+        }
+    }
+}
+
+/// The output for one set of values files without the edits, or why it cannot be rendered.
+struct UneditedOutput {
+    values_set: ValuesSet,
+    documents: Result<Vec<RenderedDocument>, String>,
+}
+
+pub struct Verifier<'p, 'a> {
+    pub repository: &'p Repository<'p, 'a>,
+    pub helm: &'p HelmOptions,
+    /// The planned edits of all files.
+    pub edits: &'p Edits<'p>,
+}
+
+impl Verifier<'_, '_> {
+    /// Runs the steps above. None if the renderable needs no rendering.
+    pub fn verify<'s>(&self, renderable: &'s Renderable) -> Option<Verification<'s>> {
+        let changed_files = self.changed_files_of(renderable);
+        if changed_files.is_empty() && !self.is_checked_without_edits(renderable) {
+            return None;
+        }
+        let mut verification = Verification::new(renderable, changed_files);
+        let mut finder = OldFormFinder::new(self.repository, renderable);
+        for UneditedOutput { values_set, documents } in self.render_unedited(renderable) {
+            match documents {
+                Ok(before) => self.check_values_set(&values_set, &before, &mut finder, &mut verification),
+                Err(reason) => self.record_not_rendered(&values_set, &reason, &mut verification),
+            }
+        }
+        Some(verification)
+    }
+
+    /// The files with an edit among the renderable's own files and, for a chart, the `--values` files.
+    fn changed_files_of(&self, renderable: &Renderable) -> HashSet<PathBuf> {
+        let values_files: &[PathBuf] = if renderable.is_helm_chart() { &self.helm.values } else { &[] };
+        let files = renderable.files().chain(values_files.iter().map(PathBuf::as_path));
+        files.filter(|file| self.edits.contains_key(*file)).map(Path::to_owned).collect()
+    }
+
+    /// Whether to render a renderable that has no edits, only to look for old forms. A base or subchart is left to the
+    /// renderable that uses it.
+    fn is_checked_without_edits(&self, renderable: &Renderable) -> bool {
+        self.repository.is_input(&renderable.root_file)
+            && !renderable.is_base_or_subchart
+            && renderable.mentions_pack_kinds(self.repository.context.pack)
+    }
+
+    /// Renders with each set of values files, without the edits, in parallel.
+    fn render_unedited(&self, renderable: &Renderable) -> Vec<UneditedOutput> {
+        let mut outputs: Vec<_> = renderable
+            .values_sets(&self.helm.values)
+            .into_par_iter()
+            .map(|values_set| {
+                let documents = self.render(renderable, &values_set, &Edits::new());
+                UneditedOutput { values_set, documents }
+            })
+            .collect();
+        // A chart may require values. So if any set of values files renders, a failure with the defaults alone is
+        // ignored.
+        if outputs.iter().any(|output| output.documents.is_ok()) {
+            outputs.retain(|output| output.documents.is_ok() || !output.values_set.has_only_defaults());
+        }
+        outputs
+    }
+
+    fn render(
+        &self,
+        renderable: &Renderable,
+        values_set: &ValuesSet,
+        edits: &Edits<'_>,
+    ) -> Result<Vec<RenderedDocument>, String> {
+        renderable.render(&RenderRequest {
+            pack: self.repository.context.pack,
+            edits,
+            values_set,
+            release: self.helm.release.as_deref(),
+            namespace: self.helm.namespace.as_deref(),
+        })
+    }
+
+    /// Records in `verification` the old forms in `before`, the unedited output for one set of values files. Then
+    /// verifies the edits.
+    fn check_values_set(
+        &self,
+        values_set: &ValuesSet,
+        before: &[RenderedDocument],
+        finder: &mut OldFormFinder<'_, '_>,
+        verification: &mut Verification<'_>,
+    ) {
+        match finder.find(values_set, before) {
+            Ok(old_forms) => verification.old_forms_before.extend(old_forms),
+            Err(reason) => {
+                self.record_not_rendered(values_set, &reason, verification);
+                return;
+            }
+        }
+        verification
+            .rendered_templates
+            .extend(before.iter().filter_map(|document| document.template.clone()));
+
+        // Skip the verification if there are no edits, or if an earlier set of values files has failed.
+        if verification.changed_files.is_empty() || verification.failure.is_some() {
+            return;
+        }
+        match self.verify_edits(verification.renderable, values_set, before, finder) {
+            Ok(remaining_old_forms) => verification.old_forms_after.extend(remaining_old_forms),
+            Err(fault) => {
+                let with_values = values_set.message_suffix(self.repository);
+                let message = format!("The conversion would change what this renders{with_values}. {fault}");
+                let fix = "Nothing in it is changed. Settle what is named by hand, and run again.";
+                verification.failure = Some(RENDERS_DIFFERENTLY.finding(Location::default(), message, fix));
+            }
+        }
+    }
+
+    /// Records that rendering with `values_set` has failed. That is a failure, unless the user has accepted it, or
+    /// the renderable is a base or subchart, which need not render alone. Only the first failure is kept.
+    fn record_not_rendered(&self, values_set: &ValuesSet, reason: &str, verification: &mut Verification<'_>) {
+        let renderable = verification.renderable;
+        // The user can also accept it with `linode-migrate/accept: not-rendered` in the root file.
+        let root_text = text_of(&renderable.root_file).unwrap_or_default();
+        if self.repository.context.for_text(&root_text).accepts(NOT_RENDERED.id) {
+            verification.is_render_failure_accepted = true;
+        } else if !renderable.is_base_or_subchart && verification.failure.is_none() {
+            let with_values = values_set.message_suffix(self.repository);
+            let message = format!("This cannot be rendered{with_values}: {reason}.");
+            let fix = format!(
+                "Until it can, it is neither checked in full nor changed. To go on without that, pass `--accept \
+                 {NOT_RENDERED}`, and run `check` on its rendered output."
+            );
+            verification.failure = Some(NOT_RENDERED.finding(Location::default(), message, fix));
+        }
+    }
+
+    /// Renders with the edits, and compares with `before`. Returns the old forms that remain, or what is wrong.
+    fn verify_edits(
+        &self,
+        renderable: &Renderable,
+        values_set: &ValuesSet,
+        before: &[RenderedDocument],
+        finder: &mut OldFormFinder<'_, '_>,
+    ) -> Result<Vec<FileRemark>, String> {
+        let context = self.repository.context;
+        let as_fault = |reason: String| format!("Afterwards {reason}.");
+        let after = self.render(renderable, values_set, self.edits).map_err(as_fault)?;
+        let objects_before = objects_in(before).map_err(as_fault)?;
+        let objects_after = objects_in(&after).map_err(as_fault)?;
+
+        // A chart can render random values, such as a password. `first_fault` therefore takes two renderings without
+        // the edits, and ignores the values that differ between those. To save running the tool again, first pass the
+        // same rendering twice, which ignores nothing. Only if that finds a fault is a real second one needed.
+        let strict_fault = proof::first_fault(context, &objects_before, &objects_before, &objects_after);
+        if strict_fault.is_some() {
+            let before_again = self.render(renderable, values_set, &Edits::new()).map_err(as_fault)?;
+            let objects_before_again = objects_in(&before_again).map_err(as_fault)?;
+            if let Some(fault) =
+                proof::first_fault(context, &objects_before, &objects_before_again, &objects_after)
+            {
+                return Err(fault);
+            }
+        }
+        finder.find(values_set, &after).map_err(as_fault)
+    }
+}
