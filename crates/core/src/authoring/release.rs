@@ -1,4 +1,5 @@
-//! The CRDs of one release of a provider, and what changed between two.
+//! `Release` holds the CRDs of one release of a provider. `compare` lists the breaks between two releases: the changes
+//! that can invalidate an object. A `Kind` here is one served version of one CRD, and a pack holds conversion rules.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,7 +18,7 @@ use crate::rules::{Kind, Pack};
 pub struct Release {
     crds: BTreeMap<String, Value>,
     /// The names of the CRDs that `narrow` removed because the user does not use them.
-    left_out: BTreeSet<String>,
+    unused_crds: BTreeSet<String>,
 }
 
 impl Release {
@@ -29,9 +30,10 @@ impl Release {
         if document.kind() != "CustomResourceDefinition" {
             return Ok(());
         }
-        // A CRD exported from a cluster may have our widened schema (the bridge). Restore the provider's own.
+        // A CRD exported from a cluster may have been widened by us (the bridge). Restore the provider's schema from
+        // the record that we left in the CRD (the mark).
         let crd = unbridged(document).map_err(|error| format!("the mark {error}"))?;
-        let kinds: Vec<_> = served(&crd).collect();
+        let kinds: Vec<_> = served_kinds(&crd).collect();
         if kinds.is_empty() || !kinds.iter().all(|kind| version_schema(&crd, &kind.version).is_object()) {
             return Err(format!("the CRD {:?} needs a served version, and a schema for each", crd.name()));
         }
@@ -49,20 +51,20 @@ impl Release {
 
     /// Removes from this release, and from `next`, each CRD of this release for which `is_used` is false.
     pub fn narrow(&mut self, next: &mut Self, is_used: impl Fn(&Kind) -> bool) {
-        let is_unused = |crd: &Value| !served(crd).any(|kind| is_used(&kind));
+        let is_unused = |crd: &Value| !served_kinds(crd).any(|kind| is_used(&kind));
         for (name, _) in self.crds.extract_if(.., |_, crd| is_unused(crd)) {
-            self.left_out.insert(name);
+            self.unused_crds.insert(name);
         }
-        next.crds.retain(|name, _| !self.left_out.contains(name));
+        next.crds.retain(|name, _| !self.unused_crds.contains(name));
     }
 
     pub(super) fn leaves_out(&self, crd: &str) -> bool {
-        self.left_out.contains(crd)
+        self.unused_crds.contains(crd)
     }
 
     /// Each served version of the kind's CRD.
     pub(super) fn versions_of(&self, kind: &Kind) -> Vec<Kind> {
-        self.crd(kind).into_iter().flat_map(served).collect()
+        self.crd(kind).into_iter().flat_map(served_kinds).collect()
     }
 
     pub fn crd(&self, kind: &Kind) -> Option<&Value> {
@@ -71,13 +73,13 @@ impl Release {
 
     /// Each served version of each CRD.
     pub fn kinds(&self) -> impl Iterator<Item = Kind> {
-        self.crds.values().flat_map(served)
+        self.crds.values().flat_map(served_kinds)
     }
 
     /// The schema of `version` in the kind's CRD. None unless this release serves that version.
     pub fn schema(&self, kind: &Kind, version: &str) -> Option<&Value> {
         let crd = self.crd(kind)?;
-        let is_served = served(crd).any(|served_kind| served_kind.version == version);
+        let is_served = served_kinds(crd).any(|served_kind| served_kind.version == version);
         is_served.then(|| version_schema(crd, version))
     }
 
@@ -86,23 +88,23 @@ impl Release {
         pack.with_forms(|kind, path| Form::of(schema_at(self.schema(kind, &kind.version)?, path)))
     }
 
-    /// The version that the users of `kind` have to move to, or can stay on. None if the kind is gone.
+    /// The API version in this release that users of `kind`, a version in `old`, end up on. None if the kind is gone.
     fn version_after(&self, old: &Self, kind: &Kind) -> Option<String> {
         let old_crd = old.crd(kind)?;
         let new_crd = self.crd(kind)?;
-        let served_versions: Vec<_> = served(new_crd).map(|served_kind| served_kind.version).collect();
-        let stored_version = served_versions.iter().find(|version| *version == storage_version(new_crd));
+        let served_versions: Vec<_> = served_kinds(new_crd).map(|served_kind| served_kind.version).collect();
+        let new_storage_version = served_versions.iter().find(|version| *version == storage_version(new_crd));
         let same_version = served_versions.iter().find(|version| **version == kind.version);
 
-        // Users of the old stored version follow to the new stored one: a version that is no longer stored is being
-        // phased out, even if it is still served. So is a version that this release deprecates.
-        let was_stored = storage_version(old_crd) == kind.version;
+        // Users normally stay on their version. They move to the new storage version if theirs is being phased out,
+        // even if it is still served: it was the storage version until now, or this release deprecates it.
+        let was_storage_version = storage_version(old_crd) == kind.version;
         let is_newly_deprecated =
             is_deprecated(new_crd, &kind.version) && !is_deprecated(old_crd, &kind.version);
-        let preferred_version = if was_stored || is_newly_deprecated {
-            stored_version.or(same_version)
+        let preferred_version = if was_storage_version || is_newly_deprecated {
+            new_storage_version.or(same_version)
         } else {
-            same_version.or(stored_version)
+            same_version.or(new_storage_version)
         };
         preferred_version.or(served_versions.last()).cloned()
     }
@@ -114,7 +116,7 @@ impl Release {
 }
 
 /// One `Kind` for each version that the CRD serves.
-fn served(crd: &Value) -> impl Iterator<Item = Kind> {
+fn served_kinds(crd: &Value) -> impl Iterator<Item = Kind> {
     let spec = &crd["spec"];
     let versions = items(&spec["versions"]).iter().filter(|version| version["served"] != false);
     // A v1beta1 CRD may name its only version outside the list.
@@ -171,6 +173,7 @@ pub fn compare(old: &Release, new: &Release, pack: Option<&Pack>) -> Diff {
             diff.added.properties += schema_diff.added.properties;
         }
     }
+    // Additions break nothing, and are only counted.
     let (existing_kinds, mut added_kinds): (Vec<_>, Vec<_>) =
         new.kinds().partition(|kind| old.crd(kind).is_some());
     added_kinds.dedup_by_key(|kind| kind.crd_name());

@@ -1,5 +1,5 @@
-//! Generates random objects from a CRD's schema, for `verify` to convert.
-//! A field that a rule converts gets a value that the rule accepts.
+//! Generates random objects from a CRD's old schema. `rules verify` converts them, to test a pack (a set of conversion
+//! rules). A field that a rule converts gets a value that the rule accepts, since random text would only make it fail.
 
 use std::collections::{HashMap, HashSet};
 
@@ -47,7 +47,8 @@ impl<'a> Sampler<'a> {
             if let Some(new) = change.destination() {
                 // The new field may be required, and only the old one can fill it.
                 always_set.push(change.old.clone());
-                // A lookup's destination may be set too: `known_to_a_rule` makes the two fields agree.
+                // A rule with a lookup table is the exception: `value_for_change` gives its old and new field values
+                // that agree, so both may be set.
                 if change.lookup().is_none() {
                     never_set.insert(new.clone());
                 }
@@ -69,11 +70,11 @@ impl<'a> Sampler<'a> {
             random: Rng::with_seed(seed),
             required: self.always_set.clone(),
         };
-        let mut object = generator.value(self.schema, &FieldPath::default());
+        let mut object = generator.generate_value(self.schema, &FieldPath::default());
         let metadata = json!({"name": format!("sample-{seed}"), "namespace": "default"});
-        let head =
+        let type_and_metadata =
             json!({"apiVersion": self.kind.api_version(), "kind": self.kind.name, "metadata": metadata});
-        json_patch::merge(&mut object, &head);
+        json_patch::merge(&mut object, &type_and_metadata);
         object
     }
 }
@@ -88,27 +89,28 @@ struct Generator<'a> {
 }
 
 impl Generator<'_> {
-    fn value(&mut self, schema: &Value, path: &FieldPath) -> Value {
-        if let Some(value) = self.known_to_a_rule(schema, path) {
+    fn generate_value(&mut self, schema: &Value, path: &FieldPath) -> Value {
+        if let Some(value) = self.value_accepted_by_rule(schema, path) {
             return value;
         }
         if let Some(listed) = self.random.choice(items(&schema["enum"])) {
             return listed.clone();
         }
         match Form::of(schema).unwrap_or(Form::Any) {
-            Form::List => {
-                (0..self.random.u8(1..=2)).map(|_| self.value(&schema["items"], &path.each())).collect()
-            }
-            Form::Map => json!({"key": self.value(&schema["additionalProperties"], &path.key("*"))}),
+            Form::List => (0..self.random.u8(1..=2))
+                .map(|_| self.generate_value(&schema["items"], &path.each()))
+                .collect(),
+            Form::Map => json!({"key": self.generate_value(&schema["additionalProperties"], &path.key("*"))}),
             Form::Any if schema["properties"].is_null() => "text".into(),
-            Form::Object | Form::Any => self.object(schema, path),
+            Form::Object | Form::Any => self.generate_object(schema, path),
             Form::String => format!("text-{}", self.random.u8(..)).into(),
             Form::Number | Form::Integer => self.random.u8(1..).into(),
             Form::Boolean => self.random.bool().into(),
         }
     }
 
-    fn object(&mut self, schema: &Value, path: &FieldPath) -> Value {
+    fn generate_object(&mut self, schema: &Value, path: &FieldPath) -> Value {
+        // `required` is a stack: this schema's requirements apply only until its object is generated.
         let outer_requirement_count = self.required.len();
         self.required.extend(requirements(schema, path));
         let mut members = Map::new();
@@ -118,7 +120,7 @@ impl Generator<'_> {
                 || self.random.bool()
                 || self.required.iter().any(|required| required.is_within(&field_path));
             if is_set && !self.sampler.never_set.contains(&field_path) {
-                members.insert(key.clone(), self.value(field_schema, &field_path));
+                members.insert(key.clone(), self.generate_value(field_schema, &field_path));
             }
         }
         self.required.truncate(outer_requirement_count);
@@ -126,7 +128,7 @@ impl Generator<'_> {
     }
 
     /// A value that the field's rule can convert. None where any value of the schema will do.
-    fn known_to_a_rule(&mut self, schema: &Value, path: &FieldPath) -> Option<Value> {
+    fn value_accepted_by_rule(&mut self, schema: &Value, path: &FieldPath) -> Option<Value> {
         let sampler = self.sampler;
         if let Some(rebuild) = sampler.rebuild {
             let field = rebuild.fields.iter().find(|field| field.from.contains(path))?;
@@ -145,7 +147,8 @@ impl Generator<'_> {
     ) -> Option<Value> {
         let is_old_path = path == change.old;
         if let Some(lookup) = change.lookup() {
-            // A fresh generator makes the same choice for the whole object, so the old and the new field agree.
+            // Seed a new `Rng`, so that every call for this sample picks the same table row. The old and the new
+            // field then agree.
             let (old, new) = Rng::with_seed(self.seed).choice(&lookup.table)?;
             return Some(json!(if is_old_path { old } else { new }));
         }
@@ -153,13 +156,13 @@ impl Generator<'_> {
             return None;
         }
         match change.conversion {
-            ValueConversion::Reshape(reshape) => Some(self.old_shape(reshape)),
+            ValueConversion::Reshape(reshape) => Some(self.value_before_reshape(reshape)),
             ValueConversion::Rewrite(rewrite) => rewrite.example.clone().map(Value::from),
             ValueConversion::Mapping(mapping) => {
                 self.random.choice(&mapping.pairs).map(|pair| pair.from.clone())
             }
             ValueConversion::Retype(retype) => match (retype.from, retype.to) {
-                (Form::List, _) => Some(json!([self.value(&schema["items"], &path.each())])),
+                (Form::List, _) => Some(json!([self.generate_value(&schema["items"], &path.each())])),
                 (Form::String, Form::Boolean) => Some(self.random.bool().to_string().into()),
                 (Form::String, Form::Number | Form::Integer) => Some(self.random.u8(..).to_string().into()),
                 _ => None,
@@ -168,11 +171,12 @@ impl Generator<'_> {
         }
     }
 
-    /// A valid value of a reshaped field in its old form: a list of one object, or a map of strings.
-    fn old_shape(&mut self, reshape: &Reshape) -> Value {
+    /// A valid old value for a `reshape` rule, which turns a field into an object with typed members (keys).
+    /// It is `[{dayOfWeek: monday}]` if the field was a list, and `{day_of_week: monday}` if it was a map of strings.
+    fn value_before_reshape(&mut self, reshape: &Reshape) -> Value {
         let mut entry = Map::new();
         for (name, member) in &reshape.shape.members {
-            let value = self.member(member);
+            let value = self.generate_member(member);
             match reshape.was {
                 OldShape::List => {
                     entry.insert(name.clone(), value);
@@ -191,7 +195,7 @@ impl Generator<'_> {
     }
 
     /// A valid value of one member: one of its words if it has any, and otherwise any text or a bound of its range.
-    fn member(&mut self, member: &Member) -> Value {
+    fn generate_member(&mut self, member: &Member) -> Value {
         let word = self.random.choice(member.names.keys()).or_else(|| self.random.choice(&member.values));
         match (word, member.value_type) {
             (Some(word), _) => json!(word),

@@ -59,6 +59,6 @@ impl Usage {
 
 /// Whether `text` may name the API group.
 fn names_group(text: &str, group: &str) -> bool {
-    // KCL imports spell a group backwards, so search for its first two labels separately.
+    // A KCL import spells `database.linode.upbound.io` backwards, so search for `database` and `linode` separately.
     text.contains('.') && group.split('.').take(2).all(|label| text.contains(label))
 }

@@ -1,6 +1,12 @@
-//! Verifies a rule pack against the CRDs of two releases. Each break (a schema change that can invalidate an object)
-//! needs a rule or a waiver (an entry that leaves it without a rule). Each rule and waiver must match a break.
-//! Generated objects must fit the new schema once they are converted.
+//! Verifies a rule pack (the conversion rules for one upgrade) against the CRDs of the old and the new provider
+//! release. A break is a schema change that can invalidate an object. A waiver declares that a break needs no rule.
+//!
+//! `verify` compares the releases to find the breaks, and checks that:
+//! 1. each break has a rule or a waiver;
+//! 2. for each kind, each rule matches a break, and random objects of the old schema fit the new schema once converted;
+//! 3. each waiver matches a break that may be waived.
+//!
+//! A pack can include the rules of the provider's previous upgrade. Those have `since`, and need not match a break.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -24,7 +30,7 @@ const SAMPLES_PER_KIND: u64 = 25;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "camelCase")]
-enum Fault {
+enum ProblemKind {
     /// A break has no rule and no valid waiver.
     Uncovered,
     /// A kind, rule or waiver in the pack does not match the schemas.
@@ -36,7 +42,7 @@ enum Fault {
 #[derive(PartialEq, Eq, Hash, Serialize)]
 struct Problem {
     #[serde(rename = "problem")]
-    fault: Fault,
+    problem_kind: ProblemKind,
     crd: String,
     message: String,
 }
@@ -61,7 +67,7 @@ struct Upgrade<'a> {
     new_kinds: Vec<Kind>,
     /// The breaks of each kind that the pack lists.
     breaks_by_kind: HashMap<&'a Kind, &'a [Break]>,
-    /// Whether `old` is from before the upgrade of the pack that this one follows.
+    /// Whether `old` has not had the previous upgrade either.
     old_is_two_releases_behind: bool,
 }
 
@@ -79,20 +85,15 @@ pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
     }
     for uncovered in breaks.iter().filter(|breakage| !is_covered(pack, breakage)) {
         let message = format!("{uncovered}, and no rule covers that");
-        result.add(Fault::Uncovered, &uncovered.kind.crd_name(), message);
+        result.add_problem(ProblemKind::Uncovered, &uncovered.kind.crd_name(), message);
     }
 
-    let old_predates_earlier_upgrade = pack.earlier().is_some()
-        && breaks_by_kind.iter().any(|(kind, kind_breaks)| needs_earlier_rule(pack, kind, kind_breaks));
+    let old_is_two_releases_behind = pack.earlier().is_some()
+        && breaks_by_kind
+            .iter()
+            .any(|(kind, kind_breaks)| has_break_of_previous_upgrade(pack, kind, kind_breaks));
     let new_kinds = new.kinds().collect();
-    let upgrade = Upgrade {
-        pack,
-        old,
-        new,
-        new_kinds,
-        breaks_by_kind,
-        old_is_two_releases_behind: old_predates_earlier_upgrade,
-    };
+    let upgrade = Upgrade { pack, old, new, new_kinds, breaks_by_kind, old_is_two_releases_behind };
     for kind in pack.kinds().filter(|kind| !old.leaves_out(&kind.crd_name())) {
         result.check_kind(&upgrade, kind);
     }
@@ -102,8 +103,8 @@ pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
     result
 }
 
-/// Whether one of the kind's `breaks` is matched by a rule with `since`, which belongs to an earlier upgrade.
-fn needs_earlier_rule(pack: &Pack, kind: &Kind, breaks: &[Break]) -> bool {
+/// Whether a rule of the previous upgrade matches one of the kind's `breaks`.
+fn has_break_of_previous_upgrade(pack: &Pack, kind: &Kind, breaks: &[Break]) -> bool {
     pack.rules_for(kind).any(|rule| rule.since.is_some() && matches_a_break(rule, breaks))
 }
 
@@ -116,26 +117,26 @@ impl Upgrade<'_> {
         self.breaks_by_kind.get(kind).copied().unwrap_or_default()
     }
 
-    /// Whether `rule` has to match the schemas. A rule with `since` need not, as `old` may have its change already.
-    /// No rule has to if `old` predates the earlier upgrade, because it may lack the kinds and fields that they name.
-    fn must_match(&self, rule: &Rule) -> bool {
+    /// A rule of the previous upgrade need not match, because `old` may already have its change. If `old` is two
+    /// releases behind, no rule has to match, because `old` may lack the kinds and fields that the later rules name.
+    fn must_match_schemas(&self, rule: &Rule) -> bool {
         rule.since.is_none() && !self.old_is_two_releases_behind
     }
 
-    /// Whether to convert generated objects of the kind. There is nothing to check if a rule stops every object, or if
-    /// the kind is unchanged and all its rules belong to an earlier upgrade.
+    /// Whether to convert generated objects of the kind. There is nothing to check if a `stop` rule blocks every
+    /// object, or if the kind has no breaks and all its rules belong to the previous upgrade.
     fn needs_samples(&self, kind: &Kind) -> bool {
         let rules: Vec<_> = self.pack.rules_for(kind).collect();
         if rules.iter().any(|rule| matches!(rule.kind_change(), Some(KindChange::Stop { .. }))) {
             return false;
         }
-        let has_only_earlier_rules = !rules.is_empty() && rules.iter().all(|rule| rule.since.is_some());
+        let is_only_in_previous_upgrade = !rules.is_empty() && rules.iter().all(|rule| rule.since.is_some());
         let has_breaks = !self.breaks_of(kind).is_empty();
-        has_breaks || !has_only_earlier_rules
+        has_breaks || !is_only_in_previous_upgrade
     }
 
     /// The kind and the schema that the new release has for a converted object.
-    fn target_of(&self, object: &Value) -> Option<(&Kind, &Value)> {
+    fn new_kind_and_schema_of(&self, object: &Value) -> Option<(&Kind, &Value)> {
         let is_target =
             |kind: &Kind| kind.name == object.kind() && object["apiVersion"] == kind.api_version();
         let kind = self.new_kinds.iter().find(|kind| is_target(kind))?;
@@ -144,36 +145,45 @@ impl Upgrade<'_> {
     }
 
     /// A message that says how the rule differs from what the kind's schemas show. None if the rule matches.
-    fn mismatch(&self, kind: &Kind, rule: &Rule, old_schema: &Value, new_schema: &Value) -> Option<String> {
+    fn describe_mismatch(
+        &self,
+        kind: &Kind,
+        rule: &Rule,
+        old_schema: &Value,
+        new_schema: &Value,
+    ) -> Option<String> {
         let pack = self.pack;
         let id = &rule.id;
         let matches_nothing = || format!("the rule {id} matches nothing");
-        // The field of a `block` rule is new, so the rule matches if the new schema has it.
+        // A `block` rule declares a new field, which is no break. It matches if the new schema has that field.
         if let Some(block) =
             rule.fields().find(|change| matches!(change.schema_effect(), SchemaEffect::Wrapping))
         {
             return schema_at(new_schema, block.old).is_null().then(matches_nothing);
         }
 
-        // Split the rule's sections by whether they have its field. A `require` rule's field may be new.
-        let (present, absent): (Vec<_>, Vec<_>) = rule.fields().partition(|change| {
+        // A rule has one change for each section, such as `spec.forProvider`. Split them by whether the old schema has
+        // the field there. A field that a preceding rule fills, or that a `require` rule demands, counts as present.
+        let (in_old_schema, not_in_old_schema): (Vec<_>, Vec<_>) = rule.fields().partition(|change| {
             !schema_at(old_schema, change.old).is_null()
-                || is_filled_by_earlier_rule(pack, kind, *change)
+                || is_filled_by_preceding_move(pack, kind, *change)
                 || matches!(change.schema_effect(), SchemaEffect::Required)
         });
-        let needs_no_break = present.iter().any(|change| is_hidden_from_diff(pack, kind, *change));
+        let needs_no_break = in_old_schema.iter().any(|change| is_hidden_from_diff(pack, kind, *change));
         if !needs_no_break && !matches_a_break(rule, self.breaks_of(kind)) {
             return Some(matches_nothing());
         }
-        // In a cluster, a field that the CRD lacks would be taken as a sign that the provider is already upgraded.
-        if let (Some(missing), Fate::InPlace) = (absent.first(), pack.fate(kind)) {
-            let sections = join(present.iter().map(|change| change.section.name()));
+        // For a kind that changes in place, we conclude that a cluster's provider is upgraded when its CRD lacks the
+        // rule's field. A section that never had the field would make the old provider look upgraded.
+        if let (Some(missing), Fate::InPlace) = (not_in_old_schema.first(), pack.fate(kind)) {
+            let sections = join(in_old_schema.iter().map(|change| change.section.name()));
             return Some(format!(
                 "the rule {id} matches nothing at {}; give it `in: [{sections}]`",
                 missing.old
             ));
         }
-        for change in present {
+        // A `stop` rule's `unless` has to repeat the new schema's limits exactly.
+        for change in in_old_schema {
             let path = change.old;
             if let SchemaEffect::Limits(limits) = change.schema_effect()
                 && !limits.are_those_of(field_at(new_schema, path))
@@ -188,9 +198,11 @@ impl Upgrade<'_> {
 }
 
 /// Whether a rule that runs before `change` moves a value to the change's field, or to a parent of that field.
-fn is_filled_by_earlier_rule(pack: &Pack, kind: &Kind, change: FieldChange<'_>) -> bool {
-    let earlier_changes = pack.fields_of(kind).take_while(|other| other.rule.id != change.rule.id);
-    earlier_changes.filter_map(FieldChange::destination).any(|destination| change.old.is_within(destination))
+fn is_filled_by_preceding_move(pack: &Pack, kind: &Kind, change: FieldChange<'_>) -> bool {
+    let preceding_changes = pack.fields_of(kind).take_while(|other| other.rule.id != change.rule.id);
+    preceding_changes
+        .filter_map(FieldChange::destination)
+        .any(|destination| change.old.is_within(destination))
 }
 
 /// Whether another rule moves the change's field away, or a parent of that field.
@@ -200,19 +212,21 @@ fn is_moved_by_another_rule(pack: &Pack, kind: &Kind, change: FieldChange<'_>) -
     })
 }
 
-/// Whether the comparison of the releases cannot show a break for `change`. It shows no change of a value's spelling,
-/// nothing of a replaced kind's fields, and only the removal of a field that moves.
+/// Whether `change` can be right although comparing the schemas finds no break for it. That holds if it changes only
+/// values, if its kind is replaced (the only break is the kind's removal), or if another rule moves its field (the only
+/// break is the old path's removal).
 fn is_hidden_from_diff(pack: &Pack, kind: &Kind, change: FieldChange<'_>) -> bool {
     let changes_only_values = !change.removes_old_field()
         && matches!(change.schema_effect(), SchemaEffect::Nothing | SchemaEffect::FewerValues);
     changes_only_values
         || pack.succession_from(kind).is_some()
-        || is_filled_by_earlier_rule(pack, kind, change)
+        || is_filled_by_preceding_move(pack, kind, change)
         || is_moved_by_another_rule(pack, kind, change)
 }
 
-/// Whether a rule stops an object that has this misfit, so that the object needs the user's attention anyway.
-fn is_stopped(pack: &Pack, kind: &Kind, path: &FieldPath, misfit: Misfit) -> bool {
+/// Whether a rule already covers this misfit (a schema violation at `path`), by asking the user to deal with the field.
+/// The misfit is then no fault of the pack.
+fn is_reported_by_a_rule(pack: &Pack, kind: &Kind, path: &FieldPath, misfit: Misfit) -> bool {
     pack.fields_of(kind).any(|change| {
         let is_missing = misfit == Misfit::Missing && change.old.keys().eq(path.keys());
         match change.conversion {
@@ -235,34 +249,36 @@ impl Verification {
         self.problems.is_empty()
     }
 
-    fn add(&mut self, fault: Fault, crd: &str, message: String) {
-        self.problems.insert(Problem { fault, crd: crd.to_owned(), message });
+    fn add_problem(&mut self, problem_kind: ProblemKind, crd: &str, message: String) {
+        self.problems.insert(Problem { problem_kind, crd: crd.to_owned(), message });
     }
 
     /// Checks that the kind's rules match its schemas, and that generated objects of the kind convert.
     fn check_kind(&mut self, upgrade: &Upgrade<'_>, kind: &Kind) {
         let pack = upgrade.pack;
         let crd = kind.crd_name();
-        let rules_to_match: Vec<_> = pack.rules_for(kind).filter(|rule| upgrade.must_match(rule)).collect();
+        let rules_to_match: Vec<_> =
+            pack.rules_for(kind).filter(|rule| upgrade.must_match_schemas(rule)).collect();
         let Some(old_schema) = upgrade.old.schema(kind, &kind.version) else {
-            // A kind that replaces another may exist only in the new release.
+            // The old release lacks the kind. That is fine if no rule has to match it, unless the pack lists it for
+            // nothing: it has no rules, and the new release lacks it too.
             let is_unknown =
                 pack.rules_for(kind).next().is_none() && upgrade.new.schema(kind, &kind.version).is_none();
             if is_unknown || !rules_to_match.is_empty() {
                 let message = format!("the old CRDs have no {} {}", kind.name, kind.version);
-                self.add(Fault::Unmatched, &crd, message);
+                self.add_problem(ProblemKind::Unmatched, &crd, message);
             }
             return;
         };
         let next_version = kind.new_version.as_ref().unwrap_or(&kind.version);
         let new_schema = upgrade.new.schema(kind, next_version).unwrap_or(&Value::Null);
         for rule in rules_to_match {
-            if let Some(message) = upgrade.mismatch(kind, rule, old_schema, new_schema) {
-                self.add(Fault::Unmatched, &crd, message);
+            if let Some(message) = upgrade.describe_mismatch(kind, rule, old_schema, new_schema) {
+                self.add_problem(ProblemKind::Unmatched, &crd, message);
             }
         }
         if upgrade.needs_samples(kind) {
-            self.try_samples(upgrade, kind, old_schema);
+            self.check_samples(upgrade, kind, old_schema);
         }
     }
 
@@ -275,7 +291,11 @@ impl Verification {
         let waived_breaks: Vec<_> =
             breaks.iter().filter(|breakage| waives(waiver, breakage)).cloned().collect();
         if waived_breaks.is_empty() {
-            self.add(Fault::Unmatched, &waiver.crd, format!("the waiver for {subject} matches nothing"));
+            self.add_problem(
+                ProblemKind::Unmatched,
+                &waiver.crd,
+                format!("the waiver for {subject} matches nothing"),
+            );
             return;
         }
         let mut consequences = Vec::new();
@@ -284,7 +304,7 @@ impl Verification {
             if waivers::is_unwaivable(breakage) {
                 let message =
                     format!("{breakage}, which no waiver can cover: {consequence}. Write a `retype`");
-                self.add(Fault::Uncovered, &waiver.crd, message);
+                self.add_problem(ProblemKind::Uncovered, &waiver.crd, message);
             }
             consequences.push(consequence);
         }
@@ -298,7 +318,7 @@ impl Verification {
     }
 
     /// Converts objects generated from `old_schema`, and checks each result against its schema in the new release.
-    fn try_samples(&mut self, upgrade: &Upgrade<'_>, kind: &Kind, old_schema: &Value) {
+    fn check_samples(&mut self, upgrade: &Upgrade<'_>, kind: &Kind, old_schema: &Value) {
         let pack = upgrade.pack;
         let crd = kind.crd_name();
         let sampler = Sampler::new(pack, kind, old_schema);
@@ -311,16 +331,16 @@ impl Verification {
                 // Only seed 0 sets every field. Other samples may lack a field that a rule needs, and rightly fail.
                 if seed == 0 {
                     let message = format!("an object with every field does not convert: {}", error.message);
-                    self.add(Fault::Misfit, &crd, message);
+                    self.add_problem(ProblemKind::Misfit, &crd, message);
                 }
                 continue;
             }
             let mut object = conversion.object;
-            let Some((target, new_schema)) = upgrade.target_of(&object) else {
+            let Some((target, new_schema)) = upgrade.new_kind_and_schema_of(&object) else {
                 let api_version = &object["apiVersion"];
                 let message =
                     format!("it converts to {} {api_version}, which the new CRDs lack", object.kind());
-                self.add(Fault::Misfit, &crd, message);
+                self.add_problem(ProblemKind::Misfit, &crd, message);
                 return;
             };
             if target.crd_name() != crd {
@@ -333,8 +353,12 @@ impl Verification {
                 let is_waived = pack.waivers.iter().any(|waiver| waiver.covers(&crd, Some(&path)));
                 // A missing status field is harmless, because the provider fills it in.
                 let is_missing_status = misfit == Misfit::Missing && path.in_status();
-                if !is_waived && !is_missing_status && !is_stopped(pack, kind, &path, misfit) {
-                    self.add(Fault::Misfit, &crd, format!("in a converted {}, {path} {misfit}", target.name));
+                if !is_waived && !is_missing_status && !is_reported_by_a_rule(pack, kind, &path, misfit) {
+                    self.add_problem(
+                        ProblemKind::Misfit,
+                        &crd,
+                        format!("in a converted {}, {path} {misfit}", target.name),
+                    );
                 }
             }
         }

@@ -36,20 +36,20 @@ pub struct Replace {
     pub with: String,
     /// What messages call the live resource.
     pub noun: String,
-    /// Fields on which a difference between spec and observation stops a handover.
+    /// Fields that must have the same value in the spec and in status. A difference blocks the handover.
     #[serde(default)]
     pub must_match: Vec<FieldPath>,
-    /// Fields by which a manifest with no external name is known to mean the same live resource.
+    /// Fields that identify the live resource, for matching a manifest that has no external name.
     #[serde(default)]
     pub identified_by: Vec<FieldPath>,
     pub settled: Option<Settled>,
     /// The successor's fields that the provider resets or removes when the spec lacks them.
     #[serde(default)]
     pub carried: Vec<FieldName>,
-    /// Those that it leaves alone.
+    /// The successor's fields that keep their live value when the spec lacks them.
     #[serde(default)]
     pub computed: Vec<FieldName>,
-    /// What it asks for in the place of a carried field that the spec lacks.
+    /// The value that the provider requests for each `carried` field when the spec lacks it.
     #[serde(default)]
     pub defaults: serde_json::Map<String, Value>,
 }
@@ -66,7 +66,7 @@ impl Replace {
     }
 }
 
-/// A field directly under `forProvider`. With a `*` at the end, every field that starts so.
+/// The name of a field directly under `forProvider`. A trailing `*` matches any rest of the name.
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct FieldName(String);
@@ -80,7 +80,7 @@ impl FieldName {
     }
 }
 
-/// The observed values under which no operation is in flight.
+/// The status `field` with the live resource's state, and its `values` that mean no operation is in progress.
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]

@@ -128,12 +128,12 @@ impl<'a> FieldChange<'a> {
         self.new.filter(|new| *new != self.old)
     }
 
-    /// Whether a downgrade moves the value back, without the `kept` annotation, which stores old values.
+    /// Whether a downgrade reverses this change by moving the value back. That needs no saved copy of the old value.
     pub fn moves_back(self) -> bool {
         self.mapping().is_some() && !self.valid_in_both
     }
 
-    /// The old path of the same field in another section.
+    /// The old path of the same field in another section, such as `status.atProvider.a` for `spec.forProvider.a`.
     pub fn old_in(self, section: Section) -> FieldPath {
         let relative_path = self.old.below(&self.section.path()).unwrap_or_default();
         section.path().join(&relative_path)
@@ -151,7 +151,7 @@ impl<'a> FieldChange<'a> {
         )
     }
 
-    /// `List` or `Object`, if the new field holds one object and a release may have it in either form.
+    /// For a `block` or `reshape` rule, how it writes its one object: in a list of one (`List`) or plain (`Object`).
     pub fn block_form(self) -> Option<Form> {
         match self.conversion {
             ValueConversion::Block(block) => Some(block.becomes),

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::base::FieldPath;
 
-/// The object is written anew as another kind. Paths start at the object's root. For files only.
+/// Builds an object of another kind from the old object's fields. Paths start at the object's root. For files only.
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -16,20 +16,20 @@ pub struct Rebuild {
     pub kind: String,
     pub identity: Option<Identity>,
     pub fields: Vec<Carried>,
-    /// Parts of the spec that have no counterpart. Any other that is left over stops the conversion.
+    /// Spec fields to discard. A spec field that is neither listed here nor copied is an error.
     #[serde(default)]
     pub drops: Vec<FieldPath>,
     pub warning: Option<Warning>,
 }
 
-/// Where the old object records its live resource. That becomes the external name.
+/// Where the old object records the ID of its live resource. The ID becomes the new object's external name.
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Identity {
     pub from: FieldPath,
     pub noun: String,
-    /// What to accept so that an object without it converts, and creates a resource.
+    /// The id that the user accepts to convert an object without that ID. The new object then creates a resource.
     pub decision: String,
 }
 
@@ -45,13 +45,13 @@ pub struct Carried {
     /// The first of these that is set goes before the value, with a dot.
     #[serde(default)]
     pub prefix: Vec<FieldPath>,
-    /// What each old value becomes. Empty takes any as it is.
+    /// What each old value becomes. Without this, any value is copied as it is.
     #[serde(default)]
     pub values: IndexMap<String, Value>,
     pub default: Option<Value>,
     #[serde(default)]
     pub required: bool,
-    /// The field is written only if this is set.
+    /// The field is written only if the old object sets this path.
     pub when: Option<FieldPath>,
     /// Left out of an object that adopts a live resource.
     #[serde(default)]

@@ -1,6 +1,9 @@
-//! The actions of a rule pack, such as `remove` or `rename`. Each rule has one. `Action::lower` validates the action's
-//! settings and converts it to a [`Change`], which the engine applies. A field path is relative to each of the rule's
-//! sections, such as `spec.forProvider`. An action that "stops" an object reports an error instead of converting it.
+//! The actions of a rule pack (a YAML file of conversion rules). Each rule has one, such as
+//! `remove: {field: group, instead: Use tags.}`. Each struct here deserializes one action's settings, and its
+//! `into_change` validates them and converts them to a [`Change`], which the engine applies.
+//!
+//! A field path is relative to each of the rule's sections, such as `spec.forProvider`, and `[]` in it means every
+//! entry of a list. An action that "stops" an object reports an error instead of converting it.
 
 use std::sync::Arc;
 
@@ -18,13 +21,13 @@ use crate::change::{
 
 pub trait Action {
     /// Validates the action and converts it. The error says what is wrong with the rule.
-    fn lower(self: Box<Self>, scope: &Scope<'_>) -> Result<Change, String>;
+    fn into_change(self: Box<Self>, context: &RuleContext<'_>) -> Result<Change, String>;
 }
 
 /// The parts of its rule and of the pack that an action reads.
-pub struct Scope<'a> {
+pub struct RuleContext<'a> {
     pub sections: &'a [Section],
-    /// Whether any kind of the rule is neither replaced nor given a new API version.
+    /// Whether any kind of the rule changes in place: it is neither replaced nor given a new API version.
     pub is_in_place: bool,
     pub tables: &'a IndexMap<String, Table>,
     pub shapes: &'a IndexMap<String, Arc<Shape>>,
@@ -36,12 +39,13 @@ struct RelativeChange<'a> {
     /// None if the field is removed.
     new: Option<&'a FieldPath>,
     conversion: ValueConversion,
+    /// Whether the old provider release also accepts the converted object.
     valid_in_both: bool,
 }
 
-impl Scope<'_> {
+impl RuleContext<'_> {
     /// Builds a `Change` that makes the relative `change` in each of the rule's sections.
-    fn in_each_section(&self, change: RelativeChange<'_>) -> Result<Change, String> {
+    fn change_in_each_section(&self, change: RelativeChange<'_>) -> Result<Change, String> {
         let RelativeChange { old, new, conversion, valid_in_both } = change;
         ensure(!self.sections.is_empty(), "`in` is empty")?;
         // The sections take the order of `Section::ALL`, whatever their order in the pack.
@@ -56,7 +60,7 @@ impl Scope<'_> {
 
     /// Builds a `Change` for a field that keeps its path.
     fn change_of_value(&self, field: &FieldPath, conversion: ValueConversion) -> Result<Change, String> {
-        self.in_each_section(RelativeChange {
+        self.change_in_each_section(RelativeChange {
             old: field,
             new: Some(field),
             conversion,
@@ -64,8 +68,8 @@ impl Scope<'_> {
         })
     }
 
-    /// Rejects the action for a kind that changes in place. The action changes only values, so the kind's CRD would
-    /// not show whether the installed provider expects the old values or the new.
+    /// Rejects the action for a kind that changes in place. In a cluster, we tell from such a kind's CRD whether the
+    /// old or the new provider is installed. This action changes only values, so the CRD would look the same for both.
     fn ensure_not_in_place(&self, what: &str) -> Result<(), String> {
         let why =
             format!("{what} works only on kinds that a `replace` rule covers, or that have a `newVersion`");
@@ -79,11 +83,11 @@ pub fn ensure(condition: bool, error: &str) -> Result<(), String> {
 }
 
 /// Looks up `name` in `entries`. `list` is the pack's top-level key that holds them, for the error.
-pub fn listed<'a, T>(list: &str, entries: &'a IndexMap<String, T>, name: &str) -> Result<&'a T, String> {
+pub fn look_up<'a, T>(list: &str, entries: &'a IndexMap<String, T>, name: &str) -> Result<&'a T, String> {
     entries.get(name).ok_or_else(|| format!("{name:?} is not listed under `{list}`"))
 }
 
-fn ensure_whole_field(field: &FieldPath) -> Result<(), String> {
+fn ensure_not_list_entry(field: &FieldPath) -> Result<(), String> {
     ensure(field.segments().last() != Some(&Segment::Each), "the field cannot end in `[]`")
 }
 
@@ -92,10 +96,10 @@ fn ensure_outside_lists(field: &FieldPath) -> Result<(), String> {
 }
 
 /// The path of the field `name` beside `field`. Fails unless `name` is a single, different key.
-fn sibling(field: &FieldPath, name: &str) -> Result<FieldPath, String> {
+fn sibling_path(field: &FieldPath, name: &str) -> Result<FieldPath, String> {
     let is_key = name.parse::<FieldPath>().is_ok_and(|path| path.segments().len() == 1);
     ensure(is_key && name != field.leaf(), "`to` must be the name of another field beside the old one")?;
-    ensure_whole_field(field)?;
+    ensure_not_list_entry(field)?;
     Ok(field.sibling(name))
 }
 
@@ -116,11 +120,16 @@ pub struct Remove {
 }
 
 impl Action for Remove {
-    fn lower(self: Box<Self>, scope: &Scope<'_>) -> Result<Change, String> {
-        ensure_whole_field(&self.field)?;
+    fn into_change(self: Box<Self>, context: &RuleContext<'_>) -> Result<Change, String> {
+        ensure_not_list_entry(&self.field)?;
         let discard = Discard { instead: self.instead, harmless: self.harmless, asks: self.ask };
         let conversion = ValueConversion::Discard(discard);
-        scope.in_each_section(RelativeChange { old: &self.field, new: None, conversion, valid_in_both: true })
+        context.change_in_each_section(RelativeChange {
+            old: &self.field,
+            new: None,
+            conversion,
+            valid_in_both: true,
+        })
     }
 }
 
@@ -142,16 +151,16 @@ pub struct Rename {
 }
 
 impl Action for Rename {
-    fn lower(self: Box<Self>, scope: &Scope<'_>) -> Result<Change, String> {
+    fn into_change(self: Box<Self>, context: &RuleContext<'_>) -> Result<Change, String> {
         let conversion = match self.table {
             Some(name) => {
-                let table = listed("tables", scope.tables, &name)?.clone();
+                let table = look_up("tables", context.tables, &name)?.clone();
                 ValueConversion::Lookup(Lookup { name, table, match_by: self.match_by })
             }
             None => ValueConversion::Mapping(Mapping::default()),
         };
-        let new = sibling(&self.field, &self.to)?;
-        scope.in_each_section(RelativeChange {
+        let new = sibling_path(&self.field, &self.to)?;
+        context.change_in_each_section(RelativeChange {
             old: &self.field,
             new: Some(&new),
             conversion,
@@ -178,7 +187,8 @@ pub struct Move {
 }
 
 impl Action for Move {
-    fn lower(self: Box<Self>, scope: &Scope<'_>) -> Result<Change, String> {
+    fn into_change(self: Box<Self>, context: &RuleContext<'_>) -> Result<Change, String> {
+        // For `a[].b` and `a[].c.d`, the shared prefix is `a[]`, and the rests are `b` and `c.d`.
         let shared = self.field.shared_with(&self.to);
         let (Some(old_rest), Some(new_rest)) = (self.field.below(&shared), self.to.below(&shared)) else {
             return Err("`field` and `to` cannot be the same, or lie inside each other".to_owned());
@@ -193,7 +203,7 @@ impl Action for Move {
             "`default` is not among the old `values`",
         )?;
         let conversion = ValueConversion::Mapping(mapping);
-        scope.in_each_section(RelativeChange {
+        context.change_in_each_section(RelativeChange {
             old: &self.field,
             new: Some(&self.to),
             conversion,
@@ -212,11 +222,11 @@ pub struct Secret {
 }
 
 impl Action for Secret {
-    fn lower(self: Box<Self>, scope: &Scope<'_>) -> Result<Change, String> {
+    fn into_change(self: Box<Self>, context: &RuleContext<'_>) -> Result<Change, String> {
         // Only validate `to`. The value does not move there, so the change has no new path.
-        sibling(&self.field, &self.to)?;
+        sibling_path(&self.field, &self.to)?;
         let conversion = ValueConversion::Secret(values::Secret { reference: self.to });
-        scope.in_each_section(RelativeChange {
+        context.change_in_each_section(RelativeChange {
             old: &self.field,
             new: None,
             conversion,
@@ -237,14 +247,14 @@ pub struct Reshape {
 }
 
 impl Action for Reshape {
-    fn lower(self: Box<Self>, scope: &Scope<'_>) -> Result<Change, String> {
-        let shape = listed("shapes", scope.shapes, &self.shape)?.clone();
+    fn into_change(self: Box<Self>, context: &RuleContext<'_>) -> Result<Change, String> {
+        let shape = look_up("shapes", context.shapes, &self.shape)?.clone();
         if self.was == OldShape::List {
-            scope.ensure_not_in_place("`was: list`")?;
+            context.ensure_not_in_place("`was: list`")?;
         }
         ensure_outside_lists(&self.field)?;
         let reshape = values::Reshape { was: self.was, shape, becomes: Form::List };
-        scope.change_of_value(&self.field, ValueConversion::Reshape(reshape))
+        context.change_of_value(&self.field, ValueConversion::Reshape(reshape))
     }
 }
 
@@ -258,9 +268,9 @@ pub struct Block {
 }
 
 impl Action for Block {
-    fn lower(self: Box<Self>, scope: &Scope<'_>) -> Result<Change, String> {
+    fn into_change(self: Box<Self>, context: &RuleContext<'_>) -> Result<Change, String> {
         ensure_outside_lists(&self.field)?;
-        scope.change_of_value(&self.field, ValueConversion::Block(values::Block { becomes: Form::List }))
+        context.change_of_value(&self.field, ValueConversion::Block(values::Block { becomes: Form::List }))
     }
 }
 
@@ -277,8 +287,9 @@ pub struct Retype {
 }
 
 impl Action for Retype {
-    fn lower(self: Box<Self>, scope: &Scope<'_>) -> Result<Change, String> {
+    fn into_change(self: Box<Self>, context: &RuleContext<'_>) -> Result<Change, String> {
         let Self { field, from, to, instead } = *self;
+        // An object and a map are both JSON objects, so a converted value could not be told from an old one.
         let has_members = |form: Form| matches!(form, Form::Object | Form::Map);
         let types_look_alike = from == to || (has_members(from) && has_members(to));
         ensure(!types_look_alike, "no value shows whether it is of the type `from` or `to`; use `stop`")?;
@@ -290,9 +301,9 @@ impl Action for Retype {
             "only scalars, and a list of one and its entry, convert; say in `instead` what users do",
         )?;
         if retype.rewraps() {
-            ensure_whole_field(&field)?;
+            ensure_not_list_entry(&field)?;
         }
-        scope.change_of_value(&field, ValueConversion::Retype(retype))
+        context.change_of_value(&field, ValueConversion::Retype(retype))
     }
 }
 
@@ -311,10 +322,10 @@ pub struct Rewrite {
 }
 
 impl Action for Rewrite {
-    fn lower(self: Box<Self>, scope: &Scope<'_>) -> Result<Change, String> {
-        scope.ensure_not_in_place("this action")?;
+    fn into_change(self: Box<Self>, context: &RuleContext<'_>) -> Result<Change, String> {
+        context.ensure_not_in_place("this action")?;
         let Self { field, pattern, to, expected, example } = *self;
-        scope.change_of_value(
+        context.change_of_value(
             &field,
             ValueConversion::Rewrite(values::Rewrite { pattern, to, expected, example }),
         )
@@ -332,10 +343,10 @@ pub struct Refuse {
 }
 
 impl Action for Refuse {
-    fn lower(self: Box<Self>, scope: &Scope<'_>) -> Result<Change, String> {
-        scope.ensure_not_in_place("this action")?;
+    fn into_change(self: Box<Self>, context: &RuleContext<'_>) -> Result<Change, String> {
+        context.ensure_not_in_place("this action")?;
         let check = Check { stops: Stops::Matching(self.pattern), instead: self.instead };
-        scope.change_of_value(&self.field, ValueConversion::Check(check))
+        context.change_of_value(&self.field, ValueConversion::Check(check))
     }
 }
 
@@ -351,14 +362,14 @@ pub struct Stop {
 }
 
 impl Action for Stop {
-    fn lower(self: Box<Self>, scope: &Scope<'_>) -> Result<Change, String> {
+    fn into_change(self: Box<Self>, context: &RuleContext<'_>) -> Result<Change, String> {
         let Self { field, unless, instead } = *self;
         let Some(field) = field else {
             ensure(unless.is_none(), "`unless` needs a `field`")?;
             return Ok(Change::Kind(KindChange::Stop { instead }));
         };
         let stops = unless.map_or(Stops::Any, Stops::Outside);
-        scope.change_of_value(&field, ValueConversion::Check(Check { stops, instead }))
+        context.change_of_value(&field, ValueConversion::Check(Check { stops, instead }))
     }
 }
 
@@ -371,10 +382,10 @@ pub struct Inherit {
 }
 
 impl Action for Inherit {
-    fn lower(self: Box<Self>, scope: &Scope<'_>) -> Result<Change, String> {
-        scope.ensure_not_in_place("this action")?;
+    fn into_change(self: Box<Self>, context: &RuleContext<'_>) -> Result<Change, String> {
+        context.ensure_not_in_place("this action")?;
         ensure_outside_lists(&self.field)?;
-        scope.change_of_value(&self.field, ValueConversion::Inherit(values::Inherit))
+        context.change_of_value(&self.field, ValueConversion::Inherit(values::Inherit))
     }
 }
 
@@ -393,21 +404,22 @@ pub struct Require {
 }
 
 impl Action for Require {
-    fn lower(self: Box<Self>, scope: &Scope<'_>) -> Result<Change, String> {
-        ensure_whole_field(&self.field)?;
+    fn into_change(self: Box<Self>, context: &RuleContext<'_>) -> Result<Change, String> {
+        ensure_not_list_entry(&self.field)?;
         let require = values::Require { default: self.default, is_parameter: self.parameter };
-        scope.change_of_value(&self.field, ValueConversion::Require(require))
+        context.change_of_value(&self.field, ValueConversion::Require(require))
     }
 }
 
+// `Replace` and `Rebuild` change a whole kind. The engine uses their settings as they are deserialized.
 impl Action for Replace {
-    fn lower(self: Box<Self>, _: &Scope<'_>) -> Result<Change, String> {
+    fn into_change(self: Box<Self>, _: &RuleContext<'_>) -> Result<Change, String> {
         Ok(Change::Kind(KindChange::Replace(self)))
     }
 }
 
 impl Action for Rebuild {
-    fn lower(self: Box<Self>, _: &Scope<'_>) -> Result<Change, String> {
+    fn into_change(self: Box<Self>, _: &RuleContext<'_>) -> Result<Change, String> {
         ensure(!self.paths().any(FieldPath::crosses_list), "the paths of `rebuild` cannot lead into a list")?;
         Ok(Change::Kind(KindChange::Rebuild(self)))
     }

@@ -1,5 +1,7 @@
-//! A user's additions to a rule pack: entries for its tables of old and new values, and accepted decisions.
-//! A decision is a lossy or risky change, named by an id, that is made only once the user accepts it.
+//! A user's additions to a rule pack (the conversion rules for one upgrade). They come from flags or a file:
+//! - table entries, such as `regions:us-east-1=us-east`, which extend a rule's table of old and new values;
+//! - acceptances, such as `monthly-window:MySQLv2/orders`. A decision is a lossy or risky change, named by an id, that
+//!   is made only once the user accepts it. An object can also accept decisions in an annotation.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -121,6 +123,7 @@ impl Decisions {
         Ok(decisions)
     }
 
+    /// Whether `self` has every table entry and acceptance of `other`.
     pub fn includes(&self, other: &Self) -> bool {
         other.entries.iter().all(|entry| self.entries.contains(entry))
             && other.accepted.iter().all(|acceptance| self.accepted.contains(acceptance))
@@ -133,7 +136,7 @@ pub fn accepted_in(list: &str) -> impl Iterator<Item = &str> {
 }
 
 impl Pack {
-    /// Every id that a user can accept: the pack's own decisions, and then the built-in findings that allow it.
+    /// Every id that a user can accept: the pack's decisions, and then the built-in problems that can be overridden.
     pub fn decisions(&self) -> impl Iterator<Item = &str> {
         let built_in = registry::ALL.iter().filter(|entry| entry.is_acceptable).map(|entry| entry.id);
         self.index.decisions.iter().map(String::as_str).chain(built_in)
@@ -227,7 +230,7 @@ impl Pack {
         if name != object.name() {
             return false;
         }
-        // An acceptance that names a replaced kind also covers the object of the new kind with the same name.
+        // If a `replace` rule replaces the named kind, the acceptance also covers the new kind's object of that name.
         object.kind() == kind.as_str()
             || self
                 .successions()

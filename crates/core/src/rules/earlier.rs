@@ -1,8 +1,9 @@
-//! Implements a pack's `follows` key: the previous upgrade's rules run first, so that older files convert in one go.
+//! Implements the `follows` key of a rule pack. It names the pack for the provider's previous upgrade, whose rules then
+//! run first, so that files written for an older release convert in one run.
 //!
-//! Clusters do not use the previous upgrade's rules. In a cluster, a field that the CRD lacks is taken as a sign that
-//! the provider is upgraded, and the fields that the previous upgrade removed are missing from the start. So a cluster
-//! cannot skip the release in between.
+//! `for_cluster` takes those rules out again. In a cluster, we conclude that the provider is upgraded when a CRD lacks
+//! a field that a rule removes. The previous upgrade's fields are missing from the start, so its rules would make the
+//! provider look upgraded too early. A cluster therefore cannot skip the release in between.
 
 use std::sync::Arc;
 

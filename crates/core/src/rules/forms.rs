@@ -1,5 +1,5 @@
 //! Adapts a rule pack to a provider release's schemas. By default, `block` and `reshape` rules write their field as a
-//! list of one object. If the schema has a plain object there, the rule is changed to write that form.
+//! list of one object (`[{a: 1}]`). If the schema has a plain object there (`{a: 1}`), they write that instead.
 
 use std::borrow::Cow;
 
@@ -14,7 +14,7 @@ impl Pack {
         let mut pack = Cow::Borrowed(self);
         for (position, rule) in self.rules.iter().enumerate() {
             if self.needs_plain_object(rule, &form_in_schema) {
-                write_plain_object(&mut pack.to_mut().rules[position]);
+                make_rule_write_plain_object(&mut pack.to_mut().rules[position]);
             }
         }
         pack
@@ -44,14 +44,15 @@ impl Pack {
 }
 
 /// Makes a `block` or `reshape` rule write its field as a plain object.
-fn write_plain_object(rule: &mut Rule) {
+fn make_rule_write_plain_object(rule: &mut Rule) {
     let Change::Field { conversion, .. } = &mut rule.change else { return };
     match conversion {
         ValueConversion::Block(block) => block.becomes = Form::Object,
         ValueConversion::Reshape(reshape) => reshape.becomes = Form::Object,
         _ => {}
     }
-    // Update the reason that messages give. A `was: list` rule's reason is about its members, so it stays.
+    // Messages quote `rule.why`, which would still say that the field is now a list. The exception is a `reshape`
+    // of a field that was a list already: its reason is about the members.
     let was_list = matches!(conversion, ValueConversion::Reshape(reshape) if reshape.was == OldShape::List);
     if !was_list {
         why_wrapped(Form::Object).clone_into(&mut rule.why);

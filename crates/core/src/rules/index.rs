@@ -53,8 +53,8 @@ impl Index {
         index
     }
 
-    /// Indexes a pack that has only some of the rules of `whole`. Keeps all `rewrapped` fields, because the omitted
-    /// rules may already have converted an object.
+    /// Indexes a pack that has only some of the rules of `whole`. Keeps the `rewrapped` fields of the omitted rules
+    /// too: such a rule may already have added or removed a list in an object, so paths must still match either form.
     pub fn of_part(part: &Pack, whole: &Self) -> Self {
         let mut index = Self::of(part);
         for (entry, whole_entry) in index.of_kind.iter_mut().zip(&whole.of_kind) {

@@ -1,11 +1,11 @@
-//! Loads a rule pack from YAML, with errors that name the line. Also embeds the built-in packs.
+//! Loads a rule pack (a file of conversion rules) from YAML, with errors that name the line. Embeds the built-in packs.
 
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_saphyr::Spanned;
 
-use super::lower::{Fault, Part, lower};
+use super::lower::{PackFault, PackPart, build_pack};
 use super::parse::{on_line, parse};
 use super::written::WrittenPack;
 use super::{Pack, PackError};
@@ -31,7 +31,8 @@ const EARLIER_PACK: BuiltIn = BuiltIn {
 /// The packs inside the binary.
 pub const BUILT_IN: [BuiltIn; 3] = [DEFAULT_PACK, STACK_PACK, EARLIER_PACK];
 
-/// Marks an open choice in a generated draft pack. A pack that has this outside a comment does not load.
+/// Marks a choice that the author of a generated draft still has to make. The generator writes it only in comments.
+/// A pack that has it anywhere else does not load.
 pub const UNDECIDED: &str = "DECIDE:";
 
 const FORMAT_VERSION: u32 = 1;
@@ -44,7 +45,7 @@ struct Header {
 
 /// The position of each part of a pack in its text.
 #[derive(Deserialize)]
-struct Outline {
+struct PartPositions {
     follows: Option<Spanned<IgnoredAny>>,
     kinds: IndexMap<String, Spanned<IgnoredAny>>,
     #[serde(default)]
@@ -68,9 +69,9 @@ impl Pack {
     pub fn from_yaml(yaml: &str) -> Result<Self, PackError> {
         check_format_version(yaml)?;
         check_no_open_choice(yaml)?;
-        match load(parse(yaml)?) {
+        match build_with_followed_pack(parse(yaml)?) {
             Ok(pack) => Ok(pack),
-            Err(Fault { part, why }) => Err(on_line(line_of(part, yaml)?, &why)),
+            Err(PackFault { part, why }) => Err(on_line(line_of(part, yaml)?, &why)),
         }
     }
 }
@@ -96,21 +97,21 @@ fn check_no_open_choice(yaml: &str) -> Result<(), PackError> {
 }
 
 /// The line on which `part` starts. Parses the pack again, this time with positions.
-fn line_of(part: Part, yaml: &str) -> Result<u64, PackError> {
-    let outline: Outline = parse(yaml)?;
+fn line_of(part: PackPart, yaml: &str) -> Result<u64, PackError> {
+    let positions: PartPositions = parse(yaml)?;
     let span = match part {
-        Part::Follows => outline.follows.as_ref(),
-        Part::Kind(key) => outline.kinds.get(&key),
-        Part::Shape(name) => outline.shapes.get(&name),
-        Part::Rule(position) => outline.rules.get(position),
+        PackPart::Follows => positions.follows.as_ref(),
+        PackPart::Kind(key) => positions.kinds.get(&key),
+        PackPart::Shape(name) => positions.shapes.get(&name),
+        PackPart::Rule(position) => positions.rules.get(position),
     };
     Ok(span.map_or(1, |span| span.referenced.line()))
 }
 
-/// Builds the pack, and adds the rules of the pack that it follows.
-fn load(mut written: WrittenPack) -> Result<Pack, Fault> {
+/// Builds the pack. If its `follows` key names the previous upgrade's pack, puts that pack's rules before its own.
+fn build_with_followed_pack(mut written: WrittenPack) -> Result<Pack, PackFault> {
     let follows = written.follows.take();
-    let mut pack = lower(written)?;
+    let mut pack = build_pack(written)?;
     // Register the names of secret fields for the whole process, so that messages hide their values.
     for secret in pack.rules.iter().flat_map(Rule::fields).filter(|change| change.is_secret()) {
         sensitive::declare(secret.old.leaf());
@@ -119,10 +120,10 @@ fn load(mut written: WrittenPack) -> Result<Pack, Fault> {
         // This is the only built-in pack whose rules can all run before another pack's.
         let BuiltIn { name, text } = EARLIER_PACK;
         if follows.pack != name {
-            return Err(Fault { part: Part::Follows, why: format!("`follows` takes only: {name}") });
+            return Err(PackFault { part: PackPart::Follows, why: format!("`follows` takes only: {name}") });
         }
-        let earlier =
-            Pack::from_yaml(text).map_err(|error| Fault { part: Part::Follows, why: error.to_string() })?;
+        let earlier = Pack::from_yaml(text)
+            .map_err(|error| PackFault { part: PackPart::Follows, why: error.to_string() })?;
         pack.follow(earlier, follows.release);
     }
     Ok(pack)

@@ -1,11 +1,15 @@
-//! Validates a parsed rule pack (`WrittenPack`) and lowers it: converts it to the `Pack` and `Rule`s of the engine.
+//! Validates a rule pack as parsed from YAML (`WrittenPack`), and converts it to the `Pack` that the engine uses.
+//!
+//! A pack lists its kinds under keys of the author's choice, and its rules name the kinds by those keys. A `replace`
+//! rule replaces one kind by another, its successor. A shape describes the object that a `reshape` rule produces, and a
+//! shape's decision is a lossy substitution that the user has to accept.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::actions::{Scope, ensure, listed};
+use super::actions::{RuleContext, ensure, look_up};
 use super::index::Index;
 use super::written::{WrittenPack, WrittenRule};
 use super::{Decisions, Kind, Pack};
@@ -13,18 +17,19 @@ use crate::change::values::{Shape, Table};
 use crate::change::{Change, KindChange, Rule, Section};
 
 /// What is wrong with a pack, and in which part.
-pub struct Fault {
-    pub part: Part,
+pub struct PackFault {
+    pub part: PackPart,
     pub why: String,
 }
 
-impl Fault {
+impl PackFault {
     fn in_rule(position: usize, id: &str, why: &str) -> Self {
-        Self { part: Part::Rule(position), why: format!("rule {id}: {why}") }
+        Self { part: PackPart::Rule(position), why: format!("rule {id}: {why}") }
     }
 }
 
-pub enum Part {
+pub enum PackPart {
+    /// The `follows` key, which names the pack for the previous upgrade.
     Follows,
     Kind(String),
     Shape(String),
@@ -36,30 +41,32 @@ type Kinds = IndexMap<String, Kind>;
 type Shapes = IndexMap<String, Arc<Shape>>;
 
 /// Builds the pack, or returns the first fault in it. The caller handles the `follows` key.
-pub fn lower(written: WrittenPack) -> Result<Pack, Fault> {
+pub fn build_pack(written: WrittenPack) -> Result<Pack, PackFault> {
     let WrittenPack { name, kinds, other_kinds, tables, shapes, rules: mut written_rules, waivers, .. } =
         written;
-    // The keys of the kinds that a `replace` rule replaces, and of the kinds on either side of such a rule.
-    let mut replaced: HashSet<String> = HashSet::new();
-    let mut in_replace: HashSet<String> = HashSet::new();
+    // 1. Expand the wildcards in each rule's `kinds`, and check the kinds.
+    let mut replaced_keys: HashSet<String> = HashSet::new();
+    let mut replaced_or_successor_keys: HashSet<String> = HashSet::new();
     for rule in &mut written_rules {
-        rule.kinds = expand_patterns(&rule.kinds, &kinds);
+        rule.kinds = expand_kind_patterns(&rule.kinds, &kinds);
         if let Some(successor) = rule.successor() {
-            replaced.extend(rule.kinds.iter().cloned());
-            in_replace.extend(rule.kinds.iter().cloned());
-            in_replace.insert(successor.clone());
+            replaced_keys.extend(rule.kinds.iter().cloned());
+            replaced_or_successor_keys.extend(rule.kinds.iter().cloned());
+            replaced_or_successor_keys.insert(successor.clone());
         }
     }
-    check_kinds(&kinds, &in_replace)?;
+    check_kinds(&kinds, &replaced_or_successor_keys)?;
 
+    // 2. Convert each rule.
     let shapes: Shapes = shapes.into_iter().map(|(name, shape)| (name, Arc::new(shape))).collect();
     let mut rules = Vec::with_capacity(written_rules.len());
     for (position, mut rule) in written_rules.into_iter().enumerate() {
-        let change = lower_action(&mut rule, &kinds, &replaced, &tables, &shapes)
-            .map_err(|why| Fault::in_rule(position, &rule.id, &why))?;
+        let change = take_change(&mut rule, &kinds, &replaced_keys, &tables, &shapes)
+            .map_err(|why| PackFault::in_rule(position, &rule.id, &why))?;
         rules.push(Rule { id: rule.id, why: rule.why, since: rule.since, kinds: rule.kinds, change });
     }
 
+    // 3. Assemble the pack, and run the checks that span several rules.
     let mut pack = Pack {
         name,
         earlier: None,
@@ -75,36 +82,38 @@ pub fn lower(written: WrittenPack) -> Result<Pack, Fault> {
     pack.index = Index::of(&pack);
     check_ids_and_shapes(&pack)?;
     for (position, rule) in pack.rules.iter().enumerate() {
-        check_rule(&pack, rule, &replaced).map_err(|why| Fault::in_rule(position, &rule.id, &why))?;
+        check_rule_against_pack(&pack, rule, &replaced_keys)
+            .map_err(|why| PackFault::in_rule(position, &rule.id, &why))?;
     }
     Ok(pack)
 }
 
 /// Takes the action out of `rule`, and converts it to a `Change`. Fails if the rule names an unknown kind.
-fn lower_action(
+fn take_change(
     rule: &mut WrittenRule,
     kinds: &Kinds,
-    replaced: &HashSet<String>,
+    replaced_keys: &HashSet<String>,
     tables: &IndexMap<String, Table>,
     shapes: &Shapes,
 ) -> Result<Change, String> {
     let Some(action) = rule.take_action() else {
         return Err("it needs exactly one action".to_owned());
     };
+    // A kind changes in place if it keeps both its name and its API version.
     let mut is_in_place = false;
     for key in &rule.kinds {
-        let kind = listed("kinds", kinds, key)?;
-        if kind.new_version.is_none() && !replaced.contains(key) {
+        let kind = look_up("kinds", kinds, key)?;
+        if kind.new_version.is_none() && !replaced_keys.contains(key) {
             is_in_place = true;
         }
     }
     let sections = rule.sections.as_deref().unwrap_or(&Section::MANAGED);
-    action.lower(&Scope { sections, is_in_place, tables, shapes })
+    action.into_change(&RuleContext { sections, is_in_place, tables, shapes })
 }
 
-/// Expands a rule's `kinds` to keys of the pack's kinds. `*` is a wildcard, and a leading `!` removes matches.
-/// An entry that matches no kind is kept, so that `lower` reports it as unknown.
-fn expand_patterns(entries: &[String], kinds: &Kinds) -> Vec<String> {
+/// Expands a rule's `kinds` to keys of the pack's kinds: `["*", "!Bucket"]` gives every key but `Bucket`.
+/// An entry that matches no kind is kept, so that `take_change` reports it as unknown.
+fn expand_kind_patterns(entries: &[String], kinds: &Kinds) -> Vec<String> {
     let mut keys = IndexSet::new();
     for entry in entries {
         if kinds.contains_key(entry) {
@@ -148,12 +157,12 @@ fn matches_glob(pattern: &str, text: &str) -> bool {
     true
 }
 
-/// Checks the entries under `kinds`. `in_replace` has the keys of the kinds on either side of a `replace` rule.
-fn check_kinds(kinds: &Kinds, in_replace: &HashSet<String>) -> Result<(), Fault> {
+/// Checks the entries under `kinds`.
+fn check_kinds(kinds: &Kinds, replaced_or_successor_keys: &HashSet<String>) -> Result<(), PackFault> {
     let mut seen_versions = HashSet::new();
     for (key, kind) in kinds {
         let is_repeated = !seen_versions.insert((kind.crd_name(), &kind.version));
-        let is_in_replace = in_replace.contains(key);
+        let is_in_replace = replaced_or_successor_keys.contains(key);
         let why = if is_repeated {
             "its CRD is listed twice"
         } else if !has_valid_names(kind) {
@@ -167,7 +176,7 @@ fn check_kinds(kinds: &Kinds, in_replace: &HashSet<String>) -> Result<(), Fault>
         } else {
             continue;
         };
-        return Err(Fault { part: Part::Kind(key.clone()), why: format!("kind {key}: {why}") });
+        return Err(PackFault { part: PackPart::Kind(key.clone()), why: format!("kind {key}: {why}") });
     }
     Ok(())
 }
@@ -180,7 +189,7 @@ fn has_valid_names(kind: &Kind) -> bool {
 }
 
 /// Checks each shape, and that ids are unique across rules and decisions, because `--accept` takes either.
-fn check_ids_and_shapes(pack: &Pack) -> Result<(), Fault> {
+fn check_ids_and_shapes(pack: &Pack) -> Result<(), PackFault> {
     let rule_ids = pack.rules.iter().map(|rule| &rule.id);
     let shape_ids = pack.shapes.values().flat_map(|shape| &shape.decisions).map(|decision| &decision.id);
     let rebuild_ids = pack.rules.iter().filter_map(Rule::kind_change).filter_map(KindChange::decision);
@@ -189,7 +198,7 @@ fn check_ids_and_shapes(pack: &Pack) -> Result<(), Fault> {
         *use_counts.entry(id).or_default() += 1;
     }
     for (name, shape) in &pack.shapes {
-        let in_shape = |why| Fault { part: Part::Shape(name.clone()), why };
+        let in_shape = |why| PackFault { part: PackPart::Shape(name.clone()), why };
         check_shape(name, shape).map_err(in_shape)?;
         if let Some(decision) = shape.decisions.iter().find(|decision| use_counts[&decision.id] > 1) {
             return Err(in_shape(used_twice(&decision.id)));
@@ -197,7 +206,7 @@ fn check_ids_and_shapes(pack: &Pack) -> Result<(), Fault> {
     }
     for (position, rule) in pack.rules.iter().enumerate() {
         if use_counts[&rule.id] > 1 {
-            return Err(Fault::in_rule(position, &rule.id, &used_twice(&rule.id)));
+            return Err(PackFault::in_rule(position, &rule.id, &used_twice(&rule.id)));
         }
     }
     Ok(())
@@ -228,13 +237,13 @@ fn check_shape(name: &str, shape: &Shape) -> Result<(), String> {
 }
 
 /// Runs the checks of a rule that depend on the pack's other rules.
-fn check_rule(pack: &Pack, rule: &Rule, replaced: &HashSet<String>) -> Result<(), String> {
+fn check_rule_against_pack(pack: &Pack, rule: &Rule, replaced_keys: &HashSet<String>) -> Result<(), String> {
     ensure(!rule.kinds.is_empty(), "`kinds` is empty")?;
     match rule.kind_change() {
         Some(KindChange::Replace(replace)) => {
-            listed("kinds", &pack.kinds, &replace.with)?;
+            look_up("kinds", &pack.kinds, &replace.with)?;
             ensure(rule.kinds.len() == 1, "`replace` takes one kind")?;
-            ensure(!replaced.contains(&replace.with), "the successor is itself replaced")
+            ensure(!replaced_keys.contains(&replace.with), "the successor is itself replaced")
         }
         Some(KindChange::Rebuild(_)) => {
             let is_alone = rule.kinds.iter().all(|key| pack.rules_for(&pack.kinds[key]).count() == 1);

@@ -1,4 +1,6 @@
 //! Rule packs. A pack lists the kinds that a provider's upgrade changes, and the [`Rule`]s that convert each.
+//! A kind changes in one of three ways (its [`Fate`]): in place, by a new API version, or by being replaced with
+//! another kind, its successor.
 //!
 //! `load` parses a pack's YAML into the types of `written` and `actions`, and `lower` turns those into a [`Pack`].
 //! This file has the queries on a loaded pack.
@@ -42,10 +44,13 @@ pub struct Pack {
     pub name: String,
     /// The pack for the previous upgrade, whose rules run first on files.
     earlier: Option<EarlierRelease>,
+    /// The kinds, by the keys with which rules refer to them. `index` holds positions in this map and in `rules`.
     kinds: IndexMap<String, Kind>,
     /// Maps an API group to the new release's kinds that are not in `kinds`. An unlisted group may have any kind.
     other_kinds: IndexMap<String, Vec<String>>,
+    /// The names of the tables of old and new values that `rename` rules use. Users can add entries to them.
     pub table_names: Vec<String>,
+    /// The descriptions of the objects that `reshape` rules produce.
     shapes: IndexMap<String, Arc<Shape>>,
     rules: Vec<Rule>,
     pub waivers: Vec<Waiver>,
@@ -200,7 +205,7 @@ impl Pack {
         self.kinds_like(&kind.name).filter(|other| other.shares_crd(kind))
     }
 
-    /// One kind for each API group and version.
+    /// One kind for each API group and version, to stand for that group.
     pub fn groups(&self) -> impl Iterator<Item = &Kind> {
         self.index.groups.values().map(|position| &self.kinds[*position])
     }
@@ -242,8 +247,8 @@ impl Pack {
         self.rules_for(kind).flat_map(Rule::fields)
     }
 
-    /// The fields that the API server would prune or refuse without the bridge, which widens the CRD to hold both
-    /// forms. A kind that is replaced or gets a new version has none, because its old schema does not change.
+    /// The field changes that need the bridge: our widening of a CRD so that it accepts a field's old and new form.
+    /// A kind that is replaced or gets a new version has none, because its old schema does not change.
     pub fn bridged_fields<'a>(&'a self, kind: &'a Kind) -> impl Iterator<Item = FieldChange<'a>> {
         let is_in_place = matches!(self.fate(kind), Fate::InPlace);
         self.fields_of(kind)
@@ -263,12 +268,12 @@ impl Pack {
     }
 
     pub fn rules_for<'a>(&'a self, kind: &Kind) -> impl DoubleEndedIterator<Item = &'a Rule> + use<'a> {
-        let positions = self.indexed(kind).into_iter().flat_map(|index| &index.rules);
+        let positions = self.index_entry(kind).into_iter().flat_map(|index| &index.rules);
         positions.map(|position| &self.rules[*position])
     }
 
     /// The index's entry for `kind`. None if the pack does not list the kind.
-    fn indexed(&self, kind: &Kind) -> Option<&KindIndex> {
+    fn index_entry(&self, kind: &Kind) -> Option<&KindIndex> {
         for &position in self.index.named(&kind.name) {
             if self.kinds[position] == *kind {
                 return Some(&self.index.of_kind[position]);
@@ -279,10 +284,10 @@ impl Pack {
 
     /// The kind's fields that change between a list of one entry and that entry alone.
     pub fn rewrapped(&self, kind: &Kind) -> &[FieldPath] {
-        self.indexed(kind).map_or(&[], |index| &index.rewrapped)
+        self.index_entry(kind).map_or(&[], |index| &index.rewrapped)
     }
 
-    /// See [`stable_ancestor`].
+    /// The longest prefix of `path` that no list or change of list affects. See [`stable_ancestor`].
     pub fn stable_ancestor(&self, kind: &Kind, path: &FieldPath) -> FieldPath {
         stable_ancestor(path, self.rewrapped(kind))
     }

@@ -16,6 +16,7 @@ impl Pack {
     /// A copy of the pack with all its kinds, but only the rules of `stage`.
     pub fn for_stage(&self, stage: Stage) -> Self {
         let mut pack = self.clone();
+        // One rule can be in different stages for different kinds, so filter each rule's kinds first.
         for (rule, original) in pack.rules.iter_mut().zip(&self.rules) {
             rule.kinds.retain(|key| self.stage_of(original, &self.kinds[key]) == stage);
         }
@@ -37,8 +38,8 @@ impl Pack {
 
     fn stage_of(&self, rule: &Rule, kind: &Kind) -> Stage {
         let is_valid_in_both = rule.fields().any(|change| change.valid_in_both);
-        // A replaced kind's fields wait for `Kinds`. Removing one earlier would make the old provider change the
-        // live resource.
+        // Only a kind that keeps its name and API version converts early. For a kind that is replaced, removing a
+        // field before the upgrade would make the old provider change the live resource.
         if is_valid_in_both && matches!(self.fate(kind), Fate::InPlace) {
             Stage::Fields
         } else {

@@ -1,5 +1,5 @@
-//! Detects values that another tool fills in: variables in a string, and markers.
-//! A marker is a YAML comment that sets a value: ytt's `#@`, or a setter of kpt or Flux.
+//! Detects values that another tool fills in: variables in a string, and markers. A marker is a YAML comment that sets
+//! a value: `#@ data.values.region` (ytt), `# kpt-set: ${region}` (kpt) or `# {"$imagepolicy": ...}` (Flux).
 
 use std::sync::LazyLock;
 
@@ -12,6 +12,7 @@ use super::pattern;
 pub static MARKER: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?m)(?:^|[ \t])#(?:@|\s*kpt-set:|\s*\{"\$)[^\r\n]*"#));
 
+/// The start of a variable or a template action: `${`, `$(`, `$NAME`, `{{`, `{%`, `<%` or `(@=`.
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$[{(]|\$[A-Z_]{2}|\{[{%]|<%|\(@="));
 
 /// A marker is appended to a value only below these keys. Elsewhere the value may be a name or a path, which must
@@ -32,18 +33,19 @@ pub fn has_marker(text: &str) -> bool {
     text.contains('#') && MARKER.is_match(text)
 }
 
-/// Appends each marker comment to its scalar's value, so that later code treats the value as a variable.
-/// `in_settings` tells whether `value` is below one of the `SETTINGS_KEYS`.
-pub fn include_in_values(text: &str, node: &Node, value: &mut Value, in_settings: bool) {
+/// Appends each marker to its scalar in `value`, so that later code treats the scalar as a variable: `a: 1 #@ x` gives
+/// the string `1 #@ x`. `node` is the syntax tree of `value` in `text`.
+pub fn append_to_values(text: &str, node: &Node, value: &mut Value, is_below_settings_key: bool) {
     for (index, entry) in node.entries().iter().enumerate() {
         let member = match entry.name() {
             Some(name) => value.get_mut(name),
             None => value.get_mut(index),
         };
         let Some(member) = member else { continue };
-        let is_setting = in_settings || entry.name().is_some_and(|name| SETTINGS_KEYS.contains(&name));
+        let is_setting =
+            is_below_settings_key || entry.name().is_some_and(|name| SETTINGS_KEYS.contains(&name));
         if !matches!(entry.value.form, Form::Scalar) {
-            include_in_values(text, &entry.value, member, is_setting);
+            append_to_values(text, &entry.value, member, is_setting);
             continue;
         }
         let Some(marker) = marker_after(text, entry.value.range.end) else { continue };
@@ -70,7 +72,8 @@ fn marker_after(text: &str, offset: usize) -> Option<&str> {
 }
 
 /// Each marker with the key that it applies to: the key on its own line, or on the next line that is not a comment.
-pub fn bindings(text: &str) -> Vec<(&str, &str)> {
+/// Comparing the result before and after an edit shows whether the edit moved a marker to another key.
+pub fn markers_with_keys(text: &str) -> Vec<(&str, &str)> {
     let mut pairs = Vec::new();
     let mut unbound_markers = Vec::new();
     for line in text.lines().map(str::trim) {

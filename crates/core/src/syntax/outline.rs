@@ -1,4 +1,8 @@
-//! Builds a tree of `Node`s from the YAML parser's events, with the byte range of each value and key in the text.
+//! Builds a tree of `Node`s from the YAML parser's events, with the byte range of each value and key in the text, so
+//! that the text can be edited in place. Also detects the text's formatting style.
+//!
+//! The parser's spans leave out some syntax that an edit needs, such as a list entry's dash and a block scalar's `|`.
+//! So `Reader` keeps its own offset in the text, and scans from there for those. A block collection has no brackets.
 
 use std::ops::Range;
 
@@ -13,9 +17,9 @@ pub fn roots(text: &str) -> Vec<Node> {
     options.emit_comments = false;
     let events = Parser::new_from_str_with_options(text, options).map_while(Result::ok);
     let mut reader =
-        Reader { text, events: events.filter(|(event, _)| starts_or_ends_node(event)), read_to: 0 };
+        Reader { text, events: events.filter(|(event, _)| starts_or_ends_node(event)), offset: 0 };
     let mut collections = Vec::new();
-    while let Some(root) = reader.node() {
+    while let Some(root) = reader.read_node() {
         if matches!(root.form, Form::Map(..) | Form::List(..)) {
             collections.push(root);
         }
@@ -30,7 +34,8 @@ fn starts_or_ends_node(event: &Event<'_>) -> bool {
 }
 
 /// The style of one document. `file` is the style of the whole text.
-pub fn style(text: &str, root: &Node, file: Style) -> Style {
+pub fn document_style(text: &str, root: &Node, file: Style) -> Style {
+    // A document counts as JSON if it is in brackets and its first key or string is in double quotes.
     let first_key =
         text[root.range.clone()].trim_start_matches(|c: char| c.is_whitespace() || "[{".contains(c));
     let syntax = if !root.is_block() && first_key.starts_with('"') { Syntax::Json } else { Syntax::Yaml };
@@ -50,7 +55,7 @@ fn first_list_is_indented(text: &str, node: &Node) -> Option<bool> {
 }
 
 #[derive(Clone, Copy)]
-enum Collection {
+enum CollectionKind {
     Map,
     List,
 }
@@ -59,49 +64,49 @@ struct Reader<'t, E> {
     text: &'t str,
     events: E,
     /// The byte offset up to which the text has been consumed.
-    read_to: usize,
+    offset: usize,
 }
 
 impl<'t, E: Iterator<Item = (Event<'t>, Span)>> Reader<'t, E> {
-    fn node(&mut self) -> Option<Node> {
-        self.named_node().map(|(_, node)| node)
+    fn read_node(&mut self) -> Option<Node> {
+        self.read_node_and_text().map(|(_, node)| node)
     }
 
-    /// The next node, with its text if it is a scalar. None at the end of a collection.
-    fn named_node(&mut self) -> Option<(String, Node)> {
+    /// The next node, with its text if it is a scalar, for use as a key. None at the end of a collection.
+    fn read_node_and_text(&mut self) -> Option<(String, Node)> {
         let (event, span) = self.events.next()?;
         let span = span.byte_range()?;
         let anchor = event.anchor_id();
         let name = event.scalar().map(|(text, _)| text.to_owned()).unwrap_or_default();
         let (range, form) = match event {
-            Event::Scalar { style, .. } => self.scalar(span, style),
+            Event::Scalar { style, .. } => self.scalar_range(span, style),
             Event::Alias { anchor_id, .. } => (span, Form::Alias(anchor_id)),
-            Event::MappingStart { style, .. } => self.collection(span, style, Collection::Map),
-            Event::SequenceStart { style, .. } => self.collection(span, style, Collection::List),
+            Event::MappingStart { style, .. } => self.read_collection(span, style, CollectionKind::Map),
+            Event::SequenceStart { style, .. } => self.read_collection(span, style, CollectionKind::List),
             // A collection ends. Consume its closing bracket, if it has one.
             _ => {
                 if self.text[span.clone()].starts_with(['}', ']']) {
-                    self.read_to = span.start + 1;
+                    self.offset = span.start + 1;
                 }
                 return None;
             }
         };
-        self.read_to = range.end;
+        self.offset = range.end;
         Some((name, Node { range, form, anchor }))
     }
 
     /// The range of a scalar, without trailing whitespace. A block scalar's range starts at its `|` or `>`.
-    fn scalar(&self, span: Range<usize>, style: ScalarStyle) -> (Range<usize>, Form) {
+    fn scalar_range(&self, span: Range<usize>, style: ScalarStyle) -> (Range<usize>, Form) {
         let end = self.text[..span.end].trim_end().len();
         match style {
             ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. } => {
-                let start = self.next_word_if(|word| word.starts_with(['|', '>'])).unwrap_or(span.start);
+                let start = self.peek_word_if(|word| word.starts_with(['|', '>'])).unwrap_or(span.start);
                 let form = if self.text[start..].starts_with('|') { Form::Literal } else { Form::Scalar };
                 (start..end.max(start), form)
             }
             // An omitted value, as in `key:`, gets an empty range just after the colon.
             ScalarStyle::Plain { implicit: true, .. } => {
-                let rest = &self.text[self.read_to..];
+                let rest = &self.text[self.offset..];
                 let after_colon = rest.trim_start_matches(' ').strip_prefix(':').unwrap_or(rest);
                 let at = self.text.len() - after_colon.len();
                 (at..at, Form::Scalar)
@@ -111,75 +116,77 @@ impl<'t, E: Iterator<Item = (Event<'t>, Span)>> Reader<'t, E> {
     }
 
     /// Reads the entries of the collection whose start event has `span`, and returns its range and its form.
-    fn collection(
+    fn read_collection(
         &mut self,
         span: Range<usize>,
         style: StructureStyle,
-        collection: Collection,
+        collection: CollectionKind,
     ) -> (Range<usize>, Form) {
         let layout = if style == StructureStyle::Block { Layout::Block } else { Layout::Bracketed };
         let mut entries = Vec::new();
-        while let Some(entry) = self.next_entry(collection, layout) {
+        while let Some(entry) = self.read_entry(collection, layout) {
             entries.push(entry);
         }
         let entries_range =
             entries.first().zip(entries.last()).map(|(first, last)| first.range.start..last.range.end);
         let (opening_bracket, form) = match collection {
-            Collection::Map => ('{', Form::Map(layout, entries)),
-            Collection::List => ('[', Form::List(layout, entries)),
+            CollectionKind::Map => ('{', Form::Map(layout, entries)),
+            CollectionKind::List => ('[', Form::List(layout, entries)),
         };
         let has_brackets = self.text[span.start..].starts_with(opening_bracket);
         match (layout, entries_range) {
             (Layout::Block, Some(range)) => (range, form),
-            (Layout::Bracketed, _) if has_brackets => (span.start..self.read_to, form),
+            (Layout::Bracketed, _) if has_brackets => (span.start..self.offset, form),
             // A pair without braces, as in `[a: b]`, can only be replaced whole.
             (_, range) => (range.unwrap_or(span), Form::Scalar),
         }
     }
 
-    fn next_entry(&mut self, collection: Collection, layout: Layout) -> Option<Entry> {
+    fn read_entry(&mut self, collection: CollectionKind, layout: Layout) -> Option<Entry> {
         match collection {
-            Collection::Map => self.member(layout),
-            Collection::List => self.item(layout),
+            CollectionKind::Map => self.read_map_entry(layout),
+            CollectionKind::List => self.read_list_entry(layout),
         }
     }
 
     /// The next map entry. None at the end of the map.
-    fn member(&mut self, layout: Layout) -> Option<Entry> {
-        let (name, Node { range, .. }) = self.named_node()?;
-        let value = self.node()?;
-        Some(self.entry(range.start, Some(Key { name, range }), value, layout))
+    fn read_map_entry(&mut self, layout: Layout) -> Option<Entry> {
+        let (name, Node { range, .. }) = self.read_node_and_text()?;
+        let value = self.read_node()?;
+        Some(self.finish_entry(range.start, Some(Key { name, range }), value, layout))
     }
 
     /// The next list entry, including its dash. None at the end of the list.
-    fn item(&mut self, layout: Layout) -> Option<Entry> {
-        let read_to_before_dash = self.read_to;
-        let dash = if layout == Layout::Block { self.next_word_if(|word| word == "-") } else { None };
+    fn read_list_entry(&mut self, layout: Layout) -> Option<Entry> {
+        // Step over the dash first, because reading the value scans the text from `offset`.
+        let offset_before_dash = self.offset;
+        let dash = if layout == Layout::Block { self.peek_word_if(|word| word == "-") } else { None };
         if let Some(dash) = dash {
-            self.read_to = dash + 1;
+            self.offset = dash + 1;
         }
-        let Some(value) = self.node() else {
+        let Some(value) = self.read_node() else {
             // The list has ended. If it is a block, any dash found above belongs to an outer list.
             if layout == Layout::Block {
-                self.read_to = read_to_before_dash;
+                self.offset = offset_before_dash;
             }
             return None;
         };
         let start = dash.map_or(value.range.start, |dash| dash.min(value.range.start));
-        Some(self.entry(start, None, value, layout))
+        Some(self.finish_entry(start, None, value, layout))
     }
 
     /// Builds an entry, and consumes its text. In a block, that text runs to the end of the value's last line.
-    fn entry(&mut self, start: usize, key: Option<Key>, value: Node, layout: Layout) -> Entry {
+    fn finish_entry(&mut self, start: usize, key: Option<Key>, value: Node, layout: Layout) -> Entry {
         let rest = &self.text[value.range.end..];
-        let tail = if layout == Layout::Block { rest.find(['\r', '\n']).unwrap_or(rest.len()) } else { 0 };
-        self.read_to = value.range.end + tail;
-        Entry { range: start..self.read_to, key, value }
+        let line_rest_len =
+            if layout == Layout::Block { rest.find(['\r', '\n']).unwrap_or(rest.len()) } else { 0 };
+        self.offset = value.range.end + line_rest_len;
+        Entry { range: start..self.offset, key, value }
     }
 
     /// The offset of the next word, if `is_wanted` takes it. Skips comments, anchors, tags, `:`, `---` and `...`.
-    fn next_word_if(&self, is_wanted: impl Fn(&str) -> bool) -> Option<usize> {
-        let mut rest = &self.text[self.read_to..];
+    fn peek_word_if(&self, is_wanted: impl Fn(&str) -> bool) -> Option<usize> {
+        let mut rest = &self.text[self.offset..];
         loop {
             rest = rest.trim_start();
             let length =

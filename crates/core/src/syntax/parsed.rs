@@ -1,5 +1,5 @@
 //! A YAML or JSON text with its parsed documents. Finds the text of a value, and edits the text to match new values.
-//! A marker is a comment by which ytt, kpt or Flux fills in a value.
+//! A marker is a comment by which ytt, kpt or Flux fills in a value, such as `# kpt-set: ${region}`.
 
 use std::cell::OnceCell;
 use std::ops::Range;
@@ -14,11 +14,11 @@ use crate::base::Location;
 
 pub struct ParsedYaml {
     pub text: String,
-    /// A value that a marker fills in includes the marker's text; see [`markers`].
+    /// A value with a marker has the marker's text appended, so that later code does not take it for a literal.
     pub documents: Vec<Value>,
     pub has_markers: bool,
-    /// The byte ranges of each document's nodes. Built on first use, because most texts have no finding.
-    roots: OnceCell<Vec<Option<Node>>>,
+    /// Each document's tree of byte ranges, or None for a scalar. Built on first use, because most texts need none.
+    syntax_trees: OnceCell<Vec<Option<Node>>>,
 }
 
 pub fn is_collection(document: &Value) -> bool {
@@ -29,13 +29,14 @@ impl ParsedYaml {
     pub fn parse(text: &str) -> Result<Self, Unreadable> {
         let documents = yaml::parse(text)?;
         let has_markers = markers::has_marker(text);
-        let mut parsed = Self { text: text.to_owned(), documents, has_markers, roots: OnceCell::new() };
+        let mut parsed =
+            Self { text: text.to_owned(), documents, has_markers, syntax_trees: OnceCell::new() };
         if has_markers {
             let mut documents = parsed.documents.clone();
-            for (root, document) in parsed.roots().iter().zip(&mut documents) {
+            for (root, document) in parsed.syntax_trees().iter().zip(&mut documents) {
                 if let Some(root) = root {
-                    let in_settings = false;
-                    markers::include_in_values(text, root, document, in_settings);
+                    let is_below_settings_key = false;
+                    markers::append_to_values(text, root, document, is_below_settings_key);
                 }
             }
             parsed.documents = documents;
@@ -43,10 +44,11 @@ impl ParsedYaml {
         Ok(parsed)
     }
 
-    fn roots(&self) -> &[Option<Node>] {
-        self.roots.get_or_init(|| {
+    fn syntax_trees(&self) -> &[Option<Node>] {
+        self.syntax_trees.get_or_init(|| {
             let mut roots = outline::roots(&self.text);
-            // If the counts differ, the roots cannot be paired with the documents. Use none of them.
+            // The trees come from a second parse, and are paired with the documents by position. If the counts
+            // differ, that would pair them wrongly, so use none.
             if roots.len() != self.documents.iter().filter(|document| is_collection(document)).count() {
                 roots.clear();
             }
@@ -60,13 +62,13 @@ impl ParsedYaml {
 
     /// The byte range of the value at `at`, with its key. None if it is absent, or comes from an alias or a merge key.
     pub fn range(&self, document: usize, at: &Location) -> Option<Range<usize>> {
-        self.roots()[document].as_ref()?.find(at.parts())
+        self.syntax_trees()[document].as_ref()?.find(at.parts())
     }
 
-    /// The byte range to show for `at`, or for its nearest ancestor in the text. `within` is a range in the string at
-    /// `at`. It narrows the result only if that string is a `|` block.
+    /// The byte range to highlight in a message about `at`, or about its nearest ancestor in the text. `within` is a
+    /// range in the string at `at`. It narrows the result only if that string is a `|` block.
     pub fn place(&self, document: usize, at: &Location, within: Option<&Range<usize>>) -> Range<usize> {
-        let Some(root) = &self.roots()[document] else { return 0..0 };
+        let Some(root) = &self.syntax_trees()[document] else { return 0..0 };
         let (range, node) = root.locate(at.parts());
         if matches!(node.form, Form::Literal)
             && let Some(within) = within
@@ -99,7 +101,7 @@ impl ParsedYaml {
 
     /// Whether sops could no longer decrypt the text if its values were changed to `documents`.
     pub fn loses_signature(&self, documents: &[Value]) -> bool {
-        self.documents.iter().zip(documents).any(|(old, new)| sops::breaks(old, new))
+        self.documents.iter().zip(documents).any(|(old, new)| sops::edit_breaks_decryption(old, new))
     }
 
     /// The text, edited so that it parses to `documents`. None if it would parse to anything else, or if the edit would
@@ -109,12 +111,12 @@ impl ParsedYaml {
             return None;
         }
         let text = &self.text;
-        let roots = self.roots();
+        let roots = self.syntax_trees();
         let file_style = outline::file_style(text, roots.iter().flatten());
         let mut splices = Vec::new();
         for ((old, new), root) in self.documents.iter().zip(documents).zip(roots) {
             if let Some(root) = root {
-                let style = outline::style(text, root, file_style);
+                let style = outline::document_style(text, root, file_style);
                 splices.push(edit::splice(text, style, root, old, new));
             }
         }
@@ -123,7 +125,8 @@ impl ParsedYaml {
         if !parses_to_documents {
             return None;
         }
-        let moves_marker = self.has_markers && markers::bindings(&new_text) != markers::bindings(text);
+        let moves_marker =
+            self.has_markers && markers::markers_with_keys(&new_text) != markers::markers_with_keys(text);
         if moves_marker {
             return None;
         }

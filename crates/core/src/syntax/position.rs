@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::base::sensitive::{self, HIDDEN};
 
-/// How many bytes of a long line are shown on each side of a place.
+/// How many bytes of a long line are shown on each side of the highlight's start.
 const CONTEXT_BYTES: usize = 120;
 
 /// Both count from 1, and columns count characters.

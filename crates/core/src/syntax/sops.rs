@@ -8,20 +8,22 @@ pub fn is_signed(document: &Value) -> bool {
 
 /// Whether changing `old` to `new` breaks decryption. The MAC covers the plain values too, unless
 /// `mac_only_encrypted` is set. Even then, an encrypted value can only be decrypted at its original path.
-pub fn breaks(old: &Value, new: &Value) -> bool {
+pub fn edit_breaks_decryption(old: &Value, new: &Value) -> bool {
     if !is_signed(old) || old == new {
         return false;
     }
     let mac_covers_plain_values = old["sops"]["mac_only_encrypted"] != true;
-    mac_covers_plain_values || !keeps_encrypted(old, new)
+    mac_covers_plain_values || !keeps_encrypted_values(old, new)
 }
 
 /// Whether each encrypted value of `old` is in `new`, at the same path.
-fn keeps_encrypted(old: &Value, new: &Value) -> bool {
+fn keeps_encrypted_values(old: &Value, new: &Value) -> bool {
     match old {
-        Value::Object(members) => members.iter().all(|(key, member)| keeps_encrypted(member, &new[key])),
+        Value::Object(members) => {
+            members.iter().all(|(key, member)| keeps_encrypted_values(member, &new[key]))
+        }
         Value::Array(entries) => {
-            entries.iter().enumerate().all(|(index, entry)| keeps_encrypted(entry, &new[index]))
+            entries.iter().enumerate().all(|(index, entry)| keeps_encrypted_values(entry, &new[index]))
         }
         Value::String(text) if text.starts_with("ENC[") => old == new,
         _ => true,

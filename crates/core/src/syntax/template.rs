@@ -13,7 +13,8 @@ static ACTION: LazyLock<Regex> =
 
 /// Whether a template action caused the parse error: false if the same error remains with the actions masked.
 pub fn action_caused_error(text: &str, problem: &Unreadable) -> bool {
-    // Replace each action with a NUL. Keep its line breaks, so that line numbers stay comparable.
+    // Mask each action with a NUL, which `fill_masks` then replaces. Keep its line breaks, so that the two errors'
+    // line numbers stay comparable.
     let masked = ACTION.replace_all(text, |action: &Captures<'_>| {
         format!("\0{}", "\n".repeat(action[0].matches('\n').count()))
     });

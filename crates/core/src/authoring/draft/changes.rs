@@ -1,8 +1,12 @@
-//! Proposes a rule for one breaking schema change. If no conversion is certain, the rule stops the affected objects.
+//! Proposes a rule for one breaking schema change, for a draft of a rule pack (a YAML file of conversion rules). If no
+//! conversion is certain, it proposes a `stop` rule, which reports the affected objects as errors, and a question for
+//! the pack's author. A proposal's `settings` are the YAML keys of its action, which `rules/actions.rs` describes.
+//!
+//! For `spec.forProvider.a.b`, the section is `spec.forProvider`, and the `path_in_section` is `a.b`.
 
 use serde_json::{Map, Value, json};
 
-use super::proposal::{Proposal, Remark, Schemas, Verb};
+use super::proposal::{Action, AuthorComment, Proposal, Schemas};
 use super::removals;
 use crate::base::{FieldPath, inline, items, text};
 use crate::change::values::Limits;
@@ -14,48 +18,51 @@ use crate::openapi::{BY_CEL, Break, SchemaChange, field_at};
 /// that the rule is for the whole kind.
 pub fn propose(schemas: &Schemas<'_>, breakage: &Break) -> (Option<Section>, Proposal) {
     let path = breakage.path.clone().unwrap_or_default();
-    let nameable_ancestor = path.ancestors().find(is_nameable).unwrap_or_default();
-    let Some((section, field)) = Section::split(&nameable_ancestor).filter(|(_, field)| is_nameable(field))
+    // The rule is for `path` itself or, if a pack cannot express that, for its nearest ancestor that it can.
+    let rule_path = path.ancestors().find(is_valid_in_pack).unwrap_or_default();
+    let Some((section, path_in_section)) =
+        Section::split(&rule_path).filter(|(_, path_in_section)| is_valid_in_pack(path_in_section))
     else {
-        return (None, whole_kind(breakage));
+        return (None, stop_rule_for_kind(breakage));
     };
-    // If a pack cannot name the changed field, all it can do is stop the objects that set the field's ancestor.
-    let specific = if nameable_ancestor == path {
-        specific_rule(schemas, &breakage.change, &path, &field)
+    // A rule for an ancestor cannot convert the field. It can only stop the objects that set the ancestor.
+    let specific = if rule_path == path {
+        specific_rule(schemas, &breakage.change, &path, &path_in_section)
     } else {
         None
     };
-    let mut proposal = specific.unwrap_or_else(|| manual_check(&field, breakage));
-    // A change in status needs no decision, because the provider fills status in again.
-    if path.in_status() && matches!(proposal.remark, Remark::Decide(_)) {
-        proposal.remark = Remark::None;
+    let mut proposal = specific.unwrap_or_else(|| generic_stop_rule(&path_in_section, breakage));
+    // A change in status needs no question for the author, because the provider fills status in again.
+    if path.in_status() && matches!(proposal.comment, AuthorComment::Decide(_)) {
+        proposal.comment = AuthorComment::None;
     }
     (Some(section), proposal)
 }
 
-/// Whether a pack can write `path`. It cannot name a map's values, a list in a list, or a key with odd characters.
-fn is_nameable(path: &FieldPath) -> bool {
+/// Whether a pack's path syntax can express `path`. It has no way to name a map's values, a list directly in a list,
+/// or a key with special characters.
+fn is_valid_in_pack(path: &FieldPath) -> bool {
     path.to_string().parse::<FieldPath>().is_ok_and(|parsed| parsed == *path)
 }
 
-/// The rule that is made for this sort of change, if there is one. `path` starts at the object's root, and `field` at
-/// its section.
+/// The rule that is made for this sort of change, if there is one. `path` starts at the object's root.
 fn specific_rule(
     schemas: &Schemas<'_>,
     change: &SchemaChange,
     path: &FieldPath,
-    field: &FieldPath,
+    path_in_section: &FieldPath,
 ) -> Option<Proposal> {
     match change {
         SchemaChange::RemovedProperty { moved_to_status } => {
-            Some(removals::propose(schemas, path, field, *moved_to_status))
+            Some(removals::propose(schemas, path, path_in_section, *moved_to_status))
         }
         SchemaChange::Reshaped { from, to } | SchemaChange::Retyped { from, to } => {
-            retype(schemas, path, field, *from, *to)
+            retype_rule(schemas, path, path_in_section, *from, *to)
         }
-        SchemaChange::NewlyRequired => Some(require(schemas, path, field)),
+        SchemaChange::NewlyRequired => Some(require_rule(schemas, path, path_in_section)),
+        // A rule can repeat schema keywords such as `maximum`, but not a CEL expression.
         SchemaChange::Restricted { by } if !by.starts_with(BY_CEL) => {
-            limit(field_at(schemas.new, path), field)
+            stop_rule_for_limits(field_at(schemas.new, path), path_in_section)
         }
         SchemaChange::Restricted { .. }
         | SchemaChange::RemovedKind
@@ -65,27 +72,32 @@ fn specific_rule(
 }
 
 /// A `stop` rule for every object of the kind.
-fn whole_kind(breakage: &Break) -> Proposal {
+fn stop_rule_for_kind(breakage: &Break) -> Proposal {
     let no_field = FieldPath::default();
     match breakage.change {
         SchemaChange::RemovedKind => {
-            let keys = json!({"instead": "Manage its live resource another way before the upgrade."});
-            Proposal::new(Verb::Stop, &no_field, "the new release has no such kind", keys).deciding(
+            let settings = json!({"instead": "Manage its live resource another way before the upgrade."});
+            let stop = Proposal::new(Action::Stop, &no_field, "the new release has no such kind", settings);
+            stop.with_question_for_author(
                 "does another kind take over? If it uses the same external name, list it and make this a `replace`.",
             )
         }
         SchemaChange::ChangedScope => {
-            let keys = json!({"instead": "Create it anew in the other scope, with the same external name."});
-            Proposal::new(Verb::Stop, &no_field, "its scope has changed", keys)
-                .deciding("how do these objects get into the other scope? No rule can move them.")
+            let settings =
+                json!({"instead": "Create it anew in the other scope, with the same external name."});
+            Proposal::new(Action::Stop, &no_field, "its scope has changed", settings)
+                .with_question_for_author(
+                    "how do these objects get into the other scope? No rule can move them.",
+                )
         }
-        _ => manual_check(&no_field, breakage),
+        _ => generic_stop_rule(&no_field, breakage),
     }
 }
 
 /// A `stop` rule, for a change that no other action handles.
-fn manual_check(field: &FieldPath, breakage: &Break) -> Proposal {
-    // The reason is the break's description without the section's path, so that sections can share the rule.
+fn generic_stop_rule(path_in_section: &FieldPath, breakage: &Break) -> Proposal {
+    // The reason is the change's description, with `spec.forProvider.a` shortened to `a`. Each section then gets an
+    // equal proposal, and these merge into one rule.
     let mut why = breakage.to_string();
     for section in Section::MANAGED {
         why = why.replacen(&format!("{}.", section.path()), "", 1);
@@ -94,15 +106,18 @@ fn manual_check(field: &FieldPath, breakage: &Break) -> Proposal {
     if why.starts_with(' ') {
         why.insert_str(0, "the object");
     }
-    Proposal::new(Verb::Stop, field, why, json!({"instead": "Check it against the new schema."}))
-        .deciding("which objects does this break? Say in `instead` what their owners should write.")
+    Proposal::new(Action::Stop, path_in_section, why, json!({"instead": "Check it against the new schema."}))
+        .with_question_for_author(
+            "which objects does this break? Say in `instead` what their owners should write.",
+        )
 }
 
-/// The rule for a field whose type changed. None if no rule could tell an old value from a new one.
-fn retype(
+/// The rule for a field whose type changed. None if no rule could tell an old value from a new one. Tries in order:
+/// adding or removing a list, converting a scalar, turning a map of strings into a typed object, and asking the user.
+fn retype_rule(
     schemas: &Schemas<'_>,
     path: &FieldPath,
-    field: &FieldPath,
+    path_in_section: &FieldPath,
     from: Form,
     to: Form,
 ) -> Option<Proposal> {
@@ -113,37 +128,47 @@ fn retype(
     }
     let old_schema = field_at(schemas.old, path);
     let new_schema = field_at(schemas.new, path);
-    let keys = json!({"from": from, "to": to});
+    let settings = json!({"from": from, "to": to});
 
     // A pack can add or remove a list only around a whole field of a known type.
     let is_list_entry = path.without_entry() != *path;
     if !is_list_entry && from != Form::Any {
         if from == Form::List && Form::of(&old_schema["items"]) == Some(to) {
-            return Some(Proposal::new(Verb::Rewrap, field, "it is no longer a list of one", keys));
+            return Some(Proposal::new(
+                Action::Rewrap,
+                path_in_section,
+                "it is no longer a list of one",
+                settings,
+            ));
         }
         if to == Form::List && Form::of(&new_schema["items"]) == Some(from) {
-            return Some(Proposal::new(Verb::Rewrap, field, "it is a list now", keys));
+            return Some(Proposal::new(Action::Rewrap, path_in_section, "it is a list now", settings));
         }
     }
     let why = format!("its type is now {to}, and was {from}");
     if are_convertible_scalars(from, to) {
-        return Some(Proposal::new(Verb::Retype, field, why, keys));
+        return Some(Proposal::new(Action::Retype, path_in_section, why, settings));
     }
     let is_string_map = from == Form::Map && old_schema["additionalProperties"]["type"] == "string";
     if is_string_map
         && !path.crosses_list()
         && let Some(members) = shape_members(&new_schema["items"])
     {
-        let reshape =
-            Proposal::new(Verb::Reshape, field, "it is now a list of one object", json!({"was": "map"}));
+        let reshape = Proposal::new(
+            Action::Reshape,
+            path_in_section,
+            "it is now a list of one object",
+            json!({"was": "map"}),
+        );
         return Some(Proposal { shape: Some(members), ..reshape });
     }
-    let manual_keys = json!({"from": from, "to": to, "instead": "Write it as the new schema describes it."});
-    let manual_retype = Proposal::new(Verb::Retype, field, why, manual_keys);
-    Some(manual_retype.deciding("how is an old value written now? Say it in `instead`."))
+    let manual_settings =
+        json!({"from": from, "to": to, "instead": "Write it as the new schema describes it."});
+    let manual_retype = Proposal::new(Action::Retype, path_in_section, why, manual_settings);
+    Some(manual_retype.with_question_for_author("how is an old value written now? Say it in `instead`."))
 }
 
-/// Whether `retype` converts between the two types: a string and any other scalar, or two numeric types.
+/// Whether a `retype` rule converts between the two types: a string and any other scalar, or two numeric types.
 fn are_convertible_scalars(from: Form, to: Form) -> bool {
     match (from, to) {
         (Form::String, other) | (other, Form::String) => other.is_scalar(),
@@ -152,8 +177,9 @@ fn are_convertible_scalars(from: Form, to: Form) -> bool {
     }
 }
 
-/// The members of a `reshape` rule, from the schema of the new list's entry. None unless all are plain strings or
-/// numbers. The old map's keys went to Terraform unchanged, so they are in snake case. Any other key stops the object.
+/// The members of a `reshape` rule, from the schema of the new list's entry: for example,
+/// `{dayOfWeek: {type: number, oldKey: day_of_week}}`. None unless all are strings or numbers without an `enum`.
+/// The provider passed the old map's keys to Terraform unchanged, so they are in snake case.
 fn shape_members(entry_schema: &Value) -> Option<Value> {
     let mut members = Map::new();
     for (name, schema) in properties(entry_schema) {
@@ -187,29 +213,31 @@ fn snake_case(name: &str) -> String {
 }
 
 /// The rule for a field that the new schema requires.
-fn require(schemas: &Schemas<'_>, path: &FieldPath, field: &FieldPath) -> Proposal {
-    let mut proposal = Proposal::new(Verb::Require, field, "it is required now", json!({}));
+fn require_rule(schemas: &Schemas<'_>, path: &FieldPath, path_in_section: &FieldPath) -> Proposal {
+    let mut proposal = Proposal::new(Action::Require, path_in_section, "it is required now", json!({}));
     let parent = field_at(schemas.new, &path.parent());
     let required_keys = items(&parent.get("items").unwrap_or(parent)["required"]);
     let is_in_required_list = required_keys.iter().any(|key| text(key) == path.leaf());
-    // If the `required` list lacks the field, then a CEL "required parameter" rule demands it.
+    // If the `required` list lacks the field, then the provider's CEL "required parameter" check demands it. That check
+    // also accepts the field in `initProvider`, and `parameter: true` makes the rule do the same.
     if !is_in_required_list {
-        proposal.keys["parameter"] = true.into();
+        proposal.settings["parameter"] = true.into();
     }
     let sole_allowed_value = match items(&field_at(schemas.new, path)["enum"]) {
         [value] => Some(value),
         _ => None,
     };
     let Some(default) = field_at(schemas.old, path).get("default").or(sole_allowed_value) else {
-        return proposal
-            .deciding("is one value right for every object that lacks it? Then give it as `default`.");
+        return proposal.with_question_for_author(
+            "is one value right for every object that lacks it? Then give it as `default`.",
+        );
     };
-    proposal.keys["default"] = default.clone();
+    proposal.settings["default"] = default.clone();
     proposal
 }
 
 /// A `stop` rule for values outside the new limits. None if a pack cannot state them, as with an unsupported regex.
-fn limit(schema: &Value, field: &FieldPath) -> Option<Proposal> {
+fn stop_rule_for_limits(schema: &Value, path_in_section: &FieldPath) -> Option<Proposal> {
     let mut limits = json!({});
     for keyword in Limits::KEYWORDS {
         if let Some(value) = schema.get(keyword) {
@@ -220,7 +248,7 @@ fn limit(schema: &Value, field: &FieldPath) -> Option<Proposal> {
         return None;
     }
     let instead = format!("Write a value within {}.", inline(&limits));
-    let keys = json!({"unless": limits, "instead": instead});
-    let stop = Proposal::new(Verb::Stop, field, "fewer values are allowed now", keys);
-    Some(stop.deciding("what do the other values become? Say it in `instead`."))
+    let settings = json!({"unless": limits, "instead": instead});
+    let stop = Proposal::new(Action::Stop, path_in_section, "fewer values are allowed now", settings);
+    Some(stop.with_question_for_author("what do the other values become? Say it in `instead`."))
 }

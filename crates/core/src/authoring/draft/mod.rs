@@ -1,5 +1,6 @@
-//! Drafts a rule pack with a rule for each breaking change between two releases. If the schemas show how to convert
-//! a change, its rule converts. Otherwise the rule stops the affected objects, and a comment says what to decide.
+//! Drafts a rule pack (a YAML file of conversion rules) with a rule for each break: a schema change between two
+//! releases that can invalidate an object. If the schemas show how to convert a change, its rule converts. Otherwise
+//! the rule stops the affected objects with an error, and a comment asks the pack's author what to do.
 
 mod changes;
 mod proposal;
@@ -32,18 +33,20 @@ pub fn draft(diff: &Diff, old: &Release, new: &Release) -> String {
     let mut rules = Rules::new();
     for kind_breaks in diff.breaks.chunk_by(|a, b| a.kind == b.kind) {
         let kind = &kind_breaks[0].kind;
+        // Kinds that need the same rule share it.
         for (proposal, sections) in proposals_for_kind(&Schemas::of(kind, old, new), kind_breaks) {
             rules.entry(DraftRule { proposal, sections }).or_default().push(kind.clone());
         }
         kinds.push(kind.clone());
     }
     add_other_versions(&mut kinds, new);
-    rules.sort_by(|left, _, right, _| left.proposal.order().cmp(&right.proposal.order()));
+    rules.sort_by(|left, _, right, _| left.proposal.sort_key().cmp(&right.proposal.sort_key()));
     text::pack(&kinds, &rules)
 }
 
 /// Proposes the rules for one kind's breaks, each with the sections that need it.
 fn proposals_for_kind(schemas: &Schemas<'_>, kind_breaks: &[Break]) -> IndexMap<Proposal, Vec<Section>> {
+    // Skip breaks inside a removed field. A removed version needs no rule, as the kind's `newVersion` covers it.
     let mut breaks: Vec<_> =
         outermost(kind_breaks).filter(|breakage| breakage.change != SchemaChange::RemovedVersion).collect();
     // Sort status last. Where the spec and status share one rule, the one proposed for the spec is then kept.
@@ -52,9 +55,10 @@ fn proposals_for_kind(schemas: &Schemas<'_>, kind_breaks: &[Break]) -> IndexMap<
     let mut proposals: IndexMap<Proposal, Vec<Section>> = IndexMap::new();
     for breakage in breaks {
         let (section, mut proposal) = propose(schemas, breakage);
-        // A field that is removed from `forProvider`, `initProvider` and `atProvider` gets one rule for all.
+        // A field that is removed from `forProvider`, `initProvider` and `atProvider` gets one rule for all three, even
+        // if their proposals differ in wording: reuse the first proposal.
         let same_removal = proposals.iter().find(|(earlier, earlier_sections)| {
-            earlier.drops_the_same_as(&proposal)
+            earlier.deletes_same_field_as(&proposal)
                 && earlier_sections.iter().chain(&section).all(|section| Section::MANAGED.contains(section))
         });
         if let Some((earlier, _)) = same_removal {
@@ -70,8 +74,8 @@ fn proposals_for_kind(schemas: &Schemas<'_>, kind_breaks: &[Break]) -> IndexMap<
     proposals
 }
 
-/// Adds every other served version of each kind that changes in place. If a pack lists only one version of a kind,
-/// that entry's rules apply to all versions.
+/// Adds every other served version of each kind that keeps its API version. If a pack listed only one version of such a
+/// kind, that version's rules would apply to all its versions.
 fn add_other_versions(kinds: &mut Vec<Kind>, new: &Release) {
     let in_place_kinds = kinds.iter().filter(|kind| kind.new_version.is_none() && new.crd(kind).is_some());
     let served_kinds: Vec<_> = in_place_kinds.flat_map(|kind| new.versions_of(kind)).collect();

@@ -24,10 +24,10 @@ impl<'a> Schemas<'a> {
     }
 }
 
-/// A rule's action, in the order in which the rules run. `Rewrap` adds or removes a list around a value. It is last,
-/// so that the findings of all other rules have the old path.
+/// A rule's action, in the order in which the rules run. `Rewrap` is a `retype` that adds or removes a list around a
+/// value. That changes the paths below it, so it runs last: other rules' messages then name the original paths.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Verb {
+pub enum Action {
     Move,
     Secret,
     Remove,
@@ -40,20 +40,21 @@ pub enum Verb {
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Proposal {
-    pub verb: Verb,
+    pub action: Action,
     /// Relative to the section, such as `spec.forProvider`. Empty if the rule is for the whole kind.
     pub field: FieldPath,
-    /// The action's YAML keys other than `field` and `shape`, as an object.
-    pub keys: Value,
+    /// The action's other settings as a JSON object, printed as they are. They use the keys of the action's struct in
+    /// `rules/actions.rs`, such as `{"to": "region"}` for a `move`. The printer adds `field` and `shape`.
+    pub settings: Value,
     pub why: String,
-    pub remark: Remark,
+    pub comment: AuthorComment,
     /// The members of the shape that a `reshape` needs.
     pub shape: Option<Value>,
 }
 
 /// The comment for the pack's author that is printed above the rule.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Remark {
+pub enum AuthorComment {
     None,
     /// The rule converts, on evidence that a person should look at.
     Check(String),
@@ -62,27 +63,34 @@ pub enum Remark {
 }
 
 impl Proposal {
-    pub fn new(verb: Verb, field: &FieldPath, why: impl Into<String>, keys: Value) -> Self {
-        Self { verb, field: field.clone(), keys, why: why.into(), remark: Remark::None, shape: None }
+    pub fn new(action: Action, field: &FieldPath, why: impl Into<String>, settings: Value) -> Self {
+        Self {
+            action,
+            field: field.clone(),
+            settings,
+            why: why.into(),
+            comment: AuthorComment::None,
+            shape: None,
+        }
     }
 
     /// Adds a question that the pack's author has to answer.
-    pub fn deciding(self, question: impl Into<String>) -> Self {
-        Self { remark: Remark::Decide(question.into()), ..self }
+    pub fn with_question_for_author(self, question: impl Into<String>) -> Self {
+        Self { comment: AuthorComment::Decide(question.into()), ..self }
     }
 
     /// Whether both rules delete the same field.
-    pub fn drops_the_same_as(&self, other: &Self) -> bool {
-        self.field == other.field && self.drops_field() && other.drops_field()
+    pub fn deletes_same_field_as(&self, other: &Self) -> bool {
+        self.field == other.field && self.deletes_field() && other.deletes_field()
     }
 
-    fn drops_field(&self) -> bool {
-        matches!(self.verb, Verb::Secret | Verb::Remove)
+    fn deletes_field(&self) -> bool {
+        matches!(self.action, Action::Secret | Action::Remove)
     }
 
-    /// The sort key: by verb, and among `Rewrap` rules the deepest field first.
-    pub fn order(&self) -> impl Ord {
-        let depth = if self.verb == Verb::Rewrap { self.field.segments().len() } else { 0 };
-        (self.verb, Reverse(depth))
+    /// The sort key: by action, and among `Rewrap` rules the deepest field first, while its parents' paths still hold.
+    pub fn sort_key(&self) -> impl Ord {
+        let depth = if self.action == Action::Rewrap { self.field.segments().len() } else { 0 };
+        (self.action, Reverse(depth))
     }
 }

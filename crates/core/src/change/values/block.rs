@@ -1,5 +1,6 @@
-//! Converts a block: a field that only the new provider release has, and that holds one object. A release may declare
-//! it as a list of one object or as a plain object, so the value is wrapped or unwrapped to match the CRD.
+//! Applies a `block` rule. Its field exists only in the new provider release, and holds one object. A release may
+//! declare it as a list of one (`[{a: 1}]`) or as a plain object (`{a: 1}`), so the value is changed to match the CRD.
+//! Each edit or problem is reported as a finding (a message to the user). `reshape` rules share the helpers here.
 
 use serde_json::{Value, json};
 
@@ -39,34 +40,35 @@ pub fn why_wrapped(form: Form) -> &'static str {
 
 impl Converter for Block {
     fn forward(&self, pass: &mut Pass<'_>) {
-        let Some((at, old)) = pass.matches().pop() else { return };
+        let Some((at, old)) = pass.field_values().pop() else { return };
         let form = pass.form.unwrap_or(self.becomes);
         let has_right_form = form.takes(&old);
-        // A newly written value of the right form goes on, to have its keys checked.
-        if old.is_null() || (has_right_form && pass.is_stored(&old)) {
+        // The right form alone is not enough to return early: a newly written value also has its keys checked.
+        if old.is_null() || (has_right_form && pass.is_already_stored(&old)) {
             return;
         }
         let finding = match checked_entry(pass, &old) {
             Ok(_) if has_right_form => return,
-            Ok(entry) => rewrap(pass, at, entry.map(|entry| wrapped(form, entry)), form),
+            Ok(entry) => replace_wrapping(pass, at, entry.map(|entry| wrapped(form, entry)), form),
             // Do not remove an invalid stored value: the provider would then change the live resource.
             Err(Problem { what, fix }) => {
-                pass.finding(Severity::Error, at.clone(), format!("{at} {what}."), fix)
+                pass.new_finding(Severity::Error, at.clone(), format!("{at} {what}."), fix)
             }
         };
-        pass.report(&old, finding);
+        pass.add_finding(&old, finding);
     }
 
-    /// Reports a write that sets the field while the old provider is installed. Our widened CRD accepts the field,
-    /// but that provider ignores it.
+    /// Reports a write that sets the field while the old provider is installed. We have added the field to that
+    /// provider's CRD, so the API server accepts it, but the provider would ignore it.
     fn backward(&self, pass: &mut Pass<'_>) {
-        let Some((at, value)) = pass.matches().pop() else { return };
-        if value.is_null() || pass.is_stored(&value) {
+        let Some((at, value)) = pass.field_values().pop() else { return };
+        if value.is_null() || pass.is_already_stored(&value) {
             return;
         }
         let message = format!("The installed provider has no {at}, and would ignore it.");
-        let finding = pass.finding(Severity::Error, at, message, "Set it once the provider is upgraded.");
-        // Only warn if the object has an external name: it may be restored from a backup, and must keep its value.
+        let finding = pass.new_finding(Severity::Error, at, message, "Set it once the provider is upgraded.");
+        // An object with an external name may be coming back from a backup, and must keep its value. So let that
+        // write through with a warning.
         pass.findings.push(match pass.input.external_name() {
             Some(_) => Finding { preexisting: true, ..finding.with_severity(Severity::Warning) },
             None => finding,
@@ -89,7 +91,7 @@ impl Converter for Block {
 fn checked_entry<'a>(pass: &Pass<'_>, value: &'a Value) -> Result<Option<&'a Entry>, Problem> {
     let Some(entry) = members::sole_entry(value)? else { return Ok(None) };
     let known_keys = pass.schema_members;
-    if known_keys.is_empty() || pass.path().in_status() || pass.is_stored(value) {
+    if known_keys.is_empty() || pass.path().in_status() || pass.is_already_stored(value) {
         return Ok(Some(entry));
     }
     match entry.keys().find(|key| !known_keys.contains(key)) {
@@ -101,19 +103,19 @@ fn checked_entry<'a>(pass: &Pass<'_>, value: &'a Value) -> Result<Option<&'a Ent
     }
 }
 
-/// Calls `rewrite`, giving the change between a list and an object as the reason.
-pub(super) fn rewrap(pass: &mut Pass<'_>, at: Location, new: Option<Value>, form: Form) -> Finding {
-    rewrite(pass, at, new, why_wrapped(form))
+/// `replace_value` for a change between a list of one and a plain object.
+pub(super) fn replace_wrapping(pass: &mut Pass<'_>, at: Location, new: Option<Value>, form: Form) -> Finding {
+    replace_value(pass, at, new, why_wrapped(form))
 }
 
 /// Sets the field to `new`, or removes it for `None`. Returns the note that tells the user.
-pub(super) fn rewrite(pass: &mut Pass<'_>, at: Location, new: Option<Value>, why: &str) -> Finding {
+pub(super) fn replace_value(pass: &mut Pass<'_>, at: Location, new: Option<Value>, why: &str) -> Finding {
     let key = pass.path().leaf();
     let fix = match &new {
-        Some(new) => format!("Write `{key}: {}`.", pass.show(new)),
+        Some(new) => format!("Write `{key}: {}`.", pass.quote_value(new)),
         None => format!("Delete the empty `{key}`."),
     };
     at.assign(pass.object, new);
     let message = format!("{at} is written differently: {why}.");
-    pass.finding(Severity::Note, at, message, fix)
+    pass.new_finding(Severity::Note, at, message, fix)
 }

@@ -1,4 +1,5 @@
-//! Checks a field's value without changing it. A value that fails is an error, which blocks the object's conversion.
+//! Applies a `stop` or `refuse` rule on a field: checks the value without changing it. A value that fails is reported
+//! as an error, which blocks the object's conversion. For `stop`, the user can lift that with `--accept RULE_ID`.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -27,7 +28,7 @@ pub enum Stops {
 
 impl Converter for Check {
     fn forward(&self, pass: &mut Pass<'_>) {
-        for (at, value) in pass.matches() {
+        for (at, value) in pass.field_values() {
             let is_set_in_spec = !at.in_status() && !value.is_null();
             let fails = match &self.stops {
                 Stops::Any => is_set_in_spec,
@@ -40,12 +41,15 @@ impl Converter for Check {
             let why = &pass.change.rule.why;
             let message = match self.stops {
                 Stops::Any => format!("{at} is set: {why}."),
-                Stops::Outside(_) | Stops::Matching(_) => format!("{at} is {}: {why}.", pass.show(&value)),
+                Stops::Outside(_) | Stops::Matching(_) => {
+                    format!("{at} is {}: {why}.", pass.quote_value(&value))
+                }
             };
             if !self.needs_acceptance() {
-                pass.report(&value, pass.finding(Severity::Error, at, message, &self.instead));
-            } else if let Some(question) = pass.ask(at, message, &self.instead, "leave it as it is") {
-                pass.report(&value, question);
+                pass.add_finding(&value, pass.new_finding(Severity::Error, at, message, &self.instead));
+            } else if let Some(error) = pass.acceptance_error(at, message, &self.instead, "leave it as it is")
+            {
+                pass.add_finding(&value, error);
             }
         }
     }

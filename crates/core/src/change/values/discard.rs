@@ -1,4 +1,4 @@
-//! Deletes the value of a field that the new provider release has removed, and reports the loss.
+//! Applies a `remove` rule: deletes a field that the new provider release no longer has, and reports the loss.
 
 use serde_json::Value;
 
@@ -17,22 +17,24 @@ pub struct Discard {
 
 impl Converter for Discard {
     fn forward(&self, pass: &mut Pass<'_>) {
-        for (at, value) in pass.matches() {
+        for (at, value) in pass.field_values() {
             let is_empty = value.is_null() || value == "" || value.as_array().is_some_and(Vec::is_empty);
             let is_harmless = is_empty || at.in_status() || self.harmless.contains(&value);
             let message = pass.removal_message(&at);
-            // `ask` returns None once the user has accepted the loss.
+            // `acceptance_error` returns None once the user has accepted the loss.
             if self.asks
                 && !is_harmless
-                && let Some(question) = pass.ask(at.clone(), message.clone(), &self.instead, "drop it")
+                && let Some(error) =
+                    pass.acceptance_error(at.clone(), message.clone(), &self.instead, "drop it")
             {
-                pass.report(&value, question);
+                pass.add_finding(&value, error);
                 continue;
             }
             at.remove(pass.object);
             let severity = if is_harmless { Severity::Note } else { Severity::Warning };
-            let fix = format!("Delete `{}: {}`. {}", pass.path().leaf(), pass.show(&value), self.instead);
-            pass.report(&value, pass.finding(severity, at, message, fix));
+            let fix =
+                format!("Delete `{}: {}`. {}", pass.path().leaf(), pass.quote_value(&value), self.instead);
+            pass.add_finding(&value, pass.new_finding(severity, at, message, fix));
         }
     }
 

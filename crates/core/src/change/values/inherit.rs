@@ -17,9 +17,9 @@ impl Converter for Inherit {
         let Some(observed) = value_in(pass, Section::Observed) else { return };
         let at = pass.path().fixed_prefix();
         let message = format!("{at} is not set: {}.", pass.change.rule.why);
-        let fix = format!("Add `{}: {}`, as observed.", pass.path().leaf(), pass.show(&observed));
+        let fix = format!("Add `{}: {}`, as observed.", pass.path().leaf(), pass.quote_value(&observed));
         at.set(pass.object, observed.clone());
-        pass.report(&observed, pass.finding(Severity::Note, at, message, fix));
+        pass.add_finding(&observed, pass.new_finding(Severity::Note, at, message, fix));
     }
 
     fn reads_value(&self) -> bool {

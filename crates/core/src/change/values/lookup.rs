@@ -1,7 +1,12 @@
-//! Replaces a field by a sibling field whose values differ, such as `cluster` by `region`.
+//! Applies a `rename` rule that has a table: replaces a field by a sibling field with other values, as in
+//! `cluster: us-east-1` -> `region: us-east`. The new value is never derived from the old one's text, because a wrong
+//! value could make the provider replace the live resource. It comes from the table, or from the entry's peer.
 //!
-//! The new value comes from status or from a table, and is never computed: a wrong value could make the provider
-//! replace the live resource. An entry is the object that holds the field, and its peer is its match in status or spec.
+//! An entry is the JSON object that holds the field: `forProvider` itself, say, or one item of a list. The peer of an
+//! entry in the spec is the same entry in `status.atProvider`, and the peer of one in status is in `spec.forProvider`.
+//!
+//! For one section, such as `spec.forProvider`, `forward` indexes the peers, chooses each entry's new value, and then
+//! replaces the field. It tells the user of each edit or failure in a finding.
 
 use std::collections::HashMap;
 
@@ -22,7 +27,7 @@ pub struct Lookup {
     /// The table's name, by which users add pairs to it.
     pub name: String,
     pub table: Table,
-    /// The members that pair a list entry in the spec with its entry in status.
+    /// The keys whose values pair a list entry in the spec with its entry in status, such as `bucketName`.
     pub match_by: Vec<String>,
 }
 
@@ -34,10 +39,11 @@ impl Lookup {
     }
 }
 
-/// One value of the old field, and what `resolve` chose for its sibling.
-struct Resolution {
+/// One value of the old field, and what `choose_new_value` chose for its sibling.
+struct Choice {
     at: Location,
     old: Value,
+    /// `Ok(None)` if the old field is empty, and so is only deleted.
     outcome: Result<Option<Value>, Unresolved>,
 }
 
@@ -51,41 +57,43 @@ enum Unresolved {
 
 impl Converter for Lookup {
     fn forward(&self, pass: &mut Pass<'_>) {
-        // Leave status unconverted while the spec has an error: converting the spec later reads it.
+        // The spec is converted before status. If that failed, leave status as it is: the next attempt needs the
+        // old field there to confirm the peer's value.
         if pass.path().in_status()
             && pass.findings.iter().any(|finding| finding.is_error() && finding.rule == pass.change.rule.id)
         {
             return;
         }
-        let matches = pass.matches();
+        let matches = pass.field_values();
         if matches.is_empty() {
             return;
         }
-        let peers = Peers::of(pass, self);
-        let mut resolutions = Vec::with_capacity(matches.len());
+        let peers = PeerIndex::build(pass, self);
+        let mut choices = Vec::with_capacity(matches.len());
         for (at, old) in matches {
-            let outcome = resolve(pass, self, &peers, &at, &old);
-            resolutions.push(Resolution { at, old, outcome });
+            let outcome = choose_new_value(pass, self, &peers, &at, &old);
+            choices.push(Choice { at, old, outcome });
         }
-        // Convert all entries of a list or none, because the `kept` annotation saves and restores a list as a whole.
-        let is_blocked = resolutions.iter().any(|resolution| resolution.outcome.is_err());
-        for Resolution { at, old, outcome } in resolutions {
+        // Convert all entries of a list or none: our `kept` annotation, which records old values for a rollback,
+        // saves and restores a list as a whole.
+        let is_blocked = choices.iter().any(|choice| choice.outcome.is_err());
+        for Choice { at, old, outcome } in choices {
             let finding = match outcome {
                 Err(problem) => unresolved_error(pass, self, at, &old, problem),
                 Ok(_) if is_blocked => continue,
-                Ok(new) => rename(pass, at, &old, new),
+                Ok(new) => replace_field(pass, at, &old, new),
             };
-            pass.report(&old, finding);
+            pass.add_finding(&old, finding);
         }
     }
 }
 
-/// Chooses the sibling's value from the one already set (`declared`), the table and the entry's peer.
-/// None if the old field is empty.
-fn resolve(
+/// Chooses the sibling field's value for the old field at `at`. None if the old field is empty.
+/// The candidates are the value that the sibling already has (`declared`), the table's value, and the peer's.
+fn choose_new_value(
     pass: &Pass<'_>,
     lookup: &Lookup,
-    peers: &Peers<'_>,
+    peers: &PeerIndex<'_>,
     at: &Location,
     old: &Value,
 ) -> Result<Option<Value>, Unresolved> {
@@ -95,20 +103,23 @@ fn resolve(
     let entry = at.parent().get(pass.object).unwrap_or(&Value::Null);
     let declared = non_empty_text(&entry[sibling_key(pass)]);
     let from_table = old.as_str().and_then(|old| lookup.translate(old));
-    let peer = peers.of_entry(lookup, entry, old);
+    let peer = peers.values_for(lookup, entry, old);
 
     let new = if pass.path().in_status() {
-        declared.or(from_table).or(peer.exact).or(peer.likely)
+        declared.or(from_table).or(peer.confirmed).or(peer.unconfirmed)
     } else if declared.is_none() && pass.path().crosses_list() {
-        // A newly added list entry may match an observed one by name only, so the table goes before `likely`.
-        peer.exact.or(from_table).or(peer.likely)
+        // The user may just have added this list entry, with the match key of an observed entry that has another
+        // value. So the table goes before the unconfirmed value.
+        peer.confirmed.or(from_table).or(peer.unconfirmed)
     } else if declared.is_none() {
-        peer.exact.or(peer.likely).or(from_table)
-    } else if peer.exact.is_some() && pass.is_stored(old) {
-        // For a stored old value, the observed value overrides the declared one. It cannot change the live resource.
-        peer.exact
+        peer.confirmed.or(peer.unconfirmed).or(from_table)
+    } else if peer.confirmed.is_some() && pass.is_already_stored(old) {
+        // Both fields are set, and the cluster already holds the old value. Take the value from status even if
+        // `declared` differs: it is what the live resource has, so writing it changes nothing there.
+        peer.confirmed
     } else {
-        ensure_agreement(pass, declared, peer.exact.or(from_table))?;
+        // Both fields are set, and nothing says which to trust, so they have to agree.
+        ensure_agreement(pass, declared, peer.confirmed.or(from_table))?;
         declared
     };
     match new {
@@ -125,98 +136,98 @@ fn ensure_agreement(
 ) -> Result<(), Unresolved> {
     match (declared, expected) {
         (Some(declared), Some(expected)) if declared != expected => Err(Unresolved::Contradiction {
-            declared: pass.show(&declared.into()),
-            expected: pass.show(&expected.into()),
+            declared: pass.quote_value(&declared.into()),
+            expected: pass.quote_value(&expected.into()),
         }),
         _ => Ok(()),
     }
 }
 
-/// The sibling field's value in an entry's peer.
-struct Peer<'a> {
-    /// From a peer that has the same value in the old field.
-    exact: Option<&'a str>,
-    /// From a peer without the old field. Set only if spec and status each have one entry with this identity.
-    likely: Option<&'a str>,
+/// The new field's value (`region`) in an entry's peer.
+struct PeerValues<'a> {
+    /// Set if the peer's old field (`cluster`) equals the entry's, which confirms that the two values correspond.
+    confirmed: Option<&'a str>,
+    /// Set if the peer lacks the old field, and spec and status each have only one entry with this match key.
+    unconfirmed: Option<&'a str>,
 }
 
-/// An entry's values for the `match_by` keys. Peers have equal identities.
-type Identity<'a> = Vec<&'a Value>;
+/// An entry's values for the `match_by` keys. Peers have equal match keys.
+type MatchKey<'a> = Vec<&'a Value>;
 
-fn identity_of<'a>(lookup: &Lookup, entry: &'a Value) -> Identity<'a> {
+fn match_key_of<'a>(lookup: &Lookup, entry: &'a Value) -> MatchKey<'a> {
     lookup.match_by.iter().map(|key| &entry[key]).collect()
 }
 
-/// The entries in one section of `object`, grouped by their identity.
-fn entries_by_identity<'a>(
+/// The entries in one section of `object`, grouped by their match key.
+fn entries_by_match_key<'a>(
     pass: &Pass<'_>,
     lookup: &Lookup,
     object: &'a Value,
     section: Section,
-) -> HashMap<Identity<'a>, Vec<&'a Value>> {
+) -> HashMap<MatchKey<'a>, Vec<&'a Value>> {
     let mut groups: HashMap<_, Vec<_>> = HashMap::new();
     for (_, entry) in pass.change.old_in(section).parent().find(object) {
-        groups.entry(identity_of(lookup, entry)).or_default().push(entry);
+        groups.entry(match_key_of(lookup, entry)).or_default().push(entry);
     }
     groups
 }
 
 /// An index of the peers' new values: from status when converting the spec, and from the spec when converting status.
-struct Peers<'a> {
-    /// The values for `Peer::exact`, by the peer's identity and the value of its old field.
-    exact: HashMap<(Identity<'a>, &'a Value), &'a str>,
-    /// The values for `Peer::likely`.
-    likely: HashMap<Identity<'a>, &'a str>,
+struct PeerIndex<'a> {
+    /// The values for `PeerValues::confirmed`, by the peer's match key and the value of its old field.
+    confirmed: HashMap<(MatchKey<'a>, &'a Value), &'a str>,
+    /// The values for `PeerValues::unconfirmed`.
+    unconfirmed: HashMap<MatchKey<'a>, &'a str>,
 }
 
-impl<'a> Peers<'a> {
-    fn of(pass: &'a Pass<'_>, lookup: &Lookup) -> Self {
+impl<'a> PeerIndex<'a> {
+    fn build(pass: &'a Pass<'_>, lookup: &Lookup) -> Self {
         let old_key = pass.path().leaf();
         let new_key = sibling_key(pass);
         let peer_section = if pass.path().in_status() { Section::Desired } else { Section::Observed };
 
-        // Exact peers come from the unconverted input, in which they still have the old field.
-        let mut exact = HashMap::new();
-        for (identity, peers) in entries_by_identity(pass, lookup, pass.input, peer_section) {
+        // Read `input` and not `object`, from which an earlier pass may have removed the peers' old field.
+        let mut confirmed = HashMap::new();
+        for (match_key, peers) in entries_by_match_key(pass, lookup, pass.input, peer_section) {
             for peer in peers {
                 if let Some(new) = non_empty_text(&peer[new_key]) {
-                    exact.entry((identity.clone(), &peer[old_key])).or_insert(new);
+                    confirmed.entry((match_key.clone(), &peer[old_key])).or_insert(new);
                 }
             }
         }
 
-        let own_entries = entries_by_identity(pass, lookup, pass.object, pass.change.section);
-        let mut likely = HashMap::new();
-        for (identity, peers) in entries_by_identity(pass, lookup, pass.object, peer_section) {
+        let entries_to_convert = entries_by_match_key(pass, lookup, pass.object, pass.change.section);
+        let mut unconfirmed = HashMap::new();
+        for (match_key, peers) in entries_by_match_key(pass, lookup, pass.object, peer_section) {
             let [peer] = peers[..] else { continue };
-            let has_one_own_entry = own_entries.get(&identity).is_some_and(|entries| entries.len() == 1);
+            let is_unambiguous = entries_to_convert.get(&match_key).is_some_and(|entries| entries.len() == 1);
             let lacks_old_field = non_empty_text(&peer[old_key]).is_none();
-            if has_one_own_entry
+            if is_unambiguous
                 && lacks_old_field
                 && let Some(new) = non_empty_text(&peer[new_key])
             {
-                likely.insert(identity, new);
+                unconfirmed.insert(match_key, new);
             }
         }
-        Self { exact, likely }
+        Self { confirmed, unconfirmed }
     }
 
-    fn of_entry(&self, lookup: &Lookup, entry: &'a Value, old: &'a Value) -> Peer<'a> {
-        let identity = identity_of(lookup, entry);
-        let likely = self.likely.get(&identity).copied();
-        let exact = self.exact.get(&(identity, old)).copied();
-        Peer { exact, likely }
+    fn values_for(&self, lookup: &Lookup, entry: &'a Value, old: &'a Value) -> PeerValues<'a> {
+        let match_key = match_key_of(lookup, entry);
+        let unconfirmed = self.unconfirmed.get(&match_key).copied();
+        let confirmed = self.confirmed.get(&(match_key, old)).copied();
+        PeerValues { confirmed, unconfirmed }
     }
 }
 
 /// Removes the old field and sets its sibling to `new`. Returns the finding that describes the edit.
-fn rename(pass: &mut Pass<'_>, at: Location, old: &Value, new: Option<Value>) -> Finding {
+fn replace_field(pass: &mut Pass<'_>, at: Location, old: &Value, new: Option<Value>) -> Finding {
     let old_key = pass.path().leaf();
     let new_key = sibling_key(pass);
     let sibling = at.parent().key(new_key);
     let declared = sibling.get(pass.object).filter(|value| !value.is_null() && *value != "").cloned();
-    let old_line = format!("`{old_key}: {}`", pass.show(old));
-    let sibling_line = |value: &Value| format!("`{new_key}: {}`", pass.show(value));
+    let old_line = format!("`{old_key}: {}`", pass.quote_value(old));
+    let sibling_line = |value: &Value| format!("`{new_key}: {}`", pass.quote_value(value));
     let (severity, fix) = match (&declared, &new) {
         (_, None) => (Severity::Note, format!("Delete {old_line}.")),
         (None, Some(new)) => (Severity::Note, format!("Replace {old_line} with {}.", sibling_line(new))),
@@ -236,7 +247,7 @@ fn rename(pass: &mut Pass<'_>, at: Location, old: &Value, new: Option<Value>) ->
         swap_key(entry, old_key, new_key, new);
     }
     let message = pass.removal_message(&at);
-    pass.finding(severity, at, message, fix)
+    pass.new_finding(severity, at, message, fix)
 }
 
 fn unresolved_error(
@@ -248,7 +259,7 @@ fn unresolved_error(
 ) -> Finding {
     let from = pass.path().leaf();
     let to = sibling_key(pass);
-    let old = pass.show(old);
+    let old = pass.quote_value(old);
     let table = &lookup.name;
     let (message, fix) = match problem {
         Unresolved::Unknown => (
@@ -265,7 +276,7 @@ fn unresolved_error(
             format!("Delete `{from}: {old}`, and set `{to}` to where the resource really is."),
         ),
     };
-    pass.finding(Severity::Error, at, message, fix)
+    pass.new_finding(Severity::Error, at, message, fix)
 }
 
 /// The name of the field that replaces the old one.

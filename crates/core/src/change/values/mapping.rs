@@ -1,5 +1,8 @@
-//! Moves a value to another field, unchanged or translated by a list of old and new values. The same code serves the
-//! upgrade and the downgrade. A side is the provider release before or after the upgrade.
+//! Applies a `move` rule, or a `rename` without a table: moves a value to another field, unchanged or translated by a
+//! list of pairs. Example: `managementPolicy: ObserveOnly` -> `managementPolicies: [Observe]`. Each move or conflict is
+//! reported as a finding (a message to the user).
+//!
+//! The same code serves both directions. `Side::After` is the new provider release, and `Side::Before` the old one.
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -29,18 +32,18 @@ pub struct Pair {
 impl Converter for Mapping {
     fn forward(&self, pass: &mut Pass<'_>) {
         if let Some(new) = pass.change.new {
-            self.move_to(pass, new);
+            self.move_values(pass, new);
         }
     }
 
     fn backward(&self, pass: &mut Pass<'_>) {
         if pass.change.moves_back() {
-            self.move_to(pass, pass.change.old);
+            self.move_values(pass, pass.change.old);
         }
     }
 
     fn keeps_old_value(&self, pass: &Pass<'_>) -> bool {
-        pass.side == Side::After
+        pass.is_upgrade()
     }
 }
 
@@ -75,29 +78,32 @@ impl Mapping {
 
     /// Moves each matched value to the path `to`, within the same list entry. A value that cannot be moved is an
     /// error in the spec, and is dropped from status.
-    fn move_to(&self, pass: &mut Pass<'_>, to: &FieldPath) {
+    fn move_values(&self, pass: &mut Pass<'_>, to: &FieldPath) {
         let from = pass.path();
         let shared_key_count = from.shared_with(to).keys().count();
-        for (at, value) in pass.matches() {
-            // The destination keeps the list indices of `at`, and then follows the rest of `to`.
-            let common_parent = above_key(&at, shared_key_count);
-            let mut place = common_parent.clone();
+        for (at, value) in pass.field_values() {
+            // The destination keeps the list indices of `at`, and then follows the rest of `to`. For `at` = `a[1].b`
+            // and `to` = `a[].c.d`, the common parent is `a[1]` and the destination is `a[1].c.d`.
+            let common_parent = prefix_before_key(&at, shared_key_count);
+            let mut destination = common_parent.clone();
             for key in to.keys().skip(shared_key_count) {
-                place = place.key(key);
+                destination = destination.key(key);
             }
-            let (severity, fix) = match self.resolve(pass, &value, to, &place) {
+            // `fix` tells the user how to make the same edit in their manifest.
+            let (severity, fix) = match self.value_to_write(pass, &value, to, &destination) {
                 Err(fix) if !at.in_status() => (Severity::Error, fix),
                 Ok(Some(new)) => {
-                    let line = format!("`{}: {}`", to.leaf(), pass.show(&new));
-                    let fix = if at.parent() == place.parent() {
-                        format!("Replace `{}: {}` with {line}.", from.leaf(), pass.show(&value))
+                    let line = format!("`{}: {}`", to.leaf(), pass.quote_value(&new));
+                    let fix = if at.parent() == destination.parent() {
+                        format!("Replace `{}: {}` with {line}.", from.leaf(), pass.quote_value(&value))
                     } else {
-                        format!("Delete it, and write {line} under {}.", place.parent())
+                        format!("Delete it, and write {line} under {}.", destination.parent())
                     };
-                    put(pass.object, &at, &place, new);
+                    write_destination(pass.object, &at, &destination, new);
                     (Severity::Note, fix)
                 }
-                Ok(None) | Err(_) => (Severity::Note, format!("Delete it: {place} takes its place.")),
+                // Nothing to write, or a status value that cannot be moved. The value is only removed, below.
+                Ok(None) | Err(_) => (Severity::Note, format!("Delete it: {destination} takes its place.")),
             };
             if severity != Severity::Error {
                 remove_with_empty_parents(pass.object, &at, &common_parent);
@@ -108,56 +114,61 @@ impl Mapping {
                     format!("{at} is not known yet: the installed provider has the earlier form.")
                 }
             };
-            pass.report(&value, pass.finding(severity, at, message, fix));
+            pass.add_finding(&value, pass.new_finding(severity, at, message, fix));
         }
     }
 
-    /// The value to write at `place`, or None to leave `place` unchanged. The error is the fix to show the user.
-    /// `place` is the match of the path `to` that `value` moves to.
-    fn resolve(
+    /// The value to write at `destination`, or None to leave `destination` unchanged. The error is the fix to show the
+    /// user. `destination` is the match of the path `to` that `value` moves to.
+    fn value_to_write(
         &self,
         pass: &Pass<'_>,
         value: &Value,
         to: &FieldPath,
-        place: &Location,
+        destination: &Location,
     ) -> Result<Option<Value>, String> {
         if value.is_null() {
             return Ok(None);
         }
         let Some(new) = self.value_on(pass.side, value) else {
             let known = self.translatable_values(pass.side);
-            return Err(format!("Write {place} by hand: {} is none of {known}.", pass.show(value)));
+            return Err(format!(
+                "Write {destination} by hand: {} is none of {known}.",
+                pass.quote_value(value)
+            ));
         };
-        if is_below_non_object(pass.object, place) {
-            return Err(format!("Write it at {place} by hand: what should hold it is not an object."));
+        if is_below_non_object(pass.object, destination) {
+            return Err(format!("Write it at {destination} by hand: what should hold it is not an object."));
         }
-        let Some(existing) = place.get(pass.object).filter(|existing| !existing.is_null() && *existing != "")
+        let Some(existing) =
+            destination.get(pass.object).filter(|existing| !existing.is_null() && *existing != "")
         else {
             return Ok(Some(new.clone()));
         };
-        // Both fields are set. If the destination is as stored and this write brings `value`, then a manifest that
-        // still uses the other field has changed since the last conversion, and its value takes precedence.
-        let is_update = !pass.is_stored(value) && is_stored_at(pass, to, place, existing);
-        // Otherwise a default gives way, because the API server may have filled it in.
+        // Both fields are set. If the cluster already stores `existing` and only `value` is new, then `existing` is
+        // left from an earlier conversion, and the user has since edited a manifest that still uses the other field.
+        let is_newer_than_existing =
+            !pass.is_already_stored(value) && is_stored_at(pass, to, destination, existing);
+        // Otherwise, whichever of the two is the default gives way, because the API server may have filled it in.
         let default = self.default_on(pass.side);
-        if existing == new || is_update || default == Some(existing) {
+        if existing == new || is_newer_than_existing || default == Some(existing) {
             Ok(Some(new.clone()))
         } else if default == Some(new) || new == "" {
             Ok(None)
         } else {
             Err(format!(
-                "It means `{0}: {1}`, which contradicts `{0}: {2}`. Delete it, and set {place} to what is right.",
+                "It means `{0}: {1}`, which contradicts `{0}: {2}`. Delete it, and set {destination} to what is right.",
                 to.leaf(),
-                pass.show(new),
-                pass.show(existing)
+                pass.quote_value(new),
+                pass.quote_value(existing)
             ))
         }
     }
 }
 
-/// Whether a parent of `place`, within its list entry, is set to something that cannot hold keys.
-fn is_below_non_object(object: &Value, place: &Location) -> bool {
-    let mut at = place.clone();
+/// Whether a parent of `destination`, within its list entry, is set to something that cannot hold keys.
+fn is_below_non_object(object: &Value, destination: &Location) -> bool {
+    let mut at = destination.clone();
     while matches!(at.parts().last(), Some(Part::Key(_))) {
         at = at.parent();
         if at.get(object).is_some_and(|parent| !parent.is_object() && !parent.is_null()) {
@@ -167,14 +178,16 @@ fn is_below_non_object(object: &Value, place: &Location) -> bool {
     false
 }
 
-/// Whether the stored object has `value` at `place`, which is a match of `path`.
-fn is_stored_at(pass: &Pass<'_>, path: &FieldPath, place: &Location, value: &Value) -> bool {
+/// Whether the stored object has `value` at `destination`, which is a match of `path`.
+fn is_stored_at(pass: &Pass<'_>, path: &FieldPath, destination: &Location, value: &Value) -> bool {
     let Some(stored) = pass.stored else { return false };
-    pass.find(path, stored).iter().any(|(at, stored_value)| at == place && *stored_value == value)
+    pass.find_values(path, stored)
+        .iter()
+        .any(|(at, stored_value)| at == destination && *stored_value == value)
 }
 
 /// The prefix of `at` before its key number `position`, counted from zero. For `a[1].b.c` and 1, that is `a[1]`.
-fn above_key(at: &Location, position: usize) -> Location {
+fn prefix_before_key(at: &Location, position: usize) -> Location {
     let mut prefix = at.parent();
     while key_count(&prefix) > position {
         prefix = prefix.parent();
@@ -186,13 +199,13 @@ fn key_count(at: &Location) -> usize {
     at.parts().iter().filter(|part| matches!(part, Part::Key(_))).count()
 }
 
-/// Writes `new` at `place`. If that is beside the old field at `at`, the new key replaces the old one in its position.
-fn put(object: &mut Value, at: &Location, place: &Location, new: Value) {
+/// Writes `new` at `destination`. If that is beside the old field at `at`, the new key takes the old key's position.
+fn write_destination(object: &mut Value, at: &Location, destination: &Location, new: Value) {
     match at.parent().get_mut(object).and_then(Value::as_object_mut) {
-        Some(entry) if at.parent() == place.parent() => {
-            swap_key(entry, at.pattern().leaf(), place.pattern().leaf(), Some(new));
+        Some(entry) if at.parent() == destination.parent() => {
+            swap_key(entry, at.pattern().leaf(), destination.pattern().leaf(), Some(new));
         }
-        _ => place.set(object, new),
+        _ => destination.set(object, new),
     }
 }
 

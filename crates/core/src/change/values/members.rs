@@ -1,6 +1,8 @@
-//! Parses the members (keys and values) of a field that becomes one typed object. Accepts old and new key names,
-//! numbers written as strings, and words for numbers. A `Shape` lists the valid members, and its decisions are lossy
-//! substitutions that the user has to accept.
+//! Parses the members (keys and values) of a field that a `reshape` rule turns into one typed object. The rule's
+//! `Shape` lists the valid members. Example: `{day_of_week: "monday", duration: "3"}` -> `{dayOfWeek: 1, duration: 3}`.
+//!
+//! A shape's decision is a lossy substitution that the user has to accept. Example: `frequency: monthly` becomes
+//! `weekly`, and `weekOfMonth`, which only makes sense with `monthly`, is dropped.
 
 use std::borrow::Cow;
 
@@ -23,18 +25,18 @@ pub struct Problem {
 
 /// Whether ranges and allowed values are checked. A value in status only needs the right type.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Limits {
+pub enum ValueLimits {
     Enforced,
     Ignored,
 }
 
-pub struct Members<'a> {
+pub struct ParsedMembers<'a> {
     /// The typed members under their new names, in the shape's order.
     pub entry: Entry,
     /// The decisions that were applied to `entry`. The caller checks that the user has accepted them.
     pub decisions: Vec<&'a Decision>,
-    /// Keys that were set and have been dropped, although the decision that drops them did not apply.
-    pub ignored: Vec<String>,
+    /// Keys that were set, and that a decision dropped without substituting a value. The caller warns of them.
+    pub dropped_keys: Vec<String>,
 }
 
 /// The one object in `value`, which is a map or a list of one. An empty list has none.
@@ -53,27 +55,27 @@ pub fn sole_entry(value: &Value) -> Result<Option<&Entry>, Problem> {
     }
 }
 
-/// Renames, types and checks each member of `entry`. The members in `extra_keys`, which the cluster's CRD has and
-/// `shape` lacks, are copied unchanged.
-pub fn read<'a>(
+/// Leaves out the empty members of `entry`, applies the shape's decisions, renames, types and checks each member, and
+/// sorts them. The members in `extra_keys`, which the cluster's CRD has and `shape` lacks, are copied unchanged.
+pub fn parse<'a>(
     shape: &'a Shape,
     entry: &Entry,
     extra_keys: &[String],
-    limits: Limits,
-) -> Result<Members<'a>, Problem> {
+    limits: ValueLimits,
+) -> Result<ParsedMembers<'a>, Problem> {
     let mut raw_members: RawMembers<'_> = entry
         .iter()
         .filter(|(_, value)| !value.is_null() && *value != "")
         .map(|(key, value)| (key.as_str(), Cow::Borrowed(value)))
         .collect();
-    let mut members = Members { entry: Entry::new(), decisions: Vec::new(), ignored: Vec::new() };
+    let mut members = ParsedMembers { entry: Entry::new(), decisions: Vec::new(), dropped_keys: Vec::new() };
     for decision in &shape.decisions {
         apply_decision(decision, &mut raw_members, limits, &mut members);
     }
     let mut typed_members: Vec<(&str, Value)> = Vec::new();
     for (key, raw_value) in raw_members {
         let (name, value) = match shape.member(key) {
-            Some((name, member)) => (name.as_str(), typed(key, member, &raw_value, limits)?),
+            Some((name, member)) => (name.as_str(), to_member_type(key, member, &raw_value, limits)?),
             None if extra_keys.iter().any(|extra_key| extra_key == key) => (key, raw_value.into_owned()),
             None => {
                 let fix = format!("Use only {}.", join(shape.members.keys()));
@@ -104,13 +106,14 @@ fn ensure_no_conflict(earlier_members: &[(&str, Value)], name: &str, value: &Val
     Ok(())
 }
 
-/// Removes the keys that `decision` drops. If limits are enforced, also substitutes the decision's new value when
-/// the member has the old value, or when the member is absent and a dropped key was set.
+/// Applies `decision` to `raw_members`, and records in `members` what it did. Always removes the keys in `drops`. If
+/// limits are enforced, also sets the decision's member to its new value, in two cases: the member has the old value
+/// (`frequency: monthly`), or it is absent and a dropped key (`weekOfMonth`) implies that value.
 fn apply_decision<'a: 'raw, 'raw>(
     decision: &'a Decision,
     raw_members: &mut RawMembers<'raw>,
-    limits: Limits,
-    members: &mut Members<'a>,
+    limits: ValueLimits,
+    members: &mut ParsedMembers<'a>,
 ) {
     let mut dropped_keys = Vec::new();
     for key in &decision.drops {
@@ -124,11 +127,11 @@ fn apply_decision<'a: 'raw, 'raw>(
             dropped_keys.push(key.clone());
         }
     }
-    if limits == Limits::Ignored {
+    if limits == ValueLimits::Ignored {
         return;
     }
     let applies = match raw_members.iter().find(|(key, _)| *key == decision.member) {
-        Some((_, value)) => is_word(value, &decision.value),
+        Some((_, value)) => equals_word(value, &decision.value),
         None => !dropped_keys.is_empty(),
     };
     if applies {
@@ -136,12 +139,12 @@ fn apply_decision<'a: 'raw, 'raw>(
         raw_members.push((&decision.member, Cow::Owned(decision.becomes.clone().into())));
         members.decisions.push(decision);
     } else {
-        members.ignored.extend(dropped_keys);
+        members.dropped_keys.extend(dropped_keys);
     }
 }
 
 /// Converts `value` to the member's type, such as `"3"` or `"wednesday"` to `3`.
-fn typed(key: &str, member: &Member, value: &Value, limits: Limits) -> Result<Value, Problem> {
+fn to_member_type(key: &str, member: &Member, value: &Value, limits: ValueLimits) -> Result<Value, Problem> {
     let converted = match member.value_type {
         MemberType::String => valid_string(member, value, limits),
         MemberType::Number => valid_number(member, value, limits).map(Value::from),
@@ -153,28 +156,28 @@ fn typed(key: &str, member: &Member, value: &Value, limits: Limits) -> Result<Va
 }
 
 /// `value` as a string that the member allows. A listed word gets the spelling that the list has.
-fn valid_string(member: &Member, value: &Value, limits: Limits) -> Option<Value> {
-    let takes_any_string = limits == Limits::Ignored || member.values.is_empty();
+fn valid_string(member: &Member, value: &Value, limits: ValueLimits) -> Option<Value> {
+    let takes_any_string = limits == ValueLimits::Ignored || member.values.is_empty();
     if takes_any_string {
         value.is_string().then(|| value.clone())
     } else {
-        member.values.iter().find(|word| is_word(value, word)).cloned().map(Value::from)
+        member.values.iter().find(|word| equals_word(value, word)).cloned().map(Value::from)
     }
 }
 
-/// `value` as a number that the member allows. It may be written in digits, or as one of the member's `names`.
-fn valid_number(member: &Member, value: &Value, limits: Limits) -> Option<i64> {
-    let number = match member.names.iter().find(|(name, _)| is_word(value, name)) {
+/// `value` as a number that the member allows. It may be written in digits, or as a word such as `monday`.
+fn valid_number(member: &Member, value: &Value, limits: ValueLimits) -> Option<i64> {
+    let number = match member.names.iter().find(|(name, _)| equals_word(value, name)) {
         Some((_, number)) => *number,
         None => whole_number(value)?,
     };
     let range = member.min.unwrap_or(i64::MIN)..=member.max.unwrap_or(i64::MAX);
-    let is_allowed = limits == Limits::Ignored || range.contains(&number);
+    let is_allowed = limits == ValueLimits::Ignored || range.contains(&number);
     is_allowed.then_some(number)
 }
 
 /// Whether `value` is the string `word`, apart from letter case and surrounding spaces.
-fn is_word(value: &Value, word: &str) -> bool {
+fn equals_word(value: &Value, word: &str) -> bool {
     value.as_str().is_some_and(|text| text.trim().eq_ignore_ascii_case(word))
 }
 

@@ -1,5 +1,7 @@
 //! Value conversions: what a rule does to one field's value. Each implements `Converter` in a file of its own.
-//! Forward means toward the new provider release. The `kept` annotation stores old values for a rollback.
+//!
+//! Forward means toward the new provider release. A converter edits the object in its `Pass`, and adds a finding (a
+//! message to the user) for each edit. The engine then saves the old value in our `kept` annotation, for a rollback.
 
 mod block;
 mod check;
@@ -31,6 +33,8 @@ pub use self::secret::Secret;
 pub use self::shape::{Decision, Member, MemberType, Shape};
 use super::Form;
 
+/// Each variant is named after its rule's action, except: `Check` is `stop` or `refuse`, `Discard` is `remove`,
+/// `Lookup` is `rename` with a table, and `Mapping` is `move`, or `rename` without a table.
 #[derive(Clone, Debug)]
 pub enum ValueConversion {
     Block(Block),
@@ -94,6 +98,7 @@ pub trait Converter {
 }
 
 /// The difference between the two releases' schemas that a conversion accounts for, apart from a change of path.
+/// It is used to check that each breaking schema change has a rule, and that each rule matches such a change.
 #[derive(Clone, Copy)]
 pub enum SchemaEffect<'a> {
     /// The conversion accounts for no difference other than the field's path.

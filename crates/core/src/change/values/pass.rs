@@ -1,5 +1,10 @@
-//! `Pass`: the inputs, outputs and helpers for applying one rule's field change to one object.
+//! `Pass`: the inputs, outputs and helpers for applying one rule to one field of one object. The engine builds a `Pass`
+//! and hands it to the rule's `Converter`, which edits `object`, appends to `findings`, and may set `parked` or
+//! `lossy`.
+//!
 //! A finding is a message to the user about the object. An error among them blocks the conversion.
+//! In the admission webhook, `input` is the incoming write and `stored` is the object before it.
+//! A file has no `stored`.
 
 use serde_json::Value;
 
@@ -32,8 +37,9 @@ pub struct Pass<'a> {
     pub lossy: bool,
 }
 
-/// The longest prefix of `path` that has the same location in every object, before and after the upgrade. It ends
-/// at the first list or `rewrapped` field.
+/// The longest prefix of `path` that has the same location in every object, before and after the upgrade. It ends at
+/// the first list, whose entries can be reordered, or at the first `rewrapped` field, which gains or loses a list.
+/// Example: `spec.forProvider.bucketAccess[].cluster` -> `spec.forProvider.bucketAccess`.
 pub fn stable_ancestor(path: &FieldPath, rewrapped: &[FieldPath]) -> FieldPath {
     let outside_lists = path.before_list();
     let enclosing_fields = rewrapped.iter().filter(|field| outside_lists.is_within(field));
@@ -42,6 +48,10 @@ pub fn stable_ancestor(path: &FieldPath, rewrapped: &[FieldPath]) -> FieldPath {
 }
 
 impl<'a> Pass<'a> {
+    pub(super) fn is_upgrade(&self) -> bool {
+        self.side == Side::After
+    }
+
     /// The field's path before this pass: the old path for an upgrade, and the new path for a downgrade.
     pub fn path(&self) -> &'a FieldPath {
         match self.side {
@@ -55,14 +65,17 @@ impl<'a> Pass<'a> {
         !self.parked && self.findings.last().is_some_and(Finding::is_error)
     }
 
-    /// The matches of `path` in `root`. If the kind has `rewrapped` fields, a list and its entry match alike.
-    pub(super) fn find<'v>(&self, path: &FieldPath, root: &'v Value) -> Vec<(Location, &'v Value)> {
+    /// The values at `path` in `root`. If the kind has `rewrapped` fields, `a[].b` and `a.b` each also match the other.
+    pub(super) fn find_values<'v>(&self, path: &FieldPath, root: &'v Value) -> Vec<(Location, &'v Value)> {
         if self.rewrapped.is_empty() { path.find(root) } else { path.find_loosely(root) }
     }
 
-    /// Each place that the field's path matches, with its value.
-    pub(super) fn matches(&self) -> Vec<(Location, Value)> {
-        self.find(self.path(), self.object).into_iter().map(|(at, value)| (at, value.clone())).collect()
+    /// Each location and value of the field in `object`. There can be several if the field is inside a list.
+    pub(super) fn field_values(&self) -> Vec<(Location, Value)> {
+        self.find_values(self.path(), self.object)
+            .into_iter()
+            .map(|(at, value)| (at, value.clone()))
+            .collect()
     }
 
     /// Whether a key in the field's old or new path names a secret, so that messages must hide the value.
@@ -72,24 +85,24 @@ impl<'a> Pass<'a> {
     }
 
     /// A value of the field, as a message may quote it.
-    pub(super) fn show(&self, value: &Value) -> String {
+    pub(super) fn quote_value(&self, value: &Value) -> String {
         inline_or_hidden(self.is_sensitive(), value)
     }
 
     /// Whether the stored object has this value already, so that the write under review did not bring it.
-    pub(super) fn is_stored(&self, value: &Value) -> bool {
+    pub(super) fn is_already_stored(&self, value: &Value) -> bool {
         let Some(stored) = self.stored else { return false };
-        let stored_values = self.find(self.path(), stored);
+        let stored_values = self.find_values(self.path(), stored);
         if stored_values.iter().any(|(_, stored_value)| *stored_value == value) {
             return true;
         }
-        // Earlier rules may have changed the value's contents, so it also counts as stored if the write left the field
-        // alone. For a `reshape` rule, only an equal value counts.
-        self.change.reshape().is_none() && self.is_untouched(self.path())
+        // Earlier rules may have edited `value`, so that it no longer equals the stored one. It still counts as stored
+        // if the write did not touch the field, except for a `reshape` rule.
+        self.change.reshape().is_none() && self.is_unchanged_by_write(self.path())
     }
 
     /// Whether the write leaves the stable ancestor of `path` as it is stored.
-    pub(super) fn is_untouched(&self, path: &FieldPath) -> bool {
+    pub(super) fn is_unchanged_by_write(&self, path: &FieldPath) -> bool {
         let ancestor = stable_ancestor(path, self.rewrapped).fixed_prefix();
         let stored_value = self.stored.and_then(|stored| ancestor.get(stored));
         stored_value.is_some() && stored_value == ancestor.get(self.input)
@@ -100,7 +113,7 @@ impl<'a> Pass<'a> {
         format!("{at} was removed: {}.", self.change.rule.why)
     }
 
-    pub(super) fn finding(
+    pub(super) fn new_finding(
         &self,
         severity: Severity,
         at: Location,
@@ -112,13 +125,19 @@ impl<'a> Pass<'a> {
 
     /// An error that asks the user to accept the rule's id. None if the user has accepted it.
     /// Its fix reads: `{fix} To {if_accepted}, pass --accept {id} ...`.
-    pub(super) fn ask(&self, at: Location, message: String, fix: &str, if_accepted: &str) -> Option<Finding> {
+    pub(super) fn acceptance_error(
+        &self,
+        at: Location,
+        message: String,
+        fix: &str,
+        if_accepted: &str,
+    ) -> Option<Finding> {
         let id = &self.change.rule.id;
         if (self.accepts)(id) { None } else { Some(Finding::question(id, at, message, fix, if_accepted)) }
     }
 
     /// Records a finding about `value`. It is `preexisting` if the stored object already had that value.
-    pub(super) fn report(&mut self, value: &Value, finding: Finding) {
-        self.findings.push(Finding { preexisting: self.is_stored(value), ..finding });
+    pub(super) fn add_finding(&mut self, value: &Value, finding: Finding) {
+        self.findings.push(Finding { preexisting: self.is_already_stored(value), ..finding });
     }
 }

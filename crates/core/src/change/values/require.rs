@@ -19,24 +19,25 @@ pub struct Require {
 
 impl Converter for Require {
     fn forward(&self, pass: &mut Pass<'_>) {
-        let is_excused = pass.path().in_status() || (self.is_parameter && needs_no_parameter(pass));
-        if is_excused {
+        let may_be_missing = pass.path().in_status() || (self.is_parameter && may_omit_parameter(pass));
+        if may_be_missing {
             return;
         }
         let field = pass.path().leaf();
         let parent = pass.path().parent().without_entry();
-        for at in places_lacking(pass, &parent, field) {
+        for at in missing_locations(pass, &parent, field) {
             let message = format!("{at} is not set: {}.", pass.change.rule.why);
             let finding = if let Some(default) = &self.default {
                 at.set(pass.object, default.clone());
-                let fix = format!("Add `{field}: {}`.", pass.show(default));
-                Some(pass.finding(Severity::Note, at, message, fix))
+                let fix = format!("Add `{field}: {}`.", pass.quote_value(default));
+                Some(pass.new_finding(Severity::Note, at, message, fix))
             } else {
                 let fix = format!("Set `{field}`, to what the live resource has if there is one.");
-                pass.ask(at, message, &fix, "go on without it")
+                pass.acceptance_error(at, message, &fix, "go on without it")
             };
             if let Some(finding) = finding {
-                let preexisting = pass.is_untouched(&parent);
+                // If the write left the parent alone, the stored object lacked the field too.
+                let preexisting = pass.is_unchanged_by_write(&parent);
                 pass.findings.push(Finding { preexisting, ..finding });
             }
         }
@@ -46,6 +47,7 @@ impl Converter for Require {
         SchemaEffect::Required
     }
 
+    /// Records a filled-in default for a rollback. After an error nothing was changed.
     fn keeps_old_value(&self, pass: &Pass<'_>) -> bool {
         !pass.is_stuck()
     }
@@ -60,11 +62,11 @@ impl Converter for Require {
 }
 
 /// The location that `field` would have in each object at `parent` that does not set it.
-fn places_lacking(pass: &Pass<'_>, parent: &FieldPath, field: &str) -> Vec<Location> {
+fn missing_locations(pass: &Pass<'_>, parent: &FieldPath, field: &str) -> Vec<Location> {
     let mut places = Vec::new();
     // Another rule may have changed the parent between a list and an object, so look for both forms.
     for path in [&parent.each(), parent] {
-        for (at, value) in pass.find(path, pass.object) {
+        for (at, value) in pass.find_values(path, pass.object) {
             if value.is_object() && value[field].is_null() {
                 places.push(at.key(field));
             }
@@ -74,7 +76,7 @@ fn places_lacking(pass: &Pass<'_>, parent: &FieldPath, field: &str) -> Vec<Locat
 }
 
 /// Whether the object may omit a required parameter. See `Require::is_parameter`.
-fn needs_no_parameter(pass: &Pass<'_>) -> bool {
+fn may_omit_parameter(pass: &Pass<'_>) -> bool {
     let policies = &pass.object["spec"]["managementPolicies"];
     let allows_writes = |policy: &Value| matches!(policy.as_str(), Some("*" | "Create" | "Update"));
     let never_writes = policies.is_array() && !items(policies).iter().any(allows_writes);

@@ -1,14 +1,19 @@
-//! Converts a map of strings, or a list of one object, to one object with typed members (keys), and back. The new
-//! object is in a list if the CRD says so. A stored value that cannot be converted is parked: moved to the `kept`
-//! annotation, so that the provider can still decode the object.
+//! Applies a `reshape` rule: converts a field to one object with typed members (keys), and back. The rule's `Shape`
+//! lists the members. The new object is in a list of one if the CRD says so. The old form is one of these two:
+//! - a map of strings: `{day_of_week: "1"}` -> `[{dayOfWeek: 1}]`
+//! - a list of one object, with words for numbers: `[{dayOfWeek: monday}]` -> `[{dayOfWeek: 1}]`
+//!
+//! Each edit or problem is reported as a finding (a message to the user). A value that cannot be converted is an error.
+//! If the cluster already stores that value, it is also parked: removed from the object and saved in our `kept`
+//! annotation, because one object that the provider cannot decode stops the whole provider.
 
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::block::{rewrap, rewrite, unwrapped, why_wrapped, wrapped};
-use super::members::{self, Entry, Limits, Members, Problem};
+use super::block::{replace_value, replace_wrapping, unwrapped, why_wrapped, wrapped};
+use super::members::{self, Entry, ParsedMembers, Problem, ValueLimits};
 use super::shape::{Decision, MemberType, Shape};
 use super::{Converter, Pass, SchemaEffect};
 use crate::base::names::{ACCEPT, KEPT};
@@ -29,36 +34,6 @@ impl Reshape {
     pub fn entry_at(&self, at: &Location) -> Location {
         if self.becomes == Form::List { at.index(0) } else { at.clone() }
     }
-
-    /// The reason to give for converting `old` to `form`. That is `rule_reason`, unless a more exact one applies.
-    fn reason<'a>(&self, old: &Value, form: Form, rule_reason: &'a str) -> &'a str {
-        match self.was {
-            OldShape::Map if old.is_array() && form == Form::List => "its members are typed",
-            OldShape::Map if form == Form::Object => why_wrapped(form),
-            _ => rule_reason,
-        }
-    }
-
-    /// Converts `current` to the form that the old release has. None if `current` is empty.
-    fn old_form(&self, pass: &Pass<'_>, current: &Value) -> Result<Option<Value>, Problem> {
-        let Some(entry) = members::sole_entry(current)? else { return Ok(None) };
-        let shape = &*self.shape;
-        let extra_keys: &[String] = &[];
-        let parsed =
-            members::read(shape, &without_overridden(pass, shape, entry), extra_keys, Limits::Ignored);
-        // An object is already the old map if it has only strings, or if it does not parse as the new shape.
-        let is_old_map = current.is_object() && (parsed.is_err() || entry.values().all(Value::is_string));
-        let old = match self.was {
-            // The old schema took any key, so only the values' type matters.
-            OldShape::Map if is_old_map => string_map(entry)?,
-            OldShape::Map => string_map(&with_old_keys(shape, parsed?.entry))?,
-            OldShape::List => {
-                let old_entry = with_names(shape, parsed?.entry);
-                json!([old_entry])
-            }
-        };
-        Ok(Some(old))
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -73,63 +48,68 @@ pub enum OldShape {
 
 impl Converter for Reshape {
     fn forward(&self, pass: &mut Pass<'_>) {
-        let Some((at, old)) = pass.matches().pop() else { return };
+        // The field is never inside a list, so it has at most one value.
+        let Some((at, old)) = pass.field_values().pop() else { return };
         let shape = &*self.shape;
         let form = pass.form.unwrap_or(self.becomes);
 
-        // A stored value whose members are already typed only gains or loses its list. Its limits are not checked.
-        if self.was == OldShape::Map && is_typed(shape, &old) && pass.is_stored(&old) {
+        // 1. A stored value whose members are already converted only gains or loses its list. Its members' ranges
+        // and allowed values are not checked.
+        if self.was == OldShape::Map && has_new_members(shape, &old) && pass.is_already_stored(&old) {
             if form.takes(&old) {
                 return;
             }
             if let Ok(entry) = members::sole_entry(&old) {
-                let note = rewrap(pass, at, entry.map(|entry| wrapped(form, entry)), form);
-                pass.report(&old, note);
+                let note = replace_wrapping(pass, at, entry.map(|entry| wrapped(form, entry)), form);
+                pass.add_finding(&old, note);
                 return;
             }
         }
 
-        // Parse the members. An invalid member, or a lossy substitution that is not accepted, ends the conversion.
+        // 2. Rename and type the members. Give up if one is invalid, or needs a decision (a lossy substitution,
+        // such as `weekly` for `monthly`) that the user has not accepted.
         let entry = match members::sole_entry(&old) {
-            Ok(Some(entry)) => without_overridden(pass, shape, entry),
+            Ok(Some(entry)) => without_overridden_keys(pass, shape, entry),
+            // Null, or an empty list where a list belongs.
             Ok(None) if old.is_null() || form.takes(&old) => return,
             Ok(None) => Entry::new(),
-            Err(problem) => return report_inconvertible(pass, &old, invalid(pass, at, &problem)),
+            Err(problem) => return report_inconvertible(pass, &old, parse_error(pass, at, &problem)),
         };
-        let limits = if pass.path().in_status() { Limits::Ignored } else { Limits::Enforced };
-        let members = match members::read(shape, &entry, pass.schema_members, limits) {
-            Ok(members) => members,
-            Err(problem) => return report_inconvertible(pass, &old, invalid(pass, at, &problem)),
+        let limits = if pass.path().in_status() { ValueLimits::Ignored } else { ValueLimits::Enforced };
+        let parsed = match members::parse(shape, &entry, pass.schema_members, limits) {
+            Ok(parsed) => parsed,
+            Err(problem) => return report_inconvertible(pass, &old, parse_error(pass, at, &problem)),
         };
-        if let Some(decision) = members.decisions.iter().find(|decision| !(pass.accepts)(&decision.id)) {
-            return report_inconvertible(pass, &old, undecided(at, decision));
+        if let Some(decision) = parsed.decisions.iter().find(|decision| !(pass.accepts)(&decision.id)) {
+            return report_inconvertible(pass, &old, unaccepted_decision_error(at, decision));
         }
 
-        // A value without members is removed, unless it is a list and stays one.
+        // 3. Write the result. A value without members is removed, unless it is a list and stays one.
         let stays_a_list = old.is_array() && form == Form::List;
-        let is_removed = members.entry.is_empty() && !stays_a_list;
-        let new = if is_removed { None } else { Some(wrapped(form, &members.entry)) };
+        let is_removed = parsed.entry.is_empty() && !stays_a_list;
+        let new = if is_removed { None } else { Some(wrapped(form, &parsed.entry)) };
         if new.as_ref() == Some(&old) {
             return;
         }
+        // The original spelling is gone, so have the engine save `old` for a rollback.
         pass.lossy = true;
         let rule = pass.change.rule;
-        let note = rewrite(pass, at.clone(), new, self.reason(&old, form, &rule.why));
-        pass.report(&old, note);
-        for warning in warnings(pass, shape, &at, &members) {
-            pass.report(&old, warning);
+        let note = replace_value(pass, at.clone(), new, self.reason_for_message(&old, form, &rule.why));
+        pass.add_finding(&old, note);
+        for warning in member_warnings(pass, shape, &at, &parsed) {
+            pass.add_finding(&old, warning);
         }
     }
 
     fn backward(&self, pass: &mut Pass<'_>) {
-        let Some((at, current)) = pass.matches().pop() else { return };
-        match self.old_form(pass, &current) {
+        let Some((at, current)) = pass.field_values().pop() else { return };
+        match self.convert_to_old_form(pass, &current) {
             Ok(Some(old)) if old == current => {}
             Ok(old) => {
-                let note = rewrite(pass, at, old, "the installed provider has the earlier form");
-                pass.report(&current, note);
+                let note = replace_value(pass, at, old, "the installed provider has the earlier form");
+                pass.add_finding(&current, note);
             }
-            Err(problem) => report_inconvertible(pass, &current, invalid(pass, at, &problem)),
+            Err(problem) => report_inconvertible(pass, &current, parse_error(pass, at, &problem)),
         }
     }
 
@@ -142,20 +122,57 @@ impl Converter for Reshape {
 
     fn keeps_old_value(&self, pass: &Pass<'_>) -> bool {
         // Status needs no copy for a rollback, because the provider observes it again.
-        let is_lossy_upgrade_of_spec = pass.side == Side::After && pass.lossy && !pass.path().in_status();
+        let is_lossy_upgrade_of_spec = pass.is_upgrade() && pass.lossy && !pass.path().in_status();
         pass.parked || is_lossy_upgrade_of_spec
     }
 }
 
-/// `entry` without the stored members that this write overrides. An apply merges into the stored object, so a new
-/// `day_of_week` arrives beside the stored `dayOfWeek`. The stored key is then left out.
-fn without_overridden(pass: &Pass<'_>, shape: &Shape, entry: &Entry) -> Entry {
+impl Reshape {
+    /// The reason to give for converting `old` to `form`. That is `rule_reason`, unless a more exact one applies.
+    fn reason_for_message<'a>(&self, old: &Value, form: Form, rule_reason: &'a str) -> &'a str {
+        match self.was {
+            OldShape::Map if old.is_array() && form == Form::List => "its members are typed",
+            OldShape::Map if form == Form::Object => why_wrapped(form),
+            _ => rule_reason,
+        }
+    }
+
+    /// Converts `current` to the form that the old release has. None if `current` is null or an empty list.
+    fn convert_to_old_form(&self, pass: &Pass<'_>, current: &Value) -> Result<Option<Value>, Problem> {
+        let Some(entry) = members::sole_entry(current)? else { return Ok(None) };
+        let shape = &*self.shape;
+        let extra_keys: &[String] = &[];
+        let parsed = members::parse(
+            shape,
+            &without_overridden_keys(pass, shape, entry),
+            extra_keys,
+            ValueLimits::Ignored,
+        );
+        // An object is already the old map if it has only strings, or if it does not parse as the new shape.
+        let is_old_map = current.is_object() && (parsed.is_err() || entry.values().all(Value::is_string));
+        let old = match self.was {
+            // The old schema took any key, so only the values' type matters.
+            OldShape::Map if is_old_map => to_string_map(entry)?,
+            OldShape::Map => to_string_map(&with_old_keys(shape, parsed?.entry))?,
+            OldShape::List => {
+                let old_entry = with_words_for_numbers(shape, parsed?.entry);
+                json!([old_entry])
+            }
+        };
+        Ok(Some(old))
+    }
+}
+
+/// `entry` without the stored keys that this write overrides under another spelling. `kubectl apply` merges a
+/// manifest's `day_of_week: "2"` into the stored `dayOfWeek: 1`, so that the write has both.
+/// The unchanged `dayOfWeek` is left out.
+fn without_overridden_keys(pass: &Pass<'_>, shape: &Shape, entry: &Entry) -> Entry {
     let stored_entry = pass.stored.and_then(|stored| pass.path().fixed_prefix().get(stored)).map(unwrapped);
-    let is_as_stored = |key: &str| stored_entry.is_some_and(|stored| stored.get(key) == entry.get(key));
+    let equals_stored = |key: &str| stored_entry.is_some_and(|stored| stored.get(key) == entry.get(key));
     let mut remaining = Entry::new();
     for (key, value) in entry {
-        let is_overridden = is_as_stored(key)
-            && entry.keys().any(|other| is_same_member(shape, key, other) && !is_as_stored(other));
+        let is_overridden = equals_stored(key)
+            && entry.keys().any(|other| is_same_member(shape, key, other) && !equals_stored(other));
         if !is_overridden {
             remaining.insert(key.clone(), value.clone());
         }
@@ -171,9 +188,9 @@ fn is_same_member(shape: &Shape, key: &str, other_key: &str) -> bool {
     }
 }
 
-/// Reports `finding`, and parks the value if it is stored. One object that fails to decode stops the whole provider.
+/// Reports `finding`. If the cluster already stores the value, also parks it: the engine saves it on seeing `parked`.
 fn report_inconvertible(pass: &mut Pass<'_>, value: &Value, mut finding: Finding) {
-    if pass.is_stored(value) {
+    if pass.is_already_stored(value) {
         finding.path.remove(pass.object);
         pass.parked = true;
         finding.message = format!("{} The stored value is kept in the annotation {KEPT}.", finding.message);
@@ -182,18 +199,18 @@ fn report_inconvertible(pass: &mut Pass<'_>, value: &Value, mut finding: Finding
             "Nothing to do: the provider observes it again.".clone_into(&mut finding.fix);
         }
     }
-    pass.report(value, finding);
+    pass.add_finding(value, finding);
 }
 
 /// The error for a value that does not parse. A problem may quote the value, so a sensitive field gets no details.
-fn invalid(pass: &Pass<'_>, at: Location, problem: &Problem) -> Finding {
+fn parse_error(pass: &Pass<'_>, at: Location, problem: &Problem) -> Finding {
     let what = if pass.is_sensitive() { "cannot be converted" } else { &problem.what };
     let message = format!("{at} {what}.");
-    pass.finding(Severity::Error, at, message, &problem.fix)
+    pass.new_finding(Severity::Error, at, message, &problem.fix)
 }
 
 /// The error for a lossy substitution that the user has not accepted.
-fn undecided(at: Location, decision: &Decision) -> Finding {
+fn unaccepted_decision_error(at: Location, decision: &Decision) -> Finding {
     let Decision { id, why, member, value, becomes, .. } = decision;
     let message = format!("{at} is {value}: {why}.");
     let fix = format!(
@@ -204,7 +221,12 @@ fn undecided(at: Location, decision: &Decision) -> Finding {
 }
 
 /// Warns of accepted lossy substitutions, of dropped keys, and of missing members.
-fn warnings(pass: &Pass<'_>, shape: &Shape, at: &Location, members: &Members<'_>) -> Vec<Finding> {
+fn member_warnings(
+    pass: &Pass<'_>,
+    shape: &Shape,
+    at: &Location,
+    members: &ParsedMembers<'_>,
+) -> Vec<Finding> {
     let rule_id = &pass.change.rule.id;
     let mut findings = Vec::new();
     for Decision { id, member, value, becomes, .. } in members.decisions.iter().copied() {
@@ -212,7 +234,7 @@ fn warnings(pass: &Pass<'_>, shape: &Shape, at: &Location, members: &Members<'_>
         let fix = format!("Write `{member}: {becomes}`.");
         findings.push(Finding::new(Severity::Warning, id, at.clone(), message, fix));
     }
-    for key in &members.ignored {
+    for key in &members.dropped_keys {
         let message = format!("{at} has {key}, which no longer exists.");
         let fix = format!("Delete `{key}`.");
         findings.push(Finding::new(Severity::Warning, rule_id, at.clone(), message, fix));
@@ -234,16 +256,18 @@ fn warnings(pass: &Pass<'_>, shape: &Shape, at: &Location, members: &Members<'_>
 
 /// Whether the members have their new names and types. A plain object must also hold a number, because one with
 /// only strings may be the old map.
-fn is_typed(shape: &Shape, value: &Value) -> bool {
+fn has_new_members(shape: &Shape, value: &Value) -> bool {
     match value {
-        Value::Array(entries) => entries.iter().all(|entry| is_typed_entry(shape, entry)),
-        Value::Object(members) => is_typed_entry(shape, value) && members.values().any(Value::is_number),
+        Value::Array(entries) => entries.iter().all(|entry| entry_has_new_members(shape, entry)),
+        Value::Object(members) => {
+            entry_has_new_members(shape, value) && members.values().any(Value::is_number)
+        }
         _ => false,
     }
 }
 
 /// Whether `entry` is an object in which each member that `shape` knows has its new name and type.
-fn is_typed_entry(shape: &Shape, entry: &Value) -> bool {
+fn entry_has_new_members(shape: &Shape, entry: &Value) -> bool {
     let Some(members) = entry.as_object() else { return false };
     members.iter().all(|(key, value)| match shape.members.get(key).map(|member| member.value_type) {
         Some(MemberType::Number) => value.is_number(),
@@ -254,7 +278,7 @@ fn is_typed_entry(shape: &Shape, entry: &Value) -> bool {
 }
 
 /// Converts `entry` to a map of strings, without its nulls. Fails if a member is a list or an object.
-fn string_map(entry: &Entry) -> Result<Value, Problem> {
+fn to_string_map(entry: &Entry) -> Result<Value, Problem> {
     let mut map = Entry::new();
     for (key, value) in entry {
         let text = match value {
@@ -283,7 +307,7 @@ fn with_old_keys(shape: &Shape, entry: Entry) -> Entry {
 }
 
 /// Replaces numbers by the words that the old release uses, such as `1` by `monday`.
-fn with_names(shape: &Shape, mut entry: Entry) -> Entry {
+fn with_words_for_numbers(shape: &Shape, mut entry: Entry) -> Entry {
     for (key, value) in &mut entry {
         if let Some((name, _)) = shape.members[key].names.iter().find(|(_, number)| *value == **number) {
             *value = name.clone().into();

@@ -1,11 +1,12 @@
-//! Converts a value to another type: between a list of one entry and that entry alone, or between two scalar types.
-//! The same code serves the upgrade and the downgrade.
+//! Applies a `retype` rule: converts a value between a list of one and its entry (`[{a: 1}]` and `{a: 1}`), or between
+//! two scalar types (`"3"` and `3`). Each edit or failure is reported as a finding (a message to the user).
+//! The same code serves the upgrade and the downgrade, with `from` and `to` swapped. A `Form` is a schema type.
 
 use serde_json::{Number, Value, json};
 
 use super::{Converter, Pass, SchemaEffect};
 use crate::base::{Location, Part};
-use crate::change::{Form, Side};
+use crate::change::Form;
 use crate::findings::Severity;
 
 #[derive(Clone, Debug)]
@@ -37,7 +38,7 @@ impl Converter for Retype {
     }
 
     fn keeps_old_value(&self, pass: &Pass<'_>) -> bool {
-        pass.side == Side::After && pass.lossy
+        pass.is_upgrade() && pass.lossy
     }
 }
 
@@ -49,11 +50,11 @@ struct Inconvertible;
 fn change_type(pass: &mut Pass<'_>, retype: &Retype) {
     let (from, to) = pass.side.from_and_to(retype.from, retype.to);
     // Iterate in reverse, because removing a list entry shifts the indices after it.
-    for (at, value) in pass.matches().into_iter().rev() {
+    for (at, value) in pass.field_values().into_iter().rev() {
         if value.is_null() || to.takes(&value) {
             continue;
         }
-        let why = if pass.side == Side::After {
+        let why = if pass.is_upgrade() {
             &pass.change.rule.why
         } else {
             "the installed provider has the earlier form"
@@ -65,17 +66,19 @@ fn change_type(pass: &mut Pass<'_>, retype: &Retype) {
             Ok(Some(new)) => {
                 let converts_back =
                     matches!(convert(&new, to, from), Ok(Some(original)) if original == value);
+                // A rollback could not recompute the original (`"1.50"` -> `1.5`), so have the engine save it.
                 if !converts_back {
                     pass.lossy = true;
                 }
                 let fix = match (from, to) {
                     (Form::List, _) => "Write its one entry without the list.".to_owned(),
                     (_, Form::List) => "Write it as a list of one.".to_owned(),
-                    _ => format!("Write {}.", pass.show(&new)),
+                    _ => format!("Write {}.", pass.quote_value(&new)),
                 };
                 at.set(pass.object, new);
                 (Severity::Note, fix)
             }
+            // An empty value. An empty list entry goes on to the arms below, like an inconvertible one.
             Ok(None) if !is_list_entry => {
                 drop_value(pass, &at);
                 (Severity::Note, "Delete it: it is empty.".to_owned())
@@ -87,7 +90,7 @@ fn change_type(pass: &mut Pass<'_>, retype: &Retype) {
             // Leave a spec value in place: removing it could make the provider change the live resource.
             Ok(None) | Err(Inconvertible) => (Severity::Error, manual_fix(pass, retype, &value, to)),
         };
-        pass.report(&value, pass.finding(severity, at, message, fix));
+        pass.add_finding(&value, pass.new_finding(severity, at, message, fix));
     }
 }
 
@@ -111,9 +114,9 @@ fn manual_fix(pass: &Pass<'_>, retype: &Retype, value: &Value, to: Form) -> Stri
         (None, Value::Array(entries)) if entries.len() > 1 => {
             format!("It has {} entries: choose one, and write it without the list.", entries.len())
         }
-        (None, _) => format!("Write a value of type {to} in place of {}.", pass.show(value)),
+        (None, _) => format!("Write a value of type {to} in place of {}.", pass.quote_value(value)),
     };
-    if pass.is_stored(value) {
+    if pass.is_already_stored(value) {
         format!("{fix} A provider that cannot decode this one object stops altogether.")
     } else {
         fix

@@ -1,4 +1,5 @@
-//! Rewrites a string value by a regular expression, where the new provider release spells it differently.
+//! Applies a `rewrite` rule: rewrites a string by a regular expression, as in `mysql/8.0.30` -> `mysql/8`, where the
+//! new provider release spells it differently. Each edit or failure is reported as a finding (a message to the user).
 
 use std::collections::HashSet;
 
@@ -12,6 +13,7 @@ use crate::findings::Severity;
 #[derive(Clone, Debug)]
 pub struct Rewrite {
     pub pattern: Pattern,
+    /// The replacement, which can refer to the pattern's groups as `${1}`.
     pub to: String,
     /// If set, a spec value that does not match is an error. The text describes a valid value for the message.
     pub expected: Option<String>,
@@ -35,9 +37,9 @@ impl Converter for Rewrite {
         let mut has_rewritten = false;
         // Skip the values for which an earlier rule has reported an error.
         let errors = pass.findings.iter().filter(|finding| finding.is_error());
-        let refused_places: HashSet<_> = errors.map(|finding| finding.path.clone()).collect();
-        for (at, old) in pass.matches() {
-            if refused_places.contains(&at) {
+        let error_locations: HashSet<_> = errors.map(|finding| finding.path.clone()).collect();
+        for (at, old) in pass.field_values() {
+            if error_locations.contains(&at) {
                 continue;
             }
             let finding = match (self.respell(&old), &self.expected) {
@@ -50,19 +52,19 @@ impl Converter for Rewrite {
                     at.set(pass.object, new);
                     has_rewritten = true;
                     let message = format!("{at} is written differently: {}.", pass.change.rule.why);
-                    pass.finding(Severity::Note, at, message, fix)
+                    pass.new_finding(Severity::Note, at, message, fix)
                 }
                 (None, Some(expected)) if !at.in_status() && !old.is_null() => {
-                    let message = format!("{at} is {}, which cannot be converted.", pass.show(&old));
-                    pass.finding(Severity::Error, at, message, format!("Write {expected}."))
+                    let message = format!("{at} is {}, which cannot be converted.", pass.quote_value(&old));
+                    pass.new_finding(Severity::Error, at, message, format!("Write {expected}."))
                 }
                 _ => continue,
             };
-            pass.report(&old, finding);
+            pass.add_finding(&old, finding);
         }
         let is_list_entry = pass.path().segments().last() == Some(&Segment::Each);
         if has_rewritten && is_list_entry {
-            drop_repeats(pass);
+            dedup_lists(pass);
         }
     }
 
@@ -74,13 +76,13 @@ impl Converter for Rewrite {
 /// Quotes `value` for a message: as `key: value` in a map, and alone in a list.
 fn yaml_line(pass: &Pass<'_>, at: &Location, value: &Value) -> String {
     match at.parts().last() {
-        Some(Part::Key(key)) => format!("`{key}: {}`", pass.show(value)),
-        _ => format!("`{}`", pass.show(value)),
+        Some(Part::Key(key)) => format!("`{key}: {}`", pass.quote_value(value)),
+        _ => format!("`{}`", pass.quote_value(value)),
     }
 }
 
 /// Removes duplicate list entries. Rewriting can make two entries equal, which the API server refuses in a set.
-fn drop_repeats(pass: &mut Pass<'_>) {
+fn dedup_lists(pass: &mut Pass<'_>) {
     let lists: Vec<_> = pass.path().parent().find(pass.object).into_iter().map(|(at, _)| at).collect();
     for at in lists {
         if let Some(Value::Array(entries)) = at.get_mut(pass.object) {

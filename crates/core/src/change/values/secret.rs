@@ -24,7 +24,7 @@ impl Converter for Secret {
     fn forward(&self, pass: &mut Pass<'_>) {
         let field = pass.path().leaf();
         let reference = &self.reference;
-        for (at, value) in pass.matches() {
+        for (at, value) in pass.field_values() {
             let has_reference =
                 at.parent().key(reference).get(pass.object).is_some_and(|secret| !secret.is_null());
             let is_empty = value.is_null() || value == "";
@@ -42,7 +42,7 @@ impl Converter for Secret {
                 at.remove(pass.object);
             }
             let message = pass.removal_message(&at);
-            pass.report(&value, pass.finding(severity, at, message, fix));
+            pass.add_finding(&value, pass.new_finding(severity, at, message, fix));
         }
     }
 

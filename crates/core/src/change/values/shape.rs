@@ -9,7 +9,7 @@ use serde::Deserialize;
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Shape {
     pub members: IndexMap<String, Member>,
-    /// What happens when members are missing; without it, that is no concern.
+    /// What can go wrong if members are missing. If this is set, a spec value that lacks a member gets a warning.
     pub when_incomplete: Option<String>,
     #[serde(default)]
     pub decisions: Vec<Decision>,
@@ -47,7 +47,7 @@ pub enum MemberType {
     String,
 }
 
-/// A value with no exact counterpart. It converts only once the user accepts `id`.
+/// A lossy substitution: if `member` has `value`, it gets the value `becomes`, once the user accepts `id`.
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]

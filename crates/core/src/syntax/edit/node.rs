@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::column;
 use crate::base::Part;
 
+/// Identifies a YAML anchor (`&name`), to which an alias (`*name`) refers.
 pub type AnchorId = usize;
 
 pub struct Node {
@@ -25,10 +26,13 @@ pub enum Form {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Layout {
+    /// Indented YAML.
     Block,
+    /// Between `{}` or `[]`: JSON, HCL, or YAML's flow style.
     Bracketed,
 }
 
+/// One key and value of a map, or one item of a list, which has no key.
 pub struct Entry {
     /// Starts at the key, or at the dash of a block list entry.
     pub range: Range<usize>,

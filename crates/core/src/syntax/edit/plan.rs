@@ -1,4 +1,6 @@
 //! Compares the old and the new value of a map or a list, and decides which entries of its text to keep, drop or add.
+//! A kept entry keeps its comments and its position. So a removed key and an added key count as one renamed entry where
+//! that is plausible, and list entries are matched by similarity.
 
 use std::mem::discriminant;
 
@@ -6,11 +8,11 @@ use serde_json::{Map, Value};
 
 use super::node::Entry;
 
-/// How far ahead to look for a list entry's counterpart. It keeps pairing linear.
+/// How far ahead to look for a list entry's counterpart. It keeps the search linear in the list's length.
 const LOOKAHEAD_ENTRIES: usize = 64;
 
 /// What to do with one entry. `index` is the entry's position in the existing text.
-pub enum Pairing<'v> {
+pub enum EntryEdit<'v> {
     /// Keep the entry, and change its value from `old` to `new`. In a map, `key` is its key afterwards.
     Keep {
         index: usize,
@@ -29,61 +31,62 @@ pub enum Pairing<'v> {
 
 type Members = Map<String, Value>;
 
-/// The pairings for a map. `is_inherited` tells whether a `<<` merge key already supplies a new member.
+/// The edits for a map, in the order of the resulting text. `entries` are the map's entries in the existing text.
+/// `is_inherited` tells whether a YAML `<<` merge key already supplies a new key and value.
 pub fn for_map<'v>(
     entries: &'v [Entry],
     old: &'v Members,
     new: &'v Members,
     is_inherited: impl Fn(&str, &Value) -> bool,
-) -> Vec<Pairing<'v>> {
+) -> Vec<EntryEdit<'v>> {
     let mut added_keys: Vec<&str> = new
         .iter()
         .filter(|(key, value)| !old.contains_key(*key) && !is_inherited(key, value))
         .map(|(key, _)| key.as_str())
         .collect();
-    let mut pairings = Vec::new();
+    let mut edits = Vec::new();
     for (index, entry) in entries.iter().enumerate() {
         let name = entry.name().unwrap_or_default();
         let Some(old_value) = old.get(name) else {
-            // An entry that is not in the parsed value, such as `<<`, is left unchanged.
-            pairings.push(Pairing::Keep { index, key: Some(name), old: &Value::Null, new: &Value::Null });
+            // The entry is not in the parsed value, as with `<<`. Equal `old` and `new` leave its text unchanged.
+            edits.push(EntryEdit::Keep { index, key: Some(name), old: &Value::Null, new: &Value::Null });
             continue;
         };
         if let Some(new_value) = new.get(name) {
-            pairings.push(Pairing::Keep { index, key: Some(name), old: old_value, new: new_value });
-        } else if let Some(position) = renamed_to(name, &added_keys, old, new) {
+            edits.push(EntryEdit::Keep { index, key: Some(name), old: old_value, new: new_value });
+        } else if let Some(position) = find_renamed_key(name, &added_keys, old, new) {
             let new_name = added_keys.remove(position);
-            pairings.push(Pairing::Keep { index, key: Some(new_name), old: old_value, new: &new[new_name] });
+            edits.push(EntryEdit::Keep { index, key: Some(new_name), old: old_value, new: &new[new_name] });
         } else {
-            pairings.push(Pairing::Drop { index });
+            edits.push(EntryEdit::Drop { index });
         }
     }
     for key in added_keys {
-        let position = insert_position(&pairings, key, new);
-        pairings.insert(position, Pairing::Add { key: Some(key), value: &new[key] });
+        let position = insert_position(&edits, key, new);
+        edits.insert(position, EntryEdit::Add { key: Some(key), value: &new[key] });
     }
-    pairings
+    edits
 }
 
-/// Where `added_key` goes in `pairings`: after the key that precedes it in `new`, or else at the end.
-fn insert_position(pairings: &[Pairing<'_>], added_key: &str, new: &Members) -> usize {
+/// Where `added_key` goes in `edits`: after the key that precedes it in `new`, or else at the end.
+fn insert_position(edits: &[EntryEdit<'_>], added_key: &str, new: &Members) -> usize {
     let previous_key = new.keys().take_while(|key| *key != added_key).last().map(String::as_str);
-    let previous_position = pairings.iter().position(|pairing| match pairing {
-        Pairing::Keep { key, .. } | Pairing::Add { key, .. } => *key == previous_key,
-        Pairing::Drop { .. } => false,
+    let previous_position = edits.iter().position(|edit| match edit {
+        EntryEdit::Keep { key, .. } | EntryEdit::Add { key, .. } => *key == previous_key,
+        EntryEdit::Drop { .. } => false,
     });
-    previous_position.map_or(pairings.len(), |position| position + 1)
+    previous_position.map_or(edits.len(), |position| position + 1)
 }
 
 /// The index in `added_keys` of the key that replaces `removed_key`: another spelling of the same name, or else a key
 /// at the same position whose value has the same JSON type.
-fn renamed_to(removed_key: &str, added_keys: &[&str], old: &Members, new: &Members) -> Option<usize> {
-    if let Some(index) = added_keys.iter().position(|key| is_same_name(key, removed_key)) {
+fn find_renamed_key(removed_key: &str, added_keys: &[&str], old: &Members, new: &Members) -> Option<usize> {
+    if let Some(index) = added_keys.iter().position(|key| is_respelling(key, removed_key)) {
         return Some(index);
     }
     added_keys.iter().position(|&key| {
         // Another spelling of an old key is the replacement for that key, and for no other.
-        let replaces_other_key = old.keys().any(|old_key| is_same_name(key, old_key));
+        let replaces_other_key = old.keys().any(|old_key| is_respelling(key, old_key));
         let has_same_type = discriminant(&new[key]) == discriminant(&old[removed_key]);
         !replaces_other_key
             && has_same_type
@@ -92,7 +95,7 @@ fn renamed_to(removed_key: &str, added_keys: &[&str], old: &Members, new: &Membe
 }
 
 /// Whether two keys differ only in case and underscores, as `day_of_week` and `dayOfWeek` do.
-fn is_same_name(left: &str, right: &str) -> bool {
+fn is_respelling(left: &str, right: &str) -> bool {
     left.replace('_', "").eq_ignore_ascii_case(&right.replace('_', ""))
 }
 
@@ -102,30 +105,32 @@ fn shared_keys_before(key: &str, members: &Members, other_members: &Members) -> 
     earlier_keys.filter(|earlier| other_members.contains_key(*earlier)).count()
 }
 
-/// The pairings for a list. Each entry of the shorter list is kept, so entries are either dropped or added.
-pub fn for_list<'v>(old: &'v [Value], new: &'v [Value]) -> Vec<Pairing<'v>> {
-    let mut pairings = Vec::new();
+/// The edits for a list. Each entry of the shorter list is kept, so entries are either dropped or added.
+pub fn for_list<'v>(old: &'v [Value], new: &'v [Value]) -> Vec<EntryEdit<'v>> {
+    let mut edits = Vec::new();
     if old.len() >= new.len() {
-        for (index, counterpart) in counterparts(old, new).into_iter().enumerate() {
-            pairings.push(match counterpart {
-                Some(new_index) => Pairing::Keep { index, key: None, old: &old[index], new: &new[new_index] },
-                None => Pairing::Drop { index },
+        for (index, counterpart) in align_entries(old, new).into_iter().enumerate() {
+            edits.push(match counterpart {
+                Some(new_index) => {
+                    EntryEdit::Keep { index, key: None, old: &old[index], new: &new[new_index] }
+                }
+                None => EntryEdit::Drop { index },
             });
         }
     } else {
-        for (new_value, counterpart) in new.iter().zip(counterparts(new, old)) {
-            pairings.push(match counterpart {
-                Some(index) => Pairing::Keep { index, key: None, old: &old[index], new: new_value },
-                None => Pairing::Add { key: None, value: new_value },
+        for (new_value, counterpart) in new.iter().zip(align_entries(new, old)) {
+            edits.push(match counterpart {
+                Some(index) => EntryEdit::Keep { index, key: None, old: &old[index], new: new_value },
+                None => EntryEdit::Add { key: None, value: new_value },
             });
         }
     }
-    pairings
+    edits
 }
 
 /// For each entry of `longer`, the index of its match in `shorter`, if any. Matches keep their order, and are chosen
-/// by the longest common prefix of their JSON text.
-fn counterparts(longer: &[Value], shorter: &[Value]) -> Vec<Option<usize>> {
+/// by the longest common prefix of their JSON text. For `[a, b, c]` and `[a, c]`, that is `[Some(0), None, Some(1)]`.
+fn align_entries(longer: &[Value], shorter: &[Value]) -> Vec<Option<usize>> {
     if longer.len() == shorter.len() {
         return (0..longer.len()).map(Some).collect();
     }

@@ -1,4 +1,5 @@
 //! Prints new keys and values as YAML, JSON or HCL, in the style of the text that is being edited.
+//! `Layout::Block` is indented YAML, and `Layout::Bracketed` is the inside of `{}` or `[]`.
 
 use serde_json::Value;
 
@@ -34,6 +35,7 @@ impl Style {
         Self { syntax, line_end, indents_lists: false }
     }
 
+    /// A line break, and the spaces up to `column`.
     pub fn new_line(self, column: usize) -> String {
         format!("{}{}", self.line_end, " ".repeat(column))
     }
@@ -42,23 +44,30 @@ impl Style {
     pub fn entry(self, key: Option<&str>, value: &Value, layout: Layout, column: usize) -> String {
         match (key, layout) {
             (None, Layout::Bracketed) => self.inline(value),
-            (None, Layout::Block) => format!("- {}", self.block(value, column + 2)),
+            (None, Layout::Block) => format!("- {}", self.block_value(value, column + 2)),
             (Some(key), Layout::Block) if has_entries(value) => {
                 let column = if value.is_array() && !self.indents_lists { column } else { column + 2 };
-                format!("{}:{}{}", self.key(key), self.new_line(column), self.block(value, column))
+                format!(
+                    "{}:{}{}",
+                    self.print_key(key),
+                    self.new_line(column),
+                    self.block_value(value, column)
+                )
             }
-            (Some(key), Layout::Block) => format!("{}: {}", self.key(key), self.block(value, column)),
+            (Some(key), Layout::Block) => {
+                format!("{}: {}", self.print_key(key), self.block_value(value, column))
+            }
             (Some(key), Layout::Bracketed) => {
                 let sign = if self.syntax == Syntax::Hcl { " =" } else { ":" };
-                format!("{}{sign} {}", self.key(key), self.inline(value))
+                format!("{}{sign} {}", self.print_key(key), self.inline(value))
             }
         }
     }
 
     /// Prints `value` as block YAML, with every line after the first at `column`.
-    fn block(self, value: &Value, column: usize) -> String {
+    fn block_value(self, value: &Value, column: usize) -> String {
         let lines: Vec<_> = match value {
-            Value::String(text) => return self.string(text, Layout::Block),
+            Value::String(text) => return self.print_string(text, Layout::Block),
             Value::Array(items) if items.len() >= LONG_LIST_ENTRIES && items.iter().all(is_flat_map) => {
                 items.iter().map(|item| format!("- {}", self.inline(item))).collect()
             }
@@ -76,7 +85,7 @@ impl Style {
     /// Prints `value` on one line.
     pub fn inline(self, value: &Value) -> String {
         match value {
-            Value::String(text) => self.string(text, Layout::Bracketed),
+            Value::String(text) => self.print_string(text, Layout::Bracketed),
             Value::Array(items) => format!("[{}]", join(items.iter().map(|item| self.inline(item)))),
             Value::Object(members) => {
                 let entries =
@@ -93,7 +102,7 @@ impl Style {
             // Single quotes have no escapes for line breaks and the like.
             Some('\'') if one_line(text) == text => format!("'{}'", text.replace('\'', "''")),
             Some('\'' | '"') => self.quoted(text),
-            _ => self.string(text, layout),
+            _ => self.print_string(text, layout),
         }
     }
 
@@ -102,21 +111,21 @@ impl Style {
         if replaced.starts_with(['\'', '"']) {
             self.string_like(replaced, key, Layout::Bracketed)
         } else {
-            self.key(key)
+            self.print_key(key)
         }
     }
 
-    fn key(self, key: &str) -> String {
+    fn print_key(self, key: &str) -> String {
         let is_name = key.starts_with(|c: char| c.is_ascii_alphabetic())
             && key.chars().all(|c| c.is_ascii_alphanumeric());
         if self.syntax == Syntax::Hcl && is_name {
             key.to_owned()
         } else {
-            self.string(key, Layout::Bracketed)
+            self.print_string(key, Layout::Bracketed)
         }
     }
 
-    fn string(self, text: &str, layout: Layout) -> String {
+    fn print_string(self, text: &str, layout: Layout) -> String {
         if self.syntax == Syntax::Yaml && needs_no_quotes(text, layout) {
             text.to_owned()
         } else {
@@ -126,6 +135,7 @@ impl Style {
 
     fn quoted(self, text: &str) -> String {
         let quoted = one_line(&Value::from(text).to_string());
+        // In HCL, `${` and `%{` would start a template. Doubling the first character escapes them.
         if self.syntax == Syntax::Hcl { quoted.replace("${", "$${").replace("%{", "%%{") } else { quoted }
     }
 }
