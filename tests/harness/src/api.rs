@@ -1,4 +1,5 @@
-//! A small blocking client, for set-up and for looking. What users would do goes through kubectl.
+//! A small blocking Kubernetes client, with which tests set up and inspect a cluster. What a user would do goes through
+//! kubectl instead. The methods that return no `Result` panic if the request fails.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -45,7 +46,8 @@ impl fmt::Display for Failure {
     }
 }
 
-/// The collection that holds a kind in these tests.
+/// The URL path of a kind's collection. The namespace is fixed for each kind: `default` for what tests create beside
+/// their databases, and the chart's namespace for the chart's workloads.
 pub fn url(kind: &str) -> String {
     let plural = crds::plural(kind);
     match kind {

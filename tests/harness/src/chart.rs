@@ -1,5 +1,6 @@
-//! The chart under real Helm. There is no kubelet, so Pods are processes that get the arguments, the
-//! environment and the ServiceAccount of the Deployment or the Job.
+//! Installs our Helm chart in a test cluster, with real Helm. That cluster has no kubelet, so `Release` runs each Pod
+//! as a local process, with the arguments, the environment and the ServiceAccount of the chart's Deployment or Job.
+//! Each Pod listens on a loopback address of its own, and a relay on the Service's address plays kube-proxy.
 
 use std::io::{Read, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream};
@@ -90,12 +91,13 @@ impl Release {
         cluster: &Arc<ControlPlane>,
         chart: &str,
         values: &str,
-        service: fn(SocketAddr) -> Service,
+        start_service: fn(SocketAddr) -> Service,
     ) -> Self {
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
-        cluster.api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": labels}}));
+        let metadata = json!({"name": NAMESPACE, "labels": labels});
+        cluster.api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}));
         cluster.helm(&format!("install {NAME} {chart} -n {NAMESPACE} {values}")).ok();
-        Self::with_service(cluster, service)
+        Self::with_service(cluster, start_service)
     }
 
     /// Takes over a release that the test has installed by other means, and starts no Pod.
@@ -103,10 +105,10 @@ impl Release {
         Self::with_service(cluster, Service::relayed)
     }
 
-    fn with_service(cluster: &Arc<ControlPlane>, service: fn(SocketAddr) -> Service) -> Self {
+    fn with_service(cluster: &Arc<ControlPlane>, start_service: fn(SocketAddr) -> Service) -> Self {
         let spec = &cluster.api.get("Service", NAME)["spec"];
         let address = format!("{}:{}", spec["clusterIP"].as_str().unwrap(), spec["ports"][0]["port"]);
-        let service = service(address.parse().unwrap());
+        let service = start_service(address.parse().unwrap());
         Self {
             pods: Mutex::default(),
             nat: Mutex::default(),
@@ -137,18 +139,19 @@ impl Release {
         let spec = &self.cluster.api.get("Deployment", NAME)["spec"];
         let running_template =
             std::mem::replace(&mut *self.template.lock().unwrap(), spec["template"].clone());
-        let outdated = if running_template == spec["template"] { 0 } else { self.pods.lock().unwrap().len() };
-        while json!(self.pods.lock().unwrap().len() - outdated) != spec["replicas"] {
+        let outdated_count = if running_template == spec["template"] { 0 } else { self.pods.lock().unwrap().len() };
+        while json!(self.pods.lock().unwrap().len() - outdated_count) != spec["replicas"] {
             self.start_pod();
         }
         // The outdated Pods are the first in the list.
-        for _ in 0..outdated {
+        for _ in 0..outdated_count {
             self.stop_pod(0);
         }
         self.await_webhook();
     }
 
-    /// Waits until the API server calls our webhooks. The mutating one answers a probe's dry run with "probe reached".
+    /// Waits until the API server calls our webhooks. To test that, it applies a CRD as a dry run, under the field
+    /// manager `linode-migrate-probe`. Our mutating webhook refuses such a request with the message "probe reached".
     pub fn await_webhook(&self) {
         let api = self.cluster.api.as_manager("linode-migrate-probe");
         let crd = crds::affected(crds::Side::After).next().unwrap();
@@ -161,9 +164,9 @@ impl Release {
             api.send("APPLY", &path, Some(crd)).is_err_and(|error| error.contains("probe reached"))
         });
         // Mutation refuses the probe before validation sees it, so for validation wait for the CA bundle instead.
-        let trusted =
+        let has_ca_bundle =
             |configuration: &Value| configuration["webhooks"][0]["clientConfig"]["caBundle"].is_string();
-        api.until("ValidatingWebhookConfiguration", NAME, "has a CA bundle", trusted);
+        api.until("ValidatingWebhookConfiguration", NAME, "has a CA bundle", has_ca_bundle);
     }
 
     pub fn start_pod(&self) {
@@ -191,13 +194,13 @@ impl Release {
             ))
         };
         let process = Process::spawn(
-            &mut self.container(template, address),
+            &mut self.container_command(template, address),
             self.cluster.dir().join(format!("pod-{number}.log")),
         );
         Pod { process, https: port(0), health: port(1) }
     }
 
-    /// As on eviction: SIGTERM first, and the endpoint goes a moment later.
+    /// Stops a Pod as an eviction does: SIGTERM first, and its endpoint is removed a moment later. Asserts exit code 0.
     pub fn stop_pod(&self, index: usize) {
         let mut pod = self.pods.lock().unwrap().remove(index);
         pod.process.terminate();
@@ -206,6 +209,7 @@ impl Release {
         assert_eq!(eventually("the Pod ends", || pod.process.exit_code()), 0, "{}", pod.process.log());
     }
 
+    /// Ends a Pod with SIGKILL, which dropping its `Process` sends.
     pub fn kill_pod(&self, index: usize) {
         let pod = self.pods.lock().unwrap().remove(index);
         self.service.endpoints.lock().unwrap().retain(|endpoint| *endpoint != pod.https);
@@ -216,7 +220,7 @@ impl Release {
         self.pods.lock().unwrap().clear();
     }
 
-    /// Keeps every replica from leading for that long, and so the controller from running.
+    /// Takes the leader election's Lease for that long, so that no replica leads and the controller does not run.
     pub fn hold_lease(&self, seconds: u32) {
         let now = jiff::Timestamp::now().strftime("%FT%T.000000Z").to_string();
         let held = json!({"holderIdentity": "test", "leaseDurationSeconds": seconds, "acquireTime": now, "renewTime": now});
@@ -265,13 +269,13 @@ impl Release {
 
     pub fn run_pod_of(&self, job: &Value) -> Output {
         println!("(the Job {} runs)", job["metadata"]["name"]);
-        Output::from(self.container(&job["spec"]["template"], Ipv4Addr::LOCALHOST.into()).output().unwrap())
+        Output::from(self.container_command(&job["spec"]["template"], Ipv4Addr::LOCALHOST.into()).output().unwrap())
             .shown()
     }
 
     /// The command that runs a Pod template's container, with `address` as the Pod's IP.
-    fn container(&self, template: &Value, address: IpAddr) -> Command {
-        // The API server judges the Pod against the namespace's Pod Security level.
+    fn container_command(&self, template: &Value, address: IpAddr) -> Command {
+        // A dry run of the Pod, so that the test fails if it violates the namespace's Pod Security level.
         let pod = json!({"metadata": {"name": "pod"}, "spec": template["spec"]});
         self.cluster.api.send("POST", &format!("{}?dryRun=All", url("Pod")), Some(&pod)).unwrap();
 
@@ -287,6 +291,7 @@ impl Release {
         if let Some(runtime) = &*self.runtime.lock().unwrap() {
             command = runtime(&template["spec"], &kubeconfig);
         }
+        // The only variable supported is the Pod's IP. Expand `$(NAME)` in the arguments, as the kubelet does.
         for variable in container["env"].as_array().into_iter().flatten() {
             assert_eq!(variable["valueFrom"]["fieldRef"]["fieldPath"], "status.podIP");
             let name = variable["name"].as_str().unwrap();

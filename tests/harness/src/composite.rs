@@ -1,6 +1,13 @@
-//! A simulated composite controller, which does to databases what `scripts/neighbours` shows of the real one.
-//! A thread reconciles every composite in rounds; a "pass" is one reconcile of one composite. It composes each
-//! resource's base, and knows no patches. A "logical name" is a resource's name in its Composition.
+//! A fake of Crossplane's composite controller, for tests. A thread reconciles every `XDatabase` composite in rounds.
+//! One reconcile of one composite is a "pass". It imitates these behaviours of the real controller:
+//!
+//! - Each version of a Composition gets a `CompositionRevision`. A composite uses the latest, unless its policy is
+//!   `Manual`.
+//! - A composed object keeps its name for as long as its logical name (its name in the Composition) stays the same.
+//! - In Pipeline mode a resource can change its kind. In Resources mode that is an error.
+//! - A pass fails while `resourceRefs` refers to an `apiVersion` that is not served.
+//!
+//! Each resource is composed from its `base` alone: patches are ignored.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -34,10 +41,16 @@ pub fn composition(name: &str, composite_kind: &str, mode: Mode, resources: &[Va
         }]}),
     };
     spec["compositeTypeRef"] = json!({"apiVersion": "example.org/v1", "kind": composite_kind});
-    json!({"apiVersion": "apiextensions.crossplane.io/v1", "kind": "Composition", "metadata": {"name": name}, "spec": spec})
+    json!({
+        "apiVersion": "apiextensions.crossplane.io/v1",
+        "kind": "Composition",
+        "metadata": {"name": name},
+        "spec": spec,
+    })
 }
 
-/// Crossplane 2 keeps its fields of a composite one level deeper.
+/// The map with Crossplane's fields of a composite, such as `resourceRefs`: `spec.crossplane` in Crossplane 2, and
+/// `spec` before.
 pub fn settings(composite: &Value) -> &Value {
     composite["spec"].get("crossplane").unwrap_or(&composite["spec"])
 }
@@ -49,7 +62,8 @@ pub fn references(composite: &Value, kind: &str) -> Vec<String> {
     of_kind.map(|reference| text(&reference["name"]).to_owned()).collect()
 }
 
-/// Runs the command that a JSON report gives for a MySQL's lost reference, as a user would paste it.
+/// Runs the `kubectl` command that our JSON report prints for a MySQL whose composite has lost its reference to it.
+/// Asserts that the command succeeds.
 pub fn run_printed_command(cluster: &ControlPlane, report: &Value, database: &str) {
     let findings = items(&entry(report, "MySQL", database)["findings"]);
     let fix = text(&findings.iter().find(|finding| finding["rule"] == "lost-reference").unwrap()["fix"]);
@@ -83,48 +97,53 @@ type Outcomes = Mutex<HashMap<String, Result<(), String>>>;
 
 pub struct Composites {
     outcomes: Arc<Outcomes>,
-    ended: Arc<AtomicBool>,
+    should_stop: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Composites {
     pub fn start(cluster: &ControlPlane) -> Self {
         crds::replace(cluster, &[KIND, "Composition", "CompositionRevision", "Usage"].map(crds::open));
-        let reading = json!({"apiGroups": ["example.org", "apiextensions.crossplane.io"], "resources": ["*"], "verbs": ["get", "list", "watch"]});
-        let role = json!({"metadata": {"name": "crossplane-browse"}, "rules": [reading]});
+        // Crossplane installs this ClusterRole, and our chart binds to it in order to read composites.
+        let read_rule = json!({
+            "apiGroups": ["example.org", "apiextensions.crossplane.io"],
+            "resources": ["*"],
+            "verbs": ["get", "list", "watch"],
+        });
+        let role = json!({"metadata": {"name": "crossplane-browse"}, "rules": [read_rule]});
         cluster.api.send("POST", "/apis/rbac.authorization.k8s.io/v1/clusterroles", Some(&role)).unwrap();
 
         let outcomes = Arc::<Outcomes>::default();
-        let ended = Arc::<AtomicBool>::default();
+        let should_stop = Arc::<AtomicBool>::default();
         let api = cluster.api.as_manager("crossplane");
         let thread = std::thread::spawn({
             let outcomes = outcomes.clone();
-            let ended = ended.clone();
+            let should_stop = should_stop.clone();
             move || {
-                while !ended.load(Ordering::Relaxed) {
-                    round(&api, &outcomes);
+                while !should_stop.load(Ordering::Relaxed) {
+                    reconcile_all(&api, &outcomes);
                     std::thread::sleep(BETWEEN_ROUNDS);
                 }
             }
         });
-        Self { outcomes, ended, thread: Some(thread) }
+        Self { outcomes, should_stop, thread: Some(thread) }
     }
 
     #[track_caller]
     pub fn await_success(&self, name: &str) {
-        self.await_pass(name, "succeeds", Result::is_ok);
+        self.await_two_passes(name, "succeeds", Result::is_ok);
     }
 
     #[track_caller]
     pub fn await_failure(&self, name: &str, message: &str) {
         let has_message =
             |outcome: &Result<(), String>| outcome.as_ref().is_err_and(|error| error.contains(message));
-        self.await_pass(name, &format!("fails with {message:?}"), has_message);
+        self.await_two_passes(name, &format!("fails with {message:?}"), has_message);
     }
 
-    /// Waits for two passes in a row whose outcome `holds`. One is not enough, since it may have begun before this call.
+    /// Waits for two passes in a row whose outcome `holds`. The first may have begun before this call.
     #[track_caller]
-    fn await_pass(&self, name: &str, what: &str, holds: impl Fn(&Result<(), String>) -> bool) {
+    fn await_two_passes(&self, name: &str, what: &str, holds: impl Fn(&Result<(), String>) -> bool) {
         let take_outcome = || self.outcomes.lock().unwrap().remove(name);
         take_outcome();
         let mut in_a_row = 0;
@@ -139,7 +158,7 @@ impl Composites {
 
 impl Drop for Composites {
     fn drop(&mut self) {
-        self.ended.store(true, Ordering::Relaxed);
+        self.should_stop.store(true, Ordering::Relaxed);
         let joined = self.thread.take().unwrap().join();
         if std::thread::panicking() {
             println!("--- the composites' last passes\n{:#?}", self.outcomes.lock());
@@ -150,8 +169,9 @@ impl Drop for Composites {
 }
 
 /// Creates a revision for each Composition that lacks one, and then gives each composite a pass.
-fn round(api: &Api, outcomes: &Outcomes) {
-    // Composites first, so that none is seen ahead of its Composition.
+fn reconcile_all(api: &Api, outcomes: &Outcomes) {
+    // A test creates a Composition before its composites. Listing in the opposite order ensures that each listed
+    // composite's Composition is listed too.
     let composites = api.list(KIND);
     let compositions = api.list("Composition");
     let mut revisions = api.list("CompositionRevision");
@@ -160,13 +180,18 @@ fn round(api: &Api, outcomes: &Outcomes) {
         if !revisions.iter().any(|revision| revision["metadata"]["name"] == name) {
             let labels = json!({"crossplane.io/composition-name": composition["metadata"]["name"]});
             let metadata = json!({"name": name, "labels": labels});
-            revisions.push(api.create(&json!({"apiVersion": composition["apiVersion"], "kind": "CompositionRevision", "metadata": metadata, "spec": composition["spec"]})));
+            revisions.push(api.create(&json!({
+                "apiVersion": composition["apiVersion"],
+                "kind": "CompositionRevision",
+                "metadata": metadata,
+                "spec": composition["spec"],
+            })));
         }
     }
     for name in composites.iter().map(|composite| text(&composite["metadata"]["name"])) {
         let Some(composite) = api.find(KIND, name) else { continue };
         let settings = settings(&composite);
-        let wanted = if settings["compositionUpdatePolicy"] == "Manual" {
+        let revision_name = if settings["compositionUpdatePolicy"] == "Manual" {
             text(&settings["compositionRevisionRef"]["name"]).to_owned()
         } else {
             let composition_name = &settings["compositionRef"]["name"];
@@ -174,7 +199,7 @@ fn round(api: &Api, outcomes: &Outcomes) {
                 compositions.iter().find(|composition| composition["metadata"]["name"] == *composition_name);
             revision_of(composition.unwrap())
         };
-        let Some(revision) = revisions.iter().find(|revision| revision["metadata"]["name"] == wanted) else {
+        let Some(revision) = revisions.iter().find(|revision| revision["metadata"]["name"] == revision_name) else {
             continue;
         };
         let outcome = Pass { api, composite: &composite, revision }.run();
@@ -193,7 +218,7 @@ impl Pass<'_> {
         text(&self.composite["metadata"]["name"])
     }
 
-    fn is_version_2(&self) -> bool {
+    fn is_crossplane_2(&self) -> bool {
         self.composite["spec"]["crossplane"].is_object()
     }
 
@@ -201,6 +226,7 @@ impl Pass<'_> {
         self.revision["spec"]["resources"].is_array()
     }
 
+    /// Composes unless the composite is paused, and writes the outcome to its `Synced` condition.
     fn run(&self) -> Result<(), String> {
         let is_paused = annotation(self.composite, "crossplane.io/paused") == "true";
         let outcome = if is_paused { Err("paused".to_owned()) } else { self.compose() };
@@ -209,8 +235,9 @@ impl Pass<'_> {
             Err(_) if is_paused => ("False", "ReconcilePaused"),
             Err(_) => ("False", "ReconcileError"),
         };
-        // As in Crossplane, this write conflicts if the pass has changed a reference. So a composite that fails under a
-        // new name in every pass never reports its error.
+        // The patch has the `resourceVersion` from the start of the pass. As in Crossplane, it therefore conflicts if
+        // this pass has changed `resourceRefs`. So a composite that generates a new name and then fails, in every
+        // pass, never shows its error in its status.
         let patch = json!({
             "metadata": {"resourceVersion": self.composite["metadata"]["resourceVersion"]},
             "status": {"conditions": [{"type": "Synced", "status": status, "reason": reason}]},
@@ -221,8 +248,10 @@ impl Pass<'_> {
         outcome
     }
 
+    /// Records the revision, reads the objects in `resourceRefs`, builds the desired objects, lists them in
+    /// `resourceRefs`, and then writes them.
     fn compose(&self) -> Result<(), String> {
-        self.set("compositionRevisionRef", &json!({"name": self.revision["metadata"]["name"]}))?;
+        self.patch_crossplane_field("compositionRevisionRef", &json!({"name": self.revision["metadata"]["name"]}))?;
         let is_unserved =
             |reference: &&Value| reference["apiVersion"] != crds::api_version(text(&reference["kind"]));
         if let Some(reference) = items(&settings(self.composite)["resourceRefs"]).iter().find(is_unserved) {
@@ -236,35 +265,35 @@ impl Pass<'_> {
         let resources = items(spec.get("resources").unwrap_or(&spec["pipeline"][0]["input"]["resources"]));
         let desired = resources
             .iter()
-            .map(|resource| self.render(resource, &observed))
+            .map(|resource| self.desired_object(resource, &observed))
             .collect::<Result<Vec<_>, _>>()?;
-        self.record(&desired)?;
-        desired.iter().try_for_each(|object| self.write(object, &observed))?;
+        self.write_resource_refs(&desired)?;
+        desired.iter().try_for_each(|object| self.write_composed(object, &observed))?;
         desired
             .iter()
             .filter(|object| object["kind"] == "Usage")
-            .for_each(|usage| self.resolve(usage, &desired));
+            .for_each(|usage| self.resolve_usage_selector(usage, &desired));
         Ok(())
     }
 
-    /// Builds the desired object for one resource of the Composition. Its name is that of the last observed object with the
-    /// same logical name, whatever its kind, or else a new one.
-    fn render(&self, resource: &Value, observed: &[Value]) -> Result<Value, String> {
-        let logical = text(&resource["name"]);
+    /// Builds the desired object for one resource of the Composition. Its name is that of the last observed object with
+    /// the same logical name, whatever its kind. A new name is deterministic in Crossplane 2, and random before.
+    fn desired_object(&self, resource: &Value, observed: &[Value]) -> Result<Value, String> {
+        let logical_name = text(&resource["name"]);
         let uid = &self.composite["metadata"]["uid"];
         let mut object = resource["base"].clone();
-        let name = match observed.iter().rfind(|object| annotation(object, LOGICAL_NAME) == logical) {
-            Some(known) if self.is_in_resources_mode() && known["kind"] != object["kind"] => {
+        let name = match observed.iter().rfind(|object| annotation(object, LOGICAL_NAME) == logical_name) {
+            Some(existing) if self.is_in_resources_mode() && existing["kind"] != object["kind"] => {
                 return Err("cannot change the kind of a composed resource".to_owned());
             }
-            Some(known) => text(&known["metadata"]["name"]).to_owned(),
-            None if self.is_version_2() => format!("{}-{}", self.name(), hash(&format!("{uid}{logical}"))),
+            Some(existing) => text(&existing["metadata"]["name"]).to_owned(),
+            None if self.is_crossplane_2() => format!("{}-{}", self.name(), hash(&format!("{uid}{logical_name}"))),
             None => format!("{}-{:05x}", self.name(), fastrand::u32(..0x10_0000)),
         };
         object["metadata"] = json!({
             "name": name,
             "labels": {"crossplane.io/composite": self.name()},
-            "annotations": {LOGICAL_NAME: logical},
+            "annotations": {LOGICAL_NAME: logical_name},
             "ownerReferences": [{
                 "apiVersion": self.composite["apiVersion"], "kind": KIND, "name": self.name(), "uid": uid,
                 "controller": true, "blockOwnerDeletion": true,
@@ -273,20 +302,25 @@ impl Pass<'_> {
         Ok(object)
     }
 
-    /// Writes the composite's `resourceRefs`, before the objects themselves. A pipeline does so unconditionally, over
-    /// whatever was added since it read them.
-    fn record(&self, desired: &[Value]) -> Result<(), String> {
-        let reference = |object: &Value| json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "name": object["metadata"]["name"]});
-        self.set("resourceRefs", &desired.iter().map(reference).collect())
+    /// Replaces the composite's `resourceRefs`. In Pipeline mode, this overwrites any reference that was added since
+    /// the pass read the composite.
+    fn write_resource_refs(&self, desired: &[Value]) -> Result<(), String> {
+        let reference = |object: &Value| {
+            let name = &object["metadata"]["name"];
+            json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "name": name})
+        };
+        self.patch_crossplane_field("resourceRefs", &desired.iter().map(reference).collect())
     }
 
-    /// Patches one of Crossplane's fields on the composite, unless it has that value.
-    fn set(&self, key: &str, value: &Value) -> Result<(), String> {
+    /// Patches one of Crossplane's fields on the composite, unless it has that value. In Resources mode, the patch has
+    /// the `resourceVersion` from the start of the pass. So a second patch in one pass conflicts, and the next pass
+    /// makes it.
+    fn patch_crossplane_field(&self, key: &str, value: &Value) -> Result<(), String> {
         if settings(self.composite)[key] == *value {
             return Ok(());
         }
-        let own = json!({key: value});
-        let mut patch = json!({"spec": if self.is_version_2() { json!({"crossplane": own}) } else { own }});
+        let field = json!({key: value});
+        let mut patch = json!({"spec": if self.is_crossplane_2() { json!({"crossplane": field}) } else { field }});
         if self.is_in_resources_mode() {
             patch["metadata"]["resourceVersion"] = self.composite["metadata"]["resourceVersion"].clone();
         }
@@ -294,15 +328,16 @@ impl Pass<'_> {
         written.map(drop).map_err(|failure| failure.to_string())
     }
 
-    fn write(&self, object: &Value, observed: &[Value]) -> Result<(), String> {
+    /// Writes a composed object: by server-side apply in Pipeline mode, and by a patch or a create in Resources mode.
+    fn write_composed(&self, object: &Value, observed: &[Value]) -> Result<(), String> {
         let collection = url(text(&object["kind"]));
         let name = &object["metadata"]["name"];
-        let own_url = format!("{collection}/{}", text(name));
+        let object_url = format!("{collection}/{}", text(name));
         let written = if !self.is_in_resources_mode() {
             let manager = format!("apiextensions.crossplane.io/composed/{}", hash(self.name()));
-            self.api.as_manager(&manager).send("APPLY", &own_url, Some(object))
+            self.api.as_manager(&manager).send("APPLY", &object_url, Some(object))
         } else if observed.iter().any(|existing| existing["metadata"]["name"] == *name) {
-            self.api.send("PATCH", &own_url, Some(object))
+            self.api.send("PATCH", &object_url, Some(object))
         } else {
             self.api.send("POST", &collection, Some(object))
         };
@@ -310,7 +345,7 @@ impl Pass<'_> {
     }
 
     /// Resolves a Usage's selector to a name, once, as Crossplane's Usage controller does.
-    fn resolve(&self, usage: &Value, desired: &[Value]) {
+    fn resolve_usage_selector(&self, usage: &Value, desired: &[Value]) {
         let name = text(&usage["metadata"]["name"]);
         if self.api.get("Usage", name)["spec"]["of"]["resourceRef"].is_null() {
             let used = desired.iter().find(|object| object["kind"] == usage["spec"]["of"]["kind"]).unwrap();

@@ -1,5 +1,5 @@
-//! Starts etcd, kube-apiserver and the garbage collector as child processes. Each control plane claims a 127.N.0.0/16 for
-//! itself, so that tests can run side by side on the same ports.
+//! A test cluster: etcd, kube-apiserver and optionally the garbage collector, as child processes. Each cluster claims
+//! the loopback range 127.N.0.0/16 for itself, so that tests can run side by side on the same ports.
 
 use std::fs;
 use std::hash::{BuildHasher, RandomState};
@@ -13,8 +13,8 @@ use tempfile::TempDir;
 
 use super::{Api, Output, Process, until};
 
-/// Listening on this port claims a /16. All four ports are below the ephemeral range, so that no outgoing connection can
-/// take one.
+/// Listening on this port claims a /16. All four ports are below the ephemeral range, so that no outgoing connection
+/// can take one.
 const CLAIM_PORT: u16 = 16440;
 const ETCD_PORT: u16 = 16441;
 const PEER_PORT: u16 = 16442;
@@ -31,7 +31,7 @@ pub fn program(name: &str) -> PathBuf {
 
 pub struct ControlPlane {
     pub api: Api,
-    collector: Mutex<Option<Process>>,
+    garbage_collector: Mutex<Option<Process>>,
     server: Mutex<Option<Process>>,
     _etcd: Process,
     host: Host,
@@ -105,9 +105,10 @@ impl Host {
         Process::spawn(command.args(self.flags), dir.join("kube-apiserver.log"))
     }
 
-    fn kubeconfig(&self, namespace: &str, name: &str, token: &str) -> PathBuf {
+    fn write_kubeconfig_for(&self, namespace: &str, name: &str, token: &str) -> PathBuf {
         let dir = self.dir.path();
-        let server = json!({"server": format!("https://{}:{API_PORT}", self.address(Role::Server)), "certificate-authority": dir.join("server.crt")});
+        let url = format!("https://{}:{API_PORT}", self.address(Role::Server));
+        let server = json!({"server": url, "certificate-authority": dir.join("server.crt")});
         write_kubeconfig(&dir.join(format!("{name}.kubeconfig")), &server, namespace, token)
     }
 }
@@ -157,8 +158,8 @@ impl ControlPlane {
         let cluster = Self {
             _etcd: Process::spawn(&mut etcd, dir.join("etcd.log")),
             server: Mutex::new(Some(host.start_server())),
-            api: Api::connect(&host.kubeconfig("default", "admin", &token)),
-            collector: Mutex::default(),
+            api: Api::connect(&host.write_kubeconfig_for("default", "admin", &token)),
+            garbage_collector: Mutex::default(),
             host,
         };
         cluster.await_server();
@@ -201,7 +202,7 @@ impl ControlPlane {
             "--secure-port=0",
             "--kube-api-qps=200",
         ]);
-        *self.collector.lock().unwrap() =
+        *self.garbage_collector.lock().unwrap() =
             Some(Process::spawn(&mut command, self.dir().join("kube-controller-manager.log")));
     }
 
@@ -209,7 +210,8 @@ impl ControlPlane {
     pub fn await_garbage_collection(&self) {
         let config_map = |metadata| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
         let owner = self.api.create(&config_map(json!({"name": "owner"})));
-        let reference = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["metadata"]["uid"]});
+        let uid = &owner["metadata"]["uid"];
+        let reference = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": uid});
         self.api.create(&config_map(json!({"name": "canary", "ownerReferences": [reference]})));
         self.api.delete("ConfigMap", "owner");
         until("garbage is collected", || self.api.find("ConfigMap", "canary").is_none());
@@ -230,6 +232,6 @@ impl ControlPlane {
     pub fn kubeconfig_of(&self, namespace: &str, account: &str) -> PathBuf {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
         let granted = self.api.send("POST", &path, Some(&json!({"spec": {}}))).unwrap();
-        self.host.kubeconfig(namespace, account, granted["status"]["token"].as_str().unwrap())
+        self.host.write_kubeconfig_for(namespace, account, granted["status"]["token"].as_str().unwrap())
     }
 }

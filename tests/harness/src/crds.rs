@@ -1,5 +1,14 @@
-//! The provider's CRDs: its real ones when `PROVIDER_LINODE_DIR` points at them, else small ones of our own.
-//! Those are built from "sketches": a short list of each kind's fields, in `tests/cluster/fixtures/schemas.yaml`.
+//! The provider's CRDs for tests, and their installation. They are the real ones if `PROVIDER_LINODE_DIR` points at
+//! them. Otherwise they are built from the "sketches" in `tests/cluster/fixtures/schemas.yaml`, such as:
+//!
+//! ```yaml
+//! - kind: MySQL
+//!   group: database
+//!   dropped: true                        # the new provider lacks the kind
+//!   required: [label]                    # `requiredAfter` is for fields that only the new provider requires
+//!   both: {label: string}                # fields on both sides of the upgrade; `before` and `after` are for one side
+//!   observed: {both: {status: string}}   # fields that only `status.atProvider` has
+//! ```
 
 use std::fs;
 use std::path::PathBuf;
@@ -31,7 +40,7 @@ impl Side {
 static SKETCHES: LazyLock<Vec<Value>> =
     LazyLock::new(|| serde_saphyr::from_str(include_str!("../../cluster/fixtures/schemas.yaml")).unwrap());
 
-/// The 13 affected kinds.
+/// The 13 kinds that the upgrade affects.
 pub fn kinds() -> impl Iterator<Item = &'static str> {
     SKETCHES.iter().map(|sketch| sketch["kind"].as_str().unwrap())
 }
@@ -63,7 +72,7 @@ pub fn provider_dir() -> Option<PathBuf> {
 pub fn all(side: Side) -> &'static [Value] {
     static BEFORE: LazyLock<Vec<Value>> = LazyLock::new(|| load(Side::Before));
     static AFTER: LazyLock<Vec<Value>> = LazyLock::new(|| load(Side::After));
-    static OBJECTS: LazyLock<Vec<Value>> = LazyLock::new(|| AFTER.iter().map(with_objects).collect());
+    static OBJECTS: LazyLock<Vec<Value>> = LazyLock::new(|| AFTER.iter().map(with_plain_objects).collect());
     match side {
         Side::Before => &BEFORE,
         Side::After => &AFTER,
@@ -84,7 +93,7 @@ fn load(side: Side) -> Vec<Value> {
 }
 
 /// The CRD with plain objects in place of its lists of one.
-fn with_objects(crd: &Value) -> Value {
+fn with_plain_objects(crd: &Value) -> Value {
     let mut crd = crd.clone();
     if ["MySQLv2", "PostgreSQLv2", "IP"].iter().all(|kind| crd["metadata"]["name"] != name(kind)) {
         return crd;
@@ -108,8 +117,8 @@ pub fn write(cluster: &ControlPlane, side: Side) {
     replace(cluster, affected(side));
 }
 
-/// Writes CRDs as Crossplane 1.20 does: a dry run of each, whose answer then replaces it whole. It deletes none. Returns
-/// once all are served.
+/// Creates or replaces CRDs as Crossplane 1.20 does: it sends an update as a dry run, and then sends the server's
+/// answer as the real update. It deletes none. Returns once all are served.
 pub fn replace<'a>(cluster: &ControlPlane, crds: impl IntoIterator<Item = &'a Value>) {
     let api = cluster.api.as_manager("crossplane");
     let collection = url("CustomResourceDefinition");
@@ -146,10 +155,10 @@ pub fn replace<'a>(cluster: &ControlPlane, crds: impl IntoIterator<Item = &'a Va
 
 /// A CRD that takes anything, for Crossplane's own kinds and for composites.
 pub fn open(kind: &str) -> Value {
-    definition(kind, &json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}))
+    crd_with_schema(kind, &json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}))
 }
 
-fn definition(kind: &str, schema: &Value) -> Value {
+fn crd_with_schema(kind: &str, schema: &Value) -> Value {
     let api_version = api_version(kind);
     let (group, version) = api_version.split_once('/').unwrap();
     let columns = json!([
@@ -169,7 +178,7 @@ fn definition(kind: &str, schema: &Value) -> Value {
 
 /// Builds a managed resource's CRD from its sketch, with Crossplane's own fields, defaults and "is required" rules.
 fn from_sketch(sketch: &Value, side: Side) -> Value {
-    let fields = |sketch: &Value| -> Map<_, _> {
+    let fields_on_side = |sketch: &Value| -> Map<_, _> {
         ["both", side.word()]
             .iter()
             .filter_map(|key| sketch[key].as_object())
@@ -177,15 +186,22 @@ fn from_sketch(sketch: &Value, side: Side) -> Value {
             .map(|(k, v)| (k.clone(), v.clone()))
             .collect()
     };
-    let declared = fields(sketch);
-    let mut observed = fields(&sketch["observed"]);
-    observed.extend(declared.clone().into_iter().chain([("id".to_owned(), "string".into())]));
-    let condition = json!({"type": "string", "status": "string", "reason": "string", "message": "string", "lastTransitionTime": "string", "observedGeneration": "integer"});
+    let spec_fields = fields_on_side(sketch);
+    let mut observed = fields_on_side(&sketch["observed"]);
+    observed.extend(spec_fields.clone().into_iter().chain([("id".to_owned(), "string".into())]));
+    let condition = json!({
+        "type": "string", "status": "string", "reason": "string", "message": "string",
+        "lastTransitionTime": "string", "observedGeneration": "integer",
+    });
     let mut schema = schema_of(&json!({
         "spec": {
-            "forProvider": declared, "initProvider": declared, "deletionPolicy": "string", "managementPolicies": ["string"],
-            "providerConfigRef": {"name": "string"}, "writeConnectionSecretToRef": {"name": "string", "namespace": "string"},
-            "publishConnectionDetailsTo": {"name": "string", "configRef": {"name": "string"}, "metadata": {"labels": "map"}},
+            "forProvider": spec_fields, "initProvider": spec_fields,
+            "deletionPolicy": "string", "managementPolicies": ["string"],
+            "providerConfigRef": {"name": "string"},
+            "writeConnectionSecretToRef": {"name": "string", "namespace": "string"},
+            "publishConnectionDetailsTo": {
+                "name": "string", "configRef": {"name": "string"}, "metadata": {"labels": "map"},
+            },
         },
         "status": {"atProvider": observed, "conditions": [condition]},
     }));
@@ -213,7 +229,7 @@ fn from_sketch(sketch: &Value, side: Side) -> Value {
         &json!({"properties": defaults, "x-kubernetes-validations": rules}),
     );
     schema["required"] = json!(["spec"]);
-    definition(sketch["kind"].as_str().unwrap(), &schema)
+    crd_with_schema(sketch["kind"].as_str().unwrap(), &schema)
 }
 
 /// Expands a sketch's short notation: a list, an object, the word `map` for a map of strings, or a scalar type's name.
@@ -221,7 +237,8 @@ fn schema_of(sketch: &Value) -> Value {
     match sketch {
         Value::Array(entry) => json!({"type": "array", "items": schema_of(&entry[0])}),
         Value::Object(fields) => {
-            json!({"type": "object", "properties": fields.iter().map(|(k, v)| (k.clone(), schema_of(v))).collect::<Value>()})
+            let properties: Value = fields.iter().map(|(name, field)| (name.clone(), schema_of(field))).collect();
+            json!({"type": "object", "properties": properties})
         }
         map if map == "map" => json!({"type": "object", "additionalProperties": {"type": "string"}}),
         scalar => json!({"type": scalar}),

@@ -1,4 +1,4 @@
-//! A cluster's worth of stored objects.
+//! The "estate": the sample objects in `tests/cluster/fixtures/estate.yaml`, with which tests fill a cluster.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ fn with_status() -> Vec<Value> {
     serde_saphyr::from_multiple(include_str!("../../cluster/fixtures/estate.yaml")).unwrap()
 }
 
-/// What is in Git.
+/// The objects without their status, as a user would keep them in Git.
 pub fn manifests() -> Vec<Value> {
     with_status().into_iter().map(|object| super::merged(object, "status: null")).collect()
 }
@@ -25,7 +25,7 @@ pub fn list(objects: &[Value]) -> Value {
     json!({"apiVersion": "v1", "kind": "List", "items": objects})
 }
 
-/// Applies the manifests, and waits until each object has its status.
+/// Applies the manifests, and writes the fixture's statuses. For an object without one, waits until it is ready.
 pub fn store(cluster: &ControlPlane) {
     cluster.apply("", &list(&manifests())).ok();
     for object in with_status() {
@@ -49,7 +49,7 @@ pub fn snapshot(api: &Api) -> BTreeMap<String, Value> {
     let keyed = |kind: &str, object: Value| {
         (format!("{kind}/{}", object["metadata"]["name"].as_str().unwrap()), object)
     };
-    // `finish` removes the old kinds.
+    // The `finish` command deletes the old kinds' CRDs, so a kind may be missing.
     let served = |kind| match api.try_list(kind) {
         Err(failure) if failure.is_not_found() => Vec::new(),
         listed => listed.unwrap(),

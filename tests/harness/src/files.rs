@@ -1,4 +1,4 @@
-//! Runs the binary in a scratch directory.
+//! Runs our binary on files in a temporary directory (`Repo`), without a cluster. Also has sample manifests.
 
 use std::fs::{self, File};
 use std::io::{Seek, Write};
@@ -84,7 +84,8 @@ impl Repo {
         String::from_utf8(output.stdout).unwrap()
     }
 
-    /// Converts everything, and checks that each overlay then gives what converting its earlier output gives.
+    /// Asserts that converting the files and then running Kustomize gives the same objects as running Kustomize and
+    /// then converting its output, for each of these overlay directories.
     #[track_caller]
     pub fn converts_as_rendered(&self, overlays: &[&str]) {
         let convert = |overlay: &&str| pipe(&["convert"], &self.kustomize(overlay)).exits(0).stdout;
@@ -96,7 +97,7 @@ impl Repo {
         }
     }
 
-    /// What a real Helm makes of the chart at the top.
+    /// Runs `helm template` on the chart in the directory's root, with these values files. `Err` holds its stderr.
     pub fn helm(&self, helm: &Path, values: &[&str]) -> Result<String, String> {
         let values = values.iter().flat_map(|file| ["--values", file]);
         let output = Command::new(helm)
@@ -126,10 +127,10 @@ impl Repo {
     }
 
     pub fn run(&self, arguments: &[&str]) -> Run {
-        self.run_on(arguments, "")
+        self.run_with_stdin(arguments, "")
     }
 
-    /// With nothing on `PATH` but these shell scripts.
+    /// Runs the binary with nothing on `PATH` but these shell scripts, each given as its name and its body.
     pub fn run_with_tools(&self, arguments: &[&str], scripts: &[(&str, &str)]) -> Run {
         let tools = TempDir::new().unwrap();
         for (name, script) in scripts {
@@ -148,7 +149,7 @@ impl Repo {
         Run::of(self.command(arguments).env("PATH", tools.path()))
     }
 
-    fn run_on(&self, arguments: &[&str], input: &str) -> Run {
+    fn run_with_stdin(&self, arguments: &[&str], input: &str) -> Run {
         let mut stdin: File = tempfile::tempfile().unwrap();
         stdin.write_all(input.as_bytes()).unwrap();
         stdin.rewind().unwrap();
@@ -175,14 +176,14 @@ impl Run {
 }
 
 pub fn pipe(arguments: &[&str], input: &str) -> Run {
-    Repo::with(&[]).run_on(arguments, input)
+    Repo::with(&[]).run_with_stdin(arguments, input)
 }
 
 pub fn new_bucket() -> String {
     BUCKET.replace("cluster: de-fra-1", "region: de-fra-2")
 }
 
-/// The text that `convert --write` leaves, which must be clean and stay as it is on a second run.
+/// The text after `convert --write`. Asserts that a second run changes nothing, and that `check` then passes.
 #[track_caller]
 pub fn rewritten(text: &str, options: &[&str]) -> String {
     let repo = Repo::with(&[("file.yaml", text)]);
@@ -194,7 +195,7 @@ pub fn rewritten(text: &str, options: &[&str]) -> String {
     result
 }
 
-/// The run of `convert --write` on a text that it must report and leave alone.
+/// Runs `convert --write` on the text, and asserts that it exits with 1 and changes nothing.
 #[track_caller]
 pub fn refused(text: &str) -> Run {
     let repo = Repo::with(&[("file.yaml", text)]);
@@ -210,19 +211,19 @@ pub fn found_in(name: &str, text: &str) -> Vec<String> {
     Repo::with(&[(name, text)]).findings().into_iter().map(short).collect()
 }
 
-/// The text before and after a change that is drawn as a diff: each line starts with `-`, `+` or a space.
-pub fn sides(drawing: &str) -> (String, String) {
+/// The old and the new text of a diff in which each line starts with `-`, `+` or a space.
+pub fn sides(diff: &str) -> (String, String) {
     let without = |mark: char| {
-        let lines = drawing.lines().skip_while(|line| line.is_empty()).filter(|line| !line.starts_with(mark));
+        let lines = diff.lines().skip_while(|line| line.is_empty()).filter(|line| !line.starts_with(mark));
         lines.flat_map(|line| [line.get(1..).unwrap_or_default(), "\n"]).collect()
     };
     (without('+'), without('-'))
 }
 
-/// Checks that `convert --write` makes exactly the drawn change, with either kind of line end.
+/// Checks that `convert --write` makes exactly the change in `diff`, with either kind of line end.
 #[track_caller]
-pub fn assert_change(drawing: &str) {
-    let (old, new) = sides(drawing);
+pub fn assert_change(diff: &str) {
+    let (old, new) = sides(diff);
     for line_end in ["\n", "\r\n"] {
         let result = rewritten(&old.replace('\n', line_end), &[]);
         assert!(result == new.replace('\n', line_end), "with {line_end:?} it became\n{result}");

@@ -8,7 +8,7 @@ use axum_server::tls_rustls::RustlsConfig;
 
 use super::RUNTIME;
 
-/// Writes its certificate to `trust`, which a client takes as `SSL_CERT_FILE`.
+/// Serves `routes` under the host `names`. Writes the certificate to the file `trust`, for a client's `SSL_CERT_FILE`.
 pub fn serve(routes: Router, names: &[&str], trust: &Path) -> SocketAddr {
     let names: Vec<_> = names.iter().map(ToString::to_string).collect();
     let identity = rcgen::generate_simple_self_signed(names).unwrap();

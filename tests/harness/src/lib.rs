@@ -1,4 +1,6 @@
-//! What the tests share: a throwaway cluster, a throwaway repository, and sample packs.
+//! The test harness for `linode-migrate`: a throwaway cluster (`ControlPlane`), our Helm chart in it (`Release`),
+//! a test provider on a fake cloud (`Provider`), and a throwaway directory of manifests (`files`). `Scene` combines
+//! the first three. This file also has the polling functions, and shortcuts for commands and JSON.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::missing_panics_doc)]
 
@@ -40,11 +42,11 @@ pub fn binary() -> String {
     std::env::var("CARGO_BIN_EXE_linode-migrate").expect("Cargo runs the tests")
 }
 
-/// The way out of deletion protection, as `kubectl annotate` takes it.
+/// The annotation that lets a protected object be deleted, as an argument of `kubectl annotate`.
 pub const ALLOW_DELETION: &str = "linode-migrate/allow-deletion=true";
 
 /// Only there to end a test that would hang. No test measures time.
-const PATIENCE: Duration = Duration::from_mins(2);
+const TIMEOUT: Duration = Duration::from_mins(2);
 
 pub fn step(title: &str) {
     println!("\n=== {title}");
@@ -53,22 +55,22 @@ pub fn step(title: &str) {
 /// Polls until `probe` has an answer.
 #[track_caller]
 pub fn eventually<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
-    poll(PATIENCE, what, probe)
+    poll(TIMEOUT, what, probe)
 }
 
 #[track_caller]
 pub fn until(what: &str, holds: impl FnMut() -> bool) {
-    until_within(PATIENCE, what, holds);
+    until_within(TIMEOUT, what, holds);
 }
 
 #[track_caller]
-pub fn until_within(patience: Duration, what: &str, mut holds: impl FnMut() -> bool) {
-    poll(patience, what, || holds().then_some(()));
+pub fn until_within(timeout: Duration, what: &str, mut holds: impl FnMut() -> bool) {
+    poll(timeout, what, || holds().then_some(()));
 }
 
 #[track_caller]
-fn poll<T>(patience: Duration, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + patience;
+fn poll<T>(timeout: Duration, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + timeout;
     loop {
         let started = Instant::now();
         if let Some(answer) = probe() {
@@ -94,6 +96,7 @@ pub fn yaml(text: &str) -> Value {
     serde_saphyr::from_str(text).unwrap()
 }
 
+/// `object` after a JSON merge patch, which is written in YAML.
 pub fn merged(mut object: Value, patch: &str) -> Value {
     json_patch::merge(&mut object, &yaml(patch));
     object
@@ -103,13 +106,13 @@ pub fn annotation<'a>(object: &'a Value, key: &str) -> &'a str {
     object["metadata"]["annotations"][key].as_str().unwrap_or_default()
 }
 
-/// The phase of an old object's handover. Empty if it has none.
+/// The phase of an old kind's object in its handover, which moves its database to the new kind. Empty if it has none.
 pub fn phase(old: &Value) -> String {
     let mark: Value = serde_json::from_str(annotation(old, "linode-migrate/handover")).unwrap_or_default();
     mark["phase"].as_str().unwrap_or_default().to_owned()
 }
 
-/// Whether Helm, Argo CD and Flux would all skip the object.
+/// Whether the object has the annotations that keep Helm, Argo CD and Flux from deleting it.
 pub fn has_prune_exemptions(object: &Value) -> bool {
     annotation(object, "helm.sh/resource-policy") == "keep"
         && [source::GitOps::ArgoCd, source::GitOps::Flux].iter().all(|tool| tool.skips(object))
@@ -124,7 +127,7 @@ pub fn entry<'a>(report: &'a Value, kind: &str, name: &str) -> &'a Value {
         .unwrap_or_else(|| panic!("no {kind} {name} in {report:#}"))
 }
 
-/// Asserts that a report blocks the object by that rule, with a remedy that says so.
+/// Asserts that a JSON report shows the object as blocked, with a finding of `rule` whose fix contains `fix`.
 #[track_caller]
 pub fn assert_blocked(report: &Value, kind: &str, name: &str, rule: &str, fix: &str) {
     let entry = entry(report, kind, name);
@@ -145,8 +148,8 @@ impl ControlPlane {
         command
     }
 
-    fn run(&self, shown: &str, path: impl AsRef<std::ffi::OsStr>, args: &str, input: &str) -> Output {
-        println!("$ {shown} {args}");
+    fn run(&self, display_name: &str, path: impl AsRef<std::ffi::OsStr>, args: &str, input: &str) -> Output {
+        println!("$ {display_name} {args}");
         let mut command = self.command(path);
         let mut child = command
             .env("PATH", program(""))
@@ -194,7 +197,7 @@ impl ControlPlane {
     }
 }
 
-/// Sets the package of Crossplane's Provider object, which is all that there is of Crossplane here.
+/// Sets `spec.package` of Crossplane's `Provider` object, after creating its CRD if needed. No controller acts on it.
 pub fn set_package(cluster: &ControlPlane, package: &str) -> Output {
     let name = "providers.pkg.crossplane.io";
     if cluster.api.find("CustomResourceDefinition", name).is_none() {

@@ -1,4 +1,5 @@
-//! A NAT between the Pods and the API server, which can forget its connections without closing them, or be slow.
+//! A TCP relay between the Pods and the API server. Like a NAT, it can forget its connections without closing them.
+//! It can also add latency.
 
 use std::fs;
 use std::net::SocketAddr;
@@ -21,7 +22,7 @@ pub struct Nat {
     pub delay: watch::Sender<Duration>,
 }
 
-const SERVER: &str = "/clusters/0/cluster/server";
+const SERVER_URL_POINTER: &str = "/clusters/0/cluster/server";
 
 fn read(kubeconfig: &Path) -> Value {
     serde_json::from_str(&fs::read_to_string(kubeconfig).unwrap()).unwrap()
@@ -50,7 +51,7 @@ impl Nat {
     /// Points a kubeconfig file at this NAT.
     pub fn reroute(&self, kubeconfig: &Path) {
         let mut config = read(kubeconfig);
-        *config.pointer_mut(SERVER).unwrap() = format!("https://{}", self.address).into();
+        *config.pointer_mut(SERVER_URL_POINTER).unwrap() = format!("https://{}", self.address).into();
         fs::write(kubeconfig, config.to_string()).unwrap();
     }
 

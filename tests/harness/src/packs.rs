@@ -1,4 +1,4 @@
-//! Inputs that the cluster tests use too.
+//! Sample CRDs and manifests for the tests of rule packs (files of conversion rules).
 
 pub const ACME_OLD: &str = include_str!("../../rules/fixtures/acme-old.yaml");
 pub const ACME_NEW: &str = include_str!("../../rules/fixtures/acme-new.yaml");
@@ -51,7 +51,7 @@ forProvider:
   {owner: shop, size: '3', myDhcp: true, zone: a, backup: [{days: 7}],
    network: {name: front, rules: [{port: 443, target: {host: a}}]}}";
 
-/// The example on the reference page, as it stands there.
+/// The first YAML block of `docs/rule-packs.md`, which is an example of a rule pack.
 pub fn acme_pack() -> &'static str {
     let page = include_str!("../../../docs/rule-packs.md");
     page.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap()

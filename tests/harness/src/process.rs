@@ -1,4 +1,4 @@
-//! Child processes that end with their handle.
+//! `Process` is a running child process, which is killed when dropped. `Output` is the result of one that has ended.
 
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use serde_json::Value;
 
 const LINES_SHOWN: usize = 150;
 
-/// The one setting that children take from our environment. `scripts/test` says why.
+/// `GOGC`, the one variable that children take from our environment. Tests raise it to make the Go programs faster.
 pub fn go_collector_setting() -> Option<(&'static str, String)> {
     Some(("GOGC", std::env::var("GOGC").ok()?))
 }
@@ -101,6 +101,7 @@ impl Output {
         self
     }
 
+    /// Asserts exit code 0.
     #[track_caller]
     pub fn ok(self) -> Self {
         self.exits(0)
@@ -112,7 +113,7 @@ impl Output {
         self
     }
 
-    /// Refused by our webhook itself, and not for want of an answer.
+    /// Asserts that a webhook refused the request with this message, as opposed to being unreachable.
     #[track_caller]
     pub fn denied(self, message: &str) -> Self {
         self.exits(1).says("denied the request").says(message)

@@ -1,4 +1,5 @@
-//! A proxy in front of the test's API server that fails on cue. It buffers each answer, so no watch passes it.
+//! An HTTP proxy in front of the test's API server, which injects faults. The test gives it a script: a closure that
+//! picks the `Fault` for each request. It buffers each whole answer, so watches do not work through it.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -52,7 +53,7 @@ impl Proxy {
             let uri = request.uri().to_string();
             let is_write = request.method() != "GET" && !uri.contains("dryRun") && !uri.contains("/events");
             let fault = shared.lock().unwrap()(&Call { uri, is_write });
-            pass(upstream.clone(), request, fault)
+            forward_with_fault(upstream.clone(), request, fault)
         };
         let listener =
             RUNTIME.block_on(tokio::net::TcpListener::bind((cluster.address(Role::Helper), 0))).unwrap();
@@ -92,7 +93,7 @@ impl Proxy {
     }
 }
 
-async fn pass(upstream: kube::Client, request: Request, fault: Fault) -> Response {
+async fn forward_with_fault(upstream: kube::Client, request: Request, fault: Fault) -> Response {
     let refusal = |code: u16| {
         let status = json!({"kind": "Status", "status": "Failure", "code": code, "message": "on cue"});
         (StatusCode::from_u16(code).unwrap(), axum::Json(status)).into_response()

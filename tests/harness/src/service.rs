@@ -19,13 +19,14 @@ enum Route {
 }
 
 impl Service {
-    /// For one Pod on the ClusterIP itself. kube-proxy forwards in the kernel, so a relay would add time that no cluster has.
+    /// A Service without a relay: its one Pod listens on the ClusterIP itself. This is for benchmarks, where a relay
+    /// would add latency that kube-proxy does not have.
     pub fn direct(address: SocketAddr) -> Self {
         assert!(address.ip().is_loopback());
         Self { endpoints: Arc::default(), route: Route::Direct(address.ip()) }
     }
 
-    /// Where a Pod has to listen, if it cannot choose.
+    /// The address on which the Pod of a `direct` Service has to listen.
     pub fn pod_address(&self) -> Option<IpAddr> {
         if let Route::Direct(address) = self.route { Some(address) } else { None }
     }

@@ -1,5 +1,5 @@
-//! The tools that deliver a database's manifest. Helm and kubectl are the real ones. Argo CD and Flux are replayed
-//! by their requests.
+//! The tools that apply a database's manifest to the cluster, each called a `Source`. Helm and kubectl are the real
+//! programs. For Argo CD, Flux and Crossplane's composite controller, this sends the requests that they would send.
 
 use std::fs;
 use std::path::PathBuf;
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::api::Failure;
 use super::{Api, ControlPlane, Output, annotation, merged, program, url};
 
-const PRUNABLE: &str = "--prune-allowlist=database.linode.upbound.io/v1alpha1/MySQL \
+const PRUNE_ALLOWLIST_FLAGS: &str = "--prune-allowlist=database.linode.upbound.io/v1alpha1/MySQL \
     --prune-allowlist=database.linode.upbound.io/v1alpha1/MySQLv2";
 
 pub static IS_HELM_3: LazyLock<bool> = LazyLock::new(|| {
@@ -44,22 +44,23 @@ fn text(value: &Value) -> &str {
 }
 
 impl Source {
-    /// Applies the manifest. Only Helm also deletes what it had applied before.
+    /// Applies the manifest, with the label or annotation by which the tool tracks it. Only Helm also deletes what it
+    /// had applied before.
     #[track_caller]
     pub fn deliver(self, cluster: &ControlPlane, manifest: &Value) {
         let name = text(&manifest["metadata"]["name"]);
-        let marked = |marks: String| merged(manifest.clone(), &format!("metadata: {marks}"));
+        let with_metadata = |metadata: String| merged(manifest.clone(), &format!("metadata: {metadata}"));
         match self {
             Self::Helm(apply) => drop(apply.upgrade(cluster, name, Some(manifest)).ok()),
-            Self::Kubectl => drop(cluster.apply("", &marked(format!("{{labels: {{app: {name}}}}}"))).ok()),
+            Self::Kubectl => drop(cluster.apply("", &with_metadata(format!("{{labels: {{app: {name}}}}}"))).ok()),
             Self::GitOps(GitOps::ArgoCd) => {
                 let id =
                     format!("{name}:database.linode.upbound.io/{}:default/{name}", text(&manifest["kind"]));
-                let tracked = marked(format!("{{annotations: {{argocd.argoproj.io/tracking-id: '{id}'}}}}"));
+                let tracked = with_metadata(format!("{{annotations: {{argocd.argoproj.io/tracking-id: '{id}'}}}}"));
                 cluster.apply("--field-manager=argocd-controller", &tracked).ok();
             }
             Self::GitOps(GitOps::Flux) => {
-                let tracked = marked(format!("{{labels: {{kustomize.toolkit.fluxcd.io/name: {name}}}}}"));
+                let tracked = with_metadata(format!("{{labels: {{kustomize.toolkit.fluxcd.io/name: {name}}}}}"));
                 let path = format!("{}/{name}", url(text(&manifest["kind"])));
                 cluster.api.as_manager("kustomize-controller").send("APPLY", &path, Some(&tracked)).unwrap();
             }
@@ -111,7 +112,7 @@ fn config_map(name: &str) -> Value {
 
 /// `kubectl apply --prune`, of an input that no longer has the database.
 pub fn prune_with_kubectl(cluster: &ControlPlane, name: &str) -> Output {
-    cluster.apply(&format!("--prune -l app={name} {PRUNABLE}"), &config_map(name))
+    cluster.apply(&format!("--prune -l app={name} {PRUNE_ALLOWLIST_FLAGS}"), &config_map(name))
 }
 
 impl GitOps {
@@ -129,7 +130,8 @@ impl GitOps {
     }
 }
 
-/// One reconcile of a composite of the manifest's name: a forced apply under that name, whatever the kind.
+/// Imitates one reconcile of an `XDatabase` composite that composes `manifest`, and has the same name. Creates the
+/// composite if needed, points its `resourceRefs` at the manifest, and force-applies the manifest as its child.
 /// Crossplane 2 keeps the references under `spec.crossplane`.
 pub fn compose(api: &Api, manifest: &Value, on_crossplane_2: bool) {
     try_compose(api, manifest, on_crossplane_2).unwrap();
@@ -139,7 +141,8 @@ pub fn try_compose(api: &Api, manifest: &Value, on_crossplane_2: bool) -> Result
     let name = text(&manifest["metadata"]["name"]);
     let composite = json!({"apiVersion": "example.org/v1", "kind": "XDatabase", "metadata": {"name": name}});
     let owner = api.find("XDatabase", name).unwrap_or_else(|| api.create(&composite));
-    let refs = json!({"resourceRefs": [{"apiVersion": manifest["apiVersion"], "kind": manifest["kind"], "name": name}]});
+    let reference = json!({"apiVersion": manifest["apiVersion"], "kind": manifest["kind"], "name": name});
+    let refs = json!({"resourceRefs": [reference]});
     api.patch(
         "XDatabase",
         name,

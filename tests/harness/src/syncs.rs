@@ -1,4 +1,6 @@
-//! A whole sync of Argo CD or Flux, replayed by the requests that `scripts/neighbours` shows of the real ones.
+//! Imitates a whole sync of Argo CD or Flux, by sending the requests that the real tool sends. The synced app has one
+//! manifest: a `MySQL`, or a `MySQLv2`, which replaces that kind. To prune is to delete the same-named object of the
+//! other kind, which has left the app's Git repository.
 
 use serde_json::{Value, json};
 
@@ -13,7 +15,9 @@ const FLUX_NAME: &str = "kustomize.toolkit.fluxcd.io/name";
 pub enum Sync {
     /// It prunes first, and applies nothing if that fails.
     ArgoCd,
+    /// With the sync option `PruneLast=true`.
     ArgoCdPruningLast,
+    /// With the sync option `Replace=true`: it writes by PUT or POST, and not by an apply.
     ArgoCdReplacing,
     /// It applies only what a dry run shows to differ, and prunes last.
     Flux,
@@ -28,7 +32,7 @@ fn path(object: &Value) -> String {
 }
 
 impl Sync {
-    /// One attempt of the app that has the manifest's name, and only that manifest.
+    /// One sync of the app, which has the manifest's name.
     pub fn run(self, cluster: &ControlPlane, manifest: &Value) -> Result<(), String> {
         let prune = || self.prune(&cluster.api, manifest).map_err(|failure| failure.to_string());
         match self {
@@ -45,18 +49,18 @@ impl Sync {
         served.and_then(|_| self.prune(&cluster.api, manifest)).map_err(|failure| failure.to_string())
     }
 
-    /// The manifest as the tool sends it.
+    /// The manifest with the labels or the annotation by which the tool tracks it.
     pub fn marked(self, manifest: &Value) -> Value {
         let kind = text(&manifest["kind"]);
         let name = text(&manifest["metadata"]["name"]);
         let group = text(&manifest["apiVersion"]).split('/').next().unwrap();
-        let marks = match self {
+        let tracking = match self {
             Self::Flux => {
                 json!({"labels": {FLUX_NAME: name, "kustomize.toolkit.fluxcd.io/namespace": "default"}})
             }
             _ => json!({"annotations": {TRACKING_ID: format!("{name}:{group}/{kind}:default/{name}")}}),
         };
-        merged(manifest.clone(), &json!({"metadata": marks}).to_string())
+        merged(manifest.clone(), &json!({"metadata": tracking}).to_string())
     }
 
     pub fn apply(self, cluster: &ControlPlane, manifest: &Value) -> Result<(), String> {
@@ -105,7 +109,7 @@ impl Sync {
     }
 }
 
-/// Whether either tool takes the object for its own.
+/// Whether the object has Argo CD's or Flux's tracking metadata.
 pub fn is_tracked(object: &Value) -> bool {
     !annotation(object, TRACKING_ID).is_empty() || object["metadata"]["labels"][FLUX_NAME].is_string()
 }
@@ -127,7 +131,8 @@ pub fn store_app(cluster: &ControlPlane, app: &Value) {
     let plural = kind.to_lowercase() + "s";
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let crd = json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("{plural}.{group}")},
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}")},
         "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
             "versions": [{"name": version, "served": true, "storage": true, "schema": schema}]},
     });

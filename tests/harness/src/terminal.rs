@@ -119,7 +119,9 @@ fn report_replica_set(api: &Api, deployment: &Value) {
     let metadata = &deployment["metadata"];
     let spec = &deployment["spec"];
     let name = format!("{NAME}-{}", metadata["generation"]);
-    let owner = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": NAME, "uid": metadata["uid"], "controller": true});
+    let owner = json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "name": NAME, "uid": metadata["uid"], "controller": true,
+    });
     api.create(&json!({
         "apiVersion": "apps/v1", "kind": "ReplicaSet",
         "metadata": {"name": name, "labels": spec["template"]["metadata"]["labels"], "ownerReferences": [owner]},

@@ -47,7 +47,8 @@ async fn greet(client: &mut BufReader<TcpStream>) -> io::Result<String> {
     match client.fill_buf().await?.first() {
         None | Some(&TLS_HANDSHAKE) => Ok("direct".to_owned()),
         Some(&SOCKS_VERSION) => {
-            // The client waits for each answer, so one read gets one message.
+            // The two answers are "no authentication" and "connected". The client waits for each, so one read gets
+            // one message, whose content does not matter.
             for answer in [&[SOCKS_VERSION, 0][..], &[SOCKS_VERSION, 0, 0, 1, 0, 0, 0, 0, 0, 0]] {
                 _ = client.read(&mut [0; 300]).await?;
                 client.write_all(answer).await?;

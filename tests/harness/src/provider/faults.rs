@@ -1,25 +1,26 @@
-//! The ways in which a real provider fails, in its own words.
+//! The failures that a test can switch on in the fake cloud. Their messages are those of the real provider.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Side;
 use super::cloud::Request;
 
-/// Stands for the root password in the state that an error quotes.
+/// A fake root password, which the provider's error quotes. Tests check that our output never repeats it.
 pub const CANARY: &str = "canary-9f3k2";
 
 #[derive(Default)]
 pub struct Faults {
-    /// The provider's types for the v2 kinds do not fit Terraform's. That is so in the real old provider, and in a new
-    /// one that has lists and does not convert them. It is off unless a test asks, so that tests can have v2 databases.
+    /// Makes the provider fail on the v2 kinds, because its Go type for `updates` does not fit Terraform's. The real
+    /// old provider has that bug, and so has a new one that does not convert its lists of one. It is off by default,
+    /// so that tests can have working v2 databases.
     pub cannot_decode: bool,
     /// The provider configs whose token Linode refuses.
     pub bad_tokens: BTreeSet<String>,
     /// Every call gets a 429, and is retried in silence until this is false again.
     pub is_rate_limited: bool,
-    /// An error for each look at the database with that ID.
+    /// The error for each call about the database with that ID.
     pub errors: BTreeMap<String, String>,
-    /// Takes effect when the provider starts.
+    /// Disables Crossplane's management policies. Takes effect when the provider starts.
     pub has_policies_off: bool,
 }
 

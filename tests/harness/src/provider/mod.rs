@@ -1,5 +1,6 @@
-//! The program in `tests/provider`, which is crossplane-runtime's reconciler as provider-linode sets it up, and the
-//! cloud that it works on. Like the real one, it sees a change in the cloud only when it has a reason to look.
+//! Runs the test provider: the Go program in `tests/provider`, which is crossplane-runtime's reconciler as
+//! provider-linode sets it up. It works on a fake cloud, which this process serves. Like the real provider, it notices
+//! a change in the cloud only when it next reconciles that object. `Side` is the release that it plays.
 
 mod cloud;
 mod decode;
@@ -38,7 +39,7 @@ pub fn condition<'a>(object: &'a Value, condition_type: &str) -> &'a Value {
     conditions.find(|condition| condition["type"] == condition_type).unwrap_or(&Value::Null)
 }
 
-/// Why provider-linode on that side could not list its objects, if it could not. This covers every affected kind.
+/// The error that provider-linode on that side would get when it lists the objects of the changed kinds, if any.
 pub fn undecodable(api: &Api, side: Side) -> Option<String> {
     crds::affected(side).find_map(|crd| match api.try_list(crd["spec"]["names"]["kind"].as_str().unwrap()) {
         Ok(objects) => objects.iter().find_map(|object| decode::mismatch(crd, object)),
@@ -60,7 +61,7 @@ impl Provider {
         provider
     }
 
-    /// Ends it between two passes, so that no create is left unfinished.
+    /// Ends the process with SIGTERM, which lets it finish its reconciles, so that no create is left half done.
     pub fn stop(&self) {
         if let Some((mut process, _)) = self.running.lock().unwrap().take() {
             process.terminate();
@@ -68,7 +69,7 @@ impl Provider {
         }
     }
 
-    /// Returns once every object decodes, and it has looked at every database.
+    /// Stops the provider, and starts that release once it can decode every object. Returns when it has settled.
     pub fn restart(&self, side: Side) {
         self.stop();
         until("the provider can decode every object", || undecodable(&self.api, side).is_none());
@@ -89,7 +90,7 @@ impl Provider {
         *self.running.lock().unwrap() = Some((process, side));
     }
 
-    /// Waits until it has acted on every object as it is now. This gives it no reason to look at anything again.
+    /// Waits until the provider has reconciled every database as it is now. Triggers no reconcile itself.
     pub fn settle(&self) {
         until("the provider has acted on every object", || {
             let mut running = self.running.lock().unwrap();
@@ -98,6 +99,7 @@ impl Provider {
             if self.server.progress().is_busy_with_many() {
                 return false;
             }
+            // The new provider has only the v2 kinds.
             let kinds = DATABASES.iter().filter(|kind| *side == Side::Before || kind.ends_with("v2"));
             self.server.progress().started && kinds.into_iter().all(|kind| self.is_done_with(kind))
         });
@@ -114,7 +116,7 @@ impl Provider {
         self.server.cloud()
     }
 
-    /// What it has done to databases since the last call, after time to act.
+    /// Waits until the provider has settled, and then takes its writes to the cloud since the last call.
     pub fn ledger(&self) -> Vec<String> {
         self.settle();
         std::mem::take(&mut self.cloud().ledger)

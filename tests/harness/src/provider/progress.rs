@@ -1,4 +1,4 @@
-//! How far the provider's process has come, from its own reports.
+//! Tracks which objects the test provider has reconciled. Its process reports each reconcile (a pass) over HTTP.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -17,7 +17,7 @@ pub struct Progress {
 /// One run of the reconciler.
 #[derive(Deserialize)]
 pub struct Pass {
-    /// As it was at the start.
+    /// The object, as it was at the start of the pass.
     object: Value,
     retries: bool,
 }
@@ -28,13 +28,15 @@ impl Progress {
         self.last_report = Some(Instant::now());
     }
 
-    /// With many objects, listing them while it works would cost the API server more than the work does.
+    /// Whether the provider has many objects, and reported a pass just now. The caller then does not list the objects,
+    /// which would cost the API server more than the provider's work does.
     pub fn is_busy_with_many(&self) -> bool {
         self.last_passes.len() > 50
             && self.last_report.is_some_and(|at| at.elapsed() < Duration::from_millis(150))
     }
 
-    /// Either nothing is due before the poll, or only the retry of a pass that changed nothing.
+    /// Whether the last pass saw `object` as it is now. After a pass that will be retried, any change counts, even to
+    /// the status. Otherwise only a change that triggers a reconcile does: to the spec, the labels or the annotations.
     pub fn is_done_with(&self, object: &Value) -> bool {
         self.last_passes.get(&object["metadata"]["uid"].to_string()).is_some_and(|pass| {
             let is_same = |field: &str| pass.object["metadata"][field] == object["metadata"][field];

@@ -1,4 +1,4 @@
-//! The HTTP server on loopback through which the provider's process reaches the cloud, and reports its progress.
+//! The HTTP server on loopback through which the test provider calls the fake cloud, and reports its progress.
 
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -63,6 +63,7 @@ async fn reconciled(State(shared): State<Arc<Shared>>, Json(pass): Json<Pass>) {
     shared.progress.lock().unwrap().record(pass);
 }
 
+/// The reconciler's `Connect` step, which comes before any call to the cloud. It succeeds unless a fault is set.
 async fn connect(State(shared): State<Arc<Shared>>, Json(request): Json<Request>) -> Json<Answer> {
     Json(Answer::failing(shared.cloud.lock().unwrap().faults.on_connect(&request)))
 }
@@ -72,6 +73,7 @@ async fn operate(
     Path(operation): Path<Operation>,
     Json(request): Json<Request>,
 ) -> Json<Answer> {
+    // The real client retries a 429 in silence, so a rate limit shows only as a call that does not return.
     while shared.cloud.lock().unwrap().faults.is_rate_limited {
         tokio::time::sleep(Duration::from_millis(100)).await;
     }

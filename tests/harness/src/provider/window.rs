@@ -1,22 +1,26 @@
-//! A maintenance window in its three forms. The cloud holds the new provider's.
+//! A database's maintenance window (`updates`), which has three forms. The fake cloud stores the first.
+//!
+//! - v2 kinds after the upgrade: `[{dayOfWeek: 7, ...}]`
+//! - v2 kinds before it: `{day_of_week: "7", ...}`
+//! - the old kinds: `[{dayOfWeek: sunday, ...}]`
 
 use serde_json::{Value, json};
 
 use super::Side;
-use super::cloud::Resource;
+use super::cloud::TerraformResource;
 
 pub const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 const NUMBERS: [(&str, &str); 3] =
     [("dayOfWeek", "day_of_week"), ("duration", "duration"), ("hourOfDay", "hour_of_day")];
 
 /// The database's window. Linode picks one if the create names none.
-pub fn of(database: &Value) -> Value {
+pub fn of_database(database: &Value) -> Value {
     let picked = || json!([{"dayOfWeek": 1, "duration": 1, "frequency": "weekly", "hourOfDay": 3}]);
     database.get("updates").cloned().unwrap_or_else(picked)
 }
 
-/// `live` with the members that a spec names, in any form.
-pub fn laid_over(updates: &Value, live: &Value) -> Value {
+/// The cloud's window `live`, with the numbers that a spec's `updates` sets, in any of the three forms.
+pub fn merge_spec_into(updates: &Value, live: &Value) -> Value {
     let members = updates.get(0).unwrap_or(updates);
     let mut window = live.clone();
     for (key, old_key) in NUMBERS {
@@ -38,15 +42,15 @@ fn day_number(name: &str) -> Option<u64> {
 }
 
 /// The cloud's window, in the form that this Terraform resource reports.
-pub fn spelt_for(resource: Resource, window: &Value) -> Value {
+pub fn as_reported_by(resource: TerraformResource, window: &Value) -> Value {
     let mut window = window.clone();
     match resource {
-        Resource::V2(Side::After | Side::Objects) => window,
-        Resource::V2(Side::Before) => {
+        TerraformResource::V2(Side::After | Side::Objects) => window,
+        TerraformResource::V2(Side::Before) => {
             let numbers = NUMBERS.map(|(key, old_key)| (old_key, window[0][key].to_string()));
             numbers.into_iter().chain([("frequency", "weekly".to_owned())]).collect()
         }
-        Resource::Replaced => {
+        TerraformResource::OldKind => {
             let day = DAYS.into_iter().find(|day| window[0]["dayOfWeek"].as_u64() == day_number(day));
             window[0]["dayOfWeek"] = day.unwrap().into();
             window

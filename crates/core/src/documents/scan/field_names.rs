@@ -1,10 +1,11 @@
-//! Finds mentions of a changed field in a text that names the field's kind, outside any recognised object.
-//! Text is "understood" if conversion has already checked it.
+//! Finds mentions of a changed field in a text that names the field's kind, outside any recognised object. A field can
+//! be mentioned as a key (`sslConnection: true`), in a path (`.forProvider.sslConnection`) or as a bare word. Text that
+//! the parser-based conversion has already checked is skipped.
 
 use std::ops::Range;
 
-use super::keys::{self, is_distinctive, same_name, words};
-use super::lines::{Line, ancestors, has_other_kind, is_foreign};
+use super::keys::{self, is_multi_word, same_name, words};
+use super::lines::{Line, ancestors, is_in_other_kind, is_in_other_api_group};
 use super::text::{PlacedFinding, Text};
 use crate::base::Location;
 use crate::change::Section;
@@ -14,14 +15,15 @@ use crate::findings::Finding;
 use crate::rules::{Kind, Pack};
 
 /// How many nested lines, counting a field's own, to search for the enclosing `spec`.
-const DEEPEST_FIELD: usize = 4;
+const MAX_DEPTH_BELOW_SPEC: usize = 4;
 
-pub struct FieldNames<'a> {
+pub struct FieldNameScanner<'a> {
+    /// The fields to search for as bare words.
     removed_fields: Vec<RemovedField<'a>>,
     pub findings: Vec<PlacedFinding>,
 }
 
-/// A removed field whose name is unlikely to belong to another kind.
+/// A removed or renamed field whose name has several words, and so is unlikely to belong to another kind.
 struct RemovedField<'a> {
     kind: &'a Kind,
     name: &'a str,
@@ -29,33 +31,34 @@ struct RemovedField<'a> {
     finding: Finding,
 }
 
-impl<'a> FieldNames<'a> {
+impl<'a> FieldNameScanner<'a> {
     pub fn in_text(text: &Text<'_, 'a>) -> Self {
         let mut removed_fields = Vec::new();
-        for kind in text.kinds.iter().copied().filter(|kind| names_group(text.content, kind)) {
+        for kind in text.named_kinds.iter().copied().filter(|kind| names_group(text.content, kind)) {
             removed_fields.extend(removed_fields_of(text.context.pack, kind));
         }
         Self { removed_fields, findings: Vec::new() }
     }
 
     /// Searches a line for old fields as keys, as paths and as bare words. Call this for each line in order.
-    pub fn read_line(&mut self, text: &Text<'_, 'a>, index: usize) {
+    pub fn scan_line(&mut self, text: &Text<'_, 'a>, index: usize) {
         let line = &text.lines[index];
-        let is_understood = |range: &Range<usize>| text.hints.fields.touches(&line.place(range));
+        let is_checked = |range: &Range<usize>| text.hints.checked_for_fields.overlaps(&line.range_in_text(range));
         let length = line.code.len();
-        let has_understood_ends = is_understood(&(0..1)) && is_understood(&(length - 1..length));
-        // A line with inline maps or lists can be understood at both ends and not in between.
-        if has_understood_ends && !line.code.contains(['{', '[']) {
+        let has_checked_ends = is_checked(&(0..1)) && is_checked(&(length - 1..length));
+        // If both ends are checked then so is the whole line, unless it has inline maps or lists, of which only some
+        // may be checked.
+        if has_checked_ends && !line.code.contains(['{', '[']) {
             return;
         }
 
         let mut candidates = self.search_keys(text, index);
-        candidates.extend(text.paths.judge(&text.context, &text.readable_kinds, &text.lines, index));
+        candidates.extend(text.path_findings(index));
         candidates.extend(self.search_words(&text.lines, index));
         // The three searches, and several kinds, can match the same text. Keep only the first finding for each range.
         for (range, finding) in candidates {
-            let place = line.place(&range);
-            if !is_understood(&range) && !self.has_finding_at(line, &place) {
+            let place = line.range_in_text(&range);
+            if !is_checked(&range) && !self.has_finding_at(line, &place) {
                 self.findings.push((place, finding));
             }
         }
@@ -64,14 +67,15 @@ impl<'a> FieldNames<'a> {
     /// The findings for the keys on line `index`, with their ranges in that line.
     fn search_keys(&self, text: &Text<'_, 'a>, index: usize) -> Vec<(Range<usize>, Finding)> {
         let lines = &text.lines;
+        // Lines are scanned in order, so a finding on any line from the parent to this one counts too.
         let parent_is_reported = lines[index].parent.is_some_and(|parent| {
             text.is_reported[parent]
                 || self.findings.last().is_some_and(|(range, _)| range.start >= lines[parent].offset)
         });
-        let options = keys::Options { parent_is_reported, reports_holders: false };
+        let options = keys::Options { parent_is_reported, reports_containers: false };
         let mut findings = Vec::new();
-        for kind in &text.kinds {
-            let findings_for_kind = keys::judge(&text.context, kind, lines, index, options);
+        for kind in &text.named_kinds {
+            let findings_for_kind = keys::findings_on_line(&text.context, kind, lines, index, options);
             if !findings_for_kind.is_empty() && !is_in_spec_of_other_kind(lines, index, kind) {
                 findings.extend(findings_for_kind);
             }
@@ -101,7 +105,7 @@ impl<'a> FieldNames<'a> {
         findings
     }
 
-    /// Whether a finding on `line`, which is the line read last, overlaps `place`.
+    /// Whether a finding on `line`, which is the line scanned last, overlaps `place`.
     fn has_finding_at(&self, line: &Line<'_>, place: &Range<usize>) -> bool {
         let mut on_line = self.findings.iter().rev().take_while(|(other, _)| other.start >= line.offset);
         on_line.any(|(other, _)| other.start < place.end && place.start < other.end)
@@ -110,8 +114,8 @@ impl<'a> FieldNames<'a> {
 
 /// Whether line `index` is in the `spec` of an object that names another API group or another kind than `kind`.
 fn is_in_spec_of_other_kind(lines: &[Line<'_>], index: usize, kind: &Kind) -> bool {
-    let spec = ancestors(lines, index).take(DEEPEST_FIELD).find(|at| has_word(lines[*at].code, "spec"));
-    spec.is_some_and(|spec| is_foreign(lines, spec, kind) || has_other_kind(lines, spec, kind))
+    let spec = ancestors(lines, index).take(MAX_DEPTH_BELOW_SPEC).find(|at| has_word(lines[*at].code, "spec"));
+    spec.is_some_and(|spec| is_in_other_api_group(lines, spec, kind) || is_in_other_kind(lines, spec, kind))
 }
 
 fn removed_fields_of<'a>(pack: &'a Pack, kind: &'a Kind) -> Vec<RemovedField<'a>> {
@@ -120,10 +124,10 @@ fn removed_fields_of<'a>(pack: &'a Pack, kind: &'a Kind) -> Vec<RemovedField<'a>
     for rule in pack.rules_for(kind).filter(|rule| rule.since.is_none()) {
         let Some(change) = rule.fields().next() else { continue };
         let name = change.old.leaf();
-        if !change.removes_old_field() || !is_distinctive(name) {
+        if !change.removes_old_field() || !is_multi_word(name) {
             continue;
         }
-        let path = keys::first_entries(change.old.segments());
+        let path = keys::concrete_path(change.old.segments());
         let Some(effect) = effect::of(pack, kind, &path) else { continue };
         let mut finding = effect.refusal(Location::default());
         finding.message = format!("This may be a {}'s field, and {}", kind.name, finding.message);

@@ -1,13 +1,20 @@
 //! Finds paths to changed fields in code, such as `$bucket.status.atProvider.cluster`, without knowing the object's
-//! kind. A section is `forProvider`, `initProvider` or `atProvider`. An alias here is a variable that holds a section.
+//! kind. A section is `forProvider`, `initProvider` or `atProvider`. For each line:
+//!
+//! 1. Finds where it names a section, directly or through a variable, as after `$p := .spec.forProvider`.
+//! 2. Reads the path that follows, such as `.cluster`.
+//! 3. Looks up what the conversion rules do to that path (its `Effect`), for each kind that the code may read.
+//!
+//! The path could belong to an unrelated object, so most findings are errors that the user can dismiss with
+//! `--accept unchecked-value`. Only a "certain" path to a field that is moved or removed cannot be dismissed.
 
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::keys::is_distinctive;
-use super::lines::{Line, is_foreign};
+use super::keys::is_multi_word;
+use super::lines::{Line, is_in_other_api_group};
 use crate::base::{Location, Part};
 use crate::change::Section;
 use crate::documents::effect::{self, Effect, Impact};
@@ -23,31 +30,30 @@ static STEPS: LazyLock<Regex> =
 static SECTION: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\b((?:for|init|at)Provider)\b(?:["']\])?"#));
 /// An assignment of a whole section to a variable, or a Go template's `with`, which binds the section to `.`.
 /// Group 1 is the variable, and group 2 the section.
-static ALIAS: LazyLock<Regex> = LazyLock::new(|| {
+static SECTION_ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?:(\$?\w+)\s*:?=[^=]|\bwith\s).*\b((?:for|init|at)Provider)\b[^\w.\[/{]*(?:$|\|)")
 });
 
-/// Which paths are taken to be in one of the rule pack's kinds. If such a path's field has moved or is removed, the
-/// error cannot be hidden with `--accept unchecked-value`.
+/// Which paths are certain, which means taken to be in one of the rule pack's kinds and not in an unrelated object.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Certainty {
-    /// Only assignments. Code also reads composites, whose spec may look like a managed resource's.
-    OfWrites,
-    /// Any path into the spec.
-    OfSpec,
+pub enum CertainPaths {
+    /// Those that are assigned to. Code also reads composites, whose spec may look like a managed resource's.
+    AssignedPaths,
+    /// Also those that only read `forProvider` or `initProvider`.
+    AnySpecPath,
 }
 
-pub struct FieldPaths<'t> {
-    aliases: Vec<Alias<'t>>,
-    certainty: Certainty,
-    /// Whether to report a path to a holder: a whole map or list in which something changed.
-    reports_holders: bool,
+pub struct FieldPathScanner<'t> {
+    variables: Vec<SectionVariable<'t>>,
+    certain_paths: CertainPaths,
+    /// Whether to report a path to a whole map or list in which something changed.
+    reports_containers: bool,
 }
 
 #[derive(PartialEq)]
-struct Alias<'t> {
-    /// Empty for `with`.
-    variable: &'t str,
+struct SectionVariable<'t> {
+    /// Empty for `with`, after which a path starts with a bare dot: `.cluster`.
+    name: &'t str,
     section: Section,
 }
 
@@ -57,21 +63,21 @@ struct PathInCode {
     range: Range<usize>,
     /// The path from the object's root.
     parts: Vec<Part>,
-    /// Whether it is taken to be in one of the rule pack's kinds. See [`Certainty`].
+    /// Whether it is taken to be in one of the rule pack's kinds. See [`CertainPaths`].
     is_certain: bool,
 }
 
-impl<'t> FieldPaths<'t> {
-    pub fn in_lines(lines: &[Line<'t>], certainty: Certainty, reports_holders: bool) -> Self {
-        let mut aliases: Vec<_> =
-            lines.iter().filter(|line| line.code.contains("Provider")).filter_map(alias_in).collect();
-        aliases.sort_by_key(|alias| alias.variable);
-        aliases.dedup();
-        Self { aliases, certainty, reports_holders }
+impl<'t> FieldPathScanner<'t> {
+    pub fn in_lines(lines: &[Line<'t>], certain_paths: CertainPaths, reports_containers: bool) -> Self {
+        let mut variables: Vec<_> =
+            lines.iter().filter(|line| line.code.contains("Provider")).filter_map(section_variable_in).collect();
+        variables.sort_by_key(|variable| variable.name);
+        variables.dedup();
+        Self { variables, certain_paths, reports_containers }
     }
 
     /// The findings for the paths on line `index`. Each path is reported for the first of `kinds` that gives a finding.
-    pub fn judge(
+    pub fn findings_on_line(
         &self,
         context: &Context<'_>,
         kinds: &[&Kind],
@@ -83,10 +89,9 @@ impl<'t> FieldPaths<'t> {
         for (section_range, section) in self.sections_in(code) {
             let Some(path) = self.path_from(code, &section_range, section) else { continue };
             for kind in kinds {
-                // `is_foreign`: the enclosing map names another API group.
                 if let Some(effect) = effect::of(context.pack, kind, &path.parts)
                     && !self.is_harmless(&effect, code)
-                    && !is_foreign(lines, index, kind)
+                    && !is_in_other_api_group(lines, index, kind)
                     && let Some(finding) = finding_for(context, kind, &path, &effect)
                 {
                     findings.push((path.range, finding));
@@ -97,7 +102,7 @@ impl<'t> FieldPaths<'t> {
         findings
     }
 
-    /// Each range of `code` that names a section, directly or through an alias.
+    /// Each range of `code` that names a section, directly or through a variable.
     fn sections_in(&self, code: &str) -> Vec<(Range<usize>, Section)> {
         let mut sections = Vec::new();
         for captures in SECTION.captures_iter(code) {
@@ -105,14 +110,14 @@ impl<'t> FieldPaths<'t> {
                 sections.push((captures.get_match().range(), section));
             }
         }
-        for alias in &self.aliases {
+        for variable in &self.variables {
             for (dot, _) in code.match_indices('.') {
-                let Some(before) = code[..dot].strip_suffix(alias.variable) else { continue };
+                let Some(before) = code[..dot].strip_suffix(variable.name) else { continue };
                 // The variable has to start the expression: `spec` is not in `myspec.a` or in `other.spec.a`.
                 let continues_expression =
                     before.ends_with(|c: char| c.is_alphanumeric() || "_.)]$".contains(c));
                 if !continues_expression {
-                    sections.push((before.len()..dot, alias.section));
+                    sections.push((before.len()..dot, variable.section));
                 }
             }
         }
@@ -128,10 +133,10 @@ impl<'t> FieldPaths<'t> {
 
         let after_path = code[end..].trim_start();
         let is_assigned = after_path.starts_with(['=', ':']) && !after_path.starts_with("==");
-        let is_certain_section = self.certainty == Certainty::OfSpec && section != Section::Observed;
+        let is_certain_section = self.certain_paths == CertainPaths::AnySpecPath && section != Section::Observed;
         // A name such as `sslConnection` is unlikely to be another kind's field, however the path is used.
         let has_distinctive_name =
-            matches!(inner_parts.last(), Some(Part::Key(name)) if is_distinctive(name));
+            matches!(inner_parts.last(), Some(Part::Key(name)) if is_multi_word(name));
         Some(PathInCode {
             range: section_range.start..end,
             parts: [section.path().fixed_prefix().parts(), &inner_parts].concat(),
@@ -142,15 +147,17 @@ impl<'t> FieldPaths<'t> {
     /// Whether a path in `code` needs no finding, despite this effect.
     fn is_harmless(&self, effect: &Effect<'_>, code: &str) -> bool {
         match effect.impact {
-            // `(index .updates 0)` is how a template reads the new form of a holder.
-            Impact::ContainsChange => !self.reports_holders || has_word(code, "index"),
+            // The path ends at a map or a list with a change inside. With `index`, as in `(index .updates 0)`, the
+            // template already reads it in its new form.
+            Impact::ContainsChange => !self.reports_containers || has_word(code, "index"),
+            // The old value still works, and only its spelling differs.
             _ => effect.is_cosmetic(),
         }
     }
 }
 
-/// The error for a changed path. If the path may belong to another kind, or only its value changes, the user can accept
-/// the error. The result is then `None`.
+/// The error for a changed path. If the path is not certain, or only its value changes, the error is one that
+/// `--accept unchecked-value` dismisses, and the result is then `None`.
 fn finding_for(
     context: &Context<'_>,
     kind: &Kind,
@@ -165,10 +172,10 @@ fn finding_for(
     context.unchecked(Location::default(), effect.message(), &fix)
 }
 
-fn alias_in<'t>(line: &Line<'t>) -> Option<Alias<'t>> {
-    let captures = ALIAS.captures(line.code)?;
-    let variable = captures.get(1).map_or("", |variable| variable.as_str());
-    section_named(&captures[2]).map(|section| Alias { variable, section })
+fn section_variable_in<'t>(line: &Line<'t>) -> Option<SectionVariable<'t>> {
+    let captures = SECTION_ASSIGNMENT.captures(line.code)?;
+    let name = captures.get(1).map_or("", |variable| variable.as_str());
+    section_named(&captures[2]).map(|section| SectionVariable { name, section })
 }
 
 fn section_named(name: &str) -> Option<Section> {

@@ -1,6 +1,11 @@
-//! Checks the `key: value` and `key = value` pairs on a line of code against the changed fields of one kind.
-//! A holder is a map or a list that contains a changed field. A reshaped field is one whose structure changes, such
-//! as a map that becomes a list of one object. Its members are the keys of that object.
+//! Checks the `key: value` and `key = value` pairs on a line of unparsed code against the changed fields of one kind.
+//! A key can have a finding in one of four ways, which `findings_on_line` tries in this order:
+//!
+//! 1. It is a changed field: `cluster: us-east-1`, which is now `region`.
+//! 2. It is a new field with a stale (old) value: `region: us-east-1`, which should be `us-east`.
+//! 3. It is a member of a reshaped field: `day_of_week` in `updates`. A reshaped field is one whose structure changes,
+//!    such as a map that becomes a list of one object.
+//! 4. It is a container of changed fields, and its value is computed: `forProvider: {{ toYaml .settings }}`.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -30,10 +35,10 @@ const LOOKBEHIND_BYTES: usize = 2000;
 
 #[derive(Clone, Copy)]
 pub struct Options {
-    /// Whether the line around this one has a finding. The members of a reshaped field are then skipped.
+    /// Whether the line that this one is nested in has a finding. The members of a reshaped field are then skipped.
     pub parent_is_reported: bool,
-    /// Whether to report a holder whose value is computed.
-    pub reports_holders: bool,
+    /// Whether to report a container whose value is computed.
+    pub reports_containers: bool,
 }
 
 /// A key in the code, with the text that can name the map that it is in.
@@ -46,9 +51,9 @@ struct Key<'c> {
 }
 
 impl Key<'_> {
-    /// Whether the code around the key names `holder`.
-    fn is_in(&self, holder: &FieldPath) -> bool {
-        words(self.parent_code).chain(words(self.code_before)).any(|(_, word)| same_name(word, holder.leaf()))
+    /// Whether the code around the key names `container`.
+    fn is_in(&self, container: &FieldPath) -> bool {
+        words(self.parent_code).chain(words(self.code_before)).any(|(_, word)| same_name(word, container.leaf()))
     }
 
     /// Whether the key has the name of `field`, and stands in that field's map.
@@ -70,12 +75,12 @@ pub fn same_name(left: &str, right: &str) -> bool {
 }
 
 /// Whether the name has several words. Unlike `cluster` or `group`, such a name is unlikely to be another kind's field.
-pub fn is_distinctive(name: &str) -> bool {
+pub fn is_multi_word(name: &str) -> bool {
     name.contains(|c: char| c.is_ascii_uppercase() || c == '_')
 }
 
-/// The findings for the keys on line `index`, assuming that they are fields of `kind`.
-pub fn judge(
+/// The findings for the keys on line `index`, assuming that they are fields of `kind`, with their ranges in the line.
+pub fn findings_on_line(
     context: &Context<'_>,
     kind: &Kind,
     lines: &[Line<'_>],
@@ -95,27 +100,28 @@ pub fn judge(
             later_lines: &lines[index + 1..],
             has_quoted_key: captures.get(2).is_some(),
         };
-        if value.is_converted() {
+        // A helper is a named template of ours, which converts the value during rendering.
+        if value.is_piped_through_helper() {
             continue;
         }
         let lookbehind_start = line.code.floor_char_boundary(name.start().saturating_sub(LOOKBEHIND_BYTES));
         let key =
             Key { name: name.as_str(), code_before: &line.code[lookbehind_start..name.start()], parent_code };
-        let key_checks: Vec<_> = stale_checks.iter().filter(|check| key.is_field(check.path)).collect();
+        let stale_checks_for_key: Vec<_> = stale_checks.iter().filter(|check| key.is_field(check.path)).collect();
         // A finding for a reshaped field covers its members. In an inline map, that finding is on this same line.
         let skips_members = options.parent_is_reported || !findings.is_empty();
 
         let key_findings = if let Some(change) = changes.iter().find(|change| key.is_field(change.old)) {
-            judge_field(context, kind, *change, &value)
-        } else if !key_checks.is_empty() {
-            key_checks.iter().find_map(|check| judge_stale_value(check, &value)).into_iter().collect()
+            changed_field_findings(context, kind, *change, &value)
+        } else if !stale_checks_for_key.is_empty() {
+            stale_checks_for_key.iter().find_map(|check| stale_value_finding(check, &value)).into_iter().collect()
         } else if !skips_members
             && let Some(change) =
                 changes.iter().find(|change| change.reshape().is_some() && key.is_in(change.old))
         {
-            judge_member(context, kind, *change, key.name, &value)
-        } else if options.reports_holders {
-            judge_holder(context, kind, key.name, &value).into_iter().collect()
+            member_findings(context, kind, *change, key.name, &value)
+        } else if options.reports_containers {
+            computed_container_finding(context, kind, key.name, &value).into_iter().collect()
         } else {
             Vec::new()
         };
@@ -124,43 +130,46 @@ pub fn judge(
     findings
 }
 
-/// Checks whether the key still has an old value. Tries each value that the text may have, and then null.
-fn judge_stale_value(check: &StaleValueCheck<'_>, value: &ValueText<'_>) -> Option<Finding> {
-    let at = paths::location(&first_entries(check.path.segments()));
+/// Checks whether the key still has an old value. Tries each value that the text may have. Null is tried last, so that
+/// a removed field, which is wrong whatever it holds, is reported even if its value is computed.
+fn stale_value_finding(check: &StaleValueCheck<'_>, value: &ValueText<'_>) -> Option<Finding> {
+    let at = paths::location(&concrete_path(check.path.segments()));
     let mut candidates = value.possible_values().into_iter().chain([Value::Null]);
     candidates.find_map(|candidate| check.judge(at.clone(), &candidate))
 }
 
 /// The findings from converting an object that has only `literal` at `path`.
-fn probe(context: &Context<'_>, kind: &Kind, path: &[Part], literal: Value) -> Vec<Finding> {
+fn literal_findings(context: &Context<'_>, kind: &Kind, path: &[Part], literal: Value) -> Vec<Finding> {
     let (_, remarks) = managed::probe(context, kind, path, literal);
     remarks.into_iter().map(|remark| remark.finding).collect()
 }
 
 /// The findings for a key that names the changed field itself.
-fn judge_field(
+fn changed_field_findings(
     context: &Context<'_>,
     kind: &Kind,
     change: FieldChange<'_>,
     value: &ValueText<'_>,
 ) -> Vec<Finding> {
-    let path = first_entries(change.old.segments());
+    let path = concrete_path(change.old.segments());
     let Some(effect) = effect::of(context.pack, kind, &path) else { return Vec::new() };
+    // The old value still works, and only its spelling differs.
     if effect.is_cosmetic() {
         return Vec::new();
     }
     if let Some(reshape) = change.reshape() {
-        // The value already has the new structure. `judge_member` checks its keys separately.
+        // A former map already has its new structure. `member_findings` checks its keys separately.
         if reshape.was == OldShape::Map && value.has_form(reshape.becomes) {
             return Vec::new();
         }
-        // A computed value in place of a map may have either form, so that case is judged below, like any other value.
+        // A former list is always reported, and so is a map that is written out in its old structure. A computed value
+        // in place of a map may have either structure, so it goes on to the `match`, like any other value.
         if reshape.was == OldShape::List || !value.is_computed() {
             return vec![old_shape_finding(change, reshape, &effect)];
         }
     }
     match value.literal() {
-        Some(literal) => probe(context, kind, &path, literal),
+        Some(literal) => literal_findings(context, kind, &path, literal),
         None => finding_without_transform(context, &effect, Location::default()).into_iter().collect(),
     }
 }
@@ -177,8 +186,8 @@ fn old_shape_finding(change: FieldChange<'_>, reshape: &Reshape, effect: &Effect
     Finding { message, fix, ..effect.refusal(Location::default()) }
 }
 
-/// Reports a holder whose value is computed, because that value may contain any old form.
-fn judge_holder(context: &Context<'_>, kind: &Kind, name: &str, value: &ValueText<'_>) -> Option<Finding> {
+/// Reports a container whose value is computed, because that value may contain any old form.
+fn computed_container_finding(context: &Context<'_>, kind: &Kind, name: &str, value: &ValueText<'_>) -> Option<Finding> {
     let path = path_to_key(context, kind, name)?;
     let effect = effect::of(context.pack, kind, &path)?;
     if !matches!(effect.impact, Impact::ContainsChange) || !value.is_computed() {
@@ -193,14 +202,14 @@ fn path_to_key(context: &Context<'_>, kind: &Kind, name: &str) -> Option<Vec<Par
         let steps = change.old.segments();
         if let Some(position) = steps.iter().position(|step| matches!(step, Segment::Key(key) if key == name))
         {
-            return Some(first_entries(&steps[..=position]));
+            return Some(concrete_path(&steps[..=position]));
         }
     }
     None
 }
 
 /// The findings for a member of the field that `change` reshapes. The member may still have its old name or type.
-fn judge_member(
+fn member_findings(
     context: &Context<'_>,
     kind: &Kind,
     change: FieldChange<'_>,
@@ -209,17 +218,18 @@ fn judge_member(
 ) -> Vec<Finding> {
     let Some(reshape) = change.reshape() else { return Vec::new() };
     let at = reshape.entry_at(&change.old.fixed_prefix()).key(name);
+    // An old name, such as `day_of_week`, is an error whatever the value.
     if let Some(effect) = effect::of(context.pack, kind, at.parts())
         && effect.moves()
     {
         return vec![effect.refusal(at)];
     }
     let Some(literal) = value.literal() else { return Vec::new() };
-    probe(context, kind, at.parts(), literal)
+    literal_findings(context, kind, at.parts(), literal)
 }
 
-/// Turns a field pattern into a concrete path, with index 0 for each list.
-pub fn first_entries(steps: &[Segment]) -> Vec<Part> {
+/// Turns a field pattern into a path, with index 0 for each list: `disks[].size` gives `disks[0].size`.
+pub fn concrete_path(steps: &[Segment]) -> Vec<Part> {
     let part = |step: &Segment| match step {
         Segment::Key(name) => paths::key(name),
         Segment::Each => Part::Index(0),

@@ -1,10 +1,13 @@
-//! Finds mentions of a replaced kind in a policy, an allow-list, a health check, a script or a program.
-//! The successor is the kind that replaces it. Text is "understood" if conversion has already checked it.
+//! Finds mentions of a replaced kind in a policy, an allow-list, a health check, a script or a program. For example, a
+//! policy with `kinds: [MySQL]` stops applying once the databases have the successor, the new kind `MySQLv2`.
+//!
+//! Two things are not reported: text that the parser-based conversion has already checked, and a name that probably
+//! means something else, such as MySQL the product or another API group's kind.
 
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::lines::{Line, ancestors, has_domain, is_foreign};
+use super::lines::{Line, ancestors, has_dns_domain, is_in_other_api_group};
 use super::text::{PlacedFinding, Text};
 use crate::base::Location;
 use crate::change::Rule;
@@ -12,12 +15,14 @@ use crate::documents::mentions::{find_word, has_word, names_group};
 use crate::findings::Finding;
 use crate::rules::{Kind, Pack};
 
-/// A kind that is replaced by another, or rebuilt as another.
+/// A kind that gives way to another: by a `replace` rule, or by a rule that rebuilds its objects as another kind.
 struct ReplacedKind<'a> {
     rule: &'a Rule,
     old: &'a Kind,
     successor: String,
+    /// What the message calls an object of the kind, such as "database".
     noun: &'a str,
+    /// The bare name (`MySQL`), the plural (`mysqls`) and the resource name (`mysql.GROUP`).
     spellings: [Spelling; 3],
 }
 
@@ -29,58 +34,64 @@ struct Spelling {
     is_bare_name: bool,
 }
 
-/// How the text mentions the kind's group. That decides which uses of the kind's name are reported.
+/// How the text mentions the kind's API group. The stronger the mention, the more uses of the kind's bare name are
+/// taken to mean the kind. The variants go from weakest to strongest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum GroupMention {
-    /// Nowhere, or only in understood objects. Report the name only under a `kind` or `kinds` key.
-    Understood,
+    /// Nowhere, or only in already checked text. Report the name only under a `kind` or `kinds` key.
+    Absent,
     /// Only in an `apiVersion`. Report the name everywhere but in prose.
     ApiVersion,
     /// Anywhere else. Report every use of the name.
     Other,
 }
 
-/// Reports the lines that name a replaced kind. Skips a line if another line in the same nesting is identical but
-/// names the successor, as in a list that has both kinds.
+/// Reports the lines that name a replaced kind. For each such kind:
+///
+/// 1. Finds the text's strongest mention of the kind's API group.
+/// 2. Collects the lines that already name the successor.
+/// 3. Reports each line that names the old kind, unless step 2 found its twin: the same line, under the same parents,
+///    with the new name. So `- MySQL` is not reported in a list that also has `- MySQLv2`.
 pub(super) fn search(text: &Text<'_, '_>) -> Vec<PlacedFinding> {
     let pack = text.context.pack;
     let lines = &text.lines;
     let replaced_kinds: Vec<_> = pack.kinds().filter_map(|kind| ReplacedKind::of(pack, kind)).collect();
     let mut findings = Vec::new();
     for replaced in &replaced_kinds {
-        if !text.kinds.contains(&replaced.old) && !names_group(text.content, replaced.old) {
+        if !text.named_kinds.contains(&replaced.old) && !names_group(text.content, replaced.old) {
             continue;
         }
         let group_mentions = lines.iter().map(|line| group_mention_in(text, line, replaced.old));
-        let group_mention = group_mentions.max().unwrap_or(GroupMention::Understood);
-        let successor_outlines: HashSet<_> = (0..lines.len())
+        let group_mention = group_mentions.max().unwrap_or(GroupMention::Absent);
+        let nestings_with_successor: HashSet<_> = (0..lines.len())
             .filter(|index| names_successor(text, &lines[*index], replaced))
-            .map(|index| outline(lines, index, &replaced_kinds))
+            .map(|index| normalized_nesting(lines, index, &replaced_kinds))
             .collect();
         for (index, line) in lines.iter().enumerate() {
-            let Some((range, spelling)) = first_mention(text, index, replaced, group_mention) else {
+            let Some((range, spelling)) = first_old_name(text, index, replaced, group_mention) else {
                 continue;
             };
             let needs_no_finding = text.is_reported[index]
-                || is_foreign(lines, index, replaced.old)
-                || successor_outlines.contains(&outline(lines, index, &replaced_kinds));
+                || is_in_other_api_group(lines, index, replaced.old)
+                || nestings_with_successor.contains(&normalized_nesting(lines, index, &replaced_kinds));
             if !needs_no_finding {
-                findings.push((line.place(&range), replaced.finding(&spelling.new)));
+                findings.push((line.range_in_text(&range), replaced.finding(&spelling.new)));
             }
         }
     }
     findings
 }
 
-fn is_understood(text: &Text<'_, '_>, line: &Line<'_>, range: &Range<usize>) -> bool {
-    text.hints.whole.touches(&line.place(range))
+fn is_already_checked(text: &Text<'_, '_>, line: &Line<'_>, range: &Range<usize>) -> bool {
+    text.hints.checked_for_kinds.overlaps(&line.range_in_text(range))
 }
 
 fn group_mention_in(text: &Text<'_, '_>, line: &Line<'_>, kind: &Kind) -> GroupMention {
-    // A wildcard or an import names the group without its literal text. The line's last byte then stands for it.
+    // `at` is the place to test for being already checked. A wildcard such as `*.linode.upbound.io`, or an import path,
+    // names the group without its literal text, so then test the line's last byte.
     let at = line.code.rfind(&kind.group).unwrap_or(line.code.len() - 1);
-    if !names_group(line.code, kind) || is_understood(text, line, &(at..at + 1)) {
-        GroupMention::Understood
+    if !names_group(line.code, kind) || is_already_checked(text, line, &(at..at + 1)) {
+        GroupMention::Absent
     } else if has_word(line.code, "apiVersion") {
         GroupMention::ApiVersion
     } else {
@@ -88,14 +99,14 @@ fn group_mention_in(text: &Text<'_, '_>, line: &Line<'_>, kind: &Kind) -> GroupM
     }
 }
 
-/// Whether the line names the successor, outside the understood text.
+/// Whether the line names the successor, outside the already checked text.
 fn names_successor(text: &Text<'_, '_>, line: &Line<'_>, replaced: &ReplacedKind<'_>) -> bool {
     let mut offsets = replaced.spellings.iter().flat_map(|spelling| find_word(line.code, &spelling.new));
-    offsets.any(|at| !is_understood(text, line, &(at..at + 1)))
+    offsets.any(|at| !is_already_checked(text, line, &(at..at + 1)))
 }
 
-/// The first range of line `index` that means the old kind and is not understood, with the spelling that it uses.
-fn first_mention<'r>(
+/// The first range of line `index` that means the old kind and is not already checked, with its spelling.
+fn first_old_name<'r>(
     text: &Text<'_, '_>,
     index: usize,
     replaced: &'r ReplacedKind<'_>,
@@ -105,7 +116,7 @@ fn first_mention<'r>(
     for spelling in &replaced.spellings {
         for start in find_word(line.code, &spelling.old) {
             let range = start..start + spelling.old.len();
-            if is_understood(text, line, &range) {
+            if is_already_checked(text, line, &range) {
                 continue;
             }
             let is_kind = !spelling.is_bare_name || means_kind(&text.lines, index, &range, group_mention);
@@ -121,8 +132,8 @@ fn first_mention<'r>(
 fn means_kind(lines: &[Line<'_>], index: usize, range: &Range<usize>, group_mention: GroupMention) -> bool {
     match group_mention {
         GroupMention::Other => true,
-        GroupMention::ApiVersion => !is_prose(lines[index].code, range) || is_called_kind(lines, index),
-        GroupMention::Understood => is_called_kind(lines, index),
+        GroupMention::ApiVersion => !is_prose(lines[index].code, range) || is_under_kind_key(lines, index),
+        GroupMention::Absent => is_under_kind_key(lines, index),
     }
 }
 
@@ -138,7 +149,7 @@ fn is_prose(code: &str, range: &Range<usize>) -> bool {
 }
 
 /// Whether line `index` or its parent has the word `kind` or `kinds`.
-fn is_called_kind(lines: &[Line<'_>], index: usize) -> bool {
+fn is_under_kind_key(lines: &[Line<'_>], index: usize) -> bool {
     ancestors(lines, index).take(2).any(|at| {
         let code = lines[at].code.to_lowercase();
         has_word(&code, "kind") || has_word(&code, "kinds")
@@ -151,17 +162,17 @@ fn has_other_group(code: &str, range: &Range<usize>, kind: &Kind) -> bool {
     let start = code[..range.start].trim_end_matches(is_part).len();
     let end = code.len() - code[range.end..].trim_start_matches(is_part).len();
     let qualified_name = &code[start..end];
-    has_domain(qualified_name) && !names_group(qualified_name, kind)
+    has_dns_domain(qualified_name) && !names_group(qualified_name, kind)
 }
 
-/// The text of a line and its ancestors, with every old name replaced by the successor's. Two lines have equal
-/// outlines if they differ only in naming the old kind or its successor.
-fn outline(lines: &[Line<'_>], index: usize, replaced_kinds: &[ReplacedKind<'_>]) -> Vec<String> {
-    ancestors(lines, index).map(|at| with_successors(lines[at].code, replaced_kinds)).collect()
+/// The text of a line and of the lines that it is nested in, with every old name replaced by the successor's. So two
+/// lines give the same result if they differ only in naming the old kind or its successor.
+fn normalized_nesting(lines: &[Line<'_>], index: usize, replaced_kinds: &[ReplacedKind<'_>]) -> Vec<String> {
+    ancestors(lines, index).map(|at| with_new_names(lines[at].code, replaced_kinds)).collect()
 }
 
 /// `code` with every old name replaced by the successor's. Drops a final comma, which a list's last entry may lack.
-fn with_successors(code: &str, replaced_kinds: &[ReplacedKind<'_>]) -> String {
+fn with_new_names(code: &str, replaced_kinds: &[ReplacedKind<'_>]) -> String {
     let mut code = code.trim_end_matches(',').to_owned();
     for Spelling { old, new, .. } in replaced_kinds.iter().flat_map(|replaced| &replaced.spellings) {
         let starts: Vec<_> = find_word(&code, old).collect();
@@ -210,13 +221,13 @@ impl<'a> ReplacedKind<'a> {
         })
     }
 
-    fn finding(&self, new: &str) -> Finding {
+    fn finding(&self, new_spelling: &str) -> Finding {
         let Self { rule, old, successor, noun, .. } = self;
         let message = format!(
             "This names {}, which is replaced by {successor}. It stops applying to a {noun} that has the new kind.",
             old.name
         );
-        let fix = format!("Add `{new}` beside it, or write that in its place.");
+        let fix = format!("Add `{new_spelling}` beside it, or write that in its place.");
         Finding::error(&rule.id, Location::default(), message, fix)
     }
 }

@@ -1,5 +1,6 @@
-//! Splits unparsed code into lines, and infers their nesting from indentation. An action is a template directive such
-//! as `{{ ... }}`. Our helpers are the named Go templates that `convert` adds to convert values during rendering.
+//! Splits unparsed code into lines, and infers their nesting from indentation. Also tells which API group and kind the
+//! map around a line declares. An action is a template directive such as `{{ ... }}`. Our helpers are the named Go
+//! templates that `convert` adds to convert values during rendering.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -34,13 +35,14 @@ pub struct Line<'t> {
     pub indent: usize,
     /// Whether the line starts with a list's dash.
     pub starts_entry: bool,
+    /// The line without its indentation, list dashes and comment. Never empty.
     pub code: &'t str,
     /// The index of the line that this line is nested in.
     pub parent: Option<usize>,
 }
 
 impl Line<'_> {
-    /// Template actions can have any indentation, so they say nothing about nesting.
+    /// Whether the line starts with an action. That can have any indentation, so it says nothing about nesting.
     pub fn is_action(&self) -> bool {
         self.code.starts_with("{{") || self.code.starts_with("{%") || self.code.starts_with("<%")
     }
@@ -51,17 +53,17 @@ impl Line<'_> {
     }
 
     /// Converts a byte range in `code` to a range in the whole text.
-    pub fn place(&self, range: &Range<usize>) -> Range<usize> {
+    pub fn range_in_text(&self, range: &Range<usize>) -> Range<usize> {
         self.offset + range.start..self.offset + range.end
     }
 
-    pub fn ends_document(&self) -> bool {
+    pub fn is_document_separator(&self) -> bool {
         self.code.starts_with("---")
     }
 
-    /// Whether this line comes after the end of a map whose keys stand at `indent`.
-    pub fn closes(&self, indent: usize) -> bool {
-        self.ends_document() || self.indent < indent || (self.indent == indent && self.starts_entry)
+    /// Whether this line is past the end of a map whose keys stand at `indent`. A dash starts the next map of a list.
+    pub fn is_past_map(&self, indent: usize) -> bool {
+        self.is_document_separator() || self.indent < indent || (self.indent == indent && self.starts_entry)
     }
 }
 
@@ -128,27 +130,27 @@ pub fn ancestors(lines: &[Line<'_>], index: usize) -> impl Iterator<Item = usize
 
 /// `index`, and then the indices of the other lines of the same map: first upwards, then downwards.
 fn siblings(lines: &[Line<'_>], index: usize) -> impl Iterator<Item = usize> {
-    let own = &lines[index];
-    let is_no_action = |at: &usize| !lines[*at].is_action();
+    let this_line = &lines[index];
+    let is_not_action = |at: &usize| !lines[*at].is_action();
     // A map in a list starts at the line with its dash. That line is a sibling, and no line above it is.
-    let mut has_passed_dash = own.starts_entry;
-    let earlier = (0..index).rev().take(MAX_SIBLING_DISTANCE).filter(is_no_action).take_while(move |at| {
+    let mut has_passed_dash = this_line.starts_entry;
+    let earlier = (0..index).rev().take(MAX_SIBLING_DISTANCE).filter(is_not_action).take_while(move |at| {
         let line = &lines[*at];
-        if has_passed_dash || line.ends_document() || line.indent < own.indent {
+        if has_passed_dash || line.is_document_separator() || line.indent < this_line.indent {
             return false;
         }
-        has_passed_dash = line.indent == own.indent && line.starts_entry;
+        has_passed_dash = line.indent == this_line.indent && line.starts_entry;
         true
     });
     let later = (index + 1..lines.len())
         .take(MAX_SIBLING_DISTANCE)
-        .filter(is_no_action)
-        .take_while(|at| !lines[*at].closes(own.indent));
-    [index].into_iter().chain(earlier).chain(later).filter(|at| lines[*at].indent == own.indent)
+        .filter(is_not_action)
+        .take_while(|at| !lines[*at].is_past_map(this_line.indent));
+    [index].into_iter().chain(earlier).chain(later).filter(|at| lines[*at].indent == this_line.indent)
 }
 
 /// The group in the `apiVersion` of the same map as line `index`. Empty for the core group, `None` if none is written.
-pub fn group_beside<'t>(lines: &[Line<'t>], index: usize) -> Option<&'t str> {
+pub fn sibling_api_group<'t>(lines: &[Line<'t>], index: usize) -> Option<&'t str> {
     let captures = siblings(lines, index).find_map(|at| API_VERSION.captures(lines[at].code))?;
     let has_version = captures.get(2).is_some();
     match captures.get(1) {
@@ -159,33 +161,33 @@ pub fn group_beside<'t>(lines: &[Line<'t>], index: usize) -> Option<&'t str> {
 }
 
 /// Whether the map that the line belongs to spells out another kind.
-pub fn has_other_kind(lines: &[Line<'_>], index: usize, kind: &Kind) -> bool {
+pub fn is_in_other_kind(lines: &[Line<'_>], index: usize, kind: &Kind) -> bool {
     let names: Vec<_> = siblings(lines, index).filter_map(|at| KIND_KEY.captures(lines[at].code)).collect();
     !names.is_empty() && names.iter().all(|name| name[1] != kind.name)
 }
 
-pub fn has_domain(text: &str) -> bool {
+pub fn has_dns_domain(text: &str) -> bool {
     DOMAIN.is_match(text)
 }
 
 /// Whether the map that the line belongs to names an API group, and not that of `kind`.
-pub fn is_foreign(lines: &[Line<'_>], index: usize, kind: &Kind) -> bool {
-    let own = &lines[index];
+pub fn is_in_other_api_group(lines: &[Line<'_>], index: usize, kind: &Kind) -> bool {
+    let this_line = &lines[index];
     let is_bare_entry =
-        !own.code.contains([':', '=']) && (own.starts_entry || own.code.starts_with(['"', '\'']));
+        !this_line.code.contains([':', '=']) && (this_line.starts_entry || this_line.code.starts_with(['"', '\'']));
     // A plain list entry, such as one under `kinds:`, belongs to the map that holds the list.
-    let member = if is_bare_entry { own.parent.unwrap_or(index) } else { index };
+    let line_in_map = if is_bare_entry { this_line.parent.unwrap_or(index) } else { index };
     // The lines that can name a group: each key such as `apiVersion` or `apiGroups`, and the list entries below it.
     let mut group_lines = Vec::new();
-    for key in siblings(lines, member).filter(|at| GROUP_KEY.is_match(lines[*at].code)) {
+    for key in siblings(lines, line_in_map).filter(|at| GROUP_KEY.is_match(lines[*at].code)) {
         group_lines.push(lines[key].code);
         let entries = lines[key + 1..].iter().take_while(|line| line.parent == Some(key));
         group_lines.extend(entries.map(|line| line.code));
     }
-    if !group_lines.iter().any(|code| has_domain(code)) {
+    if !group_lines.iter().any(|code| has_dns_domain(code)) {
         return false;
     }
-    let names_own_group =
-        group_lines.iter().any(|code| names_group(code, kind)) || names_group(own.code, kind);
-    !names_own_group
+    let names_group_of_kind =
+        group_lines.iter().any(|code| names_group(code, kind)) || names_group(this_line.code, kind);
+    !names_group_of_kind
 }

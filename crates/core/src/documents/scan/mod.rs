@@ -1,13 +1,19 @@
-//! The scanner: searches text that conversion cannot parse, by words and indentation alone. It never edits.
-//! `objects` checks the objects written out in code. Its findings block the conversion of whatever embeds the text.
-//! On the remaining lines, `field_names` and `kind_names` look for old names near an API group of the rule pack.
-//! Their findings are asides: the user has to check them, but they do not block conversion.
+//! The scanner: searches text for old kinds and fields, by words and indentation alone. It covers what the parser-based
+//! conversion cannot read, such as templates, programs and policies. It never edits, and returns `Remark`s: findings
+//! for the user, each with its place in the text. There are three searches:
+//!
+//! 1. `objects` checks the Kubernetes objects written out in code. Its findings block the conversion of the document
+//!    that embeds the code.
+//! 2. `field_names` looks for changed fields on the lines that have no finding yet.
+//! 3. `kind_names` looks for the names of replaced kinds on those lines.
+//!
+//! The findings of the last two are asides: the user has to check them, but they do not block conversion.
 
 mod field_names;
 mod field_paths;
+mod hints;
 mod keys;
 mod kind_names;
-mod known;
 mod lines;
 mod objects;
 mod text;
@@ -15,9 +21,9 @@ mod value_text;
 
 use std::ops::Range;
 
-use self::field_names::FieldNames;
-pub use self::known::{Coverage, ScanHints};
-use self::objects::Objects;
+use self::field_names::FieldNameScanner;
+pub use self::hints::{Coverage, ScanHints};
+use self::objects::ObjectScanner;
 use self::text::{Language, Text};
 use super::context::Context;
 use super::remark::Remark;
@@ -66,15 +72,15 @@ fn scan(
     }
     let mut text = Text::read(context, whole, range, hints, language);
     let searches_names = language != Language::Snippet;
-    let mut objects = Objects::default();
-    let mut field_names = FieldNames::in_text(&text);
+    let mut objects = ObjectScanner::default();
+    let mut field_names = FieldNameScanner::in_text(&text);
     for index in 0..text.lines.len() {
         if language.is_unparsed() {
-            let has_finding = objects.read_line(&text, index);
+            let has_finding = objects.scan_line(&text, index);
             text.is_reported[index] |= has_finding;
         }
         if searches_names && !text.is_reported[index] {
-            field_names.read_line(&text, index);
+            field_names.scan_line(&text, index);
         }
     }
     let mut remarks = objects.remarks;
@@ -84,6 +90,7 @@ fn scan(
                 "{} If it is right as it is, add the comment `{IGNORE}: {}`.",
                 finding.fix, finding.rule
             );
+            // `by_hand` makes it an error that the user has to fix.
             remarks.push(Remark::from(finding).by_hand().aside().in_code(range));
         }
     }

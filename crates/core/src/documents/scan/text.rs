@@ -1,9 +1,9 @@
-//! The text that the scanner searches for old forms: its lines, and the kinds that it names.
+//! The text that the scanner searches for old kind and field names, with what all of its searches need to know.
 
 use std::ops::Range;
 
-use super::field_paths::{Certainty, FieldPaths};
-use super::known::ScanHints;
+use super::field_paths::{CertainPaths, FieldPathScanner};
+use super::hints::ScanHints;
 use super::lines::{self, Line};
 use crate::documents::Context;
 use crate::findings::Finding;
@@ -37,10 +37,11 @@ pub struct Text<'t, 'a> {
     /// For each line, whether it has a finding already.
     pub is_reported: Vec<bool>,
     /// The rule pack's kinds that the text names.
-    pub kinds: Vec<&'a Kind>,
-    /// The kinds whose fields the code may read: `kinds`, and those that the enclosing Composition composes.
-    pub readable_kinds: Vec<&'a Kind>,
-    pub paths: FieldPaths<'t>,
+    pub named_kinds: Vec<&'a Kind>,
+    /// The kinds whose fields the code may read: `named_kinds`, and those that the enclosing Composition composes.
+    readable_kinds: Vec<&'a Kind>,
+    path_scanner: FieldPathScanner<'t>,
+    /// The ranges that the parser-based conversion has already checked or reported.
     pub hints: &'t ScanHints,
 }
 
@@ -57,20 +58,25 @@ impl<'t, 'a> Text<'t, 'a> {
         for line in &mut lines {
             line.offset += range.start;
         }
-        let certainty = if language == Language::Yaml { Certainty::OfSpec } else { Certainty::OfWrites };
-        let kinds = context.kinds_named_in(content);
+        let certain_paths = if language == Language::Yaml { CertainPaths::AnySpecPath } else { CertainPaths::AssignedPaths };
+        let named_kinds = context.kinds_named_in(content);
         let is_reported =
-            lines.iter().map(|line| hints.reported.touches(&line.place(&(0..line.code.len())))).collect();
-        let reports_holders = language.is_unparsed();
+            lines.iter().map(|line| hints.reported.overlaps(&line.range_in_text(&(0..line.code.len())))).collect();
+        let reports_containers = language.is_unparsed();
         Self {
             context: context.for_text(content),
             content,
             is_reported,
-            readable_kinds: [&kinds[..], &context.composed_kinds].concat(),
-            kinds,
-            paths: FieldPaths::in_lines(&lines, certainty, reports_holders),
+            readable_kinds: [&named_kinds[..], &context.composed_kinds].concat(),
+            named_kinds,
+            path_scanner: FieldPathScanner::in_lines(&lines, certain_paths, reports_containers),
             lines,
             hints,
         }
+    }
+
+    /// The findings for paths such as `.spec.forProvider.cluster` on line `index`, with their ranges in that line.
+    pub fn path_findings(&self, index: usize) -> Vec<(Range<usize>, Finding)> {
+        self.path_scanner.findings_on_line(&self.context, &self.readable_kinds, &self.lines, index)
     }
 }

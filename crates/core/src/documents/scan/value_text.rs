@@ -18,6 +18,7 @@ static LITERAL: LazyLock<Regex> =
 /// The template functions that can print a whole map or list.
 const COLLECTION_PRINTERS: [&str; 5] = ["toYaml", "toJson", "include", "template", "tpl"];
 
+/// The value of the key on `line`. It may continue on `later_lines`, which reach to the end of the text.
 pub struct ValueText<'s> {
     /// The text after the key's `:` or `=`, on the same line.
     pub after_key: &'s str,
@@ -44,7 +45,7 @@ impl ValueText<'_> {
     }
 
     /// Whether the value is piped through one of our helper templates, which convert it during rendering.
-    pub fn is_converted(&self) -> bool {
+    pub fn is_piped_through_helper(&self) -> bool {
         if !self.after_key.is_empty() {
             return self.line.calls_helper();
         }
@@ -79,11 +80,17 @@ impl ValueText<'_> {
     /// For a field that takes a map or a list: whether an expression or an action produces its content.
     pub fn is_computed(&self) -> bool {
         if !self.after_key.is_empty() {
+            // Anything without a bracket, such as a variable or a call, is no map or list that is written out.
             return self.after_key.starts_with("{{") || !self.after_key.contains(['{', '[']);
         }
+        // The value is on the lines below. Look for an action that prints members of the value itself:
+        //
+        //   forProvider:
+        //     {{ toYaml .settings }}    counts
+        //     tags:
+        //       {{ toYaml .tags }}      does not count, because it prints the value of the nested key `tags`
         let member_indent =
             self.later_lines.iter().find(|line| !line.is_action()).map_or(0, |line| line.indent);
-        // An action below a nested key supplies that nested key's value, so it does not count.
         let mut is_below_nested_key = false;
         for line in self.later_lines {
             if line.is_action() {

@@ -83,22 +83,23 @@ impl<'t> Actions<'t> {
     }
 
     /// The actions that start in `range`.
-    pub fn within(&self, range: &Range<usize>) -> &[Action] {
+    pub fn starting_in(&self, range: &Range<usize>) -> &[Action] {
         let first_from = |offset| self.all.partition_point(|action| action.range.start < offset);
         &self.all[first_from(range.start)..first_from(range.end)]
     }
 
-    /// The range to delete so that deleting `lines` leaves no block half open. If `lines` open a block, that is `lines`
-    /// and the directly following lines that close it, each of which must hold only one action. `None` if the blocks
-    /// do not balance, or if an `else` or a statement in `lines` affects other lines.
-    pub fn whole_blocks(&self, mut lines: Range<usize>) -> Option<Range<usize>> {
+    /// Extends `lines`, which are to be deleted, over the `end`s of the blocks that they open. For example, deleting
+    /// `size: {{ if .large }}9` also takes the `{{ end }}` on the next line. Each added line must follow directly and
+    /// hold only one action. `None` if the blocks do not balance, or if other lines may depend on an `else` or a
+    /// statement in `lines`.
+    pub fn extend_to_whole_blocks(&self, mut lines: Range<usize>) -> Option<Range<usize>> {
         let mut depth = 0_usize;
-        for action in self.within(&(lines.start..self.text.len())) {
+        for action in self.starting_in(&(lines.start..self.text.len())) {
             if action.range.start >= lines.end {
                 if depth == 0 {
                     break;
                 }
-                match self.own_line(action) {
+                match self.line_if_alone(action) {
                     Some(line) if line.start == lines.end => lines.end = line.end,
                     _ => return None,
                 }
@@ -114,20 +115,20 @@ impl<'t> Actions<'t> {
     }
 
     /// Extends `lines` over an `if` or `with` line directly before and an `end` line directly after, if both exist.
-    pub fn with_condition_around(&self, lines: &Range<usize>) -> Option<Range<usize>> {
-        let opening = self.within(&(0..lines.start)).last()?;
-        let closing = self.within(&(lines.end..self.text.len())).first()?;
+    pub fn extend_over_condition(&self, lines: &Range<usize>) -> Option<Range<usize>> {
+        let opening = self.starting_in(&(0..lines.start)).last()?;
+        let closing = self.starting_in(&(lines.end..self.text.len())).first()?;
         if opening.role != Role::Condition || closing.role != Role::End {
             return None;
         }
-        let opening_line = self.own_line(opening)?;
-        let closing_line = self.own_line(closing)?;
+        let opening_line = self.line_if_alone(opening)?;
+        let closing_line = self.line_if_alone(closing)?;
         let are_adjacent = opening_line.end == lines.start && closing_line.start == lines.end;
         are_adjacent.then_some(opening_line.start..closing_line.end)
     }
 
     /// The action's line, with the line break. `None` unless the action stands alone on that line.
-    fn own_line(&self, action: &Action) -> Option<Range<usize>> {
+    fn line_if_alone(&self, action: &Action) -> Option<Range<usize>> {
         let before = self.text[..action.range.start].trim_end_matches([' ', '\t']);
         let after = self.text[action.range.end..].trim_start_matches([' ', '\t', '\r']);
         let starts_line = before.is_empty() || before.ends_with('\n');

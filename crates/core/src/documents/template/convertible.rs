@@ -8,7 +8,7 @@ use crate::syntax::yaml;
 
 /// The keys under which a whole object can stand: in a `List`, and in a provider-kubernetes `Object`.
 const EMBEDDING_KEYS: [&str; 2] = ["items", "manifest"];
-/// The keys under which a Usage names an object.
+/// The keys under which a Crossplane Usage refers to an object, by its `apiVersion` and `kind`.
 const REFERENCE_KEYS: [&str; 2] = ["of", "by"];
 
 /// The kind of `node`, if it is an object or a Usage's reference whose `apiVersion` and `kind` are literal and belong
@@ -31,7 +31,7 @@ fn literal_member(outline: &Outline<'_>, map: &Node, key: &str) -> Option<Value>
 /// Whether `map` is a Usage's reference, or has a `spec` and stands where a whole object can.
 fn is_object_or_reference(outline: &Outline<'_>, map: &Node) -> bool {
     // An entry of a list stands under the list's key.
-    let keyed_node = if map.role == Role::Entry { &outline.nodes[map.parent] } else { map };
+    let keyed_node = if map.role == Role::ListEntry { &outline.nodes[map.parent] } else { map };
     match outline.key(keyed_node) {
         Some(key) if REFERENCE_KEYS.contains(&key) => true,
         Some(key) if !EMBEDDING_KEYS.contains(&key) => false,

@@ -1,6 +1,6 @@
 //! Converts Go templates, as Helm and function-go-templating run them. A literal value is converted directly.
 //! A computed value is piped through a helper (a named template that we add) which converts it during rendering, so
-//! callers can keep passing the old form. The scanner, a text search, reports the old forms that remain.
+//! callers can keep passing the old form. A `Remark` is a finding for the user, with its place in the text.
 
 mod actions;
 mod convertible;
@@ -29,6 +29,10 @@ pub struct ConvertedTemplate {
 }
 
 /// Converts the objects in a template. Each is converted completely or left unchanged.
+///
+/// 1. Finds the `{{ ... }}` actions, and infers the YAML structure around them.
+/// 2. Collects each object's text replacements (splices), or the error that prevents them.
+/// 3. Applies the splices, and searches the result (`scan`) for old fields and kinds that remain.
 pub fn convert(context: &Context<'_>, text: &str) -> ConvertedTemplate {
     let actions = Actions::read(text);
     // Adds the decisions that annotations in the template accept.
@@ -37,7 +41,7 @@ pub fn convert(context: &Context<'_>, text: &str) -> ConvertedTemplate {
     let mut splices = Vec::new();
     let mut helpers = Helpers::default();
     let mut remarks = Vec::new();
-    let mut obstacles = Vec::new();
+    let mut edit_errors = Vec::new();
     for editor in ObjectEditor::all_in(&context_with_decisions, &outline, &actions) {
         match editor.convert() {
             Ok(edit) => {
@@ -45,7 +49,7 @@ pub fn convert(context: &Context<'_>, text: &str) -> ConvertedTemplate {
                 helpers.extend(edit.helpers);
                 remarks.extend(edit.remarks);
             }
-            Err(obstacle) => obstacles.push(*obstacle),
+            Err(error) => edit_errors.push(*error),
         }
     }
     splices.sort_by_key(|splice| splice.range.start);
@@ -56,16 +60,16 @@ pub fn convert(context: &Context<'_>, text: &str) -> ConvertedTemplate {
         (Some(new_text), scan_remarks)
     };
 
-    // Report the error that stopped an object's edit, unless the scanner reports the same rule on the same line.
+    // Report the error that stopped an object's edit, unless `scan` reports the same rule on the same line.
     let lines = Lines::of(text);
     let line_and_rule = |remark: &Remark| (lines.number_at(start_of(remark)), remark.finding.rule.clone());
-    let mut unreported_obstacles: HashMap<_, _> =
-        obstacles.into_iter().map(|remark| (line_and_rule(&remark), remark)).collect();
+    let mut unreported_errors: HashMap<_, _> =
+        edit_errors.into_iter().map(|remark| (line_and_rule(&remark), remark)).collect();
     for remark in &scan_remarks {
-        unreported_obstacles.remove(&line_and_rule(remark));
+        unreported_errors.remove(&line_and_rule(remark));
     }
     remarks.extend(scan_remarks);
-    remarks.extend(unreported_obstacles.into_values());
+    remarks.extend(unreported_errors.into_values());
     remarks.sort_by_key(start_of);
     ConvertedTemplate { text: new_text, helpers, remarks }
 }
@@ -78,7 +82,8 @@ fn start_of(remark: &Remark) -> usize {
 fn apply_and_scan(context: &Context<'_>, old_text: &str, splices: Vec<Splice>) -> (String, Vec<Remark>) {
     let offsets = OffsetMap::new(old_text, &splices);
     let new_text = edit::apply(old_text, splices);
-    // Messages contain line numbers, which the edit may shift. Prefer the same remark from a scan of the old text.
+    // Some messages contain a line number, and that has to be the old text's. So where a scan of the old text has a
+    // remark at the same place, use that one.
     let mut old_remarks: HashMap<_, _> =
         scan::in_code(context, old_text).into_iter().map(|remark| (start_of(&remark), remark)).collect();
     let mut remarks = Vec::new();
@@ -92,33 +97,33 @@ fn apply_and_scan(context: &Context<'_>, old_text: &str, splices: Vec<Splice>) -
 /// Maps byte offsets in an edited text back to the old text.
 struct OffsetMap {
     /// The start of the text, and then the end of each splice.
-    anchors: Vec<Anchor>,
+    pairs: Vec<OffsetPair>,
     old_length: usize,
 }
 
 /// The offsets of one place in both texts.
 #[derive(Clone, Copy)]
-struct Anchor {
+struct OffsetPair {
     old: usize,
     new: usize,
 }
 
 impl OffsetMap {
     fn new(old_text: &str, sorted_splices: &[Splice]) -> Self {
-        let mut last = Anchor { old: 0, new: 0 };
-        let mut anchors = vec![last];
+        let mut last = OffsetPair { old: 0, new: 0 };
+        let mut pairs = vec![last];
         for Splice { range, text } in sorted_splices {
-            last = Anchor { old: range.end, new: last.new + range.start - last.old + text.len() };
-            anchors.push(last);
+            last = OffsetPair { old: range.end, new: last.new + range.start - last.old + text.len() };
+            pairs.push(last);
         }
-        Self { anchors, old_length: old_text.len() }
+        Self { pairs, old_length: old_text.len() }
     }
 
     fn old_offset(&self, new_offset: usize) -> usize {
-        let next_index = self.anchors.partition_point(|anchor| anchor.new <= new_offset);
-        let previous = self.anchors[next_index - 1];
+        let next_index = self.pairs.partition_point(|pair| pair.new <= new_offset);
+        let previous = self.pairs[next_index - 1];
         // An offset inside a splice's new text must not map past the text that the splice replaced.
-        let limit = self.anchors.get(next_index).map_or(self.old_length, |next| next.old);
+        let limit = self.pairs.get(next_index).map_or(self.old_length, |next| next.old);
         (previous.old + new_offset - previous.new).min(limit)
     }
 }

@@ -1,6 +1,14 @@
-//! Converts one Kubernetes object in a Go template, by text edits (splices). An action is a `{{ ... }}`. A helper is
-//! a named template that we add to convert a computed value during rendering. An `Effect` says what the conversion
-//! rules do to one path. An object is "tangled" if its template text cannot be edited safely.
+//! Converts one Kubernetes object in a Go template to the provider's new CRDs. A template is not valid YAML, so the
+//! result is a list of text replacements (`Splice`s). For example:
+//!
+//! ```text
+//! cluster: us-east-1       becomes    region: us-east
+//! cluster: {{ .site }}     becomes    region: {{ .site | include "linode-migrate.bucket.cluster" }}
+//! ```
+//!
+//! An action is a `{{ ... }}`. A helper is a named template that we add, which converts a value during rendering.
+//! The `Outline` is the template's YAML tree, inferred from indentation. An `Effect` says what the conversion rules do
+//! to one field path. A `Remark` is a finding (a note, a warning or an error for the user) with its place in the text.
 
 use std::ops::Range;
 
@@ -23,34 +31,36 @@ use crate::syntax::ParsedYaml;
 use crate::syntax::edit::Splice;
 
 #[derive(Default)]
-pub struct Edit {
+pub struct ObjectEdit {
     pub splices: Vec<Splice>,
     pub helpers: Helpers,
     pub remarks: Vec<Remark>,
 }
 
 /// An error leaves the whole object unchanged.
-type Outcome = Result<(), Box<Remark>>;
+type EditResult = Result<(), Box<Remark>>;
 
 pub struct ObjectEditor<'e, 'a> {
+    /// The conversion rules (`pack`), and the decisions that the user has accepted, as with `--accept`.
     context: &'e Context<'a>,
     outline: &'e Outline<'e>,
     actions: &'e Actions<'e>,
     /// The map that has the object's `apiVersion` and `kind`.
     object: &'e Node,
     kind: &'a Kind,
-    edit: Edit,
-    /// The byte ranges of the whole lines to delete.
+    edit: ObjectEdit,
+    /// The byte ranges of the whole lines to delete. `splice_out_deleted_lines` moves them into `edit` at the end.
     lines_to_delete: Vec<Range<usize>>,
 }
 
 impl<'e, 'a> ObjectEditor<'e, 'a> {
-    /// An editor for each object or Usage reference whose `apiVersion` and `kind` are literal and have rules.
+    /// An editor for each map whose `apiVersion` and `kind` are literal and have rules: a whole object, or the `of` or
+    /// `by` with which a Crossplane Usage refers to one.
     pub fn all_in(context: &'e Context<'a>, outline: &'e Outline<'e>, actions: &'e Actions<'e>) -> Vec<Self> {
         let mut editors = Vec::new();
         for object in &outline.nodes {
             if let Some(kind) = convertible::kind_of(context.pack, outline, object) {
-                let edit = Edit::default();
+                let edit = ObjectEdit::default();
                 editors.push(Self {
                     context,
                     outline,
@@ -66,37 +76,45 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
     }
 
     /// Returns the edits for the object, or the error that prevents them.
-    pub fn convert(mut self) -> Result<Edit, Box<Remark>> {
+    ///
+    /// 1. Rewrites `apiVersion` and `kind`.
+    /// 2. Converts the fields of `spec`, recursively.
+    /// 3. Checks that no two splices overlap, and that the user has not silenced one of the changes.
+    pub fn convert(mut self) -> Result<ObjectEdit, Box<Remark>> {
         let Self { outline, object, .. } = self;
-        self.convert_type()?;
+        self.convert_api_version_and_kind()?;
         for spec in outline.members(object, "spec") {
-            self.visit(spec, &[paths::key("spec")])?;
+            self.convert_field(spec, &[paths::key("spec")])?;
         }
-        self.delete_lines();
+        self.splice_out_deleted_lines();
+
         self.edit.splices.sort_by_key(|splice| (splice.range.start, splice.range.end));
         for neighbours in self.edit.splices.windows(2) {
             if let [earlier, later] = neighbours
                 && later.range.start < earlier.range.end
             {
-                return Err(self.tangled(later.range.clone(), "two changes meet on this line"));
+                return Err(self.cannot_edit(later.range.clone(), "two changes meet on this line"));
             }
         }
         for remark in &mut self.edit.remarks {
+            // The edit fixes every finding but the asides, which are unrelated to the conversion.
             remark.fixable = !remark.is_aside;
         }
-        // If an ignore comment silences one change, make none. The scanner then reports the object's other changes.
+        // If an ignore comment in the template silences one change, make none, so that the object is not left half
+        // converted. The caller's text search for old fields then reports the object's other changes.
         let is_silenced = !silence::take_from_code(&mut self.edit.remarks, outline.text).is_empty();
-        Ok(if is_silenced || self.edit.splices.is_empty() { Edit::default() } else { self.edit })
+        Ok(if is_silenced || self.edit.splices.is_empty() { ObjectEdit::default() } else { self.edit })
     }
 
     /// Rewrites `apiVersion` and `kind`.
-    fn convert_type(&mut self) -> Outcome {
+    fn convert_api_version_and_kind(&mut self) -> EditResult {
         let Self { context, outline, object, .. } = *self;
         let old_type = json!({"apiVersion": self.kind.api_version(), "kind": self.kind.name});
         let conversion = convert_part(context.pack, &old_type, &context.accepted);
-        let kind_range = outline.members(object, "kind").next().map_or(0..0, |member| outline.extent(member));
+        let kind_range = outline.members(object, "kind").next().map_or(0..0, |member| outline.full_range(member));
+        // Line edits cannot ask the user about the kind, or rebuild the object as a wholly different one.
         if conversion.needs_decision() || context.pack.rebuild_of(self.kind).is_some() {
-            return Err(self.tangled(kind_range, "its kind changes as a whole"));
+            return Err(self.cannot_edit(kind_range, "its kind changes as a whole"));
         }
         let new_type = &conversion.object;
         for key in ["apiVersion", "kind"] {
@@ -109,111 +127,119 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
                 self.replace(member.value.clone(), new_text);
             }
         }
-        // The engine saw no `metadata`, so its finding about a missing ID holds only if the template has no ID either.
-        // A Usage's reference has no `spec`, and needs no ID.
-        let has_id = outline
+        // `old_type` has no `metadata`, so the conversion may have reported a missing external name (the cloud ID).
+        // Keep that finding only if the template lacks it too. A Usage's reference has no `spec`, and needs none.
+        let has_external_name = outline
             .members(object, "metadata")
-            .any(|metadata| outline.text[outline.extent(metadata)].contains(EXTERNAL_NAME));
-        let lacks_id = outline.has_member(object, "spec") && !has_id;
+            .any(|metadata| outline.text[outline.full_range(metadata)].contains(EXTERNAL_NAME));
+        let lacks_external_name = outline.has_member(object, "spec") && !has_external_name;
         for finding in conversion.findings {
-            if finding.topic != Topic::NoIdentity || lacks_id {
+            if finding.topic != Topic::NoIdentity || lacks_external_name {
                 self.report(finding, kind_range.clone());
             }
         }
         Ok(())
     }
 
-    /// Converts the field at `path`: deletes it, converts its literal value, descends into it, or pipes it to a helper.
-    fn visit(&mut self, node: &'e Node, path: &[Part]) -> Outcome {
+    /// Converts the field `node`, whose path from the object's root is `path`. Does nothing if no rule affects it.
+    fn convert_field(&mut self, node: &'e Node, path: &[Part]) -> EditResult {
         let Some(effect) = effect::of(self.context.pack, self.kind, path) else { return Ok(()) };
-        let extent = self.outline.extent(node);
-        if self.is_dropped(node, &effect) {
-            self.report(effect.finding(Severity::Warning, Location::default(), "Delete it."), extent);
-            return self.delete(node);
+        let field_range = self.outline.full_range(node);
+        if self.is_dropped_by_decision(node, &effect) {
+            self.report(effect.finding(Severity::Warning, Location::default(), "Delete it."), field_range);
+            return self.delete_field(node);
         }
-        if self.actions.within(&extent).is_empty() {
-            return self.convert_literal(node, &effect);
+        if self.actions.starting_in(&field_range).is_empty() {
+            return self.convert_literal_field(node, &effect);
         }
         match effect.impact {
             Impact::Removed(_) => {
-                self.report(effect.finding(Severity::Warning, Location::default(), effect.advice()), extent);
-                self.delete(node)
+                self.report(effect.finding(Severity::Warning, Location::default(), effect.advice()), field_range);
+                self.delete_field(node)
             }
+            // No helper can do these: a value that the user must decide on, an unknown key, a dropped key without the
+            // sibling that excuses it, and a move that also maps the values.
             Impact::Stopped | Impact::Unknown(_) | Impact::Dropped(_) | Impact::Mapped(_) => {
-                Err(Box::new(Remark::from(effect.refusal(Location::default())).in_code(extent)))
+                Err(Box::new(Remark::from(effect.refusal(Location::default())).in_code(field_range)))
             }
-            _ => self.convert_computed(node, &effect),
+            // The field stays, but its key, its value or something below it changes.
+            _ => self.convert_field_with_actions(node, &effect),
         }
     }
 
     /// Converts a field that stays, and whose text contains actions.
-    fn convert_computed(&mut self, node: &'e Node, effect: &Effect<'a>) -> Outcome {
+    fn convert_field_with_actions(&mut self, node: &'e Node, effect: &Effect<'a>) -> EditResult {
         let outline = self.outline;
         let is_map_or_list =
-            node.value.is_empty() && outline.children(node).any(|child| child.role != Role::Text);
+            node.value.is_empty() && outline.children(node).any(|child| child.role != Role::BareText);
         if is_map_or_list {
-            return self.visit_children(node, effect);
+            return self.convert_children(node, effect);
         }
         // Actions print the whole value, after the key or on the lines below it.
-        self.rename(node, effect)?;
+        self.rename_key(node, effect)?;
         for part in std::iter::once(node).chain(outline.children(node)) {
             if !part.value.is_empty() {
-                self.pipe(part, effect)?;
+                self.pipe_through_helper(part, effect)?;
             }
         }
         Ok(())
     }
 
-    /// Whether a decision drops this member, and the sibling that the decision is about is present. If the decision is
-    /// not accepted, that sibling's value causes the error.
-    fn is_dropped(&self, node: &Node, effect: &Effect<'_>) -> bool {
+    /// Whether `node` only makes sense with a value that is no longer offered, and the key for that value is beside it.
+    /// For example, `weekOfMonth` goes with `frequency: monthly`. It is `frequency` that gives an error until the user
+    /// accepts the change to `weekly`, so `weekOfMonth` can simply be deleted.
+    fn is_dropped_by_decision(&self, node: &Node, effect: &Effect<'_>) -> bool {
         let Impact::Dropped(decision) = effect.impact else { return false };
         self.outline.has_member(&self.outline.nodes[node.parent], &decision.member)
     }
 
     /// Converts a map or a list that contains actions. Turns a map into a list where the rule requires it.
-    fn visit_children(&mut self, node: &'e Node, effect: &Effect<'a>) -> Outcome {
+    fn convert_children(&mut self, node: &'e Node, effect: &Effect<'a>) -> EditResult {
         let outline = self.outline;
         let path = effect.old_path.as_slice();
-        // A map above the changed field, such as `forProvider`, has that field's effect too, but keeps its own form.
+        // A reshape rule makes a field such as `updates` a list of one object, or a plain object. The maps above that
+        // field, such as `forProvider`, get the same `effect`, but must not be reshaped themselves.
         let reaches_changed_field = path.len() >= effect.change.old.segments().len();
         if reaches_changed_field && let Some(reshape) = effect.change.reshape() {
-            self.change_form(node, reshape.becomes, effect)?;
+            self.make_list_or_object(node, reshape.becomes, effect)?;
         }
-        self.rename(node, effect)?;
-        // If `forProvider` is written out, assume that an action directly under `spec` prints only Crossplane's fields.
+        self.rename_key(node, effect)?;
+        // If `forProvider` is written out, assume that an action directly under `spec` prints only Crossplane's own
+        // fields, such as `providerConfigRef`, which need no helper.
         let is_spec = path.len() == 1;
-        let skips_text = is_spec && outline.has_member(node, "forProvider");
+        let skips_bare_actions = is_spec && outline.has_member(node, "forProvider");
         for child in outline.children(node) {
             let path_to = |part: Part| [path, &[part][..]].concat();
             if let Some(key) = outline.key(child) {
-                self.visit(child, &path_to(paths::key(key)))?;
-            } else if child.role == Role::Entry {
-                self.visit(child, &path_to(Part::Index(0)))?;
-            } else if !skips_text {
-                self.pipe(child, effect)?;
+                self.convert_field(child, &path_to(paths::key(key)))?;
+            } else if child.role == Role::ListEntry {
+                self.convert_field(child, &path_to(Part::Index(0)))?;
+            } else if !skips_bare_actions {
+                // A line such as `{{ toYaml .extra | nindent 4 }}`, which prints further members or entries.
+                self.pipe_through_helper(child, effect)?;
             }
         }
         Ok(())
     }
 
-    /// Gives a field that holds one object its new form: a list of one, or a plain object.
-    fn change_form(&mut self, node: &Node, new_form: Form, effect: &Effect<'_>) -> Outcome {
+    /// Gives a field that holds one object its `new_form`: a list of one, or a plain object. The only edit that this
+    /// can make is from a map to a list. The opposite is an error.
+    fn make_list_or_object(&mut self, node: &Node, new_form: Form, effect: &Effect<'_>) -> EditResult {
         let outline = self.outline;
-        if let Some(printed) = outline.children(node).find(|child| child.role == Role::Text) {
+        if let Some(bare_action) = outline.children(node).find(|child| child.role == Role::BareText) {
             let why = "an action prints only some of this field's members";
-            return Err(self.tangled(printed.value.clone(), why));
+            return Err(self.cannot_edit(bare_action.value.clone(), why));
         }
-        // The entry of the field's list is an object in either form.
-        if node.role == Role::Entry {
+        // `node` is not the field but the entry of its list, which is an object in either form.
+        if node.role == Role::ListEntry {
             return Ok(());
         }
         let first_child = &outline.nodes[node.children[0]];
-        let is_list = outline.children(node).any(|child| child.role == Role::Entry);
+        let is_list = outline.children(node).any(|child| child.role == Role::ListEntry);
         match new_form {
             Form::List if !is_list => self.add_dash(node, first_child, effect),
             Form::Object if is_list => {
-                Err(self.tangled(node.start..first_child.start, "this list becomes an object"))
+                Err(self.cannot_edit(node.start..first_child.start, "this list becomes an object"))
             }
             _ => Ok(()),
         }
@@ -226,14 +252,14 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
     ///   duration: {{ .hours }}     to      - duration: {{ .hours }}
     ///   frequency: weekly                    frequency: weekly
     /// ```
-    fn add_dash(&mut self, node: &Node, first_member: &Node, effect: &Effect<'_>) -> Outcome {
+    fn add_dash(&mut self, node: &Node, first_member: &Node, effect: &Effect<'_>) -> EditResult {
         const DASH: &str = "- ";
         // An `if` before the first member could leave that member out, and the dash with it.
-        let is_always_first = self.actions.within(&(node.start..first_member.start)).is_empty();
+        let is_always_first = self.actions.starting_in(&(node.start..first_member.start)).is_empty();
         let has_room = first_member.column >= node.column + DASH.len();
         let key = node.start..node.value.end;
         if !is_always_first || !has_room {
-            return Err(self.tangled(key, "this map becomes a list, and there is no safe place for the dash"));
+            return Err(self.cannot_edit(key, "this map becomes a list, and there is no safe place for the dash"));
         }
         self.replace(first_member.start - DASH.len()..first_member.start, DASH.to_owned());
         let message = format!("{} is written differently: {}.", effect.change.old, effect.change.rule.why);
@@ -242,23 +268,29 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         Ok(())
     }
 
-    /// Converts a field without actions: parses its text as YAML, converts the value, and edits that text.
-    fn convert_literal(&mut self, node: &Node, effect: &Effect<'_>) -> Outcome {
-        let extent = self.outline.extent(node);
+    /// Converts a field without actions, which is therefore valid YAML on its own.
+    ///
+    /// 1. Parses the field's text.
+    /// 2. Converts a minimal object that holds only this field.
+    /// 3. Locates that conversion's findings in the template. A blocking one is returned as the error.
+    /// 4. Writes the new key and value into the field's text, or deletes the field if it has no new value.
+    fn convert_literal_field(&mut self, node: &Node, effect: &Effect<'_>) -> EditResult {
+        let field_range = self.outline.full_range(node);
         let path = &effect.old_path;
         let (parent_path, old_key) = path.split_at(path.len() - 1);
-        // The extent starts at the key. Put the indentation back, so that the first line fits the others.
+        // `field_range` starts at the key. Put the indentation back, so that the first line fits the others.
         let margin = " ".repeat(node.column);
-        let Ok(parsed) = ParsedYaml::parse(&[&margin, &self.outline.text[extent.clone()]].concat()) else {
-            return Err(self.tangled(extent, "this part is no YAML by itself"));
+        let Ok(parsed) = ParsedYaml::parse(&[&margin, &self.outline.text[field_range.clone()]].concat()) else {
+            return Err(self.cannot_edit(field_range, "this part is no YAML by itself"));
         };
         let old_value = paths::unnest(old_key, parsed.documents.first().unwrap_or(&Value::Null));
-        let (new_object, probe_remarks) = managed::probe(self.context, self.kind, path, old_value.clone());
+        let (new_object, conversion_remarks) = managed::probe(self.context, self.kind, path, old_value.clone());
 
         let template_offset =
-            |parsed_offset: usize| extent.start + parsed_offset.saturating_sub(margin.len());
+            |parsed_offset: usize| field_range.start + parsed_offset.saturating_sub(margin.len());
         let mut remarks = Vec::new();
-        for remark in probe_remarks.into_iter().filter(|remark| !remark.is_aside) {
+        for remark in conversion_remarks.into_iter().filter(|remark| !remark.is_aside) {
+            // A finding's path starts at the object's root, but `parsed` starts at the field's key.
             let path_in_parsed = remark.finding.path.parts().strip_prefix(parent_path).unwrap_or(old_key);
             let range = parsed.place(0, &paths::location(path_in_parsed), None);
             remarks.push(remark.in_code(template_offset(range.start)..template_offset(range.end)));
@@ -266,6 +298,7 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         if let Some(blocker) = remarks.iter().position(Remark::blocks) {
             return Err(Box::new(remarks.swap_remove(blocker)));
         }
+        // Every change comes with a finding, so without one the field is already in its new form.
         if remarks.is_empty() {
             return Ok(());
         }
@@ -273,15 +306,15 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
 
         let new_value = paths::unnest(&effect.new_path, &new_object);
         if new_value.is_null() {
-            return self.delete(node);
+            return self.delete_field(node);
         }
-        let new_key = if node.role == Role::Entry { old_key } else { self.new_key(node, effect)? };
+        let new_key = if node.role == Role::ListEntry { old_key } else { self.new_key(node, effect)? };
         let indented_text = parsed.edited(&[paths::nest(new_key, new_value.clone())]);
         let Some(new_text) = indented_text.as_ref().and_then(|indented| indented.strip_prefix(&margin))
         else {
-            return Err(self.tangled(extent, "this part cannot be edited in place"));
+            return Err(self.cannot_edit(field_range, "this part cannot be edited in place"));
         };
-        self.replace(extent, new_text.trim_end().to_owned());
+        self.replace(field_range, new_text.trim_end().to_owned());
         Ok(())
     }
 
@@ -291,18 +324,18 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         let new = paths::location(&effect.new_path).pattern();
         let key = node.start..node.value.start;
         if !old.parent().keys().eq(new.parent().keys()) {
-            return Err(self.tangled(key, &format!("this field moves to {new}")));
+            return Err(self.cannot_edit(key, &format!("this field moves to {new}")));
         }
         let parent = &self.outline.nodes[node.parent];
         if old.leaf() != new.leaf() && self.outline.has_member(parent, new.leaf()) {
-            return Err(self.tangled(key, &format!("both `{}` and `{}` are written", old.leaf(), new.leaf())));
+            return Err(self.cannot_edit(key, &format!("both `{}` and `{}` are written", old.leaf(), new.leaf())));
         }
         Ok(&effect.new_path[effect.new_path.len() - 1..])
     }
 
     /// Rewrites a member's key, if the field has a new name.
-    fn rename(&mut self, node: &Node, effect: &Effect<'_>) -> Outcome {
-        if let Role::Member(name) = &node.role
+    fn rename_key(&mut self, node: &Node, effect: &Effect<'_>) -> EditResult {
+        if let Role::MapMember(name) = &node.role
             && let [Part::Key(new)] = self.new_key(node, effect)?
             && *new != self.outline.text[name.clone()]
         {
@@ -317,21 +350,24 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         Ok(())
     }
 
-    /// Pipes the value on the node's line through the helper for the effect's path.
-    fn pipe(&mut self, node: &Node, effect: &Effect<'_>) -> Outcome {
+    /// Pipes the value on the node's line through the helper for the effect's path. If that cannot be done, the result
+    /// is an error where the helper is required, and otherwise no edit.
+    fn pipe_through_helper(&mut self, node: &Node, effect: &Effect<'_>) -> EditResult {
         let value_text = &self.outline.text[node.value.clone()];
-        // If neither the key nor the kind changes, the value may already have the new form, so the helper is optional.
+        // A helper is required if the field's path changes or a new kind replaces this one. Otherwise the value may
+        // already be in its new form, and the user can vouch for that with `--accept unchecked-value`.
         let is_required = effect.moves() || self.context.pack.succession_from(self.kind).is_some();
-        let keeps_value = matches!(effect.impact, Impact::Moved);
-        let is_waived = !is_required && self.context.accepts(UNCHECKED_VALUE.id);
-        if keeps_value || Helpers::is_called_in(value_text) || is_waived {
+        let only_key_changes = matches!(effect.impact, Impact::Moved);
+        let user_vouches = !is_required && self.context.accepts(UNCHECKED_VALUE.id);
+        if only_key_changes || Helpers::is_called_in(value_text) || user_vouches {
             return Ok(());
         }
 
-        let actions = self.actions.within(&node.value);
+        let actions = self.actions.starting_in(&node.value);
+        // Kept apart from `self.edit.helpers` until it is certain that the template will call them.
         let mut helpers = Helpers::default();
-        if let Some(helper) = helpers.add(self.context, self.kind, &effect.old_path)
-            && let Some(splice) = pipeline::through(self.outline.text, &node.value, actions, &helper)
+        if let Some(helper) = helpers.define_for_path(self.context, self.kind, &effect.old_path)
+            && let Some(splice) = pipeline::add_helper_call(self.outline.text, &node.value, actions, &helper)
             && !actions.is_empty()
             && self.keeps_layout_when_piped(node)
         {
@@ -343,59 +379,61 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
             self.edit.splices.push(splice);
             self.edit.helpers.extend(helpers);
         } else if is_required {
-            return Err(self.tangled(node.value.clone(), "this value cannot be piped through a helper"));
+            return Err(self.cannot_edit(node.value.clone(), "this value cannot be piped through a helper"));
         }
         Ok(())
     }
 
-    /// Whether the node's output stays in place. A helper's output starts at the first column, so an action on a line
-    /// of its own has to indent that output afterwards, or to print JSON, which is one line.
+    /// Whether the rendered YAML keeps its indentation once the node is piped. A helper prints unindented lines. So an
+    /// action on a line of its own must end in `indent` or `nindent`, or print JSON, which is a single line.
     fn keeps_layout_when_piped(&self, node: &Node) -> bool {
-        if node.role != Role::Text {
+        if node.role != Role::BareText {
             return true;
         }
-        self.actions.within(&node.value).iter().all(|action| {
+        self.actions.starting_in(&node.value).iter().all(|action| {
             let body = &self.outline.text[action.body.clone()];
             pipeline::final_indent(body).is_some() || body.contains("toJson")
         })
     }
 
-    /// Deletes a node's lines.
-    fn delete(&mut self, node: &Node) -> Outcome {
+    /// Adds the node's lines to `lines_to_delete`, or cuts the node out at once if it follows a list's dash.
+    fn delete_field(&mut self, node: &Node) -> EditResult {
         let outline = self.outline;
-        let extent = outline.extent(node);
+        let field_range = outline.full_range(node);
         let parent = &outline.nodes[node.parent];
-        let lines = node.line.start..outline.last_in(node).line.end;
-        let shares_line_with_dash = parent.role == Role::Entry && parent.line == node.line;
+        let lines = node.line.start..outline.last_descendant(node).line.end;
+        let shares_line_with_dash = parent.role == Role::ListEntry && parent.line == node.line;
         if !shares_line_with_dash {
-            let Some(whole_blocks) = self.actions.whole_blocks(lines) else {
-                return Err(self.tangled(extent, "other lines depend on an action here"));
+            let Some(whole_blocks) = self.actions.extend_to_whole_blocks(lines) else {
+                return Err(self.cannot_edit(field_range, "other lines depend on an action here"));
             };
             self.lines_to_delete.push(whole_blocks);
             return Ok(());
         }
-        // The dash must stay, so move the next member up to it. No action may come between, or reach beyond `lines`.
+        // The dash must stay, so move the next member up to it: `- old: 1\n  next: 2` becomes `- next: 2`. That needs
+        // the next member directly below, and no block or variable in `lines` that other lines depend on.
         if let Some(next) = outline.children(parent).nth(1)
             && next.line.start == lines.end
-            && next.role != Role::Text
-            && self.actions.whole_blocks(lines.clone()) == Some(lines)
+            && next.role != Role::BareText
+            && self.actions.extend_to_whole_blocks(lines.clone()) == Some(lines)
         {
             self.replace(node.start..next.start, String::new());
             return Ok(());
         }
-        Err(self.tangled(extent, "no member could take this one's place after the dash"))
+        Err(self.cannot_edit(field_range, "no member could take this one's place after the dash"))
     }
 
     /// Turns `lines_to_delete` into splices. Merges adjacent ranges, and also deletes each `if` or `with` that becomes
     /// empty.
-    fn delete_lines(&mut self) {
+    fn splice_out_deleted_lines(&mut self) {
         let mut ranges: Vec<Range<usize>> = Vec::new();
         for mut range in std::mem::take(&mut self.lines_to_delete) {
+            // Deleting an emptied `if` can make the range touch the previous one, or empty an outer `if`, so repeat.
             loop {
                 if let Some(earlier) = ranges.pop_if(|earlier| earlier.end == range.start) {
                     range.start = earlier.start;
                 }
-                let Some(wider) = self.actions.with_condition_around(&range) else { break };
+                let Some(wider) = self.actions.extend_over_condition(&range) else { break };
                 range = wider;
             }
             ranges.push(range);
@@ -412,7 +450,7 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
     }
 
     /// The error for text that cannot be edited safely.
-    fn tangled(&self, range: Range<usize>, why: &str) -> Box<Remark> {
+    fn cannot_edit(&self, range: Range<usize>, why: &str) -> Box<Remark> {
         let message = format!("This {} is not rewritten: {why}.", self.kind.name);
         let fix = "Make its changes by hand, or write this as a plain `key: value` and run again.";
         Box::new(Remark::from(TANGLED.finding(Location::default(), message, fix)).in_code(range))

@@ -1,5 +1,14 @@
-//! Infers the YAML structure of a Go template from its indentation, without rendering it.
-//! An action is a `{{ ... }}`. A silent action prints nothing. All ranges are byte offsets in the template.
+//! Infers the YAML tree of a Go template from its indentation, without rendering it. An action is a `{{ ... }}`.
+//! The actions are first overwritten with filler bytes (masked), and the result is then read line by line:
+//!
+//! ```text
+//! disks:                        MapMember
+//! {{- if .large }}              no node, because the action prints nothing
+//! - size: {{ .size }}             ListEntry, which holds the MapMember `size`
+//!   {{ toYaml .more }}              BareText
+//! ```
+//!
+//! All ranges are byte offsets in the template.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -10,14 +19,17 @@ use super::actions::{Action, Actions};
 use super::pipeline;
 use crate::syntax::pattern;
 
-/// Each byte of an action is masked by one of these, so that it is not read as YAML and all offsets stay the same.
-const PRINTING: &str = "\u{1}";
-const SILENT: &str = "\u{2}";
+/// Each byte of an action is replaced by a mask, so that it is not read as YAML and all offsets stay the same.
+/// This one is for an action that prints, and reads as part of a value.
+const PRINTING_MASK: &str = "\u{1}";
+/// For an action that prints nothing, such as `if`. It reads as whitespace.
+const SILENT_MASK: &str = "\u{2}";
 const BLANK: [char; 5] = [' ', '\t', '\r', '\n', '\u{2}'];
 
 /// A key and its colon. The name is group 1 in double quotes, group 2 in single quotes, and otherwise group 3.
 static KEY: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"^(?:"([^"]*)"|'([^']*)'|([^\s"'\[{][^:]*)):(?:[\s\x01\x02]|$)"#));
+/// A line up to its `#` comment. A `#` in quotes, or directly after other text, starts no comment.
 static BEFORE_COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:"[^"]*"|'[^']*'|[^#]|\S#)*"#));
 
 pub type NodeId = usize;
@@ -26,11 +38,10 @@ pub type NodeId = usize;
 pub enum Role {
     Document,
     /// A member of a map, with the range of its key's name.
-    Member(Range<usize>),
-    /// An entry of a list.
-    Entry,
+    MapMember(Range<usize>),
+    ListEntry,
     /// Text without a key or a dash, such as an action that prints further members.
-    Text,
+    BareText,
 }
 
 pub struct Node {
@@ -57,7 +68,7 @@ pub struct Outline<'t> {
     pub text: &'t str,
     pub nodes: Vec<Node>,
     /// The nodes that the next line can be nested in, outermost first.
-    open: Vec<NodeId>,
+    open_nodes: Vec<NodeId>,
 }
 
 impl<'t> Outline<'t> {
@@ -65,12 +76,12 @@ impl<'t> Outline<'t> {
         let mut masked = String::with_capacity(text.len());
         for action in &actions.all {
             masked.push_str(&text[masked.len()..action.range.start]);
-            let mask = if action.prints() { PRINTING } else { SILENT };
+            let mask = if action.prints() { PRINTING_MASK } else { SILENT_MASK };
             masked.push_str(&mask.repeat(action.range.len()));
         }
         masked.push_str(&text[masked.len()..]);
 
-        let mut outline = Self { text, nodes: Vec::new(), open: Vec::new() };
+        let mut outline = Self { text, nodes: Vec::new(), open_nodes: Vec::new() };
         outline.start_document();
         let mut offset = 0;
         for line in masked.split_inclusive('\n') {
@@ -91,7 +102,7 @@ impl<'t> Outline<'t> {
             parent: id,
             children: Vec::new(),
         });
-        self.open = vec![id];
+        self.open_nodes = vec![id];
     }
 
     /// Adds the nodes of one masked line: an entry for each dash, and then a member or text. So `- name: a` gives an
@@ -104,8 +115,9 @@ impl<'t> Outline<'t> {
         let start_of = |suffix: &str| code_end - suffix.len();
         let mut unread = code.trim_start_matches(BLANK);
 
+        // A `define` starts a named template, whose content is not nested in the lines above it.
         let is_definition = |action: &Action| self.text[action.body.clone()].starts_with("define ");
-        if unread.starts_with("---") || actions.within(&line).iter().any(is_definition) {
+        if unread.starts_with("---") || actions.starting_in(&line).iter().any(is_definition) {
             self.start_document();
             unread = unread.trim_start_matches("---");
         }
@@ -115,7 +127,7 @@ impl<'t> Outline<'t> {
             let after_dash = unread[1..].trim_start_matches(BLANK);
             let opens_map_or_list = KEY.is_match(after_dash) || after_dash.starts_with("- ");
             let value_start = if opens_map_or_list { code_end } else { start_of(after_dash) };
-            self.add(Node::new(Role::Entry, start_of(unread), column, value_start..code_end, &line));
+            self.add(Node::new(Role::ListEntry, start_of(unread), column, value_start..code_end, &line));
             if !opens_map_or_list {
                 return;
             }
@@ -127,33 +139,33 @@ impl<'t> Outline<'t> {
         if let Some(name) = key_name(unread) {
             let after_colon = unread[name.end..].split_once(':').map_or("", |(_, value)| value);
             let value = start_of(after_colon.trim_start_matches(BLANK))..code_end;
-            let role = Role::Member(start + name.start..start + name.end);
+            let role = Role::MapMember(start + name.start..start + name.end);
             self.add(Node::new(role, start, column, value, &line));
         } else if !unread.is_empty() {
             // An action that ends in `nindent 6` prints at column 6, wherever it is written.
-            if let Some(action) = actions.within(&(start..code_end)).first()
+            if let Some(action) = actions.starting_in(&(start..code_end)).first()
                 && let Some(indent) = pipeline::final_indent(&self.text[action.body.clone()])
             {
                 column = indent.column;
             }
-            self.add(Node::new(Role::Text, start, column, start..code_end, &line));
+            self.add(Node::new(Role::BareText, start, column, start..code_end, &line));
         }
     }
 
     /// Adds `node` as a child of the innermost open node that can contain it.
     fn add(&mut self, mut node: Node) {
         let depth = self
-            .open
+            .open_nodes
             .iter()
             .rposition(|outer| self.can_contain(&self.nodes[*outer], &node))
             .unwrap_or_default();
         let id = self.nodes.len();
-        node.parent = self.open[depth];
+        node.parent = self.open_nodes[depth];
         self.nodes[node.parent].children.push(id);
-        // An action can print with any indentation, so it ends no map.
-        if node.role != Role::Text {
-            self.open.truncate(depth + 1);
-            self.open.push(id);
+        // Bare text is usually an action, whose own indentation may mean nothing. So it closes no open node.
+        if node.role != Role::BareText {
+            self.open_nodes.truncate(depth + 1);
+            self.open_nodes.push(id);
         }
         self.nodes.push(node);
     }
@@ -164,18 +176,19 @@ impl<'t> Outline<'t> {
             return true;
         }
         // YAML lets a list stand at the column of its key. An action at that column may print such a list.
-        let is_key_without_value = matches!(outer.role, Role::Member(_)) && outer.value.is_empty();
+        let is_key_without_value = matches!(outer.role, Role::MapMember(_)) && outer.value.is_empty();
         if outer.column != node.column || !is_key_without_value {
             return false;
         }
+        // At the same column, the first child may be anything but another key. Later ones must continue a list.
         match self.children(outer).next() {
-            None => !matches!(node.role, Role::Member(_)),
-            Some(first_child) => first_child.role == Role::Entry && node.role == Role::Entry,
+            None => !matches!(node.role, Role::MapMember(_)),
+            Some(first_child) => first_child.role == Role::ListEntry && node.role == Role::ListEntry,
         }
     }
 
     pub fn key(&self, node: &Node) -> Option<&'t str> {
-        let Role::Member(name) = &node.role else { return None };
+        let Role::MapMember(name) = &node.role else { return None };
         Some(&self.text[name.clone()])
     }
 
@@ -193,13 +206,13 @@ impl<'t> Outline<'t> {
     }
 
     /// The node's last descendant, or the node itself if it has no children.
-    pub fn last_in<'o>(&'o self, node: &'o Node) -> &'o Node {
-        node.children.last().map_or(node, |last| self.last_in(&self.nodes[*last]))
+    pub fn last_descendant<'o>(&'o self, node: &'o Node) -> &'o Node {
+        node.children.last().map_or(node, |last| self.last_descendant(&self.nodes[*last]))
     }
 
     /// The range from the node's key or dash to the end of its last value.
-    pub fn extent(&self, node: &Node) -> Range<usize> {
-        node.start..self.last_in(node).value.end
+    pub fn full_range(&self, node: &Node) -> Range<usize> {
+        node.start..self.last_descendant(node).value.end
     }
 }
 

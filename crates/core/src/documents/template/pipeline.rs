@@ -27,9 +27,9 @@ pub fn final_indent(pipeline: &str) -> Option<IndentStep> {
     Some(IndentStep { start: captures.get_match().start(), column: captures[1].parse().ok()? })
 }
 
-/// The splice that pipes the range `value` of `text` through `helper`. `actions` are the `{{ ... }}` in that range.
-/// `None` if one of them, such as an `if`, cannot be part of a pipeline.
-pub fn through(text: &str, value: &Range<usize>, actions: &[Action], helper: &Helper) -> Option<Splice> {
+/// The text replacement that pipes the range `value` of `text` through `helper`. `actions` are the `{{ ... }}` in that
+/// range. `None` if one of them, such as an `if`, cannot be part of a pipeline.
+pub fn add_helper_call(text: &str, value: &Range<usize>, actions: &[Action], helper: &Helper) -> Option<Splice> {
     if actions.iter().any(|action| action.role != Role::Pipeline) {
         return None;
     }

@@ -1,37 +1,43 @@
 //! Writes the helpers (named Go templates) that convert a map or a list during rendering. A helper's body is a list of
-//! actions, each a `{{ ... }}` without the braces. "The dot" is Go's current value, `.`.
+//! actions, each a `{{ ... }}` without the braces. "The dot" is Go's current value, `.`. Every body has three parts:
 //!
-//! A template can change a value only through the map that holds it. So a helper parses its input into the map
-//! `{value: INPUT}`, and each `*_actions` function here converts one key of the dot in place.
+//! 1. Parse the input text as YAML into the map `{value: INPUT}`, and make that the dot. The extra map is needed
+//!    because a template can change a value only by calling `set` on the map that holds it.
+//! 2. For each changed field, descend to the map that holds it (`descent_actions`), and convert it in place
+//!    (`field_actions`).
+//! 3. Print the result.
+//!
+//! A reshaped field, such as `updates`, is one that becomes a single object with typed members, maybe in a list of one.
+//! Its `Shape` lists those members.
 
-use super::{Helper, INPUT_AS_TEXT, Writer, fail_if, go_string, to_actions};
+use super::{Helper, INPUT_AS_TEXT, HelperWriter, fail_if, go_string, to_actions};
 use crate::base::{FieldPath, Segment, join};
 use crate::change::values::Shape;
 use crate::change::{FieldChange, Form, ValueConversion};
 
-/// The key under which `in_frame` puts the helper's input.
+/// The key under which `wrap_in_read_and_print` puts the helper's input.
 const INPUT_KEY: &str = "value";
 
-impl Writer<'_, '_> {
-    /// Defines the helper that converts every changed field at or below `holder`. `None` if a template cannot express
-    /// one of the changes.
-    pub(super) fn define_collection(&mut self, holder: &FieldPath) -> Option<Helper> {
+impl HelperWriter<'_, '_> {
+    /// Defines the helper that converts every changed field at or below `container`. `None` if a template cannot
+    /// express one of the changes.
+    pub(super) fn define_collection_helper(&mut self, container: &FieldPath) -> Option<Helper> {
         let mut actions = Vec::new();
         let mut converted_fields = Vec::new();
-        for change in self.changes().filter(|change| change.old.is_within(holder)) {
+        for change in self.applicable_changes().filter(|change| change.old.is_within(container)) {
             // A field can have several rules. Its scalar helper applies them all, so call that only once.
             if converted_fields.contains(&change.old) {
                 continue;
             }
             converted_fields.push(change.old);
-            let steps_to_field = &change.old.segments()[holder.segments().len()..];
+            let steps_to_field = &change.old.segments()[container.segments().len()..];
             actions.extend(self.descent_actions(change, INPUT_KEY, steps_to_field)?);
         }
-        Some(Helper { name: self.store(holder, in_frame(actions)), prints_number: false })
+        Some(Helper { name: self.store_helper(container, wrap_in_read_and_print(actions)), prints_number: false })
     }
 
     /// Defines the helper for `entry`, such as `updates[]`, which is the one entry of the reshaped field `list`.
-    pub(super) fn define_reshaped_entry(
+    pub(super) fn define_entry_helper(
         &mut self,
         entry: &FieldPath,
         list: &FieldPath,
@@ -39,7 +45,7 @@ impl Writer<'_, '_> {
     ) -> Helper {
         // The user's template has the dash already, so the helper prints a plain object.
         let actions = self.reshape_actions(list, shape, INPUT_KEY, Form::Object);
-        Helper { name: self.store(entry, in_frame(actions)), prints_number: false }
+        Helper { name: self.store_helper(entry, wrap_in_read_and_print(actions)), prints_number: false }
     }
 
     /// The actions that follow `steps` from the dot's key `key`, and convert the field that they lead to. For the key
@@ -63,9 +69,9 @@ impl Writer<'_, '_> {
         let if_list = format!(r#"if kindIs "slice" ({value})"#);
         match steps {
             [] => self.field_actions(change, key),
-            // A list of scalars is rebuilt from its converted entries.
+            // A list of scalars is rebuilt from its converted entries. Two may convert to the same value, hence `uniq`.
             [Segment::Each] => {
-                let helper_name = go_string(&self.define_scalar(change.old)?.name);
+                let helper_name = go_string(&self.define_scalar_helper(change.old)?.name);
                 Some(to_actions([
                     &if_list,
                     "$entries := list",
@@ -95,6 +101,7 @@ impl Writer<'_, '_> {
     /// The actions that apply `change` to the dot's key `key`. `None` if a template cannot express the change.
     fn field_actions(&mut self, change: FieldChange<'_>, key: &str) -> Option<Vec<String>> {
         match change.conversion {
+            // A removed field that may be deleted without asking the user.
             ValueConversion::Discard(discard) if !discard.asks => Some(vec![unset_action(key)]),
             ValueConversion::Reshape(reshape) => {
                 Some(self.reshape_actions(change.old, &reshape.shape, key, reshape.becomes))
@@ -112,7 +119,7 @@ impl Writer<'_, '_> {
         if new_path.parent() != change.old.parent() {
             return None;
         }
-        let helper_name = go_string(&self.define_scalar(change.old)?.name);
+        let helper_name = go_string(&self.define_scalar_helper(change.old)?.name);
         let old_key = go_string(key);
         let new_key = go_string(new_path.leaf());
         let is_renamed = change.removes_old_field();
@@ -174,7 +181,7 @@ impl Writer<'_, '_> {
     fn copy_member_actions(&mut self, field: &FieldPath, shape: &Shape) -> Vec<String> {
         let mut actions = Vec::new();
         for (position, (name, member)) in shape.members.iter().enumerate() {
-            let helper = self.define_member(field, shape, name, member);
+            let helper = self.define_member_helper(field, shape, name, member);
             let keyword = if position == 0 { "if" } else { "else if" };
             let spellings = go_list(std::iter::once(name).chain(&member.old_key));
             let new_value = if helper.prints_number { "(atoi .)" } else { "." };
@@ -198,7 +205,7 @@ impl Writer<'_, '_> {
 
 /// Surrounds `actions` with those that parse the helper's input as YAML, and print the result. The result is JSON if
 /// the input starts with a bracket, and otherwise YAML. Unchanged input is printed as it was.
-fn in_frame(actions: Vec<String>) -> Vec<String> {
+fn wrap_in_read_and_print(actions: Vec<String>) -> Vec<String> {
     let read_input = to_actions([
         &format!("$text := {INPUT_AS_TEXT}"),
         r#"$root := print "value:" (nindent 2 $text) | fromYaml"#,
@@ -218,8 +225,9 @@ fn in_frame(actions: Vec<String>) -> Vec<String> {
     [read_input, actions, print_result].concat()
 }
 
-/// The condition under which a `$key` that is no member is an error. It always is, unless a decision drops that key
-/// and the decision's own member is present, as `weekOfMonth` is dropped beside `frequency`.
+/// The condition under which a `$key` that is no member is an error. That is `true`, with an exception for each
+/// decision (a value that is no longer offered, such as `frequency: monthly`): the keys that went with that value,
+/// such as `weekOfMonth`, are silently dropped if `$old` has the decision's member, here `frequency`.
 fn unknown_key_condition(shape: &Shape) -> String {
     let mut condition = "true".to_owned();
     for decision in &shape.decisions {

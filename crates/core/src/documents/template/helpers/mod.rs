@@ -33,6 +33,7 @@ pub struct Helpers {
 
 pub struct Helper {
     pub name: String,
+    /// Whether the output is a number, which the caller must not quote.
     pub prints_number: bool,
 }
 
@@ -70,9 +71,9 @@ impl Helpers {
 
     /// Defines the helper for the value at `path`, and the helpers that it calls. `None` if a rule for that value
     /// cannot be written as a template.
-    pub(super) fn add(&mut self, context: &Context<'_>, kind: &Kind, path: &[Part]) -> Option<Helper> {
+    pub(super) fn define_for_path(&mut self, context: &Context<'_>, kind: &Kind, path: &[Part]) -> Option<Helper> {
         let field = paths::location(path).pattern();
-        Writer { context, kind, helpers: self }.define(&field)
+        HelperWriter { context, kind, helpers: self }.define_helper(&field)
     }
 }
 
@@ -102,34 +103,37 @@ fn body_text(actions: &[String]) -> String {
 }
 
 /// Adds helpers for the fields of one kind to `helpers`.
-struct Writer<'w, 'a> {
+struct HelperWriter<'w, 'a> {
     context: &'w Context<'a>,
     kind: &'w Kind,
     helpers: &'w mut Helpers,
 }
 
-impl<'a> Writer<'_, 'a> {
-    /// Defines the sort of helper that `field` needs.
-    fn define(&mut self, field: &FieldPath) -> Option<Helper> {
-        // A reshaped field, such as `updates`, becomes one object with typed members. `field` may lie inside one.
-        for change in self.changes() {
+impl<'a> HelperWriter<'_, 'a> {
+    /// Defines the sort of helper that `field` needs: one for a part of a reshaped field, for a scalar, or for a map or
+    /// a list with changed fields in it.
+    fn define_helper(&mut self, field: &FieldPath) -> Option<Helper> {
+        // A reshape rule turns a field such as `updates` into one object with typed members, maybe in a list of one.
+        // `field` may lie inside that field.
+        for change in self.applicable_changes() {
             if let Some(reshape) = change.reshape()
                 && let Some(inner_path) = field.below(change.old)
             {
-                // Either the entry of its list, `updates[]`, or one member, `updates[].dayOfWeek`.
+                // No key follows `updates`, so `field` is the list's entry, `updates[]`.
                 if inner_path.leaf().is_empty() {
-                    return Some(self.define_reshaped_entry(field, change.old, &reshape.shape));
+                    return Some(self.define_entry_helper(field, change.old, &reshape.shape));
                 }
+                // `field` is one member, such as `updates[].dayOfWeek`.
                 let (name, member) = reshape.shape.member(inner_path.leaf())?;
-                return Some(self.define_member(change.old, &reshape.shape, name, member));
+                return Some(self.define_member_helper(change.old, &reshape.shape, name, member));
             }
         }
-        let has_scalar_rule = self.changes().any(|change| change.old == field && change.reshape().is_none());
-        if has_scalar_rule { self.define_scalar(field) } else { self.define_collection(field) }
+        let has_scalar_rule = self.applicable_changes().any(|change| change.old == field && change.reshape().is_none());
+        if has_scalar_rule { self.define_scalar_helper(field) } else { self.define_collection_helper(field) }
     }
 
     /// The field changes that helpers apply: those outside `status` that convert an existing value.
-    fn changes(&self) -> impl Iterator<Item = FieldChange<'a>> + use<'a> {
+    fn applicable_changes(&self) -> impl Iterator<Item = FieldChange<'a>> + use<'a> {
         // Skip rules from earlier releases (`since`): most users never had those forms.
         self.context.pack.fields_of(self.kind).filter(|change| {
             !change.old.in_status()
@@ -147,7 +151,7 @@ impl<'a> Writer<'_, 'a> {
     }
 
     /// Stores `body` as the helper for `field`, and returns the helper's name.
-    fn store(&mut self, field: &FieldPath, body: Vec<String>) -> String {
+    fn store_helper(&mut self, field: &FieldPath, body: Vec<String>) -> String {
         let name = self.helper_name(field);
         self.helpers.bodies.insert(name.clone(), body);
         name

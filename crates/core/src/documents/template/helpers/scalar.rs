@@ -1,5 +1,5 @@
 //! Writes the helpers (named Go templates) that convert a single value during rendering. A helper's body is a list of
-//! actions, each a `{{ ... }}` without the braces. All of these helpers have the same frame:
+//! actions, each a `{{ ... }}` without the braces. Every body has this structure:
 //!
 //! ```text
 //! $value := THE INPUT, AS TEXT WITHOUT QUOTES
@@ -9,20 +9,21 @@
 //! $value
 //! ```
 
-use super::{Helper, INPUT_AS_TEXT, Writer, fail_if, go_string, to_actions};
+use super::{Helper, INPUT_AS_TEXT, HelperWriter, fail_if, go_string, to_actions};
 use crate::base::{FieldPath, inline_str};
 use crate::change::values::{Check, Decision, Lookup, Member, MemberType, Rewrite, Shape, Stops};
 use crate::change::{FieldChange, ValueConversion};
 use crate::documents::effect;
 
-impl Writer<'_, '_> {
+impl HelperWriter<'_, '_> {
     /// Defines the helper that applies a scalar field's lookups, rewrites and checks. `None` for any other conversion.
-    pub(super) fn define_scalar(&mut self, field: &FieldPath) -> Option<Helper> {
+    pub(super) fn define_scalar_helper(&mut self, field: &FieldPath) -> Option<Helper> {
         let mut actions = Vec::new();
-        for change in self.changes().filter(|change| change.old == field) {
+        for change in self.applicable_changes().filter(|change| change.old == field) {
             match change.conversion {
                 ValueConversion::Lookup(lookup) => actions.extend(self.lookup_actions(change, lookup)?),
                 ValueConversion::Rewrite(rewrite) => actions.extend(rewrite_actions(field, rewrite)),
+                // Values that match the pattern are refused. `instead` is the advice for the user.
                 ValueConversion::Check(Check { stops: Stops::Matching(pattern), instead }) => {
                     let condition = format!("regexMatch {} $value", go_string(pattern.0.as_str()));
                     let problem = format!("cannot stay: {}", change.rule.why);
@@ -31,7 +32,7 @@ impl Writer<'_, '_> {
                 _ => return None,
             }
         }
-        Some(Helper { name: self.store(field, in_frame(actions)), prints_number: false })
+        Some(Helper { name: self.store_helper(field, wrap_in_read_and_print(actions)), prints_number: false })
     }
 
     /// The actions that translate `$value` by a table, such as `us-east-1` to `us-east`. A value that is new already
@@ -53,9 +54,9 @@ impl Writer<'_, '_> {
         Some(actions)
     }
 
-    /// Defines the helper for one member of the object `parent`, such as `dayOfWeek` in `updates`. The helper applies
-    /// the user's decisions, turns words such as `Monday` into numbers, and validates the result.
-    pub(super) fn define_member(
+    /// Defines the helper for one member of the object `parent`, such as `dayOfWeek` in `updates`. The helper handles
+    /// values that are no longer offered, turns words such as `Monday` into numbers, and validates the result.
+    pub(super) fn define_member_helper(
         &mut self,
         parent: &FieldPath,
         shape: &Shape,
@@ -77,11 +78,11 @@ impl Writer<'_, '_> {
         } else if !member.values.is_empty() {
             actions.extend(fail_if("not (hasKey $words (lower $value))", &field, "is not allowed", &fix));
         }
-        Helper { name: self.store(&field, in_frame(actions)), prints_number: is_number }
+        Helper { name: self.store_helper(&field, wrap_in_read_and_print(actions)), prints_number: is_number }
     }
 
-    /// The actions for a value that is no longer offered, such as `monthly`. They replace it if the user has accepted
-    /// the decision, and otherwise fail the rendering.
+    /// The actions for a value that is no longer offered, such as `monthly`. They replace it if the user has agreed to
+    /// that, as with `--accept`, and otherwise fail the rendering.
     fn decision_actions(&self, field: &FieldPath, decision: &Decision) -> Vec<String> {
         let condition = format!("eq (lower $value) {}", go_string(&decision.value.to_lowercase()));
         if self.context.accepts(&decision.id) {
@@ -94,8 +95,8 @@ impl Writer<'_, '_> {
     }
 }
 
-/// Puts `actions` in the frame that the module's header shows.
-fn in_frame(actions: Vec<String>) -> Vec<String> {
+/// Surrounds `actions` with those that read the input into `$value` and print it, as the module's header shows.
+fn wrap_in_read_and_print(actions: Vec<String>) -> Vec<String> {
     let read_input = format!(r#"$value := {INPUT_AS_TEXT} | trimAll "\"' ""#);
     [to_actions([&read_input, "if $value"]), actions, to_actions(["end", "$value"])].concat()
 }

@@ -1,4 +1,5 @@
-//! The byte ranges of a text that conversion has already read or reported, so that the scanner can skip them.
+//! The byte ranges of a text that the parser-based conversion has already checked or reported. The scanner, which
+//! searches the same text for old kind and field names, skips them so that nothing is reported twice.
 
 use std::ops::Range;
 
@@ -13,21 +14,21 @@ pub enum Coverage {
 #[derive(Default)]
 pub struct ScanHints {
     /// Not searched for kind names.
-    pub(super) whole: Ranges,
-    /// Not searched for field names. Includes `whole`.
-    pub(super) fields: Ranges,
+    pub(super) checked_for_kinds: Ranges,
+    /// Not searched for field names. Includes `checked_for_kinds`.
+    pub(super) checked_for_fields: Ranges,
     pub(super) reported: Ranges,
 }
 
 impl ScanHints {
     pub fn new(
-        understood: Vec<(Range<usize>, Coverage)>,
+        checked: Vec<(Range<usize>, Coverage)>,
         reported: impl Iterator<Item = Range<usize>>,
     ) -> Self {
-        let wholly_understood = understood.iter().filter(|(_, extent)| *extent == Coverage::Whole);
+        let wholly_checked = checked.iter().filter(|(_, coverage)| *coverage == Coverage::Whole);
         Self {
-            whole: wholly_understood.map(|(range, _)| range.clone()).collect(),
-            fields: understood.into_iter().map(|(range, _)| range).collect(),
+            checked_for_kinds: wholly_checked.map(|(range, _)| range.clone()).collect(),
+            checked_for_fields: checked.into_iter().map(|(range, _)| range).collect(),
             reported: reported.collect(),
         }
     }
@@ -54,7 +55,7 @@ impl FromIterator<Range<usize>> for Ranges {
 
 impl Ranges {
     /// Whether any of the ranges overlaps `range`.
-    pub fn touches(&self, range: &Range<usize>) -> bool {
+    pub fn overlaps(&self, range: &Range<usize>) -> bool {
         let Self(ranges) = self;
         let first_not_before = ranges.partition_point(|other| other.end <= range.start);
         ranges.get(first_not_before).is_some_and(|other| other.start < range.end)
