@@ -69,20 +69,21 @@ impl Migrator {
         // The temporary file has mode 0600, and is renamed to `path` only once it is complete.
         let mut backup = Backup { file: BufWriter::new(NamedTempFile::new_in(directory)?), count: 0 };
         backup.file.write_all(OPENING.as_bytes())?;
-        for kind in self.kinds() {
+        for kind in self.selected_kinds() {
             let succession = cluster.pack.succession_from(kind);
             let usages = match succession {
                 Some(succession) => Neighbours::list(cluster, succession).await?.usages,
                 None => Vec::new(),
             };
-            let mut objects = pin!(self.objects(kind));
+            let mut objects = pin!(self.selected_objects(kind));
             while let Some(object) = objects.try_next().await? {
                 backup.add(&object)?;
                 let Some(succession) = succession else { continue };
                 // For a replaced kind, also save what moving its database to the new kind changes: the new-kind
                 // object, the connection Secret's metadata, and the Usages.
                 let mut related = Vec::new();
-                let is_new_kind_saved_anyway = self.kinds().any(|selected| selected == succession.new);
+                let is_new_kind_saved_anyway =
+                    self.selected_kinds().any(|selected| selected == succession.new);
                 if !is_new_kind_saved_anyway {
                     related.extend(cluster.get(&Collection::of(succession.new), object.name()).await?);
                 }

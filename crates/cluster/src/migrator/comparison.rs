@@ -1,6 +1,8 @@
 //! `diff`: compares rendered manifests with the cluster's objects, and reports what applying them would change.
-//! A manifest's source is the file or chart that it came from. An old kind and the kind that replaces it count as one.
-//! A database can have an object of each: the new one manages it, and the old one is then called its alias.
+//!
+//! A manifest's source is the file or chart that it came from. The pack is the set of conversion rules. Each of its
+//! `Succession`s pairs an old kind with the kind that replaces it, and those two count as one kind here. A database can
+//! have an object of each: the new one manages it, and the old one is then called its alias.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Write;
@@ -39,6 +41,7 @@ pub struct Compared {
     /// What `--write` has added to the manifest.
     pub added: Vec<Setting>,
     findings: Vec<Finding>,
+    /// What messages call the cloud resource, such as "database".
     #[serde(skip)]
     noun: String,
 }
@@ -63,52 +66,57 @@ enum State {
 
 /// The cluster's objects of one kind, and of the old kind that it replaces.
 #[derive(Default)]
-struct Live {
+struct LiveObjects {
     /// In each list, the object that manages the resource comes first, and its alias second.
     by_name: BTreeMap<String, Vec<Value>>,
+    /// The object's name for each external name, which is the cloud resource's ID.
     names_by_id: HashMap<String, String>,
 }
 
 /// Compares each manifest, given with its source's name, and then lists the databases that have no manifest.
-/// The label `selector` limits only that list.
+/// The label `selector` limits only that list. The caller must pass only manifests of the pack's kinds if it pairs them
+/// with `Comparison::objects` by position, because any other is skipped.
 pub async fn compare(
     cluster: &Cluster,
     manifests: &[(&str, &Value)],
     selector: Option<&str>,
 ) -> anyhow::Result<Comparison> {
     let pack = &*cluster.pack;
-    let declared_kinds = manifests.iter().filter_map(|(_, manifest)| final_kind(pack, manifest));
+    // 1. List the live objects of the manifests' kinds, and of every database kind.
+    let declared_kinds = manifests.iter().filter_map(|(_, manifest)| kind_after_upgrade(pack, manifest));
     let new_kinds = pack.successions().map(|succession| succession.new);
     let kinds: HashSet<_> = declared_kinds.chain(new_kinds).collect();
-    let mut live: HashMap<&Kind, Live> = HashMap::new();
+    let mut live: HashMap<&Kind, LiveObjects> = HashMap::new();
     for kind in kinds {
-        live.insert(kind, Live::read(cluster, kind, None).await?);
+        live.insert(kind, LiveObjects::read(cluster, kind, None).await?);
     }
 
+    // 2. Compare each manifest, and remember the kind and name of the live objects that it matches.
     let mut objects = Vec::new();
-    // The kind and name of each live object that has a manifest.
-    let mut declared = HashSet::new();
+    let mut matched = HashSet::new();
     for (source, manifest) in manifests {
-        let Some(kind) = final_kind(pack, manifest) else { continue };
+        let Some(kind) = kind_after_upgrade(pack, manifest) else { continue };
         let live_objects = live[kind].objects_for(manifest);
-        declared.extend(live_objects.iter().map(|object| (kind, object.name().to_owned())));
+        matched.extend(live_objects.iter().map(|object| (kind, object.name().to_owned())));
         objects.push(Compared {
             source: Some((*source).to_owned()),
-            ..Compared::of(pack, kind, manifest, &live_objects)
+            ..Compared::from_manifest(pack, kind, manifest, &live_objects)
         });
     }
 
+    // 3. Report the databases that no manifest matched.
     let mut composed = 0;
     for succession in pack.successions() {
         let selected = match selector {
-            Some(_) => &Live::read(cluster, succession.new, selector).await?,
+            Some(_) => &LiveObjects::read(cluster, succession.new, selector).await?,
             None => &live[succession.new],
         };
         for (name, live_objects) in &selected.by_name {
-            if declared.contains(&(succession.new, name.clone())) {
+            if matched.contains(&(succession.new, name.clone())) {
                 continue;
             }
-            // An object that a composite owns needs no manifest. Any owner but the old or the new kind counts as one.
+            // An object that a Crossplane composite owns needs no manifest. Treat every owner as a composite, except an
+            // object of the old or the new kind.
             let is_composed = live_objects
                 .iter()
                 .flat_map(Object::owners)
@@ -125,12 +133,12 @@ pub async fn compare(
 }
 
 /// The kind that the manifest has after the upgrade. None if the pack has no rules for the manifest's kind.
-fn final_kind<'a>(pack: &'a Pack, manifest: &Value) -> Option<&'a Kind> {
+fn kind_after_upgrade<'a>(pack: &'a Pack, manifest: &Value) -> Option<&'a Kind> {
     let kind = pack.kind_of(manifest)?;
     Some(pack.succession_from(kind).map_or(kind, |succession| succession.new))
 }
 
-impl Live {
+impl LiveObjects {
     async fn read(cluster: &Cluster, kind: &Kind, selector: Option<&str>) -> anyhow::Result<Self> {
         let old_kind = cluster.pack.succession_to(kind).map(|succession| succession.old);
         let mut live = Self::default();
@@ -180,10 +188,12 @@ impl Compared {
         }
     }
 
-    /// Compares one manifest with its live objects. `kind` is the kind that the manifest has after the upgrade.
-    fn of(pack: &Pack, kind: &Kind, manifest: &Value, live_objects: &[&Value]) -> Self {
+    /// Compares one manifest with its live objects: none, the one that manages the resource, or that and its alias.
+    /// `kind` is the kind that the manifest has after the upgrade.
+    fn from_manifest(pack: &Pack, kind: &Kind, manifest: &Value, live_objects: &[&Value]) -> Self {
         let succession = pack.succession_to(kind);
         let noun = succession.map_or("resource", |succession| &succession.replace.noun);
+        // Convert the manifest only to see whether that fails.
         let mut findings = convert_part(pack, manifest, &[]).findings;
         findings.retain(Finding::is_error);
         if !findings.is_empty() {
@@ -191,7 +201,8 @@ impl Compared {
         }
         let Some(live) = live_objects.first() else { return Self::new(manifest, State::New, noun) };
         let changes = differences(pack, manifest, live_objects);
-        // Only a manifest of the new kind can lack settings: the old kind has no fields for them.
+        // `migrate` copies some live settings to the new object, such as those that the provider would otherwise reset.
+        // Only a manifest of the new kind can lack them: the old kind has no such fields.
         let mut lacking = Vec::new();
         if let Some(succession) = succession
             && kind.is_kind_of(manifest)

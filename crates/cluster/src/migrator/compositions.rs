@@ -24,14 +24,18 @@ struct CompositeType {
 }
 
 impl Migrator {
-    pub(super) async fn survey_compositions(&self, pack: &Pack, report: &mut Report) -> anyhow::Result<()> {
+    pub(super) async fn report_outdated_compositions(
+        &self,
+        pack: &Pack,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
         match self.outdated_entries(pack).await {
             Ok(entries) => {
                 for entry in entries {
                     report.add(entry);
                 }
             }
-            Err(ApiError::Refused { code: 403, .. }) => report.note_missing_right(
+            Err(ApiError::Refused { code: 403, .. }) => report.note_forbidden_check(
                 "Compositions were not checked: these credentials may not list them or their composites.",
             ),
             Err(error) => return Err(error.into()),
@@ -47,7 +51,7 @@ impl Migrator {
         while let Some(composition) = compositions.try_next().await? {
             entries.extend(composition_entry(pack, &field_rules, &composition));
         }
-        for (CompositeType { api_version, kind }, revisions) in self.old_revisions(pack).await? {
+        for (CompositeType { api_version, kind }, revisions) in self.outdated_revisions(pack).await? {
             let Some(collection) = self.cluster.discover(&api_version, &kind).await? else { continue };
             let mut composites = pin!(self.cluster.list(collection, None));
             while let Some(composite) = composites.try_next().await? {
@@ -58,7 +62,7 @@ impl Migrator {
     }
 
     /// The names of the `CompositionRevision`s with old kinds or fields.
-    async fn old_revisions(&self, pack: &Pack) -> Result<HashMap<CompositeType, Vec<String>>, ApiError> {
+    async fn outdated_revisions(&self, pack: &Pack) -> Result<HashMap<CompositeType, Vec<String>>, ApiError> {
         let mut names: HashMap<CompositeType, Vec<String>> = HashMap::new();
         let mut revisions = pin!(self.cluster.list(Collection::of_crossplane("compositionrevisions"), None));
         while let Some(revision) = revisions.try_next().await? {
@@ -76,7 +80,8 @@ impl Migrator {
     }
 }
 
-/// The entry for a Composition, if it has old kinds or fields. `field_rules` is `pack` without its changes of kind.
+/// The entry for a Composition, if it has old kinds or fields. `pack` has all the conversion rules, and `field_rules`
+/// only those that can be applied before the upgrade, so none that changes a kind.
 fn composition_entry(pack: &Pack, field_rules: &Pack, composition: &Value) -> Option<Entry> {
     let mut findings = documents::findings(pack, composition);
     if findings.is_empty() {
@@ -92,14 +97,14 @@ fn composition_entry(pack: &Pack, field_rules: &Pack, composition: &Value) -> Op
         "Run `convert --only fields --write` on its source before the upgrade, and `convert --write` after `migrate`."
     };
     findings.push(still_declared("It composes old kinds or fields.".to_owned(), fix));
-    Some(Entry::new(composition, State::Current).with(findings))
+    Some(Entry::new(composition, State::Current).with_findings(findings))
 }
 
-/// The entry for a composite, if it is pinned to one of `old_revisions`.
-fn pinned_entry(composite: &Value, old_revisions: &[String]) -> Option<Entry> {
+/// The entry for a composite, if it is pinned to one of `outdated_revisions`.
+fn pinned_entry(composite: &Value, outdated_revisions: &[String]) -> Option<Entry> {
     let settings = CompositeSettings::of(composite);
     let revision = settings.revision?;
-    if !settings.is_pinned || !old_revisions.iter().any(|old| old == revision) {
+    if !settings.is_pinned || !outdated_revisions.iter().any(|old| old == revision) {
         return None;
     }
     let message = format!(
@@ -107,7 +112,7 @@ fn pinned_entry(composite: &Value, old_revisions: &[String]) -> Option<Entry> {
         inline_str(revision)
     );
     let fix = "Once the Composition is converted, point `compositionRevisionRef` at its new revision.";
-    Some(Entry::new(composite, State::Current).with(vec![still_declared(message, fix)]))
+    Some(Entry::new(composite, State::Current).with_findings(vec![still_declared(message, fix)]))
 }
 
 fn still_declared(message: String, fix: &str) -> Finding {

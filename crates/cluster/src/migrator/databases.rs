@@ -6,7 +6,6 @@ use std::pin::pin;
 
 use futures::TryStreamExt;
 use linode_migrate_core::base::{Managed, Object, ObjectKey, Source, join, one_line};
-use linode_migrate_core::change::Side;
 use linode_migrate_core::findings::{Finding, Topic};
 use linode_migrate_core::handover::{helm_release, is_deferred, is_forwarding, is_handed_over};
 use linode_migrate_core::rules::{Kind, Succession};
@@ -36,6 +35,7 @@ pub struct Database {
 #[serde(rename_all = "kebab-case")]
 enum Progress {
     NotMoved,
+    /// The user has put the handover off.
     Deferred,
     /// The database is handed over, but its source still has the old kind.
     Moved,
@@ -93,12 +93,12 @@ impl Migrator {
     pub(super) async fn databases(&self, report: &Report) -> Result<Vec<Database>, ApiError> {
         let entries: HashMap<_, _> =
             report.objects.iter().map(|entry| ((&*entry.key.kind, &*entry.key.name), entry)).collect();
-        let has_old_provider = report.count_on(Side::Before) > 0;
+        let has_old_provider = report.has_old_provider_crds();
         let mut rows = BTreeMap::new();
         for succession in self.cluster.pack.successions() {
             // The old kind comes second, so that its row replaces that of the new-kind object of the same name.
             for kind in [succession.new, succession.old] {
-                let mut objects = pin!(self.objects(kind));
+                let mut objects = pin!(self.selected_objects(kind));
                 while let Some(object) = objects.try_next().await? {
                     let findings: &[Finding] = match entries.get(&(object.kind(), object.name())) {
                         Some(entry) => &entry.findings,
@@ -125,8 +125,8 @@ impl Migrator {
     pub async fn count_unmoved(&self) -> Result<usize, ApiError> {
         let pack = &*self.cluster.pack;
         let mut count = 0;
-        for kind in self.kinds().filter(|kind| pack.succession_from(kind).is_some()) {
-            let mut objects = pin!(self.objects(kind));
+        for kind in self.selected_kinds().filter(|kind| pack.succession_from(kind).is_some()) {
+            let mut objects = pin!(self.selected_objects(kind));
             while let Some(old) = objects.try_next().await? {
                 if !is_handed_over(&old) && !is_deferred(pack, &old) {
                     count += 1;

@@ -10,7 +10,7 @@ use similar::TextDiff;
 
 /// The diff of the object's conversion, or None if it does not change. An object of a replaced kind is compared with
 /// its successor, the new-kind object that `migrate` would create.
-pub fn diff(pack: &Pack, kind: &Kind, object: &Value, target: &Target) -> Option<String> {
+pub fn conversion_diff(pack: &Pack, kind: &Kind, object: &Value, target: &Target) -> Option<String> {
     let is_replaced = pack.succession_from(kind).is_some();
     if is_replaced && is_handed_over(object) {
         return None;

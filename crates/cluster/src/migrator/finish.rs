@@ -1,6 +1,10 @@
 //! `finish`: checks that nothing depends on this tool any more, asks for confirmation, and removes what the tool added.
-//! It runs after `migrate`, or on the old provider after `rollback`. A source is whatever keeps applying an object: a
-//! manifest, a Helm release or a composite. A survey is the read-only report that `plan` also makes.
+//! It runs on the upgraded provider after `migrate`, or on the old provider after `rollback`. The removal itself is in
+//! `removal.rs`.
+//!
+//! A source is whatever keeps applying an object: a manifest, a Helm release or a composite. A finding is a note,
+//! warning or error about one object. The pack is the set of conversion rules, and each of its `Succession`s pairs a
+//! replaced kind with its new kind.
 
 use std::collections::HashMap;
 use std::pin::pin;
@@ -9,6 +13,7 @@ use std::str::FromStr;
 use futures::TryStreamExt;
 use linode_migrate_core::base::names::{ALLOW_DELETION, TOOL};
 use linode_migrate_core::base::{Location, Object, ObjectKey, Owner, join, one_line};
+use linode_migrate_core::bridge::Crds;
 use linode_migrate_core::change::Side;
 use linode_migrate_core::findings::registry::{OWNER_DELETED, STILL_FORWARDING};
 use linode_migrate_core::findings::{Finding, Severity, Topic};
@@ -16,9 +21,10 @@ use linode_migrate_core::handover::{Actor, is_protected};
 use linode_migrate_core::rules::Succession;
 use serde_json::Value;
 
+use super::removal::InstalledProvider;
 use super::report::{Entry, Report, State};
 use super::{Migrator, apps};
-use crate::client::{ApiError, Collection, Probe};
+use crate::client::{ApiError, Collection};
 
 /// The warning for a `finish` on the old provider.
 const NOT_UPGRADED_WARNING: &str = "The provider is not upgraded, and without the chart an upgrade loses values and \
@@ -29,9 +35,9 @@ pub struct FinishOptions {
     /// Whether to delete the CRDs of the replaced kinds. None means yes if the provider is upgraded, as it then no
     /// longer reconciles those kinds.
     pub remove_crds: Option<bool>,
-    /// The user confirms that no source declares an old kind or field any more.
+    /// `--ignore-sources`: the user confirms that no source declares an old kind or field any more.
     pub ignore_sources: bool,
-    /// The same as `ignore_sources`, for these objects only.
+    /// `--ignore-source-of`: the same confirmation, for these objects only.
     pub ignored_sources: Vec<KindAndName>,
     pub dry_run: bool,
 }
@@ -63,41 +69,54 @@ impl KindAndName {
 }
 
 impl Migrator {
-    /// Runs `finish`. If nothing blocks the removal, `confirm` is called with a description of what will be deleted.
+    /// Runs `finish`. It stops without a change if something blocks it, in a dry run, or if `confirm` returns false.
+    /// `confirm` is called with a description of what will be deleted.
     pub async fn finish(
         &self,
         options: FinishOptions,
         confirm: impl FnOnce(&str) -> std::io::Result<bool>,
     ) -> anyhow::Result<Report> {
-        let mut report = Report::new(&self.cluster.pack, &self.cluster.read_crds().await?);
-        let is_old_provider = report.count_on(Side::Before) > 0 && report.count_on(Side::After) == 0;
-        let side = if is_old_provider { Side::Before } else { Side::After };
-        let removes_crds = !is_old_provider && options.remove_crds.unwrap_or(true);
-        let warning = if is_old_provider { format!(" {NOT_UPGRADED_WARNING}") } else { String::new() };
+        let crds = self.cluster.read_crds().await?;
+        let provider = InstalledProvider::detect(&self.cluster.pack, &crds);
+        let removes_crds = provider == InstalledProvider::Upgraded && options.remove_crds.unwrap_or(true);
 
-        let mut survey = self.survey_obstacles(side, &options).await?;
-        if survey.has_work_left() {
-            let remedy = if is_old_provider {
-                format!("Deal with what is left above with `{TOOL} rollback` or by hand")
-            } else {
-                "Deal with what is left above".to_owned()
+        let mut report = self.check_for_blockers(provider, &options).await?;
+        if report.has_work_left() {
+            let remedy = match provider {
+                InstalledProvider::Old => {
+                    format!("Deal with what is left above with `{TOOL} rollback` or by hand")
+                }
+                InstalledProvider::Upgraded => "Deal with what is left above".to_owned(),
             };
             let next = format!("nothing was changed. {remedy}, then run `{TOOL} finish` again.");
-            return Ok(survey.with_next_step(next));
+            return Ok(report.with_next_step(next));
         }
         if options.dry_run {
-            return Ok(survey.with_next_step(format!("nothing is left, so run `{TOOL} finish`.{warning}")));
+            let warning = warning_if_not_upgraded(provider);
+            return Ok(report.with_next_step(format!("nothing is left, so run `{TOOL} finish`.{warning}")));
         }
-        if !confirm(&self.confirmation_prompt(&survey, removes_crds))? {
-            survey.problems.push("It was not confirmed.".to_owned());
+        if !confirm(&self.confirmation_prompt(&report, removes_crds))? {
+            report.problems.push("It was not confirmed.".to_owned());
             let next = format!("nothing was changed. When you are ready, run `{TOOL} finish` again.");
-            return Ok(survey.with_next_step(next));
+            return Ok(report.with_next_step(next));
         }
-        self.remove_everything(side, removes_crds, &mut report).await?;
+        self.remove_and_report(provider, removes_crds, &crds).await
+    }
+
+    /// Runs the removal, and returns a new report that lists only what the removal did.
+    async fn remove_and_report(
+        &self,
+        provider: InstalledProvider,
+        removes_crds: bool,
+        crds: &Crds,
+    ) -> anyhow::Result<Report> {
+        let mut report = Report::new(&self.cluster.pack, crds);
+        self.remove_everything(provider, removes_crds, &mut report).await?;
         if report.has_work_left() {
             return Ok(report.with_next_step(format!("run `{TOOL} finish` again.")));
         }
         let uninstall = self.uninstall_command().await?;
+        let warning = warning_if_not_upgraded(provider);
         Ok(report.with_next_step(format!("uninstall the chart with `{uninstall}`.{warning}")))
     }
 
@@ -113,20 +132,20 @@ impl Migrator {
     }
 
     /// Describes what `finish` will delete, for the user to confirm.
-    fn confirmation_prompt(&self, survey: &Report, removes_crds: bool) -> String {
+    fn confirmation_prompt(&self, report: &Report, removes_crds: bool) -> String {
         let pack = &self.cluster.pack;
         let mut lines = vec![
             "This deletes our webhooks, policies and annotations, and the values kept for a rollback."
                 .to_owned(),
         ];
-        if let Some(count) = survey.summary.get(&State::Released) {
+        if let Some(count) = report.summary.get(&State::Released) {
             lines.push(format!("It deletes {count} old object(s) that no longer manage anything."));
         }
-        // A succession pairs a replaced kind with its new kind.
         if let Some(first_succession) = pack.successions().next() {
+            // What messages call the cloud resource, such as "database".
             let noun = &first_succession.replace.noun;
             let with_obsolete_crd: Vec<_> =
-                pack.successions().filter(|succession| has_obsolete_crd(survey, *succession)).collect();
+                pack.successions().filter(|succession| has_obsolete_crd(report, *succession)).collect();
             let old_kinds = join(with_obsolete_crd.iter().map(|succession| &succession.old.name));
             let new_kinds = join(with_obsolete_crd.iter().map(|succession| &succession.new.name));
             if !old_kinds.is_empty() {
@@ -148,43 +167,44 @@ impl Migrator {
         lines.join("\n")
     }
 
-    /// Surveys the cluster for everything that blocks `finish`. `side` is `After` if the provider is upgraded.
-    async fn survey_obstacles(&self, side: Side, options: &FinishOptions) -> anyhow::Result<Report> {
-        // Look for the work that `migrate` has left or, on the old provider, the work that `rollback` has left.
-        let actor = if side == Side::After { Actor::Migrator } else { Actor::Rollback };
-        let mut survey = self.survey(actor).await?;
-        if side == Side::After && survey.count_on(Side::Before) > 0 {
+    /// A read-only report of everything that blocks `finish`. It is the report of `plan` (on the old provider, of a
+    /// rollback's preview), with further checks, and with some warnings turned into errors.
+    async fn check_for_blockers(
+        &self,
+        provider: InstalledProvider,
+        options: &FinishOptions,
+    ) -> anyhow::Result<Report> {
+        let mut report = match provider {
+            InstalledProvider::Upgraded => self.preview(Actor::Migrator).await?,
+            InstalledProvider::Old => self.preview(Actor::Rollback).await?,
+        };
+        if provider == InstalledProvider::Upgraded && report.has_old_provider_crds() {
             let problem = "The provider is not upgraded yet: only some of its CRDs have changed.";
-            survey.problems.push(problem.to_owned());
+            report.problems.push(problem.to_owned());
         }
-        if side == Side::Before && options.remove_crds == Some(true) {
+        if provider == InstalledProvider::Old && options.remove_crds == Some(true) {
             let problem = "The provider is not upgraded, and runs the kinds that `--remove-crds` would delete. \
                            Leave it out.";
-            survey.problems.push(problem.to_owned());
+            report.problems.push(problem.to_owned());
         }
-        self.check_conversion_webhooks(&mut survey).await?;
-        self.check_owners(&mut survey).await?;
-        self.check_apps_that_reinstall_chart(&mut survey).await?;
+        self.check_conversion_webhooks(&mut report).await?;
+        self.check_for_deleted_owners(&mut report).await?;
+        self.check_apps_that_reinstall_chart(&mut report).await?;
 
-        // A check of the sources that these credentials may not make is only a note in `plan`, but blocks `finish`.
-        let missing_rights = std::mem::take(&mut survey.missing_rights);
-        survey.notes.retain(|note| !missing_rights.contains(note));
-        survey.problems.extend(missing_rights);
-
-        note_unused_ignores(&mut survey, &options.ignored_sources);
-        escalate_entries(&mut survey, options);
-        // A webhook that does not answer is no obstacle to removing it.
-        for crd in &mut survey.crds {
-            crd.probe = Probe::Untested;
-        }
-        Ok(survey)
+        // `plan` only notes a check that RBAC forbade. `finish` cannot be undone, so every such check has to run.
+        report.turn_forbidden_checks_into_problems();
+        note_unused_ignores(&mut report, &options.ignored_sources);
+        report.map_entries(|entry| with_warnings_as_errors(entry, options));
+        // Do not print whether the webhook answers: that does not matter for removing it.
+        report.omit_probe_results();
+        Ok(report)
     }
 
     /// Adds a problem for each CRD that still calls our conversion webhook, which the uninstall would remove.
-    async fn check_conversion_webhooks(&self, survey: &mut Report) -> anyhow::Result<()> {
+    async fn check_conversion_webhooks(&self, report: &mut Report) -> anyhow::Result<()> {
         let releases = self.cluster.releases().await?;
         if releases.is_none() {
-            survey.note_missing_right(
+            report.note_forbidden_check(
                 "The chart's releases and their packs were not checked: these credentials may not list deployments.",
             );
         }
@@ -201,7 +221,7 @@ impl Migrator {
                 None => true,
             };
             if conversion["strategy"] == "Webhook" && (has_our_name || may_belong_to_our_release) {
-                survey.problems.push(format!(
+                report.problems.push(format!(
                     "{name} still calls the conversion webhook. Replace it with the provider's own CRD."
                 ));
             }
@@ -209,27 +229,28 @@ impl Migrator {
         Ok(())
     }
 
-    /// Reports each protected object whose owners are all gone. The garbage collector keeps trying to delete such an
-    /// object, and would succeed once `finish` removes our deletion policy.
-    async fn check_owners(&self, survey: &mut Report) -> Result<(), ApiError> {
+    /// Reports each object that our admission policy protects from deletion, and whose owners are all gone. The garbage
+    /// collector keeps trying to delete such an object, and would succeed once `finish` removes that policy.
+    async fn check_for_deleted_owners(&self, report: &mut Report) -> Result<(), ApiError> {
         let pack = &self.cluster.pack;
         let mut alive_by_uid: HashMap<String, bool> = HashMap::new();
         for succession in pack.successions() {
             for kind in [succession.old, succession.new] {
-                let mut objects = pin!(self.objects(kind));
+                let mut objects = pin!(self.selected_objects(kind));
                 while let Some(object) = objects.try_next().await? {
                     if object.owners().is_empty() || !is_protected(pack, kind, &object) {
                         continue;
                     }
                     for owner in object.owners() {
                         if !alive_by_uid.contains_key(owner.uid) {
-                            let is_alive = self.check_owner_alive(owner, survey).await?;
+                            let is_alive = self.check_owner_alive(owner, report).await?;
                             alive_by_uid.insert(owner.uid.to_owned(), is_alive);
                         }
                     }
                     if !object.owners().iter().any(|owner| alive_by_uid[owner.uid]) {
-                        let finding = owner_deleted(&object, &kind.crd_name(), &succession.replace.noun);
-                        survey.add_findings(Entry::new(&object, State::Current), vec![finding]);
+                        let finding =
+                            owner_deleted_finding(&object, &kind.crd_name(), &succession.replace.noun);
+                        report.add_findings(Entry::new(&object, State::Current), vec![finding]);
                     }
                 }
             }
@@ -238,10 +259,10 @@ impl Migrator {
     }
 
     /// Whether the owner exists. An owner that may not be read counts as alive, and the missing right is noted.
-    async fn check_owner_alive(&self, owner: Owner<'_>, survey: &mut Report) -> Result<bool, ApiError> {
+    async fn check_owner_alive(&self, owner: Owner<'_>, report: &mut Report) -> Result<bool, ApiError> {
         match self.cluster.is_alive(owner).await {
             Err(ApiError::Refused { code: 403, .. }) => {
-                survey.note_missing_right(&format!(
+                report.note_forbidden_check(&format!(
                     "Owners of the kind {} were not checked: these credentials may not get them.",
                     owner.kind
                 ));
@@ -251,56 +272,52 @@ impl Migrator {
         }
     }
 
-    /// Adds a problem for each delivery tool that would put the webhooks back as soon as they are removed.
-    async fn check_apps_that_reinstall_chart(&self, survey: &mut Report) -> anyhow::Result<()> {
-        let Some(objects) = self.admission_objects().await? else {
-            survey.note_missing_right(
+    /// Adds a problem for each Argo CD or Flux app that applies our chart, and would recreate the deleted webhooks.
+    async fn check_apps_that_reinstall_chart(&self, report: &mut Report) -> anyhow::Result<()> {
+        let Some(objects) = self.our_admission_objects().await? else {
+            report.note_forbidden_check(
                 "Our webhooks and policies were not checked: these credentials may not list those of \
                  admissionregistration.k8s.io.",
             );
             return Ok(());
         };
-        let problems = apps::that_would_recreate(&self.cluster, &objects, survey).await?;
-        survey.problems.extend(problems);
+        let problems = apps::self_healing_problems(&self.cluster, &objects, report).await?;
+        report.problems.extend(problems);
         Ok(())
     }
 }
 
-/// Whether the replaced kind's CRD is still installed, although the provider is upgraded.
-fn has_obsolete_crd(survey: &Report, succession: Succession<'_>) -> bool {
+/// `NOT_UPGRADED_WARNING` after a space, or an empty string on the upgraded provider.
+fn warning_if_not_upgraded(provider: InstalledProvider) -> String {
+    match provider {
+        InstalledProvider::Old => format!(" {NOT_UPGRADED_WARNING}"),
+        InstalledProvider::Upgraded => String::new(),
+    }
+}
+
+/// Whether the replaced kind's CRD is still installed, although the provider is upgraded. The report gives such a CRD
+/// the side `After` once the new kind's CRD is the upgraded provider's, and no side if it is not installed.
+fn has_obsolete_crd(report: &Report, succession: Succession<'_>) -> bool {
     let name = succession.old.crd_name();
-    survey.crds.iter().any(|crd| crd.name == name && crd.side == Some(Side::After))
+    report.crds.iter().any(|crd| crd.name == name && crd.side == Some(Side::After))
 }
 
 /// Adds a note for each `--ignore-source-of` that names no reported object.
-fn note_unused_ignores(survey: &mut Report, ignored: &[KindAndName]) {
+fn note_unused_ignores(report: &mut Report, ignored: &[KindAndName]) {
     for object in ignored {
-        if !survey.objects.iter().any(|entry| object.matches(&entry.key)) {
+        if !report.objects.iter().any(|entry| object.matches(&entry.key)) {
             let KindAndName { kind, name } = object;
             let note = format!("Nothing is reported of {kind} {name:?}, so there is no source to ignore.");
-            survey.notes.push(note);
+            report.notes.push(note);
         }
     }
 }
 
-/// Applies `escalate` to every entry, and counts the states in `summary` again.
-fn escalate_entries(survey: &mut Report, options: &FinishOptions) {
-    let entries = std::mem::take(&mut survey.objects);
-    // `add` counts each entry under its new state, so its old count has to go. Only `Current` also counts objects
-    // that have no entry, so that count is lowered and the others are dropped.
-    survey.summary.retain(|state, _| *state == State::Current);
-    for entry in entries {
-        if entry.state == State::Current {
-            survey.summary.entry(State::Current).and_modify(|count| *count -= 1);
-        }
-        survey.add(escalate(entry, options));
-    }
-}
-
-/// Turns the warnings of `plan` that must block `finish` into errors.
-fn escalate(mut entry: Entry, options: &FinishOptions) -> Entry {
+/// Turns the warnings of `plan` that must block `finish` into errors. An error makes the entry `Blocked`.
+fn with_warnings_as_errors(mut entry: Entry, options: &FinishOptions) -> Entry {
+    // The source still applies this old-kind object, which `finish` would delete.
     if entry.state == State::Forwarding {
-        entry = entry.with(vec![still_forwarding()]);
+        entry = entry.with_findings(vec![still_forwarding_finding()]);
     }
     let is_source_ignored =
         options.ignore_sources || options.ignored_sources.iter().any(|object| object.matches(&entry.key));
@@ -311,11 +328,14 @@ fn escalate(mut entry: Entry, options: &FinishOptions) -> Entry {
     let mut findings = std::mem::take(&mut entry.findings);
     for finding in findings.iter_mut().filter(|finding| !finding.is_error()) {
         match finding.topic {
+            // A check was forbidden, or the user has put off this database's move to the new kind. No flag skips these.
             Topic::Unchecked | Topic::Deferred => finding.severity = Severity::Error,
+            // The source and the live object differ, for example in a setting that re-creating the object would lose.
             Topic::SourceDiffers if !is_source_ignored => {
                 finding.severity = Severity::Error;
                 finding.fix = format!("{} To go on all the same, pass {ignore_flags}.", finding.fix);
             }
+            // The source still has an old kind, a field's old type, or a removed field.
             Topic::StillDeclared | Topic::StillSet if !is_source_ignored => {
                 finding.severity = Severity::Error;
                 finding.fix = format!(
@@ -326,11 +346,11 @@ fn escalate(mut entry: Entry, options: &FinishOptions) -> Entry {
             _ => {}
         }
     }
-    // `with` puts the findings back, and blocks the entry if one of them is an error.
-    entry.with(findings)
+    // Adding the findings back recomputes the entry's state.
+    entry.with_findings(findings)
 }
 
-fn owner_deleted(object: &Value, crd_name: &str, noun: &str) -> Finding {
+fn owner_deleted_finding(object: &Value, crd_name: &str, noun: &str) -> Finding {
     let message = format!(
         "Its owner {} is deleted. Without our protection, the garbage collector would delete it, and its {noun}.",
         join(object.owners().into_iter().map(ObjectKey::from))
@@ -343,7 +363,7 @@ fn owner_deleted(object: &Value, crd_name: &str, noun: &str) -> Finding {
 }
 
 /// The finding for an old object that still forwards its edits to the object of the new kind.
-fn still_forwarding() -> Finding {
+fn still_forwarding_finding() -> Finding {
     let message = "No source has the new kind for it yet.";
     let fix = "Switch its source to the new kind with `convert --write`, and apply that. If it has no source, delete this old object, which deletes nothing else.";
     STILL_FORWARDING.finding(Location::from_keys(&["kind"]), message, fix)

@@ -1,4 +1,5 @@
-//! Grouping objects with similar findings, so that a report grows with the number of causes, not of objects.
+//! Groups objects with similar findings, so that a report grows with the number of causes, not of objects.
+//! A finding is a note, warning or error about one object: a rule's name, a message, and a suggested fix.
 
 use indexmap::IndexMap;
 use linode_migrate_core::base::{ObjectKey, inline_str, join};
@@ -6,8 +7,9 @@ use linode_migrate_core::findings::{Finding, Severity};
 
 use super::report::{Entry, Report, State};
 
+/// The objects of one group.
 #[derive(Default)]
-pub struct Objects<'a> {
+pub struct ObjectList<'a> {
     pub keys: Vec<&'a ObjectKey>,
 }
 
@@ -15,9 +17,9 @@ pub struct Objects<'a> {
 pub struct Group<'a> {
     /// The first object's finding.
     pub finding: &'a Finding,
-    pub objects: Objects<'a>,
+    pub objects: ObjectList<'a>,
     /// The other objects' findings name different values or fields.
-    pub varies: bool,
+    pub has_differing_texts: bool,
 }
 
 /// Findings with the same key form one group.
@@ -28,7 +30,7 @@ struct GroupKey<'a> {
     text: String,
 }
 
-impl<'a> Objects<'a> {
+impl<'a> ObjectList<'a> {
     /// Adds an object once. Its findings are added one after another, so only the last key can be the same.
     fn add(&mut self, key: &'a ObjectKey) {
         if self.keys.last() != Some(&key) {
@@ -37,7 +39,7 @@ impl<'a> Objects<'a> {
     }
 
     /// Names up to `most` objects, as in `Domain "a", "b", Instance "c" and 57 more`.
-    pub fn listed(&self, most: usize) -> String {
+    pub fn names_up_to(&self, most: usize) -> String {
         let shown = &self.keys[..self.keys.len().min(most)];
         let mut parts = Vec::new();
         for same_kind in shown.chunk_by(|a, b| a.kind == b.kind) {
@@ -52,17 +54,23 @@ impl<'a> Objects<'a> {
     }
 }
 
-/// Groups equal findings, and sorts the errors last. Findings for which `merges` returns true are grouped even if they
-/// quote different values.
-pub fn groups(report: &Report, merges: impl Fn(&Finding) -> bool) -> Vec<Group<'_>> {
+/// Groups equal findings, and sorts the errors last. A finding for which `ignores_values` returns true is compared only
+/// by its severity, its rule, and its fix without the parts in backticks. Its message and quoted values may differ.
+pub fn group_findings(report: &Report, ignores_values: impl Fn(&Finding) -> bool) -> Vec<Group<'_>> {
     let mut groups: IndexMap<GroupKey<'_>, Group<'_>> = IndexMap::new();
     for entry in &report.objects {
         for finding in entry.findings.iter().filter(|finding| !is_repeat_in_status(finding, entry)) {
-            let text = if merges(finding) { without_code_spans(&finding.fix) } else { finding.to_string() };
+            let text =
+                if ignores_values(finding) { without_code_spans(&finding.fix) } else { finding.to_string() };
             let group = groups
                 .entry(GroupKey { severity: finding.severity, rule: &finding.rule, text })
-                .or_insert_with(|| Group { finding, objects: Objects::default(), varies: false });
-            group.varies |= group.finding.message != finding.message || group.finding.fix != finding.fix;
+                .or_insert_with(|| Group {
+                    finding,
+                    objects: ObjectList::default(),
+                    has_differing_texts: false,
+                });
+            group.has_differing_texts |=
+                group.finding.message != finding.message || group.finding.fix != finding.fix;
             group.objects.add(&entry.key);
         }
     }
@@ -82,8 +90,8 @@ fn without_code_spans(text: &str) -> String {
 }
 
 /// The objects that change, by their state and steps.
-pub fn by_steps(report: &Report) -> IndexMap<(State, &[String]), Objects<'_>> {
-    let mut groups: IndexMap<_, Objects<'_>> = IndexMap::new();
+pub fn group_by_state_and_steps(report: &Report) -> IndexMap<(State, &[String]), ObjectList<'_>> {
+    let mut groups: IndexMap<_, ObjectList<'_>> = IndexMap::new();
     for Entry { key, state, steps, .. } in report.objects.iter().filter(|entry| entry.state != State::Current)
     {
         groups.entry((*state, &steps[..])).or_default().add(key);

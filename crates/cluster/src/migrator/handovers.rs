@@ -1,6 +1,9 @@
 //! Previews or runs one object's handover through the `Driver`, and turns the result into a report entry.
+//!
 //! A handover moves a database from an object of a replaced kind to a new-kind object, its successor. The old object
 //! then forwards its edits to the successor until it is released, as when a manifest declares the successor directly.
+//! The `Driver` does that as a series of `Step`s, each a write (`Do`), a `Wait`, `Blocked` or `Done`. Its `actor` is
+//! the command that runs: `Migrator` for `migrate`, or `Rollback`. A finding is a note, warning or error in the entry.
 
 use indexmap::IndexSet;
 use linode_migrate_core::base::{Location, Object, Tool, one_line};
@@ -19,18 +22,18 @@ use super::report::{Entry, State};
 use crate::client::{Driver, DriverOutcome};
 
 /// Handovers mostly wait, so many run at once. Their requests still share the concurrency limit.
-pub const AT_ONCE: usize = 200;
+pub const MAX_CONCURRENT: usize = 200;
 
-/// The context that `entry` needs. Unlike a `Driver`, it needs no cluster.
+/// The context that `entry_from_outcome` needs. Unlike a `Driver`, it needs no cluster.
 #[derive(Clone, Copy)]
-pub struct Case<'a> {
+pub struct EntryContext<'a> {
     pub pack: &'a Pack,
     pub succession: Succession<'a>,
     pub actor: Actor,
 }
 
-impl<'a> Case<'a> {
-    pub fn of(driver: &Driver<'a>) -> Self {
+impl<'a> EntryContext<'a> {
+    pub fn from_driver(driver: &Driver<'a>) -> Self {
         Self { pack: &driver.cluster.pack, succession: driver.succession, actor: driver.actor }
     }
 }
@@ -45,7 +48,7 @@ fn deferred_entry(driver: &Driver<'_>, old: &Value) -> Option<Entry> {
         format!("It is deferred. After the upgrade its {noun} keeps running, and nothing manages it.");
     let fix = format!("When you are ready, take `{DEFER}` out of its accepted decisions and run `migrate`.");
     let finding = DEFER.finding(Location::from_keys(&["kind"]), message, fix);
-    Some(Entry::new(old, State::Current).with(vec![finding]))
+    Some(Entry::new(old, State::Current).with_findings(vec![finding]))
 }
 
 /// Reports the handover's next step, without writing anything.
@@ -55,16 +58,21 @@ pub async fn preview(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
     }
     let mut next_step = driver.preview(old.name()).await?;
     if let Some(Step::Do(action, _)) = &next_step
-        && let Some(failure) = earlier_failure(driver, &old, action).await?
+        && let Some(failure) = earlier_failure_finding(driver, &old, action).await?
     {
         next_step = Some(Step::Blocked(vec![failure]));
     }
     let outcome = next_step.map(|step| DriverOutcome { actions: Vec::new(), step });
-    with_related_findings(driver, &old, entry(Case::of(driver), &old, outcome)).await
+    let entry = entry_from_outcome(EntryContext::from_driver(driver), &old, outcome);
+    repair_reference_and_add_findings(driver, &old, entry).await
 }
 
 /// A finding if the cluster shows that `action`, the handover's next step, has been tried before and has failed.
-async fn earlier_failure(driver: &Driver<'_>, old: &Value, action: &Move) -> anyhow::Result<Option<Finding>> {
+async fn earlier_failure_finding(
+    driver: &Driver<'_>,
+    old: &Value,
+    action: &Move,
+) -> anyhow::Result<Option<Finding>> {
     // When our controller cannot forward an edit, it records why in the old object's `Synced` condition.
     if driver.actor == Actor::Migrator
         && is_handed_over(old)
@@ -84,8 +92,9 @@ async fn earlier_failure(driver: &Driver<'_>, old: &Value, action: &Move) -> any
     Ok(None)
 }
 
-/// Runs the handover or its rollback. Records an Event if it was undone, and one for each decision that it needs.
-pub async fn carry_out(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
+/// Runs the handover or its rollback. Records a Kubernetes Event if the handover failed and was undone (`Unclaim` is
+/// the last write of that), and one for each finding that needs the user's decision.
+pub async fn run(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
     if let Some(entry) = deferred_entry(driver, &old) {
         return Ok(entry);
     }
@@ -95,27 +104,32 @@ pub async fn carry_out(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry>
     {
         driver.cluster.record_undoing(&old, reasons).await;
     }
-    let entry = with_related_findings(driver, &old, entry(Case::of(driver), &old, outcome)).await?;
+    let entry = entry_from_outcome(EntryContext::from_driver(driver), &old, outcome);
+    let entry = repair_reference_and_add_findings(driver, &old, entry).await?;
     driver.cluster.record_decisions(&old, &entry.findings).await;
     Ok(entry)
 }
 
-/// Repairs the composite's reference to the object (a preview only checks it), and adds the findings about that
-/// reference, Usages and Terraform.
-async fn with_related_findings(driver: &Driver<'_>, old: &Value, mut entry: Entry) -> anyhow::Result<Entry> {
+/// Repairs the Crossplane composite's resource reference to the object, and adds the findings about that reference,
+/// Usages and Terraform. A preview's driver has a zero timeout, which makes it only check the reference.
+async fn repair_reference_and_add_findings(
+    driver: &Driver<'_>,
+    old: &Value,
+    mut entry: Entry,
+) -> anyhow::Result<Entry> {
     let reference = driver.repair_reference(old).await?;
     if reference.repaired {
         entry.steps.push("point its composite at it".to_owned());
     }
     Ok(entry
-        .with(reference.findings)
-        .with(declared_usages(driver, old))
-        .with(Vec::from_iter(terraform_import(driver, old))))
+        .with_findings(reference.findings)
+        .with_findings(usage_findings(driver, old))
+        .with_findings(Vec::from_iter(terraform_import_finding(driver, old))))
 }
 
 /// Tells the user to import the successor if Terraform declares the old object. Terraform's `kubernetes_manifest` only
 /// creates, so it fails on a successor that exists.
-fn terraform_import(driver: &Driver<'_>, old: &Value) -> Option<Finding> {
+fn terraform_import_finding(driver: &Driver<'_>, old: &Value) -> Option<Finding> {
     let source_has_old_kind = is_forwarding(old) || !is_handed_over(old);
     if driver.actor != Actor::Migrator || !source_has_old_kind || !Tool::Terraform.has_written(old) {
         return None;
@@ -134,8 +148,9 @@ fn terraform_import(driver: &Driver<'_>, old: &Value) -> Option<Finding> {
     Some(TERRAFORM_IMPORT.finding(Location::from_keys(&["kind"]), message, fix))
 }
 
-/// A finding for each Usage whose manifest names the old object. It would keep `finish` from removing that object.
-fn declared_usages(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
+/// A finding for each Crossplane Usage whose manifest protects the old object from deletion. It would keep `finish`
+/// from removing that object.
+fn usage_findings(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
     if driver.actor != Actor::Migrator {
         return Vec::new();
     }
@@ -158,25 +173,26 @@ fn declared_usages(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
 
 /// Builds the entry from the steps taken and the step at which the handover stopped. `outcome` is None if the old
 /// object is gone.
-pub fn entry(case: Case<'_>, old: &Value, outcome: Option<DriverOutcome>) -> Entry {
+pub fn entry_from_outcome(context: EntryContext<'_>, old: &Value, outcome: Option<DriverOutcome>) -> Entry {
     let Some(DriverOutcome { actions, step }) = outcome else { return Entry::new(old, State::Current) };
     // `Disown` only gives up our field ownership, so it is not shown.
     let shown_actions = actions.iter().filter(|action| **action != Move::Disown);
-    let distinct_steps: IndexSet<_> = shown_actions.map(step_text).collect();
+    let distinct_steps: IndexSet<_> = shown_actions.map(Move::description).collect();
     let mut steps: Vec<_> = distinct_steps.into_iter().map(str::to_owned).collect();
-    let is_rollback = case.actor == Actor::Rollback;
+    let is_rollback = context.actor == Actor::Rollback;
     // Show what the conversion changes if this run has activated the successor, or if steps are still to come.
     let was_activated = actions.contains(&Move::Activate);
     let is_unfinished = matches!(step, Step::Do(..) | Step::Wait(_));
     let shows_conversion = !is_rollback && (was_activated || is_unfinished);
-    let mut findings = if shows_conversion { conversion_findings(case, old) } else { Vec::new() };
+    let mut findings = if shows_conversion { conversion_findings(context, old) } else { Vec::new() };
     let state = match step {
+        // The old object manages the database: either it did all along, or this run has given the database back.
         Step::Done(Rest::Unclaimed) if actions.is_empty() => State::Current,
         Step::Done(Rest::Unclaimed) => State::Restored,
         Step::Done(Rest::Forwarding) => State::Forwarding,
         Step::Done(Rest::Released) => {
             if is_rollback {
-                findings.push(stays_released(case));
+                findings.push(stays_released_finding(context));
             }
             State::Released
         }
@@ -184,12 +200,13 @@ pub fn entry(case: Case<'_>, old: &Value, outcome: Option<DriverOutcome>) -> Ent
             findings.extend(reasons);
             State::Blocked
         }
+        // The next write would undo the handover, because of these findings.
         Step::Do(Move::Abandon(reasons), _) if !reasons.is_empty() => {
             findings.extend(reasons);
             State::Blocked
         }
         Step::Do(action, _) => {
-            steps.push(format!("next, {}", step_text(&action)));
+            steps.push(format!("next, {}", action.description()));
             State::Pending
         }
         Step::Wait(awaited) => {
@@ -203,16 +220,12 @@ pub fn entry(case: Case<'_>, old: &Value, outcome: Option<DriverOutcome>) -> Ent
             State::Pending
         }
     };
-    Entry { steps, ..Entry::new(old, state) }.with(findings)
-}
-
-fn step_text(action: &Move) -> &'static str {
-    (action.description()) as _
+    Entry { steps, ..Entry::new(old, state) }.with_findings(findings)
 }
 
 /// How the successor's spec differs from the old object's.
-fn conversion_findings(case: Case<'_>, old: &Value) -> Vec<Finding> {
-    let mut findings = convert(case.pack, old, &[]).findings;
+fn conversion_findings(context: EntryContext<'_>, old: &Value) -> Vec<Finding> {
+    let mut findings = convert(context.pack, old, &[]).findings;
     findings.retain(|finding| {
         !finding.is_error() && !finding.path.in_status() && finding.topic != Topic::NoIdentity
     });
@@ -223,12 +236,12 @@ fn conversion_findings(case: Case<'_>, old: &Value) -> Vec<Finding> {
     findings
 }
 
-/// The finding for a released old object, which `rollback` cannot give its database back to.
-fn stays_released(case: Case<'_>) -> Finding {
-    let new = &case.succession.new.name;
+/// The finding for a released old object. `rollback` cannot give the database back to it.
+fn stays_released_finding(context: EntryContext<'_>) -> Finding {
+    let new = &context.succession.new.name;
     let message =
         format!("Its {new} is declared by someone else, or is gone, so control does not come back to it.");
-    let old = &case.succession.old.name;
+    let old = &context.succession.old.name;
     let fix = format!(
         "The old provider cannot run a {new}. If that exists, go back to `kind: {old}` in its source, and run `rollback` again."
     );

@@ -24,7 +24,7 @@ pub enum JobState {
 }
 
 /// Our latest Job in the namespace, unless it has succeeded. `kubectl` turns `logs job/NAME` into a full command line.
-pub async fn unfinished(
+pub async fn find_running_or_failed(
     cluster: &Cluster,
     namespace: &str,
     kubectl: impl Fn(&str) -> String,

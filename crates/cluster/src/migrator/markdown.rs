@@ -4,7 +4,7 @@ use linode_migrate_core::base::one_line;
 use linode_migrate_core::findings::Finding;
 
 use super::Report;
-use super::groups::{Group, by_steps, groups};
+use super::groups::{Group, group_by_state_and_steps, group_findings};
 
 /// Escapes Markdown, so that users' names and values cannot turn into links, tags or table cells.
 pub(super) fn escaped(text: &str) -> String {
@@ -57,8 +57,8 @@ impl Report {
     /// A table of the objects that change, if there are any.
     fn object_blocks(&self) -> Vec<String> {
         let mut rows = Vec::new();
-        for ((state, steps), objects) in by_steps(self) {
-            let names = escaped(&objects.listed(usize::MAX));
+        for ((state, steps), objects) in group_by_state_and_steps(self) {
+            let names = escaped(&objects.names_up_to(usize::MAX));
             rows.push(format!("| {state} | {names} | {} |", escaped(&steps.join("; "))));
         }
         if rows.is_empty() {
@@ -70,7 +70,7 @@ impl Report {
     /// A heading for each severity and rule, and below it each distinct finding with its objects.
     fn finding_blocks(&self) -> Vec<String> {
         let never_merge = |_: &Finding| false;
-        let finding_groups = groups(self, never_merge);
+        let finding_groups = group_findings(self, never_merge);
         let mut blocks = Vec::new();
         for same_rule in finding_groups
             .chunk_by(|a, b| a.finding.severity == b.finding.severity && a.finding.rule == b.finding.rule)
@@ -78,7 +78,7 @@ impl Report {
             let first = same_rule[0].finding;
             blocks.push(format!("### {}: {}", first.severity, escaped(&first.rule)));
             for Group { finding, objects, .. } in same_rule {
-                blocks.push(escaped(&objects.listed(usize::MAX)));
+                blocks.push(escaped(&objects.names_up_to(usize::MAX)));
                 blocks.push(verbatim(&format!("{}\n{}", one_line(&finding.message), one_line(&finding.fix))));
             }
         }

@@ -1,7 +1,10 @@
 //! The one-shot commands: `status`, `plan`, `rehearse`, `migrate`, `diff`, `recover`, `rollback` and `finish`.
 //! This file has their shared state, and the loop over the selected objects. Start at [`Migrator::migrate`].
-//! Uses `client` and the layers below it. A handover moves a database from an object of a replaced kind to one of the
-//! new kind. The pack is the set of rules that describes the provider's changes.
+//! Uses `client` and the layers below it.
+//!
+//! A handover moves a database from an object of a replaced kind to one of the new kind. A trial copy is a temporary
+//! observe-only object on which `migrate` tests the provider. The pack is the set of rules that describes the
+//! provider's changes. A decision is the user's consent to a change that loses something.
 
 mod apps;
 mod backup;
@@ -81,12 +84,15 @@ pub struct Timeouts {
 pub struct Migrator {
     cluster: Cluster,
     selection: Selection,
+    /// Which parts of `selection` the objects listed so far have matched.
     matched: RefCell<Matched>,
     /// Some listed object shows that a migration has run: it has old values saved for a rollback, is an observe-only
     /// trial copy, or has a handover in any phase but `Released` (in which the old object no longer forwards edits).
     saw_migrated_object: Cell<bool>,
-    /// The decisions accepted in annotations, on the listed objects whose manifest may still need converting.
-    annotated: RefCell<BTreeSet<Acceptance>>,
+    /// The decisions that the user has accepted in annotations of the listed objects. `status` passes them to the
+    /// `convert` command that it prints.
+    annotated_decisions: RefCell<BTreeSet<Acceptance>>,
+    /// The file of `--backup`.
     backup: Option<PathBuf>,
     /// Draws only on a terminal.
     progress: ProgressBar,
@@ -101,19 +107,19 @@ impl Migrator {
             selection,
             matched: RefCell::default(),
             saw_migrated_object: Cell::new(false),
-            annotated: RefCell::default(),
+            annotated_decisions: RefCell::default(),
             backup,
             progress,
         }
     }
 
-    fn kinds(&self) -> impl Iterator<Item = &Kind> {
+    fn selected_kinds(&self) -> impl Iterator<Item = &Kind> {
         self.cluster.pack.kinds().filter(|kind| self.selection.has_kind(kind))
     }
 
     /// Lists the selected objects of `kind`, without trial copies. As a side effect, it updates `matched`,
-    /// `saw_migrated_object` and `annotated`.
-    fn objects(&self, kind: &Kind) -> impl Stream<Item = Result<Value, ApiError>> {
+    /// `saw_migrated_object` and `annotated_decisions`.
+    fn selected_objects(&self, kind: &Kind) -> impl Stream<Item = Result<Value, ApiError>> {
         let listed = self.cluster.list(Collection::of(kind), self.selection.labels.as_deref());
         listed.try_filter(|object| future::ready(self.record_and_select(object)))
     }
@@ -123,18 +129,20 @@ impl Migrator {
         let is_in_handover = matches!(Handover::on(object), Ok(Some(mark)) if mark.phase != Phase::Released);
         let is_copy = is_trial_copy(object);
         self.saw_migrated_object.update(|saw| saw || is_in_handover || is_copy || has_kept_values(object));
-        // An object that `migrate` or a controller created has no manifest to convert.
+        // Skip an object that `migrate` created (it has `PREDECESSOR`) or a controller did: it has no manifest to
+        // convert.
         if object.annotation(PREDECESSOR).is_none() && object.controller().is_none() {
-            self.annotated.borrow_mut().extend(self.cluster.pack.acceptances_on(object));
+            self.annotated_decisions.borrow_mut().extend(self.cluster.pack.acceptances_on(object));
         }
-        !is_copy && self.selection.select(object, &mut self.matched.borrow_mut())
+        !is_copy && self.selection.select_and_record(object, &mut self.matched.borrow_mut())
     }
 
     /// Reports each part of the selection that matched nothing. Call it after the objects have been listed.
-    async fn check_selection(&self, report: &mut Report) -> Result<(), ApiError> {
-        if !report.problems.is_empty() || self.selection.is_met(&self.matched.borrow()) {
+    async fn report_unmatched_selection(&self, report: &mut Report) -> Result<(), ApiError> {
+        if !report.problems.is_empty() || self.selection.is_fully_matched(&self.matched.borrow()) {
             return Ok(());
         }
+        // List everything, to suggest the nearest name or label.
         let mut candidates = Candidates::default();
         for kind in self.cluster.pack.kinds() {
             let mut objects = pin!(self.cluster.list(Collection::of(kind), None));
@@ -142,12 +150,13 @@ impl Migrator {
                 candidates.add(&object);
             }
         }
-        report.problems.extend(self.selection.misses(&self.matched.borrow(), &candidates));
+        report.problems.extend(self.selection.no_match_messages(&self.matched.borrow(), &candidates));
         Ok(())
     }
 
-    /// Runs `work` on each selected object, `at_once` at a time. One object's failure does not stop the others.
-    async fn each<F>(
+    /// Runs `work` on each selected object, `at_once` at a time, and adds the entries to `report`. An error from `work`
+    /// becomes a `Failed` entry, and does not stop the other objects.
+    async fn for_each_selected<F>(
         &self,
         kind: &Kind,
         at_once: usize,
@@ -158,7 +167,7 @@ impl Migrator {
         F: Future<Output = anyhow::Result<Entry>>,
     {
         self.progress.set_message(kind.name.clone());
-        let entries = self.cluster.work_through(self.objects(kind), at_once, |object| {
+        let entries = self.cluster.work_through(self.selected_objects(kind), at_once, |object| {
             self.progress.inc_length(1);
             // `work` takes the object, so prepare the entry for a failure first.
             let failed_entry = Entry::new(&object, State::Failed);

@@ -1,5 +1,8 @@
 //! Chooses the next step that `status` prints for each stage of the upgrade: a reason, and a command line to copy.
-//! A decision is the user's consent to a change that loses something. The pack is the set of conversion rules.
+//! Start at `Invocation::next_step`. The helpers that build the command lines follow it.
+//!
+//! A finding is a note, warning or error about one object. A decision is the user's consent to a change that loses
+//! something. The pack is the set of conversion rules. A `Release` is an installation of our Helm chart.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -14,7 +17,7 @@ use serde::Serialize;
 use super::job::{Job, JobState};
 use super::place::Place;
 use super::report::{Report, State};
-use super::stage::{ClusterStanding, Stage};
+use super::stage::{DetectedStage, Stage};
 use crate::client::Release;
 
 const CHART_DIR: &str = "migrate-chart";
@@ -28,7 +31,7 @@ pub struct Next {
 }
 
 impl Next {
-    fn run(why: &str, command: String) -> Self {
+    fn with_command(why: &str, command: String) -> Self {
         Self { why: why.to_owned(), command: Some(command) }
     }
 
@@ -40,12 +43,14 @@ impl Next {
 /// What the next step depends on.
 #[derive(Clone, Copy)]
 pub(super) struct Situation<'s> {
-    pub standing: &'s ClusterStanding,
+    pub detected: &'s DetectedStage,
     pub report: &'s Report,
     pub pack: &'s Pack,
     /// The decisions that are accepted in objects' annotations.
-    pub annotated: &'s BTreeSet<Acceptance>,
+    pub annotated_decisions: &'s BTreeSet<Acceptance>,
+    /// The chart's Job, if it is running or has failed.
     pub job: Option<&'s Job>,
+    /// The cluster's kubeconfig context and address.
     pub place: &'s Place,
 }
 
@@ -58,139 +63,60 @@ pub struct Invocation {
     pub decisions: Option<PathBuf>,
 }
 
-/// Quotes `value` as one word for a shell.
-fn shell_word(value: &str) -> String {
-    shlex::try_quote(&one_line(value)).unwrap_or_default().into_owned()
-}
-
-/// The flag and its shell-quoted value, after a space. Empty if there is no value.
-fn option(flag: &str, value: Option<impl AsRef<Path>>) -> String {
-    match value {
-        Some(value) => format!(" {flag} {}", shell_word(&value.as_ref().display().to_string())),
-        None => String::new(),
-    }
-}
-
-// The command lines.
-impl Invocation {
-    /// A command line of ours, with the user's pack and decisions file.
-    fn on_files(&self, command: &str) -> String {
-        let pack = option("--pack", self.pack.as_ref());
-        let decisions = option("--decisions", self.decisions.as_ref());
-        format!("{TOOL} {command}{pack}{decisions}")
-    }
-
-    /// Like `on_files`, and with the user's cluster too.
-    fn on_cluster(&self, command: &str) -> String {
-        self.on_files(command) + &self.cluster_options("--context")
-    }
-
-    /// The options that select the user's cluster. kubectl and Helm have different names for `context_flag`.
-    fn cluster_options(&self, context_flag: &str) -> String {
-        option("--kubeconfig", self.kubeconfig.as_ref()) + &option(context_flag, self.context.as_ref())
-    }
-
-    /// A `convert` command line. That command cannot read the decisions in the chart or on an object, so they are
-    /// passed as flags. The chart's are left out if the user gave a decisions file.
-    fn convert(&self, options: &str, situation: &Situation<'_>) -> String {
-        let decision_flag = |accepted: &Acceptance| option("--decision", Some(accepted.to_string()));
-        let mut lines = vec![self.on_files(&format!("convert {options} ."))];
-        if self.decisions.is_none() {
-            let in_chart = &situation.pack.decided;
-            lines.extend(in_chart.entries.iter().map(|entry| option("--map", Some(entry.to_string()))));
-            lines.extend(in_chart.accepted.iter().map(decision_flag));
-        }
-        lines.extend(situation.annotated.iter().map(decision_flag));
-        lines.join(" \\\n ")
-    }
-
-    /// A kubectl command line for this cluster. `verb` includes its arguments, as in `logs job/NAME`.
-    pub(super) fn kubectl(&self, verb: &str, namespace: &str) -> String {
-        format!("kubectl {verb}{}{}", option("-n", Some(namespace)), self.cluster_options("--context"))
-    }
-
-    /// The commands that write the chart to a directory, and install it from there.
-    fn helm_install(&self) -> String {
-        let mut commands = vec![format!("{TOOL} chart {CHART_DIR}")];
-        let mut values = option("-f", self.decisions.as_ref());
-        if self.pack.is_some() {
-            commands.push(format!("{TOOL} rules chart{} > pack.json", option("--pack", self.pack.as_ref())));
-            values.push_str(" --set-file pack=pack.json");
-        }
-        commands.push(format!(
-            "helm install {TOOL} {CHART_DIR} -n {TOOL} \\\n  \
-             --create-namespace --wait --set image.repository=\"${{IMAGE:?}}\"{values}{}",
-            self.cluster_options("--kube-context")
-        ));
-        commands.join(" &&\n")
-    }
-
-    /// The commands that write the chart to a directory, and upgrade `release` from there.
-    fn helm_upgrade(&self, release: &Release) -> String {
-        format!(
-            "{TOOL} chart {CHART_DIR} &&\nhelm upgrade {} {CHART_DIR} -n {}{} --reuse-values",
-            shell_word(&release.instance),
-            shell_word(&release.namespace),
-            self.cluster_options("--kube-context")
-        )
-    }
-
-    fn helm_uninstall(&self, release: &Release) -> String {
-        format!(
-            "helm uninstall {} -n {}{}",
-            shell_word(&release.instance),
-            shell_word(&release.namespace),
-            self.cluster_options("--kube-context")
-        )
-    }
-}
-
 // The choice of the next step.
 impl Invocation {
     /// Picks the next step. Within a stage, the first matching arm wins.
-    pub(super) fn next(&self, situation: &Situation<'_>) -> Next {
-        let Situation { standing, report, job, .. } = *situation;
-        if matches!(standing.stage, Stage::Downgraded | Stage::Upgraded)
+    pub(super) fn next_step(&self, situation: &Situation<'_>) -> Next {
+        let Situation { detected, report, job, .. } = *situation;
+        if matches!(detected.stage, Stage::Downgraded | Stage::Upgraded)
             && let Some(job) = job
             && job.state == JobState::Running
         {
-            return Next::run("wait for the Job, which is at work.", format!("{} --follow", job.log_command));
+            return Next::with_command(
+                "wait for the Job, which is at work.",
+                format!("{} --follow", job.log_command),
+            );
         }
-        match standing.stage {
+        match detected.stage {
             Stage::Unreachable | Stage::NoProvider => {
                 Next::without_command("nothing, as the provider is not installed. Is this the right cluster?")
             }
-            Stage::NotInstalled => Next::run(
+            Stage::NotInstalled => Next::with_command(
                 "install the chart. Set IMAGE to your image's repository first.",
                 self.helm_install(),
             ),
-            Stage::NotLive => match &standing.release {
-                Some(release) if standing.is_unregistered => Next::run(
+            Stage::NotLive => match &detected.release {
+                Some(release) if detected.lacks_webhook_configs => Next::with_command(
                     "bring the webhooks back, unless you have given the upgrade up.",
                     self.helm_upgrade(release),
                 ),
-                _ => Next::run(
+                _ => Next::with_command(
                     "wait for the chart's Pods. If that lasts, read their log.",
-                    self.on_cluster("status --wait ready"),
+                    self.cluster_command("status --wait ready"),
                 ),
             },
-            Stage::Downgraded => Next::run("take the migration back.", self.on_cluster("rollback")),
-            Stage::NeedsDecision => self.by_hand(situation, Finding::is_error),
-            Stage::Ready => self.next_when_ready(situation),
-            Stage::Upgrading | Stage::Upgraded if report.provider_cannot_manage => Next::run(
-                "this release cannot manage the databases. Check the way back, then downgrade the provider.",
-                self.on_cluster("rollback --dry-run"),
-            ),
-            Stage::Upgrading => {
-                Next::run("wait for the provider's other CRDs.", self.on_cluster("status --wait upgraded"))
+            Stage::Downgraded => {
+                Next::with_command("take the migration back.", self.cluster_command("rollback"))
             }
+            Stage::NeedsDecision => self.manual_tasks(situation, Finding::is_error),
+            Stage::Ready => self.next_when_ready(situation),
+            Stage::Upgrading | Stage::Upgraded if report.provider_cannot_read_databases => {
+                Next::with_command(
+                    "this release cannot manage the databases. Check the way back, then downgrade the provider.",
+                    self.cluster_command("rollback --dry-run"),
+                )
+            }
+            Stage::Upgrading => Next::with_command(
+                "wait for the provider's other CRDs.",
+                self.cluster_command("status --wait upgraded"),
+            ),
             Stage::Upgraded => self.next_when_upgraded(situation),
             Stage::Migrated => self.next_when_migrated(situation),
             Stage::Finishing => {
-                Next::run("`finish` was interrupted. Run it again.", self.on_cluster("finish"))
+                Next::with_command("`finish` was interrupted. Run it again.", self.cluster_command("finish"))
             }
-            Stage::Finished => match &standing.release {
-                Some(release) => Next::run("remove the chart.", self.helm_uninstall(release)),
+            Stage::Finished => match &detected.release {
+                Some(release) => Next::with_command("remove the chart.", self.helm_uninstall(release)),
                 None => Next::without_command("nothing. The upgrade is complete."),
             },
         }
@@ -198,22 +124,23 @@ impl Invocation {
 
     fn next_when_ready(&self, situation: &Situation<'_>) -> Next {
         let backup = backup_name(situation.place);
+        // Some manifest still sets a field that the upgrade removes.
         if situation.report.has_finding_on(Topic::StillSet) {
-            Next::run(
+            Next::with_command(
                 "in your Git repository, convert the removed fields. Then commit and apply.",
-                self.convert("--only fields --write", situation),
+                self.convert_command("--only fields --write", situation),
             )
         } else if !Path::new(&backup).exists() {
-            Next::run(
+            Next::with_command(
                 "save the originals, and read the plan.",
-                self.on_cluster(&format!("plan --backup {backup}")),
+                self.cluster_command(&format!("plan --backup {backup}")),
             )
         } else {
-            Next::run(
+            Next::with_command(
                 "if you have a second cluster, try the new release there with `rehearse`. Without one, `migrate` checks \
                  it before it touches a database. Then upgrade the provider, unless you just have: set its \
                  `spec.package`. This waits for the new CRDs.",
-                self.on_cluster("status --wait upgraded"),
+                self.cluster_command("status --wait upgraded"),
             )
         }
     }
@@ -221,40 +148,45 @@ impl Invocation {
     fn next_when_upgraded(&self, situation: &Situation<'_>) -> Next {
         let report = situation.report;
         if !report.needs_a_person() {
-            return Next::run("migrate what is stored.", self.on_cluster("migrate"));
+            return Next::with_command("migrate what is stored.", self.cluster_command("migrate"));
         }
-        let would_migrate_help = report.has(State::Pending) || may_be_fixed_by_migrate(report);
+        let would_migrate_help = report.has_object_in(State::Pending) || may_be_fixed_by_migrate(report);
         if would_migrate_help {
-            Next::run("migrate what can be, and read the remedy for what blocks.", self.on_cluster("migrate"))
+            Next::with_command(
+                "migrate what can be, and read the remedy for what blocks.",
+                self.cluster_command("migrate"),
+            )
         } else {
-            self.by_hand(situation, Finding::is_error)
+            self.manual_tasks(situation, Finding::is_error)
         }
     }
 
     fn next_when_migrated(&self, situation: &Situation<'_>) -> Next {
         let report = situation.report;
         if report.has_finding_on(Topic::SourceDiffers) {
-            self.by_hand(situation, |finding| finding.topic == Topic::SourceDiffers)
-        } else if report.has_old_sources() {
-            Next::run(
+            // Some manifest differs from its live object in a way that `convert` cannot fix.
+            self.manual_tasks(situation, |finding| finding.topic == Topic::SourceDiffers)
+        } else if report.has_unconverted_sources() {
+            Next::with_command(
                 "in your Git repository, convert the rest with the command below. After it, `linode-migrate diff --write .` \
                  adds the settings that are live and missing from your files. Then commit and apply.",
-                self.convert("--write", situation),
+                self.convert_command("--write", situation),
             )
         } else if report.has_finding_on(Topic::Deferred) {
-            self.by_hand(situation, |finding| finding.topic == Topic::Deferred)
+            // The user has put off some database's move to the new kind.
+            self.manual_tasks(situation, |finding| finding.topic == Topic::Deferred)
         } else {
-            Next::run(
+            Next::with_command(
                 "finish the upgrade. This deletes no database. After it, neither `rollback` nor a Helm rollback to the old \
                  kinds works.",
-                self.on_cluster("finish --backup last.json"),
+                self.cluster_command("finish --backup last.json"),
             )
         }
     }
 
     /// The next step when no command of ours can make progress. It lists the report's problems, its errors, and the
     /// findings that `is_task` accepts, as far as they fit in `MAX_ADVICE_BYTES`.
-    fn by_hand(&self, situation: &Situation<'_>, is_task: impl Fn(&Finding) -> bool) -> Next {
+    fn manual_tasks(&self, situation: &Situation<'_>, is_task: impl Fn(&Finding) -> bool) -> Next {
         let mut tasks = situation.report.problems.clone();
         for entry in &situation.report.objects {
             for finding in entry.findings.iter().filter(|finding| is_task(finding)) {
@@ -288,6 +220,96 @@ impl Invocation {
         format!(
             "{key}: {} To accept that, run `{annotate}`. `{TOOL} plan` has the other way.",
             finding.message
+        )
+    }
+}
+
+/// Quotes `value` as one word for a shell.
+fn shell_word(value: &str) -> String {
+    shlex::try_quote(&one_line(value)).unwrap_or_default().into_owned()
+}
+
+/// The flag and its shell-quoted value, after a space. Empty if there is no value.
+fn flag_if_set(flag: &str, value: Option<impl AsRef<Path>>) -> String {
+    match value {
+        Some(value) => format!(" {flag} {}", shell_word(&value.as_ref().display().to_string())),
+        None => String::new(),
+    }
+}
+
+// The command lines.
+impl Invocation {
+    /// A command line of ours, with the user's `--pack` and `--decisions`.
+    fn file_command(&self, command: &str) -> String {
+        let pack = flag_if_set("--pack", self.pack.as_ref());
+        let decisions = flag_if_set("--decisions", self.decisions.as_ref());
+        format!("{TOOL} {command}{pack}{decisions}")
+    }
+
+    /// Like `file_command`, and with the user's `--kubeconfig` and `--context` too.
+    fn cluster_command(&self, command: &str) -> String {
+        self.file_command(command) + &self.cluster_options("--context")
+    }
+
+    /// The options that select the user's cluster. kubectl and Helm have different names for `context_flag`.
+    fn cluster_options(&self, context_flag: &str) -> String {
+        flag_if_set("--kubeconfig", self.kubeconfig.as_ref())
+            + &flag_if_set(context_flag, self.context.as_ref())
+    }
+
+    /// A `convert` command line. `convert` reads only files, so it cannot see the decisions in the chart's values or in
+    /// objects' annotations. They are passed as flags. The chart's are left out if the user gave a decisions file.
+    fn convert_command(&self, options: &str, situation: &Situation<'_>) -> String {
+        let decision_flag = |accepted: &Acceptance| flag_if_set("--decision", Some(accepted.to_string()));
+        let mut lines = vec![self.file_command(&format!("convert {options} ."))];
+        if self.decisions.is_none() {
+            // `entries` are the user's additions to the pack's lookup tables, such as that of the regions.
+            let in_chart = &situation.pack.decided;
+            lines.extend(in_chart.entries.iter().map(|entry| flag_if_set("--map", Some(entry.to_string()))));
+            lines.extend(in_chart.accepted.iter().map(decision_flag));
+        }
+        lines.extend(situation.annotated_decisions.iter().map(decision_flag));
+        lines.join(" \\\n ")
+    }
+
+    /// A kubectl command line for this cluster. `verb` includes its arguments, as in `logs job/NAME`.
+    pub(super) fn kubectl(&self, verb: &str, namespace: &str) -> String {
+        format!("kubectl {verb}{}{}", flag_if_set("-n", Some(namespace)), self.cluster_options("--context"))
+    }
+
+    /// The commands that write the chart to a directory, and install it from there.
+    fn helm_install(&self) -> String {
+        let mut commands = vec![format!("{TOOL} chart {CHART_DIR}")];
+        let mut values = flag_if_set("-f", self.decisions.as_ref());
+        if self.pack.is_some() {
+            commands
+                .push(format!("{TOOL} rules chart{} > pack.json", flag_if_set("--pack", self.pack.as_ref())));
+            values.push_str(" --set-file pack=pack.json");
+        }
+        commands.push(format!(
+            "helm install {TOOL} {CHART_DIR} -n {TOOL} \\\n  \
+             --create-namespace --wait --set image.repository=\"${{IMAGE:?}}\"{values}{}",
+            self.cluster_options("--kube-context")
+        ));
+        commands.join(" &&\n")
+    }
+
+    /// The commands that write the chart to a directory, and upgrade `release` from there.
+    fn helm_upgrade(&self, release: &Release) -> String {
+        format!(
+            "{TOOL} chart {CHART_DIR} &&\nhelm upgrade {} {CHART_DIR} -n {}{} --reuse-values",
+            shell_word(&release.instance),
+            shell_word(&release.namespace),
+            self.cluster_options("--kube-context")
+        )
+    }
+
+    fn helm_uninstall(&self, release: &Release) -> String {
+        format!(
+            "helm uninstall {} -n {}{}",
+            shell_word(&release.instance),
+            shell_word(&release.namespace),
+            self.cluster_options("--kube-context")
         )
     }
 }

@@ -33,7 +33,7 @@ const ROLES: [ApiGroup; 1] =
 
 /// The rules or roles that name only an old kind.
 #[derive(Default)]
-pub struct OldNames<'a> {
+pub struct OldKindMentions<'a> {
     mentions: Vec<Mention<'a>>,
 }
 
@@ -43,9 +43,9 @@ struct Mention<'a> {
     key: ObjectKey,
 }
 
-impl OldNames<'_> {
+impl OldKindMentions<'_> {
     /// The rules or roles that name the kind `old`.
-    pub fn naming(&self, old: &Kind) -> Vec<ObjectKey> {
+    pub fn mentioning(&self, old: &Kind) -> Vec<ObjectKey> {
         let mentions = self.mentions.iter().filter(|mention| mention.succession.old == old);
         mentions.map(|mention| mention.key.clone()).collect()
     }
@@ -53,21 +53,25 @@ impl OldNames<'_> {
 
 impl Migrator {
     /// Finds the admission rules that name only an old kind. They block `migrate` only, so a rollback gets none.
-    pub(super) async fn admission_rules(
+    pub(super) async fn find_old_kind_admission_rules(
         &self,
         actor: Actor,
         crds: &Crds,
         report: &mut Report,
-    ) -> Result<OldNames<'_>, ApiError> {
+    ) -> Result<OldKindMentions<'_>, ApiError> {
         if actor != Actor::Migrator {
-            return Ok(OldNames::default());
+            return Ok(OldKindMentions::default());
         }
-        self.old_names(&ADMISSION, "Admission rules", crds, report).await
+        self.find_mentions(&ADMISSION, "Admission rules", crds, report).await
     }
 
     /// Adds an entry to `report` for each role that grants rights only on an old kind.
-    pub(super) async fn survey_roles(&self, crds: &Crds, report: &mut Report) -> Result<(), ApiError> {
-        let roles = self.old_names(&ROLES, "Roles", crds, report).await?;
+    pub(super) async fn report_old_kind_roles(
+        &self,
+        crds: &Crds,
+        report: &mut Report,
+    ) -> Result<(), ApiError> {
+        let roles = self.find_mentions(&ROLES, "Roles", crds, report).await?;
         for Mention { succession, key } in roles.mentions {
             let Succession { old, new, .. } = succession;
             let message = format!("It grants rights on {}, and none on {}.", old.plural, new.plural);
@@ -76,24 +80,24 @@ impl Migrator {
                 new.plural
             );
             let finding = OLD_KIND_ROLE.finding(Location::from_keys(&["rules"]), message, fix);
-            report.add(Entry::new(&json!(key), State::Current).with(vec![finding]));
+            report.add(Entry::new(&json!(key), State::Current).with_findings(vec![finding]));
         }
         Ok(())
     }
 
-    /// Searches every object of `groups`, except our own. `what` names them in the note about missing list rights.
-    async fn old_names(
+    /// Searches every object of `groups`, except our own. `subject` names them in the note about missing list rights.
+    async fn find_mentions(
         &self,
         groups: &[ApiGroup],
-        what: &str,
+        subject: &str,
         crds: &Crds,
         report: &mut Report,
-    ) -> Result<OldNames<'_>, ApiError> {
+    ) -> Result<OldKindMentions<'_>, ApiError> {
         let pack = &self.cluster.pack;
-        let installed_kinds = self.kinds().filter(|kind| crds.get(kind).is_some());
+        let installed_kinds = self.selected_kinds().filter(|kind| crds.get(kind).is_some());
         let successions: Vec<_> = installed_kinds.filter_map(|kind| pack.succession_from(kind)).collect();
         if successions.is_empty() {
-            return Ok(OldNames::default());
+            return Ok(OldKindMentions::default());
         }
         let mut mentions = Vec::new();
         let mut forbidden_groups = Vec::new();
@@ -127,13 +131,14 @@ impl Migrator {
         }
         forbidden_groups.dedup();
         if !forbidden_groups.is_empty() {
-            // This is not one of the `missing_rights` that block `finish`: no rule or role can lose a database there.
+            // Use a plain note, which unlike `note_forbidden_check` does not block `finish`: an unchecked rule or role
+            // cannot make `finish` lose a database.
             let names = forbidden_groups.join(", ");
-            report
-                .notes
-                .push(format!("{what} were not checked: these credentials may not list those of {names}."));
+            report.notes.push(format!(
+                "{subject} were not checked: these credentials may not list those of {names}."
+            ));
         }
-        Ok(OldNames { mentions })
+        Ok(OldKindMentions { mentions })
     }
 }
 

@@ -24,12 +24,12 @@ const NOTHING_TO_RECOVER: &str = "nothing, as no selected object has a deletion 
 
 impl Migrator {
     pub async fn recover(&self, timeouts: Timeouts) -> anyhow::Result<Report> {
-        let report = self.each_deleted(timeouts.provider, recover_object).await?;
-        let next = if report.has(State::Blocked) || report.has(State::Failed) {
+        let report = self.for_each_hanging_deletion(timeouts.provider, recover_object).await?;
+        let next = if report.has_object_in(State::Blocked) || report.has_object_in(State::Failed) {
             format!(
                 "deal with what is left above, then run `{TOOL} recover` again. Do not downgrade until then."
             )
-        } else if report.has(State::Restored) {
+        } else if report.has_object_in(State::Restored) {
             "apply either kind under the same name. It lands on the recovered object, and needs no ID."
                 .to_owned()
         } else {
@@ -44,8 +44,8 @@ impl Migrator {
             let step = format!("next, hand it over to a {}, and let it go", driver.succession.new.name);
             Ok(Entry { steps: vec![step], ..Entry::new(&old, State::Pending) })
         };
-        let report = self.each_deleted(Duration::ZERO, pending_entry).await?;
-        let next = if report.has(State::Pending) {
+        let report = self.for_each_hanging_deletion(Duration::ZERO, pending_entry).await?;
+        let next = if report.has_object_in(State::Pending) {
             format!("run `{TOOL} recover`.")
         } else {
             NOTHING_TO_RECOVER.to_owned()
@@ -54,7 +54,7 @@ impl Migrator {
     }
 
     /// Runs `work` on each selected old object whose deletion hangs.
-    async fn each_deleted(
+    async fn for_each_hanging_deletion(
         &self,
         provider_timeout: Duration,
         work: impl AsyncFn(&Driver<'_>, Value) -> anyhow::Result<Entry>,
@@ -64,7 +64,7 @@ impl Migrator {
         let crds = &cluster.read_crds().await?;
         let mut report = Report::new(&cluster.pack, crds);
         let successions: Vec<_> =
-            self.kinds().filter_map(|kind| cluster.pack.succession_from(kind)).collect();
+            self.selected_kinds().filter_map(|kind| cluster.pack.succession_from(kind)).collect();
         if !successions.iter().all(|succession| crds.has_replaced(*succession)) {
             let why = "The provider is not upgraded, so it carries a deletion out, and none hangs.";
             report.problems.push(why.to_owned());
@@ -82,28 +82,38 @@ impl Migrator {
                     Ok(Entry::new(&old, State::Current))
                 }
             };
-            self.each(succession.old, handovers::AT_ONCE, &mut report, visit).await?;
+            self.for_each_selected(succession.old, handovers::MAX_CONCURRENT, &mut report, visit).await?;
         }
-        self.check_selection(&mut report).await?;
+        self.report_unmatched_selection(&mut report).await?;
         Ok(report)
     }
 }
 
-/// Hands one object over, and waits for its connection Secret.
+/// Recovers one database:
+///
+/// 1. Runs the handover, which also lets the old object's deletion complete.
+/// 2. Gives up our field ownership of the successor.
+/// 3. Waits until the connection Secret exists.
+/// 4. If a Crossplane composite owns the old object, creates that object again.
 async fn recover_object(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
     let cluster = driver.cluster;
     let owners = living_owners(driver, &old).await?;
     let mut outcome = attempt_handover(driver, &old, &owners).await?;
-    // If the deletion interrupted a handover, the first attempt may only have undone that.
+    // If the deletion interrupted a handover, the first attempt may only have undone that one, so try once more.
     let had_begun_handover = Handover::on(&old)?.is_some();
     let is_blocked = matches!(outcome, Some(DriverOutcome { step: Step::Blocked(_), .. }));
     if had_begun_handover && is_blocked {
         outcome = attempt_handover(driver, &old, &owners).await?;
     }
+    // Report a handover that did not finish. None means that the old object is gone, so look for its successor.
     if let Some(outcome) = outcome
         && !matches!(outcome.step, Step::Done(_))
     {
-        return Ok(handovers::entry(handovers::Case::of(driver), &old, Some(with_undo_reasons(outcome))));
+        return Ok(handovers::entry_from_outcome(
+            handovers::EntryContext::from_driver(driver),
+            &old,
+            Some(with_undo_reasons(outcome)),
+        ));
     }
     let Some(successor) = cluster.get(&Collection::of(driver.succession.new), old.name()).await? else {
         let id = old.external_name().unwrap_or_default();
@@ -121,7 +131,7 @@ async fn recover_object(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry
     let mut entry = Entry::new(&old, State::Restored);
     entry.steps.push(format!("hand it over to {}, and let it go", successor.key()));
     let missing_secret = await_secret(driver, &successor).await?;
-    entry = entry.with(Vec::from_iter(missing_secret));
+    entry = entry.with_findings(Vec::from_iter(missing_secret));
 
     let mut deleted = old.clone();
     deleted["metadata"]["ownerReferences"] = json!(owners);
@@ -146,13 +156,13 @@ async fn recreate_for_composite(
         async || Ok(cluster.refresh(deleted).await?.is_none_or(|latest| latest.uid() != deleted.uid()));
     wait_until(driver.provider_timeout, is_gone).await?;
     match cluster.write(&Write::Create(alias.clone())).await {
-        // `Outdated` means that the composite has created the object already.
+        // `Outdated` is a conflict here: the composite has created the object already.
         Ok(_) | Err(ApiError::Outdated(_)) => {
             entry.steps.push("leave the old object for its composite".to_owned());
         }
         Err(error) => return Err(error.into()),
     }
-    Ok(entry.with(driver.repair_reference(&alias).await?.findings))
+    Ok(entry.with_findings(driver.repair_reference(&alias).await?.findings))
 }
 
 /// Records on the old object that its handover may run despite the deletion, drops its deleted owners, and runs the
@@ -177,7 +187,8 @@ async fn living_owners<'a>(driver: &Driver<'_>, old: &'a Value) -> Result<Vec<Ow
     Ok(living)
 }
 
-/// Reports why a handover was undone. Without this, the only obstacle in the outcome would be the deletion itself.
+/// Replaces the reasons of a blocked outcome with those for which the handover was undone (`Abandon`). After an undo,
+/// the last step is blocked only because the old object is being deleted, which would not tell the user the cause.
 fn with_undo_reasons(mut outcome: DriverOutcome) -> DriverOutcome {
     if let Step::Blocked(reasons) = &mut outcome.step {
         reasons.retain(|reason| !is_about_deletion(reason));

@@ -1,6 +1,8 @@
 //! `rehearse`: tests a new provider release in a second cluster. For each database it creates a trial copy (an
 //! observe-only object of the new kind, with the same ID), reports what the provider observes, and deletes the copy.
-//! A handover moves a database to an object of the new kind, its successor. The old object then remains as an alias.
+//!
+//! The original is the object that is copied. Its ID is its external name. A handover moves a database to an object of
+//! the new kind, its successor, and the old object remains as an alias. A `Succession` pairs the old and the new kind.
 
 use std::collections::{HashMap, HashSet};
 use std::pin::pin;
@@ -29,7 +31,7 @@ use crate::client::{Cluster, Collection};
 const CLASHES_SHOWN: usize = 5;
 
 pub struct Rehearsal<'a> {
-    /// The cluster that runs the new provider.
+    /// The second cluster, which runs the new provider.
     pub target: &'a Cluster,
     pub selection: &'a Selection,
     /// The name of the `ProviderConfig` that every copy uses in place of its own.
@@ -50,14 +52,15 @@ impl Migrator {
 }
 
 impl Rehearsal<'_> {
-    /// Rehearses the selected ones among `objects`, which come from the live cluster or from a backup.
+    /// Rehearses the selected ones among `objects`, which come from the live cluster or from a backup. It first checks
+    /// that the second cluster has the new CRDs and none of these databases, and then rehearses them concurrently.
     pub async fn run(&self, objects: &[Value]) -> anyhow::Result<Report> {
         let pack = &*self.target.pack;
         let crds = self.target.read_crds().await?;
         // The report is about the objects, so it leaves out the CRDs of the second cluster.
         let mut report = Report::new(pack, &Crds::default());
         report.crds.clear();
-        let originals = self.select(objects, &mut report);
+        let originals = self.select_originals(objects, &mut report);
         let mut trials = Vec::new();
         for &(succession, original) in &originals {
             let upgraded_crd = if crds.has_replaced(succession) { crds.get(succession.new) } else { None };
@@ -69,11 +72,12 @@ impl Rehearsal<'_> {
             };
             trials.push(Trial { pack, succession, crd, original });
         }
-        self.clear_target(originals.iter().map(|(_, original)| *original)).await?;
+        self.check_clashes_and_remove_stale_copies(originals.iter().map(|(_, original)| *original)).await?;
 
         let index = index_by_name_and_id(objects);
-        let entries = stream::iter(trials).map(|trial| self.entry(trial, first_handover_step(trial, &index)));
-        for entry in entries.buffer_unordered(handovers::AT_ONCE).collect::<Vec<_>>().await {
+        let entries =
+            stream::iter(trials).map(|trial| self.rehearse_object(trial, first_handover_step(trial, &index)));
+        for entry in entries.buffer_unordered(handovers::MAX_CONCURRENT).collect::<Vec<_>>().await {
             report.add(entry);
         }
         let next = if report.findings().any(|finding| finding.rule == CANNOT_MANAGE.id) {
@@ -89,7 +93,11 @@ impl Rehearsal<'_> {
     }
 
     /// Picks the object that manages each selected database, and reports the parts of the selection that match nothing.
-    fn select<'v>(&self, objects: &'v [Value], report: &mut Report) -> Vec<(Succession<'_>, &'v Value)> {
+    fn select_originals<'v>(
+        &self,
+        objects: &'v [Value],
+        report: &mut Report,
+    ) -> Vec<(Succession<'_>, &'v Value)> {
         let pack = &*self.target.pack;
         let mut matched = Matched::default();
         let mut candidates = Candidates::default();
@@ -105,20 +113,23 @@ impl Rehearsal<'_> {
             if is_inactive_successor || !self.selection.has_kind(kind) {
                 continue;
             }
-            let is_selected = self.selection.select(object, &mut matched);
+            let is_selected = self.selection.select_and_record(object, &mut matched);
             if is_selected {
                 originals.push((succession, object));
             }
         }
-        if !self.selection.is_met(&matched) {
-            report.problems.extend(self.selection.misses(&matched, &candidates));
+        if !self.selection.is_fully_matched(&matched) {
+            report.problems.extend(self.selection.no_match_messages(&matched, &candidates));
         }
         originals
     }
 
     /// Fails if the second cluster has an object with an original's name or ID, unless that is a trial copy.
     /// Otherwise deletes the trial copies that an interrupted run left there.
-    async fn clear_target(&self, originals: impl Iterator<Item = &Value> + Clone) -> anyhow::Result<()> {
+    async fn check_clashes_and_remove_stale_copies(
+        &self,
+        originals: impl Iterator<Item = &Value> + Clone,
+    ) -> anyhow::Result<()> {
         let names: HashSet<_> = originals.clone().map(Object::name).collect();
         let ids: HashSet<_> = originals.filter_map(Managed::external_name).collect();
         let mut copies = Vec::new();
@@ -147,48 +158,56 @@ impl Rehearsal<'_> {
         removals.buffer_unordered(self.target.concurrency).try_collect().await
     }
 
-    /// Rehearses one object. `step` is the first step that `migrate` would take, or None for an object of the new kind.
-    async fn entry(&self, trial: Trial<'_>, step: Option<Step>) -> Entry {
+    /// Rehearses one object. `first_step` is how `migrate` would start its handover. It is None for an object of the
+    /// new kind, which needs no handover.
+    async fn rehearse_object(&self, trial: Trial<'_>, first_step: Option<Step>) -> Entry {
         let original = trial.original;
-        let mut look = match self.look(trial).await {
-            Ok(look) => look,
+        let mut observation = match self.observe_copy(trial).await {
+            Ok(observation) => observation,
             Err(error) => return Entry::failed(original, format!("{error:#}")),
         };
-        for finding in look.findings.iter_mut().filter(|finding| finding.rule == CANNOT_MANAGE.id) {
+        // The usual fix is to downgrade the provider, but the live cluster is not upgraded yet.
+        for finding in observation.findings.iter_mut().filter(|finding| finding.rule == CANNOT_MANAGE.id) {
             "Do not upgrade to it.".clone_into(&mut finding.fix);
         }
-        match &step {
-            Some(Step::Blocked(obstacles)) => look.findings.extend(obstacles.iter().cloned()),
+        match &first_step {
+            Some(Step::Blocked(obstacles)) => observation.findings.extend(obstacles.iter().cloned()),
             Some(_) => {}
-            // No handover will add the carried settings to this object, so each becomes a finding.
+            // `carried` has the live settings that the spec lacks and the provider would reset. A handover copies them
+            // into the spec. This object gets no handover, so the user has to add each.
             None => {
-                for (name, value) in std::mem::take(&mut look.carried) {
-                    look.findings.push(lacking_setting(&name, &value));
+                for (name, value) in std::mem::take(&mut observation.carried) {
+                    observation.findings.push(missing_setting_finding(&name, &value));
                 }
             }
         }
-        let migrate = if step.is_none() {
+        let prediction = if first_step.is_none() {
             Prediction::ConvertFields
-        } else if !look.findings.is_empty() {
+        } else if !observation.findings.is_empty() {
             Prediction::Stop
         } else if original.external_name().is_some() {
             Prediction::HandOver
         } else {
             Prediction::Create
         };
-        let differences = look.findings.iter().filter(|finding| finding.rule == SPEC_DIFFERS.id);
+        let differences = observation.findings.iter().filter(|finding| finding.rule == SPEC_DIFFERS.id);
         let differs = differences.map(|finding| finding.path.clone()).collect();
-        let rehearsed = Rehearsed { observed: look.observed, differs, carried: look.carried, migrate };
+        let rehearsed = Rehearsed {
+            observed: observation.observed,
+            differs,
+            carried: observation.carried,
+            migrate: prediction,
+        };
         Entry {
-            steps: rehearsed.phrases(),
+            steps: rehearsed.step_descriptions(),
             rehearsal: Some(rehearsed),
             ..Entry::new(original, State::Pending)
         }
-        .with(look.findings)
+        .with_findings(observation.findings)
     }
 
     /// Creates the trial copy, waits for the provider, and deletes the copy. An object without an ID gets no copy.
-    async fn look(&self, trial: Trial<'_>) -> anyhow::Result<Look> {
+    async fn observe_copy(&self, trial: Trial<'_>) -> anyhow::Result<Look> {
         let mut copy = match trial.copy(trial.original.name()) {
             Ok(copy) if copy.external_name().is_some() => copy,
             Ok(_) => return Ok(Look::default()),
@@ -199,12 +218,12 @@ impl Rehearsal<'_> {
         }
         let copy_with_status =
             self.target.create_copy_and_await_status(trial, &copy, self.observe_timeout).await?;
-        let look = trial.look(&copy_with_status);
+        let observation = trial.look(&copy_with_status);
         self.target
             .remove_copy(copy_with_status)
             .await
             .context("its copy is left, and the next rehearsal removes that")?;
-        Ok(look)
+        Ok(observation)
     }
 }
 
@@ -236,7 +255,7 @@ fn first_handover_step(trial: Trial<'_>, index: &HashMap<&str, Vec<&Value>>) -> 
 }
 
 /// The finding for a setting that the database has and the spec lacks, so that the provider would reset it.
-fn lacking_setting(name: &str, value: &Value) -> Finding {
+fn missing_setting_finding(name: &str, value: &Value) -> Finding {
     let at = Location::from_keys(&["spec", "forProvider", name]);
     let message = format!("{at} is not set, and the provider would reset the value that it observes.");
     SPEC_DIFFERS.finding(at, message, format!("Write `{name}: {}` under forProvider.", inline(value)))

@@ -30,7 +30,7 @@ pub enum Prediction {
 
 impl Rehearsed {
     /// The result in words, for the steps of a report entry.
-    pub fn phrases(&self) -> Vec<String> {
+    pub fn step_descriptions(&self) -> Vec<String> {
         let observation = if self.observed { "observed" } else { "not observed" };
         let mut phrases = vec![observation.to_owned()];
         if !self.differs.is_empty() {

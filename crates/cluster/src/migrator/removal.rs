@@ -1,7 +1,9 @@
 //! Removes what this tool added to a cluster, for `finish`, in an order that is safe to interrupt at any point.
+//! `remove_everything` has the steps.
+//!
 //! An alias is an old-kind object whose database has moved to a new-kind object, its successor. The bridge is our
-//! widening of the provider's CRDs. A stand-in is our own CRD for an old kind. `side` is `After` if the provider is
-//! upgraded, and `Before` if it is the old one.
+//! widening of the provider's CRDs, so that they accept old and new fields. A stand-in is our own CRD for an old kind
+//! that the cluster lacked. The pack is the set of conversion rules. A release is one installation of our Helm chart.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -11,10 +13,10 @@ use linode_migrate_core::base::names::{
     ACCEPT, ALLOW_DELETION, FINISHING, HELM_MANIFEST, KEPT, PREDECESSOR, STAND_IN, TOOL,
 };
 use linode_migrate_core::base::{Managed, Object, Versioned, Write, annotation_at};
-use linode_migrate_core::bridge::{Crd, unbridged};
+use linode_migrate_core::bridge::{Crd, Crds, unbridged};
 use linode_migrate_core::change::Side;
 use linode_migrate_core::handover::{Handover, Phase, is_usage_copy, prune_exemptions_patch};
-use linode_migrate_core::rules::Kind;
+use linode_migrate_core::rules::{Kind, Pack};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -29,7 +31,7 @@ const UNINSTALL_POLICY: &str = "-uninstall";
 /// This policy limits what our accounts may do. It stays until the uninstall removes them.
 const RIGHTS_POLICY: &str = "-rights";
 /// How often to try to delete the `ConfigMap` that the uninstall policy protects. The pauses add up to about 6 s.
-const MAX_TRIES: usize = 9;
+const MAX_CONFIG_MAP_DELETE_TRIES: usize = 9;
 
 /// An annotation on the uninstall policy. It records that `finish` has begun, so `status` can detect an interruption.
 #[derive(Deserialize, Serialize)]
@@ -39,44 +41,69 @@ impl Versioned for Finishing {
     const NAME: &'static str = FINISHING;
 }
 
-fn our_label() -> String {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum InstalledProvider {
+    /// At least one CRD is the old provider's, and none is the new provider's.
+    Old,
+    /// Any other case. That includes a partial upgrade, which `finish` rejects in its checks.
+    Upgraded,
+}
+
+impl InstalledProvider {
+    pub(super) fn detect(pack: &Pack, crds: &Crds) -> Self {
+        let has_crd_on = |side: Side| pack.kinds().any(|kind| crds.side(pack, kind) == Some(side));
+        if has_crd_on(Side::Before) && !has_crd_on(Side::After) { Self::Old } else { Self::Upgraded }
+    }
+
+    fn crd_side(self) -> Side {
+        match self {
+            Self::Old => Side::Before,
+            Self::Upgraded => Side::After,
+        }
+    }
+}
+
+fn our_label_selector() -> String {
     format!("app.kubernetes.io/name={TOOL}")
 }
 
 impl Migrator {
-    /// Removes, in order: aliases, webhooks, the replaced kinds' CRDs, the deletion protection, our annotations and
-    /// other leftovers, the bridge, and the uninstall policy.
+    /// Runs the numbered steps below. It stops early, with the reason in `report`, if an alias or a CRD must stay.
     pub(super) async fn remove_everything(
         &self,
-        side: Side,
+        provider: InstalledProvider,
         removes_crds: bool,
         report: &mut Report,
     ) -> anyhow::Result<()> {
         let pack = &self.cluster.pack;
         let at_once = self.cluster.concurrency;
+        // 1. Delete the aliases, and any observe-only copy on which `migrate` tested the provider.
         for succession in pack.successions() {
             self.remove_trial_copy(succession).await?;
-            self.each(succession.old, at_once, report, |old| self.remove_alias(old, side)).await?;
+            self.for_each_selected(succession.old, at_once, report, |old| self.remove_alias(old, provider))
+                .await?;
         }
         if report.has_work_left() {
             return Ok(());
         }
-        // Fail before the webhooks are deleted, if the provider has changed in the meantime.
+        // 2. While the webhooks still exist, fail if the provider has changed. Then record that `finish` has begun.
         for kind in pack.kinds() {
-            self.crd_expecting(side, kind).await?;
+            self.get_crd_or_fail_if_provider_changed(provider, kind).await?;
         }
-        let admission = self.admission_objects().await?.unwrap_or_default();
-        for policy in policies_ending_in(&admission, UNINSTALL_POLICY) {
+        let admission_objects = self.our_admission_objects().await?.unwrap_or_default();
+        for policy in policies_ending_in(&admission_objects, UNINSTALL_POLICY) {
             self.mark_as_finishing(policy).await?;
         }
-        // Delete the webhook configurations first, or the webhooks would restore what the following steps remove.
-        self.delete_each(admission.iter().filter(|object| !is_policy(object))).await?;
-        // While a replaced kind is served, rolling a manifest back to that kind deletes the successor and its database.
-        // So delete those CRDs before the deletion policy.
-        let (obsolete_kinds, remaining_kinds): (Vec<&Kind>, Vec<&Kind>) =
-            pack.kinds().partition(|kind| side == Side::After && pack.succession_from(kind).is_some());
+        // 3. Delete the webhook configurations, or the webhooks would restore what the following steps remove.
+        self.delete_each(admission_objects.iter().filter(|object| !is_policy(object))).await?;
+        // 4. Delete the replaced kinds' CRDs. While such a kind is served, a rollback of a manifest to it succeeds and
+        // prunes the successor, and with it the database. Only the deletion policy prevents that, so it has to go
+        // later.
+        let (obsolete_kinds, remaining_kinds): (Vec<&Kind>, Vec<&Kind>) = pack.kinds().partition(|kind| {
+            provider == InstalledProvider::Upgraded && pack.succession_from(kind).is_some()
+        });
         for kind in obsolete_kinds {
-            let Some(crd) = self.crd_expecting(side, kind).await? else { continue };
+            let Some(crd) = self.get_crd_or_fail_if_provider_changed(provider, kind).await? else { continue };
             if removes_crds || crd.annotation(STAND_IN).is_some() {
                 report.add(self.remove_crd(kind, crd).await?);
             }
@@ -84,20 +111,23 @@ impl Migrator {
         if report.has_work_left() {
             return Ok(());
         }
-        self.delete_each(policies_ending_in(&admission, DELETION_POLICY)).await?;
+        // 5. Remove the deletion protection, our annotations and our other leftovers.
+        self.delete_each(policies_ending_in(&admission_objects, DELETION_POLICY)).await?;
         self.remove_usage_copies().await?;
         for kind in &remaining_kinds {
-            self.each(kind, at_once, report, |object| self.remove_annotations(object)).await?;
+            self.for_each_selected(kind, at_once, report, |object| self.remove_annotations(object)).await?;
         }
-        self.remove_traces().await?;
-        // On the old provider no kind is obsolete, so a stand-in CRD is kept too: the provider reconciles its objects.
+        self.clean_up_secrets_events_and_jobs().await?;
+        // 6. Take the bridge out of the other CRDs. On the old provider these include the stand-ins, which stay
+        // installed because the provider reconciles their objects.
         for kind in remaining_kinds {
-            if let Some(crd) = self.crd_expecting(side, kind).await? {
+            if let Some(crd) = self.get_crd_or_fail_if_provider_changed(provider, kind).await? {
                 report.add(self.restore_crd(crd).await?);
             }
         }
+        // 7. Allow `helm uninstall`.
         if !report.has_work_left() {
-            self.delete_each(policies_ending_in(&admission, UNINSTALL_POLICY)).await?;
+            self.delete_each(policies_ending_in(&admission_objects, UNINSTALL_POLICY)).await?;
             self.await_uninstall_allowed().await?;
         }
         Ok(())
@@ -109,7 +139,7 @@ impl Migrator {
         let annotate = |policy: &Value| {
             Ok(policy.annotation(FINISHING).is_none().then(|| Write::patch(policy, patch.clone())))
         };
-        self.settle(policy.clone(), annotate).await?;
+        self.write_until_done(policy.clone(), annotate).await?;
         Ok(())
     }
 
@@ -121,7 +151,8 @@ impl Migrator {
     }
 
     /// Waits until `helm uninstall` would be allowed: the API server enforces a deleted policy for a moment longer.
-    /// The test is Helm's own first step, which is to delete the `ConfigMap` that the uninstall policy protects.
+    /// An uninstall starts by deleting the hook `ConfigMap` `RELEASE-window`, and the uninstall policy works by
+    /// refusing that. So try the same deletion.
     async fn await_uninstall_allowed(&self) -> anyhow::Result<()> {
         let cluster = &self.cluster;
         for release in self.our_releases().await? {
@@ -130,7 +161,7 @@ impl Migrator {
             else {
                 continue;
             };
-            for pause in pauses_up_to(Duration::from_secs(1)).take(MAX_TRIES) {
+            for pause in pauses_up_to(Duration::from_secs(1)).take(MAX_CONFIG_MAP_DELETE_TRIES) {
                 match cluster.write(&Write::Delete(config_map.clone())).await {
                     Err(ApiError::Refused { code: 403, .. }) => tokio::time::sleep(pause).await,
                     // Only a 403 means that the policy still applies. The wait is best effort, so ignore other errors.
@@ -142,25 +173,30 @@ impl Migrator {
     }
 
     pub(super) async fn has_begun_to_finish(&self) -> anyhow::Result<bool> {
-        let admission = self.admission_objects().await?.unwrap_or_default();
-        Ok(admission.iter().any(|object| object.annotation(FINISHING).is_some()))
+        let admission_objects = self.our_admission_objects().await?.unwrap_or_default();
+        Ok(admission_objects.iter().any(|object| object.annotation(FINISHING).is_some()))
     }
 
     /// The webhook configurations, bindings and policies of the chart releases that use our rule pack, without the
     /// rights policy. None when these credentials may not list them.
-    pub(super) async fn admission_objects(&self) -> anyhow::Result<Option<Vec<Value>>> {
+    pub(super) async fn our_admission_objects(&self) -> anyhow::Result<Option<Vec<Value>>> {
         let releases = self.cluster.releases().await?.unwrap_or_default();
+        // A webhook configuration has its release's name, and a policy has that name with a suffix.
         let is_of_other_pack = |name: &str| {
             let release_name = name.trim_end_matches(DELETION_POLICY).trim_end_matches(UNINSTALL_POLICY);
             releases.iter().any(|release| release.name == release_name && !release.runs(&self.cluster.pack))
         };
         let mut objects = Vec::new();
         for collection in [Collection::webhook_configurations(), Collection::admission_policies()].concat() {
-            let listed: Vec<_> =
-                match self.cluster.list(collection.clone(), Some(&our_label())).try_collect().await {
-                    Err(ApiError::Refused { code: 403, .. }) => return Ok(None),
-                    listed => listed?,
-                };
+            let listed: Vec<_> = match self
+                .cluster
+                .list(collection.clone(), Some(&our_label_selector()))
+                .try_collect()
+                .await
+            {
+                Err(ApiError::Refused { code: 403, .. }) => return Ok(None),
+                listed => listed?,
+            };
             for name in listed.iter().map(Object::name).filter(|name| !is_of_other_pack(name)) {
                 // Read each object by itself, because the items of a built-in kind's list have no `kind`.
                 objects.extend(self.cluster.get(&collection, name).await?);
@@ -180,7 +216,7 @@ impl Migrator {
 
     /// Removes our name from the Secrets' field managers, our Events, and the Jobs that Helm ran as hooks and never
     /// deletes.
-    async fn remove_traces(&self) -> anyhow::Result<()> {
+    async fn clean_up_secrets_events_and_jobs(&self) -> anyhow::Result<()> {
         let cluster = &self.cluster;
         let mut secrets = pin!(cluster.connection_secrets());
         while let Some(listed) = secrets.try_next().await? {
@@ -193,12 +229,15 @@ impl Migrator {
                 return Err(error.into());
             }
         }
-        for selector in [format!("source={TOOL}"), format!("involvedObject.name={}", super::trial::COPY_NAME)]
+        // The Events that we recorded, and those about the copy on which `migrate` tested the provider.
+        for selector in
+            [format!("source={TOOL}"), format!("involvedObject.name={}", super::trial::TRIAL_COPY_NAME)]
         {
             cluster.delete_all(&Collection::new("v1", Some("default"), "events"), &selector).await?;
         }
         for release in self.our_releases().await? {
-            let selector = format!("{},app.kubernetes.io/instance={}", our_label(), release.instance);
+            let selector =
+                format!("{},app.kubernetes.io/instance={}", our_label_selector(), release.instance);
             let jobs =
                 cluster.list(Collection::new("batch/v1", Some(&release.namespace), "jobs"), Some(&selector));
             let jobs: Vec<_> =
@@ -208,18 +247,22 @@ impl Migrator {
         Ok(())
     }
 
-    /// The installed CRD. Fails if it is no longer on `side`: the provider has then changed since `finish` checked the
-    /// cluster, and the bridge is needed again.
-    async fn crd_expecting(&self, side: Side, kind: &Kind) -> anyhow::Result<Option<Value>> {
+    /// The installed CRD. Fails if it does not belong to `provider`: the provider has then been upgraded or downgraded
+    /// since `finish` checked the cluster, and the bridge is needed again.
+    async fn get_crd_or_fail_if_provider_changed(
+        &self,
+        provider: InstalledProvider,
+        kind: &Kind,
+    ) -> anyhow::Result<Option<Value>> {
         let pack = &self.cluster.pack;
         let name = kind.crd_name();
         let Some(crd) = self.cluster.get(&Collection::crds(), &name).await? else { return Ok(None) };
         let installed = Crd::read(pack, kind, &crd)?;
         // The CRD of a replaced kind does not show which provider is installed. Nor does one whose schema can be the
-        // same on both sides.
-        let shows_side = pack.succession_from(kind).is_none() && !installed.follows_others;
+        // same before and after the upgrade.
+        let identifies_provider = pack.succession_from(kind).is_none() && !installed.follows_others;
         anyhow::ensure!(
-            !shows_side || installed.side == side,
+            !identifies_provider || installed.side == provider.crd_side(),
             "the provider changed {name} while `finish` ran. Run `helm upgrade --reuse-values` at once, which brings \
              the webhooks back, and then `{TOOL} plan`"
         );
@@ -227,15 +270,17 @@ impl Migrator {
     }
 
     /// Deletes an old object if it is a released alias, which is one that no longer forwards edits to its successor.
-    async fn remove_alias(&self, old: Value, side: Side) -> anyhow::Result<Entry> {
+    async fn remove_alias(&self, old: Value, provider: InstalledProvider) -> anyhow::Result<Entry> {
         let entry = Entry::new(&old, State::Removed);
-        let delete = |old: &Value| match Handover::on(old)?.map(|mark| mark.phase) {
+        // `Handover` is our annotation that records how far the database has moved.
+        let delete_if_released = |old: &Value| match Handover::on(old)?.map(|handover| handover.phase) {
             Some(Phase::Released) => Ok((!old.is_deleting()).then(|| Write::Delete(old.clone()))),
             // The object is not an alias: the old provider manages it.
-            None if side == Side::Before => Ok(None),
+            None if provider == InstalledProvider::Old => Ok(None),
+            // The checks of `finish` reject any other old object, so this one appeared or changed after them.
             _ => anyhow::bail!("it appeared while `finish` ran, and no source has the new kind for it"),
         };
-        let was_deleted = self.settle(old, delete).await?;
+        let was_deleted = self.write_until_done(old, delete_if_released).await?;
         if !was_deleted {
             return Ok(Entry { state: State::Current, ..entry });
         }
@@ -254,17 +299,21 @@ impl Migrator {
         Ok(())
     }
 
-    /// Applies the writes that `step` returns until it returns None. Returns whether anything was written.
-    async fn settle(
+    /// Calls `next_write` on the latest version of the object and sends the result, until that is None. Returns whether
+    /// anything was written.
+    async fn write_until_done(
         &self,
         object: Value,
-        step: impl Fn(&Value) -> anyhow::Result<Option<Write>>,
+        next_write: impl Fn(&Value) -> anyhow::Result<Option<Write>>,
     ) -> anyhow::Result<bool> {
-        Ok(self.cluster.settle(object, UNDONE_WRITE_ADVICE, step).await? != Settled::AsItWas)
+        Ok(self.cluster.settle(object, UNDONE_WRITE_ADVICE, next_write).await? != Settled::AsItWas)
     }
 
     async fn delete(&self, object: Value) -> anyhow::Result<bool> {
-        self.settle(object, |object| Ok((!object.is_deleting()).then(|| Write::Delete(object.clone())))).await
+        self.write_until_done(object, |object| {
+            Ok((!object.is_deleting()).then(|| Write::Delete(object.clone())))
+        })
+        .await
     }
 
     /// Removes our annotations from the object, and our field ownership from it and from its composite.
@@ -274,9 +323,10 @@ impl Migrator {
         if let Some(owner) = object.composite()
             && let Some(composite) = self.cluster.get_owner(owner).await?
         {
-            self.settle(composite, |composite| Ok(Write::give_up_field_ownership(composite))).await?;
+            self.write_until_done(composite, |composite| Ok(Write::give_up_field_ownership(composite)))
+                .await?;
         }
-        self.settle(object, |object| Ok(next_cleanup_write(object))).await?;
+        self.write_until_done(object, |object| Ok(next_cleanup_write(object))).await?;
         Ok(entry)
     }
 
@@ -289,7 +339,7 @@ impl Migrator {
                 return Ok(Entry::failed(&crd, error));
             }
         }
-        if let Err(error) = self.remove_definition(&crd).await {
+        if let Err(error) = self.remove_owning_definition(&crd).await {
             let error = format!(
                 "Crossplane would create it again from its ManagedResourceDefinition, which cannot be deleted: \
                  {error:#}. Run `kubectl delete managedresourcedefinition {}`.",
@@ -304,7 +354,7 @@ impl Migrator {
 
     /// Deletes the `ManagedResourceDefinition` that owns the CRD, from which Crossplane 2 would create the CRD again.
     /// The definition does not come back, because only the active provider package creates definitions.
-    async fn remove_definition(&self, crd: &Value) -> anyhow::Result<()> {
+    async fn remove_owning_definition(&self, crd: &Value) -> anyhow::Result<()> {
         for owner in crd.owners().into_iter().filter(|owner| owner.kind == "ManagedResourceDefinition") {
             let reference = json!({"apiVersion": owner.api_version, "kind": owner.kind, "metadata": {"name": owner.name}});
             let Some(definition) = self.cluster.refresh(&reference).await? else { continue };
@@ -316,7 +366,7 @@ impl Migrator {
     /// Removes our stand-in annotation, the bridge, and our field ownership from a CRD, one write at a time.
     async fn restore_crd(&self, crd: Value) -> anyhow::Result<Entry> {
         let entry = Entry::new(&crd, State::Restored);
-        let was_written = self.settle(crd, next_restoring_write).await?;
+        let was_written = self.write_until_done(crd, next_restoring_write).await?;
         if !was_written {
             return Ok(Entry { state: State::Current, ..entry });
         }

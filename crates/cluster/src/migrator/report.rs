@@ -1,7 +1,10 @@
-//! The `Report` of what a command found and did. Its JSON form is a stable interface: only add to it.
-//! The bridge is our widening of the CRDs, so that they accept old and new fields. A CRD's side is the provider that it
-//! belongs to, the old (`Before`) or the new (`After`). A probe is a dry run that tests the bridge and the webhook.
-//! A source is whatever keeps applying an object: a manifest, a Helm release or a composite.
+//! The `Report` of what a command found and did, with an `Entry` per object. Its JSON form is a stable interface: only
+//! add to it.
+//!
+//! A finding is a note, warning or error about one object. The pack is the set of conversion rules. The bridge is our
+//! widening of the CRDs, so that they accept old and new fields. A CRD's side is the provider that it belongs to, the
+//! old (`Before`) or the new (`After`). A probe is a dry run that tests the bridge and the webhook. A source is
+//! whatever keeps applying an object: a manifest, a Helm release or a composite.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -26,13 +29,15 @@ pub enum State {
     Converted,
     /// An old-kind object whose database has moved to the new kind. Its edits are forwarded to the new object.
     Forwarding,
-    /// An old-kind object that forwards nothing any more, because a source declares the new object or that is gone.
+    /// An old-kind object that forwards nothing any more: a source declares the new object, or the new object is gone.
     Released,
+    /// `rollback` has taken it back, `recover` has saved its database, or `finish` has taken the bridge out of this
+    /// CRD.
     Restored,
     Removed,
-    /// It will change.
+    /// The command would change it, or has not finished with it.
     Pending,
-    /// It needs a decision.
+    /// It has a finding that is an error.
     Blocked,
     Failed,
 }
@@ -92,9 +97,10 @@ impl Entry {
         Self { error: Some(error), ..Self::new(object, State::Failed) }
     }
 
-    /// Adds findings without duplicates, and blocks the object if one is an error. A finding in `status` or about a
-    /// replaced kind gets a fix that suits a stored object.
-    pub fn with(mut self, findings: Vec<Finding>) -> Self {
+    /// Adds findings without duplicates, and sets the state to `Blocked` if one is an error. A finding's `fix` is
+    /// written for a manifest, so two sorts get another one here: those under `status`, and those about a replaced
+    /// kind.
+    pub fn with_findings(mut self, findings: Vec<Finding>) -> Self {
         if findings.iter().any(Finding::is_error) {
             self.state = State::Blocked;
         }
@@ -138,29 +144,32 @@ pub struct Report {
     pub next: String,
     /// Nothing is missing from the bridge in any installed CRD.
     #[serde(skip)]
-    pub(super) is_bridged: bool,
+    pub(super) has_whole_bridge: bool,
     /// Some part of the bridge is in some CRD.
     #[serde(skip)]
-    pub(super) is_widened: bool,
-    /// The provider has to go through a later release first.
+    pub(super) has_any_of_bridge: bool,
+    /// The installed provider is too old for this pack, and has to be upgraded to an intermediate release first.
     #[serde(skip)]
-    pub(super) is_outdated: bool,
-    /// How many objects keep the provider from starting.
+    pub(super) needs_intermediate_release: bool,
+    /// How many stored objects the installed provider cannot decode. They keep it from starting.
     #[serde(skip)]
-    pub(super) undecodable: usize,
-    /// This release of the provider fails to decode the live resources.
+    pub(super) undecodable_count: usize,
+    /// This release of the provider fails to decode what it reads from the cloud, so it can manage no database.
     #[serde(skip)]
-    pub(super) provider_cannot_manage: bool,
-    /// The notes on checks that were not permitted.
+    pub(super) provider_cannot_read_databases: bool,
+    /// The `notes` that say that a check was skipped because the API server answered 403.
     #[serde(skip)]
-    pub(super) missing_rights: Vec<String>,
+    pub(super) forbidden_checks: Vec<String>,
 }
 
 impl Report {
+    /// A report without objects. It has the state of each CRD, and the problems that the CRDs alone show.
     pub(super) fn new(pack: &Pack, crds: &Crds) -> Self {
         let mut report = Self { format_version: 1, pack: pack.name.clone(), ..Self::default() };
-        report.is_bridged = pack.in_place().filter_map(|kind| crds.get(kind)).all(|crd| crd.is_fully_bridged);
-        report.is_widened = pack.in_place().filter_map(|kind| crds.get(kind)).any(|crd| crd.is_widened);
+        report.has_whole_bridge =
+            pack.in_place().filter_map(|kind| crds.get(kind)).all(|crd| crd.is_fully_bridged);
+        report.has_any_of_bridge =
+            pack.in_place().filter_map(|kind| crds.get(kind)).any(|crd| crd.is_widened);
         let outdated_field = pack.kinds().find_map(|kind| {
             let path = crds.get(kind)?.outdated_field.as_ref()?;
             Some((kind, path))
@@ -168,7 +177,7 @@ impl Report {
         if let Some((kind, path)) = outdated_field
             && let Some((earlier_pack, release)) = pack.earlier()
         {
-            report.is_outdated = true;
+            report.needs_intermediate_release = true;
             report.problems.push(format!(
                 "The provider must first go through {release}: {} still has {path}. Make that upgrade with the \
                  chart and these commands on the pack {}. Without it, such fields lose their values.",
@@ -196,26 +205,54 @@ impl Report {
     }
 
     /// Adds findings to an object that `summary` has counted already, and moves it to the count of its new state.
-    pub(super) fn add_findings(&mut self, entry: Entry, findings: Vec<Finding>) {
+    /// `entry_if_unlisted` is used if the object was counted without being put in `objects`.
+    pub(super) fn add_findings(&mut self, entry_if_unlisted: Entry, findings: Vec<Finding>) {
         if findings.is_empty() {
             return;
         }
-        let entry = match self.objects.iter().position(|listed| listed.key == entry.key) {
+        let entry = match self.objects.iter().position(|listed| listed.key == entry_if_unlisted.key) {
             Some(index) => self.objects.swap_remove(index),
-            None => entry,
+            None => entry_if_unlisted,
         };
         if let Some(count) = self.summary.get_mut(&entry.state) {
             *count -= 1;
         }
         self.summary.retain(|_, count| *count > 0);
-        self.add(entry.with(findings));
+        self.add(entry.with_findings(findings));
     }
 
-    /// Adds a note, once, about a check that these credentials may not make. Such a note blocks `finish`.
-    pub(super) fn note_missing_right(&mut self, note: &str) {
+    /// Replaces each entry of `objects` with the result of `change`, and updates `summary` to the new states.
+    pub(super) fn map_entries(&mut self, change: impl Fn(Entry) -> Entry) {
+        let entries = std::mem::take(&mut self.objects);
+        // `add` counts each entry again, so its old count has to go. Only `Current` also counts objects that have no
+        // entry, so that count is lowered and the others are dropped.
+        self.summary.retain(|state, _| *state == State::Current);
+        for entry in entries {
+            if entry.state == State::Current {
+                self.summary.entry(State::Current).and_modify(|count| *count -= 1);
+            }
+            self.add(change(entry));
+        }
+    }
+
+    /// Adds a note, once, that a check was skipped for lack of RBAC permission. Such a note blocks `finish`.
+    pub(super) fn note_forbidden_check(&mut self, note: &str) {
         if !self.notes.iter().any(|existing| existing == note) {
             self.notes.push(note.to_owned());
-            self.missing_rights.push(note.to_owned());
+            self.forbidden_checks.push(note.to_owned());
+        }
+    }
+
+    pub(super) fn turn_forbidden_checks_into_problems(&mut self) {
+        let forbidden_checks = std::mem::take(&mut self.forbidden_checks);
+        self.notes.retain(|note| !forbidden_checks.contains(note));
+        self.problems.extend(forbidden_checks);
+    }
+
+    /// Reports every CRD as not probed, so that the text has no `Webhook:` line.
+    pub(super) fn omit_probe_results(&mut self) {
+        for crd in &mut self.crds {
+            crd.probe = Probe::Untested;
         }
     }
 
@@ -241,7 +278,7 @@ impl Report {
             .sort_by(|a, b| (a.state, &a.key.kind, &a.key.name).cmp(&(b.state, &b.key.kind, &b.key.name)));
     }
 
-    pub(super) fn has(&self, state: State) -> bool {
+    pub(super) fn has_object_in(&self, state: State) -> bool {
         self.summary.contains_key(&state)
     }
 
@@ -260,25 +297,34 @@ impl Report {
     }
 
     /// Whether some source still has to be converted or corrected.
-    pub(super) fn has_old_sources(&self) -> bool {
-        self.has(State::Forwarding) || self.findings().any(|finding| finding.topic.is_about_a_source())
+    pub(super) fn has_unconverted_sources(&self) -> bool {
+        self.has_object_in(State::Forwarding)
+            || self.findings().any(|finding| finding.topic.is_about_a_source())
     }
 
     /// The number of installed CRDs on `side`.
-    pub(super) fn count_on(&self, side: Side) -> usize {
+    pub(super) fn count_crds_on(&self, side: Side) -> usize {
         self.crds.iter().filter(|crd| crd.side == Some(side)).count()
     }
 
+    pub(super) fn has_old_provider_crds(&self) -> bool {
+        self.count_crds_on(Side::Before) > 0
+    }
+
+    pub(super) fn has_new_provider_crds(&self) -> bool {
+        self.count_crds_on(Side::After) > 0
+    }
+
     /// The worst result among the CRDs' probes.
-    pub(super) fn probe(&self) -> Probe {
+    pub(super) fn worst_probe(&self) -> Probe {
         self.crds.iter().map(|crd| crd.probe.clone()).max().unwrap_or(Probe::Untested)
     }
 
     pub fn needs_a_person(&self) -> bool {
-        self.has(State::Blocked) || self.has(State::Failed) || !self.problems.is_empty()
+        self.has_object_in(State::Blocked) || self.has_object_in(State::Failed) || !self.problems.is_empty()
     }
 
     pub fn has_work_left(&self) -> bool {
-        self.needs_a_person() || self.has(State::Pending)
+        self.needs_a_person() || self.has_object_in(State::Pending)
     }
 }

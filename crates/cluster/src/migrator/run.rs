@@ -1,6 +1,14 @@
-//! `migrate` and `rollback`: wait for the provider's CRDs, convert stored fields, test the provider on one database of
-//! each kind (`migrate` only), and then move each database to or from its new kind, which is called a handover.
-//! A CRD's side is the provider that it belongs to, the old (`Before`) or the new (`After`).
+//! `migrate` and `rollback`, which share `Migrator::run`. Its steps:
+//!
+//! 1. Wait until the CRDs are those of the wanted provider: the new one (`Side::After`) for `migrate`, and the old one
+//!    (`Side::Before`) for `rollback`.
+//! 2. Write the backup, if one was asked for.
+//! 3. Convert the stored objects of the kinds in which a field changes its type.
+//! 4. For `migrate`, test the provider on one database of each replaced kind.
+//! 5. Convert the other kinds, and last move each database to or from its new kind, which is called a handover.
+//! 6. For `rollback`, report the new-kind objects that nothing manages now.
+//!
+//! The pack is the set of conversion rules. A `Succession` pairs a replaced kind with its new kind.
 
 use std::time::Duration;
 
@@ -15,18 +23,19 @@ use linode_migrate_core::rules::{Fate, Kind, Pack};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::old_names::OldNames;
+use super::old_names::OldKindMentions;
 use super::report::{Entry, Report, State};
 use super::{Migrator, Timeouts, handovers};
 use crate::client::{Direction, Driver, Neighbours, Probe, pauses_up_to};
 
 /// The settings and cluster state that one run uses for every kind.
-struct Run<'a> {
+struct RunContext<'a> {
+    /// Which command runs: `Migrator` is `migrate`.
     actor: Actor,
     side: Side,
     crds: &'a Crds,
-    /// The admission rules that name only an old kind, and so block its handovers.
-    old_names: OldNames<'a>,
+    /// Other tools' admission rules that name an old kind and not its new kind. They block its handovers.
+    old_kind_rules: OldKindMentions<'a>,
     /// When to stop waiting for the CRDs and the webhook.
     deadline: Instant,
     timeouts: Timeouts,
@@ -35,12 +44,12 @@ struct Run<'a> {
 impl Migrator {
     pub async fn migrate(&self, timeouts: Timeouts) -> anyhow::Result<Report> {
         let report = self.run(Actor::Migrator, Side::After, timeouts).await?;
-        let next = if report.provider_cannot_manage {
+        let next = if report.provider_cannot_read_databases {
             format!("do not run `{TOOL} migrate` again on this release. {}", way_back())
         } else if report.has_work_left() {
             advice_to_repeat("migrate")
         } else {
-            self.after_migration()
+            self.advice_after_migration()
         };
         Ok(report.with_next_step(next))
     }
@@ -63,38 +72,40 @@ impl Migrator {
         let cluster = &self.cluster;
         let deadline = Instant::now() + timeouts.cluster;
         let (crds, crd_problem) =
-            self.wait_while_obstructed(deadline, async || self.read_crds_expecting(side).await).await?;
+            self.poll_until_no_obstacle(deadline, async || self.read_crds_expecting(side).await).await?;
         let mut report = Report::new(&cluster.pack, &crds);
         report.problems.extend(crd_problem);
         self.back_up().await?;
 
-        let old_names = self.admission_rules(actor, &crds, &mut report).await?;
+        let old_kind_rules = self.find_old_kind_admission_rules(actor, &crds, &mut report).await?;
         let pack = &cluster.pack;
-        let run = Run { actor, side, crds: &crds, old_names, deadline, timeouts };
-        let mut kinds: Vec<_> = self.kinds().filter(|kind| crds.side(pack, kind) == Some(side)).collect();
-        // Skip a view: its objects are stored in another API version, and are handled under that version.
+        let run = RunContext { actor, side, crds: &crds, old_kind_rules, deadline, timeouts };
+        let mut kinds: Vec<_> =
+            self.selected_kinds().filter(|kind| crds.side(pack, kind) == Some(side)).collect();
+        // Skip an API version whose objects are stored in another version. They are handled under that one.
         kinds.retain(|kind| crds.get(kind).is_some_and(|crd| !crd.is_view));
         // The provider observes nothing until it can decode every object, so changes of type come first and
         // handovers last.
-        let (retyped_kinds, mut later_kinds): (Vec<_>, Vec<_>) = kinds
+        let (retyped_kinds, mut remaining_kinds): (Vec<_>, Vec<_>) = kinds
             .into_iter()
             .partition(|kind| pack.changes_a_type(kind) && pack.succession_from(kind).is_none());
-        later_kinds.sort_by_key(|kind| pack.succession_from(kind).is_some());
+        remaining_kinds.sort_by_key(|kind| pack.succession_from(kind).is_some());
         for kind in retyped_kinds {
-            self.run_kind(&run, kind, &mut report).await?;
+            self.process_kind(&run, kind, &mut report).await?;
         }
-        if actor == Actor::Migrator && report.probe().obstacle().is_none() {
+        // Test the provider only if the webhook has worked for the kinds above.
+        if actor == Actor::Migrator && report.worst_probe().obstacle().is_none() {
             let skipped_kinds =
-                self.try_provider(&later_kinds, &crds, timeouts.provider, &mut report).await?;
-            later_kinds.retain(|kind| !skipped_kinds.contains(kind));
+                self.run_trials(&remaining_kinds, &crds, timeouts.provider, &mut report).await?;
+            remaining_kinds.retain(|kind| !skipped_kinds.contains(kind));
         }
-        for kind in &later_kinds {
-            self.run_kind(&run, kind, &mut report).await?;
+        for kind in &remaining_kinds {
+            self.process_kind(&run, kind, &mut report).await?;
         }
         if actor == Actor::Rollback {
             self.conclude_rollback(&crds, &mut report).await?;
         }
-        self.check_selection(&mut report).await?;
+        self.report_unmatched_selection(&mut report).await?;
         Ok(report)
     }
 
@@ -105,16 +116,21 @@ impl Migrator {
             if !crds.has_replaced(succession) && self.selection.has_kind(succession.new) {
                 self.remove_trial_copy(succession).await?;
                 // Only warn about an object that never had the old kind: the old provider never managed it.
-                self.survey_unmanaged(succession, Severity::Warning, report).await?;
+                self.report_unmanaged_after_downgrade(succession, Severity::Warning, report).await?;
             }
         }
         Ok(())
     }
 
     /// Processes the selected objects of one kind: rewrites their storage, hands them over, or converts their fields.
-    async fn run_kind(&self, run: &Run<'_>, kind: &Kind, report: &mut Report) -> anyhow::Result<()> {
+    async fn process_kind(
+        &self,
+        run: &RunContext<'_>,
+        kind: &Kind,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
         let cluster = &self.cluster;
-        let Run { actor, crds, .. } = *run;
+        let RunContext { actor, crds, .. } = *run;
         // Only `migrate` needs the webhook. A rollback writes the fields itself, so it works without the chart.
         let probe = if actor == Actor::Rollback {
             Probe::Untested
@@ -127,16 +143,23 @@ impl Migrator {
             return Ok(());
         }
         match (cluster.pack.fate(kind), crds.get(kind)) {
+            // The kind gets a new API version.
             (Fate::NewVersion(_), _) => self.rewrite_storage(kind, run.side, report).await,
+            // Another kind replaces it.
             (Fate::Replaced(succession), _) => {
+                // `Neighbours` are the other objects that a handover depends on, such as Usages and Helm releases.
                 let mut neighbours = Neighbours::list(cluster, succession).await?;
-                neighbours.old_kind_rules = run.old_names.naming(kind);
+                neighbours.old_kind_rules = run.old_kind_rules.mentioning(kind);
                 neighbours.read_helm_revisions(cluster, kind).await?;
                 let provider_timeout = run.timeouts.provider;
                 let driver =
                     Driver { cluster, succession, actor, crds, neighbours: &neighbours, provider_timeout };
-                self.each(kind, handovers::AT_ONCE, report, |old| handovers::carry_out(&driver, old)).await
+                self.for_each_selected(kind, handovers::MAX_CONCURRENT, report, |old| {
+                    handovers::run(&driver, old)
+                })
+                .await
             }
+            // Only its fields change.
             (Fate::InPlace, Some(crd)) => {
                 let direction = if actor == Actor::Rollback {
                     Direction::Restore
@@ -144,8 +167,8 @@ impl Migrator {
                     Direction::Toward(&crd.target)
                 };
                 let pack = &*crds.pack_with_installed_forms(&cluster.pack);
-                self.each(kind, cluster.concurrency, report, |object| {
-                    self.sweep(pack, kind, object, direction)
+                self.for_each_selected(kind, cluster.concurrency, report, |object| {
+                    self.convert_stored_object(pack, kind, object, direction)
                 })
                 .await
             }
@@ -153,8 +176,9 @@ impl Migrator {
         }
     }
 
-    /// Converts one stored object's fields in `direction`, and records an Event for each decision that it needs.
-    async fn sweep(
+    /// Converts one stored object's fields in `direction`. Records a Kubernetes Event for each conversion that needs
+    /// the user's decision, and reports the manifests or charts (its sources) that still send old fields.
+    async fn convert_stored_object(
         &self,
         pack: &Pack,
         kind: &Kind,
@@ -168,12 +192,12 @@ impl Migrator {
             Direction::Toward(_) => (State::Converted, sources::findings(pack, kind, &object)),
         };
         let state = if outcome.changed { state_if_changed } else { State::Current };
-        Ok(Entry::new(&object, state).with(outcome.findings).with(source_findings))
+        Ok(Entry::new(&object, state).with_findings(outcome.findings).with_findings(source_findings))
     }
 
-    /// Calls `poll`, which returns a value and perhaps a reason to wait, until there is no such obstacle or the
-    /// deadline has passed. Returns the last result.
-    async fn wait_while_obstructed<T>(
+    /// Calls `poll`, which returns a value and perhaps a reason to keep waiting (an obstacle), until there is no
+    /// obstacle or the deadline has passed. Returns the last result.
+    async fn poll_until_no_obstacle<T>(
         &self,
         deadline: Instant,
         poll: impl AsyncFn() -> anyhow::Result<(T, Option<String>)>,
@@ -201,20 +225,22 @@ impl Migrator {
         if pack.kinds().all(|kind| crds.get(kind).is_none()) {
             return Ok((crds, Some("None of the provider's CRDs is installed.".to_owned())));
         }
-        let mut late_kinds = Vec::new();
-        for kind in self.kinds() {
+        let mut awaited_kinds = Vec::new();
+        for kind in self.selected_kinds() {
             let is_on_other_side = crds.side(pack, kind).is_some_and(|installed| installed != side);
-            // A rollback also waits while a CRD is our stand-in for an old kind: no provider reconciles its objects.
+            // A stand-in is our own CRD for an old kind that the cluster lacked. A rollback also waits while a CRD is
+            // a stand-in, as no provider reconciles its objects.
             let is_stand_in = crds.get(kind).is_some_and(|crd| crd.is_stand_in);
             if is_on_other_side || (side == Side::Before && is_stand_in) {
-                late_kinds.push(&kind.name);
+                awaited_kinds.push(&kind.name);
             }
         }
-        if late_kinds.is_empty() {
+        if awaited_kinds.is_empty() {
             return Ok((crds, None));
         }
         let change = if side == Side::After { "upgraded" } else { "downgraded" };
-        let problem = format!("The provider is not {change} yet, going by the CRDs of {}.", join(late_kinds));
+        let problem =
+            format!("The provider is not {change} yet, going by the CRDs of {}.", join(awaited_kinds));
         Ok((crds, Some(problem)))
     }
 
@@ -226,7 +252,7 @@ impl Migrator {
             let obstacle = if probe == Probe::NotPermitted { None } else { probe.obstacle() };
             Ok((probe, obstacle.map(|obstacle| format!("{}: {obstacle}", kind.name))))
         };
-        let (probe, _obstacle) = self.wait_while_obstructed(deadline, poll).await?;
+        let (probe, _obstacle) = self.poll_until_no_obstacle(deadline, poll).await?;
         Ok(probe)
     }
 }

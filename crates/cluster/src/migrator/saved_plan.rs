@@ -6,7 +6,6 @@ use linode_migrate_core::authoring::Release;
 use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::base::{Location, Object};
 use linode_migrate_core::bridge::{Crd, Crds};
-use linode_migrate_core::change::Side;
 use linode_migrate_core::engine::{Target, convert, convert_stored};
 use linode_migrate_core::findings::Finding;
 use linode_migrate_core::findings::registry::DOES_NOT_FIT;
@@ -15,16 +14,17 @@ use linode_migrate_core::openapi::misfits;
 use linode_migrate_core::rules::{Fate, Kind, Pack};
 use serde_json::Value;
 
-use super::diff::diff;
-use super::handovers::{self, Case};
-use super::plan::{installed_target, preview_fields};
+use super::diff::conversion_diff;
+use super::handovers::{self, EntryContext};
+use super::plan::{conversion_target, field_conversion_entry};
 use super::report::{Entry, Report, State};
 use super::selection::{Candidates, Matched, Selection};
 use crate::client::DriverOutcome;
 
 pub struct SavedPlan<'a> {
-    /// The pack, already adapted to whether `release` has lists or plain objects.
+    /// The pack, already adapted to whether `release` has a nested block as a list of one or as a plain object.
     pub pack: &'a Pack,
+    /// The CRDs of the provider release to upgrade to.
     pub release: &'a Release,
     pub selection: &'a Selection,
     pub shows_diffs: bool,
@@ -40,7 +40,7 @@ impl SavedPlan<'_> {
         }
         let mut report = Report::new(pack, &crds);
         ensure!(
-            report.count_on(Side::After) > 0,
+            report.has_new_provider_crds(),
             "the CRDs are not those of the release that the pack {} leads to",
             pack.name
         );
@@ -49,13 +49,14 @@ impl SavedPlan<'_> {
         for object in saved {
             let Some(kind) = pack.kind_of(object) else { continue };
             candidates.add(object);
-            let is_selected = self.selection.has_kind(kind) && self.selection.select(object, &mut matched);
+            let is_selected =
+                self.selection.has_kind(kind) && self.selection.select_and_record(object, &mut matched);
             if is_selected {
-                report.add(self.entry(kind, object, saved, &crds));
+                report.add(self.predict_entry(kind, object, saved, &crds));
             }
         }
-        if !self.selection.is_met(&matched) {
-            report.problems.extend(self.selection.misses(&matched, &candidates));
+        if !self.selection.is_fully_matched(&matched) {
+            report.problems.extend(self.selection.no_match_messages(&matched, &candidates));
         }
         report.notes.push(
             "This is a plan from a backup. The webhook, Compositions and live resources were not looked at."
@@ -70,27 +71,31 @@ impl SavedPlan<'_> {
     }
 
     /// Predicts what `migrate` would do with one object, and checks the converted object against the new schema.
-    fn entry(&self, kind: &Kind, object: &Value, saved: &[Value], crds: &Crds) -> Entry {
+    fn predict_entry(&self, kind: &Kind, object: &Value, saved: &[Value], crds: &Crds) -> Entry {
         let pack = self.pack;
-        let target = installed_target(kind, crds);
+        let target = conversion_target(kind, crds);
         let entry = if let Fate::Replaced(succession) = pack.fate(kind) {
             let step = predict_next_step(pack, succession, object, saved);
             let outcome = DriverOutcome { actions: Vec::new(), step };
-            handovers::entry(Case { pack, succession, actor: Actor::Migrator }, object, Some(outcome))
+            handovers::entry_from_outcome(
+                EntryContext { pack, succession, actor: Actor::Migrator },
+                object,
+                Some(outcome),
+            )
         } else {
-            preview_fields(pack, kind, object, crds, Actor::Migrator)
+            field_conversion_entry(pack, kind, object, crds, Actor::Migrator)
                 .unwrap_or_else(|error| Entry::failed(object, format!("{error:#}")))
         };
-        let schema_findings = match self.converted(kind, object, target) {
+        let schema_findings = match self.converted_object(kind, object, target) {
             Some(converted) if entry.state != State::Blocked => self.schema_findings(kind, &converted),
             _ => Vec::new(),
         };
-        let diff = if self.shows_diffs { diff(pack, kind, object, target) } else { None };
-        Entry { diff, ..entry }.with(schema_findings)
+        let diff = if self.shows_diffs { conversion_diff(pack, kind, object, target) } else { None };
+        Entry { diff, ..entry }.with_findings(schema_findings)
     }
 
     /// The object as `migrate` would store it, or the successor that it would create. None if there is one already.
-    fn converted(&self, kind: &Kind, object: &Value, target: &Target) -> Option<Value> {
+    fn converted_object(&self, kind: &Kind, object: &Value, target: &Target) -> Option<Value> {
         match self.pack.fate(kind) {
             Fate::InPlace => Some(convert_stored(self.pack, object, target).object),
             Fate::NewVersion(_) => Some(convert(self.pack, object, &[]).object),
@@ -104,7 +109,8 @@ impl SavedPlan<'_> {
         }
     }
 
-    /// A finding for each place where `converted` violates the release's schema, unless the pack waives it.
+    /// An error for each place where `converted` violates the release's schema, unless the pack has a waiver for it: a
+    /// breaking change that the pack's author has chosen to leave without a rule.
     fn schema_findings(&self, original_kind: &Kind, converted: &Value) -> Vec<Finding> {
         let fix = format!(
             "No rule covers that. Run `{TOOL} rules verify` on the two releases, and do not upgrade yet."

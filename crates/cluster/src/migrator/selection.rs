@@ -53,7 +53,7 @@ impl Selection {
     }
 
     /// Returns whether the object is selected, and records that in `matched`. The caller checks its kind and labels.
-    pub(super) fn select(&self, object: &Value, matched: &mut Matched) -> bool {
+    pub(super) fn select_and_record(&self, object: &Value, matched: &mut Matched) -> bool {
         let matching_name = self.names.iter().find(|name| *name == object.name());
         matched.names.extend(matching_name.cloned());
         let is_selected = matching_name.is_some() || self.names.is_empty();
@@ -62,13 +62,13 @@ impl Selection {
     }
 
     /// Whether the selection matched some object, and every name in it. An empty selection always passes.
-    pub(super) fn is_met(&self, matched: &Matched) -> bool {
+    pub(super) fn is_fully_matched(&self, matched: &Matched) -> bool {
         self.is_everything()
             || (matched.has_object && self.names.iter().all(|name| matched.names.contains(name)))
     }
 
     /// A sentence for each part of the selection that matched nothing.
-    pub(super) fn misses(&self, matched: &Matched, candidates: &Candidates) -> Vec<String> {
+    pub(super) fn no_match_messages(&self, matched: &Matched, candidates: &Candidates) -> Vec<String> {
         if self.names.is_empty() {
             let hint = self.nearest_label_or_kind(candidates).unwrap_or_default();
             return vec![format!("The selection matches no object.{hint}")];

@@ -8,7 +8,6 @@ use clap::ValueEnum;
 use futures::TryStreamExt;
 use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::base::text;
-use linode_migrate_core::change::Side;
 use linode_migrate_core::rules::Pack;
 use serde::Serialize;
 use serde_json::json;
@@ -60,52 +59,56 @@ impl fmt::Display for Stage {
     }
 }
 
-pub struct ClusterStanding {
+/// The stage, and the facts behind it that `status` also needs.
+pub struct DetectedStage {
     pub stage: Stage,
     /// The installed release of our chart. None if there is none, or these credentials may not list releases.
     pub release: Option<Release>,
     /// The webhook configurations are known to be missing.
-    pub is_unregistered: bool,
+    pub lacks_webhook_configs: bool,
 }
 
 impl Migrator {
-    /// Works out the stage. `report` must come from this migrator's own survey, which also sets `saw_migrated_object`.
-    pub(super) async fn standing(&self, report: &Report) -> anyhow::Result<ClusterStanding> {
+    /// Works out the stage. `report` must come from this migrator's own `preview`, because listing the objects there
+    /// also sets `saw_migrated_object`.
+    pub(super) async fn detect_stage(&self, report: &Report) -> anyhow::Result<DetectedStage> {
         let cluster = &self.cluster;
         let pack = &*cluster.pack;
         let releases = cluster.releases().await?;
         let can_list_releases = releases.is_some();
         let release = releases.into_iter().flatten().find(|release| release.runs(pack));
-        let is_unregistered = self.is_registered().await? == Some(false);
-        let probe = match report.probe() {
+        let lacks_webhook_configs = self.has_webhook_configs().await? == Some(false);
+        // A probe is a dry run that tests the webhook. If the report had no object to send one to, use a CRD.
+        let probe = match report.worst_probe() {
             Probe::Untested => cluster.probe_webhook().await?,
             tested => tested,
         };
-        // `Probe` is ordered from best to worst. A probe without a clear result counts as live.
-        let is_live = !is_unregistered && report.is_bridged && probe < Probe::NotBridged;
+        // Only the two worst results, `NotBridged` and `WebhookSilent`, show that the webhook does not work.
+        let is_webhook_ready = !lacks_webhook_configs && report.has_whole_bridge && probe < Probe::NotBridged;
         // If the releases may not be listed, a complete bridge is the evidence that the chart is installed.
-        let is_chart_installed = release.is_some() || (!can_list_releases && report.is_bridged);
-        let has_old_crds = report.count_on(Side::Before) > 0;
-        let has_new_crds = report.count_on(Side::After) > 0;
+        let is_chart_installed = release.is_some() || (!can_list_releases && report.has_whole_bridge);
+        let has_old_crds = report.has_old_provider_crds();
+        let has_new_crds = report.has_new_provider_crds();
         let has_work = has_migration_work(pack, report);
-        let has_aliases = report.has(State::Forwarding) || report.has(State::Released);
+        let has_aliases = report.has_object_in(State::Forwarding) || report.has_object_in(State::Released);
         // `finish` deletes the aliases and the webhooks first, and the bridge later.
-        let looks_finished = !has_old_crds && is_unregistered && !has_work && !has_aliases;
+        let looks_finished = !has_old_crds && lacks_webhook_configs && !has_work && !has_aliases;
 
-        // `is_bridged` means that the whole bridge is in the CRDs, and `is_widened` that any part of it is.
         let stage = if !has_old_crds && !has_new_crds {
             Stage::NoProvider
-        } else if is_unregistered && self.has_begun_to_finish().await? {
+        } else if lacks_webhook_configs && self.has_begun_to_finish().await? {
             Stage::Finishing
-        } else if looks_finished && !report.is_widened {
+        } else if looks_finished && !report.has_any_of_bridge {
             Stage::Finished
-        } else if looks_finished && !report.is_bridged {
+        } else if looks_finished && !report.has_whole_bridge {
+            // Only a part of the bridge is left.
             Stage::Finishing
-        } else if !is_live && is_chart_installed {
+        } else if !is_webhook_ready && is_chart_installed {
             Stage::NotLive
-        } else if !is_live {
+        } else if !is_webhook_ready {
             Stage::NotInstalled
         } else if !has_new_crds && self.saw_migrated_object.get() {
+            // The provider is the old one, but some object shows that `migrate` has run.
             Stage::Downgraded
         } else if !has_new_crds {
             if report.needs_a_person() { Stage::NeedsDecision } else { Stage::Ready }
@@ -116,11 +119,11 @@ impl Migrator {
         } else {
             Stage::Migrated
         };
-        Ok(ClusterStanding { stage, release, is_unregistered })
+        Ok(DetectedStage { stage, release, lacks_webhook_configs })
     }
 
     /// Whether both of our webhook configurations exist. None if these credentials may not list them.
-    async fn is_registered(&self) -> Result<Option<bool>, ApiError> {
+    async fn has_webhook_configs(&self) -> Result<Option<bool>, ApiError> {
         let our_label = format!("app.kubernetes.io/name={TOOL}");
         let mut has_both = true;
         for collection in Collection::webhook_configurations() {

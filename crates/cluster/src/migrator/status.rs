@@ -1,5 +1,8 @@
 //! `status`: collects one cluster's upgrade stage, milestones, blockers and next step, without changing anything.
-//! Its JSON form is a stable interface: only add to it. `Side::Before` is the old provider, and `Side::After` the new.
+//! Its JSON form is a stable interface: only add to it.
+//!
+//! The pack is the set of conversion rules. A finding is a note, warning or error about one object. A `Release` here is
+//! the set of CRDs of one version of the provider.
 
 use std::collections::BTreeMap;
 use std::pin::pin;
@@ -8,16 +11,15 @@ use futures::TryStreamExt;
 use linode_migrate_core::authoring::{Release, verify};
 use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::base::{join, one_line, text};
-use linode_migrate_core::change::Side;
 use linode_migrate_core::findings::Severity;
 use linode_migrate_core::handover::Actor;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::Migrator;
-use super::apps::after_settings;
+use super::apps::with_app_settings_first;
 use super::databases::Database;
-use super::groups::{Group, groups};
+use super::groups::{Group, group_findings};
 use super::job::{self, Job};
 use super::next::{Invocation, Next, Situation};
 use super::place::Place;
@@ -85,26 +87,27 @@ impl Status {
 impl Migrator {
     pub async fn status(&self, request: StatusRequest<'_>) -> anyhow::Result<Status> {
         let StatusRequest { place, invocation, notes, with_databases, new_release } = request;
-        // The survey is the report that `plan` makes.
-        let mut report = self.survey(Actor::Migrator).await?;
+        // This is the report that `plan` prints.
+        let mut report = self.preview(Actor::Migrator).await?;
         report.sort_objects();
         let providers = self.cluster.our_providers().await?;
-        if report.count_on(Side::After) == 0 {
+        if !report.has_new_provider_crds() {
             self.check_before_upgrade(&providers, new_release, &mut report).await?;
         }
-        let standing = self.standing(&report).await?;
-        let job = match &standing.release {
-            Some(release) if standing.stage < Stage::Migrated => {
+        let detected = self.detect_stage(&report).await?;
+        // Our Helm chart can run the migration as a Job, in the namespace of its Helm release.
+        let job = match &detected.release {
+            Some(release) if detected.stage < Stage::Migrated => {
                 let kubectl = |verb: &str| invocation.kubectl(verb, &release.namespace);
-                job::unfinished(&self.cluster, &release.namespace, kubectl).await?
+                job::find_running_or_failed(&self.cluster, &release.namespace, kubectl).await?
             }
             _ => None,
         };
-        let Next { why, command } = invocation.next(&Situation {
-            standing: &standing,
+        let Next { why, command } = invocation.next_step(&Situation {
+            detected: &detected,
             report: &report,
             pack: &self.cluster.pack,
-            annotated: &self.annotated.borrow(),
+            annotated_decisions: &self.annotated_decisions.borrow(),
             job: job.as_ref(),
             place: &place,
         });
@@ -115,12 +118,12 @@ impl Migrator {
             provider,
             job,
             databases: if with_databases { Some(self.databases(&report).await?) } else { None },
-            stage: standing.stage,
-            milestones: self.milestones(standing.stage, &report),
+            stage: detected.stage,
+            milestones: self.milestones(detected.stage, &report),
             warnings: warnings(&report, notes),
             blockers: blockers(&report),
-            next: Some(Next { why: after_settings(standing.stage, &report, why), command }),
-            undecodable: report.undecodable,
+            next: Some(Next { why: with_app_settings_first(detected.stage, &report, why), command }),
+            undecodable: report.undecodable_count,
             summary: report.summary,
         })
     }
@@ -141,9 +144,9 @@ impl Migrator {
             _ => format!("{migration}: {left} of {total} objects left"),
         };
         let is_decided = stage > Stage::NoProvider && !report.needs_a_person();
-        let is_upgraded = report.count_on(Side::Before) == 0 && report.count_on(Side::After) > 0;
+        let is_upgraded = !report.has_old_provider_crds() && report.has_new_provider_crds();
         let are_sources_converted =
-            stage >= Stage::Finishing || (stage == Stage::Migrated && !report.has_old_sources());
+            stage >= Stage::Finishing || (stage == Stage::Migrated && !report.has_unconverted_sources());
         vec![
             Milestone { what: "Install the webhook".to_owned(), done: stage > Stage::NotLive },
             Milestone { what: "Take every decision".to_owned(), done: is_decided },
@@ -176,7 +179,7 @@ impl Migrator {
             }
         }
         let Some(new_release) = new_release else { return Ok(()) };
-        let installed = self.installed_release().await?;
+        let installed = self.read_installed_crds().await?;
         if let Some(problem) = verify(pack, &installed, new_release).first_problem() {
             report.problems.push(format!(
                 "The rules do not cover that release of the provider, so do not upgrade to it. {problem}. `{TOOL} rules \
@@ -187,7 +190,8 @@ impl Migrator {
     }
 
     /// Reads the provider's installed CRDs: those whose API group ends in the same domain as the pack's first group.
-    async fn installed_release(&self) -> anyhow::Result<Release> {
+    /// For `database.linode.upbound.io`, that domain is `linode.upbound.io`.
+    async fn read_installed_crds(&self) -> anyhow::Result<Release> {
         let first_group =
             self.cluster.pack.groups().next().map(|kind| kind.group.as_str()).unwrap_or_default();
         let (_, domain) = first_group.split_once('.').unwrap_or_default();
@@ -206,13 +210,13 @@ impl Migrator {
 
 fn warnings(report: &Report, caller_notes: Vec<String>) -> Vec<String> {
     let mut warnings = Vec::new();
-    if report.undecodable > 0 {
+    if report.undecodable_count > 0 {
         warnings.push(format!(
             "The provider cannot start: {} object(s) are left to convert.",
-            report.undecodable
+            report.undecodable_count
         ));
     }
-    if report.probe() == Probe::NotPermitted {
+    if report.worst_probe() == Probe::NotPermitted {
         warnings.push("The webhook was not tried: these credentials may not make a dry run.".to_owned());
     }
     warnings.extend(caller_notes);
@@ -231,10 +235,13 @@ fn blockers(report: &Report) -> Vec<String> {
 /// One line for each group of similar findings of this severity.
 fn finding_lines(report: &Report, severity: Severity) -> Vec<String> {
     let mut lines = Vec::new();
-    // A line shows only its group's first message, so do not merge messages that each name another object.
-    for Group { finding, objects, .. } in groups(report, |finding| !finding.topic.names_another_object()) {
+    // A line shows only its group's first message. So findings are merged only if their messages do not name a second
+    // object, such as a Helm release, which would be lost.
+    for Group { finding, objects, .. } in
+        group_findings(report, |finding| !finding.topic.names_another_object())
+    {
         if finding.severity == severity {
-            let names = objects.listed(NAMES_SHOWN);
+            let names = objects.names_up_to(NAMES_SHOWN);
             lines.push(format!("{}: {names}. {}", finding.rule, one_line(&finding.message)));
         }
     }

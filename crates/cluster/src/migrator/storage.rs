@@ -20,6 +20,7 @@ use crate::client::{ApiError, Collection};
 const STORAGE_SWITCH_DELAY: Duration = Duration::from_secs(2);
 
 impl Migrator {
+    /// `kind` names the old API version, through which the objects are listed and written.
     pub(super) async fn rewrite_storage(
         &self,
         kind: &Kind,
@@ -45,7 +46,10 @@ impl Migrator {
             tokio::time::sleep(STORAGE_SWITCH_DELAY).await;
         }
         let unfinished_before = count_blocked_or_failed(report);
-        self.each(kind, self.cluster.concurrency, report, |object| self.store_again(object, side)).await?;
+        self.for_each_selected(kind, self.cluster.concurrency, report, |object| {
+            self.store_again(object, side)
+        })
+        .await?;
         // Shrink `storedVersions` only if every object was selected, and none was blocked or failed.
         let selected_all = self.selection.names.is_empty() && self.selection.labels.is_none();
         let rewrote_all = selected_all && count_blocked_or_failed(report) == unfinished_before;
@@ -84,19 +88,22 @@ impl Migrator {
     }
 
     /// Sends an empty patch, which makes the API server encode the object again and changes no field's owner. The
-    /// patch uses the old API version, so that a decision accepted since the last write takes effect.
+    /// patch uses the old API version, so the object passes through our conversion again. That applies any decision
+    /// (the user's consent to a lossy conversion) that was accepted since the last write.
     async fn store_again(&self, object: Value, side: Side) -> anyhow::Result<Entry> {
         let mut findings = convert(&self.cluster.pack, &object, &[]).findings;
         // Only `migrate` reports findings. Status needs no decision: the provider observes it again.
         findings.retain(|finding| {
             side == Side::After && finding.severity != Severity::Note && !finding.path.in_status()
         });
-        let entry = Entry::new(&object, State::Current).with(findings);
+        let entry = Entry::new(&object, State::Current).with_findings(findings);
+        // An error among the findings has blocked the entry.
         if entry.state == State::Blocked {
             return Ok(entry);
         }
         let version_before = object["metadata"]["resourceVersion"].clone();
         let state = match self.cluster.write(&Write::Amend(object, Vec::new())).await {
+            // The API server writes nothing if the stored bytes would be the same.
             Ok(stored) if stored["metadata"]["resourceVersion"] == version_before => State::Current,
             Ok(_) if side == Side::After => State::Converted,
             Ok(_) => State::Restored,

@@ -1,7 +1,9 @@
-//! Read-only checks on objects of a new kind: what a downgrade would leave unmanaged, and where a source differs from
-//! the cluster. A source is whatever keeps applying an object, such as a manifest or a Helm release. A successor is
-//! the new-kind object that `migrate` creates for a database. The old object remains as its alias, and forwards edits
-//! to the successor while the source still has the old kind.
+//! Two read-only checks on objects of a new kind: what a downgrade would leave unmanaged, and where a source differs
+//! from the cluster. Each result is a finding: a warning or error about one object.
+//!
+//! A source is whatever keeps applying an object, such as a manifest or a Helm release. A successor is the new-kind
+//! object that `migrate` creates for a database, and has the `PREDECESSOR` annotation. The old object of the same name
+//! remains as its alias, and forwards edits to the successor until the source switches from the old kind to the new.
 
 use std::collections::{BTreeSet, HashMap};
 use std::pin::pin;
@@ -24,16 +26,17 @@ use crate::client::{ApiError, Collection};
 impl Migrator {
     /// Reports the new-kind objects that `rollback` cannot return to the old kind, so that the old provider would not
     /// manage them. An object that `migrate` did not create is reported with `severity_if_never_migrated`.
-    pub(super) async fn survey_unmanaged(
+    pub(super) async fn report_unmanaged_after_downgrade(
         &self,
         succession: Succession<'_>,
         severity_if_never_migrated: Severity,
         report: &mut Report,
     ) -> anyhow::Result<()> {
         let aliases = self.cluster.list(Collection::of(succession.old), None);
+        // `summary` keeps little more than the metadata, to save memory.
         let aliases: HashMap<_, _> =
             aliases.map_ok(|alias| (alias.name().to_owned(), summary(&alias))).try_collect().await?;
-        let mut objects = pin!(self.objects(succession.new));
+        let mut objects = pin!(self.selected_objects(succession.new));
         while let Some(object) = objects.try_next().await? {
             let alias = aliases.get(object.name());
             let Some(mut finding) = left_unmanaged(succession, &object, alias) else { continue };
@@ -46,7 +49,7 @@ impl Migrator {
     }
 
     /// Compares each successor with its source, and reports the differences that matter before `finish`.
-    pub(super) async fn survey_successors(
+    pub(super) async fn report_differences_from_sources(
         &self,
         succession: Succession<'_>,
         report: &mut Report,
@@ -66,7 +69,7 @@ impl Migrator {
                 succession,
                 successor: &successor,
                 revisions: revisions.iter().filter(|revision| Some(revision.release()) == release).collect(),
-                is_forwarded_to: forwarding_aliases.contains(successor.name()),
+                has_forwarding_alias: forwarding_aliases.contains(successor.name()),
             };
             report.add_findings(Entry::new(&successor, State::Current), check.findings());
         }
@@ -75,7 +78,7 @@ impl Migrator {
 
     /// Lists the selected successors, except those that are being deleted.
     fn successors(&self, succession: Succession<'_>) -> impl Stream<Item = Result<Value, ApiError>> {
-        self.objects(succession.new).try_filter(|object| {
+        self.selected_objects(succession.new).try_filter(|object| {
             future::ready(object.annotation(PREDECESSOR).is_some() && !object.is_deleting())
         })
     }
@@ -93,7 +96,7 @@ impl Migrator {
             self.successors(succession).try_filter_map(release_name).try_collect().await?;
         match self.cluster.helm_revisions(&release_names).await {
             Err(ApiError::Refused { code: 403, .. }) => {
-                report.note_missing_right(&format!(
+                report.note_forbidden_check(&format!(
                     "The Helm releases with a {} were not checked: these credentials may not list secrets and \
                      configmaps in all namespaces.",
                     succession.new.name
@@ -113,36 +116,37 @@ struct SuccessorCheck<'a> {
     /// The revisions of the successor's Helm release, the latest first.
     revisions: Vec<&'a Revision>,
     /// The alias still forwards edits, because the source still has the old kind.
-    is_forwarded_to: bool,
+    has_forwarding_alias: bool,
 }
 
 /// One Helm revision, with the manifest that it has for the database.
-struct HistoryEntry<'a> {
+struct RevisionManifest<'a> {
     revision: &'a Revision,
     manifest: &'a Value,
 }
 
 impl SuccessorCheck<'_> {
     fn findings(&self) -> Vec<Finding> {
-        let mut findings = self.unapplied_findings();
-        if self.is_forwarded_to {
+        let mut findings = self.unapplied_helm_value_findings();
+        // The other two checks apply only once the source has switched to the new kind.
+        if self.has_forwarding_alias {
             return findings;
         }
         // After a failed switch the deployed manifest has the old kind, which has no fields for the settings that
-        // `undeclared_finding` would ask the user to add. The switch has to succeed first.
+        // `missing_from_source_finding` would ask the user to add. The switch has to succeed first.
         match self.failed_switch_finding() {
             Some(finding) => findings.push(finding),
-            None => findings.extend(self.undeclared_finding()),
+            None => findings.extend(self.missing_from_source_finding()),
         }
         findings
     }
 
     /// The deployed Helm revision and then the earlier ones, until a revision has no manifest for the database.
-    fn history(&self) -> impl Iterator<Item = HistoryEntry<'_>> {
+    fn revisions_from_deployed(&self) -> impl Iterator<Item = RevisionManifest<'_>> {
         let from_deployed = self.revisions.iter().skip_while(|revision| revision.status != "deployed");
         from_deployed.map_while(|revision| {
             let manifest = revision.manifest(self.succession, self.successor.name())?;
-            Some(HistoryEntry { revision, manifest })
+            Some(RevisionManifest { revision, manifest })
         })
     }
 
@@ -152,11 +156,15 @@ impl SuccessorCheck<'_> {
         format!("{}/{}", inline_str(namespace), inline_str(name))
     }
 
-    /// Reports the values that a Helm revision changed together with the kind, and that never reached the successor:
-    /// client-side Helm sends nothing for an object that it adopts. The webhook refuses such a revision if it can tell.
-    fn unapplied_findings(&self) -> Vec<Finding> {
-        let history: Vec<_> = self.history().collect();
+    /// Reports the values that a Helm revision changed together with the kind, and that never reached the successor.
+    ///
+    /// Say revision 2 changes the kind and also `clusterSize`. The successor exists already, so Helm adopts it, and
+    /// Helm without server-side apply sends no patch for an adopted object. The successor keeps the old `clusterSize`.
+    /// Our webhook refuses such a revision if it can tell, and this check finds the rest.
+    fn unapplied_helm_value_findings(&self) -> Vec<Finding> {
+        let history: Vec<_> = self.revisions_from_deployed().collect();
         let Some(deployed) = history.first() else { return Vec::new() };
+        // Compare each revision with the one before it, to find the latest client-side change of kind.
         let latest_switch = history.iter().zip(&history[1..]).find(|(newer, older)| {
             newer.manifest.kind() != older.manifest.kind() && newer.revision.is_client_side
         });
@@ -169,12 +177,17 @@ impl SuccessorCheck<'_> {
             self.successor,
         )
         .into_iter()
-        .map(|(at, value)| self.unapplied_finding(after_switch.revision, at, value))
+        .map(|(at, value)| self.finding_for_unapplied_value(after_switch.revision, at, value))
         .collect()
     }
 
     /// The finding for one value that `revision` did not send. `value` is None if the revision removed the field.
-    fn unapplied_finding(&self, revision: &Revision, at: Location, value: Option<Value>) -> Finding {
+    fn finding_for_unapplied_value(
+        &self,
+        revision: &Revision,
+        at: Location,
+        value: Option<Value>,
+    ) -> Finding {
         let change = match &value {
             Some(value) => format!("set {at} to {}", inline(value)),
             None => format!("removed {at}"),
@@ -200,7 +213,7 @@ impl SuccessorCheck<'_> {
     /// Reports a release whose deployed revision still has the old kind, as after a failed upgrade to the new kind.
     /// A Helm rollback would return to that revision, and delete the objects that only the failed revision had.
     fn failed_switch_finding(&self) -> Option<Finding> {
-        let deployed = self.history().next()?;
+        let deployed = self.revisions_from_deployed().next()?;
         if !self.succession.old.is_kind_of(deployed.manifest) {
             return None;
         }
@@ -219,8 +232,8 @@ impl SuccessorCheck<'_> {
     }
 
     /// Reports the values that the successor has and its source lacks. Replacing or recreating it would lose them.
-    fn undeclared_finding(&self) -> Option<Finding> {
-        let helm_manifest = self.history().next().map(|deployed| deployed.manifest);
+    fn missing_from_source_finding(&self) -> Option<Finding> {
+        let helm_manifest = self.revisions_from_deployed().next().map(|deployed| deployed.manifest);
         let has_source = is_declared(self.successor) || helm_manifest.is_some();
         if !has_source {
             return None;
@@ -228,8 +241,9 @@ impl SuccessorCheck<'_> {
         let mut values_to_add = json!({});
         let mut field_names = Vec::new();
         for (at, value) in undeclared(self.succession, self.successor) {
-            // Skip a setting that the Helm manifest has. The external name is never skipped: `undeclared` returns it
-            // only if a source replaces the whole object, and is not known to include the name when it does.
+            // Skip a setting that the Helm manifest has. Never skip the external name (the database's ID): it is listed
+            // only if a source replaces the whole object on each write, and that write is not known to include the
+            // name.
             let is_external_name = at == annotation_at(EXTERNAL_NAME);
             if !is_external_name && helm_manifest.is_some_and(|manifest| at.get(manifest).is_some()) {
                 continue;

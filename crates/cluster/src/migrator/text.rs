@@ -1,4 +1,5 @@
-//! Renders a `Report` for a terminal. Errors come last, next to the summary. A long plan is shortened to fit.
+//! Renders a `Report` for a terminal: the diffs, a body of changed objects and findings (notes, warnings and errors),
+//! and a footer. Errors come last in the body, next to the footer's totals. A long plan is shortened to fit.
 
 use anstyle::{AnsiColor, Style};
 use linode_migrate_core::base::{join, one_line};
@@ -6,7 +7,7 @@ use linode_migrate_core::change::Side;
 use linode_migrate_core::findings::Severity;
 
 use super::Report;
-use super::groups::{Group, by_steps, groups};
+use super::groups::{Group, group_by_state_and_steps, group_findings};
 use super::report::State;
 use crate::client::Probe;
 
@@ -76,14 +77,14 @@ impl Brevity {
 impl Report {
     /// Renders the report, with ANSI colours.
     pub fn to_text(&self, layout: Layout) -> String {
-        let ending = layout.wrap(&self.ending());
+        let footer = layout.wrap(&self.footer());
         let max_body_lines =
-            if layout.is_plan { PLAN_LINES.saturating_sub(ending.len() + 1) } else { usize::MAX };
+            if layout.is_plan { PLAN_LINES.saturating_sub(footer.len() + 1) } else { usize::MAX };
         let mut body = self.body_within(max_body_lines, layout);
         if !body.is_empty() {
             body.push(String::new());
         }
-        self.diffs().into_iter().chain(body).chain(ending).map(|line| line + "\n").collect()
+        self.diffs().into_iter().chain(body).chain(footer).map(|line| line + "\n").collect()
     }
 
     /// The wrapped body. If it has more than `max_lines`, it is shortened and starts with a hint that says so.
@@ -138,12 +139,12 @@ impl Report {
     fn step_lines(&self) -> Vec<String> {
         let is_rehearsal = self.objects.iter().any(|entry| entry.rehearsal.is_some());
         let mut lines = Vec::new();
-        for ((state, steps), objects) in by_steps(self) {
+        for ((state, steps), objects) in group_by_state_and_steps(self) {
             // Blocked and failed objects are listed later, with their errors. Only `rehearse` shows their steps too.
             if state >= State::Blocked && !is_rehearsal {
                 continue;
             }
-            lines.push(format!("{}: {}", paint(BOLD, state), objects.listed(NAMES_SHOWN)));
+            lines.push(format!("{}: {}", paint(BOLD, state), objects.names_up_to(NAMES_SHOWN)));
             if !steps.is_empty() {
                 lines.push(format!("  {}", steps.join("; ")));
             }
@@ -157,8 +158,9 @@ impl Report {
     /// Lists each group of similar findings with its objects, the errors last.
     fn finding_lines(&self, brevity: Brevity, layout: Layout) -> Vec<String> {
         let mut lines = Vec::new();
+        // Notes and warnings that differ only in their values are always grouped, and errors only to save lines.
         let mut finding_groups =
-            groups(self, |finding| !finding.is_error() || brevity >= Brevity::ErrorsMerged);
+            group_findings(self, |finding| !finding.is_error() || brevity >= Brevity::ErrorsMerged);
         if brevity == Brevity::NotesCounted {
             let mut rules: Vec<_> = finding_groups
                 .extract_if(.., |group| group.finding.severity == Severity::Note)
@@ -169,7 +171,7 @@ impl Report {
                 lines.push(format!("{}: {}", paint(CYAN, "notes"), join(rules)));
             }
         }
-        for Group { finding, objects, varies } in finding_groups {
+        for Group { finding, objects, has_differing_texts } in finding_groups {
             let style = match finding.severity {
                 Severity::Note => CYAN,
                 Severity::Warning => YELLOW,
@@ -178,9 +180,13 @@ impl Report {
             let names_every_object = finding.severity == Severity::Error && !layout.is_plan;
             let max_names = if names_every_object { usize::MAX } else { NAMES_SHOWN };
             let title = paint(style, format_args!("{}[{}]", finding.severity, finding.rule));
-            lines.push(format!("{title}: {}", objects.listed(max_names)));
+            lines.push(format!("{title}: {}", objects.names_up_to(max_names)));
             if brevity.shows_message_of(finding.severity) {
-                let prefix = if varies && objects.keys.len() > 1 { "For the first of them: " } else { "" };
+                let prefix = if has_differing_texts && objects.keys.len() > 1 {
+                    "For the first of them: "
+                } else {
+                    ""
+                };
                 lines.push(format!("  {prefix}{}", one_line(&finding.to_string())));
             }
         }
@@ -188,7 +194,7 @@ impl Report {
     }
 
     /// The notes, problems, totals and next step, which are never shortened.
-    fn ending(&self) -> Vec<String> {
+    fn footer(&self) -> Vec<String> {
         let mut lines = Vec::new();
         lines.extend(self.notes.iter().map(|note| format!("{}: {note}", paint(CYAN, "note"))));
         lines.extend(self.problems.iter().map(|problem| format!("{}: {problem}", paint(RED, "error"))));
@@ -198,10 +204,10 @@ impl Report {
     }
 
     pub(super) fn totals(&self) -> Vec<String> {
-        let before = self.count_on(Side::Before);
-        let after = self.count_on(Side::After);
+        let before = self.count_crds_on(Side::Before);
+        let after = self.count_crds_on(Side::After);
         let absent = self.crds.len() - before - after;
-        let webhook = match self.probe() {
+        let webhook = match self.worst_probe() {
             Probe::Untested => None,
             Probe::Live => Some("ready"),
             Probe::NotPermitted => Some("unknown, as these credentials may not make a dry run"),

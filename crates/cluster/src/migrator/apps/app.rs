@@ -1,14 +1,14 @@
 //! One interface to the three kinds of app: an Argo CD Application, a Flux Kustomization and a Flux `HelmRelease`.
-//! `Holdings` lists the objects of one app that the upgrade affects.
+//! `AffectedObjects` lists the objects of one app that the upgrade affects.
 
 use linode_migrate_core::base::{Object, ObjectKey, Tool, group_of};
 use linode_migrate_core::findings::Finding;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::affected::AffectedObjects;
 use super::argo_cd::{self, Application};
 use super::flux::{self, FluxApp};
-use super::holdings::Holdings;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum AppKind {
@@ -80,14 +80,14 @@ impl AppName {
         ObjectKey { api_version: api_version.to_owned(), kind: kind.to_owned(), name: self.name.clone() }
     }
 
-    /// Parses `listed` if it is the app with this name. `member` is one of the app's objects, and tells apart Argo CD
-    /// Applications of the same name. An app that does not parse is treated like one that cannot be read.
-    pub fn parse(&self, listed: &Value, member: &ObjectKey) -> Option<App> {
+    /// Parses `listed` if it is the app with this name. `sample_object` is one of the app's objects, and tells apart
+    /// Argo CD Applications of the same name. An app that does not parse is treated like one that cannot be read.
+    pub fn parse(&self, listed: &Value, sample_object: &ObjectKey) -> Option<App> {
         let has_flux_name = self.name.split_once('/') == Some((listed.namespace(), listed.name()));
         match self.kind {
             AppKind::ArgoCd if self.name.ends_with(listed.name()) => {
                 let app = Application::deserialize(without_nulls(listed)).ok()?;
-                app.is_named(&self.name, member).then_some(App::ArgoCd(app))
+                app.is_named(&self.name, sample_object).then_some(App::ArgoCd(app))
             }
             AppKind::Kustomization if has_flux_name => {
                 FluxApp::deserialize(without_nulls(listed)).ok().map(App::Kustomization)
@@ -100,15 +100,15 @@ impl AppName {
     }
 
     /// How the upgrade will affect the app. `app` is None if it is in another cluster, or cannot be read.
-    pub fn findings(&self, app: Option<&App>, holdings: &Holdings) -> Vec<Finding> {
+    pub fn findings(&self, app: Option<&App>, affected: &AffectedObjects) -> Vec<Finding> {
         match (self.kind, app) {
-            (_, Some(App::ArgoCd(app))) => argo_cd::findings(Some(app), holdings),
-            (AppKind::ArgoCd, _) => argo_cd::findings(None, holdings),
+            (_, Some(App::ArgoCd(app))) => argo_cd::findings(Some(app), affected),
+            (AppKind::ArgoCd, _) => argo_cd::findings(None, affected),
             (_, Some(App::Kustomization(app))) => {
-                Vec::from_iter(flux::kustomization_finding(Some(app), holdings))
+                Vec::from_iter(flux::kustomization_finding(Some(app), affected))
             }
-            (AppKind::Kustomization, _) => Vec::from_iter(flux::kustomization_finding(None, holdings)),
-            (AppKind::HelmRelease, _) => Vec::from_iter(flux::release_finding(holdings)),
+            (AppKind::Kustomization, _) => Vec::from_iter(flux::kustomization_finding(None, affected)),
+            (AppKind::HelmRelease, _) => Vec::from_iter(flux::release_finding(affected)),
         }
     }
 }
@@ -119,7 +119,7 @@ impl App {
         match self {
             Self::ArgoCd(app) => app.declares(object),
             Self::Kustomization(app) => app.inventory_has(object),
-            // Only Helm's release record lists the objects, and `survey_successors` checks that record.
+            // Only Helm's release record lists the objects, and `report_differences_from_sources` checks that record.
             Self::HelmRelease(_) => false,
         }
     }

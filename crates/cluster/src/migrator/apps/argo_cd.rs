@@ -1,5 +1,6 @@
 //! Finds the problems that the upgrade causes for an Argo CD Application, and names the settings that prevent them.
-//! `Holdings` lists the Application's objects that the upgrade affects.
+//! During the upgrade our mutating webhook converts fields as they are applied, so a stored object can differ from Git.
+//! `migrate` moves each database to an object of a new kind, and our admission policy refuses to delete such objects.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +10,7 @@ use linode_migrate_core::findings::registry::{APP_DRIFTS, APP_GIVES_UP, APP_PRUN
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::holdings::{Holdings, blocked_by, listed};
+use super::affected::{AffectedObjects, removed_fields_finding, short_list};
 
 const COMPARE_OPTIONS: &str = "argocd.argoproj.io/compare-options";
 const SERVER_SIDE_DIFF: &str = "ServerSideDiff=true";
@@ -84,7 +85,8 @@ struct Resource {
 /// The name of the Application that has applied `object`.
 pub fn app_of(object: &Value) -> Option<String> {
     let name = match object.annotation(ARGO_CD_TRACKING).and_then(|id| id.split_once(':')) {
-        // A composite can copy its own tracking ID to the objects that it composes. Ignore an ID of another kind.
+        // A tracking ID is `APP:GROUP/KIND:NAMESPACE/NAME`. A Crossplane composite can copy its own ID to the objects
+        // that it composes, so ignore an ID of another kind.
         Some((app, tracked_object)) => {
             let own_kind = format!("{}/{}:", object.group(), object.kind());
             tracked_object.starts_with(&own_kind).then_some(app)
@@ -96,12 +98,12 @@ pub fn app_of(object: &Value) -> Option<String> {
 }
 
 impl Application {
-    /// Whether this Application has `name` and lists `member` among its resources. Outside Argo CD's own namespace,
-    /// `name` has the form `NAMESPACE_NAME`.
-    pub fn is_named(&self, name: &str, member: &ObjectKey) -> bool {
+    /// Whether this Application has `name` and lists `sample_object` among its resources. Outside Argo CD's own
+    /// namespace, `name` has the form `NAMESPACE_NAME`.
+    pub fn is_named(&self, name: &str, sample_object: &ObjectKey) -> bool {
         let Metadata { name: own_name, namespace, .. } = &self.metadata;
         let has_name = name == own_name || name == format!("{namespace}_{own_name}");
-        has_name && self.resource(member).is_some()
+        has_name && self.resource(sample_object).is_some()
     }
 
     /// Whether Git had the object when the Application was last compared with it.
@@ -112,6 +114,7 @@ impl Application {
             .is_some_and(|resource| !resource.requires_pruning || resource.status == "Unknown")
     }
 
+    /// How to turn self-healing off. None if it is off.
     pub fn how_to_suspend(&self) -> Option<&'static str> {
         let automated = self.spec.sync_policy.automated.as_ref()?;
         let heals_itself = automated.self_heal && automated.enabled != Some(false);
@@ -124,44 +127,47 @@ impl Application {
         })
     }
 
-    fn compares_with(&self, option: &str) -> bool {
+    fn has_compare_option(&self, option: &str) -> bool {
         let options = self.metadata.annotations.get(COMPARE_OPTIONS);
         options.is_some_and(|options| options.split(',').any(|part| part.trim() == option))
     }
 }
 
 /// The findings for one Application. `app` is None if it is in another cluster, or cannot be read.
-pub fn findings(app: Option<&Application>, holdings: &Holdings) -> Vec<Finding> {
+pub fn findings(app: Option<&Application>, affected: &AffectedObjects) -> Vec<Finding> {
     let missing_settings =
-        [drift_finding(app, holdings), retry_finding(app, holdings), prune_finding(app, holdings)];
+        [drift_finding(app, affected), retry_finding(app, affected), prune_finding(app, affected)];
     let mut findings: Vec<_> = missing_settings.into_iter().flatten().collect();
     if app.is_none() {
         for finding in &mut findings {
             finding.message.push_str(" It cannot be read here, so it may have the setting already.");
         }
     }
-    findings.extend(blocked_by(&holdings.rejected, &effect_of_rejection(app, holdings)));
+    findings
+        .extend(removed_fields_finding(&affected.with_removed_fields, &effect_of_rejection(app, affected)));
     findings
 }
 
 /// Reports an Application whose comparison with Git does not see our webhook's conversion.
-fn drift_finding(app: Option<&Application>, holdings: &Holdings) -> Option<Finding> {
-    if app.is_some_and(|app| app.compares_with(SERVER_SIDE_DIFF) && app.compares_with(WITH_WEBHOOKS)) {
+fn drift_finding(app: Option<&Application>, affected: &AffectedObjects) -> Option<Finding> {
+    if app
+        .is_some_and(|app| app.has_compare_option(SERVER_SIDE_DIFF) && app.has_compare_option(WITH_WEBHOOKS))
+    {
         return None;
     }
-    if holdings.converted.is_empty() {
+    if affected.differing_from_git.is_empty() {
         return None;
     }
     let message = format!(
         "It will be OutOfSync, and self-heal will loop, whenever Git and the provider differ in the form of {}.",
-        listed(&holdings.converted)
+        short_list(&affected.differing_from_git)
     );
     let fix = format!("Annotate with `{COMPARE_OPTIONS}: {SERVER_SIDE_DIFF},{WITH_WEBHOOKS}`.");
     Some(APP_DRIFTS.finding(annotation_at(COMPARE_OPTIONS), message, fix))
 }
 
 /// Reports an Application whose automated sync would give up on a commit that changes a kind too early.
-fn retry_finding(app: Option<&Application>, holdings: &Holdings) -> Option<Finding> {
+fn retry_finding(app: Option<&Application>, affected: &AffectedObjects) -> Option<Finding> {
     if let Some(app) = app {
         let SyncPolicy { automated, retry, .. } = &app.spec.sync_policy;
         let is_synced_by_hand = automated.is_none();
@@ -170,47 +176,49 @@ fn retry_finding(app: Option<&Application>, holdings: &Holdings) -> Option<Findi
             return None;
         }
     }
-    if holdings.replaced.is_empty() {
+    if affected.awaiting_handover.is_empty() {
         return None;
     }
     let message = format!(
         "If Git switches the kind of {} before `migrate`, the sync fails. Once its retries are used up, that commit is \
          not tried again.",
-        listed(&holdings.replaced)
+        short_list(&affected.awaiting_handover)
     );
     let fix = "Set `spec.syncPolicy.retry` to `{limit: -1, refresh: true}`.";
     Some(APP_GIVES_UP.finding(Location::from_keys(&["spec", "syncPolicy", "retry"]), message, fix))
 }
 
-/// Reports an Application that may prune a protected object before it has applied the others.
-fn prune_finding(app: Option<&Application>, holdings: &Holdings) -> Option<Finding> {
+/// Reports an Application that may prune a protected object before it has applied the others. We normally exempt such
+/// an object from pruning with a `sync-options` annotation, but a manifest that sets the same annotation overwrites
+/// ours.
+fn prune_finding(app: Option<&Application>, affected: &AffectedObjects) -> Option<Finding> {
     if app.is_some_and(|app| app.spec.sync_policy.sync_options.iter().any(|option| option == PRUNE_LAST)) {
         return None;
     }
-    if holdings.not_exempt.is_empty() {
+    if affected.without_prune_exemption.is_empty() {
         return None;
     }
     let message = format!(
         "Git sets `sync-options` on {}, in the place of our prune exemption. A revert of the kind would stop at a refused prune.",
-        listed(&holdings.not_exempt)
+        short_list(&affected.without_prune_exemption)
     );
     let fix = format!("Add `{PRUNE_LAST}` to `spec.syncPolicy.syncOptions`.");
     Some(APP_PRUNES_FIRST.finding(Location::from_keys(&["spec", "syncPolicy", "syncOptions"]), message, fix))
 }
 
-/// Describes what one rejected manifest blocks.
-fn effect_of_rejection(app: Option<&Application>, holdings: &Holdings) -> String {
+/// Describes what is blocked once the API server rejects a manifest that sets a removed field.
+fn effect_of_rejection(app: Option<&Application>, affected: &AffectedObjects) -> String {
     let Some(app) = app else {
         return "Each sync then fails, and never reaches a later wave.".to_owned();
     };
     let resources = &app.status.resources;
-    if app.compares_with(SERVER_SIDE_DIFF) {
+    if app.has_compare_option(SERVER_SIDE_DIFF) {
         return format!(
             "The comparison then fails, and none of its {} object(s) is synced.",
             resources.len()
         );
     }
-    let rejected = holdings.rejected.iter().filter_map(|object| app.resource(object));
+    let rejected = affected.with_removed_fields.iter().filter_map(|object| app.resource(object));
     let wave = rejected.map(|resource| resource.sync_wave).min().unwrap_or_default();
     match resources.iter().filter(|resource| resource.sync_wave > wave).count() {
         0 => "Each sync then fails.".to_owned(),

@@ -1,13 +1,13 @@
 //! Finds the problems that the upgrade causes for a Flux Kustomization or `HelmRelease`, here called an app. A
 //! Kustomization compares by a server-side dry run, which our webhook converts, so a conversion is never drift.
-//! `Holdings` lists the app's objects that the upgrade affects.
+//! `AffectedObjects` lists the app's objects that the upgrade affects.
 
 use linode_migrate_core::base::{Object, ObjectKey, Tool};
 use linode_migrate_core::findings::Finding;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::holdings::{Holdings, blocked_by};
+use super::affected::{AffectedObjects, removed_fields_finding};
 
 const SUSPEND: &str = "set its `spec.suspend` to true";
 
@@ -76,16 +76,19 @@ impl FluxApp {
     }
 }
 
-pub fn kustomization_finding(app: Option<&FluxApp>, holdings: &Holdings) -> Option<Finding> {
+pub fn kustomization_finding(app: Option<&FluxApp>, affected: &AffectedObjects) -> Option<Finding> {
     let kustomization = match app {
         Some(app) => format!("Kustomization of {} object(s)", app.status.inventory.entries.len()),
         None => "Kustomization".to_owned(),
     };
     let effect =
         format!("One refused manifest stops the whole {kustomization}, and those that depend on it.");
-    blocked_by(&holdings.rejected, &effect)
+    removed_fields_finding(&affected.with_removed_fields, &effect)
 }
 
-pub fn release_finding(holdings: &Holdings) -> Option<Finding> {
-    blocked_by(&holdings.rejected, "Its next upgrade then fails, and so does each correction of drift.")
+pub fn release_finding(affected: &AffectedObjects) -> Option<Finding> {
+    removed_fields_finding(
+        &affected.with_removed_fields,
+        "Its next upgrade then fails, and so does each correction of drift.",
+    )
 }

@@ -1,12 +1,14 @@
 //! Reports how the upgrade affects apps: the Argo CD Applications, Flux Kustomizations and `HelmRelease`s that apply
 //! the objects. An app is found by its objects' tracking labels or annotations, even if it runs in another cluster.
-//! An alias is an old-kind object whose database has moved to a new-kind object, its successor. An alias is released
-//! once it no longer forwards edits to the successor.
+//! `Apps::record` files each listed object under its app, and `Apps::add_findings_to` then reads the apps and reports.
+//!
+//! A handover moves a database to a new-kind object, its successor. The old-kind object remains as an alias. An alias
+//! is released once it no longer forwards edits to the successor.
 
+mod affected;
 mod app;
 mod argo_cd;
 mod flux;
-mod holdings;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,91 +25,92 @@ use linode_migrate_core::handover::{Actor, Handover, Phase, is_handed_over, over
 use linode_migrate_core::rules::{Kind, Pack};
 use serde_json::{Value, json};
 
+use self::affected::{AffectedObjects, ReleasedAlias, short_list};
 use self::app::{App, AppKind, AppName, AppResource};
-use self::holdings::{Holdings, ReleasedAlias, listed};
 use super::report::{Entry, Report, State};
 use super::stage::Stage;
 use crate::client::{ApiError, Cluster, Collection};
 
 type ByApp<T> = BTreeMap<AppName, T>;
 
-/// Collects each app's affected objects (its `Holdings`) while a command lists the objects.
+/// Collects each app's affected objects while a command lists the objects.
 pub struct Apps<'a> {
     pack: &'a Pack,
     crds: &'a Crds,
     actor: Actor,
-    holdings: RefCell<ByApp<Holdings>>,
+    affected: RefCell<ByApp<AffectedObjects>>,
 }
 
 impl<'a> Apps<'a> {
     pub fn new(pack: &'a Pack, crds: &'a Crds, actor: Actor) -> Self {
-        Self { pack, crds, actor, holdings: RefCell::default() }
+        Self { pack, crds, actor, affected: RefCell::default() }
     }
 
-    /// Adds a surveyed object to the holdings of its app, if it has one.
+    /// Adds the object to the affected objects of its app, if it has one.
     pub fn record(&self, kind: &Kind, object: &Value) {
         if !object.is_deleting()
             && let Some(app) = AppName::of(object)
         {
-            self.classify(kind, object, self.holdings.borrow_mut().entry(app).or_default());
+            self.classify(kind, object, self.affected.borrow_mut().entry(app).or_default());
         }
     }
 
-    /// Adds the object to each list of `holdings` that applies to it.
-    fn classify(&self, kind: &Kind, object: &Value, holdings: &mut Holdings) {
+    /// Adds the object to each list of `affected` that applies to it.
+    fn classify(&self, kind: &Kind, object: &Value, affected: &mut AffectedObjects) {
         let pack = self.pack;
         let is_migrating = self.actor == Actor::Migrator;
 
-        holdings.member.get_or_insert_with(|| object.key());
+        affected.sample_object.get_or_insert_with(|| object.key());
         if let Some(succession) = pack.succession_from(kind) {
             if is_migrating && !is_handed_over(object) {
-                holdings.replaced.push(object.key());
+                affected.awaiting_handover.push(object.key());
             }
             if is_migrating && overrides_argo_cd_exemption(object) {
-                holdings.not_exempt.push(object.key());
+                affected.without_prune_exemption.push(object.key());
             }
             if matches!(Handover::on(object), Ok(Some(mark)) if mark.phase == Phase::Released) {
                 let successor_kind = succession.new.name.clone();
-                holdings.released.push(ReleasedAlias { key: object.key(), successor_kind });
+                affected.released_aliases.push(ReleasedAlias { key: object.key(), successor_kind });
             }
             return;
         }
+        // The kind is not replaced. Check whether the object's manifest sends fields in their old or their new form.
         let old_form_findings = if is_migrating { sources::findings(pack, kind, object) } else { Vec::new() };
         let provider_is_or_will_be_old = !is_migrating || self.crds.side(pack, kind) == Some(Side::Before);
         // The manifest already has the new form, and the provider is old or is about to be downgraded.
-        let is_ahead =
+        let is_manifest_ahead_of_provider =
             provider_is_or_will_be_old && !sources::new_form_findings(pack, kind, object).is_empty();
-        if is_ahead || !old_form_findings.is_empty() {
-            holdings.converted.push(object.key());
+        if is_manifest_ahead_of_provider || !old_form_findings.is_empty() {
+            affected.differing_from_git.push(object.key());
         }
         if old_form_findings.iter().any(|finding| finding.topic == Topic::StillSet) {
-            holdings.rejected.push(object.key());
+            affected.with_removed_fields.push(object.key());
         }
         let is_successor = object.annotation(PREDECESSOR).is_some();
         if is_successor {
-            holdings.successors.push(object.key());
+            affected.successors.push(object.key());
         }
         if is_successor && overrides_argo_cd_exemption(object) {
-            holdings.not_exempt.push(object.key());
+            affected.without_prune_exemption.push(object.key());
         }
     }
 
     /// Reads the recorded apps, and adds an entry for each one that has findings.
-    pub async fn report(self, cluster: &Cluster, report: &mut Report) -> Result<(), ApiError> {
-        let holdings_by_app = self.holdings.into_inner();
-        let mut members = ByApp::new();
-        for (name, holdings) in &holdings_by_app {
-            if let Some(member) = &holdings.member {
-                members.insert(name.clone(), member.clone());
+    pub async fn add_findings_to(self, cluster: &Cluster, report: &mut Report) -> Result<(), ApiError> {
+        let affected_by_app = self.affected.into_inner();
+        let mut sample_objects = ByApp::new();
+        for (name, affected) in &affected_by_app {
+            if let Some(sample_object) = &affected.sample_object {
+                sample_objects.insert(name.clone(), sample_object.clone());
             }
         }
-        let apps = read_apps(cluster, &members, report).await?;
-        for (name, holdings) in &holdings_by_app {
+        let apps = read_apps(cluster, &sample_objects, report).await?;
+        for (name, affected) in &affected_by_app {
             let app = apps.get(name);
-            let mut findings = name.findings(app, holdings);
-            findings.extend(declared_aliases(app, holdings));
+            let mut findings = name.findings(app, affected);
+            findings.extend(aliases_still_in_git_finding(app, affected));
             if !findings.is_empty() {
-                report.add(Entry::new(&json!(name.key()), State::Current).with(findings));
+                report.add(Entry::new(&json!(name.key()), State::Current).with_findings(findings));
             }
         }
         Ok(())
@@ -115,19 +118,19 @@ impl<'a> Apps<'a> {
 }
 
 /// A sentence for each app that would put these objects back once they are deleted.
-pub async fn that_would_recreate(
+pub async fn self_healing_problems(
     cluster: &Cluster,
     objects: &[Value],
     report: &mut Report,
 ) -> Result<Vec<String>, ApiError> {
-    let mut members = ByApp::new();
+    let mut sample_objects = ByApp::new();
     for object in objects {
         if let Some(name) = AppName::of(object) {
-            members.insert(name, object.key());
+            sample_objects.insert(name, object.key());
         }
     }
     let mut problems = Vec::new();
-    for (name, app) in read_apps(cluster, &members, report).await? {
+    for (name, app) in read_apps(cluster, &sample_objects, report).await? {
         if let Some(remedy) = app.how_to_suspend() {
             let key = name.key();
             problems.push(format!(
@@ -138,23 +141,23 @@ pub async fn that_would_recreate(
     Ok(problems)
 }
 
-/// Reads the apps named in `members`, which gives one object of each. It omits an app that is not in this cluster, or
-/// that these credentials may not list.
+/// Reads the named apps. Each comes with one of its objects, to tell apart Argo CD Applications of the same name. It
+/// omits an app that is not in this cluster, or that these credentials may not list.
 async fn read_apps(
     cluster: &Cluster,
-    members: &ByApp<ObjectKey>,
+    sample_objects: &ByApp<ObjectKey>,
     report: &mut Report,
 ) -> Result<ByApp<App>, ApiError> {
     let mut apps = ByApp::new();
     for app_kind in AppKind::ALL {
-        let wanted: Vec<_> = members.iter().filter(|(name, _)| name.kind == app_kind).collect();
+        let wanted: Vec<_> = sample_objects.iter().filter(|(name, _)| name.kind == app_kind).collect();
         if wanted.is_empty() {
             continue;
         }
         let AppResource { api_version, kind, plural } = app_kind.resource();
         let keep_if_wanted = |listed: Value| {
-            for &(name, member) in &wanted {
-                if let Some(app) = name.parse(&listed, member) {
+            for &(name, sample_object) in &wanted {
+                if let Some(app) = name.parse(&listed, sample_object) {
                     apps.insert(name.clone(), app);
                     break;
                 }
@@ -163,7 +166,7 @@ async fn read_apps(
         };
         let collection = Collection::new(api_version, None, plural);
         match cluster.list(collection, None).try_for_each(keep_if_wanted).await {
-            Err(ApiError::Refused { code: 403, .. }) => report.note_missing_right(&format!(
+            Err(ApiError::Refused { code: 403, .. }) => report.note_forbidden_check(&format!(
                 "{kind}s were not checked: these credentials may not list {plural} in all namespaces."
             )),
             result => result?,
@@ -175,17 +178,21 @@ async fn read_apps(
 /// Reports the released aliases that Git still has. Their edits have no effect, and after `finish` the app would
 /// create them again with no link to a successor. If the app cannot be read, an alias counts as still in Git unless
 /// the app has also applied its successor.
-fn declared_aliases(app: Option<&App>, holdings: &Holdings) -> Option<Finding> {
+fn aliases_still_in_git_finding(app: Option<&App>, affected: &AffectedObjects) -> Option<Finding> {
     let is_in_git = |alias: &ReleasedAlias| match app {
         Some(app) => app.declares(&alias.key),
-        None => !holdings.has_successor_of(alias),
+        None => !affected.has_successor_of(alias),
     };
-    let aliases: Vec<_> =
-        holdings.released.iter().filter(|alias| is_in_git(alias)).map(|alias| alias.key.clone()).collect();
+    let aliases: Vec<_> = affected
+        .released_aliases
+        .iter()
+        .filter(|alias| is_in_git(alias))
+        .map(|alias| alias.key.clone())
+        .collect();
     if aliases.is_empty() {
         return None;
     }
-    let names = listed(&aliases);
+    let names = short_list(&aliases);
     let (observation, alternative) = match app {
         Some(_) => (format!("It still declares {names}."), "To go on with the old kind, sync it once."),
         None => (
@@ -201,8 +208,9 @@ fn declared_aliases(app: Option<&App>, holdings: &Holdings) -> Option<Finding> {
     Some(ALIAS_DECLARED.finding(Location::from_keys(&["spec"]), message, fix))
 }
 
-/// Prefixes the `next` step with the settings that apps lack, as they must be changed before it.
-pub fn after_settings(stage: Stage, report: &Report, next: String) -> String {
+/// Prefixes the advice `next` with the settings that apps lack, as they must be changed first. That applies only while
+/// the migration is still to come.
+pub fn with_app_settings_first(stage: Stage, report: &Report, next: String) -> String {
     let fixes: BTreeSet<_> = report
         .findings()
         .filter(|finding| finding.topic == Topic::AppSetting)

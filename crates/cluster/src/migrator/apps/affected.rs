@@ -8,18 +8,18 @@ use linode_migrate_core::findings::registry::BLOCKS_SYNC;
 const NAMES_SHOWN: usize = 5;
 
 #[derive(Default)]
-pub struct Holdings {
+pub struct AffectedObjects {
     /// Any one of the app's objects. It tells apart apps of the same name.
-    pub member: Option<ObjectKey>,
-    /// Objects whose manifest has, or will have, another form than the stored object.
-    pub converted: Vec<ObjectKey>,
+    pub sample_object: Option<ObjectKey>,
+    /// Objects whose fields our webhook converts, or will convert, so that the stored object differs from the manifest.
+    pub differing_from_git: Vec<ObjectKey>,
     /// Objects whose manifest sets a removed field.
-    pub rejected: Vec<ObjectKey>,
+    pub with_removed_fields: Vec<ObjectKey>,
     /// Objects of a replaced kind that are not handed over yet.
-    pub replaced: Vec<ObjectKey>,
+    pub awaiting_handover: Vec<ObjectKey>,
     /// Protected objects whose manifest sets Argo CD's `sync-options`, which overwrites our annotation against pruning.
-    pub not_exempt: Vec<ObjectKey>,
-    pub released: Vec<ReleasedAlias>,
+    pub without_prune_exemption: Vec<ObjectKey>,
+    pub released_aliases: Vec<ReleasedAlias>,
     pub successors: Vec<ObjectKey>,
 }
 
@@ -29,7 +29,7 @@ pub struct ReleasedAlias {
     pub successor_kind: String,
 }
 
-impl Holdings {
+impl AffectedObjects {
     pub fn has_successor_of(&self, alias: &ReleasedAlias) -> bool {
         self.successors
             .iter()
@@ -38,18 +38,20 @@ impl Holdings {
 }
 
 /// The finding for manifests that the new provider's CRDs will not take. `effect` is what that blocks.
-pub fn blocked_by(rejected: &[ObjectKey], effect: &str) -> Option<Finding> {
-    if rejected.is_empty() {
+pub fn removed_fields_finding(objects: &[ObjectKey], effect: &str) -> Option<Finding> {
+    if objects.is_empty() {
         return None;
     }
-    let message =
-        format!("It sets removed fields on {}, which the upgrade makes invalid. {effect}", listed(rejected));
+    let message = format!(
+        "It sets removed fields on {}, which the upgrade makes invalid. {effect}",
+        short_list(objects)
+    );
     let fix = "Commit `convert --only fields --write` before the upgrade, or install the chart with `removedFields=convert`.";
     Some(BLOCKS_SYNC.finding(Location::from_keys(&["spec"]), message, fix))
 }
 
 /// Names the first few objects, and counts the rest.
-pub fn listed(objects: &[ObjectKey]) -> String {
+pub fn short_list(objects: &[ObjectKey]) -> String {
     let names = join(objects.iter().take(NAMES_SHOWN));
     match objects.len().saturating_sub(NAMES_SHOWN) {
         0 => names,
