@@ -139,7 +139,8 @@ impl Release {
         let spec = &self.cluster.api.get("Deployment", NAME)["spec"];
         let running_template =
             std::mem::replace(&mut *self.template.lock().unwrap(), spec["template"].clone());
-        let outdated_count = if running_template == spec["template"] { 0 } else { self.pods.lock().unwrap().len() };
+        let outdated_count =
+            if running_template == spec["template"] { 0 } else { self.pods.lock().unwrap().len() };
         while json!(self.pods.lock().unwrap().len() - outdated_count) != spec["replicas"] {
             self.start_pod();
         }
@@ -269,8 +270,10 @@ impl Release {
 
     pub fn run_pod_of(&self, job: &Value) -> Output {
         println!("(the Job {} runs)", job["metadata"]["name"]);
-        Output::from(self.container_command(&job["spec"]["template"], Ipv4Addr::LOCALHOST.into()).output().unwrap())
-            .shown()
+        Output::from(
+            self.container_command(&job["spec"]["template"], Ipv4Addr::LOCALHOST.into()).output().unwrap(),
+        )
+        .shown()
     }
 
     /// The command that runs a Pod template's container, with `address` as the Pod's IP.

@@ -199,7 +199,8 @@ fn reconcile_all(api: &Api, outcomes: &Outcomes) {
                 compositions.iter().find(|composition| composition["metadata"]["name"] == *composition_name);
             revision_of(composition.unwrap())
         };
-        let Some(revision) = revisions.iter().find(|revision| revision["metadata"]["name"] == revision_name) else {
+        let Some(revision) = revisions.iter().find(|revision| revision["metadata"]["name"] == revision_name)
+        else {
             continue;
         };
         let outcome = Pass { api, composite: &composite, revision }.run();
@@ -251,7 +252,10 @@ impl Pass<'_> {
     /// Records the revision, reads the objects in `resourceRefs`, builds the desired objects, lists them in
     /// `resourceRefs`, and then writes them.
     fn compose(&self) -> Result<(), String> {
-        self.patch_crossplane_field("compositionRevisionRef", &json!({"name": self.revision["metadata"]["name"]}))?;
+        self.patch_crossplane_field(
+            "compositionRevisionRef",
+            &json!({"name": self.revision["metadata"]["name"]}),
+        )?;
         let is_unserved =
             |reference: &&Value| reference["apiVersion"] != crds::api_version(text(&reference["kind"]));
         if let Some(reference) = items(&settings(self.composite)["resourceRefs"]).iter().find(is_unserved) {
@@ -287,7 +291,9 @@ impl Pass<'_> {
                 return Err("cannot change the kind of a composed resource".to_owned());
             }
             Some(existing) => text(&existing["metadata"]["name"]).to_owned(),
-            None if self.is_crossplane_2() => format!("{}-{}", self.name(), hash(&format!("{uid}{logical_name}"))),
+            None if self.is_crossplane_2() => {
+                format!("{}-{}", self.name(), hash(&format!("{uid}{logical_name}")))
+            }
             None => format!("{}-{:05x}", self.name(), fastrand::u32(..0x10_0000)),
         };
         object["metadata"] = json!({
@@ -320,7 +326,8 @@ impl Pass<'_> {
             return Ok(());
         }
         let field = json!({key: value});
-        let mut patch = json!({"spec": if self.is_crossplane_2() { json!({"crossplane": field}) } else { field }});
+        let mut patch =
+            json!({"spec": if self.is_crossplane_2() { json!({"crossplane": field}) } else { field }});
         if self.is_in_resources_mode() {
             patch["metadata"]["resourceVersion"] = self.composite["metadata"]["resourceVersion"].clone();
         }

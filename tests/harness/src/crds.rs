@@ -237,7 +237,8 @@ fn schema_of(sketch: &Value) -> Value {
     match sketch {
         Value::Array(entry) => json!({"type": "array", "items": schema_of(&entry[0])}),
         Value::Object(fields) => {
-            let properties: Value = fields.iter().map(|(name, field)| (name.clone(), schema_of(field))).collect();
+            let properties: Value =
+                fields.iter().map(|(name, field)| (name.clone(), schema_of(field))).collect();
             json!({"type": "object", "properties": properties})
         }
         map if map == "map" => json!({"type": "object", "additionalProperties": {"type": "string"}}),

@@ -52,15 +52,19 @@ impl Source {
         let with_metadata = |metadata: String| merged(manifest.clone(), &format!("metadata: {metadata}"));
         match self {
             Self::Helm(apply) => drop(apply.upgrade(cluster, name, Some(manifest)).ok()),
-            Self::Kubectl => drop(cluster.apply("", &with_metadata(format!("{{labels: {{app: {name}}}}}"))).ok()),
+            Self::Kubectl => {
+                drop(cluster.apply("", &with_metadata(format!("{{labels: {{app: {name}}}}}"))).ok())
+            }
             Self::GitOps(GitOps::ArgoCd) => {
                 let id =
                     format!("{name}:database.linode.upbound.io/{}:default/{name}", text(&manifest["kind"]));
-                let tracked = with_metadata(format!("{{annotations: {{argocd.argoproj.io/tracking-id: '{id}'}}}}"));
+                let tracked =
+                    with_metadata(format!("{{annotations: {{argocd.argoproj.io/tracking-id: '{id}'}}}}"));
                 cluster.apply("--field-manager=argocd-controller", &tracked).ok();
             }
             Self::GitOps(GitOps::Flux) => {
-                let tracked = with_metadata(format!("{{labels: {{kustomize.toolkit.fluxcd.io/name: {name}}}}}"));
+                let tracked =
+                    with_metadata(format!("{{labels: {{kustomize.toolkit.fluxcd.io/name: {name}}}}}"));
                 let path = format!("{}/{name}", url(text(&manifest["kind"])));
                 cluster.api.as_manager("kustomize-controller").send("APPLY", &path, Some(&tracked)).unwrap();
             }

@@ -165,7 +165,9 @@ fn impact_of<'a>(change: FieldChange<'a>, path: &[Part]) -> Option<(Impact<'a>, 
     let (field, rest) = path.split_at(field_length.min(path.len()));
     let impact = match (change.conversion, path_ends) {
         // Without `expected`, the old value still works. Then a path above the field gets this mild impact too.
-        (ValueConversion::Rewrite(rewrite), _) if path_ends != PathEnds::Above || rewrite.expected.is_none() => {
+        (ValueConversion::Rewrite(rewrite), _)
+            if path_ends != PathEnds::Above || rewrite.expected.is_none() =>
+        {
             Impact::Rewritten(rewrite)
         }
         // A block is a new field that holds one object, in a list or not. Only a path into it can need another index.
@@ -179,7 +181,9 @@ fn impact_of<'a>(change: FieldChange<'a>, path: &[Part]) -> Option<(Impact<'a>, 
         // The field gains or loses a list. The caller `effect_of_kind_rules` adjusts the index in a path through it.
         (ValueConversion::Retype(retype), PathEnds::Inside) if retype.rewraps() => return None,
         // A retype with `instead` converts nothing and only has advice, so it goes to the last arm.
-        (ValueConversion::Retype(retype), PathEnds::AtField) if !retype.rewraps() && retype.instead.is_none() => {
+        (ValueConversion::Retype(retype), PathEnds::AtField)
+            if !retype.rewraps() && retype.instead.is_none() =>
+        {
             Impact::Retyped(retype)
         }
         (ValueConversion::Mapping(mapping), _) if mapping.pairs.is_empty() => Impact::Moved,

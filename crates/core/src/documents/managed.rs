@@ -24,7 +24,12 @@ type EngineCall = fn(&Pack, &Value, &[String]) -> Conversion;
 
 /// Takes the variables out of `object`, because the engine would reject them as invalid values. Then converts it with
 /// `run_engine`, drops the findings that say that those fields are missing, and puts the variables back.
-fn convert_without_variables(run_engine: EngineCall, context: &Context<'_>, kind: &Kind, object: &mut Value) -> Vec<Remark> {
+fn convert_without_variables(
+    run_engine: EngineCall,
+    context: &Context<'_>,
+    kind: &Kind,
+    object: &mut Value,
+) -> Vec<Remark> {
     let SetAside { findings: variable_findings, values: variable_values, with_defaults } =
         variables::set_aside(context, kind, object);
     // Mistakes of an earlier conversion by hand, such as an old value in a new field. They are only reported.

@@ -42,7 +42,11 @@ pub fn take_silenced(remarks: &mut Vec<Remark>, parsed: &ParsedYaml, document: u
     })
 }
 
-fn take_silenced_by_offset(remarks: &mut Vec<Remark>, text: &str, offset: impl Fn(&Remark) -> usize) -> Vec<Remark> {
+fn take_silenced_by_offset(
+    remarks: &mut Vec<Remark>,
+    text: &str,
+    offset: impl Fn(&Remark) -> usize,
+) -> Vec<Remark> {
     if remarks.is_empty() || !contains(text, IGNORE) {
         return Vec::new();
     }

@@ -38,7 +38,8 @@ fn forward_mapping(mapping: &Mapping) -> Option<Vec<Value>> {
     if mapping.pairs.iter().any(|pair| !pair.from.is_string()) {
         transforms.push(convert_transform("string"));
     }
-    transforms.push(map_transform(mapping.pairs.iter().map(|pair| (as_map_key(&pair.from), pair.to.clone()))));
+    transforms
+        .push(map_transform(mapping.pairs.iter().map(|pair| (as_map_key(&pair.from), pair.to.clone()))));
     Some(transforms)
 }
 

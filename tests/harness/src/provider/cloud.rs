@@ -85,7 +85,9 @@ impl Answer {
 const SINGLE_OBJECT_FIELDS: [&str; 2] = ["updates", "privateNetwork"];
 
 fn map_single_object_fields(fields: Option<&mut Map<String, Value>>, reshape: fn(Value) -> Value) {
-    for (_, block) in fields.into_iter().flatten().filter(|(name, _)| SINGLE_OBJECT_FIELDS.contains(&name.as_str())) {
+    for (_, block) in
+        fields.into_iter().flatten().filter(|(name, _)| SINGLE_OBJECT_FIELDS.contains(&name.as_str()))
+    {
         *block = reshape(block.take());
     }
 }
@@ -154,7 +156,12 @@ impl Cloud {
     }
 
     /// What an update would set. The old client refuses to resize or upgrade. The new one does it.
-    fn pending_changes(&self, database: &Value, spec: &Value, resource: TerraformResource) -> Vec<(String, Value)> {
+    fn pending_changes(
+        &self,
+        database: &Value,
+        spec: &Value,
+        resource: TerraformResource,
+    ) -> Vec<(String, Value)> {
         let can_change = |field: &str| {
             !self.uses_old_client(resource) || ["label", "allowList", "updates"].contains(&field)
         };
@@ -203,7 +210,8 @@ impl Cloud {
     /// Performs the operation, and then reports the database as it is afterwards. `side` is `Before` or `After`.
     fn perform_on_lists(&mut self, operation: Operation, request: Request, side: Side) -> Answer {
         let Request { kind, mut id, for_provider, init_provider, .. } = request;
-        let resource = if kind.ends_with("v2") { TerraformResource::V2(side) } else { TerraformResource::OldKind };
+        let resource =
+            if kind.ends_with("v2") { TerraformResource::V2(side) } else { TerraformResource::OldKind };
         // The old client reads `initProvider` only for the create.
         let reads_init_provider = operation == Operation::Create || !self.uses_old_client(resource);
         let mut spec = if reads_init_provider { init_provider.clone() } else { json!({}) };
@@ -228,8 +236,10 @@ impl Cloud {
             };
             is_late_initialized && for_provider.get(name).is_none() && init_provider.get(name).is_none()
         });
-        let is_current =
-            |database| self.pending_changes(database, &spec, resource).is_empty() && !self.has_spurious_fraction_diff(&id, &spec);
+        let is_current = |database| {
+            self.pending_changes(database, &spec, resource).is_empty()
+                && !self.has_spurious_fraction_diff(&id, &spec)
+        };
         Answer {
             observed,
             up_to_date: database.is_some_and(is_current),

@@ -43,7 +43,8 @@ pub fn referenced_set_name(patch: &Value) -> Option<&str> {
 /// A resource's patches, with each reference to a patch set replaced by that set's patches.
 pub fn expanded_patches<'a>(resource: &'a Value, sets: &'a Value) -> impl Iterator<Item = &'a Value> {
     items(&resource["patches"]).iter().flat_map(|patch| {
-        let set = referenced_set_name(patch).and_then(|name| items(sets).iter().find(|set| set["name"] == name));
+        let set =
+            referenced_set_name(patch).and_then(|name| items(sets).iter().find(|set| set["name"] == name));
         match set {
             Some(set) => items(&set["patches"]),
             None => std::slice::from_ref(patch),

@@ -288,7 +288,12 @@ pub fn finding_for_uncertain_kind(
 }
 
 /// Reports a patch that sets `kind` on a resource whose kind is replaced: it may write the old kind back.
-fn check_patch_of_kind(context: &Context<'_>, composed: &Composed<'_>, path: &str, at: Location) -> Option<Finding> {
+fn check_patch_of_kind(
+    context: &Context<'_>,
+    composed: &Composed<'_>,
+    path: &str,
+    at: Location,
+) -> Option<Finding> {
     let succession = context.pack.succession_from(composed.kind?)?;
     let path = paths::parse(path)?;
     let (_, in_resource) = composed.split_at_managed(&path)?;

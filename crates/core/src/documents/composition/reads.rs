@@ -13,8 +13,9 @@ use crate::documents::{Context, Remark, managed, paths};
 use crate::findings::{Finding, Severity};
 
 pub fn convert<'a>(context: &Context<'a>, composed: &Composed<'a>, resource: &mut Value) -> Vec<Remark> {
-    let mut remarks =
-        convert_list(resource, "connectionDetails", |detail| convert_connection_detail(context, composed, detail));
+    let mut remarks = convert_list(resource, "connectionDetails", |detail| {
+        convert_connection_detail(context, composed, detail)
+    });
     remarks.extend(convert_list(resource, "readinessChecks", |check| {
         Outcome::kept(convert_readiness_check(context, composed, check))
     }));
@@ -22,7 +23,11 @@ pub fn convert<'a>(context: &Context<'a>, composed: &Composed<'a>, resource: &mu
 }
 
 /// Rewrites or drops a connection detail. Warns if the value in the Secret will change.
-fn convert_connection_detail<'a>(context: &Context<'a>, composed: &Composed<'a>, detail: &mut Value) -> Outcome {
+fn convert_connection_detail<'a>(
+    context: &Context<'a>,
+    composed: &Composed<'a>,
+    detail: &mut Value,
+) -> Outcome {
     let at = Location::from_keys(&["fromFieldPath"]);
     let Some(effect) = composed.effect(context, text(&detail["fromFieldPath"])) else {
         return Outcome::UNCHANGED;
@@ -59,7 +64,11 @@ fn convert_connection_detail<'a>(context: &Context<'a>, composed: &Composed<'a>,
 }
 
 /// Rewrites a check's path and its `matchString`. Returns `None` if the check needs no change.
-fn convert_readiness_check<'a>(context: &Context<'a>, composed: &Composed<'a>, check: &mut Value) -> Option<Finding> {
+fn convert_readiness_check<'a>(
+    context: &Context<'a>,
+    composed: &Composed<'a>,
+    check: &mut Value,
+) -> Option<Finding> {
     let at = Location::from_keys(&["fieldPath"]);
     let effect = composed.effect(context, text(&check["fieldPath"]))?;
     let Some(kind) = composed.kind else { return finding_for_uncertain_kind(context, composed, &effect, at) };

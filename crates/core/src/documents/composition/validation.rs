@@ -44,7 +44,11 @@ fn remark_for_path(composition: &Value, resource_at: &Location, path: &str) -> R
 }
 
 /// The first path in the resource's patches, connection details or readiness checks that needs a removed type.
-fn uncheckable_path_in_resource<'a>(context: &Context<'_>, spec: &'a Value, resource: &'a Value) -> Option<&'a str> {
+fn uncheckable_path_in_resource<'a>(
+    context: &Context<'_>,
+    spec: &'a Value,
+    resource: &'a Value,
+) -> Option<&'a str> {
     let kind = context.pack.kind_of(&resource["base"])?;
     let patches = patch_sets::expanded_patches(resource, &spec["patchSets"]).flat_map(composed_paths);
     let details = items(&resource["connectionDetails"]).iter().map(|detail| text(&detail["fromFieldPath"]));

@@ -58,7 +58,8 @@ pub fn convert(context: &Context<'_>, text: &str, convert_object: Convert) -> (S
         let file_text = &text[file.range.clone()];
         let file_remarks = match parse_result {
             Ok(body) => {
-                let (new_text, file_remarks) = rewrite_file(context, &program, file_text, body, convert_object);
+                let (new_text, file_remarks) =
+                    rewrite_file(context, &program, file_text, body, convert_object);
                 splices.push(Splice { range: file.range.clone(), text: new_text });
                 file_remarks
             }

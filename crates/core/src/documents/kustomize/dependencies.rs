@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::file_location::FileLocation;
 use super::resource::Resource;
 use super::selector::Selector;
-use super::step::{StepEdits, Edit, ParsedFiles};
+use super::step::{Edit, ParsedFiles, StepEdits};
 use crate::base::Location;
 use crate::documents::remark::prefix_paths;
 use crate::documents::{Context, Draft, Remark, nested, silence};
@@ -88,7 +88,8 @@ pub fn plan(
     all_step_edits: Vec<StepEdits>,
     unconverted: &[&Path],
 ) -> Vec<PlannedFile> {
-    let mut parts = Parts { parsed_files, by_location: IndexMap::new(), drafts: IndexMap::new(), groups: Vec::new() };
+    let mut parts =
+        Parts { parsed_files, by_location: IndexMap::new(), drafts: IndexMap::new(), groups: Vec::new() };
     let mut pending_groups = Vec::new();
     for StepEdits { edits, resources, unmatched_selectors } in all_step_edits {
         let members = edits.into_iter().map(|edit| parts.add_edit(edit)).collect();
@@ -104,8 +105,8 @@ pub fn plan(
         // The selector matched nothing in its own build, which has resources that cannot be read. Those may be in this
         // repository after all, so add every unconverted resource that it matches.
         for selector in unmatched_selectors {
-            let candidates =
-                unconverted_resources.get_or_insert_with(|| managed_resources_in(context, parsed_files, unconverted));
+            let candidates = unconverted_resources
+                .get_or_insert_with(|| managed_resources_in(context, parsed_files, unconverted));
             let selected =
                 candidates.iter().filter(|resource| selector.selects(&resource.value, &resource.names));
             resources.extend(selected.map(|resource| resource.origin.clone()));
@@ -130,7 +131,11 @@ pub fn plan(
 }
 
 /// The managed resources in `files`. The origin of an embedded resource is the outermost object around it.
-fn managed_resources_in(context: &Context<'_>, parsed_files: &ParsedFiles<'_>, files: &[&Path]) -> Vec<Rc<Resource>> {
+fn managed_resources_in(
+    context: &Context<'_>,
+    parsed_files: &ParsedFiles<'_>,
+    files: &[&Path],
+) -> Vec<Rc<Resource>> {
     let mut resources = Vec::new();
     for file in files {
         let Some(parsed) = parsed_files.get(file) else { continue };
@@ -178,8 +183,9 @@ impl Parts<'_> {
             let location = edit.location.clone();
             let new_value = edit.value.clone();
             let blocker = first_blocker(&edit.remarks);
-            let (index, _) =
-                self.by_location.insert_full(location, Part { new_value, is_changed, blocker, edit: Some(edit) });
+            let (index, _) = self
+                .by_location
+                .insert_full(location, Part { new_value, is_changed, blocker, edit: Some(edit) });
             return index;
         };
         // The location has a part already, as when two entries use one patch file. Merge this edit into that part.

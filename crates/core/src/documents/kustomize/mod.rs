@@ -25,7 +25,7 @@ use std::path::{Path, PathBuf};
 pub use self::dependencies::PlannedFile;
 pub use self::embedded::{EmbeddedOverlay, embedded_overlays};
 pub use self::step::Disk;
-use self::step::{StepType, ParsedFiles};
+use self::step::{ParsedFiles, StepType};
 use self::tree::Simulation;
 use super::context::Context;
 

@@ -56,7 +56,11 @@ fn parse_pointer(operation: &Value, key: &str) -> Vec<Part> {
 }
 
 /// Converts one operation whose path leads into `resource`. Sets the operation to null if it is to be deleted.
-fn convert_operation(context: &Context<'_>, resource: ManagedOnPath<'_>, operation: &mut Value) -> Vec<Remark> {
+fn convert_operation(
+    context: &Context<'_>,
+    resource: ManagedOnPath<'_>,
+    operation: &mut Value,
+) -> Vec<Remark> {
     let ManagedOnPath { kind, depth } = resource;
     let full_path = parse_pointer(operation, "path");
     if full_path.len() <= depth {

@@ -14,7 +14,7 @@ use super::operations;
 use super::resource::patched;
 use super::selection::Selection;
 use super::selector::{Selector, rewrite_for_new_kinds};
-use super::step::{PatchBody, StepEdits, Edit, Candidate, Step};
+use super::step::{Candidate, Edit, PatchBody, Step, StepEdits};
 use crate::base::{Location, Object, inline_or_hidden, is_sensitive_at};
 use crate::documents::proof::{Lists, differences};
 use crate::documents::walk::convert_object;
@@ -61,7 +61,12 @@ pub fn convert(context: &Context<'_>, step: &Step, body: &PatchBody) -> StepEdit
             }
             selection.block_if_unknown_may_match(context, &mut selector_remarks);
             let remarks = titled("In a Kustomize target", selector_remarks);
-            step_edits.edits.push(Edit { location: step.location.key(TARGET), value, remarks, is_understood });
+            step_edits.edits.push(Edit {
+                location: step.location.key(TARGET),
+                value,
+                remarks,
+                is_understood,
+            });
         } else {
             // `convert_document` has reported the changes to the patch's own type, so add only the errors.
             patch_remarks.extend(selector_remarks.into_iter().filter(Remark::blocks));
@@ -73,7 +78,9 @@ pub fn convert(context: &Context<'_>, step: &Step, body: &PatchBody) -> StepEdit
         draft.remarks.push(titled("In a Kustomize patch", patch_remarks));
     }
     match body {
-        PatchBody::Inline(location, parsed) => step_edits.edits.push(inline_edit(context, location, parsed, &draft)),
+        PatchBody::Inline(location, parsed) => {
+            step_edits.edits.push(inline_edit(context, location, parsed, &draft))
+        }
         PatchBody::File(file, _) => step_edits.edits.extend(file_edits(file, draft)),
         PatchBody::Unreadable => {}
     }
@@ -139,7 +146,11 @@ fn convert_document<'a>(
 }
 
 /// Converts a strategic merge patch as a partial object of each selected kind.
-fn convert_merge_patch<'a>(context: &Context<'a>, selection: &Selection<'_, 'a>, patch: &mut Value) -> Vec<Remark> {
+fn convert_merge_patch<'a>(
+    context: &Context<'a>,
+    selection: &Selection<'_, 'a>,
+    patch: &mut Value,
+) -> Vec<Remark> {
     if selection.kinds.is_empty() {
         // A patch to a Composition or a Usage holds old forms just as the whole object would.
         return if nested::has_type(patch) {
@@ -148,7 +159,8 @@ fn convert_merge_patch<'a>(context: &Context<'a>, selection: &Selection<'_, 'a>,
             nested::convert_inside(context, patch, convert_object)
         };
     }
-    let mut remarks = if nested::has_type(patch) { rewrite_for_new_kinds(context, patch) } else { Vec::new() };
+    let mut remarks =
+        if nested::has_type(patch) { rewrite_for_new_kinds(context, patch) } else { Vec::new() };
     for kind in &selection.kinds {
         let (mut converted, kind_remarks) = managed::probe(context, kind, &[], patch.clone());
         // That conversion set `apiVersion` and `kind`. Restore the patch's own, or remove them if it has none.
@@ -163,11 +175,7 @@ fn convert_merge_patch<'a>(context: &Context<'a>, selection: &Selection<'_, 'a>,
 
 /// Adds to `patch` the values that it no longer inherits from the resource. Kustomize merges a map with the resource's,
 /// but replaces a list. So once `updates` is a list, a patch that sets only `updates.duration` needs `dayOfWeek` too.
-fn add_inherited_values(
-    context: &Context<'_>,
-    candidate: &Candidate,
-    patch: &mut Value,
-) -> Vec<Remark> {
+fn add_inherited_values(context: &Context<'_>, candidate: &Candidate, patch: &mut Value) -> Vec<Remark> {
     let Some(after) = &candidate.after else { return Vec::new() };
     // Converting and then patching has to give the same result as patching and then converting.
     let Some(converted_base) = candidate.before.converted(context) else { return Vec::new() };

@@ -8,7 +8,7 @@ use std::ptr;
 use serde_json::Value;
 
 use super::selection::{ManagedOnPath, Selection};
-use super::step::{StepEdits, Edit, Step};
+use super::step::{Edit, Step, StepEdits};
 use crate::base::{Location, Part, text};
 use crate::documents::effect::{self, Effect, Impact, finding_without_transform};
 use crate::documents::remark::prefix_paths;
@@ -68,7 +68,8 @@ pub fn convert(context: &Context<'_>, step: &Step) -> StepEdits {
     let mut conversion = StepConversion::new(context, step);
     let source_at = Location::from_keys(&["source"]);
     let source_paths = vec![source_at.key("fieldPath")];
-    let mut fields = conversion.resolve_selector(&source_at, source_paths, Copies::of(&step.old_value["source"]));
+    let mut fields =
+        conversion.resolve_selector(&source_at, source_paths, Copies::of(&step.old_value["source"]));
     let mut fields_to_delete = Vec::new();
     for (target_at, target) in paths::entries(&step.old_value, "targets") {
         for (reject_at, _) in paths::entries(target, "reject") {
@@ -78,7 +79,8 @@ pub fn convert(context: &Context<'_>, step: &Step) -> StepEdits {
         let target_paths = paths::entries(target, "fieldPaths")
             .map(|(path_at, _)| paths::joined(&target_at, &path_at))
             .collect();
-        let target_fields = conversion.resolve_selector(&target_at.key("select"), target_paths, Copies::of(target));
+        let target_fields =
+            conversion.resolve_selector(&target_at.key("select"), target_paths, Copies::of(target));
         let (removed_fields, other_fields): (Vec<_>, Vec<_>) =
             target_fields.into_iter().partition(Field::is_removed);
         // Never delete a target's last path: Kustomize takes a target without paths to mean `metadata.name`.
@@ -166,7 +168,11 @@ fn effect_on<'a>(context: &Context<'a>, selection: &Selection<'_, 'a>, path: &[P
 
 /// Whether the new path matches, in every selected resource, at least as many fields as the old path did. If not, the
 /// rewritten replacement would miss a field. A resource that cannot be converted does not count.
-fn new_path_matches_everywhere(context: &Context<'_>, selection: &Selection<'_, '_>, effect: &Effect<'_>) -> bool {
+fn new_path_matches_everywhere(
+    context: &Context<'_>,
+    selection: &Selection<'_, '_>,
+    effect: &Effect<'_>,
+) -> bool {
     if !effect.moves() || matches!(effect.impact, Impact::Removed(_)) {
         return true;
     }
@@ -211,7 +217,9 @@ impl<'s, 'a> StepConversion<'s, 'a> {
             let path = paths::from_segments(path_text.split(['.', '/', '[', ']']));
             let effect = effect_on(context, &selection, &path);
             let can_rewrite = match &effect {
-                Some(effect) => new_path_matches_everywhere(context, &selection, effect) && copies == Copies::Whole,
+                Some(effect) => {
+                    new_path_matches_everywhere(context, &selection, effect) && copies == Copies::Whole
+                }
                 None => true,
             };
             fields.push(Field { at, effect, can_rewrite });

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::resource::Resource;
 use super::selector::{Selector, rewrite_for_new_kinds};
-use super::step::{StepEdits, Edit, Step, Visibility};
+use super::step::{Edit, Step, StepEdits, Visibility};
 use crate::base::{Location, Part, items};
 use crate::documents::{Context, Remark, paths};
 use crate::findings::registry::KUSTOMIZE;
@@ -100,7 +100,8 @@ impl<'s, 'a> Selection<'s, 'a> {
 
     /// The managed resources that `path` leads into: the selected ones themselves, and any that are embedded in them.
     pub fn managed_on_path(&self, context: &Context<'a>, path: &[Part]) -> Vec<ManagedOnPath<'a>> {
-        let mut managed_on_path: Vec<_> = self.kinds.iter().copied().map(|kind| ManagedOnPath { kind, depth: 0 }).collect();
+        let mut managed_on_path: Vec<_> =
+            self.kinds.iter().copied().map(|kind| ManagedOnPath { kind, depth: 0 }).collect();
         for resource in &self.selected {
             if let Some(embedded) = embedded_on_path(context, &resource.value, path)
                 && !managed_on_path.contains(&embedded)

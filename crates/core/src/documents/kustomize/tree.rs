@@ -18,7 +18,7 @@ use super::file_location::FileLocation;
 use super::patch;
 use super::resource::{Resource, patched};
 use super::scope::Scope;
-use super::step::{PatchBody, StepType, ParsedFiles, Candidate, Step, Visibility};
+use super::step::{Candidate, ParsedFiles, PatchBody, Step, StepType, Visibility};
 use crate::base::{Location, Object, items};
 use crate::documents::overlay::{self, FILE_NAMES, JSON_PATCHES, MERGE_PATCHES, PATCHES};
 use crate::documents::paths::entries;
@@ -93,7 +93,12 @@ impl<'t, 'a> Simulation<'t, 'a> {
         if overlay::has_kustomization_name(file) && overlay::may_concern(self.context.pack, &text) {
             let kinds = self.context.pack.kinds().filter(|kind| mentions::has_word(&text, &kind.name));
             let kind_names: Value = kinds.map(|kind| kind.name.as_str()).collect();
-            self.get_or_create_step(FileLocation::root(file, 0), &kind_names, || StepType::Unreadable, &Scope::unknown());
+            self.get_or_create_step(
+                FileLocation::root(file, 0),
+                &kind_names,
+                || StepType::Unreadable,
+                &Scope::unknown(),
+            );
         }
     }
 
@@ -129,7 +134,9 @@ impl<'t, 'a> Simulation<'t, 'a> {
         let mut scope = Scope::default();
         match (file, self.kustomization_in(&canonical)) {
             (Some(file), _) => scope = self.load_manifests(&file),
-            (None, Some(kustomization)) => self.apply_kustomization_file(&canonical, &kustomization, &mut scope),
+            (None, Some(kustomization)) => {
+                self.apply_kustomization_file(&canonical, &kustomization, &mut scope)
+            }
             // Without a kustomization file, Flux applies every manifest in the directory.
             (None, None) => {
                 for entry in disk.list(&canonical) {
@@ -167,7 +174,13 @@ impl<'t, 'a> Simulation<'t, 'a> {
     }
 
     /// Applies one kustomization's `settings` to `scope`, in Kustomize's order. Paths are relative to `directory`.
-    fn apply_settings(&mut self, directory: &Path, location: &FileLocation, settings: &Value, scope: &mut Scope) {
+    fn apply_settings(
+        &mut self,
+        directory: &Path,
+        location: &FileLocation,
+        settings: &Value,
+        scope: &mut Scope,
+    ) {
         let paths_under =
             |key| items(&settings[key]).iter().filter_map(|entry| Some(directory.join(entry.as_str()?)));
         for path in paths_under("resources").chain(paths_under("bases")) {
@@ -260,7 +273,13 @@ impl<'t, 'a> Simulation<'t, 'a> {
     }
 
     /// Records a step that is no patch, with every resource in `scope` as a candidate. The resources stay unchanged.
-    fn record_unapplied_step(&mut self, location: FileLocation, old_value: &Value, step_type: StepType, scope: &Scope) {
+    fn record_unapplied_step(
+        &mut self,
+        location: FileLocation,
+        old_value: &Value,
+        step_type: StepType,
+        scope: &Scope,
+    ) {
         let candidates = scope.live_indices().into_iter().map(|index| Candidate {
             patch_index: 0,
             before: scope.resources[index].clone(),
@@ -341,7 +360,12 @@ impl<'t, 'a> Simulation<'t, 'a> {
             for (document_location, document) in documents {
                 for (map_at, map) in nested::maps(&document, &Location::default()) {
                     if map["targets"].is_array() {
-                        self.record_unapplied_step(document_location.inner(&map_at), map, StepType::Replacement, scope);
+                        self.record_unapplied_step(
+                            document_location.inner(&map_at),
+                            map,
+                            StepType::Replacement,
+                            scope,
+                        );
                     }
                 }
             }

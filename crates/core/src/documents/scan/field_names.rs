@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use super::keys::{self, is_multi_word, same_name, words};
-use super::lines::{Line, ancestors, is_in_other_kind, is_in_other_api_group};
+use super::lines::{Line, ancestors, is_in_other_api_group, is_in_other_kind};
 use super::text::{PlacedFinding, Text};
 use crate::base::Location;
 use crate::change::Section;
@@ -43,7 +43,8 @@ impl<'a> FieldNameScanner<'a> {
     /// Searches a line for old fields as keys, as paths and as bare words. Call this for each line in order.
     pub fn scan_line(&mut self, text: &Text<'_, 'a>, index: usize) {
         let line = &text.lines[index];
-        let is_checked = |range: &Range<usize>| text.hints.checked_for_fields.overlaps(&line.range_in_text(range));
+        let is_checked =
+            |range: &Range<usize>| text.hints.checked_for_fields.overlaps(&line.range_in_text(range));
         let length = line.code.len();
         let has_checked_ends = is_checked(&(0..1)) && is_checked(&(length - 1..length));
         // If both ends are checked then so is the whole line, unless it has inline maps or lists, of which only some
@@ -114,7 +115,8 @@ impl<'a> FieldNameScanner<'a> {
 
 /// Whether line `index` is in the `spec` of an object that names another API group or another kind than `kind`.
 fn is_in_spec_of_other_kind(lines: &[Line<'_>], index: usize, kind: &Kind) -> bool {
-    let spec = ancestors(lines, index).take(MAX_DEPTH_BELOW_SPEC).find(|at| has_word(lines[*at].code, "spec"));
+    let spec =
+        ancestors(lines, index).take(MAX_DEPTH_BELOW_SPEC).find(|at| has_word(lines[*at].code, "spec"));
     spec.is_some_and(|spec| is_in_other_api_group(lines, spec, kind) || is_in_other_kind(lines, spec, kind))
 }
 

@@ -69,8 +69,11 @@ struct PathInCode {
 
 impl<'t> FieldPathScanner<'t> {
     pub fn in_lines(lines: &[Line<'t>], certain_paths: CertainPaths, reports_containers: bool) -> Self {
-        let mut variables: Vec<_> =
-            lines.iter().filter(|line| line.code.contains("Provider")).filter_map(section_variable_in).collect();
+        let mut variables: Vec<_> = lines
+            .iter()
+            .filter(|line| line.code.contains("Provider"))
+            .filter_map(section_variable_in)
+            .collect();
         variables.sort_by_key(|variable| variable.name);
         variables.dedup();
         Self { variables, certain_paths, reports_containers }
@@ -133,10 +136,10 @@ impl<'t> FieldPathScanner<'t> {
 
         let after_path = code[end..].trim_start();
         let is_assigned = after_path.starts_with(['=', ':']) && !after_path.starts_with("==");
-        let is_certain_section = self.certain_paths == CertainPaths::AnySpecPath && section != Section::Observed;
+        let is_certain_section =
+            self.certain_paths == CertainPaths::AnySpecPath && section != Section::Observed;
         // A name such as `sslConnection` is unlikely to be another kind's field, however the path is used.
-        let has_distinctive_name =
-            matches!(inner_parts.last(), Some(Part::Key(name)) if is_multi_word(name));
+        let has_distinctive_name = matches!(inner_parts.last(), Some(Part::Key(name)) if is_multi_word(name));
         Some(PathInCode {
             range: section_range.start..end,
             parts: [section.path().fixed_prefix().parts(), &inner_parts].concat(),

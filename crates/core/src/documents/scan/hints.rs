@@ -21,10 +21,7 @@ pub struct ScanHints {
 }
 
 impl ScanHints {
-    pub fn new(
-        checked: Vec<(Range<usize>, Coverage)>,
-        reported: impl Iterator<Item = Range<usize>>,
-    ) -> Self {
+    pub fn new(checked: Vec<(Range<usize>, Coverage)>, reported: impl Iterator<Item = Range<usize>>) -> Self {
         let wholly_checked = checked.iter().filter(|(_, coverage)| *coverage == Coverage::Whole);
         Self {
             checked_for_kinds: wholly_checked.map(|(range, _)| range.clone()).collect(),

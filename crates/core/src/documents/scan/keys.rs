@@ -53,7 +53,9 @@ struct Key<'c> {
 impl Key<'_> {
     /// Whether the code around the key names `container`.
     fn is_in(&self, container: &FieldPath) -> bool {
-        words(self.parent_code).chain(words(self.code_before)).any(|(_, word)| same_name(word, container.leaf()))
+        words(self.parent_code)
+            .chain(words(self.code_before))
+            .any(|(_, word)| same_name(word, container.leaf()))
     }
 
     /// Whether the key has the name of `field`, and stands in that field's map.
@@ -107,14 +109,19 @@ pub fn findings_on_line(
         let lookbehind_start = line.code.floor_char_boundary(name.start().saturating_sub(LOOKBEHIND_BYTES));
         let key =
             Key { name: name.as_str(), code_before: &line.code[lookbehind_start..name.start()], parent_code };
-        let stale_checks_for_key: Vec<_> = stale_checks.iter().filter(|check| key.is_field(check.path)).collect();
+        let stale_checks_for_key: Vec<_> =
+            stale_checks.iter().filter(|check| key.is_field(check.path)).collect();
         // A finding for a reshaped field covers its members. In an inline map, that finding is on this same line.
         let skips_members = options.parent_is_reported || !findings.is_empty();
 
         let key_findings = if let Some(change) = changes.iter().find(|change| key.is_field(change.old)) {
             changed_field_findings(context, kind, *change, &value)
         } else if !stale_checks_for_key.is_empty() {
-            stale_checks_for_key.iter().find_map(|check| stale_value_finding(check, &value)).into_iter().collect()
+            stale_checks_for_key
+                .iter()
+                .find_map(|check| stale_value_finding(check, &value))
+                .into_iter()
+                .collect()
         } else if !skips_members
             && let Some(change) =
                 changes.iter().find(|change| change.reshape().is_some() && key.is_in(change.old))
@@ -187,7 +194,12 @@ fn old_shape_finding(change: FieldChange<'_>, reshape: &Reshape, effect: &Effect
 }
 
 /// Reports a container whose value is computed, because that value may contain any old form.
-fn computed_container_finding(context: &Context<'_>, kind: &Kind, name: &str, value: &ValueText<'_>) -> Option<Finding> {
+fn computed_container_finding(
+    context: &Context<'_>,
+    kind: &Kind,
+    name: &str,
+    value: &ValueText<'_>,
+) -> Option<Finding> {
     let path = path_to_key(context, kind, name)?;
     let effect = effect::of(context.pack, kind, &path)?;
     if !matches!(effect.impact, Impact::ContainsChange) || !value.is_computed() {

@@ -173,8 +173,8 @@ pub fn has_dns_domain(text: &str) -> bool {
 /// Whether the map that the line belongs to names an API group, and not that of `kind`.
 pub fn is_in_other_api_group(lines: &[Line<'_>], index: usize, kind: &Kind) -> bool {
     let this_line = &lines[index];
-    let is_bare_entry =
-        !this_line.code.contains([':', '=']) && (this_line.starts_entry || this_line.code.starts_with(['"', '\'']));
+    let is_bare_entry = !this_line.code.contains([':', '='])
+        && (this_line.starts_entry || this_line.code.starts_with(['"', '\'']));
     // A plain list entry, such as one under `kinds:`, belongs to the map that holds the list.
     let line_in_map = if is_bare_entry { this_line.parent.unwrap_or(index) } else { index };
     // The lines that can name a group: each key such as `apiVersion` or `apiGroups`, and the list entries below it.

@@ -58,10 +58,13 @@ impl<'t, 'a> Text<'t, 'a> {
         for line in &mut lines {
             line.offset += range.start;
         }
-        let certain_paths = if language == Language::Yaml { CertainPaths::AnySpecPath } else { CertainPaths::AssignedPaths };
+        let certain_paths =
+            if language == Language::Yaml { CertainPaths::AnySpecPath } else { CertainPaths::AssignedPaths };
         let named_kinds = context.kinds_named_in(content);
-        let is_reported =
-            lines.iter().map(|line| hints.reported.overlaps(&line.range_in_text(&(0..line.code.len())))).collect();
+        let is_reported = lines
+            .iter()
+            .map(|line| hints.reported.overlaps(&line.range_in_text(&(0..line.code.len()))))
+            .collect();
         let reports_containers = language.is_unparsed();
         Self {
             context: context.for_text(content),

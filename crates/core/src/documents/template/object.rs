@@ -111,7 +111,8 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         let Self { context, outline, object, .. } = *self;
         let old_type = json!({"apiVersion": self.kind.api_version(), "kind": self.kind.name});
         let conversion = convert_part(context.pack, &old_type, &context.accepted);
-        let kind_range = outline.members(object, "kind").next().map_or(0..0, |member| outline.full_range(member));
+        let kind_range =
+            outline.members(object, "kind").next().map_or(0..0, |member| outline.full_range(member));
         // Line edits cannot ask the user about the kind, or rebuild the object as a wholly different one.
         if conversion.needs_decision() || context.pack.rebuild_of(self.kind).is_some() {
             return Err(self.cannot_edit(kind_range, "its kind changes as a whole"));
@@ -154,7 +155,10 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         }
         match effect.impact {
             Impact::Removed(_) => {
-                self.report(effect.finding(Severity::Warning, Location::default(), effect.advice()), field_range);
+                self.report(
+                    effect.finding(Severity::Warning, Location::default(), effect.advice()),
+                    field_range,
+                );
                 self.delete_field(node)
             }
             // No helper can do these: a value that the user must decide on, an unknown key, a dropped key without the
@@ -259,7 +263,9 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         let has_room = first_member.column >= node.column + DASH.len();
         let key = node.start..node.value.end;
         if !is_always_first || !has_room {
-            return Err(self.cannot_edit(key, "this map becomes a list, and there is no safe place for the dash"));
+            return Err(
+                self.cannot_edit(key, "this map becomes a list, and there is no safe place for the dash")
+            );
         }
         self.replace(first_member.start - DASH.len()..first_member.start, DASH.to_owned());
         let message = format!("{} is written differently: {}.", effect.change.old, effect.change.rule.why);
@@ -280,11 +286,13 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         let (parent_path, old_key) = path.split_at(path.len() - 1);
         // `field_range` starts at the key. Put the indentation back, so that the first line fits the others.
         let margin = " ".repeat(node.column);
-        let Ok(parsed) = ParsedYaml::parse(&[&margin, &self.outline.text[field_range.clone()]].concat()) else {
+        let Ok(parsed) = ParsedYaml::parse(&[&margin, &self.outline.text[field_range.clone()]].concat())
+        else {
             return Err(self.cannot_edit(field_range, "this part is no YAML by itself"));
         };
         let old_value = paths::unnest(old_key, parsed.documents.first().unwrap_or(&Value::Null));
-        let (new_object, conversion_remarks) = managed::probe(self.context, self.kind, path, old_value.clone());
+        let (new_object, conversion_remarks) =
+            managed::probe(self.context, self.kind, path, old_value.clone());
 
         let template_offset =
             |parsed_offset: usize| field_range.start + parsed_offset.saturating_sub(margin.len());
@@ -328,7 +336,9 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         }
         let parent = &self.outline.nodes[node.parent];
         if old.leaf() != new.leaf() && self.outline.has_member(parent, new.leaf()) {
-            return Err(self.cannot_edit(key, &format!("both `{}` and `{}` are written", old.leaf(), new.leaf())));
+            return Err(
+                self.cannot_edit(key, &format!("both `{}` and `{}` are written", old.leaf(), new.leaf()))
+            );
         }
         Ok(&effect.new_path[effect.new_path.len() - 1..])
     }

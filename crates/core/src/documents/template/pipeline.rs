@@ -29,7 +29,12 @@ pub fn final_indent(pipeline: &str) -> Option<IndentStep> {
 
 /// The text replacement that pipes the range `value` of `text` through `helper`. `actions` are the `{{ ... }}` in that
 /// range. `None` if one of them, such as an `if`, cannot be part of a pipeline.
-pub fn add_helper_call(text: &str, value: &Range<usize>, actions: &[Action], helper: &Helper) -> Option<Splice> {
+pub fn add_helper_call(
+    text: &str,
+    value: &Range<usize>,
+    actions: &[Action],
+    helper: &Helper,
+) -> Option<Splice> {
     if actions.iter().any(|action| action.role != Role::Pipeline) {
         return None;
     }

@@ -10,7 +10,7 @@
 //! A reshaped field, such as `updates`, is one that becomes a single object with typed members, maybe in a list of one.
 //! Its `Shape` lists those members.
 
-use super::{Helper, INPUT_AS_TEXT, HelperWriter, fail_if, go_string, to_actions};
+use super::{Helper, HelperWriter, INPUT_AS_TEXT, fail_if, go_string, to_actions};
 use crate::base::{FieldPath, Segment, join};
 use crate::change::values::Shape;
 use crate::change::{FieldChange, Form, ValueConversion};
@@ -33,7 +33,10 @@ impl HelperWriter<'_, '_> {
             let steps_to_field = &change.old.segments()[container.segments().len()..];
             actions.extend(self.descent_actions(change, INPUT_KEY, steps_to_field)?);
         }
-        Some(Helper { name: self.store_helper(container, wrap_in_read_and_print(actions)), prints_number: false })
+        Some(Helper {
+            name: self.store_helper(container, wrap_in_read_and_print(actions)),
+            prints_number: false,
+        })
     }
 
     /// Defines the helper for `entry`, such as `updates[]`, which is the one entry of the reshaped field `list`.

@@ -71,7 +71,12 @@ impl Helpers {
 
     /// Defines the helper for the value at `path`, and the helpers that it calls. `None` if a rule for that value
     /// cannot be written as a template.
-    pub(super) fn define_for_path(&mut self, context: &Context<'_>, kind: &Kind, path: &[Part]) -> Option<Helper> {
+    pub(super) fn define_for_path(
+        &mut self,
+        context: &Context<'_>,
+        kind: &Kind,
+        path: &[Part],
+    ) -> Option<Helper> {
         let field = paths::location(path).pattern();
         HelperWriter { context, kind, helpers: self }.define_helper(&field)
     }
@@ -128,7 +133,8 @@ impl<'a> HelperWriter<'_, 'a> {
                 return Some(self.define_member_helper(change.old, &reshape.shape, name, member));
             }
         }
-        let has_scalar_rule = self.applicable_changes().any(|change| change.old == field && change.reshape().is_none());
+        let has_scalar_rule =
+            self.applicable_changes().any(|change| change.old == field && change.reshape().is_none());
         if has_scalar_rule { self.define_scalar_helper(field) } else { self.define_collection_helper(field) }
     }
 

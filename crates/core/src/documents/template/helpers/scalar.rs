@@ -9,7 +9,7 @@
 //! $value
 //! ```
 
-use super::{Helper, INPUT_AS_TEXT, HelperWriter, fail_if, go_string, to_actions};
+use super::{Helper, HelperWriter, INPUT_AS_TEXT, fail_if, go_string, to_actions};
 use crate::base::{FieldPath, inline_str};
 use crate::change::values::{Check, Decision, Lookup, Member, MemberType, Rewrite, Shape, Stops};
 use crate::change::{FieldChange, ValueConversion};
